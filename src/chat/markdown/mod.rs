@@ -1,0 +1,16 @@
+//! A model's Markdown, rendered for each platform and cut into messages.
+//!
+//! Output is always written afresh from the parsed text, so nothing in the source reaches a platform as live markup.
+
+mod feishu;
+mod parse;
+mod split;
+mod telegram;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use feishu::{FeishuMarkdown, defuse_tags, to_feishu};
+pub use parse::prose;
+pub use split::{take, take_plain};
+pub use telegram::{TelegramHtml, escape_html, to_telegram};
