@@ -1,0 +1,18 @@
+//! Unguessable ids and stable fingerprints.
+
+use ring::digest::{SHA256, digest};
+use ring::rand::{SystemRandom, generate};
+
+pub fn number() -> u64 {
+    u64::from_le_bytes(generate(&SystemRandom::new()).expect("the system provides randomness").expose())
+}
+
+/// Sixteen hex digits.
+pub fn id() -> String {
+    format!("{:016x}", number())
+}
+
+/// Sixteen hex digits that depend only on `text`.
+pub fn fingerprint(text: &str) -> String {
+    digest(&SHA256, text.as_bytes()).as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,33 @@
+//! Shortening text by characters, so that no cut falls inside one.
+
+/// At most `most` characters from the start, the last being `…` if anything was left out.
+pub fn head(text: &str, most: usize) -> String {
+    if text.chars().nth(most).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(most.saturating_sub(1)).chain(['…']).take(most).collect()
+}
+
+/// The candidate that `typed` is most likely a slip for.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));
+    scored.filter(|(score, _)| *score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_limit_cuts_between_characters() {
+        let cuts: Vec<_> = (0..=8).map(|most| head("修复登录超时🙂", most)).collect();
+        let whole = "修复登录超时🙂";
+        assert_eq!(cuts, ["", "…", "修…", "修复…", "修复登…", "修复登录…", "修复登录超…", whole, whole]);
+    }
+
+    #[test]
+    fn only_a_close_name_is_suggested() {
+        assert_eq!(nearest("max_round", ["max_rounds", "max_messages"]), Some("max_rounds"));
+        assert_eq!(nearest("colour", ["chat", "bots"]), None);
+    }
+}

@@ -1,0 +1,148 @@
+//! A commit is a value: guards that must hold, and writes that happen together.
+
+use serde::Serialize;
+
+use super::Lease;
+use super::format::encode;
+use crate::base::random;
+use crate::base::time::Timestamp;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Commit {
+    pub(super) guards: Vec<Guard>,
+    pub(super) leases: Vec<Lease>,
+    pub(super) writes: Vec<Write>,
+    #[serde(skip)]
+    pub(super) signals: Vec<String>,
+}
+
+/// The document must have this version, or with `None` be absent.
+#[derive(Debug, Serialize)]
+pub(super) struct Guard {
+    pub key: String,
+    pub version: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub(super) enum Write {
+    Put { key: String, version: String, value: String, expires: Option<Timestamp> },
+    Delete { key: String },
+    Append { log: String, value: String },
+    Trim { log: String, before: u64 },
+    Add { counter: String, amount: i64 },
+    Enqueue { job: NewJob },
+    SetTimer { name: String, due: Timestamp, job: NewJob },
+    CancelTimer { name: String },
+    Finish { queue: String },
+    Amend { queue: String, payload: String },
+    Postpone { queue: String, until: Timestamp },
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct NewJob {
+    pub queue: String,
+    /// The gateway that must run it; empty for any.
+    pub gateway: String,
+    pub payload: String,
+}
+
+impl NewJob {
+    fn new(queue: &str, gateway: &str, payload: &impl Serialize) -> Self {
+        Self { queue: queue.into(), gateway: gateway.into(), payload: encode(payload) }
+    }
+}
+
+impl Commit {
+    pub(super) fn expect(&mut self, key: &str, version: Option<String>) {
+        self.guards.push(Guard { key: key.into(), version });
+    }
+
+    /// It would change nothing.
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty()
+    }
+
+    /// Refuses the commit unless the lease is still held.
+    pub fn hold(&mut self, lease: &Lease) {
+        if !self.leases.contains(lease) {
+            self.leases.push(lease.clone());
+        }
+    }
+
+    pub fn put(&mut self, key: &str, value: &impl Serialize) {
+        self.put_document(key, value, None);
+    }
+
+    /// From `expires` on, the document counts as absent.
+    pub fn put_until(&mut self, key: &str, value: &impl Serialize, expires: Timestamp) {
+        self.put_document(key, value, Some(expires));
+    }
+
+    fn put_document(&mut self, key: &str, value: &impl Serialize, expires: Option<Timestamp>) {
+        // A random version cannot come round again after the document was deleted and made anew.
+        self.writes.push(Write::Put { key: key.into(), version: random::id(), value: encode(value), expires });
+    }
+
+    pub fn delete(&mut self, key: &str) {
+        self.writes.push(Write::Delete { key: key.into() });
+    }
+
+    pub fn append(&mut self, log: &str, entry: &impl Serialize) {
+        self.writes.push(Write::Append { log: log.into(), value: encode(entry) });
+    }
+
+    /// Removes the entries numbered below `before`. The newest always stays, so numbers never repeat.
+    pub fn trim(&mut self, log: &str, before: u64) {
+        self.writes.push(Write::Trim { log: log.into(), before });
+    }
+
+    pub fn add(&mut self, counter: &str, amount: i64) {
+        self.writes.push(Write::Add { counter: counter.into(), amount });
+    }
+
+    /// Jobs of one queue run one after another, and different queues run in parallel.
+    pub fn enqueue(&mut self, queue: &str, payload: &impl Serialize) {
+        self.writes.push(Write::Enqueue { job: NewJob::new(queue, "", payload) });
+    }
+
+    /// Ends the leased job.
+    pub fn finish(&mut self, lease: &Lease) {
+        self.hold(lease);
+        self.writes.push(Write::Finish { queue: lease.queue.clone() });
+    }
+
+    /// Records how far the leased job has come. The lease stays.
+    pub fn amend(&mut self, lease: &Lease, payload: &impl Serialize) {
+        self.hold(lease);
+        self.writes.push(Write::Amend { queue: lease.queue.clone(), payload: encode(payload) });
+    }
+
+    /// Gives the leased job back, to run again at `until` in its old place.
+    pub fn postpone(&mut self, lease: &Lease, until: Timestamp) {
+        self.hold(lease);
+        self.writes.push(Write::Postpone { queue: lease.queue.clone(), until });
+    }
+
+    /// Tells the listeners of [`super::Store::signals`] once the commit is applied.
+    pub fn signal(&mut self, topic: &str) {
+        self.signals.push(topic.into());
+    }
+}
+
+#[cfg_attr(not(test), expect(dead_code, reason = "part of the store's contract, which rooms do not need"))]
+impl Commit {
+    /// Enqueues a job that only `gateway` may run. Its queue waits while that gateway is away.
+    pub fn enqueue_on(&mut self, gateway: &str, queue: &str, payload: &impl Serialize) {
+        self.writes.push(Write::Enqueue { job: NewJob::new(queue, gateway, payload) });
+    }
+
+    /// Enqueues a job at `due`, replacing any timer of the same name.
+    pub fn set_timer(&mut self, name: &str, due: Timestamp, queue: &str, payload: &impl Serialize) {
+        self.writes.push(Write::SetTimer { name: name.into(), due, job: NewJob::new(queue, "", payload) });
+    }
+
+    pub fn cancel_timer(&mut self, name: &str) {
+        self.writes.push(Write::CancelTimer { name: name.into() });
+    }
+}

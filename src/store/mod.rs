@@ -1,0 +1,146 @@
+//! Durable state in SQLite or Redis: documents, logs, counters and jobs, changed only by a [`Commit`].
+//!
+//! Nothing here knows what the state means, and nothing outside knows SQL or Redis.
+
+mod backend;
+mod commit;
+#[cfg(test)]
+mod conformance;
+mod format;
+mod redis;
+mod sqlite;
+mod transaction;
+mod worker;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde::de::DeserializeOwned;
+use tokio::sync::{broadcast, mpsc};
+
+use self::backend::{Backend, Claim, Claimed};
+pub use self::backend::{Error, Job, Lease};
+pub use self::commit::Commit;
+pub use self::transaction::{Transaction, settle};
+pub use self::worker::Worker;
+use crate::base::time::Timestamp;
+use crate::base::{backoff, random};
+
+/// The most jobs that one gateway runs at once. Others wait in the store.
+const MOST_RUNNING_JOBS: usize = 4096;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A cheap handle on the store, as one named gateway sees it.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    backend: Box<dyn Backend>,
+    gateway: String,
+    running: AtomicUsize,
+    /// Bounded by `MOST_RUNNING_JOBS`, since only claimed jobs enter it.
+    claimed: mpsc::UnboundedSender<Claimed>,
+    signals: broadcast::Sender<Arc<str>>,
+}
+
+impl Store {
+    /// The caller makes sure that no other gateway has the file open.
+    pub fn sqlite(file: &Path, gateway: &str) -> anyhow::Result<(Self, Worker)> {
+        Ok(Self::over(Box::new(sqlite::Sqlite::open(file)?), gateway))
+    }
+
+    pub async fn redis(url: &str, gateway: &str) -> anyhow::Result<(Self, Worker)> {
+        let backend = redis::Redis::connect(url).await?;
+        // What this gateway held before a crash need not wait for its leases to run out.
+        backend.release(gateway).await?;
+        Ok(Self::over(Box::new(backend), gateway))
+    }
+
+    fn over(backend: Box<dyn Backend>, gateway: &str) -> (Self, Worker) {
+        let (claimed, jobs) = mpsc::unbounded_channel();
+        let signals = broadcast::Sender::new(64);
+        let store = Self(Arc::new(Shared { backend, gateway: gateway.into(), running: 0.into(), claimed, signals }));
+        (store.clone(), Worker::new(store, jobs))
+    }
+
+    pub fn begin(&self) -> Transaction<'_> {
+        Transaction::new(self)
+    }
+
+    /// Reads a document that no commit will depend on. See [`Transaction::read`] for one that does.
+    pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let document = self.0.backend.get(key, Timestamp::now()).await?;
+        document.map(|document| format::decode(key, &document.value)).transpose()
+    }
+
+    /// Up to `most` documents whose keys start with `prefix` and sort after `after`, in key order.
+    pub async fn list<T: DeserializeOwned>(&self, prefix: &str, after: &str, most: usize) -> Result<Vec<(String, T)>> {
+        let page = self.0.backend.list(prefix, after, most, Timestamp::now()).await?;
+        page.into_iter().map(|(key, value)| format::decode(&key, &value).map(|value| (key, value))).collect()
+    }
+
+    /// The entries of a log that are numbered above `after` and up to `last`. The first entry is number 1.
+    pub async fn entries<T: DeserializeOwned>(&self, log: &str, after: u64, last: u64) -> Result<Vec<(u64, T)>> {
+        if after >= last {
+            return Ok(Vec::new());
+        }
+        let entries = self.0.backend.entries(log, after, last).await?;
+        entries.into_iter().map(|(number, value)| Ok((number, format::decode(log, &value)?))).collect()
+    }
+
+    pub async fn counter(&self, name: &str) -> Result<i64> {
+        self.0.backend.counter(name).await
+    }
+
+    /// The first `most` jobs of a queue, the running one included.
+    pub async fn queued<T: DeserializeOwned>(&self, queue: &str, most: usize) -> Result<Vec<T>> {
+        self.0.backend.queued(queue, most).await?.iter().map(|payload| format::decode(queue, payload)).collect()
+    }
+
+    /// Applies all of `commit` durably or none of it, and starts the jobs that it made runnable.
+    pub async fn commit(&self, mut commit: Commit) -> Result<()> {
+        if commit.is_empty() {
+            return Ok(());
+        }
+        let store = self.clone();
+        // On a task of its own: if the caller is cancelled, the claimed jobs must still reach the worker.
+        let applied = tokio::spawn(async move {
+            let signals = std::mem::take(&mut commit.signals);
+            let outcome = store.0.backend.commit(commit, store.claim()).await;
+            if matches!(outcome, Ok(_) | Err(Error::Unavailable(_))) {
+                signals.into_iter().for_each(|topic| drop(store.0.signals.send(topic.into())));
+            }
+            store.hand_over(outcome)
+        });
+        applied.await.unwrap_or_else(|error| Err(Error::unavailable(error)))
+    }
+
+    /// The topics that commits signal from now on. A signal is a hint to read the store, and may be missed.
+    pub fn signals(&self) -> broadcast::Receiver<Arc<str>> {
+        self.0.signals.subscribe()
+    }
+
+    fn claim(&self) -> Claim {
+        let most = MOST_RUNNING_JOBS.saturating_sub(self.0.running.load(Ordering::Relaxed));
+        Claim { gateway: self.0.gateway.clone(), token: random::id(), now: Timestamp::now(), most }
+    }
+
+    fn hand_over(&self, outcome: Result<Claimed>) -> Result<()> {
+        let (claimed, result) = match outcome {
+            Ok(claimed) => (claimed, Ok(())),
+            // Only the reply may have been lost, so look for jobs that nobody knows about.
+            Err(error @ Error::Unavailable(_)) => {
+                (Claimed { jobs: Vec::new(), next_due: Some(Timestamp::now() + backoff::after(2)) }, Err(error))
+            }
+            Err(error) => return Err(error),
+        };
+        if !claimed.jobs.is_empty() || claimed.next_due.is_some() {
+            self.0.running.fetch_add(claimed.jobs.len(), Ordering::Relaxed);
+            // Without a worker the gateway is ending, and the leases end with it.
+            let _ = self.0.claimed.send(claimed);
+        }
+        result
+    }
+}

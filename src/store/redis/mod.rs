@@ -1,0 +1,119 @@
+//! The store in Redis or Valkey. `store.lua` describes the keys and holds everything that must be atomic.
+
+use std::time::Duration;
+
+use redis::aio::{ConnectionManager, ConnectionManagerConfig};
+use redis::{Cmd, FromRedisValue, Script, cmd};
+use serde_json::json;
+
+use super::backend::{Backend, Claim, Claimed, Document, LEASE, Page, Reply};
+use super::{Commit, Error, Lease, Result};
+use crate::base::time::Timestamp;
+
+const PREFIX: &str = "botfleet:";
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Redis {
+    connection: ConnectionManager,
+    script: Script,
+}
+
+impl Redis {
+    pub async fn connect(url: &str) -> anyhow::Result<Self> {
+        // Callers have their own schedules for trying again.
+        let settings = ConnectionManagerConfig::new()
+            .set_connection_timeout(Some(TIMEOUT))
+            .set_response_timeout(Some(TIMEOUT))
+            .set_number_of_retries(0);
+        let connection = ConnectionManager::new_with_config(redis::Client::open(url)?, settings).await?;
+        Ok(Self { connection, script: Script::new(include_str!("store.lua")) })
+    }
+
+    async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        command.query_async(&mut self.connection.clone()).await.map_err(Error::unavailable)
+    }
+
+    async fn run<T: FromRedisValue>(&self, operation: &str, argument: serde_json::Value) -> Result<T> {
+        let mut call = self.script.arg(PREFIX);
+        call.arg(operation).arg(LEASE.as_secs() * 1000).arg(argument.to_string());
+        call.invoke_async(&mut self.connection.clone()).await.map_err(Error::unavailable)
+    }
+
+    async fn run_claiming(&self, operation: &str, argument: serde_json::Value, claim: &Claim) -> Result<Claimed> {
+        let (verdict, jobs, next_due): (String, Page, Option<i64>) = self.run(operation, argument).await?;
+        match verdict.as_str() {
+            "lease" => Err(Error::LeaseLost),
+            "conflict" => Err(Error::Conflict),
+            _ => Ok(Claimed {
+                jobs: jobs.into_iter().map(|(queue, payload)| claim.job(queue, payload)).collect(),
+                next_due: next_due.map(Timestamp),
+            }),
+        }
+    }
+}
+
+impl Backend for Redis {
+    fn get<'a>(&'a self, key: &'a str, now: Timestamp) -> Reply<'a, Option<Document>> {
+        Box::pin(async move {
+            let fields = ["version", "value", "expires"];
+            let (version, value, expires): (Option<String>, Option<String>, Option<i64>) =
+                self.query(cmd("HMGET").arg(format!("{PREFIX}doc:{key}")).arg(&fields)).await?;
+            let live = version.zip(value).filter(|_| expires.is_none_or(|expires| expires > now.0));
+            Ok(live.map(|(version, value)| Document { version, value }))
+        })
+    }
+
+    fn list<'a>(&'a self, prefix: &'a str, after: &'a str, most: usize, now: Timestamp) -> Reply<'a, Page> {
+        // Compared here, because Lua compares strings by the server's locale.
+        let (from, resume) = (prefix.max(after), after >= prefix);
+        Box::pin(self.run("list", json!({"prefix": prefix, "from": from, "resume": resume, "most": most, "now": now})))
+    }
+
+    fn entries<'a>(&'a self, log: &'a str, after: u64, last: u64) -> Reply<'a, Vec<(u64, String)>> {
+        Box::pin(async move {
+            let entries: Vec<redis::Value> =
+                self.query(cmd("XRANGE").arg(format!("{PREFIX}log:{log}")).arg(after + 1).arg(last)).await?;
+            let numbered = entries.into_iter().map(|entry| {
+                let (id, (_, value)): (String, (String, String)) = redis::from_redis_value(entry).ok()?;
+                Some((id.strip_suffix("-0")?.parse().ok()?, value))
+            });
+            let foreign = || Error::Unreadable { key: log.into(), reason: "another program wrote to it".into() };
+            numbered.collect::<Option<_>>().ok_or_else(foreign)
+        })
+    }
+
+    fn counter<'a>(&'a self, name: &'a str) -> Reply<'a, i64> {
+        Box::pin(async move {
+            let value: Option<i64> = self.query(cmd("GET").arg(format!("{PREFIX}count:{name}"))).await?;
+            Ok(value.unwrap_or(0))
+        })
+    }
+
+    fn queued<'a>(&'a self, queue: &'a str, most: usize) -> Reply<'a, Vec<String>> {
+        Box::pin(async move {
+            let Some(last) = most.checked_sub(1) else { return Ok(Vec::new()) };
+            let jobs: Vec<String> =
+                self.query(cmd("LRANGE").arg(format!("{PREFIX}queue:{queue}")).arg(0).arg(last)).await?;
+            Ok(jobs.iter().filter_map(|job| Some(job.split_once('\n')?.1.to_owned())).collect())
+        })
+    }
+
+    fn commit(&self, commit: Commit, claim: Claim) -> Reply<'_, Claimed> {
+        Box::pin(async move { self.run_claiming("commit", json!({"commit": commit, "claim": claim}), &claim).await })
+    }
+
+    fn claim(&self, claim: Claim) -> Reply<'_, Claimed> {
+        Box::pin(async move { self.run_claiming("claim", json!(claim), &claim).await })
+    }
+
+    fn renew(&self, leases: Vec<Lease>, now: Timestamp) -> Reply<'_, Vec<Lease>> {
+        Box::pin(async move {
+            let lost: Page = self.run("renew", json!({"leases": leases, "now": now})).await?;
+            Ok(lost.into_iter().map(|(queue, token)| Lease { queue, token }).collect())
+        })
+    }
+
+    fn release<'a>(&'a self, gateway: &'a str) -> Reply<'a, ()> {
+        Box::pin(self.run("release", json!(gateway)))
+    }
+}

@@ -1,0 +1,216 @@
+//! The only writer of the file. Commits that arrive together share one transaction, and so one sync.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::mpsc;
+
+use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior};
+use tokio::sync::oneshot;
+
+use super::{document, rows, signed};
+use crate::base::time::Timestamp;
+use crate::store::backend::{Claim, Claimed, earliest};
+use crate::store::commit::{NewJob, Write};
+use crate::store::{Commit, Error, Result};
+
+const MOST_IN_ONE_SYNC: usize = 256;
+const COMMITS_BETWEEN_SWEEPS: usize = 128;
+
+pub type Answer<T> = oneshot::Sender<Result<T>>;
+
+pub enum Request {
+    Commit(Commit, Claim, Answer<Claimed>),
+    Claim(Claim, Answer<Claimed>),
+    Release(String, Answer<()>),
+}
+
+pub struct Writer {
+    connection: Connection,
+    /// By queue. Changed only after a transaction has succeeded, so a rollback cannot leave it wrong.
+    leases: HashMap<String, Holder>,
+    commits_since_sweep: usize,
+}
+
+struct Holder {
+    gateway: String,
+    token: String,
+}
+
+impl Writer {
+    pub fn new(connection: Connection) -> Self {
+        Self { connection, leases: HashMap::new(), commits_since_sweep: 0 }
+    }
+
+    pub fn run(mut self, requests: &mpsc::Receiver<Request>) {
+        while let Ok(first) = requests.recv() {
+            let mut batch = Vec::new();
+            for request in std::iter::once(first).chain(requests.try_iter()).take(MOST_IN_ONE_SYNC) {
+                match request {
+                    Request::Commit(commit, claim, answer) => batch.push((commit, claim, answer)),
+                    Request::Claim(claim, answer) => {
+                        let _ = answer.send(self.claim_all(&claim).map_err(Error::unavailable));
+                    }
+                    Request::Release(gateway, answer) => {
+                        self.leases.retain(|_, holder| holder.gateway != gateway);
+                        let _ = answer.send(Ok(()));
+                    }
+                }
+            }
+            if !batch.is_empty() {
+                self.commit_all(batch);
+            }
+        }
+    }
+
+    fn commit_all(&mut self, batch: Vec<(Commit, Claim, Answer<Claimed>)>) {
+        let verdicts = self.apply_all(&batch).unwrap_or_else(|error| {
+            std::iter::repeat_with(|| Err(Error::unavailable(&error))).take(batch.len()).collect()
+        });
+        for ((commit, claim, answer), verdict) in batch.into_iter().zip(verdicts) {
+            let _ = answer.send(verdict.map(|()| self.claim_touched(&commit, &claim)));
+        }
+    }
+
+    fn apply_all(&mut self, batch: &[(Commit, Claim, Answer<Claimed>)]) -> rusqlite::Result<Vec<Result<()>>> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut ended = HashSet::new();
+        let mut verdicts = Vec::new();
+        for (commit, claim, _) in batch {
+            let held = commit.leases.iter().all(|lease| {
+                !ended.contains(&lease.queue)
+                    && self.leases.get(&lease.queue).is_some_and(|holder| holder.token == lease.token)
+            });
+            let verdict = if held { check_guards(&transaction, commit, claim.now)? } else { Err(Error::LeaseLost) };
+            for write in commit.writes.iter().filter(|_| verdict.is_ok()) {
+                apply(&transaction, write)?;
+                if let Write::Finish { queue } | Write::Postpone { queue, .. } = write {
+                    ended.insert(queue);
+                }
+            }
+            verdicts.push(verdict);
+            self.commits_since_sweep = (self.commits_since_sweep + 1) % COMMITS_BETWEEN_SWEEPS;
+            if self.commits_since_sweep == 0 {
+                let sweep =
+                    "DELETE FROM documents WHERE key IN (SELECT key FROM documents WHERE expires <= ?1 LIMIT 1024)";
+                execute(&transaction, sweep, [claim.now.0])?;
+            }
+        }
+        transaction.commit()?;
+        for queue in ended {
+            self.leases.remove(queue);
+        }
+        Ok(verdicts)
+    }
+
+    fn claim_touched(&mut self, commit: &Commit, claim: &Claim) -> Claimed {
+        let mut claimed = Claimed::default();
+        for write in &commit.writes {
+            match write {
+                Write::Enqueue { job: NewJob { queue, .. } }
+                | Write::Finish { queue }
+                | Write::Postpone { queue, .. } => {
+                    self.claim_first(queue, claim, &mut claimed);
+                }
+                Write::SetTimer { due, .. } => claimed.next_due = earliest(claimed.next_due, Some(*due)),
+                _ => {}
+            }
+        }
+        claimed
+    }
+
+    fn claim_all(&mut self, claim: &Claim) -> rusqlite::Result<Claimed> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let due = "SELECT queue, gateway, payload FROM timers WHERE due <= ?1 ORDER BY due, name";
+        let convert =
+            |row: &rusqlite::Row| Ok(NewJob { queue: row.get(0)?, gateway: row.get(1)?, payload: row.get(2)? });
+        for job in rows(&transaction, due, [claim.now.0], convert)? {
+            apply(&transaction, &Write::Enqueue { job })?;
+        }
+        execute(&transaction, "DELETE FROM timers WHERE due <= ?1", [claim.now.0])?;
+        let next_due: Option<i64> = transaction.query_row("SELECT min(due) FROM timers", [], |row| row.get(0))?;
+        let queues: Vec<String> = rows(&transaction, "SELECT DISTINCT queue FROM jobs", [], |row| row.get(0))?;
+        transaction.commit()?;
+
+        let mut claimed = Claimed { jobs: Vec::new(), next_due: next_due.map(Timestamp) };
+        queues.iter().for_each(|queue| self.claim_first(queue, claim, &mut claimed));
+        Ok(claimed)
+    }
+
+    fn claim_first(&mut self, queue: &str, claim: &Claim, claimed: &mut Claimed) {
+        if self.leases.contains_key(queue) {
+            return;
+        }
+        let sql = "SELECT gateway, due, payload FROM jobs WHERE queue = ?1 ORDER BY place LIMIT 1";
+        let first = self.connection.prepare_cached(sql).and_then(|mut statement| {
+            statement.query_row([queue], |row| <(String, i64, String)>::try_from(row)).optional()
+        });
+        let due = match first {
+            Ok(None) => return,
+            Ok(Some((gateway, ..))) if !gateway.is_empty() && gateway != claim.gateway => return,
+            Ok(Some((_, due, payload))) if due <= claim.now.0 && claimed.jobs.len() < claim.most => {
+                self.leases.insert(queue.into(), Holder { gateway: claim.gateway.clone(), token: claim.token.clone() });
+                claimed.jobs.push(claim.job(queue.into(), payload));
+                return;
+            }
+            Ok(Some((_, due, _))) => Timestamp(due),
+            // The commit stands whatever happens here, so the job is looked for again later.
+            Err(_) => claim.now + crate::base::backoff::after(2),
+        };
+        claimed.next_due = earliest(claimed.next_due, Some(due));
+    }
+}
+
+fn check_guards(connection: &Connection, commit: &Commit, now: Timestamp) -> rusqlite::Result<Result<()>> {
+    for guard in &commit.guards {
+        if document(connection, &guard.key, now)?.map(|document| document.version) != guard.version {
+            return Ok(Err(Error::Conflict));
+        }
+    }
+    Ok(Ok(()))
+}
+
+fn execute(connection: &Connection, sql: &str, params: impl Params) -> rusqlite::Result<()> {
+    connection.prepare_cached(sql)?.execute(params).map(drop)
+}
+
+fn apply(db: &Connection, write: &Write) -> rusqlite::Result<()> {
+    const FIRST_JOB: &str = "queue = ?1 AND place = (SELECT min(place) FROM jobs WHERE queue = ?1)";
+    match write {
+        Write::Put { key, version, value, expires } => {
+            execute(db, "REPLACE INTO documents VALUES (?1, ?2, ?3, ?4)", (key, version, value, expires.map(|at| at.0)))
+        }
+        Write::Delete { key } => execute(db, "DELETE FROM documents WHERE key = ?1", [key]),
+        Write::Append { log, value } => execute(
+            db,
+            "INSERT INTO entries VALUES (?1, 1 + coalesce((SELECT max(number) FROM entries WHERE log = ?1), 0), ?2)",
+            (log, value),
+        ),
+        Write::Trim { log, before } => execute(
+            db,
+            "DELETE FROM entries WHERE log = ?1 AND number < min(?2, (SELECT max(number) FROM entries WHERE log = ?1))",
+            (log, signed(*before)),
+        ),
+        Write::Add { counter, amount } => execute(
+            db,
+            "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2",
+            (counter, amount),
+        ),
+        Write::Enqueue { job } => execute(
+            db,
+            "INSERT INTO jobs VALUES (?1, 1 + coalesce((SELECT max(place) FROM jobs WHERE queue = ?1), 0), ?2, 0, ?3)",
+            (&job.queue, &job.gateway, &job.payload),
+        ),
+        Write::SetTimer { name, due, job } => execute(
+            db,
+            "REPLACE INTO timers VALUES (?1, ?2, ?3, ?4, ?5)",
+            (name, due.0, &job.queue, &job.gateway, &job.payload),
+        ),
+        Write::CancelTimer { name } => execute(db, "DELETE FROM timers WHERE name = ?1", [name]),
+        Write::Finish { queue } => execute(db, &format!("DELETE FROM jobs WHERE {FIRST_JOB}"), [queue]),
+        Write::Amend { queue, payload } => {
+            execute(db, &format!("UPDATE jobs SET payload = ?2 WHERE {FIRST_JOB}"), (queue, payload))
+        }
+        Write::Postpone { queue, until } => {
+            execute(db, &format!("UPDATE jobs SET due = ?2 WHERE {FIRST_JOB}"), (queue, until.0))
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Read, decide, commit; on a conflict, read and decide again.
+
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::{Commit, Error, Result, Store, format};
+use crate::base::random;
+use crate::base::time::Timestamp;
+
+const MOST_CONFLICTS: u64 = 64;
+
+/// A [`Commit`] that is guarded by everything read through it. It does not see its own writes.
+pub struct Transaction<'a> {
+    store: &'a Store,
+    commit: Commit,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(store: &'a Store) -> Self {
+        Self { store, commit: Commit::default() }
+    }
+
+    pub async fn read<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
+        let document = self.store.0.backend.get(key, Timestamp::now()).await?;
+        let value = document.as_ref().map(|document| format::decode(key, &document.value)).transpose()?;
+        self.commit.expect(key, document.map(|document| document.version));
+        Ok(value)
+    }
+
+    /// True at most once in each `period` for a `name`, provided that the transaction is committed.
+    pub async fn once_per(&mut self, period: Duration, name: &str) -> Result<bool> {
+        let key = format!("once:{name}");
+        let first = self.read::<()>(&key).await?.is_none();
+        if first {
+            self.put_until(&key, &(), Timestamp::now() + period);
+        }
+        Ok(first)
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        self.store.commit(self.commit).await
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Commit;
+
+    fn deref(&self) -> &Commit {
+        &self.commit
+    }
+}
+
+impl DerefMut for Transaction<'_> {
+    fn deref_mut(&mut self) -> &mut Commit {
+        &mut self.commit
+    }
+}
+
+/// Runs `attempt` again for as long as its commit meets a conflict.
+pub async fn settle<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    for conflicts in 0..MOST_CONFLICTS {
+        match attempt().await {
+            Err(Error::Conflict) if conflicts < 3 => {}
+            Err(Error::Conflict) => tokio::time::sleep(Duration::from_millis(random::number() % conflicts)).await,
+            settled => return settled,
+        }
+    }
+    Err(Error::unavailable("too many writers at once"))
+}

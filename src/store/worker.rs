@@ -1,0 +1,156 @@
+//! Runs the jobs that this gateway claims, and keeps their leases alive.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, Id, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::backend::{Claimed, LEASE, earliest};
+use super::{Commit, Error, Job, Lease, Result, Store};
+use crate::base::backoff;
+use crate::base::time::Timestamp;
+
+/// How long running jobs get to finish once the gateway is ending.
+const GRACE: Duration = Duration::from_secs(3);
+/// A job that fails this often while the store works would block its queue for ever, so it is dropped.
+const MOST_FAULTS: u32 = 3;
+
+pub struct Worker {
+    store: Store,
+    claimed: mpsc::UnboundedReceiver<Claimed>,
+    tasks: JoinSet<()>,
+    leases: HashMap<Id, (Lease, AbortHandle)>,
+}
+
+impl Worker {
+    pub(super) fn new(store: Store, claimed: mpsc::UnboundedReceiver<Claimed>) -> Self {
+        Self { store, claimed, tasks: JoinSet::new(), leases: HashMap::new() }
+    }
+
+    /// Calls `perform` for each job, which must finish or postpone it in a commit unless the gateway is ending.
+    pub async fn run<P, F>(mut self, perform: P, shutdown: CancellationToken)
+    where
+        P: Fn(Job) -> F + Clone + Send + 'static,
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let mut next_due = Some(Timestamp::now());
+        let mut deadline = None;
+        let mut renewal = interval(LEASE / 3);
+        renewal.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        while deadline.is_none() || !self.tasks.is_empty() || !self.claimed.is_empty() {
+            let wait = next_due.filter(|_| self.tasks.len() < super::MOST_RUNNING_JOBS);
+            tokio::select! {
+                biased;
+                Some(claimed) = self.claimed.recv() => {
+                    next_due = earliest(next_due, claimed.next_due);
+                    for job in claimed.jobs {
+                        let lease = job.lease.clone();
+                        let task = self.tasks.spawn(persevere(self.store.clone(), job, perform.clone()));
+                        self.leases.insert(task.id(), (lease, task));
+                    }
+                }
+                Some(ended) = self.tasks.join_next_with_id() => {
+                    self.leases.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                    self.store.0.running.fetch_sub(1, Ordering::Relaxed);
+                }
+                () = shutdown.cancelled(), if deadline.is_none() => deadline = Some(Instant::now() + GRACE),
+                () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => break,
+                () = until(wait) => {
+                    next_due = None;
+                    let outcome = self.store.0.backend.claim(self.store.claim()).await;
+                    if let Err(error) = self.store.hand_over(outcome) {
+                        tracing::warn!(%error, "cannot look for jobs");
+                    }
+                }
+                _ = renewal.tick(), if !self.leases.is_empty() => self.renew().await,
+            }
+        }
+        self.tasks.shutdown().await;
+        if let Err(error) = self.store.0.backend.release(&self.store.0.gateway).await {
+            tracing::warn!(%error, "cannot release the leases; they will run out");
+        }
+    }
+
+    async fn renew(&mut self) {
+        let held = self.leases.values().map(|(lease, _)| lease.clone()).collect();
+        match self.store.0.backend.renew(held, Timestamp::now()).await {
+            Ok(lost) => {
+                self.leases.values().filter(|(lease, _)| lost.contains(lease)).for_each(|(_, task)| task.abort());
+            }
+            Err(error) => tracing::warn!(%error, "cannot renew the leases"),
+        }
+    }
+}
+
+async fn until(due: Option<Timestamp>) {
+    match due {
+        Some(due) => sleep(due.since(Timestamp::now())).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Performs one job, waiting out a store that is away.
+async fn persevere<F>(store: Store, job: Job, perform: impl Fn(Job) -> F)
+where
+    F: Future<Output = Result<()>>,
+{
+    let (mut failures, mut faults) = (0, 0);
+    loop {
+        let outcome = if faults < MOST_FAULTS {
+            AssertUnwindSafe(perform(job.clone())).catch_unwind().await
+        } else {
+            tracing::error!(queue = job.queue(), "dropping a job that keeps failing");
+            let mut commit = Commit::default();
+            commit.finish(&job.lease);
+            Ok(store.commit(commit).await)
+        };
+        match outcome {
+            Ok(Ok(()) | Err(Error::LeaseLost)) => return,
+            Ok(Err(error)) => {
+                faults += u32::from(!matches!(error, Error::Unavailable(_)));
+                tracing::warn!(queue = job.queue(), %error, "a job failed");
+            }
+            Err(_panic) => faults += 1,
+        }
+        failures += 1;
+        sleep(backoff::after(failures)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_job_that_always_panics_is_dropped_and_its_queue_goes_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, worker) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
+        let mut commit = Commit::default();
+        commit.enqueue("queue", &"poison");
+        commit.enqueue("queue", &"sound");
+        store.commit(commit).await.unwrap();
+
+        tokio::time::pause();
+        let (shutdown, (report, mut performed)) = (CancellationToken::new(), mpsc::unbounded_channel());
+        let done = shutdown.clone();
+        let perform = move |job: Job| {
+            let (report, done) = (report.clone(), done.clone());
+            async move {
+                let payload: String = job.payload()?;
+                report.send(payload.clone()).unwrap();
+                assert_ne!(payload, "poison");
+                done.cancel();
+                Ok(())
+            }
+        };
+        worker.run(perform, shutdown).await;
+        let performed: Vec<_> = std::iter::from_fn(|| performed.try_recv().ok()).collect();
+        assert_eq!(performed, ["poison", "poison", "poison", "sound"]);
+    }
+}
