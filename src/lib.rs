@@ -1,2 +1,3 @@
 mod base;
+mod config;
 mod store;

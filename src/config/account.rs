@@ -1,0 +1,87 @@
+//! `[[feishu]]` and `[[telegram]]`.
+
+use serde::Deserialize;
+
+use super::source::Source;
+use super::{AccountId, BotId, Endpoint, Error, Platform, Profiles};
+use crate::base::secret::{self, Secret};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Account {
+    pub id: AccountId,
+    /// A Feishu app secret or a Telegram token.
+    pub secret: Secret,
+    pub endpoint: Endpoint,
+    /// The bot that this account is. Without one, it speaks for all.
+    pub profile: Option<BotId>,
+    /// Where it stands in `fleet.toml`, such as `feishu[0]`.
+    pub table: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Feishu {
+    app_id: String,
+    app_secret: String,
+    base_url: Option<String>,
+    profile: Option<String>,
+    proxy: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Telegram {
+    token: String,
+    base_url: Option<String>,
+    profile: Option<String>,
+    proxy: Option<String>,
+}
+
+pub(super) fn check(
+    source: &Source,
+    profiles: &Profiles,
+    feishu: Vec<Feishu>,
+    telegram: Vec<Telegram>,
+) -> Result<Vec<Account>, Error> {
+    let mut accounts: Vec<Account> = Vec::new();
+    let mut add =
+        |table: String, id: AccountId, secret, base_url: &str, profile: Option<String>, proxy: Option<String>| {
+            if let Some(twin) = accounts.iter().find(|account| account.id == id) {
+                let key = if id.0 == Platform::Feishu { "app_id" } else { "token" };
+                let fix = "Give each bot an account of its own, or keep one entry without `profile`";
+                return Err(source
+                    .error(format!("{table}.{key}"), format!("{id} is used twice, also by {}. {fix}", twin.table)));
+            }
+            let profile =
+                profile.map(|name| profiles.check_name(source, format!("{table}.profile"), &name)).transpose()?;
+            let endpoint = Endpoint::check(source, &table, base_url, proxy.as_deref())?;
+            accounts.push(Account { id, secret: Secret::new(secret), endpoint, profile, table });
+            Ok(())
+        };
+    for (index, Feishu { app_id, app_secret, base_url, profile, proxy }) in feishu.into_iter().enumerate() {
+        let table = format!("feishu[{index}]");
+        if !app_id.starts_with("cli_") || !is_plain(&app_id) {
+            return Err(source.error(table + ".app_id", "not an app id; copy the one that starts with cli_"));
+        }
+        let base_url = base_url.as_deref().unwrap_or("https://open.feishu.cn");
+        add(table, AccountId::new(Platform::Feishu, app_id), app_secret, base_url, profile, proxy)?;
+    }
+    for (index, Telegram { token, base_url, profile, proxy }) in telegram.into_iter().enumerate() {
+        let table = format!("telegram[{index}]");
+        let parts = token.split_once(':').filter(|(id, key)| id.parse::<u64>().is_ok() && is_plain(key));
+        let Some((id, key)) = parts else {
+            return Err(source.error(table + ".token", "not a bot token; copy the `123456:ABC…` that BotFather gave"));
+        };
+        secret::hide(key);
+        let base_url = base_url.as_deref().unwrap_or("https://api.telegram.org");
+        add(table, AccountId::new(Platform::Telegram, id), token, base_url, profile, proxy)?;
+    }
+    if accounts.is_empty() {
+        return Err(source.error("", "no account is set up. Add a [[feishu]] app or a [[telegram]] token"));
+    }
+    Ok(accounts)
+}
+
+fn is_plain(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+}

@@ -1,0 +1,109 @@
+//! Variables: the process's own, over those of a home's `.env`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::{Error, files};
+
+#[derive(Clone, Default)]
+pub struct Env(HashMap<String, String>);
+
+impl Env {
+    pub fn of_process() -> Self {
+        std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect()
+    }
+
+    /// Adds the variables of a `.env` file that are not set already.
+    pub(super) fn with_file(&self, file: &Path) -> Result<Self, Error> {
+        let mut all = HashMap::new();
+        for (index, line) in files::read(file)?.unwrap_or_default().lines().map(str::trim).enumerate() {
+            if !line.is_empty() && !line.starts_with('#') {
+                let bad =
+                    || Error::new(file, "", format!("line {}: write it as NAME=value, closing any quote", index + 1));
+                let (name, value) = assignment(line).ok_or_else(bad)?;
+                all.insert(name.to_owned(), value.to_owned());
+            }
+        }
+        all.extend(self.0.clone().into_iter().filter(|(_, value)| !value.is_empty()));
+        Ok(Self(all))
+    }
+
+    /// An empty variable counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The first of `names` that is set.
+    pub(super) fn first(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.get(name))
+    }
+
+    /// Replaces each `${NAME}`. The error is the problem with its fix.
+    pub(super) fn expand(&self, mut text: &str) -> Result<String, String> {
+        let mut expanded = String::new();
+        while let Some((before, after)) = text.split_once("${") {
+            let (name, rest) = after.split_once('}').ok_or("a `${` is never closed; add the `}`")?;
+            let unset = || format!("the variable {name} is not set. Export it, or add `{name}=…` to .env in the home");
+            expanded.extend([before, self.get(name.trim()).ok_or_else(unset)?]);
+            text = rest;
+        }
+        Ok(expanded + text)
+    }
+}
+
+impl<Text: Into<String>> FromIterator<(Text, Text)> for Env {
+    fn from_iter<I: IntoIterator<Item = (Text, Text)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
+/// Values are taken literally, since a secret may well hold `$`, `#` or `\`.
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.split_once('=')?;
+    let name = match name.split_whitespace().collect::<Vec<_>>()[..] {
+        [name] | ["export", name] if name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) => name,
+        _ => return None,
+    };
+    let quotes = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
+    if let Some((inside, close)) =
+        quotes.iter().find_map(|(open, close)| Some((value.trim().strip_prefix(*open)?, close)))
+    {
+        let (value, rest) = inside.split_once(*close)?;
+        return (rest.is_empty() || rest.trim_start().starts_with('#')).then_some((name, value));
+    }
+    Some((name, value.split(" #").next()?.split("\t#").next()?.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn assignments_are_read_as_people_write_them() {
+        let cases = [
+            ("KEY=value", Some("value")),
+            ("export\tKEY = value  # why", Some("value")),
+            ("KEY=\"two # words\" # why", Some("two # words")),
+            ("KEY='a\"b'", Some("a\"b")),
+            ("KEY=“curly”", Some("curly")),
+            ("KEY=a$b#c=\\d", Some("a$b#c=\\d")),
+            ("KEY= # to do", Some("")),
+            ("KEY=\"open", None),
+            ("KEY=\"a\"b", None),
+            ("KEY: value", None),
+        ];
+        for (line, value) in cases {
+            assert_eq!(assignment(line), value.map(|value| ("KEY", value)), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_value_is_expanded_once() {
+        let env: Env = [("A", "${B}"), ("EMPTY", "")].into_iter().collect();
+        assert_eq!(env.expand("x${A}y$A").as_deref(), Ok("x${B}y$A"));
+        assert!(env.expand("${EMPTY}").unwrap_err().contains("EMPTY is not set"));
+        assert!(env.expand("${A").unwrap_err().contains("never closed"));
+    }
+}

@@ -1,0 +1,211 @@
+//! A home, read into checked and typed values. Each table of `fleet.toml` has a file here.
+
+mod account;
+mod endpoint;
+mod env;
+mod error;
+pub mod files;
+mod ids;
+mod model;
+mod profile;
+mod room;
+mod source;
+pub mod starter;
+#[cfg(test)]
+pub mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+pub use self::account::Account;
+pub use self::endpoint::Endpoint;
+pub use self::env::Env;
+pub use self::error::{Error, choose};
+pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
+pub use self::model::{Model, Models};
+pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
+pub use self::room::{Caps, Listen, MOST_BOTS, Room};
+use self::source::Source;
+pub use self::source::parse_literal;
+use crate::base::lock;
+use crate::base::secret::Secret;
+
+pub const FILE: &str = "fleet.toml";
+const DEFAULT_LISTEN: &str = "127.0.0.1:8750";
+const DEFAULT_KEEP_ENTRIES: u64 = 5000;
+const FEWEST_KEPT_ENTRIES: u64 = 1000;
+
+#[derive(Debug)]
+pub struct Config {
+    pub home: PathBuf,
+    pub language: Language,
+    pub timezone: TimeZone,
+    pub listen: SocketAddr,
+    pub redis_url: Option<Secret>,
+    /// How many entries each transcript and history keeps.
+    pub keep_entries: u64,
+    pub leads: BTreeSet<PersonId>,
+    pub members: BTreeSet<PersonId>,
+    pub models: Models,
+    pub profiles: Profiles,
+    pub accounts: Vec<Account>,
+    pub rooms: BTreeMap<ChatId, Room>,
+    /// The `SOUL.md` that all bots share.
+    pub soul: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    English,
+    Chinese,
+}
+
+impl Language {
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::English => "en",
+            Self::Chinese => "zh",
+        }
+    }
+
+    /// Reads `zh`, `zh-CN` or `zh_CN.UTF-8` alike.
+    fn parse(tag: &str) -> Option<Self> {
+        let code = tag.split(['-', '_', '.']).next()?;
+        [Self::English, Self::Chinese].into_iter().find(|language| language.code().eq_ignore_ascii_case(code))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    language: Option<String>,
+    timezone: Option<String>,
+    server: Server,
+    store: Store,
+    access: Access,
+    models: BTreeMap<String, model::Table>,
+    feishu: Vec<account::Feishu>,
+    telegram: Vec<account::Telegram>,
+    rooms: BTreeMap<String, room::Table>,
+    projects: BTreeMap<String, room::ProjectTable>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Server {
+    listen: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Store {
+    url: Option<String>,
+    keep_entries: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Access {
+    leads: Vec<String>,
+    members: Vec<String>,
+}
+
+impl Config {
+    /// `tools` are the names that a profile may list.
+    pub fn load(home: &Path, env: &Env, tools: &[&str]) -> Result<Self, Error> {
+        let env = &env.with_file(&home.join(".env"))?;
+        let source = &Source { file: home.join(FILE), env };
+        let text = files::read(&source.file)?.ok_or_else(|| source.error("", "missing; is --home right?"))?;
+        let file: File = source.parse(&[&text])?;
+
+        let language = match &file.language {
+            Some(tag) => Language::parse(tag).ok_or_else(|| source.error("language", "write \"zh\" or \"en\""))?,
+            None => {
+                env.first(&["LC_ALL", "LC_MESSAGES", "LANG"]).and_then(Language::parse).unwrap_or(Language::English)
+            }
+        };
+        let timezone = file.timezone.as_deref().map_or_else(|| Ok(TimeZone::system()), TimeZone::get);
+        let timezone =
+            timezone.map_err(|_| source.error("timezone", "unknown; write a name like \"Asia/Shanghai\""))?;
+        let listen = file.server.listen.as_deref().unwrap_or(DEFAULT_LISTEN).replace("localhost", "127.0.0.1").parse();
+        let listen =
+            listen.map_err(|_| source.error("server.listen", format!("write it like \"{DEFAULT_LISTEN}\"")))?;
+        if file.store.url.as_ref().is_some_and(|url| endpoint::parse_url(url, &["redis", "rediss"]).is_none()) {
+            return Err(source.error("store.url", "write it like \"redis://host:6379\", or remove it to use SQLite"));
+        }
+        let keep_entries = file.store.keep_entries.unwrap_or(DEFAULT_KEEP_ENTRIES);
+        if keep_entries < FEWEST_KEPT_ENTRIES {
+            return Err(source.error("store.keep_entries", format!("write {FEWEST_KEPT_ENTRIES} or more")));
+        }
+
+        let models = Models::check(source, file.models)?;
+        let profiles = Profiles::load(home, &profile::Surroundings { env, language, models: &models, tools })?;
+        let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
+        let projects = room::check_projects(source, file.projects)?;
+        Ok(Self {
+            home: home.into(),
+            language,
+            timezone,
+            listen,
+            redis_url: file.store.url.map(Secret::new),
+            keep_entries,
+            leads: check_people(source, "access.leads", &file.access.leads)?,
+            members: check_people(source, "access.members", &file.access.members)?,
+            rooms: room::check(source, file.rooms, &profiles, &projects, &accounts)?,
+            models,
+            profiles,
+            accounts,
+            soul: files::read_prose(&home.join("SOUL.md"))?,
+        })
+    }
+
+    pub fn account(&self, id: &AccountId) -> Option<&Account> {
+        self.accounts.iter().find(|account| account.id == *id)
+    }
+
+    /// The bots on duty, for a chat that names none: those of the rooms and the accounts, or else all.
+    pub fn team(&self) -> Vec<BotId> {
+        let in_rooms = self.rooms.values().flat_map(|room| room.bots.iter().cloned());
+        let everyone = TRIO.map(BotId::new).into_iter().chain(self.profiles.iter().map(|profile| profile.id.clone()));
+        let with_accounts = self.accounts.iter().filter_map(|account| account.profile.clone());
+        let mut seen = BTreeSet::new();
+        let all = in_rooms.chain(everyone.filter(|_| self.rooms.is_empty())).chain(with_accounts);
+        all.filter(|bot| seen.insert(bot.clone())).collect()
+    }
+
+    /// An error about a key of `fleet.toml` that shows only when it is used.
+    pub fn error(&self, key: impl Into<String>, problem: impl std::fmt::Display) -> Error {
+        Error::new(&self.home.join(FILE), key, problem)
+    }
+}
+
+/// The configuration in force. Work takes a snapshot when it starts, so a reload never changes it halfway.
+#[derive(Clone)]
+pub struct Current(Arc<Mutex<Arc<Config>>>);
+
+impl Current {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self(Arc::new(Mutex::new(config)))
+    }
+
+    pub fn get(&self) -> Arc<Config> {
+        lock(&self.0).clone()
+    }
+
+    pub fn set(&self, config: Arc<Config>) {
+        *lock(&self.0) = config;
+    }
+}
+
+fn check_people(source: &Source, key: &str, people: &[String]) -> Result<BTreeSet<PersonId>, Error> {
+    let check = |text: &String| {
+        let fix = "Have them send /whoami to a bot, and write \"feishu:on_…\" or \"telegram:1001\"";
+        PersonId::parse(text).ok_or_else(|| source.error(key, format!("`{text}` is not a person's id. {fix}")))
+    };
+    people.iter().map(check).collect()
+}

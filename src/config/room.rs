@@ -1,0 +1,179 @@
+//! `[rooms.<name>]` and the `[projects.<name>]` that they work on.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::source::Source;
+use super::{Account, BotId, ChatId, Error, Profiles, TRIO, choose, files};
+
+pub const MOST_BOTS: usize = 6;
+const HIGHEST_CAP: u32 = 100;
+
+#[derive(Clone, Debug)]
+pub struct Room {
+    pub name: String,
+    /// Never empty. The first is the lead bot.
+    pub bots: Vec<BotId>,
+    pub projects: Vec<Arc<Project>>,
+    pub listen: Listen,
+    pub caps: Caps,
+    /// Everyone in the group is a member.
+    pub open: bool,
+}
+
+impl Room {
+    pub fn new(name: String, bots: Vec<BotId>) -> Self {
+        Self { name, bots, projects: Vec::new(), listen: Listen::Leads, caps: Caps::default(), open: false }
+    }
+
+    pub fn lead(&self) -> &BotId {
+        &self.bots[0]
+    }
+}
+
+/// Whose unaddressed message opens a discussion.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Listen {
+    Leads,
+    All,
+    Mentions,
+}
+
+impl Listen {
+    pub fn parse(word: &str) -> Option<Self> {
+        match word.to_lowercase().as_str() {
+            "leads" | "负责人" => Some(Self::Leads),
+            "all" | "所有人" => Some(Self::All),
+            "mentions" | "仅提及" => Some(Self::Mentions),
+            _ => None,
+        }
+    }
+}
+
+/// The budget of one cause.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Caps {
+    pub rounds: u32,
+    pub messages: u32,
+}
+
+impl Default for Caps {
+    fn default() -> Self {
+        Self { rounds: 3, messages: 10 }
+    }
+}
+
+#[derive(Debug)]
+pub struct Project {
+    pub name: String,
+    /// The text of its `AGENTS.md`.
+    pub conventions: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ProjectTable {
+    path: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Table {
+    chat: String,
+    bots: Option<Vec<String>>,
+    project: Option<OneOrMany>,
+    listen: Option<String>,
+    max_rounds: Option<u32>,
+    max_messages: Option<u32>,
+    #[serde(default)]
+    open: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write a project's name or a list of names")]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+pub(super) fn check_projects(
+    source: &Source,
+    tables: BTreeMap<String, ProjectTable>,
+) -> Result<Vec<Arc<Project>>, Error> {
+    let check = |(name, table): (String, ProjectTable)| {
+        let home = source.file.parent().unwrap_or(Path::new(""));
+        let path = match (Path::new(&table.path).strip_prefix("~"), source.env.get("HOME")) {
+            (Ok(rest), Some(user)) => PathBuf::from(user).join(rest),
+            _ => home.join(&table.path),
+        };
+        if !path.is_dir() {
+            let problem = format!("{} is not a folder; give the path of the project's checkout", path.display());
+            return Err(source.error(format!("projects.{name}.path"), problem));
+        }
+        Ok(Arc::new(Project { name, conventions: files::read_prose(&path.join("AGENTS.md"))? }))
+    };
+    tables.into_iter().map(check).collect()
+}
+
+pub(super) fn check(
+    source: &Source,
+    tables: BTreeMap<String, Table>,
+    profiles: &Profiles,
+    projects: &[Arc<Project>],
+    accounts: &[Account],
+) -> Result<BTreeMap<ChatId, Room>, Error> {
+    let mut rooms: BTreeMap<ChatId, Room> = BTreeMap::new();
+    for (name, table) in tables {
+        let key = |key: &str| format!("rooms.{name}.{key}");
+        let fix = "not a group's id. Send /whoami in the group, and write \"feishu:oc_…\" or \"telegram:-100…\"";
+        let chat = ChatId::parse(&table.chat).ok_or_else(|| source.error(key("chat"), fix))?;
+        if let Some(twin) = rooms.get(&chat) {
+            return Err(source.error(key("chat"), format!("rooms.{} has this chat too; remove one", twin.name)));
+        }
+        if !accounts.iter().any(|account| account.id.0 == chat.0) {
+            return Err(
+                source.error(key("chat"), format!("no account can reach it; add a [[{}]] entry", chat.0.name()))
+            );
+        }
+
+        let names = table.bots.unwrap_or_else(|| TRIO.map(String::from).into());
+        let bots: Vec<_> =
+            names.iter().map(|bot| profiles.check_name(source, key("bots"), bot)).collect::<Result<_, _>>()?;
+        if !(1..=MOST_BOTS).contains(&bots.len()) || (1..bots.len()).any(|index| bots[..index].contains(&bots[index])) {
+            return Err(source.error(key("bots"), "list 1 to 6 bots, each once, with the lead bot first"));
+        }
+        let mut room = Room { open: table.open, ..Room::new(name.clone(), bots) };
+
+        let wanted = match table.project {
+            Some(OneOrMany::One(name)) => vec![name],
+            Some(OneOrMany::Many(names)) => names,
+            None => Vec::new(),
+        };
+        for name in wanted {
+            let project =
+                projects.iter().find(|project| project.name.eq_ignore_ascii_case(&name)).ok_or_else(|| {
+                    let fix = choose(&name, projects.iter().map(|project| project.name.as_str()));
+                    source.error(key("project"), format!("there is no [projects.{name}]. {fix}"))
+                })?;
+            room.projects.push(project.clone());
+        }
+        if let Some(word) = table.listen {
+            let fix = "write \"leads\", \"all\" or \"mentions\"";
+            room.listen = Listen::parse(&word).ok_or_else(|| source.error(key("listen"), fix))?;
+        }
+        let cap = |name: &str, value: u32| match value {
+            1..=HIGHEST_CAP => Ok(value),
+            _ => Err(source.error(key(name), "write a number from 1 to 100")),
+        };
+        room.caps = Caps {
+            rounds: cap("max_rounds", table.max_rounds.unwrap_or(room.caps.rounds))?,
+            messages: cap("max_messages", table.max_messages.unwrap_or(room.caps.messages))?,
+        };
+        rooms.insert(chat, room);
+    }
+    Ok(rooms)
+}
