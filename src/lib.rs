@@ -1,3 +1,4 @@
 mod base;
+mod chat;
 mod config;
 mod store;

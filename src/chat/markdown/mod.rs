@@ -10,7 +10,7 @@ mod telegram;
 mod tests;
 mod tree;
 
-pub use feishu::{FeishuMarkdown, defuse_tags, to_feishu};
+pub use feishu::{defuse_tags, to_feishu};
 pub use parse::prose;
-pub use split::{take, take_plain};
-pub use telegram::{TelegramHtml, escape_html, to_telegram};
+pub use split::take;
+pub use telegram::to_telegram;

@@ -4,6 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 
+use super::feishu::FeishuMarkdown;
+use super::split::take_plain;
 use super::*;
 
 fn pieces(source: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {

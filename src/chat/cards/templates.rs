@@ -1,0 +1,123 @@
+//! Loads `cards/`: the built-in layouts and texts, under those of the home.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use serde::Serialize;
+
+use super::{Card, Layout, Text};
+use crate::base::text::head;
+use crate::chat::Place;
+use crate::config::files::{self, CARDS};
+use crate::config::{AccountId, BotId, ChatId, Config, Error, Platform, choose, parse_literal};
+
+const FUEL: u64 = 50_000;
+/// Short enough that a text always fits one message, next to a header.
+const LONGEST_TEXT: usize = 1800;
+
+pub struct Cards {
+    pub(super) config: Arc<Config>,
+    layouts: Environment<'static>,
+    texts: Environment<'static>,
+}
+
+impl Cards {
+    pub fn load(config: Arc<Config>) -> Result<Self, Error> {
+        let cards = Self { layouts: load_layouts(&config)?, texts: load_texts(&config)?, config };
+        cards.try_out()?;
+        Ok(cards)
+    }
+
+    /// `person` is the name of [`Text::person`].
+    pub fn text(&self, text: &Text, person: Option<&str>) -> String {
+        let mut values = text.values.clone();
+        values.insert("person".into(), person.into());
+        match self.texts.get_template(&text.key).and_then(|template| template.render(Serde(&values))) {
+            Ok(words) => head(words.trim(), LONGEST_TEXT),
+            Err(error) => {
+                tracing::error!(%error, "a text of cards/texts is broken");
+                head(&format!("{} {}", text.key, serde_json::Value::Object(values)), LONGEST_TEXT)
+            }
+        }
+    }
+
+    pub(super) fn fill(&self, layout: &str, values: &impl Serialize) -> Result<String, minijinja::Error> {
+        self.layouts.get_template(layout)?.render(Serde(values))
+    }
+
+    /// Finds a broken layout now, and not when an answer needs it.
+    fn try_out(&self) -> Result<(), Error> {
+        let note = Text::new("stopped_turn");
+        let spoken = [Layout::Reply, Layout::HandOff, Layout::Progress].map(|layout| {
+            Card::spoken(layout, &BotId::new("hermes"), "text".into())
+                .noting(Some(note.clone()))
+                .button("stop", "/stop")
+        });
+        for platform in [Platform::Feishu, Platform::Telegram] {
+            let place = Place::new(ChatId::new(platform, 0), AccountId::new(platform, 0));
+            for card in spoken.iter().chain([&Card::info(note.clone())]) {
+                self.check_layout(card, &place).map_err(|problem| {
+                    let file = self.config.home.join("cards").join(card.layout.file(platform));
+                    Error::new(&file, "", format!("{problem}. Mend it, or delete it to use the built-in one"))
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn environment(escape: fn(&str) -> AutoEscape) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_fuel(Some(FUEL));
+    environment.set_debug(false);
+    environment.set_auto_escape_callback(escape);
+    environment
+}
+
+fn load_layouts(config: &Config) -> Result<Environment<'static>, Error> {
+    let mut layouts = environment(|name| if name.ends_with(".json") { AutoEscape::Json } else { AutoEscape::Html });
+    let folders = CARDS.dirs().filter(|folder| !folder.path().ends_with("texts"));
+    for built_in in folders.flat_map(|folder| folder.files()) {
+        let file = config.home.join("cards").join(built_in.path());
+        let source = files::read(&file)?.unwrap_or_else(|| built_in.contents_utf8().unwrap_or_default().into());
+        let added = layouts.add_template_owned(built_in.path().to_string_lossy().into_owned(), source);
+        added.map_err(|error| {
+            Error::new(&file, "", format!("{error}. Mend it, or delete it to use the built-in one"))
+        })?;
+    }
+    Ok(layouts)
+}
+
+fn load_texts(config: &Config) -> Result<Environment<'static>, Error> {
+    let name = format!("texts/{}.toml", config.language.code());
+    let file = config.home.join("cards").join(&name);
+    let mut all: BTreeMap<String, String> = parse_literal(&file, files::built_in(&CARDS, &name).unwrap_or_default())?;
+    let own: BTreeMap<String, String> = parse_literal(&file, &files::read(&file)?.unwrap_or_default())?;
+    let mut texts = environment(|_| AutoEscape::None);
+    for (key, source) in own {
+        let Some(built_in) = all.get(&key) else {
+            return Err(Error::new(
+                &file,
+                &key,
+                format!("unknown text. {}", choose(&key, all.keys().map(String::as_str))),
+            ));
+        };
+        let variables = |source| texts.template_from_str(source).map(|template| template.undeclared_variables(false));
+        let (used, given) = (variables(&source), variables(built_in).unwrap_or_default());
+        if let Some(unknown) = used.unwrap_or_default().difference(&given).next() {
+            let fix = choose(unknown, given.iter().map(String::as_str));
+            return Err(Error::new(&file, key, format!("this text has no value `{unknown}`. {fix}")));
+        }
+        all.insert(key, source);
+    }
+    for (key, source) in all {
+        let added = texts.add_template_owned(key.clone(), source);
+        added.map_err(|error| {
+            Error::new(&file, key, format!("{error}. Mend it, or remove it to use the built-in text"))
+        })?;
+    }
+    Ok(texts)
+}

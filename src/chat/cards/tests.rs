@@ -1,0 +1,113 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::*;
+use crate::chat::Place;
+use crate::config::files::{CARDS, built_in};
+use crate::config::{AccountId, ChatId, Platform, parse_literal};
+
+fn cards(locale: &str) -> Cards {
+    Cards::load(Arc::new(crate::config::tests::load(&[], &[("LANG", locale)]).unwrap())).unwrap()
+}
+
+fn place(platform: Platform) -> Place {
+    Place::new(ChatId::new(platform, 1), AccountId::new(platform, 1))
+}
+
+fn text(key: &str, values: &Value) -> Text {
+    Text { values: values.as_object().unwrap().clone(), ..Text::new(key) }
+}
+
+#[test]
+fn every_layout_on_every_platform() {
+    const WORDS: &str = "**Plan** for `a<b` \"now\" <at id=all></at>";
+    let [hermes, architect, coder] = crate::config::TRIO.map(BotId::new);
+    let progress = json!({"writing": true, "tool": null, "calls": null, "seconds": 75});
+    let capped = json!({"cap": "rounds", "limit": 3, "next": ["<b>"]});
+    let all = [
+        Card::spoken(Layout::Reply, &hermes, WORDS.into()),
+        Card::spoken(Layout::Reply, &coder, WORDS.into())
+            .noting(Some(text("reply_note", &json!({"fallback": "spare", "cut_off": false})))),
+        Card::spoken(Layout::HandOff, &architect, WORDS.into())
+            .noting(Some(text("hand_off", &json!({"title": "B", "bot": "b_coder"})))),
+        Card::spoken(Layout::Progress, &coder, WORDS.into())
+            .noting(Some(text("progress", &progress)))
+            .button("stop", "/stop"),
+        Card::warning(text("capped", &capped)).button("continue", "/continue"),
+        Card::info(Text::new("stopped_turn")).by(&coder),
+        Card::error(text("no_profile", &json!({"bot": "gone"}))).by(&BotId::new("gone")),
+    ];
+    for (platform, locale) in [(Platform::Feishu, "zh"), (Platform::Telegram, "en")] {
+        let cards = cards(locale);
+        let render = |card, plain| cards.first_part(card, &place(platform), None, Form { plain, halvings: 0 }).0;
+        let shown = all.iter().flat_map(|card| [render(card, false), render(card, true)]).map(|part| part.body);
+        insta::assert_snapshot!(platform.name(), shown.collect::<Vec<_>>().join("\n\n"));
+    }
+}
+
+#[test]
+fn every_text_in_both_languages() {
+    let bot = json!({"look": {"dot": "🟢", "title": "B"}, "names": ["b_coder", "b"], "description": "Codes", "model": "m", "roles": ["coder"]});
+    let account = json!({"account": "telegram:7", "state": "reconnecting", "detail": "timed out"});
+    let usual = json!({
+        "bot": "b_coder", "bots": ["hermes", "b_coder"], "title": "B", "tool": "message_agent", "calls": 2, "seconds": 5,
+        "writing": false, "fallback": "spare", "cut_off": true, "cap": "messages", "limit": 10, "next": ["hermes"],
+        "kind": "unavailable", "model": "default", "detail": "HTTP 503", "reason": "Feishu 230028", "since": "12-25 09:30",
+        "meant": "halt", "command": "halt", "running": ["hermes ×2"], "queued": ["b_coder"], "unsent": 1, "others": true,
+        "room": "dev", "listen": "leads", "rounds": 3, "messages": 10, "tokens": 1200, "accounts": [account],
+        "version": "1.0.0", "people": ["Li"], "revoked": ["Li"], "listed": ["Wu"], "unknown": ["Xu"],
+        "needs_restart": ["store.url"], "error": "fleet.toml: why", "id": "telegram:1", "chat": "telegram:-1", "role": null,
+    });
+    let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null});
+    let mut variants = vec![("bots", json!({"bots": [bot]})), ("listening", json!({"listen": "mentions"}))];
+    variants.extend(["stopped", "halted", "status"].map(|key| (key, idle.clone())));
+    let kinds = ["bad_key", "quota", "overflow", "filtered", "cut_off", "rejected"];
+    variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
+
+    let keys = ["en", "zh"].map(|language| {
+        let source = built_in(&CARDS, &format!("texts/{language}.toml")).unwrap();
+        let keys: BTreeSet<String> =
+            parse_literal::<BTreeMap<_, String>>("".as_ref(), source).unwrap().into_keys().collect();
+        let (cards, mut shown) = (cards(language), String::new());
+        let plain = keys.iter().filter(|key| *key != "bots").map(|key| (key.as_str(), json!({})));
+        for (key, changes) in plain.chain(variants.clone()) {
+            let mut text = text(key, &usual);
+            text.values.extend(changes.as_object().unwrap().clone());
+            let words = cards.text(&text, Some("Li"));
+            assert!(!words.starts_with(&format!("{key} {{")), "{language} {key} is broken");
+            shown += &format!("[{key}] {words}\n");
+        }
+        insta::assert_snapshot!(language, shown);
+        keys
+    });
+    assert_eq!(keys[0], keys[1]);
+}
+
+#[test]
+fn a_home_overrides_layouts_and_texts_and_a_broken_one_is_refused() {
+    let load = |name: &str, source: &str| {
+        let home = tempfile::tempdir().unwrap();
+        let file = home.path().join("cards").join(name);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, source).unwrap();
+        let config =
+            crate::config::Config { home: home.path().into(), ..crate::config::tests::load(&[], &[]).unwrap() };
+        let cards = Cards::load(Arc::new(config)).map_err(|error| error.to_string())?;
+        let card = Card::info(Text::new("resumed"));
+        Ok::<_, String>(cards.first_part(&card, &place(Platform::Telegram), None, Form::default()).0.body)
+    };
+    assert_eq!(load("texts/en.toml", "resumed = 'Go <on>'").unwrap(), "ℹ️ Go &lt;on&gt;");
+    assert_eq!(load("telegram/notice.html", "{{ tone }}").unwrap(), "info");
+    let broken = [
+        ("texts/en.toml", "resumd = 'x'", "Did you mean `resumed`?"),
+        ("texts/en.toml", "hand_off = '{{ titel }}'", "Did you mean `title`?"),
+        ("feishu/reply.json", "{\"a\": {{ body }}", "cards/feishu/reply.json: EOF while parsing"),
+        ("telegram/reply.html", "{{ bodey }}", "cards/telegram/reply.html: undefined value"),
+    ];
+    for (name, source, expected) in broken {
+        let error = load(name, source).unwrap_err();
+        assert!(error.contains(expected), "{error}");
+    }
+}

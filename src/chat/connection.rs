@@ -1,0 +1,103 @@
+//! Keeps one account connected, and knows how that is going.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use serde::Serialize;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::Inbox;
+use super::channel::{Channel, Disconnect};
+use crate::base::secret::redact;
+use crate::base::time::MINUTE;
+use crate::base::{backoff, lock};
+use crate::config::{Account, Config};
+
+/// A connection that lasted this long was sound, so its loss starts the back-off afresh.
+const SOUND_AFTER: Duration = Duration::from_secs(30);
+const RETRY_REFUSED: Duration = MINUTE.saturating_mul(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Connecting,
+    Connected,
+    Reconnecting,
+    Refused,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Health {
+    pub account: String,
+    pub state: State,
+    pub detail: Option<String>,
+}
+
+pub struct Connection {
+    pub account: Account,
+    pub channel: Box<dyn Channel>,
+    health: Mutex<Health>,
+}
+
+/// A listening channel's way to the rest of the gateway.
+pub struct Link {
+    pub inbox: Arc<dyn Inbox>,
+    pub connection: Arc<Connection>,
+}
+
+impl Link {
+    pub fn connected(&self) {
+        if self.connection.set(State::Connected, None) != State::Connected {
+            tracing::info!(account = %self.connection.account.id, "connected");
+        }
+    }
+}
+
+impl Connection {
+    pub fn new(account: Account, channel: Box<dyn Channel>) -> Self {
+        let health = Health { account: account.id.to_string(), state: State::Connecting, detail: None };
+        Self { account, channel, health: Mutex::new(health) }
+    }
+
+    pub fn health(&self) -> Health {
+        lock(&self.health).clone()
+    }
+
+    /// Returns the state before.
+    fn set(&self, state: State, detail: Option<String>) -> State {
+        let mut health = lock(&self.health);
+        health.detail = detail;
+        std::mem::replace(&mut health.state, state)
+    }
+}
+
+/// Never gives up. Notifies `refused` when the platform turns down the very first attempt.
+pub async fn keep_connected(link: Link, config: Arc<Config>, refused: Arc<Notify>) {
+    let Connection { account, channel, .. } = &*link.connection;
+    let mut failures = 0;
+    loop {
+        let began = Instant::now();
+        let ended = AssertUnwindSafe(channel.listen(&link)).catch_unwind().await;
+        failures = if began.elapsed() > SOUND_AFTER { 1 } else { failures + 1 };
+        let wait = match ended.unwrap_or_else(|_| Disconnect::Lost("an internal error".into())) {
+            Disconnect::Lost(reason) => {
+                let wait = backoff::after(failures);
+                link.connection.set(State::Reconnecting, Some(redact(&reason).into_owned()));
+                tracing::warn!(account = %account.id, %reason, ?wait, "reconnecting");
+                wait
+            }
+            Disconnect::Refused { key, problem } => {
+                let error = config.error(format!("{}.{key}", account.table), problem);
+                tracing::error!(account = %account.id, "{error}");
+                if link.connection.set(State::Refused, Some(error.to_string())) == State::Connecting {
+                    refused.notify_one();
+                }
+                RETRY_REFUSED
+            }
+        };
+        sleep(wait).await;
+    }
+}

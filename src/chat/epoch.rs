@@ -1,0 +1,155 @@
+//! Stopping, as stored numbers. Work is stamped with the epochs under which it began, and is void once they rise.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::broadcast;
+
+use super::Person;
+use crate::base::time::Timestamp;
+use crate::config::{BotId, ChatId};
+use crate::store::{Commit, Result, Store, Transaction};
+
+const FLEET: &str = "epoch:fleet";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Halt {
+    pub by: Person,
+    pub at: Timestamp,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Fleet {
+    epoch: u64,
+    halt: Option<Halt>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Chat {
+    epoch: u64,
+    /// The epoch that the last stop of the whole chat began.
+    all: u64,
+    /// The same for stops of single bots since then.
+    bots: BTreeMap<BotId, u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stamp {
+    fleet: u64,
+    chat: u64,
+    bot: BotId,
+}
+
+/// The epochs that apply in one chat.
+pub struct Epochs {
+    fleet: Fleet,
+    chat: Chat,
+    chat_key: String,
+}
+
+fn key_of(chat: &ChatId) -> String {
+    format!("epoch:{chat}")
+}
+
+impl Epochs {
+    /// The transaction will not commit after a stop or halt that comes later than this read.
+    pub async fn read(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Self> {
+        let chat_key = key_of(chat);
+        let fleet = transaction.read(FLEET).await?.unwrap_or_default();
+        Ok(Self { fleet, chat: transaction.read(&chat_key).await?.unwrap_or_default(), chat_key })
+    }
+
+    pub fn fleet_epoch(&self) -> u64 {
+        self.fleet.epoch
+    }
+
+    pub fn halted(&self) -> Option<&Halt> {
+        self.fleet.halt.as_ref()
+    }
+
+    pub fn stamp(&self, bot: &BotId) -> Stamp {
+        Stamp { fleet: self.fleet.epoch, chat: self.chat.epoch, bot: bot.clone() }
+    }
+
+    pub fn allow(&self, stamp: &Stamp) -> bool {
+        let last_stop = self.chat.bots.get(&stamp.bot).unwrap_or(&self.chat.all);
+        stamp.fleet == self.fleet.epoch && stamp.chat >= *last_stop
+    }
+
+    /// Voids the work of `bots` in this chat, or of all if there are none.
+    pub fn stop(&mut self, commit: &mut Commit, bots: &[BotId]) {
+        let chat = &mut self.chat;
+        chat.epoch += 1;
+        if bots.is_empty() {
+            chat.all = chat.epoch;
+            chat.bots.clear();
+        }
+        chat.bots.extend(bots.iter().map(|bot| (bot.clone(), chat.epoch)));
+        commit.put(&self.chat_key, chat);
+        commit.signal(&self.chat_key);
+    }
+
+    pub fn halt(&mut self, commit: &mut Commit, halt: Halt) {
+        self.fleet = Fleet { epoch: self.fleet.epoch + 1, halt: Some(halt) };
+        commit.put(FLEET, &self.fleet);
+        commit.signal(FLEET);
+    }
+
+    pub fn resume(&mut self, commit: &mut Commit) {
+        self.fleet.halt = None;
+        commit.put(FLEET, &self.fleet);
+    }
+}
+
+impl Stamp {
+    pub fn for_bot(&self, bot: &BotId) -> Self {
+        Self { bot: bot.clone(), ..*self }
+    }
+
+    pub async fn is_void(&self, store: &Store, chat: &ChatId) -> Result<bool> {
+        Ok(!Epochs::read(&mut store.begin(), chat).await?.allow(self))
+    }
+}
+
+/// Tells running work when to look whether it was stopped. This only hastens its end: every commit checks anyway.
+pub struct StopSignals {
+    signals: broadcast::Receiver<Arc<str>>,
+    chat_key: String,
+}
+
+impl StopSignals {
+    pub fn new(store: &Store, chat: &ChatId) -> Self {
+        Self { signals: store.signals(), chat_key: key_of(chat) }
+    }
+
+    /// Waits for a halt or a stop in the chat, or for the news that one may have been missed.
+    pub async fn next(&mut self) {
+        while self.signals.recv().await.is_ok_and(|topic| *topic != *FLEET && *topic != *self.chat_key) {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{PersonId, Platform};
+
+    #[test]
+    fn only_work_from_before_a_stop_that_covers_it_is_void() {
+        let mut epochs = Epochs { fleet: Fleet::default(), chat: Chat::default(), chat_key: String::new() };
+        let (commit, bots) = (&mut Commit::default(), ["a", "b"].map(BotId::new));
+        let mut stamps = Vec::new();
+        let mut stamp_and_list = |epochs: &Epochs| {
+            stamps.extend(bots.iter().map(|bot| epochs.stamp(bot)));
+            stamps.iter().map(|stamp| if epochs.allow(stamp) { '+' } else { '-' }).collect::<String>()
+        };
+        assert_eq!(stamp_and_list(&epochs), "++");
+        epochs.stop(commit, &bots[..1]);
+        assert_eq!(stamp_and_list(&epochs), "-+++");
+        epochs.stop(commit, &[]);
+        assert_eq!(stamp_and_list(&epochs), "----++");
+        epochs.halt(commit, Halt { by: Person::new(PersonId::new(Platform::Telegram, 1)), at: Timestamp(0) });
+        epochs.resume(commit);
+        assert_eq!(stamp_and_list(&epochs), "------++");
+    }
+}

@@ -1,0 +1,204 @@
+//! The frames of the long connection (`pbbp2.Frame`), and the joining of split events.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+pub const LARGEST_EVENT: usize = 16 << 20;
+const MOST_PARTS: usize = 4096;
+const MOST_UNFINISHED: usize = 16;
+const KEEP_UNFINISHED: Duration = Duration::from_secs(10);
+const CONTROL: i32 = 0;
+
+/// Fields 1 to 4 are `required` so that they are written even when zero, which the server insists on.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Frame {
+    #[prost(uint64, required, tag = 1)]
+    seq_id: u64,
+    #[prost(uint64, required, tag = 2)]
+    log_id: u64,
+    #[prost(int32, required, tag = 3)]
+    service: i32,
+    #[prost(int32, required, tag = 4)]
+    method: i32,
+    #[prost(message, repeated, tag = 5)]
+    headers: Vec<Header>,
+    #[prost(string, optional, tag = 6)]
+    payload_encoding: Option<String>,
+    #[prost(string, optional, tag = 7)]
+    payload_type: Option<String>,
+    #[prost(bytes, optional, tag = 8)]
+    pub payload: Option<Vec<u8>>,
+    #[prost(string, optional, tag = 9)]
+    log_id_new: Option<String>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct Header {
+    #[prost(string, required, tag = 1)]
+    key: String,
+    #[prost(string, required, tag = 2)]
+    value: String,
+}
+
+pub enum Ack {
+    Stored,
+    /// Stored, with the answer to a button press.
+    Answered(Value),
+    /// Asks for the event again.
+    Failed,
+}
+
+impl Frame {
+    pub fn ping(service: i32) -> Self {
+        let headers = vec![Header { key: "type".into(), value: "ping".into() }];
+        Self { service, method: CONTROL, headers, ..Self::default() }
+    }
+
+    pub fn is_control(&self) -> bool {
+        self.method == CONTROL
+    }
+
+    pub fn header(&self, key: &str) -> Option<&str> {
+        self.headers.iter().find(|header| header.key == key).map(|header| header.value.as_str())
+    }
+
+    /// An acknowledgement is the frame itself, with another payload.
+    pub fn acknowledge(mut self, ack: &Ack, took: Duration) -> Self {
+        let payload = match ack {
+            Ack::Stored => json!({"code": 200}),
+            Ack::Answered(answer) => json!({"code": 200, "data": BASE64_STANDARD.encode(answer.to_string())}),
+            Ack::Failed => json!({"code": 500}),
+        };
+        self.headers.push(Header { key: "biz_rt".into(), value: took.as_millis().to_string() });
+        self.payload = Some(payload.to_string().into_bytes());
+        self
+    }
+}
+
+#[derive(Default)]
+pub struct Joiner(VecDeque<Unfinished>);
+
+struct Unfinished {
+    id: String,
+    began: Instant,
+    parts: BTreeMap<usize, Vec<u8>>,
+}
+
+impl Joiner {
+    /// Takes the frame's payload, and returns the whole event if this part completes it.
+    pub fn add(&mut self, frame: &mut Frame, now: Instant) -> Option<Vec<u8>> {
+        let number = |key| frame.header(key).and_then(|value| value.parse::<usize>().ok());
+        let (sum, seq) = (number("sum").unwrap_or(1), number("seq").unwrap_or(0));
+        let part = frame.payload.take().unwrap_or_default();
+        if sum <= 1 {
+            return Some(part);
+        }
+        let id = frame.header("message_id").filter(|_| sum <= MOST_PARTS && seq < sum)?;
+        self.0.retain(|event| now - event.began < KEEP_UNFINISHED);
+        let known = self.0.iter().position(|event| event.id == id).and_then(|index| self.0.remove(index));
+        let mut event = known.unwrap_or_else(|| Unfinished { id: id.into(), began: now, parts: BTreeMap::new() });
+        event.parts.insert(seq, part);
+        if event.parts.keys().copied().eq(0..sum) {
+            return Some(event.parts.into_values().flatten().collect());
+        }
+        self.0.push_back(event);
+        let held =
+            |events: &VecDeque<Unfinished>| events.iter().flat_map(|e| e.parts.values()).map(Vec::len).sum::<usize>();
+        while self.0.len() > MOST_UNFINISHED || held(&self.0) > LARGEST_EVENT {
+            self.0.pop_front();
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use prost::Message;
+
+    use super::*;
+
+    fn vectors() -> Value {
+        serde_json::from_str(include_str!("frame_vectors.json")).unwrap()
+    }
+
+    fn bytes(hex: &Value) -> Vec<u8> {
+        let pairs = hex.as_str().unwrap().as_bytes().chunks(2);
+        pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap()).collect()
+    }
+
+    pub fn vector(name: &str) -> Frame {
+        let vectors = vectors();
+        let found = vectors["frames"].as_array().unwrap().iter().find(|frame| frame["name"] == name).unwrap();
+        Frame::decode(&bytes(&found["hex"])[..]).unwrap()
+    }
+
+    #[test]
+    fn every_vector_decodes_to_its_fields_and_encodes_to_its_bytes() {
+        let vectors = vectors();
+        let frames = vectors["frames"].as_array().unwrap();
+        assert_eq!(frames.len(), 11);
+        for vector in frames {
+            let (wire, fields) = (bytes(&vector["hex"]), &vector["fields"]);
+            let frame = Frame::decode(&wire[..]).unwrap();
+            let headers: Vec<_> = frame.headers.iter().map(|header| [&header.key, &header.value]).collect();
+            let decoded =
+                json!([frame.seq_id.to_string(), frame.log_id.to_string(), frame.service, frame.method, headers]);
+            assert_eq!(decoded, json!(["SeqID", "LogID", "service", "method", "headers"].map(|key| &fields[key])));
+            let text = fields["payload_utf8"].as_str().map(|text| text.as_bytes().to_vec());
+            assert_eq!(frame.payload, fields.get("payload_hex").map(bytes).or(text));
+            assert_eq!(frame.encode_to_vec(), wire);
+        }
+    }
+
+    #[test]
+    fn pings_and_acknowledgements_match_the_official_client() {
+        assert_eq!(Frame::ping(33_554_678), vector("ping"));
+        let parsed = |mut frame: Frame| {
+            let mut payload: Value = serde_json::from_slice(&frame.payload.take().unwrap()).unwrap();
+            let answer = payload["data"].take().as_str().map(|data| BASE64_STANDARD.decode(data).unwrap());
+            (frame, payload, answer.map(|answer| serde_json::from_slice::<Value>(&answer).unwrap()))
+        };
+        let toast = json!({"toast": {"type": "success", "content": "Allowed"}});
+        let cases = [
+            ("event", Ack::Stored, 0, "event_ack"),
+            ("multipart_1", Ack::Stored, 1, "multipart_ack"),
+            ("card_action", Ack::Answered(toast), 1, "card_action_ack"),
+        ];
+        for (event, ack, took, expected) in cases {
+            assert_eq!(parsed(vector(event).acknowledge(&ack, Duration::from_millis(took))), parsed(vector(expected)));
+        }
+        assert_eq!(
+            parsed(vector("event").acknowledge(&Ack::Failed, Duration::ZERO)).1,
+            parsed(vector("failure_ack")).1
+        );
+    }
+
+    #[test]
+    fn parts_are_joined_as_bytes_in_any_order_unless_they_come_too_late() {
+        let (multipart, start) = (&vectors()["multipart"], Instant::now());
+        let deliver = |gap: Duration| {
+            let (mut joiner, order) = (Joiner::default(), multipart["delivery_order"].as_array().unwrap());
+            let added =
+                (0..).zip(order).map(|(n, name)| joiner.add(&mut vector(name.as_str().unwrap()), start + gap * n));
+            added.collect::<Vec<_>>()
+        };
+        let whole = multipart["payload_utf8"].as_str().unwrap().as_bytes().to_vec();
+        assert_eq!(deliver(Duration::ZERO), [None, None, Some(whole)]);
+        assert_eq!(deliver(KEEP_UNFINISHED), [None, None, None]);
+    }
+
+    #[test]
+    fn unfinished_events_are_bounded() {
+        let mut joiner = Joiner::default();
+        for number in 0..100 {
+            let mut frame = vector("multipart_0");
+            frame.headers.insert(0, Header { key: "message_id".into(), value: number.to_string() });
+            joiner.add(&mut frame, Instant::now());
+        }
+        assert_eq!(joiner.0.len(), MOST_UNFINISHED);
+    }
+}

@@ -1,0 +1,182 @@
+//! What arrives from a platform, in words that belong to none.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use futures_util::future::{BoxFuture, join_all};
+use serde::{Deserialize, Serialize};
+
+use crate::base::time::Timestamp;
+use crate::config::{AccountId, ChatId, PersonId};
+use crate::store;
+
+/// Where a message was said, and so where its answers go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// The id under which the chat's state is kept. It stays the same if the platform renumbers the chat.
+    pub chat: ChatId,
+    /// The platform's id for the chat, if that is no longer `chat`.
+    pub moved_to: Option<ChatId>,
+    pub topic: Option<Topic>,
+    /// An account that is known to be in the chat.
+    pub via: AccountId,
+    pub direct: bool,
+}
+
+impl Place {
+    pub fn new(chat: ChatId, via: AccountId) -> Self {
+        Self { chat, moved_to: None, topic: None, via, direct: false }
+    }
+
+    pub fn address(&self) -> &ChatId {
+        self.moved_to.as_ref().unwrap_or(&self.chat)
+    }
+
+    /// Names the chat, or the topic within it.
+    pub fn conversation(&self) -> String {
+        match &self.topic {
+            Some(topic) => format!("{}/{}", self.chat, topic.id),
+            None => self.chat.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Topic {
+    pub id: String,
+    /// The message that opened it.
+    pub root: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MessageId {
+    pub id: String,
+    /// Set where each account numbers the chat's messages in its own way.
+    pub only_for: Option<AccountId>,
+}
+
+impl MessageId {
+    pub fn shared(id: impl Into<String>) -> Self {
+        Self { id: id.into(), only_for: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Person {
+    pub id: PersonId,
+    /// Their Feishu open id in the receiving app.
+    #[serde(skip)]
+    pub local_id: Option<PersonId>,
+    /// Their Telegram username, in lower case.
+    #[serde(skip)]
+    pub handle: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Person {
+    pub fn new(id: PersonId) -> Self {
+        Self { id, local_id: None, handle: None, name: None }
+    }
+}
+
+/// A piece of a message.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Span {
+    /// The person's own words. Only these can hold a command, a stop word or a typed name.
+    Text(String),
+    /// Code, a link or forwarded text: the bots read it, and it has no authority.
+    Data(String),
+    /// A native mention of one of the fleet's accounts.
+    Account(AccountId),
+    /// A native mention of a bot by its display name. It may be one of ours.
+    Bot(String),
+    /// A Telegram `@username`, without the `@`. It may be a person, an account or a bot's typed name.
+    Handle(String),
+    Person(Person),
+    Everyone,
+    Sticker,
+    /// Something that cannot be read, by its kind.
+    Attachment(String),
+}
+
+/// As a model reads it.
+impl fmt::Display for Span {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) | Self::Data(text) => formatter.write_str(text),
+            Self::Account(_) => Ok(()),
+            Self::Bot(name) | Self::Handle(name) => write!(formatter, "@{name}"),
+            Self::Person(person) => write!(formatter, "@{}", person.name.as_deref().unwrap_or("someone")),
+            Self::Everyone => formatter.write_str("@everyone"),
+            Self::Sticker => formatter.write_str("[sticker]"),
+            Self::Attachment(kind) => write!(formatter, "[attached, but not readable here: {kind}]"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quote {
+    pub message: MessageId,
+    /// Who wrote it, if the platform says so at once.
+    pub author: Option<Person>,
+    pub text: Option<String>,
+    /// It opened the topic, and the person did not pick it out.
+    pub is_root: bool,
+}
+
+/// A person's message, or their press of a button, which counts as typing its command.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Incoming {
+    /// The same for every copy and redelivery of it within its chat.
+    pub key: String,
+    /// `None` for a press.
+    pub message: Option<MessageId>,
+    pub place: Place,
+    pub sender: Person,
+    pub sent: Timestamp,
+    pub spans: Vec<Span>,
+    pub quote: Option<Quote>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Message(Box<Incoming>),
+    ChatMoved { from: ChatId, to: ChatId },
+}
+
+/// The event is dealt with, and whatever it changed is stored.
+#[derive(Debug, Default)]
+pub struct Receipt {
+    /// A word for the person who pressed a button.
+    pub toast: Option<String>,
+}
+
+/// Decides what an event means. An error asks the platform to deliver it again.
+pub trait Inbox: Send + Sync {
+    fn receive(&self, event: Event) -> BoxFuture<'_, store::Result<Receipt>>;
+}
+
+/// Hands over a batch in order within each chat and in parallel across chats, so that their commits share a sync.
+/// Returns each tag with its receipt, or with `None` if the event must be delivered again.
+pub(super) async fn receive_all<Tag>(inbox: &dyn Inbox, events: Vec<(Tag, Event)>) -> Vec<(Tag, Option<Receipt>)> {
+    let mut chats: HashMap<ChatId, Vec<(Tag, Event)>> = HashMap::new();
+    for (tag, event) in events {
+        let chat = match &event {
+            Event::Message(incoming) => &incoming.place.chat,
+            Event::ChatMoved { to, .. } => to,
+        };
+        chats.entry(chat.clone()).or_default().push((tag, event));
+    }
+    let in_order = chats.into_values().map(|events| async move {
+        let (mut receipts, mut stored) = (Vec::new(), true);
+        for (tag, event) in events {
+            let outcome = if stored { Some(inbox.receive(event).await) } else { None };
+            let receipt =
+                outcome.and_then(|outcome| outcome.inspect_err(|error| tracing::warn!(%error, "not stored")).ok());
+            stored = receipt.is_some();
+            receipts.push((tag, receipt));
+        }
+        receipts
+    });
+    join_all(in_order).await.into_iter().flatten().collect()
+}

@@ -1,0 +1,176 @@
+//! Everything but progress leaves through here: in order within a chat, paced, and retried under one key.
+
+mod delivery;
+
+use tokio::time::{Instant, sleep_until};
+
+pub use self::delivery::Delivery;
+use self::delivery::Next;
+use super::cards::Rendered;
+use super::channel::{Post, SendError};
+use super::connection::Connection;
+use super::{Card, Chats, Live, MessageId, Said, Text, View};
+use crate::base::lock;
+use crate::base::time::Timestamp;
+use crate::config::ChatId;
+use crate::store::{Commit, Job, Result, Store};
+
+/// The start of the names of its queues.
+pub const QUEUE: &str = "outbox:";
+/// While a chat has this many unsent messages, the inbox takes on nothing that would add to them.
+pub const MOST_WAITING: usize = 200;
+
+pub fn post(commit: &mut Commit, delivery: &Delivery) {
+    commit.enqueue(&format!("{QUEUE}{}", delivery.place.chat), delivery);
+}
+
+/// The first `most` of what has not reached a chat yet.
+pub async fn waiting(store: &Store, chat: &ChatId, most: usize) -> Result<Vec<Delivery>> {
+    store.queued(&format!("{QUEUE}{chat}"), most).await
+}
+
+impl Chats {
+    /// Performs a job of the outbox. Each step is stored before the next, so a restart repeats no part.
+    pub async fn deliver(&self, job: Job) -> Result<()> {
+        // The job may have been amended since it was claimed, by an attempt that then lost the store.
+        let Some(mut delivery) = self.store.queued::<Delivery>(job.queue(), 1).await?.pop() else { return Ok(()) };
+        loop {
+            let mut commit = Commit::default();
+            let retry_at = self.step(&mut delivery, &mut commit).await?;
+            let finished = delivery.card.is_none() && delivery.replaces.is_none();
+            if finished {
+                commit.finish(&job.lease);
+            } else {
+                commit.amend(&job.lease, &delivery);
+                retry_at.inspect(|at| commit.postpone(&job.lease, *at));
+            }
+            self.store.commit(commit).await?;
+            if finished || retry_at.is_some() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Makes one attempt at the next part. Returns when to try again, if not at once.
+    async fn step(&self, delivery: &mut Delivery, commit: &mut Commit) -> Result<Option<Timestamp>> {
+        let view = self.view();
+        let connection = match &delivery.replaces {
+            Some(live) => view.connection(&live.account),
+            None => view.voice(delivery.voice.as_ref(), &delivery.place),
+        };
+        let Some(connection) = connection else {
+            if delivery.replaces.take().is_none() {
+                tracing::error!(chat = %delivery.place.chat, "a message is undeliverable: its account was removed");
+                delivery.card = None;
+            }
+            return Ok(None);
+        };
+        if !self.wait_for_turn(connection, delivery).await? {
+            delivery.discard();
+            return Ok(None);
+        }
+        let Some(card) = delivery.card.clone() else {
+            self.take_down(&view, connection, delivery).await;
+            return Ok(None);
+        };
+
+        let person = match card.note.as_ref().and_then(|note| note.person.as_ref()) {
+            Some(person) => Some(self.name_of(&delivery.place, person).await?),
+            None => None,
+        };
+        let render = |card| view.cards.first_part(card, &delivery.place, person.as_deref(), delivery.form);
+        let ((part, rest), apology) = (render(&card), delivery.apology());
+        let content = apology.as_ref().map_or(part, |apology| render(apology).0);
+
+        let error = match transmit(connection, delivery, &content).await {
+            Ok(message) => {
+                if let Some(bot) = &card.author {
+                    Said::record(commit, &delivery.place.chat, &message, Some(bot), &content.source);
+                }
+                delivery.advance(rest);
+                return Ok(None);
+            }
+            Err(error) => error,
+        };
+        let (live, reason, now) = (delivery.replaces.clone(), error.to_string(), Timestamp::now());
+        let editing = live.as_ref().and_then(|live| live.message.as_ref());
+        let next = delivery.after(error, connection.channel.is_idempotent() || editing.is_some(), now);
+        tracing::warn!(chat = %delivery.place.chat, account = %connection.account.id, %reason, ?next, "a send failed");
+        if let Some(stale) = editing.filter(|_| delivery.replaces.is_none()) {
+            // The answer now comes as a new message, so the card that could not take it must go.
+            let _ = connection.channel.delete(&delivery.place, stale).await;
+        }
+        match next {
+            Next::Retry(wait) => return Ok(Some(now + wait)),
+            Next::Again => {}
+            Next::Skip => delivery.advance(rest),
+            Next::GiveUp => {
+                tracing::error!(chat = %delivery.place.chat, %reason, "a message is undeliverable");
+                delivery.advance(String::new());
+            }
+        }
+        Ok(None)
+    }
+
+    /// Waits until the platform's rates allow a call. Returns false if the delivery was stopped.
+    async fn wait_for_turn(&self, connection: &Connection, delivery: &Delivery) -> Result<bool> {
+        let limits = connection.channel.limits(&delivery.place);
+        loop {
+            if let Some(stamp) = &delivery.stamp
+                && stamp.is_void(&self.store, &delivery.place.chat).await?
+            {
+                return Ok(false);
+            }
+            let admitted = lock(&self.pacer).admit(Instant::now(), &limits);
+            match admitted {
+                Ok(()) => return Ok(true),
+                Err(later) => sleep_until(later).await,
+            }
+        }
+    }
+
+    /// Removes the live card of a turn that had nothing to say. If it will not go, it is made to say so.
+    async fn take_down(&self, view: &View, connection: &Connection, delivery: &mut Delivery) {
+        let last_word = Card::info(Text::new("nothing_to_add_after_all"));
+        let (content, _) = view.cards.first_part(&last_word, &delivery.place, None, delivery.form);
+        let removed = match find_live(connection, delivery, &content).await {
+            Ok(Some(message)) => connection.channel.delete(&delivery.place, &message).await,
+            found => found.map(drop),
+        };
+        match removed {
+            Ok(()) => delivery.replaces = None,
+            Err(_) => delivery.card = Some(last_word),
+        }
+    }
+}
+
+/// Puts `content` in the live card's place, or else sends it.
+async fn transmit(
+    connection: &Connection,
+    delivery: &mut Delivery,
+    content: &Rendered,
+) -> Result<MessageId, SendError> {
+    let channel = &connection.channel;
+    match find_live(connection, delivery, content).await? {
+        Some(message) => channel.edit(&delivery.place, &message, content).await.map(|()| message),
+        None => {
+            let (place, reply_to) = (&delivery.place, delivery.reply_to.as_ref());
+            channel.send(Post { place, reply_to, content, key: &delivery.key() }).await
+        }
+    }
+}
+
+/// The live card's message. If its id was lost, sending under its key again either finds it or makes it.
+async fn find_live(
+    connection: &Connection,
+    delivery: &mut Delivery,
+    content: &Rendered,
+) -> Result<Option<MessageId>, SendError> {
+    let Delivery { place, reply_to, replaces, .. } = delivery;
+    if let Some(Live { key, message: message @ None, .. }) = replaces
+        && connection.channel.is_idempotent()
+    {
+        *message = Some(connection.channel.send(Post { place, reply_to: reply_to.as_ref(), content, key }).await?);
+    }
+    Ok(replaces.as_ref().and_then(|live| live.message.clone()))
+}

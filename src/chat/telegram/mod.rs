@@ -1,0 +1,118 @@
+//! Telegram: one bot account.
+
+mod api;
+mod poll;
+mod update;
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use reqwest::Client;
+use serde_json::{Value, json};
+use teloxide::{ApiError, Bot, RequestError};
+use tokio::sync::OnceCell;
+
+use self::api::{DeleteMessage, EditMessageText, Failure, SendMessage, TIMEOUT, call};
+use super::cards::Rendered;
+use super::channel::{Channel, Disconnect, Post, Sending};
+use super::connection::Link;
+use super::pacer::Limit;
+use super::{MessageId, Place};
+use crate::base::time::MINUTE;
+use crate::config::{Account, AccountId};
+
+pub struct Telegram {
+    bot: Bot,
+    account: AccountId,
+    username: OnceCell<String>,
+    position: Mutex<poll::Position>,
+}
+
+impl Telegram {
+    pub fn new(account: &Account, client: Client) -> Self {
+        let url = account.endpoint.base_url.parse().expect("the configuration has checked it");
+        let bot = Bot::with_client(account.secret.expose(), client).set_api_url(url);
+        Self { bot, account: account.id.clone(), username: OnceCell::new(), position: Mutex::default() }
+    }
+}
+
+/// The id at the start of a chat's, topic's or message's name.
+fn number(id: &str) -> Option<i64> {
+    id.split('@').next()?.parse().ok()
+}
+
+/// What sending and editing have in common.
+fn arguments(place: &Place, content: &Rendered) -> Value {
+    let chat = number(&place.address().1);
+    let mut arguments = json!({"chat_id": chat, "text": content.body, "link_preview_options": {"is_disabled": true}});
+    if !content.plain {
+        arguments["parse_mode"] = "HTML".into();
+    }
+    if !content.buttons.is_empty() {
+        let row = content.buttons.iter().map(|button| json!({"text": button.label, "callback_data": button.command}));
+        arguments["reply_markup"] = json!({"inline_keyboard": [row.collect::<Value>()]});
+    }
+    arguments
+}
+
+impl Channel for Telegram {
+    fn listen<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Disconnect> {
+        Box::pin(async {
+            let Err(ended) = poll::listen(self, link).await;
+            ended
+        })
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.username.get().map(String::as_str)
+    }
+
+    fn is_idempotent(&self) -> bool {
+        false
+    }
+
+    fn limits(&self, place: &Place) -> Vec<Limit> {
+        let (account, chat, second) = (&self.account.1, &place.chat.1, Duration::from_secs(1));
+        let mut limits = vec![
+            Limit { key: format!("{account}/{chat}/s"), count: 1, window: second },
+            Limit { key: format!("{account}/s"), count: 30, window: second },
+        ];
+        limits.extend((!place.direct).then(|| Limit {
+            key: format!("{account}/{chat}/min"),
+            count: 20,
+            window: MINUTE,
+        }));
+        limits
+    }
+
+    fn send<'a>(&'a self, Post { place, reply_to, content, .. }: Post<'a>) -> Sending<'a, MessageId> {
+        let mut arguments = arguments(place, content);
+        if let Some(topic) = &place.topic {
+            arguments["message_thread_id"] = number(&topic.id).into();
+        }
+        if let Some(target) =
+            reply_to.filter(|target| target.only_for.as_ref().is_none_or(|only| *only == self.account))
+        {
+            arguments["reply_parameters"] =
+                json!({"message_id": number(&target.id), "allow_sending_without_reply": true});
+        }
+        Box::pin(async move { Ok(call::<SendMessage>(&self.bot, arguments, TIMEOUT).await?.id(&self.account)) })
+    }
+
+    fn edit<'a>(&'a self, place: &'a Place, message: &'a MessageId, content: &'a Rendered) -> Sending<'a, ()> {
+        let mut arguments = arguments(place, content);
+        arguments["message_id"] = number(&message.id).into();
+        Box::pin(async move {
+            match call::<EditMessageText>(&self.bot, arguments, TIMEOUT).await {
+                Ok(_) | Err(Failure::Request(RequestError::Api(ApiError::MessageNotModified))) => Ok(()),
+                Err(failure) => Err(failure.into()),
+            }
+        })
+    }
+
+    fn delete<'a>(&'a self, place: &'a Place, message: &'a MessageId) -> Sending<'a, ()> {
+        let arguments = json!({"chat_id": number(&place.address().1), "message_id": number(&message.id)});
+        Box::pin(async move { Ok(call::<DeleteMessage>(&self.bot, arguments, TIMEOUT).await.map(drop)?) })
+    }
+}
