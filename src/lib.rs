@@ -1,4 +1,6 @@
+mod agent;
 mod base;
 mod chat;
 mod config;
+mod model;
 mod store;
