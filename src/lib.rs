@@ -3,4 +3,6 @@ mod base;
 mod chat;
 mod config;
 mod model;
+mod room;
 mod store;
+mod tools;

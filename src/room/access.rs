@@ -1,0 +1,106 @@
+//! Who may do what. The home's lists come first, and what leads grant in the chat is kept in the store.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::time::{DAY, Timestamp};
+use crate::chat::Person;
+use crate::config::{Config, PersonId};
+use crate::store::{Commit, Result, Transaction};
+
+const CLAIMED: &str = "access:claimed";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Member,
+    Lead,
+}
+
+/// Telegram gives no id with an `@username`, so a grant waits under the name until its owner first writes.
+#[derive(Serialize, Deserialize)]
+struct Invitation {
+    taken_by: Option<PersonId>,
+}
+
+fn person_key(id: &PersonId) -> String {
+    format!("access:{id}")
+}
+
+fn handle_key(handle: &str) -> String {
+    format!("access:@{}", handle.to_lowercase())
+}
+
+pub fn listed_role(config: &Config, person: &Person) -> Option<Role> {
+    let lists = [(&config.leads, Role::Lead), (&config.members, Role::Member)];
+    let is_on = |list: &std::collections::BTreeSet<_>| {
+        [&person.id].into_iter().chain(&person.local_id).any(|id| list.contains(id))
+    };
+    lists.into_iter().find(|(list, _)| is_on(list)).map(|(_, role)| role)
+}
+
+/// `None` for a stranger.
+pub async fn role_of(transaction: &mut Transaction<'_>, config: &Config, person: &Person) -> Result<Option<Role>> {
+    let listed = listed_role(config, person);
+    if listed == Some(Role::Lead) {
+        return Ok(listed);
+    }
+    let role = transaction.read(&person_key(&person.id)).await?.or(listed);
+    if let (None, Some(handle)) = (role, &person.handle)
+        && let Some(Invitation { taken_by: None }) = transaction.read(&handle_key(handle)).await?
+    {
+        // From here on the id counts, so whoever takes over the username later gets nothing.
+        transaction.put(&handle_key(handle), &Invitation { taken_by: Some(person.id.clone()) });
+        transaction.put(&person_key(&person.id), &Role::Member);
+        return Ok(Some(Role::Member));
+    }
+    Ok(role)
+}
+
+pub async fn has_lead(transaction: &mut Transaction<'_>, config: &Config) -> Result<bool> {
+    Ok(!config.leads.is_empty() || transaction.read::<PersonId>(CLAIMED).await?.is_some())
+}
+
+pub fn claim(commit: &mut Commit, person: &PersonId) {
+    commit.put(CLAIMED, person);
+    commit.put(&person_key(person), &Role::Lead);
+}
+
+/// Never demotes a lead.
+pub async fn allow(transaction: &mut Transaction<'_>, person: &PersonId) -> Result<()> {
+    if transaction.read::<Role>(&person_key(person)).await?.is_none() {
+        transaction.put(&person_key(person), &Role::Member);
+    }
+    Ok(())
+}
+
+pub async fn invite(transaction: &mut Transaction<'_>, handle: &str) -> Result<()> {
+    // While its taker is a member, the name must keep leading to them, or they could not be revoked by it.
+    let is_member = match taker_of(transaction, handle).await? {
+        Some(taker) => transaction.read::<Role>(&person_key(&taker)).await?.is_some(),
+        None => false,
+    };
+    if !is_member {
+        transaction.put_until(&handle_key(handle), &Invitation { taken_by: None }, Timestamp::now() + 7 * DAY);
+    }
+    Ok(())
+}
+
+pub async fn taker_of(transaction: &mut Transaction<'_>, handle: &str) -> Result<Option<PersonId>> {
+    Ok(transaction.read::<Invitation>(&handle_key(handle)).await?.and_then(|invitation| invitation.taken_by))
+}
+
+/// Returns whether there was an invitation.
+pub async fn uninvite(transaction: &mut Transaction<'_>, handle: &str) -> Result<bool> {
+    transaction.delete(&handle_key(handle));
+    Ok(transaction.read::<Invitation>(&handle_key(handle)).await?.is_some())
+}
+
+/// Takes back what the chat granted. Returns whether there was anything.
+pub async fn revoke(transaction: &mut Transaction<'_>, person: &PersonId) -> Result<bool> {
+    let role = transaction.read::<Role>(&person_key(person)).await?;
+    transaction.delete(&person_key(person));
+    if role == Some(Role::Lead) {
+        transaction.delete(CLAIMED);
+    }
+    Ok(role.is_some())
+}

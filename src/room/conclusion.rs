@@ -1,0 +1,104 @@
+//! The commit that ends a turn: its history and usage, its card, and whoever speaks next.
+
+use super::driver::Driver;
+use super::floor::{Ending, Reason, Word};
+use super::mentions::Mentions;
+use super::news;
+use super::settings::room_of_work;
+use super::transcript::Entry;
+use super::turn::Order;
+use crate::agent::{Failure, Mandate, Outcome, Speech, Work};
+use crate::base::text::head;
+use crate::chat::outbox::{self, Delivery};
+use crate::chat::{Card, Epochs, Layout, Live, LiveCard, Text};
+use crate::store::{Result, Store};
+
+/// Characters that one bot can pass to another, in a hand-off or in its answer.
+pub const LONGEST_WORD: usize = 16_000;
+
+pub(super) struct Conclusion<'a> {
+    pub order: &'a Order,
+    pub mandate: &'a Mandate,
+    pub outcome: &'a Outcome,
+    pub work: Option<&'a Work>,
+    pub card: &'a LiveCard<'a>,
+    pub live: Option<Live>,
+}
+
+impl Conclusion<'_> {
+    /// Returns how the turn ended, for the log.
+    pub async fn commit(&self, store: &Store) -> Result<&'static str> {
+        let Mandate { turn, bot, place, stamp, lease, config } = self.mandate;
+        let mut transaction = store.begin();
+        transaction.finish(lease);
+        self.card.close(&mut transaction);
+        let room = room_of_work(&mut transaction, config, place, bot).await?;
+        let epochs = Epochs::read(&mut transaction, &place.chat).await?;
+        let mut driver = Driver::open(&mut transaction, config, &room, &epochs, place).await?;
+        let outcome = if driver.is_running(turn) && epochs.allow(stamp) { self.outcome } else { &Outcome::Stopped };
+
+        if let Some(work) = self.work {
+            work.save(outcome, driver.transaction, config);
+        }
+        let card = self.last_word(outcome);
+        if card.is_some() || self.live.is_some() {
+            let mut delivery = card.map_or_else(|| Delivery::nothing(place), |card| Delivery::new(place, card));
+            (delivery.replaces, delivery.reply_to) = (self.live.clone(), self.order.reply_to.clone());
+            delivery.stamp = matches!(outcome, Outcome::Spoke(_)).then(|| stamp.clone());
+            outbox::post(driver.transaction, &delivery);
+        }
+
+        let (due, errand) = (&self.order.turn.due, self.order.turn.due.errand.as_ref());
+        let unanswered = |word| (due.reason == Reason::HandedOff).then(|| Entry::Note(news::unanswered(bot, &word)));
+        let (entry, ending, name) = match outcome {
+            Outcome::Spoke(Speech { text, .. }) => {
+                let Mentions { bots, team } = Mentions::in_prose(text, &config.profiles);
+                let to = errand.filter(|_| due.reason == Reason::HandedOff).map(|errand| errand.from.clone());
+                let entry = Entry::Bot { bot: bot.clone(), text: text.clone(), to, elsewhere: errand.is_some() };
+                (
+                    Some(entry),
+                    Ending::Spoke { text: head(text, LONGEST_WORD), mentions: bots, calls_team: team },
+                    "answered",
+                )
+            }
+            Outcome::Passed => (unanswered(Word::Nothing), Ending::Passed, "passed"),
+            Outcome::Failed(_) => (unanswered(Word::Failure), Ending::Failed, "failed"),
+            Outcome::Stopped => (None, Ending::Failed, "stopped"),
+        };
+        if let Some(entry) = entry {
+            driver.record(&entry).await?;
+        }
+        driver.end(turn, ending).await?;
+        transaction.commit().await.map(|()| name)
+    }
+
+    fn last_word(&self, outcome: &Outcome) -> Option<Card> {
+        let bot = &self.mandate.bot;
+        let card = match outcome {
+            Outcome::Spoke(Speech { text, fallback, cut_off }) => {
+                let note = Text::new("reply_note").with("fallback", fallback).with("cut_off", cut_off);
+                Card::spoken(Layout::Reply, bot, text.clone()).noting((fallback.is_some() || *cut_off).then_some(note))
+            }
+            Outcome::Passed if self.order.turn.due.reason == Reason::Addressed => {
+                Card::info(Text::new("nothing_to_add").with("bot", bot))
+            }
+            Outcome::Failed(failure) => Card::error(explain(failure).with("bot", bot)),
+            // The stop's confirmation says the rest.
+            Outcome::Stopped if self.live.is_some() => Card::info(Text::new("stopped_turn")),
+            Outcome::Passed | Outcome::Stopped => return None,
+        };
+        Some(card.by(bot))
+    }
+}
+
+fn explain(failure: &Failure) -> Text {
+    match failure {
+        Failure::Model(error) => {
+            Text::new("model_failed").with("kind", error.kind).with("model", &error.model).with("detail", &error.detail)
+        }
+        Failure::TooManySteps => Text::new("too_many_steps"),
+        Failure::Stuck(tool) => Text::new("stuck").with("tool", head(tool, 64)),
+        Failure::NoProfile => Text::new("no_profile"),
+        Failure::Internal => Text::new("internal_failure"),
+    }
+}

@@ -1,0 +1,85 @@
+//! Which room a chat is: what the home says, under what was set in the chat itself.
+
+use serde::{Deserialize, Serialize};
+
+use crate::chat::Place;
+use crate::config::{BotId, ChatId, Config, Listen, Room};
+use crate::store::{Commit, Result, Transaction};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Settings {
+    /// From `/room`. A room of the same chat in `fleet.toml` takes its place.
+    pub adopted: Option<Adopted>,
+    pub listen: Option<Listen>,
+    /// The id that the chat had before the platform renumbered it.
+    formerly: Option<ChatId>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Adopted {
+    pub name: String,
+    pub bots: Vec<BotId>,
+}
+
+fn key(chat: &ChatId) -> String {
+    format!("chat:{chat}")
+}
+
+impl Settings {
+    /// A renumbered chat keeps all its state under its first id, to which this turns `place`.
+    pub async fn read(transaction: &mut Transaction<'_>, place: &mut Place) -> Result<Self> {
+        let settings: Self = transaction.read(&key(&place.chat)).await?.unwrap_or_default();
+        let Some(first) = settings.formerly else { return Ok(settings) };
+        place.moved_to = Some(std::mem::replace(&mut place.chat, first));
+        Ok(transaction.read(&key(&place.chat)).await?.unwrap_or_default())
+    }
+
+    pub fn save(&self, commit: &mut Commit, place: &Place) {
+        commit.put(&key(&place.chat), self);
+    }
+
+    /// Has the chat `to` carry on as the room `from`. Every account reports the move, so it may be repeated.
+    pub async fn follow_move(
+        transaction: &mut Transaction<'_>,
+        config: &Config,
+        from: &ChatId,
+        to: &ChatId,
+    ) -> Result<()> {
+        let old: Self = transaction.read(&key(from)).await?.unwrap_or_default();
+        if old.adopted.is_some() || config.rooms.contains_key(from) {
+            transaction.put(&key(to), &Self { formerly: Some(from.clone()), ..Self::default() });
+        }
+        Ok(())
+    }
+
+    pub fn configured<'a>(config: &'a Config, place: &Place) -> Option<&'a Room> {
+        config.rooms.get(place.address()).or_else(|| config.rooms.get(&place.chat))
+    }
+
+    /// `None` for a group that nobody has made a room.
+    pub fn room(&self, config: &Config, place: &Place) -> Option<Room> {
+        if place.direct {
+            let mut bots = config.team();
+            let owner = config.account(&place.via).and_then(|account| account.profile.as_ref());
+            bots.sort_by_key(|bot| Some(bot) != owner);
+            return Some(Room::new(String::new(), bots));
+        }
+        let room = Self::configured(config, place).cloned().or_else(|| {
+            let Adopted { name, bots } = self.adopted.as_ref()?;
+            let bots: Vec<_> = bots.iter().filter(|bot| config.profiles.get(bot).is_some()).cloned().collect();
+            (!bots.is_empty()).then(|| Room::new(name.clone(), bots))
+        })?;
+        Some(Room { listen: self.listen.unwrap_or(room.listen), ..room })
+    }
+}
+
+/// The room in which `bot` is at work. If a reload has removed it, the bot finishes alone.
+pub async fn room_of_work(
+    transaction: &mut Transaction<'_>,
+    config: &Config,
+    place: &Place,
+    bot: &BotId,
+) -> Result<Room> {
+    let settings: Settings = transaction.read(&key(&place.chat)).await?.unwrap_or_default();
+    Ok(settings.room(config, place).unwrap_or_else(|| Room::new(String::new(), vec![bot.clone()])))
+}

@@ -1,0 +1,56 @@
+//! What was said in a conversation, shared by all its bots. Each reads on from a cursor of its own.
+
+use serde::{Deserialize, Serialize};
+
+use super::access::Role;
+use crate::chat::{Person, Quote};
+use crate::config::{AccountId, BotId};
+use crate::store::{Commit, Result, Store, Transaction};
+
+const TRIM_EVERY: u64 = 128;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    /// `via` can look up the person and the quote.
+    Person { person: Person, role: Role, text: String, quote: Option<Box<Quote>>, via: AccountId },
+    /// `elsewhere` if it was said from the bot's Bot Chat, so that its history here does not hold it.
+    Bot { bot: BotId, text: String, to: Option<BotId>, elsewhere: bool },
+    /// From the gateway.
+    Note(String),
+}
+
+/// The end of a transcript, for adding to it.
+pub struct Transcript {
+    key: String,
+    length: u64,
+}
+
+fn key(conversation: &str) -> String {
+    format!("transcript:{conversation}")
+}
+
+impl Transcript {
+    pub async fn open(transaction: &mut Transaction<'_>, conversation: &str) -> Result<Self> {
+        let key = key(conversation);
+        Ok(Self { length: transaction.read(&key).await?.unwrap_or(0), key })
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// `keep` is how many entries the store retains.
+    pub fn append(&mut self, commit: &mut Commit, entry: &Entry, keep: u64) {
+        self.length += 1;
+        commit.append(&self.key, entry);
+        commit.put(&self.key, &self.length);
+        if self.length.is_multiple_of(TRIM_EVERY) {
+            commit.trim(&self.key, self.length.saturating_sub(keep) + 1);
+        }
+    }
+}
+
+pub async fn read(store: &Store, conversation: &str, after: u64, last: u64) -> Result<Vec<(u64, Entry)>> {
+    store.entries(&key(conversation), after, last).await
+}
