@@ -1,8 +1,19 @@
+//! A team of AI bots for a Feishu or Telegram group, with caps and a halt that code enforces.
+//!
+//! The product is the `botfleet` binary, and [`main`] is the whole of the public interface.
+//! `docs/architecture.md` maps the modules.
+
 mod agent;
 mod base;
 mod chat;
+mod cli;
+mod commands;
 mod config;
+mod gateway;
+mod inbox;
 mod model;
 mod room;
 mod store;
 mod tools;
+
+pub use cli::main;

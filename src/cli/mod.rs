@@ -1,0 +1,54 @@
+//! The command line. One file for each subcommand.
+
+mod log;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+
+use crate::base::secret::redact;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Arguments {
+    /// The folder that holds fleet.toml [default: ~/.botfleet]
+    #[arg(long, env = "BOTFLEET_HOME", global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
+    #[command(flatten)]
+    log: log::Options,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway (the default)
+    Run,
+}
+
+/// Runs `botfleet` with the process's arguments.
+pub fn main() -> ExitCode {
+    let Arguments { home, log, command } = Arguments::parse();
+    log.install();
+    let outcome = resolve_home(home).and_then(|home| match command {
+        None | Some(Command::Run) => run::run(&home),
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("botfleet: {}", redact(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn resolve_home(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    let home = given.unwrap_or_else(|| "~/.botfleet".into());
+    match home.strip_prefix("~") {
+        Ok(rest) => Ok(std::env::home_dir().context("there is no home directory; pass --home")?.join(rest)),
+        Err(_) => Ok(home),
+    }
+}

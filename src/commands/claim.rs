@@ -1,0 +1,43 @@
+//! `/claim <code>`: whoever can read the gateway's output becomes its first lead.
+
+use std::time::Duration;
+
+use super::{Context, Invocation};
+use crate::base::random;
+use crate::chat::{Card, Text};
+use crate::room::access;
+use crate::store::Result;
+
+const PAUSE_BETWEEN_REFUSALS: Duration = Duration::from_secs(30);
+
+/// New at each start, and never stored. It has 64 bits, so guessing is hopeless at any rate that a chat allows.
+pub struct ClaimCode(String);
+
+impl ClaimCode {
+    pub fn new() -> Self {
+        Self(random::id())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
+    let (transaction, person) = (&mut context.transaction, &context.incoming.sender.id);
+    // Compared as digests, so that the time it takes says nothing about the code.
+    let expected = random::fingerprint(context.services.claim_code.expose());
+    let is_right =
+        invocation.arguments.first().is_some_and(|code| random::fingerprint(&code.to_lowercase()) == expected);
+    let refusal = match access::has_lead(transaction, context.config).await? {
+        true => "already_claimed",
+        false if !is_right => "wrong_code",
+        false => {
+            access::claim(transaction, person);
+            return Ok(Some(Card::info(Text::new("claimed"))));
+        }
+    };
+    let may_answer =
+        context.role.is_some() || transaction.once_per(PAUSE_BETWEEN_REFUSALS, &format!("claim:{person}")).await?;
+    Ok(may_answer.then(|| Card::warning(Text::new(refusal))))
+}

@@ -1,0 +1,170 @@
+//! What people can tell the gateway itself. One file for each command.
+//!
+//! A command is decided in the commit that records its message. It never waits for a turn or calls a model.
+
+mod allow;
+mod bots;
+mod claim;
+mod r#continue;
+mod halt;
+mod help;
+mod listen;
+mod new;
+mod parse;
+mod reload;
+mod resume;
+mod revoke;
+mod room;
+mod status;
+mod stop;
+mod whoami;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub use self::claim::ClaimCode;
+pub use self::parse::{Invocation, Parsed, parse};
+pub use self::reload::Reloader;
+use crate::chat::{Card, Chats, Epochs, Incoming, Text};
+use crate::config::{BotId, Config, Room};
+use crate::room::access::Role;
+use crate::room::{Driver, Settings};
+use crate::store::{Result, Store, Transaction};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Command {
+    Stop,
+    Halt,
+    Resume,
+    Continue,
+    Status,
+    Bots,
+    New,
+    Listen,
+    Room,
+    Allow,
+    Revoke,
+    Reload,
+    Whoami,
+    Claim,
+    Help,
+}
+
+/// Each command with its name and its Chinese alias.
+const NAMES: [(Command, &str, &str); 15] = [
+    (Command::Stop, "stop", "停止"),
+    (Command::Halt, "halt", "叫停"),
+    (Command::Resume, "resume", "恢复"),
+    (Command::Continue, "continue", "继续"),
+    (Command::Status, "status", "状态"),
+    (Command::Bots, "bots", "机器人"),
+    (Command::New, "new", "新对话"),
+    (Command::Listen, "listen", "旁听"),
+    (Command::Room, "room", "房间"),
+    (Command::Allow, "allow", "授权"),
+    (Command::Revoke, "revoke", "撤销授权"),
+    (Command::Reload, "reload", "重载"),
+    (Command::Whoami, "whoami", "我是谁"),
+    (Command::Claim, "claim", "认领"),
+    (Command::Help, "help", "帮助"),
+];
+
+impl Command {
+    pub fn name(self) -> &'static str {
+        NAMES.iter().find(|(command, ..)| *command == self).map_or("", |(_, name, _)| name)
+    }
+
+    /// `None` if even a stranger may use it.
+    pub fn least_role(self) -> Option<Role> {
+        match self {
+            Self::Whoami | Self::Claim => None,
+            Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Listen | Self::Help => {
+                Some(Role::Member)
+            }
+            Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
+        }
+    }
+}
+
+/// What commands need beyond the store.
+pub struct Services {
+    pub store: Store,
+    pub chats: Arc<Chats>,
+    pub reloader: Reloader,
+    pub claim_code: ClaimCode,
+}
+
+/// A message as it is being decided on.
+pub struct Context<'a> {
+    pub transaction: Transaction<'a>,
+    pub services: &'a Services,
+    pub config: &'a Config,
+    pub incoming: Incoming,
+    /// `None` for a stranger.
+    pub role: Option<Role>,
+    pub settings: Settings,
+    pub epochs: Epochs,
+}
+
+impl<'a> Context<'a> {
+    pub async fn driver<'b>(&'b mut self, room: &'b Room) -> Result<Driver<'b, 'a>> {
+        Driver::open(&mut self.transaction, self.config, room, &self.epochs, &self.incoming.place).await
+    }
+
+    /// The one line that anything gets which would start work during a halt.
+    pub fn halt_notice(&self) -> Option<Card> {
+        let halt = self.epochs.halted()?;
+        let since = halt.at.format(&self.config.timezone, "%m-%d %H:%M");
+        Some(Card::warning(Text::new("is_halted").with("since", since).about(&halt.by)))
+    }
+}
+
+/// Returns the reply, or `None` for a stranger who asks too often. `room` is `None` in a group that is none.
+pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &Invocation) -> Result<Option<Card>> {
+    let command = invocation.command;
+    if context.role < command.least_role() {
+        return Ok(Some(only_a_lead(command)));
+    }
+    Ok(Some(match (command, room) {
+        (Command::Halt, _) => halt::run(context).await?,
+        (Command::Resume, _) => resume::run(context),
+        (Command::Status, _) => status::run(context, room).await?,
+        (Command::Room, _) => room::run(context, invocation),
+        (Command::Allow, _) => allow::run(context, invocation).await?,
+        (Command::Revoke, _) => revoke::run(context, invocation).await?,
+        (Command::Reload, _) => reload::run(context),
+        (Command::Help, _) => help::run(),
+        (Command::Whoami, _) => return whoami::run(context).await,
+        (Command::Claim, _) => return claim::run(context, invocation).await,
+        (_, None) => not_a_room(),
+        (Command::Stop, Some(room)) => stop::run(context, room, invocation).await?,
+        (Command::Bots, Some(room)) => bots::run(context, room),
+        (Command::New, Some(room)) => new::run(context, room, invocation).await?,
+        (Command::Listen, Some(room)) => listen::run(context, room, invocation),
+        (Command::Continue, Some(room)) => r#continue::run(context, room).await?,
+    }))
+}
+
+pub fn not_a_room() -> Card {
+    Card::info(Text::new("not_a_room"))
+}
+
+fn only_a_lead(command: Command) -> Card {
+    Card::warning(Text::new("only_a_lead").with("command", command.name()))
+}
+
+/// Names each bot once, as `hermes` or `hermes ×3`.
+fn tally(turns: &[BotId]) -> impl Serialize {
+    let mut counts: Vec<(&BotId, usize)> = Vec::new();
+    for bot in turns {
+        match counts.iter_mut().find(|(known, _)| *known == bot) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((bot, 1)),
+        }
+    }
+    counts
+        .iter()
+        .map(|(bot, count)| if *count == 1 { bot.to_string() } else { format!("{bot} ×{count}") })
+        .collect::<Vec<_>>()
+}

@@ -1,0 +1,45 @@
+//! `/reload`: applies edits to the home. A bad edit changes nothing.
+
+use std::sync::{Arc, Mutex};
+
+use super::Context;
+use crate::base::lock;
+use crate::chat::{Card, Chats, Text};
+use crate::config::{self, Config, Current, Env};
+use crate::tools;
+
+pub struct Reloader {
+    current: Current,
+    chats: Arc<Chats>,
+    env: Env,
+    /// What the gateway started with. Held during a reload, so that two cannot mix their halves.
+    first: Mutex<Arc<Config>>,
+}
+
+impl Reloader {
+    pub fn new(current: Current, chats: Arc<Chats>, env: Env) -> Self {
+        Self { first: Mutex::new(current.get()), current, chats, env }
+    }
+
+    /// Returns the keys whose change needs a restart.
+    pub fn reload(&self) -> Result<Vec<&'static str>, config::Error> {
+        let first = lock(&self.first);
+        let applied = Config::load(&first.home, &self.env, &tools::NAMES).map(Arc::new);
+        let applied = applied.and_then(|config| self.chats.configure(config.clone()).map(|()| config));
+        let config =
+            applied.inspect_err(|error| tracing::error!("the last good configuration stays in force: {error}"))?;
+        let fixed =
+            [("server.listen", config.listen == first.listen), ("store.url", config.redis_url == first.redis_url)];
+        let needs_restart: Vec<_> = fixed.into_iter().filter(|(_, same)| !same).map(|(key, _)| key).collect();
+        self.current.set(config);
+        tracing::info!(?needs_restart, "reloaded");
+        Ok(needs_restart)
+    }
+}
+
+pub fn run(context: &Context) -> Card {
+    match context.services.reloader.reload() {
+        Ok(needs_restart) => Card::info(Text::new("reloaded").with("needs_restart", needs_restart)),
+        Err(error) => Card::error(Text::new("not_reloaded").with("error", error.to_string())),
+    }
+}

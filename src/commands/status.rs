@@ -1,0 +1,29 @@
+//! `/status`: what is running here, and how the fleet is.
+
+use super::{Context, tally};
+use crate::base::time::Timestamp;
+use crate::chat::{Card, Text};
+use crate::config::Room;
+use crate::model::daily_tokens;
+use crate::room::Activity;
+use crate::store::Result;
+
+pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card> {
+    let (store, place) = (&context.services.store, &context.incoming.place);
+    let Activity { running, queued } = Activity::of_chat(store, &context.epochs, &place.chat).await?;
+    let room = room.filter(|_| !place.direct);
+    let mut text = Text::new("status")
+        .with("running", tally(&running))
+        .with("queued", tally(&queued))
+        .with("room", room.map(|room| &room.name))
+        .with("listen", room.map(|room| room.listen))
+        .with("rounds", room.map(|room| room.caps.rounds))
+        .with("messages", room.map(|room| room.caps.messages))
+        .with("tokens", store.counter(&daily_tokens(Timestamp::now(), &context.config.timezone)).await?)
+        .with("accounts", context.services.chats.health())
+        .with("version", env!("CARGO_PKG_VERSION"));
+    if let Some(halt) = context.epochs.halted() {
+        text = text.about(&halt.by);
+    }
+    Ok(Card::info(text))
+}

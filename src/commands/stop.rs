@@ -1,0 +1,26 @@
+//! `/stop [@bot]`: ends what began in this chat.
+
+use super::{Context, Invocation, tally};
+use crate::chat::{Card, Text, outbox};
+use crate::config::Room;
+use crate::store::Result;
+
+pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
+    // Whatever else follows the command, such as a misspelt name, errs towards stopping everything.
+    let bots = &invocation.bots;
+    let waiting = outbox::waiting(&context.services.store, &context.incoming.place.chat, outbox::MOST_WAITING).await?;
+    let still_to_send = |context: &Context| {
+        waiting
+            .iter()
+            .filter(|delivery| delivery.stamp.as_ref().is_some_and(|stamp| context.epochs.allow(stamp)))
+            .count()
+    };
+    let before = still_to_send(context);
+    context.epochs.stop(&mut context.transaction, bots);
+    let unsent = before - still_to_send(context);
+
+    let mut driver = context.driver(room).await?;
+    let stopped = driver.stop(bots).await?;
+    let text = Text::new("stopped").with("running", tally(&stopped.running)).with("queued", tally(&stopped.queued));
+    Ok(Card::info(text.with("unsent", unsent).with("others", driver.is_at_work())))
+}

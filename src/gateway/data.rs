@@ -1,0 +1,57 @@
+//! A home's `data/` folder, which belongs to one gateway at a time.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::{Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::base::random;
+use crate::config::Config;
+use crate::store::{Store, Worker};
+
+pub struct Data {
+    folder: PathBuf,
+    /// The same after a restart, so that the gateway can take its own leases back at once.
+    gateway: String,
+    /// Locked until the process ends, however it ends.
+    _lock: File,
+}
+
+impl Data {
+    pub fn lock(home: &Path) -> Result<Self> {
+        let folder = home.join("data");
+        let unusable = || format!("{} is not usable; check its permissions", folder.display());
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(unusable)?;
+        let mut file =
+            File::options().read(true).append(true).create(true).open(folder.join("gateway")).with_context(unusable)?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "another gateway is already running on {}. End it first, or choose another --home",
+                    home.display()
+                )
+            }
+            Err(TryLockError::Error(error)) => return Err(error).with_context(unusable),
+        }
+        let mut gateway = String::new();
+        if file.read_to_string(&mut gateway).with_context(unusable)? == 0 {
+            gateway = random::id();
+            file.write_all(gateway.as_bytes()).with_context(unusable)?;
+        }
+        Ok(Self { folder, gateway, _lock: file })
+    }
+
+    pub async fn open_store(&self, config: &Config) -> Result<(Store, Worker)> {
+        let Some(url) = &config.redis_url else {
+            let file = self.folder.join("fleet.db");
+            return Store::sqlite(&file, &self.gateway).with_context(|| format!("cannot open {}", file.display()));
+        };
+        let fix = "Start Redis or correct the URL, or remove the key to use SQLite";
+        Ok(Store::redis(url.expose(), &self.gateway)
+            .await
+            .map_err(|error| config.error("store.url", format!("{error}. {fix}")))?)
+    }
+}

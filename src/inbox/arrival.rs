@@ -1,0 +1,245 @@
+//! The decision on one copy of one message, made in the commit that records it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::reading::{Address, Reading};
+use crate::base::random;
+use crate::base::time::{DAY, MINUTE, Timestamp};
+use crate::chat::outbox::{self, Delivery};
+use crate::chat::{Card, Epochs, Incoming, Stamp, Text};
+use crate::commands::{self, Command, Context, Parsed, Services};
+use crate::config::{AccountId, BotId, Config, Listen, Room};
+use crate::room::access::{self, Role};
+use crate::room::{Call, Entry, Settings};
+use crate::store::Result;
+
+const STALE_AFTER: Duration = MINUTE.saturating_mul(15);
+/// Longer than any platform redelivers. After that a copy is stale anyway.
+const REMEMBER_SEEN: Duration = DAY.saturating_mul(2);
+const BETWEEN_LIKE_NOTICES: Duration = MINUTE.saturating_mul(10);
+
+/// Why a copy was not acted on.
+pub type Ignored = &'static str;
+pub const NOT_ALLOWED: Ignored = "not allowed";
+const DUPLICATE: Ignored = "duplicate";
+
+/// What earlier copies of a message have done. Each account recognises only some of its mentions.
+#[derive(Default, Serialize, Deserialize)]
+struct Seen {
+    /// It is in the transcript, under these epochs and from someone with this role.
+    recorded: Option<(Stamp, Role)>,
+    woke: Vec<BotId>,
+    /// No later copy can add anything.
+    settled: bool,
+}
+
+struct Arrival<'a> {
+    context: Context<'a>,
+    reading: &'a Reading,
+    room: Option<&'a Room>,
+    seen: Seen,
+}
+
+pub async fn decide(
+    services: &Services,
+    config: &Config,
+    mut incoming: Incoming,
+    reading: &Reading,
+) -> Result<Option<Ignored>> {
+    let mut transaction = services.store.begin();
+    let settings = Settings::read(&mut transaction, &mut incoming.place).await?;
+    let room = settings.room(config, &incoming.place);
+    let key = format!("seen:{}:{}", incoming.place.chat, incoming.key);
+    let seen: Seen = transaction.read(&key).await?.unwrap_or_default();
+    if seen.settled {
+        return Ok(Some(DUPLICATE));
+    }
+    // An open id is recognised by one app only, so its copy vouches for the others.
+    let vouched = seen.recorded.as_ref().map(|(_, role)| *role);
+    let by_room = room.as_ref().filter(|room| room.open).map(|_| Role::Member);
+    let role = access::role_of(&mut transaction, config, &incoming.sender).await?.max(vouched).or(by_room);
+    let is_public =
+        matches!(&reading.command, Parsed::Command(invocation) if invocation.command.least_role().is_none());
+    if role.is_none() && !is_public {
+        return Ok(Some(NOT_ALLOWED));
+    }
+
+    let epochs = Epochs::read(&mut transaction, &incoming.place.chat).await?;
+    let context = Context { transaction, services, config, incoming, role, settings, epochs };
+    let mut arrival = Arrival { context, reading, room: room.as_ref(), seen };
+    let ignored = arrival.act().await?;
+    let mut transaction = arrival.context.transaction;
+    // A copy that changed nothing leaves no trace, and costs no sync.
+    if !transaction.is_empty() || arrival.seen.settled {
+        transaction.put_until(&key, &arrival.seen, Timestamp::now() + REMEMBER_SEEN);
+    }
+    transaction.commit().await.map(|()| ignored)
+}
+
+impl Arrival<'_> {
+    async fn act(&mut self) -> Result<Option<Ignored>> {
+        let (reading, room) = (self.reading, self.room);
+        let invocation = match &reading.command {
+            // Outside a room, a bare "stop" is somebody's conversation.
+            Parsed::Command(invocation) if invocation.is_bare && room.is_none() && !reading.mentions_us() => None,
+            Parsed::Command(_) | Parsed::Unknown(_) if reading.only_foreign_bots => {
+                return Ok(Some("a command for another bot"));
+            }
+            Parsed::Command(invocation) => Some(invocation),
+            Parsed::Unknown(_) | Parsed::Talk => None,
+        };
+        let stops = invocation.is_some_and(|invocation| matches!(invocation.command, Command::Stop | Command::Halt));
+        let Context { services, incoming, .. } = &self.context;
+        if !stops
+            && outbox::waiting(&services.store, &incoming.place.chat, outbox::MOST_WAITING).await?.len()
+                == outbox::MOST_WAITING
+        {
+            return Ok(Some("the chat's outbox is full"));
+        }
+
+        match (invocation, room, &reading.command) {
+            (Some(_), ..) | (_, Some(_), Parsed::Unknown(_)) if self.is_stale() => self.skip_as_stale().await,
+            (Some(invocation), ..) => {
+                let Some(reply) = commands::run(&mut self.context, room, invocation).await? else {
+                    return Ok(Some("asked too often"));
+                };
+                let Context { incoming, .. } = &self.context;
+                tracing::info!(command = invocation.command.name(), by = %incoming.sender.id, chat = %incoming.place.chat, "command");
+                self.settle_with(reply);
+                Ok(None)
+            }
+            (None, Some(_), Parsed::Unknown(meant)) => {
+                self.settle_with(Card::info(Text::new("unknown_command").with("meant", meant)));
+                Ok(None)
+            }
+            (None, Some(room), _) => self.talk(room).await,
+            (None, None, _) => {
+                if reading.mentions_us() {
+                    self.settle_once("not-a-room", commands::not_a_room()).await?;
+                }
+                Ok(Some("not a room"))
+            }
+        }
+    }
+
+    async fn talk(&mut self, room: &Room) -> Result<Option<Ignored>> {
+        let (Some(role), Incoming { place, .. }) = (self.context.role, &self.context.incoming) else {
+            return Ok(Some(NOT_ALLOWED));
+        };
+        let listens = room.listen == Listen::All || room.listen == Listen::Leads && role == Role::Lead;
+        let address = self.reading.address(room, place.direct, self.replied_to(room).await?);
+        let first_epochs = self.seen.recorded.as_ref().map(|(stamp, _)| stamp);
+        // The bots that this copy wakes, with none for a discussion.
+        let wakes = match &address {
+            Address::Bots(bots) => {
+                let was_stopped =
+                    |bot| first_epochs.is_some_and(|stamp| !self.context.epochs.allow(&stamp.for_bot(bot)));
+                let new: Vec<_> =
+                    bots.iter().filter(|bot| !self.seen.woke.contains(bot) && !was_stopped(bot)).cloned().collect();
+                (!new.is_empty()).then_some(new)
+            }
+            Address::Nobody if listens && first_epochs.is_none() => Some(Vec::new()),
+            Address::Nobody | Address::NotForUs | Address::Absent(_) => None,
+        };
+
+        match (&wakes, self.context.halt_notice()) {
+            (Some(_), _) if self.is_stale() => return self.skip_as_stale().await,
+            (Some(bots), Some(notice)) => {
+                // People go on talking during a halt, and not every line of that needs the reminder.
+                if bots.is_empty() {
+                    self.settle_once(&format!("halt-{}", self.context.epochs.fleet_epoch()), notice).await?;
+                } else {
+                    self.settle_with(notice);
+                }
+                return Ok(Some("halted"));
+            }
+            (None, _) if let Address::Absent(bot) = address => {
+                self.settle_with(Card::info(Text::new("not_in_room").with("bot", bot)));
+                return Ok(Some("the bot is not in this room"));
+            }
+            (None, _) if first_epochs.is_some() => return Ok(Some(DUPLICATE)),
+            (None, _) if self.is_stale() => return Ok(Some("stale")),
+            // Remembered, it would be read, and perhaps acted on, after the halt.
+            (None, Some(_)) if self.reading.others => return Ok(Some("halted")),
+            _ => {}
+        }
+        self.record_and_wake(room, role, wakes).await
+    }
+
+    async fn record_and_wake(&mut self, room: &Room, role: Role, wakes: Option<Vec<BotId>>) -> Result<Option<Ignored>> {
+        let Incoming { key, message, place, sender, quote, .. } = self.context.incoming.clone();
+        let stamp = self.context.epochs.stamp(room.lead());
+        let mut driver = self.context.driver(room).await?;
+        if wakes.is_some() && driver.is_full() {
+            self.settle_once("busy", Card::warning(Text::new("too_busy"))).await?;
+            return Ok(Some("too many turns are waiting"));
+        }
+        if self.seen.recorded.is_none() {
+            let quote = quote.map(|quote| Box::new(quote.cleaned()));
+            driver
+                .record(&Entry::Person {
+                    person: sender,
+                    role,
+                    text: self.reading.text.clone(),
+                    quote,
+                    via: place.via.clone(),
+                })
+                .await?;
+            self.seen.recorded = Some((stamp, role));
+        }
+        let Some(addressees) = wakes else { return Ok(Some("not mentioned")) };
+        self.seen.woke.extend(addressees.iter().cloned());
+        let may_grow = self.reading.others && !place.direct;
+        driver
+            .call(Call { cause: random::fingerprint(&key), place, message, addressees, may_grow })
+            .await
+            .map(|()| None)
+    }
+
+    async fn replied_to(&self, room: &Room) -> Result<Option<BotId>> {
+        let Context { services, config, incoming, .. } = &self.context;
+        let Some(quote) = &incoming.quote else { return Ok(None) };
+        if let Some(bot) = services.chats.author_of(&incoming.place, quote).await? {
+            return Ok(Some(bot));
+        }
+        let account =
+            quote.author.as_ref().and_then(|author| config.account(&AccountId::new(author.id.0, &author.id.1)));
+        // Which bot a shared account spoke for, only that account's own copy can tell.
+        Ok(account.and_then(|account| {
+            account.profile.clone().or((account.id == incoming.place.via).then(|| room.lead().clone()))
+        }))
+    }
+
+    fn is_stale(&self) -> bool {
+        Timestamp::now().since(self.context.incoming.sent) > STALE_AFTER
+    }
+
+    async fn skip_as_stale(&mut self) -> Result<Option<Ignored>> {
+        if self.context.role.is_some() {
+            self.settle_once("stale", Card::warning(Text::new("skipped_stale"))).await?;
+        }
+        Ok(Some("stale"))
+    }
+
+    fn settle_with(&mut self, card: Card) {
+        let delivery = Delivery::new(&self.context.incoming.place, card);
+        let delivery = match self.room {
+            Some(room) => delivery.voiced_by(room.lead()),
+            None => delivery,
+        };
+        outbox::post(&mut self.context.transaction, &delivery);
+        self.seen.settled = true;
+    }
+
+    /// Sends `card` unless the chat has lately had a notice of this `kind`.
+    async fn settle_once(&mut self, kind: &str, card: Card) -> Result<()> {
+        let name = format!("{kind}:{}", self.context.incoming.place.chat);
+        if self.context.transaction.once_per(BETWEEN_LIKE_NOTICES, &name).await? {
+            self.settle_with(card);
+        }
+        self.seen.settled = true;
+        Ok(())
+    }
+}
