@@ -1,0 +1,117 @@
+//! `message_agent`: work passed from bot to bot.
+
+use crate::support::{Fleet, Gate, Platform, Reply, Request, TRIO, on_both};
+
+on_both!(a_hand_off_runs_beside_its_sender_and_its_answer_wakes_the_sender);
+async fn a_hand_off_runs_beside_its_sender_and_its_answer_wakes_the_sender(platform: Platform) {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let script = move |request: &Request| match (&*request.bot, request.nth) {
+        ("hermes", 0) => Reply::hand_off("@B_Coder", "build-the-module"),
+        ("hermes", 1) => Reply::text("dispatched"),
+        ("hermes", _) => Reply::text("wrapped-up"),
+        _ => Reply::after(&held).then("module-built"),
+    };
+    let fleet = Fleet::start(platform, script).await;
+    fleet.chat.ask("<@hermes> room-chatter: get it built", "dispatched").await;
+    fleet.chat.shown("build-the-module").await;
+    let received = fleet.model.request("b_coder", 0).await;
+    received.assert_holds(&["Message from 🤖 ", "(@hermes): build-the-module"], &["room-chatter"]);
+
+    gate.open();
+    assert_eq!(fleet.chat.shown("module-built").await.account, "b_coder");
+    fleet.chat.shown("wrapped-up").await;
+    fleet.settle().await;
+    assert!(fleet.model.request("hermes", 2).await.news().contains("module-built"));
+    assert_eq!(fleet.model.requests().len(), 4);
+}
+
+#[tokio::test]
+async fn a_failed_hand_off_is_shown_and_wakes_its_sender() {
+    let script = |request: &Request| match (&*request.bot, request.nth) {
+        ("hermes", 0) => Reply::hand_off("b_coder", "build it"),
+        ("hermes", 1) => Reply::text("dispatched"),
+        ("hermes", _) => Reply::text("noted-the-failure"),
+        _ => Reply::error(401, "invalid_api_key", "Incorrect API key provided"),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask("<@hermes> go", "noted-the-failure").await;
+    fleet.settle().await;
+    assert_eq!(fleet.chat.showing("could not answer").len(), 1);
+}
+
+#[tokio::test]
+async fn a_bad_tool_call_gets_a_result_and_starts_nothing() {
+    let script = |request: &Request| match request.nth {
+        0 => Reply::hand_off("nobody", "hello")
+            .and_hand_off("hermes", "note to self")
+            .and_call("message_agent", r#"{"target": "b_cod"#)
+            .and_call("no_such_tool", "{}"),
+        _ => Reply::text("gave-up"),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask("<@hermes> go", "gave-up").await;
+    fleet.settle().await;
+
+    let request = fleet.model.request("hermes", 1).await;
+    let results: Vec<_> = request.messages().iter().filter(|message| message["role"] == "tool").collect();
+    let roster = results[0]["content"].to_string().to_lowercase();
+    assert!(results.len() == 4 && roster.contains("a_architect") && roster.contains("b_coder"), "{results:?}");
+    assert_eq!(fleet.model.speakers(), ["hermes", "hermes"]);
+    assert_eq!(fleet.chat.posts().len(), 1);
+}
+
+#[tokio::test]
+async fn thanks_after_a_hand_off_die_out_within_the_first_budget() {
+    let script = |request: &Request| match (&*request.bot, request.nth) {
+        ("hermes", 0) => Reply::hand_off("b_coder", "polite request"),
+        ("hermes", _) => Reply::text("@b_coder polite thanks"),
+        _ => Reply::text("@hermes polite receipt"),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask("<@hermes> go", "polite receipt").await;
+    fleet.settle().await;
+    assert_within_caps(&fleet, "polite");
+}
+
+#[tokio::test]
+async fn a_relay_of_hand_offs_cannot_get_round_the_caps() {
+    let script = |request: &Request| {
+        let next = TRIO.into_iter().cycle().skip_while(|bot| *bot != request.bot).nth(1).unwrap();
+        if request.follows_tool() { Reply::text("relay done") } else { Reply::hand_off(next, "relay this") }
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask("<@hermes> go", "/continue").await;
+    fleet.settle().await;
+    assert_within_caps(&fleet, "relay ");
+    assert_eq!(fleet.chat.showing("/continue").len(), 1);
+}
+
+#[tokio::test]
+async fn a_cap_that_holds_up_a_hand_off_names_its_target() {
+    let script = |request: &Request| match (&*request.bot, request.nth) {
+        ("hermes", 0) => Reply::hand_off("a_architect", "review it"),
+        _ => Reply::text("carried-on"),
+    };
+    let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
+    fleet.home.set("[rooms.dev]", "max_messages = 2");
+    fleet.connect().await;
+    let notice = fleet.chat.ask("<@hermes> go", "/continue").await;
+    fleet.settle().await;
+    assert!(notice.content.text.to_lowercase().contains("architect") && notice.shows("2"), "{notice:?}");
+    assert_eq!(fleet.chat.showing("/continue").len(), 1);
+    assert_eq!(fleet.model.speakers(), ["hermes", "hermes"]);
+
+    fleet.chat.say("/continue").await;
+    fleet.model.request("a_architect", 0).await.assert_holds(&["review it"], &[]);
+}
+
+#[track_caller]
+fn assert_within_caps(fleet: &Fleet, in_every_message: &str) {
+    for bot in TRIO {
+        let turns = fleet.model.requests().iter().filter(|it| it.bot == bot && !it.follows_tool()).count();
+        assert!(turns <= 3, "{bot} took {turns} turns");
+    }
+    let messages = fleet.chat.showing(in_every_message).iter().filter(|post| !post.shows("/continue")).count();
+    assert!((3..=10).contains(&messages), "{messages} messages");
+}

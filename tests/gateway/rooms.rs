@@ -1,0 +1,157 @@
+//! The floor: turns, passes and the caps.
+
+use crate::support::{
+    Fleet, Gate, Layout, MEMBER, Platform, Post, Reply, Request, STRANGER, TRIO, on_both, say,
+    scripts::{obliging, saying, talkative},
+};
+
+fn ping_pong(request: &Request) -> Reply {
+    let other = if request.bot == "b_coder" { "a_architect" } else { "b_coder" };
+    Reply::text(format!("@{other} opinion-{}", request.nth))
+}
+
+fn opinions(fleet: &Fleet) -> usize {
+    fleet.chat.showing("opinion-").iter().filter(|post| !post.shows("/continue")).count()
+}
+
+/// The one notice of a cap, once the room is quiet.
+async fn cap_notice(fleet: &Fleet) -> Post {
+    let notice = fleet.chat.shown("/continue").await;
+    fleet.settle().await;
+    assert_eq!(fleet.chat.showing("/continue").len(), 1);
+    notice
+}
+
+on_both!(one_bot_speaks_at_a_time_and_the_next_hears_it);
+async fn one_bot_speaks_at_a_time_and_the_next_hears_it(platform: Platform) {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let fleet =
+        Fleet::start(platform, move |it: &Request| Reply::after(&held).then(format!("view-of-{}", it.bot))).await;
+    fleet.chat.say("<@a_architect> <@b_coder> thoughts?").await;
+    fleet.chat.live_card().await;
+    assert_eq!(fleet.model.requests().len(), 1);
+
+    gate.open();
+    fleet.chat.shown("view-of-a_architect").await;
+    fleet.chat.shown("view-of-b_coder").await;
+    fleet.settle().await;
+    let [first, second] = &fleet.model.requests()[..] else { panic!("{:?}", fleet.model.speakers()) };
+    second.assert_holds(&[&format!("view-of-{}", first.bot)], &[]);
+}
+
+on_both!(a_room_where_all_pass_goes_quiet_and_shows_nothing);
+async fn a_room_where_all_pass_goes_quiet_and_shows_nothing(platform: Platform) {
+    let script = |request: &Request| match &*request.bot {
+        "hermes" => Reply::text(" (pa").then("ss)\n"),
+        "a_architect" => Reply::text("(pass)"),
+        _ => Reply::text(""),
+    };
+    let fleet = Fleet::start(platform, script).await;
+    fleet.chat.say("anything to add?").await;
+    fleet.model.request("b_coder", 0).await;
+    fleet.settle().await;
+    assert_eq!(fleet.model.speakers(), TRIO);
+    assert!(fleet.chat.posts().is_empty());
+}
+
+on_both!(an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothing);
+async fn an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothing(platform: Platform) {
+    let fleet = Fleet::start(platform, saying("(pass)")).await;
+    fleet.chat.ask("<@b_coder> is it ready?", "had nothing to add").await;
+    fleet.settle().await;
+    assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
+    assert!(!fleet.chat.ever_showed("(pass)"));
+}
+
+#[tokio::test]
+async fn team_addresses_every_bot() {
+    let fleet =
+        Fleet::start(Platform::Feishu, |it: &Request| if it.nth == 0 { obliging(it) } else { Reply::text("(pass)") })
+            .await;
+    fleet.chat.ask(say("@team report").by(MEMBER), "answer-of-b_coder").await;
+    let authors: Vec<_> = fleet.chat.showing("answer-of-").iter().map(|post| post.account).collect();
+    assert_eq!(authors, TRIO);
+}
+
+on_both!(three_talkative_bots_get_three_rounds);
+async fn three_talkative_bots_get_three_rounds(platform: Platform) {
+    let fleet = Fleet::start(platform, talkative).await;
+    fleet.chat.say("PostgreSQL or MongoDB?").await;
+    let notice = cap_notice(&fleet).await;
+    assert!(notice.content.text.to_lowercase().contains("hermes"), "{notice:?}");
+    assert_eq!(fleet.model.speakers(), TRIO.repeat(3));
+    assert_eq!(opinions(&fleet), 9);
+}
+
+#[tokio::test]
+async fn six_talkative_bots_get_ten_messages() {
+    let bots = &["hermes", "a_architect", "b_coder", "tester", "writer", "auditor"];
+    let fleet = Fleet::start(Layout { bots, ..Platform::Feishu.into() }, talkative).await;
+    fleet.chat.say("PostgreSQL or MongoDB?").await;
+    cap_notice(&fleet).await.assert_shows(&["10", "writer"]);
+    assert_eq!((fleet.model.requests().len(), opinions(&fleet)), (10, 10));
+}
+
+#[tokio::test]
+async fn bots_that_keep_mentioning_each_other_stop_at_the_cap_until_continue() {
+    let fleet = Fleet::start(Platform::Feishu, ping_pong).await;
+    fleet.chat.say("<@a_architect> begin").await;
+    cap_notice(&fleet).await.assert_shows(&["3"]);
+    assert_eq!(fleet.model.speakers(), ["a_architect", "b_coder"].repeat(3));
+
+    fleet.chat.ask("/continue", "/continue").await;
+    fleet.settle().await;
+    assert_eq!(fleet.model.speakers(), ["a_architect", "b_coder"].repeat(6));
+}
+
+#[tokio::test]
+async fn a_restart_does_not_renew_a_budget() {
+    let script = |request: &Request| match (&*request.bot, request.nth) {
+        ("b_coder", 1) => Reply::held(),
+        _ => ping_pong(request),
+    };
+    let mut fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.say("<@a_architect> begin").await;
+    fleet.model.request("b_coder", 1).await;
+    fleet.crash_and_restart().await;
+    cap_notice(&fleet).await;
+    assert_eq!(opinions(&fleet), 6);
+}
+
+on_both!(a_room_sets_its_own_caps_and_the_continue_button_renews_them);
+async fn a_room_sets_its_own_caps_and_the_continue_button_renews_them(platform: Platform) {
+    let mut fleet = Fleet::prepare(platform, ping_pong).await;
+    fleet.home.set("[rooms.dev]", "max_rounds = 1");
+    fleet.connect().await;
+    fleet.chat.say("<@a_architect> begin").await;
+    let notice = cap_notice(&fleet).await;
+    fleet.chat.press(STRANGER, &notice, "Continue").await;
+    fleet.settle().await;
+    assert_eq!(opinions(&fleet), 2);
+
+    fleet.chat.press(MEMBER, &notice, "Continue").await;
+    fleet.model.request("b_coder", 1).await;
+    fleet.settle().await;
+    assert_eq!(opinions(&fleet), 4);
+}
+
+#[tokio::test]
+async fn a_new_question_lets_the_speaker_finish_and_drops_the_optional_turns() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let script = move |request: &Request| match &*request.bot {
+        "hermes" => Reply::after(&held).then("opening-view"),
+        _ => obliging(request),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.say("PostgreSQL or MongoDB?").await;
+    fleet.model.request("hermes", 0).await;
+    fleet.chat.say("<@b_coder> ping-1").await;
+    gate.open();
+
+    fleet.chat.shown("opening-view").await;
+    fleet.chat.shown("pong-1").await;
+    fleet.settle().await;
+    assert_eq!(fleet.model.speakers(), ["hermes", "b_coder"]);
+}

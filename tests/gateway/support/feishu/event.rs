@@ -1,0 +1,93 @@
+//! Feishu's events, as one app sees them.
+
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+
+use super::{OTHER_GROUP, app_id, app_name, open_id};
+use crate::support::{
+    say::{Person, Piece, Place, Say, person_named, since_epoch},
+    wire::{Post, Said, Wire},
+};
+
+pub fn chat_id(wire: &Wire, say: &Say) -> String {
+    match say.place {
+        Place::Group | Place::Topic(_) => wire.group.clone(),
+        Place::OtherGroup => OTHER_GROUP.into(),
+        Place::Direct => format!("oc_direct_{}", say.by.id),
+    }
+}
+
+/// The socket adds `event_id`, which is new for each delivery.
+pub fn envelope(account: usize, kind: &str, event: Value) -> Value {
+    let header = json!({
+        "event_type": kind, "create_time": millis(SystemTime::now()), "token": "",
+        "app_id": app_id(account), "tenant_key": "tenant",
+    });
+    json!({"schema": "2.0", "header": header, "event": event})
+}
+
+pub fn message_event(wire: &Wire, account: usize, said: &Said) -> Value {
+    let say = &said.say;
+    let (content, mentions) = content_and_mentions(wire, account, say);
+    let mut message = json!({
+        "message_id": format!("om_{}", said.number), "create_time": millis(say.at), "update_time": millis(say.at),
+        "chat_id": said.chat, "chat_type": if say.place == Place::Direct { "p2p" } else { "group" },
+        "message_type": "text", "content": content,
+    });
+    if !mentions.is_empty() {
+        message["mentions"] = mentions.into();
+    }
+    // In a topic, both ids name its first message, whatever was quoted.
+    if let Some(parent) = say.topic().or(say.quotes) {
+        message["root_id"] = format!("om_{parent}").into();
+        message["parent_id"] = format!("om_{parent}").into();
+    }
+    if let Some(topic) = say.topic() {
+        message["thread_id"] = format!("omt_{topic}").into();
+    }
+    let sender = json!({"sender_id": person_ids(account, say.by), "sender_type": "user", "tenant_key": "tenant"});
+    envelope(account, "im.message.receive_v1", json!({"sender": sender, "message": message}))
+}
+
+pub fn press_event(account: usize, by: Person, post: &Post, value: &Value) -> Value {
+    let event = json!({
+        "operator": person_ids(account, by), "token": "c-1", "host": "im_message",
+        "action": {"tag": "button", "value": value},
+        "context": {"open_message_id": format!("om_{}", post.number), "open_chat_id": post.chat},
+    });
+    let mut envelope = envelope(account, "card.action.trigger", event);
+    envelope["header"]["create_time"] = since_epoch(SystemTime::now()).as_micros().to_string().into();
+    envelope
+}
+
+pub(super) fn content_and_mentions(wire: &Wire, account: usize, say: &Say) -> (String, Vec<Value>) {
+    let (mut text, mut mentions) = (String::new(), Vec::new());
+    for piece in say.pieces() {
+        match piece {
+            Piece::Text(words) => text += words,
+            Piece::Mention(name) => {
+                let key = format!("@_user_{}", mentions.len() + 1);
+                let (kind, shown, id) = match wire.account_named(name) {
+                    Some(bot) => ("bot", app_name(bot), ids(account, name, &format!("bot{bot}"))),
+                    None => ("user", name.into(), person_ids(account, person_named(name))),
+                };
+                text += &key;
+                mentions.push(json!({"key": key, "id": id, "mentioned_type": kind, "name": shown}));
+            }
+        }
+    }
+    (json!({"text": text}).to_string(), mentions)
+}
+
+pub(super) fn millis(time: SystemTime) -> String {
+    since_epoch(time).as_millis().to_string()
+}
+
+fn person_ids(account: usize, person: Person) -> Value {
+    ids(account, person.name, &person.id.to_string())
+}
+
+fn ids(account: usize, name: &str, union: &str) -> Value {
+    json!({"open_id": open_id(account, name), "union_id": format!("on_{union}"), "user_id": ""})
+}

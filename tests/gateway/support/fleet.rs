@@ -1,0 +1,155 @@
+//! What a test works with: the gateway, between a fake platform and a scripted model.
+
+use super::{
+    chat::{Chat, Platform},
+    gateway::Gateway,
+    home::Home,
+    model::{Model, Script},
+    redis::Redis,
+    say::{Place, say},
+    telegram,
+    watched::{PATIENCE, within},
+    wire::{Post, Wire},
+};
+
+pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
+
+pub struct Layout {
+    pub platform: Platform,
+    pub bots: &'static [&'static str],
+    /// One account, named `fleet`, speaks for all bots.
+    pub shared_account: bool,
+    /// A Telegram group that is not a supergroup.
+    pub basic_group: bool,
+    /// SQLite, whatever `BOTFLEET_TEST_STORE` says.
+    pub sqlite: bool,
+}
+
+impl From<Platform> for Layout {
+    fn from(platform: Platform) -> Self {
+        Self { platform, bots: &TRIO, shared_account: false, basic_group: false, sqlite: false }
+    }
+}
+
+impl Layout {
+    pub fn shared(platform: Platform) -> Self {
+        Self { shared_account: true, ..platform.into() }
+    }
+
+    pub fn accounts(&self) -> &'static [&'static str] {
+        if self.shared_account { &["fleet"] } else { self.bots }
+    }
+}
+
+/// When dropped, it fails the test if a fake refused a request or the gateway panicked.
+pub struct Fleet {
+    gateway: Option<Gateway>,
+    pub chat: Chat,
+    pub model: Model,
+    pub home: Home,
+    pub env: Vec<(&'static str, String)>,
+    _redis: Option<Redis>,
+}
+
+impl Fleet {
+    /// Everything but the gateway, for a test that first changes the home.
+    pub async fn prepare(layout: impl Into<Layout>, script: impl Script) -> Self {
+        let layout = layout.into();
+        let (chat, model) = (Chat::start(layout.platform, layout.accounts()).await, Model::start(script).await);
+        if layout.basic_group {
+            chat.wire.update(|wire| wire.group = telegram::BASIC_GROUP.into());
+        }
+        let home = Home::new(&layout, &chat, &model.url);
+        let redis = if layout.sqlite { None } else { Redis::if_chosen().await };
+        if let Some(redis) = &redis {
+            home.append(&format!("[store]\nurl = {:?}", redis.url));
+        }
+        Self { gateway: None, chat, model, home, env: Vec::new(), _redis: redis }
+    }
+
+    pub async fn start(layout: impl Into<Layout>, script: impl Script) -> Self {
+        let mut fleet = Self::prepare(layout, script).await;
+        fleet.connect().await;
+        fleet
+    }
+
+    /// Starts a gateway that the fleet does not keep.
+    pub fn spawn(&self) -> Gateway {
+        Gateway::spawn(self.home.path(), &self.env)
+    }
+
+    /// Starts the gateway without waiting for it.
+    pub fn launch(&mut self) {
+        self.gateway = Some(self.spawn());
+    }
+
+    /// Starts the gateway, and waits until every account has connected.
+    pub async fn connect(&mut self) {
+        let before = self.chat.connections();
+        let connected = |wire: &Wire| wire.accounts.iter().zip(&before).all(|(now, &old)| now.connections > old);
+        let gateway = self.gateway.insert(self.spawn());
+        gateway.process.reach(self.chat.wire.until("every account", |wire| connected(wire).then_some(()))).await;
+    }
+
+    pub fn gateway(&self) -> &Gateway {
+        self.gateway.as_ref().expect("the gateway was started")
+    }
+
+    /// Ends the gateway with SIGKILL.
+    pub async fn crash(&mut self) {
+        let mut gateway = self.gateway.take().expect("the gateway was started");
+        gateway.process.kill().await;
+        assert_no_panic(&gateway);
+    }
+
+    /// Ends the gateway with SIGTERM, and expects a clean exit.
+    pub async fn terminate(&mut self) {
+        let mut gateway = self.gateway.take().expect("the gateway was started");
+        gateway.process.signal("TERM").await;
+        assert_eq!(gateway.process.exit().await.code(), Some(0));
+        assert_no_panic(&gateway);
+    }
+
+    pub async fn crash_and_restart(&mut self) {
+        self.crash().await;
+        self.connect().await;
+    }
+
+    pub async fn status(&self, place: Place) -> Post {
+        let asked = self.chat.say(say("/status").to(place)).await.number;
+        self.chat.post_where("the status", |post| post.number > asked && post.is_status()).await
+    }
+
+    /// A barrier: the group is idle and, since a chat's posts keep their order, all that it owed has arrived.
+    pub async fn settle(&self) {
+        self.settle_in(Place::Group).await;
+    }
+
+    pub async fn settle_in(&self, place: Place) {
+        let idle = async { while !self.status(place).await.shows("Nothing is running") {} };
+        within(PATIENCE, "the chat to go idle", idle).await;
+    }
+}
+
+fn assert_no_panic(gateway: &Gateway) {
+    let log = gateway.process.stderr.text();
+    assert!(!log.contains("panicked"), "the gateway panicked:\n{log}");
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        let refusals = [self.chat.take_refusals(), self.model.take_refusals()].concat();
+        if !std::thread::panicking() {
+            assert!(refusals.is_empty(), "the real services would refuse: {refusals:#?}");
+            self.gateway.iter().for_each(assert_no_panic);
+            return;
+        }
+        eprintln!("refusals: {refusals:#?}");
+        for request in self.model.requests() {
+            eprintln!("{} was asked ({:?}): {:.300}", request.bot, request.ending, request.news());
+        }
+        for post in self.chat.wire.read(|wire| wire.posts.clone()) {
+            eprintln!("{} posted in {}: {:.300}", post.account, post.chat, post.content.text.replace('\n', " ⏎ "));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A home in a temporary folder.
+
+use std::{fs, path::Path};
+
+use rusqlite::Connection;
+use tempfile::TempDir;
+
+use super::{
+    chat::{Chat, Platform},
+    feishu,
+    fleet::{Layout, TRIO},
+    say::{LEAD, MEMBER},
+};
+
+pub const MODEL_KEY: &str = "sk-test-5f2c9e71d04b48a6b3";
+
+pub struct Home(TempDir);
+
+impl Home {
+    /// Each bot gets a model of its own name, so that a script can tell who is asking.
+    pub fn new(layout: &Layout, chat: &Chat, model_url: &str) -> Self {
+        let (home, platform) = (Self(TempDir::new().unwrap()), chat.platform);
+        let mut text = format!(
+            "language = \"en\"\n\n[server]\nlisten = \"127.0.0.1:0\"\n\n[access]\nleads = [{:?}]\nmembers = [{:?}]\n\n",
+            platform.person(LEAD),
+            platform.person(MEMBER),
+        );
+        for name in ["default"].iter().chain(layout.bots) {
+            text += &format!("[models.{name}]\napi = \"openai\"\nbase_url = {model_url:?}\nmodel = {name:?}\n");
+            text += "api_key = \"${MODEL_KEY}\"\n\n";
+        }
+        for (account, name) in layout.accounts().iter().enumerate() {
+            let (key, secret) = platform.secret(account);
+            text += &format!("[[{}]]\n{key} = {secret:?}\nbase_url = {:?}\n", platform.name(), chat.url());
+            if platform == Platform::Feishu {
+                text += &format!("app_id = {:?}\n", feishu::app_id(account));
+            }
+            if !layout.shared_account {
+                text += &format!("profile = {name:?}\n");
+            }
+        }
+        text += &format!("\n[rooms.dev]\nchat = \"{}:{}\"\nbots = {:?}\n", platform.name(), chat.group(), layout.bots);
+        home.write("fleet.toml", &text);
+        home.write(".env", &format!("MODEL_KEY={MODEL_KEY}\n"));
+
+        for bot in layout.bots {
+            let mut profile = format!("model = {bot:?}\n");
+            if !TRIO.contains(bot) {
+                profile += &format!("description = \"The team's {bot}\"\n");
+                home.write(&format!("profiles/{bot}/SOUL.md"), &format!("You are the {bot}.\n"));
+            }
+            home.write(&format!("profiles/{bot}/profile.toml"), &profile);
+        }
+        home
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.path().join(file)).unwrap()
+    }
+
+    pub fn write(&self, file: &str, text: &str) {
+        let path = self.path().join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    /// Replaces every `from` in `fleet.toml`.
+    #[track_caller]
+    pub fn replace(&self, from: &str, to: &str) {
+        let text = self.read("fleet.toml");
+        assert!(text.contains(from), "{from:?} is not in:\n{text}");
+        self.write("fleet.toml", &text.replace(from, to));
+    }
+
+    /// Adds a line to every table of `fleet.toml` that has this header.
+    #[track_caller]
+    pub fn set(&self, header: &str, line: &str) {
+        self.replace(header, &format!("{header}\n{line}"));
+    }
+
+    /// Holds SQLite's write lock until the result is dropped, so that the gateway cannot commit.
+    pub fn lock_database(&self) -> Connection {
+        let mut files = fs::read_dir(self.path().join("data")).unwrap().map(|entry| entry.unwrap().path());
+        let database = files.find_map(|path| Some(path.to_str()?.strip_suffix("-wal")?.to_owned()));
+        let connection = Connection::open(database.expect("a database in WAL mode")).unwrap();
+        connection.execute_batch("BEGIN IMMEDIATE").unwrap();
+        connection
+    }
+
+    pub fn append(&self, tables: &str) {
+        self.write("fleet.toml", &format!("{}\n{tables}\n", self.read("fleet.toml")));
+    }
+}

@@ -1,0 +1,50 @@
+//! The world around the gateway: fake servers that refuse what the real ones refuse, and the process itself.
+
+mod chat;
+pub mod feishu;
+mod fleet;
+mod gateway;
+mod home;
+mod llama;
+mod markup;
+mod model;
+mod process;
+mod proxy;
+mod redis;
+mod say;
+pub mod scripts;
+mod server;
+pub mod telegram;
+mod watched;
+mod wire;
+
+pub use chat::{Chat, Platform};
+pub use fleet::{Fleet, Layout, TRIO};
+pub use home::MODEL_KEY;
+pub use llama::Llama;
+pub use model::{Ending, Gate, Model, Reply, Request};
+pub use process::{Process, required_env};
+pub use proxy::Proxy;
+pub use say::{LEAD, MEMBER, Place, STRANGER, say};
+pub use server::client;
+pub use wire::{Call, Fault, Form, Post};
+
+/// Runs the `async fn(Platform)` of this name once on each platform.
+macro_rules! on_both {
+    ($test:ident) => {
+        mod $test {
+            use crate::support::Platform;
+
+            #[tokio::test]
+            async fn feishu() {
+                super::$test(Platform::Feishu).await;
+            }
+
+            #[tokio::test]
+            async fn telegram() {
+                super::$test(Platform::Telegram).await;
+            }
+        }
+    };
+}
+pub(crate) use on_both;

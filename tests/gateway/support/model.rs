@@ -1,0 +1,308 @@
+//! A scripted Chat Completions server.
+
+use std::{convert::Infallible, sync::Arc, time::Instant};
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{DefaultBodyLimit, State},
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::{home::MODEL_KEY, server, watched::Watched};
+
+pub trait Script: Fn(&Request) -> Reply + Send + Sync + 'static {}
+impl<F: Fn(&Request) -> Reply + Send + Sync + 'static> Script for F {}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The request's `model`. A test home gives each bot a model of its own name.
+    pub bot: String,
+    /// How many requests this bot made before.
+    pub nth: usize,
+    pub body: Value,
+    pub at: Instant,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Finished,
+    /// The client hung up before the stream's end.
+    Dropped,
+}
+
+impl Request {
+    pub fn messages(&self) -> &[Value] {
+        self.body["messages"].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn prompt(&self) -> String {
+        text_of(self.messages())
+    }
+
+    /// What the bot was told since it last spoke.
+    pub fn news(&self) -> String {
+        let old = |message: &Value| message["role"] == "assistant" || message["role"] == "system";
+        text_of(self.messages().rsplit(old).next().unwrap_or_default())
+    }
+
+    pub fn follows_tool(&self) -> bool {
+        self.messages().last().is_some_and(|message| message["role"] == "tool")
+    }
+
+    #[track_caller]
+    pub fn assert_holds(&self, present: &[&str], absent: &[&str]) {
+        let prompt = self.prompt();
+        for needle in present {
+            assert!(prompt.contains(needle), "{needle:?} is missing from {}'s prompt:\n{prompt}", self.bot);
+        }
+        for needle in absent {
+            assert!(!prompt.contains(needle), "{needle:?} leaked into {}'s prompt:\n{prompt}", self.bot);
+        }
+    }
+}
+
+fn text_of(messages: &[Value]) -> String {
+    messages.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
+}
+
+/// Holds a stream until the test opens it.
+#[derive(Clone, Default)]
+pub struct Gate(Watched<bool>);
+
+impl Gate {
+    pub fn open(&self) {
+        self.0.update(|open| *open = true);
+    }
+}
+
+#[derive(Default)]
+pub struct Reply {
+    steps: Vec<Step>,
+    failure: Option<(u16, Value)>,
+    retry_after: Option<u64>,
+    calls: usize,
+    cut: bool,
+}
+
+enum Step {
+    Send(String),
+    Wait(Gate),
+}
+
+impl Reply {
+    pub fn text(text: impl AsRef<str>) -> Self {
+        Self::default().then(text)
+    }
+
+    pub fn thought(reasoning: &str) -> Self {
+        Self::default().delta(json!({"reasoning_content": reasoning}))
+    }
+
+    pub fn hand_off(target: &str, message: &str) -> Self {
+        Self::default().and_hand_off(target, message)
+    }
+
+    pub fn after(gate: &Gate) -> Self {
+        Self::default().wait(gate)
+    }
+
+    /// A stream that never ends.
+    pub fn held() -> Self {
+        Self::after(&Gate::default())
+    }
+
+    pub fn error(status: u16, code: &str, message: &str) -> Self {
+        Self { failure: Some((status, json!({"error": {"message": message, "code": code}}))), ..Self::default() }
+    }
+
+    pub fn retry_after(self, seconds: u64) -> Self {
+        Self { retry_after: Some(seconds), ..self }
+    }
+
+    pub fn then(self, text: impl AsRef<str>) -> Self {
+        self.delta(json!({"content": text.as_ref()}))
+    }
+
+    pub fn wait(mut self, gate: &Gate) -> Self {
+        self.steps.push(Step::Wait(gate.clone()));
+        self
+    }
+
+    pub fn and_hand_off(self, target: &str, message: &str) -> Self {
+        self.and_call("message_agent", &json!({"target": target, "message": message}).to_string())
+    }
+
+    /// The arguments come in two pieces, as they do from real servers.
+    pub fn and_call(mut self, tool: &str, arguments: &str) -> Self {
+        let index = self.calls;
+        self.calls += 1;
+        let (head, tail) = arguments.split_at(arguments.floor_char_boundary(arguments.len() / 2));
+        let function = json!({"name": tool, "arguments": head});
+        let id = format!("call_REQUEST_{index}");
+        self.delta(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}))
+            .delta(json!({"tool_calls": [{"index": index, "function": {"arguments": tail}}]}))
+    }
+
+    /// Ends the stream with no finish reason.
+    pub fn cut(self) -> Self {
+        Self { cut: true, ..self }
+    }
+
+    fn delta(mut self, delta: Value) -> Self {
+        self.steps.push(Step::Send(chunk(&delta, None)));
+        self
+    }
+}
+
+fn chunk(delta: &Value, finish: Option<&str>) -> String {
+    let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
+    format!("data: {}\n\n", json!({"id": "chatcmpl-1", "object": "chat.completion.chunk", "choices": [choice]}))
+}
+
+#[derive(Default)]
+struct Record {
+    requests: Vec<Request>,
+    refusals: Vec<String>,
+    thinking: bool,
+}
+
+#[derive(Clone)]
+pub struct Model {
+    pub url: String,
+    script: Arc<dyn Script>,
+    record: Watched<Record>,
+}
+
+impl Model {
+    pub async fn start(script: impl Script) -> Self {
+        let (listener, address) = server::listen().await;
+        let model = Self { url: format!("http://{address}/v1"), script: Arc::new(script), record: Watched::default() };
+        let router = Router::new().route("/v1/chat/completions", post(complete)).layer(DefaultBodyLimit::disable());
+        server::serve(listener, router.with_state(model.clone()));
+        model
+    }
+
+    /// Acts as a thinking model, which wants its reasoning back with each tool call.
+    pub fn demand_reasoning(&self) {
+        self.record.update(|record| record.thinking = true);
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.record.read(|record| record.requests.clone())
+    }
+
+    /// The bot behind each request so far.
+    pub fn speakers(&self) -> Vec<String> {
+        self.requests().into_iter().map(|request| request.bot).collect()
+    }
+
+    /// Waits for a bot's request, counted from 0.
+    pub async fn request(&self, bot: &str, nth: usize) -> Request {
+        let find = |record: &Record| record.requests.iter().find(|it| it.bot == bot && it.nth == nth).cloned();
+        self.record.until(&format!("request {nth} of {bot}"), find).await
+    }
+
+    pub async fn ending(&self, bot: &str, nth: usize) -> Ending {
+        let find = |record: &Record| record.requests.iter().find(|it| it.bot == bot && it.nth == nth)?.ending;
+        self.record.until(&format!("the end of stream {nth} of {bot}"), find).await
+    }
+
+    pub fn take_refusals(&self) -> Vec<String> {
+        self.record.update(|record| std::mem::take(&mut record.refusals))
+    }
+}
+
+/// Notes how a response ended, when the server lets go of it.
+struct Witness {
+    record: Watched<Record>,
+    index: usize,
+    steps_left: usize,
+}
+
+impl Witness {
+    fn count_step(&mut self) {
+        self.steps_left -= 1;
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let ending = if self.steps_left == 0 { Ending::Finished } else { Ending::Dropped };
+        self.record.update(|record| record.requests[self.index].ending = Some(ending));
+    }
+}
+
+async fn complete(State(model): State<Model>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+    let (index, request, fault) = model.record.update(|record| {
+        let bot = body["model"].as_str().unwrap_or_default().to_owned();
+        let nth = record.requests.iter().filter(|request| request.bot == bot).count();
+        let request = Request { bot, nth, body, at: Instant::now(), ending: None };
+        let fault = check(&request, &headers, record.thinking).err();
+        record.refusals.extend(fault.map(String::from));
+        record.requests.push(request.clone());
+        (record.requests.len() - 1, request, fault)
+    });
+    let reply = fault.map_or_else(|| (model.script)(&request), |fault| Reply::error(400, "invalid_request", fault));
+    let mut witness = Witness { record: model.record, index, steps_left: 0 };
+    if let Some((status, error)) = reply.failure {
+        let wait = reply.retry_after.map(|seconds| [("retry-after", seconds.to_string())]);
+        return (StatusCode::from_u16(status).unwrap(), wait, Json(error)).into_response();
+    }
+
+    let mut steps = vec![Step::Send(format!(": keep-alive\n\n{}", chunk(&json!({"role": "assistant"}), None)))];
+    steps.extend(reply.steps);
+    if !reply.cut {
+        let finish = chunk(&json!({}), Some(if reply.calls > 0 { "tool_calls" } else { "stop" }));
+        let usage = json!({"choices": [], "usage": {"prompt_tokens": 90, "completion_tokens": 9, "total_tokens": 99}});
+        steps.push(Step::Send(format!("{finish}data: {usage}\n\ndata: [DONE]\n\n")));
+    }
+    witness.steps_left = steps.len();
+    let chunks = stream::iter(steps).then(move |step| {
+        witness.count_step();
+        async move {
+            Ok::<_, Infallible>(match step {
+                Step::Send(text) => text.replace("call_REQUEST", &format!("call_{index}")),
+                Step::Wait(gate) => gate.0.when(|open| open.then(|| ": keep-alive\n\n".into())).await,
+            })
+        }
+    });
+    ([("content-type", "text/event-stream")], Body::from_stream(chunks)).into_response()
+}
+
+fn check(request: &Request, headers: &HeaderMap, thinking: bool) -> Result<(), &'static str> {
+    const UNPAIRED: &str =
+        "An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'.";
+    if headers.get("authorization").is_none_or(|given| *given != format!("Bearer {MODEL_KEY}")) {
+        return Err("Incorrect API key provided");
+    }
+    if request.body["stream"] != true || request.body["tools"] == json!([]) || request.messages().is_empty() {
+        return Err("A request must stream, hold messages, and leave out an empty list of tools.");
+    }
+    let mut waiting: Vec<&Value> = Vec::new();
+    for message in request.messages() {
+        if message["role"] == "tool" {
+            let call = waiting.iter().position(|&id| *id == message["tool_call_id"]);
+            waiting.remove(call.ok_or("A tool message must answer a preceding message with 'tool_calls'.")?);
+            continue;
+        }
+        if !waiting.is_empty() {
+            return Err(UNPAIRED);
+        }
+        for call in message["tool_calls"].as_array().into_iter().flatten() {
+            if !call["function"]["arguments"].is_string() {
+                return Err("A tool call's 'arguments' must be a string.");
+            }
+            if thinking && !message["reasoning_content"].is_string() {
+                return Err("The `reasoning_content` in the thinking mode must be passed back to the API.");
+            }
+            waiting.push(&call["id"]);
+        }
+    }
+    if waiting.is_empty() { Ok(()) } else { Err(UNPAIRED) }
+}

@@ -1,0 +1,98 @@
+//! What a person writes, in terms that fit both platforms.
+
+use std::time::{Duration, SystemTime};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Person {
+    pub id: u64,
+    pub name: &'static str,
+}
+
+pub const LEAD: Person = Person { id: 1001, name: "Lena" };
+pub const MEMBER: Person = Person { id: 1002, name: "Milo" };
+pub const STRANGER: Person = Person { id: 1003, name: "Sven" };
+pub const PEOPLE: [Person; 3] = [LEAD, MEMBER, STRANGER];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    /// The group that the home has as a room.
+    Group,
+    /// A topic of that group, by the number of its first message (below 100).
+    Topic(u64),
+    /// A group that the home does not know.
+    OtherGroup,
+    /// The direct chat with the first account.
+    Direct,
+}
+
+#[derive(Clone, Debug)]
+pub struct Say {
+    pub by: Person,
+    /// `<@name>` is a native mention of an account or a person.
+    pub text: String,
+    pub place: Place,
+    pub quotes: Option<u64>,
+    pub at: SystemTime,
+}
+
+pub enum Piece<'a> {
+    Text(&'a str),
+    Mention(&'a str),
+}
+
+/// The lead's message to the group, now.
+pub fn say(text: impl Into<String>) -> Say {
+    Say { by: LEAD, text: text.into(), place: Place::Group, quotes: None, at: SystemTime::now() }
+}
+
+impl Say {
+    pub fn by(self, by: Person) -> Self {
+        Self { by, ..self }
+    }
+
+    pub fn to(self, place: Place) -> Self {
+        Self { place, ..self }
+    }
+
+    pub fn quoting(self, message: u64) -> Self {
+        Self { quotes: Some(message), ..self }
+    }
+
+    pub fn hours_ago(self, hours: u64) -> Self {
+        Self { at: self.at - Duration::from_hours(hours), ..self }
+    }
+
+    pub fn topic(&self) -> Option<u64> {
+        if let Place::Topic(topic) = self.place { Some(topic) } else { None }
+    }
+
+    pub fn pieces(&self) -> Vec<Piece<'_>> {
+        let mut parts = self.text.split("<@");
+        let mut pieces = Vec::from_iter(parts.next().map(Piece::Text));
+        for part in parts {
+            let (name, rest) = part.split_once('>').expect("a mention ends with `>`");
+            pieces.extend([Piece::Mention(name), Piece::Text(rest)]);
+        }
+        pieces
+    }
+}
+
+impl From<&str> for Say {
+    fn from(text: &str) -> Self {
+        say(text)
+    }
+}
+
+impl From<String> for Say {
+    fn from(text: String) -> Self {
+        say(text)
+    }
+}
+
+pub fn person_named(name: &str) -> Person {
+    PEOPLE.into_iter().find(|person| person.name == name).unwrap_or_else(|| panic!("nobody is called {name}"))
+}
+
+pub fn since_epoch(time: SystemTime) -> Duration {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap()
+}

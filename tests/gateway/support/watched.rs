@@ -1,0 +1,58 @@
+//! Shared state that a test can wait on instead of sleeping.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+/// Only a failing test waits this long. It outlasts a dead gateway's leases on Redis.
+pub const PATIENCE: Duration = Duration::from_secs(45);
+
+pub struct Watched<T>(watch::Sender<T>);
+
+impl<T> Clone for Watched<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: Default> Default for Watched<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T> Watched<T> {
+    pub fn new(value: T) -> Self {
+        Self(watch::Sender::new(value))
+    }
+
+    pub fn read<R>(&self, look: impl FnOnce(&T) -> R) -> R {
+        look(&self.0.borrow())
+    }
+
+    pub fn update<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+        let mut result = None;
+        self.0.send_modify(|value| result = Some(change(value)));
+        result.expect("send_modify runs its closure")
+    }
+
+    /// Waits, for ever if need be, until `find` gives something.
+    pub async fn when<R>(&self, mut find: impl FnMut(&T) -> Option<R>) -> R {
+        let mut changes = self.0.subscribe();
+        loop {
+            if let Some(found) = find(&changes.borrow_and_update()) {
+                return found;
+            }
+            changes.changed().await.expect("self is a sender");
+        }
+    }
+
+    /// Like `when`, but fails the test if `what` never happens.
+    pub async fn until<R>(&self, what: &str, find: impl FnMut(&T) -> Option<R>) -> R {
+        within(PATIENCE, what, self.when(find)).await
+    }
+}
+
+pub async fn within<R>(limit: Duration, what: &str, future: impl Future<Output = R>) -> R {
+    tokio::time::timeout(limit, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}

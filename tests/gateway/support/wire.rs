@@ -1,0 +1,277 @@
+//! What a fake platform knows: its accounts, the messages both ways, and the faults that a test has planted.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::say::Say;
+
+pub struct Wire {
+    pub address: String,
+    /// The id of the group that the home has as a room.
+    pub group: String,
+    /// The id that the group had before it became a supergroup.
+    pub former_group: Option<String>,
+    pub accounts: Vec<Account>,
+    pub said: Vec<Said>,
+    pub deliveries: Vec<Delivery>,
+    pub posts: Vec<Post>,
+    pub calls: Vec<Attempt>,
+    pub faults: Vec<Fault>,
+    /// Requests that the real service would refuse. Any of them fails the test.
+    pub refusals: Vec<String>,
+    /// Feishu's tokens, each with its account and the moment when it ends.
+    pub tokens: Vec<(usize, Instant)>,
+    pub token_life: Duration,
+    pub ping_seconds: u64,
+    last_number: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Account {
+    /// The bot that it belongs to, or `fleet` if it speaks for all.
+    pub name: &'static str,
+    /// Sockets or polls so far. Only the latest is given events.
+    pub connections: usize,
+    /// A connection that stays open but carries nothing.
+    pub deaf: Option<usize>,
+    pub pings: usize,
+}
+
+/// A person's message.
+pub struct Said {
+    pub number: u64,
+    pub chat: String,
+    pub say: Say,
+}
+
+/// One account's copy of an event.
+#[derive(Clone)]
+pub struct Event {
+    pub account: usize,
+    pub payload: Value,
+    /// How many frames Feishu cuts it into.
+    pub frames: usize,
+}
+
+pub struct Delivery {
+    pub event: Event,
+    pub sent_on: Option<usize>,
+    pub ack: Option<Value>,
+}
+
+/// An account's message.
+#[derive(Clone, Debug)]
+pub struct Post {
+    pub number: u64,
+    pub account: &'static str,
+    pub chat: String,
+    pub topic: Option<u64>,
+    pub reply_to: Option<u64>,
+    pub uuid: Option<String>,
+    pub sent: Instant,
+    /// Empty once the post is deleted.
+    pub content: Content,
+    /// What it showed before each edit.
+    pub earlier: Vec<Content>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Content {
+    pub form: Form,
+    /// What a reader sees.
+    pub text: String,
+    /// The part of `text` that is shown as code.
+    pub code: String,
+    pub raw: String,
+    pub color: Option<String>,
+    pub buttons: Vec<(String, Value)>,
+    /// The ids that it notifies.
+    pub pings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Form {
+    /// A card on Feishu, HTML on Telegram.
+    Rich,
+    #[default]
+    Plain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Call {
+    /// Feishu's token, Telegram's `getMe`.
+    Login,
+    /// Feishu's bootstrap, Telegram's `getUpdates`.
+    Connect,
+    Send,
+    Edit,
+    Fetch,
+    Members,
+    AnswerPress,
+    /// Any call with a token that has ended.
+    Expired,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub call: Call,
+    /// The path and the body.
+    pub request: String,
+    pub at: Instant,
+}
+
+#[derive(Clone, Debug)]
+pub enum Effect {
+    Answer(u16, Value),
+    /// The connection breaks before the call has any effect.
+    HangUp,
+    /// The call works, and the connection breaks before its answer.
+    LoseAnswer,
+}
+
+/// Spoils the next matching call, once unless told otherwise.
+pub struct Fault {
+    call: Call,
+    effect: Effect,
+    needle: String,
+    times: usize,
+}
+
+impl Fault {
+    fn new(call: Call, effect: Effect) -> Self {
+        Self { call, effect, needle: String::new(), times: 1 }
+    }
+
+    pub fn answer(call: Call, status: u16, body: Value) -> Self {
+        Self::new(call, Effect::Answer(status, body))
+    }
+
+    pub fn hang_up(call: Call) -> Self {
+        Self::new(call, Effect::HangUp)
+    }
+
+    pub fn lose_answer(call: Call) -> Self {
+        Self::new(call, Effect::LoseAnswer)
+    }
+
+    /// Only for a request whose path or body holds `needle`.
+    pub fn holding(self, needle: &str) -> Self {
+        Self { needle: needle.into(), ..self }
+    }
+
+    pub fn times(self, times: usize) -> Self {
+        Self { times, ..self }
+    }
+
+    pub fn always(self) -> Self {
+        self.times(usize::MAX)
+    }
+}
+
+impl Wire {
+    pub fn new(address: String, group: &str, accounts: &[&'static str]) -> Self {
+        Self {
+            address,
+            group: group.into(),
+            former_group: None,
+            accounts: accounts.iter().map(|&name| Account { name, ..Account::default() }).collect(),
+            said: Vec::new(),
+            deliveries: Vec::new(),
+            posts: Vec::new(),
+            calls: Vec::new(),
+            faults: Vec::new(),
+            refusals: Vec::new(),
+            tokens: Vec::new(),
+            token_life: Duration::from_hours(2),
+            ping_seconds: 60,
+            last_number: 100,
+        }
+    }
+
+    pub fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub fn account_named(&self, name: &str) -> Option<usize> {
+        self.accounts.iter().position(|account| account.name == name)
+    }
+
+    pub fn said(&self, number: u64) -> Option<&Said> {
+        self.said.iter().find(|said| said.number == number)
+    }
+
+    pub fn post(&self, number: u64) -> Option<&Post> {
+        self.posts.iter().find(|post| post.number == number)
+    }
+
+    /// The chat and topic of anyone's message.
+    pub fn place_of(&self, number: u64) -> Option<(String, Option<u64>)> {
+        let of_post = || self.post(number).map(|post| (post.chat.clone(), post.topic));
+        self.said(number).map(|said| (said.chat.clone(), said.say.topic())).or_else(of_post)
+    }
+
+    /// Records a call, and gives the fault planted for it.
+    pub fn attempt(&mut self, call: Call, request: String) -> Option<Effect> {
+        let matches = |fault: &&mut Fault| fault.call == call && fault.times > 0 && request.contains(&fault.needle);
+        let effect = self.faults.iter_mut().find(matches).map(|fault| {
+            fault.times -= 1;
+            fault.effect.clone()
+        });
+        self.calls.push(Attempt { call, request, at: Instant::now() });
+        effect
+    }
+
+    pub fn publish(
+        &mut self,
+        account: usize,
+        (chat, topic): (String, Option<u64>),
+        reply_to: Option<u64>,
+        content: Content,
+    ) -> &mut Post {
+        let (number, account, sent) = (self.next_number(), self.accounts[account].name, Instant::now());
+        self.posts.push_mut(Post { number, account, chat, topic, reply_to, uuid: None, sent, content, earlier: vec![] })
+    }
+
+    /// A post that this account may edit.
+    pub fn own_post(&mut self, account: usize, number: u64) -> Option<&mut Post> {
+        let name = self.accounts[account].name;
+        self.posts.iter_mut().find(|post| post.number == number && post.account == name)
+    }
+}
+
+impl Post {
+    pub fn shows(&self, needle: &str) -> bool {
+        self.content.text.contains(needle)
+    }
+
+    pub fn ever_showed(&self, needle: &str) -> bool {
+        self.shows(needle) || self.earlier.iter().any(|content| content.text.contains(needle))
+    }
+
+    /// The value of the button whose label holds `label`.
+    pub fn button(&self, label: &str) -> Option<&Value> {
+        self.content.buttons.iter().find(|(text, _)| text.contains(label)).map(|(_, value)| value)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.button("Stop").is_some()
+    }
+
+    pub fn is_status(&self) -> bool {
+        self.shows("Nothing is running") || self.shows("Running:")
+    }
+
+    pub fn edit(&mut self, content: Content) {
+        self.earlier.push(std::mem::replace(&mut self.content, content));
+    }
+
+    #[track_caller]
+    pub fn assert_shows(&self, needles: &[&str]) {
+        for needle in needles {
+            assert!(self.shows(needle), "{needle:?} is missing from {:?}", self.content.text);
+        }
+    }
+}
