@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::speech;
 use crate::config::BotId;
 use crate::model::{Message, ToolCall};
 use crate::store::{Commit, Result, Store, Transaction};
@@ -90,6 +91,20 @@ impl History {
             Message::Assistant(said) => said.calls.get(results),
             _ => None,
         }
+    }
+
+    /// All that the bot has said since it was last spoken to, also beside its tool calls.
+    pub fn spoken(&self) -> Option<String> {
+        let turn = self.messages.rsplit(|message| matches!(message, Message::User(_))).next()?;
+        let mut parts: Vec<_> = turn
+            .iter()
+            .filter_map(|message| match message {
+                Message::Assistant(said) => speech::of_whole(&said.text),
+                _ => None,
+            })
+            .collect();
+        parts.dedup();
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
 
     pub fn estimate_tokens(&self) -> usize {

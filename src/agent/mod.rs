@@ -71,8 +71,8 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    fn was_filtered(&self) -> bool {
-        matches!(self, Self::Failed(Failure::Model(error)) if error.kind == Kind::Filtered)
+    fn is_indigestible(&self) -> bool {
+        matches!(self, Self::Failed(Failure::Model(error)) if matches!(error.kind, Kind::Filtered | Kind::Overflow))
     }
 }
 
@@ -99,9 +99,9 @@ impl Work {
         Self { history, tokens: 0 }
     }
 
-    /// Leaves out what a provider's filter refused: read again, it would fail every later turn too.
+    /// Leaves out what the provider found forbidden or too long: read again, it would fail every later turn too.
     pub fn close(&mut self, outcome: &Outcome) {
-        if outcome.was_filtered() {
+        if outcome.is_indigestible() {
             self.history.drop_unsaved();
         }
     }
@@ -109,7 +109,7 @@ impl Work {
     /// Adds the last of the turn to the commit of its outcome. After a failure the news stays unread, so that
     /// "try again" finds the question.
     pub fn save(&self, outcome: &Outcome, commit: &mut Commit, config: &Config) {
-        if matches!(outcome, Outcome::Spoke(_) | Outcome::Passed) || outcome.was_filtered() {
+        if matches!(outcome, Outcome::Spoke(_) | Outcome::Passed) || outcome.is_indigestible() {
             self.history.save(commit, None);
         }
         self.count_tokens(commit, config);
@@ -132,7 +132,7 @@ impl Agent<'_> {
 
     /// Goes on from wherever the history stands, so it also resumes a turn after a crash.
     pub async fn run(&self, work: &mut Work) -> store::Result<Outcome> {
-        let (mut reminded, mut fallback, mut said_before_calls) = (false, None, None);
+        let (mut reminded, mut fallback) = (false, None);
         let mut failing: Option<(ToolCall, usize)> = None;
         for _ in 0..MOST_STEPS {
             while let Some(call) = work.history.open_call().cloned() {
@@ -159,19 +159,18 @@ impl Agent<'_> {
             }
             work.history.push(Message::Assistant(message));
 
-            match said {
-                said if !is_last => said_before_calls = said.or(said_before_calls),
+            if !is_last {
+                continue;
+            }
+            match work.history.spoken() {
                 Some(text) => return Ok(Outcome::Spoke(Speech { text, fallback, cut_off })),
                 None if cut_off => {
                     return Ok(Outcome::Failed(Failure::Model(model::Error::cut_off(&self.profile.model))));
                 }
-                None => match said_before_calls.take() {
-                    Some(text) => return Ok(Outcome::Spoke(Speech { text, fallback, cut_off })),
-                    None if self.must_answer && !std::mem::replace(&mut reminded, true) => {
-                        work.history.push(Message::User(REMINDER.into()));
-                    }
-                    None => return Ok(Outcome::Passed),
-                },
+                None if self.must_answer && !std::mem::replace(&mut reminded, true) => {
+                    work.history.push(Message::User(REMINDER.into()));
+                }
+                None => return Ok(Outcome::Passed),
             }
         }
         Ok(Outcome::Failed(Failure::TooManySteps))

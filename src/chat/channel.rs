@@ -68,6 +68,8 @@ pub enum Refusal {
     /// The message or topic that it answers is gone.
     Target,
     NotInChat,
+    /// The account's credentials are no longer good.
+    Account,
     Other,
 }
 

@@ -23,6 +23,8 @@ pub struct Halt {
 struct Fleet {
     epoch: u64,
     halt: Option<Halt>,
+    /// When the last `/halt` or `/resume` was written.
+    written: Option<Timestamp>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -32,6 +34,8 @@ struct Chat {
     all: u64,
     /// The same for stops of single bots since then.
     bots: BTreeMap<BotId, u64>,
+    /// When the last stop of the whole chat was written.
+    written: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,12 +81,18 @@ impl Epochs {
         stamp.fleet == self.fleet.epoch && stamp.chat >= *last_stop
     }
 
-    /// Voids the work of `bots` in this chat, or of all if there are none.
-    pub fn stop(&mut self, commit: &mut Commit, bots: &[BotId]) {
+    /// Whether something that was `written` then has been overtaken by a halt, a resume or a stop of this chat.
+    /// Platforms deliver late and out of order, and Telegram counts only whole seconds.
+    pub fn overtook(&self, written: Timestamp) -> bool {
+        self.fleet.written.max(self.chat.written).is_some_and(|later| later.since(written).as_millis() > 1000)
+    }
+
+    /// Voids the work of `bots` in this chat, or of all if there are none. `written` is by the platform's clock.
+    pub fn stop(&mut self, commit: &mut Commit, bots: &[BotId], written: Option<Timestamp>) {
         let chat = &mut self.chat;
         chat.epoch += 1;
         if bots.is_empty() {
-            chat.all = chat.epoch;
+            (chat.all, chat.written) = (chat.epoch, written.max(chat.written));
             chat.bots.clear();
         }
         chat.bots.extend(bots.iter().map(|bot| (bot.clone(), chat.epoch)));
@@ -91,13 +101,13 @@ impl Epochs {
     }
 
     pub fn halt(&mut self, commit: &mut Commit, halt: Halt) {
-        self.fleet = Fleet { epoch: self.fleet.epoch + 1, halt: Some(halt) };
+        self.fleet = Fleet { epoch: self.fleet.epoch + 1, written: Some(halt.at), halt: Some(halt) };
         commit.put(FLEET, &self.fleet);
         commit.signal(FLEET);
     }
 
-    pub fn resume(&mut self, commit: &mut Commit) {
-        self.fleet.halt = None;
+    pub fn resume(&mut self, commit: &mut Commit, written: Timestamp) {
+        (self.fleet.halt, self.fleet.written) = (None, Some(written));
         commit.put(FLEET, &self.fleet);
     }
 }
@@ -144,12 +154,13 @@ mod tests {
             stamps.iter().map(|stamp| if epochs.allow(stamp) { '+' } else { '-' }).collect::<String>()
         };
         assert_eq!(stamp_and_list(&epochs), "++");
-        epochs.stop(commit, &bots[..1]);
+        epochs.stop(commit, &bots[..1], None);
         assert_eq!(stamp_and_list(&epochs), "-+++");
-        epochs.stop(commit, &[]);
+        epochs.stop(commit, &[], None);
         assert_eq!(stamp_and_list(&epochs), "----++");
         epochs.halt(commit, Halt { by: Person::new(PersonId::new(Platform::Telegram, 1)), at: Timestamp(0) });
-        epochs.resume(commit);
+        epochs.resume(commit, Timestamp(5000));
+        assert_eq!([3000, 4500].map(|written| epochs.overtook(Timestamp(written))), [true, false]);
         assert_eq!(stamp_and_list(&epochs), "------++");
     }
 }

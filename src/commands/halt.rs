@@ -1,7 +1,6 @@
 //! `/halt`: ends everything in the fleet, and lets nothing start until `/resume`.
 
 use super::{Context, tally};
-use crate::base::time::Timestamp;
 use crate::chat::{Card, Halt, Text};
 use crate::room::Activity;
 use crate::store::Result;
@@ -11,6 +10,8 @@ pub async fn run(context: &mut Context<'_>) -> Result<Card> {
         return Ok(already);
     }
     let Activity { running, queued } = Activity::of_fleet(&context.services.store, &context.epochs).await?;
-    context.epochs.halt(&mut context.transaction, Halt { by: context.incoming.sender.clone(), at: Timestamp::now() });
+    context
+        .epochs
+        .halt(&mut context.transaction, Halt { by: context.incoming.sender.clone(), at: context.incoming.sent });
     Ok(Card::warning(Text::new("halted").with("running", tally(&running)).with("queued", tally(&queued))))
 }

@@ -120,13 +120,10 @@ impl<'a> Context<'a> {
     }
 }
 
+/// The caller has checked [`Command::least_role`].
 /// Returns the reply, or `None` for a stranger who asks too often. `room` is `None` in a group that is none.
 pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &Invocation) -> Result<Option<Card>> {
-    let command = invocation.command;
-    if context.role < command.least_role() {
-        return Ok(Some(only_a_lead(command)));
-    }
-    Ok(Some(match (command, room) {
+    Ok(Some(match (invocation.command, room) {
         (Command::Halt, _) => halt::run(context).await?,
         (Command::Resume, _) => resume::run(context),
         (Command::Status, _) => status::run(context, room).await?,
@@ -150,7 +147,7 @@ pub fn not_a_room() -> Card {
     Card::info(Text::new("not_a_room"))
 }
 
-fn only_a_lead(command: Command) -> Card {
+pub fn only_a_lead(command: Command) -> Card {
     Card::warning(Text::new("only_a_lead").with("command", command.name()))
 }
 

@@ -45,16 +45,24 @@ pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
     };
     let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let name = without_closing_punctuation(name).to_lowercase();
+    let has_more = !rest.trim().is_empty();
     let named = NAMES.iter().flat_map(|(command, name, alias)| [(*name, *command), (*alias, *command)]);
     // Telegram sends `/start` when a person first opens the chat.
     match named.chain(BARE_WORDS).chain([("start", Command::Help)]).find(|(known, _)| *known == name) {
+        // "@coder /status returns 500" is about a path.
+        Some((_, Command::Status | Command::Bots | Command::Help | Command::Reload))
+            if has_more && !bots.is_empty() =>
+        {
+            Parsed::Talk
+        }
+        Some((_, Command::New)) if has_more => Parsed::Talk,
         Some((_, command)) => found(command, rest, false),
         None if !words.starts_with('/') || name.is_empty() || !name.chars().all(|c| c.is_alphabetic() || c == '_') => {
             Parsed::Talk
         }
         // "/tmp is full" is a sentence.
         None => match nearest(&name, NAMES.map(|(_, name, _)| name)) {
-            None if !rest.trim().is_empty() => Parsed::Talk,
+            None if has_more => Parsed::Talk,
             meant => Parsed::Unknown(meant),
         },
     }

@@ -7,6 +7,6 @@ pub fn run(context: &mut Context) -> Card {
     if context.epochs.halted().is_none() {
         return Card::info(Text::new("not_halted"));
     }
-    context.epochs.resume(&mut context.transaction);
+    context.epochs.resume(&mut context.transaction, context.incoming.sent);
     Card::info(Text::new("resumed"))
 }

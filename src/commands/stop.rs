@@ -16,7 +16,9 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
             .count()
     };
     let before = still_to_send(context);
-    context.epochs.stop(&mut context.transaction, bots);
+    // A press has no time by the platform's clock.
+    let written = context.incoming.message.as_ref().map(|_| context.incoming.sent);
+    context.epochs.stop(&mut context.transaction, bots, written);
     let unsent = before - still_to_send(context);
 
     let mut driver = context.driver(room).await?;

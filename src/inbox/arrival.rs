@@ -9,7 +9,7 @@ use crate::base::random;
 use crate::base::time::{DAY, MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Incoming, Stamp, Text};
-use crate::commands::{self, Command, Context, Parsed, Services};
+use crate::commands::{self, Command, Context, Invocation, Parsed, Services};
 use crate::config::{AccountId, BotId, Config, Listen, Room};
 use crate::room::access::{self, Role};
 use crate::room::{Call, Entry, Settings};
@@ -28,9 +28,11 @@ const DUPLICATE: Ignored = "duplicate";
 /// What earlier copies of a message have done. Each account recognises only some of its mentions.
 #[derive(Default, Serialize, Deserialize)]
 struct Seen {
-    /// It is in the transcript, under these epochs and from someone with this role.
-    recorded: Option<(Stamp, Role)>,
+    /// It is in the transcript, under these epochs.
+    recorded: Option<Stamp>,
     woke: Vec<BotId>,
+    /// Its command was refused aloud.
+    refused: bool,
     /// No later copy can add anything.
     settled: bool,
 }
@@ -56,10 +58,8 @@ pub async fn decide(
     if seen.settled {
         return Ok(Some(DUPLICATE));
     }
-    // An open id is recognised by one app only, so its copy vouches for the others.
-    let vouched = seen.recorded.as_ref().map(|(_, role)| *role);
     let by_room = room.as_ref().filter(|room| room.open).map(|_| Role::Member);
-    let role = access::role_of(&mut transaction, config, &incoming.sender).await?.max(vouched).or(by_room);
+    let role = access::role_of(&mut transaction, config, &incoming.sender).await?.or(by_room);
     let is_public =
         matches!(&reading.command, Parsed::Command(invocation) if invocation.command.least_role().is_none());
     if role.is_none() && !is_public {
@@ -101,6 +101,16 @@ impl Arrival<'_> {
 
         match (invocation, room, &reading.command) {
             (Some(_), ..) | (_, Some(_), Parsed::Unknown(_)) if self.is_stale() => self.skip_as_stale().await,
+            (Some(Invocation { command: Command::Resume | Command::Continue, .. }), ..) if self.was_overtaken() => {
+                self.skip_as_overtaken().await
+            }
+            (Some(invocation), ..) if self.context.role < invocation.command.least_role() => {
+                // Not settled: another account's copy may know the person by an id that is listed.
+                if !std::mem::replace(&mut self.seen.refused, true) {
+                    self.reply(commands::only_a_lead(invocation.command));
+                }
+                Ok(Some("not a lead"))
+            }
             (Some(invocation), ..) => {
                 let Some(reply) = commands::run(&mut self.context, room, invocation).await? else {
                     return Ok(Some("asked too often"));
@@ -130,7 +140,7 @@ impl Arrival<'_> {
         };
         let listens = room.listen == Listen::All || room.listen == Listen::Leads && role == Role::Lead;
         let address = self.reading.address(room, place.direct, self.replied_to(room).await?);
-        let first_epochs = self.seen.recorded.as_ref().map(|(stamp, _)| stamp);
+        let first_epochs = self.seen.recorded.as_ref();
         // The bots that this copy wakes, with none for a discussion.
         let wakes = match &address {
             Address::Bots(bots) => {
@@ -155,6 +165,7 @@ impl Arrival<'_> {
                 }
                 return Ok(Some("halted"));
             }
+            (Some(_), None) if self.was_overtaken() => return self.skip_as_overtaken().await,
             (None, _) if let Address::Absent(bot) = address => {
                 self.settle_with(Card::info(Text::new("not_in_room").with("bot", bot)));
                 return Ok(Some("the bot is not in this room"));
@@ -187,7 +198,7 @@ impl Arrival<'_> {
                     via: place.via.clone(),
                 })
                 .await?;
-            self.seen.recorded = Some((stamp, role));
+            self.seen.recorded = Some(stamp);
         }
         let Some(addressees) = wakes else { return Ok(Some("not mentioned")) };
         self.seen.woke.extend(addressees.iter().cloned());
@@ -216,6 +227,15 @@ impl Arrival<'_> {
         Timestamp::now().since(self.context.incoming.sent) > STALE_AFTER
     }
 
+    fn was_overtaken(&self) -> bool {
+        self.context.incoming.message.is_some() && self.context.epochs.overtook(self.context.incoming.sent)
+    }
+
+    async fn skip_as_overtaken(&mut self) -> Result<Option<Ignored>> {
+        self.settle_once("overtaken", Card::warning(Text::new("skipped_overtaken"))).await?;
+        Ok(Some("written before a stop"))
+    }
+
     async fn skip_as_stale(&mut self) -> Result<Option<Ignored>> {
         if self.context.role.is_some() {
             self.settle_once("stale", Card::warning(Text::new("skipped_stale"))).await?;
@@ -223,13 +243,17 @@ impl Arrival<'_> {
         Ok(Some("stale"))
     }
 
-    fn settle_with(&mut self, card: Card) {
+    fn reply(&mut self, card: Card) {
         let delivery = Delivery::new(&self.context.incoming.place, card);
         let delivery = match self.room {
             Some(room) => delivery.voiced_by(room.lead()),
             None => delivery,
         };
         outbox::post(&mut self.context.transaction, &delivery);
+    }
+
+    fn settle_with(&mut self, card: Card) {
+        self.reply(card);
         self.seen.settled = true;
     }
 

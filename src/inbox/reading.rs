@@ -3,7 +3,7 @@
 use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::chat::Span;
-use crate::commands::{self, Parsed};
+use crate::commands::{self, Command, Invocation, Parsed};
 use crate::config::{BotId, Config, Room};
 use crate::room::Mentions;
 
@@ -11,6 +11,8 @@ use crate::room::Mentions;
 const LONGEST: usize = 32_000;
 /// Stands in a person's own words for whatever is not theirs, so that the rest cannot pass for a whole message.
 const OTHER: char = '\u{fffc}';
+/// The same for a mention of a person.
+const PERSON: char = '\u{fffb}';
 
 pub struct Reading {
     /// As the bots will read it.
@@ -56,6 +58,7 @@ impl Reading {
             match span {
                 Span::Text(_) | Span::Handle(_) => own.push_str(&span.to_string()),
                 Span::Account(_) | Span::Bot(_) => own.push(' '),
+                Span::Person(_) => own.extend([' ', PERSON, ' ']),
                 _ => own.extend([' ', OTHER, ' ']),
             }
         }
@@ -66,9 +69,10 @@ impl Reading {
         let words = Mentions::take(&own, &config.profiles).1;
         let has = |wanted: fn(&Span) -> bool| spans.iter().any(wanted);
         let foreign_bots = has(|span| matches!(span, Span::Bot(_)));
+        let unsure = foreign_bots || has(|span| matches!(span, Span::Person(_)));
         Self {
             text: shortened(&redact(text.trim())),
-            command: commands::parse(&words, if mentions.team { &[] } else { &mentions.bots }),
+            command: command(&words, &mentions, unsure),
             only_foreign_bots: foreign_bots && !shared_account && mentions.bots.is_empty(),
             mentions,
             shared_account,
@@ -104,6 +108,29 @@ impl Reading {
     }
 }
 
+/// `unsure` if the message mentions someone whom this copy cannot tell from one of our bots.
+fn command(words: &str, mentions: &Mentions, unsure: bool) -> Parsed {
+    let bots = if mentions.team { &[] } else { &mentions.bots[..] };
+    let mut parsed = commands::parse(words, bots);
+    if parsed == Parsed::Talk {
+        // Replying on Feishu puts a mention of the author first, which must not keep a command from being heard.
+        let is_mention = |word: &&str| word.starts_with([PERSON, '@']);
+        let after: Vec<_> = words.split_whitespace().skip_while(is_mention).collect();
+        if let Parsed::Command(found) = commands::parse(&after.join(" "), bots)
+            && matches!(found.command, Command::Stop | Command::Halt | Command::Allow | Command::Revoke)
+            && (!found.is_bare || !bots.is_empty())
+        {
+            parsed = Parsed::Command(found);
+        }
+    }
+    if let Parsed::Command(Invocation { command: Command::Stop, bots, .. }) = &mut parsed
+        && unsure
+    {
+        bots.clear();
+    }
+    parsed
+}
+
 fn shortened(text: &str) -> String {
     match text.chars().count().checked_sub(LONGEST + 1) {
         None => text.into(),
@@ -117,7 +144,7 @@ fn shortened(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::config::tests::{BASE, load};
-    use crate::config::{AccountId, FILE, Platform};
+    use crate::config::{AccountId, FILE, PersonId, Platform};
 
     fn config() -> Config {
         let fleet = format!(
@@ -130,6 +157,7 @@ mod tests {
     fn read(script: &str, config: &Config) -> Reading {
         let span = |piece: &str| match piece.split_at_checked(1) {
             Some(("<", "x")) => Span::Bot("Foreign".into()),
+            Some(("<", "li")) => Span::Person(crate::chat::Person::new(PersonId::new(Platform::Feishu, "on_li"))),
             Some(("<", "all")) => Span::Everyone,
             Some(("<", "sticker")) => Span::Sticker,
             Some(("<", "image")) => Span::Attachment("image".into()),
@@ -151,6 +179,7 @@ mod tests {
             ("<1| and this?", true, bots(&["b_coder"])),
             ("why?", true, bots(&["b_coder"])),
             ("@hermes is that so?", true, bots(&["hermes"])),
+            ("<1| |<x| @coder go", false, bots(&["b_coder"])),
             ("@team", false, bots(&["hermes", "b_coder"])),
             ("@架构 look", false, Address::Absent(BotId::new("a_architect"))),
             ("see |~@hermes", false, Address::Nobody),
@@ -177,6 +206,11 @@ mod tests {
             ("<b| stop", Some("b_coder")),
             ("/stop @A Bot", Some("a_architect")),
             ("/stop @team @hermes", Some("")),
+            ("<li| /halt", Some("")),
+            ("<b|<li| 停", Some("")),
+            ("<b|<x| /stop", Some("")),
+            ("<li| stop", None),
+            ("<b| /status 接口返回 500", None),
             ("~/halt", None),
             ("~quoted|/halt", None),
             ("stop|<image", None),

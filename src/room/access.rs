@@ -38,9 +38,24 @@ pub fn listed_role(config: &Config, person: &Person) -> Option<Role> {
     lists.into_iter().find(|(list, _)| is_on(list)).map(|(_, role)| role)
 }
 
+/// An open id shows in one app only, so the first message there teaches the other apps whose it is.
+async fn listed_by_any_id(transaction: &mut Transaction<'_>, config: &Config, person: &Person) -> Result<Option<Role>> {
+    let by_id = listed_role(config, &Person::new(person.id.clone()));
+    if by_id == Some(Role::Lead) || person.local_id.is_none() {
+        return Ok(by_id);
+    }
+    let key = format!("{}:listed-as", person_key(&person.id));
+    let known = Person { local_id: transaction.read(&key).await?, ..person.clone() };
+    let (before, here) = (listed_role(config, &known), listed_role(config, person));
+    if here > before {
+        transaction.put(&key, &person.local_id);
+    }
+    Ok(here.max(before))
+}
+
 /// `None` for a stranger.
 pub async fn role_of(transaction: &mut Transaction<'_>, config: &Config, person: &Person) -> Result<Option<Role>> {
-    let listed = listed_role(config, person);
+    let listed = listed_by_any_id(transaction, config, person).await?;
     if listed == Some(Role::Lead) {
         return Ok(listed);
     }

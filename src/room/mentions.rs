@@ -13,7 +13,13 @@ pub struct Mentions {
 impl Mentions {
     /// Those in Markdown. Code, quotes, links and e-mail addresses hold none.
     pub fn in_prose(text: &str, profiles: &Profiles) -> Self {
-        if text.contains(['@', '＠']) { Self::take(&markdown::prose(text), profiles).0 } else { Self::default() }
+        if !text.contains(['@', '＠']) {
+            return Self::default();
+        }
+        // In a chat a quote ends with its line, where Markdown would run it on into the next.
+        let lines =
+            text.trim_start().lines().flat_map(|line| [line, if line.starts_with('>') { "\n\n" } else { "\n" }]);
+        Self::take(&markdown::prose(&lines.collect::<String>()), profiles).0
     }
 
     /// Those in plain text, and the text without them.
@@ -28,7 +34,7 @@ impl Mentions {
             let named = bots
                 .chain(TEAM.map(|name| (name, None)))
                 .filter_map(|(name, bot)| Some((after_name(after, name)?, bot)));
-            match named.min_by_key(|(after, _)| after.len()).filter(|_| !run.is_address()) {
+            match named.min_by_key(|(after, _)| after.len()).filter(|_| !run.is_address(after)) {
                 Some((after, bot)) => {
                     mentions.team |= bot.is_none();
                     bot.into_iter().for_each(|bot| mentions.add(bot));
@@ -63,8 +69,9 @@ impl Run {
         self.ends_in_word = tail.ends_with(is_name_character);
     }
 
-    fn is_address(&self) -> bool {
-        self.is_url || self.ends_in_word
+    /// Whether an `@` between this run and `after` belongs to a link or an e-mail address.
+    fn is_address(&self, after: &str) -> bool {
+        self.is_url || self.ends_in_word && after.starts_with(is_name_character)
     }
 }
 
@@ -97,6 +104,8 @@ mod tests {
             ("@A_Architect看一下", "a_architect"),
             ("请＠架构师和@B bot,再@架构ok", "a_architect b_coder"),
             ("**@b_coder**/@hermes@arch.", "b_coder hermes a_architect"),
+            ("看下这个bug@架构", "a_architect"),
+            ("> 报错\n@程序员 看看", "b_coder"),
             ("@team: go", "team"),
             ("@hermes2 @teams @ hermes @a bother", ""),
             ("ops@hermes 运维@hermes.example", ""),

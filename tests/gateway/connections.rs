@@ -188,3 +188,16 @@ async fn failures_show_no_secret_in_log_status_or_chat(platform: Platform) {
         assert!(!everything.contains(secret), "{secret} shows in:\n{everything}");
     }
 }
+
+on_both!(one_account_with_a_bad_secret_does_not_silence_the_chat);
+async fn one_account_with_a_bad_secret_does_not_silence_the_chat(platform: Platform) {
+    let mut fleet = Fleet::prepare(platform, obliging).await;
+    let secret = platform.secret(2).1;
+    fleet.home.replace(&secret, &format!("{secret}wrong"));
+    fleet.launch();
+    let states = |body: &serde_json::Value| [0, 1, 2].map(|account| body["accounts"][account]["state"].clone());
+    fleet.gateway().readiness("one refusal", |body| states(body) == ["connected", "connected", "refused"]).await;
+    fleet.chat.deliver(&fleet.chat.compose("@b_coder ping-1").copies[..2]).await;
+    assert_ne!(fleet.chat.shown("pong-1").await.account, "b_coder");
+    fleet.chat.take_refusals();
+}

@@ -191,3 +191,14 @@ async fn stop_discards_an_answer_that_is_still_unsent(platform: Platform) {
     fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
     assert!(!fleet.chat.ever_showed("pong-1"));
 }
+
+on_both!(what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late);
+async fn what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late(platform: Platform) {
+    let fleet = Fleet::start(platform, obliging).await;
+    fleet.chat.ask("/stop", "Nothing was running").await;
+    fleet.chat.ask(say("<@b_coder> ping-1").seconds_ago(15), "arrived late").await;
+    fleet.chat.ask("/halt", "Halted").await;
+    fleet.chat.say(say("/resume").seconds_ago(300)).await;
+    fleet.chat.ask("<@b_coder> ping-2", "was halted").await;
+    assert_eq!(fleet.model.speakers(), [""; 0]);
+}

@@ -115,3 +115,14 @@ fn assert_within_caps(fleet: &Fleet, in_every_message: &str) {
     let messages = fleet.chat.showing(in_every_message).iter().filter(|post| !post.shows("/continue")).count();
     assert!((3..=10).contains(&messages), "{messages} messages");
 }
+
+#[tokio::test]
+async fn what_a_bot_writes_beside_a_hand_off_is_part_of_its_reply() {
+    let script = |request: &Request| match (request.bot.as_str(), request.nth) {
+        ("hermes", 0) => Reply::text("the-plan").and_hand_off("b_coder", "build it"),
+        ("hermes", 1) => Reply::text("arranged"),
+        _ => Reply::text("(pass)"),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    assert!(fleet.chat.ask("<@hermes> go", "arranged").await.shows("the-plan"));
+}

@@ -158,3 +158,14 @@ async fn requests_carry_extra_fields_and_extend_a_stable_prefix() {
     assert_eq!(first.body["tools"], second.body["tools"]);
     assert!(first.prompt().to_lowercase().contains("a_architect"), "the prompt has no roster");
 }
+
+#[tokio::test]
+async fn a_message_that_overflows_the_model_does_not_fail_the_next_one() {
+    let script = |request: &Request| match request.prompt().contains("a-huge-paste") {
+        true => Reply::error(400, "context_length_exceeded", "Too long"),
+        false => obliging(request),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask("<@b_coder> a-huge-paste", "does not fit").await;
+    fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
+}

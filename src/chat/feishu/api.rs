@@ -76,7 +76,10 @@ impl Api {
         let request = self.client.post(format!("{}/open-apis/auth/v3/tenant_access_token/internal", self.base_url));
         let login = json!({"app_id": self.app_id, "app_secret": self.secret.expose()});
         // Whatever went wrong, the message that needed the token was not sent.
-        let unsent = |error| SendError::Unsent(format!("no access token: {error}"));
+        let unsent = |error| match error {
+            SendError::Refused(_, reason) => SendError::Refused(Refusal::Account, reason),
+            error => SendError::Unsent(format!("no access token: {error}")),
+        };
         let body = exchange(request, Some(&login)).await.and_then(Reply::into_result).map_err(unsent)?;
         let value = body["tenant_access_token"].as_str().unwrap_or_default().to_owned();
         let life = Duration::from_secs(body["expire"].as_u64().unwrap_or(0));

@@ -12,6 +12,7 @@ use crate::chat::{Card, Live, MessageId, Place, Stamp, Text};
 use crate::config::BotId;
 
 const GIVE_UP_AFTER: Duration = HOUR.saturating_mul(24);
+const STUCK_AFTER: u32 = 4;
 const MOST_HALVINGS: u8 = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,6 +81,11 @@ impl Delivery {
         format!("{}-{}", self.id, self.revision)
     }
 
+    /// It has failed again and again, and surely without showing, so another account may safely try.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.failures >= STUCK_AFTER && self.unknown_outcomes == 0
+    }
+
     /// What stands in for a part that the platform would not take in any form.
     pub(super) fn apology(&self) -> Option<Card> {
         let text = Text::new("refused_by_platform").with("reason", self.refused.as_ref()?);
@@ -112,7 +118,10 @@ impl Delivery {
             SendError::RetryAfter(wait) => Next::Retry(wait.clamp(backoff::after(1), HOUR)),
             SendError::Unknown(_) if !repeatable && self.unknown_outcomes > 0 => Next::Skip,
             SendError::Unknown(_) => {
-                self.unknown_outcomes += u32::from(!repeatable);
+                self.unknown_outcomes += 1;
+                Next::Retry(backoff::after(self.failures))
+            }
+            SendError::Refused(Refusal::Account, _) if self.voice.is_none() && self.replaces.is_none() => {
                 Next::Retry(backoff::after(self.failures))
             }
             SendError::Unsent(_) => Next::Retry(backoff::after(self.failures)),
@@ -139,8 +148,8 @@ impl Delivery {
             Refusal::TooLong | Refusal::Content => return Next::Skip,
             Refusal::Target if self.reply_to.is_some() => self.reply_to = None,
             Refusal::Target if self.place.topic.is_some() => self.place.topic = None,
-            Refusal::NotInChat | Refusal::Other if self.voice.is_some() => self.voice = None,
-            Refusal::Target | Refusal::NotInChat | Refusal::Other => return Next::GiveUp,
+            Refusal::NotInChat | Refusal::Account | Refusal::Other if self.voice.is_some() => self.voice = None,
+            Refusal::Target | Refusal::NotInChat | Refusal::Account | Refusal::Other => return Next::GiveUp,
         }
         Next::Again
     }

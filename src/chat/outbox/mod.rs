@@ -9,7 +9,7 @@ use self::delivery::Next;
 use super::cards::Rendered;
 use super::channel::{Post, SendError};
 use super::connection::Connection;
-use super::{Card, Chats, Live, MessageId, Said, Text, View};
+use super::{Card, Chats, Live, MessageId, Said, State, Text, View};
 use crate::base::lock;
 use crate::base::time::Timestamp;
 use crate::config::ChatId;
@@ -65,6 +65,15 @@ impl Chats {
             }
             return Ok(None);
         };
+        // One account that is cut off must not hold up what the others have to say in the chat.
+        let is_up = |connection: &Connection| connection.health().state == State::Connected;
+        if delivery.is_stuck()
+            && !is_up(connection)
+            && view.connection(&delivery.place.via).is_some_and(|via| is_up(via))
+        {
+            (delivery.voice, delivery.replaces) = (None, None);
+            return Ok(None);
+        }
         if !self.wait_for_turn(connection, delivery).await? {
             delivery.discard();
             return Ok(None);

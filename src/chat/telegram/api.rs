@@ -92,7 +92,9 @@ fn judge(description: &str) -> SendError {
         Refusal::NotInChat
     } else if says(&["bad request", "forbidden"]) {
         Refusal::Other
-    } else if says(&["invalid bot token", "too many requests"]) {
+    } else if says(&["invalid bot token"]) {
+        Refusal::Account
+    } else if says(&["too many requests"]) {
         return SendError::Unsent(reason);
     } else {
         return SendError::Unknown(reason);

@@ -200,7 +200,8 @@ impl Floor {
 
     /// Forgets what waits for `/continue` in this conversation.
     pub fn abandon(&mut self, place: &Place) {
-        let paused: Vec<_> = self.causes.iter().map(|cause| self.is_paused_in(cause, place)).collect();
+        let paused: Vec<_> =
+            self.causes.iter().map(|cause| cause.untold.is_none() && self.is_paused_in(cause, place)).collect();
         self.causes.iter_mut().zip(paused).filter(|(_, paused)| *paused).for_each(|(cause, _)| cause.parked.clear());
     }
 
@@ -395,7 +396,11 @@ impl Floor {
         for due in &cause.parked {
             next.extend((!next.contains(&due.bot)).then(|| due.bot.clone()));
         }
-        Some(Effect::Capped { place: cause.place.clone(), cap, next })
+        // `/continue` always means the latest notice, so it replaces any earlier one.
+        let (place, parked) = (cause.place.clone(), std::mem::take(&mut cause.parked));
+        self.abandon(&place);
+        self.causes[index].parked = parked;
+        Some(Effect::Capped { place, cap, next })
     }
 
     fn forget_finished_causes(&mut self) {

@@ -59,7 +59,11 @@ impl Say {
     }
 
     pub fn hours_ago(self, hours: u64) -> Self {
-        Self { at: self.at - Duration::from_hours(hours), ..self }
+        self.seconds_ago(hours * 3600)
+    }
+
+    pub fn seconds_ago(self, seconds: u64) -> Self {
+        Self { at: self.at - Duration::from_secs(seconds), ..self }
     }
 
     pub fn topic(&self) -> Option<u64> {
