@@ -5,6 +5,7 @@ mod endpoint;
 mod env;
 mod error;
 pub mod files;
+mod harness;
 mod ids;
 mod model;
 mod profile;
@@ -26,10 +27,11 @@ pub use self::account::Account;
 pub use self::endpoint::Endpoint;
 pub use self::env::Env;
 pub use self::error::{Error, choose};
+pub use self::harness::{Credentials, Harness, SandboxChoice, Subject, Verdict};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::model::{Model, Models};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
-pub use self::room::{Caps, Listen, MOST_BOTS, Room};
+pub use self::room::{Caps, Listen, MOST_BOTS, Project, Room};
 use self::source::Source;
 pub use self::source::parse_literal;
 use crate::base::lock;
@@ -55,6 +57,7 @@ pub struct Config {
     pub profiles: Profiles,
     pub accounts: Vec<Account>,
     pub rooms: BTreeMap<ChatId, Room>,
+    pub harness: Harness,
     /// The `SOUL.md` that all bots share.
     pub soul: String,
 }
@@ -93,6 +96,7 @@ struct File {
     telegram: Vec<account::Telegram>,
     rooms: BTreeMap<String, room::Table>,
     projects: BTreeMap<String, room::ProjectTable>,
+    harness: harness::Table,
 }
 
 #[derive(Default, Deserialize)]
@@ -157,6 +161,7 @@ impl Config {
             leads: check_people(source, "access.leads", &file.access.leads)?,
             members: check_people(source, "access.members", &file.access.members)?,
             rooms: room::check(source, file.rooms, &profiles, &projects, &accounts)?,
+            harness: Harness::check(source, file.harness)?,
             models,
             profiles,
             accounts,

@@ -1,13 +1,13 @@
 //! `[rooms.<name>]` and the `[projects.<name>]` that they work on.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::source::Source;
-use super::{Account, BotId, ChatId, Error, Profiles, TRIO, choose, files};
+use super::{Account, BotId, ChatId, Error, Profiles, TRIO, choose, files, harness};
 
 pub const MOST_BOTS: usize = 6;
 const HIGHEST_CAP: u32 = 100;
@@ -72,12 +72,23 @@ pub struct Project {
     pub name: String,
     /// The text of its `AGENTS.md`.
     pub conventions: String,
+    pub path: PathBuf,
+    /// The commands that check it.
+    pub verify: Vec<String>,
+    /// Whether commands may use the network.
+    pub network: bool,
+    /// Patterns of commands that touch production, and so are denied.
+    pub production: Vec<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ProjectTable {
     path: String,
+    verify: Option<OneOrMany>,
+    network: Option<bool>,
+    #[serde(default)]
+    production: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -94,10 +105,20 @@ pub(super) struct Table {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "write a project's name or a list of names")]
+#[serde(untagged, expecting = "write a string or a list of strings")]
 enum OneOrMany {
     One(String),
     Many(Vec<String>),
+}
+
+impl OneOrMany {
+    fn list(given: Option<Self>) -> Vec<String> {
+        match given {
+            Some(Self::One(item)) => vec![item],
+            Some(Self::Many(items)) => items,
+            None => Vec::new(),
+        }
+    }
 }
 
 pub(super) fn check_projects(
@@ -105,16 +126,20 @@ pub(super) fn check_projects(
     tables: BTreeMap<String, ProjectTable>,
 ) -> Result<Vec<Arc<Project>>, Error> {
     let check = |(name, table): (String, ProjectTable)| {
-        let home = source.file.parent().unwrap_or(Path::new(""));
-        let path = match (Path::new(&table.path).strip_prefix("~"), source.env.get("HOME")) {
-            (Ok(rest), Some(user)) => PathBuf::from(user).join(rest),
-            _ => home.join(&table.path),
-        };
-        if !path.is_dir() {
-            let problem = format!("{} is not a folder; give the path of the project's checkout", path.display());
+        let Some(path) = source.path(&table.path).canonicalize().ok().filter(|path| path.is_dir()) else {
+            let problem = format!("{} is not a folder; give the path of the project's checkout", table.path);
             return Err(source.error(format!("projects.{name}.path"), problem));
-        }
-        Ok(Arc::new(Project { name, conventions: files::read_prose(&path.join("AGENTS.md"))? }))
+        };
+        let production = table.production.iter().map(|pattern| harness::words(pattern)).collect();
+        let (verify, network) = (OneOrMany::list(table.verify), table.network.unwrap_or(true));
+        Ok(Arc::new(Project {
+            conventions: files::read_prose(&path.join("AGENTS.md"))?,
+            name,
+            path,
+            verify,
+            network,
+            production,
+        }))
     };
     tables.into_iter().map(check).collect()
 }
@@ -148,12 +173,7 @@ pub(super) fn check(
         }
         let mut room = Room { open: table.open, ..Room::new(name.clone(), bots) };
 
-        let wanted = match table.project {
-            Some(OneOrMany::One(name)) => vec![name],
-            Some(OneOrMany::Many(names)) => names,
-            None => Vec::new(),
-        };
-        for name in wanted {
+        for name in OneOrMany::list(table.project) {
             let project =
                 projects.iter().find(|project| project.name.eq_ignore_ascii_case(&name)).ok_or_else(|| {
                     let fix = choose(&name, projects.iter().map(|project| project.name.as_str()));

@@ -21,6 +21,14 @@ impl Source<'_> {
         Error::new(&self.file, key, problem)
     }
 
+    /// A path as people write it: from `~`, from the root, or from the file's own folder.
+    pub fn path(&self, text: &str) -> PathBuf {
+        match (Path::new(text).strip_prefix("~"), self.env.get("HOME")) {
+            (Ok(rest), Some(user)) => Path::new(user).join(rest),
+            _ => self.file.with_file_name("").join(text),
+        }
+    }
+
     /// Each layer overrides those before it, key by key.
     pub fn parse<T: DeserializeOwned>(&self, layers: &[&str]) -> Result<T, Error> {
         let mut root = merge(&self.file, layers)?;

@@ -1,0 +1,150 @@
+//! `[harness]` and its `[[harness.rules]]`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::Deserialize;
+
+use super::Error;
+use super::source::Source;
+use crate::base::secret::Secret;
+
+const DEFAULT_MAX_EDIT_LINES: usize = 50;
+
+#[derive(Debug)]
+pub struct Harness {
+    pub sandbox: SandboxChoice,
+    /// The most lines that one edit may change in an existing file.
+    pub max_edit_lines: usize,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SandboxChoice {
+    /// Bubblewrap where it works, else Landlock, else none.
+    Auto,
+    Bubblewrap,
+    Landlock,
+    Off,
+}
+
+/// From the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Debug)]
+pub struct Rule {
+    pub subject: Subject,
+    pub verdict: Verdict,
+    pub reason: String,
+    /// Empty unless it is a command rule that asks.
+    pub lends: Credentials,
+}
+
+#[derive(Debug)]
+pub enum Subject {
+    /// One simple command, its words joined by single spaces. `*` matches anything.
+    Command(String),
+    /// A path relative to the workspace.
+    Path(GlobMatcher),
+    /// A tool's name. `*` matches anything.
+    Tool(String),
+}
+
+/// What a command gets beyond the sandbox's usual view.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Credentials {
+    pub env: Vec<(String, Secret)>,
+    /// Files and folders that it may read.
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Table {
+    sandbox: Option<String>,
+    max_edit_lines: Option<usize>,
+    rules: Vec<RuleTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleTable {
+    command: Option<String>,
+    path: Option<String>,
+    tool: Option<String>,
+    verdict: String,
+    reason: Option<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    #[serde(default)]
+    files: Vec<String>,
+}
+
+impl Harness {
+    pub(super) fn check(source: &Source, table: Table) -> Result<Self, Error> {
+        let sandbox = match table.sandbox.map(|choice| choice.to_lowercase()).as_deref() {
+            None | Some("auto") => SandboxChoice::Auto,
+            Some("bubblewrap" | "bwrap") => SandboxChoice::Bubblewrap,
+            Some("landlock") => SandboxChoice::Landlock,
+            Some("off") => SandboxChoice::Off,
+            Some(_) => {
+                return Err(source.error("harness.sandbox", "write \"auto\", \"bubblewrap\", \"landlock\" or \"off\""));
+            }
+        };
+        if table.max_edit_lines == Some(0) {
+            return Err(source.error("harness.max_edit_lines", "write 1 or more"));
+        }
+        let rules = table.rules.into_iter().enumerate().map(|(index, rule)| check_rule(source, index, rule));
+        Ok(Self {
+            sandbox,
+            max_edit_lines: table.max_edit_lines.unwrap_or(DEFAULT_MAX_EDIT_LINES),
+            rules: rules.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, Error> {
+    let bad = |key: &str, problem: &str| source.error(format!("harness.rules[{index}]{key}"), problem);
+    let subject = match (table.command, table.path, table.tool) {
+        (Some(command), None, None) if !command.is_empty() => Subject::Command(words(&command)),
+        (None, None, Some(tool)) if !tool.is_empty() => Subject::Tool(tool),
+        (None, Some(path), None) if !path.is_empty() => {
+            // As in .gitignore: a bare name matches in any folder, and a folder covers what is in it.
+            let path = path.trim_start_matches("./").trim_end_matches('/');
+            let anchored = if path.contains('/') { path.trim_start_matches('/').into() } else { format!("**/{path}") };
+            let whole = if anchored.ends_with("**") { anchored } else { format!("{anchored}{{,/**}}") };
+            let glob =
+                GlobBuilder::new(&whole).literal_separator(true).empty_alternates(true).case_insensitive(true).build();
+            Subject::Path(
+                glob.map_err(|_| bad(".path", "not a pattern; write it like \"migrations/**\""))?.compile_matcher(),
+            )
+        }
+        _ => return Err(bad("", "give exactly one of `command`, `path` and `tool`")),
+    };
+    let verdict = match table.verdict.to_lowercase().as_str() {
+        "allow" => Verdict::Allow,
+        "ask" => Verdict::Ask,
+        "deny" => Verdict::Deny,
+        _ => return Err(bad(".verdict", "write \"allow\", \"ask\" or \"deny\"")),
+    };
+    let lends =
+        Credentials { env: secrets(table.env), files: table.files.iter().map(|file| source.path(file)).collect() };
+    if lends != Credentials::default() && (verdict != Verdict::Ask || !matches!(subject, Subject::Command(_))) {
+        return Err(bad("", "only a `command` rule with the verdict \"ask\" can lend `env` or `files`"));
+    }
+    Ok(Rule { subject, verdict, reason: table.reason.unwrap_or_else(|| "a rule in fleet.toml".into()), lends })
+}
+
+pub(super) fn words(pattern: &str) -> String {
+    pattern.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub(super) fn secrets(variables: BTreeMap<String, String>) -> Vec<(String, Secret)> {
+    variables.into_iter().map(|(name, value)| (name, Secret::new(value))).collect()
+}
