@@ -67,9 +67,9 @@ impl History {
     /// Opens a turn. Calls that a stopped turn left open are closed first, or no provider would take the history.
     pub fn begin(&mut self, turn: &str, news: String, cursor: u64) {
         while let Some(call) = self.open_call() {
-            self.messages.push(Message::ToolResult { call: call.id.clone(), text: CANCELLED.into() });
+            self.messages.push(Message::ToolResult { call: call.id.clone(), text: CANCELLED.into(), failed: true });
         }
-        self.messages.push(Message::User(news));
+        self.messages.push(Message::user(news));
         (self.head.turn, self.head.cursor) = (turn.into(), cursor.max(self.head.cursor));
     }
 
@@ -105,7 +105,7 @@ impl History {
         }
         let mut cut = 0;
         for (index, message) in self.messages.iter().enumerate().take(self.saved() + 1) {
-            if let Message::User(_) = message {
+            if let Message::User { .. } = message {
                 cut = index;
                 if size <= tokens / 2 && self.messages.len() - index <= MOST_MESSAGES / 2 {
                     break;
@@ -155,7 +155,7 @@ mod tests {
     }
 
     fn result(call: &str, text: &str) -> Message {
-        Message::ToolResult { call: call.into(), text: text.into() }
+        Message::ToolResult { call: call.into(), text: text.into(), failed: text == CANCELLED }
     }
 
     #[test]
@@ -163,10 +163,7 @@ mod tests {
         let mut history = empty();
         history.messages = vec![calling(&["a", "b", "c"]), result("a", "done")];
         history.begin("next", "news".into(), 1);
-        assert_eq!(
-            history.messages[2..],
-            [result("b", CANCELLED), result("c", CANCELLED), Message::User("news".into())]
-        );
+        assert_eq!(history.messages[2..], [result("b", CANCELLED), result("c", CANCELLED), Message::user("news")]);
     }
 
     #[test]
@@ -175,7 +172,7 @@ mod tests {
         for turn in 0..100 {
             history.begin(&turn.to_string(), "word ".repeat(50), turn);
             moves += usize::from(history.fit(2000));
-            assert!(history.estimate_tokens() <= 2000 && matches!(history.messages[0], Message::User(_)));
+            assert!(history.estimate_tokens() <= 2000 && matches!(history.messages[0], Message::User { .. }));
             history.messages.extend([calling(&["a"]), result("a", "done"), calling(&[])]);
             history.mark_saved();
         }

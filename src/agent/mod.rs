@@ -146,11 +146,10 @@ impl Agent<'_> {
                 failing = answer.is_err().then_some((call, repeats));
             }
 
-            let Completion { mut message, tokens, cut_off } = match self.ask(&mut work.history).await {
+            let Completion { mut message, cut_off } = match self.ask(work).await {
                 Ok(completion) => completion,
                 Err(error) => return Ok(Outcome::Failed(Failure::Model(error))),
             };
-            work.tokens += i64::from(tokens);
             fallback = fallback.or((message.model != self.profile.model.name).then(|| message.model.clone()));
             let (said, is_last) = (speech::of_whole(&message.text), message.calls.is_empty());
             if is_last && said.is_none() {
@@ -168,7 +167,7 @@ impl Agent<'_> {
                 None => match said_before_calls.take() {
                     Some(text) => return Ok(Outcome::Spoke(Speech { text, fallback, cut_off })),
                     None if self.must_answer && !std::mem::replace(&mut reminded, true) => {
-                        work.history.push(Message::User(REMINDER.into()));
+                        work.history.push(Message::user(REMINDER));
                     }
                     None => return Ok(Outcome::Passed),
                 },
@@ -177,10 +176,13 @@ impl Agent<'_> {
         Ok(Outcome::Failed(Failure::TooManySteps))
     }
 
-    async fn ask(&self, history: &mut History) -> Result<Completion, model::Error> {
+    async fn ask(&self, work: &mut Work) -> Result<Completion, model::Error> {
+        let (history, used) = (&mut work.history, Mutex::new(0));
         let tools: Vec<_> = self.tools.iter().map(|tool| tool.spec()).collect();
         let watch = |delta: Delta| match delta {
-            Delta::Begin => lock(self.progress).output.clear(),
+            Delta::Hidden(_) => {}
+            Delta::Usage(usage) => *lock(&used) = usage.input + usage.cached + usage.output,
+            Delta::Begin(_) => lock(self.progress).output.clear(),
             Delta::Text(text) => lock(self.progress).output.push_str(text),
         };
         history.fit(self.room_for_history());
@@ -189,6 +191,7 @@ impl Agent<'_> {
             let request = Request { system: &self.system, messages: history.messages(), tools: &tools };
             let outcome =
                 self.caller.complete(&self.mandate.config.models, &self.profile.model, &request, &watch).await;
+            work.tokens += std::mem::take(&mut *lock(&used)) as i64;
             // The estimate, or the configured window, was too generous.
             let overflowed = outcome.as_ref().is_err_and(|error| error.kind == Kind::Overflow);
             if !overflowed || shrinks == MOST_SHRINKS || !history.fit(history.estimate_tokens() / 2) {
@@ -208,7 +211,7 @@ impl Agent<'_> {
         }
         let result = |answer: &Answer| {
             let text = answer.clone().unwrap_or_else(|problem| format!("Error: {problem}"));
-            Message::ToolResult { call: call.id.clone(), text }
+            Message::ToolResult { call: call.id.clone(), text, failed: answer.is_err() }
         };
         let unsaved = &*work;
         let answer = settle(|| async {

@@ -29,7 +29,9 @@ pub use self::env::Env;
 pub use self::error::{Error, choose};
 pub use self::harness::{Credentials, Harness, SandboxChoice, Subject, Verdict};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
-pub use self::model::{Model, Models};
+#[cfg(test)]
+pub use self::model::tests::model as test_model;
+pub use self::model::{Api, Model, Models, Prices, Vendor, provider_in};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::room::{Caps, Listen, MOST_BOTS, Project, Room};
 use self::source::Source;

@@ -12,7 +12,9 @@ use crate::config::Model;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const RATE: [&str; 4] = ["rate limit", "rate_limit", "throttling", "overloaded"];
-const QUOTA: [&str; 8] = [
+const QUOTA: [&str; 10] = [
+    "credit balance is too low",
+    "api usage limits",
     "exceeded your current quota",
     "insufficient_quota",
     "insufficient balance",
@@ -60,7 +62,8 @@ pub struct Error {
     pub model: String,
     /// Safe to show.
     pub detail: String,
-    pub(super) retry_after: Option<Duration>,
+    /// The wait that the provider asked for.
+    pub retry_after: Option<Duration>,
 }
 
 impl Error {
@@ -71,6 +74,17 @@ impl Error {
     /// The output limit came while the model was still reasoning.
     pub fn cut_off(model: &Model) -> Self {
         Self { model: model.name.clone(), ..Self::new(Kind::CutOff, "length") }
+    }
+
+    /// The provider would not take back the reasoning that it sealed.
+    pub(super) fn refuses_reasoning(&self) -> bool {
+        let detail = self.detail.to_lowercase();
+        let phrases = ["in `thinking` block", "in `redacted_thinking` block", "encrypted content"];
+        self.kind == Kind::Rejected && phrases.iter().any(|phrase| detail.contains(phrase))
+    }
+
+    pub(super) fn in_stream(event: &Value) -> Self {
+        Self::from_response(200, &HeaderMap::new(), &event.to_string())
     }
 
     /// `status` is 200 for an error that came inside a stream.
@@ -105,6 +119,7 @@ impl Error {
             _ if says(&OVERFLOW) => Kind::Overflow,
             _ if says(&FILTERED) => Kind::Filtered,
             (_, Some(2013)) => Kind::Rejected,
+            (200, _) if says(&["invalid_request_error", "invalid_prompt"]) => Kind::Rejected,
             (200 | 408 | 409 | 500.., _) => Kind::Unavailable,
             _ => Kind::Rejected,
         };
@@ -134,6 +149,8 @@ mod tests {
             (200, r#"{"error":{"code":400,"message":"bad tools"}}"#, Kind::Rejected),
             (400, r#"{"error":{"message":"This model's maximum context length is 8192"}}"#, Kind::Overflow),
             (400, r#"{"error":{"message":"Content Exists Risk"}}"#, Kind::Filtered),
+            (400, r#"{"error":{"message":"Your credit balance is too low"}}"#, Kind::Quota),
+            (529, r#"{"type":"error","error":{"type":"overloaded_error"}}"#, Kind::Unavailable),
             (404, "<html>", Kind::Rejected),
             (503, "", Kind::Unavailable),
         ];

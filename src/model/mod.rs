@@ -1,8 +1,18 @@
 //! Language models: a conversation in words that belong to no provider, and calls that retry what can succeed.
 
+mod answer;
+mod anthropic;
 mod chat_completions;
 mod error;
+mod history;
+mod images;
+mod parts;
+mod responses;
+#[cfg(test)]
+mod tests;
+mod transport;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
@@ -10,19 +20,39 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::error::{Error, Kind};
+use self::history::History;
+use self::images::Pictures;
+use self::transport::exchange;
 use crate::base::backoff;
 use crate::base::http::Clients;
 use crate::base::time::Timestamp;
-use crate::config::{Model, Models};
+use crate::config::{Api, Model, Models};
 
 const MOST_TRIES: u32 = 3;
+const IMAGE_TOKENS: usize = 1500;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    User(String),
+    User {
+        text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
+    },
     Assistant(Assistant),
-    ToolResult { call: String, text: String },
+    ToolResult {
+        call: String,
+        text: String,
+        #[serde(default)]
+        failed: bool,
+    },
+}
+
+/// Read each time a request is built, so that no history holds its bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub file: PathBuf,
+    pub media_type: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,8 +61,9 @@ pub struct Assistant {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
-    /// The name of the model that wrote it, which alone gets the opaque fields back.
+    /// The name of the model that wrote it.
     pub model: String,
+    /// What only that model gets back. To be stored unchanged.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub opaque: Map<String, Value>,
 }
@@ -63,16 +94,27 @@ pub struct Request<'a> {
 #[derive(Debug, PartialEq)]
 pub struct Completion {
     pub message: Assistant,
-    pub tokens: u32,
     /// The provider's output limit ended it.
     pub cut_off: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The input that was not read from a cache.
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
 }
 
 /// What can be seen of a call while it runs.
 pub enum Delta<'a> {
     /// A try begins, and the text of the one before is void.
-    Begin,
+    Begin(&'a Model),
     Text(&'a str),
+    /// Reasoning, or the arguments of a call.
+    Hidden(&'a str),
+    /// The total of this try so far, which may yet fail.
+    Usage(Usage),
 }
 
 pub type Watcher<'a> = &'a (dyn Fn(Delta) + Sync);
@@ -88,13 +130,20 @@ pub fn estimate_tokens(text: &str) -> usize {
 }
 
 impl Message {
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into(), images: Vec::new() }
+    }
+
     pub fn estimate_tokens(&self) -> usize {
         4 + match self {
-            Self::User(text) | Self::ToolResult { text, .. } => estimate_tokens(text),
-            Self::Assistant(Assistant { text, calls, opaque, .. }) => {
-                let texts =
-                    calls.iter().map(|call| call.arguments.as_str()).chain(opaque.values().filter_map(Value::as_str));
-                texts.chain([text.as_str()]).map(estimate_tokens).sum()
+            Self::User { text, images } => estimate_tokens(text) + images.len() * IMAGE_TOKENS,
+            Self::ToolResult { text, .. } => estimate_tokens(text),
+            Self::Assistant(said) => {
+                let arguments = said.calls.iter().map(|call| call.arguments.as_str());
+                let reasoning =
+                    chat_completions::REASONING_TEXTS.iter().filter_map(|it| said.opaque.get(*it)?.as_str());
+                let texts = arguments.chain(reasoning).chain([said.text.as_str()]);
+                texts.map(estimate_tokens).sum::<usize>() + parts::estimate_thoughts(said)
             }
         }
     }
@@ -122,19 +171,42 @@ impl Caller {
     }
 
     async fn persist(&self, model: &Model, request: &Request<'_>, watch: Watcher<'_>) -> Result<Completion, Error> {
+        let pictures = Pictures::read(model, request.messages).await;
+        let mut history = History::new(model, request, &pictures);
         let mut tries = 0;
         loop {
             tries += 1;
-            watch(Delta::Begin);
-            let error = match chat_completions::complete(&self.0, model, request, watch).await {
+            watch(Delta::Begin(model));
+            let error = match self.try_once(&history, watch).await {
                 Ok(completion) => return Ok(completion),
                 Err(error) => Error { model: model.name.clone(), ..error },
             };
             tracing::warn!(model = model.name, kind = ?error.kind, detail = error.detail, tries, "a model call failed");
+            // Sealed reasoning can lapse unseen, as with a change of account, and would then fail every later turn.
+            if error.refuses_reasoning() && tries < MOST_TRIES && history.disown() {
+                continue;
+            }
             if error.kind != Kind::Unavailable || tries == MOST_TRIES {
                 return Err(error);
             }
             tokio::time::sleep(error.retry_after.unwrap_or_else(|| backoff::after(tries))).await;
+        }
+    }
+
+    async fn try_once(&self, history: &History<'_>, watch: Watcher<'_>) -> Result<Completion, Error> {
+        let (clients, model) = (&self.0, history.model);
+        match model.api {
+            Api::ChatCompletions => {
+                let assembly = chat_completions::Assembly::new(model);
+                exchange(clients, model, chat_completions::body(history), assembly, watch).await
+            }
+            Api::Responses => {
+                exchange(clients, model, responses::body(history), responses::Assembly::new(model), watch).await
+            }
+            Api::Anthropic => {
+                let (body, prefix) = anthropic::body(history);
+                exchange(clients, model, body, anthropic::Assembly::new(model, prefix), watch).await
+            }
         }
     }
 }

@@ -12,6 +12,7 @@ mod halt;
 mod hand_offs;
 mod layers;
 mod model;
+mod providers;
 mod real_model;
 mod restarts;
 mod rooms;

@@ -2,61 +2,100 @@
 
 use serde_json::{Value, json};
 
-use crate::config::Model;
-use crate::model::{Assistant, Message, Request};
+use super::{REASONING, REASONING_TEXTS, schema};
+use crate::config::{Model, Vendor};
+use crate::model::history::{Entry, History, Said};
 
-pub const REASONING: &str = "reasoning_content";
-
-pub fn body(model: &Model, request: &Request) -> Value {
-    let is_own = |said: &Assistant| said.model == model.name;
-    let thinks = request.messages.iter().any(
-        |message| matches!(message, Message::Assistant(said) if is_own(said) && said.opaque.contains_key(REASONING)),
-    );
-    let messages = request.messages.iter().map(|message| match message {
-        Message::User(text) => json!({"role": "user", "content": text}),
-        Message::ToolResult { call, text } => json!({"role": "tool", "tool_call_id": call, "content": text}),
-        Message::Assistant(said) => {
-            let mut message = assistant(said, is_own(said));
-            // DeepSeek and Kimi want the field on every message once they think, and a space where there was none.
-            if thinks && message.get(REASONING).is_none() {
-                message[REASONING] = " ".into();
-            }
-            message
-        }
-    });
-    let messages = std::iter::once(json!({"role": "system", "content": request.system})).chain(messages);
-
+pub fn body(history: &History) -> Value {
+    let model = history.model;
     let mut body = json!({"model": model.model, "stream": true, "stream_options": {"include_usage": true}});
-    for (field, value) in &model.extra {
-        body[field] = value.clone();
+    if let Some(tokens) = model.max_output {
+        let is_new = matches!(model.vendor, Vendor::OpenAi | Vendor::Kimi | Vendor::MiniMax);
+        body[if is_new { "max_completion_tokens" } else { "max_tokens" }] = tokens.into();
     }
-    if !request.tools.is_empty() {
-        body["tools"] = request.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+    match model.vendor {
+        Vendor::OpenAi if model.cache => body["prompt_cache_key"] = history.cache_key().into(),
+        Vendor::OpenRouter if model.cache && model.model.contains("anthropic/") => {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        Vendor::Glm if !history.tools.is_empty() => {
+            // Without these it drops replayed reasoning, and is silent while it writes a long call.
+            body["thinking"] = json!({"type": "enabled", "clear_thinking": false});
+            body["tool_stream"] = true.into();
+        }
+        _ => {}
     }
-    body["messages"] = messages.collect();
-    body
+    let tools = history.tools.iter().map(|tool| {
+        let mut function = json!(tool);
+        if model.vendor == Vendor::Kimi {
+            function["parameters"] = schema::plain(&tool.parameters);
+        }
+        json!({"type": "function", "function": function})
+    });
+    history.close(body, tools.collect(), "messages", messages(history))
 }
 
-fn assistant(said: &Assistant, with_opaque: bool) -> Value {
-    let mut message = json!({"role": "assistant"});
-    if said.calls.is_empty() || !said.text.trim().is_empty() {
-        message["content"] = said.text.as_str().into();
+fn messages(history: &History) -> Vec<Value> {
+    let mut messages = vec![json!({"role": "system", "content": history.system})];
+    let mut thinks = always_wants_reasoning(history.model);
+    for entry in &history.entries {
+        match entry {
+            Entry::User { text, pictures } if pictures.is_empty() => {
+                messages.push(json!({"role": "user", "content": text}));
+            }
+            Entry::User { text, pictures } => {
+                let images = pictures.iter().map(|it| json!({"type": "image_url", "image_url": {"url": it.url()}}));
+                let content: Vec<_> = images.chain([json!({"type": "text", "text": text})]).collect();
+                messages.push(json!({"role": "user", "content": content}));
+            }
+            Entry::Assistant(said) => {
+                let mut message = assistant(history.model, said);
+                // An unknown server that has thought gets the field from there on. Earlier messages must not change.
+                thinks |= message.get(REASONING).is_some();
+                if thinks && message.get(REASONING).is_none() {
+                    message[REASONING] = " ".into();
+                }
+                messages.push(message);
+                for (call, result) in said.calls.iter().zip(&said.results) {
+                    messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": result.text}));
+                }
+            }
+        }
     }
-    let calls = said.calls.iter().map(|call| {
-        // Some servers parse the history's arguments, and would refuse every request after one slip.
-        let sound = serde_json::from_str::<Value>(&call.arguments).is_ok_and(|arguments| arguments.is_object());
-        let function = json!({"name": call.name, "arguments": if sound { &call.arguments } else { "{}" }});
+    messages
+}
+
+/// DeepSeek and Kimi want the field on every message, also through a relay, and a space where there was none.
+fn always_wants_reasoning(model: &Model) -> bool {
+    match model.vendor {
+        Vendor::DeepSeek | Vendor::Kimi => true,
+        Vendor::Other => ["deepseek", "kimi"].iter().any(|name| model.model.to_lowercase().starts_with(name)),
+        _ => false,
+    }
+}
+
+fn assistant(model: &Model, said: &Said) -> Value {
+    let mut message = json!({"role": "assistant"});
+    if !said.text.trim().is_empty() {
+        message["content"] = said.text.into();
+    }
+    let calls = said.calls.iter().enumerate().map(|(index, call)| {
+        let function = json!({"name": call.name, "arguments": call.arguments});
         let mut wire = json!({"id": call.id, "type": "function", "function": function});
-        if let Some(opaque) = call.opaque.as_ref().filter(|_| with_opaque) {
+        if let Some(opaque) = call.opaque.as_ref().filter(|_| said.opaque.is_some()) {
             wire["extra_content"] = opaque.clone();
+        } else if model.vendor == Vendor::Gemini && index == 0 {
+            wire["extra_content"] = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
         }
         wire
     });
     if !said.calls.is_empty() {
         message["tool_calls"] = calls.collect();
     }
-    for (field, value) in said.opaque.iter().filter(|_| with_opaque) {
-        message[field] = value.clone();
+    for field in REASONING_TEXTS.into_iter().chain(["reasoning_details"]) {
+        if let Some(value) = said.opaque.and_then(|opaque| opaque.get(field)) {
+            message[field] = value.clone();
+        }
     }
     message
 }
@@ -64,27 +103,54 @@ fn assistant(said: &Assistant, with_opaque: bool) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::ToolCall;
+    use crate::config::test_model;
+    use crate::model::tests::{body_of, calling, result};
+    use crate::model::{Assistant, Message};
+
+    #[test]
+    fn each_provider_gets_its_own_fields() {
+        let cases = [
+            ("provider = 'deepseek'", "max_tokens"),
+            ("provider = 'kimi-intl'", "max_completion_tokens"),
+            ("base_url = 'https://api.minimax.io/v1'\nmodel = 'm'", "max_completion_tokens"),
+            ("provider = 'glm'", "max_tokens thinking tool_stream"),
+            ("provider = 'qwen'", "max_tokens"),
+            ("provider = 'openai'\napi = 'openai'", "max_completion_tokens prompt_cache_key"),
+            ("provider = 'openai'\napi = 'openai'\ncache = false", "max_completion_tokens"),
+            ("provider = 'openrouter'\nmodel = 'anthropic/m'", "max_tokens cache_control"),
+        ];
+        for (table, fields) in cases {
+            let body = body_of(&test_model(&format!("{table}\nmax_output = 9")), &[]);
+            let keys: Vec<_> = body.as_object().unwrap().keys().map(String::as_str).collect();
+            assert_eq!(keys.join(" "), format!("model stream stream_options {fields} tools messages"), "{table}");
+        }
+    }
 
     #[test]
     fn opaque_fields_go_back_only_to_the_model_that_wrote_them() {
-        let config = crate::config::tests::load(&[], &[]).unwrap();
-        let said = |model: &str, arguments: &str| {
-            let call =
-                ToolCall { id: "c".into(), name: "t".into(), arguments: arguments.into(), opaque: Some(json!(1)) };
-            let opaque = [(REASONING.to_owned(), json!(model))].into_iter().collect();
-            Message::Assistant(Assistant { text: String::new(), calls: vec![call], model: model.into(), opaque })
-        };
-        let request =
-            Request { system: "S", messages: &[said("default", r#"{"a":1}"#), said("other", "{broken")], tools: &[] };
-        let call =
-            |arguments| json!({"id": "c", "type": "function", "function": {"name": "t", "arguments": arguments}});
-        let mut own_call = call(r#"{"a":1}"#);
-        own_call["extra_content"] = json!(1);
-        let expected = json!({"model": "chat-1", "stream": true, "stream_options": {"include_usage": true}, "messages": [
-            {"role": "system", "content": "S"},
-            {"role": "assistant", "tool_calls": [own_call], "reasoning_content": "default"},
-            {"role": "assistant", "tool_calls": [call("{}")], "reasoning_content": " "}]});
-        assert_eq!(body(&config.profiles.find("hermes").unwrap().model, &request), expected);
+        let skip = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+        let cases = [
+            ("provider = 'deepseek'", [json!(" "), json!("plan"), json!(" ")], json!(null)),
+            ("base_url = 'http://h'\nmodel = 'Kimi-K3'", [json!(" "), json!("plan"), json!(" ")], json!(null)),
+            ("provider = 'gemini'", [json!(null), json!("plan"), json!(" ")], skip),
+        ];
+        for (table, reasoning, signature) in cases {
+            let said = |model: &Model, id| {
+                let mut said: Assistant = calling(model, id, "{broken");
+                said.opaque.insert(REASONING.into(), "plan".into());
+                said.calls[0].opaque = Some(json!(1));
+                [Message::Assistant(said), result(id)]
+            };
+            let (model, other) = (test_model(table), test_model("provider = 'qwen'"));
+            let body = body_of(&model, &[said(&other, "a"), said(&model, "t:0"), said(&other, "c")].concat());
+            let [first, own, last] = [1, 3, 5].map(|index| &body["messages"][index]);
+            assert_eq!([first, own, last].map(|message| message[REASONING].clone()), reasoning, "{table}");
+            assert_eq!(first["tool_calls"][0]["extra_content"], signature);
+            let function = json!({"name": "t", "arguments": "{}"});
+            assert_eq!(
+                own["tool_calls"],
+                json!([{"id": "t:0", "type": "function", "function": function, "extra_content": 1}])
+            );
+        }
     }
 }

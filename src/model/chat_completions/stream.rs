@@ -1,103 +1,57 @@
 //! Puts a streamed answer together, forgiving what providers are known to get wrong. Pure.
 
-use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::request::REASONING;
-use crate::base::random;
+use super::REASONING_TEXTS;
 use crate::base::secret::redact;
-use crate::config::Model;
+use crate::config::{Model, Vendor};
+use crate::model::answer::{self, Size, text_of};
+use crate::model::transport::{Assemble, Stage};
 use crate::model::{Assistant, Completion, Delta, Error, Kind, ToolCall, Watcher};
-
-/// Bytes of text, and of everything else that is kept of an answer.
-const LONGEST_TEXT: usize = 256 << 10;
-const LONGEST_REST: usize = 2 << 20;
-const MOST_CALLS: usize = 64;
 
 pub struct Assembly {
     message: Assistant,
     /// The `index` under which each call was streamed.
     indexes: Vec<Option<u64>>,
-    rest_size: usize,
+    size: Size,
     finish_reason: Option<String>,
-    tokens: u32,
-}
-
-fn text_of(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
-fn extend(field: &mut Value, piece: &str) {
-    match field {
-        Value::String(text) => text.push_str(piece),
-        other => *other = piece.into(),
-    }
+    /// MiniMax may repeat all of its reasoning so far in each piece.
+    repeats: bool,
 }
 
 impl Assembly {
     pub fn new(model: &Model) -> Self {
-        let message = Assistant { model: model.name.clone(), ..Assistant::default() };
-        Self { message, indexes: Vec::new(), rest_size: 0, finish_reason: None, tokens: 0 }
-    }
-
-    pub fn has_finished(&self) -> bool {
-        self.finish_reason.is_some()
-    }
-
-    /// Takes one chunk, or a whole answer that was not streamed.
-    pub fn add(&mut self, data: &str, watch: Watcher) -> Result<(), Error> {
-        let chunk: Value =
-            serde_json::from_str(data).map_err(|_| Error::new(Kind::Unavailable, "the answer was garbled"))?;
-        if !chunk["error"].is_null() || chunk["base_resp"]["status_code"].as_u64().is_some_and(|code| code != 0) {
-            return Err(Error::from_response(200, &HeaderMap::new(), data));
-        }
-        let choice = &chunk["choices"][0];
-        if let Some(total) = [&chunk, choice].iter().find_map(|holder| holder["usage"]["total_tokens"].as_u64()) {
-            self.tokens = total.try_into().unwrap_or(u32::MAX);
-        }
-        self.finish_reason = self.finish_reason.take().or(text_of(&choice["finish_reason"]).map(String::from));
-
-        let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        for piece in [&delta["content"], &delta["refusal"]].into_iter().filter_map(text_of) {
-            self.message.text.push_str(piece);
-            watch(Delta::Text(piece));
-        }
-        for field in [REASONING, "reasoning"] {
-            if let Some(piece) = text_of(&delta[field]) {
-                self.rest_size += piece.len();
-                extend(self.message.opaque.entry(field).or_insert(Value::Null), piece);
-            }
-        }
-        delta["reasoning_details"].as_array().into_iter().flatten().for_each(|detail| self.add_detail(detail));
-        delta["tool_calls"].as_array().into_iter().flatten().for_each(|call| self.add_call(call));
-
-        if self.message.text.len() > LONGEST_TEXT || self.rest_size > LONGEST_REST || self.indexes.len() > MOST_CALLS {
-            return Err(Error::new(Kind::Rejected, "the answer went on without end"));
-        }
-        Ok(())
+        let (message, repeats) = (answer::blank(model), model.vendor == Vendor::MiniMax);
+        Self { message, indexes: Vec::new(), size: Size::default(), finish_reason: None, repeats }
     }
 
     /// Pieces of one block of reasoning share their type and index.
-    fn add_detail(&mut self, piece: &Value) {
+    fn add_detail(&mut self, piece: &Value, watch: Watcher) {
         let details = self.message.opaque.entry("reasoning_details").or_insert(Value::Array(Vec::new()));
         let (Some(details), Some(fields)) = (details.as_array_mut(), piece.as_object()) else { return };
         let same = |last: &&mut Value| last["type"] == piece["type"] && last["index"] == piece["index"];
         let Some(last) = details.last_mut().filter(|_| !fields.contains_key("data")).filter(same) else {
-            self.rest_size += piece.to_string().len();
+            self.size.rest += piece.to_string().len();
+            text_of(&piece["text"]).into_iter().for_each(|text| watch(Delta::Hidden(text)));
             return details.push(piece.clone());
         };
         for (field, text) in fields.iter().filter_map(|(field, value)| Some((field, text_of(value)?))) {
+            let so_far = last[field].as_str().filter(|_| self.repeats && field == "text").unwrap_or_default();
+            let text = text.strip_prefix(so_far).unwrap_or(text);
             match field.as_str() {
-                "text" | "summary" => extend(&mut last[field], text),
+                "text" | "summary" => {
+                    watch(Delta::Hidden(text));
+                    answer::extend(&mut last[field], text);
+                }
                 _ if last[field] == text => continue,
                 _ => last[field] = text.into(),
             }
-            self.rest_size += field.len() + text.len();
+            self.size.rest += field.len() + text.len();
         }
     }
 
     /// Some servers send no `index`, some the same one for every call, and some no `id`.
-    fn add_call(&mut self, piece: &Value) {
+    fn add_call(&mut self, piece: &Value, watch: Watcher) {
         let (calls, index, id) = (&mut self.message.calls, piece["index"].as_u64(), text_of(&piece["id"]));
         let known = match id {
             Some(id) => calls
@@ -115,20 +69,64 @@ impl Assembly {
         if let Some(name) = text_of(&function["name"]) {
             call.name = name.into();
         }
-        let before = call.arguments.len();
-        match &function["arguments"] {
-            Value::String(text) => call.arguments.push_str(text),
-            whole @ Value::Object(_) => call.arguments = whole.to_string(),
-            _ => {}
-        }
-        self.rest_size += call.arguments.len().saturating_sub(before);
+        let arguments = match &function["arguments"] {
+            Value::String(text) => text.clone(),
+            whole @ Value::Object(_) => {
+                call.arguments.clear();
+                whole.to_string()
+            }
+            _ => String::new(),
+        };
+        call.arguments.push_str(&arguments);
+        self.size.rest += arguments.len();
+        watch(Delta::Hidden(&arguments));
         call.opaque = piece.get("extra_content").filter(|opaque| !opaque.is_null()).cloned().or(call.opaque.take());
     }
+}
 
-    pub fn finish(mut self) -> Result<Completion, Error> {
+impl Assemble for Assembly {
+    fn stage(&self) -> Stage {
+        if self.finish_reason.is_some() { Stage::Epilogue } else { Stage::Open }
+    }
+
+    fn add(&mut self, chunk: &Value, watch: Watcher) -> Result<(), Error> {
+        let choice = &chunk["choices"][0];
+        if let Some(usage) = [chunk, choice].iter().find_map(|holder| answer::openai_usage(&holder["usage"])) {
+            watch(Delta::Usage(usage));
+        }
+        if !chunk["error"].is_null() || chunk["base_resp"]["status_code"].as_u64().is_some_and(|code| code != 0) {
+            return Err(Error::in_stream(chunk));
+        }
+        self.finish_reason = self.finish_reason.take().or(text_of(&choice["finish_reason"]).map(String::from));
+
+        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        for piece in [&delta["content"], &delta["refusal"]].into_iter().filter_map(text_of) {
+            self.size.text += piece.len();
+            self.message.text.push_str(piece);
+            watch(Delta::Text(piece));
+        }
+        // A server may send the same reasoning in several fields.
+        let mut told = false;
+        for field in REASONING_TEXTS {
+            if let Some(piece) = text_of(&delta[field]) {
+                self.size.rest += piece.len();
+                answer::extend(self.message.opaque.entry(field).or_insert(Value::Null), piece);
+                if !std::mem::replace(&mut told, true) {
+                    watch(Delta::Hidden(piece));
+                }
+            }
+        }
+        for detail in delta["reasoning_details"].as_array().into_iter().flatten() {
+            self.add_detail(detail, if told { &|_| {} } else { watch });
+        }
+        delta["tool_calls"].as_array().into_iter().flatten().for_each(|call| self.add_call(call, watch));
+        self.size.check(self.indexes.len())
+    }
+
+    fn finish(mut self) -> Result<Completion, Error> {
         let failed = |kind, detail: &str| Err(Error::new(kind, detail));
         let cut_off = match self.finish_reason.as_deref() {
-            None => return failed(Kind::Unavailable, "the answer ended before it was complete"),
+            None => return Err(answer::broken_off()),
             Some(reason @ ("content_filter" | "sensitive")) => return failed(Kind::Filtered, reason),
             Some(reason @ "model_context_window_exceeded") => return failed(Kind::Overflow, reason),
             Some(reason @ ("error" | "network_error" | "aborted" | "insufficient_system_resource")) => {
@@ -136,21 +134,12 @@ impl Assembly {
             }
             Some(reason) => reason == "length",
         };
-        let message = &mut self.message;
-        if cut_off && !message.calls.is_empty() {
-            return failed(Kind::CutOff, "length");
-        }
-        message.text = redact(&message.text).into_owned();
-        for position in 0..message.calls.len() {
-            let taken = message.calls[..position].iter().any(|earlier| earlier.id == message.calls[position].id);
-            let call = &mut message.calls[position];
-            if call.id.is_empty() || taken {
-                call.id = format!("call_{}", random::id());
+        for field in REASONING_TEXTS {
+            if let Some(Value::String(text)) = self.message.opaque.get_mut(field) {
+                *text = redact(text).into_owned();
             }
-            call.arguments =
-                if call.arguments.trim().is_empty() { "{}".into() } else { redact(&call.arguments).into_owned() };
         }
-        Ok(Completion { message: self.message, tokens: self.tokens, cut_off })
+        answer::complete(self.message, cut_off)
     }
 }
 
@@ -159,19 +148,42 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::config::test_model;
+    use crate::model::Usage;
+    use crate::model::answer::LONGEST_TEXT;
+    use crate::model::tests::run;
 
     fn assemble(deltas: &[Value], finish_reason: Option<&str>) -> Result<Completion, Kind> {
-        let config = crate::config::tests::load(&[], &[]).unwrap();
-        let mut assembly = Assembly::new(&config.profiles.find("hermes").unwrap().model);
         let chunks = deltas.iter().map(|delta| json!({"choices": [{"delta": delta}]}));
-        let ending = [
-            json!({"choices": [{"finish_reason": finish_reason}]}),
-            json!({"choices": [], "usage": {"total_tokens": 9}}),
+        let chunks: Vec<_> = chunks.chain([json!({"choices": [{"finish_reason": finish_reason}]})]).collect();
+        run(Assembly::new(&test_model("provider = 'minimax'")), &chunks).0
+    }
+
+    #[test]
+    fn cached_tokens_are_found_wherever_a_provider_puts_them() {
+        let places = [
+            ("prompt_tokens_details", json!({"cached_tokens": 60})),
+            ("prompt_cache_hit_tokens", json!(60)),
+            ("cached_tokens", json!(60)),
         ];
-        for chunk in chunks.chain(ending) {
-            assembly.add(&chunk.to_string(), &|_| {}).map_err(|error| error.kind)?;
+        for (field, cached) in places {
+            let usage = json!({"prompt_tokens": 90, "completion_tokens": 9, field: cached});
+            for chunk in
+                [json!({"usage": usage}), json!({"choices": [{"usage": usage}]}), json!({"usage": usage, "error": {}})]
+            {
+                let seen = run(Assembly::new(&test_model("provider = 'kimi'")), &[chunk]).1;
+                assert_eq!(seen.usage, Usage { input: 30, cached: 60, output: 9 }, "{field}");
+            }
         }
-        assembly.finish().map_err(|error| error.kind)
+    }
+
+    #[test]
+    fn reasoning_that_repeats_itself_is_kept_once() {
+        let pieces = ["a", "ab", "abc"].map(|text| json!({"reasoning_details": [{"text": text}]}));
+        assert_eq!(
+            assemble(&pieces, Some("stop")).unwrap().message.opaque["reasoning_details"],
+            json!([{"text": "abc"}])
+        );
     }
 
     #[test]
@@ -198,12 +210,9 @@ mod tests {
         let thought = |text: &str, signature: &str| json!({"content": null, "reasoning_content": text, "reasoning_details": [{"index": 0, "text": text, "signature": signature}]});
         let completion =
             assemble(&[thought("pl", ""), thought("an", "s"), json!({"content": "hi"})], Some("stop")).unwrap();
-        let opaque =
-            json!({"reasoning_content": "plan", "reasoning_details": [{"index": 0, "text": "plan", "signature": "s"}]});
-        assert_eq!(
-            (completion.message.text.as_str(), Value::Object(completion.message.opaque), completion.tokens),
-            ("hi", opaque, 9)
-        );
+        let Assistant { text, opaque, .. } = completion.message;
+        assert_eq!((text.as_str(), &opaque["reasoning_content"]), ("hi", &json!("plan")));
+        assert_eq!(opaque["reasoning_details"], json!([{"index": 0, "text": "plan", "signature": "s"}]));
     }
 
     #[test]

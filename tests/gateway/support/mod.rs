@@ -9,6 +9,7 @@ mod llama;
 mod markup;
 mod model;
 mod process;
+pub mod provider;
 mod proxy;
 mod redis;
 mod say;

@@ -1,0 +1,71 @@
+//! Tables of single models.
+
+use super::*;
+use crate::config::Env;
+
+fn read(table: &str, variables: &[(&str, &str)]) -> Result<Model, String> {
+    let source = Source { file: "fleet.toml".into(), env: &variables.iter().copied().collect() };
+    source.parse(&[table]).and_then(|table| check(&source, DEFAULT, table)).map_err(|error| error.to_string())
+}
+
+/// Every provider's key is set.
+pub fn model(table: &str) -> Model {
+    let keys = PRESETS.iter().flat_map(|preset| preset.keys).map(|name| (*name, "preset-key-value"));
+    read(table, &keys.collect::<Vec<_>>()).unwrap()
+}
+
+#[test]
+fn a_preset_fills_in_what_is_not_written() {
+    let cases = [
+        ("provider = 'DeepSeek'", "https://api.deepseek.com/chat/completions", Vendor::DeepSeek),
+        (
+            "provider = 'deepseek'\napi = 'anthropic'",
+            "https://api.deepseek.com/anthropic/v1/messages",
+            Vendor::DeepSeek,
+        ),
+        ("provider = 'openai'", "https://api.openai.com/v1/responses", Vendor::OpenAi),
+        ("provider = 'anthropic'\nbase_url = 'http://h/v1/'", "http://h/v1/messages", Vendor::Anthropic),
+        ("base_url = 'https://api.z.ai/coding'\nmodel = 'm'", "https://api.z.ai/coding/chat/completions", Vendor::Glm),
+        ("base_url = 'http://localhost:1'\nmodel = 'm'", "http://localhost:1/chat/completions", Vendor::Other),
+    ];
+    for (table, url, vendor) in cases {
+        let model = model(table);
+        assert_eq!((model.endpoint.base_url + model.api.path(), model.vendor), (url.into(), vendor));
+        assert_eq!(model.api_key.is_some(), table.contains("provider"), "only a named provider gets its key");
+    }
+    assert_eq!(model("provider = 'glm'").images, Some(false));
+    let other = model("provider = 'glm'\nmodel = 'm'\nprices = { input = 2, output = 8.5 }");
+    assert_eq!((other.images, other.prices), (None, Some(Prices { input: 2.0, cached: 0.2, output: 8.5 })));
+}
+
+#[test]
+fn each_mistake_names_its_fix() {
+    let local = "provider = 'ollama'\nmodel = 'm'\n";
+    let cases = [
+        ("provider = 'deepsek'".into(), "Did you mean `deepseek`?"),
+        ("provider = 'kimi'".into(), "api_key`: the variable MOONSHOT_API_KEY is not set"),
+        ("provider = 'ollama'".into(), "ollama has no default model"),
+        ("model = 'm'".into(), "or name a `provider`"),
+        (format!("{local}api = 'grpc'"), "Use one of: openai, openai-responses, anthropic"),
+        (format!("{local}api = 'anthropic'"), "no known address"),
+        (format!("{local}max_output = 0"), "1 or more"),
+        (format!("{local}prices = {{ input = nan, output = 1 }}"), "0 or more"),
+    ];
+    for (table, fix) in cases {
+        let error = read(&table, &[]).unwrap_err();
+        assert!(error.contains(fix), "{error}");
+    }
+}
+
+#[test]
+fn a_key_in_the_environment_names_its_provider() {
+    let cases = [
+        ("KIMI_API_KEY", Some("kimi")),
+        ("ZAI_API_KEY", Some("glm-intl")),
+        ("ZHIPUAI_API_KEY", Some("glm")),
+        ("OPENROUTER_API_KEY", None),
+    ];
+    for (variable, provider) in cases {
+        assert_eq!(provider_in(&Env::from_iter([(variable, "key")])), provider);
+    }
+}

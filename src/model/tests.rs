@@ -1,0 +1,104 @@
+//! What must hold in every format, and helpers for the tests of each.
+
+use std::sync::Mutex;
+
+use serde_json::json;
+
+use super::transport::Assemble;
+use super::*;
+use crate::base::lock;
+use crate::config::test_model;
+
+const FORMATS: [&str; 3] = ["provider = 'qwen'", "provider = 'openai'", "provider = 'anthropic'"];
+
+#[derive(Default)]
+pub struct Seen {
+    pub text: String,
+    pub hidden: String,
+    pub usage: Usage,
+}
+
+pub fn run(mut assembly: impl Assemble, events: &[Value]) -> (Result<Completion, Kind>, Seen) {
+    let seen = Mutex::new(Seen::default());
+    let watch = |delta: Delta| match delta {
+        Delta::Begin(_) => {}
+        Delta::Text(text) => lock(&seen).text.push_str(text),
+        Delta::Hidden(text) => lock(&seen).hidden.push_str(text),
+        Delta::Usage(usage) => lock(&seen).usage = usage,
+    };
+    let outcome = events.iter().try_for_each(|event| assembly.add(event, &watch)).and_then(|()| assembly.finish());
+    (outcome.map_err(|error| error.kind), seen.into_inner().unwrap())
+}
+
+pub fn body_of(model: &Model, messages: &[Message]) -> Value {
+    let tool = ToolSpec { name: "t".into(), description: "T".into(), parameters: json!({"type": "object"}) };
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let pictures = runtime.block_on(Pictures::read(model, messages));
+    let tools = [&tool];
+    let history = History::new(model, &Request { system: "S", messages, tools: &tools }, &pictures);
+    match model.api {
+        Api::ChatCompletions => chat_completions::body(&history),
+        Api::Responses => responses::body(&history),
+        Api::Anthropic => anthropic::body(&history).0,
+    }
+}
+
+pub fn calling(model: &Model, id: &str, arguments: &str) -> Assistant {
+    let call = ToolCall { id: id.into(), name: "t".into(), arguments: arguments.into(), opaque: None };
+    Assistant { calls: vec![call], ..answer::blank(model) }
+}
+
+pub fn result(call: &str) -> Message {
+    Message::ToolResult { call: call.into(), text: "done".into(), failed: false }
+}
+
+#[test]
+fn each_request_begins_with_the_bytes_of_the_one_before() {
+    for model in FORMATS.map(test_model) {
+        let mut thoughtful = calling(&model, "b", "{}");
+        thoughtful.opaque.insert("reasoning_content".into(), "plan".into());
+        let foreign = Message::Assistant(calling(&test_model("provider = 'kimi'"), "t:0", "{}"));
+        let steps = [
+            vec![Message::user("one")],
+            vec![Message::user("two")],
+            vec![foreign.clone(), result("t:0")],
+            vec![Message::Assistant(thoughtful), result("b")],
+            vec![Message::user("three")],
+            vec![foreign, result("t:0")],
+        ];
+        let (mut messages, mut before) = (Vec::new(), String::new());
+        for step in steps {
+            messages.extend(step);
+            let body = body_of(&model, &messages).to_string();
+            assert!(body.starts_with(&before), "{before}\n{body}");
+            before = body.strip_suffix("]}").unwrap().into();
+        }
+    }
+}
+
+#[test]
+fn an_image_is_sent_or_its_absence_is_explained() {
+    let folder = tempfile::tempdir().unwrap();
+    let image = |name: &str, size: Option<u64>, media_type: &str| {
+        let file = folder.path().join(name);
+        size.inspect(|size| std::fs::File::create(&file).unwrap().set_len(*size).unwrap());
+        [Message::User { text: "look".into(), images: vec![Image { file, media_type: media_type.into() }] }]
+    };
+    let good = image("a.png", Some(3), "image/png");
+    assert!(good[0].estimate_tokens() > IMAGE_TOKENS);
+    let sent =
+        [r#"{"url":"data:image/png;base64,AAAA"}"#, r#""image_url":"data:image/png;base64,AAAA""#, r#""data":"AAAA""#];
+    for (format, sent) in FORMATS.into_iter().zip(sent) {
+        let cases = [
+            ("", &good, sent),
+            ("images = false", &good, "a.png is not shown: this model cannot see"),
+            ("", &image("gone.png", None, "image/png"), "its file is missing"),
+            ("", &image("big.png", Some(1 << 30), "image/png"), "too large"),
+            ("", &image("a.svg", Some(3), "image/svg+xml"), "not a JPEG"),
+        ];
+        for (setting, messages, expected) in cases {
+            let body = body_of(&test_model(&format!("{format}\n{setting}")), messages).to_string();
+            assert!(body.contains(expected), "{body}");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Scripted servers of the formats that seal their reasoning. Each thinks before every answer.
+
+mod anthropic;
+mod responses;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use serde_json::{Value, json};
+
+use super::{server, watched::Watched};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Anthropic,
+    Responses,
+}
+
+impl Format {
+    /// Its name in `fleet.toml`.
+    pub fn api(self) -> &'static str {
+        if self == Self::Anthropic { "anthropic" } else { "openai-responses" }
+    }
+
+    /// Says whether a real server would take a request.
+    pub fn check(self, headers: &HeaderMap, body: &Value) -> Result<(), &'static str> {
+        if self == Self::Anthropic { anthropic::check(headers, body) } else { responses::check(headers, body) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Answer {
+    Text(&'static str),
+    /// To this bot, with this message.
+    HandOff(&'static str, &'static str),
+    /// A hand-off whose stream ends halfway through the arguments.
+    Cut,
+    /// As after a change of account.
+    RefuseReasoning,
+}
+
+#[derive(Default)]
+struct Record {
+    bodies: Vec<String>,
+    refusals: Vec<&'static str>,
+}
+
+#[derive(Clone)]
+pub struct Provider {
+    pub url: String,
+    format: Format,
+    answers: Arc<[Answer]>,
+    record: Watched<Record>,
+}
+
+impl Provider {
+    /// Gives the answers in order, and then repeats the last.
+    pub async fn start(format: Format, answers: &[Answer]) -> Self {
+        let (listener, address) = server::listen().await;
+        let url = format!("http://{address}/v1");
+        let provider = Self { url, format, answers: answers.into(), record: Watched::default() };
+        let path = if format == Format::Anthropic { "/v1/messages" } else { "/v1/responses" };
+        server::serve(listener, Router::new().route(path, post(respond)).with_state(provider.clone()));
+        provider
+    }
+
+    /// The requests as they were sent. Fails the test if one was refused.
+    pub fn bodies(&self) -> Vec<String> {
+        self.record.read(|record| {
+            assert!(record.refusals.is_empty(), "the real service would refuse: {:?}", record.refusals);
+            record.bodies.clone()
+        })
+    }
+}
+
+async fn respond(State(provider): State<Provider>, headers: HeaderMap, text: String) -> Response {
+    let body: Value = serde_json::from_str(&text).unwrap();
+    let (format, fault) = (provider.format, provider.format.check(&headers, &body).err());
+    let nth = provider.record.update(|record| {
+        record.refusals.extend(fault);
+        record.bodies.push(text);
+        record.bodies.len() - 1
+    });
+    let answer = provider.answers[nth.min(provider.answers.len() - 1)];
+    let lapsed = if format == Format::Anthropic { anthropic::BAD_SEAL } else { responses::BAD_SEAL };
+    if let Some(message) = fault.or(matches!(answer, Answer::RefuseReasoning).then_some(lapsed)) {
+        let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
+        return (StatusCode::BAD_REQUEST, Json(error)).into_response();
+    }
+    let output = match answer {
+        Answer::Text(text) => Output::Text(text),
+        Answer::HandOff(target, message) => Output::Call(json!({"target": target, "message": message}).to_string()),
+        _ => Output::Call(json!({"target": "b_coder", "message": "half-a-call"}).to_string()),
+    };
+    let mut events = if format == Format::Anthropic {
+        anthropic::events(&body, nth, &output)
+    } else {
+        responses::events(&body, nth, &output)
+    };
+    if matches!(answer, Answer::Cut) {
+        events.truncate(events.iter().position(|event| event.to_string().contains("a-call")).unwrap());
+    }
+    let events = events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
+    ([("content-type", "text/event-stream")], events.collect::<String>()).into_response()
+}
+
+enum Output {
+    Text(&'static str),
+    /// The arguments of `message_agent`.
+    Call(String),
+}
+
+fn halves(text: &str) -> [&str; 2] {
+    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn seal(bound_to: &Value) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bound_to.to_string().as_bytes());
+    digest.as_ref().iter().fold("sealed-".into(), |text, byte| format!("{text}{byte:02x}"))
+}
+
+fn demand(holds: bool, fault: &'static str) -> Result<(), &'static str> {
+    if holds { Ok(()) } else { Err(fault) }
+}
