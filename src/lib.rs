@@ -13,6 +13,7 @@ mod gateway;
 mod inbox;
 mod model;
 mod room;
+mod sandbox;
 mod store;
 mod tools;
 

@@ -49,6 +49,20 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     })
 }
 
+/// How many bytes of a text that is still arriving can go to [`redact`] now without splitting a secret.
+pub fn settled(text: &str) -> usize {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    let split_by = |cut: usize, secret: &String| {
+        let agrees = |start: &usize| text.as_bytes()[*start..].iter().zip(secret.bytes()).all(|(a, b)| *a == b);
+        (cut.saturating_sub(secret.len() - 1)..cut).find(agrees)
+    };
+    let mut cut = text.len();
+    while let Some(start) = known.iter().find_map(|secret| split_by(cut, secret)) {
+        cut = start;
+    }
+    cut
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

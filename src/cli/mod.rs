@@ -2,6 +2,7 @@
 
 mod log;
 mod run;
+mod sandbox;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -27,14 +28,20 @@ struct Arguments {
 enum Command {
     /// Run the gateway (the default)
     Run,
+    /// Run a command as a bot would, with the current folder as its workspace
+    Sandbox(sandbox::Options),
 }
 
 /// Runs `botfleet` with the process's arguments.
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::sandbox::confine_main() {
+        return code;
+    }
     let Arguments { home, log, command } = Arguments::parse();
     log.install();
     let outcome = resolve_home(home).and_then(|home| match command {
         None | Some(Command::Run) => run::run(&home),
+        Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

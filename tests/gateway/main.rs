@@ -16,6 +16,7 @@ mod real_model;
 mod restarts;
 mod rooms;
 mod routing;
+mod sandbox;
 mod sdk;
 mod setup;
 mod support;

@@ -1,0 +1,38 @@
+//! A view, as arguments for `bwrap`.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::view::{Access, Layer, View};
+
+/// Everything up to the program's name.
+pub fn arguments(view: &View, temp: &Path, cwd: &Path, network: bool) -> Vec<OsString> {
+    let mut arguments = Vec::new();
+    let mut add = |options: &str, paths: &[&Path]| {
+        arguments.extend(options.split(' ').map(OsString::from).chain(paths.iter().map(OsString::from)));
+    };
+    add("--unshare-all --die-with-parent --new-session --cap-drop ALL --proc /proc --dev /dev", &[]);
+    if network {
+        add("--share-net", &[]);
+    }
+    add("--bind", &[temp, Path::new("/tmp")]);
+    let layers = view.layers();
+    for Layer { path, access } in &layers {
+        match access {
+            Access::Read | Access::Lent => add("--ro-bind-try", &[path, path]),
+            Access::Write => add("--bind", &[path, path]),
+            Access::Hidden if path.is_dir() => add("--tmpfs", &[path]),
+            Access::Hidden => add("--ro-bind /dev/null", &[path]),
+        }
+    }
+    for (name, target) in view.links() {
+        add("--symlink", &[target, name]);
+    }
+    // Last, since mount points had to be made in them. A write must fail rather than vanish.
+    for layer in layers.iter().filter(|layer| layer.access == Access::Hidden && layer.path.is_dir()) {
+        add("--remount-ro", &[&layer.path]);
+    }
+    add("--remount-ro / --chdir", &[cwd]);
+    add("--", &[]);
+    arguments
+}

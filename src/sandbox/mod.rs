@@ -1,0 +1,158 @@
+//! Runs a bot's shell commands. `docs/sandbox.md` says what each kind stops.
+//!
+//! The gateway makes a [`plan::Plan`] and re-runs its own binary as a [`supervisor`], which outlives the gateway
+//! just long enough to kill what the command started. The supervisor re-runs the binary once more, to [`confine`]
+//! itself and become the command.
+
+mod bubblewrap;
+mod confine;
+mod host;
+mod kept;
+#[cfg(target_os = "linux")]
+mod linux;
+mod output;
+mod plain;
+mod plan;
+mod process;
+mod scratch;
+mod settings;
+mod supervisor;
+mod variables;
+mod view;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+
+use self::host::Host;
+use self::output::Output;
+use self::plan::{Plan, Request};
+pub use self::process::Supervised;
+use crate::base::secret::Secret;
+use crate::config::{Credentials, Env, SandboxChoice};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Bubblewrap,
+    Landlock,
+    /// None is available, so the harness asks.
+    None,
+    /// A lead chose so.
+    Off,
+}
+
+pub struct Job<'a> {
+    pub command: &'a str,
+    /// The current folder, and the only lasting writable place besides `cache`.
+    pub workspace: &'a Path,
+    pub readable: &'a [PathBuf],
+    /// For package caches. Jobs that share it can change what the others build.
+    pub cache: &'a Path,
+    pub network: bool,
+    pub credentials: &'a Credentials,
+    pub timeout: Duration,
+    pub most_characters: usize,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub exit: Exit,
+    pub output: String,
+    /// If the output was cut: the file that has all of it, relative to the workspace.
+    pub kept: Option<String>,
+    pub took: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Code(i32),
+    /// Bubblewrap reports a signal as a shell does, as the code 128 + n.
+    Signal(i32),
+    TimedOut,
+    TooMuchOutput,
+}
+
+pub struct Sandbox {
+    host: Arc<Host>,
+    bubblewrap_works: OnceCell<bool>,
+    landlock_works: OnceCell<bool>,
+}
+
+impl Sandbox {
+    /// No command sees `home`, apart from the folders in it that its job names.
+    pub fn new(home: &Path, env: Env) -> Self {
+        let host = Arc::new(Host { home: home.to_owned(), env });
+        Self { host, bubblewrap_works: OnceCell::new(), landlock_works: OnceCell::new() }
+    }
+
+    pub async fn kind(&self, choice: SandboxChoice) -> Kind {
+        use SandboxChoice::{Auto, Bubblewrap, Landlock, Off};
+        match choice {
+            Off => Kind::Off,
+            Auto | Bubblewrap if self.works(Kind::Bubblewrap, &self.bubblewrap_works).await => Kind::Bubblewrap,
+            Auto | Landlock if self.works(Kind::Landlock, &self.landlock_works).await => Kind::Landlock,
+            _ => Kind::None,
+        }
+    }
+
+    /// Under [`Kind::None`] the command runs unconfined. Dropping the future kills every descendant.
+    pub async fn run(&self, choice: SandboxChoice, job: Job<'_>) -> io::Result<Finished> {
+        let kind = self.kind(choice).await;
+        let started = Instant::now();
+        let (host, request) = (self.host.clone(), Request::of(&job));
+        let plan = spawn_blocking(move || Plan::for_command(&host, kind, &request)).await??;
+        let mut output = Output::new(job.most_characters);
+        let exit = process::run(&plan, job.timeout, &mut output).await?;
+        let workspace = plan.launch.cwd;
+        let (output, kept) = spawn_blocking(move || output.finish(&workspace)).await?;
+        Ok(Finished { exit, output, kept, took: started.elapsed() })
+    }
+
+    /// Starts a trusted, long-lived program: unconfined, but with a clean environment and no way to outlive us.
+    pub fn spawn_supervised(
+        &self,
+        program: &str,
+        args: &[String],
+        env: &[(String, Secret)],
+        cwd: &Path,
+    ) -> io::Result<Supervised> {
+        Supervised::start(&Plan::for_server(&self.host, program, args, env, cwd)?)
+    }
+
+    async fn works(&self, kind: Kind, known: &OnceCell<bool>) -> bool {
+        let probe = || async {
+            let outcome = self.probe(kind).await;
+            outcome.inspect_err(|error| tracing::info!(?kind, %error, "this sandbox is not available")).is_ok()
+        };
+        cfg!(target_os = "linux") && *known.get_or_init(probe).await
+    }
+
+    /// Only running something tells: a container may have `bwrap` and forbid its namespaces.
+    async fn probe(&self, kind: Kind) -> io::Result<()> {
+        let host = self.host.clone();
+        let plan = spawn_blocking(move || Plan::for_probe(&host, kind)).await??;
+        let mut output = Output::new(usize::MAX);
+        match process::run(&plan, PROBE_TIMEOUT, &mut output).await? {
+            Exit::Code(0) => Ok(()),
+            exit => Err(io::Error::other(format!("{exit:?}: {}", output.into_text().trim()))),
+        }
+    }
+}
+
+/// Plays the part of a hidden subcommand, if this process was started as one. Call it before any thread starts.
+pub fn confine_main() -> Option<ExitCode> {
+    match std::env::args_os().nth(1)?.to_str()? {
+        supervisor::SUBCOMMAND => Some(supervisor::main()),
+        confine::SUBCOMMAND => Some(confine::main()),
+        _ => None,
+    }
+}

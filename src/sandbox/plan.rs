@@ -1,0 +1,190 @@
+//! What the gateway tells a supervisor. It travels on a socket, since anyone can read a process's arguments.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::host::Host;
+use super::scratch::Scratch;
+use super::settings::Settings;
+use super::view::{Access, Layer, View};
+use super::{Job, Kind, bubblewrap, variables};
+use crate::base::secret::Secret;
+use crate::config::Credentials;
+
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub launch: Launch,
+    pub role: Role,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Role {
+    Command { scratch: Scratch, walls: Walls },
+    Server,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Walls {
+    /// The launch's arguments say the rest.
+    Bubblewrap,
+    Landlock {
+        layers: Vec<Layer>,
+        network: bool,
+    },
+    Open {
+        network: bool,
+    },
+}
+
+/// A supervisor's answer.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Code(i32),
+    Signal(i32),
+    Failed(String),
+}
+
+/// A [`Job`] that can move to the thread that reads the disk.
+pub struct Request {
+    command: String,
+    workspace: PathBuf,
+    readable: Vec<PathBuf>,
+    cache: PathBuf,
+    network: bool,
+    credentials: Credentials,
+}
+
+impl Request {
+    pub fn of(job: &Job) -> Self {
+        Self {
+            command: job.command.into(),
+            workspace: job.workspace.into(),
+            readable: job.readable.into(),
+            cache: job.cache.into(),
+            network: job.network,
+            credentials: job.credentials.clone(),
+        }
+    }
+}
+
+impl Plan {
+    pub fn for_command(host: &Host, kind: Kind, request: &Request) -> io::Result<Self> {
+        let workspace = request.workspace.canonicalize().map_err(about(&request.workspace))?;
+        std::fs::create_dir_all(&request.cache).map_err(about(&request.cache))?;
+        let cache = request.cache.canonicalize()?;
+        if host.home.canonicalize().is_ok_and(|home| home == workspace) {
+            return Err(io::Error::other("the botfleet home cannot be a workspace; use another folder"));
+        }
+        let settings = Settings::read(host);
+        settings.install_cargo(&cache).map_err(about(&cache))?;
+        let mut scratch = Scratch::new(settings.files)?;
+        scratch.link(host, &request.credentials.files);
+
+        let mut env = variables::for_command(host, &scratch, &cache);
+        let mut implied = host.toolchains();
+        implied.extend(settings.paths.into_iter().chain(variables::paths(host)));
+        if kind == Kind::Landlock {
+            implied.extend(Settings::cargo_files_above(&workspace));
+        }
+        env.extend(exposed(&request.credentials.env));
+
+        let mut view = host.view(&implied);
+        view.add(&request.readable, Access::Read);
+        view.add([&request.workspace, &request.cache], Access::Write);
+        view.add(host.private(), Access::Hidden);
+        view.add(&request.credentials.files, Access::Lent);
+        let launch =
+            Launch { program: host.shell(), args: vec!["-c".into(), (&request.command).into()], env, cwd: workspace };
+        Self::confined(host, kind, launch, view, scratch, request.network)
+    }
+
+    pub fn for_probe(host: &Host, kind: Kind) -> io::Result<Self> {
+        let scratch = Scratch::new(Vec::new())?;
+        let args = vec!["-c".into(), ":".into()];
+        let launch = Launch { program: "/bin/sh".into(), args, env: BTreeMap::new(), cwd: scratch.home() };
+        Self::confined(host, kind, launch, host.view(&[]), scratch, true)
+    }
+
+    pub fn for_server(
+        host: &Host,
+        program: &str,
+        args: &[String],
+        given: &[(String, Secret)],
+        cwd: &Path,
+    ) -> io::Result<Self> {
+        let cwd = cwd.canonicalize().map_err(about(cwd))?;
+        let mut env = variables::for_server(host);
+        env.extend(exposed(given));
+        let found = if program.contains('/') {
+            Some(cwd.join(program)).filter(|file| file.is_file())
+        } else {
+            super::host::find(env.get("PATH").map_or("", String::as_str), program)
+        };
+        let program = found.ok_or_else(|| not_installed(program))?;
+        Ok(Self {
+            launch: Launch { program, args: args.iter().map(Into::into).collect(), env, cwd },
+            role: Role::Server,
+        })
+    }
+
+    fn confined(
+        host: &Host,
+        kind: Kind,
+        mut launch: Launch,
+        mut view: View,
+        scratch: Scratch,
+        network: bool,
+    ) -> io::Result<Self> {
+        view.add_resolved(scratch.root.clone(), Access::Write);
+        let walls = match kind {
+            Kind::Bubblewrap => {
+                let bwrap = super::host::find(host.path(), "bwrap").ok_or_else(|| not_installed("bwrap"))?;
+                let mut args = bubblewrap::arguments(&view, &scratch.temp(), &launch.cwd, network);
+                args.push(std::mem::replace(&mut launch.program, bwrap).into());
+                launch.args.splice(..0, args);
+                Walls::Bubblewrap
+            }
+            Kind::Landlock => Walls::Landlock { layers: view.layers(), network },
+            Kind::None | Kind::Off => Walls::Open { network },
+        };
+        Ok(Self { launch, role: Role::Command { scratch, walls } })
+    }
+}
+
+/// One line of JSON.
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+pub fn decode<T: DeserializeOwned>(from: impl Read) -> io::Result<T> {
+    let mut line = String::new();
+    BufReader::new(from).read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+fn exposed(variables: &[(String, Secret)]) -> impl Iterator<Item = (String, String)> {
+    variables.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()))
+}
+
+fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+fn not_installed(program: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, format!("the program `{program}` was not found"))
+}

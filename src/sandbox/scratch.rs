@@ -1,0 +1,75 @@
+//! One command's private home and temporary folder. The supervisor makes and removes them, so a crash leaves none.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+use serde::{Deserialize, Serialize};
+
+use super::host::Host;
+use crate::base::random;
+
+#[derive(Serialize, Deserialize)]
+pub struct Scratch {
+    pub root: PathBuf,
+    /// Names in the home, with their text.
+    files: Vec<(PathBuf, String)>,
+    /// Names in the home, with their targets.
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Scratch {
+    pub fn new(files: Vec<(PathBuf, String)>) -> io::Result<Self> {
+        let root = std::env::temp_dir().canonicalize()?.join(format!("botfleet-{}", random::id()));
+        Ok(Self { root, files, links: Vec::new() })
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root.join("home")
+    }
+
+    pub fn temp(&self) -> PathBuf {
+        self.root.join("tmp")
+    }
+
+    /// Has what is lent from the user's home appear under the same name, where programs look for it.
+    pub fn link(&mut self, host: &Host, lent: &[PathBuf]) {
+        let Some(home) = host.user_home() else { return };
+        let named = lent.iter().filter_map(|file| Some((file.strip_prefix(&home).ok()?.to_owned(), file.clone())));
+        self.links.extend(named);
+    }
+
+    pub fn create(&self) -> io::Result<()> {
+        for folder in [self.root.clone(), self.home(), self.temp()] {
+            DirBuilder::new().mode(0o700).create(folder)?;
+        }
+        let home = Dir::open_ambient_dir(self.home(), cap_std::ambient_authority())?;
+        let make_parent = |name: &Path| home.create_dir_all(name.parent().unwrap_or(name));
+        for (name, text) in &self.files {
+            make_parent(name).and_then(|()| home.write(name, text))?;
+        }
+        for (name, target) in &self.links {
+            // It replaces a filtered copy. Inside a folder that is lent too this fails, and is not needed.
+            let _ = home.remove_file(name).or_else(|_| home.remove_dir_all(name));
+            let _ = make_parent(name).and_then(|()| home.symlink_contents(target, name));
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self) {
+        if fs::remove_dir_all(&self.root).is_err() {
+            unlock(&self.root);
+            let _ = fs::remove_dir_all(&self.root);
+        }
+    }
+}
+
+/// Tools such as Go leave read-only folders.
+fn unlock(folder: &Path) {
+    if folder.symlink_metadata().is_ok_and(|about| about.is_dir()) {
+        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+        fs::read_dir(folder).into_iter().flatten().flatten().for_each(|entry| unlock(&entry.path()));
+    }
+}

@@ -1,0 +1,164 @@
+//! The process between the gateway and a command, which sees to it that no descendant is left.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, kill_process_group, wait};
+use tokio::io::AsyncReadExt;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::plan::{self, Launch, Plan, Report, Role, Walls};
+use super::{confine, process};
+use crate::base::lock;
+
+pub const SUBCOMMAND: &str = "__supervise";
+
+/// A process that is stuck in the kernel, or that `sudo` started, cannot be killed.
+const GIVE_UP: Duration = Duration::from_secs(30);
+
+pub fn main() -> ExitCode {
+    let Ok(control) = io::stderr().as_fd().try_clone_to_owned().map(UnixStream::from) else {
+        return ExitCode::FAILURE;
+    };
+    let Ok(Plan { launch, role }) = plan::decode(&control) else { return ExitCode::FAILURE };
+    // Nobody may be listening any more, so errors in writing are of no interest.
+    match role {
+        Role::Command { scratch, walls } => {
+            let outcome = scratch.create().and_then(|()| supervise(&control, || start_command(&launch, &walls)));
+            let report = match outcome {
+                Ok(status) => match status.terminating_signal() {
+                    Some(signal) => Report::Signal(signal),
+                    None => Report::Code(status.exit_status().unwrap_or(1)),
+                },
+                Err(error) => Report::Failed(format!("cannot run the command: {error}")),
+            };
+            let _ = plan::encode(&report).and_then(|line| (&control).write_all(&line));
+            scratch.remove();
+        }
+        Role::Server => {
+            if let Err(error) = serve(&control, &launch) {
+                let _ = writeln!(&control, "cannot run {}: {error}", launch.program.display());
+            }
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn start_command(launch: &Launch, walls: &Walls) -> io::Result<Child> {
+    let orders = plan::encode(&(launch, walls))?;
+    let mut command = process::rerun(confine::SUBCOMMAND)?;
+    // A group of its own, so that `kill 0` spares the supervisor.
+    let mut child = command.process_group(0).stdin(Stdio::piped()).stderr(io::stdout()).spawn()?;
+    child.stdin.take().expect("it is piped").write_all(&orders)?;
+    Ok(child)
+}
+
+fn serve(control: &UnixStream, launch: &Launch) -> io::Result<()> {
+    // A pipe in between keeps the control socket from the program.
+    let (mut errors, writer) = io::pipe()?;
+    let relay = thread::spawn(move || io::copy(&mut errors, &mut io::stderr()));
+    supervise(control, move || Command::from(launch).process_group(0).stderr(writer).spawn())?;
+    // The last words of a dying server explain why, but nobody may be reading them.
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while !relay.is_finished() && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
+}
+
+fn supervise(control: &UnixStream, start: impl FnOnce() -> io::Result<Child>) -> io::Result<WaitStatus> {
+    // No terminal to ask on, and no signal meant for the gateway's group.
+    rustix::process::setsid()?;
+    // Orphans come to us instead of to init, however they detached.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(getpid()))?;
+
+    let running = Arc::new(Mutex::new(None));
+    let child = {
+        // Held while starting, so that an early stop waits for something to kill.
+        let mut slot = lock(&running);
+        kill_when_told(control.try_clone()?, running.clone())?;
+        *slot.insert(Pid::from_child(&start()?))
+    };
+    let status = loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == child => break Ok(status),
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => break Err(error.into()),
+        }
+    };
+    *lock(&running) = None;
+    let _ = kill_process_group(child, Signal::KILL);
+    kill_orphans();
+    status
+}
+
+/// Kills the child when the gateway hangs up, or when this process is asked to end.
+fn kill_when_told(control: UnixStream, running: Arc<Mutex<Option<Pid>>>) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let _context = runtime.enter();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Read on a thread, since making the socket non-blocking would do the same to standard error.
+    let mut control = tokio::fs::File::from_std(std::os::fd::OwnedFd::from(control).into());
+    thread::Builder::new().spawn(move || {
+        runtime.block_on(async {
+            tokio::select! {
+                _ = control.read_u8() => {}
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        });
+        if let Some(child) = *lock(&running) {
+            let _ = kill_process(child, Signal::KILL);
+        }
+    })?;
+    Ok(())
+}
+
+/// One generation at a time: the id of our own child cannot be reused before we have waited for it.
+fn kill_orphans() {
+    let deadline = Instant::now() + GIVE_UP;
+    while Instant::now() < deadline {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) => {
+                for child in children() {
+                    // Its group as well, if it leads one, to outrun something that keeps forking.
+                    let _ = kill_process_group(child, Signal::KILL);
+                    let _ = kill_process(child, Signal::KILL);
+                }
+                thread::sleep(Duration::from_millis(1));
+            }
+            Err(_) => return,
+        }
+    }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        (parent(&std::fs::read(entry.path().join("stat")).ok()?)? == getpid()).then_some(pid)
+    })
+}
+
+/// The name in the brackets is the process's to choose, and may hold any bytes.
+fn parent(stat: &[u8]) -> Option<Pid> {
+    Pid::from_raw(String::from_utf8_lossy(stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_odd_name_does_not_hide_a_process() {
+        assert_eq!(parent(b"71 (a\xff) S 1 (b) S 42 71 71 0"), Pid::from_raw(42));
+    }
+}
