@@ -10,6 +10,7 @@ mod cli;
 mod commands;
 mod config;
 mod gateway;
+mod harness;
 mod inbox;
 mod model;
 mod room;

@@ -27,7 +27,7 @@ pub use self::account::Account;
 pub use self::endpoint::Endpoint;
 pub use self::env::Env;
 pub use self::error::{Error, choose};
-pub use self::harness::{Credentials, Harness, SandboxChoice, Subject, Verdict};
+pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, Subject, Verdict};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::model::{Model, Models};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const ROWS: [&[&str]; 8] = [
     &["base"],
     &["store", "config"],
-    &["chat", "model"],
+    &["chat", "model", "mcp", "harness"],
     &["agent"],
     &["room"],
     &["tools", "commands"],
@@ -15,13 +15,14 @@ const ROWS: [&[&str]; 8] = [
     &["gateway", "cli"],
 ];
 
-/// Libraries whose types stay inside one folder.
-const CONFINED: [(&str, &str); 5] = [
-    ("rusqlite::", "store"),
-    ("redis::", "store"),
-    ("teloxide::", "chat/telegram"),
-    ("prost::", "chat/feishu"),
-    ("sse_stream::", "model"),
+/// Libraries whose types stay inside the named folders.
+const CONFINED: [(&str, &[&str]); 6] = [
+    ("rusqlite::", &["store"]),
+    ("redis::", &["store"]),
+    ("teloxide::", &["chat/telegram"]),
+    ("prost::", &["chat/feishu"]),
+    ("sse_stream::", &["model", "mcp"]),
+    ("rmcp::", &["mcp"]),
 ];
 
 fn rust_files(folder: &Path) -> Vec<PathBuf> {
@@ -46,7 +47,9 @@ fn faults(file: &Path, source: &str) -> Vec<String> {
     if source.contains("super::super") {
         faults.push(format!("{} hides a path behind super::super", file.display()));
     }
-    let strays = CONFINED.iter().filter(|(library, home)| source.contains(library) && !file.starts_with(home));
+    let strays = CONFINED
+        .iter()
+        .filter(|(library, homes)| source.contains(library) && !homes.iter().any(|home| file.starts_with(home)));
     faults.extend(strays.map(|(library, _)| format!("{} uses {library}", file.display())));
     faults
 }
