@@ -12,6 +12,7 @@ mod config;
 mod gateway;
 mod harness;
 mod inbox;
+mod mcp;
 mod model;
 mod room;
 mod store;

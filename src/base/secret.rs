@@ -21,6 +21,11 @@ impl Secret {
         Self(value)
     }
 
+    /// An ordinary value that travels among credentials, and that [`redact`] leaves alone.
+    pub fn unlisted(value: String) -> Self {
+        Self(value)
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }

@@ -7,6 +7,7 @@ mod error;
 pub mod files;
 mod harness;
 mod ids;
+mod mcp;
 mod model;
 mod profile;
 mod room;
@@ -29,6 +30,7 @@ pub use self::env::Env;
 pub use self::error::{Error, choose};
 pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, Subject, Verdict};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
+pub use self::mcp::{McpServer, McpTransport};
 pub use self::model::{Model, Models};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::room::{Caps, Listen, MOST_BOTS, Project, Room};
@@ -58,6 +60,7 @@ pub struct Config {
     pub accounts: Vec<Account>,
     pub rooms: BTreeMap<ChatId, Room>,
     pub harness: Harness,
+    pub mcp: Vec<McpServer>,
     /// The `SOUL.md` that all bots share.
     pub soul: String,
 }
@@ -97,6 +100,7 @@ struct File {
     rooms: BTreeMap<String, room::Table>,
     projects: BTreeMap<String, room::ProjectTable>,
     harness: harness::Table,
+    mcp: BTreeMap<String, mcp::Table>,
 }
 
 #[derive(Default, Deserialize)]
@@ -148,6 +152,8 @@ impl Config {
         }
 
         let models = Models::check(source, file.models)?;
+        let mcp = mcp::check(source, file.mcp, tools)?;
+        let tools = &tools.iter().copied().chain(mcp.iter().map(|server| server.name.as_str())).collect::<Vec<_>>();
         let profiles = Profiles::load(home, &profile::Surroundings { env, language, models: &models, tools })?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
         let projects = room::check_projects(source, file.projects)?;
@@ -162,6 +168,7 @@ impl Config {
             members: check_people(source, "access.members", &file.access.members)?,
             rooms: room::check(source, file.rooms, &profiles, &projects, &accounts)?,
             harness: Harness::check(source, file.harness)?,
+            mcp,
             models,
             profiles,
             accounts,
