@@ -15,5 +15,7 @@ mod model;
 mod room;
 mod store;
 mod tools;
+mod web;
+mod workspace;
 
 pub use cli::main;

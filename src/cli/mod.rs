@@ -1,6 +1,7 @@
 //! The command line. One file for each subcommand.
 
 mod log;
+mod restore;
 mod run;
 
 use std::path::PathBuf;
@@ -27,6 +28,8 @@ struct Arguments {
 enum Command {
     /// Run the gateway (the default)
     Run,
+    /// Bring back a file that a bot deleted or changed
+    Restore(restore::Options),
 }
 
 /// Runs `botfleet` with the process's arguments.
@@ -35,6 +38,7 @@ pub fn main() -> ExitCode {
     log.install();
     let outcome = resolve_home(home).and_then(|home| match command {
         None | Some(Command::Run) => run::run(&home),
+        Some(Command::Restore(options)) => restore::run(&home, &options),
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

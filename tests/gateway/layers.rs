@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const ROWS: [&[&str]; 8] = [
     &["base"],
     &["store", "config"],
-    &["chat", "model"],
+    &["chat", "model", "workspace", "web"],
     &["agent"],
     &["room"],
     &["tools", "commands"],
