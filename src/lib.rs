@@ -10,10 +10,15 @@ mod cli;
 mod commands;
 mod config;
 mod gateway;
+mod harness;
 mod inbox;
+mod mcp;
 mod model;
 mod room;
+mod sandbox;
 mod store;
 mod tools;
+mod web;
+mod workspace;
 
 pub use cli::main;

@@ -1,15 +1,16 @@
-//! One bot's memory of one conversation: a log of messages, of which a turn reads a bounded tail.
+//! One bot's memory of one conversation: a log of messages, of which a turn reads a bounded window.
 
 use serde::{Deserialize, Serialize};
 
-use super::speech;
-use crate::config::BotId;
+use super::tool::Answer;
+use crate::config::{BotId, Spend};
 use crate::model::{Message, ToolCall};
 use crate::store::{Commit, Result, Store, Transaction};
 
-const MOST_MESSAGES: usize = 400;
 const TRIM_EVERY: u64 = 128;
-const CANCELLED: &str = "Cancelled: the turn was stopped before this call ran.";
+const NEVER_RAN: &str = "The turn was stopped, and this call was cancelled before it ran.";
+const CUT_SHORT: &str =
+    "The turn was stopped, and this call was cancelled while it ran. It may have done part of its work.";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Head {
@@ -18,12 +19,18 @@ struct Head {
     forgotten: u64,
     /// How far the bot has read in the conversation's transcript.
     cursor: u64,
-    /// The last turn that stored anything.
+    /// The last turn that stored anything, where in the window it began, and what it had spent.
     turn: String,
+    opening: usize,
+    spent: Spend,
+    /// The first call without a result has been started, and may have had its effect.
+    acting: bool,
 }
 
+#[derive(Default)]
 pub struct History {
-    key: String,
+    /// `None` for a sub-agent's, which is not stored.
+    key: Option<String>,
     head: Head,
     /// The window. Those beyond `head.length` are not stored yet.
     messages: Vec<Message>,
@@ -41,14 +48,14 @@ impl History {
         let mut head: Head = store.get(&key).await?.unwrap_or_default();
         let entries = store.entries(&key, head.forgotten, head.length).await?;
         head.forgotten = head.length - entries.len() as u64;
-        Ok(Self { key, head, messages: entries.into_iter().map(|(_, message)| message).collect(), keep })
+        Ok(Self { key: Some(key), head, messages: entries.into_iter().map(|(_, message)| message).collect(), keep })
     }
 
     /// Gives a bot a fresh start, having read the transcript up to `cursor`.
     pub async fn forget(transaction: &mut Transaction<'_>, conversation: &str, bot: &BotId, cursor: u64) -> Result<()> {
         let key = key(conversation, bot);
-        let head: Head = transaction.read(&key).await?.unwrap_or_default();
-        transaction.put(&key, &Head { forgotten: head.length, cursor, ..head });
+        let length = transaction.read::<Head>(&key).await?.unwrap_or_default().length;
+        transaction.put(&key, &Head { length, forgotten: length, cursor, ..Head::default() });
         Ok(())
     }
 
@@ -60,77 +67,75 @@ impl History {
         &self.messages
     }
 
-    /// Whether `turn` stored its beginning before a restart.
-    pub fn has_begun(&self, turn: &str) -> bool {
-        self.head.turn == turn
+    /// Where in the window the last turn began.
+    pub fn opening(&self) -> usize {
+        self.head.opening.min(self.messages.len())
     }
 
-    /// Opens a turn. Calls that a stopped turn left open are closed first, or no provider would take the history.
-    pub fn begin(&mut self, turn: &str, news: String, cursor: u64) {
-        while let Some(call) = self.open_call() {
-            self.messages.push(Message::ToolResult { call: call.id.clone(), text: CANCELLED.into() });
+    /// How many messages there have ever been, which names this moment of the conversation.
+    pub fn position(&self) -> u64 {
+        self.head.forgotten + self.messages.len() as u64
+    }
+
+    /// What `turn` had spent, if it stored its beginning before a restart.
+    pub fn spent_by(&self, turn: &str) -> Option<Spend> {
+        (self.head.turn == turn).then_some(self.head.spent)
+    }
+
+    pub fn begin(&mut self, turn: &str, news: Message, cursor: u64) {
+        self.cancel_open_calls();
+        (self.head.turn, self.head.opening) = (turn.into(), self.messages.len());
+        self.head.cursor = cursor.max(self.head.cursor);
+        self.messages.push(news);
+    }
+
+    /// Closes the calls that a stopped turn left open, without which no provider would take the history.
+    pub fn cancel_open_calls(&mut self) {
+        while let Some(call) = self.open_calls().first() {
+            let result = result_of(call, &Err(if self.head.acting { CUT_SHORT } else { NEVER_RAN }.into()));
+            self.push(result);
         }
-        self.messages.push(Message::User(news));
-        (self.head.turn, self.head.cursor) = (turn.into(), cursor.max(self.head.cursor));
     }
 
     pub fn push(&mut self, message: Message) {
+        self.head.acting = false;
         self.messages.push(message);
     }
 
-    /// Leaves what is not stored yet out of the history, while still counting the news as read.
-    pub fn drop_unsaved(&mut self) {
-        self.messages.truncate(self.saved());
-    }
-
-    /// The first call of the last answer that has no result.
-    pub fn open_call(&self) -> Option<&ToolCall> {
+    /// The calls of the last answer that have no result.
+    pub fn open_calls(&self) -> &[ToolCall] {
         let results =
             self.messages.iter().rev().take_while(|message| matches!(message, Message::ToolResult { .. })).count();
-        match self.messages.iter().rev().nth(results)? {
-            Message::Assistant(said) => said.calls.get(results),
-            _ => None,
+        match self.messages.iter().rev().nth(results) {
+            Some(Message::Assistant(said)) => said.calls.get(results..).unwrap_or_default(),
+            _ => &[],
         }
     }
 
-    /// All that the bot has said since it was last spoken to, also beside its tool calls.
-    pub fn spoken(&self) -> Option<String> {
-        let turn = self.messages.rsplit(|message| matches!(message, Message::User(_))).next()?;
-        let mut parts: Vec<_> = turn
-            .iter()
-            .filter_map(|message| match message {
-                Message::Assistant(said) => speech::of_whole(&said.text),
-                _ => None,
-            })
-            .collect();
-        parts.dedup();
-        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    pub fn is_acting(&self) -> bool {
+        self.head.acting
+    }
+
+    pub fn start_acting(&mut self) {
+        self.head.acting = true;
     }
 
     pub fn estimate_tokens(&self) -> usize {
         self.messages.iter().map(Message::estimate_tokens).sum()
     }
 
-    /// If the window is over `tokens`, drops its oldest turns down to half of that. Going far at once keeps the
-    /// prompt's prefix the same for many turns, so that the provider can cache it. Returns whether it shrank.
-    pub fn fit(&mut self, tokens: usize) -> bool {
-        let mut size = self.estimate_tokens();
-        if size <= tokens && self.messages.len() <= MOST_MESSAGES {
-            return false;
+    /// Replaces the window. The log only ever grows, so whatever differs from a stored message starts it afresh.
+    pub fn rewrite(&mut self, messages: Vec<Message>, opening: usize) {
+        if !messages.starts_with(&self.messages[..self.saved()]) {
+            self.head.forgotten = self.head.length;
         }
-        let mut cut = 0;
-        for (index, message) in self.messages.iter().enumerate().take(self.saved() + 1) {
-            if let Message::User(_) = message {
-                cut = index;
-                if size <= tokens / 2 && self.messages.len() - index <= MOST_MESSAGES / 2 {
-                    break;
-                }
-            }
-            size -= message.estimate_tokens();
-        }
-        self.messages.drain(..cut);
-        self.head.forgotten += cut as u64;
-        cut > 0
+        (self.messages, self.head.opening) = (messages, opening);
+    }
+
+    /// Takes the last turn out of the window, while still counting its news as read.
+    pub fn abandon_turn(&mut self) {
+        self.head.acting = false;
+        self.rewrite(self.messages[..self.opening()].to_vec(), self.opening());
     }
 
     fn saved(&self) -> usize {
@@ -138,21 +143,27 @@ impl History {
     }
 
     /// Writes what is new, and then `more`. After the commit, push `more` and call [`Self::mark_saved`].
-    pub fn save(&self, commit: &mut Commit, more: Option<&Message>) {
-        let mut head = self.head.clone();
+    pub fn save(&self, commit: &mut Commit, more: Option<&Message>, spent: Spend) {
+        let Some(key) = &self.key else { return };
+        let mut head = Head { spent, acting: self.head.acting && more.is_none(), ..self.head.clone() };
         for message in self.messages.iter().skip(self.saved()).chain(more) {
-            commit.append(&self.key, message);
+            commit.append(key, message);
             head.length += 1;
             if head.length.is_multiple_of(TRIM_EVERY) {
-                commit.trim(&self.key, head.length.saturating_sub(self.keep).min(head.forgotten) + 1);
+                commit.trim(key, head.length.saturating_sub(self.keep).min(head.forgotten) + 1);
             }
         }
-        commit.put(&self.key, &head);
+        commit.put(key, &head);
     }
 
     pub fn mark_saved(&mut self) {
-        self.head.length = self.head.forgotten + self.messages.len() as u64;
+        self.head.length = self.position();
     }
+}
+
+pub fn result_of(call: &ToolCall, answer: &Answer) -> Message {
+    let text = answer.clone().unwrap_or_else(|problem| format!("Error: {problem}"));
+    Message::ToolResult { call: call.id.clone(), text, failed: answer.is_err() }
 }
 
 #[cfg(test)]
@@ -160,41 +171,20 @@ mod tests {
     use super::*;
     use crate::model::Assistant;
 
-    fn empty() -> History {
-        History { key: String::new(), head: Head::default(), messages: Vec::new(), keep: 1000 }
-    }
-
-    fn calling(ids: &[&str]) -> Message {
-        let calls = ids.iter().map(|id| ToolCall { id: (*id).into(), ..ToolCall::default() }).collect();
-        Message::Assistant(Assistant { calls, ..Assistant::default() })
-    }
-
-    fn result(call: &str, text: &str) -> Message {
-        Message::ToolResult { call: call.into(), text: text.into() }
-    }
-
     #[test]
     fn the_next_turn_closes_the_calls_that_a_stop_left_open() {
-        let mut history = empty();
-        history.messages = vec![calling(&["a", "b", "c"]), result("a", "done")];
-        history.begin("next", "news".into(), 1);
-        assert_eq!(
-            history.messages[2..],
-            [result("b", CANCELLED), result("c", CANCELLED), Message::User("news".into())]
-        );
-    }
-
-    #[test]
-    fn the_window_moves_seldom_and_by_whole_turns() {
-        let (mut history, mut moves) = (empty(), 0);
-        for turn in 0..100 {
-            history.begin(&turn.to_string(), "word ".repeat(50), turn);
-            moves += usize::from(history.fit(2000));
-            assert!(history.estimate_tokens() <= 2000 && matches!(history.messages[0], Message::User(_)));
-            history.messages.extend([calling(&["a"]), result("a", "done"), calling(&[])]);
-            history.mark_saved();
-        }
-        assert_eq!((moves, history.head.length), (8, 400));
+        let calls = ["a", "b", "c"].map(|id| ToolCall { id: id.into(), ..ToolCall::default() });
+        let mut history = History::default();
+        history.push(Message::Assistant(Assistant { calls: calls.to_vec(), ..Assistant::default() }));
+        history.push(result_of(&calls[0], &Ok("done".into())));
+        history.start_acting();
+        history.begin("next", Message::user("news"), 1);
+        let expected = [
+            result_of(&calls[1], &Err(CUT_SHORT.into())),
+            result_of(&calls[2], &Err(NEVER_RAN.into())),
+            Message::user("news"),
+        ];
+        assert_eq!((&history.messages[2..], history.opening()), (&expected[..], 4));
     }
 
     #[tokio::test]
@@ -202,17 +192,17 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (store, _worker) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
         let load = async || History::load(&store, "chat", &BotId::new("bot"), 100).await.unwrap();
-        let mut history = load().await;
-        for _ in 0..4 {
-            (0..TRIM_EVERY).for_each(|_| history.begin("turn", "news".into(), 7));
-            history.fit(0);
+        let (mut history, spent) = (load().await, Spend { tokens: 5, cost: 0 });
+        for round in 0..4 {
+            history.rewrite(vec![Message::user(format!("summary {round}"))], 0);
+            (1..TRIM_EVERY).for_each(|_| history.begin("turn", Message::user("news"), 7));
             let mut commit = Commit::default();
-            history.save(&mut commit, None);
+            history.save(&mut commit, None, spent);
             store.commit(commit).await.unwrap();
             history.mark_saved();
         }
         let loaded = load().await;
-        assert_eq!((loaded.messages(), loaded.cursor(), loaded.has_begun("turn")), (history.messages(), 7, true));
-        assert_eq!(store.entries::<Message>(&history.key, 0, 999).await.unwrap().len(), 128);
+        assert_eq!((loaded.messages(), loaded.cursor(), loaded.spent_by("turn")), (history.messages(), 7, Some(spent)));
+        assert_eq!(store.entries::<Message>(&key("chat", &BotId::new("bot")), 0, 999).await.unwrap().len(), 128);
     }
 }

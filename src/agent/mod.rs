@@ -1,49 +1,75 @@
 //! One turn of one bot: ask the model, run its tools, and ask again until it has spoken.
 
+mod asking;
+mod calls;
+mod compaction;
 mod history;
+mod mandate;
+pub mod models;
 pub mod prompt;
+mod sight;
 mod speech;
 pub mod tool;
 
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use self::history::History;
-use self::tool::{Answer, Tool};
-use crate::base::lock;
-use crate::base::secret::redact;
-use crate::base::time::Timestamp;
-use crate::chat::{Epochs, Place, Stamp};
-use crate::config::{BotId, Config, Profile};
-use crate::model::{self, Caller, Completion, Delta, Kind, Message, Request, ToolCall};
-use crate::store::{self, Commit, Lease, Store, settle};
+pub use self::mandate::Mandate;
+use self::tool::{Nature, Tool};
+use crate::base::http::Clients;
+use crate::chat::Epochs;
+use crate::config::{Env, Model, PersonId, Profile, Room};
+use crate::harness::Audit;
+use crate::model::ledger::Standing;
+use crate::model::{self, Caller, Completion, Kind, Message, ToolCall};
+use crate::sandbox::Sandbox;
+use crate::store::{self, Store, Transaction, settle};
+use crate::web::Web;
+use crate::workspace::Workspace;
 
 const MOST_STEPS: usize = 100;
 const MOST_REPEATS: usize = 3;
-const MOST_SHRINKS: usize = 3;
+const LONGEST_RESULT: usize = 30_000;
+/// Words beside a tool call that are shorter than this only announce it.
+const SHORTEST_REMARK: usize = 200;
 const REMINDER: &str = "A person addressed you and is waiting, so you cannot pass. Answer them, however briefly.";
 
-/// On whose authority a turn acts, and for how long.
-pub struct Mandate {
-    pub turn: String,
-    pub bot: BotId,
-    pub place: Place,
-    pub stamp: Stamp,
-    pub lease: Lease,
-    pub config: Arc<Config>,
+/// The outside world, as all agents share it.
+pub struct Services {
+    pub store: Store,
+    pub caller: Caller,
+    pub audit: Audit,
+    pub sandbox: Arc<Sandbox>,
+    pub web: Web,
 }
 
-/// What a turn is doing, for whoever shows it.
-#[derive(Default)]
-pub struct Progress {
-    output: String,
-    /// The last tool that it called, and how many calls it has made.
-    pub tool: Option<(String, usize)>,
-}
-
-impl Progress {
-    pub fn text(&self) -> Option<String> {
-        speech::so_far(&redact(&self.output))
+impl Services {
+    pub fn new(store: Store, clients: Arc<Clients>, home: &Path, env: &Env) -> Self {
+        let sandbox = Arc::new(Sandbox::new(home, env.clone()));
+        Self { store, caller: Caller(clients), audit: Audit::new(home), sandbox, web: Web::new(env) }
     }
+}
+
+#[derive(Clone)]
+pub struct Agent<'a> {
+    pub services: &'a Services,
+    pub mandate: &'a Mandate,
+    pub profile: Arc<Profile>,
+    pub model: Arc<Model>,
+    pub room: Room,
+    pub leads: Vec<PersonId>,
+    /// The bot's name, and for a sub-agent the way down to it.
+    pub name: String,
+    /// 0 for the bot itself.
+    pub depth: u8,
+    pub system: String,
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub workspace: Workspace,
+    /// Where its commands keep downloaded packages.
+    pub cache: PathBuf,
+    /// A person addressed the bot, so a pass earns a reminder.
+    pub must_answer: bool,
 }
 
 pub struct Speech {
@@ -60,115 +86,126 @@ pub enum Failure {
     Stuck(String),
     /// A reload has removed the bot.
     NoProfile,
+    /// A reload has removed the model that was chosen for it.
+    NoModel(String),
     Internal,
+}
+
+/// The work is kept, and goes on when there is money again.
+pub enum Pause {
+    Budget(Standing),
+    Quota(model::Error),
 }
 
 pub enum Outcome {
     Spoke(Speech),
     Passed,
+    Paused(Pause),
     Failed(Failure),
     Stopped,
 }
 
 impl Outcome {
-    fn is_indigestible(&self) -> bool {
+    /// Read again, what the provider found forbidden or too long would fail every later turn too.
+    pub fn is_indigestible(&self) -> bool {
         matches!(self, Self::Failed(Failure::Model(error)) if matches!(error.kind, Kind::Filtered | Kind::Overflow))
     }
-}
 
-pub struct Agent<'a> {
-    pub store: &'a Store,
-    pub caller: &'a Caller,
-    pub mandate: &'a Mandate,
-    pub profile: &'a Profile,
-    pub system: String,
-    pub tools: Vec<&'a dyn Tool>,
-    pub progress: &'a Mutex<Progress>,
-    /// A person addressed the bot, so a pass earns a reminder.
-    pub must_answer: bool,
-}
-
-/// What a turn has yet to store.
-pub struct Work {
-    pub history: History,
-    tokens: i64,
-}
-
-impl Work {
-    pub fn new(history: History) -> Self {
-        Self { history, tokens: 0 }
+    /// After any other failure the news stays unread, so that "try again" finds the question.
+    pub fn keeps_history(&self) -> bool {
+        matches!(self, Self::Spoke(_) | Self::Passed | Self::Paused(_)) || self.is_indigestible()
     }
+}
 
-    /// Leaves out what the provider found forbidden or too long: read again, it would fail every later turn too.
-    pub fn close(&mut self, outcome: &Outcome) {
-        if outcome.is_indigestible() {
-            self.history.drop_unsaved();
+/// Why a step did not come to its end.
+pub enum Interruption {
+    Ended(Outcome),
+    Store(store::Error),
+}
+
+impl From<store::Error> for Interruption {
+    fn from(error: store::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<model::Error> for Interruption {
+    fn from(error: model::Error) -> Self {
+        Self::Ended(if error.kind == Kind::Quota {
+            Outcome::Paused(Pause::Quota(error))
+        } else {
+            Outcome::Failed(Failure::Model(error))
+        })
+    }
+}
+
+impl Interruption {
+    const STOPPED: Self = Self::Ended(Outcome::Stopped);
+
+    pub fn outcome(self) -> store::Result<Outcome> {
+        match self {
+            Self::Ended(outcome) => Ok(outcome),
+            Self::Store(error) => Err(error),
         }
     }
-
-    /// Adds the last of the turn to the commit of its outcome. After a failure the news stays unread, so that
-    /// "try again" finds the question.
-    pub fn save(&self, outcome: &Outcome, commit: &mut Commit, config: &Config) {
-        if matches!(outcome, Outcome::Spoke(_) | Outcome::Passed) || outcome.is_indigestible() {
-            self.history.save(commit, None);
-        }
-        self.count_tokens(commit, config);
-    }
-
-    fn count_tokens(&self, commit: &mut Commit, config: &Config) {
-        commit.add(&model::daily_tokens(Timestamp::now(), &config.timezone), self.tokens);
-    }
 }
+
+type Step<T> = Result<T, Interruption>;
 
 impl Agent<'_> {
-    /// The tokens that the history may take, leaving a quarter of the window for the answer.
-    pub fn room_for_history(&self) -> usize {
-        let tools =
-            self.tools.iter().map(|tool| tool.spec()).map(|spec| spec.parameters.to_string() + &spec.description);
-        let fixed: usize =
-            tools.map(|text| model::estimate_tokens(&text)).sum::<usize>() + model::estimate_tokens(&self.system);
-        (self.profile.model.context / 4 * 3).saturating_sub(fixed).max(self.profile.model.context / 8)
+    /// The characters that one tool result may have. A character is at most a token.
+    pub fn longest_result(&self) -> usize {
+        LONGEST_RESULT.min(self.model.context / 4)
+    }
+
+    /// Works on the agent's files, off the runtime's threads.
+    pub async fn on_files<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, String> {
+        let workspace = self.workspace.clone();
+        tokio::task::spawn_blocking(move || work(&workspace))
+            .await
+            .unwrap_or_else(|_| Err("An internal error occurred.".into()))
     }
 
     /// Goes on from wherever the history stands, so it also resumes a turn after a crash.
-    pub async fn run(&self, work: &mut Work) -> store::Result<Outcome> {
+    pub async fn run(&self, history: &mut History) -> store::Result<Outcome> {
+        self.converse(history).await.or_else(Interruption::outcome)
+    }
+
+    async fn converse(&self, history: &mut History) -> Step<Outcome> {
         let (mut reminded, mut fallback) = (false, None);
         let mut failing: Option<(ToolCall, usize)> = None;
         for _ in 0..MOST_STEPS {
-            while let Some(call) = work.history.open_call().cloned() {
-                let Some(answer) = self.use_tool(&call, work).await? else { return Ok(Outcome::Stopped) };
-                let same =
-                    failing.take().filter(|(last, _)| last.name == call.name && last.arguments == call.arguments);
-                let repeats = same.map_or(1, |(_, repeats)| repeats + 1);
-                if answer.is_err() && repeats == MOST_REPEATS {
-                    return Ok(Outcome::Failed(Failure::Stuck(call.name)));
+            while !history.open_calls().is_empty() {
+                for (call, failed) in Box::pin(self.answer_next_calls(history)).await? {
+                    let same =
+                        failing.take().filter(|(last, _)| last.name == call.name && last.arguments == call.arguments);
+                    let repeats = same.map_or(1, |(_, repeats)| repeats + 1);
+                    if failed && repeats == MOST_REPEATS {
+                        return Ok(Outcome::Failed(Failure::Stuck(call.name)));
+                    }
+                    failing = failed.then_some((call, repeats));
                 }
-                failing = answer.is_err().then_some((call, repeats));
             }
 
-            let Completion { mut message, tokens, cut_off } = match self.ask(&mut work.history).await {
-                Ok(completion) => completion,
-                Err(error) => return Ok(Outcome::Failed(Failure::Model(error))),
-            };
-            work.tokens += i64::from(tokens);
-            fallback = fallback.or((message.model != self.profile.model.name).then(|| message.model.clone()));
-            let (said, is_last) = (speech::of_whole(&message.text), message.calls.is_empty());
-            if is_last && said.is_none() {
+            let Completion { mut message, cut_off } = self.ask(history).await?;
+            fallback = fallback.or((message.model != self.model.name).then(|| message.model.clone()));
+            if !message.calls.is_empty() {
+                history.push(Message::Assistant(message));
+                continue;
+            }
+            if speech::of_whole(&message.text).is_none() {
                 // Providers refuse an empty message in a history.
                 message.text = speech::PASS.into();
             }
-            work.history.push(Message::Assistant(message));
-
-            if !is_last {
-                continue;
-            }
-            match work.history.spoken() {
+            history.push(Message::Assistant(message));
+            match self.spoken(history) {
                 Some(text) => return Ok(Outcome::Spoke(Speech { text, fallback, cut_off })),
-                None if cut_off => {
-                    return Ok(Outcome::Failed(Failure::Model(model::Error::cut_off(&self.profile.model))));
-                }
+                None if cut_off => return Err(model::Error::cut_off(&self.model).into()),
                 None if self.must_answer && !std::mem::replace(&mut reminded, true) => {
-                    work.history.push(Message::User(REMINDER.into()));
+                    history.push(Message::user(REMINDER))
                 }
                 None => return Ok(Outcome::Passed),
             }
@@ -176,58 +213,55 @@ impl Agent<'_> {
         Ok(Outcome::Failed(Failure::TooManySteps))
     }
 
-    async fn ask(&self, history: &mut History) -> Result<Completion, model::Error> {
-        let tools: Vec<_> = self.tools.iter().map(|tool| tool.spec()).collect();
-        let watch = |delta: Delta| match delta {
-            Delta::Begin => lock(self.progress).output.clear(),
-            Delta::Text(text) => lock(self.progress).output.push_str(text),
-        };
-        history.fit(self.room_for_history());
-        let mut shrinks = 0;
-        loop {
-            let request = Request { system: &self.system, messages: history.messages(), tools: &tools };
-            let outcome =
-                self.caller.complete(&self.mandate.config.models, &self.profile.model, &request, &watch).await;
-            // The estimate, or the configured window, was too generous.
-            let overflowed = outcome.as_ref().is_err_and(|error| error.kind == Kind::Overflow);
-            if !overflowed || shrinks == MOST_SHRINKS || !history.fit(history.estimate_tokens() / 2) {
-                return outcome;
-            }
-            shrinks += 1;
-        }
+    /// The reply: the turn's last words, after whatever of substance it wrote beside its tool calls.
+    fn spoken(&self, history: &History) -> Option<String> {
+        let turn = history.messages().iter().skip(history.opening());
+        let said = turn.filter_map(|message| if let Message::Assistant(said) = message { Some(said) } else { None });
+        let all: Vec<_> = said.filter_map(|said| Some((speech::of_whole(&said.text)?, &said.calls))).collect();
+        let speaks = |call: &ToolCall| self.nature_of(call) == Some(Nature::Speaks);
+        let kept = all.iter().enumerate().filter(|(index, (text, calls))| {
+            index + 1 == all.len() || calls.iter().any(speaks) || text.chars().count() >= SHORTEST_REMARK
+        });
+        let mut parts: Vec<_> = kept.map(|(_, (text, _))| text.as_str()).collect();
+        parts.dedup();
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
 
-    /// Commits a call with its effects and its result. Returns `None`, having done nothing, if the turn was stopped.
-    async fn use_tool(&self, call: &ToolCall, work: &mut Work) -> store::Result<Option<Answer>> {
-        let tool = self.tools.iter().find(|tool| tool.spec().name == call.name);
-        {
-            let step = &mut lock(self.progress).tool;
-            let name = tool.map_or("?", |tool| &tool.spec().name);
-            *step = Some((name.into(), step.as_ref().map_or(1, |(_, count)| count + 1)));
-        }
-        let result = |answer: &Answer| {
-            let text = answer.clone().unwrap_or_else(|problem| format!("Error: {problem}"));
-            Message::ToolResult { call: call.id.clone(), text }
+    fn tool_for(&self, call: &ToolCall) -> Option<&Arc<dyn Tool>> {
+        self.tools.iter().find(|tool| tool.spec().name == call.name)
+    }
+
+    fn nature_of(&self, call: &ToolCall) -> Option<Nature> {
+        self.tool_for(call).map(|tool| tool.nature())
+    }
+
+    /// A transaction that commits only while the turn may still act, or `None` if it may not.
+    async fn transaction(&self) -> store::Result<Option<Transaction<'_>>> {
+        let mut transaction = self.services.store.begin();
+        transaction.hold(&self.mandate.lease);
+        let epochs = Epochs::read(&mut transaction, &self.mandate.place.chat).await?;
+        Ok(epochs.allow(&self.mandate.stamp).then_some(transaction))
+    }
+
+    /// Commits with the history, `more` after it, and the charges so far.
+    async fn commit(
+        &self,
+        mut transaction: Transaction<'_>,
+        history: &History,
+        more: Option<&Message>,
+    ) -> store::Result<()> {
+        history.save(&mut transaction, more, self.mandate.meter.total());
+        let entered = self.mandate.meter.enter(&mut transaction, &self.mandate.config);
+        transaction.commit().await.map(|()| entered.stored())
+    }
+
+    async fn save(&self, history: &mut History) -> Step<()> {
+        let attempt = || async {
+            let Some(transaction) = self.transaction().await? else { return Ok(None) };
+            self.commit(transaction, history, None).await.map(Some)
         };
-        let unsaved = &*work;
-        let answer = settle(|| async {
-            let mut transaction = self.store.begin();
-            transaction.hold(&self.mandate.lease);
-            if !Epochs::read(&mut transaction, &self.mandate.place.chat).await?.allow(&self.mandate.stamp) {
-                return Ok(None);
-            }
-            let answer = match tool {
-                Some(tool) => tool.call(&call.arguments, self.mandate, &mut transaction).await?,
-                None => Err(format!("You have no tool `{}`. Yours are: {}.", call.name, self.profile.tools.join(", "))),
-            };
-            unsaved.history.save(&mut transaction, Some(&result(&answer)));
-            unsaved.count_tokens(&mut transaction, &self.mandate.config);
-            transaction.commit().await.map(|()| Some(answer))
-        });
-        let Some(answer) = answer.await? else { return Ok(None) };
-        work.history.push(result(&answer));
-        work.history.mark_saved();
-        work.tokens = 0;
-        Ok(Some(answer))
+        settle(attempt).await?.ok_or(Interruption::STOPPED)?;
+        history.mark_saved();
+        Ok(())
     }
 }

@@ -19,6 +19,14 @@ pub fn so_far(output: &str) -> Option<String> {
     without_marker(certain.unwrap_or(&text))
 }
 
+/// Whether reasoning ends in `output` without having been opened there.
+pub fn has_bare_closing_tag(output: &str) -> bool {
+    let whole = |(open, close): &(&str, &str)| {
+        output.split_once(close).is_some_and(|(before, _)| !before.contains(open) && !before.ends_with('`'))
+    };
+    REASONING_TAGS.iter().any(whole)
+}
+
 fn strip_ending<'a>(text: &'a str, ending: &str) -> Option<&'a str> {
     let (rest, end) = text.split_at_checked(text.len().checked_sub(ending.len())?)?;
     end.eq_ignore_ascii_case(ending).then_some(rest)

@@ -1,40 +1,121 @@
-//! What a bot can do besides talk.
+//! What a bot can do besides talk. A tool only says what it would do; [`super::calls`] has it judged and done.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::Mandate;
+use super::Agent;
+use crate::config::{Credentials, Profile, Room};
+use crate::harness::rules::Action;
 use crate::model::ToolSpec;
 use crate::store::{self, Transaction};
 
 /// A result for the model. A refusal or a mistake is one too, and says how to do better.
 pub type Answer = Result<String, String>;
+pub type Planned<'a> = Result<Plan<'a>, String>;
 
-/// A tool that changes only the store. Its writes are committed with its result, so it takes effect exactly once.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Nature {
+    /// It changes nothing, so it may run beside its like, and again after a crash.
+    Reads,
+    /// It changes the world, and runs at most once.
+    Acts,
+    /// It speaks for the bot in the chat, which a sub-agent may not.
+    Speaks,
+}
+
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
-
-    /// May be called again after a conflict, with a fresh transaction.
-    fn call<'a>(
-        &'a self,
-        arguments: &'a str,
-        mandate: &'a Mandate,
-        transaction: &'a mut Transaction<'_>,
-    ) -> BoxFuture<'a, store::Result<Answer>>;
+    fn nature(&self) -> Nature;
+    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>>;
 }
 
-/// The comment on `Arguments` becomes the tool's description, and those on its fields theirs.
-pub fn describe<Arguments: JsonSchema>(name: &str) -> ToolSpec {
+/// Hands each bot the tools of its profile.
+pub trait Toolbox: Send + Sync {
+    fn tools_for<'a>(&'a self, profile: &'a Profile, room: &'a Room) -> BoxFuture<'a, Vec<Arc<dyn Tool>>>;
+}
+
+pub struct Plan<'a> {
+    pub action: Action,
+    /// The command, diff or arguments, as a lead and the audit log see them.
+    pub detail: String,
+    pub perform: Perform<'a>,
+}
+
+pub enum Perform<'a> {
+    /// It is given whatever credentials an approval has lent.
+    Outside(Box<dyn FnOnce(Credentials) -> BoxFuture<'a, Answer> + Send + 'a>),
+    InStore(Box<dyn Change + 'a>),
+}
+
+/// Writes that are committed with the call's result, and so take effect exactly once.
+pub trait Change: Send + Sync {
+    /// Called again after a conflict, with a fresh transaction.
+    fn apply<'t>(
+        &'t self,
+        agent: &'t Agent,
+        transaction: &'t mut Transaction<'_>,
+    ) -> BoxFuture<'t, store::Result<Answer>>;
+}
+
+impl<'a> Plan<'a> {
+    pub fn outside(action: Action, detail: String, run: impl Future<Output = Answer> + Send + 'a) -> Self {
+        Self { action, detail, perform: Perform::Outside(Box::new(|_| Box::pin(run))) }
+    }
+
+    pub fn in_store(detail: String, change: impl Change + 'a) -> Self {
+        Self { action: Action::Team, detail, perform: Perform::InStore(Box::new(change)) }
+    }
+}
+
+/// A built-in tool is its arguments. The struct's comment becomes the description, and its fields the schema.
+pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const NATURE: Nature;
+
+    fn plan<'a>(self, agent: &'a Agent<'a>) -> impl Future<Output = Planned<'a>> + Send + 'a;
+}
+
+struct Derived<A>(ToolSpec, PhantomData<fn() -> A>);
+
+pub fn derive<A: Arguments>() -> Arc<dyn Tool> {
     let settings =
         SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut schema = settings.into_generator().into_root_schema_for::<Arguments>();
-    schema.remove("title");
-    let description = schema.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
-    ToolSpec { name: name.into(), description: description.unwrap_or_default(), parameters: schema.to_value() }
+    let mut schema = settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<A>();
+    let description = schema.remove("description").and_then(|text| Some(text.as_str()?.to_owned())).unwrap_or_default();
+    Arc::new(Derived::<A>(ToolSpec { name: A::NAME.into(), description, parameters: schema.to_value() }, PhantomData))
 }
 
-pub fn parse<Arguments: DeserializeOwned>(arguments: &str) -> Result<Arguments, String> {
-    serde_json::from_str(arguments).map_err(|error| format!("The arguments do not fit the tool's schema: {error}."))
+/// Leaves only what every provider takes and a model needs, since it is paid for with each call.
+fn simplify(schema: &mut Schema) {
+    for key in ["title", "format", "minimum", "default"] {
+        schema.remove(key);
+    }
+    if let Some(kind @ Value::Array(_)) = schema.get_mut("type") {
+        *kind = kind[0].take();
+    }
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.replace('\n', " ");
+    }
+}
+
+impl<A: Arguments> Tool for Derived<A> {
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    fn nature(&self) -> Nature {
+        A::NATURE
+    }
+
+    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+        let unfit = |error| format!("The arguments do not fit the tool's schema: {error}.");
+        Box::pin(async move { serde_json::from_str::<A>(arguments).map_err(unfit)?.plan(agent).await })
+    }
 }

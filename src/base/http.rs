@@ -5,12 +5,14 @@ use std::error::Error;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, NoProxy, Response};
 
 use super::lock;
 use super::secret::{Secret, redact};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MOST_REDIRECTS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Proxy {
@@ -33,6 +35,7 @@ impl Clients {
         let mut builder = Client::builder()
             .http1_only()
             .no_proxy()
+            .redirect(Policy::custom(within_origin))
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("botfleet/", env!("CARGO_PKG_VERSION")));
         if let Some(Proxy { url, except }) = proxy {
@@ -42,6 +45,12 @@ impl Clients {
         clients.insert(proxy.clone(), client.clone());
         Ok(client)
     }
+}
+
+/// Keys travel in headers and bodies that a redirect would carry to another server.
+fn within_origin(attempt: Attempt) -> Action {
+    let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+    if stays && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
 }
 
 /// Reads a body, stopping once it is longer than `most` bytes.

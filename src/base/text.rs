@@ -8,6 +8,13 @@ pub fn head(text: &str, most: usize) -> String {
     text.chars().take(most.saturating_sub(1)).chain(['…']).take(most).collect()
 }
 
+/// About `most` characters from both ends, with a note of how many are left out between them.
+pub fn ends(text: &str, most: usize) -> String {
+    let Some(left_out) = text.chars().count().checked_sub(most).filter(|over| *over > 0) else { return text.into() };
+    let (start, end) = (text.chars().take(most / 2), text.chars().skip(most / 2 + left_out));
+    format!("{}\n[{left_out} characters left out]\n{}", start.collect::<String>(), end.collect::<String>())
+}
+
 /// The candidate that `typed` is most likely a slip for.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));
@@ -23,6 +30,11 @@ mod tests {
         let cuts: Vec<_> = (0..=8).map(|most| head("修复登录超时🙂", most)).collect();
         let whole = "修复登录超时🙂";
         assert_eq!(cuts, ["", "…", "修…", "修复…", "修复登…", "修复登录…", "修复登录超…", whole, whole]);
+    }
+
+    #[test]
+    fn the_middle_goes_first() {
+        assert_eq!([ends("修复登录超时🙂", 4), ends("修复", 2)], ["修复\n[3 characters left out]\n时🙂", "修复"]);
     }
 
     #[test]

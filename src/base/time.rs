@@ -24,6 +24,13 @@ impl Timestamp {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 
+    /// The start of the next day.
+    pub fn next_midnight(self, zone: &TimeZone) -> Self {
+        let today = jiff::Timestamp::from_millisecond(self.0).unwrap_or_default().to_zoned_datetime(zone.clone());
+        let midnight = today.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
+        midnight.map_or(self + DAY, |midnight| Self(midnight.timestamp().as_millisecond()))
+    }
+
     /// Formats with a `strftime` pattern.
     pub fn format(self, zone: &TimeZone, pattern: &str) -> String {
         let instant = jiff::Timestamp::from_millisecond(self.0).unwrap_or_default();

@@ -7,8 +7,11 @@ use futures_util::future::BoxFuture;
 use super::cards::Rendered;
 use super::connection::Link;
 use super::pacer::Limit;
-use super::{MessageId, Place};
+use super::{File, MessageId, Place, Span};
 use crate::config::{ChatId, PersonId};
+
+/// For a file to go up or come down.
+pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub type Sending<'a, T> = BoxFuture<'a, Result<T, SendError>>;
 
@@ -24,8 +27,13 @@ pub trait Channel: Send + Sync {
     fn edit<'a>(&'a self, place: &'a Place, message: &'a MessageId, content: &'a Rendered) -> Sending<'a, ()>;
     fn delete<'a>(&'a self, place: &'a Place, message: &'a MessageId) -> Sending<'a, ()>;
 
-    /// The text of a message, on platforms whose events do not carry what they quote.
-    fn fetch<'a>(&'a self, _message: &'a MessageId) -> Sending<'a, Option<String>> {
+    fn send_file<'a>(&'a self, place: &'a Place, key: &'a str, name: &'a str, bytes: Vec<u8>)
+    -> Sending<'a, MessageId>;
+    /// Stops reading once it has more than `most` bytes.
+    fn download<'a>(&'a self, file: &'a File, most: usize) -> Sending<'a, Vec<u8>>;
+
+    /// A message's content, on platforms whose events do not carry what they quote.
+    fn fetch<'a>(&'a self, _message: &'a MessageId) -> Sending<'a, Option<Vec<Span>>> {
         Box::pin(std::future::ready(Ok(None)))
     }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Chats, MessageId, Person, Place, Quote};
+use super::{Chats, File, MessageId, Person, Place, Quote, Span};
 use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::base::time::{DAY, HOUR, Timestamp};
-use crate::config::{BotId, ChatId};
-use crate::store::{Commit, Result};
+use crate::config::{AccountId, BotId, ChatId, PersonId, Platform};
+use crate::store::{Commit, Result, Transaction};
 
 const KEEP_SAID: Duration = DAY.saturating_mul(30);
 const KEEP_NAMES: Duration = DAY.saturating_mul(7);
@@ -23,6 +23,8 @@ const LONGEST_NAME: usize = 48;
 pub struct Said {
     pub bot: Option<BotId>,
     pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<File>,
 }
 
 impl Said {
@@ -31,9 +33,36 @@ impl Said {
         format!("said:{chat}:{account}:{}", message.id)
     }
 
-    pub(super) fn record(commit: &mut Commit, chat: &ChatId, message: &MessageId, bot: Option<&BotId>, text: &str) {
-        let said = Self { bot: bot.cloned(), text: head(text, LONGEST_QUOTE) };
-        commit.put_until(&Self::key(chat, message), &said, Timestamp::now() + KEEP_SAID);
+    pub(super) fn by(bot: Option<&BotId>, text: &str) -> Self {
+        Self { bot: bot.cloned(), text: clean(text), files: Vec::new() }
+    }
+
+    pub(super) fn record(&self, commit: &mut Commit, chat: &ChatId, message: &MessageId) {
+        commit.put_until(&Self::key(chat, message), self, Timestamp::now() + KEEP_SAID);
+    }
+}
+
+/// How one account can mention a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contact {
+    id: String,
+    name: Option<String>,
+}
+
+impl Contact {
+    fn key(account: &AccountId, person: &PersonId) -> String {
+        format!("contact:{account}:{person}")
+    }
+
+    /// A Feishu card can mention only by open id, which shows nowhere but in that person's own messages.
+    pub async fn learn(transaction: &mut Transaction<'_>, account: &AccountId, person: &Person) -> Result<()> {
+        let key = Self::key(account, &person.id);
+        let contact =
+            Self { id: person.local_id.as_ref().unwrap_or(&person.id).1.to_string(), name: person.name.clone() };
+        if transaction.read(&key).await?.as_ref() != Some(&contact) {
+            transaction.put(&key, &contact);
+        }
+        Ok(())
     }
 }
 
@@ -61,14 +90,14 @@ impl Chats {
             return Ok(Some(said));
         }
         if let Some(text) = &quote.text {
-            return Ok(Some(Said { bot: None, text: text.clone() }));
+            return Ok(Some(Said { files: quote.files.clone(), ..Said::by(None, text) }));
         }
         let view = self.view();
         let Some(connection) = view.connection(&place.via) else { return Ok(None) };
-        let Some(text) = ask(connection.channel.fetch(&quote.message)).await else { return Ok(None) };
-        let said = Said { bot: None, text: clean(&text) };
-        let mut commit = Commit::default();
-        Said::record(&mut commit, &place.chat, &quote.message, None, &said.text);
+        let Some(spans) = ask(connection.channel.fetch(&quote.message)).await else { return Ok(None) };
+        let text: String = spans.iter().map(ToString::to_string).collect();
+        let (said, mut commit) = (Said { files: Span::files(&spans), ..Said::by(None, &text) }, Commit::default());
+        said.record(&mut commit, &place.chat, &quote.message);
         self.store.commit(commit).await?;
         Ok(Some(said))
     }
@@ -84,6 +113,17 @@ impl Chats {
             format!("user-{}", id.chars().skip(id.chars().count().saturating_sub(4)).collect::<String>())
         });
         Ok(head(&name.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_NAME))
+    }
+
+    /// Those of `people` whom `account` can mention.
+    pub(super) async fn contacts(&self, account: &AccountId, people: &[PersonId]) -> Result<Vec<Contact>> {
+        let mut contacts = Vec::new();
+        for person in people.iter().filter(|person| person.0 == account.0) {
+            let by_id = (person.0 == Platform::Telegram).then(|| Contact { id: person.1.to_string(), name: None });
+            contacts.extend(self.store.get(&Contact::key(account, person)).await?.or(by_id));
+        }
+        contacts.retain(|contact| contact.id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+        Ok(contacts)
     }
 
     async fn look_up(&self, place: &Place, person: &Person) -> Result<Option<String>> {
@@ -102,7 +142,7 @@ impl Chats {
 }
 
 /// A look-up that fails must not keep anyone from an answer.
-async fn ask(lookup: super::channel::Sending<'_, Option<String>>) -> Option<String> {
+async fn ask<T>(lookup: super::channel::Sending<'_, Option<T>>) -> Option<T> {
     let answer = timeout(LOOKUP_TIMEOUT, lookup).await.ok()?;
     answer.inspect_err(|error| tracing::warn!(%error, "a look-up failed")).ok()?
 }

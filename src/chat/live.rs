@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::cards::Form;
+use super::cards::{Form, People};
 use super::channel::{Post, SendError};
 use super::{Card, Chats, MessageId, Place, Said, outbox};
 use crate::base::lock;
@@ -54,15 +54,16 @@ impl LiveCard<'_> {
         done: &CancellationToken,
     ) -> Result<Option<Live>> {
         let mut live: Option<Live> = chats.store.get(&self.key()).await?;
-        let (mut wait, mut times) = (FIRST_SHOWN_AFTER, 0);
+        let (mut wait, mut times, mut shown) = (FIRST_SHOWN_AFTER, 0, None);
         while done.run_until_cancelled(sleep(wait)).await.is_some() {
-            let Some(card) = progress() else {
+            let Some(card) = progress().filter(|card| shown.as_ref() != Some(card)) else {
                 wait = LOOK_AGAIN;
                 continue;
             };
             wait = match self.show(chats, &card, &mut live).await {
                 Ok(Some(least)) => {
                     times += 1;
+                    shown = Some(card).filter(|_| live.is_some());
                     pause_after(times).max(least)
                 }
                 Ok(None) => LOOK_AGAIN,
@@ -98,7 +99,7 @@ impl LiveCard<'_> {
             return Ok(None);
         }
 
-        let (content, _) = view.cards.first_part(card, self.place, None, Form::default());
+        let (content, _) = view.cards.first_part(card, self.place, &People::default(), Form::default());
         let outcome = if let Some(message) = live.as_ref().and_then(|live| live.message.as_ref()) {
             channel.edit(self.place, message, &content).await
         } else {
@@ -124,7 +125,7 @@ impl LiveCard<'_> {
         commit.hold(self.lease);
         commit.put_until(&self.key(), live, Timestamp::now() + 14 * DAY);
         if let Some(message) = &live.message {
-            Said::record(&mut commit, &self.place.chat, message, card.author.as_ref(), &card.markdown);
+            Said::by(card.author.as_ref(), &card.markdown).record(&mut commit, &self.place.chat, message);
         }
         chats.store.commit(commit).await
     }

@@ -7,7 +7,7 @@ use futures_util::future::{BoxFuture, join_all};
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::Timestamp;
-use crate::config::{AccountId, ChatId, PersonId};
+use crate::config::{AccountId, ChatId, PersonId, Platform};
 use crate::store;
 
 /// Where a message was said, and so where its answers go.
@@ -21,11 +21,22 @@ pub struct Place {
     /// An account that is known to be in the chat.
     pub via: AccountId,
     pub direct: bool,
+    /// The person on the other side of a direct chat.
+    pub peer: Option<PersonId>,
 }
 
 impl Place {
     pub fn new(chat: ChatId, via: AccountId) -> Self {
-        Self { chat, moved_to: None, topic: None, via, direct: false }
+        Self { chat, moved_to: None, topic: None, via, direct: false, peer: None }
+    }
+
+    /// The direct chat between `person` and the account `via`.
+    pub fn with_person(person: &PersonId, via: &AccountId) -> Self {
+        let chat = match person.0 {
+            Platform::Feishu => person.1.to_string(),
+            Platform::Telegram => format!("{}@{}", person.1, via.1),
+        };
+        Self { direct: true, peer: Some(person.clone()), ..Self::new(ChatId::new(person.0, chat), via.clone()) }
     }
 
     pub fn address(&self) -> &ChatId {
@@ -95,8 +106,26 @@ pub enum Span {
     Person(Person),
     Everyone,
     Sticker,
+    File(File),
     /// Something that cannot be read, by its kind.
     Attachment(String),
+}
+
+/// An image or file in a message. It is fetched only when a bot's turn needs it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct File {
+    pub message: String,
+    /// The platform's handle on it, good for the account that received the message.
+    pub key: String,
+    /// `None` for a picture that was sent as one.
+    pub name: Option<String>,
+    pub size: Option<u64>,
+}
+
+impl Span {
+    pub fn files(spans: &[Self]) -> Vec<File> {
+        spans.iter().filter_map(|span| if let Self::File(file) = span { Some(file.clone()) } else { None }).collect()
+    }
 }
 
 /// As a model reads it.
@@ -109,6 +138,8 @@ impl fmt::Display for Span {
             Self::Person(person) => write!(formatter, "@{}", person.name.as_deref().unwrap_or("someone")),
             Self::Everyone => formatter.write_str("@everyone"),
             Self::Sticker => formatter.write_str("[sticker]"),
+            Self::File(File { name: Some(name), .. }) => write!(formatter, "[file {name}]"),
+            Self::File(_) => formatter.write_str("[image]"),
             Self::Attachment(kind) => write!(formatter, "[attached, but not readable here: {kind}]"),
         }
     }
@@ -120,6 +151,7 @@ pub struct Quote {
     /// Who wrote it, if the platform says so at once.
     pub author: Option<Person>,
     pub text: Option<String>,
+    pub files: Vec<File>,
     /// It opened the topic, and the person did not pick it out.
     pub is_root: bool,
 }

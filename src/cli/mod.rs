@@ -1,7 +1,9 @@
 //! The command line. One file for each subcommand.
 
 mod log;
+mod restore;
 mod run;
+mod sandbox;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -27,14 +29,23 @@ struct Arguments {
 enum Command {
     /// Run the gateway (the default)
     Run,
+    /// Run a command as a bot would, with the current folder as its workspace
+    Sandbox(sandbox::Options),
+    /// Bring back a file that a bot deleted or changed
+    Restore(restore::Options),
 }
 
 /// Runs `botfleet` with the process's arguments.
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::sandbox::confine_main() {
+        return code;
+    }
     let Arguments { home, log, command } = Arguments::parse();
     log.install();
     let outcome = resolve_home(home).and_then(|home| match command {
         None | Some(Command::Run) => run::run(&home),
+        Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
+        Some(Command::Restore(options)) => restore::run(&home, &options),
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -3,20 +3,27 @@
 //! A command is decided in the commit that records its message. It never waits for a turn or calls a model.
 
 mod allow;
+mod approve;
 mod bots;
+mod budget;
 mod claim;
+mod compress;
 mod r#continue;
+mod forget;
 mod halt;
 mod help;
 mod listen;
+mod model;
 mod new;
 mod parse;
 mod reload;
+mod remember;
 mod resume;
 mod revoke;
 mod room;
 mod status;
 mod stop;
+mod usage;
 mod whoami;
 
 use std::sync::Arc;
@@ -28,8 +35,10 @@ pub use self::parse::{Invocation, Parsed, parse};
 pub use self::reload::Reloader;
 use crate::chat::{Card, Chats, Epochs, Incoming, Text};
 use crate::config::{BotId, Config, Room};
+use crate::mcp::Servers;
 use crate::room::access::Role;
 use crate::room::{Driver, Settings};
+use crate::sandbox::Sandbox;
 use crate::store::{Result, Store, Transaction};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,10 +58,18 @@ pub enum Command {
     Whoami,
     Claim,
     Help,
+    Approve,
+    Deny,
+    Usage,
+    Budget,
+    Model,
+    Compress,
+    Remember,
+    Forget,
 }
 
 /// Each command with its name and its Chinese alias.
-const NAMES: [(Command, &str, &str); 15] = [
+const NAMES: [(Command, &str, &str); 23] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -68,6 +85,14 @@ const NAMES: [(Command, &str, &str); 15] = [
     (Command::Whoami, "whoami", "我是谁"),
     (Command::Claim, "claim", "认领"),
     (Command::Help, "help", "帮助"),
+    (Command::Approve, "approve", "批准"),
+    (Command::Deny, "deny", "拒绝"),
+    (Command::Usage, "usage", "用量"),
+    (Command::Budget, "budget", "预算"),
+    (Command::Model, "model", "模型"),
+    (Command::Compress, "compress", "压缩"),
+    (Command::Remember, "remember", "记住"),
+    (Command::Forget, "forget", "忘记"),
 ];
 
 impl Command {
@@ -79,10 +104,12 @@ impl Command {
     pub fn least_role(self) -> Option<Role> {
         match self {
             Self::Whoami | Self::Claim => None,
-            Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Listen | Self::Help => {
-                Some(Role::Member)
-            }
+            Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Help => Some(Role::Member),
+            Self::Usage | Self::Compress | Self::Remember => Some(Role::Member),
+            // A member may look, and only a lead may change.
+            Self::Listen | Self::Budget | Self::Model => Some(Role::Member),
             Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
+            Self::Approve | Self::Deny | Self::Forget => Some(Role::Lead),
         }
     }
 }
@@ -91,6 +118,8 @@ impl Command {
 pub struct Services {
     pub store: Store,
     pub chats: Arc<Chats>,
+    pub sandbox: Arc<Sandbox>,
+    pub servers: Arc<Servers>,
     pub reloader: Reloader,
     pub claim_code: ClaimCode,
 }
@@ -101,6 +130,8 @@ pub struct Context<'a> {
     pub services: &'a Services,
     pub config: &'a Config,
     pub incoming: Incoming,
+    /// The message as the bots would read it.
+    pub text: &'a str,
     /// `None` for a stranger.
     pub role: Option<Role>,
     pub settings: Settings,
@@ -121,7 +152,7 @@ impl<'a> Context<'a> {
 }
 
 /// The caller has checked [`Command::least_role`].
-/// Returns the reply, or `None` for a stranger who asks too often. `room` is `None` in a group that is none.
+/// Returns the reply, or `None` if a card shows the outcome or a stranger asks too often. `room` is `None` in a group that is none.
 pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &Invocation) -> Result<Option<Card>> {
     Ok(Some(match (invocation.command, room) {
         (Command::Halt, _) => halt::run(context).await?,
@@ -134,9 +165,16 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Help, _) => help::run(),
         (Command::Whoami, _) => return whoami::run(context).await,
         (Command::Claim, _) => return claim::run(context, invocation).await,
+        (Command::Approve | Command::Deny, _) => return approve::run(context, invocation).await,
+        (Command::Usage, _) => usage::run(context).await?,
+        (Command::Budget, _) => budget::run(context, invocation).await?,
+        (Command::Forget, _) => forget::run(context, invocation).await?,
         (_, None) => not_a_room(),
         (Command::Stop, Some(room)) => stop::run(context, room, invocation).await?,
-        (Command::Bots, Some(room)) => bots::run(context, room),
+        (Command::Bots, Some(room)) => bots::run(context, room).await?,
+        (Command::Model, Some(room)) => model::run(context, room, invocation).await?,
+        (Command::Compress, Some(room)) => compress::run(context, room, invocation).await?,
+        (Command::Remember, Some(room)) => remember::run(context, room, invocation).await?,
         (Command::New, Some(room)) => new::run(context, room, invocation).await?,
         (Command::Listen, Some(room)) => listen::run(context, room, invocation),
         (Command::Continue, Some(room)) => r#continue::run(context, room).await?,

@@ -48,9 +48,13 @@ pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
     let has_more = !rest.trim().is_empty();
     let named = NAMES.iter().flat_map(|(command, name, alias)| [(*name, *command), (*alias, *command)]);
     // Telegram sends `/start` when a person first opens the chat.
-    match named.chain(BARE_WORDS).chain([("start", Command::Help)]).find(|(known, _)| *known == name) {
+    match named
+        .chain(BARE_WORDS)
+        .chain([("start", Command::Help), ("compact", Command::Compress)])
+        .find(|(known, _)| *known == name)
+    {
         // "@coder /status returns 500" is about a path.
-        Some((_, Command::Status | Command::Bots | Command::Help | Command::Reload))
+        Some((_, Command::Status | Command::Bots | Command::Help | Command::Reload | Command::Usage))
             if has_more && !bots.is_empty() =>
         {
             Parsed::Talk

@@ -6,19 +6,21 @@ use super::Context;
 use crate::base::lock;
 use crate::chat::{Card, Chats, Text};
 use crate::config::{self, Config, Current, Env};
+use crate::mcp::Servers;
 use crate::tools;
 
 pub struct Reloader {
     current: Current,
     chats: Arc<Chats>,
+    servers: Arc<Servers>,
     env: Env,
     /// What the gateway started with. Held during a reload, so that two cannot mix their halves.
     first: Mutex<Arc<Config>>,
 }
 
 impl Reloader {
-    pub fn new(current: Current, chats: Arc<Chats>, env: Env) -> Self {
-        Self { first: Mutex::new(current.get()), current, chats, env }
+    pub fn new(current: Current, chats: Arc<Chats>, servers: Arc<Servers>, env: Env) -> Self {
+        Self { first: Mutex::new(current.get()), current, chats, servers, env }
     }
 
     /// Returns the keys whose change needs a restart.
@@ -31,6 +33,7 @@ impl Reloader {
         let fixed =
             [("server.listen", config.listen == first.listen), ("store.url", config.redis_url == first.redis_url)];
         let needs_restart: Vec<_> = fixed.into_iter().filter(|(_, same)| !same).map(|(key, _)| key).collect();
+        self.servers.configure(&config.mcp);
         self.current.set(config);
         tracing::info!(?needs_restart, "reloaded");
         Ok(needs_restart)

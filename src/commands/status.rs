@@ -4,7 +4,7 @@ use super::{Context, tally};
 use crate::base::time::Timestamp;
 use crate::chat::{Card, Text};
 use crate::config::Room;
-use crate::model::daily_tokens;
+use crate::model::ledger::{Account, Day};
 use crate::room::Activity;
 use crate::store::Result;
 
@@ -19,7 +19,9 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
         .with("listen", room.map(|room| room.listen))
         .with("rounds", room.map(|room| room.caps.rounds))
         .with("messages", room.map(|room| room.caps.messages))
-        .with("tokens", store.counter(&daily_tokens(Timestamp::now(), &context.config.timezone)).await?)
+        .with("tokens", Day::of(Timestamp::now(), context.config).spent(store, Account::Fleet).await?.tokens)
+        .with("sandbox", context.services.sandbox.kind(context.config.harness.sandbox).await)
+        .with("servers", context.services.servers.health())
         .with("accounts", context.services.chats.health())
         .with("version", env!("CARGO_PKG_VERSION"));
     if let Some(halt) = context.epochs.halted() {

@@ -1,14 +1,18 @@
 //! A home, read into checked and typed values. Each table of `fleet.toml` has a file here.
 
 mod account;
+mod budget;
 mod endpoint;
 mod env;
 mod error;
 pub mod files;
+mod harness;
 mod ids;
+mod mcp;
 mod model;
 mod profile;
 mod room;
+mod skill;
 mod source;
 pub mod starter;
 #[cfg(test)]
@@ -23,13 +27,19 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub use self::account::Account;
+pub use self::budget::{Budget, Spend};
 pub use self::endpoint::Endpoint;
 pub use self::env::Env;
 pub use self::error::{Error, choose};
+pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, Subject, Verdict};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
-pub use self::model::{Model, Models};
+pub use self::mcp::{McpServer, McpTransport};
+#[cfg(test)]
+pub use self::model::tests::model as test_model;
+pub use self::model::{Api, Model, Models, Vendor};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
-pub use self::room::{Caps, Listen, MOST_BOTS, Room};
+pub use self::room::{Caps, Listen, MOST_BOTS, Project, Room};
+pub use self::skill::Skill;
 use self::source::Source;
 pub use self::source::parse_literal;
 use crate::base::lock;
@@ -51,10 +61,13 @@ pub struct Config {
     pub keep_entries: u64,
     pub leads: BTreeSet<PersonId>,
     pub members: BTreeSet<PersonId>,
+    pub budget: Budget,
     pub models: Models,
     pub profiles: Profiles,
     pub accounts: Vec<Account>,
     pub rooms: BTreeMap<ChatId, Room>,
+    pub harness: Harness,
+    pub mcp: Vec<McpServer>,
     /// The `SOUL.md` that all bots share.
     pub soul: String,
 }
@@ -88,11 +101,14 @@ struct File {
     server: Server,
     store: Store,
     access: Access,
+    budget: budget::Table,
     models: BTreeMap<String, model::Table>,
     feishu: Vec<account::Feishu>,
     telegram: Vec<account::Telegram>,
     rooms: BTreeMap<String, room::Table>,
     projects: BTreeMap<String, room::ProjectTable>,
+    harness: harness::Table,
+    mcp: BTreeMap<String, mcp::Table>,
 }
 
 #[derive(Default, Deserialize)]
@@ -144,19 +160,24 @@ impl Config {
         }
 
         let models = Models::check(source, file.models)?;
+        let mcp = mcp::check(source, file.mcp, tools)?;
+        let tools = &tools.iter().copied().chain(mcp.iter().map(|server| server.name.as_str())).collect::<Vec<_>>();
         let profiles = Profiles::load(home, &profile::Surroundings { env, language, models: &models, tools })?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
         let projects = room::check_projects(source, file.projects)?;
         Ok(Self {
-            home: home.into(),
+            home: home.canonicalize().unwrap_or_else(|_| home.into()),
             language,
             timezone,
             listen,
             redis_url: file.store.url.map(Secret::new),
             keep_entries,
+            budget: Budget::check(source, file.budget)?,
             leads: check_people(source, "access.leads", &file.access.leads)?,
             members: check_people(source, "access.members", &file.access.members)?,
             rooms: room::check(source, file.rooms, &profiles, &projects, &accounts)?,
+            harness: Harness::check(source, file.harness)?,
+            mcp,
             models,
             profiles,
             accounts,

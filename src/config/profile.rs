@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{self, PROFILES};
 use super::source::Source;
-use super::{BotId, Env, Error, Language, Model, Models, choose, model};
+use super::{BotId, Credentials, Env, Error, Language, Model, Models, Skill, choose, harness, model, skill};
 
 /// The built-in bots, lead first.
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
@@ -42,7 +42,11 @@ pub struct Profile {
     pub names: Vec<String>,
     pub roles: Vec<String>,
     pub model: Arc<Model>,
+    /// Tools and sets of tools.
     pub tools: Vec<String>,
+    /// For its commands.
+    pub credentials: Credentials,
+    pub skills: Vec<Skill>,
     pub soul: String,
     pub memory: String,
 }
@@ -76,6 +80,8 @@ struct File {
     roles: Vec<String>,
     model: Option<String>,
     tools: Option<Vec<String>>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
 }
 
 /// What a profile is read against.
@@ -98,7 +104,7 @@ impl Profiles {
         }
         let mut profiles: BTreeMap<BotId, Arc<Profile>> = BTreeMap::new();
         for (id, folder) in &folders {
-            let profile = load(id, folder, around)?;
+            let profile = load(id, home, folder, around)?;
             for name in &profile.names {
                 let owner = profiles.values().find(|other| other.names.contains(name)).map(|other| other.id.as_str());
                 if let Some(owner) = owner.or_else(|| TEAM.contains(&name.as_str()).then_some("the whole team")) {
@@ -163,7 +169,7 @@ fn home_folders(root: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
     Ok(folders)
 }
 
-fn load(id: &BotId, folder: &Path, around: &Surroundings) -> Result<Profile, Error> {
+fn load(id: &BotId, home: &Path, folder: &Path, around: &Surroundings) -> Result<Profile, Error> {
     let built_in = |name: &str| files::built_in(&PROFILES, &format!("{id}/{name}"));
     let translated = |stem: &str, extension: &str| built_in(&format!("{stem}.{}.{extension}", around.language.code()));
 
@@ -177,7 +183,7 @@ fn load(id: &BotId, folder: &Path, around: &Surroundings) -> Result<Profile, Err
     let soul = files::read(&soul_file)?.or_else(|| translated("SOUL", "md").or(built_in("SOUL.md")).map(String::from));
     let soul = soul.ok_or_else(|| Error::new(&soul_file, "", "missing; write who this bot is and how it works"))?;
 
-    let tools = file.tools.unwrap_or_else(|| vec!["message_agent".into()]);
+    let tools = file.tools.unwrap_or_else(|| vec!["read".into()]);
     if let Some(unknown) = tools.iter().find(|tool| !around.tools.contains(&tool.as_str())) {
         let fix = choose(unknown, around.tools.iter().copied());
         return Err(source.error("tools", format!("there is no tool `{unknown}`. {fix}")));
@@ -204,6 +210,8 @@ fn load(id: &BotId, folder: &Path, around: &Surroundings) -> Result<Profile, Err
             .check_name(&source, "model".into(), file.model.as_deref().unwrap_or(model::DEFAULT))?
             .clone(),
         tools,
+        credentials: Credentials { env: harness::secrets(file.env), files: Vec::new() },
+        skills: skill::load(&[home.join("playbooks/skills"), folder.join("skills")])?,
         soul: soul.trim().to_owned(),
         memory: files::read_prose(&folder.join("MEMORY.md"))?,
     })

@@ -4,12 +4,13 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use super::{Env, Error, FILE};
+use super::{Env, Error, FILE, model};
 
 const EXAMPLE: &str = include_str!("../../deploy/fleet.toml");
+const PROVIDER: &str = "deepseek";
 const ACCOUNTS: [(&str, &str); 2] = [("# [[feishu]]", "FEISHU_APP_ID"), ("# [[telegram]]", "TELEGRAM_TOKEN")];
 
-/// Writes the example, with each account switched on whose variable is set. Returns false if there was a file.
+/// Writes the example, with the provider and the accounts whose variables are set. Returns false if there was a file.
 pub fn write_if_missing(home: &Path, env: &Env) -> Result<bool, Error> {
     let file = home.join(FILE);
     if file.symlink_metadata().is_ok() {
@@ -22,6 +23,8 @@ pub fn write_if_missing(home: &Path, env: &Env) -> Result<bool, Error> {
         lines.collect::<Vec<_>>().join("\n")
     });
     let text = paragraphs.collect::<Vec<_>>().join("\n\n");
+    let provider = model::provider_in(&env).unwrap_or(PROVIDER);
+    let text = text.replace(&format!("provider = {PROVIDER:?}"), &format!("provider = {provider:?}"));
     let written = DirBuilder::new().recursive(true).mode(0o700).create(home).and_then(|()| std::fs::write(&file, text));
     written
         .map(|()| true)

@@ -17,7 +17,10 @@ chat = "feishu:oc_dev"
 "#;
 
 pub fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Config, String> {
-    let home = tempfile::tempdir().unwrap();
+    // Kept for the rest of the test, as a project's files are read when they are needed.
+    thread_local!(static HOMES: std::cell::RefCell<Vec<std::rc::Rc<tempfile::TempDir>>> = Default::default());
+    let home = std::rc::Rc::new(tempfile::tempdir().unwrap());
+    HOMES.with_borrow_mut(|homes| homes.push(home.clone()));
     for (name, text) in [(FILE, BASE)].iter().chain(files) {
         let file = home.path().join(name);
         std::fs::create_dir_all(file.parent().unwrap()).unwrap();
@@ -25,7 +28,7 @@ pub fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Config
     }
     let user = home.path().to_str().unwrap();
     let env = [("KEY", "model-key-value"), ("HOME", user)].iter().chain(variables).copied().collect();
-    Config::load(home.path(), &env, &["message_agent"])
+    Config::load(home.path(), &env, &["read", "write", "terminal", "web", "delegation", "mcp"])
         .map_err(|error| error.to_string().replace(&format!("{user}/"), ""))
 }
 
@@ -93,7 +96,7 @@ fn files_work_as_people_save_them() {
     assert_eq!(config.accounts[1].secret.expose(), "7:from-the-file");
     assert_eq!(config.leads, [PersonId::new(Platform::Telegram, 1001)].into());
     assert_eq!(config.rooms[&ChatId::new(Platform::Telegram, -100)].bots, [BotId::new("b_coder")]);
-    assert_eq!(config.rooms[&ChatId::new(Platform::Feishu, "oc_dev")].projects[0].conventions, "Use tabs.\nAlways.");
+    assert_eq!(config.rooms[&ChatId::new(Platform::Feishu, "oc_dev")].projects[0].conventions(), "Use tabs.\nAlways.");
 }
 
 #[test]
@@ -131,6 +134,6 @@ fn the_starter_uses_the_account_that_is_in_the_environment() {
     let env = [("TELEGRAM_TOKEN", "7:abc"), ("DEEPSEEK_API_KEY", "key")].into_iter().collect();
     assert!(starter::write_if_missing(&home, &env).unwrap());
     assert!(!starter::write_if_missing(&home, &Env::default()).unwrap());
-    let config = Config::load(&home, &env, &["message_agent"]).unwrap();
+    let config = Config::load(&home, &env, &["read", "write", "terminal", "web", "delegation", "mcp"]).unwrap();
     assert_eq!(config.accounts.iter().map(|account| account.id.to_string()).collect::<Vec<_>>(), ["telegram:7"]);
 }

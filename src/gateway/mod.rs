@@ -2,8 +2,9 @@
 
 mod data;
 mod health;
+mod jobs;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -13,15 +14,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::data::Data;
+use self::jobs::Jobs;
+use crate::agent;
 use crate::base::http::Clients;
-use crate::chat::{Chats, outbox};
+use crate::chat::Chats;
 use crate::commands::{ClaimCode, Reloader, Services};
 use crate::config::{Config, Current, Env};
 use crate::inbox::Inbox;
-use crate::model::Caller;
-use crate::room::{self, Turns, access};
-use crate::store::{self, Job};
-use crate::tools;
+use crate::mcp::{Servers, Spawn, Spawned};
+use crate::room::{Crew, Turns, access};
+use crate::sandbox::{Sandbox, Supervised};
+use crate::tools::{self, Tools};
 
 /// Runs until SIGTERM or SIGINT. SIGHUP reloads the home.
 pub async fn run(home: &Path, env: Env) -> Result<()> {
@@ -38,16 +41,22 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
     let (current, clients, shutdown) =
         (Current::new(config.clone()), Arc::new(Clients::default()), CancellationToken::new());
     let chats = Arc::new(Chats::new(store.clone(), clients.clone(), config.clone())?);
-    let turns = Arc::new(Turns::new(
-        store.clone(),
-        current.clone(),
-        chats.clone(),
-        Caller(clients),
-        tools::all(),
-        shutdown.clone(),
-    ));
-    let reloader = Reloader::new(current.clone(), chats.clone(), env);
-    let services = Services { store: store.clone(), chats: chats.clone(), reloader, claim_code: ClaimCode::new() };
+    let outside = agent::Services::new(store.clone(), clients.clone(), &config.home, &env);
+    let sandbox = outside.sandbox.clone();
+    let servers = Arc::new(Servers::new(clients, supervised(sandbox.clone(), config.home.clone())));
+    servers.configure(&config.mcp);
+    let crew = Crew { services: outside, toolbox: Box::new(Tools::new(servers.clone())) };
+    let turns = Turns::new(crew, current.clone(), chats.clone(), shutdown.clone());
+    let jobs = Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns });
+    let reloader = Reloader::new(current.clone(), chats.clone(), servers.clone(), env);
+    let services = Services {
+        store: store.clone(),
+        chats: chats.clone(),
+        sandbox,
+        servers,
+        reloader,
+        claim_code: ClaimCode::new(),
+    };
     let inbox = Arc::new(Inbox { services, config: current });
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
@@ -56,11 +65,7 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
         println!("This fleet has no lead yet. To become one, send a bot this message:\n\n    /claim {code}\n");
     }
     let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(listener, chats.clone(), store)));
-    let perform = {
-        let chats = chats.clone();
-        move |job| perform(job, turns.clone(), chats.clone())
-    };
-    let jobs = tokio::spawn(worker.run(perform, shutdown.clone()));
+    let working = tokio::spawn(worker.run(move |job| jobs.clone().perform(job), shutdown.clone()));
 
     let mut listening = Box::pin(chats.listen(inbox.clone()));
     let outcome = loop {
@@ -78,15 +83,15 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
     // Intake stops first. Turns stay in the store for the next start, and what is ready to be sent gets a moment.
     drop(listening);
     shutdown.cancel();
-    jobs.await?;
+    working.await?;
     tracing::info!("stopped");
     outcome
 }
 
-async fn perform(job: Job, turns: Arc<Turns>, chats: Arc<Chats>) -> store::Result<()> {
-    match job.queue() {
-        queue if queue.starts_with(room::QUEUE) => Box::pin(turns.take(job)).await,
-        queue if queue.starts_with(outbox::QUEUE) => Box::pin(chats.deliver(job)).await,
-        queue => Err(store::Error::Unreadable { key: queue.into(), reason: "this botfleet has no such job".into() }),
-    }
+/// Starts MCP servers so that none outlives the gateway.
+fn supervised(sandbox: Arc<Sandbox>, home: PathBuf) -> Spawn {
+    Arc::new(move |program, arguments, env| {
+        let Supervised { stdin, stdout, stderr, guard } = sandbox.spawn_supervised(program, arguments, env, &home)?;
+        Ok(Spawned { stdin, stdout, stderr, keep: Box::new(guard) })
+    })
 }

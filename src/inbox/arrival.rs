@@ -8,7 +8,7 @@ use super::reading::{Address, Reading};
 use crate::base::random;
 use crate::base::time::{DAY, MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Epochs, Incoming, Stamp, Text};
+use crate::chat::{Card, Contact, Epochs, Incoming, Span, Stamp, Text};
 use crate::commands::{self, Command, Context, Invocation, Parsed, Services};
 use crate::config::{AccountId, BotId, Config, Listen, Room};
 use crate::room::access::{self, Role};
@@ -66,8 +66,12 @@ pub async fn decide(
         return Ok(Some(NOT_ALLOWED));
     }
 
+    if role == Some(Role::Lead) {
+        Contact::learn(&mut transaction, &incoming.place.via, &incoming.sender).await?;
+    }
+    incoming.place.peer = incoming.place.direct.then(|| incoming.sender.id.clone());
     let epochs = Epochs::read(&mut transaction, &incoming.place.chat).await?;
-    let context = Context { transaction, services, config, incoming, role, settings, epochs };
+    let context = Context { transaction, services, config, incoming, text: &reading.text, role, settings, epochs };
     let mut arrival = Arrival { context, reading, room: room.as_ref(), seen };
     let ignored = arrival.act().await?;
     let mut transaction = arrival.context.transaction;
@@ -112,12 +116,14 @@ impl Arrival<'_> {
                 Ok(Some("not a lead"))
             }
             (Some(invocation), ..) => {
-                let Some(reply) = commands::run(&mut self.context, room, invocation).await? else {
+                let reply = commands::run(&mut self.context, room, invocation).await?;
+                if reply.is_none() && invocation.command.least_role().is_none() {
                     return Ok(Some("asked too often"));
-                };
+                }
                 let Context { incoming, .. } = &self.context;
                 tracing::info!(command = invocation.command.name(), by = %incoming.sender.id, chat = %incoming.place.chat, "command");
-                self.settle_with(reply);
+                reply.into_iter().for_each(|reply| self.reply(reply));
+                self.seen.settled = true;
                 Ok(None)
             }
             (None, Some(_), Parsed::Unknown(meant)) => {
@@ -180,7 +186,7 @@ impl Arrival<'_> {
     }
 
     async fn record_and_wake(&mut self, room: &Room, role: Role, wakes: Option<Vec<BotId>>) -> Result<Option<Ignored>> {
-        let Incoming { key, message, place, sender, quote, .. } = self.context.incoming.clone();
+        let Incoming { key, message, place, sender, spans, quote, .. } = self.context.incoming.clone();
         let stamp = self.context.epochs.stamp(room.lead());
         let mut driver = self.context.driver(room).await?;
         if wakes.is_some() && driver.is_full() {
@@ -194,6 +200,7 @@ impl Arrival<'_> {
                     person: sender,
                     role,
                     text: self.reading.text.clone(),
+                    files: Span::files(&spans),
                     quote,
                     via: place.via.clone(),
                 })

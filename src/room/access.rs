@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::Person;
 use crate::config::{Config, PersonId};
-use crate::store::{Commit, Result, Transaction};
+use crate::store::{Commit, Result, Store, Transaction};
 
 const CLAIMED: &str = "access:claimed";
 
@@ -73,6 +73,10 @@ pub async fn role_of(transaction: &mut Transaction<'_>, config: &Config, person:
 
 pub async fn has_lead(transaction: &mut Transaction<'_>, config: &Config) -> Result<bool> {
     Ok(!config.leads.is_empty() || transaction.read::<PersonId>(CLAIMED).await?.is_some())
+}
+
+pub async fn leads(store: &Store, config: &Config) -> Result<Vec<PersonId>> {
+    Ok(config.leads.iter().cloned().chain(store.get(CLAIMED).await?).collect())
 }
 
 pub fn claim(commit: &mut Commit, person: &PersonId) {

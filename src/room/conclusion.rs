@@ -3,11 +3,11 @@
 use super::driver::Driver;
 use super::floor::{Ending, Reason, Word};
 use super::mentions::Mentions;
-use super::news;
 use super::settings::room_of_work;
 use super::transcript::Entry;
 use super::turn::Order;
-use crate::agent::{Failure, Mandate, Outcome, Speech, Work};
+use super::{news, pausing};
+use crate::agent::{Failure, History, Mandate, Outcome, Speech};
 use crate::base::text::head;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Layout, Live, LiveCard, Text};
@@ -20,7 +20,7 @@ pub(super) struct Conclusion<'a> {
     pub order: &'a Order,
     pub mandate: &'a Mandate,
     pub outcome: &'a Outcome,
-    pub work: Option<&'a Work>,
+    pub history: Option<&'a History>,
     pub card: &'a LiveCard<'a>,
     pub live: Option<Live>,
 }
@@ -28,7 +28,7 @@ pub(super) struct Conclusion<'a> {
 impl Conclusion<'_> {
     /// Returns how the turn ended, for the log.
     pub async fn commit(&self, store: &Store) -> Result<&'static str> {
-        let Mandate { turn, bot, place, stamp, lease, config } = self.mandate;
+        let Mandate { turn, bot, place, stamp, lease, config, .. } = self.mandate;
         let mut transaction = store.begin();
         transaction.finish(lease);
         self.card.close(&mut transaction);
@@ -37,8 +37,12 @@ impl Conclusion<'_> {
         let mut driver = Driver::open(&mut transaction, config, &room, &epochs, place).await?;
         let outcome = if driver.is_running(turn) && epochs.allow(stamp) { self.outcome } else { &Outcome::Stopped };
 
-        if let Some(work) = self.work {
-            work.save(outcome, driver.transaction, config);
+        if let Some(history) = self.history.filter(|_| outcome.keeps_history()) {
+            history.save(driver.transaction, None, self.mandate.meter.total());
+        }
+        let charges = self.mandate.wind_up(driver.transaction).await?;
+        if let Outcome::Paused(pause) = outcome {
+            pausing::announce(&mut driver, self.mandate, &self.order.turn.due.cause, pause).await?;
         }
         let card = self.last_word(outcome);
         if card.is_some() || self.live.is_some() {
@@ -62,6 +66,7 @@ impl Conclusion<'_> {
                 )
             }
             Outcome::Passed => (unanswered(Word::Nothing), Ending::Passed, "passed"),
+            Outcome::Paused(pause) => (None, Ending::Paused(pausing::until(pause)), "paused"),
             Outcome::Failed(_) => (unanswered(Word::Failure), Ending::Failed, "failed"),
             Outcome::Stopped => (None, Ending::Failed, "stopped"),
         };
@@ -69,7 +74,9 @@ impl Conclusion<'_> {
             driver.record(&entry).await?;
         }
         driver.end(turn, ending).await?;
-        transaction.commit().await.map(|()| name)
+        transaction.commit().await?;
+        charges.stored();
+        Ok(name)
     }
 
     fn last_word(&self, outcome: &Outcome) -> Option<Card> {
@@ -85,13 +92,14 @@ impl Conclusion<'_> {
             Outcome::Failed(failure) => Card::error(explain(failure).with("bot", bot)),
             // The stop's confirmation says the rest.
             Outcome::Stopped if self.live.is_some() => Card::info(Text::new("stopped_turn")),
-            Outcome::Passed | Outcome::Stopped => return None,
+            Outcome::Paused(_) if self.live.is_some() => Card::info(Text::new("paused_turn")),
+            Outcome::Passed | Outcome::Paused(_) | Outcome::Stopped => return None,
         };
         Some(card.by(bot))
     }
 }
 
-fn explain(failure: &Failure) -> Text {
+pub(super) fn explain(failure: &Failure) -> Text {
     match failure {
         Failure::Model(error) => {
             Text::new("model_failed").with("kind", error.kind).with("model", &error.model).with("detail", &error.detail)
@@ -99,6 +107,7 @@ fn explain(failure: &Failure) -> Text {
         Failure::TooManySteps => Text::new("too_many_steps"),
         Failure::Stuck(tool) => Text::new("stuck").with("tool", head(tool, 64)),
         Failure::NoProfile => Text::new("no_profile"),
+        Failure::NoModel(model) => Text::new("no_model").with("model", model),
         Failure::Internal => Text::new("internal_failure"),
     }
 }

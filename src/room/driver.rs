@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 
 use serde::{Deserialize, Serialize};
 
-use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, Stopped};
+use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, Stopped, Until};
 use super::transcript::{Entry, Transcript};
 use super::turn::Order;
 use crate::agent::History;
@@ -41,17 +41,14 @@ pub struct Activity {
 
 impl Activity {
     pub async fn of_fleet(store: &Store, epochs: &Epochs) -> Result<Self> {
-        let (mut activity, mut after) = (Self::default(), String::new());
-        loop {
-            let page: Vec<(String, Stored)> = store.list(FLOORS, &after, PAGE).await?;
-            page.iter()
-                .filter(|(_, stored)| stored.fleet_epoch == epochs.fleet_epoch())
-                .for_each(|(_, stored)| activity.add(&stored.floor));
-            match page.into_iter().nth(PAGE - 1) {
-                Some((last, _)) => after = last,
-                None => return Ok(activity),
+        let mut activity = Self::default();
+        each_floor(store, |stored| {
+            if stored.fleet_epoch == epochs.fleet_epoch() {
+                activity.add(&stored.floor);
             }
-        }
+        })
+        .await?;
+        Ok(activity)
     }
 
     pub async fn of_chat(store: &Store, epochs: &Epochs, chat: &ChatId) -> Result<Self> {
@@ -64,6 +61,22 @@ impl Activity {
         self.running.extend(floor.running().cloned());
         self.queued.extend(floor.queued().cloned());
     }
+}
+
+async fn each_floor(store: &Store, mut visit: impl FnMut(&Stored)) -> Result<()> {
+    let mut after = String::new();
+    loop {
+        let page: Vec<(String, Stored)> = store.list(FLOORS, &after, PAGE).await?;
+        page.iter().for_each(|(_, stored)| visit(stored));
+        let Some((last, _)) = page.into_iter().nth(PAGE - 1) else { return Ok(()) };
+        after = last;
+    }
+}
+
+/// One place for each chat in which a turn is paused.
+pub(super) async fn paused_places(store: &Store) -> Result<Vec<Place>> {
+    let mut places = Vec::new();
+    each_floor(store, |stored| places.extend(stored.floor.paused_in().cloned())).await.map(|()| places)
 }
 
 pub(super) async fn current_floor(store: &Store, epochs: &Epochs, chat: &ChatId) -> Result<Option<Floor>> {
@@ -130,6 +143,16 @@ impl<'a, 's> Driver<'a, 's> {
     pub(super) async fn end(&mut self, turn: &str, ending: Ending) -> Result<()> {
         let effects = self.floor.end(self.room, turn, ending);
         self.apply(effects.unwrap_or_default()).await
+    }
+
+    pub async fn spend_message(&mut self, turn: &str) -> Result<bool> {
+        let spent = self.floor.spend_message(self.room, turn);
+        self.apply(Vec::new()).await.map(|()| spent)
+    }
+
+    pub(super) async fn unpause(&mut self, until: Option<Until>) -> Result<()> {
+        let effects = self.floor.unpause(self.room, until);
+        self.apply(effects).await
     }
 
     /// Returns false if no cap has cut anything off here.

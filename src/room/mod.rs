@@ -3,19 +3,24 @@
 //! [`floor`] decides, [`Driver`] commits its decisions, and [`Turns`] performs the jobs that they leave.
 
 pub mod access;
+mod compress;
 mod conclusion;
+mod crew;
 mod driver;
 mod floor;
 mod mentions;
 mod news;
+pub mod pausing;
 mod settings;
 mod transcript;
 mod turn;
 
+pub use self::compress::Compress;
 pub use self::conclusion::LONGEST_WORD;
+pub use self::crew::Crew;
 pub use self::driver::{Activity, Driver};
 pub use self::floor::{Call, HandOffError};
 pub use self::mentions::Mentions;
-pub use self::settings::{Adopted, Settings, room_of_work};
+pub use self::settings::{Adopted, Settings};
 pub use self::transcript::Entry;
 pub use self::turn::{QUEUE, Turns};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::access::Role;
-use crate::chat::{Person, Quote};
+use crate::chat::{File, Person, Quote};
 use crate::config::{AccountId, BotId};
 use crate::store::{Commit, Result, Store, Transaction};
 
@@ -13,7 +13,7 @@ const TRIM_EVERY: u64 = 128;
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
     /// `via` can look up the person and the quote.
-    Person { person: Person, role: Role, text: String, quote: Option<Box<Quote>>, via: AccountId },
+    Person { person: Person, role: Role, text: String, files: Vec<File>, quote: Option<Box<Quote>>, via: AccountId },
     /// `elsewhere` if it was said from the bot's Bot Chat, so that its history here does not hold it.
     Bot { bot: BotId, text: String, to: Option<BotId>, elsewhere: bool },
     /// From the gateway.

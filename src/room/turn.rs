@@ -1,7 +1,7 @@
 //! The job that gives a bot its turn: it runs the agent under a live card until it is done or stopped.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -10,17 +10,17 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::compress::Compress;
 use super::conclusion::Conclusion;
+use super::crew::Crew;
 use super::driver::current_floor;
 use super::floor::{Reason, Turn};
-use super::news::{self, Reader};
-use super::settings::room_of_work;
-use crate::agent::tool::Tool;
-use crate::agent::{Agent, Failure, History, Mandate, Outcome, Progress, Work, prompt};
+use super::news::{self, Gathered, Reader};
+use crate::agent::{Agent, Failure, History, Mandate, Outcome};
 use crate::base::{backoff, lock};
 use crate::chat::{Card, Chats, Epochs, Layout, LiveCard, MessageId, Place, Stamp, StopSignals, Text};
 use crate::config::{BotId, Current};
-use crate::model::Caller;
+use crate::model::Message;
 use crate::store::{self, Commit, Job, Result, Store, settle};
 
 /// The start of the names of its queues.
@@ -31,6 +31,13 @@ const MOST_AT_ONCE: usize = 512;
 const MOST_TRIES_TO_CONCLUDE: u32 = 10;
 
 /// The payload of the job.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Task {
+    Turn(Box<Order>),
+    Compress(Box<Compress>),
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order {
     pub turn: Turn,
@@ -54,74 +61,73 @@ impl Order {
     }
 
     /// One queue for each conversation, so that a stopped turn has ended before the next one begins.
-    pub fn enqueue(&self, commit: &mut Commit) {
-        commit.enqueue(&format!("{QUEUE}{}", self.conversation()), self);
+    pub fn enqueue(self, commit: &mut Commit) {
+        commit.enqueue(&format!("{QUEUE}{}", self.conversation()), &Task::Turn(Box::new(self)));
     }
 }
 
 pub struct Turns {
-    store: Store,
-    config: Current,
+    pub(super) crew: Crew,
+    pub(super) config: Current,
     chats: Arc<Chats>,
-    caller: Caller,
-    tools: Vec<Box<dyn Tool>>,
     slots: Semaphore,
-    shutdown: CancellationToken,
+    pub(super) shutdown: CancellationToken,
 }
 
 impl Turns {
-    pub fn new(
-        store: Store,
-        config: Current,
-        chats: Arc<Chats>,
-        caller: Caller,
-        tools: Vec<Box<dyn Tool>>,
-        shutdown: CancellationToken,
-    ) -> Self {
-        Self { store, config, chats, caller, tools, slots: Semaphore::new(MOST_AT_ONCE), shutdown }
+    pub fn new(crew: Crew, config: Current, chats: Arc<Chats>, shutdown: CancellationToken) -> Self {
+        Self { crew, config, chats, slots: Semaphore::new(MOST_AT_ONCE), shutdown }
+    }
+
+    pub(super) fn store(&self) -> &Store {
+        &self.crew.services.store
     }
 
     pub async fn take(&self, job: Job) -> Result<()> {
-        let order: Order = job.payload()?;
-        let span = tracing::info_span!("turn", bot = %order.turn.due.bot, chat = %order.place.chat);
-        let mandate = Mandate {
-            turn: order.turn.id.clone(),
-            bot: order.turn.due.bot.clone(),
-            place: order.place.clone(),
-            stamp: order.stamp.clone(),
-            lease: job.lease,
-            config: self.config.get(),
+        let order = match job.payload()? {
+            Task::Turn(order) => order,
+            Task::Compress(compress) => return Box::pin(compress.perform(self, job.lease)).await,
         };
+        let Order { turn, place, stamp, .. } = &*order;
+        let span = tracing::info_span!("turn", bot = %turn.due.bot, chat = %place.chat);
+        let mandate = Mandate::new(
+            turn.id.clone(),
+            turn.due.bot.clone(),
+            place.clone(),
+            stamp.clone(),
+            job.lease,
+            self.config.get(),
+        );
         self.take_ordered(&order, &mandate).instrument(span).await
     }
 
     async fn take_ordered(&self, order: &Order, mandate: &Mandate) -> Result<()> {
-        let (began, progress, done) = (Instant::now(), Mutex::default(), CancellationToken::new());
+        let (began, done) = (Instant::now(), CancellationToken::new());
         let card = LiveCard {
             turn: &mandate.turn,
             lease: &mandate.lease,
             place: &order.place,
             reply_to: order.reply_to.as_ref(),
         };
-        let mut work = None;
+        let mut history = None;
         let working = async {
             let _done = done.drop_guard_ref();
-            self.shutdown.run_until_cancelled(self.work_until_stopped(order, mandate, &progress, &mut work)).await
+            self.shutdown.run_until_cancelled(self.work_until_stopped(order, mandate, &mut history)).await
         };
-        let showing = card.run(&self.chats, || progress_card(order, &lock(&progress), began), &done);
+        let showing = card.run(&self.chats, || progress_card(order, mandate, began), &done);
         let (outcome, live) = tokio::join!(working, showing);
         // The job stays in the store, and the next start takes it up again.
         let Some(outcome) = outcome else { return Ok(()) };
 
         let (outcome, live) = (outcome?, live?);
-        if let Some(work) = &mut work {
-            work.close(&outcome);
+        if let Some(history) = history.as_mut().filter(|_| outcome.is_indigestible()) {
+            history.abandon_turn();
         }
-        let conclusion = Conclusion { order, mandate, outcome: &outcome, work: work.as_ref(), card: &card, live };
+        let conclusion = Conclusion { order, mandate, outcome: &outcome, history: history.as_ref(), card: &card, live };
         let mut tries = 0;
         loop {
             tries += 1;
-            match settle(|| conclusion.commit(&self.store)).await {
+            match settle(|| conclusion.commit(self.store())).await {
                 Err(store::Error::Unavailable(_)) if tries < MOST_TRIES_TO_CONCLUDE => {
                     sleep(backoff::after(tries)).await
                 }
@@ -136,10 +142,9 @@ impl Turns {
         &self,
         order: &Order,
         mandate: &Mandate,
-        progress: &Mutex<Progress>,
-        work: &mut Option<Work>,
+        history: &mut Option<History>,
     ) -> Result<Outcome> {
-        let mut signals = StopSignals::new(&self.store, &order.place.chat);
+        let mut signals = StopSignals::new(self.store(), &order.place.chat);
         if !self.has_the_floor(order).await? {
             return Ok(Outcome::Stopped);
         }
@@ -151,7 +156,7 @@ impl Turns {
                 }
             }
         };
-        let working = AssertUnwindSafe(Box::pin(self.work(order, mandate, progress, work))).catch_unwind();
+        let working = AssertUnwindSafe(Box::pin(self.work(order, mandate, history))).catch_unwind();
         tokio::select! {
             biased;
             stopped = stopped => stopped,
@@ -160,49 +165,33 @@ impl Turns {
     }
 
     async fn has_the_floor(&self, order: &Order) -> Result<bool> {
-        let epochs = Epochs::read(&mut self.store.begin(), &order.place.chat).await?;
-        let floor = current_floor(&self.store, &epochs, &order.place.chat).await?;
+        let epochs = Epochs::read(&mut self.store().begin(), &order.place.chat).await?;
+        let floor = current_floor(self.store(), &epochs, &order.place.chat).await?;
         Ok(floor.is_some_and(|floor| floor.is_running(&order.turn.id)))
     }
 
-    async fn work(
-        &self,
-        order: &Order,
-        mandate: &Mandate,
-        progress: &Mutex<Progress>,
-        work: &mut Option<Work>,
-    ) -> Result<Outcome> {
+    async fn work(&self, order: &Order, mandate: &Mandate, history: &mut Option<History>) -> Result<Outcome> {
         let _slot = self.slots.acquire().await;
-        let (config, due, place) = (&*mandate.config, &order.turn.due, &order.place);
-        let Some(profile) = config.profiles.get(&due.bot) else { return Ok(Outcome::Failed(Failure::NoProfile)) };
-        let room = &room_of_work(&mut self.store.begin(), config, place, &due.bot).await?;
-        let agent = Agent {
-            store: &self.store,
-            caller: &self.caller,
-            mandate,
-            profile,
-            system: prompt::system(config, profile, room),
-            tools: self
-                .tools
-                .iter()
-                .map(AsRef::as_ref)
-                .filter(|tool| profile.tools.contains(&tool.spec().name))
-                .collect(),
-            progress,
-            must_answer: due.reason == Reason::Addressed,
+        let (config, due) = (&*mandate.config, &order.turn.due);
+        let agent = match self.crew.agent(mandate).await? {
+            Ok(agent) => Agent { must_answer: due.reason == Reason::Addressed, ..agent },
+            Err(failure) => return Ok(Outcome::Failed(failure)),
         };
-        let mut history = History::load(&self.store, &order.conversation(), &due.bot, config.keep_entries).await?;
-        if !history.has_begun(&order.turn.id) {
+        let mut loaded = History::load(self.store(), &order.conversation(), &due.bot, config.keep_entries).await?;
+        if let Some(spent) = loaded.spent_by(&order.turn.id) {
+            mandate.meter.carry_over(spent);
+        } else {
             let news = match &due.errand {
-                Some(errand) => news::of_errand(config, errand),
+                Some(_) if due.paused.is_some() => Message::user(news::GO_ON),
+                Some(errand) => Message::user(news::of_errand(config, errand)),
                 None => {
-                    let reader = Reader { store: &self.store, chats: &self.chats, place, room, due };
-                    reader.unread(history.cursor(), order.last_entry, agent.room_for_history() / 2).await?
+                    let reader = Reader { agent: &agent, chats: &self.chats, due, gathered: Gathered::default() };
+                    reader.unread(loaded.cursor(), order.last_entry).await?
                 }
             };
-            history.begin(&order.turn.id, news, order.last_entry);
+            loaded.begin(&order.turn.id, news, order.last_entry);
         }
-        agent.run(work.insert(Work::new(history))).await
+        agent.run(history.insert(loaded)).await
     }
 }
 
@@ -218,16 +207,22 @@ fn or_internal_failure(ended: std::thread::Result<Result<Outcome>>) -> Result<Ou
     }
 }
 
-fn progress_card(order: &Order, progress: &Progress, began: Instant) -> Option<Card> {
-    let (due, text) = (&order.turn.due, progress.text());
+fn progress_card(order: &Order, mandate: &Mandate, began: Instant) -> Option<Card> {
+    let (due, progress) = (&order.turn.due, lock(&mandate.progress));
+    let text = progress.text();
     // A pass is never shown, so a turn that may end in one stays unseen until it has something to show.
-    if due.reason < Reason::HandedOff && text.is_none() && progress.tool.is_none() {
+    if due.reason < Reason::HandedOff && text.is_none() && progress.step.is_none() {
         return None;
     }
-    let (tool, calls) = progress.tool.clone().unzip();
-    let note = Text::new("progress").with("writing", text.is_some()).with("tool", tool).with("calls", calls);
-    let card = Card::spoken(Layout::Progress, &due.bot, text.unwrap_or_default());
-    Some(card.noting(Some(note.with("seconds", began.elapsed().as_secs()))).button("stop", "/stop"))
+    // Without the time the card stays the same, and so costs no updates while people are being waited for.
+    let note = match mandate.is_waiting_for_a_lead() {
+        true => Text::new("waiting_for_a_lead"),
+        false => {
+            let note = Text::new("progress").with("writing", text.is_some()).with("step", &progress.step);
+            note.with("calls", progress.calls).with("seconds", began.elapsed().as_secs())
+        }
+    };
+    Some(Card::spoken(Layout::Progress, &due.bot, text.unwrap_or_default()).noting(Some(note)).button("stop", "/stop"))
 }
 
 #[cfg(test)]
@@ -235,21 +230,16 @@ mod tests {
     use futures_util::future::BoxFuture;
 
     use super::*;
-    use crate::agent::tool::Answer;
+    use crate::agent::Services;
+    use crate::agent::tool::{Tool, Toolbox};
     use crate::chat::outbox;
-    use crate::config::{AccountId, Platform};
-    use crate::model::ToolSpec;
+    use crate::config::{AccountId, Env, Platform, Profile, Room};
     use crate::room::{Call, Driver};
-    use crate::store::Transaction;
 
     struct Broken;
 
-    impl Tool for Broken {
-        fn spec(&self) -> &ToolSpec {
-            panic!("a bug");
-        }
-
-        fn call<'a>(&'a self, _: &'a str, _: &'a Mandate, _: &'a mut Transaction<'_>) -> BoxFuture<'a, Result<Answer>> {
+    impl Toolbox for Broken {
+        fn tools_for<'a>(&'a self, _: &'a Profile, _: &'a Room) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
             panic!("a bug");
         }
     }
@@ -273,15 +263,9 @@ mod tests {
         transaction.commit().await.unwrap();
 
         let chats = Arc::new(Chats::new(store.clone(), Arc::default(), config.clone()).unwrap());
-        let (current, tools): (_, Vec<Box<dyn Tool>>) = (Current::new(config.clone()), vec![Box::new(Broken)]);
-        let turns = Arc::new(Turns::new(
-            store.clone(),
-            current,
-            chats,
-            Caller(Arc::default()),
-            tools,
-            CancellationToken::new(),
-        ));
+        let services = Services::new(store.clone(), Arc::default(), &config.home, &Env::default());
+        let crew = Crew { services, toolbox: Box::new(Broken) };
+        let turns = Arc::new(Turns::new(crew, Current::new(config.clone()), chats, CancellationToken::new()));
         let (done, mut taken) = tokio::sync::mpsc::unbounded_channel();
         let perform = move |job: Job| {
             let (turns, done) = (turns.clone(), done.clone());

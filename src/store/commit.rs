@@ -106,6 +106,15 @@ impl Commit {
         self.writes.push(Write::Enqueue { job: NewJob::new(queue, "", payload) });
     }
 
+    /// Enqueues a job at `due`, replacing any timer of the same name.
+    pub fn set_timer(&mut self, name: &str, due: Timestamp, queue: &str, payload: &impl Serialize) {
+        self.writes.push(Write::SetTimer { name: name.into(), due, job: NewJob::new(queue, "", payload) });
+    }
+
+    pub fn cancel_timer(&mut self, name: &str) {
+        self.writes.push(Write::CancelTimer { name: name.into() });
+    }
+
     /// Ends the leased job.
     pub fn finish(&mut self, lease: &Lease) {
         self.hold(lease);
@@ -135,14 +144,5 @@ impl Commit {
     /// Enqueues a job that only `gateway` may run. Its queue waits while that gateway is away.
     pub fn enqueue_on(&mut self, gateway: &str, queue: &str, payload: &impl Serialize) {
         self.writes.push(Write::Enqueue { job: NewJob::new(queue, gateway, payload) });
-    }
-
-    /// Enqueues a job at `due`, replacing any timer of the same name.
-    pub fn set_timer(&mut self, name: &str, due: Timestamp, queue: &str, payload: &impl Serialize) {
-        self.writes.push(Write::SetTimer { name: name.into(), due, job: NewJob::new(queue, "", payload) });
-    }
-
-    pub fn cancel_timer(&mut self, name: &str) {
-        self.writes.push(Write::CancelTimer { name: name.into() });
     }
 }

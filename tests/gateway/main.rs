@@ -1,21 +1,31 @@
 //! Black-box tests: the real binary between a fake platform and a scripted model.
 //!
 //! Tests wait for events, never for time. To show that something did not happen, they first pass a barrier:
-//! `Fleet::settle`, or the answer to a later message. `BOTFLEET_TEST_STORE=redis` runs them on Redis.
+//! `Fleet::settle`, or the answer to a later message. `BOTFLEET_TEST_STORE=redis` runs them on Redis, and
+//! `BOTFLEET_TEST_SANDBOX` names the sandbox for their commands, which is otherwise off.
 
 mod access;
+mod approvals;
 mod commands;
 mod connections;
+mod context;
+mod delegation;
 mod delivery;
 mod fakes;
+mod files;
 mod halt;
 mod hand_offs;
 mod layers;
+mod mcp;
 mod model;
+mod money;
+mod providers;
 mod real_model;
 mod restarts;
 mod rooms;
 mod routing;
+mod sandbox;
 mod sdk;
 mod setup;
 mod support;
+mod tools;

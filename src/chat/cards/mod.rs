@@ -8,10 +8,10 @@ mod tests;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use self::render::{Form, Rendered};
+pub use self::render::{Form, People, Rendered};
 pub use self::templates::Cards;
 use super::Person;
-use crate::config::BotId;
+use crate::config::{BotId, PersonId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Card {
@@ -23,6 +23,8 @@ pub struct Card {
     /// The gateway's words.
     pub note: Option<Text>,
     pub buttons: Vec<Button>,
+    /// People who are to be notified.
+    pub pings: Vec<PersonId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +33,7 @@ pub enum Layout {
     Reply,
     HandOff,
     Progress,
+    Approval,
     Notice(Tone),
 }
 
@@ -75,7 +78,7 @@ impl Text {
 
 impl Card {
     pub fn spoken(layout: Layout, author: &BotId, markdown: String) -> Self {
-        Self { layout, author: Some(author.clone()), markdown, note: None, buttons: Vec::new() }
+        Self { layout, author: Some(author.clone()), markdown, note: None, buttons: Vec::new(), pings: Vec::new() }
     }
 
     pub fn info(text: Text) -> Self {
@@ -97,6 +100,7 @@ impl Card {
             markdown: String::new(),
             note: Some(text),
             buttons: Vec::new(),
+            pings: Vec::new(),
         }
     }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Card, Cards, Layout};
-use crate::chat::{Place, feishu, markdown};
+use crate::chat::{Contact, Place, feishu, markdown};
 use crate::config::{Look, Platform};
 
 /// Bytes of a request. Feishu's limit is 30 KB, after its own markup has grown.
@@ -43,6 +43,14 @@ pub struct RenderedButton {
     value: Value,
 }
 
+/// What had to be looked up about the people whom a card names.
+#[derive(Default)]
+pub struct People {
+    /// The name for its note.
+    pub name: Option<String>,
+    pub pings: Vec<Contact>,
+}
+
 /// What a layout can show, apart from the model's words.
 #[derive(Serialize)]
 struct Frame {
@@ -50,6 +58,7 @@ struct Frame {
     tone: Value,
     note: Option<String>,
     buttons: Vec<RenderedButton>,
+    pings: Vec<Contact>,
 }
 
 #[derive(Serialize)]
@@ -66,6 +75,7 @@ impl Layout {
             Self::Reply => "reply",
             Self::HandOff => "hand-off",
             Self::Progress => "progress",
+            Self::Approval => "approval",
             Self::Notice(_) => "notice",
         };
         format!("{}/{name}.{}", platform.name(), if platform == Platform::Feishu { "json" } else { "html" })
@@ -73,32 +83,37 @@ impl Layout {
 }
 
 impl Cards {
-    /// As much of `card` as one message holds, and the Markdown that is left. `person` is the name for its note.
-    pub fn first_part(&self, card: &Card, place: &Place, person: Option<&str>, form: Form) -> (Rendered, String) {
-        let frame = self.frame(card, place, person);
-        let render = |piece: &str| {
-            let rich = (!form.plain).then(|| self.rich(card.layout, &frame, place.chat.0, piece, form.halvings));
+    /// As much of `card` as one message holds, and the Markdown that is left.
+    pub fn first_part(&self, card: &Card, place: &Place, people: &People, form: Form) -> (Rendered, String) {
+        let mut frame = self.frame(card, place, people);
+        let render = |frame: &Frame, piece: &str| {
+            let rich = (!form.plain).then(|| self.rich(card.layout, frame, place.chat.0, piece, form.halvings));
             let rich =
                 rich.and_then(|rich| rich.inspect_err(|error| tracing::error!(%error, "a layout is broken")).ok());
-            rich.unwrap_or_else(|| plain(&frame, place.chat.0, piece, form.halvings))
+            rich.unwrap_or_else(|| plain(frame, place.chat.0, piece, form.halvings))
         };
         if card.markdown.len() <= FEISHU_BYTES {
-            let whole = render(&card.markdown);
+            let whole = render(&frame, &card.markdown);
             if whole.within_limits {
                 return (whole, String::new());
             }
         }
-        let (piece, rest) =
-            markdown::take(&card.markdown, |piece| piece.len() <= ALWAYS_FITS || render(piece).within_limits);
-        (render(&piece), rest)
+        let fits = |piece: &str| piece.len() <= ALWAYS_FITS || render(&frame, piece).within_limits;
+        let (piece, rest) = markdown::take(&card.markdown, fits);
+        // Nobody is asked to decide before all of it has shown.
+        if card.layout == Layout::Approval && !rest.trim().is_empty() {
+            (frame.buttons, frame.pings) = (Vec::new(), Vec::new());
+        }
+        (render(&frame, &piece), rest)
     }
 
     pub(super) fn check_layout(&self, card: &Card, place: &Place) -> Result<(), String> {
-        let rendered = self.rich(card.layout, &self.frame(card, place, None), place.chat.0, &card.markdown, 0);
+        let rendered =
+            self.rich(card.layout, &self.frame(card, place, &People::default()), place.chat.0, &card.markdown, 0);
         rendered.map(drop).map_err(|error| error.to_string())
     }
 
-    fn frame(&self, card: &Card, place: &Place, person: Option<&str>) -> Frame {
+    fn frame(&self, card: &Card, place: &Place, people: &People) -> Frame {
         let look =
             |bot| self.config.profiles.get(bot).map_or_else(|| Look::plain(bot.as_str()), |bot| bot.look.clone());
         let buttons = card.buttons.iter().map(|button| RenderedButton {
@@ -109,7 +124,8 @@ impl Cards {
         Frame {
             author: card.author.as_ref().map(look),
             tone: if let Layout::Notice(tone) = card.layout { json!(tone) } else { Value::Null },
-            note: card.note.as_ref().map(|note| self.text(note, person)),
+            note: card.note.as_ref().map(|note| self.text(note, people.name.as_deref())),
+            pings: people.pings.clone(),
             buttons: buttons.collect(),
         }
     }

@@ -50,7 +50,7 @@ impl Cards {
     /// Finds a broken layout now, and not when an answer needs it.
     fn try_out(&self) -> Result<(), Error> {
         let note = Text::new("stopped_turn");
-        let spoken = [Layout::Reply, Layout::HandOff, Layout::Progress].map(|layout| {
+        let spoken = [Layout::Reply, Layout::HandOff, Layout::Progress, Layout::Approval].map(|layout| {
             Card::spoken(layout, &BotId::new("hermes"), "text".into())
                 .noting(Some(note.clone()))
                 .button("stop", "/stop")
@@ -66,6 +66,13 @@ impl Cards {
         }
         Ok(())
     }
+}
+
+/// 950, 12.5k or 50M.
+fn tokens(count: u64) -> String {
+    let (scale, unit) =
+        [(1e6, "M"), (1e3, "k")].into_iter().find(|(scale, _)| count as f64 >= *scale).unwrap_or((1.0, ""));
+    format!("{:.1}", count as f64 / scale).trim_end_matches(".0").to_owned() + unit
 }
 
 fn environment(escape: fn(&str) -> AutoEscape) -> Environment<'static> {
@@ -97,6 +104,8 @@ fn load_texts(config: &Config) -> Result<Environment<'static>, Error> {
     let mut all: BTreeMap<String, String> = parse_literal(&file, files::built_in(&CARDS, &name).unwrap_or_default())?;
     let own: BTreeMap<String, String> = parse_literal(&file, &files::read(&file)?.unwrap_or_default())?;
     let mut texts = environment(|_| AutoEscape::None);
+    texts.add_filter("tokens", tokens);
+    texts.add_filter("money", |millionths: u64| format!("{:.2}", millionths as f64 / 1e6));
     for (key, source) in own {
         let Some(built_in) = all.get(&key) else {
             return Err(Error::new(

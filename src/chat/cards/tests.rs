@@ -24,7 +24,7 @@ fn text(key: &str, values: &Value) -> Text {
 fn every_layout_on_every_platform() {
     const WORDS: &str = "**Plan** for `a<b` \"now\" <at id=all></at>";
     let [hermes, architect, coder] = crate::config::TRIO.map(BotId::new);
-    let progress = json!({"writing": true, "tool": null, "calls": null, "seconds": 75});
+    let progress = json!({"writing": true, "step": null, "calls": 0, "seconds": 75});
     let capped = json!({"cap": "rounds", "limit": 3, "next": ["<b>"]});
     let all = [
         Card::spoken(Layout::Reply, &hermes, WORDS.into()),
@@ -36,12 +36,32 @@ fn every_layout_on_every_platform() {
             .noting(Some(text("progress", &progress)))
             .button("stop", "/stop"),
         Card::warning(text("capped", &capped)).button("continue", "/continue"),
+        Card { pings: vec![PersonId::new(Platform::Feishu, "on_1")], ..Card::spoken(Layout::Approval, &coder, "```\ngit push\n```".into()) }
+            .noting(Some(text("approval_asked", &json!({"bot": "b_coder", "tool": "terminal", "minutes": 10, "reason": {"kind": "outward", "detail": "git push"}}))))
+            .button("allow", "/approve 1a2b3c4d")
+            .button("deny", "/deny 1a2b3c4d"),
         Card::info(Text::new("stopped_turn")).by(&coder),
         Card::error(text("no_profile", &json!({"bot": "gone"}))).by(&BotId::new("gone")),
     ];
     for (platform, locale) in [(Platform::Feishu, "zh"), (Platform::Telegram, "en")] {
         let cards = cards(locale);
-        let render = |card, plain| cards.first_part(card, &place(platform), None, Form { plain, halvings: 0 }).0;
+        let render = |card: &Card, plain| {
+            cards
+                .first_part(
+                    card,
+                    &place(platform),
+                    &People {
+                        name: None,
+                        pings: card
+                            .pings
+                            .iter()
+                            .map(|_| serde_json::from_value(json!({"id": "ou_1", "name": "Li"})).unwrap())
+                            .collect(),
+                    },
+                    Form { plain, halvings: 0 },
+                )
+                .0
+        };
         let shown = all.iter().flat_map(|card| [render(card, false), render(card, true)]).map(|part| part.body);
         insta::assert_snapshot!(platform.name(), shown.collect::<Vec<_>>().join("\n\n"));
     }
@@ -60,10 +80,30 @@ fn every_text_in_both_languages() {
         "version": "1.0.0", "people": ["Li"], "revoked": ["Li"], "listed": ["Wu"], "unknown": ["Xu"],
         "needs_restart": ["store.url"], "error": "fleet.toml: why", "id": "telegram:1", "chat": "telegram:-1", "role": null,
     });
-    let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null});
+    let spend = json!({"tokens": 12_500, "cost": 1_250_000});
+    let rows = json!([{"name": "hermes", "spent": spend}]);
+    let more = json!({
+        "step": "terminal cargo test", "sandbox": "landlock", "servers": [{"server": "time", "tools": 2, "problem": null}],
+        "minutes": 10, "state": "allowed", "most": 500, "notes": [[1, "b_coder", "Use tabs."]], "text": "Use tabs.",
+        "percent": 80, "standing": {"limit": "daily_tokens", "used": 40_000_000, "budget": 50_000_000},
+        "reset": "12-26 00:00 CST", "raised": true, "spent": spend, "daily": spend, "task": spend, "cached": 900,
+        "models": rows, "days": [], "known": ["default", "strong"], "before": 9000, "after": 400,
+    });
+    let usual = Value::Object([usual, more].iter().flat_map(|values| values.as_object().unwrap().clone()).collect());
+    let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off"});
     let mut variants = vec![("bots", json!({"bots": [bot]})), ("listening", json!({"listen": "mentions"}))];
     variants.extend(["stopped", "halted", "status"].map(|key| (key, idle.clone())));
-    let kinds = ["bad_key", "quota", "overflow", "filtered", "cut_off", "rejected"];
+    variants.extend([
+        ("usage", json!({"bots": rows})),
+        ("models", json!({"bots": [{"bot": "hermes", "name": "default", "model": "m"}]})),
+        ("notes", json!({"notes": [], "next": null})),
+        ("notes", json!({"next": 2})),
+        ("budget_spent", json!({"standing": {"limit": "task_cost", "used": 3_000_000, "budget": 2_000_000}})),
+    ]);
+    let reasons = ["home", "protected_file", "outward", "no_sandbox", "destructive", "unclear"];
+    variants.extend(reasons.map(|kind| ("approval_asked", json!({"reason": {"kind": kind, "detail": "X"}}))));
+    variants.extend(["denied", "timed_out", "cancelled"].map(|state| ("approval_outcome", json!({"state": state}))));
+    let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
 
     let keys = ["en", "zh"].map(|language| {
@@ -71,7 +111,10 @@ fn every_text_in_both_languages() {
         let keys: BTreeSet<String> =
             parse_literal::<BTreeMap<_, String>>("".as_ref(), source).unwrap().into_keys().collect();
         let (cards, mut shown) = (cards(language), String::new());
-        let plain = keys.iter().filter(|key| *key != "bots").map(|key| (key.as_str(), json!({})));
+        let plain = keys
+            .iter()
+            .filter(|key| !["bots", "usage", "models", "notes", "approval_asked"].contains(&key.as_str()))
+            .map(|key| (key.as_str(), json!({})));
         for (key, changes) in plain.chain(variants.clone()) {
             let mut text = text(key, &usual);
             text.values.extend(changes.as_object().unwrap().clone());
@@ -96,7 +139,7 @@ fn a_home_overrides_layouts_and_texts_and_a_broken_one_is_refused() {
             crate::config::Config { home: home.path().into(), ..crate::config::tests::load(&[], &[]).unwrap() };
         let cards = Cards::load(Arc::new(config)).map_err(|error| error.to_string())?;
         let card = Card::info(Text::new("resumed"));
-        Ok::<_, String>(cards.first_part(&card, &place(Platform::Telegram), None, Form::default()).0.body)
+        Ok::<_, String>(cards.first_part(&card, &place(Platform::Telegram), &People::default(), Form::default()).0.body)
     };
     assert_eq!(load("texts/en.toml", "resumed = 'Go <on>'").unwrap(), "ℹ️ Go &lt;on&gt;");
     assert_eq!(load("telegram/notice.html", "{{ tone }}").unwrap(), "info");

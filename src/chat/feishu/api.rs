@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reqwest::multipart::Form;
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -10,7 +11,7 @@ use crate::base::http::read_at_most;
 use crate::base::secret::Secret;
 use crate::base::text::head;
 use crate::base::time::{MINUTE, Timestamp};
-use crate::chat::channel::{Refusal, SendError};
+use crate::chat::channel::{Refusal, SendError, TRANSFER_TIMEOUT};
 use crate::config::Account;
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
@@ -38,6 +39,7 @@ struct Token {
 pub struct Reply {
     pub status: StatusCode,
     pub body: Value,
+    bytes: Vec<u8>,
     wait: Option<Duration>,
 }
 
@@ -55,16 +57,38 @@ impl Api {
         query: &[(&str, &str)],
         body: Option<&Value>,
     ) -> Result<Value, SendError> {
-        let send = async |token: &str| {
-            let request = self.client.request(method.clone(), format!("{}/open-apis/{path}", self.base_url));
-            exchange(request.query(query).bearer_auth(token), body).await
+        let build = |request: RequestBuilder| with_json(request.query(query), body);
+        self.authorised(method, path, LARGEST_REPLY, build).await?.into_result()
+    }
+
+    pub async fn upload(&self, path: &str, form: impl Fn() -> Form + Sync) -> Result<Value, SendError> {
+        let build = |request: RequestBuilder| request.multipart(form()).timeout(TRANSFER_TIMEOUT);
+        self.authorised(Method::POST, path, LARGEST_REPLY, build).await?.into_result()
+    }
+
+    /// Here the status tells a file from an error, since the file may itself be JSON.
+    pub async fn download(&self, path: &str, query: &[(&str, &str)], most: usize) -> Result<Vec<u8>, SendError> {
+        let build = |request: RequestBuilder| request.query(query).timeout(TRANSFER_TIMEOUT);
+        let reply = self.authorised(Method::GET, path, most, build).await?;
+        if reply.status == StatusCode::OK { Ok(reply.bytes) } else { Err(SendError::Unsent(reply.reason())) }
+    }
+
+    async fn authorised(
+        &self,
+        method: Method,
+        path: &str,
+        most: usize,
+        build: impl Fn(RequestBuilder) -> RequestBuilder + Sync,
+    ) -> Result<Reply, SendError> {
+        let request = |token: &str| {
+            build(self.client.request(method.clone(), format!("{}/open-apis/{path}", self.base_url)).bearer_auth(token))
         };
         let token = self.token(None).await?;
-        let mut reply = send(&token).await?;
-        if reply.code().is_some_and(|code| BAD_TOKEN.contains(&code)) {
-            reply = send(&self.token(Some(&token)).await?).await?;
+        let reply = receive(request(&token), most).await?;
+        if !reply.code().is_some_and(|code| BAD_TOKEN.contains(&code)) {
+            return Ok(reply);
         }
-        reply.into_result()
+        receive(request(&self.token(Some(&token)).await?), most).await
     }
 
     async fn token(&self, rejected: Option<&str>) -> Result<String, SendError> {
@@ -88,15 +112,26 @@ impl Api {
     }
 }
 
-pub async fn exchange(mut request: RequestBuilder, body: Option<&Value>) -> Result<Reply, SendError> {
-    if let Some(body) = body {
-        request = request.header("Content-Type", "application/json; charset=utf-8").body(body.to_string());
+pub async fn exchange(request: RequestBuilder, body: Option<&Value>) -> Result<Reply, SendError> {
+    receive(with_json(request, body), LARGEST_REPLY).await
+}
+
+fn with_json(request: RequestBuilder, body: Option<&Value>) -> RequestBuilder {
+    match body {
+        Some(body) => request.header("Content-Type", "application/json; charset=utf-8").body(body.to_string()),
+        None => request,
     }
-    let response = request.timeout(TIMEOUT).send().await.map_err(|error| SendError::from_network(&error))?;
+    .timeout(TIMEOUT)
+}
+
+async fn receive(request: RequestBuilder, most: usize) -> Result<Reply, SendError> {
+    let response = request.send().await.map_err(|error| SendError::from_network(&error))?;
     let reset = response.headers().get("x-ogw-ratelimit-reset").and_then(|value| value.to_str().ok()?.parse().ok());
     let status = response.status();
-    let bytes = read_at_most(response, LARGEST_REPLY).await.map_err(|error| SendError::from_network(&error))?;
-    Ok(Reply { status, body: serde_json::from_slice(&bytes).unwrap_or_default(), wait: reset.map(Duration::from_secs) })
+    let bytes = read_at_most(response, most).await.map_err(|error| SendError::from_network(&error))?;
+    let body =
+        Some(&bytes).filter(|bytes| bytes.len() <= LARGEST_REPLY).and_then(|bytes| serde_json::from_slice(bytes).ok());
+    Ok(Reply { status, body: body.unwrap_or_default(), bytes, wait: reset.map(Duration::from_secs) })
 }
 
 impl Reply {
@@ -150,8 +185,12 @@ mod tests {
             (502, Value::Null, "Err(Unknown"),
         ];
         for (status, body, expected) in cases {
-            let reply =
-                Reply { status: StatusCode::from_u16(status).unwrap(), body, wait: Some(Duration::from_secs(7)) };
+            let reply = Reply {
+                status: StatusCode::from_u16(status).unwrap(),
+                body,
+                bytes: Vec::new(),
+                wait: Some(Duration::from_secs(7)),
+            };
             let judged = format!("{:?}", reply.into_result());
             assert!(judged.starts_with(expected), "{judged} is not {expected}");
         }

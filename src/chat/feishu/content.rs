@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use crate::chat::{Person, Span};
+use crate::chat::{File, Person, Span};
 use crate::config::{PersonId, Platform};
 
-/// The mentions of one message, as the app with the open id `me` sees them.
-pub struct Mentions<'a> {
-    pub list: &'a [Value],
+/// What a message's content refers to, as the app with the open id `me` sees it.
+pub struct References<'a> {
+    pub message: &'a str,
+    pub mentions: &'a [Value],
     pub me: Option<(&'a str, Span)>,
 }
 
@@ -26,12 +27,19 @@ pub fn person(ids: &Value) -> Option<Person> {
     Some(Person { local_id: id("open_id"), ..Person::new(id("union_id").or(id("open_id"))?) })
 }
 
-impl Mentions<'_> {
+impl References<'_> {
+    /// `object` holds its key and, unless it is a picture, its name.
+    fn file(&self, object: &Value) -> Option<Span> {
+        let name = field(object, "file_key").map(|_| field(object, "file_name").unwrap_or("file").to_owned());
+        let key = field(object, "file_key").or(field(object, "image_key"))?.to_owned();
+        Some(Span::File(File { message: self.message.into(), key, name, size: None }))
+    }
+
     fn resolve(&self, key: &str) -> Option<Span> {
         if matches!(key, "@_all" | "all") {
             return Some(Span::Everyone);
         }
-        let mention = self.list.iter().find(|mention| mention["key"] == key)?;
+        let mention = self.mentions.iter().find(|mention| mention["key"] == key)?;
         let name = field(mention, "name").unwrap_or("someone").to_owned();
         Some(match (&self.me, person(&mention["id"])) {
             (Some((me, span)), _) if field(&mention["id"], "open_id") == Some(me) => span.clone(),
@@ -62,12 +70,13 @@ impl Mentions<'_> {
 }
 
 /// `None` if the content is missing or broken.
-pub fn spans(kind: &str, content: &str, mentions: &Mentions) -> Option<Vec<Span>> {
+pub fn spans(kind: &str, content: &str, references: &References) -> Option<Vec<Span>> {
     let parsed = || serde_json::from_str::<Value>(content).ok();
     let mut spans = Vec::new();
     match kind {
-        "text" => mentions.split(parsed()?["text"].as_str()?, &mut spans),
-        "post" => post(&parsed()?, mentions, &mut spans),
+        "text" => references.split(parsed()?["text"].as_str()?, &mut spans),
+        "post" => post(&parsed()?, references, &mut spans),
+        "image" | "file" => spans.push(references.file(&parsed()?)?),
         "sticker" => spans.push(Span::Sticker),
         "interactive" => {
             let (card, mut lines) = (parsed()?, Vec::new());
@@ -85,7 +94,7 @@ pub fn spans(kind: &str, content: &str, mentions: &Mentions) -> Option<Vec<Span>
     Some(spans)
 }
 
-fn post(post: &Value, mentions: &Mentions, spans: &mut Vec<Span>) {
+fn post(post: &Value, references: &References, spans: &mut Vec<Span>) {
     // A received post is bare, and a sent one is wrapped in its locale.
     let wrapped = post.as_object().and_then(|locales| locales.values().find(|body| body["content"].is_array()));
     let post = wrapped.unwrap_or(post);
@@ -96,14 +105,16 @@ fn post(post: &Value, mentions: &Mentions, spans: &mut Vec<Span>) {
         for element in array(line) {
             let value = |key| field(element, key).unwrap_or_default();
             match value("tag") {
-                "text" | "md" => mentions.split(value("text"), spans),
-                "at" => spans.push(mentions.resolve(value("user_id")).unwrap_or(Span::Bot(value("user_name").into()))),
+                "text" | "md" => references.split(value("text"), spans),
+                "at" => {
+                    spans.push(references.resolve(value("user_id")).unwrap_or(Span::Bot(value("user_name").into())))
+                }
                 "a" => spans.push(Span::Data(format!("[{}]({})", value("text"), value("href")))),
                 "code_block" => {
                     let (language, code) = (value("language").to_lowercase(), value("text").trim_end());
                     spans.push(Span::Data(format!("```{language}\n{code}\n```")));
                 }
-                "img" => spans.push(Span::Attachment("image".into())),
+                "img" => spans.extend(references.file(element)),
                 "media" => spans.push(Span::Attachment("video".into())),
                 "emotion" => spans.push(Span::Data(format!("[{}]", value("emoji_type")))),
                 _ => spans.push(Span::Data(value("text").into())),
@@ -138,7 +149,7 @@ mod tests {
             json!({"key": "@_user_1", "id": {"open_id": "ou_me"}}),
             json!({"key": "@_user_10", "id": {"open_id": "ou_x"}, "name": "Other", "mentioned_type": "bot"}),
         ];
-        let mentions = Mentions { list: &list, me: Some(("ou_me", me.clone())) };
+        let references = References { message: "om_1", mentions: &list, me: Some(("ou_me", me.clone())) };
         let (text, data) = (|text: &str| Span::Text(text.into()), |text: &str| Span::Data(text.into()));
         let post = json!({"title": "T", "content": [
             [{"tag": "at", "user_id": "@_user_1"}, {"tag": "a", "text": "@b", "href": "http://h"}],
@@ -154,11 +165,16 @@ mod tests {
             ("post", json!({"zh_cn": post}), Some(in_post.clone())),
             ("post", post, Some(in_post)),
             ("interactive", card, Some(vec![data("H\nB")])),
-            ("file", json!({"file_name": "a.log"}), Some(vec![Span::Attachment("file a.log".into())])),
+            ("folder", json!({"file_name": "logs"}), Some(vec![Span::Attachment("folder logs".into())])),
+            (
+                "image",
+                json!({"image_key": "k"}),
+                Some(vec![Span::File(File { message: "om_1".into(), key: "k".into(), name: None, size: None })]),
+            ),
             ("text", json!({}), None),
         ];
         for (kind, content, expected) in cases {
-            assert_eq!(spans(kind, &content.to_string(), &mentions), expected, "{content}");
+            assert_eq!(spans(kind, &content.to_string(), &references), expected, "{content}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::content::{self, Mentions, array, field};
+use super::content::{self, References, array, field};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::{Event, Incoming, MessageId, Place, Quote, Span, Topic};
@@ -60,16 +60,21 @@ fn message(event: &Value, account: &AccountId, me: &str) -> Option<Incoming> {
         message: MessageId::shared(parent),
         author: None,
         text: None,
+        files: Vec::new(),
         is_root: topic.is_some() && parent == root,
     });
-    let mentions = Mentions { list: array(&message["mentions"]), me: Some((me, Span::Account(account.clone()))) };
+    let references = References {
+        message: id,
+        mentions: array(&message["mentions"]),
+        me: Some((me, Span::Account(account.clone()))),
+    };
     Some(Incoming {
         key: id.into(),
         message: Some(MessageId::shared(id)),
         place: Place { topic, direct: message["chat_type"] == "p2p", ..place(field(message, "chat_id")?, account) },
         sender: content::person(&event["sender"]["sender_id"])?,
         sent: field(message, "create_time").and_then(|time| time.parse().ok()).map_or_else(Timestamp::now, Timestamp),
-        spans: content::spans(field(message, "message_type")?, field(message, "content")?, &mentions)?,
+        spans: content::spans(field(message, "message_type")?, field(message, "content")?, &references)?,
         quote,
     })
 }

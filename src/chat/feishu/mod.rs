@@ -9,24 +9,26 @@ mod socket;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use reqwest::multipart::{Form, Part};
 use reqwest::{Client, Method};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::OnceCell;
 
 use self::api::Api;
-use self::content::{Mentions, array, field};
+use self::content::{References, array, field};
 pub use self::event::button_value;
 use super::cards::Rendered;
 use super::channel::{Channel, Disconnect, Post, Refusal, SendError, Sending};
 use super::connection::Link;
 use super::pacer::Limit;
-use super::{MessageId, Place};
+use super::{File, MessageId, Place, Span, image_type};
 use crate::config::{Account, ChatId, PersonId};
 
 /// A second, and a margin for two calls that travel at different speeds.
 const SECOND: Duration = Duration::from_millis(1100);
 /// Within the three seconds that an acknowledgement may take.
 const IDENTITY_TIMEOUT: Duration = Duration::from_secs(2);
+const LARGEST_PICTURE: usize = 10_000_000;
 const MOST_MEMBER_PAGES: usize = 10;
 
 pub struct Feishu {
@@ -60,9 +62,36 @@ impl Feishu {
             .ok()
     }
 
-    async fn post(&self, path: &str, query: &[(&str, &str)], body: &Value) -> Result<MessageId, SendError> {
-        let reply = self.api.call(Method::POST, path, query, Some(body)).await?;
+    async fn post(
+        &self,
+        place: &Place,
+        reply_to: Option<&MessageId>,
+        key: &str,
+        kind: &str,
+        content: &str,
+    ) -> Result<MessageId, SendError> {
+        let mut body = json!({"msg_type": kind, "content": content, "uuid": key});
+        // Replying to one of its messages is the only way into a topic.
+        let root = place.topic.as_ref().map(|topic| &topic.root);
+        let reply = if let Some(target) = reply_to.map(|message| &message.id).or(root) {
+            body["reply_in_thread"] = root.is_some().into();
+            self.api.call(Method::POST, &format!("{}/reply", message_path(target)), &[], Some(&body)).await?
+        } else {
+            let receiver = &*place.address().1;
+            body["receive_id"] = receiver.into();
+            self.api
+                .call(Method::POST, "im/v1/messages", &[("receive_id_type", id_type(receiver))], Some(&body))
+                .await?
+        };
         field(&reply["data"], "message_id").map(MessageId::shared).ok_or(SendError::Unknown("no message id".into()))
+    }
+}
+
+fn id_type(id: &str) -> &'static str {
+    match id.split_once('_') {
+        Some(("on", _)) => "union_id",
+        Some(("ou", _)) => "open_id",
+        _ => "chat_id",
     }
 }
 
@@ -103,18 +132,40 @@ impl Channel for Feishu {
 
     fn send<'a>(&'a self, Post { place, reply_to, content, key }: Post<'a>) -> Sending<'a, MessageId> {
         Box::pin(async move {
-            let mut body = match content.plain {
-                true => json!({"msg_type": "text", "content": json!({"text": content.body}).to_string(), "uuid": key}),
-                false => json!({"msg_type": "interactive", "content": content.body, "uuid": key}),
-            };
-            // Replying to one of its messages is the only way into a topic.
-            let root = place.topic.as_ref().map(|topic| &topic.root);
-            if let Some(target) = reply_to.map(|message| &message.id).or(root) {
-                body["reply_in_thread"] = root.is_some().into();
-                return self.post(&format!("{}/reply", message_path(target)), &[], &body).await;
+            match content.plain {
+                true => self.post(place, reply_to, key, "text", &json!({"text": content.body}).to_string()).await,
+                false => self.post(place, reply_to, key, "interactive", &content.body).await,
             }
-            body["receive_id"] = (*place.address().1).into();
-            self.post("im/v1/messages", &[("receive_id_type", "chat_id")], &body).await
+        })
+    }
+
+    fn send_file<'a>(
+        &'a self,
+        place: &'a Place,
+        key: &'a str,
+        name: &'a str,
+        bytes: Vec<u8>,
+    ) -> Sending<'a, MessageId> {
+        Box::pin(async move {
+            let is_picture = image_type(&bytes).is_some() && bytes.len() <= LARGEST_PICTURE;
+            let (kind, form) = match is_picture {
+                true => ("image", [("image_type", "message")].to_vec()),
+                false => ("file", [("file_type", "stream"), ("file_name", name)].to_vec()),
+            };
+            let form = || {
+                let fields =
+                    form.iter().fold(Form::new(), |form, (field, value)| form.text(*field, (*value).to_owned()));
+                fields.part(kind, Part::bytes(bytes.clone()).file_name(name.to_owned()))
+            };
+            let (uploaded, handle) = (self.api.upload(&format!("im/v1/{kind}s"), form).await?, format!("{kind}_key"));
+            self.post(place, None, key, kind, &json!({&handle: uploaded["data"][&handle]}).to_string()).await
+        })
+    }
+
+    fn download<'a>(&'a self, file: &'a File, most: usize) -> Sending<'a, Vec<u8>> {
+        Box::pin(async move {
+            let path = format!("{}/resources/{}", message_path(&file.message), segment(&file.key));
+            self.api.download(&path, &[("type", if file.name.is_some() { "file" } else { "image" })], most).await
         })
     }
 
@@ -132,27 +183,25 @@ impl Channel for Feishu {
         Box::pin(async move { self.api.call(Method::DELETE, &message_path(&message.id), &[], None).await.map(drop) })
     }
 
-    fn fetch<'a>(&'a self, message: &'a MessageId) -> Sending<'a, Option<String>> {
+    fn fetch<'a>(&'a self, message: &'a MessageId) -> Sending<'a, Option<Vec<Span>>> {
         Box::pin(async move {
             // Without this, a card comes back as a plea to upgrade the client.
             let query = [("card_msg_content_type", "user_card_content")];
             let reply = self.api.call(Method::GET, &message_path(&message.id), &query, None).await?;
-            let texts =
+            let items =
                 array(&reply["data"]["items"]).iter().filter(|item| item["deleted"] != true).filter_map(|item| {
-                    let mentions = Mentions { list: array(&item["mentions"]), me: None };
-                    let spans = content::spans(field(item, "msg_type")?, field(&item["body"], "content")?, &mentions)?;
-                    Some(spans.iter().map(ToString::to_string).collect::<String>())
+                    let references = References { message: &message.id, mentions: array(&item["mentions"]), me: None };
+                    content::spans(field(item, "msg_type")?, field(&item["body"], "content")?, &references)
                 });
-            Ok(Some(texts.collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty()))
+            Ok(Some(items.collect::<Vec<_>>().join(&Span::Data("\n".into()))).filter(|spans| !spans.is_empty()))
         })
     }
 
     fn name_of<'a>(&'a self, chat: &'a ChatId, person: &'a PersonId) -> Sending<'a, Option<String>> {
         Box::pin(async move {
-            let kind = if person.1.starts_with("ou_") { "open_id" } else { "union_id" };
             let (path, mut token) = (format!("im/v1/chats/{}/members", segment(&chat.1)), String::new());
             for _ in 0..MOST_MEMBER_PAGES {
-                let mut query = vec![("member_id_type", kind), ("page_size", "100")];
+                let mut query = vec![("member_id_type", id_type(&person.1)), ("page_size", "100")];
                 query.extend((!token.is_empty()).then_some(("page_token", token.as_str())));
                 let page = &self.api.call(Method::GET, &path, &query, None).await?["data"];
                 let member = array(&page["items"]).iter().find(|member| member["member_id"] == *person.1);

@@ -1,5 +1,6 @@
 //! One card on its way to a chat, and what to do after each answer of the platform. Pure.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,10 @@ pub struct Delivery {
     /// Set on a bot's own words, which a stop discards.
     pub stamp: Option<Stamp>,
     pub replaces: Option<Live>,
+    /// Names its place in the chat. A later delivery to the same slot takes that place, and is no new message.
+    pub slot: Option<String>,
+    /// Sent in place of the card, which then only says who it is from.
+    pub file: Option<Upload>,
     id: String,
     created: Timestamp,
     /// Rises whenever the request changes, so that a key is never reused for other content.
@@ -35,6 +40,13 @@ pub struct Delivery {
     refused: Option<String>,
     failures: u32,
     unknown_outcomes: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Upload {
+    pub name: String,
+    /// A copy that belongs to the delivery, and is removed with it.
+    pub path: PathBuf,
 }
 
 #[derive(Debug, PartialEq)]
@@ -61,6 +73,8 @@ impl Delivery {
             reply_to: None,
             stamp: None,
             replaces: None,
+            slot: None,
+            file: None,
             id: random::id(),
             created: Timestamp::now(),
             revision: 0,
@@ -75,6 +89,15 @@ impl Delivery {
     pub fn voiced_by(mut self, bot: &BotId) -> Self {
         self.voice.get_or_insert_with(|| bot.clone());
         self
+    }
+
+    /// The document that says which message fills its slot.
+    pub(super) fn slot_key(&self) -> Option<String> {
+        self.slot.as_ref().map(|slot| format!("slot:{}:{slot}", self.place.chat))
+    }
+
+    pub(super) fn is_untouched(&self) -> bool {
+        self.revision == 0
     }
 
     pub(super) fn key(&self) -> String {
@@ -141,6 +164,9 @@ impl Delivery {
     fn fall_back(&mut self, refusal: Refusal, reason: String) -> Next {
         let was_edit = refusal != Refusal::TooLong && self.replaces.take().is_some();
         match refusal {
+            Refusal::TooLong | Refusal::Content | Refusal::Other if self.file.is_some() && self.refused.is_none() => {
+                self.refused = Some(reason);
+            }
             Refusal::TooLong if self.form.halvings < MOST_HALVINGS => self.form.halvings += 1,
             Refusal::TooLong | Refusal::Content if !self.form.plain => self.form.plain = true,
             _ if was_edit => {}

@@ -4,14 +4,14 @@ mod delivery;
 
 use tokio::time::{Instant, sleep_until};
 
-pub use self::delivery::Delivery;
 use self::delivery::Next;
-use super::cards::Rendered;
-use super::channel::{Post, SendError};
+pub use self::delivery::{Delivery, Upload};
+use super::cards::{People, Rendered};
+use super::channel::{Post, Refusal, SendError};
 use super::connection::Connection;
 use super::{Card, Chats, Live, MessageId, Said, State, Text, View};
 use crate::base::lock;
-use crate::base::time::Timestamp;
+use crate::base::time::{DAY, Timestamp};
 use crate::config::ChatId;
 use crate::store::{Commit, Job, Result, Store};
 
@@ -34,6 +34,9 @@ impl Chats {
     pub async fn deliver(&self, job: Job) -> Result<()> {
         // The job may have been amended since it was claimed, by an attempt that then lost the store.
         let Some(mut delivery) = self.store.queued::<Delivery>(job.queue(), 1).await?.pop() else { return Ok(()) };
+        if let Some(key) = delivery.slot_key().filter(|_| delivery.is_untouched()) {
+            delivery.replaces = self.store.get(&key).await?;
+        }
         loop {
             let mut commit = Commit::default();
             let retry_at = self.step(&mut delivery, &mut commit).await?;
@@ -45,6 +48,9 @@ impl Chats {
                 retry_at.inspect(|at| commit.postpone(&job.lease, *at));
             }
             self.store.commit(commit).await?;
+            if let Some(file) = delivery.file.as_ref().filter(|_| finished) {
+                let _ = tokio::fs::remove_file(&file.path).await;
+            }
             if finished || retry_at.is_some() {
                 return Ok(());
             }
@@ -83,18 +89,28 @@ impl Chats {
             return Ok(None);
         };
 
-        let person = match card.note.as_ref().and_then(|note| note.person.as_ref()) {
+        let name = match card.note.as_ref().and_then(|note| note.person.as_ref()) {
             Some(person) => Some(self.name_of(&delivery.place, person).await?),
             None => None,
         };
-        let render = |card| view.cards.first_part(card, &delivery.place, person.as_deref(), delivery.form);
+        let people = People { name, pings: self.contacts(&connection.account.id, &card.pings).await? };
+        let render = |card| view.cards.first_part(card, &delivery.place, &people, delivery.form);
         let ((part, rest), apology) = (render(&card), delivery.apology());
         let content = apology.as_ref().map_or(part, |apology| render(apology).0);
 
-        let error = match transmit(connection, delivery, &content).await {
+        let sent = match delivery.file.as_ref().filter(|_| apology.is_none()) {
+            Some(file) => upload(connection, delivery, file).await,
+            None => transmit(connection, delivery, &content).await,
+        };
+        let error = match sent {
             Ok(message) => {
                 if let Some(bot) = &card.author {
-                    Said::record(commit, &delivery.place.chat, &message, Some(bot), &content.source);
+                    Said::by(Some(bot), &content.source).record(commit, &delivery.place.chat, &message);
+                }
+                if let Some(key) = delivery.slot_key() {
+                    let filled =
+                        Live { account: connection.account.id.clone(), key: delivery.key(), message: Some(message) };
+                    commit.put_until(&key, &filled, Timestamp::now() + 14 * DAY);
                 }
                 delivery.advance(rest);
                 return Ok(None);
@@ -141,7 +157,7 @@ impl Chats {
     /// Removes the live card of a turn that had nothing to say. If it will not go, it is made to say so.
     async fn take_down(&self, view: &View, connection: &Connection, delivery: &mut Delivery) {
         let last_word = Card::info(Text::new("nothing_to_add_after_all"));
-        let (content, _) = view.cards.first_part(&last_word, &delivery.place, None, delivery.form);
+        let (content, _) = view.cards.first_part(&last_word, &delivery.place, &People::default(), delivery.form);
         let removed = match find_live(connection, delivery, &content).await {
             Ok(Some(message)) => connection.channel.delete(&delivery.place, &message).await,
             found => found.map(drop),
@@ -151,6 +167,12 @@ impl Chats {
             Err(_) => delivery.card = Some(last_word),
         }
     }
+}
+
+async fn upload(connection: &Connection, delivery: &Delivery, file: &Upload) -> Result<MessageId, SendError> {
+    let gone = |error| SendError::Refused(Refusal::Other, format!("{}: {error}", file.name));
+    let bytes = tokio::fs::read(&file.path).await.map_err(gone)?;
+    connection.channel.send_file(&delivery.place, &delivery.key(), &file.name, bytes).await
 }
 
 /// Puts `content` in the live card's place, or else sends it.

@@ -41,6 +41,7 @@ methods!(
     SendMessage -> super::update::Message,
     EditMessageText -> Value,
     DeleteMessage -> Value,
+    GetFile -> Value,
     AnswerCallbackQuery -> Value
 );
 
@@ -78,11 +79,24 @@ impl From<Failure> for SendError {
     }
 }
 
+/// The answer to a call that was made without teloxide.
+pub fn read_answer<T: DeserializeOwned>(body: &[u8]) -> Result<T, SendError> {
+    let answer: Value = serde_json::from_slice(body).unwrap_or_default();
+    let parameters = &answer["parameters"];
+    match (parameters["retry_after"].as_u64(), parameters["migrate_to_chat_id"].as_i64()) {
+        (Some(seconds), _) => Err(SendError::RetryAfter(Duration::from_secs(seconds))),
+        (_, Some(to)) => Err(SendError::Moved(ChatId::new(Platform::Telegram, to))),
+        _ => {
+            T::deserialize(&answer["result"]).map_err(|_| judge(answer["description"].as_str().unwrap_or("no answer")))
+        }
+    }
+}
+
 /// teloxide drops the status, so the description is all there is.
 fn judge(description: &str) -> SendError {
     let (reason, lower) = (head(&redact(description), 300), description.to_lowercase());
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    let refusal = if says(&["too long", "too_long"]) {
+    let refusal = if says(&["too long", "too_long", "too large", "too big"]) {
         Refusal::TooLong
     } else if says(&["parse entities", "text is empty", "must be non-empty", "entity", "url"]) {
         Refusal::Content
@@ -92,7 +106,7 @@ fn judge(description: &str) -> SendError {
         Refusal::NotInChat
     } else if says(&["bad request", "forbidden"]) {
         Refusal::Other
-    } else if says(&["invalid bot token"]) {
+    } else if says(&["invalid bot token", "unauthorized"]) {
         Refusal::Account
     } else if says(&["too many requests"]) {
         return SendError::Unsent(reason);

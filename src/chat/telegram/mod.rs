@@ -8,19 +8,23 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use reqwest::Client;
+use reqwest::multipart::{Form, Part};
+use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use teloxide::{ApiError, Bot, RequestError};
 use tokio::sync::OnceCell;
 
-use self::api::{DeleteMessage, EditMessageText, Failure, SendMessage, TIMEOUT, call};
+use self::api::{DeleteMessage, EditMessageText, Failure, GetFile, SendMessage, TIMEOUT, call, read_answer};
 use super::cards::Rendered;
-use super::channel::{Channel, Disconnect, Post, Sending};
+use super::channel::{Channel, Disconnect, Post, SendError, Sending, TRANSFER_TIMEOUT};
 use super::connection::Link;
 use super::pacer::Limit;
-use super::{MessageId, Place};
+use super::{File, MessageId, Place};
+use crate::base::http::read_at_most;
 use crate::base::time::MINUTE;
 use crate::config::{Account, AccountId};
+
+const LARGEST_ANSWER: usize = 1 << 20;
 
 pub struct Telegram {
     bot: Bot,
@@ -35,6 +39,17 @@ impl Telegram {
         let bot = Bot::with_client(account.secret.expose(), client).set_api_url(url);
         Self { bot, account: account.id.clone(), username: OnceCell::new(), position: Mutex::default() }
     }
+
+    /// It holds the token, and must not be shown.
+    fn url(&self, prefix: &str, path: &str) -> String {
+        format!("{}/{prefix}bot{}/{path}", self.bot.api_url().as_str().trim_end_matches('/'), self.bot.token())
+    }
+}
+
+/// Files go past teloxide, which reads without a bound and whose typed answer would fail on anything newer than it.
+async fn transfer(request: RequestBuilder, most: usize) -> Result<(StatusCode, Vec<u8>), SendError> {
+    let response = request.timeout(TRANSFER_TIMEOUT).send().await.map_err(|error| SendError::from_network(&error))?;
+    Ok((response.status(), read_at_most(response, most).await.map_err(|error| SendError::from_network(&error))?))
 }
 
 /// The id at the start of a chat's, topic's or message's name.
@@ -98,6 +113,30 @@ impl Channel for Telegram {
                 json!({"message_id": number(&target.id), "allow_sending_without_reply": true});
         }
         Box::pin(async move { Ok(call::<SendMessage>(&self.bot, arguments, TIMEOUT).await?.id(&self.account)) })
+    }
+
+    fn send_file<'a>(&'a self, place: &'a Place, _: &'a str, name: &'a str, bytes: Vec<u8>) -> Sending<'a, MessageId> {
+        let mut form = Form::new().text("chat_id", number(&place.address().1).unwrap_or_default().to_string());
+        if let Some(topic) = &place.topic {
+            form = form.text("message_thread_id", topic.id.clone());
+        }
+        let form = form.percent_encode_noop().part("document", Part::bytes(bytes).file_name(name.replace('"', "'")));
+        let request = self.bot.client().post(self.url("", "sendDocument")).multipart(form);
+        Box::pin(async move {
+            let (_, body) = transfer(request, LARGEST_ANSWER).await?;
+            Ok(read_answer::<update::Message>(&body)?.id(&self.account))
+        })
+    }
+
+    fn download<'a>(&'a self, file: &'a File, most: usize) -> Sending<'a, Vec<u8>> {
+        Box::pin(async move {
+            let found = call::<GetFile>(&self.bot, json!({"file_id": file.key}), TIMEOUT).await?;
+            let url = self.url("file/", found["file_path"].as_str().unwrap_or_default());
+            match transfer(self.bot.client().get(url), most).await? {
+                (status, bytes) if status.is_success() => Ok(bytes),
+                (status, _) => Err(SendError::Unsent(format!("HTTP {status}"))),
+            }
+        })
     }
 
     fn edit<'a>(&'a self, place: &'a Place, message: &'a MessageId, content: &'a Rendered) -> Sending<'a, ()> {

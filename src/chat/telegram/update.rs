@@ -7,22 +7,11 @@ use serde_json::{Map, Value};
 
 use crate::base::random;
 use crate::base::time::Timestamp;
-use crate::chat::{Event, Incoming, MessageId, Person, Place, Quote, Span, Topic};
+use crate::chat::{Event, File, Incoming, MessageId, Person, Place, Quote, Span, Topic};
 use crate::config::{AccountId, ChatId, PersonId, Platform};
 
-const ATTACHMENTS: [&str; 11] = [
-    "photo",
-    "animation",
-    "document",
-    "video",
-    "video_note",
-    "voice",
-    "audio",
-    "location",
-    "contact",
-    "poll",
-    "rich_message",
-];
+const UNREADABLE: [&str; 9] =
+    ["animation", "video", "video_note", "voice", "audio", "location", "contact", "poll", "rich_message"];
 
 #[derive(Deserialize)]
 pub struct Update {
@@ -159,7 +148,10 @@ impl Message {
         }
         // Nothing that all accounts share names a basic group's message, so it is known by what it is.
         let key = match self.chat.kind.as_str() {
-            "group" => random::fingerprint(&format!("{} {} {}", sender.id, self.date, self.plain_text())),
+            "group" => {
+                let file = self.file().and_then(|file| file["file_unique_id"].as_str()).unwrap_or_default();
+                random::fingerprint(&format!("{} {} {file} {}", sender.id, self.date, self.plain_text()))
+            }
             _ => self.message_id.to_string(),
         };
         // In a topic, a message that replies to nothing is shown as a reply to the topic's creation.
@@ -175,14 +167,28 @@ impl Message {
                 message: quoted.id(me.account),
                 author: quoted.from.as_ref().map(User::person),
                 text: Some(quoted.plain_text()).filter(|text| !text.is_empty()),
+                files: Span::files(quoted.attachment().as_slice()),
                 is_root: false,
             }),
         })))
     }
 
+    /// A document, or the largest size of a photo.
+    fn file(&self) -> Option<&Value> {
+        self.others.get("document").or_else(|| self.others.get("photo")?.as_array()?.last())
+    }
+
     fn attachment(&self) -> Option<Span> {
-        let kind = ATTACHMENTS.into_iter().find(|kind| self.others.contains_key(*kind));
-        kind.map(|kind| Span::Attachment(kind.into())).or(self.others.get("sticker").map(|_| Span::Sticker))
+        let unreadable = UNREADABLE.into_iter().find(|kind| self.others.contains_key(*kind));
+        let file = self.file().and_then(|file| {
+            let name = self.others.get("document").map(|_| file["file_name"].as_str().unwrap_or("file").to_owned());
+            let (message, key) = (self.message_id.to_string(), file["file_id"].as_str()?.to_owned());
+            Some(Span::File(File { message, key, name, size: file["file_size"].as_u64() }))
+        });
+        unreadable
+            .map(|kind| Span::Attachment(kind.into()))
+            .or(file)
+            .or(self.others.get("sticker").map(|_| Span::Sticker))
     }
 
     fn plain_text(&self) -> String {
@@ -191,7 +197,8 @@ impl Message {
 
     fn spans(&self, me: &Me) -> Result<Vec<Span>, &'static str> {
         if self.others.contains_key("forward_origin") {
-            return Ok(vec![Span::Data(format!("[forwarded, written by someone else] {}", self.plain_text()))]);
+            let text = Span::Data(format!("[forwarded, written by someone else] {}", self.text));
+            return Ok([text].into_iter().chain(self.attachment()).collect());
         }
         // Offsets count UTF-16 units.
         let units: Vec<u16> = self.text.encode_utf16().collect();

@@ -8,7 +8,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::state::{Cap, Due, Errand, Reason, Turn, Word};
+pub use self::state::{Cap, Due, Errand, Reason, Turn, Until, Word};
 use self::state::{Cause, Sender};
 use crate::chat::{MessageId, Place};
 use crate::config::{BotId, MOST_BOTS, Room};
@@ -57,6 +57,7 @@ pub enum Ending {
         calls_team: bool,
     },
     Passed,
+    Paused(Until),
     Failed,
 }
 
@@ -120,7 +121,7 @@ impl Floor {
         let (bots, reason) =
             if addressees.is_empty() { (&room.bots, Reason::Offered) } else { (&addressees, Reason::Addressed) };
         for bot in bots {
-            self.make_due(Due { bot: bot.clone(), cause: id.clone(), round: 1, reason, errand: None });
+            self.make_due(Due { bot: bot.clone(), cause: id.clone(), round: 1, reason, errand: None, paused: None });
         }
         self.advance(room, Vec::new())
     }
@@ -155,6 +156,7 @@ impl Floor {
             round: sender.round,
             reason: Reason::HandedOff,
             errand: Some(errand),
+            paused: None,
         };
         let shown = self.send_hand_off(room, due);
         (shown.as_ref().map(drop).ok_or(HandOffError::Capped), self.advance(room, shown.into_iter().collect()))
@@ -168,6 +170,14 @@ impl Floor {
                 self.cause_mut(&speaker).discussion |= calls_team && speaker.bot == *room.lead();
                 self.answer_to(room, &speaker, &mentions);
                 Word::Answer(text)
+            }
+            Ending::Paused(until) => {
+                // It costs neither a turn nor a message.
+                let cause = self.cause_mut(&speaker);
+                cause.messages -= 1;
+                cause.turns.entry(speaker.bot.clone()).and_modify(|turns| *turns -= 1);
+                cause.parked.push(Due { paused: Some(until), ..speaker });
+                return Some(self.advance(room, Vec::new()));
             }
             Ending::Passed => Word::Nothing,
             Ending::Failed => Word::Failure,
@@ -198,11 +208,34 @@ impl Floor {
         Some(self.advance(room, effects))
     }
 
+    /// Lets paused turns go on under their old budgets: those that wait `until` this, or with `None` all.
+    pub fn unpause(&mut self, room: &Room, until: Option<Until>) -> Vec<Effect> {
+        let is_over = |due: &mut Due| due.paused.is_some() && until.is_none_or(|until| due.paused == Some(until));
+        let dues: Vec<_> = self.causes.iter_mut().flat_map(|cause| cause.parked.extract_if(.., is_over)).collect();
+        dues.into_iter().for_each(|due| self.make_due(due));
+        self.advance(room, Vec::new())
+    }
+
+    /// A place in which a turn is paused.
+    pub fn paused_in(&self) -> Option<&Place> {
+        self.causes.iter().find(|cause| cause.parked.iter().any(|due| due.paused.is_some())).map(|cause| &cause.place)
+    }
+
+    /// Pays for one more message of a running turn, such as a file. Returns false if there is none left.
+    pub fn spend_message(&mut self, room: &Room, turn: &str) -> bool {
+        let Some(due) = self.running.iter().find(|running| running.id == turn).map(|running| running.due.clone())
+        else {
+            return false;
+        };
+        let cause = self.cause_mut(&due);
+        let has_one = cause.messages < room.caps.messages;
+        cause.messages += u32::from(has_one);
+        has_one
+    }
+
     /// Forgets what waits for `/continue` in this conversation.
     pub fn abandon(&mut self, place: &Place) {
-        let paused: Vec<_> =
-            self.causes.iter().map(|cause| cause.untold.is_none() && self.is_paused_in(cause, place)).collect();
-        self.causes.iter_mut().zip(paused).filter(|(_, paused)| *paused).for_each(|(cause, _)| cause.parked.clear());
+        self.unpark(place, |_| true);
     }
 
     /// Ends the turns of `bots` and the hand-offs that they made, or with no bots, everything.
@@ -261,6 +294,15 @@ impl Floor {
         }
     }
 
+    /// Drops parked turns from the causes that rest in this conversation.
+    fn unpark(&mut self, place: &Place, dropped: impl Fn(&Due) -> bool) {
+        for index in 0..self.causes.len() {
+            if self.causes[index].untold.is_none() && self.is_paused_in(&self.causes[index], place) {
+                self.causes[index].parked.retain(|due| !dropped(due));
+            }
+        }
+    }
+
     fn drop_optional_turns(&mut self, place: &Place) {
         let going_on = self.causes.iter().filter(|cause| cause.place.topic == place.topic && self.is_active(cause));
         let going_on: Vec<_> = going_on.map(|cause| cause.id.clone()).collect();
@@ -290,8 +332,14 @@ impl Floor {
     fn answer_to(&mut self, room: &Room, speaker: &Due, mentions: &[BotId]) {
         let cause = self.cause(speaker);
         let sender = speaker.errand.as_ref().and_then(|errand| errand.senders.last()).map(|sender| &sender.bot);
-        let due =
-            |bot: &BotId, round, reason| Due { bot: bot.clone(), cause: cause.id.clone(), round, reason, errand: None };
+        let due = |bot: &BotId, round, reason| Due {
+            bot: bot.clone(),
+            cause: cause.id.clone(),
+            round,
+            reason,
+            errand: None,
+            paused: None,
+        };
         let mentioned = mentions.iter().filter(|bot| room.bots.contains(bot) && Some(*bot) != sender);
         let mentioned = mentioned.map(|bot| due(bot, cause.round_for(bot, speaker.round), Reason::Mentioned));
         let seat = room.bots.iter().position(|bot| *bot == speaker.bot).unwrap_or(0);
@@ -312,7 +360,7 @@ impl Floor {
         let Some(Sender { bot, in_bot_chat }) = senders.pop() else { return };
         let round = self.cause(&speaker).round_for(&bot, speaker.round);
         let errand = in_bot_chat.then_some(Errand { from: speaker.bot, word, senders });
-        self.make_due(Due { bot, cause: speaker.cause, round, reason: Reason::Woken, errand });
+        self.make_due(Due { bot, cause: speaker.cause, round, reason: Reason::Woken, errand, paused: None });
     }
 
     /// Pays for a hand-off and queues it, or with no message left, parks it unseen.
@@ -355,6 +403,10 @@ impl Floor {
             }
             let (place, reply_to) =
                 (cause.place.clone(), cause.message.clone().filter(|_| due.reason == Reason::Addressed));
+            // This turn reads the history of any that was paused, and so takes its place.
+            let is_covered =
+                |old: &Due| old.paused.is_some() && old.bot == due.bot && old.errand.is_none() && due.errand.is_none();
+            self.unpark(&place, is_covered);
             self.turns_begun += 1;
             let turn = Turn { id: format!("{}-{}", self.id, self.turns_begun), due };
             self.running.push(turn.clone());
@@ -398,7 +450,7 @@ impl Floor {
         }
         // `/continue` always means the latest notice, so it replaces any earlier one.
         let (place, parked) = (cause.place.clone(), std::mem::take(&mut cause.parked));
-        self.abandon(&place);
+        self.unpark(&place, |due| due.paused.is_none());
         self.causes[index].parked = parked;
         Some(Effect::Capped { place, cap, next })
     }

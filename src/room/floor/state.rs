@@ -86,11 +86,21 @@ pub enum Cap {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Due {
     pub bot: BotId,
-    pub(super) cause: String,
+    pub cause: String,
     pub round: u32,
     pub reason: Reason,
     /// Set if the turn is taken in the bot's Bot Chat, and not in the conversation.
     pub errand: Option<Errand>,
+    /// Set if the turn was begun before, and is to go on from its history.
+    pub paused: Option<Until>,
+}
+
+/// What a paused turn waits for. A lead's `/budget` or a `/continue` ends either wait.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Until {
+    Tomorrow,
+    Told,
 }
 
 /// From the weakest claim on the floor to the strongest.

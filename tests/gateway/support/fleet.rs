@@ -1,10 +1,15 @@
 //! What a test works with: the gateway, between a fake platform and a scripted model.
 
+use std::path::PathBuf;
+
+use tokio::process::Command;
+
 use super::{
     chat::{Chat, Platform},
     gateway::Gateway,
     home::Home,
     model::{Model, Script},
+    process::Process,
     redis::Redis,
     say::{Place, say},
     telegram,
@@ -64,7 +69,7 @@ impl Fleet {
         if let Some(redis) = &redis {
             home.append(&format!("[store]\nurl = {:?}", redis.url));
         }
-        Self { gateway: None, chat, model, home, env: Vec::new(), _redis: redis }
+        Self { gateway: None, chat, model, home, env: vec![("PATH", std::env::var("PATH").unwrap())], _redis: redis }
     }
 
     pub async fn start(layout: impl Into<Layout>, script: impl Script) -> Self {
@@ -89,6 +94,19 @@ impl Fleet {
         let connected = |wire: &Wire| wire.accounts.iter().zip(&before).all(|(now, &old)| now.connections > old);
         let gateway = self.gateway.insert(self.spawn());
         gateway.process.reach(self.chat.wire.until("every account", |wire| connected(wire).then_some(()))).await;
+    }
+
+    /// A bot's folder for the group.
+    pub fn workspace(&self, bot: &str) -> PathBuf {
+        self.home.path().join(format!("data/work/{}_{}/{bot}", self.chat.platform.name(), self.chat.group()))
+    }
+
+    /// Runs a subcommand on the home, and returns what it printed.
+    pub async fn cli(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
+        command.arg("--home").arg(self.home.path()).args(arguments).env_clear().envs(self.env.iter().cloned());
+        let mut process = Process::spawn(&mut command);
+        if process.exit().await.success() { Ok(process.stdout.text()) } else { Err(process.stderr.text()) }
     }
 
     pub fn gateway(&self) -> &Gateway {

@@ -3,12 +3,14 @@
 mod chat;
 pub mod feishu;
 mod fleet;
+mod form;
 mod gateway;
 mod home;
 mod llama;
 mod markup;
 mod model;
 mod process;
+pub mod provider;
 mod proxy;
 mod redis;
 mod say;
@@ -22,11 +24,12 @@ pub use chat::{Chat, Platform};
 pub use fleet::{Fleet, Layout, TRIO};
 pub use home::MODEL_KEY;
 pub use llama::Llama;
-pub use model::{Ending, Gate, Model, Reply, Request};
-pub use process::{Process, required_env};
+pub use model::{Ending, Gate, Model, Reply, Request, Script};
+pub use process::{Process, is_running, required_env};
 pub use proxy::Proxy;
 pub use say::{LEAD, MEMBER, Place, STRANGER, say};
 pub use server::client;
+pub use watched::eventually;
 pub use wire::{Call, Fault, Form, Post};
 
 /// Runs the `async fn(Platform)` of this name once on each platform.
@@ -48,3 +51,10 @@ macro_rules! on_both {
     };
 }
 pub(crate) use on_both;
+
+#[track_caller]
+pub fn assert_has(text: &str, needles: &[&str]) {
+    for needle in needles {
+        assert!(text.contains(needle), "{needle:?} is missing from:\n{text:.3000}");
+    }
+}

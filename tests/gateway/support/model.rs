@@ -55,6 +55,23 @@ impl Request {
         self.messages().last().is_some_and(|message| message["role"] == "tool")
     }
 
+    pub fn tools(&self) -> Vec<&str> {
+        self.body["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|tool| tool["function"]["name"].as_str())
+            .collect()
+    }
+
+    pub fn results(&self) -> Vec<&str> {
+        self.messages()
+            .iter()
+            .filter(|message| message["role"] == "tool")
+            .filter_map(|result| result["content"].as_str())
+            .collect()
+    }
+
     #[track_caller]
     pub fn assert_holds(&self, present: &[&str], absent: &[&str]) {
         let prompt = self.prompt();
@@ -68,7 +85,11 @@ impl Request {
 }
 
 fn text_of(messages: &[Value]) -> String {
-    messages.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
+    let texts = messages.iter().flat_map(|message| match &message["content"] {
+        Value::Array(parts) => parts.iter().map(|part| &part["text"]).collect(),
+        whole => vec![whole],
+    });
+    texts.filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
 }
 
 /// Holds a stream until the test opens it.
@@ -106,6 +127,14 @@ impl Reply {
 
     pub fn hand_off(target: &str, message: &str) -> Self {
         Self::default().and_hand_off(target, message)
+    }
+
+    pub fn call(tool: &str, arguments: Value) -> Self {
+        Self::default().and_call(tool, &arguments.to_string())
+    }
+
+    pub fn run(command: &str) -> Self {
+        Self::call("terminal", json!({"command": command}))
     }
 
     pub fn after(gate: &Gate) -> Self {
@@ -195,6 +224,11 @@ impl Model {
 
     pub fn requests(&self) -> Vec<Request> {
         self.record.read(|record| record.requests.clone())
+    }
+
+    /// The tool results in the latest request.
+    pub fn results(&self) -> Vec<String> {
+        self.record.read(|record| record.requests.last().unwrap().results().into_iter().map(String::from).collect())
     }
 
     /// The bot behind each request so far.

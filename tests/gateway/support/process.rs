@@ -15,6 +15,12 @@ pub fn required_env(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("this test needs {name}; .ci/run shows how to set it"))
 }
 
+/// Whether any process has `mark` in its command line.
+pub fn is_running(mark: &str) -> bool {
+    let listed = std::process::Command::new("ps").args(["-A", "-ww", "-o", "args"]).output().unwrap();
+    String::from_utf8_lossy(&listed.stdout).contains(mark)
+}
+
 pub struct Process {
     child: Child,
     readers: JoinSet<()>,

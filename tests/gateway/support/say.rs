@@ -33,6 +33,14 @@ pub struct Say {
     pub place: Place,
     pub quotes: Option<u64>,
     pub at: SystemTime,
+    pub file: Option<Attached>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attached {
+    /// `None` for a picture that is sent as one.
+    pub name: Option<String>,
+    pub bytes: Vec<u8>,
 }
 
 pub enum Piece<'a> {
@@ -42,7 +50,7 @@ pub enum Piece<'a> {
 
 /// The lead's message to the group, now.
 pub fn say(text: impl Into<String>) -> Say {
-    Say { by: LEAD, text: text.into(), place: Place::Group, quotes: None, at: SystemTime::now() }
+    Say { by: LEAD, text: text.into(), place: Place::Group, quotes: None, at: SystemTime::now(), file: None }
 }
 
 impl Say {
@@ -56,6 +64,11 @@ impl Say {
 
     pub fn quoting(self, message: u64) -> Self {
         Self { quotes: Some(message), ..self }
+    }
+
+    /// On Feishu a file is a message of its own, with no text.
+    pub fn attaching(self, name: Option<&str>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { file: Some(Attached { name: name.map(Into::into), bytes: bytes.into() }), ..self }
     }
 
     pub fn hours_ago(self, hours: u64) -> Self {

@@ -1,5 +1,7 @@
 //! Model scripts that many tests share.
 
+use serde_json::Value;
+
 use super::model::{Reply, Request};
 
 /// Goes by the last cue in the news: `ping-7` gets `pong-7`, `ponder` a stream that never ends, and anything
@@ -23,4 +25,16 @@ pub fn talkative(request: &Request) -> Reply {
 pub fn saying(text: impl Into<String>) -> impl Fn(&Request) -> Reply {
     let text = text.into();
     move |_| Reply::text(&text)
+}
+
+/// Makes one call in each of a bot's first requests, and then says `finished`.
+pub fn calling<const N: usize>(calls: [(&'static str, Value); N]) -> impl Fn(&Request) -> Reply {
+    move |request| match calls.get(request.nth) {
+        Some((tool, arguments)) => Reply::call(tool, arguments.clone()),
+        None => Reply::text("finished"),
+    }
+}
+
+pub fn running<const N: usize>(commands: [&str; N]) -> impl Fn(&Request) -> Reply + use<N> {
+    calling(commands.map(|command| ("terminal", serde_json::json!({"command": command}))))
 }

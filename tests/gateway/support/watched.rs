@@ -56,3 +56,14 @@ impl<T> Watched<T> {
 pub async fn within<R>(limit: Duration, what: &str, future: impl Future<Output = R>) -> R {
     tokio::time::timeout(limit, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
+
+/// For what announces no change, such as a file.
+pub async fn eventually(what: &str, happened: impl Fn() -> bool) {
+    let mut ticks = tokio::time::interval(Duration::from_millis(10));
+    let looking = async {
+        while !happened() {
+            ticks.tick().await;
+        }
+    };
+    within(PATIENCE, what, looking).await;
+}

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::say::Say;
+use super::say::{Attached, Say};
 
 pub struct Wire {
     pub address: String,
@@ -17,6 +17,8 @@ pub struct Wire {
     pub deliveries: Vec<Delivery>,
     pub posts: Vec<Post>,
     pub calls: Vec<Attempt>,
+    /// Feishu's uploads, each with its account.
+    pub uploads: Vec<(usize, Attached)>,
     pub faults: Vec<Fault>,
     /// Requests that the real service would refuse. Any of them fails the test.
     pub refusals: Vec<String>,
@@ -88,6 +90,17 @@ pub struct Content {
     pub buttons: Vec<(String, Value)>,
     /// The ids that it notifies.
     pub pings: Vec<String>,
+    pub file: Option<Attached>,
+}
+
+impl Content {
+    pub fn of_file(file: Attached) -> Self {
+        Self {
+            text: format!("<file {}>", file.name.as_deref().unwrap_or("picture")),
+            file: Some(file),
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -181,6 +194,7 @@ impl Wire {
             deliveries: Vec::new(),
             posts: Vec::new(),
             calls: Vec::new(),
+            uploads: Vec::new(),
             faults: Vec::new(),
             refusals: Vec::new(),
             tokens: Vec::new(),

@@ -19,8 +19,9 @@ use super::{
     open_id, refuse, socket,
 };
 use crate::support::{
+    form::Body,
     markup::at_targets,
-    say::PEOPLE,
+    say::{Attached, PEOPLE},
     server::hang_up,
     watched::Watched,
     wire::{Call, Content, Effect, Form, Post, Said, Wire},
@@ -36,6 +37,7 @@ struct Request {
     token: Option<usize>,
     body: Value,
     size: usize,
+    file: Option<(String, Attached)>,
 }
 
 impl Request {
@@ -53,17 +55,27 @@ pub async fn handle(
     method: Method,
     uri: Uri,
     headers: HeaderMap,
-    text: String,
+    Body { text, fields, file }: Body,
 ) -> Response {
     let token = headers.get("authorization").and_then(|it| it.to_str().ok()?.strip_prefix("Bearer t-")?.parse().ok());
-    let request = Request { query, token, size: text.len(), body: serde_json::from_str(&text).unwrap_or_default() };
+    let request = Request { query, token, size: text.len(), body: fields, file };
     let path: Vec<_> = uri.path().split('/').skip(1).collect();
+    if let ["open-apis", "im", "v1", "messages", id, "resources", key] = path[..] {
+        return match wire.update(|wire| resource(wire, &request, id, key)) {
+            Ok(bytes) => ([("content-type", "application/octet-stream")], bytes).into_response(),
+            Err(Refusal { code, message }) => {
+                (StatusCode::BAD_REQUEST, Json(json!({"code": code, "msg": message}))).into_response()
+            }
+        };
+    }
     let (call, endpoint, id): (_, Endpoint, _) = match (method.as_str(), &path[..]) {
         ("POST", ["callback", "ws", "endpoint"]) => (Call::Connect, bootstrap, ""),
         ("POST", ["open-apis", "auth", "v3", "tenant_access_token", "internal"]) => (Call::Login, login, ""),
         ("GET", ["open-apis", "bot", "v3", "info"]) => (Call::Other, bot_info, ""),
         ("POST", ["open-apis", "im", "v1", "messages"]) => (Call::Send, create, ""),
         ("POST", ["open-apis", "im", "v1", "messages", id, "reply"]) => (Call::Send, reply, *id),
+        ("POST", ["open-apis", "im", "v1", "files"]) => (Call::Other, upload, "file"),
+        ("POST", ["open-apis", "im", "v1", "images"]) => (Call::Other, upload, "image"),
         ("PATCH", ["open-apis", "im", "v1", "messages", id]) => (Call::Edit, patch, *id),
         ("DELETE", ["open-apis", "im", "v1", "messages", id]) => (Call::Other, recall, *id),
         ("GET", ["open-apis", "im", "v1", "messages", id]) => (Call::Fetch, fetch, *id),
@@ -136,10 +148,52 @@ fn bot_info(wire: &mut Wire, request: &Request, _: &str) -> Answer {
 }
 
 fn create(wire: &mut Wire, request: &Request, _: &str) -> Answer {
-    let (true, Some(chat)) = (request.asks("receive_id_type", "chat_id"), request.body["receive_id"].as_str()) else {
-        return refuse(230_034, "The receive_id is invalid");
+    let id = request.body["receive_id"].as_str().unwrap_or_default();
+    let chat = match id.strip_prefix("on_") {
+        Some(person) if request.asks("receive_id_type", "union_id") => format!("oc_direct_{person}"),
+        None if request.asks("receive_id_type", "chat_id") => id.into(),
+        _ => return refuse(230_034, "The receive_id is invalid"),
     };
-    send(wire, request, (chat.into(), None), None)
+    send(wire, request, (chat, None), None)
+}
+
+fn upload(wire: &mut Wire, request: &Request, kind: &str) -> Answer {
+    let (account, fields) = (caller(wire, request)?, &request.body);
+    let name = fields["file_name"].as_str().map(String::from);
+    let described = if kind == "file" {
+        name.is_some() && fields["file_type"] == "stream"
+    } else {
+        fields["image_type"] == "message"
+    };
+    let Some((_, file)) =
+        request.file.as_ref().filter(|(field, file)| described && field == kind && !file.bytes.is_empty())
+    else {
+        return refuse(234_001, "Invalid request param");
+    };
+    wire.uploads.push((account, Attached { name, bytes: file.bytes.clone() }));
+    data(json!({format!("{kind}_key"): format!("{kind}_{}", wire.uploads.len() - 1)}))
+}
+
+fn resource(wire: &mut Wire, request: &Request, id: &str, key: &str) -> Result<Vec<u8>, Refusal> {
+    caller(wire, request)?;
+    let number = number(id)?;
+    let file = wire.said(number).and_then(|said| said.say.file.as_ref()).filter(|_| key == format!("key_{number}"));
+    match file.filter(|file| request.asks("type", if file.name.is_some() { "file" } else { "image" })) {
+        Some(file) => Ok(file.bytes.clone()),
+        None => refuse(234_003, "File not in msg"),
+    }
+}
+
+/// Only the app that uploaded a file can send it.
+fn uploaded(wire: &Wire, account: usize, request: &Request, kind: &str) -> Result<Content, Refusal> {
+    let content: Value = serde_json::from_str(request.body["content"].as_str().unwrap_or_default()).unwrap_or_default();
+    let index = content[format!("{kind}_key")]
+        .as_str()
+        .and_then(|key| key.strip_prefix(&format!("{kind}_"))?.parse::<usize>().ok());
+    match index.and_then(|index| wire.uploads.get(index)).filter(|(owner, _)| *owner == account) {
+        Some((_, file)) => Ok(Content::of_file(file.clone())),
+        None => refuse(230_017, "Bot is NOT the owner of the resource"),
+    }
 }
 
 fn reply(wire: &mut Wire, request: &Request, id: &str) -> Answer {
@@ -163,7 +217,10 @@ fn send(wire: &mut Wire, request: &Request, place: (String, Option<u64>), reply_
     if let Some(first) = uuid.and_then(|_| wire.posts.iter().find(repeats)) {
         return data(post_object(account, first));
     }
-    let content = content(account, request, request.body["msg_type"].as_str().unwrap_or_default())?;
+    let content = match request.body["msg_type"].as_str().unwrap_or_default() {
+        kind @ ("file" | "image") => uploaded(wire, account, request, kind)?,
+        kind => content(account, request, kind)?,
+    };
     let recent = wire.posts.iter().filter(|post| post.chat == *chat && post.sent.elapsed() < Duration::from_secs(1));
     if recent.count() >= SENDS_PER_SECOND {
         return refuse(TOO_FAST, "This operation triggers the frequency limit");
@@ -260,11 +317,11 @@ fn said_object(wire: &Wire, account: usize, request: &Request, said: &Said) -> V
         true => ("union_id", format!("on_{}", said.say.by.id)),
         false => ("open_id", open_id(account, said.say.by.name)),
     };
-    let (content, mentions) = content_and_mentions(wire, account, &said.say);
+    let (message_type, content, mentions) = content_and_mentions(wire, account, said);
     let flat = |it: &Value| json!({"key": it["key"], "id": it["id"][kind], "id_type": kind, "name": it["name"]});
     json!({
         "message_id": format!("om_{}", said.number), "chat_id": said.chat, "create_time": millis(said.say.at),
-        "msg_type": "text", "deleted": false, "body": {"content": content},
+        "msg_type": message_type, "deleted": false, "body": {"content": content},
         "sender": {"id": sender, "id_type": kind, "sender_type": "user", "tenant_key": "tenant"},
         "mentions": mentions.iter().map(flat).collect::<Vec<_>>(),
     })

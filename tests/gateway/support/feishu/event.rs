@@ -29,11 +29,11 @@ pub fn envelope(account: usize, kind: &str, event: Value) -> Value {
 
 pub fn message_event(wire: &Wire, account: usize, said: &Said) -> Value {
     let say = &said.say;
-    let (content, mentions) = content_and_mentions(wire, account, say);
+    let (message_type, content, mentions) = content_and_mentions(wire, account, said);
     let mut message = json!({
         "message_id": format!("om_{}", said.number), "create_time": millis(say.at), "update_time": millis(say.at),
         "chat_id": said.chat, "chat_type": if say.place == Place::Direct { "p2p" } else { "group" },
-        "message_type": "text", "content": content,
+        "message_type": message_type, "content": content,
     });
     if !mentions.is_empty() {
         message["mentions"] = mentions.into();
@@ -61,7 +61,8 @@ pub fn press_event(account: usize, by: Person, post: &Post, value: &Value) -> Va
     envelope
 }
 
-pub(super) fn content_and_mentions(wire: &Wire, account: usize, say: &Say) -> (String, Vec<Value>) {
+pub(super) fn content_and_mentions(wire: &Wire, account: usize, said: &Said) -> (&'static str, String, Vec<Value>) {
+    let say = &said.say;
     let (mut text, mut mentions) = (String::new(), Vec::new());
     for piece in say.pieces() {
         match piece {
@@ -77,7 +78,15 @@ pub(super) fn content_and_mentions(wire: &Wire, account: usize, say: &Say) -> (S
             }
         }
     }
-    (json!({"text": text}).to_string(), mentions)
+    let key = format!("key_{}", said.number);
+    match say.file.as_ref().map(|file| &file.name) {
+        None => ("text", json!({"text": text}).to_string(), mentions),
+        Some(Some(name)) => ("file", json!({"file_key": key, "file_name": name}).to_string(), Vec::new()),
+        Some(None) => {
+            let rows = json!([[{"tag": "text", "text": text}], [{"tag": "img", "image_key": key}]]);
+            ("post", json!({"title": "", "content": rows}).to_string(), mentions)
+        }
+    }
 }
 
 pub(super) fn millis(time: SystemTime) -> String {

@@ -5,7 +5,7 @@ mod card;
 mod event;
 mod socket;
 
-use axum::{Router, routing::get};
+use axum::{Router, extract::DefaultBodyLimit, routing::get};
 pub use event::{chat_id, envelope, message_event, press_event};
 use serde_json::{Value, json};
 
@@ -18,7 +18,11 @@ pub const GROUP: &str = "oc_dev";
 pub const OTHER_GROUP: &str = "oc_other";
 
 pub fn router(wire: Watched<Wire>) -> Router {
-    Router::new().route("/ws/v2", get(socket::upgrade)).fallback(api::handle).with_state(wire)
+    Router::new()
+        .route("/ws/v2", get(socket::upgrade))
+        .fallback(api::handle)
+        .layer(DefaultBodyLimit::disable())
+        .with_state(wire)
 }
 
 pub fn app_id(account: usize) -> String {

@@ -15,6 +15,7 @@ use super::{
     update::{bot, post_object},
 };
 use crate::support::{
+    form::Body,
     say::PEOPLE,
     server::hang_up,
     watched::Watched,
@@ -40,17 +41,17 @@ type Answer = Result<Value, Failure>;
 pub async fn handle(
     State(wire): State<Watched<Wire>>,
     Path((given, method)): Path<(String, String)>,
-    text: String,
+    Body { text, fields: args, file }: Body,
 ) -> Response {
     let accounts = wire.read(|wire| wire.accounts.len());
     let Some(account) = (0..accounts).find(|&account| given == format!("bot{}", token(account))) else {
         return failed(401, "Unauthorized", json!({}));
     };
-    let (method, args) = (method.to_lowercase(), serde_json::from_str(&text).unwrap_or(Value::Null));
+    let method = method.to_lowercase();
     let call = match &*method {
         "getme" => Call::Login,
         "getupdates" => Call::Connect,
-        "sendmessage" => Call::Send,
+        "sendmessage" | "senddocument" => Call::Send,
         "editmessagetext" => Call::Edit,
         "answercallbackquery" => Call::AnswerPress,
         _ => Call::Other,
@@ -60,6 +61,12 @@ pub async fn handle(
         Some(Effect::HangUp) => return hang_up(),
         Some(Effect::Answer(status, body)) => return respond(*status, body.clone()),
         _ if call == Call::Connect => poll(&wire, account, &args).await,
+        _ if method == "senddocument" => {
+            match file.filter(|(field, file)| field == "document" && !file.bytes.is_empty()) {
+                Some((_, file)) => wire.update(|wire| send(wire, account, &args, Content::of_file(file))),
+                None => Err("there is no document in the request".into()),
+            }
+        }
         _ => wire.update(|wire| perform(wire, account, &method, &args)),
     };
     match answer {
@@ -79,6 +86,12 @@ pub async fn handle(
             failed(400, &format!("Bad Request: {description}"), json!({}))
         }
     }
+}
+
+pub async fn download(State(wire): State<Watched<Wire>>, Path((given, number)): Path<(String, u64)>) -> Response {
+    let is_known = |wire: &Wire| (0..wire.accounts.len()).any(|account| given == format!("bot{}", token(account)));
+    let file = wire.read(|wire| wire.said(number).filter(|_| is_known(wire))?.say.file.clone());
+    file.map_or_else(|| failed(404, "Not Found", json!({})), |file| file.bytes.into_response())
 }
 
 fn respond(status: u16, body: Value) -> Response {
@@ -135,7 +148,14 @@ fn perform(wire: &mut Wire, account: usize, method: &str, args: &Value) -> Answe
             me["has_main_web_app"] = false.into();
             Ok(me)
         }
-        "sendmessage" => send(wire, account, args),
+        "sendmessage" => send(wire, account, args, content(args)?),
+        // A file's id is good only for the bot that was given it.
+        "getfile" => match args["file_id"].as_str().and_then(|id| id.strip_prefix(&format!("file-{account}-"))) {
+            Some(number) => Ok(
+                json!({"file_id": args["file_id"], "file_unique_id": number, "file_path": format!("files/{number}")}),
+            ),
+            None => Err("invalid file_id".into()),
+        },
         "editmessagetext" => edit(wire, account, args),
         "deletemessage" => delete(wire, account, args),
         "answercallbackquery" if args["text"].as_str().is_some_and(|text| text.chars().count() > 200) => {
@@ -146,8 +166,8 @@ fn perform(wire: &mut Wire, account: usize, method: &str, args: &Value) -> Answe
     }
 }
 
-fn send(wire: &mut Wire, account: usize, args: &Value) -> Answer {
-    let (chat, content) = (chat(wire, account, args)?, content(args)?);
+fn send(wire: &mut Wire, account: usize, args: &Value, content: Content) -> Answer {
+    let chat = chat(wire, account, args)?;
     let mut topic = args["message_thread_id"].as_u64();
     if topic.is_some_and(|topic| wire.place_of(topic) != Some((chat.clone(), Some(topic)))) {
         return Err("message thread not found".into());

@@ -4,7 +4,11 @@ mod api;
 mod html;
 mod update;
 
-use axum::{Router, routing::any};
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    routing::{any, get},
+};
 use serde_json::json;
 pub use update::{chat_id, message_update, migrate, press_update};
 
@@ -20,7 +24,8 @@ const CONFLICT: &str =
     "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running";
 
 pub fn router(wire: Watched<Wire>) -> Router {
-    Router::new().route("/{token}/{method}", any(api::handle)).with_state(wire)
+    let files = Router::new().route("/file/{token}/files/{number}", get(api::download));
+    files.route("/{token}/{method}", any(api::handle)).layer(DefaultBodyLimit::disable()).with_state(wire)
 }
 
 pub fn bot_id(account: usize) -> u64 {

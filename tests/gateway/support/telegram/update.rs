@@ -90,9 +90,24 @@ fn said_object(wire: &Wire, account: usize, said: &Said) -> Value {
     }
     entities.extend(detect_entities(&text));
     entities.sort_by_key(|entity| entity["offset"].as_u64());
-    message["text"] = text.into();
+    let (words, marks) = if say.file.is_some() { ("caption", "caption_entities") } else { ("text", "entities") };
+    message[words] = text.into();
     if !entities.is_empty() {
-        message["entities"] = entities.into();
+        message[marks] = entities.into();
+    }
+    if let Some(file) = &say.file {
+        let (id, size) = (format!("file-{account}-{}", said.number), file.bytes.len());
+        let unique = said.number.to_string();
+        match &file.name {
+            Some(name) => {
+                message["document"] =
+                    json!({"file_id": id, "file_unique_id": unique, "file_size": size, "file_name": name})
+            }
+            None => {
+                message["photo"] =
+                    json!([{"file_id": id, "file_unique_id": unique, "file_size": size, "width": 9, "height": 9}])
+            }
+        }
     }
     message
 }

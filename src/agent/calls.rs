@@ -1,0 +1,221 @@
+//! The one gate for tool calls. Each is planned, judged, recorded and perhaps approved here before it runs.
+
+use std::sync::atomic::Ordering;
+
+use futures_util::future::join_all;
+use tokio::task::spawn_blocking;
+
+use super::history::result_of;
+use super::tool::{Answer, Change, Nature, Perform, Plan};
+use super::{Agent, History, Interruption, Step};
+use crate::base::lock;
+use crate::base::secret::redact;
+use crate::base::text::{ends, head};
+use crate::chat::Text;
+use crate::config::Verdict;
+use crate::harness::Record;
+use crate::harness::approval::{self, Request, State, Subject};
+use crate::harness::rules::{self, Action, Policy, Ruling};
+use crate::model::ToolCall;
+use crate::sandbox;
+use crate::store::settle;
+
+const MOST_READS_AT_ONCE: usize = 8;
+/// Room for a tool's own notes on what it left out.
+const RESULT_MARGIN: usize = 1000;
+const UNKNOWN: &str = "Outcome unknown: the gateway restarted while this call ran, and it was not run again. \
+                       Find out what it did before you repeat it.";
+const REFUSED: &str = "Nothing more may be changed in this turn, because a lead's consent was not given. \
+                       Tell the person what you needed, and end your turn.";
+
+struct Judged<'a> {
+    plan: Plan<'a>,
+    ruling: Ruling,
+}
+
+type Cleared<'a> = Result<Judged<'a>, String>;
+
+impl Agent<'_> {
+    /// Answers the next open call, or the next run of reads together. Returns each with whether it failed.
+    pub(super) async fn answer_next_calls(&self, history: &mut History) -> Step<Vec<(ToolCall, bool)>> {
+        let open = history.open_calls();
+        let reads =
+            open.iter().take(MOST_READS_AT_ONCE).take_while(|call| self.nature_of(call) == Some(Nature::Reads)).count();
+        let calls = open[..if history.is_acting() { 1 } else { reads.max(1) }].to_vec();
+        let cleared = match history.is_acting() {
+            true => vec![self.record(&calls[0], "outcome unknown", &calls[0].arguments).and(Err(UNKNOWN.into()))],
+            false => self.clear(&calls, history).await?,
+        };
+        let failed = match cleared.first() {
+            Some(Ok(Judged { plan: Plan { perform: Perform::InStore(change), .. }, .. })) => {
+                vec![self.commit_change(&calls[0], &**change, history).await?]
+            }
+            _ => self.run_outside(&calls, cleared, history).await?,
+        };
+        Ok(calls.iter().cloned().zip(failed).collect())
+    }
+
+    /// Gives each call its verdict, asking a lead where that is needed.
+    async fn clear<'c>(&'c self, calls: &'c [ToolCall], history: &mut History) -> Step<Vec<Cleared<'c>>> {
+        let judged = join_all(calls.iter().map(|call| self.judge(call))).await;
+        let asks = |judged: &Cleared| judged.as_ref().is_ok_and(|judged| judged.ruling.verdict == Verdict::Ask);
+        if !judged.iter().any(asks) {
+            return Ok(judged);
+        }
+        // Stored first, so that after a restart the same call finds the same approval.
+        self.save(history).await?;
+        let asked = (history.position()..).zip(calls).zip(judged).map(|((position, call), judged)| async move {
+            match judged {
+                Ok(judged) if judged.ruling.verdict == Verdict::Ask => self.ask_a_lead(call, position, judged).await,
+                other => Ok(other),
+            }
+        });
+        join_all(asked).await.into_iter().collect()
+    }
+
+    async fn judge<'c>(&'c self, call: &'c ToolCall) -> Cleared<'c> {
+        let planned = match self.tool_for(call) {
+            Some(tool) => tool.plan(&call.arguments, self).await,
+            None => {
+                let own: Vec<_> = self.tools.iter().map(|tool| tool.spec().name.as_str()).collect();
+                Err(format!("You have no tool `{}`. Yours are: {}.", head(&call.name, 64), own.join(", ")))
+            }
+        };
+        let is_barred = self.mandate.refused.load(Ordering::Relaxed) && self.nature_of(call) == Some(Nature::Acts);
+        let plan = match planned.and_then(|plan| if is_barred { Err(REFUSED.into()) } else { Ok(plan) }) {
+            Ok(plan) => plan,
+            Err(problem) => {
+                return self
+                    .record(call, &format!("refused ({})", head(&problem, 120)), &call.arguments)
+                    .and(Err(problem));
+            }
+        };
+        {
+            let progress = &mut *lock(&self.mandate.progress);
+            let step = format!("{} {}", call.name, redact(plan.detail.lines().next().unwrap_or_default()));
+            (progress.step, progress.calls) = (Some(head(&step, 80)), progress.calls + 1);
+            progress.output.clear();
+        }
+
+        let harness = &self.mandate.config.harness;
+        let is_command = matches!(plan.action, Action::Command { .. });
+        let unconfined = is_command && self.services.sandbox.kind(harness.sandbox).await == sandbox::Kind::None;
+        let (config, projects) = (self.mandate.config.clone(), self.room.projects.clone());
+        let (tool, action) = (call.name.clone(), plan.action.clone());
+        // Parsing a long command takes a while.
+        let judging =
+            move || rules::judge(&tool, &action, &Policy { harness: &config.harness, projects: &projects, unconfined });
+        let ruling = spawn_blocking(judging).await.map_err(|_| "Not run, because it could not be judged.")?;
+        let verdict = format!("{:?} ({})", ruling.verdict, ruling.reason).to_lowercase();
+        self.record(call, &verdict, &plan.detail)?;
+        match ruling.verdict {
+            Verdict::Deny => Err(format!("Denied: {}.", ruling.reason)),
+            Verdict::Ask if plan.detail.chars().count() > approval::LONGEST => Err(format!(
+                "This needs a lead's approval ({}), and is too long for them to read: split it.",
+                ruling.reason
+            )),
+            Verdict::Allow | Verdict::Ask => Ok(Judged { plan, ruling }),
+        }
+    }
+
+    async fn ask_a_lead<'c>(&self, call: &ToolCall, position: u64, judged: Judged<'c>) -> Step<Cleared<'c>> {
+        let (mandate, detail) = (self.mandate, redact(&judged.plan.detail).into_owned());
+        let timeout = mandate.config.harness.approval_timeout;
+        let question = Text::new("approval_asked").with("bot", &self.name).with("tool", &call.name);
+        let request = Request {
+            identity: &format!("{} {} {position} {} {} {detail}", mandate.turn, self.name, call.name, call.arguments),
+            subject: Subject::Call(mandate.stamp.clone()),
+            bot: &mandate.bot,
+            place: &mandate.place,
+            leads: &self.leads,
+            question: question.with("reason", &judged.ruling.reason).with("minutes", timeout.as_secs().div_ceil(60)),
+            shown: &detail,
+            timeout,
+        };
+        let id = request.id();
+        lock(&mandate.waiting_for).push(id.clone());
+        let open = || async {
+            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
+            request.open(&mut transaction).await?;
+            transaction.commit().await.map(Some)
+        };
+        settle(open).await?.ok_or(Interruption::STOPPED)?;
+        let state = approval::outcome(&self.services.store, &id).await?;
+        lock(&mandate.waiting_for).retain(|waiting| *waiting != id);
+
+        let (verdict, refusal) = match state {
+            State::Allowed(lead) => {
+                return Ok(self.record(call, &format!("allowed by {}", lead.id), &detail).map(|()| judged));
+            }
+            State::Denied(lead) => (format!("denied by {}", lead.id), "A lead denied this call, and it did not run."),
+            State::TimedOut | State::Pending => {
+                ("timed out".into(), "The request timed out with no lead's answer, and the call did not run.")
+            }
+            State::Cancelled => return Err(Interruption::STOPPED),
+        };
+        mandate.refused.store(true, Ordering::Relaxed);
+        Ok(self.record(call, &verdict, &detail).and(Err(format!("{refusal} {REFUSED}"))))
+    }
+
+    /// Nothing runs unrecorded.
+    fn record(&self, call: &ToolCall, verdict: &str, detail: &str) -> Result<(), String> {
+        let record = Record { agent: &self.name, chat: &self.mandate.place.chat, tool: &call.name, verdict, detail };
+        self.services.audit.write(&self.mandate.config.timezone, &record).map_err(|error| {
+            tracing::error!(%error, "cannot write the audit log");
+            format!("Not run, because the audit log cannot be written: {error}.")
+        })
+    }
+
+    async fn commit_change(&self, call: &ToolCall, change: &dyn Change, history: &mut History) -> Step<bool> {
+        let attempt = || async {
+            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
+            let answer = change.apply(self, &mut transaction).await?;
+            self.commit(transaction, history, Some(&result_of(call, &answer))).await.map(|()| Some(answer))
+        };
+        let answer = settle(attempt).await?.ok_or(Interruption::STOPPED)?;
+        history.push(result_of(call, &answer));
+        history.mark_saved();
+        Ok(answer.is_err())
+    }
+
+    async fn run_outside(
+        &self,
+        calls: &[ToolCall],
+        cleared: Vec<Cleared<'_>>,
+        history: &mut History,
+    ) -> Step<Vec<bool>> {
+        if cleared[0].is_ok() && self.nature_of(&calls[0]) == Some(Nature::Acts) {
+            // From this commit on, the call is never run again.
+            history.start_acting();
+            self.save(history).await?;
+        } else {
+            self.transaction().await?.ok_or(Interruption::STOPPED)?;
+        }
+        let answers = join_all(
+            calls.iter().zip(cleared).map(|(call, cleared)| async move { self.run_one(call, cleared?).await }),
+        )
+        .await;
+        let tidy = |text: &String| ends(&redact(text), self.longest_result() + RESULT_MARGIN);
+        for (call, answer) in calls.iter().zip(&answers) {
+            history.push(result_of(call, &answer.as_ref().map(tidy).map_err(tidy)));
+        }
+        self.save(history).await?;
+        Ok(answers.iter().map(Result::is_err).collect())
+    }
+
+    async fn run_one(&self, call: &ToolCall, Judged { plan, ruling }: Judged<'_>) -> Answer {
+        let Perform::Outside(run) = plan.perform else { return Err("This tool must be called on its own.".into()) };
+        if !matches!(plan.action, Action::Write { .. } | Action::Command { .. }) {
+            return run(ruling.lends).await;
+        }
+        let label = head(&format!("{} {}", call.name, redact(plan.detail.lines().next().unwrap_or_default())), 100);
+        let checkpoint = |label: String| self.on_files(move |workspace| workspace.checkpoint(&label));
+        // Deleting is allowed only because it can be undone.
+        checkpoint(format!("before {label}")).await?;
+        let answer = run(ruling.lends).await;
+        if let Err(error) = checkpoint(label).await {
+            tracing::warn!(error, "cannot checkpoint a workspace");
+        }
+        answer
+    }
+}

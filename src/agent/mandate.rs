@@ -1,0 +1,66 @@
+//! What a turn and its sub-agents share: its authority, its meter, and what people can see of it.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use super::speech;
+use crate::base::lock;
+use crate::base::secret::redact;
+use crate::chat::{Place, Stamp};
+use crate::config::{BotId, Config};
+use crate::harness::approval::{self, State};
+use crate::model::ledger::{Entered, Meter};
+use crate::store::{Lease, Result, Transaction};
+
+pub struct Mandate {
+    pub turn: String,
+    pub bot: BotId,
+    pub place: Place,
+    pub stamp: Stamp,
+    pub lease: Lease,
+    pub config: Arc<Config>,
+    pub meter: Meter,
+    pub progress: Mutex<Progress>,
+    /// The approvals that it is waiting for.
+    pub(super) waiting_for: Mutex<Vec<String>>,
+    /// A lead has withheld consent, so nothing more may be changed by another way either.
+    pub(super) refused: AtomicBool,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    pub(super) output: String,
+    /// This model's reasoning comes with no opening tag, so nothing is known to be speech before the closing one.
+    pub(super) starts_in_reasoning: bool,
+    /// The last tool call in a few words, and how many there have been.
+    pub step: Option<String>,
+    pub calls: usize,
+}
+
+impl Progress {
+    pub fn text(&self) -> Option<String> {
+        let is_reasoning = self.starts_in_reasoning && !speech::has_bare_closing_tag(&self.output);
+        speech::so_far(&redact(&self.output)).filter(|_| !is_reasoning)
+    }
+}
+
+impl Mandate {
+    pub fn new(turn: String, bot: BotId, place: Place, stamp: Stamp, lease: Lease, config: Arc<Config>) -> Self {
+        let meter = Meter::new(bot.clone(), turn.clone());
+        let (progress, waiting_for, refused) = Default::default();
+        Self { turn, bot, place, stamp, lease, config, meter, progress, waiting_for, refused }
+    }
+
+    pub fn is_waiting_for_a_lead(&self) -> bool {
+        !lock(&self.waiting_for).is_empty()
+    }
+
+    /// Adds to the turn's last commit what outlives it, however it ended: its charges and its open questions.
+    pub async fn wind_up(&self, transaction: &mut Transaction<'_>) -> Result<Entered<'_>> {
+        let waiting_for = lock(&self.waiting_for).clone();
+        for id in waiting_for {
+            approval::close(transaction, &id, State::Cancelled).await?;
+        }
+        Ok(self.meter.enter(transaction, &self.config))
+    }
+}

@@ -1,0 +1,28 @@
+//! Hands each job to whoever owns its queue.
+
+use std::sync::Arc;
+
+use crate::chat::{Chats, outbox};
+use crate::config::Current;
+use crate::harness::approval;
+use crate::room::{self, Turns, pausing};
+use crate::store::{Error, Job, Result, Store};
+
+pub struct Jobs {
+    pub store: Store,
+    pub config: Current,
+    pub chats: Arc<Chats>,
+    pub turns: Turns,
+}
+
+impl Jobs {
+    pub async fn perform(self: Arc<Self>, job: Job) -> Result<()> {
+        match job.queue() {
+            queue if queue.starts_with(room::QUEUE) => Box::pin(self.turns.take(job)).await,
+            queue if queue.starts_with(outbox::QUEUE) => Box::pin(self.chats.deliver(job)).await,
+            queue if queue.starts_with(approval::QUEUE) => Box::pin(approval::expire(&self.store, &job)).await,
+            pausing::QUEUE => Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await,
+            queue => Err(Error::Unreadable { key: queue.into(), reason: "this botfleet has no such job".into() }),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Work that has run out of money: the notice, and the job that lets it go on.
+
+use super::driver::{Driver, paused_places};
+use super::floor::Until;
+use super::settings::Settings;
+use crate::agent::{Mandate, Pause};
+use crate::base::time::{HOUR, Timestamp};
+use crate::chat::{Card, Epochs, Place, Text};
+use crate::config::Config;
+use crate::store::{Commit, Job, Result, Store, settle};
+
+pub const QUEUE: &str = "unpause";
+
+pub(super) fn until(pause: &Pause) -> Until {
+    match pause {
+        Pause::Budget(standing) if standing.is_daily() => Until::Tomorrow,
+        Pause::Budget(_) | Pause::Quota(_) => Until::Told,
+    }
+}
+
+fn notice(pause: &Pause, mandate: &Mandate) -> Card {
+    let (now, zone) = (Timestamp::now(), &mandate.config.timezone);
+    match pause {
+        Pause::Budget(standing) => {
+            let reset = now.next_midnight(zone).format(zone, "%m-%d %H:%M %Z");
+            Card::warning(
+                Text::new("budget_spent").with("standing", standing).with("reset", reset).with("bot", &mandate.bot),
+            )
+        }
+        Pause::Quota(error) => {
+            let reset = error.retry_after.map(|wait| (now + wait).format(zone, "%m-%d %H:%M %Z"));
+            let text = Text::new("quota_spent").with("bot", &mandate.bot).with("model", &error.model);
+            Card::warning(text.with("detail", &error.detail).with("reset", reset)).button("continue", "/continue")
+        }
+    }
+}
+
+/// One notice for each cause and reason, however many bots it pauses.
+pub(super) async fn announce(driver: &mut Driver<'_, '_>, mandate: &Mandate, cause: &str, pause: &Pause) -> Result<()> {
+    let reason = match pause {
+        Pause::Budget(standing) if standing.is_daily() => standing.budget.to_string(),
+        Pause::Budget(_) | Pause::Quota(_) => mandate.turn.clone(),
+    };
+    if driver.transaction.once_per(HOUR, &format!("paused:{}:{cause}:{reason}", mandate.place.chat)).await? {
+        driver.notify(&mandate.place, notice(pause, mandate));
+    }
+    if until(pause) == Until::Tomorrow {
+        let midnight = Timestamp::now().next_midnight(&mandate.config.timezone);
+        driver.transaction.set_timer(QUEUE, midnight, QUEUE, &Some(Until::Tomorrow));
+    }
+    Ok(())
+}
+
+/// Has every paused turn in the fleet try again.
+pub fn lift(commit: &mut Commit) {
+    commit.enqueue(QUEUE, &None::<Until>);
+}
+
+pub async fn perform(store: &Store, config: &Config, job: &Job) -> Result<()> {
+    let until = job.payload()?;
+    for place in paused_places(store).await? {
+        settle(|| unpause(store, config, &place, until)).await?;
+    }
+    let mut commit = Commit::default();
+    commit.finish(&job.lease);
+    store.commit(commit).await
+}
+
+async fn unpause(store: &Store, config: &Config, place: &Place, until: Option<Until>) -> Result<()> {
+    let mut transaction = store.begin();
+    let Some(room) = Settings::read(&mut transaction, &mut place.clone()).await?.room(config, place) else {
+        return Ok(());
+    };
+    // A halt has voided the floor, so nothing starts by this way either.
+    let epochs = Epochs::read(&mut transaction, &place.chat).await?;
+    Driver::open(&mut transaction, config, &room, &epochs, place).await?.unpause(until).await?;
+    transaction.commit().await
+}

@@ -1,0 +1,65 @@
+//! `terminal`.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::agent::Agent;
+use crate::agent::tool::{Answer, Arguments, Nature, Perform, Plan, Planned};
+use crate::config::Credentials;
+use crate::harness::rules::Action;
+use crate::sandbox::{Exit, Finished, Job};
+use crate::workspace::Workspace;
+
+const DEFAULT_SECONDS: u64 = 300;
+const MOST_SECONDS: u64 = 3600;
+
+/// Run a shell command in your folder, in a sandbox. It gets no input, and nothing that it starts outlives it.
+#[derive(Deserialize, JsonSchema)]
+pub struct Terminal {
+    command: String,
+    /// Seconds; 300 unless given.
+    timeout: Option<u64>,
+}
+
+impl Arguments for Terminal {
+    const NAME: &str = "terminal";
+    const NATURE: Nature = Nature::Acts;
+
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+        let (action, detail) = (Action::Command { line: self.command.clone() }, self.command.clone());
+        Ok(Plan { action, detail, perform: Perform::Outside(Box::new(move |lent| Box::pin(self.run(agent, lent)))) })
+    }
+}
+
+impl Terminal {
+    async fn run(self, agent: &Agent<'_>, mut credentials: Credentials) -> Answer {
+        let (config, seconds) = (&agent.mandate.config, self.timeout.unwrap_or(DEFAULT_SECONDS).clamp(1, MOST_SECONDS));
+        credentials.env.splice(..0, agent.profile.credentials.env.iter().cloned());
+        agent.on_files(Workspace::ensure).await?;
+        let job = Job {
+            command: &self.command,
+            workspace: agent.workspace.root(),
+            readable: agent.workspace.readable(),
+            cache: &agent.cache,
+            network: agent.room.projects.iter().all(|project| project.network),
+            credentials: &credentials,
+            timeout: Duration::from_secs(seconds),
+            most_characters: agent.longest_result(),
+        };
+        let finished = agent.services.sandbox.run(config.harness.sandbox, job).await;
+        let Finished { exit, output, kept, took } =
+            finished.map_err(|error| format!("The command could not be started: {error}."))?;
+
+        let ending = match exit {
+            Exit::Code(code) => format!("Exit code {code}"),
+            Exit::Signal(signal) => format!("Killed by signal {signal}"),
+            Exit::TimedOut => format!("Timed out and was killed; a `timeout` may be up to {MOST_SECONDS} seconds"),
+            Exit::TooMuchOutput => "Killed for writing too much output".into(),
+        };
+        let kept = kept.map(|file| format!(" The whole output is in {file}.")).unwrap_or_default();
+        let report = format!("{ending} ({:.1} s).{kept}\n{output}", took.as_secs_f32());
+        if matches!(exit, Exit::Code(0)) { Ok(report) } else { Err(report) }
+    }
+}

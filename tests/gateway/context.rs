@@ -1,0 +1,113 @@
+//! What a model is given: its size, its stability, compaction, memory and skills.
+
+use serde_json::json;
+
+use crate::support::scripts::{calling, obliging};
+use crate::support::{Fleet, LEAD, MEMBER, Platform, Reply, Request, assert_has, say};
+
+fn is_summary(request: &Request) -> bool {
+    request.prompt().starts_with("Summarise")
+}
+
+#[tokio::test]
+async fn the_first_request_is_small_and_each_later_one_extends_it() {
+    for language in ["en", "zh"] {
+        let script = |request: &Request| if request.nth == 1 { Reply::run("echo hi") } else { obliging(request) };
+        let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
+        fleet.home.replace("language = \"en\"", &format!("language = {language:?}"));
+        fleet.connect().await;
+        fleet.chat.ask("<@hermes> hi", "answer-of-hermes").await;
+        fleet.chat.ask("<@hermes> run it", "answer-of-hermes").await;
+        fleet.crash_and_restart().await;
+        fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
+
+        let bodies: Vec<_> = fleet.model.requests().iter().map(|request| request.body.to_string()).collect();
+        assert!(bodies[0].len() <= 9000, "{} bytes", bodies[0].len());
+        for pair in bodies.windows(2) {
+            assert!(pair[1].starts_with(pair[0].trim_end_matches([']', '}'])), "{pair:#?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_history_is_compacted_before_it_overflows_and_keeps_its_task() {
+    let script = |request: &Request| match request.nth {
+        _ if is_summary(request) => Reply::text("the-gist"),
+        ..12 => Reply::run(&format!("seq {} 90000", request.nth)),
+        _ => Reply::text("finished"),
+    };
+    let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
+    fleet.home.set("[models.b_coder]", "context = 12000");
+    fleet.connect().await;
+    fleet.chat.ask("<@b_coder> the-task", "finished").await;
+    let requests = fleet.model.requests();
+    assert!(requests.iter().all(|request| request.body.to_string().len() < 36_000));
+    requests.last().unwrap().assert_holds(&["the-task", "the-gist"], &[]);
+}
+
+#[tokio::test]
+async fn a_reported_overflow_is_mended_or_shown_and_the_next_message_works() {
+    let script = |request: &Request| match request.prompt() {
+        _ if is_summary(request) => Reply::text("the-gist"),
+        prompt if prompt.contains("hopeless") || prompt.contains("bulky") && prompt.contains("ping-2") => {
+            Reply::error(400, "context_length_exceeded", "This model's maximum context length is 8192 tokens")
+        }
+        _ => obliging(request),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask(format!("<@hermes> {} ping-1", "bulky ".repeat(500)), "pong-1").await;
+    fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
+    fleet.chat.ask("<@hermes> hopeless", "does not fit").await;
+    fleet.chat.ask("<@hermes> ping-3", "pong-3").await;
+    assert!(fleet.model.requests().len() <= 14);
+}
+
+#[tokio::test]
+async fn compress_leaves_only_a_summary() {
+    let script = |request: &Request| if is_summary(request) { Reply::text("the-gist") } else { obliging(request) };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask("<@hermes> old-detail ping-1", "pong-1").await;
+    fleet.chat.ask("/compress <@hermes>", "Compressed from").await;
+    fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
+    fleet.model.request("hermes", 2).await.assert_holds(&["the-gist"], &["old-detail"]);
+}
+
+#[tokio::test]
+async fn only_a_lead_changes_what_is_remembered() {
+    let fleet = Fleet::start(Platform::Feishu, calling([("remember", json!({"text": "bots-own-note"}))])).await;
+    let proposal = fleet.chat.ask("<@hermes> go", "bots-own-note").await;
+    fleet.chat.shown("finished").await;
+    fleet.chat.ask(say("/remember members-note").by(MEMBER), "Proposed").await;
+    fleet.chat.ask("/remember leads-note", "will remember").await;
+    fleet.chat.ask("/remember @b_coder coders-note", "will remember").await;
+    let system = async || {
+        fleet.chat.ask("<@hermes> again", "finished").await;
+        let prompt = fleet.model.requests().pop().unwrap().messages()[0].to_string();
+        ["bots-own-note", "members-note", "leads-note", "coders-note"].map(|note| prompt.contains(note))
+    };
+    assert_eq!(system().await, [false, false, true, false]);
+    fleet.chat.press(LEAD, &proposal, "Allow").await;
+    fleet.chat.ask("/remember", "1. leads-note").await;
+    fleet.chat.ask("/forget 1", "Forgotten").await;
+    assert_eq!(system().await, [true, false, false, false]);
+}
+
+#[tokio::test]
+async fn a_skill_costs_one_line_until_it_is_read() {
+    let script = calling([
+        ("skill_view", json!({"name": "release"})),
+        ("skill_view", json!({"name": "release", "file": "notes/more.md"})),
+        ("skill_view", json!({"name": "release", "file": "../../../../.env"})),
+    ]);
+    let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
+    fleet
+        .home
+        .write("profiles/hermes/skills/release/SKILL.md", "---\nname: release\ndescription: Ships it\n---\nthe-steps");
+    fleet.home.write("profiles/hermes/skills/release/notes/more.md", "the-details");
+    fleet.connect().await;
+    fleet.chat.ask("<@hermes> go", "finished").await;
+    fleet.model.request("hermes", 0).await.assert_holds(&["- release: Ships it"], &["the-steps"]);
+    for (result, needle) in fleet.model.results().iter().zip(["the-steps", "the-details", "Error"]) {
+        assert_has(result, &[needle]);
+    }
+}
