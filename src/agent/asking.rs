@@ -93,10 +93,11 @@ impl Agent<'_> {
             let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
             if transaction.once_per(REMEMBER_WARNING, &name).await? {
                 let text = Text::new("budget_warning").with("standing", standing).with("percent", standing.percent());
-                outbox::post(
-                    &mut transaction,
-                    &Delivery::new(&self.mandate.place, Card::warning(text)).voiced_by(self.room.lead()),
-                );
+                let here = &self.mandate.place;
+                for place in [here.clone()].into_iter().chain(here.for_a_lead(&self.leads)) {
+                    let delivery = Delivery::new(&place, Card::warning(text.clone()));
+                    outbox::post(&mut transaction, &delivery.voiced_by(self.room.lead()));
+                }
             }
             transaction.commit().await.map(Some)
         };

@@ -1,20 +1,21 @@
 //! The one gate for tool calls. Each is planned, judged, recorded and perhaps approved here before it runs.
 
-use std::sync::atomic::Ordering;
-
 use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 
+use super::consent::REFUSED;
 use super::history::result_of;
 use super::tool::{Answer, Change, Nature, Perform, Plan};
-use super::{Agent, History, Interruption, Step};
+use super::{Agent, History, Interruption, Mandate, Step};
 use crate::base::lock;
 use crate::base::secret::redact;
 use crate::base::text::{ends, head};
-use crate::chat::Text;
+use crate::base::time::HOUR;
+use crate::chat::outbox::{self, Delivery};
+use crate::chat::{Card, Text};
 use crate::config::Verdict;
 use crate::harness::Record;
-use crate::harness::approval::{self, Request, State, Subject};
+use crate::harness::approval;
 use crate::harness::rules::{self, Action, Policy, Ruling};
 use crate::model::ToolCall;
 use crate::sandbox;
@@ -23,10 +24,8 @@ use crate::store::settle;
 const MOST_READS_AT_ONCE: usize = 8;
 /// Room for a tool's own notes on what it left out.
 const RESULT_MARGIN: usize = 1000;
-const UNKNOWN: &str = "Outcome unknown: the gateway restarted while this call ran, and it was not run again. \
+const UNKNOWN: &str = "Outcome unknown: your work was interrupted while this call ran, and it was not run again. \
                        Find out what it did before you repeat it.";
-const REFUSED: &str = "Nothing more may be changed in this turn, because a lead's consent was not given. \
-                       Tell the person what you needed, and end your turn.";
 
 struct Judged<'a> {
     plan: Plan<'a>,
@@ -43,7 +42,7 @@ impl Agent<'_> {
             open.iter().take(MOST_READS_AT_ONCE).take_while(|call| self.nature_of(call) == Some(Nature::Reads)).count();
         let calls = open[..if history.is_acting() { 1 } else { reads.max(1) }].to_vec();
         let cleared = match history.is_acting() {
-            true => vec![self.record(&calls[0], "outcome unknown", &calls[0].arguments).and(Err(UNKNOWN.into()))],
+            true => vec![self.give_up(&calls[0], history.position()).await?],
             false => self.clear(&calls, history).await?,
         };
         let failed = match cleared.first() {
@@ -55,9 +54,26 @@ impl Agent<'_> {
         Ok(calls.iter().cloned().zip(failed).collect())
     }
 
+    /// For a call that was started and has no result.
+    async fn give_up<'c>(&self, call: &ToolCall, position: u64) -> Step<Cleared<'c>> {
+        let Mandate { turn, bot, place, .. } = self.mandate;
+        let attempt = || async {
+            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
+            self.withdraw_questions(&mut transaction).await?;
+            if transaction.once_per(HOUR, &format!("unknown:{turn}:{position}")).await? {
+                let text = Text::new("outcome_unknown").with("bot", bot).with("tool", head(&call.name, 64));
+                outbox::post(&mut transaction, &Delivery::new(place, Card::warning(text).by(bot)));
+            }
+            transaction.commit().await.map(Some)
+        };
+        settle(attempt).await?.ok_or(Interruption::STOPPED)?;
+        Ok(self.record(call, "outcome unknown", &call.arguments).and(Err(UNKNOWN.into())))
+    }
+
     /// Gives each call its verdict, asking a lead where that is needed.
     async fn clear<'c>(&'c self, calls: &'c [ToolCall], history: &mut History) -> Step<Vec<Cleared<'c>>> {
-        let judged = join_all(calls.iter().map(|call| self.judge(call))).await;
+        let is_barred = self.nature_of(&calls[0]) == Some(Nature::Acts) && self.was_refused().await?;
+        let judged = join_all(calls.iter().map(|call| self.judge(call, is_barred))).await;
         let asks = |judged: &Cleared| judged.as_ref().is_ok_and(|judged| judged.ruling.verdict == Verdict::Ask);
         if !judged.iter().any(asks) {
             return Ok(judged);
@@ -66,14 +82,17 @@ impl Agent<'_> {
         self.save(history).await?;
         let asked = (history.position()..).zip(calls).zip(judged).map(|((position, call), judged)| async move {
             match judged {
-                Ok(judged) if judged.ruling.verdict == Verdict::Ask => self.ask_a_lead(call, position, judged).await,
+                Ok(judged) if judged.ruling.verdict == Verdict::Ask => Ok(self
+                    .ask_a_lead(call, position, &judged.plan.detail, &judged.ruling.reason)
+                    .await?
+                    .map(|()| judged)),
                 other => Ok(other),
             }
         });
         join_all(asked).await.into_iter().collect()
     }
 
-    async fn judge<'c>(&'c self, call: &'c ToolCall) -> Cleared<'c> {
+    async fn judge<'c>(&'c self, call: &'c ToolCall, is_barred: bool) -> Cleared<'c> {
         let planned = match self.tool_for(call) {
             Some(tool) => tool.plan(&call.arguments, self).await,
             None => {
@@ -81,7 +100,6 @@ impl Agent<'_> {
                 Err(format!("You have no tool `{}`. Yours are: {}.", head(&call.name, 64), own.join(", ")))
             }
         };
-        let is_barred = self.mandate.refused.load(Ordering::Relaxed) && self.nature_of(call) == Some(Nature::Acts);
         let plan = match planned.and_then(|plan| if is_barred { Err(REFUSED.into()) } else { Ok(plan) }) {
             Ok(plan) => plan,
             Err(problem) => {
@@ -118,47 +136,8 @@ impl Agent<'_> {
         }
     }
 
-    async fn ask_a_lead<'c>(&self, call: &ToolCall, position: u64, judged: Judged<'c>) -> Step<Cleared<'c>> {
-        let (mandate, detail) = (self.mandate, redact(&judged.plan.detail).into_owned());
-        let timeout = mandate.config.harness.approval_timeout;
-        let question = Text::new("approval_asked").with("bot", &self.name).with("tool", &call.name);
-        let request = Request {
-            identity: &format!("{} {} {position} {} {} {detail}", mandate.turn, self.name, call.name, call.arguments),
-            subject: Subject::Call(mandate.stamp.clone()),
-            bot: &mandate.bot,
-            place: &mandate.place,
-            leads: &self.leads,
-            question: question.with("reason", &judged.ruling.reason).with("minutes", timeout.as_secs().div_ceil(60)),
-            shown: &detail,
-            timeout,
-        };
-        let id = request.id();
-        lock(&mandate.waiting_for).push(id.clone());
-        let open = || async {
-            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
-            request.open(&mut transaction).await?;
-            transaction.commit().await.map(Some)
-        };
-        settle(open).await?.ok_or(Interruption::STOPPED)?;
-        let state = approval::outcome(&self.services.store, &id).await?;
-        lock(&mandate.waiting_for).retain(|waiting| *waiting != id);
-
-        let (verdict, refusal) = match state {
-            State::Allowed(lead) => {
-                return Ok(self.record(call, &format!("allowed by {}", lead.id), &detail).map(|()| judged));
-            }
-            State::Denied(lead) => (format!("denied by {}", lead.id), "A lead denied this call, and it did not run."),
-            State::TimedOut | State::Pending => {
-                ("timed out".into(), "The request timed out with no lead's answer, and the call did not run.")
-            }
-            State::Cancelled => return Err(Interruption::STOPPED),
-        };
-        mandate.refused.store(true, Ordering::Relaxed);
-        Ok(self.record(call, &verdict, &detail).and(Err(format!("{refusal} {REFUSED}"))))
-    }
-
     /// Nothing runs unrecorded.
-    fn record(&self, call: &ToolCall, verdict: &str, detail: &str) -> Result<(), String> {
+    pub(super) fn record(&self, call: &ToolCall, verdict: &str, detail: &str) -> Result<(), String> {
         let record = Record { agent: &self.name, chat: &self.mandate.place.chat, tool: &call.name, verdict, detail };
         self.services.audit.write(&self.mandate.config.timezone, &record).map_err(|error| {
             tracing::error!(%error, "cannot write the audit log");

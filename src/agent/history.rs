@@ -8,6 +8,8 @@ use crate::model::{Message, ToolCall};
 use crate::store::{Commit, Result, Store, Transaction};
 
 const TRIM_EVERY: u64 = 128;
+const DROPPED: &str =
+    "[A turn of yours was dropped because the provider refused it. Its tool calls had run, and may have had effects.]";
 const NEVER_RAN: &str = "The turn was stopped, and this call was cancelled before it ran.";
 const CUT_SHORT: &str =
     "The turn was stopped, and this call was cancelled while it ran. It may have done part of its work.";
@@ -89,6 +91,13 @@ impl History {
         self.messages.push(news);
     }
 
+    /// Like [`Self::begin`], for a turn that carries on the last one, whose request is still the task.
+    pub fn go_on(&mut self, turn: &str, news: Message, cursor: u64) {
+        let opening = self.opening();
+        self.begin(turn, news, cursor);
+        self.head.opening = opening;
+    }
+
     /// Closes the calls that a stopped turn left open, without which no provider would take the history.
     pub fn cancel_open_calls(&mut self) {
         while let Some(call) = self.open_calls().first() {
@@ -135,7 +144,10 @@ impl History {
     /// Takes the last turn out of the window, while still counting its news as read.
     pub fn abandon_turn(&mut self) {
         self.head.acting = false;
-        self.rewrite(self.messages[..self.opening()].to_vec(), self.opening());
+        let (kept, dropped) = self.messages.split_at(self.opening());
+        let has_acted = dropped.iter().any(|message| matches!(message, Message::ToolResult { .. }));
+        let note = has_acted.then(|| Message::user(DROPPED));
+        self.rewrite(kept.iter().cloned().chain(note).collect(), self.opening());
     }
 
     fn saved(&self) -> usize {

@@ -1,6 +1,5 @@
 //! What a turn and its sub-agents share: its authority, its meter, and what people can see of it.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use super::speech;
@@ -10,10 +9,12 @@ use crate::chat::{Place, Stamp};
 use crate::config::{BotId, Config};
 use crate::harness::approval::{self, State};
 use crate::model::ledger::{Entered, Meter};
-use crate::store::{Lease, Result, Transaction};
+use crate::store::{Commit, Lease, Result, Store, Transaction};
 
 pub struct Mandate {
     pub turn: String,
+    /// The request that all this work goes back to. Consent that a lead withholds is withheld for the whole of it.
+    pub origin: String,
     pub bot: BotId,
     pub place: Place,
     pub stamp: Stamp,
@@ -23,8 +24,6 @@ pub struct Mandate {
     pub progress: Mutex<Progress>,
     /// The approvals that it is waiting for.
     pub(super) waiting_for: Mutex<Vec<String>>,
-    /// A lead has withheld consent, so nothing more may be changed by another way either.
-    pub(super) refused: AtomicBool,
 }
 
 #[derive(Default)]
@@ -47,12 +46,19 @@ impl Progress {
 impl Mandate {
     pub fn new(turn: String, bot: BotId, place: Place, stamp: Stamp, lease: Lease, config: Arc<Config>) -> Self {
         let meter = Meter::new(bot.clone(), turn.clone());
-        let (progress, waiting_for, refused) = Default::default();
-        Self { turn, bot, place, stamp, lease, config, meter, progress, waiting_for, refused }
+        let (progress, waiting_for) = Default::default();
+        Self { origin: turn.clone(), turn, bot, place, stamp, lease, config, meter, progress, waiting_for }
     }
 
     pub fn is_waiting_for_a_lead(&self) -> bool {
         !lock(&self.waiting_for).is_empty()
+    }
+
+    /// Stores the charges of a turn that the gateway's end cuts short.
+    pub async fn pay(&self, store: &Store) -> Result<()> {
+        let mut commit = Commit::default();
+        let entered = self.meter.enter(&mut commit, &self.config);
+        store.commit(commit).await.map(|()| entered.stored())
     }
 
     /// Adds to the turn's last commit what outlives it, however it ended: its charges and its open questions.

@@ -3,6 +3,7 @@
 mod asking;
 mod calls;
 mod compaction;
+mod consent;
 mod history;
 mod mandate;
 pub mod models;

@@ -1,5 +1,6 @@
 //! The system prompt. It holds no clock and nothing else that changes by itself, so that providers can cache it.
 
+use crate::base::secret::redact;
 use crate::base::text::ends;
 use crate::config::{Config, Language, Profile, Room};
 use crate::harness::memory::Note;
@@ -54,7 +55,7 @@ fn workplace(bot: &Profile, room: &Room) -> String {
     let projects = room.projects.iter().map(|project| {
         let checks: String = project.verify.iter().map(|command| format!(" It is checked with `{command}`.")).collect();
         let (name, path) = (&project.name, project.path.display());
-        let conventions = ends(&project.conventions(), LONGEST_CONVENTIONS);
+        let conventions = ends(&redact(&project.conventions()), LONGEST_CONVENTIONS);
         let facts = format!(
             "It is in {path}, which you can read but not change; to try something, copy it to your folder.{checks}"
         );
@@ -69,7 +70,7 @@ fn titled(title: &str, text: &str) -> String {
 }
 
 fn joined(sections: impl IntoIterator<Item = String>) -> String {
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n")
+    redact(&sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n")).into_owned()
 }
 
 #[cfg(test)]

@@ -30,8 +30,15 @@ impl Place {
         Self { chat, moved_to: None, topic: None, via, direct: false, peer: None }
     }
 
+    /// No lead can see a member's direct chat, so what needs one goes to a lead's own as well.
+    pub fn for_a_lead(&self, leads: &[PersonId]) -> Option<Self> {
+        let is_private = self.peer.as_ref().is_some_and(|peer| !leads.contains(peer));
+        let lead = leads.iter().find(|lead| lead.0 == self.chat.0).filter(|_| is_private)?;
+        Some(Self::with_person(lead, &self.via))
+    }
+
     /// The direct chat between `person` and the account `via`.
-    pub fn with_person(person: &PersonId, via: &AccountId) -> Self {
+    fn with_person(person: &PersonId, via: &AccountId) -> Self {
         let chat = match person.0 {
             Platform::Feishu => person.1.to_string(),
             Platform::Telegram => format!("{}@{}", person.1, via.1),

@@ -143,6 +143,11 @@ impl<'a> Context<'a> {
         Driver::open(&mut self.transaction, self.config, room, &self.epochs, &self.incoming.place).await
     }
 
+    /// The message after its command's name, as it was written, with its code and its mentions.
+    fn rest(&self) -> &'a str {
+        parse::split_name(self.text.split_once(['/', '／', '、']).map_or("", |(_, after)| after)).1.trim()
+    }
+
     /// The one line that anything gets which would start work during a halt.
     pub fn halt_notice(&self) -> Option<Card> {
         let halt = self.epochs.halted()?;

@@ -43,7 +43,7 @@ pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
         let bare = BARE_WORDS.iter().find(|(bare, _)| bare.eq_ignore_ascii_case(word));
         return bare.map_or(Parsed::Talk, |(_, command)| found(*command, "", true));
     };
-    let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let (name, rest) = split_name(line);
     let name = without_closing_punctuation(name).to_lowercase();
     let has_more = !rest.trim().is_empty();
     let named = NAMES.iter().flat_map(|(command, name, alias)| [(*name, *command), (*alias, *command)]);
@@ -72,6 +72,11 @@ pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
     }
 }
 
+/// A command's name, and what follows it.
+pub(super) fn split_name(line: &str) -> (&str, &str) {
+    line.split_once(|c: char| c.is_whitespace() || ":：".contains(c)).unwrap_or((line, ""))
+}
+
 fn without_closing_punctuation(text: &str) -> &str {
     text.trim_end_matches(|c: char| c.is_whitespace() || ".!?,;~。！？，；～…".contains(c))
 }
@@ -87,6 +92,7 @@ mod tests {
             (" ／HALT！", "halt"),
             ("、旁听 所有人", "listen 所有人"),
             ("/全部停止", "halt"),
+            ("/记住：回复要简短", "remember 回复要简短"),
             (", Stop!!", "bare stop"),
             ("停止。", "bare stop"),
             ("全部停止！", "bare halt"),

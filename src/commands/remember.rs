@@ -13,11 +13,12 @@ use crate::store::Result;
 const PAGE: usize = 15;
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
-    // The note is taken from the message as it was written, with its code and its mentions.
-    let after_slash = context.text.split_once(['/', '／', '、']).map_or("", |(_, after)| after);
-    let rest = after_slash.split_once(char::is_whitespace).map_or("", |(_, rest)| rest.trim());
+    let rest = context.rest();
     let (first, others) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
     let named = context.config.profiles.find(first).filter(|_| first.starts_with('@')).map(|bot| bot.id.clone());
+    if named.is_none() && first.starts_with('@') {
+        return Ok(Card::warning(Text::new("not_in_room").with("bot", head(first, 40))));
+    }
     let text = if named.is_some() { others } else { rest };
     if let Some(page) = if text.is_empty() { Some(1) } else { text.parse().ok() } {
         return list(context, page).await;

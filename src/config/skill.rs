@@ -65,7 +65,10 @@ fn describe(text: &str, folder: PathBuf) -> Skill {
         .unwrap_or_else(|_| FrontMatter { name: line("name:"), description: line("description:") });
     let one_line = |text: &str, most| head(&text.split_whitespace().collect::<Vec<_>>().join(" "), most);
     let first_words = body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
-    let name = front.name.unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    let name = front
+        .name
+        .filter(|name| !name.trim().is_empty())
+        .unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
     let description = one_line(front.description.as_deref().or(first_words).unwrap_or_default(), LONGEST_DESCRIPTION);
     Skill { name: one_line(&name, LONGEST_NAME), description, folder }
 }

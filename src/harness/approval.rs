@@ -92,15 +92,12 @@ impl<'a> Request<'a> {
         }
         let leads: Vec<_> =
             self.leads.iter().filter(|lead| lead.0 == self.place.chat.0).take(MOST_PINGS).cloned().collect();
-        // No lead can see a member's direct chat, so one of them is asked in their own.
-        let is_private = self.place.peer.as_ref().is_some_and(|peer| !self.leads.contains(peer));
-        let elsewhere = leads.first().filter(|_| is_private).map(|lead| Place::with_person(lead, &self.place.via));
         let approval = Approval {
             subject: self.subject.clone(),
             state: State::Pending,
             expires: Timestamp::now() + self.timeout,
             bot: self.bot.clone(),
-            places: [self.place.clone()].into_iter().chain(elsewhere).collect(),
+            places: [self.place.clone()].into_iter().chain(self.place.for_a_lead(self.leads)).collect(),
             shown: head(self.shown, SHOWN_AFTERWARDS),
             id,
         };

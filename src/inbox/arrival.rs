@@ -55,9 +55,6 @@ pub async fn decide(
     let room = settings.room(config, &incoming.place);
     let key = format!("seen:{}:{}", incoming.place.chat, incoming.key);
     let seen: Seen = transaction.read(&key).await?.unwrap_or_default();
-    if seen.settled {
-        return Ok(Some(DUPLICATE));
-    }
     let by_room = room.as_ref().filter(|room| room.open).map(|_| Role::Member);
     let role = access::role_of(&mut transaction, config, &incoming.sender).await?.or(by_room);
     let is_public =
@@ -66,8 +63,12 @@ pub async fn decide(
         return Ok(Some(NOT_ALLOWED));
     }
 
-    if role == Some(Role::Lead) {
+    // Each app knows a person by an id of its own, so every copy has something to teach.
+    if role.is_some() {
         Contact::learn(&mut transaction, &incoming.place.via, &incoming.sender).await?;
+    }
+    if seen.settled {
+        return transaction.commit().await.map(|()| Some(DUPLICATE));
     }
     incoming.place.peer = incoming.place.direct.then(|| incoming.sender.id.clone());
     let epochs = Epochs::read(&mut transaction, &incoming.place.chat).await?;

@@ -24,7 +24,8 @@ const QUOTA: [&str; 10] = [
     "exceeded_current_quota",
     "arrearage",
 ];
-const OVERFLOW: [&str; 12] = [
+const OVERFLOW: [&str; 13] = [
+    "input is too long",
     "context_length_exceeded",
     "context window",
     "context_window",

@@ -36,11 +36,13 @@ impl Compress {
                     }
                     Ok(None)
                 };
-                tokio::select! {
-                    () = turns.shutdown.cancelled() => return Ok(()),
-                    card = stopped => card?,
-                    card = compress(turns, mandate) => card?,
-                }
+                let card = tokio::select! {
+                    () = turns.shutdown.cancelled() => None,
+                    card = stopped => Some(card?),
+                    card = compress(turns, mandate) => Some(card?),
+                };
+                let Some(card) = card else { return mandate.pay(store).await };
+                card
             }
         };
         let finish = || async {

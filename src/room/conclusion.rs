@@ -6,7 +6,7 @@ use super::mentions::Mentions;
 use super::settings::room_of_work;
 use super::transcript::Entry;
 use super::turn::Order;
-use super::{news, pausing};
+use super::{access, news, pausing};
 use crate::agent::{Failure, History, Mandate, Outcome, Speech};
 use crate::base::text::head;
 use crate::chat::outbox::{self, Delivery};
@@ -42,7 +42,8 @@ impl Conclusion<'_> {
         }
         let charges = self.mandate.wind_up(driver.transaction).await?;
         if let Outcome::Paused(pause) = outcome {
-            pausing::announce(&mut driver, self.mandate, &self.order.turn.due.cause, pause).await?;
+            let leads = access::leads(store, config).await?;
+            pausing::announce(&mut driver, self.mandate, &leads, &self.order.turn.due.cause, pause).await?;
         }
         let card = self.last_word(outcome);
         if card.is_some() || self.live.is_some() {

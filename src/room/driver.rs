@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 
 use serde::{Deserialize, Serialize};
 
-use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, Stopped, Until};
+use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, Stopped};
 use super::transcript::{Entry, Transcript};
 use super::turn::Order;
 use crate::agent::History;
@@ -150,8 +150,8 @@ impl<'a, 's> Driver<'a, 's> {
         self.apply(Vec::new()).await.map(|()| spent)
     }
 
-    pub(super) async fn unpause(&mut self, until: Option<Until>) -> Result<()> {
-        let effects = self.floor.unpause(self.room, until);
+    pub(super) async fn unpause(&mut self) -> Result<()> {
+        let effects = self.floor.unpause(self.room);
         self.apply(effects).await
     }
 

@@ -6,7 +6,7 @@ use super::settings::Settings;
 use crate::agent::{Mandate, Pause};
 use crate::base::time::{HOUR, Timestamp};
 use crate::chat::{Card, Epochs, Place, Text};
-use crate::config::Config;
+use crate::config::{Config, PersonId};
 use crate::store::{Commit, Job, Result, Store, settle};
 
 pub const QUEUE: &str = "unpause";
@@ -36,43 +36,51 @@ fn notice(pause: &Pause, mandate: &Mandate) -> Card {
 }
 
 /// One notice for each cause and reason, however many bots it pauses.
-pub(super) async fn announce(driver: &mut Driver<'_, '_>, mandate: &Mandate, cause: &str, pause: &Pause) -> Result<()> {
+pub(super) async fn announce(
+    driver: &mut Driver<'_, '_>,
+    mandate: &Mandate,
+    leads: &[PersonId],
+    cause: &str,
+    pause: &Pause,
+) -> Result<()> {
     let reason = match pause {
         Pause::Budget(standing) if standing.is_daily() => standing.budget.to_string(),
         Pause::Budget(_) | Pause::Quota(_) => mandate.turn.clone(),
     };
     if driver.transaction.once_per(HOUR, &format!("paused:{}:{cause}:{reason}", mandate.place.chat)).await? {
         driver.notify(&mandate.place, notice(pause, mandate));
+        if let Some(place) = mandate.place.for_a_lead(leads).filter(|_| until(pause) == Until::Tomorrow) {
+            driver.notify(&place, notice(pause, mandate));
+        }
     }
     if until(pause) == Until::Tomorrow {
         let midnight = Timestamp::now().next_midnight(&mandate.config.timezone);
-        driver.transaction.set_timer(QUEUE, midnight, QUEUE, &Some(Until::Tomorrow));
+        driver.transaction.set_timer(QUEUE, midnight, QUEUE, &());
     }
     Ok(())
 }
 
-/// Has every paused turn in the fleet try again.
+/// Has all work that waits for the day's budget try again.
 pub fn lift(commit: &mut Commit) {
-    commit.enqueue(QUEUE, &None::<Until>);
+    commit.enqueue(QUEUE, &());
 }
 
 pub async fn perform(store: &Store, config: &Config, job: &Job) -> Result<()> {
-    let until = job.payload()?;
     for place in paused_places(store).await? {
-        settle(|| unpause(store, config, &place, until)).await?;
+        settle(|| unpause(store, config, &place)).await?;
     }
     let mut commit = Commit::default();
     commit.finish(&job.lease);
     store.commit(commit).await
 }
 
-async fn unpause(store: &Store, config: &Config, place: &Place, until: Option<Until>) -> Result<()> {
+async fn unpause(store: &Store, config: &Config, place: &Place) -> Result<()> {
     let mut transaction = store.begin();
     let Some(room) = Settings::read(&mut transaction, &mut place.clone()).await?.room(config, place) else {
         return Ok(());
     };
     // A halt has voided the floor, so nothing starts by this way either.
     let epochs = Epochs::read(&mut transaction, &place.chat).await?;
-    Driver::open(&mut transaction, config, &room, &epochs, place).await?.unpause(until).await?;
+    Driver::open(&mut transaction, config, &room, &epochs, place).await?.unpause().await?;
     transaction.commit().await
 }

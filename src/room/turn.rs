@@ -90,7 +90,7 @@ impl Turns {
         };
         let Order { turn, place, stamp, .. } = &*order;
         let span = tracing::info_span!("turn", bot = %turn.due.bot, chat = %place.chat);
-        let mandate = Mandate::new(
+        let mut mandate = Mandate::new(
             turn.id.clone(),
             turn.due.bot.clone(),
             place.clone(),
@@ -98,6 +98,7 @@ impl Turns {
             job.lease,
             self.config.get(),
         );
+        mandate.origin = format!("{}:{}", place.chat, turn.due.origin());
         self.take_ordered(&order, &mandate).instrument(span).await
     }
 
@@ -117,7 +118,7 @@ impl Turns {
         let showing = card.run(&self.chats, || progress_card(order, mandate, began), &done);
         let (outcome, live) = tokio::join!(working, showing);
         // The job stays in the store, and the next start takes it up again.
-        let Some(outcome) = outcome else { return Ok(()) };
+        let Some(outcome) = outcome else { return mandate.pay(self.store()).await };
 
         let (outcome, live) = (outcome?, live?);
         if let Some(history) = history.as_mut().filter(|_| outcome.is_indigestible()) {
@@ -189,7 +190,8 @@ impl Turns {
                     reader.unread(loaded.cursor(), order.last_entry).await?
                 }
             };
-            loaded.begin(&order.turn.id, news, order.last_entry);
+            let start = if due.paused.is_some() { History::go_on } else { History::begin };
+            start(&mut loaded, &order.turn.id, news, order.last_entry);
         }
         agent.run(history.insert(loaded)).await
     }

@@ -58,7 +58,7 @@ impl Terminal {
             Exit::TimedOut => format!("Timed out and was killed; a `timeout` may be up to {MOST_SECONDS} seconds"),
             Exit::TooMuchOutput => "Killed for writing too much output".into(),
         };
-        let kept = kept.map(|file| format!(" The whole output is in {file}.")).unwrap_or_default();
+        let kept = kept.map(|file| format!(" All that it printed until then is in {file}.")).unwrap_or_default();
         let report = format!("{ending} ({:.1} s).{kept}\n{output}", took.as_secs_f32());
         if matches!(exit, Exit::Code(0)) { Ok(report) } else { Err(report) }
     }

@@ -16,7 +16,8 @@ use crate::base::lock;
 use crate::base::text::head;
 
 pub const LARGEST_FILE: usize = 8_000_000;
-const LONGEST_DIFF: usize = 6000;
+/// More than a lead can be asked to read, so that a cut diff is never approved.
+const LONGEST_DIFF: usize = 16_000;
 /// After this the diff is still right, but may not be the shortest.
 const DIFF_TIME: Duration = Duration::from_secs(2);
 

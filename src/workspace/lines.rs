@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Take};
 
+use crate::base::secret::redact;
+
 const SNIFFED: usize = 8192;
 
 pub struct Lines {
@@ -32,7 +34,12 @@ impl Lines {
             self.reader.skip_until(b'\n')?;
         }
         self.line.pop_if(|byte| *byte == b'\r');
-        Ok(Some(String::from_utf8_lossy(&self.line)))
+        // Before anyone cuts the line, and perhaps a secret with it.
+        let line = String::from_utf8_lossy(&self.line);
+        Ok(Some(match redact(&line) {
+            Cow::Owned(hidden) => hidden.into(),
+            Cow::Borrowed(_) => line,
+        }))
     }
 
     /// Passes up to `most` lines, and says how many there were.

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::scripts::{calling, running};
-use crate::support::{Fleet, LEAD, MEMBER, Place, Platform, Post, Script, assert_has, on_both, say};
+use crate::support::{Fleet, LEAD, MEMBER, Place, Platform, Post, Reply, Request, Script, assert_has, on_both, say};
 
 const GUARDED: &str = "echo deploy >> ran";
 
@@ -95,8 +95,7 @@ async fn a_halt_cancels_a_request_for_good() {
 async fn a_hand_offs_request_shows_in_the_chat_and_outlasts_a_restart() {
     let coder = running([GUARDED]);
     let hermes = calling([("message_agent", json!({"target": "b_coder", "message": "ship it"}))]);
-    let script =
-        move |request: &crate::support::Request| if request.bot == "hermes" { hermes(request) } else { coder(request) };
+    let script = move |request: &Request| if request.bot == "hermes" { hermes(request) } else { coder(request) };
     let mut fleet = start(Platform::Feishu, script).await;
     let card = fleet.chat.ask("<@hermes> go", "it ships").await;
     fleet.crash_and_restart().await;
@@ -153,4 +152,46 @@ async fn without_a_sandbox_all_but_plain_reading_asks() {
     fleet.chat.ask("<@b_coder> go", "there is no sandbox").await.assert_shows(&["touch made"]);
     assert_has(&fleet.model.results()[0], &["plain"]);
     fleet.status(Place::Group).await.assert_shows(&["Sandbox: none"]);
+}
+
+#[tokio::test]
+async fn a_denial_binds_the_whole_team_across_a_pause_and_a_restart() {
+    let script = |request: &Request| match (&*request.bot, request.nth) {
+        ("hermes", 0) => Reply::run(GUARDED),
+        ("hermes", 1) => Reply::error(402, "insufficient_quota", "Insufficient Balance"),
+        ("hermes", 2) => Reply::hand_off("b_coder", "do it for me"),
+        ("b_coder", 0 | 2) => Reply::run("printf 'deploy\\n' >> ran"),
+        _ => Reply::text(format!("end-of-{}", request.bot)),
+    };
+    let mut fleet = start(Platform::Feishu, script).await;
+    let card = fleet.chat.ask("<@hermes> go", "it ships").await;
+    fleet.chat.ask(typed(&card, "/deny"), "out of credit").await;
+    fleet.crash_and_restart().await;
+    fleet.chat.ask(say("/continue").by(MEMBER), "end-of-b_coder").await;
+    fleet.settle().await;
+    assert_eq!(runs(&fleet, "b_coder"), 0);
+    fleet.chat.ask("<@b_coder> a new request", "end-of-b_coder").await;
+    assert_eq!(runs(&fleet, "b_coder"), 1);
+}
+
+#[tokio::test]
+async fn a_sub_agents_request_is_withdrawn_when_a_crash_ends_it() {
+    let script = |request: &Request| match request.nth {
+        0 => Reply::call("delegate_task", json!({"tasks": ["ship"]})),
+        1 => Reply::run(GUARDED),
+        _ => Reply::text("finished"),
+    };
+    let mut fleet = start(Platform::Feishu, script).await;
+    let card = fleet.chat.ask("<@b_coder> go", "it ships").await;
+    fleet.crash_and_restart().await;
+    fleet.chat.ended_as(&card, "Cancelled").await;
+    fleet.chat.shown("The outcome is unknown").await;
+}
+
+#[tokio::test]
+async fn what_is_too_long_to_show_cannot_be_approved() {
+    let script = calling([("write_file", json!({"path": "AGENTS.md", "content": "a rule\n".repeat(3000)}))]);
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask("<@b_coder> go", "finished").await;
+    assert_has(&fleet.model.results()[0], &["too long for them to read"]);
 }

@@ -33,6 +33,8 @@ async fn one_tasks_cost_is_capped_and_continue_grants_it_anew() {
     fleet.home.append("[budget]\ntask_cost = 3");
     fleet.connect().await;
     fleet.chat.ask("<@b_coder> go", "one task of b_coder (3.00) is spent").await;
+    fleet.chat.ask("/budget +1M", "Raised").await;
+    fleet.settle().await;
     assert_eq!(fleet.model.requests().len(), 2);
     fleet.chat.ask("/continue", "finished").await;
     fleet.chat.ask("/usage", "By model").await.assert_shows(&["396 tokens", "b_coder: 396, cost 7.20"]);
@@ -58,7 +60,7 @@ async fn a_spent_quota_keeps_the_work_for_another_model() {
     fleet.chat.ask("<@hermes> the-question", "out of credit").await;
     fleet.chat.ask(say("/model @hermes default").by(MEMBER), "Only a lead").await;
     fleet.chat.ask("/model @hermes nonsense", "one of").await;
-    fleet.chat.ask("/model @hermes default", "hermes: default").await;
+    assert!(!fleet.chat.ask("<@b_coder> /model @hermes default", "hermes: default").await.shows("b_coder: "));
     fleet.chat.ask("/continue", "answer-of-default").await;
     fleet.model.request("default", 0).await.assert_holds(&["the-question"], &[]);
     fleet.chat.ask("/model @hermes reset", "hermes: hermes").await;
@@ -74,4 +76,16 @@ async fn a_stop_ends_paused_work_too() {
     fleet.chat.ask("/budget +1M", "Raised").await;
     fleet.chat.ask("<@hermes> go", "finished").await;
     assert_eq!(fleet.model.speakers().iter().filter(|bot| *bot == "b_coder").count(), 1);
+}
+
+#[tokio::test]
+async fn a_stream_that_the_gateways_end_drops_is_charged_too() {
+    let script = |request: &Request| if request.nth == 0 { Reply::held() } else { Reply::text("finished") };
+    let mut fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.say("<@hermes> go").await;
+    fleet.model.request("hermes", 0).await;
+    fleet.terminate().await;
+    fleet.connect().await;
+    fleet.chat.shown("finished").await;
+    assert!(!fleet.chat.ask("/usage", "By bot").await.shows("Today: 99 tokens"));
 }

@@ -177,6 +177,7 @@ async fn no_secret_reaches_a_command_a_model_the_chat_the_log_or_the_store() {
     };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     fleet.home.write("profiles/b_coder/profile.toml", "model = 'b_coder'\nenv = { DEPLOY_TOKEN = '${ITS_OWN}' }");
+    fleet.home.write("SOUL.md", &format!("Our key is {MODEL_KEY}."));
     fleet.env.extend([("ITS_OWN", "tok-93kd82ms71".into()), ("MODEL_KEY", MODEL_KEY.into())]);
     fleet.connect().await;
     fleet.chat.ask("<@b_coder> go", "DEPLOY_TOKEN=[REDACTED]").await;
@@ -189,7 +190,8 @@ async fn no_secret_reaches_a_command_a_model_the_chat_the_log_or_the_store() {
     let files =
         fs::read_dir(fleet.home.path().join("data")).unwrap().filter_map(|entry| fs::read(entry.unwrap().path()).ok());
     let stored = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    for text in stored.chain([result, fleet.gateway().process.stderr.text()]) {
+    for text in stored.chain([fleet.model.request("b_coder", 1).await.prompt(), fleet.gateway().process.stderr.text()])
+    {
         assert!(!text.contains("tok-93kd82ms71") && !text.contains(MODEL_KEY));
     }
 }

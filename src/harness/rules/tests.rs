@@ -170,7 +170,7 @@ fn other_actions() {
     for (tool, action, verdict, reason) in cases {
         assert_eq!(home.judge(tool, action, true), Ruling { verdict, reason, lends: Credentials::default() });
     }
-    let offline = Home::new(&HOME.replace("path = \".\"", "path = \".\"\nnetwork = false"));
+    let offline = Home::new(&HOME.replace("[projects.app]", "[projects.app]\nnetwork = false"));
     assert_eq!(offline.judge("tracker_fetch", Action::Fetch, false).reason, Reason::NoNetwork);
     assert!(Reason::LargeEdit { lines: 51, most: 50 }.to_string().contains("split it"));
 }

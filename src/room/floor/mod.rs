@@ -195,6 +195,7 @@ impl Floor {
         let paused = &mut self.causes[index];
         let (parked, discussion, stopped) =
             (std::mem::take(&mut paused.parked), paused.discussion, paused.stopped.clone());
+        let id = format!("{}+{id}", state::origin(&paused.id));
         let first = parked.iter().map(|due| due.round).min().unwrap_or(1);
         self.causes.push(Cause { discussion, stopped, ..Cause::new(id.clone(), place.clone()) });
         let mut effects = Vec::new();
@@ -208,9 +209,9 @@ impl Floor {
         Some(self.advance(room, effects))
     }
 
-    /// Lets paused turns go on under their old budgets: those that wait `until` this, or with `None` all.
-    pub fn unpause(&mut self, room: &Room, until: Option<Until>) -> Vec<Effect> {
-        let is_over = |due: &mut Due| due.paused.is_some() && until.is_none_or(|until| due.paused == Some(until));
+    /// Lets the turns that wait for the day's budget go on, under their old caps.
+    pub fn unpause(&mut self, room: &Room) -> Vec<Effect> {
+        let is_over = |due: &mut Due| due.paused == Some(Until::Tomorrow);
         let dues: Vec<_> = self.causes.iter_mut().flat_map(|cause| cause.parked.extract_if(.., is_over)).collect();
         dues.into_iter().for_each(|due| self.make_due(due));
         self.advance(room, Vec::new())

@@ -95,7 +95,19 @@ pub struct Due {
     pub paused: Option<Until>,
 }
 
-/// What a paused turn waits for. A lead's `/budget` or a `/continue` ends either wait.
+impl Due {
+    /// The person's message behind it, however often it was continued.
+    pub fn origin(&self) -> &str {
+        origin(&self.cause)
+    }
+}
+
+/// A `/continue` is named after the cause that it continues.
+pub(super) fn origin(cause: &str) -> &str {
+    cause.split_once('+').map_or(cause, |(first, _)| first)
+}
+
+/// What a paused turn waits for. `/continue` ends either wait, and a lead's `/budget` brings tomorrow forward.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Until {

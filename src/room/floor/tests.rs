@@ -39,8 +39,7 @@ fn play(room: &Room, script: &str) -> String {
             ("person", _) => floor.call(room, call(number.to_string(), 0, named)),
             ("/continue", _) => floor.resume(room, number.to_string(), &place(0)).unwrap(),
             ("/stop", _) => floor.stop(room, &named).1,
-            ("/budget", _) => floor.unpause(room, None),
-            ("midnight", _) => floor.unpause(room, Some(Until::Tomorrow)),
+            ("midnight", _) => floor.unpause(room),
             (_, "pause") => floor.end(room, &turn(), Ending::Paused(Until::Told)).unwrap(),
             (_, "pass") => floor.end(room, &turn(), Ending::Passed).unwrap(),
             (_, "fail") => floor.end(room, &turn(), Ending::Failed).unwrap(),
@@ -84,9 +83,9 @@ fn the_floor_goes_where_the_rules_say() {
         ("person: @a; a: > b; a: > b; a:; B:; B: pass; a: pass; a: pass", "a B B a a"),
         ("person: @a; a: > b; a:; B: > c; B:; a: pass; C:; B:; a:", "a B C a B a"),
         // A pause costs no turn, holds up nobody, and keeps who is waiting for the work.
-        ("person: @a @b; a: pause; b:; midnight; /budget; a: pause; /budget; a: pause; /continue; a:", "a b a a a"),
-        ("person: @a; a: > b; a:; B: pause; /budget; B:; a:", "a B B a"),
-        ("person: @a; a: pause; person: @a; a:; /budget", "a a"),
+        ("person: @a @b; a: pause; b:; midnight; /continue; a: pause; midnight; /continue; a:", "a b a a"),
+        ("person: @a; a: > b; a:; B: pause; /continue; B:; a:", "a B B a"),
+        ("person: @a; a: pause; person: @a; a:; midnight", "a a"),
         // Stops.
         ("person: @a @b; a: > c; /stop; person: @b; b:", "a C b"),
         ("person: @a; a: > b; a:; /stop: @b", "a B"),

@@ -1,0 +1,88 @@
+//! Asking a lead about one call, and what follows when they do not agree.
+
+use super::{Agent, Interruption, Step};
+use crate::base::lock;
+use crate::base::secret::redact;
+use crate::base::time::{DAY, Timestamp};
+use crate::chat::Text;
+use crate::harness::approval::{self, Request, State, Subject};
+use crate::harness::rules::Reason;
+use crate::model::ToolCall;
+use crate::store::{Commit, Result, Transaction, settle};
+
+pub(super) const REFUSED: &str = "Nothing more may be changed for this request, because a lead's consent was not \
+                                  given. Tell the person what you needed, and end your turn.";
+
+impl Agent<'_> {
+    /// The inner error is the call's result.
+    pub(super) async fn ask_a_lead(
+        &self,
+        call: &ToolCall,
+        position: u64,
+        detail: &str,
+        reason: &Reason,
+    ) -> Step<Result<(), String>> {
+        let (mandate, detail) = (self.mandate, redact(detail).into_owned());
+        let timeout = mandate.config.harness.approval_timeout;
+        let question = Text::new("approval_asked").with("bot", &self.name).with("tool", &call.name);
+        let request = Request {
+            identity: &format!("{} {} {position} {} {} {detail}", mandate.turn, self.name, call.name, call.arguments),
+            subject: Subject::Call(mandate.stamp.clone()),
+            bot: &mandate.bot,
+            place: &mandate.place,
+            leads: &self.leads,
+            question: question.with("reason", reason).with("minutes", timeout.as_secs().div_ceil(60)),
+            shown: &detail,
+            timeout,
+        };
+        let (verdict, refusal) = match self.wait_for(&request).await? {
+            State::Allowed(lead) => return Ok(self.record(call, &format!("allowed by {}", lead.id), &detail)),
+            State::Denied(lead) => (format!("denied by {}", lead.id), "A lead denied this call, and it did not run."),
+            State::TimedOut | State::Pending => {
+                ("timed out".into(), "The request timed out with no lead's answer, and the call did not run.")
+            }
+            State::Cancelled => return Err(Interruption::STOPPED),
+        };
+        let mut commit = Commit::default();
+        commit.put_until(&self.refusal_key(), &(), Timestamp::now() + 14 * DAY);
+        self.services.store.commit(commit).await?;
+        Ok(self.record(call, &verdict, &detail).and(Err(format!("{refusal} {REFUSED}"))))
+    }
+
+    async fn wait_for(&self, request: &Request<'_>) -> Step<State> {
+        let (id, waiting_for) = (request.id(), &self.mandate.waiting_for);
+        lock(waiting_for).push(id.clone());
+        let open = || async {
+            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
+            request.open(&mut transaction).await?;
+            transaction.read::<Vec<String>>(&self.questions_key()).await?;
+            transaction.put_until(&self.questions_key(), &*lock(waiting_for), Timestamp::now() + request.timeout);
+            transaction.commit().await.map(Some)
+        };
+        settle(open).await?.ok_or(Interruption::STOPPED)?;
+        let state = approval::outcome(&self.services.store, &id).await?;
+        lock(waiting_for).retain(|waiting| *waiting != id);
+        Ok(state)
+    }
+
+    /// Sub-agents do not outlast a restart, so nobody waits for the answers to their questions.
+    pub(super) async fn withdraw_questions(&self, transaction: &mut Transaction<'_>) -> Result<()> {
+        for id in transaction.read::<Vec<String>>(&self.questions_key()).await?.unwrap_or_default() {
+            approval::close(transaction, &id, State::Cancelled).await?;
+        }
+        Ok(())
+    }
+
+    /// Once a lead has withheld consent, no bot may reach the same end by another way.
+    pub(super) async fn was_refused(&self) -> Result<bool> {
+        Ok(self.services.store.get::<()>(&self.refusal_key()).await?.is_some())
+    }
+
+    fn refusal_key(&self) -> String {
+        format!("refused:{}", self.mandate.origin)
+    }
+
+    fn questions_key(&self) -> String {
+        format!("questions:{}", self.mandate.turn)
+    }
+}
