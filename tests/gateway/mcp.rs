@@ -21,7 +21,8 @@ async fn the_real_time_server_is_called_through_the_gate_and_dies_with_the_gatew
     let card = fleet.chat.ask("<@hermes> go", "watched").await;
     fleet.chat.press(LEAD, &card, "Allow").await;
     fleet.chat.shown("finished").await;
-    assert_has(&fleet.model.results().concat(), &["09:30", "\"timezone\": \"UTC\""]);
+    assert_has(&fleet.model.results()[0], &["09:30"]);
+    assert_has(&fleet.model.results()[1], &["day_of_week"]);
     assert!(is_running("Pacific/Chatham"));
     fleet.crash().await;
     eventually("the server's death", || !is_running("Pacific/Chatham")).await;
