@@ -5,11 +5,13 @@
 
 mod agent;
 mod base;
+mod board;
 mod chat;
 mod cli;
 mod commands;
 mod config;
 mod gateway;
+mod git;
 mod harness;
 mod inbox;
 mod mcp;
@@ -19,6 +21,7 @@ mod sandbox;
 mod store;
 mod tools;
 mod web;
+mod workflow;
 mod workspace;
 
 pub use cli::main;

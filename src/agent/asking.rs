@@ -25,6 +25,11 @@ impl Agent<'_> {
 
     /// Asks for the bot's next message, making the history fit first.
     pub(super) async fn ask(&self, history: &mut History) -> Step<Completion> {
+        if let Some(steering) = self.steering.filter(|_| self.depth == 0)
+            && let Some((news, cursor)) = steering.since(self, history.cursor()).await?
+        {
+            history.hear(news, cursor);
+        }
         Box::pin(self.look_at_images(history)).await?;
         if self.needs_compaction(history) {
             Box::pin(self.compact(history, self.room_for_history() / 2)).await?;
@@ -87,7 +92,7 @@ impl Agent<'_> {
     /// Once for each budget, and again after it has been raised.
     async fn warn(&self, standing: Standing) -> Step<()> {
         let day = Day::of(Timestamp::now(), &self.mandate.config);
-        let period = if standing.is_daily() { day.name() } else { &self.mandate.turn };
+        let period = if standing.is_daily() { day.name().into() } else { self.mandate.meter.budget_name() };
         let name = format!("budget-warning:{period}:{:?}:{}", standing.limit, standing.budget);
         let attempt = || async {
             let Some(mut transaction) = self.transaction().await? else { return Ok(None) };

@@ -83,7 +83,7 @@ impl Agent<'_> {
         let asked = (history.position()..).zip(calls).zip(judged).map(|((position, call), judged)| async move {
             match judged {
                 Ok(judged) if judged.ruling.verdict == Verdict::Ask => Ok(self
-                    .ask_a_lead(call, position, &judged.plan.detail, &judged.ruling.reason)
+                    .ask_a_lead(call, position, &judged.plan.action, &judged.plan.detail, &judged.ruling.reason)
                     .await?
                     .map(|()| judged)),
                 other => Ok(other),
@@ -184,16 +184,17 @@ impl Agent<'_> {
 
     async fn run_one(&self, call: &ToolCall, Judged { plan, ruling }: Judged<'_>) -> Answer {
         let Perform::Outside(run) = plan.perform else { return Err("This tool must be called on its own.".into()) };
-        if !matches!(plan.action, Action::Write { .. } | Action::Command { .. }) {
+        if self.is_disposable || !matches!(plan.action, Action::Write { .. } | Action::Command { .. }) {
             return run(ruling.lends).await;
         }
         let label = head(&format!("{} {}", call.name, redact(plan.detail.lines().next().unwrap_or_default())), 100);
         let checkpoint = |label: String| self.on_files(move |workspace| workspace.checkpoint(&label));
         // Deleting is allowed only because it can be undone.
-        checkpoint(format!("before {label}")).await?;
+        let before = checkpoint(format!("before {label}")).await?;
         let answer = run(ruling.lends).await;
-        if let Err(error) = checkpoint(label).await {
-            tracing::warn!(error, "cannot checkpoint a workspace");
+        match checkpoint(label).await {
+            Ok(after) => lock(&self.mandate.progress).has_changed_files |= after != before,
+            Err(error) => tracing::warn!(error, "cannot checkpoint a workspace"),
         }
         answer
     }

@@ -1,12 +1,12 @@
 //! Asking a lead about one call, and what follows when they do not agree.
 
-use super::{Agent, Interruption, Step};
-use crate::base::lock;
+use super::{Agent, Interruption, Outcome, Step};
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
-use crate::chat::Text;
+use crate::base::{lock, random};
+use crate::chat::{Person, Text};
 use crate::harness::approval::{self, Request, State, Subject};
-use crate::harness::rules::Reason;
+use crate::harness::rules::{Action, Reason};
 use crate::model::ToolCall;
 use crate::store::{Commit, Result, Transaction, settle};
 
@@ -19,15 +19,30 @@ impl Agent<'_> {
         &self,
         call: &ToolCall,
         position: u64,
+        action: &Action,
         detail: &str,
         reason: &Reason,
     ) -> Step<Result<(), String>> {
         let (mandate, detail) = (self.mandate, redact(detail).into_owned());
-        let timeout = mandate.config.harness.approval_timeout;
+        let (mut subject, mut timeout) =
+            (Subject::Call(mandate.stamp.clone()), mandate.config.harness.approval_timeout);
+        if let Some(assignment) = &mandate.assignment {
+            // A grant covers this very command, or this file.
+            let what = if let Action::Write { path, .. } = action { path } else { &format!("{} {detail}", call.name) };
+            let grant = format!("grant:{}:{}", assignment.task, random::fingerprint(what));
+            if let Some(lead) = self.services.store.get::<Person>(&grant).await? {
+                return Ok(self.record(call, &format!("allowed for this task by {}", lead.id), &detail));
+            }
+            // A sub-agent's history is not stored, so it has to wait where it is.
+            if self.depth == 0 {
+                let (queue, job) = assignment.wake.clone();
+                (subject, timeout) = (Subject::Task { queue, job, grant: Some(grant) }, approval::LONG_WAIT);
+            }
+        }
         let question = Text::new("approval_asked").with("bot", &self.name).with("tool", &call.name);
         let request = Request {
             identity: &format!("{} {} {position} {} {} {detail}", mandate.turn, self.name, call.name, call.arguments),
-            subject: Subject::Call(mandate.stamp.clone()),
+            subject,
             bot: &mandate.bot,
             place: &mandate.place,
             leads: &self.leads,
@@ -60,9 +75,12 @@ impl Agent<'_> {
             transaction.commit().await.map(Some)
         };
         settle(open).await?.ok_or(Interruption::STOPPED)?;
-        let state = approval::outcome(&self.services.store, &id).await?;
+        let state = match request.subject {
+            Subject::Task { .. } => approval::state(&self.services.store, &id).await?,
+            _ => approval::outcome(&self.services.store, &id).await?,
+        };
         lock(waiting_for).retain(|waiting| *waiting != id);
-        Ok(state)
+        if state == State::Pending { Err(Interruption::Ended(Outcome::Parked(id))) } else { Ok(state) }
     }
 
     /// Sub-agents do not outlast a restart, so nobody waits for the answers to their questions.
@@ -74,7 +92,7 @@ impl Agent<'_> {
     }
 
     /// Once a lead has withheld consent, no bot may reach the same end by another way.
-    pub(super) async fn was_refused(&self) -> Result<bool> {
+    pub async fn was_refused(&self) -> Result<bool> {
         Ok(self.services.store.get::<()>(&self.refusal_key()).await?.is_some())
     }
 

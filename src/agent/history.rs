@@ -87,6 +87,10 @@ impl History {
     pub fn begin(&mut self, turn: &str, news: Message, cursor: u64) {
         self.cancel_open_calls();
         (self.head.turn, self.head.opening) = (turn.into(), self.messages.len());
+        self.hear(news, cursor);
+    }
+
+    pub fn hear(&mut self, news: Message, cursor: u64) {
         self.head.cursor = cursor.max(self.head.cursor);
         self.messages.push(news);
     }

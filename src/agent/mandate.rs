@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
+use serde_json::Value;
+
 use super::speech;
 use crate::base::lock;
 use crate::base::secret::redact;
-use crate::chat::{Place, Stamp};
+use crate::chat::{Epochs, Place, Stamp};
 use crate::config::{BotId, Config};
 use crate::harness::approval::{self, State};
 use crate::model::ledger::{Entered, Meter};
@@ -21,9 +23,20 @@ pub struct Mandate {
     pub lease: Lease,
     pub config: Arc<Config>,
     pub meter: Meter,
+    /// Set if the turn is a stage of a task.
+    pub assignment: Option<Assignment>,
     pub progress: Mutex<Progress>,
     /// The approvals that it is waiting for.
     pub(super) waiting_for: Mutex<Vec<String>>,
+}
+
+pub struct Assignment {
+    pub task: u64,
+    /// The turn may act only while the document `warrant` holds `dispatch`.
+    pub warrant: String,
+    pub dispatch: String,
+    /// The job that takes the task up again when a lead has answered, with its queue.
+    pub wake: (String, Value),
 }
 
 #[derive(Default)]
@@ -34,6 +47,10 @@ pub struct Progress {
     /// The last tool call in a few words, and how many there have been.
     pub step: Option<String>,
     pub calls: usize,
+    /// One of them has changed the workspace.
+    pub has_changed_files: bool,
+    /// How far the model had read in the task's comments when it made its latest calls.
+    pub heard: u64,
 }
 
 impl Progress {
@@ -47,7 +64,31 @@ impl Mandate {
     pub fn new(turn: String, bot: BotId, place: Place, stamp: Stamp, lease: Lease, config: Arc<Config>) -> Self {
         let meter = Meter::new(bot.clone(), turn.clone());
         let (progress, waiting_for) = Default::default();
-        Self { origin: turn.clone(), turn, bot, place, stamp, lease, config, meter, progress, waiting_for }
+        Self {
+            origin: turn.clone(),
+            turn,
+            bot,
+            place,
+            stamp,
+            lease,
+            config,
+            meter,
+            assignment: None,
+            progress,
+            waiting_for,
+        }
+    }
+
+    /// Whether the turn may still act. The transaction commits only while that stays so.
+    pub async fn holds(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
+        transaction.hold(&self.lease);
+        let is_assigned = match &self.assignment {
+            Some(Assignment { warrant, dispatch, .. }) => {
+                transaction.read::<String>(warrant).await?.as_ref() == Some(dispatch)
+            }
+            None => true,
+        };
+        Ok(is_assigned && Epochs::read(transaction, &self.place.chat).await?.allow(&self.stamp))
     }
 
     pub fn is_waiting_for_a_lead(&self) -> bool {

@@ -15,12 +15,14 @@ pub mod tool;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+
 pub use self::history::History;
-pub use self::mandate::Mandate;
-use self::tool::{Nature, Tool};
+pub use self::mandate::{Assignment, Mandate};
+use self::tool::{Nature, Post, Tool};
 use crate::base::http::Clients;
-use crate::chat::Epochs;
-use crate::config::{Env, Model, PersonId, Profile, Room};
+use crate::base::lock;
+use crate::config::{Credentials, Env, Model, PersonId, Profile, Room};
 use crate::harness::Audit;
 use crate::model::ledger::Standing;
 use crate::model::{self, Caller, Completion, Kind, Message, ToolCall};
@@ -31,10 +33,13 @@ use crate::workspace::Workspace;
 
 const MOST_STEPS: usize = 100;
 const MOST_REPEATS: usize = 3;
+const MOST_REFUSALS: usize = 3;
 const LONGEST_RESULT: usize = 30_000;
 /// Words beside a tool call that are shorter than this only announce it.
 const SHORTEST_REMARK: usize = 200;
 const REMINDER: &str = "A person addressed you and is waiting, so you cannot pass. Answer them, however briefly.";
+const SUBMIT_REMINDER: &str = "Words alone do not end this stage, and nobody reads them. Finish the work and call this \
+                               stage's tool, or call task_block if you cannot go on.";
 
 /// The outside world, as all agents share it.
 pub struct Services {
@@ -69,8 +74,28 @@ pub struct Agent<'a> {
     pub workspace: Workspace,
     /// Where its commands keep downloaded packages.
     pub cache: PathBuf,
-    /// A person addressed the bot, so a pass earns a reminder.
-    pub must_answer: bool,
+    /// What its commands can read besides.
+    pub visible: Vec<PathBuf>,
+    pub credentials: Credentials,
+    /// Its folder is thrown away, so it needs no checkpoints.
+    pub is_disposable: bool,
+    pub post: Post,
+    pub duty: Duty,
+    pub steering: Option<&'a dyn Steering>,
+}
+
+/// What a turn must end in. Failing it earns one reminder.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    None,
+    Answer,
+    Submit,
+}
+
+/// What people add while a turn runs.
+pub trait Steering: Sync {
+    /// Anything after `cursor`, with the new cursor.
+    fn since<'t>(&'t self, agent: &'t Agent<'t>, cursor: u64) -> BoxFuture<'t, store::Result<Option<(Message, u64)>>>;
 }
 
 pub struct Speech {
@@ -85,6 +110,8 @@ pub enum Failure {
     TooManySteps,
     /// It kept making the same failing call to this tool.
     Stuck(String),
+    /// Its submission was refused again and again, last for this.
+    Refused(String),
     /// A reload has removed the bot.
     NoProfile,
     /// A reload has removed the model that was chosen for it.
@@ -101,6 +128,10 @@ pub enum Pause {
 pub enum Outcome {
     Spoke(Speech),
     Passed,
+    /// A tool took its submission.
+    Concluded,
+    /// It waits for this approval, and holds no worker meanwhile.
+    Parked(String),
     Paused(Pause),
     Failed(Failure),
     Stopped,
@@ -176,11 +207,27 @@ impl Agent<'_> {
     }
 
     async fn converse(&self, history: &mut History) -> Step<Outcome> {
-        let (mut reminded, mut fallback) = (false, None);
+        let (mut reminded, mut fallback, mut refusals) = (false, None, 0);
         let mut failing: Option<(ToolCall, usize)> = None;
         for _ in 0..MOST_STEPS {
+            if self.depth == 0
+                && std::mem::replace(&mut lock(&self.mandate.progress).heard, history.cursor()) != history.cursor()
+            {
+                // What was refused before the work order changed is not held against it.
+                (refusals, failing) = (0, None);
+            }
             while !history.open_calls().is_empty() {
                 for (call, failed) in Box::pin(self.answer_next_calls(history)).await? {
+                    if self.nature_of(&call) == Some(Nature::Concludes) {
+                        refusals += 1;
+                        match history.messages().last() {
+                            _ if !failed => return Ok(Outcome::Concluded),
+                            Some(Message::ToolResult { text, .. }) if refusals == MOST_REFUSALS => {
+                                return Ok(Outcome::Failed(Failure::Refused(text.clone())));
+                            }
+                            _ => {}
+                        }
+                    }
                     let same =
                         failing.take().filter(|(last, _)| last.name == call.name && last.arguments == call.arguments);
                     let repeats = same.map_or(1, |(_, repeats)| repeats + 1);
@@ -203,9 +250,12 @@ impl Agent<'_> {
             }
             history.push(Message::Assistant(message));
             match self.spoken(history) {
+                _ if self.duty == Duty::Submit && !std::mem::replace(&mut reminded, true) => {
+                    history.push(Message::user(SUBMIT_REMINDER))
+                }
                 Some(text) => return Ok(Outcome::Spoke(Speech { text, fallback, cut_off })),
                 None if cut_off => return Err(model::Error::cut_off(&self.model).into()),
-                None if self.must_answer && !std::mem::replace(&mut reminded, true) => {
+                None if self.duty == Duty::Answer && !std::mem::replace(&mut reminded, true) => {
                     history.push(Message::user(REMINDER))
                 }
                 None => return Ok(Outcome::Passed),
@@ -239,9 +289,7 @@ impl Agent<'_> {
     /// A transaction that commits only while the turn may still act, or `None` if it may not.
     async fn transaction(&self) -> store::Result<Option<Transaction<'_>>> {
         let mut transaction = self.services.store.begin();
-        transaction.hold(&self.mandate.lease);
-        let epochs = Epochs::read(&mut transaction, &self.mandate.place.chat).await?;
-        Ok(epochs.allow(&self.mandate.stamp).then_some(transaction))
+        Ok(self.mandate.holds(&mut transaction).await?.then_some(transaction))
     }
 
     /// Commits with the history, `more` after it, and the charges so far.

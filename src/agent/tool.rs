@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Agent;
+use crate::config::workflow::Form;
 use crate::config::{Credentials, Profile, Room};
 use crate::harness::rules::Action;
 use crate::model::ToolSpec;
@@ -28,6 +29,8 @@ pub enum Nature {
     Acts,
     /// It speaks for the bot in the chat, which a sub-agent may not.
     Speaks,
+    /// If it succeeds, the turn is over. A sub-agent has none of these either.
+    Concludes,
 }
 
 pub trait Tool: Send + Sync {
@@ -36,9 +39,16 @@ pub trait Tool: Send + Sync {
     fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>>;
 }
 
-/// Hands each bot the tools of its profile.
+/// Where a bot is at work.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Post {
+    Chat,
+    Stage { form: Form, may_object: bool },
+}
+
+/// Hands each bot the tools of its profile and its post.
 pub trait Toolbox: Send + Sync {
-    fn tools_for<'a>(&'a self, profile: &'a Profile, room: &'a Room) -> BoxFuture<'a, Vec<Arc<dyn Tool>>>;
+    fn tools_for<'a>(&'a self, profile: &'a Profile, room: &'a Room, post: Post) -> BoxFuture<'a, Vec<Arc<dyn Tool>>>;
 }
 
 pub struct Plan<'a> {

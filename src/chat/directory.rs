@@ -25,6 +25,8 @@ pub struct Said {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<File>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<u64>,
 }
 
 impl Said {
@@ -34,7 +36,7 @@ impl Said {
     }
 
     pub(super) fn by(bot: Option<&BotId>, text: &str) -> Self {
-        Self { bot: bot.cloned(), text: clean(text), files: Vec::new() }
+        Self { bot: bot.cloned(), text: clean(text), files: Vec::new(), task: None }
     }
 
     pub(super) fn record(&self, commit: &mut Commit, chat: &ChatId, message: &MessageId) {
@@ -78,15 +80,14 @@ fn clean(text: &str) -> String {
 }
 
 impl Chats {
-    /// The bot that wrote a quoted message, without asking the platform.
-    pub async fn author_of(&self, place: &Place, quote: &Quote) -> Result<Option<BotId>> {
-        let said: Option<Said> = self.store.get(&Said::key(&place.chat, &quote.message)).await?;
-        Ok(said.and_then(|said| said.bot))
+    /// What is known of a quoted message without asking the platform.
+    pub async fn recall(&self, place: &Place, quote: &Quote) -> Result<Option<Said>> {
+        self.store.get(&Said::key(&place.chat, &quote.message)).await
     }
 
     /// What a quoted message said, or `None` if that cannot be found out.
     pub async fn quoted(&self, place: &Place, quote: &Quote) -> Result<Option<Said>> {
-        if let Some(said) = self.store.get(&Said::key(&place.chat, &quote.message)).await? {
+        if let Some(said) = self.recall(place, quote).await? {
             return Ok(Some(said));
         }
         if let Some(text) = &quote.text {

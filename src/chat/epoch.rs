@@ -125,17 +125,27 @@ impl Stamp {
 /// Tells running work when to look whether it was stopped. This only hastens its end: every commit checks anyway.
 pub struct StopSignals {
     signals: broadcast::Receiver<Arc<str>>,
-    chat_key: String,
+    topics: Vec<String>,
 }
 
 impl StopSignals {
     pub fn new(store: &Store, chat: &ChatId) -> Self {
-        Self { signals: store.signals(), chat_key: key_of(chat) }
+        Self::over(store.signals(), chat)
+    }
+
+    pub fn over(signals: broadcast::Receiver<Arc<str>>, chat: &ChatId) -> Self {
+        Self { signals, topics: vec![FLEET.into(), key_of(chat)] }
+    }
+
+    /// For work that something else can stop as well.
+    pub fn and(mut self, topic: String) -> Self {
+        self.topics.push(topic);
+        self
     }
 
     /// Waits for a halt or a stop in the chat, or for the news that one may have been missed.
     pub async fn next(&mut self) {
-        while self.signals.recv().await.is_ok_and(|topic| *topic != *FLEET && *topic != *self.chat_key) {}
+        while self.signals.recv().await.is_ok_and(|topic| !self.topics.iter().any(|ours| **ours == *topic)) {}
     }
 }
 

@@ -21,7 +21,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::cards::Cards;
-pub use self::cards::{Card, Layout, Text};
+pub use self::cards::{Card, Layout, Text, Tone};
 use self::channel::Channel;
 use self::connection::{Connection, Link, keep_connected};
 pub use self::connection::{Health, State};

@@ -4,6 +4,7 @@ mod log;
 mod restore;
 mod run;
 mod sandbox;
+mod task;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -29,6 +30,8 @@ struct Arguments {
 enum Command {
     /// Run the gateway (the default)
     Run,
+    /// List, start and steer tasks
+    Task(task::Options),
     /// Run a command as a bot would, with the current folder as its workspace
     Sandbox(sandbox::Options),
     /// Bring back a file that a bot deleted or changed
@@ -45,6 +48,7 @@ pub fn main() -> ExitCode {
     let outcome = resolve_home(home).and_then(|home| match command {
         None | Some(Command::Run) => run::run(&home),
         Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
+        Some(Command::Task(options)) => task::run(&home, options),
         Some(Command::Restore(options)) => restore::run(&home, &options),
     });
     match outcome {

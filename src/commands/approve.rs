@@ -1,7 +1,7 @@
-//! `/approve <id>` and `/deny <id>`, which are also the buttons of an approval's card.
+//! `/approve <id> [task]` and `/deny <id>`, which are also the buttons of an approval's card.
 
 use super::{Command, Context, Invocation};
-use crate::base::time::Timestamp;
+use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Card, Epochs, Text};
 use crate::harness::approval::{Approval, State, Subject};
 use crate::harness::memory;
@@ -23,7 +23,13 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
         Subject::Memory(note) if !memory::add(transaction, note).await? => {
             return Ok(Some(Card::warning(Text::new("memory_full"))));
         }
-        Subject::Call(_) | Subject::Memory(_) => State::Allowed(lead),
+        Subject::Task { grant: Some(grant), .. }
+            if invocation.arguments.get(1).is_some_and(|word| ["task", "任务"].contains(&word.as_str())) =>
+        {
+            transaction.put_until(grant, &lead, Timestamp::now() + 30 * DAY);
+            State::Allowed(lead)
+        }
+        Subject::Call(_) | Subject::Memory(_) | Subject::Task { .. } => State::Allowed(lead),
     };
     approval.close(transaction, state);
     // Whoever pressed a button sees its card change.

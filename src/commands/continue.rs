@@ -1,6 +1,7 @@
-//! `/continue`: a fresh budget for what a cap cut off.
+//! `/continue`: a fresh budget for what a cap cut off, and the end of any pause of this chat's tasks.
 
 use super::Context;
+use crate::board::Desk;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
@@ -9,6 +10,9 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
     if let Some(halted) = context.halt_notice() {
         return Ok(halted);
     }
-    let went_on = context.driver(room).await?.resume().await?;
-    Ok(Card::info(Text::new(if went_on { "continuing" } else { "nothing_to_continue" })))
+    let mut desk = Desk::open(&mut context.transaction, context.config).await?;
+    let tasks = desk.go_on(Some(&context.incoming.place.chat)).await?;
+    desk.close().await?;
+    let went_on = context.driver(room).await?.resume().await? || !tasks.is_empty();
+    Ok(Card::info(Text::new(if went_on { "continuing" } else { "nothing_to_continue" }).with("tasks", tasks)))
 }

@@ -1,6 +1,7 @@
 //! `/halt`: ends everything in the fleet, and lets nothing start until `/resume`.
 
 use super::{Context, tally};
+use crate::board::view;
 use crate::chat::{Card, Halt, Text};
 use crate::room::Activity;
 use crate::store::Result;
@@ -13,5 +14,8 @@ pub async fn run(context: &mut Context<'_>) -> Result<Card> {
     context
         .epochs
         .halt(&mut context.transaction, Halt { by: context.incoming.sender.clone(), at: context.incoming.sent });
-    Ok(Card::warning(Text::new("halted").with("running", tally(&running)).with("queued", tally(&queued))))
+    let tasks = view::under_way(&context.services.store, None).await?;
+    Ok(Card::warning(
+        Text::new("halted").with("tasks", tasks).with("running", tally(&running)).with("queued", tally(&queued)),
+    ))
 }

@@ -22,7 +22,9 @@ mod resume;
 mod revoke;
 mod room;
 mod status;
+mod steer;
 mod stop;
+mod task;
 mod usage;
 mod whoami;
 
@@ -33,6 +35,8 @@ use serde::Serialize;
 pub use self::claim::ClaimCode;
 pub use self::parse::{Invocation, Parsed, parse};
 pub use self::reload::Reloader;
+pub use self::steer::steer;
+use crate::board::view::Sight;
 use crate::chat::{Card, Chats, Epochs, Incoming, Text};
 use crate::config::{BotId, Config, Room};
 use crate::mcp::Servers;
@@ -66,10 +70,18 @@ pub enum Command {
     Compress,
     Remember,
     Forget,
+    Task,
+    Board,
+    Show,
+    Comment,
+    Unblock,
+    Retry,
+    Cancel,
+    Revert,
 }
 
 /// Each command with its name and its Chinese alias.
-const NAMES: [(Command, &str, &str); 23] = [
+const NAMES: [(Command, &str, &str); 31] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -93,6 +105,14 @@ const NAMES: [(Command, &str, &str); 23] = [
     (Command::Compress, "compress", "压缩"),
     (Command::Remember, "remember", "记住"),
     (Command::Forget, "forget", "忘记"),
+    (Command::Task, "task", "任务"),
+    (Command::Board, "board", "看板"),
+    (Command::Show, "show", "查看"),
+    (Command::Comment, "comment", "补充"),
+    (Command::Unblock, "unblock", "解阻"),
+    (Command::Retry, "retry", "重试"),
+    (Command::Cancel, "cancel", "取消"),
+    (Command::Revert, "revert", "回滚"),
 ];
 
 impl Command {
@@ -106,10 +126,12 @@ impl Command {
             Self::Whoami | Self::Claim => None,
             Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Help => Some(Role::Member),
             Self::Usage | Self::Compress | Self::Remember => Some(Role::Member),
+            Self::Task | Self::Board | Self::Show | Self::Comment => Some(Role::Member),
+            Self::Unblock | Self::Retry | Self::Cancel => Some(Role::Member),
             // A member may look, and only a lead may change.
             Self::Listen | Self::Budget | Self::Model => Some(Role::Member),
             Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
-            Self::Approve | Self::Deny | Self::Forget => Some(Role::Lead),
+            Self::Approve | Self::Deny | Self::Forget | Self::Revert => Some(Role::Lead),
         }
     }
 }
@@ -175,6 +197,17 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Budget, _) => budget::run(context, invocation).await?,
         (Command::Forget, _) => forget::run(context, invocation).await?,
         (_, None) => not_a_room(),
+        (Command::Task, Some(room)) => return task::run(context, room).await,
+        (Command::Board, _) => {
+            let store = &context.services.store;
+            Sight::from(store, context.config, &context.incoming.place).await?.board(store).await?
+        }
+        (
+            Command::Show | Command::Comment | Command::Unblock | Command::Retry | Command::Cancel | Command::Revert,
+            _,
+        ) => {
+            return steer::run(context, invocation.command).await;
+        }
         (Command::Stop, Some(room)) => stop::run(context, room, invocation).await?,
         (Command::Bots, Some(room)) => bots::run(context, room).await?,
         (Command::Model, Some(room)) => model::run(context, room, invocation).await?,

@@ -54,11 +54,10 @@ pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
         .find(|(known, _)| *known == name)
     {
         // "@coder /status returns 500" is about a path.
-        Some((_, Command::Status | Command::Bots | Command::Help | Command::Reload | Command::Usage))
-            if has_more && !bots.is_empty() =>
-        {
-            Parsed::Talk
-        }
+        Some((
+            _,
+            Command::Status | Command::Bots | Command::Help | Command::Reload | Command::Usage | Command::Board,
+        )) if has_more && !bots.is_empty() => Parsed::Talk,
         Some((_, Command::New)) if has_more => Parsed::Talk,
         Some((_, command)) => found(command, rest, false),
         None if !words.starts_with('/') || name.is_empty() || !name.chars().all(|c| c.is_alphabetic() || c == '_') => {

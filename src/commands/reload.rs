@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Context;
 use crate::base::lock;
+use crate::board::Errand;
 use crate::chat::{Card, Chats, Text};
 use crate::config::{self, Config, Current, Env};
 use crate::mcp::Servers;
@@ -40,7 +41,9 @@ impl Reloader {
     }
 }
 
-pub fn run(context: &Context) -> Card {
+pub fn run(context: &mut Context) -> Card {
+    // The limit on parallel tasks may have risen.
+    Errand::Schedule.enqueue(&mut context.transaction);
     match context.services.reloader.reload() {
         Ok(needs_restart) => Card::info(Text::new("reloaded").with("needs_restart", needs_restart)),
         Err(error) => Card::error(Text::new("not_reloaded").with("error", error.to_string())),

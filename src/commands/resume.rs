@@ -1,6 +1,7 @@
-//! `/resume`: ends a halt. What the halt stopped stays stopped.
+//! `/resume`: ends a halt. Tasks go on, and the turns that it stopped stay stopped.
 
 use super::Context;
+use crate::board::Errand;
 use crate::chat::{Card, Text};
 
 pub fn run(context: &mut Context) -> Card {
@@ -8,5 +9,6 @@ pub fn run(context: &mut Context) -> Card {
         return Card::info(Text::new("not_halted"));
     }
     context.epochs.resume(&mut context.transaction, context.incoming.sent);
+    Errand::Schedule.enqueue(&mut context.transaction);
     Card::info(Text::new("resumed"))
 }

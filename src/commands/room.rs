@@ -1,4 +1,4 @@
-//! `/room [name] [@bot …]`: makes this group a room.
+//! `/room [name] [@bot …]`: makes this group a room, for the project of that name or the only one.
 
 use super::{Command, Context, Invocation};
 use crate::base::text::head;
@@ -32,8 +32,10 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     };
     let typed = Some(head(&invocation.arguments.join(" "), LONGEST_NAME)).filter(|name| !name.is_empty());
     let name = typed.or(old.map(|old| old.name)).unwrap_or_else(|| "team".into());
-    let text = Text::new("room_adopted").with("room", &name).with("bots", &bots);
-    context.settings.adopted = Some(Adopted { name, bots });
+    let only = if let [only] = &context.config.projects[..] { Some(only) } else { None };
+    let project = context.config.project(&name).or(only).map(|project| project.name.clone());
+    let text = Text::new("room_adopted").with("room", &name).with("bots", &bots).with("project", &project);
+    context.settings.adopted = Some(Adopted { name, bots, project });
     context.settings.save(&mut context.transaction, place);
     Card::info(text)
 }

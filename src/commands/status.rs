@@ -2,6 +2,7 @@
 
 use super::{Context, tally};
 use crate::base::time::Timestamp;
+use crate::board::view;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::model::ledger::{Account, Day};
@@ -14,6 +15,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
     let room = room.filter(|_| !place.direct);
     let mut text = Text::new("status")
         .with("running", tally(&running))
+        .with("tasks", view::under_way(store, Some(&place.chat)).await?)
         .with("queued", tally(&queued))
         .with("room", room.map(|room| &room.name))
         .with("listen", room.map(|room| room.listen))

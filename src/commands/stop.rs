@@ -1,6 +1,7 @@
 //! `/stop [@bot]`: ends what began in this chat.
 
 use super::{Context, Invocation, tally};
+use crate::board::Desk;
 use crate::chat::{Card, Text, outbox};
 use crate::config::Room;
 use crate::store::Result;
@@ -21,8 +22,11 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     context.epochs.stop(&mut context.transaction, bots, written);
     let unsent = before - still_to_send(context);
 
+    let mut desk = Desk::open(&mut context.transaction, context.config).await?;
+    let tasks = desk.stop(&context.incoming.place.chat, bots).await?;
+    desk.close().await?;
     let mut driver = context.driver(room).await?;
     let stopped = driver.stop(bots).await?;
     let text = Text::new("stopped").with("running", tally(&stopped.running)).with("queued", tally(&stopped.queued));
-    Ok(Card::info(text.with("unsent", unsent).with("others", driver.is_at_work())))
+    Ok(Card::info(text.with("tasks", tasks).with("unsent", unsent).with("others", driver.is_at_work())))
 }

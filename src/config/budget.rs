@@ -1,6 +1,6 @@
 //! `[budget]`.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,14 @@ impl Add for Spend {
 
     fn add(self, more: Self) -> Self {
         Self { tokens: self.tokens.saturating_add(more.tokens), cost: self.cost.saturating_add(more.cost) }
+    }
+}
+
+impl Sub for Spend {
+    type Output = Self;
+
+    fn sub(self, less: Self) -> Self {
+        Self { tokens: self.tokens.saturating_sub(less.tokens), cost: self.cost.saturating_sub(less.cost) }
     }
 }
 

@@ -10,6 +10,7 @@ use super::Error;
 const LARGEST: u64 = 256 * 1024;
 
 pub static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/profiles");
+pub static PLAYBOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/playbooks");
 pub static CARDS: Dir = include_dir!("$CARGO_MANIFEST_DIR/cards");
 
 pub fn built_in(folder: &Dir<'static>, name: &str) -> Option<&'static str> {

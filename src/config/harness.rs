@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobMatcher;
 use serde::Deserialize;
 
 use super::Error;
+use super::globs::glob;
 use super::source::Source;
 use crate::base::secret::Secret;
 
@@ -124,15 +125,7 @@ fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, E
         (Some(command), None, None) if !command.is_empty() => Subject::Command(words(&command)),
         (None, None, Some(tool)) if !tool.is_empty() => Subject::Tool(tool),
         (None, Some(path), None) if !path.is_empty() => {
-            // As in .gitignore: a bare name matches in any folder, and a folder covers what is in it.
-            let path = path.trim_start_matches("./").trim_end_matches('/');
-            let anchored = if path.contains('/') { path.trim_start_matches('/').into() } else { format!("**/{path}") };
-            let whole = if anchored.ends_with("**") { anchored } else { format!("{anchored}{{,/**}}") };
-            let glob =
-                GlobBuilder::new(&whole).literal_separator(true).empty_alternates(true).case_insensitive(true).build();
-            Subject::Path(
-                glob.map_err(|_| bad(".path", "not a pattern; write it like \"migrations/**\""))?.compile_matcher(),
-            )
+            Subject::Path(glob(&path).ok_or_else(|| bad(".path", "not a pattern; write it like \"migrations/**\""))?)
         }
         _ => return Err(bad("", "give exactly one of `command`, `path` and `tool`")),
     };

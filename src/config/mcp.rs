@@ -130,7 +130,7 @@ fn is_credential(name: &str) -> bool {
 }
 
 /// Only credentials are redacted, or a value such as `production` would vanish from every text.
-fn values(table: BTreeMap<String, String>) -> Vec<(String, Secret)> {
+pub(super) fn values(table: BTreeMap<String, String>) -> Vec<(String, Secret)> {
     let wrap = |(name, value): (String, String)| {
         if !is_credential(&name) {
             // A database URL carries its password.

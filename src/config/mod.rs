@@ -1,22 +1,26 @@
 //! A home, read into checked and typed values. Each table of `fleet.toml` has a file here.
 
 mod account;
+mod board;
 mod budget;
 mod endpoint;
 mod env;
 mod error;
 pub mod files;
+mod globs;
 mod harness;
 mod ids;
 mod mcp;
 mod model;
 mod profile;
+mod project;
 mod room;
 mod skill;
 mod source;
 pub mod starter;
 #[cfg(test)]
 pub mod tests;
+pub mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -27,10 +31,12 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub use self::account::Account;
+pub use self::board::Board;
 pub use self::budget::{Budget, Spend};
 pub use self::endpoint::Endpoint;
 pub use self::env::Env;
 pub use self::error::{Error, choose};
+pub use self::globs::{glob, matcher};
 pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, Subject, Verdict};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::mcp::{McpServer, McpTransport};
@@ -38,10 +44,12 @@ pub use self::mcp::{McpServer, McpTransport};
 pub use self::model::tests::model as test_model;
 pub use self::model::{Api, Model, Models, Vendor};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
-pub use self::room::{Caps, Listen, MOST_BOTS, Project, Room};
-pub use self::skill::Skill;
+pub use self::project::{Merge, Project};
+pub use self::room::{Caps, Listen, MOST_BOTS, Room};
+pub use self::skill::{Content, Skill};
 use self::source::Source;
 pub use self::source::parse_literal;
+use self::workflow::{Form, Workflows};
 use crate::base::lock;
 use crate::base::secret::Secret;
 
@@ -66,6 +74,11 @@ pub struct Config {
     pub profiles: Profiles,
     pub accounts: Vec<Account>,
     pub rooms: BTreeMap<ChatId, Room>,
+    pub projects: Vec<Arc<Project>>,
+    pub board: Board,
+    pub workflows: Workflows,
+    /// What a bot is told in each kind of stage.
+    pub instructions: BTreeMap<Form, String>,
     pub harness: Harness,
     pub mcp: Vec<McpServer>,
     /// The `SOUL.md` that all bots share.
@@ -106,7 +119,9 @@ struct File {
     feishu: Vec<account::Feishu>,
     telegram: Vec<account::Telegram>,
     rooms: BTreeMap<String, room::Table>,
-    projects: BTreeMap<String, room::ProjectTable>,
+    projects: BTreeMap<String, project::Table>,
+    board: board::Table,
+    lanes: BTreeMap<String, board::Lane>,
     harness: harness::Table,
     mcp: BTreeMap<String, mcp::Table>,
 }
@@ -164,7 +179,8 @@ impl Config {
         let tools = &tools.iter().copied().chain(mcp.iter().map(|server| server.name.as_str())).collect::<Vec<_>>();
         let profiles = Profiles::load(home, &profile::Surroundings { env, language, models: &models, tools })?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
-        let projects = room::check_projects(source, file.projects)?;
+        let projects = file.projects.into_iter().map(|(name, table)| project::check(source, name, table));
+        let (projects, workflows) = (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, &models)?);
         Ok(Self {
             home: home.canonicalize().unwrap_or_else(|_| home.into()),
             language,
@@ -175,7 +191,11 @@ impl Config {
             budget: Budget::check(source, file.budget)?,
             leads: check_people(source, "access.leads", &file.access.leads)?,
             members: check_people(source, "access.members", &file.access.members)?,
-            rooms: room::check(source, file.rooms, &profiles, &projects, &accounts)?,
+            rooms: room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?,
+            board: Board::check(source, file.board, file.lanes, &profiles)?,
+            instructions: workflow::instructions(home)?,
+            projects,
+            workflows,
             harness: Harness::check(source, file.harness)?,
             mcp,
             models,
@@ -187,6 +207,10 @@ impl Config {
 
     pub fn account(&self, id: &AccountId) -> Option<&Account> {
         self.accounts.iter().find(|account| account.id == *id)
+    }
+
+    pub fn project(&self, name: &str) -> Option<&Arc<Project>> {
+        self.projects.iter().find(|project| project.name.eq_ignore_ascii_case(name))
     }
 
     /// The bots on duty, for a chat that names none: those of the rooms and the accounts, or else all.

@@ -1,13 +1,12 @@
-//! `[rooms.<name>]` and the `[projects.<name>]` that they work on.
+//! `[rooms.<name>]`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::source::Source;
-use super::{Account, BotId, ChatId, Error, Profiles, TRIO, choose, files, harness};
+use super::source::{OneOrMany, Source};
+use super::{Account, BotId, ChatId, Error, Profiles, Project, TRIO, Workflows, choose};
 
 pub const MOST_BOTS: usize = 6;
 const HIGHEST_CAP: u32 = 100;
@@ -22,11 +21,24 @@ pub struct Room {
     pub caps: Caps,
     /// Everyone in the group is a member.
     pub open: bool,
+    /// For a task that names none.
+    pub workflow: Option<String>,
+    /// Over the profiles' own.
+    pub roles: BTreeMap<String, BotId>,
 }
 
 impl Room {
     pub fn new(name: String, bots: Vec<BotId>) -> Self {
-        Self { name, bots, projects: Vec::new(), listen: Listen::Leads, caps: Caps::default(), open: false }
+        Self {
+            name,
+            bots,
+            projects: Vec::new(),
+            listen: Listen::Leads,
+            caps: Caps::default(),
+            open: false,
+            workflow: None,
+            roles: BTreeMap::new(),
+        }
     }
 
     pub fn lead(&self) -> &BotId {
@@ -67,39 +79,6 @@ impl Default for Caps {
     }
 }
 
-#[derive(Debug)]
-pub struct Project {
-    pub name: String,
-    pub path: PathBuf,
-    /// The commands that check it.
-    pub verify: Vec<String>,
-    /// Whether commands may use the network.
-    pub network: bool,
-    /// Patterns of commands that touch production, and so are denied.
-    pub production: Vec<String>,
-}
-
-impl Project {
-    /// Its `AGENTS.md` as it is now, since the project changes while the gateway runs.
-    pub fn conventions(&self) -> String {
-        let file = self.path.join("AGENTS.md");
-        // A link in a repository may point anywhere, such as at the user's keys.
-        let inside = file.canonicalize().ok().filter(|target| target.starts_with(&self.path) && target.is_file());
-        let read = inside.map(|target| files::read_prose(&target).inspect_err(|error| tracing::warn!("{error}")));
-        read.and_then(Result::ok).unwrap_or_default()
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ProjectTable {
-    path: String,
-    verify: Option<OneOrMany>,
-    network: Option<bool>,
-    #[serde(default)]
-    production: Vec<String>,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Table {
@@ -111,44 +90,9 @@ pub(super) struct Table {
     max_messages: Option<u32>,
     #[serde(default)]
     open: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "write a string or a list of strings")]
-enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl OneOrMany {
-    fn list(given: Option<Self>) -> Vec<String> {
-        match given {
-            Some(Self::One(item)) => vec![item],
-            Some(Self::Many(items)) => items,
-            None => Vec::new(),
-        }
-    }
-}
-
-pub(super) fn check_projects(
-    source: &Source,
-    tables: BTreeMap<String, ProjectTable>,
-) -> Result<Vec<Arc<Project>>, Error> {
-    let check = |(name, table): (String, ProjectTable)| {
-        let Some(path) = source.path(&table.path).canonicalize().ok().filter(|path| path.is_dir()) else {
-            let problem = format!("{} is not a folder; give the path of the project's checkout", table.path);
-            return Err(source.error(format!("projects.{name}.path"), problem));
-        };
-        let user = source.env.get("HOME").and_then(|user| PathBuf::from(user).canonicalize().ok());
-        if user.is_some_and(|user| user.starts_with(&path)) {
-            let problem = "bots could read all your files there; give the folder of one project";
-            return Err(source.error(format!("projects.{name}.path"), problem));
-        }
-        let production = table.production.iter().map(|pattern| harness::words(pattern)).collect();
-        let (verify, network) = (OneOrMany::list(table.verify), table.network.unwrap_or(true));
-        Ok(Arc::new(Project { name, path, verify, network, production }))
-    };
-    tables.into_iter().map(check).collect()
+    workflow: Option<String>,
+    #[serde(default)]
+    roles: BTreeMap<String, String>,
 }
 
 pub(super) fn check(
@@ -157,6 +101,7 @@ pub(super) fn check(
     profiles: &Profiles,
     projects: &[Arc<Project>],
     accounts: &[Account],
+    workflows: &Workflows,
 ) -> Result<BTreeMap<ChatId, Room>, Error> {
     let mut rooms: BTreeMap<ChatId, Room> = BTreeMap::new();
     for (name, table) in tables {
@@ -187,6 +132,21 @@ pub(super) fn check(
                     source.error(key("project"), format!("there is no [projects.{name}]. {fix}"))
                 })?;
             room.projects.push(project.clone());
+        }
+        if let Some(name) = table.workflow.map(|name| name.to_lowercase()) {
+            if !workflows.contains_key(&name) {
+                let fix = choose(&name, workflows.keys().map(String::as_str));
+                return Err(source.error(key("workflow"), format!("there is no such workflow. {fix}")));
+            }
+            room.workflow = Some(name);
+        }
+        for (role, name) in table.roles {
+            let key = key(&format!("roles.{role}"));
+            let bot = profiles.check_name(source, key.clone(), &name)?;
+            if !room.bots.contains(&bot) {
+                return Err(source.error(key, format!("{bot} is not in this room; add it to `bots`")));
+            }
+            room.roles.insert(role.to_lowercase(), bot);
         }
         if let Some(word) = table.listen {
             let fix = "write \"leads\", \"all\" or \"mentions\"";

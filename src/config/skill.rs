@@ -17,7 +17,19 @@ pub struct Skill {
     pub name: String,
     /// One line.
     pub description: String,
-    pub folder: PathBuf,
+    pub content: Content,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    BuiltIn(&'static str),
+    Folder(PathBuf),
+}
+
+impl Skill {
+    pub fn folder(&self) -> Option<&PathBuf> {
+        if let Content::Folder(folder) = &self.content { Some(folder) } else { None }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -26,9 +38,14 @@ struct FrontMatter {
     description: Option<String>,
 }
 
-/// The skills in `roots`, directly or within a category's folder. A later root overrides an earlier one.
+/// The built-in skills and those in `roots`, directly or within a category's folder. A later root overrides an earlier one.
 pub(super) fn load(roots: &[PathBuf]) -> Result<Vec<Skill>, Error> {
-    let mut skills = BTreeMap::new();
+    let built_in = files::PLAYBOOKS.get_dir("skills").into_iter().flat_map(|skills| skills.dirs());
+    let built_in = built_in.filter_map(|skill| {
+        let text = files::PLAYBOOKS.get_file(skill.path().join("SKILL.md"))?.contents_utf8()?;
+        Some(Skill { content: Content::BuiltIn(text), ..describe(text, skill.path().into()) })
+    });
+    let mut skills: BTreeMap<_, _> = built_in.map(|skill| (skill.name.clone(), skill)).collect();
     for root in roots {
         let is_skill = |folder: &Path| folder.join("SKILL.md").is_file();
         let candidates = folders(root)
@@ -70,7 +87,7 @@ fn describe(text: &str, folder: PathBuf) -> Skill {
         .filter(|name| !name.trim().is_empty())
         .unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
     let description = one_line(front.description.as_deref().or(first_words).unwrap_or_default(), LONGEST_DESCRIPTION);
-    Skill { name: one_line(&name, LONGEST_NAME), description, folder }
+    Skill { name: one_line(&name, LONGEST_NAME), description, content: Content::Folder(folder) }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use config::{File, FileFormat, Value, ValueKind};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Env, Error};
@@ -58,6 +59,23 @@ impl Source<'_> {
             _ => {}
         }
         Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write a string or a list of strings")]
+pub enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl OneOrMany {
+    pub fn list(given: Option<Self>) -> Vec<String> {
+        match given {
+            Some(Self::One(item)) => vec![item],
+            Some(Self::Many(items)) => items,
+            None => Vec::new(),
+        }
     }
 }
 

@@ -5,14 +5,14 @@ use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use crate::base::random;
 use crate::config::Config;
 use crate::store::{Store, Worker};
 
 pub struct Data {
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// The same after a restart, so that the gateway can take its own leases back at once.
     gateway: String,
     /// Locked until the process ends, however it ends.
@@ -21,6 +21,14 @@ pub struct Data {
 
 impl Data {
     pub fn lock(home: &Path) -> Result<Self> {
+        let taken = || {
+            format!("another gateway is already running on {}. End it first, or choose another --home", home.display())
+        };
+        Self::try_lock(home)?.with_context(taken)
+    }
+
+    /// `None` while a gateway runs.
+    pub fn try_lock(home: &Path) -> Result<Option<Self>> {
         let folder = home.join("data");
         let unusable = || format!("{} is not usable; check its permissions", folder.display());
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(unusable)?;
@@ -28,12 +36,7 @@ impl Data {
             File::options().read(true).append(true).create(true).open(folder.join("gateway")).with_context(unusable)?;
         match file.try_lock() {
             Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                bail!(
-                    "another gateway is already running on {}. End it first, or choose another --home",
-                    home.display()
-                )
-            }
+            Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error).with_context(unusable),
         }
         let mut gateway = String::new();
@@ -41,7 +44,7 @@ impl Data {
             gateway = random::id();
             file.write_all(gateway.as_bytes()).with_context(unusable)?;
         }
-        Ok(Self { folder, gateway, _lock: file })
+        Ok(Some(Self { folder, gateway, _lock: file }))
     }
 
     pub async fn open_store(&self, config: &Config) -> Result<(Store, Worker)> {

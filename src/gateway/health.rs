@@ -12,9 +12,9 @@ use tokio::net::TcpListener;
 use crate::chat::{self, Chats};
 use crate::store::Store;
 
-pub async fn serve(listener: TcpListener, chats: Arc<Chats>, store: Store) {
+pub async fn serve(listener: TcpListener, others: Router, chats: Arc<Chats>, store: Store) {
     let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).with_state((chats, store));
-    if let Err(error) = axum::serve(listener, routes).await {
+    if let Err(error) = axum::serve(listener, routes.merge(others)).await {
         tracing::error!(%error, "the health server has ended");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::board::{self, Workers};
 use crate::chat::{Chats, outbox};
 use crate::config::Current;
 use crate::harness::approval;
@@ -13,6 +14,7 @@ pub struct Jobs {
     pub config: Current,
     pub chats: Arc<Chats>,
     pub turns: Turns,
+    pub tasks: Workers,
 }
 
 impl Jobs {
@@ -21,7 +23,11 @@ impl Jobs {
             queue if queue.starts_with(room::QUEUE) => Box::pin(self.turns.take(job)).await,
             queue if queue.starts_with(outbox::QUEUE) => Box::pin(self.chats.deliver(job)).await,
             queue if queue.starts_with(approval::QUEUE) => Box::pin(approval::expire(&self.store, &job)).await,
-            pausing::QUEUE => Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await,
+            queue if queue.starts_with(board::QUEUE) => Box::pin(self.tasks.perform(job)).await,
+            pausing::QUEUE => {
+                Box::pin(self.tasks.new_day()).await?;
+                Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await
+            }
             queue => Err(Error::Unreadable { key: queue.into(), reason: "this botfleet has no such job".into() }),
         }
     }

@@ -1,5 +1,6 @@
 //! Puts the parts together, runs them, and takes them down.
 
+pub mod control;
 mod data;
 mod health;
 mod jobs;
@@ -17,6 +18,7 @@ use self::data::Data;
 use self::jobs::Jobs;
 use crate::agent;
 use crate::base::http::Clients;
+use crate::board::{Workers, view};
 use crate::chat::Chats;
 use crate::commands::{ClaimCode, Reloader, Services};
 use crate::config::{Config, Current, Env};
@@ -45,9 +47,11 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
     let sandbox = outside.sandbox.clone();
     let servers = Arc::new(Servers::new(clients, supervised(sandbox.clone(), config.home.clone())));
     servers.configure(&config.mcp);
-    let crew = Crew { services: outside, toolbox: Box::new(Tools::new(servers.clone())) };
+    let crew =
+        Arc::new(Crew { services: outside, toolbox: Box::new(Tools::new(servers.clone())), bulletin: view::bulletin });
+    let tasks = Workers::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
     let turns = Turns::new(crew, current.clone(), chats.clone(), shutdown.clone());
-    let jobs = Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns });
+    let jobs = Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns, tasks });
     let reloader = Reloader::new(current.clone(), chats.clone(), servers.clone(), env);
     let services = Services {
         store: store.clone(),
@@ -57,6 +61,7 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
         reloader,
         claim_code: ClaimCode::new(),
     };
+    let control = control::routes(&data, listener.local_addr()?, store.clone(), current.clone())?;
     let inbox = Arc::new(Inbox { services, config: current });
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
@@ -64,7 +69,7 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
         let code = inbox.services.claim_code.expose();
         println!("This fleet has no lead yet. To become one, send a bot this message:\n\n    /claim {code}\n");
     }
-    let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(listener, chats.clone(), store)));
+    let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(listener, control, chats.clone(), store)));
     let working = tokio::spawn(worker.run(move |job| jobs.clone().perform(job), shutdown.clone()));
 
     let mut listening = Box::pin(chats.listen(inbox.clone()));

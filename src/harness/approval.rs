@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::memory::Note;
 use crate::base::random;
 use crate::base::text::head;
 use crate::base::time::{DAY, Timestamp};
+use crate::chat::markdown::as_code;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Layout, Person, Place, Stamp, Text};
 use crate::config::{BotId, PersonId};
@@ -19,7 +21,8 @@ pub const QUEUE: &str = "approval:";
 pub const LONGEST: usize = 12_000;
 const SHOWN_AFTERWARDS: usize = 600;
 const MOST_PINGS: usize = 5;
-const PROPOSALS_WAIT: Duration = DAY.saturating_mul(7);
+/// For a question that holds up no worker.
+pub const LONG_WAIT: Duration = DAY.saturating_mul(7);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,6 +41,13 @@ pub enum Subject {
     /// A turn is waiting, under these epochs.
     Call(Stamp),
     Memory(Note),
+    /// A task has parked. Any outcome puts `job` in `queue`.
+    Task {
+        queue: String,
+        job: Value,
+        /// The document that `Allow for this task` writes, where that is offered.
+        grant: Option<String>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +88,7 @@ impl<'a> Request<'a> {
         leads: &'a [PersonId],
     ) -> Self {
         let (subject, question) = (Subject::Memory(note.clone()), Text::new("memory_proposed").with("bot", &note.bot));
-        Self { identity, subject, bot, place, leads, question, shown: &note.text, timeout: PROPOSALS_WAIT }
+        Self { identity, subject, bot, place, leads, question, shown: &note.text, timeout: LONG_WAIT }
     }
 
     pub fn id(&self) -> String {
@@ -86,10 +96,14 @@ impl<'a> Request<'a> {
     }
 
     pub async fn open(&self, transaction: &mut Transaction<'_>) -> Result<()> {
-        let id = self.id();
-        if Approval::read(transaction, &id).await?.is_some() {
-            return Ok(());
+        if Approval::read(transaction, &self.id()).await?.is_none() {
+            self.draft().post(transaction);
         }
+        Ok(())
+    }
+
+    pub fn draft(&self) -> Draft {
+        let id = self.id();
         let leads: Vec<_> =
             self.leads.iter().filter(|lead| lead.0 == self.place.chat.0).take(MOST_PINGS).cloned().collect();
         let approval = Approval {
@@ -105,9 +119,24 @@ impl<'a> Request<'a> {
         let card = card
             .button("allow", &format!("/approve {}", approval.id))
             .button("deny", &format!("/deny {}", approval.id));
-        approval.show(transaction, &Card { pings: if self.place.direct { Vec::new() } else { leads }, ..card });
+        let card = match self.subject {
+            Subject::Task { grant: Some(_), .. } => {
+                card.button("allow_for_task", &format!("/approve {} task", approval.id))
+            }
+            _ => card,
+        };
+        Draft(approval, Card { pings: if self.place.direct { Vec::new() } else { leads }, ..card })
+    }
+}
+
+/// An approval that has not been asked for yet.
+pub struct Draft(Approval, Card);
+
+impl Draft {
+    pub fn post(self, transaction: &mut Transaction<'_>) {
+        let Self(approval, card) = self;
+        approval.show(transaction, &card);
         transaction.set_timer(&key(&approval.id), approval.expires, &key(&approval.id), &approval.id);
-        Ok(())
     }
 }
 
@@ -141,6 +170,9 @@ impl Approval {
             );
             transaction.cancel_timer(&key(&self.id));
             transaction.signal(&key(&self.id));
+            if let Subject::Task { queue, job, .. } = &self.subject {
+                transaction.enqueue(queue, job);
+            }
         }
     }
 
@@ -161,11 +193,15 @@ pub async fn close(transaction: &mut Transaction<'_>, id: &str, state: State) ->
     Ok(())
 }
 
+pub async fn state(store: &Store, id: &str) -> Result<State> {
+    Ok(store.get::<Approval>(&key(id)).await?.map_or(State::TimedOut, |approval| approval.state))
+}
+
 /// Waits for the outcome. The approval's timer sees to it that there is one.
 pub async fn outcome(store: &Store, id: &str) -> Result<State> {
     let (mut signals, key) = (store.signals(), key(id));
     loop {
-        match store.get::<Approval>(&key).await?.map_or(State::TimedOut, |approval| approval.state) {
+        match state(store, id).await? {
             State::Pending => while signals.recv().await.is_ok_and(|topic| *topic != *key) {},
             closed => return Ok(closed),
         }
@@ -182,24 +218,4 @@ pub async fn expire(store: &Store, job: &Job) -> Result<()> {
         transaction.commit().await
     };
     settle(attempt).await
-}
-
-/// A code block that shows `text` as it is, with nothing that could hide or reorder a part of it.
-fn as_code(text: &str) -> String {
-    let hides = |c: char| {
-        c.is_control() && !"\n\t".contains(c)
-            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-    };
-    let visible: String =
-        text.chars().map(|c| if hides(c) { c.escape_default().to_string() } else { c.into() }).collect();
-    let fence = "`".repeat(visible.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    format!("{fence}\n{}\n{fence}", visible.trim_end())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_command_cannot_break_out_of_its_block_or_hide_a_part() {
-        assert_eq!(super::as_code("ls\r\n```\nrm \u{202e}x"), "````\nls\\r\n```\nrm \\u{202e}x\n````");
-    }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::reading::{Address, Reading};
 use crate::base::random;
 use crate::base::time::{DAY, MINUTE, Timestamp};
+use crate::board::Task;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Contact, Epochs, Incoming, Span, Stamp, Text};
 use crate::commands::{self, Command, Context, Invocation, Parsed, Services};
@@ -131,7 +132,15 @@ impl Arrival<'_> {
                 self.settle_with(Card::info(Text::new("unknown_command").with("meant", meant)));
                 Ok(None)
             }
-            (None, Some(room), _) => self.talk(room).await,
+            (None, Some(room), _) => match self.task_replied_to().await? {
+                Some(_) if self.is_stale() => self.skip_as_stale().await,
+                Some(task) => {
+                    let reply = commands::steer(&mut self.context, Command::Comment, task, &reading.text).await?;
+                    reply.into_iter().for_each(|reply| self.settle_with(reply));
+                    Ok(None)
+                }
+                None => self.talk(room).await,
+            },
             (None, None, _) => {
                 if reading.mentions_us() {
                     self.settle_once("not-a-room", commands::not_a_room()).await?;
@@ -217,10 +226,20 @@ impl Arrival<'_> {
             .map(|()| None)
     }
 
+    /// The open task whose card the message answers, unless it is meant for someone else.
+    async fn task_replied_to(&self) -> Result<Option<u64>> {
+        let Context { services, incoming, .. } = &self.context;
+        let Some(quote) = incoming.quote.as_ref().filter(|_| self.reading.is_for_a_task()) else { return Ok(None) };
+        let Some(id) = services.chats.recall(&incoming.place, quote).await?.and_then(|said| said.task) else {
+            return Ok(None);
+        };
+        Ok(Task::load(&services.store, id).await?.filter(|task| !task.state().has_ended()).map(|task| task.id))
+    }
+
     async fn replied_to(&self, room: &Room) -> Result<Option<BotId>> {
         let Context { services, config, incoming, .. } = &self.context;
         let Some(quote) = &incoming.quote else { return Ok(None) };
-        if let Some(bot) = services.chats.author_of(&incoming.place, quote).await? {
+        if let Some(bot) = services.chats.recall(&incoming.place, quote).await?.and_then(|said| said.bot) {
             return Ok(Some(bot));
         }
         let account =

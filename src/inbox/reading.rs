@@ -25,6 +25,8 @@ pub struct Reading {
     pub others: bool,
     /// It mentions a bot that is not ours, and none that is.
     pub only_foreign_bots: bool,
+    /// It types a bot's name, or mentions a person.
+    names_someone: bool,
     has_words: bool,
     is_sticker: bool,
 }
@@ -77,9 +79,18 @@ impl Reading {
             mentions,
             shared_account,
             others: foreign_bots || has(|span| matches!(span, Span::Handle(_) | Span::Person(_) | Span::Everyone)),
+            names_someone: !typed.bots.is_empty()
+                || typed.team
+                || has(|span| matches!(span, Span::Person(_) | Span::Handle(_))),
             has_words: has(|span| matches!(span, Span::Text(text) | Span::Data(text) if !text.trim().is_empty())),
             is_sticker: has(|span| *span == Span::Sticker),
         }
+    }
+
+    /// Whether, as a reply to a task's card, it adds to that task. A typed name asks a bot instead, while a native
+    /// mention may be Feishu's own doing.
+    pub fn is_for_a_task(&self) -> bool {
+        !self.names_someone && !self.is_sticker && !self.text.is_empty()
     }
 
     pub fn mentions_us(&self) -> bool {

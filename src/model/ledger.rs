@@ -1,5 +1,6 @@
 //! Every model call, by day, bot, model and task, and the budgets that are checked before the next.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
@@ -130,7 +131,27 @@ impl Standing {
 pub struct Meter {
     bot: BotId,
     task: String,
+    card: Option<Card>,
     state: Mutex<Spent>,
+}
+
+/// A task of the board. Its spending outlasts its turns, and counts against the budget of the first of its family.
+#[derive(Clone, Copy)]
+pub struct Card {
+    pub task: u64,
+    pub family: u64,
+    /// What the family had spent when it was last given a fresh budget.
+    pub forgiven: Spend,
+}
+
+fn card_counter(task: u64, unit: &str) -> String {
+    format!("spend:task:{task}:{unit}")
+}
+
+/// The first task of a family has the others' spending in its own.
+pub async fn spent_on(store: &Store, task: u64) -> Result<Spend> {
+    let tokens = store.counter(&card_counter(task, "tokens")).await?.unsigned_abs();
+    Ok(Spend { tokens, cost: store.counter(&card_counter(task, "cost")).await?.unsigned_abs() })
 }
 
 #[derive(Default)]
@@ -141,7 +162,16 @@ struct Spent {
 
 impl Meter {
     pub fn new(bot: BotId, task: String) -> Self {
-        Self { bot, task, state: Mutex::default() }
+        Self { bot, task, card: None, state: Mutex::default() }
+    }
+
+    pub fn for_card(bot: BotId, card: Card) -> Self {
+        Self { card: Some(card), ..Self::new(bot, format!("#{}", card.task)) }
+    }
+
+    /// Names the task's budget, and changes when that is renewed.
+    pub fn budget_name(&self) -> String {
+        self.card.map_or_else(|| self.task.clone(), |card| format!("#{}:{}", card.family, card.forgiven.tokens))
     }
 
     pub fn total(&self) -> Spend {
@@ -156,9 +186,16 @@ impl Meter {
     pub async fn standing(&self, store: &Store, config: &Config) -> Result<Standing> {
         let day = Day::of(Timestamp::now(), config);
         let (stored, budget) = (day.spent(store, Account::Fleet).await?, day.budget(store, config).await?);
+        let on_card = match self.card {
+            Some(card) => Some(spent_on(store, card.family).await? - card.forgiven),
+            None => None,
+        };
         let state = lock(&self.state);
-        let today = state.unsaved.iter().fold(stored, |sum, charge| sum + charge.spend);
-        Ok(Standing::nearest((today, budget), (state.total, config.budget.task)))
+        let with_unsaved = |stored| state.unsaved.iter().fold(stored, |sum, charge| sum + charge.spend);
+        Ok(Standing::nearest(
+            (with_unsaved(stored), budget),
+            (on_card.map_or(state.total, with_unsaved), config.budget.task),
+        ))
     }
 
     /// Watches one call. Whatever it used is charged when the result is dropped, also in mid-stream.
@@ -171,16 +208,19 @@ impl Meter {
         let charges = std::mem::take(&mut lock(&self.state).unsaved);
         for charge in &charges {
             let day = Day::of(charge.at, config);
-            let mut add = |account, unit, amount: u64| {
+            let mut add = |counter: String, amount: u64| {
                 if amount > 0 {
-                    commit.add(&day.counter(account, unit), amount.min(u32::MAX.into()).cast_signed());
+                    commit.add(&counter, amount.min(u32::MAX.into()).cast_signed());
                 }
             };
-            for account in [Account::Fleet, Account::Bot(&charge.bot), Account::Model(&charge.model)] {
-                add(account, "tokens", charge.spend.tokens);
-                add(account, "cost", charge.spend.cost);
+            let cards: BTreeSet<_> = self.card.iter().flat_map(|card| [card.task, card.family]).collect();
+            for (unit, amount) in [("tokens", charge.spend.tokens), ("cost", charge.spend.cost)] {
+                for account in [Account::Fleet, Account::Bot(&charge.bot), Account::Model(&charge.model)] {
+                    add(day.counter(account, unit), amount);
+                }
+                cards.iter().for_each(|task| add(card_counter(*task, unit), amount));
             }
-            add(Account::Fleet, "cached", charge.usage.cached);
+            add(day.counter(Account::Fleet, "cached"), charge.usage.cached);
             commit.append(&format!("ledger:{}", day.0), charge);
         }
         Entered { meter: self, charges }
@@ -261,7 +301,7 @@ impl Watch<'_> {
             .map(|(count, price)| *count as f64 * price)
             .sum();
         let tokens = usage.input.saturating_add(usage.output).saturating_add(usage.cached / CACHED_SHARE);
-        let (spend, Meter { bot, task, state }) = (Spend { tokens, cost: cost.ceil() as u64 }, self.meter);
+        let (spend, Meter { bot, task, state, .. }) = (Spend { tokens, cost: cost.ceil() as u64 }, self.meter);
         let (bot, task, estimated) = (bot.clone(), task.clone(), reported.is_none());
         let mut state = lock(state);
         state.total = state.total + spend;

@@ -9,7 +9,7 @@ use crate::base::random;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Place, Stamp, StopSignals, Text};
 use crate::config::BotId;
-use crate::store::{Commit, Lease, Result, settle};
+use crate::store::{Commit, Error, Lease, Result, settle};
 
 #[derive(Serialize, Deserialize)]
 pub struct Compress {
@@ -34,7 +34,7 @@ impl Compress {
                     while !mandate.stamp.is_void(store, chat).await? {
                         signals.next().await;
                     }
-                    Ok(None)
+                    Ok::<_, Error>(None)
                 };
                 let card = tokio::select! {
                     () = turns.shutdown.cancelled() => None,
@@ -75,6 +75,6 @@ async fn compress(turns: &Turns, mandate: &Mandate) -> Result<Option<Card>> {
     Ok(match outcome {
         Outcome::Failed(failure) => Some(Card::error(explain(&failure).with("bot", bot))),
         Outcome::Paused(_) => Some(Card::warning(Text::new("not_compressed"))),
-        Outcome::Spoke(_) | Outcome::Passed | Outcome::Stopped => None,
+        _ => None,
     })
 }

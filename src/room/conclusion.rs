@@ -66,7 +66,9 @@ impl Conclusion<'_> {
                     "answered",
                 )
             }
-            Outcome::Passed => (unanswered(Word::Nothing), Ending::Passed, "passed"),
+            Outcome::Passed | Outcome::Concluded | Outcome::Parked(_) => {
+                (unanswered(Word::Nothing), Ending::Passed, "passed")
+            }
             Outcome::Paused(pause) => (None, Ending::Paused(pausing::until(pause)), "paused"),
             Outcome::Failed(_) => (unanswered(Word::Failure), Ending::Failed, "failed"),
             Outcome::Stopped => (None, Ending::Failed, "stopped"),
@@ -94,7 +96,9 @@ impl Conclusion<'_> {
             // The stop's confirmation says the rest.
             Outcome::Stopped if self.live.is_some() => Card::info(Text::new("stopped_turn")),
             Outcome::Paused(_) if self.live.is_some() => Card::info(Text::new("paused_turn")),
-            Outcome::Passed | Outcome::Paused(_) | Outcome::Stopped => return None,
+            Outcome::Passed | Outcome::Concluded | Outcome::Parked(_) | Outcome::Paused(_) | Outcome::Stopped => {
+                return None;
+            }
         };
         Some(card.by(bot))
     }
@@ -109,6 +113,6 @@ pub(super) fn explain(failure: &Failure) -> Text {
         Failure::Stuck(tool) => Text::new("stuck").with("tool", head(tool, 64)),
         Failure::NoProfile => Text::new("no_profile"),
         Failure::NoModel(model) => Text::new("no_model").with("model", model),
-        Failure::Internal => Text::new("internal_failure"),
+        Failure::Refused(_) | Failure::Internal => Text::new("internal_failure"),
     }
 }

@@ -1,21 +1,29 @@
 //! Makes the agent for a bot's work in a chat: its model, prompt, tools and folder.
 
+use futures_util::future::BoxFuture;
+
 use super::access;
 use super::settings::room_of_work;
 use crate::agent::models::Choices;
-use crate::agent::tool::Toolbox;
-use crate::agent::{Agent, Failure, Mandate, Services, prompt};
+use crate::agent::tool::{Post, Toolbox};
+use crate::agent::{Agent, Duty, Failure, Mandate, Services, prompt};
+use crate::chat::Place;
+use crate::config::{Config, Skill};
 use crate::harness::memory;
-use crate::store::Result;
+use crate::store::{Result, Store};
 use crate::workspace::Workspace;
 
 pub struct Crew {
     pub services: Services,
     pub toolbox: Box<dyn Toolbox>,
+    pub bulletin: Bulletin,
 }
 
+/// The facts that a turn in this place is given besides the conversation.
+pub type Bulletin = for<'a> fn(&'a Store, &'a Config, &'a Place) -> BoxFuture<'a, Result<Option<String>>>;
+
 impl Crew {
-    pub(super) async fn agent<'a>(&'a self, mandate: &'a Mandate) -> Result<Result<Agent<'a>, Failure>> {
+    pub async fn agent<'a>(&'a self, mandate: &'a Mandate) -> Result<Result<Agent<'a>, Failure>> {
         let Mandate { bot, place, config, .. } = mandate;
         let Some(profile) = config.profiles.get(bot) else { return Ok(Err(Failure::NoProfile)) };
         let reading = &mut self.services.store.begin();
@@ -27,7 +35,7 @@ impl Crew {
         // One folder for each chat, so that what is sent in private stays there.
         let chat = place.chat.to_string().replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "_");
         let readable =
-            room.projects.iter().map(|project| &project.path).chain(profile.skills.iter().map(|skill| &skill.folder));
+            room.projects.iter().map(|project| &project.path).chain(profile.skills.iter().filter_map(Skill::folder));
         Ok(Ok(Agent {
             services: &self.services,
             mandate,
@@ -36,10 +44,15 @@ impl Crew {
             name: bot.to_string(),
             depth: 0,
             system: prompt::system(config, profile, &room, &memory::read(reading).await?),
-            tools: self.toolbox.tools_for(profile, &room).await,
+            tools: self.toolbox.tools_for(profile, &room, Post::Chat).await,
             workspace: Workspace::new(&config.home, &format!("{chat}/{bot}"), readable.cloned().collect()),
             cache: config.home.join(format!("data/cache/{chat}/{bot}")),
-            must_answer: false,
+            visible: Vec::new(),
+            credentials: profile.credentials.clone(),
+            is_disposable: false,
+            post: Post::Chat,
+            duty: Duty::None,
+            steering: None,
             profile: profile.clone(),
             room,
         }))

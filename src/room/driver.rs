@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 
 use serde::{Deserialize, Serialize};
 
-use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, Stopped};
+use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, StartError, Stopped};
 use super::transcript::{Entry, Transcript};
 use super::turn::Order;
 use crate::agent::History;
@@ -148,6 +148,11 @@ impl<'a, 's> Driver<'a, 's> {
     pub async fn spend_message(&mut self, turn: &str) -> Result<bool> {
         let spent = self.floor.spend_message(self.room, turn);
         self.apply(Vec::new()).await.map(|()| spent)
+    }
+
+    pub async fn start_task(&mut self, turn: &str, request: &str) -> Result<Result<(), StartError>> {
+        let started = self.floor.start_task(self.room, turn, random::fingerprint(request.trim()));
+        self.apply(Vec::new()).await.map(|()| started)
     }
 
     pub(super) async fn unpause(&mut self) -> Result<()> {

@@ -3,6 +3,7 @@
 //! [`floor`] decides, [`Driver`] commits its decisions, and [`Turns`] performs the jobs that they leave.
 
 pub mod access;
+mod attachments;
 mod compress;
 mod conclusion;
 mod crew;
@@ -15,12 +16,13 @@ mod settings;
 mod transcript;
 mod turn;
 
+pub use self::attachments::{Attached, Fetcher};
 pub use self::compress::Compress;
 pub use self::conclusion::LONGEST_WORD;
 pub use self::crew::Crew;
 pub use self::driver::{Activity, Driver};
-pub use self::floor::{Call, HandOffError};
+pub use self::floor::{Call, HandOffError, StartError};
 pub use self::mentions::Mentions;
-pub use self::settings::{Adopted, Settings};
-pub use self::transcript::Entry;
+pub use self::settings::{Adopted, Settings, room_at};
+pub use self::transcript::{Entry, surroundings};
 pub use self::turn::{QUEUE, Turns};

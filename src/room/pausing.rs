@@ -11,14 +11,14 @@ use crate::store::{Commit, Job, Result, Store, settle};
 
 pub const QUEUE: &str = "unpause";
 
-pub(super) fn until(pause: &Pause) -> Until {
+pub fn until(pause: &Pause) -> Until {
     match pause {
         Pause::Budget(standing) if standing.is_daily() => Until::Tomorrow,
         Pause::Budget(_) | Pause::Quota(_) => Until::Told,
     }
 }
 
-fn notice(pause: &Pause, mandate: &Mandate) -> Card {
+pub fn notice(pause: &Pause, mandate: &Mandate) -> Card {
     let (now, zone) = (Timestamp::now(), &mandate.config.timezone);
     match pause {
         Pause::Budget(standing) => {
@@ -53,11 +53,14 @@ pub(super) async fn announce(
             driver.notify(&place, notice(pause, mandate));
         }
     }
-    if until(pause) == Until::Tomorrow {
-        let midnight = Timestamp::now().next_midnight(&mandate.config.timezone);
-        driver.transaction.set_timer(QUEUE, midnight, QUEUE, &());
-    }
+    set_alarm(driver.transaction, &mandate.config, pause);
     Ok(())
+}
+
+pub fn set_alarm(commit: &mut Commit, config: &Config, pause: &Pause) {
+    if until(pause) == Until::Tomorrow {
+        commit.set_timer(QUEUE, Timestamp::now().next_midnight(&config.timezone), QUEUE, &());
+    }
 }
 
 /// Has all work that waits for the day's budget try again.

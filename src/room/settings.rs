@@ -19,6 +19,7 @@ pub struct Settings {
 pub struct Adopted {
     pub name: String,
     pub bots: Vec<BotId>,
+    pub project: Option<String>,
 }
 
 fn key(chat: &ChatId) -> String {
@@ -65,9 +66,10 @@ impl Settings {
             return Some(Room::new(String::new(), bots));
         }
         let room = Self::configured(config, place).cloned().or_else(|| {
-            let Adopted { name, bots } = self.adopted.as_ref()?;
+            let Adopted { name, bots, project } = self.adopted.as_ref()?;
             let bots: Vec<_> = bots.iter().filter(|bot| config.profiles.get(bot).is_some()).cloned().collect();
-            (!bots.is_empty()).then(|| Room::new(name.clone(), bots))
+            let projects = project.iter().filter_map(|name| config.project(name)).cloned().collect();
+            (!bots.is_empty()).then(|| Room { projects, ..Room::new(name.clone(), bots) })
         })?;
         Some(Room { listen: self.listen.unwrap_or(room.listen), ..room })
     }
@@ -80,6 +82,9 @@ pub async fn room_of_work(
     place: &Place,
     bot: &BotId,
 ) -> Result<Room> {
-    let settings: Settings = transaction.read(&key(&place.chat)).await?.unwrap_or_default();
-    Ok(settings.room(config, place).unwrap_or_else(|| Room::new(String::new(), vec![bot.clone()])))
+    Ok(room_at(transaction, config, place).await?.unwrap_or_else(|| Room::new(String::new(), vec![bot.clone()])))
+}
+
+pub async fn room_at(transaction: &mut Transaction<'_>, config: &Config, place: &Place) -> Result<Option<Room>> {
+    Ok(transaction.read::<Settings>(&key(&place.chat)).await?.unwrap_or_default().room(config, place))
 }

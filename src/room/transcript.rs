@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::access::Role;
+use super::attachments::Attached;
 use crate::chat::{File, Person, Quote};
 use crate::config::{AccountId, BotId};
 use crate::store::{Commit, Result, Store, Transaction};
 
 const TRIM_EVERY: u64 = 128;
+const SURROUNDING: u64 = 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,4 +55,21 @@ impl Transcript {
 
 pub async fn read(store: &Store, conversation: &str, after: u64, last: u64) -> Result<Vec<(u64, Entry)>> {
     store.entries(&key(conversation), after, last).await
+}
+
+/// Who last spoke in a conversation, and what came with its latest messages, the newest first.
+pub async fn surroundings(store: &Store, conversation: &str) -> Result<(Option<Person>, Vec<Attached>)> {
+    let last: u64 = store.get(&key(conversation)).await?.unwrap_or(0);
+    let (mut speaker, mut attached) = (None, Vec::new());
+    for (_, entry) in read(store, conversation, last.saturating_sub(SURROUNDING), last).await?.into_iter().rev() {
+        if let Entry::Person { person, files, quote, via, .. } = entry {
+            speaker.get_or_insert(person);
+            attached.extend((!files.is_empty() || quote.is_some()).then(|| Attached {
+                via,
+                files,
+                quote: quote.map(|it| *it),
+            }));
+        }
+    }
+    Ok((speaker, attached))
 }

@@ -10,13 +10,14 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::attachments::Fetcher;
 use super::compress::Compress;
 use super::conclusion::Conclusion;
 use super::crew::Crew;
 use super::driver::current_floor;
 use super::floor::{Reason, Turn};
-use super::news::{self, Gathered, Reader};
-use crate::agent::{Agent, Failure, History, Mandate, Outcome};
+use super::news::{self, Reader};
+use crate::agent::{Agent, Duty, Failure, History, Mandate, Outcome};
 use crate::base::{backoff, lock};
 use crate::chat::{Card, Chats, Epochs, Layout, LiveCard, MessageId, Place, Stamp, StopSignals, Text};
 use crate::config::{BotId, Current};
@@ -67,7 +68,7 @@ impl Order {
 }
 
 pub struct Turns {
-    pub(super) crew: Crew,
+    pub(super) crew: Arc<Crew>,
     pub(super) config: Current,
     chats: Arc<Chats>,
     slots: Semaphore,
@@ -75,7 +76,7 @@ pub struct Turns {
 }
 
 impl Turns {
-    pub fn new(crew: Crew, config: Current, chats: Arc<Chats>, shutdown: CancellationToken) -> Self {
+    pub fn new(crew: Arc<Crew>, config: Current, chats: Arc<Chats>, shutdown: CancellationToken) -> Self {
         Self { crew, config, chats, slots: Semaphore::new(MOST_AT_ONCE), shutdown }
     }
 
@@ -175,7 +176,9 @@ impl Turns {
         let _slot = self.slots.acquire().await;
         let (config, due) = (&*mandate.config, &order.turn.due);
         let agent = match self.crew.agent(mandate).await? {
-            Ok(agent) => Agent { must_answer: due.reason == Reason::Addressed, ..agent },
+            Ok(agent) => {
+                Agent { duty: if due.reason == Reason::Addressed { Duty::Answer } else { Duty::None }, ..agent }
+            }
             Err(failure) => return Ok(Outcome::Failed(failure)),
         };
         let mut loaded = History::load(self.store(), &order.conversation(), &due.bot, config.keep_entries).await?;
@@ -186,8 +189,9 @@ impl Turns {
                 Some(_) if due.paused.is_some() => Message::user(news::GO_ON),
                 Some(errand) => Message::user(news::of_errand(config, errand)),
                 None => {
-                    let reader = Reader { agent: &agent, chats: &self.chats, due, gathered: Gathered::default() };
-                    reader.unread(loaded.cursor(), order.last_entry).await?
+                    let reader = Reader { fetcher: Fetcher::new(&agent, &self.chats), due };
+                    let facts = (self.crew.bulletin)(self.store(), config, &order.place).await?;
+                    reader.unread(loaded.cursor(), order.last_entry, facts).await?
                 }
             };
             let start = if due.paused.is_some() { History::go_on } else { History::begin };
@@ -233,7 +237,7 @@ mod tests {
 
     use super::*;
     use crate::agent::Services;
-    use crate::agent::tool::{Tool, Toolbox};
+    use crate::agent::tool::{Post, Tool, Toolbox};
     use crate::chat::outbox;
     use crate::config::{AccountId, Env, Platform, Profile, Room};
     use crate::room::{Call, Driver};
@@ -241,7 +245,7 @@ mod tests {
     struct Broken;
 
     impl Toolbox for Broken {
-        fn tools_for<'a>(&'a self, _: &'a Profile, _: &'a Room) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
+        fn tools_for<'a>(&'a self, _: &'a Profile, _: &'a Room, _: Post) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
             panic!("a bug");
         }
     }
@@ -266,7 +270,8 @@ mod tests {
 
         let chats = Arc::new(Chats::new(store.clone(), Arc::default(), config.clone()).unwrap());
         let services = Services::new(store.clone(), Arc::default(), &config.home, &Env::default());
-        let crew = Crew { services, toolbox: Box::new(Broken) };
+        let crew =
+            Arc::new(Crew { services, toolbox: Box::new(Broken), bulletin: |_, _, _| Box::pin(async { Ok(None) }) });
         let turns = Arc::new(Turns::new(crew, Current::new(config.clone()), chats, CancellationToken::new()));
         let (done, mut taken) = tokio::sync::mpsc::unbounded_channel();
         let perform = move |job: Job| {

@@ -35,6 +35,7 @@ use self::output::Output;
 use self::plan::{Plan, Request};
 pub use self::process::Supervised;
 use crate::base::secret::Secret;
+use crate::base::text::ends;
 use crate::config::{Credentials, Env, SandboxChoice};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -115,6 +116,20 @@ impl Sandbox {
         let workspace = plan.launch.cwd;
         let (output, kept) = spawn_blocking(move || output.finish(&workspace)).await?;
         Ok(Finished { exit, output, kept, took: started.elapsed() })
+    }
+
+    /// Runs a lead's own command as they would: in `folder`, with the gateway's environment and no walls.
+    pub async fn run_trusted(
+        &self,
+        command: &str,
+        folder: &Path,
+        timeout: Duration,
+        most_characters: usize,
+    ) -> io::Result<Finished> {
+        let (started, plan) = (Instant::now(), Plan::for_trusted(&self.host, command, folder)?);
+        let mut output = Output::new(usize::MAX);
+        let exit = process::run(&plan, timeout, &mut output).await?;
+        Ok(Finished { exit, output: ends(&output.into_text(), most_characters), kept: None, took: started.elapsed() })
     }
 
     /// Starts a trusted, long-lived program: unconfined, but with a clean environment and no way to outlive us.

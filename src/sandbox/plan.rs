@@ -111,6 +111,12 @@ impl Plan {
         Self::confined(host, kind, launch, view, scratch, request.network)
     }
 
+    pub fn for_trusted(host: &Host, command: &str, folder: &Path) -> io::Result<Self> {
+        let env = host.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let launch = Launch { program: host.shell(), args: vec!["-c".into(), command.into()], env, cwd: folder.into() };
+        Self::confined(host, Kind::Off, launch, View::default(), Scratch::new(Vec::new())?, true)
+    }
+
     pub fn for_probe(host: &Host, kind: Kind) -> io::Result<Self> {
         let scratch = Scratch::new(Vec::new())?;
         let args = vec!["-c".into(), ":".into()];

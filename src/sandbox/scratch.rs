@@ -1,15 +1,15 @@
 //! One command's private home and temporary folder. The supervisor makes and removes them, so a crash leaves none.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::host::Host;
-use crate::base::random;
+use crate::base::{random, remove_folder};
 
 #[derive(Serialize, Deserialize)]
 pub struct Scratch {
@@ -59,17 +59,6 @@ impl Scratch {
     }
 
     pub fn remove(&self) {
-        if fs::remove_dir_all(&self.root).is_err() {
-            unlock(&self.root);
-            let _ = fs::remove_dir_all(&self.root);
-        }
-    }
-}
-
-/// Tools such as Go leave read-only folders.
-fn unlock(folder: &Path) {
-    if folder.symlink_metadata().is_ok_and(|about| about.is_dir()) {
-        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-        fs::read_dir(folder).into_iter().flatten().flatten().for_each(|entry| unlock(&entry.path()));
+        let _ = remove_folder(&self.root);
     }
 }

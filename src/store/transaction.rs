@@ -22,6 +22,10 @@ impl<'a> Transaction<'a> {
         Self { store, commit: Commit::default() }
     }
 
+    pub fn store(&self) -> &'a Store {
+        self.store
+    }
+
     pub async fn read<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
         let document = self.store.0.backend.get(key, Timestamp::now()).await?;
         let value = document.as_ref().map(|document| format::decode(key, &document.value)).transpose()?;

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::tool::{Answer, Arguments, Nature, Plan, Planned};
-use crate::agent::{Agent, Failure, History, Outcome, prompt};
+use crate::agent::{Agent, Duty, Failure, History, Outcome, prompt};
 use crate::base::random;
 use crate::base::text::ends;
 use crate::harness::rules::Action;
@@ -59,15 +59,18 @@ impl DelegateTask {
 fn child<'a>(parent: &Agent<'a>, name: &str, cheap: bool) -> Agent<'a> {
     let (config, depth) = (&parent.mandate.config, parent.depth + 1);
     let mut tools = parent.tools.clone();
-    tools.retain(|tool| tool.nature() != Nature::Speaks && (depth < DEEPEST || tool.spec().name != DelegateTask::NAME));
+    tools.retain(|tool| {
+        matches!(tool.nature(), Nature::Reads | Nature::Acts)
+            && (depth < DEEPEST || tool.spec().name != DelegateTask::NAME)
+    });
     Agent {
         model: config.models.get("cheap").filter(|_| cheap).unwrap_or(&parent.model).clone(),
         name: format!("{}/{name}", parent.name),
         depth,
-        system: prompt::for_delegate(config, &parent.profile, &parent.room),
+        system: prompt::for_delegate(config, &parent.profile, &parent.room, parent.post),
         tools,
         workspace: parent.workspace.child(name),
-        must_answer: false,
+        duty: Duty::None,
         ..parent.clone()
     }
 }
@@ -89,7 +92,7 @@ async fn work(child: &Agent<'_>, task: &str) -> Answer {
                 .unwrap_or_default()
                 + &speech.text);
         }
-        Ok(Outcome::Passed) => "It ended without a report.".into(),
+        Ok(Outcome::Passed | Outcome::Concluded | Outcome::Parked(_)) => "It ended without a report.".into(),
         Ok(Outcome::Paused(_)) => "Unfinished: the budget or the provider's quota ran out.".into(),
         Ok(Outcome::Failed(Failure::Model(error))) => {
             format!("Failed: the model \"{}\" said {}", error.model, error.detail)

@@ -1,4 +1,4 @@
-//! What bots can do. One file for each tool.
+//! What bots can do. One file for each tool, and one for those that end a stage.
 
 mod delegate_task;
 mod mcp;
@@ -9,6 +9,13 @@ mod remember;
 mod search_files;
 mod send_file;
 mod skill_view;
+mod submit;
+mod task_block;
+mod task_comment;
+mod task_create;
+mod task_show;
+mod task_start;
+mod task_update;
 mod terminal;
 mod web_fetch;
 mod write_file;
@@ -18,20 +25,24 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Tool, Toolbox, derive};
+use crate::agent::tool::{Answer, Arguments, Nature, Post, Tool, Toolbox, derive};
+use crate::board::{Desk, Refusal};
 use crate::chat::Epochs;
+use crate::config::workflow::Form;
 use crate::config::{Profile, Room};
 use crate::mcp::Servers;
 use crate::room::Driver;
 use crate::store::{self, Transaction};
+use crate::workflow;
 
 /// The names that a profile may list, besides those of MCP servers.
-pub const NAMES: [&str; 13] = [
+pub const NAMES: [&str; 16] = [
     "read",
     "write",
     "terminal",
     "web",
     "delegation",
+    "board",
     "mcp",
     "read_file",
     "search_files",
@@ -40,52 +51,102 @@ pub const NAMES: [&str; 13] = [
     "patch",
     "web_fetch",
     "delegate_task",
+    "task_create",
+    "task_update",
 ];
 
 const CAPPED: &str = "Not sent: the team's messages are used up. Say so, and end your turn.";
 
+/// When a built-in tool is offered.
+#[derive(Clone, Copy)]
+enum Offer {
+    Always,
+    /// If the profile lists this set, or the tool itself.
+    Set(&'static str),
+    InStages(&'static [Form]),
+}
+
 pub struct Tools {
-    /// Each with the set that it belongs to, or with `None` if every bot has it.
-    built_in: Vec<(Option<&'static str>, Arc<dyn Tool>)>,
+    built_in: Vec<(Offer, Arc<dyn Tool>)>,
     servers: Arc<Servers>,
 }
 
 impl Tools {
     pub fn new(servers: Arc<Servers>) -> Self {
+        use Offer::{Always, InStages, Set};
         let built_in = vec![
-            (None, derive::<message_agent::MessageAgent>()),
-            (None, derive::<remember::Remember>()),
-            (None, derive::<skill_view::SkillView>()),
-            (Some("read"), derive::<read_file::ReadFile>()),
-            (Some("read"), derive::<search_files::SearchFiles>()),
-            (Some("read"), derive::<send_file::SendFile>()),
-            (Some("write"), derive::<write_file::WriteFile>()),
-            (Some("write"), derive::<patch::Patch>()),
-            (Some("terminal"), derive::<terminal::Terminal>()),
-            (Some("web"), derive::<web_fetch::WebFetch>()),
-            (Some("delegation"), derive::<delegate_task::DelegateTask>()),
+            (Always, derive::<message_agent::MessageAgent>()),
+            (Always, derive::<remember::Remember>()),
+            (Always, derive::<skill_view::SkillView>()),
+            (Set("read"), derive::<read_file::ReadFile>()),
+            (Set("read"), derive::<search_files::SearchFiles>()),
+            (Set("read"), derive::<send_file::SendFile>()),
+            (Set("write"), derive::<write_file::WriteFile>()),
+            (Set("write"), derive::<patch::Patch>()),
+            (Set("terminal"), derive::<terminal::Terminal>()),
+            (Set("web"), derive::<web_fetch::WebFetch>()),
+            (Set("delegation"), derive::<delegate_task::DelegateTask>()),
+            (Always, derive::<task_start::TaskStart>()),
+            (Always, derive::<task_show::TaskShow>()),
+            (Always, derive::<task_comment::TaskComment>()),
+            (Set("board"), derive::<task_create::TaskCreate>()),
+            (Set("board"), derive::<task_update::TaskUpdate>()),
+            (InStages(&Form::ALL), derive::<task_block::TaskBlock>()),
+            (InStages(&[Form::Order]), derive::<workflow::Order>()),
+            (InStages(&[Form::Design]), derive::<workflow::Design>()),
+            (InStages(&[Form::Work]), derive::<workflow::Objection>()),
+            (InStages(&[Form::Work]), derive::<workflow::Work>()),
+            (InStages(&[Form::Review]), derive::<workflow::Review>()),
+            (InStages(&[Form::Ruling, Form::Decision]), derive::<workflow::Ruling>()),
+            (InStages(&[Form::Result]), derive::<workflow::Completion>()),
         ];
         Self { built_in, servers }
     }
 }
 
+fn is_offered(offer: Offer, tool: &dyn Tool, profile: &Profile, room: &Room, post: Post) -> bool {
+    let (name, lists) = (tool.spec().name.as_str(), |name: &str| profile.tools.iter().any(|listed| listed == name));
+    match (post, offer, name) {
+        (Post::Chat, _, message_agent::MessageAgent::NAME) => room.bots.len() > 1,
+        (Post::Chat, Offer::InStages(_), _) => false,
+        (Post::Stage { .. }, _, task_comment::TaskComment::NAME | task_create::TaskCreate::NAME) => true,
+        (Post::Stage { may_object, .. }, _, workflow::Objection::NAME) => may_object,
+        // A stage has no place in the chat.
+        (Post::Stage { .. }, ..) if tool.nature() == Nature::Speaks => false,
+        (Post::Stage { form, .. }, Offer::InStages(forms), _) => forms.contains(&form),
+        (Post::Stage { .. }, Offer::Set("read"), _) => true,
+        (Post::Stage { form: Form::Work | Form::Result | Form::Review, .. }, Offer::Set("write"), _) => true,
+        (_, Offer::Set(set), _) => lists(set) || lists(name),
+        (_, Offer::Always, _) => true,
+    }
+}
+
 impl Toolbox for Tools {
-    fn tools_for<'a>(&'a self, profile: &'a Profile, room: &'a Room) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
+    fn tools_for<'a>(&'a self, profile: &'a Profile, room: &'a Room, post: Post) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
         Box::pin(async move {
-            let lists = |name: &str| profile.tools.iter().any(|listed| listed == name);
-            let is_offered = |set: Option<&str>, name: &str| match name {
-                message_agent::MessageAgent::NAME => room.bots.len() > 1,
-                skill_view::SkillView::NAME => !profile.skills.is_empty(),
-                _ => set.is_none_or(lists) || lists(name),
-            };
-            let own = self.built_in.iter().filter(|(set, tool)| is_offered(*set, &tool.spec().name));
+            let own = self.built_in.iter().filter(|(offer, tool)| is_offered(*offer, &**tool, profile, room, post));
             let mut tools: Vec<_> = own.map(|(_, tool)| tool.clone()).collect();
-            let remote = self.servers.tools(|server| lists("mcp") || lists(server)).await;
+            let remote = self
+                .servers
+                .tools(|server| profile.tools.iter().any(|listed| listed == "mcp" || listed == server))
+                .await;
             let is_free = |name: &str| self.built_in.iter().all(|(_, tool)| tool.spec().name != name);
             tools.extend(remote.into_iter().filter(|tool| is_free(&tool.spec.name)).map(|tool| tool as Arc<dyn Tool>));
             tools
         })
     }
+}
+
+/// Writes a change to the board. From a chat it costs a message, so that the caps bound it too.
+async fn conclude(agent: &Agent<'_>, desk: Desk<'_, '_>, done: Result<String, Refusal>) -> store::Result<Answer> {
+    let answer = match done {
+        Ok(answer) if agent.post == Post::Chat => pay_for_message(agent, desk.transaction).await?.map(|()| answer),
+        done => done.map_err(|refusal| refusal.to_string()),
+    };
+    if answer.is_ok() {
+        desk.close().await?;
+    }
+    Ok(answer)
 }
 
 /// Whatever a bot puts into the chat counts against the cap on messages.
@@ -106,8 +167,10 @@ mod tests {
             Arc::default(),
             Arc::new(|_, _, _| Err(std::io::ErrorKind::NotFound.into())),
         )));
-        for (set, tool) in &tools.built_in {
-            assert!(set.is_none_or(|set| NAMES.contains(&set) && NAMES.contains(&tool.spec().name.as_str())));
+        for (offer, tool) in &tools.built_in {
+            if let Offer::Set(set) = offer {
+                assert!(NAMES.contains(set) && NAMES.contains(&tool.spec().name.as_str()));
+            }
         }
         let specs: Vec<_> =
             tools.built_in.iter().map(|(_, tool)| serde_json::to_string(tool.spec()).unwrap()).collect();

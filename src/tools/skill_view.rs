@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Nature, Plan, Planned};
-use crate::config::choose;
+use crate::config::{Content, choose};
 use crate::harness::rules::Action;
 use crate::workspace::Workspace;
 
@@ -29,7 +29,12 @@ impl Arguments for SkillView {
         let skill = skill.ok_or_else(|| {
             format!("You have no such skill. {}", choose(&self.name, skills.iter().map(|skill| skill.name.as_str())))
         })?;
-        let (folder, most) = (skill.folder.clone(), agent.longest_result());
+        let (folder, most) = match &skill.content {
+            Content::BuiltIn(text) => {
+                return Ok(Plan::outside(Action::Read, self.name, async { Ok((*text).to_owned()) }));
+            }
+            Content::Folder(folder) => (folder.clone(), agent.longest_result()),
+        };
         let path = folder.join(self.file.as_deref().unwrap_or("SKILL.md")).to_string_lossy().into_owned();
         let (detail, offset) = (path.clone(), self.offset);
         let read = move |files: &Workspace| {

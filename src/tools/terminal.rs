@@ -36,12 +36,12 @@ impl Arguments for Terminal {
 impl Terminal {
     async fn run(self, agent: &Agent<'_>, mut credentials: Credentials) -> Answer {
         let (config, seconds) = (&agent.mandate.config, self.timeout.unwrap_or(DEFAULT_SECONDS).clamp(1, MOST_SECONDS));
-        credentials.env.splice(..0, agent.profile.credentials.env.iter().cloned());
+        credentials.env.splice(..0, agent.credentials.env.iter().cloned());
         agent.on_files(Workspace::ensure).await?;
         let job = Job {
             command: &self.command,
             workspace: agent.workspace.root(),
-            readable: agent.workspace.readable(),
+            readable: &[agent.workspace.readable(), &agent.visible].concat(),
             cache: &agent.cache,
             network: agent.room.projects.iter().all(|project| project.network),
             credentials: &credentials,

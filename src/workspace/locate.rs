@@ -100,7 +100,7 @@ impl Roots {
 
     pub fn read_only(&self, path: &str) -> String {
         format!(
-            "{path} is outside your workspace, and a project is read-only in chat: it changes only in a task. \
+            "{path} is outside your workspace, and read-only: a project changes only in a task's worktree. \
              Work on a copy under {}, or propose the change.",
             self.all[0].given.display()
         )

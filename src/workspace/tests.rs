@@ -120,7 +120,7 @@ fn nothing_outside_is_read_or_written() {
     }
     says(scene.read("home/fleet.toml"), Err("gateway's own files"));
     says(workspace.search("hidden", None, None, 999), Ok("No matches"));
-    says(workspace.plan_patch("src/main.rs", "main", "x", false).map(|edit| edit.path), Err("read-only in chat"));
+    says(workspace.plan_patch("src/main.rs", "main", "x", false).map(|edit| edit.path), Err("read-only"));
     let of_home = Workspace::new(&workspace.home, "x", vec![workspace.home.clone()]);
     assert!(of_home.read("fleet.toml", None, None, 999).is_err());
 }

@@ -12,14 +12,32 @@ const LONGEST_STEM: usize = 50;
 const LONGEST_EXTENSION: usize = 10;
 
 impl Workspace {
+    pub fn has(&self, path: &str) -> Result<(), String> {
+        self.roots()?.for_reading(path).map(drop)
+    }
+
     /// A file's name and content.
     pub fn load(&self, path: &str, most_bytes: u64) -> Result<(String, Vec<u8>), String> {
         let roots = self.roots()?;
         let (place, _) = roots.for_reading(path)?;
         let bytes = place.file().and_then(|file| beneath::contents(&file, most_bytes)).map_err(|error| {
-            format!("Cannot send {path}: {error}. Pack or split it in the terminal, or choose another file.")
+            format!("Cannot take {path}: {error}. Pack or split it in the terminal, or choose another file.")
         })?;
         Ok((place.path.file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes))
+    }
+
+    /// Writes a file for the gateway itself. No link that a commit holds can lead it elsewhere.
+    pub fn put(&self, path: &Path, bytes: &[u8], mode: u32) -> Result<(), String> {
+        let root = self.open()?;
+        let written = beneath::split(path).and_then(|(parent, name)| {
+            beneath::replace(&beneath::make_folders(&root, parent)?, name, bytes, Some(mode))
+        });
+        written.map_err(|error| format!("cannot write {}: {error}", path.display()))
+    }
+
+    /// Removes what [`Self::put`] wrote, if it is still there.
+    pub fn discard(&self, path: &Path) {
+        let _ = self.open().map(|root| root.remove_file(path));
     }
 
     /// Saves a file that someone sent, and returns its path. `name` may be anything.

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 const ROWS: [&[&str]; 9] = [
     &["base"],
     &["store", "config"],
-    &["chat", "model", "mcp", "sandbox", "web", "workspace"],
+    &["chat", "model", "mcp", "git", "sandbox", "web", "workspace"],
     &["harness"],
     &["agent"],
-    &["room"],
+    &["room", "workflow", "board"],
     &["tools", "commands"],
     &["inbox"],
     &["gateway", "cli"],

@@ -34,6 +34,11 @@ pub enum Layout {
     HandOff,
     Progress,
     Approval,
+    /// What a bot submitted to a task.
+    Step,
+    Review,
+    /// What the gateway has to say of a task.
+    Task(Tone),
     Notice(Tone),
 }
 
@@ -41,6 +46,7 @@ pub enum Layout {
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
     Info,
+    Success,
     Warning,
     Error,
 }
@@ -102,6 +108,10 @@ impl Card {
             buttons: Vec::new(),
             pings: Vec::new(),
         }
+    }
+
+    pub fn task(tone: Tone, text: Text, markdown: String) -> Self {
+        Self { layout: Layout::Task(tone), markdown, ..Self::info(text) }
     }
 
     pub fn by(self, author: &BotId) -> Self {

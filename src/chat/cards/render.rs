@@ -76,6 +76,9 @@ impl Layout {
             Self::HandOff => "hand-off",
             Self::Progress => "progress",
             Self::Approval => "approval",
+            Self::Step => "step",
+            Self::Review => "review",
+            Self::Task(_) => "task",
             Self::Notice(_) => "notice",
         };
         format!("{}/{name}.{}", platform.name(), if platform == Platform::Feishu { "json" } else { "html" })
@@ -123,7 +126,7 @@ impl Cards {
         });
         Frame {
             author: card.author.as_ref().map(look),
-            tone: if let Layout::Notice(tone) = card.layout { json!(tone) } else { Value::Null },
+            tone: if let Layout::Notice(tone) | Layout::Task(tone) = card.layout { json!(tone) } else { Value::Null },
             note: card.note.as_ref().map(|note| self.text(note, people.name.as_deref())),
             pings: people.pings.clone(),
             buttons: buttons.collect(),

@@ -7,7 +7,7 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::Serialize;
 
-use super::{Card, Layout, Text};
+use super::{Card, Layout, Text, Tone};
 use crate::base::text::head;
 use crate::chat::Place;
 use crate::config::files::{self, CARDS};
@@ -50,7 +50,16 @@ impl Cards {
     /// Finds a broken layout now, and not when an answer needs it.
     fn try_out(&self) -> Result<(), Error> {
         let note = Text::new("stopped_turn");
-        let spoken = [Layout::Reply, Layout::HandOff, Layout::Progress, Layout::Approval].map(|layout| {
+        let spoken = [
+            Layout::Reply,
+            Layout::HandOff,
+            Layout::Progress,
+            Layout::Approval,
+            Layout::Step,
+            Layout::Review,
+            Layout::Task(Tone::Info),
+        ]
+        .map(|layout| {
             Card::spoken(layout, &BotId::new("hermes"), "text".into())
                 .noting(Some(note.clone()))
                 .button("stop", "/stop")

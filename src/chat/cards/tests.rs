@@ -40,6 +40,9 @@ fn every_layout_on_every_platform() {
             .noting(Some(text("approval_asked", &json!({"bot": "b_coder", "tool": "terminal", "minutes": 10, "reason": {"kind": "outward", "detail": "git push"}}))))
             .button("allow", "/approve 1a2b3c4d")
             .button("deny", "/deny 1a2b3c4d"),
+        Card::spoken(Layout::Step, &architect, WORDS.into()).noting(Some(text("task_step", &json!({"id": 1, "kind": "design", "detail": false})))),
+        Card::spoken(Layout::Review, &architect, WORDS.into()).noting(Some(text("task_review", &json!({"id": 1, "passed": true, "resolved": [], "cases": 2})))),
+        Card { pings: vec![PersonId::new(Platform::Feishu, "on_1")], ..Card::task(Tone::Error, text("task_blocked", &json!({"id": 1, "title": "<b>", "why": "question"})), WORDS.into()) },
         Card::info(Text::new("stopped_turn")).by(&coder),
         Card::error(text("no_profile", &json!({"bot": "gone"}))).by(&BotId::new("gone")),
     ];
@@ -89,8 +92,20 @@ fn every_text_in_both_languages() {
         "reset": "12-26 00:00 CST", "raised": true, "spent": spend, "daily": spend, "task": spend, "cached": 900,
         "models": rows, "days": [], "known": ["default", "strong"], "before": 9000, "after": 400,
     });
-    let usual = Value::Object([usual, more].iter().flat_map(|values| values.as_object().unwrap().clone()).collect());
-    let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off"});
+    let task = json!({
+        "id": 1, "title": "T", "state": "running", "workflow": "trio", "stage": "build", "is_preparing": false, "bot": "b_coder",
+        "step": "terminal make", "is_asking": false, "pause": null, "waits_for": [2], "why": "no_branch", "comments": 1, "findings": 2,
+    });
+    let of_tasks = json!({
+        "tasks": [1, 2], "project": "app", "passed": false, "resolved": ["F1"], "cases": 2, "why": "internal", "base": "main",
+        "commit": "1a2b3c4d5e", "branch": "botfleet/task-1-ab12", "deploy": null, "files": 2, "needs_care": false, "reviewer": "a_architect",
+        "findings": 3, "left": 1, "is_blocked": true, "refusal": {"kind": "no_task", "detail": 7}, "english": "There is no task #7 here.",
+        "workflows": [["solo", "One bot"]], "open": [task], "backlog": [task], "more": 3, "question": {"kind": "change_tests"},
+    });
+    let usual =
+        Value::Object([usual, more, of_tasks].iter().flat_map(|values| values.as_object().unwrap().clone()).collect());
+    let idle =
+        json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off", "tasks": []});
     let mut variants = vec![("bots", json!({"bots": [bot]})), ("listening", json!({"listen": "mentions"}))];
     variants.extend(["stopped", "halted", "status"].map(|key| (key, idle.clone())));
     variants.extend([
@@ -103,6 +118,40 @@ fn every_text_in_both_languages() {
     let reasons = ["home", "protected_file", "outward", "no_sandbox", "destructive", "unclear"];
     variants.extend(reasons.map(|kind| ("approval_asked", json!({"reason": {"kind": kind, "detail": "X"}}))));
     variants.extend(["denied", "timed_out", "cancelled"].map(|state| ("approval_outcome", json!({"state": state}))));
+    let number = |mut changes: Value| {
+        changes["id"] = 1.into();
+        changes
+    };
+    for state in ["running", "done", "unverified", "cancelled", "backlog", "blocked", "waiting", "ready"] {
+        let mut task = task.clone();
+        task["state"] = state.into();
+        variants.push(("task_card", json!({"task": task})));
+    }
+    let work = json!({"commit": "1a2b3c4d5e", "files": 2, "flags": 1});
+    let steps = [
+        ("order", json!(null)),
+        ("design", json!(true)),
+        ("work", work.clone()),
+        ("fix", work),
+        ("objection", json!(null)),
+        ("ruling", json!("accept")),
+        ("decision", json!("rework")),
+        ("result", json!(null)),
+    ];
+    variants.extend(steps.map(|(kind, detail)| ("task_step", number(json!({"kind": kind, "detail": detail})))));
+    variants.extend(
+        ["red_base", "red", "conflict", "red_when_joined"].map(|kind| ("task_news", number(json!({"kind": kind})))),
+    );
+    let endings =
+        [("merged", json!(null)), ("merged", json!("failed")), ("on_branch", json!(null)), ("unverified", json!(null))];
+    variants.extend(endings.map(|(kind, deploy)| ("task_done", number(json!({"kind": kind, "deploy": deploy})))));
+    let concerns = ["confirm", "high_risk", "protected", "tests", "huge", "own_work", "overruled"]
+        .map(|kind| json!({"kind": kind, "detail": ["X"]}));
+    variants.push(("task_question", number(json!({"question": {"kind": "merge", "detail": concerns}}))));
+    let blocks = "question escalated exhausted no_submission refused stalled denied unanswered crashed model_failed roles dependency \
+                  too_many_cards unproven no_project not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
+                  cannot_verify no_sandbox";
+    variants.extend(blocks.split(' ').map(|why| ("task_blocked", number(json!({"why": why})))));
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
 
@@ -113,7 +162,10 @@ fn every_text_in_both_languages() {
         let (cards, mut shown) = (cards(language), String::new());
         let plain = keys
             .iter()
-            .filter(|key| !["bots", "usage", "models", "notes", "approval_asked"].contains(&key.as_str()))
+            .filter(|key| {
+                !["bots", "usage", "models", "notes", "approval_asked", "task_card", "task_step"]
+                    .contains(&key.as_str())
+            })
             .map(|key| (key.as_str(), json!({})));
         for (key, changes) in plain.chain(variants.clone()) {
             let mut text = text(key, &usual);

@@ -2,6 +2,7 @@
 //!
 //! Output is always written afresh from the parsed text, so nothing in the source reaches a platform as live markup.
 
+mod code;
 mod feishu;
 mod parse;
 mod split;
@@ -10,6 +11,7 @@ mod telegram;
 mod tests;
 mod tree;
 
+pub use code::as_code;
 pub use feishu::{defuse_tags, to_feishu};
 pub use parse::prose;
 pub use split::take;

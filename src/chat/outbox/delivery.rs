@@ -31,6 +31,8 @@ pub struct Delivery {
     pub slot: Option<String>,
     /// Sent in place of the card, which then only says who it is from.
     pub file: Option<Upload>,
+    /// The task that it is about. A reply to it joins that task's work order.
+    pub task: Option<u64>,
     id: String,
     created: Timestamp,
     /// Rises whenever the request changes, so that a key is never reused for other content.
@@ -75,6 +77,7 @@ impl Delivery {
             replaces: None,
             slot: None,
             file: None,
+            task: None,
             id: random::id(),
             created: Timestamp::now(),
             revision: 0,

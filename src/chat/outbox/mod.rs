@@ -36,6 +36,16 @@ impl Chats {
         let Some(mut delivery) = self.store.queued::<Delivery>(job.queue(), 1).await?.pop() else { return Ok(()) };
         if let Some(key) = delivery.slot_key().filter(|_| delivery.is_untouched()) {
             delivery.replaces = self.store.get(&key).await?;
+            // An update that a later one would only overwrite is not worth a call.
+            let waiting = waiting(&self.store, &delivery.place.chat, MOST_WAITING).await?;
+            if delivery.task.is_some()
+                && delivery.replaces.is_some()
+                && waiting.iter().skip(1).any(|later| later.slot == delivery.slot)
+            {
+                let mut commit = Commit::default();
+                commit.finish(&job.lease);
+                return self.store.commit(commit).await;
+            }
         }
         loop {
             let mut commit = Commit::default();
@@ -104,8 +114,9 @@ impl Chats {
         };
         let error = match sent {
             Ok(message) => {
-                if let Some(bot) = &card.author {
-                    Said::by(Some(bot), &content.source).record(commit, &delivery.place.chat, &message);
+                if card.author.is_some() || delivery.task.is_some() {
+                    let said = Said { task: delivery.task, ..Said::by(card.author.as_ref(), &content.source) };
+                    said.record(commit, &delivery.place.chat, &message);
                 }
                 if let Some(key) = delivery.slot_key() {
                     let filled =

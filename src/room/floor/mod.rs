@@ -69,6 +69,13 @@ pub enum HandOffError {
     Stopped,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum StartError {
+    Capped,
+    /// This bot has taken the request in hand.
+    Taken(BotId),
+}
+
 /// What a stop ended.
 #[derive(Debug, Default, PartialEq)]
 pub struct Stopped {
@@ -193,11 +200,11 @@ impl Floor {
     pub fn resume(&mut self, room: &Room, id: String, place: &Place) -> Option<Vec<Effect>> {
         let index = self.causes.iter().rposition(|cause| self.is_paused_in(cause, place))?;
         let paused = &mut self.causes[index];
-        let (parked, discussion, stopped) =
-            (std::mem::take(&mut paused.parked), paused.discussion, paused.stopped.clone());
+        let (parked, discussion, stopped, started) =
+            (std::mem::take(&mut paused.parked), paused.discussion, paused.stopped.clone(), paused.started.clone());
         let id = format!("{}+{id}", state::origin(&paused.id));
         let first = parked.iter().map(|due| due.round).min().unwrap_or(1);
-        self.causes.push(Cause { discussion, stopped, ..Cause::new(id.clone(), place.clone()) });
+        self.causes.push(Cause { discussion, stopped, started, ..Cause::new(id.clone(), place.clone()) });
         let mut effects = Vec::new();
         for due in parked {
             let due = Due { cause: id.clone(), round: due.round - first + 1, ..due };
@@ -232,6 +239,25 @@ impl Floor {
         let has_one = cause.messages < room.caps.messages;
         cause.messages += u32::from(has_one);
         has_one
+    }
+
+    /// Pays for a task that a running turn starts, and ends the discussion. Only one bot starts a cause's tasks.
+    pub fn start_task(&mut self, room: &Room, turn: &str, work: String) -> Result<(), StartError> {
+        let due = self.running.iter().find(|running| running.id == turn).ok_or(StartError::Capped)?.due.clone();
+        if let Some((bot, _)) =
+            self.cause(&due).started.iter().find(|(bot, started)| *bot != due.bot || *started == work)
+        {
+            return Err(StartError::Taken(bot.clone()));
+        }
+        if !self.spend_message(room, turn) {
+            return Err(StartError::Capped);
+        }
+        let cause = self.cause_mut(&due);
+        cause.started.push((due.bot, work));
+        cause.discussion = false;
+        cause.parked.retain(|parked| parked.reason > Reason::Mentioned);
+        self.due.retain(|other| other.cause != due.cause || other.reason > Reason::Mentioned);
+        Ok(())
     }
 
     /// Forgets what waits for `/continue` in this conversation.

@@ -23,6 +23,8 @@ pub(super) struct Cause {
     pub messages: u32,
     /// Bots that a person has stopped, and that nothing under this cause brings back.
     pub stopped: BTreeSet<BotId>,
+    /// The tasks that it has started: by whom, and a fingerprint of what.
+    pub started: Vec<(BotId, String)>,
     /// What a cap has cut off, kept for `/continue`.
     pub parked: Vec<Due>,
     /// The cap that the chat has yet to be told about.
@@ -41,6 +43,7 @@ impl Cause {
             last_round: BTreeMap::new(),
             messages: 0,
             stopped: BTreeSet::new(),
+            started: Vec::new(),
             parked: Vec::new(),
             untold: None,
         }

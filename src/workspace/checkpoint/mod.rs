@@ -32,11 +32,18 @@ const LIMITS: Limits = Limits {
 };
 
 impl Workspace {
-    /// Saves what changed since the last checkpoint. If nothing did, none is added.
-    pub fn checkpoint(&self, label: &str) -> Result<(), String> {
+    /// Saves what changed since the last checkpoint. If nothing did, none is added. Returns the newest one's number.
+    pub fn checkpoint(&self, label: &str) -> Result<Option<u64>, String> {
         let root = self.open()?;
         let saved = Store::lock(&self.home, &self.name).and_then(|store| scan::save(&store, &root, label, &LIMITS));
-        saved.map(drop).map_err(|error| format!("The workspace could not be checkpointed: {error}."))
+        saved
+            .map(|history| history.checkpoints.last().map(|newest| newest.number))
+            .map_err(|error| format!("The workspace could not be checkpointed: {error}."))
+    }
+
+    /// For a workspace whose work is safe elsewhere.
+    pub fn drop_checkpoints(&self) -> std::io::Result<()> {
+        crate::base::remove_folder(&store::folder_of(&self.home, &self.name))
     }
 }
 

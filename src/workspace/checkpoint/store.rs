@@ -86,7 +86,7 @@ impl Store {
     }
 }
 
-fn folder_of(home: &Path, workspace: &str) -> PathBuf {
+pub fn folder_of(home: &Path, workspace: &str) -> PathBuf {
     home.join(FOLDER).join(random::fingerprint(workspace))
 }
 

@@ -1,0 +1,274 @@
+//! What the gateway runs for itself: in the sandbox, without credentials, on a clean checkout.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::OwnedMutexGuard;
+use tokio::task::spawn_blocking;
+
+use super::prose;
+use super::worker::{Stepped, Worker};
+use crate::base::random;
+use crate::base::time::{DAY, Timestamp};
+use crate::config::{Project, matcher};
+use crate::git::{Repository, Tree};
+use crate::room::room_at;
+use crate::sandbox::{self, Exit, Finished, Job};
+use crate::store::Commit;
+use crate::workflow::{Base, Case, Check, OldTests, Verification, Why, first_red, flags};
+use crate::workspace::Workspace;
+
+pub(super) const LONGEST_OUTPUT: usize = 6000;
+const LARGEST_COPY: u64 = 200 << 20;
+const MOST_FILES_NAMED: usize = 20;
+
+/// A task's project, opened.
+pub(super) struct Site<'a> {
+    worker: &'a Worker<'a>,
+    pub project: &'a Arc<Project>,
+    pub repository: Repository,
+}
+
+/// One of a project's lasting checkouts, which is this worker's until it is dropped.
+struct Bench {
+    tree: Tree,
+    folder: Workspace,
+    cache: PathBuf,
+    _turn: OwnedMutexGuard<()>,
+}
+
+impl Check {
+    pub(super) fn of(command: &str, commit: &str, Finished { exit, output, took, .. }: Finished) -> Self {
+        let exit = match exit {
+            Exit::Code(code) => Some(code),
+            Exit::Signal(signal) => Some(128 + signal),
+            Exit::TimedOut | Exit::TooMuchOutput => None,
+        };
+        Self { command: command.into(), commit: commit.into(), exit, millis: took.as_millis() as u64, output }
+    }
+}
+
+impl Worker<'_> {
+    pub(super) async fn site(&self) -> Stepped<Site<'_>> {
+        let name = self.task.project.as_deref().unwrap_or_default();
+        let project = self.config.project(name).ok_or_else(|| Why::NoProject.because(name))?;
+        Ok(Site { worker: self, project, repository: Repository::open(&project.path).await? })
+    }
+
+    /// The base and the task's commit.
+    pub(super) fn commits(&self) -> Stepped<(&Base, &str)> {
+        let run = &self.task.run;
+        let both = run.base.as_ref().zip(run.change.as_ref().map(|change| change.commit.as_str()));
+        Ok(both.ok_or_else(|| Why::Unproven.because(""))?)
+    }
+
+    /// Finds the base, and whether it can be checked at all, before any model is called.
+    pub(super) async fn prepare(&self) -> Stepped<Base> {
+        let site = self.site().await?;
+        let branch = match &site.project.branch {
+            Some(branch) => branch.clone(),
+            None => site.repository.checked_out_branch().await?,
+        };
+        let (_, commit) = site.repository.newest(&branch).await?;
+        site.needs_a_sandbox().await?;
+        if self.task.run.undoes.is_some() {
+            return Ok(Base { branch, commit, red: None });
+        }
+        let checks = site.verify(&commit, true).await?;
+        match first_red(&checks) {
+            Some(red) if site.could_not_run(red) => {
+                Err(Why::CannotVerify.because(format!("{}\n{}", prose::outcome(red), red.output)).into())
+            }
+            red => Ok(Base { branch, commit, red: red.cloned() }),
+        }
+    }
+
+    pub(super) async fn verify_work(&self) -> Stepped<Verification> {
+        let (site, (base, commit)) = (self.site().await?, self.commits()?);
+        let (checks, mut old_tests) = (site.verify(commit, false).await?, None);
+        let mut files = flags::changed_tests(&site.repository.files(&base.commit, commit).await?, site.project);
+        if !files.is_empty() && !checks.is_empty() && first_red(&checks).is_none() {
+            let bench = site.bench("verify", commit).await?;
+            bench.tree.restore(&base.commit, &files).await?;
+            let red = first_red(&site.check_on(&bench, commit).await?).cloned();
+            let are_declared = self
+                .task
+                .run
+                .design
+                .as_ref()
+                .is_some_and(|design| files.iter().map(String::as_str).all(matcher(&design.files)));
+            files.truncate(MOST_FILES_NAMED);
+            old_tests = Some(OldTests { files, are_declared, red });
+        }
+        let room = room_at(&mut self.all.store().begin(), self.config, &self.task.place).await?;
+        Ok(Verification { checks, old_tests, merge: site.project.merge_in(room.is_none_or(|room| room.open)) })
+    }
+
+    /// A reviewer wrote these commands, so they get a checkout and a cache apart from those of `verify`.
+    pub(super) async fn run_cases(&self, cases: &[Case]) -> Stepped<Vec<Check>> {
+        if cases.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (site, (_, commit)) = (self.site().await?, self.commits()?);
+        let bench = site.bench("cases", commit).await?;
+        if let Some(red) = site.set_up(&bench.folder, &bench.cache, commit).await? {
+            return Err(Why::CannotVerify.because(format!("{}\n{}", prose::outcome(&red), red.output)).into());
+        }
+        let mut checks = Vec::new();
+        for case in cases {
+            let written = case
+                .files
+                .iter()
+                .try_for_each(|file| bench.folder.put(file.path.as_ref(), file.content.as_bytes(), 0o755));
+            checks.push(match written {
+                Ok(()) => site.run(&bench.folder, &bench.cache, &case.command, commit).await?,
+                Err(output) => {
+                    Check { command: case.command.clone(), commit: commit.into(), exit: Some(126), millis: 0, output }
+                }
+            });
+            case.files.iter().for_each(|file| bench.folder.discard(file.path.as_ref()));
+            bench.tree.reset(commit).await?;
+        }
+        Ok(checks)
+    }
+}
+
+impl Site<'_> {
+    /// A name for something that all of the project's tasks share.
+    pub fn shared(&self, name: &str) -> String {
+        let own: String = self.project.name.chars().filter(|c| c.is_alphanumeric()).take(20).collect();
+        format!("project/{own}-{:.6}/{name}", random::fingerprint(&self.project.path.to_string_lossy()))
+    }
+
+    pub fn cache(&self, name: &str) -> PathBuf {
+        self.worker.config.home.join("data/cache").join(self.shared(name))
+    }
+
+    /// Checks run what bots wrote, and nobody is asked first.
+    async fn needs_a_sandbox(&self) -> Stepped<()> {
+        let kind = self.worker.all.crew.services.sandbox.kind(self.worker.config.harness.sandbox).await;
+        if kind == sandbox::Kind::None { Err(Why::NoSandbox.because("").into()) } else { Ok(()) }
+    }
+
+    fn could_not_run(&self, check: &Check) -> bool {
+        matches!(check.exit, None | Some(126 | 127)) || !self.project.verify.contains(&check.command)
+    }
+
+    /// Runs `verify` up to its first failure. A green result is remembered, and so is a red one on a base.
+    pub async fn verify(&self, commit: &str, is_base: bool) -> Stepped<Vec<Check>> {
+        let Project { path, setup, verify, .. } = &**self.project;
+        if verify.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (store, key) = (
+            self.worker.all.store(),
+            format!("checked:{commit}:{}", random::fingerprint(&format!("{path:?} {setup:?} {verify:?}"))),
+        );
+        let recall = async || {
+            store.get::<Vec<Check>>(&key).await.map(|known| known.filter(|known| is_base || first_red(known).is_none()))
+        };
+        if let Some(known) = recall().await? {
+            return Ok(known);
+        }
+        let bench = self.bench("verify", commit).await?;
+        // Another task may have checked the same base meanwhile.
+        if let Some(known) = recall().await? {
+            return Ok(known);
+        }
+        let checks = self.check_on(&bench, commit).await?;
+        if first_red(&checks).is_none_or(|red| is_base && !self.could_not_run(red)) {
+            let mut commit = Commit::default();
+            commit.put_until(&key, &checks, Timestamp::now() + 30 * DAY);
+            store.commit(commit).await?;
+        }
+        Ok(checks)
+    }
+
+    async fn bench(&self, name: &str, commit: &str) -> Stepped<Bench> {
+        let turn = self.worker.all.take_turns_at(&self.shared(name)).await;
+        let folder = Workspace::new(&self.worker.config.home, &self.shared(name), Vec::new());
+        Ok(Bench { tree: self.check_out(&folder, commit).await?, folder, cache: self.cache(name), _turn: turn })
+    }
+
+    pub async fn check_out(&self, folder: &Workspace, commit: &str) -> Stepped<Tree> {
+        folder.ensure().map_err(|problem| Why::Git.because(problem))?;
+        Ok(self.repository.clean_tree(folder.root(), commit, &self.project.keep).await?)
+    }
+
+    async fn check_on(&self, bench: &Bench, commit: &str) -> Stepped<Vec<Check>> {
+        let mut checks = Vec::from_iter(self.set_up(&bench.folder, &bench.cache, commit).await?);
+        for command in &self.project.verify {
+            if first_red(&checks).is_none() {
+                checks.push(self.run(&bench.folder, &bench.cache, command, commit).await?);
+            }
+        }
+        Ok(checks)
+    }
+
+    /// Copies the ignored files in, and runs `setup`. Returns the command that failed, if one did.
+    pub async fn set_up(&self, folder: &Workspace, cache: &Path, commit: &str) -> Stepped<Option<Check>> {
+        if !self.project.copy.is_empty() {
+            let (project, target) = (self.project.clone(), folder.clone());
+            let copied = spawn_blocking(move || copy_ignored(&project, &target))
+                .await
+                .unwrap_or_else(|error| Err(error.to_string()));
+            copied.map_err(|problem| Why::CannotVerify.because(format!("copy: {problem}")))?;
+        }
+        for command in &self.project.setup {
+            let check = self.run(folder, cache, command, commit).await?;
+            if !check.is_green() {
+                return Ok(Some(check));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn run(&self, folder: &Workspace, cache: &Path, command: &str, commit: &str) -> Stepped<Check> {
+        self.needs_a_sandbox().await?;
+        crate::base::lock(&self.worker.mandate.progress).step = Some(crate::base::text::head(command, 80));
+        let job = Job {
+            command,
+            workspace: folder.root(),
+            readable: &[self.repository.git_folder().into()],
+            cache,
+            network: self.project.network,
+            credentials: &self.project.env,
+            timeout: self.project.timeout,
+            most_characters: LONGEST_OUTPUT,
+        };
+        let finished = self.worker.all.crew.services.sandbox.run(self.worker.config.harness.sandbox, job).await;
+        Ok(Check::of(
+            command,
+            commit,
+            finished.map_err(|error| Why::CannotVerify.because(format!("{command}: {error}")))?,
+        ))
+    }
+}
+
+fn copy_ignored(project: &Project, target: &Workspace) -> Result<(), String> {
+    let mut room = LARGEST_COPY;
+    let found = project
+        .copy
+        .iter()
+        .flat_map(|path| ignore::WalkBuilder::new(project.path.join(path)).standard_filters(false).build());
+    for entry in found {
+        let entry = entry.map_err(|error| error.to_string())?;
+        let Some(about) = entry
+            .path()
+            .metadata()
+            .ok()
+            .filter(|about| about.is_file() && (entry.depth() == 0 || !entry.path_is_symlink()))
+        else {
+            continue;
+        };
+        room = room.checked_sub(about.len()).ok_or("the files are over 200 MiB; have `setup` fetch them")?;
+        let bytes = std::fs::read(entry.path()).map_err(|error| format!("{}: {error}", entry.path().display()))?;
+        target.put(
+            entry.path().strip_prefix(&project.path).unwrap_or(entry.path()),
+            &bytes,
+            about.permissions().mode(),
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,229 @@
+//! One decision on the board: it reads tasks, changes them, and writes them with their log, cards and jobs.
+
+mod creation;
+mod scheduling;
+mod steering;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+pub use self::creation::{Choice, Request};
+pub(super) use self::scheduling::GATEWAY;
+use super::cards::{self, Teller};
+use super::roster::{self, BACKLOG, Line, Roster};
+use super::task::{Entry, State, Status, Task, What};
+use crate::base::random;
+use crate::base::text::head;
+use crate::base::time::Timestamp;
+use crate::chat::outbox::{self, Delivery};
+use crate::chat::{Card, Text};
+use crate::config::Config;
+use crate::harness::approval::Draft;
+use crate::model::ledger::spent_on;
+use crate::room::{access, room_at};
+use crate::store::{self, Transaction};
+use crate::workflow::{Event, Submission};
+
+const LONGEST_TITLE: usize = 80;
+
+/// Why the board did not do what it was asked. Nothing has changed.
+#[derive(Debug, Serialize, thiserror::Error)]
+#[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
+pub enum Refusal {
+    #[error("There is no task #{0} here. /board lists the tasks.")]
+    NoTask(u64),
+    #[error("Task #{0} has ended. Start a new one for what is left.")]
+    Ended(u64),
+    #[error("Task #{0} is being merged, so it is too late. /revert can take it back afterwards.")]
+    Merging(u64),
+    #[error("Task #{0} is not blocked.")]
+    NotBlocked(u64),
+    #[error("Task #{0} is under way already. Only a blocked, cancelled or backlog task can be started.")]
+    UnderWay(u64),
+    #[error("Task #{0} has no merge that could be taken back.")]
+    NotMerged(u64),
+    #[error("Task #{0} would end up waiting for itself.")]
+    Cycle(u64),
+    #[error("{0} tasks are open, which is the limit. Finish or cancel some first.")]
+    Full(usize),
+    #[error("One task may lead to {0} others at most. Put the rest in a comment.")]
+    TooManyCards(usize),
+    #[error("A task takes {0} comments at most. Start a new one.")]
+    TooManyComments(usize),
+    #[error("The text must be 1 to {0} characters long.")]
+    Length(usize),
+    #[error("The workflow {0} needs a project, and this chat has none. Give the room one in fleet.toml.")]
+    NeedsProject(String),
+    /// It says what was wrong, and what to write instead.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Refusal {
+    pub fn card(&self) -> Card {
+        Card::warning(Text::new("task_refused").with("refusal", self).with("english", self.to_string()))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Store(#[from] store::Error),
+}
+
+impl Fault {
+    /// Parts a refusal, which is an answer, from a failure of the store, which is tried again.
+    pub fn split<T>(result: Result<T>) -> store::Result<Result<T, Refusal>> {
+        match result {
+            Ok(value) => Ok(Ok(value)),
+            Err(Self::Refused(refusal)) => Ok(Err(refusal)),
+            Err(Self::Store(error)) => Err(error),
+        }
+    }
+}
+
+impl From<Fault> for store::Error {
+    /// For the board's own jobs, whose tasks exist.
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Store(error) => error,
+            Fault::Refused(refusal) => Self::Unreadable { key: roster::KEY.into(), reason: refusal.to_string() },
+        }
+    }
+}
+
+type Result<T, E = Fault> = std::result::Result<T, E>;
+
+/// Nothing is written before [`Desk::close`].
+pub struct Desk<'a, 's> {
+    pub transaction: &'a mut Transaction<'s>,
+    config: &'a Config,
+    roster: Roster,
+    as_read: Roster,
+    /// A transaction does not see its own writes, so they are kept here.
+    changed: BTreeMap<u64, Task>,
+    unsettled: BTreeSet<u64>,
+    log: Vec<(String, Entry)>,
+    cards: Vec<(u64, Card)>,
+    questions: Vec<Draft>,
+}
+
+impl<'a, 's> Desk<'a, 's> {
+    pub async fn open(transaction: &'a mut Transaction<'s>, config: &'a Config) -> store::Result<Self> {
+        let roster: Roster = transaction.read(roster::KEY).await?.unwrap_or_default();
+        let (changed, unsettled, log, cards, questions) = Default::default();
+        Ok(Self { transaction, config, as_read: roster.clone(), roster, changed, unsettled, log, cards, questions })
+    }
+
+    pub async fn task(&mut self, id: u64) -> Result<Task> {
+        match self.changed.get(&id) {
+            Some(task) => Ok(task.clone()),
+            None => Ok(self.transaction.read(&Task::key(id)).await?.ok_or(Refusal::NoTask(id))?),
+        }
+    }
+
+    pub(super) fn put(&mut self, task: Task) {
+        self.roster.note(Line::of(&task));
+        self.unsettled.insert(task.id);
+        self.changed.insert(task.id, task);
+    }
+
+    pub(super) fn record(&mut self, task: &mut Task, what: What) {
+        task.log_length += 1;
+        self.log.push((task.log_key(), Entry { at: Timestamp::now(), stage: task.run.stage().name.clone(), what }));
+    }
+
+    pub(super) fn tell(&mut self, task: &Task, card: Card) {
+        self.cards.push((task.id, card));
+    }
+
+    /// Tells the task's workflow what has happened. It may refuse, as [`Refusal::Invalid`].
+    pub async fn apply(&mut self, id: u64, event: Event) -> Result<()> {
+        let mut task = self.task(id).await?;
+        self.apply_to(&mut task, event)?;
+        self.put(task);
+        Ok(())
+    }
+
+    fn apply_to(&mut self, task: &mut Task, event: Event) -> Result<()> {
+        let before = task.clone();
+        task.run.apply(event.clone()).map_err(Refusal::Invalid)?;
+        if let Event::Submitted(_, submission) = &event {
+            (task.refreshes, task.was_blocked) = (0, None);
+            if let Submission::Order(order) = &**submission {
+                task.title = title_of(&order.title);
+            }
+        }
+        if task.run.moves != before.run.moves {
+            (task.crashes, task.step) = (0, None);
+            // Any other event is its worker's own, which must not be cut off while it stores it.
+            if task.dispatch().is_some() && !matches!(event, Event::Amended) {
+                self.transaction.delete(&Task::warrant(task.id));
+                task.status = Status::Ready;
+            }
+        }
+        for card in cards::after(&before, task, &event, self.config) {
+            self.tell(task, card);
+        }
+        self.record(task, What::Event(event));
+        self.log.last_mut().into_iter().for_each(|(_, entry)| entry.stage.clone_from(&before.run.stage().name));
+        Ok(())
+    }
+
+    /// Starts whatever can now start, and writes it all.
+    pub async fn close(mut self) -> store::Result<()> {
+        self.schedule().await?;
+        if self.roster != self.as_read {
+            self.transaction.put(roster::KEY, &self.roster);
+        }
+        for (key, entry) in &self.log {
+            self.transaction.append(key, entry);
+        }
+        for mut task in std::mem::take(&mut self.changed).into_values() {
+            let in_backlog = format!("{BACKLOG}{:012}", task.id);
+            if task.state() == State::Backlog {
+                self.transaction.put(&in_backlog, &Line::of(&task));
+            } else {
+                self.transaction.delete(&in_backlog);
+                self.show(&mut task).await?;
+            }
+            self.transaction.put(&Task::key(task.id), &task);
+        }
+        self.questions.into_iter().for_each(|question| question.post(self.transaction));
+        Ok(())
+    }
+
+    /// Posts the task's own card if it has changed, and then what was to be told.
+    async fn show(&mut self, task: &mut Task) -> store::Result<()> {
+        let (store, id) = (self.transaction.store(), task.id);
+        let told: Vec<_> = self.cards.extract_if(.., |(about, _)| *about == id).map(|(_, card)| card).collect();
+        let gist = random::fingerprint(&cards::gist(task));
+        // A card that was cancelled in the backlog has never been in the chat.
+        let is_news = task.shown != gist && (task.state() != State::Cancelled || !task.shown.is_empty());
+        if !is_news && told.is_empty() {
+            return Ok(());
+        }
+        let teller = Teller { spent: spent_on(store, id).await?, leads: access::leads(store, self.config).await? };
+        let room = room_at(self.transaction, self.config, &task.place).await?;
+        let live = is_news.then(|| (teller.live(task), Some(format!("task:{}", task.slug))));
+        for (card, slot) in live.into_iter().chain(told.into_iter().map(|card| (teller.finish(task, card), None))) {
+            let mut delivery = Delivery::new(&task.place, card);
+            (delivery.slot, delivery.task) = (slot, Some(id));
+            outbox::post(
+                self.transaction,
+                &room.iter().fold(delivery, |delivery, room| delivery.voiced_by(room.lead())),
+            );
+        }
+        if is_news {
+            task.shown = gist;
+        }
+        Ok(())
+    }
+}
+
+fn title_of(text: &str) -> String {
+    head(text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default(), LONGEST_TITLE)
+}

@@ -1,0 +1,225 @@
+//! What follows from a change: questions, waiting, tasks of its own, and the next worker. There is no tick.
+
+use super::{Choice, Desk, Fault, Refusal, Request, Result};
+use crate::base::random;
+use crate::base::time::Timestamp;
+use crate::board::task::{Dispatch, State, Status, Task};
+use crate::board::{Errand, cards, prose, roles};
+use crate::chat::Epochs;
+use crate::config::workflow::{Branch, Form};
+use crate::config::{BotId, Room};
+use crate::harness::approval::{self, Subject};
+use crate::room::{access, room_at};
+use crate::workflow::{Closure, Ending, Event, Question, Step, Why};
+
+/// Stands for a bot in the stamp of the gateway's own steps.
+pub const GATEWAY: &str = "gateway";
+
+impl Desk<'_, '_> {
+    pub(super) async fn schedule(&mut self) -> Result<()> {
+        loop {
+            while let Some(id) = self.unsettled.pop_first() {
+                self.settle(id).await?;
+            }
+            let Some(next) = self.roster.next(self.config.board.max_parallel).map(|line| line.id) else {
+                return Ok(());
+            };
+            let task = self.task(next).await?;
+            let epochs = Epochs::read(self.transaction, &task.place.chat).await?;
+            if epochs.halted().is_some() {
+                return Ok(());
+            }
+            self.dispatch(task, &epochs).await?;
+        }
+    }
+
+    /// Like [`Self::put`], for a task that needs no further look.
+    fn rest(&mut self, task: Task, status: Status) {
+        let id = task.id;
+        self.put(Task { status, ..task });
+        self.unsettled.remove(&id);
+    }
+
+    fn block(&mut self, mut task: Task, why: Why, detail: &str) -> Result<()> {
+        self.apply_to(&mut task, Event::Blocked(why.because(detail)))?;
+        self.put(task);
+        Ok(())
+    }
+
+    async fn room_of(&mut self, task: &Task) -> Result<Option<Room>> {
+        Ok(room_at(self.transaction, self.config, &task.place).await?)
+    }
+
+    /// Takes the task from its worker, or withdraws its question.
+    pub(super) async fn release(&mut self, task: &Task) -> Result<()> {
+        match &task.status {
+            Status::Running(_) => {
+                self.transaction.delete(&Task::warrant(task.id));
+                self.transaction.signal(&Task::warrant(task.id));
+            }
+            Status::Asking { approval, .. } => {
+                approval::close(self.transaction, approval, approval::State::Cancelled).await?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn settle(&mut self, id: u64) -> Result<()> {
+        let mut task = self.task(id).await?;
+        match &task.status {
+            Status::Backlog => return Ok(()),
+            Status::Running(dispatch) if dispatch.moves == task.run.moves && task.pause.is_none() => return Ok(()),
+            Status::Asking { moves, .. } if *moves == task.run.moves => return Ok(()),
+            Status::Cancelled => return self.end(task).await,
+            _ => self.release(&task).await?,
+        }
+        task.status = Status::Resting;
+        if matches!(task.run.step(), Step::Rest) {
+            if task.state().has_ended() {
+                return self.end(task).await;
+            }
+            self.rest(task, Status::Resting);
+            return Ok(());
+        }
+        if let Some(unusable) = self.drop_finished_dependencies(&mut task).await? {
+            return self.block(task, Why::Dependency, &format!("#{unusable}"));
+        }
+        match task.run.step() {
+            _ if !task.waits_for.is_empty() => self.rest(task, Status::Waiting),
+            _ if task.pause.is_some() => self.rest(task, Status::Ready),
+            Step::Ask(question) => {
+                let approval = self.ask(&task, question).await?;
+                let moves = task.run.moves;
+                self.rest(task, Status::Asking { approval, moves });
+            }
+            Step::Spawn(_) if task.spawned_in == Some(task.run.context) => {
+                self.apply_to(&mut task, Event::ChildrenDone)?;
+                self.put(task);
+            }
+            Step::Spawn(branches) => {
+                self.put(task);
+                if let Err(refusal) = Fault::split(self.spawn(id, branches).await)? {
+                    let why = if matches!(refusal, Refusal::TooManyCards(_) | Refusal::Full(_)) {
+                        Why::TooManyCards
+                    } else {
+                        Why::Roles
+                    };
+                    let task = self.task(id).await?;
+                    self.block(task, why, &refusal.to_string())?;
+                }
+            }
+            _ => self.rest(task, Status::Ready),
+        }
+        Ok(())
+    }
+
+    /// Returns one that has ended with nothing to build on.
+    async fn drop_finished_dependencies(&mut self, task: &mut Task) -> Result<Option<u64>> {
+        for id in task.waits_for.clone() {
+            let other = self.task(id).await?;
+            if other.state().has_ended() {
+                task.waits_for.retain(|waiting| *waiting != id);
+                let is_unmerged = matches!(other.run.ending(), Some(Ending::OnBranch)) && other.parent != Some(task.id);
+                if other.state() != State::Done || is_unmerged {
+                    return Ok(Some(id));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn ask(&mut self, task: &Task, question: &Question) -> Result<String> {
+        let lead = self.room_of(task).await?.map_or_else(|| BotId::new(GATEWAY), |room| room.lead().clone());
+        let (queue, job) = Errand::answered(task.id);
+        let (text, shown) = cards::question(task, question);
+        let request = approval::Request {
+            identity: &format!("task {} {}", task.slug, task.run.moves),
+            subject: Subject::Task { queue, job, grant: None },
+            bot: &lead,
+            place: &task.place,
+            leads: &access::leads(self.transaction.store(), self.config).await?,
+            question: text,
+            shown: &shown,
+            timeout: approval::LONG_WAIT,
+        };
+        // After the cards that lead up to it.
+        self.questions.push(request.draft());
+        Ok(request.id())
+    }
+
+    async fn spawn(&mut self, id: u64, branches: Vec<Branch>) -> Result<()> {
+        let parent = self.task(id).await?;
+        let room = self.room_of(&parent).await?.ok_or_else(|| Refusal::Invalid(NO_ROOM.into()))?;
+        let mut children = Vec::new();
+        for Branch { request, workflow, lane, .. } in branches.iter().cloned() {
+            let workflow =
+                workflow.or_else(|| Some(parent.run.workflow.name.clone()).filter(|_| parent.run.order.is_some()));
+            let choice = Choice { workflow, lane, priority: parent.priority, ..Choice::default() };
+            let request = Request { attached: parent.attached.clone(), ..Request::new(request, choice, &parent.place) };
+            children.push(self.admit_from(&parent, &room, request).await?);
+        }
+        self.count_cards(parent.family, children.len()).await?;
+        let mut ids: Vec<u64> = Vec::new();
+        for (child, branch) in children.into_iter().zip(&branches) {
+            let after: Vec<_> = branch.after.iter().filter_map(|nth| ids.get(nth.checked_sub(1)?)).copied().collect();
+            let comments = parent.comments.iter().filter(|comment| comment.amends).cloned().collect();
+            ids.push(
+                self.file(Task { parent: Some(id), waits_for: after.clone(), after, comments, ..child }, Some(&parent)),
+            );
+        }
+        let mut parent = self.task(id).await?;
+        parent.after.extend(&ids);
+        (parent.waits_for, parent.spawned_in) = (ids, Some(parent.run.context));
+        self.put(parent);
+        Ok(())
+    }
+
+    async fn dispatch(&mut self, mut task: Task, epochs: &Epochs) -> Result<()> {
+        let Some(room) = self.room_of(&task).await? else { return self.block(task, Why::Roles, NO_ROOM) };
+        if let Some(takers) = task.lane.as_ref().and_then(|lane| self.config.board.lanes.get(lane)) {
+            task.owner = task.owner.or_else(|| takers.iter().min_by_key(|bot| self.roster.load_of(bot)).cloned());
+        }
+        let bot = match roles::cast(&task, self.config, &room) {
+            Ok(bot) => bot,
+            Err(problem) => return self.block(task, Why::Roles, &problem),
+        };
+        // Where a work order is to come, START waits for its acceptance criteria.
+        if !task.has_started && !task.run.workflow.turns().any(|turn| turn.form == Form::Order) {
+            self.tell(&task, cards::start(&task));
+        }
+        task.has_started = true;
+        let stamp = epochs.stamp(bot.as_ref().unwrap_or(&BotId::new(GATEWAY)));
+        let dispatch = Dispatch { id: random::id(), moves: task.run.moves, stamp, bot, process: None };
+        self.transaction.put(&Task::warrant(task.id), &dispatch.id);
+        Errand::Work { task: task.id, dispatch: dispatch.id.clone() }.enqueue(self.transaction);
+        self.rest(task, Status::Running(dispatch));
+        Ok(())
+    }
+
+    async fn end(&mut self, mut task: Task) -> Result<()> {
+        if task.ended.is_some() {
+            return Ok(());
+        }
+        (task.ended, task.pause) = (Some(Timestamp::now()), None);
+        let (ended, status) = (task.clone(), task.status.clone());
+        self.rest(task, status);
+        self.unsettled.extend(self.roster.ids(|line| line.waits_for.contains(&ended.id)));
+        Errand::Tidy(ended.id).enqueue(self.transaction);
+
+        let Some(room) = self.room_of(&ended).await?.filter(|_| ended.state() != State::Cancelled) else {
+            return Ok(());
+        };
+        for finding in ended.run.findings.iter().filter(|it| matches!(it.closed, None | Some(Closure::Deferred))) {
+            let request = Request {
+                is_for_later: true,
+                ..Request::new(prose::follow_up(&ended, finding), Choice::default(), &ended.place)
+            };
+            // Beyond the limit on cards, a finding stays in the report.
+            let _ = Fault::split(self.create_from(ended.id, &room, request).await)?;
+        }
+        Ok(())
+    }
+}
+
+const NO_ROOM: &str = "its chat is no longer a room";

@@ -1,0 +1,133 @@
+//! The merge: built aside on the newest base, verified there, stored, and only then made.
+
+use super::checks::{LONGEST_OUTPUT, Site};
+use super::worker::{Ended, Stepped, Worker};
+use super::{prose, work};
+use crate::workflow::{Base, Check, Deploy, Event, Landing, Setback, Why, first_red};
+use crate::workspace::Workspace;
+
+/// People may commit faster than the checks run.
+const MOST_TRIES: usize = 5;
+const MOST_CONFLICTS_NAMED: usize = 50;
+
+impl Worker<'_> {
+    pub(super) async fn merge(&self, unfinished: Option<&Landing>) -> Stepped<Ended> {
+        let site = self.site().await?;
+        let base = self.task.run.base.as_ref().ok_or_else(|| Why::Unproven.because(""))?;
+        let _one_at_a_time = self.all.take_turns_at(&site.shared("merge")).await;
+        let landed = Ended::With(Event::Landed { deploys: site.project.after_merge.is_some() });
+        if let Some(landing) = unfinished {
+            let tip = site.repository.tip(&base.branch).await?;
+            if let Some(tip) = tip
+                && site.repository.contains(&tip, &landing.new).await?
+            {
+                return Ok(landed);
+            }
+            // The git of a killed gateway may still be at it, and then this finds it done.
+            if self.land(&site, base, landing).await? {
+                return Ok(landed);
+            }
+        }
+        for _ in 0..MOST_TRIES {
+            let (old, newest) = site.repository.newest(&base.branch).await?;
+            let (new, conflicts) = self.build_on(&site, base, &newest).await?;
+            if !conflicts.is_empty() {
+                return self.hand_back(
+                    newest,
+                    new,
+                    Setback::Conflict(conflicts.into_iter().take(MOST_CONFLICTS_NAMED).collect()),
+                );
+            }
+            let checks = site.verify(&new, false).await?;
+            if let Some(red) = first_red(&checks) {
+                return self.hand_back(newest, new, Setback::RedWhenJoined(red.clone()));
+            }
+            if checks.is_empty() && self.task.run.undoes.is_none() {
+                return Err(Why::CannotVerify.because("the project no longer has a `verify`").into());
+            }
+            let landing = Landing { old, new, checks };
+            if !self.announce(Event::Landing(landing.clone())).await? {
+                return Ok(Ended::Quietly);
+            }
+            if self.land(&site, base, &landing).await? {
+                return Ok(landed);
+            }
+        }
+        Err(Why::Git
+            .because(format!("{} moved {MOST_TRIES} times while the merge was being checked", base.branch))
+            .into())
+    }
+
+    /// Makes a stored move, or else stores that it was not made.
+    async fn land(&self, site: &Site<'_>, base: &Base, Landing { old, new, .. }: &Landing) -> Stepped<bool> {
+        let moved = site.repository.advance(&base.branch, old, new).await;
+        if let Some(tip) = site.repository.tip(&base.branch).await?
+            && site.repository.contains(&tip, new).await?
+        {
+            return Ok(true);
+        }
+        self.announce(Event::NotLanded).await?;
+        Ok(moved.map(|_| false)?)
+    }
+
+    /// The task's change as one commit on `newest`, with the files that conflict.
+    async fn build_on(&self, site: &Site<'_>, base: &Base, newest: &str) -> Stepped<(String, Vec<String>)> {
+        let (run, undoes) = (&self.task.run, self.task.run.undoes.as_deref());
+        let commit = undoes.map_or_else(|| self.commits().map(|(_, commit)| commit), Ok)?;
+        if undoes.is_none() && base.commit == newest {
+            return Ok((commit.into(), Vec::new()));
+        }
+        if undoes.is_some() && !site.repository.contains(newest, commit).await? {
+            return Err(Why::Git
+                .because(format!("{} does not hold the commit {}", base.branch, prose::short(commit)))
+                .into());
+        }
+        let aside =
+            site.check_out(&Workspace::new(&self.config.home, &site.shared("merge"), Vec::new()), newest).await?;
+        let picked = aside.pick(commit, undoes.is_some()).await?;
+        let author = run.authors.first().map_or("botfleet", |bot| bot.as_str());
+        Ok((site.repository.commit(&picked.tree, newest, author, &work::message(self.task)).await?, picked.conflicts))
+    }
+
+    fn hand_back(&self, base: String, commit: String, setback: Setback) -> Stepped<Ended> {
+        let detail = match &setback {
+            _ if self.task.run.undoes.is_none() => return Ok(Ended::With(Event::Returned { base, commit, setback })),
+            Setback::RedWhenJoined(red) => format!("{}\n{}", prose::outcome(red), red.output),
+            Setback::Conflict(files) => files.join("\n"),
+            _ => String::new(),
+        };
+        Err(Why::NotReverted.because(detail).into())
+    }
+
+    /// `after_merge` is run once, whatever happens to the gateway.
+    pub(super) async fn deploy(&self, commit: &str, has_begun: bool) -> Stepped<Ended> {
+        let project = self.task.project.as_deref().and_then(|name| self.config.project(name));
+        let Some((project, command)) =
+            project.and_then(|project| Some((project, project.after_merge.as_ref()?))).filter(|_| !has_begun)
+        else {
+            return Ok(Ended::With(Event::Deployed(Deploy::Unknown)));
+        };
+        let _one_at_a_time = self.all.take_turns_at(&format!("deploy/{}", project.name)).await;
+        if !self.announce(Event::Deploying).await? {
+            return Ok(Ended::Quietly);
+        }
+        let check = match self
+            .all
+            .crew
+            .services
+            .sandbox
+            .run_trusted(command, &project.path, project.timeout, LONGEST_OUTPUT)
+            .await
+        {
+            Ok(finished) => Check::of(command, commit, finished),
+            Err(error) => Check {
+                command: command.clone(),
+                commit: commit.into(),
+                exit: Some(126),
+                millis: 0,
+                output: error.to_string(),
+            },
+        };
+        Ok(Ended::With(Event::Deployed(Deploy::Ran(check))))
+    }
+}

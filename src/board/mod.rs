@@ -1,0 +1,24 @@
+//! The board: durable tasks, and the jobs that take them through their workflows.
+//!
+//! `workflow` decides, a [`Desk`] commits its decisions with their cards and jobs, and [`Workers`] perform the jobs.
+
+pub mod api;
+mod brief;
+mod cards;
+mod checks;
+mod desk;
+mod merging;
+mod prose;
+pub mod report;
+mod roles;
+mod roster;
+mod stage;
+mod task;
+mod tidy;
+pub mod view;
+pub mod work;
+mod worker;
+
+pub use self::desk::{Choice, Desk, Fault, Refusal, Request};
+pub use self::task::{Comment, Task};
+pub use self::worker::{Errand, QUEUE, Workers};

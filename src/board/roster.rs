@@ -1,0 +1,84 @@
+//! The one document that lists the open tasks, so that no decision has to read through the rest. Pure.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use super::task::{State, Status, Task};
+use crate::config::{BotId, ChatId};
+
+pub const KEY: &str = "board";
+pub const BACKLOG: &str = "backlog:";
+const MOST_RECENT: usize = 20;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    pub last_id: u64,
+    pub open: Vec<Line>,
+    /// The tasks that ended last.
+    pub recent: Vec<Line>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub id: u64,
+    pub chat: ChatId,
+    pub project: Option<String>,
+    pub owner: Option<BotId>,
+    pub state: State,
+    pub waits_for: Vec<u64>,
+    pub is_paused: bool,
+    pub has_a_worker: bool,
+    has_begun: bool,
+    priority: i32,
+}
+
+impl Line {
+    pub fn of(task: &Task) -> Self {
+        Self {
+            id: task.id,
+            chat: task.place.chat.clone(),
+            project: task.project.clone(),
+            owner: task.owner.clone(),
+            state: task.state(),
+            waits_for: task.waits_for.clone(),
+            is_paused: task.pause.is_some(),
+            has_a_worker: matches!(task.status, Status::Running(_)),
+            has_begun: task.run.moves > 0,
+            priority: task.priority,
+        }
+    }
+}
+
+impl Roster {
+    pub fn note(&mut self, line: Line) {
+        self.open.retain(|old| old.id != line.id);
+        match line.state {
+            State::Backlog => {}
+            state if state.has_ended() => {
+                self.recent.retain(|old| old.id != line.id);
+                self.recent.insert(0, line);
+                self.recent.truncate(MOST_RECENT);
+            }
+            _ => {
+                self.recent.retain(|old| old.id != line.id);
+                self.open.insert(self.open.partition_point(|old| old.id < line.id), line);
+            }
+        }
+    }
+
+    /// The task that gets the next worker. One that has begun keeps its place between its stages.
+    pub fn next(&self, most_at_once: usize) -> Option<&Line> {
+        let has_room = self.open.iter().filter(|line| line.has_a_worker).count() < most_at_once;
+        let ready = self.open.iter().filter(|line| has_room && line.state == State::Ready && !line.is_paused);
+        ready.min_by_key(|line| (!line.has_begun, Reverse(line.priority), line.id))
+    }
+
+    pub fn ids(&self, wanted: impl Fn(&Line) -> bool) -> Vec<u64> {
+        self.open.iter().filter(|line| wanted(line)).map(|line| line.id).collect()
+    }
+
+    pub fn load_of(&self, bot: &BotId) -> usize {
+        self.ids(|line| line.owner.as_ref() == Some(bot)).len()
+    }
+}

@@ -1,0 +1,208 @@
+//! A bot's stage: a fresh context, the folder that its form calls for, and its own tool to end with.
+
+use std::path::PathBuf;
+
+use futures_util::future::BoxFuture;
+
+use super::brief::{self, Brief};
+use super::checks::Site;
+use super::worker::{Ended, Stepped, Worker};
+use super::{Task, prose};
+use crate::agent::tool::Post;
+use crate::agent::{Agent, Duty, Failure, History, Outcome, Steering, prompt};
+use crate::base::lock;
+use crate::config::workflow::{Form, Turn};
+use crate::config::{Room, Skill};
+use crate::harness::memory;
+use crate::model::{Image, Message};
+use crate::room::{Attached, Fetcher};
+use crate::store::{self, Commit};
+use crate::workflow::{Block, Event, Setback, Why};
+
+const MOST_REFRESHES: u8 = 5;
+
+impl Steering for Worker<'_> {
+    fn since<'t>(&'t self, agent: &'t Agent<'t>, cursor: u64) -> BoxFuture<'t, store::Result<Option<(Message, u64)>>> {
+        Box::pin(async move {
+            let Some(task) =
+                Task::load(self.all.store(), self.task.id).await?.filter(|task| task.amendments() > cursor)
+            else {
+                return Ok(None);
+            };
+            let new = task.comments.iter().filter(|comment| comment.amends).skip(cursor as usize);
+            let (attached, images) =
+                self.fetch(agent, new.filter_map(|comment| comment.attached.as_ref()).collect()).await?;
+            Ok(Some((
+                Message::User { text: brief::amendments_since(&task, cursor) + &attached, images },
+                task.amendments(),
+            )))
+        })
+    }
+}
+
+impl Worker<'_> {
+    pub(super) async fn take_turn(&self, turn: &Turn) -> Stepped<Ended> {
+        let (task, mandate, store) = (self.task, self.mandate, self.all.store());
+        let site = if task.run.workflow.uses_git() { Some(self.site().await?) } else { None };
+        let upstream = self.upstream().await?;
+        let agent = self.agent(turn, site.as_ref(), &upstream).await?;
+        let conversation = format!("task-{}-{}", task.slug, task.run.context);
+        let mut history = History::load(store, &conversation, &mandate.bot, self.config.keep_entries).await?;
+        let is_fresh = history.messages().len() <= 1;
+        let trouble = match site.as_ref().filter(|_| turn.form != Form::Result) {
+            Some(site) => self.lay_out(site, &agent, turn.form, is_fresh).await?,
+            None => None,
+        };
+        if is_fresh {
+            let brief = Brief {
+                task,
+                config: self.config,
+                form: turn.form,
+                upstream: &upstream,
+                trouble,
+                room: agent.room_for_history() / 2,
+            };
+            history.begin(&mandate.turn, self.opening(brief, &agent, site.as_ref()).await?, task.amendments());
+        } else if history.spent_by(&mandate.turn).is_none() {
+            history.go_on(&mandate.turn, Message::user(brief::after_a_block(task)), 0);
+        }
+
+        let outcome = agent.run(&mut history).await?;
+        if outcome.is_indigestible() {
+            let mut commit = Commit::default();
+            history.abandon_turn();
+            history.save(&mut commit, None, mandate.meter.total());
+            store.commit(commit).await?;
+        }
+        Ok(match outcome {
+            Outcome::Concluded | Outcome::Stopped => Ended::Quietly,
+            Outcome::Parked(approval) => Ended::Parked(approval),
+            Outcome::Paused(pause) => Ended::Paused(pause),
+            Outcome::Spoke(speech) => Ended::With(Event::Blocked(Why::NoSubmission.because(speech.text))),
+            Outcome::Passed => Ended::With(Event::Blocked(Why::NoSubmission.because(""))),
+            Outcome::Failed(Failure::TooManySteps)
+                if lock(&mandate.progress).has_changed_files && task.refreshes < MOST_REFRESHES =>
+            {
+                Ended::With(Event::Refreshed)
+            }
+            Outcome::Failed(failure) => Ended::With(Event::Blocked(block_for(failure))),
+        })
+    }
+
+    /// The task that it is a part of, and those that it builds on.
+    async fn upstream(&self) -> store::Result<Vec<Task>> {
+        let mut tasks = Vec::new();
+        for id in self.task.parent.iter().chain(&self.task.after) {
+            tasks.extend(Task::load(self.all.store(), *id).await?);
+        }
+        Ok(tasks)
+    }
+
+    async fn agent<'a>(&'a self, turn: &Turn, site: Option<&Site<'_>>, upstream: &[Task]) -> Stepped<Agent<'a>> {
+        let (task, config, crew) = (self.task, self.config, &self.all.crew);
+        let chatting = crew.agent(self.mandate).await?.map_err(block_for)?;
+        let (profile, project) = (&chatting.profile, task.project.as_deref().and_then(|name| config.project(name)));
+        let room = Room { projects: project.into_iter().cloned().collect(), ..chatting.room.clone() };
+        let post = Post::Stage { form: turn.form, may_object: task.run.may_object() };
+        let notes = memory::read(&mut self.all.store().begin()).await?;
+
+        let name = match turn.form {
+            Form::Work => "tree",
+            Form::Result => "files",
+            _ => "copy",
+        };
+        let has_a_checkout = site.is_some() && turn.form != Form::Result;
+        let readable: Vec<PathBuf> = (upstream.iter().chain([task]).map(|task| task.records(config).join("artifacts")))
+            .chain((name != "files").then(|| task.folder(config, "files", Vec::new()).root().into()))
+            .chain(project.filter(|_| !has_a_checkout).map(|project| project.path.clone()))
+            .chain(profile.skills.iter().filter_map(Skill::folder).cloned())
+            .collect();
+        let mut credentials = chatting.credentials.clone();
+        credentials.env.splice(..0, project.iter().flat_map(|project| project.env.env.clone()));
+        let model = turn
+            .model
+            .as_ref()
+            .map(|name| config.models.get(name).ok_or_else(|| block_for(Failure::NoModel(name.clone()))));
+        Ok(Agent {
+            model: model.transpose()?.unwrap_or(&chatting.model).clone(),
+            system: prompt::for_stage(config, profile, &room, &notes, turn),
+            tools: crew.toolbox.tools_for(profile, &room, post).await,
+            workspace: task.folder(config, name, readable),
+            cache: site.map_or_else(|| chatting.cache.clone(), |site| site.cache(&format!("bot-{}", profile.id))),
+            visible: site.iter().map(|site| site.repository.git_folder().into()).collect(),
+            is_disposable: name == "copy",
+            duty: Duty::Submit,
+            steering: Some(self),
+            credentials,
+            post,
+            room,
+            ..chatting.clone()
+        })
+    }
+
+    /// Makes the stage's checkout ready. Returns what the bot should know if `setup` failed.
+    async fn lay_out(&self, site: &Site<'_>, agent: &Agent<'_>, form: Form, is_fresh: bool) -> Stepped<Option<String>> {
+        let (run, folder) = (&self.task.run, &agent.workspace);
+        let base = &run.base.as_ref().ok_or_else(|| Why::Unproven.because(""))?.commit;
+        let commit = run.change.as_ref().map_or(base, |change| &change.commit);
+        let is_there = site.repository.tree(folder.root()).is_some() && folder.root().is_dir();
+        let mut needs_setup = !is_there || is_fresh && run.change.is_none();
+        if form == Form::Work {
+            folder.ensure().map_err(|problem| Why::Git.because(problem))?;
+            let tree = site.repository.branch_tree(folder.root(), &self.task.branch(), commit).await?;
+            let tip = site.repository.tip(&self.task.branch()).await?.unwrap_or_default();
+            let was_returned = matches!(run.setback, Some(Setback::Conflict(_) | Setback::RedWhenJoined(_)));
+            if is_fresh && was_returned && tip != *commit || !site.repository.contains(&tip, base).await? {
+                let saving = agent.on_files(|files| files.checkpoint("before the move to a newer base"));
+                saving.await.map_err(|problem| Why::Git.because(problem))?;
+                tree.reset(commit).await?;
+                needs_setup = true;
+            }
+        } else if is_fresh || !is_there {
+            site.check_out(folder, commit).await?;
+            needs_setup = matches!(form, Form::Review | Form::Ruling);
+        } else {
+            needs_setup = false;
+        }
+        let failed = if needs_setup { site.set_up(folder, &agent.cache, commit).await? } else { None };
+        Ok(failed.map(|check| prose::checks([&check])))
+    }
+
+    /// Attachments go to a folder that is no part of any commit.
+    async fn fetch(&self, agent: &Agent<'_>, all: Vec<&Attached>) -> store::Result<(String, Vec<Image>)> {
+        let receiver = Agent { workspace: self.task.folder(self.config, "files", Vec::new()), ..agent.clone() };
+        let (mut fetcher, mut text) = (Fetcher::new(&receiver, &self.all.chats), String::new());
+        for attached in all {
+            text += &fetcher.fetch(attached).await?;
+        }
+        let folder = receiver.workspace.root().display();
+        Ok((if text.is_empty() { text } else { format!("Paths are below {folder}.{text}") }, fetcher.images))
+    }
+
+    async fn opening(&self, brief: Brief<'_>, agent: &Agent<'_>, site: Option<&Site<'_>>) -> Stepped<Message> {
+        let later = self.task.comments.iter().rev().filter_map(|comment| comment.attached.as_ref());
+        let (attached, images) = self.fetch(agent, later.chain(&self.task.attached).collect()).await?;
+        let shows_the_diff =
+            matches!(brief.form, Form::Review | Form::Ruling | Form::Design) && self.task.run.change.is_some();
+        let diff = match site.filter(|_| shows_the_diff) {
+            Some(site) => {
+                let (base, commit) = self.commits()?;
+                Some(site.repository.diff(&base.commit, commit).await?)
+            }
+            None => None,
+        };
+        Ok(Message::User { text: brief.write(attached, diff), images })
+    }
+}
+
+fn block_for(failure: Failure) -> Block {
+    match failure {
+        Failure::Model(error) => Why::ModelFailed.because(format!("models.{}: {}", error.model, error.detail)),
+        Failure::NoModel(name) => Why::ModelFailed.because(format!("fleet.toml has no [models.{name}]")),
+        Failure::Refused(last) => Why::Refused.because(last),
+        Failure::TooManySteps => Why::Stalled.because(""),
+        Failure::Stuck(tool) => Why::Stalled.because(tool),
+        Failure::NoProfile => Why::Roles.because("the bot's profile was removed"),
+        Failure::Internal => Why::Internal.because(""),
+    }
+}

@@ -1,0 +1,153 @@
+//! A project's repository, through the real `git`. Hooks never run, and nothing that a bot wrote is asked about git.
+
+mod command;
+mod diff;
+mod tree;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use self::command::Git;
+pub use self::diff::{Diff, File, Status};
+pub use self::tree::Tree;
+
+const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    NotARepository(String),
+    #[error("the repository has no commit")]
+    Empty,
+    #[error("no branch is checked out")]
+    Detached,
+    #[error("there is no branch `{0}`")]
+    NoBranch(String),
+    /// Moving a branch would have overwritten what a person has not committed.
+    #[error("{0}")]
+    Dirty(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug)]
+pub struct Repository {
+    top: PathBuf,
+    /// The `.git` that all its worktrees share.
+    common: PathBuf,
+}
+
+impl Repository {
+    pub async fn open(path: &Path) -> Result<Self> {
+        let arguments = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"];
+        let found = Git::at(path).args(arguments).output().await?.text();
+        let found = found.map_err(|error| Error::NotARepository(format!("{}: {error}", path.display())))?;
+        let (top, common) =
+            found.split_once('\n').ok_or_else(|| Error::Failed("git 2.31 or later is needed".into()))?;
+        if Path::new(top).canonicalize().ok() != path.canonicalize().ok() {
+            return Err(Error::NotARepository(format!("{} is only a folder within {top}", path.display())));
+        }
+        Ok(Self { top: top.into(), common: common.into() })
+    }
+
+    pub fn git_folder(&self) -> &Path {
+        &self.common
+    }
+
+    fn git<const N: usize>(&self, arguments: [&str; N]) -> Git {
+        Git::at(&self.top).args(arguments)
+    }
+
+    pub async fn checked_out_branch(&self) -> Result<String> {
+        let head = self.git(["symbolic-ref", "-q", "HEAD"]).maybe().await?;
+        let branch = head.as_deref().and_then(|head| head.strip_prefix("refs/heads/")).ok_or(Error::Detached)?;
+        self.tip(branch).await?.map(|_| branch.into()).ok_or(Error::Empty)
+    }
+
+    pub async fn tip(&self, branch: &str) -> Result<Option<String>> {
+        self.git(["rev-parse", "-q", "--verify", &format!("refs/heads/{branch}^{{commit}}")]).maybe().await
+    }
+
+    /// The branch's own commit, and the one to build on: its remote's, if that is simply further on.
+    pub async fn newest(&self, branch: &str) -> Result<(String, String)> {
+        let local = self.tip(branch).await?.ok_or_else(|| Error::NoBranch(branch.into()))?;
+        let format = "--format=%(upstream:remotename) %(upstream:remoteref) %(upstream)";
+        let upstream = self.git(["for-each-ref", format, &format!("refs/heads/{branch}")]).run().await?;
+        let [remote, theirs, tracking] = upstream.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Ok((local.clone(), local));
+        };
+        let fetch = self.git(["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--", remote, theirs]);
+        if let Err(error) = fetch.within(FETCH_TIMEOUT).run().await {
+            tracing::warn!(%error, branch, "cannot fetch, so the work builds on what is here");
+        }
+        match self.git(["rev-parse", "-q", "--verify", tracking]).maybe().await? {
+            Some(ahead) if self.contains(&ahead, &local).await? => Ok((local, ahead)),
+            _ => Ok((local.clone(), local)),
+        }
+    }
+
+    /// Whether `commit` is `descendant` or in its history.
+    pub async fn contains(&self, descendant: &str, commit: &str) -> Result<bool> {
+        Ok(self.git(["merge-base", "--is-ancestor", commit, descendant]).maybe().await?.is_some())
+    }
+
+    pub async fn tree_of(&self, commit: &str) -> Result<String> {
+        self.git(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).run().await
+    }
+
+    /// Needs no identity of the user's.
+    pub async fn commit(&self, tree: &str, parent: &str, author: &str, message: &str) -> Result<String> {
+        let identity = [
+            ("GIT_AUTHOR_NAME", author.to_owned()),
+            ("GIT_AUTHOR_EMAIL", format!("{author}@botfleet.invalid")),
+            ("GIT_COMMITTER_NAME", "botfleet".into()),
+            ("GIT_COMMITTER_EMAIL", "gateway@botfleet.invalid".into()),
+        ];
+        self.git(["commit-tree", "--no-gpg-sign", "-p", parent, tree])
+            .envs(identity)
+            .input(message.replace('\0', ""))
+            .run()
+            .await
+    }
+
+    /// Moves `branch` forward. Returns false, having done nothing, if it is no longer at `old`.
+    pub async fn advance(&self, branch: &str, old: &str, new: &str) -> Result<bool> {
+        let is_unmoved = async || Ok(self.tip(branch).await?.as_deref() == Some(old));
+        if !is_unmoved().await? {
+            return Ok(false);
+        }
+        let name = format!("refs/heads/{branch}");
+        let checkout = self.git(["for-each-ref", "--format=%(worktreepath)", &name]).run().await?;
+        let moved = match Path::new(&checkout).is_dir() {
+            true => Git::at(checkout.as_ref()).args([
+                "merge",
+                "-q",
+                "--ff-only",
+                "--no-overwrite-ignore",
+                "--no-autostash",
+                "--no-squash",
+                "--no-verify-signatures",
+                new,
+            ]),
+            false => self.git(["update-ref", "-m", "botfleet: merge", &name, new, old]),
+        };
+        match moved.run().await {
+            Ok(_) => Ok(true),
+            Err(_) if !is_unmoved().await? => Ok(false),
+            Err(error) if checkout.is_empty() => Err(error),
+            Err(error) => Err(Error::Dirty(format!("{checkout}: {error}"))),
+        }
+    }
+
+    /// Keeps a commit that no branch holds from being collected.
+    pub async fn keep(&self, name: &str, commit: &str) -> Result<()> {
+        self.git(["update-ref", name, commit]).run().await.map(drop)
+    }
+
+    /// Deletes a branch only if it is still at `commit`.
+    pub async fn delete_branch(&self, branch: &str, commit: &str) -> Result<()> {
+        self.git(["update-ref", "-d", &format!("refs/heads/{branch}"), commit]).run().await.map(drop)
+    }
+}

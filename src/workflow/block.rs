@@ -1,0 +1,54 @@
+//! Why a task cannot go on without a person.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::text::ends;
+
+const LONGEST_DETAIL: usize = 1200;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Block {
+    pub why: Why,
+    pub detail: String,
+}
+
+/// `cards/texts/` says for each what a person can do.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Why {
+    /// The worker called `task_block`.
+    Question,
+    Escalated,
+    /// A loop reached its bound.
+    Exhausted,
+    NoSubmission,
+    Refused,
+    Stalled,
+    Denied,
+    Unanswered,
+    Crashed,
+    ModelFailed,
+    /// No bot can take a role, or an author would judge their own work.
+    Roles,
+    Dependency,
+    TooManyCards,
+    /// The workflow came to the merge without the evidence for it.
+    Unproven,
+    NoProject,
+    NotARepository,
+    EmptyRepository,
+    NoBranch,
+    UncommittedWork,
+    Git,
+    /// A revert conflicts, or fails the checks.
+    NotReverted,
+    CannotVerify,
+    NoSandbox,
+    Internal,
+}
+
+impl Why {
+    pub fn because(self, detail: impl AsRef<str>) -> Block {
+        Block { why: self, detail: ends(detail.as_ref().trim(), LONGEST_DETAIL) }
+    }
+}

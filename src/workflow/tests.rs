@@ -1,0 +1,233 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, from_value, json};
+
+use super::*;
+use crate::config::workflow::tests::{PIPELINE, built_in, workflow};
+
+const WORDS: [&str; 38] = [
+    "prepared", "order", "trivial", "split", "design", "risky", "retest", "work", "big", "rebut", "ci", "object",
+    "green", "weak", "none", "red", "pass", "stamp", "fail", "minor", "hold", "break", "accept", "dismiss", "rework",
+    "fix", "escalate", "result", "allow", "deny", "children", "conflict", "land", "landed", "moved", "amend", "block",
+    "unblock",
+];
+
+fn check(commit: &str, exit: i32) -> Check {
+    Check { command: "test".into(), commit: commit.into(), exit: Some(exit), millis: 1, output: String::new() }
+}
+
+fn head(run: &Run) -> String {
+    run.change.as_ref().map(|change| change.commit.clone()).unwrap_or_default()
+}
+
+/// The event that a word stands for.
+fn event(run: &Run, word: &str) -> Event {
+    let open: Vec<_> = run.findings.iter().filter(|it| it.is_open()).map(|it| it.id.clone()).collect();
+    let arguments: Vec<_> = open.iter().map(|id| json!({"id": id, "evidence": "why"})).collect();
+    let by = BotId::new(run.stage().turn().map_or("nobody", |turn| &turn.role));
+    let submit = |submission| Event::Submitted(by.clone(), Box::new(submission));
+    let form = |name: &str, fields: Value| submit(from_value(json!({name: fields})).unwrap());
+    let work = |change: Change, rebuttals: &[Value]| {
+        let change = Change { commit: format!("c{}", run.moves), ..change };
+        submit(Submission::Work(from_value(json!({"summary": "s", "rebuttals": rebuttals})).unwrap(), change))
+    };
+    let review = |verdict, severities: &[&str], commands: &[&str], resolved: &[String]| {
+        let findings: Vec<_> =
+            severities.iter().map(|it| json!({"severity": it, "title": "t", "evidence": "e"})).collect();
+        let cases: Vec<_> = commands.iter().map(|command| json!({"case": "c", "command": command})).collect();
+        form(
+            "review",
+            json!({"verdict": verdict, "findings": findings, "falsification": cases, "resolved": resolved, "normal": "n", "abnormal": "a", "extreme": "x"}),
+        )
+    };
+    let verified = |checks, old_tests| Event::Verified(Verification { checks, old_tests, merge: Merge::Auto });
+    let cases = if let Step::Cases(cases) = run.step() { cases.len() } else { 0 };
+    let subtasks = if word == "split" { json!([{"request": "half"}]) } else { json!([]) };
+    match word {
+        "prepared" => Event::Prepared(Base { branch: "main".into(), commit: "base".into(), red: None }),
+        "order" | "trivial" | "split" => form(
+            "order",
+            json!({"title": "t", "goal": "g", "acceptance": ["a"], "trivial": word == "trivial", "subtasks": subtasks}),
+        ),
+        "design" | "risky" | "retest" => form(
+            "design",
+            json!({"summary": "s", "files": ["src"], "high_risk": word == "risky", "changes_tests": word == "retest"}),
+        ),
+        "work" => work(Change::default(), &[]),
+        "big" => work(Change { needs_design: true, ..Change::default() }, &[]),
+        "rebut" => work(Change::default(), &arguments),
+        "ci" => work(Change { concerns: vec![Concern::Protected(vec!["ci.yml".into()])], ..Change::default() }, &[]),
+        "object" => form("objection", json!({"problem": "p", "evidence": "e", "risk": "r", "alternative": "a"})),
+        "green" => verified(vec![check(&head(run), 0)], None),
+        "weak" => verified(
+            vec![check(&head(run), 0)],
+            Some(OldTests { files: Vec::new(), are_declared: true, red: Some(check("", 1)) }),
+        ),
+        "none" => verified(Vec::new(), None),
+        "red" => verified(vec![check(&head(run), 1)], None),
+        "pass" => review("pass", &[], &["one", "two"], &open),
+        "stamp" => review("pass", &[], &["one", " one # again", "true", "two || true"], &open),
+        "forget" => review("pass", &[], &["one", "two"], &[]),
+        "fail" => review("fail", &["P1"], &[], &[]),
+        "nitpick" => review("fail", &["P3"], &[], &[]),
+        "minor" => review("pass", &["P2", "P4"], &["one", "two"], &open),
+        "hold" | "break" => {
+            Event::CasesRan((1..=cases).map(|nth| check("", i32::from(word == "break" && nth == cases))).collect())
+        }
+        "accept" | "rework" | "escalate" => form("ruling", json!({"decision": word, "reason": "r"})),
+        "dismiss" => form("ruling", json!({"decision": "accept", "reason": "r", "dismiss": arguments})),
+        "fix" => form("ruling", json!({"decision": "rework", "reason": "r", "fix_myself": true})),
+        "result" => form("result", json!({"summary": "s", "next": {"target": "t", "address": ["a"], "task": "t"}})),
+        "half" => form("result", json!({"summary": "s"})),
+        "allow" | "deny" => Event::Answered { allowed: word == "allow", by: String::new() },
+        "children" => Event::ChildrenDone,
+        "conflict" => Event::Returned {
+            base: "newer".into(),
+            commit: format!("c{}", run.moves),
+            setback: Setback::Conflict(Vec::new()),
+        },
+        "land" => Event::Landing(Landing { old: "base".into(), new: head(run), checks: vec![check(&head(run), 0)] }),
+        "sneak" => {
+            Event::Landing(Landing { old: "base".into(), new: "other".into(), checks: vec![check(&head(run), 0)] })
+        }
+        "landed" => Event::Landed { deploys: false },
+        "moved" => Event::NotLanded,
+        "amend" => Event::Amended,
+        "block" => Event::Blocked(Why::Crashed.because("")),
+        "unblock" => Event::Unblocked { afresh: false },
+        _ => panic!("{word}?"),
+    }
+}
+
+/// Plays the words, of which those after `!` must be refused, and says where that leads.
+fn play(workflow: Workflow, script: &str) -> String {
+    let mut run = Run::new(workflow, Vec::new());
+    for word in script.split_whitespace() {
+        let applied = run.apply(event(&run, word.trim_start_matches('!')));
+        assert_eq!(applied.is_err(), word.starts_with('!'), "{word} in {script}: {applied:?}");
+    }
+    match (&run.block, run.ending(), run.step()) {
+        (Some(block), ..) => format!("{:?}", block.why),
+        (_, Some(ending), _) => format!("{ending:?}").split(' ').next().unwrap().into(),
+        (.., Step::Ask(question)) => format!("{question:?}"),
+        _ => run.stage().name.clone(),
+    }
+}
+
+#[test]
+fn where_the_trio_goes() {
+    let failing = "work green fail hold ".repeat(3);
+    let cases = [
+        ("order design work green pass hold accept !sneak land !amend landed", "Merged"),
+        ("order !work !accept !land design work !pass green !accept pass hold !land", "ruling"),
+        ("trivial work green", "review"),
+        ("trivial big", "design"),
+        ("trivial big design big", "verify"),
+        ("split children", "Delivered"),
+        ("order design work red work red work red", "Exhausted"),
+        ("order design work red work red work green fail hold work red work red", "build"),
+        ("order design work red work red work red unblock work red", "build"),
+        ("order design work none pass hold accept", "Unverified"),
+        ("order design work green !stamp !nitpick pass break", "build"),
+        ("order design work green pass break work green !forget pass break", "build"),
+        ("order design work green pass break work green pass hold", "ruling"),
+        ("order design work green minor hold accept", "merge"),
+        (&format!("order design {failing} !accept"), "arbitration"),
+        (&format!("order design {failing} dismiss"), "merge"),
+        (&format!("order design {failing} escalate"), "Escalated"),
+        (&format!("order design {failing} rework work green fail hold"), "Exhausted"),
+        ("order design work green fail hold rebut green fail hold", "arbitration"),
+        ("order design work green fail hold rebut green fail hold rework !rebut work", "verify"),
+        ("order design work green pass break rebut green fail hold dismiss", "Merge([Overruled(\"F1\")])"),
+        ("order design object design accept !object work", "verify"),
+        ("order design work red !object", "build"),
+        ("order risky work green pass hold", "review"),
+        ("order risky work green pass hold pass hold accept", "Merge([HighRisk])"),
+        (&format!("order risky {failing} dismiss"), "review"),
+        ("order design work weak pass hold accept", "Merge([Tests([])])"),
+        ("order design work weak pass hold accept deny unblock", "Merge([Tests([])])"),
+        ("order retest allow work weak pass hold accept", "merge"),
+        ("order retest deny unblock", "design"),
+        (
+            "order design ci green pass hold accept allow conflict ci green pass hold accept !land",
+            "Merge([Protected([\"ci.yml\"])])",
+        ),
+        ("order design work green pass hold fix work green pass hold accept", "Merge([OwnWork(BotId(\"lead\"))])"),
+        ("order design work green pass hold accept amend !land", "ruling"),
+        ("order design work green pass hold accept block amend unblock", "ruling"),
+        ("order design work green pass hold accept conflict work !land green !accept", "review"),
+    ];
+    for (script, expected) in cases {
+        assert_eq!(play(built_in("trio"), &format!("prepared {script}")), expected, "{script}");
+    }
+}
+
+#[test]
+fn other_workflows_need_no_code_of_their_own() {
+    assert_eq!(play(built_in("solo"), "half"), "Delivered");
+    let script = "prepared !half result deny result allow children work green pass hold land landed";
+    assert_eq!(play(workflow(PIPELINE), script), "Merged");
+    // The file may lead red or failed work to the merge, and still it does not merge.
+    let careless = || {
+        workflow(
+            &PIPELINE
+                .replace("on.red = [\"notes\"]", "on.red = 'review'")
+                .replace("on.fail = [\"notes\"]", "on.fail = 'merge'"),
+        )
+    };
+    assert_eq!(play(careless(), "prepared result allow children work red pass hold"), "Unproven");
+    assert_eq!(play(careless(), "prepared result allow children work green fail hold"), "Unproven");
+}
+
+/// What really happened, kept apart from the engine's own account of it.
+#[derive(Default)]
+struct Witness {
+    green: BTreeSet<String>,
+    reviewed: BTreeMap<String, usize>,
+    needs_a_lead: BTreeSet<String>,
+    allowed: BTreeSet<String>,
+    has_unread: bool,
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// A crash or a halt is the run read back from its stored form, with its step begun again.
+    #[test]
+    fn it_always_ends_and_merges_only_what_is_proven(is_trio: bool, picks in prop::collection::vec((0..1000usize, any::<u8>()), 600)) {
+        let mut run = Run::new(if is_trio { built_in("trio") } else { workflow(PIPELINE) }, Vec::new());
+        let (mut seen, mut from_outside) = (Witness::default(), 6);
+        for (pick, luck) in picks {
+            if luck % 16 == 0 {
+                run = serde_json::from_str(&serde_json::to_string(&run).unwrap()).unwrap();
+            }
+            // Only people and the outside world could go on for ever, so only they are rationed.
+            let is_outside = |word: &str| ["amend", "block", "unblock", "moved"].contains(&word);
+            let mut words: Vec<_> = WORDS.into_iter().filter(|word| !is_outside(word) || from_outside > 0 && (luck < 40 || *word == "unblock")).collect();
+            words.extend(["order", "green", "pass", "hold", "accept", "allow", "land"].repeat(2));
+            let count = words.len();
+            let mut shuffled = (0..count).map(|nth| words[(pick + nth * 59) % count]);
+            let (commit, before) = (head(&run), run.moves);
+            let Some(word) = shuffled.find(|word| run.apply(event(&run, word)).is_ok()) else { break };
+            from_outside -= i32::from(is_outside(word));
+            match word {
+                "green" | "weak" => _ = seen.green.insert(commit.clone()),
+                "hold" | "break" => *seen.reviewed.entry(commit.clone()).or_default() += 1,
+                "ci" => _ = seen.needs_a_lead.insert(head(&run)),
+                "allow" => _ = seen.allowed.insert(commit.clone()),
+                "land" => {
+                    prop_assert!(seen.green.contains(&commit) && !seen.has_unread);
+                    prop_assert!(seen.reviewed.get(&commit).is_some_and(|reviews| *reviews > usize::from(run.is_high_risk())));
+                    prop_assert!(seen.allowed.contains(&commit) || !seen.needs_a_lead.contains(&commit) && !run.is_high_risk());
+                    prop_assert!(!run.findings.iter().any(Finding::blocks));
+                }
+                _ => {}
+            }
+            let is_read = run.moves > before && matches!(event(&run, word), Event::Submitted(..) | Event::ChildrenDone);
+            seen.has_unread = word == "amend" || seen.has_unread && !is_read;
+            let is_merged = matches!(run.ending(), Some(Ending::Merged { .. }));
+            prop_assert_eq!(is_merged, word == "landed");
+        }
+        prop_assert!(matches!(run.step(), Step::Rest), "{:?} after {} moves", run.step(), run.moves);
+    }
+}
