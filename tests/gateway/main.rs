@@ -6,6 +6,7 @@
 
 mod access;
 mod approvals;
+mod board;
 mod commands;
 mod connections;
 mod context;

@@ -128,6 +128,13 @@ impl Fleet {
         assert_no_panic(&gateway);
     }
 
+    /// Waits for something else to kill the gateway.
+    pub async fn died(&mut self) {
+        let mut gateway = self.gateway.take().expect("the gateway was started");
+        gateway.process.exit().await;
+        assert_no_panic(&gateway);
+    }
+
     pub async fn crash_and_restart(&mut self) {
         self.crash().await;
         self.connect().await;

@@ -29,7 +29,7 @@ pub use process::{Process, is_running, required_env};
 pub use proxy::Proxy;
 pub use say::{LEAD, MEMBER, Place, STRANGER, say};
 pub use server::client;
-pub use watched::eventually;
+pub use watched::{PATIENCE, eventually, within};
 pub use wire::{Call, Fault, Form, Post};
 
 /// Runs the `async fn(Platform)` of this name once on each platform.

@@ -242,6 +242,11 @@ impl Model {
         self.record.until(&format!("request {nth} of {bot}"), find).await
     }
 
+    pub async fn request_where(&self, what: &str, nth: usize, wanted: impl Fn(&Request) -> bool) -> Request {
+        let find = |record: &Record| record.requests.iter().filter(|request| wanted(request)).nth(nth).cloned();
+        self.record.until(&format!("request {nth} of {what}"), find).await
+    }
+
     pub async fn ending(&self, bot: &str, nth: usize) -> Ending {
         let find = |record: &Record| record.requests.iter().find(|it| it.bot == bot && it.nth == nth)?.ending;
         self.record.until(&format!("the end of stream {nth} of {bot}"), find).await

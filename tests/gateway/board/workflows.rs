@@ -1,0 +1,112 @@
+//! `solo`, subtasks, lanes, and workflows of a home's own.
+
+use super::*;
+use crate::support::{LEAD, assert_has, on_both};
+
+on_both!(solo_delivers_its_artifacts_to_the_chat);
+async fn solo_delivers_its_artifacts_to_the_chat(platform: Platform) {
+    let mut team = Team::on(platform).await;
+    let delivered =
+        complete("the-conclusion").with("artifacts", json!(["报告.md"])).with("questions", json!(["the-question"]));
+    team.does("complete", [delivered.clone(), write("报告.md", "the-findings"), delivered]);
+    team.connect().await;
+    team.chat.ask("/task solo: research it", "DONE").await.assert_shows(&["the-conclusion", "the-question"]);
+    assert_has(team.asked("complete")[1].results()[0], &["does not exist"]);
+    assert_eq!(team.chat.shown("<file 报告.md>").await.content.file.unwrap().bytes, b"the-findings");
+    assert_eq!(team.git(&["worktree", "list"]).lines().count(), 1);
+}
+
+#[tokio::test]
+async fn solo_can_have_a_review() {
+    let mut team = Team::new().await;
+    team.does("ruling", [ruling("rework"), ruling("accept")]);
+    team.connect().await;
+    team.chat.ask("/task solo review: write it", "DONE").await;
+    assert_eq!(team.model.speakers(), ["hermes", "a_architect", "hermes", "a_architect"]);
+    team.asked("complete")[1].assert_holds(&["the-reason-to-rework"], &[]);
+}
+
+#[tokio::test]
+async fn a_lanes_tasks_run_side_by_side_on_its_least_busy_bots() {
+    let mut team = Team::new().await;
+    team.home.append("[lanes.qa]\nbots = ['a_architect', 'b_coder']");
+    team.does("complete", [hang()]);
+    team.connect().await;
+    for nth in 0..2 {
+        team.chat.say("/task qa solo: test it").await;
+        team.reaches("complete", nth).await;
+    }
+    assert_eq!(team.model.speakers(), ["a_architect", "b_coder"]);
+}
+
+#[tokio::test]
+async fn subtasks_merge_one_by_one_and_their_parent_waits_for_them() {
+    let mut team = Team::new().await;
+    let split = order().with("subtasks", json!([{"request": "the code"}, {"request": "the notes", "after": [1]}]));
+    team.does("order", [split.clone(), split, order()])
+        .does("work", [fix(), submit(), run("cat add.sh > notes"), submit()]);
+    team.begin().await;
+    team.chat.shown("DONE #1").await;
+    assert_has(team.asked("order")[2].results()[0], &["cannot be split again"]);
+    assert_eq!((team.merges(), team.git(&["show", "main:notes"])), (2, FIXED.trim().into()));
+    assert_eq!(team.task(1).await["tokens"], 99 * team.model.requests().len());
+}
+
+const OWN: &str = r#"
+[[stage]]
+name = "research"
+role = "architect"
+submit = "result"
+hand_off = true
+model = "default"
+prompt = "the-stages-own-words"
+
+[[stage]]
+name = "direction"
+ask = "Is this the direction?"
+
+[[stage]]
+name = "write"
+role = "coder"
+submit = "work"
+writes = ["*.sh"]
+
+[[stage]]
+name = "verify"
+check = "verify"
+
+[[stage]]
+name = "review"
+role = "reviewer"
+submit = "review"
+
+[[stage]]
+name = "merge"
+merge = true
+"#;
+
+#[tokio::test]
+async fn a_homes_own_workflow_needs_no_code_and_a_running_task_keeps_its_version() {
+    let mut team = Team::new().await;
+    team.home.write("playbooks/workflows/ours.toml", OWN);
+    team.home.set("[rooms.dev]", "workflow = 'ours'");
+    let next = |address: &str| {
+        complete("the-idea").with("next", json!({"target": "coder", "address": [address], "task": "build it"}))
+    };
+    team.does("complete", [complete("no hand-off"), next("nowhere.md"), write("plan.md", "the-plan"), next("plan.md")]);
+    let read = Move::Call("read_file", json!({"path": "plan.md"}));
+    team.does("work", [read, fix(), write("notes", "x"), submit(), run("rm notes"), submit()]);
+    team.begin().await;
+    let card = team.stops_with(&["Is this the direction?", "the-idea"]).await;
+    let research = team.asked("complete").pop().unwrap();
+    assert!(research.bot == "default" && research.prompt().contains("the-stages-own-words"));
+    assert_has(&research.results().concat(), &["needs a target, an address", "nowhere.md does not exist"]);
+
+    team.home.write("playbooks/workflows/ours.toml", &OWN.replace("role = \"reviewer\"", "role = \"coder\""));
+    team.chat.ask("/reload", "was not reloaded").await.assert_shows(&["ours.toml", "stage.review", "its own work"]);
+    team.home.write("playbooks/workflows/ours.toml", "[[stage]]\nname = 'only'\nask = 'Changed?'");
+    team.chat.ask("/reload", "Reloaded").await;
+    team.chat.press(LEAD, &card, "Allow").await;
+    team.is_done_after(card.number).await;
+    assert_has(&team.asked("work")[4].results().concat(), &["the-plan", "may change only *.sh"]);
+}
