@@ -16,9 +16,13 @@ impl Env {
     }
 
     /// Adds the variables of a `.env` file that are not set already.
-    pub(super) fn with_file(&self, file: &Path) -> Result<Self, Error> {
+    pub fn with_file(&self, file: &Path) -> Result<Self, Error> {
+        self.with_text(file, &files::read(file)?.unwrap_or_default())
+    }
+
+    pub(super) fn with_text(&self, file: &Path, text: &str) -> Result<Self, Error> {
         let mut all = HashMap::new();
-        for (index, line) in files::read(file)?.unwrap_or_default().lines().map(str::trim).enumerate() {
+        for (index, line) in text.lines().map(str::trim).enumerate() {
             if !line.is_empty() && !line.starts_with('#') {
                 let bad =
                     || Error::new(file, "", format!("line {}: write it as NAME=value, closing any quote", index + 1));
@@ -65,7 +69,7 @@ impl<Text: Into<String>> FromIterator<(Text, Text)> for Env {
 }
 
 /// Values are taken literally, since a secret may well hold `$`, `#` or `\`.
-fn assignment(line: &str) -> Option<(&str, &str)> {
+pub(super) fn assignment(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.split_once('=')?;
     let name = match name.split_whitespace().collect::<Vec<_>>()[..] {
         [name] | ["export", name] if name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) => name,

@@ -3,6 +3,7 @@
 mod account;
 mod board;
 mod budget;
+pub mod draft;
 mod endpoint;
 mod env;
 mod error;
@@ -42,7 +43,7 @@ pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
 pub use self::model::tests::model as test_model;
-pub use self::model::{Api, Model, Models, Vendor};
+pub use self::model::{Api, Model, Models, Vendor, presets, provider_in};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};
 pub use self::room::{Caps, Listen, MOST_BOTS, Room};
@@ -149,10 +150,14 @@ struct Access {
 impl Config {
     /// `tools` are the names that a profile may list.
     pub fn load(home: &Path, env: &Env, tools: &[&str]) -> Result<Self, Error> {
-        let env = &env.with_file(&home.join(".env"))?;
+        let (env, file) = (env.with_file(&home.join(".env"))?, home.join(FILE));
+        let text = files::read(&file)?.ok_or_else(|| Error::new(&file, "", "missing; is --home right?"))?;
+        Self::read(home, &text, &env, tools)
+    }
+
+    fn read(home: &Path, text: &str, env: &Env, tools: &[&str]) -> Result<Self, Error> {
         let source = &Source { file: home.join(FILE), env };
-        let text = files::read(&source.file)?.ok_or_else(|| source.error("", "missing; is --home right?"))?;
-        let file: File = source.parse(&[&text])?;
+        let file: File = source.parse(&[text])?;
 
         let language = match &file.language {
             Some(tag) => Language::parse(tag).ok_or_else(|| source.error("language", "write \"zh\" or \"en\""))?,

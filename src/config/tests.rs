@@ -2,6 +2,7 @@
 
 use super::*;
 
+pub const TOOLS: [&str; 7] = ["read", "write", "terminal", "web", "delegation", "board", "mcp"];
 pub const BASE: &str = r#"
 [models.default]
 base_url = "https://models.example/v1/"
@@ -28,8 +29,7 @@ pub fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Config
     }
     let user = home.path().to_str().unwrap();
     let env = [("KEY", "model-key-value"), ("HOME", user)].iter().chain(variables).copied().collect();
-    Config::load(home.path(), &env, &["read", "write", "terminal", "web", "delegation", "board", "mcp"])
-        .map_err(|error| error.to_string().replace(&format!("{user}/"), ""))
+    Config::load(home.path(), &env, &TOOLS).map_err(|error| error.to_string().replace(&format!("{user}/"), ""))
 }
 
 fn with(addition: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
@@ -134,7 +134,6 @@ fn the_starter_uses_the_account_that_is_in_the_environment() {
     let env = [("TELEGRAM_TOKEN", "7:abc"), ("DEEPSEEK_API_KEY", "key")].into_iter().collect();
     assert!(starter::write_if_missing(&home, &env).unwrap());
     assert!(!starter::write_if_missing(&home, &Env::default()).unwrap());
-    let config =
-        Config::load(&home, &env, &["read", "write", "terminal", "web", "delegation", "board", "mcp"]).unwrap();
+    let config = Config::load(&home, &env, &TOOLS).unwrap();
     assert_eq!(config.accounts.iter().map(|account| account.id.to_string()).collect::<Vec<_>>(), ["telegram:7"]);
 }

@@ -164,6 +164,13 @@ impl Caller {
         self.persist(fallback, request, watch).await.map_err(also)
     }
 
+    /// Whether `model` answers at all: one try, and no fallback.
+    pub async fn probe(&self, model: &Model) -> Result<(), Error> {
+        let request = Request { system: "Reply with one word.", messages: &[Message::user("Hello")], tools: &[] };
+        let pictures = Pictures::read(model, request.messages).await;
+        self.try_once(&History::new(model, &request, &pictures), &|_| {}).await.map(drop)
+    }
+
     async fn persist(&self, model: &Model, request: &Request<'_>, watch: Watcher<'_>) -> Result<Completion, Error> {
         let pictures = Pictures::read(model, request.messages).await;
         let mut history = History::new(model, request, &pictures);

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use self::preset::{PRESETS, Preset};
-pub use self::preset::{Vendor, provider_in};
+pub use self::preset::{Vendor, presets, provider_in};
 use super::source::Source;
 use super::{Endpoint, Error, choose};
 use crate::base::secret::Secret;

@@ -170,3 +170,7 @@ impl Vendor {
 pub fn provider_in(env: &Env) -> Option<&'static str> {
     PRESETS.iter().find(|preset| preset.model.is_some() && env.first(preset.keys).is_some()).map(|preset| preset.name)
 }
+
+pub fn presets() -> &'static [Preset] {
+    &PRESETS
+}
