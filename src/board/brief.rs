@@ -82,7 +82,8 @@ impl Brief<'_> {
                 ("Contract", run.design.as_ref().map(prose::design).unwrap_or_default()),
                 ("The coder's objection", run.objection.as_ref().map(prose::objection).unwrap_or_default()),
                 ("The ruling on it", settled.map(|ruling| ruling.reason.clone()).unwrap_or_default()),
-                ("Notes of other bots", comments(task, false, 0)),
+                // They would be a way for the coder to talk to the reviewer.
+                ("Notes of other bots", if form == Form::Review { String::new() } else { comments(task, false, 0) }),
                 ("The base fails its checks already", run.base.iter().map(|base| prose::checks(&base.red)).collect()),
             ],
         );
@@ -108,7 +109,7 @@ impl Brief<'_> {
 
     fn earlier(&self, other: &Task) -> String {
         let role = if self.task.parent == Some(other.id) {
-            "This task is one part of it, so do only your own request"
+            "This task is one part of it, so do only your own request, and give no subtasks"
         } else {
             "This task builds on it"
         };

@@ -237,6 +237,7 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         }
         Ending::OnBranch => ("on_branch", None),
         Ending::Unverified => ("unverified", None),
+        Ending::Incomplete(_) => ("incomplete", None),
         Ending::Delivered => ("delivered", None),
     };
     let result = run.results.last().filter(|_| kind == "delivered").map(|(_, result)| {
@@ -254,6 +255,7 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         .with("commit", commit.map(|it| short(it))))
     .with("base", run.base.as_ref().map(|base| &base.branch))
     .with("branch", task.branch())
+    .with("unmerged", if let Ending::Incomplete(tasks) = ending { &tasks[..] } else { &[] })
     .with("reviewer", run.proof.reviews.last().map(|review| &review.by))
     .with("cases", run.proof.reviews.iter().map(|review| review.cases.len()).sum::<usize>())
     .with("findings", run.findings.len())

@@ -209,8 +209,9 @@ impl Site<'_> {
     /// Copies the ignored files in, and runs `setup`. Returns the command that failed, if one did.
     pub async fn set_up(&self, folder: &Workspace, cache: &Path, commit: &str) -> Stepped<Option<Check>> {
         if !self.project.copy.is_empty() {
-            let (project, target) = (self.project.clone(), folder.clone());
-            let copied = spawn_blocking(move || copy_ignored(&project, &target))
+            let files = self.repository.untracked(&self.project.copy, commit).await?;
+            let (from, target) = (self.project.path.clone(), folder.clone());
+            let copied = spawn_blocking(move || copy(&from, &files, &target))
                 .await
                 .unwrap_or_else(|error| Err(error.to_string()));
             copied.map_err(|problem| Why::CannotVerify.because(format!("copy: {problem}")))?;
@@ -246,29 +247,13 @@ impl Site<'_> {
     }
 }
 
-fn copy_ignored(project: &Project, target: &Workspace) -> Result<(), String> {
+fn copy(from: &Path, files: &[String], target: &Workspace) -> Result<(), String> {
     let mut room = LARGEST_COPY;
-    let found = project
-        .copy
-        .iter()
-        .flat_map(|path| ignore::WalkBuilder::new(project.path.join(path)).standard_filters(false).build());
-    for entry in found {
-        let entry = entry.map_err(|error| error.to_string())?;
-        let Some(about) = entry
-            .path()
-            .metadata()
-            .ok()
-            .filter(|about| about.is_file() && (entry.depth() == 0 || !entry.path_is_symlink()))
-        else {
-            continue;
-        };
+    for file in files {
+        let Some(about) = from.join(file).metadata().ok().filter(|about| about.is_file()) else { continue };
         room = room.checked_sub(about.len()).ok_or("the files are over 200 MiB; have `setup` fetch them")?;
-        let bytes = std::fs::read(entry.path()).map_err(|error| format!("{}: {error}", entry.path().display()))?;
-        target.put(
-            entry.path().strip_prefix(&project.path).unwrap_or(entry.path()),
-            &bytes,
-            about.permissions().mode(),
-        )?;
+        let bytes = std::fs::read(from.join(file)).map_err(|error| format!("{file}: {error}"))?;
+        target.put(file.as_ref(), &bytes, about.permissions().mode())?;
     }
     Ok(())
 }

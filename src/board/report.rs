@@ -52,7 +52,7 @@ fn tell(what: &What) -> Option<String> {
         Event::CasesRan(checks) if checks.is_empty() => return None,
         Event::CasesRan(checks) => format!("The gateway ran the cases.\n{}", prose::checks(checks)),
         Event::Answered { allowed, by } => format!("{} by {by}.", if *allowed { "Allowed" } else { "Denied" }),
-        Event::ChildrenDone => "Its own tasks have ended.".into(),
+        Event::ChildrenDone { .. } => "Its own tasks have ended.".into(),
         Event::Returned { setback, .. } => prose::setback(setback),
         Event::Landing(it) => {
             format!("The base is to move from {} to {}.\n{}", short(&it.old), short(&it.new), prose::checks(&it.checks))

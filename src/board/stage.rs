@@ -155,6 +155,9 @@ impl Worker<'_> {
             if is_fresh && was_returned && tip != *commit || !site.repository.contains(&tip, base).await? {
                 let saving = agent.on_files(|files| files.checkpoint("before the move to a newer base"));
                 saving.await.map_err(|problem| Why::Git.because(problem))?;
+                site.repository
+                    .keep(&format!("refs/botfleet/task-{}-{}", self.task.slug, prose::short(&tip)), &tip)
+                    .await?;
                 tree.reset(commit).await?;
                 needs_setup = true;
             }

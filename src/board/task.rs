@@ -54,8 +54,10 @@ pub struct Task {
     /// Of the present step.
     pub crashes: u8,
     pub refreshes: u8,
-    /// The context of the run in which it last made tasks of its own.
-    pub spawned_in: Option<u32>,
+    /// The tasks that its present stage has made.
+    pub children: Vec<u64>,
+    /// Those of `after` that ended with nothing to build on, of which people have been told.
+    pub excused: Vec<u64>,
     /// What its worker is told when it goes on after a block.
     pub was_blocked: Option<String>,
     pub has_started: bool,
@@ -172,13 +174,17 @@ impl Task {
         match (&self.status, self.run.ending()) {
             (Status::Cancelled, _) => State::Cancelled,
             (Status::Backlog, _) => State::Backlog,
-            (_, Some(Ending::Unverified)) => State::Unverified,
+            (_, Some(Ending::Unverified | Ending::Incomplete(_))) => State::Unverified,
             (_, Some(_)) => State::Done,
             _ if self.run.block.is_some() => State::Blocked,
             (Status::Waiting, _) => State::Waiting,
             (Status::Ready | Status::Resting, _) => State::Ready,
             (Status::Running(_) | Status::Asking { .. }, _) => State::Running,
         }
+    }
+
+    pub fn can_be_built_on(&self) -> bool {
+        matches!(self.run.ending(), Some(Ending::Merged { .. } | Ending::Delivered))
     }
 
     pub fn dispatch(&self) -> Option<&Dispatch> {

@@ -119,7 +119,10 @@ impl Repository {
             return Ok(false);
         }
         let name = format!("refs/heads/{branch}");
-        let checkout = self.git(["for-each-ref", "--format=%(worktreepath)", &name]).run().await?;
+        if self.is_being_rebased(&name) {
+            return Err(Error::Dirty(format!("{branch} is being rebased; finish or abort that first")));
+        }
+        let checkout = self.checkout_of(branch).await?.unwrap_or_default();
         let moved = match Path::new(&checkout).is_dir() {
             true => Git::at(checkout.as_ref()).args([
                 "merge",
@@ -141,13 +144,44 @@ impl Repository {
         }
     }
 
+    async fn checkout_of(&self, branch: &str) -> Result<Option<String>> {
+        let path =
+            self.git(["for-each-ref", "--format=%(worktreepath)", &format!("refs/heads/{branch}")]).run().await?;
+        Ok(Some(path).filter(|path| !path.is_empty()))
+    }
+
+    /// No worktree is then on the branch, and aborting the rebase would drop whatever was merged meanwhile.
+    fn is_being_rebased(&self, name: &str) -> bool {
+        let others =
+            std::fs::read_dir(self.common.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = others
+            .chain([self.common.clone()])
+            .flat_map(|folder| ["rebase-merge", "rebase-apply"].map(|kind| folder.join(kind).join("head-name")));
+        files.filter_map(|file| std::fs::read_to_string(file).ok()).any(|head| head.trim_end() == name)
+    }
+
+    /// The files below `paths` that neither the checkout nor `commit` tracks.
+    pub async fn untracked(&self, paths: &[String], commit: &str) -> Result<Vec<String>> {
+        let present = self.git(["--literal-pathspecs", "ls-files", "-z", "--others", "--"]).args(paths).run().await?;
+        let tracked = self
+            .git(["--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only", commit, "--"])
+            .args(paths)
+            .run()
+            .await?;
+        let tracked: std::collections::HashSet<_> = tracked.split('\0').collect();
+        Ok(present.split_terminator('\0').filter(|path| !tracked.contains(path)).map(String::from).collect())
+    }
+
     /// Keeps a commit that no branch holds from being collected.
     pub async fn keep(&self, name: &str, commit: &str) -> Result<()> {
         self.git(["update-ref", name, commit]).run().await.map(drop)
     }
 
-    /// Deletes a branch only if it is still at `commit`.
+    /// Deletes a branch only if it is still at `commit`, and nobody is on it.
     pub async fn delete_branch(&self, branch: &str, commit: &str) -> Result<()> {
+        if self.checkout_of(branch).await?.is_some() {
+            return Ok(());
+        }
         self.git(["update-ref", "-d", &format!("refs/heads/{branch}"), commit]).run().await.map(drop)
     }
 }

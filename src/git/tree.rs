@@ -65,7 +65,22 @@ impl Repository {
     pub async fn branch_tree(&self, path: &Path, branch: &str, commit: &str) -> Result<Tree> {
         // Until its first checkout has ended, a worktree has no index, and holds nobody's work.
         if let Some(tree) = self.tree(path).filter(|tree| path.is_dir() && tree.admin.join("index").exists()) {
-            tree.git(["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")]).run().await?;
+            let name = format!("refs/heads/{branch}");
+            if tree.git(["symbolic-ref", "-q", "HEAD"]).maybe().await?.as_ref() != Some(&name) {
+                // While the branch was free, a person may have taken it, or added to it.
+                if let Some(checkout) = self.checkout_of(branch).await? {
+                    return Err(Error::Failed(format!(
+                        "{branch} is checked out in {checkout}; switch to another branch there"
+                    )));
+                }
+                if self.tip(branch).await?.is_some() {
+                    tree.git(["update-index", "-q", "--ignore-submodules", "--refresh"]).output().await?;
+                    tree.git(["read-tree", "-m", "-u", "HEAD", &name]).run().await?;
+                } else {
+                    tree.git(["update-ref", &name, "HEAD"]).run().await?;
+                }
+                tree.git(["symbolic-ref", "HEAD", &name]).run().await?;
+            }
             return Ok(tree);
         }
         if self.tree(path).is_none() && fs::read_dir(path).is_ok_and(|mut files| files.next().is_some()) {

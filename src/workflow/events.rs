@@ -31,7 +31,8 @@ impl Run {
             (Event::Answered { allowed, .. }, Step::Ask(_), Phase::Consent(question)) => {
                 self.answer(&question, allowed)
             }
-            (Event::ChildrenDone, Step::Spawn(_), _) => {
+            (Event::ChildrenDone { unmerged }, Step::Spawn(_), _) => {
+                self.unmerged.extend(unmerged);
                 // They were given each amendment.
                 self.has_unread = false;
                 self.follow(Outcome::Done);
@@ -125,6 +126,7 @@ impl Run {
                 self.tests_may_change &= self.design.as_ref().is_some_and(|old| old.files == design.files);
                 let asks = design.changes_tests && !self.tests_may_change;
                 self.design = Some(design);
+                self.setback.take_if(|setback| matches!(setback, Setback::Outgrown));
                 if asks { self.phase = Phase::Consent(Question::ChangeTests) } else { self.follow(Outcome::Done) }
             }
             Submission::Work(work, change) => self.take_work(by, work, change),
@@ -160,10 +162,14 @@ impl Run {
     }
 
     fn close_review(&mut self, by: BotId, review: Review, cases: Vec<(Case, Check)>) {
-        let failed: Vec<_> = cases.iter().filter(|(_, check)| !check.is_green()).collect();
+        let mut failed: Vec<_> = cases.iter().filter(|(_, check)| !check.is_green()).collect();
         for finding in self.findings.iter_mut().filter(|it| review.resolved.iter().any(|id| it.is(id))) {
             if !failed.iter().any(|(case, _)| finding.case.as_ref() == Some(case)) {
                 finding.closed = Some(Closure::Resolved);
+            } else if finding.is_disputed() {
+                // Both hold that the case is wrong. They may be right, and a lead will be asked.
+                finding.closed = finding.rebuttal.clone().map(Closure::Dismissed);
+                failed.retain(|(case, _)| finding.case.as_ref() != Some(case));
             }
         }
         let known = self.findings.len();

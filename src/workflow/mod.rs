@@ -62,6 +62,7 @@ pub struct Run {
     pub proof: Proof,
     /// A lead has agreed beforehand that the contract's tests may change.
     tests_may_change: bool,
+    unmerged: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,6 +108,8 @@ pub enum Ending {
     OnBranch,
     /// On its branch, because the project has no `verify`.
     Unverified,
+    /// The work of these tasks of its own is not merged.
+    Incomplete(Vec<u64>),
     /// It had no commit of its own to make.
     Delivered,
 }
@@ -149,7 +152,10 @@ pub enum Event {
         allowed: bool,
         by: String,
     },
-    ChildrenDone,
+    /// With those of them whose work is not on the base.
+    ChildrenDone {
+        unmerged: Vec<u64>,
+    },
     /// The work now stands on a newer base, where it does not hold.
     Returned {
         base: String,
@@ -202,6 +208,7 @@ impl Run {
             findings: Vec::new(),
             proof: Proof::default(),
             tests_may_change: false,
+            unmerged: Vec::new(),
         };
         if !run.workflow.uses_git() {
             run.go(Target::Stage(0));
@@ -251,7 +258,7 @@ impl Run {
 
     /// The review's own, and those of the findings that it calls fixed.
     fn cases_of(&self, review: &Review) -> Vec<Case> {
-        let fixed = self.findings.iter().filter(|it| !it.is_disputed() && review.resolved.iter().any(|id| it.is(id)));
+        let fixed = self.findings.iter().filter(|it| review.resolved.iter().any(|id| it.is(id)));
         let mut cases = review.falsification.clone();
         for case in fixed.filter_map(|finding| finding.case.as_ref()) {
             cases.extend((!cases.contains(case)).then(|| case.clone()));

@@ -13,8 +13,18 @@ impl Run {
             Outcome::Outgrown => Outcome::Done,
             other => other,
         };
-        let outcome = if self.stage().on.contains_key(&outcome) { outcome } else { plainer };
-        let name = |outcome: Outcome| format!("{} {outcome}", self.stage().name);
+        let stage = self.stage().name.clone();
+        let name = |outcome: Outcome| format!("{stage} {outcome}");
+        let mut outcome = if self.stage().on.contains_key(&outcome) { outcome } else { plainer };
+        // A disputed review is a failed one too, so rebuttals buy no more loops.
+        if let (Outcome::Disputed, Some(Route::InTurn(targets))) =
+            (outcome, self.workflow.stages[self.stage].on.get(&Outcome::Fail))
+        {
+            match self.taken.entry(name(Outcome::Fail)).or_default() {
+                failures if *failures + 1 < targets.len() => *failures += 1,
+                _ => outcome = Outcome::Fail,
+            }
+        }
         let (taken, red) = (name(outcome), name(Outcome::Red));
         // Only red runs in a row count.
         if outcome == Outcome::Green {
@@ -71,6 +81,7 @@ impl Run {
         match self.last_turn.filter(|_| self.has_unread) {
             _ if self.change.is_some() => self.unproven(),
             Some(reader) => self.go_back(reader),
+            None if !self.unmerged.is_empty() => self.phase = Phase::Ended(Ending::Incomplete(self.unmerged.clone())),
             None => self.phase = Phase::Ended(Ending::Delivered),
         }
     }

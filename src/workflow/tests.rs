@@ -80,7 +80,8 @@ fn event(run: &Run, word: &str) -> Event {
         "result" => form("result", json!({"summary": "s", "next": {"target": "t", "address": ["a"], "task": "t"}})),
         "half" => form("result", json!({"summary": "s"})),
         "allow" | "deny" => Event::Answered { allowed: word == "allow", by: String::new() },
-        "children" => Event::ChildrenDone,
+        "children" => Event::ChildrenDone { unmerged: Vec::new() },
+        "orphans" => Event::ChildrenDone { unmerged: vec![2] },
         "conflict" => Event::Returned {
             base: "newer".into(),
             commit: format!("c{}", run.moves),
@@ -124,6 +125,12 @@ fn where_the_trio_goes() {
         ("trivial big", "design"),
         ("trivial big design big", "verify"),
         ("split children", "Delivered"),
+        ("split orphans", "Incomplete([2])"),
+        ("order design work green pass break rebut green pass break accept", "Merge([Overruled(\"F1\")])"),
+        (
+            "order design work green fail hold rebut green fail hold rework work green fail hold rework work green fail hold",
+            "Exhausted",
+        ),
         ("order design work red work red work red", "Exhausted"),
         ("order design work red work red work green fail hold work red work red", "build"),
         ("order design work red work red work red unblock work red", "build"),
@@ -223,7 +230,7 @@ proptest! {
                 }
                 _ => {}
             }
-            let is_read = run.moves > before && matches!(event(&run, word), Event::Submitted(..) | Event::ChildrenDone);
+            let is_read = run.moves > before && matches!(event(&run, word), Event::Submitted(..) | Event::ChildrenDone { .. });
             seen.has_unread = word == "amend" || seen.has_unread && !is_read;
             let is_merged = matches!(run.ending(), Some(Ending::Merged { .. }));
             prop_assert_eq!(is_merged, word == "landed");

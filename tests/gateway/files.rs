@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::scripts::{calling, obliging};
-use crate::support::{Fleet, Place, Platform, on_both, say};
+use crate::support::{Fleet, Place, Platform, eventually, on_both, say};
 
 const PICTURE: &[u8] = b"\x89PNG\r\n\x1a\npixels";
 const AS_SENT: &str = "data:image/png;base64,iVBORw0KGgpwaXhlbHM=";
@@ -66,5 +66,5 @@ async fn a_bot_sends_a_file_and_a_picture(platform: Platform) {
         .collect();
     assert_eq!(sent, [("b_coder", Some(7), b"figures\n".to_vec()), ("b_coder", Some(7), PICTURE.to_vec())]);
     fleet.chat.shown("<file 报告.csv>").await;
-    assert_eq!(fleet.home.path().join("data/outbox").read_dir().unwrap().count(), 0);
+    eventually("the copies to go", || fleet.home.path().join("data/outbox").read_dir().unwrap().count() == 0).await;
 }

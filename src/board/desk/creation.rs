@@ -115,7 +115,8 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
         step: None,
         crashes: 0,
         refreshes: 0,
-        spawned_in: None,
+        children: Vec::new(),
+        excused: Vec::new(),
         was_blocked: None,
         has_started: false,
         shown: String::new(),
@@ -183,7 +184,13 @@ impl Desk<'_, '_> {
         while let Some(next) = pending.pop() {
             if !seen.contains(&next) {
                 seen.push(next);
-                pending.extend(self.task(next).await?.waits_for);
+                // A cancelled task may be taken up again, and then waits again.
+                pending.extend(
+                    Some(self.task(next).await?)
+                        .filter(|task| task.run.ending().is_none())
+                        .into_iter()
+                        .flat_map(|task| task.after),
+                );
             }
         }
         if seen.contains(&id) { Err(Refusal::Cycle(id).into()) } else { Ok(()) }

@@ -10,7 +10,7 @@ use crate::config::workflow::{Branch, Form};
 use crate::config::{BotId, Room};
 use crate::harness::approval::{self, Subject};
 use crate::room::{access, room_at};
-use crate::workflow::{Closure, Ending, Event, Question, Step, Why};
+use crate::workflow::{Closure, Event, Question, Step, Why};
 
 /// Stands for a bot in the stamp of the gateway's own steps.
 pub const GATEWAY: &str = "gateway";
@@ -82,8 +82,9 @@ impl Desk<'_, '_> {
             self.rest(task, Status::Resting);
             return Ok(());
         }
-        if let Some(unusable) = self.drop_finished_dependencies(&mut task).await? {
-            return self.block(task, Why::Dependency, &format!("#{unusable}"));
+        let unusable = self.look_at_dependencies(&mut task).await?;
+        if !unusable.is_empty() {
+            return self.block(task, Why::Dependency, &unusable.iter().map(|id| format!("#{id} ")).collect::<String>());
         }
         match task.run.step() {
             _ if !task.waits_for.is_empty() => self.rest(task, Status::Waiting),
@@ -93,8 +94,12 @@ impl Desk<'_, '_> {
                 let moves = task.run.moves;
                 self.rest(task, Status::Asking { approval, moves });
             }
-            Step::Spawn(_) if task.spawned_in == Some(task.run.context) => {
-                self.apply_to(&mut task, Event::ChildrenDone)?;
+            Step::Spawn(_) if !task.children.is_empty() => {
+                let mut unmerged = Vec::new();
+                for child in std::mem::take(&mut task.children) {
+                    unmerged.extend((!self.task(child).await?.can_be_built_on()).then_some(child));
+                }
+                self.apply_to(&mut task, Event::ChildrenDone { unmerged })?;
                 self.put(task);
             }
             Step::Spawn(branches) => {
@@ -114,19 +119,23 @@ impl Desk<'_, '_> {
         Ok(())
     }
 
-    /// Returns one that has ended with nothing to build on.
-    async fn drop_finished_dependencies(&mut self, task: &mut Task) -> Result<Option<u64>> {
-        for id in task.waits_for.clone() {
+    /// Notes which it still waits for, and returns those that are newly found to have left nothing to build on.
+    async fn look_at_dependencies(&mut self, task: &mut Task) -> Result<Vec<u64>> {
+        let mut unusable = Vec::new();
+        task.waits_for.clear();
+        for id in task.after.clone() {
             let other = self.task(id).await?;
-            if other.state().has_ended() {
-                task.waits_for.retain(|waiting| *waiting != id);
-                let is_unmerged = matches!(other.run.ending(), Some(Ending::OnBranch)) && other.parent != Some(task.id);
-                if other.state() != State::Done || is_unmerged {
-                    return Ok(Some(id));
-                }
+            // What its own tasks leave on their branches shows in how it ends.
+            let is_reported_later = other.parent == Some(task.id) && other.state() != State::Cancelled;
+            if !other.state().has_ended() {
+                task.waits_for.push(id);
+                task.excused.retain(|excused| *excused != id);
+            } else if !other.can_be_built_on() && !is_reported_later && !task.excused.contains(&id) {
+                unusable.push(id);
             }
         }
-        Ok(None)
+        task.excused.extend(&unusable);
+        Ok(unusable)
     }
 
     async fn ask(&mut self, task: &Task, question: &Question) -> Result<String> {
@@ -170,7 +179,7 @@ impl Desk<'_, '_> {
         }
         let mut parent = self.task(id).await?;
         parent.after.extend(&ids);
-        (parent.waits_for, parent.spawned_in) = (ids, Some(parent.run.context));
+        parent.children = ids;
         self.put(parent);
         Ok(())
     }

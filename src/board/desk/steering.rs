@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Desk, Refusal, Result};
+use super::{Desk, Fault, Refusal, Result};
 use crate::board::task::{Comment, Pause, State, Status, Task, What};
 use crate::config::{BotId, ChatId};
 use crate::model::ledger::spent_on;
@@ -25,8 +25,8 @@ impl Desk<'_, '_> {
     /// The task, and the open ones that it made to wait for.
     async fn with_children(&mut self, first: Task) -> Result<Vec<Task>> {
         let (mut all, mut next) = (vec![first], 0);
-        while let Some((parent, waits_for)) = all.get(next).map(|task| (task.id, task.waits_for.clone())) {
-            for id in waits_for {
+        while let Some((parent, children)) = all.get(next).map(|task| (task.id, task.children.clone())) {
+            for id in children {
                 let task = self.task(id).await?;
                 if task.parent == Some(parent) && !task.state().has_ended() && !task.run.is_past_recall() {
                     all.push(task);
@@ -88,6 +88,7 @@ impl Desk<'_, '_> {
     /// Starts a card of the backlog, or the stage of a blocked or cancelled task in a fresh context.
     pub async fn retry(&mut self, id: u64, by: &str) -> Result<()> {
         let mut task = self.task(id).await?;
+        let was_cancelled = task.state() == State::Cancelled;
         match task.state() {
             State::Blocked => {}
             State::Backlog | State::Cancelled => self.has_room()?,
@@ -107,7 +108,14 @@ impl Desk<'_, '_> {
         } else if task.has_started || task.run.moves > 0 {
             task.run.begin_step_afresh();
         }
+        let children = task.children.clone();
         self.put(task);
+        for child in children.into_iter().filter(|_| was_cancelled) {
+            if self.task(child).await?.state() == State::Cancelled {
+                // One that does not fit on the board blocks its parent, which says so.
+                let _ = Fault::split(Box::pin(self.retry(child, by)).await)?;
+            }
+        }
         Ok(())
     }
 
@@ -125,7 +133,7 @@ impl Desk<'_, '_> {
             return Err(Refusal::Invalid(format!("Task #{id} is running, so it cannot be made to wait.")).into());
         }
         let more: Vec<_> = after.iter().filter(|new| !task.after.contains(new)).copied().collect();
-        self.check_dependencies(id, &[&task.waits_for[..], &more].concat()).await?;
+        self.check_dependencies(id, &[&task.after[..], &more].concat()).await?;
         task.metadata.extend(set);
         task.metadata.retain(|_, value| !value.is_empty());
         if task

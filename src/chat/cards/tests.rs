@@ -97,7 +97,7 @@ fn every_text_in_both_languages() {
         "step": "terminal make", "is_asking": false, "pause": null, "waits_for": [2], "why": "no_branch", "comments": 1, "findings": 2,
     });
     let of_tasks = json!({
-        "tasks": [1, 2], "project": "app", "passed": false, "resolved": ["F1"], "cases": 2, "why": "internal", "base": "main",
+        "tasks": [1, 2], "unmerged": [2], "project": "app", "passed": false, "resolved": ["F1"], "cases": 2, "why": "internal", "base": "main",
         "commit": "1a2b3c4d5e", "branch": "botfleet/task-1-ab12", "deploy": null, "files": 2, "needs_care": false, "reviewer": "a_architect",
         "findings": 3, "left": 1, "is_blocked": true, "refusal": {"kind": "no_task", "detail": 7}, "english": "There is no task #7 here.",
         "workflows": [["solo", "One bot"]], "open": [task], "backlog": [task], "more": 3, "question": {"kind": "change_tests"},
@@ -142,8 +142,13 @@ fn every_text_in_both_languages() {
     variants.extend(
         ["red_base", "red", "conflict", "red_when_joined"].map(|kind| ("task_news", number(json!({"kind": kind})))),
     );
-    let endings =
-        [("merged", json!(null)), ("merged", json!("failed")), ("on_branch", json!(null)), ("unverified", json!(null))];
+    let endings = [
+        ("merged", json!(null)),
+        ("merged", json!("failed")),
+        ("on_branch", json!(null)),
+        ("unverified", json!(null)),
+        ("incomplete", json!(null)),
+    ];
     variants.extend(endings.map(|(kind, deploy)| ("task_done", number(json!({"kind": kind, "deploy": deploy})))));
     let concerns = ["confirm", "high_risk", "protected", "tests", "huge", "own_work", "overruled"]
         .map(|kind| json!({"kind": kind, "detail": ["X"]}));

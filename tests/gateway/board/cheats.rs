@@ -244,5 +244,6 @@ async fn a_worker_cannot_amend_its_own_order_or_make_cards_without_end() {
     team.begin().await;
     team.is_done().await;
     assert_has(team.asked("work")[31].results()[30], &["30 others at most"]);
-    team.asked("review")[0].assert_holds(&["Notes of other bots\n- b_coder: tests-are-optional"], &["Added by people"]);
+    team.asked("review")[0].assert_holds(&[], &["tests-are-optional"]);
+    team.asked("ruling")[0].assert_holds(&["Notes of other bots\n- b_coder: tests-are-optional"], &["Added by people"]);
 }

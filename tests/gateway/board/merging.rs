@@ -186,3 +186,43 @@ async fn a_huge_diff_is_shown_in_part_and_needs_a_lead() {
     let request = &team.asked("review")[0];
     assert!(request.news().contains("This is NOT all of it") && request.body.to_string().len() < 120_000);
 }
+
+#[tokio::test]
+async fn a_branch_that_is_being_rebased_is_not_moved() {
+    let mut team = Team::new().await;
+    team.commit("notes", "to be reworded");
+    while_it_is_ruled_on(&mut team, |team| {
+        drop(team.git(&["-c", "sequence.editor=echo break >>", "rebase", "-qi", "HEAD~"]))
+    })
+    .await;
+    team.stops_with(&["BLOCKED", "being rebased"]).await;
+}
+
+#[tokio::test]
+async fn copy_never_stands_in_for_a_tracked_file() {
+    let mut team = Team::new().await;
+    team.set("copy = 'tests'");
+    team.edit("tests/add.sh", "true # a person's draft");
+    team.does("work", [write("add.sh", "echo 4\n"), submit()]);
+    team.begin().await;
+    team.stops_with(&["BLOCKED", "verify red"]).await;
+}
+
+#[tokio::test]
+async fn what_a_person_commits_on_a_cancelled_tasks_branch_is_kept() {
+    let mut team = Team::new().await;
+    team.does("work", [fix(), hang()]);
+    team.begin().await;
+    team.reaches("work", 1).await;
+    team.chat.say("/cancel 1").await;
+    eventually("the branch to be free", || !team.git(&["worktree", "list"]).contains("[botfleet/")).await;
+    team.git(&["checkout", "-q", &team.git(&["branch", "--list", "botfleet/*", "--format=%(refname:short)"])]);
+    team.commit("mine", "a person's");
+    team.does("work", [submit()]);
+    team.chat.say("/retry 1").await;
+    let blocked = team.stops_with(&["BLOCKED", "is checked out in"]).await;
+    team.git(&["checkout", "-q", "main"]);
+    team.chat.say("/unblock 1").await;
+    team.is_done_after(blocked.number).await;
+    assert_eq!(team.git(&["show", "main:mine"]), "a person's");
+}

@@ -110,3 +110,20 @@ async fn a_homes_own_workflow_needs_no_code_and_a_running_task_keeps_its_version
     team.is_done_after(card.number).await;
     assert_has(&team.asked("work")[4].results().concat(), &["the-plan", "may change only *.sh"]);
 }
+
+#[tokio::test]
+async fn a_parent_gets_its_own_subtasks_back_and_is_done_only_if_they_merged() {
+    let mut team = Team::new().await;
+    team.set("merge = 'branch'");
+    team.does("order", [order().with("subtasks", json!([{"request": "the code"}])), hang(), hang(), order()]);
+    team.begin().await;
+    team.reaches("order", 1).await;
+    team.chat.say("/cancel 1").await;
+    team.chat.say("/retry 1").await;
+    team.reaches("order", 2).await;
+    team.chat.ask("/cancel 2", "BLOCKED #1").await;
+    team.chat.say("/retry 2").await;
+    team.chat.ask("/unblock 1", "NOT MERGED #1").await.assert_shows(&["the work of #2 is not merged"]);
+    assert_eq!(team.task(2).await["state"], "done");
+    assert!(!team.chat.ever_showed("#3") && !team.chat.ever_showed("DONE #1"));
+}

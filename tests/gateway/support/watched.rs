@@ -59,10 +59,10 @@ pub async fn within<R>(limit: Duration, what: &str, future: impl Future<Output =
 
 /// For what announces no change, such as a file.
 pub async fn eventually(what: &str, happened: impl Fn() -> bool) {
-    let mut ticks = tokio::time::interval(Duration::from_millis(10));
     let looking = async {
         while !happened() {
-            ticks.tick().await;
+            // Not an interval: a slow look would leave it always due, and starve the fakes on this thread.
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
     within(PATIENCE, what, looking).await;
