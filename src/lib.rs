@@ -10,6 +10,8 @@ mod chat;
 mod cli;
 mod commands;
 mod config;
+mod console;
+mod demo;
 mod gateway;
 mod git;
 mod harness;

@@ -2,11 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use serde_json::value::RawValue;
+
 use super::tool::Answer;
+use crate::base::random;
+use crate::base::time::Timestamp;
 use crate::config::{BotId, Spend};
 use crate::model::{Message, ToolCall};
 use crate::store::{Commit, Result, Store, Transaction};
 
+const HISTORIES: &str = "history:";
 const TRIM_EVERY: u64 = 128;
 const DROPPED: &str =
     "[A turn of yours was dropped because the provider refused it. Its tool calls had run, and may have had effects.]";
@@ -27,6 +32,25 @@ struct Head {
     spent: Spend,
     /// The first call without a result has been started, and may have had its effect.
     acting: bool,
+    /// Names the [`Prompt`] of the last turn.
+    prompt: String,
+    at: Option<Timestamp>,
+}
+
+/// What a model gets before the messages. It is stored once however many histories have it.
+#[derive(Serialize, Deserialize)]
+pub struct Prompt {
+    pub model: String,
+    pub system: String,
+    pub tools: Box<RawValue>,
+}
+
+/// For a list of histories.
+pub struct Summary {
+    /// The conversation and the bot.
+    pub name: String,
+    pub at: Option<Timestamp>,
+    pub messages: u64,
 }
 
 #[derive(Default)]
@@ -37,10 +61,11 @@ pub struct History {
     /// The window. Those beyond `head.length` are not stored yet.
     messages: Vec<Message>,
     keep: u64,
+    new_prompt: Option<Prompt>,
 }
 
 fn key(conversation: &str, bot: &BotId) -> String {
-    format!("history:{conversation}:{bot}")
+    format!("{HISTORIES}{conversation}:{bot}")
 }
 
 impl History {
@@ -50,7 +75,34 @@ impl History {
         let mut head: Head = store.get(&key).await?.unwrap_or_default();
         let entries = store.entries(&key, head.forgotten, head.length).await?;
         head.forgotten = head.length - entries.len() as u64;
-        Ok(Self { key: Some(key), head, messages: entries.into_iter().map(|(_, message)| message).collect(), keep })
+        Ok(Self {
+            key: Some(key),
+            head,
+            messages: entries.into_iter().map(|(_, message)| message).collect(),
+            keep,
+            new_prompt: None,
+        })
+    }
+
+    /// Up to `most` of the stored histories, by name.
+    pub async fn list(store: &Store, most: usize) -> Result<Vec<Summary>> {
+        let summary = |(key, head): (String, Head)| Summary {
+            name: key.replacen(HISTORIES, "", 1),
+            at: head.at,
+            messages: head.length - head.forgotten,
+        };
+        Ok(store.list(HISTORIES, "", most).await?.into_iter().map(summary).collect())
+    }
+
+    pub async fn prompt(&self, store: &Store) -> Result<Option<Prompt>> {
+        store.get(&format!("prompt:{}", self.head.prompt)).await
+    }
+
+    pub(super) fn use_prompt(&mut self, prompt: Prompt) {
+        let name = random::fingerprint(&[&prompt.model, &prompt.system, prompt.tools.get()].concat());
+        if self.head.prompt != name {
+            (self.head.prompt, self.new_prompt) = (name, Some(prompt));
+        }
     }
 
     /// Gives a bot a fresh start, having read the transcript up to `cursor`.
@@ -161,7 +213,9 @@ impl History {
     /// Writes what is new, and then `more`. After the commit, push `more` and call [`Self::mark_saved`].
     pub fn save(&self, commit: &mut Commit, more: Option<&Message>, spent: Spend) {
         let Some(key) = &self.key else { return };
-        let mut head = Head { spent, acting: self.head.acting && more.is_none(), ..self.head.clone() };
+        self.new_prompt.iter().for_each(|prompt| commit.put(&format!("prompt:{}", self.head.prompt), prompt));
+        let mut head =
+            Head { spent, at: Some(Timestamp::now()), acting: self.head.acting && more.is_none(), ..self.head.clone() };
         for message in self.messages.iter().skip(self.saved()).chain(more) {
             commit.append(key, message);
             head.length += 1;
@@ -173,7 +227,7 @@ impl History {
     }
 
     pub fn mark_saved(&mut self) {
-        self.head.length = self.position();
+        (self.head.length, self.new_prompt) = (self.position(), None);
     }
 }
 

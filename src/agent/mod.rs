@@ -203,6 +203,11 @@ impl Agent<'_> {
 
     /// Goes on from wherever the history stands, so it also resumes a turn after a crash.
     pub async fn run(&self, history: &mut History) -> store::Result<Outcome> {
+        if let Ok(tools) =
+            serde_json::value::to_raw_value(&self.tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>())
+        {
+            history.use_prompt(history::Prompt { model: self.model.model.clone(), system: self.system.clone(), tools });
+        }
         self.converse(history).await.or_else(Interruption::outcome)
     }
 

@@ -29,7 +29,7 @@ pub enum Call {
     },
     /// Show a task with its whole log, as Markdown
     Show { id: u64 },
-    /// Start a task in a room of fleet.toml
+    /// Start a task in a room of fleet.toml, or in the console's
     Add {
         request: String,
         /// Needed if there are several
@@ -147,7 +147,7 @@ async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<
                 Choice { workflow, project, lane, owner, after, priority },
                 &place,
             );
-            desk.create(room, Request { is_for_later: later, ..request }).await
+            desk.create(&room, Request { is_for_later: later, ..request }).await
         }
         Call::Comment { id, text } => desk
             .comment(id, Comment { by: BY.into(), text: redact(&text).into(), amends: true, attached: None })
@@ -174,13 +174,23 @@ async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<
     }
 }
 
-fn place_of<'a>(config: &'a Config, name: Option<&str>) -> Result<(Place, &'a Room), Refusal> {
+fn place_of(config: &Config, name: Option<&str>) -> Result<(Place, Room), Refusal> {
+    let has = |name: &str| config.rooms.values().any(|room| room.name.eq_ignore_ascii_case(name));
+    if name.map_or(config.rooms.is_empty(), |name| name == "console" && !has(name)) {
+        return Ok((
+            Place::console(),
+            config.rooms.get(&Place::console().chat).cloned().unwrap_or_else(|| config.console_room()),
+        ));
+    }
     let mut named =
         config.rooms.iter().filter(|(_, room)| name.is_none_or(|name| room.name.eq_ignore_ascii_case(name)));
     let (Some((chat, room)), None) = (named.next(), named.next()) else {
         let fix = choose(name.unwrap_or_default(), config.rooms.values().map(|room| room.name.as_str()));
-        return Err(Refusal::Invalid(format!("Name one of the [rooms] of fleet.toml with --room. {fix}")));
+        return Err(Refusal::Invalid(format!("Name `console` or one of the [rooms] of fleet.toml with --room. {fix}")));
     };
+    if *chat == Place::console().chat {
+        return Ok((Place::console(), room.clone()));
+    }
     let accounts = config.accounts.iter().filter(|account| account.id.0 == chat.0);
     let via = accounts.min_by_key(|account| (account.profile.as_ref() != Some(room.lead()), account.profile.is_some()));
     Ok((
@@ -188,6 +198,6 @@ fn place_of<'a>(config: &'a Config, name: Option<&str>) -> Result<(Place, &'a Ro
             chat.clone(),
             via.ok_or_else(|| Refusal::Invalid("No account can reach that room.".into()))?.id.clone(),
         ),
-        room,
+        room.clone(),
     ))
 }

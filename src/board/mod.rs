@@ -20,5 +20,5 @@ pub mod work;
 mod worker;
 
 pub use self::desk::{Choice, Desk, Fault, Refusal, Request};
-pub use self::task::{Comment, Task};
+pub use self::task::{Comment, Entry, State, Task, What};
 pub use self::worker::{Errand, QUEUE, Workers};

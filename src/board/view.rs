@@ -18,7 +18,7 @@ const MOST_IN_A_PROMPT: usize = 15;
 const MOST_ON_A_CARD: usize = 12;
 const PAGE: usize = 1000;
 
-/// Which tasks can be seen and steered from one chat: its own and its projects', or in a lead's direct chat all.
+/// Which tasks can be seen and steered from one chat: its own and its projects', or in the console or a lead's direct chat all.
 pub struct Sight {
     chat: Option<ChatId>,
     projects: Vec<String>,
@@ -28,6 +28,9 @@ impl Sight {
     pub const ALL: Self = Self { chat: None, projects: Vec::new() };
 
     pub async fn from(store: &Store, config: &Config, place: &Place) -> Result<Self> {
+        if place.chat == ChatId::console() {
+            return Ok(Self::ALL);
+        }
         if let Some(peer) = &place.peer
             && access::leads(store, config).await?.contains(peer)
         {
@@ -86,6 +89,12 @@ impl Sight {
 pub async fn under_way(store: &Store, chat: Option<&ChatId>) -> Result<Vec<u64>> {
     let roster: Roster = store.get(roster::KEY).await?.unwrap_or_default();
     Ok(roster.ids(|line| line.has_a_worker && chat.is_none_or(|chat| line.chat == *chat)))
+}
+
+/// The open tasks' numbers with their states, and then those of the tasks that ended last.
+pub async fn states(store: &Store) -> Result<Vec<(u64, State)>> {
+    let Roster { open, recent, .. } = store.get(roster::KEY).await?.unwrap_or_default();
+    Ok(open.iter().chain(&recent).map(|line| (line.id, line.state)).collect())
 }
 
 /// Up to `most` tasks of any state with numbers above `after`.
@@ -158,7 +167,8 @@ pub fn json(task: &Task, spent: Spend, config: &Config) -> Value {
     let finding = |it: &crate::workflow::Finding| json!({"id": it.id, "severity": it.flaw.severity, "title": it.flaw.title, "open": it.is_open()});
     json!({
         "id": task.id, "board": task.board, "title": task.title, "state": task.state(), "paused": task.pause,
-        "workflow": run.workflow.name, "stage": run.stage().name, "project": task.project, "lane": task.lane,
+        "workflow": run.workflow.name, "stage": run.stage().name, "project": task.project, "step": task.step,
+        "worker": task.dispatch().and_then(|dispatch| dispatch.bot.as_ref()), "asking": matches!(task.status, Status::Asking { .. }), "lane": task.lane,
         "owner": task.owner, "priority": task.priority, "after": task.after, "parent": task.parent,
         "chat": task.place.chat.to_string(), "request": task.request, "acceptance": run.order.as_ref().map(|it| &it.acceptance),
         "block": run.block, "comments": task.comments.iter().map(|it| json!({"by": it.by, "text": it.text})).collect::<Vec<_>>(), "metadata": task.metadata, "artifacts": task.artifacts(config),

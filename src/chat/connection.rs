@@ -14,7 +14,7 @@ use super::channel::{Channel, Disconnect};
 use crate::base::secret::redact;
 use crate::base::time::MINUTE;
 use crate::base::{backoff, lock};
-use crate::config::{Account, Config};
+use crate::config::{Account, Config, Platform};
 
 /// A connection that lasted this long was sound, so its loss starts the back-off afresh.
 const SOUND_AFTER: Duration = Duration::from_secs(30);
@@ -50,7 +50,9 @@ pub struct Link {
 
 impl Link {
     pub fn connected(&self) {
-        if self.connection.set(State::Connected, None) != State::Connected {
+        if self.connection.set(State::Connected, None) != State::Connected
+            && self.connection.account.id.0 != Platform::Web
+        {
             tracing::info!(account = %self.connection.account.id, "connected");
         }
     }

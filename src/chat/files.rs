@@ -44,7 +44,7 @@ impl Chats {
 }
 
 /// Writes the file whole or not at all, and makes room by removing the oldest.
-fn keep(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+pub(super) fn keep(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let draft = path.with_extension(random::id());
     std::fs::write(&draft, bytes)?;

@@ -40,10 +40,14 @@ impl Place {
     /// The direct chat between `person` and the account `via`.
     fn with_person(person: &PersonId, via: &AccountId) -> Self {
         let chat = match person.0 {
-            Platform::Feishu => person.1.to_string(),
+            Platform::Feishu | Platform::Web => person.1.to_string(),
             Platform::Telegram => format!("{}@{}", person.1, via.1),
         };
         Self { direct: true, peer: Some(person.clone()), ..Self::new(ChatId::new(person.0, chat), via.clone()) }
+    }
+
+    pub fn console() -> Self {
+        Self::new(ChatId::console(), AccountId::console())
     }
 
     pub fn address(&self) -> &ChatId {
@@ -94,6 +98,11 @@ pub struct Person {
 impl Person {
     pub fn new(id: PersonId) -> Self {
         Self { id, local_id: None, handle: None, name: None }
+    }
+
+    /// Whoever has the gateway's console or its command line, which `by` names. They are a lead.
+    pub fn operator(by: &str) -> Self {
+        Self { name: Some(by.into()), ..Self::new(PersonId::new(Platform::Web, "lead")) }
     }
 }
 

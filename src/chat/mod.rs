@@ -13,6 +13,7 @@ mod message;
 pub mod outbox;
 mod pacer;
 mod telegram;
+mod web;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -31,6 +32,7 @@ pub use self::files::{LARGEST_FILE, image_type};
 pub use self::live::{Live, LiveCard};
 pub use self::message::{Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Receipt, Span, Topic};
 use self::pacer::Pacer;
+pub use self::web::Web;
 use crate::base::http::Clients;
 use crate::config::{self, AccountId, BotId, Config, Platform};
 use crate::store::Store;
@@ -52,13 +54,13 @@ struct View {
 
 impl Chats {
     pub fn new(store: Store, clients: Arc<Clients>, config: Arc<Config>) -> Result<Self, config::Error> {
-        let view = watch::Sender::new(Arc::new(View::new(config, &clients, &[])?));
+        let view = watch::Sender::new(Arc::new(View::new(config, &store, &clients, &[])?));
         Ok(Self { store, clients, view, pacer: Mutex::default() })
     }
 
     /// Takes up a new configuration, or on an error keeps the old. An unchanged account stays connected.
     pub fn configure(&self, config: Arc<Config>) -> Result<(), config::Error> {
-        self.view.send_replace(Arc::new(View::new(config, &self.clients, &self.view().connections)?));
+        self.view.send_replace(Arc::new(View::new(config, &self.store, &self.clients, &self.view().connections)?));
         Ok(())
     }
 
@@ -90,7 +92,12 @@ impl Chats {
     }
 
     pub fn health(&self) -> Vec<Health> {
-        self.view().connections.iter().map(|connection| connection.health()).collect()
+        let view = self.view();
+        view.connections
+            .iter()
+            .filter(|it| it.account.id.0 != Platform::Web)
+            .map(|connection| connection.health())
+            .collect()
     }
 
     pub fn text(&self, text: &Text) -> String {
@@ -118,20 +125,27 @@ impl Chats {
 }
 
 impl View {
-    fn new(config: Arc<Config>, clients: &Clients, old: &[Arc<Connection>]) -> Result<Self, config::Error> {
+    fn new(
+        config: Arc<Config>,
+        store: &Store,
+        clients: &Clients,
+        old: &[Arc<Connection>],
+    ) -> Result<Self, config::Error> {
         let connect = |account: &config::Account| {
             if let Some(unchanged) = old.iter().find(|connection| connection.account == *account) {
                 return Ok(unchanged.clone());
             }
             let unusable = |error| config.error(format!("{}.proxy", account.table), format!("unusable: {error}"));
-            let client = clients.get(&account.endpoint.proxy).map_err(unusable)?;
+            let client = || clients.get(&account.endpoint.proxy).map_err(unusable);
             let channel: Box<dyn Channel> = match account.id.0 {
-                Platform::Feishu => Box::new(feishu::Feishu::new(account, client)),
-                Platform::Telegram => Box::new(telegram::Telegram::new(account, client)),
+                Platform::Feishu => Box::new(feishu::Feishu::new(account, client()?)),
+                Platform::Telegram => Box::new(telegram::Telegram::new(account, client()?)),
+                Platform::Web => Box::new(Web::new(store.clone(), &config.home)),
             };
             Ok(Arc::new(Connection::new(account.clone(), channel)))
         };
-        let connections = config.accounts.iter().map(connect).collect::<Result<_, config::Error>>()?;
+        let connections =
+            config.accounts.iter().chain([&web::account()]).map(connect).collect::<Result<_, config::Error>>()?;
         Ok(Self { cards: Cards::load(config.clone())?, config, connections })
     }
 

@@ -1,10 +1,10 @@
 //! The command line. One file for each subcommand.
 
+mod ask;
 mod log;
 mod restore;
 mod run;
 mod sandbox;
-mod task;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,6 +13,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 use crate::base::secret::redact;
+use crate::demo;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -30,8 +31,10 @@ struct Arguments {
 enum Command {
     /// Run the gateway (the default)
     Run,
-    /// List, start and steer tasks
-    Task(task::Options),
+    /// Watch the team do a task, with a scripted model and no key
+    Demo(demo::Options),
+    #[command(flatten)]
+    Ask(ask::Question),
     /// Run a command as a bot would, with the current folder as its workspace
     Sandbox(sandbox::Options),
     /// Bring back a file that a bot deleted or changed
@@ -48,7 +51,8 @@ pub fn main() -> ExitCode {
     let outcome = resolve_home(home).and_then(|home| match command {
         None | Some(Command::Run) => run::run(&home),
         Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
-        Some(Command::Task(options)) => task::run(&home, options),
+        Some(Command::Demo(options)) => run::on_a_runtime(demo::run(options)),
+        Some(Command::Ask(question)) => ask::run(&home, question),
         Some(Command::Restore(options)) => restore::run(&home, &options),
     });
     match outcome {

@@ -14,9 +14,13 @@ pub fn run(home: &Path) -> anyhow::Result<()> {
     if config::starter::write_if_missing(home, &env)? {
         println!("Wrote {}. Edit it to change the model or the accounts.", home.join(config::FILE).display());
     }
+    on_a_runtime(gateway::run(home, env))
+}
+
+pub fn on_a_runtime(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-    let outcome = runtime.block_on(gateway::run(home, env));
+    let outcome = runtime.block_on(work);
     // A name look-up that hangs must not keep the process alive.
     runtime.shutdown_timeout(Duration::from_secs(1));
     outcome

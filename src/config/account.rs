@@ -76,9 +76,6 @@ pub(super) fn check(
         let base_url = base_url.as_deref().unwrap_or("https://api.telegram.org");
         add(table, AccountId::new(Platform::Telegram, id), token, base_url, profile, proxy)?;
     }
-    if accounts.is_empty() {
-        return Err(source.error("", "no account is set up. Add a [[feishu]] app or a [[telegram]] token"));
-    }
     Ok(accounts)
 }
 

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub enum Platform {
     Feishu,
     Telegram,
+    /// The console.
+    Web,
 }
 
 impl Platform {
@@ -17,6 +19,7 @@ impl Platform {
         match self {
             Self::Feishu => "feishu",
             Self::Telegram => "telegram",
+            Self::Web => "web",
         }
     }
 
@@ -86,9 +89,23 @@ platform_id! {
     PersonId
 }
 
+impl AccountId {
+    pub fn console() -> Self {
+        Self::new(Platform::Web, "console")
+    }
+}
+
 impl ChatId {
+    /// The console's room.
+    pub fn console() -> Self {
+        Self::new(Platform::Web, "console")
+    }
+
     /// Reads the id of a group.
     pub fn parse(text: &str) -> Option<Self> {
+        if text.trim().eq_ignore_ascii_case("web:console") {
+            return Some(Self::console());
+        }
         let (platform, id) = Platform::split(text)?;
         (id.starts_with("oc_") || platform == Platform::Telegram && id.starts_with('-'))
             .then(|| Self::new(platform, id))
@@ -100,7 +117,7 @@ impl PersonId {
         let (platform, id) = Platform::split(text)?;
         let valid = match platform {
             Platform::Feishu => id.starts_with("on_") || id.starts_with("ou_"),
-            Platform::Telegram => id.starts_with(|c: char| c.is_ascii_digit()),
+            Platform::Telegram | Platform::Web => id.starts_with(|c: char| c.is_ascii_digit()),
         };
         valid.then(|| Self::new(platform, id))
     }

@@ -44,7 +44,7 @@ pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
 pub use self::model::tests::model as test_model;
-pub use self::model::{Api, Model, Models, Vendor, presets, provider_in};
+pub use self::model::{Api, Model, Models, Vendor, presets};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};
 pub use self::room::{Caps, Listen, MOST_BOTS, Room};
@@ -66,6 +66,8 @@ pub struct Config {
     pub language: Language,
     pub timezone: TimeZone,
     pub listen: SocketAddr,
+    /// The names by which the console may be reached, besides its address.
+    pub hosts: Vec<String>,
     pub redis_url: Option<Secret>,
     /// How many entries each transcript and history keeps.
     pub keep_entries: u64,
@@ -101,6 +103,10 @@ impl Language {
         }
     }
 
+    pub fn of_locale(env: &Env) -> Self {
+        env.first(&["LC_ALL", "LC_MESSAGES", "LANG"]).and_then(Self::parse).unwrap_or(Self::English)
+    }
+
     /// Reads `zh`, `zh-CN` or `zh_CN.UTF-8` alike.
     fn parse(tag: &str) -> Option<Self> {
         let code = tag.split(['-', '_', '.']).next()?;
@@ -132,6 +138,8 @@ struct File {
 #[serde(deny_unknown_fields)]
 struct Server {
     listen: Option<String>,
+    #[serde(default)]
+    hosts: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -162,14 +170,13 @@ impl Config {
 
         let language = match &file.language {
             Some(tag) => Language::parse(tag).ok_or_else(|| source.error("language", "write \"zh\" or \"en\""))?,
-            None => {
-                env.first(&["LC_ALL", "LC_MESSAGES", "LANG"]).and_then(Language::parse).unwrap_or(Language::English)
-            }
+            None => Language::of_locale(env),
         };
         let timezone = file.timezone.as_deref().map_or_else(|| Ok(TimeZone::system()), TimeZone::get);
         let timezone =
             timezone.map_err(|_| source.error("timezone", "unknown; write a name like \"Asia/Shanghai\""))?;
-        let listen = file.server.listen.as_deref().unwrap_or(DEFAULT_LISTEN).replace("localhost", "127.0.0.1").parse();
+        let listen = env.get("BOTFLEET_LISTEN").or(file.server.listen.as_deref()).unwrap_or(DEFAULT_LISTEN);
+        let listen = listen.replace("localhost", "127.0.0.1").parse();
         let listen =
             listen.map_err(|_| source.error("server.listen", format!("write it like \"{DEFAULT_LISTEN}\"")))?;
         if file.store.url.as_ref().is_some_and(|url| endpoint::parse_url(url, &["redis", "rediss"]).is_none()) {
@@ -192,6 +199,7 @@ impl Config {
             language,
             timezone,
             listen,
+            hosts: file.server.hosts,
             redis_url: file.store.url.map(Secret::new),
             keep_entries,
             budget: Budget::check(source, file.budget)?,
@@ -213,6 +221,14 @@ impl Config {
 
     pub fn account(&self, id: &AccountId) -> Option<&Account> {
         self.accounts.iter().find(|account| account.id == *id)
+    }
+
+    /// For a home that gives the console no room of its own.
+    pub fn console_room(&self) -> Room {
+        Room {
+            projects: self.projects.clone(),
+            ..Room::new("console".into(), self.team().into_iter().take(MOST_BOTS).collect())
+        }
     }
 
     pub fn project(&self, name: &str) -> Option<&Arc<Project>> {

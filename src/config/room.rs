@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::source::{OneOrMany, Source};
-use super::{Account, BotId, ChatId, Error, Profiles, Project, TRIO, Workflows, choose};
+use super::{Account, BotId, ChatId, Error, Platform, Profiles, Project, TRIO, Workflows, choose};
 
 pub const MOST_BOTS: usize = 6;
 const HIGHEST_CAP: u32 = 100;
@@ -111,7 +111,7 @@ pub(super) fn check(
         if let Some(twin) = rooms.get(&chat) {
             return Err(source.error(key("chat"), format!("rooms.{} has this chat too; remove one", twin.name)));
         }
-        if !accounts.iter().any(|account| account.id.0 == chat.0) {
+        if chat.0 != Platform::Web && !accounts.iter().any(|account| account.id.0 == chat.0) {
             return Err(
                 source.error(key("chat"), format!("no account can reach it; add a [[{}]] entry", chat.0.name()))
             );

@@ -7,7 +7,8 @@ use std::path::Path;
 use super::{Env, Error, FILE, model};
 
 const EXAMPLE: &str = include_str!("../../deploy/fleet.toml");
-const PROVIDER: &str = "deepseek";
+const MODEL: &str = "# [models.default]";
+const PROVIDER: &str = "# provider = \"deepseek\"";
 const ACCOUNTS: [(&str, &str); 2] = [("# [[feishu]]", "FEISHU_APP_ID"), ("# [[telegram]]", "TELEGRAM_TOKEN")];
 
 /// Writes the example, with the provider and the accounts whose variables are set. Returns false if there was a file.
@@ -23,8 +24,12 @@ pub fn write_if_missing(home: &Path, env: &Env) -> Result<bool, Error> {
         lines.collect::<Vec<_>>().join("\n")
     });
     let text = paragraphs.collect::<Vec<_>>().join("\n\n");
-    let provider = model::provider_in(&env).unwrap_or(PROVIDER);
-    let text = text.replace(&format!("provider = {PROVIDER:?}"), &format!("provider = {provider:?}"));
+    let text = match model::provider_in(&env) {
+        Some(provider) => {
+            text.replace(MODEL, "[models.default]").replace(PROVIDER, &format!("provider = {provider:?}"))
+        }
+        None => text,
+    };
     let written = DirBuilder::new().recursive(true).mode(0o700).create(home).and_then(|()| std::fs::write(&file, text));
     written
         .map(|()| true)

@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::store::{Store, Worker};
 
 pub struct Data {
-    pub folder: PathBuf,
+    folder: PathBuf,
     /// The same after a restart, so that the gateway can take its own leases back at once.
     gateway: String,
     /// Locked until the process ends, however it ends.

@@ -8,7 +8,7 @@ mod jobs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -19,9 +19,10 @@ use self::jobs::Jobs;
 use crate::agent;
 use crate::base::http::Clients;
 use crate::board::{Workers, view};
-use crate::chat::Chats;
+use crate::chat::{Chats, Web};
 use crate::commands::{ClaimCode, Reloader, Services};
 use crate::config::{Config, Current, Env};
+use crate::console::{Console, Door};
 use crate::inbox::Inbox;
 use crate::mcp::{Servers, Spawn, Spawned};
 use crate::room::{Crew, Turns, access};
@@ -30,6 +31,23 @@ use crate::tools::{self, Tools};
 
 /// Runs until SIGTERM or SIGINT. SIGHUP reloads the home.
 pub async fn run(home: &Path, env: Env) -> Result<()> {
+    run_beside(home, env, false, |console| async move {
+        println!("The console, with a link that works once:\n\n    {}\n", console.link());
+        std::future::pending().await
+    })
+    .await
+}
+
+/// Also ends when `companion` does.
+pub async fn run_beside<F>(
+    home: &Path,
+    env: Env,
+    is_demo: bool,
+    companion: impl FnOnce(Arc<Console>) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<()>>,
+{
     let [mut terminate, mut interrupt, mut hangup] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     let config = Arc::new(Config::load(home, &env, &tools::NAMES)?);
@@ -50,9 +68,9 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
     let crew =
         Arc::new(Crew { services: outside, toolbox: Box::new(Tools::new(servers.clone())), bulletin: view::bulletin });
     let tasks = Workers::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
-    let turns = Turns::new(crew, current.clone(), chats.clone(), shutdown.clone());
+    let turns = Turns::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
     let jobs = Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns, tasks });
-    let reloader = Reloader::new(current.clone(), chats.clone(), servers.clone(), env);
+    let reloader = Reloader::new(current.clone(), chats.clone(), servers.clone(), env.clone());
     let services = Services {
         store: store.clone(),
         chats: chats.clone(),
@@ -61,20 +79,32 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
         reloader,
         claim_code: ClaimCode::new(),
     };
-    let control = control::routes(&data, listener.local_addr()?, store.clone(), current.clone())?;
     let inbox = Arc::new(Inbox { services, config: current });
+    let console = Arc::new(Console {
+        inbox: inbox.clone(),
+        crew,
+        web: Web::new(store.clone(), &config.home),
+        door: Door::new(),
+        address: listener.local_addr()?,
+        started_in: repository_here(&env),
+        env,
+        is_demo,
+    });
+    console.admit_the_command_line(home).with_context(|| format!("cannot write in {}", home.join("data").display()))?;
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-    if !access::has_lead(&mut store.begin(), &config).await? {
+    if !config.accounts.is_empty() && !access::has_lead(&mut store.begin(), &config).await? {
         let code = inbox.services.claim_code.expose();
         println!("This fleet has no lead yet. To become one, send a bot this message:\n\n    /claim {code}\n");
     }
-    let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(listener, control, chats.clone(), store)));
+    let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(listener, console.routes(), chats.clone(), store)));
     let working = tokio::spawn(worker.run(move |job| jobs.clone().perform(job), shutdown.clone()));
 
     let mut listening = Box::pin(chats.listen(inbox.clone()));
+    let mut companion = Box::pin(companion(console));
     let outcome = loop {
         tokio::select! {
+            ended = &mut companion => break ended,
             _ = terminate.recv() => break Ok(()),
             _ = interrupt.recv() => break Ok(()),
             // The reloader logs how it went.
@@ -91,6 +121,13 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
     working.await?;
     tracing::info!("stopped");
     outcome
+}
+
+/// The repository in which the process was started, unless that is the user's whole home.
+fn repository_here(env: &Env) -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
+    let top = here.ancestors().find(|folder| folder.join(".git").exists())?;
+    env.get("HOME").is_none_or(|user| !Path::new(user).starts_with(top)).then(|| top.into())
 }
 
 /// Starts MCP servers so that none outlives the gateway.

@@ -19,6 +19,8 @@ use crate::store::{Job, Result, Store, Transaction, settle};
 pub const QUEUE: &str = "approval:";
 /// Characters that a lead can be asked to read.
 pub const LONGEST: usize = 12_000;
+const PENDING: &str = "pending:";
+const MOST_LISTED: usize = 200;
 const SHOWN_AFTERWARDS: usize = 600;
 const MOST_PINGS: usize = 5;
 /// For a question that holds up no worker.
@@ -52,14 +54,16 @@ pub enum Subject {
 
 #[derive(Serialize, Deserialize)]
 pub struct Approval {
-    id: String,
+    pub id: String,
     pub subject: Subject,
     pub state: State,
     pub expires: Timestamp,
-    bot: BotId,
+    pub bot: BotId,
     /// Where its cards are. The first is where the work is.
     places: Vec<Place>,
-    shown: String,
+    pub question: Text,
+    /// Whole while it is pending.
+    pub shown: String,
 }
 
 pub struct Request<'a> {
@@ -112,19 +116,12 @@ impl<'a> Request<'a> {
             expires: Timestamp::now() + self.timeout,
             bot: self.bot.clone(),
             places: [self.place.clone()].into_iter().chain(self.place.for_a_lead(self.leads)).collect(),
-            shown: head(self.shown, SHOWN_AFTERWARDS),
+            question: self.question.clone(),
+            shown: self.shown.into(),
             id,
         };
         let card = Card::spoken(Layout::Approval, self.bot, as_code(self.shown)).noting(Some(self.question.clone()));
-        let card = card
-            .button("allow", &format!("/approve {}", approval.id))
-            .button("deny", &format!("/deny {}", approval.id));
-        let card = match self.subject {
-            Subject::Task { grant: Some(_), .. } => {
-                card.button("allow_for_task", &format!("/approve {} task", approval.id))
-            }
-            _ => card,
-        };
+        let card = approval.buttons().iter().fold(card, |card, (label, command)| card.button(label, command));
         Draft(approval, Card { pings: if self.place.direct { Vec::new() } else { leads }, ..card })
     }
 }
@@ -136,6 +133,7 @@ impl Draft {
     pub fn post(self, transaction: &mut Transaction<'_>) {
         let Self(approval, card) = self;
         approval.show(transaction, &card);
+        transaction.put_until(&format!("{PENDING}{}", approval.id), &approval.id, approval.expires);
         transaction.set_timer(&key(&approval.id), approval.expires, &key(&approval.id), &approval.id);
     }
 }
@@ -147,6 +145,15 @@ impl Approval {
 
     pub fn place(&self) -> &Place {
         &self.places[0]
+    }
+
+    pub fn buttons(&self) -> Vec<(&'static str, String)> {
+        let for_task = matches!(self.subject, Subject::Task { grant: Some(_), .. })
+            .then(|| ("allow_for_task", format!("/approve {} task", self.id)));
+        [("allow", format!("/approve {}", self.id)), ("deny", format!("/deny {}", self.id))]
+            .into_iter()
+            .chain(for_task)
+            .collect()
     }
 
     pub fn outcome(&self) -> Text {
@@ -163,7 +170,8 @@ impl Approval {
     /// Gives a pending approval its one outcome, and does nothing to any other.
     pub fn close(&mut self, transaction: &mut Transaction<'_>, state: State) {
         if self.state == State::Pending {
-            self.state = state;
+            (self.state, self.shown) = (state, head(&self.shown, SHOWN_AFTERWARDS));
+            transaction.delete(&format!("{PENDING}{}", self.id));
             self.show(
                 transaction,
                 &Card::spoken(Layout::Approval, &self.bot, as_code(&self.shown)).noting(Some(self.outcome())),
@@ -191,6 +199,15 @@ pub async fn close(transaction: &mut Transaction<'_>, id: &str, state: State) ->
         approval.close(transaction, state);
     }
     Ok(())
+}
+
+pub async fn pending(store: &Store) -> Result<Vec<Approval>> {
+    let mut all = Vec::new();
+    for (_, id) in store.list::<String>(PENDING, "", MOST_LISTED).await? {
+        all.extend(store.get::<Approval>(&key(&id)).await?);
+    }
+    all.sort_by_key(|approval| approval.expires);
+    Ok(all)
 }
 
 pub async fn state(store: &Store, id: &str) -> Result<State> {

@@ -1,7 +1,7 @@
 //! `data/audit.log`: one line for each tool call's verdict, for people to read.
 
 use std::fs::{File, rename};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -14,6 +14,7 @@ use crate::base::time::Timestamp;
 use crate::config::ChatId;
 
 const ROTATE_AT: u64 = 16 << 20;
+const TAIL: u64 = 256 << 10;
 const OLD_FILES: u8 = 4;
 const LONGEST_DETAIL: usize = 4000;
 
@@ -31,6 +32,19 @@ pub struct Record<'a> {
 impl Audit {
     pub fn new(home: &Path) -> Self {
         Self(Mutex::new(home.join("data/audit.log")))
+    }
+
+    /// The newest lines, the oldest first.
+    pub fn tail(&self) -> io::Result<String> {
+        let mut file = match File::open(&*lock(&self.0)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),
+            opened => opened?,
+        };
+        let (skipped, mut bytes) = (file.metadata()?.len().saturating_sub(TAIL), Vec::new());
+        file.seek(SeekFrom::Start(skipped))?;
+        file.take(TAIL).read_to_end(&mut bytes)?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(if skipped > 0 { text.split_once('\n').map_or("", |(_, whole)| whole) } else { &text }.to_owned())
     }
 
     pub fn write(&self, zone: &TimeZone, Record { agent, chat, tool, verdict, detail }: &Record) -> io::Result<()> {

@@ -12,6 +12,7 @@ mod responses;
 #[cfg(test)]
 mod tests;
 mod transport;
+pub mod usage;
 
 use std::path::PathBuf;
 use std::sync::Arc;

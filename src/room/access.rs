@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::Person;
-use crate::config::{Config, PersonId};
+use crate::config::{Config, PersonId, Platform};
 use crate::store::{Commit, Result, Store, Transaction};
 
 const CLAIMED: &str = "access:claimed";
@@ -31,6 +31,9 @@ fn handle_key(handle: &str) -> String {
 }
 
 pub fn listed_role(config: &Config, person: &Person) -> Option<Role> {
+    if person.id.0 == Platform::Web {
+        return Some(Role::Lead);
+    }
     let lists = [(&config.leads, Role::Lead), (&config.members, Role::Member)];
     let is_on = |list: &std::collections::BTreeSet<_>| {
         [&person.id].into_iter().chain(&person.local_id).any(|id| list.contains(id))

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::chat::Place;
-use crate::config::{BotId, ChatId, Config, Listen, Room};
+use crate::config::{BotId, ChatId, Config, Listen, Platform, Room};
 use crate::store::{Commit, Result, Transaction};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,7 +70,8 @@ impl Settings {
             let bots: Vec<_> = bots.iter().filter(|bot| config.profiles.get(bot).is_some()).cloned().collect();
             let projects = project.iter().filter_map(|name| config.project(name)).cloned().collect();
             (!bots.is_empty()).then(|| Room { projects, ..Room::new(name.clone(), bots) })
-        })?;
+        });
+        let room = room.or_else(|| (place.chat.0 == Platform::Web).then(|| config.console_room()))?;
         Some(Room { listen: self.listen.unwrap_or(room.listen), ..room })
     }
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::de::DeserializeOwned;
-use tokio::sync::{broadcast, mpsc};
+use tokio::sync::{broadcast, mpsc, watch};
 
 use self::backend::{Backend, Claim, Claimed};
 pub use self::backend::{Error, Job, Lease};
@@ -43,6 +43,7 @@ struct Shared {
     /// Bounded by `MOST_RUNNING_JOBS`, since only claimed jobs enter it.
     claimed: mpsc::UnboundedSender<Claimed>,
     signals: broadcast::Sender<Arc<str>>,
+    commits: watch::Sender<u64>,
 }
 
 impl Store {
@@ -61,7 +62,14 @@ impl Store {
     fn over(backend: Box<dyn Backend>, gateway: &str) -> (Self, Worker) {
         let (claimed, jobs) = mpsc::unbounded_channel();
         let signals = broadcast::Sender::new(64);
-        let store = Self(Arc::new(Shared { backend, gateway: gateway.into(), running: 0.into(), claimed, signals }));
+        let store = Self(Arc::new(Shared {
+            backend,
+            gateway: gateway.into(),
+            running: 0.into(),
+            claimed,
+            signals,
+            commits: watch::Sender::new(0),
+        }));
         (store.clone(), Worker::new(store, jobs))
     }
 
@@ -111,6 +119,7 @@ impl Store {
             let outcome = store.0.backend.commit(commit, store.claim()).await;
             if matches!(outcome, Ok(_) | Err(Error::Unavailable(_))) {
                 signals.into_iter().for_each(|topic| drop(store.0.signals.send(topic.into())));
+                store.0.commits.send_modify(|count| *count += 1);
             }
             store.hand_over(outcome)
         });
@@ -120,6 +129,11 @@ impl Store {
     /// The topics that commits signal from now on. A signal is a hint to read the store, and may be missed.
     pub fn signals(&self) -> broadcast::Receiver<Arc<str>> {
         self.0.signals.subscribe()
+    }
+
+    /// Counts this gateway's commits, for whoever shows the state and wants to know when to look again.
+    pub fn commits(&self) -> watch::Receiver<u64> {
+        self.0.commits.subscribe()
     }
 
     fn claim(&self) -> Claim {

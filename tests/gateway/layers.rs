@@ -12,8 +12,8 @@ const ROWS: [&[&str]; 9] = [
     &["agent"],
     &["room", "workflow", "board"],
     &["tools", "commands"],
-    &["inbox"],
-    &["gateway", "cli"],
+    &["inbox", "console"],
+    &["gateway", "demo", "cli"],
 ];
 
 /// Libraries whose types stay inside the named folders.

@@ -9,6 +9,7 @@ mod approvals;
 mod board;
 mod commands;
 mod connections;
+mod console;
 mod context;
 mod delegation;
 mod delivery;

@@ -70,8 +70,8 @@ struct Values<'a> {
 }
 
 impl Layout {
-    pub(super) fn file(self, platform: Platform) -> String {
-        let name = match self {
+    fn name(self) -> &'static str {
+        match self {
             Self::Reply => "reply",
             Self::HandOff => "hand-off",
             Self::Progress => "progress",
@@ -80,8 +80,11 @@ impl Layout {
             Self::Review => "review",
             Self::Task(_) => "task",
             Self::Notice(_) => "notice",
-        };
-        format!("{}/{name}.{}", platform.name(), if platform == Platform::Feishu { "json" } else { "html" })
+        }
+    }
+
+    pub(super) fn file(self, platform: Platform) -> String {
+        format!("{}/{}.{}", platform.name(), self.name(), if platform == Platform::Feishu { "json" } else { "html" })
     }
 }
 
@@ -149,6 +152,10 @@ impl Cards {
                 let fits = markdown.tables <= FEISHU_TABLES && quoted_length(&card) <= FEISHU_BYTES >> halvings;
                 (card, fits)
             }
+            Platform::Web => {
+                let card = json!({"layout": layout.name(), "frame": frame, "body": markdown::to_tree(piece)});
+                (card.to_string(), piece.len() <= FEISHU_BYTES)
+            }
             Platform::Telegram => {
                 let markdown = markdown::to_telegram(piece);
                 let html = fill(&markdown.html)?.trim().to_owned();
@@ -173,7 +180,7 @@ fn plain(frame: &Frame, platform: Platform, piece: &str, halvings: u8) -> Render
             let text = markdown::defuse_tags(&text);
             (quoted_length(&json!(text).to_string()) <= FEISHU_BYTES >> halvings, text)
         }
-        Platform::Telegram => (utf16_length(&text) <= TELEGRAM_LENGTH >> halvings, text),
+        Platform::Telegram | Platform::Web => (utf16_length(&text) <= TELEGRAM_LENGTH >> halvings, text),
     };
     Rendered { body, plain: true, buttons: frame.buttons.clone(), source: piece.into(), within_limits }
 }

@@ -16,3 +16,8 @@ pub use feishu::{defuse_tags, to_feishu};
 pub use parse::prose;
 pub use split::take;
 pub use telegram::to_telegram;
+
+/// For the console, which builds its elements from it and so never parses markup.
+pub fn to_tree(source: &str) -> serde_json::Value {
+    serde_json::json!(tree::document(source))
+}

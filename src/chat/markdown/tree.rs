@@ -1,25 +1,40 @@
-//! The document as both renderers need it: of bounded depth, with only web links, and no style inside itself.
+//! The document as the renderers need it: of bounded depth, with only web links, and no style inside itself.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Tag, TagEnd};
+use serde::Serialize;
 
 use super::parse;
 
 /// Lists and quotes below this depth are flattened, which bounds both recursion and indentation.
 const MAX_DEPTH: usize = 6;
 
+#[derive(Serialize)]
+#[serde(tag = "kind", content = "of", rename_all = "snake_case")]
 pub(super) enum Block {
     Paragraph(Vec<Inline>),
     Heading(usize, Vec<Inline>),
-    Code { language: String, code: String },
+    Code {
+        language: String,
+        code: String,
+    },
     Quote(Vec<Block>),
-    List { first_number: Option<u64>, items: Vec<Vec<Block>> },
-    Table { alignments: Vec<Alignment>, rows: Vec<Vec<Vec<Inline>>> },
+    List {
+        first_number: Option<u64>,
+        items: Vec<Vec<Block>>,
+    },
+    Table {
+        #[serde(skip)]
+        alignments: Vec<Alignment>,
+        rows: Vec<Vec<Vec<Inline>>>,
+    },
     Rule,
 }
 
+#[derive(Serialize)]
+#[serde(tag = "kind", content = "of", rename_all = "snake_case")]
 pub(super) enum Inline {
     /// A newline in it is a line break.
     Text(String),
@@ -31,7 +46,8 @@ pub(super) enum Inline {
     },
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Style {
     Bold,
     Italic,

@@ -78,7 +78,7 @@ pub struct Model {
     fallback: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Table {
     provider: Option<String>,
@@ -105,12 +105,19 @@ struct PricesTable {
     output: f64,
 }
 
+/// Stands in for the address of a model that nobody has chosen.
+const UNSET: &str = "http://unset.invalid";
+
 #[derive(Debug)]
 pub struct Models(BTreeMap<String, Arc<Model>>);
 
 impl Models {
     pub(super) fn check(source: &Source, tables: BTreeMap<String, Table>) -> Result<Self, Error> {
         let mut models = Self(BTreeMap::new());
+        if tables.is_empty() {
+            let table = Table { base_url: Some(UNSET.into()), model: Some("none".into()), ..Table::default() };
+            return Ok(Self([(DEFAULT.into(), Arc::new(check(source, DEFAULT, table)?))].into()));
+        }
         for (name, table) in tables {
             if models.0.insert(name.to_lowercase(), Arc::new(check(source, &name, table)?)).is_some() {
                 return Err(source.error(format!("models.{name}"), "defined twice, as names ignore case; rename one"));
@@ -131,6 +138,11 @@ impl Models {
             }
         }
         Ok(models)
+    }
+
+    /// The home names no model yet, so the console asks for one, and nothing may be called.
+    pub fn are_unset(&self) -> bool {
+        self.iter().all(|model| model.endpoint.base_url == UNSET)
     }
 
     pub(super) fn check_name(&self, source: &Source, key: String, name: &str) -> Result<&Arc<Model>, Error> {

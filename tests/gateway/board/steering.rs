@@ -112,8 +112,7 @@ async fn the_command_line_works_with_and_without_a_gateway() {
 
     team.connect().await;
     let address = team.home.read("data/control").split(' ').next().unwrap().to_owned();
-    let stranger =
-        client().post(format!("http://{address}/control/task")).json(&json!({"cancel": {"id": 1}})).send().await;
+    let stranger = client().post(format!("http://{address}/api/control")).json(&json!("halt")).send().await;
     assert_eq!(stranger.unwrap().status(), 401);
     assert_has(&team.cli(&["task", "show", "9"]).await.unwrap_err(), &["no task #9"]);
     team.cli(&["task", "edit", "2", "--set", "ticket=AB-1", "--board", "docs"]).await.unwrap();

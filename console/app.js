@@ -1,0 +1,143 @@
+// The frame around the views, and the loop that keeps them live.
+
+import { get, press, SignedOut, signIn } from "./api.js";
+import { code, h, icon, show } from "./dom.js";
+import { button, nothing } from "./parts.js";
+import { approvals } from "./views/approvals.js";
+import { audit } from "./views/audit.js";
+import { board } from "./views/board.js";
+import { bots } from "./views/bots.js";
+import { health } from "./views/health.js";
+import { room } from "./views/room.js";
+import { spend } from "./views/spend.js";
+import { task } from "./views/task.js";
+import { language, say } from "./words.js";
+
+/** @import { Overview, View } from "./types.d.ts" */
+
+/** @type {Record<string, [View, string]>} */
+const SECTIONS = {
+  room: [room, "M4 5h16v11H10l-4 4v-4H4z"],
+  board: [board, "M4 4h4v16H4zM10 4h4v10h-4zM16 4h4v13h-4z"],
+  approvals: [approvals, "M12 3l8 3v6c0 4.5-3.200 7.5-8 9-4.8-1.5-8-4.5-8-9V6zM8.5 12l2.5 2.5 4.5-5"],
+  bots: [bots, "M5 8h14v11H5zM12 4v4M9.5 12.5v2M14.5 12.5v2M2 12v3M22 12v3"],
+  spend: [spend, "M4 20h16M7 16v-4M12 16V5M17 16V9"],
+  audit: [audit, "M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h3"],
+  health: [health, "M3 12h4l2.5-7 5 14 2.5-7h4"],
+};
+const BETWEEN_REFRESHES = 200;
+const BETWEEN_TRIES = 2000;
+
+const [links, title, controls, banners, main] = [h("div", "links"), h("h1"), h("div", "controls"), h("div"), h("main")];
+/** @type {ReturnType<View>} */
+let update;
+let section = "room";
+let refreshing = Promise.resolve();
+
+/** @param {number} millis */
+function pause(millis) {
+  return new Promise((resolve) => setTimeout(resolve, millis));
+}
+
+/** @param {Overview} overview */
+function frame({ fleet, is_demo }) {
+  const counts = /** @type {Record<string, number>} */ ({ approvals: fleet.approvals, board: fleet.tasks.blocked });
+  counts.health = fleet.accounts.filter((account) => account.state !== "connected").length;
+  const entries = Object.keys(SECTIONS).map((name) => ({ name, count: counts[name] ?? 0, isCurrent: name === section }));
+  show(links, entries, ({ name, count, isCurrent }) =>
+    h("a", { href: `#/${name}`, ariaCurrent: isCurrent ? "page" : null }, icon(SECTIONS[name][1]), h("span", "", say(name)), count > 0 && h("b", "", count)),
+  );
+  show(controls, [fleet.halted !== null], (isHalted) =>
+    isHalted ? button(say("resume"), () => press("/resume"), "primary") : button([icon("M7 7h10v10H7z"), say("halt")], () => press("/halt"), "danger"),
+  );
+  const notices = [];
+  if (is_demo) notices.push(["busy", say("demo")]);
+  if (fleet.halted) notices.push(["bad", say("halted", fleet.halted.by, fleet.halted.since)]);
+  announce(notices);
+  document.title = `${fleet.approvals ? `(${fleet.approvals}) ` : ""}${say(section)} · botfleet`;
+}
+
+/** @param {string[][]} notices Each with its tone. */
+function announce(notices) {
+  show(banners, notices, ([tone, text]) => h("p", { className: `banner ${tone}`, role: "status" }, text));
+}
+
+/** One at a time, so that an old answer never overwrites a newer one. */
+function refresh() {
+  refreshing = refreshing.then(async () => {
+    try {
+      const overview = /** @type {Overview} */ (await get("overview"));
+      frame(overview);
+      await update(overview);
+    } catch (error) {
+      fail(error);
+    }
+  });
+  return refreshing;
+}
+
+/** @param {unknown} error */
+function fail(error) {
+  if (error instanceof SignedOut) {
+    const door = h("main", "door", h("img", { src: "logo.svg", alt: "" }), nothing(say("sign_in"), say("sign_in_hint")), code("botfleet console"));
+    document.body.replaceChildren(door);
+  } else {
+    announce([["warning", error instanceof Error && !(error instanceof TypeError) ? error.message : say("offline")]]);
+  }
+}
+
+function route() {
+  const [, name, argument = ""] = location.hash.split("/");
+  section = Object.hasOwn(SECTIONS, name) ? name : "room";
+  const view = section === "board" && argument ? task : SECTIONS[section][0];
+  const root = h("div", `view ${view.name}`);
+  title.textContent = say(section);
+  main.replaceChildren(root);
+  update = view(root, argument);
+  return refresh();
+}
+
+/** @param {string} name @param {string} value */
+async function remember(name, value) {
+  localStorage.setItem(`botfleet.${name}`, value);
+}
+
+function build() {
+  const page = document.documentElement;
+  const theme = button(icon("M20 14.5A8.5 8.5 0 1 1 9.5 4a7 7 0 0 0 10.5 10.5z"), () => {
+    page.dataset.theme = page.dataset.theme === "dark" ? "light" : "dark";
+    return remember("theme", page.dataset.theme);
+  }, "quiet");
+  theme.ariaLabel = theme.title = say("theme");
+  const words = button(say("other_language"), () => remember("language", language() === "zh" ? "en" : "zh").then(() => location.reload()), "quiet");
+  const brand = h("div", "brand", h("img", { src: "logo.svg", alt: "" }), "botfleet");
+  const top = h("header", "top", title, words, theme, controls);
+  document.body.replaceChildren(h("nav", { ariaLabel: say("navigation") }, brand, links), h("div", "page", top, banners, main));
+}
+
+async function live() {
+  const page = document.documentElement;
+  page.dataset.theme = localStorage.getItem("botfleet.theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  page.lang = localStorage.getItem("botfleet.language") ?? (navigator.language.startsWith("zh") ? "zh" : "en");
+  // A new link opened in this tab changes only the fragment.
+  addEventListener("hashchange", () => (location.hash.startsWith("#code=") ? location.reload() : route()));
+  await signIn();
+  const overview = /** @type {Overview} */ (await get("overview"));
+  page.lang = localStorage.getItem("botfleet.language") ?? overview.language;
+  build();
+  await route();
+  for (let seen = 0; main.isConnected; await pause(BETWEEN_REFRESHES)) {
+    try {
+      seen = await get(`changes/${seen}`);
+      await refresh();
+    } catch (error) {
+      fail(error);
+      await pause(BETWEEN_TRIES);
+    }
+  }
+}
+
+live().catch((error) => {
+  document.body.replaceChildren(banners);
+  fail(error);
+});

@@ -1,0 +1,112 @@
+// What the gateway's API gives.
+
+export type Child = Node | string | number | false | null | undefined | Child[];
+/** Fills `root`, and returns what brings it up to date. */
+export type View = (root: HTMLElement, argument: string) => (overview: Overview) => Promise<void>;
+
+export type Inline =
+  | { kind: "text" | "code"; of: string }
+  | { kind: "styled"; of: ["bold" | "italic" | "strike", Inline[]] }
+  | { kind: "link"; of: { url: string; label: Inline[] } };
+export type Block =
+  | { kind: "paragraph"; of: Inline[] }
+  | { kind: "heading"; of: [number, Inline[]] }
+  | { kind: "code"; of: { language: string; code: string } }
+  | { kind: "quote"; of: Block[] }
+  | { kind: "list"; of: { first_number: number | null; items: Block[][] } }
+  | { kind: "table"; of: { rows: Inline[][][] } }
+  | { kind: "rule" };
+
+export type Look = { title: string; emoji: string; color: string };
+export type Bot = { id: string; look: Look; description: string; model: string | null };
+export type Amount = { tokens: number; cost: number };
+export type Button = { label: string; command: string };
+export type Upload = { key: string; name: string };
+export type Provider = { name: string; model: string | null; needs_key: boolean };
+export type Offer = { path: string; verify: string | null };
+
+export type Overview = {
+  fleet: {
+    version: string;
+    halted: { by: string; since: string } | null;
+    running_turns: string[];
+    queued_turns: string[];
+    tasks: Record<"waiting" | "ready" | "running" | "blocked", number>;
+    approvals: number;
+    today: Amount;
+    budget: Amount;
+    accounts: { account: string; state: string; detail: string | null }[];
+  };
+  language: string;
+  is_demo: boolean;
+  bots: Bot[];
+  team: string[];
+  projects: string[];
+  store: string;
+  sandbox: string;
+  servers: { server: string; tools: number; problem: string | null }[];
+  providers: Provider[] | null;
+  offer: Offer | null;
+};
+
+export type Post = {
+  number: number;
+  at: number;
+  content: {
+    layout: string;
+    text?: string;
+    files?: Upload[];
+    body?: Block[];
+    frame?: { author: Look | null; tone: string | null; note: string | null; buttons: Button[] };
+  };
+};
+
+export type Task = Amount & {
+  id: number;
+  title: string;
+  request: string;
+  state: string;
+  stage: string;
+  workflow: string;
+  project: string | null;
+  worker: string | null;
+  step: string | null;
+  asking: boolean;
+  paused: string | null;
+  after: number[];
+  block: { why: string; detail: string } | null;
+  branch: string | null;
+  merged: string | null;
+  findings: { severity: string; open: boolean }[];
+};
+export type Check = { command: string; commit: string; exit: number | null; millis: number; output: string };
+export type Moment = {
+  at: number;
+  kind: string;
+  by: string | null;
+  is_good: boolean | null;
+  words: Block[];
+  lists: [string, string[]][];
+  checks: Check[];
+  commit: string | null;
+};
+export type Finding = {
+  id: string;
+  severity: string;
+  title: string;
+  evidence: string;
+  rebuttal: string | null;
+  closed: null | "resolved" | "deferred" | { dismissed: string };
+};
+export type Detail = { task: Task; stages: { name: string; is_past: boolean }[]; findings: Finding[]; timeline: Moment[] };
+
+export type Approval = { id: string; bot: string; chat: string; question: string; shown: string; expires: number; buttons: Button[] };
+export type Audited = Record<"time" | "chat" | "agent" | "tool" | "verdict" | "detail", string>;
+/** Here a cost is in millionths. */
+export type Share = { name: string; spent: Amount };
+export type Day = Share & { cached: number; bots: Share[]; models: Share[] };
+export type Chat = { name: string; conversation: string; bot: string; at: number; messages: number };
+export type History = {
+  prompt: { model: string; system: string; tools: unknown[] } | null;
+  messages: { role: string; text: string; calls?: string[]; images?: number }[];
+};

@@ -1,0 +1,49 @@
+// Each bot's chats, as its model gets them.
+
+import { get } from "../api.js";
+import { code, h, show } from "../dom.js";
+import { avatar, nothing, tag, time } from "../parts.js";
+import { say } from "../words.js";
+
+/** @import { Bot, Chat, History, View } from "../types.d.ts" */
+
+/** @param {string} conversation */
+function named(conversation) {
+  const [, task, context] = conversation.match(/^task-(\d+)-\w+-(\d+)$/) ?? [];
+  return task ? say("task_chat", task, context) : conversation;
+}
+
+/** @param {{ bot: Bot, chats: Chat[] }} entry @param {string} current */
+function sheet({ bot, chats }, current) {
+  const link = (/** @type {Chat} */ chat) => {
+    const name = encodeURIComponent(chat.name);
+    return h("a", { href: `#/bots/${name}`, ariaCurrent: name === current ? "true" : null }, h("span", "grows", named(chat.conversation)), time(chat.at));
+  };
+  const header = h("header", "", avatar(bot.look), h("b", "grows", bot.look.title), bot.model && tag(bot.model));
+  return h("section", `card ${bot.look.color}`, header, h("p", "faint", bot.description), chats.length ? h("div", "chats", chats.map(link)) : h("p", "faint", say("no_chats")));
+}
+
+/** @param {History["prompt"] | History["messages"][number]} part */
+function told(part) {
+  if (!part) return nothing(say("choose_chat"), say("choose_chat_hint"));
+  if ("system" in part) {
+    const system = h("details", "fold", h("summary", "", h("b", "grows", say("system")), tag(part.model)), code(part.system));
+    return h("div", "", system, h("details", "fold", h("summary", "", h("b", "grows", say("tools")), tag(part.tools.length)), code(JSON.stringify(part.tools, null, 2))));
+  }
+  const texts = [part.text, ...(part.calls ?? []), part.images ? say("images", part.images) : ""].filter(Boolean);
+  return h("div", `told ${part.role}`, h("h4", "", say(part.role)), texts.map(code));
+}
+
+/** @type {View} */
+export function bots(root, name) {
+  const [roster, history] = [h("div", "list"), h("div", name ? "list history" : "list")];
+  root.append(roster, history);
+  return async (overview) => {
+    const chats = /** @type {Chat[]} */ (await get("chats"));
+    const seat = (/** @type {Bot} */ bot) => (overview.team.indexOf(bot.id) + 1 || overview.bots.length + 1);
+    const entries = overview.bots.toSorted((a, b) => seat(a) - seat(b)).map((bot) => ({ bot, chats: chats.filter((chat) => chat.bot === bot.id) }));
+    show(roster, entries, (entry) => sheet(entry, name));
+    const chosen = name ? /** @type {History} */ (await get(`chats/${name}`)) : null;
+    show(history, chosen?.prompt ? [chosen.prompt, ...chosen.messages] : [null], told);
+  };
+}

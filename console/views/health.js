@@ -1,0 +1,35 @@
+// Each connection, and the gateway itself.
+
+import { signOut } from "../api.js";
+import { h, show } from "../dom.js";
+import { button, tag } from "../parts.js";
+import { say } from "../words.js";
+
+/** @import { Child, View } from "../types.d.ts" */
+
+/** @param {string} name @param {Child} value @param {string | null} [detail] */
+function row(name, value, detail) {
+  return h("li", "", h("div", "grows", name, detail && h("p", "faint", detail)), value);
+}
+
+/** @type {View} */
+export function health(root) {
+  const content = h("div", "column");
+  root.append(content, h("div", "column actions", button(say("sign_out"), signOut)));
+  return async ({ fleet: { accounts, version, running_turns }, servers, store, sandbox, projects }) => {
+    const connections = [
+      ...accounts.map(({ account, state, detail }) => row(account, tag(say(state), state === "connected" ? "good" : state === "refused" ? "bad" : "warning"), detail)),
+      ...servers.map(({ server, tools, problem }) => row(`MCP ${server}`, problem ? tag(say("reconnecting"), "warning") : tag(`${say("tools")}: ${tools}`, "good"), problem)),
+    ];
+    const own = [
+      row(say("store"), tag(store, "good")),
+      row(say("sandbox"), tag(sandbox, ["none", "off"].includes(sandbox) ? "warning" : "good")),
+      row(say("projects"), projects.join(", ") || "–"),
+      row(say("turns"), running_turns.length),
+      row(say("version"), version),
+    ];
+    show(content, [[accounts, servers, sandbox, projects, running_turns]], () =>
+      h("div", "", h("h3", "", say("connections")), h("ul", "card rows", connections, accounts.length === 0 && h("li", "faint", say("no_accounts"))), h("h3", "", say("gateway")), h("ul", "card rows", own)),
+    );
+  };
+}

@@ -1,0 +1,154 @@
+//! What the command line can ask: of a running gateway, or with none, of the store itself.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::snapshot::{Amount, Snapshot, Tasks};
+use super::{Console, Refused, Shared};
+use crate::base::time::Timestamp;
+use crate::board::api::{self, Answer};
+use crate::board::{Errand, Fault, Refusal};
+use crate::chat::{Epochs, Halt, Person};
+use crate::config::{ChatId, Config, Spend};
+use crate::model::usage::{self, Daily, Share};
+use crate::store::{self, Store, settle};
+
+pub const ROUTE: &str = "/api/control";
+/// In the home, where no bot can read it: the address and a token.
+pub const FILE: &str = "data/control";
+const MOST_DAYS: u32 = 366;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    Task(api::Call),
+    Status,
+    Usage { days: u32 },
+    Halt,
+    Resume,
+    Link,
+}
+
+impl Console {
+    pub fn admit_the_command_line(&self, home: &Path) -> std::io::Result<()> {
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(home.join(FILE))?;
+        file.write_all(format!("{} {}", self.reachable(), self.door.own_token.expose()).as_bytes())
+    }
+}
+
+pub(super) async fn answer(State(console): Shared, Json(call): Json<Call>) -> Result<Json<Answer>, Refused> {
+    Ok(Json(perform(console.store(), &console.inbox.config.get(), Some(&console), call).await?))
+}
+
+pub async fn perform(store: &Store, config: &Config, running: Option<&Console>, call: Call) -> Result<Answer, Fault> {
+    let snapshot = || Snapshot::take(store, config, running.map(|console| console.inbox.services.chats.health()));
+    Ok(match call {
+        Call::Task(call) => api::perform(store, config, call).await?,
+        Call::Status => {
+            let now = snapshot().await?;
+            Answer { text: status(&now), json: json!(now) }
+        }
+        Call::Usage { days } => spending(usage::of_days(store, config, days.clamp(1, MOST_DAYS)).await?),
+        Call::Halt => {
+            let before = snapshot().await?;
+            let text = match settle(|| set_halt(store, true)).await? {
+                true => format!(
+                    "Halted. Turns stopped: {}. Tasks paused: {}.",
+                    before.running_turns.len() + before.queued_turns.len(),
+                    before.tasks.running
+                ),
+                false => "It was halted already.".into(),
+            };
+            Answer { text: format!("{text} Nothing starts until `botfleet resume`."), json: json!({"halted": true}) }
+        }
+        Call::Resume => {
+            let text =
+                if settle(|| set_halt(store, false)).await? { "Resumed. Tasks go on." } else { "It was not halted." };
+            Answer { text: text.into(), json: json!({"halted": false}) }
+        }
+        Call::Link => {
+            let link = running
+                .ok_or_else(|| {
+                    Refusal::Invalid("No gateway is running. `botfleet` starts one, and prints a link.".into())
+                })?
+                .link();
+            Answer { json: json!({"link": link}), text: link }
+        }
+    })
+}
+
+/// Returns whether that changed anything.
+async fn set_halt(store: &Store, halts: bool) -> store::Result<bool> {
+    let (mut transaction, now) = (store.begin(), Timestamp::now());
+    let mut epochs = Epochs::read(&mut transaction, &ChatId::console()).await?;
+    if epochs.halted().is_some() == halts {
+        return Ok(false);
+    }
+    if halts {
+        epochs.halt(&mut transaction, Halt { by: Person::operator("the command line"), at: now });
+    } else {
+        epochs.resume(&mut transaction, now);
+        Errand::Schedule.enqueue(&mut transaction);
+    }
+    transaction.commit().await.map(|()| true)
+}
+
+fn status(now: &Snapshot) -> String {
+    let Tasks { waiting, ready, running, blocked } = now.tasks;
+    let lines = [
+        Some(if now.accounts.is_some() {
+            format!("botfleet {} is running.", now.version)
+        } else {
+            "No gateway is running.".into()
+        }),
+        now.halted.as_ref().map(|halt| format!("Halted by {} since {}.", halt.by, halt.since)),
+        Some(format!("Turns: {} running, {} queued", now.running_turns.len(), now.queued_turns.len())),
+        Some(format!("Tasks: {running} running, {ready} ready, {waiting} waiting, {blocked} blocked")),
+        Some(format!("Waiting for a lead: {}", now.approvals)),
+        Some(format!(
+            "Today: {} of {} tokens, cost {:.2} of {:.2}",
+            now.today.tokens, now.budget.tokens, now.today.cost, now.budget.cost
+        )),
+    ];
+    let accounts = now.accounts.iter().flatten().map(|it| {
+        format!(
+            "{}: {} {}",
+            it.account,
+            format!("{:?}", it.state).to_lowercase(),
+            it.detail.as_deref().unwrap_or_default()
+        )
+    });
+    lines.into_iter().flatten().chain(accounts).map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+fn spending(mut days: Vec<Daily>) -> Answer {
+    days.retain(|day| day.spent != Spend::default());
+    let row = |name: &str, spent: Spend| {
+        format!("{name:<24} {:>13} tokens {:>10.2}\n", spent.tokens, Amount::from(spent).cost)
+    };
+    let rows = |kind: &str, shares: &[Share]| {
+        shares.iter().map(|it| row(&format!("  {kind} {}", it.name), it.spent)).collect::<String>()
+    };
+    let text: String = days
+        .iter()
+        .map(|day| row(&day.name, day.spent) + &rows("bot", &day.bots) + &rows("model", &day.models))
+        .collect();
+    let by_name = |shares: &[Share]| {
+        shares.iter().map(|it| (it.name.clone(), json!(Amount::from(it.spent)))).collect::<serde_json::Map<_, _>>()
+    };
+    let describe = |day: &Daily| {
+        let Amount { tokens, cost } = day.spent.into();
+        json!({"day": day.name, "tokens": tokens, "cost": cost, "cached": day.cached, "bots": by_name(&day.bots), "models": by_name(&day.models)})
+    };
+    Answer {
+        text: if text.is_empty() { "Nothing was spent.".into() } else { text },
+        json: days.iter().map(describe).collect(),
+    }
+}

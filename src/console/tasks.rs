@@ -1,0 +1,73 @@
+//! The board, and one task with its timeline and diffs.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use serde_json::{Value, json};
+
+use super::{Answer, Refused, Shared, timeline};
+use crate::base::secret::redact;
+use crate::base::text::head;
+use crate::board::view::{self, Sight};
+use crate::board::{Task, What};
+use crate::config::workflow::Act;
+use crate::git::Repository;
+use crate::model::ledger::spent_on;
+use crate::workflow::{Event, Submission};
+
+const MOST_OF_THE_BACKLOG: usize = 50;
+const LONGEST_DIFF: usize = 400_000;
+
+pub(super) async fn board(State(console): Shared) -> Answer {
+    let (store, config, mut tasks) = (console.store(), console.inbox.config.get(), Vec::new());
+    let (states, (_, backlog)) = (view::states(store).await?, Sight::ALL.lines(store).await?);
+    for id in states.into_iter().map(|(id, _)| id).chain(backlog.into_iter().rev().take(MOST_OF_THE_BACKLOG)) {
+        if let Some(task) = Task::load(store, id).await? {
+            tasks.push(view::json(&task, spent_on(store, id).await?, &config));
+        }
+    }
+    Ok(Json(tasks.into()))
+}
+
+pub(super) async fn task(State(console): Shared, Path(id): Path<u64>) -> Answer {
+    let (store, config) = (console.store(), console.inbox.config.get());
+    let task = Sight::ALL.task(store, id).await?;
+    let (run, log) = (&task.run, task.log(store).await?);
+    // The stages after the merge are side ways, which are shown only once they are taken.
+    let last = run.workflow.stages.iter().position(|stage| stage.act == Act::Merge).unwrap_or(usize::MAX);
+    let stages = run.workflow.stages.iter().enumerate().filter_map(|(index, stage)| {
+        let is_past = log.iter().any(|entry| entry.stage == stage.name && timeline::is_a_step(&entry.what));
+        let is_shown = is_past || stage.name == run.stage().name || index <= last && stage.when.is_none();
+        is_shown.then(|| json!({"name": stage.name, "is_past": is_past}))
+    });
+    Ok(Json(json!({
+        "task": view::json(&task, spent_on(store, id).await?, &config),
+        "stages": stages.collect::<Vec<_>>(),
+        "findings": run.findings,
+        "timeline": log.iter().filter_map(timeline::moment).collect::<Value>(),
+    })))
+}
+
+/// Only a commit that the task's own log names.
+pub(super) async fn diff(State(console): Shared, Path((id, commit)): Path<(u64, String)>) -> Answer {
+    let task = Sight::ALL.task(console.store(), id).await?;
+    let names_it = |what: &What| match what {
+        What::Event(Event::Submitted(_, submission)) => {
+            matches!(&**submission, Submission::Work(_, change) if change.commit == commit)
+        }
+        What::Event(Event::Landing(landing)) => landing.new == commit,
+        _ => false,
+    };
+    let (config, is_named) =
+        (console.inbox.config.get(), task.log(console.store()).await?.iter().any(|entry| names_it(&entry.what)));
+    let project = task
+        .project
+        .as_deref()
+        .and_then(|name| config.project(name))
+        .filter(|_| is_named)
+        .ok_or_else(Refused::missing)?;
+    let repository = Repository::open(&project.path).await.map_err(Refused::bad)?;
+    let diff = repository.diff(&format!("{commit}^"), &commit).await.map_err(Refused::bad)?;
+    Ok(Json(
+        json!({"patch": head(&redact(&diff.patch), LONGEST_DIFF), "is_cut": diff.patch.chars().nth(LONGEST_DIFF).is_some()}),
+    ))
+}

@@ -1,0 +1,119 @@
+// What a new user does in the console. `tests/gateway/console.rs` runs it: node journey.js <link> <model's URL> <key>
+
+import assert from "node:assert/strict";
+import { launch } from "./browser.js";
+
+const [link, modelUrl, key] = process.argv.slice(2);
+/** The scripted model puts it in all that it says and writes. */
+const SCRIPT = "<img src=x onerror=alert(1)><script>alert(2)</script>";
+
+const browser = await launch();
+const page = await browser.newPage();
+page.setDefaultTimeout(40_000);
+/** @type {string[]} */
+const faults = [];
+page.on("pageerror", (error) => faults.push(error.message));
+page.on("dialog", (dialog) => faults.push(`a script ran: ${dialog.message()}`));
+page.on("console", (message) => /Content.Security|Trusted/i.test(message.text()) && faults.push(message.text()));
+
+/** @param {string | RegExp} text */
+const sees = (text) => page.getByText(text).first().waitFor();
+/** @param {string} name */
+const presses = (name) => page.getByRole("button", { name, exact: true }).first().press("Enter");
+/** @param {string} name */
+const goesTo = (name) => page.getByRole("navigation").getByRole("link", { name }).press("Enter");
+/** @param {string} text */
+async function says(text) {
+  await page.getByLabel("Message").fill(text);
+  await page.keyboard.press("Enter");
+  await page.locator(".mine", { hasText: text }).waitFor();
+}
+/** @param {string} selector */
+async function showsTheScriptAsText(selector) {
+  await page.locator(selector, { hasText: SCRIPT }).first().waitFor();
+  assert.equal(await page.locator("main script, main img:not([src='logo.svg']), main a[href^='javascript']").count(), 0);
+}
+
+try {
+  await page.goto(link.split("#")[0]);
+  await sees("Sign in with a link");
+  await page.goto(link);
+
+  await page.getByLabel("Provider").selectOption("");
+  await page.getByLabel("Base URL").fill(`${modelUrl}/wrong`);
+  await page.getByLabel("API key").fill(key);
+  await page.getByLabel("Model", { exact: true }).fill("default");
+  await presses("Test and save");
+  await sees("did not answer");
+  await page.getByLabel("Base URL").fill(modelUrl);
+  await presses("Test and save");
+  assert.equal(await page.getByLabel("The command that checks it").inputValue(), "make test");
+  await page.getByLabel("The command that checks it").fill("test -f page.html");
+  await Promise.all([page.waitForEvent("load"), presses("Use this project")]);
+  await sees("Your team is here");
+
+  await says(`@team hello ${SCRIPT}`);
+  await page.locator(".reply").nth(2).waitFor();
+  const colors = await page.locator(".reply header b").evaluateAll((names) => names.map((name) => getComputedStyle(name).color));
+  assert.equal(new Set(colors).size, 3, String(colors));
+  await showsTheScriptAsText(".reply");
+
+  await page.locator("input[type=file]").setInputFiles({ name: "notes.txt", mimeType: "text/plain", buffer: Buffer.from("the-notes") });
+  await sees("notes.txt");
+  await says("@b_coder guarded");
+  await page.locator(".approval").getByRole("button", { name: "Allow" }).waitFor();
+  await goesTo("Approvals");
+  await showsTheScriptAsText("pre");
+  await presses("Allow");
+  await sees("Nothing waits for you");
+  await goesTo("Room");
+  await sees("Allowed by the console");
+  const [download] = await Promise.all([page.waitForEvent("download"), presses("📎 sent.txt")]);
+  assert.match(String(await (await download.createReadStream()).toArray()), /the-notes/);
+
+  await goesTo("Board");
+  await page.getByLabel("What should the team do?").fill("add a page");
+  await page.keyboard.press("Enter");
+  await showsTheScriptAsText(".finished .ticket");
+  await page.locator(".finished .ticket").press("Enter");
+  await page.locator(".diff summary").first().press("Enter");
+  await showsTheScriptAsText(".added");
+  await sees("$ test -f page.html");
+
+  await goesTo("Bots");
+  await page.locator(".card.green").getByRole("link", { name: "web:console" }).click();
+  await showsTheScriptAsText(".told.tool");
+  await page.getByText("System prompt").click();
+  await sees("You are B, this team's coder");
+  await goesTo("Audit");
+  await sees("allowed by web:lead");
+  await goesTo("Spend");
+  await page.locator(".legend li").nth(2).waitFor();
+  await presses("By model");
+  await page.locator(".legend", { hasText: "default" }).waitFor();
+
+  await page.setViewportSize({ width: 360, height: 700 });
+  for (const name of ["Board", "Bots", "Spend", "Audit", "Health", "Room"]) {
+    await goesTo(name);
+    await page.locator(`.view.${name.toLowerCase()} .card`).first().waitFor();
+    assert.ok(await page.locator(".view").evaluate((view) => view.scrollWidth <= view.clientWidth), `${name} is wider than a phone`);
+  }
+
+  await says("@hermes ponder");
+  await page.locator(".progress").waitFor();
+  await presses("Halt");
+  await sees("Halted by the console");
+  await page.locator(".progress").waitFor({ state: "detached" });
+  await presses("中文");
+  await page.getByRole("button", { name: "恢复" }).waitFor();
+
+  const stranger = await (await browser.newContext()).newPage();
+  await stranger.goto(link);
+  await stranger.getByText("Sign in with a link").waitFor();
+  assert.deepEqual(faults, []);
+} catch (error) {
+  console.error(faults, await page.locator("body").innerText());
+  throw error;
+} finally {
+  await browser.close();
+}
