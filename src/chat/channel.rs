@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use super::cards::Rendered;
 use super::connection::Link;
 use super::pacer::Limit;
+use super::webhook::{Answer, Delivery};
 use super::{File, MessageId, Place, Span};
 use crate::config::{ChatId, PersonId};
 
@@ -18,6 +19,10 @@ pub type Sending<'a, T> = BoxFuture<'a, Result<T, SendError>>;
 pub trait Channel: Send + Sync {
     /// Connects, and receives events until the connection ends.
     fn listen<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Disconnect>;
+    /// Checks a request to the account's webhook, and stores its event.
+    fn accept<'a>(&'a self, _link: &'a Link, _delivery: Delivery<'a>) -> BoxFuture<'a, Answer> {
+        Box::pin(std::future::ready(Answer::NoSuchWebhook))
+    }
     /// The name by which other accounts see this one mentioned, once it is known.
     fn name(&self) -> Option<&str>;
     /// Whether sending twice under one key posts only once.

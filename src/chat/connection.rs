@@ -54,6 +54,12 @@ impl Link {
             tracing::info!(account = %self.connection.account.id, "connected");
         }
     }
+
+    /// The platform answers, but its events do not arrive.
+    pub fn troubled(&self, reason: &str) {
+        self.connection.set(State::Reconnecting, Some(redact(reason).into_owned()));
+        tracing::warn!(account = %self.connection.account.id, reason, "events do not arrive");
+    }
 }
 
 impl Connection {

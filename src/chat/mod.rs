@@ -13,6 +13,7 @@ mod message;
 pub mod outbox;
 mod pacer;
 mod telegram;
+pub mod webhook;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

@@ -28,11 +28,15 @@ impl Reloader {
     pub fn reload(&self) -> Result<Vec<&'static str>, config::Error> {
         let first = lock(&self.first);
         let applied = Config::load(&first.home, &self.env, &tools::NAMES).map(Arc::new);
+        let applied = applied.and_then(|config| first.can_receive_for(&config).map(|()| config));
         let applied = applied.and_then(|config| self.chats.configure(config.clone()).map(|()| config));
         let config =
             applied.inspect_err(|error| tracing::error!("the last good configuration stays in force: {error}"))?;
-        let fixed =
-            [("server.listen", config.listen == first.listen), ("store.url", config.redis_url == first.redis_url)];
+        let fixed = [
+            ("server.listen", config.listen == first.listen),
+            ("server.webhooks", config.webhooks == first.webhooks),
+            ("store.url", config.redis_url == first.redis_url),
+        ];
         let needs_restart: Vec<_> = fixed.into_iter().filter(|(_, same)| !same).map(|(key, _)| key).collect();
         self.servers.configure(&config.mcp);
         self.current.set(config);

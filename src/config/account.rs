@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::source::Source;
-use super::{AccountId, BotId, Endpoint, Error, Platform, Profiles};
+use super::{AccountId, BotId, Endpoint, Error, Platform, Profiles, Webhook, webhook};
 use crate::base::secret::{self, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +14,8 @@ pub struct Account {
     pub endpoint: Endpoint,
     /// The bot that this account is. Without one, it speaks for all.
     pub profile: Option<BotId>,
+    /// Without one, the account keeps a connection open.
+    pub webhook: Option<Webhook>,
     /// Where it stands in `fleet.toml`, such as `feishu[0]`.
     pub table: String,
 }
@@ -26,6 +28,7 @@ pub(super) struct Feishu {
     base_url: Option<String>,
     profile: Option<String>,
     proxy: Option<String>,
+    webhook: Option<webhook::Feishu>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +38,7 @@ pub(super) struct Telegram {
     base_url: Option<String>,
     profile: Option<String>,
     proxy: Option<String>,
+    webhook: Option<webhook::Telegram>,
 }
 
 pub(super) fn check(
@@ -44,29 +48,35 @@ pub(super) fn check(
     telegram: Vec<Telegram>,
 ) -> Result<Vec<Account>, Error> {
     let mut accounts: Vec<Account> = Vec::new();
-    let mut add =
-        |table: String, id: AccountId, secret, base_url: &str, profile: Option<String>, proxy: Option<String>| {
-            if let Some(twin) = accounts.iter().find(|account| account.id == id) {
-                let key = if id.0 == Platform::Feishu { "app_id" } else { "token" };
-                let fix = "Give each bot an account of its own, or keep one entry without `profile`";
-                return Err(source
-                    .error(format!("{table}.{key}"), format!("{id} is used twice, also by {}. {fix}", twin.table)));
-            }
-            let profile =
-                profile.map(|name| profiles.check_name(source, format!("{table}.profile"), &name)).transpose()?;
-            let endpoint = Endpoint::check(source, &table, base_url, proxy.as_deref())?;
-            accounts.push(Account { id, secret: Secret::new(secret), endpoint, profile, table });
-            Ok(())
-        };
-    for (index, Feishu { app_id, app_secret, base_url, profile, proxy }) in feishu.into_iter().enumerate() {
+    let mut add = |table: String,
+                   id: AccountId,
+                   secret,
+                   base_url: &str,
+                   profile: Option<String>,
+                   proxy: Option<String>,
+                   webhook| {
+        if let Some(twin) = accounts.iter().find(|account| account.id == id) {
+            let key = if id.0 == Platform::Feishu { "app_id" } else { "token" };
+            let fix = "Give each bot an account of its own, or keep one entry without `profile`";
+            return Err(
+                source.error(format!("{table}.{key}"), format!("{id} is used twice, also by {}. {fix}", twin.table))
+            );
+        }
+        let profile = profile.map(|name| profiles.check_name(source, format!("{table}.profile"), &name)).transpose()?;
+        let endpoint = Endpoint::check(source, &table, base_url, proxy.as_deref())?;
+        accounts.push(Account { id, secret: Secret::new(secret), endpoint, profile, webhook, table });
+        Ok(())
+    };
+    for (index, Feishu { app_id, app_secret, base_url, profile, proxy, webhook }) in feishu.into_iter().enumerate() {
         let table = format!("feishu[{index}]");
         if !app_id.starts_with("cli_") || !is_plain(&app_id) {
             return Err(source.error(table + ".app_id", "not an app id; copy the one that starts with cli_"));
         }
         let base_url = base_url.as_deref().unwrap_or("https://open.feishu.cn");
-        add(table, AccountId::new(Platform::Feishu, app_id), app_secret, base_url, profile, proxy)?;
+        let webhook = webhook.map(|keys| keys.check(source, &table)).transpose()?;
+        add(table, AccountId::new(Platform::Feishu, app_id), app_secret, base_url, profile, proxy, webhook)?;
     }
-    for (index, Telegram { token, base_url, profile, proxy }) in telegram.into_iter().enumerate() {
+    for (index, Telegram { token, base_url, profile, proxy, webhook }) in telegram.into_iter().enumerate() {
         let table = format!("telegram[{index}]");
         let parts = token.split_once(':').filter(|(id, key)| id.parse::<u64>().is_ok() && is_plain(key));
         let Some((id, key)) = parts else {
@@ -74,7 +84,8 @@ pub(super) fn check(
         };
         secret::hide(key);
         let base_url = base_url.as_deref().unwrap_or("https://api.telegram.org");
-        add(table, AccountId::new(Platform::Telegram, id), token, base_url, profile, proxy)?;
+        let webhook = webhook.map(|keys| keys.check(source, &table)).transpose()?;
+        add(table, AccountId::new(Platform::Telegram, id), token, base_url, profile, proxy, webhook)?;
     }
     if accounts.is_empty() {
         return Err(source.error("", "no account is set up. Add a [[feishu]] app or a [[telegram]] token"));

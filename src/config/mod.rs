@@ -21,6 +21,7 @@ mod source;
 pub mod starter;
 #[cfg(test)]
 pub mod tests;
+mod webhook;
 pub mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,6 +51,7 @@ pub use self::room::{Caps, Listen, MOST_BOTS, Room};
 pub use self::skill::{Content, Skill};
 use self::source::Source;
 pub use self::source::parse_literal;
+pub use self::webhook::Webhook;
 use self::workflow::{Form, Workflows};
 use crate::base::lock;
 use crate::base::secret::Secret;
@@ -65,6 +67,8 @@ pub struct Config {
     pub language: Language,
     pub timezone: TimeZone,
     pub listen: SocketAddr,
+    /// Where webhooks arrive. Set whenever an account has one.
+    pub webhooks: Option<SocketAddr>,
     pub redis_url: Option<Secret>,
     /// How many entries each transcript and history keeps.
     pub keep_entries: u64,
@@ -131,6 +135,7 @@ struct File {
 #[serde(deny_unknown_fields)]
 struct Server {
     listen: Option<String>,
+    webhooks: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -191,6 +196,7 @@ impl Config {
             language,
             timezone,
             listen,
+            webhooks: webhook::address(source, file.server.webhooks.as_deref(), listen, &accounts)?,
             redis_url: file.store.url.map(Secret::new),
             keep_entries,
             budget: Budget::check(source, file.budget)?,

@@ -4,6 +4,7 @@ pub mod control;
 mod data;
 mod health;
 mod jobs;
+mod webhooks;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -63,6 +64,7 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
     };
     let control = control::routes(&data, listener.local_addr()?, store.clone(), current.clone())?;
     let inbox = Arc::new(Inbox { services, config: current });
+    let webhooks = webhooks::start(&config, chats.clone(), inbox.clone()).await?;
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     if !access::has_lead(&mut store.begin(), &config).await? {
@@ -86,7 +88,7 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
         }
     };
     // Intake stops first. Turns stay in the store for the next start, and what is ready to be sent gets a moment.
-    drop(listening);
+    drop((listening, webhooks));
     shutdown.cancel();
     working.await?;
     tracing::info!("stopped");

@@ -30,3 +30,4 @@ mod sdk;
 mod setup;
 mod support;
 mod tools;
+mod webhooks;

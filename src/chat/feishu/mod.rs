@@ -4,7 +4,9 @@ mod api;
 mod content;
 mod event;
 mod frame;
+mod intake;
 mod socket;
+mod webhook;
 
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ use super::cards::Rendered;
 use super::channel::{Channel, Disconnect, Post, Refusal, SendError, Sending};
 use super::connection::Link;
 use super::pacer::Limit;
+use super::webhook::{Answer, Delivery};
 use super::{File, MessageId, Place, Span, image_type};
 use crate::config::{Account, ChatId, PersonId};
 
@@ -107,9 +110,16 @@ fn message_path(id: &str) -> String {
 impl Channel for Feishu {
     fn listen<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Disconnect> {
         Box::pin(async {
-            let Err(ended) = socket::listen(self, link).await;
+            let Err(ended) = match link.connection.account.webhook {
+                Some(_) => webhook::listen(self, link).await,
+                None => socket::listen(self, link).await,
+            };
             ended
         })
+    }
+
+    fn accept<'a>(&'a self, link: &'a Link, delivery: Delivery<'a>) -> BoxFuture<'a, Answer> {
+        Box::pin(webhook::accept(self, link, delivery))
     }
 
     fn name(&self) -> Option<&str> {

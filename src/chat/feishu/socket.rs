@@ -14,12 +14,11 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use super::api::{Api, BAD_CREDENTIALS, TIMEOUT, exchange};
-use super::frame::{Ack, Frame, Joiner, LARGEST_EVENT};
-use super::{Feishu, event};
+use super::frame::{Frame, Joiner, LARGEST_EVENT};
+use super::{Feishu, intake};
 use crate::base::http::explain;
 use crate::chat::channel::Disconnect;
 use crate::chat::connection::Link;
-use crate::chat::message::receive_all;
 
 const DEFAULT_PING_INTERVAL: Duration = Duration::from_secs(120);
 const MOST_IN_A_BATCH: usize = 100;
@@ -61,12 +60,17 @@ pub async fn listen(feishu: &Feishu, link: &Link) -> Result<Infallible, Disconne
                     interval = settings.ok().as_ref().and_then(ping_interval).unwrap_or(interval);
                     next_ping = next_ping.min(heard + interval);
                 }
-                Ok(Some(mut frame)) => events.extend(joiner.add(&mut frame, heard).map(|payload| (frame, payload))),
+                Ok(Some(mut frame)) => {
+                    let envelope = joiner
+                        .add(&mut frame, heard)
+                        .map(|payload| serde_json::from_slice(&payload).unwrap_or_default());
+                    events.extend(envelope.map(|envelope| (frame, envelope)));
+                }
                 Ok(None) => {}
                 Err(error) => broken = Some(error),
             }
         }
-        let acks = store(feishu, link, events).await;
+        let acks = intake::store(feishu, link, events).await;
         send(socket.get_mut(), acks.into_iter().map(|(frame, ack)| frame.acknowledge(&ack, heard.elapsed())).collect())
             .await?;
         broken.map_or(Ok(()), |error| Err(lost(error)))?;
@@ -80,37 +84,6 @@ fn decode(message: &Message) -> Option<Frame> {
 
 fn ping_interval(settings: &Value) -> Option<Duration> {
     settings["PingInterval"].as_u64().map(|seconds| Duration::from_secs(seconds.clamp(1, 600)))
-}
-
-/// Gives the events to the inbox, and says how to acknowledge each.
-async fn store(feishu: &Feishu, link: &Link, events: Vec<(Frame, Vec<u8>)>) -> Vec<(Frame, Ack)> {
-    let (mut acks, mut parsed) = (Vec::new(), Vec::new());
-    for (frame, payload) in events {
-        let envelope: Value = serde_json::from_slice(&payload).unwrap_or_default();
-        let me = match event::has_mentions(&envelope) {
-            true => feishu.identity().await.map(|identity| identity.open_id.as_str()),
-            false => Some(""),
-        };
-        match me.map(|me| event::parse(&envelope, &link.connection.account.id, me)) {
-            Some(Ok(event)) => parsed.push(((frame, event::is_press(&envelope)), event)),
-            // Sent again, it would be no easier to read.
-            Some(Err(reason)) => {
-                tracing::info!(reason, account = %link.connection.account.id, "ignored");
-                acks.push((frame, Ack::Stored));
-            }
-            None => acks.push((frame, Ack::Failed)),
-        }
-    }
-    for ((frame, is_press), receipt) in receive_all(&*link.inbox, parsed).await {
-        let ack = match receipt.map(|receipt| receipt.toast) {
-            Some(Some(toast)) if is_press => Ack::Answered(json!({"toast": {"type": "warning", "content": toast}})),
-            Some(_) if is_press => Ack::Answered(json!({})),
-            Some(_) => Ack::Stored,
-            None => Ack::Failed,
-        };
-        acks.push((frame, ack));
-    }
-    acks
 }
 
 async fn send(socket: &mut Socket, frames: Vec<Frame>) -> Result<(), Disconnect> {

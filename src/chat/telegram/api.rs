@@ -42,6 +42,9 @@ methods!(
     EditMessageText -> Value,
     DeleteMessage -> Value,
     GetFile -> Value,
+    GetWebhookInfo -> Value,
+    SetWebhook -> Value,
+    DeleteWebhook -> Value,
     AnswerCallbackQuery -> Value
 );
 

@@ -1,8 +1,10 @@
 //! Telegram: one bot account.
 
 mod api;
+mod intake;
 mod poll;
 mod update;
+mod webhook;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -14,15 +16,16 @@ use serde_json::{Value, json};
 use teloxide::{ApiError, Bot, RequestError};
 use tokio::sync::OnceCell;
 
-use self::api::{DeleteMessage, EditMessageText, Failure, GetFile, SendMessage, TIMEOUT, call, read_answer};
+use self::api::{DeleteMessage, EditMessageText, Failure, GetFile, GetMe, SendMessage, TIMEOUT, call, read_answer};
 use super::cards::Rendered;
 use super::channel::{Channel, Disconnect, Post, SendError, Sending, TRANSFER_TIMEOUT};
 use super::connection::Link;
 use super::pacer::Limit;
+use super::webhook::{Answer, Delivery};
 use super::{File, MessageId, Place};
 use crate::base::http::read_at_most;
 use crate::base::time::MINUTE;
-use crate::config::{Account, AccountId};
+use crate::config::{Account, AccountId, Webhook};
 
 const LARGEST_ANSWER: usize = 1 << 20;
 
@@ -38,6 +41,12 @@ impl Telegram {
         let url = account.endpoint.base_url.parse().expect("the configuration has checked it");
         let bot = Bot::with_client(account.secret.expose(), client).set_api_url(url);
         Self { bot, account: account.id.clone(), username: OnceCell::new(), position: Mutex::default() }
+    }
+
+    /// Asked for until it is known, and then never again.
+    async fn me(&self) -> Result<update::Me<'_>, Failure> {
+        let ask = async || Ok(call::<GetMe>(&self.bot, json!({}), TIMEOUT).await?.username.unwrap_or_default());
+        Ok(update::Me { account: &self.account, username: self.username.get_or_try_init(ask).await? })
     }
 
     /// It holds the token, and must not be shown.
@@ -74,9 +83,16 @@ fn arguments(place: &Place, content: &Rendered) -> Value {
 impl Channel for Telegram {
     fn listen<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Disconnect> {
         Box::pin(async {
-            let Err(ended) = poll::listen(self, link).await;
+            let Err(ended) = match &link.connection.account.webhook {
+                Some(Webhook::Telegram { url }) => webhook::listen(self, link, url).await,
+                _ => poll::listen(self, link).await,
+            };
             ended
         })
+    }
+
+    fn accept<'a>(&'a self, link: &'a Link, delivery: Delivery<'a>) -> BoxFuture<'a, Answer> {
+        Box::pin(webhook::accept(self, link, delivery))
     }
 
     fn name(&self) -> Option<&str> {

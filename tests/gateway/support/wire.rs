@@ -38,6 +38,8 @@ pub struct Account {
     /// A connection that stays open but carries nothing.
     pub deaf: Option<usize>,
     pub pings: usize,
+    /// What Telegram knows of its webhook, or null.
+    pub webhook: Value,
 }
 
 /// A person's message.

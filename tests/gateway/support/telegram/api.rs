@@ -28,6 +28,7 @@ enum Failure {
     NotModified,
     Migrated(i64),
     Conflict,
+    WebhookIsActive,
 }
 
 impl From<&str> for Failure {
@@ -73,6 +74,11 @@ pub async fn handle(
         Ok(_) if effect.is_some() => hang_up(),
         Ok(result) => respond(200, json!({"ok": true, "result": result})),
         Err(Failure::Conflict) => failed(409, CONFLICT, json!({})),
+        Err(Failure::WebhookIsActive) => {
+            let description = "Conflict: can't use getUpdates method while webhook is active; \
+                               use deleteWebhook to delete the webhook first";
+            failed(409, description, json!({}))
+        }
         Err(Failure::Migrated(to)) => {
             failed(400, "Bad Request: group chat was upgraded to a supergroup chat", json!({"migrate_to_chat_id": to}))
         }
@@ -108,6 +114,9 @@ fn failed(status: u16, description: &str, parameters: Value) -> Response {
 
 /// An update's id is its place among the deliveries, from 1. A newer poll ends an older one.
 async fn poll(wire: &Watched<Wire>, account: usize, args: &Value) -> Answer {
+    if wire.read(|wire| !wire.accounts[account].webhook.is_null()) {
+        return Err(Failure::WebhookIsActive);
+    }
     let confirmed = args["offset"].as_u64().unwrap_or(0).saturating_sub(1) as usize;
     let this_poll = wire.update(|wire| {
         for delivery in wire.deliveries.iter_mut().take(confirmed).filter(|it| it.event.account == account) {
@@ -157,13 +166,38 @@ fn perform(wire: &mut Wire, account: usize, method: &str, args: &Value) -> Answe
             None => Err("invalid file_id".into()),
         },
         "editmessagetext" => edit(wire, account, args),
+        "setwebhook" => set_webhook(wire, account, args),
+        "deletewebhook" => {
+            wire.accounts[account].webhook = Value::Null;
+            Ok(true.into())
+        }
+        "getwebhookinfo" => {
+            let mut info = wire.accounts[account].webhook.as_object().cloned().unwrap_or_default();
+            info.remove("secret_token");
+            info.entry("url").or_insert("".into());
+            Ok(info.into())
+        }
         "deletemessage" => delete(wire, account, args),
         "answercallbackquery" if args["text"].as_str().is_some_and(|text| text.chars().count() > 200) => {
             Err("MESSAGE_TOO_LONG".into())
         }
-        "answercallbackquery" | "deletewebhook" | "setmycommands" | "sendchataction" => Ok(true.into()),
+        "answercallbackquery" | "setmycommands" | "sendchataction" => Ok(true.into()),
         _ => Err("method not found".into()),
     }
+}
+
+fn set_webhook(wire: &mut Wire, account: usize, args: &Value) -> Answer {
+    let secret = args["secret_token"].as_str().unwrap_or_default();
+    if secret.len() > 256 || !secret.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+        return Err("secret token contains unallowed characters".into());
+    }
+    if !args["url"].as_str().is_some_and(|url| url.starts_with("https://")) {
+        return Err("bad webhook: An HTTPS URL must be provided for webhook".into());
+    }
+    for (key, value) in args.as_object().unwrap() {
+        wire.accounts[account].webhook[key] = value.clone();
+    }
+    Ok(true.into())
 }
 
 fn send(wire: &mut Wire, account: usize, args: &Value, content: Content) -> Answer {
