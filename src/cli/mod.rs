@@ -1,5 +1,7 @@
 //! The command line. One file for each subcommand.
 
+mod backup;
+mod completions;
 mod log;
 mod restore;
 mod run;
@@ -34,8 +36,12 @@ enum Command {
     Task(task::Options),
     /// Run a command as a bot would, with the current folder as its workspace
     Sandbox(sandbox::Options),
-    /// Bring back a file that a bot deleted or changed
+    /// Bring back a file that a bot deleted or changed, or a whole backup
     Restore(restore::Options),
+    /// Save the store and the tasks' records to one file, also while the gateway runs
+    Backup(backup::Options),
+    /// Print a completion script for a shell
+    Completions(completions::Options),
 }
 
 /// Runs `botfleet` with the process's arguments.
@@ -50,6 +56,8 @@ pub fn main() -> ExitCode {
         Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
         Some(Command::Task(options)) => task::run(&home, options),
         Some(Command::Restore(options)) => restore::run(&home, &options),
+        Some(Command::Backup(options)) => backup::run(&home, &options),
+        Some(Command::Completions(options)) => completions::run(&options),
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -27,12 +27,21 @@ pub struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Restore the store and the tasks' records from a file that `botfleet backup` made
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["path", "workspace", "at", "list", "json"])]
+    backup: Option<PathBuf>,
+    /// With --backup, discard what the store holds now
+    #[arg(long, requires = "backup", conflicts_with_all = ["path", "workspace", "at", "list", "json"])]
+    replace: bool,
 }
 
 type Saved = (Workspace, History);
 
 pub fn run(home: &Path, options: &Options) -> Result<()> {
     ensure!(home.is_dir(), "{} does not exist; is --home right?", home.display());
+    if let Some(file) = &options.backup {
+        return super::backup::restore(home, file, options.replace);
+    }
     let mut all = checkpoint::all(&std::path::absolute(home)?);
     if let Some(name) = &options.workspace {
         all.retain(|(workspace, _)| workspace.name() == name.trim_end_matches('/'));

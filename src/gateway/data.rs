@@ -11,6 +11,8 @@ use crate::base::random;
 use crate::config::Config;
 use crate::store::{Store, Worker};
 
+pub const DATABASE: &str = "fleet.db";
+
 pub struct Data {
     pub folder: PathBuf,
     /// The same after a restart, so that the gateway can take its own leases back at once.
@@ -49,7 +51,7 @@ impl Data {
 
     pub async fn open_store(&self, config: &Config) -> Result<(Store, Worker)> {
         let Some(url) = &config.redis_url else {
-            let file = self.folder.join("fleet.db");
+            let file = self.folder.join(DATABASE);
             return Store::sqlite(&file, &self.gateway).with_context(|| format!("cannot open {}", file.display()));
         };
         let fix = "Start Redis or correct the URL, or remove the key to use SQLite";

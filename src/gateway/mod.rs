@@ -1,5 +1,6 @@
 //! Puts the parts together, runs them, and takes them down.
 
+pub mod backup;
 pub mod control;
 mod data;
 mod health;

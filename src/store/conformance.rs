@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use super::backend::{Backend, Claim, Claimed, LEASE};
 use super::redis::Redis;
 use super::sqlite::Sqlite;
-use super::{Commit, Error, Job, Result, format};
+use super::{Commit, Error, Job, Location, Record, Result, format};
 use crate::base::random;
 use crate::base::time::Timestamp;
 
@@ -44,6 +44,9 @@ suite!(
     a_job_may_name_its_gateway,
     a_full_gateway_leaves_jobs_for_later,
     everything_outlasts_a_restart,
+    a_snapshot_moves_to_sqlite_and_back_over_what_was_there,
+    a_snapshot_that_breaks_off_replaces_nothing,
+    a_snapshot_sees_no_half_of_a_commit,
 );
 
 struct Subject {
@@ -94,6 +97,32 @@ impl Subject {
         };
         backend.release("one").await.unwrap();
         Self { backend, folder: self.folder, server: self.server }
+    }
+
+    fn location(&self) -> Location {
+        match &self.server {
+            Some(server) => Location::Redis(server.url.clone()),
+            None => Location::Sqlite(self.folder.path().join("db")),
+        }
+    }
+
+    async fn export(&self) -> Vec<Record> {
+        let mut records = Vec::new();
+        let keep = |record| {
+            records.push(record);
+            Ok(())
+        };
+        self.location().export(keep).await.unwrap();
+        records
+    }
+
+    async fn replace(self, records: Vec<Record>) -> Self {
+        let location = self.location();
+        // No gateway has the store open during a restore.
+        let closed = Self { backend: Self::sqlite().backend, folder: self.folder, server: self.server };
+        drop(self.backend);
+        location.replace(records.into_iter().map(Ok)).await.unwrap();
+        closed.restart().await
     }
 
     async fn try_commit(&self, claim: Claim, build: impl FnOnce(&mut Commit)) -> Result<Claimed> {
@@ -330,6 +359,75 @@ async fn everything_outlasts_a_restart(store: Subject) {
     assert_eq!(store.entries(0, 9).await, [(1, 'a')]);
     assert_eq!(store.backend.counter("count").await.unwrap(), 3);
     assert_eq!(names(&store.claim(at(5)).await.jobs), ["was running", "timed"]);
+}
+
+async fn a_snapshot_moves_to_sqlite_and_back_over_what_was_there(store: Subject) {
+    assert!(store.location().is_empty().await.unwrap());
+    let claimed = store.commit(|commit| {
+        commit.put("key", &"值\n\0");
+        commit.put_until("brief", &"soon gone", at(7).now);
+        "abc".chars().for_each(|entry| commit.append("log", &entry));
+        commit.trim("log", 2);
+        commit.add("count", -5_000_000_000);
+        commit.enqueue("a", &"was running");
+        commit.enqueue("a", &"behind it");
+        commit.enqueue("b", &"postponed");
+        commit.enqueue_on("two", "c", &"pinned");
+        commit.set_timer("timer", at(9).now, "d", &"timed");
+    });
+    let postponed = claimed.await.jobs.remove(1).lease;
+    store.commit(|commit| commit.postpone(&postponed, at(5).now)).await;
+    assert!(!store.location().is_empty().await.unwrap());
+
+    let other = Subject::sqlite().replace(store.export().await).await;
+    store.commit(|commit| commit.put("later", &"not in the snapshot")).await;
+    let store = store.replace(other.export().await).await;
+    for store in [other, store] {
+        assert_eq!(store.value("key", 0).await.as_deref(), Some("值\n\0"));
+        assert!(store.value("brief", 6).await.is_some());
+        assert_eq!((store.value("brief", 7).await, store.value("later", 0).await), (None, None));
+        store.commit(|commit| commit.append("log", &'d')).await;
+        assert_eq!(store.entries(0, 9).await, [(2, 'b'), (3, 'c'), (4, 'd')]);
+        assert_eq!(store.backend.counter("count").await.unwrap(), -5_000_000_000);
+        let running = store.claim(at(0)).await.jobs;
+        assert_eq!(names(&running), ["was running"]);
+        assert_eq!(names(&store.commit(|commit| commit.finish(&running[0].lease)).await.jobs), ["behind it"]);
+        assert_eq!(names(&store.claim(other_at(0)).await.jobs), ["pinned"]);
+        assert_eq!(names(&store.claim(at(5)).await.jobs), ["postponed"]);
+        assert_eq!(names(&store.claim(at(9)).await.jobs), ["timed"]);
+    }
+}
+
+async fn a_snapshot_that_breaks_off_replaces_nothing(store: Subject) {
+    store.commit(|commit| commit.add("count", 1)).await;
+    let records = [Ok(Record::Counter { name: "count".into(), value: 2 }), Err(anyhow::anyhow!("cut short"))];
+    assert!(store.location().replace(records.into_iter()).await.is_err());
+    assert_eq!(store.restart().await.backend.counter("count").await.unwrap(), 1);
+}
+
+async fn a_snapshot_sees_no_half_of_a_commit(store: Subject) {
+    let both = |commit: &mut Commit| {
+        commit.append("log", &'a');
+        commit.add("count", 1);
+    };
+    store.commit(both).await;
+    let export = async {
+        for _ in 0..20 {
+            let records = store.export().await;
+            let entries = records.iter().filter(|record| matches!(record, Record::Entry { .. })).count();
+            assert!(records.contains(&Record::Counter { name: "count".into(), value: entries as i64 }));
+            tokio::task::yield_now().await;
+        }
+    };
+    let write = async {
+        loop {
+            store.commit(both).await;
+        }
+    };
+    tokio::select! {
+        () = export => {}
+        _ = write => {}
+    }
 }
 
 #[tokio::test]

@@ -6,8 +6,10 @@
 
 mod access;
 mod approvals;
+mod backup;
 mod board;
 mod commands;
+mod completions;
 mod connections;
 mod context;
 mod delegation;

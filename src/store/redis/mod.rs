@@ -1,5 +1,7 @@
 //! The store in Redis or Valkey. `store.lua` describes the keys and holds everything that must be atomic.
 
+mod snapshot;
+
 use std::time::Duration;
 
 use redis::aio::{ConnectionManager, ConnectionManagerConfig};
@@ -20,10 +22,14 @@ pub struct Redis {
 
 impl Redis {
     pub async fn connect(url: &str) -> anyhow::Result<Self> {
+        Self::connect_waiting(url, TIMEOUT).await
+    }
+
+    async fn connect_waiting(url: &str, for_an_answer: Duration) -> anyhow::Result<Self> {
         // Callers have their own schedules for trying again.
         let settings = ConnectionManagerConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
-            .set_response_timeout(Some(TIMEOUT))
+            .set_response_timeout(Some(for_an_answer))
             .set_number_of_retries(0);
         let connection = ConnectionManager::new_with_config(redis::Client::open(url)?, settings).await?;
         Ok(Self { connection, script: Script::new(include_str!("store.lua")) })

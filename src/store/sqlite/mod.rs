@@ -1,5 +1,6 @@
 //! The store in one SQLite file: a reading connection here, and a [`writer`] on a thread of its own.
 
+pub mod snapshot;
 mod writer;
 
 use std::path::Path;
@@ -37,9 +38,7 @@ impl Drop for Joined {
 impl Sqlite {
     pub fn open(file: &Path) -> anyhow::Result<Self> {
         let mut connection = Connection::open(file)?;
-        Migrations::new(vec![M::up(include_str!("schema.sql"))])
-            .to_latest(&mut connection)
-            .context("it is damaged, or a newer botfleet wrote it")?;
+        migrations().to_latest(&mut connection).context("it is damaged, or a newer botfleet wrote it")?;
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -1024;",
         )?;
@@ -62,6 +61,10 @@ impl Sqlite {
         let _ = self.requests.send(request(answer));
         Box::pin(async { answered.await.unwrap_or_else(|_| Err(Error::unavailable("the database thread has ended"))) })
     }
+}
+
+fn migrations() -> Migrations<'static> {
+    Migrations::new(vec![M::up(include_str!("schema.sql"))])
 }
 
 fn rows<T>(

@@ -27,6 +27,7 @@ pub use llama::Llama;
 pub use model::{Ending, Gate, Model, Reply, Request, Script};
 pub use process::{Process, is_running, required_env};
 pub use proxy::Proxy;
+pub use redis::Redis;
 pub use say::{LEAD, MEMBER, Place, STRANGER, say};
 pub use server::client;
 pub use watched::{PATIENCE, eventually, within};

@@ -21,7 +21,7 @@ impl Redis {
         }
     }
 
-    async fn start() -> Self {
+    pub async fn start() -> Self {
         // Redis cannot pick a port itself, and another test may take ours first.
         for _ in 0..5 {
             let port = server::listen().await.0.local_addr().unwrap().port().to_string();

@@ -1,0 +1,52 @@
+//! A whole store as records that mean the same to every back end. Leases and versions are not among them.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::redis::Redis;
+use super::sqlite;
+use crate::base::time::Timestamp;
+
+/// The entries of a log, and the jobs of a queue, come in their order.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Record {
+    Document { key: String, value: String, expires: Option<Timestamp> },
+    Entry { log: String, number: i64, value: String },
+    Counter { name: String, value: i64 },
+    Job { queue: String, gateway: String, due: Timestamp, payload: String },
+    Timer { name: String, queue: String, gateway: String, due: Timestamp, payload: String },
+}
+
+/// Reaches a store without being a gateway, so it claims and releases nothing.
+pub enum Location {
+    Sqlite(PathBuf),
+    Redis(String),
+}
+
+impl Location {
+    /// Gives `keep` the store as it was at one instant, while a gateway may go on writing.
+    pub async fn export(&self, keep: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Sqlite(file) => sqlite::snapshot::export(file, keep),
+            Self::Redis(url) => Redis::export(url, keep).await,
+        }
+    }
+
+    pub async fn is_empty(&self) -> Result<bool> {
+        match self {
+            Self::Sqlite(file) => sqlite::snapshot::is_empty(file),
+            Self::Redis(url) => Redis::is_empty(url).await,
+        }
+    }
+
+    /// Leaves only `records` in the store or, if one is an error, changes nothing. No gateway may be using it.
+    pub async fn replace(&self, records: impl Iterator<Item = Result<Record>>) -> Result<()> {
+        match self {
+            Self::Sqlite(file) => sqlite::snapshot::replace(file, records),
+            Self::Redis(url) => Redis::replace(url, records.collect::<Result<_>>()?).await,
+        }
+    }
+}
