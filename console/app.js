@@ -43,12 +43,24 @@ function pause(millis) {
 function frame({ fleet, is_demo }) {
   const counts = /** @type {Record<string, number>} */ ({ approvals: fleet.approvals, board: fleet.tasks.blocked });
   counts.health = fleet.accounts.filter((account) => account.state !== "connected").length;
-  const entries = Object.keys(SECTIONS).map((name) => ({ name, count: counts[name] ?? 0, isCurrent: name === section }));
+  const entries = Object.keys(SECTIONS).map((name) => ({
+    name,
+    count: counts[name] ?? 0,
+    isCurrent: name === section,
+  }));
   show(links, entries, ({ name, count, isCurrent }) =>
-    h("a", { href: `#/${name}`, ariaCurrent: isCurrent ? "page" : null }, icon(SECTIONS[name][1]), h("span", "", say(name)), count > 0 && h("b", "", count)),
+    h(
+      "a",
+      { href: `#/${name}`, ariaCurrent: isCurrent ? "page" : null },
+      icon(SECTIONS[name][1]),
+      h("span", "", say(name)),
+      count > 0 && h("b", "", count),
+    ),
   );
   show(controls, [fleet.halted !== null], (isHalted) =>
-    isHalted ? button(say("resume"), () => press("/resume"), "primary") : button([icon("M7 7h10v10H7z"), say("halt")], () => press("/halt"), "danger"),
+    isHalted
+      ? button(say("resume"), () => press("/resume"), "primary")
+      : button([icon("M7 7h10v10H7z"), say("halt")], () => press("/halt"), "danger"),
   );
   const notices = [];
   if (is_demo) notices.push(["busy", say("demo")]);
@@ -79,7 +91,13 @@ function refresh() {
 /** @param {unknown} error */
 function fail(error) {
   if (error instanceof SignedOut) {
-    const door = h("main", "door", h("img", { src: "logo.svg", alt: "" }), nothing(say("sign_in"), say("sign_in_hint")), code("botfleet console"));
+    const door = h(
+      "main",
+      "door",
+      h("img", { src: "logo.svg", alt: "" }),
+      nothing(say("sign_in"), say("sign_in_hint")),
+      code("botfleet console"),
+    );
     document.body.replaceChildren(door);
   } else {
     announce([["warning", error instanceof Error && !(error instanceof TypeError) ? error.message : say("offline")]]);
@@ -104,20 +122,32 @@ async function remember(name, value) {
 
 function build() {
   const page = document.documentElement;
-  const theme = button(icon("M20 14.5A8.5 8.5 0 1 1 9.5 4a7 7 0 0 0 10.5 10.5z"), () => {
-    page.dataset.theme = page.dataset.theme === "dark" ? "light" : "dark";
-    return remember("theme", page.dataset.theme);
-  }, "quiet");
+  const theme = button(
+    icon("M20 14.5A8.5 8.5 0 1 1 9.5 4a7 7 0 0 0 10.5 10.5z"),
+    () => {
+      page.dataset.theme = page.dataset.theme === "dark" ? "light" : "dark";
+      return remember("theme", page.dataset.theme);
+    },
+    "quiet",
+  );
   theme.ariaLabel = theme.title = say("theme");
-  const words = button(say("other_language"), () => remember("language", language() === "zh" ? "en" : "zh").then(() => location.reload()), "quiet");
+  const words = button(
+    say("other_language"),
+    () => remember("language", language() === "zh" ? "en" : "zh").then(() => location.reload()),
+    "quiet",
+  );
   const brand = h("div", "brand", h("img", { src: "logo.svg", alt: "" }), "botfleet");
   const top = h("header", "top", title, words, theme, controls);
-  document.body.replaceChildren(h("nav", { ariaLabel: say("navigation") }, brand, links), h("div", "page", top, banners, main));
+  document.body.replaceChildren(
+    h("nav", { ariaLabel: say("navigation") }, brand, links),
+    h("div", "page", top, banners, main),
+  );
 }
 
 async function live() {
   const page = document.documentElement;
-  page.dataset.theme = localStorage.getItem("botfleet.theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  page.dataset.theme =
+    localStorage.getItem("botfleet.theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
   page.lang = localStorage.getItem("botfleet.language") ?? (navigator.language.startsWith("zh") ? "zh" : "en");
   // A new link opened in this tab changes only the fragment.
   addEventListener("hashchange", () => (location.hash.startsWith("#code=") ? location.reload() : route()));

@@ -47,7 +47,11 @@ export function show(parent, items, draw) {
 function phrase(inlines) {
   return inlines.map((inline) => {
     if (inline.kind === "styled") {
-      return h(/** @type {const} */ ({ bold: "strong", italic: "em", strike: "s" })[inline.of[0]], "", phrase(inline.of[1]));
+      return h(
+        /** @type {const} */ ({ bold: "strong", italic: "em", strike: "s" })[inline.of[0]],
+        "",
+        phrase(inline.of[1]),
+      );
     }
     if (inline.kind === "link") {
       return h("a", { href: inline.of.url, target: "_blank", rel: "noreferrer" }, phrase(inline.of.label));
@@ -72,7 +76,13 @@ function part(block) {
       return block.of.first_number === null ? h("ul", "", items) : h("ol", { start: block.of.first_number }, items);
     }
     case "table": {
-      const rows = block.of.rows.map((row, index) => h("tr", "", row.map((cell) => h(index ? "td" : "th", "", phrase(cell)))));
+      const rows = block.of.rows.map((row, index) =>
+        h(
+          "tr",
+          "",
+          row.map((cell) => h(index ? "td" : "th", "", phrase(cell))),
+        ),
+      );
       return h("div", { className: "scrolls", tabIndex: 0 }, h("table", "", rows));
     }
     case "rule":

@@ -29,7 +29,11 @@ export function button(label, act, className = "") {
 /** @param {Button[]} all */
 export function commands(all) {
   const draw = (/** @type {Button} */ { label, command }) => {
-    const element = button(label, () => press(command), /^\/(approve \w+|unblock \d+|continue)$/.test(command) ? "primary" : "");
+    const element = button(
+      label,
+      () => press(command),
+      /^\/(approve \w+|unblock \d+|continue)$/.test(command) ? "primary" : "",
+    );
     element.title = command;
     return element;
   };
@@ -56,7 +60,12 @@ export function tag(text, tone = "") {
 export function stateOf(task) {
   if (task.paused) return tag(say("paused"), "warning");
   if (task.asking) return tag(say("needs_you"), "warning");
-  const tones = /** @type {Record<string, string>} */ ({ done: "good", blocked: "bad", running: "busy", unverified: "warning" });
+  const tones = /** @type {Record<string, string>} */ ({
+    done: "good",
+    blocked: "bad",
+    running: "busy",
+    unverified: "warning",
+  });
   return tag(say(task.state), tones[task.state]);
 }
 
@@ -70,7 +79,11 @@ export function time(millis) {
   const at = new Date(millis);
   const isToday = at.toDateString() === new Date().toDateString();
   const day = /** @type {const} */ ({ month: "short", day: "numeric" });
-  return h("time", { dateTime: at.toISOString() }, at.toLocaleString(language(), { ...(isToday ? {} : day), hour: "2-digit", minute: "2-digit", hour12: false }));
+  return h(
+    "time",
+    { dateTime: at.toISOString() },
+    at.toLocaleString(language(), { ...(isToday ? {} : day), hour: "2-digit", minute: "2-digit", hour12: false }),
+  );
 }
 
 /** @param {number} count */

@@ -98,9 +98,22 @@ export type Finding = {
   rebuttal: string | null;
   closed: null | "resolved" | "deferred" | { dismissed: string };
 };
-export type Detail = { task: Task; stages: { name: string; is_past: boolean }[]; findings: Finding[]; timeline: Moment[] };
+export type Detail = {
+  task: Task;
+  stages: { name: string; is_past: boolean }[];
+  findings: Finding[];
+  timeline: Moment[];
+};
 
-export type Approval = { id: string; bot: string; chat: string; question: string; shown: string; expires: number; buttons: Button[] };
+export type Approval = {
+  id: string;
+  bot: string;
+  chat: string;
+  question: string;
+  shown: string;
+  expires: number;
+  buttons: Button[];
+};
 export type Audited = Record<"time" | "chat" | "agent" | "tool" | "verdict" | "detail", string>;
 /** Here a cost is in millionths. */
 export type Share = { name: string; spent: Amount };

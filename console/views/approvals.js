@@ -16,8 +16,23 @@ export function approvals(root) {
     show(list, all.length ? all : [null], (approval) => {
       if (!approval) return nothing(say("no_approvals"), say("no_approvals_hint"));
       const look = lookOf(overview, approval.bot);
-      const header = h("header", "", avatar(look), h("b", "", look.title), h("span", "faint grows", approval.chat), h("span", "faint", say("expires")), time(approval.expires));
-      return h("article", `card ${look.color}`, header, h("p", "note", approval.question), code(approval.shown), commands(approval.buttons));
+      const header = h(
+        "header",
+        "",
+        avatar(look),
+        h("b", "", look.title),
+        h("span", "faint grows", approval.chat),
+        h("span", "faint", say("expires")),
+        time(approval.expires),
+      );
+      return h(
+        "article",
+        `card ${look.color}`,
+        header,
+        h("p", "note", approval.question),
+        code(approval.shown),
+        commands(approval.buttons),
+      );
     });
   };
 }

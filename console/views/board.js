@@ -31,13 +31,18 @@ function ticket(task, overview) {
   const look = task.worker ? lookOf(overview, task.worker) : null;
   const open = task.findings.filter((finding) => finding.open).length;
   const isUnderWay = ["running", "blocked"].includes(task.state);
-  const facts = [task.project, task.tokens > 0 && say("tokens", compact(task.tokens)), open > 0 && say("open_findings", open)];
+  const facts = [
+    task.project,
+    task.tokens > 0 && say("tokens", compact(task.tokens)),
+    open > 0 && say("open_findings", open),
+  ];
   return h(
     "a",
     { className: `card ticket ${look?.color ?? "grey"}`, href: `#/board/${task.id}` },
     h("header", "", h("span", "faint", `#${task.id}`), task.state !== "backlog" && stateOf(task)),
     h("b", "", task.title),
-    isUnderWay && h("div", "worker", avatar(look), say(task.stage), task.block && tag(task.block.why.replaceAll("_", " "), "bad")),
+    isUnderWay &&
+      h("div", "worker", avatar(look), say(task.stage), task.block && tag(task.block.why.replaceAll("_", " "), "bad")),
     task.step && h("code", "step", task.step),
     h("span", "faint", facts.filter(Boolean).join(" · ")),
   );
@@ -45,7 +50,12 @@ function ticket(task, overview) {
 
 /** @type {View} */
 export function board(root) {
-  const columns = Object.entries(COLUMNS).map(([name, states]) => ({ name, states, count: h("span", "faint"), list: h("div", "list") }));
+  const columns = Object.entries(COLUMNS).map(([name, states]) => ({
+    name,
+    states,
+    count: h("span", "faint"),
+    list: h("div", "list"),
+  }));
   const sections = columns.map(({ name, count, list }) => h("section", name, h("h2", "", say(name), count), list));
   root.append(commandLine("/task", "new_task", "start"), h("div", "columns", sections));
   return async (overview) => {

@@ -20,7 +20,11 @@ function form(content, label, save, other) {
     event.preventDefault();
     if (submit.ariaBusy) return;
     submit.ariaBusy = "true";
-    problem.textContent = await save().then(() => location.reload(), (error) => error.message) ?? "";
+    problem.textContent =
+      (await save().then(
+        () => location.reload(),
+        (error) => error.message,
+      )) ?? "";
     submit.ariaBusy = null;
   };
   return element;
@@ -40,18 +44,42 @@ export function modelForm(providers) {
   };
   provider.onchange = adapt;
   adapt();
-  const content = [h("h2", "", say("choose_model")), h("p", "", say("choose_model_hint")), field("provider", provider), address, field("key", key), field("model", model)];
-  return form(content, "test_and_save", () => post("model", { provider: provider.value, base_url: address.hidden ? "" : url.value, model: model.value, key: key.value }));
+  const content = [
+    h("h2", "", say("choose_model")),
+    h("p", "", say("choose_model_hint")),
+    field("provider", provider),
+    address,
+    field("key", key),
+    field("model", model),
+  ];
+  return form(content, "test_and_save", () =>
+    post("model", {
+      provider: provider.value,
+      base_url: address.hidden ? "" : url.value,
+      model: model.value,
+      key: key.value,
+    }),
+  );
 }
 
 /** @param {Offer} offer */
 export function projectForm({ path, verify }) {
-  const command = h("input", { value: verify ?? "", placeholder: "make test", spellcheck: false, ariaLabel: say("verify_command") });
+  const command = h("input", {
+    value: verify ?? "",
+    placeholder: "make test",
+    spellcheck: false,
+    ariaLabel: say("verify_command"),
+  });
   const decline = async () => {
     localStorage.setItem("botfleet.declined", path);
     element.hidden = true;
   };
   const content = [h("h2", "", say("offer", path)), h("p", "", say("offer_hint")), command];
-  const element = form(content, "use_project", () => post("project", { verify: command.value }), button(say("not_now"), decline));
+  const element = form(
+    content,
+    "use_project",
+    () => post("project", { verify: command.value }),
+    button(say("not_now"), decline),
+  );
   return element;
 }

@@ -18,8 +18,16 @@ export function health(root) {
   root.append(content, h("div", "column actions", button(say("sign_out"), signOut)));
   return async ({ fleet: { accounts, version, running_turns }, servers, store, sandbox, projects }) => {
     const connections = [
-      ...accounts.map(({ account, state, detail }) => row(account, tag(say(state), state === "connected" ? "good" : state === "refused" ? "bad" : "warning"), detail)),
-      ...servers.map(({ server, tools, problem }) => row(`MCP ${server}`, problem ? tag(say("reconnecting"), "warning") : tag(`${say("tools")}: ${tools}`, "good"), problem)),
+      ...accounts.map(({ account, state, detail }) =>
+        row(account, tag(say(state), state === "connected" ? "good" : state === "refused" ? "bad" : "warning"), detail),
+      ),
+      ...servers.map(({ server, tools, problem }) =>
+        row(
+          `MCP ${server}`,
+          problem ? tag(say("reconnecting"), "warning") : tag(`${say("tools")}: ${tools}`, "good"),
+          problem,
+        ),
+      ),
     ];
     const own = [
       row(say("store"), tag(store, "good")),
@@ -29,7 +37,14 @@ export function health(root) {
       row(say("version"), version),
     ];
     show(content, [[accounts, servers, sandbox, projects, running_turns]], () =>
-      h("div", "", h("h3", "", say("connections")), h("ul", "card rows", connections, accounts.length === 0 && h("li", "faint", say("no_accounts"))), h("h3", "", say("gateway")), h("ul", "card rows", own)),
+      h(
+        "div",
+        "",
+        h("h3", "", say("connections")),
+        h("ul", "card rows", connections, accounts.length === 0 && h("li", "faint", say("no_accounts"))),
+        h("h3", "", say("gateway")),
+        h("ul", "card rows", own),
+      ),
     );
   };
 }

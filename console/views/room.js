@@ -24,29 +24,51 @@ function download({ key, name }) {
 /** @param {Post} posted @param {(number: number, name: string) => void} answer */
 function card({ number, at, content: { layout, text, files = [], frame, body = [] } }, answer) {
   const attached = files.length > 0 && h("div", "actions", files.map(download));
-  if (layout === "person") return h("article", { className: "mine", ariaLabel: say("you") }, h("div", "bubble", text, attached), time(at));
+  if (layout === "person")
+    return h("article", { className: "mine", ariaLabel: say("you") }, h("div", "bubble", text, attached), time(at));
   const { author = null, tone = null, note = null, buttons = [] } = frame ?? {};
   const name = author?.title ?? say("gateway");
   const task = ["task", "step", "review"].includes(layout) && note?.match(/^.{0,24}?#(\d+)/u)?.[1];
   const [headline, ...rest] = (note ?? text ?? "").split("\n");
   const hasHeadline = ["task", "step", "review", "hand-off"].includes(layout);
-  const words = [hasHeadline && h("p", "headline", headline), h("p", "note", hasHeadline ? rest.join("\n") : (note ?? text))];
+  const words = [
+    hasHeadline && h("p", "headline", headline),
+    h("p", "note", hasHeadline ? rest.join("\n") : (note ?? text)),
+  ];
   const isFootnote = ["reply", "progress"].includes(layout);
-  const tools = h("span", "tools", task && h("a", { href: `#/board/${task}` }, say("open_task")), button(say("reply"), async () => answer(number, name), "quiet"));
+  const tools = h(
+    "span",
+    "tools",
+    task && h("a", { href: `#/board/${task}` }, say("open_task")),
+    button(say("reply"), async () => answer(number, name), "quiet"),
+  );
   return h(
     "article",
     `post ${layout} ${author?.color ?? `grey ${tone}`}`,
     avatar(author),
-    h("div", "said", h("header", "", h("b", "", name), time(at), tools), h("div", "card", isFootnote ? [markdown(body), words] : [words, markdown(body)], attached, commands(buttons))),
+    h(
+      "div",
+      "said",
+      h("header", "", h("b", "", name), time(at), tools),
+      h("div", "card", isFootnote ? [markdown(body), words] : [words, markdown(body)], attached, commands(buttons)),
+    ),
   );
 }
 
 /** @type {View} */
 export function room(root) {
   const [intro, posts, working] = [h("div", "intro"), h("div", { className: "posts", role: "log" }), h("p", "working")];
-  const scroller = h("div", { className: "scroller", tabIndex: 0, ariaLabel: say("room") }, h("div", "column", intro, posts, working));
+  const scroller = h(
+    "div",
+    { className: "scroller", tabIndex: 0, ariaLabel: say("room") },
+    h("div", "column", intro, posts, working),
+  );
   const input = h("textarea", { rows: 1, value: draft, placeholder: say("placeholder"), ariaLabel: say("message") });
-  const [team, pending, picker] = [h("div", "team"), h("div", "team"), h("input", { type: "file", multiple: true, hidden: true })];
+  const [team, pending, picker] = [
+    h("div", "team"),
+    h("div", "team"),
+    h("input", { type: "file", multiple: true, hidden: true }),
+  ];
   /** @type {{ label: string, file?: Upload, replyTo?: number }[]} */
   let extras = [];
   let key = Math.random().toString(36);
@@ -54,7 +76,9 @@ export function room(root) {
   /** @param {typeof extras} all */
   const setExtras = (all) => {
     extras = all;
-    show(pending, extras, (extra) => button(`${extra.label} ✕`, async () => setExtras(extras.filter((other) => other.label !== extra.label)), "chip"));
+    show(pending, extras, (extra) =>
+      button(`${extra.label} ✕`, async () => setExtras(extras.filter((other) => other.label !== extra.label)), "chip"),
+    );
   };
   const send = async () => {
     const [text, files] = [input.value.trim(), extras.flatMap((extra) => extra.file ?? [])];
@@ -85,7 +109,10 @@ export function room(root) {
     input.focus();
   };
 
-  const [clip, sender] = [button(icon("M12 5v14M5 12h14"), async () => picker.click(), "quiet"), button(icon("M12 19V5M6 11l6-6 6 6"), send, "primary")];
+  const [clip, sender] = [
+    button(icon("M12 5v14M5 12h14"), async () => picker.click(), "quiet"),
+    button(icon("M12 19V5M6 11l6-6 6 6"), send, "primary"),
+  ];
   clip.ariaLabel = clip.title = say("attach");
   sender.ariaLabel = sender.title = say("send");
   picker.onchange = () => attach([...(picker.files ?? [])]).catch(complain);
@@ -99,12 +126,19 @@ export function room(root) {
     event.preventDefault();
     sender.click();
   };
-  const composer = h("div", "composer column", pending, h("div", "box", input, h("div", "row", clip, team, sender)), picker);
+  const composer = h(
+    "div",
+    "composer column",
+    pending,
+    h("div", "box", input, h("div", "row", clip, team, sender)),
+    picker,
+  );
   root.append(scroller, composer);
 
   return async (overview) => {
     const all = /** @type {Post[]} */ (await get("room"));
-    const follows = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END || !posts.firstChild;
+    const follows =
+      scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END || !posts.firstChild;
     composer.hidden = overview.providers !== null;
     introduce(intro, overview, all.length === 0);
     show(posts, all, (posted) => card(posted, answer));
@@ -123,7 +157,9 @@ function introduce(root, { providers, offer, bots, team }, isEmpty) {
     if (part === "model") return modelForm(providers ?? []);
     if (part === "project" && offer) return projectForm(offer);
     const mates = team.flatMap((id) => bots.filter((bot) => bot.id === id));
-    const cards = mates.map(({ look, description }) => h("div", `card ${look.color}`, avatar(look), h("b", "", look.title), h("p", "", description)));
+    const cards = mates.map(({ look, description }) =>
+      h("div", `card ${look.color}`, avatar(look), h("b", "", look.title), h("p", "", description)),
+    );
     return h("div", "", nothing(say("welcome"), say("welcome_hint")), h("div", "roster", cards));
   });
 }

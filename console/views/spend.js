@@ -12,7 +12,10 @@ const MODEL_COLORS = ["indigo", "turquoise", "orange", "carmine", "wathet", "yel
 
 /** @param {string} label @param {string} value @param {number} [used] @param {number} [budget] @param {string} [limit] */
 function figure(label, value, used, budget, limit) {
-  const meter = budget !== undefined && [h("progress", { value: used, max: budget, ariaLabel: say(label) }), h("span", "faint", say("of_budget", limit ?? ""))];
+  const meter = budget !== undefined && [
+    h("progress", { value: used, max: budget, ariaLabel: say(label) }),
+    h("span", "faint", say("of_budget", limit ?? "")),
+  ];
   return h("div", "card figure", h("span", "faint", say(label)), h("b", "", value), meter);
 }
 
@@ -26,7 +29,8 @@ function ceiling(value) {
 function chart(days, { group, unit }, overview) {
   const format = (/** @type {number} */ value) => (unit === "cost" ? (value / 1e6).toFixed(2) : compact(value));
   const names = [...new Set(days.flatMap((day) => day[group].map((share) => share.name)))];
-  const color = (/** @type {string} */ name) => (group === "bots" ? lookOf(overview, name).color : MODEL_COLORS[names.indexOf(name) % MODEL_COLORS.length]);
+  const color = (/** @type {string} */ name) =>
+    group === "bots" ? lookOf(overview, name).color : MODEL_COLORS[names.indexOf(name) % MODEL_COLORS.length];
   const top = ceiling(Math.max(...days.map((day) => day.spent[unit])) || (unit === "cost" ? 1e6 : 1000));
   const bars = days.toReversed().map((day, index) => {
     const pieces = day[group].map(({ name, spent }) => {
@@ -34,12 +38,33 @@ function chart(days, { group, unit }, overview) {
       piece.style.height = `${(100 * spent[unit]) / top}%`;
       return piece;
     });
-    const title = [`${day.name}: ${format(day.spent[unit])}`, ...day[group].map(({ name, spent }) => `${name}: ${format(spent[unit])}`)].join("\n");
-    return h("div", { className: "bar", title, role: "img", ariaLabel: title }, pieces, index % 5 === 4 && h("span", "", day.name.slice(5)));
+    const title = [
+      `${day.name}: ${format(day.spent[unit])}`,
+      ...day[group].map(({ name, spent }) => `${name}: ${format(spent[unit])}`),
+    ].join("\n");
+    return h(
+      "div",
+      { className: "bar", title, role: "img", ariaLabel: title },
+      pieces,
+      index % 5 === 4 && h("span", "", day.name.slice(5)),
+    );
   });
-  const total = (/** @type {string} */ name) => days.flatMap((day) => day[group]).reduce((sum, share) => sum + (share.name === name ? share.spent[unit] : 0), 0);
-  const legend = names.map((name) => h("li", color(name), h("i"), group === "bots" ? lookOf(overview, name).title : name, h("b", "", format(total(name)))));
-  const scale = h("div", "scale", [top, top / 2, 0].map((value) => h("span", "", format(value))));
+  const total = (/** @type {string} */ name) =>
+    days.flatMap((day) => day[group]).reduce((sum, share) => sum + (share.name === name ? share.spent[unit] : 0), 0);
+  const legend = names.map((name) =>
+    h(
+      "li",
+      color(name),
+      h("i"),
+      group === "bots" ? lookOf(overview, name).title : name,
+      h("b", "", format(total(name))),
+    ),
+  );
+  const scale = h(
+    "div",
+    "scale",
+    [top, top / 2, 0].map((value) => h("span", "", format(value))),
+  );
   return h("div", "", h("div", "chart", scale, h("div", "bars", bars)), h("ul", "legend", legend));
 }
 
@@ -62,8 +87,14 @@ export function spend(root) {
     });
     return h("div", "switch", buttons);
   };
-  const groups = switcher([["by_bot", { group: "bots" }], ["by_model", { group: "models" }]]);
-  const units = switcher([["unit_tokens", { unit: "tokens" }], ["unit_cost", { unit: "cost" }]]);
+  const groups = switcher([
+    ["by_bot", { group: "bots" }],
+    ["by_model", { group: "models" }],
+  ]);
+  const units = switcher([
+    ["unit_tokens", { unit: "tokens" }],
+    ["unit_cost", { unit: "cost" }],
+  ]);
   root.append(figures, h("section", "card", h("header", "", h("h2", "grows", say("last_days")), groups, units), plot));
 
   return async (overview) => {

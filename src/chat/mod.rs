@@ -14,6 +14,7 @@ pub mod outbox;
 mod pacer;
 mod telegram;
 mod web;
+pub mod webhook;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

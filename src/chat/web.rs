@@ -47,6 +47,7 @@ pub(super) fn account() -> Account {
         secret: Secret::unlisted(String::new()),
         endpoint,
         profile: None,
+        webhook: None,
         table: "server".into(),
     }
 }

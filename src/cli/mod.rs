@@ -1,6 +1,8 @@
 //! The command line. One file for each subcommand.
 
 mod ask;
+mod backup;
+mod completions;
 mod log;
 mod restore;
 mod run;
@@ -37,8 +39,12 @@ enum Command {
     Ask(ask::Question),
     /// Run a command as a bot would, with the current folder as its workspace
     Sandbox(sandbox::Options),
-    /// Bring back a file that a bot deleted or changed
+    /// Bring back a file that a bot deleted or changed, or a whole backup
     Restore(restore::Options),
+    /// Save the store and the tasks' records to one file, also while the gateway runs
+    Backup(backup::Options),
+    /// Print a completion script for a shell
+    Completions(completions::Options),
 }
 
 /// Runs `botfleet` with the process's arguments.
@@ -54,6 +60,8 @@ pub fn main() -> ExitCode {
         Some(Command::Demo(options)) => run::on_a_runtime(demo::run(options)),
         Some(Command::Ask(question)) => ask::run(&home, question),
         Some(Command::Restore(options)) => restore::run(&home, &options),
+        Some(Command::Backup(options)) => backup::run(&home, &options),
+        Some(Command::Completions(options)) => completions::run(&options),
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

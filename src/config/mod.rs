@@ -22,6 +22,7 @@ mod source;
 pub mod starter;
 #[cfg(test)]
 pub mod tests;
+mod webhook;
 pub mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -51,6 +52,7 @@ pub use self::room::{Caps, Listen, MOST_BOTS, Room};
 pub use self::skill::{Content, Skill};
 use self::source::Source;
 pub use self::source::parse_literal;
+pub use self::webhook::Webhook;
 use self::workflow::{Form, Workflows};
 use crate::base::lock;
 use crate::base::secret::Secret;
@@ -68,6 +70,8 @@ pub struct Config {
     pub listen: SocketAddr,
     /// The names by which the console may be reached, besides its address.
     pub hosts: Vec<String>,
+    /// Where webhooks arrive. Set whenever an account has one.
+    pub webhooks: Option<SocketAddr>,
     pub redis_url: Option<Secret>,
     /// How many entries each transcript and history keeps.
     pub keep_entries: u64,
@@ -140,6 +144,7 @@ struct Server {
     listen: Option<String>,
     #[serde(default)]
     hosts: Vec<String>,
+    webhooks: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -200,6 +205,7 @@ impl Config {
             timezone,
             listen,
             hosts: file.server.hosts,
+            webhooks: webhook::address(source, file.server.webhooks.as_deref(), listen, &accounts)?,
             redis_url: file.store.url.map(Secret::new),
             keep_entries,
             budget: Budget::check(source, file.budget)?,

@@ -1,9 +1,11 @@
 //! Puts the parts together, runs them, and takes them down.
 
+pub mod backup;
 pub mod control;
 mod data;
 mod health;
 mod jobs;
+mod webhooks;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -91,6 +93,7 @@ where
         is_demo,
     });
     console.admit_the_command_line(home).with_context(|| format!("cannot write in {}", home.join("data").display()))?;
+    let webhooks = webhooks::start(&config, chats.clone(), inbox.clone()).await?;
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     if !config.accounts.is_empty() && !access::has_lead(&mut store.begin(), &config).await? {
@@ -116,7 +119,7 @@ where
         }
     };
     // Intake stops first. Turns stay in the store for the next start, and what is ready to be sent gets a moment.
-    drop(listening);
+    drop((listening, webhooks));
     shutdown.cancel();
     working.await?;
     tracing::info!("stopped");

@@ -8,5 +8,8 @@ export function launch() {
   const folders = process.env.PATH?.split(delimiter) ?? [];
   const executablePath = folders.map((folder) => join(folder, "chromium")).find(existsSync);
   if (!executablePath) throw new Error("chromium is not on the PATH");
-  return chromium.launch({ executablePath, args: ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
+  return chromium.launch({
+    executablePath,
+    args: ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+  });
 }

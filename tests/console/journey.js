@@ -31,7 +31,10 @@ async function says(text) {
 /** @param {string} selector */
 async function showsTheScriptAsText(selector) {
   await page.locator(selector, { hasText: SCRIPT }).first().waitFor();
-  assert.equal(await page.locator("main script, main img:not([src='logo.svg']), main a[href^='javascript']").count(), 0);
+  assert.equal(
+    await page.locator("main script, main img:not([src='logo.svg']), main a[href^='javascript']").count(),
+    0,
+  );
 }
 
 try {
@@ -54,11 +57,15 @@ try {
 
   await says(`@team hello ${SCRIPT}`);
   await page.locator(".reply").nth(2).waitFor();
-  const colors = await page.locator(".reply header b").evaluateAll((names) => names.map((name) => getComputedStyle(name).color));
+  const colors = await page
+    .locator(".reply header b")
+    .evaluateAll((names) => names.map((name) => getComputedStyle(name).color));
   assert.equal(new Set(colors).size, 3, String(colors));
   await showsTheScriptAsText(".reply");
 
-  await page.locator("input[type=file]").setInputFiles({ name: "notes.txt", mimeType: "text/plain", buffer: Buffer.from("the-notes") });
+  await page
+    .locator("input[type=file]")
+    .setInputFiles({ name: "notes.txt", mimeType: "text/plain", buffer: Buffer.from("the-notes") });
   await sees("notes.txt");
   await says("@b_coder guarded");
   await page.locator(".approval").getByRole("button", { name: "Allow" }).waitFor();
@@ -96,7 +103,10 @@ try {
   for (const name of ["Board", "Bots", "Spend", "Audit", "Health", "Room"]) {
     await goesTo(name);
     await page.locator(`.view.${name.toLowerCase()} .card`).first().waitFor();
-    assert.ok(await page.locator(".view").evaluate((view) => view.scrollWidth <= view.clientWidth), `${name} is wider than a phone`);
+    assert.ok(
+      await page.locator(".view").evaluate((view) => view.scrollWidth <= view.clientWidth),
+      `${name} is wider than a phone`,
+    );
   }
 
   await says("@hermes ponder");

@@ -5,7 +5,10 @@ import { createInterface } from "node:readline";
 import { launch } from "./browser.js";
 
 const [binary, language, folder] = process.argv.slice(2);
-const demo = spawn(binary, ["demo"], { env: { ...process.env, LC_ALL: language === "zh" ? "zh_CN.UTF-8" : "C.UTF-8" }, stdio: ["ignore", "pipe", "ignore"] });
+const demo = spawn(binary, ["demo"], {
+  env: { ...process.env, LC_ALL: language === "zh" ? "zh_CN.UTF-8" : "C.UTF-8" },
+  stdio: ["ignore", "pipe", "ignore"],
+});
 const browser = await launch();
 try {
   let link = "";
@@ -32,7 +35,10 @@ try {
   await page.locator(".top button.quiet").last().click();
   await take("task", "#/board/1", ".diff");
   await page.locator(".diff summary").nth(1).click();
-  await page.locator(".moment.review").first().evaluate((review) => review.scrollIntoView());
+  await page
+    .locator(".moment.review")
+    .first()
+    .evaluate((review) => review.scrollIntoView());
   await take("diff", undefined, ".file");
   await page.setViewportSize({ width: 390, height: 800 });
   await take("phone-room", "#/room", ".post");

@@ -6,8 +6,10 @@
 
 mod access;
 mod approvals;
+mod backup;
 mod board;
 mod commands;
+mod completions;
 mod connections;
 mod console;
 mod context;
@@ -31,3 +33,4 @@ mod sdk;
 mod setup;
 mod support;
 mod tools;
+mod webhooks;
