@@ -15,6 +15,7 @@ mod mcp;
 mod model;
 mod profile;
 mod project;
+pub mod proposal;
 mod room;
 mod skill;
 mod source;
