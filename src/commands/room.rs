@@ -4,7 +4,7 @@ use super::{Command, Context, Invocation};
 use crate::base::text::head;
 use crate::chat::{Card, Span, Text};
 use crate::config::MOST_BOTS;
-use crate::room::{Adopted, Settings};
+use crate::room::{Adopted, Hearing, Settings};
 
 const LONGEST_NAME: usize = 40;
 
@@ -13,8 +13,10 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     if place.direct {
         return Card::info(Text::new("groups_only").with("command", Command::Room.name()));
     }
+    let doubt = context.settings.hearing.in_doubt(place);
+    let welcome = |text: Text| Hearing::offer_test(doubt, Card::info(text.with("doubt", doubt)));
     if let Some(room) = Settings::configured(context.config, place) {
-        return Card::info(Text::new("room_is_configured").with("room", &room.name));
+        return welcome(Text::new("room_is_configured").with("room", &room.name));
     }
     if invocation.bots.len() > MOST_BOTS || invocation.arguments.iter().any(|word| word.starts_with('@')) {
         let bots: Vec<_> = context.config.profiles.iter().map(|bot| &bot.id).collect();
@@ -37,5 +39,5 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     let text = Text::new("room_adopted").with("room", &name).with("bots", &bots).with("project", &project);
     context.settings.adopted = Some(Adopted { name, bots, project });
     context.settings.save(&mut context.transaction, place);
-    Card::info(text)
+    welcome(text)
 }

@@ -6,14 +6,16 @@ use crate::board::view;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::model::ledger::{Account, Day};
-use crate::room::Activity;
+use crate::room::{Activity, Hearing};
 use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card> {
     let (store, place) = (&context.services.store, &context.incoming.place);
     let Activity { running, queued } = Activity::of_chat(store, &context.epochs, &place.chat).await?;
     let room = room.filter(|_| !place.direct);
+    let doubt = room.and(context.settings.hearing.in_doubt(place));
     let mut text = Text::new("status")
+        .with("doubt", doubt)
         .with("running", tally(&running))
         .with("tasks", view::under_way(store, Some(&place.chat)).await?)
         .with("queued", tally(&queued))
@@ -29,5 +31,5 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
     if let Some(halt) = context.epochs.halted() {
         text = text.about(&halt.by);
     }
-    Ok(Card::info(text))
+    Ok(Hearing::offer_test(doubt, Card::info(text)))
 }

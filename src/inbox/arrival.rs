@@ -13,7 +13,7 @@ use crate::chat::{Card, Contact, Epochs, Incoming, Span, Stamp, Text};
 use crate::commands::{self, Command, Context, Invocation, Parsed, Services};
 use crate::config::{AccountId, BotId, Config, Listen, Room};
 use crate::room::access::{self, Role};
-use crate::room::{Call, Entry, Settings};
+use crate::room::{Call, Entry, Hearing, Settings};
 use crate::store::Result;
 
 const STALE_AFTER: Duration = MINUTE.saturating_mul(15);
@@ -52,7 +52,7 @@ pub async fn decide(
     reading: &Reading,
 ) -> Result<Option<Ignored>> {
     let mut transaction = services.store.begin();
-    let settings = Settings::read(&mut transaction, &mut incoming.place).await?;
+    let mut settings = Settings::read(&mut transaction, &mut incoming.place).await?;
     let room = settings.room(config, &incoming.place);
     let key = format!("seen:{}:{}", incoming.place.chat, incoming.key);
     let seen: Seen = transaction.read(&key).await?.unwrap_or_default();
@@ -67,6 +67,7 @@ pub async fn decide(
     // Each app knows a person by an id of its own, so every copy has something to teach.
     if role.is_some() {
         Contact::learn(&mut transaction, &incoming.place.via, &incoming.sender).await?;
+        settings.note(&mut transaction, &incoming.place, Hearing::of(&incoming));
     }
     if seen.settled {
         return transaction.commit().await.map(|()| Some(DUPLICATE));

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Hearing;
 use crate::chat::Place;
 use crate::config::{BotId, ChatId, Config, Listen, Room};
 use crate::store::{Commit, Result, Transaction};
@@ -11,6 +12,8 @@ pub struct Settings {
     /// From `/room`. A room of the same chat in `fleet.toml` takes its place.
     pub adopted: Option<Adopted>,
     pub listen: Option<Listen>,
+    #[serde(default)]
+    pub hearing: Hearing,
     /// The id that the chat had before the platform renumbered it.
     formerly: Option<ChatId>,
 }
@@ -23,10 +26,12 @@ pub struct Adopted {
 }
 
 fn key(chat: &ChatId) -> String {
-    format!("chat:{chat}")
+    format!("{}{chat}", Settings::PREFIX)
 }
 
 impl Settings {
+    pub(super) const PREFIX: &str = "chat:";
+
     /// A renumbered chat keeps all its state under its first id, to which this turns `place`.
     pub async fn read(transaction: &mut Transaction<'_>, place: &mut Place) -> Result<Self> {
         let settings: Self = transaction.read(&key(&place.chat)).await?.unwrap_or_default();
@@ -37,6 +42,14 @@ impl Settings {
 
     pub fn save(&self, commit: &mut Commit, place: &Place) {
         commit.put(&key(&place.chat), self);
+    }
+
+    /// Writes only what is new, so twice at most in a chat's life.
+    pub fn note(&mut self, commit: &mut Commit, place: &Place, proof: Hearing) {
+        if self.hearing.in_doubt(place).is_some_and(|known| known.and(proof) != known) {
+            self.hearing = self.hearing.and(proof);
+            self.save(commit, place);
+        }
     }
 
     /// Has the chat `to` carry on as the room `from`. Every account reports the move, so it may be repeated.

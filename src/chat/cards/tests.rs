@@ -91,6 +91,7 @@ fn every_text_in_both_languages() {
         "percent": 80, "standing": {"limit": "daily_tokens", "used": 40_000_000, "budget": 50_000_000},
         "reset": "12-26 00:00 CST", "raised": true, "spent": spend, "daily": spend, "task": spend, "cached": 900,
         "models": rows, "days": [], "known": ["default", "strong"], "before": 9000, "after": 400,
+        "doubt": {"unmentioned": false, "press": false},
     });
     let task = json!({
         "id": 1, "title": "T", "state": "running", "workflow": "trio", "stage": "build", "is_preparing": false, "bot": "b_coder",
@@ -104,8 +105,7 @@ fn every_text_in_both_languages() {
     });
     let usual =
         Value::Object([usual, more, of_tasks].iter().flat_map(|values| values.as_object().unwrap().clone()).collect());
-    let idle =
-        json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off", "tasks": []});
+    let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off", "tasks": [], "doubt": null});
     let mut variants = vec![("bots", json!({"bots": [bot]})), ("listening", json!({"listen": "mentions"}))];
     variants.extend(["stopped", "halted", "status"].map(|key| (key, idle.clone())));
     variants.extend([
