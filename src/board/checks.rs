@@ -227,16 +227,8 @@ impl Site<'_> {
     async fn run(&self, folder: &Workspace, cache: &Path, command: &str, commit: &str) -> Stepped<Check> {
         self.needs_a_sandbox().await?;
         crate::base::lock(&self.worker.mandate.progress).step = Some(crate::base::text::head(command, 80));
-        let job = Job {
-            command,
-            workspace: folder.root(),
-            readable: &[self.repository.git_folder().into()],
-            cache,
-            network: self.project.network,
-            credentials: &self.project.env,
-            timeout: self.project.timeout,
-            most_characters: LONGEST_OUTPUT,
-        };
+        let readable = [self.repository.git_folder().into()];
+        let job = job(self.project, command, folder, &readable, cache);
         let finished = self.worker.all.crew.services.sandbox.run(self.worker.config.harness.sandbox, job).await;
         Ok(Check::of(
             command,
@@ -246,7 +238,26 @@ impl Site<'_> {
     }
 }
 
-fn copy_ignored(project: &Project, target: &Workspace) -> Result<(), String> {
+pub(super) fn job<'a>(
+    project: &'a Project,
+    command: &'a str,
+    folder: &'a Workspace,
+    readable: &'a [PathBuf],
+    cache: &'a Path,
+) -> Job<'a> {
+    Job {
+        command,
+        workspace: folder.root(),
+        readable,
+        cache,
+        network: project.network,
+        credentials: &project.env,
+        timeout: project.timeout,
+        most_characters: LONGEST_OUTPUT,
+    }
+}
+
+pub(super) fn copy_ignored(project: &Project, target: &Workspace) -> Result<(), String> {
     let mut room = LARGEST_COPY;
     let found = project
         .copy

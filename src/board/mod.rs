@@ -9,6 +9,7 @@ mod checks;
 mod desk;
 mod merging;
 mod prose;
+pub mod rehearsal;
 pub mod report;
 mod roles;
 mod roster;

@@ -39,6 +39,11 @@ impl Write for Redacting {
 }
 
 impl Options {
+    /// A subcommand that speaks for itself has no use for the usual level's lines between its own.
+    pub fn beside_prose(self, is_so: bool) -> Self {
+        if is_so && self.log == LevelFilter::INFO { Self { log: LevelFilter::WARN, ..self } } else { self }
+    }
+
     pub fn install(&self) {
         // Libraries stay quiet, since their detail includes URLs and headers.
         let filter = Targets::new().with_target("botfleet", self.log).with_default(self.log.min(LevelFilter::WARN));

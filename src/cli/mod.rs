@@ -1,9 +1,12 @@
 //! The command line. One file for each subcommand.
 
+mod doctor;
 mod log;
 mod restore;
 mod run;
 mod sandbox;
+mod screen;
+mod setup;
 mod task;
 
 use std::path::PathBuf;
@@ -30,6 +33,10 @@ struct Arguments {
 enum Command {
     /// Run the gateway (the default)
     Run,
+    /// Set up the model, a repository and Feishu or Telegram, and test them
+    Setup(Box<setup::Options>),
+    /// Check everything that the fleet needs, and say how to mend it
+    Doctor(doctor::Options),
     /// List, start and steer tasks
     Task(task::Options),
     /// Run a command as a bot would, with the current folder as its workspace
@@ -44,9 +51,11 @@ pub fn main() -> ExitCode {
         return code;
     }
     let Arguments { home, log, command } = Arguments::parse();
-    log.install();
+    log.beside_prose(matches!(command, Some(Command::Setup(_) | Command::Doctor(_)))).install();
     let outcome = resolve_home(home).and_then(|home| match command {
         None | Some(Command::Run) => run::run(&home),
+        Some(Command::Setup(options)) => setup::run(&home, &options),
+        Some(Command::Doctor(options)) => doctor::run(&home, &options),
         Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
         Some(Command::Task(options)) => task::run(&home, options),
         Some(Command::Restore(options)) => restore::run(&home, &options),

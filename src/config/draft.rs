@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::env::assignment;
-use super::{Config, Env, Error, FILE, files};
+use super::{Config, Env, Error, FILE, Language, files};
 use crate::base::{random, secret};
 
 /// Nothing is written before [`Draft::save`].
@@ -28,6 +28,12 @@ impl Draft {
         super::parse_literal::<serde::de::IgnoredAny>(&file, &text)?;
         let fleet = text.parse().map_err(|_| Error::new(&file, "", "is not TOML; mend it first"))?;
         Ok(Self { home: home.into(), fleet, variables: files::read(&home.join(".env"))?.unwrap_or_default() })
+    }
+
+    /// The home's language or else the locale's, even while the rest does not check.
+    pub fn language(&self, env: &Env) -> Language {
+        let tag = self.fleet.get("language").and_then(Item::as_str).or(env.first(&["LC_ALL", "LC_MESSAGES", "LANG"]));
+        tag.and_then(Language::parse).unwrap_or(Language::English)
     }
 
     /// The table at a path such as `["models", "default"]`, made if it is missing.

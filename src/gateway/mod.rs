@@ -1,7 +1,7 @@
 //! Puts the parts together, runs them, and takes them down.
 
 pub mod control;
-mod data;
+pub mod data;
 mod health;
 mod jobs;
 

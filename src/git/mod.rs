@@ -32,6 +32,13 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// What git calls itself, if it is recent enough.
+pub async fn version(folder: &Path) -> Result<String> {
+    let version = Git::at(folder).args(["version"]).run().await?;
+    let numbers: Vec<u32> = version.split([' ', '.']).filter_map(|word| word.parse().ok()).collect();
+    if numbers[..] < [2, 31][..] { Err(Error::Failed(format!("{version} is too old"))) } else { Ok(version) }
+}
+
 #[derive(Clone, Debug)]
 pub struct Repository {
     top: PathBuf,

@@ -4,6 +4,8 @@ mod api;
 mod content;
 mod event;
 mod frame;
+pub mod inspect;
+pub mod registration;
 mod socket;
 
 use std::time::Duration;

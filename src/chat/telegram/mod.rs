@@ -1,6 +1,7 @@
 //! Telegram: one bot account.
 
 mod api;
+pub mod inspect;
 mod poll;
 mod update;
 

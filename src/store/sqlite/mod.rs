@@ -1,5 +1,6 @@
 //! The store in one SQLite file: a reading connection here, and a [`writer`] on a thread of its own.
 
+mod inspect;
 mod writer;
 
 use std::path::Path;

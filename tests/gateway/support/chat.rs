@@ -7,7 +7,7 @@ use super::{
     say::{Person, Place, Say},
     server, telegram,
     watched::Watched,
-    wire::{Attempt, Call, Delivery, Event, Fault, Post, Said, Wire},
+    wire::{Account, Attempt, Call, Delivery, Event, Fault, Post, Said, Wire},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +29,17 @@ impl Platform {
         match self {
             Self::Feishu => format!("feishu:on_{}", person.id),
             Self::Telegram => format!("telegram:{}", person.id),
+        }
+    }
+
+    fn delivers(self, account: &Account, say: &Say) -> bool {
+        match self {
+            _ if say.place == Place::Direct => true,
+            _ if account.is_outside => false,
+            Self::Feishu => {
+                !account.lacks.contains(&"im:message.group_msg") || say.text.contains(&format!("<@{}>", account.name))
+            }
+            Self::Telegram => !account.is_private || account.is_admin || say.text.starts_with('/'),
         }
     }
 
@@ -61,7 +72,7 @@ pub struct Chat {
 }
 
 impl Chat {
-    /// Every account is in every group, and is given all that people write there.
+    /// Every account is in every group, and is given all that people write there, until a test says otherwise.
     pub async fn start(platform: Platform, accounts: &[&'static str]) -> Self {
         let (listener, address) = server::listen().await;
         let (group, router): (_, fn(_) -> _) = match platform {
@@ -96,7 +107,8 @@ impl Chat {
             let receivers = if say.place == Place::Direct { 1 } else { wire.accounts.len() };
             let said = Said { number: wire.next_number(), chat, say };
             let copy = |account| Event { account, payload: payload(wire, account, &said), frames: 1 };
-            let message = Message { number: said.number, copies: (0..receivers).map(copy).collect() };
+            let hearing = (0..receivers).filter(|&account| self.platform.delivers(&wire.accounts[account], &said.say));
+            let message = Message { number: said.number, copies: hearing.map(copy).collect() };
             wire.said.push(said);
             message
         })

@@ -55,8 +55,11 @@ impl Lines {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
-        let spawned =
-            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
+        Self::reading(command, Stdio::null())
+    }
+
+    pub fn reading(command: &mut Command, input: Stdio) -> Self {
+        let spawned = command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
         let mut child =
             spawned.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.as_std().get_program()));
         let (stdout, stderr, mut readers) = (Lines::default(), Lines::default(), JoinSet::new());

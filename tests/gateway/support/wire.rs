@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::say::{Attached, Say};
+use super::say::{Attached, Person, Say};
 
 pub struct Wire {
     pub address: String,
@@ -26,6 +26,8 @@ pub struct Wire {
     pub tokens: Vec<(usize, Instant)>,
     pub token_life: Duration,
     pub ping_seconds: u64,
+    /// Feishu's QR codes.
+    pub scans: Vec<Scan>,
     last_number: u64,
 }
 
@@ -38,6 +40,28 @@ pub struct Account {
     /// A connection that stays open but carries nothing.
     pub deaf: Option<usize>,
     pub pings: usize,
+    /// Feishu's scopes that are not granted.
+    pub lacks: Vec<&'static str>,
+    pub is_unpublished: bool,
+    /// Telegram's privacy mode.
+    pub is_private: bool,
+    pub is_admin: bool,
+    /// It is in no group.
+    pub is_outside: bool,
+}
+
+impl Account {
+    pub fn hear_only_mentions(&mut self) {
+        (self.lacks, self.is_private) = (vec!["im:message.group_msg"], true);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Scan {
+    Pending,
+    Declined,
+    /// With the account that it made.
+    Confirmed(usize, Person),
 }
 
 /// A person's message.
@@ -200,6 +224,7 @@ impl Wire {
             tokens: Vec::new(),
             token_life: Duration::from_hours(2),
             ping_seconds: 60,
+            scans: Vec::new(),
             last_number: 100,
         }
     }

@@ -30,7 +30,11 @@ use crate::support::{
 const TOO_FAST: u32 = 230_020;
 const BAD_TOKEN: u32 = 99_991_663;
 const BAD_PARAMETER: u32 = 230_001;
+const NO_SCOPE: u32 = 99_991_672;
+const NOT_A_MEMBER: u32 = 232_011;
 const SENDS_PER_SECOND: usize = 5;
+const SCOPES: &str = "im:message:send_as_bot im:message:readonly im:message.p2p_msg:readonly im:message.group_msg \
+                      im:message.group_at_msg:readonly im:chat.members:read im:chat:read im:resource";
 
 struct Request {
     query: HashMap<String, String>,
@@ -80,6 +84,8 @@ pub async fn handle(
         ("DELETE", ["open-apis", "im", "v1", "messages", id]) => (Call::Other, recall, *id),
         ("GET", ["open-apis", "im", "v1", "messages", id]) => (Call::Fetch, fetch, *id),
         ("GET", ["open-apis", "im", "v1", "chats", id, "members"]) => (Call::Members, members, *id),
+        ("GET", ["open-apis", "im", "v1", "chats"]) => (Call::Other, chats, ""),
+        ("GET", ["open-apis", "application", "v6", "scopes"]) => (Call::Other, scopes, ""),
         _ => (Call::Other, |_, _, _| refuse(404, "no such endpoint"), ""),
     };
     wire.update(|wire| {
@@ -90,8 +96,8 @@ pub async fn handle(
             Some(Effect::LoseAnswer) | None => match endpoint(wire, &request, id) {
                 Ok(body) => (200, body),
                 Err(Refusal { code, message }) => {
-                    // Even a careful client meets these two.
-                    if ![TOO_FAST, BAD_TOKEN].contains(&code) {
+                    // Even a careful client meets these.
+                    if ![TOO_FAST, BAD_TOKEN, NO_SCOPE, NOT_A_MEMBER].contains(&code) {
                         wire.refusals.push(format!("{method} {uri}: {code} {message}"));
                     }
                     (400, json!({"code": code, "msg": message}))
@@ -143,7 +149,8 @@ fn caller(wire: &mut Wire, request: &Request) -> Result<usize, Refusal> {
 fn bot_info(wire: &mut Wire, request: &Request, _: &str) -> Answer {
     let account = caller(wire, request)?;
     let open_id = open_id(account, wire.accounts[account].name);
-    let bot = json!({"activate_status": 2, "app_name": app_name(account), "avatar_url": "", "open_id": open_id});
+    let status = if wire.accounts[account].is_unpublished { 0 } else { 2 };
+    let bot = json!({"activate_status": status, "app_name": app_name(account), "avatar_url": "", "open_id": open_id});
     Ok(json!({"code": 0, "msg": "ok", "bot": bot}))
 }
 
@@ -206,7 +213,7 @@ fn reply(wire: &mut Wire, request: &Request, id: &str) -> Answer {
 fn send(wire: &mut Wire, request: &Request, place: (String, Option<u64>), reply_to: Option<u64>) -> Answer {
     let account = caller(wire, request)?;
     let chat = &place.0;
-    if !(*chat == wire.group || chat == OTHER_GROUP || chat.starts_with("oc_direct_") && account == 0) {
+    if !(groups(wire, account).contains(&chat.as_str()) || chat.starts_with("oc_direct_") && account == 0) {
         return refuse(230_002, "Bot can NOT be out of the chat");
     }
     let uuid = request.body["uuid"].as_str();
@@ -284,8 +291,35 @@ fn fetch(wire: &mut Wire, request: &Request, id: &str) -> Answer {
     data(json!({"items": [item]}))
 }
 
-fn members(wire: &mut Wire, request: &Request, _: &str) -> Answer {
+fn groups(wire: &Wire, account: usize) -> Vec<&str> {
+    if wire.accounts[account].is_outside { Vec::new() } else { vec![&wire.group, OTHER_GROUP] }
+}
+
+fn caller_with(wire: &mut Wire, request: &Request, scope: &str) -> Result<usize, Refusal> {
+    match caller(wire, request)? {
+        account if wire.accounts[account].lacks.contains(&scope) => refuse(NO_SCOPE, format!("Access denied: {scope}")),
+        account => Ok(account),
+    }
+}
+
+fn scopes(wire: &mut Wire, request: &Request, _: &str) -> Answer {
     let account = caller(wire, request)?;
+    let status = |scope| if wire.accounts[account].lacks.contains(&scope) { 2 } else { 1 };
+    let item = |scope| json!({"scope_name": scope, "grant_status": status(scope), "scope_type": "tenant"});
+    data(json!({"scopes": SCOPES.split(' ').map(item).collect::<Value>()}))
+}
+
+fn chats(wire: &mut Wire, request: &Request, _: &str) -> Answer {
+    let account = caller_with(wire, request, "im:chat:read")?;
+    let items: Value = groups(wire, account).iter().map(|id| json!({"chat_id": id})).collect();
+    data(json!({"items": items, "has_more": false, "page_token": ""}))
+}
+
+fn members(wire: &mut Wire, request: &Request, chat: &str) -> Answer {
+    let account = caller_with(wire, request, "im:chat.members:read")?;
+    if !groups(wire, account).contains(&chat) {
+        return refuse(NOT_A_MEMBER, "Operator can NOT be out of the chat");
+    }
     let items = PEOPLE.map(|person| {
         let (kind, id) = match request.asks("member_id_type", "union_id") {
             true => ("union_id", format!("on_{}", person.id)),

@@ -3,9 +3,14 @@
 mod api;
 mod card;
 mod event;
+pub mod registration;
 mod socket;
 
-use axum::{Router, extract::DefaultBodyLimit, routing::get};
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    routing::{get, post},
+};
 pub use event::{chat_id, envelope, message_event, press_event};
 use serde_json::{Value, json};
 
@@ -20,6 +25,7 @@ pub const OTHER_GROUP: &str = "oc_other";
 pub fn router(wire: Watched<Wire>) -> Router {
     Router::new()
         .route("/ws/v2", get(socket::upgrade))
+        .route("/oauth/v1/app/registration", post(registration::handle))
         .fallback(api::handle)
         .layer(DefaultBodyLimit::disable())
         .with_state(wire)

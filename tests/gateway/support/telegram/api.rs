@@ -11,7 +11,7 @@ use axum::{
 use serde_json::{Value, json};
 
 use super::{
-    CONFLICT, OTHER_GROUP, html, id_shift, token,
+    CONFLICT, OTHER_GROUP, bot_id, html, id_shift, token,
     update::{bot, post_object},
 };
 use crate::support::{
@@ -28,6 +28,7 @@ enum Failure {
     NotModified,
     Migrated(i64),
     Conflict,
+    Kicked,
 }
 
 impl From<&str> for Failure {
@@ -73,6 +74,7 @@ pub async fn handle(
         Ok(_) if effect.is_some() => hang_up(),
         Ok(result) => respond(200, json!({"ok": true, "result": result})),
         Err(Failure::Conflict) => failed(409, CONFLICT, json!({})),
+        Err(Failure::Kicked) => failed(403, "Forbidden: bot was kicked from the supergroup chat", json!({})),
         Err(Failure::Migrated(to)) => {
             failed(400, "Bad Request: group chat was upgraded to a supergroup chat", json!({"migrate_to_chat_id": to}))
         }
@@ -143,11 +145,17 @@ fn perform(wire: &mut Wire, account: usize, method: &str, args: &Value) -> Answe
         "getme" => {
             let mut me = bot(wire, account);
             me["can_join_groups"] = true.into();
-            me["can_read_all_group_messages"] = true.into();
+            me["can_read_all_group_messages"] = (!wire.accounts[account].is_private).into();
             me["supports_inline_queries"] = false.into();
             me["has_main_web_app"] = false.into();
             Ok(me)
         }
+        "getchatmember" if args["user_id"] != bot_id(account) => Err("PARTICIPANT_ID_INVALID".into()),
+        "getchatmember" => {
+            let status = if wire.accounts[account].is_admin { "administrator" } else { "member" };
+            chat(wire, account, args).map(|_| json!({"status": status, "user": bot(wire, account)}))
+        }
+        "getwebhookinfo" => Ok(json!({"url": "", "has_custom_certificate": false, "pending_update_count": 0})),
         "sendmessage" => send(wire, account, args, content(args)?),
         // A file's id is good only for the bot that was given it.
         "getfile" => match args["file_id"].as_str().and_then(|id| id.strip_prefix(&format!("file-{account}-"))) {
@@ -208,6 +216,9 @@ fn chat(wire: &Wire, account: usize, args: &Value) -> Result<String, Failure> {
     let chat = args["chat_id"].to_string().replace('"', "");
     if wire.former_group.as_ref() == Some(&chat) {
         return Err(Failure::Migrated(wire.group.parse().unwrap()));
+    }
+    if wire.accounts[account].is_outside && chat.starts_with('-') {
+        return Err(Failure::Kicked);
     }
     // A bot cannot open a direct chat, and people write only to the first.
     let direct = account == 0 && PEOPLE.iter().any(|person| person.id.to_string() == chat);

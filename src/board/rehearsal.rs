@@ -1,0 +1,58 @@
+//! A project's checks, run as a task would run them, in a worktree that is then removed.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::checks::{copy_ignored, job};
+use crate::base::{random, remove_folder};
+use crate::config::{Config, Project};
+use crate::git::Repository;
+use crate::sandbox::Sandbox;
+use crate::workflow::{Check, first_red};
+use crate::workspace::Workspace;
+
+pub struct Rehearsal<'a> {
+    pub config: &'a Config,
+    pub sandbox: &'a Sandbox,
+    pub project: &'a Project,
+    pub repository: &'a Repository,
+    pub commit: &'a str,
+}
+
+impl Rehearsal<'_> {
+    /// Runs `setup` and `verify` up to the first failure. It shares no folder with a running gateway.
+    pub async fn run(&self, stop: &CancellationToken) -> Result<Vec<Check>> {
+        let (data, worktrees) = (self.config.home.join("data"), self.repository.git_folder().join("worktrees"));
+        let made: Vec<_> = [&data, &worktrees].into_iter().filter(|folder| !folder.exists()).collect();
+        let scratch = data.join(format!("rehearsal-{}", random::id()));
+        let folder = Workspace::new(&scratch, "rehearsal", Vec::new());
+
+        let checks = self.check_in(&folder, &scratch.join("cache"), stop).await;
+
+        let removed = self.repository.remove_tree(folder.root()).await;
+        remove_folder(&scratch).with_context(|| format!("cannot remove {}", scratch.display()))?;
+        // This fails, as it should, if a gateway has put something there meanwhile.
+        made.into_iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        removed?;
+        checks
+    }
+
+    async fn check_in(&self, folder: &Workspace, cache: &Path, stop: &CancellationToken) -> Result<Vec<Check>> {
+        let Self { config, sandbox, project, repository, commit } = *self;
+        folder.ensure().map_err(|_| anyhow!("cannot make {}", folder.root().display()))?;
+        repository.clean_tree(folder.root(), commit, &[]).await?;
+        copy_ignored(project, folder).map_err(|problem| anyhow!("copy: {problem}"))?;
+        let (mut checks, readable) = (Vec::new(), [repository.git_folder().into()]);
+        for command in project.setup.iter().chain(&project.verify) {
+            if first_red(&checks).is_none() {
+                let running = sandbox.run(config.harness.sandbox, job(project, command, folder, &readable, cache));
+                let Some(finished) = stop.run_until_cancelled(running).await else { bail!("interrupted") };
+                checks.push(Check::of(command, commit, finished.with_context(|| command.clone())?));
+            }
+        }
+        Ok(checks)
+    }
+}
