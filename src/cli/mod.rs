@@ -3,10 +3,13 @@
 mod ask;
 mod backup;
 mod completions;
+mod doctor;
 mod log;
 mod restore;
 mod run;
 mod sandbox;
+mod screen;
+mod setup;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,6 +40,10 @@ enum Command {
     Demo(demo::Options),
     #[command(flatten)]
     Ask(ask::Question),
+    /// Set up the model, a repository and Feishu or Telegram, and test them
+    Setup(Box<setup::Options>),
+    /// Check everything that the fleet needs, and say how to mend it
+    Doctor(doctor::Options),
     /// Run a command as a bot would, with the current folder as its workspace
     Sandbox(sandbox::Options),
     /// Bring back a file that a bot deleted or changed, or a whole backup
@@ -53,9 +60,11 @@ pub fn main() -> ExitCode {
         return code;
     }
     let Arguments { home, log, command } = Arguments::parse();
-    log.install();
+    log.beside_prose(matches!(command, Some(Command::Setup(_) | Command::Doctor(_)))).install();
     let outcome = resolve_home(home).and_then(|home| match command {
         None | Some(Command::Run) => run::run(&home),
+        Some(Command::Setup(options)) => setup::run(&home, &options),
+        Some(Command::Doctor(options)) => doctor::run(&home, &options),
         Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
         Some(Command::Demo(options)) => run::on_a_runtime(demo::run(options)),
         Some(Command::Ask(question)) => ask::run(&home, question),

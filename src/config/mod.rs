@@ -45,7 +45,7 @@ pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
 pub use self::model::tests::model as test_model;
-pub use self::model::{Api, Model, Models, Vendor, presets};
+pub use self::model::{Api, Model, Models, Vendor, presets, provider_in};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};
 pub use self::room::{Caps, Listen, MOST_BOTS, Room};

@@ -14,7 +14,7 @@ use crate::store::{Store, Worker};
 pub const DATABASE: &str = "fleet.db";
 
 pub struct Data {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     /// The same after a restart, so that the gateway can take its own leases back at once.
     gateway: String,
     /// Locked until the process ends, however it ends.

@@ -2,7 +2,7 @@
 
 pub mod backup;
 pub mod control;
-mod data;
+pub mod data;
 mod health;
 mod jobs;
 mod webhooks;

@@ -5,6 +5,8 @@ mod content;
 mod event;
 mod frame;
 mod intake;
+pub mod inspect;
+pub mod registration;
 mod socket;
 mod webhook;
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod intake;
+pub mod inspect;
 mod poll;
 mod update;
 mod webhook;

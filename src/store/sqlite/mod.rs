@@ -1,6 +1,7 @@
 //! The store in one SQLite file: a reading connection here, and a [`writer`] on a thread of its own.
 
 pub mod snapshot;
+mod inspect;
 mod writer;
 
 use std::path::Path;
