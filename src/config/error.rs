@@ -25,8 +25,8 @@ impl Error {
             FileParse { cause, .. } => {
                 // The parser quotes the offending line, which may hold a secret.
                 let text = cause.to_string();
-                let said: Vec<_> = text.lines().filter(|line| !line.contains('|')).collect();
-                Self::new(file, "", format!("{}. Text needs straight double quotes around it", said.join(": ")))
+                let (quoted, said): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.contains('|'));
+                Self::new(file, "", format!("{}. {}", said.join(": "), syntax_fix(&quoted.concat())))
             }
             Type { key, unexpected, expected, .. } => {
                 Self::new(file, key.unwrap_or_default(), format!("found {unexpected}; write {expected} instead"))
@@ -54,6 +54,19 @@ impl Error {
                 }
             }
         }
+    }
+}
+
+/// What pasting or an input method leaves in a line is hard to see, so it is named.
+fn syntax_fix(line: &str) -> &'static str {
+    if line.contains("```") {
+        "Remove the ``` lines that came with the pasted text"
+    } else if line.contains(['\u{a0}', '\u{3000}', '\u{200b}']) {
+        "The line has a no-break, full-width or invisible space; type its spaces again"
+    } else if line.contains(['＝', '，', '：', '【', '［']) {
+        "Outside quotes, punctuation must not be full-width. Text needs straight double quotes around it"
+    } else {
+        "Text needs straight double quotes around it"
     }
 }
 

@@ -26,7 +26,9 @@ pub fn read(file: &Path) -> Result<Option<String>, Error> {
         Ok(size) if size as u64 > LARGEST => return Err(Error::new(file, "", "is over 256 KiB; shorten it")),
         Ok(_) => {}
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    // A byte-order mark overrides UTF-8, since PowerShell and Notepad's "Unicode" write UTF-16.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let text = Some(text).filter(|text| !malformed && !text.contains('\0'));
     let text = text.ok_or_else(|| Error::new(file, "", "is not UTF-8 text; save it again as UTF-8"))?;
     Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::{Error, files};
 use crate::base::text::head;
@@ -30,12 +30,6 @@ impl Skill {
     pub fn folder(&self) -> Option<&PathBuf> {
         if let Content::Folder(folder) = &self.content { Some(folder) } else { None }
     }
-}
-
-#[derive(Default, Deserialize)]
-struct FrontMatter {
-    name: Option<String>,
-    description: Option<String>,
 }
 
 /// The built-in skills and those in `roots`, directly or within a category's folder. A later root overrides an earlier one.
@@ -76,18 +70,33 @@ fn folders(root: &Path) -> Vec<PathBuf> {
 
 fn describe(text: &str, folder: PathBuf) -> Skill {
     let (yaml, body) = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---")).unwrap_or(("", text));
-    // Many published skills have a colon in an unquoted description, which is not YAML.
-    let line = |key: &str| yaml.lines().find_map(|line| Some(line.strip_prefix(key)?.trim().to_owned()));
-    let front = serde_saphyr::from_str(yaml)
-        .unwrap_or_else(|_| FrontMatter { name: line("name:"), description: line("description:") });
+    let fields: Map<String, Value> = serde_saphyr::from_str(yaml).unwrap_or_default();
+    let field = |key: &str| {
+        let parsed = fields.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(key));
+        let parsed = parsed.and_then(|(_, value)| value.as_str().map(String::from));
+        parsed.or_else(|| typed(yaml, key)).filter(|text| !text.trim().is_empty())
+    };
     let one_line = |text: &str, most| head(&text.split_whitespace().collect::<Vec<_>>().join(" "), most);
     let first_words = body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
-    let name = front
-        .name
-        .filter(|name| !name.trim().is_empty())
-        .unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
-    let description = one_line(front.description.as_deref().or(first_words).unwrap_or_default(), LONGEST_DESCRIPTION);
+    let name = field("name").unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    let description =
+        one_line(field("description").as_deref().or(first_words).unwrap_or_default(), LONGEST_DESCRIPTION);
     Skill { name: one_line(&name, LONGEST_NAME), description, content: Content::Folder(folder) }
+}
+
+/// A field of front matter that is not YAML, as with a colon in an unquoted description, or a full-width one after a key.
+fn typed(front: &str, key: &str) -> Option<String> {
+    let indent = |line: &str| line.chars().take_while(|c| c.is_whitespace()).count();
+    let mut lines = front.lines().filter(|line| !line.trim().is_empty()).peekable();
+    let top = indent(lines.peek()?);
+    let first = lines.find_map(|line| {
+        let (name, value) = line.split_once([':', '：'])?;
+        (indent(line) <= top && name.trim().eq_ignore_ascii_case(key)).then_some(value.trim())
+    })?;
+    let first = if first.chars().all(|c| ">|+-".contains(c)) { "" } else { first };
+    let text = lines.take_while(|line| indent(line) > top).fold(first.to_owned(), |text, line| text + " " + line);
+    let unquoted = ['"', '\''].into_iter().find_map(|quote| text.trim().strip_prefix(quote)?.strip_suffix(quote));
+    Some(unquoted.unwrap_or(&text).into())
 }
 
 #[cfg(test)]
@@ -99,6 +108,10 @@ mod tests {
         let cases = [
             ("---\nname: deploy\ndescription: >\n  Ships\n  it\nmetadata: {a: 1}\n---\nBody", "deploy: Ships it"),
             ("---\nname: deploy\ndescription: Use when: shipping\n---\nBody", "deploy: Use when: shipping"),
+            ("---\nName: deploy\nDESCRIPTION: Ships it\n---\nBody", "deploy: Ships it"),
+            ("---\nname：deploy\ndescription：发布：上线\n---\nBody", "deploy: 发布：上线"),
+            ("---\nname: 'deploy'\nversion：1\ndescription: >\n  Ships\n  it\n---\nBody", "deploy: Ships it"),
+            ("---\nname: 2048\ndescription:\n---\nBody", "2048: Body"),
             ("# 发布流程\nSteps", "folder: 发布流程"),
         ];
         for (text, expected) in cases {
