@@ -13,6 +13,7 @@ mod config;
 mod gateway;
 mod git;
 mod harness;
+mod import;
 mod inbox;
 mod mcp;
 mod model;

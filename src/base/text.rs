@@ -15,6 +15,11 @@ pub fn ends(text: &str, most: usize) -> String {
     format!("{}\n[{left_out} characters left out]\n{}", start.collect::<String>(), end.collect::<String>())
 }
 
+/// Without the control characters that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !"\n\t".contains(c), "?")
+}
+
 /// The candidate that `typed` is most likely a slip for.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));

@@ -1,6 +1,8 @@
 //! The command line. One file for each subcommand.
 
+mod import;
 mod log;
+mod profile;
 mod restore;
 mod run;
 mod sandbox;
@@ -32,6 +34,11 @@ enum Command {
     Run,
     /// List, start and steer tasks
     Task(task::Options),
+    /// Create, list, show and remove bots
+    Profile(profile::Options),
+    /// Bring bots over from another gateway
+    #[command(subcommand)]
+    Import(import::Source),
     /// Run a command as a bot would, with the current folder as its workspace
     Sandbox(sandbox::Options),
     /// Bring back a file that a bot deleted or changed
@@ -48,6 +55,8 @@ pub fn main() -> ExitCode {
     let outcome = resolve_home(home).and_then(|home| match command {
         None | Some(Command::Run) => run::run(&home),
         Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
+        Some(Command::Profile(options)) => profile::run(&home, options),
+        Some(Command::Import(source)) => import::run(&home, source),
         Some(Command::Task(options)) => task::run(&home, options),
         Some(Command::Restore(options)) => restore::run(&home, &options),
     });

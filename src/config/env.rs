@@ -50,7 +50,7 @@ impl Env {
     }
 
     /// Replaces each `${NAME}`. The error is the problem with its fix.
-    pub(super) fn expand(&self, mut text: &str) -> Result<String, String> {
+    pub fn expand(&self, mut text: &str) -> Result<String, String> {
         let mut expanded = String::new();
         while let Some((before, after)) = text.split_once("${") {
             let (name, rest) = after.split_once('}').ok_or("a `${` is never closed; add the `}`")?;
@@ -69,7 +69,7 @@ impl<Text: Into<String>> FromIterator<(Text, Text)> for Env {
 }
 
 /// Values are taken literally, since a secret may well hold `$`, `#` or `\`.
-pub(super) fn assignment(line: &str) -> Option<(&str, &str)> {
+pub fn assignment(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.split_once('=')?;
     let name = match name.split_whitespace().collect::<Vec<_>>()[..] {
         [name] | ["export", name] if name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) => name,

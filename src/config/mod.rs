@@ -1,6 +1,7 @@
 //! A home, read into checked and typed values. Each table of `fleet.toml` has a file here.
 
 mod account;
+pub mod additions;
 mod board;
 mod budget;
 pub mod draft;
@@ -35,7 +36,7 @@ pub use self::account::Account;
 pub use self::board::Board;
 pub use self::budget::{Budget, Spend};
 pub use self::endpoint::Endpoint;
-pub use self::env::Env;
+pub use self::env::{Env, assignment};
 pub use self::error::{Error, choose};
 pub use self::globs::{glob, matcher};
 pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, Subject, Verdict};

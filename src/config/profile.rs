@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, PROFILES};
-use super::source::Source;
+use super::source::{Source, parse_literal};
 use super::{BotId, Credentials, Env, Error, Language, Model, Models, Skill, choose, harness, model, skill};
 
 /// The built-in bots, lead first.
@@ -69,7 +69,7 @@ impl Look {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+pub(super) struct File {
     description: String,
     title: Option<String>,
     emoji: Option<String>,
@@ -97,13 +97,8 @@ pub struct Profiles(BTreeMap<BotId, Arc<Profile>>);
 
 impl Profiles {
     pub(super) fn load(home: &Path, around: &Surroundings) -> Result<Self, Error> {
-        let root = home.join("profiles");
-        let mut folders = home_folders(&root)?;
-        for name in TRIO {
-            folders.entry(BotId::new(name)).or_insert_with(|| root.join(name));
-        }
         let mut profiles: BTreeMap<BotId, Arc<Profile>> = BTreeMap::new();
-        for (id, folder) in &folders {
+        for (id, folder) in &folders(home)? {
             let profile = load(id, home, folder, around)?;
             for name in &profile.names {
                 let owner = profiles.values().find(|other| other.names.contains(name)).map(|other| other.id.as_str());
@@ -115,6 +110,37 @@ impl Profiles {
             profiles.insert(id.clone(), Arc::new(profile));
         }
         Ok(Self(profiles))
+    }
+
+    /// Whether a folder of this name is read as a bot.
+    pub fn is_name(name: &str) -> bool {
+        (1..=LONGEST_NAME).contains(&name.chars().count())
+            && !name.starts_with('_')
+            && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+    }
+
+    /// Where a bot's own files are, in whatever case the folder is spelled, or else where they would be.
+    pub fn folder(home: &Path, id: &BotId) -> Result<PathBuf, Error> {
+        let root = home.join("profiles");
+        Ok(home_folders(&root)?.remove(id).unwrap_or_else(|| root.join(id.as_str())))
+    }
+
+    /// The mentions that no new bot can be named after. This works on a home that does not load yet.
+    pub fn aliases_in(home: &Path) -> Result<Vec<BotId>, Error> {
+        #[derive(Deserialize)]
+        struct Names {
+            aliases: Option<Vec<String>>,
+        }
+        let mut taken: Vec<_> = TEAM.map(BotId::new).into();
+        for (id, folder) in folders(home)? {
+            let file = folder.join("profile.toml");
+            let mut aliases = None;
+            for text in [files::built_in(&PROFILES, &format!("{id}/profile.toml")), files::read(&file)?.as_deref()] {
+                aliases = parse_literal::<Names>(&file, text.unwrap_or_default())?.aliases.or(aliases);
+            }
+            taken.extend(aliases.iter().flatten().map(|alias| BotId::new(alias)).filter(|alias| *alias != id));
+        }
+        Ok(taken)
     }
 
     pub fn get(&self, id: &BotId) -> Option<&Arc<Profile>> {
@@ -139,6 +165,15 @@ impl Profiles {
     }
 }
 
+fn folders(home: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
+    let root = home.join("profiles");
+    let mut folders = home_folders(&root)?;
+    for name in TRIO {
+        folders.entry(BotId::new(name)).or_insert_with(|| root.join(name));
+    }
+    Ok(folders)
+}
+
 fn home_folders(root: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
     let entries = match std::fs::read_dir(root) {
         Ok(entries) => entries,
@@ -151,7 +186,7 @@ fn home_folders(root: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
         if name.starts_with(['.', '_']) {
             continue;
         }
-        if name.chars().count() > LONGEST_NAME || !name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+        if !Profiles::is_name(&name) {
             return Err(Error::new(
                 &folder,
                 "",
@@ -182,6 +217,12 @@ fn load(id: &BotId, home: &Path, folder: &Path, around: &Surroundings) -> Result
     let soul_file = folder.join("SOUL.md");
     let soul = files::read(&soul_file)?.or_else(|| translated("SOUL", "md").or(built_in("SOUL.md")).map(String::from));
     let soul = soul.ok_or_else(|| Error::new(&soul_file, "", "missing; write who this bot is and how it works"))?;
+    if soul.trim().is_empty() {
+        return Err(Error::new(&soul_file, "", "empty; write who this bot is and how it works"));
+    }
+    if file.description.is_empty() {
+        return Err(source.error("description", "empty; say in one line what this bot is for"));
+    }
 
     let tools = file.tools.unwrap_or_else(|| vec!["read".into()]);
     if let Some(unknown) = tools.iter().find(|tool| !around.tools.contains(&tool.as_str())) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// A module may use those of earlier rows, and those before it in its own.
 const ROWS: [&[&str]; 9] = [
     &["base"],
-    &["store", "config"],
+    &["store", "config", "import"],
     &["chat", "model", "mcp", "git", "sandbox", "web", "workspace"],
     &["harness"],
     &["agent"],

@@ -14,6 +14,7 @@ pub mod provider;
 mod proxy;
 mod redis;
 mod say;
+pub mod scratch;
 pub mod scripts;
 mod server;
 pub mod telegram;
