@@ -12,6 +12,8 @@ pub mod files;
 mod globs;
 mod harness;
 mod ids;
+#[cfg(test)]
+mod manual;
 mod mcp;
 mod model;
 mod profile;

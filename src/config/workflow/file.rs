@@ -14,7 +14,7 @@ const MOST_IN_A_LIST: usize = 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+pub(super) struct File {
     #[serde(default)]
     description: String,
     #[serde(default)]

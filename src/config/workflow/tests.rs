@@ -1,7 +1,13 @@
 use super::*;
+use crate::config::manual::Keys;
 
 pub fn workflow(text: &str) -> Workflow {
     file::read(Path::new("test.toml"), "test", text).unwrap()
+}
+
+/// An untagged enum hides the tables in `parallel` from the walk, so they get one of their own.
+pub fn accepted_keys(root: &str) -> Keys {
+    Keys::of::<file::File>(root).and(Keys::of::<Branch>(&format!("{root}.stage.parallel")))
 }
 
 pub fn built_in(name: &str) -> Workflow {
