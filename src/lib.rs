@@ -15,6 +15,7 @@ mod demo;
 mod gateway;
 mod git;
 mod harness;
+mod import;
 mod inbox;
 mod mcp;
 mod model;

@@ -4,7 +4,9 @@ mod ask;
 mod backup;
 mod completions;
 mod doctor;
+mod import;
 mod log;
+mod profile;
 mod restore;
 mod run;
 mod sandbox;
@@ -44,6 +46,11 @@ enum Command {
     Setup(Box<setup::Options>),
     /// Check everything that the fleet needs, and say how to mend it
     Doctor(doctor::Options),
+    /// Create, list, show and remove bots
+    Profile(profile::Options),
+    /// Bring bots over from another gateway
+    #[command(subcommand)]
+    Import(import::Source),
     /// Run a command as a bot would, with the current folder as its workspace
     Sandbox(sandbox::Options),
     /// Bring back a file that a bot deleted or changed, or a whole backup
@@ -68,6 +75,8 @@ pub fn main() -> ExitCode {
         Some(Command::Sandbox(options)) => sandbox::run(&home, options).map(|code| std::process::exit(code)),
         Some(Command::Demo(options)) => run::on_a_runtime(demo::run(options)),
         Some(Command::Ask(question)) => ask::run(&home, question),
+        Some(Command::Profile(options)) => profile::run(&home, options),
+        Some(Command::Import(source)) => import::run(&home, source),
         Some(Command::Restore(options)) => restore::run(&home, &options),
         Some(Command::Backup(options)) => backup::run(&home, &options),
         Some(Command::Completions(options)) => completions::run(&options),

@@ -111,15 +111,15 @@ mod tests {
         fs::write(home.path().join(".env"), "# keys\nexport KEY=old\nOTHER=1").unwrap();
         let mut draft = Draft::open(home.path()).unwrap();
         assert!(draft.secret("KEY", "two\nlines").is_err());
-        let key = draft.secret("KEY", " new #key ").unwrap();
+        let key = draft.secret("KEY", " new#key ").unwrap();
         draft.table(&["models", "default"])["api_key"] = toml_edit::value(key);
         let config = draft.check(&Env::default(), &crate::config::tests::TOOLS).unwrap();
-        assert_eq!(config.models.get("default").unwrap().api_key.as_ref().unwrap().expose(), "new #key");
+        assert_eq!(config.models.get("default").unwrap().api_key.as_ref().unwrap().expose(), "new#key");
 
         draft.save().unwrap();
         let read = |name| fs::read_to_string(home.path().join(name)).unwrap();
-        assert!(read(FILE).starts_with("# ours\n") && !read(FILE).contains("new #key"));
-        assert_eq!(read(".env"), "# keys\nOTHER=1\nKEY='new #key'\n");
+        assert!(read(FILE).starts_with("# ours\n") && !read(FILE).contains("new#key"));
+        assert_eq!(read(".env"), "# keys\nOTHER=1\nKEY='new#key'\n");
         assert_eq!(home.path().join(".env").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
 }

@@ -15,6 +15,7 @@ mod proxy;
 mod redis;
 mod repository;
 mod say;
+pub mod scratch;
 pub mod scripts;
 mod server;
 pub mod telegram;

@@ -164,7 +164,6 @@ fn perform(wire: &mut Wire, account: usize, method: &str, args: &Value) -> Answe
             let status = if wire.accounts[account].is_admin { "administrator" } else { "member" };
             chat(wire, account, args).map(|_| json!({"status": status, "user": bot(wire, account)}))
         }
-        "getwebhookinfo" => Ok(json!({"url": "", "has_custom_certificate": false, "pending_update_count": 0})),
         "sendmessage" => send(wire, account, args, content(args)?),
         // A file's id is good only for the bot that was given it.
         "getfile" => match args["file_id"].as_str().and_then(|id| id.strip_prefix(&format!("file-{account}-"))) {
