@@ -95,6 +95,11 @@ export function markdown(blocks) {
   return blocks.length > 0 && h("div", "prose", blocks.map(part));
 }
 
+/** Text with `code` in it. @param {string} text */
+export function ticked(text) {
+  return text.split(/`([^`\n]+)`/).map((piece, index) => (index % 2 ? h("code", "", piece) : piece));
+}
+
 /** @param {string} text */
 export function code(text) {
   return h("pre", "", text.trimEnd());

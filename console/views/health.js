@@ -1,7 +1,7 @@
 // Each connection, and the gateway itself.
 
 import { signOut } from "../api.js";
-import { h, show } from "../dom.js";
+import { h, show, ticked } from "../dom.js";
 import { button, tag } from "../parts.js";
 import { say } from "../words.js";
 
@@ -41,7 +41,7 @@ export function health(root) {
         "div",
         "",
         h("h3", "", say("connections")),
-        h("ul", "card rows", connections, accounts.length === 0 && h("li", "faint", say("no_accounts"))),
+        h("ul", "card rows", connections, accounts.length === 0 && h("li", "faint", ticked(say("no_accounts")))),
         h("h3", "", say("gateway")),
         h("ul", "card rows", own),
       ),

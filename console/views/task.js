@@ -1,7 +1,7 @@
 // One task: where it is, its timeline with diffs and evidence, and its findings.
 
 import { get, press } from "../api.js";
-import { code, h, markdown, show } from "../dom.js";
+import { code, h, markdown, show, ticked } from "../dom.js";
 import { avatar, button, commands, compact, complain, lookOf, stateOf, tag, time } from "../parts.js";
 import { say } from "../words.js";
 import { commandLine } from "./board.js";
@@ -94,7 +94,7 @@ function entry({ at, kind, by, is_good, words, lists, checks, commit }, id, over
       h(
         "ul",
         "",
-        items.map((item) => h("li", "", item)),
+        items.map((item) => h("li", "", ticked(item))),
       ),
     ),
   );
@@ -125,7 +125,7 @@ function flaw({ id, severity, title, evidence, rebuttal, closed }) {
       tag(say(state), state === "resolved" ? "good" : ""),
     ),
     h("b", "", title),
-    h("p", "", evidence),
+    h("p", "", ticked(evidence)),
     answers,
   );
 }

@@ -45,9 +45,9 @@ impl Rehearsal<'_> {
         folder.ensure().map_err(|_| anyhow!("cannot make {}", folder.root().display()))?;
         repository.clean_tree(folder.root(), commit, &[]).await?;
         if !project.copy.is_empty() {
-let files = repository.untracked(&project.copy, commit).await?;
-copy(&project.path, &files, folder).map_err(|problem| anyhow!("copy: {problem}"))?;
-}
+            let files = repository.untracked(&project.copy, commit).await?;
+            copy(&project.path, &files, folder).map_err(|problem| anyhow!("copy: {problem}"))?;
+        }
         let (mut checks, readable) = (Vec::new(), [repository.git_folder().into()]);
         for command in project.setup.iter().chain(&project.verify) {
             if first_red(&checks).is_none() {

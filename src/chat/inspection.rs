@@ -45,7 +45,7 @@ pub async fn inspect(clients: &Clients, account: &Account, groups: &[ChatId]) ->
     match (clients.get(&account.endpoint.proxy), account.id.0) {
         (Err(error), _) => vec![Fact::Unreachable(error.to_string())],
         (Ok(_), Platform::Web) => Vec::new(),
-(Ok(client), Platform::Feishu) => feishu::inspect::facts(account, client, groups).await,
+        (Ok(client), Platform::Feishu) => feishu::inspect::facts(account, client, groups).await,
         (Ok(client), Platform::Telegram) => telegram::inspect::facts(account, client, groups).await,
     }
 }

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use crate::base::text::printable;
 use crate::board::api;
 use crate::config::Env;
 use crate::console::control::Call;
@@ -55,11 +56,7 @@ pub fn run(home: &Path, question: Question) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let answer = runtime.block_on(control::ask(home, &Env::of_process(), call))?;
     // Bots wrote much of it, and a terminal obeys control characters.
-    let text = if json {
-        format!("{:#}", answer.json)
-    } else {
-        answer.text.replace(|c: char| c.is_control() && !"\n\t".contains(c), "?")
-    };
+    let text = if json { format!("{:#}", answer.json) } else { printable(&answer.text) };
     // A reader such as `head` may have had enough.
     let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
     Ok(())

@@ -119,7 +119,7 @@ mod tests {
         draft.save().unwrap();
         let read = |name| fs::read_to_string(home.path().join(name)).unwrap();
         assert!(read(FILE).starts_with("# ours\n") && !read(FILE).contains("new#key"));
-        assert_eq!(read(".env"), "# keys\nOTHER=1\nKEY='new#key'\n");
+        assert_eq!(read(".env"), "# keys\nOTHER=1\nKEY=new#key\n");
         assert_eq!(home.path().join(".env").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
 }

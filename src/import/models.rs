@@ -6,7 +6,7 @@ use toml_edit::value;
 use super::Plan;
 use super::providers::{Connection, resolve};
 use super::source::Bot;
-use crate::config::{presets, provider_in};
+use crate::config::provider_in;
 
 const DEFAULT: &str = "default";
 
@@ -57,9 +57,7 @@ fn write(plan: &mut Plan, connection: Connection, name: String) -> Result<(Strin
         plan.found(about(name), true);
         return Ok((name.clone(), false));
     }
-    if name == DEFAULT {
-        drop_keyless_default(plan);
-    } else if existing.any(|(old, _)| old.eq_ignore_ascii_case(&name)) {
+    if existing.any(|(old, _)| old.eq_ignore_ascii_case(&name)) {
         plan.found(format!("fleet.toml: [models.{name}]"), false);
         return Ok((name, false));
     }
@@ -75,29 +73,13 @@ fn write(plan: &mut Plan, connection: Connection, name: String) -> Result<(Strin
     Ok((name, true))
 }
 
-/// A first run leaves a default that names a provider and nothing else. Without its key, that is no model.
 pub fn has_default(plan: &Plan) -> bool {
-    let (fleet, env) = (plan.fleet(), plan.env());
-    let mut models = fleet["models"].as_object().into_iter().flatten();
-    models.any(|(name, table)| {
-        let is_bare = name == DEFAULT && table.as_object().is_some_and(|table| table.len() == 1);
-        let preset = presets().iter().find(|preset| is_bare && table["provider"] == preset.name);
-        let lacks_key =
-            preset.is_some_and(|it| !it.keys.is_empty() && it.keys.iter().all(|key| env.get(key).is_none()));
-        name.eq_ignore_ascii_case(DEFAULT) && !lacks_key
-    })
-}
-
-fn drop_keyless_default(plan: &mut Plan) {
-    if plan.draft.table(&["models", DEFAULT]).remove("provider").is_some() {
-        plan.warn("This home's [models.default] names a provider whose key is not set, so it is replaced.");
-    }
+    plan.fleet()["models"].as_object().into_iter().flatten().any(|(name, _)| name.eq_ignore_ascii_case(DEFAULT))
 }
 
 /// With no model from Hermes, a key in the environment decides, as on a first run.
 pub fn fill_default(plan: &mut Plan) {
     if let Some(provider) = provider_in(&plan.env()).filter(|_| !has_default(plan)) {
-        drop_keyless_default(plan);
         plan.draft.table(&["models", DEFAULT])["provider"] = value(provider);
         plan.added(format!("fleet.toml: [models.default], {provider}, whose key is in your environment"));
     }

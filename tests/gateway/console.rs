@@ -12,7 +12,11 @@ const SCRIPT: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
 
 fn botfleet(home: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
-    command.env_clear().env("PATH", std::env::var("PATH").unwrap()).env("BOTFLEET_HOME", home).env("BOTFLEET_LISTEN", "127.0.0.1:0");
+    command
+        .env_clear()
+        .env("PATH", std::env::var("PATH").unwrap())
+        .env("BOTFLEET_HOME", home)
+        .env("BOTFLEET_LISTEN", "127.0.0.1:0");
     command
 }
 
@@ -51,7 +55,10 @@ async fn the_door_wants_a_token_its_own_host_and_origin_and_a_small_body() {
         assert_eq!(request.send().await.unwrap().status(), status);
     }
     let page = client().get(&base).send().await.unwrap();
-    assert_has(page.headers()["content-security-policy"].to_str().unwrap(), &["default-src 'none'", "script-src 'self'"]);
+    assert_has(
+        page.headers()["content-security-policy"].to_str().unwrap(),
+        &["default-src 'none'", "script-src 'self'"],
+    );
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
 
     fleet.crash_and_restart().await;
@@ -59,7 +66,10 @@ async fn the_door_wants_a_token_its_own_host_and_origin_and_a_small_body() {
     let get = async |path: &str| client().get(format!("{base}/api/{path}")).bearer_auth(&token).send().await.unwrap();
     let history: Value = get("chats/feishu:oc_dev:hermes").await.json().await.unwrap();
     let sent = fleet.model.request("hermes", 0).await;
-    assert_eq!([&history["prompt"]["system"], &history["messages"][0]["text"]], [0, 1].map(|nth| &sent.messages()[nth]["content"]));
+    assert_eq!(
+        [&history["prompt"]["system"], &history["messages"][0]["text"]],
+        [0, 1].map(|nth| &sent.messages()[nth]["content"])
+    );
     client().delete(format!("{base}/api/session")).bearer_auth(&token).send().await.unwrap();
     assert_eq!(get("overview").await.status(), 401);
     assert!(!fleet.gateway().process.stderr.text().contains(&token));
@@ -75,7 +85,14 @@ async fn status_usage_halt_and_resume_work_with_and_without_a_gateway() {
     fleet.model.request("hermes", 0).await;
     assert_has(&fleet.cli(&["status"]).await.unwrap(), &["is running", "Turns: 1 running", ": connected"]);
     let (_, metrics) = fleet.gateway().get("/metrics").await;
-    assert_has(&metrics, &["# TYPE botfleet_turns gauge", "botfleet_turns{state=\"running\"} 1\n", "botfleet_bot_today_tokens{bot=\"b_coder\"} 99\n"]);
+    assert_has(
+        &metrics,
+        &[
+            "# TYPE botfleet_turns gauge",
+            "botfleet_turns{state=\"running\"} 1\n",
+            "botfleet_bot_today_tokens{bot=\"b_coder\"} 99\n",
+        ],
+    );
 
     assert_has(&fleet.cli(&["halt"]).await.unwrap(), &["Turns stopped: 1"]);
     assert_eq!(fleet.model.ending("hermes", 0).await, Ending::Dropped);
@@ -92,9 +109,12 @@ async fn status_usage_halt_and_resume_work_with_and_without_a_gateway() {
 async fn an_empty_home_starts_on_the_key_in_the_environment_or_asks_for_one() {
     for key in [None, Some("sk-never-sent-anywhere")] {
         let home = tempfile::tempdir().unwrap();
-        let gateway = Process::spawn(botfleet(&home.path().join("new")).current_dir(home.path()).envs(key.map(|key| ("ANTHROPIC_API_KEY", key))));
+        let gateway = Process::spawn(
+            botfleet(&home.path().join("new")).current_dir(home.path()).envs(key.map(|key| ("ANTHROPIC_API_KEY", key))),
+        );
         let link = gateway.stdout.line(&["#code="]).await;
-        let request = client().get(format!("{}/api/overview", parts(&link).0)).bearer_auth(sign_in(&link).await.unwrap());
+        let request =
+            client().get(format!("{}/api/overview", parts(&link).0)).bearer_auth(sign_in(&link).await.unwrap());
         let overview: Value = request.send().await.unwrap().json().await.unwrap();
         assert_eq!(overview["team"], json!(crate::support::TRIO));
         let has_claude = overview["bots"][0]["model"].as_str().is_some_and(|model| model.starts_with("claude"));
@@ -106,9 +126,17 @@ async fn an_empty_home_starts_on_the_key_in_the_environment_or_asks_for_one() {
 async fn the_demo_needs_no_key_and_leaves_nothing_behind() {
     for (locale, finding) in [("C", "overflows"), ("zh_CN.UTF-8", "溢出")] {
         let folder = tempfile::tempdir().unwrap();
-        let mut demo = Process::spawn(botfleet(&folder.path().join("home")).args(["demo", "--headless"]).env("LANG", locale).env("TMPDIR", folder.path()));
+        let mut demo = Process::spawn(
+            botfleet(&folder.path().join("home"))
+                .args(["demo", "--headless"])
+                .env("LANG", locale)
+                .env("TMPDIR", folder.path()),
+        );
         assert!(demo.exit().await.success());
-        assert_has(&demo.stdout.text(), &["scripted", "[done; merged as", "F1 (P1)", finding, "ok: attempt 64 waits 60 s"]);
+        assert_has(
+            &demo.stdout.text(),
+            &["scripted", "[done; merged as", "F1 (P1)", finding, "ok: attempt 64 waits 60 s"],
+        );
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
 }
@@ -121,10 +149,14 @@ fn mischievous(request: &Request) -> Reply {
         ("submit_order", _) => json!({"title": SCRIPT, "goal": SCRIPT, "acceptance": [SCRIPT], "trivial": true}),
         ("submit_work", 0) => return Reply::call("write_file", json!({"path": "page.html", "content": SCRIPT})),
         ("submit_work", _) => json!({"summary": SCRIPT}),
-        ("submit_review", _) => json!({"verdict": "pass", "falsification": cases, "normal": SCRIPT, "abnormal": SCRIPT, "extreme": SCRIPT}),
+        ("submit_review", _) => {
+            json!({"verdict": "pass", "falsification": cases, "normal": SCRIPT, "abnormal": SCRIPT, "extreme": SCRIPT})
+        }
         ("submit_ruling", _) => json!({"decision": "accept", "reason": SCRIPT}),
         _ if request.news().contains("ponder") => return Reply::held(),
-        (_, 0) if request.news().contains("guarded") => return Reply::run(&format!("echo guarded '{SCRIPT}'; cp inbox/notes.txt sent.txt")),
+        (_, 0) if request.news().contains("guarded") => {
+            return Reply::run(&format!("echo guarded '{SCRIPT}'; cp inbox/notes.txt sent.txt"));
+        }
         (_, 1) => return Reply::call("send_file", json!({"path": "sent.txt"})),
         _ => return Reply::text(format!("{SCRIPT} [a link](javascript:alert(3))")),
     };

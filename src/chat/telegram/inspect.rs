@@ -55,8 +55,8 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
         false => Fact::PrivacyOn,
     });
     if account.webhook.is_some() {
-return facts;
-}
+        return facts;
+    }
     match ask::<GetWebhookInfo>(&telegram, json!({})).await {
         Ok(webhook) => facts.extend(webhook["url"].as_str().filter(|url| !url.is_empty()).map(|_| Fact::Webhook)),
         Err(error) => facts.push(Fact::Unknown(Topic::Webhook, error.to_string())),

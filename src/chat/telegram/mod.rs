@@ -1,8 +1,8 @@
 //! Telegram: one bot account.
 
 mod api;
-mod intake;
 pub mod inspect;
+mod intake;
 mod poll;
 mod update;
 mod webhook;

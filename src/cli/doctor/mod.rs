@@ -91,7 +91,8 @@ async fn examine(home: &Path, env: Env, options: &Options, report: &mut Report, 
     let clients = Arc::new(Clients::default());
     let asking = async {
         let groups = home::store(&config, report).await;
-        let (models, accounts) = tokio::join!(models::check_all(&clients, &config), accounts::check(&clients, &config, &groups));
+        let (models, accounts) =
+            tokio::join!(models::check_all(&clients, &config), accounts::check(&clients, &config, &groups));
         models.into_iter().chain(accounts).for_each(|finding| report.add(finding));
     };
     if stop.run_until_cancelled(asking).await.is_some() {

@@ -14,7 +14,11 @@ use crate::model::{Caller, Kind};
 pub(super) async fn check_all(clients: &Arc<Clients>, config: &Config) -> Vec<Finding> {
     let language = config.language;
     if config.models.are_unset() {
-        let fix = tr!(language, "Run `botfleet setup`, or start `botfleet` and choose one on its page.", "请运行 `botfleet setup`，或启动 `botfleet` 后在页面上选择。");
+        let fix = tr!(
+            language,
+            "Run `botfleet setup`, or start `botfleet` and choose one on its page.",
+            "请运行 `botfleet setup`，或启动 `botfleet` 后在页面上选择。"
+        );
         return vec![About("model", "default").failed(tr!(language, "none is set", "尚未设置"), fix)];
     }
     join_all(config.models.iter().map(|model| check(clients, model, language))).await

@@ -1,7 +1,7 @@
 //! The store in one SQLite file: a reading connection here, and a [`writer`] on a thread of its own.
 
-pub mod snapshot;
 mod inspect;
+pub mod snapshot;
 mod writer;
 
 use std::path::Path;

@@ -145,7 +145,7 @@ fn each_way_to_name_a_model_keeps_its_address_format_and_key() {
         // The home is as a first run leaves it.
         let starter = (".botfleet/fleet.toml", include_str!("../../../deploy/fleet.toml"));
         let user = Scratch::with(&[(".hermes/config.yaml", &config), (".hermes/.env", &env), starter]);
-        assert_has(&user.succeeds(IMPORT), &["so it is replaced"]);
+        user.succeeds(IMPORT);
         let models = &fleet(&user)["models"];
         let found = ["api", "base_url", "model", "api_key"].map(|key| models["default"][key].as_str().unwrap_or(""));
         assert_eq!(found.join(" "), expected);
