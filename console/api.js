@@ -1,5 +1,7 @@
 // The gateway's API, and the token that opens it.
 
+import { say } from "./words.js";
+
 const TOKEN = "botfleet.token";
 
 export class SignedOut extends Error {}
@@ -9,6 +11,7 @@ export async function request(path, options, headers) {
   const authorization = `Bearer ${localStorage.getItem(TOKEN)}`;
   const response = await fetch(`api/${path}`, { ...options, headers: { authorization, ...headers } });
   if (response.ok) return response;
+  if (response.status === 413) throw new Error(say("too_large"));
   throw new (response.status === 401 ? SignedOut : Error)(await response.text());
 }
 

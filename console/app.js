@@ -40,7 +40,7 @@ function pause(millis) {
 }
 
 /** @param {Overview} overview */
-function frame({ fleet, is_demo }) {
+function frame({ fleet, is_demo, claim }) {
   const counts = /** @type {Record<string, number>} */ ({ approvals: fleet.approvals, board: fleet.tasks.blocked });
   counts.health = fleet.accounts.filter((account) => account.state !== "connected").length;
   const entries = Object.keys(SECTIONS).map((name) => ({
@@ -64,6 +64,7 @@ function frame({ fleet, is_demo }) {
   );
   const notices = [];
   if (is_demo) notices.push(["busy", say("demo")]);
+  if (claim) notices.push(["warning", say("claim", claim)]);
   if (fleet.halted) notices.push(["bad", say("halted", fleet.halted.by, fleet.halted.since)]);
   announce(notices);
   document.title = `${fleet.approvals ? `(${fleet.approvals}) ` : ""}${say(section)} · botfleet`;

@@ -37,10 +37,32 @@ export function show(parent, items, draw) {
     drawnFrom.set(element, source);
     return element;
   });
+  const focused = [...parent.children].findIndex((child) => child.contains(document.activeElement));
+  const label = nameOf(document.activeElement);
+  const place = controlsOf(parent.children[focused]).indexOf(/** @type {HTMLElement} */ (document.activeElement));
   for (const child of [...parent.children]) if (!wanted.includes(child)) child.remove();
   wanted.forEach((element, index) => {
     if (parent.children[index] !== element) parent.insertBefore(element, parent.children[index] ?? null);
   });
+  if (place >= 0 && !parent.contains(document.activeElement)) {
+    const controls = controlsOf(wanted[focused]);
+    // Never another button: the next Enter must not allow what was not read.
+    const same = nameOf(controls[place]) === label ? controls[place] : null;
+    const next = same ?? /** @type {HTMLElement} */ (parent);
+    if (!same) next.tabIndex = -1;
+    next.focus({ preventScroll: true });
+  }
+}
+
+/** A command's button has the command as its title. @param {Element | null | undefined} control */
+function nameOf(control) {
+  return control?.getAttribute("title") ?? control?.getAttribute("href") ?? control?.textContent;
+}
+
+/** @param {Element | undefined} element */
+function controlsOf(element) {
+  const all = element ? [element, ...element.querySelectorAll("*")] : [];
+  return /** @type {HTMLElement[]} */ (all.filter((each) => each.matches("a, button, input, summary")));
 }
 
 /** @param {Inline[]} inlines @returns {Child[]} */

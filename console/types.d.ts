@@ -47,6 +47,7 @@ export type Overview = {
   servers: { server: string; tools: number; problem: string | null }[];
   providers: Provider[] | null;
   offer: Offer | null;
+  claim: string | null;
 };
 
 export type Post = {

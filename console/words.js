@@ -19,6 +19,14 @@ const WORDS = {
     "Demo: the model's lines are scripted. The gateway, git, the sandbox and the tests are real.",
     "演示：模型的台词是预先写好的；网关、git、沙箱和测试都是真的。",
   ],
+  claim: [
+    "Your bots have no lead yet. To become one, send one of them: {0}",
+    "机器人还没有负责人。把这条消息发给任一机器人即可认领：{0}",
+  ],
+  too_large: [
+    "That is too large. A message may have 256 KiB, and a file 20 MiB.",
+    "内容太大。消息最多 256 KiB，文件最多 20 MiB。",
+  ],
   offline: ["The gateway does not answer. Trying again…", "连不上网关，正在重试…"],
   sign_in: ["Sign in with a link", "请用链接登录"],
   sign_in_hint: ["A link works once. This command prints a new one:", "每个链接只能用一次。用下面的命令获取新链接："],

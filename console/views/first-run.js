@@ -71,7 +71,7 @@ export function projectForm({ path, verify }) {
     ariaLabel: say("verify_command"),
   });
   const decline = async () => {
-    localStorage.setItem("botfleet.declined", path);
+    sessionStorage.setItem("botfleet.declined", path);
     element.hidden = true;
   };
   const content = [h("h2", "", say("offer", path)), h("p", "", say("offer_hint")), command];

@@ -84,7 +84,7 @@ export function room(root) {
     const [text, files] = [input.value.trim(), extras.flatMap((extra) => extra.file ?? [])];
     if (!text && files.length === 0) return;
     // The key stays until it has arrived, so that sending again after an error says it once.
-    await post("room", { text, files, key: key + text, reply_to: extras.find((extra) => extra.replyTo)?.replyTo });
+    await post("room", { text, files, key, reply_to: extras.find((extra) => extra.replyTo)?.replyTo });
     key = Math.random().toString(36);
     if (input.value.trim() === text) draft = input.value = "";
     setExtras([]);
@@ -118,7 +118,7 @@ export function room(root) {
   picker.onchange = () => attach([...(picker.files ?? [])]).catch(complain);
   input.onpaste = (event) => attach([...(event.clipboardData?.files ?? [])]).catch(complain);
   input.oninput = () => {
-    draft = input.value;
+    [draft, key] = [input.value, Math.random().toString(36)];
   };
   input.onkeydown = (event) => {
     // Enter also picks a word in a Chinese input method. Safari reports that only by its key code.
@@ -126,14 +126,18 @@ export function room(root) {
     event.preventDefault();
     sender.click();
   };
+  const offered = h("div", "offered");
   const composer = h(
     "div",
     "composer column",
+    offered,
     pending,
     h("div", "box", input, h("div", "row", clip, team, sender)),
     picker,
   );
   root.append(scroller, composer);
+  // On a phone this would cover the room with a keyboard.
+  if (matchMedia("(hover: hover)").matches) input.focus();
 
   return async (overview) => {
     const all = /** @type {Post[]} */ (await get("room"));
@@ -141,6 +145,8 @@ export function room(root) {
       scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END || !posts.firstChild;
     composer.hidden = overview.providers !== null;
     introduce(intro, overview, all.length === 0);
+    const { offer } = overview;
+    show(offered, offer && sessionStorage.getItem("botfleet.declined") !== offer.path ? [offer] : [], projectForm);
     show(posts, all, (posted) => card(posted, answer));
     show(team, overview.team, (bot) => button(`@${bot}`, () => mention(bot), `chip ${lookOf(overview, bot).color}`));
     const busy = [...new Set(overview.fleet.running_turns)].map((bot) => lookOf(overview, bot).title);
@@ -150,12 +156,10 @@ export function room(root) {
 }
 
 /** @param {HTMLElement} root @param {Overview} overview @param {boolean} isEmpty */
-function introduce(root, { providers, offer, bots, team }, isEmpty) {
-  const isOffered = offer && localStorage.getItem("botfleet.declined") !== offer.path;
-  const parts = providers ? ["model"] : [isEmpty && "team", isOffered && "project"].filter(Boolean);
+function introduce(root, { providers, bots, team }, isEmpty) {
+  const parts = providers ? ["model"] : isEmpty ? ["team"] : [];
   show(root, parts, (part) => {
     if (part === "model") return modelForm(providers ?? []);
-    if (part === "project" && offer) return projectForm(offer);
     const mates = team.flatMap((id) => bots.filter((bot) => bot.id === id));
     const cards = mates.map(({ look, description }) =>
       h("div", `card ${look.color}`, avatar(look), h("b", "", look.title), h("p", "", description)),

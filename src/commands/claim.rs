@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Context, Invocation};
+use super::{Context, Invocation, Services};
 use crate::base::random;
 use crate::chat::{Card, Text};
+use crate::config::Config;
 use crate::room::access;
 use crate::store::Result;
 
@@ -17,16 +18,27 @@ impl ClaimCode {
     pub fn new() -> Self {
         Self(random::id())
     }
+}
 
-    pub fn expose(&self) -> &str {
-        &self.0
+impl Services {
+    /// The command that makes a lead, while there are accounts and none.
+    pub async fn claim(&self, config: &Config) -> Result<Option<String>> {
+        let is_open = !config.accounts.is_empty() && !access::has_lead(&mut self.store.begin(), config).await?;
+        Ok(is_open.then(|| format!("/claim {}", self.claim_code.0)))
+    }
+
+    pub async fn offer_the_lead(&self, config: &Config) -> Result<()> {
+        if let Some(claim) = self.claim(config).await? {
+            println!("This fleet has no lead yet. To become one, send a bot this message:\n\n    {claim}\n");
+        }
+        Ok(())
     }
 }
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
     let (transaction, person) = (&mut context.transaction, &context.incoming.sender.id);
     // Compared as digests, so that the time it takes says nothing about the code.
-    let expected = random::fingerprint(context.services.claim_code.expose());
+    let expected = random::fingerprint(&context.services.claim_code.0);
     let is_right =
         invocation.arguments.first().is_some_and(|code| random::fingerprint(&code.to_lowercase()) == expected);
     let refusal = match access::has_lead(transaction, context.config).await? {

@@ -17,6 +17,8 @@ pub struct Draft {
     home: PathBuf,
     pub fleet: DocumentMut,
     variables: String,
+    /// The comments that end a file with no tables. They may be settings to uncomment, so new tables go below them.
+    notes: String,
 }
 
 impl Draft {
@@ -26,8 +28,13 @@ impl Draft {
         let text = files::read(&file)?.unwrap_or_default();
         // That parser's errors never repeat a line, which may hold a secret.
         super::parse_literal::<serde::de::IgnoredAny>(&file, &text)?;
-        let fleet = text.parse().map_err(|_| Error::new(&file, "", "is not TOML; mend it first"))?;
-        Ok(Self { home: home.into(), fleet, variables: files::read(&home.join(".env"))?.unwrap_or_default() })
+        let mut fleet: DocumentMut = text.parse().map_err(|_| Error::new(&file, "", "is not TOML; mend it first"))?;
+        let mut notes = String::new();
+        if fleet.iter().all(|(_, item)| item.is_value()) {
+            notes = fleet.trailing().as_str().unwrap_or_default().into();
+            fleet.set_trailing("");
+        }
+        Ok(Self { home: home.into(), fleet, notes, variables: files::read(&home.join(".env"))?.unwrap_or_default() })
     }
 
     /// The home's language or else the locale's, even while the rest does not check.
@@ -61,19 +68,31 @@ impl Draft {
         Ok(format!("${{{name}}}"))
     }
 
+    /// If there is just one room and it has no project, it gets this one. Returns whether that was so.
+    pub fn give_only_room(&mut self, config: &Config, project: &str) -> bool {
+        let rooms: Vec<_> = config.rooms.values().collect();
+        let only = rooms.first().filter(|room| rooms.len() == 1 && room.projects.is_empty());
+        only.map(|room| self.table(&["rooms", &room.name])["project"] = toml_edit::value(project)).is_some()
+    }
+
+    fn text(&self) -> String {
+        if self.notes.is_empty() {
+            return self.fleet.to_string();
+        }
+        let [mut keys, mut tables] = [self.fleet.clone(), self.fleet.clone()];
+        keys.retain(|_, item| item.is_value());
+        tables.retain(|_, item| !item.is_value());
+        format!("{keys}{}\n\n{tables}", self.notes.trim_end())
+    }
+
     /// The configuration that saving would give. As always, the process's variables win over those of `.env`.
     pub fn check(&self, env: &Env, tools: &[&str]) -> Result<Config, Error> {
-        Config::read(
-            &self.home,
-            &self.fleet.to_string(),
-            &env.with_text(&self.home.join(".env"), &self.variables)?,
-            tools,
-        )
+        Config::read(&self.home, &self.text(), &env.with_text(&self.home.join(".env"), &self.variables)?, tools)
     }
 
     /// Each file is replaced whole or not at all, and `.env` first, so that `fleet.toml` never names what is missing.
     pub fn save(&self) -> Result<(), Error> {
-        let fleet = self.fleet.to_string();
+        let fleet = self.text();
         for (name, text) in [(".env", &self.variables), (FILE, &fleet)].into_iter().filter(|(_, text)| !text.is_empty())
         {
             let file = self.home.join(name);
@@ -103,6 +122,16 @@ mod tests {
 
     use super::*;
     use crate::config::tests::BASE;
+
+    #[test]
+    fn a_setting_that_is_uncommented_later_is_still_at_the_top() {
+        let home = tempfile::tempdir().unwrap();
+        fs::write(home.path().join(FILE), "# timezone = 'UTC'\n# [server]").unwrap();
+        let mut draft = Draft::open(home.path()).unwrap();
+        draft.table(&["board"])["max_parallel"] = toml_edit::value(2);
+        draft.fleet["language"] = toml_edit::value("zh");
+        assert_eq!(draft.text(), "language = \"zh\"\n# timezone = 'UTC'\n# [server]\n\n[board]\nmax_parallel = 2\n");
+    }
 
     #[test]
     fn an_edit_keeps_comments_and_puts_the_secret_where_only_its_owner_reads() {

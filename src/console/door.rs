@@ -21,6 +21,7 @@ use crate::base::time::{DAY, HOUR, Timestamp};
 use crate::base::{lock, random};
 use crate::store::Commit;
 
+pub const SESSIONS: &str = "console:";
 const CODE_LASTS: Duration = HOUR;
 const TOKEN_LASTS: Duration = DAY.saturating_mul(30);
 const MOST_CODES: usize = 8;
@@ -57,7 +58,7 @@ fn digest(secret: &str) -> String {
 }
 
 fn session(token: &str) -> String {
-    format!("console:{}", digest(token))
+    format!("{SESSIONS}{}", digest(token))
 }
 
 impl Door {

@@ -79,6 +79,7 @@ pub(super) async fn project(State(console): Shared, Json(Project { verify }): Js
     if !verify.trim().is_empty() {
         table["verify"] = value(verify.trim());
     }
+    draft.give_only_room(&config, &name.to_lowercase());
     draft.check(&console.env, &tools::NAMES)?;
     apply(&console, &draft)
 }

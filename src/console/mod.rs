@@ -23,7 +23,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::Value;
 
-pub use self::door::Door;
+pub use self::door::{Door, SESSIONS};
 pub use self::room::Words;
 use crate::base::secret::redact;
 use crate::board::Fault;

@@ -63,6 +63,7 @@ pub(super) async fn overview(State(console): Shared) -> Answer {
         "sandbox": services.sandbox.kind(config.harness.sandbox).await,
         "servers": services.servers.health(),
         "providers": config.models.are_unset().then(first_run::providers),
+        "claim": services.claim(&config).await?,
         "offer": first_run::offer(&console, &config),
     })))
 }

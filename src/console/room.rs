@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -39,7 +39,8 @@ pub struct Upload {
 }
 
 impl Console {
-    pub async fn say(&self, Words { text, is_press, files, reply_to, key }: Words) -> store::Result<()> {
+    /// Returns why a press did nothing.
+    pub async fn say(&self, Words { text, is_press, files, reply_to, key }: Words) -> store::Result<Option<String>> {
         let (key, mut message) = (key.map_or_else(random::id, |key| random::fingerprint(&key)), None);
         if !is_press {
             let content = json!({"layout": "person", "text": redact(&text), "files": files, "reply_to": reply_to});
@@ -68,7 +69,7 @@ impl Console {
             quote: reply_to.map(quote),
             key,
         };
-        self.inbox.receive(Event::Message(Box::new(incoming))).await.map(drop)
+        self.inbox.receive(Event::Message(Box::new(incoming))).await.map(|receipt| receipt.toast)
     }
 }
 
@@ -80,7 +81,7 @@ pub(super) async fn say(State(console): Shared, Json(words): Json<Words>) -> Ans
     if words.text.trim().is_empty() && words.files.is_empty() || words.files.len() > MOST_FILES {
         return Err(Refused::bad(format!("Write something, or attach up to {MOST_FILES} files.")));
     }
-    Ok(Json(json!(console.say(words).await?)))
+    console.say(words).await?.map_or(Ok(Json(json!(null))), |refusal| Err(Refused(StatusCode::CONFLICT, refusal)))
 }
 
 pub(super) async fn upload(State(console): Shared, bytes: Bytes) -> Answer {

@@ -9,9 +9,11 @@ use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::board::view::{self, Sight};
 use crate::board::{Task, What};
+use crate::chat::Text;
 use crate::config::workflow::Act;
 use crate::git::Repository;
 use crate::model::ledger::spent_on;
+use crate::workflow::Block;
 use crate::workflow::{Event, Submission};
 
 const MOST_OF_THE_BACKLOG: usize = 50;
@@ -39,11 +41,15 @@ pub(super) async fn task(State(console): Shared, Path(id): Path<u64>) -> Answer 
         let is_shown = is_past || stage.name == run.stage().name || index <= last && stage.when.is_none();
         is_shown.then(|| json!({"name": stage.name, "is_past": is_past}))
     });
+    let explain = |block: &Block| {
+        let text = Text::new("task_blocked").with("id", task.id).with("title", "").with("project", &task.project);
+        console.inbox.services.chats.text(&text.with("why", block.why)).lines().skip(1).collect()
+    };
     Ok(Json(json!({
         "task": view::json(&task, spent_on(store, id).await?, &config),
         "stages": stages.collect::<Vec<_>>(),
         "findings": run.findings,
-        "timeline": log.iter().filter_map(timeline::moment).collect::<Value>(),
+        "timeline": log.iter().filter_map(|entry| timeline::moment(entry, explain)).collect::<Value>(),
     })))
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::board::{Entry, What};
 use crate::chat::markdown::to_tree;
-use crate::workflow::{Argument, Check, Decision, Deploy, Event, Setback, Submission, Verdict, first_red};
+use crate::workflow::{Argument, Block, Check, Decision, Deploy, Event, Setback, Submission, Verdict, first_red};
 
 #[derive(Default, Serialize)]
 struct Moment<'a> {
@@ -34,11 +34,15 @@ pub fn is_a_step(what: &What) -> bool {
     )
 }
 
-pub fn moment(entry: &Entry) -> Option<Value> {
+pub fn moment(entry: &Entry, explain: impl Fn(&Block) -> String) -> Option<Value> {
     let mut moment = match &entry.what {
         What::Note(note) => Moment { kind: "note", words: note, ..Moment::default() },
         What::Comment(comment) => {
             Moment { kind: "comment", by: Some(&comment.by), words: &comment.text, ..Moment::default() }
+        }
+        What::Event(Event::Blocked(block)) => {
+            let reasons = [explain(block), block.detail.clone()].into_iter().filter(|it| !it.is_empty()).collect();
+            Moment { kind: "blocked", is_good: Some(false), lists: vec![("reason", reasons)], ..Moment::default() }
         }
         What::Event(event) => of_event(event)?,
     };
@@ -76,11 +80,6 @@ fn of_event(event: &Event) -> Option<Moment<'_>> {
         Event::Landed { .. } => Moment { is_good: Some(true), ..plain("merged") },
         Event::Deployed(Deploy::Ran(check)) => ran("deployed", std::slice::from_ref(check)),
         Event::Deployed(Deploy::Unknown) => Moment { is_good: Some(false), ..plain("deployed") },
-        Event::Blocked(block) => Moment {
-            is_good: Some(false),
-            lists: vec![("reason", vec![format!("{:?} {}", block.why, block.detail)])],
-            ..plain("blocked")
-        },
         Event::Unblocked { .. } => plain("unblocked"),
         _ => return None,
     })

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use crate::base::random;
 use crate::config::Config;
+use crate::console::control;
 use crate::store::{Store, Worker};
 
 pub const DATABASE: &str = "fleet.db";
@@ -41,6 +42,8 @@ impl Data {
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error).with_context(unusable),
         }
+        // Whoever wrote it has gone.
+        let _ = std::fs::remove_file(home.join(control::FILE));
         let mut gateway = String::new();
         if file.read_to_string(&mut gateway).with_context(unusable)? == 0 {
             gateway = random::id();

@@ -27,7 +27,7 @@ use crate::config::{Config, Current, Env};
 use crate::console::{Console, Door};
 use crate::inbox::Inbox;
 use crate::mcp::{Servers, Spawn, Spawned};
-use crate::room::{Crew, Turns, access};
+use crate::room::{Crew, Turns};
 use crate::sandbox::{Sandbox, Supervised};
 use crate::tools::{self, Tools};
 
@@ -96,10 +96,7 @@ where
     let webhooks = webhooks::start(&config, chats.clone(), inbox.clone()).await?;
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-    if !config.accounts.is_empty() && !access::has_lead(&mut store.begin(), &config).await? {
-        let code = inbox.services.claim_code.expose();
-        println!("This fleet has no lead yet. To become one, send a bot this message:\n\n    /claim {code}\n");
-    }
+    inbox.services.offer_the_lead(&config).await?;
     let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(listener, console.routes(), chats.clone(), store)));
     let working = tokio::spawn(worker.run(move |job| jobs.clone().perform(job), shutdown.clone()));
 
@@ -110,8 +107,12 @@ where
             ended = &mut companion => break ended,
             _ = terminate.recv() => break Ok(()),
             _ = interrupt.recv() => break Ok(()),
-            // The reloader logs how it went.
-            _ = hangup.recv() => drop(inbox.services.reloader.reload()),
+            _ = hangup.recv() => if is_demo {
+                // Its terminal has closed.
+                break Ok(());
+            } else if inbox.services.reloader.reload().is_ok() {
+                let _ = inbox.services.offer_the_lead(&inbox.config.get()).await;
+            },
             refused = &mut listening => {
                 let reasons: Vec<_> = refused.into_iter().filter_map(|account| account.detail).collect();
                 break Err(anyhow!("no account could connect:\n{}", reasons.join("\n")));

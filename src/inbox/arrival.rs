@@ -9,7 +9,7 @@ use crate::base::random;
 use crate::base::time::{DAY, MINUTE, Timestamp};
 use crate::board::Task;
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Contact, Epochs, Incoming, Span, Stamp, Text};
+use crate::chat::{Card, Contact, Epochs, Incoming, Layout, Span, Stamp, Text, Tone};
 use crate::commands::{self, Command, Context, Invocation, Parsed, Services};
 use crate::config::{AccountId, BotId, Config, Listen, Room};
 use crate::room::access::{self, Role};
@@ -43,6 +43,13 @@ struct Arrival<'a> {
     reading: &'a Reading,
     room: Option<&'a Room>,
     seen: Seen,
+    complaint: Option<Text>,
+}
+
+pub struct Decided {
+    pub ignored: Option<Ignored>,
+    /// The warning or error with which it was answered.
+    pub complaint: Option<Text>,
 }
 
 pub async fn decide(
@@ -50,7 +57,7 @@ pub async fn decide(
     config: &Config,
     mut incoming: Incoming,
     reading: &Reading,
-) -> Result<Option<Ignored>> {
+) -> Result<Decided> {
     let mut transaction = services.store.begin();
     let mut settings = Settings::read(&mut transaction, &mut incoming.place).await?;
     let room = settings.room(config, &incoming.place);
@@ -61,7 +68,7 @@ pub async fn decide(
     let is_public =
         matches!(&reading.command, Parsed::Command(invocation) if invocation.command.least_role().is_none());
     if role.is_none() && !is_public {
-        return Ok(Some(NOT_ALLOWED));
+        return Ok(Decided { ignored: Some(NOT_ALLOWED), complaint: None });
     }
 
     // Each app knows a person by an id of its own, so every copy has something to teach.
@@ -70,19 +77,19 @@ pub async fn decide(
         settings.note(&mut transaction, &incoming.place, Hearing::of(&incoming));
     }
     if seen.settled {
-        return transaction.commit().await.map(|()| Some(DUPLICATE));
+        return transaction.commit().await.map(|()| Decided { ignored: Some(DUPLICATE), complaint: None });
     }
     incoming.place.peer = incoming.place.direct.then(|| incoming.sender.id.clone());
     let epochs = Epochs::read(&mut transaction, &incoming.place.chat).await?;
     let context = Context { transaction, services, config, incoming, text: &reading.text, role, settings, epochs };
-    let mut arrival = Arrival { context, reading, room: room.as_ref(), seen };
+    let mut arrival = Arrival { context, reading, room: room.as_ref(), seen, complaint: None };
     let ignored = arrival.act().await?;
     let mut transaction = arrival.context.transaction;
     // A copy that changed nothing leaves no trace, and costs no sync.
     if !transaction.is_empty() || arrival.seen.settled {
         transaction.put_until(&key, &arrival.seen, Timestamp::now() + REMEMBER_SEEN);
     }
-    transaction.commit().await.map(|()| ignored)
+    transaction.commit().await.map(|()| Decided { ignored, complaint: arrival.complaint })
 }
 
 impl Arrival<'_> {
@@ -126,6 +133,7 @@ impl Arrival<'_> {
                 let Context { incoming, .. } = &self.context;
                 tracing::info!(command = invocation.command.name(), by = %incoming.sender.id, chat = %incoming.place.chat, "command");
                 reply.into_iter().for_each(|reply| self.reply(reply));
+                self.complaint.take_if(|_| stops);
                 self.seen.settled = true;
                 Ok(None)
             }
@@ -272,6 +280,9 @@ impl Arrival<'_> {
     }
 
     fn reply(&mut self, card: Card) {
+        if let Layout::Notice(Tone::Warning | Tone::Error) = card.layout {
+            self.complaint.clone_from(&card.note);
+        }
         let delivery = Delivery::new(&self.context.incoming.place, card);
         let delivery = match self.room {
             Some(room) => delivery.voiced_by(room.lead()),

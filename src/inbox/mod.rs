@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use self::reading::Reading;
 use crate::chat::{self, Event, Incoming, Receipt, Text};
 use crate::commands::Services;
-use crate::config::Current;
+use crate::config::{Current, Platform};
 use crate::room::Settings;
 use crate::store::{self, Result, settle};
 
@@ -56,12 +56,16 @@ impl Inbox {
         let config = self.config.get();
         self.services.chats.recognise(&mut incoming);
         let reading = Reading::of(&incoming.spans, &config);
-        let ignored = settle(|| arrival::decide(&self.services, &config, incoming.clone(), &reading)).await?;
+        let arrival::Decided { ignored, complaint } =
+            settle(|| arrival::decide(&self.services, &config, incoming.clone(), &reading)).await?;
         if let Some(reason) = ignored {
             let Incoming { key, place, sender, .. } = &incoming;
             tracing::info!(reason, from = %sender.id, chat = %place.chat, account = %place.via, id = key, "ignored");
         }
         let refused_press = incoming.message.is_none() && ignored == Some(arrival::NOT_ALLOWED);
-        Ok(Receipt { toast: refused_press.then(|| self.services.chats.text(&Text::new("press_refused"))) })
+        // In the console, a button may be on another page than the answer to it.
+        let toast = complaint.filter(|_| incoming.message.is_none() && incoming.place.chat.0 == Platform::Web);
+        let toast = toast.or(refused_press.then(|| Text::new("press_refused")));
+        Ok(Receipt { toast: toast.map(|toast| self.services.chats.text(&toast)) })
     }
 }

@@ -114,6 +114,11 @@ try {
   await presses("Halt");
   await sees("Halted by the console");
   await page.locator(".progress").waitFor({ state: "detached" });
+  await goesTo("Board");
+  await page.getByLabel("What should the team do?").fill("too late");
+  await page.keyboard.press("Enter");
+  await page.getByRole("alert").getByText("halted by the console").waitFor();
+  assert.equal(await page.getByLabel("What should the team do?").inputValue(), "too late");
   await presses("中文");
   await page.getByRole("button", { name: "恢复" }).waitFor();
 

@@ -54,6 +54,10 @@ async fn the_door_wants_a_token_its_own_host_and_origin_and_a_small_body() {
     for (request, status) in refused {
         assert_eq!(request.send().await.unwrap().status(), status);
     }
+    let press = |text: &str| client().post(format!("{base}/api/room")).json(&json!({"text": text, "is_press": true}));
+    let refusal = press("/retry 9").bearer_auth(&token).send().await.unwrap();
+    assert_eq!(refusal.status(), 409);
+    assert_has(&refusal.text().await.unwrap(), &["#9"]);
     let page = client().get(&base).send().await.unwrap();
     assert_has(
         page.headers()["content-security-policy"].to_str().unwrap(),
@@ -100,16 +104,17 @@ async fn status_usage_halt_and_resume_work_with_and_without_a_gateway() {
     fleet.terminate().await;
     assert_has(&fleet.cli(&["status"]).await.unwrap(), &["No gateway is running", "Halted by"]);
     assert_has(&fleet.cli(&["console"]).await.unwrap_err(), &["No gateway is running"]);
-    fleet.cli(&["resume"]).await.unwrap();
+    let at_once = futures_util::future::join_all([&["status"], &["resume"], &["usage"]].map(|it| fleet.cli(it))).await;
+    assert!(at_once.iter().all(Result::is_ok), "{at_once:?}");
     fleet.connect().await;
     fleet.chat.ask("<@hermes> ping-3", "pong-3").await;
 }
 
 #[tokio::test]
 async fn an_empty_home_starts_on_the_key_in_the_environment_or_asks_for_one() {
+    let home = tempfile::tempdir().unwrap();
     for key in [None, Some("sk-never-sent-anywhere")] {
-        let home = tempfile::tempdir().unwrap();
-        let gateway = Process::spawn(
+        let mut gateway = Process::spawn(
             botfleet(&home.path().join("new")).current_dir(home.path()).envs(key.map(|key| ("ANTHROPIC_API_KEY", key))),
         );
         let link = gateway.stdout.line(&["#code="]).await;
@@ -119,6 +124,7 @@ async fn an_empty_home_starts_on_the_key_in_the_environment_or_asks_for_one() {
         assert_eq!(overview["team"], json!(crate::support::TRIO));
         let has_claude = overview["bots"][0]["model"].as_str().is_some_and(|model| model.starts_with("claude"));
         assert_eq!((has_claude, overview["providers"].is_null()), (key.is_some(), key.is_some()));
+        gateway.kill().await;
     }
 }
 
@@ -182,4 +188,20 @@ async fn a_new_user_in_a_real_browser() {
     let [fleet, variables] = ["fleet.toml", ".env"].map(|name| std::fs::read_to_string(home.join(name)).unwrap());
     assert!(variables.contains(MODEL_KEY) && !fleet.contains(MODEL_KEY) && !fleet.contains("wrong"), "{fleet}");
     assert_eq!(model.requests().last().map(|request| request.ending), Some(Some(Ending::Dropped)));
+}
+
+#[tokio::test]
+async fn accounts_that_a_reload_adds_can_be_claimed() {
+    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    fleet.home.replace("leads = ", "# leads = ");
+    let whole = fleet.home.read("fleet.toml");
+    let (start, end) = (whole.find("[[feishu]]").unwrap(), whole.find("[store]").unwrap_or(whole.len()));
+    fleet.home.write("fleet.toml", &[&whole[..start], &whole[end..]].concat());
+    fleet.launch();
+    let link = fleet.gateway().process.stdout.line(&["#code="]).await;
+    fleet.home.write("fleet.toml", &whole);
+    fleet.gateway().process.signal("HUP").await;
+    let claim = fleet.gateway().process.stdout.line(&["/claim"]).await;
+    let asking = client().get(format!("{}/api/overview", parts(&link).0)).bearer_auth(sign_in(&link).await.unwrap());
+    assert_eq!(asking.send().await.unwrap().json::<Value>().await.unwrap()["claim"], claim.trim());
 }

@@ -30,10 +30,10 @@ impl Cards {
         Ok(cards)
     }
 
-    /// `person` is the name of [`Text::person`].
+    /// `person` is the name of [`Text::person`], if it was looked up.
     pub fn text(&self, text: &Text, person: Option<&str>) -> String {
         let mut values = text.values.clone();
-        values.insert("person".into(), person.into());
+        values.insert("person".into(), person.or(text.person.as_ref().and_then(|it| it.name.as_deref())).into());
         match self.texts.get_template(&text.key).and_then(|template| template.render(Serde(&values))) {
             Ok(words) => head(words.trim(), LONGEST_TEXT),
             Err(error) => {

@@ -131,8 +131,8 @@ impl Wizard<'_> {
             Some(seen) => self.make_room(seen).await?,
             None => show(&tr!(
                 language,
-                "No group was tested. With the gateway running, send /room in yours and do as the answer says.",
-                "未测试任何群。网关运行后，请在群里发送 /room 并按回复操作。"
+                "No group was tested. With the gateway running, send a bot the /claim line if its console shows one, and then /room in your group.",
+                "未测试任何群。网关运行后，如果控制台显示 /claim 命令，请先把它发给机器人，再在群里发送 /room。"
             )),
         }
         if let Some(failure) = outcome.failure {

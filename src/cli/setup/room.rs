@@ -46,15 +46,13 @@ impl Wizard<'_> {
     /// With several rooms, or one that has a project, the choice is the owner's.
     pub(super) fn give_only_room_the_project(&mut self) {
         let (Some(project), Ok(config)) = (self.project.clone(), self.checked()) else { return };
-        match &config.rooms.values().collect::<Vec<_>>()[..] {
-            [only] if only.projects.is_empty() => self.draft.table(&["rooms", &only.name])["project"] = value(project),
-            rooms if rooms.is_empty() || rooms.iter().any(|room| room.projects.iter().any(|it| it.name == project)) => {
-            }
-            _ => show(&tr!(
+        let has_it = config.rooms.values().any(|room| room.projects.iter().any(|it| it.name == project));
+        if !self.draft.give_only_room(&config, &project) && !config.rooms.is_empty() && !has_it {
+            show(&tr!(
                 self.language,
                 "To have a room that was there before work on {project}, add it to that room's `project`.",
                 "如需让原有的房间使用 {project}，请把它加入该房间的 `project`。"
-            )),
+            ));
         }
     }
 }

@@ -115,7 +115,10 @@ impl Models {
     pub(super) fn check(source: &Source, tables: BTreeMap<String, Table>) -> Result<Self, Error> {
         let mut models = Self(BTreeMap::new());
         if tables.is_empty() {
-            let table = Table { base_url: Some(UNSET.into()), model: Some("none".into()), ..Table::default() };
+            let table = match provider_in(source.env) {
+                Some(provider) => Table { provider: Some(provider.into()), ..Table::default() },
+                None => Table { base_url: Some(UNSET.into()), model: Some("none".into()), ..Table::default() },
+            };
             return Ok(Self([(DEFAULT.into(), Arc::new(check(source, DEFAULT, table)?))].into()));
         }
         for (name, table) in tables {

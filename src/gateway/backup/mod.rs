@@ -12,7 +12,8 @@ use self::file::{Item, Reader, Writer};
 use super::data::{DATABASE, Data};
 use crate::base::remove_folder;
 use crate::config::Config;
-use crate::store::Location;
+use crate::console::SESSIONS;
+use crate::store::{Location, Record};
 
 const TASKS: &str = "data/tasks";
 
@@ -27,6 +28,10 @@ fn location(config: &Config) -> Location {
 pub async fn save(config: &Config, file: &Path) -> Result<usize> {
     let (mut writer, mut count) = (Writer::create(file)?, 0);
     let keep = |record| {
+        // Restoring would undo a sign-out.
+        if matches!(&record, Record::Document { key, .. } if key.starts_with(SESSIONS)) {
+            return Ok(());
+        }
         count += 1;
         writer.add(&Item::Store(record))
     };
