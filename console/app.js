@@ -9,6 +9,7 @@ import { board } from "./views/board.js";
 import { bots } from "./views/bots.js";
 import { health } from "./views/health.js";
 import { room } from "./views/room.js";
+import { routines } from "./views/routines.js";
 import { spend } from "./views/spend.js";
 import { task } from "./views/task.js";
 import { language, say } from "./words.js";
@@ -20,6 +21,7 @@ const SECTIONS = {
   room: [room, "M4 5h16v11H10l-4 4v-4H4z"],
   board: [board, "M4 4h4v16H4zM10 4h4v10h-4zM16 4h4v13h-4z"],
   approvals: [approvals, "M12 3l8 3v6c0 4.5-3.200 7.5-8 9-4.8-1.5-8-4.5-8-9V6zM8.5 12l2.5 2.5 4.5-5"],
+  routines: [routines, "M12 3.5a8.5 8.5 0 1 0 0 17 8.5 8.5 0 0 0 0-17zM12 7.5V12l3 2"],
   bots: [bots, "M5 8h14v11H5zM12 4v4M9.5 12.5v2M14.5 12.5v2M2 12v3M22 12v3"],
   spend: [spend, "M4 20h16M7 16v-4M12 16V5M17 16V9"],
   audit: [audit, "M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h3"],

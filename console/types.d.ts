@@ -114,6 +114,20 @@ export type Approval = {
   expires: number;
   buttons: Button[];
 };
+export type Routine = {
+  id: number;
+  /** Null if the routine cannot be read. */
+  bot: string | null;
+  title: string;
+  schedule: string;
+  prompt: string;
+  origin: "shipped" | "file" | "chat";
+  pause: "off" | "asked" | "failing" | null;
+  next: string | null;
+  room: string | null;
+  astray: string | null;
+  runs: { at: string; outcome: string; times: number }[];
+};
 export type Audited = Record<"time" | "chat" | "agent" | "tool" | "verdict" | "detail", string>;
 /** Here a cost is in millionths. */
 export type Share = { name: string; spent: Amount };

@@ -20,6 +20,7 @@ mod inbox;
 mod mcp;
 mod model;
 mod room;
+mod routine;
 mod sandbox;
 mod store;
 mod tools;

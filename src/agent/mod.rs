@@ -19,6 +19,7 @@ use futures_util::future::BoxFuture;
 
 pub use self::history::History;
 pub use self::mandate::{Assignment, Mandate};
+pub use self::speech::PASS;
 use self::tool::{Nature, Post, Tool};
 use crate::base::http::Clients;
 use crate::base::lock;

@@ -10,7 +10,7 @@ use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::base::time::{DAY, HOUR, Timestamp};
 use crate::config::{AccountId, BotId, ChatId, PersonId, Platform};
-use crate::store::{Commit, Result, Transaction};
+use crate::store::{Commit, Result, Store, Transaction};
 
 const KEEP_SAID: Duration = DAY.saturating_mul(30);
 const KEEP_NAMES: Duration = DAY.saturating_mul(7);
@@ -65,6 +65,30 @@ impl Contact {
             transaction.put(&key, &contact);
         }
         Ok(())
+    }
+}
+
+impl Place {
+    fn direct_key(account: &AccountId, person: &PersonId) -> String {
+        format!("direct:{account}:{person}")
+    }
+
+    /// Feishu tells a direct chat's own id only with a message from it.
+    pub async fn learn(&self, transaction: &mut Transaction<'_>, person: &Person) -> Result<()> {
+        for id in [&person.id].into_iter().chain(&person.local_id).filter(|id| self.direct && id.0 == Platform::Feishu)
+        {
+            let key = Self::direct_key(&self.via, id);
+            if transaction.read(&key).await?.as_ref() != Some(&self.chat) {
+                transaction.put(&key, &self.chat);
+            }
+        }
+        Ok(())
+    }
+
+    /// Once `person` has written to `via`, this is that very conversation, which their stop and their reply reach.
+    pub async fn direct_with(store: &Store, person: &PersonId, via: &AccountId) -> Result<Self> {
+        let place = Self::with_person(person, via);
+        Ok(Self { chat: store.get(&Self::direct_key(via, person)).await?.unwrap_or(place.chat), ..place })
     }
 }
 

@@ -38,7 +38,7 @@ impl Place {
     }
 
     /// The direct chat between `person` and the account `via`.
-    fn with_person(person: &PersonId, via: &AccountId) -> Self {
+    pub(super) fn with_person(person: &PersonId, via: &AccountId) -> Self {
         let chat = match person.0 {
             Platform::Feishu | Platform::Web => person.1.to_string(),
             Platform::Telegram => format!("{}@{}", person.1, via.1),

@@ -21,6 +21,7 @@ mod remember;
 mod resume;
 mod revoke;
 mod room;
+mod routine;
 mod status;
 mod steer;
 mod stop;
@@ -78,10 +79,11 @@ pub enum Command {
     Retry,
     Cancel,
     Revert,
+    Routine,
 }
 
 /// Each command with its name and its Chinese alias.
-const NAMES: [(Command, &str, &str); 31] = [
+const NAMES: [(Command, &str, &str); 32] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -113,6 +115,7 @@ const NAMES: [(Command, &str, &str); 31] = [
     (Command::Retry, "retry", "重试"),
     (Command::Cancel, "cancel", "取消"),
     (Command::Revert, "revert", "回滚"),
+    (Command::Routine, "routine", "定时"),
 ];
 
 impl Command {
@@ -129,7 +132,7 @@ impl Command {
             Self::Task | Self::Board | Self::Show | Self::Comment => Some(Role::Member),
             Self::Unblock | Self::Retry | Self::Cancel => Some(Role::Member),
             // A member may look, and only a lead may change.
-            Self::Listen | Self::Budget | Self::Model => Some(Role::Member),
+            Self::Listen | Self::Budget | Self::Model | Self::Routine => Some(Role::Member),
             Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
             Self::Approve | Self::Deny | Self::Forget | Self::Revert => Some(Role::Lead),
         }
@@ -188,7 +191,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Room, _) => room::run(context, invocation),
         (Command::Allow, _) => allow::run(context, invocation).await?,
         (Command::Revoke, _) => revoke::run(context, invocation).await?,
-        (Command::Reload, _) => reload::run(context),
+        (Command::Reload, _) => reload::run(context).await?,
         (Command::Help, _) => help::run(),
         (Command::Whoami, _) => return whoami::run(context).await,
         (Command::Claim, _) => return claim::run(context, invocation).await,
@@ -213,6 +216,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Model, Some(room)) => model::run(context, room, invocation).await?,
         (Command::Compress, Some(room)) => compress::run(context, room, invocation).await?,
         (Command::Remember, Some(room)) => remember::run(context, room, invocation).await?,
+        (Command::Routine, Some(room)) => routine::run(context, room, invocation).await?,
         (Command::New, Some(room)) => new::run(context, room, invocation).await?,
         (Command::Listen, Some(room)) => listen::run(context, room, invocation),
         (Command::Continue, Some(room)) => r#continue::run(context, room).await?,

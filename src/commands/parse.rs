@@ -51,6 +51,7 @@ pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
     match named
         .chain(BARE_WORDS)
         .chain([("start", Command::Help), ("compact", Command::Compress)])
+        .chain(["routines", "cron", "定时任务"].map(|name| (name, Command::Routine)))
         .find(|(known, _)| *known == name)
     {
         // "@coder /status returns 500" is about a path.

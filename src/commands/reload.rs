@@ -8,6 +8,8 @@ use crate::board::Errand;
 use crate::chat::{Card, Chats, Text};
 use crate::config::{self, Config, Current, Env};
 use crate::mcp::Servers;
+use crate::routine;
+use crate::store::{self, Store};
 use crate::tools;
 
 pub struct Reloader {
@@ -25,7 +27,16 @@ impl Reloader {
     }
 
     /// Returns the keys whose change needs a restart.
-    pub fn reload(&self) -> Result<Vec<&'static str>, config::Error> {
+    pub async fn reload(&self, store: &Store) -> store::Result<Result<Vec<&'static str>, config::Error>> {
+        let applied = self.apply();
+        if applied.is_ok() {
+            let adopted = routine::adopt(store, &self.current.get()).await;
+            adopted.inspect_err(|error| tracing::error!(%error, "the routines were not reloaded; reload again"))?;
+        }
+        Ok(applied)
+    }
+
+    fn apply(&self) -> Result<Vec<&'static str>, config::Error> {
         let first = lock(&self.first);
         let applied = Config::load(&first.home, &self.env, &tools::NAMES).map(Arc::new);
         let applied = applied.and_then(|config| first.can_receive_for(&config).map(|()| config));
@@ -45,11 +56,11 @@ impl Reloader {
     }
 }
 
-pub fn run(context: &mut Context) -> Card {
+pub async fn run(context: &mut Context<'_>) -> store::Result<Card> {
     // The limit on parallel tasks may have risen.
     Errand::Schedule.enqueue(&mut context.transaction);
-    match context.services.reloader.reload() {
+    Ok(match context.services.reloader.reload(&context.services.store).await? {
         Ok(needs_restart) => Card::info(Text::new("reloaded").with("needs_restart", needs_restart)),
         Err(error) => Card::error(Text::new("not_reloaded").with("error", error.to_string())),
-    }
+    })
 }

@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 
 use super::Error;
 
-const LARGEST: u64 = 256 * 1024;
+pub const LARGEST: u64 = 256 * 1024;
 
 pub static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/profiles");
 pub static PLAYBOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/playbooks");

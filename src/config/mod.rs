@@ -20,6 +20,8 @@ mod profile;
 mod project;
 pub mod proposal;
 mod room;
+mod routine;
+mod schedule;
 mod skill;
 mod source;
 pub mod starter;
@@ -52,6 +54,8 @@ pub use self::model::{Api, Model, Models, Vendor, presets, provider_in};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};
 pub use self::room::{Caps, Listen, MOST_BOTS, Room};
+pub use self::routine::{Agenda, Audience, LONGEST_PROMPT, MOST_ROUTINES, Origin};
+pub use self::schedule::{BadSchedule, Schedule};
 pub use self::skill::{Content, Skill};
 use self::source::Source;
 pub use self::source::parse_literal;
@@ -85,6 +89,7 @@ pub struct Config {
     pub profiles: Profiles,
     pub accounts: Vec<Account>,
     pub rooms: BTreeMap<ChatId, Room>,
+    pub routines: Vec<(Origin, Agenda)>,
     pub projects: Vec<Arc<Project>>,
     pub board: Board,
     pub workflows: Workflows,
@@ -134,6 +139,7 @@ struct File {
     feishu: Vec<account::Feishu>,
     telegram: Vec<account::Telegram>,
     rooms: BTreeMap<String, room::Table>,
+    routines: Vec<routine::Table>,
     projects: BTreeMap<String, project::Table>,
     board: board::Table,
     lanes: BTreeMap<String, board::Lane>,
@@ -202,6 +208,8 @@ impl Config {
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
         let projects = file.projects.into_iter().map(|(name, table)| project::check(source, name, table));
         let (projects, workflows) = (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, &models)?);
+        let rooms = room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?;
+        let known = routine::Surroundings { language, profiles: &profiles, rooms: &rooms, accounts: &accounts };
         Ok(Self {
             home: home.canonicalize().unwrap_or_else(|_| home.into()),
             language,
@@ -214,7 +222,8 @@ impl Config {
             budget: Budget::check(source, file.budget)?,
             leads: check_people(source, "access.leads", &file.access.leads)?,
             members: check_people(source, "access.members", &file.access.members)?,
-            rooms: room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?,
+            routines: routine::check(source, file.routines, &known)?,
+            rooms,
             board: Board::check(source, file.board, file.lanes, &profiles)?,
             instructions: workflow::instructions(home)?,
             projects,

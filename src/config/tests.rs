@@ -2,7 +2,7 @@
 
 use super::*;
 
-pub const TOOLS: [&str; 7] = ["read", "write", "terminal", "web", "delegation", "board", "mcp"];
+pub const TOOLS: [&str; 8] = ["read", "write", "terminal", "web", "delegation", "board", "routine", "mcp"];
 pub const BASE: &str = r#"
 [models.default]
 base_url = "https://models.example/v1/"

@@ -57,7 +57,7 @@ pub(super) async fn model(
         .filter(|_| !checked.models.are_unset())
         .ok_or_else(|| Refused::bad("Choose a provider."))?;
     match tokio::time::timeout(PROBE_TIMEOUT, console.crew.services.caller.probe(model)).await {
-        Ok(Ok(())) => apply(&console, &draft),
+        Ok(Ok(())) => apply(&console, &draft).await,
         Ok(Err(error)) => Err(Refused::bad(format!("{} did not answer: {}", model.model, error.detail))),
         Err(_) => Err(Refused::bad(format!("{} did not answer within a minute.", model.model))),
     }
@@ -80,10 +80,10 @@ pub(super) async fn project(State(console): Shared, Json(Project { verify }): Js
         table["verify"] = value(verify.trim());
     }
     draft.check(&console.env, &tools::NAMES)?;
-    apply(&console, &draft)
+    apply(&console, &draft).await
 }
 
-fn apply(console: &Console, draft: &Draft) -> Answer {
+async fn apply(console: &Console, draft: &Draft) -> Answer {
     draft.save()?;
-    Ok(Json(json!(console.inbox.services.reloader.reload()?)))
+    Ok(Json(json!(console.inbox.services.reloader.reload(console.store()).await??)))
 }

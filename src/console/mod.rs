@@ -101,6 +101,7 @@ impl Console {
             .route("/api/changes/{seen}", get(pages::changes))
             .route("/api/overview", get(pages::overview))
             .route("/api/approvals", get(pages::approvals))
+            .route("/api/routines", get(pages::routines))
             .route("/api/spend", get(pages::spend))
             .route("/api/audit", get(pages::audit))
             .route("/api/room", get(room::posts).post(room::say))

@@ -16,6 +16,7 @@ use crate::chat::{Place, Text};
 use crate::harness::approval;
 use crate::model::usage;
 use crate::room::room_at;
+use crate::routine::Desk;
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
 const TYPES: [(&str, &str); 4] = [
@@ -78,6 +79,12 @@ pub(super) async fn approvals(State(console): Shared) -> Answer {
         json!({"id": it.id, "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.text(&it.question), "shown": it.shown, "expires": it.expires, "buttons": buttons})
     };
     Ok(Json(approval::pending(console.store()).await?.into_iter().map(describe).collect()))
+}
+
+pub(super) async fn routines(State(console): Shared) -> Answer {
+    let (config, mut reading) = (console.inbox.config.get(), console.store().begin());
+    let mut desk = Desk::new(&mut reading, &config);
+    Ok(Json(json!({"routines": desk.list(&Place::console()).await?, "zone": desk.zone()})))
 }
 
 pub(super) async fn spend(State(console): Shared) -> Answer {

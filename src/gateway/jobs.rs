@@ -7,6 +7,7 @@ use crate::chat::{Chats, outbox};
 use crate::config::Current;
 use crate::harness::approval;
 use crate::room::{self, Turns, pausing};
+use crate::routine;
 use crate::store::{Error, Job, Result, Store};
 
 pub struct Jobs {
@@ -24,6 +25,9 @@ impl Jobs {
             queue if queue.starts_with(outbox::QUEUE) => Box::pin(self.chats.deliver(job)).await,
             queue if queue.starts_with(approval::QUEUE) => Box::pin(approval::expire(&self.store, &job)).await,
             queue if queue.starts_with(board::QUEUE) => Box::pin(self.tasks.perform(job)).await,
+            queue if queue.starts_with(routine::QUEUE) => {
+                Box::pin(routine::perform(&self.store, &self.config.get(), &job)).await
+            }
             pausing::QUEUE => {
                 Box::pin(self.tasks.new_day()).await?;
                 Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await

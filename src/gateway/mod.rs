@@ -28,6 +28,7 @@ use crate::console::{Console, Door};
 use crate::inbox::Inbox;
 use crate::mcp::{Servers, Spawn, Spawned};
 use crate::room::{Crew, Turns, access};
+use crate::routine;
 use crate::sandbox::{Sandbox, Supervised};
 use crate::tools::{self, Tools};
 
@@ -59,6 +60,8 @@ where
         config.error("server.listen", format!("cannot listen on {}: {error}. Choose another port", config.listen))
     };
     let listener = TcpListener::bind(config.listen).await.map_err(in_use)?;
+
+    routine::adopt(&store, &config).await?;
 
     let (current, clients, shutdown) =
         (Current::new(config.clone()), Arc::new(Clients::default()), CancellationToken::new());
@@ -111,7 +114,7 @@ where
             _ = terminate.recv() => break Ok(()),
             _ = interrupt.recv() => break Ok(()),
             // The reloader logs how it went.
-            _ = hangup.recv() => drop(inbox.services.reloader.reload()),
+            _ = hangup.recv() => drop(inbox.services.reloader.reload(&inbox.services.store).await),
             refused = &mut listening => {
                 let reasons: Vec<_> = refused.into_iter().filter_map(|account| account.detail).collect();
                 break Err(anyhow!("no account could connect:\n{}", reasons.join("\n")));

@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::Plan;
 use super::source::{Bot, entries};
-use crate::base::text::head;
 
 const SETTINGS: [(&str, &str); 9] = [
     ("/mcp_servers", "add each under [mcp] in fleet.toml"),
@@ -27,11 +26,6 @@ const OTHER_PLATFORMS: [&str; 9] =
     ["DISCORD", "SLACK", "WHATSAPP", "SIGNAL", "MATRIX", "DINGTALK", "WECOM", "WEIXIN", "QQ"];
 
 pub fn list(plan: &mut Plan, bot: &Bot) {
-    let jobs = bot.data(plan, "cron/jobs.json");
-    for job in jobs["jobs"].as_array().or(jobs.as_array()).into_iter().flatten() {
-        let name = job["name"].as_str().or(job["id"].as_str()).unwrap_or("unnamed");
-        plan.skip(&bot.name, format!("routine `{}`", head(name, 80)), "routines are not imported");
-    }
     for (pointer, why) in SETTINGS {
         let is_set = bot.config.pointer(pointer).is_some_and(|setting| match setting {
             Value::Array(items) => !items.is_empty(),

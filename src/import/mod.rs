@@ -7,6 +7,7 @@ mod models;
 mod persona;
 mod plan;
 mod providers;
+mod routines;
 mod skills;
 mod source;
 
@@ -27,6 +28,7 @@ pub fn plan(source: &Path, home: &Path, env: &Env) -> Result<Plan> {
         skills::import(&mut plan, bot);
         accounts::import(&mut plan, bot, &bots);
         access::import(&mut plan, bot);
+        routines::import(&mut plan, bot, &bots);
         leftovers::list(&mut plan, bot);
     }
     models::fill_default(&mut plan);

@@ -67,6 +67,7 @@ pub async fn decide(
     // Each app knows a person by an id of its own, so every copy has something to teach.
     if role.is_some() {
         Contact::learn(&mut transaction, &incoming.place.via, &incoming.sender).await?;
+        incoming.place.learn(&mut transaction, &incoming.sender).await?;
         settings.note(&mut transaction, &incoming.place, Hearing::of(&incoming));
     }
     if seen.settled {

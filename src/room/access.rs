@@ -74,6 +74,12 @@ pub async fn role_of(transaction: &mut Transaction<'_>, config: &Config, person:
     Ok(role)
 }
 
+/// For a person who is not writing now, and so is known by one id alone.
+pub async fn is_lead(transaction: &mut Transaction<'_>, config: &Config, id: &PersonId) -> Result<bool> {
+    let person = Person { local_id: Some(id.clone()), ..Person::new(id.clone()) };
+    Ok(role_of(transaction, config, &person).await? == Some(Role::Lead))
+}
+
 pub async fn has_lead(transaction: &mut Transaction<'_>, config: &Config) -> Result<bool> {
     Ok(!config.leads.is_empty() || transaction.read::<PersonId>(CLAIMED).await?.is_some())
 }

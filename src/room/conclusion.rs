@@ -76,6 +76,9 @@ impl Conclusion<'_> {
         if let Some(entry) = entry {
             driver.record(&entry).await?;
         }
+        if let Some(chore) = due.chore() {
+            chore.report(driver.transaction, due.origin(), outcome);
+        }
         driver.end(turn, ending).await?;
         transaction.commit().await?;
         charges.stored();
@@ -83,16 +86,20 @@ impl Conclusion<'_> {
     }
 
     fn last_word(&self, outcome: &Outcome) -> Option<Card> {
-        let bot = &self.mandate.bot;
+        let (bot, routine) = (&self.mandate.bot, self.order.turn.due.chore().map(|chore| &chore.title));
         let card = match outcome {
             Outcome::Spoke(Speech { text, fallback, cut_off }) => {
                 let note = Text::new("reply_note").with("fallback", fallback).with("cut_off", cut_off);
-                Card::spoken(Layout::Reply, bot, text.clone()).noting((fallback.is_some() || *cut_off).then_some(note))
+                let is_noted = fallback.is_some() || *cut_off || routine.is_some();
+                Card::spoken(Layout::Reply, bot, text.clone()).noting(is_noted.then(|| note.with("routine", routine)))
             }
             Outcome::Passed if self.order.turn.due.reason == Reason::Addressed => {
                 Card::info(Text::new("nothing_to_add").with("bot", bot))
             }
-            Outcome::Failed(failure) => Card::error(explain(failure).with("bot", bot)),
+            Outcome::Failed(failure) => {
+                let who = routine.map_or_else(|| bot.to_string(), |title| format!("[bot:{bot}] {title}"));
+                Card::error(explain(failure).with("bot", who))
+            }
             // The stop's confirmation says the rest.
             Outcome::Stopped if self.live.is_some() => Card::info(Text::new("stopped_turn")),
             Outcome::Paused(_) if self.live.is_some() => Card::info(Text::new("paused_turn")),

@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 
 use serde::{Deserialize, Serialize};
 
+use super::chore::Chore;
 use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, StartError, Stopped};
 use super::transcript::{Entry, Transcript};
 use super::turn::Order;
@@ -84,6 +85,12 @@ pub(super) async fn current_floor(store: &Store, epochs: &Epochs, chat: &ChatId)
     Ok(stored.filter(|stored| stored.fleet_epoch == epochs.fleet_epoch()).map(|stored| stored.floor))
 }
 
+/// Whether anything that follows from `cause` is running in `chat`, or will run with nobody asking.
+pub async fn is_under_way(store: &Store, chat: &ChatId, cause: &str) -> Result<bool> {
+    let epochs = Epochs::read(&mut store.begin(), chat).await?;
+    Ok(current_floor(store, &epochs, chat).await?.is_some_and(|floor| floor.is_under_way(cause)))
+}
+
 /// One decision in one chat. Each method that changes the floor also writes it.
 pub struct Driver<'a, 's> {
     pub(super) transaction: &'a mut Transaction<'s>,
@@ -132,6 +139,13 @@ impl<'a, 's> Driver<'a, 's> {
 
     pub async fn call(&mut self, call: Call) -> Result<()> {
         let effects = self.floor.call(self.room, call);
+        self.apply(effects).await
+    }
+
+    /// Begins a routine's run, which takes the place of whatever is left of its `previous` one.
+    pub async fn assign(&mut self, cause: String, bot: &BotId, chore: Chore, previous: Option<&str>) -> Result<()> {
+        previous.inspect(|previous| self.floor.supersede(previous));
+        let effects = self.floor.assign(self.room, cause, self.place.clone(), bot, chore);
         self.apply(effects).await
     }
 

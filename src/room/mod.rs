@@ -4,6 +4,7 @@
 
 pub mod access;
 mod attachments;
+mod chore;
 mod compress;
 mod conclusion;
 mod crew;
@@ -19,10 +20,11 @@ mod transcript;
 mod turn;
 
 pub use self::attachments::{Attached, Fetcher};
+pub use self::chore::{Chore, End, Report};
 pub use self::compress::Compress;
 pub use self::conclusion::LONGEST_WORD;
 pub use self::crew::Crew;
-pub use self::driver::{Activity, Driver};
+pub use self::driver::{Activity, Driver, is_under_way};
 pub use self::floor::{Call, HandOffError, StartError};
 pub use self::groups::Group;
 pub use self::hearing::Hearing;

@@ -5,6 +5,7 @@ use super::attachments::{Attached, Fetcher};
 use super::floor::{Due, Errand, Reason, Word};
 use super::transcript::{self, Entry};
 use crate::base::text::head;
+use crate::base::time::Timestamp;
 use crate::chat::Place;
 use crate::config::{BotId, Config};
 use crate::model::{Message, estimate_tokens};
@@ -21,6 +22,13 @@ pub fn of_errand(config: &Config, Errand { from, word, .. }: &Errand) -> String 
     let title = config.profiles.get(from).map_or(from.as_str(), |sender| &sender.look.title);
     match word {
         Word::Request(text) | Word::Withheld(text) => format!("Message from 🤖 {title} (@{from}): {text}"),
+        Word::Chore(chore) => format!(
+            "[Your routine \"{}\" is due. It is {}. Nobody can answer questions. Your reply is posted to the chat, \
+             so with nothing worth telling, reply (pass).]\n{}",
+            chore.title,
+            Timestamp::now().format(&config.timezone, "%a %F %R %:z"),
+            chore.prompt
+        ),
         Word::Answer(text) => format!("🤖 {title} (@{from}) answered your hand-off: {text}"),
         Word::Nothing | Word::Failure => unanswered(from, word),
     }
@@ -89,7 +97,7 @@ impl Reader<'_> {
         let why = match self.due.reason {
             _ if self.due.paused.is_some() => return Some(GO_ON.into()),
             Reason::Addressed if self.fetcher.agent.mandate.place.direct => return None,
-            Reason::Addressed | Reason::HandedOff => {
+            Reason::Addressed | Reason::HandedOff | Reason::Scheduled => {
                 return Some(format!("[@{}, you were addressed. Answer.]", self.due.bot));
             }
             Reason::Woken => "Your hand-off has come back. Say what follows from it",

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::attachments::Fetcher;
+use super::chore;
 use super::compress::Compress;
 use super::conclusion::Conclusion;
 use super::crew::Crew;
@@ -186,6 +187,13 @@ impl Turns {
             mandate.meter.carry_over(spent);
         } else {
             let news = match &due.errand {
+                Some(errand) if due.chore().is_some() => {
+                    // Said again after a pause, since another routine may have used this Bot Chat meanwhile.
+                    let told =
+                        due.paused.map(|_| news::GO_ON.into()).into_iter().chain([news::of_errand(config, errand)]);
+                    let facts = (self.crew.bulletin)(self.store(), config, &order.place).await?;
+                    Message::user(told.chain(facts).collect::<Vec<_>>().join("\n"))
+                }
                 Some(_) if due.paused.is_some() => Message::user(news::GO_ON),
                 Some(errand) => Message::user(news::of_errand(config, errand)),
                 None => {
@@ -197,7 +205,9 @@ impl Turns {
             let start = if due.paused.is_some() { History::go_on } else { History::begin };
             start(&mut loaded, &order.turn.id, news, order.last_entry);
         }
-        agent.run(history.insert(loaded)).await
+        let history = history.insert(loaded);
+        let outcome = agent.run(history).await?;
+        Ok(if due.chore().is_some() { chore::silenced_by_a_pass(outcome, history) } else { outcome })
     }
 }
 
@@ -217,7 +227,8 @@ fn progress_card(order: &Order, mandate: &Mandate, began: Instant) -> Option<Car
     let (due, progress) = (&order.turn.due, lock(&mandate.progress));
     let text = progress.text();
     // A pass is never shown, so a turn that may end in one stays unseen until it has something to show.
-    if due.reason < Reason::HandedOff && text.is_none() && progress.step.is_none() {
+    // A routine stays unseen to its end.
+    if due.chore().is_some() || due.reason < Reason::HandedOff && text.is_none() && progress.step.is_none() {
         return None;
     }
     // Without the time the card stays the same, and so costs no updates while people are being waited for.

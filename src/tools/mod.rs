@@ -6,6 +6,7 @@ mod message_agent;
 mod patch;
 mod read_file;
 mod remember;
+mod routine;
 mod search_files;
 mod send_file;
 mod skill_view;
@@ -36,13 +37,14 @@ use crate::store::{self, Transaction};
 use crate::workflow;
 
 /// The names that a profile may list, besides those of MCP servers.
-pub const NAMES: [&str; 16] = [
+pub const NAMES: [&str; 17] = [
     "read",
     "write",
     "terminal",
     "web",
     "delegation",
     "board",
+    "routine",
     "mcp",
     "read_file",
     "search_files",
@@ -91,6 +93,7 @@ impl Tools {
             (Always, derive::<task_comment::TaskComment>()),
             (Set("board"), derive::<task_create::TaskCreate>()),
             (Set("board"), derive::<task_update::TaskUpdate>()),
+            (Set("routine"), derive::<routine::Routine>()),
             (InStages(&Form::ALL), derive::<task_block::TaskBlock>()),
             (InStages(&[Form::Order]), derive::<workflow::Order>()),
             (InStages(&[Form::Design]), derive::<workflow::Design>()),

@@ -87,6 +87,18 @@ try {
   await showsTheScriptAsText(".added");
   await sees("$ test -f page.html");
 
+  await goesTo("Room");
+  await says(`/routine add every 2h | ${SCRIPT}`);
+  await goesTo("Routines");
+  await showsTheScriptAsText("h4");
+  const routine = page.locator(".routines .card").last();
+  await routine.getByRole("button", { name: "Run now" }).press("Enter");
+  await routine.getByText("Reported").first().waitFor();
+  await routine.getByRole("button", { name: "Pause" }).press("Enter");
+  await routine.getByText("Paused").waitFor();
+  await presses("Switch on");
+  await sees(/\d 09:00/);
+
   await goesTo("Bots");
   await page.locator(".card.green").getByRole("link", { name: "web:console" }).click();
   await showsTheScriptAsText(".told.tool");
@@ -100,7 +112,7 @@ try {
   await page.locator(".legend", { hasText: "default" }).waitFor();
 
   await page.setViewportSize({ width: 360, height: 700 });
-  for (const name of ["Board", "Bots", "Spend", "Audit", "Health", "Room"]) {
+  for (const name of ["Board", "Routines", "Bots", "Spend", "Audit", "Health", "Room"]) {
     await goesTo(name);
     await page.locator(`.view.${name.toLowerCase()} .card`).first().waitFor();
     assert.ok(

@@ -27,6 +27,7 @@ try {
   await page.locator(".mine ~ .mine ~ .reply.green ~ .reply.purple").waitFor();
   await take("discussion");
   await take("audit", "#/audit", "tbody tr");
+  await take("routines", "#/routines", ".routines .card");
   await take("health", "#/health", ".rows");
   await take("bots", "#/bots", ".chats a");
   await page.locator(".card.green .chats a").last().click();

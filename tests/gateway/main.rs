@@ -30,6 +30,7 @@ mod providers;
 mod real_model;
 mod restarts;
 mod rooms;
+mod routines;
 mod routing;
 mod sandbox;
 mod sdk;

@@ -70,6 +70,41 @@ fn every_layout_on_every_platform() {
     }
 }
 
+fn texts_of_routines() -> Vec<(&'static str, Value)> {
+    let (name, time, zone) = ("[bot:hermes] Report", "2026-12-28 09:00", "Asia/Shanghai");
+    let routine = |pause: Option<&str>, next: Option<&str>, outcomes: &str| {
+        let runs: Vec<_> = (1..)
+            .zip(outcomes.split_whitespace())
+            .map(|(times, it)| json!({"at": time, "outcome": it, "times": times}))
+            .collect();
+        json!({"id": 3, "bot": "hermes", "name": name, "schedule": "0 9 * * 1", "origin": "shipped", "room": "dev", "astray": null, "pause": pause, "next": next, "runs": runs})
+    };
+    let busy = routine(None, Some(time), "running spoke passed postponed failed stopped missed halted busy");
+    let mut all = vec![busy.clone(), json!({"id": 4, "bot": null})];
+    all.extend([Some("off"), Some("asked"), Some("failing"), None].map(|pause| routine(pause, None, "")));
+    let mut texts = vec![
+        ("routines", json!({"routines": all, "zone": zone, "in_full": false, "more": 2})),
+        ("routines", json!({"routines": [busy], "zone": zone, "in_full": true, "more": null})),
+        ("routines", json!({"routines": [], "zone": zone, "more": null})),
+        ("routine_gave_up", json!({"name": name, "failures": 3})),
+        ("reply_note", json!({"routine": "Report", "cut_off": false})),
+    ];
+    let verbs = [None, Some("resume"), Some("run"), Some("remove")];
+    texts.extend(verbs.map(|verb| ("routine_changed", json!({"verb": verb, "it": busy, "zone": zone}))));
+    texts.push(("routine_changed", json!({"verb": "pause", "it": routine(Some("asked"), None, "")})));
+    let refused =
+        |kind, detail| ("routine_refused", json!({"name": null, "refusal": {"kind": kind, "detail": detail}}));
+    texts.extend(
+        "bad_schedule past bad_prompt no_routine twin full in_file halted busy"
+            .split(' ')
+            .map(|kind| refused(kind, "X")),
+    );
+    texts.extend(["no_bot", "no_room", "not_in_room", "not_a_lead"].map(|why| refused("astray", why)));
+    let skipped = |why| ("routine_skipped", json!({"name": name, "due": time, "next": time, "outcome": why}));
+    texts.extend(["missed", "halted", "busy"].map(skipped));
+    texts
+}
+
 #[test]
 fn every_text_in_both_languages() {
     let bot = json!({"look": {"dot": "🟢", "title": "B"}, "names": ["b_coder", "b"], "description": "Codes", "model": "m", "roles": ["coder"]});
@@ -115,7 +150,7 @@ fn every_text_in_both_languages() {
         ("notes", json!({"next": 2})),
         ("budget_spent", json!({"standing": {"limit": "task_cost", "used": 3_000_000, "budget": 2_000_000}})),
     ]);
-    let reasons = ["home", "protected_file", "outward", "no_sandbox", "destructive", "unclear"];
+    let reasons = ["home", "protected_file", "outward", "no_sandbox", "destructive", "schedule", "unclear"];
     variants.extend(reasons.map(|kind| ("approval_asked", json!({"reason": {"kind": kind, "detail": "X"}}))));
     variants.extend(["denied", "timed_out", "cancelled"].map(|state| ("approval_outcome", json!({"state": state}))));
     let number = |mut changes: Value| {
@@ -159,6 +194,7 @@ fn every_text_in_both_languages() {
     variants.extend(blocks.split(' ').map(|why| ("task_blocked", number(json!({"why": why})))));
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
+    variants.extend(texts_of_routines());
 
     let keys = ["en", "zh"].map(|language| {
         let source = built_in(&CARDS, &format!("texts/{language}.toml")).unwrap();
@@ -170,6 +206,8 @@ fn every_text_in_both_languages() {
             .filter(|key| {
                 !["bots", "usage", "models", "notes", "approval_asked", "task_card", "task_step"]
                     .contains(&key.as_str())
+                    && !["routines", "routine_changed", "routine_refused", "routine_skipped", "routine_gave_up"]
+                        .contains(&key.as_str())
             })
             .map(|key| (key.as_str(), json!({})));
         for (key, changes) in plain.chain(variants.clone()) {

@@ -26,6 +26,8 @@ pub enum Action {
     Fetch,
     /// Hand-offs, proposals, sending a file and delegation.
     Team,
+    /// Adding, changing or running a routine.
+    Schedule,
     Write {
         /// Normalised, and relative to the workspace.
         path: String,
@@ -64,6 +66,12 @@ pub fn judge(tool: &str, action: &Action, policy: &Policy) -> Ruling {
             case.find(Verdict::Deny, Reason::NoNetwork);
         }
         Action::Read | Action::Fetch | Action::Team => _ = case.apply_home(true, |_| false),
+        // Each run has a budget of its own, so a bot that could schedule unasked would be past every cap.
+        Action::Schedule => {
+            if !case.apply_home(false, |_| false) {
+                case.find(Verdict::Ask, Reason::Schedule);
+            }
+        }
         Action::External { destructive } => {
             if !case.apply_home(true, |_| false) && *destructive {
                 case.find(Verdict::Ask, Reason::Destructive);

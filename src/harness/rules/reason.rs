@@ -28,6 +28,7 @@ pub enum Reason {
     /// The command cannot be understood well enough, and something guarded may hide in it.
     Unclear,
     Destructive,
+    Schedule,
 }
 
 impl fmt::Display for Reason {
@@ -47,6 +48,7 @@ impl fmt::Display for Reason {
             Self::NoSandbox => f.write_str("this machine has no sandbox, and the command is not plainly read-only"),
             Self::NoNetwork => f.write_str("the project does not allow the network"),
             Self::Unclear => f.write_str("the command is hard to follow and may run something guarded"),
+            Self::Schedule => f.write_str("a routine works with nobody watching"),
             Self::Destructive => f.write_str("its server marks this tool as destructive"),
         }
     }

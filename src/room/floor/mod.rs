@@ -2,6 +2,7 @@
 //!
 //! The floor covers all of a chat's topics and Bot Chats, so that one commit settles any budget or stop.
 
+mod chores;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::chat::{MessageId, Place};
 use crate::config::{BotId, Caps};
+use crate::room::Chore;
 
-/// A person's message or a `/continue`, with the one budget for all that follows from it.
+/// A person's message, a routine's run or a `/continue`, with the one budget for all that follows from it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Cause {
     pub id: String,
@@ -103,6 +104,11 @@ impl Due {
     pub fn origin(&self) -> &str {
         origin(&self.cause)
     }
+
+    /// Set for the turn with which a routine's run begins.
+    pub fn chore(&self) -> Option<&Chore> {
+        if let Some(Errand { word: Word::Chore(chore), .. }) = &self.errand { Some(chore) } else { None }
+    }
 }
 
 /// A `/continue` is named after the cause that it continues.
@@ -126,6 +132,8 @@ pub enum Reason {
     Mentioned,
     /// Its hand-off has been answered, or has failed.
     Woken,
+    /// A routine of its own is due.
+    Scheduled,
     HandedOff,
     /// A person is waiting for it.
     Addressed,
@@ -146,6 +154,8 @@ pub enum Word {
     Request(String),
     /// A request that a cap kept from being shown and sent.
     Withheld(String),
+    /// From a routine, and so from no other bot.
+    Chore(Chore),
     Answer(String),
     Nothing,
     Failure,

@@ -62,6 +62,37 @@ fn a_preview_writes_nothing_and_says_what_is_skipped() {
 }
 
 #[test]
+fn routines_arrive_paused_and_a_bad_one_keeps_no_other_back() {
+    let user = hermes();
+    let job =
+        |name, schedule: Value| json!({"name": name, "prompt": "Read ${HOME}, or say [SILENT].", "schedule": schedule});
+    let weekly = || json!({"kind": "cron", "expr": "0 9 * * 1"});
+    let mut jobs = json!({"jobs": [
+        job("[bot:A_Architect] 巡检", weekly()),
+        job("scripted", weekly()),
+        job("garbled", json!({"kind": "cron", "expr": "61 * * * *"})),
+        job("gone by", json!({"kind": "once", "run_at": "2020-01-01T09:00:00+08:00"})),
+        7,
+        job("often", json!({"kind": "interval", "minutes": 30})),
+        job("often", weekly()),
+        job("later", json!({"kind": "once", "run_at": "2999-01-01T09:00:00.123456+08:00"})),
+    ]});
+    (jobs["jobs"][0]["workdir"], jobs["jobs"][1]["script"]) = ("/srv".into(), "check.py".into());
+    user.write(".hermes/profiles/tester/cron/jobs.json", &jobs.to_string());
+    let skipped = ["`workdir` of", "runs a script", "`garbled`: its schedule", "has passed", "with that title"];
+    assert_has(&user.succeeds(IMPORT), &skipped);
+
+    let routine = |bot, title, schedule| json!({"bot": bot, "title": title, "schedule": schedule, "prompt": "Read $ {HOME}, or say (pass).", "paused": true});
+    let expected = [
+        routine("a_architect", "巡检", "0 9 * * 1"),
+        routine("tester", "often", "every 30m"),
+        routine("tester", "later", "2999-01-01T09:00:00.123456+08:00"),
+    ];
+    assert_eq!(fleet(&user)["routines"], json!(expected));
+    assert_has(&user.succeeds(IMPORT), &["nothing new"]);
+}
+
+#[test]
 fn everything_arrives_and_a_second_import_changes_nothing() {
     let user = hermes();
     let skill = user.path(".hermes/skills/ops/cloud/deploy");

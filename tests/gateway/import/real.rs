@@ -34,7 +34,10 @@ fn a_home_that_hermes_made_is_imported() {
 
     let source = user.tree(".hermes");
     let said = user.succeeds(IMPORT);
-    assert_has(&said, &["routine `weekly report`", "the text that Hermes came with", "must not share one app"]);
+    assert_has(
+        &said,
+        &["routine `[bot:hermes] weekly report`, paused", "the text that Hermes came with", "must not share one app"],
+    );
     assert!(!said.contains("-secret"), "{said}");
     let (lead, tester, fleet) = (user.profile("hermes"), user.profile("tester"), fleet(&user));
     assert_eq!([&lead["model_id"], &tester["model_id"]], ["deepseek-chat", "deepseek-reasoner"]);
@@ -46,6 +49,7 @@ fn a_home_that_hermes_made_is_imported() {
     assert_eq!([&tester["description"], &tester["soul"]], ["负责测试", "You break things."]);
     assert_eq!([&fleet["feishu"][0]["app_id"], &fleet["telegram"][0]["profile"]], ["cli_1", "tester"]);
     assert_eq!(fleet["access"]["members"], json!(["telegram:1001", "telegram:1002"]));
+    assert_eq!(fleet["routines"][0]["schedule"], "0 9 * * 1");
     assert_has(&user.succeeds(IMPORT), &["nothing new"]);
     assert!(user.tree(".hermes") == source);
 }

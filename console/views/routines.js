@@ -1,0 +1,88 @@
+// Every routine, with its next run and how its last ones went. Times are on the fleet's clock, not the browser's.
+
+import { get, press } from "../api.js";
+import { code, h, show, ticked } from "../dom.js";
+import { avatar, button, lookOf, tag } from "../parts.js";
+import { say } from "../words.js";
+
+/** @import { Overview, Routine, View } from "../types.d.ts" */
+
+/** @type {Record<string, string>} */
+const TONES = { spoke: "good", running: "busy", failed: "bad", missed: "warning", postponed: "warning" };
+
+/** @param {Routine} routine */
+function stateOf({ bot, next, pause, astray }) {
+  if (!bot) return tag(say("unreadable"), "bad");
+  if (pause === "failing") return tag(say("routine_failing"), "bad");
+  if (pause) return pause === "off" ? tag(say("routine_off")) : tag(say("paused"), "warning");
+  if (astray) return tag(say(astray), "bad");
+  return next ? tag(say("routine_on"), "good") : tag(say("finished"));
+}
+
+/** @param {Routine["runs"][0]} run */
+function outcomeOf({ outcome, times }) {
+  return tag(say(`run_${outcome}`) + (times > 1 ? ` ×${times}` : ""), TONES[outcome]);
+}
+
+/** @param {Routine} routine */
+function actions({ id, bot, next, pause, origin }) {
+  const order = (/** @type {string} */ verb) => () => press(`/routine ${verb} ${id}`);
+  const remove = async () => confirm(say("remove_sure")) && order("remove")();
+  return h(
+    "div",
+    "actions",
+    pause && button(say(pause === "off" ? "switch_on" : "resume"), order("resume"), "primary"),
+    next && button(say("pause"), order("pause")),
+    bot && button(say("run_now"), order("run")),
+    origin === "chat" && button(say("remove"), remove, "quiet"),
+  );
+}
+
+/** @param {Overview} overview @param {Routine} routine */
+function card(overview, routine) {
+  const { id, bot, title, schedule, next, room, astray, origin, prompt, runs } = routine;
+  const look = lookOf(overview, bot ?? "");
+  const heading = h(
+    "div",
+    "grows",
+    h("h4", "", `${id}. ${title}`),
+    bot && h("p", "faint", `[bot:${bot}] · ${say(`from_${origin}`)}`),
+  );
+  /** @param {string} name @param {import("../types.d.ts").Child} value */
+  const fact = (name, value) => h("div", "", h("dt", "faint", say(name)), h("dd", "", value));
+  const past = runs.map((run) => h("li", "", h("span", "faint", run.at), outcomeOf(run)));
+  return h(
+    "article",
+    `card ${look.color}`,
+    h("header", "", avatar(look), heading, stateOf(routine)),
+    bot && [
+      h(
+        "dl",
+        "",
+        fact("schedule", h("code", "", schedule)),
+        fact("next_run", next ?? "–"),
+        fact("reports_to", astray ? say(astray) : (room ?? say("direct_chat"))),
+        fact("last_run", runs.length ? outcomeOf(runs[0]) : "–"),
+      ),
+      h(
+        "details",
+        "fold",
+        h("summary", "", say("prompt_and_runs")),
+        code(prompt),
+        past.length > 0 && h("ul", "", past),
+      ),
+    ],
+    actions(routine),
+  );
+}
+
+/** @type {View} */
+export function routines(root) {
+  const [hint, list] = [h("p", "column faint"), h("div", "column list")];
+  root.append(hint, list);
+  return async (overview) => {
+    const { routines, zone } = /** @type {{ routines: Routine[], zone: string }} */ (await get("routines"));
+    show(hint, [zone], () => h("span", "", ticked(say("routines_hint", zone))));
+    show(list, routines, (routine) => card(overview, routine));
+  };
+}
