@@ -7,7 +7,7 @@ use super::orders::Refusal;
 use super::state::{MOST_FAILURES, Outcome, Routine, Wake};
 use super::view::moment;
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Place, Text};
+use crate::chat::{Card, Place, Text, Tone};
 use crate::config::{Config, Origin};
 use crate::room::{Report, access};
 use crate::store::{Job, Result, Store, settle};
@@ -36,7 +36,9 @@ pub async fn perform(store: &Store, config: &Config, job: &Job) -> Result<()> {
                 Summons::Ended(Report { cause, end }) => routine.end(cause, *end),
             };
             if has_given_up {
-                let card = Card::error(about("routine_gave_up", number, &routine).with("failures", MOST_FAILURES));
+                let text = about("routine_gave_up", number, &routine).with("failures", MOST_FAILURES);
+                // A plain notice cannot mention anyone.
+                let card = Card::task(Tone::Error, text, String::new());
                 let card = Card { pings: access::leads(store, config).await?, ..card };
                 desk.notify(&routine, card.button("resume_routine", &format!("/routine resume {number}"))).await?;
             }

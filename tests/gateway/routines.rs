@@ -243,6 +243,10 @@ async fn a_failing_routine_is_paused_visibly_and_stops_no_other() {
     assert_eq!((count("b_coder"), count("hermes")), (failures, 0));
     fleet.chat.press(LEAD, &notice, "Resume").await;
     fleet.model.request("b_coder", failures).await;
+    // On Feishu an app can mention only someone whom it has heard, as it has by now.
+    let again =
+        fleet.chat.post_where("the second notice", |it| it.number > notice.number && it.shows("doomed is paused"));
+    assert_eq!(again.await.content.pings.len(), 1);
 }
 
 #[tokio::test]

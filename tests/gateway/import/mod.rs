@@ -78,7 +78,7 @@ fn routines_arrive_paused_and_a_bad_one_keeps_no_other_back() {
         job("later", json!({"kind": "once", "run_at": "2999-01-01T09:00:00.123456+08:00"})),
     ]});
     (jobs["jobs"][0]["workdir"], jobs["jobs"][1]["script"]) = ("/srv".into(), "check.py".into());
-    user.write(".hermes/profiles/tester/cron/jobs.json", &jobs.to_string());
+    user.write(".hermes/profiles/tester/cron/jobs.json", jobs.to_string());
     let skipped = ["`workdir` of", "runs a script", "`garbled`: its schedule", "has passed", "with that title"];
     assert_has(&user.succeeds(IMPORT), &skipped);
 
