@@ -5,10 +5,13 @@ import { code, h, show, ticked } from "../dom.js";
 import { avatar, button, lookOf, tag } from "../parts.js";
 import { say } from "../words.js";
 
-/** @import { Overview, Routine, View } from "../types.d.ts" */
+/** @import { Child, Overview, Routine, View } from "../types.d.ts" */
 
 /** @type {Record<string, string>} */
 const TONES = { spoke: "good", running: "busy", failed: "bad", missed: "warning", postponed: "warning" };
+
+/** Each run draws its card anew, which must not close what someone is reading. @type {Set<number>} */
+const unfolded = new Set();
 
 /** @param {Routine} routine */
 function stateOf({ bot, next, pause, astray }) {
@@ -48,9 +51,17 @@ function card(overview, routine) {
     h("h4", "", `${id}. ${title}`),
     bot && h("p", "faint", `[bot:${bot}] · ${say(`from_${origin}`)}`),
   );
-  /** @param {string} name @param {import("../types.d.ts").Child} value */
+  /** @param {string} name @param {Child} value */
   const fact = (name, value) => h("div", "", h("dt", "faint", say(name)), h("dd", "", value));
   const past = runs.map((run) => h("li", "", h("span", "faint", run.at), outcomeOf(run)));
+  const fold = h(
+    "details",
+    { className: "fold", open: unfolded.has(id) },
+    h("summary", "", say("prompt_and_runs")),
+    code(prompt),
+    past.length > 0 && h("ul", "", past),
+  );
+  fold.ontoggle = () => (fold.open ? unfolded.add(id) : unfolded.delete(id));
   return h(
     "article",
     `card ${look.color}`,
@@ -64,13 +75,7 @@ function card(overview, routine) {
         fact("reports_to", astray ? say(astray) : (room ?? say("direct_chat"))),
         fact("last_run", runs.length ? outcomeOf(runs[0]) : "–"),
       ),
-      h(
-        "details",
-        "fold",
-        h("summary", "", say("prompt_and_runs")),
-        code(prompt),
-        past.length > 0 && h("ul", "", past),
-      ),
+      fold,
     ],
     actions(routine),
   );

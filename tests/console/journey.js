@@ -105,7 +105,7 @@ try {
   await page.getByText("System prompt").click();
   await sees("You are B, this team's coder");
   await goesTo("Audit");
-  await sees("allowed by web:lead");
+  await page.locator(".tag", { hasText: "allowed by web:lead" }).waitFor();
   await goesTo("Spend");
   await page.locator(".legend li").nth(2).waitFor();
   await presses("By model");
