@@ -28,6 +28,7 @@ use crate::console::{Console, Door};
 use crate::inbox::Inbox;
 use crate::mcp::{Servers, Spawn, Spawned};
 use crate::room::{Crew, Turns};
+use crate::routine;
 use crate::sandbox::{Sandbox, Supervised};
 use crate::tools::{self, Tools};
 
@@ -59,6 +60,8 @@ where
         config.error("server.listen", format!("cannot listen on {}: {error}. Choose another port", config.listen))
     };
     let listener = TcpListener::bind(config.listen).await.map_err(in_use)?;
+
+    routine::adopt(&store, &config).await?;
 
     let (current, clients, shutdown) =
         (Current::new(config.clone()), Arc::new(Clients::default()), CancellationToken::new());
@@ -110,7 +113,7 @@ where
             _ = hangup.recv() => if is_demo {
                 // Its terminal has closed.
                 break Ok(());
-            } else if inbox.services.reloader.reload().is_ok() {
+            } else if inbox.services.reloader.reload(&inbox.services.store).await.is_ok() {
                 let _ = inbox.services.offer_the_lead(&inbox.config.get()).await;
             },
             refused = &mut listening => {
