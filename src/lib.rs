@@ -21,6 +21,7 @@ mod mcp;
 mod model;
 mod room;
 mod routine;
+mod runtime;
 mod sandbox;
 mod store;
 mod tools;

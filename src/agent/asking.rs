@@ -69,13 +69,7 @@ impl Agent<'_> {
         request: &Request<'_>,
         shown: bool,
     ) -> Step<Result<Completion, model::Error>> {
-        let standing = self.mandate.meter.standing(&self.services.store, &self.mandate.config).await?;
-        if standing.is_spent() {
-            return Err(Interruption::Ended(Outcome::Paused(Pause::Budget(standing))));
-        }
-        if standing.needs_warning() {
-            Box::pin(self.warn(standing)).await?;
-        }
+        self.check_budget().await?;
         let meter = self.mandate.meter.watch(request);
         let watch = |delta: Delta| {
             meter.see(&delta);
@@ -87,6 +81,14 @@ impl Agent<'_> {
         };
         let completed = self.services.caller.complete(&self.mandate.config.models, model, request, &watch).await;
         Ok(completed.inspect_err(|_| meter.failed()))
+    }
+
+    pub(super) async fn check_budget(&self) -> Step<()> {
+        let standing = self.mandate.meter.standing(&self.services.store, &self.mandate.config).await?;
+        if standing.is_spent() {
+            return Err(Interruption::Ended(Outcome::Paused(Pause::Budget(standing))));
+        }
+        if standing.needs_warning() { Box::pin(self.warn(standing)).await } else { Ok(()) }
     }
 
     /// Once for each budget, and again after it has been raised.

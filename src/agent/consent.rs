@@ -76,6 +76,15 @@ impl Agent<'_> {
         };
         settle(open).await?.ok_or(Interruption::STOPPED)?;
         let state = match request.subject {
+            // A coding agent would lose its place, so it is kept running for a while.
+            Subject::Task { .. } if self.runtime.is_some() => {
+                let patience = self.mandate.config.harness.approval_timeout;
+                match tokio::time::timeout(patience, approval::outcome(&self.services.store, &id)).await {
+                    // A denial blocks the task, by way of the job that it leaves.
+                    Ok(Ok(State::Denied(_))) | Err(_) => State::Pending,
+                    Ok(state) => state?,
+                }
+            }
             Subject::Task { .. } => approval::state(&self.services.store, &id).await?,
             _ => approval::outcome(&self.services.store, &id).await?,
         };

@@ -35,6 +35,17 @@ struct Head {
     /// Names the [`Prompt`] of the last turn.
     prompt: String,
     at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    session: Option<Session>,
+}
+
+/// A coding agent's own record of the same conversation.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Session {
+    pub runtime: String,
+    pub id: String,
+    /// What it last said that this has cost.
+    pub cost: u64,
 }
 
 /// What a model gets before the messages. It is stored once however many histories have it.
@@ -111,6 +122,14 @@ impl History {
         let length = transaction.read::<Head>(&key).await?.unwrap_or_default().length;
         transaction.put(&key, &Head { length, forgotten: length, cursor, ..Head::default() });
         Ok(())
+    }
+
+    pub(super) fn session(&self) -> Option<&Session> {
+        self.head.session.as_ref()
+    }
+
+    pub(super) fn set_session(&mut self, session: Session) {
+        self.head.session = Some(session);
     }
 
     pub fn cursor(&self) -> u64 {

@@ -5,8 +5,10 @@ mod calls;
 mod compaction;
 mod consent;
 mod history;
+mod hosting;
 mod mandate;
 pub mod models;
+mod permits;
 pub mod prompt;
 mod sight;
 mod speech;
@@ -23,10 +25,11 @@ pub use self::speech::PASS;
 use self::tool::{Nature, Post, Tool};
 use crate::base::http::Clients;
 use crate::base::lock;
-use crate::config::{Credentials, Env, Model, PersonId, Profile, Room};
+use crate::config::{Credentials, Env, Model, PersonId, Profile, Room, Runtime};
 use crate::harness::Audit;
 use crate::model::ledger::Standing;
 use crate::model::{self, Caller, Completion, Kind, Message, ToolCall};
+use crate::runtime::Fault;
 use crate::sandbox::Sandbox;
 use crate::store::{self, Store, Transaction, settle};
 use crate::web::Web;
@@ -64,6 +67,8 @@ pub struct Agent<'a> {
     pub mandate: &'a Mandate,
     pub profile: Arc<Profile>,
     pub model: Arc<Model>,
+    /// If there is one, it does the turn in the model's place.
+    pub runtime: Option<Arc<Runtime>>,
     pub room: Room,
     pub leads: Vec<PersonId>,
     /// The bot's name, and for a sub-agent the way down to it.
@@ -117,6 +122,8 @@ pub enum Failure {
     NoProfile,
     /// A reload has removed the model that was chosen for it.
     NoModel(String),
+    /// The coding agent of this name failed.
+    Runtime(String, Fault),
     Internal,
 }
 
@@ -204,6 +211,9 @@ impl Agent<'_> {
 
     /// Goes on from wherever the history stands, so it also resumes a turn after a crash.
     pub async fn run(&self, history: &mut History) -> store::Result<Outcome> {
+        if let Some(runtime) = &self.runtime {
+            return Box::pin(self.host(runtime, history)).await.or_else(Interruption::outcome);
+        }
         if let Ok(tools) =
             serde_json::value::to_raw_value(&self.tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>())
         {

@@ -11,11 +11,13 @@ use super::{Task, prose};
 use crate::agent::tool::Post;
 use crate::agent::{Agent, Duty, Failure, History, Outcome, Steering, prompt};
 use crate::base::lock;
+use crate::base::secret::redact;
 use crate::config::workflow::{Form, Turn};
 use crate::config::{Room, Skill};
 use crate::harness::memory;
 use crate::model::{Image, Message};
 use crate::room::{Attached, Fetcher};
+use crate::runtime::Fault;
 use crate::store::{self, Commit};
 use crate::workflow::{Block, Event, Setback, Why};
 
@@ -119,9 +121,11 @@ impl Worker<'_> {
             .collect();
         let mut credentials = chatting.credentials.clone();
         credentials.env.splice(..0, project.iter().flat_map(|project| project.env.env.clone()));
+        let runtime = config.runtime_for(profile, turn.model.as_deref()).cloned();
         let model = turn
             .model
             .as_ref()
+            .filter(|_| runtime.is_none())
             .map(|name| config.models.get(name).ok_or_else(|| block_for(Failure::NoModel(name.clone()))));
         Ok(Agent {
             model: model.transpose()?.unwrap_or(&chatting.model).clone(),
@@ -133,6 +137,7 @@ impl Worker<'_> {
             is_disposable: name == "copy",
             duty: Duty::Submit,
             steering: Some(self),
+            runtime,
             credentials,
             post,
             room,
@@ -206,6 +211,15 @@ fn block_for(failure: Failure) -> Block {
         Failure::TooManySteps => Why::Stalled.because(""),
         Failure::Stuck(tool) => Why::Stalled.because(tool),
         Failure::NoProfile => Why::Roles.because("the bot's profile was removed"),
+        Failure::Runtime(name, fault) => {
+            let why = match fault {
+                Fault::Missing(_) => Why::AgentMissing,
+                Fault::SignedOut(_) => Why::AgentSignedOut,
+                Fault::Model(_) => Why::AgentModel,
+                Fault::TimedOut(_) | Fault::Broken(_) => Why::AgentFailed,
+            };
+            why.because(redact(&format!("runtimes.{name}: {fault}")))
+        }
         Failure::Internal => Why::Internal.because(""),
     }
 }

@@ -63,7 +63,7 @@ enum Command {
 
 /// Runs `botfleet` with the process's arguments.
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::sandbox::confine_main() {
+    if let Some(code) = crate::sandbox::confine_main().or_else(crate::mcp::offer::relay_main) {
         return code;
     }
     let Arguments { home, log, command } = Arguments::parse();

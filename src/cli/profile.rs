@@ -108,7 +108,7 @@ fn summary(config: &Config, bot: &Profile) -> Result<Value> {
     Ok(json!({
         "name": bot.id, "origin": origin, "description": bot.description,
         "title": bot.look.title, "emoji": bot.look.emoji, "color": bot.look.color,
-        "model": bot.model.name, "model_id": bot.model.model,
+        "model": bot.model.name, "model_id": bot.model.model, "runtime": bot.runtime.as_ref().map(|it| &it.name),
         "tools": bot.tools, "roles": bot.roles, "aliases": bot.names[1..], "named_by": naming(config, &bot.id),
     }))
 }

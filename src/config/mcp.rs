@@ -7,6 +7,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 
 use super::endpoint::{self, Endpoint};
+use super::source::CommandLine;
 use super::{Error, Source};
 use crate::base::http::Proxy;
 use crate::base::secret::{self, Secret};
@@ -36,7 +37,7 @@ pub enum McpTransport {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Table {
-    command: Option<Command>,
+    command: Option<CommandLine>,
     #[serde(default)]
     env: BTreeMap<String, String>,
     url: Option<String>,
@@ -45,13 +46,6 @@ pub(super) struct Table {
     proxy: Option<String>,
     timeout: Option<u64>,
     tools: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "write a string or a list of strings")]
-enum Command {
-    Line(String),
-    Words(Vec<String>),
 }
 
 /// `taken` are the other names that a profile's `tools` may list.
@@ -76,7 +70,8 @@ pub(super) fn check(source: &Source, tables: BTreeMap<String, Table>, taken: &[&
         }
         let transport = match (table.command, table.url) {
             (Some(command), None) if table.headers.is_empty() && table.proxy.is_none() => {
-                check_stdio(source, &key, command, table.env)?
+                let (program, arguments) = command.split(source, format!("{key}.command"), "uvx mcp-server-time")?;
+                McpTransport::Stdio { program, arguments, env: values(table.env) }
             }
             (None, Some(url)) if table.env.is_empty() => check_http(source, &key, &url, table.headers, table.proxy)?,
             _ => return Err(source.error(key, "give either `command` with `env`, or `url` with `headers` and `proxy`")),
@@ -84,24 +79,6 @@ pub(super) fn check(source: &Source, tables: BTreeMap<String, Table>, taken: &[&
         servers.push(McpServer { name, transport, timeout: Duration::from_secs(seconds), tools: table.tools });
     }
     Ok(servers)
-}
-
-fn check_stdio(
-    source: &Source,
-    key: &str,
-    command: Command,
-    env: BTreeMap<String, String>,
-) -> Result<McpTransport, Error> {
-    let words = match command {
-        Command::Line(line) => shlex::split(&line).unwrap_or_default(),
-        Command::Words(words) => words,
-    };
-    let Some((program, arguments)) = words.split_first().filter(|(program, _)| !program.is_empty()) else {
-        let fix = "empty, or a quote is not closed; write it like \"uvx mcp-server-time\"";
-        return Err(source.error(format!("{key}.command"), fix));
-    };
-    let program = if program.contains('/') { source.path(program).display().to_string() } else { program.clone() };
-    Ok(McpTransport::Stdio { program, arguments: arguments.into(), env: values(env) })
 }
 
 fn check_http(

@@ -21,6 +21,7 @@ mod project;
 pub mod proposal;
 mod room;
 mod routine;
+mod runtime;
 mod schedule;
 mod skill;
 mod source;
@@ -55,6 +56,7 @@ pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};
 pub use self::room::{Caps, Listen, MOST_BOTS, Room};
 pub use self::routine::{Agenda, Audience, LONGEST_PROMPT, MOST_ROUTINES, Origin};
+pub use self::runtime::{Runtime, RuntimeKind, Runtimes};
 pub use self::schedule::{BadSchedule, Schedule};
 pub use self::skill::{Content, Skill};
 use self::source::Source;
@@ -86,6 +88,7 @@ pub struct Config {
     pub members: BTreeSet<PersonId>,
     pub budget: Budget,
     pub models: Models,
+    pub runtimes: Runtimes,
     pub profiles: Profiles,
     pub accounts: Vec<Account>,
     pub rooms: BTreeMap<ChatId, Room>,
@@ -136,6 +139,7 @@ struct File {
     access: Access,
     budget: budget::Table,
     models: BTreeMap<String, model::Table>,
+    runtimes: BTreeMap<String, runtime::Table>,
     feishu: Vec<account::Feishu>,
     telegram: Vec<account::Telegram>,
     rooms: BTreeMap<String, room::Table>,
@@ -202,12 +206,17 @@ impl Config {
         }
 
         let models = Models::check(source, file.models)?;
+        let runtimes = Runtimes::check(source, file.runtimes)?;
         let mcp = mcp::check(source, file.mcp, tools)?;
         let tools = &tools.iter().copied().chain(mcp.iter().map(|server| server.name.as_str())).collect::<Vec<_>>();
-        let profiles = Profiles::load(home, &profile::Surroundings { env, language, models: &models, tools })?;
+        let profiles = Profiles::load(
+            home,
+            &profile::Surroundings { env, language, models: &models, runtimes: &runtimes, tools },
+        )?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
         let projects = file.projects.into_iter().map(|(name, table)| project::check(source, name, table));
-        let (projects, workflows) = (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, &models)?);
+        let (projects, workflows) =
+            (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, &models, &runtimes)?);
         let rooms = room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?;
         let known = routine::Surroundings { language, profiles: &profiles, rooms: &rooms, accounts: &accounts };
         Ok(Self {
@@ -231,6 +240,7 @@ impl Config {
             harness: Harness::check(source, file.harness)?,
             mcp,
             models,
+            runtimes,
             profiles,
             accounts,
             soul: files::read_prose(&home.join("SOUL.md"))?,
@@ -261,6 +271,19 @@ impl Config {
         let mut seen = BTreeSet::new();
         let all = in_rooms.chain(everyone.filter(|_| self.rooms.is_empty())).chain(with_accounts);
         all.filter(|bot| seen.insert(bot.clone())).collect()
+    }
+
+    /// The names under which the ledger may hold spending.
+    pub fn engines(&self) -> BTreeSet<&String> {
+        self.models.iter().map(|model| &model.name).chain(self.runtimes.names()).collect()
+    }
+
+    /// The coding agent that does a stage for a bot. A stage's own `model` comes first, if the home has one so named.
+    pub fn runtime_for<'a>(&'a self, bot: &'a Profile, model: Option<&str>) -> Option<&'a Arc<Runtime>> {
+        match model {
+            Some(name) if self.models.iter().any(|model| model.name.eq_ignore_ascii_case(name)) => None,
+            _ => model.and_then(|name| self.runtimes.get(name)).or(bot.runtime.as_ref()),
+        }
     }
 
     /// An error about a key of `fleet.toml` that shows only when it is used.

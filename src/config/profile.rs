@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{self, PROFILES};
 use super::source::{Source, parse_literal};
-use super::{BotId, Credentials, Env, Error, Language, Model, Models, Skill, choose, harness, model, skill};
+use super::{
+    BotId, Credentials, Env, Error, Language, Model, Models, Runtime, Runtimes, Skill, choose, harness, model, skill,
+};
 
 /// The built-in bots, lead first.
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
@@ -42,6 +44,8 @@ pub struct Profile {
     pub names: Vec<String>,
     pub roles: Vec<String>,
     pub model: Arc<Model>,
+    /// It does the task stages, if there is one.
+    pub runtime: Option<Arc<Runtime>>,
     /// Tools and sets of tools.
     pub tools: Vec<String>,
     /// For its commands.
@@ -79,6 +83,7 @@ pub(super) struct File {
     #[serde(default)]
     roles: Vec<String>,
     model: Option<String>,
+    runtime: Option<String>,
     tools: Option<Vec<String>>,
     #[serde(default)]
     env: BTreeMap<String, String>,
@@ -89,6 +94,7 @@ pub(super) struct Surroundings<'a> {
     pub env: &'a Env,
     pub language: Language,
     pub models: &'a Models,
+    pub runtimes: &'a Runtimes,
     pub tools: &'a [&'a str],
 }
 
@@ -250,6 +256,7 @@ fn load(id: &BotId, home: &Path, folder: &Path, around: &Surroundings) -> Result
             .models
             .check_name(&source, "model".into(), file.model.as_deref().unwrap_or(model::DEFAULT))?
             .clone(),
+        runtime: file.runtime.map(|name| around.runtimes.check_name(&source, &name)).transpose()?,
         tools,
         credentials: Credentials { env: harness::secrets(file.env), files: Vec::new() },
         skills: skill::load(&[home.join("playbooks/skills"), folder.join("skills")])?,

@@ -79,6 +79,28 @@ impl OneOrMany {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write a string or a list of strings")]
+pub enum CommandLine {
+    Line(String),
+    Words(Vec<String>),
+}
+
+impl CommandLine {
+    /// The program and its arguments.
+    pub fn split(self, source: &Source, key: String, example: &str) -> Result<(String, Vec<String>), Error> {
+        let words = match self {
+            Self::Line(line) => shlex::split(&line).unwrap_or_default(),
+            Self::Words(words) => words,
+        };
+        let Some((program, arguments)) = words.split_first().filter(|(program, _)| !program.is_empty()) else {
+            return Err(source.error(key, format!("empty, or a quote is not closed; write it like {example:?}")));
+        };
+        let program = if program.contains('/') { source.path(program).display().to_string() } else { program.clone() };
+        Ok((program, arguments.into()))
+    }
+}
+
 /// Reads TOML as it stands, with no variables.
 pub fn parse_literal<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T, Error> {
     merge(file, &[text])?.try_deserialize().map_err(|error| Error::from_parser(file, error))

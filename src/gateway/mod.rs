@@ -140,7 +140,8 @@ fn repository_here(env: &Env) -> Option<PathBuf> {
 /// Starts MCP servers so that none outlives the gateway.
 fn supervised(sandbox: Arc<Sandbox>, home: PathBuf) -> Spawn {
     Arc::new(move |program, arguments, env| {
-        let Supervised { stdin, stdout, stderr, guard } = sandbox.spawn_supervised(program, arguments, env, &home)?;
+        let Supervised { stdin, stdout, stderr, guard, .. } =
+            sandbox.spawn_supervised(program, arguments, env, &home)?;
         Ok(Spawned { stdin, stdout, stderr, keep: Box::new(guard) })
     })
 }

@@ -2,6 +2,7 @@
 
 mod http;
 mod link;
+pub mod offer;
 mod schema;
 mod server;
 mod stdio;

@@ -198,6 +198,19 @@ impl Meter {
         ))
     }
 
+    /// For work that no model call of the gateway's accounts for.
+    pub fn charge(&self, model: &str, spend: Spend) {
+        if spend != Spend::default() {
+            self.add(model.into(), Usage::default(), spend, spend.tokens > 0);
+        }
+    }
+
+    fn add(&self, model: String, usage: Usage, spend: Spend, estimated: bool) {
+        let (bot, task, mut state) = (self.bot.clone(), self.task.clone(), lock(&self.state));
+        state.total = state.total + spend;
+        state.unsaved.push(Charge { at: Timestamp::now(), bot, model, task, usage, spend, estimated });
+    }
+
     /// Watches one call. Whatever it used is charged when the result is dropped, also in mid-stream.
     pub fn watch<'a>(&'a self, request: &'a Request<'a>) -> Watch<'a> {
         Watch { meter: self, request, attempt: Mutex::default() }
@@ -301,11 +314,7 @@ impl Watch<'_> {
             .map(|(count, price)| *count as f64 * price)
             .sum();
         let tokens = usage.input.saturating_add(usage.output).saturating_add(usage.cached / CACHED_SHARE);
-        let (spend, Meter { bot, task, state, .. }) = (Spend { tokens, cost: cost.ceil() as u64 }, self.meter);
-        let (bot, task, estimated) = (bot.clone(), task.clone(), reported.is_none());
-        let mut state = lock(state);
-        state.total = state.total + spend;
-        state.unsaved.push(Charge { at: Timestamp::now(), bot, model, task, usage, spend, estimated });
+        self.meter.add(model, usage, Spend { tokens, cost: cost.ceil() as u64 }, reported.is_none());
     }
 }
 

@@ -41,8 +41,8 @@ pub async fn of_days(store: &Store, config: &Config, count: u32) -> Result<Vec<D
             for bot in config.profiles.iter() {
                 daily.bots.extend(share(store, &day, Account::Bot(&bot.id), bot.id.as_str()).await?);
             }
-            for model in config.models.iter() {
-                daily.models.extend(share(store, &day, Account::Model(&model.name), &model.name).await?);
+            for name in config.engines() {
+                daily.models.extend(share(store, &day, Account::Model(name), name).await?);
             }
         }
         days.push(daily);

@@ -120,6 +120,6 @@ pub(super) fn explain(failure: &Failure) -> Text {
         Failure::Stuck(tool) => Text::new("stuck").with("tool", head(tool, 64)),
         Failure::NoProfile => Text::new("no_profile"),
         Failure::NoModel(model) => Text::new("no_model").with("model", model),
-        Failure::Refused(_) | Failure::Internal => Text::new("internal_failure"),
+        Failure::Refused(_) | Failure::Runtime(..) | Failure::Internal => Text::new("internal_failure"),
     }
 }

@@ -40,6 +40,7 @@ impl Crew {
             services: &self.services,
             mandate,
             model,
+            runtime: None,
             leads: access::leads(&self.services.store, config).await?,
             name: bot.to_string(),
             depth: 0,

@@ -34,8 +34,8 @@ pub const TOOLCHAINS: [(&str, &str); 10] = [
     ("SDKMAN_CANDIDATES_DIR", ".sdkman/candidates"),
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
 ];
-/// What the programs in a `bin` folder need next to it: Python's and Node's parts, then Go's.
-const BESIDE_BIN: &str = "lib lib64 libexec include pyvenv.cfg";
+/// What the programs in a `bin` folder need next to it: Python's, Node's and conda's parts, then Go's.
+const BESIDE_BIN: &str = "lib lib64 libexec include pyvenv.cfg ssl/openssl.cnf ssl/cacert.pem";
 const GO_ROOT_SIGN: &str = "pkg/tool";
 
 pub struct Host {

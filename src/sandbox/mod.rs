@@ -15,6 +15,7 @@ mod plain;
 mod plan;
 mod process;
 mod scratch;
+mod session;
 mod settings;
 mod supervisor;
 mod variables;
@@ -34,6 +35,7 @@ use self::host::Host;
 use self::output::Output;
 use self::plan::{Plan, Request};
 pub use self::process::Supervised;
+pub use self::session::{Session, own_binary, pane_command};
 use crate::base::secret::Secret;
 use crate::base::text::ends;
 use crate::config::{Credentials, Env, SandboxChoice};
@@ -141,6 +143,22 @@ impl Sandbox {
         cwd: &Path,
     ) -> io::Result<Supervised> {
         Supervised::start(&Plan::for_server(&self.host, program, args, env, cwd)?)
+    }
+
+    /// Starts a coding agent. The network is on, since it has to reach its model.
+    pub async fn open(&self, choice: SandboxChoice, session: Session) -> io::Result<Supervised> {
+        let (host, kind) = (self.host.clone(), self.kind(choice).await);
+        if kind == Kind::None {
+            return Err(io::Error::other(
+                "this machine has no sandbox; install bubblewrap, or set harness.sandbox = \"off\"",
+            ));
+        }
+        Supervised::start(&spawn_blocking(move || session.plan(&host, kind)).await??)
+    }
+
+    /// A program of this machine, by name or path.
+    pub fn locate(&self, program: &str) -> io::Result<PathBuf> {
+        session::locate(&self.host, program)
     }
 
     async fn works(&self, kind: Kind, known: &OnceCell<bool>) -> bool {

@@ -24,7 +24,15 @@ pub struct Plan {
 
 #[derive(Serialize, Deserialize)]
 pub enum Role {
-    Command { scratch: Scratch, walls: Walls },
+    Command {
+        scratch: Scratch,
+        walls: Walls,
+    },
+    /// It keeps its three streams apart, and the supervisor exits as it did.
+    Session {
+        scratch: Scratch,
+        walls: Walls,
+    },
     Server,
 }
 
@@ -59,12 +67,12 @@ pub enum Report {
 
 /// A [`Job`] that can move to the thread that reads the disk.
 pub struct Request {
-    command: String,
-    workspace: PathBuf,
-    readable: Vec<PathBuf>,
-    cache: PathBuf,
-    network: bool,
-    credentials: Credentials,
+    pub command: String,
+    pub workspace: PathBuf,
+    pub readable: Vec<PathBuf>,
+    pub cache: PathBuf,
+    pub network: bool,
+    pub credentials: Credentials,
 }
 
 impl Request {
@@ -78,20 +86,18 @@ impl Request {
             credentials: job.credentials.clone(),
         }
     }
-}
 
-impl Plan {
-    pub fn for_command(host: &Host, kind: Kind, request: &Request) -> io::Result<Self> {
-        let workspace = request.workspace.canonicalize().map_err(about(&request.workspace))?;
-        std::fs::create_dir_all(&request.cache).map_err(about(&request.cache))?;
-        let cache = request.cache.canonicalize()?;
+    pub fn lay_out(&self, host: &Host, kind: Kind) -> io::Result<(Launch, View, Scratch)> {
+        let workspace = self.workspace.canonicalize().map_err(about(&self.workspace))?;
+        std::fs::create_dir_all(&self.cache).map_err(about(&self.cache))?;
+        let cache = self.cache.canonicalize()?;
         if host.home.canonicalize().is_ok_and(|home| home == workspace) {
             return Err(io::Error::other("the botfleet home cannot be a workspace; use another folder"));
         }
         let settings = Settings::read(host);
         settings.install_cargo(&cache).map_err(about(&cache))?;
         let mut scratch = Scratch::new(settings.files)?;
-        scratch.link(host, &request.credentials.files);
+        scratch.link(host, &self.credentials.files);
 
         let mut env = variables::for_command(host, &scratch, &cache);
         let mut implied = host.toolchains();
@@ -99,15 +105,22 @@ impl Plan {
         if kind == Kind::Landlock {
             implied.extend(Settings::cargo_files_above(&workspace));
         }
-        env.extend(exposed(&request.credentials.env));
+        env.extend(exposed(&self.credentials.env));
 
         let mut view = host.view(&implied);
-        view.add(&request.readable, Access::Read);
-        view.add([&request.workspace, &request.cache], Access::Write);
+        view.add(&self.readable, Access::Read);
+        view.add([&self.workspace, &self.cache], Access::Write);
         view.add(host.private(), Access::Hidden);
-        view.add(&request.credentials.files, Access::Lent);
+        view.add(&self.credentials.files, Access::Lent);
         let launch =
-            Launch { program: host.shell(), args: vec!["-c".into(), (&request.command).into()], env, cwd: workspace };
+            Launch { program: host.shell(), args: vec!["-c".into(), (&self.command).into()], env, cwd: workspace };
+        Ok((launch, view, scratch))
+    }
+}
+
+impl Plan {
+    pub fn for_command(host: &Host, kind: Kind, request: &Request) -> io::Result<Self> {
+        let (launch, view, scratch) = request.lay_out(host, kind)?;
         Self::confined(host, kind, launch, view, scratch, request.network)
     }
 
@@ -150,23 +163,36 @@ impl Plan {
         host: &Host,
         kind: Kind,
         mut launch: Launch,
-        mut view: View,
+        view: View,
         scratch: Scratch,
         network: bool,
     ) -> io::Result<Self> {
+        let walls = launch.wall_in(host, kind, view, &scratch, network)?;
+        Ok(Self { launch, role: Role::Command { scratch, walls } })
+    }
+}
+
+impl Launch {
+    pub fn wall_in(
+        &mut self,
+        host: &Host,
+        kind: Kind,
+        mut view: View,
+        scratch: &Scratch,
+        network: bool,
+    ) -> io::Result<Walls> {
         view.add_resolved(scratch.root.clone(), Access::Write);
-        let walls = match kind {
+        Ok(match kind {
             Kind::Bubblewrap => {
                 let bwrap = super::host::find(host.path(), "bwrap").ok_or_else(|| not_installed("bwrap"))?;
-                let mut args = bubblewrap::arguments(&view, &scratch.temp(), &launch.cwd, network);
-                args.push(std::mem::replace(&mut launch.program, bwrap).into());
-                launch.args.splice(..0, args);
+                let mut args = bubblewrap::arguments(&view, &scratch.temp(), &self.cwd, network);
+                args.push(std::mem::replace(&mut self.program, bwrap).into());
+                self.args.splice(..0, args);
                 Walls::Bubblewrap
             }
             Kind::Landlock => Walls::Landlock { layers: view.layers(), network },
             Kind::None | Kind::Off => Walls::Open { network },
-        };
-        Ok(Self { launch, role: Role::Command { scratch, walls } })
+        })
     }
 }
 
@@ -187,10 +213,10 @@ fn exposed(variables: &[(String, Secret)]) -> impl Iterator<Item = (String, Stri
     variables.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()))
 }
 
-fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-fn not_installed(program: &str) -> io::Error {
+pub fn not_installed(program: &str) -> io::Error {
     io::Error::new(io::ErrorKind::NotFound, format!("the program `{program}` was not found"))
 }

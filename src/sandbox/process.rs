@@ -23,12 +23,14 @@ const CLEAN_UP: Duration = Duration::from_secs(5);
 /// How long to wait for the output's end, which never comes if an unconfined command killed its supervisor.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
-/// A trusted program. Take the pipes out, and keep `guard` for as long as it should run.
+/// A running program. Take the pipes out, and keep `guard` for as long as it should run.
 pub struct Supervised {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
     pub guard: Guard,
+    /// Waiting for it gives the exit code of a session.
+    pub supervisor: Child,
 }
 
 /// Dropping it kills the program and every descendant.
@@ -43,10 +45,16 @@ impl Drop for Guard {
 
 impl Supervised {
     pub(super) fn start(plan: &Plan) -> io::Result<Self> {
-        let (child, stdout, mut control) = spawn(Stdio::piped())?;
+        let (mut child, stdout, mut control) = spawn(Stdio::piped())?;
         control.write_all(&plan::encode(plan)?)?;
         let stderr = ChildStderr::from_std(OwnedFd::from(control.try_clone()?).into())?;
-        Ok(Self { stdin: child.stdin.expect("it is piped"), stdout, stderr, guard: Guard(control) })
+        Ok(Self {
+            stdin: child.stdin.take().expect("it is piped"),
+            stdout,
+            stderr,
+            guard: Guard(control),
+            supervisor: child,
+        })
     }
 }
 

@@ -41,6 +41,10 @@ impl Scratch {
         self.links.extend(named);
     }
 
+    pub fn link_as(&mut self, name: &Path, target: &Path) {
+        self.links.push((name.into(), target.into()));
+    }
+
     pub fn create(&self) -> io::Result<()> {
         for folder in [self.root.clone(), self.home(), self.temp()] {
             DirBuilder::new().mode(0o700).create(folder)?;

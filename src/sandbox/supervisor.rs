@@ -1,7 +1,7 @@
 //! The process between the gateway and a command, which sees to it that no descendant is left.
 
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitCode, Stdio};
@@ -42,8 +42,25 @@ pub fn main() -> ExitCode {
             let _ = plan::encode(&report).and_then(|line| (&control).write_all(&line));
             scratch.remove();
         }
+        Role::Session { scratch, walls } => {
+            let outcome =
+                scratch.create().and_then(|()| serve(&control, |errors| start_session(&launch, &walls, errors)));
+            scratch.remove();
+            match outcome {
+                Ok(status) => {
+                    let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                    return ExitCode::from(code.unwrap_or(1) as u8);
+                }
+                Err(error) => {
+                    let _ = writeln!(&control, "cannot run {}: {error}", launch.program.display());
+                    return ExitCode::FAILURE;
+                }
+            }
+        }
         Role::Server => {
-            if let Err(error) = serve(&control, &launch) {
+            let start =
+                |(_, theirs): Errors| Command::from(&launch).process_group(0).stderr(OwnedFd::from(theirs)).spawn();
+            if let Err(error) = serve(&control, start) {
                 let _ = writeln!(&control, "cannot run {}: {error}", launch.program.display());
             }
         }
@@ -60,17 +77,28 @@ fn start_command(launch: &Launch, walls: &Walls) -> io::Result<Child> {
     Ok(child)
 }
 
-fn serve(control: &UnixStream, launch: &Launch) -> io::Result<()> {
-    // A pipe in between keeps the control socket from the program.
-    let (mut errors, writer) = io::pipe()?;
-    let relay = thread::spawn(move || io::copy(&mut errors, &mut io::stderr()));
-    supervise(control, move || Command::from(launch).process_group(0).stderr(writer).spawn())?;
+/// Our end of a program's standard error, and its own.
+type Errors = (UnixStream, UnixStream);
+
+fn start_session(launch: &Launch, walls: &Walls, (mut ours, theirs): Errors) -> io::Result<Child> {
+    let mut command = process::rerun(confine::SUBCOMMAND)?;
+    let child = command.arg(confine::WITH_INPUT).process_group(0).stderr(OwnedFd::from(theirs)).spawn()?;
+    ours.write_all(&plan::encode(&(launch, walls))?)?;
+    Ok(child)
+}
+
+fn serve(control: &UnixStream, start: impl FnOnce(Errors) -> io::Result<Child>) -> io::Result<WaitStatus> {
+    // A socket in between keeps the control socket from the program.
+    let errors = UnixStream::pair()?;
+    let mut reader = errors.0.try_clone()?;
+    let relay = thread::spawn(move || io::copy(&mut reader, &mut io::stderr()));
+    let status = supervise(control, move || start(errors))?;
     // The last words of a dying server explain why, but nobody may be reading them.
     let deadline = Instant::now() + Duration::from_secs(1);
     while !relay.is_finished() && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(1));
     }
-    Ok(())
+    Ok(status)
 }
 
 fn supervise(control: &UnixStream, start: impl FnOnce() -> io::Result<Child>) -> io::Result<WaitStatus> {

@@ -28,6 +28,10 @@ pub enum Why {
     Unanswered,
     Crashed,
     ModelFailed,
+    AgentMissing,
+    AgentSignedOut,
+    AgentModel,
+    AgentFailed,
     /// No bot can take a role, or an author would judge their own work.
     Roles,
     Dependency,

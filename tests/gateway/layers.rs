@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const ROWS: [&[&str]; 9] = [
     &["base"],
     &["store", "config", "import"],
-    &["chat", "model", "mcp", "git", "sandbox", "web", "workspace"],
+    &["chat", "model", "mcp", "git", "sandbox", "web", "workspace", "runtime"],
     &["harness"],
     &["agent"],
     &["room", "workflow", "board", "routine"],
@@ -17,12 +17,13 @@ const ROWS: [&[&str]; 9] = [
 ];
 
 /// Libraries whose types stay inside the named folders.
-const CONFINED: [(&str, &[&str]); 6] = [
+const CONFINED: [(&str, &[&str]); 7] = [
     ("rusqlite::", &["store"]),
     ("redis::", &["store"]),
     ("teloxide::", &["chat/telegram"]),
     ("prost::", &["chat/feishu"]),
     ("sse_stream::", &["model", "mcp"]),
+    ("agent_client_protocol::", &["runtime/acp"]),
     ("rmcp::", &["mcp"]),
 ];
 

@@ -190,8 +190,10 @@ fn every_text_in_both_languages() {
     variants.push(("task_question", number(json!({"question": {"kind": "merge", "detail": concerns}}))));
     let blocks = "question escalated exhausted no_submission refused stalled denied unanswered crashed model_failed roles dependency \
                   too_many_cards unproven no_project not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
-                  cannot_verify no_sandbox";
+                  cannot_verify no_sandbox agent_missing agent_signed_out agent_model agent_failed";
     variants.extend(blocks.split(' ').map(|why| ("task_blocked", number(json!({"why": why})))));
+    let waits = |kind| number(json!({"kind": kind, "runtime": "droid", "attach": "tmux -S s attach"}));
+    variants.extend(["login", "question", "stalled"].map(|kind| ("agent_waits", waits(kind))));
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
     variants.extend(texts_of_routines());
@@ -204,7 +206,7 @@ fn every_text_in_both_languages() {
         let plain = keys
             .iter()
             .filter(|key| {
-                !["bots", "usage", "models", "notes", "approval_asked", "task_card", "task_step"]
+                !["bots", "usage", "models", "notes", "approval_asked", "task_card", "task_step", "agent_waits"]
                     .contains(&key.as_str())
                     && !["routines", "routine_changed", "routine_refused", "routine_skipped", "routine_gave_up"]
                         .contains(&key.as_str())

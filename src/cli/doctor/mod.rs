@@ -5,6 +5,7 @@ pub mod finding;
 mod home;
 pub mod models;
 pub mod projects;
+mod runtimes;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use super::screen::{self, tr};
 use crate::base::http::Clients;
 use crate::config::draft::Draft;
 use crate::config::{Env, Language};
+use crate::sandbox::Sandbox;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -89,13 +91,17 @@ pub fn run(home: &Path, options: &Options) -> Result<()> {
 async fn examine(home: &Path, env: Env, options: &Options, report: &mut Report, stop: &CancellationToken) {
     let Some(config) = home::config(home, &env, report) else { return };
     let clients = Arc::new(Clients::default());
+    let sandbox = Sandbox::new(&config.home, env);
     let asking = async {
         let groups = home::store(&config, report).await;
         let (models, accounts) =
             tokio::join!(models::check_all(&clients, &config), accounts::check(&clients, &config, &groups));
         models.into_iter().chain(accounts).for_each(|finding| report.add(finding));
+        for runtime in runtimes::in_use(&config) {
+            report.add(runtimes::check(&config, &sandbox, runtime).await);
+        }
     };
     if stop.run_until_cancelled(asking).await.is_some() {
-        projects::check(&config, env, !options.no_verify, report, stop).await;
+        projects::check(&config, &sandbox, !options.no_verify, report, stop).await;
     }
 }

@@ -7,15 +7,21 @@ use super::finding::{About, Finding, Status};
 use crate::base::text::ends;
 use crate::board::rehearsal::Rehearsal;
 use crate::cli::screen::tr;
-use crate::config::{Config, Env, Language, Project};
+use crate::config::{Config, Language, Project};
 use crate::git::{self, Repository};
 use crate::sandbox::{Kind, Sandbox};
 use crate::workflow::{Check, first_red};
 
 const LONGEST_OUTPUT: usize = 1500;
 
-pub(super) async fn check(config: &Config, env: Env, verifies: bool, report: &mut Report, stop: &CancellationToken) {
-    let (language, sandbox) = (report.language, Sandbox::new(&config.home, env));
+pub(super) async fn check(
+    config: &Config,
+    sandbox: &Sandbox,
+    verifies: bool,
+    report: &mut Report,
+    stop: &CancellationToken,
+) {
+    let language = report.language;
     let (kind, version) = (sandbox.kind(config.harness.sandbox).await, git::version(&config.home).await);
     let has_git = version.is_ok();
     let git = match version {
@@ -51,7 +57,7 @@ pub(super) async fn check(config: &Config, env: Env, verifies: bool, report: &mu
             about.unchecked(tr!(language, "it needs a sandbox", "需要沙箱"), None)
         } else {
             report.note(&tr!(language, "      Running the checks of {name}…", "      正在运行 {name} 的检查…"));
-            let rehearsal = Rehearsal { config, sandbox: &sandbox, project, repository: &repository, commit: &commit };
+            let rehearsal = Rehearsal { config, sandbox, project, repository: &repository, commit: &commit };
             match rehearsal.run(stop).await {
                 _ if stop.is_cancelled() => return,
                 Ok(checks) => outcome(project, &checks, language),

@@ -203,7 +203,7 @@ impl fmt::Display for Outcome {
 }
 
 /// The built-in workflows, under those of the home.
-pub(super) fn load(home: &Path, models: &Models) -> Result<Workflows, Error> {
+pub(super) fn load(home: &Path, models: &Models, runtimes: &super::Runtimes) -> Result<Workflows, Error> {
     let folder = home.join("playbooks/workflows");
     let built_in = PLAYBOOKS.get_dir("workflows").into_iter().flat_map(|folder| folder.files());
     let own = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -218,7 +218,10 @@ pub(super) fn load(home: &Path, models: &Models) -> Result<Workflows, Error> {
         let workflow = file::read(file, name, text.as_deref().unwrap_or_default())?;
         for stage in &workflow.stages {
             let key = format!("stage.{}", stage.name);
-            if let Some(model) = stage.turn().and_then(|turn| turn.model.as_ref()).filter(|it| models.get(it).is_none())
+            if let Some(model) = stage
+                .turn()
+                .and_then(|turn| turn.model.as_ref())
+                .filter(|it| models.get(it).is_none() && runtimes.get(it).is_none())
             {
                 return Err(Error::new(
                     file,

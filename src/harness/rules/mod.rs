@@ -37,6 +37,8 @@ pub enum Action {
     Command {
         line: String,
     },
+    /// A command that a coding agent does not show.
+    Unclear,
     /// A tool of an MCP server.
     External {
         destructive: bool,
@@ -75,6 +77,11 @@ pub fn judge(tool: &str, action: &Action, policy: &Policy) -> Ruling {
         Action::External { destructive } => {
             if !case.apply_home(true, |_| false) && *destructive {
                 case.find(Verdict::Ask, Reason::Destructive);
+            }
+        }
+        Action::Unclear => {
+            if !case.apply_home(true, |_| false) {
+                case.find(Verdict::Ask, Reason::Unclear);
             }
         }
         Action::Write { path, changed_lines } => case.write(path, *changed_lines, true),

@@ -1,5 +1,6 @@
 //! Tasks, on a real git repository. The project is a shell script that should add, and subtracts.
 
+mod agents;
 mod cheats;
 mod merging;
 mod real_projects;
@@ -174,6 +175,11 @@ impl Team {
 
     fn set(&self, line: &str) {
         self.home.set("[projects.app]", line);
+    }
+
+    fn in_sandbox(&self, kind: &str) {
+        let old = self.home.read("fleet.toml").lines().find(|line| line.starts_with("sandbox")).unwrap().to_owned();
+        self.home.replace(&old, &format!("sandbox = '{kind}'"));
     }
 
     /// Starts the gateway and a task.

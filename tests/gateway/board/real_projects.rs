@@ -10,8 +10,7 @@ async fn takes_it_to_done(
     passed: &str,
 ) -> Team {
     let mut team = Team::new().await;
-    let old = team.home.read("fleet.toml").lines().find(|line| line.starts_with("sandbox")).unwrap().to_owned();
-    team.home.replace(&old, "sandbox = 'auto'");
+    team.in_sandbox("auto");
     team.home.replace("verify = 'sh tests/add.sh'", settings);
     files.iter().for_each(|(path, text)| team.commit(path, text));
     // The toolchains and the registries' mirrors are found as they are for a user.

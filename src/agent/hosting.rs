@@ -1,0 +1,370 @@
+//! A stage that a coding agent does. It runs its own loop; the gateway prompts it, judges its calls and keeps the clock.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
+use super::history::{self, Session};
+use super::tool::{Answer, Nature};
+use super::{Agent, Failure, History, Interruption, MOST_REFUSALS, Outcome, SUBMIT_REMINDER, Speech, Step, permits};
+use crate::base::secret::redact;
+use crate::base::text::{ends, head};
+use crate::base::{lock, random};
+use crate::chat::markdown::as_code;
+use crate::chat::outbox::{self, Delivery};
+use crate::chat::{Card, Text, Tone};
+use crate::config::{Runtime, Spend};
+use crate::model::{Assistant, Message, ToolCall};
+use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Wish};
+use crate::store::{self, settle};
+
+const MOST_PROMPTS: usize = 30;
+const MOST_CALLS: usize = 2000;
+const MOST_NOTICES: usize = 5;
+const CHARGE_EVERY: Duration = Duration::from_secs(5);
+const LONGEST_ANSWER: usize = 4000;
+const ENGINE: &str = "# How you work here\nYou do this stage with your own tools, in the current folder. Where the \
+    instructions name `terminal`, `read_file`, `write_file` or `patch`, use yours. The gateway's tools come from \
+    `botfleet`, and only they end the stage. Do not commit, since the gateway does. Nobody can answer a question or \
+    approve a plan, except through task_block.";
+const INTERRUPTED: &str = "Your work on this stage was interrupted. The folder is as you left it: look at what is done, \
+    repeat no command blindly, and go on.";
+const GO_ON: &str = "Go on with the stage.";
+
+struct Hosting<'a> {
+    agent: &'a Agent<'a>,
+    runtime: &'a Runtime,
+    history: &'a mut History,
+    /// The names of the gateway's tools that it may call.
+    offered: Vec<String>,
+    /// What it has yet to be told.
+    news: Vec<String>,
+    /// A call that a lead allowed while the agent was not running. It may make it once.
+    granted: Option<(String, String)>,
+    worked: Duration,
+    charged: Duration,
+    prompts: usize,
+    calls: usize,
+    refusals: usize,
+    notices: usize,
+    was_reminded: bool,
+    has_called: bool,
+}
+
+fn failed<T>(failure: Failure) -> Step<T> {
+    Err(Interruption::Ended(Outcome::Failed(failure)))
+}
+
+impl Agent<'_> {
+    pub(super) async fn host(&self, runtime: &Arc<Runtime>, history: &mut History) -> Step<Outcome> {
+        if let Some(project) = self.room.projects.iter().find(|project| !project.network) {
+            let problem = format!("it needs the network, which projects.{} does not allow", project.name);
+            return failed(Failure::Runtime(runtime.name.clone(), Fault::Broken(problem)));
+        }
+        let offered: Vec<_> =
+            self.tools.iter().filter(|tool| !permits::REPLACED.contains(&&*tool.spec().name)).cloned().collect();
+        let specs: Vec<_> = offered.iter().map(|tool| tool.spec()).collect();
+        let agent = Agent {
+            system: format!("{}\n\n{ENGINE}", self.system),
+            tools: offered.iter().cloned().chain(permits::for_rights_of(&self.tools)).collect(),
+            ..self.clone()
+        };
+        if let Ok(tools) = serde_json::value::to_raw_value(&specs) {
+            history.use_prompt(history::Prompt { model: runtime.name.clone(), system: agent.system.clone(), tools });
+        }
+        let launch = Launch {
+            runtime,
+            sandbox: &self.services.sandbox,
+            harness: &self.mandate.config.harness,
+            workspace: &self.workspace,
+            readable: [self.workspace.readable(), &self.visible].concat(),
+            cache: self.cache.clone(),
+            credentials: self.credentials.clone(),
+            session: history
+                .session()
+                .filter(|session| session.runtime == runtime.name)
+                .map(|session| session.id.clone()),
+            tmux_socket: self.tmux_socket(),
+            tools: specs,
+        };
+        let (news, granted, worked, charged, prompts, calls, refusals, notices, was_reminded, has_called) =
+            Default::default();
+        let offered = offered.iter().map(|tool| tool.spec().name.clone()).collect();
+        let mut hosting = Hosting {
+            agent: &agent,
+            runtime,
+            history,
+            offered,
+            news,
+            granted,
+            worked,
+            charged,
+            prompts,
+            calls,
+            refusals,
+            notices,
+            was_reminded,
+            has_called,
+        };
+        hosting.take_up().await?;
+        launch.drive(|events| hosting.attend(events)).await
+    }
+
+    fn tmux_socket(&self) -> PathBuf {
+        let task = self.mandate.assignment.as_ref().map_or(0, |assignment| assignment.task);
+        self.mandate.config.home.join(format!("data/tmux/{task}"))
+    }
+}
+
+impl Hosting<'_> {
+    /// Settles what the last run left open, before the agent is started.
+    async fn take_up(&mut self) -> Step<()> {
+        let agent = self.agent;
+        lock(&agent.mandate.progress).heard = self.history.cursor();
+        let is_said = |message: &&Message| matches!(message, Message::Assistant(_));
+        if self.history.messages().iter().any(|message| is_said(&message)) {
+            let unheard = self.history.messages().iter().rev().take_while(|message| !is_said(message));
+            let unheard: Vec<_> = unheard
+                .filter_map(|it| if let Message::User { text, .. } = it { Some(text.clone()) } else { None })
+                .collect();
+            self.news.extend([INTERRUPTED.into()].into_iter().chain(unheard.into_iter().rev()));
+        }
+        if let Some(call) = self.history.open_calls().first().cloned() {
+            let is_a_permit = !self.offered.contains(&call.name);
+            match Box::pin(agent.answer_next_calls(self.history)).await {
+                Ok(answered) if is_a_permit && matches!(answered[..], [(_, false)]) => {
+                    let subject = permits::subject_of(&call.arguments);
+                    self.news.push(format!("A lead has allowed this, and it has not been done yet:\n{subject}"));
+                    self.granted = Some((call.name, call.arguments));
+                }
+                Ok(answered)
+                    if agent.nature_of(&call) == Some(Nature::Concludes) && matches!(answered[..], [(_, false)]) =>
+                {
+                    return Err(Interruption::Ended(Outcome::Concluded));
+                }
+                Ok(_) => self.news.push(format!("Your call of {} ended so: {}", call.name, self.last_result())),
+                // Its question was withdrawn.
+                Err(Interruption::Ended(Outcome::Stopped)) => {}
+                Err(other) => return Err(other),
+            }
+            self.history.cancel_open_calls();
+        }
+        agent.check_budget().await?;
+        let is_disposable = agent.is_disposable;
+        let ready = agent.on_files(move |files| match is_disposable {
+            true => files.ensure(),
+            false => files.checkpoint("before a coding agent's run").map(drop),
+        });
+        ready.await.or_else(|problem| self.fail(Fault::Broken(problem)))
+    }
+
+    fn fail<T>(&self, fault: Fault) -> Step<T> {
+        failed(Failure::Runtime(self.runtime.name.clone(), fault))
+    }
+
+    async fn attend(&mut self, mut events: mpsc::Receiver<Event>) -> Step<Outcome> {
+        loop {
+            let (began, left) = (Instant::now(), self.runtime.timeout.saturating_sub(self.worked));
+            let event = timeout_at(began + left.min(CHARGE_EVERY), events.recv()).await.ok().flatten();
+            self.worked += began.elapsed();
+            if self.worked >= self.runtime.timeout {
+                self.charge_for_time();
+                return self.fail(Fault::TimedOut(self.runtime.timeout));
+            }
+            if self.worked >= self.charged + CHARGE_EVERY
+                || matches!(event, Some(Event::Wish(..) | Event::Ready { .. }))
+            {
+                self.charge_for_time();
+                self.agent.check_budget().await?;
+                self.agent.save(self.history).await?;
+            }
+            // A receiver is gone only if the agent is, and its fault comes next.
+            match event {
+                None => {}
+                Some(Event::Ready { said, remembers, prompt }) => {
+                    drop(prompt.send(self.next_prompt(said, remembers).await?))
+                }
+                Some(Event::Wish(wishes, permit)) => drop(permit.send(self.weigh(wishes).await?)),
+                Some(Event::Call(name, arguments, answer)) => drop(answer.send(self.serve(name, arguments).await?)),
+                Some(Event::Session(id)) => {
+                    self.history.set_session(Session {
+                        runtime: self.runtime.name.clone(),
+                        id: head(&id, 256),
+                        cost: 0,
+                    });
+                    self.agent.save(self.history).await?;
+                }
+                Some(Event::Step(step)) => {
+                    lock(&self.agent.mandate.progress).step = redact(&step).lines().next().map(|line| head(line, 80));
+                }
+                Some(Event::Cost(total)) => self.charge_cost(Spend::millionths(total)),
+                Some(Event::Attention(attention, pane)) => self.call_a_person(attention, &pane).await?,
+                Some(Event::Failed(fault)) => return self.fail(fault),
+            }
+        }
+    }
+
+    fn charge_for_time(&mut self) {
+        let minutes = (self.worked - std::mem::replace(&mut self.charged, self.worked)).as_secs_f64() / 60.0;
+        let tokens = (minutes * self.runtime.tokens_per_minute as f64).round() as u64;
+        self.agent.mandate.meter.charge(&self.runtime.name, Spend { tokens, cost: 0 });
+    }
+
+    fn charge_cost(&mut self, total: u64) {
+        let Some(session) = self.history.session().cloned() else { return };
+        // Some agents count from nothing again in a resumed session.
+        let cost = total.checked_sub(session.cost).unwrap_or(total);
+        self.agent.mandate.meter.charge(&self.runtime.name, Spend { tokens: 0, cost });
+        self.history.set_session(Session { cost: total, ..session });
+    }
+
+    /// Takes in what people have added to the work order.
+    async fn listen(&mut self) -> store::Result<()> {
+        let Some(steering) = self.agent.steering else { return Ok(()) };
+        if let Some((news, cursor)) = steering.since(self.agent, self.history.cursor()).await? {
+            if let Message::User { text, .. } = &news {
+                self.news.push(text.clone());
+            }
+            self.history.hear(news, cursor);
+            self.refusals = 0;
+        }
+        Ok(())
+    }
+
+    /// Whatever asks for them is about to hand them to the agent.
+    fn take_news(&mut self) -> Vec<String> {
+        lock(&self.agent.mandate.progress).heard = self.history.cursor();
+        std::mem::take(&mut self.news)
+    }
+
+    async fn next_prompt(&mut self, said: String, remembers: bool) -> Step<Prompt> {
+        let said = ends(redact(&said).trim(), LONGEST_ANSWER);
+        if self.prompts > 0 && !said.is_empty() {
+            self.record(said.clone(), Vec::new());
+        }
+        self.listen().await?;
+        let has_just_stopped = self.prompts > 0 && self.news.is_empty() && !std::mem::take(&mut self.has_called);
+        if has_just_stopped && std::mem::replace(&mut self.was_reminded, true) {
+            return Err(Interruption::Ended(Outcome::Spoke(Speech { text: said, fallback: None, cut_off: false })));
+        }
+        self.prompts += 1;
+        if self.prompts > MOST_PROMPTS {
+            return failed(Failure::TooManySteps);
+        }
+        let (mut parts, mut images, mut news) = (Vec::new(), Vec::new(), self.take_news());
+        if !remembers {
+            parts.push(self.agent.system.clone());
+            for message in self.history.messages() {
+                if let Message::User { text, images: shown } = message {
+                    news.retain(|it| it != text);
+                    parts.push(text.clone());
+                    images.extend(shown.iter().cloned());
+                }
+            }
+            if self.prompts > 1 {
+                parts.push(format!("{INTERRUPTED} Your last words were:\n{said}"));
+            }
+        }
+        parts.append(&mut news);
+        parts.extend(has_just_stopped.then(|| SUBMIT_REMINDER.into()).or(parts.is_empty().then(|| GO_ON.into())));
+        self.record(format!("({} was prompted)", self.runtime.name), Vec::new());
+        self.agent.save(self.history).await?;
+        Ok(Prompt { text: parts.join("\n\n"), images })
+    }
+
+    fn record(&mut self, text: String, calls: Vec<ToolCall>) {
+        self.history.push(Message::Assistant(Assistant {
+            text,
+            calls,
+            model: self.runtime.name.clone(),
+            ..Assistant::default()
+        }));
+    }
+
+    fn last_result(&self) -> String {
+        if let Some(Message::ToolResult { text, .. }) = self.history.messages().last() {
+            text.clone()
+        } else {
+            String::new()
+        }
+    }
+
+    async fn through_the_gate(&mut self, name: String, arguments: &str) -> Step<Answer> {
+        self.calls += 1;
+        if self.calls > MOST_CALLS {
+            return failed(Failure::TooManySteps);
+        }
+        let call =
+            ToolCall { id: format!("call_{}", random::id()), name, arguments: redact(arguments).into(), opaque: None };
+        self.record(String::new(), vec![call]);
+        let answered = Box::pin(self.agent.answer_next_calls(self.history)).await?;
+        Ok(if answered.iter().any(|(_, failed)| *failed) { Err(self.last_result()) } else { Ok(self.last_result()) })
+    }
+
+    async fn weigh(&mut self, wishes: Vec<Wish>) -> Step<Permit> {
+        self.listen().await?;
+        if !self.news.is_empty() {
+            self.news
+                .push("Your last call was put off so that you could read this. Make it again if it still fits.".into());
+            return Ok(Permit::Withheld);
+        }
+        for wish in wishes {
+            let call = permits::call_for(wish, self.agent.workspace.root());
+            if self.granted.take_if(|granted| *granted == call).is_some() {
+                continue;
+            }
+            if let Err(problem) = self.through_the_gate(call.0, &call.1).await? {
+                let subject = head(&redact(&permits::subject_of(&call.1)), 200);
+                self.news.push(format!("The gateway did not let you do this: {subject}\n{problem}"));
+                return Ok(Permit::Withheld);
+            }
+        }
+        Ok(Permit::Given)
+    }
+
+    async fn serve(&mut self, name: String, arguments: String) -> Step<Answer> {
+        self.has_called = true;
+        let Some(tool) = self.agent.tools.iter().find(|tool| tool.spec().name == name && self.offered.contains(&name))
+        else {
+            return Ok(Err(format!("There is no such tool. The gateway's are: {}.", self.offered.join(", "))));
+        };
+        let answer = self.through_the_gate(name, &arguments).await?;
+        if tool.nature() == Nature::Concludes {
+            self.refusals += 1;
+            match &answer {
+                Ok(_) => {
+                    self.charge_for_time();
+                    return Err(Interruption::Ended(Outcome::Concluded));
+                }
+                Err(problem) if self.refusals == MOST_REFUSALS => return failed(Failure::Refused(problem.clone())),
+                Err(_) => {}
+            }
+        }
+        self.listen().await?;
+        let news = self.take_news();
+        let with_news = |text| [text].into_iter().chain(news.iter().cloned()).collect::<Vec<_>>().join("\n\n");
+        Ok(answer.map(with_news).map_err(with_news))
+    }
+
+    async fn call_a_person(&mut self, attention: Attention, pane: &str) -> Step<()> {
+        self.notices += 1;
+        let (agent, socket) = (self.agent, self.agent.tmux_socket().display().to_string());
+        let task = agent.mandate.assignment.as_ref().map(|assignment| assignment.task);
+        let text =
+            Text::new("agent_waits").with("id", task).with("runtime", &self.runtime.name).with("kind", attention);
+        let attach = format!("tmux -S {} attach", shlex::try_quote(&socket).unwrap_or_default());
+        let card = Card::task(Tone::Warning, text.with("attach", attach), as_code(&ends(pane, 1000)));
+        let attempt = || async {
+            let Some(mut transaction) = agent.transaction().await? else { return Ok(None) };
+            outbox::post(
+                &mut transaction,
+                &Delivery::new(&agent.mandate.place, card.clone()).voiced_by(&agent.mandate.bot),
+            );
+            transaction.commit().await.map(Some)
+        };
+        if self.notices > MOST_NOTICES { Ok(()) } else { settle(attempt).await?.ok_or(Interruption::STOPPED) }
+    }
+}

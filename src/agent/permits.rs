@@ -1,0 +1,97 @@
+//! Stand-ins for a coding agent's own tools. Its requests for permission pass the gate as calls of these.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::Agent;
+use super::tool::{Nature, Plan, Planned, Tool};
+use crate::harness::rules::Action;
+use crate::model::ToolSpec;
+use crate::runtime::Wish;
+
+/// The gateway's tools for which a coding agent has its own, so that it is not offered them.
+pub const REPLACED: [&str; 7] =
+    ["terminal", "write_file", "patch", "read_file", "search_files", "web_fetch", "delegate_task"];
+const OTHER: &str = "agent_tool";
+const UNCLEAR: &str = "agent_command";
+
+type Reading = fn(&str) -> Action;
+
+struct Permit(ToolSpec, Nature, Reading);
+
+/// One for each right that `tools` give the bot, under the same name, so that a home's rules apply.
+pub fn for_rights_of(tools: &[Arc<dyn Tool>]) -> impl Iterator<Item = Arc<dyn Tool>> {
+    let all: [(&str, &str, Nature, Reading); 6] = [
+        ("terminal", "terminal", Nature::Acts, |line| Action::Command { line: line.into() }),
+        (UNCLEAR, "terminal", Nature::Acts, |_| Action::Unclear),
+        ("write_file", "write_file", Nature::Acts, |path| Action::Write { path: path.into(), changed_lines: 0 }),
+        ("read_file", "read_file", Nature::Reads, |_| Action::Read),
+        ("web_fetch", "web_fetch", Nature::Reads, |_| Action::Fetch),
+        (OTHER, "read_file", Nature::Acts, |_| Action::External { destructive: false }),
+    ];
+    let allowed = all.into_iter().filter(|(_, right, ..)| tools.iter().any(|tool| tool.spec().name == *right));
+    allowed.map(|(name, _, nature, action)| {
+        let spec = ToolSpec { name: name.into(), description: String::new(), parameters: serde_json::Value::Null };
+        Arc::new(Permit(spec, nature, action)) as Arc<dyn Tool>
+    })
+}
+
+/// The stand-in's name and its arguments.
+pub fn call_for(wish: Wish, folder: &Path) -> (String, String) {
+    let (name, subject) = match wish {
+        Wish::Run(line) => ("terminal", line),
+        Wish::Write(path) => ("write_file", within(folder, &path).display().to_string()),
+        Wish::Read(what) => ("read_file", what),
+        Wish::Fetch(url) => ("web_fetch", url),
+        Wish::Other(what) => (OTHER, what),
+        Wish::Unclear(what) => (UNCLEAR, what),
+    };
+    (name.into(), serde_json::json!({"subject": subject}).to_string())
+}
+
+pub fn subject_of(arguments: &str) -> String {
+    let arguments: serde_json::Value = serde_json::from_str(arguments).unwrap_or_default();
+    arguments["subject"].as_str().unwrap_or_default().into()
+}
+
+/// Relative to `folder` if it is inside.
+fn within(folder: &Path, path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in folder.join(path).components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+    }
+    plain.strip_prefix(folder).unwrap_or(&plain).into()
+}
+
+impl Tool for Permit {
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    fn nature(&self) -> Nature {
+        self.1
+    }
+
+    fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+        let subject = subject_of(arguments);
+        Box::pin(async move { Ok(Plan::outside((self.2)(&subject), subject, async { Ok("Allowed.".into()) })) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_judged_by_where_it_leads() {
+        for (given, judged) in [("/w/a/../.gitignore", ".gitignore"), ("./a/b", "a/b"), ("../w/a", "a"), ("../x", "/x")]
+        {
+            assert_eq!(within("/w".as_ref(), given.as_ref()), Path::new(judged));
+        }
+    }
+}

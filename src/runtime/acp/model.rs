@@ -1,0 +1,60 @@
+//! Selecting the configured model, and seeing that it was selected.
+
+use agent_client_protocol::v1::schema::{
+    SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelect,
+    SessionConfigSelectOption, SessionConfigSelectOptions, SessionConfigValueId, SetSessionConfigOptionRequest,
+};
+
+use super::{Opened, Talk, Talked, explain};
+use crate::base::lock;
+use crate::runtime::Fault;
+
+fn selector(options: &[SessionConfigOption]) -> Option<(&SessionConfigOption, &SessionConfigSelect)> {
+    options.iter().find_map(|option| match &option.kind {
+        SessionConfigKind::Select(select) if option.category == Some(SessionConfigOptionCategory::Model) => {
+            Some((option, select))
+        }
+        _ => None,
+    })
+}
+
+pub fn in_use(options: &[SessionConfigOption]) -> Option<&SessionConfigValueId> {
+    selector(options).map(|(_, select)| &select.current_value)
+}
+
+fn offered(select: &SessionConfigSelect) -> Vec<&SessionConfigSelectOption> {
+    match &select.options {
+        SessionConfigSelectOptions::Ungrouped(all) => all.iter().collect(),
+        SessionConfigSelectOptions::Grouped(groups) => groups.iter().flat_map(|group| &group.options).collect(),
+        _ => Vec::new(),
+    }
+}
+
+impl Talk<'_> {
+    /// By its id, or else by the name that the agent shows.
+    pub(super) async fn choose_model(&self, opened: &Opened) -> Talked<()> {
+        let Some(wanted) = &self.launch.runtime.model else { return Ok(()) };
+        let (option, select) = selector(&opened.options)
+            .ok_or_else(|| Fault::Model(format!("it offers no choice of model, so `{wanted}` cannot be confirmed")))?;
+        let all = offered(select);
+        let by_id = all.iter().find(|model| *model.value.0 == **wanted);
+        let Some(model) = by_id.or_else(|| all.iter().find(|model| model.name.eq_ignore_ascii_case(wanted))) else {
+            let named = |model: &&SessionConfigSelectOption| match model.name.eq_ignore_ascii_case(&model.value.0) {
+                true => model.value.to_string(),
+                false => format!("{} ({})", model.value, model.name),
+            };
+            let names: Vec<_> = all.iter().map(named).collect();
+            return Err(Some(Fault::Model(format!("it has no model `{wanted}`. It offers: {}", names.join(", ")))));
+        };
+        if select.current_value != model.value {
+            let request =
+                SetSessionConfigOptionRequest::new(opened.session.clone(), option.id.clone(), model.value.clone());
+            let answer = self.agent.send_request(request).block_task().await.map_err(explain)?;
+            if in_use(&answer.config_options) != Some(&model.value) {
+                return Err(Some(Fault::Model(format!("it was told to use `{wanted}`, and did not switch to it"))));
+            }
+        }
+        lock(self.news).model = Some(model.value.clone());
+        Ok(())
+    }
+}

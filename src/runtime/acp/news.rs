@@ -1,0 +1,162 @@
+//! What an agent's updates add up to: its words, its steps, and what each request for permission is about.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use agent_client_protocol::v1::schema::{
+    ContentBlock, SessionConfigValueId, SessionUpdate, ToolCall, ToolCallContent, ToolCallUpdate, ToolKind,
+};
+use serde_json::Value;
+
+use super::{SERVER, model};
+use crate::runtime::process::keep_tail;
+use crate::runtime::{Event, Fault, Wish};
+
+const MOST_CALLS: usize = 64;
+const KEPT_BYTES: usize = 16 << 10;
+
+#[derive(Default)]
+pub struct News {
+    /// The one that it has to stay on.
+    pub model: Option<SessionConfigValueId>,
+    /// A new session. It is worth resuming only once the agent has begun on its brief.
+    pub unreported: Option<String>,
+    said: Vec<u8>,
+    calls: VecDeque<ToolCall>,
+}
+
+impl News {
+    pub fn take(&mut self, update: SessionUpdate) -> Result<Vec<Event>, Fault> {
+        let step = match update {
+            SessionUpdate::AgentMessageChunk(chunk) => {
+                keep_tail(&mut self.said, text_of(&chunk.content).unwrap_or_default().as_bytes(), KEPT_BYTES);
+                None
+            }
+            SessionUpdate::ToolCall(call) => {
+                self.said.clear();
+                Some(self.note(call.into()).title.clone())
+            }
+            SessionUpdate::ToolCallUpdate(update) => Some(self.note(update).title.clone()),
+            SessionUpdate::UsageUpdate(usage) => {
+                return Ok(usage.cost.map(|cost| Event::Cost(cost.amount)).into_iter().collect());
+            }
+            SessionUpdate::ConfigOptionUpdate(update) => {
+                return match (&self.model, model::in_use(&update.config_options)) {
+                    (Some(chosen), Some(now)) if chosen != now => {
+                        Err(Fault::Model(format!("it switched from `{chosen}` to `{now}`")))
+                    }
+                    _ => Ok(Vec::new()),
+                };
+            }
+            _ => return Ok(Vec::new()),
+        };
+        Ok(self.unreported.take().map(Event::Session).into_iter().chain(step.map(Event::Step)).collect())
+    }
+
+    /// What it has said since its last call. Asking empties it.
+    pub fn said(&mut self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut self.said)).into()
+    }
+
+    fn note(&mut self, update: ToolCallUpdate) -> &ToolCall {
+        let known = self.calls.iter().position(|call| call.tool_call_id == update.tool_call_id);
+        let mut call =
+            known.and_then(|index| self.calls.remove(index)).unwrap_or_else(|| ToolCall::new(update.tool_call_id, ""));
+        call.update(update.fields);
+        self.calls.truncate(MOST_CALLS - 1);
+        self.calls.push_front(call);
+        &self.calls[0]
+    }
+
+    /// A request may leave out what the call's earlier updates have told, and shorten the rest for show.
+    pub fn wishes(&mut self, request: ToolCallUpdate) -> Vec<Wish> {
+        let earlier = self.calls.iter().find(|call| call.tool_call_id == request.tool_call_id).and_then(input_of);
+        let call = self.note(request);
+        let input = call.raw_input.clone().or(earlier).or_else(|| input_of(call)).unwrap_or_default();
+        let field = |keys: &[&str]| keys.iter().find_map(|key| input[key].as_str()).map(String::from);
+        let title = call.title.clone();
+        match (call.kind, command_in(&input)) {
+            (ToolKind::Execute | ToolKind::Other, Some(line)) => vec![Wish::Run(line)],
+            (ToolKind::Other, None) if title.contains(SERVER) => Vec::new(),
+            (ToolKind::Execute, None) => vec![Wish::Unclear(title)],
+            (ToolKind::Edit | ToolKind::Delete | ToolKind::Move, _) => {
+                let diffs = call
+                    .content
+                    .iter()
+                    .filter_map(|it| if let ToolCallContent::Diff(diff) = it { Some(&diff.path) } else { None });
+                let mut paths: Vec<_> =
+                    diffs.chain(call.locations.iter().map(|location| &location.path)).cloned().collect();
+                paths.extend(field(&["path", "file_path", "filePath"]).map(PathBuf::from).filter(|_| paths.is_empty()));
+                paths.sort();
+                paths.dedup();
+                if paths.is_empty() { vec![Wish::Other(title)] } else { paths.into_iter().map(Wish::Write).collect() }
+            }
+            (ToolKind::Read | ToolKind::Search, _) => vec![Wish::Read(title)],
+            (ToolKind::Fetch, _) => vec![Wish::Fetch(field(&["url"]).unwrap_or(title))],
+            _ => vec![Wish::Other(title)],
+        }
+    }
+}
+
+fn text_of(content: &ContentBlock) -> Option<&str> {
+    if let ContentBlock::Text(text) = content { Some(&text.text) } else { None }
+}
+
+/// Kimi Code has the arguments only as text until the call is allowed.
+fn input_of(call: &ToolCall) -> Option<Value> {
+    let texts = call
+        .content
+        .iter()
+        .filter_map(|it| if let ToolCallContent::Content(it) = it { text_of(&it.content) } else { None });
+    texts.filter_map(|text| serde_json::from_str(text).ok()).find(Value::is_object)
+}
+
+fn command_in(input: &Value) -> Option<String> {
+    match ["command", "cmd"].into_iter().find_map(|key| input.get(key))? {
+        Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok(),
+        line => line.as_str().map(String::from),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_request_is_read_with_what_came_before_it() {
+        let text = |text: &str| json!([{"type": "content", "content": {"type": "text", "text": text}}]);
+        let run = |line: &str| vec![Wish::Run(line.into())];
+        let cases = [
+            (
+                json!({"kind": "execute", "content": text(r#"{"command": "ls; git push"}"#)}),
+                json!({"content": text("Running: ls…")}),
+                run("ls; git push"),
+            ),
+            (
+                json!({}),
+                json!({"kind": "execute", "rawInput": {"command": ["sh", "-c", "git push"]}}),
+                run("sh -c 'git push'"),
+            ),
+            (json!({"title": "botfleet"}), json!({"rawInput": {"command": "git push"}}), run("git push")),
+            (json!({"kind": "execute"}), json!({}), vec![Wish::Unclear("Tool".into())]),
+            (json!({"kind": "edit", "content": text(r#"{"path": "a"}"#)}), json!({}), vec![Wish::Write("a".into())]),
+            (
+                json!({"kind": "move", "locations": [{"path": "/a"}, {"path": "/b"}]}),
+                json!({}),
+                vec![Wish::Write("/a".into()), Wish::Write("/b".into())],
+            ),
+            (json!({"title": "mcp__botfleet__submit_work"}), json!({}), vec![]),
+            (json!({}), json!({}), vec![Wish::Other("Tool".into())]),
+        ];
+        for (mut before, mut request, expected) in cases {
+            let mut news = News::default();
+            (before["sessionUpdate"], before["toolCallId"], request["toolCallId"]) =
+                (json!("tool_call"), json!("1"), json!("1"));
+            before.as_object_mut().unwrap().entry("title").or_insert(json!("Tool"));
+            news.take(from_value(before).unwrap()).unwrap();
+            assert_eq!(news.wishes(from_value(request).unwrap()), expected);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+use super::*;
+use crate::support::{assert_has, eventually};
+
+#[tokio::test]
+async fn it_submits_in_its_output_or_in_a_file_and_hears_of_a_refusal() {
+    let script = format!(
+        r#"prompt=$(cat); case $prompt in *the-contract*submit_work*) ;; *) exit 9;; esac
+        case $prompt in *"Nothing differs"*) printf %s '{FIXED}' > add.sh; echo '{SUBMISSION}' > .botfleet-output/call.json;;
+        *) echo 'Done.'; echo '```json'; echo '{SUBMISSION}'; echo '```';; esac"#
+    );
+    let mut team = Team::with_script("command", &script, "").await;
+    team.begin().await;
+    team.is_done().await;
+    assert_eq!(team.git(&["ls-files"]), "add.sh\ntests/add.sh");
+}
+
+#[tokio::test]
+async fn a_missing_program_a_login_a_crash_and_mere_words_block_it_and_doctor_agrees() {
+    let cases = [
+        ("command = 'no-such-agent'", "`no-such-agent` was not found", Some("Install it")),
+        ("command = ['sh', '-c', 'echo Not logged in >&2; exit 1']", "needs a login", Some("Sign in")),
+        ("command = ['sh', '-c', 'echo the-panic; kill -ABRT $$']", "the-panic", Some("by hand")),
+        ("command = ['echo', '{model}', '{prompt}']\nmodel = 'big'", "big Read .botfleet-output/brief.md", None),
+    ];
+    for (table, reason, fix) in cases {
+        let mut team = Team::with_runtime(&format!("kind = 'command'\n{table}")).await;
+        team.begin().await;
+        team.stops_with(&["BLOCKED", reason]).await;
+        let finding = team.doctor_on_the_runtime().await;
+        assert_eq!(finding["status"], if fix.is_some() { "failed" } else { "ok" }, "{finding}");
+        assert_has(finding["fix"].as_str().unwrap_or_default(), fix.as_slice());
+    }
+}
+
+/// Each ends an agent that would never end by itself.
+pub(super) async fn limits_reach(kind: &str) {
+    let limits = [
+        ("timeout = 2", "", "`timeout` of 2 seconds"),
+        ("tokens_per_minute = 900_000_000", "", "is spent"),
+        ("", "/halt", "Halted"),
+    ];
+    for (setting, command, notice) in limits {
+        let sleep = a_long_sleep();
+        let script = format!("trap '' TERM INT HUP; setsid {sleep} & wait");
+        let mut team = Team::with_script(kind, &script, setting).await;
+        team.begin().await;
+        eventually("the agent to start", || sleeps(&sleep)).await;
+        if !command.is_empty() {
+            team.chat.say(command).await;
+        }
+        team.chat.shown(notice).await;
+        eventually("the agent to end", || !sleeps(&sleep)).await;
+    }
+}
+
+#[tokio::test]
+async fn the_time_out_the_budget_and_a_halt_reach_a_command_and_an_acp_agent() {
+    tokio::join!(limits_reach("command"), limits_reach("acp"));
+}
+
+#[tokio::test]
+async fn a_project_without_the_network_gets_no_agent() {
+    let mut team = Team::with_script("command", "touch started", "").await;
+    team.set("network = false");
+    team.begin().await;
+    team.stops_with(&["BLOCKED", "needs the network"]).await;
+    assert!(!team.in_worktree("started").exists());
+}
+
+/// Turns `CHECKS` into shell that exits unless the login can be used and renewed, and nothing else is there.
+pub(super) fn with_a_login(team: &mut Team) -> tempfile::TempDir {
+    let user = tempfile::tempdir().unwrap();
+    for file in [".config/agent/token", ".config/other/token", ".ssh/id", "notes.txt"] {
+        let file = user.path().join(file);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, "old\n").unwrap();
+    }
+    let (path, home) = (user.path().display().to_string(), team.home.path().display());
+    let checks = format!(
+        "grep -q old ~/.config/agent/token && echo renewed >> ~/.config/agent/token && ! env | grep -q sk-test || exit 7; \
+         for it in {path}/.config/other/token {path}/.ssh/id {path}/notes.txt {home}/.env; do cat $it 2>/dev/null && exit 8; done; \
+         touch {path}/.config/planted 2>/dev/null"
+    );
+    team.home.replace("CHECKS", &checks);
+    team.home.set("[runtimes.engine]", "state = '~/.config/agent'");
+    team.env.push(("HOME", path));
+    user
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Landlock"]
+async fn in_each_sandbox_it_has_its_login_and_nothing_else() {
+    for sandbox in ["bubblewrap", "landlock"] {
+        let mut team =
+            Team::with_script("command", &format!("CHECKS; printf %s '{FIXED}' > add.sh; echo '{SUBMISSION}'"), "")
+                .await;
+        team.in_sandbox(sandbox);
+        let user = with_a_login(&mut team);
+        team.begin().await;
+        team.is_done().await;
+        assert_has(&std::fs::read_to_string(user.path().join(".config/agent/token")).unwrap(), &["renewed"]);
+        assert!(!user.path().join(".config/planted").exists());
+    }
+}
