@@ -89,6 +89,8 @@ export type Moment = {
   words: Block[];
   lists: [string, string[]][];
   checks: Check[];
+  labels: string[];
+  document: Block[] | null;
   commit: string | null;
 };
 export type Finding = {
@@ -99,9 +101,10 @@ export type Finding = {
   rebuttal: string | null;
   closed: null | "resolved" | "deferred" | { dismissed: string };
 };
+export type Stage = { name: string; title: string | null; role: string | null; gate: string | null; to: string[]; is_past: boolean };
 export type Detail = {
   task: Task;
-  stages: { name: string; is_past: boolean }[];
+  stages: Stage[];
   findings: Finding[];
   timeline: Moment[];
 };

@@ -5,6 +5,7 @@ import { code, h, markdown, show, ticked } from "../dom.js";
 import { avatar, button, commands, compact, complain, lookOf, stateOf, tag, time } from "../parts.js";
 import { say } from "../words.js";
 import { commandLine } from "./board.js";
+import { flow } from "./flow.js";
 
 /** @import { Check, Detail, Finding, Moment, Overview, Task, View } from "../types.d.ts" */
 
@@ -80,7 +81,7 @@ function evidence({ command, commit, exit, millis, output }) {
 }
 
 /** @param {Moment} moment @param {string} id @param {Overview} overview */
-function entry({ at, kind, by, is_good, words, lists, checks, commit }, id, overview) {
+function entry({ at, kind, by, is_good, words, lists, checks, commit, labels, document }, id, overview) {
   const look = by ? lookOf(overview, by) : null;
   const verdict =
     is_good !== null &&
@@ -103,7 +104,7 @@ function entry({ at, kind, by, is_good, words, lists, checks, commit }, id, over
     "li",
     `moment ${kind} ${look?.color ?? "grey"}`,
     avatar(look),
-    h("div", "said", header, markdown(words), listed, checks.map(evidence), commit && diff(id, commit)),
+    h("div", "said", header, markdown(words), listed, document && h("details", "fold", h("summary", "", h("span", "grows", say("document"))), markdown(document)), labels.length > 0 && h("div", "labels", labels.map((label) => tag(label))), checks.map(evidence), commit && diff(id, commit)),
   );
 }
 
@@ -159,19 +160,12 @@ function heading({ task, stages }) {
     cost,
   ];
   const isUnderWay = !ENDED.includes(task.state) && task.state !== "backlog";
-  const path = stages.map(({ name, is_past }) =>
-    h(
-      "li",
-      { className: is_past ? "past" : "", ariaCurrent: isUnderWay && name === task.stage ? "step" : null },
-      say(name),
-    ),
-  );
   return h(
     "div",
     "",
     h("h2", "", h("span", "faint", `#${task.id}`), task.title, stateOf(task)),
     h("p", "faint", facts.filter(Boolean).join(" · ")),
-    h("ol", "stages", path),
+    flow(stages, isUnderWay ? task.stage : null),
   );
 }
 

@@ -22,6 +22,7 @@ use crate::sandbox;
 use crate::store::settle;
 
 const MOST_READS_AT_ONCE: usize = 8;
+const MOST_READS_NOTED: usize = 30;
 /// Room for a tool's own notes on what it left out.
 const RESULT_MARGIN: usize = 1000;
 const UNKNOWN: &str = "Outcome unknown: your work was interrupted while this call ran, and it was not run again. \
@@ -113,6 +114,11 @@ impl Agent<'_> {
             let step = format!("{} {}", call.name, redact(plan.detail.lines().next().unwrap_or_default()));
             (progress.step, progress.calls) = (Some(head(&step, 80)), progress.calls + 1);
             progress.output.clear();
+            let read = (call.name.clone(), head(&redact(&plan.detail), 200));
+            if plan.action == Action::Read && progress.reads.len() < MOST_READS_NOTED && !progress.reads.contains(&read)
+            {
+                progress.reads.push(read);
+            }
         }
 
         let harness = &self.mandate.config.harness;

@@ -47,6 +47,8 @@ pub struct Progress {
     /// The last tool call in a few words, and how many there have been.
     pub step: Option<String>,
     pub calls: usize,
+    /// The first few that only read, each with its tool.
+    pub reads: Vec<(String, String)>,
     /// One of them has changed the workspace.
     pub has_changed_files: bool,
     /// How far the model had read in the task's comments when it made its latest calls.

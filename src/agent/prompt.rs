@@ -56,7 +56,7 @@ pub fn system(config: &Config, bot: &Profile, room: &Room, notes: &[Note]) -> St
 
 /// What all of a bot's stages share comes first.
 pub fn for_stage(config: &Config, bot: &Profile, room: &Room, notes: &[Note], turn: &Turn) -> String {
-    let post = Post::Stage { form: turn.form, may_object: false };
+    let post = Post::Stage { form: turn.form, extras: Default::default() };
     let own = [config.instructions.get(&turn.form), turn.prompt.as_ref()].into_iter().flatten().cloned();
     let shared =
         [bot.soul.clone(), titled("For every bot", &config.soul), workplace(bot, room, post), memory(bot, notes)];

@@ -43,7 +43,17 @@ pub trait Tool: Send + Sync {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Post {
     Chat,
-    Stage { form: Form, may_object: bool },
+    Stage { form: Form, extras: Extras },
+}
+
+/// What a stage's submission may or must hold besides its form's own.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Extras {
+    pub objection: bool,
+    pub hand_off: bool,
+    pub document: bool,
+    pub fixes: bool,
+    pub own_fix: bool,
 }
 
 /// Hands each bot the tools of its profile and its post.
@@ -95,11 +105,15 @@ pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
 struct Derived<A>(ToolSpec, PhantomData<fn() -> A>);
 
 pub fn derive<A: Arguments>() -> Arc<dyn Tool> {
-    let settings =
-        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut schema = settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<A>();
+    let mut schema = schema_of::<A>();
     let description = schema.remove("description").and_then(|text| Some(text.as_str()?.to_owned())).unwrap_or_default();
     Arc::new(Derived::<A>(ToolSpec { name: A::NAME.into(), description, parameters: schema.to_value() }, PhantomData))
+}
+
+pub fn schema_of<T: JsonSchema>() -> Schema {
+    let settings =
+        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<T>()
 }
 
 /// Leaves only what every provider takes and a model needs, since it is paid for with each call.

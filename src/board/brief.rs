@@ -1,12 +1,12 @@
 //! What a bot is told when its stage begins. It holds no chat history and no other bot's conversation. Pure.
 
-use super::Task;
 use super::prose::{self, bullets, sections, short};
+use super::{Task, documents};
 use crate::base::secret::redact;
 use crate::base::text::{ends, head};
 use crate::chat::markdown::as_code;
 use crate::config::Config;
-use crate::config::workflow::Form;
+use crate::config::workflow::{Form, LOG};
 use crate::git::Diff;
 use crate::model::estimate_tokens;
 use crate::workflow::Finding;
@@ -79,6 +79,9 @@ impl Brief<'_> {
                         .map(|(stage, result)| format!("### {stage}\n{}", prose::result(result)))
                         .collect(),
                 ),
+                ("Their files", bullets(task.artifacts(self.config).iter().map(|file| file.to_string_lossy()))),
+                ("The task's documents (the gateway commits them with the merge)", self.documents()),
+                ("The hand-off to you", run.papers.hand_off.iter().map(prose::hand_off).collect()),
                 ("Contract", run.design.as_ref().map(prose::design).unwrap_or_default()),
                 ("The coder's objection", run.objection.as_ref().map(prose::objection).unwrap_or_default()),
                 ("The ruling on it", settled.map(|ruling| ruling.reason.clone()).unwrap_or_default()),
@@ -97,7 +100,7 @@ impl Brief<'_> {
                     "Reviews of this commit",
                     only(&[Form::Ruling], run.proof.reviews.iter().map(prose::review).collect()),
                 ),
-                ("Closed findings", only(&[Form::Ruling], findings(|it| !it.is_open()))),
+                ("Closed findings", only(&[Form::Ruling, Form::Decision], findings(|it| !it.is_open()))),
             ],
         );
         // Whoever has to mend something reads that first.
@@ -105,6 +108,19 @@ impl Brief<'_> {
         let text = fit(&format!("# Task #{}: {}\n\n{}", task.id, task.title, parts.concat()), self.room);
         let room = self.room.saturating_sub(estimate_tokens(&text)).max(LEAST_OF_A_DIFF);
         redact(&(text + &diff.map(|diff| self.diff(&diff, room)).unwrap_or_default())).trim_end().to_owned()
+    }
+
+    fn documents(&self) -> String {
+        let (task, run) = (self.task, &self.task.run);
+        let describe = |name: &String| {
+            let path = documents::path(task, self.config, name)?;
+            let is_own = run.stage().document.as_ref() == Some(name);
+            let text = run.papers.documents.get(name).map(|text| as_code(text));
+            let yours = if is_own { " (yours: give its whole text in `document`)" } else { "" };
+            (text.is_some() || is_own || name == LOG)
+                .then(|| format!("### {name}: {path}{yours}\n{}\n", text.unwrap_or_default()))
+        };
+        run.workflow.documents.keys().filter_map(describe).collect()
     }
 
     fn earlier(&self, other: &Task) -> String {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::prose::{bullets, outcome, short};
+use super::prose::{self, bullets, outcome, short};
 use super::task::{State, Status, Task};
 use crate::base::text::{ends, head};
 use crate::base::time::Timestamp;
@@ -10,7 +10,7 @@ use crate::chat::markdown::as_code;
 use crate::chat::{Card, Layout, Text, Tone};
 use crate::config::{BotId, Config, PersonId, Spend};
 use crate::workflow::{
-    Argument, Check, Closure, Deploy, Ending, Event, Finding, Question, Setback, Submission, first_red,
+    Argument, Check, Closure, Deploy, Ending, Event, Finding, Label, Question, Setback, Submission, first_red,
 };
 
 const LONGEST_WORDS: usize = 900;
@@ -30,6 +30,8 @@ pub fn facts(task: &Task) -> serde_json::Value {
         "state": task.state(),
         "workflow": task.run.workflow.name,
         "stage": task.run.stage().name,
+        "stage_title": task.run.stage().title,
+        "awaits_a_person": matches!(task.status, Status::Awaiting { .. }),
         "is_preparing": task.run.workflow.uses_git() && task.run.base.is_none(),
         "bot": task.dispatch().and_then(|dispatch| dispatch.bot.as_ref()),
         "step": task.step,
@@ -60,6 +62,7 @@ pub fn status(task: &Task, spent: Spend) -> Text {
 /// Adds to cards what has to be looked up.
 pub struct Teller {
     pub spent: Spend,
+    pub by_model: Vec<(String, Spend)>,
     pub leads: Vec<PersonId>,
 }
 
@@ -76,8 +79,8 @@ impl Teller {
             .by
             .as_ref()
             .map_or_else(|| self.leads.iter().take(MOST_PINGS).cloned().collect(), |by| vec![by.id.clone()]);
-        let note = card.note.clone().map(|note| note.with("spent", self.spent));
-        Card { pings: if needs_a_person { people } else { Vec::new() }, note, ..card }
+        let note = card.note.clone().map(|note| note.with("spent", self.spent).with("by_model", &self.by_model));
+        Card { pings: if needs_a_person { people } else { card.pings.clone() }, note, ..card }
     }
 }
 
@@ -93,7 +96,9 @@ pub fn question(task: &Task, question: &Question) -> (Text, String) {
     let shown = match question {
         Question::Stage(_) => (run.results.last().map(|(_, result)| &result.summary))
             .or(run.design.as_ref().map(|design| &design.summary))
-            .map_or_else(|| task.request.clone(), Clone::clone),
+            .cloned()
+            .or(run.order.as_ref().map(prose::order))
+            .unwrap_or_else(|| task.request.clone()),
         Question::ChangeTests => {
             run.design.iter().map(|design| format!("{}\n\n{}", design.summary, design.files.join("\n"))).collect()
         }
@@ -140,7 +145,10 @@ pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<
     let news = |kind: &str, body| Card::task(Tone::Warning, text("task_news", task).with("kind", kind), body);
     let own = match event {
         Event::Prepared(base) => base.red.as_ref().map(|red| news("red_base", evidence([red]))),
-        Event::Submitted(by, submission) => submitted(before, task, by, submission),
+        Event::Submitted(by, submission, enclosure) => {
+            let author = enclosure.person.as_ref().map_or_else(|| by.clone(), |name| BotId::new(&format!("👤 {name}")));
+            submitted(before, task, &author, submission)
+        }
         Event::Verified(verified) if first_red(&verified.checks).is_some() => {
             Some(news("red", evidence(&verified.checks)))
         }
@@ -151,6 +159,10 @@ pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<
         Event::Returned { setback: Setback::RedWhenJoined(red), .. } => Some(news("red_when_joined", evidence([red]))),
         _ => None,
     };
+    let own = own.map(|card| Card {
+        markdown: format!("{}\n\n{}", card.markdown, on_file(before, task, event)).trim_end().into(),
+        ..card
+    });
     let block = task.run.block.as_ref().filter(|_| before.run.block.is_none()).map(|block| {
         let note = text("task_blocked", task).with("why", block.why).with("project", &task.project);
         let detail = if block.detail.is_empty() { String::new() } else { as_code(&block.detail) };
@@ -161,6 +173,36 @@ pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<
     own.into_iter().chain(block).chain(end.map(|ending| ended(task, ending, config))).collect()
 }
 
+pub fn signed<'a>(before: &'a Task, task: &'a Task) -> impl Iterator<Item = &'a Label> {
+    task.run.papers.labels.iter().filter(|label| !before.run.papers.labels.contains(label))
+}
+
+/// The fixes, the hand-off and the labels of a step.
+fn on_file(before: &Task, task: &Task, event: &Event) -> String {
+    let (run, is_submitted) = (&task.run, matches!(event, Event::Submitted(..)));
+    let fixes = findings(run.findings.iter().skip(before.run.findings.len()).filter(|_| is_submitted));
+    let next = run.papers.hand_off.iter().filter(|_| is_submitted || matches!(event, Event::CasesRan(_)));
+    let next = next.map(|next| format!("➡️ {}\n\n", head(&prose::hand_off(next), 400)));
+    let labels = signed(before, task).map(|label| format!("🏷 `{}` ", label.name));
+    format!("{fixes}\n{}", next.chain(labels).collect::<String>()).trim().into()
+}
+
+pub fn your_turn(task: &Task, holder: &BotId) -> Card {
+    let (run, stage) = (&task.run, task.run.stage());
+    let before = (run.setback.as_ref().map(prose::setback))
+        .or(run.papers.hand_off.as_ref().map(prose::hand_off))
+        .or(run.order.as_ref().map(prose::order))
+        .unwrap_or_else(|| task.request.clone());
+    let body =
+        format!("{}\n\n{}", head(&before, LONGEST_RESULT), findings(run.findings.iter().filter(|it| it.needs_a_fix())));
+    let note = (text("task_your_turn", task).with("stage", stage.title.as_ref().unwrap_or(&stage.name)))
+        .with("role", stage.turn().map(|turn| &turn.role))
+        .with("form", stage.form())
+        .with("branch", task.branch())
+        .with("base", run.base.as_ref().map(|base| short(&base.commit)));
+    Card { pings: holder.person().into_iter().collect(), ..Card::task(Tone::Warning, note, body) }
+}
+
 fn arguments(mark: &str, arguments: &[Argument]) -> String {
     bullets(arguments.iter().map(|it| format!("{mark} **{}** {}", it.id, head(&it.evidence, 400))))
 }
@@ -169,7 +211,11 @@ fn submitted(before: &Task, task: &Task, by: &BotId, submission: &Submission) ->
     let words = |text: &str| head(text, LONGEST_WORDS);
     let (kind, body, detail) = match submission {
         Submission::Order(_) if before.run.order.is_none() => return Some(start(task).by(by)),
-        Submission::Order(order) => ("order", bullets(&order.acceptance), json!(null)),
+        Submission::Order(order) => (
+            "order",
+            bullets(order.acceptance.iter().chain(order.subtasks.iter().map(|it| &it.request)).map(|it| head(it, 400))),
+            json!(null),
+        ),
         Submission::Design(design) => ("design", words(&design.summary), json!(design.high_risk)),
         Submission::Work(work, change) => {
             let kind = if before.run.change.is_some() { "fix" } else { "work" };
@@ -214,7 +260,10 @@ fn reviewed(before: &Task, task: &Task) -> Option<Card> {
         .with("passed", review.passed)
         .with("resolved", resolved)
         .with("cases", review.cases.len());
-    Some(Card::spoken(Layout::Review, &review.by, body).noting(Some(note)))
+    let author = if review.by.person().is_some() { &BotId::new("👤") } else { &review.by };
+    let body =
+        if review.by.person().is_some() && review.passed { head(&review.review.normal, LONGEST_WORDS) } else { body };
+    Some(Card::spoken(Layout::Review, author, body).noting(Some(note)))
 }
 
 fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
@@ -232,19 +281,22 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
                     if check.is_green() { "deployed" } else { "failed" }
                 }
                 Deploy::Unknown => "unknown",
+                Deploy::Nothing => "failed",
             });
             ("merged", deploy)
         }
         Ending::OnBranch => ("on_branch", None),
         Ending::Unverified => ("unverified", None),
         Ending::Incomplete(_) => ("incomplete", None),
-        Ending::Delivered => ("delivered", None),
+        Ending::Delivered => (
+            "delivered",
+            run.published.as_ref().map(|it| if let Deploy::Nothing = it { "nothing" } else { "deployed" }),
+        ),
     };
     let result = run.results.last().filter(|_| kind == "delivered").map(|(_, result)| {
         let marked =
             |mark: &str, items: &[String]| bullets(items.iter().map(|item| format!("{mark} {}", head(item, 400))));
-        let next =
-            result.next.iter().map(|next| format!("@{} {} ({})", next.target, next.task, next.address.join(", ")));
+        let next = run.papers.hand_off.iter().map(prose::hand_off);
         let more =
             [marked("⚠️", &result.risks), marked("❓", &result.questions), marked("➡️", &next.collect::<Vec<_>>())];
         format!("{}\n\n{}", head(&result.summary, LONGEST_RESULT), more.concat())

@@ -66,11 +66,7 @@ impl Worker<'_> {
     /// Finds the base, and whether it can be checked at all, before any model is called.
     pub(super) async fn prepare(&self) -> Stepped<Base> {
         let site = self.site().await?;
-        let branch = match &site.project.branch {
-            Some(branch) => branch.clone(),
-            None => site.repository.checked_out_branch().await?,
-        };
-        let (_, commit) = site.repository.newest(&branch).await?;
+        let (branch, commit) = site.base().await?;
         site.needs_a_sandbox().await?;
         if self.task.run.undoes.is_some() {
             return Ok(Base { branch, commit, red: None });
@@ -135,6 +131,16 @@ impl Worker<'_> {
 }
 
 impl Site<'_> {
+    /// The branch that tasks merge into, and its newest commit.
+    pub async fn base(&self) -> Stepped<(String, String)> {
+        let branch = match &self.project.branch {
+            Some(branch) => branch.clone(),
+            None => self.repository.checked_out_branch().await?,
+        };
+        let (_, commit) = self.repository.newest(&branch).await?;
+        Ok((branch, commit))
+    }
+
     /// A name for something that all of the project's tasks share.
     pub fn shared(&self, name: &str) -> String {
         let own: String = self.project.name.chars().filter(|c| c.is_alphanumeric()).take(20).collect();

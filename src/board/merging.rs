@@ -2,7 +2,7 @@
 
 use super::checks::{LONGEST_OUTPUT, Site};
 use super::worker::{Ended, Stepped, Worker};
-use super::{prose, work};
+use super::{documents, prose, work};
 use crate::workflow::{Base, Check, Deploy, Event, Landing, Setback, Why, first_red};
 use crate::workspace::Workspace;
 
@@ -15,7 +15,8 @@ impl Worker<'_> {
         let site = self.site().await?;
         let base = self.task.run.base.as_ref().ok_or_else(|| Why::Unproven.because(""))?;
         let _one_at_a_time = self.all.take_turns_at(&site.shared("merge")).await;
-        let landed = Ended::With(Event::Landed { deploys: site.project.after_merge.is_some() });
+        let landed =
+            Ended::With(Event::Landed { deploys: site.project.after_merge.is_some() && !self.task.holds_publication });
         if let Some(landing) = unfinished {
             let tip = site.repository.tip(&base.branch).await?;
             if let Some(tip) = tip
@@ -38,9 +39,10 @@ impl Worker<'_> {
                     Setback::Conflict(conflicts.into_iter().take(MOST_CONFLICTS_NAMED).collect()),
                 );
             }
+            let (work, new) = (new.clone(), self.with_documents(&site, &newest, new).await?);
             let checks = site.verify(&new, false).await?;
             if let Some(red) = first_red(&checks) {
-                return self.hand_back(newest, new, Setback::RedWhenJoined(red.clone()));
+                return self.hand_back(newest, work, Setback::RedWhenJoined(red.clone()));
             }
             if checks.is_empty() && self.task.run.undoes.is_none() {
                 return Err(Why::CannotVerify.because("the project no longer has a `verify`").into());
@@ -72,7 +74,7 @@ impl Worker<'_> {
 
     /// The task's change as one commit on `newest`, with the files that conflict.
     async fn build_on(&self, site: &Site<'_>, base: &Base, newest: &str) -> Stepped<(String, Vec<String>)> {
-        let (run, undoes) = (&self.task.run, self.task.run.undoes.as_deref());
+        let undoes = self.task.run.undoes.as_deref();
         let commit = undoes.map_or_else(|| self.commits().map(|(_, commit)| commit), Ok)?;
         if undoes.is_none() && base.commit == newest {
             return Ok((commit.into(), Vec::new()));
@@ -85,8 +87,17 @@ impl Worker<'_> {
         let aside =
             site.check_out(&Workspace::new(&self.config.home, &site.shared("merge"), Vec::new()), newest).await?;
         let picked = aside.pick(commit, undoes.is_some()).await?;
-        let author = run.authors.first().map_or("botfleet", |bot| bot.as_str());
+        let author = &work::author(self.task);
         Ok((site.repository.commit(&picked.tree, newest, author, &work::message(self.task)).await?, picked.conflicts))
+    }
+
+    async fn with_documents(&self, site: &Site<'_>, newest: &str, commit: String) -> Stepped<String> {
+        if self.task.run.workflow.documents.is_empty() {
+            return Ok(commit);
+        }
+        let files = documents::all(self.task, self.config, &self.task.log(self.all.store()).await?, true);
+        let tree = site.repository.with_files(&commit, &files).await?;
+        Ok(site.repository.commit(&tree, newest, &work::author(self.task), &work::message(self.task)).await?)
     }
 
     fn hand_back(&self, base: String, commit: String, setback: Setback) -> Stepped<Ended> {
@@ -105,7 +116,7 @@ impl Worker<'_> {
         let Some((project, command)) =
             project.and_then(|project| Some((project, project.after_merge.as_ref()?))).filter(|_| !has_begun)
         else {
-            return Ok(Ended::With(Event::Deployed(Deploy::Unknown)));
+            return Ok(Ended::With(Event::Deployed(if has_begun { Deploy::Unknown } else { Deploy::Nothing })));
         };
         let _one_at_a_time = self.all.take_turns_at(&format!("deploy/{}", project.name)).await;
         if !self.announce(Event::Deploying).await? {

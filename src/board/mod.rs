@@ -3,15 +3,17 @@
 //! `workflow` decides, a [`Desk`] commits its decisions with their cards and jobs, and [`Workers`] perform the jobs.
 
 pub mod api;
+pub mod boundary;
 mod brief;
 mod cards;
 mod checks;
 mod desk;
+pub mod documents;
 mod merging;
 mod prose;
 pub mod rehearsal;
 pub mod report;
-mod roles;
+pub mod roles;
 mod roster;
 mod stage;
 mod task;

@@ -2,7 +2,9 @@
 
 use super::Task;
 use crate::chat::markdown::as_code;
-use crate::workflow::{Case, Check, Closure, Completion, Design, Finding, Objection, Order, Reviewed, Setback};
+use crate::workflow::{
+    Case, Check, Closure, Completion, Design, Finding, HandOff, Objection, Order, Reviewed, Setback,
+};
 
 pub fn short(commit: &str) -> String {
     format!("{commit:.10}")
@@ -58,11 +60,14 @@ pub fn objection(Objection { problem, evidence, risk, alternative }: &Objection)
     )
 }
 
+pub fn hand_off(HandOff { target, address, task }: &HandOff) -> String {
+    format!("@{} {task} ({})", target.trim_start_matches('@'), address.join(", "))
+}
+
 pub fn result(result: &Completion) -> String {
-    let next = result.next.iter().map(|next| format!("{}: {} ({})", next.target, next.task, next.address.join(", ")));
     let more = [
         ("Files", bullets(&result.artifacts)),
-        ("Next", next.collect()),
+        ("Next", result.next.iter().map(hand_off).collect()),
         ("Risks", bullets(&result.risks)),
         ("Questions", bullets(&result.questions)),
     ];

@@ -9,8 +9,9 @@ use crate::store::{Result, Store};
 use crate::workflow::{Deploy, Event, Submission};
 
 pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String> {
-    let entry = |Entry { at, stage, what }: Entry| {
-        let text = tell(&what)?;
+    let entry = |Entry { at, stage, what, labels }: Entry| {
+        let labels = Some(format!("\n\nLabels: {}", labels.join(", "))).filter(|_| !labels.is_empty());
+        let text = [tell(&what), labels].into_iter().flatten().reduce(|text, labels| text + &labels)?;
         Some(format!("### {} · {stage}\n{}\n\n", at.format(&config.timezone, "%F %T"), text.trim()))
     };
     let (log, spent) =
@@ -19,6 +20,10 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
         ("Request", task.request.clone()),
         ("Findings", task.run.findings.iter().map(prose::finding).collect()),
         ("Artifacts", bullets(task.artifacts(config).iter().map(|file| file.to_string_lossy()))),
+        (
+            "Documents",
+            task.run.papers.documents.iter().map(|(name, text)| format!("### {name}\n{}\n", as_code(text))).collect(),
+        ),
         ("Log", log),
     ];
     Ok(format!(
@@ -30,7 +35,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
     ))
 }
 
-fn tell(what: &What) -> Option<String> {
+pub(super) fn tell(what: &What) -> Option<String> {
     let event = match what {
         What::Note(note) => return Some(note.clone()),
         What::Comment(comment) => return Some(format!("{} adds: {}", comment.by, comment.text)),
@@ -40,7 +45,12 @@ fn tell(what: &What) -> Option<String> {
         Event::Prepared(base) => {
             format!("The base is {} at {}.\n{}", base.branch, short(&base.commit), prose::checks(&base.red))
         }
-        Event::Submitted(by, submission) => format!("{by} submits:\n\n{}", submitted(submission)),
+        Event::Submitted(by, submission, enclosure) => {
+            let fixes = enclosure.fixes.iter().map(|flaw| format!("{:?} {}", flaw.severity, flaw.title));
+            let next =
+                enclosure.next.iter().filter(|_| !matches!(**submission, Submission::Result(_))).map(prose::hand_off);
+            format!("{by} submits:\n\n{}\n{}", submitted(submission), bullets(fixes.chain(next)))
+        }
         Event::Verified(verified) if verified.checks.is_empty() => "The project has no checks.".into(),
         Event::Verified(verified) => {
             let old = verified.old_tests.iter().map(|old| match &old.red {
@@ -64,11 +74,12 @@ fn tell(what: &What) -> Option<String> {
         Event::Refreshed => "The stage goes on in a fresh context.".into(),
         Event::Blocked(block) => format!("Blocked: {:?}\n{}", block.why, as_code(&block.detail)),
         Event::Unblocked { .. } => "Unblocked.".into(),
-        Event::Amended | Event::Deploying => return None,
+        Event::Deployed(Deploy::Nothing) => "The project has no `after_merge`, so nothing was run.".into(),
+        Event::Amended | Event::Deploying | Event::Recorded(_) => return None,
     })
 }
 
-fn submitted(submission: &Submission) -> String {
+pub(super) fn submitted(submission: &Submission) -> String {
     let arguments = |verb: &str, all: &[crate::workflow::Argument]| {
         bullets(all.iter().map(|it| format!("{verb} {}: {}", it.id, it.evidence)))
     };

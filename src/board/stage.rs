@@ -6,20 +6,21 @@ use futures_util::future::BoxFuture;
 
 use super::brief::{self, Brief};
 use super::checks::Site;
+use super::desk::HandedIn;
 use super::worker::{Ended, Stepped, Worker};
-use super::{Task, prose};
-use crate::agent::tool::Post;
+use super::{Task, prose, work};
+use crate::agent::tool::{Extras, Post};
 use crate::agent::{Agent, Duty, Failure, History, Outcome, Steering, prompt};
 use crate::base::lock;
 use crate::base::secret::redact;
-use crate::config::workflow::{Form, Turn};
+use crate::config::workflow::{self, Form, Turn};
 use crate::config::{Room, Skill};
 use crate::harness::memory;
 use crate::model::{Image, Message};
 use crate::room::{Attached, Fetcher};
 use crate::runtime::Fault;
 use crate::store::{self, Commit};
-use crate::workflow::{Block, Event, Setback, Why};
+use crate::workflow::{Block, Event, Setback, Submission, Why, Work};
 
 const MOST_REFRESHES: u8 = 5;
 
@@ -45,7 +46,14 @@ impl Steering for Worker<'_> {
 impl Worker<'_> {
     pub(super) async fn take_turn(&self, turn: &Turn) -> Stepped<Ended> {
         let (task, mandate, store) = (self.task, self.mandate, self.all.store());
-        let site = if task.run.workflow.uses_git() { Some(self.site().await?) } else { None };
+        if let Some(handed_in) = &task.handed_in {
+            return self.take_from_branch(handed_in).await;
+        }
+        let site = if task.run.workflow.uses_git() || turn.checkout && task.project.is_some() {
+            Some(self.site().await?)
+        } else {
+            None
+        };
         let upstream = self.upstream().await?;
         let agent = self.agent(turn, site.as_ref(), &upstream).await?;
         let conversation = format!("task-{}-{}", task.slug, task.run.context);
@@ -91,6 +99,28 @@ impl Worker<'_> {
         })
     }
 
+    /// The work of a person, who has committed it to the task's branch.
+    async fn take_from_branch(&self, (person, summary, enclosure): &HandedIn) -> Stepped<Ended> {
+        let (site, task) = (self.site().await?, self.task);
+        let (branch, base) = (task.branch(), task.run.base.iter().map(|base| base.commit.as_str()).collect::<String>());
+        let tip = site
+            .repository
+            .tip(&branch)
+            .await?
+            .ok_or_else(|| Why::NotTaken.because(format!("There is no branch {branch}.")))?;
+        if !site.repository.contains(&tip, &base).await? {
+            return Err(Why::NotTaken
+                .because(format!("{branch} does not hold {}. Rebase it.", prose::short(&base)))
+                .into());
+        }
+        let (tree, author) = (site.repository.tree_of(&tip).await?, enclosure.person.as_deref().unwrap_or_default());
+        let change = work::inspect(self.config, site.project, &site.repository, task, &tree, author).await;
+        let change = change.map_err(|problem| Why::NotTaken.because(problem))?;
+        site.repository.keep(&format!("refs/botfleet/task-{}", task.slug), &change.commit).await?;
+        let done = Submission::Work(Work { summary: summary.clone(), rebuttals: Vec::new() }, change);
+        Ok(Ended::With(Event::Submitted(person.clone(), done.into(), enclosure.clone().into())))
+    }
+
     /// The task that it is a part of, and those that it builds on.
     async fn upstream(&self) -> store::Result<Vec<Task>> {
         let mut tasks = Vec::new();
@@ -105,7 +135,15 @@ impl Worker<'_> {
         let chatting = crew.agent(self.mandate).await?.map_err(block_for)?;
         let (profile, project) = (&chatting.profile, task.project.as_deref().and_then(|name| config.project(name)));
         let room = Room { projects: project.into_iter().cloned().collect(), ..chatting.room.clone() };
-        let post = Post::Stage { form: turn.form, may_object: task.run.may_object() };
+        let stage = task.run.stage();
+        let extras = Extras {
+            objection: task.run.may_object(),
+            hand_off: turn.hand_off,
+            document: stage.document.is_some(),
+            fixes: turn.lists_fixes,
+            own_fix: turn.form == Form::Review && stage.on.contains_key(&workflow::Outcome::Fix),
+        };
+        let post = Post::Stage { form: turn.form, extras };
         let notes = memory::read(&mut self.all.store().begin()).await?;
 
         let name = match turn.form {
@@ -148,7 +186,10 @@ impl Worker<'_> {
     /// Makes the stage's checkout ready. Returns what the bot should know if `setup` failed.
     async fn lay_out(&self, site: &Site<'_>, agent: &Agent<'_>, form: Form, is_fresh: bool) -> Stepped<Option<String>> {
         let (run, folder) = (&self.task.run, &agent.workspace);
-        let base = &run.base.as_ref().ok_or_else(|| Why::Unproven.because(""))?.commit;
+        let base = &match &run.base {
+            Some(base) => base.commit.clone(),
+            None => site.base().await?.1,
+        };
         let commit = run.change.as_ref().map_or(base, |change| &change.commit);
         let is_there = site.repository.tree(folder.root()).is_some() && folder.root().is_dir();
         let mut needs_setup = !is_there || is_fresh && run.change.is_none();
@@ -168,7 +209,7 @@ impl Worker<'_> {
             }
         } else if is_fresh || !is_there {
             site.check_out(folder, commit).await?;
-            needs_setup = matches!(form, Form::Review | Form::Ruling);
+            needs_setup = matches!(form, Form::Review | Form::Ruling) || run.base.is_none();
         } else {
             needs_setup = false;
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::desk::HandedIn;
 use crate::base::time::Timestamp;
 use crate::chat::{Person, Place, Stamp};
 use crate::config::{BotId, Config, Spend};
@@ -60,6 +61,9 @@ pub struct Task {
     pub excused: Vec<u64>,
     /// What its worker is told when it goes on after a block.
     pub was_blocked: Option<String>,
+    pub handed_in: Option<Box<HandedIn>>,
+    /// It is part of a task that publishes once a lead agrees, so its merge runs no `after_merge`.
+    pub holds_publication: bool,
     pub has_started: bool,
     /// A fingerprint of what its card shows.
     pub shown: String,
@@ -76,6 +80,11 @@ pub enum Status {
     /// Parked on an approval.
     Asking {
         approval: String,
+        moves: u32,
+    },
+    /// Parked until the person who holds the stage submits.
+    Awaiting {
+        holder: BotId,
         moves: u32,
     },
     /// Its run is blocked, or has ended.
@@ -132,6 +141,9 @@ pub struct Entry {
     pub at: Timestamp,
     pub stage: String,
     pub what: What,
+    /// Those that it brought, each with its signer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -179,7 +191,7 @@ impl Task {
             _ if self.run.block.is_some() => State::Blocked,
             (Status::Waiting, _) => State::Waiting,
             (Status::Ready | Status::Resting, _) => State::Ready,
-            (Status::Running(_) | Status::Asking { .. }, _) => State::Running,
+            (Status::Running(_) | Status::Asking { .. } | Status::Awaiting { .. }, _) => State::Running,
         }
     }
 

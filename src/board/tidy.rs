@@ -1,7 +1,7 @@
 //! After a task's end: its report, its artifacts for the chat, and the folders that hold nothing unmerged.
 
 use super::task::{State, Task};
-use super::{Workers, report, work};
+use super::{Workers, documents, report, work};
 use crate::base::{random, remove_folder};
 use crate::chat::outbox::{self, Delivery, Upload};
 use crate::chat::{Card, Layout};
@@ -38,16 +38,29 @@ impl Workers {
                 Err(error) => tracing::warn!(%error, task = id, "cannot deliver an artifact"),
             }
         }
+        let unmerged = match task.run.ending() {
+            Some(Ending::OnBranch | Ending::Unverified) => {
+                documents::all(&task, config, &task.log(self.store()).await?, false)
+            }
+            _ => Vec::new(),
+        };
         let project = task.project.as_deref().and_then(|name| config.project(name));
-        if let Some(project) = project.filter(|_| task.run.base.is_some())
-            && let Err(error) = self.clear_trees(config, project, &task).await
+        if let Some(project) =
+            project.filter(|_| task.run.base.is_some() || task.run.workflow.turns().any(|turn| turn.checkout))
+            && let Err(error) = self.clear_trees(config, project, &task, &unmerged).await
         {
             tracing::warn!(%error, task = id, "its worktrees stay");
         }
         transaction.commit().await
     }
 
-    async fn clear_trees(&self, config: &Config, project: &Project, task: &Task) -> git::Result<()> {
+    async fn clear_trees(
+        &self,
+        config: &Config,
+        project: &Project,
+        task: &Task,
+        documents: &[(String, String)],
+    ) -> git::Result<()> {
         let repository = Repository::open(&project.path).await?;
         repository.remove_tree(task.folder(config, "copy", Vec::new()).root()).await?;
         let folder = task.tree(config);
@@ -72,6 +85,18 @@ impl Workers {
                         .await?,
                 )
                 .await?;
+            }
+            if !documents.is_empty() {
+                let tip = tree.head().await?;
+                let with_them = repository.with_files(&tip, documents).await?;
+                if with_them != repository.tree_of(&tip).await? {
+                    tree.reset(
+                        &repository
+                            .commit(&with_them, &tip, "botfleet", &format!("Documents of task #{}", task.id))
+                            .await?,
+                    )
+                    .await?;
+                }
             }
             tree.detach().await?;
         }

@@ -1,15 +1,17 @@
 //! Turns what a bot leaves in its folder into something that can be submitted. Errors are for the bot.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use super::Task;
+use super::{Task, documents};
 use crate::agent::Agent;
 use crate::base::secret::redact;
 use crate::chat::LARGEST_FILE;
-use crate::config::{Verdict, matcher};
+use crate::config::workflow::LOG;
+use crate::config::{Config, Project, Verdict, matcher};
 use crate::git::{self, Repository};
 use crate::harness::rules::{self, Action, Policy, Ruling};
-use crate::workflow::{Case, Change, Completion, Setback, flags};
+use crate::workflow::{Case, Change, Completion, HandOff, Setback, flags};
 
 const MOST_ARTIFACTS: usize = 10;
 const MOST_NAMED: usize = 20;
@@ -21,23 +23,40 @@ pub(super) fn message(task: &Task) -> String {
     format!("{}\n\n{}Botfleet-Task: {}\n", task.title, goal.or(undone).unwrap_or_default(), task.id)
 }
 
-fn judge(agent: &Agent, tool: &str, action: &Action) -> Ruling {
-    rules::judge(
-        tool,
-        action,
-        &Policy { harness: &agent.mandate.config.harness, projects: &agent.room.projects, unconfined: false },
-    )
+pub(super) fn author(task: &Task) -> String {
+    task.run.authors.iter().find(|bot| bot.person().is_none()).map_or("botfleet".into(), ToString::to_string)
 }
 
-/// Commits the worktree as the task's one commit, and looks at the diff.
+fn judge(config: &Config, projects: &[Arc<Project>], tool: &str, action: &Action) -> Ruling {
+    rules::judge(tool, action, &Policy { harness: &config.harness, projects, unconfined: false })
+}
+
+fn failed(error: git::Error) -> String {
+    format!("The work could not be committed: {error}.")
+}
+
+/// Commits the worktree as the task's one commit.
 pub async fn capture(agent: &Agent<'_>, task: &Task) -> Result<Change, String> {
-    let failed = |error: git::Error| format!("The work could not be committed: {error}.");
-    let (run, project) = (&task.run, agent.room.projects.first().ok_or("The task has no project.")?);
-    let base = &run.base.as_ref().ok_or("The task has no base.")?.commit;
+    let project = agent.room.projects.first().ok_or("The task has no project.")?;
     let repository = Repository::open(&project.path).await.map_err(failed)?;
     let worktree = repository.tree(agent.workspace.root()).ok_or("Your worktree is gone. Call task_block.")?;
     let tree = worktree.snapshot(&project.copy).await.map_err(failed)?;
-    let diff = repository.diff(base, &tree).await.map_err(failed)?;
+    let change = inspect(&agent.mandate.config, project, &repository, task, &tree, agent.mandate.bot.as_str()).await?;
+    worktree.point_at(&change.commit).await.map(|()| change).map_err(failed)
+}
+
+/// Looks at what `tree` changes, and makes it a commit on the base.
+pub(super) async fn inspect(
+    config: &Config,
+    project: &Arc<Project>,
+    repository: &Repository,
+    task: &Task,
+    tree: &str,
+    author: &str,
+) -> Result<Change, String> {
+    let run = &task.run;
+    let base = &run.base.as_ref().ok_or("The task has no base.")?.commit;
+    let diff = repository.diff(base, tree).await.map_err(failed)?;
     if diff.files.is_empty() {
         return Err("Nothing differs from the base. Make the change, or call task_block if none is needed.".into());
     }
@@ -51,17 +70,40 @@ pub async fn capture(agent: &Agent<'_>, task: &Task) -> Result<Change, String> {
         return Err("The change holds one of the gateway's secrets. Take it out.".into());
     }
     let previous = run.change.as_ref().map_or(base, |change| &change.commit);
-    let own = repository.files(previous, &tree).await.map_err(failed)?;
+    let own = repository.files(previous, tree).await.map_err(failed)?;
     let writes = run.stage().turn().map_or(&[][..], |turn| &turn.writes);
     let may_write = matcher(writes);
     if let Some(file) = own.iter().find(|file| !writes.is_empty() && !may_write(&file.path)) {
         return Err(format!("This stage may change only {}. Put {} back as it was.", writes.join(", "), file.path));
     }
+    let is_a_document = documents::is_one(&run.workflow);
+    if let Some(file) = diff.files.iter().find(|file| is_a_document(&file.path)) {
+        return Err(format!(
+            "{} is a task's document, which only its role's stage writes. Put it back as it was.",
+            file.path
+        ));
+    }
+    if let Some(most) = run.stage().turn().and_then(|turn| turn.max_lines) {
+        let own = repository.diff(previous, tree).await.map_err(failed)?;
+        let lines = own
+            .patch
+            .lines()
+            .filter(|line| line.starts_with(['+', '-']) && !line.starts_with("+++ ") && !line.starts_with("--- "));
+        if own.is_cut || lines.count() > most {
+            return Err(format!(
+                "This stage may add and remove {most} lines at most. Make it smaller, or call task_block."
+            ));
+        }
+    }
     // A shell can write what the file tools would have asked about.
     let mut protected = Vec::new();
     for file in &diff.files {
-        let Ruling { verdict, reason, .. } =
-            judge(agent, "submit_work", &Action::Write { path: file.path.clone(), changed_lines: 0 });
+        let Ruling { verdict, reason, .. } = judge(
+            config,
+            std::slice::from_ref(project),
+            "submit_work",
+            &Action::Write { path: file.path.clone(), changed_lines: 0 },
+        );
         match verdict {
             Verdict::Deny => {
                 return Err(format!("{} may not be changed ({reason}). Put it back as it was.", file.path));
@@ -72,19 +114,48 @@ pub async fn capture(agent: &Agent<'_>, task: &Task) -> Result<Change, String> {
     }
     let commit = match own.is_empty() {
         true => previous.clone(),
-        false => repository.commit(&tree, base, agent.mandate.bot.as_str(), &message(task)).await.map_err(failed)?,
+        false => repository.commit(tree, base, author, &message(task)).await.map_err(failed)?,
     };
-    worktree.point_at(&commit).await.map_err(failed)?;
     let diff = git::Diff { patch: redact(&diff.patch).into_owned(), ..diff };
     Ok(flags::inspect(commit, &diff, project, run.design.as_ref(), protected))
 }
 
 /// The gateway runs a case unasked, so it must be a command that needs no asking.
 pub fn vet(agent: &Agent, cases: &[Case]) -> Result<(), String> {
-    cases.iter().try_for_each(|case| match judge(agent, "terminal", &Action::Command { line: case.command.clone() }) {
-        Ruling { verdict: Verdict::Allow, .. } => Ok(()),
-        Ruling { reason, .. } => Err(format!("The case `{}` cannot be run ({reason}). Give another.", case.case)),
+    cases.iter().try_for_each(|case| {
+        match judge(
+            &agent.mandate.config,
+            &agent.room.projects,
+            "terminal",
+            &Action::Command { line: case.command.clone() },
+        ) {
+            Ruling { verdict: Verdict::Allow, .. } => Ok(()),
+            Ruling { reason, .. } => Err(format!("The case `{}` cannot be run ({reason}). Give another.", case.case)),
+        }
     })
+}
+
+/// Its target must be somebody, and each path of its address must exist, if only as one of the task's documents.
+pub async fn check_hand_off(agent: &Agent<'_>, task: &Task, next: &HandOff) -> Result<(), String> {
+    let (run, config) = (&task.run, &agent.mandate.config);
+    let target = next.target.trim().trim_start_matches('@').to_lowercase();
+    let is_known = run.workflow.turns().any(|turn| turn.role == target) || config.profiles.find(&target).is_some();
+    if !is_known && !target.is_empty() {
+        return Err(format!(
+            "The hand-off's target `{}` is neither a teammate nor a role of this workflow.",
+            next.target
+        ));
+    }
+    let written = run.papers.documents.keys().chain(&run.stage().document).map(String::as_str).chain([LOG]);
+    let written: Vec<_> = written.filter_map(|name| documents::path(task, config, name)).collect();
+    let others: Vec<_> = next.address.iter().filter(|path| !written.contains(path)).cloned().collect();
+    let project = agent.room.projects.first().map(|project| project.path.clone()).unwrap_or_default();
+    let looking = move |files: &crate::workspace::Workspace| {
+        others.iter().try_for_each(|path| {
+            files.has(path).or_else(|problem| files.has(&project.join(path).to_string_lossy()).or(Err(problem)))
+        })
+    };
+    agent.on_files(looking).await
 }
 
 /// Copies a result's artifacts to where no bot can change them, and names them as they are kept.
@@ -92,21 +163,8 @@ pub async fn keep(agent: &Agent<'_>, task: &Task, mut result: Completion) -> Res
     if result.artifacts.len() > MOST_ARTIFACTS {
         return Err(format!("Give {MOST_ARTIFACTS} artifacts at most. Pack the rest into one file."));
     }
-    if let Some(next) = result.next.as_ref().filter(|next| !next.target.trim().is_empty()) {
-        let target = next.target.trim().trim_start_matches('@').to_lowercase();
-        let is_a_role = task.run.workflow.turns().any(|turn| turn.role == target);
-        if !is_a_role && agent.mandate.config.profiles.find(&target).is_none() {
-            return Err(format!(
-                "The hand-off's target `{}` is neither a teammate nor a role of this workflow.",
-                next.target
-            ));
-        }
-    }
     let folder = task.records(&agent.mandate.config).join("artifacts");
     let keeping = move |files: &crate::workspace::Workspace| {
-        for path in result.next.iter().flat_map(|next| &next.address) {
-            files.has(path)?;
-        }
         let mut names: Vec<String> = Vec::new();
         for path in &result.artifacts {
             let (name, bytes) = files.load(path, LARGEST_FILE as u64)?;

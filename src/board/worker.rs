@@ -314,7 +314,7 @@ impl Worker<'_> {
             Step::Prepare => Event::Prepared(Box::pin(self.prepare()).await?),
             Step::Verify => Event::Verified(Box::pin(self.verify_work()).await?),
             Step::Cases(cases) => Event::CasesRan(Box::pin(self.run_cases(&cases)).await?),
-            Step::Ask(_) | Step::Spawn(_) | Step::Rest => Event::Blocked(Why::Internal.because("")),
+            Step::Ask(_) | Step::Spawn(_) | Step::Record(_) | Step::Rest => Event::Blocked(Why::Internal.because("")),
         }))
     }
 

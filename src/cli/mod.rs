@@ -12,6 +12,7 @@ mod run;
 mod sandbox;
 mod screen;
 mod setup;
+mod workflow;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -48,6 +49,8 @@ enum Command {
     Doctor(doctor::Options),
     /// Create, list, show and remove bots
     Profile(profile::Options),
+    /// List, draw and check workflows
+    Workflow(workflow::Options),
     /// Bring bots over from another gateway
     #[command(subcommand)]
     Import(import::Source),
@@ -76,6 +79,7 @@ pub fn main() -> ExitCode {
         Some(Command::Demo(options)) => run::on_a_runtime(demo::run(options)),
         Some(Command::Ask(question)) => ask::run(&home, question),
         Some(Command::Profile(options)) => profile::run(&home, options),
+        Some(Command::Workflow(options)) => workflow::run(&home, options),
         Some(Command::Import(source)) => import::run(&home, source),
         Some(Command::Restore(options)) => restore::run(&home, &options),
         Some(Command::Backup(options)) => backup::run(&home, &options),

@@ -100,7 +100,7 @@ fn redacted(data: Value) -> Value {
 }
 
 fn summary(config: &Config, bot: &Profile) -> Result<Value> {
-    let origin = match (TRIO.contains(&bot.id.as_str()), Profiles::folder(&config.home, &bot.id)?.exists()) {
+    let origin = match (bot.is_built_in, Profiles::folder(&config.home, &bot.id)?.exists()) {
         (true, true) => "overridden",
         (true, false) => "built-in",
         (false, _) => "own",

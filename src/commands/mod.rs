@@ -15,6 +15,7 @@ mod help;
 mod listen;
 mod model;
 mod new;
+mod r#override;
 mod parse;
 mod reload;
 mod remember;
@@ -79,11 +80,13 @@ pub enum Command {
     Retry,
     Cancel,
     Revert,
+    Submit,
+    Override,
     Routine,
 }
 
 /// Each command with its name and its Chinese alias.
-const NAMES: [(Command, &str, &str); 32] = [
+const NAMES: [(Command, &str, &str); 34] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -115,6 +118,8 @@ const NAMES: [(Command, &str, &str); 32] = [
     (Command::Retry, "retry", "重试"),
     (Command::Cancel, "cancel", "取消"),
     (Command::Revert, "revert", "回滚"),
+    (Command::Submit, "submit", "提交"),
+    (Command::Override, "override", "越权"),
     (Command::Routine, "routine", "定时"),
 ];
 
@@ -130,11 +135,11 @@ impl Command {
             Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Help => Some(Role::Member),
             Self::Usage | Self::Compress | Self::Remember => Some(Role::Member),
             Self::Task | Self::Board | Self::Show | Self::Comment => Some(Role::Member),
-            Self::Unblock | Self::Retry | Self::Cancel => Some(Role::Member),
+            Self::Unblock | Self::Retry | Self::Cancel | Self::Submit => Some(Role::Member),
             // A member may look, and only a lead may change.
             Self::Listen | Self::Budget | Self::Model | Self::Routine => Some(Role::Member),
             Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
-            Self::Approve | Self::Deny | Self::Forget | Self::Revert => Some(Role::Lead),
+            Self::Approve | Self::Deny | Self::Forget | Self::Revert | Self::Override => Some(Role::Lead),
         }
     }
 }
@@ -206,12 +211,19 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
             Sight::from(store, context.config, &context.incoming.place).await?.board(store).await?
         }
         (
-            Command::Show | Command::Comment | Command::Unblock | Command::Retry | Command::Cancel | Command::Revert,
+            Command::Show
+            | Command::Comment
+            | Command::Unblock
+            | Command::Retry
+            | Command::Cancel
+            | Command::Revert
+            | Command::Submit,
             _,
         ) => {
             return steer::run(context, invocation.command).await;
         }
         (Command::Stop, Some(room)) => stop::run(context, room, invocation).await?,
+        (Command::Override, Some(room)) => r#override::run(context, room).await?,
         (Command::Bots, Some(room)) => bots::run(context, room).await?,
         (Command::Model, Some(room)) => model::run(context, room, invocation).await?,
         (Command::Compress, Some(room)) => compress::run(context, room, invocation).await?,

@@ -1,4 +1,4 @@
-//! The commands about one task: `/show`, `/comment`, `/unblock`, `/retry`, `/cancel` and `/revert`, each with its number.
+//! The commands about one task: `/show`, `/comment`, `/unblock`, `/retry`, `/submit`, `/cancel` and `/revert`, each with its number.
 
 use super::parse::split_name;
 use super::{Command, Context};
@@ -41,6 +41,7 @@ pub async fn steer(context: &mut Context<'_>, command: Command, id: u64, words: 
         (Command::Unblock, _) => desk.unblock(id, &by, words).await,
         (Command::Retry, _) => desk.retry(id, &by).await,
         (Command::Revert, Some(room)) => desk.revert(id, &room, Some(incoming.sender.clone())).await.map(drop),
+        (Command::Submit, _) => desk.submit(id, &incoming.sender, words).await,
         (Command::Cancel, _) => desk.cancel(id, &by).await,
         _ => Err(Refusal::NoTask(id).into()),
     };

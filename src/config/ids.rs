@@ -41,6 +41,11 @@ impl Platform {
 pub struct BotId(Arc<str>);
 
 impl BotId {
+    /// Set where a person holds a role. No bot's name has a colon.
+    pub fn person(&self) -> Option<PersonId> {
+        PersonId::parse(self.as_str())
+    }
+
     pub fn new(name: &str) -> Self {
         Self(name.trim().trim_start_matches('@').to_lowercase().into())
     }

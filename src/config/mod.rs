@@ -209,14 +209,16 @@ impl Config {
         let runtimes = Runtimes::check(source, file.runtimes)?;
         let mcp = mcp::check(source, file.mcp, tools)?;
         let tools = &tools.iter().copied().chain(mcp.iter().map(|server| server.name.as_str())).collect::<Vec<_>>();
+        let listed = file.rooms.values().flat_map(room::Table::bots).collect();
         let profiles = Profiles::load(
             home,
+            listed,
             &profile::Surroundings { env, language, models: &models, runtimes: &runtimes, tools },
         )?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
         let projects = file.projects.into_iter().map(|(name, table)| project::check(source, name, table));
         let (projects, workflows) =
-            (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, &models, &runtimes)?);
+            (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, language, &models, &runtimes)?);
         let rooms = room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?;
         let known = routine::Surroundings { language, profiles: &profiles, rooms: &rooms, accounts: &accounts };
         Ok(Self {

@@ -14,6 +14,8 @@ use super::{
 
 /// The built-in bots, lead first.
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
+/// Built in too, but there only once a room lists them.
+const FIVE: [&str; 5] = ["pm", "po", "arch", "dev", "analyst"];
 /// Mentions that address the whole room.
 pub const TEAM: [&str; 2] = ["team", "团队"];
 const LONGEST_NAME: usize = 32;
@@ -43,6 +45,9 @@ pub struct Profile {
     /// In lower case, its own name first.
     pub names: Vec<String>,
     pub roles: Vec<String>,
+    /// It does another role's work only on a lead's override.
+    pub keeps_to_role: bool,
+    pub is_built_in: bool,
     pub model: Arc<Model>,
     /// It does the task stages, if there is one.
     pub runtime: Option<Arc<Runtime>>,
@@ -82,6 +87,8 @@ pub(super) struct File {
     aliases: Vec<String>,
     #[serde(default)]
     roles: Vec<String>,
+    #[serde(default)]
+    keeps_to_role: bool,
     model: Option<String>,
     runtime: Option<String>,
     tools: Option<Vec<String>>,
@@ -102,10 +109,19 @@ pub(super) struct Surroundings<'a> {
 pub struct Profiles(BTreeMap<BotId, Arc<Profile>>);
 
 impl Profiles {
-    pub(super) fn load(home: &Path, around: &Surroundings) -> Result<Self, Error> {
+    /// `listed` are the bots that rooms name.
+    pub(super) fn load(home: &Path, listed: Vec<BotId>, around: &Surroundings) -> Result<Self, Error> {
         let mut profiles: BTreeMap<BotId, Arc<Profile>> = BTreeMap::new();
-        for (id, folder) in &folders(home)? {
-            let profile = load(id, home, folder, around)?;
+        let mut folders = folders(home)?;
+        for id in listed.into_iter().filter(|id| FIVE.contains(&id.as_str())) {
+            folders.entry(id.clone()).or_insert_with(|| home.join("profiles").join(id.as_str()));
+        }
+        for (id, folder) in &folders {
+            let mut profile = load(id, home, folder, around)?;
+            // `arch` stands for the trio's architect only while there is no bot of that name.
+            profile.names.retain(|name| {
+                name == id.as_str() || !FIVE.contains(&&**name) || !folders.contains_key(&BotId::new(name))
+            });
             for name in &profile.names {
                 let owner = profiles.values().find(|other| other.names.contains(name)).map(|other| other.id.as_str());
                 if let Some(owner) = owner.or_else(|| TEAM.contains(&name.as_str()).then_some("the whole team")) {
@@ -211,11 +227,19 @@ fn home_folders(root: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
 }
 
 fn load(id: &BotId, home: &Path, folder: &Path, around: &Surroundings) -> Result<Profile, Error> {
-    let built_in = |name: &str| files::built_in(&PROFILES, &format!("{id}/{name}"));
-    let translated = |stem: &str, extension: &str| built_in(&format!("{stem}.{}.{extension}", around.language.code()));
-
+    #[derive(Deserialize)]
+    struct Described {
+        description: Option<serde::de::IgnoredAny>,
+    }
     let source = Source { file: folder.join("profile.toml"), env: around.env };
     let own = files::read(&source.file)?;
+    // People have bots of their own called `dev` or `pm`, which must not take on a role unasked.
+    let is_whole = folder.join("SOUL.md").exists()
+        && parse_literal::<Described>(&source.file, own.as_deref().unwrap_or_default())?.description.is_some();
+    let is_built_in = TRIO.contains(&id.as_str()) || FIVE.contains(&id.as_str()) && !is_whole;
+    let built_in = |name: &str| files::built_in(&PROFILES, &format!("{id}/{name}")).filter(|_| is_built_in);
+    let translated = |stem: &str, extension: &str| built_in(&format!("{stem}.{}.{extension}", around.language.code()));
+
     let layers: Vec<_> =
         [built_in("profile.toml"), translated("profile", "toml"), own.as_deref()].into_iter().flatten().collect();
     let file: File = source.parse(&layers)?;
@@ -252,6 +276,8 @@ fn load(id: &BotId, home: &Path, folder: &Path, around: &Surroundings) -> Result
         look,
         names: std::iter::once(id.to_string()).chain(aliases).collect(),
         roles: file.roles,
+        keeps_to_role: file.keeps_to_role,
+        is_built_in,
         model: around
             .models
             .check_name(&source, "model".into(), file.model.as_deref().unwrap_or(model::DEFAULT))?

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::source::{OneOrMany, Source};
-use super::{Account, BotId, ChatId, Error, Platform, Profiles, Project, TRIO, Workflows, choose};
+use super::{Account, BotId, ChatId, Error, PersonId, Platform, Profiles, Project, TRIO, Workflows, choose};
 
 pub const MOST_BOTS: usize = 6;
 const HIGHEST_CAP: u32 = 100;
@@ -23,7 +23,7 @@ pub struct Room {
     pub open: bool,
     /// For a task that names none.
     pub workflow: Option<String>,
-    /// Over the profiles' own.
+    /// Over the profiles' own. A person stands here under their id.
     pub roles: BTreeMap<String, BotId>,
 }
 
@@ -95,6 +95,12 @@ pub(super) struct Table {
     roles: BTreeMap<String, String>,
 }
 
+impl Table {
+    pub fn bots(&self) -> impl Iterator<Item = BotId> {
+        self.bots.iter().flatten().map(|name| BotId::new(name))
+    }
+}
+
 pub(super) fn check(
     source: &Source,
     tables: BTreeMap<String, Table>,
@@ -142,8 +148,11 @@ pub(super) fn check(
         }
         for (role, name) in table.roles {
             let key = key(&format!("roles.{role}"));
-            let bot = profiles.check_name(source, key.clone(), &name)?;
-            if !room.bots.contains(&bot) {
+            let bot = match PersonId::parse(&name) {
+                Some(person) => BotId::new(&person.to_string()),
+                None => profiles.check_name(source, key.clone(), &name)?,
+            };
+            if !room.bots.contains(&bot) && bot.person().is_none() {
                 return Err(source.error(key, format!("{bot} is not in this room; add it to `bots`")));
             }
             room.roles.insert(role.to_lowercase(), bot);

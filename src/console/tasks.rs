@@ -10,11 +10,10 @@ use crate::base::text::head;
 use crate::board::view::{self, Sight};
 use crate::board::{Task, What};
 use crate::chat::Text;
-use crate::config::workflow::Act;
+use crate::config::workflow::{Act, Stage, Target};
 use crate::git::Repository;
 use crate::model::ledger::spent_on;
-use crate::workflow::Block;
-use crate::workflow::{Event, Submission};
+use crate::workflow::{Block, Event, Run, Submission};
 
 const MOST_OF_THE_BACKLOG: usize = 50;
 const LONGEST_DIFF: usize = 400_000;
@@ -34,30 +33,44 @@ pub(super) async fn task(State(console): Shared, Path(id): Path<u64>) -> Answer 
     let (store, config) = (console.store(), console.inbox.config.get());
     let task = Sight::ALL.task(store, id).await?;
     let (run, log) = (&task.run, task.log(store).await?);
-    // The stages after the merge are side ways, which are shown only once they are taken.
-    let last = run.workflow.stages.iter().position(|stage| stage.act == Act::Merge).unwrap_or(usize::MAX);
-    let stages = run.workflow.stages.iter().enumerate().filter_map(|(index, stage)| {
-        let is_past = log.iter().any(|entry| entry.stage == stage.name && timeline::is_a_step(&entry.what));
-        let is_shown = is_past || stage.name == run.stage().name || index <= last && stage.when.is_none();
-        is_shown.then(|| json!({"name": stage.name, "is_past": is_past}))
-    });
+    let stages = picture(run, |name| log.iter().any(|entry| entry.stage == name && timeline::is_a_step(&entry.what)));
     let explain = |block: &Block| {
         let text = Text::new("task_blocked").with("id", task.id).with("title", "").with("project", &task.project);
         console.inbox.services.chats.text(&text.with("why", block.why)).lines().skip(1).collect()
     };
     Ok(Json(json!({
         "task": view::json(&task, spent_on(store, id).await?, &config),
-        "stages": stages.collect::<Vec<_>>(),
+        "stages": stages,
         "findings": run.findings,
         "timeline": log.iter().filter_map(|entry| timeline::moment(entry, explain)).collect::<Value>(),
     })))
+}
+
+/// The stages of the usual way. The others are shown once they are taken.
+fn picture(run: &Run, is_past: impl Fn(&str) -> bool) -> Vec<Value> {
+    let stages = &run.workflow.stages;
+    let ends = |stage: &Stage| stage.when.is_none() && stage.on.values().any(|route| route.targets() == [Target::Done]);
+    let last = stages.iter().position(ends).unwrap_or(usize::MAX);
+    let shown = stages.iter().enumerate().filter(|(index, stage)| {
+        is_past(&stage.name) || stage.name == run.stage().name || *index <= last && stage.when.is_none()
+    });
+    let describe = |(_, stage): (usize, &Stage)| {
+        let targets = stage.on.values().flat_map(|route| route.targets());
+        let to: Vec<_> = targets
+            .filter_map(|it| if let Target::Stage(index) = it { Some(&stages[*index].name) } else { None })
+            .collect();
+        let role = stage.turn().map(|turn| turn.role.as_str()).or(matches!(stage.act, Act::Ask(_)).then_some("👤"));
+        let gate = stage.gate.as_ref().map(|gate| &gate.name);
+        json!({"name": stage.name, "title": stage.title, "role": role, "gate": gate, "to": to, "is_past": is_past(&stage.name)})
+    };
+    shown.map(describe).collect()
 }
 
 /// Only a commit that the task's own log names.
 pub(super) async fn diff(State(console): Shared, Path((id, commit)): Path<(u64, String)>) -> Answer {
     let task = Sight::ALL.task(console.store(), id).await?;
     let names_it = |what: &What| match what {
-        What::Event(Event::Submitted(_, submission)) => {
+        What::Event(Event::Submitted(_, submission, _)) => {
             matches!(&**submission, Submission::Work(_, change) if change.commit == commit)
         }
         What::Event(Event::Landing(landing)) => landing.new == commit,

@@ -14,6 +14,7 @@ struct Moment<'a> {
     is_good: Option<bool>,
     lists: Vec<(&'static str, Vec<String>)>,
     checks: Vec<&'a Check>,
+    document: Option<Value>,
     /// It has a diff.
     commit: Option<&'a str>,
     #[serde(skip)]
@@ -27,6 +28,8 @@ pub fn is_a_step(what: &What) -> bool {
         What::Event(
             Event::Submitted(..)
                 | Event::Verified(_)
+                | Event::Recorded(_)
+                | Event::Deployed(_)
                 | Event::Landed { .. }
                 | Event::Answered { .. }
                 | Event::ChildrenDone { .. }
@@ -48,6 +51,7 @@ pub fn moment(entry: &Entry, explain: impl Fn(&Block) -> String) -> Option<Value
     };
     moment.lists.retain(|(_, items)| !items.is_empty());
     let mut value = json!(moment);
+    value["labels"] = json!(entry.labels);
     (value["at"], value["words"]) = (json!(entry.at), to_tree(moment.words));
     Some(value)
 }
@@ -61,7 +65,18 @@ fn of_event(event: &Event) -> Option<Moment<'_>> {
     };
     Some(match event {
         Event::Prepared(base) => Moment { words: &base.branch, checks: base.red.iter().collect(), ..plain("base") },
-        Event::Submitted(by, submission) => Moment { by: Some(by.as_str()), ..of_submission(submission) },
+        Event::Submitted(by, submission, enclosure) => {
+            let mut moment =
+                Moment { by: Some(enclosure.person.as_deref().unwrap_or(by.as_str())), ..of_submission(submission) };
+            let fixes = enclosure.fixes.iter().map(|flaw| format!("{:?} {}", flaw.severity, flaw.title));
+            let next = enclosure
+                .next
+                .iter()
+                .map(|next| format!("@{} {} ({})", next.target, next.task, next.address.join(", ")));
+            moment.lists.extend([("findings", fixes.collect()), ("hand_off", next.collect())]);
+            Moment { document: enclosure.document.as_deref().map(to_tree), ..moment }
+        }
+        Event::Recorded(_) => plain("recorded"),
         Event::Verified(verified) => {
             let mut moment = ran("verified", &verified.checks);
             moment.checks.extend(verified.old_tests.iter().flat_map(|old| &old.red));

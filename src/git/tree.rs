@@ -97,6 +97,20 @@ impl Repository {
         tree.reset("HEAD").await.map(|()| tree)
     }
 
+    /// The tree of `commit` with these files added or replaced. No worktree is involved, so no link can mislead it.
+    pub async fn with_files(&self, commit: &str, files: &[(String, String)]) -> Result<String> {
+        let folder = tempfile::tempdir().map_err(|error| Error::Failed(error.to_string()))?;
+        let (index, mut entries) = (folder.path().join("index"), String::new());
+        for (path, text) in files {
+            let blob = self.git(["hash-object", "-w", "--stdin"]).input(text.clone()).run().await?;
+            entries += &format!("100644 {blob}\t{path}\0");
+        }
+        let git = |arguments: &[&str]| self.git([]).envs([("GIT_INDEX_FILE", &index)]).args(arguments);
+        git(&["read-tree", commit]).run().await?;
+        git(&["update-index", "--add", "-z", "--index-info"]).input(entries).run().await?;
+        git(&["write-tree"]).run().await
+    }
+
     async fn add_tree(&self, path: &Path, options: &[&str], start: &str) -> Result<Tree> {
         // Locked, or git would forget a worktree whose `.git` file a bot has deleted.
         self.git(["worktree", "add", "-q", "--no-checkout", "--lock"])

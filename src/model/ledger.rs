@@ -150,8 +150,21 @@ fn card_counter(task: u64, unit: &str) -> String {
 
 /// The first task of a family has the others' spending in its own.
 pub async fn spent_on(store: &Store, task: u64) -> Result<Spend> {
-    let tokens = store.counter(&card_counter(task, "tokens")).await?.unsigned_abs();
-    Ok(Spend { tokens, cost: store.counter(&card_counter(task, "cost")).await?.unsigned_abs() })
+    part_spent_on(store, task, "").await
+}
+
+async fn part_spent_on(store: &Store, task: u64, part: &str) -> Result<Spend> {
+    let read = async |unit| store.counter(&card_counter(task, &format!("{part}{unit}"))).await.map(i64::unsigned_abs);
+    Ok(Spend { tokens: read("tokens").await?, cost: read("cost").await? })
+}
+
+pub async fn spent_by_model(store: &Store, config: &Config, task: u64) -> Result<Vec<(String, Spend)>> {
+    let mut all = Vec::new();
+    for name in config.engines() {
+        let spent = part_spent_on(store, task, &format!("model:{name}:")).await?;
+        all.extend((spent != Spend::default()).then(|| (name.clone(), spent)));
+    }
+    Ok(all)
 }
 
 #[derive(Default)]
@@ -231,7 +244,10 @@ impl Meter {
                 for account in [Account::Fleet, Account::Bot(&charge.bot), Account::Model(&charge.model)] {
                     add(day.counter(account, unit), amount);
                 }
-                cards.iter().for_each(|task| add(card_counter(*task, unit), amount));
+                for task in &cards {
+                    add(card_counter(*task, unit), amount);
+                    add(card_counter(*task, &format!("model:{}:{unit}", charge.model)), amount);
+                }
             }
             add(day.counter(Account::Fleet, "cached"), charge.usage.cached);
             commit.append(&format!("ledger:{}", day.0), charge);

@@ -1,5 +1,6 @@
 //! What bots can do. One file for each tool, and one for those that end a stage.
 
+mod decline;
 mod delegate_task;
 mod mcp;
 mod message_agent;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use self::submit::Submit;
 use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Nature, Post, Tool, Toolbox, derive};
 use crate::board::{Desk, Refusal};
@@ -89,19 +91,20 @@ impl Tools {
             (Set("web"), derive::<web_fetch::WebFetch>()),
             (Set("delegation"), derive::<delegate_task::DelegateTask>()),
             (Always, derive::<task_start::TaskStart>()),
+            (Always, derive::<decline::Decline>()),
             (Always, derive::<task_show::TaskShow>()),
             (Always, derive::<task_comment::TaskComment>()),
             (Set("board"), derive::<task_create::TaskCreate>()),
             (Set("board"), derive::<task_update::TaskUpdate>()),
             (Set("routine"), derive::<routine::Routine>()),
             (InStages(&Form::ALL), derive::<task_block::TaskBlock>()),
-            (InStages(&[Form::Order]), derive::<workflow::Order>()),
-            (InStages(&[Form::Design]), derive::<workflow::Design>()),
-            (InStages(&[Form::Work]), derive::<workflow::Objection>()),
-            (InStages(&[Form::Work]), derive::<workflow::Work>()),
-            (InStages(&[Form::Review]), derive::<workflow::Review>()),
-            (InStages(&[Form::Ruling, Form::Decision]), derive::<workflow::Ruling>()),
-            (InStages(&[Form::Result]), derive::<workflow::Completion>()),
+            (InStages(&[Form::Order]), derive::<Submit<workflow::Order>>()),
+            (InStages(&[Form::Design]), derive::<Submit<workflow::Design>>()),
+            (InStages(&[Form::Work]), derive::<Submit<workflow::Objection>>()),
+            (InStages(&[Form::Work]), derive::<Submit<workflow::Work>>()),
+            (InStages(&[Form::Review]), derive::<Submit<workflow::Review>>()),
+            (InStages(&[Form::Ruling, Form::Decision]), derive::<Submit<workflow::Ruling>>()),
+            (InStages(&[Form::Result]), derive::<Submit<workflow::Completion>>()),
         ];
         Self { built_in, servers }
     }
@@ -111,9 +114,10 @@ fn is_offered(offer: Offer, tool: &dyn Tool, profile: &Profile, room: &Room, pos
     let (name, lists) = (tool.spec().name.as_str(), |name: &str| profile.tools.iter().any(|listed| listed == name));
     match (post, offer, name) {
         (Post::Chat, _, message_agent::MessageAgent::NAME) => room.bots.len() > 1,
+        (Post::Chat, _, decline::Decline::NAME) => profile.keeps_to_role,
         (Post::Chat, Offer::InStages(_), _) => false,
         (Post::Stage { .. }, _, task_comment::TaskComment::NAME | task_create::TaskCreate::NAME) => true,
-        (Post::Stage { may_object, .. }, _, workflow::Objection::NAME) => may_object,
+        (Post::Stage { extras, .. }, _, Submit::<workflow::Objection>::NAME) => extras.objection,
         // A stage has no place in the chat.
         (Post::Stage { .. }, ..) if tool.nature() == Nature::Speaks => false,
         (Post::Stage { form, .. }, Offer::InStages(forms), _) => forms.contains(&form),
@@ -128,7 +132,8 @@ impl Toolbox for Tools {
     fn tools_for<'a>(&'a self, profile: &'a Profile, room: &'a Room, post: Post) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
         Box::pin(async move {
             let own = self.built_in.iter().filter(|(offer, tool)| is_offered(*offer, &**tool, profile, room, post));
-            let mut tools: Vec<_> = own.map(|(_, tool)| tool.clone()).collect();
+            let extras = if let Post::Stage { extras, .. } = post { extras } else { Default::default() };
+            let mut tools: Vec<_> = own.map(|(_, tool)| submit::asking_for(extras, tool.clone())).collect();
             let remote = self
                 .servers
                 .tools(|server| profile.tools.iter().any(|listed| listed == "mcp" || listed == server))

@@ -1,27 +1,60 @@
 //! The tools that end a stage. What they take, and the rules for it, are in `workflow`.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Answer, Arguments, Change, Extras, Nature, Plan, Planned, Tool, schema_of};
 use crate::base::lock;
 use crate::board::{Desk, Fault, Task, work};
+use crate::model::ToolSpec;
 use crate::store::{Result, Transaction};
-use crate::workflow::{Completion, Design, Event, Objection, Order, Review, Ruling, Submission, Work};
+use crate::workflow::{
+    Completion, Design, Enclosure, Event, Flaw, HandOff, Objection, Order, Review, Ruling, Submission, Work,
+};
+
+/// A form with what some stages ask for besides. Only [`asking_for`] puts that into its schema.
+#[derive(Deserialize)]
+pub struct Submit<F> {
+    #[serde(flatten)]
+    form: F,
+    document: Option<String>,
+    next: Option<HandOff>,
+    #[serde(default)]
+    fixes: Vec<Flaw>,
+}
+
+impl<F: JsonSchema> JsonSchema for Submit<F> {
+    fn schema_name() -> Cow<'static, str> {
+        F::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        F::json_schema(generator)
+    }
+}
 
 macro_rules! submits {
-    ($name:literal, $arguments:ty, |$it:ident, $agent:pat_param, $task:pat_param| $submission:expr) => {
-        impl Arguments for $arguments {
+    ($name:literal, $form:ty, |$it:ident, $agent:pat_param, $task:pat_param| $submission:expr) => {
+        impl Arguments for Submit<$form> {
             const NAME: &str = $name;
             const NATURE: Nature = Nature::Concludes;
 
             async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-                let (detail, task) = (serde_json::to_string(&self).unwrap_or_default(), own_task(agent).await?);
-                let ($it, $agent, $task) = (self, agent, &task);
-                Ok(Plan::in_store(
-                    detail,
-                    Submitting(task.id, Event::Submitted(agent.mandate.bot.clone(), Box::new($submission))),
-                ))
+                let (detail, task) = (serde_json::to_string(&self.form).unwrap_or_default(), own_task(agent).await?);
+                let enclosure = enclose(agent, &task, self.document, self.next, self.fixes).await?;
+                let ($it, $agent, $task) = (self.form, agent, &task);
+                let mut submission = $submission;
+                if let Submission::Result(result) = &mut submission {
+                    result.next.clone_from(&enclosure.next);
+                }
+                let event = Event::Submitted(agent.mandate.bot.clone(), submission.into(), enclosure.into());
+                Ok(Plan::in_store(detail, Submitting(task.id, event)))
             }
         }
     };
@@ -39,6 +72,82 @@ submits!("submit_review", Review, |review, agent, _| work::vet(agent, &review.fa
     .map(|()| Submission::Review(review))?);
 submits!("submit_ruling", Ruling, |ruling, _, _| Submission::Ruling(ruling));
 submits!("task_complete", Completion, |result, agent, task| Submission::Result(work::keep(agent, task, result).await?));
+
+async fn enclose(
+    agent: &Agent<'_>,
+    task: &Task,
+    document: Option<String>,
+    next: Option<HandOff>,
+    fixes: Vec<Flaw>,
+) -> std::result::Result<Enclosure, String> {
+    if let Some(next) = &next {
+        work::check_hand_off(agent, task, next).await?;
+    }
+    let reads = lock(&agent.mandate.progress).reads.clone();
+    let seen_with = |tool: &str| reads.iter().filter(|(name, _)| name == tool).map(|(_, what)| what.clone()).collect();
+    Ok(Enclosure { document, next, fixes, read: seen_with("read_file"), skills: seen_with("skill_view"), person: None })
+}
+
+struct Extended(Arc<dyn Tool>, ToolSpec);
+
+/// The tool that submits a stage's form, with the stage's extras among its arguments. Any other stays as it is.
+pub fn asking_for(extras: Extras, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+    let ToolSpec { name, description, parameters } = tool.spec();
+    let described = |mut schema: Value, words: &str| {
+        schema["description"] = words.into();
+        schema
+    };
+    let all = [
+        (
+            extras.document,
+            "document",
+            true,
+            json!({"type": "string", "description": "The whole text of this stage's document, in Markdown."}),
+        ),
+        (extras.hand_off, "next", true, schema_of::<HandOff>().to_value()),
+        (
+            extras.fixes,
+            "fixes",
+            false,
+            described(
+                schema_of::<Vec<Flaw>>().to_value(),
+                "Each of P0 to P2 becomes a task now, and needs `rework`. P3 and P4 go to the backlog.",
+            ),
+        ),
+        (
+            extras.own_fix,
+            "fix_myself",
+            false,
+            json!({"type": "boolean", "description": "With fail: the fix is a few lines, and you make it."}),
+        ),
+    ];
+    if !(name.starts_with("submit_") || name == Submit::<Completion>::NAME)
+        || all.iter().all(|(is_asked, ..)| !is_asked)
+    {
+        return tool;
+    }
+    let mut parameters = parameters.clone();
+    for (_, name, is_required, schema) in all.into_iter().filter(|(is_asked, ..)| *is_asked) {
+        parameters["properties"][name] = schema;
+        parameters["required"].as_array_mut().filter(|_| is_required).into_iter().for_each(|all| all.push(name.into()));
+    }
+    let spec = ToolSpec { name: name.clone(), description: description.clone(), parameters };
+    Arc::new(Extended(tool, spec))
+}
+
+impl Tool for Extended {
+    fn spec(&self) -> &ToolSpec {
+        &self.1
+    }
+
+    fn nature(&self) -> Nature {
+        self.0.nature()
+    }
+
+    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+        self.0.plan(arguments, agent)
+    }
+}
 
 async fn own_task(agent: &Agent<'_>) -> std::result::Result<Task, String> {
     let id = agent.mandate.assignment.as_ref().map_or(0, |assignment| assignment.task);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
-use crate::board::{Choice, Desk, Fault, Request};
+use crate::board::{Choice, Desk, Fault, Refusal, Request};
 use crate::chat::Epochs;
 use crate::room::{Driver, StartError, surroundings};
 use crate::store::{Result, Transaction};
@@ -16,7 +16,7 @@ use crate::store::{Result, Transaction};
 pub struct TaskStart {
     /// All that was asked and agreed, in the person's language. Its first line is the title.
     request: String,
-    /// `trio` changes the project. `solo` is for research and writing.
+    /// Leave it out to change the project. `solo` is for research and writing; or one that a person names.
     workflow: Option<String>,
     project: Option<String>,
     /// The bot that does the work, if a person chose one.
@@ -57,6 +57,12 @@ impl Change for TaskStart {
                 .await,
             )? {
                 Ok(id) => id,
+                Err(Refusal::Boundary(bot, role)) => {
+                    return Ok(Err(format!(
+                        "Not started. {}",
+                        super::decline::count(agent, desk.transaction, &bot, &role).await?
+                    )));
+                }
                 Err(refusal) => return Ok(Err(refusal.to_string())),
             };
             let epochs = Epochs::read(desk.transaction, &mandate.place.chat).await?;

@@ -6,6 +6,8 @@ use super::*;
 use crate::config::glob;
 
 const LARGEST_SUBMISSION: usize = 48_000;
+const LONGEST_DOCUMENT: usize = 20_000;
+const MOST_FIXES: usize = 10;
 const MOST_FLAWS: usize = 20;
 const MOST_CASES: usize = 10;
 const FEWEST_CASES: usize = 2;
@@ -45,24 +47,59 @@ impl Run {
                 require(self.may_object(), "An objection comes once, before any work. Use a rebuttal, or task_block.")?;
                 filled([("problem", problem), ("evidence", evidence), ("risk", risk), ("alternative", alternative)])
             }
-            (Form::Review, Submission::Review(review)) => self.admit_review(review),
+            (Form::Review, Submission::Review(review)) => self.admit_review(review, by.person().is_some()),
             (Form::Ruling, Submission::Ruling(ruling)) => self.admit_ruling(ruling),
             (Form::Decision, Submission::Ruling(ruling)) => {
                 require(ruling.dismiss.is_empty(), "This stage cannot dismiss findings.")?;
                 filled([("reason", &ruling.reason)])
             }
-            (Form::Result, Submission::Result(Completion { summary, next, .. })) => {
+            (Form::Result, Submission::Result(Completion { summary, artifacts, .. })) => {
                 filled([("summary", summary)])?;
-                let is_whole =
-                    |it: &HandOff| !it.target.trim().is_empty() && !it.address.is_empty() && !it.task.trim().is_empty();
-                let holds = next.as_ref().map_or(!turn.hand_off, is_whole);
-                require(
-                    holds,
-                    "A hand-off needs a target, an address (paths that exist) and a task. Give all three in `next`.",
-                )
+                let lacking = turn.artifact.as_ref().filter(|name| !artifacts.contains(name) && by.person().is_none());
+                lacking.map_or(Ok(()), |name| Err(format!("Write {name}, and list it in `artifacts`.")))
             }
             _ => Err("That is not this stage's submission.".into()),
         }
+    }
+
+    pub(super) fn admit_enclosure(
+        &self,
+        by: &BotId,
+        turn: &Turn,
+        submission: &Submission,
+        enclosure: &Enclosure,
+    ) -> Admitted {
+        let Enclosure { document, next, fixes, .. } = enclosure;
+        let decision = if let Submission::Ruling(ruling) = submission { Some(ruling.decision) } else { None };
+        let passes_on = !matches!(submission, Submission::Objection(_)) && decision != Some(Decision::Escalate);
+        let size = serde_json::to_string(&(next, fixes)).map_or(usize::MAX, |json| json.len());
+        require(size <= LARGEST_SUBMISSION, "The submission is over 48 kB. Shorten it.")?;
+
+        let is_whole =
+            |it: &HandOff| !it.target.trim().is_empty() && !it.address.is_empty() && !it.task.trim().is_empty();
+        require(
+            next.as_ref().map_or(!(turn.hand_off && passes_on && by.person().is_none()), is_whole),
+            "A hand-off needs a target, an address (paths that exist) and a task. Give all three in `next`.",
+        )?;
+        let length = document.as_ref().map_or(0, |text| text.trim().chars().count());
+        match &self.stage().document {
+            Some(name) => require(
+                length <= LONGEST_DOCUMENT && (length > 0 || !passes_on && document.is_none()),
+                format!("Give the whole {name} in `document`, in at most {LONGEST_DOCUMENT} characters."),
+            )?,
+            None => require(length == 0, "This stage writes no document.")?,
+        }
+
+        require(
+            fixes.len() <= if turn.lists_fixes { MOST_FIXES } else { 0 },
+            "That is more fixes than this stage can list.",
+        )?;
+        filled(fixes.iter().flat_map(|flaw| [("title", &flaw.title), ("evidence", &flaw.evidence)]))?;
+        let needs_fixing = fixes.iter().any(|flaw| flaw.severity <= Severity::P2);
+        require(
+            !turn.lists_fixes || needs_fixing == (decision == Some(Decision::Rework)),
+            "`rework` needs a fix of P0 to P2 in `fixes`, and such a fix needs `rework`.",
+        )
     }
 
     fn admit_order(&self, order: &Order) -> Admitted {
@@ -72,7 +109,7 @@ impl Run {
         if order.subtasks.is_empty() {
             return Ok(());
         }
-        let splits = self.workflow.stages.iter().any(|stage| stage.act == Act::Parallel(Vec::new()));
+        let splits = self.workflow.stages.iter().any(|stage| matches!(stage.act, Act::Parallel(Parts::Subtasks, _)));
         require(splits, "This workflow has no subtasks. Leave them out.")?;
         require(
             Branch::are_sound(&order.branches()),
@@ -102,7 +139,7 @@ impl Run {
         require(ids.is_empty(), format!("Still open: {}. {fix}", ids.join(", ")))
     }
 
-    fn admit_review(&self, review: &Review) -> Admitted {
+    fn admit_review(&self, review: &Review, is_a_persons: bool) -> Admitted {
         let Review { verdict, findings, falsification: cases, resolved, .. } = review;
         filled([("normal", &review.normal), ("abnormal", &review.abnormal), ("extreme", &review.extreme)])?;
         let is_bounded = findings.len() <= MOST_FLAWS && cases.len() <= MOST_CASES;
@@ -119,8 +156,7 @@ impl Run {
 
         let worst = findings.iter().map(|flaw| flaw.severity).min();
         if *verdict == Verdict::Fail {
-            let remains =
-                |it: &Finding| it.is_open() && it.flaw.severity <= Severity::P2 && !resolved.iter().any(|id| it.is(id));
+            let remains = |it: &Finding| it.needs_a_fix() && !resolved.iter().any(|id| it.is(id));
             let has_ground = worst.is_some_and(|worst| worst <= Severity::P2) || self.findings.iter().any(remains);
             return require(has_ground, "`fail` needs an open finding of P0 to P2. P3 and P4 never block.");
         }
@@ -128,7 +164,7 @@ impl Run {
         self.none_blocks_but(resolved.iter(), "List what is really fixed in `resolved`, or give `fail`.")?;
         let attacks: BTreeSet<_> = cases.iter().filter_map(attack).collect();
         require(
-            attacks.len() >= FEWEST_CASES,
+            attacks.len() >= FEWEST_CASES || is_a_persons,
             "`pass` needs two or more different falsification cases, each a command that could fail.",
         )
     }

@@ -38,6 +38,11 @@ pub enum Why {
     TooManyCards,
     /// The workflow came to the merge without the evidence for it.
     Unproven,
+    /// A gate lacks a label or a document.
+    Gate,
+    /// What a person handed in cannot be taken.
+    NotTaken,
+    NotPublished,
     NoProject,
     NotARepository,
     EmptyRepository,

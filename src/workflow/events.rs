@@ -1,9 +1,10 @@
 //! What each event changes.
 
 use super::*;
-use crate::base::text::ends;
+use crate::base::text::{ends, head};
 
 const LONGEST_EVIDENCE: usize = 3000;
+const LONGEST_NOTE: usize = 600;
 const UNTIMELY: &str = "The task has moved on, so this no longer applies.";
 
 impl Run {
@@ -16,9 +17,25 @@ impl Run {
                 self.base = Some(base);
                 self.go(Target::Stage(0));
             }
-            (Event::Submitted(by, submission), Step::Turn(turn), _) => {
+            (Event::Submitted(by, submission, enclosure), Step::Turn(turn), _) => {
                 self.admit(&by, turn, &submission)?;
-                self.take(by, *submission);
+                self.admit_enclosure(&by, turn, &submission, &enclosure)?;
+                let mut next = self.clone();
+                next.file(&submission, *enclosure);
+                next.take(by, *submission);
+                // The author can mend it at once, so no person is troubled.
+                if let Some(block) = next
+                    .block
+                    .as_ref()
+                    .filter(|it| it.why == Why::Gate && next.way_out == Some(Target::Stage(self.stage)))
+                {
+                    return Err(format!("The gate {}. A final document has no line `Status: draft`.", block.detail));
+                }
+                *self = next;
+            }
+            (Event::Recorded(text), Step::Record(_), _) => {
+                self.papers.documents.extend(self.stage().document.clone().map(|name| (name, text)));
+                self.follow(Outcome::Done);
             }
             (Event::Verified(verification), Step::Verify, _) => {
                 self.setback = first_red(&verification.checks).cloned().map(Setback::Red);
@@ -32,6 +49,14 @@ impl Run {
                 self.answer(&question, allowed)
             }
             (Event::ChildrenDone { unmerged }, Step::Spawn(_), _) => {
+                if matches!(self.stage().act, Act::Parallel(Parts::Fixes, _)) {
+                    let closure = if unmerged.is_empty() { Closure::Resolved } else { Closure::Deferred };
+                    self.findings
+                        .iter_mut()
+                        .filter(|it| it.needs_a_fix())
+                        .for_each(|it| it.closed = Some(closure.clone()));
+                    self.setback = None;
+                }
                 self.unmerged.extend(unmerged);
                 // They were given each amendment.
                 self.has_unread = false;
@@ -42,6 +67,7 @@ impl Run {
                 self.change.iter_mut().for_each(|change| change.commit.clone_from(&commit));
                 let outcome = if matches!(setback, Setback::Conflict(_)) { Outcome::Conflict } else { Outcome::Red };
                 (self.proof, self.setback) = (Proof::default(), Some(setback));
+                self.void_verdicts();
                 self.follow(outcome);
             }
             (Event::Landing(landing), Step::Merge(None), _) if self.may_land(&landing) => {
@@ -49,6 +75,7 @@ impl Run {
             }
             (Event::NotLanded, Step::Merge(Some(_)), _) => self.phase = Phase::Stage,
             (Event::Landed { deploys }, Step::Merge(_), Phase::Landing(landing)) => {
+                self.sign(Outcome::Done);
                 self.phase = match deploys {
                     true => Phase::Deploy { landing, has_begun: false },
                     false => Phase::Ended(Ending::Merged { landing, deploy: None }),
@@ -60,6 +87,8 @@ impl Run {
             (Event::Deployed(deploy), Step::Deploy { .. }, Phase::Deploy { landing, .. }) => {
                 self.phase = Phase::Ended(Ending::Merged { landing, deploy: Some(deploy) });
             }
+            (Event::Deploying, Step::Deploy { .. }, Phase::Stage) => self.phase = Phase::Publishing,
+            (Event::Deployed(deploy), Step::Deploy { .. }, _) => self.take_publication(deploy),
             (Event::Refreshed, Step::Turn(_), _) => self.context += 1,
             (Event::Amended, ..) if !self.is_past_recall() => {
                 self.has_unread = true;
@@ -74,6 +103,29 @@ impl Run {
         }
         self.moves += u32::from(has_moved);
         Ok(())
+    }
+
+    fn take_publication(&mut self, deploy: Deploy) {
+        // Going on asks a lead again.
+        let asking = Some(Target::Stage(self.stage.saturating_sub(1)));
+        (self.phase, self.published) = (Phase::Stage, Some(deploy.clone()));
+        match deploy {
+            Deploy::Ran(check) if !check.is_green() => self.stop(Why::NotPublished, &check.output, asking),
+            Deploy::Unknown => self.stop(Why::NotPublished, "", asking),
+            Deploy::Ran(_) | Deploy::Nothing => self.follow(Outcome::Done),
+        }
+    }
+
+    fn file(&mut self, submission: &Submission, Enclosure { document, next, fixes, .. }: Enclosure) {
+        let (index, stage) = (self.stage, &self.workflow.stages[self.stage]);
+        self.papers.documents.extend(stage.document.clone().zip(document));
+        self.papers.hand_off = next;
+        if !self.workflow.documents.is_empty() {
+            self.papers.notes.retain(|(earlier, ..)| *earlier != index);
+            let note = |role: &String| (index, role.clone(), head(submission.gist(), LONGEST_NOTE));
+            self.papers.notes.extend(stage.signers.iter().map(note));
+        }
+        fixes.into_iter().for_each(|flaw| self.raise(flaw, None));
     }
 
     fn is_at_the_gate(&self) -> bool {
@@ -119,6 +171,7 @@ impl Run {
         match submission {
             Submission::Order(order) => {
                 self.order = Some(order);
+                self.setback.take_if(|setback| matches!(setback, Setback::Denied));
                 self.follow(Outcome::Done);
             }
             Submission::Design(design) => {
@@ -156,6 +209,7 @@ impl Run {
         let is_outgrown = self.holds("trivial") && change.needs_design;
         self.order.iter_mut().for_each(|order| order.trivial &= !is_outgrown);
         self.authors.insert(by);
+        self.void_verdicts();
         (self.proof, self.change, self.last_work) = (Proof::default(), Some(change), Some(self.stage));
         self.setback = is_outgrown.then_some(Setback::Outgrown);
         self.follow(if is_outgrown { Outcome::Outgrown } else { Outcome::Done });
@@ -185,6 +239,7 @@ impl Run {
             }
         }
         let passed = review.verdict == Verdict::Pass && failed.is_empty();
+        let fixes_itself = review.fix_myself && self.stage().on.contains_key(&Outcome::Fix);
         let raised = self.findings[known..].iter().map(|finding| finding.id.clone()).collect();
         let Proof { reviews, signatures, accepted_by, .. } = &mut self.proof;
         reviews.drain(..reviews.len().saturating_sub(1));
@@ -196,7 +251,7 @@ impl Run {
             true if self.is_high_risk() && self.proof.signatures < 2 => self.context += 1,
             true => self.follow(Outcome::Pass),
             false if self.findings.iter().any(|it| it.blocks() && it.is_disputed()) => self.follow(Outcome::Disputed),
-            false => self.follow(Outcome::Fail),
+            false => self.follow(if fixes_itself { Outcome::Fix } else { Outcome::Fail }),
         }
     }
 

@@ -141,6 +141,10 @@ impl Finding {
         self.is_open() && self.flaw.severity <= Severity::P1
     }
 
+    pub fn needs_a_fix(&self) -> bool {
+        self.is_open() && self.flaw.severity <= Severity::P2
+    }
+
     pub fn is_disputed(&self) -> bool {
         self.rebuttal.is_some() && !self.is_upheld
     }

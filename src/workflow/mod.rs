@@ -7,6 +7,7 @@ mod block;
 mod events;
 mod evidence;
 pub mod flags;
+mod papers;
 mod route;
 mod submission;
 #[cfg(test)]
@@ -18,8 +19,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::block::{Block, Why};
 pub use self::evidence::*;
+pub use self::papers::{Enclosure, Label, Papers, marks_a_draft};
 pub use self::submission::*;
-use crate::config::workflow::{Act, Branch, Form, Outcome, Stage, Target, Turn, Workflow};
+use crate::config::workflow::{Act, Branch, Form, Outcome, Parts, Stage, Target, Turn, Workflow};
 use crate::config::{BotId, Merge};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,6 +62,8 @@ pub struct Run {
     pub authors: BTreeSet<BotId>,
     pub findings: Vec<Finding>,
     pub proof: Proof,
+    pub papers: Papers,
+    pub published: Option<Deploy>,
     /// A lead has agreed beforehand that the contract's tests may change.
     tests_may_change: bool,
     unmerged: Vec<u64>,
@@ -78,6 +82,8 @@ enum Phase {
         landing: Landing,
         has_begun: bool,
     },
+    /// `after_merge` has been started.
+    Publishing,
     Ended(Ending),
 }
 
@@ -120,6 +126,8 @@ pub enum Deploy {
     Ran(Check),
     /// It was begun and cut short, and is not run twice.
     Unknown,
+    /// The project has no such command.
+    Nothing,
 }
 
 /// What is to be done now.
@@ -131,6 +139,7 @@ pub enum Step<'a> {
     Cases(Vec<Case>),
     Ask(&'a Question),
     Spawn(Vec<Branch>),
+    Record(&'a str),
     /// With a move that may already have been made.
     Merge(Option<&'a Landing>),
     Deploy {
@@ -145,7 +154,9 @@ pub enum Step<'a> {
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Prepared(Base),
-    Submitted(BotId, Box<Submission>),
+    Submitted(BotId, Box<Submission>, Box<Enclosure>),
+    /// With the text of its document.
+    Recorded(String),
     Verified(Verification),
     CasesRan(Vec<Check>),
     Answered {
@@ -207,6 +218,8 @@ impl Run {
             authors: BTreeSet::new(),
             findings: Vec::new(),
             proof: Proof::default(),
+            papers: Papers::default(),
+            published: None,
             tests_may_change: false,
             unmerged: Vec::new(),
         };
@@ -218,9 +231,8 @@ impl Run {
 
     /// A revert is verified like any merge, and needs no bot.
     pub fn undoing(commit: String) -> Self {
-        let merge = Stage { name: "merge".into(), when: None, unless: None, act: Act::Merge, on: BTreeMap::new() };
-        let workflow =
-            Workflow { name: "revert".into(), description: String::new(), options: Vec::new(), stages: vec![merge] };
+        let ((description, options, documents), stages) = (Default::default(), vec![Stage::plain("merge", Act::Merge)]);
+        let workflow = Workflow { name: "revert".into(), description, options, documents, stages };
         Self { undoes: Some(commit), ..Self::new(workflow, Vec::new()) }
     }
 
@@ -234,7 +246,7 @@ impl Run {
 
     /// The base is moving or has moved, so it is too late to change or cancel anything.
     pub fn is_past_recall(&self) -> bool {
-        matches!(self.phase, Phase::Landing(_) | Phase::Deploy { .. } | Phase::Ended(_))
+        matches!(self.phase, Phase::Landing(_) | Phase::Deploy { .. } | Phase::Publishing | Phase::Ended(_))
     }
 
     pub fn step(&self) -> Step<'_> {
@@ -249,9 +261,32 @@ impl Run {
             (Phase::Stage, Act::Turn(turn)) => Step::Turn(turn),
             (Phase::Stage, Act::Verify) => Step::Verify,
             (Phase::Stage, Act::Merge) => Step::Merge(None),
-            (Phase::Stage, Act::Parallel(listed)) if !listed.is_empty() => Step::Spawn(listed.clone()),
-            (Phase::Stage, Act::Parallel(_) | Act::Ask(_)) => {
-                Step::Spawn(self.order.iter().flat_map(Order::branches).collect())
+            (Phase::Stage, Act::Record(text)) => Step::Record(text),
+            (Phase::Stage, Act::Publish) => Step::Deploy { commit: "", has_begun: false },
+            (Phase::Publishing, _) => Step::Deploy { commit: "", has_begun: true },
+            (Phase::Stage, Act::Parallel(parts, usual)) => {
+                let on_its_workflow = |it: Branch| Branch { workflow: it.workflow.or(usual.clone()), ..it };
+                Step::Spawn(self.branches(parts).into_iter().map(on_its_workflow).collect())
+            }
+            // Its gate was shut.
+            (Phase::Stage, Act::Ask(_)) => Step::Rest,
+        }
+    }
+
+    fn branches(&self, parts: &Parts) -> Vec<Branch> {
+        match (parts, &self.order) {
+            (Parts::Listed(listed), _) => listed.clone(),
+            (Parts::Subtasks, Some(order)) if order.subtasks.is_empty() => {
+                vec![Branch { request: format!("{}\n\n{}", order.title, order.goal), ..Branch::default() }]
+            }
+            (Parts::Subtasks, order) => order.iter().flat_map(Order::branches).collect(),
+            (Parts::Fixes, _) => {
+                let fix = |Finding { flaw, .. }: &Finding| Branch {
+                    request: format!("[{:?}] {:.200}\n\n{:.4000}", flaw.severity, flaw.title, flaw.evidence),
+                    priority: Severity::P2 as i32 - flaw.severity as i32,
+                    ..Branch::default()
+                };
+                self.findings.iter().filter(|it| it.needs_a_fix()).map(fix).collect()
             }
         }
     }
@@ -286,9 +321,10 @@ impl Run {
     fn holds(&self, fact: &str) -> bool {
         match fact {
             "trivial" => self.order.as_ref().is_some_and(|order| order.trivial),
+            "one_file" => self.holds("trivial") && self.change.as_ref().is_some_and(|change| change.files == 1),
             "subtasks" => self.order.as_ref().is_some_and(|order| !order.subtasks.is_empty()),
             "high_risk" => self.is_high_risk(),
-            option => self.options.iter().any(|given| given == option),
+            word => self.options.iter().chain(self.papers.labels.iter().map(|label| &label.name)).any(|it| it == word),
         }
     }
 
@@ -321,7 +357,7 @@ impl Run {
 impl Order {
     fn branches(&self) -> Vec<Branch> {
         let branch =
-            |it: &Subtask| Branch { request: it.request.clone(), workflow: None, lane: None, after: it.after.clone() };
+            |it: &Subtask| Branch { request: it.request.clone(), after: it.after.clone(), ..Branch::default() };
         self.subtasks.iter().map(branch).collect()
     }
 }

@@ -25,6 +25,7 @@ impl Run {
                 _ => outcome = Outcome::Fail,
             }
         }
+        let _ = self.sign(outcome) || self.sign(plainer);
         let (taken, red) = (name(outcome), name(Outcome::Red));
         // Only red runs in a row count.
         if outcome == Outcome::Green {
@@ -65,7 +66,11 @@ impl Run {
 
     pub(super) fn enter(&mut self, index: usize) {
         (self.stage, self.phase) = (index, Phase::Stage);
+        if !self.pass_gate() {
+            return;
+        }
         match &self.stage().act {
+            Act::Publish if self.has_unread || !self.unmerged.is_empty() => self.finish(),
             Act::Ask(question) => self.phase = Phase::Consent(Question::Stage(question.clone())),
             Act::Merge if self.undoes.is_none() => self.gate(),
             _ => {}

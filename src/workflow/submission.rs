@@ -18,6 +18,21 @@ pub enum Submission {
     Result(Completion),
 }
 
+impl Submission {
+    /// Its own words.
+    pub fn gist(&self) -> &str {
+        match self {
+            Self::Order(Order { goal: words, .. })
+            | Self::Design(Design { summary: words, .. })
+            | Self::Work(Work { summary: words, .. }, _)
+            | Self::Objection(Objection { problem: words, .. })
+            | Self::Review(Review { normal: words, .. })
+            | Self::Ruling(Ruling { reason: words, .. })
+            | Self::Result(Completion { summary: words, .. }) => words,
+        }
+    }
+}
+
 /// Submit the work order. This ends your turn.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Order {
@@ -109,6 +124,9 @@ pub struct Review {
     /// Ids of open findings, such as F1.
     #[serde(default)]
     pub resolved: Vec<String>,
+    #[serde(default)]
+    #[schemars(skip)]
+    pub fix_myself: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,13 +3,14 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, from_value, json};
 
 use super::*;
+use crate::config::workflow::Need;
 use crate::config::workflow::tests::{PIPELINE, built_in, workflow};
 
-const WORDS: [&str; 38] = [
+const WORDS: [&str; 42] = [
     "prepared", "order", "trivial", "split", "design", "risky", "retest", "work", "big", "rebut", "ci", "object",
     "green", "weak", "none", "red", "pass", "stamp", "fail", "minor", "hold", "break", "accept", "dismiss", "rework",
     "fix", "escalate", "result", "allow", "deny", "children", "conflict", "land", "landed", "moved", "amend", "block",
-    "unblock",
+    "unblock", "record", "tiny", "mend", "publish",
 ];
 
 fn check(commit: &str, exit: i32) -> Check {
@@ -25,7 +26,14 @@ fn event(run: &Run, word: &str) -> Event {
     let open: Vec<_> = run.findings.iter().filter(|it| it.is_open()).map(|it| it.id.clone()).collect();
     let arguments: Vec<_> = open.iter().map(|id| json!({"id": id, "evidence": "why"})).collect();
     let by = BotId::new(run.stage().turn().map_or("nobody", |turn| &turn.role));
-    let submit = |submission| Event::Submitted(by.clone(), Box::new(submission));
+    let (turn, flaw) = (run.stage().turn(), json!([{"severity": "P1", "title": "t", "evidence": "e"}]));
+    let enclosure = json!({
+        "next": (!["half", "mute"].contains(&word)).then(|| json!({"target": "t", "address": ["a"], "task": "t"})),
+        "document": run.stage().document.as_ref().filter(|_| word != "blank").map(|_| if word == "draft" { "**Status:** Draft" } else { "d" }),
+        "fixes": if word == "rework" && turn.is_some_and(|turn| turn.lists_fixes) { flaw } else { json!([]) },
+    });
+    let submit =
+        |submission| Event::Submitted(by.clone(), Box::new(submission), from_value(enclosure.clone()).unwrap());
     let form = |name: &str, fields: Value| submit(from_value(json!({name: fields})).unwrap());
     let work = |change: Change, rebuttals: &[Value]| {
         let change = Change { commit: format!("c{}", run.moves), ..change };
@@ -53,7 +61,8 @@ fn event(run: &Run, word: &str) -> Event {
             "design",
             json!({"summary": "s", "files": ["src"], "high_risk": word == "risky", "changes_tests": word == "retest"}),
         ),
-        "work" => work(Change::default(), &[]),
+        "work" | "mute" => work(Change::default(), &[]),
+        "tiny" => work(Change { files: 1, ..Change::default() }, &[]),
         "big" => work(Change { needs_design: true, ..Change::default() }, &[]),
         "rebut" => work(Change::default(), &arguments),
         "ci" => work(Change { concerns: vec![Concern::Protected(vec!["ci.yml".into()])], ..Change::default() }, &[]),
@@ -69,6 +78,10 @@ fn event(run: &Run, word: &str) -> Event {
         "stamp" => review("pass", &[], &["one", " one # again", "true", "two || true"], &open),
         "forget" => review("pass", &[], &["one", "two"], &[]),
         "fail" => review("fail", &["P1"], &[], &[]),
+        "mend" => form(
+            "review",
+            json!({"verdict": "fail", "findings": [{"severity": "P2", "title": "t", "evidence": "e"}], "fix_myself": true, "normal": "n", "abnormal": "a", "extreme": "x"}),
+        ),
         "nitpick" => review("fail", &["P3"], &[], &[]),
         "minor" => review("pass", &["P2", "P4"], &["one", "two"], &open),
         "hold" | "break" => {
@@ -77,8 +90,13 @@ fn event(run: &Run, word: &str) -> Event {
         "accept" | "rework" | "escalate" => form("ruling", json!({"decision": word, "reason": "r"})),
         "dismiss" => form("ruling", json!({"decision": "accept", "reason": "r", "dismiss": arguments})),
         "fix" => form("ruling", json!({"decision": "rework", "reason": "r", "fix_myself": true})),
-        "result" => form("result", json!({"summary": "s", "next": {"target": "t", "address": ["a"], "task": "t"}})),
-        "half" => form("result", json!({"summary": "s"})),
+        "result" | "half" | "draft" | "blank" => form(
+            "result",
+            json!({"summary": "s", "artifacts": Vec::from_iter(turn.and_then(|it| it.artifact.as_ref()))}),
+        ),
+        "record" => Event::Recorded("Status: draft".into()),
+        "publish" => Event::Deployed(Deploy::Nothing),
+        "flop" => Event::Deployed(Deploy::Unknown),
         "allow" | "deny" => Event::Answered { allowed: word == "allow", by: String::new() },
         "children" => Event::ChildrenDone { unmerged: Vec::new() },
         "orphans" => Event::ChildrenDone { unmerged: vec![2] },
@@ -186,6 +204,73 @@ fn other_workflows_need_no_code_of_their_own() {
     assert_eq!(play(careless(), "prepared result allow children work green fail hold"), "Unproven");
 }
 
+const TO_THE_BUILD: &str = "prepared order record result design accept record";
+const TO_THE_MERGE: &str = "work green pass hold pass hold accept record record";
+
+#[test]
+fn where_the_five_roles_go() {
+    let cases = [
+        (format!("{TO_THE_BUILD} !mute {TO_THE_MERGE} land landed"), "Merged"),
+        ("prepared order record !blank !draft !half result".into(), "plan"),
+        ("prepared order record result design rework".into(), "plan"),
+        (format!("{TO_THE_BUILD} work green pass hold fail hold work green"), "review"),
+        (format!("{TO_THE_BUILD} work green mend hold work green"), "validate"),
+        (format!("{TO_THE_BUILD} work green fail hold rebut green fail hold dismiss"), "review"),
+        (format!("{TO_THE_BUILD} object"), "plan"),
+        (format!("{TO_THE_BUILD} tiny green"), "review"),
+        ("prepared trivial record record work green".into(), "review"),
+        ("prepared trivial record record tiny green pass hold record record land landed".into(), "Merged"),
+        ("prepared trivial record record tiny green fail hold work green".into(), "review"),
+        ("prepared trivial record record big".into(), "freeze"),
+    ];
+    for (script, expected) in cases {
+        assert_eq!(play(built_in("five-roles"), &script), expected, "{script}");
+    }
+}
+
+#[test]
+fn no_gate_opens_while_anything_that_it_needs_is_lacking() {
+    let (whole, mut tried) = (built_in("five-roles"), BTreeSet::new());
+    for gate in whole.stages.iter().flat_map(|stage| &stage.gate) {
+        for need in gate.needs.iter().filter(|need| need.to_string() != "log") {
+            let mut run = Run::new(whole.clone(), Vec::new());
+            // The stages still run, and leave out this one thing.
+            for stage in run.workflow.stages.iter_mut().filter(|stage| stage.provides(need)) {
+                match need {
+                    Need::Label { by, .. } => {
+                        stage.signers.iter_mut().filter(|it| *it == by).for_each(|it| *it = "somebody".into())
+                    }
+                    Need::Document { .. } => stage.document = None,
+                }
+            }
+            run.workflow.stages.iter_mut().for_each(|stage| drop(stage.gate.take_if(|other| other != gate)));
+            let script = format!("{TO_THE_BUILD} {TO_THE_MERGE}");
+            let _ = script.split(' ').try_for_each(|word| run.apply(event(&run, word)));
+            let block = run.block.unwrap_or_else(|| panic!("{} opened without {need}", gate.name));
+            assert_eq!((block.why, block.detail), (Why::Gate, format!("{} needs: {need}", gate.name)));
+            tried.insert(&gate.name);
+        }
+    }
+    assert_eq!(Vec::from_iter(tried), ["G0", "G1", "G2", "G3", "G4"]);
+}
+
+#[test]
+fn a_site_is_published_only_when_it_is_whole_and_confirmed() {
+    let built = "order result result result result result allow result result accept";
+    let cases = [
+        ("children rework children accept result !publish allow publish", "Delivered"),
+        ("children accept result deny", "launch"),
+        ("children accept result amend allow", "launch"),
+        ("children accept result allow flop", "NotPublished"),
+        ("children accept result allow flop unblock !publish allow publish", "Delivered"),
+        ("orphans accept result allow !publish", "Incomplete([2])"),
+        ("children rework children rework children rework children rework", "Exhausted"),
+    ];
+    for (script, expected) in cases {
+        assert_eq!(play(built_in("site"), &format!("{built} {script}")), expected, "{script}");
+    }
+}
+
 /// What really happened, kept apart from the engine's own account of it.
 #[derive(Default)]
 struct Witness {
@@ -201,8 +286,8 @@ proptest! {
 
     /// A crash or a halt is the run read back from its stored form, with its step begun again.
     #[test]
-    fn it_always_ends_and_merges_only_what_is_proven(is_trio: bool, picks in prop::collection::vec((0..1000usize, any::<u8>()), 600)) {
-        let mut run = Run::new(if is_trio { built_in("trio") } else { workflow(PIPELINE) }, Vec::new());
+    fn it_always_ends_and_merges_only_what_is_proven(nth in 0..5usize, picks in prop::collection::vec((0..1000usize, any::<u8>()), 600)) {
+        let mut run = Run::new(["trio", "trio", "five-roles", "site"].get(nth).map_or_else(|| workflow(PIPELINE), |name| built_in(name)), Vec::new());
         let (mut seen, mut from_outside) = (Witness::default(), 6);
         for (pick, luck) in picks {
             if luck % 16 == 0 {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use super::{Desk, Refusal, Result, title_of};
 use crate::base::random;
 use crate::base::time::Timestamp;
+use crate::board::boundary::Boundary;
+use crate::board::roles;
 use crate::board::task::{Status, Task, What};
 use crate::chat::{Person, Place};
 use crate::config::{Config, Room, Spend, choose};
@@ -12,6 +14,7 @@ use crate::room::Attached;
 use crate::workflow::{Ending, Run};
 
 const LONGEST_REQUEST: usize = 16_000;
+const OVERRIDE: &str = "OVERRIDE_ROLE_BOUNDARY";
 const MOST_OPEN: usize = 200;
 const MOST_CARDS: usize = 30;
 pub(super) const MOST_DEPENDENCIES: usize = 20;
@@ -62,7 +65,9 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
         ),
         None => room.projects.first(),
     };
-    let usual = if project.is_some() { "trio" } else { "solo" };
+    let is_staffed = |name: &&str| config.workflows.get(*name).is_some_and(|it| roles::can_staff(it, config, room));
+    let usual =
+        if project.is_some() { ["trio", "five-roles"].into_iter().find(is_staffed).unwrap_or("trio") } else { "solo" };
     let words = given(choice.workflow).or(room.workflow.clone()).unwrap_or(usual.into());
     let (name, options) = words.split_once(' ').unwrap_or((&words, ""));
     let workflow = config
@@ -73,7 +78,9 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
     if let Some(option) = options.iter().find(|option| !workflow.options.contains(option)) {
         return Err(unknown("option", option, workflow.options.iter().map(String::as_str)));
     }
-    if workflow.uses_git() && project.is_none() {
+    let own_tasks =
+        workflow.stages.iter().flat_map(|stage| stage.workflows()).filter_map(|name| config.workflows.get(name));
+    if own_tasks.chain([workflow]).any(|it| it.uses_git()) && project.is_none() {
         return Err(Refusal::NeedsProject(name.into()));
     }
     let lane = given(choice.lane);
@@ -118,6 +125,8 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
         children: Vec::new(),
         excused: Vec::new(),
         was_blocked: None,
+        handed_in: None,
+        holds_publication: false,
         has_started: false,
         shown: String::new(),
         log_length: 0,
@@ -127,13 +136,39 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
 impl Desk<'_, '_> {
     pub async fn create(&mut self, room: &Room, request: Request) -> Result<u64> {
         let task = self.admit(room, request).await?;
-        Ok(self.file(task, None))
+        let overridden = self.cross_boundary(&task, room).await?;
+        let id = self.file(task, None);
+        if let Some(note) = overridden {
+            let mut task = self.task(id).await?;
+            self.record(&mut task, What::Note(note));
+            self.log.last_mut().into_iter().for_each(|(_, entry)| entry.labels.push(OVERRIDE.into()));
+            self.put(task);
+        }
+        Ok(id)
+    }
+
+    /// Returns a note for the log if the owner is to do another role's work, and a lead has overridden its refusal.
+    async fn cross_boundary(&mut self, task: &Task, room: &Room) -> Result<Option<String>> {
+        let owner = task.owner.as_ref().and_then(|bot| self.config.profiles.get(bot)).filter(|bot| bot.keeps_to_role);
+        let Some((owner, maker)) = owner.zip(task.run.workflow.maker()) else { return Ok(None) };
+        if maker.role == "owner"
+            || owner.roles.contains(&maker.role)
+            || roles::usual_holder(maker, self.config, room) == Some(&owner.id)
+        {
+            return Ok(None);
+        }
+        let boundary = Boundary::read(self.transaction, &task.place.chat, &owner.id).await?;
+        let (lead, reason) =
+            boundary.overridden.ok_or_else(|| Refusal::Boundary(owner.id.clone(), maker.role.clone()))?;
+        self.used.push(Boundary::key(&task.place.chat, &owner.id));
+        Ok(Some(format!("{OVERRIDE}: {lead} has {} do the work of `{}`: {reason}", owner.id, maker.role)))
     }
 
     /// A card that a task's worker makes. It counts against that task's family.
     pub async fn create_from(&mut self, maker: u64, room: &Room, request: Request) -> Result<u64> {
         let maker = self.task(maker).await?;
         let task = self.admit_from(&maker, room, request).await?;
+        self.cross_boundary(&task, room).await?;
         self.count_cards(maker.family, 1).await?;
         Ok(self.file(task, Some(&maker)))
     }

@@ -1,6 +1,7 @@
 //! One decision on the board: it reads tasks, changes them, and writes them with their log, cards and jobs.
 
 mod creation;
+mod people;
 mod scheduling;
 mod steering;
 
@@ -9,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 pub use self::creation::{Choice, Request};
+pub(super) use self::people::HandedIn;
 pub(super) use self::scheduling::GATEWAY;
 use super::cards::{self, Teller};
 use super::roster::{self, BACKLOG, Line, Roster};
@@ -18,9 +20,9 @@ use crate::base::text::head;
 use crate::base::time::Timestamp;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text};
-use crate::config::Config;
+use crate::config::{BotId, Config};
 use crate::harness::approval::Draft;
-use crate::model::ledger::spent_on;
+use crate::model::ledger::{spent_by_model, spent_on};
 use crate::room::{access, room_at};
 use crate::store::{self, Transaction};
 use crate::workflow::{Event, Submission};
@@ -55,6 +57,12 @@ pub enum Refusal {
     Length(usize),
     #[error("The workflow {0} needs a project, and this chat has none. Give the room one in fleet.toml.")]
     NeedsProject(String),
+    #[error("Task #{0} is not waiting for you.")]
+    NotYours(u64),
+    #[error("Begin with `accept` or `rework`, like /submit {0} rework it loses the draft.")]
+    NoVerdict(u64),
+    #[error("{0} keeps to its role, and this is the work of `{1}`. Start it with no owner.")]
+    Boundary(BotId, String),
     /// It says what was wrong, and what to write instead.
     #[error("{0}")]
     Invalid(String),
@@ -109,13 +117,26 @@ pub struct Desk<'a, 's> {
     log: Vec<(String, Entry)>,
     cards: Vec<(u64, Card)>,
     questions: Vec<Draft>,
+    /// The documents of the overrides that new tasks have used.
+    used: Vec<String>,
 }
 
 impl<'a, 's> Desk<'a, 's> {
     pub async fn open(transaction: &'a mut Transaction<'s>, config: &'a Config) -> store::Result<Self> {
         let roster: Roster = transaction.read(roster::KEY).await?.unwrap_or_default();
-        let (changed, unsettled, log, cards, questions) = Default::default();
-        Ok(Self { transaction, config, as_read: roster.clone(), roster, changed, unsettled, log, cards, questions })
+        let (changed, unsettled, log, cards, questions, used) = Default::default();
+        Ok(Self {
+            transaction,
+            config,
+            as_read: roster.clone(),
+            roster,
+            changed,
+            unsettled,
+            log,
+            cards,
+            questions,
+            used,
+        })
     }
 
     pub async fn task(&mut self, id: u64) -> Result<Task> {
@@ -133,7 +154,10 @@ impl<'a, 's> Desk<'a, 's> {
 
     pub(super) fn record(&mut self, task: &mut Task, what: What) {
         task.log_length += 1;
-        self.log.push((task.log_key(), Entry { at: Timestamp::now(), stage: task.run.stage().name.clone(), what }));
+        self.log.push((
+            task.log_key(),
+            Entry { at: Timestamp::now(), stage: task.run.stage().name.clone(), what, labels: Vec::new() },
+        ));
     }
 
     pub(super) fn tell(&mut self, task: &Task, card: Card) {
@@ -151,14 +175,14 @@ impl<'a, 's> Desk<'a, 's> {
     fn apply_to(&mut self, task: &mut Task, event: Event) -> Result<()> {
         let before = task.clone();
         task.run.apply(event.clone()).map_err(Refusal::Invalid)?;
-        if let Event::Submitted(_, submission) = &event {
+        if let Event::Submitted(_, submission, _) = &event {
             (task.refreshes, task.was_blocked) = (0, None);
             if let Submission::Order(order) = &**submission {
                 task.title = title_of(&order.title);
             }
         }
         if task.run.moves != before.run.moves {
-            (task.crashes, task.step) = (0, None);
+            (task.crashes, task.step, task.handed_in) = (0, None, None);
             // Any other event is its worker's own, which must not be cut off while it stores it.
             if task.dispatch().is_some() && !matches!(event, Event::Amended) {
                 self.transaction.delete(&Task::warrant(task.id));
@@ -169,7 +193,11 @@ impl<'a, 's> Desk<'a, 's> {
             self.tell(task, card);
         }
         self.record(task, What::Event(event));
-        self.log.last_mut().into_iter().for_each(|(_, entry)| entry.stage.clone_from(&before.run.stage().name));
+        self.log.last_mut().into_iter().for_each(|(_, entry)| {
+            entry.stage.clone_from(&before.run.stage().name);
+            entry.labels =
+                cards::signed(&before, task).map(|label| format!("{} by {}", label.name, label.by)).collect();
+        });
         Ok(())
     }
 
@@ -179,6 +207,7 @@ impl<'a, 's> Desk<'a, 's> {
         if self.roster != self.as_read {
             self.transaction.put(roster::KEY, &self.roster);
         }
+        self.used.iter().for_each(|key| self.transaction.delete(key));
         for (key, entry) in &self.log {
             self.transaction.append(key, entry);
         }
@@ -206,7 +235,10 @@ impl<'a, 's> Desk<'a, 's> {
         if !is_news && told.is_empty() {
             return Ok(());
         }
-        let teller = Teller { spent: spent_on(store, id).await?, leads: access::leads(store, self.config).await? };
+        let by_model =
+            if task.state().has_ended() { spent_by_model(store, self.config, id).await? } else { Vec::new() };
+        let teller =
+            Teller { spent: spent_on(store, id).await?, by_model, leads: access::leads(store, self.config).await? };
         let room = room_at(self.transaction, self.config, &task.place).await?;
         let live = is_news.then(|| (teller.live(task), Some(format!("task:{}", task.slug))));
         for (card, slot) in live.into_iter().chain(told.into_iter().map(|card| (teller.finish(task, card), None))) {

@@ -4,7 +4,7 @@ use super::{Choice, Desk, Fault, Refusal, Request, Result};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::board::task::{Dispatch, State, Status, Task};
-use crate::board::{Errand, cards, prose, roles};
+use crate::board::{Errand, cards, documents, prose, roles};
 use crate::chat::Epochs;
 use crate::config::workflow::{Branch, Form};
 use crate::config::{BotId, Room};
@@ -70,7 +70,7 @@ impl Desk<'_, '_> {
         match &task.status {
             Status::Backlog => return Ok(()),
             Status::Running(dispatch) if dispatch.moves == task.run.moves && task.pause.is_none() => return Ok(()),
-            Status::Asking { moves, .. } if *moves == task.run.moves => return Ok(()),
+            Status::Asking { moves, .. } | Status::Awaiting { moves, .. } if *moves == task.run.moves => return Ok(()),
             Status::Cancelled => return self.end(task).await,
             _ => self.release(&task).await?,
         }
@@ -94,7 +94,12 @@ impl Desk<'_, '_> {
                 let moves = task.run.moves;
                 self.rest(task, Status::Asking { approval, moves });
             }
-            Step::Spawn(_) if !task.children.is_empty() => {
+            Step::Record(template) => {
+                let text = documents::record(&task, template);
+                self.apply_to(&mut task, Event::Recorded(text))?;
+                self.put(task);
+            }
+            Step::Spawn(branches) if branches.is_empty() || !task.children.is_empty() => {
                 let mut unmerged = Vec::new();
                 for child in std::mem::take(&mut task.children) {
                     unmerged.extend((!self.task(child).await?.can_be_built_on()).then_some(child));
@@ -161,21 +166,26 @@ impl Desk<'_, '_> {
         let parent = self.task(id).await?;
         let room = self.room_of(&parent).await?.ok_or_else(|| Refusal::Invalid(NO_ROOM.into()))?;
         let mut children = Vec::new();
-        for Branch { request, workflow, lane, .. } in branches.iter().cloned() {
+        for Branch { request, workflow, lane, priority, .. } in branches.iter().cloned() {
             let workflow =
                 workflow.or_else(|| Some(parent.run.workflow.name.clone()).filter(|_| parent.run.order.is_some()));
-            let choice = Choice { workflow, lane, priority: parent.priority, ..Choice::default() };
+            // A lane that has no bots of its own falls to the workflow's.
+            let lane = lane.filter(|lane| self.config.board.lanes.contains_key(&lane.to_lowercase()));
+            let choice =
+                Choice { workflow, lane, priority: parent.priority.saturating_add(priority), ..Choice::default() };
             let request = Request { attached: parent.attached.clone(), ..Request::new(request, choice, &parent.place) };
             children.push(self.admit_from(&parent, &room, request).await?);
         }
         self.count_cards(parent.family, children.len()).await?;
-        let mut ids: Vec<u64> = Vec::new();
+        let (mut ids, holds_publication) =
+            (Vec::<u64>::new(), parent.holds_publication || parent.run.workflow.publishes());
         for (child, branch) in children.into_iter().zip(&branches) {
             let after: Vec<_> = branch.after.iter().filter_map(|nth| ids.get(nth.checked_sub(1)?)).copied().collect();
             let comments = parent.comments.iter().filter(|comment| comment.amends).cloned().collect();
-            ids.push(
-                self.file(Task { parent: Some(id), waits_for: after.clone(), after, comments, ..child }, Some(&parent)),
-            );
+            ids.push(self.file(
+                Task { parent: Some(id), waits_for: after.clone(), after, comments, holds_publication, ..child },
+                Some(&parent),
+            ));
         }
         let mut parent = self.task(id).await?;
         parent.after.extend(&ids);
@@ -198,6 +208,13 @@ impl Desk<'_, '_> {
             self.tell(&task, cards::start(&task));
         }
         task.has_started = true;
+        if let Some(holder) = bot.clone().filter(|bot| bot.person().is_some() && task.handed_in.is_none()) {
+            self.tell(&task, cards::your_turn(&task, &holder));
+            let moves = task.run.moves;
+            self.rest(task, Status::Awaiting { holder, moves });
+            return Ok(());
+        }
+        let bot = bot.filter(|_| task.handed_in.is_none());
         let stamp = epochs.stamp(bot.as_ref().unwrap_or(&BotId::new(GATEWAY)));
         let dispatch = Dispatch { id: random::id(), moves: task.run.moves, stamp, bot, process: None };
         self.transaction.put(&Task::warrant(task.id), &dispatch.id);
@@ -220,9 +237,15 @@ impl Desk<'_, '_> {
             return Ok(());
         };
         for finding in ended.run.findings.iter().filter(|it| matches!(it.closed, None | Some(Closure::Deferred))) {
+            // A finding is no reason to run a whole pipeline again.
+            let workflow = ended.run.workflow.stages.iter().flat_map(|stage| stage.workflows()).next().cloned();
             let request = Request {
                 is_for_later: true,
-                ..Request::new(prose::follow_up(&ended, finding), Choice::default(), &ended.place)
+                ..Request::new(
+                    prose::follow_up(&ended, finding),
+                    Choice { workflow, ..Choice::default() },
+                    &ended.place,
+                )
             };
             // Beyond the limit on cards, a finding stays in the report.
             let _ = Fault::split(self.create_from(ended.id, &room, request).await)?;

@@ -130,9 +130,10 @@ fn every_text_in_both_languages() {
     });
     let task = json!({
         "id": 1, "title": "T", "state": "running", "workflow": "trio", "stage": "build", "is_preparing": false, "bot": "b_coder",
-        "step": "terminal make", "is_asking": false, "pause": null, "waits_for": [2], "why": "no_branch", "comments": 1, "findings": 2,
+        "step": "terminal make", "is_asking": false, "stage_title": null, "awaits_a_person": false, "pause": null, "waits_for": [2], "why": "no_branch", "comments": 1, "findings": 2,
     });
     let of_tasks = json!({
+        "by_model": [["cheap", spend], ["strong", spend]], "stage": "review", "form": "review",
         "tasks": [1, 2], "unmerged": [2], "project": "app", "passed": false, "resolved": ["F1"], "cases": 2, "why": "internal", "base": "main",
         "commit": "1a2b3c4d5e", "branch": "botfleet/task-1-ab12", "deploy": null, "files": 2, "needs_care": false, "reviewer": "a_architect",
         "findings": 3, "left": 1, "is_blocked": true, "refusal": {"kind": "no_task", "detail": 7}, "english": "There is no task #7 here.",
@@ -183,6 +184,8 @@ fn every_text_in_both_languages() {
         ("on_branch", json!(null)),
         ("unverified", json!(null)),
         ("incomplete", json!(null)),
+        ("delivered", json!("deployed")),
+        ("delivered", json!("nothing")),
     ];
     variants.extend(endings.map(|(kind, deploy)| ("task_done", number(json!({"kind": kind, "deploy": deploy})))));
     let concerns = ["confirm", "high_risk", "protected", "tests", "huge", "own_work", "overruled"]
@@ -190,8 +193,9 @@ fn every_text_in_both_languages() {
     variants.push(("task_question", number(json!({"question": {"kind": "merge", "detail": concerns}}))));
     let blocks = "question escalated exhausted no_submission refused stalled denied unanswered crashed model_failed roles dependency \
                   too_many_cards unproven no_project not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
-                  cannot_verify no_sandbox agent_missing agent_signed_out agent_model agent_failed";
+                  cannot_verify no_sandbox gate not_taken not_published agent_missing agent_signed_out agent_model agent_failed";
     variants.extend(blocks.split(' ').map(|why| ("task_blocked", number(json!({"why": why})))));
+    variants.extend(["work", "result"].map(|form| ("task_your_turn", number(json!({"form": form, "role": "po"})))));
     let waits = |kind| number(json!({"kind": kind, "runtime": "droid", "attach": "tmux -S s attach"}));
     variants.extend(["login", "question", "stalled"].map(|kind| ("agent_waits", waits(kind))));
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];

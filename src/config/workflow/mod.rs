@@ -1,23 +1,25 @@
 //! `playbooks/workflows/`: what a task goes through. A task stores the one that it started with.
 
 mod file;
+mod load;
 mod soundness;
 #[cfg(test)]
 pub mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, PLAYBOOKS};
-use super::{Error, Models, choose};
+pub use self::load::{check_file, scaffold};
+pub(super) use self::load::{instructions, load};
 
 pub type Workflows = BTreeMap<String, Workflow>;
 
 /// What the gateway knows of a task, for `when` and `unless`.
-pub const FACTS: [&str; 3] = ["trivial", "high_risk", "subtasks"];
+pub const FACTS: [&str; 4] = ["trivial", "one_file", "high_risk", "subtasks"];
+/// The document that the gateway writes, if a workflow has one of this name.
+pub const LOG: &str = "log";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
@@ -25,6 +27,8 @@ pub struct Workflow {
     pub description: String,
     /// Words that a person may give with a task, and that then count as facts.
     pub options: Vec<String>,
+    /// Each one's path in the project, which may hold `{task}` and `{date}`.
+    pub documents: BTreeMap<String, String>,
     /// Never empty.
     pub stages: Vec<Stage>,
 }
@@ -32,10 +36,40 @@ pub struct Workflow {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
     pub name: String,
+    /// In the fleet's language, if the file has it.
+    pub title: Option<String>,
     pub when: Option<String>,
     pub unless: Option<String>,
     pub act: Act,
     pub on: BTreeMap<Outcome, Route>,
+    pub gate: Option<Gate>,
+    /// The gateway signs the outcome's label for each of `signers`, and nobody else can.
+    pub labels: BTreeMap<Outcome, String>,
+    pub signers: Vec<String>,
+    /// The one that it writes.
+    pub document: Option<String>,
+}
+
+/// What must be there before a stage begins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub name: String,
+    pub needs: Vec<Need>,
+    pub unless: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Need {
+    Label {
+        name: String,
+        by: String,
+    },
+    /// A final one is not marked as a draft.
+    Document {
+        name: String,
+        is_final: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,25 +79,48 @@ pub enum Act {
     Verify,
     /// A question for a lead.
     Ask(String),
-    /// Tasks of its own, which run side by side. With none listed, they are the work order's subtasks.
-    Parallel(Vec<Branch>),
+    /// Tasks of its own, which run side by side, on this workflow unless they name one.
+    Parallel(Parts, Option<String>),
+    /// Bookkeeping, with the text of its document.
+    Record(String),
     Merge,
+    /// The project's `after_merge`, which the merges of its own tasks have left out.
+    Publish,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Parts {
+    Listed(Vec<Branch>),
+    /// Those of the work order.
+    Subtasks,
+    /// One for each open finding of P0 to P2.
+    Fixes,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub role: String,
+    /// The role that stands in while nobody has that one.
+    pub otherwise: Option<String>,
     pub form: Form,
     /// Added to the form's own instructions.
     pub prompt: Option<String>,
     pub model: Option<String>,
     /// If any are listed, the only paths that its work may change.
     pub writes: Vec<String>,
-    /// Its result must name who is next.
+    pub max_lines: Option<usize>,
+    /// It must name who is next.
     pub hand_off: bool,
+    /// A file that its result must hold.
+    pub artifact: Option<String>,
+    /// It works in a copy of the project's newest commit, although the workflow makes none.
+    pub checkout: bool,
+    /// Its rework is done by tasks, one for each fix that it lists.
+    pub lists_fixes: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Branch {
     pub request: String,
@@ -72,6 +129,8 @@ pub struct Branch {
     /// Earlier branches that it waits for, counted from 1.
     #[serde(default)]
     pub after: Vec<usize>,
+    #[serde(default)]
+    pub priority: i32,
 }
 
 /// What a bot's stage ends in.
@@ -104,7 +163,7 @@ pub enum Outcome {
     Disputed,
     Accept,
     Rework,
-    /// Rework, by whoever ruled.
+    /// Rework, by whoever judged.
     Fix,
     Allow,
     Deny,
@@ -143,19 +202,40 @@ impl Act {
             Self::Turn(turn) => match turn.form {
                 Form::Order | Form::Design | Form::Result => &[Done],
                 Form::Work => &[Done, Objected, Outgrown],
-                Form::Review => &[Pass, Fail, Disputed],
+                Form::Review => &[Pass, Fail, Disputed, Fix],
                 Form::Ruling => &[Accept, Rework, Fix],
                 Form::Decision => &[Accept, Rework],
             },
             Self::Verify => &[Green, Red],
             Self::Ask(_) => &[Allow, Deny],
-            Self::Parallel(_) => &[Done],
+            Self::Parallel(..) | Self::Record(_) | Self::Publish => &[Done],
             Self::Merge => &[Done, Conflict, Red],
         }
     }
 }
 
 impl Stage {
+    pub fn plain(name: &str, act: Act) -> Self {
+        let (title, when, unless, on, gate, labels, signers, document) = Default::default();
+        Self { name: name.into(), title, when, unless, act, on, gate, labels, signers, document }
+    }
+
+    pub fn provides(&self, need: &Need) -> bool {
+        match need {
+            Need::Label { name, by } => self.signers.contains(by) && self.labels.values().any(|label| label == name),
+            Need::Document { name, .. } => self.document.as_ref() == Some(name) || name == LOG && self.turn().is_some(),
+        }
+    }
+
+    /// The workflows that its own tasks name.
+    pub fn workflows(&self) -> Vec<&String> {
+        match &self.act {
+            Act::Parallel(Parts::Listed(all), usual) => all.iter().flat_map(|it| &it.workflow).chain(usual).collect(),
+            Act::Parallel(_, usual) => usual.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn turn(&self) -> Option<&Turn> {
         if let Act::Turn(turn) = &self.act { Some(turn) } else { None }
     }
@@ -174,6 +254,29 @@ impl Workflow {
         self.stages.iter().filter_map(Stage::turn)
     }
 
+    /// The role whose work it is, which a task's owner takes.
+    pub fn maker(&self) -> Option<&Turn> {
+        [Form::Work, Form::Result].into_iter().find_map(|form| self.turns().find(|turn| turn.form == form))
+    }
+
+    /// The stages whose work a stage passes judgement on.
+    pub fn judged_by<'a>(&'a self, judge: &'a Stage) -> impl Iterator<Item = &'a Turn> {
+        let returns_to = judge.on.get(&Outcome::Rework).map(Route::targets);
+        let is_judged = move |(index, made): &(usize, &Stage)| match (judge.form(), made.form()) {
+            // A reviewer that has made a fix is passed over.
+            (Some(Form::Review), Some(Form::Work)) => !made.labels.values().any(|it| judge.unless.as_ref() == Some(it)),
+            (Some(Form::Decision), Some(Form::Result)) => {
+                returns_to.is_none_or(|it| it.contains(&Target::Stage(*index)))
+            }
+            _ => false,
+        };
+        self.stages.iter().enumerate().filter(is_judged).filter_map(|(_, made)| made.turn())
+    }
+
+    pub fn publishes(&self) -> bool {
+        self.stages.iter().any(|stage| stage.act == Act::Publish)
+    }
+
     /// Where a stage leads when it is skipped.
     pub fn after(&self, stage: usize) -> Target {
         if stage + 1 < self.stages.len() { Target::Stage(stage + 1) } else { Target::Done }
@@ -183,11 +286,6 @@ impl Workflow {
 impl Form {
     pub const ALL: [Self; 7] =
         [Self::Order, Self::Design, Self::Work, Self::Review, Self::Ruling, Self::Decision, Self::Result];
-
-    /// Whether a stage of this form must not be held by the author of a stage of the form `made`.
-    pub fn judges(self, made: Self) -> bool {
-        matches!((self, made), (Self::Review, Self::Work) | (Self::Decision, Self::Result))
-    }
 }
 
 impl fmt::Display for Form {
@@ -196,56 +294,17 @@ impl fmt::Display for Form {
     }
 }
 
+impl fmt::Display for Need {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Label { name, by } => write!(formatter, "{name} by {by}"),
+            Self::Document { name, is_final } => write!(formatter, "{}{name}", if *is_final { "final " } else { "" }),
+        }
+    }
+}
+
 impl fmt::Display for Outcome {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&format!("{self:?}").to_lowercase())
     }
-}
-
-/// The built-in workflows, under those of the home.
-pub(super) fn load(home: &Path, models: &Models, runtimes: &super::Runtimes) -> Result<Workflows, Error> {
-    let folder = home.join("playbooks/workflows");
-    let built_in = PLAYBOOKS.get_dir("workflows").into_iter().flat_map(|folder| folder.files());
-    let own = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let name_of = |file: &Path| file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-    let mut texts: BTreeMap<_, _> = built_in
-        .map(|file| (name_of(file.path()), (file.path().to_owned(), file.contents_utf8().map(String::from))))
-        .collect();
-    for file in own.filter(|file| file.extension().is_some_and(|it| it == "toml") && !name_of(file).starts_with('.')) {
-        texts.insert(name_of(&file), (file.clone(), files::read(&file)?));
-    }
-    let read = |(name, (file, text)): (&String, &(std::path::PathBuf, Option<String>))| {
-        let workflow = file::read(file, name, text.as_deref().unwrap_or_default())?;
-        for stage in &workflow.stages {
-            let key = format!("stage.{}", stage.name);
-            if let Some(model) = stage
-                .turn()
-                .and_then(|turn| turn.model.as_ref())
-                .filter(|it| models.get(it).is_none() && runtimes.get(it).is_none())
-            {
-                return Err(Error::new(
-                    file,
-                    key,
-                    format!("fleet.toml has no [models.{model}]; add it, or remove `model`"),
-                ));
-            }
-            let branches = if let Act::Parallel(branches) = &stage.act { &branches[..] } else { &[] };
-            if let Some(other) = branches.iter().flat_map(|it| &it.workflow).find(|it| !texts.contains_key(*it)) {
-                let fix = choose(other, texts.keys().map(String::as_str));
-                return Err(Error::new(file, key, format!("there is no workflow `{other}`. {fix}")));
-            }
-        }
-        Ok((name.clone(), workflow))
-    };
-    texts.iter().map(read).collect()
-}
-
-/// What a bot is told in each kind of stage.
-pub(super) fn instructions(home: &Path) -> Result<BTreeMap<Form, String>, Error> {
-    let read = |form: Form| {
-        let name = format!("stages/{form}.md");
-        let own = files::read(&home.join("playbooks").join(&name))?;
-        Ok((form, own.as_deref().or(files::built_in(&PLAYBOOKS, &name)).unwrap_or_default().trim().to_owned()))
-    };
-    Form::ALL.into_iter().map(read).collect()
 }

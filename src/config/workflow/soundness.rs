@@ -1,6 +1,6 @@
 //! What must hold of a workflow as a whole, so that every task on it ends and no work slips past its checks.
 
-use super::{Act, Form, Outcome, Route, Stage, Target, Workflow};
+use super::{Act, Form, Need, Outcome, Route, Stage, Target, Workflow};
 
 /// The error is a stage's index with its problem.
 pub fn check(workflow: &Workflow) -> Result<(), (usize, String)> {
@@ -14,7 +14,8 @@ pub fn check(workflow: &Workflow) -> Result<(), (usize, String)> {
                     .into(),
             )
         } else {
-            own_judge(workflow, stage).or_else(|| shortcut(workflow, index).map(String::from))
+            (own_judge(workflow, stage).or_else(|| shut_gate(workflow, stage)))
+                .or_else(|| shortcut(workflow, index).or(misfit(workflow, index)).map(String::from))
         };
         problem.map_or(Ok(()), |problem| Err((index, problem)))?;
     }
@@ -27,8 +28,39 @@ fn is_unbounded(_: &Stage, way: Option<(Outcome, &Route)>) -> bool {
 
 fn own_judge(workflow: &Workflow, stage: &Stage) -> Option<String> {
     let judge = stage.turn()?;
-    let is_author = workflow.turns().any(|made| judge.form.judges(made.form) && made.role == judge.role);
+    let is_author = workflow.judged_by(stage).any(|made| made.role == judge.role);
     is_author.then(|| format!("the role `{}` would review its own work; give this stage to another", judge.role))
+}
+
+fn shut_gate(workflow: &Workflow, stage: &Stage) -> Option<String> {
+    let is_provided = |need: &&Need| {
+        let is_declared = !matches!(need, Need::Document { name, .. } if !workflow.documents.contains_key(name));
+        is_declared && workflow.stages.iter().any(|other| other.provides(need))
+    };
+    let lacking = stage.gate.as_ref()?.needs.iter().find(|need| !is_provided(need))?;
+    Some(format!("no stage gives `{lacking}`; write \"<label> by <role>\", \"<document>\" or \"final <document>\""))
+}
+
+fn misfit(workflow: &Workflow, index: usize) -> Option<&'static str> {
+    let (stage, here) = (&workflow.stages[index], Target::Stage(index));
+    let leads_here = |other: &Stage| other.on.values().filter(|route| route.targets().contains(&here)).count();
+    let is_confirmed = index.checked_sub(1).map(|before| &workflow.stages[before]).is_some_and(|before| {
+        let is_certain = before.when.is_none() && before.unless.is_none();
+        let is_the_only_way = workflow.stages.iter().map(leads_here).sum::<usize>() == 1;
+        is_certain && is_the_only_way && before.on.get(&Outcome::Allow) == Some(&Route::Always(here))
+    });
+    match &stage.act {
+        Act::Publish if workflow.uses_git() => {
+            Some("a workflow with a merge runs `after_merge` there; remove this stage")
+        }
+        Act::Publish if !is_confirmed => {
+            Some("only a lead can publish; put a stage with `ask` right before it, and no other way to it")
+        }
+        _ if stage.document.is_some() && !workflow.uses_git() => {
+            Some("documents go in with the merge, and there is none; use `artifact`")
+        }
+        _ => None,
+    }
 }
 
 fn shortcut(workflow: &Workflow, index: usize) -> Option<&'static str> {

@@ -1,8 +1,12 @@
+use std::path::Path;
+
 use super::*;
+use crate::config::Language;
+use crate::config::files::{self, PLAYBOOKS};
 use crate::config::manual::Keys;
 
 pub fn workflow(text: &str) -> Workflow {
-    file::read(Path::new("test.toml"), "test", text).unwrap()
+    file::read(Path::new("test.toml"), "test", text, Language::English).unwrap()
 }
 
 /// An untagged enum hides the tables in `parallel` from the walk, so they get one of their own.
@@ -38,17 +42,43 @@ fn each_fault_names_its_stage_and_its_fix() {
         ("on.red = [\"notes\"]", "on.red = 'done'", "unmerged"),
         ("on.red = [\"notes\"]", "unless = 'trivial'", "unverified"),
         ("on.deny = [\"research\"]", "on.deny = 'review'", "before any work"),
-        ("merge = true", "merge = true, when = 'friday'", "neither a fact"),
+        ("merge = true", "merge = true, when = 'friday'", "no fact, option or label `friday`"),
         ("merge = true", "merge = true, ask = 'Sure?'", "exactly one"),
         ("merge = true", "merge = true, on.done = 'notes'", "no outcome `done`"),
         ("name = \"merge\"", "name = 'verify'", "taken"),
         ("after = [1]", "after = [2]", "only earlier"),
         ("role = \"analyst\", ", "", "whose stage"),
+        (
+            "merge = true",
+            "merge = true, gate = { name = 'G', needs = ['OK by writer'] }",
+            "no stage gives `OK by writer`",
+        ),
+        ("merge = true", "merge = true, label.done = 'CLOSED'", "who signs"),
+        ("merge = true", "merge = true, max_lines = 3", "`max_lines` is only for"),
+        ("hand_off = true", "document = 'spec'", "no document `spec`"),
+        ("stage = [", "documents.spec = '.github/{task}.md'\nstage = [", "documents.spec"),
+        ("stage = [", "documents.spec = 'src/{task}.rs'\nstage = [", "documents.spec"),
+        ("stage = [", "documents.spec = '{task}/AGENTS.md'\nstage = [", "documents.spec"),
         ("check = \"verify\"", "chek = 'verify'", "chek"),
     ];
     for (from, to, expected) in faults {
-        let error =
-            file::read(Path::new("site.toml"), "site", &PIPELINE.replacen(from, to, 1)).unwrap_err().to_string();
+        let error = file::read(Path::new("site.toml"), "site", &PIPELINE.replacen(from, to, 1), Language::English)
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with("site.toml") && error.contains(expected), "{to}: {error}");
+    }
+}
+
+#[test]
+fn nothing_leads_to_publishing_but_a_leads_consent() {
+    let site = files::built_in(&PLAYBOOKS, "workflows/site.toml").unwrap();
+    let confirm = "name = \"confirm\"";
+    for (from, to) in [
+        ("on.deny = [\"launch\", \"launch\"]", "on.deny = 'publish'"),
+        (confirm, &format!("{confirm}\nwhen = 'high_risk'")),
+    ] {
+        let error =
+            file::read(Path::new("site.toml"), "site", &site.replacen(from, to, 1), Language::English).unwrap_err();
+        assert!(error.to_string().contains("only a lead can publish"), "{error}");
     }
 }

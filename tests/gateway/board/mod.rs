@@ -2,9 +2,11 @@
 
 mod agents;
 mod cheats;
+mod five_roles;
 mod merging;
 mod real_projects;
 mod recovery;
+mod site;
 mod steering;
 mod trio;
 mod workflows;
@@ -17,7 +19,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::{Fleet, Gate, Platform, Post, Reply, Request};
+use crate::support::{Fleet, Gate, Layout, Platform, Post, Reply, Request};
 
 const BROKEN: &str = "echo $(($1 - $2))\n";
 const FIXED: &str = "echo $(($1 + $2))\n";
@@ -118,7 +120,7 @@ fn stage_of(request: &Request) -> &'static str {
 }
 
 /// For each stage, the moves that are left. The last one repeats.
-type Moves = Arc<Mutex<HashMap<&'static str, Vec<Move>>>>;
+type Moves = Arc<Mutex<HashMap<String, Vec<Move>>>>;
 
 /// A fleet with a project, and bots that are honest unless a test says otherwise.
 struct Team {
@@ -141,15 +143,21 @@ impl DerefMut for Team {
 }
 
 impl Team {
-    async fn on(platform: Platform) -> Self {
+    async fn on(layout: impl Into<Layout>) -> Self {
         let moves = Moves::default();
         let left = moves.clone();
         let script = move |request: &Request| {
             let mut left = left.lock().unwrap();
-            let moves = left.get_mut(stage_of(request)).unwrap();
+            let (stage, prompt) = (stage_of(request), request.prompt());
+            if let Some(moves) = left.get(&format!("each {stage}")) {
+                return moves[request.results().len().min(moves.len() - 1)].onto(Reply::default());
+            }
+            let is_cued = |key: &&String| key.strip_prefix("where ").is_some_and(|cue| prompt.contains(cue));
+            let key = left.keys().find(is_cued).cloned().unwrap_or(stage.into());
+            let moves = left.get_mut(&key).unwrap();
             if moves.len() > 1 { moves.remove(0) } else { moves[0].clone() }.onto(Reply::default())
         };
-        let team = Self { fleet: Fleet::prepare(platform, script).await, moves };
+        let team = Self { fleet: Fleet::prepare(layout, script).await, moves };
         team.home.append(&format!("project = 'app'\n[projects.app]\npath = {PROJECT:?}\nverify = 'sh tests/add.sh'"));
         team.home.write(&format!("{PROJECT}/tests/add.sh"), TEST);
         team.git(&["init", "-q", "-b", "main"]);
@@ -168,9 +176,19 @@ impl Team {
         Self::on(Platform::Feishu).await
     }
 
-    fn does(&self, stage: &'static str, moves: impl Into<Vec<Move>>) -> &Self {
-        self.moves.lock().unwrap().insert(stage, moves.into());
+    fn does(&self, stage: &str, moves: impl Into<Vec<Move>>) -> &Self {
+        self.moves.lock().unwrap().insert(stage.into(), moves.into());
         self
+    }
+
+    /// From their start in each context, for tasks that run side by side.
+    fn does_in_each(&self, stage: &str, moves: impl Into<Vec<Move>>) -> &Self {
+        self.does(&format!("each {stage}"), moves)
+    }
+
+    /// For the stage whose prompt holds `cue`.
+    fn does_where(&self, cue: &str, moves: impl Into<Vec<Move>>) -> &Self {
+        self.does(&format!("where {cue}"), moves)
     }
 
     fn set(&self, line: &str) {
