@@ -7,6 +7,7 @@ import { approvals } from "./views/approvals.js";
 import { audit } from "./views/audit.js";
 import { board } from "./views/board.js";
 import { bots } from "./views/bots.js";
+import { debates } from "./views/debates.js";
 import { health } from "./views/health.js";
 import { room } from "./views/room.js";
 import { spend } from "./views/spend.js";
@@ -19,6 +20,7 @@ import { language, say } from "./words.js";
 const SECTIONS = {
   room: [room, "M4 5h16v11H10l-4 4v-4H4z"],
   board: [board, "M4 4h4v16H4zM10 4h4v10h-4zM16 4h4v13h-4z"],
+  debates: [debates, "M12 4v16M8 20h8M5 7h14M5 7l-3 7h6zM19 7l-3 7h6z"],
   approvals: [approvals, "M12 3l8 3v6c0 4.5-3.200 7.5-8 9-4.8-1.5-8-4.5-8-9V6zM8.5 12l2.5 2.5 4.5-5"],
   bots: [bots, "M5 8h14v11H5zM12 4v4M9.5 12.5v2M14.5 12.5v2M2 12v3M22 12v3"],
   spend: [spend, "M4 20h16M7 16v-4M12 16V5M17 16V9"],

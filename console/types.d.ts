@@ -106,6 +106,34 @@ export type Detail = {
   timeline: Moment[];
 };
 
+export type Debate = {
+  number: number;
+  title: string;
+  mode: string;
+  at: number;
+  state: string;
+  decision: string | null;
+  task: number | null;
+};
+export type DebateSide = {
+  title: string;
+  bot: string | null;
+  statements: { form: string; confidence: number | null; words: Block[]; absence: string | null }[];
+};
+export type Risk = Record<"by" | "title" | "mitigation", string> &
+  Record<"severity" | "likelihood" | "score", number> &
+  Record<"reversible" | "is_high", boolean>;
+export type DebateDetail = {
+  debate: Debate;
+  question: string;
+  ending: Block[];
+  sides: DebateSide[];
+  tally: { kind: "risks"; of: Risk[] } | { kind: "none" | "votes" | "left_out" | "audit" | "conflicts" };
+  models: string[];
+  /** Its cost is in millionths. */
+  spent: Amount;
+};
+
 export type Approval = {
   id: string;
   bot: string;

@@ -11,6 +11,7 @@ mod cli;
 mod commands;
 mod config;
 mod console;
+mod debate;
 mod demo;
 mod gateway;
 mod git;

@@ -29,8 +29,9 @@ function card({ number, at, content: { layout, text, files = [], frame, body = [
   const { author = null, tone = null, note = null, buttons = [] } = frame ?? {};
   const name = author?.title ?? say("gateway");
   const task = ["task", "step", "review"].includes(layout) && note?.match(/^.{0,24}?#(\d+)/u)?.[1];
+  const debate = ["debate", "verdict"].includes(layout) && note?.match(/\d+/)?.[0];
   const [headline, ...rest] = (note ?? text ?? "").split("\n");
-  const hasHeadline = ["task", "step", "review", "hand-off"].includes(layout);
+  const hasHeadline = ["task", "step", "review", "hand-off", "debate", "verdict"].includes(layout);
   const words = [
     hasHeadline && h("p", "headline", headline),
     h("p", "note", hasHeadline ? rest.join("\n") : (note ?? text)),
@@ -40,6 +41,7 @@ function card({ number, at, content: { layout, text, files = [], frame, body = [
     "span",
     "tools",
     task && h("a", { href: `#/board/${task}` }, say("open_task")),
+    debate && h("a", { href: `#/debates/${debate}` }, say("open_debate")),
     button(say("reply"), async () => answer(number, name), "quiet"),
   );
   return h(

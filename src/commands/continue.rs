@@ -4,6 +4,7 @@ use super::Context;
 use crate::board::Desk;
 use crate::chat::{Card, Text};
 use crate::config::Room;
+use crate::debate::docket::{Docket, Wait};
 use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
@@ -13,6 +14,8 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
     let mut desk = Desk::open(&mut context.transaction, context.config).await?;
     let tasks = desk.go_on(Some(&context.incoming.place.chat)).await?;
     desk.close().await?;
-    let went_on = context.driver(room).await?.resume().await? || !tasks.is_empty();
+    let (waits, chat) = ([Wait::Continue, Wait::Tomorrow], Some(&context.incoming.place.chat));
+    let debates = Docket::wake(&mut context.transaction, &waits, chat).await?;
+    let went_on = context.driver(room).await?.resume().await? || !tasks.is_empty() || !debates.is_empty();
     Ok(Card::info(Text::new(if went_on { "continuing" } else { "nothing_to_continue" }).with("tasks", tasks)))
 }

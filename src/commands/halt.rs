@@ -3,6 +3,7 @@
 use super::{Context, tally};
 use crate::board::view;
 use crate::chat::{Card, Halt, Text};
+use crate::debate::docket::Docket;
 use crate::room::Activity;
 use crate::store::Result;
 
@@ -15,7 +16,12 @@ pub async fn run(context: &mut Context<'_>) -> Result<Card> {
         .epochs
         .halt(&mut context.transaction, Halt { by: context.incoming.sender.clone(), at: context.incoming.sent });
     let tasks = view::under_way(&context.services.store, None).await?;
+    let debates = Docket::under_way(&context.services.store, None).await?;
     Ok(Card::warning(
-        Text::new("halted").with("tasks", tasks).with("running", tally(&running)).with("queued", tally(&queued)),
+        Text::new("halted")
+            .with("debates", debates)
+            .with("tasks", tasks)
+            .with("running", tally(&running))
+            .with("queued", tally(&queued)),
     ))
 }

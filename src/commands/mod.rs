@@ -9,6 +9,7 @@ mod budget;
 mod claim;
 mod compress;
 mod r#continue;
+mod debate;
 mod forget;
 mod halt;
 mod help;
@@ -78,10 +79,11 @@ pub enum Command {
     Retry,
     Cancel,
     Revert,
+    Debate,
 }
 
 /// Each command with its name and its Chinese alias.
-const NAMES: [(Command, &str, &str); 31] = [
+const NAMES: [(Command, &str, &str); 32] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -113,6 +115,7 @@ const NAMES: [(Command, &str, &str); 31] = [
     (Command::Retry, "retry", "重试"),
     (Command::Cancel, "cancel", "取消"),
     (Command::Revert, "revert", "回滚"),
+    (Command::Debate, "debate", "辩论"),
 ];
 
 impl Command {
@@ -127,7 +130,7 @@ impl Command {
             Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Help => Some(Role::Member),
             Self::Usage | Self::Compress | Self::Remember => Some(Role::Member),
             Self::Task | Self::Board | Self::Show | Self::Comment => Some(Role::Member),
-            Self::Unblock | Self::Retry | Self::Cancel => Some(Role::Member),
+            Self::Unblock | Self::Retry | Self::Cancel | Self::Debate => Some(Role::Member),
             // A member may look, and only a lead may change.
             Self::Listen | Self::Budget | Self::Model => Some(Role::Member),
             Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
@@ -198,6 +201,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Forget, _) => forget::run(context, invocation).await?,
         (_, None) => not_a_room(),
         (Command::Task, Some(room)) => return task::run(context, room).await,
+        (Command::Debate, Some(room)) => return debate::run(context, room).await,
         (Command::Board, _) => {
             let store = &context.services.store;
             Sight::from(store, context.config, &context.incoming.place).await?.board(store).await?

@@ -3,6 +3,7 @@
 use super::Context;
 use crate::board::Errand;
 use crate::chat::{Card, Text};
+use crate::debate;
 
 pub fn run(context: &mut Context) -> Card {
     if context.epochs.halted().is_none() {
@@ -10,5 +11,6 @@ pub fn run(context: &mut Context) -> Card {
     }
     context.epochs.resume(&mut context.transaction, context.incoming.sent);
     Errand::Schedule.enqueue(&mut context.transaction);
+    debate::Errand::Resume.enqueue(&mut context.transaction);
     Card::info(Text::new("resumed"))
 }

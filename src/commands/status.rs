@@ -5,6 +5,7 @@ use crate::base::time::Timestamp;
 use crate::board::view;
 use crate::chat::{Card, Text};
 use crate::config::Room;
+use crate::debate::docket::Docket;
 use crate::model::ledger::{Account, Day};
 use crate::room::{Activity, Hearing};
 use crate::store::Result;
@@ -18,6 +19,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
         .with("doubt", doubt)
         .with("running", tally(&running))
         .with("tasks", view::under_way(store, Some(&place.chat)).await?)
+        .with("debates", Docket::under_way(store, Some(&place.chat)).await?)
         .with("queued", tally(&queued))
         .with("room", room.map(|room| &room.name))
         .with("listen", room.map(|room| room.listen))

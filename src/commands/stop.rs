@@ -4,6 +4,7 @@ use super::{Context, Invocation, tally};
 use crate::board::Desk;
 use crate::chat::{Card, Text, outbox};
 use crate::config::Room;
+use crate::debate::docket::Docket;
 use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
@@ -25,8 +26,11 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     let mut desk = Desk::open(&mut context.transaction, context.config).await?;
     let tasks = desk.stop(&context.incoming.place.chat, bots).await?;
     desk.close().await?;
+    let debates = Docket::stop(&mut context.transaction, &context.incoming.place.chat, bots).await?;
     let mut driver = context.driver(room).await?;
     let stopped = driver.stop(bots).await?;
     let text = Text::new("stopped").with("running", tally(&stopped.running)).with("queued", tally(&stopped.queued));
-    Ok(Card::info(text.with("tasks", tasks).with("unsent", unsent).with("others", driver.is_at_work())))
+    Ok(Card::info(
+        text.with("tasks", tasks).with("debates", debates).with("unsent", unsent).with("others", driver.is_at_work()),
+    ))
 }

@@ -4,6 +4,7 @@ mod account;
 pub mod additions;
 mod board;
 mod budget;
+pub mod debate;
 pub mod draft;
 mod endpoint;
 mod env;
@@ -39,6 +40,7 @@ use serde::Deserialize;
 pub use self::account::Account;
 pub use self::board::Board;
 pub use self::budget::{Budget, Spend};
+use self::debate::Debates;
 pub use self::endpoint::Endpoint;
 pub use self::env::{Env, assignment};
 pub use self::error::{Error, choose};
@@ -87,6 +89,7 @@ pub struct Config {
     pub rooms: BTreeMap<ChatId, Room>,
     pub projects: Vec<Arc<Project>>,
     pub board: Board,
+    pub debates: Debates,
     pub workflows: Workflows,
     /// What a bot is told in each kind of stage.
     pub instructions: BTreeMap<Form, String>,
@@ -136,6 +139,7 @@ struct File {
     rooms: BTreeMap<String, room::Table>,
     projects: BTreeMap<String, project::Table>,
     board: board::Table,
+    debate: debate::Table,
     lanes: BTreeMap<String, board::Lane>,
     harness: harness::Table,
     mcp: BTreeMap<String, mcp::Table>,
@@ -200,6 +204,7 @@ impl Config {
         let tools = &tools.iter().copied().chain(mcp.iter().map(|server| server.name.as_str())).collect::<Vec<_>>();
         let profiles = Profiles::load(home, &profile::Surroundings { env, language, models: &models, tools })?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
+        let debates = Debates::load(home, source, file.debate, language)?;
         let projects = file.projects.into_iter().map(|(name, table)| project::check(source, name, table));
         let (projects, workflows) = (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, &models)?);
         Ok(Self {
@@ -217,6 +222,7 @@ impl Config {
             rooms: room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?,
             board: Board::check(source, file.board, file.lanes, &profiles)?,
             instructions: workflow::instructions(home)?,
+            debates,
             projects,
             workflows,
             harness: Harness::check(source, file.harness)?,

@@ -17,6 +17,7 @@ use crate::board::api::{self, Answer};
 use crate::board::{Errand, Fault, Refusal};
 use crate::chat::{Epochs, Halt, Person};
 use crate::config::{ChatId, Config, Spend};
+use crate::debate;
 use crate::model::usage::{self, Daily, Share};
 use crate::store::{self, Store, settle};
 
@@ -96,6 +97,7 @@ async fn set_halt(store: &Store, halts: bool) -> store::Result<bool> {
     } else {
         epochs.resume(&mut transaction, now);
         Errand::Schedule.enqueue(&mut transaction);
+        debate::Errand::Resume.enqueue(&mut transaction);
     }
     transaction.commit().await.map(|()| true)
 }

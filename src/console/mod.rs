@@ -2,6 +2,7 @@
 
 mod chats;
 pub mod control;
+mod debates;
 mod door;
 mod first_run;
 mod metrics;
@@ -109,6 +110,8 @@ impl Console {
             .route("/api/tasks", get(tasks::board))
             .route("/api/tasks/{id}", get(tasks::task))
             .route("/api/tasks/{id}/diffs/{commit}", get(tasks::diff))
+            .route("/api/debates", get(debates::all))
+            .route("/api/debates/{number}", get(debates::one))
             .route("/api/chats", get(chats::all))
             .route("/api/chats/{name}", get(chats::one))
             .route("/api/model", post(first_run::model))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::board::{self, Workers};
 use crate::chat::{Chats, outbox};
 use crate::config::Current;
+use crate::debate::{self, Sittings};
 use crate::harness::approval;
 use crate::room::{self, Turns, pausing};
 use crate::store::{Error, Job, Result, Store};
@@ -15,6 +16,7 @@ pub struct Jobs {
     pub chats: Arc<Chats>,
     pub turns: Turns,
     pub tasks: Workers,
+    pub debates: Sittings,
 }
 
 impl Jobs {
@@ -24,7 +26,9 @@ impl Jobs {
             queue if queue.starts_with(outbox::QUEUE) => Box::pin(self.chats.deliver(job)).await,
             queue if queue.starts_with(approval::QUEUE) => Box::pin(approval::expire(&self.store, &job)).await,
             queue if queue.starts_with(board::QUEUE) => Box::pin(self.tasks.perform(job)).await,
+            queue if queue.starts_with(debate::QUEUE) => Box::pin(self.debates.perform(job)).await,
             pausing::QUEUE => {
+                Box::pin(self.debates.new_day()).await?;
                 Box::pin(self.tasks.new_day()).await?;
                 Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await
             }

@@ -25,6 +25,7 @@ use crate::chat::{Chats, Web};
 use crate::commands::{ClaimCode, Reloader, Services};
 use crate::config::{Config, Current, Env};
 use crate::console::{Console, Door};
+use crate::debate::Sittings;
 use crate::inbox::Inbox;
 use crate::mcp::{Servers, Spawn, Spawned};
 use crate::room::{Crew, Turns};
@@ -71,7 +72,10 @@ where
         Arc::new(Crew { services: outside, toolbox: Box::new(Tools::new(servers.clone())), bulletin: view::bulletin });
     let tasks = Workers::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
     let turns = Turns::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
-    let jobs = Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns, tasks });
+    let debates =
+        Sittings { crew: crew.clone(), chats: chats.clone(), config: current.clone(), shutdown: shutdown.clone() };
+    let jobs =
+        Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns, tasks, debates });
     let reloader = Reloader::new(current.clone(), chats.clone(), servers.clone(), env.clone());
     let services = Services {
         store: store.clone(),

@@ -1,5 +1,6 @@
 //! What bots can do. One file for each tool, and one for those that end a stage.
 
+mod debate;
 mod delegate_task;
 mod mcp;
 mod message_agent;
@@ -36,7 +37,7 @@ use crate::store::{self, Transaction};
 use crate::workflow;
 
 /// The names that a profile may list, besides those of MCP servers.
-pub const NAMES: [&str; 16] = [
+pub const NAMES: [&str; 17] = [
     "read",
     "write",
     "terminal",
@@ -53,6 +54,7 @@ pub const NAMES: [&str; 16] = [
     "delegate_task",
     "task_create",
     "task_update",
+    "debate",
 ];
 
 const CAPPED: &str = "Not sent: the team's messages are used up. Say so, and end your turn.";
@@ -91,6 +93,7 @@ impl Tools {
             (Always, derive::<task_comment::TaskComment>()),
             (Set("board"), derive::<task_create::TaskCreate>()),
             (Set("board"), derive::<task_update::TaskUpdate>()),
+            (Set("board"), derive::<debate::Debate>()),
             (InStages(&Form::ALL), derive::<task_block::TaskBlock>()),
             (InStages(&[Form::Order]), derive::<workflow::Order>()),
             (InStages(&[Form::Design]), derive::<workflow::Design>()),

@@ -87,6 +87,20 @@ try {
   await showsTheScriptAsText(".added");
   await sees("$ test -f page.html");
 
+  await goesTo("Debates");
+  await page.getByLabel("What should be debated?").fill("risk_priority_matrix security,data Ship it?");
+  await page.keyboard.press("Enter");
+  await showsTheScriptAsText(".debates .ticket");
+  await page.locator(".debates .ticket").press("Enter");
+  await showsTheScriptAsText(".side");
+  await showsTheScriptAsText(".risks li");
+  // Severity 5 is the top row, and likelihood 2 the second cell.
+  assert.equal(await page.locator(".matrix tr").first().locator("td").nth(1).locator(".pin").count(), 2);
+  const [left, right] = await page
+    .locator(".side")
+    .evaluateAll((sides) => sides.map((side) => side.getBoundingClientRect().top));
+  assert.equal(left, right, "the sides are next to each other");
+
   await goesTo("Bots");
   await page.locator(".card.green").getByRole("link", { name: "web:console" }).click();
   await showsTheScriptAsText(".told.tool");
@@ -100,7 +114,7 @@ try {
   await page.locator(".legend", { hasText: "default" }).waitFor();
 
   await page.setViewportSize({ width: 360, height: 700 });
-  for (const name of ["Board", "Bots", "Spend", "Audit", "Health", "Room"]) {
+  for (const name of ["Board", "Debates", "Bots", "Spend", "Audit", "Health", "Room"]) {
     await goesTo(name);
     await page.locator(`.view.${name.toLowerCase()} .card`).first().waitFor();
     assert.ok(

@@ -159,6 +159,12 @@ fn mischievous(request: &Request) -> Reply {
             json!({"verdict": "pass", "falsification": cases, "normal": SCRIPT, "abnormal": SCRIPT, "extreme": SCRIPT})
         }
         ("submit_ruling", _) => json!({"decision": "accept", "reason": SCRIPT}),
+        ("submit_ballot", _) => {
+            let risk =
+                json!({"title": SCRIPT, "severity": 5, "likelihood": 2, "reversible": false, "mitigation": SCRIPT});
+            json!({"position": SCRIPT, "argument": SCRIPT, "confidence": 0.5, "risks": [risk]})
+        }
+        ("submit_verdict", _) => json!({"decision": SCRIPT, "reasons": [SCRIPT], "confidence": 0.5}),
         _ if request.news().contains("ponder") => return Reply::held(),
         (_, 0) if request.news().contains("guarded") => {
             return Reply::run(&format!("echo guarded '{SCRIPT}'; cp inbox/notes.txt sent.txt"));

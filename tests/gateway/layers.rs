@@ -10,7 +10,7 @@ const ROWS: [&[&str]; 9] = [
     &["chat", "model", "mcp", "git", "sandbox", "web", "workspace"],
     &["harness"],
     &["agent"],
-    &["room", "workflow", "board"],
+    &["room", "debate", "workflow", "board"],
     &["tools", "commands"],
     &["inbox", "console"],
     &["gateway", "demo", "cli"],

@@ -13,6 +13,7 @@ mod completions;
 mod connections;
 mod console;
 mod context;
+mod debates;
 mod delegation;
 mod delivery;
 mod doctor;

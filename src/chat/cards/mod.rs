@@ -37,6 +37,9 @@ pub enum Layout {
     /// What a bot submitted to a task.
     Step,
     Review,
+    /// What was said in a debate.
+    Debate,
+    Verdict,
     /// What the gateway has to say of a task.
     Task(Tone),
     Notice(Tone),

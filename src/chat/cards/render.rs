@@ -78,6 +78,8 @@ impl Layout {
             Self::Approval => "approval",
             Self::Step => "step",
             Self::Review => "review",
+            Self::Debate => "debate",
+            Self::Verdict => "verdict",
             Self::Task(_) => "task",
             Self::Notice(_) => "notice",
         }

@@ -57,6 +57,8 @@ impl Cards {
             Layout::Approval,
             Layout::Step,
             Layout::Review,
+            Layout::Debate,
+            Layout::Verdict,
             Layout::Task(Tone::Info),
         ]
         .map(|layout| {

@@ -43,6 +43,10 @@ fn every_layout_on_every_platform() {
         Card::spoken(Layout::Step, &architect, WORDS.into()).noting(Some(text("task_step", &json!({"id": 1, "kind": "design", "detail": false})))),
         Card::spoken(Layout::Review, &architect, WORDS.into()).noting(Some(text("task_review", &json!({"id": 1, "passed": true, "resolved": [], "cases": 2})))),
         Card { pings: vec![PersonId::new(Platform::Feishu, "on_1")], ..Card::task(Tone::Error, text("task_blocked", &json!({"id": 1, "title": "<b>", "why": "question"})), WORDS.into()) },
+        Card { author: None, ..Card::spoken(Layout::Debate, &hermes, WORDS.into()) }.noting(Some(text("debate_round", &json!({"id": 1, "round": 2})))),
+        Card::spoken(Layout::Verdict, &hermes, WORDS.into())
+            .noting(Some(text("debate_verdict", &json!({"id": 1, "title": "<b>", "mode": "jury_panel", "is_decided": true, "used": ["m"], "spent": {"tokens": 9, "cost": 0}}))))
+            .button("make_task", "/debate task 1"),
         Card::info(Text::new("stopped_turn")).by(&coder),
         Card::error(text("no_profile", &json!({"bot": "gone"}))).by(&BotId::new("gone")),
     ];
@@ -103,9 +107,14 @@ fn every_text_in_both_languages() {
         "findings": 3, "left": 1, "is_blocked": true, "refusal": {"kind": "no_task", "detail": 7}, "english": "There is no task #7 here.",
         "workflows": [["solo", "One bot"]], "open": [task], "backlog": [task], "more": 3, "question": {"kind": "change_tests"},
     });
-    let usual =
-        Value::Object([usual, more, of_tasks].iter().flat_map(|values| values.as_object().unwrap().clone()).collect());
-    let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off", "tasks": [], "doubt": null});
+    let of_debates = json!({
+        "debates": [3], "mode": "jury_panel", "sides": ["Security", "Data"], "heading": "Round 1 · Data · 80%", "round": 1,
+        "is_decided": true, "used": ["small", "large"], "modes": [["jury_panel", "陪审团"]], "teams": [["data", "数据"]], "number": 7,
+    });
+    let usual = Value::Object(
+        [usual, more, of_tasks, of_debates].iter().flat_map(|values| values.as_object().unwrap().clone()).collect(),
+    );
+    let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off", "tasks": [], "debates": [], "doubt": null});
     let mut variants = vec![("bots", json!({"bots": [bot]})), ("listening", json!({"listen": "mentions"}))];
     variants.extend(["stopped", "halted", "status"].map(|key| (key, idle.clone())));
     variants.extend([
@@ -157,6 +166,13 @@ fn every_text_in_both_languages() {
                   too_many_cards unproven no_project not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
                   cannot_verify no_sandbox";
     variants.extend(blocks.split(' ').map(|why| ("task_blocked", number(json!({"why": why})))));
+    variants.push(("debate_verdict", json!({"is_decided": false, "used": [], "spent": {"tokens": 99, "cost": 40}})));
+    variants.extend(["unknown", "undecided", "decided"].map(|kind| ("debate_cannot", json!({"kind": kind}))));
+    let unknown = json!(["x", ["a", "b"]]);
+    let refusals = [("mode", &unknown), ("team", &unknown), ("sides", &json!([2, 24])), ("length", &json!(4000))];
+    variants.extend(
+        refusals.map(|(kind, detail)| ("debate_refused", json!({"refusal": {"kind": kind, "detail": detail}}))),
+    );
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
 

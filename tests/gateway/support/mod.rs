@@ -1,6 +1,7 @@
 //! The world around the gateway: fake servers that refuse what the real ones refuse, and the process itself.
 
 mod chat;
+pub mod debaters;
 pub mod feishu;
 mod fleet;
 mod form;
