@@ -4,6 +4,7 @@ mod account;
 pub mod additions;
 mod board;
 mod budget;
+pub mod debate;
 pub mod draft;
 mod endpoint;
 mod env;
@@ -42,6 +43,7 @@ use serde::Deserialize;
 pub use self::account::Account;
 pub use self::board::Board;
 pub use self::budget::{Budget, Spend};
+use self::debate::Debates;
 pub use self::endpoint::Endpoint;
 pub use self::env::{Env, assignment};
 pub use self::error::{Error, choose};
@@ -95,6 +97,7 @@ pub struct Config {
     pub routines: Vec<(Origin, Agenda)>,
     pub projects: Vec<Arc<Project>>,
     pub board: Board,
+    pub debates: Debates,
     pub workflows: Workflows,
     /// What a bot is told in each kind of stage.
     pub instructions: BTreeMap<Form, String>,
@@ -146,6 +149,7 @@ struct File {
     routines: Vec<routine::Table>,
     projects: BTreeMap<String, project::Table>,
     board: board::Table,
+    debate: debate::Table,
     lanes: BTreeMap<String, board::Lane>,
     harness: harness::Table,
     mcp: BTreeMap<String, mcp::Table>,
@@ -216,6 +220,7 @@ impl Config {
             &profile::Surroundings { env, language, models: &models, runtimes: &runtimes, tools },
         )?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
+        let debates = Debates::load(home, source, file.debate, language)?;
         let projects = file.projects.into_iter().map(|(name, table)| project::check(source, name, table));
         let (projects, workflows) =
             (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, language, &models, &runtimes)?);
@@ -237,6 +242,7 @@ impl Config {
             rooms,
             board: Board::check(source, file.board, file.lanes, &profiles)?,
             instructions: workflow::instructions(home)?,
+            debates,
             projects,
             workflows,
             harness: Harness::check(source, file.harness)?,

@@ -1,6 +1,7 @@
 //! What bots can do. One file for each tool, and one for those that end a stage.
 
 mod decline;
+mod debate;
 mod delegate_task;
 mod mcp;
 mod message_agent;
@@ -57,6 +58,7 @@ pub const NAMES: [&str; 17] = [
     "delegate_task",
     "task_create",
     "task_update",
+    "debate",
 ];
 
 const CAPPED: &str = "Not sent: the team's messages are used up. Say so, and end your turn.";
@@ -97,6 +99,7 @@ impl Tools {
             (Set("board"), derive::<task_create::TaskCreate>()),
             (Set("board"), derive::<task_update::TaskUpdate>()),
             (Set("routine"), derive::<routine::Routine>()),
+            (Set("board"), derive::<debate::Debate>()),
             (InStages(&Form::ALL), derive::<task_block::TaskBlock>()),
             (InStages(&[Form::Order]), derive::<Submit<workflow::Order>>()),
             (InStages(&[Form::Design]), derive::<Submit<workflow::Design>>()),

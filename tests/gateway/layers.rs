@@ -10,7 +10,7 @@ const ROWS: [&[&str]; 9] = [
     &["chat", "model", "mcp", "git", "sandbox", "web", "workspace", "runtime"],
     &["harness"],
     &["agent"],
-    &["room", "workflow", "board", "routine"],
+    &["room", "debate", "workflow", "board", "routine"],
     &["tools", "commands"],
     &["inbox", "console"],
     &["gateway", "demo", "cli"],
