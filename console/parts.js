@@ -32,7 +32,7 @@ export function commands(all) {
     const element = button(
       label,
       () => press(command),
-      /^\/(approve \w+|unblock \d+|continue)$/.test(command) ? "primary" : "",
+      /^\/(approve \w+|proposal accept \d+|unblock \d+|continue)$/.test(command) ? "primary" : "",
     );
     element.title = command;
     return element;

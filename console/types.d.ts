@@ -112,7 +112,8 @@ export type Approval = {
   chat: string;
   question: string;
   shown: string;
-  expires: number;
+  /** Null for the auditor's proposals, which wait until they are decided. */
+  expires: number | null;
   buttons: Button[];
 };
 export type Routine = {

@@ -4,6 +4,7 @@
 //! `docs/architecture.md` maps the modules.
 
 mod agent;
+mod auditor;
 mod base;
 mod board;
 mod chat;

@@ -22,8 +22,7 @@ export function approvals(root) {
         avatar(look),
         h("b", "", look.title),
         h("span", "faint grows", approval.chat),
-        h("span", "faint", say("expires")),
-        time(approval.expires),
+        approval.expires !== null && [h("span", "faint", say("expires")), time(approval.expires)],
       );
       return h(
         "article",

@@ -18,6 +18,7 @@ impl Workers {
         let Some(task) = Task::load(self.store(), id).await?.filter(|task| task.state().has_ended()) else {
             return transaction.commit().await;
         };
+        transaction.enqueue("audit:ended", &id); // The auditor decides whether it was long.
         let report = report::write(self.store(), config, &task).await?;
         if let Err(error) = work::write(&task.records(config), "report.md", report.as_bytes()) {
             tracing::warn!(%error, task = id, "cannot write the report");

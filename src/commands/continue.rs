@@ -1,6 +1,7 @@
 //! `/continue`: a fresh budget for what a cap cut off, and the end of any pause of this chat's tasks.
 
 use super::Context;
+use crate::auditor::docket;
 use crate::board::Desk;
 use crate::chat::{Card, Text};
 use crate::config::Room;
@@ -13,6 +14,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
     let mut desk = Desk::open(&mut context.transaction, context.config).await?;
     let tasks = desk.go_on(Some(&context.incoming.place.chat)).await?;
     desk.close().await?;
-    let went_on = context.driver(room).await?.resume().await? || !tasks.is_empty();
+    let audits = docket::go_on(&mut context.transaction, Some(&context.incoming.place.chat)).await?;
+    let went_on = context.driver(room).await?.resume().await? || !tasks.is_empty() || audits;
     Ok(Card::info(Text::new(if went_on { "continuing" } else { "nothing_to_continue" }).with("tasks", tasks)))
 }

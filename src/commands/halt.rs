@@ -1,6 +1,7 @@
 //! `/halt`: ends everything in the fleet, and lets nothing start until `/resume`.
 
 use super::{Context, tally};
+use crate::auditor::docket;
 use crate::board::view;
 use crate::chat::{Card, Halt, Text};
 use crate::room::Activity;
@@ -10,7 +11,8 @@ pub async fn run(context: &mut Context<'_>) -> Result<Card> {
     if let Some(already) = context.halt_notice() {
         return Ok(already);
     }
-    let Activity { running, queued } = Activity::of_fleet(&context.services.store, &context.epochs).await?;
+    let Activity { mut running, queued } = Activity::of_fleet(&context.services.store, &context.epochs).await?;
+    running.extend(docket::running(&context.services.store, None).await?);
     context
         .epochs
         .halt(&mut context.transaction, Halt { by: context.incoming.sender.clone(), at: context.incoming.sent });

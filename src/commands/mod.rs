@@ -4,6 +4,7 @@
 
 mod allow;
 mod approve;
+mod audit;
 mod bots;
 mod budget;
 mod claim;
@@ -16,6 +17,7 @@ mod listen;
 mod model;
 mod new;
 mod parse;
+mod proposal;
 mod reload;
 mod remember;
 mod resume;
@@ -80,10 +82,12 @@ pub enum Command {
     Cancel,
     Revert,
     Routine,
+    Audit,
+    Proposal,
 }
 
 /// Each command with its name and its Chinese alias.
-const NAMES: [(Command, &str, &str); 32] = [
+const NAMES: [(Command, &str, &str); 34] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -116,6 +120,8 @@ const NAMES: [(Command, &str, &str); 32] = [
     (Command::Cancel, "cancel", "取消"),
     (Command::Revert, "revert", "回滚"),
     (Command::Routine, "routine", "定时"),
+    (Command::Audit, "audit", "审计"),
+    (Command::Proposal, "proposal", "提案"),
 ];
 
 impl Command {
@@ -130,9 +136,9 @@ impl Command {
             Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Help => Some(Role::Member),
             Self::Usage | Self::Compress | Self::Remember => Some(Role::Member),
             Self::Task | Self::Board | Self::Show | Self::Comment => Some(Role::Member),
-            Self::Unblock | Self::Retry | Self::Cancel => Some(Role::Member),
+            Self::Unblock | Self::Retry | Self::Cancel | Self::Audit => Some(Role::Member),
             // A member may look, and only a lead may change.
-            Self::Listen | Self::Budget | Self::Model | Self::Routine => Some(Role::Member),
+            Self::Listen | Self::Budget | Self::Model | Self::Routine | Self::Proposal => Some(Role::Member),
             Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
             Self::Approve | Self::Deny | Self::Forget | Self::Revert => Some(Role::Lead),
         }
@@ -145,7 +151,7 @@ pub struct Services {
     pub chats: Arc<Chats>,
     pub sandbox: Arc<Sandbox>,
     pub servers: Arc<Servers>,
-    pub reloader: Reloader,
+    pub reloader: Arc<Reloader>,
     pub claim_code: ClaimCode,
 }
 
@@ -199,7 +205,9 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Usage, _) => usage::run(context).await?,
         (Command::Budget, _) => budget::run(context, invocation).await?,
         (Command::Forget, _) => forget::run(context, invocation).await?,
+        (Command::Proposal, _) => return proposal::run(context, invocation).await,
         (_, None) => not_a_room(),
+        (Command::Audit, _) => audit::run(context, invocation).await?,
         (Command::Task, Some(room)) => return task::run(context, room).await,
         (Command::Board, _) => {
             let store = &context.services.store;

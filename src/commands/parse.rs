@@ -50,7 +50,7 @@ pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
     // Telegram sends `/start` when a person first opens the chat.
     match named
         .chain(BARE_WORDS)
-        .chain([("start", Command::Help), ("compact", Command::Compress)])
+        .chain([("start", Command::Help), ("compact", Command::Compress), ("proposals", Command::Proposal)])
         .chain(["routines", "cron", "定时任务"].map(|name| (name, Command::Routine)))
         .find(|(known, _)| *known == name)
     {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::Context;
+use crate::auditor::{Home, Problem};
 use crate::base::lock;
 use crate::board::Errand;
 use crate::chat::{Card, Chats, Text};
@@ -28,7 +29,10 @@ impl Reloader {
 
     /// Returns the keys whose change needs a restart.
     pub async fn reload(&self, store: &Store) -> store::Result<Result<Vec<&'static str>, config::Error>> {
-        let applied = self.apply();
+        let applied = {
+            let first = lock(&self.first);
+            self.apply(&first, Config::load(&first.home, &self.env, &tools::NAMES))
+        };
         if applied.is_ok() {
             let adopted = routine::adopt(store, &self.current.get()).await;
             adopted.inspect_err(|error| tracing::error!(%error, "the routines were not reloaded; reload again"))?;
@@ -36,10 +40,13 @@ impl Reloader {
         Ok(applied)
     }
 
-    fn apply(&self) -> Result<Vec<&'static str>, config::Error> {
-        let first = lock(&self.first);
-        let applied = Config::load(&first.home, &self.env, &tools::NAMES).map(Arc::new);
-        let applied = applied.and_then(|config| first.can_receive_for(&config).map(|()| config));
+    fn load_with_the_same_settings(&self, first: &Config) -> Result<Config, Problem> {
+        let config = Config::load(&first.home, &self.env, &tools::NAMES).map_err(Problem::unloadable)?;
+        if config.fingerprint == self.current.get().fingerprint { Ok(config) } else { Err(Problem::NotReloaded) }
+    }
+
+    fn apply(&self, first: &Config, loaded: Result<Config, config::Error>) -> Result<Vec<&'static str>, config::Error> {
+        let applied = loaded.map(Arc::new).and_then(|config| first.can_receive_for(&config).map(|()| config));
         let applied = applied.and_then(|config| self.chats.configure(config.clone()).map(|()| config));
         let config =
             applied.inspect_err(|error| tracing::error!("the last good configuration stays in force: {error}"))?;
@@ -53,6 +60,17 @@ impl Reloader {
         self.current.set(config);
         tracing::info!(?needs_restart, "reloaded");
         Ok(needs_restart)
+    }
+}
+
+impl Home for Reloader {
+    fn check(&self) -> Result<(), Problem> {
+        self.load_with_the_same_settings(&lock(&self.first)).map(drop)
+    }
+
+    fn take_up(&self) -> Result<(), Problem> {
+        let first = lock(&self.first);
+        self.apply(&first, Ok(self.load_with_the_same_settings(&first)?)).map(drop).map_err(Problem::unloadable)
     }
 }
 

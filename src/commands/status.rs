@@ -1,6 +1,7 @@
 //! `/status`: what is running here, and how the fleet is.
 
 use super::{Context, tally};
+use crate::auditor::docket;
 use crate::base::time::Timestamp;
 use crate::board::view;
 use crate::chat::{Card, Text};
@@ -11,7 +12,8 @@ use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card> {
     let (store, place) = (&context.services.store, &context.incoming.place);
-    let Activity { running, queued } = Activity::of_chat(store, &context.epochs, &place.chat).await?;
+    let Activity { mut running, queued } = Activity::of_chat(store, &context.epochs, &place.chat).await?;
+    running.extend(docket::running(store, Some(&place.chat)).await?);
     let room = room.filter(|_| !place.direct);
     let doubt = room.and(context.settings.hearing.in_doubt(place));
     let mut text = Text::new("status")

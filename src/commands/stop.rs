@@ -1,6 +1,7 @@
 //! `/stop [@bot]`: ends what began in this chat.
 
 use super::{Context, Invocation, tally};
+use crate::auditor::docket;
 use crate::board::Desk;
 use crate::chat::{Card, Text, outbox};
 use crate::config::Room;
@@ -25,8 +26,11 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     let mut desk = Desk::open(&mut context.transaction, context.config).await?;
     let tasks = desk.stop(&context.incoming.place.chat, bots).await?;
     desk.close().await?;
+    let audits = docket::running(&context.services.store, Some(&context.incoming.place.chat)).await?;
     let mut driver = context.driver(room).await?;
-    let stopped = driver.stop(bots).await?;
+    let mut stopped = driver.stop(bots).await?;
+    let others = driver.is_at_work() || !bots.is_empty() && !audits.is_empty();
+    stopped.running.extend(audits.into_iter().filter(|_| bots.is_empty()));
     let text = Text::new("stopped").with("running", tally(&stopped.running)).with("queued", tally(&stopped.queued));
-    Ok(Card::info(text.with("tasks", tasks).with("unsent", unsent).with("others", driver.is_at_work())))
+    Ok(Card::info(text.with("tasks", tasks).with("unsent", unsent).with("others", others)))
 }

@@ -2,6 +2,7 @@
 
 mod account;
 pub mod additions;
+mod auditor;
 mod board;
 mod budget;
 pub mod draft;
@@ -39,6 +40,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub use self::account::Account;
+pub use self::auditor::Auditor;
 pub use self::board::Board;
 pub use self::budget::{Budget, Spend};
 pub use self::endpoint::Endpoint;
@@ -56,7 +58,7 @@ pub use self::project::{Merge, Project};
 pub use self::room::{Caps, Listen, MOST_BOTS, Room};
 pub use self::routine::{Agenda, Audience, LONGEST_PROMPT, MOST_ROUTINES, Origin};
 pub use self::schedule::{BadSchedule, Schedule};
-pub use self::skill::{Content, Skill};
+pub use self::skill::{Content, MOST_SKILLS, Skill};
 use self::source::Source;
 pub use self::source::parse_literal;
 pub use self::webhook::Webhook;
@@ -92,6 +94,7 @@ pub struct Config {
     pub routines: Vec<(Origin, Agenda)>,
     pub projects: Vec<Arc<Project>>,
     pub board: Board,
+    pub auditor: Auditor,
     pub workflows: Workflows,
     /// What a bot is told in each kind of stage.
     pub instructions: BTreeMap<Form, String>,
@@ -99,6 +102,8 @@ pub struct Config {
     pub mcp: Vec<McpServer>,
     /// The `SOUL.md` that all bots share.
     pub soul: String,
+    /// Changes with any edit to `fleet.toml`, `.env` or a `profile.toml`.
+    pub fingerprint: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -142,6 +147,7 @@ struct File {
     routines: Vec<routine::Table>,
     projects: BTreeMap<String, project::Table>,
     board: board::Table,
+    auditor: Auditor,
     lanes: BTreeMap<String, board::Lane>,
     harness: harness::Table,
     mcp: BTreeMap<String, mcp::Table>,
@@ -225,6 +231,7 @@ impl Config {
             routines: routine::check(source, file.routines, &known)?,
             rooms,
             board: Board::check(source, file.board, file.lanes, &profiles)?,
+            auditor: file.auditor.check(source)?,
             instructions: workflow::instructions(home)?,
             projects,
             workflows,
@@ -234,6 +241,7 @@ impl Config {
             profiles,
             accounts,
             soul: files::read_prose(&home.join("SOUL.md"))?,
+            fingerprint: fingerprint(home, text),
         })
     }
 
@@ -285,6 +293,13 @@ impl Current {
     pub fn set(&self, config: Arc<Config>) {
         *lock(&self.0) = config;
     }
+}
+
+fn fingerprint(home: &Path, fleet: &str) -> String {
+    let folders = std::fs::read_dir(home.join("profiles")).into_iter().flatten().flatten();
+    let others = folders.map(|folder| folder.path().join("profile.toml")).chain([home.join(".env")]);
+    let named = |file: PathBuf| Some((file.strip_prefix(home).ok()?.to_owned(), files::read(&file).ok()??));
+    crate::base::random::fingerprint(&format!("{fleet}{:?}", others.filter_map(named).collect::<BTreeMap<_, _>>()))
 }
 
 fn check_people(source: &Source, key: &str, people: &[String]) -> Result<BTreeSet<PersonId>, Error> {

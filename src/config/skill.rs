@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Error, files};
 use crate::base::text::head;
 
-const MOST_SKILLS: usize = 200;
+pub const MOST_SKILLS: usize = 200;
 const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 200;
 

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::snapshot::Snapshot;
 use super::{Answer, Refused, Shared, first_run};
 use crate::agent::models::Choices;
+use crate::auditor::proposal;
 use crate::chat::{Place, Text};
 use crate::harness::approval;
 use crate::model::usage;
@@ -71,15 +72,17 @@ pub(super) async fn overview(State(console): Shared) -> Answer {
 
 pub(super) async fn approvals(State(console): Shared) -> Answer {
     let chats = &console.inbox.services.chats;
-    let describe = |it: approval::Approval| {
-        let buttons: Vec<_> = it
-            .buttons()
-            .into_iter()
-            .map(|(label, command)| json!({"label": chats.text(&Text::new(label)), "command": command}))
-            .collect();
-        json!({"id": it.id, "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.text(&it.question), "shown": it.shown, "expires": it.expires, "buttons": buttons})
+    let buttons = |all: Vec<(&str, String)>| -> Value {
+        all.iter().map(|(label, command)| json!({"label": chats.text(&Text::new(label)), "command": command})).collect()
     };
-    Ok(Json(approval::pending(console.store()).await?.into_iter().map(describe).collect()))
+    let (approvals, proposals) = (approval::pending(console.store()).await?, proposal::pending(console.store()).await?);
+    let approvals = approvals.iter().map(|it| {
+        json!({"id": it.id, "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.text(&it.question), "shown": it.shown, "expires": it.expires, "buttons": buttons(it.buttons())})
+    });
+    let proposals = proposals.iter().map(|it| {
+        json!({"id": it.number.to_string(), "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.text(&it.text()), "shown": it.diff, "expires": null, "buttons": buttons(it.buttons())})
+    });
+    Ok(Json(approvals.chain(proposals).collect()))
 }
 
 pub(super) async fn routines(State(console): Shared) -> Answer {

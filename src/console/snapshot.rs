@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::auditor::{docket, proposal};
 use crate::base::time::Timestamp;
 use crate::board::{State, view};
 use crate::chat::{Epochs, Health};
@@ -64,7 +65,7 @@ impl Snapshot {
                 by: halt.by.name.clone().unwrap_or_else(|| halt.by.id.to_string()),
                 since: halt.at.format(&config.timezone, "%F %R"),
             }),
-            running_turns: running,
+            running_turns: [running, docket::running(store, None).await?].concat(),
             queued_turns: queued,
             tasks: Tasks {
                 waiting: count(State::Waiting),
@@ -72,7 +73,7 @@ impl Snapshot {
                 running: count(State::Running),
                 blocked: count(State::Blocked),
             },
-            approvals: approval::pending(store).await?.len(),
+            approvals: approval::pending(store).await?.len() + proposal::count_pending(store).await?,
             today: day.spent(store, Account::Fleet).await?.into(),
             budget: day.budget(store, config).await?.into(),
             accounts,

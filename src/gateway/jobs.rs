@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::auditor::{self, Auditor};
 use crate::board::{self, Workers};
 use crate::chat::{Chats, outbox};
 use crate::config::Current;
@@ -16,6 +17,7 @@ pub struct Jobs {
     pub chats: Arc<Chats>,
     pub turns: Turns,
     pub tasks: Workers,
+    pub auditor: Auditor,
 }
 
 impl Jobs {
@@ -25,11 +27,13 @@ impl Jobs {
             queue if queue.starts_with(outbox::QUEUE) => Box::pin(self.chats.deliver(job)).await,
             queue if queue.starts_with(approval::QUEUE) => Box::pin(approval::expire(&self.store, &job)).await,
             queue if queue.starts_with(board::QUEUE) => Box::pin(self.tasks.perform(job)).await,
+            queue if queue.starts_with(auditor::QUEUE) => Box::pin(self.auditor.perform(job)).await,
             queue if queue.starts_with(routine::QUEUE) => {
                 Box::pin(routine::perform(&self.store, &self.config.get(), &job)).await
             }
             pausing::QUEUE => {
                 Box::pin(self.tasks.new_day()).await?;
+                Box::pin(self.auditor.new_day()).await?;
                 Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await
             }
             queue => Err(Error::Unreadable { key: queue.into(), reason: "this botfleet has no such job".into() }),

@@ -19,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::data::Data;
 use self::jobs::Jobs;
 use crate::agent;
+use crate::auditor::Auditor;
 use crate::base::http::Clients;
 use crate::board::{Workers, view};
 use crate::chat::{Chats, Web};
@@ -74,8 +75,16 @@ where
         Arc::new(Crew { services: outside, toolbox: Box::new(Tools::new(servers.clone())), bulletin: view::bulletin });
     let tasks = Workers::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
     let turns = Turns::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
-    let jobs = Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns, tasks });
-    let reloader = Reloader::new(current.clone(), chats.clone(), servers.clone(), env.clone());
+    let reloader = Arc::new(Reloader::new(current.clone(), chats.clone(), servers.clone(), env.clone()));
+    let auditor = Auditor {
+        crew: crew.clone(),
+        chats: chats.clone(),
+        config: current.clone(),
+        home: reloader.clone(),
+        shutdown: shutdown.clone(),
+    };
+    let jobs =
+        Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns, tasks, auditor });
     let services = Services {
         store: store.clone(),
         chats: chats.clone(),

@@ -2,6 +2,7 @@
 
 mod command;
 mod diff;
+mod top_file;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use self::command::Git;
 pub use self::diff::{Diff, File, Status};
+pub use self::top_file::TopFile;
 pub use self::tree::Tree;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);

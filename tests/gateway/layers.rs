@@ -10,7 +10,7 @@ const ROWS: [&[&str]; 9] = [
     &["chat", "model", "mcp", "git", "sandbox", "web", "workspace"],
     &["harness"],
     &["agent"],
-    &["room", "workflow", "board", "routine"],
+    &["room", "workflow", "board", "auditor", "routine"],
     &["tools", "commands"],
     &["inbox", "console"],
     &["gateway", "demo", "cli"],

@@ -6,6 +6,7 @@
 
 mod access;
 mod approvals;
+mod auditor;
 mod backup;
 mod board;
 mod commands;

@@ -105,6 +105,38 @@ fn texts_of_routines() -> Vec<(&'static str, Value)> {
     texts
 }
 
+fn texts_of_audits() -> Vec<(&'static str, Value)> {
+    let done = |result: &str, cause: Option<&str>| {
+        let file = cause.map(|_| "data/tasks/1-ab12/audit-1a2b3c.md");
+        json!({"result": result, "cause": cause, "workflow_is_at_fault": cause.is_some(), "proposals": 2, "file": file})
+    };
+    let proposal = |state: &str, problem: Option<&str>, is_aside: Option<bool>| {
+        let values = json!({
+            "number": 3, "file": "SOUL.md", "reason": "Why.", "evidence": [{"task": 1, "quote": "Q"}], "state": state,
+            "problem": problem.map(|kind| json!({"kind": kind, "detail": "X"})), "is_brief": problem.is_some(),
+            "committed": is_aside.map(|it| json!({"branch": "b", "commit": "1a2b3c4d5e6f", "is_aside": it})),
+        });
+        ("proposal_card", values)
+    };
+    let mut texts = vec![
+        ("audit_done", done("right", None)),
+        ("audit_done", done("partly", Some("dispatching"))),
+        ("proposal_list", json!({"lines": [{"number": 3, "file": "SOUL.md", "state": "pending", "id": 1}], "next": 2})),
+        ("proposal_list", json!({"lines": [], "next": null})),
+        proposal("accepted", None, Some(false)),
+        proposal("undone", None, Some(true)),
+        proposal("accepted", Some("changed"), None),
+        proposal("outdated", Some("changed"), None),
+    ];
+    texts.extend(["pending", "accepting", "rejected"].map(|state| proposal(state, None, None)));
+    let problems = ["link", "not_reloaded", "unloadable", "uncommitted", "failed"];
+    texts.extend(problems.map(|kind| proposal("pending", Some(kind), None)));
+    texts.extend(["undone", "undoing"].map(|state| ("proposal_settled", json!({"number": 3, "state": state}))));
+    texts.extend(["not_begun", "under_way", "halted"].map(|why| ("audit_refused", json!({"why": why}))));
+    texts.extend(["model", "refused", "no_submission", "crashed"].map(|why| ("audit_failed", json!({"why": why}))));
+    texts
+}
+
 #[test]
 fn every_text_in_both_languages() {
     let bot = json!({"look": {"dot": "🟢", "title": "B"}, "names": ["b_coder", "b"], "description": "Codes", "model": "m", "roles": ["coder"]});
@@ -195,6 +227,7 @@ fn every_text_in_both_languages() {
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
     variants.extend(texts_of_routines());
+    variants.extend(texts_of_audits());
 
     let keys = ["en", "zh"].map(|language| {
         let source = built_in(&CARDS, &format!("texts/{language}.toml")).unwrap();
@@ -206,6 +239,7 @@ fn every_text_in_both_languages() {
             .filter(|key| {
                 !["bots", "usage", "models", "notes", "approval_asked", "task_card", "task_step"]
                     .contains(&key.as_str())
+                    && !["audit_done", "proposal_card", "proposal_list", "proposal_settled"].contains(&key.as_str())
                     && !["routines", "routine_changed", "routine_refused", "routine_skipped", "routine_gave_up"]
                         .contains(&key.as_str())
             })

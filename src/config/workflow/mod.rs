@@ -11,6 +11,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::file::read as parse;
 use super::files::{self, PLAYBOOKS};
 use super::{Error, Models, choose};
 

@@ -26,7 +26,7 @@ impl Home {
             platform.person(MEMBER),
         );
         let sandbox = std::env::var("BOTFLEET_TEST_SANDBOX").unwrap_or("off".into());
-        text += &format!("[harness]\nsandbox = {sandbox:?}\n\n");
+        text += &format!("[harness]\nsandbox = {sandbox:?}\n\n[auditor]\nautomatic = false\n\n");
         for name in ["default"].iter().chain(layout.bots) {
             text += &format!("[models.{name}]\napi = \"openai\"\nbase_url = {model_url:?}\nmodel = {name:?}\n");
             text += "api_key = \"${MODEL_KEY}\"\n\n";
