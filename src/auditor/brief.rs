@@ -52,7 +52,7 @@ pub async fn opening(store: &Store, config: &Config, task: &Task, place: &Place,
     let recent = in_sight(store, &sight, &recent, MOST_RECENT).await?;
 
     let others = offspring.len() + recent.len();
-    let (own, each) = if others == 0 { (room, 0) } else { (room / 2, room / 2 / others) };
+    let (own, each) = (room / 2).checked_div(others).map_or((room, 0), |each| (room / 2, each));
     let groups = [
         (
             format!("Audit task #{}, which ran on the workflow {}", task.id, task.run.workflow.name),
