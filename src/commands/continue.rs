@@ -1,6 +1,7 @@
 //! `/continue`: a fresh budget for what a cap cut off, and the end of any pause of this chat's tasks.
 
 use super::Context;
+use crate::auditor::docket;
 use crate::board::Desk;
 use crate::chat::{Card, Text};
 use crate::config::Room;
@@ -16,6 +17,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
     desk.close().await?;
     let (waits, chat) = ([Wait::Continue, Wait::Tomorrow], Some(&context.incoming.place.chat));
     let debates = Docket::wake(&mut context.transaction, &waits, chat).await?;
-    let went_on = context.driver(room).await?.resume().await? || !tasks.is_empty() || !debates.is_empty();
+    let audits = docket::go_on(&mut context.transaction, Some(&context.incoming.place.chat)).await?;
+    let went_on = context.driver(room).await?.resume().await? || !tasks.is_empty() || !debates.is_empty() || audits;
     Ok(Card::info(Text::new(if went_on { "continuing" } else { "nothing_to_continue" }).with("tasks", tasks)))
 }

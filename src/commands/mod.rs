@@ -4,6 +4,7 @@
 
 mod allow;
 mod approve;
+mod audit;
 mod bots;
 mod budget;
 mod claim;
@@ -18,6 +19,7 @@ mod model;
 mod new;
 mod r#override;
 mod parse;
+mod proposal;
 mod reload;
 mod remember;
 mod resume;
@@ -85,10 +87,12 @@ pub enum Command {
     Override,
     Routine,
     Debate,
+    Audit,
+    Proposal,
 }
 
 /// Each command with its name and its Chinese alias.
-const NAMES: [(Command, &str, &str); 35] = [
+const NAMES: [(Command, &str, &str); 37] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -124,6 +128,8 @@ const NAMES: [(Command, &str, &str); 35] = [
     (Command::Override, "override", "越权"),
     (Command::Routine, "routine", "定时"),
     (Command::Debate, "debate", "辩论"),
+    (Command::Audit, "audit", "审计"),
+    (Command::Proposal, "proposal", "提案"),
 ];
 
 impl Command {
@@ -138,9 +144,11 @@ impl Command {
             Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Help => Some(Role::Member),
             Self::Usage | Self::Compress | Self::Remember => Some(Role::Member),
             Self::Task | Self::Board | Self::Show | Self::Comment => Some(Role::Member),
-            Self::Unblock | Self::Retry | Self::Cancel | Self::Submit | Self::Debate => Some(Role::Member),
+            Self::Unblock | Self::Retry | Self::Cancel | Self::Submit | Self::Debate | Self::Audit => {
+                Some(Role::Member)
+            }
             // A member may look, and only a lead may change.
-            Self::Listen | Self::Budget | Self::Model | Self::Routine => Some(Role::Member),
+            Self::Listen | Self::Budget | Self::Model | Self::Routine | Self::Proposal => Some(Role::Member),
             Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
             Self::Approve | Self::Deny | Self::Forget | Self::Revert | Self::Override => Some(Role::Lead),
         }
@@ -153,7 +161,7 @@ pub struct Services {
     pub chats: Arc<Chats>,
     pub sandbox: Arc<Sandbox>,
     pub servers: Arc<Servers>,
-    pub reloader: Reloader,
+    pub reloader: Arc<Reloader>,
     pub claim_code: ClaimCode,
 }
 
@@ -207,7 +215,9 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Usage, _) => usage::run(context).await?,
         (Command::Budget, _) => budget::run(context, invocation).await?,
         (Command::Forget, _) => forget::run(context, invocation).await?,
+        (Command::Proposal, _) => return proposal::run(context, invocation).await,
         (_, None) => not_a_room(),
+        (Command::Audit, _) => audit::run(context, invocation).await?,
         (Command::Task, Some(room)) => return task::run(context, room).await,
         (Command::Debate, Some(room)) => return debate::run(context, room).await,
         (Command::Board, _) => {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::auditor::{self, Auditor};
 use crate::board::{self, Workers};
 use crate::chat::{Chats, outbox};
 use crate::config::Current;
@@ -18,6 +19,7 @@ pub struct Jobs {
     pub turns: Turns,
     pub tasks: Workers,
     pub debates: Sittings,
+    pub auditor: Auditor,
 }
 
 impl Jobs {
@@ -27,6 +29,7 @@ impl Jobs {
             queue if queue.starts_with(outbox::QUEUE) => Box::pin(self.chats.deliver(job)).await,
             queue if queue.starts_with(approval::QUEUE) => Box::pin(approval::expire(&self.store, &job)).await,
             queue if queue.starts_with(board::QUEUE) => Box::pin(self.tasks.perform(job)).await,
+            queue if queue.starts_with(auditor::QUEUE) => Box::pin(self.auditor.perform(job)).await,
             queue if queue.starts_with(routine::QUEUE) => {
                 Box::pin(routine::perform(&self.store, &self.config.get(), &job)).await
             }
@@ -34,6 +37,7 @@ impl Jobs {
             pausing::QUEUE => {
                 Box::pin(self.debates.new_day()).await?;
                 Box::pin(self.tasks.new_day()).await?;
+                Box::pin(self.auditor.new_day()).await?;
                 Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await
             }
             queue => Err(Error::Unreadable { key: queue.into(), reason: "this botfleet has no such job".into() }),

@@ -19,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::data::Data;
 use self::jobs::Jobs;
 use crate::agent;
+use crate::auditor::Auditor;
 use crate::base::http::Clients;
 use crate::board::{Workers, view};
 use crate::chat::{Chats, Web};
@@ -77,9 +78,23 @@ where
     let turns = Turns::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
     let debates =
         Sittings { crew: crew.clone(), chats: chats.clone(), config: current.clone(), shutdown: shutdown.clone() };
-    let jobs =
-        Arc::new(Jobs { store: store.clone(), config: current.clone(), chats: chats.clone(), turns, tasks, debates });
-    let reloader = Reloader::new(current.clone(), chats.clone(), servers.clone(), env.clone());
+    let reloader = Arc::new(Reloader::new(current.clone(), chats.clone(), servers.clone(), env.clone()));
+    let auditor = Auditor {
+        crew: crew.clone(),
+        chats: chats.clone(),
+        config: current.clone(),
+        home: reloader.clone(),
+        shutdown: shutdown.clone(),
+    };
+    let jobs = Arc::new(Jobs {
+        store: store.clone(),
+        config: current.clone(),
+        chats: chats.clone(),
+        turns,
+        tasks,
+        debates,
+        auditor,
+    });
     let services = Services {
         store: store.clone(),
         chats: chats.clone(),

@@ -1,7 +1,7 @@
 //! What bots can do. One file for each tool, and one for those that end a stage.
 
-mod decline;
 mod debate;
+mod decline;
 mod delegate_task;
 mod mcp;
 mod message_agent;

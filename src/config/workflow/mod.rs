@@ -11,6 +11,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::file::read as parse;
 pub use self::load::{check_file, scaffold};
 pub(super) use self::load::{instructions, load};
 
