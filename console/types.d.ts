@@ -90,6 +90,7 @@ export type Moment = {
   lists: [string, string[]][];
   checks: Check[];
   labels: string[];
+  debate: number | null;
   document: Block[] | null;
   commit: string | null;
 };

@@ -128,8 +128,8 @@ impl History {
         self.head.session.as_ref()
     }
 
-    pub(super) fn set_session(&mut self, session: Session) {
-        self.head.session = Some(session);
+    pub(super) fn set_session(&mut self, session: Option<Session>) {
+        self.head.session = session;
     }
 
     pub fn cursor(&self) -> u64 {

@@ -32,6 +32,8 @@ const ENGINE: &str = "# How you work here\nYou do this stage with your own tools
     approve a plan, except through task_block.";
 const INTERRUPTED: &str = "Your work on this stage was interrupted. The folder is as you left it: look at what is done, \
     repeat no command blindly, and go on.";
+const NO_CHOICES: &str = "Nobody has seen your question. Decide it yourself, or ask it with task_block.";
+const PROMPTED: &str = "(The agent was prompted)";
 const GO_ON: &str = "Go on with the stage.";
 
 struct Hosting<'a> {
@@ -124,9 +126,10 @@ impl Hosting<'_> {
     async fn take_up(&mut self) -> Step<()> {
         let agent = self.agent;
         lock(&agent.mandate.progress).heard = self.history.cursor();
-        let is_said = |message: &&Message| matches!(message, Message::Assistant(_));
-        if self.history.messages().iter().any(|message| is_said(&message)) {
-            let unheard = self.history.messages().iter().rev().take_while(|message| !is_said(message));
+        // A prompt may fail on its way, so only what the agent has reacted to counts as heard.
+        let is_its_own = |message: &&Message| matches!(message, Message::Assistant(said) if said.text != PROMPTED);
+        if self.history.messages().iter().any(|message| matches!(message, Message::Assistant(_))) {
+            let unheard = self.history.messages().iter().skip(1).rev().take_while(|message| !is_its_own(message));
             let unheard: Vec<_> = unheard
                 .filter_map(|it| if let Message::User { text, .. } = it { Some(text.clone()) } else { None })
                 .collect();
@@ -190,11 +193,11 @@ impl Hosting<'_> {
                 Some(Event::Wish(wishes, permit)) => drop(permit.send(self.weigh(wishes).await?)),
                 Some(Event::Call(name, arguments, answer)) => drop(answer.send(self.serve(name, arguments).await?)),
                 Some(Event::Session(id)) => {
-                    self.history.set_session(Session {
+                    self.history.set_session(Some(Session {
                         runtime: self.runtime.name.clone(),
                         id: head(&id, 256),
                         cost: 0,
-                    });
+                    }));
                     self.agent.save(self.history).await?;
                 }
                 Some(Event::Step(step)) => {
@@ -202,7 +205,14 @@ impl Hosting<'_> {
                 }
                 Some(Event::Cost(total)) => self.charge_cost(Spend::millionths(total)),
                 Some(Event::Attention(attention, pane)) => self.call_a_person(attention, &pane).await?,
-                Some(Event::Failed(fault)) => return self.fail(fault),
+                Some(Event::Failed(fault)) => {
+                    // It may be the stored session that breaks it, and would again.
+                    if self.prompts == 0 && matches!(fault, Fault::Broken(_)) {
+                        self.history.set_session(None);
+                        self.agent.save(self.history).await?;
+                    }
+                    return self.fail(fault);
+                }
             }
         }
     }
@@ -218,7 +228,7 @@ impl Hosting<'_> {
         // Some agents count from nothing again in a resumed session.
         let cost = total.checked_sub(session.cost).unwrap_or(total);
         self.agent.mandate.meter.charge(&self.runtime.name, Spend { tokens: 0, cost });
-        self.history.set_session(Session { cost: total, ..session });
+        self.history.set_session(Some(Session { cost: total, ..session }));
     }
 
     /// Takes in what people have added to the work order.
@@ -270,7 +280,7 @@ impl Hosting<'_> {
         }
         parts.append(&mut news);
         parts.extend(has_just_stopped.then(|| SUBMIT_REMINDER.into()).or(parts.is_empty().then(|| GO_ON.into())));
-        self.record(format!("({} was prompted)", self.runtime.name), Vec::new());
+        self.record(PROMPTED.into(), Vec::new());
         self.agent.save(self.history).await?;
         Ok(Prompt { text: parts.join("\n\n"), images })
     }
@@ -312,7 +322,10 @@ impl Hosting<'_> {
             return Ok(Permit::Withheld);
         }
         for wish in wishes {
-            let call = permits::call_for(wish, self.agent.workspace.root());
+            let Some(call) = permits::call_for(wish, self.agent.workspace.root()) else {
+                self.news.push(NO_CHOICES.into());
+                return Ok(Permit::Withheld);
+            };
             if self.granted.take_if(|granted| *granted == call).is_some() {
                 continue;
             }

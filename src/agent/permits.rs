@@ -38,8 +38,8 @@ pub fn for_rights_of(tools: &[Arc<dyn Tool>]) -> impl Iterator<Item = Arc<dyn To
     })
 }
 
-/// The stand-in's name and its arguments.
-pub fn call_for(wish: Wish, folder: &Path) -> (String, String) {
+/// The stand-in's name and its arguments. A choice is no action, and has none.
+pub fn call_for(wish: Wish, folder: &Path) -> Option<(String, String)> {
     let (name, subject) = match wish {
         Wish::Run(line) => ("terminal", line),
         Wish::Write(path) => ("write_file", within(folder, &path).display().to_string()),
@@ -47,8 +47,9 @@ pub fn call_for(wish: Wish, folder: &Path) -> (String, String) {
         Wish::Fetch(url) => ("web_fetch", url),
         Wish::Other(what) => (OTHER, what),
         Wish::Unclear(what) => (UNCLEAR, what),
+        Wish::Choice => return None,
     };
-    (name.into(), serde_json::json!({"subject": subject}).to_string())
+    Some((name.into(), serde_json::json!({"subject": subject}).to_string()))
 }
 
 pub fn subject_of(arguments: &str) -> String {

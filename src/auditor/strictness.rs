@@ -6,6 +6,7 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
+use crate::config::Language;
 use crate::config::workflow::{self, Route, Target, Workflow};
 
 /// An added stage can only hold a task back. Any other kind makes work, facts or tasks that no gate was written for.
@@ -13,7 +14,7 @@ const KEYS_OF_A_CHECK: [&str; 9] = ["name", "when", "unless", "role", "prompt", 
 const FORMS_OF_A_CHECK: [&str; 2] = ["review", "decision"];
 
 pub fn check(file: &str, old: &str, new: &str) -> Result<(), String> {
-    let parse = |text| workflow::parse(Path::new(file), "", text).map_err(|error| error.to_string());
+    let parse = |text| workflow::parse(Path::new(file), "", text, Language::English).map_err(|error| error.to_string());
     let (before, after) = (parse(old)?, parse(new)?);
     for index in added_stages(old, new)? {
         let stage = &after.stages[index];

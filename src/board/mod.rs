@@ -7,6 +7,7 @@ pub mod boundary;
 mod brief;
 mod cards;
 mod checks;
+mod debating;
 mod desk;
 pub mod documents;
 mod merging;

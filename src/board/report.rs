@@ -67,6 +67,7 @@ pub(super) fn tell(what: &What) -> Option<String> {
         Event::Landing(it) => {
             format!("The base is to move from {} to {}.\n{}", short(&it.old), short(&it.new), prose::checks(&it.checks))
         }
+        Event::Debated(number, verdict) => format!("Debate {number}:\n\n{verdict}"),
         Event::NotLanded => "The base did not move.".into(),
         Event::Landed { .. } => "Merged.".into(),
         Event::Deployed(Deploy::Ran(check)) => prose::checks([check]),

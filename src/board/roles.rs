@@ -46,5 +46,9 @@ pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Option<BotId>, 
     for stage in workflow.stages.iter().filter(|stage| stage.when.as_ref().is_none_or(|it| run.options.contains(it))) {
         stage.turn().map(|turn| checked(stage, turn)).transpose()?;
     }
-    if let Step::Turn(turn) = run.step() { checked(run.stage(), turn).map(Some) } else { Ok(None) }
+    match run.step() {
+        Step::Turn(turn) => checked(run.stage(), turn).map(Some),
+        Step::Debate(_) => Ok(Some(room.lead().clone())),
+        _ => Ok(None),
+    }
 }

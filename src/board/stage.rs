@@ -244,7 +244,7 @@ impl Worker<'_> {
     }
 }
 
-fn block_for(failure: Failure) -> Block {
+pub(super) fn block_for(failure: Failure) -> Block {
     match failure {
         Failure::Model(error) => Why::ModelFailed.because(format!("models.{}: {}", error.model, error.detail)),
         Failure::NoModel(name) => Why::ModelFailed.because(format!("fleet.toml has no [models.{name}]")),

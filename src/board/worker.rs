@@ -309,6 +309,7 @@ impl Worker<'_> {
     async fn step(&self) -> Stepped<Ended> {
         Ok(Ended::With(match self.task.run.step() {
             Step::Turn(turn) => return Box::pin(self.take_turn(turn)).await,
+            Step::Debate(motion) => return Box::pin(self.debate(motion)).await,
             Step::Merge(landing) => return Box::pin(self.merge(landing)).await,
             Step::Deploy { commit, has_begun } => return Box::pin(self.deploy(commit, has_begun)).await,
             Step::Prepare => Event::Prepared(Box::pin(self.prepare()).await?),

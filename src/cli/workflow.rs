@@ -115,6 +115,7 @@ fn does(stage: &Stage) -> String {
         Act::Parallel(Parts::Listed(all), _) => format!("{} tasks side by side", all.len()),
         Act::Parallel(Parts::Subtasks, _) => "a task for each subtask".into(),
         Act::Parallel(Parts::Fixes, _) => "a task for each fix".into(),
+        Act::Debate(motion) => format!("a debate: {}", motion.mode),
         Act::Record(_) => "the gateway records it".into(),
         Act::Merge => "the gateway merges".into(),
         Act::Publish => "the gateway runs after_merge".into(),

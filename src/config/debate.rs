@@ -162,7 +162,6 @@ impl Debates {
     }
 
     /// The distinct teams that a list means. The error lists the real ones. An empty list leaves the choice to code.
-    #[cfg_attr(not(test), allow(dead_code, reason = "for files that name teams"))]
     pub fn check(&self, names: &[String]) -> Result<Vec<&Team>, String> {
         let mut teams: Vec<&Team> = Vec::new();
         for name in names {

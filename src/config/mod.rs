@@ -229,7 +229,7 @@ impl Config {
         let debates = Debates::load(home, source, file.debate, language)?;
         let projects = file.projects.into_iter().map(|(name, table)| project::check(source, name, table));
         let (projects, workflows) =
-            (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, language, &models, &runtimes)?);
+            (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, language, (&models, &runtimes, &debates))?);
         let rooms = room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?;
         let known = routine::Surroundings { language, profiles: &profiles, rooms: &rooms, accounts: &accounts };
         Ok(Self {

@@ -15,6 +15,7 @@ struct Moment<'a> {
     lists: Vec<(&'static str, Vec<String>)>,
     checks: Vec<&'a Check>,
     document: Option<Value>,
+    debate: Option<u64>,
     /// It has a diff.
     commit: Option<&'a str>,
     #[serde(skip)]
@@ -29,6 +30,7 @@ pub fn is_a_step(what: &What) -> bool {
             Event::Submitted(..)
                 | Event::Verified(_)
                 | Event::Recorded(_)
+                | Event::Debated(..)
                 | Event::Deployed(_)
                 | Event::Landed { .. }
                 | Event::Answered { .. }
@@ -76,6 +78,7 @@ fn of_event(event: &Event) -> Option<Moment<'_>> {
             moment.lists.extend([("findings", fixes.collect()), ("hand_off", next.collect())]);
             Moment { document: enclosure.document.as_deref().map(to_tree), ..moment }
         }
+        Event::Debated(number, verdict) => Moment { words: verdict, debate: Some(*number), ..plain("debated") },
         Event::Recorded(_) => plain("recorded"),
         Event::Verified(verified) => {
             let mut moment = ran("verified", &verified.checks);

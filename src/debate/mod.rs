@@ -23,5 +23,4 @@ pub use self::job::{Errand, QUEUE, Sittings};
 pub use self::record::{Debate, Record, Said};
 pub use self::seating::{Refusal, is_a_side};
 pub use self::verdict::Ending;
-#[allow(unused_imports, reason = "for callers that bring an agent of their own")]
-pub use self::{record::Motion, sitting::Held, sitting::hold, verdict::Verdict};
+pub use self::{record::Motion, sitting::Held, sitting::hold};

@@ -49,6 +49,14 @@ pub struct Output {
     complaint: String,
 }
 
+impl Output {
+    /// It found a lock, or a worktree that was just being added or removed.
+    fn met_another_git(&self) -> bool {
+        let says = |words| self.complaint.contains(words);
+        says(".lock': File exists") || says("failed to read") && says("worktrees/")
+    }
+}
+
 impl Git {
     pub fn at(folder: &Path) -> Self {
         let mut command = Command::new("git");
@@ -100,7 +108,7 @@ impl Git {
             loop {
                 tries += 1;
                 let output = self.once().await.map_err(|error| Error::Failed(format!("cannot run git: {error}")))?;
-                if tries == MOST_TRIES || !output.complaint.contains(".lock': File exists") {
+                if tries == MOST_TRIES || !output.met_another_git() {
                     return Ok(output);
                 }
                 tokio::time::sleep(backoff::after(tries)).await;

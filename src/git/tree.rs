@@ -92,7 +92,7 @@ impl Repository {
         self.remove_tree(path).await?;
         let tree = match self.tip(branch).await? {
             Some(_) => self.add_tree(path, &[], branch).await?,
-            None => self.add_tree(path, &["--no-track", "-b", branch], commit).await?,
+            None => self.add_tree(path, &["--no-track", "-B", branch], commit).await?,
         };
         tree.reset("HEAD").await.map(|()| tree)
     }

@@ -74,6 +74,8 @@ pub enum Wish {
     Other(String),
     /// A command that it does not show.
     Unclear(String),
+    /// A choice that it wants a person to make.
+    Choice,
 }
 
 #[derive(PartialEq)]

@@ -40,7 +40,7 @@ use crate::store::{self, Transaction};
 use crate::workflow;
 
 /// The names that a profile may list, besides those of MCP servers.
-pub const NAMES: [&str; 17] = [
+pub const NAMES: [&str; 18] = [
     "read",
     "write",
     "terminal",

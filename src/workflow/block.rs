@@ -43,6 +43,7 @@ pub enum Why {
     /// What a person handed in cannot be taken.
     NotTaken,
     NotPublished,
+    NoVerdict,
     NoProject,
     NotARepository,
     EmptyRepository,

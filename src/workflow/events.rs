@@ -33,6 +33,9 @@ impl Run {
                 }
                 *self = next;
             }
+            (Event::Debated(_, summary), Step::Debate(_), _) => {
+                self.take_result(Completion { summary, ..Completion::default() })
+            }
             (Event::Recorded(text), Step::Record(_), _) => {
                 self.papers.documents.extend(self.stage().document.clone().map(|name| (name, text)));
                 self.follow(Outcome::Done);
@@ -189,14 +192,16 @@ impl Run {
             }
             Submission::Review(review) => (self.last_review, self.phase) = (Some(self.stage), Phase::Cases(by, review)),
             Submission::Ruling(ruling) => self.take_ruling(by, ruling),
-            Submission::Result(result) => {
-                let stage = self.stage().name.clone();
-                self.results.retain(|(earlier, _)| *earlier != stage);
-                self.results.push((stage, result));
-                self.setback = None;
-                self.follow(Outcome::Done);
-            }
+            Submission::Result(result) => self.take_result(result),
         }
+    }
+
+    fn take_result(&mut self, result: Completion) {
+        let stage = self.stage().name.clone();
+        self.results.retain(|(earlier, _)| *earlier != stage);
+        self.results.push((stage, result));
+        self.setback = None;
+        self.follow(Outcome::Done);
     }
 
     fn take_work(&mut self, by: BotId, work: Work, change: Change) {

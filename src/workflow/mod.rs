@@ -21,7 +21,7 @@ pub use self::block::{Block, Why};
 pub use self::evidence::*;
 pub use self::papers::{Enclosure, Label, Papers, marks_a_draft};
 pub use self::submission::*;
-use crate::config::workflow::{Act, Branch, Form, Outcome, Parts, Stage, Target, Turn, Workflow};
+use crate::config::workflow::{Act, Branch, Form, Motion, Outcome, Parts, Stage, Target, Turn, Workflow};
 use crate::config::{BotId, Merge};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -139,6 +139,7 @@ pub enum Step<'a> {
     Cases(Vec<Case>),
     Ask(&'a Question),
     Spawn(Vec<Branch>),
+    Debate(&'a Motion),
     Record(&'a str),
     /// With a move that may already have been made.
     Merge(Option<&'a Landing>),
@@ -155,6 +156,8 @@ pub enum Step<'a> {
 pub enum Event {
     Prepared(Base),
     Submitted(BotId, Box<Submission>, Box<Enclosure>),
+    /// With its number and its verdict.
+    Debated(u64, String),
     /// With the text of its document.
     Recorded(String),
     Verified(Verification),
@@ -261,6 +264,7 @@ impl Run {
             (Phase::Stage, Act::Turn(turn)) => Step::Turn(turn),
             (Phase::Stage, Act::Verify) => Step::Verify,
             (Phase::Stage, Act::Merge) => Step::Merge(None),
+            (Phase::Stage, Act::Debate(motion)) => Step::Debate(motion),
             (Phase::Stage, Act::Record(text)) => Step::Record(text),
             (Phase::Stage, Act::Publish) => Step::Deploy { commit: "", has_begun: false },
             (Phase::Publishing, _) => Step::Deploy { commit: "", has_begun: true },

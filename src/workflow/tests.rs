@@ -6,11 +6,11 @@ use super::*;
 use crate::config::workflow::Need;
 use crate::config::workflow::tests::{PIPELINE, built_in, workflow};
 
-const WORDS: [&str; 42] = [
+const WORDS: [&str; 43] = [
     "prepared", "order", "trivial", "split", "design", "risky", "retest", "work", "big", "rebut", "ci", "object",
     "green", "weak", "none", "red", "pass", "stamp", "fail", "minor", "hold", "break", "accept", "dismiss", "rework",
     "fix", "escalate", "result", "allow", "deny", "children", "conflict", "land", "landed", "moved", "amend", "block",
-    "unblock", "record", "tiny", "mend", "publish",
+    "unblock", "record", "tiny", "mend", "debate", "publish",
 ];
 
 fn check(commit: &str, exit: i32) -> Check {
@@ -95,6 +95,7 @@ fn event(run: &Run, word: &str) -> Event {
             json!({"summary": "s", "artifacts": Vec::from_iter(turn.and_then(|it| it.artifact.as_ref()))}),
         ),
         "record" => Event::Recorded("Status: draft".into()),
+        "debate" => Event::Debated(1, String::new()),
         "publish" => Event::Deployed(Deploy::Nothing),
         "flop" => Event::Deployed(Deploy::Unknown),
         "allow" | "deny" => Event::Answered { allowed: word == "allow", by: String::new() },
@@ -286,8 +287,8 @@ proptest! {
 
     /// A crash or a halt is the run read back from its stored form, with its step begun again.
     #[test]
-    fn it_always_ends_and_merges_only_what_is_proven(nth in 0..5usize, picks in prop::collection::vec((0..1000usize, any::<u8>()), 600)) {
-        let mut run = Run::new(["trio", "trio", "five-roles", "site"].get(nth).map_or_else(|| workflow(PIPELINE), |name| built_in(name)), Vec::new());
+    fn it_always_ends_and_merges_only_what_is_proven(nth in 0..6usize, picks in prop::collection::vec((0..1000usize, any::<u8>()), 600)) {
+        let mut run = Run::new(["trio", "trio", "five-roles", "site", "six-stage"].get(nth).map_or_else(|| workflow(PIPELINE), |name| built_in(name)), Vec::new());
         let (mut seen, mut from_outside) = (Witness::default(), 6);
         for (pick, luck) in picks {
             if luck % 16 == 0 {

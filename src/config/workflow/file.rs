@@ -6,8 +6,9 @@ use std::path::{Component, Path};
 use serde::Deserialize;
 
 use super::{
-    Act, Branch, FACTS, Form, Gate, LOG, Need, Outcome, Parts, Route, Stage, Target, Turn, Workflow, soundness,
+    Act, Branch, FACTS, Form, Gate, LOG, Motion, Need, Outcome, Parts, Route, Stage, Target, Turn, Workflow, soundness,
 };
+use crate::config::debate::Mode;
 use crate::config::source::OneOrMany;
 use crate::config::{Error, Language, choose, glob, parse_literal};
 
@@ -36,6 +37,8 @@ struct Table {
     check: Option<String>,
     ask: Option<String>,
     parallel: Option<Parallel>,
+    debate: Option<String>,
+    teams: Vec<String>,
     record: Option<String>,
     merge: bool,
     publish: bool,
@@ -195,7 +198,7 @@ fn need(words: &str) -> Need {
 }
 
 fn act(table: &Table, roles: &[String]) -> Result<Act, String> {
-    let Table { submit, check, ask, parallel, record, merge, publish, .. } = table;
+    let Table { submit, check, ask, parallel, debate, record, merge, publish, .. } = table;
     let kinds = [
         submit.as_ref().map(|form| turn(table, form, roles).map(Act::Turn)),
         check.as_ref().map(|check| match &**check {
@@ -204,17 +207,24 @@ fn act(table: &Table, roles: &[String]) -> Result<Act, String> {
         }),
         ask.clone().map(|question| Ok(Act::Ask(question))),
         parallel.as_ref().map(|parallel| parts(parallel).map(|parts| Act::Parallel(parts, table.workflow.clone()))),
+        debate.as_deref().map(Mode::parse).map(|mode| {
+            Ok(Act::Debate(Motion { mode: mode?, teams: table.teams.clone(), question: table.prompt.clone() }))
+        }),
         record.clone().map(|text| Ok(Act::Record(text))),
         merge.then_some(Ok(Act::Merge)),
         publish.then_some(Ok(Act::Publish)),
     ];
     let mut given = kinds.into_iter().flatten();
     let (Some(act), None) = (given.next(), given.next()) else {
-        return Err("give exactly one of `submit`, `check`, `ask`, `parallel`, `record`, `merge` and `publish`".into());
+        return Err(
+            "give exactly one of `submit`, `check`, `ask`, `parallel`, `debate`, `record`, `merge` and `publish`"
+                .into(),
+        );
     };
     let (act, form) = (act?, submit.as_deref());
     let misplaced = [
-        ("prompt", table.prompt.is_some(), form.is_some(), "a bot's stage"),
+        ("prompt", table.prompt.is_some(), form.is_some() || debate.is_some(), "a bot's stage or a debate"),
+        ("teams", !table.teams.is_empty(), debate.is_some(), "a debate"),
         ("model", table.model.is_some(), form.is_some(), "a bot's stage"),
         ("otherwise", table.otherwise.is_some(), form.is_some(), "a bot's stage"),
         ("hand_off", table.hand_off, form.is_some(), "a bot's stage"),

@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Form, Workflow, Workflows, file};
+use super::{Act, Form, Workflow, Workflows, file};
 use crate::config::files::{self, PLAYBOOKS};
-use crate::config::{Config, Error, Language, Models, Runtimes, choose};
+use crate::config::{Config, Debates, Error, Language, Models, Runtimes, choose};
+
+/// What a stage may name.
+type Surroundings<'a> = (&'a Models, &'a Runtimes, &'a Debates);
 
 fn name_of(file: &Path) -> String {
     file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 /// The built-in workflows, under those of the home.
-pub fn load(home: &Path, language: Language, models: &Models, runtimes: &Runtimes) -> Result<Workflows, Error> {
+pub fn load(home: &Path, language: Language, around: Surroundings) -> Result<Workflows, Error> {
     let built_in = PLAYBOOKS.get_dir("workflows").into_iter().flat_map(|folder| folder.files());
     let own =
         std::fs::read_dir(home.join("playbooks/workflows")).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -25,7 +28,7 @@ pub fn load(home: &Path, language: Language, models: &Models, runtimes: &Runtime
     let names: Vec<_> = texts.keys().map(String::as_str).collect();
     let read = |(name, (file, text)): (&String, &(PathBuf, Option<String>))| {
         let workflow = file::read(file, name, text.as_deref().unwrap_or_default(), language)?;
-        check_names(file, &workflow, &names, models, runtimes).map(|()| (name.clone(), workflow))
+        check_names(file, &workflow, &names, around).map(|()| (name.clone(), workflow))
     };
     texts.iter().map(read).collect()
 }
@@ -35,7 +38,7 @@ pub fn check_file(file: &Path, config: &Config) -> Result<Workflow, Error> {
     let text = files::read(file)?.ok_or_else(|| Error::new(file, "", "there is no such file"))?;
     let workflow = file::read(file, &name_of(file), &text, config.language)?;
     let names: Vec<_> = config.workflows.keys().chain([&workflow.name]).map(String::as_str).collect();
-    check_names(file, &workflow, &names, &config.models, &config.runtimes)?;
+    check_names(file, &workflow, &names, (&config.models, &config.runtimes, &config.debates))?;
     Ok(workflow)
 }
 
@@ -43,8 +46,7 @@ fn check_names(
     file: &Path,
     workflow: &Workflow,
     workflows: &[&str],
-    models: &Models,
-    runtimes: &Runtimes,
+    (models, runtimes, debates): Surroundings,
 ) -> Result<(), Error> {
     for stage in &workflow.stages {
         let key = format!("stage.{}", stage.name);
@@ -55,6 +57,9 @@ fn check_names(
                 key,
                 format!("fleet.toml has no [models.{model}]; add it, or remove `model`"),
             ));
+        }
+        if let Act::Debate(motion) = &stage.act {
+            debates.check(&motion.teams).map_err(|problem| Error::new(file, &key, problem))?;
         }
         if let Some(other) = stage.workflows().into_iter().find(|it| !workflows.contains(&it.as_str())) {
             let fix = choose(other, workflows.iter().copied());

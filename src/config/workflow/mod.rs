@@ -15,6 +15,8 @@ pub use self::file::read as parse;
 pub use self::load::{check_file, scaffold};
 pub(super) use self::load::{instructions, load};
 
+use super::debate::Mode;
+
 pub type Workflows = BTreeMap<String, Workflow>;
 
 /// What the gateway knows of a task, for `when` and `unless`.
@@ -82,11 +84,20 @@ pub enum Act {
     Ask(String),
     /// Tasks of its own, which run side by side, on this workflow unless they name one.
     Parallel(Parts, Option<String>),
+    Debate(Motion),
     /// Bookkeeping, with the text of its document.
     Record(String),
     Merge,
     /// The project's `after_merge`, which the merges of its own tasks have left out.
     Publish,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Motion {
+    pub mode: Mode,
+    pub teams: Vec<String>,
+    /// Without one, the task's title is the question.
+    pub question: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -209,7 +220,7 @@ impl Act {
             },
             Self::Verify => &[Green, Red],
             Self::Ask(_) => &[Allow, Deny],
-            Self::Parallel(..) | Self::Record(_) | Self::Publish => &[Done],
+            Self::Parallel(..) | Self::Debate(_) | Self::Record(_) | Self::Publish => &[Done],
             Self::Merge => &[Done, Conflict, Red],
         }
     }

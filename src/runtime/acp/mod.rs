@@ -64,6 +64,7 @@ pub(super) async fn drive(launch: &Launch<'_>, host: &Host) -> Result<Infallible
     let Started { stdin, stdout, life } = launch.start(launch.runtime.arguments.clone()).await?;
     let ((alarm, mut alarms), (asks, mut asked)) = (mpsc::channel(1), mpsc::channel(MOST_WAITING_EVENTS));
     let (news, raise) = (Mutex::new(News::default()), |fault| drop(alarm.try_send(fault)));
+    let offered: Vec<_> = launch.tools.iter().map(|tool| tool.name.as_str()).collect();
     let client = (Client.v1())
         .on_receive_notification(
             async |told: SessionNotification, _| {
@@ -77,7 +78,11 @@ pub(super) async fn drive(launch: &Launch<'_>, host: &Host) -> Result<Infallible
         )
         .on_receive_request(
             async |request: RequestPermissionRequest, responder, _| {
-                let wishes = lock(&news).wishes(request.tool_call.clone());
+                let answers = request.options.iter().filter(|option| option.kind == PermissionOptionKind::AllowOnce);
+                let wishes = match answers.count() {
+                    0 | 1 => lock(&news).wishes(request.tool_call.clone(), &offered),
+                    _ => vec![Wish::Choice],
+                };
                 if asks.try_send((wishes, request, responder)).is_err() {
                     raise(Fault::Broken("it asked for too many permissions at once".into()));
                 }

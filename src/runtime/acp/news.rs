@@ -69,16 +69,15 @@ impl News {
     }
 
     /// A request may leave out what the call's earlier updates have told, and shorten the rest for show.
-    pub fn wishes(&mut self, request: ToolCallUpdate) -> Vec<Wish> {
+    pub fn wishes(&mut self, request: ToolCallUpdate, offered: &[&str]) -> Vec<Wish> {
         let earlier = self.calls.iter().find(|call| call.tool_call_id == request.tool_call_id).and_then(input_of);
         let call = self.note(request);
         let input = call.raw_input.clone().or(earlier).or_else(|| input_of(call)).unwrap_or_default();
         let field = |keys: &[&str]| keys.iter().find_map(|key| input[key].as_str()).map(String::from);
         let title = call.title.clone();
+        let unclear = || Wish::Unclear([&*title].into_iter().chain(texts_of(call)).collect::<Vec<_>>().join("\n"));
         match (call.kind, command_in(&input)) {
             (ToolKind::Execute | ToolKind::Other, Some(line)) => vec![Wish::Run(line)],
-            (ToolKind::Other, None) if title.contains(SERVER) => Vec::new(),
-            (ToolKind::Execute, None) => vec![Wish::Unclear(title)],
             (ToolKind::Edit | ToolKind::Delete | ToolKind::Move, _) => {
                 let diffs = call
                     .content
@@ -91,6 +90,10 @@ impl News {
                 paths.dedup();
                 if paths.is_empty() { vec![Wish::Other(title)] } else { paths.into_iter().map(Wish::Write).collect() }
             }
+            (_, None) if offered.iter().any(|tool| names_our(tool, &title)) => Vec::new(),
+            (ToolKind::Execute, None) => vec![unclear()],
+            // So Kimi Code asks for whatever its sub-agents do, their commands too.
+            (ToolKind::Other, None) if input.is_null() => vec![unclear()],
             (ToolKind::Read | ToolKind::Search, _) => vec![Wish::Read(title)],
             (ToolKind::Fetch, _) => vec![Wish::Fetch(field(&["url"]).unwrap_or(title))],
             _ => vec![Wish::Other(title)],
@@ -102,13 +105,20 @@ fn text_of(content: &ContentBlock) -> Option<&str> {
     if let ContentBlock::Text(text) = content { Some(&text.text) } else { None }
 }
 
+fn texts_of(call: &ToolCall) -> impl Iterator<Item = &str> {
+    call.content.iter().filter_map(|it| if let ToolCallContent::Content(it) = it { text_of(&it.content) } else { None })
+}
+
+/// Whether `title` is the gateway's `tool` and no more. Each agent joins the two names in its own way.
+fn names_our(tool: &str, title: &str) -> bool {
+    let words = title.split(|it: char| !it.is_alphanumeric()).map(str::to_lowercase);
+    let words: Vec<_> = words.filter(|word| !["", "mcp", "tool", "server"].contains(&word.as_str())).collect();
+    [format!("{SERVER}_{tool}"), format!("{tool}_{SERVER}")].contains(&words.join("_"))
+}
+
 /// Kimi Code has the arguments only as text until the call is allowed.
 fn input_of(call: &ToolCall) -> Option<Value> {
-    let texts = call
-        .content
-        .iter()
-        .filter_map(|it| if let ToolCallContent::Content(it) = it { text_of(&it.content) } else { None });
-    texts.filter_map(|text| serde_json::from_str(text).ok()).find(Value::is_object)
+    texts_of(call).filter_map(|text| serde_json::from_str(text).ok()).find(Value::is_object)
 }
 
 fn command_in(input: &Value) -> Option<String> {
@@ -148,7 +158,17 @@ mod tests {
                 vec![Wish::Write("/a".into()), Wish::Write("/b".into())],
             ),
             (json!({"title": "mcp__botfleet__submit_work"}), json!({}), vec![]),
-            (json!({}), json!({}), vec![Wish::Other("Tool".into())]),
+            (json!({"title": "Tool: botfleet/submit_work", "kind": "execute"}), json!({}), vec![]),
+            (
+                json!({"title": "Deploy botfleet", "rawInput": {}}),
+                json!({}),
+                vec![Wish::Other("Deploy botfleet".into())],
+            ),
+            (
+                json!({"title": "Bash"}),
+                json!({"content": text("Running: ls…")}),
+                vec![Wish::Unclear("Bash\nRunning: ls…".into())],
+            ),
         ];
         for (mut before, mut request, expected) in cases {
             let mut news = News::default();
@@ -156,7 +176,7 @@ mod tests {
                 (json!("tool_call"), json!("1"), json!("1"));
             before.as_object_mut().unwrap().entry("title").or_insert(json!("Tool"));
             news.take(from_value(before).unwrap()).unwrap();
-            assert_eq!(news.wishes(from_value(request).unwrap()), expected);
+            assert_eq!(news.wishes(from_value(request).unwrap(), &["submit_work"]), expected);
         }
     }
 }

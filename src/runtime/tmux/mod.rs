@@ -92,12 +92,24 @@ impl Pane<'_> {
         let state =
             ["display", "-p", "-t", &format!("{SESSION}:0.0"), "#{pane_dead} #{pane_dead_status}"].map(String::from);
         let capture = [";", "capture-pane", "-p", "-J", "-t", &state[3]].map(String::from);
-        let answer = self.call(&[&state[..], &capture].concat()).await?;
-        let (state, text) = answer.split_once('\n').unwrap_or_default();
-        match state.strip_prefix("1 ") {
-            Some(code) => Err(ended(code.parse().ok(), &self.call(&["capture-pane", "-p", "-J", "-S", "-50"]).await?)),
-            None => Ok(text.trim_end().into()),
-        }
+        let deadline = Instant::now() + ECHO_WAIT;
+        let code = loop {
+            let answer = self.call(&[&state[..], &capture].concat()).await?;
+            let (state, text) = answer.split_once('\n').unwrap_or_default();
+            match state.strip_prefix("1 ").map(str::parse) {
+                None => return Ok(text.trim_end().into()),
+                // The terminal closes before tmux has the exit code.
+                Some(Err(_)) if Instant::now() < deadline => self.reap().await?,
+                Some(code) => break code.ok(),
+            }
+        };
+        Err(ended(code, &self.call(&["capture-pane", "-p", "-J", "-S", "-50"]).await?))
+    }
+
+    /// tmux can miss a child's end, and looks for all of them when another one ends.
+    async fn reap(&self) -> Result<(), Fault> {
+        sleep(POLL).await;
+        self.call(&["run-shell", "-b", "exit"]).await.map(drop)
     }
 
     /// Whether the pane comes to satisfy `wanted` in time.

@@ -10,6 +10,8 @@ use crate::runtime::process::{SIGNED_OUT, last_lines};
 
 /// How long nothing must change before an agent counts as idle.
 const QUIET: Duration = Duration::from_millis(1500);
+/// The same for its files alone, where a clock or a spinner keeps the pane from ever being still.
+const QUIET_FILES: Duration = Duration::from_secs(10);
 
 static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
     let phrases =
@@ -33,37 +35,42 @@ pub struct Watch<'a> {
     is_at_work: bool,
     pane: String,
     files: Option<u64>,
-    /// When anything last changed, and when the files were last seen.
+    /// When anything last changed, when the files did, and when they were last seen.
     changed: Duration,
+    written: Duration,
     walked: Duration,
     reported: Option<Attention>,
 }
 
 impl<'a> Watch<'a> {
     pub fn new(busy: &'a Regex, stall: Duration, patience: Duration, is_at_work: bool) -> Self {
-        let (pane, files, changed, walked, reported) = Default::default();
-        Self { busy, stall, patience, is_at_work, pane, files, changed, walked, reported }
+        let (pane, files, changed, written, walked, reported) = Default::default();
+        Self { busy, stall, patience, is_at_work, pane, files, changed, written, walked, reported }
     }
 
     pub fn needs_files(&self, pane: &str, now: Duration) -> bool {
-        pane == self.pane && now >= self.walked + QUIET / 2
+        now >= self.walked + if pane == self.pane { QUIET } else { QUIET_FILES } / 2
     }
 
     pub fn look(&mut self, pane: &str, files: Option<u64>, has_called: bool, now: Duration) -> Look {
         if pane != self.pane || files.is_some() && files != self.files {
             (self.pane, self.changed) = (pane.into(), now);
         }
+        if files.is_some() && files != self.files {
+            self.written = now;
+        }
         if files.is_some() {
             (self.files, self.walked) = (files, now);
         }
         let (still, end) = (now - self.changed, last_lines(pane));
         let is_busy = self.busy.is_match(&end) || pane.is_empty();
-        let waits_for = [(&SIGNED_OUT, Attention::Login), (&QUESTION, Attention::Question)];
-        let waits_for =
-            waits_for.into_iter().find(|(phrases, _)| phrases.is_match(&end)).map(|(_, attention)| attention);
+        // Once it is at work, words about logins may as well be the work's.
+        let login = (!self.is_at_work && SIGNED_OUT.is_match(&end)).then_some(Attention::Login);
+        let waits_for = login.or(QUESTION.is_match(&end).then_some(Attention::Question));
         // A dialog may name the keys that a busy agent does. One that is frozen at work is not typed at either.
         let attention = waits_for.or((is_busy && still >= self.stall).then_some(Attention::Stalled));
         match attention {
+            _ if has_called && !is_busy && now >= self.written + QUIET_FILES => Look::Rests,
             _ if still < QUIET => Look::Again,
             _ if has_called && !is_busy => Look::Rests,
             Some(attention) if self.reported.replace(attention) != Some(attention) => Look::Needs(attention),
@@ -86,7 +93,12 @@ mod tests {
         let mut watch = Watch::new(&busy, Duration::from_secs(10), Duration::from_secs(20), is_at_work);
         let mut seen = Vec::new();
         for second in 0..60 {
-            match watch.look(pane, Some(second.min(writes)), has_called, Duration::from_secs(second)) {
+            match watch.look(
+                &pane.replace("CLOCK", &second.to_string()),
+                Some(second.min(writes)),
+                has_called,
+                Duration::from_secs(second),
+            ) {
                 Again => {}
                 needs @ Needs(_) => seen.push((second, needs)),
                 last => return seen.into_iter().chain([(second, last)]).collect(),
@@ -101,6 +113,8 @@ mod tests {
             (watch(false, "> ", 0, false), vec![(2, Rests)]),
             (watch(true, "> ", 0, true), vec![(2, Rests)]),
             (watch(true, "> ", 30, true), vec![(32, Rests)]),
+            (watch(true, "> CLOCK", 5, true), vec![(15, Rests)]),
+            (watch(true, "The form now says: Please log in", 0, false), vec![(10, Rests)]),
             (watch(true, "> ", 0, false), vec![(10, Rests)]),
             (watch(true, "esc to stop", 0, true), vec![(10, Needs(Stalled)), (30, GaveUp(Stalled))]),
             (watch(false, "", 0, false), vec![(10, Needs(Stalled)), (30, GaveUp(Stalled))]),

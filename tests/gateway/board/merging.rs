@@ -149,7 +149,7 @@ async fn a_branch_is_left_for_a_pull_request_and_its_worktree_goes_only_once_it_
     team.begin().await;
     team.stops_with(&["DONE", "Left for a pull request"]).await;
     let (file, branch) = (team.in_worktree("add.sh"), team.task(1).await["branch"].as_str().unwrap().to_owned());
-    eventually("the branch to be free", || !team.git(&["worktree", "list"]).contains(&branch)).await;
+    eventually("the branch to be free", || !team.worktrees().contains(&branch)).await;
     assert!(file.exists());
 
     team.git(&["merge", "-q", &branch]);
@@ -158,7 +158,7 @@ async fn a_branch_is_left_for_a_pull_request_and_its_worktree_goes_only_once_it_
     team.reaches("order", 1).await;
     team.chat.say("/cancel 2").await;
     eventually("the merged worktree to go", || !file.exists()).await;
-    assert_has(&team.git(&["worktree", "list"]), &["a-persons-own"]);
+    assert_has(&team.worktrees(), &["a-persons-own"]);
 }
 
 #[tokio::test]
@@ -215,7 +215,7 @@ async fn what_a_person_commits_on_a_cancelled_tasks_branch_is_kept() {
     team.begin().await;
     team.reaches("work", 1).await;
     team.chat.say("/cancel 1").await;
-    eventually("the branch to be free", || !team.git(&["worktree", "list"]).contains("[botfleet/")).await;
+    eventually("the branch to be free", || !team.worktrees().contains("[botfleet/")).await;
     team.git(&["checkout", "-q", &team.git(&["branch", "--list", "botfleet/*", "--format=%(refname:short)"])]);
     team.commit("mine", "a person's");
     team.does("work", [submit()]);

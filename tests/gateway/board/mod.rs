@@ -7,6 +7,7 @@ mod merging;
 mod real_projects;
 mod recovery;
 mod site;
+mod six_stage;
 mod steering;
 mod trio;
 mod workflows;
@@ -19,7 +20,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::{Fleet, Gate, Layout, Platform, Post, Reply, Request};
+use crate::support::{Fleet, Gate, Layout, Platform, Post, Reply, Request, debaters};
 
 const BROKEN: &str = "echo $(($1 - $2))\n";
 const FIXED: &str = "echo $(($1 + $2))\n";
@@ -148,6 +149,14 @@ impl Team {
         let left = moves.clone();
         let script = move |request: &Request| {
             let mut left = left.lock().unwrap();
+            if request.tools().contains(&"submit_verdict") {
+                return debaters::agreeable(request);
+            }
+            if request.tools().contains(&"submit_ballot") {
+                let risk =
+                    json!({"title": "the-risk", "severity": 3, "likelihood": 2, "reversible": true, "mitigation": "m"});
+                return debaters::submit(request, json!({"supports": [1], "risks": [risk]}));
+            }
             let (stage, prompt) = (stage_of(request), request.prompt());
             if let Some(moves) = left.get(&format!("each {stage}")) {
                 return moves[request.results().len().min(moves.len() - 1)].onto(Reply::default());
@@ -221,6 +230,13 @@ impl Team {
             .unwrap();
         assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim_end().into()
+    }
+
+    /// Git fails to list them just while one is being added or removed.
+    fn worktrees(&self) -> String {
+        let list = || Command::new("git").current_dir(self.project()).args(["worktree", "list"]).output().unwrap();
+        let listed = std::iter::repeat_with(list).take(20).find(|output| output.status.success());
+        String::from_utf8(listed.unwrap().stdout).unwrap()
     }
 
     fn edit(&self, path: &str, text: &str) {

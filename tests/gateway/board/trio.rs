@@ -54,7 +54,7 @@ async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
         (String::new(), "b_coder Make it add".into())
     );
     eventually("the task's branch to go", || team.git(&["branch"]) == "* main").await;
-    assert!(!team.git(&["worktree", "list"]).contains("task/1-"));
+    assert!(!team.worktrees().contains("task/1-"));
     let kept = team.home.path().join("data/tasks").read_dir().unwrap().next().unwrap().unwrap().path();
     assert_has(
         &std::fs::read_to_string(kept.join("report.md")).unwrap(),

@@ -13,7 +13,7 @@ async fn solo_delivers_its_artifacts_to_the_chat(platform: Platform) {
     team.chat.ask("/task solo: research it", "DONE").await.assert_shows(&["the-conclusion", "the-question"]);
     assert_has(team.asked("complete")[1].results()[0], &["does not exist"]);
     assert_eq!(team.chat.shown("<file 报告.md>").await.content.file.unwrap().bytes, b"the-findings");
-    assert_eq!(team.git(&["worktree", "list"]).lines().count(), 1);
+    assert_eq!(team.worktrees().lines().count(), 1);
 }
 
 #[tokio::test]

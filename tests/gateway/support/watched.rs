@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 /// Only a failing test waits this long. It outlasts a dead gateway's leases on Redis.
-pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Watched<T>(watch::Sender<T>);
 

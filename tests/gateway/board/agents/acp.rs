@@ -69,8 +69,15 @@ async fn its_requests_pass_the_harness_and_people_can_steer_it() {
     assert_has(&team.home.read("data/audit.log"), &["deny (the-rule)", "allowed by", "guarded one"]);
 
     team.chat.say("/unblock 1 do-without-it").await;
+    stage.opened_by("session/resume").await.refuses("session/prompt", -32000).await;
+    team.chat.shown("needs a login").await;
+    team.chat.say("/unblock 1").await;
     let mut agent = stage.opened_by("session/resume").await;
     assert_has(&agent.prompted().await, &["do-without-it"]);
+    let options = ["red", "blue"].map(|name| json!({"optionId": name, "name": name, "kind": "allow_once"}));
+    let params = json!({"sessionId": "s1", "toolCall": {"toolCallId": "q", "rawInput": {}}, "options": options});
+    agent.sends(json!({"id": 0, "method": "session/request_permission", "params": params})).await;
+    assert_has(&agent.is_interrupted().await, &["Nobody has seen your question"]);
     agent.finishes(&team).await;
 }
 
@@ -160,7 +167,10 @@ async fn each_way_to_fail_blocks_with_its_reason_and_keeps_the_files() {
     agent.says("All tests pass.").await;
     agent.ends_turn("end_turn").await;
     blocks_with(&team, &["BLOCKED", "All tests pass."]).await;
-    resumed().await.finishes(&team).await;
+
+    drop(stage.greeted(json!({"sessionCapabilities": {"resume": {}}})).await);
+    blocks_with(&team, &["exit code 3"]).await;
+    stage.at_work().await.finishes(&team).await;
 }
 
 #[tokio::test]

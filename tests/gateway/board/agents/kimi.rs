@@ -94,3 +94,18 @@ async fn a_halt_in_mid_command_leaves_no_process_and_it_resumes_afterwards() {
     assert_has(&resumed.body.to_string(), &["interrupted", r#""name":"Write""#]);
     assert!(resumed.messages().iter().any(|message| message["role"] == "tool"), "it began afresh");
 }
+
+#[tokio::test]
+#[ignore = "needs Kimi Code, unshare and bubblewrap"]
+async fn a_command_of_its_sub_agent_waits_for_a_lead() {
+    if !is_offline() {
+        return;
+    }
+    let mut team = team("bubblewrap").await;
+    let helper = Move::Call("Agent", json!({"description": "Help", "prompt": "the-errand"}));
+    team.does("work", [helper, bash("touch unseen")]);
+    team.does("chat", [bash("touch unseen")]);
+    team.begin().await;
+    assert!(team.stops_with(&["touch unseen"]).await.button("Allow").is_some());
+    assert!(!team.in_worktree("unseen").exists());
+}
