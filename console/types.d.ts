@@ -102,7 +102,14 @@ export type Finding = {
   rebuttal: string | null;
   closed: null | "resolved" | "deferred" | { dismissed: string };
 };
-export type Stage = { name: string; title: string | null; role: string | null; gate: string | null; to: string[]; is_past: boolean };
+export type Stage = {
+  name: string;
+  title: string | null;
+  role: string | null;
+  gate: string | null;
+  to: string[];
+  is_past: boolean;
+};
 export type Detail = {
   task: Task;
   stages: Stage[];

@@ -143,7 +143,6 @@ const WORDS = {
   hand_off: ["Hand-off", "交接"],
   document: ["Document", "文档"],
   debated: ["Debate", "辩论"],
-  open_debate: ["See the sides", "查看各方观点"],
   recorded: ["Recorded by the gateway", "网关记录"],
   reason: ["Reason", "原因"],
   old_tests: ["Also run in their old form", "同时运行了旧版测试"],

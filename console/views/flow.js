@@ -31,7 +31,10 @@ export function flow(stages, current) {
     }),
   );
   const rails = stages.slice(1).map((stage, before) =>
-    shape("path", { class: isReached(stage) && stages[before].is_past ? "rail past" : "rail", d: `M${x(before)} ${LINE}h${step}` }),
+    shape("path", {
+      class: isReached(stage) && stages[before].is_past ? "rail past" : "rail",
+      d: `M${x(before)} ${LINE}h${step}`,
+    }),
   );
   const stops = stages.map((stage, index) => {
     const gate = stage.gate

@@ -104,7 +104,23 @@ function entry({ at, kind, by, is_good, words, lists, checks, commit, labels, do
     "li",
     `moment ${kind} ${look?.color ?? "grey"}`,
     avatar(look),
-    h("div", "said", header, markdown(words), debate !== null && h("a", { href: `#/debates/${debate}` }, say("open_debate")), listed, document && h("details", "fold", h("summary", "", h("span", "grows", say("document"))), markdown(document)), labels.length > 0 && h("div", "labels", labels.map((label) => tag(label))), checks.map(evidence), commit && diff(id, commit)),
+    h(
+      "div",
+      "said",
+      header,
+      markdown(words),
+      debate !== null && h("a", { href: `#/debates/${debate}` }, say("open_debate")),
+      listed,
+      document && h("details", "fold", h("summary", "", h("span", "grows", say("document"))), markdown(document)),
+      labels.length > 0 &&
+        h(
+          "div",
+          "labels",
+          labels.map((label) => tag(label)),
+        ),
+      checks.map(evidence),
+      commit && diff(id, commit),
+    ),
   );
 }
 

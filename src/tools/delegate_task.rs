@@ -19,7 +19,7 @@ const DEEPEST: u8 = 2;
 /// has your tools, and can read your files.
 #[derive(Deserialize, JsonSchema)]
 pub struct DelegateTask {
-    /// One complete brief for each.
+    /// A complete brief each.
     tasks: Vec<String>,
     /// Use the cheap model.
     cheap: Option<bool>,

@@ -17,7 +17,7 @@ use crate::store::{Result, Transaction};
 pub struct MessageAgent {
     /// The teammate's name.
     target: String,
-    /// The goal, the context that they need, and what done looks like.
+    /// The goal, the context, and what done looks like.
     message: String,
 }
 

@@ -10,18 +10,18 @@ use crate::harness::rules::Action;
 use crate::routine::{Desk, Order, Verb};
 use crate::store::{Result, Transaction};
 
-/// Schedule work for later or again and again, with results in this chat. A lead approves each change.
+/// Schedule work, with results in this chat. A lead approves each change.
 #[derive(Deserialize, JsonSchema)]
 pub struct Routine {
     action: Choice,
     /// From `list`.
     id: Option<u64>,
-    /// Who does it. You, if left out.
+    /// You, if left out.
     bot: Option<String>,
     title: Option<String>,
-    /// In the team's time zone: cron `0 9 * * 1`, `every 30m`, or once: `in 2h`, `tomorrow 09:00`, `2030-01-31 09:00`.
+    /// Local time: cron `0 9 * * 1`, `every 30m`, or once: `in 2h`, `2030-01-31 09:00`, `tomorrow 09:00`.
     schedule: Option<String>,
-    /// What to do each time. The bot will not see this chat.
+    /// The bot sees only this.
     prompt: Option<String>,
 }
 

@@ -15,7 +15,7 @@ pub struct SkillView {
     name: String,
     /// Another file in the skill's folder.
     file: Option<String>,
-    /// The first line, for the next page.
+    /// The first line.
     offset: Option<usize>,
 }
 

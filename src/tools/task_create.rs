@@ -9,7 +9,7 @@ use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
 use crate::board::{Choice, Desk, Fault, Request};
 use crate::store::{Result, Transaction};
 
-/// Put a card in the backlog, for work that should be done later. A person starts it.
+/// Put later work in the backlog. A person starts it.
 #[derive(Deserialize, JsonSchema)]
 pub struct TaskCreate {
     /// Its first line is the title.

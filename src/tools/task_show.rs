@@ -12,7 +12,7 @@ use crate::model::ledger::spent_on;
 
 const MOST_LISTED: usize = 60;
 
-/// Read a task with its log, or without an id list the board and the backlog.
+/// Read a task, or without an id list the board.
 #[derive(Deserialize, JsonSchema)]
 pub struct TaskShow {
     id: Option<u64>,

@@ -11,7 +11,7 @@ use crate::chat::Epochs;
 use crate::room::{Driver, StartError, surroundings};
 use crate::store::{Result, Transaction};
 
-/// Start a task on the board. The team then works on it without this chat, and the gateway reports here.
+/// Start a task. The team works on it without this chat, and the gateway reports here.
 #[derive(Deserialize, JsonSchema)]
 pub struct TaskStart {
     /// All that was asked and agreed, in the person's language. Its first line is the title.
@@ -19,7 +19,7 @@ pub struct TaskStart {
     /// Leave it out to change the project. `solo` is for research and writing; or one that a person names.
     workflow: Option<String>,
     project: Option<String>,
-    /// The bot that does the work, if a person chose one.
+    /// The worker, if a person chose one.
     owner: Option<String>,
     /// Tasks to wait for.
     #[serde(default)]

@@ -11,7 +11,7 @@ use crate::harness::rules::Action;
 #[derive(Deserialize, JsonSchema)]
 pub struct WebFetch {
     url: String,
-    /// Characters to skip, for the next page.
+    /// Characters to skip.
     offset: Option<usize>,
 }
 

@@ -217,8 +217,12 @@ async fn people_hold_roles_and_only_they_can_sign_for_them() {
     turn(&team, "implement", 0).await;
     team.chat.ask("/submit 1 done", "There is no branch").await;
     team.chat.say("/unblock 1").await;
-    turn(&team, "implement", 1).await;
-    team.git(&["switch", "-qc", team.task(1).await["branch"].as_str().unwrap()]);
+    let card = turn(&team, "implement", 1).await;
+    team.git(&[
+        "switch",
+        "-qc",
+        card.content.text.split([' ', ',']).find(|word| word.starts_with("botfleet/")).unwrap(),
+    ]);
     team.commit("add.sh", FIXED);
     team.git(&["switch", "-q", "main"]);
     team.chat.say("/submit 1 It adds now.").await;
