@@ -10,7 +10,21 @@ use crate::config::Language;
 use crate::config::workflow::{self, Route, Target, Workflow};
 
 /// An added stage can only hold a task back. Any other kind makes work, facts or tasks that no gate was written for.
-const KEYS_OF_A_CHECK: [&str; 9] = ["name", "when", "unless", "role", "prompt", "submit", "check", "ask", "on"];
+const KEYS_OF_A_CHECK: [&str; 13] = [
+    "name",
+    "zh",
+    "when",
+    "unless",
+    "role",
+    "otherwise",
+    "prompt",
+    "submit",
+    "hand_off",
+    "checkout",
+    "check",
+    "ask",
+    "on",
+];
 const FORMS_OF_A_CHECK: [&str; 2] = ["review", "decision"];
 
 pub fn check(file: &str, old: &str, new: &str) -> Result<(), String> {
@@ -18,8 +32,13 @@ pub fn check(file: &str, old: &str, new: &str) -> Result<(), String> {
     let (before, after) = (parse(old)?, parse(new)?);
     for index in added_stages(old, new)? {
         let stage = &after.stages[index];
-        if stage.turn().is_some_and(|turn| before.turns().all(|known| known.role != turn.role)) {
-            return Err(format!("give `{}` to a role that the workflow has already", stage.name));
+        if stage.turn().is_some_and(|turn| {
+            before.turns().all(|known| (&known.role, &known.otherwise) != (&turn.role, &turn.otherwise))
+        }) {
+            return Err(format!(
+                "give `{}` to a role that the workflow has already, with the same `otherwise`",
+                stage.name
+            ));
         }
         if !only_sends_back(&after, index) {
             return Err(format!(
@@ -131,6 +150,7 @@ mod tests {
             (before("confirm", "role = 'lead', submit = 'ruling'"), "must be a review"),
             (before("confirm", "merge = true, on.red = ['confirm']"), "must be a review"),
             (before("build", "parallel = [{ request = 'All of it', workflow = 'solo' }]"), "must be a review"),
+            (before("confirm", "role = 'lead', otherwise = 'nobody', submit = 'review'"), "a role that"),
             (before("confirm", "role = 'nobody', submit = 'review'"), "a role that"),
             (before("confirm", "role = 'lead', submit = 'review', on.fail = 'build'"), "no bound"),
         ];

@@ -37,6 +37,11 @@ pub(super) async fn ask(agent: &Agent<'_>, debate: &Arc<Debate>, call: Call, tab
     };
     let (config, mut history) = (&agent.mandate.config, History::default());
     history.begin(&speaker.name, Message::user(briefs::opening(debate, call, speaker.room_for_history())), 0);
+    if let Some(steering) = agent.steering
+        && let Some((amendments, _)) = steering.since(agent, 0).await?
+    {
+        history.push(amendments);
+    }
     let speaking = async {
         let outcome = speaker.run(&mut history).await?;
         if !matches!(outcome, Outcome::Spoke(_) | Outcome::Passed) {

@@ -60,10 +60,17 @@ impl Run {
                         .for_each(|it| it.closed = Some(closure.clone()));
                     self.setback = None;
                 }
+                let missing: String = unmerged.iter().map(|id| format!("#{id} ")).collect();
                 self.unmerged.extend(unmerged);
                 // They were given each amendment.
                 self.has_unread = false;
                 self.follow(Outcome::Done);
+                // Later stages would judge the project as if the work were in it.
+                let is_judged =
+                    self.workflow.stages[self.stage..].iter().any(|it| it.turn().is_some_and(|turn| turn.checkout));
+                if !missing.is_empty() && is_judged && self.block.is_none() && self.ending().is_none() {
+                    self.stop(Why::Dependency, &missing, None);
+                }
             }
             (Event::Returned { base, commit, setback }, Step::Merge(None), _) => {
                 self.base.iter_mut().for_each(|old| (old.commit, old.red) = (base.clone(), None));
@@ -141,9 +148,14 @@ impl Run {
     }
 
     fn unblock(&mut self, afresh: bool) {
-        self.block = None;
+        let was_denied = self.block.take().is_some_and(|block| block.why == Why::Denied);
+        // Asking again would be pointless: the answer says what to do instead.
+        let reviser = self
+            .last_work
+            .or(self.last_turn)
+            .filter(|_| was_denied && self.has_unread && matches!(self.stage().act, Act::Ask(_)));
         self.context += u32::from(afresh);
-        match self.way_out.take() {
+        match self.way_out.take().or(reviser.map(Target::Stage)) {
             Some(target) => self.go(target),
             None if matches!(self.phase, Phase::Stage | Phase::Consent(_)) => self.enter(self.stage),
             None => {}
@@ -152,7 +164,10 @@ impl Run {
 
     fn answer(&mut self, question: &Question, allowed: bool) {
         match (question, allowed) {
-            (Question::Stage(_), true) => self.follow(Outcome::Allow),
+            (Question::Stage(_), true) => {
+                self.is_order_approved = self.order.is_some();
+                self.follow(Outcome::Allow);
+            }
             (Question::Stage(_), false) => {
                 self.setback = Some(Setback::Denied);
                 self.follow(Outcome::Deny);
@@ -173,7 +188,13 @@ impl Run {
         (self.has_unread, self.last_turn) = (false, Some(self.stage));
         match submission {
             Submission::Order(order) => {
-                self.order = Some(order);
+                match self.order.as_mut().filter(|_| self.is_order_approved && self.ordered_by != Some(self.stage)) {
+                    // A later stage may split what was approved, and not change it.
+                    Some(approved) => approved.subtasks = order.subtasks,
+                    None => {
+                        (self.order, self.ordered_by, self.is_order_approved) = (Some(order), Some(self.stage), false)
+                    }
+                }
                 self.setback.take_if(|setback| matches!(setback, Setback::Denied));
                 self.follow(Outcome::Done);
             }

@@ -64,6 +64,9 @@ pub struct Run {
     pub proof: Proof,
     pub papers: Papers,
     pub published: Option<Deploy>,
+    /// The stage that wrote the order, and whether a lead has approved that.
+    ordered_by: Option<usize>,
+    is_order_approved: bool,
     /// A lead has agreed beforehand that the contract's tests may change.
     tests_may_change: bool,
     unmerged: Vec<u64>,
@@ -223,6 +226,8 @@ impl Run {
             proof: Proof::default(),
             papers: Papers::default(),
             published: None,
+            ordered_by: None,
+            is_order_approved: false,
             tests_may_change: false,
             unmerged: Vec::new(),
         };

@@ -69,7 +69,9 @@ impl Run {
         if !self.pass_gate() {
             return;
         }
+        let is_last_word = self.workflow.stages.get(index + 1).is_some_and(|next| next.act == Act::Publish);
         match &self.stage().act {
+            Act::Ask(_) if is_last_word && !self.unmerged.is_empty() => self.finish(),
             Act::Publish if self.has_unread || !self.unmerged.is_empty() => self.finish(),
             Act::Ask(question) => self.phase = Phase::Consent(Question::Stage(question.clone())),
             Act::Merge if self.undoes.is_none() => self.gate(),

@@ -264,7 +264,8 @@ fn a_site_is_published_only_when_it_is_whole_and_confirmed() {
         ("children accept result amend allow", "launch"),
         ("children accept result allow flop", "NotPublished"),
         ("children accept result allow flop unblock !publish allow publish", "Delivered"),
-        ("orphans accept result allow !publish", "Incomplete([2])"),
+        ("orphans", "Dependency"),
+        ("orphans unblock accept result !allow !publish", "Incomplete([2])"),
         ("children rework children rework children rework children rework", "Exhausted"),
     ];
     for (script, expected) in cases {

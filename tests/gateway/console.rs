@@ -201,8 +201,7 @@ async fn accounts_that_a_reload_adds_can_be_claimed() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.replace("leads = ", "# leads = ");
     let whole = fleet.home.read("fleet.toml");
-    let (start, end) = (whole.find("[[feishu]]").unwrap(), whole.find("[store]").unwrap_or(whole.len()));
-    fleet.home.write("fleet.toml", &[&whole[..start], &whole[end..]].concat());
+    fleet.home.write("fleet.toml", &whole[..whole.find("[[feishu]]").unwrap()]);
     fleet.launch();
     let link = fleet.gateway().process.stdout.line(&["#code="]).await;
     fleet.home.write("fleet.toml", &whole);

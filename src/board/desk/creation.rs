@@ -151,15 +151,21 @@ impl Desk<'_, '_> {
     async fn cross_boundary(&mut self, task: &Task, room: &Room) -> Result<Option<String>> {
         let owner = task.owner.as_ref().and_then(|bot| self.config.profiles.get(bot)).filter(|bot| bot.keeps_to_role);
         let Some((owner, maker)) = owner.zip(task.run.workflow.maker()) else { return Ok(None) };
-        if maker.role == "owner"
+        let is_its_own_work = maker.role == "owner"
             || owner.roles.contains(&maker.role)
-            || roles::usual_holder(maker, self.config, room) == Some(&owner.id)
-        {
-            return Ok(None);
-        }
-        let boundary = Boundary::read(self.transaction, &task.place.chat, &owner.id).await?;
-        let (lead, reason) =
-            boundary.overridden.ok_or_else(|| Refusal::Boundary(owner.id.clone(), maker.role.clone()))?;
+            || roles::usual_holder(maker, self.config, room) == Some(&owner.id);
+        let Some((lead, reason)) = Boundary::read(self.transaction, &task.place.chat, &owner.id).await?.overridden
+        else {
+            return if is_its_own_work {
+                Ok(None)
+            } else {
+                Err(Refusal::Boundary(owner.id.clone(), maker.role.clone()).into())
+            };
+        };
+        // Found out now, so that the override is not spent on a task that cannot run.
+        roles::cast(task, self.config, room).map_err(|problem| {
+            Refusal::Invalid(format!("Not started: {problem}. Give that review to another bot, in the room's `roles`."))
+        })?;
         self.used.push(Boundary::key(&task.place.chat, &owner.id));
         Ok(Some(format!("{OVERRIDE}: {lead} has {} do the work of `{}`: {reason}", owner.id, maker.role)))
     }

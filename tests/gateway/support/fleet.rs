@@ -67,7 +67,7 @@ impl Fleet {
         let home = Home::new(&layout, &chat, &model.url);
         let redis = if layout.sqlite { None } else { Redis::if_chosen().await };
         if let Some(redis) = &redis {
-            home.append(&format!("[store]\nurl = {:?}", redis.url));
+            home.use_redis(&redis.url);
         }
         Self { gateway: None, chat, model, home, env: vec![("PATH", std::env::var("PATH").unwrap())], _redis: redis }
     }

@@ -84,6 +84,10 @@ impl Home {
         self.replace(header, &format!("{header}\n{line}"));
     }
 
+    pub fn use_redis(&self, url: &str) {
+        self.replace("[access]", &format!("[store]\nurl = {url:?}\n\n[access]"));
+    }
+
     /// Holds SQLite's write lock until the result is dropped, so that the gateway cannot commit.
     pub fn lock_database(&self) -> Connection {
         let mut files = fs::read_dir(self.path().join("data")).unwrap().map(|entry| entry.unwrap().path());
