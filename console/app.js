@@ -46,7 +46,7 @@ function pause(millis) {
 /** @param {Overview} overview */
 function frame({ fleet, is_demo, claim }) {
   const counts = /** @type {Record<string, number>} */ ({ approvals: fleet.approvals, board: fleet.tasks.blocked });
-  counts.health = fleet.accounts.filter((account) => account.state !== "connected").length;
+  counts.health = fleet.accounts.filter((account) => !["connected", "standby"].includes(account.state)).length;
   const entries = Object.keys(SECTIONS).map((name) => ({
     name,
     count: counts[name] ?? 0,

@@ -36,6 +36,7 @@ export type Overview = {
     today: Amount;
     budget: Amount;
     accounts: { account: string; state: string; detail: string | null }[];
+    gateways: { name: string; version: string; is_up: boolean; jobs: number; capacity: number }[];
   };
   language: string;
   is_demo: boolean;

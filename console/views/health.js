@@ -16,10 +16,10 @@ function row(name, value, detail) {
 export function health(root) {
   const content = h("div", "column");
   root.append(content, h("div", "column actions", button(say("sign_out"), signOut)));
-  return async ({ fleet: { accounts, version, running_turns }, servers, store, sandbox, projects }) => {
+  return async ({ fleet: { accounts, gateways, version, running_turns }, servers, store, sandbox, projects }) => {
     const connections = [
       ...accounts.map(({ account, state, detail }) =>
-        row(account, tag(say(state), state === "connected" ? "good" : state === "refused" ? "bad" : "warning"), detail),
+        row(account, tag(say(state), ["connected", "standby"].includes(state) ? "good" : state === "refused" ? "bad" : "warning"), detail),
       ),
       ...servers.map(({ server, tools, problem }) =>
         row(
@@ -29,6 +29,9 @@ export function health(root) {
         ),
       ),
     ];
+    const peers = gateways.map(({ name, version, is_up, jobs }) =>
+      row(name, is_up ? tag(`${say("jobs")}: ${jobs}`, "good") : tag(say("down"), "bad"), version),
+    );
     const own = [
       row(say("store"), tag(store, "good")),
       row(say("sandbox"), tag(sandbox, ["none", "off"].includes(sandbox) ? "warning" : "good")),
@@ -36,12 +39,13 @@ export function health(root) {
       row(say("turns"), running_turns.length),
       row(say("version"), version),
     ];
-    show(content, [[accounts, servers, sandbox, projects, running_turns]], () =>
+    show(content, [[accounts, gateways, servers, sandbox, projects, running_turns]], () =>
       h(
         "div",
         "",
         h("h3", "", say("connections")),
         h("ul", "card rows", connections, accounts.length === 0 && h("li", "faint", ticked(say("no_accounts")))),
+        peers.length > 0 && [h("h3", "", say("gateways")), h("ul", "card rows", peers)],
         h("h3", "", say("gateway")),
         h("ul", "card rows", own),
       ),

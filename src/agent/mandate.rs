@@ -44,6 +44,8 @@ pub struct Progress {
     pub(super) output: String,
     /// This model's reasoning comes with no opening tag, so nothing is known to be speech before the closing one.
     pub(super) starts_in_reasoning: bool,
+    /// It waits for the gateway to have room for it.
+    pub is_queued: bool,
     /// The last tool call in a few words, and how many there have been.
     pub step: Option<String>,
     pub calls: usize,

@@ -7,7 +7,7 @@ use crate::base::random;
 use crate::board::Task;
 use crate::chat::{Card, Epochs, Place, Stamp, Text};
 use crate::config::{BotId, ChatId};
-use crate::store::{Commit, Result, Store, Transaction};
+use crate::store::{Commit, Placement, Result, Store, Transaction};
 
 const KEY: &str = "audits";
 const MOST_OPEN: usize = 10;
@@ -21,6 +21,7 @@ pub(super) struct Audit {
     /// Where it was asked for. It reads only the tasks that can be seen from there.
     pub place: Place,
     pub stamp: Stamp,
+    placement: Placement,
     /// How often it was given a fresh budget.
     renewals: u32,
     /// Starts that have not come to an orderly end.
@@ -47,7 +48,7 @@ impl Audit {
     }
 
     fn enqueue(&self, commit: &mut Commit) {
-        Errand::Audit { task: self.task, id: self.id.clone() }.enqueue(commit);
+        Errand::Audit { task: self.task, id: self.id.clone() }.enqueue(commit, &self.placement);
     }
 
     fn go_on(&mut self, commit: &mut Commit) {
@@ -114,8 +115,16 @@ pub async fn open(transaction: &mut Transaction<'_>, task: &Task, place: &Place)
         None if all.len() >= MOST_OPEN => return Ok(Err(Refusal::Full)),
         None => {
             let (id, stamp) = (random::id(), epochs.stamp(&BotId::new(NAME)));
-            let audit =
-                Audit { id, task: task.id, place: place.clone(), stamp, renewals: 0, loose_starts: 0, pause: None };
+            let audit = Audit {
+                id,
+                task: task.id,
+                place: place.clone(),
+                stamp,
+                placement: task.placement(),
+                renewals: 0,
+                loose_starts: 0,
+                pause: None,
+            };
             audit.enqueue(transaction);
             all.push(audit);
         }

@@ -24,7 +24,7 @@ pub use self::applying::Home;
 pub use self::worker::Auditor;
 use crate::board::Task;
 use crate::chat::Place;
-use crate::store::Commit;
+use crate::store::{Commit, Placement};
 
 /// The start of the names of its queues.
 pub const QUEUE: &str = "audit:";
@@ -44,13 +44,13 @@ enum Errand {
 }
 
 impl Errand {
-    fn enqueue(self, commit: &mut Commit) {
+    fn enqueue(self, commit: &mut Commit, placement: &Placement) {
         let queue = match &self {
             Self::Audit { task, .. } => format!("{QUEUE}{task}"),
             // One for all, since two proposals may be for the same file.
             Self::Apply { .. } => format!("{QUEUE}files"),
         };
-        commit.enqueue(&queue, &self);
+        commit.enqueue_placed(placement, &queue, &self);
     }
 }
 

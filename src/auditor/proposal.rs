@@ -9,12 +9,13 @@ use super::target::Target;
 use super::{Errand, Problem};
 use crate::base::text::head;
 use crate::board::Fault;
+use crate::board::Task;
 use crate::board::view::Sight;
 use crate::chat::markdown::as_code;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Layout, Person, Place, Text};
 use crate::config::{BotId, PersonId};
-use crate::store::{Commit, Result, Store, Transaction};
+use crate::store::{Commit, Placement, Result, Store, Transaction};
 
 const REGISTER: &str = "proposals";
 pub(super) const MOST_PENDING: usize = 50;
@@ -214,7 +215,10 @@ impl Proposal {
             return self.settle(transaction).await.map(Some);
         }
         transaction.put(&key(self.number), &self);
-        Errand::Apply { proposal: self.number, asked_in: Box::new(asked_in.clone()) }.enqueue(transaction);
+        // Where the audit ran, since it read that gateway's files.
+        let placement =
+            Task::load(transaction.store(), self.task).await?.map_or(Placement::Here, |task| task.placement());
+        Errand::Apply { proposal: self.number, asked_in: Box::new(asked_in.clone()) }.enqueue(transaction, &placement);
         Ok(None)
     }
 

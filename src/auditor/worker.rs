@@ -150,7 +150,7 @@ impl Auditor {
     async fn examine(&self, audit: &Audit, mandate: &Mandate) -> Result<Ended> {
         let (store, config, key) = (self.store(), &mandate.config, Taken::key(&audit.id));
         let Some(task) = Task::load(store, audit.task).await? else { return Ok(Failure::Internal.into()) };
-        let mut history = History::load(store, &audit.conversation(), &mandate.bot, config.keep_entries).await?;
+        let mut history = History::load(store, &audit.conversation(), &mandate.bot, config.store.keep_entries).await?;
         let spent = history.spent_by(&mandate.turn);
         mandate.meter.carry_over(spent.unwrap_or_default());
 

@@ -2,6 +2,7 @@
 //!
 //! `workflow` decides, a [`Desk`] commits its decisions with their cards and jobs, and [`Workers`] perform the jobs.
 
+mod absence;
 pub mod api;
 pub mod boundary;
 mod brief;

@@ -57,7 +57,7 @@ impl Worker<'_> {
         let upstream = self.upstream().await?;
         let agent = self.agent(turn, site.as_ref(), &upstream).await?;
         let conversation = format!("task-{}-{}", task.slug, task.run.context);
-        let mut history = History::load(store, &conversation, &mandate.bot, self.config.keep_entries).await?;
+        let mut history = History::load(store, &conversation, &mandate.bot, self.config.store.keep_entries).await?;
         let is_fresh = history.messages().len() <= 1;
         let trouble = match site.as_ref().filter(|_| turn.form != Form::Result) {
             Some(site) => self.lay_out(site, &agent, turn.form, is_fresh).await?,

@@ -9,8 +9,8 @@ use super::desk::HandedIn;
 use crate::base::time::Timestamp;
 use crate::chat::{Person, Place, Stamp};
 use crate::config::{BotId, Config, Spend};
-use crate::room::Attached;
-use crate::store::{Result, Store};
+use crate::room::{Attached, seats};
+use crate::store::{Placement, Result, Store};
 use crate::workflow::{Ending, Event, Run};
 use crate::workspace::Workspace;
 
@@ -206,6 +206,14 @@ impl Task {
     /// How many things people have added to the work order.
     pub fn amendments(&self) -> u64 {
         self.comments.iter().filter(|comment| comment.amends).count() as u64
+    }
+
+    /// Where its files are.
+    pub fn placement(&self) -> Placement {
+        match &self.project {
+            Some(name) => Placement::At(seats::of_project(name)),
+            None => Placement::Near(seats::of_chat(&self.place.chat)),
+        }
     }
 
     pub fn branch(&self) -> String {

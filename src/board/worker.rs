@@ -22,7 +22,7 @@ use crate::config::{BotId, Config, Current};
 use crate::git;
 use crate::harness::approval::{self, State};
 use crate::model::ledger::{self, Meter};
-use crate::room::{Crew, pausing};
+use crate::room::{Crew, pausing, seats};
 use crate::store::{self, Commit, Job, Lease, Result, Store, settle};
 use crate::workflow::{Block, Event, Step, Why};
 
@@ -41,20 +41,28 @@ pub enum Errand {
     /// The approval on which it is parked may have an outcome.
     Answered(u64),
     Tidy(u64),
+    /// Looks whether the gateway that must do its step is up.
+    Watch(u64),
     /// A halt has ended, or a setting has changed, so more may start.
     Schedule,
 }
 
 impl Errand {
-    fn queue(&self) -> String {
+    pub(super) fn queue(&self) -> String {
         match self {
             Self::Work { task, .. } | Self::Answered(task) | Self::Tidy(task) => format!("{QUEUE}{task}"),
+            Self::Watch(task) => format!("{QUEUE}{task}:watch"),
             Self::Schedule => QUEUE.into(),
         }
     }
 
     pub fn enqueue(self, commit: &mut Commit) {
         commit.enqueue(&self.queue(), &self);
+    }
+
+    /// For one that needs the task's files.
+    pub(super) fn enqueue_for(self, task: &Task, commit: &mut Commit) {
+        commit.enqueue_placed(&task.placement(), &self.queue(), &self);
     }
 
     pub(super) fn answered(task: u64) -> (String, serde_json::Value) {
@@ -145,6 +153,7 @@ impl Workers {
             }
             Errand::Answered(task) => settle(|| self.take_answer(config, task, lease)).await,
             Errand::Tidy(task) => self.tidy(config, task, lease).await,
+            Errand::Watch(task) => settle(|| super::absence::look(self.store(), config, task, lease)).await,
             Errand::Schedule => {
                 settle(|| async {
                     let mut transaction = self.store().begin();
@@ -282,6 +291,9 @@ impl Workers {
                     ledger::Card { task: id, family: task.family, forgiven: desk.task(task.family).await?.forgiven };
                 let mandate = mandate(&task, &current, card, lease, config);
                 task.status = Status::Running(Dispatch { process: Some(self.process.clone()), ..current });
+                if task.project.is_none() {
+                    seats::take_chat(self.store(), desk.transaction, &task.place.chat);
+                }
                 desk.put(task.clone());
                 begun = Some((task, mandate));
             }

@@ -25,6 +25,10 @@ pub trait Channel: Send + Sync {
     }
     /// The name by which other accounts see this one mentioned, once it is known.
     fn name(&self) -> Option<&str>;
+    /// Finds out its name without connecting, if it can.
+    fn learn_name(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::ready(()))
+    }
     /// Whether sending twice under one key posts only once.
     fn is_idempotent(&self) -> bool;
     fn limits(&self, place: &Place) -> Vec<Limit>;

@@ -1,5 +1,6 @@
 //! Keeps one account connected, and knows how that is going.
 
+use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,7 +15,8 @@ use super::channel::{Channel, Disconnect};
 use crate::base::secret::redact;
 use crate::base::time::MINUTE;
 use crate::base::{backoff, lock};
-use crate::config::{Account, Config, Platform};
+use crate::config::{Account, AccountId, Config, Platform};
+use crate::store::{SEATS, Store};
 
 /// A connection that lasted this long was sound, so its loss starts the back-off afresh.
 const SOUND_AFTER: Duration = Duration::from_secs(30);
@@ -25,8 +27,16 @@ const RETRY_REFUSED: Duration = MINUTE.saturating_mul(5);
 pub enum State {
     Connecting,
     Connected,
+    /// Another gateway holds it.
+    Standby,
     Reconnecting,
     Refused,
+}
+
+impl State {
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Connected | Self::Standby)
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -82,13 +92,37 @@ impl Connection {
     }
 }
 
+/// Names the gateway that holds an account's connection.
+pub fn seat_of(account: &AccountId) -> String {
+    format!("{SEATS}account:{account}")
+}
+
+/// Connects whenever no other gateway has the account.
+pub async fn hold(store: Store, link: Link, config: Arc<Config>, refused: Arc<Notify>) {
+    let (connection, connect) = (&link.connection, || keep_connected(&link, &config, &refused));
+    if connection.account.id.0 == Platform::Web {
+        match connect().await {}
+    }
+    let waiting = |holder: Option<String>| async move {
+        match holder {
+            Some(holder) => {
+                connection.set(State::Standby, Some(holder));
+                // This gateway's accounts must recognise mentions of it.
+                connection.channel.learn_name().await;
+            }
+            None => drop(connection.set(State::Reconnecting, Some("the store is unavailable".into()))),
+        }
+    };
+    store.while_seated(&seat_of(&connection.account.id), connect, waiting).await;
+}
+
 /// Never gives up. Notifies `refused` when the platform turns down the very first attempt.
-pub async fn keep_connected(link: Link, config: Arc<Config>, refused: Arc<Notify>) {
+async fn keep_connected(link: &Link, config: &Config, refused: &Notify) -> Infallible {
     let Connection { account, channel, .. } = &*link.connection;
     let mut failures = 0;
     loop {
         let began = Instant::now();
-        let ended = AssertUnwindSafe(channel.listen(&link)).catch_unwind().await;
+        let ended = AssertUnwindSafe(channel.listen(link)).catch_unwind().await;
         failures = if began.elapsed() > SOUND_AFTER { 1 } else { failures + 1 };
         let wait = match ended.unwrap_or_else(|_| Disconnect::Lost("an internal error".into())) {
             Disconnect::Lost(reason) => {

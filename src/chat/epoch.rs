@@ -1,15 +1,13 @@
 //! Stopping, as stored numbers. Work is stamped with the epochs under which it began, and is void once they rise.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::broadcast;
 
 use super::Person;
 use crate::base::time::Timestamp;
 use crate::config::{BotId, ChatId};
-use crate::store::{Commit, Result, Store, Transaction};
+use crate::store::{Commit, Result, Signals, Store, Transaction};
 
 const FLEET: &str = "epoch:fleet";
 
@@ -124,7 +122,7 @@ impl Stamp {
 
 /// Tells running work when to look whether it was stopped. This only hastens its end: every commit checks anyway.
 pub struct StopSignals {
-    signals: broadcast::Receiver<Arc<str>>,
+    signals: Signals,
     topics: Vec<String>,
 }
 
@@ -133,7 +131,7 @@ impl StopSignals {
         Self::over(store.signals(), chat)
     }
 
-    pub fn over(signals: broadcast::Receiver<Arc<str>>, chat: &ChatId) -> Self {
+    pub fn over(signals: Signals, chat: &ChatId) -> Self {
         Self { signals, topics: vec![FLEET.into(), key_of(chat)] }
     }
 
@@ -145,7 +143,7 @@ impl StopSignals {
 
     /// Waits for a halt or a stop in the chat, or for the news that one may have been missed.
     pub async fn next(&mut self) {
-        while self.signals.recv().await.is_ok_and(|topic| !self.topics.iter().any(|ours| **ours == *topic)) {}
+        self.signals.any_of(&self.topics).await;
     }
 }
 

@@ -26,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cards::Cards;
 pub use self::cards::{Card, Layout, Text, Tone};
 use self::channel::Channel;
-use self::connection::{Connection, Link, keep_connected};
+use self::connection::{Connection, Link, hold};
 pub use self::connection::{Health, State};
 pub use self::directory::{Contact, Said};
 pub use self::epoch::{Epochs, Halt, Stamp, StopSignals};
@@ -78,7 +78,7 @@ impl Chats {
             for connection in &view.connections {
                 tasks.entry(connection.account.id.clone()).or_insert_with(|| {
                     let link = Link { inbox: inbox.clone(), connection: connection.clone() };
-                    let task = tokio::spawn(keep_connected(link, view.config.clone(), refused.clone()));
+                    let task = tokio::spawn(hold(self.store.clone(), link, view.config.clone(), refused.clone()));
                     (connection.clone(), AbortOnDropHandle::new(task))
                 });
             }

@@ -4,20 +4,25 @@ use std::time::Duration;
 
 use super::{Context, Invocation, Services};
 use crate::base::random;
+use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Card, Text};
 use crate::config::Config;
 use crate::room::access;
-use crate::store::Result;
+use crate::store::{Commit, Result};
 
 const PAUSE_BETWEEN_REFUSALS: Duration = Duration::from_secs(30);
 
-/// New at each start, and never stored. It has 64 bits, so guessing is hopeless at any rate that a chat allows.
+/// New at each start, and stored only as a digest. It has 64 bits, so guessing is hopeless at any rate that a chat allows.
 pub struct ClaimCode(String);
 
 impl ClaimCode {
     pub fn new() -> Self {
         Self(random::id())
     }
+}
+
+fn key_of(code: &str) -> String {
+    format!("claim-code:{}", random::fingerprint(&code.to_lowercase()))
 }
 
 impl Services {
@@ -29,6 +34,12 @@ impl Services {
 
     pub async fn offer_the_lead(&self, config: &Config) -> Result<()> {
         if let Some(claim) = self.claim(config).await? {
+            if self.store.is_shared() {
+                // The message may arrive at another gateway.
+                let mut commit = Commit::default();
+                commit.put_until(&key_of(&self.claim_code.0), &(), Timestamp::now() + DAY);
+                self.store.commit(commit).await?;
+            }
             println!("This fleet has no lead yet. To become one, send a bot this message:\n\n    {claim}\n");
         }
         Ok(())
@@ -38,9 +49,8 @@ impl Services {
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
     let (transaction, person) = (&mut context.transaction, &context.incoming.sender.id);
     // Compared as digests, so that the time it takes says nothing about the code.
-    let expected = random::fingerprint(&context.services.claim_code.0);
-    let is_right =
-        invocation.arguments.first().is_some_and(|code| random::fingerprint(&code.to_lowercase()) == expected);
+    let given = key_of(invocation.arguments.first().map_or("", AsRef::as_ref));
+    let is_right = given == key_of(&context.services.claim_code.0) || transaction.read::<()>(&given).await?.is_some();
     let refusal = match access::has_lead(transaction, context.config).await? {
         true => "already_claimed",
         false if !is_right => "wrong_code",

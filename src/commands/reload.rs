@@ -1,17 +1,22 @@
 //! `/reload`: applies edits to the home. A bad edit changes nothing.
 
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use super::Context;
 use crate::auditor::{Home, Problem};
-use crate::base::lock;
+use crate::base::{lock, random};
 use crate::board::Errand;
 use crate::chat::{Card, Chats, Text};
 use crate::config::{self, Config, Current, Env};
 use crate::mcp::Servers;
+use crate::room::seats;
 use crate::routine;
 use crate::store::{self, Store};
 use crate::tools;
+
+/// The latest `/reload`: an id, and the gateway that took it.
+const ASKED: &str = "reload";
 
 pub struct Reloader {
     current: Current,
@@ -36,8 +41,27 @@ impl Reloader {
         if applied.is_ok() {
             let adopted = routine::adopt(store, &self.current.get()).await;
             adopted.inspect_err(|error| tracing::error!(%error, "the routines were not reloaded; reload again"))?;
+            if let Err(error) = seats::assign_projects(store, &self.current.get()).await {
+                tracing::error!(%error, "a project was not given to its gateway");
+            }
         }
         Ok(applied)
+    }
+
+    /// Reloads whenever another gateway is told to.
+    pub async fn follow_the_others(&self, store: &Store) -> Infallible {
+        let (mut signals, read) = (store.signals(), || store.get::<(String, String)>(ASKED));
+        let mut seen = read().await.unwrap_or_default();
+        loop {
+            signals.any_of(&[ASKED]).await;
+            if let Ok(Some(asked)) = read().await
+                && seen.replace(asked.clone()).as_ref() != Some(&asked)
+                && asked.1 != store.gateway()
+            {
+                // It logs what went wrong.
+                let _ = self.reload(store).await;
+            }
+        }
     }
 
     fn load_with_the_same_settings(&self, first: &Config) -> Result<Config, Problem> {
@@ -53,7 +77,9 @@ impl Reloader {
         let fixed = [
             ("server.listen", config.listen == first.listen),
             ("server.webhooks", config.webhooks == first.webhooks),
-            ("store.url", config.redis_url == first.redis_url),
+            ("server.name", config.name == first.name),
+            ("server.max_turns", config.max_turns == first.max_turns),
+            ("store.url", config.store.redis == first.store.redis),
         ];
         let needs_restart: Vec<_> = fixed.into_iter().filter(|(_, same)| !same).map(|(key, _)| key).collect();
         self.servers.configure(&config.mcp);
@@ -75,6 +101,8 @@ impl Home for Reloader {
 }
 
 pub async fn run(context: &mut Context<'_>) -> store::Result<Card> {
+    context.transaction.put(ASKED, &(random::id(), context.services.store.gateway()));
+    context.transaction.signal(ASKED);
     // The limit on parallel tasks may have risen.
     Errand::Schedule.enqueue(&mut context.transaction);
     Ok(match context.services.reloader.reload(&context.services.store).await? {

@@ -11,6 +11,6 @@ pub fn run(context: &mut Context) -> Card {
     }
     context.epochs.resume(&mut context.transaction, context.incoming.sent);
     Errand::Schedule.enqueue(&mut context.transaction);
-    debate::Errand::Resume.enqueue(&mut context.transaction);
+    debate::Errand::resume(&mut context.transaction);
     Card::info(Text::new("resumed"))
 }

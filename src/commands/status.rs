@@ -31,6 +31,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
         .with("sandbox", context.services.sandbox.kind(context.config.harness.sandbox).await)
         .with("servers", context.services.servers.health())
         .with("accounts", context.services.chats.health())
+        .with("gateways", Some(store.gateways().await?).filter(|all| all.len() > 1).unwrap_or_default())
         .with("version", env!("CARGO_PKG_VERSION"));
     if let Some(halt) = context.epochs.halted() {
         text = text.about(&halt.by);

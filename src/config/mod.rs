@@ -28,6 +28,7 @@ mod schedule;
 mod skill;
 mod source;
 pub mod starter;
+mod store;
 #[cfg(test)]
 pub mod tests;
 mod webhook;
@@ -65,15 +66,15 @@ pub use self::schedule::{BadSchedule, Schedule};
 pub use self::skill::{Content, MOST_SKILLS, Skill};
 use self::source::Source;
 pub use self::source::parse_literal;
+use self::store::Storage;
 pub use self::webhook::Webhook;
 use self::workflow::{Form, Workflows};
 use crate::base::lock;
-use crate::base::secret::Secret;
 
 pub const FILE: &str = "fleet.toml";
 const DEFAULT_LISTEN: &str = "127.0.0.1:8750";
-const DEFAULT_KEEP_ENTRIES: u64 = 5000;
-const FEWEST_KEPT_ENTRIES: u64 = 1000;
+/// Each turn holds a connection, so this stays below the usual limit of 1024 open files.
+const DEFAULT_MAX_TURNS: usize = 512;
 
 #[derive(Debug)]
 pub struct Config {
@@ -85,9 +86,12 @@ pub struct Config {
     pub hosts: Vec<String>,
     /// Where webhooks arrive. Set whenever an account has one.
     pub webhooks: Option<SocketAddr>,
-    pub redis_url: Option<Secret>,
-    /// How many entries each transcript and history keeps.
-    pub keep_entries: u64,
+    /// This gateway's, among those on one Redis.
+    pub name: Option<String>,
+    pub max_turns: usize,
+    pub store: Storage,
+    /// How many of one person's messages may wake bots in a minute.
+    pub messages_per_minute: usize,
     pub leads: BTreeSet<PersonId>,
     pub members: BTreeSet<PersonId>,
     pub budget: Budget,
@@ -143,7 +147,7 @@ struct File {
     language: Option<String>,
     timezone: Option<String>,
     server: Server,
-    store: Store,
+    store: store::Table,
     access: Access,
     budget: budget::Table,
     models: BTreeMap<String, model::Table>,
@@ -168,13 +172,8 @@ struct Server {
     #[serde(default)]
     hosts: Vec<String>,
     webhooks: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Store {
-    url: Option<String>,
-    keep_entries: Option<u64>,
+    name: Option<String>,
+    max_turns: Option<usize>,
 }
 
 #[derive(Default, Deserialize)]
@@ -182,6 +181,7 @@ struct Store {
 struct Access {
     leads: Vec<String>,
     members: Vec<String>,
+    messages_per_minute: Option<usize>,
 }
 
 impl Config {
@@ -207,13 +207,11 @@ impl Config {
         let listen = listen.replace("localhost", "127.0.0.1").parse();
         let listen =
             listen.map_err(|_| source.error("server.listen", format!("write it like \"{DEFAULT_LISTEN}\"")))?;
-        if file.store.url.as_ref().is_some_and(|url| endpoint::parse_url(url, &["redis", "rediss"]).is_none()) {
-            return Err(source.error("store.url", "write it like \"redis://host:6379\", or remove it to use SQLite"));
-        }
-        let keep_entries = file.store.keep_entries.unwrap_or(DEFAULT_KEEP_ENTRIES);
-        if keep_entries < FEWEST_KEPT_ENTRIES {
-            return Err(source.error("store.keep_entries", format!("write {FEWEST_KEPT_ENTRIES} or more")));
-        }
+        let storage = Storage::check(source, file.store)?;
+        let within = |key, number, most| match (1..=most).contains(&number) {
+            true => Ok(number),
+            false => Err(source.error(key, format!("write a number from 1 to {most}"))),
+        };
 
         let models = Models::check(source, file.models)?;
         let runtimes = Runtimes::check(source, file.runtimes)?;
@@ -227,7 +225,8 @@ impl Config {
         )?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
         let debates = Debates::load(home, source, file.debate, language)?;
-        let projects = file.projects.into_iter().map(|(name, table)| project::check(source, name, table));
+        let projects =
+            file.projects.into_iter().map(|(name, table)| project::check(source, name, table, storage.redis.is_some()));
         let (projects, workflows) =
             (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, language, (&models, &runtimes, &debates))?);
         let rooms = room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?;
@@ -239,8 +238,18 @@ impl Config {
             listen,
             hosts: file.server.hosts,
             webhooks: webhook::address(source, file.server.webhooks.as_deref(), listen, &accounts)?,
-            redis_url: file.store.url.map(Secret::new),
-            keep_entries,
+            name: store::plain_name(
+                source,
+                "server.name",
+                env.get("BOTFLEET_NAME").map(String::from).or(file.server.name),
+            )?,
+            max_turns: within("server.max_turns", file.server.max_turns.unwrap_or(DEFAULT_MAX_TURNS), 2048)?,
+            messages_per_minute: within(
+                "access.messages_per_minute",
+                file.access.messages_per_minute.unwrap_or(60),
+                1_000_000,
+            )?,
+            store: storage,
             budget: Budget::check(source, file.budget)?,
             leads: check_people(source, "access.leads", &file.access.leads)?,
             members: check_people(source, "access.members", &file.access.members)?,

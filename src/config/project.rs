@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::globs::glob;
 use super::source::{OneOrMany, Source};
-use super::{Credentials, Error, files, harness, mcp};
+use super::{Credentials, Error, files, harness, mcp, store};
 
 const DEFAULT_TIMEOUT: u64 = 1800;
 const MOST_COMMANDS: usize = 10;
@@ -22,6 +22,8 @@ pub struct Project {
     pub path: PathBuf,
     /// The commands that check it.
     pub verify: Vec<String>,
+    /// The gateway that has it. With none, that is the first to start with it.
+    pub gateway: Option<String>,
     /// The commands that prepare a fresh checkout.
     pub setup: Vec<String>,
     /// Ignored files that a checkout needs.
@@ -72,6 +74,7 @@ impl Project {
 #[serde(deny_unknown_fields)]
 pub(super) struct Table {
     path: String,
+    gateway: Option<String>,
     verify: Option<OneOrMany>,
     setup: Option<OneOrMany>,
     copy: Option<OneOrMany>,
@@ -88,9 +91,12 @@ pub(super) struct Table {
     after_merge: Option<String>,
 }
 
-pub(super) fn check(source: &Source, name: String, table: Table) -> Result<Arc<Project>, Error> {
+pub(super) fn check(source: &Source, name: String, table: Table, is_shared: bool) -> Result<Arc<Project>, Error> {
     let bad = |key: &str, problem: &str| source.error(format!("projects.{name}.{key}"), problem);
-    let Some(path) = source.path(&table.path).canonicalize().ok().filter(|path| path.is_dir()) else {
+    let gateway = store::plain_name(source, &format!("projects.{name}.gateway"), table.gateway)?;
+    // The gateway that has it finds out when it takes its seat.
+    let elsewhere = (is_shared && gateway.is_some()).then(|| source.path(&table.path));
+    let Some(path) = source.path(&table.path).canonicalize().ok().filter(|path| path.is_dir()).or(elsewhere) else {
         return Err(bad("path", &format!("{} is not a folder; give the path of the project's checkout", table.path)));
     };
     let user = source.env.get("HOME").and_then(|user| PathBuf::from(user).canonicalize().ok());
@@ -134,6 +140,7 @@ pub(super) fn check(source: &Source, name: String, table: Table) -> Result<Arc<P
         high_risk: patterns("high_risk", table.high_risk)?,
         after_merge: table.after_merge.filter(|command| !command.is_empty()),
         merge,
+        gateway,
         path,
         name,
     }))

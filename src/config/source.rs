@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::{Env, Error};
 use crate::base::secret;
 
-const SECRET_KEYS: [&str; 5] = ["api_key", "app_secret", "token", "encrypt_key", "verification_token"];
+const SECRET_KEYS: [&str; 6] = ["password", "api_key", "app_secret", "token", "encrypt_key", "verification_token"];
 
 pub struct Source<'a> {
     pub file: PathBuf,

@@ -97,7 +97,7 @@ async fn set_halt(store: &Store, halts: bool) -> store::Result<bool> {
     } else {
         epochs.resume(&mut transaction, now);
         Errand::Schedule.enqueue(&mut transaction);
-        debate::Errand::Resume.enqueue(&mut transaction);
+        debate::Errand::resume(&mut transaction);
     }
     transaction.commit().await.map(|()| true)
 }
@@ -108,7 +108,8 @@ fn status(now: &Snapshot) -> String {
         Some(if now.accounts.is_some() {
             format!("botfleet {} is running.", now.version)
         } else {
-            "No gateway is running.".into()
+            if now.gateways.is_empty() { "No gateway is running." } else { "No gateway is running on this home." }
+                .into()
         }),
         now.halted.as_ref().map(|halt| format!("Halted by {} since {}.", halt.by, halt.since)),
         Some(format!("Turns: {} running, {} queued", now.running_turns.len(), now.queued_turns.len())),
@@ -127,7 +128,13 @@ fn status(now: &Snapshot) -> String {
             it.detail.as_deref().unwrap_or_default()
         )
     });
-    lines.into_iter().flatten().chain(accounts).map(|line| format!("{}\n", line.trim_end())).collect()
+    let gateways = now.gateways.iter().map(|it| match it.is_up {
+        true => {
+            format!("Gateway {}: up, {} jobs, room for {} turns, version {}", it.name, it.jobs, it.capacity, it.version)
+        }
+        false => format!("Gateway {}: down", it.name),
+    });
+    lines.into_iter().flatten().chain(accounts).chain(gateways).map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
 fn spending(mut days: Vec<Daily>) -> Answer {

@@ -6,7 +6,6 @@ use axum::response::IntoResponse;
 
 use super::snapshot::{Amount, Snapshot, Tasks};
 use super::{Refused, Shared};
-use crate::chat;
 use crate::model::usage::{self, Share};
 
 /// Each with its labels.
@@ -23,15 +22,12 @@ pub(super) async fn page(State(console): Shared) -> Result<impl IntoResponse, Re
     let shares = |name, shares: &[Share], of: fn(Amount) -> f64| {
         shares.iter().map(|it| (label(name, &it.name), of(it.spent.into()))).collect()
     };
-    let connected = now
-        .accounts
-        .iter()
-        .flatten()
-        .map(|it| (label("account", &it.account), f64::from(it.state == chat::State::Connected)));
+    let connected =
+        now.accounts.iter().flatten().map(|it| (label("account", &it.account), f64::from(it.state.is_up())));
     let gauges: [(&str, &str, Samples); 14] = [
         ("build_info", "The version that is running.", vec![(label("version", now.version), 1.0)]),
         ("halted", "Whether the fleet is halted.", one(now.halted.is_some().into())),
-        ("account_connected", "Whether an account is connected.", connected.collect()),
+        ("account_connected", "Whether an account is connected, here or at another gateway.", connected.collect()),
         (
             "turns",
             "Turns in chats.",

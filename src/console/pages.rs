@@ -41,7 +41,9 @@ pub(super) async fn file(uri: Uri) -> Result<impl IntoResponse, Refused> {
 /// Answers once the count of commits is no longer `seen`.
 pub(super) async fn changes(State(console): Shared, Path(seen): Path<u64>) -> Json<Value> {
     let mut commits = console.store().commits();
-    let _ = tokio::time::timeout(LONGEST_WAIT, async { commits.wait_for(|count| *count != seen).await.is_ok() }).await;
+    // The other gateways' commits are not counted.
+    let wait = if console.store().is_shared() { LONGEST_WAIT / 5 } else { LONGEST_WAIT };
+    let _ = tokio::time::timeout(wait, async { commits.wait_for(|count| *count != seen).await.is_ok() }).await;
     Json(json!(*commits.borrow()))
 }
 
@@ -61,7 +63,7 @@ pub(super) async fn overview(State(console): Shared) -> Answer {
         "bots": bots.collect::<Vec<_>>(),
         "team": room.as_ref().map(|room| &room.bots),
         "projects": room.iter().flat_map(|room| &room.projects).map(|project| &project.name).collect::<Vec<_>>(),
-        "store": if config.redis_url.is_some() { "Redis" } else { "SQLite" },
+        "store": if config.store.redis.is_some() { "Redis" } else { "SQLite" },
         "sandbox": services.sandbox.kind(config.harness.sandbox).await,
         "servers": services.servers.health(),
         "providers": config.models.are_unset().then(first_run::providers),

@@ -46,6 +46,11 @@ impl Console {
             let content = json!({"layout": "person", "text": redact(&text), "files": files, "reply_to": reply_to});
             message = Some(MessageId::shared(self.web.add(&key, &content).await?.to_string()));
         }
+        if !files.is_empty() {
+            let mut commit = store::Commit::default();
+            crate::room::seats::take_chat(self.store(), &mut commit, &Place::console().chat);
+            self.store().commit(commit).await?;
+        }
         let files = files.into_iter().map(|it| {
             Span::File(File { message: key.clone(), key: it.key, name: Some(head(&it.name, 100)), size: None })
         });

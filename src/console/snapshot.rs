@@ -10,7 +10,7 @@ use crate::config::{BotId, ChatId, Config, Spend};
 use crate::harness::approval;
 use crate::model::ledger::{Account, Day};
 use crate::room::Activity;
-use crate::store::{Result, Store};
+use crate::store::{Gateway, Result, Store};
 
 #[derive(Serialize)]
 pub struct Snapshot {
@@ -24,6 +24,8 @@ pub struct Snapshot {
     pub budget: Amount,
     /// `None` if no gateway runs.
     pub accounts: Option<Vec<Health>>,
+    /// Empty on SQLite.
+    pub gateways: Vec<Gateway>,
 }
 
 #[derive(Serialize)]
@@ -77,6 +79,7 @@ impl Snapshot {
             today: day.spent(store, Account::Fleet).await?.into(),
             budget: day.budget(store, config).await?.into(),
             accounts,
+            gateways: store.gateways().await?,
         })
     }
 }

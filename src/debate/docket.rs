@@ -138,10 +138,11 @@ impl Docket {
         let (mut docket, mut woken) = (Self::read(transaction).await?, Vec::new());
         for open in docket.open.iter_mut().filter(|open| chat.is_none_or(|chat| open.chat == *chat)) {
             let Some(wait) = open.wait.take_if(|wait| waits.contains(wait)) else { continue };
+            let Some(record) = Record::read(transaction, open.number).await? else { continue };
             if wait == Wait::Continue {
-                open.forgiven = Record::read(transaction, open.number).await?.map_or(open.forgiven, |it| it.spent);
+                open.forgiven = record.spent;
             }
-            Errand::Sit(open.number).enqueue(transaction);
+            Errand::sit(transaction, &record);
             woken.push(open.number);
         }
         if !woken.is_empty() {
@@ -167,7 +168,7 @@ impl Docket {
         let sides = record.sides.iter().filter(|side| side.is_bot).map(|side| BotId::new(&side.name));
         let (number, bots) = (record.number, sides.chain([record.chair.clone()]).collect());
         self.open.push(Open { number, chat: record.place.chat.clone(), bots, wait: None, forgiven: record.spent });
-        Errand::Sit(number).enqueue(commit);
+        Errand::sit(commit, record);
     }
 
     pub(super) async fn draft(
@@ -190,6 +191,7 @@ impl Docket {
             motion,
             quote: None,
             place: place.clone(),
+            placement: crate::room::seats::for_talk(room, &place.chat),
             began: Timestamp::now(),
             chair: room.lead().clone(),
             sides,

@@ -29,9 +29,12 @@ pub enum Errand {
 }
 
 impl Errand {
-    pub fn enqueue(self, commit: &mut Commit) {
-        let queue = if let Self::Sit(number) = self { format!("{QUEUE}{number}") } else { QUEUE.into() };
-        commit.enqueue(&queue, &self);
+    pub fn resume(commit: &mut Commit) {
+        commit.enqueue(QUEUE, &Self::Resume);
+    }
+
+    pub(super) fn sit(commit: &mut Commit, record: &Record) {
+        commit.enqueue_placed(&record.placement, &format!("{QUEUE}{}", record.number), &Self::Sit(record.number));
     }
 }
 
@@ -169,7 +172,7 @@ impl Sittings {
                 outbox::post(&mut transaction, &record.delivery(pausing::notice(pause, mandate)));
             }
             // A halt. The next job sees whether it still lasts.
-            Ok(Held::Paused(_) | Held::Stopped) => Errand::Sit(number).enqueue(&mut transaction),
+            Ok(Held::Paused(_) | Held::Stopped) => Errand::sit(&mut transaction, record),
             Err(text) => {
                 docket.strike(number);
                 docket.save(&mut transaction);

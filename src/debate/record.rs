@@ -8,7 +8,7 @@ use crate::base::time::Timestamp;
 use crate::chat::{Place, Quote};
 use crate::config::debate::{MOST_SIDES, Mode};
 use crate::config::{BotId, Spend};
-use crate::store::{Commit, Result, Store, Transaction};
+use crate::store::{Commit, Placement, Result, Store, Transaction};
 
 /// Two rounds and the ruling.
 const MOST_STATEMENTS: usize = 2 * MOST_SIDES + 1;
@@ -40,6 +40,7 @@ pub struct Record {
     /// The message that becomes its background, until that has been fetched.
     pub quote: Option<Quote>,
     pub place: Place,
+    pub placement: Placement,
     pub began: Timestamp,
     /// The room's lead bot.
     pub chair: BotId,

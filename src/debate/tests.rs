@@ -38,6 +38,7 @@ fn debate(mode: Mode, weights: &[u32]) -> Debate {
         motion: motion(mode, "Ship?", &[]),
         quote: None,
         place: Place::console(),
+        placement: crate::store::Placement::Here,
         began: Timestamp(0),
         chair: BotId::new("hermes"),
         sides: weights.iter().enumerate().map(side).collect(),

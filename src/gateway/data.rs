@@ -53,12 +53,12 @@ impl Data {
     }
 
     pub async fn open_store(&self, config: &Config) -> Result<(Store, Worker)> {
-        let Some(url) = &config.redis_url else {
+        let Some(address) = &config.store.redis else {
             let file = self.folder.join(DATABASE);
             return Store::sqlite(&file, &self.gateway).with_context(|| format!("cannot open {}", file.display()));
         };
-        let fix = "Start Redis or correct the URL, or remove the key to use SQLite";
-        Ok(Store::redis(url.expose(), &self.gateway)
+        let fix = "Start Redis or correct [store], or remove the key to use SQLite";
+        Ok(Store::redis(address, config.name.as_ref().unwrap_or(&self.gateway))
             .await
             .map_err(|error| config.error("store.url", format!("{error}. {fix}")))?)
     }

@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::chat::{self, Chats};
+use crate::chat::Chats;
 use crate::store::Store;
 
 pub async fn serve(listener: TcpListener, others: Router, chats: Arc<Chats>, store: Store) {
@@ -21,7 +21,7 @@ pub async fn serve(listener: TcpListener, others: Router, chats: Arc<Chats>, sto
 
 async fn ready(State((chats, store)): State<(Arc<Chats>, Store)>) -> (StatusCode, Json<Value>) {
     let (accounts, store_answers) = (chats.health(), store.counter("ready").await.is_ok());
-    let ready = store_answers && accounts.iter().all(|account| account.state == chat::State::Connected);
+    let ready = store_answers && accounts.iter().all(|account| account.state.is_up());
     let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (status, Json(json!({"ready": ready, "store": store_answers, "accounts": accounts})))
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::retention;
 use crate::auditor::{self, Auditor};
 use crate::board::{self, Workers};
 use crate::chat::{Chats, outbox};
 use crate::config::Current;
 use crate::debate::{self, Sittings};
 use crate::harness::approval;
-use crate::room::{self, Turns, pausing};
+use crate::room::{self, Turns, pausing, queueing};
 use crate::routine;
 use crate::store::{Error, Job, Result, Store};
 
@@ -34,6 +35,8 @@ impl Jobs {
                 Box::pin(routine::perform(&self.store, &self.config.get(), &job)).await
             }
             queue if queue.starts_with(debate::QUEUE) => Box::pin(self.debates.perform(job)).await,
+            queue if queue.starts_with(queueing::QUEUE) => Box::pin(queueing::perform(&self.store, &job)).await,
+            retention::QUEUE => Box::pin(retention::perform(&self.store, &self.config.get(), &job)).await,
             pausing::QUEUE => {
                 Box::pin(self.debates.new_day()).await?;
                 Box::pin(self.tasks.new_day()).await?;

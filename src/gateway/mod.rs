@@ -5,6 +5,7 @@ pub mod control;
 pub mod data;
 mod health;
 mod jobs;
+mod retention;
 mod webhooks;
 
 use std::path::{Path, PathBuf};
@@ -29,7 +30,7 @@ use crate::console::{Console, Door};
 use crate::debate::Sittings;
 use crate::inbox::Inbox;
 use crate::mcp::{Servers, Spawn, Spawned};
-use crate::room::{Crew, Turns};
+use crate::room::{Crew, Turns, seats};
 use crate::routine;
 use crate::sandbox::{Sandbox, Supervised};
 use crate::tools::{self, Tools};
@@ -63,6 +64,8 @@ where
     };
     let listener = TcpListener::bind(config.listen).await.map_err(in_use)?;
 
+    let _member = store.join(config.max_turns).await.map_err(|error| config.error("server.name", error))?;
+    seats::assign_projects(&store, &config).await?;
     routine::adopt(&store, &config).await?;
 
     let (current, clients, shutdown) =
@@ -120,13 +123,16 @@ where
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     inbox.services.offer_the_lead(&config).await?;
     let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(listener, console.routes(), chats.clone(), store)));
+    let _retention = AbortOnDropHandle::new(tokio::spawn(retention::schedule(inbox.services.store.clone())));
     let working = tokio::spawn(worker.run(move |job| jobs.clone().perform(job), shutdown.clone()));
 
     let mut listening = Box::pin(chats.listen(inbox.clone()));
+    let mut following = Box::pin(inbox.services.reloader.follow_the_others(&inbox.services.store));
     let mut companion = Box::pin(companion(console));
     let outcome = loop {
         tokio::select! {
             ended = &mut companion => break ended,
+            never = &mut following => match never {},
             _ = terminate.recv() => break Ok(()),
             _ = interrupt.recv() => break Ok(()),
             _ = hangup.recv() => if is_demo {
@@ -143,6 +149,7 @@ where
     };
     // Intake stops first. Turns stay in the store for the next start, and what is ready to be sent gets a moment.
     drop((listening, webhooks));
+    inbox.services.store.leave().await;
     shutdown.cancel();
     working.await?;
     tracing::info!("stopped");

@@ -219,7 +219,7 @@ pub async fn outcome(store: &Store, id: &str) -> Result<State> {
     let (mut signals, key) = (store.signals(), key(id));
     loop {
         match state(store, id).await? {
-            State::Pending => while signals.recv().await.is_ok_and(|topic| *topic != *key) {},
+            State::Pending => signals.any_of(&[&key]).await,
             closed => return Ok(closed),
         }
     }

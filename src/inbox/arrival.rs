@@ -208,6 +208,14 @@ impl Arrival<'_> {
     async fn record_and_wake(&mut self, room: &Room, role: Role, wakes: Option<Vec<BotId>>) -> Result<Option<Ignored>> {
         let Incoming { key, message, place, sender, spans, quote, .. } = self.context.incoming.clone();
         let stamp = self.context.epochs.stamp(room.lead());
+        if wakes.is_some() && self.seen.woke.is_empty() && !self.is_within_rate().await? {
+            let text = Text::new("too_fast").with("most", self.context.config.messages_per_minute).about(&sender);
+            if self.context.transaction.once_per(MINUTE, &format!("rate:{}:{}", sender.id, place.chat)).await? {
+                self.reply(Card::warning(text));
+            }
+            self.seen.settled = true;
+            return Ok(Some("too many messages"));
+        }
         let mut driver = self.context.driver(room).await?;
         if wakes.is_some() && driver.is_full() {
             self.settle_once("busy", Card::warning(Text::new("too_busy"))).await?;
@@ -234,6 +242,19 @@ impl Arrival<'_> {
             .call(Call { cause: random::fingerprint(&key), place, message, addressees, may_grow })
             .await
             .map(|()| None)
+    }
+
+    /// Counts the message against its sender's minute.
+    async fn is_within_rate(&mut self) -> Result<bool> {
+        let Context { transaction, incoming, config, .. } = &mut self.context;
+        let key = format!("rate:{}", incoming.sender.id);
+        let (count, until) =
+            transaction.read::<(usize, Timestamp)>(&key).await?.unwrap_or((0, Timestamp::now() + MINUTE));
+        let is_within = count < config.messages_per_minute;
+        if is_within {
+            transaction.put_until(&key, &(count + 1, until), until);
+        }
+        Ok(is_within)
     }
 
     /// The open task whose card the message answers, unless it is meant for someone else.

@@ -47,7 +47,11 @@ impl Day {
         &self.0
     }
 
-    fn counter(&self, account: Account, unit: &str) -> String {
+    pub(super) fn log(&self) -> String {
+        format!("ledger:{}", self.0)
+    }
+
+    pub(super) fn counter(&self, account: Account, unit: &str) -> String {
         match account {
             Account::Fleet => format!("spend:{}:{unit}", self.0),
             Account::Bot(bot) => format!("spend:{}:bot:{bot}:{unit}", self.0),
@@ -250,7 +254,7 @@ impl Meter {
                 }
             }
             add(day.counter(Account::Fleet, "cached"), charge.usage.cached);
-            commit.append(&format!("ledger:{}", day.0), charge);
+            commit.append(&day.log(), charge);
         }
         Entered { meter: self, charges }
     }

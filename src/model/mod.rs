@@ -4,6 +4,7 @@ mod answer;
 mod anthropic;
 mod chat_completions;
 mod error;
+pub mod expiry;
 mod history;
 mod images;
 pub mod ledger;

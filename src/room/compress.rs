@@ -62,7 +62,8 @@ async fn compress(turns: &Turns, mandate: &Mandate) -> Result<Option<Card>> {
     let Mandate { bot, place, config, .. } = mandate;
     let outcome = match turns.crew.agent(mandate).await? {
         Ok(agent) => {
-            let mut history = History::load(turns.store(), &place.conversation(), bot, config.keep_entries).await?;
+            let mut history =
+                History::load(turns.store(), &place.conversation(), bot, config.store.keep_entries).await?;
             match agent.compress(&mut history).await {
                 Ok((before, after)) => {
                     return Ok(Some(Card::info(Text::new("compressed").with("before", before).with("after", after))));

@@ -32,6 +32,9 @@ impl Conclusion<'_> {
         let mut transaction = store.begin();
         transaction.finish(lease);
         self.card.close(&mut transaction);
+        if store.is_shared() && super::crew::has_files(config, &place.chat) {
+            super::seats::take_chat(store, &mut transaction, &place.chat);
+        }
         let room = room_of_work(&mut transaction, config, place, bot).await?;
         let epochs = Epochs::read(&mut transaction, &place.chat).await?;
         let mut driver = Driver::open(&mut transaction, config, &room, &epochs, place).await?;

@@ -8,7 +8,7 @@ use crate::agent::models::Choices;
 use crate::agent::tool::{Post, Toolbox};
 use crate::agent::{Agent, Duty, Failure, Mandate, Services, prompt};
 use crate::chat::Place;
-use crate::config::{Config, Skill};
+use crate::config::{ChatId, Config, Skill};
 use crate::harness::memory;
 use crate::store::{Result, Store};
 use crate::workspace::Workspace;
@@ -22,6 +22,15 @@ pub struct Crew {
 /// The facts that a turn in this place is given besides the conversation.
 pub type Bulletin = for<'a> fn(&'a Store, &'a Config, &'a Place) -> BoxFuture<'a, Result<Option<String>>>;
 
+fn folder_of(chat: &ChatId) -> String {
+    chat.to_string().replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "_")
+}
+
+/// Whether a bot has used its folder for this chat on this machine.
+pub(super) fn has_files(config: &Config, chat: &ChatId) -> bool {
+    Workspace::new(&config.home, &folder_of(chat), Vec::new()).root().exists()
+}
+
 impl Crew {
     pub async fn agent<'a>(&'a self, mandate: &'a Mandate) -> Result<Result<Agent<'a>, Failure>> {
         let Mandate { bot, place, config, .. } = mandate;
@@ -33,7 +42,7 @@ impl Crew {
         };
         let room = room_of_work(reading, config, place, bot).await?;
         // One folder for each chat, so that what is sent in private stays there.
-        let chat = place.chat.to_string().replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "_");
+        let chat = folder_of(&place.chat);
         let readable =
             room.projects.iter().map(|project| &project.path).chain(profile.skills.iter().filter_map(Skill::folder));
         Ok(Ok(Agent {

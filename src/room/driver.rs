@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 
+use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::chore::Chore;
 use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, StartError, Stopped};
+use super::queueing;
 use super::transcript::{Entry, Transcript};
 use super::turn::Order;
 use crate::agent::History;
@@ -18,7 +20,6 @@ use crate::config::{BotId, ChatId, Config, Room};
 use crate::store::{Result, Store, Transaction};
 
 const FLOORS: &str = "floor:";
-const PAGE: usize = 500;
 const STOPPED: &str = "A person stopped the work here. Take up none of the requests above unless you are asked again.";
 
 /// Exists only while a chat has something going on, so an idle room costs nothing.
@@ -65,13 +66,11 @@ impl Activity {
 }
 
 async fn each_floor(store: &Store, mut visit: impl FnMut(&Stored)) -> Result<()> {
-    let mut after = String::new();
-    loop {
-        let page: Vec<(String, Stored)> = store.list(FLOORS, &after, PAGE).await?;
-        page.iter().for_each(|(_, stored)| visit(stored));
-        let Some((last, _)) = page.into_iter().nth(PAGE - 1) else { return Ok(()) };
-        after = last;
+    let mut floors = store.each(FLOORS);
+    while let Some((_, stored)) = floors.try_next().await? {
+        visit(&stored);
     }
+    Ok(())
 }
 
 /// One place for each chat in which a turn is paused.
@@ -138,7 +137,11 @@ impl<'a, 's> Driver<'a, 's> {
     }
 
     pub async fn call(&mut self, call: Call) -> Result<()> {
+        let cause = call.cause.clone();
         let effects = self.floor.call(self.room, call);
+        if self.floor.keeps_waiting(&cause) {
+            queueing::watch(self.transaction, self.place, &cause);
+        }
         self.apply(effects).await
     }
 
@@ -218,7 +221,7 @@ impl<'a, 's> Driver<'a, 's> {
                 Effect::Start { turn, place, reply_to } => {
                     let (stamp, last_entry) = (self.epochs.stamp(&turn.due.bot), self.length_of(&place).await?);
                     let reply_to = reply_to.filter(|_| !place.direct);
-                    Order { turn, place, reply_to, stamp, last_entry }.enqueue(self.transaction);
+                    Order { turn, place, reply_to, stamp, last_entry }.enqueue(self.transaction, self.room);
                 }
                 Effect::ShowHandOff { place, from, in_bot_chat, to, message } => {
                     let title = self.config.profiles.get(&to).map_or(to.as_str(), |target| &target.look.title);
@@ -254,7 +257,7 @@ impl<'a, 's> Driver<'a, 's> {
 
     async fn record_in(&mut self, place: &Place, entry: &Entry) -> Result<()> {
         let transcript = open(&mut self.transcripts, self.transaction, place).await?;
-        transcript.append(self.transaction, entry, self.config.keep_entries);
+        transcript.append(self.transaction, entry, self.config.store.keep_entries);
         Ok(())
     }
 

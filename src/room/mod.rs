@@ -15,8 +15,11 @@ mod hearing;
 mod mentions;
 mod news;
 pub mod pausing;
+pub mod queueing;
+pub mod seats;
 mod settings;
-mod transcript;
+mod slots;
+pub mod transcript;
 mod turn;
 
 pub use self::attachments::{Attached, Fetcher};

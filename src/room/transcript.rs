@@ -1,13 +1,17 @@
 //! What was said in a conversation, shared by all its bots. Each reads on from a cursor of its own.
 
+use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::access::Role;
 use super::attachments::Attached;
+use crate::agent::History;
+use crate::base::time::Timestamp;
 use crate::chat::{File, Person, Quote};
 use crate::config::{AccountId, BotId};
-use crate::store::{Commit, Result, Store, Transaction};
+use crate::store::{Commit, Result, Store, Transaction, settle};
 
+const TRANSCRIPTS: &str = "transcript:";
 const TRIM_EVERY: u64 = 128;
 const SURROUNDING: u64 = 10;
 
@@ -28,14 +32,20 @@ pub struct Transcript {
     length: u64,
 }
 
-fn key(conversation: &str) -> String {
-    format!("transcript:{conversation}")
+#[derive(Serialize, Deserialize)]
+struct End {
+    length: u64,
+    at: Timestamp,
+}
+
+pub fn key(conversation: &str) -> String {
+    format!("{TRANSCRIPTS}{conversation}")
 }
 
 impl Transcript {
     pub async fn open(transaction: &mut Transaction<'_>, conversation: &str) -> Result<Self> {
         let key = key(conversation);
-        Ok(Self { length: transaction.read(&key).await?.unwrap_or(0), key })
+        Ok(Self { length: transaction.read(&key).await?.map_or(0, |end: End| end.length), key })
     }
 
     pub fn length(&self) -> u64 {
@@ -46,7 +56,7 @@ impl Transcript {
     pub fn append(&mut self, commit: &mut Commit, entry: &Entry, keep: u64) {
         self.length += 1;
         commit.append(&self.key, entry);
-        commit.put(&self.key, &self.length);
+        commit.put(&self.key, &End { length: self.length, at: Timestamp::now() });
         if self.length.is_multiple_of(TRIM_EVERY) {
             commit.trim(&self.key, self.length.saturating_sub(keep) + 1);
         }
@@ -59,7 +69,7 @@ pub async fn read(store: &Store, conversation: &str, after: u64, last: u64) -> R
 
 /// Who last spoke in a conversation, and what came with its latest messages, the newest first.
 pub async fn surroundings(store: &Store, conversation: &str) -> Result<(Option<Person>, Vec<Attached>)> {
-    let last: u64 = store.get(&key(conversation)).await?.unwrap_or(0);
+    let last = store.get(&key(conversation)).await?.map_or(0, |end: End| end.length);
     let (mut speaker, mut attached) = (None, Vec::new());
     for (_, entry) in read(store, conversation, last.saturating_sub(SURROUNDING), last).await?.into_iter().rev() {
         if let Entry::Person { person, files, quote, via, .. } = entry {
@@ -72,4 +82,24 @@ pub async fn surroundings(store: &Store, conversation: &str) -> Result<(Option<P
         }
     }
     Ok((speaker, attached))
+}
+
+/// Removes the conversations in which nothing was said since `cutoff`, with the histories that point into them.
+pub async fn forget_idle(store: &Store, cutoff: Timestamp) -> Result<()> {
+    let mut all = store.each::<End>(TRANSCRIPTS);
+    while let Some((key, end)) = all.try_next().await? {
+        let attempt = || async {
+            let mut transaction = store.begin();
+            if transaction.read::<End>(&key).await?.is_some_and(|end| end.at < cutoff) {
+                transaction.delete(&key);
+                transaction.erase(&key);
+                History::erase_all(&mut transaction, key.trim_start_matches(TRANSCRIPTS)).await?;
+            }
+            transaction.commit().await
+        };
+        if end.at < cutoff {
+            settle(attempt).await?;
+        }
+    }
+    Ok(())
 }

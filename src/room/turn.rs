@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -18,17 +17,17 @@ use super::crew::Crew;
 use super::driver::current_floor;
 use super::floor::{Reason, Turn};
 use super::news::{self, Reader};
+use super::seats;
+use super::slots::Slots;
 use crate::agent::{Agent, Duty, Failure, History, Mandate, Outcome};
 use crate::base::{backoff, lock};
 use crate::chat::{Card, Chats, Epochs, Layout, LiveCard, MessageId, Place, Stamp, StopSignals, Text};
-use crate::config::{BotId, Current};
+use crate::config::{BotId, Current, Room};
 use crate::model::Message;
 use crate::store::{self, Commit, Job, Result, Store, settle};
 
 /// The start of the names of its queues.
 pub const QUEUE: &str = "turn:";
-/// Each holds a connection, so this stays below the usual limit of 1024 open files.
-const MOST_AT_ONCE: usize = 512;
 /// A finished answer waits this often for the store, before the turn is taken again from its last commit.
 const MOST_TRIES_TO_CONCLUDE: u32 = 10;
 
@@ -63,8 +62,12 @@ impl Order {
     }
 
     /// One queue for each conversation, so that a stopped turn has ended before the next one begins.
-    pub fn enqueue(self, commit: &mut Commit) {
-        commit.enqueue(&format!("{QUEUE}{}", self.conversation()), &Task::Turn(Box::new(self)));
+    pub fn enqueue(self, commit: &mut Commit, room: &Room) {
+        commit.enqueue_placed(
+            &seats::for_talk(room, &self.place.chat),
+            &format!("{QUEUE}{}", self.conversation()),
+            &Task::Turn(Box::new(self)),
+        );
     }
 }
 
@@ -72,13 +75,13 @@ pub struct Turns {
     pub(super) crew: Arc<Crew>,
     pub(super) config: Current,
     chats: Arc<Chats>,
-    slots: Semaphore,
+    slots: Slots,
     pub(super) shutdown: CancellationToken,
 }
 
 impl Turns {
     pub fn new(crew: Arc<Crew>, config: Current, chats: Arc<Chats>, shutdown: CancellationToken) -> Self {
-        Self { crew, config, chats, slots: Semaphore::new(MOST_AT_ONCE), shutdown }
+        Self { slots: Slots::new(config.get().max_turns), crew, config, chats, shutdown }
     }
 
     pub(super) fn store(&self) -> &Store {
@@ -174,7 +177,9 @@ impl Turns {
     }
 
     async fn work(&self, order: &Order, mandate: &Mandate, history: &mut Option<History>) -> Result<Outcome> {
-        let _slot = self.slots.acquire().await;
+        lock(&mandate.progress).is_queued = true;
+        let _slot = self.slots.take(&order.place.chat).await;
+        lock(&mandate.progress).is_queued = false;
         let (config, due) = (&*mandate.config, &order.turn.due);
         let agent = match self.crew.agent(mandate).await? {
             Ok(agent) => {
@@ -182,7 +187,8 @@ impl Turns {
             }
             Err(failure) => return Ok(Outcome::Failed(failure)),
         };
-        let mut loaded = History::load(self.store(), &order.conversation(), &due.bot, config.keep_entries).await?;
+        let mut loaded =
+            History::load(self.store(), &order.conversation(), &due.bot, config.store.keep_entries).await?;
         if let Some(spent) = loaded.spent_by(&order.turn.id) {
             mandate.meter.carry_over(spent);
         } else {
@@ -228,11 +234,14 @@ fn progress_card(order: &Order, mandate: &Mandate, began: Instant) -> Option<Car
     let text = progress.text();
     // A pass is never shown, so a turn that may end in one stays unseen until it has something to show.
     // A routine stays unseen to its end.
-    if due.chore().is_some() || due.reason < Reason::HandedOff && text.is_none() && progress.step.is_none() {
+    if due.chore().is_some()
+        || due.reason < Reason::HandedOff && text.is_none() && progress.step.is_none() && !progress.is_queued
+    {
         return None;
     }
     // Without the time the card stays the same, and so costs no updates while people are being waited for.
     let note = match mandate.is_waiting_for_a_lead() {
+        _ if progress.is_queued => Text::new("queued_for_a_slot"),
         true => Text::new("waiting_for_a_lead"),
         false => {
             let note = Text::new("progress").with("writing", text.is_some()).with("step", &progress.step);

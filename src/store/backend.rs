@@ -25,8 +25,6 @@ pub trait Backend: Send + Sync {
     fn commit(&self, commit: Commit, claim: Claim) -> Reply<'_, Claimed>;
     /// Moves due timers to their queues, then claims from every queue.
     fn claim(&self, claim: Claim) -> Reply<'_, Claimed>;
-    /// Extends leases, and returns those that are no longer held.
-    fn renew(&self, leases: Vec<Lease>, now: Timestamp) -> Reply<'_, Vec<Lease>>;
     /// Ends every lease of a gateway.
     fn release<'a>(&'a self, gateway: &'a str) -> Reply<'a, ()>;
 }
@@ -88,6 +86,8 @@ pub struct Claim {
     pub token: String,
     pub now: Timestamp,
     pub most: usize,
+    /// It takes a job only if no other gateway can.
+    pub is_leaving: bool,
 }
 
 impl Claim {

@@ -1,6 +1,6 @@
 //! A commit is a value: guards that must hold, and writes that happen together.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Lease;
 use super::format::encode;
@@ -12,7 +12,6 @@ pub struct Commit {
     pub(super) guards: Vec<Guard>,
     pub(super) leases: Vec<Lease>,
     pub(super) writes: Vec<Write>,
-    #[serde(skip)]
     pub(super) signals: Vec<String>,
 }
 
@@ -30,7 +29,9 @@ pub(super) enum Write {
     Delete { key: String },
     Append { log: String, value: String },
     Trim { log: String, before: u64 },
+    Erase { log: String },
     Add { counter: String, amount: i64 },
+    Reset { counter: String },
     Enqueue { job: NewJob },
     SetTimer { name: String, due: Timestamp, job: NewJob },
     CancelTimer { name: String },
@@ -42,14 +43,26 @@ pub(super) enum Write {
 #[derive(Debug, Serialize)]
 pub(super) struct NewJob {
     pub queue: String,
-    /// The gateway that must run it; empty for any.
-    pub gateway: String,
+    /// A [`Placement`], as `jobs.lua` reads it. If empty, whoever finds the job runs it.
+    pub placement: String,
     pub payload: String,
 }
 
+/// Which of several gateways runs a job. A seat is the key of a document that holds a gateway's name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Placement {
+    /// The one that commits it or, while that is down, the one with the most room.
+    Here,
+    /// The one in this seat or, if there is none that is up, the one with the most room.
+    Near(String),
+    /// Only the one in this seat. The queue waits for it.
+    At(String),
+}
+
 impl NewJob {
-    fn new(queue: &str, gateway: &str, payload: &impl Serialize) -> Self {
-        Self { queue: queue.into(), gateway: gateway.into(), payload: encode(payload) }
+    fn new(queue: &str, placement: String, payload: &impl Serialize) -> Self {
+        Self { queue: queue.into(), placement, payload: encode(payload) }
     }
 }
 
@@ -97,18 +110,36 @@ impl Commit {
         self.writes.push(Write::Trim { log: log.into(), before });
     }
 
+    /// Removes the whole log. Its numbers begin again.
+    pub fn erase(&mut self, log: &str) {
+        self.writes.push(Write::Erase { log: log.into() });
+    }
+
+    pub fn reset(&mut self, counter: &str) {
+        self.writes.push(Write::Reset { counter: counter.into() });
+    }
+
     pub fn add(&mut self, counter: &str, amount: i64) {
         self.writes.push(Write::Add { counter: counter.into(), amount });
     }
 
     /// Jobs of one queue run one after another, and different queues run in parallel.
     pub fn enqueue(&mut self, queue: &str, payload: &impl Serialize) {
-        self.writes.push(Write::Enqueue { job: NewJob::new(queue, "", payload) });
+        self.writes.push(Write::Enqueue { job: NewJob::new(queue, String::new(), payload) });
+    }
+
+    pub fn enqueue_placed(&mut self, placement: &Placement, queue: &str, payload: &impl Serialize) {
+        let placement = match placement {
+            Placement::Here => "~@".into(),
+            Placement::Near(seat) => format!("~{seat}"),
+            Placement::At(seat) => seat.clone(),
+        };
+        self.writes.push(Write::Enqueue { job: NewJob::new(queue, placement.replace('\n', " "), payload) });
     }
 
     /// Enqueues a job at `due`, replacing any timer of the same name.
     pub fn set_timer(&mut self, name: &str, due: Timestamp, queue: &str, payload: &impl Serialize) {
-        self.writes.push(Write::SetTimer { name: name.into(), due, job: NewJob::new(queue, "", payload) });
+        self.writes.push(Write::SetTimer { name: name.into(), due, job: NewJob::new(queue, String::new(), payload) });
     }
 
     pub fn cancel_timer(&mut self, name: &str) {
@@ -133,16 +164,8 @@ impl Commit {
         self.writes.push(Write::Postpone { queue: lease.queue.clone(), until });
     }
 
-    /// Tells the listeners of [`super::Store::signals`] once the commit is applied.
+    /// Tells every gateway's [`super::Signals`] once the commit is applied.
     pub fn signal(&mut self, topic: &str) {
         self.signals.push(topic.into());
-    }
-}
-
-#[cfg_attr(not(test), expect(dead_code, reason = "part of the store's contract, which rooms do not need"))]
-impl Commit {
-    /// Enqueues a job that only `gateway` may run. Its queue waits while that gateway is away.
-    pub fn enqueue_on(&mut self, gateway: &str, queue: &str, payload: &impl Serialize) {
-        self.writes.push(Write::Enqueue { job: NewJob::new(queue, gateway, payload) });
     }
 }

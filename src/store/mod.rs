@@ -3,11 +3,13 @@
 //! Nothing here knows what the state means, and nothing outside knows SQL or Redis.
 
 mod backend;
+mod cluster;
 mod commit;
 #[cfg(test)]
 mod conformance;
 mod format;
 mod redis;
+mod signals;
 mod snapshot;
 mod sqlite;
 mod transaction;
@@ -15,14 +17,21 @@ mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, mpsc, watch};
+use tokio::time::Instant;
 
 use self::backend::{Backend, Claim, Claimed};
 pub use self::backend::{Error, Job, Lease};
-pub use self::commit::Commit;
+pub use self::cluster::SEATS;
+pub use self::commit::{Commit, Placement};
+use self::redis::Redis;
+pub use self::redis::{Address, Gateway, Weakness};
+pub use self::signals::Signals;
 pub use self::snapshot::{Location, Record};
 pub use self::transaction::{Transaction, settle};
 pub use self::worker::Worker;
@@ -39,8 +48,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    backend: Box<dyn Backend>,
+    backend: Arc<dyn Backend>,
+    /// The same, if other gateways may share it.
+    redis: Option<Arc<Redis>>,
     gateway: String,
+    /// 0 until it has joined, so that a mere command takes no job from the others.
+    capacity: AtomicUsize,
+    is_leaving: AtomicBool,
+    /// Until when the others are sure to count it as up.
+    sure_until: watch::Sender<Instant>,
     running: AtomicUsize,
     /// Bounded by `MOST_RUNNING_JOBS`, since only claimed jobs enter it.
     claimed: mpsc::UnboundedSender<Claimed>,
@@ -51,22 +67,25 @@ struct Shared {
 impl Store {
     /// The caller makes sure that no other gateway has the file open.
     pub fn sqlite(file: &Path, gateway: &str) -> anyhow::Result<(Self, Worker)> {
-        Ok(Self::over(Box::new(sqlite::Sqlite::open(file)?), gateway))
+        Ok(Self::over(Arc::new(sqlite::Sqlite::open(file)?), None, gateway))
     }
 
-    pub async fn redis(url: &str, gateway: &str) -> anyhow::Result<(Self, Worker)> {
-        let backend = redis::Redis::connect(url).await?;
-        // What this gateway held before a crash need not wait for its leases to run out.
-        backend.release(gateway).await?;
-        Ok(Self::over(Box::new(backend), gateway))
+    /// It runs no job before [`Self::join`].
+    pub async fn redis(address: &Address, gateway: &str) -> anyhow::Result<(Self, Worker)> {
+        let redis = Arc::new(Redis::connect(address).await?);
+        Ok(Self::over(redis.clone(), Some(redis), gateway))
     }
 
-    fn over(backend: Box<dyn Backend>, gateway: &str) -> (Self, Worker) {
+    fn over(backend: Arc<dyn Backend>, redis: Option<Arc<Redis>>, gateway: &str) -> (Self, Worker) {
         let (claimed, jobs) = mpsc::unbounded_channel();
         let signals = broadcast::Sender::new(64);
         let store = Self(Arc::new(Shared {
             backend,
+            redis,
             gateway: gateway.into(),
+            capacity: 0.into(),
+            is_leaving: false.into(),
+            sure_until: watch::Sender::new(Instant::now()),
             running: 0.into(),
             claimed,
             signals,
@@ -91,6 +110,18 @@ impl Store {
         page.into_iter().map(|(key, value)| format::decode(&key, &value).map(|value| (key, value))).collect()
     }
 
+    /// Every document whose key starts with `prefix`, read a page at a time.
+    pub fn each<'a, T: DeserializeOwned + Send + 'a>(&'a self, prefix: &'a str) -> BoxStream<'a, Result<(String, T)>> {
+        const PAGE: usize = 500;
+        let pages = stream::try_unfold(Some(String::new()), move |after| async move {
+            let Some(after) = after else { return Ok::<_, Error>(None) };
+            let page = self.list::<T>(prefix, &after, PAGE).await?;
+            let next = page.get(PAGE - 1).map(|(key, _)| key.clone());
+            Ok(Some((stream::iter(page).map(Ok), next)))
+        });
+        pages.try_flatten().boxed()
+    }
+
     /// The entries of a log that are numbered above `after` and up to `last`. The first entry is number 1.
     pub async fn entries<T: DeserializeOwned>(&self, log: &str, after: u64, last: u64) -> Result<Vec<(u64, T)>> {
         if after >= last {
@@ -110,27 +141,22 @@ impl Store {
     }
 
     /// Applies all of `commit` durably or none of it, and starts the jobs that it made runnable.
-    pub async fn commit(&self, mut commit: Commit) -> Result<()> {
+    pub async fn commit(&self, commit: Commit) -> Result<()> {
         if commit.is_empty() {
             return Ok(());
         }
         let store = self.clone();
         // On a task of its own: if the caller is cancelled, the claimed jobs must still reach the worker.
         let applied = tokio::spawn(async move {
-            let signals = std::mem::take(&mut commit.signals);
+            let signals = commit.signals.clone();
             let outcome = store.0.backend.commit(commit, store.claim()).await;
             if matches!(outcome, Ok(_) | Err(Error::Unavailable(_))) {
-                signals.into_iter().for_each(|topic| drop(store.0.signals.send(topic.into())));
+                signals.iter().for_each(|topic| store.raise(topic));
                 store.0.commits.send_modify(|count| *count += 1);
             }
             store.hand_over(outcome)
         });
         applied.await.unwrap_or_else(|error| Err(Error::unavailable(error)))
-    }
-
-    /// The topics that commits signal from now on. A signal is a hint to read the store, and may be missed.
-    pub fn signals(&self) -> broadcast::Receiver<Arc<str>> {
-        self.0.signals.subscribe()
     }
 
     /// Counts this gateway's commits, for whoever shows the state and wants to know when to look again.
@@ -139,8 +165,14 @@ impl Store {
     }
 
     fn claim(&self) -> Claim {
-        let most = MOST_RUNNING_JOBS.saturating_sub(self.0.running.load(Ordering::Relaxed));
-        Claim { gateway: self.0.gateway.clone(), token: random::id(), now: Timestamp::now(), most }
+        let works = !self.is_shared() || self.0.capacity.load(Ordering::Relaxed) > 0;
+        Claim {
+            gateway: self.0.gateway.clone(),
+            token: random::id(),
+            now: Timestamp::now(),
+            most: if works { MOST_RUNNING_JOBS.saturating_sub(self.0.running.load(Ordering::Relaxed)) } else { 0 },
+            is_leaving: self.0.is_leaving.load(Ordering::Relaxed),
+        }
     }
 
     fn hand_over(&self, outcome: Result<Claimed>) -> Result<()> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::redis::Redis;
+use super::redis::{Address, Redis};
 use super::sqlite;
 use crate::base::time::Timestamp;
 
@@ -16,14 +16,14 @@ pub enum Record {
     Document { key: String, value: String, expires: Option<Timestamp> },
     Entry { log: String, number: i64, value: String },
     Counter { name: String, value: i64 },
-    Job { queue: String, gateway: String, due: Timestamp, payload: String },
-    Timer { name: String, queue: String, gateway: String, due: Timestamp, payload: String },
+    Job { queue: String, placement: String, due: Timestamp, payload: String },
+    Timer { name: String, queue: String, placement: String, due: Timestamp, payload: String },
 }
 
 /// Reaches a store without being a gateway, so it claims and releases nothing.
 pub enum Location {
     Sqlite(PathBuf),
-    Redis(String),
+    Redis(Address),
 }
 
 impl Location {
@@ -31,14 +31,14 @@ impl Location {
     pub async fn export(&self, keep: impl FnMut(Record) -> Result<()>) -> Result<()> {
         match self {
             Self::Sqlite(file) => sqlite::snapshot::export(file, keep),
-            Self::Redis(url) => Redis::export(url, keep).await,
+            Self::Redis(address) => Redis::export(address, keep).await,
         }
     }
 
     pub async fn is_empty(&self) -> Result<bool> {
         match self {
             Self::Sqlite(file) => sqlite::snapshot::is_empty(file),
-            Self::Redis(url) => Redis::is_empty(url).await,
+            Self::Redis(address) => Redis::is_empty(address).await,
         }
     }
 
@@ -46,7 +46,7 @@ impl Location {
     pub async fn replace(&self, records: impl Iterator<Item = Result<Record>>) -> Result<()> {
         match self {
             Self::Sqlite(file) => sqlite::snapshot::replace(file, records),
-            Self::Redis(url) => Redis::replace(url, records.collect::<Result<_>>()?).await,
+            Self::Redis(address) => Redis::replace(address, records.collect::<Result<_>>()?).await,
         }
     }
 }

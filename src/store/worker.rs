@@ -11,7 +11,8 @@ use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::backend::{Claimed, LEASE, earliest};
+use super::backend::{Claimed, earliest};
+use super::cluster::{BEAT, SURE_FOR};
 use super::{Commit, Error, Job, Lease, Result, Store};
 use crate::base::backoff;
 use crate::base::time::Timestamp;
@@ -25,7 +26,14 @@ pub struct Worker {
     store: Store,
     claimed: mpsc::UnboundedReceiver<Claimed>,
     tasks: JoinSet<()>,
-    leases: HashMap<Id, (Lease, AbortHandle)>,
+    leases: HashMap<Id, Held>,
+}
+
+struct Held {
+    lease: Lease,
+    task: AbortHandle,
+    /// After this, another gateway may soon have the job.
+    sure_until: Instant,
 }
 
 impl Worker {
@@ -41,18 +49,25 @@ impl Worker {
     {
         let mut next_due = Some(Timestamp::now());
         let mut deadline = None;
-        let mut renewal = interval(LEASE / 3);
-        renewal.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut beats = interval(BEAT);
+        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while deadline.is_none() || !self.tasks.is_empty() || !self.claimed.is_empty() {
             let wait = next_due.filter(|_| self.tasks.len() < super::MOST_RUNNING_JOBS);
             tokio::select! {
                 biased;
+                _ = beats.tick(), if self.store.is_shared() => {
+                    // Nobody announces a dead gateway's leases and timers.
+                    if self.renew().await {
+                        next_due = Some(Timestamp::now());
+                    }
+                    beats.reset();
+                }
                 Some(claimed) = self.claimed.recv() => {
                     next_due = earliest(next_due, claimed.next_due);
                     for job in claimed.jobs {
                         let lease = job.lease.clone();
                         let task = self.tasks.spawn(persevere(self.store.clone(), job, perform.clone()));
-                        self.leases.insert(task.id(), (lease, task));
+                        self.leases.insert(task.id(), Held { lease, task, sure_until: Instant::now() + SURE_FOR });
                     }
                 }
                 Some(ended) = self.tasks.join_next_with_id() => {
@@ -68,7 +83,6 @@ impl Worker {
                         tracing::warn!(%error, "cannot look for jobs");
                     }
                 }
-                _ = renewal.tick(), if !self.leases.is_empty() => self.renew().await,
             }
         }
         self.tasks.shutdown().await;
@@ -77,13 +91,29 @@ impl Worker {
         }
     }
 
-    async fn renew(&mut self) {
-        let held = self.leases.values().map(|(lease, _)| lease.clone()).collect();
-        match self.store.0.backend.renew(held, Timestamp::now()).await {
+    /// Returns whether the store answered.
+    async fn renew(&mut self) -> bool {
+        self.give_up_the_doubtful();
+        let sent = Instant::now();
+        let leases: Vec<_> = self.leases.values().map(|held| held.lease.clone()).collect();
+        let renewed = self.store.beat(&leases, false).await;
+        match &renewed {
             Ok(lost) => {
-                self.leases.values().filter(|(lease, _)| lost.contains(lease)).for_each(|(_, task)| task.abort());
+                for held in self.leases.values_mut() {
+                    if lost.contains(&held.lease) { held.task.abort() } else { held.sure_until = sent + SURE_FOR }
+                }
             }
             Err(error) => tracing::warn!(%error, "cannot renew the leases"),
+        }
+        self.give_up_the_doubtful();
+        renewed.is_ok()
+    }
+
+    /// Their jobs stay in the store, for whoever can reach it.
+    fn give_up_the_doubtful(&mut self) {
+        for (_, held) in self.leases.extract_if(|_, held| held.sure_until <= Instant::now()) {
+            tracing::warn!(queue = held.lease.queue, "stopping a job whose lease could not be renewed");
+            held.task.abort();
         }
     }
 }

@@ -4,7 +4,7 @@ use super::{Choice, Desk, Fault, Refusal, Request, Result};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::board::task::{Dispatch, State, Status, Task};
-use crate::board::{Errand, cards, documents, prose, roles};
+use crate::board::{Errand, absence, cards, documents, prose, roles};
 use crate::chat::Epochs;
 use crate::config::workflow::{Branch, Form};
 use crate::config::{BotId, Room};
@@ -218,7 +218,8 @@ impl Desk<'_, '_> {
         let stamp = epochs.stamp(bot.as_ref().unwrap_or(&BotId::new(GATEWAY)));
         let dispatch = Dispatch { id: random::id(), moves: task.run.moves, stamp, bot, process: None };
         self.transaction.put(&Task::warrant(task.id), &dispatch.id);
-        Errand::Work { task: task.id, dispatch: dispatch.id.clone() }.enqueue(self.transaction);
+        Errand::Work { task: task.id, dispatch: dispatch.id.clone() }.enqueue_for(&task, self.transaction);
+        absence::watch(self.transaction, &task);
         self.rest(task, Status::Running(dispatch));
         Ok(())
     }
@@ -231,7 +232,7 @@ impl Desk<'_, '_> {
         let (ended, status) = (task.clone(), task.status.clone());
         self.rest(task, status);
         self.unsettled.extend(self.roster.ids(|line| line.waits_for.contains(&ended.id)));
-        Errand::Tidy(ended.id).enqueue(self.transaction);
+        Errand::Tidy(ended.id).enqueue_for(&ended, self.transaction);
 
         let Some(room) = self.room_of(&ended).await?.filter(|_| ended.state() != State::Cancelled) else {
             return Ok(());

@@ -163,6 +163,7 @@ fn every_text_in_both_languages() {
         "reset": "12-26 00:00 CST", "raised": true, "spent": spend, "daily": spend, "task": spend, "cached": 900,
         "models": rows, "days": [], "known": ["default", "strong"], "before": 9000, "after": 400,
         "doubt": {"unmentioned": false, "press": false},
+        "gateway": "one", "project": "app", "gateways": [{"name": "one", "is_up": true, "jobs": 3}, {"name": "two", "is_up": false}],
     });
     let task = json!({
         "id": 1, "title": "T", "state": "running", "workflow": "trio", "stage": "build", "is_preparing": false, "bot": "b_coder",

@@ -12,6 +12,7 @@ mod webhook;
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reqwest::multipart::{Form, Part};
 use reqwest::{Client, Method};
@@ -126,6 +127,10 @@ impl Channel for Feishu {
 
     fn name(&self) -> Option<&str> {
         self.identity.get().map(|identity| identity.name.as_str())
+    }
+
+    fn learn_name(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.identity().map(drop))
     }
 
     fn is_idempotent(&self) -> bool {

@@ -8,12 +8,12 @@ use self::delivery::Next;
 pub use self::delivery::{Delivery, Upload};
 use super::cards::{People, Rendered};
 use super::channel::{Post, Refusal, SendError};
-use super::connection::Connection;
-use super::{Card, Chats, Live, MessageId, Said, State, Text, View};
+use super::connection::{Connection, seat_of};
+use super::{Card, Chats, Live, MessageId, Said, Text, View};
 use crate::base::lock;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::ChatId;
-use crate::store::{Commit, Job, Result, Store};
+use crate::store::{Commit, Job, Placement, Result, Store};
 
 /// The start of the names of its queues.
 pub const QUEUE: &str = "outbox:";
@@ -21,7 +21,10 @@ pub const QUEUE: &str = "outbox:";
 pub const MOST_WAITING: usize = 200;
 
 pub fn post(commit: &mut Commit, delivery: &Delivery) {
-    commit.enqueue(&format!("{QUEUE}{}", delivery.place.chat), delivery);
+    // A file is on this machine. All else leaves from one gateway, whose pacer then sees the whole of a chat's rate.
+    let placement =
+        if delivery.file.is_some() { Placement::Here } else { Placement::Near(seat_of(&delivery.place.via)) };
+    commit.enqueue_placed(&placement, &format!("{QUEUE}{}", delivery.place.chat), delivery);
 }
 
 /// The first `most` of what has not reached a chat yet.
@@ -82,7 +85,7 @@ impl Chats {
             return Ok(None);
         };
         // One account that is cut off must not hold up what the others have to say in the chat.
-        let is_up = |connection: &Connection| connection.health().state == State::Connected;
+        let is_up = |connection: &Connection| connection.health().state.is_up();
         if delivery.is_stuck()
             && !is_up(connection)
             && view.connection(&delivery.place.via).is_some_and(|via| is_up(via))

@@ -100,6 +100,10 @@ impl Channel for Telegram {
         self.username.get().map(String::as_str)
     }
 
+    fn learn_name(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async { drop(self.me().await) })
+    }
+
     fn is_idempotent(&self) -> bool {
         false
     }

@@ -10,9 +10,9 @@ use super::Report;
 use super::finding::About;
 use crate::chat::inspection::check_cards;
 use crate::cli::screen::tr;
-use crate::config::{Config, Env, FILE};
+use crate::config::{Config, Env, FILE, Language};
 use crate::room::{Group, access};
-use crate::store::Store;
+use crate::store::{Store, Weakness};
 use crate::tools;
 
 pub(super) fn config(home: &Path, env: &Env, report: &mut Report) -> Option<Arc<Config>> {
@@ -43,11 +43,10 @@ pub(super) fn config(home: &Path, env: &Env, report: &mut Report) -> Option<Arc<
 /// Returns the groups that are rooms.
 pub(super) async fn store(config: &Config, report: &mut Report) -> Vec<Group> {
     let (language, file) = (report.language, config.home.join("data/fleet.db"));
-    let (about, opened, fix) = match &config.redis_url {
-        // Under a name of its own, it touches no gateway's leases.
-        Some(url) => (
+    let (about, opened, fix) = match &config.store.redis {
+        Some(address) => (
             About("store", "redis"),
-            Store::redis(url.expose(), "doctor").await.map(|(store, _)| Some(store)),
+            Store::redis(address, "doctor").await.map(|(store, _)| Some(store)),
             tr!(language, "Start Redis, or correct `store.url`.", "请启动 Redis，或改正 `store.url`。"),
         ),
         None => (
@@ -60,6 +59,12 @@ pub(super) async fn store(config: &Config, report: &mut Report) -> Vec<Group> {
             ),
         ),
     };
+    if let Ok(Some(store)) = &opened {
+        for weakness in store.weaknesses().await.unwrap_or_default() {
+            let (detail, fix) = explain(&weakness, language);
+            report.add(about.warning(detail, fix));
+        }
+    }
     let read = async {
         let Some(store) = opened? else { return Ok(None) };
         anyhow::Ok(Some((Group::all(&store, config).await?, access::has_lead(&mut store.begin(), config).await?)))
@@ -89,6 +94,47 @@ pub(super) async fn store(config: &Config, report: &mut Report) -> Vec<Group> {
         ));
     }
     groups
+}
+
+fn explain(weakness: &Weakness, language: Language) -> (String, String) {
+    let set = |setting: &str| tr!(language, "Put `{setting}` in redis.conf.", "请在 redis.conf 中写入 `{setting}`。");
+    match weakness {
+        Weakness::Evicts(policy) => (
+            tr!(language, "when full, it evicts keys ({policy})", "内存满时会淘汰键（{policy}）"),
+            set("maxmemory-policy noeviction"),
+        ),
+        Weakness::NoAppendOnlyFile => {
+            (tr!(language, "a restart of Redis loses data", "Redis 重启会丢失数据"), set("appendonly yes"))
+        }
+        Weakness::SyncsLate(Some(when)) => (
+            tr!(
+                language,
+                "a power cut loses the last commits (appendfsync {when})",
+                "断电会丢失最近的提交（appendfsync {when}）"
+            ),
+            set("appendfsync always"),
+        ),
+        Weakness::SyncsLate(None) => (
+            tr!(language, "it does not say whether each commit is synced", "无法得知每次提交是否落盘"),
+            set("appendfsync always"),
+        ),
+        Weakness::NoPassword => (
+            tr!(
+                language,
+                "it has no password, so a bot's command could rewrite the store",
+                "没有密码，机器人的命令可以改写存储"
+            ),
+            tr!(
+                language,
+                "Set `requirepass` in Redis, and `store.password` here.",
+                "请在 Redis 中设置 `requirepass`，并填写 `store.password`。"
+            ),
+        ),
+        Weakness::ClockDiffers { seconds } => (
+            tr!(language, "its clock differs from this machine's by {seconds} s", "它的时钟与本机相差 {seconds} 秒"),
+            tr!(language, "Synchronise every machine's clock.", "请同步所有机器的时钟。"),
+        ),
+    }
 }
 
 fn open_if_made(file: &Path) -> anyhow::Result<Option<Store>> {

@@ -110,7 +110,7 @@ impl Wizard<'_> {
         }
         let has_run = self.home.join("data/gateway").exists();
         self.data = if has_run { Data::try_lock(self.home)? } else { None };
-        if has_run && self.data.is_none() || config.redis_url.is_some() {
+        if has_run && self.data.is_none() || config.store.redis.is_some() {
             show(&tr!(
                 language,
                 "A gateway is running, or may be on another machine, and the test would take its messages.",

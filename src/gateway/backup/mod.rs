@@ -13,13 +13,13 @@ use super::data::{DATABASE, Data};
 use crate::base::remove_folder;
 use crate::config::Config;
 use crate::console::SESSIONS;
-use crate::store::{Location, Record};
+use crate::store::{Location, Record, SEATS};
 
 const TASKS: &str = "data/tasks";
 
 fn location(config: &Config) -> Location {
-    match &config.redis_url {
-        Some(url) => Location::Redis(url.expose().into()),
+    match &config.store.redis {
+        Some(address) => Location::Redis(address.clone()),
         None => Location::Sqlite(config.home.join("data").join(DATABASE)),
     }
 }
@@ -28,8 +28,8 @@ fn location(config: &Config) -> Location {
 pub async fn save(config: &Config, file: &Path) -> Result<usize> {
     let (mut writer, mut count) = (Writer::create(file)?, 0);
     let keep = |record| {
-        // Restoring would undo a sign-out.
-        if matches!(&record, Record::Document { key, .. } if key.starts_with(SESSIONS)) {
+        // Restoring would undo a sign-out, or leave work waiting for a gateway that is gone.
+        if matches!(&record, Record::Document { key, .. } if [SESSIONS, SEATS].iter().any(|it| key.starts_with(it))) {
             return Ok(());
         }
         count += 1;

@@ -6,6 +6,7 @@ mod chores;
 mod state;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use serde::{Deserialize, Serialize};
 

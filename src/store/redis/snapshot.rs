@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::Redis;
+use super::{Address, Redis};
 use crate::base::random;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::store::Record;
@@ -15,29 +15,32 @@ const TIMEOUT: Duration = MINUTE.saturating_mul(5);
 type Row = (String, String, Option<i64>, String, String, String);
 
 impl Redis {
-    pub async fn export(url: &str, mut keep: impl FnMut(Record) -> Result<()>) -> Result<()> {
-        let rows: Vec<Row> = Self::connect_waiting(url, TIMEOUT).await?.run("export", Value::Null).await?;
-        for (kind, name, given, value, gateway, queue) in rows {
+    pub async fn export(address: &Address, mut keep: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let rows: Vec<Row> = Self::connect_waiting(address, TIMEOUT).await?.run("export", Value::Null).await?;
+        for (kind, name, given, value, placement, queue) in rows {
             let number = given.unwrap_or(0);
             keep(match kind.as_str() {
                 "document" => Record::Document { key: name, value, expires: given.map(Timestamp) },
                 "entry" => Record::Entry { log: name, number, value },
                 "counter" => Record::Counter { name, value: number },
-                "job" => Record::Job { queue: name, gateway, due: Timestamp(number), payload: value },
-                "timer" => Record::Timer { name, queue, gateway, due: Timestamp(number), payload: value },
+                "job" => Record::Job { queue: name, placement, due: Timestamp(number), payload: value },
+                "timer" => Record::Timer { name, queue, placement, due: Timestamp(number), payload: value },
                 _ => bail!("the script gave a row of the unknown kind `{kind}`"),
             })?;
         }
         Ok(())
     }
 
-    pub async fn is_empty(url: &str) -> Result<bool> {
-        Ok(Self::connect_waiting(url, TIMEOUT).await?.run("is_empty", Value::Null).await?)
+    pub async fn is_empty(address: &Address) -> Result<bool> {
+        Ok(Self::connect_waiting(address, TIMEOUT).await?.run("is_empty", Value::Null).await?)
     }
 
-    pub async fn replace(url: &str, records: Vec<Record>) -> Result<()> {
+    pub async fn replace(address: &Address, records: Vec<Record>) -> Result<()> {
+        let redis = Self::connect_waiting(address, TIMEOUT).await?;
+        let running: Vec<_> = redis.gateways().await?.into_iter().filter(|it| it.is_up).map(|it| it.name).collect();
+        ensure!(running.is_empty(), "these gateways are running on this Redis: {}. End them first", running.join(", "));
         let request = json!({"version": random::id(), "records": records});
         drop(records);
-        Ok(Self::connect_waiting(url, TIMEOUT).await?.run("replace", request).await?)
+        Ok(redis.run("replace", request).await?)
     }
 }

@@ -1,7 +1,7 @@
 //! A look into a file that a gateway may have open.
 
 use std::path::Path;
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use rusqlite::{Connection, OpenFlags};
 
@@ -18,6 +18,6 @@ impl Store {
         anyhow::ensure!(verdict == "ok", "it is damaged: {verdict}");
         anyhow::ensure!(!reader.is_readonly("main")?, "this user cannot write to it");
         let backend = Sqlite { reader: Mutex::new(reader), requests: mpsc::channel().0, _writer: Joined(None) };
-        Ok(Self::over(Box::new(backend), "").0)
+        Ok(Self::over(Arc::new(backend), None, "").0)
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 
 use self::writer::{Request, Writer};
 use super::backend::{Backend, Claim, Claimed, Document, Page, Reply};
-use super::{Commit, Error, Lease};
+use super::{Commit, Error};
 use crate::base::lock;
 use crate::base::time::Timestamp;
 
@@ -123,11 +123,6 @@ impl Backend for Sqlite {
 
     fn claim(&self, claim: Claim) -> Reply<'_, Claimed> {
         self.ask(|answer| Request::Claim(claim, answer))
-    }
-
-    fn renew(&self, _: Vec<Lease>, _: Timestamp) -> Reply<'_, Vec<Lease>> {
-        // These leases last as long as the process does.
-        Box::pin(std::future::ready(Ok(Vec::new())))
     }
 
     fn release<'a>(&'a self, gateway: &'a str) -> Reply<'a, ()> {

@@ -22,7 +22,7 @@ CREATE TABLE counters (
 CREATE TABLE jobs (
     queue TEXT NOT NULL,
     place INTEGER NOT NULL,
-    gateway TEXT NOT NULL,
+    placement TEXT NOT NULL,
     due INTEGER NOT NULL,
     payload TEXT NOT NULL,
     PRIMARY KEY (queue, place)
@@ -32,7 +32,7 @@ CREATE TABLE timers (
     name TEXT PRIMARY KEY,
     due INTEGER NOT NULL,
     queue TEXT NOT NULL,
-    gateway TEXT NOT NULL,
+    placement TEXT NOT NULL,
     payload TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX timers_by_due ON timers (due);

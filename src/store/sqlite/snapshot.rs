@@ -25,13 +25,13 @@ const TABLES: [(&str, Convert); 5] = [
         Ok(Record::Entry { log, number, value })
     }),
     ("SELECT name, value FROM counters", |row| Ok(Record::Counter { name: row.get(0)?, value: row.get(1)? })),
-    ("SELECT queue, gateway, due, payload FROM jobs ORDER BY queue, place", |row| {
-        let (queue, gateway, due, payload) = row.try_into()?;
-        Ok(Record::Job { queue, gateway, due: Timestamp(due), payload })
+    ("SELECT queue, placement, due, payload FROM jobs ORDER BY queue, place", |row| {
+        let (queue, placement, due, payload) = row.try_into()?;
+        Ok(Record::Job { queue, placement, due: Timestamp(due), payload })
     }),
-    ("SELECT name, queue, gateway, due, payload FROM timers", |row| {
-        let (name, queue, gateway, due, payload) = row.try_into()?;
-        Ok(Record::Timer { name, queue, gateway, due: Timestamp(due), payload })
+    ("SELECT name, queue, placement, due, payload FROM timers", |row| {
+        let (name, queue, placement, due, payload) = row.try_into()?;
+        Ok(Record::Timer { name, queue, placement, due: Timestamp(due), payload })
     }),
 ];
 
@@ -77,12 +77,11 @@ pub fn replace(file: &Path, records: impl Iterator<Item = Result<Record>>) -> Re
                 insert("INSERT INTO entries VALUES (?1, ?2, ?3)")?.execute((log, number, value))
             }
             Record::Counter { name, value } => insert("INSERT INTO counters VALUES (?1, ?2)")?.execute((name, value)),
-            Record::Job { queue, gateway, due, payload } => {
-                insert("INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5)")?.execute((queue, place, gateway, due.0, payload))
-            }
-            Record::Timer { name, queue, gateway, due, payload } => {
+            Record::Job { queue, placement, due, payload } => insert("INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5)")?
+                .execute((queue, place, placement, due.0, payload)),
+            Record::Timer { name, queue, placement, due, payload } => {
                 insert("INSERT INTO timers VALUES (?1, ?2, ?3, ?4, ?5)")?
-                    .execute((name, due.0, queue, gateway, payload))
+                    .execute((name, due.0, queue, placement, payload))
             }
         }?;
     }

@@ -119,9 +119,9 @@ impl Writer {
 
     fn claim_all(&mut self, claim: &Claim) -> rusqlite::Result<Claimed> {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let due = "SELECT queue, gateway, payload FROM timers WHERE due <= ?1 ORDER BY due, name";
+        let due = "SELECT queue, placement, payload FROM timers WHERE due <= ?1 ORDER BY due, name";
         let convert =
-            |row: &rusqlite::Row| Ok(NewJob { queue: row.get(0)?, gateway: row.get(1)?, payload: row.get(2)? });
+            |row: &rusqlite::Row| Ok(NewJob { queue: row.get(0)?, placement: row.get(1)?, payload: row.get(2)? });
         for job in rows(&transaction, due, [claim.now.0], convert)? {
             apply(&transaction, &Write::Enqueue { job })?;
         }
@@ -139,19 +139,20 @@ impl Writer {
         if self.leases.contains_key(queue) {
             return;
         }
-        let sql = "SELECT gateway, due, payload FROM jobs WHERE queue = ?1 ORDER BY place LIMIT 1";
-        let first = self.connection.prepare_cached(sql).and_then(|mut statement| {
-            statement.query_row([queue], |row| <(String, i64, String)>::try_from(row)).optional()
-        });
+        // The only gateway has every seat, so placements mean nothing here.
+        let sql = "SELECT due, payload FROM jobs WHERE queue = ?1 ORDER BY place LIMIT 1";
+        let first = self
+            .connection
+            .prepare_cached(sql)
+            .and_then(|mut statement| statement.query_row([queue], |row| <(i64, String)>::try_from(row)).optional());
         let due = match first {
             Ok(None) => return,
-            Ok(Some((gateway, ..))) if !gateway.is_empty() && gateway != claim.gateway => return,
-            Ok(Some((_, due, payload))) if due <= claim.now.0 && claimed.jobs.len() < claim.most => {
+            Ok(Some((due, payload))) if due <= claim.now.0 && claimed.jobs.len() < claim.most => {
                 self.leases.insert(queue.into(), Holder { gateway: claim.gateway.clone(), token: claim.token.clone() });
                 claimed.jobs.push(claim.job(queue.into(), payload));
                 return;
             }
-            Ok(Some((_, due, _))) => Timestamp(due),
+            Ok(Some((due, _))) => Timestamp(due),
             // The commit stands whatever happens here, so the job is looked for again later.
             Err(_) => claim.now + crate::base::backoff::after(2),
         };
@@ -189,6 +190,8 @@ fn apply(db: &Connection, write: &Write) -> rusqlite::Result<()> {
             "DELETE FROM entries WHERE log = ?1 AND number < min(?2, (SELECT max(number) FROM entries WHERE log = ?1))",
             (log, signed(*before)),
         ),
+        Write::Erase { log } => execute(db, "DELETE FROM entries WHERE log = ?1", [log]),
+        Write::Reset { counter } => execute(db, "DELETE FROM counters WHERE name = ?1", [counter]),
         Write::Add { counter, amount } => execute(
             db,
             "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2",
@@ -197,12 +200,12 @@ fn apply(db: &Connection, write: &Write) -> rusqlite::Result<()> {
         Write::Enqueue { job } => execute(
             db,
             "INSERT INTO jobs VALUES (?1, 1 + coalesce((SELECT max(place) FROM jobs WHERE queue = ?1), 0), ?2, 0, ?3)",
-            (&job.queue, &job.gateway, &job.payload),
+            (&job.queue, &job.placement, &job.payload),
         ),
         Write::SetTimer { name, due, job } => execute(
             db,
             "REPLACE INTO timers VALUES (?1, ?2, ?3, ?4, ?5)",
-            (name, due.0, &job.queue, &job.gateway, &job.payload),
+            (name, due.0, &job.queue, &job.placement, &job.payload),
         ),
         Write::CancelTimer { name } => execute(db, "DELETE FROM timers WHERE name = ?1", [name]),
         Write::Finish { queue } => execute(db, &format!("DELETE FROM jobs WHERE {FIRST_JOB}"), [queue]),

@@ -1,5 +1,7 @@
 //! One bot's memory of one conversation: a log of messages, of which a turn reads a bounded window.
 
+mod expiry;
+
 use serde::{Deserialize, Serialize};
 
 use serde_json::value::RawValue;
@@ -12,6 +14,7 @@ use crate::model::{Message, ToolCall};
 use crate::store::{Commit, Result, Store, Transaction};
 
 const HISTORIES: &str = "history:";
+const PROMPTS: &str = "prompt:";
 const TRIM_EVERY: u64 = 128;
 const DROPPED: &str =
     "[A turn of yours was dropped because the provider refused it. Its tool calls had run, and may have had effects.]";
@@ -106,7 +109,7 @@ impl History {
     }
 
     pub async fn prompt(&self, store: &Store) -> Result<Option<Prompt>> {
-        store.get(&format!("prompt:{}", self.head.prompt)).await
+        store.get(&format!("{PROMPTS}{}", self.head.prompt)).await
     }
 
     pub(super) fn use_prompt(&mut self, prompt: Prompt) {
@@ -232,7 +235,7 @@ impl History {
     /// Writes what is new, and then `more`. After the commit, push `more` and call [`Self::mark_saved`].
     pub fn save(&self, commit: &mut Commit, more: Option<&Message>, spent: Spend) {
         let Some(key) = &self.key else { return };
-        self.new_prompt.iter().for_each(|prompt| commit.put(&format!("prompt:{}", self.head.prompt), prompt));
+        self.new_prompt.iter().for_each(|prompt| commit.put(&format!("{PROMPTS}{}", self.head.prompt), prompt));
         let mut head =
             Head { spent, at: Some(Timestamp::now()), acting: self.head.acting && more.is_none(), ..self.head.clone() };
         for message in self.messages.iter().skip(self.saved()).chain(more) {

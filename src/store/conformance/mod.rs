@@ -1,15 +1,19 @@
 //! One suite that every back end must pass, on a pretend clock.
 
+mod sharing;
+
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use futures_util::future::join_all;
 
-use super::backend::{Backend, Claim, Claimed, LEASE};
+use super::backend::{Backend, Claim, Claimed};
 use super::redis::Redis;
 use super::sqlite::Sqlite;
-use super::{Commit, Error, Job, Location, Record, Result, format};
+use super::{Address, Commit, Error, Job, Location, Placement, Record, Result, format};
 use crate::base::random;
+use crate::base::secret::Secret;
 use crate::base::time::Timestamp;
 
 macro_rules! suite {
@@ -36,12 +40,12 @@ suite!(
     documents_expire,
     documents_list_by_prefix_in_pages,
     logs_are_numbered_read_by_range_and_trimmed,
+    logs_and_counters_can_be_removed,
     of_many_writers_under_one_guard_one_wins,
     jobs_run_in_order_within_a_queue_and_in_parallel_across_queues,
     a_retry_keeps_its_place,
     an_ended_lease_commits_nothing,
     a_timer_joins_its_queue_only_when_due,
-    a_job_may_name_its_gateway,
     a_full_gateway_leaves_jobs_for_later,
     everything_outlasts_a_restart,
     a_snapshot_moves_to_sqlite_and_back_over_what_was_there,
@@ -57,7 +61,7 @@ struct Subject {
 
 struct RedisServer {
     process: Child,
-    url: String,
+    address: Address,
 }
 
 impl Drop for RedisServer {
@@ -82,17 +86,19 @@ impl Subject {
             .stdout(Stdio::piped())
             .spawn()
             .expect("redis-server is installed");
-        let mut server = RedisServer { process, url: format!("redis://127.0.0.1:{port}") };
+        let url = Secret::unlisted(format!("redis://127.0.0.1:{port}"));
+        let address = Address { url, password: None, certificates: None, prefix: "fleet".into() };
+        let mut server = RedisServer { process, address };
         let mut log = BufReader::new(server.process.stdout.as_mut().unwrap()).lines();
         assert!(log.any(|line| line.unwrap().contains("Ready to accept connections")));
-        Self { backend: Box::new(Redis::connect(&server.url).await.unwrap()), folder, server: Some(server) }
+        Self { backend: Box::new(Redis::connect(&server.address).await.unwrap()), folder, server: Some(server) }
     }
 
     /// As after `kill -9`: nothing was released beforehand.
     async fn restart(self) -> Self {
         drop(self.backend);
         let backend: Box<dyn Backend> = match &self.server {
-            Some(server) => Box::new(Redis::connect(&server.url).await.unwrap()),
+            Some(server) => Box::new(Redis::connect(&server.address).await.unwrap()),
             None => Box::new(Sqlite::open(&self.folder.path().join("db")).unwrap()),
         };
         backend.release("one").await.unwrap();
@@ -101,7 +107,7 @@ impl Subject {
 
     fn location(&self) -> Location {
         match &self.server {
-            Some(server) => Location::Redis(server.url.clone()),
+            Some(server) => Location::Redis(server.address.clone()),
             None => Location::Sqlite(self.folder.path().join("db")),
         }
     }
@@ -156,7 +162,13 @@ impl Subject {
 
 /// Gateway `one`, so many milliseconds into the test.
 fn at(ms: i64) -> Claim {
-    Claim { gateway: "one".into(), token: random::id(), now: Timestamp(1_800_000_000_000 + ms), most: 100 }
+    Claim {
+        gateway: "one".into(),
+        token: random::id(),
+        now: Timestamp(1_800_000_000_000 + ms),
+        most: 100,
+        is_leaving: false,
+    }
 }
 
 fn other_at(ms: i64) -> Claim {
@@ -245,6 +257,14 @@ async fn logs_are_numbered_read_by_range_and_trimmed(store: Subject) {
     assert_eq!(store.entries(0, 99).await, [(4, 'd'), (5, 'e')]);
 }
 
+async fn logs_and_counters_can_be_removed(store: Subject) {
+    store.commit(|commit| commit.append("log", &'a')).await;
+    store.commit(|commit| commit.add("count", 1)).await;
+    store.commit(|commit| commit.erase("log")).await;
+    store.commit(|commit| commit.reset("count")).await;
+    assert!(store.location().is_empty().await.unwrap());
+}
+
 async fn of_many_writers_under_one_guard_one_wins(store: Subject) {
     let guarded = (0..50).map(|_| {
         store.try_commit(at(0), |commit| {
@@ -325,17 +345,6 @@ async fn a_timer_joins_its_queue_only_when_due(store: Subject) {
     assert_eq!((after.jobs.len(), after.next_due), (0, None));
 }
 
-async fn a_job_may_name_its_gateway(store: Subject) {
-    let queued = store.commit(|commit| {
-        commit.enqueue_on("two", "queue", &"pinned");
-        commit.enqueue("queue", &"behind it");
-    });
-    assert!(queued.await.jobs.is_empty() && store.claim(at(0)).await.jobs.is_empty());
-    let pinned = store.claim(other_at(0)).await.jobs;
-    assert_eq!(names(&pinned), ["pinned"]);
-    assert_eq!(names(&store.commit(|commit| commit.finish(&pinned[0].lease)).await.jobs), ["behind it"]);
-}
-
 async fn a_full_gateway_leaves_jobs_for_later(store: Subject) {
     let queue_three = |commit: &mut Commit| ["a", "b", "c"].iter().for_each(|name| commit.enqueue(name, name));
     let first = store.try_commit(Claim { most: 1, ..at(0) }, queue_three).await.unwrap();
@@ -372,7 +381,8 @@ async fn a_snapshot_moves_to_sqlite_and_back_over_what_was_there(store: Subject)
         commit.enqueue("a", &"was running");
         commit.enqueue("a", &"behind it");
         commit.enqueue("b", &"postponed");
-        commit.enqueue_on("two", "c", &"pinned");
+        commit.put("seat", &"two");
+        commit.enqueue_placed(&Placement::At("seat".into()), "c", &"pinned");
         commit.set_timer("timer", at(9).now, "d", &"timed");
     });
     let postponed = claimed.await.jobs.remove(1).lease;
@@ -389,12 +399,18 @@ async fn a_snapshot_moves_to_sqlite_and_back_over_what_was_there(store: Subject)
         store.commit(|commit| commit.append("log", &'d')).await;
         assert_eq!(store.entries(0, 9).await, [(2, 'b'), (3, 'c'), (4, 'd')]);
         assert_eq!(store.backend.counter("count").await.unwrap(), -5_000_000_000);
-        let running = store.claim(at(0)).await.jobs;
-        assert_eq!(names(&running), ["was running"]);
+        let kept = format!("{:?}", store.export().await);
+        assert!(
+            [5, 9].iter().all(|ms| kept.contains(&format!("due: {:?}", at(*ms).now)))
+                && kept.contains("placement: \"seat\"")
+        );
+        let running = store.claim(other_at(1000)).await.jobs;
+        assert_eq!(
+            names(&running).into_iter().collect::<BTreeSet<_>>(),
+            ["was running", "postponed", "pinned", "timed"].map(String::from).into()
+        );
+        let running: Vec<_> = running.into_iter().filter(|job| job.queue() == "a").collect();
         assert_eq!(names(&store.commit(|commit| commit.finish(&running[0].lease)).await.jobs), ["behind it"]);
-        assert_eq!(names(&store.claim(other_at(0)).await.jobs), ["pinned"]);
-        assert_eq!(names(&store.claim(at(5)).await.jobs), ["postponed"]);
-        assert_eq!(names(&store.claim(at(9)).await.jobs), ["timed"]);
     }
 }
 
@@ -428,18 +444,6 @@ async fn a_snapshot_sees_no_half_of_a_commit(store: Subject) {
         () = export => {}
         _ = write => {}
     }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_redis_lease_runs_out_unless_it_is_renewed() {
-    let (store, length) = (Subject::redis().await, i64::try_from(LEASE.as_millis()).unwrap());
-    let lease = store.commit(|commit| commit.enqueue("queue", &"job")).await.jobs.remove(0).lease;
-    assert_eq!(store.backend.renew(vec![lease.clone()], at(10).now).await.unwrap(), []);
-    let early = store.claim(other_at(length)).await;
-    assert_eq!((early.jobs.len(), early.next_due), (0, Some(at(length + 10).now)));
-    assert_eq!(names(&store.claim(other_at(length + 10)).await.jobs), ["job"]);
-    assert_eq!(store.backend.renew(vec![lease.clone()], at(length + 11).now).await.unwrap(), [lease]);
 }
 
 #[test]

@@ -1,0 +1,94 @@
+-- What a gateway can ask.
+local FORGET_GATEWAYS_AFTER_MS = 24 * 3600 * 1000
+local operations = {}
+
+function operations.list(page)
+  local found, from = {}, page.resume and '(' .. page.from or '[' .. page.from
+  while #found < page.most do
+    local keys = redis.call('ZRANGEBYLEX', docs, from, '(' .. page.prefix .. '\255', 'LIMIT', 0, page.most - #found)
+    if #keys == 0 then break end
+    for _, key in ipairs(keys) do
+      local _, value = document(key, page.now)
+      if value then found[#found + 1] = { key, value } end
+    end
+    from = '(' .. keys[#keys]
+  end
+  return found
+end
+
+local function signal(from, topic) redis.call('PUBLISH', channel .. 'all', cjson.encode({ signal = { from, topic } })) end
+
+function operations.commit(request)
+  local commit, claim, touched = request.commit, request.claim, {}
+  for _, lease in ipairs(commit.leases) do
+    if not holds(lease) then return { 'lease', {}, false } end
+  end
+  for _, guard in ipairs(commit.guards) do
+    if document(guard.key, claim.now) ~= guard.version then return { 'conflict', {}, false } end
+  end
+  for _, write in ipairs(commit.writes) do touched[#touched + 1] = writes[write.op](write, claim) end
+  for _, queue in ipairs(touched) do claim_first(queue, claim) end
+  for _, topic in ipairs(commit.signals) do signal(claim.gateway, topic) end
+  for _, key in ipairs(redis.call('ZRANGEBYSCORE', expiry, '-inf', claim.now, 'LIMIT', 0, 16)) do delete(key) end
+  return { 'ok', claimed, next_due }
+end
+
+function operations.claim(claim)
+  for _, name in ipairs(redis.call('ZRANGEBYSCORE', timers, '-inf', claim.now, 'LIMIT', 0, 1024)) do
+    enqueue(cjson.decode(redis.call('HGET', timer_jobs, name)), claim.now)
+    writes.cancel_timer({ name = name })
+  end
+  note_due(redis.call('ZRANGE', timers, 0, 0, 'WITHSCORES')[2])
+  for _, queue in ipairs(redis.call('ZRANGEBYSCORE', due_times, '-inf', claim.now, 'LIMIT', 0, claim.most)) do
+    claim_first(queue, claim)
+  end
+  note_due(redis.call('ZRANGE', due_times, 0, 0, 'WITHSCORES')[2])
+  return { 'ok', claimed, next_due }
+end
+
+function operations.renew(request)
+  local lost = {}
+  for _, lease in ipairs(request.leases) do
+    if holds(lease) then
+      set_due(lease.queue, request.now + lease_ms)
+    else
+      lost[#lost + 1] = { lease.queue, lease.token }
+    end
+  end
+  return lost
+end
+
+function operations.beat(request)
+  redis.call('HSET', gateways, request.gateway, request.beat)
+  -- Its own listener learns from this that it still hears.
+  redis.call('PUBLISH', channel .. 'to:' .. request.gateway, '"pulse"')
+  if request.is_news then signal(request.gateway, '') end
+  return operations.renew(request)
+end
+
+-- Returns 0, having changed nothing, if a gateway of this name is running.
+function operations.join(request)
+  local last = redis.call('HGET', gateways, request.gateway)
+  if last and cjson.decode(last)['until'] > request.now and is_listening(request.gateway) then return 0 end
+  redis.call('SET', prefix .. 'format', format)
+  local all = redis.call('HGETALL', gateways)
+  for index = 1, #all, 2 do
+    if cjson.decode(all[index + 1])['until'] < request.now - FORGET_GATEWAYS_AFTER_MS then
+      redis.call('HDEL', gateways, all[index])
+    end
+  end
+  return 1
+end
+
+function operations.gateways()
+  local rows, all = {}, redis.call('HGETALL', gateways)
+  for index = 1, #all, 2 do rows[#rows + 1] = { all[index], all[index + 1], load_of(all[index]) } end
+  return rows
+end
+
+function operations.release(gateway)
+  for _, queue in ipairs(redis.call('SMEMBERS', prefix .. 'held:' .. gateway)) do
+    writes.postpone({ queue = queue, ['until'] = 0 })
+  end
+  signal(gateway, '')
+end
