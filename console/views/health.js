@@ -19,7 +19,11 @@ export function health(root) {
   return async ({ fleet: { accounts, gateways, version, running_turns }, servers, store, sandbox, projects }) => {
     const connections = [
       ...accounts.map(({ account, state, detail }) =>
-        row(account, tag(say(state), ["connected", "standby"].includes(state) ? "good" : state === "refused" ? "bad" : "warning"), detail),
+        row(
+          account,
+          tag(say(state), ["connected", "standby"].includes(state) ? "good" : state === "refused" ? "bad" : "warning"),
+          detail,
+        ),
       ),
       ...servers.map(({ server, tools, problem }) =>
         row(

@@ -129,7 +129,8 @@ impl Agent<'_> {
         // Parsing a long command takes a while.
         let judging =
             move || rules::judge(&tool, &action, &Policy { harness: &config.harness, projects: &projects, unconfined });
-        let ruling = spawn_blocking(judging).await.map_err(|_| "Not run, because it could not be judged.")?;
+        let ruling = if is_command { spawn_blocking(judging).await } else { Ok(judging()) };
+        let ruling = ruling.map_err(|_| "Not run, because it could not be judged.")?;
         let verdict = format!("{:?} ({})", ruling.verdict, ruling.reason).to_lowercase();
         self.record(call, &verdict, &plan.detail)?;
         match ruling.verdict {

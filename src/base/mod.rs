@@ -1,7 +1,11 @@
 //! Small things that every layer needs and that know nothing about bots.
 
 pub mod backoff;
+#[cfg(test)]
+pub mod fuzz;
 pub mod http;
+#[cfg(test)]
+pub mod pretend;
 pub mod random;
 pub mod secret;
 pub mod text;

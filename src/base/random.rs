@@ -4,6 +4,10 @@ use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
 
 pub fn number() -> u64 {
+    #[cfg(test)]
+    if let Some(seeded) = super::pretend::number() {
+        return seeded;
+    }
     u64::from_le_bytes(generate(&SystemRandom::new()).expect("the system provides randomness").expose())
 }
 

@@ -16,6 +16,10 @@ pub struct Timestamp(pub i64);
 
 impl Timestamp {
     pub fn now() -> Self {
+        #[cfg(test)]
+        if let Some(pretended) = super::pretend::now() {
+            return pretended;
+        }
         Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
     }
 

@@ -12,6 +12,8 @@ mod debating;
 mod desk;
 pub mod documents;
 mod merging;
+#[cfg(test)]
+pub mod pretend;
 mod prose;
 pub mod rehearsal;
 pub mod report;

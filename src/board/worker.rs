@@ -319,6 +319,10 @@ fn mandate(task: &Task, dispatch: &Dispatch, card: ledger::Card, lease: &Lease, 
 
 impl Worker<'_> {
     async fn step(&self) -> Stepped<Ended> {
+        #[cfg(test)]
+        if let Some(script) = super::pretend::SCRIPT.get() {
+            return self.follow(script).await;
+        }
         Ok(Ended::With(match self.task.run.step() {
             Step::Turn(turn) => return Box::pin(self.take_turn(turn)).await,
             Step::Debate(motion) => return Box::pin(self.debate(motion)).await,

@@ -13,6 +13,8 @@ pub mod markdown;
 mod message;
 pub mod outbox;
 mod pacer;
+#[cfg(test)]
+pub mod pretend;
 mod telegram;
 mod web;
 pub mod webhook;

@@ -6,6 +6,8 @@ pub mod data;
 mod health;
 mod jobs;
 mod retention;
+#[cfg(test)]
+mod simulation;
 mod webhooks;
 
 use std::path::{Path, PathBuf};
@@ -72,41 +74,11 @@ where
         (Current::new(config.clone()), Arc::new(Clients::default()), CancellationToken::new());
     let chats = Arc::new(Chats::new(store.clone(), clients.clone(), config.clone())?);
     let outside = agent::Services::new(store.clone(), clients.clone(), &config.home, &env);
-    let sandbox = outside.sandbox.clone();
-    let servers = Arc::new(Servers::new(clients, supervised(sandbox.clone(), config.home.clone())));
+    let servers = Arc::new(Servers::new(clients, supervised(outside.sandbox.clone(), config.home.clone())));
     servers.configure(&config.mcp);
     let crew =
         Arc::new(Crew { services: outside, toolbox: Box::new(Tools::new(servers.clone())), bulletin: view::bulletin });
-    let tasks = Workers::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
-    let turns = Turns::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
-    let debates =
-        Sittings { crew: crew.clone(), chats: chats.clone(), config: current.clone(), shutdown: shutdown.clone() };
-    let reloader = Arc::new(Reloader::new(current.clone(), chats.clone(), servers.clone(), env.clone()));
-    let auditor = Auditor {
-        crew: crew.clone(),
-        chats: chats.clone(),
-        config: current.clone(),
-        home: reloader.clone(),
-        shutdown: shutdown.clone(),
-    };
-    let jobs = Arc::new(Jobs {
-        store: store.clone(),
-        config: current.clone(),
-        chats: chats.clone(),
-        turns,
-        tasks,
-        debates,
-        auditor,
-    });
-    let services = Services {
-        store: store.clone(),
-        chats: chats.clone(),
-        sandbox,
-        servers,
-        reloader,
-        claim_code: ClaimCode::new(),
-    };
-    let inbox = Arc::new(Inbox { services, config: current });
+    let (jobs, inbox) = assemble(&crew, current, &chats, servers, &env, &shutdown);
     let console = Arc::new(Console {
         inbox: inbox.clone(),
         crew,
@@ -154,6 +126,48 @@ where
     working.await?;
     tracing::info!("stopped");
     outcome
+}
+
+/// What performs the jobs, and what decides on events.
+fn assemble(
+    crew: &Arc<Crew>,
+    current: Current,
+    chats: &Arc<Chats>,
+    servers: Arc<Servers>,
+    env: &Env,
+    shutdown: &CancellationToken,
+) -> (Arc<Jobs>, Arc<Inbox>) {
+    let store = &crew.services.store;
+    let tasks = Workers::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
+    let turns = Turns::new(crew.clone(), current.clone(), chats.clone(), shutdown.clone());
+    let debates =
+        Sittings { crew: crew.clone(), chats: chats.clone(), config: current.clone(), shutdown: shutdown.clone() };
+    let reloader = Arc::new(Reloader::new(current.clone(), chats.clone(), servers.clone(), env.clone()));
+    let auditor = Auditor {
+        crew: crew.clone(),
+        chats: chats.clone(),
+        config: current.clone(),
+        home: reloader.clone(),
+        shutdown: shutdown.clone(),
+    };
+    let jobs = Arc::new(Jobs {
+        store: store.clone(),
+        config: current.clone(),
+        chats: chats.clone(),
+        turns,
+        tasks,
+        debates,
+        auditor,
+    });
+    let services = Services {
+        store: store.clone(),
+        chats: chats.clone(),
+        sandbox: crew.services.sandbox.clone(),
+        servers,
+        reloader,
+        claim_code: ClaimCode::new(),
+    };
+    (jobs, Arc::new(Inbox { services, config: current }))
 }
 
 /// The repository in which the process was started, unless that is the user's whole home.

@@ -1,6 +1,8 @@
 //! Where every event from a platform is decided on: who sent it, whether it is new, and whom it commands or wakes.
 
 mod arrival;
+#[cfg(test)]
+mod fuzz;
 mod reading;
 
 use std::panic::AssertUnwindSafe;

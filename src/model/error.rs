@@ -68,7 +68,7 @@ pub struct Error {
 }
 
 impl Error {
-    pub(super) fn new(kind: Kind, detail: &str) -> Self {
+    pub fn new(kind: Kind, detail: &str) -> Self {
         Self { kind, model: String::new(), detail: head(redact(detail).trim(), 300), retry_after: None }
     }
 

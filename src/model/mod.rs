@@ -5,10 +5,14 @@ mod anthropic;
 mod chat_completions;
 mod error;
 pub mod expiry;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod images;
 pub mod ledger;
 mod parts;
+#[cfg(test)]
+pub mod pretend;
 mod responses;
 #[cfg(test)]
 mod tests;
@@ -156,6 +160,10 @@ impl Caller {
         request: &Request<'_>,
         watch: Watcher<'_>,
     ) -> Result<Completion, Error> {
+        #[cfg(test)]
+        if let Some(script) = pretend::SCRIPT.get() {
+            return script(request).await;
+        }
         let error = match self.persist(model, request, watch).await {
             Err(error) if error.kind != Kind::Overflow => error,
             outcome => return outcome,

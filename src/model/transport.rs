@@ -80,7 +80,7 @@ fn post(client: &Client, model: &Model) -> RequestBuilder {
     }
 }
 
-async fn follow(response: Response, assembly: &mut impl Assemble, watch: Watcher<'_>) -> Result<(), Error> {
+pub(super) async fn follow(response: Response, assembly: &mut impl Assemble, watch: Watcher<'_>) -> Result<(), Error> {
     let mut received = 0;
     let bounded = response.bytes_stream().take_while(move |bytes| {
         received += bytes.as_ref().map_or(0, |bytes| bytes.len());

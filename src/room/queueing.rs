@@ -28,7 +28,7 @@ pub async fn perform(store: &Store, job: &Job) -> Result<()> {
             && transaction.once_per(MINUTE, &format!("{QUEUE}{}", place.conversation())).await?
         {
             let text = Text::new("queued_in_chat").with("running", floor.running().collect::<Vec<_>>());
-            outbox::post(&mut transaction, &Delivery::new(&place, Card::info(text).button("stop", "/stop")));
+            outbox::post(&mut transaction, &Delivery::new(&place, Card::info(text)));
         }
         transaction.commit().await
     };

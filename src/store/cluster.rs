@@ -94,6 +94,7 @@ impl Store {
 
     async fn listen(&self, redis: &Redis) -> Result<()> {
         let mut notices = pin!(redis.notices(self.gateway()).await?);
+        tracing::debug!("hearing the other gateways");
         self.look_again();
         // Its own heartbeat comes back this way, so silence means a dead connection.
         while let Ok(Some(notice)) = timeout(3 * BEAT, notices.next()).await {

@@ -33,6 +33,8 @@ use self::redis::Redis;
 pub use self::redis::{Address, Gateway, Weakness};
 pub use self::signals::Signals;
 pub use self::snapshot::{Location, Record};
+#[cfg(test)]
+pub use self::sqlite::pretend;
 pub use self::transaction::{Transaction, settle};
 pub use self::worker::Worker;
 use crate::base::time::Timestamp;

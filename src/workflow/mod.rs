@@ -7,11 +7,13 @@ mod block;
 mod events;
 mod evidence;
 pub mod flags;
+#[cfg(test)]
+mod fuzz;
 mod papers;
 mod route;
 mod submission;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -6,7 +6,7 @@ use super::*;
 use crate::config::workflow::Need;
 use crate::config::workflow::tests::{PIPELINE, built_in, workflow};
 
-const WORDS: [&str; 43] = [
+pub const WORDS: [&str; 43] = [
     "prepared", "order", "trivial", "split", "design", "risky", "retest", "work", "big", "rebut", "ci", "object",
     "green", "weak", "none", "red", "pass", "stamp", "fail", "minor", "hold", "break", "accept", "dismiss", "rework",
     "fix", "escalate", "result", "allow", "deny", "children", "conflict", "land", "landed", "moved", "amend", "block",
@@ -22,7 +22,7 @@ fn head(run: &Run) -> String {
 }
 
 /// The event that a word stands for.
-fn event(run: &Run, word: &str) -> Event {
+pub fn event(run: &Run, word: &str) -> Event {
     let open: Vec<_> = run.findings.iter().filter(|it| it.is_open()).map(|it| it.id.clone()).collect();
     let arguments: Vec<_> = open.iter().map(|id| json!({"id": id, "evidence": "why"})).collect();
     let by = BotId::new(run.stage().turn().map_or("nobody", |turn| &turn.role));

@@ -130,6 +130,15 @@ pub mod tests {
         pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap()).collect()
     }
 
+    pub fn all_vectors() -> Vec<Frame> {
+        vectors()["frames"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|frame| Frame::decode(&bytes(&frame["hex"])[..]).unwrap())
+            .collect()
+    }
+
     pub fn vector(name: &str) -> Frame {
         let vectors = vectors();
         let found = vectors["frames"].as_array().unwrap().iter().find(|frame| frame["name"] == name).unwrap();

@@ -4,6 +4,8 @@ mod api;
 mod content;
 mod event;
 mod frame;
+#[cfg(test)]
+mod fuzz;
 pub mod inspect;
 mod intake;
 pub mod registration;

@@ -29,7 +29,7 @@ const LARGEST_UNSIGNED: usize = 1024;
 const BLOCK: usize = 16;
 
 #[derive(Debug, PartialEq)]
-enum Opened {
+pub(super) enum Opened {
     Challenge(Value),
     Event(Value),
 }
@@ -66,7 +66,7 @@ pub async fn accept(feishu: &Feishu, link: &Link, delivery: Delivery<'_>) -> Ans
     }
 }
 
-fn open(delivery: Delivery, key: &str, token: &str, now: Timestamp) -> Result<Opened, &'static str> {
+pub(super) fn open(delivery: Delivery, key: &str, token: &str, now: Timestamp) -> Result<Opened, &'static str> {
     let (timestamp, nonce) = (delivery.header("x-lark-request-timestamp"), delivery.header("x-lark-request-nonce"));
     let signature = hex(digest(&SHA256, &[timestamp, nonce, key.as_bytes(), delivery.body].concat()));
     let is_signed = proves(delivery.header("x-lark-signature"), &signature);

@@ -4,6 +4,8 @@
 
 mod code;
 mod feishu;
+#[cfg(test)]
+mod fuzz;
 mod parse;
 mod split;
 mod telegram;

@@ -1,6 +1,8 @@
 //! Telegram: one bot account.
 
 mod api;
+#[cfg(test)]
+mod fuzz;
 pub mod inspect;
 mod intake;
 mod poll;

@@ -1,5 +1,6 @@
 //! Holds the manual to the keys that the parsers accept. The end of `docs/configuration.md` says which tables count.
 
+mod homes;
 mod keys;
 
 use std::collections::BTreeSet;

@@ -1,6 +1,8 @@
 //! The store in one SQLite file: a reading connection here, and a [`writer`] on a thread of its own.
 
 mod inspect;
+#[cfg(test)]
+pub mod pretend;
 pub mod snapshot;
 mod writer;
 

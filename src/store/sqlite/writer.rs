@@ -42,22 +42,27 @@ impl Writer {
 
     pub fn run(mut self, requests: &mpsc::Receiver<Request>) {
         while let Ok(first) = requests.recv() {
-            let mut batch = Vec::new();
-            for request in std::iter::once(first).chain(requests.try_iter()).take(MOST_IN_ONE_SYNC) {
-                match request {
-                    Request::Commit(commit, claim, answer) => batch.push((commit, claim, answer)),
-                    Request::Claim(claim, answer) => {
-                        let _ = answer.send(self.claim_all(&claim).map_err(Error::unavailable));
-                    }
-                    Request::Release(gateway, answer) => {
-                        self.leases.retain(|_, holder| holder.gateway != gateway);
-                        let _ = answer.send(Ok(()));
-                    }
+            self.serve(first, requests);
+        }
+    }
+
+    /// With whatever else is waiting.
+    pub fn serve(&mut self, first: Request, requests: &mpsc::Receiver<Request>) {
+        let mut batch = Vec::new();
+        for request in std::iter::once(first).chain(requests.try_iter()).take(MOST_IN_ONE_SYNC) {
+            match request {
+                Request::Commit(commit, claim, answer) => batch.push((commit, claim, answer)),
+                Request::Claim(claim, answer) => {
+                    let _ = answer.send(self.claim_all(&claim).map_err(Error::unavailable));
+                }
+                Request::Release(gateway, answer) => {
+                    self.leases.retain(|_, holder| holder.gateway != gateway);
+                    let _ = answer.send(Ok(()));
                 }
             }
-            if !batch.is_empty() {
-                self.commit_all(batch);
-            }
+        }
+        if !batch.is_empty() {
+            self.commit_all(batch);
         }
     }
 

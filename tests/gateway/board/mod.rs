@@ -2,10 +2,12 @@
 
 mod agents;
 mod cheats;
+mod cluster;
 mod five_roles;
 mod merging;
 mod real_projects;
 mod recovery;
+mod released;
 mod site;
 mod six_stage;
 mod steering;

@@ -19,6 +19,9 @@ use super::{
 
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
 
+/// Of the requests and the posts, when a test fails.
+const MOST_SHOWN: usize = 150;
+
 pub struct Layout {
     pub platform: Platform,
     pub bots: &'static [&'static str],
@@ -170,10 +173,10 @@ impl Drop for Fleet {
             return;
         }
         eprintln!("refusals: {refusals:#?}");
-        for request in self.model.requests() {
+        for request in self.model.requests().iter().take(MOST_SHOWN) {
             eprintln!("{} was asked ({:?}): {:.300}", request.bot, request.ending, request.news());
         }
-        for post in self.chat.wire.read(|wire| wire.posts.clone()) {
+        for post in self.chat.wire.read(|wire| wire.posts.clone()).iter().take(MOST_SHOWN) {
             eprintln!("{} posted in {}: {:.300}", post.account, post.chat, post.content.text.replace('\n', " ⏎ "));
         }
     }

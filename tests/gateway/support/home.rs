@@ -9,7 +9,7 @@ use super::{
     chat::{Chat, Platform},
     feishu,
     fleet::{Layout, TRIO},
-    say::{LEAD, MEMBER},
+    say::{LEAD, MEMBER, Person},
 };
 
 pub const MODEL_KEY: &str = "sk-test-5f2c9e71d04b48a6b3";
@@ -82,6 +82,14 @@ impl Home {
     #[track_caller]
     pub fn set(&self, header: &str, line: &str) {
         self.replace(header, &format!("{header}\n{line}"));
+    }
+
+    /// Makes members of `count` more people.
+    pub fn admit_a_crowd(&self, platform: Platform, count: u64) -> Vec<Person> {
+        let crowd: Vec<_> = (2000..2000 + count).map(|id| Person { id, ..MEMBER }).collect();
+        let names: String = crowd.iter().map(|person| format!("{:?}, ", platform.person(*person))).collect();
+        self.replace("members = [", &format!("members = [{names}"));
+        crowd
     }
 
     pub fn use_redis(&self, url: &str) {

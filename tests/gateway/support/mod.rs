@@ -10,6 +10,7 @@ mod home;
 mod llama;
 mod markup;
 mod model;
+mod peer;
 mod process;
 pub mod provider;
 mod proxy;
@@ -28,27 +29,30 @@ pub use fleet::{Fleet, Layout, TRIO};
 pub use home::MODEL_KEY;
 pub use llama::Llama;
 pub use model::{Ending, Gate, Model, Reply, Request, Script};
-pub use process::{Process, is_running, required_env};
+pub use peer::Peer;
+pub use process::{Process, is_in_namespaces, is_running, required_env};
 pub use proxy::Proxy;
 pub use redis::Redis;
 pub use repository::repository;
-pub use say::{LEAD, MEMBER, Place, STRANGER, say};
+pub use say::{LEAD, MEMBER, Person, Place, STRANGER, say};
 pub use server::client;
 pub use watched::{PATIENCE, eventually, within};
 pub use wire::{Call, Fault, Form, Post};
 
 /// Runs the `async fn(Platform)` of this name once on each platform.
 macro_rules! on_both {
-    ($test:ident) => {
+    ($(#[$more:meta])* $test:ident) => {
         mod $test {
             use crate::support::Platform;
 
             #[tokio::test]
+            $(#[$more])*
             async fn feishu() {
                 super::$test(Platform::Feishu).await;
             }
 
             #[tokio::test]
+            $(#[$more])*
             async fn telegram() {
                 super::$test(Platform::Telegram).await;
             }

@@ -81,8 +81,13 @@ impl Process {
         status
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub async fn kill(&mut self) {
-        self.child.start_kill().unwrap();
+        // It may have ended by itself.
+        let _ = self.child.start_kill();
         self.exit().await;
     }
 
@@ -104,4 +109,26 @@ impl Drop for Process {
             }
         }
     }
+}
+
+/// Runs this test again under `unshare` after `setup`, unless it is there already. Returns whether it is.
+pub fn is_in_namespaces(kinds: &str, setup: &str) -> bool {
+    const INSIDE: &str = "BOTFLEET_TEST_IS_INSIDE";
+    if std::env::var_os(INSIDE).is_some() {
+        return true;
+    }
+    let mut unshare = std::process::Command::new("unshare");
+    unshare.args([
+        "--map-root-user",
+        kinds,
+        "sh",
+        "-c",
+        &format!(r#"{setup} && exec "$0" --ignored --nocapture --exact "$1""#),
+    ]);
+    unshare.arg(std::env::current_exe().unwrap()).arg(std::thread::current().name().unwrap());
+    let output = unshare.env(INSIDE, "1").output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+    println!("{said}");
+    false
 }

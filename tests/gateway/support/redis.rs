@@ -7,8 +7,9 @@ use super::{process::Process, server};
 
 pub struct Redis {
     pub url: String,
-    _process: Process,
-    _data: TempDir,
+    process: Option<Process>,
+    settings: Vec<String>,
+    data: TempDir,
 }
 
 impl Redis {
@@ -22,19 +23,44 @@ impl Redis {
     }
 
     pub async fn start() -> Self {
+        Self::with("--port PORT --appendonly yes --appendfsync always").await
+    }
+
+    pub async fn with(settings: &str) -> Self {
         // Redis cannot pick a port itself, and another test may take ours first.
         for _ in 0..5 {
-            let port = server::listen().await.0.local_addr().unwrap().port().to_string();
-            let data = TempDir::new().unwrap();
-            let args = ["--bind", "127.0.0.1", "--port", &port, "--save", "", "--appendonly", "yes"];
-            let mut process = Process::spawn(Command::new("redis-server").args(args).current_dir(&data));
-            let log = process.stdout.clone();
-            tokio::select! {
-                _ = log.line(&["Ready to accept connections"]) => {}
-                _ = process.exit() => continue,
+            let port = server::listen().await.0.local_addr().unwrap().port();
+            let settings = settings.replace("PORT", &port.to_string()).split(' ').map(String::from).collect();
+            let (url, data) = (format!("redis://127.0.0.1:{port}"), TempDir::new().unwrap());
+            let mut redis = Self { url, process: None, settings, data };
+            if redis.try_to_start().await {
+                return redis;
             }
-            return Self { url: format!("redis://127.0.0.1:{port}"), _process: process, _data: data };
         }
         panic!("redis-server does not start");
+    }
+
+    async fn try_to_start(&mut self) -> bool {
+        let mut command = Command::new("redis-server");
+        command.args(["--bind", "127.0.0.1", "--save", ""]).args(&self.settings).current_dir(&self.data);
+        let process = self.process.insert(Process::spawn(&mut command));
+        let log = process.stdout.clone();
+        tokio::select! {
+            _ = log.line(&["Ready to accept connections"]) => true,
+            _ = process.exit() => false,
+        }
+    }
+
+    /// With SIGKILL.
+    pub async fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().await;
+        }
+    }
+
+    /// On the same port and files.
+    pub async fn restart(&mut self) {
+        self.kill().await;
+        assert!(self.try_to_start().await, "redis-server does not start again");
     }
 }

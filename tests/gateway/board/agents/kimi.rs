@@ -1,22 +1,11 @@
 //! The real Kimi Code, on the scripted model, in a network namespace that has only loopback.
 
 use super::*;
-use crate::support::{LEAD, MODEL_KEY, assert_has, eventually, is_running, required_env};
+use crate::support::{LEAD, MODEL_KEY, assert_has, eventually, is_in_namespaces, is_running, required_env};
 
-const INSIDE: &str = "BOTFLEET_TEST_IS_OFFLINE";
-
-/// Runs this test again in the namespace, unless it is there already. The fake servers have to be in it too.
+/// The fake servers have to be in the namespace too.
 fn is_offline() -> bool {
-    if std::env::var_os(INSIDE).is_some() {
-        return true;
-    }
-    let mut unshare = Command::new("unshare");
-    unshare.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$0" --ignored --exact "$1""#]);
-    unshare.arg(std::env::current_exe().unwrap()).arg(std::thread::current().name().unwrap());
-    let output = unshare.env(INSIDE, "1").output().unwrap();
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && said.contains("1 passed"), "{said}");
-    false
+    is_in_namespaces("--net", "ip link set lo up")
 }
 
 async fn team(sandbox: &str) -> Team {

@@ -254,7 +254,9 @@ fn chat(wire: &Wire, account: usize, args: &Value) -> Result<String, Failure> {
         return Err(Failure::Kicked);
     }
     // A bot cannot open a direct chat, and people write only to the first.
-    let direct = account == 0 && PEOPLE.iter().any(|person| person.id.to_string() == chat);
+    let direct = account == 0
+        && (PEOPLE.iter().any(|person| person.id.to_string() == chat)
+            || wire.said.iter().any(|said| said.say.by.id.to_string() == chat));
     if direct || chat == wire.group || chat == OTHER_GROUP { Ok(chat) } else { Err("chat not found".into()) }
 }
 

@@ -1,0 +1,122 @@
+//! What the edges saw in one run, and the five promises that are held against it. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::base::time::Timestamp;
+use crate::chat::pretend::Shown;
+
+pub const MOST_MESSAGES: usize = 4;
+pub const MOST_ROUNDS: usize = 2;
+/// Work whose last check came just before a halt is a few reads from hearing of it.
+const IN_FLIGHT: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Default)]
+pub struct Record {
+    pub said: Vec<Said>,
+    pub words: Vec<Words>,
+    pub posts: Vec<Shown>,
+    pub commands: Vec<String>,
+    /// When each model call, command and step of a task began.
+    pub starts: Vec<Timestamp>,
+    /// By task and commit.
+    pub green: BTreeSet<(u64, String)>,
+    pub merges: Vec<(u64, String)>,
+    pub tasks: Vec<String>,
+    /// Queues that never came to rest, and tasks that were left running.
+    pub unfinished: Vec<String>,
+    pub crashes: usize,
+}
+
+/// A person's message.
+#[derive(Debug)]
+pub struct Said {
+    pub id: String,
+    pub text: String,
+    pub written: Timestamp,
+    pub acknowledged: Option<Timestamp>,
+}
+
+/// What a model wrote for the chat.
+#[derive(Debug)]
+pub struct Words {
+    pub mark: String,
+    pub cause: String,
+    pub bot: String,
+    pub is_hand_off: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Broken {
+    Lost,
+    RanTwice,
+    CapPassed,
+    StartedInAHalt,
+    MergedUnverified,
+}
+
+pub fn all(record: &Record) -> Result<(), (Broken, String)> {
+    let found = [
+        (Broken::RanTwice, record.repeated()),
+        (Broken::CapPassed, record.over_a_cap()),
+        (Broken::StartedInAHalt, record.started_in_a_halt()),
+        (
+            Broken::MergedUnverified,
+            record.merges.iter().find(|it| !record.green.contains(it)).map(|it| format!("{it:?}")),
+        ),
+        (Broken::Lost, record.lost()),
+    ];
+    found.into_iter().find_map(|(broken, detail)| Some((broken, detail?))).map_or(Ok(()), Err)
+}
+
+impl Record {
+    fn command(&self, text: &str) -> Option<&Said> {
+        self.said.iter().find(|said| said.text == text)
+    }
+
+    fn times_shown(&self, words: &Words) -> usize {
+        self.posts.iter().filter(|post| post.markdown.contains(&words.mark)).count()
+    }
+
+    fn lost(&self) -> Option<String> {
+        // A stop ends what came before it, and a halt also what comes during it.
+        let void_until = ["/stop", "/resume"].into_iter().filter_map(|text| self.command(text)?.acknowledged).max();
+        let is_dealt_with = |said: &&Said| match said.text.strip_prefix("/task ") {
+            _ if said.acknowledged.is_none() => false,
+            _ if Some(said.written) <= void_until => true,
+            Some(request) => self.tasks.iter().any(|task| task == request),
+            None if said.text.starts_with('@') => {
+                self.posts.iter().any(|post| post.reply_to.as_ref() == Some(&said.id) && !post.is_live)
+            }
+            None => true,
+        };
+        let lost = self.said.iter().find(|said| !is_dealt_with(said)).map(|said| format!("{said:?}"));
+        lost.or(self.unfinished.first().map(|what| format!("{what} never ended")))
+    }
+
+    fn repeated(&self) -> Option<String> {
+        let mut seen = BTreeSet::new();
+        let shown_twice = self.words.iter().find(|words| self.times_shown(words) > 1).map(|words| &words.mark);
+        self.commands.iter().chain(&self.tasks).find(|it| !seen.insert(*it)).or(shown_twice).cloned()
+    }
+
+    fn over_a_cap(&self) -> Option<String> {
+        let mut counts = BTreeMap::new();
+        for words in self.words.iter().filter(|words| self.times_shown(words) > 0) {
+            let own = (!words.is_hand_off).then_some((Some(&words.bot), MOST_ROUNDS));
+            for (bot, most) in own.into_iter().chain([(None, MOST_MESSAGES)]) {
+                let count = counts.entry((&words.cause, bot)).or_insert(0);
+                *count += 1;
+                if *count > most {
+                    return Some(format!("{count} messages of {bot:?} under {}", words.cause));
+                }
+            }
+        }
+        None
+    }
+
+    fn started_in_a_halt(&self) -> Option<String> {
+        let halted = self.command("/halt")?.acknowledged? + IN_FLIGHT..self.command("/resume")?.written;
+        self.starts.iter().find(|start| halted.contains(start)).map(|start| format!("{start:?} is in {halted:?}"))
+    }
+}

@@ -1,0 +1,42 @@
+//! More is asked than can be done at once.
+
+use crate::support::scripts::obliging;
+use crate::support::{Fleet, Layout, MEMBER, Place, Platform, say};
+
+#[tokio::test]
+async fn a_turn_beyond_the_limit_is_visibly_queued_and_then_taken() {
+    let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await;
+    fleet.home.set("[server]", "max_turns = 1");
+    fleet.connect().await;
+    fleet.chat.say("@hermes ponder").await;
+    fleet.model.request("hermes", 0).await;
+    fleet.chat.say(say("ping-1").by(MEMBER).to(Place::Direct)).await;
+    let card =
+        fleet.chat.post_where("a place in the queue", |post| post.shows("Queued: the gateway is at its limit")).await;
+    assert_eq!(fleet.model.requests().len(), 1);
+    fleet.chat.say("/stop").await;
+    fleet.chat.ended_as(&card, "pong-1").await;
+}
+
+#[tokio::test]
+async fn a_request_behind_a_long_turn_is_said_to_be_queued() {
+    let fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+    fleet.chat.say("@hermes ponder").await;
+    fleet.chat.say("@b_coder ping-1").await;
+    fleet.chat.shown("Queued: hermes must finish first").await;
+    fleet.chat.ask("/stop @hermes", "pong-1").await;
+}
+
+#[tokio::test]
+async fn one_persons_flood_is_turned_away_once_and_they_can_still_stop() {
+    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    fleet.home.set("[access]", "messages_per_minute = 2");
+    fleet.connect().await;
+    for nth in 1..=4 {
+        fleet.chat.say(say(format!("<@hermes> <@b_coder> ping-{nth}")).by(MEMBER)).await;
+    }
+    fleet.chat.ask("<@a_architect> ping-5", "pong-5").await;
+    fleet.chat.ask(say("/stop").by(MEMBER), "topped").await;
+    assert_eq!(fleet.chat.showing("Milo: the limit is 2 requests a minute").len(), 1);
+    fleet.model.request("a_architect", 0).await.assert_holds(&["ping-2"], &["ping-3", "ping-4"]);
+}
