@@ -33,11 +33,15 @@ impl Agent<'_> {
             if let Some(lead) = self.services.store.get::<Person>(&grant).await? {
                 return Ok(self.record(call, &format!("allowed for this task by {}", lead.id), &detail));
             }
-            // A sub-agent's history is not stored, so it has to wait where it is.
-            if self.depth == 0 {
-                let (queue, job) = assignment.wake.clone();
-                (subject, timeout) = (Subject::Task { queue, job, grant: Some(grant) }, approval::LONG_WAIT);
+            // A sub-agent's history is not stored, so it cannot be parked.
+            if self.depth > 0 {
+                let refusal = format!(
+                    "Not run: it needs a lead ({reason}), whom a sub-agent cannot wait for. Leave it to your parent, in your report."
+                );
+                return Ok(self.record(call, "left to its parent", &detail).and(Err(refusal)));
             }
+            let (queue, job) = assignment.wake.clone();
+            (subject, timeout) = (Subject::Task { queue, job, grant: Some(grant) }, approval::LONG_WAIT);
         }
         let question = Text::new("approval_asked").with("bot", &self.name).with("tool", &call.name);
         let request = Request {

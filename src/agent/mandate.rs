@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::speech;
 use crate::base::lock;
 use crate::base::secret::redact;
-use crate::chat::{Epochs, Place, Stamp};
+use crate::chat::{Epochs, Person, Place, Stamp};
 use crate::config::{BotId, Config};
 use crate::harness::approval::{self, State};
 use crate::model::ledger::{Entered, Meter};
@@ -17,6 +17,8 @@ pub struct Mandate {
     pub turn: String,
     /// The request that all this work goes back to. Consent that a lead withholds is withheld for the whole of it.
     pub origin: String,
+    /// The person whose message in the chat it goes back to. A routine and a stage have none.
+    pub asker: Option<Person>,
     pub bot: BotId,
     pub place: Place,
     pub stamp: Stamp,
@@ -70,6 +72,7 @@ impl Mandate {
         let (progress, waiting_for) = Default::default();
         Self {
             origin: turn.clone(),
+            asker: None,
             turn,
             bot,
             place,

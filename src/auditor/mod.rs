@@ -47,8 +47,7 @@ impl Errand {
     fn enqueue(self, commit: &mut Commit, placement: &Placement) {
         let queue = match &self {
             Self::Audit { task, .. } => format!("{QUEUE}{task}"),
-            // One for all, since two proposals may be for the same file.
-            Self::Apply { .. } => format!("{QUEUE}files"),
+            Self::Apply { proposal, .. } => format!("{QUEUE}proposal:{proposal}"),
         };
         commit.enqueue_placed(placement, &queue, &self);
     }

@@ -79,6 +79,9 @@ impl Auditor {
         match job.payload()? {
             Errand::Audit { id, .. } => Box::pin(self.audit(config, &id, lease)).await,
             Errand::Apply { proposal, asked_in } => {
+                // Two proposals may be for the same file.
+                static WRITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+                let _alone = WRITING.lock().await;
                 Box::pin(applying::perform(self.store(), config, &*self.home, proposal, &asked_in, lease)).await
             }
         }

@@ -1,4 +1,4 @@
-//! A task whose project's gateway is down waits, and says so.
+//! A task whose gateway is down waits, and says so.
 
 use std::time::Duration;
 
@@ -6,13 +6,12 @@ use super::{Desk, Errand, Task, cards};
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Card, Tone};
 use crate::config::Config;
-use crate::room::seats;
 use crate::store::{Lease, Result, Store, Transaction};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) fn watch(transaction: &mut Transaction<'_>, task: &Task) {
-    if transaction.store().is_shared() && task.project.is_some() {
+    if transaction.store().is_shared() {
         let (errand, due) = (Errand::Watch(task.id), Timestamp::now() + LOOK_EVERY);
         transaction.set_timer(&errand.queue(), due, &errand.queue(), &errand);
     }
@@ -22,15 +21,15 @@ pub(super) async fn look(store: &Store, config: &Config, id: u64, lease: &Lease)
     let mut transaction = store.begin();
     transaction.finish(lease);
     if let Some(task) = Task::load(store, id).await?
-        && let Some((dispatch, project)) = task.dispatch().zip(task.project.as_ref())
+        && let Some(dispatch) = task.dispatch()
     {
         watch(&mut transaction, &task);
-        if let Some((gateway, false)) = store.seated(&seats::of_project(project)).await?
+        if let Some((gateway, false)) = store.seated(&task.seat()).await?
             && transaction.once_per(DAY, &format!("absent:{}", dispatch.id)).await?
         {
             let mut desk = Desk::open(&mut transaction, config).await?;
             let task = desk.task(id).await?;
-            let text = cards::text("task_gateway_down", &task).with("gateway", gateway).with("project", project);
+            let text = cards::text("task_gateway_down", &task).with("gateway", gateway).with("project", &task.project);
             desk.tell(&task, Card::task(Tone::Warning, text, String::new()));
             desk.put(task);
             desk.close().await?;

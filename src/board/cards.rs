@@ -254,7 +254,9 @@ fn reviewed(before: &Task, task: &Task) -> Option<Card> {
         .filter(|it| matches!(it.closed, Some(Closure::Resolved)) && was_open(&it.id))
         .map(|it| &it.id)
         .collect();
-    let shown = findings(all.iter().filter(|it| it.blocks() || review.raised.contains(&it.id)));
+    let shown = findings(
+        all.iter().filter(|it| it.blocks() || !review.passed && it.needs_a_fix() || review.raised.contains(&it.id)),
+    );
     let body = format!("{shown}\n{}", evidence(review.cases.iter().map(|(_, check)| check)));
     let note = text("task_review", task)
         .with("passed", review.passed)

@@ -208,12 +208,13 @@ impl Task {
         self.comments.iter().filter(|comment| comment.amends).count() as u64
     }
 
-    /// Where its files are.
+    /// Names the gateway that has its files.
+    pub(super) fn seat(&self) -> String {
+        self.project.as_deref().map_or_else(|| seats::of_tasks(&self.place.chat), seats::of_project)
+    }
+
     pub fn placement(&self) -> Placement {
-        match &self.project {
-            Some(name) => Placement::At(seats::of_project(name)),
-            None => Placement::Near(seats::of_chat(&self.place.chat)),
-        }
+        Placement::At(self.seat())
     }
 
     pub fn branch(&self) -> String {

@@ -292,7 +292,7 @@ impl Workers {
                 let mandate = mandate(&task, &current, card, lease, config);
                 task.status = Status::Running(Dispatch { process: Some(self.process.clone()), ..current });
                 if task.project.is_none() {
-                    seats::take_chat(self.store(), desk.transaction, &task.place.chat);
+                    seats::take(self.store(), desk.transaction, &task.seat());
                 }
                 desk.put(task.clone());
                 begun = Some((task, mandate));

@@ -20,6 +20,7 @@ use crate::store::{SEATS, Store};
 
 /// A connection that lasted this long was sound, so its loss starts the back-off afresh.
 const SOUND_AFTER: Duration = Duration::from_secs(30);
+const HAND_OVER_AFTER: Duration = Duration::from_secs(20);
 const RETRY_REFUSED: Duration = MINUTE.saturating_mul(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -99,10 +100,16 @@ pub fn seat_of(account: &AccountId) -> String {
 
 /// Connects whenever no other gateway has the account.
 pub async fn hold(store: Store, link: Link, config: Arc<Config>, refused: Arc<Notify>) {
-    let (connection, connect) = (&link.connection, || keep_connected(&link, &config, &refused));
-    if connection.account.id.0 == Platform::Web {
-        match connect().await {}
+    let connection = &link.connection;
+    if !store.is_shared() || connection.account.id.0 == Platform::Web {
+        match keep_connected(&link, &config, &refused).await {}
     }
+    let connect = || async {
+        tokio::select! {
+            never = keep_connected(&link, &config, &refused) => match never {},
+            () = another_may_do_better(&store, connection) => {}
+        }
+    };
     let waiting = |holder: Option<String>| async move {
         match holder {
             Some(holder) => {
@@ -114,6 +121,19 @@ pub async fn hold(store: Store, link: Link, config: Arc<Config>, refused: Arc<No
         }
     };
     store.while_seated(&seat_of(&connection.account.id), connect, waiting).await;
+}
+
+/// It may be only this machine that cannot reach the platform.
+async fn another_may_do_better(store: &Store, connection: &Connection) {
+    let mut looks = 0;
+    loop {
+        sleep(HAND_OVER_AFTER / 4).await;
+        looks =
+            if matches!(connection.health().state, State::Connecting | State::Reconnecting) { looks + 1 } else { 0 };
+        if looks >= 4 && store.gateways().await.is_ok_and(|all| all.iter().filter(|it| it.is_up).count() > 1) {
+            return tracing::warn!(account = %connection.account.id, "leaving the connection to another gateway");
+        }
+    }
 }
 
 /// Never gives up. Notifies `refused` when the platform turns down the very first attempt.

@@ -41,7 +41,7 @@ impl Reloader {
         if applied.is_ok() {
             let adopted = routine::adopt(store, &self.current.get()).await;
             adopted.inspect_err(|error| tracing::error!(%error, "the routines were not reloaded; reload again"))?;
-            if let Err(error) = seats::assign_projects(store, &self.current.get()).await {
+            if let Err(error) = seats::assign_projects(store, &self.current.get(), None).await {
                 tracing::error!(%error, "a project was not given to its gateway");
             }
         }

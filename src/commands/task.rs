@@ -19,7 +19,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>>
         return Ok(Some(halted));
     }
     let incoming = &context.incoming;
-    let (_, mut attached) = surroundings(&context.services.store, &incoming.place.conversation()).await?;
+    let mut attached = surroundings(&context.services.store, &incoming.place.conversation()).await?;
     let (files, quote) = (Span::files(&incoming.spans), incoming.quote.clone().map(|quote| quote.cleaned()));
     if !files.is_empty() || quote.is_some() {
         attached.insert(0, Attached { via: incoming.place.via.clone(), files, quote });

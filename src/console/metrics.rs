@@ -27,7 +27,7 @@ pub(super) async fn page(State(console): Shared) -> Result<impl IntoResponse, Re
     let gauges: [(&str, &str, Samples); 14] = [
         ("build_info", "The version that is running.", vec![(label("version", now.version), 1.0)]),
         ("halted", "Whether the fleet is halted.", one(now.halted.is_some().into())),
-        ("account_connected", "Whether an account is connected, here or at another gateway.", connected.collect()),
+        ("account_connected", "Whether an account is connected here, or held by another gateway.", connected.collect()),
         (
             "turns",
             "Turns in chats.",

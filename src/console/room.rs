@@ -15,6 +15,7 @@ use crate::base::text::head;
 use crate::base::time::Timestamp;
 use crate::chat::{Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Span};
 use crate::config::Language;
+use crate::room::seats;
 use crate::store;
 
 const MOST_FILES: usize = 6;
@@ -48,7 +49,7 @@ impl Console {
         }
         if !files.is_empty() {
             let mut commit = store::Commit::default();
-            crate::room::seats::take_chat(self.store(), &mut commit, &Place::console().chat);
+            seats::take(self.store(), &mut commit, &seats::of_chat(&Place::console().chat));
             self.store().commit(commit).await?;
         }
         let files = files.into_iter().map(|it| {

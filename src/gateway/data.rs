@@ -17,7 +17,7 @@ pub const DATABASE: &str = "fleet.db";
 pub struct Data {
     pub(super) folder: PathBuf,
     /// The same after a restart, so that the gateway can take its own leases back at once.
-    gateway: String,
+    pub(super) gateway: String,
     /// Locked until the process ends, however it ends.
     _lock: File,
 }

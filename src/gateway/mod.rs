@@ -67,7 +67,7 @@ where
     let listener = TcpListener::bind(config.listen).await.map_err(in_use)?;
 
     let _member = store.join(config.max_turns).await.map_err(|error| config.error("server.name", error))?;
-    seats::assign_projects(&store, &config).await?;
+    seats::assign_projects(&store, &config, Some(&data.gateway)).await?;
     routine::adopt(&store, &config).await?;
 
     let (current, clients, shutdown) =
@@ -105,6 +105,7 @@ where
         tokio::select! {
             ended = &mut companion => break ended,
             never = &mut following => match never {},
+            () = inbox.services.store.superseded() => break Err(anyhow!("another gateway has started under this one's name")),
             _ = terminate.recv() => break Ok(()),
             _ = interrupt.recv() => break Ok(()),
             _ = hangup.recv() => if is_demo {

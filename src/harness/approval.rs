@@ -214,6 +214,10 @@ pub async fn state(store: &Store, id: &str) -> Result<State> {
     Ok(store.get::<Approval>(&key(id)).await?.map_or(State::TimedOut, |approval| approval.state))
 }
 
+pub async fn asker(store: &Store, id: &str) -> Result<Option<BotId>> {
+    Ok(store.get::<Approval>(&key(id)).await?.map(|approval| approval.bot))
+}
+
 /// Waits for the outcome. The approval's timer sees to it that there is one.
 pub async fn outcome(store: &Store, id: &str) -> Result<State> {
     let (mut signals, key) = (store.signals(), key(id));

@@ -225,7 +225,7 @@ impl Arrival<'_> {
             let quote = quote.map(|quote| Box::new(quote.cleaned()));
             driver
                 .record(&Entry::Person {
-                    person: sender,
+                    person: sender.clone(),
                     role,
                     text: self.reading.text.clone(),
                     files: Span::files(&spans),
@@ -239,7 +239,7 @@ impl Arrival<'_> {
         self.seen.woke.extend(addressees.iter().cloned());
         let may_grow = self.reading.others && !place.direct;
         driver
-            .call(Call { cause: random::fingerprint(&key), place, message, addressees, may_grow })
+            .call(Call { cause: random::fingerprint(&key), asker: Some(sender), place, message, addressees, may_grow })
             .await
             .map(|()| None)
     }

@@ -65,11 +65,18 @@ pub struct Error {
     pub detail: String,
     /// The wait that the provider asked for.
     pub retry_after: Option<Duration>,
+    pub(super) is_throttled: bool,
 }
 
 impl Error {
     pub fn new(kind: Kind, detail: &str) -> Self {
-        Self { kind, model: String::new(), detail: head(redact(detail).trim(), 300), retry_after: None }
+        Self {
+            kind,
+            model: String::new(),
+            detail: head(redact(detail).trim(), 300),
+            retry_after: None,
+            is_throttled: false,
+        }
     }
 
     /// The output limit came while the model was still reasoning.
@@ -99,16 +106,21 @@ impl Error {
         let code = number(&error["code"]).or(number(&minimax["status_code"]));
 
         let header = |name| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
-        let seconds = header("retry-after-ms").map(|ms| ms / 1000.0).or(header("retry-after"));
+        let lower = body.to_lowercase();
+        // Gemini names its wait in the body.
+        let in_words = || lower.split_once("please retry in ")?.1.split_once('s')?.0.parse().ok();
+        let seconds = header("retry-after-ms").map(|ms| ms / 1000.0).or(header("retry-after")).or_else(in_words);
         let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
 
-        let lower = body.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
         let effective = code.filter(|code| status == 200 && (400..600).contains(code)).unwrap_or(status.into());
         let kind = match (effective, code) {
             _ if retry_after.is_some_and(|wait| wait > LONGEST_WAIT) => Kind::Quota,
-            (_, Some(1008 | 1113 | 1304 | 1308 | 1309 | 2056)) => Kind::Quota,
+            (_, Some(1008 | 1113 | 1304 | 1308 | 1309 | 1310 | 2056)) => Kind::Quota,
             (401, _) | (_, Some(1004 | 2049)) => Kind::BadKey,
+            _ if says(&["pass a valid api key"]) => Kind::BadKey,
+            // Gemini has the same words for a minute's quota as for a day's.
+            (429, _) if says(&["perminute"]) && !says(&["perday"]) => Kind::Unavailable,
             (_, Some(1261)) | (413, _) => Kind::Overflow,
             (_, Some(1026 | 1027 | 1301)) => Kind::Filtered,
             (402, _) if retry_after.is_some() => Kind::Unavailable,
@@ -126,7 +138,7 @@ impl Error {
         };
         let message = message.unwrap_or(if body.trim_start().starts_with('<') { "a web page came back" } else { body });
         let detail = if status == 200 { message.to_owned() } else { format!("HTTP {status} {message}") };
-        Self { retry_after, ..Self::new(kind, &detail) }
+        Self { retry_after, is_throttled: effective == 429, ..Self::new(kind, &detail) }
     }
 }
 
@@ -143,6 +155,14 @@ mod tests {
             (429, r#"{"error":{"code":"insufficient_quota","message":"Allocated quota exceeded"}}"#, Kind::Unavailable),
             (429, r#"{"error":{"code":"1113"}}"#, Kind::Quota),
             (429, r#"{"error":{"code":"1302"}}"#, Kind::Unavailable),
+            (429, r#"{"error":{"code":"1310"}}"#, Kind::Quota),
+            (
+                429,
+                "You exceeded your current quota. Please retry in 17.3s. RequestsPerMinutePerProject",
+                Kind::Unavailable,
+            ),
+            (429, "You exceeded your current quota. Please retry in 17.3s. RequestsPerDayPerProject", Kind::Quota),
+            (400, "API key not valid. Please pass a valid API key.", Kind::BadKey),
             (402, "Insufficient Balance", Kind::Quota),
             (500, r#"{"error":{"message":"insufficient balance (1008)"}}"#, Kind::Quota),
             (200, r#"{"base_resp":{"status_code":1004,"status_msg":"bad key"}}"#, Kind::BadKey),

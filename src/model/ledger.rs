@@ -195,6 +195,13 @@ impl Meter {
         lock(&self.state).total
     }
 
+    /// By model, what it has yet to store of `task`'s spending.
+    pub fn unstored_for(&self, task: u64) -> Vec<(String, Spend)> {
+        let (state, is_ours) =
+            (lock(&self.state), self.card.is_some_and(|card| [card.task, card.family].contains(&task)));
+        state.unsaved.iter().filter(|_| is_ours).map(|charge| (charge.model.clone(), charge.spend)).collect()
+    }
+
     /// Counts what the task had spent before a restart.
     pub fn carry_over(&self, spent: Spend) {
         lock(&self.state).total = spent;

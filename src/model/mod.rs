@@ -34,6 +34,8 @@ use crate::base::http::Clients;
 use crate::config::{Api, Model, Models};
 
 const MOST_TRIES: u32 = 3;
+/// About a minute, for a limit on concurrent calls that another bot on the same key is using up.
+const MOST_TRIES_WHEN_THROTTLED: u32 = 8;
 const IMAGE_TOKENS: usize = 1500;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -197,7 +199,10 @@ impl Caller {
             if error.refuses_reasoning() && tries < MOST_TRIES && history.disown() {
                 continue;
             }
-            if error.kind != Kind::Unavailable || tries == MOST_TRIES {
+            let waits_it_out = error.is_throttled && error.retry_after.is_none() && model.fallback.is_none();
+            if error.kind != Kind::Unavailable
+                || tries >= if waits_it_out { MOST_TRIES_WHEN_THROTTLED } else { MOST_TRIES }
+            {
                 return Err(error);
             }
             tokio::time::sleep(error.retry_after.unwrap_or_else(|| backoff::after(tries))).await;

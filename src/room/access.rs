@@ -26,6 +26,10 @@ fn person_key(id: &PersonId) -> String {
     format!("access:{id}")
 }
 
+fn union_key(open_id: &PersonId) -> String {
+    format!("{}:union", person_key(open_id))
+}
+
 fn handle_key(handle: &str) -> String {
     format!("access:@{}", handle.to_lowercase())
 }
@@ -52,6 +56,7 @@ async fn listed_by_any_id(transaction: &mut Transaction<'_>, config: &Config, pe
     let (before, here) = (listed_role(config, &known), listed_role(config, person));
     if here > before {
         transaction.put(&key, &person.local_id);
+        person.local_id.iter().for_each(|listed| transaction.put(&union_key(listed), &person.id));
     }
     Ok(here.max(before))
 }
@@ -84,8 +89,14 @@ pub async fn has_lead(transaction: &mut Transaction<'_>, config: &Config) -> Res
     Ok(!config.leads.is_empty() || transaction.read::<PersonId>(CLAIMED).await?.is_some())
 }
 
+/// One who is listed by an open id is given by the id that every app knows, once they have written.
 pub async fn leads(store: &Store, config: &Config) -> Result<Vec<PersonId>> {
-    Ok(config.leads.iter().cloned().chain(store.get(CLAIMED).await?).collect())
+    let mut leads = Vec::new();
+    for listed in &config.leads {
+        let learnt = if listed.1.starts_with("ou_") { store.get(&union_key(listed)).await? } else { None };
+        leads.push(learnt.unwrap_or_else(|| listed.clone()));
+    }
+    Ok(leads.into_iter().chain(store.get(CLAIMED).await?).collect())
 }
 
 pub fn claim(commit: &mut Commit, person: &PersonId) {

@@ -3,6 +3,7 @@
 use super::driver::Driver;
 use super::floor::{Ending, Reason, Word};
 use super::mentions::Mentions;
+use super::seats;
 use super::settings::room_of_work;
 use super::transcript::Entry;
 use super::turn::Order;
@@ -33,7 +34,7 @@ impl Conclusion<'_> {
         transaction.finish(lease);
         self.card.close(&mut transaction);
         if store.is_shared() && super::crew::has_files(config, &place.chat) {
-            super::seats::take_chat(store, &mut transaction, &place.chat);
+            seats::take(store, &mut transaction, &seats::of_chat(&place.chat));
         }
         let room = room_of_work(&mut transaction, config, place, bot).await?;
         let epochs = Epochs::read(&mut transaction, &place.chat).await?;

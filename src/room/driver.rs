@@ -162,6 +162,10 @@ impl<'a, 's> Driver<'a, 's> {
         self.apply(effects.unwrap_or_default()).await
     }
 
+    pub fn messages_left(&self, turn: &str) -> u32 {
+        self.floor.messages_left(self.room, turn)
+    }
+
     pub async fn spend_message(&mut self, turn: &str) -> Result<bool> {
         let spent = self.floor.spend_message(self.room, turn);
         self.apply(Vec::new()).await.map(|()| spent)
@@ -221,7 +225,8 @@ impl<'a, 's> Driver<'a, 's> {
                 Effect::Start { turn, place, reply_to } => {
                     let (stamp, last_entry) = (self.epochs.stamp(&turn.due.bot), self.length_of(&place).await?);
                     let reply_to = reply_to.filter(|_| !place.direct);
-                    Order { turn, place, reply_to, stamp, last_entry }.enqueue(self.transaction, self.room);
+                    Order { asker: self.floor.asker_of(&turn.due), turn, place, reply_to, stamp, last_entry }
+                        .enqueue(self.transaction, self.room);
                 }
                 Effect::ShowHandOff { place, from, in_bot_chat, to, message } => {
                     let title = self.config.profiles.get(&to).map_or(to.as_str(), |target| &target.look.title);

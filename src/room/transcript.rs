@@ -67,13 +67,12 @@ pub async fn read(store: &Store, conversation: &str, after: u64, last: u64) -> R
     store.entries(&key(conversation), after, last).await
 }
 
-/// Who last spoke in a conversation, and what came with its latest messages, the newest first.
-pub async fn surroundings(store: &Store, conversation: &str) -> Result<(Option<Person>, Vec<Attached>)> {
+/// What came with a conversation's latest messages, the newest first.
+pub async fn surroundings(store: &Store, conversation: &str) -> Result<Vec<Attached>> {
     let last = store.get(&key(conversation)).await?.map_or(0, |end: End| end.length);
-    let (mut speaker, mut attached) = (None, Vec::new());
+    let mut attached = Vec::new();
     for (_, entry) in read(store, conversation, last.saturating_sub(SURROUNDING), last).await?.into_iter().rev() {
-        if let Entry::Person { person, files, quote, via, .. } = entry {
-            speaker.get_or_insert(person);
+        if let Entry::Person { files, quote, via, .. } = entry {
             attached.extend((!files.is_empty() || quote.is_some()).then(|| Attached {
                 via,
                 files,
@@ -81,7 +80,7 @@ pub async fn surroundings(store: &Store, conversation: &str) -> Result<(Option<P
             }));
         }
     }
-    Ok((speaker, attached))
+    Ok(attached)
 }
 
 /// Removes the conversations in which nothing was said since `cutoff`, with the histories that point into them.

@@ -21,7 +21,7 @@ use super::seats;
 use super::slots::Slots;
 use crate::agent::{Agent, Duty, Failure, History, Mandate, Outcome};
 use crate::base::{backoff, lock};
-use crate::chat::{Card, Chats, Epochs, Layout, LiveCard, MessageId, Place, Stamp, StopSignals, Text};
+use crate::chat::{Card, Chats, Epochs, Layout, LiveCard, MessageId, Person, Place, Stamp, StopSignals, Text};
 use crate::config::{BotId, Current, Room};
 use crate::model::Message;
 use crate::store::{self, Commit, Job, Result, Store, settle};
@@ -42,6 +42,7 @@ pub(super) enum Task {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order {
     pub turn: Turn,
+    pub asker: Option<Person>,
     pub place: Place,
     pub reply_to: Option<MessageId>,
     pub stamp: Stamp,
@@ -103,6 +104,7 @@ impl Turns {
             job.lease,
             self.config.get(),
         );
+        mandate.asker.clone_from(&order.asker);
         mandate.origin = format!("{}:{}", place.chat, turn.due.origin());
         self.take_ordered(&order, &mandate).instrument(span).await
     }
@@ -280,6 +282,7 @@ mod tests {
         let epochs = Epochs::read(&mut transaction, chat).await.unwrap();
         let call = Call {
             cause: "1".into(),
+            asker: None,
             place: place.clone(),
             message: None,
             addressees: room.bots[..2].into(),

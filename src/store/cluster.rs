@@ -68,6 +68,11 @@ impl Store {
         }))))
     }
 
+    /// Returns once another process has started under its name, as when this one was frozen.
+    pub async fn superseded(&self) {
+        self.0.superseded.cancelled().await;
+    }
+
     /// From now on the others get its new jobs and its seats.
     pub async fn leave(&self) {
         self.0.is_leaving.store(true, Ordering::Relaxed);
@@ -87,7 +92,11 @@ impl Store {
             until: Timestamp::now() + LEASE,
         };
         let sent = Instant::now();
-        let lost = redis.beat(self.gateway(), &beat, leases, is_news).await?;
+        let lost = redis.beat(self.gateway(), &beat, leases, is_news).await.inspect_err(|error| {
+            if error.to_string().contains("superseded") {
+                self.0.superseded.cancel();
+            }
+        })?;
         self.0.sure_until.send_replace(sent + SURE_FOR);
         Ok(lost)
     }
@@ -120,24 +129,24 @@ impl Store {
         let _ = self.hand_over(Ok(Claimed { jobs: Vec::new(), next_due: Some(Timestamp::now()) }));
     }
 
-    /// Runs `work` whenever this gateway is in `seat`, which it takes from any that is down.
-    /// Otherwise `waiting` is told who has it, or `None` if that cannot be known.
-    pub async fn while_seated<F: Future<Output = Infallible>, W: Future<Output = ()>>(
+    /// Runs `work` whenever this gateway is in `seat`, which it takes from any that is down. If `work` ends, it
+    /// leaves the seat to the others for a while. Meanwhile `waiting` is told who has it, if that can be known.
+    pub async fn while_seated<F: Future<Output = ()>, W: Future<Output = ()>>(
         &self,
         seat: &str,
         work: impl Fn() -> F,
         waiting: impl Fn(Option<String>) -> W,
     ) -> Infallible {
-        if !self.is_shared() {
-            return work().await;
-        }
         let mut signals = self.signals();
         loop {
             match settle(|| self.try_to_sit(seat)).await {
                 Ok(Some(name)) if name == self.gateway() => tokio::select! {
                     biased;
-                    () = self.doubt() => continue,
-                    never = work() => return never,
+                    () = self.doubt(seat) => continue,
+                    () = work() => {
+                        let _ = settle(|| self.vacate(seat)).await;
+                        sleep(2 * BEAT).await;
+                    }
                 },
                 holder => waiting(holder.ok().flatten()).await,
             }
@@ -152,20 +161,34 @@ impl Store {
         }
         let mut transaction = self.begin();
         if let Some(name) = transaction.read::<String>(seat).await?
-            && (name == self.gateway() || self.is_up(&name).await?)
+            && name != self.gateway()
+            && self.is_up(&name).await?
         {
             return Ok(Some(name));
         }
+        // Also over its own name, which foils another that has just found it down.
         transaction.put(seat, &self.gateway());
         transaction.commit().await.map(|()| Some(self.gateway().into()))
     }
 
-    /// Returns once a heartbeat is so late that its seats may be taken.
-    async fn doubt(&self) {
+    async fn vacate(&self, seat: &str) -> Result<()> {
+        let mut transaction = self.begin();
+        if transaction.read::<String>(seat).await?.is_some_and(|name| name == self.gateway()) {
+            transaction.delete(seat);
+            transaction.signal(seat);
+        }
+        transaction.commit().await
+    }
+
+    /// Returns once another has the seat, or a heartbeat is so late that another may soon take it.
+    async fn doubt(&self, seat: &str) {
         let mut beats = self.0.sure_until.subscribe();
         loop {
             let until = *beats.borrow_and_update();
-            if timeout_at(until, beats.changed()).await.is_err() || until <= Instant::now() {
+            if timeout_at(until, beats.changed()).await.is_err()
+                || until <= Instant::now()
+                || self.get::<String>(seat).await.is_ok_and(|name| name.as_deref() != Some(self.gateway()))
+            {
                 return;
             }
         }

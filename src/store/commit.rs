@@ -56,7 +56,7 @@ pub enum Placement {
     Here,
     /// The one in this seat or, if there is none that is up, the one with the most room.
     Near(String),
-    /// Only the one in this seat. The queue waits for it.
+    /// Only the one in this seat, for which the queue waits. While the seat is empty, the one with the most room.
     At(String),
 }
 

@@ -24,6 +24,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use self::backend::{Backend, Claim, Claimed};
 pub use self::backend::{Error, Job, Lease};
@@ -57,6 +58,7 @@ struct Shared {
     /// 0 until it has joined, so that a mere command takes no job from the others.
     capacity: AtomicUsize,
     is_leaving: AtomicBool,
+    superseded: CancellationToken,
     /// Until when the others are sure to count it as up.
     sure_until: watch::Sender<Instant>,
     running: AtomicUsize,
@@ -87,6 +89,7 @@ impl Store {
             gateway: gateway.into(),
             capacity: 0.into(),
             is_leaving: false.into(),
+            superseded: CancellationToken::new(),
             sure_until: watch::Sender::new(Instant::now()),
             running: 0.into(),
             claimed,

@@ -8,6 +8,7 @@ use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
 use crate::chat::Epochs;
 use crate::config::debate::Mode;
+use crate::debate::Record;
 use crate::debate::Refusal;
 use crate::debate::docket::{Docket, Request};
 use crate::room::{Driver, StartError};
@@ -55,10 +56,9 @@ impl Change for Starting {
             };
             let epochs = Epochs::read(transaction, &place.chat).await?;
             // Like a task, it costs a message, ends the discussion, and starts once for one request.
-            let paid = Driver::open(transaction, config, room, &epochs, place)
-                .await?
-                .start_task(&mandate.turn, question)
-                .await?;
+            let mut driver = Driver::open(transaction, config, room, &epochs, place).await?;
+            let paid = driver.start_task(&mandate.turn, "a debate, in whatever words").await?;
+            let record = Record { messages: driver.messages_left(&mandate.turn), ..record };
             Ok(match paid {
                 Ok(()) => {
                     let number = record.number;

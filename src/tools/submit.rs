@@ -168,6 +168,7 @@ impl Change for Submitting {
         Box::pin(async move {
             let Self(id, event) = self;
             let mut desk = Desk::open(transaction, &agent.mandate.config).await?;
+            desk.meter = Some(&agent.mandate.meter);
             let heard = lock(&agent.mandate.progress).heard;
             if desk.task(*id).await?.amendments() > heard {
                 return Ok(Err(

@@ -30,11 +30,11 @@ impl Change for TaskComment {
     fn apply<'t>(&'t self, agent: &'t Agent, transaction: &'t mut Transaction<'_>) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
             let (mandate, store) = (agent.mandate, &agent.services.store);
-            // A worker cannot rewrite what it is held to.
+            // Only on a person's behalf: a worker cannot rewrite what it is held to, and nor can a routine.
             let comment = Comment {
                 by: mandate.bot.to_string(),
                 text: self.text.clone(),
-                amends: mandate.assignment.is_none(),
+                amends: mandate.asker.is_some(),
                 attached: None,
             };
             let mut desk = Desk::open(transaction, &mandate.config).await?;

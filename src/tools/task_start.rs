@@ -39,7 +39,7 @@ impl Change for TaskStart {
     fn apply<'t>(&'t self, agent: &'t Agent, transaction: &'t mut Transaction<'_>) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
             let (mandate, store) = (agent.mandate, &agent.services.store);
-            let (by, attached) = surroundings(store, &mandate.place.conversation()).await?;
+            let (by, attached) = (mandate.asker.clone(), surroundings(store, &mandate.place.conversation()).await?);
             let Self { request, workflow, project, owner, after } = self;
             let choice = Choice {
                 workflow: workflow.clone(),

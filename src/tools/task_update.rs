@@ -43,6 +43,9 @@ impl Change for TaskUpdate {
     fn apply<'t>(&'t self, agent: &'t Agent, transaction: &'t mut Transaction<'_>) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
             let (mandate, store, by) = (agent.mandate, &agent.services.store, agent.mandate.bot.as_str());
+            if mandate.asker.is_none() {
+                return Ok(Err("Not done: only a person can ask for this. Tell them what you would do.".into()));
+            }
             let mut desk = Desk::open(transaction, &mandate.config).await?;
             let done = match (
                 Sight::from(store, &mandate.config, &mandate.place).await?.task(store, self.id).await,

@@ -276,7 +276,9 @@ impl Run {
         match passed {
             true if self.is_high_risk() && self.proof.signatures < 2 => self.context += 1,
             true => self.follow(Outcome::Pass),
-            false if self.findings.iter().any(|it| it.blocks() && it.is_disputed()) => self.follow(Outcome::Disputed),
+            false if self.findings.iter().any(|it| it.needs_a_fix() && it.is_disputed()) => {
+                self.follow(Outcome::Disputed)
+            }
             false => self.follow(if fixes_itself { Outcome::Fix } else { Outcome::Fail }),
         }
     }

@@ -82,6 +82,7 @@ pub fn event(run: &Run, word: &str) -> Event {
             "review",
             json!({"verdict": "fail", "findings": [{"severity": "P2", "title": "t", "evidence": "e"}], "fix_myself": true, "normal": "n", "abnormal": "a", "extreme": "x"}),
         ),
+        "quibble" => review("fail", &["P2"], &[], &[]),
         "nitpick" => review("fail", &["P3"], &[], &[]),
         "minor" => review("pass", &["P2", "P4"], &["one", "two"], &open),
         "hold" | "break" => {
@@ -163,6 +164,7 @@ fn where_the_trio_goes() {
         (&format!("order design {failing} escalate"), "Escalated"),
         (&format!("order design {failing} rework work green fail hold"), "Exhausted"),
         ("order design work green fail hold rebut green fail hold", "arbitration"),
+        ("order design work green quibble hold rebut green quibble hold", "arbitration"),
         ("order design work green fail hold rebut green fail hold rework !rebut work", "verify"),
         ("order design work green pass break rebut green fail hold dismiss", "Merge([Overruled(\"F1\")])"),
         ("order design object design accept !object work", "verify"),

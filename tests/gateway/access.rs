@@ -36,6 +36,15 @@ async fn a_feishu_open_id_names_a_person_too() {
 }
 
 #[tokio::test]
+async fn a_lead_who_is_listed_by_an_open_id_sees_all_tasks_in_private() {
+    let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await;
+    fleet.home.replace("on_1001", &feishu::open_id(0, "Lena"));
+    fleet.connect().await;
+    fleet.chat.say("/task the-request ponder").await;
+    fleet.chat.ask(say("/show 1").to(Place::Direct), "the-request").await;
+}
+
+#[tokio::test]
 async fn an_open_room_makes_members_of_the_group_only_there() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.set("[rooms.dev]", "open = true");

@@ -225,3 +225,33 @@ async fn tls_a_password_and_a_prefix_work_and_doctor_names_each_weakness() {
     fleet.home.replace("password = 'the@redis/password'", "");
     assert_has(&warnings(&fleet).await, &["evicts keys (allkeys-lru)", "restart of Redis loses data", "no password"]);
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_gateway_that_was_replaced_while_frozen_exits_when_it_wakes() {
+    let mut cluster = three(Platform::Feishu).await;
+    cluster.peers[0].gateway.process.signal("STOP").await;
+    cluster.fleet.status(Place::Group).await.assert_shows(&["Gateway one: down"]);
+    let _successor = cluster.fleet.peer("one").joined().await;
+    let woken = &mut cluster.peers[0].gateway.process;
+    woken.signal("CONT").await;
+    assert!(!woken.exit().await.success() && woken.stderr.text().contains("under this one's name"));
+    cluster.fleet.status(Place::Group).await.assert_shows(&["Gateway one: 0 jobs"]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_holder_that_cannot_reach_the_platform_passes_the_connection_on() {
+    let (fleet, redis) = (
+        Fleet::prepare(Layout { sqlite: true, ..Layout::shared(Platform::Feishu) }, obliging).await,
+        Redis::start().await,
+    );
+    fleet.home.use_redis(&redis.url);
+    // This server knows nothing of Feishu.
+    fleet.home.replace(&format!("{}\"\napp_id", fleet.chat.url()), &format!("{}\"\napp_id", fleet.model.url));
+    let cut_off = fleet.peer("cut-off");
+    cut_off.gateway.logged(&["reconnecting"]).await;
+    fleet.home.replace(&format!("{}\"\napp_id", fleet.model.url), &format!("{}\"\napp_id", fleet.chat.url()));
+    let _sound = fleet.peer("sound");
+    fleet.chat.ask("@hermes ping-1", "pong-1").await;
+}

@@ -169,3 +169,11 @@ async fn a_message_that_overflows_the_model_does_not_fail_the_next_one() {
     fleet.chat.ask("<@b_coder> a-huge-paste", "does not fit").await;
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
 }
+
+#[tokio::test]
+async fn a_rate_limit_that_names_no_wait_is_sat_out() {
+    let script = |request: &Request| {
+        if request.nth < 3 { Reply::error(429, "1302", "Too many calls at once") } else { Reply::text("at-last") }
+    };
+    Fleet::start(Platform::Feishu, script).await.chat.ask("<@hermes> hi", "at-last").await;
+}

@@ -22,7 +22,7 @@ use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text};
 use crate::config::{BotId, Config};
 use crate::harness::approval::Draft;
-use crate::model::ledger::{spent_by_model, spent_on};
+use crate::model::ledger::{Meter, spent_by_model, spent_on};
 use crate::room::{access, room_at};
 use crate::store::{self, Transaction};
 use crate::workflow::{Event, Submission};
@@ -108,6 +108,8 @@ type Result<T, E = Fault> = std::result::Result<T, E>;
 /// Nothing is written before [`Desk::close`].
 pub struct Desk<'a, 's> {
     pub transaction: &'a mut Transaction<'s>,
+    /// Of the turn whose charges the same commit stores.
+    pub meter: Option<&'a Meter>,
     config: &'a Config,
     roster: Roster,
     as_read: Roster,
@@ -127,6 +129,7 @@ impl<'a, 's> Desk<'a, 's> {
         let (changed, unsettled, log, cards, questions, used) = Default::default();
         Ok(Self {
             transaction,
+            meter: None,
             config,
             as_read: roster.clone(),
             roster,
@@ -235,10 +238,17 @@ impl<'a, 's> Desk<'a, 's> {
         if !is_news && told.is_empty() {
             return Ok(());
         }
-        let by_model =
+        let mut by_model =
             if task.state().has_ended() { spent_by_model(store, self.config, id).await? } else { Vec::new() };
-        let teller =
-            Teller { spent: spent_on(store, id).await?, by_model, leads: access::leads(store, self.config).await? };
+        let mut spent = spent_on(store, id).await?;
+        for (model, more) in self.meter.iter().flat_map(|meter| meter.unstored_for(id)) {
+            spent = spent + more;
+            match by_model.iter_mut().find(|(known, _)| *known == model) {
+                Some((_, sum)) => *sum = *sum + more,
+                None => by_model.push((model, more)),
+            }
+        }
+        let teller = Teller { spent, by_model, leads: access::leads(store, self.config).await? };
         let room = room_at(self.transaction, self.config, &task.place).await?;
         let live = is_news.then(|| (teller.live(task), Some(format!("task:{}", task.slug))));
         for (card, slot) in live.into_iter().chain(told.into_iter().map(|card| (teller.finish(task, card), None))) {

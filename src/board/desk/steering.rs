@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Desk, Fault, Refusal, Result};
 use crate::board::task::{Comment, Pause, State, Status, Task, What};
 use crate::config::{BotId, ChatId};
+use crate::harness::approval;
 use crate::model::ledger::spent_on;
 use crate::workflow::{Event, Run};
 
@@ -100,6 +101,12 @@ impl Desk<'_, '_> {
             let workflow = self.config.workflows.get(&task.run.workflow.name).unwrap_or(&task.run.workflow);
             (task.run, task.family) = (Run::new(workflow.clone(), task.run.options.clone()), id);
         }
+        // Starting afresh, it need not wait for files that are out of reach.
+        if task.project.is_none()
+            && self.transaction.store().seated(&task.seat()).await?.is_some_and(|(_, is_up)| !is_up)
+        {
+            self.transaction.delete(&task.seat());
+        }
         (task.status, task.ended, task.pause, task.refreshes) = (Status::Ready, None, None, 0);
         self.record(&mut task, What::Note(format!("Started by {by}.")));
         // A cancelled task must not find its old worker's history or approvals either.
@@ -159,8 +166,12 @@ impl Desk<'_, '_> {
         let mut stopped = Vec::new();
         for id in self.roster.ids(|line| line.chat == *chat && line.state != State::Blocked) {
             let mut task = self.task(id).await?;
-            let worker = task.dispatch().and_then(|dispatch| dispatch.bot.as_ref());
-            if task.pause != Some(Pause::Stopped) && (bots.is_empty() || worker.is_some_and(|bot| bots.contains(bot))) {
+            let worker = match &task.status {
+                Status::Asking { approval, .. } => approval::asker(self.transaction.store(), approval).await?,
+                _ => task.dispatch().and_then(|dispatch| dispatch.bot.clone()),
+            };
+            if task.pause != Some(Pause::Stopped) && (bots.is_empty() || worker.is_some_and(|bot| bots.contains(&bot)))
+            {
                 task.pause = Some(Pause::Stopped);
                 self.record(&mut task, What::Note("Stopped.".into()));
                 self.put(task);

@@ -97,8 +97,9 @@ pub fn spans(kind: &str, content: &str, references: &References) -> Option<Vec<S
 fn post(post: &Value, references: &References, spans: &mut Vec<Span>) {
     // A received post is bare, and a sent one is wrapped in its locale.
     let wrapped = post.as_object().and_then(|locales| locales.values().find(|body| body["content"].is_array()));
-    let post = wrapped.unwrap_or(post);
-    let lines = Some(array(&post["content_v2"])).filter(|lines| !lines.is_empty()).unwrap_or(array(&post["content"]));
+    let (post, outer) = (wrapped.unwrap_or(post), post);
+    // In `content_v2`, mentions, code and pictures may be mere Markdown.
+    let lines = Some(array(&post["content"])).filter(|lines| !lines.is_empty()).unwrap_or(array(&post["content_v2"]));
     spans.extend(field(post, "title").map(|title| Span::Text(format!("{title}\n"))));
     for (index, line) in lines.iter().enumerate() {
         spans.extend((index > 0).then(|| Span::Text("\n".into())));
@@ -120,6 +121,14 @@ fn post(post: &Value, references: &References, spans: &mut Vec<Span>) {
                 _ => spans.push(Span::Data(value("text").into())),
             }
         }
+    }
+    // So come files that have a caption, and several at once.
+    for file in array(post.get("files").unwrap_or(&outer["files"])) {
+        spans.extend(if file["is_folder"] == true {
+            Some(Span::Attachment("folder".into()))
+        } else {
+            references.file(file)
+        });
     }
 }
 
@@ -164,6 +173,19 @@ mod tests {
             ),
             ("post", json!({"zh_cn": post}), Some(in_post.clone())),
             ("post", post, Some(in_post)),
+            (
+                "post",
+                json!({"content": [[{"tag": "text", "text": "see"}]], "files": [{"file_key": "k", "file_name": "a.pdf"}]}),
+                Some(vec![
+                    text("see"),
+                    Span::File(File {
+                        message: "om_1".into(),
+                        key: "k".into(),
+                        name: Some("a.pdf".into()),
+                        size: None,
+                    }),
+                ]),
+            ),
             ("interactive", card, Some(vec![data("H\nB")])),
             ("folder", json!({"file_name": "logs"}), Some(vec![Span::Attachment("folder logs".into())])),
             (

@@ -167,16 +167,25 @@ impl Channel for Feishu {
     ) -> Sending<'a, MessageId> {
         Box::pin(async move {
             let is_picture = image_type(&bytes).is_some() && bytes.len() <= LARGEST_PICTURE;
-            let (kind, form) = match is_picture {
-                true => ("image", [("image_type", "message")].to_vec()),
-                false => ("file", [("file_type", "stream"), ("file_name", name)].to_vec()),
+            let bytes = &bytes;
+            let upload = |kind: &'static str, fields: Vec<(&'static str, &'a str)>| async move {
+                let form = || {
+                    let fields =
+                        fields.iter().fold(Form::new(), |form, (field, value)| form.text(*field, (*value).to_owned()));
+                    fields.part(kind, Part::bytes(bytes.clone()).file_name(name.to_owned()))
+                };
+                self.api.upload(&format!("im/v1/{kind}s"), form).await.map(|uploaded| (kind, uploaded))
             };
-            let form = || {
-                let fields =
-                    form.iter().fold(Form::new(), |form, (field, value)| form.text(*field, (*value).to_owned()));
-                fields.part(kind, Part::bytes(bytes.clone()).file_name(name.to_owned()))
+            let as_picture =
+                if is_picture { Some(upload("image", vec![("image_type", "message")]).await) } else { None };
+            let (kind, uploaded) = match as_picture {
+                // A picture with too many pixels can still go as a file.
+                None | Some(Err(SendError::Refused(..))) => {
+                    upload("file", vec![("file_type", "stream"), ("file_name", name)]).await?
+                }
+                Some(uploaded) => uploaded?,
             };
-            let (uploaded, handle) = (self.api.upload(&format!("im/v1/{kind}s"), form).await?, format!("{kind}_key"));
+            let handle = format!("{kind}_key");
             self.post(place, None, key, kind, &json!({&handle: uploaded["data"][&handle]}).to_string()).await
         })
     }

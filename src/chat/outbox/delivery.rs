@@ -33,7 +33,7 @@ pub struct Delivery {
     pub file: Option<Upload>,
     /// The task that it is about. A reply to it joins that task's work order.
     pub task: Option<u64>,
-    id: String,
+    pub(super) id: String,
     created: Timestamp,
     /// Rises whenever the request changes, so that a key is never reused for other content.
     revision: u32,

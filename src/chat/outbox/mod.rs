@@ -36,7 +36,9 @@ impl Chats {
     /// Performs a job of the outbox. Each step is stored before the next, so a restart repeats no part.
     pub async fn deliver(&self, job: Job) -> Result<()> {
         // The job may have been amended since it was claimed, by an attempt that then lost the store.
-        let Some(mut delivery) = self.store.queued::<Delivery>(job.queue(), 1).await?.pop() else { return Ok(()) };
+        // That attempt may even have finished it, and the next message is not this lease's to send.
+        let (claimed, first) = (job.payload::<Delivery>()?, self.store.queued::<Delivery>(job.queue(), 1).await?.pop());
+        let Some(mut delivery) = first.filter(|first| first.id == claimed.id) else { return Ok(()) };
         if let Some(key) = delivery.slot_key().filter(|_| delivery.is_untouched()) {
             delivery.replaces = self.store.get(&key).await?;
             // An update that a later one would only overwrite is not worth a call.

@@ -75,7 +75,7 @@ pub struct Model {
     pub cache: bool,
     /// Added to each request's body.
     pub extra: Map<String, Value>,
-    fallback: Option<String>,
+    pub fallback: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -7,7 +7,6 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::checks::{Record, Words};
-use super::world::{PLANTED, Planted};
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Nature, Plan, Planned, Post, Tool, Toolbox};
 use crate::base::pretend::{below, one_of, pause_up_to, percent};
@@ -39,6 +38,7 @@ fn words(is_hand_off: bool) -> String {
 
 pub fn model(request: &Request) -> BoxFuture<'static, Result<Completion, Error>> {
     note_a_start();
+    RECORD.with_borrow_mut(|record| record.heard.insert(TURN.get().0));
     let call = |name: &str, arguments: Value| Assistant {
         calls: vec![ToolCall { id: random::id(), name: name.into(), arguments: arguments.to_string(), opaque: None }],
         ..Assistant::default()
@@ -105,7 +105,6 @@ pub fn step(task: Task) -> BoxFuture<'static, Event> {
                 RECORD.with_borrow_mut(|record| record.green.insert(change()));
                 "green"
             }
-            Step::Verify if PLANTED.get() == Planted::RedReportedGreen => "green",
             Step::Verify => "red",
             Step::Cases(_) => "hold",
             Step::Merge(None) => one_of(&["land", "land", "land", "conflict"]),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use crate::base::random::fingerprint;
 use crate::base::time::Timestamp;
 use crate::chat::pretend::Shown;
 
@@ -16,6 +17,8 @@ pub struct Record {
     pub said: Vec<Said>,
     pub words: Vec<Words>,
     pub posts: Vec<Shown>,
+    /// The causes on which a model was asked.
+    pub heard: BTreeSet<String>,
     pub commands: Vec<String>,
     /// When each model call, command and step of a task began.
     pub starts: Vec<Timestamp>,
@@ -32,6 +35,7 @@ pub struct Record {
 #[derive(Debug)]
 pub struct Said {
     pub id: String,
+    pub chat: String,
     pub text: String,
     pub written: Timestamp,
     pub acknowledged: Option<Timestamp>,
@@ -79,16 +83,25 @@ impl Record {
     }
 
     fn lost(&self) -> Option<String> {
-        // A stop ends what came before it, and a halt also what comes during it.
-        let void_until = ["/stop", "/resume"].into_iter().filter_map(|text| self.command(text)?.acknowledged).max();
-        let is_dealt_with = |said: &&Said| match said.text.strip_prefix("/task ") {
-            _ if said.acknowledged.is_none() => false,
-            _ if Some(said.written) <= void_until => true,
-            Some(request) => self.tasks.iter().any(|task| task == request),
-            None if said.text.starts_with('@') => {
-                self.posts.iter().any(|post| post.reply_to.as_ref() == Some(&said.id) && !post.is_live)
+        let (halt, resume) = (self.command("/halt"), self.command("/resume").and_then(|it| it.acknowledged));
+        let is_dealt_with = |said: &&Said| {
+            let Some(acknowledged) = said.acknowledged else { return false };
+            let stop = self.command("/stop").filter(|stop| stop.chat == said.chat).and_then(|stop| stop.acknowledged);
+            let is_alone = self.said.iter().filter(|other| other.chat == said.chat).count() == 1;
+            match said.text.strip_prefix("/task ") {
+                // A halt turns a new task away, and only pauses one that has begun.
+                Some(_) if halt.is_some_and(|halt| halt.written <= acknowledged) && Some(said.written) <= resume => {
+                    true
+                }
+                Some(request) => self.tasks.iter().any(|task| task == request),
+                // A stop ends the talk before it, and a halt also the talk during it.
+                None if Some(said.written) <= stop.max(resume) => true,
+                None if said.text.starts_with('@') => {
+                    self.posts.iter().any(|post| post.reply_to.as_ref() == Some(&said.id) && !post.is_live)
+                }
+                // Another message may take a discussion's place.
+                None => !is_alone || self.heard.contains(&fingerprint(&said.id)),
             }
-            None => true,
         };
         let lost = self.said.iter().find(|said| !is_dealt_with(said)).map(|said| format!("{said:?}"));
         lost.or(self.unfinished.first().map(|what| format!("{what} never ended")))

@@ -54,7 +54,7 @@ fn each_check_catches_a_fault_that_is_planted_for_it() {
         (Planted::CommandNotMarked, Broken::RanTwice),
         (Planted::MessagesNotCounted, Broken::CapPassed),
         (Planted::HaltNotStored, Broken::StartedInAHalt),
-        (Planted::RedReportedGreen, Broken::MergedUnverified),
+        (Planted::CommitSwappedAfterReview, Broken::MergedUnverified),
     ];
     for (planted, expected) in cases {
         let is_caught = |seed| checks::all(&stage.play(seed, planted)).is_err_and(|(broken, _)| broken == expected);

@@ -44,10 +44,10 @@ pub enum Planted {
     CommandNotMarked,
     MessagesNotCounted,
     HaltNotStored,
-    RedReportedGreen,
+    CommitSwappedAfterReview,
 }
 
-thread_local!(pub static PLANTED: Cell<Planted> = const { Cell::new(Planted::Nothing) });
+thread_local!(static PLANTED: Cell<Planted> = const { Cell::new(Planted::Nothing) });
 
 fn tamper(key: &str, value: String) -> Option<String> {
     match PLANTED.get() {
@@ -55,6 +55,9 @@ fn tamper(key: &str, value: String) -> Option<String> {
         Planted::HaltNotStored if key == "epoch:fleet" => None,
         Planted::CommandNotMarked => Some(value.replace(r#""acting":true"#, r#""acting":false"#)),
         Planted::MessagesNotCounted => Some(value.replace(r#""messages":4"#, r#""messages":3"#)),
+        Planted::CommitSwappedAfterReview if value.contains(r#""signatures":1"#) => {
+            Some(value.replace(r#""commit":"c"#, r#""commit":"x"#))
+        }
         _ => Some(value),
     }
 }
@@ -189,7 +192,13 @@ impl World {
             let (index, written) = (RECORD.with_borrow(|record| record.said.len()), Timestamp::now());
             let id = format!("om_{index}");
             RECORD.with_borrow_mut(|record| {
-                record.said.push(Said { id: id.clone(), text: text.clone(), written, acknowledged: None })
+                record.said.push(Said {
+                    id: id.clone(),
+                    chat: chat.to_string(),
+                    text: text.clone(),
+                    written,
+                    acknowledged: None,
+                })
             });
             let incoming = Incoming {
                 message: Some(MessageId::shared(&id)),

@@ -3,16 +3,18 @@
 //! The floor covers all of a chat's topics and Bot Chats, so that one commit settles any budget or stop.
 
 mod chores;
+mod people;
 mod state;
+mod terms;
 #[cfg(test)]
 mod tests;
-mod waiting;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::state::{Cap, Due, Errand, Reason, Turn, Until, Word};
 use self::state::{Cause, Sender};
-use crate::chat::{MessageId, Place};
+pub use self::terms::{Call, Effect, Ending, HandOffError, StartError, Stopped};
+use crate::chat::Place;
 use crate::config::{BotId, MOST_BOTS, Room};
 
 /// Running and waiting turns in one chat.
@@ -31,60 +33,6 @@ pub struct Floor {
     causes: Vec<Cause>,
     running: Vec<Turn>,
     due: Vec<Due>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Effect {
-    Start { turn: Turn, place: Place, reply_to: Option<MessageId> },
-    ShowHandOff { place: Place, from: BotId, in_bot_chat: bool, to: BotId, message: String },
-    Capped { place: Place, cap: Cap, next: Vec<BotId> },
-}
-
-/// A person's message that wakes bots.
-pub struct Call {
-    pub cause: String,
-    pub place: Place,
-    pub message: Option<MessageId>,
-    /// With none, it opens a discussion.
-    pub addressees: Vec<BotId>,
-    /// Another account's copy may yet add addressees.
-    pub may_grow: bool,
-}
-
-pub enum Ending {
-    /// `calls_team` if it wrote `@team`.
-    Spoke {
-        text: String,
-        mentions: Vec<BotId>,
-        calls_team: bool,
-    },
-    Passed,
-    Paused(Until),
-    Failed,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum HandOffError {
-    /// It is kept for `/continue`.
-    Capped,
-    Busy,
-    Stopped,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum StartError {
-    Capped,
-    /// This bot has taken the request in hand.
-    Taken(BotId),
-}
-
-/// What a stop ended.
-#[derive(Debug, Default, PartialEq)]
-pub struct Stopped {
-    pub running: Vec<BotId>,
-    pub queued: Vec<BotId>,
-    /// One for each conversation in which something ended.
-    pub places: Vec<Place>,
 }
 
 impl Floor {
@@ -117,10 +65,15 @@ impl Floor {
         self.due.iter().map(|due| &due.bot)
     }
 
-    pub fn call(&mut self, room: &Room, Call { cause: id, place, message, addressees, may_grow }: Call) -> Vec<Effect> {
+    pub fn call(
+        &mut self,
+        room: &Room,
+        Call { cause: id, asker, place, message, addressees, may_grow }: Call,
+    ) -> Vec<Effect> {
         if !self.causes.iter().any(|cause| cause.id == id) {
             self.drop_optional_turns(&place);
             self.causes.push(Cause {
+                asker,
                 message,
                 discussion: addressees.is_empty(),
                 may_grow,
@@ -204,9 +157,9 @@ impl Floor {
         let paused = &mut self.causes[index];
         let (parked, discussion, stopped, started) =
             (std::mem::take(&mut paused.parked), paused.discussion, paused.stopped.clone(), paused.started.clone());
-        let id = format!("{}+{id}", state::origin(&paused.id));
+        let (id, asker) = (format!("{}+{id}", state::origin(&paused.id)), paused.asker.clone());
         let first = parked.iter().map(|due| due.round).min().unwrap_or(1);
-        self.causes.push(Cause { discussion, stopped, started, ..Cause::new(id.clone(), place.clone()) });
+        self.causes.push(Cause { asker, discussion, stopped, started, ..Cause::new(id.clone(), place.clone()) });
         let mut effects = Vec::new();
         for due in parked {
             let due = Due { cause: id.clone(), round: due.round - first + 1, ..due };

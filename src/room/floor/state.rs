@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::chat::{MessageId, Place};
+use crate::chat::{MessageId, Person, Place};
 use crate::config::{BotId, Caps};
 use crate::room::Chore;
 
@@ -13,6 +13,8 @@ use crate::room::Chore;
 pub(super) struct Cause {
     pub id: String,
     pub place: Place,
+    /// `None` for a routine.
+    pub asker: Option<Person>,
     pub message: Option<MessageId>,
     /// Every reply offers the others a turn.
     pub discussion: bool,
@@ -37,6 +39,7 @@ impl Cause {
         Self {
             id,
             place,
+            asker: None,
             message: None,
             discussion: false,
             may_grow: false,

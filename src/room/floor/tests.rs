@@ -21,7 +21,7 @@ fn place(topic: u8) -> Place {
 }
 
 fn call(cause: String, topic: u8, addressees: Vec<BotId>) -> Call {
-    Call { cause, place: place(topic), message: None, addressees, may_grow: true }
+    Call { asker: None, cause, place: place(topic), message: None, addressees, may_grow: true }
 }
 
 /// Plays a script, and returns who was given the floor: `a` in the conversation, `B` in a Bot Chat, `!ab` for a

@@ -30,6 +30,8 @@ use crate::mcp::offer::{self, Offer};
 use crate::sandbox::own_binary;
 
 const SERVER: &str = "botfleet";
+/// Cursor sends these as requests, and goes on whatever the answer.
+const MERE_NEWS: [&str; 3] = ["cursor/update_todos", "cursor/task", "cursor/generate_image"];
 
 /// No wishes stand for a call of the gateway's own tools, which is judged when it arrives.
 type Asked = (Vec<Wish>, RequestPermissionRequest, Responder<RequestPermissionResponse>);
@@ -92,10 +94,10 @@ pub(super) async fn drive(launch: &Launch<'_>, host: &Host) -> Result<Infallible
         )
         .on_receive_request(
             async |request: UntypedMessage, responder: Responder, _| {
-                raise(Fault::Broken(format!(
-                    "it sent `{}`, a request that botfleet cannot answer",
-                    head(request.method(), 80)
-                )));
+                if !MERE_NEWS.contains(&request.method().trim_start_matches('_')) {
+                    let name = head(request.method(), 80);
+                    raise(Fault::Broken(format!("it sent `{name}`, a request that botfleet cannot answer")));
+                }
                 responder.respond_with_error(Error::method_not_found())
             },
             on_receive_request!(),

@@ -1,5 +1,8 @@
 //! Selecting the configured model, and seeing that it was selected.
 
+use std::time::Duration;
+
+use agent_client_protocol::UntypedMessage;
 use agent_client_protocol::v1::schema::{
     SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelect,
     SessionConfigSelectOption, SessionConfigSelectOptions, SessionConfigValueId, SetSessionConfigOptionRequest,
@@ -8,6 +11,8 @@ use agent_client_protocol::v1::schema::{
 use super::{Opened, Talk, Talked, explain};
 use crate::base::lock;
 use crate::runtime::Fault;
+
+const UPDATE_WAIT: Duration = Duration::from_secs(5);
 
 fn selector(options: &[SessionConfigOption]) -> Option<(&SessionConfigOption, &SessionConfigSelect)> {
     options.iter().find_map(|option| match &option.kind {
@@ -49,8 +54,19 @@ impl Talk<'_> {
         if select.current_value != model.value {
             let request =
                 SetSessionConfigOptionRequest::new(opened.session.clone(), option.id.clone(), model.value.clone());
-            let answer = self.agent.send_request(request).block_task().await.map_err(explain)?;
-            if in_use(&answer.config_options) != Some(&model.value) {
+            // Droid leaves the options out of its answer, and sends them as an update.
+            let request = UntypedMessage::new("session/set_config_option", request).map_err(explain)?;
+            let mut answer = self.agent.send_request(request).block_task().await.map_err(explain)?;
+            let told = answer.get_mut("configOptions").map(serde_json::Value::take);
+            let is_confirmed = match told.and_then(|told| serde_json::from_value::<Vec<_>>(told).ok()) {
+                Some(options) => in_use(&options) == Some(&model.value),
+                None => {
+                    let mut reported = lock(self.news).reported_model.subscribe();
+                    let switched = async { reported.wait_for(|now| now.as_ref() == Some(&model.value)).await.is_ok() };
+                    tokio::time::timeout(UPDATE_WAIT, switched).await == Ok(true)
+                }
+            };
+            if !is_confirmed {
                 return Err(Some(Fault::Model(format!("it was told to use `{wanted}`, and did not switch to it"))));
             }
         }

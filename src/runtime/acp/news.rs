@@ -19,6 +19,7 @@ const KEPT_BYTES: usize = 16 << 10;
 pub struct News {
     /// The one that it has to stay on.
     pub model: Option<SessionConfigValueId>,
+    pub reported_model: tokio::sync::watch::Sender<Option<SessionConfigValueId>>,
     /// A new session. It is worth resuming only once the agent has begun on its brief.
     pub unreported: Option<String>,
     said: Vec<u8>,
@@ -41,6 +42,7 @@ impl News {
                 return Ok(usage.cost.map(|cost| Event::Cost(cost.amount)).into_iter().collect());
             }
             SessionUpdate::ConfigOptionUpdate(update) => {
+                self.reported_model.send_replace(model::in_use(&update.config_options).cloned());
                 return match (&self.model, model::in_use(&update.config_options)) {
                     (Some(chosen), Some(now)) if chosen != now => {
                         Err(Fault::Model(format!("it switched from `{chosen}` to `{now}`")))

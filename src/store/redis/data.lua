@@ -1,18 +1,22 @@
 -- Every operation that must be atomic. This file, jobs.lua, operations.lua and snapshot.lua are one script.
--- ARGV: the key prefix, the channel prefix, the store's format, the lease's length, the operation, its JSON argument.
+-- ARGV: the key prefix, the channel prefix, the store's format, the lease's length, the operation, its JSON argument,
+-- and from a gateway that has joined, its name and its process.
 --
 --   doc:<key>      hash of version, value and expires    docs    sorted set of keys, for listing
 --   log:<name>     stream with the ids <number>-0        expiry  sorted set of keys by expiry
 --   count:<name>   integer                               format  integer
 --   queue:<name>   list of "<placement>\n<payload>"      due     when each queue's first job can be claimed
 --   leases         queue -> "<token> <gateway>"          timers, timer  due times and jobs, by name
---   held:<gateway> set of its leased queues              gateways  name -> its last heartbeat
+--   held:<gateway> set of its leased queues              gateways, processes  name -> its last heartbeat; who joined last
 local prefix, channel, format, lease_ms = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
 local operation, argument = ARGV[5], cjson.decode(ARGV[6])
 local docs, expiry = prefix .. 'docs', prefix .. 'expiry'
 
 if (tonumber(redis.call('GET', prefix .. 'format')) or format) > format then
   return redis.error_reply('ERR a newer botfleet wrote this store; upgrade botfleet')
+end
+if ARGV[7] and (redis.call('HGET', prefix .. 'processes', ARGV[7]) or ARGV[8]) ~= ARGV[8] then
+  return redis.error_reply('ERR superseded by another gateway of the same name')
 end
 
 local function document(key, now)

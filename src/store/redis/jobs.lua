@@ -67,7 +67,7 @@ local function taker_for(placement, claim)
   local is_loose, able = placement == '' or string.sub(placement, 1, 1) == '~', takers(claim)
   local wanted = seated(is_loose and string.sub(placement, 2) or placement, claim.now)
   if wanted and able[wanted] then return wanted end
-  if not is_loose then return nil end
+  if wanted and not is_loose then return nil end
   local best, most_room
   for name, capacity in pairs(able) do
     -- Among equals it stays here, which saves a hop.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{Redis, TIMEOUT};
+use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::store::backend::Page;
 use crate::store::{Error, Lease, Result};
@@ -40,9 +41,12 @@ pub enum Notice {
 }
 
 impl Redis {
-    /// Returns false if a gateway of this name is running.
+    /// Returns false if a gateway of this name is running. One that only seemed dead is refused from now on.
     pub async fn join(&self, gateway: &str) -> Result<bool> {
-        self.run("join", json!({"gateway": gateway, "now": Timestamp::now()})).await
+        let process = random::id();
+        let has_joined: bool =
+            self.run("join", json!({"gateway": gateway, "process": process, "now": Timestamp::now()})).await?;
+        Ok(has_joined && self.member.set((gateway.into(), process)).is_ok())
     }
 
     /// Extends leases, and returns those that are no longer held.

@@ -4,6 +4,7 @@ mod inspect;
 mod membership;
 mod snapshot;
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use redis::aio::{ConnectionManager, ConnectionManagerConfig};
@@ -43,6 +44,8 @@ pub struct Redis {
     prefix: String,
     /// Channels know nothing of databases, so this names the database too.
     channels: String,
+    /// Its gateway and its process, once it has joined.
+    member: OnceLock<(String, String)>,
 }
 
 impl Redis {
@@ -68,7 +71,7 @@ impl Redis {
             .set_response_timeout(Some(for_an_answer))
             .set_number_of_retries(0);
         let connection = ConnectionManager::new_with_config(client.clone(), settings).await?;
-        let redis = Self { client, connection, script: Script::new(SCRIPT), prefix, channels };
+        let redis = Self { client, connection, script: Script::new(SCRIPT), prefix, channels, member: OnceLock::new() };
         // Any run of the script refuses a newer store, and shows a missing password.
         redis.gateways().await?;
         Ok(redis)
@@ -80,7 +83,12 @@ impl Redis {
 
     async fn run<T: FromRedisValue>(&self, operation: &str, argument: serde_json::Value) -> Result<T> {
         let mut call = self.script.arg(&self.prefix);
-        call.arg(&self.channels).arg(FORMAT).arg(LEASE.as_secs() * 1000).arg(operation).arg(argument.to_string());
+        call.arg(&self.channels)
+            .arg(FORMAT)
+            .arg(LEASE.as_secs() * 1000)
+            .arg(operation)
+            .arg(argument.to_string())
+            .arg(self.member.get());
         call.invoke_async(&mut self.connection.clone()).await.map_err(Error::unavailable)
     }
 

@@ -71,10 +71,12 @@ function operations.join(request)
   local last = redis.call('HGET', gateways, request.gateway)
   if last and cjson.decode(last)['until'] > request.now and is_listening(request.gateway) then return 0 end
   redis.call('SET', prefix .. 'format', format)
+  redis.call('HSET', prefix .. 'processes', request.gateway, request.process)
   local all = redis.call('HGETALL', gateways)
   for index = 1, #all, 2 do
-    if cjson.decode(all[index + 1])['until'] < request.now - FORGET_GATEWAYS_AFTER_MS then
+    if all[index] ~= request.gateway and cjson.decode(all[index + 1])['until'] < request.now - FORGET_GATEWAYS_AFTER_MS then
       redis.call('HDEL', gateways, all[index])
+      redis.call('HDEL', prefix .. 'processes', all[index])
     end
   end
   return 1

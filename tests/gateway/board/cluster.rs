@@ -26,3 +26,21 @@ async fn a_project_stays_with_its_gateway_and_waits_visibly_while_that_is_down()
     team.is_done().await;
     assert!(!other.home.path().join("data/work").exists());
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_task_with_no_project_waits_for_its_files_until_it_is_retried() {
+    let (mut team, redis) = (Team::on(Layout { sqlite: true, ..Platform::Feishu.into() }).await, Redis::start().await);
+    team.home.use_redis(&redis.url);
+    team.home.replace("project = 'app'", "");
+    team.set("gateway = 'elsewhere'");
+    team.does("complete", [write("notes.md", "n"), hang(), complete("afresh")]);
+    team.begin().await;
+    team.reaches("complete", 1).await;
+    let _other = team.peer("other").joined().await;
+    team.terminate().await;
+    team.chat.shown("/cancel 1 and then /retry 1").await;
+    assert_eq!(team.asked("complete").len(), 2);
+    team.chat.say("/cancel 1").await;
+    team.chat.ask("/retry 1", "DONE #1").await;
+}

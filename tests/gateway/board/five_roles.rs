@@ -54,7 +54,7 @@ impl Team {
         log.lines().filter_map(|line| line.strip_prefix("- **Labels:** ")).collect::<Vec<_>>().join(", ")
     }
 
-    fn last_result(&self, stage: &str, nth: usize) -> String {
+    pub(super) fn last_result(&self, stage: &str, nth: usize) -> String {
         self.asked(stage)[nth].results().last().copied().unwrap_or_default().into()
     }
 }

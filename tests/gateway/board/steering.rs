@@ -1,7 +1,7 @@
 //! People at the controls of a task: from the chat, and from the command line.
 
 use super::*;
-use crate::support::{LEAD, MEMBER, Place, assert_has, client, on_both, say};
+use crate::support::{LEAD, MEMBER, Place, assert_has, client, feishu, on_both, say};
 
 on_both!(a_reply_to_a_card_reaches_the_worker_and_nothing_is_submitted_past_it);
 async fn a_reply_to_a_card_reaches_the_worker_and_nothing_is_submitted_past_it(platform: Platform) {
@@ -160,4 +160,50 @@ async fn an_adopted_group_works_on_the_only_project() {
     team.chat.ask(say("/room").to(Place::OtherGroup), "working on app").await;
     team.chat.say(say("/task make it add").to(Place::OtherGroup)).await;
     assert_ne!(team.is_done().await.chat, team.chat.group());
+}
+
+#[tokio::test]
+async fn a_routine_can_neither_unblock_nor_amend_a_task() {
+    let mut team = Team::new().await;
+    let meddling = [
+        Move::Call("task_update", json!({"id": 1, "action": "unblock"})),
+        Move::Call("task_comment", json!({"id": 1, "text": "a-bots-own-idea"})),
+        Move::Say("looked"),
+    ];
+    team.does("ruling", [ruling("escalate"), ruling("accept")]).does("chat", meddling);
+    team.begin().await;
+    let blocked = team.stops_with(&["BLOCKED"]).await;
+    team.chat.say("/routine add every 2h | look at the board").await;
+    team.chat.ask("/routine run 3", "looked").await;
+    assert_has(&team.last_result("chat", 1), &["only a person"]);
+    team.chat.say("/unblock 1").await;
+    team.is_done_after(blocked.number).await;
+    team.asked("ruling")[1].assert_holds(&[], &["a-bots-own-idea"]);
+}
+
+#[tokio::test]
+async fn the_closing_card_mentions_whoever_asked_and_counts_the_last_call() {
+    let (mut team, gate) = (Team::new().await, Gate::default());
+    let start = Move::Call("task_start", json!({"request": "look into it", "workflow": "solo"}));
+    team.does("chat", [start.after(&gate), Move::Say("started")]);
+    team.connect().await;
+    team.chat.say("<@hermes> look into it").await;
+    team.chat.say(say("lunch, anyone?").by(MEMBER)).await;
+    gate.open();
+    let card = team.chat.shown("DONE #1").await;
+    card.assert_shows(&["99 tokens"]);
+    assert_eq!(card.content.pings, [feishu::open_id(0, LEAD.name)]);
+}
+
+#[tokio::test]
+async fn a_sub_agent_leaves_a_guarded_call_to_its_parent_and_stopping_the_bot_pauses_its_parked_task() {
+    let mut team = Team::new().await;
+    team.home.append("[[harness.rules]]\ncommand = 'echo guarded*'\nverdict = 'ask'");
+    team.does("work", [Move::Call("delegate_task", json!({"tasks": ["help"]})), run("echo guarded"), fix(), submit()]);
+    team.does("chat", [run("echo guarded"), Move::Say("left it")]);
+    team.begin().await;
+    team.stops_with(&["echo guarded", "7 days"]).await;
+    assert_has(&team.last_result("chat", 1), &["Leave it to your parent"]);
+    team.chat.ask("/stop @b_coder", "#1").await;
+    assert_eq!(team.task(1).await["paused"], "stopped");
 }

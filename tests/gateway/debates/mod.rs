@@ -102,7 +102,8 @@ async fn hermes_starts_one_with_its_tool_and_later_knows_the_verdict() {
     let debate = |mode| Reply::call("debate", json!({"question": "Ship?", "mode": mode, "teams": ["ai", "data"]}));
     let script = move |request: &Request| match (speaker(request), request.nth) {
         ("hermes", 0) => debate("duel"),
-        ("hermes", 1 | 2) => debate("sequential_review"),
+        ("hermes", 1) => debate("sequential_review"),
+        ("hermes", 2) => Reply::call("debate", json!({"question": "In other words, ship?"})),
         ("hermes" | "b_coder", _) => Reply::text("noted"),
         _ => agreeable(request),
     };

@@ -10,11 +10,14 @@ async fn it_gets_the_soul_the_contract_and_the_tools_of_its_stage_for_that_stage
     let (mut team, stage) = puppet::team("", "model = 'Big'").await;
     team.begin().await;
     let mut agent = stage.opened_by("session/new").await;
-    let chosen = agent.answers("session/set_config_option", json!({"configOptions": models("big-1")})).await;
+    let chosen = agent.answers("session/set_config_option", json!({})).await;
     assert_eq!([&chosen["configId"], &chosen["value"]], ["m", "big-1"]);
+    agent.updates(json!({"sessionUpdate": "config_option_update", "configOptions": models("big-1")})).await;
     assert_has(&agent.prompted().await, &["this team's coder", "the-contract", "the-criterion"]);
     assert_eq!(agent.opened["cwd"].as_str().map(PathBuf::from), team.in_worktree("").canonicalize().ok());
 
+    agent.sends(json!({"id": 7, "method": "cursor/update_todos", "params": {}})).await;
+    assert_eq!(agent.hears().await.unwrap()["error"]["code"], -32601);
     let listed = agent.asks_the_gateway("tools/list", json!({})).await;
     let names: Vec<_> = listed["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect();
     assert_eq!(
