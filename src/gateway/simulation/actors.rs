@@ -38,7 +38,13 @@ fn words(is_hand_off: bool) -> String {
 
 pub fn model(request: &Request) -> BoxFuture<'static, Result<Completion, Error>> {
     note_a_start();
-    RECORD.with_borrow_mut(|record| record.heard.insert(TURN.get().0));
+    RECORD.with_borrow_mut(|Record { said, heard, .. }| {
+        let holds = |words: &str| {
+            request.messages.iter().any(|it| matches!(it, Message::User { text, .. } if text.contains(words)))
+        };
+        let read = said.iter().filter(|said| said.text.rsplit(' ').next().is_some_and(holds));
+        heard.extend(read.map(|said| (said.id.clone(), TURN.get().0)));
+    });
     let call = |name: &str, arguments: Value| Assistant {
         calls: vec![ToolCall { id: random::id(), name: name.into(), arguments: arguments.to_string(), opaque: None }],
         ..Assistant::default()

@@ -17,8 +17,8 @@ pub struct Record {
     pub said: Vec<Said>,
     pub words: Vec<Words>,
     pub posts: Vec<Shown>,
-    /// The causes on which a model was asked.
-    pub heard: BTreeSet<String>,
+    /// Each message's id, with the causes on which a model has read it.
+    pub heard: BTreeSet<(String, String)>,
     pub commands: Vec<String>,
     /// When each model call, command and step of a task began.
     pub starts: Vec<Timestamp>,
@@ -82,11 +82,16 @@ impl Record {
         self.posts.iter().filter(|post| post.markdown.contains(&words.mark)).count()
     }
 
+    fn is_answered(&self, said: &Said) -> bool {
+        self.posts.iter().any(|post| post.reply_to.as_ref() == Some(&said.id) && !post.is_live)
+    }
+
     fn lost(&self) -> Option<String> {
         let (halt, resume) = (self.command("/halt"), self.command("/resume").and_then(|it| it.acknowledged));
         let is_dealt_with = |said: &&Said| {
             let Some(acknowledged) = said.acknowledged else { return false };
             let stop = self.command("/stop").filter(|stop| stop.chat == said.chat).and_then(|stop| stop.acknowledged);
+            let was_read_under = |cause: &Said| self.heard.contains(&(said.id.clone(), fingerprint(&cause.id)));
             let is_alone = self.said.iter().filter(|other| other.chat == said.chat).count() == 1;
             match said.text.strip_prefix("/task ") {
                 // A halt turns a new task away, and only pauses one that has begun.
@@ -97,10 +102,13 @@ impl Record {
                 // A stop ends the talk before it, and a halt also the talk during it.
                 None if Some(said.written) <= stop.max(resume) => true,
                 None if said.text.starts_with('@') => {
-                    self.posts.iter().any(|post| post.reply_to.as_ref() == Some(&said.id) && !post.is_live)
+                    // Requests that wait for the same bot share its next turn.
+                    let bot = said.text.split(' ').next();
+                    let shares = |other: &&Said| other.text.split(' ').next() == bot && was_read_under(other);
+                    self.is_answered(said) || self.said.iter().filter(shares).any(|other| self.is_answered(other))
                 }
                 // Another message may take a discussion's place.
-                None => !is_alone || self.heard.contains(&fingerprint(&said.id)),
+                None => !is_alone || was_read_under(said),
             }
         };
         let lost = self.said.iter().find(|said| !is_dealt_with(said)).map(|said| format!("{said:?}"));

@@ -12,6 +12,7 @@ use self::checks::Broken;
 use self::world::{Planted, Stage};
 use crate::base::pretend::setting;
 
+const MOST_FAILURES: u64 = 10;
 const QUICK_SEEDS: u64 = 150;
 
 #[test]
@@ -21,13 +22,14 @@ fn every_promise_holds_under_every_seed() {
         None => (0, setting("BOTFLEET_SEEDS").unwrap_or(QUICK_SEEDS)),
     };
     let (next, totals) = (AtomicU64::new(first), [(); 5].map(|()| AtomicU64::new(0)));
+    let failures = AtomicU64::new(0);
     let play = || {
         let stage = Stage::new();
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < first + count) {
             let record = stage.play(seed, Planted::Nothing);
             if let Err((broken, detail)) = checks::all(&record) {
-                next.store(first + count, Ordering::Relaxed);
-                panic!("{broken:?}: {detail}. BOTFLEET_SEED={seed} plays it again.\n{record:#?}");
+                println!("{broken:?}: {detail}. BOTFLEET_SEED={seed} plays it again.\n{record:?}");
+                assert!(failures.fetch_add(1, Ordering::Relaxed) < MOST_FAILURES);
             }
             let counts =
                 [record.said.len(), record.words.len(), record.commands.len(), record.merges.len(), record.crashes];
@@ -43,6 +45,7 @@ fn every_promise_holds_under_every_seed() {
     println!(
         "{count} seeds: {messages} messages, {words} replies, {commands} commands, {merges} merges, {crashes} crashes"
     );
+    assert_eq!(failures.into_inner(), 0);
     assert!(count == 1 || commands.min(merges).min(crashes) > 0, "the seeds tried too little");
 }
 

@@ -133,8 +133,8 @@ impl World {
         let mut people = JoinSet::new();
         for nth in 0..1 + below(3) {
             let text = match below(10) {
-                0..6 => format!("@{} please", one_of(&TRIO)),
-                6..8 => "what do you think?".into(),
+                0..6 => format!("@{} request-{nth}", one_of(&TRIO)),
+                6..8 => format!("what of idea-{nth}?"),
                 _ => format!("/task job {nth}"),
             };
             people.spawn(self.clone().say_some_time(vec![text]));
