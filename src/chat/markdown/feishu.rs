@@ -36,7 +36,8 @@ fn break_tags(text: &str, names: &[&str], name_ends: &[char]) -> String {
     for part in parts {
         let name = |name: &&str| part.split_at_checked(name.len()).filter(|(head, _)| head.eq_ignore_ascii_case(name));
         let is_end = |c: char| c.is_whitespace() || name_ends.contains(&c);
-        let is_tag = names.iter().filter_map(name).any(|(_, after)| after.starts_with(is_end));
+        // What follows the text may be white space too.
+        let is_tag = names.iter().filter_map(name).any(|(_, after)| after.is_empty() || after.starts_with(is_end));
         broken.extend([if is_tag { "<\u{200B}" } else { "<" }, part]);
     }
     broken

@@ -20,6 +20,11 @@ fn pieces(source: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
 }
 
 #[test]
+fn a_tag_at_the_end_of_code_is_not_completed_by_what_follows() {
+    assert_eq!(to_feishu("`` `<at ``").content, "`` `<\u{200B}at ``");
+}
+
+#[test]
 fn feishu_leaves_ordinary_text_alone() {
     for source in [
         "word1 the-end, snake_case a.b @b_coder 2 * 3 > 5 | R&D & co! C:\\dir",

@@ -1,5 +1,6 @@
 //! Whatever Telegram may send.
 
+use serde::Deserialize;
 use serde_json::json;
 
 use super::update::{Me, Update};
@@ -33,10 +34,8 @@ fn updates() {
     ];
     let me = Me { account: &AccountId::new(Platform::Telegram, 7), username: "a_bot" };
     fuzz::run(&examples.map(|update| update.to_string()), |input| {
-        if let Ok(Ok(Event::Message(incoming))) =
-            serde_json::from_slice::<Update>(input).map(|update| update.parse(&me))
-        {
-            let update: serde_json::Value = serde_json::from_slice(input).unwrap();
+        let update: serde_json::Value = serde_json::from_slice(input).unwrap_or_default();
+        if let Ok(Ok(Event::Message(incoming))) = Update::deserialize(&update).map(|update| update.parse(&me)) {
             let is_borrowed = incoming.message.is_some() && update["message"].get("forward_origin").is_some();
             assert!(!is_borrowed || !incoming.spans.iter().any(|span| matches!(span, Span::Text(_))));
         }
