@@ -184,7 +184,7 @@ async fn any_gateways_code_claims_the_fleet_and_a_chat_stays_with_its_files() {
     fleet.home.replace("max_turns = 50", "max_turns = 500");
     let _roomier = fleet.peer("roomier").joined().await;
     fleet.chat.ask("@b_coder mark it", "2 marks").await;
-    assert_eq!(roomy.turns_ended(), 2);
+    eventually("both turns to have run there", || roomy.turns_ended() == 2).await;
 }
 
 #[tokio::test]

@@ -28,15 +28,15 @@ async fn a_request_behind_a_long_turn_is_said_to_be_queued() {
 }
 
 #[tokio::test]
-async fn one_persons_flood_is_turned_away_once_and_they_can_still_stop() {
+async fn one_persons_flood_is_turned_away_once_and_their_commands_still_work() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.set("[access]", "messages_per_minute = 2");
     fleet.connect().await;
     for nth in 1..=4 {
         fleet.chat.say(say(format!("<@hermes> <@b_coder> ping-{nth}")).by(MEMBER)).await;
     }
-    fleet.chat.ask("<@a_architect> ping-5", "pong-5").await;
-    fleet.chat.ask(say("/stop").by(MEMBER), "topped").await;
+    fleet.chat.say("<@a_architect> ping-5").await;
+    fleet.model.request("a_architect", 0).await.assert_holds(&["ping-2", "ping-5"], &["ping-3", "ping-4"]);
+    fleet.chat.ask(say("/status").by(MEMBER), "Tokens today").await;
     assert_eq!(fleet.chat.showing("Milo: the limit is 2 requests a minute").len(), 1);
-    fleet.model.request("a_architect", 0).await.assert_holds(&["ping-2"], &["ping-3", "ping-4"]);
 }

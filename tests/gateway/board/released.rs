@@ -59,10 +59,12 @@ async fn is_whole(mut team: Team) {
     team.chat.shown("DONE #8").await;
     team.chat.ask("/continue", "DONE #7").await;
     team.chat.ask("/unblock 3", "DONE #5").await;
-    team.chat.ask("@hermes and now?", "the-new-answer").await;
-    team.asked("chat")[0].assert_holds(&["the-old-request", "the-old-answer", "the-old-fact", "the-old-motion"], &[]);
+    team.chat.say("@hermes and now?").await;
+    // The old routine may be due too.
+    let asked = team.model.request_where("the question", 0, |request| request.news().contains("and now?")).await;
+    asked.assert_holds(&["the-old-request", "the-old-answer", "the-old-fact", "the-old-motion"], &[]);
     team.chat.ask("/debate show 1", "view-of-security").await;
-    assert!(team.chat.ask("/routine", "the-old-routine").await.shows("2h"));
+    team.chat.ask("/routine", "every 2h").await.assert_shows(&["the-old-routine"]);
     assert!(team.chat.take_refusals().iter().all(|refusal| refusal.contains("this app")));
     assert!(!team.gateway().process.stderr.text().contains("cannot be read"));
 }
