@@ -10,14 +10,16 @@ use support::{Fleet, Layout, Place, Platform, Redis, say};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 const PEOPLE: u64 = 40;
-const ROUNDS: usize = 20;
+const ROUNDS: usize = 10;
 
 #[tokio::main]
 async fn main() {
     let redis = Redis::start().await;
     let fleet = Fleet::prepare(Layout { sqlite: true, ..Layout::shared(Platform::Feishu) }, obliging).await;
     fleet.home.use_redis(&redis.url);
-    let crowd = fleet.home.admit_a_crowd(Platform::Feishu, PEOPLE);
+    let mut crowd = fleet.home.admit_a_crowd(Platform::Feishu, PEOPLE);
+    // The fake makes an open id of the name, and people who share one contend for one document.
+    crowd.iter_mut().for_each(|person| person.name = person.id.to_string().leak());
     let _peers = join_all(["one", "two", "three"].map(|name| fleet.peer(name).joined())).await;
     let round = |nth: usize| {
         join_all(

@@ -66,10 +66,22 @@ function operations.beat(request)
   return operations.renew(request)
 end
 
+local function is_running(name, now)
+  local last = redis.call('HGET', gateways, name)
+  return last and cjson.decode(last)['until'] > now and is_listening(name)
+end
+
+function operations.running(now)
+  local found = {}
+  for _, name in ipairs(redis.call('HKEYS', gateways)) do
+    if is_running(name, now) then found[#found + 1] = name end
+  end
+  return found
+end
+
 -- Returns 0, having changed nothing, if a gateway of this name is running.
 function operations.join(request)
-  local last = redis.call('HGET', gateways, request.gateway)
-  if last and cjson.decode(last)['until'] > request.now and is_listening(request.gateway) then return 0 end
+  if is_running(request.gateway, request.now) then return 0 end
   redis.call('SET', prefix .. 'format', format)
   redis.call('HSET', prefix .. 'processes', request.gateway, request.process)
   local all = redis.call('HGETALL', gateways)

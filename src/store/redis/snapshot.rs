@@ -37,7 +37,8 @@ impl Redis {
 
     pub async fn replace(address: &Address, records: Vec<Record>) -> Result<()> {
         let redis = Self::connect_waiting(address, TIMEOUT).await?;
-        let running: Vec<_> = redis.gateways().await?.into_iter().filter(|it| it.is_up).map(|it| it.name).collect();
+        let mut running: Vec<String> = redis.run("running", json!(Timestamp::now())).await?;
+        running.sort();
         ensure!(running.is_empty(), "these gateways are running on this Redis: {}. End them first", running.join(", "));
         let request = json!({"version": random::id(), "records": records});
         drop(records);

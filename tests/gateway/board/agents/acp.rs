@@ -141,6 +141,9 @@ async fn each_way_to_fail_blocks_with_its_reason_and_keeps_the_files() {
     };
     let mut agent = stage.at_work().await;
     std::fs::write(team.in_worktree("half-done"), "").unwrap();
+    // Once this is answered, its session is stored.
+    agent.asks_to_run("ls").await;
+    agent.is_allowed().await;
     agent.writes("Segmentation fault").await;
     blocks_with(&team, &["runtimes.engine", "not ACP: Segmentation fault"]).await;
 
