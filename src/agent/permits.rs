@@ -33,7 +33,8 @@ pub fn for_rights_of(tools: &[Arc<dyn Tool>]) -> impl Iterator<Item = Arc<dyn To
     ];
     let allowed = all.into_iter().filter(|(_, right, ..)| tools.iter().any(|tool| tool.spec().name == *right));
     allowed.map(|(name, _, nature, action)| {
-        let spec = ToolSpec { name: name.into(), description: String::new(), parameters: serde_json::Value::Null };
+        let spec =
+            ToolSpec { name: name.into(), description: String::new(), parameters: serde_json::Value::Null.into() };
         Arc::new(Permit(spec, nature, action)) as Arc<dyn Tool>
     })
 }

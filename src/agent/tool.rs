@@ -107,7 +107,10 @@ struct Derived<A>(ToolSpec, PhantomData<fn() -> A>);
 pub fn derive<A: Arguments>() -> Arc<dyn Tool> {
     let mut schema = schema_of::<A>();
     let description = schema.remove("description").and_then(|text| Some(text.as_str()?.to_owned())).unwrap_or_default();
-    Arc::new(Derived::<A>(ToolSpec { name: A::NAME.into(), description, parameters: schema.to_value() }, PhantomData))
+    Arc::new(Derived::<A>(
+        ToolSpec { name: A::NAME.into(), description, parameters: schema.to_value().into() },
+        PhantomData,
+    ))
 }
 
 pub fn schema_of<T: JsonSchema>() -> Schema {

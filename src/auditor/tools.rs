@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn the_schemas_that_the_auditor_gets() {
         let line = |tool: &Arc<dyn Tool>| {
-            format!("{}: {}\n{}\n", tool.spec().name, tool.spec().description, tool.spec().parameters)
+            format!("{}: {}\n{}\n", tool.spec().name, tool.spec().description, tool.spec().parameters.text())
         };
         insta::assert_snapshot!(all().iter().map(line).collect::<String>());
     }

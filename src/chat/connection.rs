@@ -10,8 +10,9 @@ use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::Inbox;
 use super::channel::{Channel, Disconnect};
+use super::pacer::Limit;
+use super::{Inbox, Place};
 use crate::base::secret::redact;
 use crate::base::time::MINUTE;
 use crate::base::{backoff, lock};
@@ -79,6 +80,10 @@ impl Connection {
     pub fn new(account: Account, channel: Box<dyn Channel>) -> Self {
         let health = Health { account: account.id.to_string(), state: State::Connecting, detail: None };
         Self { account, channel, health: Mutex::new(health) }
+    }
+
+    pub fn limits(&self, place: &Place) -> Vec<Limit> {
+        if self.account.is_paced { self.channel.limits(place) } else { Vec::new() }
     }
 
     pub fn health(&self) -> Health {

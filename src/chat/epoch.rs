@@ -141,6 +141,16 @@ impl StopSignals {
         self
     }
 
+    /// Returns at the first signal after which `is_stopped` says so.
+    pub async fn until<F: Future<Output = Result<bool>>>(&mut self, mut is_stopped: impl FnMut() -> F) -> Result<()> {
+        loop {
+            self.next().await;
+            if is_stopped().await? {
+                return Ok(());
+            }
+        }
+    }
+
     /// Waits for a halt or a stop in the chat, or for the news that one may have been missed.
     pub async fn next(&mut self) {
         self.signals.any_of(&self.topics).await;

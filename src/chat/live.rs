@@ -94,7 +94,7 @@ impl LiveCard<'_> {
         // Waiting messages go first: they were said earlier, and may be waiting out a rate limit.
         if may_repeat
             || !outbox::waiting(&chats.store, &self.place.chat, 1).await?.is_empty()
-            || !lock(&chats.pacer).admit_spare(Instant::now(), &channel.limits(self.place))
+            || !lock(&chats.pacer).admit_spare(Instant::now(), &connection.limits(self.place))
         {
             return Ok(None);
         }

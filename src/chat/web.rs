@@ -48,6 +48,7 @@ pub(super) fn account() -> Account {
         endpoint,
         profile: None,
         webhook: None,
+        is_paced: false,
         table: "server".into(),
     }
 }

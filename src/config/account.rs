@@ -16,6 +16,8 @@ pub struct Account {
     pub profile: Option<BotId>,
     /// Without one, the account keeps a connection open.
     pub webhook: Option<Webhook>,
+    /// Sends keep to the platform's published rates.
+    pub is_paced: bool,
     /// Where it stands in `fleet.toml`, such as `feishu[0]`.
     pub table: String,
 }
@@ -28,6 +30,7 @@ pub(super) struct Feishu {
     base_url: Option<String>,
     profile: Option<String>,
     proxy: Option<String>,
+    pace: Option<bool>,
     webhook: Option<webhook::Feishu>,
 }
 
@@ -38,6 +41,7 @@ pub(super) struct Telegram {
     base_url: Option<String>,
     profile: Option<String>,
     proxy: Option<String>,
+    pace: Option<bool>,
     webhook: Option<webhook::Telegram>,
 }
 
@@ -54,6 +58,7 @@ pub(super) fn check(
                    base_url: &str,
                    profile: Option<String>,
                    proxy: Option<String>,
+                   pace: Option<bool>,
                    webhook| {
         if let Some(twin) = accounts.iter().find(|account| account.id == id) {
             let key = if id.0 == Platform::Feishu { "app_id" } else { "token" };
@@ -64,19 +69,29 @@ pub(super) fn check(
         }
         let profile = profile.map(|name| profiles.check_name(source, format!("{table}.profile"), &name)).transpose()?;
         let endpoint = Endpoint::check(source, &table, base_url, proxy.as_deref())?;
-        accounts.push(Account { id, secret: Secret::new(secret), endpoint, profile, webhook, table });
+        accounts.push(Account {
+            id,
+            secret: Secret::new(secret),
+            endpoint,
+            profile,
+            webhook,
+            is_paced: pace.unwrap_or(true),
+            table,
+        });
         Ok(())
     };
-    for (index, Feishu { app_id, app_secret, base_url, profile, proxy, webhook }) in feishu.into_iter().enumerate() {
+    for (index, Feishu { app_id, app_secret, base_url, profile, proxy, pace, webhook }) in
+        feishu.into_iter().enumerate()
+    {
         let table = format!("feishu[{index}]");
         if !app_id.starts_with("cli_") || !is_plain(&app_id) {
             return Err(source.error(table + ".app_id", "not an app id; copy the one that starts with cli_"));
         }
         let base_url = base_url.as_deref().unwrap_or("https://open.feishu.cn");
         let webhook = webhook.map(|keys| keys.check(source, &table)).transpose()?;
-        add(table, AccountId::new(Platform::Feishu, app_id), app_secret, base_url, profile, proxy, webhook)?;
+        add(table, AccountId::new(Platform::Feishu, app_id), app_secret, base_url, profile, proxy, pace, webhook)?;
     }
-    for (index, Telegram { token, base_url, profile, proxy, webhook }) in telegram.into_iter().enumerate() {
+    for (index, Telegram { token, base_url, profile, proxy, pace, webhook }) in telegram.into_iter().enumerate() {
         let table = format!("telegram[{index}]");
         let parts = token.split_once(':').filter(|(id, key)| id.parse::<u64>().is_ok() && is_plain(key));
         let Some((id, key)) = parts else {
@@ -85,7 +100,7 @@ pub(super) fn check(
         secret::hide(key);
         let base_url = base_url.as_deref().unwrap_or("https://api.telegram.org");
         let webhook = webhook.map(|keys| keys.check(source, &table)).transpose()?;
-        add(table, AccountId::new(Platform::Telegram, id), token, base_url, profile, proxy, webhook)?;
+        add(table, AccountId::new(Platform::Telegram, id), token, base_url, profile, proxy, pace, webhook)?;
     }
     Ok(accounts)
 }

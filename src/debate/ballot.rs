@@ -138,7 +138,7 @@ impl Form {
             }
         }
         let description = "Give your statement. This ends your turn.".into();
-        ToolSpec { name: "submit_ballot".into(), description, parameters: object(properties, "call_in") }
+        ToolSpec { name: "submit_ballot".into(), description, parameters: object(properties, "call_in").into() }
     }
 }
 
@@ -206,7 +206,7 @@ impl Ruling {
             "confidence": field("number", "From 0 to 1."),
         });
         let description = "Give the verdict. This ends your turn.".into();
-        ToolSpec { name: "submit_verdict".into(), description, parameters: object(properties, "") }
+        ToolSpec { name: "submit_verdict".into(), description, parameters: object(properties, "").into() }
     }
 
     pub fn admit(self, needs_dissent: bool) -> Result<Self, String> {

@@ -49,7 +49,7 @@ impl Offer {
             Tool::new(
                 spec.name.clone(),
                 spec.description.clone(),
-                spec.parameters.as_object().cloned().unwrap_or_default(),
+                spec.parameters.to_value().as_object().cloned().unwrap_or_default(),
             )
         };
         let (counter, token) = (Counter(specs.iter().map(tool).collect(), answerer), random::id() + &random::id());

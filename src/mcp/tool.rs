@@ -44,7 +44,7 @@ impl RemoteTool {
             spec: ToolSpec {
                 name: schema::name(&server.name, &tool.name),
                 description: text::head(&redact(description.trim()), LONGEST_DESCRIPTION),
-                parameters: schema::parameters(&tool.input_schema),
+                parameters: schema::parameters(&tool.input_schema).into(),
             },
             read_only: hints.read_only_hint == Some(true) && !destructive,
             destructive,

@@ -4,10 +4,13 @@
 
 use std::collections::HashSet;
 
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::images::{Picture, Pictures};
-use super::{Assistant, Message, Request, ToolCall, ToolSpec, answer};
+use super::{Assistant, Message, Request, ToolCall, ToolSpec, answer, raw};
 use crate::base::random::fingerprint;
 use crate::config::{Api, Model};
 
@@ -17,7 +20,7 @@ const LONGEST_ID: usize = 40;
 const NOTHING: &str = "(empty)";
 const NO_RESULT: &str = "This call has no result.";
 
-pub struct History<'a> {
+pub struct Adapted<'a> {
     pub model: &'a Model,
     pub system: &'a str,
     pub tools: &'a [&'a ToolSpec],
@@ -45,7 +48,7 @@ pub struct Outcome<'a> {
     pub failed: bool,
 }
 
-impl<'a> History<'a> {
+impl<'a> Adapted<'a> {
     pub fn new(model: &'a Model, request: &Request<'a>, pictures: &'a Pictures<'a>) -> Self {
         let (mut entries, mut ids) = (Vec::new(), HashSet::new());
         for run in request.messages.chunk_by(|_, next| !matches!(next, Message::Assistant(_))) {
@@ -74,15 +77,37 @@ impl<'a> History<'a> {
     }
 
     /// Ends a body. The conversation goes last, so that a later request begins with the same bytes.
-    pub fn close(&self, mut body: Value, tools: Vec<Value>, field: &str, conversation: Vec<Value>) -> Value {
+    pub fn close(
+        &self,
+        mut head: Value,
+        tools: &[impl Serialize],
+        field: &'static str,
+        conversation: Vec<Value>,
+    ) -> Body {
         for (field, value) in &self.model.extra {
-            body[field] = value.clone();
+            head[field] = value.clone();
         }
-        if !tools.is_empty() {
-            body["tools"] = tools.into();
+        Body { head, tools: (!tools.is_empty()).then(|| raw(&tools)), field, conversation }
+    }
+}
+
+pub struct Body {
+    head: Value,
+    tools: Option<Box<RawValue>>,
+    field: &'static str,
+    conversation: Vec<Value>,
+}
+
+impl Serialize for Body {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut body = serializer.serialize_map(None)?;
+        let is_ours = |field: &str| field == self.field || field == "tools" && self.tools.is_some();
+        for (field, value) in self.head.as_object().into_iter().flatten().filter(|(field, _)| !is_ours(field)) {
+            body.serialize_entry(field, value)?;
         }
-        body[field] = conversation.into();
-        body
+        self.tools.iter().try_for_each(|tools| body.serialize_entry("tools", tools))?;
+        body.serialize_entry(self.field, &self.conversation)?;
+        body.end()
     }
 }
 

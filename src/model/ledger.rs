@@ -353,10 +353,8 @@ impl Drop for Watch<'_> {
 
 impl Request<'_> {
     pub fn estimate_tokens(&self) -> usize {
-        let tools = self
-            .tools
-            .iter()
-            .map(|spec| estimate_tokens(&spec.parameters.to_string()) + estimate_tokens(&spec.description));
+        let tools =
+            self.tools.iter().map(|spec| estimate_tokens(spec.parameters.text()) + estimate_tokens(&spec.description));
         tools.chain(self.messages.iter().map(super::Message::estimate_tokens)).sum::<usize>()
             + estimate_tokens(self.system)
     }

@@ -23,10 +23,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub use self::error::{Error, Kind};
-use self::history::History;
+use self::history::Adapted;
 use self::images::Pictures;
 use self::transport::exchange;
 use crate::base::backoff;
@@ -85,11 +86,35 @@ pub struct ToolCall {
     pub opaque: Option<Value>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    pub parameters: Value,
+    pub parameters: Schema,
+}
+
+/// A JSON Schema, kept as text because every request repeats it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Schema(Box<RawValue>);
+
+impl Schema {
+    pub fn text(&self) -> &str {
+        self.0.get()
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::from_str(self.text()).unwrap_or_default()
+    }
+}
+
+impl From<Value> for Schema {
+    fn from(value: Value) -> Self {
+        Self(raw(&value))
+    }
+}
+
+fn raw(value: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).expect("wire types have string keys and no failing serializer")
 }
 
 pub struct Request<'a> {
@@ -128,7 +153,8 @@ pub type Watcher<'a> = &'a (dyn Fn(Delta) + Sync);
 
 /// A cautious guess: a token is about three ASCII characters, or one of any other script.
 pub fn estimate_tokens(text: &str) -> usize {
-    text.chars().map(|c| if c.is_ascii() { 1 } else { 3 }).sum::<usize>().div_ceil(3)
+    let ascii = text.bytes().filter(u8::is_ascii).count();
+    ascii.div_ceil(3) + text.chars().count() - ascii
 }
 
 impl Message {
@@ -180,12 +206,12 @@ impl Caller {
     pub async fn probe(&self, model: &Model) -> Result<(), Error> {
         let request = Request { system: "Reply with one word.", messages: &[Message::user("Hello")], tools: &[] };
         let pictures = Pictures::read(model, request.messages).await;
-        self.try_once(&History::new(model, &request, &pictures), &|_| {}).await.map(drop)
+        self.try_once(&Adapted::new(model, &request, &pictures), &|_| {}).await.map(drop)
     }
 
     async fn persist(&self, model: &Model, request: &Request<'_>, watch: Watcher<'_>) -> Result<Completion, Error> {
         let pictures = Pictures::read(model, request.messages).await;
-        let mut history = History::new(model, request, &pictures);
+        let mut history = Adapted::new(model, request, &pictures);
         let mut tries = 0;
         loop {
             tries += 1;
@@ -209,7 +235,7 @@ impl Caller {
         }
     }
 
-    async fn try_once(&self, history: &History<'_>, watch: Watcher<'_>) -> Result<Completion, Error> {
+    async fn try_once(&self, history: &Adapted<'_>, watch: Watcher<'_>) -> Result<Completion, Error> {
         let (clients, model) = (&self.0, history.model);
         match model.api {
             Api::ChatCompletions => {

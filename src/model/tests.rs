@@ -31,16 +31,16 @@ pub fn run(mut assembly: impl Assemble, events: &[Value]) -> (Result<Completion,
 }
 
 pub fn body_of(model: &Model, messages: &[Message]) -> Value {
-    let tool = ToolSpec { name: "t".into(), description: "T".into(), parameters: json!({"type": "object"}) };
+    let tool = ToolSpec { name: "t".into(), description: "T".into(), parameters: json!({"type": "object"}).into() };
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let pictures = runtime.block_on(Pictures::read(model, messages));
     let tools = [&tool];
-    let history = History::new(model, &Request { system: "S", messages, tools: &tools }, &pictures);
-    match model.api {
+    let history = Adapted::new(model, &Request { system: "S", messages, tools: &tools }, &pictures);
+    json!(match model.api {
         Api::ChatCompletions => chat_completions::body(&history),
         Api::Responses => responses::body(&history),
         Api::Anthropic => anthropic::body(&history).0,
-    }
+    })
 }
 
 pub fn calling(model: &Model, id: &str, arguments: &str) -> Assistant {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use sse_stream::SseStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::history::Body;
 use super::{Completion, Error, Kind, Watcher};
 use crate::base::http::{Clients, explain, read_at_most};
 use crate::base::time::MINUTE;
@@ -43,7 +44,7 @@ pub trait Assemble {
 pub async fn exchange(
     clients: &Clients,
     model: &Model,
-    body: Value,
+    body: Body,
     mut assembly: impl Assemble,
     watch: Watcher<'_>,
 ) -> Result<Completion, Error> {

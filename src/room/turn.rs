@@ -156,18 +156,11 @@ impl Turns {
         if !self.has_the_floor(order).await? {
             return Ok(Outcome::Stopped);
         }
-        let stopped = async {
-            loop {
-                signals.next().await;
-                if !self.has_the_floor(order).await? {
-                    return Ok(Outcome::Stopped);
-                }
-            }
-        };
+        let stopped = signals.until(|| async { Ok(!self.has_the_floor(order).await?) });
         let working = AssertUnwindSafe(Box::pin(self.work(order, mandate, history))).catch_unwind();
         tokio::select! {
             biased;
-            stopped = stopped => stopped,
+            stopped = stopped => stopped.map(|()| Outcome::Stopped),
             ended = working => or_internal_failure(ended),
         }
     }

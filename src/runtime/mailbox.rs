@@ -30,8 +30,10 @@ impl Launch<'_> {
     /// `takes_output` if what it prints last may be the call.
     pub(super) fn how_to_call(&self, takes_output: bool) -> String {
         let or_print = if takes_output { ", or end your answer with it," } else { "" };
-        let tools =
-            self.tools.iter().map(|tool| format!("\n\n## {}\n{}\n{}", tool.name, tool.description, tool.parameters));
+        let tools = self
+            .tools
+            .iter()
+            .map(|tool| format!("\n\n## {}\n{}\n{}", tool.name, tool.description, tool.parameters.text()));
         match tools.collect::<String>() {
             tools if tools.is_empty() => tools,
             tools => format!(

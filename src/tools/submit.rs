@@ -93,6 +93,9 @@ struct Extended(Arc<dyn Tool>, ToolSpec);
 /// The tool that submits a stage's form, with the stage's extras among its arguments. Any other stays as it is.
 pub fn asking_for(extras: Extras, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
     let ToolSpec { name, description, parameters } = tool.spec();
+    if !(name.starts_with("submit_") || name == Submit::<Completion>::NAME) || extras == Extras::default() {
+        return tool;
+    }
     let described = |mut schema: Value, words: &str| {
         schema["description"] = words.into();
         schema
@@ -121,17 +124,12 @@ pub fn asking_for(extras: Extras, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
             json!({"type": "boolean", "description": "With fail: the fix is a few lines, and you make it."}),
         ),
     ];
-    if !(name.starts_with("submit_") || name == Submit::<Completion>::NAME)
-        || all.iter().all(|(is_asked, ..)| !is_asked)
-    {
-        return tool;
-    }
-    let mut parameters = parameters.clone();
+    let mut parameters = parameters.to_value();
     for (_, name, is_required, schema) in all.into_iter().filter(|(is_asked, ..)| *is_asked) {
         parameters["properties"][name] = schema;
         parameters["required"].as_array_mut().filter(|_| is_required).into_iter().for_each(|all| all.push(name.into()));
     }
-    let spec = ToolSpec { name: name.clone(), description: description.clone(), parameters };
+    let spec = ToolSpec { name: name.clone(), description: description.clone(), parameters: parameters.into() };
     Arc::new(Extended(tool, spec))
 }
 

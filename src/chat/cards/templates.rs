@@ -1,4 +1,4 @@
-//! Loads `cards/`: the built-in layouts and texts, under those of the home.
+//! Loads `cards/`. The home's layouts and texts are checked at once, and a built-in one is compiled when first used.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +26,9 @@ pub struct Cards {
 impl Cards {
     pub fn load(config: Arc<Config>) -> Result<Self, Error> {
         let cards = Self { layouts: load_layouts(&config)?, texts: load_texts(&config)?, config };
-        cards.try_out()?;
+        if cards.layouts.templates().next().is_some() {
+            cards.try_out()?;
+        }
         Ok(cards)
     }
 
@@ -97,10 +99,11 @@ fn environment(escape: fn(&str) -> AutoEscape) -> Environment<'static> {
 
 fn load_layouts(config: &Config) -> Result<Environment<'static>, Error> {
     let mut layouts = environment(|name| if name.ends_with(".json") { AutoEscape::Json } else { AutoEscape::Html });
+    layouts.set_loader(|name| Ok(files::built_in(&CARDS, name).map(String::from)));
     let folders = CARDS.dirs().filter(|folder| !folder.path().ends_with("texts"));
     for built_in in folders.flat_map(|folder| folder.files()) {
         let file = config.home.join("cards").join(built_in.path());
-        let source = files::read(&file)?.unwrap_or_else(|| built_in.contents_utf8().unwrap_or_default().into());
+        let Some(source) = files::read(&file)? else { continue };
         let added = layouts.add_template_owned(built_in.path().to_string_lossy().into_owned(), source);
         added.map_err(|error| {
             Error::new(&file, "", format!("{error}. Mend it, or delete it to use the built-in one"))
@@ -112,7 +115,7 @@ fn load_layouts(config: &Config) -> Result<Environment<'static>, Error> {
 fn load_texts(config: &Config) -> Result<Environment<'static>, Error> {
     let name = format!("texts/{}.toml", config.language.code());
     let file = config.home.join("cards").join(&name);
-    let mut all: BTreeMap<String, String> = parse_literal(&file, files::built_in(&CARDS, &name).unwrap_or_default())?;
+    let all: BTreeMap<String, String> = parse_literal(&file, files::built_in(&CARDS, &name).unwrap_or_default())?;
     let own: BTreeMap<String, String> = parse_literal(&file, &files::read(&file)?.unwrap_or_default())?;
     let mut texts = environment(|_| AutoEscape::None);
     texts.add_filter("tokens", tokens);
@@ -131,13 +134,12 @@ fn load_texts(config: &Config) -> Result<Environment<'static>, Error> {
             let fix = choose(unknown, given.iter().map(String::as_str));
             return Err(Error::new(&file, key, format!("this text has no value `{unknown}`. {fix}")));
         }
-        all.insert(key, source);
-    }
-    for (key, source) in all {
+
         let added = texts.add_template_owned(key.clone(), source);
         added.map_err(|error| {
             Error::new(&file, key, format!("{error}. Mend it, or remove it to use the built-in text"))
         })?;
     }
+    texts.set_loader(move |key| Ok(all.get(key).cloned()));
     Ok(texts)
 }

@@ -155,7 +155,7 @@ impl Chats {
 
     /// Waits until the platform's rates allow a call. Returns false if the delivery was stopped.
     async fn wait_for_turn(&self, connection: &Connection, delivery: &Delivery) -> Result<bool> {
-        let limits = connection.channel.limits(&delivery.place);
+        let limits = connection.limits(&delivery.place);
         loop {
             if let Some(stamp) = &delivery.stamp
                 && stamp.is_void(&self.store, &delivery.place.chat).await?

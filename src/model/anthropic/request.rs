@@ -1,14 +1,23 @@
 //! The body of a request, with only those thinking blocks that are still valid.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::PREFIX;
 use crate::base::random::fingerprint;
-use crate::model::history::{Entry, History, Said};
+use crate::model::history::{Adapted, Body, Entry, Said};
 use crate::model::parts::{self, Part};
+use crate::model::{Schema, raw};
 
 /// The format demands a limit.
 const DEFAULT_MAX_OUTPUT: usize = 32_000;
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Schema,
+}
 
 /// The messages so far, and the fingerprint of all that a thinking block at their end is bound to.
 struct Wire {
@@ -57,14 +66,13 @@ fn text(text: &str) -> Value {
 }
 
 /// Also gives the fingerprint to store with the answer.
-pub fn body(history: &History) -> (Value, String) {
+pub fn body(history: &Adapted) -> (Body, String) {
     let model = history.model;
     let tools = history.tools.iter();
-    let tools: Vec<_> = tools
-        .map(|it| json!({"name": it.name, "description": it.description, "input_schema": it.parameters}))
-        .collect();
+    let tools: Vec<_> =
+        tools.map(|it| Tool { name: &it.name, description: &it.description, input_schema: &it.parameters }).collect();
 
-    let mut wire = Wire { messages: Vec::new(), prefix: fingerprint(&json!([history.system, tools]).to_string()) };
+    let mut wire = Wire { messages: Vec::new(), prefix: fingerprint(raw(&(history.system, &tools)).get()) };
     for entry in &history.entries {
         match entry {
             Entry::User { text: words, pictures } => {
@@ -90,7 +98,7 @@ pub fn body(history: &History) -> (Value, String) {
     if !history.system.trim().is_empty() {
         body["system"] = json!([system]);
     }
-    (history.close(body, tools, "messages", wire.messages), wire.prefix)
+    (history.close(body, &tools, "messages", wire.messages), wire.prefix)
 }
 
 #[cfg(test)]
@@ -105,8 +113,8 @@ mod tests {
     fn thinking_goes_back_only_while_all_before_it_is_unchanged() {
         let (model, pictures) = (test_model("provider = 'anthropic'"), Pictures::default());
         let build = |system, tools: &[&ToolSpec], messages: &[Message]| {
-            let (body, prefix) = body(&History::new(&model, &Request { system, messages, tools }, &pictures));
-            (body.to_string().matches("signature").count(), prefix)
+            let (body, prefix) = body(&Adapted::new(&model, &Request { system, messages, tools }, &pictures));
+            (raw(&body).get().matches("signature").count(), prefix)
         };
         let go_on = |system, messages: &mut Vec<Message>| {
             let parts = vec![Part::Thought(json!({"signature": "s"})), Part::Text("hi".into(), Value::Null)];
@@ -117,7 +125,7 @@ mod tests {
         let mut messages = vec![Message::user("first")];
         go_on("S", &mut messages);
         go_on("S", &mut messages);
-        let tool = ToolSpec { name: "t".into(), description: String::new(), parameters: json!({}) };
+        let tool = ToolSpec { name: "t".into(), description: String::new(), parameters: json!({}).into() };
         assert_eq!(build("S", &[], &messages).0, 2);
         assert_eq!(build("S", &[&tool], &messages).0, 0);
         assert_eq!(build("S", &[], &messages[2..]).0, 0);

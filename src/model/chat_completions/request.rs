@@ -1,12 +1,22 @@
 //! The body of a request, in the form that the most providers accept.
 
+use std::borrow::Cow;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{REASONING, REASONING_TEXTS, schema};
 use crate::config::{Model, Vendor};
-use crate::model::history::{Entry, History, Said};
+use crate::model::ToolSpec;
+use crate::model::history::{Adapted, Body, Entry, Said};
 
-pub fn body(history: &History) -> Value {
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: Cow<'a, ToolSpec>,
+}
+
+pub fn body(history: &Adapted) -> Body {
     let model = history.model;
     let mut body = json!({"model": model.model, "stream": true, "stream_options": {"include_usage": true}});
     if let Some(tokens) = model.max_output {
@@ -25,17 +35,17 @@ pub fn body(history: &History) -> Value {
         }
         _ => {}
     }
-    let tools = history.tools.iter().map(|tool| {
-        let mut function = json!(tool);
+    let tools = history.tools.iter().map(|&tool| {
+        let mut function = Cow::Borrowed(tool);
         if model.vendor == Vendor::Kimi {
-            function["parameters"] = schema::plain(&tool.parameters);
+            function.to_mut().parameters = schema::plain(&tool.parameters.to_value()).into();
         }
-        json!({"type": "function", "function": function})
+        Tool { function }
     });
-    history.close(body, tools.collect(), "messages", messages(history))
+    history.close(body, &tools.collect::<Vec<_>>(), "messages", messages(history))
 }
 
-fn messages(history: &History) -> Vec<Value> {
+fn messages(history: &Adapted) -> Vec<Value> {
     let mut messages = vec![json!({"role": "system", "content": history.system})];
     let mut thinks = always_wants_reasoning(history.model);
     for entry in &history.entries {

@@ -1,11 +1,21 @@
 //! The body of a request, with the whole conversation as its input.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::history::{Entry, History};
+use crate::model::ToolSpec;
+use crate::model::history::{Adapted, Body, Entry};
 use crate::model::parts::{self, Part};
 
-pub fn body(history: &History) -> Value {
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    #[serde(flatten)]
+    spec: &'a ToolSpec,
+    strict: bool,
+}
+
+pub fn body(history: &Adapted) -> Body {
     let model = history.model;
     let mut body = json!({"model": model.model, "stream": true, "store": false});
     if let Some(tokens) = model.max_output {
@@ -16,9 +26,7 @@ pub fn body(history: &History) -> Value {
     }
     body["instructions"] = history.system.into();
     // Strict mode, the default here, would make every optional argument a required one.
-    let tools = history.tools.iter().map(|it| {
-        json!({"type": "function", "name": it.name, "description": it.description, "parameters": it.parameters, "strict": false})
-    });
+    let tools: Vec<_> = history.tools.iter().map(|spec| Tool { spec, strict: false }).collect();
 
     let mut input = Vec::new();
     for entry in &history.entries {
@@ -37,7 +45,7 @@ pub fn body(history: &History) -> Value {
             }
         }
     }
-    history.close(body, tools.collect(), "input", input)
+    history.close(body, &tools, "input", input)
 }
 
 fn item(part: Part) -> Value {

@@ -17,7 +17,12 @@ impl Store {
         let verdict: String = reader.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         anyhow::ensure!(verdict == "ok", "it is damaged: {verdict}");
         anyhow::ensure!(!reader.is_readonly("main")?, "this user cannot write to it");
-        let backend = Sqlite { reader: Mutex::new(reader), requests: mpsc::channel().0, _writer: Joined(None) };
+        let backend = Sqlite {
+            reader: Mutex::new(reader),
+            recent: Default::default(),
+            requests: mpsc::channel().0,
+            _writer: Joined(None),
+        };
         Ok(Self::over(Arc::new(backend), None, "").0)
     }
 }

@@ -3,18 +3,21 @@
 mod inspect;
 #[cfg(test)]
 pub mod pretend;
+mod recent;
 pub mod snapshot;
 mod writer;
 
 use std::path::Path;
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 
 use anyhow::Context;
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OptionalExtension, Params};
 use rusqlite_migration::{M, Migrations};
 use tokio::sync::oneshot;
 
+use self::recent::Recent;
 use self::writer::{Request, Writer};
 use super::backend::{Backend, Claim, Claimed, Document, Page, Reply};
 use super::{Commit, Error};
@@ -24,10 +27,24 @@ use crate::base::time::Timestamp;
 pub struct Sqlite {
     /// Used on the caller's thread. In WAL mode a read never waits for a sync, and it takes less than a thread hop.
     reader: Mutex<Connection>,
+    recent: Arc<Mutex<Recent>>,
     /// Each sender waits for its reply, so the callers bound this queue.
     requests: mpsc::Sender<Request>,
     /// Declared after `requests`, whose drop ends the thread.
     _writer: Joined,
+}
+
+/// A document as it is stored, which may have expired.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    document: Document,
+    expires: Option<Timestamp>,
+}
+
+impl Row {
+    fn unless_expired(self, now: Timestamp) -> Option<Document> {
+        self.expires.is_none_or(|expires| expires > now).then_some(self.document)
+    }
 }
 
 struct Joined(Option<JoinHandle<()>>);
@@ -48,10 +65,15 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(32);
         let reader = Connection::open(file)?;
         reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")?;
-        let (requests, received) = mpsc::channel();
+        for connection in [&connection, &reader] {
+            // Otherwise a statement is planned anew whenever its limit is bound.
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        }
+        let ((requests, received), recent) = (mpsc::channel(), Arc::default());
+        let writer = Writer::new(connection, Arc::clone(&recent));
         let thread = std::thread::Builder::new().name("sqlite".into());
-        let writer = thread.spawn(move || Writer::new(connection).run(&received))?;
-        Ok(Self { reader: Mutex::new(reader), requests, _writer: Joined(Some(writer)) })
+        let writer = thread.spawn(move || writer.run(&received))?;
+        Ok(Self { reader: Mutex::new(reader), recent, requests, _writer: Joined(Some(writer)) })
     }
 
     fn read<'a, T: Send + 'a>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Reply<'a, T> {
@@ -74,16 +96,18 @@ fn rows<T>(
     connection: &Connection,
     sql: &str,
     params: impl Params,
-    convert: impl FnMut(&Row) -> rusqlite::Result<T>,
+    convert: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
 ) -> rusqlite::Result<Vec<T>> {
     connection.prepare_cached(sql)?.query_map(params, convert)?.collect()
 }
 
-fn document(connection: &Connection, key: &str, now: Timestamp) -> rusqlite::Result<Option<Document>> {
-    connection
-        .prepare_cached("SELECT version, value FROM documents WHERE key = ?1 AND (expires IS NULL OR expires > ?2)")?
-        .query_row((key, now.0), |row| Ok(Document { version: row.get(0)?, value: row.get(1)? }))
-        .optional()
+fn row(connection: &Connection, key: &str) -> rusqlite::Result<Option<Row>> {
+    let convert = |row: &rusqlite::Row| {
+        let (version, value, expires): (_, _, Option<i64>) = row.try_into()?;
+        Ok(Row { document: Document { version, value }, expires: expires.map(Timestamp) })
+    };
+    let sql = "SELECT version, value, expires FROM documents WHERE key = ?1";
+    connection.prepare_cached(sql)?.query_row([key], convert).optional()
 }
 
 /// SQLite's integers are signed.
@@ -93,7 +117,10 @@ fn signed(number: impl TryInto<i64>) -> i64 {
 
 impl Backend for Sqlite {
     fn get<'a>(&'a self, key: &'a str, now: Timestamp) -> Reply<'a, Option<Document>> {
-        self.read(|connection| document(connection, key, now))
+        self.read(|connection| {
+            let row = lock(&self.recent).get_or_read(key, || row(connection, key))?;
+            Ok(row.and_then(|row| row.unless_expired(now)))
+        })
     }
 
     fn list<'a>(&'a self, prefix: &'a str, after: &'a str, most: usize, now: Timestamp) -> Reply<'a, Page> {
@@ -105,7 +132,7 @@ impl Backend for Sqlite {
 
     fn entries<'a>(&'a self, log: &'a str, after: u64, last: u64) -> Reply<'a, Vec<(u64, String)>> {
         let sql = "SELECT number, value FROM entries WHERE log = ?1 AND number > ?2 AND number <= ?3 ORDER BY number";
-        let convert = |row: &Row| Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get(1)?));
+        let convert = |row: &rusqlite::Row| Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get(1)?));
         self.read(|connection| rows(connection, sql, (log, signed(after), signed(last)), convert))
     }
 
@@ -115,7 +142,7 @@ impl Backend for Sqlite {
     }
 
     fn queued<'a>(&'a self, queue: &'a str, most: usize) -> Reply<'a, Vec<String>> {
-        let sql = "SELECT payload FROM jobs WHERE queue = ?1 ORDER BY place LIMIT +?2";
+        let sql = "SELECT payload FROM jobs WHERE queue = ?1 ORDER BY place LIMIT ?2";
         self.read(|connection| rows(connection, sql, (queue, signed(most)), |row| row.get(0)))
     }
 

@@ -44,8 +44,10 @@ impl Database {
         let (writing, (requests, received)) = (open(&name), mpsc::channel());
         writing.execute_batch(include_str!("schema.sql")).unwrap();
         writing.set_prepared_statement_cache_capacity(32);
-        let sqlite = Sqlite { reader: Mutex::new(open(&name)), requests, _writer: Joined(None) };
-        Arc::new(Self { sqlite, writer: Mutex::new((Writer::new(writing), received)), trouble: 0.into(), tamper })
+        let recent = Arc::default();
+        let writer = Writer::new(writing, Arc::clone(&recent));
+        let sqlite = Sqlite { reader: Mutex::new(open(&name)), recent, requests, _writer: Joined(None) };
+        Arc::new(Self { sqlite, writer: Mutex::new((writer, received)), trouble: 0.into(), tamper })
     }
 
     pub async fn connect(self: &Arc<Self>) -> (Store, Worker, Arc<Line>) {

@@ -1,19 +1,27 @@
 //! The only writer of the file. Commits that arrive together share one transaction, and so one sync.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::mpsc;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior};
+use rusqlite::{Connection, OptionalExtension, Params};
 use tokio::sync::oneshot;
 
-use super::{document, rows, signed};
+use super::recent::Recent;
+use super::{Row, row, rows, signed};
+use crate::base::lock;
 use crate::base::time::Timestamp;
-use crate::store::backend::{Claim, Claimed, earliest};
+use crate::store::backend::{Claim, Claimed, Document, earliest};
 use crate::store::commit::{NewJob, Write};
 use crate::store::{Commit, Error, Result};
 
 const MOST_IN_ONE_SYNC: usize = 256;
 const COMMITS_BETWEEN_SWEEPS: usize = 128;
+/// SQLite checkpoints a long log inside some commit. Doing it earlier, in a lull, keeps that out of an answer's way,
+/// and a log that is overwritten syncs faster than one that grows.
+const SYNCS_BETWEEN_CHECKPOINTS: usize = 32;
+const LULL: Duration = Duration::from_millis(20);
 
 pub type Answer<T> = oneshot::Sender<Result<T>>;
 
@@ -27,7 +35,9 @@ pub struct Writer {
     connection: Connection,
     /// By queue. Changed only after a transaction has succeeded, so a rollback cannot leave it wrong.
     leases: HashMap<String, Holder>,
+    recent: Arc<Mutex<Recent>>,
     commits_since_sweep: usize,
+    syncs_since_checkpoint: usize,
 }
 
 struct Holder {
@@ -36,14 +46,26 @@ struct Holder {
 }
 
 impl Writer {
-    pub fn new(connection: Connection) -> Self {
-        Self { connection, leases: HashMap::new(), commits_since_sweep: 0 }
+    pub fn new(connection: Connection, recent: Arc<Mutex<Recent>>) -> Self {
+        Self { connection, leases: HashMap::new(), recent, commits_since_sweep: 0, syncs_since_checkpoint: 0 }
     }
 
     pub fn run(mut self, requests: &mpsc::Receiver<Request>) {
-        while let Ok(first) = requests.recv() {
+        while let Some(first) = self.next(requests) {
             self.serve(first, requests);
         }
+    }
+
+    fn next(&mut self, requests: &mpsc::Receiver<Request>) -> Option<Request> {
+        if self.syncs_since_checkpoint >= SYNCS_BETWEEN_CHECKPOINTS {
+            if let Ok(request) = requests.recv_timeout(LULL) {
+                return Some(request);
+            }
+            self.syncs_since_checkpoint = 0;
+            // If it fails, the log only stays longer.
+            let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        }
+        requests.recv().ok()
     }
 
     /// With whatever else is waiting.
@@ -76,8 +98,8 @@ impl Writer {
     }
 
     fn apply_all(&mut self, batch: &[(Commit, Claim, Answer<Claimed>)]) -> rusqlite::Result<Vec<Result<()>>> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let mut ended = HashSet::new();
+        let transaction = Transaction::begin(&self.connection)?;
+        let (mut ended, mut written) = (HashSet::new(), HashMap::new());
         let mut verdicts = Vec::new();
         for (commit, claim, _) in batch {
             let held = commit.leases.iter().all(|lease| {
@@ -87,8 +109,14 @@ impl Writer {
             let verdict = if held { check_guards(&transaction, commit, claim.now)? } else { Err(Error::LeaseLost) };
             for write in commit.writes.iter().filter(|_| verdict.is_ok()) {
                 apply(&transaction, write)?;
-                if let Write::Finish { queue } | Write::Postpone { queue, .. } = write {
-                    ended.insert(queue);
+                match write {
+                    Write::Finish { queue } | Write::Postpone { queue, .. } => drop(ended.insert(queue)),
+                    Write::Put { key, version, value, expires } => {
+                        let document = Document { version: version.clone(), value: value.clone() };
+                        written.insert(key.clone(), Some(Row { document, expires: *expires }));
+                    }
+                    Write::Delete { key } => drop(written.insert(key.clone(), None)),
+                    _ => {}
                 }
             }
             verdicts.push(verdict);
@@ -99,7 +127,11 @@ impl Writer {
                 execute(&transaction, sweep, [claim.now.0])?;
             }
         }
-        transaction.commit()?;
+        lock(&self.recent).begin_change(written.keys());
+        let committed = transaction.commit();
+        lock(&self.recent).end_change(if committed.is_ok() { written } else { HashMap::new() });
+        committed?;
+        self.syncs_since_checkpoint += 1;
         for queue in ended {
             self.leases.remove(queue);
         }
@@ -123,7 +155,7 @@ impl Writer {
     }
 
     fn claim_all(&mut self, claim: &Claim) -> rusqlite::Result<Claimed> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = Transaction::begin(&self.connection)?;
         let due = "SELECT queue, placement, payload FROM timers WHERE due <= ?1 ORDER BY due, name";
         let convert =
             |row: &rusqlite::Row| Ok(NewJob { queue: row.get(0)?, placement: row.get(1)?, payload: row.get(2)? });
@@ -165,9 +197,39 @@ impl Writer {
     }
 }
 
+/// Like rusqlite's, which parses its statements each time.
+struct Transaction<'a>(&'a Connection);
+
+impl<'a> Transaction<'a> {
+    fn begin(connection: &'a Connection) -> rusqlite::Result<Self> {
+        execute(connection, "BEGIN IMMEDIATE", []).map(|()| Self(connection))
+    }
+
+    fn commit(self) -> rusqlite::Result<()> {
+        execute(self.0, "COMMIT", [])
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.0
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            let _ = self.0.execute_batch("ROLLBACK");
+        }
+    }
+}
+
 fn check_guards(connection: &Connection, commit: &Commit, now: Timestamp) -> rusqlite::Result<Result<()>> {
     for guard in &commit.guards {
-        if document(connection, &guard.key, now)?.map(|document| document.version) != guard.version {
+        let document = row(connection, &guard.key)?.and_then(|row| row.unless_expired(now));
+        if document.map(|document| document.version) != guard.version {
             return Ok(Err(Error::Conflict));
         }
     }
