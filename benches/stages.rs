@@ -27,4 +27,5 @@ async fn main() {
         gaps[gaps.len() - 1],
         gaps.len()
     );
+    fleet.terminate().await;
 }

@@ -10,7 +10,6 @@ use crate::chat::{Card, Text};
 use crate::config::Model;
 use crate::model::ledger::{Day, Standing};
 use crate::model::{self, Completion, Delta, Kind, Message, Request};
-use crate::store::settle;
 
 const MOST_SHRINKS: usize = 3;
 const REMEMBER_WARNING: Duration = DAY.saturating_mul(2);
@@ -95,10 +94,9 @@ impl Agent<'_> {
     async fn warn(&self, standing: Standing) -> Step<()> {
         let day = Day::of(Timestamp::now(), &self.mandate.config);
         let period = if standing.is_daily() { day.name().into() } else { self.mandate.meter.budget_name() };
-        let name = format!("budget-warning:{period}:{:?}:{}", standing.limit, standing.budget);
-        let attempt = || async {
-            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
-            if transaction.once_per(REMEMBER_WARNING, &name).await? {
+        let name = &format!("budget-warning:{period}:{:?}:{}", standing.limit, standing.budget);
+        self.settle(|mut transaction| async move {
+            if transaction.once_per(REMEMBER_WARNING, name).await? {
                 let text = Text::new("budget_warning").with("standing", standing).with("percent", standing.percent());
                 let here = &self.mandate.place;
                 for place in [here.clone()].into_iter().chain(here.for_a_lead(&self.leads)) {
@@ -106,8 +104,8 @@ impl Agent<'_> {
                     outbox::post(&mut transaction, &delivery.voiced_by(self.room.lead()));
                 }
             }
-            transaction.commit().await.map(Some)
-        };
-        settle(attempt).await?.ok_or(Interruption::STOPPED)
+            transaction.commit().await
+        })
+        .await
     }
 }

@@ -19,7 +19,6 @@ use crate::harness::approval;
 use crate::harness::rules::{self, Action, Policy, Ruling};
 use crate::model::ToolCall;
 use crate::sandbox;
-use crate::store::settle;
 
 const MOST_READS_AT_ONCE: usize = 8;
 const MOST_READS_NOTED: usize = 30;
@@ -58,16 +57,15 @@ impl Agent<'_> {
     /// For a call that was started and has no result.
     async fn give_up<'c>(&self, call: &ToolCall, position: u64) -> Step<Cleared<'c>> {
         let Mandate { turn, bot, place, .. } = self.mandate;
-        let attempt = || async {
-            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
+        self.settle(|mut transaction| async move {
             self.withdraw_questions(&mut transaction).await?;
             if transaction.once_per(HOUR, &format!("unknown:{turn}:{position}")).await? {
                 let text = Text::new("outcome_unknown").with("bot", bot).with("tool", head(&call.name, 64));
                 outbox::post(&mut transaction, &Delivery::new(place, Card::warning(text).by(bot)));
             }
-            transaction.commit().await.map(Some)
-        };
-        settle(attempt).await?.ok_or(Interruption::STOPPED)?;
+            transaction.commit().await
+        })
+        .await?;
         Ok(self.record(call, "outcome unknown", &call.arguments).and(Err(UNKNOWN.into())))
     }
 
@@ -153,12 +151,13 @@ impl Agent<'_> {
     }
 
     async fn commit_change(&self, call: &ToolCall, change: &dyn Change, history: &mut History) -> Step<bool> {
-        let attempt = || async {
-            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
-            let answer = change.apply(self, &mut transaction).await?;
-            self.commit(transaction, history, Some(&result_of(call, &answer))).await.map(|()| Some(answer))
-        };
-        let answer = settle(attempt).await?.ok_or(Interruption::STOPPED)?;
+        let so_far = &*history;
+        let answer = self
+            .settle(|mut transaction| async move {
+                let answer = change.apply(self, &mut transaction).await?;
+                self.commit(transaction, so_far, Some(&result_of(call, &answer))).await.map(|()| answer)
+            })
+            .await?;
         history.push(result_of(call, &answer));
         history.mark_saved();
         Ok(answer.is_err())

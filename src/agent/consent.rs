@@ -8,7 +8,7 @@ use crate::chat::{Person, Text};
 use crate::harness::approval::{self, Request, State, Subject};
 use crate::harness::rules::{Action, Reason};
 use crate::model::ToolCall;
-use crate::store::{Commit, Result, Transaction, settle};
+use crate::store::{Commit, Result, Transaction};
 
 pub(super) const REFUSED: &str = "Nothing more may be changed for this request, because a lead's consent was not \
                                   given. Tell the person what you needed, and end your turn.";
@@ -71,14 +71,13 @@ impl Agent<'_> {
     async fn wait_for(&self, request: &Request<'_>) -> Step<State> {
         let (id, waiting_for) = (request.id(), &self.mandate.waiting_for);
         lock(waiting_for).push(id.clone());
-        let open = || async {
-            let Some(mut transaction) = self.transaction().await? else { return Ok(None) };
+        self.settle(|mut transaction| async move {
             request.open(&mut transaction).await?;
             transaction.read::<Vec<String>>(&self.questions_key()).await?;
             transaction.put_until(&self.questions_key(), &*lock(waiting_for), Timestamp::now() + request.timeout);
-            transaction.commit().await.map(Some)
-        };
-        settle(open).await?.ok_or(Interruption::STOPPED)?;
+            transaction.commit().await
+        })
+        .await?;
         let state = match request.subject {
             // A coding agent would lose its place, so it is kept running for a while.
             Subject::Task { .. } if self.runtime.is_some() => {

@@ -19,7 +19,7 @@ use crate::chat::{Card, Text, Tone};
 use crate::config::{Runtime, Spend};
 use crate::model::{Assistant, Message, ToolCall};
 use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Wish};
-use crate::store::{self, settle};
+use crate::store::{self};
 
 const MOST_PROMPTS: usize = 30;
 const MOST_CALLS: usize = 2000;
@@ -369,15 +369,19 @@ impl Hosting<'_> {
         let text =
             Text::new("agent_waits").with("id", task).with("runtime", &self.runtime.name).with("kind", attention);
         let attach = format!("tmux -S {} attach", shlex::try_quote(&socket).unwrap_or_default());
-        let card = Card::task(Tone::Warning, text.with("attach", attach), as_code(&ends(pane, 1000)));
-        let attempt = || async {
-            let Some(mut transaction) = agent.transaction().await? else { return Ok(None) };
-            outbox::post(
-                &mut transaction,
-                &Delivery::new(&agent.mandate.place, card.clone()).voiced_by(&agent.mandate.bot),
-            );
-            transaction.commit().await.map(Some)
-        };
-        if self.notices > MOST_NOTICES { Ok(()) } else { settle(attempt).await?.ok_or(Interruption::STOPPED) }
+        let card = &Card::task(Tone::Warning, text.with("attach", attach), as_code(&ends(pane, 1000)));
+        if self.notices > MOST_NOTICES {
+            Ok(())
+        } else {
+            agent
+                .settle(|mut transaction| async move {
+                    outbox::post(
+                        &mut transaction,
+                        &Delivery::new(&agent.mandate.place, card.clone()).voiced_by(&agent.mandate.bot),
+                    );
+                    transaction.commit().await
+                })
+                .await
+        }
     }
 }

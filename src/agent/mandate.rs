@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::speech;
 use crate::base::lock;
 use crate::base::secret::redact;
+use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Epochs, Person, Place, Stamp};
 use crate::config::{BotId, Config};
 use crate::harness::approval::{self, State};
@@ -66,6 +67,10 @@ impl Progress {
     }
 }
 
+fn revoked_key(turn: &str) -> String {
+    format!("revoked:{turn}")
+}
+
 impl Mandate {
     pub fn new(turn: String, bot: BotId, place: Place, stamp: Stamp, lease: Lease, config: Arc<Config>) -> Self {
         let meter = Meter::new(bot.clone(), turn.clone());
@@ -93,9 +98,14 @@ impl Mandate {
             Some(Assignment { warrant, dispatch, .. }) => {
                 transaction.read::<String>(warrant).await?.as_ref() == Some(dispatch)
             }
-            None => true,
+            None => transaction.read::<()>(&revoked_key(&self.turn)).await?.is_none(),
         };
         Ok(is_assigned && Epochs::read(transaction, &self.place.chat).await?.allow(&self.stamp))
+    }
+
+    /// Ends one turn in a chat, and nothing else of its bot's.
+    pub fn revoke(commit: &mut Commit, turn: &str) {
+        commit.put_until(&revoked_key(turn), &(), Timestamp::now() + DAY);
     }
 
     pub fn is_waiting_for_a_lead(&self) -> bool {

@@ -284,12 +284,12 @@ impl Agent<'_> {
     fn spoken(&self, history: &History) -> Option<String> {
         let turn = history.messages().iter().skip(history.opening());
         let said = turn.filter_map(|message| if let Message::Assistant(said) = message { Some(said) } else { None });
-        let all: Vec<_> = said.filter_map(|said| Some((speech::of_whole(&said.text)?, &said.calls))).collect();
+        let all = said.filter_map(|said| Some((speech::of_whole(&said.text)?, &said.calls)));
         let speaks = |call: &ToolCall| self.nature_of(call) == Some(Nature::Speaks);
-        let kept = all.iter().enumerate().filter(|(index, (text, calls))| {
-            index + 1 == all.len() || calls.iter().any(speaks) || text.chars().count() >= SHORTEST_REMARK
+        let kept = all.filter(|(text, calls)| {
+            calls.is_empty() || calls.iter().any(speaks) || text.chars().count() >= SHORTEST_REMARK
         });
-        let mut parts: Vec<_> = kept.map(|(_, (text, _))| text.as_str()).collect();
+        let mut parts: Vec<_> = kept.map(|(text, _)| text).collect();
         parts.dedup();
         (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
@@ -308,6 +308,18 @@ impl Agent<'_> {
         Ok(self.mandate.holds(&mut transaction).await?.then_some(transaction))
     }
 
+    /// Has `change` fill and commit such a transaction, again after each conflict.
+    async fn settle<'t, T, F>(&'t self, change: impl Fn(Transaction<'t>) -> F) -> Step<T>
+    where
+        F: Future<Output = store::Result<T>>,
+    {
+        let attempt = || async {
+            let Some(transaction) = self.transaction().await? else { return Ok(None) };
+            change(transaction).await.map(Some)
+        };
+        settle(attempt).await?.ok_or(Interruption::STOPPED)
+    }
+
     /// Commits with the history, `more` after it, and the charges so far.
     async fn commit(
         &self,
@@ -321,11 +333,7 @@ impl Agent<'_> {
     }
 
     async fn save(&self, history: &mut History) -> Step<()> {
-        let attempt = || async {
-            let Some(transaction) = self.transaction().await? else { return Ok(None) };
-            self.commit(transaction, history, None).await.map(Some)
-        };
-        settle(attempt).await?.ok_or(Interruption::STOPPED)?;
+        self.settle(|transaction| self.commit(transaction, history, None)).await?;
         history.mark_saved();
         Ok(())
     }

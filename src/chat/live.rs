@@ -12,7 +12,7 @@ use super::{Card, Chats, MessageId, Place, Said, outbox};
 use crate::base::lock;
 use crate::base::time::{DAY, MINUTE, Timestamp};
 use crate::config::AccountId;
-use crate::store::{Commit, Lease, Result};
+use crate::store::{Commit, Lease, Result, patiently};
 
 const FIRST_SHOWN_AFTER: Duration = Duration::from_millis(1500);
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -53,7 +53,8 @@ impl LiveCard<'_> {
         progress: impl Fn() -> Option<Card>,
         done: &CancellationToken,
     ) -> Result<Option<Live>> {
-        let mut live: Option<Live> = chats.store.get(&self.key()).await?;
+        let key = self.key();
+        let mut live: Option<Live> = patiently(|| chats.store.get(&key)).await?;
         let (mut wait, mut times, mut shown) = (FIRST_SHOWN_AFTER, 0, None);
         while done.run_until_cancelled(sleep(wait)).await.is_some() {
             let Some(card) = progress().filter(|card| shown.as_ref() != Some(card)) else {

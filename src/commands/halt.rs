@@ -6,19 +6,19 @@ use crate::board::view;
 use crate::chat::{Card, Halt, Text};
 use crate::debate::docket::Docket;
 use crate::room::Activity;
-use crate::store::Result;
+use crate::store::{Error, Result};
 
 pub async fn run(context: &mut Context<'_>) -> Result<Card> {
     if let Some(already) = context.halt_notice() {
         return Ok(already);
     }
-    let Activity { mut running, queued } = Activity::of_fleet(&context.services.store, &context.epochs).await?;
-    running.extend(docket::running(&context.services.store, None).await?);
+    let Activity { mut running, queued } = or_none(Activity::of_fleet(&context.services.store, &context.epochs).await)?;
+    running.extend(or_none(docket::running(&context.services.store, None).await)?);
     context
         .epochs
         .halt(&mut context.transaction, Halt { by: context.incoming.sender.clone(), at: context.incoming.sent });
-    let tasks = view::under_way(&context.services.store, None).await?;
-    let debates = Docket::under_way(&context.services.store, None).await?;
+    let tasks = or_none(view::under_way(&context.services.store, None).await)?;
+    let debates = or_none(Docket::under_way(&context.services.store, None).await)?;
     Ok(Card::warning(
         Text::new("halted")
             .with("debates", debates)
@@ -26,4 +26,9 @@ pub async fn run(context: &mut Context<'_>) -> Result<Card> {
             .with("running", tally(&running))
             .with("queued", tally(&queued)),
     ))
+}
+
+/// A damaged document may spoil the tally, but not the halt.
+fn or_none<T: Default>(counted: Result<T>) -> Result<T> {
+    if let Err(Error::Unreadable { .. }) = counted { Ok(T::default()) } else { counted }
 }

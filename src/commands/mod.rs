@@ -21,6 +21,7 @@ mod r#override;
 mod parse;
 mod proposal;
 mod reload;
+mod reloader;
 mod remember;
 mod resume;
 mod revoke;
@@ -39,7 +40,7 @@ use serde::Serialize;
 
 pub use self::claim::ClaimCode;
 pub use self::parse::{Invocation, Parsed, parse};
-pub use self::reload::Reloader;
+pub use self::reloader::Reloader;
 pub use self::steer::steer;
 use crate::board::view::Sight;
 use crate::chat::{Card, Chats, Epochs, Incoming, Text};
@@ -216,6 +217,10 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Budget, _) => budget::run(context, invocation).await?,
         (Command::Forget, _) => forget::run(context, invocation).await?,
         (Command::Proposal, _) => return proposal::run(context, invocation).await,
+        // Work goes on after a reload has removed its room.
+        (Command::Stop, None) => {
+            stop::run(context, &Room::new(String::new(), context.config.team()), invocation).await?
+        }
         (_, None) => not_a_room(),
         (Command::Audit, _) => audit::run(context, invocation).await?,
         (Command::Task, Some(room)) => return task::run(context, room).await,

@@ -107,10 +107,8 @@ impl Arrival<'_> {
         };
         let stops = invocation.is_some_and(|invocation| matches!(invocation.command, Command::Stop | Command::Halt));
         let Context { services, incoming, .. } = &self.context;
-        if !stops
-            && outbox::waiting(&services.store, &incoming.place.chat, outbox::MOST_WAITING).await?.len()
-                == outbox::MOST_WAITING
-        {
+        if !stops && outbox::is_full(&services.store, &incoming.place.chat).await? {
+            self.settle_once("busy", Card::warning(Text::new("too_busy"))).await?;
             return Ok(Some("the chat's outbox is full"));
         }
 

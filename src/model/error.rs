@@ -130,7 +130,7 @@ impl Error {
             (429, _) => Kind::Unavailable,
             _ if says(&RATE) => Kind::Unavailable,
             _ if says(&OVERFLOW) => Kind::Overflow,
-            _ if says(&FILTERED) => Kind::Filtered,
+            _ if says(&FILTERED) && !says(&["case-sensitive", "case sensitive", "insensitive"]) => Kind::Filtered,
             (_, Some(2013)) => Kind::Rejected,
             (200, _) if says(&["invalid_request_error", "invalid_prompt"]) => Kind::Rejected,
             (200 | 408 | 409 | 500.., _) => Kind::Unavailable,
@@ -172,6 +172,7 @@ mod tests {
             (400, r#"{"error":{"message":"Content Exists Risk"}}"#, Kind::Filtered),
             (400, r#"{"error":{"message":"Your credit balance is too low"}}"#, Kind::Quota),
             (529, r#"{"type":"error","error":{"type":"overloaded_error"}}"#, Kind::Unavailable),
+            (404, "Model names are case-sensitive", Kind::Rejected),
             (404, "<html>", Kind::Rejected),
             (503, "", Kind::Unavailable),
         ];

@@ -1,15 +1,18 @@
 //! The job behind `/compress`. It waits in the conversation's queue, so that no turn runs beside it.
 
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::conclusion::explain;
-use super::turn::{QUEUE, Task, Turns};
-use crate::agent::{History, Mandate, Outcome};
+use super::turn::{Payload, QUEUE, Turns};
+use crate::agent::{Failure, History, Mandate, Outcome};
 use crate::base::random;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Place, Stamp, StopSignals, Text};
-use crate::config::BotId;
-use crate::store::{Commit, Error, Lease, Result, settle};
+use crate::config::{BotId, MOST_BOTS};
+use crate::store::{Commit, Error, Lease, Result, Store, settle};
 
 #[derive(Serialize, Deserialize)]
 pub struct Compress {
@@ -20,29 +23,30 @@ pub struct Compress {
 
 impl Compress {
     pub fn enqueue(self, commit: &mut Commit) {
-        commit.enqueue(&format!("{QUEUE}{}", self.place.conversation()), &Task::Compress(Box::new(self)));
+        commit.enqueue(&format!("{QUEUE}{}", self.place.conversation()), &Payload::Compress(Box::new(self)));
+    }
+
+    pub(super) async fn is_pending(store: &Store, place: &Place) -> Result<bool> {
+        let jobs = store.queued(&format!("{QUEUE}{}", place.conversation()), 2 * MOST_BOTS).await?;
+        Ok(jobs.iter().any(|job| matches!(job, Payload::Compress(_))))
     }
 
     pub(super) async fn perform(self, turns: &Turns, lease: Lease) -> Result<()> {
         let mandate = &Mandate::new(random::id(), self.bot, self.place, self.stamp, lease, turns.config.get());
         let (store, chat) = (turns.store(), &mandate.place.chat);
         let mut signals = StopSignals::new(store, chat);
-        let card = match mandate.stamp.is_void(store, chat).await? {
-            true => None,
-            false => {
-                let stopped = async {
-                    while !mandate.stamp.is_void(store, chat).await? {
-                        signals.next().await;
-                    }
-                    Ok::<_, Error>(None)
-                };
-                let card = tokio::select! {
-                    () = turns.shutdown.cancelled() => None,
-                    card = stopped => Some(card?),
-                    card = compress(turns, mandate) => Some(card?),
-                };
-                let Some(card) = card else { return mandate.pay(store).await };
-                card
+        let is_stopped = || mandate.stamp.is_void(store, chat);
+        let working = AssertUnwindSafe(compress(turns, mandate)).catch_unwind();
+        let card = if is_stopped().await? {
+            None
+        } else {
+            tokio::select! {
+                () = turns.shutdown.cancelled() => return mandate.pay(store).await,
+                stopped = signals.until(is_stopped) => stopped.map(|()| None)?,
+                ended = working => match ended {
+                    Ok(Err(Error::Unreadable { .. })) | Err(_) => Some(failed(&Failure::Internal, &mandate.bot)),
+                    Ok(card) => card?,
+                },
             }
         };
         let finish = || async {
@@ -56,6 +60,10 @@ impl Compress {
         };
         settle(finish).await
     }
+}
+
+fn failed(failure: &Failure, bot: &BotId) -> Card {
+    Card::error(explain(failure).with("bot", bot))
 }
 
 async fn compress(turns: &Turns, mandate: &Mandate) -> Result<Option<Card>> {
@@ -74,7 +82,7 @@ async fn compress(turns: &Turns, mandate: &Mandate) -> Result<Option<Card>> {
         Err(failure) => Outcome::Failed(failure),
     };
     Ok(match outcome {
-        Outcome::Failed(failure) => Some(Card::error(explain(&failure).with("bot", bot))),
+        Outcome::Failed(failure) => Some(failed(&failure, bot)),
         Outcome::Paused(_) => Some(Card::warning(Text::new("not_compressed"))),
         _ => None,
     })

@@ -2,27 +2,32 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::chore::Chore;
+use super::compress::Compress;
 use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, StartError, Stopped};
 use super::queueing;
 use super::transcript::{Entry, Transcript};
 use super::turn::Order;
-use crate::agent::History;
+use crate::agent::{History, Mandate};
 use crate::base::random;
-use crate::base::time::{DAY, Timestamp};
+use crate::base::time::{DAY, MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Layout, Place, Text};
 use crate::config::{BotId, ChatId, Config, Room};
 use crate::store::{Result, Store, Transaction};
 
 const FLOORS: &str = "floor:";
+const KEEP_PARKED: Duration = DAY.saturating_mul(7);
+/// For further copies of a message, which are stale before this is over.
+const KEEP_FINISHED: Duration = MINUTE.saturating_mul(20);
 const STOPPED: &str = "A person stopped the work here. Take up none of the requests above unless you are asked again.";
 
-/// Exists only while a chat has something going on, so an idle room costs nothing.
+/// Exists only while a chat has something going on or to take up again, so an idle room costs nothing.
 #[derive(Serialize, Deserialize)]
 struct Stored {
     /// After a halt the floor is void, and the next decision in its chat clears it.
@@ -189,7 +194,12 @@ impl<'a, 's> Driver<'a, 's> {
 
     /// The caller has raised the epoch, so that what starts in place of the stopped turns is not void too.
     pub async fn stop(&mut self, bots: &[BotId]) -> Result<Stopped> {
+        let began = self.floor.turn_ids();
         let (stopped, effects) = self.floor.stop(self.room, bots);
+        // No epoch has risen for a bot that only worked for a stopped one.
+        for turn in began.iter().filter(|turn| !bots.is_empty() && !self.floor.is_running(turn)) {
+            Mandate::revoke(self.transaction, turn);
+        }
         let whose: String = bots.iter().map(|bot| format!(" This is for @{bot}.")).collect();
         for place in &stopped.places {
             self.record_in(place, &Entry::Note(format!("{STOPPED}{whose}"))).await?;
@@ -197,9 +207,9 @@ impl<'a, 's> Driver<'a, 's> {
         self.apply(effects).await.map(|()| stopped)
     }
 
-    /// Gives `bots` a fresh context here. Returns false, having done nothing, while a turn is still under way.
+    /// Gives `bots` a fresh context here. Returns false, having done nothing, while a turn or a compression is under way.
     pub async fn start_afresh(&mut self, bots: &[BotId]) -> Result<bool> {
-        if self.floor.is_busy_in(self.place) {
+        if self.floor.is_busy_in(self.place) || Compress::is_pending(self.transaction.store(), self.place).await? {
             return Ok(false);
         }
         let cursor = self.length_of(self.place).await?;
@@ -255,7 +265,8 @@ impl<'a, 's> Driver<'a, 's> {
         } else if self.is_at_work() {
             self.transaction.put(&key, &stored);
         } else {
-            self.transaction.put_until(&key, &stored, Timestamp::now() + 7 * DAY);
+            let keep = if self.floor.has_parked() { KEEP_PARKED } else { KEEP_FINISHED };
+            self.transaction.put_until(&key, &stored, Timestamp::now() + keep);
         }
         Ok(())
     }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::TryStreamExt;
+use serde::de::IgnoredAny;
+
 use super::{Hearing, Settings};
 use crate::chat::Place;
 use crate::config::{AccountId, ChatId, Config, Room};
 use crate::store::{Result, Store};
-
-const MOST_CHATS: usize = 1000;
 
 pub struct Group {
     /// The id that the platform knows it by today.
@@ -24,7 +25,7 @@ impl Group {
     }
 
     pub async fn all(store: &Store, config: &Config) -> Result<Vec<Self>> {
-        let stored = store.list::<Settings>(Settings::PREFIX, "", MOST_CHATS).await?;
+        let stored = store.each::<IgnoredAny>(Settings::PREFIX).try_collect::<Vec<_>>().await?;
         let stored = stored.iter().filter_map(|(key, _)| ChatId::parse(key.strip_prefix(Settings::PREFIX)?));
         let (mut groups, mut left_behind) = (Vec::new(), BTreeSet::new());
         for chat in stored.chain(config.rooms.keys().cloned()).collect::<BTreeSet<_>>() {

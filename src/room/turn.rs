@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -20,21 +20,18 @@ use super::news::{self, Reader};
 use super::seats;
 use super::slots::Slots;
 use crate::agent::{Agent, Duty, Failure, History, Mandate, Outcome};
-use crate::base::{backoff, lock};
+use crate::base::lock;
 use crate::chat::{Card, Chats, Epochs, Layout, LiveCard, MessageId, Person, Place, Stamp, StopSignals, Text};
 use crate::config::{BotId, Current, Room};
 use crate::model::Message;
-use crate::store::{self, Commit, Job, Result, Store, settle};
+use crate::store::{self, Commit, Job, Result, Store, patiently, settle};
 
 /// The start of the names of its queues.
 pub const QUEUE: &str = "turn:";
-/// A finished answer waits this often for the store, before the turn is taken again from its last commit.
-const MOST_TRIES_TO_CONCLUDE: u32 = 10;
 
-/// The payload of the job.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Task {
+pub(super) enum Payload {
     Turn(Box<Order>),
     Compress(Box<Compress>),
 }
@@ -67,7 +64,7 @@ impl Order {
         commit.enqueue_placed(
             &seats::for_talk(room, &self.place.chat),
             &format!("{QUEUE}{}", self.conversation()),
-            &Task::Turn(Box::new(self)),
+            &Payload::Turn(Box::new(self)),
         );
     }
 }
@@ -91,8 +88,8 @@ impl Turns {
 
     pub async fn take(&self, job: Job) -> Result<()> {
         let order = match job.payload()? {
-            Task::Turn(order) => order,
-            Task::Compress(compress) => return Box::pin(compress.perform(self, job.lease)).await,
+            Payload::Turn(order) => order,
+            Payload::Compress(compress) => return Box::pin(compress.perform(self, job.lease)).await,
         };
         let Order { turn, place, stamp, .. } = &*order;
         let span = tracing::info_span!("turn", bot = %turn.due.bot, chat = %place.chat);
@@ -122,28 +119,22 @@ impl Turns {
             let _done = done.drop_guard_ref();
             self.shutdown.run_until_cancelled(self.work_until_stopped(order, mandate, &mut history)).await
         };
-        let showing = card.run(&self.chats, || progress_card(order, mandate, began), &done);
-        let (outcome, live) = tokio::join!(working, showing);
+        let showing = AssertUnwindSafe(card.run(&self.chats, || progress_card(order, mandate, began), &done));
+        let (outcome, live) = tokio::join!(working, showing.catch_unwind());
         // The job stays in the store, and the next start takes it up again.
         let Some(outcome) = outcome else { return mandate.pay(self.store()).await };
-
-        let (outcome, live) = (outcome?, live?);
+        let (outcome, live) = match (outcome, live.unwrap_or(Ok(None))) {
+            (Ok(outcome), Ok(live)) => (outcome, live),
+            // The next try begins with an empty meter.
+            (Err(error), _) | (_, Err(error)) => return patiently(|| mandate.pay(self.store())).await.and(Err(error)),
+        };
         if let Some(history) = history.as_mut().filter(|_| outcome.is_indigestible()) {
             history.abandon_turn();
         }
         let conclusion = Conclusion { order, mandate, outcome: &outcome, history: history.as_ref(), card: &card, live };
-        let mut tries = 0;
-        loop {
-            tries += 1;
-            match settle(|| conclusion.commit(self.store())).await {
-                Err(store::Error::Unavailable(_)) if tries < MOST_TRIES_TO_CONCLUDE => {
-                    sleep(backoff::after(tries)).await
-                }
-                concluded => {
-                    break concluded.map(|ended| tracing::info!(ended, ms = began.elapsed().as_millis(), "turn over"));
-                }
-            }
-        }
+        let ended = patiently(|| settle(|| conclusion.commit(self.store()))).await?;
+        tracing::info!(ended, ms = began.elapsed().as_millis(), "turn over");
+        Ok(())
     }
 
     async fn work_until_stopped(

@@ -36,7 +36,7 @@ pub use self::signals::Signals;
 pub use self::snapshot::{Location, Record};
 #[cfg(test)]
 pub use self::sqlite::pretend;
-pub use self::transaction::{Transaction, settle};
+pub use self::transaction::{Transaction, patiently, settle};
 pub use self::worker::Worker;
 use crate::base::time::Timestamp;
 use crate::base::{backoff, random};
@@ -120,6 +120,10 @@ impl Store {
         const PAGE: usize = 500;
         let pages = stream::try_unfold(Some(String::new()), move |after| async move {
             let Some(after) = after else { return Ok::<_, Error>(None) };
+            if !after.is_empty() {
+                // SQLite's reads never wait, so a long scan would keep the thread from everything else.
+                tokio::task::yield_now().await;
+            }
             let page = self.list::<T>(prefix, &after, PAGE).await?;
             let next = page.get(PAGE - 1).map(|(key, _)| key.clone());
             Ok(Some((stream::iter(page).map(Ok), next)))

@@ -6,10 +6,11 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::{Commit, Error, Result, Store, format};
-use crate::base::random;
 use crate::base::time::Timestamp;
+use crate::base::{backoff, random};
 
 const MOST_CONFLICTS: u64 = 64;
+const MOST_TRIES_WHILE_AWAY: u32 = 10;
 
 /// A [`Commit`] that is guarded by everything read through it. It does not see its own writes.
 pub struct Transaction<'a> {
@@ -75,4 +76,18 @@ where
         }
     }
     Err(Error::unavailable("too many writers at once"))
+}
+
+/// Waits a while for a store that is away, where giving up would waste finished work.
+pub async fn patiently<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    for tries in 1..MOST_TRIES_WHILE_AWAY {
+        match attempt().await {
+            Err(Error::Unavailable(_)) => tokio::time::sleep(backoff::after(tries)).await,
+            answered => return answered,
+        }
+    }
+    attempt().await
 }

@@ -111,3 +111,13 @@ async fn a_skill_costs_one_line_until_it_is_read() {
         assert_has(result, &[needle]);
     }
 }
+
+#[tokio::test]
+async fn a_fresh_context_waits_for_a_compression_that_would_undo_it() {
+    let script = |request: &Request| if is_summary(request) { Reply::held() } else { Reply::text("noted") };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    fleet.chat.ask("@hermes remember this", "noted").await;
+    fleet.chat.say("/compress @hermes").await;
+    fleet.model.request_where("a summary", 0, is_summary).await;
+    fleet.chat.ask("/new", "/stop").await;
+}

@@ -202,3 +202,14 @@ async fn what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late(
     fleet.chat.ask("<@b_coder> ping-2", "was halted").await;
     assert_eq!(fleet.model.speakers(), [""; 0]);
 }
+
+#[tokio::test]
+async fn stop_reaches_a_turn_whose_room_a_reload_has_removed() {
+    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    fleet.chat.say("@hermes ponder").await;
+    fleet.model.request("hermes", 0).await;
+    fleet.home.replace(&fleet.chat.group(), "oc_elsewhere");
+    fleet.chat.ask("/reload", "Reloaded").await;
+    fleet.chat.say("/stop").await;
+    assert_eq!(fleet.model.ending("hermes", 0).await, Ending::Dropped);
+}

@@ -155,3 +155,14 @@ async fn a_new_question_lets_the_speaker_finish_and_drops_the_optional_turns() {
     fleet.settle().await;
     assert_eq!(fleet.model.speakers(), ["hermes", "b_coder"]);
 }
+
+#[tokio::test]
+async fn words_that_only_announce_a_call_are_no_answer() {
+    let script = |request: &Request| match request.nth {
+        0 => Reply::text("let-me-look").and_call("task_show", "{}"),
+        1 => Reply::text("(pass)"),
+        _ => Reply::text("the-answer"),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    assert!(!fleet.chat.ask("@hermes what is on the board?", "the-answer").await.shows("let-me-look"));
+}

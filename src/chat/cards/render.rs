@@ -40,7 +40,8 @@ pub struct RenderedButton {
     pub label: String,
     pub command: String,
     /// What Feishu sends back on a press.
-    value: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<Value>,
 }
 
 /// What had to be looked up about the people whom a card names.
@@ -127,7 +128,7 @@ impl Cards {
         let buttons = card.buttons.iter().map(|button| RenderedButton {
             label: self.text(&button.label, None),
             command: button.command.clone(),
-            value: feishu::button_value(&button.command, place),
+            value: (place.chat.0 == Platform::Feishu).then(|| feishu::button_value(&button.command, place)),
         });
         Frame {
             author: card.author.as_ref().map(look),

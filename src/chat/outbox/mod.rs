@@ -2,6 +2,7 @@
 
 mod delivery;
 
+use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep_until};
 
 use self::delivery::Next;
@@ -25,6 +26,10 @@ pub fn post(commit: &mut Commit, delivery: &Delivery) {
     let placement =
         if delivery.file.is_some() { Placement::Here } else { Placement::Near(seat_of(&delivery.place.via)) };
     commit.enqueue_placed(&placement, &format!("{QUEUE}{}", delivery.place.chat), delivery);
+}
+
+pub async fn is_full(store: &Store, chat: &ChatId) -> Result<bool> {
+    Ok(store.queued::<IgnoredAny>(&format!("{QUEUE}{chat}"), MOST_WAITING).await?.len() == MOST_WAITING)
 }
 
 /// The first `most` of what has not reached a chat yet.

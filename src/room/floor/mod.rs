@@ -21,7 +21,7 @@ use crate::config::{BotId, MOST_BOTS, Room};
 const MOST_TURNS: usize = 256;
 /// Hand-offs that wait for one bot.
 const MOST_ERRANDS: usize = 16;
-/// Causes that have gone quiet but may be taken up again.
+/// Causes that have gone quiet but may be taken up again, of each kind.
 const MOST_RESTING: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +51,15 @@ impl Floor {
 
     pub fn is_running(&self, turn: &str) -> bool {
         self.running.iter().any(|running| running.id == turn)
+    }
+
+    pub fn turn_ids(&self) -> Vec<String> {
+        self.running.iter().map(|turn| turn.id.clone()).collect()
+    }
+
+    /// Something waits for `/continue`, or for the next day.
+    pub fn has_parked(&self) -> bool {
+        self.causes.iter().any(|cause| !cause.parked.is_empty())
     }
 
     pub fn is_busy_in(&self, place: &Place) -> bool {
@@ -438,13 +447,15 @@ impl Floor {
     }
 
     fn forget_finished_causes(&mut self) {
-        let mut resting = 0;
+        // Counted apart, so that finished messages cannot push out what waits for `/continue`.
+        let (mut finished, mut parked) = (0, 0);
         for index in (0..self.causes.len()).rev() {
             let cause = &self.causes[index];
             if !self.is_active(cause) {
                 let wanted = cause.may_grow || !cause.parked.is_empty();
-                resting += usize::from(wanted);
-                if !wanted || resting > MOST_RESTING {
+                let resting = if cause.parked.is_empty() { &mut finished } else { &mut parked };
+                *resting += usize::from(wanted);
+                if !wanted || *resting > MOST_RESTING {
                     self.causes.remove(index);
                 }
             }

@@ -98,6 +98,12 @@ fn the_floor_goes_where_the_rules_say() {
 }
 
 #[test]
+fn finished_messages_do_not_push_out_paused_work() {
+    let chatter = "person: @b; b:; ".repeat(MOST_RESTING);
+    assert!(play(&room(3, Caps::default()), &format!("person: @a; a: pause; {chatter}/continue; a:")).ends_with("b a"));
+}
+
+#[test]
 fn the_message_cap_counts_replies_and_hand_offs_but_not_passes() {
     let cases = [
         ("person:; a:; b:; /continue; c: pass; a: pass", "a b !ca c a"),
@@ -302,7 +308,7 @@ proptest! {
             chat.take(Step::Speak { turn: 0, mask: u8::MAX, calls_team: true });
         }
         prop_assert_eq!(chat.floor.active().count(), 0);
-        prop_assert!(chat.floor.causes.len() <= MOST_RESTING);
+        prop_assert!(chat.floor.causes.len() <= 2 * MOST_RESTING);
         prop_assert_eq!(chat.waiting, []);
     }
 }

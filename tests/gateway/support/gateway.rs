@@ -17,7 +17,8 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn spawn(home: &Path, env: &[(&str, String)]) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
+        let program = std::env::var("BOTFLEET_TEST_BIN").unwrap_or(env!("CARGO_BIN_EXE_botfleet").into());
+        let mut command = Command::new(program);
         command.arg("--home").arg(home).arg("run").env_clear().env("HOME", home).env("BOTFLEET_LOG", "debug");
         Self { process: Process::spawn(command.envs(env.iter().cloned())) }
     }

@@ -1,0 +1,77 @@
+//! Whether work gets slower, or memory larger, as the store fills.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+
+use crate::gateway::{Gateway, LEAD, PEOPLE, member_of, several};
+use crate::median;
+
+const PROBES: usize = 200;
+
+pub async fn run() {
+    compare("a turn in a room", "messages", 100_000, fill_a_room, async |gateway| gateway.ask(-1).await).await;
+    compare("from /task to its model", "tasks", 10_000, fill_the_board, dispatch).await;
+    memory().await;
+}
+
+/// Two gateways take turns, so that whatever else the machine does falls on both.
+async fn compare(
+    what: &str,
+    unit: &str,
+    size: usize,
+    fill: impl AsyncFn(&Gateway, usize),
+    probe: impl AsyncFn(&Gateway) -> Duration,
+) {
+    let (small, large) = (Gateway::start().await, Gateway::start().await);
+    tokio::join!(fill(&small, size / 10), fill(&large, size));
+    let mut times = (Vec::new(), Vec::new());
+    for _ in 0..PROBES {
+        for (gateway, times) in [(&small, &mut times.0), (&large, &mut times.1)] {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            times.push(probe(gateway).await);
+        }
+    }
+    let (small, large) = (median(times.0), median(times.1));
+    let ratio = large.div_duration_f64(small);
+    println!("{what}: {large:.2?} with {size} {unit}, {small:.2?} with a tenth, so {ratio:.2} times");
+}
+
+async fn fill_a_room(gateway: &Gateway, messages: usize) {
+    let room = gateway.rooms(0..1).await[0];
+    for number in 1..=messages {
+        gateway.world.say(room, member_of(room), &format!("Remark {number}, which is meant for no bot."));
+        if number % 1000 == 0 {
+            gateway.world.ask(room, LEAD, "/status", "").await;
+        }
+    }
+}
+
+async fn fill_the_board(gateway: &Gateway, tasks: usize) {
+    for _ in 0..tasks / 4 {
+        join_all(PEOPLE.take(4).map(|person| finish_a_task(gateway, person))).await;
+    }
+}
+
+async fn finish_a_task(gateway: &Gateway, person: i64) {
+    gateway.world.ask(person, person, "/task solo: say when it is finished", "DONE").await;
+}
+
+async fn dispatch(gateway: &Gateway) -> Duration {
+    let began = Instant::now();
+    finish_a_task(gateway, PEOPLE.start).await;
+    gateway.world.asked().at - began
+}
+
+/// Each room has ten turns, so that the requests stay alike.
+async fn memory() {
+    let (gateway, mut figures) = (Gateway::start().await, Vec::new());
+    for thousand in 0..10 {
+        let rooms = gateway.rooms(thousand * 1000..(thousand + 1) * 1000).await;
+        for _ in 0..10 {
+            several(&rooms, async |room| gateway.ask(room).await).await;
+        }
+        figures.push(gateway.resident_mib());
+    }
+    println!("MiB after every 10,000 of 100,000 turns: {figures:.1?}");
+}

@@ -1,0 +1,44 @@
+//! Has the linker put the functions of `layout/hot.txt` side by side in a release build for Linux.
+//!
+//! The kernel maps a program's code 64 kB at a time. Scattered among the rest, those functions would keep most of
+//! the file in memory. `docs/performance.md` has the figures.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+const HOT: &str = "layout/hot.txt";
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed={HOT}");
+    if variable("PROFILE") != "release" || variable("CARGO_CFG_TARGET_OS") != "linux" {
+        return Ok(());
+    }
+    let folder = PathBuf::from(variable("OUT_DIR"));
+    let (script, hot) = (folder.join("hot.ld"), fs::read_to_string(HOT)?);
+    let sections: String = hot.lines().map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")).collect();
+    fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+    fs::write(folder.join("probe.rs"), "fn main() {}")?;
+
+    // The second shrinks the table of addresses that is read at each start.
+    for argument in [format!("-T{}", script.display()), "-Wl,-z,pack-relative-relocs".into()] {
+        if works(&folder, &argument) {
+            println!("cargo::rustc-link-arg-bins={argument}");
+        }
+    }
+    Ok(())
+}
+
+/// Not every linker and C library takes these, and the program is right without them.
+fn works(folder: &Path, argument: &str) -> bool {
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.current_dir(folder).args(["probe.rs", "--target", &variable("TARGET"), &format!("-Clink-arg={argument}")]);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
+    let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    succeeds(&mut rustc) && succeeds(&mut Command::new(folder.join("probe")))
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
