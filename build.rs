@@ -17,7 +17,11 @@ fn main() -> std::io::Result<()> {
     let folder = PathBuf::from(variable("OUT_DIR"));
     let (script, hot) = (folder.join("hot.ld"), fs::read_to_string(HOT)?);
     let sections: String = hot.lines().map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")).collect();
-    fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+    // Start-up code and assembly have no sections of their own, and the stubs for library calls follow `.text`.
+    fs::write(
+        &script,
+        format!("SECTIONS {{ .text.hot : {{ *(.text .text.startup*)\n{sections}}} }} INSERT AFTER .text;\n"),
+    )?;
     fs::write(folder.join("probe.rs"), "fn main() {}")?;
 
     // The second shrinks the table of addresses that is read at each start.

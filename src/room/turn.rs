@@ -2,10 +2,11 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -28,6 +29,8 @@ use crate::store::{self, Commit, Job, Result, Store, patiently, settle};
 
 /// The start of the names of its queues.
 pub const QUEUE: &str = "turn:";
+/// A stopped turn waits this long to update its card, so that in a halt the processor first ends all the others.
+const STOPPING_GOES_FIRST: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -128,6 +131,9 @@ impl Turns {
             // The next try begins with an empty meter.
             (Err(error), _) | (_, Err(error)) => return patiently(|| mandate.pay(self.store())).await.and(Err(error)),
         };
+        if live.is_some() && matches!(outcome, Outcome::Stopped) {
+            sleep(STOPPING_GOES_FIRST).await;
+        }
         if let Some(history) = history.as_mut().filter(|_| outcome.is_indigestible()) {
             history.abandon_turn();
         }
@@ -158,6 +164,9 @@ impl Turns {
 
     async fn has_the_floor(&self, order: &Order) -> Result<bool> {
         let epochs = Epochs::read(&mut self.store().begin(), &order.place.chat).await?;
+        if !epochs.allow(&order.stamp) {
+            return Ok(false);
+        }
         let floor = current_floor(self.store(), &epochs, &order.place.chat).await?;
         Ok(floor.is_some_and(|floor| floor.is_running(&order.turn.id)))
     }

@@ -10,7 +10,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, kill_process_group, wait};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, WaitStatus, kill_process, kill_process_group, wait, waitid,
+};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -22,6 +24,7 @@ pub const SUBCOMMAND: &str = "__supervise";
 
 /// A process that is stuck in the kernel, or that `sudo` started, cannot be killed.
 const GIVE_UP: Duration = Duration::from_secs(30);
+const BETWEEN_GENERATIONS: Duration = Duration::from_millis(5);
 
 pub fn main() -> ExitCode {
     let Ok(control) = io::stderr().as_fd().try_clone_to_owned().map(UnixStream::from) else {
@@ -106,7 +109,7 @@ fn supervise(control: &UnixStream, start: impl FnOnce() -> io::Result<Child>) ->
     rustix::process::setsid()?;
     // Orphans come to us instead of to init, however they detached.
     #[cfg(target_os = "linux")]
-    rustix::process::set_child_subreaper(Some(getpid()))?;
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
 
     let running = Arc::new(Mutex::new(None));
     let child = {
@@ -162,31 +165,17 @@ fn kill_orphans() {
                     let _ = kill_process_group(child, Signal::KILL);
                     let _ = kill_process(child, Signal::KILL);
                 }
-                thread::sleep(Duration::from_millis(1));
+                thread::sleep(BETWEEN_GENERATIONS);
             }
             Err(_) => return,
         }
     }
 }
 
+/// Only a child can be waited for. Asking that is far cheaper than reading each process's parent from its file.
 fn children() -> impl Iterator<Item = Pid> {
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        (parent(&std::fs::read(entry.path().join("stat")).ok()?)? == getpid()).then_some(pid)
-    })
-}
-
-/// The name in the brackets is the process's to choose, and may hold any bytes.
-fn parent(stat: &[u8]) -> Option<Pid> {
-    Pid::from_raw(String::from_utf8_lossy(stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_odd_name_does_not_hide_a_process() {
-        assert_eq!(parent(b"71 (a\xff) S 1 (b) S 42 71 71 0"), Pid::from_raw(42));
-    }
+    let only_look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    all.filter(move |pid| waitid(WaitId::Pid(*pid), only_look).is_ok())
 }
