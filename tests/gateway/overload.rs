@@ -1,7 +1,9 @@
 //! More is asked than can be done at once.
 
+use std::time::Duration;
+
 use crate::support::scripts::obliging;
-use crate::support::{Fleet, Layout, MEMBER, Place, Platform, say};
+use crate::support::{Call, Fleet, Layout, MEMBER, Place, Platform, say};
 
 #[tokio::test]
 async fn a_turn_beyond_the_limit_is_visibly_queued_and_then_taken() {
@@ -39,4 +41,15 @@ async fn one_persons_flood_is_turned_away_once_and_their_commands_still_work() {
     fleet.model.request("a_architect", 0).await.assert_holds(&["ping-2", "ping-5"], &["ping-3", "ping-4"]);
     fleet.chat.ask(say("/status").by(MEMBER), "Tokens today").await;
     assert_eq!(fleet.chat.showing("Milo: the limit is 2 requests a minute").len(), 1);
+}
+
+#[tokio::test]
+async fn an_unpaced_account_still_keeps_a_wait_that_the_platform_names() {
+    let mut fleet = Fleet::prepare(Layout::shared(Platform::Telegram), obliging).await;
+    fleet.home.set("[[telegram]]", "pace = false");
+    fleet.connect().await;
+    fleet.chat.plant(Platform::Telegram.throttle(1));
+    fleet.chat.ask("@hermes ping-1", "pong-1").await;
+    let tries = fleet.chat.calls(Call::Send, "pong-1");
+    assert!(tries.len() == 2 && tries[1].at - tries[0].at >= Duration::from_secs(1));
 }

@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem;
 
 use super::Row;
+use crate::base::time::Timestamp;
 
 /// Bytes in each of the two generations, roughly.
 const GENERATION: usize = 128 << 10;
@@ -50,6 +51,13 @@ impl Recent {
     pub fn end_change(&mut self, written: HashMap<String, Option<Row>>) {
         self.changing = HashSet::new();
         written.into_iter().for_each(|(key, row)| self.keep(key, row));
+    }
+
+    /// After a sweep has removed these from the file.
+    pub fn forget_expired(&mut self, now: Timestamp) {
+        for generation in [&mut self.young, &mut self.old] {
+            generation.retain(|_, row| row.as_ref().and_then(|row| row.expires).is_none_or(|expires| expires > now));
+        }
     }
 
     fn keep(&mut self, key: String, row: Option<Row>) {

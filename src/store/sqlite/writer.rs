@@ -100,7 +100,7 @@ impl Writer {
     fn apply_all(&mut self, batch: &[(Commit, Claim, Answer<Claimed>)]) -> rusqlite::Result<Vec<Result<()>>> {
         let transaction = Transaction::begin(&self.connection)?;
         let (mut ended, mut written) = (HashSet::new(), HashMap::new());
-        let mut verdicts = Vec::new();
+        let (mut verdicts, mut swept) = (Vec::new(), None);
         for (commit, claim, _) in batch {
             let held = commit.leases.iter().all(|lease| {
                 !ended.contains(&lease.queue)
@@ -125,12 +125,14 @@ impl Writer {
                 let sweep =
                     "DELETE FROM documents WHERE key IN (SELECT key FROM documents WHERE expires <= ?1 LIMIT 1024)";
                 execute(&transaction, sweep, [claim.now.0])?;
+                swept = swept.max(Some(claim.now));
             }
         }
         lock(&self.recent).begin_change(written.keys());
         let committed = transaction.commit();
         lock(&self.recent).end_change(if committed.is_ok() { written } else { HashMap::new() });
         committed?;
+        swept.into_iter().for_each(|now| lock(&self.recent).forget_expired(now));
         self.syncs_since_checkpoint += 1;
         for queue in ended {
             self.leases.remove(queue);
