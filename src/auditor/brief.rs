@@ -1,7 +1,7 @@
 //! What the auditor is told. It has no SOUL and no memory, since those are among the things that it judges.
 
 use super::target::Target;
-use super::{has_begun, proposal, trigger};
+use super::{proposal, trigger};
 use crate::base::secret::redact;
 use crate::base::text::ends;
 use crate::board::view::{self, Sight};
@@ -84,7 +84,7 @@ async fn in_sight(store: &Store, sight: &Sight, ids: &[u64], most: usize) -> Res
     let mut tasks = Vec::new();
     for id in ids {
         if tasks.len() < most {
-            tasks.extend(Fault::split(sight.task(store, *id).await)?.ok().filter(has_begun));
+            tasks.extend(Fault::split(sight.task(store, *id).await)?.ok().filter(Task::has_begun));
         }
     }
     Ok(tasks)

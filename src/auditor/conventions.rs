@@ -53,10 +53,7 @@ impl Base {
             Err(git::Error::NotARepository(_)) => return Ok(None),
             opened => opened?,
         };
-        let branch = match &project.branch {
-            Some(branch) => branch.clone(),
-            None => repository.checked_out_branch().await?,
-        };
+        let branch = repository.base_branch(project).await?;
         let (tip, newest) = repository.newest(&branch).await?;
         let is_untracked = !repository.untracked(&[FILE.into()], &newest).await?.is_empty();
         Ok((!is_untracked).then_some(Self { repository, branch, tip, newest }))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Errand, has_begun};
+use super::Errand;
 use crate::base::random;
 use crate::board::Task;
 use crate::chat::{Card, Epochs, Place, Stamp, Text};
@@ -111,7 +111,7 @@ pub async fn open(transaction: &mut Transaction<'_>, task: &Task, place: &Place)
         _ if epochs.halted().is_some() => return Ok(Err(Refusal::Halted)),
         Some(index) if all[index].pause.is_some() => all[index].go_on(transaction),
         Some(_) => return Ok(Err(Refusal::UnderWay)),
-        None if !has_begun(task) => return Ok(Err(Refusal::NotBegun)),
+        None if !task.has_begun() => return Ok(Err(Refusal::NotBegun)),
         None if all.len() >= MOST_OPEN => return Ok(Err(Refusal::Full)),
         None => {
             let (id, stamp) = (random::id(), epochs.stamp(&BotId::new(NAME)));
@@ -136,14 +136,19 @@ pub async fn open(transaction: &mut Transaction<'_>, task: &Task, place: &Place)
     Ok(Ok(()))
 }
 
-/// Ends the pauses in a chat, or with `None` those for the day's budget. Returns whether there were any.
-pub async fn go_on(transaction: &mut Transaction<'_>, chat: Option<&ChatId>) -> Result<bool> {
-    let is_meant = |audit: &&mut Audit| match chat {
-        Some(chat) => audit.pause.is_some() && audit.place.chat == *chat,
-        None => audit.pause == Some(Pause::DailyBudget),
-    };
+/// Ends the pauses in a chat. Returns whether there were any.
+pub async fn go_on(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<bool> {
+    unpause(transaction, |audit| audit.pause.is_some() && audit.place.chat == *chat).await
+}
+
+/// Ends the pauses for the day's budget.
+pub(super) async fn budget_renewed(transaction: &mut Transaction<'_>) -> Result<()> {
+    unpause(transaction, |audit| audit.pause == Some(Pause::DailyBudget)).await.map(drop)
+}
+
+async fn unpause(transaction: &mut Transaction<'_>, is_meant: impl Fn(&Audit) -> bool) -> Result<bool> {
     let (mut all, mut any) = (read_live(transaction).await?, false);
-    for audit in all.iter_mut().filter(is_meant) {
+    for audit in all.iter_mut().filter(|audit| is_meant(audit)) {
         audit.go_on(transaction);
         any = true;
     }

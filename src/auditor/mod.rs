@@ -22,7 +22,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::applying::Home;
 pub use self::worker::Auditor;
-use crate::board::Task;
 use crate::chat::Place;
 use crate::store::{Commit, Placement};
 
@@ -51,11 +50,6 @@ impl Errand {
         };
         commit.enqueue_placed(placement, &queue, &self);
     }
-}
-
-/// One that only waits for tasks of its own has never had a worker.
-fn has_begun(task: &Task) -> bool {
-    task.has_started || task.run.moves > 0 || !task.children.is_empty()
 }
 
 /// Why a file was left as it is.

@@ -3,19 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::docket::{self, Refusal};
-use super::has_begun;
 use crate::base::time::Timestamp;
-use crate::board::{Entry, State, Task, What, view};
+use crate::board::{Entry, State, Task, What};
 use crate::chat::outbox::{self, Delivery};
 use crate::config::{self, Config};
 use crate::model::ledger::spent_on;
 use crate::store::{Result, Store, Transaction};
 use crate::workflow::Event;
-
-/// The board puts here the number of each task that has ended.
-pub const QUEUE: &str = "audit:ended";
-/// How many later tasks are searched for those that one has led to.
-const MOST_SEARCHED: usize = 200;
 
 #[derive(Clone, Copy, Default)]
 struct Length {
@@ -39,17 +33,30 @@ fn loops<'a>(stages: impl IntoIterator<Item = &'a str>) -> u64 {
     times.into_values().max().map_or(0, |most: u64| most - 1)
 }
 
+/// The tasks into which `task` was split, and theirs, by number. A task waits for its parts, so `after` has them.
+async fn parts(store: &Store, task: &Task) -> Result<Vec<Task>> {
+    let (mut found, mut pending) = (Vec::new(), vec![(task.id, task.after.clone())]);
+    while let Some((whole, after)) = pending.pop() {
+        for id in after.into_iter().filter(|id| *id > whole) {
+            if let Some(part) = Task::load(store, id).await?.filter(|it| it.parent == Some(whole)) {
+                pending.push((id, part.after.clone()));
+                found.push(part);
+            }
+        }
+    }
+    found.sort_by_key(|part| part.id);
+    Ok(found)
+}
+
 /// The tasks that `task` has led to, and that have begun.
 pub async fn offspring(store: &Store, task: &Task) -> Result<Vec<Task>> {
-    let mut later = view::page(store, task.id, MOST_SEARCHED).await?;
-    later.retain(|it| has_begun(it) && (it.family == task.id || it.parent == Some(task.id)));
-    Ok(later)
+    Ok(parts(store, task).await?.into_iter().filter(Task::has_begun).collect())
 }
 
 /// The first task's tokens include the others'. Time and loops are those of the longest.
-async fn measure(store: &Store, first: &Task) -> Result<Length> {
+async fn measure(store: &Store, first: &Task, parts: &[Task]) -> Result<Length> {
     let mut length = Length { tokens: spent_on(store, first.id).await?.tokens, ..Length::default() };
-    for task in offspring(store, first).await?.iter().chain([first]) {
+    for task in parts.iter().chain([first]) {
         let log = task.log(store).await?;
         let began = log.iter().find(|entry| matches!(entry.what, What::Event(_))).map(|entry| entry.at);
         let took = began.map(|began| task.ended.unwrap_or_else(Timestamp::now).since(began)).unwrap_or_default();
@@ -60,15 +67,6 @@ async fn measure(store: &Store, first: &Task) -> Result<Length> {
     Ok(length)
 }
 
-async fn has_open_tasks(store: &Store, family: u64) -> Result<bool> {
-    for (id, _) in view::states(store).await?.into_iter().filter(|(_, state)| !state.has_ended()) {
-        if Task::load(store, id).await?.is_some_and(|task| task.family == family) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
 /// A family is audited once, under its first task, when the last of it has ended.
 pub async fn consider(transaction: &mut Transaction<'_>, config: &Config, ended: u64) -> Result<()> {
     let store = transaction.store();
@@ -76,9 +74,12 @@ pub async fn consider(transaction: &mut Transaction<'_>, config: &Config, ended:
     // Whoever cancels a task wants no more spent on it.
     let is_finished = |task: &Task| task.state().has_ended() && task.state() != State::Cancelled;
     let Some(first) = Task::load(store, ended.family).await?.filter(is_finished) else { return Ok(()) };
-    if transaction.read::<()>(&docket::audited(first.id)).await?.is_some()
-        || has_open_tasks(store, first.id).await?
-        || !measure(store, &first).await?.is_long(&config.auditor)
+    if transaction.read::<()>(&docket::audited(first.id)).await?.is_some() {
+        return Ok(());
+    }
+    let parts = parts(store, &first).await?;
+    if !parts.iter().all(|part| part.state().has_ended())
+        || !measure(store, &first, &parts).await?.is_long(&config.auditor)
     {
         return Ok(());
     }

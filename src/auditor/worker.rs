@@ -11,13 +11,13 @@ use super::{Errand, Home, applying, brief, tools, trigger};
 use crate::agent::{self, Agent, Duty, Failure, History, Mandate, Outcome};
 use crate::base::secret::redact;
 use crate::base::text::head;
-use crate::board::Task;
+use crate::board::{self, Task};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Chats, StopSignals, Text};
 use crate::config::{Config, Current};
 use crate::model::Message;
-use crate::room::{Crew, pausing, room_at};
-use crate::store::{self, Job, Lease, Result, Store, settle};
+use crate::room::{Crew, Until, pausing, room_at};
+use crate::store::{Job, Lease, Result, Store, settle};
 
 const MODEL: &str = "strong";
 const MOST_CRASHES: u8 = 2;
@@ -66,7 +66,7 @@ impl Auditor {
 
     pub async fn perform(&self, job: Job) -> Result<()> {
         let (config, lease) = (&self.config.get(), &job.lease);
-        if job.queue() == trigger::QUEUE {
+        if job.queue() == board::ENDED {
             let ended: u64 = job.payload()?;
             let attempt = || async {
                 let mut transaction = self.store().begin();
@@ -88,10 +88,10 @@ impl Auditor {
     }
 
     /// Lets the audits go on that wait for the day's budget.
-    pub async fn new_day(&self) -> Result<()> {
+    pub async fn budget_renewed(&self) -> Result<()> {
         let attempt = || async {
             let mut transaction = self.store().begin();
-            docket::go_on(&mut transaction, None).await?;
+            docket::budget_renewed(&mut transaction).await?;
             transaction.commit().await
         };
         settle(attempt).await
@@ -102,15 +102,10 @@ impl Auditor {
         let signals = self.store().signals();
         let Some((audit, mandate)) = settle(|| self.begin(config, id, lease)).await? else { return Ok(()) };
         let mut stops = StopSignals::over(signals, &audit.place.chat);
-        let stopped = async {
-            while mandate.holds(&mut self.store().begin()).await? {
-                stops.next().await;
-            }
-            Ok::<_, store::Error>(Ended::Stopped)
-        };
+        let stopped = stops.until(|| async { Ok(!mandate.holds(&mut self.store().begin()).await?) });
         let ended = tokio::select! {
             biased;
-            ended = stopped => ended?,
+            stop = stopped => stop.map(|()| Ended::Stopped)?,
             ended = Box::pin(self.examine(&audit, &mandate)) => ended?,
             () = self.shutdown.cancelled() => Ended::Shelved,
         };
@@ -208,8 +203,10 @@ impl Auditor {
             Ended::Done(report) => report.publish(&mut transaction, &self.chats, audit, mandate).await?,
             Ended::Failed(why, detail) => outbox::post(&mut transaction, &failure_notice(audit, why, detail)),
             Ended::Paused(pause) => {
-                let is_daily = matches!(pause, agent::Pause::Budget(standing) if standing.is_daily());
-                left.insert(audit.clone()).pause = Some(if is_daily { Pause::DailyBudget } else { Pause::UntilTold });
+                left.insert(audit.clone()).pause = Some(match pausing::until(pause) {
+                    Until::Tomorrow => Pause::DailyBudget,
+                    Until::Told => Pause::UntilTold,
+                });
                 pausing::set_alarm(&mut transaction, &mandate.config, pause);
                 outbox::post(&mut transaction, &Delivery::new(&audit.place, pausing::notice(pause, mandate)));
             }

@@ -15,6 +15,17 @@ pub fn ends(text: &str, most: usize) -> String {
     format!("{}\n[{left_out} characters left out]\n{}", start.collect::<String>(), end.collect::<String>())
 }
 
+/// Adds `more`, and keeps the last `most` bytes.
+pub fn keep_tail(kept: &mut Vec<u8>, more: &[u8], most: usize) {
+    kept.extend(more);
+    kept.drain(..kept.len().saturating_sub(most));
+}
+
+/// A list in Markdown.
+pub fn bullets(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    items.into_iter().map(|item| format!("- {}\n", item.as_ref().trim().replace('\n', "\n  "))).collect()
+}
+
 /// Without the control characters that a terminal would obey.
 pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !"\n\t".contains(c), "?")

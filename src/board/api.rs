@@ -115,10 +115,15 @@ pub async fn perform(store: &Store, config: &Config, call: Call) -> Result<Answe
 
 async fn list(store: &Store, config: &Config, all: bool, board: Option<&str>) -> store::Result<Answer> {
     let (mut lines, mut values, mut last) = (Vec::new(), Vec::new(), 0);
-    let (open, backlog) = Sight::ALL.lines(store).await?;
-    let mut ids = open.into_iter().chain(backlog);
+    let mut lists = if all {
+        Vec::new()
+    } else {
+        vec![Sight::ALL.open(store).await?, Sight::ALL.backlog(store, usize::MAX).await?]
+    };
+    lists.iter_mut().for_each(|ids| ids.sort_unstable());
+    let mut ids = lists.into_iter().flatten();
     loop {
-        let tasks = match ids.next().filter(|_| !all) {
+        let tasks = match ids.next() {
             Some(id) => Vec::from_iter(Task::load(store, id).await?),
             None if all => view::page(store, last, PAGE).await?,
             None => Vec::new(),
@@ -147,7 +152,7 @@ async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<
                 Choice { workflow, project, lane, owner, after, priority },
                 &place,
             );
-            desk.create(&room, Request { is_for_later: later, ..request }).await
+            desk.create(&room, Request { is_for_later: later, sight: Some(Sight::ALL), ..request }).await
         }
         Call::Comment { id, text } => desk
             .comment(id, Comment { by: BY.into(), text: redact(&text).into(), amends: true, attached: None })
@@ -191,13 +196,7 @@ fn place_of(config: &Config, name: Option<&str>) -> Result<(Place, Room), Refusa
     if *chat == Place::console().chat {
         return Ok((Place::console(), room.clone()));
     }
-    let accounts = config.accounts.iter().filter(|account| account.id.0 == chat.0);
-    let via = accounts.min_by_key(|account| (account.profile.as_ref() != Some(room.lead()), account.profile.is_some()));
-    Ok((
-        Place::new(
-            chat.clone(),
-            via.ok_or_else(|| Refusal::Invalid("No account can reach that room.".into()))?.id.clone(),
-        ),
-        room.clone(),
-    ))
+    let via =
+        config.voice(chat.0, &room.bots).ok_or_else(|| Refusal::Invalid("No account can reach that room.".into()))?;
+    Ok((Place::new(chat.clone(), via), room.clone()))
 }

@@ -52,7 +52,10 @@ pub fn gist(task: &Task) -> String {
 }
 
 pub fn minutes(task: &Task) -> u64 {
-    task.ended.unwrap_or_else(Timestamp::now).since(task.created).as_secs() / 60
+    if task.state() == State::Backlog {
+        return 0;
+    }
+    task.ended.unwrap_or_else(Timestamp::now).since(task.left_backlog.unwrap_or(task.created)).as_secs() / 60
 }
 
 pub fn status(task: &Task, spent: Spend) -> Text {

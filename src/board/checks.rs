@@ -71,7 +71,7 @@ impl Worker<'_> {
         if self.task.run.undoes.is_some() {
             return Ok(Base { branch, commit, red: None });
         }
-        let checks = site.verify(&commit, true).await?;
+        let checks = site.verify_base(&commit).await?;
         match first_red(&checks) {
             Some(red) if site.could_not_run(red) => {
                 Err(Why::CannotVerify.because(format!("{}\n{}", prose::outcome(red), red.output)).into())
@@ -82,7 +82,7 @@ impl Worker<'_> {
 
     pub(super) async fn verify_work(&self) -> Stepped<Verification> {
         let (site, (base, commit)) = (self.site().await?, self.commits()?);
-        let (checks, mut old_tests) = (site.verify(commit, false).await?, None);
+        let (checks, mut old_tests) = (site.verify(commit).await?, None);
         let mut files = flags::changed_tests(&site.repository.files(&base.commit, commit).await?, site.project);
         if !files.is_empty() && !checks.is_empty() && first_red(&checks).is_none() {
             let bench = site.bench("verify", commit).await?;
@@ -133,10 +133,7 @@ impl Worker<'_> {
 impl Site<'_> {
     /// The branch that tasks merge into, and its newest commit.
     pub async fn base(&self) -> Stepped<(String, String)> {
-        let branch = match &self.project.branch {
-            Some(branch) => branch.clone(),
-            None => self.repository.checked_out_branch().await?,
-        };
+        let branch = self.repository.base_branch(self.project).await?;
         let (_, commit) = self.repository.newest(&branch).await?;
         Ok((branch, commit))
     }
@@ -161,8 +158,17 @@ impl Site<'_> {
         matches!(check.exit, None | Some(126 | 127)) || !self.project.verify.contains(&check.command)
     }
 
-    /// Runs `verify` up to its first failure. A green result is remembered, and so is a red one on a base.
-    pub async fn verify(&self, commit: &str, is_base: bool) -> Stepped<Vec<Check>> {
+    /// Runs `verify` up to its first failure. Only a green result is remembered, since a failure may be by chance.
+    pub async fn verify(&self, commit: &str) -> Stepped<Vec<Check>> {
+        self.verify_once(commit, |_| false).await
+    }
+
+    /// Many tasks share a base, so a failure is remembered too.
+    async fn verify_base(&self, commit: &str) -> Stepped<Vec<Check>> {
+        self.verify_once(commit, |red| !self.could_not_run(red)).await
+    }
+
+    async fn verify_once(&self, commit: &str, stays_red: impl Fn(&Check) -> bool) -> Stepped<Vec<Check>> {
         let Project { path, setup, verify, .. } = &**self.project;
         if verify.is_empty() {
             return Ok(Vec::new());
@@ -172,7 +178,10 @@ impl Site<'_> {
             format!("checked:{commit}:{}", random::fingerprint(&format!("{path:?} {setup:?} {verify:?}"))),
         );
         let recall = async || {
-            store.get::<Vec<Check>>(&key).await.map(|known| known.filter(|known| is_base || first_red(known).is_none()))
+            store
+                .get::<Vec<Check>>(&key)
+                .await
+                .map(|known| known.filter(|known| first_red(known).is_none_or(&stays_red)))
         };
         if let Some(known) = recall().await? {
             return Ok(known);
@@ -183,7 +192,7 @@ impl Site<'_> {
             return Ok(known);
         }
         let checks = self.check_on(&bench, commit).await?;
-        if first_red(&checks).is_none_or(|red| is_base && !self.could_not_run(red)) {
+        if first_red(&checks).is_none_or(&stays_red) {
             let mut commit = Commit::default();
             commit.put_until(&key, &checks, Timestamp::now() + 30 * DAY);
             store.commit(commit).await?;

@@ -6,7 +6,7 @@ use super::task::{Entry, Task, What};
 use crate::base::secret::redact;
 use crate::config::workflow::{Act, LOG, Outcome, Workflow};
 use crate::config::{Config, glob};
-use crate::workflow::{Event, Submission};
+use crate::workflow::{Event, GATEWAY, Submission};
 
 pub fn path(task: &Task, config: &Config, name: &str) -> Option<String> {
     let date = task.created.format(&config.timezone, "%F");
@@ -38,14 +38,28 @@ pub fn record(task: &Task, template: &str) -> String {
     template.split_inclusive('}').map(fill).collect()
 }
 
-/// Each with its path. `closes` if they are for the merge, whose label is true once they are in the project.
-pub fn all(task: &Task, config: &Config, log: &[Entry], closes: bool) -> Vec<(String, String)> {
+/// Each with its path, for work that stays on its branch.
+pub fn for_the_branch(task: &Task, config: &Config, log: &[Entry]) -> Vec<(String, String)> {
+    with_log(task, config, communication(task, config, log))
+}
+
+/// The log then ends with the merge's label, which is true once they are in the project.
+pub fn for_the_merge(task: &Task, config: &Config, log: &[Entry]) -> Vec<(String, String)> {
+    let merge = task.run.workflow.stages.iter().find(|stage| stage.act == Act::Merge);
+    let closing = merge.and_then(|stage| {
+        let (label, signers) = (stage.labels.get(&Outcome::Done)?, stage.signers.join(", "));
+        Some(format!("## With this commit · {} · {GATEWAY}\n\n- **Labels:** {label} by {signers}\n", stage.name))
+    });
+    with_log(task, config, communication(task, config, log) + &closing.unwrap_or_default())
+}
+
+fn with_log(task: &Task, config: &Config, log: String) -> Vec<(String, String)> {
     let written = task.run.papers.documents.iter().map(|(name, text)| (name.as_str(), text.clone()));
-    let all = written.chain([(LOG, communication(task, config, log, closes))]);
+    let all = written.chain([(LOG, log)]);
     all.filter_map(|(name, text)| Some((path(task, config, name)?, format!("{}\n", redact(text.trim()))))).collect()
 }
 
-fn communication(task: &Task, config: &Config, log: &[Entry], closes: bool) -> String {
+fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
     let stages = &task.run.workflow.stages;
     let (mut text, mut handed) = (format!("# Communication log of #{} {}\n\n", task.id, task.title), None);
     for Entry { at, stage, what, labels } in log {
@@ -78,15 +92,15 @@ fn communication(task: &Task, config: &Config, log: &[Entry], closes: bool) -> S
             }
             What::Event(Event::Blocked(block)) => {
                 fields.push(("Blocker", format!("{:?} {}", block.why, block.detail)));
-                ("gateway".into(), String::new())
+                (GATEWAY.into(), String::new())
             }
             // Commands' output is in the task's report.
             What::Event(Event::Verified(crate::workflow::Verification { checks, .. }) | Event::CasesRan(checks)) => {
-                ("gateway".into(), checks.iter().map(|check| prose::outcome(check) + "\n").collect())
+                (GATEWAY.into(), checks.iter().map(|check| prose::outcome(check) + "\n").collect())
             }
             // They would change the commit with each try to merge it.
             What::Event(Event::Landing(_) | Event::NotLanded) => continue,
-            other => ("gateway".into(), report::tell(other).unwrap_or_default()),
+            other => (GATEWAY.into(), report::tell(other).unwrap_or_default()),
         };
         fields.push(("Labels", labels.join(", ")));
         let fields = bullets(
@@ -104,14 +118,5 @@ fn communication(task: &Task, config: &Config, log: &[Entry], closes: bool) -> S
             text += &format!("## {} · {stage} · {agent}\n\n{said}\n{fields}\n", at.format(&config.timezone, "%F %T"));
         }
     }
-    let merge = stages.iter().find(|stage| stage.act == Act::Merge).filter(|_| closes);
-    let closing = merge.and_then(|stage| Some((stage, stage.labels.get(&Outcome::Done)?)));
-    text.extend(closing.map(|(stage, label)| {
-        format!(
-            "## With this commit · {} · gateway\n\n- **Labels:** {label} by {}\n",
-            stage.name,
-            stage.signers.join(", ")
-        )
-    }));
     text.replace("\n\n\n", "\n\n")
 }

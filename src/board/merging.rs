@@ -2,7 +2,7 @@
 
 use super::checks::{LONGEST_OUTPUT, Site};
 use super::worker::{Ended, Stepped, Worker};
-use super::{documents, prose, work};
+use super::{deliverable, documents, prose};
 use crate::workflow::{Base, Check, Deploy, Event, Landing, Setback, Why, first_red};
 use crate::workspace::Workspace;
 
@@ -40,7 +40,7 @@ impl Worker<'_> {
                 );
             }
             let (work, new) = (new.clone(), self.with_documents(&site, &newest, new).await?);
-            let checks = site.verify(&new, false).await?;
+            let checks = site.verify(&new).await?;
             if let Some(red) = first_red(&checks) {
                 return self.hand_back(newest, work, Setback::RedWhenJoined(red.clone()));
             }
@@ -86,18 +86,24 @@ impl Worker<'_> {
         }
         let aside =
             site.check_out(&Workspace::new(&self.config.home, &site.shared("merge"), Vec::new()), newest).await?;
-        let picked = aside.pick(commit, undoes.is_some()).await?;
-        let author = &work::author(self.task);
-        Ok((site.repository.commit(&picked.tree, newest, author, &work::message(self.task)).await?, picked.conflicts))
+        let picked = if undoes.is_some() { aside.revert(commit).await? } else { aside.pick(commit).await? };
+        let author = &deliverable::author(self.task);
+        Ok((
+            site.repository.commit(&picked.tree, newest, author, &deliverable::message(self.task)).await?,
+            picked.conflicts,
+        ))
     }
 
     async fn with_documents(&self, site: &Site<'_>, newest: &str, commit: String) -> Stepped<String> {
         if self.task.run.workflow.documents.is_empty() {
             return Ok(commit);
         }
-        let files = documents::all(self.task, self.config, &self.task.log(self.all.store()).await?, true);
+        let files = documents::for_the_merge(self.task, self.config, &self.task.log(self.all.store()).await?);
         let tree = site.repository.with_files(&commit, &files).await?;
-        Ok(site.repository.commit(&tree, newest, &work::author(self.task), &work::message(self.task)).await?)
+        Ok(site
+            .repository
+            .commit(&tree, newest, &deliverable::author(self.task), &deliverable::message(self.task))
+            .await?)
     }
 
     fn hand_back(&self, base: String, commit: String, setback: Setback) -> Stepped<Ended> {

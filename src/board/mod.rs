@@ -9,8 +9,11 @@ mod brief;
 mod cards;
 mod checks;
 mod debating;
+pub mod deliverable;
 mod desk;
 pub mod documents;
+mod errand;
+pub mod leftovers;
 mod merging;
 #[cfg(test)]
 pub mod pretend;
@@ -23,9 +26,11 @@ mod stage;
 mod task;
 mod tidy;
 pub mod view;
-pub mod work;
 mod worker;
+mod workers;
 
 pub use self::desk::{Choice, Desk, Fault, Refusal, Request};
+pub use self::errand::{Errand, QUEUE};
 pub use self::task::{Comment, Entry, State, Task, What};
-pub use self::worker::{Errand, QUEUE, Workers};
+pub use self::tidy::ENDED;
+pub use self::workers::Workers;

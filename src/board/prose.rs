@@ -1,6 +1,7 @@
 //! A task's parts as Markdown, for the bots' briefs and for the report.
 
 use super::Task;
+pub use crate::base::text::bullets;
 use crate::chat::markdown::as_code;
 use crate::workflow::{
     Case, Check, Closure, Completion, Design, Finding, HandOff, Objection, Order, Reviewed, Setback,
@@ -8,10 +9,6 @@ use crate::workflow::{
 
 pub fn short(commit: &str) -> String {
     format!("{commit:.10}")
-}
-
-pub fn bullets(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    items.into_iter().map(|item| format!("- {}\n", item.as_ref().trim().replace('\n', "\n  "))).collect()
 }
 
 /// Leaves out whatever is empty.

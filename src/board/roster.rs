@@ -11,6 +11,16 @@ pub const KEY: &str = "board";
 pub const BACKLOG: &str = "backlog:";
 const MOST_RECENT: usize = 20;
 
+/// These sort with the newest first, so that showing a few reads only a few.
+pub fn backlog_key(id: u64) -> String {
+    format!("{BACKLOG}-{:020}", u64::MAX - id)
+}
+
+/// As older stores have it. These sort after all of [`backlog_key`].
+pub fn old_backlog_key(id: u64) -> String {
+    format!("{BACKLOG}{id:012}")
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
     pub last_id: u64,
@@ -29,6 +39,8 @@ pub struct Line {
     pub waits_for: Vec<u64>,
     pub is_paused: bool,
     pub has_a_worker: bool,
+    #[serde(default)]
+    is_stranded: bool,
     has_begun: bool,
     priority: i32,
 }
@@ -44,6 +56,7 @@ impl Line {
             waits_for: task.waits_for.clone(),
             is_paused: task.pause.is_some(),
             has_a_worker: matches!(task.status, Status::Running(_)),
+            is_stranded: task.dispatch().is_some_and(|dispatch| dispatch.is_stranded),
             has_begun: task.run.moves > 0,
             priority: task.priority,
         }
@@ -69,9 +82,22 @@ impl Roster {
 
     /// The task that gets the next worker. One that has begun keeps its place between its stages.
     pub fn next(&self, most_at_once: usize) -> Option<&Line> {
-        let has_room = self.open.iter().filter(|line| line.has_a_worker).count() < most_at_once;
+        let has_room = self.at_work() < most_at_once;
         let ready = self.open.iter().filter(|line| has_room && line.state == State::Ready && !line.is_paused);
         ready.min_by_key(|line| (!line.has_begun, Reverse(line.priority), line.id))
+    }
+
+    pub fn at_work(&self) -> usize {
+        self.open.iter().filter(|line| line.has_a_worker && !line.is_stranded).count()
+    }
+
+    /// The open tasks, for a list that may be cut short: those under way, the blocked, and then the newest.
+    pub fn foremost(&self) -> Vec<&Line> {
+        let mut lines: Vec<_> = self.open.iter().collect();
+        lines.sort_by_key(|line| {
+            Reverse((line.has_a_worker, line.state == State::Running, line.state == State::Blocked, line.id))
+        });
+        lines
     }
 
     pub fn ids(&self, wanted: impl Fn(&Line) -> bool) -> Vec<u64> {

@@ -8,7 +8,7 @@ use super::brief::{self, Brief};
 use super::checks::Site;
 use super::desk::HandedIn;
 use super::worker::{Ended, Stepped, Worker};
-use super::{Task, prose, work};
+use super::{Task, deliverable, prose};
 use crate::agent::tool::{Extras, Post};
 use crate::agent::{Agent, Duty, Failure, History, Outcome, Steering, prompt};
 use crate::base::lock;
@@ -114,7 +114,7 @@ impl Worker<'_> {
                 .into());
         }
         let (tree, author) = (site.repository.tree_of(&tip).await?, enclosure.person.as_deref().unwrap_or_default());
-        let change = work::inspect(self.config, site.project, &site.repository, task, &tree, author).await;
+        let change = deliverable::inspect(self.config, site.project, &site.repository, task, &tree, author).await;
         let change = change.map_err(|problem| Why::NotTaken.because(problem))?;
         site.repository.keep(&format!("refs/botfleet/task-{}", task.slug), &change.commit).await?;
         let done = Submission::Work(Work { summary: summary.clone(), rebuttals: Vec::new() }, change);
@@ -152,7 +152,7 @@ impl Worker<'_> {
             _ => "copy",
         };
         let has_a_checkout = site.is_some() && turn.form != Form::Result;
-        let readable: Vec<PathBuf> = (upstream.iter().chain([task]).map(|task| task.records(config).join("artifacts")))
+        let readable: Vec<PathBuf> = (upstream.iter().chain([task]).map(|task| task.artifact_folder(config)))
             .chain((name != "files").then(|| task.folder(config, "files", Vec::new()).root().into()))
             .chain(project.filter(|_| !has_a_checkout).map(|project| project.path.clone()))
             .chain(profile.skills.iter().filter_map(Skill::folder).cloned())

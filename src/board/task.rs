@@ -1,6 +1,6 @@
 //! One task, as it is stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -38,13 +38,16 @@ pub struct Task {
     pub waits_for: Vec<u64>,
     /// The task that waits for it.
     pub parent: Option<u64>,
-    /// The first task of those that led to it, which holds the budget and counts the cards for all.
+    /// The first task of those that led to it, which holds the budget and counts the tasks made for all.
     pub family: u64,
-    pub cards_made: usize,
+    #[serde(alias = "cards_made")]
+    pub tasks_made: usize,
     pub forgiven: Spend,
     pub comments: Vec<Comment>,
     pub metadata: BTreeMap<String, String>,
     pub created: Timestamp,
+    #[serde(default)]
+    pub left_backlog: Option<Timestamp>,
     pub ended: Option<Timestamp>,
     pub reverted_by: Option<u64>,
     pub run: Run,
@@ -65,7 +68,7 @@ pub struct Task {
     /// It is part of a task that publishes once a lead agrees, so its merge runs no `after_merge`.
     pub holds_publication: bool,
     pub has_started: bool,
-    /// A fingerprint of what its card shows.
+    /// A fingerprint of what its card shows. Clearing it has the card brought up to date.
     pub shown: String,
     pub log_length: u64,
 }
@@ -102,6 +105,9 @@ pub struct Dispatch {
     pub bot: Option<BotId>,
     /// The process that is at it. Found by another, this tells of a crash.
     pub process: Option<String>,
+    /// Its gateway is down, so it leaves its place among `max_parallel` to others.
+    #[serde(default)]
+    pub is_stranded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -195,6 +201,11 @@ impl Task {
         }
     }
 
+    /// One that only waits for tasks of its own has never had a worker.
+    pub fn has_begun(&self) -> bool {
+        self.has_started || self.run.moves > 0 || !self.children.is_empty()
+    }
+
     pub fn can_be_built_on(&self) -> bool {
         matches!(self.run.ending(), Some(Ending::Merged { .. } | Ending::Delivered))
     }
@@ -236,8 +247,13 @@ impl Task {
     }
 
     pub fn artifacts(&self, config: &Config) -> Vec<PathBuf> {
-        let names: std::collections::BTreeSet<_> =
-            self.run.results.iter().flat_map(|(_, result)| &result.artifacts).collect();
-        names.into_iter().map(|name| self.records(config).join("artifacts").join(name)).collect()
+        let paths: BTreeSet<_> = self.run.results.iter().flat_map(|(_, result)| result.kept()).collect();
+        let mut files: Vec<_> = paths.into_iter().map(|path| self.artifact_folder(config).join(path)).collect();
+        files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
+        files
+    }
+
+    pub(super) fn artifact_folder(&self, config: &Config) -> PathBuf {
+        self.records(config).join("artifacts")
     }
 }

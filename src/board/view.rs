@@ -1,6 +1,7 @@
 //! Reading the board, for people and for bots in chat.
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, ready};
+use futures_util::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
 use super::roster::{self, BACKLOG, Line, Roster};
@@ -16,7 +17,6 @@ use crate::store::{Result, Store};
 
 const MOST_IN_A_PROMPT: usize = 15;
 const MOST_ON_A_CARD: usize = 12;
-const PAGE: usize = 1000;
 
 /// Which tasks can be seen and steered from one chat: its own and its projects', or in the console or a lead's direct chat all.
 pub struct Sight {
@@ -48,35 +48,37 @@ impl Sight {
             || line.project.as_ref().is_some_and(|it| self.projects.contains(it))
     }
 
-    pub async fn task(&self, store: &Store, id: u64) -> Result<Task, Fault> {
-        Ok(Task::load(store, id).await?.filter(|task| self.covers(&Line::of(task))).ok_or(Refusal::NoTask(id))?)
+    pub(super) fn sees(&self, task: &Task) -> bool {
+        self.covers(&Line::of(task))
     }
 
-    /// The open tasks and the backlog.
-    pub async fn lines(&self, store: &Store) -> Result<(Vec<u64>, Vec<u64>)> {
-        let open = store.get::<Roster>(roster::KEY).await?.unwrap_or_default().ids(|line| self.covers(line));
-        let (mut backlog, mut after) = (Vec::new(), String::new());
-        loop {
-            let page: Vec<(String, Line)> = store.list(BACKLOG, &after, PAGE).await?;
-            backlog.extend(page.iter().filter(|(_, line)| self.covers(line)).map(|(_, line)| line.id));
-            let Some((last, _)) = page.into_iter().nth(PAGE - 1) else { return Ok((open, backlog)) };
-            after = last;
-        }
+    pub async fn task(&self, store: &Store, id: u64) -> Result<Task, Fault> {
+        Ok(Task::load(store, id).await?.filter(|task| self.sees(task)).ok_or(Refusal::NoTask(id))?)
+    }
+
+    /// The open tasks, with those under way first.
+    pub async fn open(&self, store: &Store) -> Result<Vec<u64>> {
+        let roster: Roster = store.get(roster::KEY).await?.unwrap_or_default();
+        Ok(roster.foremost().into_iter().filter(|line| self.covers(line)).map(|line| line.id).collect())
+    }
+
+    /// Up to `most` of the backlog, the newest first.
+    pub async fn backlog(&self, store: &Store, most: usize) -> Result<Vec<u64>> {
+        let seen = store.each::<Line>(BACKLOG).try_filter(|(_, line)| ready(self.covers(line)));
+        seen.map_ok(|(_, line)| line.id).take(most).try_collect().await
     }
 
     pub async fn board(&self, store: &Store) -> Result<Card> {
-        let (open, backlog) = self.lines(store).await?;
-        let mut shown = [Vec::new(), Vec::new()];
-        for (ids, shown) in [&open, &backlog].into_iter().zip(&mut shown) {
-            for id in ids.iter().rev().take(MOST_ON_A_CARD).rev() {
-                shown.extend(
-                    Task::load(store, *id)
-                        .await?
-                        .map(|task| cards::facts(&Task { title: head(&task.title, 40), ..task })),
-                );
+        let lists = [self.open(store).await?, self.backlog(store, MOST_ON_A_CARD + 1).await?];
+        let (more, mut shown) = (lists.iter().any(|ids| ids.len() > MOST_ON_A_CARD), [Vec::new(), Vec::new()]);
+        for (mut ids, shown) in lists.into_iter().zip(&mut shown) {
+            ids.truncate(MOST_ON_A_CARD);
+            ids.sort_unstable();
+            for id in ids {
+                let task = Task::load(store, id).await?;
+                shown.extend(task.map(|task| cards::facts(&Task { title: head(&task.title, 40), ..task })));
             }
         }
-        let more = open.len() + backlog.len() - shown[0].len() - shown[1].len();
         Ok(Card::task(
             Tone::Info,
             Text::new("board").with("open", &shown[0]).with("backlog", &shown[1]).with("more", more),
@@ -185,7 +187,7 @@ pub fn bulletin<'a>(store: &'a Store, config: &'a Config, place: &'a Place) -> B
         let Some(roster) = store.get::<Roster>(roster::KEY).await? else { return Ok(None) };
         let (sight, mut lines) = (Sight::from(store, config, place).await?, Vec::new());
         for found in
-            roster.open.iter().rev().chain(&roster.recent).filter(|line| sight.covers(line)).take(MOST_IN_A_PROMPT)
+            roster.foremost().into_iter().chain(&roster.recent).filter(|line| sight.covers(line)).take(MOST_IN_A_PROMPT)
         {
             match Task::load(store, found.id).await? {
                 Some(task) if task.ended.is_none_or(|ended| Timestamp::now().since(ended) < DAY) => {

@@ -168,3 +168,56 @@ async fn keep_connected(link: &Link, config: &Config, refused: &Notify) -> Infal
         sleep(wait).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use futures_util::future::BoxFuture;
+    use reqwest::dns::{Name, Resolve, Resolving};
+
+    use super::*;
+    use crate::chat::{Event, Receipt, feishu::Feishu, telegram::Telegram};
+    use crate::config::FILE;
+    use crate::config::tests::{BASE, load};
+
+    /// Counts the look-ups, all of which fail.
+    #[derive(Default)]
+    struct Outage(AtomicUsize);
+
+    impl Resolve for Outage {
+        fn resolve(&self, _: Name) -> Resolving {
+            self.0.fetch_add(1, Ordering::Relaxed);
+            Box::pin(std::future::ready(Err("Temporary failure in name resolution".into())))
+        }
+    }
+
+    impl Inbox for Outage {
+        fn receive(&self, _: Event) -> BoxFuture<'_, crate::store::Result<Receipt>> {
+            unreachable!("nothing can arrive")
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_name_that_does_not_resolve_is_tried_ever_more_slowly_and_never_given_up() {
+        let config = load(&[(FILE, &format!("{BASE}[[telegram]]\ntoken = '1:telegram-secret'"))], &[]).unwrap();
+        for account in config.accounts.iter().filter(|account| account.id.0 != Platform::Web) {
+            let outage = Arc::new(Outage::default());
+            let client = reqwest::Client::builder().no_proxy().dns_resolver(outage.clone()).build().unwrap();
+            let channel: Box<dyn Channel> = match account.id.0 {
+                Platform::Feishu => Box::new(Feishu::new(account, client)),
+                _ => Box::new(Telegram::new(account, client)),
+            };
+            let link = Link { inbox: outage.clone(), connection: Arc::new(Connection::new(account.clone(), channel)) };
+            let refused = Notify::new();
+            let mut trying = Box::pin(keep_connected(&link, &config, &refused));
+            let mut tries_in = async |minutes: u32| {
+                let _ = tokio::time::timeout(MINUTE * minutes, &mut trying).await;
+                outage.0.swap(0, Ordering::Relaxed)
+            };
+            let (early, late) = (tries_in(10).await, tries_in(10).await);
+            assert!(early < 100 && late >= 5, "{}: {early}, then {late}", account.id);
+            assert_eq!(link.connection.health().state, State::Reconnecting);
+        }
+    }
+}

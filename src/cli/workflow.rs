@@ -10,7 +10,7 @@ use super::screen;
 use crate::base::text::printable;
 use crate::board::roles;
 use crate::config::workflow::{self, Act, Parts, Route, Stage, Target, Workflow};
-use crate::config::{Config, Env, choose};
+use crate::config::{Config, Env, FILE, choose};
 use crate::tools;
 
 #[derive(clap::Args)]
@@ -40,13 +40,16 @@ enum Action {
 }
 
 pub fn run(home: &Path, Options { action, json }: Options) -> Result<()> {
-    let config = &Config::load(home, &Env::of_process(), &tools::NAMES)?;
+    let action = action.unwrap_or(Action::List);
+    let only_looks = matches!(action, Action::List | Action::Show { .. });
+    let load = if only_looks && !home.join(FILE).exists() { Config::blank } else { Config::load };
+    let config = &load(home, &Env::of_process(), &tools::NAMES)?;
     let named = |name: &str| {
         let fix =
             || format!("there is no workflow `{name}`. {}", choose(name, config.workflows.keys().map(String::as_str)));
         config.workflows.get(&name.to_lowercase()).with_context(fix)
     };
-    let (data, text): (Vec<_>, String) = match action.unwrap_or(Action::List) {
+    let (data, text): (Vec<_>, String) = match action {
         Action::List => {
             config.workflows.values().map(|it| (outline(it), format!("{:<12} {}\n", it.name, it.description))).unzip()
         }

@@ -13,11 +13,11 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
         return Ok(halted);
     }
     let mut desk = Desk::open(&mut context.transaction, context.config).await?;
-    let tasks = desk.go_on(Some(&context.incoming.place.chat)).await?;
+    let tasks = desk.go_on(&context.incoming.place.chat).await?;
     desk.close().await?;
     let (waits, chat) = ([Wait::Continue, Wait::Tomorrow], Some(&context.incoming.place.chat));
     let debates = Docket::wake(&mut context.transaction, &waits, chat).await?;
-    let audits = docket::go_on(&mut context.transaction, Some(&context.incoming.place.chat)).await?;
+    let audits = docket::go_on(&mut context.transaction, &context.incoming.place.chat).await?;
     let went_on = context.driver(room).await?.resume().await? || !tasks.is_empty() || !debates.is_empty() || audits;
     Ok(Card::info(Text::new(if went_on { "continuing" } else { "nothing_to_continue" }).with("tasks", tasks)))
 }

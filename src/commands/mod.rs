@@ -41,6 +41,7 @@ use serde::Serialize;
 pub use self::claim::ClaimCode;
 pub use self::parse::{Invocation, Parsed, parse};
 pub use self::reloader::Reloader;
+pub use self::resume::end_halt;
 pub use self::steer::steer;
 use crate::board::view::Sight;
 use crate::chat::{Card, Chats, Epochs, Incoming, Text};

@@ -1,16 +1,22 @@
 //! `/resume`: ends a halt. Tasks go on, and the turns that it stopped stay stopped.
 
 use super::Context;
+use crate::base::time::Timestamp;
 use crate::board::Errand;
-use crate::chat::{Card, Text};
+use crate::chat::{Card, Epochs, Text};
 use crate::debate;
+use crate::store::Commit;
 
 pub fn run(context: &mut Context) -> Card {
     if context.epochs.halted().is_none() {
         return Card::info(Text::new("not_halted"));
     }
-    context.epochs.resume(&mut context.transaction, context.incoming.sent);
-    Errand::Schedule.enqueue(&mut context.transaction);
-    debate::Errand::resume(&mut context.transaction);
+    end_halt(&mut context.epochs, &mut context.transaction, context.incoming.sent);
     Card::info(Text::new("resumed"))
+}
+
+pub fn end_halt(epochs: &mut Epochs, commit: &mut Commit, written: Timestamp) {
+    epochs.resume(commit, written);
+    Errand::Schedule.enqueue(commit);
+    debate::Errand::resume(commit);
 }

@@ -49,12 +49,21 @@ impl Env {
         names.iter().find_map(|name| self.get(name))
     }
 
-    /// Replaces each `${NAME}`. The error is the problem with its fix.
+    /// Replaces each `${NAME}`, and each `$${` by `${`. The error is the problem with its fix.
     pub fn expand(&self, mut text: &str) -> Result<String, String> {
+        const ESCAPE: &str = "For a literal `${`, write `$${`";
         let mut expanded = String::new();
         while let Some((before, after)) = text.split_once("${") {
-            let (name, rest) = after.split_once('}').ok_or("a `${` is never closed; add the `}`")?;
-            let unset = || format!("the variable {name} is not set. Export it, or add `{name}=…` to .env in the home");
+            if let Some(before) = before.strip_suffix('$') {
+                expanded.extend([before, "${"]);
+                text = after;
+                continue;
+            }
+            let (name, rest) =
+                after.split_once('}').ok_or_else(|| format!("a `${{` is never closed; add the `}}`. {ESCAPE}"))?;
+            let unset = || {
+                format!("the variable {name} is not set. Export it, or add `{name}=…` to .env in the home. {ESCAPE}")
+            };
             expanded.extend([before, self.get(name.trim()).ok_or_else(unset)?]);
             text = rest;
         }
@@ -113,6 +122,8 @@ mod tests {
         let env: Env = [("A", "${B}"), ("EMPTY", "")].into_iter().collect();
         assert_eq!(env.expand("x${A}y$A").as_deref(), Ok("x${B}y$A"));
         assert!(env.expand("${EMPTY}").unwrap_err().contains("EMPTY is not set"));
+        assert_eq!(env.expand("echo $${f} ${A} $${").as_deref(), Ok("echo ${f} ${B} ${"));
+        assert!(env.expand("${f}").unwrap_err().contains("write `$${`"));
         assert!(env.expand("${A").unwrap_err().contains("never closed"));
     }
 }

@@ -2,6 +2,25 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
+/// Folders that tools fill and can fill again, as `.gitignore` would name them. Those with a leading slash could
+/// be a project's own further down, so git keeps them there.
+pub const GENERATED: [&str; 14] = [
+    "/.botfleet-output/",
+    "/target/",
+    "/venv/",
+    "/.cache/",
+    "/.npm/",
+    ".venv/",
+    "node_modules/",
+    "__pycache__/",
+    ".mypy_cache/",
+    ".pytest_cache/",
+    ".ruff_cache/",
+    ".tox/",
+    ".gradle/",
+    ".next/",
+];
+
 /// As in `.gitignore`: a bare name matches in any folder, and a folder covers what is in it. Case is ignored.
 pub fn glob(pattern: &str) -> Option<GlobMatcher> {
     let path = pattern.trim_start_matches("./").trim_end_matches('/');

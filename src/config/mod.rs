@@ -50,7 +50,7 @@ use self::debate::Debates;
 pub use self::endpoint::Endpoint;
 pub use self::env::{Env, assignment};
 pub use self::error::{Error, choose};
-pub use self::globs::{glob, matcher};
+pub use self::globs::{GENERATED, glob, matcher};
 pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, Subject, Verdict};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::mcp::{McpServer, McpTransport};
@@ -72,6 +72,7 @@ use self::workflow::{Form, Workflows};
 use crate::base::lock;
 
 pub const FILE: &str = "fleet.toml";
+pub const NO_HOME: &str = "Run `botfleet setup` to make one, or name another home with --home";
 const DEFAULT_LISTEN: &str = "127.0.0.1:8750";
 /// Each turn holds a connection, so this stays below the usual limit of 1024 open files.
 const DEFAULT_MAX_TURNS: usize = 512;
@@ -188,8 +189,13 @@ impl Config {
     /// `tools` are the names that a profile may list.
     pub fn load(home: &Path, env: &Env, tools: &[&str]) -> Result<Self, Error> {
         let (env, file) = (env.with_file(&home.join(".env"))?, home.join(FILE));
-        let text = files::read(&file)?.ok_or_else(|| Error::new(&file, "", "missing; is --home right?"))?;
+        let text = files::read(&file)?.ok_or_else(|| Error::new(&file, "", format!("missing. {NO_HOME}")))?;
         Self::read(home, &text, &env, tools)
+    }
+
+    /// What is built in, for a home that has no `fleet.toml` yet.
+    pub fn blank(home: &Path, env: &Env, tools: &[&str]) -> Result<Self, Error> {
+        Self::read(home, "", env, tools)
     }
 
     fn read(home: &Path, text: &str, env: &Env, tools: &[&str]) -> Result<Self, Error> {
@@ -274,6 +280,17 @@ impl Config {
 
     pub fn account(&self, id: &AccountId) -> Option<&Account> {
         self.accounts.iter().find(|account| account.id == *id)
+    }
+
+    /// Who speaks for `bots`: the account of the first that has one, else a shared one, else any.
+    pub fn voice(&self, platform: Platform, bots: &[BotId]) -> Option<AccountId> {
+        if platform == Platform::Web {
+            return Some(AccountId::console());
+        }
+        let accounts = || self.accounts.iter().filter(|account| account.id.0 == platform);
+        let mut owners = bots.iter().map(Some).chain([None]);
+        let own = owners.find_map(|owner| accounts().find(|account| account.profile.as_ref() == owner));
+        own.or_else(|| accounts().next()).map(|account| account.id.clone())
     }
 
     /// For a home that gives the console no room of its own.

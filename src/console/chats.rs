@@ -9,11 +9,10 @@ use crate::agent::History;
 use crate::config::BotId;
 use crate::model::Message;
 
-const MOST_READ: usize = 5000;
 const MOST_SHOWN: usize = 200;
 
 pub(super) async fn all(State(console): Shared) -> Answer {
-    let mut all = History::list(console.store(), MOST_READ).await?;
+    let mut all = History::list(console.store()).await?;
     all.retain(|summary| summary.messages > 0);
     all.sort_by_key(|summary| std::cmp::Reverse(summary.at));
     let shown = all.iter().take(MOST_SHOWN).filter_map(|summary| {

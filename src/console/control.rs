@@ -14,10 +14,10 @@ use super::snapshot::{Amount, Snapshot, Tasks};
 use super::{Console, Refused, Shared};
 use crate::base::time::Timestamp;
 use crate::board::api::{self, Answer};
-use crate::board::{Errand, Fault, Refusal};
+use crate::board::{Fault, Refusal};
 use crate::chat::{Epochs, Halt, Person};
+use crate::commands::end_halt;
 use crate::config::{ChatId, Config, Spend};
-use crate::debate;
 use crate::model::usage::{self, Daily, Share};
 use crate::store::{self, Store, settle};
 
@@ -59,7 +59,7 @@ pub async fn perform(store: &Store, config: &Config, running: Option<&Console>, 
         Call::Usage { days } => spending(usage::of_days(store, config, days.clamp(1, MOST_DAYS)).await?),
         Call::Halt => {
             let before = snapshot().await?;
-            let text = match settle(|| set_halt(store, true)).await? {
+            let text = match settle(|| halt(store)).await? {
                 true => format!(
                     "Halted. Turns stopped: {}. Tasks paused: {}.",
                     before.running_turns.len() + before.queued_turns.len(),
@@ -70,8 +70,7 @@ pub async fn perform(store: &Store, config: &Config, running: Option<&Console>, 
             Answer { text: format!("{text} Nothing starts until `botfleet resume`."), json: json!({"halted": true}) }
         }
         Call::Resume => {
-            let text =
-                if settle(|| set_halt(store, false)).await? { "Resumed. Tasks go on." } else { "It was not halted." };
+            let text = if settle(|| resume(store)).await? { "Resumed. Tasks go on." } else { "It was not halted." };
             Answer { text: text.into(), json: json!({"halted": false}) }
         }
         Call::Link => {
@@ -86,19 +85,24 @@ pub async fn perform(store: &Store, config: &Config, running: Option<&Console>, 
 }
 
 /// Returns whether that changed anything.
-async fn set_halt(store: &Store, halts: bool) -> store::Result<bool> {
-    let (mut transaction, now) = (store.begin(), Timestamp::now());
+async fn halt(store: &Store) -> store::Result<bool> {
+    let mut transaction = store.begin();
     let mut epochs = Epochs::read(&mut transaction, &ChatId::console()).await?;
-    if epochs.halted().is_some() == halts {
+    if epochs.halted().is_some() {
         return Ok(false);
     }
-    if halts {
-        epochs.halt(&mut transaction, Halt { by: Person::operator("the command line"), at: now });
-    } else {
-        epochs.resume(&mut transaction, now);
-        Errand::Schedule.enqueue(&mut transaction);
-        debate::Errand::resume(&mut transaction);
+    epochs.halt(&mut transaction, Halt { by: Person::operator("the command line"), at: Timestamp::now() });
+    transaction.commit().await.map(|()| true)
+}
+
+/// Returns whether that changed anything.
+async fn resume(store: &Store) -> store::Result<bool> {
+    let mut transaction = store.begin();
+    let mut epochs = Epochs::read(&mut transaction, &ChatId::console()).await?;
+    if epochs.halted().is_none() {
+        return Ok(false);
     }
+    end_halt(&mut epochs, &mut transaction, Timestamp::now());
     transaction.commit().await.map(|()| true)
 }
 

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{Answer, Refused, Shared, timeline};
@@ -10,23 +11,29 @@ use crate::base::text::head;
 use crate::board::view::{self, Sight};
 use crate::board::{Task, What};
 use crate::chat::Text;
+use crate::config::Spend;
 use crate::config::workflow::{Act, Stage, Target};
 use crate::git::Repository;
 use crate::model::ledger::spent_on;
+use crate::store;
 use crate::workflow::{Block, Event, Run, Submission};
 
 const MOST_OF_THE_BACKLOG: usize = 50;
+const READ_AT_ONCE: usize = 32;
 const LONGEST_DIFF: usize = 400_000;
 
 pub(super) async fn board(State(console): Shared) -> Answer {
-    let (store, config, mut tasks) = (console.store(), console.inbox.config.get(), Vec::new());
-    let (states, (_, backlog)) = (view::states(store).await?, Sight::ALL.lines(store).await?);
-    for id in states.into_iter().map(|(id, _)| id).chain(backlog.into_iter().rev().take(MOST_OF_THE_BACKLOG)) {
-        if let Some(task) = Task::load(store, id).await? {
-            tasks.push(view::json(&task, spent_on(store, id).await?, &config));
-        }
-    }
-    Ok(Json(tasks.into()))
+    let (store, config) = (console.store(), &console.inbox.config.get());
+    let (listed, backlog) = (view::states(store).await?, Sight::ALL.backlog(store, MOST_OF_THE_BACKLOG).await?);
+    let describe = |id| async move {
+        let Some(task) = Task::load(store, id).await? else { return Ok::<_, store::Error>(None) };
+        // Most of a long list has not begun.
+        let spent = if task.has_begun() { spent_on(store, id).await? } else { Spend::default() };
+        Ok(Some(view::json(&task, spent, config)))
+    };
+    let ids: Vec<_> = listed.into_iter().map(|(id, _)| id).chain(backlog).collect();
+    let tasks: Vec<_> = stream::iter(ids).map(describe).buffered(READ_AT_ONCE).try_collect().await?;
+    Ok(Json(tasks.into_iter().flatten().collect()))
 }
 
 pub(super) async fn task(State(console): Shared, Path(id): Path<u64>) -> Answer {

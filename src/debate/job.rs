@@ -11,10 +11,10 @@ use tracing::Instrument;
 use super::docket::{Docket, Wait};
 use super::record::{Debate, Record};
 use super::sitting::{Held, hold};
-use crate::agent::{Failure, Mandate, Pause};
+use crate::agent::{Failure, Mandate};
 use crate::chat::{Card, Chats, Epochs, StopSignals, Text, outbox};
 use crate::config::Current;
-use crate::room::{Crew, pausing};
+use crate::room::{Crew, Until, pausing};
 use crate::store::{Commit, Error, Job, Lease, Result, Store, settle};
 
 /// The start of the names of its queues.
@@ -61,7 +61,7 @@ impl Sittings {
     }
 
     /// Lets the debates go on that wait for the day's budget.
-    pub async fn new_day(&self) -> Result<()> {
+    pub async fn budget_renewed(&self) -> Result<()> {
         self.wake(Wait::Tomorrow, None).await
     }
 
@@ -80,25 +80,27 @@ impl Sittings {
         let signals = self.store().signals();
         let Some((debate, mandate)) = settle(|| self.begin(number, lease)).await? else { return Ok(()) };
         let mut stops = StopSignals::over(signals, &mandate.place.chat);
-        let stopped = async {
-            loop {
-                stops.next().await;
-                let reading = &mut self.store().begin();
-                if !mandate.holds(reading).await? || Docket::read(reading).await?.entry(number).is_none() {
-                    return Ok::<_, Error>(Ok(Held::Stopped));
-                }
-            }
-        };
+        let stopped = stops.until(|| async {
+            let reading = &mut self.store().begin();
+            Ok(!mandate.holds(reading).await? || Docket::read(reading).await?.entry(number).is_none())
+        });
         let sitting = async {
             match AssertUnwindSafe(Box::pin(self.hold(&debate, &mandate))).catch_unwind().await {
-                Ok(Err(Error::Unreadable { .. })) | Err(_) => Ok(Err(Text::new("internal_failure"))),
+                Ok(Err(error @ Error::Unreadable { .. })) => {
+                    tracing::error!(%error, "the debate cannot go on");
+                    Ok(Err(Text::new("internal_failure")))
+                }
+                Err(_panic) => Ok(Err(Text::new("internal_failure"))),
                 Ok(sat) => sat,
             }
         };
         let sat = tokio::select! {
             biased;
             sat = sitting => Some(sat?),
-            sat = stopped => Some(sat?),
+            stop = stopped => {
+                stop?;
+                Some(Ok(Held::Stopped))
+            }
             () = self.shutdown.cancelled() => None,
         };
         match sat {
@@ -165,8 +167,11 @@ impl Sittings {
             Ok(Held::NoVerdict(why)) => tracing::info!(why, "no verdict"),
             _ if docket.entry(number).is_none() => {}
             Ok(Held::Paused(pause)) if holds => {
-                let is_daily = matches!(pause, Pause::Budget(standing) if standing.is_daily());
-                docket.pause(number, if is_daily { Wait::Tomorrow } else { Wait::Continue });
+                let wait = match pausing::until(pause) {
+                    Until::Tomorrow => Wait::Tomorrow,
+                    Until::Told => Wait::Continue,
+                };
+                docket.pause(number, wait);
                 docket.save(&mut transaction);
                 pausing::set_alarm(&mut transaction, &mandate.config, pause);
                 outbox::post(&mut transaction, &record.delivery(pausing::notice(pause, mandate)));

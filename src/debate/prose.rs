@@ -5,6 +5,7 @@ use super::plan::Stance;
 use super::record::{Absence, Call, Debate};
 use super::tally::{Ranked, Tally};
 use super::verdict::{Ending, Reason, Verdict};
+use crate::base::text::bullets;
 use crate::chat::markdown::as_code;
 use crate::config::Language;
 
@@ -15,10 +16,6 @@ pub struct Prose<'a>(pub &'a Debate, pub Language);
 
 fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
-}
-
-fn bullets(items: impl IntoIterator<Item = String>) -> String {
-    items.into_iter().map(|item| format!("- {item}\n")).collect()
 }
 
 fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::data::Data;
 use crate::base::http::{Clients, explain};
 use crate::board::api::Answer;
-use crate::config::{Config, Env};
+use crate::config::{Config, Env, NO_HOME};
 use crate::console::control::{Call, FILE, ROUTE, perform};
 use crate::tools;
 
@@ -20,7 +20,7 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(20);
 
 /// With no gateway, what is asked is stored, and its work begins at the next start.
 pub async fn ask(home: &Path, env: &Env, call: Call) -> Result<Answer> {
-    anyhow::ensure!(home.join(crate::config::FILE).exists(), "{} has no fleet.toml; is --home right?", home.display());
+    anyhow::ensure!(home.join(crate::config::FILE).exists(), "{} has no fleet.toml. {NO_HOME}", home.display());
     // The lock may be another command's, or a gateway's that is still starting.
     let (deadline, mut written) = (Instant::now() + LOCK_WAIT, String::new());
     let (address, token) = loop {

@@ -37,10 +37,11 @@ impl Jobs {
             queue if queue.starts_with(debate::QUEUE) => Box::pin(self.debates.perform(job)).await,
             queue if queue.starts_with(queueing::QUEUE) => Box::pin(queueing::perform(&self.store, &job)).await,
             retention::QUEUE => Box::pin(retention::perform(&self.store, &self.config.get(), &job)).await,
+            // At midnight, and when a lead raises the budget.
             pausing::QUEUE => {
-                Box::pin(self.debates.new_day()).await?;
-                Box::pin(self.tasks.new_day()).await?;
-                Box::pin(self.auditor.new_day()).await?;
+                Box::pin(self.debates.budget_renewed()).await?;
+                Box::pin(self.tasks.budget_renewed()).await?;
+                Box::pin(self.auditor.budget_renewed()).await?;
                 Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await
             }
             queue => Err(Error::Unreadable { key: queue.into(), reason: "this botfleet has no such job".into() }),

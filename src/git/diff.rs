@@ -15,14 +15,7 @@ pub struct Diff {
 
 pub struct File {
     pub path: String,
-    pub status: Status,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Status {
-    Added,
-    Changed,
-    Deleted,
+    pub is_new: bool,
 }
 
 impl Repository {
@@ -30,14 +23,7 @@ impl Repository {
     pub async fn files(&self, from: &str, to: &str) -> Result<Vec<File>> {
         let listed = self.git(["diff-tree", "-r", "-z", "--no-renames", "--name-status", from, to]).run().await?;
         let fields: Vec<_> = listed.split('\0').collect();
-        let file = |[letter, path]: &[&str; 2]| {
-            let status = match *letter {
-                "A" => Status::Added,
-                "D" => Status::Deleted,
-                _ => Status::Changed,
-            };
-            File { path: (*path).into(), status }
-        };
+        let file = |[letter, path]: &[&str; 2]| File { path: (*path).into(), is_new: *letter == "A" };
         Ok(fields.as_chunks().0.iter().map(file).collect())
     }
 

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::command::Git;
-pub use self::diff::{Diff, File, Status};
+pub use self::diff::{Diff, File};
 pub use self::top_file::TopFile;
 pub use self::tree::Tree;
+use crate::config::Project;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -67,6 +68,14 @@ impl Repository {
 
     fn git<const N: usize>(&self, arguments: [&str; N]) -> Git {
         Git::at(&self.top).args(arguments)
+    }
+
+    /// The branch that tasks build on and merge into: the one that the project names, or else the one checked out.
+    pub async fn base_branch(&self, project: &Project) -> Result<String> {
+        match &project.branch {
+            Some(branch) => Ok(branch.clone()),
+            None => self.checked_out_branch().await,
+        }
     }
 
     pub async fn checked_out_branch(&self) -> Result<String> {

@@ -5,19 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use super::{Error, Repository, Result};
+use crate::config::GENERATED;
 
-/// What tools leave behind. It is not committed, even where a project does not ignore it.
-const LITTER: [&str; 9] = [
-    "/.botfleet-output/",
-    "/delegated/",
-    "/target/",
-    "/.venv/",
-    "node_modules/",
-    "__pycache__/",
-    ".pytest_cache/",
-    ".mypy_cache/",
-    ".ruff_cache/",
-];
+/// The folders of sub-agents.
+const DELEGATED: &str = "/delegated/";
 
 pub struct Tree {
     path: PathBuf,
@@ -155,11 +146,15 @@ impl Tree {
         self.git(["update-ref", "--no-deref", "HEAD", "HEAD"]).run().await.map(drop)
     }
 
-    /// Stores its files as a tree, without the new ones in `except`.
+    /// Stores its files as a tree, without the new ones that are generated or in `except`.
     ///
     /// `git add` would run git in any repository within the folder, under that one's configuration.
     pub async fn snapshot(&self, except: &[String]) -> Result<String> {
-        let excluded = LITTER.into_iter().map(String::from).chain(except.iter().map(|path| format!("/{path}")));
+        let excluded = GENERATED
+            .into_iter()
+            .chain([DELEGATED])
+            .map(String::from)
+            .chain(except.iter().map(|path| format!("/{path}")));
         let new = self
             .git(["ls-files", "-z", "--others", "--exclude-standard"])
             .args(excluded.map(|it| format!("--exclude={it}")));
@@ -192,9 +187,18 @@ impl Tree {
         restore.input(paths.join("\0")).run().await.map(drop)
     }
 
-    /// Applies the change that `commit` made, or with `undo` its opposite. Only for a tree that no bot can write.
-    pub async fn pick(&self, commit: &str, undo: bool) -> Result<Picked> {
-        let picked = self.git([if undo { "revert" } else { "cherry-pick" }, "--no-commit", commit]).output().await?;
+    /// Applies the change that `commit` made. Only for a tree that no bot can write.
+    pub async fn pick(&self, commit: &str) -> Result<Picked> {
+        self.apply("cherry-pick", commit).await
+    }
+
+    /// Like [`Self::pick`], for the opposite change.
+    pub async fn revert(&self, commit: &str) -> Result<Picked> {
+        self.apply("revert", commit).await
+    }
+
+    async fn apply(&self, how: &str, commit: &str) -> Result<Picked> {
+        let picked = self.git([how, "--no-commit", commit]).output().await?;
         let conflicts = self.git(["diff-files", "-z", "--name-only", "--diff-filter=U"]).run().await?;
         let mut conflicts: Vec<_> = conflicts.split_terminator('\0').map(String::from).collect();
         conflicts.dedup();

@@ -40,20 +40,15 @@ pub struct Pipes {
 /// The transport, and a value that keeps the process alive.
 pub fn open(spawned: Spawned, link: Arc<Link>) -> (Pipes, impl Send) {
     let stderr = Arc::<Mutex<_>>::default();
-    let drain = AbortOnDropHandle::new(tokio::spawn(keep_tail(spawned.stderr, stderr.clone())));
+    let drain = AbortOnDropHandle::new(tokio::spawn(drain_stderr(spawned.stderr, stderr.clone())));
     let (stdin, stdout) = (Arc::new(spawned.stdin.into()), BufReader::new(spawned.stdout));
     (Pipes { stdin, stdout, line: Vec::new(), stray_lines: 0, stderr, link }, (spawned.keep, drain))
 }
 
-async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
+async fn drain_stderr(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
     let mut chunk = vec![0; 8 * KEPT_STDERR_BYTES];
     while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
-        {
-            let mut tail = lock(&tail);
-            tail.extend(&chunk[..count]);
-            let excess = tail.len().saturating_sub(KEPT_STDERR_BYTES);
-            tail.drain(..excess);
-        }
+        text::keep_tail(&mut lock(&tail), &chunk[..count], KEPT_STDERR_BYTES);
         sleep(STDERR_PAUSE).await;
     }
 }

@@ -22,7 +22,7 @@ pub struct Crew {
 /// The facts that a turn in this place is given besides the conversation.
 pub type Bulletin = for<'a> fn(&'a Store, &'a Config, &'a Place) -> BoxFuture<'a, Result<Option<String>>>;
 
-fn folder_of(chat: &ChatId) -> String {
+pub fn folder_of(chat: &(impl ToString + ?Sized)) -> String {
     chat.to_string().replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "_")
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::state::Routine;
 use crate::chat::Place;
-use crate::config::{AccountId, Audience, BotId, Config, Platform, Room};
+use crate::config::{Audience, Config, Platform, Room};
 use crate::room::{Group, Settings, access};
 use crate::store::{Result, Store};
 
@@ -43,7 +43,7 @@ impl Atlas {
             return Ok(Err(Astray::NoBot));
         }
         let place = match (&routine.agenda.audience, &routine.place) {
-            (Some(Audience::Lead(lead)), _) => match voice(config, lead.0, std::slice::from_ref(bot)) {
+            (Some(Audience::Lead(lead)), _) => match config.voice(lead.0, std::slice::from_ref(bot)) {
                 Some(via) => Some(Place::direct_with(store, lead, &via).await?),
                 None => None,
             },
@@ -60,7 +60,7 @@ impl Atlas {
         };
         if config.account(&place.via).is_none() {
             // A group outlives the account that heard the order, and a direct chat does not.
-            let Some(via) = voice(config, place.chat.0, &room.bots).filter(|_| !place.direct) else {
+            let Some(via) = config.voice(place.chat.0, &room.bots).filter(|_| !place.direct) else {
                 return Ok(Err(Astray::NoRoom));
             };
             place.via = via;
@@ -79,17 +79,6 @@ impl Atlas {
         let fitting = self.0.iter().flatten().filter(|group| wanted(&group.room));
         // A room of `fleet.toml` comes before one that a `/room` gave the same name.
         let group = fitting.min_by_key(|group| !config.rooms.contains_key(&group.chat));
-        Ok(group.and_then(|it| Some(Place::new(it.chat.clone(), voice(config, it.chat.0, &it.room.bots)?))))
+        Ok(group.and_then(|it| Some(Place::new(it.chat.clone(), config.voice(it.chat.0, &it.room.bots)?))))
     }
-}
-
-/// The account of the first of `bots` that has one, else a shared one, else any.
-fn voice(config: &Config, platform: Platform, bots: &[BotId]) -> Option<AccountId> {
-    if platform == Platform::Web {
-        return Some(AccountId::console());
-    }
-    let accounts = || config.accounts.iter().filter(|account| account.id.0 == platform);
-    let mut owners = bots.iter().map(Some).chain([None]);
-    let own = owners.find_map(|owner| accounts().find(|account| account.profile.as_ref() == owner));
-    own.or_else(|| accounts().next()).map(|account| account.id.clone())
 }

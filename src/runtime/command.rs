@@ -4,9 +4,10 @@ use std::convert::Infallible;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::process::{Started, keep_tail};
+use super::process::Started;
 use super::{Event, Fault, Host, Launch, mailbox};
 use crate::base::secret::redact;
+use crate::base::text::keep_tail;
 
 const PROMPT: &str = "{prompt}";
 const KEPT_BYTES: usize = 256 << 10;

@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Fault;
 use crate::base::lock;
 use crate::base::secret::redact;
+use crate::base::text::keep_tail;
 use crate::sandbox::Supervised;
 
 const KEPT_BYTES: usize = 8192;
@@ -72,11 +73,6 @@ pub fn ended(code: Option<i32>, output: &str) -> Fault {
         Some(code) => Fault::Broken(format!("it ended with exit code {code}.\n{words}")),
         None => Fault::Broken(format!("it stopped answering.\n{words}")),
     }
-}
-
-pub fn keep_tail(kept: &mut Vec<u8>, more: &[u8], most: usize) {
-    kept.extend(more);
-    kept.drain(..kept.len().saturating_sub(most));
 }
 
 pub fn last_lines(text: &str) -> String {

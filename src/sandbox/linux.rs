@@ -36,9 +36,11 @@ pub fn raise(walls: &Walls) -> anyhow::Result<()> {
             ruleset.restrict_self()?;
             let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
             let sockets_are_confined = strict.handle_access(AccessFs::ResolveUnix).is_ok();
-            filter_calls(*network, sockets_are_confined)?;
+            filter_calls(Sockets { network: *network, unix: sockets_are_confined })?;
         }
-        Walls::Open { network: false } => filter_calls(false, true).context("cannot enforce `network = false`")?,
+        Walls::Open { network: false } => {
+            filter_calls(Sockets { network: false, unix: true }).context("cannot enforce `network = false`")?
+        }
         Walls::Open { network: true } => {}
     }
     Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
@@ -103,7 +105,13 @@ fn drop_capabilities() -> rustix::io::Result<()> {
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
 }
 
-fn filter_calls(network: bool, unix_sockets: bool) -> anyhow::Result<()> {
+/// The kinds that may be opened.
+struct Sockets {
+    network: bool,
+    unix: bool,
+}
+
+fn filter_calls(allowed: Sockets) -> anyhow::Result<()> {
     let unix = libc::AF_UNIX as u64;
     let family = |comparison| anyhow::Ok(SeccompRule::new(vec![SeccompCondition::new(0, Dword, comparison, unix)?])?);
     // A call with no rules is always refused. io_uring could open sockets unseen.
@@ -111,10 +119,10 @@ fn filter_calls(network: bool, unix_sockets: bool) -> anyhow::Result<()> {
     // Lowering another process's limits is a way to kill it.
     let others_limits = vec![SeccompCondition::new(0, Dword, Ne, 0)?, SeccompCondition::new(2, Qword, Ne, 0)?];
     refused.insert(libc::SYS_prlimit64, vec![SeccompRule::new(others_limits)?]);
-    if !network {
+    if !allowed.network {
         refused.entry(libc::SYS_socket).or_default().push(family(Ne)?);
     }
-    if !unix_sockets {
+    if !allowed.unix {
         refused.entry(libc::SYS_socket).or_default().push(family(seccompiler::SeccompCmpOp::Eq)?);
     }
     if cfg!(target_arch = "x86_64") {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Change, Extras, Nature, Plan, Planned, Tool, schema_of};
 use crate::base::lock;
-use crate::board::{Desk, Fault, Task, work};
+use crate::board::{Desk, Fault, Task, deliverable};
 use crate::model::ToolSpec;
 use crate::store::{Result, Transaction};
 use crate::workflow::{
@@ -66,12 +66,14 @@ submits!("submit_order", Order, |order, _, task| match task.parent {
     _ => Submission::Order(order),
 });
 submits!("submit_design", Design, |design, _, _| Submission::Design(design));
-submits!("submit_work", Work, |done, agent, task| Submission::Work(done, work::capture(agent, task).await?));
+submits!("submit_work", Work, |done, agent, task| Submission::Work(done, deliverable::capture(agent, task).await?));
 submits!("task_object", Objection, |objection, _, _| Submission::Objection(objection));
-submits!("submit_review", Review, |review, agent, _| work::vet(agent, &review.falsification)
+submits!("submit_review", Review, |review, agent, _| deliverable::vet(agent, &review.falsification)
     .map(|()| Submission::Review(review))?);
 submits!("submit_ruling", Ruling, |ruling, _, _| Submission::Ruling(ruling));
-submits!("task_complete", Completion, |result, agent, task| Submission::Result(work::keep(agent, task, result).await?));
+submits!("task_complete", Completion, |result, agent, task| Submission::Result(
+    deliverable::keep(agent, task, result).await?
+));
 
 async fn enclose(
     agent: &Agent<'_>,
@@ -81,7 +83,7 @@ async fn enclose(
     fixes: Vec<Flaw>,
 ) -> std::result::Result<Enclosure, String> {
     if let Some(next) = &next {
-        work::check_hand_off(agent, task, next).await?;
+        deliverable::check_hand_off(agent, task, next).await?;
     }
     let reads = lock(&agent.mandate.progress).reads.clone();
     let seen_with = |tool: &str| reads.iter().filter(|(name, _)| name == tool).map(|(_, what)| what.clone()).collect();

@@ -47,7 +47,7 @@ impl Change for TaskCreate {
                 Some(assignment) => desk.create_from(assignment.task, &agent.room, request).await,
                 None => desk.create(&agent.room, request).await,
             };
-            super::conclude(agent, desk, Fault::split(created)?.map(|id| format!("Card #{id} is in the backlog.")))
+            super::conclude(agent, desk, Fault::split(created)?.map(|id| format!("Task #{id} is in the backlog.")))
                 .await
         })
     }

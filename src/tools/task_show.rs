@@ -46,8 +46,9 @@ impl TaskShow {
                 report::write(store, config, &task).await?
             });
         }
-        let ((open, backlog), mut lines) = (sight.lines(store).await?, Vec::new());
-        for id in open.into_iter().chain(backlog.into_iter().rev()).take(MOST_LISTED) {
+        let mut lines = Vec::new();
+        for id in sight.open(store).await?.into_iter().chain(sight.backlog(store, MOST_LISTED).await?).take(MOST_LISTED)
+        {
             if let Some(task) = Task::load(store, id).await? {
                 lines.push(view::line(&task, spent_on(store, id).await?));
             }

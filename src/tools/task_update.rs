@@ -8,6 +8,8 @@ use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
 use crate::board::view::Sight;
 use crate::board::{Desk, Fault};
+use crate::chat::outbox::{self, Delivery};
+use crate::chat::{Card, Text};
 use crate::store::{Result, Transaction};
 
 /// Do to a task what a person has asked for. `retry` also starts a card of the backlog.
@@ -56,7 +58,15 @@ impl Change for TaskUpdate {
                 (_, Action::Retry) => desk.retry(self.id, by).await,
                 (_, Action::Cancel) => desk.cancel(self.id, by).await,
             };
-            super::conclude(agent, desk, Fault::split(done)?.map(|()| "Done. Its card shows it.".into())).await
+            let done = Fault::split(done)?.map(|()| "Done, and the chat has been told.".into());
+            let answer = super::conclude(agent, desk, done).await?;
+            // The task's card is edited in place, perhaps far above, and the bot may say nothing more.
+            if answer.is_ok() {
+                let command = format!("{:?}", self.action).to_lowercase();
+                let text = Text::new("task_steered").with("id", self.id).with("command", command);
+                outbox::post(transaction, &Delivery::new(&mandate.place, Card::info(text).by(&mandate.bot)));
+            }
+            Ok(answer)
         })
     }
 }

@@ -35,7 +35,8 @@ pub enum Why {
     /// No bot can take a role, or an author would judge their own work.
     Roles,
     Dependency,
-    TooManyCards,
+    #[serde(alias = "too_many_cards")]
+    TooManyTasks,
     /// The workflow came to the merge without the evidence for it.
     Unproven,
     /// A gate lacks a label or a document.

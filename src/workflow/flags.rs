@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Change, Concern, Design};
 use crate::base::text::head;
 use crate::config::{Project, matcher};
-use crate::git::{Diff, File, Status};
+use crate::git::{Diff, File};
 
 const MOST_TRIVIAL_FILES: usize = 3;
 const LONGEST_EXCERPT: usize = 5000;
@@ -68,11 +68,7 @@ impl Kind {
 /// The existing test files that `files` change or delete.
 pub fn changed_tests(files: &[File], project: &Project) -> Vec<String> {
     let is_test = matcher(&project.tests);
-    files
-        .iter()
-        .filter(|file| file.status != Status::Added && is_test(&file.path))
-        .map(|file| file.path.clone())
-        .collect()
+    files.iter().filter(|file| !file.is_new && is_test(&file.path)).map(|file| file.path.clone()).collect()
 }
 
 fn has_word(path: &str, words: &str) -> bool {
@@ -175,7 +171,7 @@ mod tests {
         ];
         for (path, line, expected) in cases {
             let patch = format!("diff --git a/{path} b/{path}\n--- a/assert\n+++ b/noqa\n@@ -1 +1 @@\n{line}\n");
-            let diff = Diff { files: vec![File { path: path.into(), status: Status::Changed }], patch, is_cut: false };
+            let diff = Diff { files: vec![File { path: path.into(), is_new: false }], patch, is_cut: false };
             let change = inspect(String::new(), &diff, &config.projects[0], Some(&design), Vec::new());
             let marks = [change.is_risky.then(|| "risky".into()), change.needs_design.then(|| "design".into())];
             let found: Vec<_> =

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::block::{Block, Why};
 pub use self::evidence::*;
-pub use self::papers::{Enclosure, Label, Papers, marks_a_draft};
+pub use self::papers::{Enclosure, GATEWAY, Label, Papers, marks_a_draft};
 pub use self::submission::*;
 use crate::config::workflow::{Act, Branch, Form, Motion, Outcome, Parts, Stage, Target, Turn, Workflow};
 use crate::config::{BotId, Merge};

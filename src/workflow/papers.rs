@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{Flaw, HandOff, Run, Why};
 use crate::config::workflow::{Form, LOG, Need, Outcome, Target};
 
-/// Signs the label of a gate that has opened.
-const GATEWAY: &str = "gateway";
+/// Stands for a bot in what the gateway does itself.
+pub const GATEWAY: &str = "gateway";
 
 /// What comes with a submission, where its stage asks for it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

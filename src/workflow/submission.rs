@@ -206,6 +206,17 @@ pub struct Completion {
     /// For a person.
     #[serde(default)]
     pub questions: Vec<String>,
+    /// Where the gateway keeps each artifact, below the task's folder for them.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub kept_at: Vec<String>,
+}
+
+impl Completion {
+    /// Older records kept their artifacts by name alone.
+    pub fn kept(&self) -> &[String] {
+        if self.kept_at.is_empty() { &self.artifacts } else { &self.kept_at }
+    }
 }
 
 /// Who should go on, and with what.

@@ -14,6 +14,7 @@ mod search;
 mod tests;
 mod transfer;
 
+use std::ffi::OsStr;
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -23,27 +24,9 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 pub use self::edit::Edit;
+use crate::config::GENERATED;
 
 const WORK: &str = "data/work";
-
-/// Folders that tools fill and can fill again. Checkpoints and searches pass them by.
-const GENERATED: [&str; 15] = [
-    ".botfleet-output",
-    ".git",
-    "target",
-    "node_modules",
-    ".venv",
-    "venv",
-    "__pycache__",
-    ".cache",
-    ".mypy_cache",
-    ".pytest_cache",
-    ".ruff_cache",
-    ".tox",
-    ".gradle",
-    ".next",
-    ".npm",
-];
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -96,11 +79,16 @@ impl Workspace {
     }
 }
 
+/// Checkpoints and searches pass these folders by, at any depth.
+fn is_generated(name: &OsStr) -> bool {
+    name == ".git" || GENERATED.iter().any(|pattern| name == pattern.trim_matches('/'))
+}
+
 fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-fn hash(bytes: &[u8]) -> String {
+pub fn hash(bytes: &[u8]) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
     digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -12,7 +12,7 @@ use regex::{Regex, RegexBuilder};
 use super::beneath::{self, Entry, Identity, Step};
 use super::lines::Lines;
 use super::locate::Place;
-use super::{GENERATED, Workspace, size};
+use super::{Workspace, is_generated, size};
 use crate::base::text::head;
 
 const MOST_TIME: Duration = Duration::from_secs(10);
@@ -112,7 +112,7 @@ impl Search<'_> {
                 return Step::Next;
             }
             if metadata.is_dir()
-                && !GENERATED.iter().any(|generated| name == *generated)
+                && !is_generated(name)
                 && !self.passed_by.contains(&beneath::identity(metadata))
                 && let Ok(folder) = beneath::folder(parent, name)
             {

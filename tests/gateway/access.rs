@@ -45,6 +45,19 @@ async fn a_lead_who_is_listed_by_an_open_id_sees_all_tasks_in_private() {
 }
 
 #[tokio::test]
+async fn a_lead_who_is_listed_by_one_apps_open_id_is_a_lead_through_the_others_too() {
+    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    fleet.home.replace("on_1001", &feishu::open_id(0, LEAD.name));
+    fleet.connect().await;
+    fleet.chat.ask(say("/whoami").to(Place::Direct), "lead").await;
+    fleet.crash_and_restart().await;
+    for (text, answer) in [("<@b_coder> ping-1", "pong-1"), ("/halt", "Halted")] {
+        fleet.chat.deliver(&fleet.chat.compose(text).copies[2..]).await;
+        fleet.chat.shown(answer).await;
+    }
+}
+
+#[tokio::test]
 async fn an_open_room_makes_members_of_the_group_only_there() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.set("[rooms.dev]", "open = true");

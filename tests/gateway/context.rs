@@ -9,6 +9,17 @@ fn is_summary(request: &Request) -> bool {
     request.prompt().starts_with("Summarise")
 }
 
+async fn outgrowing_its_context() -> Fleet {
+    let script = |request: &Request| match request.nth {
+        _ if is_summary(request) => Reply::text("the-gist"),
+        ..12 => Reply::run(&format!("seq {} 90000", request.nth)),
+        _ => Reply::text("finished"),
+    };
+    let fleet = Fleet::prepare(Platform::Feishu, script).await;
+    fleet.home.set("[models.b_coder]", "context = 12000");
+    fleet
+}
+
 #[tokio::test]
 async fn the_first_request_is_small_and_each_later_one_extends_it() {
     for language in ["en", "zh"] {
@@ -31,18 +42,30 @@ async fn the_first_request_is_small_and_each_later_one_extends_it() {
 
 #[tokio::test]
 async fn a_history_is_compacted_before_it_overflows_and_keeps_its_task() {
-    let script = |request: &Request| match request.nth {
-        _ if is_summary(request) => Reply::text("the-gist"),
-        ..12 => Reply::run(&format!("seq {} 90000", request.nth)),
-        _ => Reply::text("finished"),
-    };
-    let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
-    fleet.home.set("[models.b_coder]", "context = 12000");
+    let mut fleet = outgrowing_its_context().await;
     fleet.connect().await;
     fleet.chat.ask("<@b_coder> the-task", "finished").await;
     let requests = fleet.model.requests();
     assert!(requests.iter().all(|request| request.body.to_string().len() < 36_000));
     requests.last().unwrap().assert_holds(&["the-task", "the-gist"], &[]);
+}
+
+#[tokio::test]
+async fn a_spent_budget_pauses_a_turn_before_its_summary_and_loses_nothing() {
+    let mut fleet = outgrowing_its_context().await;
+    // Each grant is spent by one call, so one of the pauses falls on the summary.
+    fleet.home.append("[budget]\ndaily_tokens = 50");
+    fleet.connect().await;
+    fleet.chat.ask("<@b_coder> the-task", "is spent").await;
+    while !fleet.model.requests().iter().any(is_summary) {
+        let calls = fleet.model.requests().len();
+        fleet.chat.ask("/budget +99", "is spent").await;
+        assert_eq!(fleet.model.requests().len(), calls + 1);
+    }
+    fleet.crash_and_restart().await;
+    let calls = fleet.model.requests().len();
+    fleet.chat.ask("/budget +1M", "finished").await;
+    fleet.model.requests()[calls].assert_holds(&["the-task", "the-gist"], &[]);
 }
 
 #[tokio::test]

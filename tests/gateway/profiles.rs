@@ -109,3 +109,13 @@ fn what_pasting_or_a_failed_save_leaves_is_named() {
         assert_has(&user.fails("profile list"), &[named]);
     }
 }
+
+#[test]
+fn with_no_home_the_built_in_workflows_show_and_the_rest_points_to_setup() {
+    let user = Scratch::with(&[]);
+    assert_has(&user.succeeds("workflow list"), &["trio", "solo"]);
+    assert_has(&user.succeeds("workflow show trio"), &["review"]);
+    for line in ["profile list", "status", "workflow check"] {
+        assert_has(&user.fails(line), &["botfleet setup", "--home"]);
+    }
+}

@@ -2,6 +2,7 @@
 
 mod expiry;
 
+use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use serde_json::value::RawValue;
@@ -98,14 +99,14 @@ impl History {
         })
     }
 
-    /// Up to `most` of the stored histories, by name.
-    pub async fn list(store: &Store, most: usize) -> Result<Vec<Summary>> {
+    /// All the stored histories, by name.
+    pub async fn list(store: &Store) -> Result<Vec<Summary>> {
         let summary = |(key, head): (String, Head)| Summary {
             name: key.replacen(HISTORIES, "", 1),
             at: head.at,
             messages: head.length - head.forgotten,
         };
-        Ok(store.list(HISTORIES, "", most).await?.into_iter().map(summary).collect())
+        store.each(HISTORIES).map_ok(summary).try_collect().await
     }
 
     pub async fn prompt(&self, store: &Store) -> Result<Option<Prompt>> {

@@ -1,6 +1,6 @@
 //! New tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Desk, Refusal, Result, title_of};
 use crate::base::random;
@@ -8,6 +8,7 @@ use crate::base::time::Timestamp;
 use crate::board::boundary::Boundary;
 use crate::board::roles;
 use crate::board::task::{Status, Task, What};
+use crate::board::view::Sight;
 use crate::chat::{Person, Place};
 use crate::config::{Config, Room, Spend, choose};
 use crate::room::Attached;
@@ -16,8 +17,8 @@ use crate::workflow::{Ending, Run};
 const LONGEST_REQUEST: usize = 16_000;
 const OVERRIDE: &str = "OVERRIDE_ROLE_BOUNDARY";
 const MOST_OPEN: usize = 200;
-const MOST_CARDS: usize = 30;
-pub(super) const MOST_DEPENDENCIES: usize = 20;
+const MOST_MADE: usize = 30;
+const MOST_DEPENDENCIES: usize = 20;
 
 /// How a task is to be done, as far as anyone has said.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,11 +40,13 @@ pub struct Request {
     pub attached: Vec<Attached>,
     /// It waits in the backlog until somebody starts it.
     pub is_for_later: bool,
+    /// The tasks that it may build on, if not those that can be seen from its place.
+    pub sight: Option<Sight>,
 }
 
 impl Request {
     pub fn new(text: String, choice: Choice, place: &Place) -> Self {
-        Self { text, choice, place: place.clone(), by: None, attached: Vec::new(), is_for_later: false }
+        Self { text, choice, place: place.clone(), by: None, attached: Vec::new(), is_for_later: false, sight: None }
     }
 }
 
@@ -51,9 +54,16 @@ fn unknown<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a str>
     Refusal::Invalid(format!("There is no {what} `{typed}` here. {}", choose(typed, known)))
 }
 
+fn check_count(dependencies: usize) -> Result<(), Refusal> {
+    if dependencies > MOST_DEPENDENCIES {
+        return Err(Refusal::Invalid(format!("A task can wait for {MOST_DEPENDENCIES} others at most.")));
+    }
+    Ok(())
+}
+
 /// Checks a request, and makes all of its task but the number.
 fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal> {
-    let Request { text, choice, place, by, attached, is_for_later } = request;
+    let Request { text, choice, place, by, attached, is_for_later, .. } = request;
     if !(1..=LONGEST_REQUEST).contains(&text.trim().chars().count()) {
         return Err(Refusal::Length(LONGEST_REQUEST));
     }
@@ -109,11 +119,12 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
         after: choice.after,
         parent: None,
         family: 0,
-        cards_made: 0,
+        tasks_made: 0,
         forgiven: Spend::default(),
         comments: Vec::new(),
         metadata: BTreeMap::new(),
         created: Timestamp::now(),
+        left_backlog: None,
         ended: None,
         reverted_by: None,
         run: Run::new(workflow.clone(), options),
@@ -166,16 +177,16 @@ impl Desk<'_, '_> {
         roles::cast(task, self.config, room).map_err(|problem| {
             Refusal::Invalid(format!("Not started: {problem}. Give that review to another bot, in the room's `roles`."))
         })?;
-        self.used.push(Boundary::key(&task.place.chat, &owner.id));
+        self.stale.push(Boundary::key(&task.place.chat, &owner.id));
         Ok(Some(format!("{OVERRIDE}: {lead} has {} do the work of `{}`: {reason}", owner.id, maker.role)))
     }
 
-    /// A card that a task's worker makes. It counts against that task's family.
+    /// One that a task's worker makes. It counts against that task's family.
     pub async fn create_from(&mut self, maker: u64, room: &Room, request: Request) -> Result<u64> {
         let maker = self.task(maker).await?;
         let task = self.admit_from(&maker, room, request).await?;
         self.cross_boundary(&task, room).await?;
-        self.count_cards(maker.family, 1).await?;
+        self.count_made(maker.family, 1).await?;
         Ok(self.file(task, Some(&maker)))
     }
 
@@ -199,11 +210,23 @@ impl Desk<'_, '_> {
         Ok(revert)
     }
 
-    async fn admit(&mut self, room: &Room, request: Request) -> Result<Task> {
+    async fn admit(&mut self, room: &Room, mut request: Request) -> Result<Task> {
         if !request.is_for_later {
             self.has_room()?;
         }
-        self.check_dependencies(0, &request.choice.after).await?;
+        check_count(request.choice.after.len())?;
+        if !request.choice.after.is_empty() {
+            // Its brief will hold their results.
+            let sight = match request.sight.take() {
+                Some(sight) => sight,
+                None => Sight::from(self.transaction.store(), self.config, &request.place).await?,
+            };
+            for id in &request.choice.after {
+                if !sight.sees(&self.task(*id).await?) {
+                    return Err(Refusal::NoTask(*id).into());
+                }
+            }
+        }
         Ok(draft(self.config, room, request)?)
     }
 
@@ -216,32 +239,32 @@ impl Desk<'_, '_> {
         if self.roster.open.len() < MOST_OPEN { Ok(()) } else { Err(Refusal::Full(MOST_OPEN)) }
     }
 
-    /// They must exist, and none of them may be waiting for task `id`.
-    pub(super) async fn check_dependencies(&mut self, id: u64, after: &[u64]) -> Result<()> {
-        if after.len() > MOST_DEPENDENCIES {
-            return Err(Refusal::Invalid(format!("A task can wait for {MOST_DEPENDENCIES} others at most.")).into());
+    /// They must exist, and none of them may be waiting for `task`.
+    pub(super) async fn check_more_dependencies(&mut self, task: &Task, more: &[u64]) -> Result<()> {
+        let mut count = more.len();
+        for id in &task.after {
+            // Its own subtasks have a limit of their own.
+            count += usize::from(self.task(*id).await?.parent != Some(task.id));
         }
-        let (mut pending, mut seen) = (after.to_vec(), Vec::new());
+        check_count(count)?;
+        let (mut pending, mut seen) = (more.to_vec(), BTreeSet::new());
         while let Some(next) = pending.pop() {
-            if !seen.contains(&next) {
-                seen.push(next);
+            if seen.insert(next) {
                 // A cancelled task may be taken up again, and then waits again.
-                pending.extend(
-                    Some(self.task(next).await?)
-                        .filter(|task| task.run.ending().is_none())
-                        .into_iter()
-                        .flat_map(|task| task.after),
-                );
+                let other = self.task(next).await?;
+                if other.run.ending().is_none() {
+                    pending.extend(other.after);
+                }
             }
         }
-        if seen.contains(&id) { Err(Refusal::Cycle(id).into()) } else { Ok(()) }
+        if seen.contains(&task.id) { Err(Refusal::Cycle(task.id).into()) } else { Ok(()) }
     }
 
-    pub(super) async fn count_cards(&mut self, family: u64, more: usize) -> Result<()> {
+    pub(super) async fn count_made(&mut self, family: u64, more: usize) -> Result<()> {
         let mut first = self.task(family).await?;
-        first.cards_made += more;
-        if first.cards_made > MOST_CARDS {
-            return Err(Refusal::TooManyCards(MOST_CARDS).into());
+        first.tasks_made += more;
+        if first.tasks_made > MOST_MADE {
+            return Err(Refusal::TooManyTasks(MOST_MADE).into());
         }
         self.put(first);
         Ok(())

@@ -4,6 +4,8 @@ mod creation;
 mod people;
 mod scheduling;
 mod steering;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,9 +13,8 @@ use serde::Serialize;
 
 pub use self::creation::{Choice, Request};
 pub(super) use self::people::HandedIn;
-pub(super) use self::scheduling::GATEWAY;
 use super::cards::{self, Teller};
-use super::roster::{self, BACKLOG, Line, Roster};
+use super::roster::{self, Line, Roster};
 use super::task::{Entry, State, Status, Task, What};
 use crate::base::random;
 use crate::base::text::head;
@@ -50,7 +51,7 @@ pub enum Refusal {
     #[error("{0} tasks are open, which is the limit. Finish or cancel some first.")]
     Full(usize),
     #[error("One task may lead to {0} others at most. Put the rest in a comment.")]
-    TooManyCards(usize),
+    TooManyTasks(usize),
     #[error("A task takes {0} comments at most. Start a new one.")]
     TooManyComments(usize),
     #[error("The text must be 1 to {0} characters long.")]
@@ -98,7 +99,10 @@ impl From<Fault> for store::Error {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Store(error) => error,
-            Fault::Refused(refusal) => Self::Unreadable { key: roster::KEY.into(), reason: refusal.to_string() },
+            Fault::Refused(refusal) => Self::Unreadable {
+                key: roster::KEY.into(),
+                reason: format!("the board refused its own step: {refusal}"),
+            },
         }
     }
 }
@@ -119,14 +123,16 @@ pub struct Desk<'a, 's> {
     log: Vec<(String, Entry)>,
     cards: Vec<(u64, Card)>,
     questions: Vec<Draft>,
-    /// The documents of the overrides that new tasks have used.
-    used: Vec<String>,
+    /// Documents to delete.
+    stale: Vec<String>,
+    /// Tasks whose workers or questions are to be called off, each as it stood.
+    released: Vec<(u64, Status)>,
 }
 
 impl<'a, 's> Desk<'a, 's> {
     pub async fn open(transaction: &'a mut Transaction<'s>, config: &'a Config) -> store::Result<Self> {
         let roster: Roster = transaction.read(roster::KEY).await?.unwrap_or_default();
-        let (changed, unsettled, log, cards, questions, used) = Default::default();
+        let (changed, unsettled, log, cards, questions, stale, released) = Default::default();
         Ok(Self {
             transaction,
             meter: None,
@@ -138,7 +144,8 @@ impl<'a, 's> Desk<'a, 's> {
             log,
             cards,
             questions,
-            used,
+            stale,
+            released,
         })
     }
 
@@ -188,7 +195,7 @@ impl<'a, 's> Desk<'a, 's> {
             (task.crashes, task.step, task.handed_in) = (0, None, None);
             // Any other event is its worker's own, which must not be cut off while it stores it.
             if task.dispatch().is_some() && !matches!(event, Event::Amended) {
-                self.transaction.delete(&Task::warrant(task.id));
+                self.stale.push(Task::warrant(task.id));
                 task.status = Status::Ready;
             }
         }
@@ -210,16 +217,14 @@ impl<'a, 's> Desk<'a, 's> {
         if self.roster != self.as_read {
             self.transaction.put(roster::KEY, &self.roster);
         }
-        self.used.iter().for_each(|key| self.transaction.delete(key));
         for (key, entry) in &self.log {
             self.transaction.append(key, entry);
         }
         for mut task in std::mem::take(&mut self.changed).into_values() {
-            let in_backlog = format!("{BACKLOG}{:012}", task.id);
             if task.state() == State::Backlog {
-                self.transaction.put(&in_backlog, &Line::of(&task));
+                self.transaction.delete(&roster::old_backlog_key(task.id));
+                self.transaction.put(&roster::backlog_key(task.id), &Line::of(&task));
             } else {
-                self.transaction.delete(&in_backlog);
                 self.show(&mut task).await?;
             }
             self.transaction.put(&Task::key(task.id), &task);
@@ -233,7 +238,7 @@ impl<'a, 's> Desk<'a, 's> {
         let (store, id) = (self.transaction.store(), task.id);
         let told: Vec<_> = self.cards.extract_if(.., |(about, _)| *about == id).map(|(_, card)| card).collect();
         let gist = random::fingerprint(&cards::gist(task));
-        // A card that was cancelled in the backlog has never been in the chat.
+        // A task that was cancelled in the backlog has never been in the chat.
         let is_news = task.shown != gist && (task.state() != State::Cancelled || !task.shown.is_empty());
         if !is_news && told.is_empty() {
             return Ok(());

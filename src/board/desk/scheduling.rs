@@ -10,10 +10,7 @@ use crate::config::workflow::{Branch, Form};
 use crate::config::{BotId, Room};
 use crate::harness::approval::{self, Subject};
 use crate::room::{access, room_at};
-use crate::workflow::{Closure, Event, Question, Step, Why};
-
-/// Stands for a bot in the stamp of the gateway's own steps.
-pub const GATEWAY: &str = "gateway";
+use crate::workflow::{Closure, Event, GATEWAY, Question, Step, Why};
 
 impl Desk<'_, '_> {
     pub(super) async fn schedule(&mut self) -> Result<()> {
@@ -21,6 +18,8 @@ impl Desk<'_, '_> {
             while let Some(id) = self.unsettled.pop_first() {
                 self.settle(id).await?;
             }
+            // Before any dispatch, whose warrant takes the place of the one that goes here.
+            self.let_go().await?;
             let Some(next) = self.roster.next(self.config.board.max_parallel).map(|line| line.id) else {
                 return Ok(());
             };
@@ -51,18 +50,30 @@ impl Desk<'_, '_> {
     }
 
     /// Takes the task from its worker, or withdraws its question.
-    pub(super) async fn release(&mut self, task: &Task) -> Result<()> {
-        match &task.status {
-            Status::Running(_) => {
-                self.transaction.delete(&Task::warrant(task.id));
-                self.transaction.signal(&Task::warrant(task.id));
+    pub(super) fn release(&mut self, task: &Task) {
+        self.released.push((task.id, task.status.clone()));
+    }
+
+    async fn let_go(&mut self) -> Result<()> {
+        self.stale.drain(..).for_each(|key| self.transaction.delete(&key));
+        for (id, status) in std::mem::take(&mut self.released) {
+            match status {
+                Status::Running(_) => {
+                    self.transaction.delete(&Task::warrant(id));
+                    self.transaction.signal(&Task::warrant(id));
+                }
+                Status::Asking { approval, .. } => {
+                    approval::close(self.transaction, &approval, approval::State::Cancelled).await?
+                }
+                _ => {}
             }
-            Status::Asking { approval, .. } => {
-                approval::close(self.transaction, approval, approval::State::Cancelled).await?
-            }
-            _ => {}
         }
         Ok(())
+    }
+
+    /// Whether another task may have a worker.
+    pub(in crate::board) fn has_a_free_worker(&self) -> bool {
+        self.roster.at_work() < self.config.board.max_parallel
     }
 
     async fn settle(&mut self, id: u64) -> Result<()> {
@@ -72,7 +83,7 @@ impl Desk<'_, '_> {
             Status::Running(dispatch) if dispatch.moves == task.run.moves && task.pause.is_none() => return Ok(()),
             Status::Asking { moves, .. } | Status::Awaiting { moves, .. } if *moves == task.run.moves => return Ok(()),
             Status::Cancelled => return self.end(task).await,
-            _ => self.release(&task).await?,
+            _ => self.release(&task),
         }
         task.status = Status::Resting;
         if matches!(task.run.step(), Step::Rest) {
@@ -110,8 +121,8 @@ impl Desk<'_, '_> {
             Step::Spawn(branches) => {
                 self.put(task);
                 if let Err(refusal) = Fault::split(self.spawn(id, branches).await)? {
-                    let why = if matches!(refusal, Refusal::TooManyCards(_) | Refusal::Full(_)) {
-                        Why::TooManyCards
+                    let why = if matches!(refusal, Refusal::TooManyTasks(_) | Refusal::Full(_)) {
+                        Why::TooManyTasks
                     } else {
                         Why::Roles
                     };
@@ -176,7 +187,7 @@ impl Desk<'_, '_> {
             let request = Request { attached: parent.attached.clone(), ..Request::new(request, choice, &parent.place) };
             children.push(self.admit_from(&parent, &room, request).await?);
         }
-        self.count_cards(parent.family, children.len()).await?;
+        self.count_made(parent.family, children.len()).await?;
         let (mut ids, holds_publication) =
             (Vec::<u64>::new(), parent.holds_publication || parent.run.workflow.publishes());
         for (child, branch) in children.into_iter().zip(&branches) {
@@ -216,7 +227,8 @@ impl Desk<'_, '_> {
         }
         let bot = bot.filter(|_| task.handed_in.is_none());
         let stamp = epochs.stamp(bot.as_ref().unwrap_or(&BotId::new(GATEWAY)));
-        let dispatch = Dispatch { id: random::id(), moves: task.run.moves, stamp, bot, process: None };
+        let dispatch =
+            Dispatch { id: random::id(), moves: task.run.moves, stamp, bot, process: None, is_stranded: false };
         self.transaction.put(&Task::warrant(task.id), &dispatch.id);
         Errand::Work { task: task.id, dispatch: dispatch.id.clone() }.enqueue_for(&task, self.transaction);
         absence::watch(self.transaction, &task);
@@ -239,7 +251,10 @@ impl Desk<'_, '_> {
         };
         for finding in ended.run.findings.iter().filter(|it| matches!(it.closed, None | Some(Closure::Deferred))) {
             // A finding is no reason to run a whole pipeline again.
-            let workflow = ended.run.workflow.stages.iter().flat_map(|stage| stage.workflows()).next().cloned();
+            let own = &ended.run.workflow;
+            let workflow = (own.stages.iter().flat_map(|stage| stage.workflows()).chain([&own.name]))
+                .find(|name| self.config.workflows.contains_key(*name))
+                .cloned();
             let request = Request {
                 is_for_later: true,
                 ..Request::new(
@@ -248,7 +263,7 @@ impl Desk<'_, '_> {
                     &ended.place,
                 )
             };
-            // Beyond the limit on cards, a finding stays in the report.
+            // Beyond the limit on tasks, a finding stays in the report.
             let _ = Fault::split(self.create_from(ended.id, &room, request).await)?;
         }
         Ok(())

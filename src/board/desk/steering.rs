@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Desk, Fault, Refusal, Result};
+use crate::base::time::Timestamp;
+use crate::board::roster::{self, Line};
 use crate::board::task::{Comment, Pause, State, Status, Task, What};
 use crate::config::{BotId, ChatId};
 use crate::harness::approval;
@@ -38,6 +40,13 @@ impl Desk<'_, '_> {
         Ok(all)
     }
 
+    fn leave_backlog(&mut self, task: &mut Task) {
+        if task.state() == State::Backlog {
+            self.stale.extend([roster::backlog_key(task.id), roster::old_backlog_key(task.id)]);
+            task.left_backlog = Some(Timestamp::now());
+        }
+    }
+
     pub async fn comment(&mut self, id: u64, comment: Comment) -> Result<()> {
         let task = self.open_task(id).await?;
         if !(1..=LONGEST_COMMENT).contains(&comment.text.trim().chars().count()) {
@@ -62,7 +71,8 @@ impl Desk<'_, '_> {
     pub async fn cancel(&mut self, id: u64, by: &str) -> Result<()> {
         let task = self.open_task(id).await?;
         for mut task in self.with_children(task).await? {
-            self.release(&task).await?;
+            self.release(&task);
+            self.leave_backlog(&mut task);
             (task.status, task.pause) = (Status::Cancelled, None);
             self.record(&mut task, What::Note(format!("Cancelled by {by}.")));
             self.put(task);
@@ -86,7 +96,7 @@ impl Desk<'_, '_> {
         Ok(())
     }
 
-    /// Starts a card of the backlog, or the stage of a blocked or cancelled task in a fresh context.
+    /// Starts a task of the backlog, or the stage of a blocked or cancelled task in a fresh context.
     pub async fn retry(&mut self, id: u64, by: &str) -> Result<()> {
         let mut task = self.task(id).await?;
         let was_cancelled = task.state() == State::Cancelled;
@@ -105,8 +115,9 @@ impl Desk<'_, '_> {
         if task.project.is_none()
             && self.transaction.store().seated(&task.seat()).await?.is_some_and(|(_, is_up)| !is_up)
         {
-            self.transaction.delete(&task.seat());
+            self.stale.push(task.seat());
         }
+        self.leave_backlog(&mut task);
         (task.status, task.ended, task.pause, task.refreshes) = (Status::Ready, None, None, 0);
         self.record(&mut task, What::Note(format!("Started by {by}.")));
         // A cancelled task must not find its old worker's history or approvals either.
@@ -140,7 +151,9 @@ impl Desk<'_, '_> {
             return Err(Refusal::Invalid(format!("Task #{id} is running, so it cannot be made to wait.")).into());
         }
         let more: Vec<_> = after.iter().filter(|new| !task.after.contains(new)).copied().collect();
-        self.check_dependencies(id, &[&task.after[..], &more].concat()).await?;
+        if !more.is_empty() {
+            self.check_more_dependencies(&task, &more).await?;
+        }
         task.metadata.extend(set);
         task.metadata.retain(|_, value| !value.is_empty());
         if task
@@ -181,13 +194,22 @@ impl Desk<'_, '_> {
         Ok(stopped)
     }
 
-    /// Ends the pause of every task in `chat`, or with `None` of all that wait for the day's budget. Returns them.
-    pub async fn go_on(&mut self, chat: Option<&ChatId>) -> Result<Vec<u64>> {
+    /// Ends the pause of every task in `chat`. Returns them.
+    pub async fn go_on(&mut self, chat: &ChatId) -> Result<Vec<u64>> {
+        self.unpause(|line| line.chat == *chat, |_| true).await
+    }
+
+    /// Ends the pause of the tasks that wait for the day's budget.
+    pub async fn budget_renewed(&mut self) -> Result<()> {
+        self.unpause(|_| true, |pause| pause == Pause::DailyBudget).await.map(drop)
+    }
+
+    async fn unpause(&mut self, among: impl Fn(&Line) -> bool, is_over: fn(Pause) -> bool) -> Result<Vec<u64>> {
         let mut resumed = Vec::new();
-        for id in self.roster.ids(|line| line.is_paused && chat.is_none_or(|chat| line.chat == *chat)) {
+        for id in self.roster.ids(|line| line.is_paused && among(line)) {
             let mut task = self.task(id).await?;
             let (pause, family) = (task.pause.take(), task.family);
-            if chat.is_none() && pause != Some(Pause::DailyBudget) {
+            if !pause.is_some_and(is_over) {
                 continue;
             }
             self.record(&mut task, What::Note("Goes on.".into()));

@@ -234,7 +234,7 @@ fn every_text_in_both_languages() {
         .map(|kind| json!({"kind": kind, "detail": ["X"]}));
     variants.push(("task_question", number(json!({"question": {"kind": "merge", "detail": concerns}}))));
     let blocks = "question escalated exhausted no_submission refused stalled denied unanswered crashed model_failed roles dependency \
-                  too_many_cards unproven no_project not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
+                  too_many_tasks unproven no_project not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
                   cannot_verify no_sandbox gate not_taken not_published no_verdict agent_missing agent_signed_out agent_model agent_failed";
     variants.extend(blocks.split(' ').map(|why| ("task_blocked", number(json!({"why": why})))));
     variants.extend(["work", "result"].map(|form| ("task_your_turn", number(json!({"form": form, "role": "po"})))));

@@ -98,10 +98,7 @@ pub async fn base(project: &Project, language: Language) -> (Finding, Option<(Re
     let (name, about) = (&project.name, About("repository", &project.name));
     let finding = async {
         let repository = Repository::open(&project.path).await?;
-        let branch = match &project.branch {
-            Some(branch) => branch.clone(),
-            None => repository.checked_out_branch().await?,
-        };
+        let branch = repository.base_branch(project).await?;
         let commit = repository.tip(&branch).await?.ok_or_else(|| git::Error::NoBranch(branch.clone()))?;
         Ok((about.ok(format!("{branch} {commit:.10}")), Some((repository, commit))))
     };

@@ -9,7 +9,7 @@ use agent_client_protocol::v1::schema::{
 use serde_json::Value;
 
 use super::{SERVER, model};
-use crate::runtime::process::keep_tail;
+use crate::base::text::keep_tail;
 use crate::runtime::{Event, Fault, Wish};
 
 const MOST_CALLS: usize = 64;

@@ -11,6 +11,7 @@ use std::path::Path;
 
 pub use self::history::{Checkpoint, History};
 use self::store::Store;
+pub use self::store::remove_abandoned;
 use super::Workspace;
 
 struct Limits {

@@ -9,8 +9,8 @@ use super::Limits;
 use super::history::{Content, History, Present, Record};
 use super::store::Store;
 use crate::base::time::Timestamp;
-use crate::workspace::GENERATED;
 use crate::workspace::beneath::{self, Entry, Step};
+use crate::workspace::is_generated;
 
 const MOST_ENTRIES: usize = 100_000;
 /// File times are coarse, so a file this fresh could change again without its stamp changing.
@@ -63,7 +63,7 @@ fn list(root: &Dir, limits: &Limits) -> Vec<(String, Metadata)> {
         }
         if entries == MOST_ENTRIES {
             Step::Stop
-        } else if metadata.is_dir() && !GENERATED.iter().any(|generated| name == *generated) {
+        } else if metadata.is_dir() && !is_generated(name) {
             Step::Enter
         } else {
             Step::Next

@@ -25,10 +25,6 @@ pub struct Store {
 impl Store {
     pub fn lock(home: &Path, workspace: &str) -> io::Result<Self> {
         let folder = folder_of(home, workspace);
-        if !folder.exists() {
-            // Stores pile up only as new ones are made, so this is the time to clear out.
-            remove_abandoned(home, Timestamp::now());
-        }
         make_private(&folder.join(OBJECTS))?;
         let lock = File::options().append(true).create(true).open(folder.join("lock"))?;
         lock.lock()?;

@@ -142,7 +142,7 @@ async fn a_failed_after_merge_reads_merged_not_deployed() {
 
 #[tokio::test]
 async fn a_branch_is_left_for_a_pull_request_and_its_worktree_goes_only_once_it_is_merged() {
-    let mut team = Team::new().await;
+    let mut team = Team::on_sqlite().await;
     team.set("merge = 'branch'");
     team.git(&["worktree", "add", "-q", "../a-persons-own"]);
     std::fs::remove_dir_all(team.home.path().join("a-persons-own")).unwrap();
@@ -153,10 +153,9 @@ async fn a_branch_is_left_for_a_pull_request_and_its_worktree_goes_only_once_it_
     assert!(file.exists());
 
     team.git(&["merge", "-q", &branch]);
-    team.does("order", [hang()]);
-    team.chat.say("/task another").await;
-    team.reaches("order", 1).await;
-    team.chat.say("/cancel 2").await;
+    team.terminate().await;
+    team.home.make_retention_due();
+    team.connect().await;
     eventually("the merged worktree to go", || !file.exists()).await;
     assert_has(&team.worktrees(), &["a-persons-own"]);
 }

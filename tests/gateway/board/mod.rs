@@ -1,6 +1,7 @@
 //! Tasks, on a real git repository. The project is a shell script that should add, and subtracts.
 
 mod agents;
+mod approvals;
 mod cheats;
 mod cluster;
 mod five_roles;
@@ -185,6 +186,10 @@ impl Team {
 
     async fn new() -> Self {
         Self::on(Platform::Feishu).await
+    }
+
+    async fn on_sqlite() -> Self {
+        Self::on(Layout { sqlite: true, ..Platform::Feishu.into() }).await
     }
 
     fn does(&self, stage: &str, moves: impl Into<Vec<Move>>) -> &Self {

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
-use crate::support::{Ending, Place, eventually, is_running};
+use crate::support::{Ending, Place, eventually, is_running, telegram};
 
 #[tokio::test]
 async fn killed_in_every_stage_it_still_finishes_once() {
@@ -167,4 +167,41 @@ async fn a_stage_out_of_steps_goes_on_afresh_only_while_it_makes_progress() {
     team.stops_with(&["BLOCKED", "getting nowhere"]).await;
     team.asked("work")[100].assert_holds(&["ran out of steps"], &["x98"]);
     assert_eq!(team.asked("work").len(), 200);
+}
+
+#[tokio::test]
+async fn the_command_line_starts_nothing_during_a_halt_even_across_a_restart() {
+    let mut team = Team::new().await;
+    team.does("complete", [Move::Call("task_block", json!({"reason": "Which?"})), complete("the-result")]);
+    team.connect().await;
+    team.chat.ask("/task solo: blocked", "BLOCKED #1").await;
+    team.chat.ask("/halt", "Halted").await;
+    for line in ["unblock 1", "add later --workflow solo --later", "retry 2", "add new --workflow solo"] {
+        team.cli(&["task"].into_iter().chain(line.split(' ')).collect::<Vec<_>>()).await.unwrap();
+    }
+    team.crash().await;
+    team.cli(&["task", "add", "offline", "--workflow", "solo"]).await.unwrap();
+    team.connect().await;
+    for id in 1..=4 {
+        assert_eq!(team.task(id).await["state"], "ready");
+    }
+    assert_eq!(team.model.requests().len(), 1);
+    team.cli(&["resume"]).await.unwrap();
+    for id in 1..=4 {
+        team.chat.shown(&format!("DONE #{id}")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_task_follows_its_telegram_group_into_a_supergroup() {
+    let (mut team, gate) = (Team::on(Layout { basic_group: true, ..Platform::Telegram.into() }).await, Gate::default());
+    team.does("complete", [Move::Call("task_block", json!({"reason": "Which?"})).after(&gate), complete("the-result")]);
+    team.connect().await;
+    team.chat.ask("/task solo: look into it", "START").await;
+    team.reaches("complete", 0).await;
+    team.chat.deliver(&team.chat.wire.update(telegram::migrate)).await;
+    gate.open();
+    assert_eq!(team.chat.shown("BLOCKED #1").await.chat, telegram::SUPERGROUP);
+    team.chat.ask("/board", "look into it · blocked").await;
+    assert_eq!(team.chat.ask("/unblock 1", "DONE #1").await.chat, telegram::SUPERGROUP);
 }

@@ -8,13 +8,9 @@ use crate::support::{Place, assert_has};
 
 const STATES: [&str; 8] = ["done", "unverified", "blocked", "cancelled", "waiting", "backlog", "ready", "running"];
 
-async fn on_sqlite() -> Team {
-    Team::on(Layout { sqlite: true, ..Platform::Feishu.into() }).await
-}
-
 /// Leaves a database and a backup in `folder`.
 async fn store_a_fleet(folder: &Path) {
-    let mut team = on_sqlite().await;
+    let mut team = Team::on_sqlite().await;
     team.does_in_each("work", [write("another", "x"), fix(), submit()]);
     team.does("chat", [Move::Say("the-old-answer")]);
     team.does("complete", [Move::Call("task_block", json!({"reason": "the-old-question"})), hang()]);
@@ -59,6 +55,9 @@ async fn is_whole(mut team: Team) {
     team.chat.shown("DONE #8").await;
     team.chat.ask("/continue", "DONE #7").await;
     team.chat.ask("/unblock 3", "DONE #5").await;
+    team.chat.ask("/board", "one for later").await;
+    team.chat.say("/cancel 6").await;
+    assert!(!team.cli(&["task", "list"]).await.unwrap().contains("one for later"));
     team.chat.say("@hermes and now?").await;
     // The old routine may be due too.
     let asked = team.model.request_where("the question", 0, |request| request.news().contains("and now?")).await;
@@ -75,7 +74,7 @@ async fn opens_whole(folder: &Path) {
         true => team.home.set("[store]", "keep_days = 36500"),
         false => team.home.append("[store]\nkeep_days = 36500"),
     };
-    let (in_place, restored) = (on_sqlite().await, Team::new().await);
+    let (in_place, restored) = (Team::on_sqlite().await, Team::new().await);
     [&in_place, &restored].into_iter().for_each(keep_all);
     fs::create_dir(in_place.home.path().join("data")).unwrap();
     fs::copy(folder.join("fleet.db"), in_place.home.path().join("data/fleet.db")).unwrap();

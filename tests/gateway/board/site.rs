@@ -63,9 +63,9 @@ async fn it_goes_lane_by_lane_through_qas_fixes_and_a_crash_and_publishes_once_o
 
     let lanes = team.asked("complete");
     assert_has(lanes[1].results()[0], &["Write market.md"]);
-    lanes[3].assert_holds(&["about-market", "artifacts/market.md"], &[]);
+    lanes[3].assert_holds(&["about-market", "artifacts/", "/market.md"], &[]);
     assert_eq!([&lanes[0].bot, &lanes[3].bot, &lanes[10].bot], ["hermes", "b_coder", "a_architect"]);
-    team.asked("work")[0].assert_holds(&["artifacts/design.md"], &[]);
+    team.asked("work")[0].assert_holds(&["artifacts/", "/design.md"], &[]);
     let qa: Vec<_> =
         team.asked("ruling").into_iter().filter(|it| it.prompt().contains("Your folder holds the site")).collect();
     assert_eq!([1, 4].map(|nth| qa[nth].results()[0].matches("part-").count()), [2, 4]);

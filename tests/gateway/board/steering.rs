@@ -148,7 +148,7 @@ async fn a_task_whose_dependency_is_cancelled_blocks_and_can_go_on_without_it() 
     team.chat.say("/cancel 1").await;
     let blocked = team.stops_with(&["BLOCKED #2", "#1"]).await;
     team.does("chat", [Move::Call("task_update", json!({"id": 2, "action": "unblock"})), Move::Say("done so")]);
-    team.chat.say("<@hermes> go on without it").await;
+    assert_eq!(team.chat.ask("<@hermes> go on without it", "#2 Goes on.").await.account, "hermes");
     team.is_done_after(blocked.number).await;
 }
 

@@ -1,7 +1,7 @@
 //! `solo`, subtasks, lanes, and workflows of a home's own.
 
 use super::*;
-use crate::support::{LEAD, assert_has, on_both};
+use crate::support::{LEAD, assert_has, eventually, on_both};
 
 on_both!(solo_delivers_its_artifacts_to_the_chat);
 async fn solo_delivers_its_artifacts_to_the_chat(platform: Platform) {
@@ -126,4 +126,50 @@ async fn a_parent_gets_its_own_subtasks_back_and_is_done_only_if_they_merged() {
     team.chat.ask("/unblock 1", "NOT MERGED #1").await.assert_shows(&["the work of #2 is not merged"]);
     assert_eq!(team.task(2).await["state"], "done");
     assert!(!team.chat.ever_showed("#3") && !team.chat.ever_showed("DONE #1"));
+}
+
+#[tokio::test]
+async fn an_accepted_artifact_is_replaced_neither_by_a_refused_result_nor_by_another_stages() {
+    let mut team = Team::new().await;
+    let stage = |name: &str| format!("[[stage]]\nname = '{name}'\nrole = 'owner'\nsubmit = 'result'\n");
+    team.home.write("playbooks/workflows/twice.toml", &["one", "two", "three"].map(stage).concat());
+    let with_notes = |summary| complete(summary).with("artifacts", json!(["notes.md"]));
+    let versions = [("first", "one"), ("second", "two"), ("refused", "")];
+    let moves = versions.into_iter().flat_map(|(text, summary)| [write("notes.md", text), with_notes(summary)]);
+    team.does("complete", moves.chain([complete("three")]).collect::<Vec<_>>());
+    team.connect().await;
+    team.chat.ask("/task twice: write it", "DONE").await;
+    eventually("both files", || team.chat.showing("<file notes.md>").len() == 2).await;
+    let mut sent: Vec<_> =
+        team.chat.showing("<file notes.md>").into_iter().map(|post| post.content.file.unwrap().bytes).collect();
+    sent.sort();
+    assert_eq!(sent, [&b"first"[..], b"second"]);
+    let kept = PathBuf::from(team.task(1).await["artifacts"][0].as_str().unwrap());
+    assert_eq!(kept.ancestors().nth(2).unwrap().read_dir().unwrap().count(), 2);
+}
+
+#[tokio::test]
+async fn a_finding_is_followed_up_in_its_own_workflow_and_not_in_the_rooms_pipeline() {
+    let mut team = Team::new().await;
+    team.home.set("[rooms.dev]", "workflow = 'site'");
+    team.does("review", [review("pass", &["P3"])]);
+    team.connect().await;
+    team.chat.say("/task trio: make it add").await;
+    team.is_done().await;
+    assert_eq!(team.task(2).await["workflow"], "trio");
+}
+
+#[tokio::test]
+async fn a_debates_checkout_goes_though_nothing_is_merged() {
+    let (mut team, gate) = (Team::new().await, Gate::default());
+    let stages = "[[stage]]\nname = 'argue'\ndebate = 'parallel_debate'\nteams = ['security', 'data']\n\
+                  [[stage]]\nname = 'report'\nrole = 'owner'\nsubmit = 'result'";
+    team.home.write("playbooks/workflows/argue.toml", stages);
+    team.does("complete", [complete("the-result").after(&gate)]);
+    team.connect().await;
+    team.chat.say("/task argue: is it sound?").await;
+    team.reaches("complete", 0).await;
+    assert_eq!(team.worktrees().lines().count(), 2);
+    gate.open();
+    eventually("the checkout to go", || team.worktrees().lines().count() == 1).await;
 }

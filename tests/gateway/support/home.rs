@@ -105,6 +105,18 @@ impl Home {
         connection
     }
 
+    /// Stands in for the passing of time. The gateway must be down, and on SQLite.
+    pub fn make_timers_due(&self, queue: &str) {
+        let database = Connection::open(self.path().join("data/fleet.db")).unwrap();
+        assert!(database.execute("UPDATE timers SET due = 0 WHERE queue LIKE ?1 || '%'", [queue]).unwrap() > 0);
+    }
+
+    /// Has the next start do the daily sweep at once. The gateway must be down, and on SQLite.
+    pub fn make_retention_due(&self) {
+        let database = Connection::open(self.path().join("data/fleet.db")).unwrap();
+        database.execute("INSERT INTO timers VALUES ('retention', 0, 'retention', '', '1 null')", []).unwrap();
+    }
+
     pub fn append(&self, tables: &str) {
         self.write("fleet.toml", &format!("{}\n{tables}\n", self.read("fleet.toml")));
     }

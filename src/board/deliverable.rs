@@ -12,6 +12,7 @@ use crate::config::{Config, Project, Verdict, matcher};
 use crate::git::{self, Repository};
 use crate::harness::rules::{self, Action, Policy, Ruling};
 use crate::workflow::{Case, Change, Completion, HandOff, Setback, flags};
+use crate::workspace::{self, Workspace};
 
 const MOST_ARTIFACTS: usize = 10;
 const MOST_NAMED: usize = 20;
@@ -150,7 +151,7 @@ pub async fn check_hand_off(agent: &Agent<'_>, task: &Task, next: &HandOff) -> R
     let written: Vec<_> = written.filter_map(|name| documents::path(task, config, name)).collect();
     let others: Vec<_> = next.address.iter().filter(|path| !written.contains(path)).cloned().collect();
     let project = agent.room.projects.first().map(|project| project.path.clone()).unwrap_or_default();
-    let looking = move |files: &crate::workspace::Workspace| {
+    let looking = move |files: &Workspace| {
         others.iter().try_for_each(|path| {
             files.has(path).or_else(|problem| files.has(&project.join(path).to_string_lossy()).or(Err(problem)))
         })
@@ -159,13 +160,15 @@ pub async fn check_hand_off(agent: &Agent<'_>, task: &Task, next: &HandOff) -> R
 }
 
 /// Copies a result's artifacts to where no bot can change them, and names them as they are kept.
+///
+/// Each lies in a folder named for its content, so that neither a refused result nor another stage's replaces it.
 pub async fn keep(agent: &Agent<'_>, task: &Task, mut result: Completion) -> Result<Completion, String> {
     if result.artifacts.len() > MOST_ARTIFACTS {
         return Err(format!("Give {MOST_ARTIFACTS} artifacts at most. Pack the rest into one file."));
     }
-    let folder = task.records(&agent.mandate.config).join("artifacts");
-    let keeping = move |files: &crate::workspace::Workspace| {
-        let mut names: Vec<String> = Vec::new();
+    let folder = task.artifact_folder(&agent.mandate.config);
+    let keeping = move |files: &Workspace| {
+        let (mut names, mut kept_at) = (Vec::new(), Vec::new());
         for path in &result.artifacts {
             let (name, bytes) = files.load(path, LARGEST_FILE as u64)?;
             let text = String::from_utf8_lossy(&bytes);
@@ -174,10 +177,13 @@ pub async fn keep(agent: &Agent<'_>, task: &Task, mut result: Completion) -> Res
                     "{path} is empty, holds one of the gateway's secrets, or has the name of another artifact."
                 ));
             }
-            write(&folder, &name, &bytes).map_err(|error| format!("{path} could not be kept: {error}."))?;
+            let content = format!("{:.12}", workspace::hash(&bytes));
+            write(&folder.join(&content), &name, &bytes)
+                .map_err(|error| format!("{path} could not be kept: {error}."))?;
+            kept_at.push(format!("{content}/{name}"));
             names.push(name);
         }
-        result.artifacts = names;
+        (result.artifacts, result.kept_at) = (names, kept_at);
         Ok(result)
     };
     agent.on_files(keeping).await

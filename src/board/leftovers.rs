@@ -1,0 +1,52 @@
+//! The folders that ended tasks have left on this machine.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::task::spawn_blocking;
+
+use super::{Task, tidy};
+use crate::base::remove_folder;
+use crate::base::time::{DAY, Timestamp};
+use crate::config::Config;
+use crate::git::Repository;
+use crate::store::Store;
+
+/// A cancelled task may be taken up again, and a bot's file may be wanted that it did not deliver.
+const KEEP_FILES: Duration = DAY.saturating_mul(30);
+
+/// Removes the worktrees whose branches a person has merged or deleted, and old folders that hold none.
+pub async fn sweep(store: &Store, config: &Config, now: Timestamp) {
+    let folders = std::fs::read_dir(config.home.join("data/work/task")).into_iter().flatten().flatten();
+    for slug in folders.map(|folder| folder.file_name().to_string_lossy().into_owned()).collect::<Vec<_>>() {
+        if let Err(error) = clear(store, config, &slug, now).await {
+            tracing::warn!(%error, task = slug, "its folder stays");
+        }
+    }
+}
+
+async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Result<()> {
+    let id = slug.split('-').next().and_then(|id| id.parse().ok()).unwrap_or(0);
+    let Some(task) = Task::load(store, id).await?.filter(|task| task.slug == slug) else { return Ok(()) };
+    let (Some(ended), folder) = (task.ended, task.tree(config)) else { return Ok(()) };
+    if !folder.root().exists() {
+        if let Some(whole) = folder.root().parent().map(ToOwned::to_owned).filter(|_| now.since(ended) > KEEP_FILES) {
+            spawn_blocking(move || remove_folder(&whole)).await??;
+        }
+        return Ok(());
+    }
+    let (Some(project), Some(base)) = (task.project.as_deref().and_then(|name| config.project(name)), &task.run.base)
+    else {
+        return Ok(());
+    };
+    let repository = Repository::open(&project.path).await?;
+    let Some(tree) = repository.tree(folder.root()) else { return Ok(()) };
+    let is_settled = match repository.tip(&task.branch()).await? {
+        Some(tip) => repository.contains(&format!("refs/heads/{}", base.branch), &tip).await?,
+        None => true,
+    };
+    if is_settled && tree.snapshot(&project.copy).await? == repository.tree_of(&tree.head().await?).await? {
+        tidy::remove(config, &repository, &task).await?;
+    }
+    Ok(())
+}
