@@ -24,23 +24,20 @@ fn main() -> std::io::Result<()> {
     )?;
     fs::write(folder.join("probe.rs"), "fn main() {}")?;
 
-    // The second shrinks the table of addresses that is read at each start.
-    for argument in [format!("-T{}", script.display()), "-Wl,-z,pack-relative-relocs".into()] {
-        if works(&folder, &argument) {
-            println!("cargo::rustc-link-arg-bins={argument}");
-        }
+    let argument = format!("-T{}", script.display());
+    if works(&folder, &argument) {
+        println!("cargo::rustc-link-arg-bins={argument}");
     }
     Ok(())
 }
 
-/// Not every linker and C library takes these, and the program is right without them.
+/// Not every linker takes such a script, and the program is right without it.
 fn works(folder: &Path, argument: &str) -> bool {
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.current_dir(folder).args(["probe.rs", "--target", &variable("TARGET"), &format!("-Clink-arg={argument}")]);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
-    let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
-    succeeds(&mut rustc) && succeeds(&mut Command::new(folder.join("probe")))
+    rustc.output().is_ok_and(|output| output.status.success())
 }
 
 fn variable(name: &str) -> String {

@@ -11,7 +11,7 @@ use support::{Fleet, Platform, Reply, Request};
 
 const STAGES: [&str; 5] = ["order", "design", "work", "review", "ruling"];
 const BYTES_IN_A_TOKEN: usize = 4;
-/// OpenAI and Anthropic cache no shorter beginning.
+/// OpenAI caches no shorter beginning.
 const SHORTEST_CACHED: usize = 1024 * BYTES_IN_A_TOKEN;
 
 #[tokio::main]
@@ -52,9 +52,9 @@ async fn main() {
     }
 }
 
-/// A request's bytes, and how many of its first an earlier request began with. Providers put the tools first.
+/// A request's bytes, and how many of its first an earlier request began with. Each bot has a model of its own.
 fn count(request: &Request, sent: &mut Vec<String>) -> (usize, usize) {
-    let text = format!("{}{}", request.body["tools"], request.body["messages"]);
+    let text = format!("{}{}{}", request.bot, request.body["tools"], request.body["messages"]);
     let shared = |earlier: &String| earlier.bytes().zip(text.bytes()).take_while(|(old, new)| old == new).count();
     let counted = (text.len(), sent.iter().map(shared).filter(|bytes| *bytes >= SHORTEST_CACHED).max().unwrap_or(0));
     sent.push(text);

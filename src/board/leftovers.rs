@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::de::IgnoredAny;
 use tokio::task::spawn_blocking;
 
-use super::{Task, tidy};
+use super::task::State;
+use super::{Errand, Task, tidy};
 use crate::base::remove_folder;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Config;
 use crate::git::Repository;
 use crate::store::Store;
 
-/// A cancelled task may be taken up again, and a bot's file may be wanted that it did not deliver.
+/// A file may be wanted that a bot did not deliver.
 const KEEP_FILES: Duration = DAY.saturating_mul(30);
 
 /// Removes the worktrees whose branches a person has merged or deleted, and old folders that hold none.
@@ -30,7 +32,11 @@ async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Re
     let Some(task) = Task::load(store, id).await?.filter(|task| task.slug == slug) else { return Ok(()) };
     let (Some(ended), folder) = (task.ended, task.tree(config)) else { return Ok(()) };
     if !folder.root().exists() {
-        if let Some(whole) = folder.root().parent().map(ToOwned::to_owned).filter(|_| now.since(ended) > KEEP_FILES) {
+        // A cancelled one was promised that `/retry` finds its work.
+        let keep = if task.state() == State::Cancelled { DAY * config.store.keep_days } else { KEEP_FILES };
+        if let Some(whole) = folder.root().parent().map(ToOwned::to_owned).filter(|_| now.since(ended) > keep)
+            && is_at_rest(store, &task).await?
+        {
             spawn_blocking(move || remove_folder(&whole)).await??;
         }
         return Ok(());
@@ -45,8 +51,17 @@ async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Re
         Some(tip) => repository.contains(&format!("refs/heads/{}", base.branch), &tip).await?,
         None => true,
     };
-    if is_settled && tree.snapshot(&project.copy).await? == repository.tree_of(&tree.head().await?).await? {
+    if is_settled
+        && tree.snapshot(&project.copy).await? == repository.tree_of(&tree.head().await?).await?
+        && is_at_rest(store, &task).await?
+    {
         tidy::remove(config, &repository, &task).await?;
     }
     Ok(())
+}
+
+/// It has not been taken up again since it was loaded, and is not still being tidied.
+async fn is_at_rest(store: &Store, task: &Task) -> Result<bool> {
+    Ok(store.queued::<IgnoredAny>(&Errand::Tidy(task.id).queue(), 1).await?.is_empty()
+        && Task::load(store, task.id).await?.is_some_and(|now| now.ended == task.ended))
 }

@@ -188,9 +188,12 @@ impl Workers {
                         ),
                     );
                 }
-                let card =
-                    ledger::Card { task: id, family: task.family, forgiven: desk.task(task.family).await?.forgiven };
-                let mandate = mandate(&task, &current, card, lease, config);
+                let budget = ledger::TaskBudget {
+                    task: id,
+                    family: task.family,
+                    forgiven: desk.task(task.family).await?.forgiven,
+                };
+                let mandate = mandate(&task, &current, budget, lease, config);
                 task.status =
                     Status::Running(Dispatch { process: Some(self.process.clone()), is_stranded: false, ..current });
                 if task.project.is_none() {
@@ -208,12 +211,18 @@ impl Workers {
     }
 }
 
-fn mandate(task: &Task, dispatch: &Dispatch, card: ledger::Card, lease: &Lease, config: &Arc<Config>) -> Mandate {
+fn mandate(
+    task: &Task,
+    dispatch: &Dispatch,
+    budget: ledger::TaskBudget,
+    lease: &Lease,
+    config: &Arc<Config>,
+) -> Mandate {
     let bot = dispatch.bot.clone().unwrap_or_else(|| BotId::new(GATEWAY));
     let turn = format!("task-{}-{}", task.slug, dispatch.moves);
     let mut mandate =
         Mandate::new(turn, bot.clone(), task.place.clone(), dispatch.stamp.clone(), lease.clone(), config.clone());
-    mandate.meter = Meter::for_card(bot, card);
+    mandate.meter = Meter::for_task(bot, budget);
     let (warrant, wake) = (Task::warrant(task.id), Errand::answered(task.id));
     mandate.assignment = Some(Assignment { task: task.id, warrant, dispatch: dispatch.id.clone(), wake });
     mandate

@@ -178,8 +178,8 @@ mod tests {
 
     use super::*;
     use crate::chat::{Event, Receipt, feishu::Feishu, telegram::Telegram};
-    use crate::config::FILE;
     use crate::config::tests::{BASE, load};
+    use crate::config::{ChatId, FILE};
 
     /// Counts the look-ups, all of which fail.
     #[derive(Default)]
@@ -195,6 +195,18 @@ mod tests {
     impl Inbox for Outage {
         fn receive(&self, _: Event) -> BoxFuture<'_, crate::store::Result<Receipt>> {
             unreachable!("nothing can arrive")
+        }
+    }
+
+    #[test]
+    fn an_account_keeps_to_the_platforms_rates_unless_it_is_unpaced() {
+        for (line, is_paced) in [("", true), ("pace = false", false)] {
+            let config =
+                load(&[(FILE, &format!("{BASE}[[telegram]]\ntoken = '1:telegram-secret'\n{line}"))], &[]).unwrap();
+            let account = config.accounts.iter().find(|account| account.id.0 == Platform::Telegram).unwrap();
+            let connection = Connection::new(account.clone(), Box::new(Telegram::new(account, reqwest::Client::new())));
+            let place = Place::new(ChatId::new(Platform::Telegram, -1), account.id.clone());
+            assert_eq!(connection.limits(&place).is_empty(), !is_paced);
         }
     }
 

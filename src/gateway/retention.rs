@@ -59,7 +59,7 @@ async fn sweep(store: &Store, config: &Config, now: Timestamp) -> Result<()> {
     leftovers::sweep(store, config, now).await;
     let (home, in_use) = (config.home.clone(), folders_in_use(store).await?);
     let clearing = tokio::task::spawn_blocking(move || {
-        remove_forgotten_chats(&home, &in_use, cutoff);
+        remove_forgotten_caches(&home, &in_use, cutoff);
         checkpoint::remove_abandoned(&home, now);
     });
     if let Err(error) = clearing.await {
@@ -78,21 +78,22 @@ async fn folders_in_use(store: &Store) -> Result<HashSet<String>> {
     Ok(conversations.iter().filter_map(|conversation| conversation.split('/').next()).map(folder_of).collect())
 }
 
-fn remove_forgotten_chats(home: &Path, in_use: &HashSet<String>, cutoff: Timestamp) {
+/// Packages can be fetched again. A workspace stays, since a routine or a person may yet want its files.
+fn remove_forgotten_caches(home: &Path, in_use: &HashSet<String>, cutoff: Timestamp) {
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-    // A new store knows no chat at all, and that must not cost anybody their files.
+    // A new store knows no chat at all, and that must not empty every cache.
     let is_old = |entry: fs::DirEntry| {
         let cutoff = UNIX_EPOCH + cutoff.since(Timestamp(0));
         entry.metadata().and_then(|about| about.modified()).is_ok_and(|changed| changed < cutoff)
     };
-    for chat in entries(&home.join("data/work")).chain(entries(&home.join("data/cache"))) {
+    for chat in entries(&home.join("data/cache")) {
         let (name, folder) = (chat.file_name().to_string_lossy().into_owned(), chat.path());
         if OF_CHATS.iter().any(|platform| name.starts_with(platform))
             && !in_use.contains(&name)
             && entries(&folder).chain([chat]).all(is_old)
             && let Err(error) = remove_folder(&folder)
         {
-            tracing::warn!(%error, folder = name, "cannot remove the folder of a forgotten chat");
+            tracing::warn!(%error, folder = name, "cannot remove the cache of a forgotten chat");
         }
     }
 }
@@ -146,11 +147,11 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_chats_folders_go_with_its_last_conversation_and_never_while_they_are_new() {
+    async fn a_chats_cache_goes_with_its_last_conversation_and_its_workspace_stays() {
         let config = crate::config::tests::load(&[], &[]).unwrap();
         let (store, _worker) = Store::sqlite(&config.home.join("db"), "one").unwrap();
         let folders =
-            ["work/feishu_oc_1/hermes", "cache/feishu_oc_1/hermes", "work/telegram_-5/hermes", "work/project/app"];
+            ["work/feishu_oc_1/hermes", "cache/feishu_oc_1/hermes", "cache/telegram_-5/hermes", "cache/project/app"];
         let folders = folders.map(|folder| config.home.join("data").join(folder));
         folders.iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         let mut transaction = store.begin();
@@ -161,10 +162,10 @@ mod tests {
 
         sweep(&store, &config, Timestamp::now() + DAY * 399).await.unwrap();
         assert_eq!(left(), [true; 4]);
-        remove_forgotten_chats(&config.home, &folders_in_use(&store).await.unwrap(), Timestamp::now() + DAY);
+        remove_forgotten_caches(&config.home, &folders_in_use(&store).await.unwrap(), Timestamp::now() + DAY);
         assert_eq!(left(), [true, true, false, true]);
         sweep(&store, &config, Timestamp::now() + DAY * 402).await.unwrap();
-        assert_eq!(left(), [false, false, false, true]);
+        assert_eq!(left(), [true, false, false, true]);
     }
 
     #[tokio::test]

@@ -107,8 +107,11 @@ impl Arrival<'_> {
         };
         let stops = invocation.is_some_and(|invocation| matches!(invocation.command, Command::Stop | Command::Halt));
         let Context { services, incoming, .. } = &self.context;
-        if !stops && outbox::is_full(&services.store, &incoming.place.chat).await? {
-            self.settle_once("busy", Card::warning(Text::new("too_busy"))).await?;
+        let unsent = outbox::count(&services.store, &incoming.place.chat).await?;
+        if !stops && unsent >= outbox::MOST_WAITING {
+            if unsent == outbox::MOST_WAITING {
+                self.settle_once("busy", Card::warning(Text::new("too_busy"))).await?;
+            }
             return Ok(Some("the chat's outbox is full"));
         }
 

@@ -135,20 +135,20 @@ impl Standing {
 pub struct Meter {
     bot: BotId,
     task: String,
-    card: Option<Card>,
+    budget: Option<TaskBudget>,
     state: Mutex<Spent>,
 }
 
 /// A task of the board. Its spending outlasts its turns, and counts against the budget of the first of its family.
 #[derive(Clone, Copy)]
-pub struct Card {
+pub struct TaskBudget {
     pub task: u64,
     pub family: u64,
     /// What the family had spent when it was last given a fresh budget.
     pub forgiven: Spend,
 }
 
-fn card_counter(task: u64, unit: &str) -> String {
+fn task_counter(task: u64, unit: &str) -> String {
     format!("spend:task:{task}:{unit}")
 }
 
@@ -158,7 +158,7 @@ pub async fn spent_on(store: &Store, task: u64) -> Result<Spend> {
 }
 
 async fn part_spent_on(store: &Store, task: u64, part: &str) -> Result<Spend> {
-    let read = async |unit| store.counter(&card_counter(task, &format!("{part}{unit}"))).await.map(i64::unsigned_abs);
+    let read = async |unit| store.counter(&task_counter(task, &format!("{part}{unit}"))).await.map(i64::unsigned_abs);
     Ok(Spend { tokens: read("tokens").await?, cost: read("cost").await? })
 }
 
@@ -179,16 +179,16 @@ struct Spent {
 
 impl Meter {
     pub fn new(bot: BotId, task: String) -> Self {
-        Self { bot, task, card: None, state: Mutex::default() }
+        Self { bot, task, budget: None, state: Mutex::default() }
     }
 
-    pub fn for_card(bot: BotId, card: Card) -> Self {
-        Self { card: Some(card), ..Self::new(bot, format!("#{}", card.task)) }
+    pub fn for_task(bot: BotId, budget: TaskBudget) -> Self {
+        Self { budget: Some(budget), ..Self::new(bot, format!("#{}", budget.task)) }
     }
 
     /// Names the task's budget, and changes when that is renewed.
     pub fn budget_name(&self) -> String {
-        self.card.map_or_else(|| self.task.clone(), |card| format!("#{}:{}", card.family, card.forgiven.tokens))
+        self.budget.map_or_else(|| self.task.clone(), |budget| format!("#{}:{}", budget.family, budget.forgiven.tokens))
     }
 
     pub fn total(&self) -> Spend {
@@ -198,7 +198,7 @@ impl Meter {
     /// By model, what it has yet to store of `task`'s spending.
     pub fn unstored_for(&self, task: u64) -> Vec<(String, Spend)> {
         let (state, is_ours) =
-            (lock(&self.state), self.card.is_some_and(|card| [card.task, card.family].contains(&task)));
+            (lock(&self.state), self.budget.is_some_and(|budget| [budget.task, budget.family].contains(&task)));
         state.unsaved.iter().filter(|_| is_ours).map(|charge| (charge.model.clone(), charge.spend)).collect()
     }
 
@@ -210,15 +210,15 @@ impl Meter {
     pub async fn standing(&self, store: &Store, config: &Config) -> Result<Standing> {
         let day = Day::of(Timestamp::now(), config);
         let (stored, budget) = (day.spent(store, Account::Fleet).await?, day.budget(store, config).await?);
-        let on_card = match self.card {
-            Some(card) => Some(spent_on(store, card.family).await? - card.forgiven),
+        let on_board = match self.budget {
+            Some(budget) => Some(spent_on(store, budget.family).await? - budget.forgiven),
             None => None,
         };
         let state = lock(&self.state);
         let with_unsaved = |stored| state.unsaved.iter().fold(stored, |sum, charge| sum + charge.spend);
         Ok(Standing::nearest(
             (with_unsaved(stored), budget),
-            (on_card.map_or(state.total, with_unsaved), config.budget.task),
+            (on_board.map_or(state.total, with_unsaved), config.budget.task),
         ))
     }
 
@@ -250,14 +250,14 @@ impl Meter {
                     commit.add(&counter, amount.min(u32::MAX.into()).cast_signed());
                 }
             };
-            let cards: BTreeSet<_> = self.card.iter().flat_map(|card| [card.task, card.family]).collect();
+            let tasks: BTreeSet<_> = self.budget.iter().flat_map(|budget| [budget.task, budget.family]).collect();
             for (unit, amount) in [("tokens", charge.spend.tokens), ("cost", charge.spend.cost)] {
                 for account in [Account::Fleet, Account::Bot(&charge.bot), Account::Model(&charge.model)] {
                     add(day.counter(account, unit), amount);
                 }
-                for task in &cards {
-                    add(card_counter(*task, unit), amount);
-                    add(card_counter(*task, &format!("model:{}:{unit}", charge.model)), amount);
+                for task in &tasks {
+                    add(task_counter(*task, unit), amount);
+                    add(task_counter(*task, &format!("model:{}:{unit}", charge.model)), amount);
                 }
             }
             add(day.counter(Account::Fleet, "cached"), charge.usage.cached);

@@ -153,7 +153,9 @@ pub type Watcher<'a> = &'a (dyn Fn(Delta) + Sync);
 
 /// A cautious guess: a token is about three ASCII characters, or one of any other script.
 pub fn estimate_tokens(text: &str) -> usize {
-    let ascii = text.bytes().filter(u8::is_ascii).count();
+    // Most runs are all ASCII, which is told a word at a time.
+    let count = |run: &[u8]| if run.is_ascii() { run.len() } else { run.iter().filter(|byte| byte.is_ascii()).count() };
+    let ascii: usize = text.as_bytes().chunks(64).map(count).sum();
     ascii.div_ceil(3) + text.chars().count() - ascii
 }
 

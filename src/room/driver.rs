@@ -5,11 +5,12 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::chore::Chore;
 use super::compress::Compress;
-use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, StartError, Stopped};
+use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, Roll, StartError, Stopped};
 use super::queueing;
 use super::transcript::{Entry, Transcript};
 use super::turn::Order;
@@ -29,10 +30,10 @@ const STOPPED: &str = "A person stopped the work here. Take up none of the reque
 
 /// Exists only while a chat has something going on or to take up again, so an idle room costs nothing.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct Stored<F = Floor> {
     /// After a halt the floor is void, and the next decision in its chat clears it.
     fleet_epoch: u64,
-    floor: Floor,
+    floor: F,
 }
 
 fn key(chat: &ChatId) -> String {
@@ -49,31 +50,27 @@ pub struct Activity {
 impl Activity {
     pub async fn of_fleet(store: &Store, epochs: &Epochs) -> Result<Self> {
         let mut activity = Self::default();
-        each_floor(store, |stored| {
-            if stored.fleet_epoch == epochs.fleet_epoch() {
-                activity.add(&stored.floor);
-            }
-        })
-        .await?;
-        Ok(activity)
+        each_floor(store, |stored| activity.add(epochs, stored)).await.map(|()| activity)
     }
 
     pub async fn of_chat(store: &Store, epochs: &Epochs, chat: &ChatId) -> Result<Self> {
         let mut activity = Self::default();
-        current_floor(store, epochs, chat).await?.inspect(|floor| activity.add(floor));
+        store.get(&key(chat)).await?.into_iter().for_each(|stored| activity.add(epochs, stored));
         Ok(activity)
     }
 
-    fn add(&mut self, floor: &Floor) {
-        self.running.extend(floor.running().cloned());
-        self.queued.extend(floor.queued().cloned());
+    fn add(&mut self, epochs: &Epochs, Stored { fleet_epoch, floor }: Stored<Roll>) {
+        if fleet_epoch == epochs.fleet_epoch() {
+            self.running.extend(floor.running.into_iter().map(|turn| turn.due.bot));
+            self.queued.extend(floor.due.into_iter().map(|due| due.bot));
+        }
     }
 }
 
-async fn each_floor(store: &Store, mut visit: impl FnMut(&Stored)) -> Result<()> {
+async fn each_floor<F: DeserializeOwned + Send>(store: &Store, mut visit: impl FnMut(Stored<F>)) -> Result<()> {
     let mut floors = store.each(FLOORS);
     while let Some((_, stored)) = floors.try_next().await? {
-        visit(&stored);
+        visit(stored);
     }
     Ok(())
 }
@@ -81,7 +78,7 @@ async fn each_floor(store: &Store, mut visit: impl FnMut(&Stored)) -> Result<()>
 /// One place for each chat in which a turn is paused.
 pub(super) async fn paused_places(store: &Store) -> Result<Vec<Place>> {
     let mut places = Vec::new();
-    each_floor(store, |stored| places.extend(stored.floor.paused_in().cloned())).await.map(|()| places)
+    each_floor(store, |stored: Stored| places.extend(stored.floor.paused_in().cloned())).await.map(|()| places)
 }
 
 pub(super) async fn current_floor(store: &Store, epochs: &Epochs, chat: &ChatId) -> Result<Option<Floor>> {

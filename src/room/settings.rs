@@ -16,6 +16,9 @@ pub struct Settings {
     pub hearing: Hearing,
     /// The id that the chat had before the platform renumbered it.
     formerly: Option<ChatId>,
+    /// Its id since then, for work that began before and does not know it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    renumbered: Option<ChatId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +65,7 @@ impl Settings {
         let old: Self = transaction.read(&key(from)).await?.unwrap_or_default();
         if old.adopted.is_some() || config.rooms.contains_key(from) {
             transaction.put(&key(to), &Self { formerly: Some(from.clone()), ..Self::default() });
+            transaction.put(&key(from), &Self { renumbered: Some(to.clone()), ..old });
         }
         Ok(())
     }
@@ -78,7 +82,8 @@ impl Settings {
             bots.sort_by_key(|bot| Some(bot) != owner);
             return Some(Room::new(String::new(), bots));
         }
-        let room = Self::configured(config, place).cloned().or_else(|| {
+        let configured = Self::configured(config, place).or_else(|| config.rooms.get(self.renumbered.as_ref()?));
+        let room = configured.cloned().or_else(|| {
             let Adopted { name, bots, project } = self.adopted.as_ref()?;
             let bots: Vec<_> = bots.iter().filter(|bot| config.profiles.get(bot).is_some()).cloned().collect();
             let projects = project.iter().filter_map(|name| config.project(name)).cloned().collect();
@@ -101,4 +106,26 @@ pub async fn room_of_work(
 
 pub async fn room_at(transaction: &mut Transaction<'_>, config: &Config, place: &Place) -> Result<Option<Room>> {
     Ok(transaction.read::<Settings>(&key(&place.chat)).await?.unwrap_or_default().room(config, place))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::AccountId;
+    use crate::store::Store;
+
+    #[tokio::test]
+    async fn work_from_before_a_move_finds_its_room_once_the_home_has_the_new_id() {
+        let mut config = crate::config::tests::load(&[], &[]).unwrap();
+        let (store, _worker) = Store::sqlite(&config.home.join("db"), "one").unwrap();
+        let (from, to) = (config.rooms.keys().next().unwrap().clone(), ChatId::new(Platform::Feishu, "oc_new"));
+        let mut transaction = store.begin();
+        Settings::follow_move(&mut transaction, &config, &from, &to).await.unwrap();
+        transaction.commit().await.unwrap();
+
+        let room = config.rooms.remove(&from).unwrap();
+        config.rooms.insert(to, room.clone());
+        let place = Place::new(from, AccountId::new(Platform::Feishu, "cli_1"));
+        assert_eq!(room_at(&mut store.begin(), &config, &place).await.unwrap().unwrap().name, room.name);
+    }
 }

@@ -24,7 +24,7 @@ pub const SUBCOMMAND: &str = "__supervise";
 
 /// A process that is stuck in the kernel, or that `sudo` started, cannot be killed.
 const GIVE_UP: Duration = Duration::from_secs(30);
-const BETWEEN_GENERATIONS: Duration = Duration::from_millis(5);
+const BETWEEN_GENERATIONS: Duration = Duration::from_millis(10);
 
 pub fn main() -> ExitCode {
     let Ok(control) = io::stderr().as_fd().try_clone_to_owned().map(UnixStream::from) else {
@@ -155,10 +155,12 @@ fn kill_when_told(control: UnixStream, running: Arc<Mutex<Option<Pid>>>) -> io::
 
 /// One generation at a time: the id of our own child cannot be reused before we have waited for it.
 fn kill_orphans() {
-    let deadline = Instant::now() + GIVE_UP;
+    let (deadline, mut has_waited) = (Instant::now() + GIVE_UP, false);
     while Instant::now() < deadline {
         match wait(WaitOptions::NOHANG) {
             Ok(Some(_)) | Err(Errno::INTR) => {}
+            // They are usually dying already, and looking for them costs a walk through all processes.
+            Ok(None) if !std::mem::replace(&mut has_waited, true) => thread::sleep(BETWEEN_GENERATIONS),
             Ok(None) => {
                 for child in children() {
                     // Its group as well, if it leads one, to outrun something that keeps forking.

@@ -35,6 +35,13 @@ pub struct Floor {
     due: Vec<Due>,
 }
 
+/// A stored [`Floor`], read only for its turns. A halt reads every chat's.
+#[derive(Deserialize)]
+pub struct Roll {
+    pub running: Vec<Turn>,
+    pub due: Vec<Due>,
+}
+
 impl Floor {
     pub fn new(id: String) -> Self {
         Self { id, turns_begun: 0, causes: Vec::new(), running: Vec::new(), due: Vec::new() }
@@ -68,10 +75,6 @@ impl Floor {
 
     pub fn running(&self) -> impl Iterator<Item = &BotId> {
         self.running.iter().map(|turn| &turn.due.bot)
-    }
-
-    pub fn queued(&self) -> impl Iterator<Item = &BotId> {
-        self.due.iter().map(|due| &due.bot)
     }
 
     pub fn call(
