@@ -192,6 +192,14 @@ impl Interruption {
 
 type Step<T> = Result<T, Interruption>;
 
+/// Each thing that the present turn has written, with the calls beside it.
+fn said(history: &History) -> impl Iterator<Item = (String, &[ToolCall])> {
+    history.messages().iter().skip(history.opening()).filter_map(|message| match message {
+        Message::Assistant(said) => Some((speech::of_whole(&said.text)?, &said.calls[..])),
+        _ => None,
+    })
+}
+
 impl Agent<'_> {
     /// The characters that one tool result may have. A character is at most a token.
     pub fn longest_result(&self) -> usize {
@@ -260,6 +268,7 @@ impl Agent<'_> {
                 history.push(Message::Assistant(message));
                 continue;
             }
+            let is_blank = message.text.trim().is_empty();
             if speech::of_whole(&message.text).is_none() {
                 // Providers refuse an empty message in a history.
                 message.text = speech::PASS.into();
@@ -274,7 +283,12 @@ impl Agent<'_> {
                 None if self.duty == Duty::Answer && !std::mem::replace(&mut reminded, true) => {
                     history.push(Message::user(REMINDER))
                 }
-                None => return Ok(Outcome::Passed),
+                None => {
+                    // Some models answer beside a call, and then add nothing. Only a pass takes such words back.
+                    let aside = said(history).last().filter(|_| is_blank);
+                    let speech = aside.map(|(text, _)| Speech { text, fallback, cut_off });
+                    return Ok(speech.map_or(Outcome::Passed, Outcome::Spoke));
+                }
             }
         }
         Ok(Outcome::Failed(Failure::TooManySteps))
@@ -282,11 +296,8 @@ impl Agent<'_> {
 
     /// The reply: the turn's last words, after whatever of substance it wrote beside its tool calls.
     fn spoken(&self, history: &History) -> Option<String> {
-        let turn = history.messages().iter().skip(history.opening());
-        let said = turn.filter_map(|message| if let Message::Assistant(said) = message { Some(said) } else { None });
-        let all = said.filter_map(|said| Some((speech::of_whole(&said.text)?, &said.calls)));
         let speaks = |call: &ToolCall| self.nature_of(call) == Some(Nature::Speaks);
-        let kept = all.filter(|(text, calls)| {
+        let kept = said(history).filter(|(text, calls)| {
             calls.is_empty() || calls.iter().any(speaks) || text.chars().count() >= SHORTEST_REMARK
         });
         let mut parts: Vec<_> = kept.map(|(text, _)| text).collect();

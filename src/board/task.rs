@@ -246,9 +246,11 @@ impl Task {
         config.home.join("data/tasks").join(&self.slug)
     }
 
+    /// By name, and of two with one name the later stage's last.
     pub fn artifacts(&self, config: &Config) -> Vec<PathBuf> {
-        let paths: BTreeSet<_> = self.run.results.iter().flat_map(|(_, result)| result.kept()).collect();
-        let mut files: Vec<_> = paths.into_iter().map(|path| self.artifact_folder(config).join(path)).collect();
+        let mut seen = BTreeSet::new();
+        let paths = self.run.results.iter().flat_map(|(_, result)| result.kept()).filter(|path| seen.insert(*path));
+        let mut files: Vec<_> = paths.map(|path| self.artifact_folder(config).join(path)).collect();
         files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
         files
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reading::{Address, Reading};
 use crate::base::random;
-use crate::base::time::{DAY, MINUTE, Timestamp};
+use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
 use crate::board::Task;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Contact, Epochs, Incoming, Layout, Span, Stamp, Text, Tone};
@@ -107,10 +107,11 @@ impl Arrival<'_> {
         };
         let stops = invocation.is_some_and(|invocation| matches!(invocation.command, Command::Stop | Command::Halt));
         let Context { services, incoming, .. } = &self.context;
-        let unsent = outbox::count(&services.store, &incoming.place.chat).await?;
-        if !stops && unsent >= outbox::MOST_WAITING {
-            if unsent == outbox::MOST_WAITING {
-                self.settle_once("busy", Card::warning(Text::new("too_busy"))).await?;
+        if !stops && outbox::is_full(&services.store, &incoming.place.chat).await? {
+            // Seldom, since each notice joins the queue that is full.
+            let name = format!("full:{}", incoming.place.chat);
+            if self.context.transaction.once_per(HOUR, &name).await? {
+                self.settle_with(Card::warning(Text::new("too_busy")));
             }
             return Ok(Some("the chat's outbox is full"));
         }

@@ -117,8 +117,7 @@ impl<'a, 's> Desk<'a, 's> {
         if epochs.halted().is_some() {
             return Ok(Err(Obstacle::Halted));
         }
-        let unsent = outbox::waiting(self.transaction.store(), &place.chat, outbox::MOST_WAITING).await?.len();
-        if unsent == outbox::MOST_WAITING || self.is_under_way(routine).await? {
+        if outbox::is_full(self.transaction.store(), &place.chat).await? || self.is_under_way(routine).await? {
             return Ok(Err(Obstacle::Busy));
         }
         let mut driver = Driver::open(self.transaction, self.config, room, &epochs, place).await?;

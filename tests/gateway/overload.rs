@@ -53,3 +53,21 @@ async fn an_unpaced_account_still_keeps_a_wait_that_the_platform_names() {
     let tries = fleet.chat.calls(Call::Send, "pong-1");
     assert!(tries.len() == 2 && tries[1].at - tries[0].at >= Duration::from_secs(1));
 }
+
+#[tokio::test]
+async fn a_chat_whose_outbox_has_run_over_takes_only_stops_and_is_told_once() {
+    let mut fleet = Fleet::prepare(Layout::shared(Platform::Telegram), obliging).await;
+    fleet.home.set("[[telegram]]", "pace = false");
+    fleet.connect().await;
+    fleet.chat.plant(Platform::Telegram.throttle(1).always());
+    let stops: Vec<_> = (0..202).flat_map(|_| fleet.chat.compose("/stop").copies).collect();
+    fleet.chat.deliver(&stops).await;
+    for request in ["@hermes ping-1", "@hermes ping-2"] {
+        fleet.chat.say(request).await;
+    }
+    fleet.chat.clear_faults();
+    fleet.chat.shown("Too much is waiting").await;
+    fleet.settle().await;
+    assert_eq!(fleet.chat.showing("Too much is waiting").len(), 1);
+    assert!(fleet.model.requests().is_empty());
+}

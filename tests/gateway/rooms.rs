@@ -166,3 +166,12 @@ async fn words_that_only_announce_a_call_are_no_answer() {
     let fleet = Fleet::start(Platform::Feishu, script).await;
     assert!(!fleet.chat.ask("@hermes what is on the board?", "the-answer").await.shows("let-me-look"));
 }
+
+#[tokio::test]
+async fn words_beside_a_call_are_the_answer_if_nothing_follows() {
+    let script = |request: &Request| match request.nth {
+        0 => Reply::text("the-answer").and_call("task_show", "{}"),
+        _ => Reply::text(""),
+    };
+    Fleet::start(Platform::Feishu, script).await.chat.ask("@hermes what is on the board?", "the-answer").await;
+}

@@ -1,12 +1,14 @@
 //! Decisions on a board that no worker serves.
 
+use tokio_util::sync::CancellationToken;
+
 use super::*;
 use crate::base::time::DAY;
 use crate::board::view::{self, Sight};
 use crate::chat::Place;
 use crate::config::tests::{BASE, load};
 use crate::config::{FILE, Room};
-use crate::store::{Store, Worker};
+use crate::store::{Commit, Job, Store, Worker};
 
 struct Scene {
     config: Config,
@@ -147,15 +149,35 @@ async fn a_new_task_reads_no_further_than_what_it_waits_for() {
 }
 
 #[tokio::test]
-async fn an_ended_tasks_folder_goes_after_a_month_and_an_open_ones_stays() {
-    let scene = Scene::new();
-    scene.add_many(2, false).await;
-    scene.decide(async |desk| desk.cancel(1, "me").await).await.unwrap();
-    let folders =
-        [scene.task(1).await, scene.task(2).await].map(|task| task.folder(&scene.config, "files", Vec::new()));
-    folders.iter().for_each(|folder| folder.ensure().unwrap());
-    for (days, left) in [(29, [true, true]), (31, [false, true])] {
-        crate::board::leftovers::sweep(&scene.store, &scene.config, Timestamp::now() + DAY * days).await;
-        assert_eq!(folders.each_ref().map(|folder| folder.root().exists()), left);
+async fn a_folder_goes_once_its_task_is_tidied_and_old_enough() {
+    let Scene { config, store, _worker: worker } = {
+        let scene = Scene::new();
+        scene.add_many(3, true).await;
+        // Any end but a cancellation.
+        scene.alter(1, |task| task.ended = Some(Timestamp::now())).await;
+        scene.decide(async |desk| desk.cancel(2, "me").await).await.unwrap();
+        scene
+    };
+    let mut folders = Vec::new();
+    for id in 1..=3 {
+        folders.push(Task::load(&store, id).await.unwrap().unwrap().folder(&config, "files", Vec::new()));
     }
+    folders.iter().for_each(|folder| folder.ensure().unwrap());
+    let left_after = async |days| {
+        crate::board::leftovers::sweep(&store, &config, Timestamp::now() + DAY * days).await;
+        folders.iter().map(|folder| folder.root().exists()).collect::<Vec<_>>()
+    };
+    assert_eq!(left_after(29).await, [true, true, true]);
+    assert_eq!(left_after(401).await, [false, true, true], "the cancelled one is still to be tidied");
+
+    let (ending, finisher) = (CancellationToken::new(), store.clone());
+    ending.cancel();
+    let finish = move |job: Job| {
+        let (store, mut commit) = (finisher.clone(), Commit::default());
+        commit.finish(&job.lease);
+        async move { store.commit(commit).await }
+    };
+    worker.run(finish, ending).await;
+    assert_eq!(left_after(399).await, [false, true, true]);
+    assert_eq!(left_after(401).await, [false, false, true]);
 }

@@ -28,9 +28,8 @@ pub fn post(commit: &mut Commit, delivery: &Delivery) {
     commit.enqueue_placed(&placement, &format!("{QUEUE}{}", delivery.place.chat), delivery);
 }
 
-/// Counts no further than one beyond [`MOST_WAITING`].
-pub async fn count(store: &Store, chat: &ChatId) -> Result<usize> {
-    Ok(store.queued::<IgnoredAny>(&format!("{QUEUE}{chat}"), MOST_WAITING + 1).await?.len())
+pub async fn is_full(store: &Store, chat: &ChatId) -> Result<bool> {
+    Ok(store.queued::<IgnoredAny>(&format!("{QUEUE}{chat}"), MOST_WAITING).await?.len() == MOST_WAITING)
 }
 
 /// The first `most` of what has not reached a chat yet.

@@ -140,9 +140,8 @@ async fn an_accepted_artifact_is_replaced_neither_by_a_refused_result_nor_by_ano
     team.connect().await;
     team.chat.ask("/task twice: write it", "DONE").await;
     eventually("both files", || team.chat.showing("<file notes.md>").len() == 2).await;
-    let mut sent: Vec<_> =
+    let sent: Vec<_> =
         team.chat.showing("<file notes.md>").into_iter().map(|post| post.content.file.unwrap().bytes).collect();
-    sent.sort();
     assert_eq!(sent, [&b"first"[..], b"second"]);
     let kept = PathBuf::from(team.task(1).await["artifacts"][0].as_str().unwrap());
     assert_eq!(kept.ancestors().nth(2).unwrap().read_dir().unwrap().count(), 2);
