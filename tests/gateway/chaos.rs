@@ -1,6 +1,6 @@
 //! Real processes on a bad day. `tests/soak chaos` runs it at length.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -8,8 +8,8 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::support::{
-    Call, Fault, Fleet, Gate, Layout, PATIENCE, Peer, Person, Place, Platform, Redis, Reply, Request, is_in_namespaces,
-    say,
+    Call, Fault, Fleet, Gate, Layout, PATIENCE, Peer, Person, Place, Platform, Redis, Reply, Request, Wire,
+    is_in_namespaces, say,
 };
 
 const MESSAGES_BETWEEN_KILLS: usize = 50;
@@ -68,18 +68,34 @@ impl Day {
         self.fleet.chat.wire.read(|wire| wire.deliveries.iter().filter(|sent| sent.ack.is_some()).count())
     }
 
-    /// Meanwhile Feishu delivers again what was not acknowledged, and a supervisor restarts what has died.
     async fn wait_until_unanswered(&mut self, most: usize) {
+        self.wait_for("answers", |day| (day.sent - day.answers().len()).saturating_sub(most)).await;
+    }
+
+    /// A chat's outbox keeps its order, so nothing can be sent again once the answer to `/status` is out.
+    async fn empty_the_outboxes(&mut self, crowd: &[Person]) {
+        let chat = &self.fleet.chat;
+        for person in crowd {
+            chat.offer(&chat.compose(say("/status").by(*person).to(Place::Direct)).copies);
+        }
+        let served = |wire: &Wire| {
+            wire.posts.iter().filter(|post| post.is_status()).map(|post| &post.chat).collect::<HashSet<_>>().len()
+        };
+        self.wait_for("answers to /status", |day| crowd.len() - day.fleet.chat.wire.read(served)).await;
+    }
+
+    /// Meanwhile Feishu delivers again what was not acknowledged, and a supervisor restarts what has died.
+    async fn wait_for(&mut self, what: &str, missing: impl Fn(&Self) -> usize) {
         let (mut left, mut progress) = (usize::MAX, Instant::now());
         loop {
-            let now = self.sent - self.answers().len();
-            if now <= most {
+            let now = missing(self);
+            if now == 0 {
                 return;
             }
             if std::mem::replace(&mut left, now) > now {
                 progress = Instant::now();
             }
-            assert!(progress.elapsed() < 2 * PATIENCE, "{left} of {} messages are never answered", self.sent);
+            assert!(progress.elapsed() < 2 * PATIENCE, "{left} {what} never come, after {} messages", self.sent);
             if progress.elapsed().as_millis() % 3000 > 2750 {
                 self.fleet.chat.wire.update(|wire| wire.deliveries.iter_mut().for_each(|sent| sent.sent_on = None));
             }
@@ -181,11 +197,10 @@ async fn bad_day(gateways: &[&str]) {
         sleep(Duration::from_millis(round as u64 * 131 % 500)).await;
         day.peers[victim].restart().await;
     }
+    // Edits are rare, so their faults can all fall on one card, whose chat would then back off for minutes.
+    day.fleet.chat.clear_faults();
     day.wait_until_unanswered(0).await;
-    // Whatever a lease still holds could yet be sent again.
-    for person in &crowd[..if kills > 4 { crowd.len() } else { 10 }] {
-        day.fleet.chat.ask(say("/status").by(*person).to(Place::Direct), "botfleet").await;
-    }
+    day.empty_the_outboxes(&crowd).await;
     let twice: Vec<_> = day.answers().into_iter().filter(|(_, times)| *times > 1).collect();
     assert_eq!(twice, []);
     // A new process does not know how fast the last one was sending.

@@ -37,7 +37,7 @@ pub use repository::repository;
 pub use say::{LEAD, MEMBER, Person, Place, STRANGER, say};
 pub use server::client;
 pub use watched::{PATIENCE, eventually, within};
-pub use wire::{Call, Fault, Form, Post};
+pub use wire::{Call, Fault, Form, Post, Wire};
 
 /// Runs the `async fn(Platform)` of this name once on each platform.
 macro_rules! on_both {
