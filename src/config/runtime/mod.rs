@@ -1,5 +1,9 @@
 //! `[runtimes.<name>]`: a coding agent that does a bot's task stages.
 
+mod hosts;
+mod preset;
+mod settings;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,6 +12,7 @@ use std::time::Duration;
 use regex::Regex;
 use serde::Deserialize;
 
+use self::preset::PRESETS;
 use super::source::{CommandLine, OneOrMany};
 use super::{Error, Source, choose, mcp};
 use crate::base::secret::Secret;
@@ -18,34 +23,6 @@ const DEFAULT_STALL_SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 86_400;
 const DEFAULT_TOKENS_PER_MINUTE: u64 = 50_000;
 const DEFAULT_BUSY: &str = r"(?i)(esc|ctrl.c) (again )?to (interrupt|cancel|stop)";
-
-struct Preset {
-    name: &'static str,
-    /// Starts it as an ACP agent.
-    command: &'static str,
-    /// Where in a home folder it keeps its login, and where its installer puts the rest of it.
-    state: &'static [&'static str],
-    readable: &'static [&'static str],
-    /// The ACP method that has it use its saved login.
-    authenticate: Option<&'static str>,
-}
-
-const fn preset(name: &'static str, command: &'static str, state: &'static [&'static str]) -> Preset {
-    Preset { name, command, state, readable: &[], authenticate: None }
-}
-
-const PRESETS: [Preset; 6] = [
-    preset("droid", "droid exec --output-format acp", &[".factory"]),
-    preset("claude", "claude-agent-acp", &[".claude", ".claude.json"]),
-    preset("codex", "codex-acp", &[".codex"]),
-    Preset {
-        readable: &["~/.local/share/cursor-agent"],
-        authenticate: Some("cursor_login"),
-        ..preset("cursor", "cursor-agent acp", &[".cursor", ".config/cursor"])
-    },
-    preset("kimi", "kimi acp", &[".kimi-code"]),
-    preset("opencode", "opencode acp", &[".local/share/opencode", ".config/opencode"]),
-];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RuntimeKind {
@@ -64,6 +41,8 @@ pub struct Runtime {
     pub env: Vec<(String, Secret)>,
     pub state: Vec<State>,
     pub readable: Vec<PathBuf>,
+    /// Its model and login hosts, each as `host`, `*.domain` or `host:port`.
+    pub hosts: Vec<String>,
     pub authenticate: Option<&'static str>,
     /// For one run of a stage, without the waits for a lead.
     pub timeout: Duration,
@@ -92,6 +71,7 @@ pub(super) struct Table {
     env: BTreeMap<String, String>,
     state: Option<OneOrMany>,
     readable: Option<OneOrMany>,
+    network: Option<OneOrMany>,
     timeout: Option<u64>,
     tokens_per_minute: Option<u64>,
     stall: Option<u64>,
@@ -131,7 +111,7 @@ fn check(source: &Source, name: String, table: Table) -> Result<Runtime, Error> 
     let key = |key: &str| format!("runtimes.{name}.{key}");
     let preset = PRESETS.iter().find(|it| it.name.eq_ignore_ascii_case(table.preset.as_deref().unwrap_or(&name)));
     if let (None, Some(given)) = (preset, &table.preset) {
-        return Err(source.error(key("preset"), choose(given, PRESETS.map(|preset| preset.name))));
+        return Err(source.error(key("preset"), choose(given, PRESETS.iter().map(|preset| preset.name))));
     }
     let kind = match table.kind.as_deref().unwrap_or("acp").to_lowercase().as_str() {
         "acp" => RuntimeKind::Acp,
@@ -162,15 +142,30 @@ fn check(source: &Source, name: String, table: Table) -> Result<Runtime, Error> 
     }
     let busy = Regex::new(table.busy.as_deref().unwrap_or(DEFAULT_BUSY));
     let installed = preset.into_iter().flat_map(|preset| preset.readable).map(|path| (*path).to_owned());
+    let state = state(source, &key("state"), table.state, preset.map_or(&[], |preset| preset.state))?;
+    let env = mcp::values(table.env);
+
+    let mut hosts: Vec<_> = OneOrMany::list(table.network).iter().map(|host| host.to_lowercase()).collect();
+    if let Some(bad) = hosts.iter().find(|host| !hosts::is_pattern(host)) {
+        let fix = r#"write it like "api.example.com", "*.example.com" or "localhost:4000""#;
+        return Err(source.error(key("network"), format!("`{bad}` is not a host; {fix}")));
+    }
+    hosts.extend(hosts::in_variables(&env));
+    if let Some(preset) = preset {
+        hosts.extend(hosts::of_preset(preset, &state));
+    }
+    hosts.sort();
+    hosts.dedup();
     Ok(Runtime {
-        state: state(source, &key("state"), table.state, preset.map_or(&[], |preset| preset.state))?,
+        state,
+        hosts,
         readable: installed.chain(OneOrMany::list(table.readable)).map(|path| source.path(&path)).collect(),
         authenticate: preset.and_then(|preset| preset.authenticate),
         timeout: seconds("timeout", table.timeout, DEFAULT_TIMEOUT_SECONDS)?,
         stall: seconds("stall", table.stall, DEFAULT_STALL_SECONDS)?,
         busy: busy.map_err(|error| source.error(key("busy"), format!("not a regular expression: {error}")))?,
         tokens_per_minute: table.tokens_per_minute.unwrap_or(DEFAULT_TOKENS_PER_MINUTE),
-        env: mcp::values(table.env),
+        env,
         model: table.model,
         name,
         kind,
@@ -198,6 +193,14 @@ fn state(source: &Source, key: &str, given: Option<OneOrMany>, usual: &[&str]) -
     Ok(paths.into_iter().enumerate().map(place).collect())
 }
 
+/// Where the user keeps the file that the agent sees as `name` in its home folder.
+fn locate(state: &[State], name: &str) -> Option<PathBuf> {
+    state.iter().find_map(|place| {
+        let rest = Path::new(name).strip_prefix(place.seen_as.as_ref()?).ok()?;
+        Some(place.path.iter().chain(rest).collect())
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -221,6 +224,49 @@ mod tests {
     }
 
     #[test]
+    fn its_hosts_come_from_the_preset_the_table_and_the_users_own_settings() {
+        let table = r#"
+            [runtimes.mine]
+            command = "mine"
+            network = ["*.Corp.example", "localhost:5432"]
+            env.BASE_URL = "http://me:pass@127.0.0.1:4000/v1"
+            env.CONFIG = '{"a": "https://a.example/v1", "b": "http://[::1]:81", "c": "https://{env:HOST}/v1"}'
+            env.https_proxy = "http://127.0.0.1:7890"
+        "#;
+        let claude =
+            r#"{"env": {"ANTHROPIC_BASE_URL": "https://relay.example/api", "APP_BASE_URL": "http://localhost:1"}}"#;
+        let files = [
+            (FILE, &*format!("{BASE}{table}")),
+            (".claude/settings.json", claude),
+            (
+                ".codex/config.toml",
+                "[model_providers.r]\nbase_url = 'http://localhost:8317/v1'\n# base_url = 'http://localhost:1'",
+            ),
+            (".kimi-code/config.toml", "[providers.r]\nbase_url = 'https://k.example:8443'"),
+            (
+                ".config/opencode/opencode.jsonc",
+                r#"{"provider": {"r": {"options": {"baseURL": "https://o.example",}}}} // x"#,
+            ),
+            (".factory/settings.json", r#"{"customModels": [{"baseUrl": "https://d.example"}]}"#),
+        ];
+        let config = load(&files, &[]).unwrap();
+        let hosts = |name| &config.runtimes.get(name).unwrap().hosts;
+        assert_eq!(hosts("mine"), &["*.corp.example", "127.0.0.1:4000", "[::1]:81", "a.example:443", "localhost:5432"]);
+        let expected = [
+            ("claude", ["api.anthropic.com", "relay.example:443"]),
+            ("codex", ["auth.openai.com", "localhost:8317"]),
+            ("kimi", ["api.kimi.com", "k.example:8443"]),
+            ("opencode", ["api.deepseek.com:443", "o.example:443"]),
+            ("droid", ["*.factory.ai", "d.example:443"]),
+        ];
+        for (name, wanted) in expected {
+            let has = |host: &str| hosts(name).contains(&host.to_owned());
+            assert!(wanted.into_iter().all(has), "{:?}", hosts(name));
+            assert!(!has("localhost:1") && !has("localhost:11434"), "{:?}", hosts(name));
+        }
+    }
+
+    #[test]
     fn each_mistake_names_its_key() {
         let mistakes = [
             ("[runtimes.a]\nmodel = 'm'", "runtimes.a.command"),
@@ -231,6 +277,8 @@ mod tests {
             ("[runtimes.a]\ncommand = 'a -m {model}'", "runtimes.a.model"),
             ("[runtimes.kimi]\nstate = '~'", "whole home"),
             ("[runtimes.kimi]\nstate = '.'", "whole home"),
+            ("[runtimes.kimi]\nnetwork = ['https://a.example/v1']", "runtimes.kimi.network"),
+            ("[runtimes.kimi]\nnetwork = '*'", "is not a host"),
             ("[runtimes.kimi]\ntimeout = 0", "runtimes.kimi.timeout"),
             ("[runtimes.kimi]\ntokens_per_minute = 0", "switched off"),
             ("[runtimes.kimi]\nbusy = '('", "runtimes.kimi.busy"),
