@@ -48,8 +48,8 @@ impl From<git::Error> for Problem {
 
 impl Base {
     /// `None` if the file is none of git's business.
-    async fn of(project: &Project) -> Result<Option<Self>, Problem> {
-        let repository = match Repository::open(&project.path).await {
+    async fn of(config: &Config, project: &Project) -> Result<Option<Self>, Problem> {
+        let repository = match Repository::of(config, project).await {
             Err(git::Error::NotARepository(_)) => return Ok(None),
             opened => opened?,
         };
@@ -74,7 +74,7 @@ fn project<'a>(config: &'a Config, name: &str) -> Result<&'a Project, Problem> {
 
 pub async fn read(config: &Config, name: &str) -> Result<Option<String>, Problem> {
     let project = project(config, name)?;
-    match Base::of(project).await? {
+    match Base::of(config, project).await? {
         Some(base) => base.read().await,
         None => plain_file::read(&project.path, FILE),
     }
@@ -84,7 +84,7 @@ pub async fn read(config: &Config, name: &str) -> Result<Option<String>, Problem
 pub async fn change(config: &Config, name: &str, change: Change<'_>) -> Result<Option<Committed>, Problem> {
     let (project, Change { from, to, message, aside, undoes }) = (project(config, name)?, change);
     for _ in 0..MOST_TRIES {
-        let Some(base) = Base::of(project).await? else {
+        let Some(base) = Base::of(config, project).await? else {
             return match plain_file::read(&project.path, FILE)?.as_deref() {
                 now if now == to => Ok(None),
                 now if now == from => plain_file::write(&project.path, FILE, to).map(|()| None),

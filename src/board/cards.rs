@@ -293,6 +293,7 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         Ending::OnBranch => ("on_branch", None),
         Ending::Unverified => ("unverified", None),
         Ending::Incomplete(_) => ("incomplete", None),
+        Ending::Delivered if run.change.is_some() || run.undoes.is_some() => ("already_there", None),
         Ending::Delivered => (
             "delivered",
             run.published.as_ref().map(|it| if let Deploy::Nothing = it { "nothing" } else { "deployed" }),

@@ -12,8 +12,7 @@ use super::worker::{Stepped, Worker};
 use crate::base::random;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::{Project, matcher};
-use crate::git::{Repository, Tree};
-use crate::room::room_at;
+use crate::git::{Mirror, Repository, Tree};
 use crate::sandbox::{self, Exit, Finished, Job};
 use crate::store::Commit;
 use crate::workflow::{Base, Case, Check, OldTests, Verification, Why, first_red, flags};
@@ -53,7 +52,7 @@ impl Worker<'_> {
     pub(super) async fn site(&self) -> Stepped<Site<'_>> {
         let name = self.task.project.as_deref().unwrap_or_default();
         let project = self.config.project(name).ok_or_else(|| Why::NoProject.because(name))?;
-        Ok(Site { worker: self, project, repository: Repository::open(&project.path).await? })
+        Ok(Site { worker: self, project, repository: Repository::of(self.config, project).await? })
     }
 
     /// The base and the task's commit.
@@ -97,8 +96,7 @@ impl Worker<'_> {
             files.truncate(MOST_FILES_NAMED);
             old_tests = Some(OldTests { files, are_declared, red });
         }
-        let room = room_at(&mut self.all.store().begin(), self.config, &self.task.place).await?;
-        Ok(Verification { checks, old_tests, merge: site.project.merge_in(room.is_none_or(|room| room.open)) })
+        Ok(Verification { checks, old_tests, merge: self.merge_now(self.config, site.project).await? })
     }
 
     /// A reviewer wrote these commands, so they get a checkout and a cache apart from those of `verify`.
@@ -146,6 +144,11 @@ impl Site<'_> {
 
     pub fn cache(&self, name: &str) -> PathBuf {
         self.worker.config.home.join("data/cache").join(self.shared(name))
+    }
+
+    /// What a command must be able to read for git to work in a checkout.
+    pub fn history(&self) -> PathBuf {
+        Mirror::new(&self.worker.config.home, self.project).git_folder()
     }
 
     /// Checks run what bots wrote, and nobody is asked first.
@@ -208,7 +211,9 @@ impl Site<'_> {
 
     pub async fn check_out(&self, folder: &Workspace, commit: &str) -> Stepped<Tree> {
         folder.ensure().map_err(|problem| Why::Git.because(problem))?;
-        Ok(self.repository.clean_tree(folder.root(), commit, &self.project.keep).await?)
+        let tree = self.repository.clean_tree(folder.root(), commit, &self.project.keep).await?;
+        tree.show().await?;
+        Ok(tree)
     }
 
     async fn check_on(&self, bench: &Bench, commit: &str) -> Stepped<Vec<Check>> {
@@ -243,7 +248,7 @@ impl Site<'_> {
     async fn run(&self, folder: &Workspace, cache: &Path, command: &str, commit: &str) -> Stepped<Check> {
         self.needs_a_sandbox().await?;
         crate::base::lock(&self.worker.mandate.progress).step = Some(crate::base::text::head(command, 80));
-        let readable = [self.repository.git_folder().into()];
+        let readable = [self.history()];
         let job = job(self.project, command, folder, &readable, cache);
         let finished = self.worker.all.crew.services.sandbox.run(self.worker.config.harness.sandbox, job).await;
         Ok(Check::of(

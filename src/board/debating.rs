@@ -26,7 +26,8 @@ impl Worker<'_> {
         let (workspace, diff) = match self.code_as_it_stands().await {
             Ok(found) => found,
             Err(Trouble::Block(_)) if !task.run.workflow.uses_git() => {
-                (task.folder(self.config, "files", projects.iter().map(|it| it.path.clone()).collect()), String::new())
+                let readable = projects.iter().map(|it| it.path.clone()).collect();
+                (task.folder(self.config, "files", readable).mirroring(&projects), String::new())
             }
             Err(trouble) => return Err(trouble),
         };

@@ -16,6 +16,8 @@ use crate::workspace::{self, Workspace};
 
 const MOST_ARTIFACTS: usize = 10;
 const MOST_NAMED: usize = 20;
+/// Once merged, it tells the gateway's git where to connect.
+const LFS_SETTINGS: &str = ".lfsconfig";
 
 /// The same for every commit of the task. It holds no bot's claim about the work.
 pub(super) fn message(task: &Task) -> String {
@@ -39,7 +41,7 @@ fn failed(error: git::Error) -> String {
 /// Commits the worktree as the task's one commit.
 pub async fn capture(agent: &Agent<'_>, task: &Task) -> Result<Change, String> {
     let project = agent.room.projects.first().ok_or("The task has no project.")?;
-    let repository = Repository::open(&project.path).await.map_err(failed)?;
+    let repository = Repository::of(&agent.mandate.config, project).await.map_err(failed)?;
     let worktree = repository.tree(agent.workspace.root()).ok_or("Your worktree is gone. Call task_block.")?;
     let tree = worktree.snapshot(&project.copy).await.map_err(failed)?;
     let change = inspect(&agent.mandate.config, project, &repository, task, &tree, agent.mandate.bot.as_str()).await?;
@@ -96,29 +98,29 @@ pub(super) async fn inspect(
             ));
         }
     }
-    // A shell can write what the file tools would have asked about.
-    let mut protected = Vec::new();
-    for file in &diff.files {
-        let Ruling { verdict, reason, .. } = judge(
-            config,
-            std::slice::from_ref(project),
-            "submit_work",
-            &Action::Write { path: file.path.clone(), changed_lines: 0 },
-        );
-        match verdict {
-            Verdict::Deny => {
-                return Err(format!("{} may not be changed ({reason}). Put it back as it was.", file.path));
-            }
-            Verdict::Ask if protected.len() < MOST_NAMED => protected.push(file.path.clone()),
-            Verdict::Ask | Verdict::Allow => {}
-        }
-    }
+    let protected = protected(config, project, &diff.files)?;
     let commit = match own.is_empty() {
         true => previous.clone(),
         false => repository.commit(tree, base, author, &message(task)).await.map_err(failed)?,
     };
     let diff = git::Diff { patch: redact(&diff.patch).into_owned(), ..diff };
     Ok(flags::inspect(commit, &diff, project, run.design.as_ref(), protected))
+}
+
+/// The files that a lead must see before a merge. A shell can write what the file tools would have asked about.
+pub(super) fn protected(config: &Config, project: &Arc<Project>, files: &[git::File]) -> Result<Vec<String>, String> {
+    let mut protected = Vec::new();
+    for file in files {
+        let writing = Action::Write { path: file.path.clone(), changed_lines: 0 };
+        let Ruling { verdict, reason, .. } = judge(config, std::slice::from_ref(project), "submit_work", &writing);
+        if verdict == Verdict::Deny {
+            return Err(format!("{} may not be changed ({reason}). Put it back as it was.", file.path));
+        }
+        if (verdict == Verdict::Ask || file.path == LFS_SETTINGS) && protected.len() < MOST_NAMED {
+            protected.push(file.path.clone());
+        }
+    }
+    Ok(protected)
 }
 
 /// The gateway runs a case unasked, so it must be a command that needs no asking.

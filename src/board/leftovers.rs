@@ -11,7 +11,7 @@ use super::{Errand, Task, tidy};
 use crate::base::remove_folder;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Config;
-use crate::git::Repository;
+use crate::git::{Mirror, Repository};
 use crate::store::Store;
 
 /// A file may be wanted that a bot did not deliver.
@@ -25,6 +25,20 @@ pub async fn sweep(store: &Store, config: &Config, now: Timestamp) {
             tracing::warn!(%error, task = slug, "its folder stays");
         }
     }
+    if let Err(error) = drop_old_mirrors(config).await {
+        tracing::warn!(%error, "the mirror of a removed project stays");
+    }
+}
+
+async fn drop_old_mirrors(config: &Config) -> Result<()> {
+    let current: Vec<_> = config.projects.iter().map(|project| Mirror::new(&config.home, project)).collect();
+    for entry in std::fs::read_dir(Mirror::all_in(&config.home)).into_iter().flatten().flatten() {
+        let folder = entry.path();
+        if !current.iter().any(|mirror| mirror.folder() == folder) {
+            spawn_blocking(move || remove_folder(&folder)).await??;
+        }
+    }
+    Ok(())
 }
 
 async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Result<()> {
@@ -45,7 +59,7 @@ async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Re
     else {
         return Ok(());
     };
-    let repository = Repository::open(&project.path).await?;
+    let repository = Repository::of(config, project).await?;
     let Some(tree) = repository.tree(folder.root()) else { return Ok(()) };
     let is_settled = match repository.tip(&task.branch()).await? {
         Some(tip) => repository.contains(&format!("refs/heads/{}", base.branch), &tip).await?,

@@ -3,6 +3,7 @@
 use super::checks::{LONGEST_OUTPUT, Site};
 use super::worker::{Ended, Stepped, Worker};
 use super::{deliverable, documents, prose};
+use crate::config::{Merge, Project};
 use crate::workflow::{Base, Check, Deploy, Event, Landing, Setback, Why, first_red};
 use crate::workspace::Workspace;
 
@@ -15,8 +16,7 @@ impl Worker<'_> {
         let site = self.site().await?;
         let base = self.task.run.base.as_ref().ok_or_else(|| Why::Unproven.because(""))?;
         let _one_at_a_time = self.all.take_turns_at(&site.shared("merge")).await;
-        let landed =
-            Ended::With(Event::Landed { deploys: site.project.after_merge.is_some() && !self.task.holds_publication });
+        let landed = Ended::With(Event::Landed { deploys: self.deploys(site.project) });
         if let Some(landing) = unfinished {
             let tip = site.repository.tip(&base.branch).await?;
             if let Some(tip) = tip
@@ -24,10 +24,17 @@ impl Worker<'_> {
             {
                 return Ok(landed);
             }
+            if !matches!(self.held_back(&site).await, Ok(None)) {
+                self.announce(Event::NotLanded).await?;
+                return Ok(Ended::Quietly);
+            }
             // The git of a killed gateway may still be at it, and then this finds it done.
             if self.land(&site, base, landing).await? {
                 return Ok(landed);
             }
+        }
+        if let Some(ended) = self.held_back(&site).await? {
+            return Ok(ended);
         }
         for _ in 0..MOST_TRIES {
             let (old, newest) = site.repository.newest(&base.branch).await?;
@@ -39,6 +46,9 @@ impl Worker<'_> {
                     Setback::Conflict(conflicts.into_iter().take(MOST_CONFLICTS_NAMED).collect()),
                 );
             }
+            if site.repository.files(&newest, &new).await?.is_empty() {
+                return Ok(Ended::With(Event::NothingToMerge));
+            }
             let (work, new) = (new.clone(), self.with_documents(&site, &newest, new).await?);
             let checks = site.verify(&new).await?;
             if let Some(red) = first_red(&checks) {
@@ -46,6 +56,10 @@ impl Worker<'_> {
             }
             if checks.is_empty() && self.task.run.undoes.is_none() {
                 return Err(Why::CannotVerify.because("the project no longer has a `verify`").into());
+            }
+            // The checks may have taken a long time.
+            if let Some(ended) = self.held_back(&site).await? {
+                return Ok(ended);
             }
             let landing = Landing { old, new, checks };
             if !self.announce(Event::Landing(landing.clone())).await? {
@@ -60,9 +74,17 @@ impl Worker<'_> {
             .into())
     }
 
+    pub(super) fn deploys(&self, project: &Project) -> bool {
+        project.after_merge.is_some() && !self.task.holds_publication
+    }
+
     /// Makes a stored move, or else stores that it was not made.
     async fn land(&self, site: &Site<'_>, base: &Base, Landing { old, new, .. }: &Landing) -> Stepped<bool> {
-        let moved = site.repository.advance(&base.branch, old, new).await;
+        let moving = async {
+            self.record_merge(site, new).await?;
+            site.repository.advance(&base.branch, old, new).await
+        };
+        let moved = moving.await;
         if let Some(tip) = site.repository.tip(&base.branch).await?
             && site.repository.contains(&tip, new).await?
         {
@@ -83,6 +105,9 @@ impl Worker<'_> {
             return Err(Why::Git
                 .because(format!("{} does not hold the commit {}", base.branch, prose::short(commit)))
                 .into());
+        }
+        if undoes.is_some() {
+            site.repository.download(&format!("{commit}^")).await?;
         }
         let aside =
             site.check_out(&Workspace::new(&self.config.home, &site.shared("merge"), Vec::new()), newest).await?;
@@ -116,35 +141,42 @@ impl Worker<'_> {
         Err(Why::NotReverted.because(detail).into())
     }
 
-    /// `after_merge` is run once, whatever happens to the gateway.
+    /// `after_merge` is run once, whatever happens to the gateway or its store.
     pub(super) async fn deploy(&self, commit: &str, has_begun: bool) -> Stepped<Ended> {
-        let project = self.task.project.as_deref().and_then(|name| self.config.project(name));
-        let Some((project, command)) =
-            project.and_then(|project| Some((project, project.after_merge.as_ref()?))).filter(|_| !has_begun)
-        else {
-            return Ok(Ended::With(Event::Deployed(if has_begun { Deploy::Unknown } else { Deploy::Nothing })));
+        let ended = |deploy| Ok(Ended::With(Event::Deployed(deploy)));
+        if has_begun {
+            return ended(Deploy::Unknown);
+        }
+        let name = self.task.project.as_deref().unwrap_or_default();
+        let _one_at_a_time = self.all.take_turns_at(&format!("deploy/{name}")).await;
+        // Another task's may have taken a long time.
+        let config = self.all.config.get();
+        let Some(project) = config.project(name) else { return ended(Deploy::Nothing) };
+        let Some(command) = &project.after_merge else { return ended(Deploy::Nothing) };
+        let not_run = |output: String| {
+            let check = Check { command: command.clone(), commit: commit.into(), exit: Some(126), millis: 0, output };
+            ended(Deploy::Ran(check))
         };
-        let _one_at_a_time = self.all.take_turns_at(&format!("deploy/{}", project.name)).await;
+
+        // A stage that publishes has no commit, and comes after a question of its own.
+        let is_a_leads_word = commit.is_empty() || self.task.run.undoes.is_some() || self.task.run.proof.is_approved;
+        if !is_a_leads_word && self.merge_now(&config, project).await? != Merge::Auto {
+            return not_run(
+                "Not run: `merge` has stopped being \"auto\", and no lead was asked about this merge.".into(),
+            );
+        }
         if !self.announce(Event::Deploying).await? {
             return Ok(Ended::Quietly);
         }
-        let check = match self
-            .all
-            .crew
-            .services
-            .sandbox
-            .run_trusted(command, &project.path, project.timeout, LONGEST_OUTPUT)
-            .await
-        {
-            Ok(finished) => Check::of(command, commit, finished),
-            Err(error) => Check {
-                command: command.clone(),
-                commit: commit.into(),
-                exit: Some(126),
-                millis: 0,
-                output: error.to_string(),
-            },
-        };
-        Ok(Ended::With(Event::Deployed(Deploy::Ran(check))))
+        match self.record_deploy(project, commit).await {
+            Ok(true) => {}
+            Ok(false) => return ended(Deploy::Unknown),
+            Err(error) => return not_run(error.to_string()),
+        }
+        let sandbox = &self.all.crew.services.sandbox;
+        match sandbox.run_trusted(command, &project.path, project.timeout, LONGEST_OUTPUT).await {
+            Ok(finished) => ended(Deploy::Ran(Check::of(command, commit, finished))),
+            Err(error) => not_run(error.to_string()),
+        }
     }
 }

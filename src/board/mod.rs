@@ -15,9 +15,11 @@ pub mod documents;
 mod errand;
 pub mod leftovers;
 mod merging;
+pub mod policy;
 #[cfg(test)]
 pub mod pretend;
 mod prose;
+mod receipts;
 pub mod rehearsal;
 pub mod report;
 pub mod roles;

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::checks::{copy, job};
 use crate::base::{random, remove_folder};
 use crate::config::{Config, Project};
-use crate::git::Repository;
+use crate::git::{Confinement, Mirror, Repository};
 use crate::sandbox::Sandbox;
 use crate::workflow::{Check, first_red};
 use crate::workspace::Workspace;
@@ -30,7 +30,7 @@ impl Rehearsal<'_> {
         let scratch = data.join(format!("rehearsal-{}", random::id()));
         let folder = Workspace::new(&scratch, "rehearsal", Vec::new());
 
-        let checks = self.check_in(&folder, &scratch.join("cache"), stop).await;
+        let checks = self.check_in(&folder, &scratch, stop).await;
 
         let removed = self.repository.remove_tree(folder.root()).await;
         remove_folder(&scratch).with_context(|| format!("cannot remove {}", scratch.display()))?;
@@ -40,15 +40,20 @@ impl Rehearsal<'_> {
         checks
     }
 
-    async fn check_in(&self, folder: &Workspace, cache: &Path, stop: &CancellationToken) -> Result<Vec<Check>> {
+    async fn check_in(&self, folder: &Workspace, scratch: &Path, stop: &CancellationToken) -> Result<Vec<Check>> {
         let Self { config, sandbox, project, repository, commit } = *self;
         folder.ensure().map_err(|_| anyhow!("cannot make {}", folder.root().display()))?;
-        repository.clean_tree(folder.root(), commit, &[]).await?;
+        let cache = &scratch.join("cache");
+        let mirror = Mirror::new(scratch, project);
+        let readable = [mirror.git_folder()];
+        let repository = repository.clone().confined(Confinement::new(config, mirror));
+        repository.download(commit).await?;
+        repository.clean_tree(folder.root(), commit, &[]).await?.show().await?;
         if !project.copy.is_empty() {
             let files = repository.untracked(&project.copy, commit).await?;
             copy(&project.path, &files, folder).map_err(|problem| anyhow!("copy: {problem}"))?;
         }
-        let (mut checks, readable) = (Vec::new(), [repository.git_folder().into()]);
+        let mut checks = Vec::new();
         for command in project.setup.iter().chain(&project.verify) {
             if first_red(&checks).is_none() {
                 let running = sandbox.run(config.harness.sandbox, job(project, command, folder, &readable, cache));

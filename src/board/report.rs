@@ -68,6 +68,9 @@ pub(super) fn tell(what: &What) -> Option<String> {
             format!("The base is to move from {} to {}.\n{}", short(&it.old), short(&it.new), prose::checks(&it.checks))
         }
         Event::Debated(number, verdict) => format!("Debate {number}:\n\n{verdict}"),
+        Event::Held(_) => "The project's settings have changed, and hold the merge back.".into(),
+        Event::NothingToMerge => "The base already has this change, so nothing was merged.".into(),
+        Event::FoundMerged { landing, .. } => format!("It was merged before, as {}.", short(&landing.new)),
         Event::NotLanded => "The base did not move.".into(),
         Event::Landed { .. } => "Merged.".into(),
         Event::Deployed(Deploy::Ran(check)) => prose::checks([check]),

@@ -63,6 +63,8 @@ impl Worker<'_> {
             Some(site) => self.lay_out(site, &agent, turn.form, is_fresh).await?,
             None => None,
         };
+        // A coding agent reads without the tools, which do this for themselves.
+        agent.workspace.refresh_projects().await.map_err(|problem| Why::Git.because(problem))?;
         if is_fresh {
             let brief = Brief {
                 task,
@@ -169,9 +171,9 @@ impl Worker<'_> {
             model: model.transpose()?.unwrap_or(&chatting.model).clone(),
             system: prompt::for_stage(config, profile, &room, &notes, turn),
             tools: crew.toolbox.tools_for(profile, &room, post).await,
-            workspace: task.folder(config, name, readable),
+            workspace: task.folder(config, name, readable).mirroring(&room.projects),
             cache: site.map_or_else(|| chatting.cache.clone(), |site| site.cache(&format!("bot-{}", profile.id))),
-            visible: site.iter().map(|site| site.repository.git_folder().into()).collect(),
+            visible: site.iter().map(|site| site.history()).collect(),
             is_disposable: name == "copy",
             duty: Duty::Submit,
             steering: Some(self),
@@ -207,10 +209,14 @@ impl Worker<'_> {
                 tree.reset(commit).await?;
                 needs_setup = true;
             }
+            tree.show().await?;
         } else if is_fresh || !is_there {
             site.check_out(folder, commit).await?;
             needs_setup = matches!(form, Form::Review | Form::Ruling) || run.base.is_none();
         } else {
+            if let Some(tree) = site.repository.tree(folder.root()) {
+                tree.show().await?;
+            }
             needs_setup = false;
         }
         let failed = if needs_setup { site.set_up(folder, &agent.cache, commit).await? } else { None };

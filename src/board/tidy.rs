@@ -80,7 +80,7 @@ async fn clear_trees(
     task: &Task,
     documents: &[(String, String)],
 ) -> git::Result<()> {
-    let repository = Repository::open(&project.path).await?;
+    let repository = Repository::of(config, project).await?;
     repository.remove_tree(task.folder(config, "copy", Vec::new()).root()).await?;
     let folder = task.tree(config);
     let (Some(tree), Some(tip), Some(base)) =

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::task::{Pause, Status, Task, What};
-use super::{Desk, Fault, Workers};
+use super::{Desk, Fault, Workers, policy};
 use crate::agent::{self, Mandate};
 use crate::base::lock;
 use crate::config::Config;
@@ -72,6 +72,9 @@ impl Worker<'_> {
         #[cfg(test)]
         if let Some(script) = super::pretend::SCRIPT.get() {
             return self.follow(script).await;
+        }
+        if let Some(merged) = Box::pin(self.forgotten_merge()).await? {
+            return Ok(Ended::With(merged));
         }
         Ok(Ended::With(match self.task.run.step() {
             Step::Turn(turn) => return Box::pin(self.take_turn(turn)).await,
@@ -157,7 +160,7 @@ impl Worker<'_> {
             _ if !is_ours => {}
             Ended::With(event) if holds => {
                 task.refreshes += u8::from(matches!(event, Event::Refreshed));
-                desk.put(task);
+                policy::refresh_merge(&mut desk, &self.all.config.get(), task).await?;
                 if let Err(refusal) = Fault::split(desk.apply(id, event.clone()).await)? {
                     desk.apply(id, Event::Blocked(Why::Internal.because(refusal.to_string()))).await?;
                 }

@@ -25,7 +25,7 @@ pub struct Harness {
     pub rules: Vec<Rule>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, Deserialize)]
 pub enum SandboxChoice {
     /// Bubblewrap where it works, else Landlock, else none.
     Auto,

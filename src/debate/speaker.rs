@@ -98,7 +98,7 @@ async fn speaker<'a>(agent: &Agent<'a>, lectern: &Arc<Lectern>) -> Result<Option
     let reads = Arc::new(AtomicUsize::new(0));
     let reading = agent.tools.iter().filter(|tool| READING.contains(&tool.spec().name.as_str()));
     let reading = reading.map(|tool| Arc::new(Rationed { tool: tool.clone(), reads: reads.clone() }) as Arc<dyn Tool>);
-    let folders = [agent.workspace.root()].into_iter().chain(agent.workspace.readable().iter().map(AsRef::as_ref));
+    let folders = [agent.workspace.root()].into_iter().chain(agent.workspace.named_folders());
     let folders: Vec<_> = folders.map(|folder| folder.display().to_string()).collect();
     Ok(Some(Agent {
         model,

@@ -1,7 +1,8 @@
 //! One run of `git`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -18,8 +19,8 @@ const LARGEST_OUTPUT: usize = 64 << 20;
 const LONGEST_COMPLAINT: usize = 800;
 /// A git that an earlier gateway or a person started may still hold a lock.
 const MOST_TRIES: u32 = 5;
-/// Nothing may run a program, wander into a submodule or go on in the background.
-const SETTINGS: [&str; 10] = [
+/// Nothing may run a program, wander into a submodule, go on in the background, or take one object for another.
+const SETTINGS: [&str; 12] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.quotePath=false",
@@ -30,13 +31,19 @@ const SETTINGS: [&str; 10] = [
     "gc.auto=0",
     "maintenance.auto=false",
     "advice.mergeConflict=false",
+    "core.useReplaceRefs=false",
+    "i18n.commitEncoding=UTF-8",
 ];
-/// These would point git elsewhere.
-const UNSET: [&str; 6] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE"];
+/// These would point git elsewhere, or change what a command means. Others may be a credential helper's, and stay.
+const UNSET: &str = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_NAMESPACE GIT_CONFIG \
+    GIT_CONFIG_PARAMETERS GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_ATTR_SOURCE GIT_EXTERNAL_DIFF GIT_DIFF_OPTS \
+    GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS GIT_ICASE_PATHSPECS GIT_AUTHOR_DATE GIT_COMMITTER_DATE";
 
 pub struct Git {
     command: Command,
+    folder: PathBuf,
+    /// How many settings its environment holds.
+    settings: usize,
     input: Vec<u8>,
     timeout: Duration,
     most: usize,
@@ -58,15 +65,43 @@ impl Output {
 }
 
 impl Git {
+    /// It reaches no remote, not even for what a partial clone lacks.
     pub fn at(folder: &Path) -> Self {
+        Self::online(folder).envs([("GIT_ALLOW_PROTOCOL", "none"), ("GIT_NO_LAZY_FETCH", "1")])
+    }
+
+    pub fn online(folder: &Path) -> Self {
         let mut command = Command::new("git");
         command.arg("-C").arg(folder).args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]));
         command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C").process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        for name in UNSET {
+        for name in UNSET.split_whitespace() {
             command.env_remove(name);
         }
-        Self { command, input: Vec::new(), timeout: TIMEOUT, most: LARGEST_OUTPUT }
+        let settings = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+        Self { command, folder: folder.into(), settings, input: Vec::new(), timeout: TIMEOUT, most: LARGEST_OUTPUT }
+    }
+
+    /// Another run, in the same folder and with the same environment.
+    pub fn beside(&self) -> Self {
+        let variables = self.command.as_std().get_envs().filter_map(|(name, value)| Some((name, value?)));
+        Self { settings: self.settings, ..Self::at(&self.folder).envs(variables) }
+    }
+
+    /// Overrides the user's. Unlike `-c`, it takes any key, and may follow the arguments.
+    pub fn setting(mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(format!("GIT_CONFIG_KEY_{}", self.settings), key);
+        self.command.env(format!("GIT_CONFIG_VALUE_{}", self.settings), value);
+        self.settings += 1;
+        self.command.env("GIT_CONFIG_COUNT", self.settings.to_string());
+        self
+    }
+
+    /// The settings whose keys match, each with the value in force.
+    pub async fn settings_matching(self, pattern: &str) -> Result<BTreeMap<String, String>> {
+        let listed = self.args(["config", "-z", "--get-regexp", pattern]).maybe().await?.unwrap_or_default();
+        let settings = listed.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
+        Ok(settings.map(|(key, value)| (key.into(), value.into())).collect())
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -74,7 +109,7 @@ impl Git {
         self
     }
 
-    pub fn envs(mut self, variables: impl IntoIterator<Item = (&'static str, impl AsRef<OsStr>)>) -> Self {
+    pub fn envs(mut self, variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
         self.command.envs(variables);
         self
     }

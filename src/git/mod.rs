@@ -1,20 +1,24 @@
-//! A project's repository, through the real `git`. Hooks never run, and nothing that a bot wrote is asked about git.
+//! A project's repository, through the real `git`. Hooks never run, filters run in the sandbox, and nothing that a bot
+//! wrote is asked about git.
 
 mod command;
 mod diff;
+mod mirror;
+mod programs;
+mod remote;
+mod snapshot;
 mod top_file;
 mod tree;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use self::command::Git;
 pub use self::diff::{Diff, File};
+pub use self::mirror::Mirror;
+pub use self::programs::{Confinement, FILTER_SUBCOMMAND, Filter};
 pub use self::top_file::TopFile;
 pub use self::tree::Tree;
-use crate::config::Project;
-
-const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::config::{Config, Project};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -47,19 +51,38 @@ pub struct Repository {
     top: PathBuf,
     /// The `.git` that all its worktrees share.
     common: PathBuf,
+    /// The git folder of `top`, which differs if that is itself a linked worktree.
+    own: PathBuf,
+    confinement: Option<Confinement>,
 }
 
 impl Repository {
+    /// For reading. Whatever needs a filter fails.
     pub async fn open(path: &Path) -> Result<Self> {
-        let arguments = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"];
-        let found = Git::at(path).args(arguments).output().await?.text();
+        Self::find(Git::at(path), path).await
+    }
+
+    /// For work on its files.
+    pub async fn of(config: &Config, project: &Project) -> Result<Self> {
+        let confinement = Confinement::new(config, Mirror::new(&config.home, project));
+        Ok(Self::open(&project.path).await?.confined(confinement))
+    }
+
+    pub fn confined(self, confinement: Confinement) -> Self {
+        Self { confinement: Some(confinement), ..self }
+    }
+
+    async fn find(git: Git, path: &Path) -> Result<Self> {
+        let arguments = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir", "--git-dir"];
+        let found = git.args(arguments).output().await?.text();
         let found = found.map_err(|error| Error::NotARepository(format!("{}: {error}", path.display())))?;
-        let (top, common) =
-            found.split_once('\n').ok_or_else(|| Error::Failed("git 2.31 or later is needed".into()))?;
+        let [top, common, own] = found.lines().collect::<Vec<_>>()[..] else {
+            return Err(Error::Failed("git 2.31 or later is needed".into()));
+        };
         if Path::new(top).canonicalize().ok() != path.canonicalize().ok() {
             return Err(Error::NotARepository(format!("{} is only a folder within {top}", path.display())));
         }
-        Ok(Self { top: top.into(), common: common.into() })
+        Ok(Self { top: top.into(), common: common.into(), own: own.into(), confinement: None })
     }
 
     pub fn git_folder(&self) -> &Path {
@@ -68,6 +91,11 @@ impl Repository {
 
     fn git<const N: usize>(&self, arguments: [&str; N]) -> Git {
         Git::at(&self.top).args(arguments)
+    }
+
+    /// For every command that reads or writes a worktree's files or its index, or moves a ref.
+    async fn guarded(&self, git: Git) -> Result<Git> {
+        programs::replace(git, &self.common, self.confinement.as_ref()).await
     }
 
     /// The branch that tasks build on and merge into: the one that the project names, or else the one checked out.
@@ -85,19 +113,29 @@ impl Repository {
     }
 
     pub async fn tip(&self, branch: &str) -> Result<Option<String>> {
-        self.git(["rev-parse", "-q", "--verify", &format!("refs/heads/{branch}^{{commit}}")]).maybe().await
+        self.commit_at(&format!("refs/heads/{branch}")).await
+    }
+
+    /// The commit that a ref or a revision names, if there is one.
+    pub async fn commit_at(&self, name: &str) -> Result<Option<String>> {
+        self.git(["rev-parse", "-q", "--verify", &format!("{name}^{{commit}}")]).maybe().await
     }
 
     /// The branch's own commit, and the one to build on: its remote's, if that is simply further on.
     pub async fn newest(&self, branch: &str) -> Result<(String, String)> {
+        let (local, newest) = self.fetch_branch(branch).await?;
+        self.download(&newest).await?;
+        Ok((local, newest))
+    }
+
+    async fn fetch_branch(&self, branch: &str) -> Result<(String, String)> {
         let local = self.tip(branch).await?.ok_or_else(|| Error::NoBranch(branch.into()))?;
         let format = "--format=%(upstream:remotename) %(upstream:remoteref) %(upstream)";
         let upstream = self.git(["for-each-ref", format, &format!("refs/heads/{branch}")]).run().await?;
         let [remote, theirs, tracking] = upstream.split_whitespace().collect::<Vec<_>>()[..] else {
             return Ok((local.clone(), local));
         };
-        let fetch = self.git(["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--", remote, theirs]);
-        if let Err(error) = fetch.within(FETCH_TIMEOUT).run().await {
+        if let Err(error) = self.fetch(remote, theirs).await {
             tracing::warn!(%error, branch, "cannot fetch, so the work builds on what is here");
         }
         match self.git(["rev-parse", "-q", "--verify", tracking]).maybe().await? {
@@ -154,7 +192,7 @@ impl Repository {
             ]),
             false => self.git(["update-ref", "-m", "botfleet: merge", &name, new, old]),
         };
-        match moved.run().await {
+        match self.guarded(moved).await?.run().await {
             Ok(_) => Ok(true),
             Err(_) if !is_unmoved().await? => Ok(false),
             Err(error) if checkout.is_empty() => Err(error),
@@ -192,7 +230,7 @@ impl Repository {
 
     /// Keeps a commit that no branch holds from being collected.
     pub async fn keep(&self, name: &str, commit: &str) -> Result<()> {
-        self.git(["update-ref", name, commit]).run().await.map(drop)
+        self.guarded(self.git(["update-ref", name, commit])).await?.run().await.map(drop)
     }
 
     /// Deletes a branch only if it is still at `commit`, and nobody is on it.
@@ -200,6 +238,7 @@ impl Repository {
         if self.checkout_of(branch).await?.is_some() {
             return Ok(());
         }
-        self.git(["update-ref", "-d", &format!("refs/heads/{branch}"), commit]).run().await.map(drop)
+        let delete = self.git(["update-ref", "-d", &format!("refs/heads/{branch}"), commit]);
+        self.guarded(delete).await?.run().await.map(drop)
     }
 }

@@ -1,19 +1,38 @@
 //! A worktree that the gateway made. Its `.git` file is a bot's to change, so the repository says where its index is.
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::command::Git;
+use super::snapshot::entries;
 use super::{Error, Repository, Result};
-use crate::config::GENERATED;
 
-/// The folders of sub-agents.
-const DELEGATED: &str = "/delegated/";
+/// A person's settings suit their own checkout. In the gateway's, every file is there as it is stored, every change to
+/// one is seen, and the index is one file.
+const SETTINGS: [(&str, &str); 13] = [
+    ("core.sparseCheckout", "false"),
+    ("index.sparse", "false"),
+    ("core.ignoreStat", "false"),
+    ("core.trustCtime", "true"),
+    ("core.checkStat", "default"),
+    ("core.fileMode", "true"),
+    ("core.symlinks", "true"),
+    ("core.ignoreCase", if cfg!(target_os = "macos") { "true" } else { "false" }),
+    ("core.autocrlf", "false"),
+    ("core.eol", "lf"),
+    ("core.splitIndex", "false"),
+    ("core.untrackedCache", "false"),
+    ("merge.renormalize", "false"),
+];
 
+#[derive(Clone)]
 pub struct Tree {
-    path: PathBuf,
+    pub(super) repository: Repository,
+    pub(super) path: PathBuf,
     /// Its folder in the repository's `.git/worktrees/`.
-    admin: PathBuf,
+    pub(super) admin: PathBuf,
 }
 
 /// A change, applied to another base.
@@ -36,14 +55,14 @@ impl Repository {
         };
         let admin =
             fs::read_dir(self.common.join("worktrees")).ok()?.flatten().map(|entry| entry.path()).find(leads_here)?;
-        Some(Tree { path, admin })
+        Some(Tree { repository: self.clone(), path, admin })
     }
 
     /// A checkout of exactly `commit`, on no branch. Of all else that was there, only the folders `keep` stay.
     pub async fn clean_tree(&self, path: &Path, commit: &str, keep: &[String]) -> Result<Tree> {
         if let Some(tree) = self.tree(path).filter(|_| path.is_dir()) {
-            let clean = tree.git(["clean", "-qffdx"]).args(keep.iter().map(|folder| format!("--exclude=/{folder}/")));
-            if tree.reset(commit).await.is_ok() && clean.run().await.is_ok() {
+            let kept = keep.iter().map(|folder| format!("--exclude=/{folder}/"));
+            if tree.reset(commit).await.is_ok() && tree.git(["clean", "-qffdx"]).await?.args(kept).run().await.is_ok() {
                 return Ok(tree);
             }
         }
@@ -56,8 +75,9 @@ impl Repository {
     pub async fn branch_tree(&self, path: &Path, branch: &str, commit: &str) -> Result<Tree> {
         // Until its first checkout has ended, a worktree has no index, and holds nobody's work.
         if let Some(tree) = self.tree(path).filter(|tree| path.is_dir() && tree.admin.join("index").exists()) {
+            tree.stop_skipping().await?;
             let name = format!("refs/heads/{branch}");
-            if tree.git(["symbolic-ref", "-q", "HEAD"]).maybe().await?.as_ref() != Some(&name) {
+            if tree.git(["symbolic-ref", "-q", "HEAD"]).await?.maybe().await?.as_ref() != Some(&name) {
                 // While the branch was free, a person may have taken it, or added to it.
                 if let Some(checkout) = self.checkout_of(branch).await? {
                     return Err(Error::Failed(format!(
@@ -65,12 +85,12 @@ impl Repository {
                     )));
                 }
                 if self.tip(branch).await?.is_some() {
-                    tree.git(["update-index", "-q", "--ignore-submodules", "--refresh"]).output().await?;
-                    tree.git(["read-tree", "-m", "-u", "HEAD", &name]).run().await?;
+                    tree.git(["update-index", "-q", "--ignore-submodules", "--refresh"]).await?.output().await?;
+                    tree.git(["read-tree", "-m", "-u", "HEAD", &name]).await?.run().await?;
                 } else {
-                    tree.git(["update-ref", &name, "HEAD"]).run().await?;
+                    tree.git(["update-ref", &name, "HEAD"]).await?.run().await?;
                 }
-                tree.git(["symbolic-ref", "HEAD", &name]).run().await?;
+                tree.git(["symbolic-ref", "HEAD", &name]).await?.run().await?;
             }
             return Ok(tree);
         }
@@ -104,12 +124,9 @@ impl Repository {
 
     async fn add_tree(&self, path: &Path, options: &[&str], start: &str) -> Result<Tree> {
         // Locked, or git would forget a worktree whose `.git` file a bot has deleted.
-        self.git(["worktree", "add", "-q", "--no-checkout", "--lock"])
-            .args(options)
-            .args([path])
-            .args([start])
-            .run()
-            .await?;
+        let add =
+            self.git(["worktree", "add", "-q", "--no-checkout", "--lock"]).args(options).args([path]).args([start]);
+        self.guarded(add).await?.run().await?;
         self.tree(path).ok_or_else(|| Error::Failed(format!("git made no worktree at {}", path.display())))
     }
 
@@ -123,55 +140,54 @@ impl Repository {
 }
 
 impl Tree {
-    fn git<const N: usize>(&self, arguments: [&str; N]) -> Git {
-        Git::at(&self.path).envs([("GIT_DIR", &self.admin), ("GIT_WORK_TREE", &self.path)]).args(arguments)
+    pub(super) async fn git<const N: usize>(&self, arguments: [&str; N]) -> Result<Git> {
+        let mut git = Git::at(&self.path).envs([("GIT_DIR", &self.admin), ("GIT_WORK_TREE", &self.path)]);
+        for (key, value) in SETTINGS {
+            git = git.setting(key, value);
+        }
+        self.repository.guarded(git.args(arguments)).await
+    }
+
+    /// Makes git work in it for a command, through the project's mirror.
+    pub async fn show(&self) -> Result<()> {
+        match &self.repository.confinement {
+            Some(confinement) => confinement.mirror.adopt(self).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Has its `.git` file name `git_folder`, whatever a bot has put in its place.
+    pub(super) fn link_to(&self, git_folder: &Path) -> std::io::Result<()> {
+        let file = self.path.join(".git");
+        match file.symlink_metadata() {
+            Ok(found) if found.is_dir() => crate::base::remove_folder(&file)?,
+            Ok(_) => fs::remove_file(&file)?,
+            Err(_) => {}
+        }
+        fs::File::create_new(file)?.write_all(&[b"gitdir: ", git_folder.as_os_str().as_bytes(), b"\n"].concat())
     }
 
     pub async fn head(&self) -> Result<String> {
-        self.git(["rev-parse", "--verify", "HEAD"]).run().await
+        self.git(["rev-parse", "--verify", "HEAD"]).await?.run().await
     }
 
     /// Sets its files, and its branch if it has one, to `commit`.
     pub async fn reset(&self, commit: &str) -> Result<()> {
-        self.git(["reset", "-q", "--hard", commit, "--"]).run().await.map(drop)
+        let commit = &self.git(["rev-parse", "--verify", commit]).await?.run().await?;
+        self.repository.fetch_missing(commit).await?;
+        self.stop_skipping().await?;
+        self.git(["reset", "-q", "--hard", commit, "--"]).await?.run().await.map(drop)
     }
 
     /// Moves its branch, and leaves its files.
     pub async fn point_at(&self, commit: &str) -> Result<()> {
-        self.git(["update-ref", "-m", "botfleet: work", "HEAD", commit]).run().await.map(drop)
+        self.git(["update-ref", "-m", "botfleet: work", "HEAD", commit]).await?.run().await.map(drop)
     }
 
-    /// Frees its branch, so that a person can check it out.
+    /// Frees its branch, so that a person can check it out, and makes it a worktree in which they can commit.
     pub async fn detach(&self) -> Result<()> {
-        self.git(["update-ref", "--no-deref", "HEAD", "HEAD"]).run().await.map(drop)
-    }
-
-    /// Stores its files as a tree, without the new ones that are generated or in `except`.
-    ///
-    /// `git add` would run git in any repository within the folder, under that one's configuration.
-    pub async fn snapshot(&self, except: &[String]) -> Result<String> {
-        let excluded = GENERATED
-            .into_iter()
-            .chain([DELEGATED])
-            .map(String::from)
-            .chain(except.iter().map(|path| format!("/{path}")));
-        let new = self
-            .git(["ls-files", "-z", "--others", "--exclude-standard"])
-            .args(excluded.map(|it| format!("--exclude={it}")));
-        let new = new.output().await?.whole()?;
-        if let Some(nested) = new.split(|byte| *byte == 0).find(|path| path.ends_with(b"/")) {
-            return Err(Error::Failed(format!(
-                "{} is a git repository of its own; remove it or its .git",
-                String::from_utf8_lossy(nested)
-            )));
-        }
-        let gone = self.git(["ls-files", "-z", "--deleted"]).output().await?.whole()?;
-        self.git(["update-index", "--force-remove", "-z", "--stdin"]).input(gone).run().await?;
-        // The new ones go first: one may be a link that has taken a folder's place.
-        self.git(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]).input(new).run().await?;
-        let known = self.git(["ls-files", "-z", "--cached"]).output().await?.whole()?;
-        self.git(["update-index", "--remove", "-z", "--stdin"]).input(known).run().await?;
-        self.git(["write-tree"]).run().await
+        self.link_to(&self.admin).map_err(|error| Error::Failed(format!("{}: {error}", self.path.display())))?;
+        self.git(["update-ref", "--no-deref", "HEAD", "HEAD"]).await?.run().await.map(drop)
     }
 
     /// Puts `paths` back as they were in `commit`.
@@ -184,7 +200,7 @@ impl Tree {
             "--pathspec-from-file=-",
             "--pathspec-file-nul",
         ]);
-        restore.input(paths.join("\0")).run().await.map(drop)
+        restore.await?.input(paths.join("\0")).run().await.map(drop)
     }
 
     /// Applies the change that `commit` made. Only for a tree that no bot can write.
@@ -198,14 +214,20 @@ impl Tree {
     }
 
     async fn apply(&self, how: &str, commit: &str) -> Result<Picked> {
-        let picked = self.git([how, "--no-commit", commit]).output().await?;
-        let conflicts = self.git(["diff-files", "-z", "--name-only", "--diff-filter=U"]).run().await?;
-        let mut conflicts: Vec<_> = conflicts.split_terminator('\0').map(String::from).collect();
-        conflicts.dedup();
-        if conflicts.is_empty() {
+        // Here git takes the first `pull.twohead` that it reads, so a later setting cannot replace the user's.
+        let has_a_strategy = !self.git([]).await?.settings_matching(r"^pull\.twohead$").await?.is_empty();
+        let pick = self.git([how, "--no-commit"]).await?.args(has_a_strategy.then_some("--strategy=recursive"));
+        let picked = pick.args([commit]).output().await?;
+        let unmerged = self.git(["ls-files", "-z", "--unmerged"]).await?.output().await?.whole()?;
+        let mut paths: Vec<_> =
+            entries(&unmerged).filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1)).collect();
+        paths.dedup();
+        if paths.is_empty() {
             picked.whole()?;
         }
-        self.git(["add", "-u"]).run().await?;
-        Ok(Picked { tree: self.git(["write-tree"]).run().await?, conflicts })
+        self.update_index(["--add", "--remove"], paths.iter().flat_map(|path| [path, &b"\0"[..]].concat()).collect())
+            .await?;
+        let conflicts = paths.iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect();
+        Ok(Picked { tree: self.git(["write-tree"]).await?.run().await?, conflicts })
     }
 }

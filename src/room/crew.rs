@@ -55,7 +55,8 @@ impl Crew {
             depth: 0,
             system: prompt::system(config, profile, &room, &memory::read(reading).await?),
             tools: self.toolbox.tools_for(profile, &room, Post::Chat).await,
-            workspace: Workspace::new(&config.home, &format!("{chat}/{bot}"), readable.cloned().collect()),
+            workspace: Workspace::new(&config.home, &format!("{chat}/{bot}"), readable.cloned().collect())
+                .mirroring(&room.projects),
             cache: config.home.join(format!("data/cache/{chat}/{bot}")),
             visible: Vec::new(),
             credentials: profile.credentials.clone(),

@@ -17,13 +17,16 @@ pub fn arguments(view: &View, temp: &Path, cwd: &Path, network: bool) -> Vec<OsS
     }
     add("--bind", &[temp, Path::new("/tmp")]);
     let layers = view.layers();
-    for Layer { path, access } in &layers {
+    for Layer { path, access, .. } in &layers {
         match access {
             Access::Read | Access::Lent => add("--ro-bind-try", &[path, path]),
             Access::Write => add("--bind", &[path, path]),
             Access::Hidden if path.is_dir() => add("--tmpfs", &[path]),
             Access::Hidden => add("--ro-bind /dev/null", &[path]),
         }
+    }
+    for (option, source, place) in super::stand_in::mounts(&layers) {
+        add(option, &[&source, &place]);
     }
     for (name, target) in view.links() {
         add("--symlink", &[target, name]);

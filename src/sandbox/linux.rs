@@ -62,6 +62,11 @@ fn ruleset(layers: &[Layer]) -> anyhow::Result<RulesetCreated> {
     let hidden = layers.iter().filter(|layer| layer.access == Access::Hidden);
     let hidden: Vec<_> = hidden.map(|layer| layer.path.as_path()).collect();
     for layer in layers {
+        if let Some(copy) = &layer.stand_in {
+            let files = super::stand_in::originals(copy, &layer.path);
+            ruleset = ruleset.add_rules(path_beneath_rules([&layer.path], AccessFs::ReadDir))?;
+            ruleset = ruleset.add_rules(path_beneath_rules(files, read))?;
+        }
         let rights = match layer.access {
             Access::Hidden => continue,
             Access::Read => read,

@@ -6,6 +6,7 @@
 
 mod bubblewrap;
 mod confine;
+mod filter;
 mod host;
 mod kept;
 #[cfg(target_os = "linux")]
@@ -17,6 +18,7 @@ mod process;
 mod scratch;
 mod session;
 mod settings;
+mod stand_in;
 mod supervisor;
 mod variables;
 mod view;
@@ -186,6 +188,7 @@ pub fn confine_main() -> Option<ExitCode> {
     match std::env::args_os().nth(1)?.to_str()? {
         supervisor::SUBCOMMAND => Some(supervisor::main()),
         confine::SUBCOMMAND => Some(confine::main()),
+        crate::git::FILTER_SUBCOMMAND => Some(filter::main()),
         _ => None,
     }
 }

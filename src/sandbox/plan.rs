@@ -109,6 +109,7 @@ impl Request {
 
         let mut view = host.view(&implied);
         view.add(&self.readable, Access::Read);
+        super::stand_in::add(host, kind, &self.readable, &mut view, &mut env);
         view.add([&self.workspace, &self.cache], Access::Write);
         view.add(host.private(), Access::Hidden);
         view.add(&self.credentials.files, Access::Lent);

@@ -19,6 +19,8 @@ pub enum Access {
 pub struct Layer {
     pub path: PathBuf,
     pub access: Access,
+    /// For a hidden folder: the copy whose files are shown in its place.
+    pub stand_in: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -27,6 +29,7 @@ pub struct View {
     access: BTreeMap<PathBuf, Access>,
     /// The names that led to real paths through links.
     names: BTreeMap<PathBuf, PathBuf>,
+    stand_ins: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl View {
@@ -47,6 +50,13 @@ impl View {
         self.access.entry(path).and_modify(|known| *known = access.max(*known)).or_insert(access);
     }
 
+    /// Shows the files of `copy` in the place of a hidden folder's.
+    pub fn add_stand_in(&mut self, hidden: &Path, copy: &Path) {
+        if let (Ok(hidden), Ok(copy)) = (hidden.canonicalize(), copy.canonicalize()) {
+            self.stand_ins.insert(hidden, copy);
+        }
+    }
+
     /// Parents first, and only those that change something.
     pub fn layers(&self) -> Vec<Layer> {
         let mut layers: Vec<Layer> = Vec::new();
@@ -55,8 +65,9 @@ impl View {
                 (Access::Write, Access::Read | Access::Lent) | (Access::Lent, Access::Hidden) => true,
                 (above, access) => above == access,
             };
-            if !needless {
-                layers.push(Layer { path: path.clone(), access });
+            let stand_in = if access == Access::Hidden { self.stand_ins.get(path).cloned() } else { None };
+            if !needless || stand_in.is_some() {
+                layers.push(Layer { path: path.clone(), access, stand_in });
             }
         }
         layers
@@ -67,11 +78,19 @@ impl View {
         let layers = self.layers();
         let mut links: Vec<(&Path, &Path)> = Vec::new();
         for (name, target) in &self.names {
-            if access_at(&layers, name) == Access::Hidden && !links.iter().any(|(link, _)| name.starts_with(link)) {
+            let is_hidden = access_at(&layers, name) == Access::Hidden && !self.stands_in_for(name);
+            if is_hidden && !links.iter().any(|(link, _)| name.starts_with(link)) {
                 links.push((name, target));
             }
         }
         links
+    }
+
+    fn stands_in_for(&self, name: &Path) -> bool {
+        let has_it = |(hidden, copy): (&PathBuf, &PathBuf)| {
+            name.strip_prefix(hidden).is_ok_and(|inner| inner.ancestors().any(|part| copy.join(part).is_symlink()))
+        };
+        self.stand_ins.iter().any(has_it)
     }
 }
 
@@ -100,6 +119,6 @@ mod tests {
         ];
         given.into_iter().for_each(|(path, access)| view.add_resolved(path.into(), access));
         let expected = [("/p", Read), ("/p/home", Hidden), ("/p/home/work", Write), ("/p/key", Lent)];
-        assert_eq!(view.layers(), expected.map(|(path, access)| Layer { path: path.into(), access }));
+        assert_eq!(view.layers(), expected.map(|(path, access)| Layer { path: path.into(), access, stand_in: None }));
     }
 }

@@ -23,10 +23,10 @@ impl Arguments for ReadFile {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (detail, most) = (self.path.clone(), agent.longest_result());
-        Ok(Plan::outside(
-            Action::Read,
-            detail,
-            agent.on_files(move |files| files.read(&self.path, self.offset, self.limit, most)),
-        ))
+        let reading = async move {
+            agent.workspace.refresh_project_files().await?;
+            agent.on_files(move |files| files.read(&self.path, self.offset, self.limit, most)).await
+        };
+        Ok(Plan::outside(Action::Read, detail, reading))
     }
 }

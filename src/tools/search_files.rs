@@ -23,10 +23,10 @@ impl Arguments for SearchFiles {
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (Self { pattern, path, glob }, most) = (self, agent.longest_result());
         let detail = [&pattern].into_iter().chain(&path).chain(&glob).cloned().collect::<Vec<_>>().join(" ");
-        Ok(Plan::outside(
-            Action::Read,
-            detail,
-            agent.on_files(move |files| files.search(&pattern, path.as_deref(), glob.as_deref(), most)),
-        ))
+        let searching = async move {
+            agent.workspace.refresh_project_files().await?;
+            agent.on_files(move |files| files.search(&pattern, path.as_deref(), glob.as_deref(), most)).await
+        };
+        Ok(Plan::outside(Action::Read, detail, searching))
     }
 }

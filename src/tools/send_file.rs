@@ -24,6 +24,7 @@ impl Arguments for SendFile {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let path = self.path.clone();
+        agent.workspace.refresh_project_files().await?;
         let (name, bytes) = agent.on_files(move |files| files.load(&path, LARGEST_FILE as u64)).await?;
         if bytes.is_empty() {
             return Err("The file is empty, and no platform takes an empty file.".into());

@@ -170,11 +170,13 @@ impl Change for Submitting {
             let mut desk = Desk::open(transaction, &agent.mandate.config).await?;
             desk.meter = Some(&agent.mandate.meter);
             let heard = lock(&agent.mandate.progress).heard;
-            if desk.task(*id).await?.amendments() > heard {
+            let task = desk.task(*id).await?;
+            if task.amendments() > heard {
                 return Ok(Err(
                     "Not taken: a person has just added to the work order. Read that, and then decide again.".into(),
                 ));
             }
+            crate::board::policy::refresh_merge(&mut desk, &agent.mandate.config, task).await?;
             match Fault::split(desk.apply(*id, event.clone()).await)? {
                 Ok(()) => desk.close().await.map(|()| Ok("Taken.".into())),
                 Err(refusal) => Ok(Err(refusal.to_string())),

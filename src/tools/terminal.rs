@@ -38,6 +38,7 @@ impl Terminal {
         let (config, seconds) = (&agent.mandate.config, self.timeout.unwrap_or(DEFAULT_SECONDS).clamp(1, MOST_SECONDS));
         credentials.env.splice(..0, agent.credentials.env.iter().cloned());
         agent.on_files(Workspace::ensure).await?;
+        agent.workspace.refresh_projects().await?;
         let job = Job {
             command: &self.command,
             workspace: agent.workspace.root(),

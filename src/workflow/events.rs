@@ -7,6 +7,16 @@ const LONGEST_EVIDENCE: usize = 3000;
 const LONGEST_NOTE: usize = 600;
 const UNTIMELY: &str = "The task has moved on, so this no longer applies.";
 
+impl Phase {
+    fn after_landing(landing: Landing, deploys: bool) -> Self {
+        if deploys {
+            Self::Deploy { landing, has_begun: false }
+        } else {
+            Self::Ended(Ending::Merged { landing, deploy: None })
+        }
+    }
+}
+
 impl Run {
     /// An error changes nothing.
     pub fn apply(&mut self, event: Event) -> Result<(), String> {
@@ -86,11 +96,13 @@ impl Run {
             (Event::NotLanded, Step::Merge(Some(_)), _) => self.phase = Phase::Stage,
             (Event::Landed { deploys }, Step::Merge(_), Phase::Landing(landing)) => {
                 self.sign(Outcome::Done);
-                self.phase = match deploys {
-                    true => Phase::Deploy { landing, has_begun: false },
-                    false => Phase::Ended(Ending::Merged { landing, deploy: None }),
-                };
+                self.phase = Phase::after_landing(landing, deploys);
             }
+            (Event::FoundMerged { landing, deploys }, ..) if self.block.is_none() && !self.is_past_recall() => {
+                self.phase = Phase::after_landing(landing, deploys);
+            }
+            (Event::Held(policy), Step::Merge(None), _) => self.take_policy(policy),
+            (Event::NothingToMerge, Step::Merge(None), _) => self.phase = Phase::Ended(Ending::Delivered),
             (Event::Deploying, Step::Deploy { has_begun: false, .. }, Phase::Deploy { landing, .. }) => {
                 self.phase = Phase::Deploy { landing, has_begun: true };
             }

@@ -76,6 +76,14 @@ fn has_word(path: &str, words: &str) -> bool {
         .any(|word| words.split(' ').any(|known| known.eq_ignore_ascii_case(word)))
 }
 
+pub fn is_risky(files: &[File], project: &Project) -> bool {
+    let mut paths = files.iter().map(|file| file.path.as_str());
+    match &project.high_risk {
+        Some(patterns) => paths.any(matcher(patterns)),
+        None => paths.any(|path| has_word(path, RISKY_WORDS)),
+    }
+}
+
 /// `protected` are the files that the harness wants a lead to see.
 pub fn inspect(
     commit: String,
@@ -116,10 +124,7 @@ pub fn inspect(
             _ => {}
         }
     }
-    let is_risky = match &project.high_risk {
-        Some(patterns) => paths().any(matcher(patterns)),
-        None => paths().any(|path| has_word(path, RISKY_WORDS)),
-    };
+    let is_risky = is_risky(&diff.files, project);
     let is_delicate = paths().any(|path| has_word(path, DELICATE_WORDS) || has_word(path, RISKY_WORDS));
     let mut parts: Vec<_> = diff.patch.split("\ndiff --git ").collect();
     parts.sort_by_cached_key(|part| {

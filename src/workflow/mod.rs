@@ -10,6 +10,7 @@ pub mod flags;
 #[cfg(test)]
 mod fuzz;
 mod papers;
+mod policy;
 mod route;
 mod submission;
 #[cfg(test)]
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use self::block::{Block, Why};
 pub use self::evidence::*;
 pub use self::papers::{Enclosure, GATEWAY, Label, Papers, marks_a_draft};
+pub use self::policy::Policy;
 pub use self::submission::*;
 use crate::config::workflow::{Act, Branch, Form, Motion, Outcome, Parts, Stage, Target, Turn, Workflow};
 use crate::config::{BotId, Merge};
@@ -180,6 +182,15 @@ pub enum Event {
         base: String,
         commit: String,
         setback: Setback,
+    },
+    /// The project's settings have changed, and do not let it merge as it is.
+    Held(Policy),
+    /// The base has gained the same change from elsewhere.
+    NothingToMerge,
+    /// It was merged after the backup from which the store was restored.
+    FoundMerged {
+        landing: Landing,
+        deploys: bool,
     },
     Landing(Landing),
     NotLanded,

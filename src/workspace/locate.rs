@@ -48,6 +48,12 @@ impl Workspace {
         let identify = |path: &Path| Some(beneath::identity(&ambient(path).ok()?.dir_metadata().ok()?));
         let closed: Vec<_> = [&self.home, &self.home.join("data")].into_iter().filter_map(|it| identify(it)).collect();
         let open = |given: &PathBuf| {
+            if let Some(mirror) = self.mirror_at(given) {
+                // Paths are judged as the project's, and opened in the mirror.
+                super::make_private(&mirror.files()).ok()?;
+                let project = mirror.project().to_owned();
+                return Some(Root { given: project.clone(), real: project, handle: ambient(&mirror.files()).ok()? });
+            }
             let (real, handle) = match given.strip_prefix(&work) {
                 Ok(name) => (real_work.join(name), beneath::folders(&self.open_work().ok()?, name, &[]).ok()?),
                 Err(_) => (given.canonicalize().ok()?, ambient(given).ok()?),

@@ -1,6 +1,6 @@
 //! The folder that a bot works in, what it may read besides, and the file tools' work on them.
 //!
-//! Everything here blocks. Errors are written for the model, and say what to do instead.
+//! Everything here that is not `async` blocks. Errors are written for the model, and say what to do instead.
 
 mod beneath;
 pub mod checkpoint;
@@ -19,12 +19,14 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 pub use self::edit::Edit;
-use crate::config::GENERATED;
+use crate::config::{GENERATED, Project};
+use crate::git::Mirror;
 
 const WORK: &str = "data/work";
 
@@ -34,18 +36,58 @@ pub struct Workspace {
     name: String,
     root: PathBuf,
     readable: Vec<PathBuf>,
+    /// Their folders are among the readable ones.
+    mirrors: Vec<Mirror>,
 }
 
 impl Workspace {
     /// Touches no disk. `home` is absolute, and `name` is a trusted relative path.
     pub fn new(home: &Path, name: &str, readable: Vec<PathBuf>) -> Self {
-        Self { home: home.into(), name: name.into(), root: home.join(WORK).join(name), readable }
+        Self { home: home.into(), name: name.into(), root: home.join(WORK).join(name), readable, mirrors: Vec::new() }
+    }
+
+    /// Where one of `projects` is readable, its mirror is read in its place.
+    pub fn mirroring(mut self, projects: &[Arc<Project>]) -> Self {
+        for project in projects {
+            if let Some(path) = self.readable.iter_mut().find(|path| **path == project.path) {
+                let mirror = Mirror::new(&self.home, project);
+                *path = mirror.folder().into();
+                self.mirrors.push(mirror);
+            }
+        }
+        self
+    }
+
+    /// Before a file tool reads.
+    pub async fn refresh_project_files(&self) -> Result<(), String> {
+        for mirror in &self.mirrors {
+            mirror.refresh_files().await.map_err(unreadable_project)?;
+        }
+        Ok(())
+    }
+
+    /// Before a command runs, which may also ask git.
+    pub async fn refresh_projects(&self) -> Result<(), String> {
+        for mirror in &self.mirrors {
+            mirror.refresh().await.map_err(unreadable_project)?;
+        }
+        Ok(())
+    }
+
+    fn mirror_at(&self, folder: &Path) -> Option<&Mirror> {
+        self.mirrors.iter().find(|mirror| mirror.folder() == folder)
+    }
+
+    /// The readable folders as a bot knows them.
+    pub fn named_folders(&self) -> impl Iterator<Item = &Path> {
+        self.readable.iter().map(|folder| self.mirror_at(folder).map_or(folder.as_path(), Mirror::project))
     }
 
     /// A sub-agent's workspace, from which this one can be read.
     pub fn child(&self, name: &str) -> Self {
         let readable = [&self.root].into_iter().chain(&self.readable).cloned().collect();
-        Self::new(&self.home, &format!("{}/delegated/{name}", self.name), readable)
+        let child = Self::new(&self.home, &format!("{}/delegated/{name}", self.name), readable);
+        Self { mirrors: self.mirrors.clone(), ..child }
     }
 
     pub fn name(&self) -> &str {
@@ -56,6 +98,7 @@ impl Workspace {
         &self.root
     }
 
+    /// For the sandbox.
     pub fn readable(&self) -> &[PathBuf] {
         &self.readable
     }
@@ -77,6 +120,10 @@ impl Workspace {
         make_private(&work)?;
         Dir::open_ambient_dir(work, ambient_authority())
     }
+}
+
+fn unreadable_project(error: crate::git::Error) -> String {
+    format!("The project cannot be read: {error}. Tell the person you work for.")
 }
 
 /// Checkpoints and searches pass these folders by, at any depth.

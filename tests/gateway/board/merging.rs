@@ -4,7 +4,7 @@ use super::*;
 use crate::support::{LEAD, MEMBER, assert_has, eventually, say};
 
 /// Begins a task, and does `meanwhile` just before its ruling.
-async fn while_it_is_ruled_on(team: &mut Team, meanwhile: impl FnOnce(&Team)) {
+pub(super) async fn while_it_is_ruled_on(team: &mut Team, meanwhile: impl FnOnce(&Team)) {
     let gate = Gate::default();
     team.does("ruling", [ruling("accept").after(&gate)]);
     team.begin().await;

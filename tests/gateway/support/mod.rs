@@ -26,6 +26,7 @@ mod wire;
 
 pub use chat::{Chat, Platform};
 pub use fleet::{Fleet, Layout, TRIO};
+pub use gateway::Gateway;
 pub use home::MODEL_KEY;
 pub use llama::Llama;
 pub use model::{Ending, Gate, Model, Reply, Request, Script};
