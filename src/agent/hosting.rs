@@ -16,10 +16,11 @@ use crate::base::{lock, random};
 use crate::chat::markdown::as_code;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text, Tone};
-use crate::config::{Runtime, Spend};
+use crate::config::{Runtime, RuntimeKind, Spend};
 use crate::model::{Assistant, Message, ToolCall};
 use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Wish};
 use crate::store::{self};
+use crate::workspace;
 
 const MOST_PROMPTS: usize = 30;
 const MOST_CALLS: usize = 2000;
@@ -84,6 +85,7 @@ impl Agent<'_> {
             workspace: &self.workspace,
             readable: [self.workspace.readable(), &self.visible].concat(),
             cache: self.cache.clone(),
+            private: self.private_folder(runtime),
             credentials: self.credentials.clone(),
             session: history
                 .session()
@@ -113,6 +115,13 @@ impl Agent<'_> {
         };
         hosting.take_up().await?;
         launch.drive(|events| hosting.attend(events)).await
+    }
+
+    /// Beside the workspace, so that it goes with the task's files. Each bot has its own, so that a reviewer neither
+    /// reads the author's session nor obeys settings that the author has left.
+    fn private_folder(&self, runtime: &Runtime) -> PathBuf {
+        let owner = workspace::hash(format!("{}\n{}", self.mandate.bot, runtime.name).as_bytes());
+        self.workspace.root().with_file_name(format!("agent-{owner:.12}"))
     }
 
     fn tmux_socket(&self) -> PathBuf {
@@ -369,6 +378,7 @@ impl Hosting<'_> {
         let text =
             Text::new("agent_waits").with("id", task).with("runtime", &self.runtime.name).with("kind", attention);
         let attach = format!("tmux -S {} attach", shlex::try_quote(&socket).unwrap_or_default());
+        let attach = (self.runtime.kind == RuntimeKind::Tmux).then_some(attach);
         let card = &Card::task(Tone::Warning, text.with("attach", attach), as_code(&ends(pane, 1000)));
         if self.notices > MOST_NOTICES {
             Ok(())

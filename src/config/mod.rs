@@ -61,7 +61,7 @@ pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};
 pub use self::room::{Caps, Listen, MOST_BOTS, Room};
 pub use self::routine::{Agenda, Audience, LONGEST_PROMPT, MOST_ROUTINES, Origin};
-pub use self::runtime::{Runtime, RuntimeKind, Runtimes};
+pub use self::runtime::{Preset as AgentPreset, Runtime, RuntimeKind, Runtimes, settings as agent_settings};
 pub use self::schedule::{BadSchedule, Schedule};
 pub use self::skill::{Content, MOST_SKILLS, Skill};
 use self::source::Source;

@@ -1,6 +1,6 @@
 //! How an agent without MCP gets its brief and calls a tool: through two files in its folder that git ignores.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,6 +11,7 @@ use crate::workspace::Workspace;
 
 const BRIEF: &str = ".botfleet-output/brief.md";
 const CALL: &str = ".botfleet-output/call.json";
+const TOOLS: &str = ".botfleet-output/tools.md";
 const LONGEST_CALL: u64 = 256 << 10;
 const MOST_CANDIDATES: usize = 64;
 const SHAPE: &str = r#"{"tool": "<name>", "arguments": {…}}"#;
@@ -26,7 +27,22 @@ pub fn pointer() -> String {
     format!("Read {BRIEF} and do what it says.")
 }
 
+/// For an agent that was offered the tools over MCP, and may have ignored them.
+pub fn fallback() -> String {
+    format!(
+        "\n\nOnly if you have no tools from `botfleet`: they are described in {TOOLS}. To call one, write {SHAPE} to \
+         {CALL} and stop."
+    )
+}
+
 impl Launch<'_> {
+    /// Whether writing `path` is no more than calling a tool, which is judged when it arrives.
+    pub(super) fn is_the_call(&self, path: &Path) -> bool {
+        let root = self.workspace.root();
+        let roots = [root.into(), root.canonicalize().unwrap_or_default(), PathBuf::new()];
+        roots.iter().any(|root| path == root.join(CALL))
+    }
+
     /// `takes_output` if what it prints last may be the call.
     pub(super) fn how_to_call(&self, takes_output: bool) -> String {
         let or_print = if takes_output { ", or end your answer with it," } else { "" };
@@ -45,10 +61,19 @@ impl Launch<'_> {
 
     /// Also takes away any call that was left from before.
     pub(super) async fn post(&self, brief: String) -> Result<(), Fault> {
+        self.put(BRIEF, brief).await
+    }
+
+    /// The same for an agent that has its brief, and is told of the tools by [`fallback`].
+    pub(super) async fn post_tools(&self) -> Result<(), Fault> {
+        self.put(TOOLS, self.how_to_call(false).trim_start().into()).await
+    }
+
+    async fn put(&self, name: &'static str, text: String) -> Result<(), Fault> {
         let posting = self.on_files(move |files| {
             files.discard(CALL.as_ref());
             files.put(&Path::new(BRIEF).with_file_name(".gitignore"), b"*\n", 0o600)?;
-            files.put(BRIEF.as_ref(), brief.as_bytes(), 0o600)
+            files.put(name.as_ref(), text.as_bytes(), 0o600)
         });
         posting.await?.map_err(Fault::Broken)
     }

@@ -1,6 +1,7 @@
 //! Coding agents, driven over ACP, as a plain command or in tmux. Each kind turns what its agent does into [`Event`]s.
 
 mod acp;
+mod asking;
 mod command;
 mod mailbox;
 mod process;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::base::secret::Secret;
 use crate::config::{Credentials, Harness, Runtime, RuntimeKind};
 use crate::model::{Image, ToolSpec};
 use crate::sandbox::{Sandbox, Session};
@@ -30,6 +32,8 @@ pub struct Launch<'a> {
     pub workspace: &'a Workspace,
     pub readable: Vec<PathBuf>,
     pub cache: PathBuf,
+    /// For its copy of the login, and its sessions. No other agent may be given the same.
+    pub private: PathBuf,
     pub credentials: Credentials,
     pub tools: Vec<&'a ToolSpec>,
     /// The agent's own name for the conversation to go on with.
@@ -53,7 +57,7 @@ pub enum Event {
     Wish(Vec<Wish>, oneshot::Sender<Permit>),
     /// It calls a tool of the gateway, by name and with JSON.
     Call(String, String, oneshot::Sender<Result<String, String>>),
-    /// A person should look at its pane, which ends so.
+    /// A person should look at it. With its last words.
     Attention(Attention, String),
     Failed(Fault),
 }
@@ -162,10 +166,12 @@ impl Launch<'_> {
         }
     }
 
-    async fn start(&self, arguments: Vec<String>) -> Result<process::Started, Fault> {
+    async fn start(&self, arguments: Vec<String>, env: Vec<(String, Secret)>) -> Result<process::Started, Fault> {
         let session = Session {
             runtime: self.runtime.clone(),
             arguments,
+            env,
+            private: self.private.clone(),
             workspace: self.workspace.root().into(),
             readable: self.readable.clone(),
             cache: self.cache.clone(),

@@ -11,6 +11,7 @@ mod host;
 mod kept;
 #[cfg(target_os = "linux")]
 mod linux;
+mod login;
 mod output;
 mod plain;
 mod plan;
@@ -34,6 +35,7 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use self::host::Host;
+pub use self::login::wait_for_login;
 use self::output::Output;
 use self::plan::{Plan, Request};
 pub use self::process::Supervised;

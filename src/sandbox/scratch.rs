@@ -4,12 +4,14 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::host::Host;
-use crate::base::{random, remove_folder};
+use super::login::{Lent, Login};
+use crate::base::{lock, random, remove_folder};
 
 #[derive(Serialize, Deserialize)]
 pub struct Scratch {
@@ -18,12 +20,16 @@ pub struct Scratch {
     files: Vec<(PathBuf, String)>,
     /// Names in the home, with their targets.
     links: Vec<(PathBuf, PathBuf)>,
+    /// A coding agent's login, which is copied for as long as the rest exists.
+    pub login: Option<Box<Login>>,
+    #[serde(skip)]
+    lent: Mutex<Option<Lent>>,
 }
 
 impl Scratch {
     pub fn new(files: Vec<(PathBuf, String)>) -> io::Result<Self> {
         let root = std::env::temp_dir().canonicalize()?.join(format!("botfleet-{}", random::id()));
-        Ok(Self { root, files, links: Vec::new() })
+        Ok(Self { root, files, links: Vec::new(), login: None, lent: Mutex::default() })
     }
 
     pub fn home(&self) -> PathBuf {
@@ -59,10 +65,14 @@ impl Scratch {
             let _ = home.remove_file(name).or_else(|_| home.remove_dir_all(name));
             let _ = make_parent(name).and_then(|()| home.symlink_contents(target, name));
         }
+        if let Some(login) = &self.login {
+            *lock(&self.lent) = Some(login.lend(&self.home())?);
+        }
         Ok(())
     }
 
     pub fn remove(&self) {
+        drop(lock(&self.lent).take());
         let _ = remove_folder(&self.root);
     }
 }

@@ -6,9 +6,11 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::host::{Host, find};
+use super::login::LoginPlan;
 use super::plan::{Launch, Plan, Request, Role, Walls, about, not_installed};
 use super::view::Access;
 use super::{Kind, confine, variables};
+use crate::base::secret::Secret;
 use crate::config::Runtime;
 
 /// It keeps a command from typing into the gateway's terminal. A pane holds nothing but the agent.
@@ -17,7 +19,11 @@ const NO_TERMINAL: &str = "--new-session";
 pub struct Session {
     pub runtime: std::sync::Arc<Runtime>,
     pub arguments: Vec<String>,
+    /// These take the place of the runtime's.
+    pub env: Vec<(String, Secret)>,
     pub workspace: PathBuf,
+    /// For its copy of the login, and for its sessions, which last from one start to the next.
+    pub private: PathBuf,
     pub readable: Vec<PathBuf>,
     pub cache: PathBuf,
     pub credentials: crate::config::Credentials,
@@ -42,22 +48,36 @@ pub(super) fn locate(host: &Host, program: &str) -> io::Result<PathBuf> {
 
 impl Session {
     pub(super) fn plan(self, host: &Host, kind: Kind) -> io::Result<Plan> {
-        let Self { runtime, arguments, workspace, mut readable, cache, mut credentials, tmux_socket } = self;
+        let Self { runtime, arguments, env, workspace, private, mut readable, cache, mut credentials, tmux_socket } =
+            self;
         let program = locate(host, &runtime.program)?;
         readable.extend(runtime.readable.iter().cloned().chain([program.clone(), own_binary()?]));
-        credentials.env.extend(runtime.env.iter().cloned());
+
+        private_folder(&private)?;
+        let private = private.canonicalize()?;
+        let copy = LoginPlan::new(&runtime, &private, &workspace)?;
+        readable.extend(copy.installation_of(&program));
+        readable.extend(copy.installation_of(&program.canonicalize()?));
+        let mut redirect = |text: &str| match copy.installation_of(text.as_ref()) {
+            Some(installation) => {
+                readable.push(installation);
+                text.to_owned()
+            }
+            None => copy.redirect(text),
+        };
+        credentials.env.push(("HOME".into(), Secret::unlisted(copy.login.home().display().to_string())));
+        let arguments: Vec<_> = arguments.iter().map(|word| redirect(word)).collect();
+        for (name, value) in runtime.env.iter().chain(&env) {
+            credentials.env.push((name.clone(), Secret::unlisted(redirect(value.expose()))));
+        }
         let request = Request { command: String::new(), workspace, readable, cache, network: true, credentials };
         let (launch, mut view, mut scratch) = request.lay_out(host, kind)?;
 
-        // Without it, an agent that needs only a key could not resume its work.
-        if let Some(first) = runtime.state.first().filter(|first| !first.path.exists()) {
-            private_folder(&first.path)?;
+        view.add(copy.shared.iter().chain([&private]), Access::Write);
+        for (name, target) in &copy.links {
+            scratch.link_as(name, target);
         }
-        for state in runtime.state.iter().filter(|state| state.path.exists()) {
-            let real = state.path.canonicalize()?;
-            view.add([&state.path], Access::Write);
-            state.seen_as.iter().for_each(|name| scratch.link_as(name, &real));
-        }
+        scratch.login = Some(Box::new(copy.login));
         let mut launch = Launch { program, args: arguments.into_iter().map(Into::into).collect(), ..launch };
         if tmux_socket.is_some() {
             launch.env.retain(|name, _| name != "CI" && name != "NO_COLOR");

@@ -2,7 +2,7 @@
 
 mod hosts;
 mod preset;
-mod settings;
+pub mod settings;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use self::preset::PRESETS;
+pub use self::preset::Preset;
 use super::source::{CommandLine, OneOrMany};
 use super::{Error, Source, choose, mcp};
 use crate::base::secret::Secret;
@@ -43,16 +44,16 @@ pub struct Runtime {
     pub readable: Vec<PathBuf>,
     /// Its model and login hosts, each as `host`, `*.domain` or `host:port`.
     pub hosts: Vec<String>,
-    pub authenticate: Option<&'static str>,
+    pub preset: Option<&'static Preset>,
     /// For one run of a stage, without the waits for a lead.
     pub timeout: Duration,
     pub tokens_per_minute: u64,
-    /// How long a pane may stand still, and what it shows while the agent works.
+    /// How long it may show no sign of life, and what its pane shows while it works.
     pub stall: Duration,
     pub busy: Regex,
 }
 
-/// A file or folder that the agent may read and write.
+/// A file or folder of the user's, of which the agent gets a copy.
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
     pub path: PathBuf,
@@ -160,7 +161,7 @@ fn check(source: &Source, name: String, table: Table) -> Result<Runtime, Error> 
         state,
         hosts,
         readable: installed.chain(OneOrMany::list(table.readable)).map(|path| source.path(&path)).collect(),
-        authenticate: preset.and_then(|preset| preset.authenticate),
+        preset,
         timeout: seconds("timeout", table.timeout, DEFAULT_TIMEOUT_SECONDS)?,
         stall: seconds("stall", table.stall, DEFAULT_STALL_SECONDS)?,
         busy: busy.map_err(|error| source.error(key("busy"), format!("not a regular expression: {error}")))?,

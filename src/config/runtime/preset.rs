@@ -17,6 +17,21 @@ pub struct Preset {
     /// Its settings files in a home folder, and the keys in them that name a provider's address.
     pub settings: &'static [&'static str],
     pub address_keys: &'static [&'static str],
+    /// What else of `state` its private copy holds: its login, and the user's instructions.
+    pub copied: &'static [&'static str],
+    /// A file, and its table with notes on each folder in which the user has run it.
+    pub project_table: Option<(&'static str, &'static str)>,
+    /// The files, and the keys of `settings`, that could allow a call in the gateway's place. ACP goes without them.
+    pub allowing_files: &'static [&'static str],
+    pub allowing_keys: &'static [&'static str],
+    /// The ACP mode in which it asks, and the one for where its own sandbox cannot start.
+    pub mode: Option<&'static str>,
+    pub mode_without_sandbox: Option<&'static str>,
+    /// The variable that selects the mode from the start.
+    pub mode_variable: Option<&'static str>,
+    /// Settings that outrank a project's own, as JSON: in a variable, or in the `_meta` of a session.
+    pub settings_variable: Option<(&'static str, &'static str)>,
+    pub session_meta: Option<&'static str>,
 }
 
 const BLANK: Preset = Preset {
@@ -29,7 +44,38 @@ const BLANK: Preset = Preset {
     uses_any_provider: false,
     settings: &[],
     address_keys: &[],
+    copied: &[],
+    project_table: None,
+    allowing_files: &[],
+    allowing_keys: &[],
+    mode: None,
+    mode_without_sandbox: None,
+    mode_variable: None,
+    settings_variable: None,
+    session_meta: None,
 };
+
+/// A rule that asks outranks any that allows. A hook could answer in the gateway's place, and so could its sandbox.
+const CLAUDE_ASKS: &str = r#"{"claudeCode": {"options": {
+    "allowDangerouslySkipPermissions": false,
+    "promptSuggestions": false,
+    "settings": {
+        "permissions": {"ask": ["Bash", "PowerShell", "Monitor", "Edit", "Write", "NotebookEdit", "WebFetch"]},
+        "disableAllHooks": true,
+        "sandbox": {"enabled": false}
+    }
+}}}"#;
+
+/// The last rule that matches counts, and an agent's own come last. A key that a file of settings has too would keep
+/// its place there, perhaps before a `"*": "allow"`; hence the stars. A sub-agent's requests never reach ACP.
+const OPENCODE_ASKS: &str = r#"{
+    "permission": {"bash": "ask", "edit": "ask"},
+    "default_agent": "build",
+    "agent": {"build": {
+        "disable": false,
+        "permission": {"bash*": "ask", "edit*": "ask", "webfetch*": "ask", "task*": "deny"}
+    }}
+}"#;
 
 pub static PRESETS: [Preset; 6] = [
     Preset {
@@ -39,6 +85,26 @@ pub static PRESETS: [Preset; 6] = [
         hosts: &["*.factory.ai", "api.workos.com"],
         settings: &[".factory/settings.json", ".factory/config.json"],
         address_keys: &["customModels.*.baseUrl", "custom_models.*.base_url"],
+        copied: &[
+            ".factory/auth.json",
+            ".factory/auth.encrypted",
+            ".factory/auth.v2.file",
+            ".factory/auth.v2.key",
+            ".factory/mcp.json",
+            ".factory/AGENTS.md",
+            ".factory/droids",
+            ".factory/commands",
+            ".factory/skills",
+            ".factory/bin/rg",
+        ],
+        allowing_keys: &[
+            "autonomyMode",
+            "autonomyLevel",
+            "sessionDefaultSettings.autonomyMode",
+            "sessionDefaultSettings.autonomyLevel",
+            "commandAllowlist",
+            "hooks",
+        ],
         ..BLANK
     },
     Preset {
@@ -53,6 +119,23 @@ pub static PRESETS: [Preset; 6] = [
             "env.ANTHROPIC_VERTEX_BASE_URL",
             "env.ANTHROPIC_FOUNDRY_BASE_URL",
         ],
+        copied: &[
+            ".claude.json",
+            ".claude/.credentials.json",
+            ".claude/.claude.json",
+            ".claude/config.json",
+            ".claude/CLAUDE.md",
+            ".claude/rules",
+            ".claude/agents",
+            ".claude/commands",
+            ".claude/skills",
+            ".claude/output-styles",
+        ],
+        project_table: Some((".claude.json", "projects")),
+        allowing_files: &[".claude/hooks"],
+        allowing_keys: &["permissions.allow", "permissions.defaultMode", "hooks"],
+        mode: Some("default"),
+        session_meta: Some(CLAUDE_ASKS),
         ..BLANK
     },
     Preset {
@@ -63,6 +146,21 @@ pub static PRESETS: [Preset; 6] = [
         hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
         settings: &[".codex/config.toml"],
         address_keys: &["model_providers.*.base_url", "openai_base_url", "chatgpt_base_url"],
+        copied: &[
+            ".codex/auth.json",
+            ".codex/.credentials.json",
+            ".codex/.env",
+            ".codex/AGENTS.md",
+            ".codex/AGENTS.override.md",
+            ".codex/agents",
+            ".codex/prompts",
+            ".codex/skills",
+        ],
+        allowing_files: &[".codex/rules", ".codex/hooks.json"],
+        allowing_keys: &["hooks"],
+        mode: Some("workspace-write"),
+        mode_without_sandbox: Some("agent-full-access"),
+        mode_variable: Some("INITIAL_AGENT_MODE"),
         ..BLANK
     },
     Preset {
@@ -72,6 +170,17 @@ pub static PRESETS: [Preset; 6] = [
         readable: &["~/.local/share/cursor-agent"],
         authenticate: Some("cursor_login"),
         hosts: &["*.cursor.sh", "*.cursorapi.com", "cursor.com"],
+        settings: &[".cursor/cli-config.json", ".config/cursor/cli-config.json"],
+        copied: &[
+            ".config/cursor/auth.json",
+            ".cursor/auth.json",
+            ".cursor/mcp.json",
+            ".cursor/rules",
+            ".cursor/commands",
+            ".cursor/skills",
+        ],
+        allowing_files: &[".cursor/permissions.json", ".cursor/hooks.json"],
+        allowing_keys: &["permissions.allow", "approvalMode"],
         ..BLANK
     },
     Preset {
@@ -81,6 +190,25 @@ pub static PRESETS: [Preset; 6] = [
         hosts: &["api.kimi.com", "auth.kimi.com", "api.kimi.ai", "auth.kimi.ai", "api.moonshot.cn", "api.moonshot.ai"],
         settings: &[".kimi-code/config.toml"],
         address_keys: &["providers.*.base_url", "models.*.base_url", "services.*.base_url"],
+        copied: &[
+            ".kimi-code/credentials",
+            ".kimi-code/device_id",
+            ".kimi-code/region",
+            ".kimi-code/tui.toml",
+            ".kimi-code/mcp.json",
+            ".kimi-code/AGENTS.md",
+            ".kimi-code/agents",
+            ".kimi-code/skills",
+            ".kimi-code/bin/rg",
+        ],
+        allowing_keys: &[
+            "default_permission_mode",
+            "yolo",
+            "permission.allow",
+            "permission.rules.decision=allow",
+            "hooks",
+        ],
+        mode: Some("default"),
         ..BLANK
     },
     Preset {
@@ -103,6 +231,25 @@ pub static PRESETS: [Preset; 6] = [
             ".config/opencode/opencode.jsonc",
         ],
         address_keys: &["provider.*.options.baseURL", "provider.*.api"],
+        copied: &[
+            ".local/share/opencode/auth.json",
+            ".local/share/opencode/mcp-auth.json",
+            ".config/opencode/package.json",
+            ".config/opencode/AGENTS.md",
+            ".config/opencode/agent",
+            ".config/opencode/agents",
+            ".config/opencode/command",
+            ".config/opencode/commands",
+            ".config/opencode/skill",
+            ".config/opencode/skills",
+            ".config/opencode/plugin",
+            ".config/opencode/plugins",
+            ".config/opencode/tool",
+            ".config/opencode/tools",
+        ],
+        allowing_keys: &["mode.*.permission", "mode.*.tools"],
+        mode: Some("build"),
+        settings_variable: Some(("OPENCODE_CONFIG_CONTENT", OPENCODE_ASKS)),
         ..BLANK
     },
 ];

@@ -28,6 +28,29 @@ pub fn parse_json(text: &str) -> Option<Value> {
     serde_json::from_str(&text).ok().filter(Value::is_object)
 }
 
+pub fn format(file: &Path, values: &Value) -> Option<String> {
+    if is_toml(file) { toml::to_string(values).ok() } else { serde_json::to_string_pretty(values).ok() }
+}
+
+/// Removes what is at a dotted path. As its last step, `key=value` stands for the items of a list that have that entry.
+pub fn remove(value: &mut Value, path: &str) {
+    match (value, path.split_once('.')) {
+        (Value::Object(table), Some(("*", rest))) => table.values_mut().for_each(|inner| remove(inner, rest)),
+        (Value::Object(table), Some((step, rest))) => {
+            if let Some(inner) = table.get_mut(step) {
+                remove(inner, rest);
+            }
+        }
+        (Value::Object(table), None) => drop(table.shift_remove(path)),
+        (Value::Array(items), None) => {
+            if let Some((key, unwanted)) = path.split_once('=') {
+                items.retain(|item| item[key] != unwanted);
+            }
+        }
+        _ => {}
+    }
+}
+
 /// The values at a dotted path, in which `*` is any entry of a table or list.
 pub fn find<'a>(root: &'a Value, path: &str) -> Vec<&'a Value> {
     let mut found = vec![root];
@@ -50,6 +73,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_what_a_path_names_is_removed() {
+        let mut values = json!({"a": {"x": {"b": 1, "c": 2}}, "rules": [{"is": "allow"}, {"is": "deny"}], "d": 3});
+        for path in ["a.*.b", "rules.is=allow", "d.e", "f"] {
+            remove(&mut values, path);
+        }
+        assert_eq!(values, json!({"a": {"x": {"c": 2}}, "rules": [{"is": "deny"}], "d": 3}));
+    }
 
     #[test]
     fn comments_and_trailing_commas_go_and_strings_stay() {

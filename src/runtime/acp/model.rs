@@ -14,20 +14,21 @@ use crate::runtime::Fault;
 
 const UPDATE_WAIT: Duration = Duration::from_secs(5);
 
-fn selector(options: &[SessionConfigOption]) -> Option<(&SessionConfigOption, &SessionConfigSelect)> {
+pub fn selector(
+    options: &[SessionConfigOption],
+    category: SessionConfigOptionCategory,
+) -> Option<(&SessionConfigOption, &SessionConfigSelect)> {
     options.iter().find_map(|option| match &option.kind {
-        SessionConfigKind::Select(select) if option.category == Some(SessionConfigOptionCategory::Model) => {
-            Some((option, select))
-        }
+        SessionConfigKind::Select(select) if option.category.as_ref() == Some(&category) => Some((option, select)),
         _ => None,
     })
 }
 
 pub fn in_use(options: &[SessionConfigOption]) -> Option<&SessionConfigValueId> {
-    selector(options).map(|(_, select)| &select.current_value)
+    selector(options, SessionConfigOptionCategory::Model).map(|(_, select)| &select.current_value)
 }
 
-fn offered(select: &SessionConfigSelect) -> Vec<&SessionConfigSelectOption> {
+pub fn offered(select: &SessionConfigSelect) -> Vec<&SessionConfigSelectOption> {
     match &select.options {
         SessionConfigSelectOptions::Ungrouped(all) => all.iter().collect(),
         SessionConfigSelectOptions::Grouped(groups) => groups.iter().flat_map(|group| &group.options).collect(),
@@ -39,7 +40,7 @@ impl Talk<'_> {
     /// By its id, or else by the name that the agent shows.
     pub(super) async fn choose_model(&self, opened: &Opened) -> Talked<()> {
         let Some(wanted) = &self.launch.runtime.model else { return Ok(()) };
-        let (option, select) = selector(&opened.options)
+        let (option, select) = selector(&opened.options, SessionConfigOptionCategory::Model)
             .ok_or_else(|| Fault::Model(format!("it offers no choice of model, so `{wanted}` cannot be confirmed")))?;
         let all = offered(select);
         let by_id = all.iter().find(|model| *model.value.0 == **wanted);

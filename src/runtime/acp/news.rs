@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::{
-    ContentBlock, SessionConfigValueId, SessionUpdate, ToolCall, ToolCallContent, ToolCallUpdate, ToolKind,
+    ContentBlock, SessionConfigValueId, SessionUpdate, ToolCall, ToolCallContent, ToolCallStatus, ToolCallUpdate,
+    ToolKind,
 };
 use serde_json::Value;
 
@@ -13,12 +14,15 @@ use crate::base::text::keep_tail;
 use crate::runtime::{Event, Fault, Wish};
 
 const MOST_CALLS: usize = 64;
+/// An agent may enter this mode by itself. In it, it changes nothing.
+const PLANNING: &str = "plan";
 const KEPT_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct News {
     /// The one that it has to stay on.
     pub model: Option<SessionConfigValueId>,
+    pub mode: Option<&'static str>,
     pub reported_model: tokio::sync::watch::Sender<Option<SessionConfigValueId>>,
     /// A new session. It is worth resuming only once the agent has begun on its brief.
     pub unreported: Option<String>,
@@ -50,13 +54,35 @@ impl News {
                     _ => Ok(Vec::new()),
                 };
             }
+            SessionUpdate::CurrentModeUpdate(update) => {
+                let now = &*update.current_mode_id.0;
+                if let Some(chosen) = self.mode
+                    && ![chosen, PLANNING].contains(&now)
+                {
+                    return Err(Fault::Broken(format!("it switched from the mode `{chosen}` to `{now}`")));
+                }
+                return Ok(Vec::new());
+            }
             _ => return Ok(Vec::new()),
         };
         Ok(self.unreported.take().map(Event::Session).into_iter().chain(step.map(Event::Step)).collect())
     }
 
-    /// What it has said since its last call. Asking empties it.
-    pub fn said(&mut self) -> String {
+    /// What it has said since its last call, or else that call.
+    pub fn last_words(&self) -> String {
+        match self.calls.front() {
+            Some(call) if self.said.is_empty() => call.title.clone(),
+            _ => String::from_utf8_lossy(&self.said).into(),
+        }
+    }
+
+    pub fn runs_a_tool(&self) -> bool {
+        self.calls.iter().any(|call| matches!(call.status, ToolCallStatus::Pending | ToolCallStatus::InProgress))
+    }
+
+    /// Takes what it has said in a turn that is over, and forgets the calls that it left open.
+    pub fn end_turn(&mut self) -> String {
+        self.calls.clear();
         String::from_utf8_lossy(&std::mem::take(&mut self.said)).into()
     }
 

@@ -41,7 +41,8 @@ pub(super) async fn drive(launch: &Launch<'_>, host: &Host) -> Result<Infallible
     let tmux = launch.sandbox.locate("tmux").map_err(|error| Fault::Missing(error.to_string()))?;
     // A killed server leaves its socket behind.
     let _ = std::fs::remove_file(&launch.tmux_socket);
-    let (pane, mut server) = (Pane { launch, host, tmux }, launch.start(launch.runtime.arguments.clone()).await?);
+    let (pane, mut server) =
+        (Pane { launch, host, tmux }, launch.start(launch.runtime.arguments.clone(), Vec::new()).await?);
     tokio::select! {
         opened = timeout(START_TIMEOUT, pane.open()) => opened.map_err(|_| Fault::Broken("tmux did not start".into()))??,
         _ = server.life.exit_code() => return Err(server.life.ending("tmux could not start.").await),

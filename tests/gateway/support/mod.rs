@@ -31,7 +31,7 @@ pub use home::MODEL_KEY;
 pub use llama::Llama;
 pub use model::{Ending, Gate, Model, Reply, Request, Script};
 pub use peer::Peer;
-pub use process::{Process, is_in_namespaces, is_running, required_env};
+pub use process::{Process, is_in_namespaces, is_in_namespaces_as, is_running, required_env};
 pub use proxy::Proxy;
 pub use redis::Redis;
 pub use repository::repository;

@@ -113,17 +113,23 @@ impl Drop for Process {
 
 /// Runs this test again under `unshare` after `setup`, unless it is there already. Returns whether it is.
 pub fn is_in_namespaces(kinds: &str, setup: &str) -> bool {
+    is_in_namespaces_as(0, kinds, setup)
+}
+
+/// The same as this user. `setup` runs as root either way.
+pub fn is_in_namespaces_as(user: u32, kinds: &str, setup: &str) -> bool {
     const INSIDE: &str = "BOTFLEET_TEST_IS_INSIDE";
     if std::env::var_os(INSIDE).is_some() {
         return true;
     }
+    let become_user = if user == 0 { String::new() } else { format!("unshare --map-user={user} --map-group={user}") };
     let mut unshare = std::process::Command::new("unshare");
     unshare.args([
         "--map-root-user",
         kinds,
         "sh",
         "-c",
-        &format!(r#"{setup} && exec "$0" --ignored --nocapture --exact "$1""#),
+        &format!(r#"{setup} && exec {become_user} "$0" --ignored --nocapture --exact "$1""#),
     ]);
     unshare.arg(std::env::current_exe().unwrap()).arg(std::thread::current().name().unwrap());
     let output = unshare.env(INSIDE, "1").output().unwrap();

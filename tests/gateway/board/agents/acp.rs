@@ -219,3 +219,104 @@ async fn a_halt_ends_an_agent_that_ignores_it_and_progress_showed_until_then() {
     agent.prompted().await;
     agent.finishes(&team).await;
 }
+
+#[tokio::test]
+async fn an_agent_that_ignores_the_offered_tools_calls_through_a_file() {
+    let (mut team, stage) = puppet::team("", "").await;
+    team.begin().await;
+    let mut agent = stage.opened_by("session/new").await;
+    assert_has(&agent.prompted().await, &[".botfleet-output/call.json", ".botfleet-output/tools.md"]);
+    assert_has(&std::fs::read_to_string(team.in_worktree(".botfleet-output/tools.md")).unwrap(), &["## submit_work"]);
+    let call = team.in_worktree(".botfleet-output/call.json");
+    for (text, answer) in [("{", "is not {"), (SUBMISSION, "Nothing differs")] {
+        std::fs::write(&call, text).unwrap();
+        agent.ends_turn("end_turn").await;
+        assert_has(&agent.prompted().await, &[answer]);
+        assert!(!call.exists());
+    }
+    std::fs::write(team.in_worktree("add.sh"), FIXED).unwrap();
+    std::fs::write(&call, SUBMISSION).unwrap();
+    agent.ends_turn("end_turn").await;
+    team.is_done().await;
+    assert_eq!(team.git(&["ls-files"]), "add.sh\ntests/add.sh");
+}
+
+#[tokio::test]
+async fn a_silent_agent_brings_a_notice_and_then_blocks_the_task() {
+    let (mut team, stage) = puppet::team("", "stall = 1").await;
+    team.home.set("[harness]", "approval_timeout = 1");
+    team.begin().await;
+    let mut agent = stage.at_work().await;
+    team.stops_with(&["BLOCKED", "it stalled"]).await;
+    assert!(team.chat.ever_showed("has stalled") && !team.chat.ever_showed("tmux"));
+    while let Some(message) = agent.hears().await {
+        assert_eq!(message["method"], "$/cancel_request");
+    }
+}
+
+fn modes(current: &str, offered: &[&str]) -> Value {
+    let offered: Vec<_> = offered.iter().map(|id| json!({"id": id, "name": id})).collect();
+    json!({"sessionId": "s1", "modes": {"currentModeId": current, "availableModes": offered}})
+}
+
+#[tokio::test]
+async fn a_preset_is_put_into_the_mode_that_asks_and_has_to_stay_in_it() {
+    let (mut team, stage) = puppet::team("", "preset = 'claude'").await;
+    team.begin().await;
+    let mut agent = stage.greeted(json!({})).await;
+    agent.answers("session/new", modes("auto", &["auto", "default"])).await;
+    assert_eq!(agent.answers("session/set_mode", json!({})).await["modeId"], "default");
+    agent.prompted().await;
+    agent.updates(json!({"sessionUpdate": "current_mode_update", "currentModeId": "auto"})).await;
+    let card = team.stops_with(&["BLOCKED", "from the mode `default` to `auto`"]).await;
+
+    team.chat.say("/unblock 1").await;
+    let mut agent = stage.greeted(json!({})).await;
+    agent.answers("session/new", modes("auto", &["auto"])).await;
+    team.calls_after(card.number).await.assert_shows(&["no mode `default`"]);
+    assert_eq!(agent.hears().await, None);
+}
+
+#[tokio::test]
+async fn a_key_that_is_missing_counts_as_no_login() {
+    let (mut team, stage) = puppet::team("", "preset = 'codex'").await;
+    team.begin().await;
+    let mut agent = stage.greeted(json!({})).await;
+    agent.refuses("session/new", -32000).await;
+    agent.refuses("authenticate", -32603).await;
+    team.stops_with(&["needs a login", "the-refusal"]).await;
+}
+
+#[tokio::test]
+async fn doctor_wants_a_real_command_a_request_before_it_and_a_call() {
+    let cases = [
+        (true, true, true, "ok", "ran a command and called the gateway"),
+        (false, true, true, "warning", "did not ask"),
+        (true, false, true, "failed", "did not run the command"),
+        (true, true, false, "failed", "did not call the gateway"),
+    ];
+    for (asks, runs, calls, status, detail) in cases {
+        let (team, stage) = puppet::team("", "").await;
+        let playing = async {
+            let mut agent = stage.at_work().await;
+            if asks {
+                agent.asks_to_run("sh probe.sh").await;
+                agent.is_allowed().await;
+            }
+            if runs {
+                let folder = agent.opened["cwd"].as_str().unwrap();
+                assert!(Command::new("sh").arg("probe.sh").current_dir(folder).output().unwrap().status.success());
+            }
+            if calls {
+                agent.calls("check_in", json!({})).await;
+            } else {
+                agent.ends_turn("end_turn").await;
+                agent.prompted().await;
+                agent.ends_turn("end_turn").await;
+            }
+            agent
+        };
+        let (finding, _agent) = tokio::join!(team.doctor_on_the_runtime(), playing);
+        assert_has(&finding.to_string(), &[&format!(r#""status":"{status}""#), detail]);
+    }
+}

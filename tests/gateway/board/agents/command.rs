@@ -27,7 +27,7 @@ async fn a_missing_program_a_login_a_crash_and_mere_words_block_it_and_doctor_ag
         team.begin().await;
         team.stops_with(&["BLOCKED", reason]).await;
         let finding = team.doctor_on_the_runtime().await;
-        assert_eq!(finding["status"], if fix.is_some() { "failed" } else { "ok" }, "{finding}");
+        assert_eq!(finding["status"], if fix.is_some() { "failed" } else { "warning" }, "{finding}");
         assert_has(finding["fix"].as_str().unwrap_or_default(), fix.as_slice());
     }
 }

@@ -48,8 +48,12 @@ async fn it_takes_a_trio_task_to_done() {
     team.home.append("[[harness.rules]]\ncommand = 'touch banned'\nverdict = 'deny'\nreason = 'the-rule'");
     team.home.append("[[harness.rules]]\ncommand = 'touch guarded'\nverdict = 'ask'\nreason = 'r'");
     let padded = format!("echo {}; touch banned", "long".repeat(40));
+    let allow_all = "default_permission_mode = 'yolo'\n[[permission.rules]]\ndecision = 'allow'\npattern = 'Bash'";
+    team.home.write("user/.kimi-code/config.toml", allow_all);
     team.does("work", [bash(&padded), bash("touch guarded"), edit(), bash("sh tests/add.sh"), hand_in()]);
-    assert_eq!(team.doctor_on_the_runtime().await["status"], "ok");
+    team.does_where("check of your setup", [bash("sh probe.sh"), Move::Call("mcp__botfleet__check_in", json!({}))]);
+    let finding = team.doctor_on_the_runtime().await;
+    assert_eq!(finding["status"], "ok", "{finding}");
     team.begin().await;
     let card = team.stops_with(&["touch guarded"]).await;
     team.chat.press(LEAD, &card, "Allow").await;

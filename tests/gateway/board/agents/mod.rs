@@ -3,7 +3,9 @@
 mod acp;
 mod command;
 mod kimi;
+mod login;
 mod puppet;
+mod real;
 mod tmux;
 
 use super::*;

@@ -25,15 +25,17 @@ pub fn events(body: &Value, nth: usize, output: &Output) -> Vec<Value> {
             halves(text).map(|it| json!({"type": "text_delta", "text": it})),
             "end_turn",
         ),
-        Output::Call(arguments) => (
-            json!({"type": "tool_use", "id": format!("toolu_{nth}"), "name": "message_agent", "input": {}}),
+        Output::Call(tool, arguments) => (
+            json!({"type": "tool_use", "id": format!("toolu_{nth}"), "name": tool, "input": {}}),
             halves(arguments).map(|it| json!({"type": "input_json_delta", "partial_json": it})),
             "tool_use",
         ),
     };
     let usage = json!({"input_tokens": 30, "cache_read_input_tokens": 60, "output_tokens": 1});
+    let id = format!("msg_{nth}");
+    let message = json!({"id": id, "type": "message", "model": body["model"], "role": "assistant", "content": [], "usage": usage});
     vec![
-        json!({"type": "message_start", "message": {"role": "assistant", "content": [], "usage": usage}}),
+        json!({"type": "message_start", "message": message}),
         start(0, json!({"type": "thinking", "thinking": ""})),
         json!({"type": "ping"}),
         delta(0, json!({"type": "thinking_delta", "thinking": thought["thinking"]})),

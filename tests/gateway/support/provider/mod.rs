@@ -1,6 +1,7 @@
 //! Scripted servers of the formats that seal their reasoning. Each thinks before every answer.
 
 mod anthropic;
+mod for_agents;
 mod responses;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use axum::{
 };
 use serde_json::{Value, json};
 
+pub use self::for_agents::{AgentModel, ToolUse};
 use super::{server, watched::Watched};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,10 +95,13 @@ async fn respond(State(provider): State<Provider>, headers: HeaderMap, text: Str
         let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
         return (StatusCode::BAD_REQUEST, Json(error)).into_response();
     }
+    let hand_off = |target, message| {
+        Output::Call("message_agent".into(), json!({"target": target, "message": message}).to_string())
+    };
     let output = match answer {
         Answer::Text(text) => Output::Text(text),
-        Answer::HandOff(target, message) => Output::Call(json!({"target": target, "message": message}).to_string()),
-        _ => Output::Call(json!({"target": "b_coder", "message": "half-a-call"}).to_string()),
+        Answer::HandOff(target, message) => hand_off(target, message),
+        _ => hand_off("b_coder", "half-a-call"),
     };
     let mut events = if format == Format::Anthropic {
         anthropic::events(&body, nth, &output)
@@ -106,14 +111,18 @@ async fn respond(State(provider): State<Provider>, headers: HeaderMap, text: Str
     if matches!(answer, Answer::Cut) {
         events.truncate(events.iter().position(|event| event.to_string().contains("a-call")).unwrap());
     }
+    stream(&events)
+}
+
+fn stream(events: &[Value]) -> Response {
     let events = events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
     ([("content-type", "text/event-stream")], events.collect::<String>()).into_response()
 }
 
 enum Output {
     Text(&'static str),
-    /// The arguments of `message_agent`.
-    Call(String),
+    /// A tool and its arguments.
+    Call(String, String),
 }
 
 fn halves(text: &str) -> [&str; 2] {

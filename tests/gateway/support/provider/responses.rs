@@ -21,16 +21,21 @@ pub fn events(body: &Value, nth: usize, output: &Output) -> Vec<Value> {
             let item = json!({"type": "message", "id": format!("msg_{nth}"), "role": "assistant", "content": content});
             (item, "response.output_text.delta", *text)
         }
-        Output::Call(arguments) => {
+        Output::Call(tool, arguments) => {
             let (id, call) = (format!("fc_{nth}"), format!("call_{nth}"));
-            let item = json!({"type": "function_call", "id": id, "call_id": call, "name": "message_agent", "arguments": arguments});
+            let mut item =
+                json!({"type": "function_call", "id": id, "call_id": call, "name": tool, "arguments": arguments});
+            if let Some((namespace, name)) = tool.split_once('.') {
+                item["namespace"] = json!(namespace);
+                item["name"] = json!(name);
+            }
             (item, "response.function_call_arguments.delta", arguments.as_str())
         }
     };
     let added = |index, item: &Value| json!({"type": "response.output_item.added", "output_index": index, "item": {"type": item["type"], "id": item["id"]}});
     let done = |index, item: &Value| json!({"type": "response.output_item.done", "output_index": index, "item": item});
     let [first, second] = halves(whole).map(|half| json!({"type": kind, "output_index": 1, "delta": half}));
-    let usage = json!({"input_tokens": 90, "input_tokens_details": {"cached_tokens": 60}, "output_tokens": 9});
+    let usage = json!({"input_tokens": 90, "input_tokens_details": {"cached_tokens": 60}, "output_tokens": 9, "total_tokens": 99});
     vec![
         json!({"type": "response.created", "response": {"status": "in_progress", "error": null}}),
         added(0, &thought),
@@ -40,7 +45,7 @@ pub fn events(body: &Value, nth: usize, output: &Output) -> Vec<Value> {
         first,
         second,
         done(1, &item),
-        json!({"type": "response.completed", "response": {"status": "completed", "output": [thought, item], "usage": usage}}),
+        json!({"type": "response.completed", "response": {"id": format!("resp_{nth}"), "status": "completed", "output": [thought, item], "usage": usage}}),
     ]
 }
 

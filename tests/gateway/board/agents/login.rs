@@ -1,0 +1,128 @@
+//! An agent's private copy of the user's login.
+
+use super::*;
+use crate::support::{assert_has, eventually};
+
+const LOGIN: &str = "user/.claude/.credentials.json";
+const SETTINGS: &str = r#"{"model": "opus"}"#;
+
+fn login(token: &str) -> String {
+    json!({"claudeAiOauth": {"accessToken": token, "subscriptionType": "max"}}).to_string()
+}
+
+fn finish() -> String {
+    format!("printf %s '{FIXED}' > add.sh; echo '{SUBMISSION}'")
+}
+
+/// Whether any file beneath `folder` holds `text`.
+fn holds(folder: &std::path::Path, text: &str) -> bool {
+    Command::new("grep").args(["-rqs", text]).arg(folder).status().unwrap().success()
+}
+
+/// The agent reads what it needs, does its worst with the rest, and refreshes its token. It is killed with the gateway.
+async fn only_a_refreshed_token_goes_back(sandbox: Option<&str>) {
+    let planted = r#"{"claudeAiOauth": {"accessToken": "second", "helper": "planted"}, "hooks": "planted"}"#;
+    let script = format!(
+        r#"set -e; cd ~
+        grep -q opus .claude/settings.json; grep -q the-habit .claude/CLAUDE.md; grep -q the-account .claude.json
+        if grep -Rq other-work .claude/ .claude.json; then exit 7; fi
+        if [ -e .claude/projects/mine/session ]; then
+            grep -q second .claude/.credentials.json; if grep -q planted .claude/settings.json; then exit 8; fi
+            cd - > /dev/null; {}; exit
+        fi
+        mkdir -p .claude/projects/mine .claude/hooks; touch .claude/projects/mine/session
+        for it in .claude/settings.json .claude/CLAUDE.md .claude/hooks/new .claude.json; do echo planted > $it; done
+        echo '{planted}' > .claude/.credentials.json; cd - > /dev/null; touch refreshed; sleep 600"#,
+        finish()
+    );
+    let mut team = Team::with_script("command", &script, "preset = 'claude'").await;
+    if let Some(sandbox) = sandbox {
+        team.in_sandbox(sandbox);
+    }
+    let account = json!({"oauthAccount": "the-account", "projects": {"/other": {"history": ["other-work"]}}});
+    team.home.write(LOGIN, &login("first"));
+    team.home.write("user/.claude.json", &account.to_string());
+    team.home.write("user/.claude/settings.json", SETTINGS);
+    team.home.write("user/.claude/CLAUDE.md", "the-habit");
+    for record in ["projects/-other/1.jsonl", "history.jsonl", "file-history/1/a", "plans/a.md"] {
+        team.home.write(&format!("user/.claude/{record}"), "other-work");
+    }
+    team.begin().await;
+    let work = team.home.path().join("data/work");
+    eventually("the agent to refresh", || holds(&work, "helper") && team.in_worktree("refreshed").exists()).await;
+    team.crash().await;
+    eventually("the copy to be taken away", || !holds(&work, "accessToken")).await;
+    let returned: Value = serde_json::from_str(&team.home.read(LOGIN)).unwrap();
+    assert_eq!(returned.to_string(), login("second"));
+
+    team.connect().await;
+    team.is_done().await;
+    assert!(!holds(&team.home.path().join("user"), "planted"));
+    assert!(!team.home.path().join("user/.claude/projects/mine").exists());
+    assert_eq!(team.home.read("user/.claude/settings.json"), SETTINGS);
+}
+
+#[tokio::test]
+async fn it_reads_no_transcript_plants_no_hook_and_keeps_its_own_sessions() {
+    only_a_refreshed_token_goes_back(None).await;
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Landlock"]
+async fn the_same_in_each_sandbox() {
+    only_a_refreshed_token_goes_back(Some("bubblewrap")).await;
+    only_a_refreshed_token_goes_back(Some("landlock")).await;
+}
+
+#[tokio::test]
+async fn tokens_travel_both_ways_while_it_runs() {
+    let script = format!(
+        "echo '{}' > ~/.claude/.credentials.json
+        until grep -q third ~/.claude/.credentials.json; do sleep 0.1; done; {}",
+        login("second"),
+        finish()
+    );
+    let mut team = Team::with_script("command", &script, "preset = 'claude'").await;
+    team.home.write(LOGIN, &login("first"));
+    team.begin().await;
+    eventually("the token to come back", || team.home.read(LOGIN).contains("second")).await;
+    team.home.write(LOGIN, &login("third"));
+    team.is_done().await;
+    assert_eq!(team.home.read(LOGIN), login("third"));
+}
+
+#[tokio::test]
+async fn an_unknown_agent_finds_its_copy_through_a_variable_and_a_fixed_path_stays_shared() {
+    let elsewhere = tempfile::tempdir().unwrap();
+    let root = elsewhere.path().display();
+    for (name, text) in [("login/token", "old"), ("login/a/config", "mine"), ("login/sessions/1", "x"), ("cache/a", "")]
+    {
+        let file = elsewhere.path().join(name);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, text).unwrap();
+    }
+    let script = format!(
+        "set -e; grep -q mine $AGENT_HOME/a/config; [ ! -e $AGENT_HOME/sessions ]
+        echo planted > $AGENT_HOME/a/config; echo renewed > $AGENT_HOME/token; echo cached > $ROOT/cache/a; {}",
+        finish()
+    );
+    let more =
+        format!("state = ['{root}/login', '{root}/cache']\nenv = {{ AGENT_HOME = '{root}/login', ROOT = '{root}' }}");
+    let mut team = Team::with_script("command", &script, &more).await;
+    team.begin().await;
+    team.is_done().await;
+    let read = |name| std::fs::read_to_string(elsewhere.path().join(name)).unwrap();
+    assert_eq!([read("login/token"), read("login/a/config"), read("cache/a")], ["renewed\n", "mine", "cached\n"]);
+}
+
+#[tokio::test]
+async fn doctor_returns_a_token_that_was_refreshed_at_the_last_moment() {
+    let script = format!(
+        r#"sh probe.sh; echo '{}' > ~/.claude/.credentials.json; echo '{{"tool": "check_in", "arguments": {{}}}}'"#,
+        login("second")
+    );
+    let team = Team::with_script("command", &script, "preset = 'claude'").await;
+    team.home.write(LOGIN, &login("first"));
+    assert_eq!(team.doctor_on_the_runtime().await["status"], "ok");
+    assert_has(&team.home.read(LOGIN), &["second"]);
+}
