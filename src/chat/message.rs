@@ -186,6 +186,12 @@ pub struct Incoming {
     pub quote: Option<Quote>,
 }
 
+impl Incoming {
+    pub fn is_from_the_console(&self) -> bool {
+        self.place.chat.0 == Platform::Web
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Message(Box<Incoming>),
@@ -202,6 +208,11 @@ pub struct Receipt {
 /// Decides what an event means. An error asks the platform to deliver it again.
 pub trait Inbox: Send + Sync {
     fn receive(&self, event: Event) -> BoxFuture<'_, store::Result<Receipt>>;
+
+    /// For an event that waits behind one which could not be stored. Only a stop goes ahead, and gives `Some`.
+    fn receive_if_a_stop(&self, _event: Event) -> BoxFuture<'_, Option<store::Result<Receipt>>> {
+        Box::pin(std::future::ready(None))
+    }
 }
 
 /// Hands over a batch in order within each chat and in parallel across chats, so that their commits share a sync.
@@ -218,10 +229,10 @@ pub(super) async fn receive_all<Tag>(inbox: &dyn Inbox, events: Vec<(Tag, Event)
     let in_order = chats.into_values().map(|events| async move {
         let (mut receipts, mut stored) = (Vec::new(), true);
         for (tag, event) in events {
-            let outcome = if stored { Some(inbox.receive(event).await) } else { None };
+            let outcome = if stored { Some(inbox.receive(event).await) } else { inbox.receive_if_a_stop(event).await };
             let receipt =
                 outcome.and_then(|outcome| outcome.inspect_err(|error| tracing::warn!(%error, "not stored")).ok());
-            stored = receipt.is_some();
+            stored &= receipt.is_some();
             receipts.push((tag, receipt));
         }
         receipts

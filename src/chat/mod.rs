@@ -3,6 +3,7 @@
 mod cards;
 mod channel;
 mod connection;
+mod direct;
 mod directory;
 mod epoch;
 mod feishu;

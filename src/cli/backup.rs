@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::config::{Config, Env};
-use crate::gateway::backup;
+use crate::gateway::{backup, integrity};
 use crate::tools;
 
 #[derive(clap::Args)]
@@ -24,6 +24,7 @@ pub fn run(home: &Path, Options { file }: &Options) -> Result<()> {
 pub fn restore(home: &Path, file: &Path, replace: bool) -> Result<()> {
     let restored = with_config(home, async |config| backup::restore(config, file, replace).await);
     let count = restored.with_context(|| format!("cannot restore {}", file.display()))?;
+    integrity::accept_restored(home)?;
     println!("Restored {count} records and the tasks' files. Work that was under way goes on at the next start.");
     Ok(())
 }

@@ -1,16 +1,21 @@
 //! `/compress [@bot]`: has bots summarise their history of this conversation.
 
 use super::{Context, Invocation};
+use crate::base::text::head;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::room::Compress;
 use crate::store::Result;
 
 const BETWEEN_TWO: std::time::Duration = std::time::Duration::from_secs(10);
+const MAX_NAME_SHOWN: usize = 48;
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
     if let Some(halted) = context.halt_notice() {
         return Ok(halted);
+    }
+    if let Some(unknown) = invocation.arguments.iter().find(|word| word.starts_with('@')) {
+        return Ok(Card::warning(Text::new("not_in_room").with("bot", head(unknown, MAX_NAME_SHOWN))));
     }
     let (place, bots) =
         (&context.incoming.place, if invocation.bots.is_empty() { &room.bots } else { &invocation.bots });

@@ -50,7 +50,7 @@ use crate::mcp::Servers;
 use crate::room::access::Role;
 use crate::room::{Driver, Settings};
 use crate::sandbox::Sandbox;
-use crate::store::{Result, Store, Transaction};
+use crate::store::{Result, Store, Transaction, unless_unreadable};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Command {
@@ -139,6 +139,10 @@ impl Command {
         NAMES.iter().find(|(command, ..)| *command == self).map_or("", |(_, name, _)| name)
     }
 
+    pub fn is_a_stop(self) -> bool {
+        matches!(self, Self::Stop | Self::Halt)
+    }
+
     /// `None` if even a stranger may use it.
     pub fn least_role(self) -> Option<Role> {
         match self {
@@ -204,7 +208,7 @@ impl<'a> Context<'a> {
 pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &Invocation) -> Result<Option<Card>> {
     Ok(Some(match (invocation.command, room) {
         (Command::Halt, _) => halt::run(context).await?,
-        (Command::Resume, _) => resume::run(context),
+        (Command::Resume, _) => resume::run(context, invocation),
         (Command::Status, _) => status::run(context, room).await?,
         (Command::Room, _) => room::run(context, invocation),
         (Command::Allow, _) => allow::run(context, invocation).await?,
@@ -251,7 +255,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>, invocation: &In
         (Command::Routine, Some(room)) => routine::run(context, room, invocation).await?,
         (Command::New, Some(room)) => new::run(context, room, invocation).await?,
         (Command::Listen, Some(room)) => listen::run(context, room, invocation),
-        (Command::Continue, Some(room)) => r#continue::run(context, room).await?,
+        (Command::Continue, Some(room)) => r#continue::run(context, room, invocation).await?,
     }))
 }
 
@@ -261,6 +265,20 @@ pub fn not_a_room() -> Card {
 
 pub fn only_a_lead(command: Command) -> Card {
     Card::warning(Text::new("only_a_lead").with("command", command.name()))
+}
+
+/// Whether a stop had to leave something out. A document that cannot be decoded may spoil its list, but not the stop.
+#[derive(Default)]
+struct Omissions {
+    any: bool,
+}
+
+impl Omissions {
+    fn or_default<T: Default>(&mut self, read: Result<T>) -> Result<T> {
+        let value = unless_unreadable(read)?;
+        self.any |= value.is_none();
+        Ok(value.unwrap_or_default())
+    }
 }
 
 /// Names each bot once, as `hermes` or `hermes ×3`.

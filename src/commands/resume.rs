@@ -1,13 +1,18 @@
 //! `/resume`: ends a halt. Tasks go on, and the turns that it stopped stay stopped.
 
-use super::Context;
+use super::steer::number;
+use super::{Context, Invocation};
 use crate::base::time::Timestamp;
 use crate::board::Errand;
 use crate::chat::{Card, Epochs, Text};
 use crate::debate;
 use crate::store::Commit;
 
-pub fn run(context: &mut Context) -> Card {
+pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
+    // Whoever names a task or a routine does not mean to let the whole fleet loose.
+    if invocation.arguments.iter().any(|word| number(word).is_some()) {
+        return Card::warning(Text::new("resume_usage"));
+    }
     if context.epochs.halted().is_none() {
         return Card::info(Text::new("not_halted"));
     }

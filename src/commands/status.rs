@@ -4,6 +4,7 @@ use super::{Context, tally};
 use crate::auditor::docket;
 use crate::base::time::Timestamp;
 use crate::board::view;
+use crate::chat::outbox::Undelivered;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::debate::docket::Docket;
@@ -23,6 +24,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
         .with("tasks", view::under_way(store, Some(&place.chat)).await?)
         .with("debates", Docket::under_way(store, Some(&place.chat)).await?)
         .with("queued", tally(&queued))
+        .with("undelivered", Undelivered::list(store, context.config, Some(&place.chat)).await?)
         .with("room", room.map(|room| &room.name))
         .with("listen", room.map(|room| room.listen))
         .with("rounds", room.map(|room| room.caps.rounds))

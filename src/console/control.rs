@@ -12,14 +12,16 @@ use serde_json::json;
 
 use super::snapshot::{Amount, Snapshot, Tasks};
 use super::{Console, Refused, Shared};
+use crate::auditor::docket;
 use crate::base::time::Timestamp;
 use crate::board::api::{self, Answer};
-use crate::board::{Fault, Refusal};
+use crate::board::{Fault, Refusal, view};
 use crate::chat::{Epochs, Halt, Person};
 use crate::commands::end_halt;
 use crate::config::{ChatId, Config, Spend};
 use crate::model::usage::{self, Daily, Share};
-use crate::store::{self, Store, settle};
+use crate::room::Activity;
+use crate::store::{self, Store, settle, unless_unreadable};
 
 pub const ROUTE: &str = "/api/control";
 /// In the home, where no bot can read it: the address and a token.
@@ -49,26 +51,15 @@ pub(super) async fn answer(State(console): Shared, Json(call): Json<Call>) -> Re
 }
 
 pub async fn perform(store: &Store, config: &Config, running: Option<&Console>, call: Call) -> Result<Answer, Fault> {
-    let snapshot = || Snapshot::take(store, config, running.map(|console| console.inbox.services.chats.health()));
     Ok(match call {
         Call::Task(call) => api::perform(store, config, call).await?,
         Call::Status => {
-            let now = snapshot().await?;
+            let accounts = running.map(|console| console.inbox.services.chats.health());
+            let now = Snapshot::take(store, config, accounts).await?;
             Answer { text: status(&now), json: json!(now) }
         }
         Call::Usage { days } => spending(usage::of_days(store, config, days.clamp(1, MOST_DAYS)).await?),
-        Call::Halt => {
-            let before = snapshot().await?;
-            let text = match settle(|| halt(store)).await? {
-                true => format!(
-                    "Halted. Turns stopped: {}. Tasks paused: {}.",
-                    before.running_turns.len() + before.queued_turns.len(),
-                    before.tasks.running
-                ),
-                false => "It was halted already.".into(),
-            };
-            Answer { text: format!("{text} Nothing starts until `botfleet resume`."), json: json!({"halted": true}) }
-        }
+        Call::Halt => halt(store, running.is_some()).await?,
         Call::Resume => {
             let text = if settle(|| resume(store)).await? { "Resumed. Tasks go on." } else { "It was not halted." };
             Answer { text: text.into(), json: json!({"halted": false}) }
@@ -84,15 +75,42 @@ pub async fn perform(store: &Store, config: &Config, running: Option<&Console>, 
     })
 }
 
-/// Returns whether that changed anything.
-async fn halt(store: &Store) -> store::Result<bool> {
+/// A running gateway holds the halt in memory for as long as it cannot be stored.
+async fn halt(store: &Store, is_running: bool) -> store::Result<Answer> {
+    let own = store.clone();
+    let attempt = move || {
+        let store = own.clone();
+        async move { settle(|| store_halt(&store)).await }
+    };
+    let outcome = store.urgently(Epochs::HALT_TOPIC, "the command line", attempt).await;
+    let is_stored = outcome.is_ok();
+    let text = match outcome {
+        Ok(text) => text,
+        Err(error @ store::Error::Unavailable(_)) if is_running => {
+            format!(
+                "Halted, but not stored yet ({error}). The gateway keeps trying, and must not be restarted until then."
+            )
+        }
+        Err(error) => return Err(error),
+    };
+    let json = json!({"halted": true, "stored": is_stored});
+    Ok(Answer { text: format!("{text} Nothing starts until `botfleet resume`."), json })
+}
+
+/// Returns what it did, in words.
+async fn store_halt(store: &Store) -> store::Result<String> {
     let mut transaction = store.begin();
-    let mut epochs = Epochs::read(&mut transaction, &ChatId::console()).await?;
+    let mut epochs = Epochs::read_to_stop(&mut transaction, &ChatId::console()).await?;
     if epochs.halted().is_some() {
-        return Ok(false);
+        return Ok("It was halted already.".into());
     }
+    let turns = unless_unreadable(Activity::of_fleet(store, &epochs).await)?.unwrap_or_default();
+    let audits = unless_unreadable(docket::running(store, None).await)?.unwrap_or_default();
+    let tasks = unless_unreadable(view::under_way(store, None).await)?.unwrap_or_default();
     epochs.halt(&mut transaction, Halt { by: Person::operator("the command line"), at: Timestamp::now() });
-    transaction.commit().await.map(|()| true)
+    transaction.commit().await?;
+    let turns = turns.running.len() + turns.queued.len() + audits.len();
+    Ok(format!("Halted. Turns stopped: {turns}. Tasks paused: {}.", tasks.len()))
 }
 
 /// Returns whether that changed anything.
@@ -138,7 +156,13 @@ fn status(now: &Snapshot) -> String {
         }
         false => format!("Gateway {}: down", it.name),
     });
-    lines.into_iter().flatten().chain(accounts).chain(gateways).map(|line| format!("{}\n", line.trim_end())).collect()
+    let undelivered = now.undelivered.iter().map(|it| {
+        let fate = if it.is_retried { "set aside" } else { "given up" };
+        format!("A message to {} was {fate} at {}: {}", it.chat, it.since, it.reason)
+    });
+    let problems = now.store_problems.iter().map(|problem| format!("Problem: {problem}"));
+    let lines = lines.into_iter().flatten().chain(problems).chain(undelivered).chain(accounts).chain(gateways);
+    lines.map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
 fn spending(mut days: Vec<Daily>) -> Answer {

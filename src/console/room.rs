@@ -43,11 +43,15 @@ impl Console {
     /// Returns why a press did nothing.
     pub async fn say(&self, Words { text, is_press, files, reply_to, key }: Words) -> store::Result<Option<String>> {
         let (key, mut message) = (key.map_or_else(random::id, |key| random::fingerprint(&key)), None);
+        let mut not_shown = None;
         if !is_press {
             let content = json!({"layout": "person", "text": redact(&text), "files": files, "reply_to": reply_to});
-            message = Some(MessageId::shared(self.web.add(&key, &content).await?.to_string()));
+            match self.web.add(&key, &content).await {
+                Ok(number) => message = Some(MessageId::shared(number.to_string())),
+                Err(error) => not_shown = Some(error),
+            }
         }
-        if !files.is_empty() {
+        if !files.is_empty() && not_shown.is_none() {
             let mut commit = store::Commit::default();
             seats::take(self.store(), &mut commit, &seats::of_chat(&Place::console().chat));
             self.store().commit(commit).await?;
@@ -75,7 +79,12 @@ impl Console {
             quote: reply_to.map(quote),
             key,
         };
-        self.inbox.receive(Event::Message(Box::new(incoming))).await.map(|receipt| receipt.toast)
+        let event = Event::Message(Box::new(incoming));
+        let receipt = match not_shown {
+            None => self.inbox.receive(event).await,
+            Some(error) => self.inbox.receive_if_a_stop(event).await.unwrap_or(Err(error)),
+        };
+        receipt.map(|receipt| receipt.toast)
     }
 }
 

@@ -5,12 +5,13 @@ use serde::Serialize;
 use crate::auditor::{docket, proposal};
 use crate::base::time::Timestamp;
 use crate::board::{State, view};
+use crate::chat::outbox::Undelivered;
 use crate::chat::{Epochs, Health};
 use crate::config::{BotId, ChatId, Config, Spend};
 use crate::harness::approval;
 use crate::model::ledger::{Account, Day};
 use crate::room::Activity;
-use crate::store::{Gateway, Result, Store};
+use crate::store::{Error, Gateway, Result, Store};
 
 #[derive(Serialize)]
 pub struct Snapshot {
@@ -26,6 +27,9 @@ pub struct Snapshot {
     pub accounts: Option<Vec<Health>>,
     /// Empty on SQLite.
     pub gateways: Vec<Gateway>,
+    pub undelivered: Vec<Undelivered>,
+    /// What is wrong with the store. The figures above leave out what cannot be read.
+    pub store_problems: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -56,10 +60,14 @@ impl From<Spend> for Amount {
 
 impl Snapshot {
     pub async fn take(store: &Store, config: &Config, accounts: Option<Vec<Health>>) -> Result<Self> {
-        let (epochs, day) =
-            (Epochs::read(&mut store.begin(), &ChatId::console()).await?, Day::of(Timestamp::now(), config));
-        let (Activity { running, queued }, states) =
-            (Activity::of_fleet(store, &epochs).await?, view::states(store).await?);
+        let day = Day::of(Timestamp::now(), config);
+        let mut problems = Problems(store.check().await.err().iter().map(Error::to_string).collect());
+        let epochs = Epochs::read(&mut store.begin(), &ChatId::console()).await?;
+        let Activity { running, queued } = problems.or_default(Activity::of_fleet(store, &epochs).await)?;
+        let audits = problems.or_default(docket::running(store, None).await)?;
+        let states = problems.or_default(view::states(store).await)?;
+        let approvals = problems.or_default(approval::pending(store).await)?.len();
+        let proposals = problems.or_default(proposal::count_pending(store).await)?;
         let count = |wanted| states.iter().filter(|(_, state)| *state == wanted).count();
         Ok(Self {
             version: env!("CARGO_PKG_VERSION"),
@@ -67,7 +75,7 @@ impl Snapshot {
                 by: halt.by.name.clone().unwrap_or_else(|| halt.by.id.to_string()),
                 since: halt.at.format(&config.timezone, "%F %R"),
             }),
-            running_turns: [running, docket::running(store, None).await?].concat(),
+            running_turns: [running, audits].concat(),
             queued_turns: queued,
             tasks: Tasks {
                 waiting: count(State::Waiting),
@@ -75,11 +83,24 @@ impl Snapshot {
                 running: count(State::Running),
                 blocked: count(State::Blocked),
             },
-            approvals: approval::pending(store).await?.len() + proposal::count_pending(store).await?,
+            approvals: approvals + proposals,
             today: day.spent(store, Account::Fleet).await?.into(),
             budget: day.budget(store, config).await?.into(),
             accounts,
             gateways: store.gateways().await?,
+            undelivered: problems.or_default(Undelivered::list(store, config, None).await)?,
+            store_problems: problems.0,
         })
+    }
+}
+
+/// One document that cannot be decoded must not take the whole console away, and its Halt button with it.
+struct Problems(Vec<String>);
+
+impl Problems {
+    fn or_default<T: Default>(&mut self, read: Result<T>) -> Result<T> {
+        let Err(error @ Error::Unreadable { .. }) = read else { return read };
+        self.0.push(error.to_string());
+        Ok(T::default())
     }
 }

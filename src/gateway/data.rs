@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::integrity;
 use crate::base::random;
 use crate::config::Config;
 use crate::console::control;
@@ -52,9 +53,17 @@ impl Data {
         Ok(Some(Self { folder, gateway, _lock: file }))
     }
 
+    /// Refuses a store that has lost its content.
     pub async fn open_store(&self, config: &Config) -> Result<(Store, Worker)> {
+        let (store, worker) = self.connect(config).await?;
+        integrity::check_content(config, &store).await?;
+        Ok((store, worker))
+    }
+
+    async fn connect(&self, config: &Config) -> Result<(Store, Worker)> {
         let Some(address) = &config.store.redis else {
             let file = self.folder.join(DATABASE);
+            integrity::prepare_file(config, &file).await?;
             return Store::sqlite(&file, &self.gateway).with_context(|| format!("cannot open {}", file.display()));
         };
         let fix = "Start Redis or correct [store], or remove the key to use SQLite";

@@ -4,6 +4,7 @@ pub mod backup;
 pub mod control;
 pub mod data;
 mod health;
+pub mod integrity;
 mod jobs;
 mod retention;
 #[cfg(test)]
@@ -60,6 +61,7 @@ where
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     let config = Arc::new(Config::load(home, &env, &tools::NAMES)?);
     let data = Data::lock(home)?;
+    integrity::check_file(&config)?;
     let (store, worker) = data.open_store(&config).await?;
     let in_use = |error| {
         config.error("server.listen", format!("cannot listen on {}: {error}. Choose another port", config.listen))
@@ -67,6 +69,7 @@ where
     let listener = TcpListener::bind(config.listen).await.map_err(in_use)?;
 
     let _member = store.join(config.max_turns).await.map_err(|error| config.error("server.name", error))?;
+    integrity::mark_as_used(&config, &store).await?;
     seats::assign_projects(&store, &config, Some(&data.gateway)).await?;
     routine::adopt(&store, &config).await?;
 
@@ -100,10 +103,12 @@ where
 
     let mut listening = Box::pin(chats.listen(inbox.clone()));
     let mut following = Box::pin(inbox.services.reloader.follow_the_others(&inbox.services.store));
+    let mut emptied = Box::pin(integrity::watch(&config, &inbox.services.store));
     let mut companion = Box::pin(companion(console));
     let outcome = loop {
         tokio::select! {
             ended = &mut companion => break ended,
+            error = &mut emptied => break Err(error),
             never = &mut following => match never {},
             () = inbox.services.store.superseded() => break Err(anyhow!("another gateway has started under this one's name")),
             _ = terminate.recv() => break Ok(()),
@@ -168,7 +173,7 @@ fn assemble(
         reloader,
         claim_code: ClaimCode::new(),
     };
-    (jobs, Arc::new(Inbox { services, config: current }))
+    (jobs, Arc::new(Inbox::new(services, current)))
 }
 
 /// The repository in which the process was started, unless that is the user's whole home.

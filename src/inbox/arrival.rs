@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::reading::{Address, Reading};
+use super::standing::KnownRoles;
 use crate::base::random;
 use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
 use crate::board::Task;
@@ -14,17 +15,17 @@ use crate::commands::{self, Command, Context, Invocation, Parsed, Services};
 use crate::config::{AccountId, BotId, Config, Listen, Room};
 use crate::room::access::{self, Role};
 use crate::room::{Call, Entry, Hearing, Settings};
-use crate::store::Result;
+use crate::store::{Result, Transaction, unless_unreadable};
 
 const STALE_AFTER: Duration = MINUTE.saturating_mul(15);
-/// Longer than any platform redelivers. After that a copy is stale anyway.
+/// Longer than any platform redelivers.
 const REMEMBER_SEEN: Duration = DAY.saturating_mul(2);
 const BETWEEN_LIKE_NOTICES: Duration = MINUTE.saturating_mul(10);
 
 /// Why a copy was not acted on.
 pub type Ignored = &'static str;
 pub const NOT_ALLOWED: Ignored = "not allowed";
-const DUPLICATE: Ignored = "duplicate";
+pub const DUPLICATE: Ignored = "duplicate";
 
 /// What earlier copies of a message have done. Each account recognises only some of its mentions.
 #[derive(Default, Serialize, Deserialize)]
@@ -52,8 +53,21 @@ pub struct Decided {
     pub complaint: Option<Text>,
 }
 
+fn seen_key(incoming: &Incoming) -> String {
+    format!("seen:{}:{}", incoming.place.chat, incoming.key)
+}
+
+/// Makes every further copy of the message a duplicate. Returns false if this one is.
+pub async fn settle_if_new(transaction: &mut Transaction<'_>, incoming: &Incoming) -> Result<bool> {
+    let key = seen_key(incoming);
+    let seen: Seen = unless_unreadable(transaction.read(&key).await)?.flatten().unwrap_or_default();
+    transaction.put_until(&key, &Seen { settled: true, ..Seen::default() }, Timestamp::now() + REMEMBER_SEEN);
+    Ok(!seen.settled)
+}
+
 pub async fn decide(
     services: &Services,
+    roles: &KnownRoles,
     config: &Config,
     mut incoming: Incoming,
     reading: &Reading,
@@ -61,10 +75,12 @@ pub async fn decide(
     let mut transaction = services.store.begin();
     let mut settings = Settings::read(&mut transaction, &mut incoming.place).await?;
     let room = settings.room(config, &incoming.place);
-    let key = format!("seen:{}:{}", incoming.place.chat, incoming.key);
+    let key = seen_key(&incoming);
     let seen: Seen = transaction.read(&key).await?.unwrap_or_default();
     let by_room = room.as_ref().filter(|room| room.open).map(|_| Role::Member);
-    let role = access::role_of(&mut transaction, config, &incoming.sender).await?.or(by_room);
+    let own_role = access::role_of(&mut transaction, config, &incoming.sender).await?;
+    roles.note(config, &incoming.sender, own_role);
+    let role = own_role.or(by_room);
     let is_public =
         matches!(&reading.command, Parsed::Command(invocation) if invocation.command.least_role().is_none());
     if role.is_none() && !is_public {
@@ -105,7 +121,7 @@ impl Arrival<'_> {
             Parsed::Command(invocation) => Some(invocation),
             Parsed::Unknown(_) | Parsed::Talk => None,
         };
-        let stops = invocation.is_some_and(|invocation| matches!(invocation.command, Command::Stop | Command::Halt));
+        let stops = invocation.is_some_and(|invocation| invocation.command.is_a_stop());
         let Context { services, incoming, .. } = &self.context;
         if !stops && outbox::is_full(&services.store, &incoming.place.chat).await? {
             // Seldom, since each notice joins the queue that is full.
@@ -117,7 +133,8 @@ impl Arrival<'_> {
         }
 
         match (invocation, room, &reading.command) {
-            (Some(_), ..) | (_, Some(_), Parsed::Unknown(_)) if self.is_stale() => self.skip_as_stale().await,
+            // A stop counts however late it is, or seems to be by a wrong clock.
+            (Some(_), ..) | (_, Some(_), Parsed::Unknown(_)) if !stops && self.is_stale() => self.skip_as_stale().await,
             (Some(Invocation { command: Command::Resume | Command::Continue, .. }), ..) if self.was_overtaken() => {
                 self.skip_as_overtaken().await
             }
@@ -250,8 +267,11 @@ impl Arrival<'_> {
     async fn is_within_rate(&mut self) -> Result<bool> {
         let Context { transaction, incoming, config, .. } = &mut self.context;
         let key = format!("rate:{}", incoming.sender.id);
-        let (count, until) =
-            transaction.read::<(usize, Timestamp)>(&key).await?.unwrap_or((0, Timestamp::now() + MINUTE));
+        let in_a_minute = Timestamp::now() + MINUTE;
+        let stored = transaction.read::<(usize, Timestamp)>(&key).await?;
+        // A minute that ends much later than one from now began by a clock that has been set back since.
+        let current = stored.filter(|(_, until)| *until < in_a_minute + MINUTE);
+        let (count, until) = current.unwrap_or((0, in_a_minute));
         let is_within = count < config.messages_per_minute;
         if is_within {
             transaction.put_until(&key, &(count + 1, until), until);
@@ -298,7 +318,8 @@ impl Arrival<'_> {
 
     async fn skip_as_stale(&mut self) -> Result<Option<Ignored>> {
         if self.context.role.is_some() {
-            self.settle_once("stale", Card::warning(Text::new("skipped_stale"))).await?;
+            let clock = Timestamp::now().format(&self.context.config.timezone, "%F %R %Z");
+            self.settle_once("stale", Card::warning(Text::new("skipped_stale").with("clock", clock))).await?;
         }
         Ok(Some("stale"))
     }

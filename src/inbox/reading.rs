@@ -93,6 +93,16 @@ impl Reading {
         !self.names_someone && !self.is_sticker && !self.text.is_empty()
     }
 
+    /// Its command, if that is a stop or a halt which is not for another bot.
+    pub fn stop(&self) -> Option<&Invocation> {
+        match &self.command {
+            Parsed::Command(invocation) if invocation.command.is_a_stop() && !self.only_foreign_bots => {
+                Some(invocation)
+            }
+            _ => None,
+        }
+    }
+
     pub fn mentions_us(&self) -> bool {
         self.shared_account || self.mentions.team || !self.mentions.bots.is_empty()
     }

@@ -31,6 +31,8 @@ pub enum End {
     Postponed,
     Failed,
     Stopped,
+    /// Follows another end, if what the run had to say could not be delivered.
+    Undelivered,
 }
 
 impl Chore {
@@ -44,6 +46,11 @@ impl Chore {
             Outcome::Stopped => End::Stopped,
         };
         commit.enqueue(&self.queue, &Report { cause: cause.into(), end });
+    }
+
+    /// The job that tells the routine that nobody could read this run, with its queue.
+    pub(super) fn undelivered(&self, cause: &str) -> (String, serde_json::Value) {
+        (self.queue.clone(), serde_json::json!(Report { cause: cause.into(), end: End::Undelivered }))
     }
 }
 

@@ -54,6 +54,8 @@ impl Conclusion<'_> {
             let mut delivery = card.map_or_else(|| Delivery::nothing(place), |card| Delivery::new(place, card));
             (delivery.replaces, delivery.reply_to) = (self.live.clone(), self.order.reply_to.clone());
             delivery.stamp = matches!(outcome, Outcome::Spoke(_)).then(|| stamp.clone());
+            let due = &self.order.turn.due;
+            delivery.if_undeliverable = due.chore().map(|chore| chore.undelivered(due.origin()));
             outbox::post(driver.transaction, &delivery);
         }
 

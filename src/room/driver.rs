@@ -121,6 +121,11 @@ impl<'a, 's> Driver<'a, 's> {
         Ok(driver)
     }
 
+    /// Ends every turn of a chat without reading anything.
+    pub fn discard_floor(transaction: &mut Transaction<'_>, chat: &ChatId) {
+        transaction.delete(&key(chat));
+    }
+
     pub fn is_full(&self) -> bool {
         self.floor.is_full()
     }
@@ -251,7 +256,7 @@ impl<'a, 's> Driver<'a, 's> {
                 Effect::Capped { place, cap, next } => {
                     let limit = if cap == Cap::Rounds { self.room.caps.rounds } else { self.room.caps.messages };
                     let text = Text::new("capped").with("cap", cap).with("limit", limit).with("next", next);
-                    self.notify(&place, Card::warning(text).button("continue", "/continue"));
+                    self.notify(&place, Card::warning(text).button("continue", "/continue talk"));
                 }
             }
         }

@@ -20,17 +20,20 @@ pub fn until(pause: &Pause) -> Until {
 
 pub fn notice(pause: &Pause, mandate: &Mandate) -> Card {
     let (now, zone) = (Timestamp::now(), &mandate.config.timezone);
+    let command = match &mandate.assignment {
+        Some(assignment) => format!("/continue {}", assignment.task),
+        None => "/continue talk".into(),
+    };
     match pause {
         Pause::Budget(standing) => {
             let reset = now.next_midnight(zone).format(zone, "%m-%d %H:%M %Z");
-            Card::warning(
-                Text::new("budget_spent").with("standing", standing).with("reset", reset).with("bot", &mandate.bot),
-            )
+            let text = Text::new("budget_spent").with("standing", standing).with("reset", reset);
+            Card::warning(text.with("bot", &mandate.bot).with("way_on", command))
         }
         Pause::Quota(error) => {
             let reset = error.retry_after.map(|wait| (now + wait).format(zone, "%m-%d %H:%M %Z"));
             let text = Text::new("quota_spent").with("bot", &mandate.bot).with("model", &error.model);
-            Card::warning(text.with("detail", &error.detail).with("reset", reset)).button("continue", "/continue")
+            Card::warning(text.with("detail", &error.detail).with("reset", reset)).button("continue", &command)
         }
     }
 }

@@ -8,8 +8,8 @@ use super::state::{MOST_FAILURES, Outcome, Routine, Wake};
 use super::view::moment;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Place, Text, Tone};
-use crate::config::{Config, Origin};
-use crate::room::{Report, access};
+use crate::config::{ChatId, Config, Origin};
+use crate::room::{End, Report, access};
 use crate::store::{Job, Result, Store, settle};
 
 /// The start of the names of its queues.
@@ -33,6 +33,10 @@ pub async fn perform(store: &Store, config: &Config, job: &Job) -> Result<()> {
         if let Some(mut routine) = desk.load(number).await? {
             let has_given_up = match &summons {
                 Summons::Timer => desk.wake(number, &mut routine).await?,
+                Summons::Ended(Report { cause, end: End::Undelivered }) => {
+                    desk.pause_as_unread(number, &mut routine, cause).await?;
+                    false
+                }
                 Summons::Ended(Report { cause, end }) => routine.end(cause, *end),
             };
             if has_given_up {
@@ -104,12 +108,35 @@ impl Desk<'_, '_> {
             outbox::post(self.transaction, &Delivery::new(&found.place, card).voiced_by(found.room.lead()));
             return Ok(());
         }
+        self.tell_a_lead(card, None).await
+    }
+
+    /// The chat did not take what the run `cause` had to say, as when it has removed the bot.
+    async fn pause_as_unread(&mut self, number: u64, routine: &mut Routine, cause: &str) -> Result<()> {
+        let was_paused = routine.pause.is_some();
+        let is_paused = routine.end(cause, End::Undelivered);
+        // Runs that had begun before the pause have nothing to add.
+        if was_paused {
+            return Ok(());
+        }
+        tracing::warn!(routine = number, "a routine's report cannot be delivered");
+        let chat = routine.latest.as_ref().map(|(chat, _)| chat);
+        let text = about("routine_undelivered", number, routine).with("is_paused", is_paused);
+        self.tell_a_lead(Card::error(text.with("chat", chat.map(ChatId::to_string))), chat).await
+    }
+
+    /// In the console, and in the first direct chat with a lead that is not `unreachable`.
+    async fn tell_a_lead(&mut self, card: Card, unreachable: Option<&ChatId>) -> Result<()> {
         let store = self.transaction.store();
         let leads = access::leads(store, self.config).await?;
-        let mut accounts = self.config.accounts.iter();
-        if let Some((lead, via)) = accounts.find_map(|it| Some((leads.iter().find(|lead| lead.0 == it.id.0)?, &it.id)))
-        {
-            outbox::post(self.transaction, &Delivery::new(&Place::direct_with(store, lead, via).await?, card.clone()));
+        'accounts: for account in &self.config.accounts {
+            for lead in leads.iter().filter(|lead| lead.0 == account.id.0) {
+                let place = Place::direct_with(store, lead, &account.id).await?;
+                if Some(&place.chat) != unreachable {
+                    outbox::post(self.transaction, &Delivery::new(&place, card.clone()));
+                    break 'accounts;
+                }
+            }
         }
         outbox::post(self.transaction, &Delivery::new(&Place::console(), card));
         Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::base::time::{HOUR, Timestamp};
+use crate::base::time::{HOUR, MINUTE, Timestamp};
 use crate::chat::Place;
 use crate::config::{Agenda, ChatId};
 use crate::room::End;
@@ -93,7 +93,10 @@ impl Routine {
             (true, false) => self.resume(now, zone),
             _ => {}
         }
-        if has_moved || old.schedule != self.agenda.schedule {
+        // Planned by a clock that has been set back since, it would skip every run in between.
+        let soonest = self.agenda.schedule.next(now, now, zone);
+        let is_too_far_ahead = self.next.zip(soonest).is_some_and(|(next, soonest)| next > soonest + MINUTE);
+        if has_moved || is_too_far_ahead || old.schedule != self.agenda.schedule {
             self.plan_afresh(now, zone);
         }
     }
@@ -154,12 +157,17 @@ impl Routine {
                 End::Spoke => Outcome::Spoke,
                 End::Passed => Outcome::Passed,
                 End::Postponed => Outcome::Postponed,
-                End::Failed => Outcome::Failed,
+                End::Failed | End::Undelivered => Outcome::Failed,
                 End::Stopped => Outcome::Stopped,
             };
         }
         if matches!(end, End::Spoke | End::Passed) {
             self.failures = 0;
+        }
+        // Every further run would be paid for, and read by nobody.
+        if end == End::Undelivered && self.next.is_some() {
+            self.pause(Pause::Failing);
+            return true;
         }
         end == End::Failed && self.count_failure()
     }

@@ -27,6 +27,10 @@ pub trait Backend: Send + Sync {
     fn claim(&self, claim: Claim) -> Reply<'_, Claimed>;
     /// Ends every lease of a gateway.
     fn release<'a>(&'a self, gateway: &'a str) -> Reply<'a, ()>;
+    /// What is known to be damaged, with the way to restore it.
+    fn damage(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Keys with their values.

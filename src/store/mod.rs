@@ -8,11 +8,13 @@ mod commit;
 #[cfg(test)]
 mod conformance;
 mod format;
+mod health;
 mod redis;
 mod signals;
 mod snapshot;
 mod sqlite;
 mod transaction;
+mod urgent;
 mod worker;
 
 use std::path::Path;
@@ -30,6 +32,7 @@ use self::backend::{Backend, Claim, Claimed};
 pub use self::backend::{Error, Job, Lease};
 pub use self::cluster::SEATS;
 pub use self::commit::{Commit, Placement};
+pub use self::health::{HOW_TO_RESTORE, unless_unreadable};
 use self::redis::Redis;
 pub use self::redis::{Address, Gateway, Weakness};
 pub use self::signals::Signals;
@@ -66,6 +69,8 @@ struct Shared {
     claimed: mpsc::UnboundedSender<Claimed>,
     signals: broadcast::Sender<Arc<str>>,
     commits: watch::Sender<u64>,
+    last_commit_failed: AtomicBool,
+    urgent: watch::Sender<urgent::Pending>,
 }
 
 impl Store {
@@ -95,6 +100,8 @@ impl Store {
             claimed,
             signals,
             commits: watch::Sender::new(0),
+            last_commit_failed: false.into(),
+            urgent: watch::Sender::default(),
         }));
         (store.clone(), Worker::new(store, jobs))
     }
@@ -160,6 +167,7 @@ impl Store {
             let signals = commit.signals.clone();
             let outcome = store.0.backend.commit(commit, store.claim()).await;
             if matches!(outcome, Ok(_) | Err(Error::Unavailable(_))) {
+                store.0.last_commit_failed.store(outcome.is_err(), Ordering::Relaxed);
                 signals.iter().for_each(|topic| store.raise(topic));
                 store.0.commits.send_modify(|count| *count += 1);
             }

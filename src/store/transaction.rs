@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::{Commit, Error, Result, Store, format};
-use crate::base::time::Timestamp;
+use crate::base::time::{MINUTE, Timestamp};
 use crate::base::{backoff, random};
 
 const MOST_CONFLICTS: u64 = 64;
@@ -16,6 +16,13 @@ const MOST_TRIES_WHILE_AWAY: u32 = 10;
 pub struct Transaction<'a> {
     store: &'a Store,
     commit: Commit,
+}
+
+/// How much a [`Transaction`] had written at some moment.
+#[derive(Clone, Copy)]
+pub struct Savepoint {
+    writes: usize,
+    signals: usize,
 }
 
 impl<'a> Transaction<'a> {
@@ -37,11 +44,26 @@ impl<'a> Transaction<'a> {
     /// True at most once in each `period` for a `name`, provided that the transaction is committed.
     pub async fn once_per(&mut self, period: Duration, name: &str) -> Result<bool> {
         let key = format!("once:{name}");
-        let first = self.read::<()>(&key).await?.is_none();
+        let now = Timestamp::now();
+        let first = match self.read::<Option<Timestamp>>(&key).await? {
+            None => true,
+            // The clock has been set back since, so the document would outlast its period.
+            Some(last_time) => last_time > Some(now + MINUTE),
+        };
         if first {
-            self.put_until(&key, &(), Timestamp::now() + period);
+            self.put_until(&key, &now, now + period);
         }
         Ok(first)
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint { writes: self.commit.writes.len(), signals: self.commit.signals.len() }
+    }
+
+    /// Takes back what was written since `savepoint`. What was read still guards the commit.
+    pub fn roll_back_to(&mut self, savepoint: Savepoint) {
+        self.commit.writes.truncate(savepoint.writes);
+        self.commit.signals.truncate(savepoint.signals);
     }
 
     pub async fn commit(self) -> Result<()> {

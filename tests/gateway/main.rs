@@ -40,6 +40,7 @@ mod routing;
 mod sandbox;
 mod sdk;
 mod setup;
+mod stopping;
 mod support;
 mod tools;
 mod webhooks;

@@ -131,7 +131,7 @@ async fn a_redelivered_message_runs_once_also_after_new_and_a_kill(platform: Pla
 on_both!(hours_old_messages_are_skipped_with_one_notice);
 async fn hours_old_messages_are_skipped_with_one_notice(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
-    for text in ["<@b_coder> deploy", "<@hermes> deploy again", "/halt"] {
+    for text in ["<@b_coder> deploy", "<@hermes> deploy again", "/reload"] {
         fleet.chat.say(say(text).hours_ago(3)).await;
     }
     fleet.gateway().ignored("stale").await;

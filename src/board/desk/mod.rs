@@ -233,6 +233,17 @@ impl<'a, 's> Desk<'a, 's> {
         Ok(())
     }
 
+    /// Writes the changed tasks, and reads nothing. What follows from the change waits for the next decision.
+    pub fn close_without_scheduling(self) {
+        self.transaction.put(roster::KEY, &self.roster);
+        for (key, entry) in &self.log {
+            self.transaction.append(key, entry);
+        }
+        for task in self.changed.values() {
+            self.transaction.put(&Task::key(task.id), task);
+        }
+    }
+
     /// Posts the task's own card if it has changed, and then what was to be told.
     async fn show(&mut self, task: &mut Task) -> store::Result<()> {
         let (store, id) = (self.transaction.store(), task.id);

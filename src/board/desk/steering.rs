@@ -9,6 +9,7 @@ use crate::board::task::{Comment, Pause, State, Status, Task, What};
 use crate::config::{BotId, ChatId};
 use crate::harness::approval;
 use crate::model::ledger::spent_on;
+use crate::store::{self, unless_unreadable};
 use crate::workflow::{Event, Run};
 
 const LONGEST_COMMENT: usize = 4000;
@@ -178,9 +179,12 @@ impl Desk<'_, '_> {
     pub async fn stop(&mut self, chat: &ChatId, bots: &[BotId]) -> Result<Vec<u64>> {
         let mut stopped = Vec::new();
         for id in self.roster.ids(|line| line.chat == *chat && line.state != State::Blocked) {
-            let mut task = self.task(id).await?;
+            // One that cannot be read cannot be started either.
+            let Some(mut task) = unless_unreadable(self.task(id).await.map_err(store::Error::from))? else { continue };
             let worker = match &task.status {
-                Status::Asking { approval, .. } => approval::asker(self.transaction.store(), approval).await?,
+                Status::Asking { approval, .. } => {
+                    unless_unreadable(approval::asker(self.transaction.store(), approval).await)?.flatten()
+                }
                 _ => task.dispatch().and_then(|dispatch| dispatch.bot.clone()),
             };
             if task.pause != Some(Pause::Stopped) && (bots.is_empty() || worker.is_some_and(|bot| bots.contains(&bot)))
@@ -197,6 +201,16 @@ impl Desk<'_, '_> {
     /// Ends the pause of every task in `chat`. Returns them.
     pub async fn go_on(&mut self, chat: &ChatId) -> Result<Vec<u64>> {
         self.unpause(|line| line.chat == *chat, |_| true).await
+    }
+
+    /// Ends the pause of these tasks, and of those that they made to wait for. Returns the ones that were paused.
+    pub async fn go_on_with(&mut self, ids: &[u64]) -> Result<Vec<u64>> {
+        let mut meant = Vec::new();
+        for &id in ids {
+            let task = self.task(id).await?;
+            meant.extend(self.with_children(task).await?.iter().map(|task| task.id));
+        }
+        self.unpause(|line| meant.contains(&line.id), |_| true).await
     }
 
     /// Ends the pause of the tasks that wait for the day's budget.

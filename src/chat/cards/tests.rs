@@ -180,8 +180,12 @@ fn every_text_in_both_languages() {
         "debates": [3], "mode": "jury_panel", "sides": ["Security", "Data"], "heading": "Round 1 · Data · 80%", "round": 1,
         "is_decided": true, "used": ["small", "large"], "modes": [["jury_panel", "陪审团"]], "teams": [["data", "数据"]], "number": 7,
     });
+    let of_delivery = json!({"name": "Report", "is_paused": true, "is_retried": true});
     let usual = Value::Object(
-        [usual, more, of_tasks, of_debates].iter().flat_map(|values| values.as_object().unwrap().clone()).collect(),
+        [usual, more, of_tasks, of_debates, of_delivery]
+            .iter()
+            .flat_map(|values| values.as_object().unwrap().clone())
+            .collect(),
     );
     let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off", "tasks": [], "debates": [], "doubt": null});
     let mut variants = vec![("bots", json!({"bots": [bot]})), ("listening", json!({"listen": "mentions"}))];
@@ -226,6 +230,7 @@ fn every_text_in_both_languages() {
         ("on_branch", json!(null)),
         ("unverified", json!(null)),
         ("incomplete", json!(null)),
+        ("already_there", json!(null)),
         ("delivered", json!("deployed")),
         ("delivered", json!("nothing")),
     ];
@@ -240,6 +245,7 @@ fn every_text_in_both_languages() {
     variants.extend(["work", "result"].map(|form| ("task_your_turn", number(json!({"form": form, "role": "po"})))));
     let waits = |kind| number(json!({"kind": kind, "runtime": "droid", "attach": "tmux -S s attach"}));
     variants.extend(["login", "question", "stalled"].map(|kind| ("agent_waits", waits(kind))));
+    variants.push(("agent_waits", number(json!({"kind": "stalled", "runtime": "codex", "attach": null}))));
     variants.push(("debate_verdict", json!({"is_decided": false, "used": [], "spent": {"tokens": 99, "cost": 40}})));
     variants.extend(["unknown", "undecided", "decided"].map(|kind| ("debate_cannot", json!({"kind": kind}))));
     let unknown = json!(["x", ["a", "b"]]);
@@ -249,6 +255,16 @@ fn every_text_in_both_languages() {
     );
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
+    let undelivered =
+        [true, false].map(|it| json!({"since": "12-25 09:30", "reason": "Feishu 2200", "is_retried": it}));
+    variants.extend([
+        ("status", json!({"undelivered": undelivered})),
+        ("stopped", json!({"is_incomplete": true})),
+        ("halted", json!({"is_incomplete": true})),
+        ("stop_not_stored", json!({"command": "stop"})),
+        ("skipped_stale", json!({"clock": "2026-12-25 09:30 CST"})),
+        ("set_aside", json!({"is_retried": false})),
+    ]);
     variants.extend(texts_of_routines());
     variants.extend(texts_of_audits());
 

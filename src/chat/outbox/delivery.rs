@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::base::time::{HOUR, Timestamp};
 use crate::base::{backoff, random};
@@ -13,6 +14,9 @@ use crate::chat::{Card, Live, MessageId, Place, Stamp, Text};
 use crate::config::BotId;
 
 const GIVE_UP_AFTER: Duration = HOUR.saturating_mul(24);
+/// Tries in a row before even an old one is given up, since it may only look old by a clock that was wrong.
+const MIN_FAILURES: u32 = 7;
+const SET_ASIDE_AFTER: Duration = Duration::from_secs(30);
 const STUCK_AFTER: u32 = 4;
 const MOST_HALVINGS: u8 = 4;
 
@@ -33,6 +37,14 @@ pub struct Delivery {
     pub file: Option<Upload>,
     /// The task that it is about. A reply to it joins that task's work order.
     pub task: Option<u64>,
+    /// The job that follows if it cannot be delivered, with its queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub if_undeliverable: Option<(String, Value)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) aside: Option<Aside>,
+    /// How long the platform has kept failing this part. It is summed up, and so needs no clock.
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
+    pub(super) failing_for: Duration,
     pub(super) id: String,
     created: Timestamp,
     /// Rises whenever the request changes, so that a key is never reused for other content.
@@ -49,6 +61,13 @@ pub struct Upload {
     pub name: String,
     /// A copy that belongs to the delivery, and is removed with it.
     pub path: PathBuf,
+}
+
+/// It has left its chat's queue, and is tried in one of its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Aside {
+    /// What filled its slot then. Once something else does, it is out of date.
+    pub in_slot: Option<Live>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -78,6 +97,9 @@ impl Delivery {
             slot: None,
             file: None,
             task: None,
+            if_undeliverable: None,
+            aside: None,
+            failing_for: Duration::ZERO,
             id: random::id(),
             created: Timestamp::now(),
             revision: 0,
@@ -112,6 +134,16 @@ impl Delivery {
         self.failures >= STUCK_AFTER && self.unknown_outcomes == 0
     }
 
+    /// It has held up its chat for long enough.
+    pub(super) fn is_overdue(&self) -> bool {
+        self.aside.is_none() && self.failing_for >= SET_ASIDE_AFTER
+    }
+
+    /// It may have been posted already.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.unknown_outcomes > 0
+    }
+
     /// What stands in for a part that the platform would not take in any form.
     pub(super) fn apology(&self) -> Option<Card> {
         let text = Text::new("refused_by_platform").with("reason", self.refused.as_ref()?);
@@ -131,12 +163,13 @@ impl Delivery {
         self.card = self.card.take().filter(|_| !rest.trim().is_empty()).map(|card| Card { markdown: rest, ..card });
         (self.reply_to, self.replaces, self.refused, self.form.plain) = (None, None, None, false);
         (self.failures, self.unknown_outcomes) = (0, 0);
+        self.failing_for = Duration::ZERO;
         self.revision += 1;
     }
 
     /// `repeatable` says whether making the same request again is sure to show only once.
     pub(super) fn after(&mut self, error: SendError, repeatable: bool, now: Timestamp) -> Next {
-        if now.since(self.created) > GIVE_UP_AFTER {
+        if now.since(self.created) > GIVE_UP_AFTER && self.failures >= MIN_FAILURES {
             return Next::GiveUp;
         }
         self.failures += 1;
@@ -236,6 +269,13 @@ mod tests {
         let (keys, end) = meet(&mut answer(), &lost, true);
         assert_eq!(end, Next::GiveUp);
         assert!(keys.len() > 1000 && keys.iter().all(|key| *key == keys[0]));
+    }
+
+    #[test]
+    fn a_clock_that_is_set_forward_does_not_make_one_failure_the_last() {
+        let mut delivery = answer();
+        let next = delivery.after(SendError::Unsent("refused".into()), true, delivery.created + 2 * GIVE_UP_AFTER);
+        assert!(matches!(next, Next::Retry(_)));
     }
 
     #[test]

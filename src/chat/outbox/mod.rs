@@ -1,12 +1,16 @@
 //! Everything but progress leaves through here: in order within a chat, paced, and retried under one key.
 
 mod delivery;
+mod undelivered;
+
+use std::time::Duration;
 
 use serde::de::IgnoredAny;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use self::delivery::Next;
 pub use self::delivery::{Delivery, Upload};
+pub use self::undelivered::Undelivered;
 use super::cards::{People, Rendered};
 use super::channel::{Post, Refusal, SendError};
 use super::connection::{Connection, seat_of};
@@ -21,11 +25,21 @@ pub const QUEUE: &str = "outbox:";
 /// While a chat has this many unsent messages, the inbox takes on nothing that would add to them.
 pub const MOST_WAITING: usize = 200;
 
+/// What follows one attempt.
+enum Then {
+    GoOn,
+    Wait(Duration),
+    /// Another job has the message now.
+    Leave,
+}
+
 pub fn post(commit: &mut Commit, delivery: &Delivery) {
+    commit.enqueue_placed(&placement(delivery), &format!("{QUEUE}{}", delivery.place.chat), delivery);
+}
+
+fn placement(delivery: &Delivery) -> Placement {
     // A file is on this machine. All else leaves from one gateway, whose pacer then sees the whole of a chat's rate.
-    let placement =
-        if delivery.file.is_some() { Placement::Here } else { Placement::Near(seat_of(&delivery.place.via)) };
-    commit.enqueue_placed(&placement, &format!("{QUEUE}{}", delivery.place.chat), delivery);
+    if delivery.file.is_some() { Placement::Here } else { Placement::Near(seat_of(&delivery.place.via)) }
 }
 
 pub async fn is_full(store: &Store, chat: &ChatId) -> Result<bool> {
@@ -44,7 +58,15 @@ impl Chats {
         // That attempt may even have finished it, and the next message is not this lease's to send.
         let (claimed, first) = (job.payload::<Delivery>()?, self.store.queued::<Delivery>(job.queue(), 1).await?.pop());
         let Some(mut delivery) = first.filter(|first| first.id == claimed.id) else { return Ok(()) };
-        if let Some(key) = delivery.slot_key().filter(|_| delivery.is_untouched()) {
+        if let (Some(key), Some(aside)) = (delivery.slot_key(), &delivery.aside) {
+            // It must not overwrite a later update that has overtaken it.
+            if self.store.get(&key).await? != aside.in_slot {
+                let mut commit = Commit::default();
+                commit.finish(&job.lease);
+                undelivered::clear(&mut commit, &delivery);
+                return self.store.commit(commit).await;
+            }
+        } else if let Some(key) = delivery.slot_key().filter(|_| delivery.is_untouched()) {
             delivery.replaces = self.store.get(&key).await?;
             // An update that a later one would only overwrite is not worth a call.
             let waiting = waiting(&self.store, &delivery.place.chat, MOST_WAITING).await?;
@@ -59,26 +81,39 @@ impl Chats {
         }
         loop {
             let mut commit = Commit::default();
-            let retry_at = self.step(&mut delivery, &mut commit).await?;
-            let finished = delivery.card.is_none() && delivery.replaces.is_none();
-            if finished {
+            let then = self.step(&mut delivery, &mut commit).await?;
+            if let Then::Leave = then {
                 commit.finish(&job.lease);
-            } else {
-                commit.amend(&job.lease, &delivery);
-                retry_at.inspect(|at| commit.postpone(&job.lease, *at));
+                return self.store.commit(commit).await;
             }
-            self.store.commit(commit).await?;
-            if let Some(file) = delivery.file.as_ref().filter(|_| finished) {
-                let _ = tokio::fs::remove_file(&file.path).await;
-            }
-            if finished || retry_at.is_some() {
+            if delivery.card.is_none() && delivery.replaces.is_none() {
+                commit.finish(&job.lease);
+                undelivered::clear(&mut commit, &delivery);
+                self.store.commit(commit).await?;
+                if let Some(file) = &delivery.file {
+                    let _ = tokio::fs::remove_file(&file.path).await;
+                }
                 return Ok(());
+            }
+            commit.amend(&job.lease, &delivery);
+            self.store.commit(commit).await?;
+            if let Then::Wait(wait) = then {
+                return self.try_again_after(wait, &job).await;
             }
         }
     }
 
-    /// Makes one attempt at the next part. Returns when to try again, if not at once.
-    async fn step(&self, delivery: &mut Delivery, commit: &mut Commit) -> Result<Option<Timestamp>> {
+    /// Waits here and not in the store, where a clock that is set back would make the wait that much longer.
+    async fn try_again_after(&self, wait: Duration, job: &Job) -> Result<()> {
+        sleep(wait).await;
+        // Given back, it goes to whichever gateway holds the account by now.
+        let mut commit = Commit::default();
+        commit.postpone(&job.lease, Timestamp(0));
+        self.store.commit(commit).await
+    }
+
+    /// Makes one attempt at the next part.
+    async fn step(&self, delivery: &mut Delivery, commit: &mut Commit) -> Result<Then> {
         let view = self.view();
         let connection = match &delivery.replaces {
             Some(live) => view.connection(&live.account),
@@ -86,10 +121,9 @@ impl Chats {
         };
         let Some(connection) = connection else {
             if delivery.replaces.take().is_none() {
-                tracing::error!(chat = %delivery.place.chat, "a message is undeliverable: its account was removed");
-                delivery.card = None;
+                undelivered::give_up(commit, delivery, "its account was removed");
             }
-            return Ok(None);
+            return Ok(Then::GoOn);
         };
         // One account that is cut off must not hold up what the others have to say in the chat.
         let is_up = |connection: &Connection| connection.health().state.is_up();
@@ -98,15 +132,15 @@ impl Chats {
             && view.connection(&delivery.place.via).is_some_and(|via| is_up(via))
         {
             (delivery.voice, delivery.replaces) = (None, None);
-            return Ok(None);
+            return Ok(Then::GoOn);
         }
         if !self.wait_for_turn(connection, delivery).await? {
             delivery.discard();
-            return Ok(None);
+            return Ok(Then::GoOn);
         }
         let Some(card) = delivery.card.clone() else {
             self.take_down(&view, connection, delivery).await;
-            return Ok(None);
+            return Ok(Then::GoOn);
         };
 
         let name = match card.note.as_ref().and_then(|note| note.person.as_ref()) {
@@ -118,9 +152,15 @@ impl Chats {
         let ((part, rest), apology) = (render(&card), delivery.apology());
         let content = apology.as_ref().map_or(part, |apology| render(apology).0);
 
-        let sent = match delivery.file.as_ref().filter(|_| apology.is_none()) {
-            Some(file) => upload(connection, delivery, file).await,
-            None => transmit(connection, delivery, &content).await,
+        let began = Instant::now();
+        // Where a repeat may show twice there is only one, which is not to be wasted on a platform that is down.
+        let is_last_try = !connection.channel.is_idempotent() && delivery.is_in_doubt();
+        let sent = if is_last_try && !is_up(connection) {
+            Err(SendError::Unsent("its account is not connected".into()))
+        } else if let (Some(file), None) = (&delivery.file, &apology) {
+            upload(connection, delivery, file).await
+        } else {
+            transmit(connection, delivery, &content).await
         };
         let error = match sent {
             Ok(message) => {
@@ -134,11 +174,13 @@ impl Chats {
                     commit.put_until(&key, &filled, Timestamp::now() + 14 * DAY);
                 }
                 delivery.advance(rest);
-                return Ok(None);
+                return Ok(Then::GoOn);
             }
             Err(error) => error,
         };
         let (live, reason, now) = (delivery.replaces.clone(), error.to_string(), Timestamp::now());
+        let is_throttled = matches!(error, SendError::RetryAfter(_));
+        let is_unknown = matches!(error, SendError::Unknown(_));
         let editing = live.as_ref().and_then(|live| live.message.as_ref());
         let next = delivery.after(error, connection.channel.is_idempotent() || editing.is_some(), now);
         tracing::warn!(chat = %delivery.place.chat, account = %connection.account.id, %reason, ?next, "a send failed");
@@ -147,15 +189,25 @@ impl Chats {
             let _ = connection.channel.delete(&delivery.place, stale).await;
         }
         match next {
-            Next::Retry(wait) => return Ok(Some(now + wait)),
-            Next::Again => {}
-            Next::Skip => delivery.advance(rest),
-            Next::GiveUp => {
-                tracing::error!(chat = %delivery.place.chat, %reason, "a message is undeliverable");
-                delivery.advance(String::new());
+            Next::Retry(wait) if is_throttled => return Ok(Then::Wait(wait)),
+            Next::Retry(wait) => {
+                delivery.failing_for += began.elapsed();
+                if delivery.is_overdue() && self.set_aside(&view, commit, delivery, &reason).await? {
+                    return Ok(Then::Leave);
+                }
+                delivery.failing_for += wait;
+                return Ok(Then::Wait(wait));
             }
+            Next::Again => {}
+            Next::Skip => {
+                if is_unknown {
+                    undelivered::note_lost(commit, delivery, &reason);
+                }
+                delivery.advance(rest);
+            }
+            Next::GiveUp => undelivered::give_up(commit, delivery, &reason),
         }
-        Ok(None)
+        Ok(Then::GoOn)
     }
 
     /// Waits until the platform's rates allow a call. Returns false if the delivery was stopped.

@@ -18,6 +18,7 @@ use crate::chat::connection::Link;
 const LONG_POLL: Duration = Duration::from_secs(50);
 /// A poll that has waited this long without an error has reached Telegram.
 const HELD: Duration = Duration::from_secs(2);
+const WHILE_NOT_STORED: Duration = Duration::from_secs(1);
 const LASTING_CONFLICT: u32 = 3;
 
 /// What outlasts one connection.
@@ -39,7 +40,9 @@ pub async fn listen(telegram: &Telegram, link: &Link) -> Result<Infallible, Disc
         let offset =
             updates.iter().filter_map(|update| update["update_id"].as_i64()).max().map_or(0, |id| id.saturating_add(1));
         if !store(telegram, link, &me, updates).await {
-            return Err(Disconnect::Lost("the store is unavailable".into()));
+            // Not the growing wait of a lost connection, since a stop may be among the next updates.
+            sleep(WHILE_NOT_STORED).await;
+            continue;
         }
         *lock(&telegram.position) = Position { offset, conflicts: 0 };
     }

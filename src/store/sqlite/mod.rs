@@ -1,5 +1,6 @@
 //! The store in one SQLite file: a reading connection here, and a [`writer`] on a thread of its own.
 
+mod damage;
 mod inspect;
 #[cfg(test)]
 pub mod pretend;
@@ -17,6 +18,7 @@ use rusqlite::{Connection, OptionalExtension, Params};
 use rusqlite_migration::{M, Migrations};
 use tokio::sync::oneshot;
 
+use self::damage::Damage;
 use self::recent::Recent;
 use self::writer::{Request, Writer};
 use super::backend::{Backend, Claim, Claimed, Document, Page, Reply};
@@ -28,6 +30,7 @@ pub struct Sqlite {
     /// Used on the caller's thread. In WAL mode a read never waits for a sync, and it takes less than a thread hop.
     reader: Mutex<Connection>,
     recent: Arc<Mutex<Recent>>,
+    damage: Arc<Damage>,
     /// Each sender waits for its reply, so the callers bound this queue.
     requests: mpsc::Sender<Request>,
     /// Declared after `requests`, whose drop ends the thread.
@@ -70,14 +73,15 @@ impl Sqlite {
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         }
         let ((requests, received), recent) = (mpsc::channel(), Arc::default());
-        let writer = Writer::new(connection, Arc::clone(&recent));
+        let damage = Arc::new(Damage::of(file));
+        let writer = Writer::new(connection, Arc::clone(&recent), Arc::clone(&damage));
         let thread = std::thread::Builder::new().name("sqlite".into());
         let writer = thread.spawn(move || writer.run(&received))?;
-        Ok(Self { reader: Mutex::new(reader), recent, requests, _writer: Joined(Some(writer)) })
+        Ok(Self { reader: Mutex::new(reader), recent, damage, requests, _writer: Joined(Some(writer)) })
     }
 
     fn read<'a, T: Send + 'a>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Reply<'a, T> {
-        Box::pin(std::future::ready(query(&lock(&self.reader)).map_err(Error::unavailable)))
+        Box::pin(std::future::ready(query(&lock(&self.reader)).map_err(|error| self.damage.judge(&error))))
     }
 
     fn ask<T: Send + 'static>(&self, request: impl FnOnce(writer::Answer<T>) -> Request) -> Reply<'static, T> {
@@ -156,5 +160,9 @@ impl Backend for Sqlite {
 
     fn release<'a>(&'a self, gateway: &'a str) -> Reply<'a, ()> {
         self.ask(|answer| Request::Release(gateway.into(), answer))
+    }
+
+    fn damage(&self) -> Option<String> {
+        self.damage.found()
     }
 }

@@ -45,8 +45,9 @@ impl Database {
         writing.execute_batch(include_str!("schema.sql")).unwrap();
         writing.set_prepared_statement_cache_capacity(32);
         let recent = Arc::default();
-        let writer = Writer::new(writing, Arc::clone(&recent));
-        let sqlite = Sqlite { reader: Mutex::new(open(&name)), recent, requests, _writer: Joined(None) };
+        let writer = Writer::new(writing, Arc::clone(&recent), Arc::default());
+        let damage = Arc::default();
+        let sqlite = Sqlite { reader: Mutex::new(open(&name)), recent, damage, requests, _writer: Joined(None) };
         Arc::new(Self { sqlite, writer: Mutex::new((writer, received)), trouble: 0.into(), tamper })
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension, Params};
 use tokio::sync::oneshot;
 
+use super::damage::Damage;
 use super::recent::Recent;
 use super::{Row, row, rows, signed};
 use crate::base::lock;
@@ -36,6 +37,7 @@ pub struct Writer {
     /// By queue. Changed only after a transaction has succeeded, so a rollback cannot leave it wrong.
     leases: HashMap<String, Holder>,
     recent: Arc<Mutex<Recent>>,
+    damage: Arc<Damage>,
     commits_since_sweep: usize,
     syncs_since_checkpoint: usize,
 }
@@ -46,8 +48,8 @@ struct Holder {
 }
 
 impl Writer {
-    pub fn new(connection: Connection, recent: Arc<Mutex<Recent>>) -> Self {
-        Self { connection, leases: HashMap::new(), recent, commits_since_sweep: 0, syncs_since_checkpoint: 0 }
+    pub fn new(connection: Connection, recent: Arc<Mutex<Recent>>, damage: Arc<Damage>) -> Self {
+        Self { connection, leases: HashMap::new(), recent, damage, commits_since_sweep: 0, syncs_since_checkpoint: 0 }
     }
 
     pub fn run(mut self, requests: &mpsc::Receiver<Request>) {
@@ -75,7 +77,7 @@ impl Writer {
             match request {
                 Request::Commit(commit, claim, answer) => batch.push((commit, claim, answer)),
                 Request::Claim(claim, answer) => {
-                    let _ = answer.send(self.claim_all(&claim).map_err(Error::unavailable));
+                    let _ = answer.send(self.claim_all(&claim).map_err(|error| self.damage.judge(&error)));
                 }
                 Request::Release(gateway, answer) => {
                     self.leases.retain(|_, holder| holder.gateway != gateway);
@@ -90,7 +92,7 @@ impl Writer {
 
     fn commit_all(&mut self, batch: Vec<(Commit, Claim, Answer<Claimed>)>) {
         let verdicts = self.apply_all(&batch).unwrap_or_else(|error| {
-            std::iter::repeat_with(|| Err(Error::unavailable(&error))).take(batch.len()).collect()
+            std::iter::repeat_with(|| Err(self.damage.judge(&error))).take(batch.len()).collect()
         });
         for ((commit, claim, answer), verdict) in batch.into_iter().zip(verdicts) {
             let _ = answer.send(verdict.map(|()| self.claim_touched(&commit, &claim)));

@@ -35,7 +35,7 @@ pub use process::{Process, is_in_namespaces, is_in_namespaces_as, is_running, re
 pub use proxy::Proxy;
 pub use redis::Redis;
 pub use repository::repository;
-pub use say::{LEAD, MEMBER, Person, Place, STRANGER, say};
+pub use say::{LEAD, MEMBER, Person, Place, STRANGER, Say, say};
 pub use server::client;
 pub use watched::{PATIENCE, eventually, within};
 pub use wire::{Call, Fault, Form, Post, Wire};

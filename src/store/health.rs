@@ -1,0 +1,38 @@
+//! Whether the store can be relied on.
+
+use std::sync::atomic::Ordering;
+
+use super::{Commit, Error, Result, Store};
+use crate::base::time::{MINUTE, Timestamp};
+
+/// What to do about a store that is damaged or has lost its content.
+pub const HOW_TO_RESTORE: &str = "With the gateway ended, run `botfleet restore --backup <file> --replace`";
+
+const PROBE: &str = "probe";
+
+impl Store {
+    /// Fails if damage has been found, or if commits fail. It writes only after a commit has failed.
+    pub async fn check(&self) -> Result<()> {
+        if let Some(damage) = self.0.backend.damage() {
+            return Err(Error::Unavailable(damage));
+        }
+        if !self.0.last_commit_failed.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let mut probe = Commit::default();
+        probe.put_until(PROBE, &(), Timestamp::now() + MINUTE);
+        self.commit(probe).await
+    }
+}
+
+/// `None` in place of a value that cannot be decoded, for callers that must go on without it.
+pub fn unless_unreadable<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Ok(value) => Ok(Some(value)),
+        Err(error @ Error::Unreadable { .. }) => {
+            tracing::error!(%error, "going on without a stored value");
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}

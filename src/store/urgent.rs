@@ -1,0 +1,238 @@
+//! Changes that must take effect even while they cannot be stored, such as a stop.
+//!
+//! An urgent change is first noted in memory, under a topic. Until it is stored, whoever depends on that topic waits
+//! or fails as if the store were away. What is in memory thus only holds work back, and the store alone decides.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::sync::{oneshot, watch};
+use tokio::time::{sleep, timeout};
+
+use super::{Error, Result, Store};
+
+/// How long running work may go on while the first try is still under way.
+const MAX_DELAY: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// Beyond this many, only a change to a topic that has none is kept.
+const MAX_PENDING: usize = 256;
+
+tokio::task_local! {
+    /// Set in the task that stores an urgent change, which must not wait for itself.
+    static IS_STORING: ();
+}
+
+/// The urgent changes that are not stored yet.
+pub(super) type Pending = Vec<Change>;
+
+pub(super) struct Change {
+    id: String,
+    topic: String,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+enum State {
+    Storing,
+    /// The first try has taken longer than [`MAX_DELAY`].
+    Slow,
+    Failed,
+}
+
+/// The worst state among the changes to any of `topics`.
+fn state_of(pending: &[Change], topics: &[impl AsRef<str>]) -> Option<State> {
+    let is_relevant = |change: &&Change| topics.iter().any(|topic| topic.as_ref() == change.topic);
+    pending.iter().filter(is_relevant).map(|change| change.state).max()
+}
+
+fn not_stored_yet() -> Error {
+    Error::unavailable("a stop is waiting to be stored")
+}
+
+/// Returns once a change to one of `topics` is slow to be stored, or has failed to be.
+pub(super) async fn overdue(pending: &mut watch::Receiver<Pending>, topics: &[impl AsRef<str>]) -> Error {
+    // If the store has gone, there is no going on either.
+    let _ = pending.wait_for(|pending| state_of(pending, topics) >= Some(State::Slow)).await;
+    not_stored_yet()
+}
+
+/// Keeps a change in memory until it is dropped.
+struct Ticket {
+    store: Store,
+    topic: String,
+    id: String,
+}
+
+impl Change {
+    fn is(&self, topic: &str, id: &str) -> bool {
+        self.topic == topic && self.id == id
+    }
+}
+
+impl Ticket {
+    /// `None` if the change is in memory already, or there is no room for it.
+    fn take(store: &Store, topic: &str, id: &str) -> Option<Self> {
+        let mut is_added = false;
+        store.0.urgent.send_if_modified(|pending| {
+            let is_known = pending.iter().any(|change| change.is(topic, id));
+            let has_room = pending.len() < MAX_PENDING || state_of(pending, &[topic]).is_none();
+            is_added = has_room && !is_known;
+            if is_added {
+                pending.push(Change { id: id.into(), topic: topic.into(), state: State::Storing });
+            }
+            // Nobody waits for this, and waking every running job would only delay the commit.
+            false
+        });
+        is_added.then(|| Self { store: store.clone(), topic: topic.into(), id: id.into() })
+    }
+
+    fn set(&self, state: State) {
+        self.store.0.urgent.send_modify(|pending| {
+            if let Some(change) = pending.iter_mut().find(|change| change.is(&self.topic, &self.id)) {
+                change.state = state;
+            }
+        });
+    }
+
+    /// Reports the outcome of the first try, and goes on trying while the store is unavailable.
+    async fn persist<T, F>(self, attempt: impl Fn() -> F, report: oneshot::Sender<Result<T>>)
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut first_try = pin!(attempt());
+        let outcome = match timeout(MAX_DELAY, &mut first_try).await {
+            Ok(outcome) => outcome,
+            Err(_elapsed) => {
+                self.set(State::Slow);
+                first_try.await
+            }
+        };
+        let Err(error @ Error::Unavailable(_)) = &outcome else {
+            drop(self);
+            let _ = report.send(outcome);
+            return;
+        };
+        tracing::error!(%error, topic = self.topic, "a stop cannot be stored, and holds in memory");
+        self.set(State::Failed);
+        let _ = report.send(outcome);
+        loop {
+            sleep(RETRY_INTERVAL).await;
+            match attempt().await {
+                Err(Error::Unavailable(_)) => {}
+                Err(error) => return tracing::error!(%error, "a stop that held in memory has failed"),
+                Ok(_) => return tracing::info!("a stop that held in memory is stored"),
+            }
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.store.0.urgent.send_modify(|pending| pending.retain(|change| !change.is(&self.topic, &self.id)));
+    }
+}
+
+impl Store {
+    /// Runs `attempt`, which commits a change to `topic` and must be safe to repeat. `id` is the same for every copy
+    /// of one change.
+    ///
+    /// [`Error::Unavailable`] means that the change holds in memory, and is tried again until it is stored.
+    pub async fn urgently<T, A, F>(&self, topic: &str, id: &str, attempt: A) -> Result<T>
+    where
+        A: Fn() -> F + Send + 'static,
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let ticket = loop {
+            match Ticket::take(self, topic, id) {
+                Some(ticket) => break ticket,
+                None => self.wait_for_urgent(&[topic]).await?,
+            }
+        };
+        let (report, outcome) = oneshot::channel();
+        // On a task of its own, since it outlives its caller.
+        tokio::spawn(IS_STORING.scope((), ticket.persist(attempt, report)));
+        outcome.await.unwrap_or_else(|error| Err(Error::unavailable(error)))
+    }
+
+    /// Waits until the urgent changes to `topics` are stored. Fails while one of them cannot be.
+    pub async fn wait_for_urgent(&self, topics: &[&str]) -> Result<()> {
+        if self.0.urgent.borrow().is_empty() || IS_STORING.try_with(|()| ()).is_ok() {
+            return Ok(());
+        }
+        let is_decided = |pending: &Pending| matches!(state_of(pending, topics), None | Some(State::Failed));
+        let mut changes = self.0.urgent.subscribe();
+        let pending = changes.wait_for(is_decided).await.map_err(Error::unavailable)?;
+        match state_of(&pending, topics) {
+            None => Ok(()),
+            Some(_) => Err(not_stored_yet()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use futures_util::FutureExt;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    fn store() -> (tempfile::TempDir, Store) {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, _worker) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
+        (folder, store)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_that_fails_holds_only_its_topic_and_only_until_it_is_stored() {
+        let (_folder, store) = store();
+        let is_away = Arc::new(AtomicBool::new(true));
+        let attempt = {
+            let store = store.clone();
+            let is_away = is_away.clone();
+            move || {
+                let store = store.clone();
+                let is_away = is_away.load(Ordering::Relaxed);
+                async move {
+                    if is_away {
+                        return Err(Error::unavailable("the disk is full"));
+                    }
+                    store.wait_for_urgent(&["ours"]).await
+                }
+            }
+        };
+        assert!(store.urgently("ours", "1", attempt.clone()).await.is_err());
+        assert!(store.urgently("ours", "1", attempt).await.is_err());
+        assert_eq!(store.0.urgent.borrow().len(), 1, "a second copy is kept too");
+
+        assert!(store.wait_for_urgent(&["other", "ours"]).await.is_err());
+        assert!(store.wait_for_urgent(&["other"]).await.is_ok());
+        assert!(store.signals().next_or_overdue(&["ours"]).await.is_err());
+        assert!(store.signals().next_or_overdue(&["other"]).now_or_never().is_none());
+
+        is_away.store(false, Ordering::Relaxed);
+        sleep(2 * RETRY_INTERVAL).await;
+        assert!(store.wait_for_urgent(&["ours"]).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_change_interrupts_running_work_and_keeps_new_work_waiting() {
+        let (_folder, store) = store();
+        let began = Instant::now();
+        let storing = store.urgently("ours", "1", || sleep(10 * MAX_DELAY).map(Ok));
+        let running = async {
+            store.signals().next_or_overdue(&["ours"]).await.unwrap_err();
+            began.elapsed()
+        };
+        let starting = async {
+            store.wait_for_urgent(&["ours"]).await.unwrap();
+            began.elapsed()
+        };
+        let (stored, interrupted, started) = tokio::join!(biased; storing, running, starting);
+        stored.unwrap();
+        assert_eq!((interrupted, started), (MAX_DELAY, 10 * MAX_DELAY));
+    }
+}

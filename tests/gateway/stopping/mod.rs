@@ -1,0 +1,42 @@
+//! Stopping and health on a bad day: nothing fails in silence.
+
+mod clock;
+mod damage;
+mod presses;
+mod undelivered;
+mod unstored;
+
+use rusqlite::Connection;
+use serde_json::Value;
+
+use crate::support::scripts::obliging;
+use crate::support::{Fleet, Layout, Platform, Request};
+
+/// One account, so that each message comes once.
+async fn prepare_on_sqlite(platform: Platform) -> Fleet {
+    Fleet::prepare(Layout { sqlite: true, ..Layout::shared(platform) }, obliging).await
+}
+
+async fn start_on_sqlite(platform: Platform) -> Fleet {
+    let mut fleet = prepare_on_sqlite(platform).await;
+    fleet.connect().await;
+    fleet
+}
+
+fn database(fleet: &Fleet) -> Connection {
+    Connection::open(fleet.home.path().join("data/fleet.db")).unwrap()
+}
+
+async fn status(fleet: &Fleet) -> Value {
+    serde_json::from_str(&fleet.cli(&["status", "--json"]).await.unwrap()).unwrap()
+}
+
+async fn pause_of(fleet: &Fleet, task: u64) -> Value {
+    let shown = fleet.cli(&["task", "show", &task.to_string(), "--json"]).await.unwrap();
+    serde_json::from_str::<Value>(&shown).unwrap()["paused"].take()
+}
+
+/// Waits for the model's request with this number, whichever bot makes it.
+async fn model_is_asked(fleet: &Fleet, nth: usize) -> Request {
+    fleet.model.request_where("a request", nth, |_| true).await
+}

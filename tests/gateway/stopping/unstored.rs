@@ -1,0 +1,146 @@
+//! A stop acts while the store does not work, and is stored once it does.
+
+use std::fs::{self, File};
+use std::io;
+
+use super::*;
+use crate::support::{Ending, MEMBER, Place, Redis, STRANGER, Say, assert_has, is_in_namespaces, on_both, say};
+
+/// As on a full disk, reads work and commits fail.
+fn refuse_commits(fleet: &Fleet) {
+    let trigger = "CREATE TRIGGER full BEFORE INSERT ON documents BEGIN SELECT RAISE(ABORT, 'no-space-left'); END";
+    database(fleet).execute_batch(trigger).unwrap();
+}
+
+fn allow_commits(fleet: &Fleet) {
+    database(fleet).execute_batch("DROP TRIGGER full").unwrap();
+}
+
+/// Feishu's fake minds an event that is reported as failed, which these tests bring about.
+fn forgive_failed_events(fleet: &Fleet) {
+    let refusals = fleet.chat.take_refusals();
+    assert!(refusals.iter().all(|refusal| refusal.contains("acknowledged as failed")), "{refusals:?}");
+}
+
+/// Does not wait for an acknowledgement.
+fn send(fleet: &Fleet, words: impl Into<Say>) {
+    fleet.chat.offer(&fleet.chat.compose(words).copies);
+}
+
+async fn pondering(fleet: &Fleet) {
+    fleet.chat.say("@b_coder ponder").await;
+    fleet.model.request("b_coder", 0).await;
+}
+
+async fn assert_halt_was_stored(fleet: &mut Fleet) {
+    fleet.chat.shown("Was running: b_coder").await;
+    fleet.crash().await;
+    assert!(status(fleet).await["halted"].is_object());
+    assert_eq!(fleet.model.speakers(), ["b_coder"]);
+    forgive_failed_events(fleet);
+}
+
+on_both!(a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later);
+async fn a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later(platform: Platform) {
+    let mut fleet = start_on_sqlite(platform).await;
+    pondering(&fleet).await;
+    refuse_commits(&fleet);
+    send(&fleet, "@hermes ping-1");
+    fleet.chat.shown("Messages cannot be stored").await.assert_shows(&["no-space-left"]);
+    let (code, body) = fleet.gateway().readiness("no store", |body| body["store"] == false).await;
+    assert_eq!(code, 503);
+    assert_has(body["store_problem"].as_str().unwrap(), &["no-space-left"]);
+
+    send(&fleet, "/halt");
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+    fleet.chat.shown("not stored yet").await.assert_shows(&["Halted", "/resume"]);
+    allow_commits(&fleet);
+    fleet.gateway().readiness("the store", |body| body["store"] == true).await;
+    assert_halt_was_stored(&mut fleet).await;
+    assert_eq!(fleet.chat.showing("not stored yet").len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs unshare"]
+async fn a_halt_acts_on_a_full_disk() {
+    let disk = env!("CARGO_TARGET_TMPDIR");
+    if !is_in_namespaces("--mount", &format!("mount -t tmpfs -o size=32m full '{disk}' && export TMPDIR='{disk}'")) {
+        return;
+    }
+    let mut fleet = start_on_sqlite(Platform::Feishu).await;
+    pondering(&fleet).await;
+    let filler = fleet.home.path().join("filler");
+    io::copy(&mut io::repeat(0), &mut File::create(&filler).unwrap()).unwrap_err();
+    send(&fleet, "/halt");
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+    fleet.chat.shown("not stored yet").await.assert_shows(&["full", "/resume"]);
+    fs::remove_file(filler).unwrap();
+    assert_halt_was_stored(&mut fleet).await;
+}
+
+#[tokio::test]
+async fn a_halt_acts_while_the_store_hangs() {
+    let mut fleet = start_on_sqlite(Platform::Telegram).await;
+    pondering(&fleet).await;
+    let lock = fleet.home.lock_database();
+    send(&fleet, "/halt");
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+    drop(lock);
+    assert_halt_was_stored(&mut fleet).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_stop_acts_while_redis_is_away_from_a_member_whom_only_redis_knows() {
+    let mut redis = Redis::start().await;
+    let mut fleet = prepare_on_sqlite(Platform::Telegram).await;
+    fleet.home.use_redis(&redis.url);
+    fleet.connect().await;
+    fleet.chat.say(format!("/allow {}", Platform::Telegram.person(STRANGER))).await;
+    fleet.chat.say(say("@b_coder ponder").by(STRANGER)).await;
+    fleet.model.request("b_coder", 0).await;
+    redis.kill().await;
+    send(&fleet, say("/stop").by(STRANGER));
+    fleet.chat.shown("not stored yet").await;
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+
+    redis.restart().await;
+    fleet.chat.shown("Was running: b_coder").await;
+    fleet.chat.ask("@hermes ping-1", "pong-1").await;
+    assert_eq!(fleet.model.speakers(), ["b_coder", "hermes"]);
+}
+
+#[tokio::test]
+async fn a_stop_that_cannot_be_stored_pauses_its_task_and_spares_other_chats() {
+    let fleet = start_on_sqlite(Platform::Telegram).await;
+    fleet.chat.say("/task ponder").await;
+    let worker = model_is_asked(&fleet, 0).await.bot;
+    fleet.chat.say(say("@a_architect ponder").to(Place::Direct)).await;
+    fleet.model.request("a_architect", 0).await;
+    refuse_commits(&fleet);
+    send(&fleet, say("/halt").by(MEMBER));
+    send(&fleet, say("/stop").by(STRANGER).to(Place::Direct));
+    send(&fleet, say("stop").by(MEMBER));
+    assert_eq!(fleet.model.ending(&worker, 0).await, Ending::Dropped);
+    fleet.chat.shown("not stored yet").await;
+
+    allow_commits(&fleet);
+    fleet.chat.shown("Paused until /continue: task #1").await;
+    fleet.settle().await;
+    assert_eq!(pause_of(&fleet, 1).await, "stopped");
+    assert_eq!(fleet.model.request("a_architect", 0).await.ending, None);
+    assert_eq!(fleet.model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn the_command_line_halts_while_nothing_can_be_stored() {
+    let mut fleet = start_on_sqlite(Platform::Telegram).await;
+    pondering(&fleet).await;
+    refuse_commits(&fleet);
+    assert_has(&fleet.cli(&["halt"]).await.unwrap(), &["Halted, but not stored yet", "no-space-left"]);
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+    allow_commits(&fleet);
+    fleet.gateway().logged(&["a stop that held in memory is stored"]).await;
+    fleet.crash().await;
+    assert!(status(&fleet).await["halted"].is_object());
+}
