@@ -3,6 +3,7 @@
 import { get, press, SignedOut, signIn } from "./api.js";
 import { code, h, icon, show } from "./dom.js";
 import { button, nothing } from "./parts.js";
+import { careful, redraw } from "./settling.js";
 import { approvals } from "./views/approvals.js";
 import { audit } from "./views/audit.js";
 import { board } from "./views/board.js";
@@ -47,6 +48,7 @@ function pause(millis) {
 function frame({ fleet, is_demo, claim }) {
   const counts = /** @type {Record<string, number>} */ ({ approvals: fleet.approvals, board: fleet.tasks.blocked });
   counts.health = fleet.accounts.filter((account) => !["connected", "standby"].includes(account.state)).length;
+  counts.health += fleet.undelivered.length + fleet.store_problems.length;
   const entries = Object.keys(SECTIONS).map((name) => ({
     name,
     count: counts[name] ?? 0,
@@ -63,7 +65,7 @@ function frame({ fleet, is_demo, claim }) {
   );
   show(controls, [fleet.halted !== null], (isHalted) =>
     isHalted
-      ? button(say("resume"), () => press("/resume"), "primary")
+      ? careful(button(say("resume"), () => press("/resume"), "primary"))
       : button([icon("M7 7h10v10H7z"), say("halt")], () => press("/halt"), "danger"),
   );
   const notices = [];
@@ -84,8 +86,8 @@ function refresh() {
   refreshing = refreshing.then(async () => {
     try {
       const overview = /** @type {Overview} */ (await get("overview"));
-      frame(overview);
-      await update(overview);
+      await redraw(() => frame(overview));
+      await redraw(() => update(overview));
     } catch (error) {
       fail(error);
     }

@@ -2,6 +2,7 @@
 
 import { press } from "./api.js";
 import { h } from "./dom.js";
+import { careful } from "./settling.js";
 import { language, say } from "./words.js";
 
 /** @import { Button, Child, Look, Overview, Task } from "./types.d.ts" */
@@ -32,10 +33,10 @@ export function commands(all) {
     const element = button(
       label,
       () => press(command),
-      /^\/(approve \w+|proposal accept \d+|unblock \d+|continue)$/.test(command) ? "primary" : "",
+      /^\/(approve \w+|proposal accept \d+|unblock \d+|continue \w+|continue)$/.test(command) ? "primary" : "",
     );
     element.title = command;
-    return element;
+    return command === "/stop" ? element : careful(element);
   };
   return all.length > 0 && h("div", "actions", all.map(draw));
 }

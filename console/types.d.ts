@@ -37,6 +37,8 @@ export type Overview = {
     budget: Amount;
     accounts: { account: string; state: string; detail: string | null }[];
     gateways: { name: string; version: string; is_up: boolean; jobs: number; capacity: number }[];
+    undelivered: { chat: string; since: string; reason: string; is_retried: boolean }[];
+    store_problems: string[];
   };
   language: string;
   is_demo: boolean;

@@ -3,6 +3,7 @@
 import { get, press } from "../api.js";
 import { h, show } from "../dom.js";
 import { avatar, compact, complain, lookOf, stateOf, tag } from "../parts.js";
+import { careful } from "../settling.js";
 import { say } from "../words.js";
 
 /** @import { Overview, Task, View } from "../types.d.ts" */
@@ -18,10 +19,15 @@ const COLUMNS = {
 /** A line whose text goes after `command`. @param {string} command @param {string} hint @param {string} label @param {boolean} [required] */
 export function commandLine(command, hint, label, required = true) {
   const input = h("input", { placeholder: say(hint), ariaLabel: say(hint), required });
-  const form = h("form", "line", input, h("button", "primary", say(label)));
-  form.onsubmit = (event) => {
+  const submit = careful(h("button", "primary", say(label)));
+  const form = h("form", "line", input, submit);
+  form.onsubmit = async (event) => {
     event.preventDefault();
-    press(`${command} ${input.value}`).then(() => form.reset(), complain);
+    // The text stays until it has arrived, so a second Enter would send it again.
+    if (submit.ariaBusy) return;
+    submit.ariaBusy = "true";
+    await press(`${command} ${input.value}`).then(() => form.reset(), complain);
+    submit.ariaBusy = null;
   };
   return form;
 }

@@ -16,7 +16,8 @@ function row(name, value, detail) {
 export function health(root) {
   const content = h("div", "column");
   root.append(content, h("div", "column actions", button(say("sign_out"), signOut)));
-  return async ({ fleet: { accounts, gateways, version, running_turns }, servers, store, sandbox, projects }) => {
+  return async ({ fleet, servers, store, sandbox, projects }) => {
+    const { accounts, gateways, version, running_turns, undelivered, store_problems } = fleet;
     const connections = [
       ...accounts.map(({ account, state, detail }) =>
         row(
@@ -36,19 +37,23 @@ export function health(root) {
     const peers = gateways.map(({ name, version, is_up, jobs }) =>
       row(name, is_up ? tag(`${say("jobs")}: ${jobs}`, "good") : tag(say("down"), "bad"), version),
     );
+    const messages = undelivered.map(({ chat, since, reason, is_retried }) =>
+      row(chat, is_retried ? tag(say("set_aside"), "warning") : tag(say("given_up"), "bad"), `${since} · ${reason}`),
+    );
     const own = [
-      row(say("store"), tag(store, "good")),
+      row(say("store"), tag(store, store_problems.length ? "bad" : "good"), store_problems.join(" ")),
       row(say("sandbox"), tag(sandbox, ["none", "off"].includes(sandbox) ? "warning" : "good")),
       row(say("projects"), projects.join(", ") || "–"),
       row(say("turns"), running_turns.length),
       row(say("version"), version),
     ];
-    show(content, [[accounts, gateways, servers, sandbox, projects, running_turns]], () =>
+    show(content, [[accounts, gateways, servers, sandbox, projects, running_turns, undelivered, store_problems]], () =>
       h(
         "div",
         "",
         h("h3", "", say("connections")),
         h("ul", "card rows", connections, accounts.length === 0 && h("li", "faint", ticked(say("no_accounts")))),
+        messages.length > 0 && [h("h3", "", say("undelivered")), h("ul", "card rows", messages)],
         peers.length > 0 && [h("h3", "", say("gateways")), h("ul", "card rows", peers)],
         h("h3", "", say("gateway")),
         h("ul", "card rows", own),

@@ -3,6 +3,7 @@
 import { get, press } from "../api.js";
 import { code, h, show, ticked } from "../dom.js";
 import { avatar, button, lookOf, tag } from "../parts.js";
+import { careful } from "../settling.js";
 import { say } from "../words.js";
 
 /** @import { Child, Overview, Routine, View } from "../types.d.ts" */
@@ -34,9 +35,9 @@ function actions({ id, bot, next, pause, origin }) {
   return h(
     "div",
     "actions",
-    pause && button(say(pause === "off" ? "switch_on" : "resume"), order("resume"), "primary"),
-    next && button(say("pause"), order("pause")),
-    bot && button(say("run_now"), order("run")),
+    pause && careful(button(say(pause === "off" ? "switch_on" : "resume"), order("resume"), "primary")),
+    next && careful(button(say("pause"), order("pause"))),
+    bot && careful(button(say("run_now"), order("run"))),
     origin === "chat" && button(say("remove"), remove, "quiet"),
   );
 }
