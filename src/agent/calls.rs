@@ -185,19 +185,20 @@ impl Agent<'_> {
             history.push(result_of(call, &answer.as_ref().map(tidy).map_err(tidy)));
         }
         self.save(history).await?;
+        Box::pin(self.ask_about_hosts(history.position())).await?;
         Ok(answers.iter().map(Result::is_err).collect())
     }
 
     async fn run_one(&self, call: &ToolCall, Judged { plan, ruling }: Judged<'_>) -> Answer {
         let Perform::Outside(run) = plan.perform else { return Err("This tool must be called on its own.".into()) };
         if self.is_disposable || !matches!(plan.action, Action::Write { .. } | Action::Command { .. }) {
-            return run(ruling.lends).await;
+            return run(ruling).await;
         }
         let label = head(&format!("{} {}", call.name, redact(plan.detail.lines().next().unwrap_or_default())), 100);
         let checkpoint = |label: String| self.on_files(move |workspace| workspace.checkpoint(&label));
         // Deleting is allowed only because it can be undone.
         let before = checkpoint(format!("before {label}")).await?;
-        let answer = run(ruling.lends).await;
+        let answer = run(ruling).await;
         match checkpoint(label).await {
             Ok(after) => lock(&self.mandate.progress).has_changed_files |= after != before,
             Err(error) => tracing::warn!(error, "cannot checkpoint a workspace"),

@@ -24,8 +24,7 @@ impl Agent<'_> {
         reason: &Reason,
     ) -> Step<Result<(), String>> {
         let (mandate, detail) = (self.mandate, redact(detail).into_owned());
-        let (mut subject, mut timeout) =
-            (Subject::Call(mandate.stamp.clone()), mandate.config.harness.approval_timeout);
+        let mut offered_grant = None;
         if let Some(assignment) = &mandate.assignment {
             // A grant covers this very command, or this file.
             let what = if let Action::Write { path, .. } = action { path } else { &format!("{} {detail}", call.name) };
@@ -40,9 +39,9 @@ impl Agent<'_> {
                 );
                 return Ok(self.record(call, "left to its parent", &detail).and(Err(refusal)));
             }
-            let (queue, job) = assignment.wake.clone();
-            (subject, timeout) = (Subject::Task { queue, job, grant: Some(grant) }, approval::LONG_WAIT);
+            offered_grant = Some(grant);
         }
+        let (subject, timeout) = mandate.waiter(offered_grant);
         let question = Text::new("approval_asked").with("bot", &self.name).with("tool", &call.name);
         let request = Request {
             identity: &format!("{} {} {position} {} {} {detail}", mandate.turn, self.name, call.name, call.arguments),
@@ -62,13 +61,17 @@ impl Agent<'_> {
             }
             State::Cancelled => return Err(Interruption::STOPPED),
         };
-        let mut commit = Commit::default();
-        commit.put_until(&self.refusal_key(), &(), Timestamp::now() + 14 * DAY);
-        self.services.store.commit(commit).await?;
+        self.note_refusal().await?;
         Ok(self.record(call, &verdict, &detail).and(Err(format!("{refusal} {REFUSED}"))))
     }
 
-    async fn wait_for(&self, request: &Request<'_>) -> Step<State> {
+    pub(super) async fn note_refusal(&self) -> Result<()> {
+        let mut commit = Commit::default();
+        commit.put_until(&self.refusal_key(), &(), Timestamp::now() + 14 * DAY);
+        self.services.store.commit(commit).await
+    }
+
+    pub(super) async fn wait_for(&self, request: &Request<'_>) -> Step<State> {
         let (id, waiting_for) = (request.id(), &self.mandate.waiting_for);
         lock(waiting_for).push(id.clone());
         self.settle(|mut transaction| async move {

@@ -16,9 +16,10 @@ use crate::base::{lock, random};
 use crate::chat::markdown::as_code;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text, Tone};
-use crate::config::{Runtime, RuntimeKind, Spend};
+use crate::config::{Network, Runtime, RuntimeKind, Spend};
 use crate::model::{Assistant, Message, ToolCall};
 use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Wish};
+use crate::sandbox::RefusedHosts;
 use crate::store::{self};
 use crate::workspace;
 
@@ -63,8 +64,9 @@ fn failed<T>(failure: Failure) -> Step<T> {
 
 impl Agent<'_> {
     pub(super) async fn host(&self, runtime: &Arc<Runtime>, history: &mut History) -> Step<Outcome> {
-        if let Some(project) = self.room.projects.iter().find(|project| !project.network) {
-            let problem = format!("it needs the network, which projects.{} does not allow", project.name);
+        let network = self.network().await?;
+        if network == Network::Off {
+            let problem = "it needs the network, which `network = false` in fleet.toml does not allow".into();
             return failed(Failure::Runtime(runtime.name.clone(), Fault::Broken(problem)));
         }
         let offered: Vec<_> =
@@ -93,6 +95,8 @@ impl Agent<'_> {
                 .map(|session| session.id.clone()),
             tmux_socket: self.tmux_socket(),
             tools: specs,
+            network,
+            refused: RefusedHosts::default(),
         };
         let (news, granted, worked, charged, prompts, calls, refusals, notices, was_reminded, has_called) =
             Default::default();

@@ -1,6 +1,7 @@
 //! What a turn and its sub-agents share: its authority, its meter, and what people can see of it.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Epochs, Person, Place, Stamp};
 use crate::config::{BotId, Config};
-use crate::harness::approval::{self, State};
+use crate::harness::approval::{self, State, Subject};
 use crate::model::ledger::{Entered, Meter};
 use crate::store::{Commit, Lease, Result, Store, Transaction};
 
@@ -31,6 +32,8 @@ pub struct Mandate {
     pub progress: Mutex<Progress>,
     /// The approvals that it is waiting for.
     pub(super) waiting_for: Mutex<Vec<String>>,
+    /// The hosts that a failed command was refused, and that a lead is yet to be asked about.
+    pub(super) hosts_to_ask: Mutex<Vec<String>>,
 }
 
 pub struct Assignment {
@@ -88,6 +91,7 @@ impl Mandate {
             assignment: None,
             progress,
             waiting_for,
+            hosts_to_ask: Mutex::default(),
         }
     }
 
@@ -106,6 +110,16 @@ impl Mandate {
     /// Ends one turn in a chat, and nothing else of its bot's.
     pub fn revoke(commit: &mut Commit, turn: &str) {
         commit.put_until(&revoked_key(turn), &(), Timestamp::now() + DAY);
+    }
+
+    /// What waits for a lead's answer, and for how long. A task may be offered the document `grant`.
+    pub fn waiter(&self, grant: Option<String>) -> (Subject, Duration) {
+        match &self.assignment {
+            Some(Assignment { wake: (queue, job), .. }) => {
+                (Subject::Task { queue: queue.clone(), job: job.clone(), grant }, approval::LONG_WAIT)
+            }
+            None => (Subject::Call(self.stamp.clone()), self.config.harness.approval_timeout),
+        }
     }
 
     pub fn is_waiting_for_a_lead(&self) -> bool {

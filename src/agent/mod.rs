@@ -8,6 +8,7 @@ mod history;
 mod hosting;
 mod mandate;
 pub mod models;
+mod network;
 mod permits;
 pub mod prompt;
 mod sight;
@@ -33,6 +34,7 @@ use crate::runtime::Fault;
 use crate::sandbox::Sandbox;
 use crate::store::{self, Store, Transaction, settle};
 use crate::web::Web;
+use crate::web::dial::Dialer;
 use crate::workspace::Workspace;
 
 const MOST_STEPS: usize = 100;
@@ -52,12 +54,20 @@ pub struct Services {
     pub audit: Audit,
     pub sandbox: Arc<Sandbox>,
     pub web: Web,
+    pub dialer: Dialer,
 }
 
 impl Services {
     pub fn new(store: Store, clients: Arc<Clients>, home: &Path, env: &Env) -> Self {
         let sandbox = Arc::new(Sandbox::new(home, env.clone()));
-        Self { store, caller: Caller(clients), audit: Audit::new(home), sandbox, web: Web::new(env) }
+        Self {
+            store,
+            caller: Caller(clients),
+            audit: Audit::new(home),
+            sandbox,
+            web: Web::new(env),
+            dialer: Dialer::new(env),
+        }
     }
 }
 

@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use super::Agent;
 use crate::config::workflow::Form;
-use crate::config::{Credentials, Profile, Room};
-use crate::harness::rules::Action;
+use crate::config::{Profile, Room};
+use crate::harness::rules::{Action, Ruling};
 use crate::model::ToolSpec;
 use crate::store::{self, Transaction};
 
@@ -69,8 +69,8 @@ pub struct Plan<'a> {
 }
 
 pub enum Perform<'a> {
-    /// It is given whatever credentials an approval has lent.
-    Outside(Box<dyn FnOnce(Credentials) -> BoxFuture<'a, Answer> + Send + 'a>),
+    /// It is given the ruling under which it runs, with whatever credentials that lends.
+    Outside(Box<dyn FnOnce(Ruling) -> BoxFuture<'a, Answer> + Send + 'a>),
     InStore(Box<dyn Change + 'a>),
 }
 

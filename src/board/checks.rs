@@ -11,7 +11,7 @@ use super::prose;
 use super::worker::{Stepped, Worker};
 use crate::base::random;
 use crate::base::time::{DAY, Timestamp};
-use crate::config::{Project, matcher};
+use crate::config::{Network, Project, matcher};
 use crate::git::{Mirror, Repository, Tree};
 use crate::sandbox::{self, Exit, Finished, Job};
 use crate::store::Commit;
@@ -24,7 +24,7 @@ const MOST_FILES_NAMED: usize = 20;
 
 /// A task's project, opened.
 pub(super) struct Site<'a> {
-    worker: &'a Worker<'a>,
+    pub worker: &'a Worker<'a>,
     pub project: &'a Arc<Project>,
     pub repository: Repository,
 }
@@ -38,11 +38,17 @@ struct Bench {
 }
 
 impl Check {
-    pub(super) fn of(command: &str, commit: &str, Finished { exit, output, took, .. }: Finished) -> Self {
+    pub(super) fn of(command: &str, commit: &str, Finished { exit, mut output, took, refused, .. }: Finished) -> Self {
+        if let Exit::OverLimit(limit) = exit {
+            output += &format!("\nIt was ended, because {limit}.");
+        }
+        if !refused.is_empty() {
+            output += &format!("\nThe sandbox refused connections to {}. `network` lists hosts.", refused.join(", "));
+        }
         let exit = match exit {
             Exit::Code(code) => Some(code),
             Exit::Signal(signal) => Some(128 + signal),
-            Exit::TimedOut | Exit::TooMuchOutput => None,
+            Exit::TimedOut | Exit::TooMuchOutput | Exit::OverLimit(_) => None,
         };
         Self { command: command.into(), commit: commit.into(), exit, millis: took.as_millis() as u64, output }
     }
@@ -176,10 +182,10 @@ impl Site<'_> {
         if verify.is_empty() {
             return Ok(Vec::new());
         }
-        let (store, key) = (
-            self.worker.all.store(),
-            format!("checked:{commit}:{}", random::fingerprint(&format!("{path:?} {setup:?} {verify:?}"))),
-        );
+        let store = self.worker.all.store();
+        let network = self.network().await?;
+        let key =
+            format!("checked:{commit}:{}", random::fingerprint(&format!("{path:?} {setup:?} {verify:?} {network:?}")));
         let recall = async || {
             store
                 .get::<Vec<Check>>(&key)
@@ -249,13 +255,12 @@ impl Site<'_> {
         self.needs_a_sandbox().await?;
         crate::base::lock(&self.worker.mandate.progress).step = Some(crate::base::text::head(command, 80));
         let readable = [self.history()];
-        let job = job(self.project, command, folder, &readable, cache);
+        let network = self.network().await?;
+        let job = job(self.project, command, folder, &readable, cache, &network);
         let finished = self.worker.all.crew.services.sandbox.run(self.worker.config.harness.sandbox, job).await;
-        Ok(Check::of(
-            command,
-            commit,
-            finished.map_err(|error| Why::CannotVerify.because(format!("{command}: {error}")))?,
-        ))
+        let finished = finished.map_err(|error| Why::CannotVerify.because(format!("{command}: {error}")))?;
+        self.hold_if_hindered(command, &finished).await?;
+        Ok(Check::of(command, commit, finished))
     }
 }
 
@@ -265,13 +270,14 @@ pub(super) fn job<'a>(
     folder: &'a Workspace,
     readable: &'a [PathBuf],
     cache: &'a Path,
+    network: &'a Network,
 ) -> Job<'a> {
     Job {
         command,
         workspace: folder.root(),
         readable,
         cache,
-        network: project.network,
+        network,
         credentials: &project.env,
         timeout: project.timeout,
         most_characters: LONGEST_OUTPUT,

@@ -13,6 +13,7 @@ pub mod deliverable;
 mod desk;
 pub mod documents;
 mod errand;
+mod hindrance;
 pub mod leftovers;
 mod merging;
 pub mod policy;

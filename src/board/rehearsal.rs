@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::checks::{copy, job};
 use crate::base::{random, remove_folder};
-use crate::config::{Config, Project};
+use crate::config::{Config, Network, Project};
 use crate::git::{Confinement, Mirror, Repository};
 use crate::sandbox::Sandbox;
 use crate::workflow::{Check, first_red};
@@ -54,9 +54,11 @@ impl Rehearsal<'_> {
             copy(&project.path, &files, folder).map_err(|problem| anyhow!("copy: {problem}"))?;
         }
         let mut checks = Vec::new();
+        let network = Network::of(&config.harness, [project]);
         for command in project.setup.iter().chain(&project.verify) {
             if first_red(&checks).is_none() {
-                let running = sandbox.run(config.harness.sandbox, job(project, command, folder, &readable, cache));
+                let running =
+                    sandbox.run(config.harness.sandbox, job(project, command, folder, &readable, cache, &network));
                 let Some(finished) = stop.run_until_cancelled(running).await else { bail!("interrupted") };
                 checks.push(Check::of(command, commit, finished.with_context(|| command.clone())?));
             }

@@ -29,6 +29,8 @@ pub(super) enum Ended {
 /// Why a step could not be done.
 pub(super) enum Trouble {
     Block(Block),
+    /// It waits for this approval.
+    Parked(String),
     Store(store::Error),
 }
 

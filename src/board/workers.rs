@@ -122,6 +122,7 @@ impl Workers {
             match AssertUnwindSafe(Box::pin(worker.step())).catch_unwind().await {
                 Ok(Ok(ended)) => Ok(ended),
                 Ok(Err(Trouble::Block(block))) => Ok(Ended::With(Event::Blocked(block))),
+                Ok(Err(Trouble::Parked(approval))) => Ok(Ended::Parked(approval)),
                 Ok(Err(Trouble::Store(error @ store::Error::Unreadable { .. }))) => {
                     tracing::error!(%error, "the step cannot be done");
                     Ok(Ended::With(Event::Blocked(Why::Internal.because(""))))

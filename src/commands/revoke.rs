@@ -1,12 +1,17 @@
-//! `/revoke @person`: takes back what `/allow` or `/claim` granted.
+//! `/revoke @person` takes back what `/allow` or `/claim` granted, and `/revoke <host>` a lead's answer about a host.
 
 use super::allow::{Named, named};
 use super::{Context, Invocation};
 use crate::chat::{Card, Person, Text};
+use crate::config::{HostRule, PersonId};
+use crate::harness::hosts::Scope;
 use crate::room::access;
 use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
+    if let Some(host) = named_host(invocation) {
+        return forget_host(context, &host).await;
+    }
     let named = named(context, invocation);
     if named.is_empty() {
         return Ok(Card::warning(Text::new("name_a_person").with("command", invocation.command.name())));
@@ -36,4 +41,21 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<C
         }
     }
     Ok(Card::info(Text::new("revoked").with("revoked", revoked).with("listed", listed).with("unknown", unknown)))
+}
+
+fn named_host(invocation: &Invocation) -> Option<String> {
+    let [word] = &invocation.arguments[..] else { return None };
+    if word.starts_with('@') || !word.contains('.') || PersonId::parse(word).is_some() {
+        return None;
+    }
+    let host = HostRule::parse(word).ok()?.to_string();
+    // An answer is kept without the web's ports.
+    Some(host.strip_suffix(":443").or(host.strip_suffix(":80")).unwrap_or(&host).into())
+}
+
+async fn forget_host(context: &mut Context<'_>, host: &str) -> Result<Card> {
+    let place = &context.incoming.place;
+    let projects = context.settings.room(context.config, place).map(|room| room.projects).unwrap_or_default();
+    let was_answered = Scope { projects: &projects, chat: &place.chat }.forget(&mut context.transaction, host).await?;
+    Ok(Card::info(Text::new("host_revoked").with("host", host).with("was_answered", was_answered)))
 }

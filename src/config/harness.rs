@@ -4,20 +4,27 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::{ByteSize, MIB};
 use globset::GlobMatcher;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Error;
 use super::globs::glob;
+use super::network::{self, Network};
 use super::source::Source;
 use crate::base::secret::Secret;
 
 const DEFAULT_MAX_EDIT_LINES: usize = 50;
 const DEFAULT_APPROVAL_SECONDS: u32 = 600;
+const DEFAULT_MAX_PROCESSES: u64 = 4096;
+const MIN_PROCESSES: u64 = 16;
+const MIN_MEMORY: u64 = 32 * MIB;
 
 #[derive(Debug)]
 pub struct Harness {
-    pub sandbox: SandboxChoice,
+    pub sandbox: SandboxSettings,
+    /// For a command that has no project, or whose project does not say.
+    pub network: Network,
     /// The most lines that one edit may change in an existing file.
     pub max_edit_lines: usize,
     /// How long a call waits for a lead.
@@ -25,7 +32,32 @@ pub struct Harness {
     pub rules: Vec<Rule>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, Deserialize)]
+/// What holds for every command of a home.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SandboxSettings {
+    pub choice: SandboxChoice,
+    /// In bytes. With none, it follows from the machine's.
+    pub max_memory: Option<u64>,
+    pub max_processes: u64,
+    /// Where the store listens, if it is a Redis without a password.
+    pub unprotected_store_port: Option<u16>,
+}
+
+impl SandboxSettings {
+    pub fn new(choice: SandboxChoice) -> Self {
+        Self { choice, max_memory: None, max_processes: DEFAULT_MAX_PROCESSES, unprotected_store_port: None }
+    }
+
+    /// The error holds the fix.
+    pub fn parse_memory(text: &str) -> Result<u64, String> {
+        match text.trim().parse() {
+            Ok(ByteSize(bytes @ MIN_MEMORY..)) => Ok(bytes),
+            _ => Err("write a size of 32 MiB or more with its unit, like \"8GiB\"".into()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SandboxChoice {
     /// Bubblewrap where it works, else Landlock, else none.
     Auto,
@@ -73,6 +105,9 @@ pub struct Credentials {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Table {
     sandbox: Option<String>,
+    network: Option<network::Setting>,
+    max_memory: Option<String>,
+    max_processes: Option<u64>,
     max_edit_lines: Option<usize>,
     approval_timeout: Option<u32>,
     rules: Vec<RuleTable>,
@@ -93,8 +128,8 @@ struct RuleTable {
 }
 
 impl Harness {
-    pub(super) fn check(source: &Source, table: Table) -> Result<Self, Error> {
-        let sandbox = match table.sandbox.map(|choice| choice.to_lowercase()).as_deref() {
+    pub(super) fn check(source: &Source, table: Table, unprotected_store_port: Option<u16>) -> Result<Self, Error> {
+        let choice = match table.sandbox.map(|choice| choice.to_lowercase()).as_deref() {
             None | Some("auto") => SandboxChoice::Auto,
             Some("bubblewrap" | "bwrap") => SandboxChoice::Bubblewrap,
             Some("landlock") => SandboxChoice::Landlock,
@@ -102,6 +137,16 @@ impl Harness {
             Some(_) => {
                 return Err(source.error("harness.sandbox", "write \"auto\", \"bubblewrap\", \"landlock\" or \"off\""));
             }
+        };
+        let max_memory = table.max_memory.as_deref().map(SandboxSettings::parse_memory).transpose();
+        let max_memory = max_memory.map_err(|fix| source.error("harness.max_memory", fix))?;
+        let max_processes = table.max_processes.unwrap_or(DEFAULT_MAX_PROCESSES);
+        if !(MIN_PROCESSES..=1_000_000).contains(&max_processes) {
+            return Err(source.error("harness.max_processes", "write a number from 16 to 1000000"));
+        }
+        let network = match table.network {
+            Some(setting) => Network::check(source, "harness.network", setting)?,
+            None => Network::Listed(Vec::new()),
         };
         if table.max_edit_lines == Some(0) {
             return Err(source.error("harness.max_edit_lines", "write 1 or more"));
@@ -111,7 +156,8 @@ impl Harness {
         }
         let rules = table.rules.into_iter().enumerate().map(|(index, rule)| check_rule(source, index, rule));
         Ok(Self {
-            sandbox,
+            sandbox: SandboxSettings { choice, max_memory, max_processes, unprotected_store_port },
+            network,
             max_edit_lines: table.max_edit_lines.unwrap_or(DEFAULT_MAX_EDIT_LINES),
             approval_timeout: Duration::from_secs(table.approval_timeout.unwrap_or(DEFAULT_APPROVAL_SECONDS).into()),
             rules: rules.collect::<Result<_, _>>()?,

@@ -18,6 +18,7 @@ mod ids;
 mod manual;
 mod mcp;
 mod model;
+mod network;
 mod profile;
 mod project;
 pub mod proposal;
@@ -51,12 +52,13 @@ pub use self::endpoint::Endpoint;
 pub use self::env::{Env, assignment};
 pub use self::error::{Error, choose};
 pub use self::globs::{GENERATED, glob, matcher};
-pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, Subject, Verdict};
+pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, SandboxSettings, Subject, Verdict};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
 pub use self::model::tests::model as test_model;
 pub use self::model::{Api, Model, Models, Vendor, presets, provider_in};
+pub use self::network::{HostRule, Network, is_on_the_machine_or_link, plain_host};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};
 pub use self::room::{Caps, Listen, MOST_BOTS, Room};
@@ -255,7 +257,6 @@ impl Config {
                 file.access.messages_per_minute.unwrap_or(60),
                 1_000_000,
             )?,
-            store: storage,
             budget: Budget::check(source, file.budget)?,
             leads: check_people(source, "access.leads", &file.access.leads)?,
             members: check_people(source, "access.members", &file.access.members)?,
@@ -267,7 +268,8 @@ impl Config {
             debates,
             projects,
             workflows,
-            harness: Harness::check(source, file.harness)?,
+            harness: Harness::check(source, file.harness, storage.unprotected_port())?,
+            store: storage,
             mcp,
             models,
             runtimes,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::globs::glob;
+use super::network::{self, Network};
 use super::source::{OneOrMany, Source};
 use super::{Credentials, Error, files, harness, mcp, store};
 
@@ -33,8 +34,8 @@ pub struct Project {
     pub env: Credentials,
     /// For each check.
     pub timeout: Duration,
-    /// Whether commands may use the network.
-    pub network: bool,
+    /// With none, that of `[harness]` holds.
+    pub network: Option<Network>,
     /// Patterns of commands that touch production, and so are denied.
     pub production: Vec<String>,
     pub branch: Option<String>,
@@ -82,7 +83,7 @@ pub(super) struct Table {
     #[serde(default)]
     env: BTreeMap<String, String>,
     timeout: Option<u64>,
-    network: Option<bool>,
+    network: Option<network::Setting>,
     production: Option<OneOrMany>,
     branch: Option<String>,
     merge: Option<String>,
@@ -126,6 +127,7 @@ pub(super) fn check(source: &Source, name: String, table: Table, is_shared: bool
         Some(_) => return Err(bad("merge", "write \"auto\", \"ask\" or \"branch\"")),
     };
     let timeout = Some(table.timeout.unwrap_or(DEFAULT_TIMEOUT)).filter(|seconds| (1..=86_400).contains(seconds));
+    let network = table.network.map(|setting| Network::check(source, &format!("projects.{name}.network"), setting));
     Ok(Arc::new(Project {
         verify: commands("verify", table.verify)?,
         setup: commands("setup", table.setup)?,
@@ -133,7 +135,7 @@ pub(super) fn check(source: &Source, name: String, table: Table, is_shared: bool
         keep: paths("keep", table.keep)?.unwrap_or_else(|| vec!["target".into()]),
         env: Credentials { env: mcp::values(table.env), files: Vec::new() },
         timeout: Duration::from_secs(timeout.ok_or_else(|| bad("timeout", "write 1 to 86400 seconds"))?),
-        network: table.network.unwrap_or(true),
+        network: network.transpose()?,
         production: OneOrMany::list(table.production).iter().map(|pattern| harness::words(pattern)).collect(),
         branch: table.branch.filter(|branch| !branch.is_empty()),
         tests: patterns("tests", table.tests)?.unwrap_or_else(|| USUAL_TESTS.split(' ').map(String::from).collect()),

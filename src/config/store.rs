@@ -7,6 +7,8 @@ use super::{Error, endpoint, files};
 use crate::base::secret::Secret;
 use crate::store::Address;
 
+const REDIS_PORT: u16 = 6379;
+
 #[derive(Debug)]
 pub struct Storage {
     /// With none, it is SQLite.
@@ -40,6 +42,14 @@ pub(super) fn plain_name(source: &Source, key: &str, name: Option<String>) -> Re
 }
 
 impl Storage {
+    /// The port of a Redis that has no password.
+    pub(super) fn unprotected_port(&self) -> Option<u16> {
+        let redis = self.redis.as_ref()?;
+        let url = reqwest::Url::parse(redis.url.expose()).ok()?;
+        let password = redis.password.as_ref().map(Secret::expose).or(url.password());
+        password.unwrap_or_default().is_empty().then(|| url.port().unwrap_or(REDIS_PORT))
+    }
+
     pub(super) fn check(source: &Source, table: Table) -> Result<Self, Error> {
         let Table { url, password, ca_file, prefix, keep_entries, keep_days } = table;
         let (keep_entries, keep_days) = (keep_entries.unwrap_or(5000), keep_days.unwrap_or(400));

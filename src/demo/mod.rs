@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::base::{random, remove_folder};
 use crate::board::{State, Task, report};
 use crate::chat::Epochs;
-use crate::config::{self, ChatId, Env, Language, SandboxChoice, draft};
+use crate::config::{self, ChatId, Env, Language, SandboxChoice, SandboxSettings, draft};
 use crate::console::{Console, Words};
 use crate::gateway;
 use crate::room::Activity;
@@ -75,7 +75,8 @@ pub async fn run(Options { headless }: Options) -> Result<()> {
     make_repository(&folder.0.join("reconnect"))?;
 
     // The script's commands are known, so they may run where there is no sandbox.
-    let has_sandbox = Sandbox::new(&home, env.clone()).kind(SandboxChoice::Auto).await != sandbox::Kind::None;
+    let has_sandbox =
+        Sandbox::new(&home, env.clone()).kind(SandboxSettings::new(SandboxChoice::Auto)).await != sandbox::Kind::None;
     let (language, sandbox, model) =
         (language.code(), if has_sandbox { "auto" } else { "off" }, listener.local_addr()?);
     let fleet = format!(

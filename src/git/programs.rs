@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::command::Git;
 use super::{Error, Mirror, Result};
-use crate::config::{Config, SandboxChoice};
+use crate::config::{Config, SandboxSettings};
 
 /// The hidden subcommand that git starts in a filter's place. Its arguments are a [`Filter`] as JSON, and a file's name.
 pub const FILTER_SUBCOMMAND: &str = "__filter";
@@ -29,7 +29,7 @@ const PLAIN_MERGE: &str = "git merge-file --marker-size=%L -L ours -L base -L th
 #[derive(Serialize, Deserialize)]
 pub struct Filter {
     pub home: PathBuf,
-    pub sandbox: SandboxChoice,
+    pub sandbox: SandboxSettings,
     /// For a shell.
     pub command: String,
     pub readable: PathBuf,
@@ -41,7 +41,7 @@ pub struct Filter {
 #[derive(Clone, Debug)]
 pub struct Confinement {
     home: PathBuf,
-    sandbox: SandboxChoice,
+    sandbox: SandboxSettings,
     pub(super) mirror: Mirror,
     is_refreshed: Arc<OnceCell<()>>,
 }

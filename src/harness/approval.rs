@@ -64,6 +64,9 @@ pub struct Approval {
     pub question: Text,
     /// Whole while it is pending.
     pub shown: String,
+    /// The documents that keep a lead's answer for good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    answer_keys: Vec<String>,
 }
 
 pub struct Request<'a> {
@@ -118,6 +121,7 @@ impl<'a> Request<'a> {
             places: [self.place.clone()].into_iter().chain(self.place.for_a_lead(self.leads)).collect(),
             question: self.question.clone(),
             shown: self.shown.into(),
+            answer_keys: Vec::new(),
             id,
         };
         let card = Card::spoken(Layout::Approval, self.bot, as_code(self.shown)).noting(Some(self.question.clone()));
@@ -130,6 +134,11 @@ impl<'a> Request<'a> {
 pub struct Draft(Approval, Card);
 
 impl Draft {
+    pub fn keeping_answer_in(mut self, keys: Vec<String>) -> Self {
+        self.0.answer_keys = keys;
+        self
+    }
+
     pub fn post(self, transaction: &mut Transaction<'_>) {
         let Self(approval, card) = self;
         approval.show(transaction, &card);
@@ -171,6 +180,11 @@ impl Approval {
     pub fn close(&mut self, transaction: &mut Transaction<'_>, state: State) {
         if self.state == State::Pending {
             (self.state, self.shown) = (state, head(&self.shown, SHOWN_AFTERWARDS));
+            if matches!(self.state, State::Allowed(_) | State::Denied(_)) {
+                for key in &self.answer_keys {
+                    transaction.put(key, &self.state);
+                }
+            }
             transaction.delete(&format!("{PENDING}{}", self.id));
             self.show(
                 transaction,

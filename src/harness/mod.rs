@@ -2,6 +2,7 @@
 
 pub mod approval;
 mod audit;
+pub mod hosts;
 pub mod memory;
 pub mod rules;
 

@@ -37,6 +37,7 @@ pub type Answerer = Arc<dyn Fn(String, String) -> BoxFuture<'static, Result<Stri
 pub struct Offer {
     /// The token and the address.
     pub ticket: String,
+    pub port: u16,
     _serving: AbortOnDropHandle<()>,
 }
 
@@ -54,7 +55,8 @@ impl Offer {
         };
         let (counter, token) = (Counter(specs.iter().map(tool).collect(), answerer), random::id() + &random::id());
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let ticket = format!("{token}@{}", listener.local_addr()?);
+        let address = listener.local_addr()?;
+        let ticket = format!("{token}@{address}");
         let serving = async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
@@ -64,7 +66,7 @@ impl Offer {
                 }
             }
         };
-        Ok(Self { ticket, _serving: AbortOnDropHandle::new(tokio::spawn(serving)) })
+        Ok(Self { ticket, port: address.port(), _serving: AbortOnDropHandle::new(tokio::spawn(serving)) })
     }
 }
 

@@ -31,7 +31,7 @@ async fn run(launch: &Launch<'_>, host: &Host, prompt: String) -> Result<String,
     // An argument is short, and anyone can read it, so it only points to the brief.
     let arguments = launch.runtime.arguments.iter().map(|word| word.replace(PROMPT, &mailbox::pointer())).collect();
     let input = if arguments == launch.runtime.arguments { prompt } else { String::new() };
-    let Started { mut stdin, mut stdout, mut life } = launch.start(arguments, Vec::new()).await?;
+    let Started { mut stdin, mut stdout, mut life } = launch.start(arguments, Vec::new(), None).await?;
     let writing = async move { stdin.write_all(input.as_bytes()).await };
     let reading = async {
         let (mut kept, mut chunk) = (Vec::new(), vec![0; 64 << 10]);

@@ -16,9 +16,9 @@ use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::base::secret::Secret;
-use crate::config::{Credentials, Harness, Runtime, RuntimeKind};
+use crate::config::{Credentials, Harness, HostRule, Network, Runtime, RuntimeKind};
 use crate::model::{Image, ToolSpec};
-use crate::sandbox::{Sandbox, Session};
+use crate::sandbox::{RefusedHosts, Sandbox, Session};
 use crate::workspace::Workspace;
 
 const MOST_WAITING_EVENTS: usize = 64;
@@ -35,6 +35,9 @@ pub struct Launch<'a> {
     /// For its copy of the login, and its sessions. No other agent may be given the same.
     pub private: PathBuf,
     pub credentials: Credentials,
+    /// The project's. The agent's own hosts are added to it.
+    pub network: Network,
+    pub refused: RefusedHosts,
     pub tools: Vec<&'a ToolSpec>,
     /// The agent's own name for the conversation to go on with.
     pub session: Option<String>,
@@ -166,7 +169,16 @@ impl Launch<'_> {
         }
     }
 
-    async fn start(&self, arguments: Vec<String>, env: Vec<(String, Secret)>) -> Result<process::Started, Fault> {
+    /// `tools_port` is where the gateway offers its tools.
+    async fn start(
+        &self,
+        arguments: Vec<String>,
+        env: Vec<(String, Secret)>,
+        tools_port: Option<u16>,
+    ) -> Result<process::Started, Fault> {
+        let mut network = self.network.clone();
+        network.allow(self.runtime.hosts.iter().filter_map(|host| HostRule::parse(host).ok()));
+        network.allow(tools_port.map(HostRule::localhost));
         let session = Session {
             runtime: self.runtime.clone(),
             arguments,
@@ -176,6 +188,8 @@ impl Launch<'_> {
             readable: self.readable.clone(),
             cache: self.cache.clone(),
             credentials: self.credentials.clone(),
+            network,
+            refused: self.refused.clone(),
             tmux_socket: (self.runtime.kind == RuntimeKind::Tmux).then(|| self.tmux_socket.clone()),
         };
         let opened = self.sandbox.open(self.harness.sandbox, session).await;

@@ -3,19 +3,26 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::network::Link;
+use super::network::handover::SOCKET_INSIDE;
 use super::view::{Access, Layer, View};
 
 /// Everything up to the program's name.
-pub fn arguments(view: &View, temp: &Path, cwd: &Path, network: bool) -> Vec<OsString> {
+pub fn arguments(view: &View, temp: &Path, cwd: &Path, link: &Link) -> Vec<OsString> {
     let mut arguments = Vec::new();
     let mut add = |options: &str, paths: &[&Path]| {
         arguments.extend(options.split(' ').map(OsString::from).chain(paths.iter().map(OsString::from)));
     };
     add("--unshare-all --die-with-parent --new-session --cap-drop ALL --proc /proc --dev /dev", &[]);
-    if network {
+    if matches!(link, Link::Open) {
         add("--share-net", &[]);
     }
+    if let Some((socket, _)) = link.handover() {
+        add("--ro-bind", &[&socket, Path::new(SOCKET_INSIDE)]);
+    }
     add("--bind", &[temp, Path::new("/tmp")]);
+    // Files in `/dev` would take memory that no limit counts.
+    add("--bind", &[temp, Path::new("/dev/shm")]);
     let layers = view.layers();
     for Layer { path, access, .. } in &layers {
         match access {
@@ -35,7 +42,7 @@ pub fn arguments(view: &View, temp: &Path, cwd: &Path, network: bool) -> Vec<OsS
     for layer in layers.iter().filter(|layer| layer.access == Access::Hidden && layer.path.is_dir()) {
         add("--remount-ro", &[&layer.path]);
     }
-    add("--remount-ro / --chdir", &[cwd]);
+    add("--remount-ro /dev --remount-ro / --chdir", &[cwd]);
     add("--", &[]);
     arguments
 }

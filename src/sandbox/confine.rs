@@ -21,18 +21,23 @@ pub const ORDERS: &str = "BOTFLEET_ORDERS";
 /// What a shell answers for a command that it cannot execute.
 const CANNOT_RUN: u8 = 126;
 
-pub fn main() -> ExitCode {
-    let Err(error) = become_command();
+/// Reports why this process did not become the command.
+pub fn not_run(attempt: anyhow::Result<Infallible>) -> ExitCode {
+    let Err(error) = attempt;
     eprintln!("botfleet: the command was not run: {error:#}");
     ExitCode::from(CANNOT_RUN)
 }
 
-fn become_command() -> anyhow::Result<Infallible> {
+pub fn become_command() -> anyhow::Result<Infallible> {
     let ((launch, walls), input): ((Launch, Walls), _) = match std::env::args().nth(2).as_deref() {
         Some(WITH_INPUT) => (plan::decode(File::from(io::stderr().as_fd().try_clone_to_owned()?))?, Stdio::inherit()),
         Some(IN_A_PANE) => (plan::decode(std::env::var(ORDERS)?.as_bytes())?, Stdio::inherit()),
         _ => (plan::decode(io::stdin())?, Stdio::null()),
     };
+    #[cfg(target_os = "linux")]
+    if let Some(limits) = &launch.limits {
+        limits.apply_backstops();
+    }
     raise(&walls)?;
     Err(Command::from(&launch).stdin(input).exec().into())
 }

@@ -9,9 +9,9 @@ use std::thread;
 
 use anyhow::{Context, Result, ensure};
 
-use super::plan::{Plan, Request, Role};
+use super::plan::{Layout, Plan, Request, Role};
 use super::{Kind, Sandbox, Supervised};
-use crate::config::{Credentials, Env};
+use crate::config::{Credentials, Env, Network};
 use crate::git::Filter;
 
 pub fn main() -> ExitCode {
@@ -48,13 +48,14 @@ async fn run() -> Result<bool> {
         workspace: filter.writable,
         readable: vec![filter.readable.clone()],
         cache: filter.cache,
-        network: false,
+        network: Network::Off,
         credentials: Credentials::default(),
+        settings: filter.sandbox,
     };
-    let (mut launch, view, scratch) = request.lay_out(&sandbox.host, kind)?;
+    let Layout { mut launch, view, scratch, link } = request.lay_out(&sandbox.host, kind)?;
     let writable = std::mem::replace(&mut launch.cwd, filter.readable.canonicalize()?);
     launch.env.insert("BOTFLEET_WRITABLE".into(), writable.to_string_lossy().into());
-    let walls = launch.wall_in(&sandbox.host, kind, view, &scratch, false)?;
+    let walls = launch.wall_in(&sandbox.host, kind, view, &scratch, &link)?;
     relay(Supervised::start(&Plan { launch, role: Role::Session { scratch, walls } })?).await
 }
 

@@ -5,8 +5,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::settings;
 use super::view::{Access, View};
+use super::{maven, settings};
 use crate::config::Env;
 
 /// `resolv.conf` is named because it is often a link into `/run`.
@@ -34,8 +34,9 @@ pub const TOOLCHAINS: [(&str, &str); 10] = [
     ("SDKMAN_CANDIDATES_DIR", ".sdkman/candidates"),
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
 ];
-/// What the programs in a `bin` folder need next to it: Python's, Node's and conda's parts, then Go's.
-const BESIDE_BIN: &str = "lib lib64 libexec include pyvenv.cfg ssl/openssl.cnf ssl/cacert.pem";
+/// What the programs in a `bin` folder need next to it: the parts of Python, Node, conda, Maven and Java.
+const BESIDE_BIN: &str = "lib lib64 libexec include pyvenv.cfg ssl/openssl.cnf ssl/cacert.pem boot conf/logging \
+    conf/security conf/logging.properties";
 const GO_ROOT_SIGN: &str = "pkg/tool";
 
 pub struct Host {
@@ -111,6 +112,7 @@ impl Host {
         private.extend(SYSTEM_SECRETS.split(' ').map(PathBuf::from));
         private.extend(self.user_home().iter().flat_map(|home| USER_SECRETS.split(' ').map(|name| home.join(name))));
         private.extend(settings::system_files_with_credentials());
+        private.extend(maven::installations_credentials(self));
         // A gateway that runs as root owns /etc/shadow, so file modes alone would not keep a command out.
         not_for_everyone(Path::new("/etc"), &mut private);
         private

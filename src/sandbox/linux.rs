@@ -1,19 +1,20 @@
 //! The limits that a process can put on itself: Landlock, capabilities and a system call filter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Context;
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope, path_beneath_rules,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope, path_beneath_rules,
 };
 use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::thread::{CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities};
 use seccompiler::SeccompCmpArgLen::{Dword, Qword};
-use seccompiler::SeccompCmpOp::Ne;
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{BpfProgram, SeccompAction, SeccompCondition, SeccompFilter, SeccompRule};
 
+use super::network::Reach;
 use super::plan::Walls;
 use super::view::{Access, Layer};
 
@@ -21,6 +22,8 @@ use super::view::{Access, Layer};
 const OLDEST: ABI = ABI::V3;
 const NEWEST: ABI = ABI::V9;
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+/// A command has no right to listen on a lower port, so whatever answers on one is not its own.
+const FIRST_FREE_PORT: u16 = 1024;
 /// On x86-64, every call has a second number with this bit set.
 const X32: i64 = 0x4000_0000;
 
@@ -30,16 +33,19 @@ pub fn raise(walls: &Walls) -> anyhow::Result<()> {
         Walls::Bubblewrap => {
             Ruleset::default().scope(Scope::AbstractUnixSocket)?.create()?.restrict_self()?;
         }
-        Walls::Landlock { layers, network } => {
+        Walls::Landlock { layers, reach } => {
             let ruleset = ruleset(layers)?;
             drop_capabilities()?;
+            if let Reach::Ports { open, closed } = reach {
+                filter_ports(open, closed)?;
+            }
             ruleset.restrict_self()?;
             let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
             let sockets_are_confined = strict.handle_access(AccessFs::ResolveUnix).is_ok();
-            filter_calls(Sockets { network: *network, unix: sockets_are_confined })?;
+            filter_calls(Sockets { reach, unix: sockets_are_confined })?;
         }
         Walls::Open { network: false } => {
-            filter_calls(Sockets { network: false, unix: true }).context("cannot enforce `network = false`")?
+            filter_calls(Sockets { reach: &Reach::Nothing, unix: true }).context("cannot enforce `network = false`")?
         }
         Walls::Open { network: true } => {}
     }
@@ -100,6 +106,46 @@ fn grant(
     Ok(ruleset)
 }
 
+pub fn can_filter_ports() -> bool {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessNet::ConnectTcp).is_ok()
+}
+
+/// Landlock judges a connection by its port alone. A test's own server may come to listen on any port that is free
+/// now, so just those stay open.
+fn filter_ports(open: &[u16], closed: &[u16]) -> anyhow::Result<()> {
+    let both = AccessNet::ConnectTcp | AccessNet::ConnectSendUdp;
+    let mut taken = listening_ports()?;
+    taken.extend(closed);
+    let free = (FIRST_FREE_PORT..=u16::MAX).filter(|port| !taken.contains(port));
+    let mut ruleset = Ruleset::default().handle_access(both)?.create()?;
+    for port in free.chain(open.iter().copied()) {
+        ruleset = ruleset.add_rule(NetPort::new(port, both))?;
+    }
+    ruleset.restrict_self()?;
+    Ok(())
+}
+
+fn listening_ports() -> anyhow::Result<BTreeSet<u16>> {
+    const LISTENING: &str = "0A";
+    const UNCONNECTED: &str = "07";
+    let mut ports = BTreeSet::new();
+    for (table, wanted) in [("tcp", LISTENING), ("tcp6", LISTENING), ("udp", UNCONNECTED), ("udp6", UNCONNECTED)] {
+        let sockets = match std::fs::read_to_string(format!("/proc/self/net/{table}")) {
+            // Not every kernel has IPv6.
+            Err(_) if table.ends_with('6') => continue,
+            sockets => sockets.context("cannot learn which ports are in use")?,
+        };
+        for line in sockets.lines() {
+            if let [_, local, _, state, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+                && state == wanted
+            {
+                ports.insert(u16::from_str_radix(local.rsplit(':').next().unwrap_or_default(), 16)?);
+            }
+        }
+    }
+    Ok(ports)
+}
+
 /// With root's capabilities, the environment of any process is readable in spite of Landlock.
 fn drop_capabilities() -> rustix::io::Result<()> {
     for capability in CapabilitySet::all().iter() {
@@ -111,8 +157,8 @@ fn drop_capabilities() -> rustix::io::Result<()> {
 }
 
 /// The kinds that may be opened.
-struct Sockets {
-    network: bool,
+struct Sockets<'a> {
+    reach: &'a Reach,
     unix: bool,
 }
 
@@ -124,11 +170,13 @@ fn filter_calls(allowed: Sockets) -> anyhow::Result<()> {
     // Lowering another process's limits is a way to kill it.
     let others_limits = vec![SeccompCondition::new(0, Dword, Ne, 0)?, SeccompCondition::new(2, Qword, Ne, 0)?];
     refused.insert(libc::SYS_prlimit64, vec![SeccompRule::new(others_limits)?]);
-    if !allowed.network {
-        refused.entry(libc::SYS_socket).or_default().push(family(Ne)?);
+    match allowed.reach {
+        Reach::Nothing => refused.entry(libc::SYS_socket).or_default().push(family(Ne)?),
+        Reach::Ports { .. } => refused.extend(ways_round_the_port_filter()?),
+        Reach::Everything => {}
     }
     if !allowed.unix {
-        refused.entry(libc::SYS_socket).or_default().push(family(seccompiler::SeccompCmpOp::Eq)?);
+        refused.entry(libc::SYS_socket).or_default().push(family(Eq)?);
     }
     if cfg!(target_arch = "x86_64") {
         refused.extend(refused.clone().into_iter().map(|(call, rules)| (call | X32, rules)));
@@ -136,4 +184,27 @@ fn filter_calls(allowed: Sockets) -> anyhow::Result<()> {
     let refusal = SeccompAction::Errno(libc::EPERM as u32);
     let filter = SeccompFilter::new(refused, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+}
+
+/// Landlock sees only plain TCP and UDP. Multipath TCP, SCTP and TCP Fast Open would connect unjudged.
+fn ways_round_the_port_filter() -> anyhow::Result<BTreeMap<i64, Vec<SeccompRule>>> {
+    let argument = |index, comparison, value: i32| SeccompCondition::new(index, Dword, comparison, value as u64);
+    let none_of =
+        |index, values: &[i32]| values.iter().map(|value| argument(index, Ne, *value)).collect::<Result<Vec<_>, _>>();
+
+    let other_family = none_of(0, &[libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6])?;
+    let mut sockets = vec![SeccompRule::new(other_family)?];
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let mut other_protocol = none_of(2, &[0, libc::IPPROTO_TCP, libc::IPPROTO_UDP])?;
+        other_protocol.push(argument(0, Eq, family)?);
+        // This kind is SCTP even if no protocol is named. The higher bits are flags.
+        let packets = vec![argument(0, Eq, family)?, argument(1, MaskedEq(0xf), libc::SOCK_SEQPACKET)?];
+        sockets.extend([SeccompRule::new(other_protocol)?, SeccompRule::new(packets)?]);
+    }
+    let mut refused = BTreeMap::from([(libc::SYS_socket, sockets)]);
+    for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
+        let fast_open = argument(flags, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN)?;
+        refused.insert(call, vec![SeccompRule::new(vec![fast_open])?]);
+    }
+    Ok(refused)
 }

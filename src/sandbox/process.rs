@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::output::Output;
 use super::plan::{self, Plan, Report};
@@ -34,12 +35,15 @@ pub struct Supervised {
 }
 
 /// Dropping it kills the program and every descendant.
-pub struct Guard(UnixStream);
+pub struct Guard {
+    control: UnixStream,
+    pub(super) proxy: Option<AbortOnDropHandle<()>>,
+}
 
 impl Drop for Guard {
     fn drop(&mut self) {
         // Closing is not enough while `stderr` holds the same socket.
-        let _ = self.0.shutdown(Shutdown::Write);
+        let _ = self.control.shutdown(Shutdown::Write);
     }
 }
 
@@ -52,7 +56,7 @@ impl Supervised {
             stdin: child.stdin.take().expect("it is piped"),
             stdout,
             stderr,
-            guard: Guard(control),
+            guard: Guard { control, proxy: None },
             supervisor: child,
         })
     }
@@ -99,6 +103,7 @@ pub async fn run(plan: &Plan, timeout: Duration, output: &mut Output) -> io::Res
     match plan::decode(report.as_slice()) {
         Ok(Report::Code(code)) => Ok(Exit::Code(code)),
         Ok(Report::Signal(signal)) => Ok(Exit::Signal(signal)),
+        Ok(Report::OverLimit(limit)) => Ok(Exit::OverLimit(limit)),
         Ok(Report::Failed(why)) => Err(io::Error::other(why)),
         Err(_) => Err(io::Error::other("the command's supervisor was killed, so its outcome is unknown")),
     }

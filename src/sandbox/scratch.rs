@@ -27,9 +27,9 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn new(files: Vec<(PathBuf, String)>) -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let root = std::env::temp_dir().canonicalize()?.join(format!("botfleet-{}", random::id()));
-        Ok(Self { root, files, links: Vec::new(), login: None, lent: Mutex::default() })
+        Ok(Self { root, files: Vec::new(), links: Vec::new(), login: None, lent: Mutex::default() })
     }
 
     pub fn home(&self) -> PathBuf {
@@ -38,6 +38,10 @@ impl Scratch {
 
     pub fn temp(&self) -> PathBuf {
         self.root.join("tmp")
+    }
+
+    pub fn add_files(&mut self, files: Vec<(PathBuf, String)>) {
+        self.files.extend(files);
     }
 
     /// Has what is lent from the user's home appear under the same name, where programs look for it.

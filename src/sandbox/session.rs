@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use super::host::{Host, find};
 use super::login::LoginPlan;
-use super::plan::{Launch, Plan, Request, Role, Walls, about, not_installed};
+use super::network::{Link, RefusedHosts};
+use super::plan::{Launch, Layout, Plan, Request, Role, Walls, about, not_installed};
 use super::view::Access;
 use super::{Kind, confine, variables};
 use crate::base::secret::Secret;
-use crate::config::Runtime;
+use crate::config::{Network, Runtime, SandboxSettings};
 
 /// It keeps a command from typing into the gateway's terminal. A pane holds nothing but the agent.
 const NO_TERMINAL: &str = "--new-session";
@@ -27,6 +28,9 @@ pub struct Session {
     pub readable: Vec<PathBuf>,
     pub cache: PathBuf,
     pub credentials: crate::config::Credentials,
+    pub network: Network,
+    /// Where the hosts that it is refused are noted.
+    pub refused: RefusedHosts,
     /// With this, it runs in the one pane of a tmux server that listens here, outside the walls.
     pub tmux_socket: Option<PathBuf>,
 }
@@ -47,11 +51,22 @@ pub(super) fn locate(host: &Host, program: &str) -> io::Result<PathBuf> {
 }
 
 impl Session {
-    pub(super) fn plan(self, host: &Host, kind: Kind) -> io::Result<Plan> {
-        let Self { runtime, arguments, env, workspace, private, mut readable, cache, mut credentials, tmux_socket } =
-            self;
+    pub(super) fn plan(self, host: &Host, kind: Kind, settings: SandboxSettings) -> io::Result<(Plan, Link)> {
+        let Self {
+            runtime,
+            arguments,
+            env,
+            workspace,
+            private,
+            mut readable,
+            cache,
+            mut credentials,
+            network,
+            tmux_socket,
+            ..
+        } = self;
         let program = locate(host, &runtime.program)?;
-        readable.extend(runtime.readable.iter().cloned().chain([program.clone(), own_binary()?]));
+        readable.extend(runtime.readable.iter().cloned().chain([program.clone()]));
 
         private_folder(&private)?;
         let private = private.canonicalize()?;
@@ -70,8 +85,8 @@ impl Session {
         for (name, value) in runtime.env.iter().chain(&env) {
             credentials.env.push((name.clone(), Secret::unlisted(redirect(value.expose()))));
         }
-        let request = Request { command: String::new(), workspace, readable, cache, network: true, credentials };
-        let (launch, mut view, mut scratch) = request.lay_out(host, kind)?;
+        let request = Request { command: String::new(), workspace, readable, cache, network, credentials, settings };
+        let Layout { launch, mut view, mut scratch, link } = request.lay_out(host, kind)?;
 
         view.add(copy.shared.iter().chain([&private]), Access::Write);
         for (name, target) in &copy.links {
@@ -83,14 +98,15 @@ impl Session {
             launch.env.retain(|name, _| name != "CI" && name != "NO_COLOR");
             launch.env.insert("TERM".into(), "screen-256color".into());
         }
-        let walls = launch.wall_in(host, kind, view, &scratch, true)?;
-        Ok(match tmux_socket {
+        let walls = launch.wall_in(host, kind, view, &scratch, &link)?;
+        let plan = match tmux_socket {
             Some(socket) => Plan {
                 launch: tmux_server(host, &socket, launch, walls)?,
                 role: Role::Session { scratch, walls: Walls::Open { network: true } },
             },
             None => Plan { launch, role: Role::Session { scratch, walls } },
-        })
+        };
+        Ok((plan, link))
     }
 }
 
@@ -103,7 +119,7 @@ fn tmux_server(host: &Host, socket: &Path, mut agent: Launch, walls: Walls) -> i
     let mut env = variables::for_server(host);
     env.insert(confine::ORDERS.into(), serde_json::to_string(&(&agent, walls))?);
     let args = ["-D", "-u", "-f", "/dev/null", "-S"].into_iter().map(Into::into).chain([socket.into()]).collect();
-    Ok(Launch { program: locate(host, "tmux")?, args, env, cwd: "/".into() })
+    Ok(Launch { program: locate(host, "tmux")?, args, env, cwd: "/".into(), limits: agent.limits })
 }
 
 /// What a tmux server of [`Session`] runs in its pane.

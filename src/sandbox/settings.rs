@@ -10,6 +10,8 @@ use regex::Regex;
 use toml::{Table, Value};
 
 use super::host::Host;
+use super::maven::Maven;
+use super::network::is_about_a_proxy;
 use crate::base::random;
 
 // The keys to keep. A key also counts if it ends in one of them after `:` or `-`, as in `@scope:registry`.
@@ -19,6 +21,8 @@ const GIT: &str = "name email proxy sslcainfo sslcapath sslverify insteadof defa
 const GO: &str = "goproxy gosumdb gonosumdb gonoproxy goprivate goinsecure gotoolchain";
 const CARGO: &str = "source registries registry http net";
 const UV: &str = "index index-url extra-index-url native-tls";
+
+const GITCONFIG: &str = ".gitconfig";
 
 /// Where a file is, the variable that moves it, the place of its copy in the private home, and the keys to keep.
 /// Files with one copy are joined, and the later one wins.
@@ -31,28 +35,30 @@ const FILES: [(&str, &str, &str, &str); 13] = [
     ("/etc/pip.conf", "", ".pip/pip.conf", PIP),
     (".pip/pip.conf", "", ".pip/pip.conf", PIP),
     (".config/pip/pip.conf", "PIP_CONFIG_FILE", ".config/pip/pip.conf", PIP),
-    ("/etc/gitconfig", "", ".gitconfig", GIT),
-    (".config/git/config", "", ".gitconfig", GIT),
-    (".gitconfig", "GIT_CONFIG_GLOBAL", ".gitconfig", GIT),
+    ("/etc/gitconfig", "", GITCONFIG, GIT),
+    (".config/git/config", "", GITCONFIG, GIT),
+    (".gitconfig", "GIT_CONFIG_GLOBAL", GITCONFIG, GIT),
     (".config/go/env", "GOENV", ".config/go/env", GO),
     ("/etc/uv/uv.toml", "", ".config/uv/uv.toml", UV),
     (".config/uv/uv.toml", "UV_CONFIG_FILE", ".config/uv/uv.toml", UV),
 ];
 
 static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(^|://)[^/ \t\n"',]+@"#).expect("it is valid"));
+static URL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"https?://[^ \t\r\n"',|]+"#).expect("it is valid"));
 
 #[derive(Default)]
 pub struct Settings {
     /// For the private home: each name with its text.
-    pub files: Vec<(PathBuf, String)>,
+    files: Vec<(PathBuf, String)>,
     /// What the settings refer to, such as certificates.
     pub paths: Vec<PathBuf>,
     cargo: String,
+    pub maven: Maven,
 }
 
 impl Settings {
     pub fn read(host: &Host) -> Self {
-        let mut settings = Self::default();
+        let mut settings = Self { maven: Maven::read(host), ..Self::default() };
         for (usual, variable, copy, keys) in FILES {
             let Some(Ok(text)) = host.locate(variable, usual).map(read_to_string) else { continue };
             let text = if keys == UV { filter_toml(&text, keys) } else { filter_lines(&text, keys) };
@@ -70,6 +76,41 @@ impl Settings {
             settings.cargo = text;
         }
         settings
+    }
+
+    /// Each file for the private home, with its text.
+    pub fn home_files(&self, cache: &Path) -> Vec<(PathBuf, String)> {
+        let mut files = self.files.clone();
+        files.push((".m2/settings.xml".into(), self.maven.settings(cache)));
+        files
+    }
+
+    /// Removes every proxy setting, since they would win over the variables. Returns a package manager's proxy.
+    pub fn take_proxy(&mut self) -> Option<String> {
+        let mut found = None;
+        let files = self.files.iter_mut().map(|(name, text)| (name == Path::new(GITCONFIG), text));
+        for (is_gits, text) in files.chain([(false, &mut self.cargo)]) {
+            let mut kept = String::new();
+            for line in text.lines() {
+                match line.split_once('=') {
+                    Some((key, value)) if is_about_a_proxy(key) => {
+                        // Git's is often meant for one forge.
+                        if !is_gits && found.is_none() && value.contains("://") {
+                            found = Some(value.trim_matches([' ', '"', '\'']).to_owned());
+                        }
+                    }
+                    _ => kept += &format!("{line}\n"),
+                }
+            }
+            *text = kept;
+        }
+        found
+    }
+
+    /// The URLs of the package managers' mirrors. Call it after [`Self::take_proxy`]. Git's URLs are forges.
+    pub fn mirrors(&self) -> Vec<String> {
+        let files = self.files.iter().filter(|(name, _)| name != Path::new(GITCONFIG)).map(|(_, text)| text);
+        files.chain([&self.cargo]).chain(&self.maven.urls).flat_map(|text| urls_in(text)).collect()
     }
 
     /// Cargo keeps its settings with its cache. Commands write there too, so no link may lead us out of it.
@@ -108,6 +149,10 @@ pub fn system_files_with_credentials() -> impl Iterator<Item = PathBuf> {
 pub fn without_logins(text: &str) -> String {
     let strip = |found: &regex::Captures| found[usize::from(!found[0].ends_with("://git@"))].to_owned();
     LOGIN.replace_all(text, strip).into()
+}
+
+pub fn urls_in(text: &str) -> Vec<String> {
+    URL.find_iter(text).map(|url| url.as_str().to_owned()).collect()
 }
 
 fn cargo_files(folder: &Path) -> [PathBuf; 2] {
@@ -185,6 +230,25 @@ mod tests {
             "[user]\n\temail = a@b.example\n[url \"https://x@g.example\"]\n\tinsteadOf = g:\n[http]\n\textraHeader = x";
         let kept = "[user]\nemail=a@b.example\n[url \"https://g.example\"]\ninsteadOf=g:\n[http]\n";
         assert_eq!(filter_lines(git, GIT), kept);
+    }
+
+    #[test]
+    fn mirrors_are_found_and_neither_proxies_nor_forges_count() {
+        let files = [
+            (GITCONFIG, "[http]\nproxy=http://localhost:1080\n[url \"https://forge.example/\"]\ninsteadOf=f:\n"),
+            (".npmrc", "https-proxy=http://localhost:7890\nregistry=http://localhost:4873/\n"),
+            (".config/go/env", "GOPROXY=https://a.example,https://b.example|direct\n"),
+        ];
+        let mut settings = Settings {
+            files: files.map(|(name, text)| (name.into(), text.into())).into(),
+            cargo: "[http]\nproxy = \"localhost:7890\"\n[source.m]\nregistry = \"sparse+https://c.example/\"\n".into(),
+            ..Settings::default()
+        };
+        assert_eq!(settings.take_proxy().as_deref(), Some("http://localhost:7890"));
+        let mirrors = ["http://localhost:4873/", "https://a.example", "https://b.example", "https://c.example/"];
+        assert_eq!(settings.mirrors(), mirrors);
+        let copies = format!("{:?} {}", settings.files, settings.cargo);
+        assert!(!copies.contains("7890") && !copies.contains("1080"), "{copies}");
     }
 
     #[test]

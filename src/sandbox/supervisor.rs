@@ -16,6 +16,7 @@ use rustix::process::{
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::limits::{Limit, Watch};
 use super::plan::{self, Launch, Plan, Report, Role, Walls};
 use super::{confine, process};
 use crate::base::lock;
@@ -26,6 +27,14 @@ pub const SUBCOMMAND: &str = "__supervise";
 const GIVE_UP: Duration = Duration::from_secs(30);
 const BETWEEN_GENERATIONS: Duration = Duration::from_millis(10);
 
+enum Ending {
+    Exited(WaitStatus),
+    OverLimit(Limit),
+}
+
+/// The child, for as long as its id is safe to kill.
+type Running = Arc<Mutex<Option<Pid>>>;
+
 pub fn main() -> ExitCode {
     let Ok(control) = io::stderr().as_fd().try_clone_to_owned().map(UnixStream::from) else {
         return ExitCode::FAILURE;
@@ -34,9 +43,10 @@ pub fn main() -> ExitCode {
     // Nobody may be listening any more, so errors in writing are of no interest.
     match role {
         Role::Command { scratch, walls } => {
-            let outcome = scratch.create().and_then(|()| supervise(&control, || start_command(&launch, &walls)));
-            let report = match outcome {
-                Ok(status) => match status.terminating_signal() {
+            let start = || start_command(&launch, &walls);
+            let report = match scratch.create().and_then(|()| supervise(&control, &launch, start)) {
+                Ok(Ending::OverLimit(limit)) => Report::OverLimit(limit),
+                Ok(Ending::Exited(status)) => match status.terminating_signal() {
                     Some(signal) => Report::Signal(signal),
                     None => Report::Code(status.exit_status().unwrap_or(1)),
                 },
@@ -46,11 +56,16 @@ pub fn main() -> ExitCode {
             scratch.remove();
         }
         Role::Session { scratch, walls } => {
-            let outcome =
-                scratch.create().and_then(|()| serve(&control, |errors| start_session(&launch, &walls, errors)));
+            let outcome = scratch
+                .create()
+                .and_then(|()| serve(&control, &launch, |errors| start_session(&launch, &walls, errors)));
             scratch.remove();
             match outcome {
-                Ok(status) => {
+                Ok(Ending::OverLimit(limit)) => {
+                    let _ = writeln!(&control, "botfleet: it was ended, because {limit}");
+                    return ExitCode::FAILURE;
+                }
+                Ok(Ending::Exited(status)) => {
                     let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
                     return ExitCode::from(code.unwrap_or(1) as u8);
                 }
@@ -63,7 +78,7 @@ pub fn main() -> ExitCode {
         Role::Server => {
             let start =
                 |(_, theirs): Errors| Command::from(&launch).process_group(0).stderr(OwnedFd::from(theirs)).spawn();
-            if let Err(error) = serve(&control, start) {
+            if let Err(error) = serve(&control, &launch, start) {
                 let _ = writeln!(&control, "cannot run {}: {error}", launch.program.display());
             }
         }
@@ -90,49 +105,88 @@ fn start_session(launch: &Launch, walls: &Walls, (mut ours, theirs): Errors) -> 
     Ok(child)
 }
 
-fn serve(control: &UnixStream, start: impl FnOnce(Errors) -> io::Result<Child>) -> io::Result<WaitStatus> {
+fn serve(control: &UnixStream, launch: &Launch, start: impl FnOnce(Errors) -> io::Result<Child>) -> io::Result<Ending> {
     // A socket in between keeps the control socket from the program.
     let errors = UnixStream::pair()?;
     let mut reader = errors.0.try_clone()?;
     let relay = thread::spawn(move || io::copy(&mut reader, &mut io::stderr()));
-    let status = supervise(control, move || start(errors))?;
+    let ending = supervise(control, launch, move || start(errors))?;
     // The last words of a dying server explain why, but nobody may be reading them.
     let deadline = Instant::now() + Duration::from_secs(1);
     while !relay.is_finished() && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(1));
     }
-    Ok(status)
+    Ok(ending)
 }
 
-fn supervise(control: &UnixStream, start: impl FnOnce() -> io::Result<Child>) -> io::Result<WaitStatus> {
+fn supervise(control: &UnixStream, launch: &Launch, start: impl FnOnce() -> io::Result<Child>) -> io::Result<Ending> {
     // No terminal to ask on, and no signal meant for the gateway's group.
     rustix::process::setsid()?;
     // Orphans come to us instead of to init, however they detached.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
 
-    let running = Arc::new(Mutex::new(None));
+    let watch = launch.limits.as_ref().map(Watch::start);
+    let running = Running::default();
     let child = {
         // Held while starting, so that an early stop waits for something to kill.
         let mut slot = lock(&running);
         kill_when_told(control.try_clone()?, running.clone())?;
         *slot.insert(Pid::from_child(&start()?))
     };
+    let watching = watch.map(|watch| {
+        thread::Builder::new().spawn({
+            let running = running.clone();
+            move || kill_over_limit(watch, &running)
+        })
+    });
+    if let Some(Err(_)) = &watching {
+        kill(&running);
+    }
     let status = loop {
         match wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid == child => break Ok(status),
             Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => break Err(error.into()),
+            Err(error) => break Err(error),
         }
     };
     *lock(&running) = None;
     let _ = kill_process_group(child, Signal::KILL);
     kill_orphans();
-    status
+
+    let status = status?;
+    let Some(watching) = watching.transpose()? else { return Ok(Ending::Exited(status)) };
+    watching.thread().unpark();
+    let passed = match watching.join() {
+        Ok(Ok(mut watch)) => watch.check_at_end(status.exit_status() != Some(0)),
+        Ok(Err(limit)) => Some(limit),
+        Err(_) => return Err(io::Error::other("its limits could not be watched")),
+    };
+    Ok(passed.map_or(Ending::Exited(status), Ending::OverLimit))
+}
+
+/// Gives the watch back if the child ends within its limits.
+fn kill_over_limit(mut watch: Watch, running: &Running) -> Result<Watch, Limit> {
+    loop {
+        thread::park_timeout(watch.interval);
+        if lock(running).is_none() {
+            return Ok(watch);
+        }
+        if let Some(limit) = watch.check() {
+            kill(running);
+            return Err(limit);
+        }
+    }
+}
+
+fn kill(running: &Running) {
+    if let Some(child) = *lock(running) {
+        let _ = kill_process(child, Signal::KILL);
+    }
 }
 
 /// Kills the child when the gateway hangs up, or when this process is asked to end.
-fn kill_when_told(control: UnixStream, running: Arc<Mutex<Option<Pid>>>) -> io::Result<()> {
+fn kill_when_told(control: UnixStream, running: Running) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _context = runtime.enter();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -146,9 +200,7 @@ fn kill_when_told(control: UnixStream, running: Arc<Mutex<Option<Pid>>>) -> io::
                 _ = interrupt.recv() => {}
             }
         });
-        if let Some(child) = *lock(&running) {
-            let _ = kill_process(child, Signal::KILL);
-        }
+        kill(&running);
     })?;
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::host::{Host, TOOLCHAINS};
 use super::scratch::Scratch;
-use super::settings::without_logins;
+use super::settings::{urls_in, without_logins};
 
 // Names match in any case, as those of proxies and of npm come in both.
 const BASIC: &str = "USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES LC_NUMERIC LC_TIME TZ \
@@ -15,11 +15,12 @@ const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE CURL_CA
 /// These name folders to read, too.
 const FOLDERS: &str = "GOROOT JAVA_HOME PIP_FIND_LINKS";
 const TOOLS: &str = "RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL CARGO_HTTP_PROXY CARGO_HTTP_TIMEOUT CARGO_HTTP_MULTIPLEXING \
-    CARGO_NET_RETRY CARGO_NET_GIT_FETCH_WITH_CLI CARGO_BUILD_JOBS PYENV_VERSION PIP_INDEX_URL PIP_EXTRA_INDEX_URL \
-    PIP_TRUSTED_HOST PIP_PROXY PIP_TIMEOUT PIP_DEFAULT_TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK UV_INDEX UV_INDEX_URL \
-    UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL UV_NATIVE_TLS NPM_CONFIG_REGISTRY NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY \
-    NPM_CONFIG_NOPROXY NPM_CONFIG_STRICT_SSL YARN_REGISTRY YARN_NPM_REGISTRY_SERVER COREPACK_NPM_REGISTRY \
-    GOPROXY GOSUMDB GONOSUMDB GONOPROXY GOPRIVATE GOINSECURE GOTOOLCHAIN";
+    CARGO_NET_RETRY CARGO_NET_GIT_FETCH_WITH_CLI CARGO_BUILD_JOBS PYENV_VERSION PIP_TRUSTED_HOST PIP_PROXY PIP_TIMEOUT \
+    PIP_DEFAULT_TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK UV_NATIVE_TLS NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY \
+    NPM_CONFIG_NOPROXY NPM_CONFIG_STRICT_SSL GONOSUMDB GONOPROXY GOPRIVATE GOINSECURE GOTOOLCHAIN";
+const MIRRORS: &str = "PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX \
+    UV_EXTRA_INDEX_URL NPM_CONFIG_REGISTRY YARN_REGISTRY YARN_NPM_REGISTRY_SERVER COREPACK_NPM_REGISTRY GOPROXY GOSUMDB \
+    RUSTUP_DIST_SERVER MVNW_REPOURL";
 /// With `CI`, test runners do not watch for changes and installers do not ask.
 const FIXED: [(&str, &str); 7] = [
     ("CI", "1"),
@@ -30,20 +31,22 @@ const FIXED: [(&str, &str); 7] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_CONFIG_NOSYSTEM", "1"),
 ];
-const CACHES: [(&str, &str); 7] = [
+const CACHES: [(&str, &str); 8] = [
     ("CARGO_HOME", "cargo"),
     ("npm_config_cache", "npm"),
     ("PIP_CACHE_DIR", "pip"),
     ("GOPATH", "go"),
     ("GOCACHE", "go-build"),
     ("GRADLE_USER_HOME", "gradle"),
+    ("MAVEN_USER_HOME", "maven"),
     ("XDG_CACHE_HOME", "other"),
 ];
 
 pub fn for_command(host: &Host, scratch: &Scratch, cache: &Path) -> BTreeMap<String, String> {
-    let is_registry = |name: &str| name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX");
-    let passed =
-        host.env.iter().filter(|(name, _)| listed(&[BASIC, CERTIFICATES, FOLDERS, TOOLS], name) || is_registry(name));
+    let passed = host
+        .env
+        .iter()
+        .filter(|(name, _)| listed(&[BASIC, CERTIFICATES, FOLDERS, TOOLS], name) || names_a_mirror(name));
     let mut env: BTreeMap<_, _> = passed.map(|(name, value)| (name.to_owned(), without_logins(value))).collect();
     env.extend(FIXED.into_iter().chain([("PATH", host.path())]).map(|(name, value)| (name.into(), value.into())));
 
@@ -56,6 +59,23 @@ pub fn for_command(host: &Host, scratch: &Scratch, cache: &Path) -> BTreeMap<Str
         .chain([("HOME", scratch.home()), ("TMPDIR", scratch.temp())]);
     env.extend(places.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
     env
+}
+
+/// Java takes no notice of `HOME` and `TMPDIR`, and would use folders that the sandbox hides.
+pub fn move_javas_folders(env: &mut BTreeMap<String, String>, scratch: &Scratch) {
+    let options = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    let ours = format!("-Duser.home='{}' -Djava.io.tmpdir='{}'", scratch.home().display(), scratch.temp().display());
+    *options = format!("{ours} {options}").trim_end().into();
+}
+
+/// The URLs of the mirrors that a command's variables name.
+pub fn mirrors(env: &BTreeMap<String, String>) -> Vec<String> {
+    let naming = env.iter().filter(|(name, _)| names_a_mirror(name));
+    naming.flat_map(|(_, value)| urls_in(value)).collect()
+}
+
+fn names_a_mirror(name: &str) -> bool {
+    listed(&[MIRRORS], name) || name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX")
 }
 
 /// A trusted program keeps the real home, and the proxy's login.
@@ -89,7 +109,7 @@ mod tests {
         ];
         let host =
             Host { home: "/home".into(), env: given.into_iter().map(|(a, b)| (a.to_owned(), b.to_owned())).collect() };
-        let env = for_command(&host, &Scratch::new(Vec::new()).unwrap(), Path::new("/cache"));
+        let env = for_command(&host, &Scratch::new().unwrap(), Path::new("/cache"));
         assert!(!format!("{env:?}").contains("hidden"), "{env:?}");
         assert_eq!([&env["https_proxy"], &env["GOPROXY"]], ["http://proxy.example:8080", "https://go.example,direct"]);
         assert_eq!(for_server(&host).keys().collect::<Vec<_>>(), ["PATH", "https_proxy"]);

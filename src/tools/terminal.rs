@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Nature, Perform, Plan, Planned};
-use crate::config::Credentials;
-use crate::harness::rules::Action;
+use crate::config::HostRule;
+use crate::harness::rules::{Action, Ruling};
 use crate::sandbox::{Exit, Finished, Job};
 use crate::workspace::Workspace;
 
@@ -29,13 +29,23 @@ impl Arguments for Terminal {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (action, detail) = (Action::Command { line: self.command.clone() }, self.command.clone());
-        Ok(Plan { action, detail, perform: Perform::Outside(Box::new(move |lent| Box::pin(self.run(agent, lent)))) })
+        Ok(Plan {
+            action,
+            detail,
+            perform: Perform::Outside(Box::new(move |ruling| Box::pin(self.run(agent, ruling)))),
+        })
     }
 }
 
 impl Terminal {
-    async fn run(self, agent: &Agent<'_>, mut credentials: Credentials) -> Answer {
+    async fn run(self, agent: &Agent<'_>, ruling: Ruling) -> Answer {
         let (config, seconds) = (&agent.mandate.config, self.timeout.unwrap_or(DEFAULT_SECONDS).clamp(1, MOST_SECONDS));
+        let mut network = agent.network().await.map_err(not_started)?;
+        // The lead has read where it goes, and agreed.
+        if ruling.asks_to_go_outside() {
+            network.allow([HostRule::any_public_host()]);
+        }
+        let mut credentials = ruling.lends;
         credentials.env.splice(..0, agent.credentials.env.iter().cloned());
         agent.on_files(Workspace::ensure).await?;
         agent.workspace.refresh_projects().await?;
@@ -44,23 +54,32 @@ impl Terminal {
             workspace: agent.workspace.root(),
             readable: &[agent.workspace.readable(), &agent.visible].concat(),
             cache: &agent.cache,
-            network: agent.room.projects.iter().all(|project| project.network),
+            network: &network,
             credentials: &credentials,
             timeout: Duration::from_secs(seconds),
             most_characters: agent.longest_result(),
         };
         let finished = agent.services.sandbox.run(config.harness.sandbox, job).await;
-        let Finished { exit, output, kept, took } =
-            finished.map_err(|error| format!("The command could not be started: {error}."))?;
+        let Finished { exit, output, kept, took, refused } = finished.map_err(not_started)?;
+        // A command that was ended did not fail for want of a host.
+        let has_failed = matches!(exit, Exit::Code(1..) | Exit::TimedOut);
+        let refusal = agent.note_refused_hosts(&refused, has_failed).await;
+        let refusal = refusal.unwrap_or_else(|_| format!("The sandbox refused connections to {}.", refused.join(", ")));
 
         let ending = match exit {
             Exit::Code(code) => format!("Exit code {code}"),
             Exit::Signal(signal) => format!("Killed by signal {signal}"),
             Exit::TimedOut => format!("Timed out and was killed; a `timeout` may be up to {MOST_SECONDS} seconds"),
             Exit::TooMuchOutput => "Killed for writing too much output".into(),
+            Exit::OverLimit(limit) => format!("Ended by the sandbox, because {limit}. That is no failed test"),
         };
         let kept = kept.map(|file| format!(" All that it printed until then is in {file}.")).unwrap_or_default();
-        let report = format!("{ending} ({:.1} s).{kept}\n{output}", took.as_secs_f32());
+        let summary = format!("{ending} ({:.1} s).{kept} {refusal}", took.as_secs_f32());
+        let report = format!("{}\n{output}", summary.trim_end());
         if matches!(exit, Exit::Code(0)) { Ok(report) } else { Err(report) }
     }
+}
+
+fn not_started(error: impl std::fmt::Display) -> String {
+    format!("The command could not be started: {error}.")
 }

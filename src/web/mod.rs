@@ -1,5 +1,6 @@
-//! Fetching a public web page as text.
+//! Fetching a public web page as text, and connecting on behalf of a command.
 
+pub mod dial;
 mod guard;
 mod html;
 mod proxy;

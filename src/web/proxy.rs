@@ -22,6 +22,10 @@ impl Proxies {
         Self { http: proxy("HTTP_PROXY"), https: proxy("HTTPS_PROXY"), except }
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Secret> {
+        self.http.iter().chain(&self.https)
+    }
+
     pub fn for_url(&self, url: &Url) -> Option<&Secret> {
         let proxy = if url.scheme() == "https" { &self.https } else { &self.http };
         proxy.as_ref().filter(|_| !self.except.split([',', ' ']).any(|entry| covers(entry, url)))

@@ -54,6 +54,8 @@ pub enum Why {
     /// A revert conflicts, or fails the checks.
     NotReverted,
     CannotVerify,
+    /// A check was ended for its memory, its processes or the disk.
+    OverLimit,
     NoSandbox,
     Internal,
 }

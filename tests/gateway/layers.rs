@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const ROWS: [&[&str]; 9] = [
     &["base"],
     &["store", "config", "import"],
-    &["chat", "model", "mcp", "git", "sandbox", "web", "workspace", "runtime"],
+    &["chat", "model", "mcp", "web", "git", "sandbox", "workspace", "runtime"],
     &["harness"],
     &["agent"],
     &["room", "debate", "workflow", "board", "auditor", "routine"],

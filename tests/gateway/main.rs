@@ -24,6 +24,7 @@ mod fakes;
 mod files;
 mod halt;
 mod hand_offs;
+mod hosts;
 mod import;
 mod layers;
 mod mcp;

@@ -162,6 +162,7 @@ fn every_text_in_both_languages() {
         "percent": 80, "standing": {"limit": "daily_tokens", "used": 40_000_000, "budget": 50_000_000},
         "reset": "12-26 00:00 CST", "raised": true, "spent": spend, "daily": spend, "task": spend, "cached": 900,
         "models": rows, "days": [], "known": ["default", "strong"], "before": 9000, "after": 400,
+        "projects": ["app"], "host": "github.com", "was_answered": true,
         "doubt": {"unmentioned": false, "press": false},
         "gateway": "one", "project": "app", "gateways": [{"name": "one", "is_up": true, "jobs": 3}, {"name": "two", "is_up": false}],
     });
@@ -195,6 +196,8 @@ fn every_text_in_both_languages() {
         ("models", json!({"bots": [{"bot": "hermes", "name": "default", "model": "m"}]})),
         ("notes", json!({"notes": [], "next": null})),
         ("notes", json!({"next": 2})),
+        ("hosts_asked", json!({"projects": []})),
+        ("host_revoked", json!({"was_answered": false})),
         ("budget_spent", json!({"standing": {"limit": "task_cost", "used": 3_000_000, "budget": 2_000_000}})),
     ]);
     let reasons = ["home", "protected_file", "outward", "no_sandbox", "destructive", "schedule", "unclear"];
@@ -240,7 +243,7 @@ fn every_text_in_both_languages() {
     variants.push(("task_question", number(json!({"question": {"kind": "merge", "detail": concerns}}))));
     let blocks = "question escalated exhausted no_submission refused stalled denied unanswered crashed model_failed roles dependency \
                   too_many_tasks unproven no_project not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
-                  cannot_verify no_sandbox gate not_taken not_published no_verdict agent_missing agent_signed_out agent_model agent_failed";
+                  cannot_verify over_limit no_sandbox gate not_taken not_published no_verdict agent_missing agent_signed_out agent_model agent_failed";
     variants.extend(blocks.split(' ').map(|why| ("task_blocked", number(json!({"why": why})))));
     variants.extend(["work", "result"].map(|form| ("task_your_turn", number(json!({"form": form, "role": "po"})))));
     let waits = |kind| number(json!({"kind": kind, "runtime": "droid", "attach": "tmux -S s attach"}));

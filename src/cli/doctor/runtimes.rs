@@ -68,6 +68,8 @@ pub(super) async fn check(config: &Config, sandbox: &Sandbox, runtime: &Arc<Runt
         cache: scratch.0.join("cache"),
         private: private.clone(),
         credentials: Default::default(),
+        network: config.harness.network.clone(),
+        refused: Default::default(),
         tools: vec![&tool],
         session: None,
         tmux_socket: scratch.0.join("tmux"),

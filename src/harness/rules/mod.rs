@@ -17,7 +17,7 @@ mod wrappers;
 use std::sync::Arc;
 
 pub use self::reason::Reason;
-use crate::config::{Credentials, Harness, Project, Rule, Subject, Verdict};
+use crate::config::{Credentials, Harness, Network, Project, Rule, Subject, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -64,7 +64,7 @@ pub struct Ruling {
 pub fn judge(tool: &str, action: &Action, policy: &Policy) -> Ruling {
     let mut case = Case { tool, policy, ruling: Ruling::ordinary() };
     match action {
-        Action::Fetch if policy.projects.iter().any(|project| !project.network) => {
+        Action::Fetch if policy.projects.iter().any(|project| project.network == Some(Network::Off)) => {
             case.find(Verdict::Deny, Reason::NoNetwork);
         }
         Action::Read | Action::Fetch | Action::Team => _ = case.apply_home(true, |_| false),
@@ -94,6 +94,12 @@ pub fn judge(tool: &str, action: &Action, policy: &Policy) -> Ruling {
 }
 
 impl Ruling {
+    /// A lead is asked about it as something that goes outside, such as a push.
+    pub fn asks_to_go_outside(&self) -> bool {
+        let is_outward = matches!(self.reason, Reason::Outward(_)) || self.lends != Credentials::default();
+        self.verdict == Verdict::Ask && is_outward
+    }
+
     fn ordinary() -> Self {
         Self { verdict: Verdict::Allow, reason: Reason::Ordinary, lends: Credentials::default() }
     }

@@ -42,7 +42,7 @@ pub(super) async fn drive(launch: &Launch<'_>, host: &Host) -> Result<Infallible
     // A killed server leaves its socket behind.
     let _ = std::fs::remove_file(&launch.tmux_socket);
     let (pane, mut server) =
-        (Pane { launch, host, tmux }, launch.start(launch.runtime.arguments.clone(), Vec::new()).await?);
+        (Pane { launch, host, tmux }, launch.start(launch.runtime.arguments.clone(), Vec::new(), None).await?);
     tokio::select! {
         opened = timeout(START_TIMEOUT, pane.open()) => opened.map_err(|_| Fault::Broken("tmux did not start".into()))??,
         _ = server.life.exit_code() => return Err(server.life.ending("tmux could not start.").await),

@@ -7,6 +7,7 @@ mod cluster;
 mod five_roles;
 mod git_programs;
 mod git_settings;
+mod hindered;
 mod merging;
 mod mirror;
 mod policy;

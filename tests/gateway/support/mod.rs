@@ -20,6 +20,7 @@ mod say;
 pub mod scratch;
 pub mod scripts;
 mod server;
+mod site;
 pub mod telegram;
 mod watched;
 mod wire;
@@ -37,6 +38,7 @@ pub use redis::Redis;
 pub use repository::repository;
 pub use say::{LEAD, MEMBER, Person, Place, STRANGER, Say, say};
 pub use server::client;
+pub use site::Site;
 pub use watched::{PATIENCE, eventually, within};
 pub use wire::{Call, Fault, Form, Post, Wire};
 

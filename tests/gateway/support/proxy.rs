@@ -1,6 +1,6 @@
 //! A proxy that speaks HTTP and SOCKS5, reaches only loopback, and records what clients send through it.
 
-use std::io;
+use std::{io, net::Ipv4Addr};
 
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -69,10 +69,16 @@ async fn socks_port(client: &mut BufReader<TcpStream>) -> io::Result<u16> {
     let [_, methods] = client.read_u16().await?.to_be_bytes();
     client.read_exact(&mut vec![0; methods.into()]).await?;
     client.write_all(&[SOCKS5, 0]).await?;
-    let mut target = [0; 8];
-    client.read_exact(&mut target).await?;
-    if target != [SOCKS5, 1, 0, 1, 127, 0, 0, 1] {
-        return Err(io::Error::other("not a request to connect to loopback"));
+    let mut request = [0; 4];
+    client.read_exact(&mut request).await?;
+    match request {
+        [SOCKS5, 1, 0, 1] if client.read_u32().await? == Ipv4Addr::LOCALHOST.to_bits() => {}
+        // Every name stands for loopback.
+        [SOCKS5, 1, 0, 3] => {
+            let length = client.read_u8().await?;
+            client.read_exact(&mut vec![0; length.into()]).await?;
+        }
+        _ => return Err(io::Error::other("not a request to connect to loopback")),
     }
     let port = client.read_u16().await?;
     client.write_all(&[SOCKS5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;

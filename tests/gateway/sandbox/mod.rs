@@ -1,6 +1,9 @@
 //! The sandbox, through `botfleet sandbox`, which stands in for the gateway.
 #![cfg(target_os = "linux")]
 
+mod limits;
+mod network;
+
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
@@ -10,8 +13,11 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+use self::limits::*;
+use self::network::*;
+
 /// A project that contains the botfleet home, which contains the workspace.
-struct Machine {
+pub struct Machine {
     root: TempDir,
     kind: &'static str,
 }
@@ -146,7 +152,7 @@ fn no_network_holds(machine: Machine) {
     let script = format!("echo ran; echo hi >/dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
     let (code, output) = machine.run(&["--no-network"], &script);
     assert!(code == 1 && output.starts_with("ran"), "{code} {output}");
-    machine.succeed(&script);
+    assert_eq!(machine.run(&["--open-network"], &script).0, 0);
 }
 
 fn private_files_stay_hidden_and_writes_stay_inside(machine: Machine) {
@@ -244,6 +250,17 @@ macro_rules! confined_cases {
             #[ignore = "needs the sandbox and a crate registry"] cargo_test_works,
             #[ignore = "needs the sandbox, npm and its registry"] npm_test_works,
             #[ignore = "needs the sandbox, Python and its registry"] pytest_works,
+            #[ignore = "needs the sandbox and curl"] the_machines_servers_are_out_of_reach_unless_listed,
+            #[ignore = "needs the sandbox and Python"] a_tests_own_server_works_and_no_other_protocol_gets_out,
+            #[ignore = "needs the sandbox and curl"] only_allowed_hosts_go_on_to_the_users_proxy,
+            #[ignore = "needs the sandbox and ssh"] git_carries_ssh_through_the_proxy,
+            #[ignore = "needs the sandbox and curl"] a_mirror_on_this_machine_needs_no_listing_and_a_proxy_there_is_no_mirror,
+            #[ignore = "needs the sandbox, Go and Python"] go_fetches_from_the_users_mirror,
+            #[ignore = "needs the sandbox and Maven"] maven_fetches_from_the_users_mirror,
+            #[ignore = "needs the sandbox and Gradle"] gradle_fetches_from_a_registry,
+            #[ignore = "needs the sandbox and Python"] memory_is_limited_for_all_processes_together,
+            #[$needs] processes_are_limited,
+            #[ignore = "needs the sandbox and the right to mount"] a_command_cannot_fill_the_disk_and_can_clear_it,
         );
     };
 }

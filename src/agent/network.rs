@@ -1,0 +1,66 @@
+//! The network of an agent's commands, and asking a lead about the hosts that a failed one was refused.
+
+use super::{Agent, Interruption, Step};
+use crate::base::lock;
+use crate::config::Network;
+use crate::harness::approval::State;
+use crate::harness::hosts::{Question, Scope};
+use crate::model::ToolCall;
+use crate::store::Result;
+
+impl Agent<'_> {
+    pub async fn network(&self) -> Result<Network> {
+        self.host_scope().network(&self.services.store, &self.mandate.config).await
+    }
+
+    /// What to add to a command's result. If a lead is to be asked, that happens once the result is stored.
+    pub async fn note_refused_hosts(&self, hosts: &[String], has_failed: bool) -> Result<String> {
+        let refusal = self.host_scope().refusal(&self.services.store, &self.services.dialer, hosts, has_failed).await?;
+        lock(&self.mandate.hosts_to_ask).extend(refusal.to_ask);
+        Ok(refusal.note)
+    }
+
+    /// `position` is the history's, and tells this question from the turn's others.
+    pub(super) async fn ask_about_hosts(&self, position: u64) -> Step<()> {
+        // A sub-agent in a task cannot be parked, so its parent asks.
+        if self.depth > 0 && self.mandate.assignment.is_some() {
+            return Ok(());
+        }
+        let hosts = std::mem::take(&mut *lock(&self.mandate.hosts_to_ask));
+        if hosts.is_empty() {
+            return Ok(());
+        }
+        let question =
+            Question::new(self.host_scope(), hosts, &format!("{} {} {position}", self.mandate.turn, self.name));
+        let (subject, timeout) = self.mandate.waiter(None);
+        let request = question.request(subject, timeout, &self.mandate.bot, &self.mandate.place, &self.leads);
+        let (question, request) = (&question, &request);
+        self.settle(|mut transaction| async move {
+            question.post(&mut transaction, request).await?;
+            transaction.commit().await
+        })
+        .await?;
+
+        let answer = self.wait_for(request).await?;
+        let verdict = match &answer {
+            State::Allowed(lead) => format!("allowed by {}", lead.id),
+            State::Denied(lead) => format!("denied by {}", lead.id),
+            State::TimedOut | State::Pending => "timed out".into(),
+            State::Cancelled => return Err(Interruption::STOPPED),
+        };
+        // Nothing runs on this record, so a failure to write it is only logged.
+        let _ = self.record(
+            &ToolCall { id: String::new(), name: "network".into(), arguments: String::new(), opaque: None },
+            &verdict,
+            request.shown,
+        );
+        if !matches!(answer, State::Allowed(_)) {
+            self.note_refusal().await?;
+        }
+        Ok(())
+    }
+
+    fn host_scope(&self) -> Scope<'_> {
+        Scope { projects: &self.room.projects, chat: &self.mandate.place.chat }
+    }
+}

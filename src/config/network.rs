@@ -1,0 +1,286 @@
+//! The `network` key: which hosts a command may reach.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::source::Source;
+use super::{Error, Harness, Project};
+
+const MAX_HOSTS: usize = 200;
+/// A command has no right to listen on a lower port, so none can be brought into its sandbox.
+const FIRST_LOCAL_PORT: u16 = 1024;
+const LOCALHOST: &str = "localhost";
+const ANY_HOST: &str = "*";
+const FORMS: &str = "write it like \"api.example.com\", \"*.example.com\" or \"localhost:5432\"";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Network {
+    /// `false`.
+    Off,
+    /// `true`: all that the machine reaches.
+    Open,
+    /// The package registries and these hosts, through the gateway's proxy.
+    Listed(Vec<HostRule>),
+}
+
+/// One host, every host below a domain, or one port of this machine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostRule {
+    /// In lower case, as a URL spells it.
+    host: String,
+    /// With none, any.
+    port: Option<u16>,
+    /// Nobody vouches for where the name points, so it must not point into a private network.
+    pub must_be_public: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write true, false or a list of hosts")]
+pub(super) enum Setting {
+    Switch(bool),
+    Word(String),
+    Hosts(Vec<String>),
+}
+
+impl Network {
+    /// What holds for a command that can read all of `projects`. The strictest of them decides, and their lists add up.
+    pub fn of<'a>(harness: &Harness, projects: impl IntoIterator<Item = &'a Project>) -> Self {
+        Self::combine(&harness.network, projects.into_iter().map(|project| project.network.clone()).collect())
+    }
+
+    fn combine(default: &Self, settings: Vec<Option<Self>>) -> Self {
+        let settings: Vec<_> = settings.into_iter().map(|own| own.unwrap_or_else(|| default.clone())).collect();
+        if settings.is_empty() {
+            return default.clone();
+        }
+        if settings.contains(&Self::Off) {
+            return Self::Off;
+        }
+        if settings.iter().all(|setting| *setting == Self::Open) {
+            return Self::Open;
+        }
+        let mut combined = Self::Listed(Vec::new());
+        for setting in settings.into_iter().chain([default.clone()]) {
+            if let Self::Listed(rules) = setting {
+                combined.allow(rules);
+            }
+        }
+        combined
+    }
+
+    /// Adds hosts to a list. `true` and `false` stay as they are.
+    pub fn allow(&mut self, more: impl IntoIterator<Item = HostRule>) {
+        let Self::Listed(rules) = self else { return };
+        for rule in more {
+            if !rules.contains(&rule) {
+                rules.push(rule);
+            }
+        }
+    }
+
+    pub(super) fn check(source: &Source, key: &str, setting: Setting) -> Result<Self, Error> {
+        let hosts = match setting {
+            Setting::Switch(true) => return Ok(Self::Open),
+            Setting::Switch(false) => return Ok(Self::Off),
+            // A `${VARIABLE}` always gives a string.
+            Setting::Word(word) => match word.to_lowercase().as_str() {
+                "true" | "yes" | "on" | "1" => return Ok(Self::Open),
+                "false" | "no" | "off" | "0" => return Ok(Self::Off),
+                _ => vec![word],
+            },
+            Setting::Hosts(hosts) => hosts,
+        };
+        if hosts.len() > MAX_HOSTS {
+            return Err(source.error(key, format!("list {MAX_HOSTS} hosts at most; \"*.example.com\" covers many")));
+        }
+        let rules: Result<_, _> = hosts.iter().map(|host| HostRule::parse(host)).collect();
+        rules.map(Self::Listed).map_err(|problem| source.error(key, problem))
+    }
+}
+
+impl HostRule {
+    /// Reads a host as people write it, with or without a port, or as a whole URL. The error holds the fix.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim().replace('：', ":");
+        let (scheme, rest) = text.split_once("://").unwrap_or(("", &text));
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+        // Without its login, which must not get into an error.
+        let authority = authority.rsplit('@').next().unwrap_or_default();
+        let bad = |problem: &str| format!("`{authority}` {problem}");
+
+        let domain = authority.strip_prefix("*.").or_else(|| authority.strip_prefix('.'));
+        let url = Url::parse(&format!("http://{}", domain.unwrap_or(authority))).ok();
+        let Some((host, url)) = url.and_then(|url| Some((plain_host(&url)?, url))) else {
+            return Err(bad(&format!("is not a host; {FORMS}")));
+        };
+        let port = match scheme {
+            // A URL drops its scheme's own port.
+            _ if authority.ends_with(":80") => Some(80),
+            "http" => url.port().or(Some(80)),
+            "https" => url.port().or(Some(443)),
+            _ => url.port(),
+        };
+        if host == LOCALHOST && port.is_none_or(|port| port < FIRST_LOCAL_PORT) {
+            return Err(bad(
+                "needs a port from 1024 up, as in \"localhost:5432\"; for a lower one, set `network = true`",
+            ));
+        }
+        if host.trim_matches(['[', ']']).parse().is_ok_and(is_on_the_machine_or_link) {
+            return Err(bad("is an address that commands never reach; for this machine, write \"localhost:<port>\""));
+        }
+        let host = if domain.is_some() { format!("*.{host}") } else { host };
+        Ok(Self { host, port, must_be_public: false })
+    }
+
+    pub fn any_public_host() -> Self {
+        Self { host: ANY_HOST.into(), port: None, must_be_public: true }
+    }
+
+    pub fn localhost(port: u16) -> Self {
+        Self { host: LOCALHOST.into(), port: Some(port), must_be_public: false }
+    }
+
+    /// The port of this machine that it names.
+    pub fn local_port(&self) -> Option<u16> {
+        if self.host == LOCALHOST { self.port } else { None }
+    }
+
+    /// `host` comes from [`plain_host`].
+    pub fn covers(&self, host: &str, port: u16) -> bool {
+        let is_the_host = match self.host.strip_prefix(ANY_HOST) {
+            Some(ending) => host.ends_with(ending) && host != LOCALHOST,
+            None => host == self.host,
+        };
+        is_the_host && self.port.is_none_or(|own| own == port)
+    }
+}
+
+impl fmt::Display for HostRule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.port {
+            Some(port) => write!(formatter, "{}:{port}", self.host),
+            None => formatter.write_str(&self.host),
+        }
+    }
+}
+
+/// The one spelling of a URL's host, which is safe to show as text.
+pub fn plain_host(url: &Url) -> Option<String> {
+    let host = url.host_str()?.trim_end_matches('.');
+    if ["127.0.0.1", "[::1]"].contains(&host) {
+        return Some(LOCALHOST.into());
+    }
+    let is_plain = host.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:[]".contains(it));
+    (is_plain && (1..=253).contains(&host.len())).then(|| host.into())
+}
+
+/// The machine itself and its cloud's metadata service, which no name may lead a command to.
+pub fn is_on_the_machine_or_link(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        // The last is Alibaba Cloud's metadata service.
+        IpAddr::V4(v4) => {
+            v4.is_loopback() || v4.is_link_local() || matches!(v4.octets(), [0, ..] | [100, 100, 100, 200])
+        }
+        // The last is Amazon's.
+        IpAddr::V6(v6) => {
+            v6.is_loopback()
+                || v6.is_unspecified()
+                || v6.is_unicast_link_local()
+                || matches!(v6.segments(), [0xfd00, 0xec2, ..])
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_are_read_as_people_write_them() {
+        let cases = [
+            (" API.Example.com. ", "api.example.com"),
+            ("api.example.com:80", "api.example.com:80"),
+            ("https://me:pw@api.example.com/v1?x=1", "api.example.com:443"),
+            ("http://nexus:8081/repository/", "nexus:8081"),
+            ("*.example.com", "*.example.com"),
+            (".example.com:8443", "*.example.com:8443"),
+            ("例子.中国", "xn--fsqu00a.xn--fiqs8s"),
+            ("10.0.0.7", "10.0.0.7"),
+            ("localhost：5432", "localhost:5432"),
+            ("postgres://127.0.0.1:5432/app", "localhost:5432"),
+            ("[::1]:5432", "localhost:5432"),
+        ];
+        for (written, read) in cases {
+            assert_eq!(HostRule::parse(written).unwrap().to_string(), read);
+        }
+    }
+
+    #[test]
+    fn a_host_that_cannot_be_listed_names_the_fix() {
+        let cases = [
+            ("", "is not a host"),
+            ("*", "is not a host"),
+            ("a.example.com, b.example.com", "is not a host"),
+            ("https://me:hunter2@a b", "`a b` is not a host"),
+            ("localhost", "needs a port"),
+            ("localhost:80", "network = true"),
+            ("169.254.169.254", "never reach"),
+            ("0.0.0.0:8080", "never reach"),
+            ("[::ffff:127.0.0.1]:8080", "never reach"),
+        ];
+        for (written, fix) in cases {
+            let error = HostRule::parse(written).unwrap_err();
+            assert!(error.contains(fix), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_rule_covers_no_lookalike() {
+        let cases = [
+            ("example.com", "example.com", 22, true),
+            ("example.com", "www.example.com", 443, false),
+            ("example.com", "example.com.evil.example", 443, false),
+            ("*.example.com", "a.b.example.com", 443, true),
+            ("*.example.com", "badexample.com", 443, false),
+            ("example.com:8443", "example.com", 443, false),
+            ("localhost:5432", "localhost", 5432, true),
+            ("localhost:5432", "localhost", 6379, false),
+        ];
+        for (rule, host, port, expected) in cases {
+            assert_eq!(HostRule::parse(rule).unwrap().covers(host, port), expected, "{rule} {host}:{port}");
+        }
+        assert!(HostRule::any_public_host().covers("example.com", 22));
+        assert!(!HostRule::any_public_host().covers("localhost", 6379));
+    }
+
+    #[test]
+    fn private_networks_are_not_the_machine() {
+        let barred =
+            "127.0.0.2 0.0.0.0 169.254.169.254 100.100.100.200 ::1 :: fe80::1 fd00:ec2::254 ::ffff:169.254.0.1";
+        let reachable = "10.0.0.1 192.168.1.1 100.64.0.1 93.184.216.34 fd12::1 2606:4700::1";
+        let judge = |address: &str| is_on_the_machine_or_link(address.parse().unwrap());
+        assert!(barred.split(' ').all(judge));
+        assert!(!reachable.split(' ').any(judge));
+    }
+
+    #[test]
+    fn the_strictest_project_decides_and_lists_add_up() {
+        use Network::{Off, Open};
+        let list = |hosts: &[&str]| Network::Listed(hosts.iter().map(|it| HostRule::parse(it).unwrap()).collect());
+        let cases = [
+            (Open, vec![], Open),
+            (Open, vec![None], Open),
+            (Off, vec![Some(Open)], Open),
+            (Open, vec![Some(list(&["a"]))], list(&["a"])),
+            (list(&[]), vec![Some(Open), Some(Off)], Off),
+            (list(&[]), vec![Some(Open), None], list(&[])),
+            (list(&["all"]), vec![Some(list(&["a"])), Some(list(&["b"]))], list(&["a", "b", "all"])),
+        ];
+        for (default, projects, expected) in cases {
+            assert_eq!(Network::combine(&default, projects), expected);
+        }
+    }
+}

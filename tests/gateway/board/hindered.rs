@@ -1,0 +1,57 @@
+//! Tasks whose commands the sandbox keeps from a host, or ends at a limit.
+
+use super::*;
+use crate::hosts::{PUBLIC, confine};
+use crate::support::{LEAD, Site, assert_has};
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and curl"]
+async fn a_host_that_setup_needs_is_asked_about_before_any_model_and_once_for_the_project() {
+    let (mut team, upstream) = (Team::new().await, Site::start());
+    confine(&mut team, "bubblewrap", &upstream);
+    let fetch = format!("curl -sf http://{PUBLIC}/");
+    team.set(&format!("setup = '{fetch}'"));
+    team.does("work", [run(&fetch), fix(), submit()]);
+    team.begin().await;
+    let card = team.stops_with(&["May commands reach them", "for app"]).await;
+    assert!(team.model.requests().is_empty());
+    team.chat.press(LEAD, &card, "Allow").await;
+    team.is_done_after(card.number).await;
+    assert_has(team.reaches("work", 1).await.results()[0], &["the-page"]);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and curl"]
+async fn a_coder_waits_for_the_answer_across_a_restart_and_its_command_is_not_run_twice() {
+    let (mut team, upstream) = (Team::new().await, Site::start());
+    confine(&mut team, "bubblewrap", &upstream);
+    let fetch = run(&format!("echo ran >>runs; cat runs; curl -sf http://{PUBLIC}/ && rm runs"));
+    team.does("work", [fetch.clone(), fetch, fix(), submit()]);
+    team.begin().await;
+    let card = team.stops_with(&["May commands reach them"]).await;
+    let is_parked = async { while team.task(1).await["asking"] != true {} };
+    crate::support::within(crate::support::PATIENCE, "the task to be parked", is_parked).await;
+    team.crash_and_restart().await;
+    team.chat.press(LEAD, &card, "Allow").await;
+    team.is_done_after(card.number).await;
+    assert_has(team.reaches("work", 2).await.results()[1], &["s).\nran\nran\nthe-page"]);
+}
+
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+async fn a_check_that_passes_a_limit_is_no_failed_test() {
+    let mut team = Team::new().await;
+    team.home.set("[harness]", "max_processes = 16");
+    let crowd = "[ -e crowd ] || exit 0; for _ in $(seq 20); do sleep 60 & done; wait";
+    team.set(&format!("setup = '{crowd}'"));
+    team.does("work", [fix(), write("crowd", ""), submit()]);
+    team.begin().await;
+    let card = team.stops_with(&["BLOCKED", "no failed test", "more than 16 processes"]).await;
+    assert_eq!(team.asked("work").len(), 3);
+
+    team.home.replace(crowd, "true");
+    team.chat.ask("/reload", "eloaded").await;
+    team.chat.say("/unblock 1").await;
+    team.is_done_after(card.number).await;
+    assert_eq!(team.asked("work").len(), 3);
+}
