@@ -113,6 +113,10 @@ pub fn event(run: &Run, word: &str) -> Event {
         }
         "landed" => Event::Landed { deploys: false },
         "moved" => Event::NotLanded,
+        "now-ask" => Event::Held(Policy { merge: Merge::Ask, is_risky: false, protected: Vec::new() }),
+        "now-branch" => Event::Held(Policy { merge: Merge::Branch, is_risky: false, protected: Vec::new() }),
+        "now-risky" => Event::Held(Policy { merge: Merge::Auto, is_risky: true, protected: Vec::new() }),
+        "now-protected" => Event::Held(Policy { merge: Merge::Auto, is_risky: false, protected: vec!["a".into()] }),
         "amend" => Event::Amended,
         "block" => Event::Blocked(Why::Crashed.because("")),
         "unblock" => Event::Unblocked { afresh: false },
@@ -132,6 +136,24 @@ fn play(workflow: Workflow, script: &str) -> String {
         (_, Some(ending), _) => format!("{ending:?}").split(' ').next().unwrap().into(),
         (.., Step::Ask(question)) => format!("{question:?}"),
         _ => run.stage().name.clone(),
+    }
+}
+
+#[test]
+fn a_change_of_policy_shuts_the_gate_and_an_approval_covers_only_what_was_shown() {
+    let cases = [
+        ("now-ask", "Merge([Confirm])"),
+        ("now-ask allow now-ask land landed", "Merged"),
+        ("now-branch", "OnBranch"),
+        ("now-risky", "review"),
+        ("now-ask allow now-risky pass hold accept", "Merge([HighRisk])"),
+        ("now-ask allow now-protected", "Merge([Protected([\"a\"])])"),
+        ("now-protected allow now-protected land landed", "Merged"),
+        ("land !now-ask landed", "Merged"),
+    ];
+    for (script, expected) in cases {
+        let script = format!("prepared order design work green pass hold accept {script}");
+        assert_eq!(play(built_in("trio"), &script), expected, "{script}");
     }
 }
 

@@ -111,7 +111,7 @@ async fn pack(mirror: &Mirror, repository: &Repository, wanted: &BTreeSet<String
     let old: Vec<PathBuf> = fs::read_dir(&folder).map_err(failed)?.flatten().map(|entry| entry.path()).collect();
     let packs = old.iter().filter(|file| file.extension().is_some_and(|extension| extension == "pack"));
     let record = mirror.folder.join(PACKED);
-    let mut packed = read_ids(&record);
+    let mut packed = if old.is_empty() { BTreeSet::new() } else { read_ids(&record) };
     if *wanted == packed {
         return Ok(());
     }
