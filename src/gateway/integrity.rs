@@ -53,9 +53,7 @@ pub async fn prepare_file(config: &Config, file: &Path) -> Result<()> {
     match file.metadata() {
         Ok(about) if about.len() == 0 => Err(refusal(config, &format!("{} has been emptied", file.display()))),
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            if was_used(config) {
-                return Err(refusal(config, &format!("{} is gone", file.display())));
-            }
+            check_absence(config, file)?;
             // It appears whole or not at all, so not even a crash leaves an empty one.
             let made = Location::Sqlite(file.into()).replace(std::iter::empty()).await;
             made.with_context(|| format!("cannot create {}", file.display()))
@@ -63,6 +61,14 @@ pub async fn prepare_file(config: &Config, file: &Path) -> Result<()> {
         // Opening it says what else is wrong.
         _ => Ok(()),
     }
+}
+
+/// For a file that is not there. Fails if it once was.
+pub fn check_absence(config: &Config, file: &Path) -> Result<()> {
+    if was_used(config) {
+        return Err(refusal(config, &format!("{} is gone", file.display())));
+    }
+    Ok(())
 }
 
 /// Reads every page of the file, if there is one.
@@ -77,6 +83,7 @@ pub fn check_file(config: &Config) -> Result<()> {
     }
 }
 
+/// Fails if the store has lost what this home's gateway wrote to it.
 pub async fn check_content(config: &Config, store: &Store) -> Result<()> {
     if !was_used(config) || has_mark(store).await? {
         return Ok(());

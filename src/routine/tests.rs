@@ -118,6 +118,15 @@ fn a_time_that_autumn_repeats_runs_once_also_with_a_restart_between_the_two() {
 }
 
 #[test]
+fn a_run_that_was_planned_by_a_clock_that_was_ahead_is_planned_anew() {
+    let (zone, now) = (TimeZone::UTC, Timestamp(1_800_000_000_000));
+    let agenda = agenda("every 1h");
+    let mut routine = Routine::new(agenda.clone(), None, now + DAY, &zone);
+    routine.revise(agenda, now, &zone);
+    assert_eq!(routine.next, Some(now + 60 * MINUTE));
+}
+
+#[test]
 fn only_three_failures_in_a_row_pause_it_and_resuming_forgives_them() {
     let Gateway { mut routine, zone, now, .. } = Gateway::new("every 1h", "UTC", at("06-01 00:00"));
     let ends = |routine: &mut Routine, ends: &[End]| {

@@ -11,6 +11,7 @@ use super::finding::About;
 use crate::chat::inspection::check_cards;
 use crate::cli::screen::tr;
 use crate::config::{Config, Env, FILE, Language};
+use crate::gateway::integrity;
 use crate::room::{Group, access};
 use crate::store::{Store, Weakness};
 use crate::tools;
@@ -66,7 +67,11 @@ pub(super) async fn store(config: &Config, report: &mut Report) -> Vec<Group> {
         }
     }
     let read = async {
-        let Some(store) = opened? else { return Ok(None) };
+        let Some(store) = opened? else {
+            integrity::check_absence(config, &file)?;
+            return Ok(None);
+        };
+        integrity::check_content(config, &store).await?;
         anyhow::Ok(Some((Group::all(&store, config).await?, access::has_lead(&mut store.begin(), config).await?)))
     };
     let (groups, has_lead) = match read.await {

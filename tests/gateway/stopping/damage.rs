@@ -105,12 +105,14 @@ async fn an_emptied_store_does_not_pass_for_a_new_one() {
     fleet.terminate().await;
     fleet.cli(&["backup", &backup]).await.unwrap();
 
+    fleet.cli(&["doctor"]).await.unwrap();
     database(&fleet).execute_batch("DELETE FROM documents").unwrap();
     fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
     fs::write(&file, "").unwrap();
     fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
     fs::remove_file(&file).unwrap();
     assert_has(&fleet.cli(&["status"]).await.unwrap_err(), &["is gone"]);
+    assert!(fleet.cli(&["doctor"]).await.is_err(), "doctor takes it for a new home");
     fleet.spawn().refuses_to_start(&["is gone", WAY_TO_RESTORE, "data/store"]).await;
 
     fleet.cli(&["restore", "--backup", &backup, "--replace"]).await.unwrap();

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 
 use super::*;
-use crate::support::{Ending, MEMBER, Place, Redis, STRANGER, Say, assert_has, is_in_namespaces, on_both, say};
+use crate::support::{Ending, MEMBER, Place, Redis, STRANGER, Say, assert_has, client, is_in_namespaces, on_both, say};
 
 /// As on a full disk, reads work and commits fail.
 fn refuse_commits(fleet: &Fleet) {
@@ -143,4 +143,17 @@ async fn the_command_line_halts_while_nothing_can_be_stored() {
     fleet.gateway().logged(&["a stop that held in memory is stored"]).await;
     fleet.crash().await;
     assert!(status(&fleet).await["halted"].is_object());
+}
+
+#[tokio::test]
+async fn a_halt_that_is_typed_in_the_console_acts_although_it_cannot_be_shown() {
+    let fleet = start_on_sqlite(Platform::Telegram).await;
+    pondering(&fleet).await;
+    refuse_commits(&fleet);
+    let control = fleet.home.read("data/control");
+    let (address, token) = control.split_once(' ').unwrap();
+    let request = client().post(format!("http://{address}/api/room")).bearer_auth(token);
+    let response = request.json(&serde_json::json!({"text": "/halt"})).send().await.unwrap();
+    assert_has(&response.text().await.unwrap(), &["Halted", "not stored yet"]);
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
 }
