@@ -146,7 +146,7 @@ impl Worker<'_> {
             own_fix: turn.form == Form::Review && stage.on.contains_key(&workflow::Outcome::Fix),
         };
         let post = Post::Stage { form: turn.form, extras };
-        let notes = memory::read(&mut self.all.store().begin()).await?;
+        let notes = memory::read(&mut self.all.store().begin(), &task.place.chat).await?;
 
         let name = match turn.form {
             Form::Work => "tree",

@@ -20,7 +20,7 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
         Subject::Call(stamp) if !epochs.allow(stamp) => State::Cancelled,
         _ if approval.expires <= Timestamp::now() => State::TimedOut,
         _ if invocation.command == Command::Deny => State::Denied(lead),
-        Subject::Memory(note) if !memory::add(transaction, note).await? => {
+        Subject::Memory(note) if !memory::add(transaction, &approval.place().chat, note).await? => {
             return Ok(Some(Card::warning(Text::new("memory_full"))));
         }
         Subject::Task { grant: Some(grant), .. }

@@ -6,12 +6,13 @@ use crate::harness::memory;
 use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
-    let mut notes = memory::read(&mut context.transaction).await?;
+    let chat = &context.incoming.place.chat;
+    let mut notes = memory::read(&mut context.transaction, chat).await?;
     let number = invocation.arguments.first().and_then(|number| number.parse::<usize>().ok());
     let Some(number) = number.filter(|number| (1..=notes.len()).contains(number)) else {
         return Ok(Card::warning(Text::new("forget_usage")));
     };
     let note = notes.remove(number - 1);
-    memory::write(&mut context.transaction, &notes);
+    memory::remove(&mut context.transaction, chat, &note).await?;
     Ok(Card::info(Text::new("forgotten").with("text", note.text)))
 }

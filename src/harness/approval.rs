@@ -94,7 +94,8 @@ impl<'a> Request<'a> {
         place: &'a Place,
         leads: &'a [PersonId],
     ) -> Self {
-        let (subject, question) = (Subject::Memory(note.clone()), Text::new("memory_proposed").with("bot", &note.bot));
+        let subject = Subject::Memory(note.clone());
+        let question = Text::new("memory_proposed").with("bot", &note.bot).with("everywhere", note.everywhere);
         Self { identity, subject, bot, place, leads, question, shown: &note.text, timeout: LONG_WAIT }
     }
 

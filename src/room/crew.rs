@@ -53,7 +53,7 @@ impl Crew {
             leads: access::leads(&self.services.store, config).await?,
             name: bot.to_string(),
             depth: 0,
-            system: prompt::system(config, profile, &room, &memory::read(reading).await?),
+            system: prompt::system(config, profile, &room, &memory::read(reading, &place.chat).await?),
             tools: self.toolbox.tools_for(profile, &room, Post::Chat).await,
             workspace: Workspace::new(&config.home, &format!("{chat}/{bot}"), readable.cloned().collect())
                 .mirroring(&room.projects),

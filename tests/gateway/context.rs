@@ -116,6 +116,28 @@ async fn only_a_lead_changes_what_is_remembered() {
 }
 
 #[tokio::test]
+async fn a_note_stays_in_its_chat_unless_it_is_for_everywhere() {
+    let fleet = Fleet::start(Platform::Feishu, |_: &Request| Reply::text("finished")).await;
+    let direct = |text: &str| say(text).to(crate::support::Place::Direct);
+    fleet.chat.ask(direct("/remember private-note"), "in this chat").await;
+    fleet.chat.ask(direct("/remember everywhere: common-note"), "in every chat").await;
+    fleet.chat.ask("/remember rooms-note", "in this chat").await;
+    let known = || {
+        let prompt = fleet.model.requests().pop().unwrap().prompt();
+        ["private-note", "common-note", "rooms-note"].map(|note| prompt.contains(note))
+    };
+    fleet.chat.ask("<@hermes> go", "finished").await;
+    assert_eq!(known(), [false, true, true]);
+    fleet.chat.ask(direct("go"), "finished").await;
+    assert_eq!(known(), [true, true, false]);
+
+    let listed = fleet.chat.ask(say("/remember").by(MEMBER), "1. (everywhere) common-note").await;
+    assert!(listed.shows("2. rooms-note") && !listed.shows("private-note"), "{listed:?}");
+    fleet.chat.ask("/forget 2", "Forgotten: rooms-note").await;
+    fleet.chat.ask(direct("/remember"), "2. private-note").await;
+}
+
+#[tokio::test]
 async fn a_skill_costs_one_line_until_it_is_read() {
     let script = calling([
         ("skill_view", json!({"name": "release"})),

@@ -162,7 +162,7 @@ fn every_text_in_both_languages() {
         "percent": 80, "standing": {"limit": "daily_tokens", "used": 40_000_000, "budget": 50_000_000},
         "reset": "12-26 00:00 CST", "raised": true, "spent": spend, "daily": spend, "task": spend, "cached": 900,
         "models": rows, "days": [], "known": ["default", "strong"], "before": 9000, "after": 400,
-        "projects": ["app"], "host": "github.com", "was_answered": true,
+        "projects": ["app"], "host": "github.com", "was_answered": true, "everywhere": [],
         "doubt": {"unmentioned": false, "press": false},
         "gateway": "one", "project": "app", "gateways": [{"name": "one", "is_up": true, "jobs": 3}, {"name": "two", "is_up": false}],
     });
@@ -196,6 +196,9 @@ fn every_text_in_both_languages() {
         ("models", json!({"bots": [{"bot": "hermes", "name": "default", "model": "m"}]})),
         ("notes", json!({"notes": [], "next": null})),
         ("notes", json!({"next": 2})),
+        ("notes", json!({"everywhere": [1], "next": null})),
+        ("remembered", json!({"everywhere": true})),
+        ("memory_proposed", json!({"everywhere": true})),
         ("hosts_asked", json!({"projects": []})),
         ("host_revoked", json!({"was_answered": false})),
         ("budget_spent", json!({"standing": {"limit": "task_cost", "used": 3_000_000, "budget": 2_000_000}})),
