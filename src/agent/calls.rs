@@ -8,7 +8,7 @@ use super::history::result_of;
 use super::tool::{Answer, Change, Nature, Perform, Plan};
 use super::{Agent, History, Interruption, Mandate, Step};
 use crate::base::lock;
-use crate::base::secret::redact;
+use crate::base::secret::{redact, unmask};
 use crate::base::text::{ends, head};
 use crate::base::time::HOUR;
 use crate::chat::outbox::{self, Delivery};
@@ -26,6 +26,8 @@ const MOST_READS_NOTED: usize = 30;
 const RESULT_MARGIN: usize = 1000;
 const UNKNOWN: &str = "Outcome unknown: your work was interrupted while this call ran, and it was not run again. \
                        Find out what it did before you repeat it.";
+const HELD_A_SECRET: &str = "Not done: where you see [REDACTED], this call held one of the gateway's secrets. \
+                             Make it again without that.";
 
 struct Judged<'a> {
     plan: Plan<'a>,
@@ -41,9 +43,10 @@ impl Agent<'_> {
         let reads =
             open.iter().take(MOST_READS_AT_ONCE).take_while(|call| self.nature_of(call) == Some(Nature::Reads)).count();
         let calls = open[..if history.is_acting() { 1 } else { reads.max(1) }].to_vec();
+        let arguments: Vec<_> = calls.iter().map(|call| self.arguments_of(call)).collect();
         let cleared = match history.is_acting() {
             true => vec![self.give_up(&calls[0], history.position()).await?],
-            false => self.clear(&calls, history).await?,
+            false => self.clear(&calls, &arguments, history).await?,
         };
         let failed = match cleared.first() {
             Some(Ok(Judged { plan: Plan { perform: Perform::InStore(change), .. }, .. })) => {
@@ -52,6 +55,19 @@ impl Agent<'_> {
             _ => self.run_outside(&calls, cleared, history).await?,
         };
         Ok(calls.iter().cloned().zip(failed).collect())
+    }
+
+    /// What a bot writes or runs is never changed. What it says keeps its masks.
+    fn arguments_of(&self, call: &ToolCall) -> Answer {
+        if call.masks.is_empty() {
+            return Ok(call.arguments.clone());
+        }
+        match self.nature_of(call) {
+            Some(Nature::Reads | Nature::Acts) => unmask(&call.arguments, &call.masks).ok_or(HELD_A_SECRET.into()),
+            // A submission is stored and shown, and its cases and documents are run and committed as they stand there.
+            Some(Nature::Concludes) if self.mandate.assignment.is_some() => Err(HELD_A_SECRET.into()),
+            _ => Ok(call.arguments.clone()),
+        }
     }
 
     /// For a call that was started and has no result.
@@ -70,9 +86,9 @@ impl Agent<'_> {
     }
 
     /// Gives each call its verdict, asking a lead where that is needed.
-    async fn clear<'c>(&'c self, calls: &'c [ToolCall], history: &mut History) -> Step<Vec<Cleared<'c>>> {
+    async fn clear<'c>(&'c self, calls: &'c [ToolCall], arguments: &'c [Answer], history: &mut History) -> Step<Vec<Cleared<'c>>> {
         let is_barred = self.nature_of(&calls[0]) == Some(Nature::Acts) && self.was_refused().await?;
-        let judged = join_all(calls.iter().map(|call| self.judge(call, is_barred))).await;
+        let judged = join_all(calls.iter().zip(arguments).map(|(call, arguments)| self.judge(call, arguments, is_barred))).await;
         let asks = |judged: &Cleared| judged.as_ref().is_ok_and(|judged| judged.ruling.verdict == Verdict::Ask);
         if !judged.iter().any(asks) {
             return Ok(judged);
@@ -91,9 +107,12 @@ impl Agent<'_> {
         join_all(asked).await.into_iter().collect()
     }
 
-    async fn judge<'c>(&'c self, call: &'c ToolCall, is_barred: bool) -> Cleared<'c> {
+    async fn judge<'c>(&'c self, call: &'c ToolCall, arguments: &'c Answer, is_barred: bool) -> Cleared<'c> {
         let planned = match self.tool_for(call) {
-            Some(tool) => tool.plan(&call.arguments, self).await,
+            Some(tool) => match arguments {
+                Ok(arguments) => tool.plan(arguments, self).await,
+                Err(problem) => Err(problem.clone()),
+            },
             None => {
                 let own: Vec<_> = self.tools.iter().map(|tool| tool.spec().name.as_str()).collect();
                 Err(format!("You have no tool `{}`. Yours are: {}.", head(&call.name, 64), own.join(", ")))

@@ -320,8 +320,8 @@ impl Hosting<'_> {
         if self.calls > MOST_CALLS {
             return failed(Failure::TooManySteps);
         }
-        let call =
-            ToolCall { id: format!("call_{}", random::id()), name, arguments: redact(arguments).into(), opaque: None };
+        let mut call = ToolCall::new(format!("call_{}", random::id()), name, arguments.into());
+        call.mask_secrets();
         self.record(String::new(), vec![call]);
         let answered = Box::pin(self.agent.answer_next_calls(self.history)).await?;
         Ok(if answered.iter().any(|(_, failed)| *failed) { Err(self.last_result()) } else { Ok(self.last_result()) })

@@ -50,7 +50,7 @@ impl Agent<'_> {
         };
         // Nothing runs on this record, so a failure to write it is only logged.
         let _ = self.record(
-            &ToolCall { id: String::new(), name: "network".into(), arguments: String::new(), opaque: None },
+            &ToolCall { name: "network".into(), ..ToolCall::default() },
             &verdict,
             request.shown,
         );

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use toml_edit::value;
 
 use super::{Answer, Console, Refused, Shared};
+use crate::base::secret::Candidate;
 use crate::config::draft::Draft;
 use crate::config::proposal::propose_verify;
 use crate::config::{Config, presets};
@@ -43,6 +44,8 @@ pub(super) async fn model(
     if !config.models.are_unset() {
         return Err(Refused::bad("The home has a model already. Change it in fleet.toml."));
     }
+    // People paste all sorts of things here, and a word that stayed on the list would be masked in every text.
+    let candidate = Candidate::new(key.trim());
     let mut draft = Draft::open(&config.home)?;
     let key = if key.trim().is_empty() { key } else { draft.secret("BOTFLEET_MODEL_KEY", &key)? };
     for (name, text) in [("provider", provider), ("base_url", base_url), ("model", model), ("api_key", key)] {
@@ -57,7 +60,10 @@ pub(super) async fn model(
         .filter(|_| !checked.models.are_unset())
         .ok_or_else(|| Refused::bad("Choose a provider."))?;
     match tokio::time::timeout(PROBE_TIMEOUT, console.crew.services.caller.probe(model)).await {
-        Ok(Ok(())) => apply(&console, &draft).await,
+        Ok(Ok(())) => {
+            candidate.keep();
+            apply(&console, &draft).await
+        }
         Ok(Err(error)) => Err(Refused::bad(format!("{} did not answer: {}", model.model, error.detail))),
         Err(_) => Err(Refused::bad(format!("{} did not answer within a minute.", model.model))),
     }

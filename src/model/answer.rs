@@ -86,8 +86,10 @@ pub fn complete(mut message: Assistant, cut_off: bool) -> Result<Completion, Err
         if call.id.is_empty() || taken {
             call.id = format!("call_{}", random::id());
         }
-        call.arguments =
-            if call.arguments.trim().is_empty() { "{}".into() } else { redact(&call.arguments).into_owned() };
+        if call.arguments.trim().is_empty() {
+            call.arguments = "{}".into();
+        }
+        call.mask_secrets();
     }
     Ok(Completion { message, cut_off })
 }

@@ -154,7 +154,7 @@ fn adapt<'a>(model: &Model, said: &'a Assistant, rest: &mut Vec<&'a Message>, id
         // Some servers parse the history's arguments, and would refuse every request after one slip.
         let sound = serde_json::from_str::<Value>(&call.arguments).is_ok_and(|arguments| arguments.is_object());
         let arguments = if sound { call.arguments.clone() } else { "{}".into() };
-        calls.push(ToolCall { id, name: call.name.clone(), arguments, opaque: call.opaque.clone() });
+        calls.push(ToolCall { opaque: call.opaque.clone(), ..ToolCall::new(id, call.name.clone(), arguments) });
     }
     let text = if is_own { &said.text } else { without_reasoning(&said.text) };
     let text = if calls.is_empty() { or_nothing(text) } else { text };

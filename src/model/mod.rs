@@ -32,6 +32,7 @@ use self::images::Pictures;
 use self::transport::exchange;
 use crate::base::backoff;
 use crate::base::http::Clients;
+use crate::base::secret::{self, Mask};
 use crate::config::{Api, Model, Models};
 
 const MOST_TRIES: u32 = 3;
@@ -84,6 +85,20 @@ pub struct ToolCall {
     pub arguments: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Value>,
+    /// The secrets that `arguments` held as the model wrote them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<Mask>,
+}
+
+impl ToolCall {
+    pub fn new(id: String, name: String, arguments: String) -> Self {
+        Self { id, name, arguments, ..Self::default() }
+    }
+
+    /// Makes it fit to be stored and shown, once.
+    pub fn mask_secrets(&mut self) {
+        (self.arguments, self.masks) = secret::mask(&self.arguments);
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -44,7 +44,7 @@ pub fn body_of(model: &Model, messages: &[Message]) -> Value {
 }
 
 pub fn calling(model: &Model, id: &str, arguments: &str) -> Assistant {
-    let call = ToolCall { id: id.into(), name: "t".into(), arguments: arguments.into(), opaque: None };
+    let call = ToolCall::new(id.into(), "t".into(), arguments.into());
     Assistant { calls: vec![call], ..answer::blank(model) }
 }
 

@@ -13,6 +13,7 @@ use super::lines::is_binary;
 use super::locate::Place;
 use super::{Workspace, beneath, hash, patch, size};
 use crate::base::lock;
+use crate::base::secret::{MASK, redact};
 use crate::base::text::head;
 
 pub const LARGEST_FILE: usize = 8_000_000;
@@ -92,6 +93,12 @@ impl Edit {
             return Err(format!("{path} would be over {}. Make it in the terminal.", size(LARGEST_FILE as u64)));
         }
         let old = String::from_utf8_lossy(before.unwrap_or_default());
+        if content.matches(MASK).count() > old.matches(MASK).count() && redact(&old) != old {
+            return Err(format!(
+                "{path} holds a secret that you see as {MASK}, and this would put the mask in its place. \
+                 Use patch, and leave that value out of it."
+            ));
+        }
         let lines = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*old, content.as_str());
         let count = |tag| lines.iter_all_changes().filter(|change| change.tag() == tag).count();
         let (removed, added) = (count(ChangeTag::Delete), count(ChangeTag::Insert));

@@ -197,6 +197,24 @@ async fn a_new_user_in_a_real_browser() {
 }
 
 #[tokio::test]
+async fn a_key_that_was_rejected_is_no_secret() {
+    let home = tempfile::tempdir().unwrap();
+    let model = Model::start(obliging).await;
+    let gateway = Process::spawn(&mut botfleet(home.path()));
+    let link = gateway.stdout.line(&["#code="]).await;
+    let (base, token) = (parts(&link).0, sign_in(&link).await.unwrap());
+    let post =
+        |path: &str, body: Value| client().post(format!("{base}/api/{path}")).bearer_auth(&token).json(&body).send();
+    for (key, status) in [("my-project-name", 400), (MODEL_KEY, 200)] {
+        let answer = post("model", json!({"base_url": model.url, "model": "hermes", "key": key})).await;
+        assert_eq!(answer.unwrap().status(), status);
+    }
+    post("room", json!({"text": format!("@hermes my-project-name {MODEL_KEY}")})).await.unwrap();
+    let asked = model.request_where("the message", 0, |request| request.news().contains("[REDACTED]")).await;
+    assert_has(&asked.news(), &["my-project-name [REDACTED]"]);
+}
+
+#[tokio::test]
 async fn accounts_that_a_reload_adds_can_be_claimed() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.replace("leads = ", "# leads = ");

@@ -195,3 +195,30 @@ async fn no_secret_reaches_a_command_a_model_the_chat_the_log_or_the_store() {
         assert!(!text.contains("tok-93kd82ms71") && !text.contains(MODEL_KEY));
     }
 }
+
+#[tokio::test]
+async fn a_mask_never_changes_what_is_written_even_after_a_restart() {
+    let script = calling([
+        ("write_file", json!({"path": "AGENTS.md", "content": "install our-local-server\n"})),
+        ("write_file", json!({"path": "copied", "content": "[REDACTED]\n"})),
+        ("terminal", json!({"command": "echo our-local-server >settings; echo lm-studio; cat settings"})),
+        ("write_file", json!({"path": "settings", "content": "[REDACTED]\nmore\n"})),
+    ]);
+    let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
+    for key in ["our-local-server", "lm-studio"] {
+        fleet.home.append(&format!("[models.{key}]\nbase_url = 'http://127.0.0.1:1'\nmodel = 'm'\napi_key = '{key}'"));
+    }
+    fleet.connect().await;
+    let card = fleet.chat.ask("<@b_coder> go", "install [REDACTED]").await;
+    fleet.crash_and_restart().await;
+    fleet.chat.press(crate::support::LEAD, &card, "Allow").await;
+    fleet.chat.shown("finished").await;
+
+    let read = |file| fs::read_to_string(fleet.workspace("b_coder").join(file)).unwrap();
+    let written = ["AGENTS.md", "copied", "settings"].map(read);
+    assert_eq!(written, ["install our-local-server\n", "[REDACTED]\n", "our-local-server\n"]);
+    let results = fleet.model.results();
+    assert_has(&results[2], &["lm-studio\n[REDACTED]"]);
+    assert_has(&results[3], &["would put the mask in its place"]);
+    assert!(!fleet.model.requests().pop().unwrap().prompt().contains("our-local-server"));
+}

@@ -46,7 +46,7 @@ pub fn model(request: &Request) -> BoxFuture<'static, Result<Completion, Error>>
         heard.extend(read.map(|said| (said.id.clone(), TURN.get().0)));
     });
     let call = |name: &str, arguments: Value| Assistant {
-        calls: vec![ToolCall { id: random::id(), name: name.into(), arguments: arguments.to_string(), opaque: None }],
+        calls: vec![ToolCall::new(random::id(), name.into(), arguments.to_string())],
         ..Assistant::default()
     };
     let say = |text: String| Assistant { text, ..Assistant::default() };

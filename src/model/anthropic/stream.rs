@@ -83,7 +83,7 @@ fn part(block: Value) -> Option<Part> {
         "tool_use" => {
             let whole = || block.get("input").filter(|input| input.is_object()).map(Value::to_string);
             let arguments = text_of(&block["partial_json"]).map(String::from).or_else(whole).unwrap_or_default();
-            Some(Part::Call(ToolCall { id: field("id"), name: field("name"), arguments, opaque: None }, Value::Null))
+            Some(Part::Call(ToolCall::new(field("id"), field("name"), arguments), Value::Null))
         }
         _ => None,
     }

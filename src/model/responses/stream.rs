@@ -59,7 +59,7 @@ impl Assembly {
             }
             "function_call" => {
                 let call =
-                    ToolCall { id: field("call_id"), name: field("name"), arguments: field("arguments"), opaque: None };
+                    ToolCall::new(field("call_id"), field("name"), field("arguments"));
                 self.parts.push(Part::Call(call, fields));
             }
             // With nothing stored at the provider, a bare id refers to nothing.
