@@ -1,12 +1,16 @@
 //! Variables: the process's own, over those of a home's `.env`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::{Error, files};
 
 #[derive(Clone, Default)]
-pub struct Env(HashMap<String, String>);
+pub struct Env {
+    values: HashMap<String, String>,
+    /// The names whose values come from a `.env`.
+    from_file: HashSet<String>,
+}
 
 impl Env {
     pub fn of_process() -> Self {
@@ -30,18 +34,29 @@ impl Env {
                 all.insert(name.to_owned(), value.to_owned());
             }
         }
-        all.extend(self.0.clone().into_iter().filter(|(_, value)| !value.is_empty()));
-        Ok(Self(all))
+        let from_file = all.keys().filter(|name| self.get(name).is_none()).cloned().collect();
+        all.extend(self.values.clone().into_iter().filter(|(_, value)| !value.is_empty()));
+        Ok(Self { values: all, from_file })
     }
 
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.values.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
     /// Every variable that is set.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.keys().filter_map(|name| Some((name.as_str(), self.get(name)?)))
+        self.values.keys().filter_map(|name| Some((name.as_str(), self.get(name)?)))
+    }
+
+    /// The address that a key was given with: `X_BASE_URL` for `X_API_KEY`, if both were set in the same place.
+    /// A relay's key is often exported under its vendor's name.
+    pub fn address_of_key(&self, variable: &str) -> Option<&str> {
+        let prefix = variable.strip_suffix("_API_KEY")?;
+        self.get(variable)?;
+        let names = ["BASE_URL", "API_BASE"].map(|ending| format!("{prefix}_{ending}"));
+        let is_beside = |name: &&String| self.from_file.contains(*name) == self.from_file.contains(variable);
+        names.iter().filter(is_beside).find_map(|name| self.get(name))
     }
 
     /// The first of `names` that is set.
@@ -73,7 +88,8 @@ impl Env {
 
 impl<Text: Into<String>> FromIterator<(Text, Text)> for Env {
     fn from_iter<I: IntoIterator<Item = (Text, Text)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        let values = pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Self { values, from_file: HashSet::new() }
     }
 }
 
@@ -115,6 +131,14 @@ mod tests {
         for (line, value) in cases {
             assert_eq!(assignment(line), value.map(|value| ("KEY", value)), "{line}");
         }
+    }
+
+    #[test]
+    fn a_key_goes_only_with_an_address_from_the_same_place() {
+        let process: Env = [("A_API_KEY", "k"), ("A_BASE_URL", "a"), ("B_BASE_URL", "b"), ("D_API_KEY", "k")].into_iter().collect();
+        let env = process.with_text(Path::new(".env"), "B_API_KEY=k\nC_API_KEY=k\nC_API_BASE=c\nD_BASE_URL=d").unwrap();
+        let addresses = ["A", "B", "C", "D"].map(|name| env.address_of_key(&format!("{name}_API_KEY")));
+        assert_eq!(addresses, [Some("a"), None, Some("c"), None]);
     }
 
     #[test]

@@ -57,7 +57,7 @@ pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
 pub use self::model::tests::model as test_model;
-pub use self::model::{Api, Model, Models, Vendor, presets, provider_in};
+pub use self::model::{Api, Model, Models, Vendor, is_same_server, presets, provider_in};
 pub use self::network::{HostRule, Network, is_on_the_machine_or_link, plain_host};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};

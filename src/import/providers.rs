@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::source::Bot;
 use crate::base::secret;
+use crate::config::is_same_server;
 
 pub struct Connection {
     pub model: String,
@@ -56,8 +57,8 @@ impl Provider {
     }
 
     fn serves(&self, bot: &Bot, url: &str) -> bool {
-        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
-        origin(url) == origin(self.own_url(bot).as_deref().unwrap_or(self.base_url))
+        let exported = self.key(bot).and_then(|(_, key)| bot.exported_address(&key).map(String::from));
+        is_same_server(url, self.own_url(bot).or(exported).as_deref().unwrap_or(self.base_url))
     }
 }
 
@@ -97,6 +98,13 @@ pub fn resolve(bot: &Bot, table: &Value) -> Result<Connection, String> {
         (None, _) => {}
     }
     let on_plan = key.as_ref().is_some_and(|(name, key)| name.starts_with("KIMI") && key.starts_with("sk-kimi-"));
+    let exported = key.as_ref().and_then(|(_, key)| bot.exported_address(key));
+    if let (Some(url), Some(exported)) = (&url, exported)
+        && !is_same_server(url, exported)
+    {
+        return Err("its key is exported with another address than its own; put its own key in Hermes's .env".into());
+    }
+    let url = url.or(exported.map(String::from));
     let url = url.or_else(|| known.map(|known| if on_plan { KIMI_PLAN } else { known.base_url }.into()));
     let base_url = usable(&url.ok_or("it has neither a `base_url` nor a provider's key")?)?;
 
@@ -105,7 +113,7 @@ pub fn resolve(bot: &Bot, table: &Value) -> Result<Connection, String> {
     let model = model.filter(|model| !model.contains("${")).ok_or("it names no model")?;
     // Hermes takes `anthropic/claude-…` for Anthropic itself too.
     let bare = model.split_once('/').filter(|(vendor, _)| {
-        known.is_some_and(|it| it.base_url != OPENROUTER && it.names.contains(vendor) && it.own_url(bot).is_none())
+        known.is_some_and(|it| it.base_url != OPENROUTER && it.names.contains(vendor) && is_same_server(&base_url, it.base_url))
     });
     Ok(Connection {
         model: bare.map_or(&*model, |(_, name)| name).into(),

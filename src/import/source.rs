@@ -20,7 +20,8 @@ pub struct Bot {
     pub config: Value,
     /// Its own `.env`.
     own: Env,
-    /// That, over the process's variables.
+    process: Env,
+    /// Its own, over the process's.
     pub env: Env,
 }
 
@@ -47,6 +48,12 @@ impl Bot {
     /// `hermes config set` puts some variables at the top of `config.yaml`.
     pub fn variable(&self, name: &str) -> Option<String> {
         self.own.get(name).map(String::from).or_else(|| self.text(&self.config[name]))
+    }
+
+    /// If `key` is not the profile's own but the process's: the address that was exported with it.
+    pub fn exported_address(&self, key: &str) -> Option<&str> {
+        let holding = self.process.iter().filter(|(name, value)| *value == key && self.own.get(name).is_none());
+        holding.filter_map(|(name, _)| self.process.address_of_key(name)).min()
     }
 
     /// Each place in `config.yaml` that may hold a platform's settings.
@@ -124,7 +131,7 @@ pub fn bots(plan: &mut Plan) -> Result<Vec<Bot>> {
             plan.skip(&given, "the whole profile", format!("an import takes {MOST_PROFILES} profiles"));
         } else {
             let (target, env) = (Profiles::folder(&plan.home, &id)?, Env::default());
-            bots.push(open(plan, Bot { name, folder, target, config: Value::Null, own: env.clone(), env }));
+            bots.push(open(plan, Bot { name, folder, target, config: Value::Null, own: env.clone(), process: plan.process.clone(), env }));
         }
     }
     Ok(bots)

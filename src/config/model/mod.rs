@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use self::preset::{PRESETS, Preset};
-pub use self::preset::{Vendor, presets, provider_in};
+pub use self::preset::{Vendor, is_same_server, presets, provider_in};
 use super::source::Source;
 use super::{Endpoint, Error, choose};
 use crate::base::secret::Secret;
@@ -176,7 +176,11 @@ fn check(source: &Source, name: &str, table: Table) -> Result<Model, Error> {
     let preset = table.provider.as_deref().map(find_preset).transpose().map_err(|fix| bad("provider", &fix))?;
     let api = table.api.as_deref().map(find_api).transpose().map_err(|fix| bad("api", &fix))?;
     let api = api.or(preset.map(|preset| preset.api)).unwrap_or(Api::ChatCompletions);
-    let base_url = table.base_url.as_deref().or_else(|| preset?.base_url(api)).ok_or_else(|| match preset {
+    // The variable that a provider's key is taken from, where the table gives none.
+    let implied_keys = if table.api_key.is_none() { preset.map_or(&[][..], |preset| preset.keys) } else { &[] };
+    let key_variable = implied_keys.iter().find(|name| source.env.get(name).is_some());
+    let relay = key_variable.and_then(|variable| preset?.relay_of(source.env, variable));
+    let base_url = table.base_url.as_deref().or(relay).or_else(|| preset?.base_url(api)).ok_or_else(|| match preset {
         Some(preset) => bad("base_url", &format!("{} has no known address for this `api`; add it", preset.name)),
         None => bad("base_url", "this key is missing; add it, or name a `provider`"),
     })?;

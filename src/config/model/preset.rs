@@ -145,6 +145,11 @@ pub const PRESETS: [Preset; 14] = [
 ];
 
 impl Preset {
+    /// The address that the key in `variable` was given with, if that is another than the provider's.
+    pub fn relay_of<'a>(&self, env: &'a Env, variable: &str) -> Option<&'a str> {
+        env.address_of_key(variable).filter(|address| !is_same_server(address, self.base_url))
+    }
+
     /// Where the provider is known to speak `api`.
     pub fn base_url(&self, api: Api) -> Option<&'static str> {
         match api {
@@ -158,12 +163,16 @@ impl Preset {
 
 impl Vendor {
     pub(super) fn at(base_url: &str) -> Self {
-        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
         // Kimi's subscription plan has a host of its own.
         let known = PRESETS.iter().map(|preset| (preset.base_url, preset.vendor));
         let mut known = known.chain([("https://api.kimi.com", Self::Kimi)]);
-        known.find(|(url, _)| origin(url) == origin(base_url)).map_or(Self::Other, |(_, vendor)| vendor)
+        known.find(|(url, _)| is_same_server(url, base_url)).map_or(Self::Other, |(_, vendor)| vendor)
     }
+}
+
+pub fn is_same_server(one: &str, other: &str) -> bool {
+    let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+    origin(one) == origin(other)
 }
 
 /// The first provider that needs nothing but a key which `env` holds.

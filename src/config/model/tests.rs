@@ -69,3 +69,17 @@ fn a_key_in_the_environment_names_its_provider() {
         assert_eq!(provider_in(&Env::from_iter([(variable, "key")])), provider);
     }
 }
+
+#[test]
+fn an_exported_key_goes_to_the_address_that_was_exported_with_it() {
+    let address = |table: &str, exported: &str| {
+        let env = [("ANTHROPIC_API_KEY", "the-relays-key"), ("ANTHROPIC_BASE_URL", exported)];
+        let text = format!("[models.default]\nprovider = 'anthropic'\n{table}");
+        let config = crate::config::tests::load(&[(crate::config::FILE, &text)], &env).unwrap();
+        config.models.get("default").unwrap().endpoint.base_url.clone()
+    };
+    assert_eq!(address("", "https://relay.example/api"), "https://relay.example/api");
+    assert_eq!(address("", "https://api.anthropic.com/other"), "https://api.anthropic.com");
+    assert_eq!(address("api_key = 'the-vendors-key'", "https://relay.example"), "https://api.anthropic.com");
+    assert_eq!(address("base_url = 'https://own.example'", "https://relay.example"), "https://own.example");
+}

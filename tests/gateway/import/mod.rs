@@ -185,6 +185,26 @@ fn each_way_to_name_a_model_keeps_its_address_format_and_key() {
 }
 
 #[test]
+fn an_exported_key_stays_with_its_exported_address() {
+    let anthropic = "model: {default: c, provider: anthropic}";
+    let cases = [
+        (anthropic, "", "https://relay.example/api"),
+        ("model: {default: c, provider: anthropic, api_key: '${ANTHROPIC_API_KEY}'}", "", "https://relay.example/api"),
+        ("model: c", "", "https://relay.example/api"),
+        (anthropic, "ANTHROPIC_API_KEY=the-vendors-key", "https://api.anthropic.com"),
+        // The model is skipped, and the exported key then decides, with its own address.
+        (anthropic, "ANTHROPIC_BASE_URL=https://other.example", ""),
+    ];
+    for (config, own, address) in cases {
+        let user = Scratch::with(&[(".hermes/config.yaml", config), (".hermes/.env", own)]);
+        let mut import = user.command(env!("CARGO_BIN_EXE_botfleet"));
+        import.env("ANTHROPIC_API_KEY", "the-relays-key").env("ANTHROPIC_BASE_URL", "https://relay.example/api");
+        assert!(import.args(IMPORT.split(' ')).output().unwrap().status.success(), "{config} {own}");
+        assert_eq!(fleet(&user)["models"]["default"]["base_url"].as_str().unwrap_or(""), address, "{config} {own}");
+    }
+}
+
+#[test]
 fn an_import_that_cannot_work_says_why_and_leaves_no_trace() {
     let user = hermes();
     assert_has(&user.fails("import hermes nowhere --yes"), &["nowhere", "~/.hermes"]);
