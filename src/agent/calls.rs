@@ -86,9 +86,15 @@ impl Agent<'_> {
     }
 
     /// Gives each call its verdict, asking a lead where that is needed.
-    async fn clear<'c>(&'c self, calls: &'c [ToolCall], arguments: &'c [Answer], history: &mut History) -> Step<Vec<Cleared<'c>>> {
+    async fn clear<'c>(
+        &'c self,
+        calls: &'c [ToolCall],
+        arguments: &'c [Answer],
+        history: &mut History,
+    ) -> Step<Vec<Cleared<'c>>> {
         let is_barred = self.nature_of(&calls[0]) == Some(Nature::Acts) && self.was_refused().await?;
-        let judged = join_all(calls.iter().zip(arguments).map(|(call, arguments)| self.judge(call, arguments, is_barred))).await;
+        let judged =
+            join_all(calls.iter().zip(arguments).map(|(call, arguments)| self.judge(call, arguments, is_barred))).await;
         let asks = |judged: &Cleared| judged.as_ref().is_ok_and(|judged| judged.ruling.verdict == Verdict::Ask);
         if !judged.iter().any(asks) {
             return Ok(judged);

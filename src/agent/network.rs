@@ -49,11 +49,7 @@ impl Agent<'_> {
             State::Cancelled => return Err(Interruption::STOPPED),
         };
         // Nothing runs on this record, so a failure to write it is only logged.
-        let _ = self.record(
-            &ToolCall { name: "network".into(), ..ToolCall::default() },
-            &verdict,
-            request.shown,
-        );
+        let _ = self.record(&ToolCall { name: "network".into(), ..ToolCall::default() }, &verdict, request.shown);
         if !matches!(answer, State::Allowed(_)) {
             self.note_refusal().await?;
         }

@@ -99,7 +99,8 @@ pub fn mask(mut text: &str) -> (String, Vec<Mask>) {
     let mut masks = Vec::new();
     let present: Vec<_> = known.iter().filter(|secret| text.contains(*secret)).collect();
     // Of those that start at one place, the longest comes first.
-    while let Some((start, secret)) = present.iter().filter_map(|it| Some((text.find(*it)?, it))).min_by_key(|it| it.0) {
+    while let Some((start, secret)) = present.iter().filter_map(|it| Some((text.find(*it)?, it))).min_by_key(|it| it.0)
+    {
         masked += &text[..start];
         masks.push(Mask { offset: masked.len(), tag: tag_of(secret) });
         masked += MASK;

@@ -135,7 +135,8 @@ mod tests {
 
     #[test]
     fn a_key_goes_only_with_an_address_from_the_same_place() {
-        let process: Env = [("A_API_KEY", "k"), ("A_BASE_URL", "a"), ("B_BASE_URL", "b"), ("D_API_KEY", "k")].into_iter().collect();
+        let process: Env =
+            [("A_API_KEY", "k"), ("A_BASE_URL", "a"), ("B_BASE_URL", "b"), ("D_API_KEY", "k")].into_iter().collect();
         let env = process.with_text(Path::new(".env"), "B_API_KEY=k\nC_API_KEY=k\nC_API_BASE=c\nD_BASE_URL=d").unwrap();
         let addresses = ["A", "B", "C", "D"].map(|name| env.address_of_key(&format!("{name}_API_KEY")));
         assert_eq!(addresses, [Some("a"), None, Some("c"), None]);

@@ -113,7 +113,9 @@ pub fn resolve(bot: &Bot, table: &Value) -> Result<Connection, String> {
     let model = model.filter(|model| !model.contains("${")).ok_or("it names no model")?;
     // Hermes takes `anthropic/claude-…` for Anthropic itself too.
     let bare = model.split_once('/').filter(|(vendor, _)| {
-        known.is_some_and(|it| it.base_url != OPENROUTER && it.names.contains(vendor) && is_same_server(&base_url, it.base_url))
+        known.is_some_and(|it| {
+            it.base_url != OPENROUTER && it.names.contains(vendor) && is_same_server(&base_url, it.base_url)
+        })
     });
     Ok(Connection {
         model: bare.map_or(&*model, |(_, name)| name).into(),

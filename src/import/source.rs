@@ -131,7 +131,10 @@ pub fn bots(plan: &mut Plan) -> Result<Vec<Bot>> {
             plan.skip(&given, "the whole profile", format!("an import takes {MOST_PROFILES} profiles"));
         } else {
             let (target, env) = (Profiles::folder(&plan.home, &id)?, Env::default());
-            bots.push(open(plan, Bot { name, folder, target, config: Value::Null, own: env.clone(), process: plan.process.clone(), env }));
+            bots.push(open(
+                plan,
+                Bot { name, folder, target, config: Value::Null, own: env.clone(), process: plan.process.clone(), env },
+            ));
         }
     }
     Ok(bots)

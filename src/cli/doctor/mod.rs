@@ -6,6 +6,7 @@ mod home;
 pub mod models;
 pub mod projects;
 mod runtimes;
+mod sandbox;
 
 use std::path::Path;
 use std::sync::Arc;

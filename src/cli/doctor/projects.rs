@@ -29,7 +29,7 @@ pub(super) async fn check(
         Err(error) => About("git", "")
             .failed(error.to_string(), tr!(language, "Install git 2.31 or later.", "请安装 git 2.31 或更新的版本。")),
     };
-    for mut finding in [confinement(kind, language), git] {
+    for mut finding in [super::sandbox::check(sandbox, config.harness.sandbox, language).await, git] {
         // Chat works without either.
         if finding.status == Status::Failed && config.projects.is_empty() {
             finding.status = Status::Warning;
@@ -71,25 +71,6 @@ pub(super) async fn check(
                 ),
             }
         });
-    }
-}
-
-fn confinement(kind: Kind, language: Language) -> Finding {
-    let about = About("sandbox", "");
-    match kind {
-        Kind::Bubblewrap | Kind::Landlock => about.ok(format!("{kind:?}").to_lowercase()),
-        Kind::Off => about.warning(
-            tr!(language, "it is off, so commands run unconfined", "已关闭，命令不受限制"),
-            tr!(language, "Remove `sandbox` from [harness].", "请删除 [harness] 中的 `sandbox`。"),
-        ),
-        Kind::None => about.failed(
-            tr!(language, "none works here, so commands need approval and tasks cannot start", "不可用，命令需要审批，任务无法开始"),
-            tr!(
-                language,
-                "Install bubblewrap, or use a Linux kernel with Landlock. `botfleet sandbox -- true` says what is missing.",
-                "请安装 bubblewrap，或使用支持 Landlock 的 Linux 内核。`botfleet sandbox -- true` 会说明缺少什么。"
-            ),
-        ),
     }
 }
 

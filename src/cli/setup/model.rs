@@ -68,7 +68,8 @@ impl Wizard<'_> {
             _ if variables.is_empty() => None,
             _ => self.ask_key(variables).await?,
         };
-        let exported = variables.iter().find(|name| key.as_ref().is_some_and(|key| self.env.get(name) == Some(key.expose())));
+        let exported =
+            variables.iter().find(|name| key.as_ref().is_some_and(|key| self.env.get(name) == Some(key.expose())));
         let relay = exported.and_then(|variable| preset?.relay_of(&self.env, variable));
         let base_url = base_url.or(relay.map(String::from));
         let key = key.map(|key| self.keep_secret(variables.first().unwrap_or(&"MODEL_API_KEY"), &key)).transpose()?;

@@ -180,10 +180,11 @@ fn check(source: &Source, name: &str, table: Table) -> Result<Model, Error> {
     let implied_keys = if table.api_key.is_none() { preset.map_or(&[][..], |preset| preset.keys) } else { &[] };
     let key_variable = implied_keys.iter().find(|name| source.env.get(name).is_some());
     let relay = key_variable.and_then(|variable| preset?.relay_of(source.env, variable));
-    let base_url = table.base_url.as_deref().or(relay).or_else(|| preset?.base_url(api)).ok_or_else(|| match preset {
-        Some(preset) => bad("base_url", &format!("{} has no known address for this `api`; add it", preset.name)),
-        None => bad("base_url", "this key is missing; add it, or name a `provider`"),
-    })?;
+    let base_url =
+        table.base_url.as_deref().or(relay).or_else(|| preset?.base_url(api)).ok_or_else(|| match preset {
+            Some(preset) => bad("base_url", &format!("{} has no known address for this `api`; add it", preset.name)),
+            None => bad("base_url", "this key is missing; add it, or name a `provider`"),
+        })?;
     let endpoint = Endpoint::check(source, &at, trim_path(base_url, api), table.proxy.as_deref())?;
 
     let model = table.model.as_deref().or_else(|| preset?.model).filter(|model| !model.is_empty());

@@ -58,8 +58,7 @@ impl Assembly {
                 self.parts.push(Part::Text(text, fields));
             }
             "function_call" => {
-                let call =
-                    ToolCall::new(field("call_id"), field("name"), field("arguments"));
+                let call = ToolCall::new(field("call_id"), field("name"), field("arguments"));
                 self.parts.push(Part::Call(call, fields));
             }
             // With nothing stored at the provider, a bare id refers to nothing.

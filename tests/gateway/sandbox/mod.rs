@@ -283,6 +283,13 @@ fn a_forced_kind_that_is_missing_runs_nothing() {
 }
 
 #[test]
+fn the_apparmor_profile_is_printed_without_a_command() {
+    let output = Command::new(env!("CARGO_BIN_EXE_botfleet")).args(["sandbox", "--apparmor-profile"]).output().unwrap();
+    assert!(output.status.success());
+    assert_eq!(output.stdout, include_bytes!("../../../deploy/botfleet-bwrap.apparmor"));
+}
+
+#[test]
 #[ignore = "needs Landlock"]
 fn without_bubblewrap_landlock_is_chosen() {
     let machine = Machine::new("auto");
