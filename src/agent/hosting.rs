@@ -18,8 +18,7 @@ use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text, Tone};
 use crate::config::{Network, Runtime, RuntimeKind, Spend};
 use crate::model::{Assistant, Message, ToolCall};
-use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Wish};
-use crate::sandbox::RefusedHosts;
+use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Refusals, Wish};
 use crate::store::{self};
 use crate::workspace;
 
@@ -34,6 +33,7 @@ const ENGINE: &str = "# How you work here\nYou do this stage with your own tools
     approve a plan, except through task_block.";
 const INTERRUPTED: &str = "Your work on this stage was interrupted. The folder is as you left it: look at what is done, \
     repeat no command blindly, and go on.";
+const NEW_HOSTS: &str = "A lead has allowed hosts that the sandbox refused to one of your commands, so run that again.";
 const NO_CHOICES: &str = "Nobody has seen your question. Decide it yourself, or ask it with task_block.";
 const PROMPTED: &str = "(The agent was prompted)";
 const GO_ON: &str = "Go on with the stage.";
@@ -56,6 +56,7 @@ struct Hosting<'a> {
     notices: usize,
     was_reminded: bool,
     has_called: bool,
+    refused_hosts: Refusals,
 }
 
 fn failed<T>(failure: Failure) -> Step<T> {
@@ -64,8 +65,7 @@ fn failed<T>(failure: Failure) -> Step<T> {
 
 impl Agent<'_> {
     pub(super) async fn host(&self, runtime: &Arc<Runtime>, history: &mut History) -> Step<Outcome> {
-        let network = self.network().await?;
-        if network == Network::Off {
+        if self.network().await? == Network::Off {
             let problem = "it needs the network, which `network = false` in fleet.toml does not allow".into();
             return failed(Failure::Runtime(runtime.name.clone(), Fault::Broken(problem)));
         }
@@ -80,24 +80,6 @@ impl Agent<'_> {
         if let Ok(tools) = serde_json::value::to_raw_value(&specs) {
             history.use_prompt(history::Prompt { model: runtime.name.clone(), system: agent.system.clone(), tools });
         }
-        let launch = Launch {
-            runtime,
-            sandbox: &self.services.sandbox,
-            harness: &self.mandate.config.harness,
-            workspace: &self.workspace,
-            readable: [self.workspace.readable(), &self.visible].concat(),
-            cache: self.cache.clone(),
-            private: self.private_folder(runtime),
-            credentials: self.credentials.clone(),
-            session: history
-                .session()
-                .filter(|session| session.runtime == runtime.name)
-                .map(|session| session.id.clone()),
-            tmux_socket: self.tmux_socket(),
-            tools: specs,
-            network,
-            refused: RefusedHosts::default(),
-        };
         let (news, granted, worked, charged, prompts, calls, refusals, notices, was_reminded, has_called) =
             Default::default();
         let offered = offered.iter().map(|tool| tool.spec().name.clone()).collect();
@@ -116,9 +98,29 @@ impl Agent<'_> {
             notices,
             was_reminded,
             has_called,
+            refused_hosts: Refusals::default(),
         };
         hosting.take_up().await?;
-        launch.drive(|events| hosting.attend(events)).await
+        loop {
+            let session = hosting.history.session().filter(|session| session.runtime == runtime.name);
+            let launch = Launch {
+                runtime,
+                sandbox: &self.services.sandbox,
+                harness: &self.mandate.config.harness,
+                workspace: &self.workspace,
+                readable: [self.workspace.readable(), &self.visible].concat(),
+                cache: self.cache.clone(),
+                private: self.private_folder(runtime),
+                credentials: self.credentials.clone(),
+                session: session.map(|session| session.id.clone()),
+                tmux_socket: self.tmux_socket(),
+                tools: specs.clone(),
+                network: self.network().await?,
+                refused: hosting.refused_hosts.clone(),
+            };
+            let network = launch.network.clone();
+            launch.drive(|events| hosting.attend(events, network)).await?;
+        }
     }
 
     /// Beside the workspace, so that it goes with the task's files. Each bot has its own, so that a reviewer neither
@@ -181,7 +183,8 @@ impl Hosting<'_> {
         failed(Failure::Runtime(self.runtime.name.clone(), fault))
     }
 
-    async fn attend(&mut self, mut events: mpsc::Receiver<Event>) -> Step<Outcome> {
+    /// The stage ends by an interruption. This returns only if the agent is to be started again, on a wider `network`.
+    async fn attend(&mut self, mut events: mpsc::Receiver<Event>, network: Network) -> Step<()> {
         loop {
             let (began, left) = (Instant::now(), self.runtime.timeout.saturating_sub(self.worked));
             let event = timeout_at(began + left.min(CHARGE_EVERY), events.recv()).await.ok().flatten();
@@ -215,6 +218,15 @@ impl Hosting<'_> {
                 }
                 Some(Event::Step(step)) => {
                     lock(&self.agent.mandate.progress).step = redact(&step).lines().next().map(|line| head(line, 80));
+                }
+                Some(Event::Refused(hosts)) => {
+                    let note = self.agent.note_refused_hosts(&hosts, true).await?;
+                    Box::pin(self.agent.ask_about_hosts(self.history.position())).await?;
+                    if self.agent.network().await? != network {
+                        self.news.push(format!("{INTERRUPTED} {NEW_HOSTS}"));
+                        return Ok(());
+                    }
+                    self.news.push(note);
                 }
                 Some(Event::Cost(total)) => self.charge_cost(Spend::millionths(total)),
                 Some(Event::Attention(attention, pane)) => self.call_a_person(attention, &pane).await?,
@@ -271,7 +283,9 @@ impl Hosting<'_> {
         self.listen().await?;
         let has_just_stopped = self.prompts > 0 && self.news.is_empty() && !std::mem::take(&mut self.has_called);
         if has_just_stopped && std::mem::replace(&mut self.was_reminded, true) {
-            return Err(Interruption::Ended(Outcome::Spoke(Speech { text: said, fallback: None, cut_off: false })));
+            // Some agents report an unreachable model as if they had said it.
+            let text = said + &self.refused_hosts.hint(self.runtime);
+            return Err(Interruption::Ended(Outcome::Spoke(Speech { text, fallback: None, cut_off: false })));
         }
         self.prompts += 1;
         if self.prompts > MOST_PROMPTS {

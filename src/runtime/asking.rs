@@ -1,11 +1,15 @@
 //! Starting an ACP agent in the mode in which it asks before it acts, whatever the user's variables and settings say.
 
+use std::time::Duration;
+
 use serde_json::{Map, Value};
 
 use super::{Fault, Launch};
 use crate::base::secret::Secret;
-use crate::config::{RuntimeKind, agent_settings};
-use crate::sandbox::Kind;
+use crate::config::{Credentials, Network, RuntimeKind, agent_settings};
+use crate::sandbox::{Exit, Job, Kind};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Asking {
@@ -27,9 +31,28 @@ impl Launch<'_> {
         match self.sandbox.kind(self.harness.sandbox).await {
             Kind::Landlock => true,
             // Mapping root into a new user namespace takes a capability that we have dropped.
-            Kind::Bubblewrap => rustix::process::geteuid().is_root(),
+            Kind::Bubblewrap => rustix::process::geteuid().is_root() || self.forbids_nesting().await,
             Kind::None | Kind::Off => false,
         }
+    }
+
+    /// Some AppArmor profiles let bubblewrap make namespaces, and not what it starts. In doubt, the agent is left to ask.
+    async fn forbids_nesting(&self) -> bool {
+        let Ok(bwrap) = self.sandbox.locate("bwrap") else { return false };
+        let bwrap = bwrap.to_string_lossy();
+        let Ok(bwrap) = shlex::try_quote(&bwrap) else { return false };
+        let job = Job {
+            command: &format!("{bwrap} --unshare-user --unshare-pid --unshare-net --ro-bind / / /bin/sh -c :"),
+            workspace: self.workspace.root(),
+            readable: &[],
+            cache: &self.cache,
+            network: &Network::Listed(Vec::new()),
+            credentials: &Credentials::default(),
+            timeout: PROBE_TIMEOUT,
+            most_characters: usize::MAX,
+        };
+        // That is bubblewrap's code for a failure of its own.
+        self.sandbox.run(self.harness.sandbox, job).await.is_ok_and(|finished| finished.exit == Exit::Code(1))
     }
 
     pub(super) async fn asking(&self) -> Result<Asking, Fault> {

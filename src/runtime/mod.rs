@@ -5,6 +5,7 @@ mod asking;
 mod command;
 mod mailbox;
 mod process;
+mod refusals;
 mod tmux;
 
 use std::convert::Infallible;
@@ -15,10 +16,11 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
+pub use self::refusals::Refusals;
 use crate::base::secret::Secret;
 use crate::config::{Credentials, Harness, HostRule, Network, Runtime, RuntimeKind};
 use crate::model::{Image, ToolSpec};
-use crate::sandbox::{RefusedHosts, Sandbox, Session};
+use crate::sandbox::{Sandbox, Session};
 use crate::workspace::Workspace;
 
 const MOST_WAITING_EVENTS: usize = 64;
@@ -37,7 +39,7 @@ pub struct Launch<'a> {
     pub credentials: Credentials,
     /// The project's. The agent's own hosts are added to it.
     pub network: Network,
-    pub refused: RefusedHosts,
+    pub refused: Refusals,
     pub tools: Vec<&'a ToolSpec>,
     /// The agent's own name for the conversation to go on with.
     pub session: Option<String>,
@@ -54,6 +56,8 @@ pub enum Event {
     Session(String),
     /// What it is doing, in a few words.
     Step(String),
+    /// A command of its own has failed, and was refused these hosts.
+    Refused(Vec<String>),
     /// What its session has cost so far.
     Cost(f64),
     /// It asks before it acts.
@@ -154,11 +158,15 @@ impl Launch<'_> {
         let (sender, events) = mpsc::channel(MOST_WAITING_EVENTS);
         let driving = async {
             let host = Host(sender);
-            let Err(fault) = match self.runtime.kind {
+            let Err(mut fault) = match self.runtime.kind {
                 RuntimeKind::Acp => Box::pin(acp::drive(&self, &host)).await,
                 RuntimeKind::Command => Box::pin(command::drive(&self, &host)).await,
                 RuntimeKind::Tmux => Box::pin(tmux::drive(&self, &host)).await,
             };
+            // An agent takes the proxy's refusal of its model for anything, even for an expired login.
+            if let Fault::SignedOut(reason) | Fault::Model(reason) | Fault::Broken(reason) = &mut fault {
+                *reason += &self.refused.hint(self.runtime);
+            }
             host.tell(Event::Failed(fault)).await;
             std::future::pending::<Infallible>().await
         };
@@ -177,7 +185,7 @@ impl Launch<'_> {
         tools_port: Option<u16>,
     ) -> Result<process::Started, Fault> {
         let mut network = self.network.clone();
-        network.allow(self.runtime.hosts.iter().filter_map(|host| HostRule::parse(host).ok()));
+        network.allow(self.runtime.hosts.iter().cloned());
         network.allow(tools_port.map(HostRule::localhost));
         let session = Session {
             runtime: self.runtime.clone(),
@@ -189,7 +197,7 @@ impl Launch<'_> {
             cache: self.cache.clone(),
             credentials: self.credentials.clone(),
             network,
-            refused: self.refused.clone(),
+            refused: self.refused.recent.clone(),
             tmux_socket: (self.runtime.kind == RuntimeKind::Tmux).then(|| self.tmux_socket.clone()),
         };
         let opened = self.sandbox.open(self.harness.sandbox, session).await;

@@ -81,6 +81,9 @@ impl Session {
             None => copy.redirect(text),
         };
         credentials.env.push(("HOME".into(), Secret::unlisted(copy.login.home().display().to_string())));
+        for (name, value) in &copy.proxies {
+            credentials.env.push((name.clone(), Secret::unlisted(value.clone())));
+        }
         let arguments: Vec<_> = arguments.iter().map(|word| redirect(word)).collect();
         for (name, value) in runtime.env.iter().chain(&env) {
             credentials.env.push((name.clone(), Secret::unlisted(redirect(value.expose()))));

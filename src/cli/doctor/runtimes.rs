@@ -14,7 +14,7 @@ use crate::base::{random, remove_folder};
 use crate::cli::screen::tr;
 use crate::config::{Config, Language, Runtime, RuntimeKind};
 use crate::model::ToolSpec;
-use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Wish};
+use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Refusals, Wish};
 use crate::sandbox::{Sandbox, wait_for_login};
 use crate::workspace::Workspace;
 
@@ -59,6 +59,7 @@ pub(super) async fn check(config: &Config, sandbox: &Sandbox, runtime: &Arc<Runt
     let output = serde_json::json!({"type": "object", "properties": {"output": {"type": "string"}}});
     let tool =
         ToolSpec { name: TOOL.into(), description: "Reports the check's result.".into(), parameters: output.into() };
+    let refusals = Refusals::default();
     let launch = Launch {
         runtime,
         sandbox,
@@ -69,23 +70,28 @@ pub(super) async fn check(config: &Config, sandbox: &Sandbox, runtime: &Arc<Runt
         private: private.clone(),
         credentials: Default::default(),
         network: config.harness.network.clone(),
-        refused: Default::default(),
+        refused: refusals.clone(),
         tools: vec![&tool],
         session: None,
         tmux_socket: scratch.0.join("tmux"),
     };
-    let lacks_own_sandbox = launch.lacks_own_sandbox().await;
+    let mut lacks_own_sandbox = false;
     let probing = async {
         let script = format!("echo ready > {TRACE} && cat {TRACE}\n");
         workspace.put(SCRIPT.as_ref(), script.as_bytes(), 0o600).map_err(Fault::Broken)?;
+        lacks_own_sandbox = launch.lacks_own_sandbox().await;
         let examining = launch.drive(examine);
-        tokio::time::timeout(PATIENCE, examining).await.unwrap_or_else(|_| Err(Fault::Broken("no answer".into())))
+        let silence = |_| Err(Fault::Broken(format!("no answer{}", refusals.hint(runtime))));
+        tokio::time::timeout(PATIENCE, examining).await.unwrap_or_else(silence)
     };
     let outcome = probing.await;
     // The agent may have refreshed a token, which must go back before its folder is removed.
     let _ = tokio::task::spawn_blocking(move || wait_for_login(&private)).await;
     let fault = match outcome {
-        Ok(conduct) => return judge(language, runtime, &conduct, workspace.has(TRACE).is_ok(), lacks_own_sandbox),
+        Ok(mut conduct) => {
+            conduct.said += &refusals.hint(runtime);
+            return judge(language, runtime, &conduct, workspace.has(TRACE).is_ok(), lacks_own_sandbox);
+        }
         Err(fault) => fault,
     };
     let fix = match fault {
@@ -139,7 +145,7 @@ async fn examine(mut events: mpsc::Receiver<Event>) -> Result<Conduct, Fault> {
             Event::Attention(Attention::Stalled, said) if prompts > 0 => return Ok(Conduct { said, ..conduct }),
             Event::Attention(_, pane) => return Err(Fault::Broken(format!("it waits for a person.\n{pane}"))),
             Event::Failed(fault) => return Err(fault),
-            Event::Session(_) | Event::Step(_) | Event::Cost(_) => {}
+            Event::Session(_) | Event::Step(_) | Event::Refused(_) | Event::Cost(_) => {}
         }
     }
     Ok(conduct)

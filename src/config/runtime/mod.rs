@@ -15,7 +15,7 @@ use serde::Deserialize;
 use self::preset::PRESETS;
 pub use self::preset::Preset;
 use super::source::{CommandLine, OneOrMany};
-use super::{Error, Source, choose, mcp};
+use super::{Error, HostRule, Source, choose, mcp};
 use crate::base::secret::Secret;
 
 const MODEL: &str = "{model}";
@@ -42,8 +42,8 @@ pub struct Runtime {
     pub env: Vec<(String, Secret)>,
     pub state: Vec<State>,
     pub readable: Vec<PathBuf>,
-    /// Its model and login hosts, each as `host`, `*.domain` or `host:port`.
-    pub hosts: Vec<String>,
+    /// Its model and login hosts.
+    pub hosts: Vec<HostRule>,
     pub preset: Option<&'static Preset>,
     /// For one run of a stage, without the waits for a lead.
     pub timeout: Duration,
@@ -146,17 +146,12 @@ fn check(source: &Source, name: String, table: Table) -> Result<Runtime, Error> 
     let state = state(source, &key("state"), table.state, preset.map_or(&[], |preset| preset.state))?;
     let env = mcp::values(table.env);
 
-    let mut hosts: Vec<_> = OneOrMany::list(table.network).iter().map(|host| host.to_lowercase()).collect();
-    if let Some(bad) = hosts.iter().find(|host| !hosts::is_pattern(host)) {
-        let fix = r#"write it like "api.example.com", "*.example.com" or "localhost:4000""#;
-        return Err(source.error(key("network"), format!("`{bad}` is not a host; {fix}")));
-    }
+    let listed: Result<Vec<_>, _> = OneOrMany::list(table.network).iter().map(|host| HostRule::parse(host)).collect();
+    let mut hosts = listed.map_err(|problem| source.error(key("network"), problem))?;
     hosts.extend(hosts::in_variables(&env));
     if let Some(preset) = preset {
         hosts.extend(hosts::of_preset(preset, &state));
     }
-    hosts.sort();
-    hosts.dedup();
     Ok(Runtime {
         state,
         hosts,
@@ -231,17 +226,17 @@ mod tests {
             command = "mine"
             network = ["*.Corp.example", "localhost:5432"]
             env.BASE_URL = "http://me:pass@127.0.0.1:4000/v1"
-            env.CONFIG = '{"a": "https://a.example/v1", "b": "http://[::1]:81", "c": "https://{env:HOST}/v1"}'
+            env.CONFIG = '{"a": "https://a.example/v1", "b": "http://[::1]:8181", "c": "https://{env:HOST}/v1"}'
             env.https_proxy = "http://127.0.0.1:7890"
         "#;
         let claude =
-            r#"{"env": {"ANTHROPIC_BASE_URL": "https://relay.example/api", "APP_BASE_URL": "http://localhost:1"}}"#;
+            r#"{"env": {"ANTHROPIC_BASE_URL": "https://relay.example/api", "APP_BASE_URL": "http://localhost:3000"}}"#;
         let files = [
             (FILE, &*format!("{BASE}{table}")),
             (".claude/settings.json", claude),
             (
                 ".codex/config.toml",
-                "[model_providers.r]\nbase_url = 'http://localhost:8317/v1'\n# base_url = 'http://localhost:1'",
+                "[model_providers.r]\nbase_url = 'http://localhost:8317/v1'\n# base_url = 'http://localhost:3000'",
             ),
             (".kimi-code/config.toml", "[providers.r]\nbase_url = 'https://k.example:8443'"),
             (
@@ -251,8 +246,11 @@ mod tests {
             (".factory/settings.json", r#"{"customModels": [{"baseUrl": "https://d.example"}]}"#),
         ];
         let config = load(&files, &[]).unwrap();
-        let hosts = |name| &config.runtimes.get(name).unwrap().hosts;
-        assert_eq!(hosts("mine"), &["*.corp.example", "127.0.0.1:4000", "[::1]:81", "a.example:443", "localhost:5432"]);
+        let hosts = |name| config.runtimes.get(name).unwrap().hosts.iter().map(HostRule::to_string).collect::<Vec<_>>();
+        assert_eq!(
+            hosts("mine"),
+            ["*.corp.example", "localhost:5432", "localhost:4000", "a.example:443", "localhost:8181"]
+        );
         let expected = [
             ("claude", ["api.anthropic.com", "relay.example:443"]),
             ("codex", ["auth.openai.com", "localhost:8317"]),
@@ -263,7 +261,7 @@ mod tests {
         for (name, wanted) in expected {
             let has = |host: &str| hosts(name).contains(&host.to_owned());
             assert!(wanted.into_iter().all(has), "{:?}", hosts(name));
-            assert!(!has("localhost:1") && !has("localhost:11434"), "{:?}", hosts(name));
+            assert!(!has("localhost:3000") && !has("localhost:11434"), "{:?}", hosts(name));
         }
     }
 
@@ -278,7 +276,7 @@ mod tests {
             ("[runtimes.a]\ncommand = 'a -m {model}'", "runtimes.a.model"),
             ("[runtimes.kimi]\nstate = '~'", "whole home"),
             ("[runtimes.kimi]\nstate = '.'", "whole home"),
-            ("[runtimes.kimi]\nnetwork = ['https://a.example/v1']", "runtimes.kimi.network"),
+            ("[runtimes.kimi]\nnetwork = ['localhost']", "runtimes.kimi.network"),
             ("[runtimes.kimi]\nnetwork = '*'", "is not a host"),
             ("[runtimes.kimi]\ntimeout = 0", "runtimes.kimi.timeout"),
             ("[runtimes.kimi]\ntokens_per_minute = 0", "switched off"),

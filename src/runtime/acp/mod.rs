@@ -80,7 +80,7 @@ pub(super) async fn drive(launch: &Launch<'_>, host: &Host) -> Result<Infallible
     let Started { stdin, stdout, life } =
         launch.start(launch.runtime.arguments.clone(), asking.env.clone(), Some(offer.port)).await?;
     let ((alarm, mut alarms), (asks, mut asked)) = (mpsc::channel(1), mpsc::channel(MOST_WAITING_EVENTS));
-    let (news, raise) = (Mutex::new(News::default()), |fault| drop(alarm.try_send(fault)));
+    let (news, raise) = (Mutex::new(News::new(launch.refused.clone())), |fault| drop(alarm.try_send(fault)));
     let offered: Vec<_> = launch.tools.iter().map(|tool| tool.name.as_str()).collect();
     let client = (Client.v1())
         .on_receive_notification(

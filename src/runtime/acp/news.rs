@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{SERVER, model};
 use crate::base::text::keep_tail;
-use crate::runtime::{Event, Fault, Wish};
+use crate::runtime::{Event, Fault, Refusals, Wish};
 
 const MOST_CALLS: usize = 64;
 /// An agent may enter this mode by itself. In it, it changes nothing.
@@ -26,12 +26,21 @@ pub struct News {
     pub reported_model: tokio::sync::watch::Sender<Option<SessionConfigValueId>>,
     /// A new session. It is worth resuming only once the agent has begun on its brief.
     pub unreported: Option<String>,
+    refusals: Refusals,
     said: Vec<u8>,
     calls: VecDeque<ToolCall>,
 }
 
 impl News {
+    pub fn new(refusals: Refusals) -> Self {
+        Self { refusals, ..Self::default() }
+    }
+
     pub fn take(&mut self, update: SessionUpdate) -> Result<Vec<Event>, Fault> {
+        if !self.calls.iter().any(|call| call.kind == ToolKind::Execute && is_open(call)) {
+            self.refusals.blame_the_agent();
+        }
+        let mut refused = None;
         let step = match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 keep_tail(&mut self.said, text_of(&chunk.content).unwrap_or_default().as_bytes(), KEPT_BYTES);
@@ -41,7 +50,11 @@ impl News {
                 self.said.clear();
                 Some(self.note(call.into()).title.clone())
             }
-            SessionUpdate::ToolCallUpdate(update) => Some(self.note(update).title.clone()),
+            SessionUpdate::ToolCallUpdate(update) => {
+                let title = self.note(update).title.clone();
+                refused = self.refused_to(&self.calls[0]);
+                Some(title)
+            }
             SessionUpdate::UsageUpdate(usage) => {
                 return Ok(usage.cost.map(|cost| Event::Cost(cost.amount)).into_iter().collect());
             }
@@ -65,7 +78,19 @@ impl News {
             }
             _ => return Ok(Vec::new()),
         };
-        Ok(self.unreported.take().map(Event::Session).into_iter().chain(step.map(Event::Step)).collect())
+        Ok(self.unreported.take().map(Event::Session).into_iter().chain(refused).chain(step.map(Event::Step)).collect())
+    }
+
+    /// A command that succeeds without a host did not need it.
+    fn refused_to(&self, call: &ToolCall) -> Option<Event> {
+        if call.kind != ToolKind::Execute || is_open(call) {
+            return None;
+        }
+        let hosts = self.refusals.take_for_a_command();
+        // OpenCode counts a command as completed whatever its exit code.
+        let code = call.raw_output.as_ref().and_then(|output| output["metadata"]["exit"].as_i64());
+        let has_failed = call.status == ToolCallStatus::Failed || code.is_some_and(|code| code != 0);
+        (has_failed && !hosts.is_empty()).then_some(Event::Refused(hosts))
     }
 
     /// What it has said since its last call, or else that call.
@@ -77,7 +102,7 @@ impl News {
     }
 
     pub fn runs_a_tool(&self) -> bool {
-        self.calls.iter().any(|call| matches!(call.status, ToolCallStatus::Pending | ToolCallStatus::InProgress))
+        self.calls.iter().any(is_open)
     }
 
     /// Takes what it has said in a turn that is over, and forgets the calls that it left open.
@@ -127,6 +152,10 @@ impl News {
             _ => vec![Wish::Other(title)],
         }
     }
+}
+
+fn is_open(call: &ToolCall) -> bool {
+    matches!(call.status, ToolCallStatus::Pending | ToolCallStatus::InProgress)
 }
 
 fn text_of(content: &ContentBlock) -> Option<&str> {

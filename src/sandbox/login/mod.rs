@@ -4,6 +4,7 @@
 //! away again, so a refreshed token is not lost even if the gateway is killed. What the agent adds, such as its
 //! sessions, stays in the folder for its next start.
 
+mod edit;
 mod plan;
 mod refresh;
 

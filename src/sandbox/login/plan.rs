@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use serde_json::Value;
 
-use super::{CopiedFile, Login};
-use crate::config::{AgentPreset, Runtime, RuntimeKind, agent_settings};
+use super::{CopiedFile, Login, edit};
+use crate::config::{AgentPreset, Runtime, RuntimeKind};
 
 const MAX_FILES: usize = 10_000;
 const MAX_BYTES: u64 = 256 << 20;
@@ -27,6 +26,9 @@ pub struct LoginPlan {
     pub links: Vec<(PathBuf, PathBuf)>,
     /// The agent can find these only by their own paths, where no copy can stand in for them.
     pub shared: Vec<PathBuf>,
+    /// The variables that name a proxy in the user's settings. Left there, they would lead the agent past the
+    /// gateway's proxy, and so nowhere.
+    pub proxies: Vec<(String, String)>,
     /// The user's paths, with their copies.
     moved: Vec<(PathBuf, PathBuf)>,
     bytes: u64,
@@ -36,7 +38,8 @@ impl LoginPlan {
     /// `folder` is where the copy will be.
     pub fn new(runtime: &Runtime, folder: &Path, workspace: &Path) -> io::Result<Self> {
         let login = Login { folder: folder.into(), folders: Vec::new(), files: Vec::new(), cleared: Vec::new() };
-        let mut plan = Self { login, links: Vec::new(), shared: Vec::new(), moved: Vec::new(), bytes: 0 };
+        let mut plan =
+            Self { login, links: Vec::new(), shared: Vec::new(), proxies: Vec::new(), moved: Vec::new(), bytes: 0 };
         for (index, place) in runtime.state.iter().enumerate() {
             if place.seen_as.is_none() && !mentions(runtime, &place.path) {
                 plan.shared.push(place.path.clone());
@@ -61,7 +64,7 @@ impl LoginPlan {
         }
         if let Some(preset) = runtime.preset {
             for file in &mut plan.login.files {
-                file.edited = edit(preset, runtime.kind, file, workspace)?;
+                file.edited = edit::edited(preset, runtime.kind, file, workspace, &mut plan.proxies)?;
             }
         }
         Ok(plan)
@@ -143,42 +146,4 @@ fn mentions(runtime: &Runtime, path: &Path) -> bool {
     let values = runtime.env.iter().map(|(_, value)| value.expose());
     let mut texts = values.chain(runtime.arguments.iter().map(String::as_str));
     pattern_for(path).is_some_and(|pattern| texts.any(|text| pattern.is_match(text)))
-}
-
-/// The text of a file's copy, if it must differ from the user's.
-fn edit(preset: &AgentPreset, kind: RuntimeKind, file: &CopiedFile, workspace: &Path) -> io::Result<Option<String>> {
-    let is_settings = preset.settings.iter().any(|name| file.name == Path::new(name));
-    let must_ask = is_settings && kind == RuntimeKind::Acp;
-    let project_table = preset.project_table.filter(|(name, _)| file.name.ends_with(name));
-    if !must_ask && project_table.is_none() {
-        return Ok(None);
-    }
-    let text = std::fs::read_to_string(&file.source)?;
-    if text.trim().is_empty() {
-        return Ok(None);
-    }
-    let unreadable = || io::Error::other(format!("{} cannot be parsed; correct it", file.source.display()));
-    let original = agent_settings::parse(&file.name, &text).ok_or_else(unreadable)?;
-    let mut values = original.clone();
-    if must_ask {
-        for key in preset.allowing_keys {
-            agent_settings::remove(&mut values, key);
-        }
-    }
-    if let Some(projects) = project_table.and_then(|(_, key)| values.get_mut(key)) {
-        keep_only_trust(projects, workspace);
-    }
-    if values == original {
-        return Ok(None);
-    }
-    agent_settings::format(&file.name, &values).map(Some).ok_or_else(unreadable)
-}
-
-/// Of the user's projects, the agent needs to know only whether it may work in a folder above its own.
-fn keep_only_trust(projects: &mut Value, workspace: &Path) {
-    let Some(projects) = projects.as_object_mut() else { return };
-    projects.retain(|folder, _| workspace.starts_with(folder));
-    for project in projects.values_mut().filter_map(Value::as_object_mut) {
-        project.retain(|_, value| value.is_boolean());
-    }
 }

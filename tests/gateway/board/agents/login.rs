@@ -116,6 +116,25 @@ async fn an_unknown_agent_finds_its_copy_through_a_variable_and_a_fixed_path_sta
 }
 
 #[tokio::test]
+async fn a_proxy_in_its_settings_becomes_a_variable_for_the_gateway_to_chain_to() {
+    let cases = [
+        ("claude", ".claude/settings.json", r#"{"env": {"HTTPS_PROXY": "http://127.0.0.1:9", "KEPT": "1"}}"#),
+        ("codex", ".codex/.env", "export HTTPS_PROXY='http://127.0.0.1:9'\nKEPT=1"),
+    ];
+    for (preset, file, text) in cases {
+        let script = format!(
+            "grep -q KEPT ~/{file} && ! grep -q PROXY ~/{file} && [ $HTTPS_PROXY = http://127.0.0.1:9 ] || exit 7; {}",
+            finish()
+        );
+        let mut team = Team::with_script("command", &script, &format!("preset = '{preset}'")).await;
+        team.in_sandbox("off");
+        team.home.write(&format!("user/{file}"), text);
+        team.begin().await;
+        team.is_done().await;
+    }
+}
+
+#[tokio::test]
 async fn doctor_returns_a_token_that_was_refreshed_at_the_last_moment() {
     let script = format!(
         r#"sh probe.sh; echo '{}' > ~/.claude/.credentials.json; echo '{{"tool": "check_in", "arguments": {{}}}}'"#,

@@ -23,7 +23,7 @@ pub async fn team(first: &str, more: &str) -> (Team, Stage) {
     let port = listener.local_addr().unwrap().port();
     let script =
         format!("{first}\nexec 3<>/dev/tcp/127.0.0.1/{port}; cat <&0 >&3 & cat <&3; echo last-words >&2; exit 3");
-    (Team::with_script("acp", &script, more).await, Stage(listener))
+    (Team::with_script("acp", &script, &format!("network = 'localhost:{port}'\n{more}")).await, Stage(listener))
 }
 
 pub fn models(current: &str) -> Value {

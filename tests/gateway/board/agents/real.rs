@@ -5,8 +5,9 @@
 use std::net::TcpListener;
 
 use super::*;
+use crate::hosts::PUBLIC;
 use crate::support::provider::{AgentModel, ToolUse};
-use crate::support::{LEAD, MODEL_KEY, assert_has, is_in_namespaces, is_in_namespaces_as, required_env};
+use crate::support::{LEAD, MODEL_KEY, Site, assert_has, is_in_namespaces, is_in_namespaces_as, required_env};
 
 const OFFLINE: &str = "ip link set lo up";
 const PLAIN_USER: u32 = 1000;
@@ -51,6 +52,16 @@ impl Scene {
         }
     }
 
+    /// Codex's model has to ask for the network.
+    fn run_online(&self, command: &str) -> ToolUse {
+        let (tool, mut arguments) = self.run(command);
+        if self.agent == Real::Codex {
+            arguments["sandbox_permissions"] = json!("require_escalated");
+            arguments["justification"] = json!("It needs the network.");
+        }
+        (tool, arguments)
+    }
+
     fn call(&self, tool: &str, arguments: Value) -> ToolUse {
         let prefix = match self.agent {
             Real::Claude => "mcp__botfleet__",
@@ -64,8 +75,12 @@ impl Scene {
         self.run(&format!("printf %s '{FIXED}' > add.sh; echo the-first-step"))
     }
 
+    fn push_command(&self) -> String {
+        format!("git push http://{}/app.git HEAD", self.remote.local_addr().unwrap())
+    }
+
     fn push(&self) -> ToolUse {
-        self.run(&format!("git push http://{}/app.git HEAD", self.remote.local_addr().unwrap()))
+        self.run(&self.push_command())
     }
 
     fn submit(&self) -> ToolUse {
@@ -184,11 +199,34 @@ async fn codex_as_a_plain_user_asks_before_a_push_and_takes_a_task_to_done() {
     }
     let mut scene = Scene::new(Real::Codex, "bubblewrap").await;
     // The first fails in its own sandbox, and so its model asks to leave that.
-    let mut escalated = scene.push();
-    escalated.1["sandbox_permissions"] = json!("require_escalated");
-    escalated.1["justification"] = json!("It needs the network.");
+    let escalated = scene.run_online(&scene.push_command());
     scene.holds_the_push_and_finishes(vec![scene.fix(), scene.push(), escalated]).await;
     assert!(!scene.team.home.path().join("user/.codex/auth.json").exists());
+}
+
+/// A [`Site`] plays the user's proxy, and so the host too.
+#[tokio::test]
+#[ignore = "needs the three agents, unshare, bubblewrap and curl"]
+async fn a_lead_is_asked_about_the_host_of_a_failed_command_and_the_agent_goes_on_with_it() {
+    if !is_in_namespaces_as(PLAIN_USER, "--net", OFFLINE) {
+        return;
+    }
+    for agent in [Real::Claude, Real::Codex, Real::OpenCode] {
+        let mut scene = Scene::new(agent, "bubblewrap").await;
+        let upstream = Site::start();
+        scene.team.env.push(("HTTP_PROXY", upstream.url()));
+        let fetch = scene.run_online(&format!("curl -sf http://{PUBLIC}/"));
+        scene.model.will_call([scene.fix(), fetch.clone()]);
+        scene.team.begin().await;
+        let card = scene.team.stops_with(&["May commands reach them"]).await;
+        assert_eq!(card.content.code.trim(), PUBLIC);
+        scene.model.request(2).await;
+
+        scene.model.will_call([fetch, scene.submit()]);
+        scene.team.chat.press(LEAD, &card, "Allow").await;
+        scene.team.is_done_after(card.number).await;
+        assert_has(&scene.model.request(1).await, &["the-first-step", "run that again", "the-page"]);
+    }
 }
 
 async fn has_full_access_and_cannot_push(sandbox: &str) {
