@@ -23,8 +23,14 @@ async fn filters_work_and_stay_confined(sandbox: &str) {
     team.commit("smudge.sh", &format!("{escaping}sed 's/^stored/shown/'; test -n \"$1\""));
     team.commit("old.txt", "stored before\n");
     team.edit(".env", "the-secret\n");
+    // As a tool installs itself from a virtual environment.
+    let environment = tempfile::tempdir().unwrap();
+    let python = environment.path().join("bin/python");
+    std::fs::create_dir(environment.path().join("bin")).unwrap();
+    std::fs::write(&python, "#!/bin/sh\nexec sh \"$@\"\n").unwrap();
+    std::fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     team.configure(&[
-        ("filter.a=b.clean", "sh clean.sh"),
+        ("filter.a=b.clean", &format!("{python:?} clean.sh")),
         ("filter.a=b.smudge", "sh smudge.sh %f"),
         ("filter.a=b.required", "true"),
         ("diff.text.textconv", "sh clean.sh <"),

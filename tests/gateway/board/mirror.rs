@@ -46,7 +46,18 @@ fn assert_nothing_got_out(team: &Team) {
 async fn in_chat(sandbox: &str) {
     let mut team = Team::new().await;
     team.in_sandbox(sandbox);
+    let library = crate::support::repository(&[("code", "the-submodules-file")]);
+    team.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "-q",
+        library.path().to_str().unwrap(),
+        "vendor",
+    ]);
     with_secrets(&team);
+    team.edit("vendor/keys", "made-up-in-a-submodule");
     team.edit("add.sh", FIXED);
     std::os::unix::fs::symlink(team.project().join(".env"), team.project().join("link")).unwrap();
     team.git(&["add", "link"]);
@@ -56,6 +67,7 @@ async fn in_chat(sandbox: &str) {
         run(&probe(&project, &project)),
         run(&format!("git -C '{project}' diff --cached --stat; git clone -q '{project}' own && cat own/add.sh")),
         call("read_file", &format!("{project}/add.sh")),
+        call("read_file", "vendor/code"),
     ];
     for path in [".env", "link", "tests/draft", ".git/more", &format!("{project}/.env")] {
         moves.extend(["read_file", "search_files", "send_file"].map(|tool| call(tool, path)));
@@ -68,6 +80,7 @@ async fn in_chat(sandbox: &str) {
     assert_has(last.results()[0], &SHOWN);
     assert_has(last.results()[1], &["link | 1", BROKEN.trim()]);
     assert_has(last.results()[2], &[FIXED.trim()]);
+    assert_has(last.results()[3], &["the-submodules-file"]);
     assert_nothing_got_out(&team);
 
     // What stops being tracked stops being shown, and what is new is shown at once.
