@@ -44,7 +44,11 @@ pub(super) async fn limits_reach(kind: &str) {
         let script = format!("trap '' TERM INT HUP; setsid {sleep} & wait");
         let mut team = Team::with_script(kind, &script, setting).await;
         team.begin().await;
-        eventually("the agent to start", || sleeps(&sleep)).await;
+        // On a loaded machine, a short limit can pass between two looks.
+        tokio::select! {
+            () = eventually("the agent to start", || sleeps(&sleep)) => {}
+            _ = team.chat.shown(notice) => {}
+        }
         if !command.is_empty() {
             team.chat.say(command).await;
         }
