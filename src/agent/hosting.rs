@@ -57,6 +57,7 @@ struct Hosting<'a> {
     was_reminded: bool,
     has_called: bool,
     refused_hosts: Refusals,
+    told_of_hosts: Vec<String>,
 }
 
 fn failed<T>(failure: Failure) -> Step<T> {
@@ -99,6 +100,7 @@ impl Agent<'_> {
             was_reminded,
             has_called,
             refused_hosts: Refusals::default(),
+            told_of_hosts: Vec::new(),
         };
         hosting.take_up().await?;
         loop {
@@ -226,7 +228,11 @@ impl Hosting<'_> {
                         self.news.push(format!("{INTERRUPTED} {NEW_HOSTS}"));
                         return Ok(());
                     }
-                    self.news.push(note);
+                    // News costs the agent its next call, so it is not told the same twice.
+                    if !self.told_of_hosts.contains(&note) {
+                        self.told_of_hosts.push(note.clone());
+                        self.news.push(note);
+                    }
                 }
                 Some(Event::Cost(total)) => self.charge_cost(Spend::millionths(total)),
                 Some(Event::Attention(attention, pane)) => self.call_a_person(attention, &pane).await?,

@@ -18,6 +18,7 @@ pub struct Rehearsal<'a> {
     pub config: &'a Config,
     pub sandbox: &'a Sandbox,
     pub project: &'a Project,
+    pub network: &'a Network,
     pub repository: &'a Repository,
     pub commit: &'a str,
 }
@@ -41,7 +42,7 @@ impl Rehearsal<'_> {
     }
 
     async fn check_in(&self, folder: &Workspace, scratch: &Path, stop: &CancellationToken) -> Result<Vec<Check>> {
-        let Self { config, sandbox, project, repository, commit } = *self;
+        let Self { config, sandbox, project, network, repository, commit } = *self;
         folder.ensure().map_err(|_| anyhow!("cannot make {}", folder.root().display()))?;
         let cache = &scratch.join("cache");
         let mirror = Mirror::new(scratch, project);
@@ -54,11 +55,10 @@ impl Rehearsal<'_> {
             copy(&project.path, &files, folder).map_err(|problem| anyhow!("copy: {problem}"))?;
         }
         let mut checks = Vec::new();
-        let network = Network::of(&config.harness, [project]);
         for command in project.setup.iter().chain(&project.verify) {
             if first_red(&checks).is_none() {
                 let running =
-                    sandbox.run(config.harness.sandbox, job(project, command, folder, &readable, cache, &network));
+                    sandbox.run(config.harness.sandbox, job(project, command, folder, &readable, cache, network));
                 let Some(finished) = stop.run_until_cancelled(running).await else { bail!("interrupted") };
                 checks.push(Check::of(command, commit, finished.with_context(|| command.clone())?));
             }

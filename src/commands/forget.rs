@@ -3,6 +3,7 @@
 use super::{Context, Invocation};
 use crate::chat::{Card, Text};
 use crate::harness::memory;
+use crate::room::access::Role;
 use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
@@ -13,6 +14,11 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<C
         return Ok(Card::warning(Text::new("forget_usage")));
     };
     let note = notes.remove(number - 1);
+    // No lead can write in a member's direct chat, so its notes are that member's to remove.
+    let is_own = context.incoming.place.direct && !note.everywhere;
+    if context.role < Some(Role::Lead) && !is_own {
+        return Ok(super::only_a_lead(invocation.command));
+    }
     memory::remove(&mut context.transaction, chat, &note).await?;
     Ok(Card::info(Text::new("forgotten").with("text", note.text)))
 }

@@ -148,7 +148,7 @@ impl Command {
         match self {
             Self::Whoami | Self::Claim => None,
             Self::Stop | Self::Continue | Self::Status | Self::Bots | Self::New | Self::Help => Some(Role::Member),
-            Self::Usage | Self::Compress | Self::Remember => Some(Role::Member),
+            Self::Usage | Self::Compress | Self::Remember | Self::Forget => Some(Role::Member),
             Self::Task | Self::Board | Self::Show | Self::Comment => Some(Role::Member),
             Self::Unblock | Self::Retry | Self::Cancel | Self::Submit | Self::Debate | Self::Audit => {
                 Some(Role::Member)
@@ -156,7 +156,7 @@ impl Command {
             // A member may look, and only a lead may change.
             Self::Listen | Self::Budget | Self::Model | Self::Routine | Self::Proposal => Some(Role::Member),
             Self::Halt | Self::Resume | Self::Room | Self::Allow | Self::Revoke | Self::Reload => Some(Role::Lead),
-            Self::Approve | Self::Deny | Self::Forget | Self::Revert | Self::Override => Some(Role::Lead),
+            Self::Approve | Self::Deny | Self::Revert | Self::Override => Some(Role::Lead),
         }
     }
 }

@@ -51,10 +51,13 @@ impl Env {
 
     /// The address that a key was given with: `X_BASE_URL` for `X_API_KEY`, if both were set in the same place.
     /// A relay's key is often exported under its vendor's name.
-    pub fn address_of_key(&self, variable: &str) -> Option<&str> {
-        let prefix = variable.strip_suffix("_API_KEY")?;
+    /// `siblings` are the provider's other names for its key, whose addresses count too.
+    pub fn address_of_key(&self, variable: &str, siblings: &[impl AsRef<str>]) -> Option<&str> {
         self.get(variable)?;
-        let names = ["BASE_URL", "API_BASE"].map(|ending| format!("{prefix}_{ending}"));
+        let keys = [variable].into_iter().chain(siblings.iter().map(AsRef::as_ref));
+        let prefixes = keys.filter_map(|key| key.strip_suffix("_API_KEY"));
+        let names: Vec<_> =
+            prefixes.flat_map(|prefix| [format!("{prefix}_BASE_URL"), format!("{prefix}_API_BASE")]).collect();
         let is_beside = |name: &&String| self.from_file.contains(*name) == self.from_file.contains(variable);
         names.iter().filter(is_beside).find_map(|name| self.get(name))
     }
@@ -138,7 +141,8 @@ mod tests {
         let process: Env =
             [("A_API_KEY", "k"), ("A_BASE_URL", "a"), ("B_BASE_URL", "b"), ("D_API_KEY", "k")].into_iter().collect();
         let env = process.with_text(Path::new(".env"), "B_API_KEY=k\nC_API_KEY=k\nC_API_BASE=c\nD_BASE_URL=d").unwrap();
-        let addresses = ["A", "B", "C", "D"].map(|name| env.address_of_key(&format!("{name}_API_KEY")));
+        let addresses =
+            ["A", "B", "C", "D"].map(|name| env.address_of_key(&format!("{name}_API_KEY"), &["OTHER_API_KEY"]));
         assert_eq!(addresses, [Some("a"), None, Some("c"), None]);
     }
 

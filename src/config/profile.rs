@@ -58,6 +58,8 @@ pub struct Profile {
     pub skills: Vec<Skill>,
     pub soul: String,
     pub memory: String,
+    /// Its `USER.md`, which it has only in a lead's direct chat.
+    pub private_memory: String,
 }
 
 /// What a card shows of its author.
@@ -288,5 +290,6 @@ fn load(id: &BotId, home: &Path, folder: &Path, around: &Surroundings) -> Result
         skills: skill::load(&[home.join("playbooks/skills"), folder.join("skills")])?,
         soul: soul.trim().to_owned(),
         memory: files::read_prose(&folder.join("MEMORY.md"))?,
+        private_memory: files::read_prose(&folder.join("USER.md"))?,
     })
 }

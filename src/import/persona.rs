@@ -1,4 +1,4 @@
-//! A bot's `profile.toml`, `SOUL.md` and `MEMORY.md`.
+//! A bot's `profile.toml`, `SOUL.md`, `MEMORY.md` and `USER.md`.
 
 use toml_edit::{DocumentMut, value};
 
@@ -41,12 +41,11 @@ pub fn import(plan: &mut Plan, bot: &Bot, model: Option<String>) {
         plan.add_text(bot, "profile.toml", &settings.to_string());
     }
 
-    let (notes, user) = (entries(&bot.read(plan, "memories/MEMORY.md")), entries(&bot.read(plan, "memories/USER.md")));
-    if !user.is_empty() {
-        plan.warn("What USER.md says about you joins the bot's memory, which it has in every chat, groups included.");
-        plan.add_text(bot, "MEMORY.md", &format!("{notes}\nAbout the user:\n{user}"));
-    } else if !notes.is_empty() {
-        plan.add_text(bot, "MEMORY.md", &notes);
+    for name in ["MEMORY.md", "USER.md"] {
+        let notes = entries(&bot.read(plan, &format!("memories/{name}")));
+        if !notes.is_empty() {
+            plan.add_text(bot, name, &notes);
+        }
     }
 }
 

@@ -62,6 +62,12 @@ impl Provider {
     }
 }
 
+/// Every variable that may hold the key of the provider whose key `variable` is.
+pub fn siblings(variable: &str) -> Vec<String> {
+    let variables = |provider: &Provider| provider.prefixes.iter().map(|prefix| format!("{prefix}_API_KEY")).collect();
+    PROVIDERS.iter().map(variables).find(|all: &Vec<String>| all.iter().any(|it| it == variable)).unwrap_or_default()
+}
+
 /// `table` is `model`, or one of the fallbacks. The error says why it cannot be used.
 pub fn resolve(bot: &Bot, table: &Value) -> Result<Connection, String> {
     let name = bot.first(table, &["provider"]).unwrap_or("auto".into()).to_lowercase();

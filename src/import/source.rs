@@ -53,7 +53,7 @@ impl Bot {
     /// If `key` is not the profile's own but the process's: the address that was exported with it.
     pub fn exported_address(&self, key: &str) -> Option<&str> {
         let holding = self.process.iter().filter(|(name, value)| *value == key && self.own.get(name).is_none());
-        holding.filter_map(|(name, _)| self.process.address_of_key(name)).min()
+        holding.filter_map(|(name, _)| self.process.address_of_key(name, &super::providers::siblings(name))).min()
     }
 
     /// Each place in `config.yaml` that may hold a platform's settings.

@@ -9,7 +9,7 @@ use crate::agent::tool::{Post, Toolbox};
 use crate::agent::{Agent, Duty, Failure, Mandate, Services, prompt};
 use crate::chat::Place;
 use crate::config::{ChatId, Config, Skill};
-use crate::harness::memory;
+use crate::harness::memory::{self, Note};
 use crate::store::{Result, Store};
 use crate::workspace::Workspace;
 
@@ -45,15 +45,25 @@ impl Crew {
         let chat = folder_of(&place.chat);
         let readable =
             room.projects.iter().map(|project| &project.path).chain(profile.skills.iter().filter_map(Skill::folder));
+        let leads = access::leads(&self.services.store, config).await?;
+        let mut notes = memory::read(reading, &place.chat).await?;
+        let is_with_a_lead = place.direct && place.peer.as_ref().is_some_and(|peer| leads.contains(peer));
+        if is_with_a_lead && !profile.private_memory.is_empty() {
+            notes.push(Note {
+                bot: None,
+                text: format!("About the user:\n{}", profile.private_memory),
+                everywhere: false,
+            });
+        }
         Ok(Ok(Agent {
             services: &self.services,
             mandate,
             model,
             runtime: None,
-            leads: access::leads(&self.services.store, config).await?,
+            leads,
             name: bot.to_string(),
             depth: 0,
-            system: prompt::system(config, profile, &room, &memory::read(reading, &place.chat).await?),
+            system: prompt::system(config, profile, &room, &notes),
             tools: self.toolbox.tools_for(profile, &room, Post::Chat).await,
             workspace: Workspace::new(&config.home, &format!("{chat}/{bot}"), readable.cloned().collect())
                 .mirroring(&room.projects),

@@ -7,6 +7,7 @@
 mod bubblewrap;
 mod confine;
 mod filter;
+mod gradle;
 mod host;
 mod kept;
 mod limits;

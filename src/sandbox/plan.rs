@@ -126,6 +126,7 @@ impl Request {
 
         let mut implied = host.toolchains();
         implied.extend(settings.paths.into_iter().chain(variables::paths(host)));
+        implied.extend(super::gradle::lend_distributions(host, &cache));
         if kind == Kind::Landlock {
             implied.extend(Settings::cargo_files_above(&workspace));
         }

@@ -1,5 +1,6 @@
 //! Copies of the package managers' settings that keep mirrors, proxies and certificates, and no credentials.
 
+use std::collections::BTreeMap;
 use std::fs::read_to_string;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,6 @@ use toml::{Table, Value};
 
 use super::host::Host;
 use super::maven::Maven;
-use super::network::is_about_a_proxy;
 use crate::base::random;
 
 // The keys to keep. A key also counts if it ends in one of them after `:` or `-`, as in `@scope:registry`.
@@ -85,21 +85,27 @@ impl Settings {
         files
     }
 
-    /// Removes every proxy setting, since they would win over the variables. Returns a package manager's proxy.
-    pub fn take_proxy(&mut self) -> Option<String> {
-        let mut found = None;
+    /// Removes every proxy setting, since they would win over the variables. Returns those of the package managers,
+    /// as `all_proxy` and `no_proxy`.
+    pub fn take_proxy(&mut self) -> BTreeMap<&'static str, String> {
+        let mut found = BTreeMap::new();
         let files = self.files.iter_mut().map(|(name, text)| (name == Path::new(GITCONFIG), text));
         for (is_gits, text) in files.chain([(false, &mut self.cargo)]) {
             let mut kept = String::new();
             for line in text.lines() {
-                match line.split_once('=') {
-                    Some((key, value)) if is_about_a_proxy(key) => {
-                        // Git's is often meant for one forge.
-                        if !is_gits && found.is_none() && value.contains("://") {
-                            found = Some(value.trim_matches([' ', '"', '\'']).to_owned());
-                        }
+                let (key, value) = line.split_once('=').unwrap_or_default();
+                let variable = match key.trim().to_lowercase().replace('_', "-").as_str() {
+                    "proxy" | "http-proxy" | "https-proxy" => "all_proxy",
+                    "noproxy" | "no-proxy" => "no_proxy",
+                    _ => {
+                        kept += &format!("{line}\n");
+                        continue;
                     }
-                    _ => kept += &format!("{line}\n"),
+                };
+                let value = value.trim_matches([' ', '"', '\'']);
+                // Git's is often meant for one forge. npm writes the others for "none".
+                if !is_gits && !["", "null", "false"].contains(&value) {
+                    found.entry(variable).or_insert(value.to_owned());
                 }
             }
             *text = kept;
@@ -236,7 +242,7 @@ mod tests {
     fn mirrors_are_found_and_neither_proxies_nor_forges_count() {
         let files = [
             (GITCONFIG, "[http]\nproxy=http://localhost:1080\n[url \"https://forge.example/\"]\ninsteadOf=f:\n"),
-            (".npmrc", "https-proxy=http://localhost:7890\nregistry=http://localhost:4873/\n"),
+            (".npmrc", "proxy=null\nhttps-proxy=localhost:7890\nnoproxy=.corp\nregistry=http://localhost:4873/\n"),
             (".config/go/env", "GOPROXY=https://a.example,https://b.example|direct\n"),
         ];
         let mut settings = Settings {
@@ -244,7 +250,10 @@ mod tests {
             cargo: "[http]\nproxy = \"localhost:7890\"\n[source.m]\nregistry = \"sparse+https://c.example/\"\n".into(),
             ..Settings::default()
         };
-        assert_eq!(settings.take_proxy().as_deref(), Some("http://localhost:7890"));
+        assert_eq!(
+            settings.take_proxy(),
+            [("all_proxy", "localhost:7890".into()), ("no_proxy", ".corp".into())].into()
+        );
         let mirrors = ["http://localhost:4873/", "https://a.example", "https://b.example", "https://c.example/"];
         assert_eq!(settings.mirrors(), mirrors);
         let copies = format!("{:?} {}", settings.files, settings.cargo);

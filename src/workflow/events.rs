@@ -160,12 +160,14 @@ impl Run {
     }
 
     fn unblock(&mut self, afresh: bool) {
-        let was_denied = self.block.take().is_some_and(|block| block.why == Why::Denied);
-        // Asking again would be pointless: the answer says what to do instead.
-        let reviser = self
-            .last_work
-            .or(self.last_turn)
-            .filter(|_| was_denied && self.has_unread && matches!(self.stage().act, Act::Ask(_)));
+        let reviser = match self.block.take().map(|block| block.why) {
+            // Asking again would be pointless: the answer says what to do instead.
+            Some(Why::Denied) if matches!(self.stage().act, Act::Ask(_)) => self.last_work.or(self.last_turn),
+            // Without an answer the same check is run again, as after the limit was raised.
+            Some(Why::OverLimit) => self.last_work,
+            _ => None,
+        };
+        let reviser = if self.has_unread { reviser } else { None };
         self.context += u32::from(afresh);
         match self.way_out.take().or(reviser.map(Target::Stage)) {
             Some(target) => self.go(target),

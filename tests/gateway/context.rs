@@ -117,24 +117,35 @@ async fn only_a_lead_changes_what_is_remembered() {
 
 #[tokio::test]
 async fn a_note_stays_in_its_chat_unless_it_is_for_everywhere() {
-    let fleet = Fleet::start(Platform::Feishu, |_: &Request| Reply::text("finished")).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, |_: &Request| Reply::text("finished")).await;
+    fleet.home.write("profiles/hermes/USER.md", "about-the-lead");
+    fleet.connect().await;
     let direct = |text: &str| say(text).to(crate::support::Place::Direct);
     fleet.chat.ask(direct("/remember private-note"), "in this chat").await;
     fleet.chat.ask(direct("/remember everywhere: common-note"), "in every chat").await;
     fleet.chat.ask("/remember rooms-note", "in this chat").await;
     let known = || {
         let prompt = fleet.model.requests().pop().unwrap().prompt();
-        ["private-note", "common-note", "rooms-note"].map(|note| prompt.contains(note))
+        ["private-note", "common-note", "rooms-note", "about-the-lead"].map(|note| prompt.contains(note))
     };
     fleet.chat.ask("<@hermes> go", "finished").await;
-    assert_eq!(known(), [false, true, true]);
+    assert_eq!(known(), [false, true, true, false]);
     fleet.chat.ask(direct("go"), "finished").await;
-    assert_eq!(known(), [true, true, false]);
+    assert_eq!(known(), [true, true, false, true]);
+    fleet.chat.ask(direct("go").by(MEMBER), "finished").await;
+    assert_eq!(known(), [false, true, false, false]);
 
     let listed = fleet.chat.ask(say("/remember").by(MEMBER), "1. (everywhere) common-note").await;
     assert!(listed.shows("2. rooms-note") && !listed.shows("private-note"), "{listed:?}");
+    fleet.chat.ask(say("/forget 2").by(MEMBER), "Only a lead").await;
     fleet.chat.ask("/forget 2", "Forgotten: rooms-note").await;
     fleet.chat.ask(direct("/remember"), "2. private-note").await;
+
+    let proposal = fleet.chat.ask(direct("/remember members-note").by(MEMBER), "members-note").await;
+    let id = proposal.content.text.split("/approve ").nth(1).unwrap();
+    fleet.chat.ask(format!("/approve {id:.10}"), "Allowed by").await;
+    fleet.chat.ask(direct("/forget 1").by(MEMBER), "Only a lead").await;
+    fleet.chat.ask(direct("/forget 2").by(MEMBER), "Forgotten: members-note").await;
 }
 
 #[tokio::test]

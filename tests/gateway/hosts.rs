@@ -75,6 +75,7 @@ async fn nobody_is_asked_about_a_private_host_or_for_a_command_that_succeeds() {
 async fn an_approved_push_reaches_public_hosts_and_no_others() {
     let command = format!("git push http://{PUBLIC}/app; curl -s http://{PUBLIC}/ http://wiki.internal/");
     let (mut fleet, upstream) = prepare(running([&command, &format!("curl -s http://{PUBLIC}/")])).await;
+    fleet.home.append("[[harness.rules]]\ncommand = 'git push*'\nverdict = 'ask'");
     fleet.connect().await;
     let card = fleet.chat.ask("<@b_coder> go", "git push").await;
     fleet.chat.press(LEAD, &card, "Allow").await;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use rustix::fs::Access;
 
-use super::Report;
 use super::finding::About;
+use super::{Networks, Report};
 use crate::chat::inspection::check_cards;
 use crate::cli::screen::tr;
-use crate::config::{Config, Env, FILE, Language};
+use crate::config::{ChatId, Config, Env, FILE, Language};
 use crate::gateway::integrity;
+use crate::harness::hosts::Scope;
 use crate::room::{Group, access};
 use crate::store::{Store, Weakness};
 use crate::tools;
@@ -41,8 +42,8 @@ pub(super) fn config(home: &Path, env: &Env, report: &mut Report) -> Option<Arc<
     Some(config)
 }
 
-/// Returns the groups that are rooms.
-pub(super) async fn store(config: &Config, report: &mut Report) -> Vec<Group> {
+/// Returns the groups that are rooms, and notes each project's network with the hosts that leads have allowed.
+pub(super) async fn store(config: &Config, report: &mut Report, networks: &mut Networks) -> Vec<Group> {
     let (language, file) = (report.language, config.home.join("data/fleet.db"));
     let (about, opened, fix) = match &config.store.redis {
         Some(address) => (
@@ -72,6 +73,10 @@ pub(super) async fn store(config: &Config, report: &mut Report) -> Vec<Group> {
             return Ok(None);
         };
         integrity::check_content(config, &store).await?;
+        for project in &config.projects {
+            let scope = Scope { projects: std::slice::from_ref(project), chat: &ChatId::console() };
+            networks.insert(project.name.clone(), scope.network(&store, config).await?);
+        }
         anyhow::Ok(Some((Group::all(&store, config).await?, access::has_lead(&mut store.begin(), config).await?)))
     };
     let (groups, has_lead) = match read.await {

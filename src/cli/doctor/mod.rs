@@ -8,6 +8,7 @@ pub mod projects;
 mod runtimes;
 mod sandbox;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use self::finding::{Finding, Status};
 use super::screen::{self, tr};
 use crate::base::http::Clients;
 use crate::config::draft::Draft;
-use crate::config::{Env, Language};
+use crate::config::{Env, Language, Network};
 use crate::sandbox::Sandbox;
 
 #[derive(clap::Args)]
@@ -32,6 +33,9 @@ pub struct Options {
     #[arg(long)]
     no_verify: bool,
 }
+
+/// By project.
+type Networks = HashMap<String, Network>;
 
 /// Prints each finding as it comes, since some take minutes.
 struct Report {
@@ -93,8 +97,9 @@ async fn examine(home: &Path, env: Env, options: &Options, report: &mut Report, 
     let Some(config) = home::config(home, &env, report) else { return };
     let clients = Arc::new(Clients::default());
     let sandbox = Sandbox::new(&config.home, env);
+    let mut networks = Networks::new();
     let asking = async {
-        let groups = home::store(&config, report).await;
+        let groups = home::store(&config, report, &mut networks).await;
         let (models, accounts) =
             tokio::join!(models::check_all(&clients, &config), accounts::check(&clients, &config, &groups));
         models.into_iter().chain(accounts).for_each(|finding| report.add(finding));
@@ -103,6 +108,6 @@ async fn examine(home: &Path, env: Env, options: &Options, report: &mut Report, 
         }
     };
     if stop.run_until_cancelled(asking).await.is_some() {
-        projects::check(&config, &sandbox, !options.no_verify, report, stop).await;
+        projects::check(&config, &sandbox, &networks, !options.no_verify, report, stop).await;
     }
 }

@@ -7,7 +7,7 @@ use super::finding::{About, Finding, Status};
 use crate::base::text::ends;
 use crate::board::rehearsal::Rehearsal;
 use crate::cli::screen::tr;
-use crate::config::{Config, Language, Project};
+use crate::config::{Config, Language, Network, Project};
 use crate::git::{self, Repository};
 use crate::sandbox::{Kind, Sandbox};
 use crate::workflow::{Check, first_red};
@@ -17,6 +17,7 @@ const LONGEST_OUTPUT: usize = 1500;
 pub(super) async fn check(
     config: &Config,
     sandbox: &Sandbox,
+    networks: &super::Networks,
     verifies: bool,
     report: &mut Report,
     stop: &CancellationToken,
@@ -57,7 +58,9 @@ pub(super) async fn check(
             about.unchecked(tr!(language, "it needs a sandbox", "需要沙箱"), None)
         } else {
             report.note(&tr!(language, "      Running the checks of {name}…", "      正在运行 {name} 的检查…"));
-            let rehearsal = Rehearsal { config, sandbox, project, repository: &repository, commit: &commit };
+            let configured = Network::of(&config.harness, [&**project]);
+            let network = networks.get(name).unwrap_or(&configured);
+            let rehearsal = Rehearsal { config, sandbox, project, network, repository: &repository, commit: &commit };
             match rehearsal.run(stop).await {
                 _ if stop.is_cancelled() => return,
                 Ok(checks) => outcome(project, &checks, language),

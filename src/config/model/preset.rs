@@ -147,7 +147,7 @@ pub const PRESETS: [Preset; 14] = [
 impl Preset {
     /// The address that the key in `variable` was given with, if that is another than the provider's.
     pub fn relay_of<'a>(&self, env: &'a Env, variable: &str) -> Option<&'a str> {
-        env.address_of_key(variable).filter(|address| !is_same_server(address, self.base_url))
+        env.address_of_key(variable, self.keys).filter(|address| !is_same_server(address, self.base_url))
     }
 
     /// Where the provider is known to speak `api`.

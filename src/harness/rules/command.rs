@@ -61,7 +61,9 @@ fn judge_part(case: &mut Case, part: &Part) -> bool {
         Subject::Command(allowed) if rule.verdict == Verdict::Allow => pattern::matches_command(allowed, &spellings[0]),
         _ => guards(rule, &spellings),
     });
-    if !decided && outward::is_outward(&part.words) {
+    let is_outward = outward::is_outward(&part.words);
+    case.ruling.is_outward |= is_outward;
+    if is_outward && !decided {
         case.find(Verdict::Ask, Reason::Outward(quote()));
     }
     decided

@@ -58,6 +58,8 @@ pub struct Ruling {
     pub reason: Reason,
     /// Empty unless the verdict is to ask.
     pub lends: Credentials,
+    /// A part of the command pushes, publishes or deploys, whichever rule gave the verdict.
+    pub is_outward: bool,
 }
 
 #[must_use]
@@ -96,12 +98,11 @@ pub fn judge(tool: &str, action: &Action, policy: &Policy) -> Ruling {
 impl Ruling {
     /// A lead is asked about it as something that goes outside, such as a push.
     pub fn asks_to_go_outside(&self) -> bool {
-        let is_outward = matches!(self.reason, Reason::Outward(_)) || self.lends != Credentials::default();
-        self.verdict == Verdict::Ask && is_outward
+        self.verdict == Verdict::Ask && (self.is_outward || self.lends != Credentials::default())
     }
 
     fn ordinary() -> Self {
-        Self { verdict: Verdict::Allow, reason: Reason::Ordinary, lends: Credentials::default() }
+        Self { verdict: Verdict::Allow, reason: Reason::Ordinary, lends: Credentials::default(), is_outward: false }
     }
 }
 

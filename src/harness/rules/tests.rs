@@ -168,7 +168,7 @@ fn other_actions() {
     ];
     let home = Home::new(HOME);
     for (tool, action, verdict, reason) in cases {
-        assert_eq!(home.judge(tool, action, true), Ruling { verdict, reason, lends: Credentials::default() });
+        assert_eq!(home.judge(tool, action, true), Ruling { verdict, reason, ..Ruling::ordinary() });
     }
     let offline = Home::new(&HOME.replace("[projects.app]", "[projects.app]\nnetwork = false"));
     assert_eq!(offline.judge("tracker_fetch", Action::Fetch, false).reason, Reason::NoNetwork);

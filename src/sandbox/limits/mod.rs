@@ -20,8 +20,9 @@ const MEMORY_RESERVE: u64 = 512 * MIB;
 const DISK_RESERVE: u64 = 256 * MIB;
 /// On a disk that is short already, a command may still read, delete, and write this little.
 const DISK_ALLOWANCE: u64 = MIB;
-/// The kernel does not say whom it killed for memory. A smaller command is not suspected.
-const LARGE_COMMAND: u64 = 128 * MIB;
+/// The kernel does not say whom it killed for memory. A command that lost this much so soon afterwards was its choice.
+const LOSS_TO_A_KILL: u64 = 128 * MIB;
+const AFTER_A_KILL: Duration = Duration::from_secs(1);
 const INTERVAL: Duration = Duration::from_millis(100);
 /// Within a second's writing of the reserve.
 const INTERVAL_NEAR_A_FULL_DISK: Duration = Duration::from_millis(20);
@@ -91,13 +92,38 @@ fn breaks_reserve(before: Disk, now: Disk) -> Option<u64> {
     (now.free < reserve && now.free + DISK_ALLOWANCE < before.free).then_some(reserve)
 }
 
+/// Follows the kernel's kills for memory, which it counts for the whole machine.
+struct Kills {
+    count: u64,
+    last_memory: u64,
+    /// When the latest was seen, and what the command held just before.
+    latest: Option<(Instant, u64)>,
+    hit_this_command: bool,
+}
+
+impl Kills {
+    fn new(count: u64) -> Self {
+        Self { count, last_memory: 0, latest: None, hit_this_command: false }
+    }
+
+    fn note(&mut self, now: Instant, count: u64, memory: u64) {
+        if count > self.count {
+            self.latest = Some((now, self.last_memory));
+        }
+        if let Some((at, before)) = self.latest {
+            self.hit_this_command |= now - at < AFTER_A_KILL && memory + LOSS_TO_A_KILL < before;
+        }
+        self.count = count;
+        self.last_memory = memory;
+    }
+}
+
 /// Measures the descendants of this process against their limits.
 pub struct Watch {
     limits: Limits,
     /// Each folder, with the most room that its disk has had since the start.
     disks: Vec<(PathBuf, Disk)>,
-    oom_kills_before: u64,
-    peak_memory: u64,
+    kills: Kills,
     /// How long to wait before the next check.
     pub interval: Duration,
 }
@@ -108,8 +134,7 @@ impl Watch {
         Self {
             limits: limits.clone(),
             disks: disks.collect(),
-            oom_kills_before: measure::oom_kills(),
-            peak_memory: 0,
+            kills: Kills::new(measure::oom_kills()),
             interval: INTERVAL_NEAR_A_FULL_DISK,
         }
     }
@@ -120,7 +145,7 @@ impl Watch {
         if tree.threads > self.limits.processes {
             return Some(Limit::Processes(self.limits.processes));
         }
-        self.peak_memory = self.peak_memory.max(tree.memory);
+        self.kills.note(started, measure::oom_kills(), tree.memory);
         if tree.memory > self.limits.memory && tree.memory_counted_once() > self.limits.memory {
             return Some(Limit::Memory(self.limits.memory));
         }
@@ -131,7 +156,8 @@ impl Watch {
 
     /// For what happened after the last check.
     pub fn check_at_end(&mut self, has_failed: bool) -> Option<Limit> {
-        if has_failed && self.peak_memory > LARGE_COMMAND && measure::oom_kills() > self.oom_kills_before {
+        self.kills.note(Instant::now(), measure::oom_kills(), 0);
+        if has_failed && self.kills.hit_this_command {
             return Some(Limit::MachineMemory);
         }
         self.check_disks()
@@ -171,6 +197,22 @@ mod tests {
             let disk = |free| Disk { size: size * MIB, free: free * MIB };
             assert_eq!(breaks_reserve(disk(before), disk(now)), reserve.map(|it| it * MIB), "{case}");
         }
+    }
+
+    #[test]
+    fn a_kill_elsewhere_on_the_machine_is_not_this_commands() {
+        let was_hit = |readings: &[(u64, u64, u64)]| {
+            let start = Instant::now();
+            let mut kills = Kills::new(0);
+            for (millis, count, mebibytes) in readings {
+                kills.note(start + Duration::from_millis(*millis), *count, mebibytes * MIB);
+            }
+            kills.hit_this_command
+        };
+        assert!(was_hit(&[(0, 0, 900), (100, 1, 890), (200, 1, 40), (9000, 1, 0)]));
+        assert!(!was_hit(&[(0, 0, 900), (100, 1, 900), (200, 1, 900), (9000, 1, 0)]));
+        assert!(!was_hit(&[(0, 0, 900), (100, 0, 0)]));
+        assert!(!was_hit(&[(0, 0, 20), (100, 1, 0)]));
     }
 
     #[test]

@@ -8,7 +8,8 @@ pub mod ssh;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,18 +19,18 @@ use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::allowlist::Allowlist;
-pub use self::clients::is_about_a_proxy;
 use self::handover::Handover;
 use self::proxy::Proxy;
 pub use self::proxy::RefusedHosts;
 use super::host::Host;
 use super::settings::Settings;
 use super::{Kind, own_binary, variables};
-use crate::config::{Env, HostRule, Network};
+use crate::config::{HostRule, Network};
 use crate::web::dial::Dialer;
 
-/// In a private network any port is free. This one is below the ephemeral ones, and no usual choice of a test.
-const PRIVATE_PROXY_PORT: u16 = 23128;
+/// Below the ephemeral ports, and no usual choice of a test. Where commands share the machine's loopback, all of these
+/// but a command's own are closed to it, or it could use the proxy of another that has more hosts.
+const PROXY_PORTS: Range<u16> = 23128..25128;
 const MAX_OPEN_FILES: u64 = 65_536;
 
 /// A command's network, ready for it to start.
@@ -97,7 +98,7 @@ impl Wanted<'_> {
             }
             Network::Listed(listed) => listed,
         };
-        let dialer = Dialer::new(&self.users_proxy(env, settings.take_proxy()));
+        let dialer = Dialer::new(&clients::users_proxy(&self.host.env, env, settings.take_proxy()));
         let mirrors = settings.mirrors().into_iter().chain(variables::mirrors(env));
         let rules = mirrors.filter_map(|url| HostRule::parse(&url).ok()).chain(listed.iter().cloned());
         let allowlist = Allowlist::new(rules.collect(), self.unprotected_store_port);
@@ -105,15 +106,17 @@ impl Wanted<'_> {
         let local_ports = allowlist.local_ports();
         self.protect_store(|port| local_ports.contains(&port), "`network` lists the port of")?;
         let (entrance, port) = if self.kind == Kind::Bubblewrap {
-            let free = (PRIVATE_PROXY_PORT..=u16::MAX).find(|port| !local_ports.contains(port));
-            (Entrance::Private(Handover::open()?), free.unwrap_or(PRIVATE_PROXY_PORT))
+            let free = PROXY_PORTS.into_iter().find(|port| !local_ports.contains(port));
+            (Entrance::Private(Handover::open()?), free.unwrap_or(PROXY_PORTS.start))
         } else {
             #[cfg(target_os = "linux")]
             self.protect_store(
                 |_| !super::linux::can_filter_ports(),
                 "before Linux 6.7, Landlock cannot keep it from",
             )?;
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let free = PROXY_PORTS.filter(|port| !local_ports.contains(port));
+            let addresses: Vec<_> = free.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port))).collect();
+            let listener = TcpListener::bind(&addresses[..])?;
             let port = listener.local_addr()?.port();
             (Entrance::Shared(listener), port)
         };
@@ -131,23 +134,6 @@ impl Wanted<'_> {
         }
         Ok(())
     }
-
-    /// The variables that name the proxy to chain to: the command's own, else the gateway's, else a settings file's.
-    fn users_proxy(&self, env: &BTreeMap<String, String>, from_settings: Option<String>) -> Env {
-        let mut chosen = BTreeMap::new();
-        chosen.extend(from_settings.map(|url| ("all_proxy".to_owned(), url)));
-        for (name, value) in self.host.env.iter().filter(|(name, _)| is_about_a_proxy(name)) {
-            chosen.insert(name.to_lowercase(), value.to_owned());
-        }
-        for (name, value) in env.iter().filter(|(name, _)| is_about_a_proxy(name)) {
-            // The gateway's own were passed on without their logins.
-            let inherited = self.host.env.get(name).map(super::settings::without_logins);
-            if inherited.as_ref() != Some(value) {
-                chosen.insert(name.to_lowercase(), value.clone());
-            }
-        }
-        chosen.into_iter().collect()
-    }
 }
 
 impl Link {
@@ -159,6 +145,7 @@ impl Link {
                 // The user's proxy would be a way round ours, wherever it runs.
                 let mut closed = egress.dialer.proxy_ports();
                 closed.extend(egress.unprotected_store_port);
+                closed.extend(PROXY_PORTS);
                 Reach::Ports { open: egress.ports(), closed }
             }
         }

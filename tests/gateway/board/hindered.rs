@@ -18,6 +18,8 @@ async fn a_host_that_setup_needs_is_asked_about_before_any_model_and_once_for_th
     team.chat.press(LEAD, &card, "Allow").await;
     team.is_done_after(card.number).await;
     assert_has(team.reaches("work", 1).await.results()[0], &["the-page"]);
+    let report = team.cli(&["doctor", "--json"]).await.unwrap();
+    assert_has(&report, &["`sh tests/add.sh` passed"]);
 }
 
 #[tokio::test]
@@ -49,9 +51,13 @@ async fn a_check_that_passes_a_limit_is_no_failed_test() {
     let card = team.stops_with(&["BLOCKED", "no failed test", "more than 16 processes"]).await;
     assert_eq!(team.asked("work").len(), 3);
 
-    team.home.replace(crowd, "true");
-    team.chat.ask("/reload", "eloaded").await;
     team.chat.say("/unblock 1").await;
-    team.is_done_after(card.number).await;
+    let card = team.calls_after(card.number).await;
+    card.assert_shows(&["more than 16 processes"]);
     assert_eq!(team.asked("work").len(), 3);
+
+    team.does("work", [run("rm crowd"), submit()]);
+    team.chat.say("/unblock 1 start fewer processes").await;
+    team.is_done_after(card.number).await;
+    team.reaches("work", 3).await.assert_holds(&["start fewer processes"], &[]);
 }

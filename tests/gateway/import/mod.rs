@@ -103,7 +103,8 @@ fn everything_arrives_and_a_second_import_changes_nothing() {
 
     let (lead, tester, fleet) = (user.profile("hermes"), user.profile("tester"), fleet(&user));
     assert_eq!(lead["soul"], "你是总管。\n\n## Style\nBrief.");
-    assert_eq!(lead["memory"], "- Deploys are on Friday.\n- See § 4.\n\nAbout the user:\n- Likes Rust.");
+    assert_eq!(lead["memory"], "- Deploys are on Friday.\n- See § 4.");
+    assert_eq!(user.read(".botfleet/profiles/hermes/USER.md").trim(), "- Likes Rust.");
     assert_eq!(lead["skills"][0], json!({"name": "deploy", "description": "Ships it"}));
     assert_eq!([&tester["title"], &tester["description"]], ["测试", "Tests $ {DEEPSEEK_API_KEY}"]);
     assert_eq!([&lead["model"], &tester["model"]], ["default", "imported-tester"]);
@@ -191,6 +192,7 @@ fn an_exported_key_stays_with_its_exported_address() {
         (anthropic, "", "https://relay.example/api"),
         ("model: {default: c, provider: anthropic, api_key: '${ANTHROPIC_API_KEY}'}", "", "https://relay.example/api"),
         ("model: c", "", "https://relay.example/api"),
+        ("model: {default: g, provider: gemini}", "", "https://gemini-relay.example/v1"),
         (anthropic, "ANTHROPIC_API_KEY=the-vendors-key", "https://api.anthropic.com"),
         // The model is skipped, and the exported key then decides, with its own address.
         (anthropic, "ANTHROPIC_BASE_URL=https://other.example", ""),
@@ -199,6 +201,7 @@ fn an_exported_key_stays_with_its_exported_address() {
         let user = Scratch::with(&[(".hermes/config.yaml", config), (".hermes/.env", own)]);
         let mut import = user.command(env!("CARGO_BIN_EXE_botfleet"));
         import.env("ANTHROPIC_API_KEY", "the-relays-key").env("ANTHROPIC_BASE_URL", "https://relay.example/api");
+        import.env("GOOGLE_API_KEY", "another-key").env("GEMINI_BASE_URL", "https://gemini-relay.example/v1");
         assert!(import.args(IMPORT.split(' ')).output().unwrap().status.success(), "{config} {own}");
         assert_eq!(fleet(&user)["models"]["default"]["base_url"].as_str().unwrap_or(""), address, "{config} {own}");
     }

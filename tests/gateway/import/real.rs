@@ -41,10 +41,7 @@ fn a_home_that_hermes_made_is_imported() {
     assert!(!said.contains("-secret"), "{said}");
     let (lead, tester, fleet) = (user.profile("hermes"), user.profile("tester"), fleet(&user));
     assert_eq!([&lead["model_id"], &tester["model_id"]], ["deepseek-chat", "deepseek-reasoner"]);
-    assert_eq!(
-        lead["memory"],
-        "- Deploys are on Friday.\n- The database is Postgres.\n\nAbout the user:\n- Likes Rust."
-    );
+    assert_eq!(lead["memory"], "- Deploys are on Friday.\n- The database is Postgres.");
     assert_eq!(lead["skills"][0], json!({"name": "deploy", "description": "Ships it"}));
     assert_eq!([&tester["description"], &tester["soul"]], ["负责测试", "You break things."]);
     assert_eq!([&fleet["feishu"][0]["app_id"], &fleet["telegram"][0]["profile"]], ["cli_1", "tester"]);

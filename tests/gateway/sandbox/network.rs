@@ -139,7 +139,19 @@ pub fn gradle_fetches_from_a_registry(machine: Machine) {
         println configurations.wanted.singleFile.text";
     machine.work("build.gradle", build);
     machine.work("settings.gradle", "");
-    assert_has(&machine.run_behind(&upstream.url(), &[], "gradle -q help").1, &["the-artifact"]);
+    let url = "https://services.gradle.org/distributions/gradle-9.3.1-bin.zip";
+    let script =
+        format!("gradle -q wrapper --gradle-distribution-url {url} --no-validate-url; readlink -f $(which gradle)");
+    let (_, output) = machine.run_behind(&upstream.url(), &[], &script);
+    assert_has(&output, &["the-artifact"]);
+
+    // The user has run the wrapper before. It names this folder after a hash of the URL.
+    let download = "user/.gradle/wrapper/dists/gradle-9.3.1-bin/23ovyewtku6u96viwx3xl3oks";
+    machine.write(&format!("{download}/gradle-9.3.1-bin.zip.ok"), "");
+    let program = output.lines().find(|line| line.ends_with("/bin/gradle")).unwrap();
+    let unpacked = machine.path(&format!("{download}/gradle-9.3.1"));
+    std::os::unix::fs::symlink(program.trim_end_matches("/bin/gradle"), unpacked).unwrap();
+    assert_has(&machine.run_behind(&upstream.url(), &[], "./gradlew -q help").1, &["the-artifact"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -150,6 +162,21 @@ async fn the_users_proxy_may_speak_socks() {
     let script = format!("curl -s http://api.example.com:{0}/; curl -sp http://api.example.com:{0}/", site.port);
     let (_, output) = machine.run_behind(&proxy.url("socks5"), &["--allow", "api.example.com"], &script);
     assert!(output.starts_with("the-page\nthe-page\n") && proxy.carried("api.example.com"), "{output}");
+}
+
+#[test]
+#[ignore = "needs Landlock on Linux 6.7 or later"]
+fn landlock_closes_the_proxy_of_a_command_that_starts_later() {
+    let early = Machine::new("landlock");
+    let waiting = early.start(
+        &[],
+        "touch started; until [ -s port ]; do sleep 0.01; done; : >/dev/tcp/127.0.0.1/$(cat port)",
+        &[],
+    );
+    super::until("the first command", || early.path(super::WORKSPACE).join("started").exists());
+    let port = Machine::new("landlock").succeed("echo ${HTTP_PROXY##*:}");
+    early.work("port", port.lines().next().unwrap());
+    assert_has(&finish(waiting).1, &["Permission denied"]);
 }
 
 /// The kernel denies these before it looks for a listener.
