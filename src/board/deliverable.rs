@@ -1,23 +1,23 @@
 //! Turns what a bot leaves in its folder into something that can be submitted. Errors are for the bot.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Task, documents};
 use crate::agent::Agent;
-use crate::base::secret::redact;
+use crate::base::secret::{MASK, redact};
+use crate::base::text::head;
 use crate::chat::LARGEST_FILE;
 use crate::config::workflow::LOG;
 use crate::config::{Config, Project, Verdict, matcher};
 use crate::git::{self, Repository};
 use crate::harness::rules::{self, Action, Policy, Ruling};
-use crate::workflow::{Case, Change, Completion, HandOff, Setback, flags};
+use crate::workflow::{Case, Change, Completion, HandOff, Setback, Submission, Work, flags};
 use crate::workspace::{self, Workspace};
 
 const MOST_ARTIFACTS: usize = 10;
 const MOST_NAMED: usize = 20;
-/// Once merged, it tells the gateway's git where to connect.
-const LFS_SETTINGS: &str = ".lfsconfig";
+const MAX_LEFT_OUT_CHARACTERS: usize = 400;
 
 /// The same for every commit of the task. It holds no bot's claim about the work.
 pub(super) fn message(task: &Task) -> String {
@@ -39,13 +39,22 @@ fn failed(error: git::Error) -> String {
 }
 
 /// Commits the worktree as the task's one commit.
-pub async fn capture(agent: &Agent<'_>, task: &Task) -> Result<Change, String> {
+pub async fn capture(agent: &Agent<'_>, task: &Task, mut work: Work) -> Result<Submission, String> {
     let project = agent.room.projects.first().ok_or("The task has no project.")?;
     let repository = Repository::of(&agent.mandate.config, project).await.map_err(failed)?;
     let worktree = repository.tree(agent.workspace.root()).ok_or("Your worktree is gone. Call task_block.")?;
     let tree = worktree.snapshot(&project.copy).await.map_err(failed)?;
-    let change = inspect(&agent.mandate.config, project, &repository, task, &tree, agent.mandate.bot.as_str()).await?;
-    worktree.point_at(&change.commit).await.map(|()| change).map_err(failed)
+    let left_out = worktree.ignored_by_a_person(&project.copy).await.map_err(failed)?;
+    let mut note = String::new();
+    if !left_out.is_empty() {
+        let names = head(&left_out.join(", "), MAX_LEFT_OUT_CHARACTERS);
+        note = format!("\n\nLeft out of the commit, since this machine's git ignores them: {names}");
+    }
+    let change = inspect(&agent.mandate.config, project, &repository, task, &tree, agent.mandate.bot.as_str()).await;
+    let change = change.map_err(|problem| problem + &note)?;
+    worktree.point_at(&change.commit).await.map_err(failed)?;
+    work.summary += &note;
+    Ok(Submission::Work(work, change))
 }
 
 /// Looks at what `tree` changes, and makes it a commit on the base.
@@ -71,6 +80,13 @@ pub(super) async fn inspect(
     }
     if added().any(|line| redact(line) != line) {
         return Err("The change holds one of the gateway's secrets. Take it out.".into());
+    }
+    let removes_a_secret = diff.patch.lines().any(|line| line.starts_with('-') && redact(line) != line);
+    if removes_a_secret && added().any(|line| line.contains(MASK)) {
+        return Err(format!(
+            "The change puts {MASK} in the place of a secret that you cannot see. Put the file back, and move or edit \
+             it in the terminal."
+        ));
     }
     let previous = run.change.as_ref().map_or(base, |change| &change.commit);
     let own = repository.files(previous, tree).await.map_err(failed)?;
@@ -98,7 +114,7 @@ pub(super) async fn inspect(
             ));
         }
     }
-    let protected = protected(config, project, &diff.files)?;
+    let protected = protected(config, project, &diff.files, &repository.trusted_files().await.map_err(failed)?)?;
     let commit = match own.is_empty() {
         true => previous.clone(),
         false => repository.commit(tree, base, author, &message(task)).await.map_err(failed)?,
@@ -108,7 +124,12 @@ pub(super) async fn inspect(
 }
 
 /// The files that a lead must see before a merge. A shell can write what the file tools would have asked about.
-pub(super) fn protected(config: &Config, project: &Arc<Project>, files: &[git::File]) -> Result<Vec<String>, String> {
+pub(super) fn protected(
+    config: &Config,
+    project: &Arc<Project>,
+    files: &[git::File],
+    trusted: &[PathBuf],
+) -> Result<Vec<String>, String> {
     let mut protected = Vec::new();
     for file in files {
         let writing = Action::Write { path: file.path.clone(), changed_lines: 0 };
@@ -116,7 +137,9 @@ pub(super) fn protected(config: &Config, project: &Arc<Project>, files: &[git::F
         if verdict == Verdict::Deny {
             return Err(format!("{} may not be changed ({reason}). Put it back as it was.", file.path));
         }
-        if (verdict == Verdict::Ask || file.path == LFS_SETTINGS) && protected.len() < MOST_NAMED {
+        // A link may take the place of a folder on the way to one.
+        let is_trusted = trusted.iter().any(|path| path.starts_with(&file.path));
+        if (verdict == Verdict::Ask || is_trusted) && protected.len() < MOST_NAMED {
             protected.push(file.path.clone());
         }
     }

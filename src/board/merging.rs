@@ -158,6 +158,11 @@ impl Worker<'_> {
             ended(Deploy::Ran(check))
         };
 
+        match self.has_deployed(project, commit).await {
+            Ok(true) => return ended(Deploy::Unknown),
+            Ok(false) => {}
+            Err(error) => return not_run(error.to_string()),
+        }
         // A stage that publishes has no commit, and comes after a question of its own.
         let is_a_leads_word = commit.is_empty() || self.task.run.undoes.is_some() || self.task.run.proof.is_approved;
         if !is_a_leads_word && self.merge_now(&config, project).await? != Merge::Auto {
@@ -168,10 +173,8 @@ impl Worker<'_> {
         if !self.announce(Event::Deploying).await? {
             return Ok(Ended::Quietly);
         }
-        match self.record_deploy(project, commit).await {
-            Ok(true) => {}
-            Ok(false) => return ended(Deploy::Unknown),
-            Err(error) => return not_run(error.to_string()),
+        if let Err(error) = self.record_deploy(project, commit).await {
+            return not_run(error.to_string());
         }
         let sandbox = &self.all.crew.services.sandbox;
         match sandbox.run_trusted(command, &project.path, project.timeout, LONGEST_OUTPUT).await {

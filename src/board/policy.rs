@@ -59,7 +59,8 @@ impl Worker<'_> {
             return Err(Why::Git.because(detail).into());
         }
         let files = site.repository.files(&base.commit, commit).await?;
-        let protected = deliverable::protected(self.config, site.project, &files);
+        let protected =
+            deliverable::protected(self.config, site.project, &files, &site.repository.trusted_files().await?);
         Ok(Policy {
             protected: protected.map_err(|problem| Why::Denied.because(problem))?,
             is_risky: flags::is_risky(&files, site.project),

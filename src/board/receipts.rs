@@ -37,25 +37,30 @@ impl Worker<'_> {
         Ok(Some(Event::FoundMerged { landing, deploys: self.deploys(site.project) }))
     }
 
-    /// Records that `after_merge` begins, and returns false if it has begun before. `commit` is empty for a stage that
-    /// publishes, which a lead may have tried again.
-    pub(super) async fn record_deploy(&self, project: &Project, commit: &str) -> git::Result<bool> {
-        let repository = match Repository::of(self.config, project).await {
-            Err(git::Error::NotARepository(_)) if commit.is_empty() => return Ok(true),
-            opened => opened?,
-        };
-        let slug = &self.task.slug;
-        let (name, target) = if commit.is_empty() {
-            (format!("refs/botfleet/deployed/{slug}-{}", self.task.run.moves), "HEAD")
-        } else {
-            (format!("refs/botfleet/deployed/{slug}-{commit:.10}"), commit)
-        };
-        if repository.commit_at(&name).await?.is_some() {
-            return Ok(false);
+    /// Whether `after_merge` has begun before. `commit` is empty for a stage that publishes.
+    pub(super) async fn has_deployed(&self, project: &Project, commit: &str) -> git::Result<bool> {
+        let Some(repository) = self.keeper(project, commit).await? else { return Ok(false) };
+        Ok(repository.commit_at(&self.deploy_receipt(commit)).await?.is_some())
+    }
+
+    pub(super) async fn record_deploy(&self, project: &Project, commit: &str) -> git::Result<()> {
+        let Some(repository) = self.keeper(project, commit).await? else { return Ok(()) };
+        let target = if commit.is_empty() { "HEAD" } else { commit };
+        let Some(target) = repository.commit_at(target).await? else { return Ok(()) };
+        repository.keep(&self.deploy_receipt(commit), &target).await
+    }
+
+    /// A lead may have a publication tried again, so each try has its own.
+    fn deploy_receipt(&self, commit: &str) -> String {
+        let which = if commit.is_empty() { self.task.run.moves.to_string() } else { format!("{commit:.10}") };
+        format!("refs/botfleet/deployed/{}-{which}", self.task.slug)
+    }
+
+    /// A project that only publishes needs no repository.
+    async fn keeper(&self, project: &Project, commit: &str) -> git::Result<Option<Repository>> {
+        match Repository::of(self.config, project).await {
+            Err(git::Error::NotARepository(_)) if commit.is_empty() => Ok(None),
+            opened => opened.map(Some),
         }
-        if let Some(target) = repository.commit_at(target).await? {
-            repository.keep(&name, &target).await?;
-        }
-        Ok(true)
     }
 }

@@ -75,6 +75,7 @@ impl Worker<'_> {
         if let Some(script) = super::pretend::SCRIPT.get() {
             return self.follow(script).await;
         }
+        git::Mirror::make_all(self.config)?;
         if let Some(merged) = Box::pin(self.forgotten_merge()).await? {
             return Ok(Ended::With(merged));
         }

@@ -9,6 +9,7 @@ mod remote;
 mod snapshot;
 mod top_file;
 mod tree;
+mod trusted;
 
 use std::path::{Path, PathBuf};
 

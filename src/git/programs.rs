@@ -32,6 +32,8 @@ pub struct Filter {
     pub sandbox: SandboxSettings,
     /// For a shell.
     pub command: String,
+    /// Where it starts.
+    pub folder: PathBuf,
     pub readable: PathBuf,
     pub writable: PathBuf,
     pub cache: PathBuf,
@@ -57,6 +59,17 @@ pub(super) async fn replace(mut git: Git, common: &Path, confinement: Option<&Co
     let has_own_filters = settings.keys().any(|key| key.starts_with("filter.") && !is_lfs(key));
     if has_own_filters && let Some(confinement) = confinement {
         confinement.is_refreshed.get_or_try_init(|| confinement.mirror.refresh()).await?;
+    }
+    // Git passes over a failure of a filter that is not required, and takes the content as it is.
+    let filters = settings.keys().filter(|key| key.starts_with("filter.")).filter_map(|key| key.rsplit_once('.'));
+    for (filter, _) in filters {
+        git = git.setting(format!("{filter}.required"), "true");
+        for direction in ["clean", "smudge"] {
+            let key = format!("{filter}.{direction}");
+            if !settings.contains_key(&key) {
+                git = git.setting(key, "cat");
+            }
+        }
     }
     for (index, (key, command)) in settings.iter().enumerate() {
         if let Some(harmless) = harmless_value(key) {
@@ -98,12 +111,14 @@ impl Confinement {
             home: self.home.clone(),
             sandbox: self.sandbox,
             command: command.into(),
-            readable: self.mirror.files(),
+            folder: self.mirror.files(),
+            readable: self.mirror.folder().into(),
             writable: cache.clone(),
             cache,
         };
         if is_lfs(key) {
             filter.command = lfs_command(key, command);
+            filter.readable = self.mirror.files();
             filter.writable = lfs_storage.into();
         }
         filter

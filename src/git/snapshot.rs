@@ -13,7 +13,7 @@ const DELEGATED: &str = "/delegated/";
 const MAX_PATHS_AT_ONCE: usize = 200;
 
 impl Tree {
-    /// Stores its files as a tree, without the new ones that are generated, ignored by a `.gitignore` or in `copied`.
+    /// Stores its files as a tree, without the new ones that are generated, ignored or in `copied`.
     ///
     /// `git add` would run git in any repository within the folder, under that one's configuration.
     pub async fn snapshot(&self, copied: &[String]) -> Result<String> {
@@ -41,10 +41,18 @@ impl Tree {
         update.input(paths).run().await.map(drop)
     }
 
-    /// A person's own ignore lists do not count: they would drop a bot's file without a word.
+    /// The new files that are left out only for a person's own ignore lists, which a bot cannot see.
+    pub async fn ignored_by_a_person(&self, copied: &[String]) -> Result<Vec<String>> {
+        let options = ["--others", "--exclude-per-directory=.gitignore"].map(String::from);
+        let others = self.list(options.into_iter().chain(generated())).await?;
+        // After a snapshot, all other new files are in the index.
+        let own = entries(&others).map(as_path).filter(|file| !copied.iter().any(|path| file.starts_with(path)));
+        Ok(own.map(|file| file.display().to_string()).collect())
+    }
+
     async fn new_files(&self, copied: &[String]) -> Result<Vec<u8>> {
-        let mut options = vec!["--others".to_owned(), "--exclude-per-directory=.gitignore".into()];
-        options.extend(GENERATED.into_iter().chain([DELEGATED]).map(|pattern| format!("--exclude={pattern}")));
+        let mut options = vec!["--others".to_owned(), "--exclude-standard".into()];
+        options.extend(generated());
         let others = self.list(options).await?;
         let tracked = if copied.is_empty() { Vec::new() } else { self.list(["--cached"]).await? };
         // In a folder that the project shares with `copy`, a file that the checkout lacks is the bot's own.
@@ -114,6 +122,10 @@ impl Tree {
         }
         Ok(())
     }
+}
+
+fn generated() -> impl Iterator<Item = String> {
+    GENERATED.into_iter().chain([DELEGATED]).map(|pattern| format!("--exclude={pattern}"))
 }
 
 struct Modified<'a> {

@@ -9,9 +9,9 @@ use super::command::Git;
 use super::snapshot::entries;
 use super::{Error, Repository, Result};
 
-/// A person's settings suit their own checkout. In the gateway's, every file is there as it is stored, every change to
+/// A person's settings suit their own checkout. In the gateway's, every file is there, every change to
 /// one is seen, and the index is one file.
-const SETTINGS: [(&str, &str); 13] = [
+const SETTINGS: [(&str, &str); 11] = [
     ("core.sparseCheckout", "false"),
     ("index.sparse", "false"),
     ("core.ignoreStat", "false"),
@@ -20,8 +20,6 @@ const SETTINGS: [(&str, &str); 13] = [
     ("core.fileMode", "true"),
     ("core.symlinks", "true"),
     ("core.ignoreCase", if cfg!(target_os = "macos") { "true" } else { "false" }),
-    ("core.autocrlf", "false"),
-    ("core.eol", "lf"),
     ("core.splitIndex", "false"),
     ("core.untrackedCache", "false"),
     ("merge.renormalize", "false"),

@@ -42,18 +42,18 @@ async fn run() -> Result<bool> {
     ensure!(kind != Kind::None, "this machine has no sandbox; install bubblewrap, or set harness.sandbox = \"off\"");
 
     fs::create_dir_all(&filter.writable)?;
-    fs::create_dir_all(&filter.readable)?;
+    fs::create_dir_all(&filter.folder)?;
     let request = Request {
         command,
         workspace: filter.writable,
-        readable: vec![filter.readable.clone()],
+        readable: vec![filter.readable],
         cache: filter.cache,
         network: Network::Off,
         credentials: Credentials::default(),
         settings: filter.sandbox,
     };
     let Layout { mut launch, view, scratch, link } = request.lay_out(&sandbox.host, kind)?;
-    let writable = std::mem::replace(&mut launch.cwd, filter.readable.canonicalize()?);
+    let writable = std::mem::replace(&mut launch.cwd, filter.folder.canonicalize()?);
     launch.env.insert("BOTFLEET_WRITABLE".into(), writable.to_string_lossy().into());
     let walls = launch.wall_in(&sandbox.host, kind, view, &scratch, &link)?;
     relay(Supervised::start(&Plan { launch, role: Role::Session { scratch, walls } })?).await

@@ -132,6 +132,7 @@ impl Request {
         }
         let mut view = host.view(&implied);
         view.add(&self.readable, Access::Read);
+        super::stand_in::hide_projects(host, self.readable.iter().chain([&workspace]), &mut view);
         super::stand_in::add(host, kind, &self.readable, &mut view, &mut env);
         view.add([&self.workspace, &self.cache], Access::Write);
         view.add(host.private(), Access::Hidden);

@@ -9,6 +9,17 @@ use super::host::Host;
 use super::view::{Access, Layer, View};
 use crate::git::Mirror;
 
+/// Hides the home's projects, which may lie in a folder such as `/usr`, but for those within one of `given`.
+pub fn hide_projects<'a>(host: &Host, given: impl Iterator<Item = &'a PathBuf>, view: &mut View) {
+    let given: Vec<_> = given.filter_map(|path| path.canonicalize().ok()).collect();
+    for entry in fs::read_dir(Mirror::all_in(&host.home)).into_iter().flatten().flatten() {
+        let Some(mirror) = Mirror::holding(&host.home, &entry.path()) else { continue };
+        if !given.iter().any(|folder| mirror.project().starts_with(folder)) {
+            view.add([mirror.project()], Access::Hidden);
+        }
+    }
+}
+
 /// Hides each project of whose mirror `readable` names a part, even one below `/usr`. If it names the whole mirror,
 /// that stands in for the project.
 pub fn add(host: &Host, kind: Kind, readable: &[PathBuf], view: &mut View, env: &mut BTreeMap<String, String>) {
@@ -66,10 +77,11 @@ pub fn originals(copy: &Path, original: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in fs::read_dir(copy).into_iter().flatten().flatten().filter(|entry| entry.file_name() != ".git") {
         let place = original.join(entry.file_name());
-        let (Ok(copied), Ok(real)) = (entry.file_type(), place.symlink_metadata()) else { continue };
+        let (Ok(copied), Ok(real)) = (entry.metadata(), place.symlink_metadata()) else { continue };
         if copied.is_dir() && real.is_dir() {
             found.extend(originals(&entry.path(), &place));
-        } else if copied.is_file() && real.is_file() {
+        } else if copied.is_file() && real.is_file() && copied.modified().ok() == real.modified().ok() {
+            // With another time, the mirror shows the stored form of a file, which the checkout must not give away.
             found.push(place);
         }
     }

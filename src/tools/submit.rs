@@ -66,7 +66,7 @@ submits!("submit_order", Order, |order, _, task| match task.parent {
     _ => Submission::Order(order),
 });
 submits!("submit_design", Design, |design, _, _| Submission::Design(design));
-submits!("submit_work", Work, |done, agent, task| Submission::Work(done, deliverable::capture(agent, task).await?));
+submits!("submit_work", Work, |done, agent, task| deliverable::capture(agent, task, done).await?);
 submits!("task_object", Objection, |objection, _, _| Submission::Objection(objection));
 submits!("submit_review", Review, |review, agent, _| deliverable::vet(agent, &review.falsification)
     .map(|()| Submission::Review(review))?);

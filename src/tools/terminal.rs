@@ -48,6 +48,7 @@ impl Terminal {
         let mut credentials = ruling.lends;
         credentials.env.splice(..0, agent.credentials.env.iter().cloned());
         agent.on_files(Workspace::ensure).await?;
+        crate::git::Mirror::make_all(config).map_err(|error| format!("The command could not be started: {error}."))?;
         agent.workspace.refresh_projects().await?;
         let job = Job {
             command: &self.command,

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use super::tracked::{self, Tracked};
 use super::{Mirror, failed};
 use crate::base::remove_folder;
 use crate::git::Result;
@@ -18,14 +19,19 @@ const MAX_PLAIN_ENTRIES: usize = 200_000;
 
 /// Paths, as a tree of names.
 #[derive(Default)]
-struct Names(BTreeMap<OsString, Names>);
+struct Names {
+    inner: BTreeMap<OsString, Names>,
+    /// The file to copy in the place of the checkout's.
+    stored: Option<PathBuf>,
+}
 
 impl Names {
-    fn add(&mut self, path: &Path) {
+    fn add(&mut self, path: &Path) -> &mut Self {
         let mut names = self;
         for name in path.iter().take_while(|name| *name != ".git") {
-            names = names.0.entry(name.into()).or_default();
+            names = names.inner.entry(name.into()).or_default();
         }
+        names
     }
 }
 
@@ -38,7 +44,9 @@ pub async fn refresh(mirror: &Mirror) -> Result<()> {
         if closed.contains(&mirror.project) {
             tracing::warn!("the project is the botfleet home, of which bots are shown nothing");
         } else if let Some(listed) = listed {
-            entries(&listed).for_each(|path| wanted.add(as_path(path)));
+            for Tracked { path, stored } in listed {
+                wanted.add(&path).stored = stored;
+            }
         } else {
             add_plain_files(&mirror, &mut wanted);
         }
@@ -48,9 +56,8 @@ pub async fn refresh(mirror: &Mirror) -> Result<()> {
 }
 
 /// The tracked files and those that `copy` names, or `None` if git tracks nothing in this folder.
-async fn list(mirror: &Mirror) -> Result<Option<Vec<u8>>> {
-    let tracked = mirror.in_project().args(["ls-files", "-z", "--cached", "--recurse-submodules"]);
-    let tracked = async { tracked.output().await?.whole() }.await;
+async fn list(mirror: &Mirror) -> Result<Option<Vec<Tracked>>> {
+    let tracked = tracked::list(mirror).await;
     let is_a_checkout = mirror.project.join(".git").exists();
     if !is_a_checkout && !tracked.as_ref().is_ok_and(|files| !files.is_empty()) {
         return Ok(None);
@@ -58,7 +65,8 @@ async fn list(mirror: &Mirror) -> Result<Option<Vec<u8>>> {
     let mut listed = tracked?;
     if !mirror.copy.is_empty() {
         let copied = mirror.in_project().args(["--literal-pathspecs", "ls-files", "-z", "--others", "--"]);
-        listed.extend(copied.args(&mirror.copy).output().await?.whole()?);
+        let copied = copied.args(&mirror.copy).output().await?.whole()?;
+        listed.extend(entries(&copied).map(|path| Tracked { path: as_path(path).into(), stored: None }));
     }
     Ok(Some(listed))
 }
@@ -79,12 +87,12 @@ fn add_plain_files(mirror: &Mirror, wanted: &mut Names) {
 fn copy_folder(wanted: &Names, from: &Path, to: &Path, closed: &[PathBuf]) -> io::Result<()> {
     for entry in fs::read_dir(to)? {
         let entry = entry?;
-        if entry.file_name() != ".git" && !wanted.0.contains_key(&entry.file_name()) {
+        if entry.file_name() != ".git" && !wanted.inner.contains_key(&entry.file_name()) {
             remove(&entry.path())?;
         }
     }
-    for (name, inner) in &wanted.0 {
-        let source = from.join(name);
+    for (name, entry) in &wanted.inner {
+        let source = entry.stored.clone().unwrap_or_else(|| from.join(name));
         let target = to.join(name);
         match source.symlink_metadata() {
             Ok(found) if found.is_dir() && !closed.contains(&source) => {
@@ -92,10 +100,10 @@ fn copy_folder(wanted: &Names, from: &Path, to: &Path, closed: &[PathBuf]) -> io
                     remove(&target)?;
                     fs::create_dir(&target)?;
                 }
-                copy_folder(inner, &source, &target, closed)?;
+                copy_folder(entry, &source, &target, closed)?;
             }
-            Ok(found) if found.is_symlink() && inner.0.is_empty() => copy_link(&source, &target)?,
-            Ok(found) if found.is_file() && inner.0.is_empty() && found.len() <= MAX_FILE_BYTES => {
+            Ok(found) if found.is_symlink() && entry.inner.is_empty() => copy_link(&source, &target)?,
+            Ok(found) if found.is_file() && entry.inner.is_empty() && found.len() <= MAX_FILE_BYTES => {
                 copy_file(&source, &target)?
             }
             _ => remove(&target)?,

@@ -17,6 +17,8 @@ const SHOWN_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/
 const PACKED: &str = "packed";
 /// With more packs, or one older than a day, all are made anew. That also drops what no branch holds any longer.
 const MAX_PACKS: usize = 50;
+/// Enough for 26 million objects.
+const MAX_OBJECT_LIST_BYTES: usize = 1 << 30;
 
 /// Gives the mirror the branch and the index of the person's checkout.
 pub async fn refresh_checkout(mirror: &Mirror, repository: &Repository) -> Result<()> {
@@ -125,9 +127,12 @@ async fn pack(mirror: &Mirror, repository: &Repository, wanted: &BTreeSet<String
     let git = Git::at(&git_folder).envs([("GIT_DIR", &git_folder)]);
     let git =
         git.envs([("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{objects}\""))]).setting("pack.packSizeLimit", "0");
-    let options = ["-q", "--revs", "--non-empty", "--delta-base-offset", "--window=0", "--missing=allow-any"];
-    let git = git.args(["pack-objects", "--no-use-bitmap-index"]).args(options).args([folder.join("pack")]);
-    let name = format!("pack-{}", git.input(revisions.collect::<String>()).run().await?);
+    // `pack-objects --revs` would fail on the trees that a treeless clone lacks.
+    let list = git.beside().args(["rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--stdin"]);
+    let list = list.input(revisions.collect::<String>()).reading_at_most(MAX_OBJECT_LIST_BYTES);
+    let listed = list.output().await?.whole()?;
+    let git = git.args(["pack-objects", "-q", "--non-empty", "--delta-base-offset", "--window=0"]);
+    let name = format!("pack-{}", git.args([folder.join("pack")]).input(listed).run().await?);
 
     write_ids(&record, wanted).map_err(failed)?;
     if packed.is_empty() {

@@ -6,6 +6,7 @@
 mod files;
 mod history;
 mod settings;
+mod tracked;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
@@ -16,7 +17,7 @@ use std::time::Duration;
 use super::command::Git;
 use super::{Error, Repository, Result, Tree};
 use crate::base::random;
-use crate::config::Project;
+use crate::config::{Config, Project};
 
 const MIRRORS: &str = "data/mirrors";
 /// A link to the project, by which the sandbox knows what a mirror stands for.
@@ -65,6 +66,11 @@ impl Mirror {
         home.join(MIRRORS)
     }
 
+    /// Before a command runs: the sandbox hides every project that has a mirror, so each gets one, if only empty.
+    pub fn make_all(config: &Config) -> Result<()> {
+        config.projects.iter().try_for_each(|project| Self::new(&config.home, project).make_folder().map_err(failed))
+    }
+
     /// The mirror that `path` is or lies in, for finding its parts.
     pub fn holding(home: &Path, path: &Path) -> Option<Self> {
         let all = Self::all_in(home);
@@ -105,11 +111,16 @@ impl Mirror {
         self.locked(|mirror| async move {
             files::refresh(&mirror).await?;
             mirror.write_launcher().map_err(failed)?;
-            match Repository::find(mirror.in_project(), &mirror.project).await {
+            let copied = match Repository::find(mirror.in_project(), &mirror.project).await {
                 Ok(repository) => history::refresh_checkout(&mirror, &repository).await,
                 Err(Error::NotARepository(_)) => crate::base::remove_folder(&mirror.git_folder()).map_err(failed),
                 Err(error) => Err(error),
+            };
+            // Most commands need only the files.
+            if let Err(error) = copied {
+                tracing::warn!(%error, project = %mirror.project.display(), "the history that bots see is out of date");
             }
+            Ok(())
         })
         .await
     }
@@ -153,7 +164,7 @@ impl Mirror {
     }
 
     async fn lock(&self) -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.files())?;
+        self.make_folder()?;
         let file = File::create(self.folder.join("lock"))?;
         loop {
             match file.try_lock() {
@@ -162,11 +173,16 @@ impl Mirror {
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
-        let original = self.folder.join(ORIGINAL);
-        if !original.is_symlink() {
-            symlink(&self.project, original)?;
-        }
         Ok(file)
+    }
+
+    fn make_folder(&self) -> io::Result<()> {
+        let original = self.folder.join(ORIGINAL);
+        DirBuilder::new().recursive(true).mode(0o700).create(self.files())?;
+        match symlink(&self.project, original) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            made => made,
+        }
     }
 
     fn write_launcher(&self) -> io::Result<()> {

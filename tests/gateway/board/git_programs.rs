@@ -31,7 +31,7 @@ async fn filters_work_and_stay_confined(sandbox: &str) {
     std::fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     team.configure(&[
         ("filter.a=b.clean", &format!("{python:?} clean.sh")),
-        ("filter.a=b.smudge", "sh smudge.sh %f"),
+        ("filter.a=b.smudge", &format!("sh {:?} %f", team.project().join("smudge.sh"))),
         ("filter.a=b.required", "true"),
         ("diff.text.textconv", "sh clean.sh <"),
     ]);
@@ -60,13 +60,13 @@ async fn a_filter_works_and_stays_under_bubblewrap() {
 
 #[tokio::test]
 #[ignore = "needs a sandbox"]
-async fn a_required_filter_that_needs_a_key_commits_nothing_in_the_clear() {
+async fn a_filter_that_needs_a_key_commits_nothing_in_the_clear() {
     let mut team = Team::new().await;
     team.in_sandbox("auto");
     team.commit(".gitattributes", "*.secret filter=crypt\n");
     team.home.write("key", "a key");
     let clean = format!("cat {:?} && tr a-z n-za-m", team.home.path().join("key"));
-    team.configure(&[("filter.crypt.clean", &clean), ("filter.crypt.required", "true")]);
+    team.configure(&[("filter.crypt.clean", &clean)]);
     let gives_up = Move::Call("task_block", json!({"reason": "no key"}));
     team.does("work", [fix(), write("a.secret", "plain"), submit(), gives_up]);
     team.begin().await;
@@ -141,4 +141,16 @@ async fn lfs_works_under_landlock() {
 #[ignore = "needs git-lfs and bubblewrap"]
 async fn lfs_works_under_bubblewrap() {
     large_files_work("bubblewrap").await;
+}
+
+#[tokio::test]
+async fn a_change_to_a_file_that_git_obeys_or_runs_needs_a_lead() {
+    let mut team = Team::new().await;
+    let helper = format!("!sh '{}'", team.project().join("scripts/login.sh").display());
+    team.configure(&[("include.path", "../team.settings"), ("credential.helper", &helper)]);
+    team.does("work", [fix(), run("mkdir scripts; echo '# a' | tee team.settings scripts/login.sh"), submit()]);
+    team.set("high_risk = 'nothing'");
+    team.begin().await;
+    let card = team.stops_with(&["scripts/login.sh, team.settings"]).await;
+    assert!(card.button("Allow").is_some());
 }

@@ -55,7 +55,7 @@ async fn a_worktree_that_was_made_sparse_in_mid_work_loses_no_file() {
 }
 
 #[tokio::test]
-async fn personal_settings_neither_drop_a_change_nor_add_one() {
+async fn personal_settings_add_no_change_and_drop_none_in_silence() {
     let mut team = Team::new().await;
     team.commit("windows.txt", "stored\r\nas it is\r\n");
     team.edit(".gitattributes", "windows.txt text eol=lf\n");
@@ -68,20 +68,19 @@ async fn personal_settings_neither_drop_a_change_nor_add_one() {
         ("core.ignoreStat", "true"),
         ("core.fileMode", "false"),
         ("core.ignoreCase", "true"),
-        ("core.autocrlf", "input"),
         ("core.splitIndex", "true"),
         ("pull.twohead", "ours"),
         ("branch.main.mergeOptions", "--strategy=ours"),
     ]);
     team.env = vec![("GIT_LITERAL_PATHSPECS", "1".into()), ("GIT_INDEX_FILE", "/nowhere".into())];
     let work =
-        r"echo a > notes.md; printf 'a\r\n' > dos.txt; chmod +x tests/add.sh; echo b > tests/ADD.sh; touch windows.txt";
+        r"echo a > notes.md; echo a > local.txt; chmod +x tests/add.sh; echo b > tests/ADD.sh; touch windows.txt";
     team.does("work", [fix(), run(work), submit()]);
     let moves_on = |team: &Team| drop(team.git(&["commit", "-qm", "Newer", "--allow-empty"]));
     while_it_is_ruled_on(&mut team, moves_on).await;
     team.is_done().await;
-    assert_eq!(team.last_change(), "M\tadd.sh\nA\tdos.txt\nA\tnotes.md\nA\ttests/ADD.sh\nM\ttests/add.sh");
-    assert_eq!(team.git(&["cat-file", "-s", "main:dos.txt"]), "3");
+    assert_eq!(team.last_change(), "M\tadd.sh\nA\ttests/ADD.sh\nM\ttests/add.sh");
+    team.chat.shown("Left out of the commit").await.assert_shows(&["local.txt, notes.md"]);
     assert_eq!(team.git(&["rev-list", "--merges", "main"]), "");
 }
 
@@ -124,4 +123,48 @@ async fn a_change_that_the_base_has_gained_meanwhile_is_not_merged_as_an_empty_c
     while_it_is_ruled_on(&mut team, |team| team.commit("add.sh", FIXED)).await;
     team.stops_with(&["DONE"]).await;
     assert!(!team.home.path().join("deployed").exists());
+}
+
+#[tokio::test]
+async fn a_treeless_clone_can_be_worked_on() {
+    let mut team = Team::new().await;
+    team.commit("other/service.py", "x = 1\n");
+    team.commit("other/service.py", "x = 2\n");
+    team.git(&["clone", "-q", "--bare", ".", "../remote.git"]);
+    team.git(&["-C", "../remote.git", "config", "uploadpack.allowFilter", "true"]);
+    let remote = format!("file://{}/remote.git", team.home.path().display());
+    team.git(&["clone", "-q", "--filter=tree:0", &remote, "../clone"]);
+    std::fs::remove_dir_all(team.project()).unwrap();
+    std::fs::rename(team.home.path().join("clone"), team.project()).unwrap();
+    team.does("work", [fix(), run("git log --oneline && git diff --stat"), submit()]);
+    team.begin().await;
+    team.is_done().await;
+    assert_has(team.asked("work")[2].results()[1], &["By a person", "add.sh | 2"]);
+}
+
+#[tokio::test]
+async fn with_autocrlf_a_file_that_the_bots_git_writes_is_stored_with_line_feeds() {
+    let mut team = Team::new().await;
+    team.commit("list", "one\ntwo\n");
+    team.configure(&[("core.autocrlf", "true")]);
+    team.home.replace("sh tests/add.sh", "grep -q + add.sh");
+    team.does(
+        "work",
+        [fix(), run("sed -i s/two/2/ list; git diff list > p; git apply -R p; git apply p; rm p"), submit()],
+    );
+    team.does("review", [pass().with("falsification", cases(&["test -f add.sh", "test -f list"]))]);
+    team.begin().await;
+    team.is_done().await;
+    assert_eq!(team.git(&["cat-file", "blob", "main:list"]), "one\n2");
+}
+
+#[tokio::test]
+async fn a_mask_is_not_committed_in_the_place_of_a_secret() {
+    let mut team = Team::new().await;
+    team.commit("settings", &format!("key = {}\n", crate::support::MODEL_KEY));
+    let gives_up = Move::Call("task_block", json!({"reason": "no way"}));
+    team.does("work", [write("moved", "key = [REDACTED]\n"), run("rm settings"), submit(), gives_up]);
+    team.begin().await;
+    team.stops_with(&["BLOCKED"]).await;
+    assert_has(team.asked("work")[3].results()[2], &["in the place of a secret"]);
 }

@@ -9,6 +9,8 @@ const SECRET: &str = "made-up";
 /// Puts a secret wherever a checkout has them.
 fn with_secrets(team: &Team) {
     team.commit(".gitignore", ".env\nlocal.env\n");
+    team.commit("database.yml", "password: none");
+    team.commit("vault.txt", "encrypted");
     team.edit(".env", "made-up-stashed");
     team.git(&["stash", "-q", "--all"]);
     team.edit(".env", "made-up-dropped");
@@ -57,6 +59,11 @@ async fn in_chat(sandbox: &str) {
         "vendor",
     ]);
     with_secrets(&team);
+    team.git(&["update-index", "--skip-worktree", "database.yml"]);
+    team.edit("database.yml", "password: made-up-local");
+    team.edit(".git/info/attributes", "vault.txt filter=crypt\n");
+    team.configure(&[("filter.crypt.clean", "cat >/dev/null; printf encrypted")]);
+    team.edit("vault.txt", "made-up-decrypted");
     team.edit("vendor/keys", "made-up-in-a-submodule");
     team.edit("add.sh", FIXED);
     std::os::unix::fs::symlink(team.project().join(".env"), team.project().join("link")).unwrap();
@@ -68,6 +75,8 @@ async fn in_chat(sandbox: &str) {
         run(&format!("git -C '{project}' diff --cached --stat; git clone -q '{project}' own && cat own/add.sh")),
         call("read_file", &format!("{project}/add.sh")),
         call("read_file", "vendor/code"),
+        call("read_file", "database.yml"),
+        call("read_file", "vault.txt"),
     ];
     for path in [".env", "link", "tests/draft", ".git/more", &format!("{project}/.env")] {
         moves.extend(["read_file", "search_files", "send_file"].map(|tool| call(tool, path)));
@@ -81,6 +90,8 @@ async fn in_chat(sandbox: &str) {
     assert_has(last.results()[1], &["link | 1", BROKEN.trim()]);
     assert_has(last.results()[2], &[FIXED.trim()]);
     assert_has(last.results()[3], &["the-submodules-file"]);
+    assert_has(last.results()[4], &["password: none"]);
+    assert_has(last.results()[5], &["encrypted"]);
     assert_nothing_got_out(&team);
 
     // What stops being tracked stops being shown, and what is new is shown at once.
@@ -164,4 +175,26 @@ async fn of_a_folder_without_git_bots_get_nothing_hidden_or_ignored() {
     team.chat.ask("<@b_coder> look", "the-end").await;
     assert_has(team.asked("chat")[1].results()[0], &[BROKEN.trim()]);
     assert_nothing_got_out(&team);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Landlock"]
+async fn another_project_is_hidden_even_in_a_folder_that_commands_see() {
+    for sandbox in ["bubblewrap", "landlock"] {
+        let mut team = Team::new().await;
+        team.in_sandbox(sandbox);
+        // A folder on the PATH is visible, as `/usr` is.
+        let visible = tempfile::tempdir().unwrap();
+        let folder = visible.path().display();
+        std::fs::create_dir(visible.path().join("other")).unwrap();
+        std::fs::write(visible.path().join("other/.env"), "made-up-elsewhere").unwrap();
+        std::fs::write(visible.path().join("beside"), "the-visible-file").unwrap();
+        team.home.append(&format!("[projects.other]\npath = '{folder}/other'"));
+        team.env = vec![("PATH", format!("{}:{folder}", std::env::var("PATH").unwrap()))];
+        team.does("chat", [run(&format!("cat {folder}/beside {folder}/other/.env")), Move::Say("the-end")]);
+        team.connect().await;
+        team.chat.ask("<@b_coder> look", "the-end").await;
+        assert_has(team.asked("chat")[1].results()[0], &["the-visible-file"]);
+        assert_nothing_got_out(&team);
+    }
 }

@@ -63,17 +63,26 @@ async fn a_reload_that_stops_asking_lets_a_running_task_merge() {
 
 #[tokio::test]
 async fn a_restored_task_is_neither_merged_nor_deployed_again() {
-    for (stage, last) in [("work", vec![fix(), submit()]), ("review", vec![pass()])] {
+    for (stage, last, asks) in [("work", vec![fix(), submit()], false), ("review", vec![pass()], true)] {
         let mut team = Team::on_sqlite().await;
         let gate = Gate::default();
-        team.set("merge = 'auto'\nafter_merge = 'echo once >> ../deployed'");
+        team.set("after_merge = 'echo once >> ../deployed'");
+        if !asks {
+            team.set("merge = 'auto'");
+        }
         team.does(stage, [&[last[0].clone().after(&gate)], &last[1..]].concat());
         team.begin().await;
         team.reaches(stage, 0).await;
         let backup = team.home.path().join("saved").display().to_string();
         team.cli(&["backup", &backup]).await.unwrap();
         gate.open();
-        let done = team.is_done().await;
+        let mut seen = 0;
+        if asks {
+            let card = team.calls_after(0).await;
+            team.chat.press(LEAD, &card, "Allow").await;
+            seen = card.number;
+        }
+        let done = team.is_done_after(seen).await;
         let merged = team.git(&["rev-parse", "--short=10", "main"]);
         team.settle().await;
         team.terminate().await;
@@ -82,7 +91,7 @@ async fn a_restored_task_is_neither_merged_nor_deployed_again() {
 
         team.cli(&["restore", "--backup", &backup, "--replace"]).await.unwrap();
         team.connect().await;
-        team.is_done_after(done.number).await.assert_shows(&[&merged]);
+        team.is_done_after(done.number).await.assert_shows(&[&merged, "check whether it deployed"]);
         assert_eq!((team.merges(), team.home.read("deployed")), (1, "once\n".into()));
         assert_eq!(team.model.requests().len(), asked);
     }
