@@ -53,7 +53,10 @@ pub async fn capture(agent: &Agent<'_>, task: &Task, mut work: Work) -> Result<S
     let change = inspect(&agent.mandate.config, project, &repository, task, &tree, agent.mandate.bot.as_str()).await;
     let change = change.map_err(|problem| problem + &note)?;
     worktree.point_at(&change.commit).await.map_err(failed)?;
-    work.summary += &note;
+    // It goes first, since a card shows only the beginning.
+    if !note.is_empty() {
+        work.summary = format!("{}\n\n{}", note.trim_start(), work.summary);
+    }
     Ok(Submission::Work(work, change))
 }
 
