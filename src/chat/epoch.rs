@@ -4,18 +4,16 @@
 //! that depends on them starts or goes on.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Person;
+use super::written::{Latest, Written};
 use crate::base::time::Timestamp;
 use crate::config::{BotId, ChatId};
 use crate::store::{Commit, Result, Signals, Store, Transaction, unless_unreadable};
 
 const FLEET: &str = "epoch:fleet";
-/// How far the clocks of several gateways may differ.
-const MAX_CLOCK_SKEW: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Halt {
@@ -28,7 +26,8 @@ struct Fleet {
     epoch: u64,
     halt: Option<Halt>,
     /// When the last `/halt` or `/resume` was written.
-    written: Option<Timestamp>,
+    #[serde(flatten)]
+    written: Latest,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -39,7 +38,11 @@ struct Chat {
     /// The same for stops of single bots since then.
     bots: BTreeMap<BotId, u64>,
     /// When the last stop of the whole chat was written.
-    written: Option<Timestamp>,
+    #[serde(flatten)]
+    written: Latest,
+    /// The same for each bot that was stopped alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    written_for: BTreeMap<BotId, Latest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,11 +61,6 @@ pub struct Epochs {
 
 fn key_of(chat: &ChatId) -> String {
     format!("epoch:{chat}")
-}
-
-/// `written`, unless it lies in the future. It then came from a wrong clock, and would overtake every message.
-fn unless_in_the_future(written: Option<Timestamp>) -> Option<Timestamp> {
-    written.filter(|written| *written <= Timestamp::now() + MAX_CLOCK_SKEW)
 }
 
 impl Epochs {
@@ -97,6 +95,11 @@ impl Epochs {
         Ok(Self { fleet, chat, chat_key })
     }
 
+    /// Fails if the fleet's epoch cannot be read, which [`Self::read_to_stop`] passes over.
+    pub async fn check(store: &Store) -> Result<()> {
+        store.get::<Fleet>(FLEET).await.map(drop)
+    }
+
     pub fn fleet_epoch(&self) -> u64 {
         self.fleet.epoch
     }
@@ -115,38 +118,47 @@ impl Epochs {
     }
 
     /// Whether something that was `written` then has been overtaken by a halt, a resume or a stop of this chat.
-    /// Platforms deliver late and out of order, and Telegram counts only whole seconds.
-    pub fn overtook(&self, written: Timestamp) -> bool {
-        let latest = unless_in_the_future(self.fleet.written).max(unless_in_the_future(self.chat.written));
-        latest.is_some_and(|later| later.since(written).as_millis() > 1000)
+    /// Platforms deliver late and out of order.
+    pub fn overtook(&self, written: Written) -> bool {
+        self.fleet.written.is_after(written) || self.chat.written.is_after(written)
     }
 
-    /// Voids the work of `bots` in this chat, or of all if there are none. `written` is by the platform's clock.
-    pub fn stop(&mut self, commit: &mut Commit, bots: &[BotId], written: Option<Timestamp>) {
+    /// The same for a stop of `bot` alone.
+    pub fn overtook_for(&self, bot: &BotId, written: Written) -> bool {
+        self.chat.written_for.get(bot).is_some_and(|latest| latest.is_after(written))
+    }
+
+    /// Voids the work of `bots` in this chat, or of all if there are none.
+    pub fn stop(&mut self, commit: &mut Commit, bots: &[BotId], written: Written) {
         let chat = &mut self.chat;
         chat.epoch += 1;
         if bots.is_empty() {
-            let written = written.map(|written| written.min(Timestamp::now()));
             chat.all = chat.epoch;
-            chat.written = written.max(unless_in_the_future(chat.written));
+            chat.written.raise(written);
             chat.bots.clear();
         }
-        chat.bots.extend(bots.iter().map(|bot| (bot.clone(), chat.epoch)));
+        for bot in bots {
+            chat.bots.insert(bot.clone(), chat.epoch);
+            chat.written_for.entry(bot.clone()).or_default().raise(written);
+        }
         commit.put(&self.chat_key, chat);
         commit.signal(&self.chat_key);
     }
 
-    pub fn halt(&mut self, commit: &mut Commit, halt: Halt) {
-        // A halt that arrives late must not let through what an earlier one has overtaken.
-        let written = Some(halt.at.min(Timestamp::now())).max(unless_in_the_future(self.fleet.written));
-        self.fleet = Fleet { epoch: self.fleet.epoch + 1, written, halt: Some(halt) };
+    /// If the fleet is halted already, this only keeps an earlier `/resume` that is still on its way from counting.
+    pub fn halt(&mut self, commit: &mut Commit, halt: Halt, written: Written) {
+        if self.fleet.halt.is_none() {
+            self.fleet.epoch += 1;
+            self.fleet.halt = Some(halt);
+            commit.signal(FLEET);
+        }
+        self.fleet.written.raise(written);
         commit.put(FLEET, &self.fleet);
-        commit.signal(FLEET);
     }
 
-    pub fn resume(&mut self, commit: &mut Commit, written: Timestamp) {
+    pub fn resume(&mut self, commit: &mut Commit, written: Written) {
         self.fleet.halt = None;
-        self.fleet.written = Some(written.min(Timestamp::now()));
+        self.fleet.written.raise(written);
         commit.put(FLEET, &self.fleet);
     }
 }
@@ -204,32 +216,35 @@ mod tests {
         let mut epochs = Epochs { fleet: Fleet::default(), chat: Chat::default(), chat_key: String::new() };
         let (commit, bots) = (&mut Commit::default(), ["a", "b"].map(BotId::new));
         let mut stamps = Vec::new();
+        let at = |millis| Written::ByPlatform(Timestamp(millis));
         let mut stamp_and_list = |epochs: &Epochs| {
             stamps.extend(bots.iter().map(|bot| epochs.stamp(bot)));
             stamps.iter().map(|stamp| if epochs.allow(stamp) { '+' } else { '-' }).collect::<String>()
         };
         assert_eq!(stamp_and_list(&epochs), "++");
-        epochs.stop(commit, &bots[..1], None);
+        epochs.stop(commit, &bots[..1], at(0));
         assert_eq!(stamp_and_list(&epochs), "-+++");
-        epochs.stop(commit, &[], None);
+        epochs.stop(commit, &[], at(0));
         assert_eq!(stamp_and_list(&epochs), "----++");
-        epochs.halt(commit, Halt { by: Person::new(PersonId::new(Platform::Telegram, 1)), at: Timestamp(0) });
-        epochs.resume(commit, Timestamp(5000));
-        assert_eq!([3000, 4500].map(|written| epochs.overtook(Timestamp(written))), [true, false]);
+        epochs.halt(commit, Halt { by: Person::new(PersonId::new(Platform::Telegram, 1)), at: Timestamp(0) }, at(0));
+        epochs.resume(commit, at(5000));
+        assert_eq!([3000, 4500].map(|written| epochs.overtook(at(written))), [true, false]);
         assert_eq!(stamp_and_list(&epochs), "------++");
     }
 
     #[test]
     fn a_stop_by_a_clock_that_was_ahead_overtakes_nothing() {
         let now = Timestamp::now();
-        let tomorrow = Some(now + crate::base::time::DAY);
-        let fleet = Fleet { written: tomorrow, ..Fleet::default() };
-        let chat = Chat { written: tomorrow, ..Chat::default() };
+        let tomorrow = now + crate::base::time::DAY;
+        let stored = serde_json::json!({"epoch": 1, "all": 1, "bots": {}, "written": tomorrow});
+        let fleet = serde_json::from_value(stored.clone()).unwrap();
+        let chat = serde_json::from_value(stored).unwrap();
         let mut epochs = Epochs { fleet, chat, chat_key: String::new() };
-        assert!(!epochs.overtook(now));
+        assert!(!epochs.overtook(Written::ByPlatform(now)));
 
-        epochs.stop(&mut Commit::default(), &[], tomorrow);
-        assert!(!epochs.overtook(Timestamp::now()));
-        assert!(epochs.overtook(now - Duration::from_secs(10)), "the next stop has lost its own time");
+        epochs.stop(&mut Commit::default(), &[], Written::ByGateway(tomorrow));
+        assert!(!epochs.overtook(Written::ByPlatform(Timestamp::now())));
+        let earlier = Written::ByPlatform(now - std::time::Duration::from_secs(10));
+        assert!(epochs.overtook(earlier), "the next stop has lost its own time");
     }
 }

@@ -1,14 +1,20 @@
 //! What arrives from a platform, in words that belong to none.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
+use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::{BoxFuture, join, join_all};
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
+use super::Written;
 use crate::base::time::Timestamp;
 use crate::config::{AccountId, ChatId, PersonId, Platform};
 use crate::store;
+
+/// How long a stop waits for an event in front of it.
+const MAX_STOP_DELAY: Duration = Duration::from_secs(1);
 
 /// Where a message was said, and so where its answers go.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -190,6 +196,14 @@ impl Incoming {
     pub fn is_from_the_console(&self) -> bool {
         self.place.chat.0 == Platform::Web
     }
+
+    /// A platform dates only messages, so a press has the time of its arrival.
+    pub fn written(&self) -> Written {
+        if self.message.is_none() || self.is_from_the_console() {
+            return Written::ByGateway(self.sent);
+        }
+        Written::ByPlatform(self.sent)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -209,7 +223,7 @@ pub struct Receipt {
 pub trait Inbox: Send + Sync {
     fn receive(&self, event: Event) -> BoxFuture<'_, store::Result<Receipt>>;
 
-    /// For an event that waits behind one which could not be stored. Only a stop goes ahead, and gives `Some`.
+    /// For an event that waits behind one which is slow to be stored, or failed. Only a stop goes ahead, and gives `Some`.
     fn receive_if_a_stop(&self, _event: Event) -> BoxFuture<'_, Option<store::Result<Receipt>>> {
         Box::pin(std::future::ready(None))
     }
@@ -226,16 +240,44 @@ pub(super) async fn receive_all<Tag>(inbox: &dyn Inbox, events: Vec<(Tag, Event)
         };
         chats.entry(chat.clone()).or_default().push((tag, event));
     }
-    let in_order = chats.into_values().map(|events| async move {
-        let (mut receipts, mut stored) = (Vec::new(), true);
-        for (tag, event) in events {
-            let outcome = if stored { Some(inbox.receive(event).await) } else { inbox.receive_if_a_stop(event).await };
-            let receipt =
-                outcome.and_then(|outcome| outcome.inspect_err(|error| tracing::warn!(%error, "not stored")).ok());
-            stored &= receipt.is_some();
-            receipts.push((tag, receipt));
-        }
-        receipts
-    });
+    let in_order = chats.into_values().map(|events| receive_in_order(inbox, events.into()));
     join_all(in_order).await.into_iter().flatten().collect()
+}
+
+/// Once an event is slow or has failed, the stops behind it go ahead. After a failure nothing else does.
+async fn receive_in_order<Tag>(inbox: &dyn Inbox, mut waiting: VecDeque<(Tag, Event)>) -> Vec<(Tag, Option<Receipt>)> {
+    let mut receipts = Vec::new();
+    while let Some((tag, event)) = waiting.pop_front() {
+        let mut receiving = inbox.receive(event);
+        let (outcome, stops) = match timeout(MAX_STOP_DELAY, &mut receiving).await {
+            Ok(Ok(receipt)) => (Ok(receipt), Vec::new()),
+            Ok(Err(error)) => (Err(error), receive_stops(inbox, &mut waiting).await),
+            Err(_elapsed) => join(receiving, receive_stops(inbox, &mut waiting)).await,
+        };
+        let is_stored = outcome.is_ok() && stops.iter().all(|(_, receipt)| receipt.is_some());
+        receipts.push((tag, receipt_of(outcome)));
+        receipts.extend(stops);
+        if !is_stored {
+            receipts.extend(waiting.drain(..).map(|(tag, _)| (tag, None)));
+        }
+    }
+    receipts
+}
+
+/// Takes the stops out of `waiting`, and hands them over all at once.
+async fn receive_stops<Tag>(inbox: &dyn Inbox, waiting: &mut VecDeque<(Tag, Event)>) -> Vec<(Tag, Option<Receipt>)> {
+    let offers: Vec<_> = waiting.iter().map(|(_, event)| inbox.receive_if_a_stop(event.clone())).collect();
+    let outcomes = join_all(offers).await;
+    let mut receipts = Vec::new();
+    for ((tag, event), outcome) in std::mem::take(waiting).into_iter().zip(outcomes) {
+        match outcome {
+            Some(outcome) => receipts.push((tag, receipt_of(outcome))),
+            None => waiting.push_back((tag, event)),
+        }
+    }
+    receipts
+}
+
+fn receipt_of(outcome: store::Result<Receipt>) -> Option<Receipt> {
+    outcome.inspect_err(|error| tracing::warn!(%error, "not stored")).ok()
 }

@@ -19,6 +19,7 @@ pub mod pretend;
 mod telegram;
 mod web;
 pub mod webhook;
+mod written;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -39,6 +40,7 @@ pub use self::live::{Live, LiveCard};
 pub use self::message::{Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Receipt, Span, Topic};
 use self::pacer::Pacer;
 pub use self::web::Web;
+pub use self::written::Written;
 use crate::base::http::Clients;
 use crate::config::{self, AccountId, BotId, Config, Platform};
 use crate::store::Store;

@@ -9,16 +9,17 @@ use crate::room::Activity;
 use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>) -> Result<Card> {
+    let halt = Halt { by: context.incoming.sender.clone(), at: context.incoming.sent };
+    let written = context.incoming.written();
     if let Some(already) = context.halt_notice() {
+        context.epochs.halt(&mut context.transaction, halt, written);
         return Ok(already);
     }
     let store = &context.services.store;
     let mut omissions = Omissions::default();
     let Activity { mut running, queued } = omissions.or_default(Activity::of_fleet(store, &context.epochs).await)?;
     running.extend(omissions.or_default(docket::running(store, None).await)?);
-    context
-        .epochs
-        .halt(&mut context.transaction, Halt { by: context.incoming.sender.clone(), at: context.incoming.sent });
+    context.epochs.halt(&mut context.transaction, halt, written);
     let tasks = omissions.or_default(view::under_way(store, None).await)?;
     let debates = omissions.or_default(Docket::under_way(store, None).await)?;
     Ok(Card::warning(

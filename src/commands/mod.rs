@@ -13,6 +13,7 @@ mod r#continue;
 mod debate;
 mod forget;
 mod halt;
+mod halt_file;
 mod help;
 mod listen;
 mod model;
@@ -39,6 +40,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use self::claim::ClaimCode;
+pub use self::halt_file::HaltFile;
 pub use self::parse::{Invocation, Parsed, parse};
 pub use self::reloader::Reloader;
 pub use self::resume::end_halt;

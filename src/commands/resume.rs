@@ -2,9 +2,8 @@
 
 use super::steer::number;
 use super::{Context, Invocation};
-use crate::base::time::Timestamp;
 use crate::board::Errand;
-use crate::chat::{Card, Epochs, Text};
+use crate::chat::{Card, Epochs, Text, Written};
 use crate::debate;
 use crate::store::Commit;
 
@@ -16,11 +15,11 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     if context.epochs.halted().is_none() {
         return Card::info(Text::new("not_halted"));
     }
-    end_halt(&mut context.epochs, &mut context.transaction, context.incoming.sent);
+    end_halt(&mut context.epochs, &mut context.transaction, context.incoming.written());
     Card::info(Text::new("resumed"))
 }
 
-pub fn end_halt(epochs: &mut Epochs, commit: &mut Commit, written: Timestamp) {
+pub fn end_halt(epochs: &mut Epochs, commit: &mut Commit, written: Written) {
     epochs.resume(commit, written);
     Errand::Schedule.enqueue(commit);
     debate::Errand::resume(commit);

@@ -26,9 +26,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
             .count()
     };
     let before = still_to_send(context);
-    // A press has no time by the platform's clock.
-    let written = context.incoming.message.as_ref().map(|_| context.incoming.sent);
-    context.epochs.stop(&mut context.transaction, bots, written);
+    context.epochs.stop(&mut context.transaction, bots, context.incoming.written());
     let unsent = before - still_to_send(context);
 
     let tasks = omissions.or_default(pause_tasks(context, bots).await)?;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
@@ -16,8 +17,8 @@ use crate::auditor::docket;
 use crate::base::time::Timestamp;
 use crate::board::api::{self, Answer};
 use crate::board::{Fault, Refusal, view};
-use crate::chat::{Epochs, Halt, Person};
-use crate::commands::end_halt;
+use crate::chat::{Epochs, Halt, Person, Written};
+use crate::commands::{HaltFile, end_halt};
 use crate::config::{ChatId, Config, Spend};
 use crate::model::usage::{self, Daily, Share};
 use crate::room::Activity;
@@ -59,7 +60,7 @@ pub async fn perform(store: &Store, config: &Config, running: Option<&Console>, 
             Answer { text: status(&now), json: json!(now) }
         }
         Call::Usage { days } => spending(usage::of_days(store, config, days.clamp(1, MOST_DAYS)).await?),
-        Call::Halt => halt(store, running.is_some()).await?,
+        Call::Halt => halt(store, config, running.is_some()).await?,
         Call::Resume => {
             let text = if settle(|| resume(store)).await? { "Resumed. Tasks go on." } else { "It was not halted." };
             Answer { text: text.into(), json: json!({"halted": false}) }
@@ -76,16 +77,16 @@ pub async fn perform(store: &Store, config: &Config, running: Option<&Console>, 
 }
 
 /// A running gateway holds the halt in memory for as long as it cannot be stored.
-async fn halt(store: &Store, is_running: bool) -> store::Result<Answer> {
-    let own = store.clone();
-    let attempt = move || {
-        let store = own.clone();
-        async move { settle(|| store_halt(&store)).await }
-    };
-    let outcome = store.urgently(Epochs::HALT_TOPIC, "the command line", attempt).await;
+async fn halt(store: &Store, config: &Config, is_running: bool) -> store::Result<Answer> {
+    let halt = Halt { by: Person::operator("the command line"), at: Timestamp::now() };
+    let outcome = halt_urgently(store, config, halt).await;
     let is_stored = outcome.is_ok();
+    let is_kept = HaltFile::of(&config.home).read().is_some();
     let text = match outcome {
         Ok(text) => text,
+        Err(error @ store::Error::Unavailable(_)) if is_running && is_kept => {
+            format!("Halted, but not stored yet ({error}). The gateway keeps trying, also after a restart.")
+        }
         Err(error @ store::Error::Unavailable(_)) if is_running => {
             format!(
                 "Halted, but not stored yet ({error}). The gateway keeps trying, and must not be restarted until then."
@@ -97,20 +98,47 @@ async fn halt(store: &Store, is_running: bool) -> store::Result<Answer> {
     Ok(Answer { text: format!("{text} Nothing starts until `botfleet resume`."), json })
 }
 
+/// Takes up a halt that an earlier process could not store. If it still cannot be, it holds in memory again.
+pub async fn take_up_halt(store: &Store, config: &Config) -> store::Result<()> {
+    let file = HaltFile::of(&config.home);
+    if let Err(error) = file.reserve() {
+        tracing::warn!(%error, "cannot reserve data/halt");
+    }
+    let Some(halt) = file.read() else { return Ok(()) };
+    match halt_urgently(store, config, halt).await {
+        Ok(_) | Err(store::Error::Unavailable(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+async fn halt_urgently(store: &Store, config: &Config, halt: Halt) -> store::Result<String> {
+    let id = format!("the command line:{}", halt.at.0);
+    let owned = Arc::new((store.clone(), HaltFile::of(&config.home), halt));
+    let attempt = move || {
+        let owned = owned.clone();
+        async move {
+            let (store, file, halt) = &*owned;
+            file.cover(halt, Box::pin(settle(|| store_halt(store, halt)))).await
+        }
+    };
+    store.urgently(Epochs::HALT_TOPIC, &id, attempt).await
+}
+
 /// Returns what it did, in words.
-async fn store_halt(store: &Store) -> store::Result<String> {
+async fn store_halt(store: &Store, halt: &Halt) -> store::Result<String> {
     let mut transaction = store.begin();
     let mut epochs = Epochs::read_to_stop(&mut transaction, &ChatId::console()).await?;
-    if epochs.halted().is_some() {
-        return Ok("It was halted already.".into());
+    let mut text = String::from("It was halted already.");
+    if epochs.halted().is_none() {
+        let turns = unless_unreadable(Activity::of_fleet(store, &epochs).await)?.unwrap_or_default();
+        let audits = unless_unreadable(docket::running(store, None).await)?.unwrap_or_default();
+        let tasks = unless_unreadable(view::under_way(store, None).await)?.unwrap_or_default();
+        let turns = turns.running.len() + turns.queued.len() + audits.len();
+        text = format!("Halted. Turns stopped: {turns}. Tasks paused: {}.", tasks.len());
     }
-    let turns = unless_unreadable(Activity::of_fleet(store, &epochs).await)?.unwrap_or_default();
-    let audits = unless_unreadable(docket::running(store, None).await)?.unwrap_or_default();
-    let tasks = unless_unreadable(view::under_way(store, None).await)?.unwrap_or_default();
-    epochs.halt(&mut transaction, Halt { by: Person::operator("the command line"), at: Timestamp::now() });
+    epochs.halt(&mut transaction, halt.clone(), Written::ByGateway(halt.at));
     transaction.commit().await?;
-    let turns = turns.running.len() + turns.queued.len() + audits.len();
-    Ok(format!("Halted. Turns stopped: {turns}. Tasks paused: {}.", tasks.len()))
+    Ok(text)
 }
 
 /// Returns whether that changed anything.
@@ -120,7 +148,7 @@ async fn resume(store: &Store) -> store::Result<bool> {
     if epochs.halted().is_none() {
         return Ok(false);
     }
-    end_halt(&mut epochs, &mut transaction, Timestamp::now());
+    end_halt(&mut epochs, &mut transaction, Written::ByGateway(Timestamp::now()));
     transaction.commit().await.map(|()| true)
 }
 

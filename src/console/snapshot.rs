@@ -6,7 +6,8 @@ use crate::auditor::{docket, proposal};
 use crate::base::time::Timestamp;
 use crate::board::{State, view};
 use crate::chat::outbox::Undelivered;
-use crate::chat::{Epochs, Health};
+use crate::chat::{Epochs, Halt, Health, Person};
+use crate::commands::HaltFile;
 use crate::config::{BotId, ChatId, Config, Spend};
 use crate::harness::approval;
 use crate::model::ledger::{Account, Day};
@@ -61,9 +62,25 @@ impl From<Spend> for Amount {
 impl Snapshot {
     pub async fn take(store: &Store, config: &Config, accounts: Option<Vec<Health>>) -> Result<Self> {
         let day = Day::of(Timestamp::now(), config);
-        let mut problems = Problems(store.check().await.err().iter().map(Error::to_string).collect());
-        let epochs = Epochs::read(&mut store.begin(), &ChatId::console()).await?;
-        let Activity { running, queued } = problems.or_default(Activity::of_fleet(store, &epochs).await)?;
+        let is_halt_pending = store.is_overdue(Epochs::HALT_TOPIC);
+        let mut problems = Problems { found: Vec::new(), is_halt_pending };
+        if is_halt_pending {
+            problems.found.push("the halt holds in this gateway's memory, and is not stored yet".into());
+        }
+        problems.found.extend(store.check().await.err().map(|error| error.to_string()));
+        problems.or_default(Epochs::check(store).await)?;
+        let epochs = Epochs::read_to_stop(&mut store.begin(), &ChatId::console()).await;
+        let epochs = problems.or_default(epochs.map(Some))?;
+        let mut halt = epochs.as_ref().and_then(Epochs::halted).cloned();
+        if is_halt_pending && halt.is_none() {
+            let unknown = Halt { by: Person::operator("a lead"), at: Timestamp::now() };
+            halt = Some(HaltFile::of(&config.home).read().unwrap_or(unknown));
+        }
+        let Activity { running, queued } = match &epochs {
+            // What a pending halt has ended is still in the store.
+            Some(epochs) if !is_halt_pending => problems.or_default(Activity::of_fleet(store, epochs).await)?,
+            _ => Activity::default(),
+        };
         let audits = problems.or_default(docket::running(store, None).await)?;
         let states = problems.or_default(view::states(store).await)?;
         let approvals = problems.or_default(approval::pending(store).await)?.len();
@@ -71,7 +88,7 @@ impl Snapshot {
         let count = |wanted| states.iter().filter(|(_, state)| *state == wanted).count();
         Ok(Self {
             version: env!("CARGO_PKG_VERSION"),
-            halted: epochs.halted().map(|halt| Halted {
+            halted: halt.map(|halt| Halted {
                 by: halt.by.name.clone().unwrap_or_else(|| halt.by.id.to_string()),
                 since: halt.at.format(&config.timezone, "%F %R"),
             }),
@@ -84,23 +101,33 @@ impl Snapshot {
                 blocked: count(State::Blocked),
             },
             approvals: approvals + proposals,
-            today: day.spent(store, Account::Fleet).await?.into(),
-            budget: day.budget(store, config).await?.into(),
+            today: problems.or_default(day.spent(store, Account::Fleet).await)?.into(),
+            budget: problems.or_default(day.budget(store, config).await)?.into(),
             accounts,
-            gateways: store.gateways().await?,
+            gateways: problems.or_default(store.gateways().await)?,
             undelivered: problems.or_default(Undelivered::list(store, config, None).await)?,
-            store_problems: problems.0,
+            store_problems: problems.found,
         })
     }
 }
 
 /// One document that cannot be decoded must not take the whole console away, and its Halt button with it.
-struct Problems(Vec<String>);
+struct Problems {
+    found: Vec<String>,
+    /// A halt that is only in memory must show even if nothing can be read.
+    is_halt_pending: bool,
+}
 
 impl Problems {
     fn or_default<T: Default>(&mut self, read: Result<T>) -> Result<T> {
-        let Err(error @ Error::Unreadable { .. }) = read else { return read };
-        self.0.push(error.to_string());
+        let problem = match read {
+            Err(error @ Error::Unreadable { .. }) => error.to_string(),
+            Err(error @ Error::Unavailable(_)) if self.is_halt_pending => error.to_string(),
+            read => return read,
+        };
+        if !self.found.contains(&problem) {
+            self.found.push(problem);
+        }
         Ok(T::default())
     }
 }

@@ -53,10 +53,11 @@ impl Data {
         Ok(Some(Self { folder, gateway, _lock: file }))
     }
 
-    /// Refuses a store that has lost its content.
+    /// Refuses a store that has lost its content, and takes up a halt that is still to be stored.
     pub async fn open_store(&self, config: &Config) -> Result<(Store, Worker)> {
         let (store, worker) = self.connect(config).await?;
         integrity::check_content(config, &store).await?;
+        control::take_up_halt(&store, config).await?;
         Ok((store, worker))
     }
 

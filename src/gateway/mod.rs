@@ -69,7 +69,7 @@ where
     let listener = TcpListener::bind(config.listen).await.map_err(in_use)?;
 
     let _member = store.join(config.max_turns).await.map_err(|error| config.error("server.name", error))?;
-    integrity::mark_as_used(&config, &store).await?;
+    let mark = integrity::mark_as_used(&config, &store).await?;
     seats::assign_projects(&store, &config, Some(&data.gateway)).await?;
     routine::adopt(&store, &config).await?;
 
@@ -82,6 +82,7 @@ where
     let crew =
         Arc::new(Crew { services: outside, toolbox: Box::new(Tools::new(servers.clone())), bulletin: view::bulletin });
     let (jobs, inbox) = assemble(&crew, current, &chats, servers, &env, &shutdown);
+    inbox.learn_leads(&config).await;
     let console = Arc::new(Console {
         inbox: inbox.clone(),
         crew,
@@ -98,12 +99,13 @@ where
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     inbox.services.offer_the_lead(&config).await?;
     let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(listener, console.routes(), chats.clone(), store)));
-    let _retention = AbortOnDropHandle::new(tokio::spawn(retention::schedule(inbox.services.store.clone())));
+    let hourly = retention::schedule(inbox.services.store.clone(), inbox.config.clone());
+    let _retention = AbortOnDropHandle::new(tokio::spawn(hourly));
     let working = tokio::spawn(worker.run(move |job| jobs.clone().perform(job), shutdown.clone()));
 
     let mut listening = Box::pin(chats.listen(inbox.clone()));
     let mut following = Box::pin(inbox.services.reloader.follow_the_others(&inbox.services.store));
-    let mut emptied = Box::pin(integrity::watch(&config, &inbox.services.store));
+    let mut emptied = Box::pin(integrity::watch(&config, &inbox.services.store, &mark));
     let mut companion = Box::pin(companion(console));
     let outcome = loop {
         tokio::select! {

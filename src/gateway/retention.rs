@@ -12,9 +12,10 @@ use crate::agent::History;
 use crate::base::remove_folder;
 use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
 use crate::board::leftovers;
-use crate::config::Config;
+use crate::config::{Config, Current};
 use crate::model::expiry;
 use crate::room::{folder_of, transcript};
+use crate::routine;
 use crate::store::{Commit, Job, Placement, Result, Store};
 use crate::workspace::checkpoint;
 
@@ -25,11 +26,16 @@ const FIRST_AFTER: Duration = MINUTE;
 const OF_CHATS: [&str; 3] = ["feishu_", "telegram_", "web_"];
 
 /// Not a timer in the store, which any gateway could get: each has its own files.
-pub async fn schedule(store: Store) {
+///
+/// These hours pass whatever the clock says, so they also serve to mend what a wrong clock has planned.
+pub async fn schedule(store: Store, config: Current) {
     tokio::time::sleep(FIRST_AFTER).await;
     loop {
         if let Err(error) = enqueue_if_due(&store).await {
             tracing::warn!(%error, "cannot schedule the removal of old entries");
+        }
+        if let Err(error) = routine::replan(&store, &config.get()).await {
+            tracing::warn!(%error, "cannot check the routines' next runs");
         }
         tokio::time::sleep(HOUR).await;
     }

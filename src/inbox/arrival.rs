@@ -187,7 +187,7 @@ impl Arrival<'_> {
         let address = self.reading.address(room, place.direct, self.replied_to(room).await?);
         let first_epochs = self.seen.recorded.as_ref();
         // The bots that this copy wakes, with none for a discussion.
-        let wakes = match &address {
+        let mut wakes = match &address {
             Address::Bots(bots) => {
                 let was_stopped =
                     |bot| first_epochs.is_some_and(|stamp| !self.context.epochs.allow(&stamp.for_bot(bot)));
@@ -220,6 +220,15 @@ impl Arrival<'_> {
             // Remembered, it would be read, and perhaps acted on, after the halt.
             (None, Some(_)) if self.reading.others => return Ok(Some("halted")),
             _ => {}
+        }
+        if let Some(bots) = &mut wakes
+            && !bots.is_empty()
+        {
+            let written = self.context.incoming.written();
+            bots.retain(|bot| !self.context.epochs.overtook_for(bot, written));
+            if bots.is_empty() {
+                return self.skip_for_stopped_bots().await;
+            }
         }
         self.record_and_wake(room, role, wakes).await
     }
@@ -308,12 +317,19 @@ impl Arrival<'_> {
     }
 
     fn was_overtaken(&self) -> bool {
-        self.context.incoming.message.is_some() && self.context.epochs.overtook(self.context.incoming.sent)
+        self.context.incoming.message.is_some() && self.context.epochs.overtook(self.context.incoming.written())
     }
 
     async fn skip_as_overtaken(&mut self) -> Result<Option<Ignored>> {
         self.settle_once("overtaken", Card::warning(Text::new("skipped_overtaken"))).await?;
         Ok(Some("written before a stop"))
+    }
+
+    /// Not settled: another account's copy may show that a further bot is addressed.
+    async fn skip_for_stopped_bots(&mut self) -> Result<Option<Ignored>> {
+        let ignored = self.skip_as_overtaken().await?;
+        self.seen.settled = false;
+        Ok(ignored)
     }
 
     async fn skip_as_stale(&mut self) -> Result<Option<Ignored>> {

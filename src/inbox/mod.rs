@@ -20,7 +20,7 @@ use self::failure::Notices;
 use self::reading::Reading;
 use self::standing::KnownRoles;
 use crate::chat::{self, Event, Incoming, Receipt, Text};
-use crate::commands::Services;
+use crate::commands::{Command, Parsed, Services};
 use crate::config::{Config, Current};
 use crate::room::Settings;
 use crate::store::{self, Result, settle};
@@ -95,6 +95,9 @@ impl Inbox {
             Err(error @ store::Error::Unavailable(_)) => return Err(error),
             Err(error) => Box::pin(self.report_internal_error(&config, &incoming, &reading, &error)).await?,
         };
+        if matches!(&reading.command, Parsed::Command(invocation) if invocation.command == Command::Claim) {
+            self.learn_leads(&config).await;
+        }
         Ok(self.receipt(&incoming, decided))
     }
 

@@ -53,6 +53,18 @@ pub struct Standing {
 }
 
 impl Inbox {
+    /// So that a lead whom only the store names can halt when it cannot be read, without having written before.
+    pub async fn learn_leads(&self, config: &Config) {
+        match access::leads(&self.services.store, config).await {
+            Ok(leads) => {
+                for lead in leads {
+                    self.roles.note(config, &Person::new(lead), Some(Role::Lead));
+                }
+            }
+            Err(error) => tracing::warn!(%error, "cannot read who the leads are"),
+        }
+    }
+
     /// Never fails. What the store cannot say comes from `fleet.toml` and from memory.
     pub(super) async fn standing(&self, config: &Config, incoming: &Incoming) -> Standing {
         let store = &self.services.store;

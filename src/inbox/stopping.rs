@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::arrival::{self, Decided};
 use super::reading::Reading;
-use super::standing::Standing;
+use super::standing::{KnownRoles, Standing};
 use super::{Inbox, in_time, or_unreadable};
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Epochs, Incoming, Text};
-use crate::commands::{self, Command, Context, Services};
+use crate::chat::{Card, Epochs, Halt, Incoming, Text};
+use crate::commands::{self, Command, Context, HaltFile, Services};
 use crate::config::Config;
 use crate::room::Settings;
 use crate::store::{Error, Result, settle};
@@ -56,18 +56,21 @@ impl Inbox {
             let owned = owned.clone();
             async move {
                 let (services, roles, config, incoming, reading, standing) = &*owned;
-                let deciding = settle(|| Box::pin(arrival::decide(services, roles, config, incoming.clone(), reading)));
-                let error = match or_unreadable(deciding).await {
-                    stored @ (Ok(_) | Err(Error::Unavailable(_))) => return stored,
-                    Err(error) => error,
-                };
-                tracing::error!(%error, "stopping with as little as can be read");
-                or_unreadable(settle(|| Box::pin(stop_anyway(services, config, incoming, reading, standing)))).await
+                let storing = Box::pin(store_stop(services, roles, config, incoming, reading, standing));
+                if command != Command::Halt {
+                    return storing.await;
+                }
+                let halt = Halt { by: incoming.sender.clone(), at: incoming.sent };
+                HaltFile::of(&config.home).cover(&halt, storing).await
             }
         };
         match in_time(self.services.store.urgently(&topic, &id, attempt)).await {
             Err(Error::Unavailable(reason)) => {
-                let text = Text::new("stop_not_stored").with("command", command.name()).with("reason", &reason);
+                let is_kept = command == Command::Halt && HaltFile::of(&config.home).read().is_some();
+                let text = Text::new("stop_not_stored")
+                    .with("command", command.name())
+                    .with("reason", &reason)
+                    .with("is_kept", is_kept);
                 let words = self.services.chats.text(&text);
                 self.notices.send_once(&self.services.chats, &id, &place, Card::warning(text));
                 // The console shows the error itself.
@@ -76,6 +79,24 @@ impl Inbox {
             outcome => outcome,
         }
     }
+}
+
+/// One attempt.
+async fn store_stop(
+    services: &Services,
+    roles: &KnownRoles,
+    config: &Config,
+    incoming: &Incoming,
+    reading: &Reading,
+    standing: &Standing,
+) -> Result<Decided> {
+    let deciding = settle(|| Box::pin(arrival::decide(services, roles, config, incoming.clone(), reading)));
+    let error = match or_unreadable(deciding).await {
+        stored @ (Ok(_) | Err(Error::Unavailable(_))) => return stored,
+        Err(error) => error,
+    };
+    tracing::error!(%error, "stopping with as little as can be read");
+    or_unreadable(settle(|| Box::pin(stop_anyway(services, config, incoming, reading, standing)))).await
 }
 
 /// Runs the command, and nothing else of what a message's arrival involves.

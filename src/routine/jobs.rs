@@ -63,6 +63,16 @@ pub async fn adopt(store: &Store, config: &Config) -> Result<()> {
     .await
 }
 
+/// Plans anew the routines that were planned by a clock which has been set back since.
+pub async fn replan(store: &Store, config: &Config) -> Result<()> {
+    settle(|| async {
+        let mut transaction = store.begin();
+        Desk::new(&mut transaction, config).replan().await?;
+        transaction.commit().await
+    })
+    .await
+}
+
 fn about(key: &str, number: u64, routine: &Routine) -> Text {
     Text::new(key).with("id", number).with("name", routine.agenda.name())
 }
@@ -139,6 +149,18 @@ impl Desk<'_, '_> {
             }
         }
         outbox::post(self.transaction, &Delivery::new(&Place::console(), card));
+        Ok(())
+    }
+
+    async fn replan(&mut self) -> Result<()> {
+        for (number, _) in self.index().await?.entries {
+            let Some(old) = self.load(number).await? else { continue };
+            let mut routine = old.clone();
+            routine.revise(old.agenda.clone(), self.now, &self.config.timezone);
+            if routine != old {
+                self.save(number, &routine);
+            }
+        }
         Ok(())
     }
 

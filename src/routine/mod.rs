@@ -12,6 +12,6 @@ mod tests;
 mod view;
 
 pub use self::desk::Desk;
-pub use self::jobs::{QUEUE, adopt, perform};
+pub use self::jobs::{QUEUE, adopt, perform, replan};
 pub use self::orders::{Order, Refusal, Verb};
 pub use self::view::Line;

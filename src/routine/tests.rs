@@ -212,3 +212,20 @@ proptest! {
         }
     }
 }
+
+#[tokio::test]
+async fn a_routine_that_was_planned_by_a_clock_that_was_ahead_is_planned_anew() {
+    let config = crate::config::tests::load(&[], &[]).unwrap();
+    let (store, _worker) = crate::store::Store::sqlite(&config.home.join("db"), "one").unwrap();
+    let mut transaction = store.begin();
+    let mut desk = super::Desk::new(&mut transaction, &config);
+    let mut index = desk.index().await.unwrap();
+    let number = index.add(crate::config::Origin::Chat);
+    desk.save_index(&index);
+    desk.save(number, &Routine::new(agenda("every 2m"), None, Timestamp::now() + DAY, &config.timezone));
+    transaction.commit().await.unwrap();
+
+    super::replan(&store, &config).await.unwrap();
+    let routine = super::Desk::new(&mut store.begin(), &config).load(number).await.unwrap().unwrap();
+    assert!(routine.next.unwrap() <= Timestamp::now() + 2 * MINUTE);
+}

@@ -31,6 +31,9 @@ pub trait Backend: Send + Sync {
     fn damage(&self) -> Option<String> {
         None
     }
+    fn is_file_lost(&self) -> bool {
+        false
+    }
 }
 
 /// Keys with their values.

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::redis::{Address, Redis};
-use super::sqlite;
+use super::{format, sqlite};
 use crate::base::time::Timestamp;
 
 /// The entries of a log, and the jobs of a queue, come in their order.
@@ -18,6 +19,20 @@ pub enum Record {
     Counter { name: String, value: i64 },
     Job { queue: String, placement: String, due: Timestamp, payload: String },
     Timer { name: String, queue: String, placement: String, due: Timestamp, payload: String },
+}
+
+impl Record {
+    pub fn document(key: &str, value: &impl Serialize) -> Self {
+        Self::Document { key: key.into(), value: format::encode(value), expires: None }
+    }
+
+    /// `None` unless it is the document `wanted`, and holds a `T`.
+    pub fn value_of<T: DeserializeOwned>(&self, wanted: &str) -> Option<T> {
+        match self {
+            Self::Document { key, value, .. } if key == wanted => format::decode(key, value).ok(),
+            _ => None,
+        }
+    }
 }
 
 /// Reaches a store without being a gateway, so it claims and releases nothing.

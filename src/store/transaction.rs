@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Commit, Error, Result, Store, format};
 use crate::base::time::{MINUTE, Timestamp};
@@ -44,14 +44,17 @@ impl<'a> Transaction<'a> {
     /// True at most once in each `period` for a `name`, provided that the transaction is committed.
     pub async fn once_per(&mut self, period: Duration, name: &str) -> Result<bool> {
         let key = format!("once:{name}");
+        // Apart from `key`, which every gateway on the store must be able to read as `()`.
+        let time_key = format!("once-at:{name}");
         let now = Timestamp::now();
-        let first = match self.read::<Option<Timestamp>>(&key).await? {
+        let first = match self.read::<IgnoredAny>(&key).await? {
             None => true,
             // The clock has been set back since, so the document would outlast its period.
-            Some(last_time) => last_time > Some(now + MINUTE),
+            Some(_) => self.read::<Timestamp>(&time_key).await? > Some(now + MINUTE),
         };
         if first {
-            self.put_until(&key, &now, now + period);
+            self.put_until(&key, &(), now + period);
+            self.put_until(&time_key, &now, now + period);
         }
         Ok(first)
     }

@@ -155,6 +155,11 @@ impl Store {
         outcome.await.unwrap_or_else(|error| Err(Error::unavailable(error)))
     }
 
+    /// Whether a change to `topic` holds only in memory, because it is slow to be stored or has failed to be.
+    pub fn is_overdue(&self, topic: &str) -> bool {
+        state_of(&self.0.urgent.borrow(), &[topic]) >= Some(State::Slow)
+    }
+
     /// Waits until the urgent changes to `topics` are stored. Fails while one of them cannot be.
     pub async fn wait_for_urgent(&self, topics: &[&str]) -> Result<()> {
         if self.0.urgent.borrow().is_empty() || IS_STORING.try_with(|()| ()).is_ok() {

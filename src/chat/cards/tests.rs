@@ -181,7 +181,7 @@ fn every_text_in_both_languages() {
         "debates": [3], "mode": "jury_panel", "sides": ["Security", "Data"], "heading": "Round 1 · Data · 80%", "round": 1,
         "is_decided": true, "used": ["small", "large"], "modes": [["jury_panel", "陪审团"]], "teams": [["data", "数据"]], "number": 7,
     });
-    let of_delivery = json!({"name": "Report", "is_paused": true, "is_retried": true});
+    let of_delivery = json!({"name": "Report", "is_paused": true, "is_retried": true, "is_kept": false});
     let usual = Value::Object(
         [usual, more, of_tasks, of_debates, of_delivery]
             .iter()

@@ -40,8 +40,9 @@ pub struct Delivery {
     /// The job that follows if it cannot be delivered, with its queue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub if_undeliverable: Option<(String, Value)>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) aside: Option<Aside>,
+    /// It has left its chat's queue, and is tried in one of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_aside: bool,
     /// How long the platform has kept failing this part. It is summed up, and so needs no clock.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub(super) failing_for: Duration,
@@ -61,13 +62,6 @@ pub struct Upload {
     pub name: String,
     /// A copy that belongs to the delivery, and is removed with it.
     pub path: PathBuf,
-}
-
-/// It has left its chat's queue, and is tried in one of its own.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Aside {
-    /// What filled its slot then. Once something else does, it is out of date.
-    pub in_slot: Option<Live>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -98,7 +92,7 @@ impl Delivery {
             file: None,
             task: None,
             if_undeliverable: None,
-            aside: None,
+            is_aside: false,
             failing_for: Duration::ZERO,
             id: random::id(),
             created: Timestamp::now(),
@@ -136,7 +130,7 @@ impl Delivery {
 
     /// It has held up its chat for long enough.
     pub(super) fn is_overdue(&self) -> bool {
-        self.aside.is_none() && self.failing_for >= SET_ASIDE_AFTER
+        !self.is_aside && self.failing_for >= SET_ASIDE_AFTER
     }
 
     /// It may have been posted already.

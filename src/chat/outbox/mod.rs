@@ -58,15 +58,15 @@ impl Chats {
         // That attempt may even have finished it, and the next message is not this lease's to send.
         let (claimed, first) = (job.payload::<Delivery>()?, self.store.queued::<Delivery>(job.queue(), 1).await?.pop());
         let Some(mut delivery) = first.filter(|first| first.id == claimed.id) else { return Ok(()) };
-        if let (Some(key), Some(aside)) = (delivery.slot_key(), &delivery.aside) {
-            // It must not overwrite a later update that has overtaken it.
-            if self.store.get(&key).await? != aside.in_slot {
+        if delivery.is_aside {
+            if undelivered::is_replaced(&self.store, &delivery).await? {
                 let mut commit = Commit::default();
                 commit.finish(&job.lease);
                 undelivered::clear(&mut commit, &delivery);
                 return self.store.commit(commit).await;
             }
         } else if let Some(key) = delivery.slot_key().filter(|_| delivery.is_untouched()) {
+            undelivered::replace_earlier(&self.store, &delivery).await?;
             delivery.replaces = self.store.get(&key).await?;
             // An update that a later one would only overwrite is not worth a call.
             let waiting = waiting(&self.store, &delivery.place.chat, MOST_WAITING).await?;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::QUEUE;
-use super::delivery::{Aside, Delivery};
+use super::delivery::Delivery;
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Card, Chats, Live, Place, Text, View};
@@ -57,6 +57,27 @@ fn key_of(delivery: &Delivery) -> String {
     format!("{}{}", prefix_of(&delivery.place.chat), delivery.id)
 }
 
+/// The document that names the one set-aside delivery which may still fill this one's slot.
+fn aside_key(delivery: &Delivery) -> Option<String> {
+    delivery.slot_key().map(|slot| format!("aside:{slot}"))
+}
+
+/// Whether a later update to its slot has come up since it was set aside.
+pub(super) async fn is_replaced(store: &Store, delivery: &Delivery) -> Result<bool> {
+    let Some(key) = aside_key(delivery) else { return Ok(false) };
+    Ok(store.get::<String>(&key).await?.as_ref() != Some(&delivery.id))
+}
+
+/// Keeps an earlier update to the slot of `delivery`, if one is set aside, from ever being sent.
+pub(super) async fn replace_earlier(store: &Store, delivery: &Delivery) -> Result<()> {
+    let Some(key) = aside_key(delivery) else { return Ok(()) };
+    let mut commit = Commit::default();
+    if store.get::<String>(&key).await?.is_some() {
+        commit.delete(&key);
+    }
+    store.commit(commit).await
+}
+
 fn record(delivery: &Delivery, reason: &str, is_retried: bool) -> Record {
     Record { chat: delivery.place.chat.clone(), at: Timestamp::now(), reason: redact(reason).into_owned(), is_retried }
 }
@@ -79,7 +100,7 @@ pub(super) fn give_up(commit: &mut Commit, delivery: &mut Delivery, reason: &str
 
 /// For the commit that ends a delivery, however it ends.
 pub(super) fn clear(commit: &mut Commit, delivery: &Delivery) {
-    if delivery.aside.is_some() {
+    if delivery.is_aside {
         commit.delete(&key_of(delivery));
     }
 }
@@ -123,11 +144,10 @@ impl Chats {
             return Ok(false);
         }
         tracing::error!(chat = %delivery.place.chat, %reason, "a message is set aside");
-        let in_slot = match delivery.slot_key() {
-            Some(key) => self.store.get(&key).await?,
-            None => None,
-        };
-        delivery.aside = Some(Aside { in_slot });
+        delivery.is_aside = true;
+        if let Some(key) = aside_key(delivery) {
+            commit.put_until(&key, &delivery.id, Timestamp::now() + 14 * DAY);
+        }
         // It outlasts the delivery, whose end removes it.
         commit.put_until(&key_of(delivery), &record(delivery, reason, true), Timestamp::now() + 2 * DAY);
         let queue = format!("{QUEUE}{}:aside:{}", delivery.place.chat, delivery.id);

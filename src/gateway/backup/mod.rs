@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::file::{Item, Reader, Writer};
 use super::data::{DATABASE, Data};
+use super::integrity;
 use crate::base::remove_folder;
 use crate::config::Config;
 use crate::console::SESSIONS;
@@ -27,7 +28,9 @@ fn location(config: &Config) -> Location {
 /// Returns how many of the store's records it saved.
 pub async fn save(config: &Config, file: &Path) -> Result<usize> {
     let (mut writer, mut count) = (Writer::create(file)?, 0);
-    let keep = |record| {
+    let mut content = integrity::Content::default();
+    let keep = |record: Record| {
+        content.add(&record);
         // Restoring would undo a sign-out, or leave work waiting for a gateway that is gone.
         if matches!(&record, Record::Document { key, .. } if [SESSIONS, SEATS].iter().any(|it| key.starts_with(it))) {
             return Ok(());
@@ -36,6 +39,8 @@ pub async fn save(config: &Config, file: &Path) -> Result<usize> {
         writer.add(&Item::Store(record))
     };
     location(config).export(keep).await.context("while copying the store")?;
+    // The file that this would replace may be all that is left of the fleet.
+    content.check(config)?;
     // After the store, so that the files which it names are there.
     task_files::save(&config.home.join(TASKS), Path::new(""), &mut writer)?;
     writer.finish().map(|()| count)
@@ -58,7 +63,7 @@ pub async fn restore(config: &Config, file: &Path, replace: bool) -> Result<usiz
         Ok(Item::TaskFile { path, base64 }) => task_files::append(aside.path(), &path, &base64).err().map(Err),
         Err(error) => Some(Err(error)),
     });
-    store.replace(records.inspect(|_| count += 1)).await?;
+    store.replace(integrity::with_own_mark(config, records.inspect(|_| count += 1))).await?;
     remove_folder(&tasks).and_then(|()| fs::rename(aside.path(), &tasks)).with_context(|| {
         format!(
             "the store is restored, but {} is not. Check its permissions, and repeat with --replace",

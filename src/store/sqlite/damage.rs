@@ -1,5 +1,7 @@
 //! Notices that the file is damaged, from SQLite's errors and from the file itself.
 
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -16,12 +18,13 @@ pub fn shows_damage(error: &rusqlite::Error) -> bool {
 pub struct Damage {
     /// `None` for a database that is in memory, or only looked into.
     file: Option<PathBuf>,
+    inode: Option<u64>,
     found: OnceLock<String>,
 }
 
 impl Damage {
     pub fn of(file: &Path) -> Self {
-        Self { file: Some(file.into()), found: OnceLock::new() }
+        Self { file: Some(file.into()), inode: file.metadata().ok().map(|about| about.ino()), found: OnceLock::new() }
     }
 
     /// Turns SQLite's error into the store's, and remembers it if it shows damage.
@@ -33,13 +36,16 @@ impl Damage {
     }
 
     pub fn found(&self) -> Option<String> {
-        // SQLite goes on with a file that was deleted, and all that it commits there is lost.
-        if let Some(file) = &self.file
-            && !file.metadata().is_ok_and(|about| about.len() > 0)
-        {
-            return Some(self.note("its file was deleted or emptied"));
-        }
-        self.found.get().cloned()
+        self.loss().or_else(|| self.found.get().cloned())
+    }
+
+    /// SQLite goes on with a file that was deleted, and all that it commits there is lost.
+    pub fn loss(&self) -> Option<String> {
+        let is_lost = match self.file.as_ref()?.metadata() {
+            Ok(about) => about.len() == 0 || Some(about.ino()) != self.inode,
+            Err(error) => error.kind() == ErrorKind::NotFound,
+        };
+        is_lost.then(|| self.note("its file was deleted, emptied or replaced"))
     }
 
     fn note(&self, problem: &str) -> String {

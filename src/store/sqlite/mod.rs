@@ -165,4 +165,8 @@ impl Backend for Sqlite {
     fn damage(&self) -> Option<String> {
         self.damage.found()
     }
+
+    fn is_file_lost(&self) -> bool {
+        self.damage.loss().is_some()
+    }
 }

@@ -91,6 +91,12 @@ impl Writer {
     }
 
     fn commit_all(&mut self, batch: Vec<(Commit, Claim, Answer<Claimed>)>) {
+        if let Some(loss) = self.damage.loss() {
+            for (_, _, answer) in batch {
+                let _ = answer.send(Err(Error::unavailable(&loss)));
+            }
+            return;
+        }
         let verdicts = self.apply_all(&batch).unwrap_or_else(|error| {
             std::iter::repeat_with(|| Err(self.damage.judge(&error))).take(batch.len()).collect()
         });

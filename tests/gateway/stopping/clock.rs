@@ -41,7 +41,8 @@ async fn what_was_stored_by_a_clock_that_was_ahead_leaves_nobody_unheard() {
         ("epoch:fleet".into(), json!({"epoch": 1, "halt": null, "written": tomorrow})),
         (format!("epoch:{chat}"), json!({"epoch": 1, "all": 1, "bots": {}, "written": tomorrow})),
         (format!("rate:{}", Platform::Feishu.person(LEAD)), json!([1000, tomorrow])),
-        (format!("once:stale:{chat}"), json!(tomorrow)),
+        (format!("once:stale:{chat}"), json!(null)),
+        (format!("once-at:stale:{chat}"), json!(tomorrow)),
     ];
     for (key, value) in documents {
         let row = (key, format!("1 {value}"), tomorrow);
@@ -50,4 +51,8 @@ async fn what_was_stored_by_a_clock_that_was_ahead_leaves_nobody_unheard() {
     fleet.connect().await;
     fleet.chat.ask("@b_coder ping-1", "pong-1").await;
     fleet.chat.ask(say("@b_coder ping-2").hours_ago(1), "skipped").await;
+
+    // The first release, which may share a Redis, can read nothing else there.
+    let values = "SELECT group_concat(DISTINCT value) FROM documents WHERE key GLOB 'once:*'";
+    assert_eq!(database(&fleet).query_row(values, [], |row| row.get::<_, String>(0)).unwrap(), "1 null");
 }

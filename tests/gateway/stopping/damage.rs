@@ -62,6 +62,8 @@ async fn a_message_that_meets_an_internal_error_gets_a_reason_and_a_halt_still_w
     spoil(&fleet, "board");
     fleet.connect().await;
     assert_eq!(fleet.gateway().readiness("no store", |body| body["store"] == false).await.0, 503);
+    assert_has(&fleet.cli(&["status"]).await.unwrap(), &["Problem", "`epoch:fleet`"]);
+    assert_eq!(from_the_console(&fleet, "/api/overview").await["fleet"]["halted"], Value::Null);
     fleet.chat.say(say("<@hermes> ping-0").by(STRANGER)).await;
     fleet.chat.ask("<@hermes> ping-1", "because of a fault").await;
 
@@ -108,6 +110,7 @@ async fn an_emptied_store_does_not_pass_for_a_new_one() {
     fleet.cli(&["doctor"]).await.unwrap();
     database(&fleet).execute_batch("DELETE FROM documents").unwrap();
     fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
+    assert_has(&fleet.cli(&["backup", &backup]).await.unwrap_err(), &["emptied"]);
     fs::write(&file, "").unwrap();
     fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
     fs::remove_file(&file).unwrap();
@@ -120,8 +123,11 @@ async fn an_emptied_store_does_not_pass_for_a_new_one() {
     fleet.chat.ask("@hermes ping-1", "was halted").await;
 
     fs::remove_file(&file).unwrap();
-    assert_has(&fleet.gateway().get("/readyz").await.1, &["\"ready\":false", "deleted"]);
-    fleet.crash().await;
+    fleet.chat.offer(&fleet.chat.compose("@hermes ping-3").copies);
+    fleet.gateway().logged(&["deleted", "To start anew"]).await;
+    fleet.died().await;
+    forgive_failed_events(&fleet);
+    assert_eq!(fleet.chat.showing("was halted").len(), 1, "a message was taken into the deleted file");
     fs::remove_file(fleet.home.path().join("data/store")).unwrap();
     fleet.connect().await;
     fleet.chat.ask("@hermes ping-2", "pong-2").await;
@@ -138,4 +144,53 @@ async fn a_redis_that_has_lost_its_content_ends_the_gateway() {
     redis.restart().await;
     gateway.refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
     fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn neither_a_backup_nor_a_new_home_hides_that_redis_was_emptied() {
+    let mut redis = Redis::with("--port PORT").await;
+    let mut fleet = prepare_on_sqlite(Platform::Feishu).await;
+    let backup = fleet.home.path().join("saved").display().to_string();
+    fleet.home.use_redis(&redis.url);
+    fleet.connect().await;
+    fleet.chat.ask("/halt", "Halted").await;
+    fleet.terminate().await;
+    fleet.cli(&["backup", &backup]).await.unwrap();
+    let saved = fleet.home.read("saved");
+
+    redis.restart().await;
+    assert_has(&fleet.cli(&["backup", &backup]).await.unwrap_err(), &["emptied"]);
+    let mut newcomer = fleet.peer("new").joined().await;
+    newcomer.gateway.logged(&["listening"]).await;
+    newcomer.gateway.process.signal("TERM").await;
+    newcomer.gateway.process.exit().await;
+    fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
+    assert_has(&fleet.cli(&["backup", &backup]).await.unwrap_err(), &["emptied"]);
+    assert_eq!(fleet.home.read("saved"), saved);
+
+    fleet.cli(&["restore", "--backup", &backup, "--replace"]).await.unwrap();
+    fleet.connect().await;
+    fleet.chat.ask("@hermes ping-1", "was halted").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_backup_from_elsewhere_starts_on_every_home_of_the_fleet() {
+    let mut elsewhere = start_on_sqlite(Platform::Feishu).await;
+    let backup = elsewhere.home.path().join("saved").display().to_string();
+    elsewhere.terminate().await;
+    elsewhere.cli(&["backup", &backup]).await.unwrap();
+
+    let redis = Redis::start().await;
+    let mut fleet = prepare_on_sqlite(Platform::Feishu).await;
+    fleet.home.use_redis(&redis.url);
+    fleet.connect().await;
+    fleet.terminate().await;
+    let note = fleet.home.read("data/store");
+    fleet.cli(&["restore", "--backup", &backup, "--replace"]).await.unwrap();
+    // The homes on which the restore did not run still have their note.
+    fleet.home.write("data/store", &note);
+    fleet.connect().await;
+    fleet.chat.ask("@hermes ping-1", "pong-1").await;
 }

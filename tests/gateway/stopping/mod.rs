@@ -2,6 +2,7 @@
 
 mod clock;
 mod damage;
+mod order;
 mod presses;
 mod undelivered;
 mod unstored;
@@ -10,7 +11,7 @@ use rusqlite::Connection;
 use serde_json::Value;
 
 use crate::support::scripts::obliging;
-use crate::support::{Fleet, Layout, Platform, Request};
+use crate::support::{Fleet, Layout, Platform, Request, client};
 
 /// One account, so that each message comes once.
 async fn prepare_on_sqlite(platform: Platform) -> Fleet {
@@ -39,4 +40,18 @@ async fn pause_of(fleet: &Fleet, task: u64) -> Value {
 /// Waits for the model's request with this number, whichever bot makes it.
 async fn model_is_asked(fleet: &Fleet, nth: usize) -> Request {
     fleet.model.request_where("a request", nth, |_| true).await
+}
+
+/// Feishu's fake minds an event that is reported as failed, which these tests bring about.
+fn forgive_failed_events(fleet: &Fleet) {
+    let refusals = fleet.chat.take_refusals();
+    assert!(refusals.iter().all(|refusal| refusal.contains("acknowledged as failed")), "{refusals:?}");
+}
+
+async fn from_the_console(fleet: &Fleet, route: &str) -> Value {
+    let control = fleet.home.read("data/control");
+    let (address, token) = control.split_once(' ').unwrap();
+    let response = client().get(format!("http://{address}{route}")).bearer_auth(token).send().await.unwrap();
+    let text = response.text().await.unwrap();
+    serde_json::from_str(&text).expect(&text)
 }

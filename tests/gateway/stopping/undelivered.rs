@@ -1,6 +1,7 @@
 //! Messages that the platform does not take.
 
 use super::*;
+use crate::support::scripts::running;
 use crate::support::{Call, Fault, Gate, PATIENCE, Place, Reply, assert_has, feishu, on_both, telegram, within};
 
 #[tokio::test]
@@ -18,6 +19,30 @@ async fn a_message_that_always_fails_is_set_aside_and_shown_until_it_arrives() {
     fleet.chat.shown("pong-1").await;
     let cleared = async { while status(&fleet).await["undelivered"] != serde_json::json!([]) {} };
     within(PATIENCE, "the record to go", cleared).await;
+}
+
+#[tokio::test]
+async fn an_update_to_a_card_replaces_one_that_is_set_aside() {
+    let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), running(["echo deploy"])).await;
+    fleet.home.append("[[harness.rules]]\ncommand = 'echo deploy*'\nverdict = 'ask'\nreason = 'it ships'");
+    fleet.connect().await;
+    let outcome = "Cancelled, because";
+    let failing = |needle| feishu::error(Call::Send, 2200, "internal error").holding(needle).always();
+    fleet.chat.plant(failing("it ships"));
+    fleet.chat.plant(failing(outcome));
+    fleet.chat.say("@b_coder go").await;
+    fleet.chat.shown("keeps failing one message").await;
+    fleet.chat.say("/stop").await;
+    fleet.chat.called(Call::Send, outcome, 1).await;
+
+    // The request could get through now, and its outcome cannot.
+    fleet.chat.wire.update(|wire| wire.faults = vec![failing(outcome)]);
+    fleet.chat.called(Call::Send, "keeps failing", 2).await;
+    fleet.chat.clear_faults();
+    fleet.chat.shown(outcome).await;
+    let cleared = async { while status(&fleet).await["undelivered"] != serde_json::json!([]) {} };
+    within(PATIENCE, "the records to go", cleared).await;
+    assert!(!fleet.chat.ever_showed("it ships"));
 }
 
 #[tokio::test]

@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::io;
 
 use super::*;
-use crate::support::{Ending, MEMBER, Place, Redis, STRANGER, Say, assert_has, client, is_in_namespaces, on_both, say};
+use crate::support::{
+    Ending, LEAD, MEMBER, Place, Redis, STRANGER, Say, assert_has, client, is_in_namespaces, on_both, say,
+};
 
 /// As on a full disk, reads work and commits fail.
 fn refuse_commits(fleet: &Fleet) {
@@ -14,12 +16,6 @@ fn refuse_commits(fleet: &Fleet) {
 
 fn allow_commits(fleet: &Fleet) {
     database(fleet).execute_batch("DROP TRIGGER full").unwrap();
-}
-
-/// Feishu's fake minds an event that is reported as failed, which these tests bring about.
-fn forgive_failed_events(fleet: &Fleet) {
-    let refusals = fleet.chat.take_refusals();
-    assert!(refusals.iter().all(|refusal| refusal.contains("acknowledged as failed")), "{refusals:?}");
 }
 
 /// Does not wait for an acknowledgement.
@@ -74,6 +70,7 @@ async fn a_halt_acts_on_a_full_disk() {
     send(&fleet, "/halt");
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     fleet.chat.shown("not stored yet").await.assert_shows(&["full", "/resume"]);
+    assert_has(&fleet.home.read("data/halt"), &[&Platform::Feishu.person(LEAD)]);
     fs::remove_file(filler).unwrap();
     assert_halt_was_stored(&mut fleet).await;
 }
@@ -139,6 +136,10 @@ async fn the_command_line_halts_while_nothing_can_be_stored() {
     refuse_commits(&fleet);
     assert_has(&fleet.cli(&["halt"]).await.unwrap(), &["Halted, but not stored yet", "no-space-left"]);
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+    let shown = fleet.cli(&["status"]).await.unwrap();
+    assert_has(&shown, &["Halted by the command line", "not stored yet", "no-space-left"]);
+    assert_has(&fleet.gateway().get("/metrics").await.1, &["botfleet_halted 1"]);
+    assert!(from_the_console(&fleet, "/api/overview").await["fleet"]["halted"].is_object());
     allow_commits(&fleet);
     fleet.gateway().logged(&["a stop that held in memory is stored"]).await;
     fleet.crash().await;
@@ -155,5 +156,56 @@ async fn a_halt_that_is_typed_in_the_console_acts_although_it_cannot_be_shown() 
     let request = client().post(format!("http://{address}/api/room")).bearer_auth(token);
     let response = request.json(&serde_json::json!({"text": "/halt"})).send().await.unwrap();
     assert_has(&response.text().await.unwrap(), &["Halted", "not stored yet"]);
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+}
+
+#[tokio::test]
+async fn a_halt_that_could_not_be_stored_outlasts_a_restart_and_counts_once() {
+    let mut fleet = start_on_sqlite(Platform::Telegram).await;
+    pondering(&fleet).await;
+    refuse_commits(&fleet);
+    assert_has(&fleet.cli(&["halt"]).await.unwrap(), &["not stored yet", "also after a restart"]);
+    fleet.crash().await;
+    assert_has(&fleet.cli(&["status"]).await.unwrap(), &["Halted by the command line", "not stored yet"]);
+
+    allow_commits(&fleet);
+    fleet.connect().await;
+    fleet.chat.ask("@hermes ping-1", "was halted").await;
+    assert_eq!(fleet.model.speakers(), ["b_coder"]);
+    fleet.chat.ask("/resume", "Resumed").await;
+    fleet.crash_and_restart().await;
+    fleet.chat.ask("@hermes ping-2", "pong-2").await;
+}
+
+#[tokio::test]
+async fn a_halt_does_not_wait_for_a_message_of_its_batch_that_hangs() {
+    let mut fleet = start_on_sqlite(Platform::Telegram).await;
+    pondering(&fleet).await;
+    let lock = fleet.home.lock_database();
+    let batch = [say("@hermes ping-1").seconds_ago(100), say("/halt")].map(|words| fleet.chat.compose(words).copies);
+    fleet.chat.offer(&batch.concat());
+    // SQLite waits 5 seconds for the lock, so only a halt that went ahead can act before the message has failed.
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+    assert!(!fleet.chat.ever_showed("Messages cannot be stored"));
+    drop(lock);
+    fleet.chat.shown("Halted").await;
+    fleet.crash().await;
+    assert!(status(&fleet).await["halted"].is_object());
+}
+
+#[tokio::test]
+async fn a_lead_by_claim_halts_while_nothing_can_be_read_without_having_written_since_the_start() {
+    let mut fleet = start_on_sqlite(Platform::Telegram).await;
+    fleet.terminate().await;
+    let lead = Platform::Telegram.person(STRANGER);
+    for (key, value) in [("access:claimed".to_owned(), lead.as_str()), (format!("access:{lead}"), "lead")] {
+        let row = (key, format!("1 {value:?}"));
+        database(&fleet).execute("REPLACE INTO documents VALUES (?1, 'v', ?2, NULL)", row).unwrap();
+    }
+    fleet.connect().await;
+    pondering(&fleet).await;
+    database(&fleet).execute_batch("ALTER TABLE documents RENAME TO hidden").unwrap();
+    send(&fleet, say("/halt").by(STRANGER));
+    fleet.chat.shown("not stored yet").await.assert_shows(&["Halted"]);
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
 }
