@@ -62,10 +62,11 @@ impl From<Spend> for Amount {
 impl Snapshot {
     pub async fn take(store: &Store, config: &Config, accounts: Option<Vec<Health>>) -> Result<Self> {
         let day = Day::of(Timestamp::now(), config);
-        let is_halt_pending = store.is_overdue(Epochs::HALT_TOPIC);
+        let halt_problem = store.why_overdue(Epochs::HALT_TOPIC);
+        let is_halt_pending = halt_problem.is_some();
         let mut problems = Problems { found: Vec::new(), is_halt_pending };
-        if is_halt_pending {
-            problems.found.push("the halt holds in this gateway's memory, and is not stored yet".into());
+        if let Some(problem) = halt_problem {
+            problems.found.push(format!("the halt holds in memory, and is not stored yet ({problem})"));
         }
         problems.found.extend(store.check().await.err().map(|error| error.to_string()));
         problems.or_default(Epochs::check(store).await)?;

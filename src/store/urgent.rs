@@ -29,6 +29,8 @@ pub(super) struct Change {
     id: String,
     topic: String,
     state: State,
+    /// Set once it is slow or has failed.
+    problem: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
@@ -78,7 +80,7 @@ impl Ticket {
             let has_room = pending.len() < MAX_PENDING || state_of(pending, &[topic]).is_none();
             is_added = has_room && !is_known;
             if is_added {
-                pending.push(Change { id: id.into(), topic: topic.into(), state: State::Storing });
+                pending.push(Change { id: id.into(), topic: topic.into(), state: State::Storing, problem: None });
             }
             // Nobody waits for this, and waking every running job would only delay the commit.
             false
@@ -86,10 +88,11 @@ impl Ticket {
         is_added.then(|| Self { store: store.clone(), topic: topic.into(), id: id.into() })
     }
 
-    fn set(&self, state: State) {
+    fn set(&self, state: State, problem: String) {
         self.store.0.urgent.send_modify(|pending| {
             if let Some(change) = pending.iter_mut().find(|change| change.is(&self.topic, &self.id)) {
                 change.state = state;
+                change.problem = Some(problem);
             }
         });
     }
@@ -103,7 +106,7 @@ impl Ticket {
         let outcome = match timeout(MAX_DELAY, &mut first_try).await {
             Ok(outcome) => outcome,
             Err(_elapsed) => {
-                self.set(State::Slow);
+                self.set(State::Slow, "the store does not answer".into());
                 first_try.await
             }
         };
@@ -113,7 +116,7 @@ impl Ticket {
             return;
         };
         tracing::error!(%error, topic = self.topic, "a stop cannot be stored, and holds in memory");
-        self.set(State::Failed);
+        self.set(State::Failed, error.to_string());
         let _ = report.send(outcome);
         loop {
             sleep(RETRY_INTERVAL).await;
@@ -155,9 +158,10 @@ impl Store {
         outcome.await.unwrap_or_else(|error| Err(Error::unavailable(error)))
     }
 
-    /// Whether a change to `topic` holds only in memory, because it is slow to be stored or has failed to be.
-    pub fn is_overdue(&self, topic: &str) -> bool {
-        state_of(&self.0.urgent.borrow(), &[topic]) >= Some(State::Slow)
+    /// Why a change to `topic` holds only in memory, if one is slow to be stored or has failed to be.
+    pub fn why_overdue(&self, topic: &str) -> Option<String> {
+        let pending = self.0.urgent.borrow();
+        pending.iter().filter(|change| change.topic == topic).find_map(|change| change.problem.clone())
     }
 
     /// Waits until the urgent changes to `topics` are stored. Fails while one of them cannot be.

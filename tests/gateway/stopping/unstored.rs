@@ -70,7 +70,7 @@ async fn a_halt_acts_on_a_full_disk() {
     send(&fleet, "/halt");
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     fleet.chat.shown("not stored yet").await.assert_shows(&["full", "/resume"]);
-    assert_has(&fleet.home.read("data/halt"), &[&Platform::Feishu.person(LEAD)]);
+    assert_has(&fleet.home.read("data/halt"), &[&format!("on_{}", LEAD.id)]);
     fs::remove_file(filler).unwrap();
     assert_halt_was_stored(&mut fleet).await;
 }
@@ -198,8 +198,9 @@ async fn a_lead_by_claim_halts_while_nothing_can_be_read_without_having_written_
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
     fleet.terminate().await;
     let lead = Platform::Telegram.person(STRANGER);
-    for (key, value) in [("access:claimed".to_owned(), lead.as_str()), (format!("access:{lead}"), "lead")] {
-        let row = (key, format!("1 {value:?}"));
+    let id = serde_json::json!(["telegram", STRANGER.id.to_string()]);
+    for (key, value) in [("access:claimed".to_owned(), id), (format!("access:{lead}"), Value::from("lead"))] {
+        let row = (key, format!("1 {value}"));
         database(&fleet).execute("REPLACE INTO documents VALUES (?1, 'v', ?2, NULL)", row).unwrap();
     }
     fleet.connect().await;
