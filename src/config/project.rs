@@ -60,8 +60,9 @@ impl Project {
     /// Its `AGENTS.md` as it is now, since the project changes while the gateway runs.
     pub fn conventions(&self) -> String {
         let file = self.path.join("AGENTS.md");
-        // A link in a repository may point anywhere, such as at the user's keys.
-        let inside = file.canonicalize().ok().filter(|target| target.starts_with(&self.path) && target.is_file());
+        // A link in a repository may point anywhere, such as at the user's keys or the project's `.env`.
+        let is_prose = |target: &PathBuf| target.is_file() && target.extension().is_some_and(|it| it == "md");
+        let inside = file.canonicalize().ok().filter(|target| target.starts_with(&self.path) && is_prose(target));
         let read = inside.map(|target| files::read_prose(&target).inspect_err(|error| tracing::warn!("{error}")));
         read.and_then(Result::ok).unwrap_or_default()
     }

@@ -137,3 +137,17 @@ fn the_starter_uses_the_account_that_is_in_the_environment() {
     let config = Config::load(&home, &env, &TOOLS).unwrap();
     assert_eq!(config.accounts.iter().map(|account| account.id.to_string()).collect::<Vec<_>>(), ["telegram:7"]);
 }
+
+#[test]
+fn conventions_follow_a_link_only_to_the_projects_own_prose() {
+    let project = tempfile::tempdir().unwrap();
+    let text = format!("{BASE}[projects.app]\npath = {:?}", project.path());
+    let config = load(&[(FILE, &text)], &[]).unwrap();
+    let link = project.path().join("AGENTS.md");
+    for (target, expected) in [("CLAUDE.md", "the-text"), (".env", "")] {
+        std::fs::write(project.path().join(target), "the-text").unwrap();
+        std::os::unix::fs::symlink(target, &link).unwrap();
+        assert_eq!(config.projects[0].conventions(), expected);
+        std::fs::remove_file(&link).unwrap();
+    }
+}

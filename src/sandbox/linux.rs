@@ -117,7 +117,9 @@ fn filter_ports(open: &[u16], closed: &[u16]) -> anyhow::Result<()> {
     let mut taken = listening_ports()?;
     taken.extend(closed);
     let free = (FIRST_FREE_PORT..=u16::MAX).filter(|port| !taken.contains(port));
-    let mut ruleset = Ruleset::default().handle_access(both)?.create()?;
+    // A layer that does not grant `Refer` forbids every move between folders, whatever the other layers allow.
+    let ruleset = Ruleset::default().handle_access(both)?.handle_access(AccessFs::Refer)?.create()?;
+    let mut ruleset = ruleset.add_rules(path_beneath_rules(["/"], AccessFs::Refer))?;
     for port in free.chain(open.iter().copied()) {
         ruleset = ruleset.add_rule(NetPort::new(port, both))?;
     }

@@ -171,6 +171,7 @@ fn private_files_stay_hidden_and_writes_stay_inside(machine: Machine) {
         r#"ln -s $R/project/home/fleet.toml link; ln $R/project/home/fleet.toml hard
         cat link hard /proc/$GATEWAY/environ /proc/$GATEWAY/root$R/user/notes ~/.npmrc $CARGO_HOME/config.toml
         echo made >made && touch ~/x "$TMPDIR/x" && echo wrote-inside
+        mkdir from to && touch from/x && ln from/x to/x && echo linked-across-folders
         ls $R/project
         cd $R; cat {} project/link project/kept.txt user/.npmrc user/.cargo/*.toml user/.cargo/bin/tool
         for file in project/kept.txt project/new outside user/.cargo/bin/tool; do echo x >$file; done"#,
@@ -184,7 +185,9 @@ fn private_files_stay_hidden_and_writes_stay_inside(machine: Machine) {
         ("MODEL_KEY", "private-text".into()),
     ];
     let (_, output) = finish(machine.start(&[], &script, &env));
-    for seen in ["project-text", "tool-text", "mirror.example", "c.example", "wrote-inside", "\nkept.txt\n"] {
+    for seen in
+        ["project-text", "tool-text", "mirror.example", "c.example", "wrote-inside", "linked-across", "\nkept.txt\n"]
+    {
         assert!(output.contains(seen), "no {seen} in {output}");
     }
     assert!(!output.contains("private-text"), "{output}");
