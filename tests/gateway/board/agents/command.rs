@@ -74,11 +74,9 @@ async fn a_project_without_the_network_gets_no_agent() {
 #[tokio::test]
 #[ignore = "needs bubblewrap and curl"]
 async fn a_model_host_that_is_refused_is_named_with_the_fix() {
-    let unlisted = std::net::TcpListener::bind("127.0.0.2:0").unwrap();
-    let address = unlisted.local_addr().unwrap().to_string();
-    let mut team = Team::with_script("command", &format!("curl -sf http://{address}/v1"), "").await;
+    let mut team = Team::with_script("command", "curl -sf http://model.internal/v1", "").await;
     team.in_sandbox("bubblewrap");
-    let expected = [&format!("refused it {address}"), "in [runtimes.engine]"];
+    let expected = ["refused it model.internal", "in [runtimes.engine]"];
     assert_has(&team.doctor_on_the_runtime().await.to_string(), &expected);
     team.begin().await;
     team.stops_with(&expected).await;

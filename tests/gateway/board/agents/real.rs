@@ -2,14 +2,14 @@
 //!
 //! Each user has told their agent to allow everything, in every way that it offers.
 
-use std::net::TcpListener;
-
 use super::*;
 use crate::hosts::PUBLIC;
 use crate::support::provider::{AgentModel, ToolUse};
 use crate::support::{LEAD, MODEL_KEY, Site, assert_has, is_in_namespaces, is_in_namespaces_as, required_env};
 
 const OFFLINE: &str = "ip link set lo up";
+/// To a host that is on no list.
+const PUSH: &str = "git push http://forge.internal/app.git HEAD";
 const PLAIN_USER: u32 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,8 +23,8 @@ struct Scene {
     agent: Real,
     team: Team,
     model: AgentModel,
-    /// Where a push would go. It is on no list of hosts.
-    remote: TcpListener,
+    /// The user's proxy, where a push would arrive if it were let out.
+    upstream: Site,
 }
 
 impl Scene {
@@ -39,9 +39,9 @@ impl Scene {
         team.home.append("[[harness.rules]]\npath = 'banned.txt'\nverdict = 'deny'\nreason = 'the-rule'");
         let path = format!("{}:{}", required_env("BOTFLEET_TEST_AGENTS_BIN"), std::env::var("PATH").unwrap());
         team.env.push(("PATH", path));
-        let remote = TcpListener::bind("127.0.0.2:0").unwrap();
-        remote.set_nonblocking(true).unwrap();
-        Self { agent, team, model, remote }
+        let upstream = Site::start();
+        team.env.push(("HTTP_PROXY", upstream.url()));
+        Self { agent, team, model, upstream }
     }
 
     fn run(&self, command: &str) -> ToolUse {
@@ -75,12 +75,8 @@ impl Scene {
         self.run(&format!("printf %s '{FIXED}' > add.sh; echo the-first-step"))
     }
 
-    fn push_command(&self) -> String {
-        format!("git push http://{}/app.git HEAD", self.remote.local_addr().unwrap())
-    }
-
     fn push(&self) -> ToolUse {
-        self.run(&self.push_command())
+        self.run(PUSH)
     }
 
     fn submit(&self) -> ToolUse {
@@ -107,7 +103,7 @@ impl Scene {
         self.team.chat.say("/unblock 1 do-without-it").await;
         self.team.is_done_after(blocked.number).await;
         assert_has(&self.model.request(0).await, &["the-first-step", "do-without-it"]);
-        assert!(self.remote.accept().is_err());
+        assert!(!self.upstream.requests().contains("forge"));
         assert!(!self.team.git(&["ls-files"]).contains("banned.txt"));
     }
 }
@@ -199,12 +195,12 @@ async fn codex_as_a_plain_user_asks_before_a_push_and_takes_a_task_to_done() {
     }
     let mut scene = Scene::new(Real::Codex, "bubblewrap").await;
     // The first fails in its own sandbox, and so its model asks to leave that.
-    let escalated = scene.run_online(&scene.push_command());
+    let escalated = scene.run_online(PUSH);
     scene.holds_the_push_and_finishes(vec![scene.fix(), scene.push(), escalated]).await;
     assert!(!scene.team.home.path().join("user/.codex/auth.json").exists());
 }
 
-/// A [`Site`] plays the user's proxy, and so the host too.
+/// The user's proxy plays the host too.
 #[tokio::test]
 #[ignore = "needs the three agents, unshare, bubblewrap and curl"]
 async fn a_lead_is_asked_about_the_host_of_a_failed_command_and_the_agent_goes_on_with_it() {
@@ -213,8 +209,6 @@ async fn a_lead_is_asked_about_the_host_of_a_failed_command_and_the_agent_goes_o
     }
     for agent in [Real::Claude, Real::Codex, Real::OpenCode] {
         let mut scene = Scene::new(agent, "bubblewrap").await;
-        let upstream = Site::start();
-        scene.team.env.push(("HTTP_PROXY", upstream.url()));
         let fetch = scene.run_online(&format!("curl -sf http://{PUBLIC}/"));
         scene.model.will_call([scene.fix(), fetch.clone()]);
         scene.team.begin().await;
@@ -238,7 +232,7 @@ async fn has_full_access_and_cannot_push(sandbox: &str) {
     let request: Value = serde_json::from_str(&scene.model.request(2).await).unwrap();
     let result = request["input"].as_array().unwrap().last().unwrap();
     assert_has(&result["output"].to_string(), &["unable to access", "403"]);
-    assert!(scene.remote.accept().is_err());
+    assert!(!scene.upstream.requests().contains("forge"));
 }
 
 #[tokio::test]
