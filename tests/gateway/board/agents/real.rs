@@ -164,7 +164,8 @@ async fn asks_for_edits_and_commands(agent: Real, sandbox: &str) {
         Real::Claude => ("Write".into(), json!({"file_path": "banned.txt", "content": "x"})),
         _ => ("write".into(), json!({"filePath": "banned.txt", "content": "x"})),
     };
-    scene.holds_the_push_and_finishes(vec![scene.fix(), write, scene.push()]).await;
+    // The refused write cancels the agent's turn. A request that it sends meanwhile takes a step, and drops it.
+    scene.holds_the_push_and_finishes(vec![scene.fix(), write, scene.push(), scene.push()]).await;
     assert_has(&scene.team.home.read("data/audit.log"), &["deny (the-rule)"]);
 }
 
