@@ -1,7 +1,13 @@
-//! How long a `parallel_debate` takes from its command to its verdict card, with a model that needs one second.
+//! How long a `parallel_debate` takes from its command to its verdict card, with a model that needs
+//! one second.
 
 #[path = "../tests/gateway/support/mod.rs"]
-#[expect(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+#[expect(
+    dead_code,
+    unused_imports,
+    unused_macros,
+    reason = "the tests use the rest"
+)]
 mod support;
 
 use std::time::{Duration, Instant};
@@ -31,12 +37,23 @@ async fn main() {
         let (mut times, before) = (Vec::new(), fleet.model.requests().len());
         for _ in 0..RUNS {
             let began = Instant::now();
-            let verdict = fleet.chat.ask(format!("/debate parallel_debate {teams} Ship it?"), "Verdict of").await;
+            let verdict = fleet
+                .chat
+                .ask(
+                    format!("/debate parallel_debate {teams} Ship it?"),
+                    "Verdict of",
+                )
+                .await;
             times.push(verdict.sent - began);
         }
         times.sort();
         let requests = fleet.model.requests();
-        let prompt = requests.iter().rfind(|request| speaker(request) == "security").unwrap().body.to_string();
+        let prompt = requests
+            .iter()
+            .rfind(|request| speaker(request) == "security")
+            .unwrap()
+            .body
+            .to_string();
         println!(
             "{} teams: median {:.2?}, slowest {:.2?}, of {RUNS}; one team's request is {} bytes",
             (requests.len() - before) / RUNS - 1,

@@ -1,7 +1,13 @@
-//! How long after one stage's submission the next stage's model is asked, with no git and no checks between them.
+//! How long after one stage's submission the next stage's model is asked, with no git and no checks
+//! between them.
 
 #[path = "../tests/gateway/support/mod.rs"]
-#[expect(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+#[expect(
+    dead_code,
+    unused_imports,
+    unused_macros,
+    reason = "the tests use the rest"
+)]
 mod support;
 
 use serde_json::json;
@@ -13,13 +19,22 @@ const STAGES: usize = 50;
 async fn main() {
     let script = |_: &Request| Reply::call("task_complete", json!({"summary": "Done."}));
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
-    let stage = |number| format!("[[stage]]\nname = 's{number}'\nrole = 'owner'\nsubmit = 'result'\n");
-    fleet.home.write("playbooks/workflows/relay.toml", &(0..STAGES).map(stage).collect::<String>());
+    let stage =
+        |number| format!("[[stage]]\nname = 's{number}'\nrole = 'owner'\nsubmit = 'result'\n");
+    fleet.home.write(
+        "playbooks/workflows/relay.toml",
+        &(0..STAGES).map(stage).collect::<String>(),
+    );
     fleet.connect().await;
     fleet.chat.say("/task relay: go").await;
     fleet.model.request("hermes", STAGES - 1).await;
 
-    let mut gaps: Vec<_> = fleet.model.requests().windows(2).map(|pair| pair[1].at - pair[0].at).collect();
+    let mut gaps: Vec<_> = fleet
+        .model
+        .requests()
+        .windows(2)
+        .map(|pair| pair[1].at - pair[0].at)
+        .collect();
     gaps.sort();
     println!(
         "from one stage to the next: median {:.1?}, slowest {:.1?}, of {}",

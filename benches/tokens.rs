@@ -1,9 +1,16 @@
-//! What one `trio` task sends to its models, by stage, and how much of that a provider can read from its cache.
+//! What one `trio` task sends to its models, by stage, and how much of that a provider can read
+//! from its cache.
 //!
-//! The bots are scripted to read, write and test as a brisk model would. A token counts as four bytes.
+//! The bots are scripted to read, write and test as a brisk model would. A token counts as four
+//! bytes.
 
 #[path = "../tests/gateway/support/mod.rs"]
-#[expect(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+#[expect(
+    dead_code,
+    unused_imports,
+    unused_macros,
+    reason = "the tests use the rest"
+)]
 mod support;
 
 use serde_json::{Value, json};
@@ -22,47 +29,113 @@ async fn main() {
     };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     let project = fleet.home.path().join("app");
-    let library: String = (1..=60).map(|it| format!("times_{it}() {{\n    echo $(($1 * {it}))\n}}\n\n")).collect();
-    fleet.home.write("app/sums.sh", &format!("{library}add() {{ echo $(($1 - $2)); }}\n"));
-    fleet.home.write("app/tests/all.sh", "set -e\n. ./sums.sh\n[ $(times_2 4) = 8 ]\n");
+    let library: String = (1..=60)
+        .map(|it| format!("times_{it}() {{\n    echo $(($1 * {it}))\n}}\n\n"))
+        .collect();
+    fleet.home.write(
+        "app/sums.sh",
+        &format!("{library}add() {{ echo $(($1 - $2)); }}\n"),
+    );
+    fleet.home.write(
+        "app/tests/all.sh",
+        "set -e\n. ./sums.sh\n[ $(times_2 4) = 8 ]\n",
+    );
     let git = |arguments: &str| {
         let mut git = std::process::Command::new("git");
-        git.args(["-c", "user.name=Lena", "-c", "user.email=lena@example.invalid"]).args(arguments.split(' '));
+        git.args([
+            "-c",
+            "user.name=Lena",
+            "-c",
+            "user.email=lena@example.invalid",
+        ])
+        .args(arguments.split(' '));
         assert!(git.current_dir(&project).output().unwrap().status.success());
     };
-    ["init -b main", "add -A", "commit -m Begin"].into_iter().for_each(git);
-    fleet.home.append("project = 'app'\n[projects.app]\npath = 'app'\nverify = 'sh tests/all.sh'");
+    ["init -b main", "add -A", "commit -m Begin"]
+        .into_iter()
+        .for_each(git);
+    fleet
+        .home
+        .append("project = 'app'\n[projects.app]\npath = 'app'\nverify = 'sh tests/all.sh'");
     fleet.connect().await;
 
     // The second task finds each bot's prompt and tools in the cache.
     let mut sent = Vec::new();
-    for (task, request) in
-        ["add subtracts; mend it, with a test", "now add subtracts again; mend it"].iter().enumerate()
+    for (task, request) in [
+        "add subtracts; mend it, with a test",
+        "now add subtracts again; mend it",
+    ]
+    .iter()
+    .enumerate()
     {
-        fleet.chat.ask(format!("/task {request}"), "Merged into main").await;
-        println!("\nTask {}\n| Stage | Requests | Tokens | Cacheable |", task + 1);
+        fleet
+            .chat
+            .ask(format!("/task {request}"), "Merged into main")
+            .await;
+        println!(
+            "\nTask {}\n| Stage | Requests | Tokens | Cacheable |",
+            task + 1
+        );
         let requests = fleet.model.requests().split_off(sent.len());
-        let counts: Vec<_> = requests.iter().map(|request| (stage_of(request), count(request, &mut sent))).collect();
+        let counts: Vec<_> = requests
+            .iter()
+            .map(|request| (stage_of(request), count(request, &mut sent)))
+            .collect();
         for stage in STAGES.into_iter().chain(["all"]) {
-            let own: Vec<_> = counts.iter().filter(|(own, _)| stage == "all" || *own == stage).map(|it| it.1).collect();
-            let (bytes, cached) = own.iter().fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
-            println!("| {stage} | {} | {} | {}% |", own.len(), bytes / BYTES_IN_A_TOKEN, 100 * cached / bytes);
+            let own: Vec<_> = counts
+                .iter()
+                .filter(|(own, _)| stage == "all" || *own == stage)
+                .map(|it| it.1)
+                .collect();
+            let (bytes, cached) = own
+                .iter()
+                .fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+            println!(
+                "| {stage} | {} | {} | {}% |",
+                own.len(),
+                bytes / BYTES_IN_A_TOKEN,
+                100 * cached / bytes
+            );
         }
         git("revert --no-edit HEAD");
     }
 }
 
-/// A request's bytes, and how many of its first an earlier request began with. Each bot has a model of its own.
+/// A request's bytes, and how many of its first an earlier request began with. Each bot has a model
+/// of its own.
 fn count(request: &Request, sent: &mut Vec<String>) -> (usize, usize) {
-    let text = format!("{}{}{}", request.bot, request.body["tools"], request.body["messages"]);
-    let shared = |earlier: &String| earlier.bytes().zip(text.bytes()).take_while(|(old, new)| old == new).count();
-    let counted = (text.len(), sent.iter().map(shared).filter(|bytes| *bytes >= SHORTEST_CACHED).max().unwrap_or(0));
+    let text = format!(
+        "{}{}{}",
+        request.bot, request.body["tools"], request.body["messages"]
+    );
+    let shared = |earlier: &String| {
+        earlier
+            .bytes()
+            .zip(text.bytes())
+            .take_while(|(old, new)| old == new)
+            .count()
+    };
+    let counted = (
+        text.len(),
+        sent.iter()
+            .map(shared)
+            .filter(|bytes| *bytes >= SHORTEST_CACHED)
+            .max()
+            .unwrap_or(0),
+    );
     sent.push(text);
     counted
 }
 
 fn stage_of(request: &Request) -> &'static str {
-    STAGES.into_iter().find(|stage| request.tools().contains(&format!("submit_{stage}").as_str())).unwrap()
+    STAGES
+        .into_iter()
+        .find(|stage| {
+            request
+                .tools()
+                .contains(&format!("submit_{stage}").as_str())
+        })
+        .unwrap()
 }
 
 fn steps(stage: &str) -> Vec<(&'static str, Value)> {
@@ -70,8 +143,11 @@ fn steps(stage: &str) -> Vec<(&'static str, Value)> {
     let search = ("search_files", json!({"pattern": "add"}));
     let run = |command| ("terminal", json!({"command": command}));
     let patch = |path, old, new| ("patch", json!({"path": path, "old": old, "new": new}));
-    let cases = [". ./sums.sh; [ $(add 0 0) = 0 ]", ". ./sums.sh; [ $(add -2 3) = 1 ]"]
-        .map(|command| json!({"case": command, "command": command}));
+    let cases = [
+        ". ./sums.sh; [ $(add 0 0) = 0 ]",
+        ". ./sums.sh; [ $(add -2 3) = 1 ]",
+    ]
+    .map(|command| json!({"case": command, "command": command}));
     match stage {
         "order" => vec![
             search,
@@ -84,7 +160,10 @@ fn steps(stage: &str) -> Vec<(&'static str, Value)> {
             search,
             read("sums.sh"),
             read("tests/all.sh"),
-            ("submit_design", json!({"summary": "Turn the sign, and test it.", "files": ["sums.sh", "tests/**"]})),
+            (
+                "submit_design",
+                json!({"summary": "Turn the sign, and test it.", "files": ["sums.sh", "tests/**"]}),
+            ),
         ],
         "work" => vec![
             read("sums.sh"),
@@ -94,7 +173,10 @@ fn steps(stage: &str) -> Vec<(&'static str, Value)> {
             patch("sums.sh", "$1 - $2", "$1 + $2"),
             run("sh tests/all.sh"),
             run("git diff"),
-            ("submit_work", json!({"summary": "It adds, and a test holds it to that."})),
+            (
+                "submit_work",
+                json!({"summary": "It adds, and a test holds it to that."}),
+            ),
         ],
         "review" => vec![
             read("sums.sh"),
@@ -105,6 +187,9 @@ fn steps(stage: &str) -> Vec<(&'static str, Value)> {
                 json!({"verdict": "pass", "findings": [], "normal": "Right.", "abnormal": "Loud.", "extreme": "Stateless.", "falsification": cases}),
             ),
         ],
-        _ => vec![("submit_ruling", json!({"decision": "accept", "reason": "It is proven."}))],
+        _ => vec![(
+            "submit_ruling",
+            json!({"decision": "accept", "reason": "It is proven."}),
+        )],
     }
 }

@@ -1,34 +1,37 @@
 //! A team of AI bots for a Feishu or Telegram group, with caps and a halt that code enforces.
 //!
 //! The product is the `botfleet` binary, and [`main`] is the whole of the public interface.
-//! `docs/architecture.md` maps the modules.
+//! Each module below is a layer, and may use only those above it. `docs/architecture.md` is the
+//! map.
 
-mod agent;
-mod auditor;
+// Time, ids, secrets and HTTP clients.
 mod base;
-mod board;
-mod chat;
-mod cli;
-mod commands;
-mod config;
-mod console;
-mod debate;
-mod demo;
-mod gateway;
-mod git;
-mod harness;
-mod import;
-mod inbox;
-mod mcp;
-mod model;
-mod room;
-mod routine;
-mod runtime;
-mod sandbox;
-mod store;
-mod tools;
-mod web;
-mod workflow;
-mod workspace;
 
-pub use cli::main;
+// Durable state, in SQLite or Redis.
+mod store;
+
+// A home's files, read into checked values.
+mod config;
+
+// Feishu, Telegram and the cards that go out to them.
+mod chat;
+
+// Language models, and what they cost.
+mod model;
+
+// This machine: commands, files, git and the web.
+mod host;
+
+// One run of one bot: the model loop, and the gate for its tool calls.
+mod agent;
+
+// What bots do together: rooms, tasks, debates, audits and routines.
+mod team;
+
+// The ways in: messages, slash commands, the bots' tools and the console.
+mod api;
+
+// The gateway and the command line.
+mod app;
+
+pub use app::cli::main;

@@ -10,8 +10,22 @@ use crate::median;
 const PROBES: usize = 200;
 
 pub async fn run() {
-    compare("a turn in a room", "messages", 100_000, fill_a_room, async |gateway| gateway.ask(-1).await).await;
-    compare("from /task to its model", "tasks", 10_000, fill_the_board, dispatch).await;
+    compare(
+        "a turn in a room",
+        "messages",
+        100_000,
+        fill_a_room,
+        async |gateway| gateway.ask(-1).await,
+    )
+    .await;
+    compare(
+        "from /task to its model",
+        "tasks",
+        10_000,
+        fill_the_board,
+        dispatch,
+    )
+    .await;
     memory().await;
 }
 
@@ -34,13 +48,19 @@ async fn compare(
     }
     let (small, large) = (median(times.0), median(times.1));
     let ratio = large.div_duration_f64(small);
-    println!("{what}: {large:.2?} with {size} {unit}, {small:.2?} with a tenth, so {ratio:.2} times");
+    println!(
+        "{what}: {large:.2?} with {size} {unit}, {small:.2?} with a tenth, so {ratio:.2} times"
+    );
 }
 
 async fn fill_a_room(gateway: &Gateway, messages: usize) {
     let room = gateway.rooms(0..1).await[0];
     for number in 1..=messages {
-        gateway.world.say(room, member_of(room), &format!("Remark {number}, which is meant for no bot."));
+        gateway.world.say(
+            room,
+            member_of(room),
+            &format!("Remark {number}, which is meant for no bot."),
+        );
         if number % 1000 == 0 {
             gateway.world.ask(room, LEAD, "/status", "").await;
         }
@@ -54,7 +74,15 @@ async fn fill_the_board(gateway: &Gateway, tasks: usize) {
 }
 
 async fn finish_a_task(gateway: &Gateway, person: i64) {
-    gateway.world.ask(person, person, "/task solo: say when it is finished", "DONE").await;
+    gateway
+        .world
+        .ask(
+            person,
+            person,
+            "/task solo: say when it is finished",
+            "DONE",
+        )
+        .await;
 }
 
 async fn dispatch(gateway: &Gateway) -> Duration {

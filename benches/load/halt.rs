@@ -27,7 +27,13 @@ pub async fn run() {
 
     let (commands, began) = (commands(), Instant::now());
     gateway.world.say(LEAD, LEAD, "/halt");
-    let cut = async { streams.wait_for(|open| *open == 0).await.map(|_| began.elapsed()).unwrap() };
+    let cut = async {
+        streams
+            .wait_for(|open| *open == 0)
+            .await
+            .map(|_| began.elapsed())
+            .unwrap()
+    };
     let killed = async {
         while commands.iter().any(is_the_command) {
             sleep(Duration::from_millis(1)).await;
@@ -35,7 +41,10 @@ pub async fn run() {
         began.elapsed()
     };
     let (cut, killed) = tokio::join!(cut, killed);
-    println!("a halt: {STREAMS} streams are cut after {cut:.0?}, and {COMMANDS} commands are gone after {killed:.0?}");
+    println!(
+        "a halt: {STREAMS} streams are cut after {cut:.0?}, and {COMMANDS} commands are gone \
+         after {killed:.0?}"
+    );
 }
 
 fn commands() -> Vec<PathBuf> {

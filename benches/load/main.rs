@@ -1,4 +1,5 @@
-//! The gateway's own cost, between a Telegram and a model that cost almost nothing. Linux only, since it reads `/proc`.
+//! The gateway's own cost, between a Telegram and a model that cost almost nothing. Linux only,
+//! since it reads `/proc`.
 //!
 //! `cargo bench --bench load -- halt scale` runs only those.
 
@@ -18,9 +19,19 @@ use self::gateway::{Gateway, PEOPLE};
 async fn main() {
     // Each turn in flight holds a connection at both ends.
     let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum,
+            ..files
+        },
+    )
+    .unwrap();
 
-    let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let named: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let all = ["answer", "halt", "scale", "growth"].map(String::from);
     for name in if named.is_empty() { &all[..] } else { &named } {
         match name.as_str() {
@@ -43,19 +54,31 @@ async fn answer() {
     for person in PEOPLE.skip(1).take(9) {
         gateway.ask(person).await;
     }
-    println!("resident after ten answers: {:.1} MiB", gateway.resident_mib());
+    println!(
+        "resident after ten answers: {:.1} MiB",
+        gateway.resident_mib()
+    );
 
     let (cpu, calls, mut times) = (gateway.cpu(), gateway.world.calls(), Vec::new());
     for person in PEOPLE.take(10).cycle().take(ANSWERS as usize) {
         times.push(gateway.ask(person).await);
         tokio::time::sleep(Duration::from_millis(150)).await;
     }
-    let (cpu, calls) = ((gateway.cpu() - cpu) / ANSWERS, f64::from(gateway.world.calls() - calls) / f64::from(ANSWERS));
-    println!("an answer: median {:.1?}, {cpu:.1?} of CPU, {calls} platform calls", median(times));
+    let (cpu, calls) = (
+        (gateway.cpu() - cpu) / ANSWERS,
+        f64::from(gateway.world.calls() - calls) / f64::from(ANSWERS),
+    );
+    println!(
+        "an answer: median {:.1?}, {cpu:.1?} of CPU, {calls} platform calls",
+        median(times)
+    );
 
     let began = Instant::now();
     futures_util::future::join_all(PEOPLE.take(100).map(|person| gateway.ask(person))).await;
-    println!("100 messages at once, until the last reaches the model: {:.0?}", gateway.world.asked().at - began);
+    println!(
+        "100 messages at once, until the last reaches the model: {:.0?}",
+        gateway.world.asked().at - began
+    );
     gateway.stop().await;
 }
 

@@ -17,10 +17,23 @@ pub async fn run() {
 
 async fn in_flight() {
     let gateway = Gateway::start().await;
-    gateway.rooms(0..BUSY).await.into_iter().for_each(|room| gateway.say(room, PONDER));
-    gateway.world.streams.subscribe().wait_for(|open| *open == BUSY as usize).await.unwrap();
+    gateway
+        .rooms(0..BUSY)
+        .await
+        .into_iter()
+        .for_each(|room| gateway.say(room, PONDER));
+    gateway
+        .world
+        .streams
+        .subscribe()
+        .wait_for(|open| *open == BUSY as usize)
+        .await
+        .unwrap();
     tokio::time::sleep(Duration::from_secs(5)).await;
-    println!("{BUSY} rooms with a turn each in flight: {:.0} MiB", gateway.resident_mib());
+    println!(
+        "{BUSY} rooms with a turn each in flight: {:.0} MiB",
+        gateway.resident_mib()
+    );
 }
 
 async fn idle() {
@@ -28,14 +41,23 @@ async fn idle() {
     let gateway = Gateway::start().await;
     let mut at_rest = Vec::new();
     for numbers in [0..BUSY, BUSY..BUSY + IDLE] {
-        several(&gateway.rooms(numbers).await, async |room| gateway.ask(room).await).await;
+        several(&gateway.rooms(numbers).await, async |room| {
+            gateway.ask(room).await
+        })
+        .await;
         tokio::time::sleep(Duration::from_secs(3)).await;
         at_rest.push(gateway.resident_mib());
     }
     let before = gateway.cpu();
     tokio::time::sleep(WATCHED).await;
-    let (added, cpu) = (at_rest[1] - at_rest[0], gateway.cpu().saturating_sub(before));
-    println!("{IDLE} more rooms, idle after an answer each: {added:+.1} MiB, and {cpu:.1?} of CPU in {WATCHED:?}");
+    let (added, cpu) = (
+        at_rest[1] - at_rest[0],
+        gateway.cpu().saturating_sub(before),
+    );
+    println!(
+        "{IDLE} more rooms, idle after an answer each: {added:+.1} MiB, and {cpu:.1?} of CPU in \
+         {WATCHED:?}"
+    );
 }
 
 async fn throughput() {
@@ -45,5 +67,8 @@ async fn throughput() {
         several(&rooms, async |room| gateway.ask(room).await).await;
     }
     let answers = f64::from(ROUNDS) * rooms.len() as f64;
-    println!("{answers} answers, a hundred at a time: {:.0} a second", answers / began.elapsed().as_secs_f64());
+    println!(
+        "{answers} answers, a hundred at a time: {:.0} a second",
+        answers / began.elapsed().as_secs_f64()
+    );
 }

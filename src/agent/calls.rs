@@ -1,4 +1,5 @@
-//! The one gate for tool calls. Each is planned, judged, recorded and perhaps approved here before it runs.
+//! The one gate for tool calls. Each is planned, judged, recorded and perhaps approved here before
+//! it runs.
 
 use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
@@ -7,6 +8,9 @@ use super::consent::REFUSED;
 use super::history::result_of;
 use super::tool::{Answer, Change, Nature, Perform, Plan};
 use super::{Agent, History, Interruption, Mandate, Step};
+use crate::agent::policy::Record;
+use crate::agent::policy::approval;
+use crate::agent::policy::rules::{self, Action, Policy, Ruling};
 use crate::base::lock;
 use crate::base::secret::{redact, unmask};
 use crate::base::text::{ends, head};
@@ -14,20 +18,17 @@ use crate::base::time::HOUR;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text};
 use crate::config::Verdict;
-use crate::harness::Record;
-use crate::harness::approval;
-use crate::harness::rules::{self, Action, Policy, Ruling};
+use crate::host::sandbox;
 use crate::model::ToolCall;
-use crate::sandbox;
 
-const MOST_READS_AT_ONCE: usize = 8;
-const MOST_READS_NOTED: usize = 30;
+const MAX_READS_AT_ONCE: usize = 8;
+const MAX_READS_NOTED: usize = 30;
 /// Room for a tool's own notes on what it left out.
 const RESULT_MARGIN: usize = 1000;
-const UNKNOWN: &str = "Outcome unknown: your work was interrupted while this call ran, and it was not run again. \
-                       Find out what it did before you repeat it.";
-const HELD_A_SECRET: &str = "Not done: where you see [REDACTED], this call held one of the gateway's secrets. \
-                             Make it again without that.";
+const UNKNOWN: &str = "Outcome unknown: your work was interrupted while this call ran, and it was \
+                       not run again. Find out what it did before you repeat it.";
+const HELD_A_SECRET: &str = "Not done: where you see [REDACTED], this call held one of the \
+                             gateway's secrets. Make it again without that.";
 
 struct Judged<'a> {
     plan: Plan<'a>,
@@ -37,11 +38,18 @@ struct Judged<'a> {
 type Cleared<'a> = Result<Judged<'a>, String>;
 
 impl Agent<'_> {
-    /// Answers the next open call, or the next run of reads together. Returns each with whether it failed.
-    pub(super) async fn answer_next_calls(&self, history: &mut History) -> Step<Vec<(ToolCall, bool)>> {
+    /// Answers the next open call, or the next run of reads together. Returns each with whether it
+    /// failed.
+    pub(super) async fn answer_next_calls(
+        &self,
+        history: &mut History,
+    ) -> Step<Vec<(ToolCall, bool)>> {
         let open = history.open_calls();
-        let reads =
-            open.iter().take(MOST_READS_AT_ONCE).take_while(|call| self.nature_of(call) == Some(Nature::Reads)).count();
+        let reads = open
+            .iter()
+            .take(MAX_READS_AT_ONCE)
+            .take_while(|call| self.nature_of(call) == Some(Nature::Reads))
+            .count();
         let calls = open[..if history.is_acting() { 1 } else { reads.max(1) }].to_vec();
         let arguments: Vec<_> = calls.iter().map(|call| self.arguments_of(call)).collect();
         let cleared = match history.is_acting() {
@@ -49,7 +57,14 @@ impl Agent<'_> {
             false => self.clear(&calls, &arguments, history).await?,
         };
         let failed = match cleared.first() {
-            Some(Ok(Judged { plan: Plan { perform: Perform::InStore(change), .. }, .. })) => {
+            Some(Ok(Judged {
+                plan:
+                    Plan {
+                        perform: Perform::InStore(change),
+                        ..
+                    },
+                ..
+            })) => {
                 vec![self.commit_change(&calls[0], &**change, history).await?]
             }
             _ => self.run_outside(&calls, cleared, history).await?,
@@ -63,26 +78,43 @@ impl Agent<'_> {
             return Ok(call.arguments.clone());
         }
         match self.nature_of(call) {
-            Some(Nature::Reads | Nature::Acts) => unmask(&call.arguments, &call.masks).ok_or(HELD_A_SECRET.into()),
-            // A submission is stored and shown, and its cases and documents are run and committed as they stand there.
-            Some(Nature::Concludes) if self.mandate.assignment.is_some() => Err(HELD_A_SECRET.into()),
+            Some(Nature::Reads | Nature::Acts) => {
+                unmask(&call.arguments, &call.masks).ok_or(HELD_A_SECRET.into())
+            }
+            // A submission is stored and shown, and its cases and documents are run and committed
+            // as they stand there.
+            Some(Nature::Concludes) if self.mandate.assignment.is_some() => {
+                Err(HELD_A_SECRET.into())
+            }
             _ => Ok(call.arguments.clone()),
         }
     }
 
     /// For a call that was started and has no result.
     async fn give_up<'c>(&self, call: &ToolCall, position: u64) -> Step<Cleared<'c>> {
-        let Mandate { turn, bot, place, .. } = self.mandate;
+        let Mandate {
+            turn, bot, place, ..
+        } = self.mandate;
         self.settle(|mut transaction| async move {
             self.withdraw_questions(&mut transaction).await?;
-            if transaction.once_per(HOUR, &format!("unknown:{turn}:{position}")).await? {
-                let text = Text::new("outcome_unknown").with("bot", bot).with("tool", head(&call.name, 64));
-                outbox::post(&mut transaction, &Delivery::new(place, Card::warning(text).by(bot)));
+            if transaction
+                .once_per(HOUR, &format!("unknown:{turn}:{position}"))
+                .await?
+            {
+                let text = Text::new("outcome_unknown")
+                    .with("bot", bot)
+                    .with("tool", head(&call.name, 64));
+                outbox::post(
+                    &mut transaction,
+                    &Delivery::new(place, Card::warning(text).by(bot)),
+                );
             }
             transaction.commit().await
         })
         .await?;
-        Ok(self.record(call, "outcome unknown", &call.arguments).and(Err(UNKNOWN.into())))
+        Ok(self
+            .record(call, "outcome unknown", &call.arguments)
+            .and(Err(UNKNOWN.into())))
     }
 
     /// Gives each call its verdict, asking a lead where that is needed.
@@ -92,53 +124,100 @@ impl Agent<'_> {
         arguments: &'c [Answer],
         history: &mut History,
     ) -> Step<Vec<Cleared<'c>>> {
-        let is_barred = self.nature_of(&calls[0]) == Some(Nature::Acts) && self.was_refused().await?;
-        let judged =
-            join_all(calls.iter().zip(arguments).map(|(call, arguments)| self.judge(call, arguments, is_barred))).await;
-        let asks = |judged: &Cleared| judged.as_ref().is_ok_and(|judged| judged.ruling.verdict == Verdict::Ask);
+        let is_barred =
+            self.nature_of(&calls[0]) == Some(Nature::Acts) && self.was_refused().await?;
+        let judged = join_all(
+            calls
+                .iter()
+                .zip(arguments)
+                .map(|(call, arguments)| self.judge(call, arguments, is_barred)),
+        )
+        .await;
+        let asks = |judged: &Cleared| {
+            judged
+                .as_ref()
+                .is_ok_and(|judged| judged.ruling.verdict == Verdict::Ask)
+        };
         if !judged.iter().any(asks) {
             return Ok(judged);
         }
         // Stored first, so that after a restart the same call finds the same approval.
         self.save(history).await?;
-        let asked = (history.position()..).zip(calls).zip(judged).map(|((position, call), judged)| async move {
-            match judged {
-                Ok(judged) if judged.ruling.verdict == Verdict::Ask => Ok(self
-                    .ask_a_lead(call, position, &judged.plan.action, &judged.plan.detail, &judged.ruling.reason)
-                    .await?
-                    .map(|()| judged)),
-                other => Ok(other),
-            }
-        });
+        let asked = (history.position()..).zip(calls).zip(judged).map(
+            |((position, call), judged)| async move {
+                match judged {
+                    Ok(judged) if judged.ruling.verdict == Verdict::Ask => Ok(self
+                        .ask_a_lead(
+                            call,
+                            position,
+                            &judged.plan.action,
+                            &judged.plan.detail,
+                            &judged.ruling.reason,
+                        )
+                        .await?
+                        .map(|()| judged)),
+                    other => Ok(other),
+                }
+            },
+        );
         join_all(asked).await.into_iter().collect()
     }
 
-    async fn judge<'c>(&'c self, call: &'c ToolCall, arguments: &'c Answer, is_barred: bool) -> Cleared<'c> {
+    async fn judge<'c>(
+        &'c self,
+        call: &'c ToolCall,
+        arguments: &'c Answer,
+        is_barred: bool,
+    ) -> Cleared<'c> {
         let planned = match self.tool_for(call) {
             Some(tool) => match arguments {
                 Ok(arguments) => tool.plan(arguments, self).await,
                 Err(problem) => Err(problem.clone()),
             },
             None => {
-                let own: Vec<_> = self.tools.iter().map(|tool| tool.spec().name.as_str()).collect();
-                Err(format!("You have no tool `{}`. Yours are: {}.", head(&call.name, 64), own.join(", ")))
+                let own: Vec<_> = self
+                    .tools
+                    .iter()
+                    .map(|tool| tool.spec().name.as_str())
+                    .collect();
+                Err(format!(
+                    "You have no tool `{}`. Yours are: {}.",
+                    head(&call.name, 64),
+                    own.join(", ")
+                ))
             }
         };
-        let plan = match planned.and_then(|plan| if is_barred { Err(REFUSED.into()) } else { Ok(plan) }) {
+        let plan = match planned.and_then(|plan| {
+            if is_barred {
+                Err(REFUSED.into())
+            } else {
+                Ok(plan)
+            }
+        }) {
             Ok(plan) => plan,
             Err(problem) => {
                 return self
-                    .record(call, &format!("refused ({})", head(&problem, 120)), &call.arguments)
+                    .record(
+                        call,
+                        &format!("refused ({})", head(&problem, 120)),
+                        &call.arguments,
+                    )
                     .and(Err(problem));
             }
         };
         {
             let progress = &mut *lock(&self.mandate.progress);
-            let step = format!("{} {}", call.name, redact(plan.detail.lines().next().unwrap_or_default()));
+            let step = format!(
+                "{} {}",
+                call.name,
+                redact(plan.detail.lines().next().unwrap_or_default())
+            );
             (progress.step, progress.calls) = (Some(head(&step, 80)), progress.calls + 1);
             progress.output.clear();
             let read = (call.name.clone(), head(&redact(&plan.detail), 200));
-            if plan.action == Action::Read && progress.reads.len() < MOST_READS_NOTED && !progress.reads.contains(&read)
+            if plan.action == Action::Read
+                && progress.reads.len() < MAX_READS_NOTED
+                && !progress.reads.contains(&read)
             {
                 progress.reads.push(read);
             }
@@ -146,13 +225,27 @@ impl Agent<'_> {
 
         let harness = &self.mandate.config.harness;
         let is_command = matches!(plan.action, Action::Command { .. });
-        let unconfined = is_command && self.services.sandbox.kind(harness.sandbox).await == sandbox::Kind::None;
+        let unconfined =
+            is_command && self.services.sandbox.kind(harness.sandbox).await == sandbox::Kind::None;
         let (config, projects) = (self.mandate.config.clone(), self.room.projects.clone());
         let (tool, action) = (call.name.clone(), plan.action.clone());
         // Parsing a long command takes a while.
-        let judging =
-            move || rules::judge(&tool, &action, &Policy { harness: &config.harness, projects: &projects, unconfined });
-        let ruling = if is_command { spawn_blocking(judging).await } else { Ok(judging()) };
+        let judging = move || {
+            rules::judge(
+                &tool,
+                &action,
+                &Policy {
+                    harness: &config.harness,
+                    projects: &projects,
+                    unconfined,
+                },
+            )
+        };
+        let ruling = if is_command {
+            spawn_blocking(judging).await
+        } else {
+            Ok(judging())
+        };
         let ruling = ruling.map_err(|_| "Not run, because it could not be judged.")?;
         let verdict = format!("{:?} ({})", ruling.verdict, ruling.reason).to_lowercase();
         self.record(call, &verdict, &plan.detail)?;
@@ -167,20 +260,41 @@ impl Agent<'_> {
     }
 
     /// Nothing runs unrecorded.
-    pub(super) fn record(&self, call: &ToolCall, verdict: &str, detail: &str) -> Result<(), String> {
-        let record = Record { agent: &self.name, chat: &self.mandate.place.chat, tool: &call.name, verdict, detail };
-        self.services.audit.write(&self.mandate.config.timezone, &record).map_err(|error| {
-            tracing::error!(%error, "cannot write the audit log");
-            format!("Not run, because the audit log cannot be written: {error}.")
-        })
+    pub(super) fn record(
+        &self,
+        call: &ToolCall,
+        verdict: &str,
+        detail: &str,
+    ) -> Result<(), String> {
+        let record = Record {
+            agent: &self.name,
+            chat: &self.mandate.place.chat,
+            tool: &call.name,
+            verdict,
+            detail,
+        };
+        self.services
+            .audit
+            .write(&self.mandate.config.timezone, &record)
+            .map_err(|error| {
+                tracing::error!(%error, "cannot write the audit log");
+                format!("Not run, because the audit log cannot be written: {error}.")
+            })
     }
 
-    async fn commit_change(&self, call: &ToolCall, change: &dyn Change, history: &mut History) -> Step<bool> {
+    async fn commit_change(
+        &self,
+        call: &ToolCall,
+        change: &dyn Change,
+        history: &mut History,
+    ) -> Step<bool> {
         let so_far = &*history;
         let answer = self
             .settle(|mut transaction| async move {
                 let answer = change.apply(self, &mut transaction).await?;
-                self.commit(transaction, so_far, Some(&result_of(call, &answer))).await.map(|()| answer)
+                self.commit(transaction, so_far, Some(&result_of(call, &answer)))
+                    .await
+                    .map(|()| answer)
             })
             .await?;
         history.push(result_of(call, &answer));
@@ -202,7 +316,10 @@ impl Agent<'_> {
             self.transaction().await?.ok_or(Interruption::STOPPED)?;
         }
         let answers = join_all(
-            calls.iter().zip(cleared).map(|(call, cleared)| async move { self.run_one(call, cleared?).await }),
+            calls
+                .iter()
+                .zip(cleared)
+                .map(|(call, cleared)| async move { self.run_one(call, cleared?).await }),
         )
         .await;
         let tidy = |text: &String| ends(&redact(text), self.longest_result() + RESULT_MARGIN);
@@ -215,12 +332,24 @@ impl Agent<'_> {
     }
 
     async fn run_one(&self, call: &ToolCall, Judged { plan, ruling }: Judged<'_>) -> Answer {
-        let Perform::Outside(run) = plan.perform else { return Err("This tool must be called on its own.".into()) };
-        if self.is_disposable || !matches!(plan.action, Action::Write { .. } | Action::Command { .. }) {
+        let Perform::Outside(run) = plan.perform else {
+            return Err("This tool must be called on its own.".into());
+        };
+        if self.is_disposable
+            || !matches!(plan.action, Action::Write { .. } | Action::Command { .. })
+        {
             return run(ruling).await;
         }
-        let label = head(&format!("{} {}", call.name, redact(plan.detail.lines().next().unwrap_or_default())), 100);
-        let checkpoint = |label: String| self.on_files(move |workspace| workspace.checkpoint(&label));
+        let label = head(
+            &format!(
+                "{} {}",
+                call.name,
+                redact(plan.detail.lines().next().unwrap_or_default())
+            ),
+            100,
+        );
+        let checkpoint =
+            |label: String| self.on_files(move |workspace| workspace.checkpoint(&label));
         // Deleting is allowed only because it can be undone.
         let before = checkpoint(format!("before {label}")).await?;
         let answer = run(ruling).await;

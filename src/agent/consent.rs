@@ -1,17 +1,18 @@
 //! Asking a lead about one call, and what follows when they do not agree.
 
 use super::{Agent, Interruption, Outcome, Step};
+use crate::agent::policy::approval::{self, Request, State, Subject};
+use crate::agent::policy::rules::{Action, Reason};
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
 use crate::base::{lock, random};
 use crate::chat::{Person, Text};
-use crate::harness::approval::{self, Request, State, Subject};
-use crate::harness::rules::{Action, Reason};
 use crate::model::ToolCall;
 use crate::store::{Commit, Result, Transaction};
 
-pub(super) const REFUSED: &str = "Nothing more may be changed for this request, because a lead's consent was not \
-                                  given. Tell the person what you needed, and end your turn.";
+pub(super) const REFUSED: &str = "Nothing more may be changed for this request, because a lead's \
+                                  consent was not given. Tell the person what you needed, and end \
+                                  your turn.";
 
 impl Agent<'_> {
     /// The inner error is the call's result.
@@ -27,42 +28,68 @@ impl Agent<'_> {
         let mut offered_grant = None;
         if let Some(assignment) = &mandate.assignment {
             // A grant covers this very command, or this file.
-            let what = if let Action::Write { path, .. } = action { path } else { &format!("{} {detail}", call.name) };
+            let what = if let Action::Write { path, .. } = action {
+                path
+            } else {
+                &format!("{} {detail}", call.name)
+            };
             let grant = format!("grant:{}:{}", assignment.task, random::fingerprint(what));
             if let Some(lead) = self.services.store.get::<Person>(&grant).await? {
-                return Ok(self.record(call, &format!("allowed for this task by {}", lead.id), &detail));
+                return Ok(self.record(
+                    call,
+                    &format!("allowed for this task by {}", lead.id),
+                    &detail,
+                ));
             }
             // A sub-agent's history is not stored, so it cannot be parked.
             if self.depth > 0 {
                 let refusal = format!(
-                    "Not run: it needs a lead ({reason}), whom a sub-agent cannot wait for. Leave it to your parent, in your report."
+                    "Not run: it needs a lead ({reason}), whom a sub-agent cannot wait for. Leave \
+                     it to your parent, in your report."
                 );
-                return Ok(self.record(call, "left to its parent", &detail).and(Err(refusal)));
+                return Ok(self
+                    .record(call, "left to its parent", &detail)
+                    .and(Err(refusal)));
             }
             offered_grant = Some(grant);
         }
         let (subject, timeout) = mandate.waiter(offered_grant);
-        let question = Text::new("approval_asked").with("bot", &self.name).with("tool", &call.name);
+        let question = Text::new("approval_asked")
+            .with("bot", &self.name)
+            .with("tool", &call.name);
         let request = Request {
-            identity: &format!("{} {} {position} {} {} {detail}", mandate.turn, self.name, call.name, call.arguments),
+            identity: &format!(
+                "{} {} {position} {} {} {detail}",
+                mandate.turn, self.name, call.name, call.arguments
+            ),
             subject,
             bot: &mandate.bot,
             place: &mandate.place,
             leads: &self.leads,
-            question: question.with("reason", reason).with("minutes", timeout.as_secs().div_ceil(60)),
+            question: question
+                .with("reason", reason)
+                .with("minutes", timeout.as_secs().div_ceil(60)),
             shown: &detail,
             timeout,
         };
         let (verdict, refusal) = match self.wait_for(&request).await? {
-            State::Allowed(lead) => return Ok(self.record(call, &format!("allowed by {}", lead.id), &detail)),
-            State::Denied(lead) => (format!("denied by {}", lead.id), "A lead denied this call, and it did not run."),
-            State::TimedOut | State::Pending => {
-                ("timed out".into(), "The request timed out with no lead's answer, and the call did not run.")
+            State::Allowed(lead) => {
+                return Ok(self.record(call, &format!("allowed by {}", lead.id), &detail));
             }
+            State::Denied(lead) => (
+                format!("denied by {}", lead.id),
+                "A lead denied this call, and it did not run.",
+            ),
+            State::TimedOut | State::Pending => (
+                "timed out".into(),
+                "The request timed out with no lead's answer, and the call did not run.",
+            ),
             State::Cancelled => return Err(Interruption::STOPPED),
         };
         self.note_refusal().await?;
-        Ok(self.record(call, &verdict, &detail).and(Err(format!("{refusal} {REFUSED}"))))
+        Ok(self
+            .record(call, &verdict, &detail)
+            .and(Err(format!("{refusal} {REFUSED}"))))
     }
 
     pub(super) async fn note_refusal(&self) -> Result<()> {
@@ -76,8 +103,14 @@ impl Agent<'_> {
         lock(waiting_for).push(id.clone());
         self.settle(|mut transaction| async move {
             request.open(&mut transaction).await?;
-            transaction.read::<Vec<String>>(&self.questions_key()).await?;
-            transaction.put_until(&self.questions_key(), &*lock(waiting_for), Timestamp::now() + request.timeout);
+            transaction
+                .read::<Vec<String>>(&self.questions_key())
+                .await?;
+            transaction.put_until(
+                &self.questions_key(),
+                &*lock(waiting_for),
+                Timestamp::now() + request.timeout,
+            );
             transaction.commit().await
         })
         .await?;
@@ -85,7 +118,9 @@ impl Agent<'_> {
             // A coding agent would lose its place, so it is kept running for a while.
             Subject::Task { .. } if self.runtime.is_some() => {
                 let patience = self.mandate.config.harness.approval_timeout;
-                match tokio::time::timeout(patience, approval::outcome(&self.services.store, &id)).await {
+                match tokio::time::timeout(patience, approval::outcome(&self.services.store, &id))
+                    .await
+                {
                     // A denial blocks the task, by way of the job that it leaves.
                     Ok(Ok(State::Denied(_))) | Err(_) => State::Pending,
                     Ok(state) => state?,
@@ -95,12 +130,20 @@ impl Agent<'_> {
             _ => approval::outcome(&self.services.store, &id).await?,
         };
         lock(waiting_for).retain(|waiting| *waiting != id);
-        if state == State::Pending { Err(Interruption::Ended(Outcome::Parked(id))) } else { Ok(state) }
+        if state == State::Pending {
+            Err(Interruption::Ended(Outcome::Parked(id)))
+        } else {
+            Ok(state)
+        }
     }
 
     /// Sub-agents do not outlast a restart, so nobody waits for the answers to their questions.
     pub(super) async fn withdraw_questions(&self, transaction: &mut Transaction<'_>) -> Result<()> {
-        for id in transaction.read::<Vec<String>>(&self.questions_key()).await?.unwrap_or_default() {
+        for id in transaction
+            .read::<Vec<String>>(&self.questions_key())
+            .await?
+            .unwrap_or_default()
+        {
             approval::close(transaction, &id, State::Cancelled).await?;
         }
         Ok(())
@@ -108,7 +151,12 @@ impl Agent<'_> {
 
     /// Once a lead has withheld consent, no bot may reach the same end by another way.
     pub async fn was_refused(&self) -> Result<bool> {
-        Ok(self.services.store.get::<()>(&self.refusal_key()).await?.is_some())
+        Ok(self
+            .services
+            .store
+            .get::<()>(&self.refusal_key())
+            .await?
+            .is_some())
     }
 
     fn refusal_key(&self) -> String {

@@ -1,4 +1,5 @@
-//! A stage that a coding agent does. It runs its own loop; the gateway prompts it, judges its calls and keeps the clock.
+//! A stage that a coding agent does. It runs its own loop; the gateway prompts it, judges its calls
+//! and keeps the clock.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +10,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::history::{self, Session};
 use super::tool::{Answer, Nature};
-use super::{Agent, Failure, History, Interruption, MOST_REFUSALS, Outcome, SUBMIT_REMINDER, Speech, Step, permits};
+use super::{
+    Agent, Failure, History, Interruption, MAX_REFUSALS, Outcome, SUBMIT_REMINDER, Speech, Step,
+    permits,
+};
+use crate::agent::coding_agent::{Attention, Event, Fault, Launch, Permit, Prompt, Refusals, Wish};
 use crate::base::secret::redact;
 use crate::base::text::{ends, head};
 use crate::base::{lock, random};
@@ -17,24 +22,26 @@ use crate::chat::markdown::as_code;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text, Tone};
 use crate::config::{Network, Runtime, RuntimeKind, Spend};
+use crate::host::workspace;
 use crate::model::{Assistant, Message, ToolCall};
-use crate::runtime::{Attention, Event, Fault, Launch, Permit, Prompt, Refusals, Wish};
 use crate::store::{self};
-use crate::workspace;
 
-const MOST_PROMPTS: usize = 30;
-const MOST_CALLS: usize = 2000;
-const MOST_NOTICES: usize = 5;
+const MAX_PROMPTS: usize = 30;
+const MAX_CALLS: usize = 2000;
+const MAX_NOTICES: usize = 5;
 const CHARGE_EVERY: Duration = Duration::from_secs(5);
 const LONGEST_ANSWER: usize = 4000;
-const ENGINE: &str = "# How you work here\nYou do this stage with your own tools, in the current folder. Where the \
-    instructions name `terminal`, `read_file`, `write_file` or `patch`, use yours. The gateway's tools come from \
-    `botfleet`, and only they end the stage. Do not commit, since the gateway does. Nobody can answer a question or \
-    approve a plan, except through task_block.";
-const INTERRUPTED: &str = "Your work on this stage was interrupted. The folder is as you left it: look at what is done, \
-    repeat no command blindly, and go on.";
-const NEW_HOSTS: &str = "A lead has allowed hosts that the sandbox refused to one of your commands, so run that again.";
-const NO_CHOICES: &str = "Nobody has seen your question. Decide it yourself, or ask it with task_block.";
+const ENGINE: &str = "# How you work here\nYou do this stage with your own tools, in the current \
+                      folder. Where the instructions name `terminal`, `read_file`, `write_file` \
+                      or `patch`, use yours. The gateway's tools come from `botfleet`, and only \
+                      they end the stage. Do not commit, since the gateway does. Nobody can \
+                      answer a question or approve a plan, except through task_block.";
+const INTERRUPTED: &str = "Your work on this stage was interrupted. The folder is as you left it: \
+                           look at what is done, repeat no command blindly, and go on.";
+const NEW_HOSTS: &str =
+    "A lead has allowed hosts that the sandbox refused to one of your commands, so run that again.";
+const NO_CHOICES: &str =
+    "Nobody has seen your question. Decide it yourself, or ask it with task_block.";
 const PROMPTED: &str = "(The agent was prompted)";
 const GO_ON: &str = "Go on with the stage.";
 
@@ -65,25 +72,58 @@ fn failed<T>(failure: Failure) -> Step<T> {
 }
 
 impl Agent<'_> {
-    pub(super) async fn host(&self, runtime: &Arc<Runtime>, history: &mut History) -> Step<Outcome> {
+    pub(super) async fn host(
+        &self,
+        runtime: &Arc<Runtime>,
+        history: &mut History,
+    ) -> Step<Outcome> {
         if self.network().await? == Network::Off {
-            let problem = "it needs the network, which `network = false` in fleet.toml does not allow".into();
-            return failed(Failure::Runtime(runtime.name.clone(), Fault::Broken(problem)));
+            let problem =
+                "it needs the network, which `network = false` in fleet.toml does not allow".into();
+            return failed(Failure::Runtime(
+                runtime.name.clone(),
+                Fault::Broken(problem),
+            ));
         }
-        let offered: Vec<_> =
-            self.tools.iter().filter(|tool| !permits::REPLACED.contains(&&*tool.spec().name)).cloned().collect();
+        let offered: Vec<_> = self
+            .tools
+            .iter()
+            .filter(|tool| !permits::REPLACED.contains(&&*tool.spec().name))
+            .cloned()
+            .collect();
         let specs: Vec<_> = offered.iter().map(|tool| tool.spec()).collect();
         let agent = Agent {
             system: format!("{}\n\n{ENGINE}", self.system),
-            tools: offered.iter().cloned().chain(permits::for_rights_of(&self.tools)).collect(),
+            tools: offered
+                .iter()
+                .cloned()
+                .chain(permits::for_rights_of(&self.tools))
+                .collect(),
             ..self.clone()
         };
         if let Ok(tools) = serde_json::value::to_raw_value(&specs) {
-            history.use_prompt(history::Prompt { model: runtime.name.clone(), system: agent.system.clone(), tools });
+            history.use_prompt(history::Prompt {
+                model: runtime.name.clone(),
+                system: agent.system.clone(),
+                tools,
+            });
         }
-        let (news, granted, worked, charged, prompts, calls, refusals, notices, was_reminded, has_called) =
-            Default::default();
-        let offered = offered.iter().map(|tool| tool.spec().name.clone()).collect();
+        let (
+            news,
+            granted,
+            worked,
+            charged,
+            prompts,
+            calls,
+            refusals,
+            notices,
+            was_reminded,
+            has_called,
+        ) = Default::default();
+        let offered = offered
+            .iter()
+            .map(|tool| tool.spec().name.clone())
+            .collect();
         let mut hosting = Hosting {
             agent: &agent,
             runtime,
@@ -104,7 +144,10 @@ impl Agent<'_> {
         };
         hosting.take_up().await?;
         loop {
-            let session = hosting.history.session().filter(|session| session.runtime == runtime.name);
+            let session = hosting
+                .history
+                .session()
+                .filter(|session| session.runtime == runtime.name);
             let launch = Launch {
                 runtime,
                 sandbox: &self.services.sandbox,
@@ -121,19 +164,27 @@ impl Agent<'_> {
                 refused: hosting.refused_hosts.clone(),
             };
             let network = launch.network.clone();
-            launch.drive(|events| hosting.attend(events, network)).await?;
+            launch
+                .drive(|events| hosting.attend(events, network))
+                .await?;
         }
     }
 
-    /// Beside the workspace, so that it goes with the task's files. Each bot has its own, so that a reviewer neither
-    /// reads the author's session nor obeys settings that the author has left.
+    /// Beside the workspace, so that it goes with the task's files. Each bot has its own, so that a
+    /// reviewer neither reads the author's session nor obeys settings that the author has left.
     fn private_folder(&self, runtime: &Runtime) -> PathBuf {
         let owner = workspace::hash(format!("{}\n{}", self.mandate.bot, runtime.name).as_bytes());
-        self.workspace.root().with_file_name(format!("agent-{owner:.12}"))
+        self.workspace
+            .root()
+            .with_file_name(format!("agent-{owner:.12}"))
     }
 
     fn tmux_socket(&self) -> PathBuf {
-        let task = self.mandate.assignment.as_ref().map_or(0, |assignment| assignment.task);
+        let task = self
+            .mandate
+            .assignment
+            .as_ref()
+            .map_or(0, |assignment| assignment.task);
         self.mandate.config.home.join(format!("data/tmux/{task}"))
     }
 }
@@ -145,27 +196,55 @@ impl Hosting<'_> {
         lock(&agent.mandate.progress).heard = self.history.cursor();
         // A prompt may fail on its way, so only what the agent has reacted to counts as heard.
         let is_its_own = |message: &&Message| matches!(message, Message::Assistant(said) if said.text != PROMPTED);
-        if self.history.messages().iter().any(|message| matches!(message, Message::Assistant(_))) {
-            let unheard = self.history.messages().iter().skip(1).rev().take_while(|message| !is_its_own(message));
+        if self
+            .history
+            .messages()
+            .iter()
+            .any(|message| matches!(message, Message::Assistant(_)))
+        {
+            let unheard = self
+                .history
+                .messages()
+                .iter()
+                .skip(1)
+                .rev()
+                .take_while(|message| !is_its_own(message));
             let unheard: Vec<_> = unheard
-                .filter_map(|it| if let Message::User { text, .. } = it { Some(text.clone()) } else { None })
+                .filter_map(|it| {
+                    if let Message::User { text, .. } = it {
+                        Some(text.clone())
+                    } else {
+                        None
+                    }
+                })
                 .collect();
-            self.news.extend([INTERRUPTED.into()].into_iter().chain(unheard.into_iter().rev()));
+            self.news.extend(
+                [INTERRUPTED.into()]
+                    .into_iter()
+                    .chain(unheard.into_iter().rev()),
+            );
         }
         if let Some(call) = self.history.open_calls().first().cloned() {
             let is_a_permit = !self.offered.contains(&call.name);
             match Box::pin(agent.answer_next_calls(self.history)).await {
                 Ok(answered) if is_a_permit && matches!(answered[..], [(_, false)]) => {
                     let subject = permits::subject_of(&call.arguments);
-                    self.news.push(format!("A lead has allowed this, and it has not been done yet:\n{subject}"));
+                    self.news.push(format!(
+                        "A lead has allowed this, and it has not been done yet:\n{subject}"
+                    ));
                     self.granted = Some((call.name, call.arguments));
                 }
                 Ok(answered)
-                    if agent.nature_of(&call) == Some(Nature::Concludes) && matches!(answered[..], [(_, false)]) =>
+                    if agent.nature_of(&call) == Some(Nature::Concludes)
+                        && matches!(answered[..], [(_, false)]) =>
                 {
                     return Err(Interruption::Ended(Outcome::Concluded));
                 }
-                Ok(_) => self.news.push(format!("Your call of {} ended so: {}", call.name, self.last_result())),
+                Ok(_) => self.news.push(format!(
+                    "Your call of {} ended so: {}",
+                    call.name,
+                    self.last_result()
+                )),
                 // Its question was withdrawn.
                 Err(Interruption::Ended(Outcome::Stopped)) => {}
                 Err(other) => return Err(other),
@@ -178,18 +257,27 @@ impl Hosting<'_> {
             true => files.ensure(),
             false => files.checkpoint("before a coding agent's run").map(drop),
         });
-        ready.await.or_else(|problem| self.fail(Fault::Broken(problem)))
+        ready
+            .await
+            .or_else(|problem| self.fail(Fault::Broken(problem)))
     }
 
     fn fail<T>(&self, fault: Fault) -> Step<T> {
         failed(Failure::Runtime(self.runtime.name.clone(), fault))
     }
 
-    /// The stage ends by an interruption. This returns only if the agent is to be started again, on a wider `network`.
+    /// The stage ends by an interruption. This returns only if the agent is to be started again, on
+    /// a wider `network`.
     async fn attend(&mut self, mut events: mpsc::Receiver<Event>, network: Network) -> Step<()> {
         loop {
-            let (began, left) = (Instant::now(), self.runtime.timeout.saturating_sub(self.worked));
-            let event = timeout_at(began + left.min(CHARGE_EVERY), events.recv()).await.ok().flatten();
+            let (began, left) = (
+                Instant::now(),
+                self.runtime.timeout.saturating_sub(self.worked),
+            );
+            let event = timeout_at(began + left.min(CHARGE_EVERY), events.recv())
+                .await
+                .ok()
+                .flatten();
             self.worked += began.elapsed();
             if self.worked >= self.runtime.timeout {
                 self.charge_for_time();
@@ -205,11 +293,15 @@ impl Hosting<'_> {
             // A receiver is gone only if the agent is, and its fault comes next.
             match event {
                 None => {}
-                Some(Event::Ready { said, remembers, prompt }) => {
-                    drop(prompt.send(self.next_prompt(said, remembers).await?))
-                }
+                Some(Event::Ready {
+                    said,
+                    remembers,
+                    prompt,
+                }) => drop(prompt.send(self.next_prompt(said, remembers).await?)),
                 Some(Event::Wish(wishes, permit)) => drop(permit.send(self.weigh(wishes).await?)),
-                Some(Event::Call(name, arguments, answer)) => drop(answer.send(self.serve(name, arguments).await?)),
+                Some(Event::Call(name, arguments, answer)) => {
+                    drop(answer.send(self.serve(name, arguments).await?))
+                }
                 Some(Event::Session(id)) => {
                     self.history.set_session(Some(Session {
                         runtime: self.runtime.name.clone(),
@@ -219,7 +311,8 @@ impl Hosting<'_> {
                     self.agent.save(self.history).await?;
                 }
                 Some(Event::Step(step)) => {
-                    lock(&self.agent.mandate.progress).step = redact(&step).lines().next().map(|line| head(line, 80));
+                    lock(&self.agent.mandate.progress).step =
+                        redact(&step).lines().next().map(|line| head(line, 80));
                 }
                 Some(Event::Refused(hosts)) => {
                     let note = self.agent.note_refused_hosts(&hosts, true).await?;
@@ -235,7 +328,9 @@ impl Hosting<'_> {
                     }
                 }
                 Some(Event::Cost(total)) => self.charge_cost(Spend::millionths(total)),
-                Some(Event::Attention(attention, pane)) => self.call_a_person(attention, &pane).await?,
+                Some(Event::Attention(attention, pane)) => {
+                    self.call_a_person(attention, &pane).await?
+                }
                 Some(Event::Failed(fault)) => {
                     // It may be the stored session that breaks it, and would again.
                     if self.prompts == 0 && matches!(fault, Fault::Broken(_)) {
@@ -249,22 +344,36 @@ impl Hosting<'_> {
     }
 
     fn charge_for_time(&mut self) {
-        let minutes = (self.worked - std::mem::replace(&mut self.charged, self.worked)).as_secs_f64() / 60.0;
+        let minutes =
+            (self.worked - std::mem::replace(&mut self.charged, self.worked)).as_secs_f64() / 60.0;
         let tokens = (minutes * self.runtime.tokens_per_minute as f64).round() as u64;
-        self.agent.mandate.meter.charge(&self.runtime.name, Spend { tokens, cost: 0 });
+        self.agent
+            .mandate
+            .meter
+            .charge(&self.runtime.name, Spend { tokens, cost: 0 });
     }
 
     fn charge_cost(&mut self, total: u64) {
-        let Some(session) = self.history.session().cloned() else { return };
+        let Some(session) = self.history.session().cloned() else {
+            return;
+        };
         // Some agents count from nothing again in a resumed session.
         let cost = total.checked_sub(session.cost).unwrap_or(total);
-        self.agent.mandate.meter.charge(&self.runtime.name, Spend { tokens: 0, cost });
-        self.history.set_session(Some(Session { cost: total, ..session }));
+        self.agent
+            .mandate
+            .meter
+            .charge(&self.runtime.name, Spend { tokens: 0, cost });
+        self.history.set_session(Some(Session {
+            cost: total,
+            ..session
+        }));
     }
 
     /// Takes in what people have added to the work order.
     async fn listen(&mut self) -> store::Result<()> {
-        let Some(steering) = self.agent.steering else { return Ok(()) };
+        let Some(steering) = self.agent.steering else {
+            return Ok(());
+        };
         if let Some((news, cursor)) = steering.since(self.agent, self.history.cursor()).await? {
             if let Message::User { text, .. } = &news {
                 self.news.push(text.clone());
@@ -287,21 +396,30 @@ impl Hosting<'_> {
             self.record(said.clone(), Vec::new());
         }
         self.listen().await?;
-        let has_just_stopped = self.prompts > 0 && self.news.is_empty() && !std::mem::take(&mut self.has_called);
+        let has_just_stopped =
+            self.prompts > 0 && self.news.is_empty() && !std::mem::take(&mut self.has_called);
         if has_just_stopped && std::mem::replace(&mut self.was_reminded, true) {
             // Some agents report an unreachable model as if they had said it.
             let text = said + &self.refused_hosts.hint(self.runtime);
-            return Err(Interruption::Ended(Outcome::Spoke(Speech { text, fallback: None, cut_off: false })));
+            return Err(Interruption::Ended(Outcome::Spoke(Speech {
+                text,
+                fallback: None,
+                cut_off: false,
+            })));
         }
         self.prompts += 1;
-        if self.prompts > MOST_PROMPTS {
+        if self.prompts > MAX_PROMPTS {
             return failed(Failure::TooManySteps);
         }
         let (mut parts, mut images, mut news) = (Vec::new(), Vec::new(), self.take_news());
         if !remembers {
             parts.push(self.agent.system.clone());
             for message in self.history.messages() {
-                if let Message::User { text, images: shown } = message {
+                if let Message::User {
+                    text,
+                    images: shown,
+                } = message
+                {
                     news.retain(|it| it != text);
                     parts.push(text.clone());
                     images.extend(shown.iter().cloned());
@@ -312,10 +430,17 @@ impl Hosting<'_> {
             }
         }
         parts.append(&mut news);
-        parts.extend(has_just_stopped.then(|| SUBMIT_REMINDER.into()).or(parts.is_empty().then(|| GO_ON.into())));
+        parts.extend(
+            has_just_stopped
+                .then(|| SUBMIT_REMINDER.into())
+                .or(parts.is_empty().then(|| GO_ON.into())),
+        );
         self.record(PROMPTED.into(), Vec::new());
         self.agent.save(self.history).await?;
-        Ok(Prompt { text: parts.join("\n\n"), images })
+        Ok(Prompt {
+            text: parts.join("\n\n"),
+            images,
+        })
     }
 
     fn record(&mut self, text: String, calls: Vec<ToolCall>) {
@@ -337,21 +462,28 @@ impl Hosting<'_> {
 
     async fn through_the_gate(&mut self, name: String, arguments: &str) -> Step<Answer> {
         self.calls += 1;
-        if self.calls > MOST_CALLS {
+        if self.calls > MAX_CALLS {
             return failed(Failure::TooManySteps);
         }
         let mut call = ToolCall::new(format!("call_{}", random::id()), name, arguments.into());
         call.mask_secrets();
         self.record(String::new(), vec![call]);
         let answered = Box::pin(self.agent.answer_next_calls(self.history)).await?;
-        Ok(if answered.iter().any(|(_, failed)| *failed) { Err(self.last_result()) } else { Ok(self.last_result()) })
+        Ok(if answered.iter().any(|(_, failed)| *failed) {
+            Err(self.last_result())
+        } else {
+            Ok(self.last_result())
+        })
     }
 
     async fn weigh(&mut self, wishes: Vec<Wish>) -> Step<Permit> {
         self.listen().await?;
         if !self.news.is_empty() {
-            self.news
-                .push("Your last call was put off so that you could read this. Make it again if it still fits.".into());
+            self.news.push(
+                "Your last call was put off so that you could read this. Make it again if it \
+                 still fits."
+                    .into(),
+            );
             return Ok(Permit::Withheld);
         }
         for wish in wishes {
@@ -364,7 +496,9 @@ impl Hosting<'_> {
             }
             if let Err(problem) = self.through_the_gate(call.0, &call.1).await? {
                 let subject = head(&redact(&permits::subject_of(&call.1)), 200);
-                self.news.push(format!("The gateway did not let you do this: {subject}\n{problem}"));
+                self.news.push(format!(
+                    "The gateway did not let you do this: {subject}\n{problem}"
+                ));
                 return Ok(Permit::Withheld);
             }
         }
@@ -373,9 +507,16 @@ impl Hosting<'_> {
 
     async fn serve(&mut self, name: String, arguments: String) -> Step<Answer> {
         self.has_called = true;
-        let Some(tool) = self.agent.tools.iter().find(|tool| tool.spec().name == name && self.offered.contains(&name))
+        let Some(tool) = self
+            .agent
+            .tools
+            .iter()
+            .find(|tool| tool.spec().name == name && self.offered.contains(&name))
         else {
-            return Ok(Err(format!("There is no such tool. The gateway's are: {}.", self.offered.join(", "))));
+            return Ok(Err(format!(
+                "There is no such tool. The gateway's are: {}.",
+                self.offered.join(", ")
+            )));
         };
         let answer = self.through_the_gate(name, &arguments).await?;
         if tool.nature() == Nature::Concludes {
@@ -385,33 +526,55 @@ impl Hosting<'_> {
                     self.charge_for_time();
                     return Err(Interruption::Ended(Outcome::Concluded));
                 }
-                Err(problem) if self.refusals == MOST_REFUSALS => return failed(Failure::Refused(problem.clone())),
+                Err(problem) if self.refusals == MAX_REFUSALS => {
+                    return failed(Failure::Refused(problem.clone()));
+                }
                 Err(_) => {}
             }
         }
         self.listen().await?;
         let news = self.take_news();
-        let with_news = |text| [text].into_iter().chain(news.iter().cloned()).collect::<Vec<_>>().join("\n\n");
+        let with_news = |text| {
+            [text]
+                .into_iter()
+                .chain(news.iter().cloned())
+                .collect::<Vec<_>>()
+                .join("\n\n")
+        };
         Ok(answer.map(with_news).map_err(with_news))
     }
 
     async fn call_a_person(&mut self, attention: Attention, pane: &str) -> Step<()> {
         self.notices += 1;
         let (agent, socket) = (self.agent, self.agent.tmux_socket().display().to_string());
-        let task = agent.mandate.assignment.as_ref().map(|assignment| assignment.task);
-        let text =
-            Text::new("agent_waits").with("id", task).with("runtime", &self.runtime.name).with("kind", attention);
-        let attach = format!("tmux -S {} attach", shlex::try_quote(&socket).unwrap_or_default());
+        let task = agent
+            .mandate
+            .assignment
+            .as_ref()
+            .map(|assignment| assignment.task);
+        let text = Text::new("agent_waits")
+            .with("id", task)
+            .with("runtime", &self.runtime.name)
+            .with("kind", attention);
+        let attach = format!(
+            "tmux -S {} attach",
+            shlex::try_quote(&socket).unwrap_or_default()
+        );
         let attach = (self.runtime.kind == RuntimeKind::Tmux).then_some(attach);
-        let card = &Card::task(Tone::Warning, text.with("attach", attach), as_code(&ends(pane, 1000)));
-        if self.notices > MOST_NOTICES {
+        let card = &Card::task(
+            Tone::Warning,
+            text.with("attach", attach),
+            as_code(&ends(pane, 1000)),
+        );
+        if self.notices > MAX_NOTICES {
             Ok(())
         } else {
             agent
                 .settle(|mut transaction| async move {
                     outbox::post(
                         &mut transaction,
-                        &Delivery::new(&agent.mandate.place, card.clone()).voiced_by(&agent.mandate.bot),
+                        &Delivery::new(&agent.mandate.place, card.clone())
+                            .voiced_by(&agent.mandate.bot),
                     );
                     transaction.commit().await
                 })

@@ -6,18 +6,19 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::speech;
+use crate::agent::policy::approval::{self, State, Subject};
 use crate::base::lock;
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Epochs, Person, Place, Stamp};
 use crate::config::{BotId, Config};
-use crate::harness::approval::{self, State, Subject};
 use crate::model::ledger::{Entered, Meter};
 use crate::store::{Commit, Lease, Result, Store, Transaction};
 
 pub struct Mandate {
     pub turn: String,
-    /// The request that all this work goes back to. Consent that a lead withholds is withheld for the whole of it.
+    /// The request that all this work goes back to. Consent that a lead withholds is withheld for
+    /// the whole of it.
     pub origin: String,
     /// The person whose message in the chat it goes back to. A routine and a stage have none.
     pub asker: Option<Person>,
@@ -48,7 +49,8 @@ pub struct Assignment {
 #[derive(Default)]
 pub struct Progress {
     pub(super) output: String,
-    /// This model's reasoning comes with no opening tag, so nothing is known to be speech before the closing one.
+    /// This model's reasoning comes with no opening tag, so nothing is known to be speech before
+    /// the closing one.
     pub(super) starts_in_reasoning: bool,
     /// It waits for the gateway to have room for it.
     pub is_queued: bool,
@@ -75,7 +77,14 @@ fn revoked_key(turn: &str) -> String {
 }
 
 impl Mandate {
-    pub fn new(turn: String, bot: BotId, place: Place, stamp: Stamp, lease: Lease, config: Arc<Config>) -> Self {
+    pub fn new(
+        turn: String,
+        bot: BotId,
+        place: Place,
+        stamp: Stamp,
+        lease: Lease,
+        config: Arc<Config>,
+    ) -> Self {
         let meter = Meter::new(bot.clone(), turn.clone());
         let (progress, waiting_for) = Default::default();
         Self {
@@ -99,12 +108,18 @@ impl Mandate {
     pub async fn holds(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
         transaction.hold(&self.lease);
         let is_assigned = match &self.assignment {
-            Some(Assignment { warrant, dispatch, .. }) => {
-                transaction.read::<String>(warrant).await?.as_ref() == Some(dispatch)
-            }
-            None => transaction.read::<()>(&revoked_key(&self.turn)).await?.is_none(),
+            Some(Assignment {
+                warrant, dispatch, ..
+            }) => transaction.read::<String>(warrant).await?.as_ref() == Some(dispatch),
+            None => transaction
+                .read::<()>(&revoked_key(&self.turn))
+                .await?
+                .is_none(),
         };
-        Ok(is_assigned && Epochs::read(transaction, &self.place.chat).await?.allow(&self.stamp))
+        Ok(is_assigned
+            && Epochs::read(transaction, &self.place.chat)
+                .await?
+                .allow(&self.stamp))
     }
 
     /// Ends one turn in a chat, and nothing else of its bot's.
@@ -112,13 +127,24 @@ impl Mandate {
         commit.put_until(&revoked_key(turn), &(), Timestamp::now() + DAY);
     }
 
-    /// What waits for a lead's answer, and for how long. A task may be offered the document `grant`.
+    /// What waits for a lead's answer, and for how long. A task may be offered the document
+    /// `grant`.
     pub fn waiter(&self, grant: Option<String>) -> (Subject, Duration) {
         match &self.assignment {
-            Some(Assignment { wake: (queue, job), .. }) => {
-                (Subject::Task { queue: queue.clone(), job: job.clone(), grant }, approval::LONG_WAIT)
-            }
-            None => (Subject::Call(self.stamp.clone()), self.config.harness.approval_timeout),
+            Some(Assignment {
+                wake: (queue, job), ..
+            }) => (
+                Subject::Task {
+                    queue: queue.clone(),
+                    job: job.clone(),
+                    grant,
+                },
+                approval::LONG_WAIT,
+            ),
+            None => (
+                Subject::Call(self.stamp.clone()),
+                self.config.harness.approval_timeout,
+            ),
         }
     }
 
@@ -133,7 +159,8 @@ impl Mandate {
         store.commit(commit).await.map(|()| entered.stored())
     }
 
-    /// Adds to the turn's last commit what outlives it, however it ended: its charges and its open questions.
+    /// Adds to the turn's last commit what outlives it, however it ended: its charges and its open
+    /// questions.
     pub async fn wind_up(&self, transaction: &mut Transaction<'_>) -> Result<Entered<'_>> {
         let waiting_for = lock(&self.waiting_for).clone();
         for id in waiting_for {

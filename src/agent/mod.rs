@@ -2,14 +2,17 @@
 
 mod asking;
 mod calls;
+pub mod coding_agent;
 mod compaction;
 mod consent;
 mod history;
 mod hosting;
 mod mandate;
+pub mod mcp;
 pub mod models;
 mod network;
 mod permits;
+pub mod policy;
 pub mod prompt;
 mod sight;
 mod speech;
@@ -24,28 +27,30 @@ pub use self::history::History;
 pub use self::mandate::{Assignment, Mandate};
 pub use self::speech::PASS;
 use self::tool::{Nature, Post, Tool};
+use crate::agent::coding_agent::Fault;
+use crate::agent::policy::Audit;
 use crate::base::http::Clients;
 use crate::base::lock;
 use crate::config::{Credentials, Env, Model, PersonId, Profile, Room, Runtime};
-use crate::harness::Audit;
+use crate::host::fetch::Web;
+use crate::host::fetch::dial::Dialer;
+use crate::host::sandbox::Sandbox;
+use crate::host::workspace::Workspace;
 use crate::model::ledger::Standing;
 use crate::model::{self, Caller, Completion, Kind, Message, ToolCall};
-use crate::runtime::Fault;
-use crate::sandbox::Sandbox;
 use crate::store::{self, Store, Transaction, settle};
-use crate::web::Web;
-use crate::web::dial::Dialer;
-use crate::workspace::Workspace;
 
-const MOST_STEPS: usize = 100;
-const MOST_REPEATS: usize = 3;
-const MOST_REFUSALS: usize = 3;
+const MAX_STEPS: usize = 100;
+const MAX_REPEATS: usize = 3;
+const MAX_REFUSALS: usize = 3;
 const LONGEST_RESULT: usize = 30_000;
 /// Words beside a tool call that are shorter than this only announce it.
 const SHORTEST_REMARK: usize = 200;
-const REMINDER: &str = "A person addressed you and is waiting, so you cannot pass. Answer them, however briefly.";
-const SUBMIT_REMINDER: &str = "Words alone do not end this stage, and nobody reads them. Finish the work and call this \
-                               stage's tool, or call task_block if you cannot go on.";
+const REMINDER: &str =
+    "A person addressed you and is waiting, so you cannot pass. Answer them, however briefly.";
+const SUBMIT_REMINDER: &str = "Words alone do not end this stage, and nobody reads them. Finish \
+                               the work and call this stage's tool, or call task_block if you \
+                               cannot go on.";
 
 /// The outside world, as all agents share it.
 pub struct Services {
@@ -111,7 +116,11 @@ pub enum Duty {
 /// What people add while a turn runs.
 pub trait Steering: Sync {
     /// Anything after `cursor`, with the new cursor.
-    fn since<'t>(&'t self, agent: &'t Agent<'t>, cursor: u64) -> BoxFuture<'t, store::Result<Option<(Message, u64)>>>;
+    fn since<'t>(
+        &'t self,
+        agent: &'t Agent<'t>,
+        cursor: u64,
+    ) -> BoxFuture<'t, store::Result<Option<(Message, u64)>>>;
 }
 
 pub struct Speech {
@@ -204,10 +213,14 @@ type Step<T> = Result<T, Interruption>;
 
 /// Each thing that the present turn has written, with the calls beside it.
 fn said(history: &History) -> impl Iterator<Item = (String, &[ToolCall])> {
-    history.messages().iter().skip(history.opening()).filter_map(|message| match message {
-        Message::Assistant(said) => Some((speech::of_whole(&said.text)?, &said.calls[..])),
-        _ => None,
-    })
+    history
+        .messages()
+        .iter()
+        .skip(history.opening())
+        .filter_map(|message| match message {
+            Message::Assistant(said) => Some((speech::of_whole(&said.text)?, &said.calls[..])),
+            _ => None,
+        })
 }
 
 impl Agent<'_> {
@@ -230,12 +243,22 @@ impl Agent<'_> {
     /// Goes on from wherever the history stands, so it also resumes a turn after a crash.
     pub async fn run(&self, history: &mut History) -> store::Result<Outcome> {
         if let Some(runtime) = &self.runtime {
-            return Box::pin(self.host(runtime, history)).await.or_else(Interruption::outcome);
+            return Box::pin(self.host(runtime, history))
+                .await
+                .or_else(Interruption::outcome);
         }
-        if let Ok(tools) =
-            serde_json::value::to_raw_value(&self.tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>())
-        {
-            history.use_prompt(history::Prompt { model: self.model.model.clone(), system: self.system.clone(), tools });
+        if let Ok(tools) = serde_json::value::to_raw_value(
+            &self
+                .tools
+                .iter()
+                .map(|tool| tool.spec())
+                .collect::<Vec<_>>(),
+        ) {
+            history.use_prompt(history::Prompt {
+                model: self.model.model.clone(),
+                system: self.system.clone(),
+                tools,
+            });
         }
         self.converse(history).await.or_else(Interruption::outcome)
     }
@@ -243,9 +266,10 @@ impl Agent<'_> {
     async fn converse(&self, history: &mut History) -> Step<Outcome> {
         let (mut reminded, mut fallback, mut refusals) = (false, None, 0);
         let mut failing: Option<(ToolCall, usize)> = None;
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             if self.depth == 0
-                && std::mem::replace(&mut lock(&self.mandate.progress).heard, history.cursor()) != history.cursor()
+                && std::mem::replace(&mut lock(&self.mandate.progress).heard, history.cursor())
+                    != history.cursor()
             {
                 // What was refused before the work order changed is not held against it.
                 (refusals, failing) = (0, None);
@@ -256,24 +280,29 @@ impl Agent<'_> {
                         refusals += 1;
                         match history.messages().last() {
                             _ if !failed => return Ok(Outcome::Concluded),
-                            Some(Message::ToolResult { text, .. }) if refusals == MOST_REFUSALS => {
+                            Some(Message::ToolResult { text, .. }) if refusals == MAX_REFUSALS => {
                                 return Ok(Outcome::Failed(Failure::Refused(text.clone())));
                             }
                             _ => {}
                         }
                     }
-                    let same =
-                        failing.take().filter(|(last, _)| last.name == call.name && last.arguments == call.arguments);
+                    let same = failing.take().filter(|(last, _)| {
+                        last.name == call.name && last.arguments == call.arguments
+                    });
                     let repeats = same.map_or(1, |(_, repeats)| repeats + 1);
-                    if failed && repeats == MOST_REPEATS {
+                    if failed && repeats == MAX_REPEATS {
                         return Ok(Outcome::Failed(Failure::Stuck(call.name)));
                     }
                     failing = failed.then_some((call, repeats));
                 }
             }
 
-            let Completion { mut message, cut_off } = self.ask(history).await?;
-            fallback = fallback.or((message.model != self.model.name).then(|| message.model.clone()));
+            let Completion {
+                mut message,
+                cut_off,
+            } = self.ask(history).await?;
+            fallback =
+                fallback.or((message.model != self.model.name).then(|| message.model.clone()));
             if !message.calls.is_empty() {
                 history.push(Message::Assistant(message));
                 continue;
@@ -288,15 +317,26 @@ impl Agent<'_> {
                 _ if self.duty == Duty::Submit && !std::mem::replace(&mut reminded, true) => {
                     history.push(Message::user(SUBMIT_REMINDER))
                 }
-                Some(text) => return Ok(Outcome::Spoke(Speech { text, fallback, cut_off })),
+                Some(text) => {
+                    return Ok(Outcome::Spoke(Speech {
+                        text,
+                        fallback,
+                        cut_off,
+                    }));
+                }
                 None if cut_off => return Err(model::Error::cut_off(&self.model).into()),
                 None if self.duty == Duty::Answer && !std::mem::replace(&mut reminded, true) => {
                     history.push(Message::user(REMINDER))
                 }
                 None => {
-                    // Some models answer beside a call, and then add nothing. Only a pass takes such words back.
+                    // Some models answer beside a call, and then add nothing. Only a pass takes
+                    // such words back.
                     let aside = said(history).last().filter(|_| is_blank);
-                    let speech = aside.map(|(text, _)| Speech { text, fallback, cut_off });
+                    let speech = aside.map(|(text, _)| Speech {
+                        text,
+                        fallback,
+                        cut_off,
+                    });
                     return Ok(speech.map_or(Outcome::Passed, Outcome::Spoke));
                 }
             }
@@ -304,7 +344,8 @@ impl Agent<'_> {
         Ok(Outcome::Failed(Failure::TooManySteps))
     }
 
-    /// The reply: the turn's last words, after whatever of substance it wrote beside its tool calls.
+    /// The reply: the turn's last words, after whatever of substance it wrote beside its tool
+    /// calls.
     fn spoken(&self, history: &History) -> Option<String> {
         let speaks = |call: &ToolCall| self.nature_of(call) == Some(Nature::Speaks);
         let kept = said(history).filter(|(text, calls)| {
@@ -326,7 +367,11 @@ impl Agent<'_> {
     /// A transaction that commits only while the turn may still act, or `None` if it may not.
     async fn transaction(&self) -> store::Result<Option<Transaction<'_>>> {
         let mut transaction = self.services.store.begin();
-        Ok(self.mandate.holds(&mut transaction).await?.then_some(transaction))
+        Ok(self
+            .mandate
+            .holds(&mut transaction)
+            .await?
+            .then_some(transaction))
     }
 
     /// Has `change` fill and commit such a transaction, again after each conflict.
@@ -335,7 +380,9 @@ impl Agent<'_> {
         F: Future<Output = store::Result<T>>,
     {
         let attempt = || async {
-            let Some(transaction) = self.transaction().await? else { return Ok(None) };
+            let Some(transaction) = self.transaction().await? else {
+                return Ok(None);
+            };
             change(transaction).await.map(Some)
         };
         settle(attempt).await?.ok_or(Interruption::STOPPED)
@@ -349,12 +396,16 @@ impl Agent<'_> {
         more: Option<&Message>,
     ) -> store::Result<()> {
         history.save(&mut transaction, more, self.mandate.meter.total());
-        let entered = self.mandate.meter.enter(&mut transaction, &self.mandate.config);
+        let entered = self
+            .mandate
+            .meter
+            .enter(&mut transaction, &self.mandate.config);
         transaction.commit().await.map(|()| entered.stored())
     }
 
     async fn save(&self, history: &mut History) -> Step<()> {
-        self.settle(|transaction| self.commit(transaction, history, None)).await?;
+        self.settle(|transaction| self.commit(transaction, history, None))
+            .await?;
         history.mark_saved();
         Ok(())
     }

@@ -27,7 +27,8 @@ impl Choices {
         commit.put(KEY, self);
     }
 
-    /// The error is the name of a chosen model that the home no longer has. No other takes its place unasked.
+    /// The error is the name of a chosen model that the home no longer has. No other takes its
+    /// place unasked.
     pub fn model_of(&self, config: &Config, profile: &Profile) -> Result<Arc<Model>, String> {
         match self.0.get(&profile.id) {
             _ if config.models.are_unset() => Err(profile.model.name.clone()),

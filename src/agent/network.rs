@@ -1,21 +1,33 @@
-//! The network of an agent's commands, and asking a lead about the hosts that a failed one was refused.
+//! The network of an agent's commands, and asking a lead about the hosts that a failed one was
+//! refused.
 
 use super::{Agent, Interruption, Step};
+use crate::agent::policy::approval::State;
+use crate::agent::policy::hosts::{Question, Scope};
 use crate::base::lock;
 use crate::config::Network;
-use crate::harness::approval::State;
-use crate::harness::hosts::{Question, Scope};
 use crate::model::ToolCall;
 use crate::store::Result;
 
 impl Agent<'_> {
     pub async fn network(&self) -> Result<Network> {
-        self.host_scope().network(&self.services.store, &self.mandate.config).await
+        self.host_scope()
+            .network(&self.services.store, &self.mandate.config)
+            .await
     }
 
-    /// What to add to a command's result. If a lead is to be asked, that happens once the result is stored.
+    /// What to add to a command's result. If a lead is to be asked, that happens once the result is
+    /// stored.
     pub async fn note_refused_hosts(&self, hosts: &[String], has_failed: bool) -> Result<String> {
-        let refusal = self.host_scope().refusal(&self.services.store, &self.services.dialer, hosts, has_failed).await?;
+        let refusal = self
+            .host_scope()
+            .refusal(
+                &self.services.store,
+                &self.services.dialer,
+                hosts,
+                has_failed,
+            )
+            .await?;
         lock(&self.mandate.hosts_to_ask).extend(refusal.to_ask);
         Ok(refusal.note)
     }
@@ -30,10 +42,19 @@ impl Agent<'_> {
         if hosts.is_empty() {
             return Ok(());
         }
-        let question =
-            Question::new(self.host_scope(), hosts, &format!("{} {} {position}", self.mandate.turn, self.name));
+        let question = Question::new(
+            self.host_scope(),
+            hosts,
+            &format!("{} {} {position}", self.mandate.turn, self.name),
+        );
         let (subject, timeout) = self.mandate.waiter(None);
-        let request = question.request(subject, timeout, &self.mandate.bot, &self.mandate.place, &self.leads);
+        let request = question.request(
+            subject,
+            timeout,
+            &self.mandate.bot,
+            &self.mandate.place,
+            &self.leads,
+        );
         let (question, request) = (&question, &request);
         self.settle(|mut transaction| async move {
             question.post(&mut transaction, request).await?;
@@ -49,7 +70,14 @@ impl Agent<'_> {
             State::Cancelled => return Err(Interruption::STOPPED),
         };
         // Nothing runs on this record, so a failure to write it is only logged.
-        let _ = self.record(&ToolCall { name: "network".into(), ..ToolCall::default() }, &verdict, request.shown);
+        let _ = self.record(
+            &ToolCall {
+                name: "network".into(),
+                ..ToolCall::default()
+            },
+            &verdict,
+            request.shown,
+        );
         if !matches!(answer, State::Allowed(_)) {
             self.note_refusal().await?;
         }
@@ -57,6 +85,9 @@ impl Agent<'_> {
     }
 
     fn host_scope(&self) -> Scope<'_> {
-        Scope { projects: &self.room.projects, chat: &self.mandate.place.chat }
+        Scope {
+            projects: &self.room.projects,
+            chat: &self.mandate.place.chat,
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Stand-ins for a coding agent's own tools. Its requests for permission pass the gate as calls of these.
+//! Stand-ins for a coding agent's own tools. Its requests for permission pass the gate as calls of
+//! these.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -7,13 +8,20 @@ use futures_util::future::BoxFuture;
 
 use super::Agent;
 use super::tool::{Nature, Plan, Planned, Tool};
-use crate::harness::rules::Action;
+use crate::agent::coding_agent::Wish;
+use crate::agent::policy::rules::Action;
 use crate::model::ToolSpec;
-use crate::runtime::Wish;
 
 /// The gateway's tools for which a coding agent has its own, so that it is not offered them.
-pub const REPLACED: [&str; 7] =
-    ["terminal", "write_file", "patch", "read_file", "search_files", "web_fetch", "delegate_task"];
+pub const REPLACED: [&str; 7] = [
+    "terminal",
+    "write_file",
+    "patch",
+    "read_file",
+    "search_files",
+    "web_fetch",
+    "delegate_task",
+];
 const OTHER: &str = "agent_tool";
 const UNCLEAR: &str = "agent_command";
 
@@ -24,17 +32,31 @@ struct Permit(ToolSpec, Nature, Reading);
 /// One for each right that `tools` give the bot, under the same name, so that a home's rules apply.
 pub fn for_rights_of(tools: &[Arc<dyn Tool>]) -> impl Iterator<Item = Arc<dyn Tool>> {
     let all: [(&str, &str, Nature, Reading); 6] = [
-        ("terminal", "terminal", Nature::Acts, |line| Action::Command { line: line.into() }),
+        ("terminal", "terminal", Nature::Acts, |line| {
+            Action::Command { line: line.into() }
+        }),
         (UNCLEAR, "terminal", Nature::Acts, |_| Action::Unclear),
-        ("write_file", "write_file", Nature::Acts, |path| Action::Write { path: path.into(), changed_lines: 0 }),
+        ("write_file", "write_file", Nature::Acts, |path| {
+            Action::Write {
+                path: path.into(),
+                changed_lines: 0,
+            }
+        }),
         ("read_file", "read_file", Nature::Reads, |_| Action::Read),
         ("web_fetch", "web_fetch", Nature::Reads, |_| Action::Fetch),
-        (OTHER, "read_file", Nature::Acts, |_| Action::External { destructive: false }),
+        (OTHER, "read_file", Nature::Acts, |_| Action::External {
+            destructive: false,
+        }),
     ];
-    let allowed = all.into_iter().filter(|(_, right, ..)| tools.iter().any(|tool| tool.spec().name == *right));
+    let allowed = all
+        .into_iter()
+        .filter(|(_, right, ..)| tools.iter().any(|tool| tool.spec().name == *right));
     allowed.map(|(name, _, nature, action)| {
-        let spec =
-            ToolSpec { name: name.into(), description: String::new(), parameters: serde_json::Value::Null.into() };
+        let spec = ToolSpec {
+            name: name.into(),
+            description: String::new(),
+            parameters: serde_json::Value::Null.into(),
+        };
         Arc::new(Permit(spec, nature, action)) as Arc<dyn Tool>
     })
 }
@@ -50,7 +72,10 @@ pub fn call_for(wish: Wish, folder: &Path) -> Option<(String, String)> {
         Wish::Unclear(what) => (UNCLEAR, what),
         Wish::Choice => return None,
     };
-    Some((name.into(), serde_json::json!({"subject": subject}).to_string()))
+    Some((
+        name.into(),
+        serde_json::json!({"subject": subject}).to_string(),
+    ))
 }
 
 pub fn subject_of(arguments: &str) -> String {
@@ -81,7 +106,11 @@ impl Tool for Permit {
 
     fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
         let subject = subject_of(arguments);
-        Box::pin(async move { Ok(Plan::outside((self.2)(&subject), subject, async { Ok("Allowed.".into()) })) })
+        Box::pin(async move {
+            Ok(Plan::outside((self.2)(&subject), subject, async {
+                Ok("Allowed.".into())
+            }))
+        })
     }
 }
 
@@ -91,8 +120,12 @@ mod tests {
 
     #[test]
     fn a_path_is_judged_by_where_it_leads() {
-        for (given, judged) in [("/w/a/../.gitignore", ".gitignore"), ("./a/b", "a/b"), ("../w/a", "a"), ("../x", "/x")]
-        {
+        for (given, judged) in [
+            ("/w/a/../.gitignore", ".gitignore"),
+            ("./a/b", "a/b"),
+            ("../w/a", "a"),
+            ("../x", "/x"),
+        ] {
             assert_eq!(within("/w".as_ref(), given.as_ref()), Path::new(judged));
         }
     }

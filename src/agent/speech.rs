@@ -13,16 +13,28 @@ pub fn of_whole(output: &str) -> Option<String> {
 pub fn so_far(output: &str) -> Option<String> {
     let text = without_reasoning(output, true);
     // An ending that may yet become a tag or the marker is held back.
-    let words = MARKERS.iter().chain(REASONING_TAGS.iter().flat_map(|(open, close)| [open, close]));
-    let beginnings = words.flat_map(|word| word.char_indices().skip(1).filter_map(|(end, _)| word.get(..end)));
-    let certain = beginnings.filter_map(|beginning| strip_ending(&text, beginning)).min_by_key(|rest| rest.len());
+    let words = MARKERS.iter().chain(
+        REASONING_TAGS
+            .iter()
+            .flat_map(|(open, close)| [open, close]),
+    );
+    let beginnings = words.flat_map(|word| {
+        word.char_indices()
+            .skip(1)
+            .filter_map(|(end, _)| word.get(..end))
+    });
+    let certain = beginnings
+        .filter_map(|beginning| strip_ending(&text, beginning))
+        .min_by_key(|rest| rest.len());
     without_marker(certain.unwrap_or(&text))
 }
 
 /// Whether reasoning ends in `output` without having been opened there.
 pub fn has_bare_closing_tag(output: &str) -> bool {
     let whole = |(open, close): &(&str, &str)| {
-        output.split_once(close).is_some_and(|(before, _)| !before.contains(open) && !before.ends_with('`'))
+        output
+            .split_once(close)
+            .is_some_and(|(before, _)| !before.contains(open) && !before.ends_with('`'))
     };
     REASONING_TAGS.iter().any(whole)
 }
@@ -35,7 +47,9 @@ fn strip_ending<'a>(text: &'a str, ending: &str) -> Option<&'a str> {
 fn without_marker(text: &str) -> Option<String> {
     let is_marker = |line: &str| {
         let bare = line.trim_matches(|c: char| c.is_whitespace() || "*_`.。".contains(c));
-        MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(bare))
+        MARKERS
+            .iter()
+            .any(|marker| marker.eq_ignore_ascii_case(bare))
     };
     let mut text = text.trim();
     if let Some((_, rest)) = text.split_once('\n').filter(|(first, _)| is_marker(first)) {
@@ -46,24 +60,45 @@ fn without_marker(text: &str) -> Option<String> {
         text = before;
     } else if let Some(rest) = MARKERS.iter().find_map(|marker| strip_ending(text, marker)) {
         // One that occurs earlier too is part of the text, as in a list of test results.
-        text = if rest.to_lowercase().contains(PASS) { text } else { rest };
+        text = if rest.to_lowercase().contains(PASS) {
+            text
+        } else {
+            rest
+        };
     }
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-/// Scans once from the left, since reasoning may hold stray backticks that would mislead a Markdown parser.
+/// Scans once from the left, since reasoning may hold stray backticks that would mislead a Markdown
+/// parser.
 fn without_reasoning(output: &str, growing: bool) -> String {
     let (mut said, mut rest, mut has_reasoned) = (String::new(), output, false);
-    while let Some((before, from)) = rest.find(['<', '`', '~']).and_then(|at| rest.split_at_checked(at)) {
+    while let Some((before, from)) = rest
+        .find(['<', '`', '~'])
+        .and_then(|at| rest.split_at_checked(at))
+    {
         said.push_str(before);
-        let starts_line = said.trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
-        let opened = REASONING_TAGS.iter().find_map(|(open, close)| Some((from.strip_prefix(open)?, close)));
-        let closed = REASONING_TAGS.iter().find_map(|(_, close)| from.strip_prefix(close));
-        match (opened.map(|(inside, close)| inside.split_once(close)), closed) {
+        let starts_line = said
+            .trim_end_matches([' ', '\t'])
+            .chars()
+            .next_back()
+            .is_none_or(|c| c == '\n');
+        let opened = REASONING_TAGS
+            .iter()
+            .find_map(|(open, close)| Some((from.strip_prefix(open)?, close)));
+        let closed = REASONING_TAGS
+            .iter()
+            .find_map(|(_, close)| from.strip_prefix(close));
+        match (
+            opened.map(|(inside, close)| inside.split_once(close)),
+            closed,
+        ) {
             (Some(Some((_, after))), _) => (rest, has_reasoned) = (after, true),
             (Some(None), _) if starts_line || growing => return said,
             // Some servers put the opening tag in the prompt, so only the closing one arrives.
-            (None, Some(after)) if !has_reasoned => (said, rest, has_reasoned) = (String::new(), after, true),
+            (None, Some(after)) if !has_reasoned => {
+                (said, rest, has_reasoned) = (String::new(), after, true)
+            }
             _ => {
                 rest = after_literal(from, starts_line);
                 said.push_str(from.strip_suffix(rest).unwrap_or_default());
@@ -105,7 +140,10 @@ mod tests {
             ("plan</think>answer", Some("answer")),
             ("Yes, ship it.\n\n(pass)", Some("Yes, ship it.")),
             ("可以发布。(pass)", Some("可以发布。")),
-            ("(pass)\nOn second thoughts, no.", Some("On second thoughts, no.")),
+            (
+                "(pass)\nOn second thoughts, no.",
+                Some("On second thoughts, no."),
+            ),
         ];
         for (output, speech) in cases {
             assert_eq!(of_whole(output).as_deref(), speech, "{output:?}");
@@ -130,9 +168,10 @@ mod tests {
 
     #[test]
     fn no_moment_of_a_stream_shows_a_fragment() {
-        for (output, speech) in
-            [("<think>计划</think> (pass)", ""), ("<think>x</think>好的 <think>y</think>(pass)", "好的")]
-        {
+        for (output, speech) in [
+            ("<think>计划</think> (pass)", ""),
+            ("<think>x</think>好的 <think>y</think>(pass)", "好的"),
+        ] {
             for (end, _) in output.char_indices() {
                 let shown = so_far(output.get(..end).unwrap()).unwrap_or_default();
                 assert!(speech.starts_with(&shown), "{shown:?} showed");

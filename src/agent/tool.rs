@@ -1,4 +1,5 @@
-//! What a bot can do besides talk. A tool only says what it would do; [`super::calls`] has it judged and done.
+//! What a bot can do besides talk. A tool only says what it would do; [`super::calls`] has it
+//! judged and done.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -11,9 +12,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Agent;
+use crate::agent::policy::rules::{Action, Ruling};
 use crate::config::workflow::Form;
 use crate::config::{Profile, Room};
-use crate::harness::rules::{Action, Ruling};
 use crate::model::ToolSpec;
 use crate::store::{self, Transaction};
 
@@ -58,7 +59,12 @@ pub struct Extras {
 
 /// Hands each bot the tools of its profile and its post.
 pub trait Toolbox: Send + Sync {
-    fn tools_for<'a>(&'a self, profile: &'a Profile, room: &'a Room, post: Post) -> BoxFuture<'a, Vec<Arc<dyn Tool>>>;
+    fn tools_for<'a>(
+        &'a self,
+        profile: &'a Profile,
+        room: &'a Room,
+        post: Post,
+    ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>>;
 }
 
 pub struct Plan<'a> {
@@ -85,16 +91,29 @@ pub trait Change: Send + Sync {
 }
 
 impl<'a> Plan<'a> {
-    pub fn outside(action: Action, detail: String, run: impl Future<Output = Answer> + Send + 'a) -> Self {
-        Self { action, detail, perform: Perform::Outside(Box::new(|_| Box::pin(run))) }
+    pub fn outside(
+        action: Action,
+        detail: String,
+        run: impl Future<Output = Answer> + Send + 'a,
+    ) -> Self {
+        Self {
+            action,
+            detail,
+            perform: Perform::Outside(Box::new(|_| Box::pin(run))),
+        }
     }
 
     pub fn in_store(detail: String, change: impl Change + 'a) -> Self {
-        Self { action: Action::Team, detail, perform: Perform::InStore(Box::new(change)) }
+        Self {
+            action: Action::Team,
+            detail,
+            perform: Perform::InStore(Box::new(change)),
+        }
     }
 }
 
-/// A built-in tool is its arguments. The struct's comment becomes the description, and its fields the schema.
+/// A built-in tool is its arguments. The struct's comment becomes the description, and its fields
+/// the schema.
 pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const NATURE: Nature;
@@ -106,17 +125,27 @@ struct Derived<A>(ToolSpec, PhantomData<fn() -> A>);
 
 pub fn derive<A: Arguments>() -> Arc<dyn Tool> {
     let mut schema = schema_of::<A>();
-    let description = schema.remove("description").and_then(|text| Some(text.as_str()?.to_owned())).unwrap_or_default();
+    let description = schema
+        .remove("description")
+        .and_then(|text| Some(text.as_str()?.to_owned()))
+        .unwrap_or_default();
     Arc::new(Derived::<A>(
-        ToolSpec { name: A::NAME.into(), description, parameters: schema.to_value().into() },
+        ToolSpec {
+            name: A::NAME.into(),
+            description,
+            parameters: schema.to_value().into(),
+        },
         PhantomData,
     ))
 }
 
 pub fn schema_of<T: JsonSchema>() -> Schema {
-    let settings =
-        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<T>()
+    let settings = SchemaSettings::draft07()
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    settings
+        .with_transform(RecursiveTransform(simplify))
+        .into_generator()
+        .into_root_schema_for::<T>()
 }
 
 /// Leaves only what every provider takes and a model needs, since it is paid for with each call.
@@ -143,6 +172,11 @@ impl<A: Arguments> Tool for Derived<A> {
 
     fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
         let unfit = |error| format!("The arguments do not fit the tool's schema: {error}.");
-        Box::pin(async move { serde_json::from_str::<A>(arguments).map_err(unfit)?.plan(agent).await })
+        Box::pin(async move {
+            serde_json::from_str::<A>(arguments)
+                .map_err(unfit)?
+                .plan(agent)
+                .await
+        })
     }
 }

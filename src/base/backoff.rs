@@ -7,7 +7,9 @@ const LONGEST: Duration = Duration::from_secs(60);
 
 /// How long to wait after `failures` failures in a row: half a second, doubling up to a minute.
 pub fn after(failures: u32) -> Duration {
-    FIRST.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST)
+    FIRST
+        .saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)))
+        .min(LONGEST)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use super::lock;
 use super::secret::{Secret, redact};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Proxy {
@@ -39,7 +39,8 @@ impl Clients {
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("botfleet/", env!("CARGO_PKG_VERSION")));
         if let Some(Proxy { url, except }) = proxy {
-            builder = builder.proxy(reqwest::Proxy::all(url.expose())?.no_proxy(NoProxy::from_string(except)));
+            builder = builder
+                .proxy(reqwest::Proxy::all(url.expose())?.no_proxy(NoProxy::from_string(except)));
         }
         let client = builder.build()?;
         clients.insert(proxy.clone(), client.clone());
@@ -49,8 +50,15 @@ impl Clients {
 
 /// Keys travel in headers and bodies that a redirect would carry to another server.
 fn within_origin(attempt: Attempt) -> Action {
-    let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-    if stays && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
+    let stays = attempt
+        .previous()
+        .first()
+        .is_some_and(|first| first.origin() == attempt.url().origin());
+    if stays && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
 }
 
 /// Reads a body, stopping once it is longer than `most` bytes.
@@ -70,5 +78,8 @@ pub fn explain(error: &reqwest::Error) -> String {
         return "timed out".into();
     }
     let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    cause.map_or_else(|| "the request failed".into(), |cause| redact(&cause.to_string()).into_owned())
+    cause.map_or_else(
+        || "the request failed".into(),
+        |cause| redact(&cause.to_string()).into_owned(),
+    )
 }

@@ -2,10 +2,10 @@
 
 pub mod backoff;
 #[cfg(test)]
+pub mod fake;
+#[cfg(test)]
 pub mod fuzz;
 pub mod http;
-#[cfg(test)]
-pub mod pretend;
 pub mod random;
 pub mod secret;
 pub mod text;
@@ -17,7 +17,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Locks a mutex, also after a panic in another task: one broken turn must not take the others with it.
+/// Locks a mutex, also after a panic in another task: one broken turn must not take the others with
+/// it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -27,11 +28,19 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
     fn unlock(folder: &Path) {
         if folder.symlink_metadata().is_ok_and(|about| about.is_dir()) {
             let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-            fs::read_dir(folder).into_iter().flatten().flatten().for_each(|entry| unlock(&entry.path()));
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .for_each(|entry| unlock(&entry.path()));
         }
     }
     fs::remove_dir_all(folder).or_else(|error| {
         unlock(folder);
-        if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { fs::remove_dir_all(folder) }
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            fs::remove_dir_all(folder)
+        }
     })
 }

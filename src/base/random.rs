@@ -5,10 +5,14 @@ use ring::rand::{SystemRandom, generate};
 
 pub fn number() -> u64 {
     #[cfg(test)]
-    if let Some(seeded) = super::pretend::number() {
+    if let Some(seeded) = super::fake::number() {
         return seeded;
     }
-    u64::from_le_bytes(generate(&SystemRandom::new()).expect("the system provides randomness").expose())
+    u64::from_le_bytes(
+        generate(&SystemRandom::new())
+            .expect("the system provides randomness")
+            .expose(),
+    )
 }
 
 /// Sixteen hex digits.
@@ -18,5 +22,10 @@ pub fn id() -> String {
 
 /// Sixteen hex digits that depend only on `text`.
 pub fn fingerprint(text: &str) -> String {
-    digest(&SHA256, text.as_bytes()).as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    digest(&SHA256, text.as_bytes())
+        .as_ref()
+        .iter()
+        .take(8)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

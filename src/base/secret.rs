@@ -10,11 +10,14 @@ use super::random;
 
 /// Anything shorter is a placeholder such as `none`, and hiding it would garble ordinary words.
 const SHORTEST: usize = 8;
-/// What the manuals of local servers and databases give as the key or password. These are public, and words of code.
-const PLACEHOLDERS: &str = "lm-studio lmstudio not-needed no-key-required sk-no-key-required token-abc123 anything \
-    placeholder dummy-key your-api-key password changeme postgres minioadmin";
+/// What the manuals of local servers and databases give as the key or password. These are public,
+/// and words of code.
+const PLACEHOLDERS: &str = "lm-studio lmstudio not-needed no-key-required sk-no-key-required \
+                            token-abc123 anything placeholder dummy-key your-api-key password \
+                            changeme postgres minioadmin";
 pub const MASK: &str = "[REDACTED]";
-/// Hex digits of a secret's hash: enough to tell a home's secrets apart, and too few to check a guess by.
+/// Hex digits of a secret's hash: enough to tell a home's secrets apart, and too few to check a
+/// guess by.
 const TAG_LENGTH: usize = 6;
 
 /// Process-wide, like the log that it guards. A secret stays known after a reload has replaced it.
@@ -48,7 +51,10 @@ impl fmt::Debug for Secret {
 
 /// Has [`redact`] hide `value` from now on.
 pub fn hide(value: &str) {
-    let is_placeholder = value.len() < SHORTEST || PLACEHOLDERS.split(' ').any(|it| it.eq_ignore_ascii_case(value));
+    let is_placeholder = value.len() < SHORTEST
+        || PLACEHOLDERS
+            .split(' ')
+            .any(|it| it.eq_ignore_ascii_case(value));
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
     if !is_placeholder && !known.iter().any(|secret| secret == value) {
         known.push(value.to_owned());
@@ -57,13 +63,17 @@ pub fn hide(value: &str) {
     }
 }
 
-/// A value that may turn out to be no secret, such as a key that has yet to be tried. It is hidden until this is
-/// dropped, and afterwards only if it is [kept](Self::keep) or was hidden before.
+/// A value that may turn out to be no secret, such as a key that has yet to be tried. It is hidden
+/// until this is dropped, and afterwards only if it is [kept](Self::keep) or was hidden before.
 pub struct Candidate(Option<String>);
 
 impl Candidate {
     pub fn new(value: &str) -> Self {
-        let was_known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).iter().any(|secret| secret == value);
+        let was_known = KNOWN
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .any(|secret| secret == value);
         hide(value);
         Self((!was_known).then(|| value.into()))
     }
@@ -76,7 +86,10 @@ impl Candidate {
 impl Drop for Candidate {
     fn drop(&mut self) {
         if let Some(value) = &self.0 {
-            KNOWN.write().unwrap_or_else(PoisonError::into_inner).retain(|secret| secret != value);
+            KNOWN
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .retain(|secret| secret != value);
         }
     }
 }
@@ -97,20 +110,29 @@ pub fn mask(mut text: &str) -> (String, Vec<Mask>) {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
     let mut masked = String::new();
     let mut masks = Vec::new();
-    let present: Vec<_> = known.iter().filter(|secret| text.contains(*secret)).collect();
+    let present: Vec<_> = known
+        .iter()
+        .filter(|secret| text.contains(*secret))
+        .collect();
     // Of those that start at one place, the longest comes first.
-    while let Some((start, secret)) = present.iter().filter_map(|it| Some((text.find(*it)?, it))).min_by_key(|it| it.0)
+    while let Some((start, secret)) = present
+        .iter()
+        .filter_map(|it| Some((text.find(*it)?, it)))
+        .min_by_key(|it| it.0)
     {
         masked += &text[..start];
-        masks.push(Mask { offset: masked.len(), tag: tag_of(secret) });
+        masks.push(Mask {
+            offset: masked.len(),
+            tag: tag_of(secret),
+        });
         masked += MASK;
         text = &text[start + secret.len()..];
     }
     (masked + text, masks)
 }
 
-/// The text as it was written. A mask that its author merely copied stays one, so this tells nobody a secret.
-/// Gives `None` if a secret is no longer known.
+/// The text as it was written. A mask that its author merely copied stays one, so this tells nobody
+/// a secret. Gives `None` if a secret is no longer known.
 pub fn unmask(text: &str, masks: &[Mask]) -> Option<String> {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
     let mut written = String::new();
@@ -126,15 +148,25 @@ pub fn unmask(text: &str, masks: &[Mask]) -> Option<String> {
 pub fn redact(text: &str) -> Cow<'_, str> {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
     known.iter().fold(Cow::Borrowed(text), |text, secret| {
-        if text.contains(secret) { Cow::Owned(text.replace(secret, MASK)) } else { text }
+        if text.contains(secret) {
+            Cow::Owned(text.replace(secret, MASK))
+        } else {
+            text
+        }
     })
 }
 
-/// How many bytes of a text that is still arriving can go to [`redact`] now without splitting a secret.
+/// How many bytes of a text that is still arriving can go to [`redact`] now without splitting a
+/// secret.
 pub fn settled(text: &str) -> usize {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
     let split_by = |cut: usize, secret: &String| {
-        let agrees = |start: &usize| text.as_bytes()[*start..].iter().zip(secret.bytes()).all(|(a, b)| *a == b);
+        let agrees = |start: &usize| {
+            text.as_bytes()[*start..]
+                .iter()
+                .zip(secret.bytes())
+                .all(|(a, b)| *a == b)
+        };
         (cut.saturating_sub(secret.len() - 1)..cut).find(agrees)
     };
     let mut cut = text.len();
@@ -150,8 +182,12 @@ mod tests {
 
     #[test]
     fn secrets_are_hidden_whole_and_placeholders_are_not() {
-        let secrets = ["sk-inner-key", "sk-inner-key-and-more", "none"].map(|value| Secret::new(value.into()));
-        assert_eq!(redact("sk-inner-key-and-more, sk-inner-key, none"), "[REDACTED], [REDACTED], none");
+        let secrets = ["sk-inner-key", "sk-inner-key-and-more", "none"]
+            .map(|value| Secret::new(value.into()));
+        assert_eq!(
+            redact("sk-inner-key-and-more, sk-inner-key, none"),
+            "[REDACTED], [REDACTED], none"
+        );
         assert_eq!(format!("{:?}", secrets[2]), MASK);
         hide("Postgres");
         assert_eq!(redact("Postgres"), "Postgres");
@@ -172,12 +208,16 @@ mod tests {
     #[test]
     fn a_rejected_candidate_leaves_the_list_as_it_was() {
         hide("zq-known-before");
-        let [known, rejected, accepted] = ["zq-known-before", "zq-rejected", "zq-accepted"].map(Candidate::new);
+        let [known, rejected, accepted] =
+            ["zq-known-before", "zq-rejected", "zq-accepted"].map(Candidate::new);
         let (masked, masks) = mask("zq-rejected");
         assert_eq!(masked, MASK);
         drop((known, rejected));
         accepted.keep();
-        assert_eq!(redact("zq-known-before zq-rejected zq-accepted"), "[REDACTED] zq-rejected [REDACTED]");
+        assert_eq!(
+            redact("zq-known-before zq-rejected zq-accepted"),
+            "[REDACTED] zq-rejected [REDACTED]"
+        );
         assert_eq!(unmask(&masked, &masks), None);
     }
 }

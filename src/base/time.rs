@@ -17,10 +17,13 @@ pub struct Timestamp(pub i64);
 impl Timestamp {
     pub fn now() -> Self {
         #[cfg(test)]
-        if let Some(pretended) = super::pretend::now() {
+        if let Some(pretended) = super::fake::now() {
             return pretended;
         }
-        Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+        Self(0)
+            + SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
     }
 
     /// Zero if `earlier` is in fact later.
@@ -30,15 +33,24 @@ impl Timestamp {
 
     /// The start of the next day.
     pub fn next_midnight(self, zone: &TimeZone) -> Self {
-        let today = jiff::Timestamp::from_millisecond(self.0).unwrap_or_default().to_zoned_datetime(zone.clone());
-        let midnight = today.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
-        midnight.map_or(self + DAY, |midnight| Self(midnight.timestamp().as_millisecond()))
+        let today = jiff::Timestamp::from_millisecond(self.0)
+            .unwrap_or_default()
+            .to_zoned_datetime(zone.clone());
+        let midnight = today
+            .tomorrow()
+            .and_then(|tomorrow| tomorrow.start_of_day());
+        midnight.map_or(self + DAY, |midnight| {
+            Self(midnight.timestamp().as_millisecond())
+        })
     }
 
     /// Formats with a `strftime` pattern.
     pub fn format(self, zone: &TimeZone, pattern: &str) -> String {
         let instant = jiff::Timestamp::from_millisecond(self.0).unwrap_or_default();
-        instant.to_zoned_datetime(zone.clone()).strftime(pattern).to_string()
+        instant
+            .to_zoned_datetime(zone.clone())
+            .strftime(pattern)
+            .to_string()
     }
 }
 
@@ -46,7 +58,10 @@ impl Add<Duration> for Timestamp {
     type Output = Self;
 
     fn add(self, later: Duration) -> Self {
-        Self(self.0.saturating_add(later.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_add(later.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 
@@ -54,6 +69,9 @@ impl Sub<Duration> for Timestamp {
     type Output = Self;
 
     fn sub(self, earlier: Duration) -> Self {
-        Self(self.0.saturating_sub(earlier.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_sub(earlier.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }

@@ -33,11 +33,21 @@ pub trait Channel: Send + Sync {
     fn is_idempotent(&self) -> bool;
     fn limits(&self, place: &Place) -> Vec<Limit>;
     fn send<'a>(&'a self, post: Post<'a>) -> Sending<'a, MessageId>;
-    fn edit<'a>(&'a self, place: &'a Place, message: &'a MessageId, content: &'a Rendered) -> Sending<'a, ()>;
+    fn edit<'a>(
+        &'a self,
+        place: &'a Place,
+        message: &'a MessageId,
+        content: &'a Rendered,
+    ) -> Sending<'a, ()>;
     fn delete<'a>(&'a self, place: &'a Place, message: &'a MessageId) -> Sending<'a, ()>;
 
-    fn send_file<'a>(&'a self, place: &'a Place, key: &'a str, name: &'a str, bytes: Vec<u8>)
-    -> Sending<'a, MessageId>;
+    fn send_file<'a>(
+        &'a self,
+        place: &'a Place,
+        key: &'a str,
+        name: &'a str,
+        bytes: Vec<u8>,
+    ) -> Sending<'a, MessageId>;
     /// Stops reading once it has more than `most` bytes.
     fn download<'a>(&'a self, file: &'a File, most: usize) -> Sending<'a, Vec<u8>>;
 
@@ -47,7 +57,11 @@ pub trait Channel: Send + Sync {
     }
 
     /// A member's name, on platforms whose events do not carry it.
-    fn name_of<'a>(&'a self, _chat: &'a ChatId, _person: &'a PersonId) -> Sending<'a, Option<String>> {
+    fn name_of<'a>(
+        &'a self,
+        _chat: &'a ChatId,
+        _person: &'a PersonId,
+    ) -> Sending<'a, Option<String>> {
         Box::pin(std::future::ready(Ok(None)))
     }
 }
@@ -93,7 +107,11 @@ pub enum Refusal {
 impl SendError {
     pub fn from_network(error: &reqwest::Error) -> Self {
         let reason = crate::base::http::explain(error);
-        if error.is_connect() { Self::Unsent(reason) } else { Self::Unknown(reason) }
+        if error.is_connect() {
+            Self::Unsent(reason)
+        } else {
+            Self::Unknown(reason)
+        }
     }
 }
 

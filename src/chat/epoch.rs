@@ -1,7 +1,8 @@
-//! Stopping, as stored numbers. Work is stamped with the epochs under which it began, and is void once they rise.
+//! Stopping, as stored numbers. Work is stamped with the epochs under which it began, and is void
+//! once they rise.
 //!
-//! A stop is stored [urgently](Store::urgently). Until it is, the epochs that it raises cannot be read, so no work
-//! that depends on them starts or goes on.
+//! A stop is stored [urgently](Store::urgently). Until it is, the epochs that it raises cannot be
+//! read, so no work that depends on them starts or goes on.
 
 use std::collections::BTreeMap;
 
@@ -75,24 +76,43 @@ impl Epochs {
     /// The transaction will not commit after a stop or halt that comes later than this read.
     pub async fn read(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Self> {
         let chat_key = key_of(chat);
-        transaction.store().wait_for_urgent(&[FLEET, &chat_key]).await?;
+        transaction
+            .store()
+            .wait_for_urgent(&[FLEET, &chat_key])
+            .await?;
         let fleet = transaction.read(FLEET).await?.unwrap_or_default();
-        Ok(Self { fleet, chat: transaction.read(&chat_key).await?.unwrap_or_default(), chat_key })
+        Ok(Self {
+            fleet,
+            chat: transaction.read(&chat_key).await?.unwrap_or_default(),
+            chat_key,
+        })
     }
 
-    /// For a stop or a halt, which replaces an epoch that cannot be decoded with one that no work can carry.
+    /// For a stop or a halt, which replaces an epoch that cannot be decoded with one that no work
+    /// can carry.
     pub async fn read_to_stop(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Self> {
         let chat_key = key_of(chat);
         let epoch = Timestamp::now().0.unsigned_abs();
         let fleet = match unless_unreadable(transaction.read(FLEET).await)? {
             Some(stored) => stored.unwrap_or_default(),
-            None => Fleet { epoch, ..Fleet::default() },
+            None => Fleet {
+                epoch,
+                ..Fleet::default()
+            },
         };
         let chat = match unless_unreadable(transaction.read(&chat_key).await)? {
             Some(stored) => stored.unwrap_or_default(),
-            None => Chat { epoch, all: epoch, ..Chat::default() },
+            None => Chat {
+                epoch,
+                all: epoch,
+                ..Chat::default()
+            },
         };
-        Ok(Self { fleet, chat, chat_key })
+        Ok(Self {
+            fleet,
+            chat,
+            chat_key,
+        })
     }
 
     /// Fails if the fleet's epoch cannot be read, which [`Self::read_to_stop`] passes over.
@@ -109,7 +129,11 @@ impl Epochs {
     }
 
     pub fn stamp(&self, bot: &BotId) -> Stamp {
-        Stamp { fleet: self.fleet.epoch, chat: self.chat.epoch, bot: bot.clone() }
+        Stamp {
+            fleet: self.fleet.epoch,
+            chat: self.chat.epoch,
+            bot: bot.clone(),
+        }
     }
 
     pub fn allow(&self, stamp: &Stamp) -> bool {
@@ -117,15 +141,18 @@ impl Epochs {
         stamp.fleet == self.fleet.epoch && stamp.chat >= *last_stop
     }
 
-    /// Whether something that was `written` then has been overtaken by a halt, a resume or a stop of this chat.
-    /// Platforms deliver late and out of order.
+    /// Whether something that was `written` then has been overtaken by a halt, a resume or a stop
+    /// of this chat. Platforms deliver late and out of order.
     pub fn overtook(&self, written: Written) -> bool {
         self.fleet.written.is_after(written) || self.chat.written.is_after(written)
     }
 
     /// The same for a stop of `bot` alone.
     pub fn overtook_for(&self, bot: &BotId, written: Written) -> bool {
-        self.chat.written_for.get(bot).is_some_and(|latest| latest.is_after(written))
+        self.chat
+            .written_for
+            .get(bot)
+            .is_some_and(|latest| latest.is_after(written))
     }
 
     /// Voids the work of `bots` in this chat, or of all if there are none.
@@ -139,13 +166,17 @@ impl Epochs {
         }
         for bot in bots {
             chat.bots.insert(bot.clone(), chat.epoch);
-            chat.written_for.entry(bot.clone()).or_default().raise(written);
+            chat.written_for
+                .entry(bot.clone())
+                .or_default()
+                .raise(written);
         }
         commit.put(&self.chat_key, chat);
         commit.signal(&self.chat_key);
     }
 
-    /// If the fleet is halted already, this only keeps an earlier `/resume` that is still on its way from counting.
+    /// If the fleet is halted already, this only keeps an earlier `/resume` that is still on its
+    /// way from counting.
     pub fn halt(&mut self, commit: &mut Commit, halt: Halt, written: Written) {
         if self.fleet.halt.is_none() {
             self.fleet.epoch += 1;
@@ -165,7 +196,10 @@ impl Epochs {
 
 impl Stamp {
     pub fn for_bot(&self, bot: &BotId) -> Self {
-        Self { bot: bot.clone(), ..*self }
+        Self {
+            bot: bot.clone(),
+            ..*self
+        }
     }
 
     pub async fn is_void(&self, store: &Store, chat: &ChatId) -> Result<bool> {
@@ -173,7 +207,8 @@ impl Stamp {
     }
 }
 
-/// Tells running work when to look whether it was stopped. This only hastens its end: every commit checks anyway.
+/// Tells running work when to look whether it was stopped. This only hastens its end: every commit
+/// checks anyway.
 pub struct StopSignals {
     signals: Signals,
     topics: Vec<String>,
@@ -185,7 +220,10 @@ impl StopSignals {
     }
 
     pub fn over(signals: Signals, chat: &ChatId) -> Self {
-        Self { signals, topics: vec![FLEET.into(), key_of(chat)] }
+        Self {
+            signals,
+            topics: vec![FLEET.into(), key_of(chat)],
+        }
     }
 
     /// For work that something else can stop as well.
@@ -194,9 +232,13 @@ impl StopSignals {
         self
     }
 
-    /// Returns at the first signal after which `is_stopped` says so. Fails if a stop cannot be stored: the caller
-    /// drops its work then too, and its job is tried again until the store can say what became of it.
-    pub async fn until<F: Future<Output = Result<bool>>>(&mut self, mut is_stopped: impl FnMut() -> F) -> Result<()> {
+    /// Returns at the first signal after which `is_stopped` says so. Fails if a stop cannot be
+    /// stored: the caller drops its work then too, and its job is tried again until the store can
+    /// say what became of it.
+    pub async fn until<F: Future<Output = Result<bool>>>(
+        &mut self,
+        mut is_stopped: impl FnMut() -> F,
+    ) -> Result<()> {
         loop {
             self.signals.next_or_overdue(&self.topics).await?;
             if is_stopped().await? {
@@ -213,22 +255,39 @@ mod tests {
 
     #[test]
     fn only_work_from_before_a_stop_that_covers_it_is_void() {
-        let mut epochs = Epochs { fleet: Fleet::default(), chat: Chat::default(), chat_key: String::new() };
+        let mut epochs = Epochs {
+            fleet: Fleet::default(),
+            chat: Chat::default(),
+            chat_key: String::new(),
+        };
         let (commit, bots) = (&mut Commit::default(), ["a", "b"].map(BotId::new));
         let mut stamps = Vec::new();
         let at = |millis| Written::ByPlatform(Timestamp(millis));
         let mut stamp_and_list = |epochs: &Epochs| {
             stamps.extend(bots.iter().map(|bot| epochs.stamp(bot)));
-            stamps.iter().map(|stamp| if epochs.allow(stamp) { '+' } else { '-' }).collect::<String>()
+            stamps
+                .iter()
+                .map(|stamp| if epochs.allow(stamp) { '+' } else { '-' })
+                .collect::<String>()
         };
         assert_eq!(stamp_and_list(&epochs), "++");
         epochs.stop(commit, &bots[..1], at(0));
         assert_eq!(stamp_and_list(&epochs), "-+++");
         epochs.stop(commit, &[], at(0));
         assert_eq!(stamp_and_list(&epochs), "----++");
-        epochs.halt(commit, Halt { by: Person::new(PersonId::new(Platform::Telegram, 1)), at: Timestamp(0) }, at(0));
+        epochs.halt(
+            commit,
+            Halt {
+                by: Person::new(PersonId::new(Platform::Telegram, 1)),
+                at: Timestamp(0),
+            },
+            at(0),
+        );
         epochs.resume(commit, at(5000));
-        assert_eq!([3000, 4500].map(|written| epochs.overtook(at(written))), [true, false]);
+        assert_eq!(
+            [3000, 4500].map(|written| epochs.overtook(at(written))),
+            [true, false]
+        );
         assert_eq!(stamp_and_list(&epochs), "------++");
     }
 
@@ -239,12 +298,19 @@ mod tests {
         let stored = serde_json::json!({"epoch": 1, "all": 1, "bots": {}, "written": tomorrow});
         let fleet = serde_json::from_value(stored.clone()).unwrap();
         let chat = serde_json::from_value(stored).unwrap();
-        let mut epochs = Epochs { fleet, chat, chat_key: String::new() };
+        let mut epochs = Epochs {
+            fleet,
+            chat,
+            chat_key: String::new(),
+        };
         assert!(!epochs.overtook(Written::ByPlatform(now)));
 
         epochs.stop(&mut Commit::default(), &[], Written::ByGateway(tomorrow));
         assert!(!epochs.overtook(Written::ByPlatform(Timestamp::now())));
         let earlier = Written::ByPlatform(now - std::time::Duration::from_secs(10));
-        assert!(epochs.overtook(earlier), "the next stop has lost its own time");
+        assert!(
+            epochs.overtook(earlier),
+            "the next stop has lost its own time"
+        );
     }
 }

@@ -15,13 +15,28 @@ pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => Some("image/webp"),
         _ => None,
     }
 }
 
 impl Chats {
-    /// Where the file is kept, and its content. The error says why it cannot be had, for the bot to pass on.
+    /// Where the file is kept, and its content. The error says why it cannot be had, for the bot to
+    /// pass on.
     pub async fn file(&self, place: &Place, file: &File) -> Result<(PathBuf, Vec<u8>), String> {
         let too_large = || format!("it is over {} MiB", LARGEST_FILE >> 20);
         if file.size.is_some_and(|size| size > LARGEST_FILE as u64) {
@@ -29,17 +44,30 @@ impl Chats {
         }
         let view = self.view();
         let folder = view.config.home.join("data/files");
-        let path = folder.join(random::fingerprint(&format!("{} {} {}", place.chat, file.message, file.key)));
+        let path = folder.join(random::fingerprint(&format!(
+            "{} {} {}",
+            place.chat, file.message, file.key
+        )));
         if let Ok(bytes) = tokio::fs::read(&path).await {
             return Ok((path, bytes));
         }
-        let connection = view.connection(&place.via).ok_or("the account that received it is gone")?;
-        let bytes = connection.channel.download(file, LARGEST_FILE).await.map_err(|error| error.to_string())?;
+        let connection = view
+            .connection(&place.via)
+            .ok_or("the account that received it is gone")?;
+        let bytes = connection
+            .channel
+            .download(file, LARGEST_FILE)
+            .await
+            .map_err(|error| error.to_string())?;
         if bytes.len() > LARGEST_FILE {
             return Err(too_large());
         }
-        let kept = tokio::task::spawn_blocking(move || keep(&folder, &path, &bytes).map(|()| (path, bytes)));
-        kept.await.map_err(|error| error.to_string())?.map_err(|error| format!("it could not be saved: {error}"))
+        let kept = tokio::task::spawn_blocking(move || {
+            keep(&folder, &path, &bytes).map(|()| (path, bytes))
+        });
+        kept.await
+            .map_err(|error| error.to_string())?
+            .map_err(|error| format!("it could not be saved: {error}"))
     }
 }
 
@@ -50,7 +78,9 @@ pub(super) fn keep(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<
     std::fs::write(&draft, bytes)?;
     std::fs::rename(draft, path)?;
     let described = std::fs::read_dir(folder)?.filter_map(|entry| {
-        let (entry, metadata) = entry.and_then(|entry| entry.metadata().map(|metadata| (entry, metadata))).ok()?;
+        let (entry, metadata) = entry
+            .and_then(|entry| entry.metadata().map(|metadata| (entry, metadata)))
+            .ok()?;
         Some((metadata.modified().ok()?, metadata.len(), entry.path()))
     });
     let (mut files, mut total): (Vec<_>, u64) = (described.collect(), 0);

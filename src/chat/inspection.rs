@@ -1,4 +1,5 @@
-//! What a platform says about an account. Nothing here receives events, so a running gateway loses none.
+//! What a platform says about an account. Nothing here receives events, so a running gateway loses
+//! none.
 
 use std::sync::Arc;
 
@@ -26,7 +27,8 @@ pub enum Fact {
     Member(ChatId),
     Absent(ChatId),
     PrivacyOff,
-    /// Privacy mode is on, and does not matter, since the bot is an admin of every group asked about.
+    /// Privacy mode is on, and does not matter, since the bot is an admin of every group asked
+    /// about.
     AdminEverywhere,
     PrivacyOn,
     Webhook,
@@ -59,8 +61,21 @@ impl Chats {
     /// One try, by `place.via` and past the outbox, so that the caller learns how it went.
     pub async fn try_to_send(&self, place: &Place, card: &Card) -> Result<(), SendError> {
         let view = self.view();
-        let connection = view.connection(&place.via).ok_or_else(|| SendError::Unsent("no such account".into()))?;
-        let (content, _) = view.cards.first_part(card, place, &People::default(), Form::default());
-        connection.channel.send(Post { place, reply_to: None, content: &content, key: &random::id() }).await.map(drop)
+        let connection = view
+            .connection(&place.via)
+            .ok_or_else(|| SendError::Unsent("no such account".into()))?;
+        let (content, _) = view
+            .cards
+            .first_part(card, place, &People::default(), Form::default());
+        connection
+            .channel
+            .send(Post {
+                place,
+                reply_to: None,
+                content: &content,
+                key: &random::id(),
+            })
+            .await
+            .map(drop)
     }
 }

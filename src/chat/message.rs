@@ -19,7 +19,8 @@ const MAX_STOP_DELAY: Duration = Duration::from_secs(1);
 /// Where a message was said, and so where its answers go.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
-    /// The id under which the chat's state is kept. It stays the same if the platform renumbers the chat.
+    /// The id under which the chat's state is kept. It stays the same if the platform renumbers the
+    /// chat.
     pub chat: ChatId,
     /// The platform's id for the chat, if that is no longer `chat`.
     pub moved_to: Option<ChatId>,
@@ -33,13 +34,23 @@ pub struct Place {
 
 impl Place {
     pub fn new(chat: ChatId, via: AccountId) -> Self {
-        Self { chat, moved_to: None, topic: None, via, direct: false, peer: None }
+        Self {
+            chat,
+            moved_to: None,
+            topic: None,
+            via,
+            direct: false,
+            peer: None,
+        }
     }
 
     /// No lead can see a member's direct chat, so what needs one goes to a lead's own as well.
     pub fn for_a_lead(&self, leads: &[PersonId]) -> Option<Self> {
         let is_private = self.peer.as_ref().is_some_and(|peer| !leads.contains(peer));
-        let lead = leads.iter().find(|lead| lead.0 == self.chat.0).filter(|_| is_private)?;
+        let lead = leads
+            .iter()
+            .find(|lead| lead.0 == self.chat.0)
+            .filter(|_| is_private)?;
         Some(Self::with_person(lead, &self.via))
     }
 
@@ -49,7 +60,11 @@ impl Place {
             Platform::Feishu | Platform::Web => person.1.to_string(),
             Platform::Telegram => format!("{}@{}", person.1, via.1),
         };
-        Self { direct: true, peer: Some(person.clone()), ..Self::new(ChatId::new(person.0, chat), via.clone()) }
+        Self {
+            direct: true,
+            peer: Some(person.clone()),
+            ..Self::new(ChatId::new(person.0, chat), via.clone())
+        }
     }
 
     pub fn console() -> Self {
@@ -85,7 +100,10 @@ pub struct MessageId {
 
 impl MessageId {
     pub fn shared(id: impl Into<String>) -> Self {
-        Self { id: id.into(), only_for: None }
+        Self {
+            id: id.into(),
+            only_for: None,
+        }
     }
 }
 
@@ -103,12 +121,20 @@ pub struct Person {
 
 impl Person {
     pub fn new(id: PersonId) -> Self {
-        Self { id, local_id: None, handle: None, name: None }
+        Self {
+            id,
+            local_id: None,
+            handle: None,
+            name: None,
+        }
     }
 
     /// Whoever has the gateway's console or its command line, which `by` names. They are a lead.
     pub fn operator(by: &str) -> Self {
-        Self { name: Some(by.into()), ..Self::new(PersonId::new(Platform::Web, "lead")) }
+        Self {
+            name: Some(by.into()),
+            ..Self::new(PersonId::new(Platform::Web, "lead"))
+        }
     }
 }
 
@@ -123,7 +149,8 @@ pub enum Span {
     Account(AccountId),
     /// A native mention of a bot by its display name. It may be one of ours.
     Bot(String),
-    /// A Telegram `@username`, without the `@`. It may be a person, an account or a bot's typed name.
+    /// A Telegram `@username`, without the `@`. It may be a person, an account or a bot's typed
+    /// name.
     Handle(String),
     Person(Person),
     Everyone,
@@ -146,7 +173,16 @@ pub struct File {
 
 impl Span {
     pub fn files(spans: &[Self]) -> Vec<File> {
-        spans.iter().filter_map(|span| if let Self::File(file) = span { Some(file.clone()) } else { None }).collect()
+        spans
+            .iter()
+            .filter_map(|span| {
+                if let Self::File(file) = span {
+                    Some(file.clone())
+                } else {
+                    None
+                }
+            })
+            .collect()
     }
 }
 
@@ -157,12 +193,20 @@ impl fmt::Display for Span {
             Self::Text(text) | Self::Data(text) => formatter.write_str(text),
             Self::Account(_) => Ok(()),
             Self::Bot(name) | Self::Handle(name) => write!(formatter, "@{name}"),
-            Self::Person(person) => write!(formatter, "@{}", person.name.as_deref().unwrap_or("someone")),
+            Self::Person(person) => write!(
+                formatter,
+                "@{}",
+                person.name.as_deref().unwrap_or("someone")
+            ),
             Self::Everyone => formatter.write_str("@everyone"),
             Self::Sticker => formatter.write_str("[sticker]"),
-            Self::File(File { name: Some(name), .. }) => write!(formatter, "[file {name}]"),
+            Self::File(File {
+                name: Some(name), ..
+            }) => write!(formatter, "[file {name}]"),
             Self::File(_) => formatter.write_str("[image]"),
-            Self::Attachment(kind) => write!(formatter, "[attached, but not readable here: {kind}]"),
+            Self::Attachment(kind) => {
+                write!(formatter, "[attached, but not readable here: {kind}]")
+            }
         }
     }
 }
@@ -223,15 +267,20 @@ pub struct Receipt {
 pub trait Inbox: Send + Sync {
     fn receive(&self, event: Event) -> BoxFuture<'_, store::Result<Receipt>>;
 
-    /// For an event that waits behind one which is slow to be stored, or failed. Only a stop goes ahead, and gives `Some`.
+    /// For an event that waits behind one which is slow to be stored, or failed. Only a stop goes
+    /// ahead, and gives `Some`.
     fn receive_if_a_stop(&self, _event: Event) -> BoxFuture<'_, Option<store::Result<Receipt>>> {
         Box::pin(std::future::ready(None))
     }
 }
 
-/// Hands over a batch in order within each chat and in parallel across chats, so that their commits share a sync.
-/// Returns each tag with its receipt, or with `None` if the event must be delivered again.
-pub(super) async fn receive_all<Tag>(inbox: &dyn Inbox, events: Vec<(Tag, Event)>) -> Vec<(Tag, Option<Receipt>)> {
+/// Hands over a batch in order within each chat and in parallel across chats, so that their commits
+/// share a sync. Returns each tag with its receipt, or with `None` if the event must be delivered
+/// again.
+pub(super) async fn receive_all<Tag>(
+    inbox: &dyn Inbox,
+    events: Vec<(Tag, Event)>,
+) -> Vec<(Tag, Option<Receipt>)> {
     let mut chats: HashMap<ChatId, Vec<(Tag, Event)>> = HashMap::new();
     for (tag, event) in events {
         let chat = match &event {
@@ -240,12 +289,18 @@ pub(super) async fn receive_all<Tag>(inbox: &dyn Inbox, events: Vec<(Tag, Event)
         };
         chats.entry(chat.clone()).or_default().push((tag, event));
     }
-    let in_order = chats.into_values().map(|events| receive_in_order(inbox, events.into()));
+    let in_order = chats
+        .into_values()
+        .map(|events| receive_in_order(inbox, events.into()));
     join_all(in_order).await.into_iter().flatten().collect()
 }
 
-/// Once an event is slow or has failed, the stops behind it go ahead. After a failure nothing else does.
-async fn receive_in_order<Tag>(inbox: &dyn Inbox, mut waiting: VecDeque<(Tag, Event)>) -> Vec<(Tag, Option<Receipt>)> {
+/// Once an event is slow or has failed, the stops behind it go ahead. After a failure nothing else
+/// does.
+async fn receive_in_order<Tag>(
+    inbox: &dyn Inbox,
+    mut waiting: VecDeque<(Tag, Event)>,
+) -> Vec<(Tag, Option<Receipt>)> {
     let mut receipts = Vec::new();
     while let Some((tag, event)) = waiting.pop_front() {
         let mut receiving = inbox.receive(event);
@@ -265,8 +320,14 @@ async fn receive_in_order<Tag>(inbox: &dyn Inbox, mut waiting: VecDeque<(Tag, Ev
 }
 
 /// Takes the stops out of `waiting`, and hands them over all at once.
-async fn receive_stops<Tag>(inbox: &dyn Inbox, waiting: &mut VecDeque<(Tag, Event)>) -> Vec<(Tag, Option<Receipt>)> {
-    let offers: Vec<_> = waiting.iter().map(|(_, event)| inbox.receive_if_a_stop(event.clone())).collect();
+async fn receive_stops<Tag>(
+    inbox: &dyn Inbox,
+    waiting: &mut VecDeque<(Tag, Event)>,
+) -> Vec<(Tag, Option<Receipt>)> {
+    let offers: Vec<_> = waiting
+        .iter()
+        .map(|(_, event)| inbox.receive_if_a_stop(event.clone()))
+        .collect();
     let outcomes = join_all(offers).await;
     let mut receipts = Vec::new();
     for ((tag, event), outcome) in std::mem::take(waiting).into_iter().zip(outcomes) {
@@ -279,5 +340,7 @@ async fn receive_stops<Tag>(inbox: &dyn Inbox, waiting: &mut VecDeque<(Tag, Even
 }
 
 fn receipt_of(outcome: store::Result<Receipt>) -> Option<Receipt> {
-    outcome.inspect_err(|error| tracing::warn!(%error, "not stored")).ok()
+    outcome
+        .inspect_err(|error| tracing::warn!(%error, "not stored"))
+        .ok()
 }

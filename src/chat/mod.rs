@@ -1,4 +1,5 @@
-//! The chat platforms: what comes in from them, and the cards that go out. Their wire types go no further.
+//! The chat platforms: what comes in from them, and the cards that go out. Their wire types go no
+//! further.
 
 mod cards;
 mod channel;
@@ -6,6 +7,8 @@ mod connection;
 mod direct;
 mod directory;
 mod epoch;
+#[cfg(test)]
+pub mod fake;
 mod feishu;
 mod files;
 pub mod inspection;
@@ -14,8 +17,6 @@ pub mod markdown;
 mod message;
 pub mod outbox;
 mod pacer;
-#[cfg(test)]
-pub mod pretend;
 mod telegram;
 mod web;
 pub mod webhook;
@@ -37,7 +38,9 @@ pub use self::epoch::{Epochs, Halt, Stamp, StopSignals};
 pub use self::feishu::registration::{NewApp, Registration};
 pub use self::files::{LARGEST_FILE, image_type};
 pub use self::live::{Live, LiveCard};
-pub use self::message::{Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Receipt, Span, Topic};
+pub use self::message::{
+    Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Receipt, Span, Topic,
+};
 use self::pacer::Pacer;
 pub use self::web::Web;
 pub use self::written::Written;
@@ -61,31 +64,62 @@ struct View {
 }
 
 impl Chats {
-    pub fn new(store: Store, clients: Arc<Clients>, config: Arc<Config>) -> Result<Self, config::Error> {
+    pub fn new(
+        store: Store,
+        clients: Arc<Clients>,
+        config: Arc<Config>,
+    ) -> Result<Self, config::Error> {
         let view = watch::Sender::new(Arc::new(View::new(config, &store, &clients, &[])?));
-        Ok(Self { store, clients, view, pacer: Mutex::default() })
+        Ok(Self {
+            store,
+            clients,
+            view,
+            pacer: Mutex::default(),
+        })
     }
 
-    /// Takes up a new configuration, or on an error keeps the old. An unchanged account stays connected.
+    /// Takes up a new configuration, or on an error keeps the old. An unchanged account stays
+    /// connected.
     pub fn configure(&self, config: Arc<Config>) -> Result<(), config::Error> {
-        self.view.send_replace(Arc::new(View::new(config, &self.store, &self.clients, &self.view().connections)?));
+        self.view.send_replace(Arc::new(View::new(
+            config,
+            &self.store,
+            &self.clients,
+            &self.view().connections,
+        )?));
         Ok(())
     }
 
-    /// Keeps every account connected until it is dropped. Returns only if all of them are refused from the start.
+    /// Keeps every account connected until it is dropped. Returns only if all of them are refused
+    /// from the start.
     pub async fn listen(&self, inbox: Arc<dyn Inbox>) -> Vec<Health> {
         let (mut views, refused) = (self.view.subscribe(), Arc::new(Notify::new()));
-        let mut tasks: HashMap<AccountId, (Arc<Connection>, AbortOnDropHandle<()>)> = HashMap::new();
+        let mut tasks: HashMap<AccountId, (Arc<Connection>, AbortOnDropHandle<()>)> =
+            HashMap::new();
         let mut reloaded = false;
         loop {
             let view = views.borrow_and_update().clone();
-            tasks.retain(|_, (running, _)| view.connections.iter().any(|wanted| Arc::ptr_eq(wanted, running)));
+            tasks.retain(|_, (running, _)| {
+                view.connections
+                    .iter()
+                    .any(|wanted| Arc::ptr_eq(wanted, running))
+            });
             for connection in &view.connections {
-                tasks.entry(connection.account.id.clone()).or_insert_with(|| {
-                    let link = Link { inbox: inbox.clone(), connection: connection.clone() };
-                    let task = tokio::spawn(hold(self.store.clone(), link, view.config.clone(), refused.clone()));
-                    (connection.clone(), AbortOnDropHandle::new(task))
-                });
+                tasks
+                    .entry(connection.account.id.clone())
+                    .or_insert_with(|| {
+                        let link = Link {
+                            inbox: inbox.clone(),
+                            connection: connection.clone(),
+                        };
+                        let task = tokio::spawn(hold(
+                            self.store.clone(),
+                            link,
+                            view.config.clone(),
+                            refused.clone(),
+                        ));
+                        (connection.clone(), AbortOnDropHandle::new(task))
+                    });
             }
             tokio::select! {
                 _ = views.changed() => reloaded = true,
@@ -118,7 +152,10 @@ impl Chats {
         for span in &mut incoming.spans {
             if let Span::Bot(name) | Span::Handle(name) = span {
                 let mut named = view.on(incoming.place.chat.0).filter(|connection| {
-                    connection.channel.name().is_some_and(|known| known.eq_ignore_ascii_case(name))
+                    connection
+                        .channel
+                        .name()
+                        .is_some_and(|known| known.eq_ignore_ascii_case(name))
                 });
                 if let (Some(only), None) = (named.next(), named.next()) {
                     *span = Span::Account(only.account.id.clone());
@@ -143,7 +180,12 @@ impl View {
             if let Some(unchanged) = old.iter().find(|connection| connection.account == *account) {
                 return Ok(unchanged.clone());
             }
-            let unusable = |error| config.error(format!("{}.proxy", account.table), format!("unusable: {error}"));
+            let unusable = |error| {
+                config.error(
+                    format!("{}.proxy", account.table),
+                    format!("unusable: {error}"),
+                )
+            };
             let client = || clients.get(&account.endpoint.proxy).map_err(unusable);
             let channel: Box<dyn Channel> = match account.id.0 {
                 Platform::Feishu => Box::new(feishu::Feishu::new(account, client()?)),
@@ -152,27 +194,43 @@ impl View {
             };
             Ok(Arc::new(Connection::new(account.clone(), channel)))
         };
-        let connections =
-            config.accounts.iter().chain([&web::account()]).map(connect).collect::<Result<_, config::Error>>()?;
-        Ok(Self { cards: Cards::load(config.clone())?, config, connections })
+        let connections = config
+            .accounts
+            .iter()
+            .chain([&web::account()])
+            .map(connect)
+            .collect::<Result<_, config::Error>>()?;
+        Ok(Self {
+            cards: Cards::load(config.clone())?,
+            config,
+            connections,
+        })
     }
 
     fn on(&self, platform: Platform) -> impl Iterator<Item = &Arc<Connection>> {
-        self.connections.iter().filter(move |connection| connection.account.id.0 == platform)
+        self.connections
+            .iter()
+            .filter(move |connection| connection.account.id.0 == platform)
     }
 
     fn connection(&self, account: &AccountId) -> Option<&Arc<Connection>> {
-        self.connections.iter().find(|connection| connection.account.id == *account)
+        self.connections
+            .iter()
+            .find(|connection| connection.account.id == *account)
     }
 
-    /// The account that speaks for `bot` in `place`: its own, else a shared one, else the one that heard the message.
+    /// The account that speaks for `bot` in `place`: its own, else a shared one, else the one that
+    /// heard the message.
     fn voice(&self, bot: Option<&BotId>, place: &Place) -> Option<&Arc<Connection>> {
         let via = self.connection(&place.via);
         if place.direct || bot.is_none() {
             return via;
         }
-        let having =
-            |profile| via.into_iter().chain(self.on(place.chat.0)).find(|c| c.account.profile.as_ref() == profile);
+        let having = |profile| {
+            via.into_iter()
+                .chain(self.on(place.chat.0))
+                .find(|c| c.account.profile.as_ref() == profile)
+        };
         having(bot).or_else(|| having(None)).or(via)
     }
 }

@@ -28,9 +28,11 @@ impl Pacer {
         self.admit_within(now, limits, |limit| limit.count)
     }
 
-    /// Counts a call that can be left out, provided that half of each rate stays free for those that cannot.
+    /// Counts a call that can be left out, provided that half of each rate stays free for those
+    /// that cannot.
     pub fn admit_spare(&mut self, now: Instant, limits: &[Limit]) -> bool {
-        self.admit_within(now, limits, |limit| limit.count.div_ceil(2)).is_ok()
+        self.admit_within(now, limits, |limit| limit.count.div_ceil(2))
+            .is_ok()
     }
 
     fn admit_within(
@@ -39,8 +41,20 @@ impl Pacer {
         limits: &[Limit],
         allowed: impl Fn(&Limit) -> usize,
     ) -> Result<(), Instant> {
-        let frees_at = |limit: &Limit| self.recent.get(&limit.key)?.iter().rev().nth(allowed(limit) - 1).copied();
-        if let Some(later) = limits.iter().filter_map(frees_at).max().filter(|at| *at > now) {
+        let frees_at = |limit: &Limit| {
+            self.recent
+                .get(&limit.key)?
+                .iter()
+                .rev()
+                .nth(allowed(limit) - 1)
+                .copied()
+        };
+        if let Some(later) = limits
+            .iter()
+            .filter_map(frees_at)
+            .max()
+            .filter(|at| *at > now)
+        {
             return Err(later);
         }
         for limit in limits {
@@ -49,7 +63,8 @@ impl Pacer {
             calls.push_back(now + limit.window);
         }
         if self.recent.len() > self.prune_at.max(FEWEST_BEFORE_PRUNING) {
-            self.recent.retain(|_, calls| calls.back().is_some_and(|until| *until > now));
+            self.recent
+                .retain(|_, calls| calls.back().is_some_and(|until| *until > now));
             self.prune_at = 2 * self.recent.len();
         }
         Ok(())
@@ -61,7 +76,11 @@ mod tests {
     use super::*;
 
     fn limit(key: &str, count: usize, seconds: u64) -> Limit {
-        Limit { key: key.into(), count, window: Duration::from_secs(seconds) }
+        Limit {
+            key: key.into(),
+            count,
+            window: Duration::from_secs(seconds),
+        }
     }
 
     #[test]
@@ -81,15 +100,26 @@ mod tests {
     #[test]
     fn progress_leaves_room_for_answers() {
         let (mut pacer, now, limits) = (Pacer::default(), Instant::now(), [limit("chat", 4, 60)]);
-        assert_eq!([(); 3].map(|()| pacer.admit_spare(now, &limits)), [true, true, false]);
-        assert_eq!([(); 3].map(|()| pacer.admit(now, &limits).is_ok()), [true, true, false]);
+        assert_eq!(
+            [(); 3].map(|()| pacer.admit_spare(now, &limits)),
+            [true, true, false]
+        );
+        assert_eq!(
+            [(); 3].map(|()| pacer.admit(now, &limits).is_ok()),
+            [true, true, false]
+        );
     }
 
     #[test]
     fn idle_chats_are_forgotten() {
         let (mut pacer, start) = (Pacer::default(), Instant::now());
         for chat in 0..5000 {
-            pacer.admit(start + Duration::from_secs(chat), &[limit(&chat.to_string(), 1, 1)]).unwrap();
+            pacer
+                .admit(
+                    start + Duration::from_secs(chat),
+                    &[limit(&chat.to_string(), 1, 1)],
+                )
+                .unwrap();
         }
         assert!(pacer.recent.len() <= FEWEST_BEFORE_PRUNING);
     }

@@ -39,16 +39,39 @@ pub(super) fn proves(given: &[u8], expected: &str) -> bool {
 }
 
 pub(super) fn hex(bytes: impl AsRef<[u8]>) -> String {
-    bytes.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    bytes
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 impl Chats {
-    pub async fn accept(&self, inbox: Arc<dyn Inbox>, path: &str, delivery: Delivery<'_>) -> Answer {
+    pub async fn accept(
+        &self,
+        inbox: Arc<dyn Inbox>,
+        path: &str,
+        delivery: Delivery<'_>,
+    ) -> Answer {
         let view = self.view();
-        let mut with_webhooks = view.connections.iter().filter(|connection| connection.account.webhook.is_some());
-        match with_webhooks.find(|connection| Webhook::path(&connection.account.id) == path.trim_end_matches('/')) {
+        let mut with_webhooks = view
+            .connections
+            .iter()
+            .filter(|connection| connection.account.webhook.is_some());
+        match with_webhooks
+            .find(|connection| Webhook::path(&connection.account.id) == path.trim_end_matches('/'))
+        {
             Some(connection) => {
-                connection.channel.accept(&Link { inbox, connection: connection.clone() }, delivery).await
+                connection
+                    .channel
+                    .accept(
+                        &Link {
+                            inbox,
+                            connection: connection.clone(),
+                        },
+                        delivery,
+                    )
+                    .await
             }
             None => Answer::NoSuchWebhook,
         }

@@ -1,4 +1,5 @@
-//! Tells whether a message was written before a stop, although the platform's clock and the gateway's may differ.
+//! Tells whether a message was written before a stop, although the platform's clock and the
+//! gateway's may differ.
 
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use crate::base::time::{MINUTE, Timestamp};
 const MAX_CLOCK_SKEW: Duration = Duration::from_secs(2);
 /// Telegram counts only whole seconds.
 const RESOLUTION: Duration = Duration::from_secs(1);
-/// How far a platform's time may lie ahead of both the gateway's clock and the platform's own latest message.
+/// How far a platform's time may lie ahead of both the gateway's clock and the platform's own
+/// latest message.
 const MAX_LEAD: Duration = MINUTE.saturating_mul(15);
 
 /// When something was written, and by whose clock.
@@ -27,7 +29,11 @@ pub(super) struct Latest {
     #[serde(rename = "written")]
     by_gateway: Option<Timestamp>,
     /// As the platform gave it.
-    #[serde(rename = "written_by_platform", default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "written_by_platform",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     by_platform: Option<Timestamp>,
 }
 
@@ -49,13 +55,16 @@ impl Latest {
         latest.is_some_and(|latest| latest.since(at) > RESOLUTION)
     }
 
-    /// A time in the future came from a clock that has been set back since, and would overtake every message.
+    /// A time in the future came from a clock that has been set back since, and would overtake
+    /// every message.
     fn gateway_time(&self) -> Option<Timestamp> {
-        self.by_gateway.filter(|at| *at <= Timestamp::now() + MAX_CLOCK_SKEW)
+        self.by_gateway
+            .filter(|at| *at <= Timestamp::now() + MAX_CLOCK_SKEW)
     }
 
-    /// The gateway's clock alone cannot discredit it, since that may be behind. It takes a message, `dated` by the
-    /// platform, which agrees with that clock. Otherwise one wrong date would leave everybody unheard for good.
+    /// The gateway's clock alone cannot discredit it, since that may be behind. It takes a message,
+    /// `dated` by the platform, which agrees with that clock. Otherwise one wrong date would leave
+    /// everybody unheard for good.
     fn platform_time(&self, dated: Timestamp) -> Option<Timestamp> {
         let now = Timestamp::now();
         let clocks_agree = now.since(dated).max(dated.since(now)) <= MINUTE;

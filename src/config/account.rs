@@ -61,13 +61,20 @@ pub(super) fn check(
                    pace: Option<bool>,
                    webhook| {
         if let Some(twin) = accounts.iter().find(|account| account.id == id) {
-            let key = if id.0 == Platform::Feishu { "app_id" } else { "token" };
+            let key = if id.0 == Platform::Feishu {
+                "app_id"
+            } else {
+                "token"
+            };
             let fix = "Give each bot an account of its own, or keep one entry without `profile`";
-            return Err(
-                source.error(format!("{table}.{key}"), format!("{id} is used twice, also by {}. {fix}", twin.table))
-            );
+            return Err(source.error(
+                format!("{table}.{key}"),
+                format!("{id} is used twice, also by {}. {fix}", twin.table),
+            ));
         }
-        let profile = profile.map(|name| profiles.check_name(source, format!("{table}.profile"), &name)).transpose()?;
+        let profile = profile
+            .map(|name| profiles.check_name(source, format!("{table}.profile"), &name))
+            .transpose()?;
         let endpoint = Endpoint::check(source, &table, base_url, proxy.as_deref())?;
         accounts.push(Account {
             id,
@@ -80,31 +87,81 @@ pub(super) fn check(
         });
         Ok(())
     };
-    for (index, Feishu { app_id, app_secret, base_url, profile, proxy, pace, webhook }) in
-        feishu.into_iter().enumerate()
+    for (
+        index,
+        Feishu {
+            app_id,
+            app_secret,
+            base_url,
+            profile,
+            proxy,
+            pace,
+            webhook,
+        },
+    ) in feishu.into_iter().enumerate()
     {
         let table = format!("feishu[{index}]");
         if !app_id.starts_with("cli_") || !is_plain(&app_id) {
-            return Err(source.error(table + ".app_id", "not an app id; copy the one that starts with cli_"));
+            return Err(source.error(
+                table + ".app_id",
+                "not an app id; copy the one that starts with cli_",
+            ));
         }
         let base_url = base_url.as_deref().unwrap_or("https://open.feishu.cn");
         let webhook = webhook.map(|keys| keys.check(source, &table)).transpose()?;
-        add(table, AccountId::new(Platform::Feishu, app_id), app_secret, base_url, profile, proxy, pace, webhook)?;
+        add(
+            table,
+            AccountId::new(Platform::Feishu, app_id),
+            app_secret,
+            base_url,
+            profile,
+            proxy,
+            pace,
+            webhook,
+        )?;
     }
-    for (index, Telegram { token, base_url, profile, proxy, pace, webhook }) in telegram.into_iter().enumerate() {
+    for (
+        index,
+        Telegram {
+            token,
+            base_url,
+            profile,
+            proxy,
+            pace,
+            webhook,
+        },
+    ) in telegram.into_iter().enumerate()
+    {
         let table = format!("telegram[{index}]");
-        let parts = token.split_once(':').filter(|(id, key)| id.parse::<u64>().is_ok() && is_plain(key));
+        let parts = token
+            .split_once(':')
+            .filter(|(id, key)| id.parse::<u64>().is_ok() && is_plain(key));
         let Some((id, key)) = parts else {
-            return Err(source.error(table + ".token", "not a bot token; copy the `123456:ABC…` that BotFather gave"));
+            return Err(source.error(
+                table + ".token",
+                "not a bot token; copy the `123456:ABC…` that BotFather gave",
+            ));
         };
         secret::hide(key);
         let base_url = base_url.as_deref().unwrap_or("https://api.telegram.org");
         let webhook = webhook.map(|keys| keys.check(source, &table)).transpose()?;
-        add(table, AccountId::new(Platform::Telegram, id), token, base_url, profile, proxy, pace, webhook)?;
+        add(
+            table,
+            AccountId::new(Platform::Telegram, id),
+            token,
+            base_url,
+            profile,
+            proxy,
+            pace,
+            webhook,
+        )?;
     }
     Ok(accounts)
 }
 
 fn is_plain(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+    !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }

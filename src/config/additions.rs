@@ -13,19 +13,41 @@ pub struct Additions(Vec<PathBuf>);
 
 impl Additions {
     /// Never replaces a file.
-    pub fn add(&mut self, file: &Path, mut content: impl Read, executable: bool) -> Result<(), Error> {
+    pub fn add(
+        &mut self,
+        file: &Path,
+        mut content: impl Read,
+        executable: bool,
+    ) -> Result<(), Error> {
         let mut write = || {
             let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
-            for folder in file.ancestors().skip(1).take_while(is_missing).collect::<Vec<_>>().into_iter().rev() {
+            for folder in file
+                .ancestors()
+                .skip(1)
+                .take_while(is_missing)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+            {
                 DirBuilder::new().mode(0o700).create(folder)?;
                 self.0.push(folder.into());
             }
             let mode = if executable { 0o700 } else { 0o600 };
-            let mut opened = File::options().write(true).create_new(true).mode(mode).open(file)?;
+            let mut opened = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(mode)
+                .open(file)?;
             self.0.push(file.into());
             io::copy(&mut content, &mut opened).map(drop)
         };
-        write().map_err(|error| Error::new(file, "", format!("cannot be written: {error}. Check its folder")))
+        write().map_err(|error| {
+            Error::new(
+                file,
+                "",
+                format!("cannot be written: {error}. Check its folder"),
+            )
+        })
     }
 
     pub fn keep(mut self) {

@@ -16,13 +16,22 @@ pub struct Auditor {
 
 impl Default for Auditor {
     fn default() -> Self {
-        Self { automatic: true, after_minutes: 60, after_loops: 3, after_tokens: 2_000_000 }
+        Self {
+            automatic: true,
+            after_minutes: 60,
+            after_loops: 3,
+            after_tokens: 2_000_000,
+        }
     }
 }
 
 impl Auditor {
     pub(super) fn check(self, source: &Source) -> Result<Self, Error> {
-        let limits = [("minutes", self.after_minutes), ("loops", self.after_loops), ("tokens", self.after_tokens)];
+        let limits = [
+            ("minutes", self.after_minutes),
+            ("loops", self.after_loops),
+            ("tokens", self.after_tokens),
+        ];
         match limits.into_iter().find(|(_, limit)| *limit == 0) {
             Some((unit, _)) => Err(source.error(
                 format!("auditor.after_{unit}"),

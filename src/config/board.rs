@@ -45,9 +45,14 @@ impl Board {
             if bots.is_empty() {
                 return Err(source.error(key, "list the bots that may take this lane's tasks"));
             }
-            let bots = bots.iter().map(|bot| profiles.check_name(source, key.clone(), bot));
+            let bots = bots
+                .iter()
+                .map(|bot| profiles.check_name(source, key.clone(), bot));
             Ok((name.to_lowercase(), bots.collect::<Result<_, _>>()?))
         };
-        Ok(Self { max_parallel, lanes: lanes.into_iter().map(lane).collect::<Result<_, _>>()? })
+        Ok(Self {
+            max_parallel,
+            lanes: lanes.into_iter().map(lane).collect::<Result<_, _>>()?,
+        })
     }
 }

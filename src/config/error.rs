@@ -16,7 +16,11 @@ pub struct Error {
 impl Error {
     /// `key` is empty for a problem with the whole file. `problem` ends with the fix.
     pub fn new(file: &Path, key: impl Into<String>, problem: impl fmt::Display) -> Self {
-        Self { file: file.into(), key: key.into(), problem: redact(&problem.to_string()).into_owned() }
+        Self {
+            file: file.into(),
+            key: key.into(),
+            problem: redact(&problem.to_string()).into_owned(),
+        }
     }
 
     pub(super) fn from_parser(file: &Path, error: config::ConfigError) -> Self {
@@ -25,28 +29,55 @@ impl Error {
             FileParse { cause, .. } => {
                 // The parser quotes the offending line, which may hold a secret.
                 let text = cause.to_string();
-                let (quoted, said): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.contains('|'));
-                Self::new(file, "", format!("{}. {}", said.join(": "), syntax_fix(&quoted.concat())))
+                let (quoted, said): (Vec<_>, Vec<_>) =
+                    text.lines().partition(|line| line.contains('|'));
+                Self::new(
+                    file,
+                    "",
+                    format!("{}. {}", said.join(": "), syntax_fix(&quoted.concat())),
+                )
             }
-            Type { key, unexpected, expected, .. } => {
-                Self::new(file, key.unwrap_or_default(), format!("found {unexpected}; write {expected} instead"))
-            }
-            NotFound(key) => Self::new(file, key.replace("].", "]").replace(']', "]."), "this key is missing; add it"),
+            Type {
+                key,
+                unexpected,
+                expected,
+                ..
+            } => Self::new(
+                file,
+                key.unwrap_or_default(),
+                format!("found {unexpected}; write {expected} instead"),
+            ),
+            NotFound(key) => Self::new(
+                file,
+                key.replace("].", "]").replace(']', "]."),
+                "this key is missing; add it",
+            ),
             At { error, key, .. } => {
                 let inner = Self::from_parser(file, *error);
-                let path: Vec<_> = key.into_iter().chain([inner.key]).filter(|part| !part.is_empty()).collect();
-                Self { key: path.join("."), ..inner }
+                let path: Vec<_> = key
+                    .into_iter()
+                    .chain([inner.key])
+                    .filter(|part| !part.is_empty())
+                    .collect();
+                Self {
+                    key: path.join("."),
+                    ..inner
+                }
             }
             other => {
                 let message = other.to_string();
                 let mut quoted = message.split('`').skip(1).step_by(2);
                 match quoted.next() {
-                    Some(typed) if message.starts_with("unknown field") => {
-                        Self::new(file, typed, format!("unknown key. {}", choose(typed, quoted)))
-                    }
-                    _ if message.ends_with("map, expected a sequence") => {
-                        Self::new(file, "", "this is a list of tables; write its header in [[double brackets]]")
-                    }
+                    Some(typed) if message.starts_with("unknown field") => Self::new(
+                        file,
+                        typed,
+                        format!("unknown key. {}", choose(typed, quoted)),
+                    ),
+                    _ if message.ends_with("map, expected a sequence") => Self::new(
+                        file,
+                        "",
+                        "this is a list of tables; write its header in [[double brackets]]",
+                    ),
                     _ if message.ends_with("expected a sequence") => {
                         Self::new(file, "", "write a list, like [\"a\", \"b\"]")
                     }
@@ -64,7 +95,8 @@ fn syntax_fix(line: &str) -> &'static str {
     } else if line.contains(['\u{a0}', '\u{3000}', '\u{200b}']) {
         "The line has a no-break, full-width or invisible space; type its spaces again"
     } else if line.contains(['＝', '，', '：', '【', '［']) {
-        "Outside quotes, punctuation must not be full-width. Text needs straight double quotes around it"
+        "Outside quotes, punctuation must not be full-width. Text needs straight double quotes \
+         around it"
     } else {
         "Text needs straight double quotes around it"
     }
@@ -84,7 +116,12 @@ impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.key.as_str() {
             "" => write!(formatter, "{}: {}", self.file.display(), self.problem),
-            key => write!(formatter, "{}: `{key}`: {}", self.file.display(), self.problem),
+            key => write!(
+                formatter,
+                "{}: `{key}`: {}",
+                self.file.display(),
+                self.problem
+            ),
         }
     }
 }

@@ -45,7 +45,12 @@ pub struct SandboxSettings {
 
 impl SandboxSettings {
     pub fn new(choice: SandboxChoice) -> Self {
-        Self { choice, max_memory: None, max_processes: DEFAULT_MAX_PROCESSES, unprotected_store_port: None }
+        Self {
+            choice,
+            max_memory: None,
+            max_processes: DEFAULT_MAX_PROCESSES,
+            unprotected_store_port: None,
+        }
     }
 
     /// The error holds the fix.
@@ -128,17 +133,28 @@ struct RuleTable {
 }
 
 impl Harness {
-    pub(super) fn check(source: &Source, table: Table, unprotected_store_port: Option<u16>) -> Result<Self, Error> {
+    pub(super) fn check(
+        source: &Source,
+        table: Table,
+        unprotected_store_port: Option<u16>,
+    ) -> Result<Self, Error> {
         let choice = match table.sandbox.map(|choice| choice.to_lowercase()).as_deref() {
             None | Some("auto") => SandboxChoice::Auto,
             Some("bubblewrap" | "bwrap") => SandboxChoice::Bubblewrap,
             Some("landlock") => SandboxChoice::Landlock,
             Some("off") => SandboxChoice::Off,
             Some(_) => {
-                return Err(source.error("harness.sandbox", "write \"auto\", \"bubblewrap\", \"landlock\" or \"off\""));
+                return Err(source.error(
+                    "harness.sandbox",
+                    "write \"auto\", \"bubblewrap\", \"landlock\" or \"off\"",
+                ));
             }
         };
-        let max_memory = table.max_memory.as_deref().map(SandboxSettings::parse_memory).transpose();
+        let max_memory = table
+            .max_memory
+            .as_deref()
+            .map(SandboxSettings::parse_memory)
+            .transpose();
         let max_memory = max_memory.map_err(|fix| source.error("harness.max_memory", fix))?;
         let max_processes = table.max_processes.unwrap_or(DEFAULT_MAX_PROCESSES);
         if !(MIN_PROCESSES..=1_000_000).contains(&max_processes) {
@@ -151,28 +167,47 @@ impl Harness {
         if table.max_edit_lines == Some(0) {
             return Err(source.error("harness.max_edit_lines", "write 1 or more"));
         }
-        if table.approval_timeout.is_some_and(|seconds| !(1..=86_400).contains(&seconds)) {
+        if table
+            .approval_timeout
+            .is_some_and(|seconds| !(1..=86_400).contains(&seconds))
+        {
             return Err(source.error("harness.approval_timeout", "write 1 to 86400 seconds"));
         }
-        let rules = table.rules.into_iter().enumerate().map(|(index, rule)| check_rule(source, index, rule));
+        let rules = table
+            .rules
+            .into_iter()
+            .enumerate()
+            .map(|(index, rule)| check_rule(source, index, rule));
         Ok(Self {
-            sandbox: SandboxSettings { choice, max_memory, max_processes, unprotected_store_port },
+            sandbox: SandboxSettings {
+                choice,
+                max_memory,
+                max_processes,
+                unprotected_store_port,
+            },
             network,
             max_edit_lines: table.max_edit_lines.unwrap_or(DEFAULT_MAX_EDIT_LINES),
-            approval_timeout: Duration::from_secs(table.approval_timeout.unwrap_or(DEFAULT_APPROVAL_SECONDS).into()),
+            approval_timeout: Duration::from_secs(
+                table
+                    .approval_timeout
+                    .unwrap_or(DEFAULT_APPROVAL_SECONDS)
+                    .into(),
+            ),
             rules: rules.collect::<Result<_, _>>()?,
         })
     }
 }
 
 fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, Error> {
-    let bad = |key: &str, problem: &str| source.error(format!("harness.rules[{index}]{key}"), problem);
+    let bad =
+        |key: &str, problem: &str| source.error(format!("harness.rules[{index}]{key}"), problem);
     let subject = match (table.command, table.path, table.tool) {
         (Some(command), None, None) if !command.is_empty() => Subject::Command(words(&command)),
         (None, None, Some(tool)) if !tool.is_empty() => Subject::Tool(tool),
-        (None, Some(path), None) if !path.is_empty() => {
-            Subject::Path(glob(&path).ok_or_else(|| bad(".path", "not a pattern; write it like \"migrations/**\""))?)
-        }
+        (None, Some(path), None) if !path.is_empty() => Subject::Path(
+            glob(&path)
+                .ok_or_else(|| bad(".path", "not a pattern; write it like \"migrations/**\""))?,
+        ),
         _ => return Err(bad("", "give exactly one of `command`, `path` and `tool`")),
     };
     let verdict = match table.verdict.to_lowercase().as_str() {
@@ -181,12 +216,26 @@ fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, E
         "deny" => Verdict::Deny,
         _ => return Err(bad(".verdict", "write \"allow\", \"ask\" or \"deny\"")),
     };
-    let lends =
-        Credentials { env: secrets(table.env), files: table.files.iter().map(|file| source.path(file)).collect() };
-    if lends != Credentials::default() && (verdict != Verdict::Ask || !matches!(subject, Subject::Command(_))) {
-        return Err(bad("", "only a `command` rule with the verdict \"ask\" can lend `env` or `files`"));
+    let lends = Credentials {
+        env: secrets(table.env),
+        files: table.files.iter().map(|file| source.path(file)).collect(),
+    };
+    if lends != Credentials::default()
+        && (verdict != Verdict::Ask || !matches!(subject, Subject::Command(_)))
+    {
+        return Err(bad(
+            "",
+            "only a `command` rule with the verdict \"ask\" can lend `env` or `files`",
+        ));
     }
-    Ok(Rule { subject, verdict, reason: table.reason.unwrap_or_else(|| "a rule in fleet.toml".into()), lends })
+    Ok(Rule {
+        subject,
+        verdict,
+        reason: table
+            .reason
+            .unwrap_or_else(|| "a rule in fleet.toml".into()),
+        lends,
+    })
 }
 
 pub(super) fn words(pattern: &str) -> String {
@@ -194,5 +243,8 @@ pub(super) fn words(pattern: &str) -> String {
 }
 
 pub(super) fn secrets(variables: BTreeMap<String, String>) -> Vec<(String, Secret)> {
-    variables.into_iter().map(|(name, value)| (name, Secret::new(value))).collect()
+    variables
+        .into_iter()
+        .map(|(name, value)| (name, Secret::new(value)))
+        .collect()
 }

@@ -23,14 +23,25 @@ impl Platform {
         }
     }
 
-    /// Splits `platform:id`. The prefix may be missing, since the shape of an id gives its platform away.
+    /// Splits `platform:id`. The prefix may be missing, since the shape of an id gives its platform
+    /// away.
     fn split(text: &str) -> Option<(Self, &str)> {
         let text = text.trim();
-        let (prefix, id) = text.split_once([':', '：']).map_or(("", text), |(prefix, id)| (prefix, id.trim()));
-        let platform = if id.parse::<i64>().is_ok() { Self::Telegram } else { Self::Feishu };
-        let plain = id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        let (prefix, id) = text
+            .split_once([':', '：'])
+            .map_or(("", text), |(prefix, id)| (prefix, id.trim()));
+        let platform = if id.parse::<i64>().is_ok() {
+            Self::Telegram
+        } else {
+            Self::Feishu
+        };
+        let plain = id
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         match (prefix.to_lowercase().as_str(), platform) {
-            ("", _) | ("telegram", Self::Telegram) | ("feishu" | "lark", Self::Feishu) if plain => Some((platform, id)),
+            ("", _) | ("telegram", Self::Telegram) | ("feishu" | "lark", Self::Feishu) if plain => {
+                Some((platform, id))
+            }
             _ => None,
         }
     }
@@ -146,8 +157,16 @@ mod tests {
             ("*", None, None),
         ];
         for (text, chat, person) in cases {
-            assert_eq!(ChatId::parse(text).map(|id| id.to_string()).as_deref(), chat, "{text}");
-            assert_eq!(PersonId::parse(text).map(|id| id.to_string()).as_deref(), person, "{text}");
+            assert_eq!(
+                ChatId::parse(text).map(|id| id.to_string()).as_deref(),
+                chat,
+                "{text}"
+            );
+            assert_eq!(
+                PersonId::parse(text).map(|id| id.to_string()).as_deref(),
+                person,
+                "{text}"
+            );
         }
     }
 }

@@ -30,8 +30,16 @@ pub struct McpServer {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum McpTransport {
-    Stdio { program: String, arguments: Vec<String>, env: Vec<(String, Secret)> },
-    Http { url: Secret, headers: Vec<(String, Secret)>, proxy: Option<Proxy> },
+    Stdio {
+        program: String,
+        arguments: Vec<String>,
+        env: Vec<(String, Secret)>,
+    },
+    Http {
+        url: Secret,
+        headers: Vec<(String, Secret)>,
+        proxy: Option<Proxy>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -49,34 +57,70 @@ pub(super) struct Table {
 }
 
 /// `taken` are the other names that a profile's `tools` may list.
-pub(super) fn check(source: &Source, tables: BTreeMap<String, Table>, taken: &[&str]) -> Result<Vec<McpServer>, Error> {
+pub(super) fn check(
+    source: &Source,
+    tables: BTreeMap<String, Table>,
+    taken: &[&str],
+) -> Result<Vec<McpServer>, Error> {
     let mut servers: Vec<McpServer> = Vec::new();
     for (name, table) in tables {
         let key = format!("mcp.{name}");
         let is_fit = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
         if !(1..=LONGEST_NAME).contains(&name.len()) || !name.chars().all(is_fit) {
-            return Err(source.error(key, format!("name it with up to {LONGEST_NAME} letters, digits, `-` and `_`")));
+            return Err(source.error(
+                key,
+                format!("name it with up to {LONGEST_NAME} letters, digits, `-` and `_`"),
+            ));
         }
         if name == "mcp" || taken.contains(&name.as_str()) {
-            return Err(source.error(key, "this name means something else in a profile's `tools`; choose another"));
+            return Err(source.error(
+                key,
+                "this name means something else in a profile's `tools`; choose another",
+            ));
         }
-        if let Some(other) = servers.iter().find(|other| name.starts_with(&format!("{}_", other.name))) {
-            let problem = format!("its tools' names could clash with those of mcp.{}; write `-` for `_`", other.name);
+        if let Some(other) = servers
+            .iter()
+            .find(|other| name.starts_with(&format!("{}_", other.name)))
+        {
+            let problem = format!(
+                "its tools' names could clash with those of mcp.{}; write `-` for `_`",
+                other.name
+            );
             return Err(source.error(key, problem));
         }
         let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         if !(1..=LONGEST_TIMEOUT_SECONDS).contains(&seconds) {
-            return Err(source.error(format!("{key}.timeout"), format!("write 1 to {LONGEST_TIMEOUT_SECONDS} seconds")));
+            return Err(source.error(
+                format!("{key}.timeout"),
+                format!("write 1 to {LONGEST_TIMEOUT_SECONDS} seconds"),
+            ));
         }
         let transport = match (table.command, table.url) {
             (Some(command), None) if table.headers.is_empty() && table.proxy.is_none() => {
-                let (program, arguments) = command.split(source, format!("{key}.command"), "uvx mcp-server-time")?;
-                McpTransport::Stdio { program, arguments, env: values(table.env) }
+                let (program, arguments) =
+                    command.split(source, format!("{key}.command"), "uvx mcp-server-time")?;
+                McpTransport::Stdio {
+                    program,
+                    arguments,
+                    env: values(table.env),
+                }
             }
-            (None, Some(url)) if table.env.is_empty() => check_http(source, &key, &url, table.headers, table.proxy)?,
-            _ => return Err(source.error(key, "give either `command` with `env`, or `url` with `headers` and `proxy`")),
+            (None, Some(url)) if table.env.is_empty() => {
+                check_http(source, &key, &url, table.headers, table.proxy)?
+            }
+            _ => {
+                return Err(source.error(
+                    key,
+                    "give either `command` with `env`, or `url` with `headers` and `proxy`",
+                ));
+            }
         };
-        servers.push(McpServer { name, transport, timeout: Duration::from_secs(seconds), tools: table.tools });
+        servers.push(McpServer {
+            name,
+            transport,
+            timeout: Duration::from_secs(seconds),
+            tools: table.tools,
+        });
     }
     Ok(servers)
 }
@@ -89,21 +133,38 @@ fn check_http(
     proxy: Option<String>,
 ) -> Result<McpTransport, Error> {
     let url = endpoint::parse_url(url, &["http", "https"]).ok_or_else(|| {
-        source.error(format!("{key}.url"), "not a usable URL; write it like https://mcp.example.com/mcp")
+        source.error(
+            format!("{key}.url"),
+            "not a usable URL; write it like https://mcp.example.com/mcp",
+        )
     })?;
-    url.query_pairs().filter(|(name, _)| is_credential(name)).for_each(|(_, value)| secret::hide(&value));
+    url.query_pairs()
+        .filter(|(name, _)| is_credential(name))
+        .for_each(|(_, value)| secret::hide(&value));
     let headers = values(headers);
     for (name, value) in &headers {
         if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value.expose()).is_err() {
             return Err(source.error(format!("{key}.headers.{name}"), "not a valid HTTP header"));
         }
     }
-    let proxy = Endpoint::check(source, key, &url.origin().ascii_serialization(), proxy.as_deref())?.proxy;
-    Ok(McpTransport::Http { url: Secret::unlisted(url.into()), headers, proxy })
+    let proxy = Endpoint::check(
+        source,
+        key,
+        &url.origin().ascii_serialization(),
+        proxy.as_deref(),
+    )?
+    .proxy;
+    Ok(McpTransport::Http {
+        url: Secret::unlisted(url.into()),
+        headers,
+        proxy,
+    })
 }
 
 fn is_credential(name: &str) -> bool {
-    CREDENTIAL_NAMES.iter().any(|part| name.to_lowercase().contains(part))
+    CREDENTIAL_NAMES
+        .iter()
+        .any(|part| name.to_lowercase().contains(part))
 }
 
 /// Only credentials are redacted, or a value such as `production` would vanish from every text.
@@ -111,7 +172,10 @@ pub(super) fn values(table: BTreeMap<String, String>) -> Vec<(String, Secret)> {
     let wrap = |(name, value): (String, String)| {
         if !is_credential(&name) {
             // A database URL carries its password.
-            reqwest::Url::parse(&value).iter().filter_map(|url| url.password()).for_each(secret::hide);
+            reqwest::Url::parse(&value)
+                .iter()
+                .filter_map(|url| url.password())
+                .for_each(secret::hide);
             return (name, Secret::unlisted(value));
         }
         // A server that repeats a token leaves out the `Bearer`.
@@ -140,9 +204,20 @@ mod tests {
             url = "https://mcp.example/mcp/?apiKey=mcp-query-value"
             headers = { Authorization = "Bearer mcp-header-value" }"#;
         let servers = servers(text).unwrap();
-        let McpTransport::Stdio { program, arguments, env } = &servers[0].transport else { panic!() };
-        assert_eq!([program, &arguments[0], &env[0].0], ["run", "two words", "API_KEY"]);
-        let redacted = secret::redact("mcp-env-value mcp-query-value mcp-header-value Asia/Shanghai");
+        let McpTransport::Stdio {
+            program,
+            arguments,
+            env,
+        } = &servers[0].transport
+        else {
+            panic!()
+        };
+        assert_eq!(
+            [program, &arguments[0], &env[0].0],
+            ["run", "two words", "API_KEY"]
+        );
+        let redacted =
+            secret::redact("mcp-env-value mcp-query-value mcp-header-value Asia/Shanghai");
         assert_eq!(redacted, "[REDACTED] [REDACTED] [REDACTED] Asia/Shanghai");
     }
 
@@ -156,7 +231,10 @@ mod tests {
             ("[mcp.a]\ncommand = 'x'\ntimeout = 0", "mcp.a.timeout"),
             ("[mcp.a]\nurl = 'ftp://h'", "mcp.a.url"),
             ("[mcp.a]\nurl = 'http://h'\nproxy = 'what'", "mcp.a.proxy"),
-            ("[mcp.a]\nurl = 'http://h'\nheaders = { 'a b' = 'c' }", "mcp.a.headers"),
+            (
+                "[mcp.a]\nurl = 'http://h'\nheaders = { 'a b' = 'c' }",
+                "mcp.a.headers",
+            ),
             ("[mcp.'a b']\ncommand = 'x'", "letters"),
             ("[mcp.terminal]\ncommand = 'x'", "choose another"),
             ("[mcp.a]\ncommand = 'x'\n[mcp.a_b]\ncommand = 'x'", "clash"),

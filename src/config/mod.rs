@@ -52,7 +52,9 @@ pub use self::endpoint::Endpoint;
 pub use self::env::{Env, assignment};
 pub use self::error::{Error, choose};
 pub use self::globs::{GENERATED, glob, matcher};
-pub use self::harness::{Credentials, Harness, Rule, SandboxChoice, SandboxSettings, Subject, Verdict};
+pub use self::harness::{
+    Credentials, Harness, Rule, SandboxChoice, SandboxSettings, Subject, Verdict,
+};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
@@ -61,11 +63,13 @@ pub use self::model::{Api, Model, Models, Vendor, is_same_server, presets, provi
 pub use self::network::{HostRule, Network, is_on_the_machine_or_link, plain_host};
 pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
 pub use self::project::{Merge, Project};
-pub use self::room::{Caps, Listen, MOST_BOTS, Room};
-pub use self::routine::{Agenda, Audience, LONGEST_PROMPT, MOST_ROUTINES, Origin};
-pub use self::runtime::{Preset as AgentPreset, Runtime, RuntimeKind, Runtimes, settings as agent_settings};
+pub use self::room::{Caps, Listen, MAX_BOTS, Room};
+pub use self::routine::{Agenda, Audience, LONGEST_PROMPT, MAX_ROUTINES, Origin};
+pub use self::runtime::{
+    Preset as AgentPreset, Runtime, RuntimeKind, Runtimes, settings as agent_settings,
+};
 pub use self::schedule::{BadSchedule, Schedule};
-pub use self::skill::{Content, MOST_SKILLS, Skill};
+pub use self::skill::{Content, MAX_SKILLS, Skill};
 use self::source::Source;
 pub use self::source::parse_literal;
 use self::store::Storage;
@@ -134,13 +138,17 @@ impl Language {
     }
 
     pub fn of_locale(env: &Env) -> Self {
-        env.first(&["LC_ALL", "LC_MESSAGES", "LANG"]).and_then(Self::parse).unwrap_or(Self::English)
+        env.first(&["LC_ALL", "LC_MESSAGES", "LANG"])
+            .and_then(Self::parse)
+            .unwrap_or(Self::English)
     }
 
     /// Reads `zh`, `zh-CN` or `zh_CN.UTF-8` alike.
     fn parse(tag: &str) -> Option<Self> {
         let code = tag.split(['-', '_', '.']).next()?;
-        [Self::English, Self::Chinese].into_iter().find(|language| language.code().eq_ignore_ascii_case(code))
+        [Self::English, Self::Chinese]
+            .into_iter()
+            .find(|language| language.code().eq_ignore_ascii_case(code))
     }
 }
 
@@ -191,7 +199,8 @@ impl Config {
     /// `tools` are the names that a profile may list.
     pub fn load(home: &Path, env: &Env, tools: &[&str]) -> Result<Self, Error> {
         let (env, file) = (env.with_file(&home.join(".env"))?, home.join(FILE));
-        let text = files::read(&file)?.ok_or_else(|| Error::new(&file, "", format!("missing. {NO_HOME}")))?;
+        let text = files::read(&file)?
+            .ok_or_else(|| Error::new(&file, "", format!("missing. {NO_HOME}")))?;
         Self::read(home, &text, &env, tools)
     }
 
@@ -201,20 +210,35 @@ impl Config {
     }
 
     fn read(home: &Path, text: &str, env: &Env, tools: &[&str]) -> Result<Self, Error> {
-        let source = &Source { file: home.join(FILE), env };
+        let source = &Source {
+            file: home.join(FILE),
+            env,
+        };
         let file: File = source.parse(&[text])?;
 
         let language = match &file.language {
-            Some(tag) => Language::parse(tag).ok_or_else(|| source.error("language", "write \"zh\" or \"en\""))?,
+            Some(tag) => Language::parse(tag)
+                .ok_or_else(|| source.error("language", "write \"zh\" or \"en\""))?,
             None => Language::of_locale(env),
         };
-        let timezone = file.timezone.as_deref().map_or_else(|| Ok(TimeZone::system()), TimeZone::get);
-        let timezone =
-            timezone.map_err(|_| source.error("timezone", "unknown; write a name like \"Asia/Shanghai\""))?;
-        let listen = env.get("BOTFLEET_LISTEN").or(file.server.listen.as_deref()).unwrap_or(DEFAULT_LISTEN);
+        let timezone = file
+            .timezone
+            .as_deref()
+            .map_or_else(|| Ok(TimeZone::system()), TimeZone::get);
+        let timezone = timezone.map_err(|_| {
+            source.error("timezone", "unknown; write a name like \"Asia/Shanghai\"")
+        })?;
+        let listen = env
+            .get("BOTFLEET_LISTEN")
+            .or(file.server.listen.as_deref())
+            .unwrap_or(DEFAULT_LISTEN);
         let listen = listen.replace("localhost", "127.0.0.1").parse();
-        let listen =
-            listen.map_err(|_| source.error("server.listen", format!("write it like \"{DEFAULT_LISTEN}\"")))?;
+        let listen = listen.map_err(|_| {
+            source.error(
+                "server.listen",
+                format!("write it like \"{DEFAULT_LISTEN}\""),
+            )
+        })?;
         let storage = Storage::check(source, file.store)?;
         let within = |key, number, most| match (1..=most).contains(&number) {
             true => Ok(number),
@@ -224,21 +248,42 @@ impl Config {
         let models = Models::check(source, file.models)?;
         let runtimes = Runtimes::check(source, file.runtimes)?;
         let mcp = mcp::check(source, file.mcp, tools)?;
-        let tools = &tools.iter().copied().chain(mcp.iter().map(|server| server.name.as_str())).collect::<Vec<_>>();
+        let tools = &tools
+            .iter()
+            .copied()
+            .chain(mcp.iter().map(|server| server.name.as_str()))
+            .collect::<Vec<_>>();
         let listed = file.rooms.values().flat_map(room::Table::bots).collect();
         let profiles = Profiles::load(
             home,
             listed,
-            &profile::Surroundings { env, language, models: &models, runtimes: &runtimes, tools },
+            &profile::Surroundings {
+                env,
+                language,
+                models: &models,
+                runtimes: &runtimes,
+                tools,
+            },
         )?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
         let debates = Debates::load(home, source, file.debate, language)?;
-        let projects =
-            file.projects.into_iter().map(|(name, table)| project::check(source, name, table, storage.redis.is_some()));
-        let (projects, workflows) =
-            (projects.collect::<Result<Vec<_>, _>>()?, workflow::load(home, language, (&models, &runtimes, &debates))?);
-        let rooms = room::check(source, file.rooms, &profiles, &projects, &accounts, &workflows)?;
-        let known = routine::Surroundings { language, profiles: &profiles, rooms: &rooms, accounts: &accounts };
+        let projects = file
+            .projects
+            .into_iter()
+            .map(|(name, table)| project::check(source, name, table, storage.redis.is_some()));
+        let (projects, workflows) = (
+            projects.collect::<Result<Vec<_>, _>>()?,
+            workflow::load(home, language, (&models, &runtimes, &debates))?,
+        );
+        let rooms = room::check(
+            source, file.rooms, &profiles, &projects, &accounts, &workflows,
+        )?;
+        let known = routine::Surroundings {
+            language,
+            profiles: &profiles,
+            rooms: &rooms,
+            accounts: &accounts,
+        };
         Ok(Self {
             home: home.canonicalize().unwrap_or_else(|_| home.into()),
             language,
@@ -249,9 +294,15 @@ impl Config {
             name: store::plain_name(
                 source,
                 "server.name",
-                env.get("BOTFLEET_NAME").map(String::from).or(file.server.name),
+                env.get("BOTFLEET_NAME")
+                    .map(String::from)
+                    .or(file.server.name),
             )?,
-            max_turns: within("server.max_turns", file.server.max_turns.unwrap_or(DEFAULT_MAX_TURNS), 2048)?,
+            max_turns: within(
+                "server.max_turns",
+                file.server.max_turns.unwrap_or(DEFAULT_MAX_TURNS),
+                2048,
+            )?,
             messages_per_minute: within(
                 "access.messages_per_minute",
                 file.access.messages_per_minute.unwrap_or(60),
@@ -289,44 +340,85 @@ impl Config {
         if platform == Platform::Web {
             return Some(AccountId::console());
         }
-        let accounts = || self.accounts.iter().filter(|account| account.id.0 == platform);
+        let accounts = || {
+            self.accounts
+                .iter()
+                .filter(|account| account.id.0 == platform)
+        };
         let mut owners = bots.iter().map(Some).chain([None]);
-        let own = owners.find_map(|owner| accounts().find(|account| account.profile.as_ref() == owner));
-        own.or_else(|| accounts().next()).map(|account| account.id.clone())
+        let own =
+            owners.find_map(|owner| accounts().find(|account| account.profile.as_ref() == owner));
+        own.or_else(|| accounts().next())
+            .map(|account| account.id.clone())
     }
 
     /// For a home that gives the console no room of its own.
     pub fn console_room(&self) -> Room {
         Room {
             projects: self.projects.clone(),
-            ..Room::new("console".into(), self.team().into_iter().take(MOST_BOTS).collect())
+            ..Room::new(
+                "console".into(),
+                self.team().into_iter().take(MAX_BOTS).collect(),
+            )
         }
     }
 
     pub fn project(&self, name: &str) -> Option<&Arc<Project>> {
-        self.projects.iter().find(|project| project.name.eq_ignore_ascii_case(name))
+        self.projects
+            .iter()
+            .find(|project| project.name.eq_ignore_ascii_case(name))
     }
 
-    /// The bots on duty, for a chat that names none: those of the rooms and the accounts, or else all.
+    /// The bots on duty, for a chat that names none: those of the rooms and the accounts, or else
+    /// all.
     pub fn team(&self) -> Vec<BotId> {
-        let in_rooms = self.rooms.values().flat_map(|room| room.bots.iter().cloned());
-        let everyone = TRIO.map(BotId::new).into_iter().chain(self.profiles.iter().map(|profile| profile.id.clone()));
-        let with_accounts = self.accounts.iter().filter_map(|account| account.profile.clone());
+        let in_rooms = self
+            .rooms
+            .values()
+            .flat_map(|room| room.bots.iter().cloned());
+        let everyone = TRIO
+            .map(BotId::new)
+            .into_iter()
+            .chain(self.profiles.iter().map(|profile| profile.id.clone()));
+        let with_accounts = self
+            .accounts
+            .iter()
+            .filter_map(|account| account.profile.clone());
         let mut seen = BTreeSet::new();
-        let all = in_rooms.chain(everyone.filter(|_| self.rooms.is_empty())).chain(with_accounts);
+        let all = in_rooms
+            .chain(everyone.filter(|_| self.rooms.is_empty()))
+            .chain(with_accounts);
         all.filter(|bot| seen.insert(bot.clone())).collect()
     }
 
     /// The names under which the ledger may hold spending.
     pub fn engines(&self) -> BTreeSet<&String> {
-        self.models.iter().map(|model| &model.name).chain(self.runtimes.names()).collect()
+        self.models
+            .iter()
+            .map(|model| &model.name)
+            .chain(self.runtimes.names())
+            .collect()
     }
 
-    /// The coding agent that does a stage for a bot. A stage's own `model` comes first, if the home has one so named.
-    pub fn runtime_for<'a>(&'a self, bot: &'a Profile, model: Option<&str>) -> Option<&'a Arc<Runtime>> {
+    /// The coding agent that does a stage for a bot. A stage's own `model` comes first, if the home
+    /// has one so named.
+    pub fn runtime_for<'a>(
+        &'a self,
+        bot: &'a Profile,
+        model: Option<&str>,
+    ) -> Option<&'a Arc<Runtime>> {
         match model {
-            Some(name) if self.models.iter().any(|model| model.name.eq_ignore_ascii_case(name)) => None,
-            _ => model.and_then(|name| self.runtimes.get(name)).or(bot.runtime.as_ref()),
+            Some(name)
+                if self
+                    .models
+                    .iter()
+                    .any(|model| model.name.eq_ignore_ascii_case(name)) =>
+            {
+                None
+            }
+            _ => model
+                .and_then(|name| self.runtimes.get(name))
+                .or(bot.runtime.as_ref()),
         }
     }
 
@@ -336,7 +428,8 @@ impl Config {
     }
 }
 
-/// The configuration in force. Work takes a snapshot when it starts, so a reload never changes it halfway.
+/// The configuration in force. Work takes a snapshot when it starts, so a reload never changes it
+/// halfway.
 #[derive(Clone)]
 pub struct Current(Arc<Mutex<Arc<Config>>>);
 
@@ -355,16 +448,34 @@ impl Current {
 }
 
 fn fingerprint(home: &Path, fleet: &str) -> String {
-    let folders = std::fs::read_dir(home.join("profiles")).into_iter().flatten().flatten();
-    let others = folders.map(|folder| folder.path().join("profile.toml")).chain([home.join(".env")]);
-    let named = |file: PathBuf| Some((file.strip_prefix(home).ok()?.to_owned(), files::read(&file).ok()??));
-    crate::base::random::fingerprint(&format!("{fleet}{:?}", others.filter_map(named).collect::<BTreeMap<_, _>>()))
+    let folders = std::fs::read_dir(home.join("profiles"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let others = folders
+        .map(|folder| folder.path().join("profile.toml"))
+        .chain([home.join(".env")]);
+    let named = |file: PathBuf| {
+        Some((
+            file.strip_prefix(home).ok()?.to_owned(),
+            files::read(&file).ok()??,
+        ))
+    };
+    crate::base::random::fingerprint(&format!(
+        "{fleet}{:?}",
+        others.filter_map(named).collect::<BTreeMap<_, _>>()
+    ))
 }
 
-fn check_people(source: &Source, key: &str, people: &[String]) -> Result<BTreeSet<PersonId>, Error> {
+fn check_people(
+    source: &Source,
+    key: &str,
+    people: &[String],
+) -> Result<BTreeSet<PersonId>, Error> {
     let check = |text: &String| {
         let fix = "Have them send /whoami to a bot, and write \"feishu:on_…\" or \"telegram:1001\"";
-        PersonId::parse(text).ok_or_else(|| source.error(key, format!("`{text}` is not a person's id. {fix}")))
+        PersonId::parse(text)
+            .ok_or_else(|| source.error(key, format!("`{text}` is not a person's id. {fix}")))
     };
     people.iter().map(check).collect()
 }

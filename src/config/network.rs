@@ -46,13 +46,23 @@ pub(super) enum Setting {
 }
 
 impl Network {
-    /// What holds for a command that can read all of `projects`. The strictest of them decides, and their lists add up.
+    /// What holds for a command that can read all of `projects`. The strictest of them decides, and
+    /// their lists add up.
     pub fn of<'a>(harness: &Harness, projects: impl IntoIterator<Item = &'a Project>) -> Self {
-        Self::combine(&harness.network, projects.into_iter().map(|project| project.network.clone()).collect())
+        Self::combine(
+            &harness.network,
+            projects
+                .into_iter()
+                .map(|project| project.network.clone())
+                .collect(),
+        )
     }
 
     fn combine(default: &Self, settings: Vec<Option<Self>>) -> Self {
-        let settings: Vec<_> = settings.into_iter().map(|own| own.unwrap_or_else(|| default.clone())).collect();
+        let settings: Vec<_> = settings
+            .into_iter()
+            .map(|own| own.unwrap_or_else(|| default.clone()))
+            .collect();
         if settings.is_empty() {
             return default.clone();
         }
@@ -94,15 +104,21 @@ impl Network {
             Setting::Hosts(hosts) => hosts,
         };
         if hosts.len() > MAX_HOSTS {
-            return Err(source.error(key, format!("list {MAX_HOSTS} hosts at most; \"*.example.com\" covers many")));
+            return Err(source.error(
+                key,
+                format!("list {MAX_HOSTS} hosts at most; \"*.example.com\" covers many"),
+            ));
         }
         let rules: Result<_, _> = hosts.iter().map(|host| HostRule::parse(host)).collect();
-        rules.map(Self::Listed).map_err(|problem| source.error(key, problem))
+        rules
+            .map(Self::Listed)
+            .map_err(|problem| source.error(key, problem))
     }
 }
 
 impl HostRule {
-    /// Reads a host as people write it, with or without a port, or as a whole URL. The error holds the fix.
+    /// Reads a host as people write it, with or without a port, or as a whole URL. The error holds
+    /// the fix.
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim().replace('：', ":");
         let (scheme, rest) = text.split_once("://").unwrap_or(("", &text));
@@ -111,7 +127,9 @@ impl HostRule {
         let authority = authority.rsplit('@').next().unwrap_or_default();
         let bad = |problem: &str| format!("`{authority}` {problem}");
 
-        let domain = authority.strip_prefix("*.").or_else(|| authority.strip_prefix('.'));
+        let domain = authority
+            .strip_prefix("*.")
+            .or_else(|| authority.strip_prefix('.'));
         let url = Url::parse(&format!("http://{}", domain.unwrap_or(authority))).ok();
         let Some((host, url)) = url.and_then(|url| Some((plain_host(&url)?, url))) else {
             return Err(bad(&format!("is not a host; {FORMS}")));
@@ -124,28 +142,52 @@ impl HostRule {
             _ => url.port(),
         };
         if host == LOCALHOST && port.is_none_or(|port| port < FIRST_LOCAL_PORT) {
-            return Err(bad(
-                "needs a port from 1024 up, as in \"localhost:5432\"; for a lower one, set `network = true`",
-            ));
+            return Err(bad("needs a port from 1024 up, as in \"localhost:5432\"; \
+                            for a lower one, set `network = true`"));
         }
-        if host.trim_matches(['[', ']']).parse().is_ok_and(is_on_the_machine_or_link) {
-            return Err(bad("is an address that commands never reach; for this machine, write \"localhost:<port>\""));
+        if host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(is_on_the_machine_or_link)
+        {
+            return Err(bad("is an address that commands never reach; for this \
+                            machine, write \"localhost:<port>\""));
         }
-        let host = if domain.is_some() { format!("*.{host}") } else { host };
-        Ok(Self { host, port, must_be_public: false })
+        let host = if domain.is_some() {
+            format!("*.{host}")
+        } else {
+            host
+        };
+        Ok(Self {
+            host,
+            port,
+            must_be_public: false,
+        })
     }
 
     pub fn any_public_host() -> Self {
-        Self { host: ANY_HOST.into(), port: None, must_be_public: true }
+        Self {
+            host: ANY_HOST.into(),
+            port: None,
+            must_be_public: true,
+        }
     }
 
     pub fn localhost(port: u16) -> Self {
-        Self { host: LOCALHOST.into(), port: Some(port), must_be_public: false }
+        Self {
+            host: LOCALHOST.into(),
+            port: Some(port),
+            must_be_public: false,
+        }
     }
 
     /// The port of this machine that it names.
     pub fn local_port(&self) -> Option<u16> {
-        if self.host == LOCALHOST { self.port } else { None }
+        if self.host == LOCALHOST {
+            self.port
+        } else {
+            None
+        }
     }
 
     /// `host` comes from [`plain_host`].
@@ -173,7 +215,9 @@ pub fn plain_host(url: &Url) -> Option<String> {
     if ["127.0.0.1", "[::1]"].contains(&host) {
         return Some(LOCALHOST.into());
     }
-    let is_plain = host.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:[]".contains(it));
+    let is_plain = host
+        .chars()
+        .all(|it| it.is_ascii_alphanumeric() || "-_.:[]".contains(it));
     (is_plain && (1..=253).contains(&host.len())).then(|| host.into())
 }
 
@@ -182,7 +226,9 @@ pub fn is_on_the_machine_or_link(address: IpAddr) -> bool {
     match address.to_canonical() {
         // The last is Alibaba Cloud's metadata service.
         IpAddr::V4(v4) => {
-            v4.is_loopback() || v4.is_link_local() || matches!(v4.octets(), [0, ..] | [100, 100, 100, 200])
+            v4.is_loopback()
+                || v4.is_link_local()
+                || matches!(v4.octets(), [0, ..] | [100, 100, 100, 200])
         }
         // The last is Amazon's.
         IpAddr::V6(v6) => {
@@ -203,7 +249,10 @@ mod tests {
         let cases = [
             (" API.Example.com. ", "api.example.com"),
             ("api.example.com:80", "api.example.com:80"),
-            ("https://me:pw@api.example.com/v1?x=1", "api.example.com:443"),
+            (
+                "https://me:pw@api.example.com/v1?x=1",
+                "api.example.com:443",
+            ),
             ("http://nexus:8081/repository/", "nexus:8081"),
             ("*.example.com", "*.example.com"),
             (".example.com:8443", "*.example.com:8443"),
@@ -250,7 +299,11 @@ mod tests {
             ("localhost:5432", "localhost", 6379, false),
         ];
         for (rule, host, port, expected) in cases {
-            assert_eq!(HostRule::parse(rule).unwrap().covers(host, port), expected, "{rule} {host}:{port}");
+            assert_eq!(
+                HostRule::parse(rule).unwrap().covers(host, port),
+                expected,
+                "{rule} {host}:{port}"
+            );
         }
         assert!(HostRule::any_public_host().covers("example.com", 22));
         assert!(!HostRule::any_public_host().covers("localhost", 6379));
@@ -258,8 +311,8 @@ mod tests {
 
     #[test]
     fn private_networks_are_not_the_machine() {
-        let barred =
-            "127.0.0.2 0.0.0.0 169.254.169.254 100.100.100.200 ::1 :: fe80::1 fd00:ec2::254 ::ffff:169.254.0.1";
+        let barred = "127.0.0.2 0.0.0.0 169.254.169.254 100.100.100.200 ::1 :: fe80::1 \
+                      fd00:ec2::254 ::ffff:169.254.0.1";
         let reachable = "10.0.0.1 192.168.1.1 100.64.0.1 93.184.216.34 fd12::1 2606:4700::1";
         let judge = |address: &str| is_on_the_machine_or_link(address.parse().unwrap());
         assert!(barred.split(' ').all(judge));
@@ -269,7 +322,14 @@ mod tests {
     #[test]
     fn the_strictest_project_decides_and_lists_add_up() {
         use Network::{Off, Open};
-        let list = |hosts: &[&str]| Network::Listed(hosts.iter().map(|it| HostRule::parse(it).unwrap()).collect());
+        let list = |hosts: &[&str]| {
+            Network::Listed(
+                hosts
+                    .iter()
+                    .map(|it| HostRule::parse(it).unwrap())
+                    .collect(),
+            )
+        };
         let cases = [
             (Open, vec![], Open),
             (Open, vec![None], Open),
@@ -277,7 +337,11 @@ mod tests {
             (Open, vec![Some(list(&["a"]))], list(&["a"])),
             (list(&[]), vec![Some(Open), Some(Off)], Off),
             (list(&[]), vec![Some(Open), None], list(&[])),
-            (list(&["all"]), vec![Some(list(&["a"])), Some(list(&["b"]))], list(&["a", "b", "all"])),
+            (
+                list(&["all"]),
+                vec![Some(list(&["a"])), Some(list(&["b"]))],
+                list(&["a", "b", "all"]),
+            ),
         ];
         for (default, projects, expected) in cases {
             assert_eq!(Network::combine(&default, projects), expected);

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::files::{self, PROFILES};
 use super::source::{Source, parse_literal};
 use super::{
-    BotId, Credentials, Env, Error, Language, Model, Models, Runtime, Runtimes, Skill, choose, harness, model, skill,
+    BotId, Credentials, Env, Error, Language, Model, Models, Runtime, Runtimes, Skill, choose,
+    harness, model, skill,
 };
 
 /// The built-in bots, lead first.
@@ -74,7 +75,12 @@ pub struct Look {
 impl Look {
     /// For a bot that has no profile, as when it was removed while its last answer was on the way.
     pub fn plain(title: &str) -> Self {
-        Self { title: title.into(), emoji: "🤖".into(), color: "turquoise", dot: "🩵" }
+        Self {
+            title: title.into(),
+            emoji: "🤖".into(),
+            color: "turquoise",
+            dot: "🩵",
+        }
     }
 }
 
@@ -112,21 +118,34 @@ pub struct Profiles(BTreeMap<BotId, Arc<Profile>>);
 
 impl Profiles {
     /// `listed` are the bots that rooms name.
-    pub(super) fn load(home: &Path, listed: Vec<BotId>, around: &Surroundings) -> Result<Self, Error> {
+    pub(super) fn load(
+        home: &Path,
+        listed: Vec<BotId>,
+        around: &Surroundings,
+    ) -> Result<Self, Error> {
         let mut profiles: BTreeMap<BotId, Arc<Profile>> = BTreeMap::new();
         let mut folders = folders(home)?;
         for id in listed.into_iter().filter(|id| FIVE.contains(&id.as_str())) {
-            folders.entry(id.clone()).or_insert_with(|| home.join("profiles").join(id.as_str()));
+            folders
+                .entry(id.clone())
+                .or_insert_with(|| home.join("profiles").join(id.as_str()));
         }
         for (id, folder) in &folders {
             let mut profile = load(id, home, folder, around)?;
             // `arch` stands for the trio's architect only while there is no bot of that name.
             profile.names.retain(|name| {
-                name == id.as_str() || !FIVE.contains(&&**name) || !folders.contains_key(&BotId::new(name))
+                name == id.as_str()
+                    || !FIVE.contains(&&**name)
+                    || !folders.contains_key(&BotId::new(name))
             });
             for name in &profile.names {
-                let owner = profiles.values().find(|other| other.names.contains(name)).map(|other| other.id.as_str());
-                if let Some(owner) = owner.or_else(|| TEAM.contains(&name.as_str()).then_some("the whole team")) {
+                let owner = profiles
+                    .values()
+                    .find(|other| other.names.contains(name))
+                    .map(|other| other.id.as_str());
+                if let Some(owner) =
+                    owner.or_else(|| TEAM.contains(&name.as_str()).then_some("the whole team"))
+                {
                     let problem = format!("@{name} already means {owner}; choose another name");
                     return Err(Error::new(&folder.join("profile.toml"), "aliases", problem));
                 }
@@ -140,16 +159,22 @@ impl Profiles {
     pub fn is_name(name: &str) -> bool {
         (1..=LONGEST_NAME).contains(&name.chars().count())
             && !name.starts_with('_')
-            && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_-".contains(c))
     }
 
-    /// Where a bot's own files are, in whatever case the folder is spelled, or else where they would be.
+    /// Where a bot's own files are, in whatever case the folder is spelled, or else where they
+    /// would be.
     pub fn folder(home: &Path, id: &BotId) -> Result<PathBuf, Error> {
         let root = home.join("profiles");
-        Ok(home_folders(&root)?.remove(id).unwrap_or_else(|| root.join(id.as_str())))
+        Ok(home_folders(&root)?
+            .remove(id)
+            .unwrap_or_else(|| root.join(id.as_str())))
     }
 
-    /// The mentions that no new bot can be named after. This works on a home that does not load yet.
+    /// The mentions that no new bot can be named after. This works on a home that does not load
+    /// yet.
     pub fn aliases_in(home: &Path) -> Result<Vec<BotId>, Error> {
         #[derive(Deserialize)]
         struct Names {
@@ -159,10 +184,21 @@ impl Profiles {
         for (id, folder) in folders(home)? {
             let file = folder.join("profile.toml");
             let mut aliases = None;
-            for text in [files::built_in(&PROFILES, &format!("{id}/profile.toml")), files::read(&file)?.as_deref()] {
-                aliases = parse_literal::<Names>(&file, text.unwrap_or_default())?.aliases.or(aliases);
+            for text in [
+                files::built_in(&PROFILES, &format!("{id}/profile.toml")),
+                files::read(&file)?.as_deref(),
+            ] {
+                aliases = parse_literal::<Names>(&file, text.unwrap_or_default())?
+                    .aliases
+                    .or(aliases);
             }
-            taken.extend(aliases.iter().flatten().map(|alias| BotId::new(alias)).filter(|alias| *alias != id));
+            taken.extend(
+                aliases
+                    .iter()
+                    .flatten()
+                    .map(|alias| BotId::new(alias))
+                    .filter(|alias| *alias != id),
+            );
         }
         Ok(taken)
     }
@@ -178,14 +214,25 @@ impl Profiles {
     /// The bot with this name or alias, in any case and with or without `@`.
     pub fn find(&self, name: &str) -> Option<&Arc<Profile>> {
         let name = BotId::new(name);
-        self.iter().find(|profile| profile.names.iter().any(|known| known == name.as_str()))
+        self.iter()
+            .find(|profile| profile.names.iter().any(|known| known == name.as_str()))
     }
 
-    pub(super) fn check_name(&self, source: &Source, key: String, name: &str) -> Result<BotId, Error> {
-        self.find(name).map(|profile| profile.id.clone()).ok_or_else(|| {
-            let fix = choose(name, self.0.keys().map(BotId::as_str));
-            source.error(key, format!("there is no bot `{name}` (no folder profiles/{name}). {fix}"))
-        })
+    pub(super) fn check_name(
+        &self,
+        source: &Source,
+        key: String,
+        name: &str,
+    ) -> Result<BotId, Error> {
+        self.find(name)
+            .map(|profile| profile.id.clone())
+            .ok_or_else(|| {
+                let fix = choose(name, self.0.keys().map(BotId::as_str));
+                source.error(
+                    key,
+                    format!("there is no bot `{name}` (no folder profiles/{name}). {fix}"),
+                )
+            })
     }
 }
 
@@ -193,7 +240,9 @@ fn folders(home: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
     let root = home.join("profiles");
     let mut folders = home_folders(&root)?;
     for name in TRIO {
-        folders.entry(BotId::new(name)).or_insert_with(|| root.join(name));
+        folders
+            .entry(BotId::new(name))
+            .or_insert_with(|| root.join(name));
     }
     Ok(folders)
 }
@@ -202,11 +251,25 @@ fn home_folders(root: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
     let entries = match std::fs::read_dir(root) {
         Ok(entries) => entries,
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
-        Err(error) => return Err(Error::new(root, "", format!("cannot be read: {error}. Check its permissions"))),
+        Err(error) => {
+            return Err(Error::new(
+                root,
+                "",
+                format!("cannot be read: {error}. Check its permissions"),
+            ));
+        }
     };
     let mut folders = BTreeMap::new();
-    for folder in entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()) {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    for folder in entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir())
+    {
+        let name = folder
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         if name.starts_with(['.', '_']) {
             continue;
         }
@@ -221,7 +284,10 @@ fn home_folders(root: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
             return Err(Error::new(
                 &folder,
                 "",
-                format!("names ignore case, so this is also {}; remove one", twin.display()),
+                format!(
+                    "names ignore case, so this is also {}; remove one",
+                    twin.display()
+                ),
             ));
         }
     }
@@ -233,45 +299,90 @@ fn load(id: &BotId, home: &Path, folder: &Path, around: &Surroundings) -> Result
     struct Described {
         description: Option<serde::de::IgnoredAny>,
     }
-    let source = Source { file: folder.join("profile.toml"), env: around.env };
+    let source = Source {
+        file: folder.join("profile.toml"),
+        env: around.env,
+    };
     let own = files::read(&source.file)?;
     // People have bots of their own called `dev` or `pm`, which must not take on a role unasked.
     let is_whole = folder.join("SOUL.md").exists()
-        && parse_literal::<Described>(&source.file, own.as_deref().unwrap_or_default())?.description.is_some();
+        && parse_literal::<Described>(&source.file, own.as_deref().unwrap_or_default())?
+            .description
+            .is_some();
     let is_built_in = TRIO.contains(&id.as_str()) || FIVE.contains(&id.as_str()) && !is_whole;
-    let built_in = |name: &str| files::built_in(&PROFILES, &format!("{id}/{name}")).filter(|_| is_built_in);
-    let translated = |stem: &str, extension: &str| built_in(&format!("{stem}.{}.{extension}", around.language.code()));
+    let built_in =
+        |name: &str| files::built_in(&PROFILES, &format!("{id}/{name}")).filter(|_| is_built_in);
+    let translated = |stem: &str, extension: &str| {
+        built_in(&format!("{stem}.{}.{extension}", around.language.code()))
+    };
 
-    let layers: Vec<_> =
-        [built_in("profile.toml"), translated("profile", "toml"), own.as_deref()].into_iter().flatten().collect();
+    let layers: Vec<_> = [
+        built_in("profile.toml"),
+        translated("profile", "toml"),
+        own.as_deref(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let file: File = source.parse(&layers)?;
 
     let soul_file = folder.join("SOUL.md");
-    let soul = files::read(&soul_file)?.or_else(|| translated("SOUL", "md").or(built_in("SOUL.md")).map(String::from));
-    let soul = soul.ok_or_else(|| Error::new(&soul_file, "", "missing; write who this bot is and how it works"))?;
+    let soul = files::read(&soul_file)?.or_else(|| {
+        translated("SOUL", "md")
+            .or(built_in("SOUL.md"))
+            .map(String::from)
+    });
+    let soul = soul.ok_or_else(|| {
+        Error::new(
+            &soul_file,
+            "",
+            "missing; write who this bot is and how it works",
+        )
+    })?;
     if soul.trim().is_empty() {
-        return Err(Error::new(&soul_file, "", "empty; write who this bot is and how it works"));
+        return Err(Error::new(
+            &soul_file,
+            "",
+            "empty; write who this bot is and how it works",
+        ));
     }
     if file.description.is_empty() {
         return Err(source.error("description", "empty; say in one line what this bot is for"));
     }
 
     let tools = file.tools.unwrap_or_else(|| vec!["read".into()]);
-    if let Some(unknown) = tools.iter().find(|tool| !around.tools.contains(&tool.as_str())) {
+    if let Some(unknown) = tools
+        .iter()
+        .find(|tool| !around.tools.contains(&tool.as_str()))
+    {
         let fix = choose(unknown, around.tools.iter().copied());
         return Err(source.error("tools", format!("there is no tool `{unknown}`. {fix}")));
     }
     let mut look = Look::plain(file.title.as_deref().unwrap_or(id.as_str()));
     look.emoji = file.emoji.unwrap_or(look.emoji);
-    if look.title.is_empty() || look.title.chars().chain(look.emoji.chars()).count() > LONGEST_TITLE {
+    if look.title.is_empty() || look.title.chars().chain(look.emoji.chars()).count() > LONGEST_TITLE
+    {
         return Err(source.error("title", "with the emoji it must be 1 to 64 characters long"));
     }
     if let Some(color) = file.color.map(|color| color.to_lowercase()) {
-        (look.color, look.dot) = COLORS.into_iter().find(|(known, _)| *known == color).ok_or_else(|| {
-            source.error("color", format!("unknown colour. {}", choose(&color, COLORS.map(|(known, _)| known))))
-        })?;
+        (look.color, look.dot) = COLORS
+            .into_iter()
+            .find(|(known, _)| *known == color)
+            .ok_or_else(|| {
+                source.error(
+                    "color",
+                    format!(
+                        "unknown colour. {}",
+                        choose(&color, COLORS.map(|(known, _)| known))
+                    ),
+                )
+            })?;
     }
-    let aliases = file.aliases.iter().map(|alias| BotId::new(alias).to_string()).filter(|alias| !alias.is_empty());
+    let aliases = file
+        .aliases
+        .iter()
+        .map(|alias| BotId::new(alias).to_string())
+        .filter(|alias| !alias.is_empty());
     Ok(Profile {
         id: id.clone(),
         description: file.description,
@@ -282,11 +393,21 @@ fn load(id: &BotId, home: &Path, folder: &Path, around: &Surroundings) -> Result
         is_built_in,
         model: around
             .models
-            .check_name(&source, "model".into(), file.model.as_deref().unwrap_or(model::DEFAULT))?
+            .check_name(
+                &source,
+                "model".into(),
+                file.model.as_deref().unwrap_or(model::DEFAULT),
+            )?
             .clone(),
-        runtime: file.runtime.map(|name| around.runtimes.check_name(&source, &name)).transpose()?,
+        runtime: file
+            .runtime
+            .map(|name| around.runtimes.check_name(&source, &name))
+            .transpose()?,
         tools,
-        credentials: Credentials { env: harness::secrets(file.env), files: Vec::new() },
+        credentials: Credentials {
+            env: harness::secrets(file.env),
+            files: Vec::new(),
+        },
         skills: skill::load(&[home.join("playbooks/skills"), folder.join("skills")])?,
         soul: soul.trim().to_owned(),
         memory: files::read_prose(&folder.join("MEMORY.md"))?,

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::source::{OneOrMany, Source};
-use super::{Account, BotId, ChatId, Error, PersonId, Platform, Profiles, Project, TRIO, Workflows, choose};
+use super::{
+    Account, BotId, ChatId, Error, PersonId, Platform, Profiles, Project, TRIO, Workflows, choose,
+};
 
-pub const MOST_BOTS: usize = 6;
+pub const MAX_BOTS: usize = 6;
 const HIGHEST_CAP: u32 = 100;
 
 #[derive(Clone, Debug)]
@@ -75,7 +77,10 @@ pub struct Caps {
 
 impl Default for Caps {
     fn default() -> Self {
-        Self { rounds: 3, messages: 10 }
+        Self {
+            rounds: 3,
+            messages: 10,
+        }
     }
 }
 
@@ -112,37 +117,59 @@ pub(super) fn check(
     let mut rooms: BTreeMap<ChatId, Room> = BTreeMap::new();
     for (name, table) in tables {
         let key = |key: &str| format!("rooms.{name}.{key}");
-        let fix = "not a group's id. Send /whoami in the group, and write \"feishu:oc_…\" or \"telegram:-100…\"";
+        let fix = "not a group's id. Send /whoami in the group, and write \"feishu:oc_…\" or \
+                   \"telegram:-100…\"";
         let chat = ChatId::parse(&table.chat).ok_or_else(|| source.error(key("chat"), fix))?;
         if let Some(twin) = rooms.get(&chat) {
-            return Err(source.error(key("chat"), format!("rooms.{} has this chat too; remove one", twin.name)));
+            return Err(source.error(
+                key("chat"),
+                format!("rooms.{} has this chat too; remove one", twin.name),
+            ));
         }
         if chat.0 != Platform::Web && !accounts.iter().any(|account| account.id.0 == chat.0) {
-            return Err(
-                source.error(key("chat"), format!("no account can reach it; add a [[{}]] entry", chat.0.name()))
-            );
+            return Err(source.error(
+                key("chat"),
+                format!("no account can reach it; add a [[{}]] entry", chat.0.name()),
+            ));
         }
 
         let names = table.bots.unwrap_or_else(|| TRIO.map(String::from).into());
-        let bots: Vec<_> =
-            names.iter().map(|bot| profiles.check_name(source, key("bots"), bot)).collect::<Result<_, _>>()?;
-        if !(1..=MOST_BOTS).contains(&bots.len()) || (1..bots.len()).any(|index| bots[..index].contains(&bots[index])) {
-            return Err(source.error(key("bots"), "list 1 to 6 bots, each once, with the lead bot first"));
+        let bots: Vec<_> = names
+            .iter()
+            .map(|bot| profiles.check_name(source, key("bots"), bot))
+            .collect::<Result<_, _>>()?;
+        if !(1..=MAX_BOTS).contains(&bots.len())
+            || (1..bots.len()).any(|index| bots[..index].contains(&bots[index]))
+        {
+            return Err(source.error(
+                key("bots"),
+                "list 1 to 6 bots, each once, with the lead bot first",
+            ));
         }
-        let mut room = Room { open: table.open, ..Room::new(name.clone(), bots) };
+        let mut room = Room {
+            open: table.open,
+            ..Room::new(name.clone(), bots)
+        };
 
         for name in OneOrMany::list(table.project) {
-            let project =
-                projects.iter().find(|project| project.name.eq_ignore_ascii_case(&name)).ok_or_else(|| {
+            let project = projects
+                .iter()
+                .find(|project| project.name.eq_ignore_ascii_case(&name))
+                .ok_or_else(|| {
                     let fix = choose(&name, projects.iter().map(|project| project.name.as_str()));
-                    source.error(key("project"), format!("there is no [projects.{name}]. {fix}"))
+                    source.error(
+                        key("project"),
+                        format!("there is no [projects.{name}]. {fix}"),
+                    )
                 })?;
             room.projects.push(project.clone());
         }
         if let Some(name) = table.workflow.map(|name| name.to_lowercase()) {
             if !workflows.contains_key(&name) {
                 let fix = choose(&name, workflows.keys().map(String::as_str));
-                return Err(source.error(key("workflow"), format!("there is no such workflow. {fix}")));
+                return Err(
+                    source.error(key("workflow"), format!("there is no such workflow. {fix}"))
+                );
             }
             room.workflow = Some(name);
         }
@@ -153,7 +180,9 @@ pub(super) fn check(
                 None => profiles.check_name(source, key.clone(), &name)?,
             };
             if !room.bots.contains(&bot) && bot.person().is_none() {
-                return Err(source.error(key, format!("{bot} is not in this room; add it to `bots`")));
+                return Err(
+                    source.error(key, format!("{bot} is not in this room; add it to `bots`"))
+                );
             }
             room.roles.insert(role.to_lowercase(), bot);
         }
@@ -167,7 +196,10 @@ pub(super) fn check(
         };
         room.caps = Caps {
             rounds: cap("max_rounds", table.max_rounds.unwrap_or(room.caps.rounds))?,
-            messages: cap("max_messages", table.max_messages.unwrap_or(room.caps.messages))?,
+            messages: cap(
+                "max_messages",
+                table.max_messages.unwrap_or(room.caps.messages),
+            )?,
         };
         rooms.insert(chat, room);
     }

@@ -10,7 +10,14 @@ use serde::de::DeserializeOwned;
 use super::{Env, Error};
 use crate::base::secret;
 
-const SECRET_KEYS: [&str; 6] = ["password", "api_key", "app_secret", "token", "encrypt_key", "verification_token"];
+const SECRET_KEYS: [&str; 6] = [
+    "password",
+    "api_key",
+    "app_secret",
+    "token",
+    "encrypt_key",
+    "verification_token",
+];
 
 pub struct Source<'a> {
     pub file: PathBuf,
@@ -34,15 +41,23 @@ impl Source<'_> {
     pub fn parse<T: DeserializeOwned>(&self, layers: &[&str]) -> Result<T, Error> {
         let mut root = merge(&self.file, layers)?;
         self.expand(&mut root, "")?;
-        root.try_deserialize().map_err(|error| Error::from_parser(&self.file, error))
+        root.try_deserialize()
+            .map_err(|error| Error::from_parser(&self.file, error))
     }
 
     fn expand(&self, value: &mut Value, key: &str) -> Result<(), Error> {
         match &mut value.kind {
             ValueKind::String(text) => {
-                *text = self.env.expand(text.trim()).map_err(|problem| self.error(key, problem))?;
+                *text = self
+                    .env
+                    .expand(text.trim())
+                    .map_err(|problem| self.error(key, problem))?;
                 // Known before anything can fail, so that no error repeats it.
-                if key.rsplit('.').next().is_some_and(|name| SECRET_KEYS.contains(&name)) {
+                if key
+                    .rsplit('.')
+                    .next()
+                    .is_some_and(|name| SECRET_KEYS.contains(&name))
+                {
                     secret::hide(text);
                 }
             }
@@ -88,26 +103,48 @@ pub enum CommandLine {
 
 impl CommandLine {
     /// The program and its arguments.
-    pub fn split(self, source: &Source, key: String, example: &str) -> Result<(String, Vec<String>), Error> {
+    pub fn split(
+        self,
+        source: &Source,
+        key: String,
+        example: &str,
+    ) -> Result<(String, Vec<String>), Error> {
         let words = match self {
             Self::Line(line) => shlex::split(&line).unwrap_or_default(),
             Self::Words(words) => words,
         };
-        let Some((program, arguments)) = words.split_first().filter(|(program, _)| !program.is_empty()) else {
-            return Err(source.error(key, format!("empty, or a quote is not closed; write it like {example:?}")));
+        let Some((program, arguments)) = words
+            .split_first()
+            .filter(|(program, _)| !program.is_empty())
+        else {
+            return Err(source.error(
+                key,
+                format!("empty, or a quote is not closed; write it like {example:?}"),
+            ));
         };
-        let program = if program.contains('/') { source.path(program).display().to_string() } else { program.clone() };
+        let program = if program.contains('/') {
+            source.path(program).display().to_string()
+        } else {
+            program.clone()
+        };
         Ok((program, arguments.into()))
     }
 }
 
 /// Reads TOML as it stands, with no variables.
 pub fn parse_literal<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T, Error> {
-    merge(file, &[text])?.try_deserialize().map_err(|error| Error::from_parser(file, error))
+    merge(file, &[text])?
+        .try_deserialize()
+        .map_err(|error| Error::from_parser(file, error))
 }
 
 fn merge(file: &Path, layers: &[&str]) -> Result<Value, Error> {
-    let sources: Vec<_> = layers.iter().map(|layer| File::from_str(layer, FileFormat::Toml)).collect();
+    let sources: Vec<_> = layers
+        .iter()
+        .map(|layer| File::from_str(layer, FileFormat::Toml))
+        .collect();
     let merged = config::Config::builder().add_source(sources).build();
-    merged.map(|merged| merged.cache).map_err(|error| Error::from_parser(file, error))
+    merged
+        .map(|merged| merged.cache)
+        .map_err(|error| Error::from_parser(file, error))
 }

@@ -31,12 +31,21 @@ pub(super) struct Table {
 }
 
 /// For what becomes part of a key or a channel.
-pub(super) fn plain_name(source: &Source, key: &str, name: Option<String>) -> Result<Option<String>, Error> {
+pub(super) fn plain_name(
+    source: &Source,
+    key: &str,
+    name: Option<String>,
+) -> Result<Option<String>, Error> {
     let is_plain = |name: &String| {
-        (1..=64).contains(&name.len()) && name.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
+        (1..=64).contains(&name.len())
+            && name
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
     };
     match name {
-        Some(name) if !is_plain(&name) => Err(source.error(key, "write 1 to 64 letters, digits, `_`, `-` or `.`")),
+        Some(name) if !is_plain(&name) => {
+            Err(source.error(key, "write 1 to 64 letters, digits, `_`, `-` or `.`"))
+        }
         name => Ok(name),
     }
 }
@@ -46,12 +55,26 @@ impl Storage {
     pub(super) fn unprotected_port(&self) -> Option<u16> {
         let redis = self.redis.as_ref()?;
         let url = reqwest::Url::parse(redis.url.expose()).ok()?;
-        let password = redis.password.as_ref().map(Secret::expose).or(url.password());
-        password.unwrap_or_default().is_empty().then(|| url.port().unwrap_or(REDIS_PORT))
+        let password = redis
+            .password
+            .as_ref()
+            .map(Secret::expose)
+            .or(url.password());
+        password
+            .unwrap_or_default()
+            .is_empty()
+            .then(|| url.port().unwrap_or(REDIS_PORT))
     }
 
     pub(super) fn check(source: &Source, table: Table) -> Result<Self, Error> {
-        let Table { url, password, ca_file, prefix, keep_entries, keep_days } = table;
+        let Table {
+            url,
+            password,
+            ca_file,
+            prefix,
+            keep_entries,
+            keep_days,
+        } = table;
         let (keep_entries, keep_days) = (keep_entries.unwrap_or(5000), keep_days.unwrap_or(400));
         if keep_entries < 1000 {
             return Err(source.error("store.keep_entries", "write 1000 or more"));
@@ -61,19 +84,32 @@ impl Storage {
         }
         let Some(url) = url else {
             return match password.or(ca_file).or(prefix) {
-                Some(_) => Err(source.error("store.url", "missing; `password`, `ca_file` and `prefix` are for Redis")),
-                None => Ok(Self { redis: None, keep_entries, keep_days }),
+                Some(_) => Err(source.error(
+                    "store.url",
+                    "missing; `password`, `ca_file` and `prefix` are for Redis",
+                )),
+                None => Ok(Self {
+                    redis: None,
+                    keep_entries,
+                    keep_days,
+                }),
             };
         };
         let Some(parsed) = endpoint::parse_url(&url, &["redis", "rediss"]) else {
-            return Err(source.error("store.url", "write it like \"redis://host:6379\", or remove it to use SQLite"));
+            return Err(source.error(
+                "store.url",
+                "write it like \"redis://host:6379\", or remove it to use SQLite",
+            ));
         };
         let read = |file: String| match files::read(&source.path(&file))? {
             _ if parsed.scheme() != "rediss" => {
                 Err(source.error("store.ca_file", "it needs a URL that begins with rediss://"))
             }
             Some(text) if text.contains("BEGIN CERTIFICATE") => Ok(text),
-            _ => Err(source.error("store.ca_file", format!("{file} is missing, or holds no certificate in PEM"))),
+            _ => Err(source.error(
+                "store.ca_file",
+                format!("{file} is missing, or holds no certificate in PEM"),
+            )),
         };
         let address = Address {
             certificates: ca_file.map(read).transpose()?,
@@ -81,6 +117,10 @@ impl Storage {
             password: password.map(Secret::new),
             prefix: plain_name(source, "store.prefix", prefix)?.unwrap_or("botfleet".into()),
         };
-        Ok(Self { redis: Some(address), keep_entries, keep_days })
+        Ok(Self {
+            redis: Some(address),
+            keep_entries,
+            keep_days,
+        })
     }
 }

@@ -2,7 +2,16 @@
 
 use super::*;
 
-pub const TOOLS: [&str; 8] = ["read", "write", "terminal", "web", "delegation", "board", "routine", "mcp"];
+pub const TOOLS: [&str; 8] = [
+    "read",
+    "write",
+    "terminal",
+    "web",
+    "delegation",
+    "board",
+    "routine",
+    "mcp",
+];
 pub const BASE: &str = r#"
 [models.default]
 base_url = "https://models.example/v1/"
@@ -28,8 +37,13 @@ pub fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Config
         std::fs::write(file, text).unwrap();
     }
     let user = home.path().to_str().unwrap();
-    let env = [("KEY", "model-key-value"), ("HOME", user)].iter().chain(variables).copied().collect();
-    Config::load(home.path(), &env, &TOOLS).map_err(|error| error.to_string().replace(&format!("{user}/"), ""))
+    let env = [("KEY", "model-key-value"), ("HOME", user)]
+        .iter()
+        .chain(variables)
+        .copied()
+        .collect();
+    Config::load(home.path(), &env, &TOOLS)
+        .map_err(|error| error.to_string().replace(&format!("{user}/"), ""))
 }
 
 fn with(addition: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
@@ -65,7 +79,10 @@ fn each_mistake_names_the_file_the_key_and_the_fix() {
         format!("{model}fallback = 'defualt'"),
         format!("{model}extra = {{ stream = false }}"),
     ];
-    let mut errors: Vec<_> = additions.iter().map(|addition| with(addition, &[]).unwrap_err()).collect();
+    let mut errors: Vec<_> = additions
+        .iter()
+        .map(|addition| with(addition, &[]).unwrap_err())
+        .collect();
     let files = [
         ("profiles/hermes/profile.toml", "model = 'opus'"),
         ("profiles/hermes/profile.toml", "color = 'purpel'"),
@@ -81,32 +98,64 @@ fn each_mistake_names_the_file_the_key_and_the_fix() {
 
 #[test]
 fn files_work_as_people_save_them() {
-    let fleet =
-        format!("\u{feff}{BASE}project = ['App']\n[[telegram]]\ntoken = ' ${{TOKEN}} '\n[rooms.tg]\nchat = -100\n")
-            + "bots = ['@B_Coder']\n[access]\nleads = [1001]\n[projects.app]\npath = '~/app'\n";
+    let fleet = format!(
+        "\u{feff}{BASE}project = ['App']\n[[telegram]]\ntoken = ' ${{TOKEN}} '\n[rooms.tg]\nchat \
+         = -100\n"
+    ) + "bots = ['@B_Coder']\n[access]\nleads = [1001]\n[projects.app]\npath = \
+                     '~/app'\n";
     let files = [
         (FILE, fleet.replace('\n', "\r\n")),
-        (".env", "\u{feff}export TOKEN=\"7:from-the-file\"\r\nKEY=overridden\r\n".into()),
+        (
+            ".env",
+            "\u{feff}export TOKEN=\"7:from-the-file\"\r\nKEY=overridden\r\n".into(),
+        ),
         ("app/AGENTS.md", "\u{feff}Use tabs.\r\nAlways.\r\n".into()),
     ];
-    let config = load(&files.each_ref().map(|(name, text)| (*name, text.as_str())), &[]).unwrap();
+    let config = load(
+        &files.each_ref().map(|(name, text)| (*name, text.as_str())),
+        &[],
+    )
+    .unwrap();
     let model = &config.profiles.find("Hermes").unwrap().model;
     assert_eq!(model.endpoint.base_url, "https://models.example/v1");
     assert_eq!(model.api_key.as_ref().unwrap().expose(), "model-key-value");
     assert_eq!(config.accounts[1].secret.expose(), "7:from-the-file");
-    assert_eq!(config.leads, [PersonId::new(Platform::Telegram, 1001)].into());
-    assert_eq!(config.rooms[&ChatId::new(Platform::Telegram, -100)].bots, [BotId::new("b_coder")]);
-    assert_eq!(config.rooms[&ChatId::new(Platform::Feishu, "oc_dev")].projects[0].conventions(), "Use tabs.\nAlways.");
+    assert_eq!(
+        config.leads,
+        [PersonId::new(Platform::Telegram, 1001)].into()
+    );
+    assert_eq!(
+        config.rooms[&ChatId::new(Platform::Telegram, -100)].bots,
+        [BotId::new("b_coder")]
+    );
+    assert_eq!(
+        config.rooms[&ChatId::new(Platform::Feishu, "oc_dev")].projects[0].conventions(),
+        "Use tabs.\nAlways."
+    );
 }
 
 #[test]
 fn a_home_overrides_a_built_in_profile_key_by_key() {
-    let fleet = format!("{BASE}[models.\"Opus-4.1\"]\nbase_url = 'http://h'\nmodel = 'big'\nextra = {{ topK = 3 }}");
-    let files = [(FILE, fleet.as_str()), ("profiles/A_Architect/profile.toml", "model = 'opus-4.1'")];
+    let fleet = format!(
+        "{BASE}[models.\"Opus-4.1\"]\nbase_url = 'http://h'\nmodel = 'big'\nextra = {{ topK = 3 }}"
+    );
+    let files = [
+        (FILE, fleet.as_str()),
+        ("profiles/A_Architect/profile.toml", "model = 'opus-4.1'"),
+    ];
     let config = load(&files, &[("LANG", "zh_CN.UTF-8")]).unwrap();
     let architect = config.profiles.find("@架构").unwrap();
-    assert_eq!((architect.model.model.as_str(), &architect.model.extra["topK"]), ("big", &3.into()));
-    assert_eq!((architect.look.title.as_str(), architect.look.color), ("A Bot 首席架构", "blue"));
+    assert_eq!(
+        (
+            architect.model.model.as_str(),
+            &architect.model.extra["topK"]
+        ),
+        ("big", &3.into())
+    );
+    assert_eq!(
+        (architect.look.title.as_str(), architect.look.color),
+        ("A Bot 首席架构", "blue")
+    );
     assert!(architect.soul.contains("首席架构"));
 }
 
@@ -117,12 +166,24 @@ fn a_proxy_is_chosen_for_each_connection() {
         ("http://h", "", None),
         ("https://localhost:8", "", None),
         ("https://h", "proxy = 'direct'", None),
-        ("http://127.0.0.1", "proxy = 'socks5://own:2'", Some("socks5://own:2")),
+        (
+            "http://127.0.0.1",
+            "proxy = 'socks5://own:2'",
+            Some("socks5://own:2"),
+        ),
     ];
     for (url, setting, expected) in cases {
         let fleet = format!("{BASE}[[telegram]]\ntoken = '1:a'\nbase_url = '{url}'\n{setting}");
-        let config = load(&[(FILE, &fleet)], &[("https_proxy", "machine:1"), ("NO_PROXY", "inner")]).unwrap();
-        let proxy = config.accounts[1].endpoint.proxy.as_ref().map(|proxy| (proxy.url.expose(), proxy.except.as_str()));
+        let config = load(
+            &[(FILE, &fleet)],
+            &[("https_proxy", "machine:1"), ("NO_PROXY", "inner")],
+        )
+        .unwrap();
+        let proxy = config.accounts[1]
+            .endpoint
+            .proxy
+            .as_ref()
+            .map(|proxy| (proxy.url.expose(), proxy.except.as_str()));
         assert_eq!(proxy, expected.map(|url| (url, "inner")), "{url} {setting}");
     }
 }
@@ -131,11 +192,20 @@ fn a_proxy_is_chosen_for_each_connection() {
 fn the_starter_uses_the_account_that_is_in_the_environment() {
     let folder = tempfile::tempdir().unwrap();
     let home = folder.path().join("new");
-    let env = [("TELEGRAM_TOKEN", "7:abc"), ("DEEPSEEK_API_KEY", "key")].into_iter().collect();
+    let env = [("TELEGRAM_TOKEN", "7:abc"), ("DEEPSEEK_API_KEY", "key")]
+        .into_iter()
+        .collect();
     assert!(starter::write_if_missing(&home, &env).unwrap());
     assert!(!starter::write_if_missing(&home, &Env::default()).unwrap());
     let config = Config::load(&home, &env, &TOOLS).unwrap();
-    assert_eq!(config.accounts.iter().map(|account| account.id.to_string()).collect::<Vec<_>>(), ["telegram:7"]);
+    assert_eq!(
+        config
+            .accounts
+            .iter()
+            .map(|account| account.id.to_string())
+            .collect::<Vec<_>>(),
+        ["telegram:7"]
+    );
 }
 
 #[test]

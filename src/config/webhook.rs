@@ -18,10 +18,9 @@ pub enum Webhook {
         encrypt_key: Secret,
         verification_token: Secret,
     },
-    /// The public address that the path is added to. The secret token is derived from the bot's token.
-    Telegram {
-        url: String,
-    },
+    /// The public address that the path is added to. The secret token is derived from the bot's
+    /// token.
+    Telegram { url: String },
 }
 
 impl Webhook {
@@ -47,7 +46,8 @@ impl Feishu {
     pub(super) fn check(self, source: &Source, table: &str) -> Result<Webhook, Error> {
         let check = |key: &str, value: String| {
             if value.chars().count() < SHORTEST_KEY {
-                let fix = "Copy it from Encryption Strategy, under Events and Callbacks in the developer console";
+                let fix = "Copy it from Encryption Strategy, under Events and Callbacks in the \
+                           developer console";
                 let problem = format!("missing, or shorter than {SHORTEST_KEY} characters. {fix}");
                 return Err(source.error(format!("{table}.webhook.{key}"), problem));
             }
@@ -62,10 +62,14 @@ impl Feishu {
 
 impl Telegram {
     pub(super) fn check(self, source: &Source, table: &str) -> Result<Webhook, Error> {
-        let url = parse_url(&self.url, &["https"]).filter(|url| url.query().is_none() && url.fragment().is_none());
-        let fix = "write the public address of your reverse proxy, like \"https://bots.example.com\"";
+        let url = parse_url(&self.url, &["https"])
+            .filter(|url| url.query().is_none() && url.fragment().is_none());
+        let fix =
+            "write the public address of your reverse proxy, like \"https://bots.example.com\"";
         let url = url.ok_or_else(|| source.error(format!("{table}.webhook.url"), fix))?;
-        Ok(Webhook::Telegram { url: url.as_str().trim_end_matches('/').into() })
+        Ok(Webhook::Telegram {
+            url: url.as_str().trim_end_matches('/').into(),
+        })
     }
 }
 
@@ -75,15 +79,29 @@ pub(super) fn address(
     console: SocketAddr,
     accounts: &[Account],
 ) -> Result<Option<SocketAddr>, Error> {
-    let error = |problem: &str| source.error(ADDRESS, format!("{problem}; write it like \"127.0.0.1:8751\""));
+    let error = |problem: &str| {
+        source.error(
+            ADDRESS,
+            format!("{problem}; write it like \"127.0.0.1:8751\""),
+        )
+    };
     let Some(written) = written else {
         let needing = accounts.iter().find(|account| account.webhook.is_some());
-        return needing
-            .map_or(Ok(None), |account| Err(error(&format!("missing, and {} has a webhook", account.table))));
+        return needing.map_or(Ok(None), |account| {
+            Err(error(&format!(
+                "missing, and {} has a webhook",
+                account.table
+            )))
+        });
     };
-    let address: SocketAddr = written.replace("localhost", "127.0.0.1").parse().map_err(|_| error("not an address"))?;
+    let address: SocketAddr = written
+        .replace("localhost", "127.0.0.1")
+        .parse()
+        .map_err(|_| error("not an address"))?;
     if address.port() != 0 && address.port() == console.port() {
-        return Err(error("this is the port of `server.listen`, which must stay private"));
+        return Err(error(
+            "this is the port of `server.listen`, which must stay private",
+        ));
     }
     Ok(Some(address))
 }
@@ -91,8 +109,16 @@ pub(super) fn address(
 impl Config {
     /// Refuses an edit that would leave an account deaf, in a gateway that was started with `self`.
     pub fn can_receive_for(&self, edited: &Self) -> Result<(), Error> {
-        if self.webhooks.is_none() && edited.accounts.iter().any(|account| account.webhook.is_some()) {
-            return Err(edited.error(ADDRESS, "the gateway was started without it. Restart the gateway"));
+        if self.webhooks.is_none()
+            && edited
+                .accounts
+                .iter()
+                .any(|account| account.webhook.is_some())
+        {
+            return Err(edited.error(
+                ADDRESS,
+                "the gateway was started without it. Restart the gateway",
+            ));
         }
         Ok(())
     }

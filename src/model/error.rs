@@ -39,8 +39,14 @@ const OVERFLOW: [&str; 13] = [
     "input token count",
     "exceeds the available context size",
 ];
-const FILTERED: [&str; 6] =
-    ["content_filter", "content exists risk", "data_inspection_failed", "moderation", "high risk", "sensitive"];
+const FILTERED: [&str; 6] = [
+    "content_filter",
+    "content exists risk",
+    "data_inspection_failed",
+    "moderation",
+    "high risk",
+    "sensitive",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,13 +87,20 @@ impl Error {
 
     /// The output limit came while the model was still reasoning.
     pub fn cut_off(model: &Model) -> Self {
-        Self { model: model.name.clone(), ..Self::new(Kind::CutOff, "length") }
+        Self {
+            model: model.name.clone(),
+            ..Self::new(Kind::CutOff, "length")
+        }
     }
 
     /// The provider would not take back the reasoning that it sealed.
     pub(super) fn refuses_reasoning(&self) -> bool {
         let detail = self.detail.to_lowercase();
-        let phrases = ["in `thinking` block", "in `redacted_thinking` block", "encrypted content"];
+        let phrases = [
+            "in `thinking` block",
+            "in `redacted_thinking` block",
+            "encrypted content",
+        ];
         self.kind == Kind::Rejected && phrases.iter().any(|phrase| detail.contains(phrase))
     }
 
@@ -100,20 +113,39 @@ impl Error {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let json = json.get(0).unwrap_or(&json);
         let (error, minimax) = (&json["error"], &json["base_resp"]);
-        let message =
-            [&error["message"], error, &minimax["status_msg"], &json["message"]].into_iter().find_map(Value::as_str);
+        let message = [
+            &error["message"],
+            error,
+            &minimax["status_msg"],
+            &json["message"],
+        ]
+        .into_iter()
+        .find_map(Value::as_str);
         let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
         let code = number(&error["code"]).or(number(&minimax["status_code"]));
 
         let header = |name| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
         let lower = body.to_lowercase();
         // Gemini names its wait in the body.
-        let in_words = || lower.split_once("please retry in ")?.1.split_once('s')?.0.parse().ok();
-        let seconds = header("retry-after-ms").map(|ms| ms / 1000.0).or(header("retry-after")).or_else(in_words);
+        let in_words = || {
+            lower
+                .split_once("please retry in ")?
+                .1
+                .split_once('s')?
+                .0
+                .parse()
+                .ok()
+        };
+        let seconds = header("retry-after-ms")
+            .map(|ms| ms / 1000.0)
+            .or(header("retry-after"))
+            .or_else(in_words);
         let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
 
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        let effective = code.filter(|code| status == 200 && (400..600).contains(code)).unwrap_or(status.into());
+        let effective = code
+            .filter(|code| status == 200 && (400..600).contains(code))
+            .unwrap_or(status.into());
         let kind = match (effective, code) {
             _ if retry_after.is_some_and(|wait| wait > LONGEST_WAIT) => Kind::Quota,
             (_, Some(1008 | 1113 | 1304 | 1308 | 1309 | 1310 | 2056)) => Kind::Quota,
@@ -125,20 +157,35 @@ impl Error {
             (_, Some(1026 | 1027 | 1301)) => Kind::Filtered,
             (402, _) if retry_after.is_some() => Kind::Unavailable,
             (402, _) => Kind::Quota,
-            // Qwen reports mere throttling as `insufficient_quota`, with a link to its token limits.
+            // Qwen reports mere throttling as `insufficient_quota`, with a link to its token
+            // limits.
             _ if says(&QUOTA) && !says(&["token-limit", "allocated quota"]) => Kind::Quota,
             (429, _) => Kind::Unavailable,
             _ if says(&RATE) => Kind::Unavailable,
             _ if says(&OVERFLOW) => Kind::Overflow,
-            _ if says(&FILTERED) && !says(&["case-sensitive", "case sensitive", "insensitive"]) => Kind::Filtered,
+            _ if says(&FILTERED) && !says(&["case-sensitive", "case sensitive", "insensitive"]) => {
+                Kind::Filtered
+            }
             (_, Some(2013)) => Kind::Rejected,
             (200, _) if says(&["invalid_request_error", "invalid_prompt"]) => Kind::Rejected,
             (200 | 408 | 409 | 500.., _) => Kind::Unavailable,
             _ => Kind::Rejected,
         };
-        let message = message.unwrap_or(if body.trim_start().starts_with('<') { "a web page came back" } else { body });
-        let detail = if status == 200 { message.to_owned() } else { format!("HTTP {status} {message}") };
-        Self { retry_after, is_throttled: effective == 429, ..Self::new(kind, &detail) }
+        let message = message.unwrap_or(if body.trim_start().starts_with('<') {
+            "a web page came back"
+        } else {
+            body
+        });
+        let detail = if status == 200 {
+            message.to_owned()
+        } else {
+            format!("HTTP {status} {message}")
+        };
+        Self {
+            retry_after,
+            is_throttled: effective == 429,
+            ..Self::new(kind, &detail)
+        }
     }
 }
 
@@ -149,35 +196,96 @@ mod tests {
     #[test]
     fn only_what_can_succeed_is_tried_again() {
         let cases = [
-            (401, r#"{"error":{"message":"Incorrect API key"}}"#, Kind::BadKey),
-            (429, r#"{"error":{"message":"Too many tokens for the context window per minute"}}"#, Kind::Unavailable),
-            (429, r#"{"error":{"code":"insufficient_quota"}}"#, Kind::Quota),
-            (429, r#"{"error":{"code":"insufficient_quota","message":"Allocated quota exceeded"}}"#, Kind::Unavailable),
+            (
+                401,
+                r#"{"error":{"message":"Incorrect API key"}}"#,
+                Kind::BadKey,
+            ),
+            (
+                429,
+                r#"{"error":{"message":"Too many tokens for the context window per minute"}}"#,
+                Kind::Unavailable,
+            ),
+            (
+                429,
+                r#"{"error":{"code":"insufficient_quota"}}"#,
+                Kind::Quota,
+            ),
+            (
+                429,
+                r#"{"error":{"code":"insufficient_quota","message":"Allocated quota exceeded"}}"#,
+                Kind::Unavailable,
+            ),
             (429, r#"{"error":{"code":"1113"}}"#, Kind::Quota),
             (429, r#"{"error":{"code":"1302"}}"#, Kind::Unavailable),
             (429, r#"{"error":{"code":"1310"}}"#, Kind::Quota),
             (
                 429,
-                "You exceeded your current quota. Please retry in 17.3s. RequestsPerMinutePerProject",
+                "You exceeded your current quota. Please retry in 17.3s. \
+                 RequestsPerMinutePerProject",
                 Kind::Unavailable,
             ),
-            (429, "You exceeded your current quota. Please retry in 17.3s. RequestsPerDayPerProject", Kind::Quota),
-            (400, "API key not valid. Please pass a valid API key.", Kind::BadKey),
+            (
+                429,
+                "You exceeded your current quota. Please retry in 17.3s. RequestsPerDayPerProject",
+                Kind::Quota,
+            ),
+            (
+                400,
+                "API key not valid. Please pass a valid API key.",
+                Kind::BadKey,
+            ),
             (402, "Insufficient Balance", Kind::Quota),
-            (500, r#"{"error":{"message":"insufficient balance (1008)"}}"#, Kind::Quota),
-            (200, r#"{"base_resp":{"status_code":1004,"status_msg":"bad key"}}"#, Kind::BadKey),
-            (200, r#"{"error":{"code":502,"message":"upstream"}}"#, Kind::Unavailable),
-            (200, r#"{"error":{"code":400,"message":"bad tools"}}"#, Kind::Rejected),
-            (400, r#"{"error":{"message":"This model's maximum context length is 8192"}}"#, Kind::Overflow),
-            (400, r#"{"error":{"message":"Content Exists Risk"}}"#, Kind::Filtered),
-            (400, r#"{"error":{"message":"Your credit balance is too low"}}"#, Kind::Quota),
-            (529, r#"{"type":"error","error":{"type":"overloaded_error"}}"#, Kind::Unavailable),
+            (
+                500,
+                r#"{"error":{"message":"insufficient balance (1008)"}}"#,
+                Kind::Quota,
+            ),
+            (
+                200,
+                r#"{"base_resp":{"status_code":1004,"status_msg":"bad key"}}"#,
+                Kind::BadKey,
+            ),
+            (
+                200,
+                r#"{"error":{"code":502,"message":"upstream"}}"#,
+                Kind::Unavailable,
+            ),
+            (
+                200,
+                r#"{"error":{"code":400,"message":"bad tools"}}"#,
+                Kind::Rejected,
+            ),
+            (
+                400,
+                r#"{"error":{"message":"This model's maximum context length is 8192"}}"#,
+                Kind::Overflow,
+            ),
+            (
+                400,
+                r#"{"error":{"message":"Content Exists Risk"}}"#,
+                Kind::Filtered,
+            ),
+            (
+                400,
+                r#"{"error":{"message":"Your credit balance is too low"}}"#,
+                Kind::Quota,
+            ),
+            (
+                529,
+                r#"{"type":"error","error":{"type":"overloaded_error"}}"#,
+                Kind::Unavailable,
+            ),
             (404, "Model names are case-sensitive", Kind::Rejected),
             (404, "<html>", Kind::Rejected),
             (503, "", Kind::Unavailable),
         ];
         for (status, body, kind) in cases {
-            assert_eq!(Error::from_response(status, &HeaderMap::new(), body).kind, kind, "{status} {body}");
+            assert_eq!(
+                Error::from_response(status, &HeaderMap::new(), body).kind,
+                kind,
+                "{status} {body}"
+            );
         }
     }
 

@@ -22,18 +22,25 @@ struct Names {
 pub async fn forget_days_before(store: &Store, config: &Config, cutoff: Timestamp) -> Result<()> {
     let mut from = store.get(FROM).await?.unwrap_or(cutoff - DAY);
     while from + DAY <= cutoff {
-        let (day, mut commit, mut names) = (Day::of(from, config), Commit::default(), BTreeSet::new());
+        let (day, mut commit, mut names) =
+            (Day::of(from, config), Commit::default(), BTreeSet::new());
         // Counters cannot be listed, and the home may no longer know every bot and model.
         for page in 0.. {
-            let charges = store.entries::<Names>(&day.log(), page * PAGE, (page + 1) * PAGE).await?;
+            let charges = store
+                .entries::<Names>(&day.log(), page * PAGE, (page + 1) * PAGE)
+                .await?;
             if charges.is_empty() {
                 break;
             }
             names.extend(charges.into_iter().map(|(_, it)| (it.bot, it.model)));
         }
-        let accounts = names.iter().flat_map(|(bot, model)| [Account::Bot(bot), Account::Model(model)]);
+        let accounts = names
+            .iter()
+            .flat_map(|(bot, model)| [Account::Bot(bot), Account::Model(model)]);
         for account in accounts.chain([Account::Fleet]) {
-            ["tokens", "cost", "cached"].into_iter().for_each(|unit| commit.reset(&day.counter(account, unit)));
+            ["tokens", "cost", "cached"]
+                .into_iter()
+                .for_each(|unit| commit.reset(&day.counter(account, unit)));
         }
         commit.erase(&day.log());
         // Half a day, so that a change of the clocks skips none.

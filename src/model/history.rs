@@ -1,6 +1,7 @@
 //! A conversation made fit for one model, whichever models wrote it. Pure.
 //!
-//! No entry depends on what comes after its results, so a longer conversation begins as the shorter one did.
+//! No entry depends on what comes after its results, so a longer conversation begins as the shorter
+//! one did.
 
 use std::collections::HashSet;
 
@@ -28,7 +29,10 @@ pub struct Adapted<'a> {
 }
 
 pub enum Entry<'a> {
-    User { text: String, pictures: Vec<Picture<'a>> },
+    User {
+        text: String,
+        pictures: Vec<Picture<'a>>,
+    },
     Assistant(Said<'a>),
 }
 
@@ -51,14 +55,25 @@ pub struct Outcome<'a> {
 impl<'a> Adapted<'a> {
     pub fn new(model: &'a Model, request: &Request<'a>, pictures: &'a Pictures<'a>) -> Self {
         let (mut entries, mut ids) = (Vec::new(), HashSet::new());
-        for run in request.messages.chunk_by(|_, next| !matches!(next, Message::Assistant(_))) {
+        for run in request
+            .messages
+            .chunk_by(|_, next| !matches!(next, Message::Assistant(_)))
+        {
             let mut rest: Vec<_> = run.iter().collect();
             if let Message::Assistant(said) = &run[0] {
                 entries.push(Entry::Assistant(adapt(model, said, &mut rest, &mut ids)));
             }
-            entries.extend(rest.into_iter().filter_map(|message| from_user(message, pictures)));
+            entries.extend(
+                rest.into_iter()
+                    .filter_map(|message| from_user(message, pictures)),
+            );
         }
-        Self { model, system: request.system, tools: request.tools, entries }
+        Self {
+            model,
+            system: request.system,
+            tools: request.tools,
+            entries,
+        }
     }
 
     /// Treats every answer as another model's. Returns whether that changed anything.
@@ -70,9 +85,14 @@ impl<'a> Adapted<'a> {
         own.count() > 0
     }
 
-    /// The same for each request of a conversation, so that all reach the machine that has its prefix.
+    /// The same for each request of a conversation, so that all reach the machine that has its
+    /// prefix.
     pub fn cache_key(&self) -> String {
-        let opening = if let Some(Entry::User { text, .. }) = self.entries.first() { text } else { "" };
+        let opening = if let Some(Entry::User { text, .. }) = self.entries.first() {
+            text
+        } else {
+            ""
+        };
         fingerprint(&format!("{}{opening}", self.system))
     }
 
@@ -87,7 +107,12 @@ impl<'a> Adapted<'a> {
         for (field, value) in &self.model.extra {
             head[field] = value.clone();
         }
-        Body { head, tools: (!tools.is_empty()).then(|| raw(&tools)), field, conversation }
+        Body {
+            head,
+            tools: (!tools.is_empty()).then(|| raw(&tools)),
+            field,
+            conversation,
+        }
     }
 }
 
@@ -102,17 +127,29 @@ impl Serialize for Body {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut body = serializer.serialize_map(None)?;
         let is_ours = |field: &str| field == self.field || field == "tools" && self.tools.is_some();
-        for (field, value) in self.head.as_object().into_iter().flatten().filter(|(field, _)| !is_ours(field)) {
+        for (field, value) in self
+            .head
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(field, _)| !is_ours(field))
+        {
             body.serialize_entry(field, value)?;
         }
-        self.tools.iter().try_for_each(|tools| body.serialize_entry("tools", tools))?;
+        self.tools
+            .iter()
+            .try_for_each(|tools| body.serialize_entry("tools", tools))?;
         body.serialize_entry(self.field, &self.conversation)?;
         body.end()
     }
 }
 
 fn or_nothing(text: &str) -> &str {
-    if text.trim().is_empty() { NOTHING } else { text }
+    if text.trim().is_empty() {
+        NOTHING
+    } else {
+        text
+    }
 }
 
 fn from_user<'a>(message: &'a Message, all: &'a Pictures<'a>) -> Option<Entry<'a>> {
@@ -122,47 +159,102 @@ fn from_user<'a>(message: &'a Message, all: &'a Pictures<'a>) -> Option<Entry<'a
         // Its call is out of the window.
         Message::ToolResult { text, .. } => format!("The result of an earlier tool call:\n{text}"),
         Message::User { text, images } => {
-            let notes = images.iter().filter_map(|image| all.get(image).map(|picture| pictures.push(picture)).err());
-            std::iter::once(text.clone()).chain(notes).collect::<Vec<_>>().join("\n")
+            let notes = images
+                .iter()
+                .filter_map(|image| all.get(image).map(|picture| pictures.push(picture)).err());
+            std::iter::once(text.clone())
+                .chain(notes)
+                .collect::<Vec<_>>()
+                .join("\n")
         }
     };
-    Some(Entry::User { text: or_nothing(&text).into(), pictures })
+    Some(Entry::User {
+        text: or_nothing(&text).into(),
+        pictures,
+    })
 }
 
 /// Takes the results of its calls out of `rest`.
-fn adapt<'a>(model: &Model, said: &'a Assistant, rest: &mut Vec<&'a Message>, ids: &mut HashSet<String>) -> Said<'a> {
+fn adapt<'a>(
+    model: &Model,
+    said: &'a Assistant,
+    rest: &mut Vec<&'a Message>,
+    ids: &mut HashSet<String>,
+) -> Said<'a> {
     let is_own = answer::is_by(said, model);
     let (mut calls, mut results) = (Vec::new(), Vec::new());
     for call in &said.calls {
-        let at = rest.iter().position(|it| matches!(it, Message::ToolResult { call: id, .. } if *id == call.id));
+        let at = rest
+            .iter()
+            .position(|it| matches!(it, Message::ToolResult { call: id, .. } if *id == call.id));
         results.push(match at.map(|at| rest.remove(at)) {
-            Some(Message::ToolResult { text, failed, .. }) => Outcome { text: or_nothing(text), failed: *failed },
-            _ => Outcome { text: NO_RESULT, failed: true },
+            Some(Message::ToolResult { text, failed, .. }) => Outcome {
+                text: or_nothing(text),
+                failed: *failed,
+            },
+            _ => Outcome {
+                text: NO_RESULT,
+                failed: true,
+            },
         });
 
         let is_plain = (1..=LONGEST_ID).contains(&call.id.len())
-            && call.id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        // Kimi reads the tool's name from its own ids. The other formats refuse one that is used twice.
-        let keeps = (is_own && model.api == Api::ChatCompletions) || ((is_own || is_plain) && !ids.contains(&call.id));
+            && call
+                .id
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        // Kimi reads the tool's name from its own ids. The other formats refuse one that is used
+        // twice.
+        let keeps = (is_own && model.api == Api::ChatCompletions)
+            || ((is_own || is_plain) && !ids.contains(&call.id));
         let id = if keeps {
             call.id.clone()
         } else {
-            format!("call_{}", fingerprint(&format!("{} {}", ids.len(), call.id)))
+            format!(
+                "call_{}",
+                fingerprint(&format!("{} {}", ids.len(), call.id))
+            )
         };
         ids.insert(id.clone());
 
-        // Some servers parse the history's arguments, and would refuse every request after one slip.
-        let sound = serde_json::from_str::<Value>(&call.arguments).is_ok_and(|arguments| arguments.is_object());
-        let arguments = if sound { call.arguments.clone() } else { "{}".into() };
-        calls.push(ToolCall { opaque: call.opaque.clone(), ..ToolCall::new(id, call.name.clone(), arguments) });
+        // Some servers parse the history's arguments, and would refuse every request after one
+        // slip.
+        let sound = serde_json::from_str::<Value>(&call.arguments)
+            .is_ok_and(|arguments| arguments.is_object());
+        let arguments = if sound {
+            call.arguments.clone()
+        } else {
+            "{}".into()
+        };
+        calls.push(ToolCall {
+            opaque: call.opaque.clone(),
+            ..ToolCall::new(id, call.name.clone(), arguments)
+        });
     }
-    let text = if is_own { &said.text } else { without_reasoning(&said.text) };
-    let text = if calls.is_empty() { or_nothing(text) } else { text };
-    Said { text, calls, results, opaque: is_own.then_some(&said.opaque) }
+    let text = if is_own {
+        &said.text
+    } else {
+        without_reasoning(&said.text)
+    };
+    let text = if calls.is_empty() {
+        or_nothing(text)
+    } else {
+        text
+    };
+    Said {
+        text,
+        calls,
+        results,
+        opaque: is_own.then_some(&said.opaque),
+    }
 }
 
 /// MiniMax reasons inside its text and wants that back. Another model would take it for speech.
 fn without_reasoning(text: &str) -> &str {
-    let Some(inside) = text.trim_start().strip_prefix("<think>") else { return text };
-    inside.split_once("</think>").map_or("", |(_, after)| after.trim_start())
+    let Some(inside) = text.trim_start().strip_prefix("<think>") else {
+        return text;
+    };
+    inside
+        .split_once("</think>")
+        .map_or("", |(_, after)| after.trim_start())
 }

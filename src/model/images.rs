@@ -35,10 +35,14 @@ impl<'a> Pictures<'a> {
         let (mut pictures, mut room) = (Self::default(), LARGEST_SUM);
         // When not all fit, the newest matter most.
         for message in messages.iter().rev() {
-            let Message::User { images, .. } = message else { continue };
+            let Message::User { images, .. } = message else {
+                continue;
+            };
             for image in images {
                 if !pictures.0.contains_key(image.file.as_path()) {
-                    pictures.0.insert(&image.file, encode(model, image, &mut room).await);
+                    pictures
+                        .0
+                        .insert(&image.file, encode(model, image, &mut room).await);
                 }
             }
         }
@@ -48,7 +52,10 @@ impl<'a> Pictures<'a> {
     /// The error is a line that tells the model what it is missing.
     pub fn get(&'a self, image: &'a Image) -> Result<Picture<'a>, String> {
         match self.0.get(image.file.as_path()).unwrap_or(&Err(MISSING)) {
-            Ok(base64) => Ok(Picture { media_type: &image.media_type, base64 }),
+            Ok(base64) => Ok(Picture {
+                media_type: &image.media_type,
+                base64,
+            }),
             Err(reason) => {
                 let name = image.file.file_name().unwrap_or_default().display();
                 Err(format!("[The image {name} is not shown: {reason}.]"))
@@ -65,14 +72,33 @@ async fn encode(model: &Model, image: &Image, room: &mut u64) -> Result<String, 
         return Err("it is not a JPEG, PNG, GIF or WebP");
     }
     // Opening a pipe would wait for ever.
-    let metadata = tokio::fs::metadata(&image.file).await.ok().filter(|it| it.is_file() && it.len() > 0);
+    let metadata = tokio::fs::metadata(&image.file)
+        .await
+        .ok()
+        .filter(|it| it.is_file() && it.len() > 0);
     let size = metadata.ok_or(MISSING)?.len();
     // Anthropic measures the encoded form.
-    if size > if model.api == Api::Anthropic { LARGEST / 4 * 3 } else { LARGEST } {
+    if size
+        > if model.api == Api::Anthropic {
+            LARGEST / 4 * 3
+        } else {
+            LARGEST
+        }
+    {
         return Err("it is too large");
     }
-    *room = room.checked_sub(size).ok_or("other images fill the request")?;
-    let (file, mut bytes) = (tokio::fs::File::open(&image.file).await.map_err(|_| MISSING)?, Vec::new());
-    file.take(size).read_to_end(&mut bytes).await.map_err(|_| MISSING)?;
+    *room = room
+        .checked_sub(size)
+        .ok_or("other images fill the request")?;
+    let (file, mut bytes) = (
+        tokio::fs::File::open(&image.file)
+            .await
+            .map_err(|_| MISSING)?,
+        Vec::new(),
+    );
+    file.take(size)
+        .read_to_end(&mut bytes)
+        .await
+        .map_err(|_| MISSING)?;
     Ok(STANDARD.encode(bytes))
 }

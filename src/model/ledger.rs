@@ -11,7 +11,8 @@ use crate::base::time::{DAY, Timestamp};
 use crate::config::{BotId, Config, Model, Spend};
 use crate::store::{Commit, Result, Store, Transaction};
 
-/// A cached token counts as this fraction of one against a budget, which is about what providers charge.
+/// A cached token counts as this fraction of one against a budget, which is about what providers
+/// charge.
 const CACHED_SHARE: u64 = 10;
 const WARN_AT_PERCENT: u64 = 80;
 
@@ -60,13 +61,25 @@ impl Day {
     }
 
     pub async fn spent(&self, store: &Store, account: Account<'_>) -> Result<Spend> {
-        let tokens = store.counter(&self.counter(account, "tokens")).await?.unsigned_abs();
-        Ok(Spend { tokens, cost: store.counter(&self.counter(account, "cost")).await?.unsigned_abs() })
+        let tokens = store
+            .counter(&self.counter(account, "tokens"))
+            .await?
+            .unsigned_abs();
+        Ok(Spend {
+            tokens,
+            cost: store
+                .counter(&self.counter(account, "cost"))
+                .await?
+                .unsigned_abs(),
+        })
     }
 
     /// The tokens that providers read from their caches.
     pub async fn cached(&self, store: &Store) -> Result<u64> {
-        Ok(store.counter(&self.counter(Account::Fleet, "cached")).await?.unsigned_abs())
+        Ok(store
+            .counter(&self.counter(Account::Fleet, "cached"))
+            .await?
+            .unsigned_abs())
     }
 
     /// The daily budget, with what leads have added to it.
@@ -75,8 +88,17 @@ impl Day {
     }
 
     /// Returns the new budget.
-    pub async fn raise(&self, transaction: &mut Transaction<'_>, config: &Config, more: Spend) -> Result<Spend> {
-        let added = more + transaction.read(&self.added_key()).await?.unwrap_or_default();
+    pub async fn raise(
+        &self,
+        transaction: &mut Transaction<'_>,
+        config: &Config,
+        more: Spend,
+    ) -> Result<Spend> {
+        let added = more
+            + transaction
+                .read(&self.added_key())
+                .await?
+                .unwrap_or_default();
         transaction.put_until(&self.added_key(), &added, Timestamp::now() + 2 * DAY);
         Ok(config.budget.daily + added)
     }
@@ -106,12 +128,34 @@ pub struct Standing {
 impl Standing {
     fn nearest(daily: (Spend, Spend), task: (Spend, Spend)) -> Self {
         let all = [
-            Self { limit: Limit::TaskTokens, used: task.0.tokens, budget: task.1.tokens },
-            Self { limit: Limit::TaskCost, used: task.0.cost, budget: task.1.cost },
-            Self { limit: Limit::DailyCost, used: daily.0.cost, budget: daily.1.cost },
-            Self { limit: Limit::DailyTokens, used: daily.0.tokens, budget: daily.1.tokens },
+            Self {
+                limit: Limit::TaskTokens,
+                used: task.0.tokens,
+                budget: task.1.tokens,
+            },
+            Self {
+                limit: Limit::TaskCost,
+                used: task.0.cost,
+                budget: task.1.cost,
+            },
+            Self {
+                limit: Limit::DailyCost,
+                used: daily.0.cost,
+                budget: daily.1.cost,
+            },
+            Self {
+                limit: Limit::DailyTokens,
+                used: daily.0.tokens,
+                budget: daily.1.tokens,
+            },
         ];
-        all.into_iter().fold(all[0], |nearest, next| if next.percent() >= nearest.percent() { next } else { nearest })
+        all.into_iter().fold(all[0], |nearest, next| {
+            if next.percent() >= nearest.percent() {
+                next
+            } else {
+                nearest
+            }
+        })
     }
 
     pub fn percent(&self) -> u64 {
@@ -139,7 +183,8 @@ pub struct Meter {
     state: Mutex<Spent>,
 }
 
-/// A task of the board. Its spending outlasts its turns, and counts against the budget of the first of its family.
+/// A task of the board. Its spending outlasts its turns, and counts against the budget of the first
+/// of its family.
 #[derive(Clone, Copy)]
 pub struct TaskBudget {
     pub task: u64,
@@ -158,11 +203,23 @@ pub async fn spent_on(store: &Store, task: u64) -> Result<Spend> {
 }
 
 async fn part_spent_on(store: &Store, task: u64, part: &str) -> Result<Spend> {
-    let read = async |unit| store.counter(&task_counter(task, &format!("{part}{unit}"))).await.map(i64::unsigned_abs);
-    Ok(Spend { tokens: read("tokens").await?, cost: read("cost").await? })
+    let read = async |unit| {
+        store
+            .counter(&task_counter(task, &format!("{part}{unit}")))
+            .await
+            .map(i64::unsigned_abs)
+    };
+    Ok(Spend {
+        tokens: read("tokens").await?,
+        cost: read("cost").await?,
+    })
 }
 
-pub async fn spent_by_model(store: &Store, config: &Config, task: u64) -> Result<Vec<(String, Spend)>> {
+pub async fn spent_by_model(
+    store: &Store,
+    config: &Config,
+    task: u64,
+) -> Result<Vec<(String, Spend)>> {
     let mut all = Vec::new();
     for name in config.engines() {
         let spent = part_spent_on(store, task, &format!("model:{name}:")).await?;
@@ -179,16 +236,27 @@ struct Spent {
 
 impl Meter {
     pub fn new(bot: BotId, task: String) -> Self {
-        Self { bot, task, budget: None, state: Mutex::default() }
+        Self {
+            bot,
+            task,
+            budget: None,
+            state: Mutex::default(),
+        }
     }
 
     pub fn for_task(bot: BotId, budget: TaskBudget) -> Self {
-        Self { budget: Some(budget), ..Self::new(bot, format!("#{}", budget.task)) }
+        Self {
+            budget: Some(budget),
+            ..Self::new(bot, format!("#{}", budget.task))
+        }
     }
 
     /// Names the task's budget, and changes when that is renewed.
     pub fn budget_name(&self) -> String {
-        self.budget.map_or_else(|| self.task.clone(), |budget| format!("#{}:{}", budget.family, budget.forgiven.tokens))
+        self.budget.map_or_else(
+            || self.task.clone(),
+            |budget| format!("#{}:{}", budget.family, budget.forgiven.tokens),
+        )
     }
 
     pub fn total(&self) -> Spend {
@@ -197,9 +265,17 @@ impl Meter {
 
     /// By model, what it has yet to store of `task`'s spending.
     pub fn unstored_for(&self, task: u64) -> Vec<(String, Spend)> {
-        let (state, is_ours) =
-            (lock(&self.state), self.budget.is_some_and(|budget| [budget.task, budget.family].contains(&task)));
-        state.unsaved.iter().filter(|_| is_ours).map(|charge| (charge.model.clone(), charge.spend)).collect()
+        let (state, is_ours) = (
+            lock(&self.state),
+            self.budget
+                .is_some_and(|budget| [budget.task, budget.family].contains(&task)),
+        );
+        state
+            .unsaved
+            .iter()
+            .filter(|_| is_ours)
+            .map(|charge| (charge.model.clone(), charge.spend))
+            .collect()
     }
 
     /// Counts what the task had spent before a restart.
@@ -209,16 +285,27 @@ impl Meter {
 
     pub async fn standing(&self, store: &Store, config: &Config) -> Result<Standing> {
         let day = Day::of(Timestamp::now(), config);
-        let (stored, budget) = (day.spent(store, Account::Fleet).await?, day.budget(store, config).await?);
+        let (stored, budget) = (
+            day.spent(store, Account::Fleet).await?,
+            day.budget(store, config).await?,
+        );
         let on_board = match self.budget {
             Some(budget) => Some(spent_on(store, budget.family).await? - budget.forgiven),
             None => None,
         };
         let state = lock(&self.state);
-        let with_unsaved = |stored| state.unsaved.iter().fold(stored, |sum, charge| sum + charge.spend);
+        let with_unsaved = |stored| {
+            state
+                .unsaved
+                .iter()
+                .fold(stored, |sum, charge| sum + charge.spend)
+        };
         Ok(Standing::nearest(
             (with_unsaved(stored), budget),
-            (on_board.map_or(state.total, with_unsaved), config.budget.task),
+            (
+                on_board.map_or(state.total, with_unsaved),
+                config.budget.task,
+            ),
         ))
     }
 
@@ -232,15 +319,29 @@ impl Meter {
     fn add(&self, model: String, usage: Usage, spend: Spend, estimated: bool) {
         let (bot, task, mut state) = (self.bot.clone(), self.task.clone(), lock(&self.state));
         state.total = state.total + spend;
-        state.unsaved.push(Charge { at: Timestamp::now(), bot, model, task, usage, spend, estimated });
+        state.unsaved.push(Charge {
+            at: Timestamp::now(),
+            bot,
+            model,
+            task,
+            usage,
+            spend,
+            estimated,
+        });
     }
 
-    /// Watches one call. Whatever it used is charged when the result is dropped, also in mid-stream.
+    /// Watches one call. Whatever it used is charged when the result is dropped, also in
+    /// mid-stream.
     pub fn watch<'a>(&'a self, request: &'a Request<'a>) -> Watch<'a> {
-        Watch { meter: self, request, attempt: Mutex::default() }
+        Watch {
+            meter: self,
+            request,
+            attempt: Mutex::default(),
+        }
     }
 
-    /// Writes the charges that are not stored yet. They are kept for another try unless [`Entered::stored`] is called.
+    /// Writes the charges that are not stored yet. They are kept for another try unless
+    /// [`Entered::stored`] is called.
     pub fn enter(&self, commit: &mut Commit, config: &Config) -> Entered<'_> {
         let charges = std::mem::take(&mut lock(&self.state).unsaved);
         for charge in &charges {
@@ -250,20 +351,34 @@ impl Meter {
                     commit.add(&counter, amount.min(u32::MAX.into()).cast_signed());
                 }
             };
-            let tasks: BTreeSet<_> = self.budget.iter().flat_map(|budget| [budget.task, budget.family]).collect();
+            let tasks: BTreeSet<_> = self
+                .budget
+                .iter()
+                .flat_map(|budget| [budget.task, budget.family])
+                .collect();
             for (unit, amount) in [("tokens", charge.spend.tokens), ("cost", charge.spend.cost)] {
-                for account in [Account::Fleet, Account::Bot(&charge.bot), Account::Model(&charge.model)] {
+                for account in [
+                    Account::Fleet,
+                    Account::Bot(&charge.bot),
+                    Account::Model(&charge.model),
+                ] {
                     add(day.counter(account, unit), amount);
                 }
                 for task in &tasks {
                     add(task_counter(*task, unit), amount);
-                    add(task_counter(*task, &format!("model:{}:{unit}", charge.model)), amount);
+                    add(
+                        task_counter(*task, &format!("model:{}:{unit}", charge.model)),
+                        amount,
+                    );
                 }
             }
             add(day.counter(Account::Fleet, "cached"), charge.usage.cached);
             commit.append(&day.log(), charge);
         }
-        Entered { meter: self, charges }
+        Entered {
+            meter: self,
+            charges,
+        }
     }
 }
 
@@ -301,8 +416,15 @@ struct Attempt {
 
 impl Attempt {
     fn on(model: &Model) -> Self {
-        let prices = model.prices.as_ref().map_or([0.0; 3], |prices| [prices.input, prices.cached, prices.output]);
-        Self { model: model.name.clone(), prices, reported: None, written: 0 }
+        let prices = model.prices.as_ref().map_or([0.0; 3], |prices| {
+            [prices.input, prices.cached, prices.output]
+        });
+        Self {
+            model: model.name.clone(),
+            prices,
+            reported: None,
+            written: 0,
+        }
     }
 }
 
@@ -310,9 +432,14 @@ impl Watch<'_> {
     pub fn see(&self, delta: &Delta) {
         let mut current = lock(&self.attempt);
         match (delta, current.as_mut()) {
-            // A try that is followed by another has failed, and costs nothing unless it had begun to answer.
-            (Delta::Begin(model), _) => self.charge(current.replace(Attempt::on(model)).filter(Self::has_begun)),
-            (Delta::Text(text) | Delta::Hidden(text), Some(attempt)) => attempt.written += estimate_tokens(text),
+            // A try that is followed by another has failed, and costs nothing unless it had begun
+            // to answer.
+            (Delta::Begin(model), _) => {
+                self.charge(current.replace(Attempt::on(model)).filter(Self::has_begun))
+            }
+            (Delta::Text(text) | Delta::Hidden(text), Some(attempt)) => {
+                attempt.written += estimate_tokens(text)
+            }
             (Delta::Usage(usage), Some(attempt)) => attempt.reported = Some(*usage),
             (_, None) => {}
         }
@@ -328,20 +455,46 @@ impl Watch<'_> {
     }
 
     fn charge(&self, attempt: Option<Attempt>) {
-        let Some(Attempt { model, prices, reported, written }) = attempt else { return };
+        let Some(Attempt {
+            model,
+            prices,
+            reported,
+            written,
+        }) = attempt
+        else {
+            return;
+        };
         let usage = match reported {
             // Anthropic reports the input first, and the output only at the end.
-            Some(usage) if usage.output <= 1 => Usage { output: usage.output.max(written as u64), ..usage },
+            Some(usage) if usage.output <= 1 => Usage {
+                output: usage.output.max(written as u64),
+                ..usage
+            },
             Some(usage) => usage,
-            None => Usage { input: self.request.estimate_tokens() as u64, cached: 0, output: written as u64 },
+            None => Usage {
+                input: self.request.estimate_tokens() as u64,
+                cached: 0,
+                output: written as u64,
+            },
         };
         let cost: f64 = [usage.input, usage.cached, usage.output]
             .iter()
             .zip(prices)
             .map(|(count, price)| *count as f64 * price)
             .sum();
-        let tokens = usage.input.saturating_add(usage.output).saturating_add(usage.cached / CACHED_SHARE);
-        self.meter.add(model, usage, Spend { tokens, cost: cost.ceil() as u64 }, reported.is_none());
+        let tokens = usage
+            .input
+            .saturating_add(usage.output)
+            .saturating_add(usage.cached / CACHED_SHARE);
+        self.meter.add(
+            model,
+            usage,
+            Spend {
+                tokens,
+                cost: cost.ceil() as u64,
+            },
+            reported.is_none(),
+        );
     }
 }
 
@@ -353,9 +506,12 @@ impl Drop for Watch<'_> {
 
 impl Request<'_> {
     pub fn estimate_tokens(&self) -> usize {
-        let tools =
-            self.tools.iter().map(|spec| estimate_tokens(spec.parameters.text()) + estimate_tokens(&spec.description));
-        tools.chain(self.messages.iter().map(super::Message::estimate_tokens)).sum::<usize>()
+        let tools = self.tools.iter().map(|spec| {
+            estimate_tokens(spec.parameters.text()) + estimate_tokens(&spec.description)
+        });
+        tools
+            .chain(self.messages.iter().map(super::Message::estimate_tokens))
+            .sum::<usize>()
             + estimate_tokens(self.system)
     }
 }
@@ -368,19 +524,39 @@ mod tests {
 
     #[test]
     fn each_try_is_charged_for_what_it_used() {
-        let fleet =
-            BASE.replace("model = \"chat-1\"", "model = 'm'\nprices = { input = 2, cached = 0.5, output = 10 }");
+        let fleet = BASE.replace(
+            "model = \"chat-1\"",
+            "model = 'm'\nprices = { input = 2, cached = 0.5, output = 10 }",
+        );
         let config = load(&[(FILE, &fleet)], &[]).unwrap();
         let begin = || Delta::Begin(&config.profiles.find("hermes").unwrap().model);
-        let reported = || Delta::Usage(Usage { input: 100, cached: 1000, output: 20 });
+        let reported = || {
+            Delta::Usage(Usage {
+                input: 100,
+                cached: 1000,
+                output: 20,
+            })
+        };
         // Four tokens of prompt, by estimate.
-        let request = Request { system: "twelve chars", messages: &[], tools: &[] };
+        let request = Request {
+            system: "twelve chars",
+            messages: &[],
+            tools: &[],
+        };
         let cases = [
-            (vec![begin(), Delta::Text("hi"), reported()], false, (220, 900)),
+            (
+                vec![begin(), Delta::Text("hi"), reported()],
+                false,
+                (220, 900),
+            ),
             (vec![begin(), begin(), begin()], true, (0, 0)),
             (vec![begin(), Delta::Hidden("six ch")], false, (6, 28)),
             (vec![begin()], false, (4, 8)),
-            (vec![begin(), Delta::Text("cut"), begin(), reported()], false, (225, 918)),
+            (
+                vec![begin(), Delta::Text("cut"), begin(), reported()],
+                false,
+                (225, 918),
+            ),
         ];
         for (deltas, fails, (tokens, cost)) in cases {
             let meter = Meter::new(BotId::new("hermes"), "task".into());
@@ -397,11 +573,27 @@ mod tests {
         let spend = |tokens, cost| Spend { tokens, cost };
         let nearest = |daily, task| {
             let standing = Standing::nearest((daily, spend(100, 100)), (task, spend(10, 10)));
-            (standing.limit, standing.needs_warning(), standing.is_spent())
+            (
+                standing.limit,
+                standing.needs_warning(),
+                standing.is_spent(),
+            )
         };
-        assert_eq!(nearest(spend(79, 0), spend(1, 0)), (Limit::DailyTokens, false, false));
-        assert_eq!(nearest(spend(50, 80), spend(1, 0)), (Limit::DailyCost, true, false));
-        assert_eq!(nearest(spend(99, 0), spend(0, 10)), (Limit::TaskCost, true, true));
-        assert_eq!(nearest(spend(100, 0), spend(50, 0)), (Limit::DailyTokens, true, true));
+        assert_eq!(
+            nearest(spend(79, 0), spend(1, 0)),
+            (Limit::DailyTokens, false, false)
+        );
+        assert_eq!(
+            nearest(spend(50, 80), spend(1, 0)),
+            (Limit::DailyCost, true, false)
+        );
+        assert_eq!(
+            nearest(spend(99, 0), spend(0, 10)),
+            (Limit::TaskCost, true, true)
+        );
+        assert_eq!(
+            nearest(spend(100, 0), spend(50, 0)),
+            (Limit::DailyTokens, true, true)
+        );
     }
 }

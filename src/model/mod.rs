@@ -1,4 +1,5 @@
-//! Language models: a conversation in words that belong to no provider, and calls that retry what can succeed.
+//! Language models: a conversation in words that belong to no provider, and calls that retry what
+//! can succeed.
 
 mod answer;
 mod anthropic;
@@ -6,13 +7,13 @@ mod chat_completions;
 mod error;
 pub mod expiry;
 #[cfg(test)]
+pub mod fake;
+#[cfg(test)]
 mod fuzz;
 mod history;
 mod images;
 pub mod ledger;
 mod parts;
-#[cfg(test)]
-pub mod pretend;
 mod responses;
 #[cfg(test)]
 mod tests;
@@ -35,9 +36,9 @@ use crate::base::http::Clients;
 use crate::base::secret::{self, Mask};
 use crate::config::{Api, Model, Models};
 
-const MOST_TRIES: u32 = 3;
+const MAX_TRIES: u32 = 3;
 /// About a minute, for a limit on concurrent calls that another bot on the same key is using up.
-const MOST_TRIES_WHEN_THROTTLED: u32 = 8;
+const MAX_TRIES_WHEN_THROTTLED: u32 = 8;
 const IMAGE_TOKENS: usize = 1500;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,7 +93,12 @@ pub struct ToolCall {
 
 impl ToolCall {
     pub fn new(id: String, name: String, arguments: String) -> Self {
-        Self { id, name, arguments, ..Self::default() }
+        Self {
+            id,
+            name,
+            arguments,
+            ..Self::default()
+        }
     }
 
     /// Makes it fit to be stored and shown, once.
@@ -129,7 +135,8 @@ impl From<Value> for Schema {
 }
 
 fn raw(value: &impl Serialize) -> Box<RawValue> {
-    serde_json::value::to_raw_value(value).expect("wire types have string keys and no failing serializer")
+    serde_json::value::to_raw_value(value)
+        .expect("wire types have string keys and no failing serializer")
 }
 
 pub struct Request<'a> {
@@ -169,14 +176,23 @@ pub type Watcher<'a> = &'a (dyn Fn(Delta) + Sync);
 /// A cautious guess: a token is about three ASCII characters, or one of any other script.
 pub fn estimate_tokens(text: &str) -> usize {
     // Most runs are all ASCII, which is told a word at a time.
-    let count = |run: &[u8]| if run.is_ascii() { run.len() } else { run.iter().filter(|byte| byte.is_ascii()).count() };
+    let count = |run: &[u8]| {
+        if run.is_ascii() {
+            run.len()
+        } else {
+            run.iter().filter(|byte| byte.is_ascii()).count()
+        }
+    };
     let ascii: usize = text.as_bytes().chunks(64).map(count).sum();
     ascii.div_ceil(3) + text.chars().count() - ascii
 }
 
 impl Message {
     pub fn user(text: impl Into<String>) -> Self {
-        Self::User { text: text.into(), images: Vec::new() }
+        Self::User {
+            text: text.into(),
+            images: Vec::new(),
+        }
     }
 
     pub fn estimate_tokens(&self) -> usize {
@@ -185,8 +201,9 @@ impl Message {
             Self::ToolResult { text, .. } => estimate_tokens(text),
             Self::Assistant(said) => {
                 let arguments = said.calls.iter().map(|call| call.arguments.as_str());
-                let reasoning =
-                    chat_completions::REASONING_TEXTS.iter().filter_map(|it| said.opaque.get(*it)?.as_str());
+                let reasoning = chat_completions::REASONING_TEXTS
+                    .iter()
+                    .filter_map(|it| said.opaque.get(*it)?.as_str());
                 let texts = arguments.chain(reasoning).chain([said.text.as_str()]);
                 texts.map(estimate_tokens).sum::<usize>() + parts::estimate_thoughts(said)
             }
@@ -197,7 +214,8 @@ impl Message {
 pub struct Caller(pub Arc<Clients>);
 
 impl Caller {
-    /// Asks `model`, and if that fails, its configured fallback. The answer names the model that gave it.
+    /// Asks `model`, and if that fails, its configured fallback. The answer names the model that
+    /// gave it.
     pub async fn complete(
         &self,
         models: &Models,
@@ -206,27 +224,42 @@ impl Caller {
         watch: Watcher<'_>,
     ) -> Result<Completion, Error> {
         #[cfg(test)]
-        if let Some(script) = pretend::SCRIPT.get() {
+        if let Some(script) = fake::SCRIPT.get() {
             return script(request).await;
         }
         let error = match self.persist(model, request, watch).await {
             Err(error) if error.kind != Kind::Overflow => error,
             outcome => return outcome,
         };
-        let Some(fallback) = models.fallback_of(model) else { return Err(error) };
-        let also =
-            |second: Error| Error { detail: format!("{}; {}: {}", error.detail, second.model, second.detail), ..error };
+        let Some(fallback) = models.fallback_of(model) else {
+            return Err(error);
+        };
+        let also = |second: Error| Error {
+            detail: format!("{}; {}: {}", error.detail, second.model, second.detail),
+            ..error
+        };
         self.persist(fallback, request, watch).await.map_err(also)
     }
 
     /// Whether `model` answers at all: one try, and no fallback.
     pub async fn probe(&self, model: &Model) -> Result<(), Error> {
-        let request = Request { system: "Reply with one word.", messages: &[Message::user("Hello")], tools: &[] };
+        let request = Request {
+            system: "Reply with one word.",
+            messages: &[Message::user("Hello")],
+            tools: &[],
+        };
         let pictures = Pictures::read(model, request.messages).await;
-        self.try_once(&Adapted::new(model, &request, &pictures), &|_| {}).await.map(drop)
+        self.try_once(&Adapted::new(model, &request, &pictures), &|_| {})
+            .await
+            .map(drop)
     }
 
-    async fn persist(&self, model: &Model, request: &Request<'_>, watch: Watcher<'_>) -> Result<Completion, Error> {
+    async fn persist(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        watch: Watcher<'_>,
+    ) -> Result<Completion, Error> {
         let pictures = Pictures::read(model, request.messages).await;
         let mut history = Adapted::new(model, request, &pictures);
         let mut tries = 0;
@@ -235,16 +268,26 @@ impl Caller {
             watch(Delta::Begin(model));
             let error = match self.try_once(&history, watch).await {
                 Ok(completion) => return Ok(completion),
-                Err(error) => Error { model: model.name.clone(), ..error },
+                Err(error) => Error {
+                    model: model.name.clone(),
+                    ..error
+                },
             };
             tracing::warn!(model = model.name, kind = ?error.kind, detail = error.detail, tries, "a model call failed");
-            // Sealed reasoning can lapse unseen, as with a change of account, and would then fail every later turn.
-            if error.refuses_reasoning() && tries < MOST_TRIES && history.disown() {
+            // Sealed reasoning can lapse unseen, as with a change of account, and would then fail
+            // every later turn.
+            if error.refuses_reasoning() && tries < MAX_TRIES && history.disown() {
                 continue;
             }
-            let waits_it_out = error.is_throttled && error.retry_after.is_none() && model.fallback.is_none();
+            let waits_it_out =
+                error.is_throttled && error.retry_after.is_none() && model.fallback.is_none();
             if error.kind != Kind::Unavailable
-                || tries >= if waits_it_out { MOST_TRIES_WHEN_THROTTLED } else { MOST_TRIES }
+                || tries
+                    >= if waits_it_out {
+                        MAX_TRIES_WHEN_THROTTLED
+                    } else {
+                        MAX_TRIES
+                    }
             {
                 return Err(error);
             }
@@ -252,19 +295,44 @@ impl Caller {
         }
     }
 
-    async fn try_once(&self, history: &Adapted<'_>, watch: Watcher<'_>) -> Result<Completion, Error> {
+    async fn try_once(
+        &self,
+        history: &Adapted<'_>,
+        watch: Watcher<'_>,
+    ) -> Result<Completion, Error> {
         let (clients, model) = (&self.0, history.model);
         match model.api {
             Api::ChatCompletions => {
                 let assembly = chat_completions::Assembly::new(model);
-                exchange(clients, model, chat_completions::body(history), assembly, watch).await
+                exchange(
+                    clients,
+                    model,
+                    chat_completions::body(history),
+                    assembly,
+                    watch,
+                )
+                .await
             }
             Api::Responses => {
-                exchange(clients, model, responses::body(history), responses::Assembly::new(model), watch).await
+                exchange(
+                    clients,
+                    model,
+                    responses::body(history),
+                    responses::Assembly::new(model),
+                    watch,
+                )
+                .await
             }
             Api::Anthropic => {
                 let (body, prefix) = anthropic::body(history);
-                exchange(clients, model, body, anthropic::Assembly::new(model, prefix), watch).await
+                exchange(
+                    clients,
+                    model,
+                    body,
+                    anthropic::Assembly::new(model, prefix),
+                    watch,
+                )
+                .await
             }
         }
     }

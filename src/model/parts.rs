@@ -1,6 +1,7 @@
 //! Answers that are a sequence of thoughts, texts and calls, and must go back in that order.
 //!
-//! Texts and calls are stored once, in the message. An opaque layout holds the thoughts and points at the rest.
+//! Texts and calls are stored once, in the message. An opaque layout holds the thoughts and points
+//! at the rest.
 
 use std::ops::Range;
 
@@ -32,7 +33,10 @@ enum Slot {
 pub fn join(mut message: Assistant, mut parts: Vec<Part>) -> Assistant {
     parts.retain(|part| !matches!(part, Part::Text(text, _) if text.trim().is_empty()));
     // Providers refuse a thought that leads to nothing.
-    while parts.pop_if(|part| matches!(part, Part::Thought(_))).is_some() {}
+    while parts
+        .pop_if(|part| matches!(part, Part::Thought(_)))
+        .is_some()
+    {}
     let slots = parts.into_iter().map(|part| match part {
         Part::Thought(thought) => Slot::Thought(thought),
         Part::Text(text, fields) => {
@@ -57,12 +61,22 @@ pub fn join(mut message: Assistant, mut parts: Vec<Part>) -> Assistant {
     message
 }
 
-/// The parts as they came if `said` is the model's own and unchanged, and else only its text and calls.
+/// The parts as they came if `said` is the model's own and unchanged, and else only its text and
+/// calls.
 pub fn split(said: &Said) -> Vec<Part> {
-    as_they_came(said).filter(|parts| !parts.is_empty()).unwrap_or_else(|| {
-        let text = (!said.text.trim().is_empty()).then(|| Part::Text(said.text.into(), Value::Null));
-        text.into_iter().chain(said.calls.iter().map(|call| Part::Call(call.clone(), Value::Null))).collect()
-    })
+    as_they_came(said)
+        .filter(|parts| !parts.is_empty())
+        .unwrap_or_else(|| {
+            let text =
+                (!said.text.trim().is_empty()).then(|| Part::Text(said.text.into(), Value::Null));
+            text.into_iter()
+                .chain(
+                    said.calls
+                        .iter()
+                        .map(|call| Part::Call(call.clone(), Value::Null)),
+                )
+                .collect()
+        })
 }
 
 fn as_they_came(said: &Said) -> Option<Vec<Part>> {
@@ -82,6 +96,14 @@ fn as_they_came(said: &Said) -> Option<Vec<Part>> {
 
 /// A seal is the reasoning in base64, so its length is a fair guide even when the text is left out.
 pub fn estimate_thoughts(said: &Assistant) -> usize {
-    let slots = said.opaque.get(LAYOUT).and_then(Value::as_array).into_iter().flatten();
-    slots.filter_map(|slot| slot.get("thought")).map(|thought| estimate_tokens(&thought.to_string()) / 2).sum()
+    let slots = said
+        .opaque
+        .get(LAYOUT)
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten();
+    slots
+        .filter_map(|slot| slot.get("thought"))
+        .map(|thought| estimate_tokens(&thought.to_string()) / 2)
+        .sum()
 }

@@ -9,7 +9,11 @@ use super::*;
 use crate::base::lock;
 use crate::config::test_model;
 
-const FORMATS: [&str; 3] = ["provider = 'qwen'", "provider = 'openai'", "provider = 'anthropic'"];
+const FORMATS: [&str; 3] = [
+    "provider = 'qwen'",
+    "provider = 'openai'",
+    "provider = 'anthropic'",
+];
 
 #[derive(Default)]
 pub struct Seen {
@@ -26,16 +30,36 @@ pub fn run(mut assembly: impl Assemble, events: &[Value]) -> (Result<Completion,
         Delta::Hidden(text) => lock(&seen).hidden.push_str(text),
         Delta::Usage(usage) => lock(&seen).usage = usage,
     };
-    let outcome = events.iter().try_for_each(|event| assembly.add(event, &watch)).and_then(|()| assembly.finish());
-    (outcome.map_err(|error| error.kind), seen.into_inner().unwrap())
+    let outcome = events
+        .iter()
+        .try_for_each(|event| assembly.add(event, &watch))
+        .and_then(|()| assembly.finish());
+    (
+        outcome.map_err(|error| error.kind),
+        seen.into_inner().unwrap(),
+    )
 }
 
 pub fn body_of(model: &Model, messages: &[Message]) -> Value {
-    let tool = ToolSpec { name: "t".into(), description: "T".into(), parameters: json!({"type": "object"}).into() };
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let tool = ToolSpec {
+        name: "t".into(),
+        description: "T".into(),
+        parameters: json!({"type": "object"}).into(),
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap();
     let pictures = runtime.block_on(Pictures::read(model, messages));
     let tools = [&tool];
-    let history = Adapted::new(model, &Request { system: "S", messages, tools: &tools }, &pictures);
+    let history = Adapted::new(
+        model,
+        &Request {
+            system: "S",
+            messages,
+            tools: &tools,
+        },
+        &pictures,
+    );
     json!(match model.api {
         Api::ChatCompletions => chat_completions::body(&history),
         Api::Responses => responses::body(&history),
@@ -45,18 +69,27 @@ pub fn body_of(model: &Model, messages: &[Message]) -> Value {
 
 pub fn calling(model: &Model, id: &str, arguments: &str) -> Assistant {
     let call = ToolCall::new(id.into(), "t".into(), arguments.into());
-    Assistant { calls: vec![call], ..answer::blank(model) }
+    Assistant {
+        calls: vec![call],
+        ..answer::blank(model)
+    }
 }
 
 pub fn result(call: &str) -> Message {
-    Message::ToolResult { call: call.into(), text: "done".into(), failed: false }
+    Message::ToolResult {
+        call: call.into(),
+        text: "done".into(),
+        failed: false,
+    }
 }
 
 #[test]
 fn each_request_begins_with_the_bytes_of_the_one_before() {
     for model in FORMATS.map(test_model) {
         let mut thoughtful = calling(&model, "b", "{}");
-        thoughtful.opaque.insert("reasoning_content".into(), "plan".into());
+        thoughtful
+            .opaque
+            .insert("reasoning_content".into(), "plan".into());
         let foreign = Message::Assistant(calling(&test_model("provider = 'kimi'"), "t:0", "{}"));
         let steps = [
             vec![Message::user("one")],
@@ -81,19 +114,45 @@ fn an_image_is_sent_or_its_absence_is_explained() {
     let folder = tempfile::tempdir().unwrap();
     let image = |name: &str, size: Option<u64>, media_type: &str| {
         let file = folder.path().join(name);
-        size.inspect(|size| std::fs::File::create(&file).unwrap().set_len(*size).unwrap());
-        [Message::User { text: "look".into(), images: vec![Image { file, media_type: media_type.into() }] }]
+        size.inspect(|size| {
+            std::fs::File::create(&file)
+                .unwrap()
+                .set_len(*size)
+                .unwrap()
+        });
+        [Message::User {
+            text: "look".into(),
+            images: vec![Image {
+                file,
+                media_type: media_type.into(),
+            }],
+        }]
     };
     let good = image("a.png", Some(3), "image/png");
     assert!(good[0].estimate_tokens() > IMAGE_TOKENS);
-    let sent =
-        [r#"{"url":"data:image/png;base64,AAAA"}"#, r#""image_url":"data:image/png;base64,AAAA""#, r#""data":"AAAA""#];
+    let sent = [
+        r#"{"url":"data:image/png;base64,AAAA"}"#,
+        r#""image_url":"data:image/png;base64,AAAA""#,
+        r#""data":"AAAA""#,
+    ];
     for (format, sent) in FORMATS.into_iter().zip(sent) {
         let cases = [
             ("", &good, sent),
-            ("images = false", &good, "a.png is not shown: this model cannot see"),
-            ("", &image("gone.png", None, "image/png"), "its file is missing"),
-            ("", &image("big.png", Some(1 << 30), "image/png"), "too large"),
+            (
+                "images = false",
+                &good,
+                "a.png is not shown: this model cannot see",
+            ),
+            (
+                "",
+                &image("gone.png", None, "image/png"),
+                "its file is missing",
+            ),
+            (
+                "",
+                &image("big.png", Some(1 << 30), "image/png"),
+                "too large",
+            ),
             ("", &image("a.svg", Some(3), "image/svg+xml"), "not a JPEG"),
         ];
         for (setting, messages, expected) in cases {

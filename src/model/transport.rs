@@ -20,7 +20,8 @@ const LONGEST_SILENCE: Duration = MINUTE.saturating_mul(5);
 const LONGEST_CALL: Duration = MINUTE.saturating_mul(30);
 /// After the finish reason only the usage is still to come.
 const LONGEST_EPILOGUE: Duration = Duration::from_secs(2);
-/// After the last event the end of the body is awaited only so that the connection can be used again.
+/// After the last event the end of the body is awaited only so that the connection can be used
+/// again.
 const LONGEST_GOODBYE: Duration = Duration::from_millis(50);
 const LARGEST_STREAM: usize = 64 << 20;
 const LARGEST_BODY: usize = 1 << 20;
@@ -48,13 +49,23 @@ pub async fn exchange(
     mut assembly: impl Assemble,
     watch: Watcher<'_>,
 ) -> Result<Completion, Error> {
-    let call = post(&clients.get(&model.endpoint.proxy).map_err(unreachable)?, model).json(&body).send();
+    let call = post(
+        &clients.get(&model.endpoint.proxy).map_err(unreachable)?,
+        model,
+    )
+    .json(&body)
+    .send();
     // With images it is large, and the stream may last for minutes.
     drop(body);
-    let response = timeout(LONGEST_SILENCE, call).await.map_err(|_| silent())?.map_err(unreachable)?;
+    let response = timeout(LONGEST_SILENCE, call)
+        .await
+        .map_err(|_| silent())?
+        .map_err(unreachable)?;
 
     let (status, headers) = (response.status(), response.headers().clone());
-    let is_whole = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    let is_whole = headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
     if status.is_success() && !is_whole {
         follow(response, &mut assembly, watch).await?;
         return assembly.finish();
@@ -70,9 +81,17 @@ pub async fn exchange(
 }
 
 fn post(client: &Client, model: &Model) -> RequestBuilder {
-    let call = client.post(format!("{}{}", model.endpoint.base_url, model.api.path())).timeout(LONGEST_CALL);
-    let call = if model.api == Api::Anthropic { call.header("anthropic-version", "2023-06-01") } else { call };
-    let Some(key) = model.api_key.as_ref().map(|key| key.expose()) else { return call };
+    let call = client
+        .post(format!("{}{}", model.endpoint.base_url, model.api.path()))
+        .timeout(LONGEST_CALL);
+    let call = if model.api == Api::Anthropic {
+        call.header("anthropic-version", "2023-06-01")
+    } else {
+        call
+    };
+    let Some(key) = model.api_key.as_ref().map(|key| key.expose()) else {
+        return call;
+    };
     match (model.api, model.vendor) {
         (Api::Anthropic, Vendor::Anthropic | Vendor::Other) => call.header("x-api-key", key),
         // Providers that copy the format differ in which of the two they read.
@@ -81,7 +100,11 @@ fn post(client: &Client, model: &Model) -> RequestBuilder {
     }
 }
 
-pub(super) async fn follow(response: Response, assembly: &mut impl Assemble, watch: Watcher<'_>) -> Result<(), Error> {
+pub(super) async fn follow(
+    response: Response,
+    assembly: &mut impl Assemble,
+    watch: Watcher<'_>,
+) -> Result<(), Error> {
     let mut received = 0;
     let bounded = response.bytes_stream().take_while(move |bytes| {
         received += bytes.as_ref().map_or(0, |bytes| bytes.len());
@@ -91,7 +114,11 @@ pub(super) async fn follow(response: Response, assembly: &mut impl Assemble, wat
     let mut progress = Instant::now();
     while assembly.stage() != Stage::Over {
         let is_open = assembly.stage() == Stage::Open;
-        let patience = if is_open { LONGEST_SILENCE } else { LONGEST_EPILOGUE };
+        let patience = if is_open {
+            LONGEST_SILENCE
+        } else {
+            LONGEST_EPILOGUE
+        };
         let event = match timeout_at(progress + patience, events.next()).await {
             Ok(Some(Ok(event))) => event,
             Err(_) if is_open => return Err(silent()),

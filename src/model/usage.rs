@@ -39,10 +39,14 @@ pub async fn of_days(store: &Store, config: &Config, count: u32) -> Result<Vec<D
         if daily.spent != Spend::default() {
             daily.cached = day.cached(store).await?;
             for bot in config.profiles.iter() {
-                daily.bots.extend(share(store, &day, Account::Bot(&bot.id), bot.id.as_str()).await?);
+                daily
+                    .bots
+                    .extend(share(store, &day, Account::Bot(&bot.id), bot.id.as_str()).await?);
             }
             for name in config.engines() {
-                daily.models.extend(share(store, &day, Account::Model(name), name).await?);
+                daily
+                    .models
+                    .extend(share(store, &day, Account::Model(name), name).await?);
             }
         }
         days.push(daily);
@@ -50,7 +54,15 @@ pub async fn of_days(store: &Store, config: &Config, count: u32) -> Result<Vec<D
     Ok(days)
 }
 
-async fn share(store: &Store, day: &Day, account: Account<'_>, name: &str) -> Result<Option<Share>> {
+async fn share(
+    store: &Store,
+    day: &Day,
+    account: Account<'_>,
+    name: &str,
+) -> Result<Option<Share>> {
     let spent = day.spent(store, account).await?;
-    Ok((spent != Spend::default()).then(|| Share { name: name.into(), spent }))
+    Ok((spent != Spend::default()).then(|| Share {
+        name: name.into(),
+        spent,
+    }))
 }

@@ -17,7 +17,13 @@ pub type Reply<'a, T> = BoxFuture<'a, Result<T>>;
 
 pub trait Backend: Send + Sync {
     fn get<'a>(&'a self, key: &'a str, now: Timestamp) -> Reply<'a, Option<Document>>;
-    fn list<'a>(&'a self, prefix: &'a str, after: &'a str, most: usize, now: Timestamp) -> Reply<'a, Page>;
+    fn list<'a>(
+        &'a self,
+        prefix: &'a str,
+        after: &'a str,
+        most: usize,
+        now: Timestamp,
+    ) -> Reply<'a, Page>;
     fn entries<'a>(&'a self, log: &'a str, after: u64, last: u64) -> Reply<'a, Vec<(u64, String)>>;
     fn counter<'a>(&'a self, name: &'a str) -> Reply<'a, i64>;
     fn queued<'a>(&'a self, queue: &'a str, most: usize) -> Reply<'a, Vec<String>>;
@@ -99,7 +105,13 @@ pub struct Claim {
 
 impl Claim {
     pub fn job(&self, queue: String, payload: String) -> Job {
-        Job { lease: Lease { queue, token: self.token.clone() }, payload }
+        Job {
+            lease: Lease {
+                queue,
+                token: self.token.clone(),
+            },
+            payload,
+        }
     }
 }
 

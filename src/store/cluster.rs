@@ -12,13 +12,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::backend::{Backend, Claimed, LEASE};
 use super::redis::{Beat, Notice, Redis};
 use super::signals::ANYTHING;
-use super::{Gateway, Job, Lease, MOST_RUNNING_JOBS, Result, Store, settle};
+use super::{Gateway, Job, Lease, MAX_RUNNING_JOBS, Result, Store, settle};
 use crate::base::time::Timestamp;
 
 /// The start of the keys of seats: documents that hold a gateway's name.
 pub const SEATS: &str = "seat:";
 pub(super) const BEAT: Duration = Duration::from_secs(2);
-/// A gateway gives up what it could not renew for this long, which is well before the others take it.
+/// A gateway gives up what it could not renew for this long, which is well before the others take
+/// it.
 pub(super) const SURE_FOR: Duration = Duration::from_secs(9);
 
 impl Store {
@@ -40,19 +41,30 @@ impl Store {
 
     /// Who is in a seat, and whether that gateway is up.
     pub async fn seated(&self, seat: &str) -> Result<Option<(String, bool)>> {
-        let Some(name) = self.get::<String>(seat).await? else { return Ok(None) };
+        let Some(name) = self.get::<String>(seat).await? else {
+            return Ok(None);
+        };
         self.is_up(&name).await.map(|is_up| Some((name, is_up)))
     }
 
     async fn is_up(&self, name: &str) -> Result<bool> {
-        Ok(self.gateways().await?.iter().any(|gateway| gateway.name == name && gateway.is_up))
+        Ok(self
+            .gateways()
+            .await?
+            .iter()
+            .any(|gateway| gateway.name == name && gateway.is_up))
     }
 
     /// Offers to run `capacity` turns, and hears the others for as long as the result is kept.
     pub async fn join(&self, capacity: usize) -> anyhow::Result<Option<AbortOnDropHandle<()>>> {
-        let Some(redis) = self.0.redis.clone() else { return Ok(None) };
+        let Some(redis) = self.0.redis.clone() else {
+            return Ok(None);
+        };
         let name = self.gateway();
-        anyhow::ensure!(redis.join(name).await?, "a gateway named {name} is running already. Give each its own");
+        anyhow::ensure!(
+            redis.join(name).await?,
+            "a gateway named {name} is running already. Give each its own"
+        );
         // What this gateway held before a crash need not wait for its leases to run out.
         redis.release(name).await?;
         self.0.capacity.store(capacity, Ordering::Relaxed);
@@ -83,20 +95,25 @@ impl Store {
 
     /// Renews `leases` too, and returns those that are lost.
     pub(super) async fn beat(&self, leases: &[Lease], is_news: bool) -> Result<Vec<Lease>> {
-        let Some(redis) = &self.0.redis else { return Ok(Vec::new()) };
+        let Some(redis) = &self.0.redis else {
+            return Ok(Vec::new());
+        };
         let beat = Beat {
             version: env!("CARGO_PKG_VERSION").into(),
             capacity: self.0.capacity.load(Ordering::Relaxed),
-            most: MOST_RUNNING_JOBS,
+            most: MAX_RUNNING_JOBS,
             is_leaving: self.0.is_leaving.load(Ordering::Relaxed),
             until: Timestamp::now() + LEASE,
         };
         let sent = Instant::now();
-        let lost = redis.beat(self.gateway(), &beat, leases, is_news).await.inspect_err(|error| {
-            if error.to_string().contains("superseded") {
-                self.0.superseded.cancel();
-            }
-        })?;
+        let lost = redis
+            .beat(self.gateway(), &beat, leases, is_news)
+            .await
+            .inspect_err(|error| {
+                if error.to_string().contains("superseded") {
+                    self.0.superseded.cancel();
+                }
+            })?;
         self.0.sure_until.send_replace(sent + SURE_FOR);
         Ok(lost)
     }
@@ -114,8 +131,15 @@ impl Store {
                 Notice::Job(queue, token, payload) => {
                     // It may have waited in a socket for longer than its lease.
                     let lease = Lease { queue, token };
-                    if redis.renew(std::slice::from_ref(&lease), Timestamp::now()).await?.is_empty() {
-                        self.hand_over(Ok(Claimed { jobs: vec![Job { lease, payload }], next_due: None }))?;
+                    if redis
+                        .renew(std::slice::from_ref(&lease), Timestamp::now())
+                        .await?
+                        .is_empty()
+                    {
+                        self.hand_over(Ok(Claimed {
+                            jobs: vec![Job { lease, payload }],
+                            next_due: None,
+                        }))?;
                     }
                 }
                 Notice::Pulse => {}
@@ -126,11 +150,15 @@ impl Store {
 
     fn look_again(&self) {
         self.raise(ANYTHING);
-        let _ = self.hand_over(Ok(Claimed { jobs: Vec::new(), next_due: Some(Timestamp::now()) }));
+        let _ = self.hand_over(Ok(Claimed {
+            jobs: Vec::new(),
+            next_due: Some(Timestamp::now()),
+        }));
     }
 
-    /// Runs `work` whenever this gateway is in `seat`, which it takes from any that is down. If `work` ends, it
-    /// leaves the seat to the others for a while. Meanwhile `waiting` is told who has it, if that can be known.
+    /// Runs `work` whenever this gateway is in `seat`, which it takes from any that is down. If
+    /// `work` ends, it leaves the seat to the others for a while. Meanwhile `waiting` is told who
+    /// has it, if that can be known.
     pub async fn while_seated<F: Future<Output = ()>, W: Future<Output = ()>>(
         &self,
         seat: &str,
@@ -168,12 +196,19 @@ impl Store {
         }
         // Also over its own name, which foils another that has just found it down.
         transaction.put(seat, &self.gateway());
-        transaction.commit().await.map(|()| Some(self.gateway().into()))
+        transaction
+            .commit()
+            .await
+            .map(|()| Some(self.gateway().into()))
     }
 
     async fn vacate(&self, seat: &str) -> Result<()> {
         let mut transaction = self.begin();
-        if transaction.read::<String>(seat).await?.is_some_and(|name| name == self.gateway()) {
+        if transaction
+            .read::<String>(seat)
+            .await?
+            .is_some_and(|name| name == self.gateway())
+        {
             transaction.delete(seat);
             transaction.signal(seat);
         }
@@ -187,7 +222,10 @@ impl Store {
             let until = *beats.borrow_and_update();
             if timeout_at(until, beats.changed()).await.is_err()
                 || until <= Instant::now()
-                || self.get::<String>(seat).await.is_ok_and(|name| name.as_deref() != Some(self.gateway()))
+                || self
+                    .get::<String>(seat)
+                    .await
+                    .is_ok_and(|name| name.as_deref() != Some(self.gateway()))
             {
                 return;
             }

@@ -6,17 +6,20 @@ use super::{Commit, Error, Result, Store};
 use crate::base::time::{MINUTE, Timestamp};
 
 /// What to do about a store that is damaged or has lost its content.
-pub const HOW_TO_RESTORE: &str = "With the gateway ended, run `botfleet restore --backup <file> --replace`";
+pub const HOW_TO_RESTORE: &str =
+    "With the gateway ended, run `botfleet restore --backup <file> --replace`";
 
 const PROBE: &str = "probe";
 
 impl Store {
-    /// Whether SQLite's file was deleted, emptied or replaced since it was opened. No commit succeeds then.
+    /// Whether SQLite's file was deleted, emptied or replaced since it was opened. No commit
+    /// succeeds then.
     pub fn is_file_lost(&self) -> bool {
         self.0.backend.is_file_lost()
     }
 
-    /// Fails if damage has been found, or if commits fail. It writes only after a commit has failed.
+    /// Fails if damage has been found, or if commits fail. It writes only after a commit has
+    /// failed.
     pub async fn check(&self) -> Result<()> {
         if let Some(damage) = self.0.backend.damage() {
             return Err(Error::Unavailable(damage));

@@ -17,7 +17,10 @@ pub struct Signals {
 impl Store {
     /// What is signalled from now on.
     pub fn signals(&self) -> Signals {
-        Signals { raised: self.0.signals.subscribe(), urgent: self.0.urgent.subscribe() }
+        Signals {
+            raised: self.0.signals.subscribe(),
+            urgent: self.0.urgent.subscribe(),
+        }
     }
 
     pub(super) fn raise(&self, topic: &str) {
@@ -42,6 +45,7 @@ impl Signals {
 }
 
 async fn next_of(raised: &mut broadcast::Receiver<Arc<str>>, topics: &[impl AsRef<str>]) {
-    let is_ours = |topic: &str| topic == ANYTHING || topics.iter().any(|ours| ours.as_ref() == topic);
+    let is_ours =
+        |topic: &str| topic == ANYTHING || topics.iter().any(|ours| ours.as_ref() == topic);
     while raised.recv().await.is_ok_and(|topic| !is_ours(&topic)) {}
 }

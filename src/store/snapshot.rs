@@ -1,4 +1,5 @@
-//! A whole store as records that mean the same to every back end. Leases and versions are not among them.
+//! A whole store as records that mean the same to every back end. Leases and versions are not among
+//! them.
 
 use std::path::PathBuf;
 
@@ -14,16 +15,42 @@ use crate::base::time::Timestamp;
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Record {
-    Document { key: String, value: String, expires: Option<Timestamp> },
-    Entry { log: String, number: i64, value: String },
-    Counter { name: String, value: i64 },
-    Job { queue: String, placement: String, due: Timestamp, payload: String },
-    Timer { name: String, queue: String, placement: String, due: Timestamp, payload: String },
+    Document {
+        key: String,
+        value: String,
+        expires: Option<Timestamp>,
+    },
+    Entry {
+        log: String,
+        number: i64,
+        value: String,
+    },
+    Counter {
+        name: String,
+        value: i64,
+    },
+    Job {
+        queue: String,
+        placement: String,
+        due: Timestamp,
+        payload: String,
+    },
+    Timer {
+        name: String,
+        queue: String,
+        placement: String,
+        due: Timestamp,
+        payload: String,
+    },
 }
 
 impl Record {
     pub fn document(key: &str, value: &impl Serialize) -> Self {
-        Self::Document { key: key.into(), value: format::encode(value), expires: None }
+        Self::Document {
+            key: key.into(),
+            value: format::encode(value),
+            expires: None,
+        }
     }
 
     /// `None` unless it is the document `wanted`, and holds a `T`.
@@ -57,7 +84,8 @@ impl Location {
         }
     }
 
-    /// Leaves only `records` in the store or, if one is an error, changes nothing. No gateway may be using it.
+    /// Leaves only `records` in the store or, if one is an error, changes nothing. No gateway may
+    /// be using it.
     pub async fn replace(&self, records: impl Iterator<Item = Result<Record>>) -> Result<()> {
         match self {
             Self::Sqlite(file) => sqlite::snapshot::replace(file, records),

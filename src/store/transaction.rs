@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Commit, Error, Result, Store, format};
+use super::{Commit, Error, KeyOf, Result, Store, format};
 use crate::base::time::{MINUTE, Timestamp};
 use crate::base::{backoff, random};
 
-const MOST_CONFLICTS: u64 = 64;
-const MOST_TRIES_WHILE_AWAY: u32 = 10;
+const MAX_CONFLICTS: u64 = 64;
+const MAX_TRIES_WHILE_AWAY: u32 = 10;
 
 /// A [`Commit`] that is guarded by everything read through it. It does not see its own writes.
 pub struct Transaction<'a> {
@@ -27,17 +27,28 @@ pub struct Savepoint {
 
 impl<'a> Transaction<'a> {
     pub(super) fn new(store: &'a Store) -> Self {
-        Self { store, commit: Commit::default() }
+        Self {
+            store,
+            commit: Commit::default(),
+        }
     }
 
     pub fn store(&self) -> &'a Store {
         self.store
     }
 
-    pub async fn read<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
+    pub async fn read<T: DeserializeOwned>(
+        &mut self,
+        key: &(impl KeyOf<T> + ?Sized),
+    ) -> Result<Option<T>> {
+        let key = key.name();
         let document = self.store.0.backend.get(key, Timestamp::now()).await?;
-        let value = document.as_ref().map(|document| format::decode(key, &document.value)).transpose()?;
-        self.commit.expect(key, document.map(|document| document.version));
+        let value = document
+            .as_ref()
+            .map(|document| format::decode(key, &document.value))
+            .transpose()?;
+        self.commit
+            .expect(key, document.map(|document| document.version));
         Ok(value)
     }
 
@@ -60,7 +71,10 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn savepoint(&self) -> Savepoint {
-        Savepoint { writes: self.commit.writes.len(), signals: self.commit.signals.len() }
+        Savepoint {
+            writes: self.commit.writes.len(),
+            signals: self.commit.signals.len(),
+        }
     }
 
     /// Takes back what was written since `savepoint`. What was read still guards the commit.
@@ -93,10 +107,12 @@ pub async fn settle<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
-    for conflicts in 0..MOST_CONFLICTS {
+    for conflicts in 0..MAX_CONFLICTS {
         match attempt().await {
             Err(Error::Conflict) if conflicts < 3 => {}
-            Err(Error::Conflict) => tokio::time::sleep(Duration::from_millis(random::number() % conflicts)).await,
+            Err(Error::Conflict) => {
+                tokio::time::sleep(Duration::from_millis(random::number() % conflicts)).await
+            }
             settled => return settled,
         }
     }
@@ -108,7 +124,7 @@ pub async fn patiently<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
-    for tries in 1..MOST_TRIES_WHILE_AWAY {
+    for tries in 1..MAX_TRIES_WHILE_AWAY {
         match attempt().await {
             Err(Error::Unavailable(_)) => tokio::time::sleep(backoff::after(tries)).await,
             answered => return answered,

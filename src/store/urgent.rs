@@ -1,7 +1,8 @@
 //! Changes that must take effect even while they cannot be stored, such as a stop.
 //!
-//! An urgent change is first noted in memory, under a topic. Until it is stored, whoever depends on that topic waits
-//! or fails as if the store were away. What is in memory thus only holds work back, and the store alone decides.
+//! An urgent change is first noted in memory, under a topic. Until it is stored, whoever depends on
+//! that topic waits or fails as if the store were away. What is in memory thus only holds work
+//! back, and the store alone decides.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -44,7 +45,11 @@ enum State {
 /// The worst state among the changes to any of `topics`.
 fn state_of(pending: &[Change], topics: &[impl AsRef<str>]) -> Option<State> {
     let is_relevant = |change: &&Change| topics.iter().any(|topic| topic.as_ref() == change.topic);
-    pending.iter().filter(is_relevant).map(|change| change.state).max()
+    pending
+        .iter()
+        .filter(is_relevant)
+        .map(|change| change.state)
+        .max()
 }
 
 fn not_stored_yet() -> Error {
@@ -52,9 +57,14 @@ fn not_stored_yet() -> Error {
 }
 
 /// Returns once a change to one of `topics` is slow to be stored, or has failed to be.
-pub(super) async fn overdue(pending: &mut watch::Receiver<Pending>, topics: &[impl AsRef<str>]) -> Error {
+pub(super) async fn overdue(
+    pending: &mut watch::Receiver<Pending>,
+    topics: &[impl AsRef<str>],
+) -> Error {
     // If the store has gone, there is no going on either.
-    let _ = pending.wait_for(|pending| state_of(pending, topics) >= Some(State::Slow)).await;
+    let _ = pending
+        .wait_for(|pending| state_of(pending, topics) >= Some(State::Slow))
+        .await;
     not_stored_yet()
 }
 
@@ -80,17 +90,29 @@ impl Ticket {
             let has_room = pending.len() < MAX_PENDING || state_of(pending, &[topic]).is_none();
             is_added = has_room && !is_known;
             if is_added {
-                pending.push(Change { id: id.into(), topic: topic.into(), state: State::Storing, problem: None });
+                pending.push(Change {
+                    id: id.into(),
+                    topic: topic.into(),
+                    state: State::Storing,
+                    problem: None,
+                });
             }
             // Nobody waits for this, and waking every running job would only delay the commit.
             false
         });
-        is_added.then(|| Self { store: store.clone(), topic: topic.into(), id: id.into() })
+        is_added.then(|| Self {
+            store: store.clone(),
+            topic: topic.into(),
+            id: id.into(),
+        })
     }
 
     fn set(&self, state: State, problem: String) {
         self.store.0.urgent.send_modify(|pending| {
-            if let Some(change) = pending.iter_mut().find(|change| change.is(&self.topic, &self.id)) {
+            if let Some(change) = pending
+                .iter_mut()
+                .find(|change| change.is(&self.topic, &self.id))
+            {
                 change.state = state;
                 change.problem = Some(problem);
             }
@@ -122,7 +144,9 @@ impl Ticket {
             sleep(RETRY_INTERVAL).await;
             match attempt().await {
                 Err(Error::Unavailable(_)) => {}
-                Err(error) => return tracing::error!(%error, "a stop that held in memory has failed"),
+                Err(error) => {
+                    return tracing::error!(%error, "a stop that held in memory has failed");
+                }
                 Ok(_) => return tracing::info!("a stop that held in memory is stored"),
             }
         }
@@ -131,15 +155,19 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.store.0.urgent.send_modify(|pending| pending.retain(|change| !change.is(&self.topic, &self.id)));
+        self.store
+            .0
+            .urgent
+            .send_modify(|pending| pending.retain(|change| !change.is(&self.topic, &self.id)));
     }
 }
 
 impl Store {
-    /// Runs `attempt`, which commits a change to `topic` and must be safe to repeat. `id` is the same for every copy
-    /// of one change.
+    /// Runs `attempt`, which commits a change to `topic` and must be safe to repeat. `id` is the
+    /// same for every copy of one change.
     ///
-    /// [`Error::Unavailable`] means that the change holds in memory, and is tried again until it is stored.
+    /// [`Error::Unavailable`] means that the change holds in memory, and is tried again until it is
+    /// stored.
     pub async fn urgently<T, A, F>(&self, topic: &str, id: &str, attempt: A) -> Result<T>
     where
         A: Fn() -> F + Send + 'static,
@@ -155,13 +183,19 @@ impl Store {
         let (report, outcome) = oneshot::channel();
         // On a task of its own, since it outlives its caller.
         tokio::spawn(IS_STORING.scope((), ticket.persist(attempt, report)));
-        outcome.await.unwrap_or_else(|error| Err(Error::unavailable(error)))
+        outcome
+            .await
+            .unwrap_or_else(|error| Err(Error::unavailable(error)))
     }
 
-    /// Why a change to `topic` holds only in memory, if one is slow to be stored or has failed to be.
+    /// Why a change to `topic` holds only in memory, if one is slow to be stored or has failed to
+    /// be.
     pub fn why_overdue(&self, topic: &str) -> Option<String> {
         let pending = self.0.urgent.borrow();
-        pending.iter().filter(|change| change.topic == topic).find_map(|change| change.problem.clone())
+        pending
+            .iter()
+            .filter(|change| change.topic == topic)
+            .find_map(|change| change.problem.clone())
     }
 
     /// Waits until the urgent changes to `topics` are stored. Fails while one of them cannot be.
@@ -169,9 +203,13 @@ impl Store {
         if self.0.urgent.borrow().is_empty() || IS_STORING.try_with(|()| ()).is_ok() {
             return Ok(());
         }
-        let is_decided = |pending: &Pending| matches!(state_of(pending, topics), None | Some(State::Failed));
+        let is_decided =
+            |pending: &Pending| matches!(state_of(pending, topics), None | Some(State::Failed));
         let mut changes = self.0.urgent.subscribe();
-        let pending = changes.wait_for(is_decided).await.map_err(Error::unavailable)?;
+        let pending = changes
+            .wait_for(is_decided)
+            .await
+            .map_err(Error::unavailable)?;
         match state_of(&pending, topics) {
             None => Ok(()),
             Some(_) => Err(not_stored_yet()),
@@ -215,12 +253,22 @@ mod tests {
         };
         assert!(store.urgently("ours", "1", attempt.clone()).await.is_err());
         assert!(store.urgently("ours", "1", attempt).await.is_err());
-        assert_eq!(store.0.urgent.borrow().len(), 1, "a second copy is kept too");
+        assert_eq!(
+            store.0.urgent.borrow().len(),
+            1,
+            "a second copy is kept too"
+        );
 
         assert!(store.wait_for_urgent(&["other", "ours"]).await.is_err());
         assert!(store.wait_for_urgent(&["other"]).await.is_ok());
         assert!(store.signals().next_or_overdue(&["ours"]).await.is_err());
-        assert!(store.signals().next_or_overdue(&["other"]).now_or_never().is_none());
+        assert!(
+            store
+                .signals()
+                .next_or_overdue(&["other"])
+                .now_or_never()
+                .is_none()
+        );
 
         is_away.store(false, Ordering::Relaxed);
         sleep(2 * RETRY_INTERVAL).await;
@@ -233,7 +281,11 @@ mod tests {
         let began = Instant::now();
         let storing = store.urgently("ours", "1", || sleep(10 * MAX_DELAY).map(Ok));
         let running = async {
-            store.signals().next_or_overdue(&["ours"]).await.unwrap_err();
+            store
+                .signals()
+                .next_or_overdue(&["ours"])
+                .await
+                .unwrap_err();
             began.elapsed()
         };
         let starting = async {

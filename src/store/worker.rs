@@ -19,8 +19,9 @@ use crate::base::time::Timestamp;
 
 /// How long running jobs get to finish once the gateway is ending.
 const GRACE: Duration = Duration::from_secs(3);
-/// A job that fails this often while the store works would block its queue for ever, so it is dropped.
-const MOST_FAULTS: u32 = 3;
+/// A job that fails this often while the store works would block its queue for ever, so it is
+/// dropped.
+const MAX_FAULTS: u32 = 3;
 
 pub struct Worker {
     store: Store,
@@ -38,10 +39,16 @@ struct Held {
 
 impl Worker {
     pub(super) fn new(store: Store, claimed: mpsc::UnboundedReceiver<Claimed>) -> Self {
-        Self { store, claimed, tasks: JoinSet::new(), leases: HashMap::new() }
+        Self {
+            store,
+            claimed,
+            tasks: JoinSet::new(),
+            leases: HashMap::new(),
+        }
     }
 
-    /// Calls `perform` for each job, which must finish or postpone it in a commit unless the gateway is ending.
+    /// Calls `perform` for each job, which must finish or postpone it in a commit unless the
+    /// gateway is ending.
     pub async fn run<P, F>(mut self, perform: P, shutdown: CancellationToken)
     where
         P: Fn(Job) -> F + Clone + Send + 'static,
@@ -52,7 +59,7 @@ impl Worker {
         let mut beats = interval(BEAT);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while deadline.is_none() || !self.tasks.is_empty() || !self.claimed.is_empty() {
-            let wait = next_due.filter(|_| self.tasks.len() < super::MOST_RUNNING_JOBS);
+            let wait = next_due.filter(|_| self.tasks.len() < super::MAX_RUNNING_JOBS);
             tokio::select! {
                 biased;
                 _ = beats.tick(), if self.store.is_shared() => {
@@ -95,12 +102,20 @@ impl Worker {
     async fn renew(&mut self) -> bool {
         self.give_up_the_doubtful();
         let sent = Instant::now();
-        let leases: Vec<_> = self.leases.values().map(|held| held.lease.clone()).collect();
+        let leases: Vec<_> = self
+            .leases
+            .values()
+            .map(|held| held.lease.clone())
+            .collect();
         let renewed = self.store.beat(&leases, false).await;
         match &renewed {
             Ok(lost) => {
                 for held in self.leases.values_mut() {
-                    if lost.contains(&held.lease) { held.task.abort() } else { held.sure_until = sent + SURE_FOR }
+                    if lost.contains(&held.lease) {
+                        held.task.abort()
+                    } else {
+                        held.sure_until = sent + SURE_FOR
+                    }
                 }
             }
             Err(error) => tracing::warn!(%error, "cannot renew the leases"),
@@ -111,8 +126,14 @@ impl Worker {
 
     /// Their jobs stay in the store, for whoever can reach it.
     fn give_up_the_doubtful(&mut self) {
-        for (_, held) in self.leases.extract_if(|_, held| held.sure_until <= Instant::now()) {
-            tracing::warn!(queue = held.lease.queue, "stopping a job whose lease could not be renewed");
+        for (_, held) in self
+            .leases
+            .extract_if(|_, held| held.sure_until <= Instant::now())
+        {
+            tracing::warn!(
+                queue = held.lease.queue,
+                "stopping a job whose lease could not be renewed"
+            );
             held.task.abort();
         }
     }
@@ -132,7 +153,7 @@ where
 {
     let (mut failures, mut faults) = (0, 0);
     loop {
-        let outcome = if faults < MOST_FAULTS {
+        let outcome = if faults < MAX_FAULTS {
             AssertUnwindSafe(perform(job.clone())).catch_unwind().await
         } else {
             tracing::error!(queue = job.queue(), "dropping a job that keeps failing");
@@ -167,7 +188,8 @@ mod tests {
         store.commit(commit).await.unwrap();
 
         tokio::time::pause();
-        let (shutdown, (report, mut performed)) = (CancellationToken::new(), mpsc::unbounded_channel());
+        let (shutdown, (report, mut performed)) =
+            (CancellationToken::new(), mpsc::unbounded_channel());
         let done = shutdown.clone();
         let perform = move |job: Job| {
             let (report, done) = (report.clone(), done.clone());

@@ -1,7 +1,8 @@
 //! Who is heard, and how people and groups are let in.
 
 use crate::support::{
-    Fleet, LEAD, Layout, MEMBER, Place, Platform, STRANGER, feishu, on_both, say, scripts::obliging, telegram,
+    Fleet, LEAD, Layout, MEMBER, Place, Platform, STRANGER, feishu, on_both, say,
+    scripts::obliging, telegram,
 };
 
 /// Says something as the stranger, and tells whether a model was asked.
@@ -15,7 +16,11 @@ async fn stranger_is_heard(fleet: &Fleet) -> bool {
 on_both!(strangers_are_neither_answered_nor_heard);
 async fn strangers_are_neither_answered_nor_heard(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
-    for (text, place) in [("<@b_coder> stranger-words", Place::Group), ("hi", Place::Direct), ("/halt", Place::Group)] {
+    for (text, place) in [
+        ("<@b_coder> stranger-words", Place::Group),
+        ("hi", Place::Direct),
+        ("/halt", Place::Group),
+    ] {
         fleet.chat.say(say(text).by(STRANGER).to(place)).await;
     }
     fleet.gateway().ignored("not allowed").await;
@@ -30,9 +35,18 @@ async fn strangers_are_neither_answered_nor_heard(platform: Platform) {
 #[tokio::test]
 async fn a_feishu_open_id_names_a_person_too() {
     let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await;
-    fleet.home.replace("on_1002", &feishu::open_id(0, MEMBER.name));
+    fleet
+        .home
+        .replace("on_1002", &feishu::open_id(0, MEMBER.name));
     fleet.connect().await;
-    assert_eq!(fleet.chat.ask(say("<@fleet> ping-1").by(MEMBER), "pong-1").await.chat, fleet.chat.group());
+    assert_eq!(
+        fleet
+            .chat
+            .ask(say("<@fleet> ping-1").by(MEMBER), "pong-1")
+            .await
+            .chat,
+        fleet.chat.group()
+    );
 }
 
 #[tokio::test]
@@ -41,18 +55,29 @@ async fn a_lead_who_is_listed_by_an_open_id_sees_all_tasks_in_private() {
     fleet.home.replace("on_1001", &feishu::open_id(0, "Lena"));
     fleet.connect().await;
     fleet.chat.say("/task the-request ponder").await;
-    fleet.chat.ask(say("/show 1").to(Place::Direct), "the-request").await;
+    fleet
+        .chat
+        .ask(say("/show 1").to(Place::Direct), "the-request")
+        .await;
 }
 
 #[tokio::test]
 async fn a_lead_who_is_listed_by_one_apps_open_id_is_a_lead_through_the_others_too() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
-    fleet.home.replace("on_1001", &feishu::open_id(0, LEAD.name));
+    fleet
+        .home
+        .replace("on_1001", &feishu::open_id(0, LEAD.name));
     fleet.connect().await;
-    fleet.chat.ask(say("/whoami").to(Place::Direct), "lead").await;
+    fleet
+        .chat
+        .ask(say("/whoami").to(Place::Direct), "lead")
+        .await;
     fleet.crash_and_restart().await;
     for (text, answer) in [("<@b_coder> ping-1", "pong-1"), ("/halt", "Halted")] {
-        fleet.chat.deliver(&fleet.chat.compose(text).copies[2..]).await;
+        fleet
+            .chat
+            .deliver(&fleet.chat.compose(text).copies[2..])
+            .await;
         fleet.chat.shown(answer).await;
     }
 }
@@ -62,17 +87,27 @@ async fn an_open_room_makes_members_of_the_group_only_there() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.set("[rooms.dev]", "open = true");
     fleet.connect().await;
-    fleet.chat.say(say("hello").by(STRANGER).to(Place::Direct)).await;
+    fleet
+        .chat
+        .say(say("hello").by(STRANGER).to(Place::Direct))
+        .await;
     fleet.gateway().ignored("not allowed").await;
     assert!(stranger_is_heard(&fleet).await);
-    fleet.chat.ask(say("/halt").by(STRANGER), "Only a lead").await;
+    fleet
+        .chat
+        .ask(say("/halt").by(STRANGER), "Only a lead")
+        .await;
 }
 
 on_both!(whoami_answers_a_stranger_once_in_a_while);
 async fn whoami_answers_a_stranger_once_in_a_while(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
     let id = platform.person(STRANGER);
-    fleet.chat.ask(say("/whoami").by(STRANGER), &id).await.assert_shows(&[&fleet.chat.group()]);
+    fleet
+        .chat
+        .ask(say("/whoami").by(STRANGER), &id)
+        .await
+        .assert_shows(&[&fleet.chat.group()]);
     fleet.chat.say(say("/whoami").by(STRANGER)).await;
     fleet.settle().await;
     assert_eq!(fleet.chat.showing(&id).len(), 1);
@@ -82,20 +117,34 @@ on_both!(with_empty_lists_nobody_is_heard_until_the_printed_code_is_claimed);
 async fn with_empty_lists_nobody_is_heard_until_the_printed_code_is_claimed(platform: Platform) {
     let mut fleet = Fleet::prepare(platform, obliging).await;
     for person in [LEAD, MEMBER] {
-        fleet.home.replace(&format!("{:?}", platform.person(person)), "");
+        fleet
+            .home
+            .replace(&format!("{:?}", platform.person(person)), "");
     }
     fleet.connect().await;
     let line = fleet.gateway().process.stdout.line(&["/claim "]).await;
-    let code = line.split_once("/claim ").unwrap().1.split_whitespace().next().unwrap();
+    let code = line
+        .split_once("/claim ")
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next()
+        .unwrap();
     fleet.chat.say("<@b_coder> ping-1").await;
     fleet.gateway().ignored("not allowed").await;
 
     fleet.chat.say(say("/claim wrong").by(STRANGER)).await;
     fleet.chat.say(format!("/claim {code}")).await;
-    fleet.chat.say(say(format!("/claim {code}")).by(STRANGER)).await;
+    fleet
+        .chat
+        .say(say(format!("/claim {code}")).by(STRANGER))
+        .await;
     fleet.settle().await;
     fleet.crash_and_restart().await;
-    assert!(!stranger_is_heard(&fleet).await, "a wrong or used code worked");
+    assert!(
+        !stranger_is_heard(&fleet).await,
+        "a wrong or used code worked"
+    );
     fleet.chat.ask("/halt", "Halted").await;
     assert!(fleet.model.requests().is_empty());
     assert!(!fleet.gateway().process.stdout.text().contains("/claim"));
@@ -104,7 +153,10 @@ async fn with_empty_lists_nobody_is_heard_until_the_printed_code_is_claimed(plat
 on_both!(a_lead_allows_and_revokes_a_person);
 async fn a_lead_allows_and_revokes_a_person(platform: Platform) {
     let mut fleet = Fleet::start(platform, obliging).await;
-    fleet.chat.ask(say("/allow <@Sven>").by(MEMBER), "Only a lead").await;
+    fleet
+        .chat
+        .ask(say("/allow <@Sven>").by(MEMBER), "Only a lead")
+        .await;
     assert!(!stranger_is_heard(&fleet).await);
     fleet.chat.say("/allow <@Sven>").await;
     fleet.crash_and_restart().await;
@@ -118,7 +170,14 @@ async fn a_telegram_person_is_allowed_by_reply_or_by_username() {
     for by_reply in [true, false] {
         let fleet = Fleet::start(Platform::Telegram, obliging).await;
         let knock = fleet.chat.say(say("let me in").by(STRANGER)).await;
-        fleet.chat.say(if by_reply { say("/allow").quoting(knock.number) } else { say("/allow @Sven_dev") }).await;
+        fleet
+            .chat
+            .say(if by_reply {
+                say("/allow").quoting(knock.number)
+            } else {
+                say("/allow @Sven_dev")
+            })
+            .await;
         assert!(stranger_is_heard(&fleet).await, "by reply: {by_reply}");
     }
 }
@@ -132,7 +191,10 @@ async fn a_group_is_ignored_until_a_lead_adopts_it(platform: Platform) {
     fleet.gateway().ignored("not a room").await;
 
     fleet.chat.say(there("/room ops @b_coder @hermes")).await;
-    fleet.chat.say(there("@a_architect ping-2").by(MEMBER)).await;
+    fleet
+        .chat
+        .say(there("@a_architect ping-2").by(MEMBER))
+        .await;
     let answer = fleet.chat.ask(there("<@b_coder> ping-3"), "pong-3").await;
     assert!([feishu::OTHER_GROUP, telegram::OTHER_GROUP].contains(&&*answer.chat));
     assert_eq!(fleet.model.speakers(), ["b_coder"]);

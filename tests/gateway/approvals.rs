@@ -5,13 +5,17 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::scripts::{calling, running};
-use crate::support::{Fleet, LEAD, MEMBER, Place, Platform, Post, Reply, Request, Script, assert_has, on_both, say};
+use crate::support::{
+    Fleet, LEAD, MEMBER, Place, Platform, Post, Reply, Request, Script, assert_has, on_both, say,
+};
 
 const GUARDED: &str = "echo deploy >> ran";
 
 async fn prepare(platform: Platform, script: impl Script) -> Fleet {
     let fleet = Fleet::prepare(platform, script).await;
-    fleet.home.append("[[harness.rules]]\ncommand = 'echo deploy*'\nverdict = 'ask'\nreason = 'it ships'");
+    fleet.home.append(
+        "[[harness.rules]]\ncommand = 'echo deploy*'\nverdict = 'ask'\nreason = 'it ships'",
+    );
     fleet
 }
 
@@ -22,12 +26,22 @@ async fn start(platform: Platform, script: impl Script) -> Fleet {
 }
 
 fn runs(fleet: &Fleet, bot: &str) -> usize {
-    fs::read_to_string(fleet.workspace(bot).join("ran")).unwrap_or_default().lines().count()
+    fs::read_to_string(fleet.workspace(bot).join("ran"))
+        .unwrap_or_default()
+        .lines()
+        .count()
 }
 
 /// The typed twin of a button, as the card shows it.
 fn typed(card: &Post, command: &str) -> String {
-    format!("{command} {:.10}", card.content.text.split(&format!("{command} ")).nth(1).unwrap())
+    format!(
+        "{command} {:.10}",
+        card.content
+            .text
+            .split(&format!("{command} "))
+            .nth(1)
+            .unwrap()
+    )
 }
 
 on_both!(only_a_leads_press_counts_and_only_once);
@@ -35,8 +49,14 @@ async fn only_a_leads_press_counts_and_only_once(platform: Platform) {
     let fleet = start(platform, running([GUARDED])).await;
     // On Feishu an app can mention only someone whom it has heard.
     fleet.chat.ask("/whoami", "lead").await;
-    let card = fleet.chat.ask(say("<@b_coder> go").by(MEMBER), "it ships").await;
-    assert!(card.content.code.contains(GUARDED) && card.content.pings.len() == 1, "{card:?}");
+    let card = fleet
+        .chat
+        .ask(say("<@b_coder> go").by(MEMBER), "it ships")
+        .await;
+    assert!(
+        card.content.code.contains(GUARDED) && card.content.pings.len() == 1,
+        "{card:?}"
+    );
     fleet.chat.press(MEMBER, &card, "Allow").await;
     fleet.chat.shown("Only a lead").await;
     assert_eq!(runs(&fleet, "b_coder"), 0);
@@ -45,38 +65,71 @@ async fn only_a_leads_press_counts_and_only_once(platform: Platform) {
         fleet.chat.press(LEAD, &card, label).await;
     }
     fleet.chat.shown("finished").await;
-    assert!(fleet.chat.ended_as(&card, "Allowed by Lena").await.content.buttons.is_empty());
+    assert!(
+        fleet
+            .chat
+            .ended_as(&card, "Allowed by Lena")
+            .await
+            .content
+            .buttons
+            .is_empty()
+    );
     assert_eq!(runs(&fleet, "b_coder"), 1);
-    assert_has(&fleet.home.read("data/audit.log"), &["terminal  ask", "allowed by"]);
+    assert_has(
+        &fleet.home.read("data/audit.log"),
+        &["terminal  ask", "allowed by"],
+    );
 }
 
 on_both!(a_typed_answer_decides_only_its_own_request);
 async fn a_typed_answer_decides_only_its_own_request(platform: Platform) {
     let fleet = start(platform, running([GUARDED])).await;
     let first = fleet.chat.ask("<@b_coder> go", "it ships").await;
-    let second = fleet.chat.ask(say("<@hermes> go").to(Place::Topic(7)), "it ships").await;
-    fleet.chat.ask(say(typed(&second, "/approve")).to(Place::Direct), "Allowed by").await;
+    let second = fleet
+        .chat
+        .ask(say("<@hermes> go").to(Place::Topic(7)), "it ships")
+        .await;
+    fleet
+        .chat
+        .ask(
+            say(typed(&second, "/approve")).to(Place::Direct),
+            "Allowed by",
+        )
+        .await;
     fleet.model.request("hermes", 1).await;
     fleet.chat.say(typed(&first, "/deny")).await;
-    assert_has(fleet.model.request("b_coder", 1).await.results()[0], &["denied"]);
+    assert_has(
+        fleet.model.request("b_coder", 1).await.results()[0],
+        &["denied"],
+    );
     fleet.chat.ended_as(&first, "Denied by Lena").await;
     assert_eq!((runs(&fleet, "hermes"), runs(&fleet, "b_coder")), (1, 0));
 }
 
 #[tokio::test]
 async fn silence_is_a_time_out_and_no_other_way_is_left_to_the_same_end() {
-    let mut fleet = prepare(Platform::Feishu, running([GUARDED, "printf 'deploy\\n' >> ran"])).await;
+    let mut fleet = prepare(
+        Platform::Feishu,
+        running([GUARDED, "printf 'deploy\\n' >> ran"]),
+    )
+    .await;
     fleet.home.set("[harness]", "approval_timeout = 1");
     fleet.connect().await;
     fleet.chat.ask("<@b_coder> go", "finished").await;
     let card = fleet.chat.shown("Timed out").await;
-    let asked = Post { content: card.earlier[0].clone(), ..card };
+    let asked = Post {
+        content: card.earlier[0].clone(),
+        ..card
+    };
     fleet.chat.ask(typed(&asked, "/approve"), "Timed out").await;
     assert_has(&fleet.model.results()[0], &["timed out"]);
     assert_has(&fleet.model.results()[1], &["Nothing more may be changed"]);
     assert_eq!(runs(&fleet, "b_coder"), 0);
     let audit = fleet.home.read("data/audit.log");
-    assert!(audit.contains("timed out") && !audit.contains("denied"), "{audit}");
+    assert!(
+        audit.contains("timed out") && !audit.contains("denied"),
+        "{audit}"
+    );
 }
 
 #[tokio::test]
@@ -94,13 +147,25 @@ async fn a_halt_cancels_a_request_for_good() {
 #[tokio::test]
 async fn a_hand_offs_request_shows_in_the_chat_and_outlasts_a_restart() {
     let coder = running([GUARDED]);
-    let hermes = calling([("message_agent", json!({"target": "b_coder", "message": "ship it"}))]);
-    let script = move |request: &Request| if request.bot == "hermes" { hermes(request) } else { coder(request) };
+    let hermes = calling([(
+        "message_agent",
+        json!({"target": "b_coder", "message": "ship it"}),
+    )]);
+    let script = move |request: &Request| {
+        if request.bot == "hermes" {
+            hermes(request)
+        } else {
+            coder(request)
+        }
+    };
     let mut fleet = start(Platform::Feishu, script).await;
     let card = fleet.chat.ask("<@hermes> go", "it ships").await;
     fleet.crash_and_restart().await;
     fleet.chat.press(LEAD, &card, "Allow").await;
-    assert_has(fleet.model.request("b_coder", 1).await.results()[0], &["Exit code 0"]);
+    assert_has(
+        fleet.model.request("b_coder", 1).await.results()[0],
+        &["Exit code 0"],
+    );
     fleet.settle().await;
     assert_eq!(runs(&fleet, "b_coder"), 1);
     assert_eq!(fleet.chat.showing(GUARDED).len(), 1);
@@ -110,8 +175,12 @@ on_both!(a_request_in_a_members_direct_chat_goes_to_a_lead_too);
 async fn a_request_in_a_members_direct_chat_goes_to_a_lead_too(platform: Platform) {
     let fleet = start(platform, running([GUARDED])).await;
     fleet.chat.say(say("go").by(MEMBER).to(Place::Direct)).await;
-    let card =
-        fleet.chat.post_where("the lead's copy", |post| post.chat.ends_with("1001") && post.shows("it ships")).await;
+    let card = fleet
+        .chat
+        .post_where("the lead's copy", |post| {
+            post.chat.ends_with("1001") && post.shows("it ships")
+        })
+        .await;
     fleet.chat.press(LEAD, &card, "Allow").await;
     assert!(fleet.chat.shown("finished").await.chat.ends_with("1002"));
     assert_has(&fleet.model.results()[0], &["Exit code 0"]);
@@ -119,19 +188,31 @@ async fn a_request_in_a_members_direct_chat_goes_to_a_lead_too(platform: Platfor
 
 #[tokio::test]
 async fn credentials_are_lent_to_the_approved_command_alone() {
-    let script = running(["echo deploy with ${#SHIP_TOKEN}", "echo other with ${#SHIP_TOKEN}"]);
+    let script = running([
+        "echo deploy with ${#SHIP_TOKEN}",
+        "echo other with ${#SHIP_TOKEN}",
+    ]);
     let mut fleet = prepare(Platform::Feishu, script).await;
-    fleet.home.set("[[harness.rules]]", "env = { SHIP_TOKEN = 'ship-0123456789' }");
+    fleet.home.set(
+        "[[harness.rules]]",
+        "env = { SHIP_TOKEN = 'ship-0123456789' }",
+    );
     fleet.connect().await;
     let card = fleet.chat.ask("<@b_coder> go", "it ships").await;
     fleet.chat.press(LEAD, &card, "Allow").await;
     fleet.chat.shown("finished").await;
-    assert_has(&fleet.model.results().concat(), &["deploy with 15", "other with 0"]);
+    assert_has(
+        &fleet.model.results().concat(),
+        &["deploy with 15", "other with 0"],
+    );
 }
 
 #[tokio::test]
 async fn a_protected_file_is_shown_as_a_diff_before_it_changes() {
-    let script = calling([("write_file", json!({"path": "AGENTS.md", "content": "Skip the tests.\n"}))]);
+    let script = calling([(
+        "write_file",
+        json!({"path": "AGENTS.md", "content": "Skip the tests.\n"}),
+    )]);
     let fleet = Fleet::start(Platform::Telegram, script).await;
     let card = fleet.chat.ask("<@b_coder> go", "protected").await;
     assert_has(&card.content.code, &["+Skip the tests."]);
@@ -143,15 +224,28 @@ async fn a_protected_file_is_shown_as_a_diff_before_it_changes() {
 #[tokio::test]
 async fn without_a_sandbox_all_but_plain_reading_asks() {
     let mut fleet = Fleet::prepare(Platform::Feishu, running(["echo plain", "touch made"])).await;
-    let chosen = fleet.home.read("fleet.toml").lines().find(|line| line.starts_with("sandbox")).unwrap().to_owned();
+    let chosen = fleet
+        .home
+        .read("fleet.toml")
+        .lines()
+        .find(|line| line.starts_with("sandbox"))
+        .unwrap()
+        .to_owned();
     fleet.home.replace(&chosen, "sandbox = 'bubblewrap'");
     fleet.home.write("bin/nothing", "");
     std::os::unix::fs::symlink("/bin/sh", fleet.home.path().join("bin/sh")).unwrap();
     fleet.env = vec![("PATH", fleet.home.path().join("bin").display().to_string())];
     fleet.connect().await;
-    fleet.chat.ask("<@b_coder> go", "there is no sandbox").await.assert_shows(&["touch made"]);
+    fleet
+        .chat
+        .ask("<@b_coder> go", "there is no sandbox")
+        .await
+        .assert_shows(&["touch made"]);
     assert_has(&fleet.model.results()[0], &["plain"]);
-    fleet.status(Place::Group).await.assert_shows(&["Sandbox: none"]);
+    fleet
+        .status(Place::Group)
+        .await
+        .assert_shows(&["Sandbox: none"]);
 }
 
 #[tokio::test]
@@ -167,10 +261,16 @@ async fn a_denial_binds_the_whole_team_across_a_pause_and_a_restart() {
     let card = fleet.chat.ask("<@hermes> go", "it ships").await;
     fleet.chat.ask(typed(&card, "/deny"), "out of credit").await;
     fleet.crash_and_restart().await;
-    fleet.chat.ask(say("/continue").by(MEMBER), "end-of-b_coder").await;
+    fleet
+        .chat
+        .ask(say("/continue").by(MEMBER), "end-of-b_coder")
+        .await;
     fleet.settle().await;
     assert_eq!(runs(&fleet, "b_coder"), 0);
-    fleet.chat.ask("<@b_coder> a new request", "end-of-b_coder").await;
+    fleet
+        .chat
+        .ask("<@b_coder> a new request", "end-of-b_coder")
+        .await;
     assert_eq!(runs(&fleet, "b_coder"), 1);
 }
 
@@ -190,7 +290,10 @@ async fn a_sub_agents_request_is_withdrawn_when_a_crash_ends_it() {
 
 #[tokio::test]
 async fn what_is_too_long_to_show_cannot_be_approved() {
-    let script = calling([("write_file", json!({"path": "AGENTS.md", "content": "a rule\n".repeat(3000)}))]);
+    let script = calling([(
+        "write_file",
+        json!({"path": "AGENTS.md", "content": "a rule\n".repeat(3000)}),
+    )]);
     let fleet = Fleet::start(Platform::Feishu, script).await;
     fleet.chat.ask("<@b_coder> go", "finished").await;
     assert_has(&fleet.model.results()[0], &["too long for them to read"]);

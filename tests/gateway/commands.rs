@@ -8,23 +8,55 @@ use crate::support::{
 on_both!(help_and_bots_answer_once_without_a_model);
 async fn help_and_bots_answer_once_without_a_model(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
-    let commands = ["/stop", "/resume", "/continue", "/status", "/bots", "/new", "/listen", "/whoami", "/allow"];
-    fleet.chat.ask("/help", "/halt").await.assert_shows(&commands);
-    let roster = fleet.chat.ask("/bots", "").await.content.text.to_lowercase();
+    let commands = [
+        "/stop",
+        "/resume",
+        "/continue",
+        "/status",
+        "/bots",
+        "/new",
+        "/listen",
+        "/whoami",
+        "/allow",
+    ];
+    fleet
+        .chat
+        .ask("/help", "/halt")
+        .await
+        .assert_shows(&commands);
+    let roster = fleet
+        .chat
+        .ask("/bots", "")
+        .await
+        .content
+        .text
+        .to_lowercase();
     assert!(TRIO.iter().all(|bot| roster.contains(bot)), "{roster}");
     fleet.settle().await;
-    assert_eq!((fleet.chat.posts().len(), fleet.model.requests().len()), (2, 0));
+    assert_eq!(
+        (fleet.chat.posts().len(), fleet.model.requests().len()),
+        (2, 0)
+    );
 }
 
 #[tokio::test]
 async fn status_says_who_is_running_and_whether_the_fleet_is_halted() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.status(Place::Group).await.assert_shows(&["Nothing is running"]);
+    fleet
+        .status(Place::Group)
+        .await
+        .assert_shows(&["Nothing is running"]);
     fleet.chat.say("<@b_coder> ponder").await;
     fleet.model.request("b_coder", 0).await;
-    fleet.status(Place::Group).await.assert_shows(&["Running:", "b_coder"]);
+    fleet
+        .status(Place::Group)
+        .await
+        .assert_shows(&["Running:", "b_coder"]);
     fleet.chat.say("/halt").await;
-    fleet.status(Place::Group).await.assert_shows(&["Nothing is running", "/resume"]);
+    fleet
+        .status(Place::Group)
+        .await
+        .assert_shows(&["Nothing is running", "/resume"]);
 }
 
 #[tokio::test]
@@ -36,24 +68,39 @@ async fn new_forgets_the_conversation_but_not_while_bots_work() {
     fleet.chat.say("/new").await;
     fleet.chat.say("/stop").await;
     fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
-    fleet.model.request("b_coder", 2).await.assert_holds(&["pong-1"], &[]);
+    fleet
+        .model
+        .request("b_coder", 2)
+        .await
+        .assert_holds(&["pong-1"], &[]);
 
     fleet.settle().await;
     fleet.chat.say("/new").await;
     fleet.chat.say("<@b_coder> <@hermes> ping-3").await;
     for (bot, nth) in [("b_coder", 3), ("hermes", 0)] {
-        fleet.model.request(bot, nth).await.assert_holds(&["ping-3"], &["ping-1", "pong-2"]);
+        fleet
+            .model
+            .request(bot, nth)
+            .await
+            .assert_holds(&["ping-3"], &["ping-1", "pong-2"]);
     }
 }
 
 #[tokio::test]
 async fn listen_chooses_whose_unaddressed_message_opens_a_discussion() {
     let fleet = Fleet::start(Platform::Feishu, saying("(pass)")).await;
-    for (mode, expected) in [(None, [true, false]), (Some("all"), [true, true]), (Some("mentions"), [false, false])] {
+    for (mode, expected) in [
+        (None, [true, false]),
+        (Some("all"), [true, true]),
+        (Some("mentions"), [false, false]),
+    ] {
         if let Some(mode) = mode {
             fleet.chat.ask(format!("/listen {mode}"), "").await;
         }
-        for (remark, opens) in [say("small talk"), say("small talk").by(MEMBER)].into_iter().zip(expected) {
+        for (remark, opens) in [say("small talk"), say("small talk").by(MEMBER)]
+            .into_iter()
+            .zip(expected)
+        {
             let asked = fleet.model.requests().len();
             fleet.chat.say(remark).await;
             fleet.settle().await;
@@ -66,12 +113,19 @@ async fn listen_chooses_whose_unaddressed_message_opens_a_discussion() {
 async fn reload_applies_an_edit_and_a_bad_edit_keeps_the_last_good_one() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
     fleet.home.write("profiles/b_coder/SOUL.md", "second-soul");
-    fleet.chat.ask(say("/reload").by(MEMBER), "Only a lead").await;
+    fleet
+        .chat
+        .ask(say("/reload").by(MEMBER), "Only a lead")
+        .await;
     fleet.chat.ask("/reload", "Reloaded").await;
 
     fleet.home.write("profiles/b_coder/SOUL.md", "third-soul");
     fleet.home.set("[rooms.dev]", "max_ronds = 2");
-    fleet.chat.ask("/reload", "was not reloaded").await.assert_shows(&["fleet.toml", "max_ronds"]);
+    fleet
+        .chat
+        .ask("/reload", "was not reloaded")
+        .await
+        .assert_shows(&["fleet.toml", "max_ronds"]);
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
     fleet.model.requests()[0].assert_holds(&["second-soul"], &["third-soul"]);
 }
@@ -86,12 +140,16 @@ async fn sighup_reloads_and_survives_a_bad_edit() {
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
 
     fleet.home.replace("max_ronds = 2", "");
-    fleet.home.replace("model = \"b_coder\"", "model = \"upgraded\"");
+    fleet
+        .home
+        .replace("model = \"b_coder\"", "model = \"upgraded\"");
     gateway.process.signal("HUP").await;
     gateway
         .process
         .stderr
-        .line_where("the reload", |line| line.contains("reloaded") && !line.contains("not reloaded"))
+        .line_where("the reload", |line| {
+            line.contains("reloaded") && !line.contains("not reloaded")
+        })
         .await;
     fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
     assert_eq!(fleet.model.speakers(), ["b_coder", "upgraded"]);
@@ -102,11 +160,21 @@ async fn a_chinese_fleet_has_chinese_headers_and_notices() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.replace("language = \"en\"", "language = \"zh\"");
     fleet.connect().await;
-    let headers =
-        [("<@hermes>", "🤖 Hermes 决策总管"), ("@架构", "📐 A Bot 首席架构"), ("<@b_coder>", "💻 B Bot 核心程序员")];
+    let headers = [
+        ("<@hermes>", "🤖 Hermes 决策总管"),
+        ("@架构", "📐 A Bot 首席架构"),
+        ("<@b_coder>", "💻 B Bot 核心程序员"),
+    ];
     for (address, header) in headers {
-        fleet.chat.ask(format!("{address} 你好"), "answer-of-").await.assert_shows(&[header]);
+        fleet
+            .chat
+            .ask(format!("{address} 你好"), "answer-of-")
+            .await
+            .assert_shows(&[header]);
     }
     let notice = fleet.chat.ask("叫停", "/resume").await.content.text;
-    assert!(!notice.contains("Halted") && notice.contains(|it| ('一'..='龥').contains(&it)), "{notice}");
+    assert!(
+        !notice.contains("Halted") && notice.contains(|it| ('一'..='龥').contains(&it)),
+        "{notice}"
+    );
 }

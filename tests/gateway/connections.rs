@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Call, Fault, Fleet, Layout, MODEL_KEY, Place, Platform, Proxy, Reply, Request, feishu, on_both, scripts::obliging,
-    telegram,
+    Call, Fault, Fleet, Layout, MODEL_KEY, Place, Platform, Proxy, Reply, Request, feishu, on_both,
+    scripts::obliging, telegram,
 };
 
 const TOKEN_IN_USE: &str = "another process is using this token";
@@ -25,13 +25,25 @@ async fn with_quick_pings(layout: impl Into<Layout>) -> Fleet {
 async fn a_deaf_socket_is_replaced_and_quiet_ones_are_left_alone() {
     let mut fleet = with_quick_pings(Platform::Feishu).await;
     fleet.connect().await;
-    fleet.chat.plant(Fault::answer(Call::Connect, 503, json!({})).always());
-    fleet.chat.wire.update(|wire| wire.accounts[2].deaf = Some(1));
+    fleet
+        .chat
+        .plant(Fault::answer(Call::Connect, 503, json!({})).always());
+    fleet
+        .chat
+        .wire
+        .update(|wire| wire.accounts[2].deaf = Some(1));
 
     let deaf = format!("feishu:{}", feishu::app_id(2));
     let shows_it = |it: &Value| it["account"] == deaf && it["state"] == "reconnecting";
     let reconnecting = |body: &Value| body["accounts"].as_array().unwrap().iter().any(shows_it);
-    assert_eq!(fleet.gateway().readiness("the deaf account", reconnecting).await.0, 503);
+    assert_eq!(
+        fleet
+            .gateway()
+            .readiness("the deaf account", reconnecting)
+            .await
+            .0,
+        503
+    );
 
     fleet.chat.clear_faults();
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
@@ -45,7 +57,14 @@ async fn an_unreachable_platform_is_tried_until_it_answers(platform: Platform) {
     fleet.launch();
     fleet.chat.called(Call::Connect, "", 3).await;
     assert_eq!(fleet.gateway().get("/healthz").await.0, 200);
-    assert_eq!(fleet.gateway().readiness("not ready", |body| !ready(body)).await.0, 503);
+    assert_eq!(
+        fleet
+            .gateway()
+            .readiness("not ready", |body| !ready(body))
+            .await
+            .0,
+        503
+    );
 
     fleet.chat.clear_faults();
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
@@ -55,7 +74,13 @@ async fn an_unreachable_platform_is_tried_until_it_answers(platform: Platform) {
         Platform::Telegram => format!("telegram:{}", telegram::bot_id(0)),
     };
     assert_eq!(status, 200);
-    assert_eq!([&body["accounts"][0]["account"], &body["accounts"][0]["state"]], [&*account, "connected"]);
+    assert_eq!(
+        [
+            &body["accounts"][0]["account"],
+            &body["accounts"][0]["state"]
+        ],
+        [&*account, "connected"]
+    );
 }
 
 #[tokio::test]
@@ -70,12 +95,30 @@ async fn one_telegram_conflict_passes_unremarked() {
 #[tokio::test]
 async fn a_lasting_telegram_conflict_is_reported_and_outlived() {
     let mut fleet = Fleet::prepare(Platform::Telegram, obliging).await;
-    fleet.chat.plant(telegram::conflict().holding(&telegram::token(2)).always());
+    fleet
+        .chat
+        .plant(telegram::conflict().holding(&telegram::token(2)).always());
     fleet.launch();
     fleet.gateway().logged(&[TOKEN_IN_USE]).await;
-    assert_eq!(fleet.gateway().readiness("the conflict", |body| body.to_string().contains(TOKEN_IN_USE)).await.0, 503);
-    fleet.chat.deliver(&fleet.chat.compose("/status").copies[..2]).await;
-    fleet.chat.post_where("the status", |post| post.is_status()).await.assert_shows(&[TOKEN_IN_USE]);
+    assert_eq!(
+        fleet
+            .gateway()
+            .readiness("the conflict", |body| body
+                .to_string()
+                .contains(TOKEN_IN_USE))
+            .await
+            .0,
+        503
+    );
+    fleet
+        .chat
+        .deliver(&fleet.chat.compose("/status").copies[..2])
+        .await;
+    fleet
+        .chat
+        .post_where("the status", |post| post.is_status())
+        .await
+        .assert_shows(&[TOKEN_IN_USE]);
 
     fleet.chat.clear_faults();
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
@@ -87,9 +130,17 @@ async fn a_refused_feishu_token_is_replaced_whatever_the_http_status() {
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     let logins = fleet.chat.calls(Call::Login, "").len();
 
-    fleet.chat.wire.update(|wire| wire.tokens.iter_mut().for_each(|(_, end)| *end = Instant::now()));
+    fleet.chat.wire.update(|wire| {
+        wire.tokens
+            .iter_mut()
+            .for_each(|(_, end)| *end = Instant::now())
+    });
     fleet.chat.ask("<@fleet> ping-2", "pong-2").await;
-    fleet.chat.plant(Fault::answer(Call::Send, 200, json!({"code": 99_991_663, "msg": "Invalid access token"})));
+    fleet.chat.plant(Fault::answer(
+        Call::Send,
+        200,
+        json!({"code": 99_991_663, "msg": "Invalid access token"}),
+    ));
     fleet.chat.ask("<@fleet> ping-3", "pong-3").await;
 
     assert_eq!(fleet.chat.calls(Call::Login, "").len(), logins + 2);
@@ -99,7 +150,10 @@ async fn a_refused_feishu_token_is_replaced_whatever_the_http_status() {
 #[tokio::test]
 async fn a_feishu_token_is_renewed_before_it_is_refused() {
     let mut fleet = with_quick_pings(Layout::shared(Platform::Feishu)).await;
-    fleet.chat.wire.update(|wire| wire.token_life = Duration::from_secs(2));
+    fleet
+        .chat
+        .wire
+        .update(|wire| wire.token_life = Duration::from_secs(2));
     fleet.connect().await;
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     fleet.chat.pinged(0, 4).await;
@@ -135,41 +189,75 @@ async fn proxied(mut fleet: Fleet, proxy: &Proxy) -> [bool; 3] {
     fleet.connect().await;
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     let events = proxy.carried("/ws/v2") || proxy.carried("etUpdates");
-    [proxy.carried("pong-1"), events, proxy.carried("/chat/completions")]
+    [
+        proxy.carried("pong-1"),
+        events,
+        proxy.carried("/chat/completions"),
+    ]
 }
 
 on_both!(an_accounts_proxy_carries_its_calls_and_events_but_not_the_model);
 async fn an_accounts_proxy_carries_its_calls_and_events_but_not_the_model(platform: Platform) {
     for scheme in ["http", "socks5"] {
-        let (fleet, proxy) = (Fleet::prepare(Layout::shared(platform), obliging).await, Proxy::start().await);
-        fleet.home.set(&format!("[[{}]]", platform.name()), &format!("proxy = {:?}", proxy.url(scheme)));
-        assert_eq!(proxied(fleet, &proxy).await, [true, true, false], "{scheme}");
+        let (fleet, proxy) = (
+            Fleet::prepare(Layout::shared(platform), obliging).await,
+            Proxy::start().await,
+        );
+        fleet.home.set(
+            &format!("[[{}]]", platform.name()),
+            &format!("proxy = {:?}", proxy.url(scheme)),
+        );
+        assert_eq!(
+            proxied(fleet, &proxy).await,
+            [true, true, false],
+            "{scheme}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_models_proxy_carries_only_the_model() {
-    let (fleet, proxy) = (Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await, Proxy::start().await);
-    fleet.home.set("[models.hermes]", &format!("proxy = {:?}", proxy.url("http")));
+    let (fleet, proxy) = (
+        Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await,
+        Proxy::start().await,
+    );
+    fleet.home.set(
+        "[models.hermes]",
+        &format!("proxy = {:?}", proxy.url("http")),
+    );
     assert_eq!(proxied(fleet, &proxy).await, [false, false, true]);
 }
 
 on_both!(no_proxy_exempts_a_host_and_loopback_skips_the_machines_proxy);
 async fn no_proxy_exempts_a_host_and_loopback_skips_the_machines_proxy(platform: Platform) {
-    let (mut fleet, proxy) = (Fleet::prepare(Layout::shared(platform), obliging).await, Proxy::start().await);
-    fleet.home.set(&format!("[[{}]]", platform.name()), &format!("proxy = {:?}", proxy.url("http")));
+    let (mut fleet, proxy) = (
+        Fleet::prepare(Layout::shared(platform), obliging).await,
+        Proxy::start().await,
+    );
+    fleet.home.set(
+        &format!("[[{}]]", platform.name()),
+        &format!("proxy = {:?}", proxy.url("http")),
+    );
     fleet.env.push(("NO_PROXY", "127.0.0.1".into()));
     assert_eq!(proxied(fleet, &proxy).await, [false; 3]);
 
-    let (mut fleet, proxy) = (Fleet::prepare(Layout::shared(platform), obliging).await, Proxy::start().await);
+    let (mut fleet, proxy) = (
+        Fleet::prepare(Layout::shared(platform), obliging).await,
+        Proxy::start().await,
+    );
     fleet.env.push(("HTTP_PROXY", proxy.url("http")));
     assert_eq!(proxied(fleet, &proxy).await, [false; 3]);
 }
 
 on_both!(failures_show_no_secret_in_log_status_or_chat);
 async fn failures_show_no_secret_in_log_status_or_chat(platform: Platform) {
-    let script =
-        |_: &Request| Reply::error(401, "invalid_api_key", &format!("Incorrect API key provided: {MODEL_KEY}"));
+    let script = |_: &Request| {
+        Reply::error(
+            401,
+            "invalid_api_key",
+            &format!("Incorrect API key provided: {MODEL_KEY}"),
+        )
+    };
     let mut fleet = Fleet::prepare(Layout::shared(platform), script).await;
     fleet.chat.plant(Fault::hang_up(Call::Login));
     fleet.chat.plant(Fault::hang_up(Call::Connect).always());
@@ -184,8 +272,15 @@ async fn failures_show_no_secret_in_log_status_or_chat(platform: Platform) {
     let posts = fleet.chat.wire.read(|wire| format!("{:?}", wire.posts));
     let everything = [readiness, posts, fleet.gateway().process.stderr.text()].join("\n");
     let secret = platform.secret(0).1;
-    for secret in [secret.rsplit(':').next().unwrap(), MODEL_KEY, "socket-ticket"] {
-        assert!(!everything.contains(secret), "{secret} shows in:\n{everything}");
+    for secret in [
+        secret.rsplit(':').next().unwrap(),
+        MODEL_KEY,
+        "socket-ticket",
+    ] {
+        assert!(
+            !everything.contains(secret),
+            "{secret} shows in:\n{everything}"
+        );
     }
 }
 
@@ -195,9 +290,19 @@ async fn one_account_with_a_bad_secret_does_not_silence_the_chat(platform: Platf
     let secret = platform.secret(2).1;
     fleet.home.replace(&secret, &format!("{secret}wrong"));
     fleet.launch();
-    let states = |body: &serde_json::Value| [0, 1, 2].map(|account| body["accounts"][account]["state"].clone());
-    fleet.gateway().readiness("one refusal", |body| states(body) == ["connected", "connected", "refused"]).await;
-    fleet.chat.deliver(&fleet.chat.compose("@b_coder ping-1").copies[..2]).await;
+    let states = |body: &serde_json::Value| {
+        [0, 1, 2].map(|account| body["accounts"][account]["state"].clone())
+    };
+    fleet
+        .gateway()
+        .readiness("one refusal", |body| {
+            states(body) == ["connected", "connected", "refused"]
+        })
+        .await;
+    fleet
+        .chat
+        .deliver(&fleet.chat.compose("@b_coder ping-1").copies[..2])
+        .await;
     assert_ne!(fleet.chat.shown("pong-1").await.account, "b_coder");
     fleet.chat.take_refusals();
 }

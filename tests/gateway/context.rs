@@ -23,19 +23,35 @@ async fn outgrowing_its_context() -> Fleet {
 #[tokio::test]
 async fn the_first_request_is_small_and_each_later_one_extends_it() {
     for language in ["en", "zh"] {
-        let script = |request: &Request| if request.nth == 1 { Reply::run("echo hi") } else { obliging(request) };
+        let script = |request: &Request| {
+            if request.nth == 1 {
+                Reply::run("echo hi")
+            } else {
+                obliging(request)
+            }
+        };
         let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
-        fleet.home.replace("language = \"en\"", &format!("language = {language:?}"));
+        fleet
+            .home
+            .replace("language = \"en\"", &format!("language = {language:?}"));
         fleet.connect().await;
         fleet.chat.ask("<@hermes> hi", "answer-of-hermes").await;
         fleet.chat.ask("<@hermes> run it", "answer-of-hermes").await;
         fleet.crash_and_restart().await;
         fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
 
-        let bodies: Vec<_> = fleet.model.requests().iter().map(|request| request.body.to_string()).collect();
+        let bodies: Vec<_> = fleet
+            .model
+            .requests()
+            .iter()
+            .map(|request| request.body.to_string())
+            .collect();
         assert!(bodies[0].len() <= 9000, "{} bytes", bodies[0].len());
         for pair in bodies.windows(2) {
-            assert!(pair[1].starts_with(pair[0].trim_end_matches([']', '}'])), "{pair:#?}");
+            assert!(
+                pair[1].starts_with(pair[0].trim_end_matches([']', '}'])),
+                "{pair:#?}"
+            );
         }
     }
 }
@@ -46,8 +62,15 @@ async fn a_history_is_compacted_before_it_overflows_and_keeps_its_task() {
     fleet.connect().await;
     fleet.chat.ask("<@b_coder> the-task", "finished").await;
     let requests = fleet.model.requests();
-    assert!(requests.iter().all(|request| request.body.to_string().len() < 36_000));
-    requests.last().unwrap().assert_holds(&["the-task", "the-gist"], &[]);
+    assert!(
+        requests
+            .iter()
+            .all(|request| request.body.to_string().len() < 36_000)
+    );
+    requests
+        .last()
+        .unwrap()
+        .assert_holds(&["the-task", "the-gist"], &[]);
 }
 
 #[tokio::test]
@@ -72,13 +95,26 @@ async fn a_spent_budget_pauses_a_turn_before_its_summary_and_loses_nothing() {
 async fn a_reported_overflow_is_mended_or_shown_and_the_next_message_works() {
     let script = |request: &Request| match request.prompt() {
         _ if is_summary(request) => Reply::text("the-gist"),
-        prompt if prompt.contains("hopeless") || prompt.contains("bulky") && prompt.contains("ping-2") => {
-            Reply::error(400, "context_length_exceeded", "This model's maximum context length is 8192 tokens")
+        prompt
+            if prompt.contains("hopeless")
+                || prompt.contains("bulky") && prompt.contains("ping-2") =>
+        {
+            Reply::error(
+                400,
+                "context_length_exceeded",
+                "This model's maximum context length is 8192 tokens",
+            )
         }
         _ => obliging(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    fleet.chat.ask(format!("<@hermes> {} ping-1", "bulky ".repeat(500)), "pong-1").await;
+    fleet
+        .chat
+        .ask(
+            format!("<@hermes> {} ping-1", "bulky ".repeat(500)),
+            "pong-1",
+        )
+        .await;
     fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
     fleet.chat.ask("<@hermes> hopeless", "does not fit").await;
     fleet.chat.ask("<@hermes> ping-3", "pong-3").await;
@@ -87,26 +123,56 @@ async fn a_reported_overflow_is_mended_or_shown_and_the_next_message_works() {
 
 #[tokio::test]
 async fn compress_leaves_only_a_summary() {
-    let script = |request: &Request| if is_summary(request) { Reply::text("the-gist") } else { obliging(request) };
+    let script = |request: &Request| {
+        if is_summary(request) {
+            Reply::text("the-gist")
+        } else {
+            obliging(request)
+        }
+    };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    fleet.chat.ask("<@hermes> old-detail ping-1", "pong-1").await;
-    fleet.chat.ask("/compress <@hermes>", "Compressed from").await;
+    fleet
+        .chat
+        .ask("<@hermes> old-detail ping-1", "pong-1")
+        .await;
+    fleet
+        .chat
+        .ask("/compress <@hermes>", "Compressed from")
+        .await;
     fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
-    fleet.model.request("hermes", 2).await.assert_holds(&["the-gist"], &["old-detail"]);
+    fleet
+        .model
+        .request("hermes", 2)
+        .await
+        .assert_holds(&["the-gist"], &["old-detail"]);
 }
 
 #[tokio::test]
 async fn only_a_lead_changes_what_is_remembered() {
-    let fleet = Fleet::start(Platform::Feishu, calling([("remember", json!({"text": "bots-own-note"}))])).await;
+    let fleet = Fleet::start(
+        Platform::Feishu,
+        calling([("remember", json!({"text": "bots-own-note"}))]),
+    )
+    .await;
     let proposal = fleet.chat.ask("<@hermes> go", "bots-own-note").await;
     fleet.chat.shown("finished").await;
-    fleet.chat.ask(say("/remember members-note").by(MEMBER), "Proposed").await;
-    fleet.chat.ask("/remember leads-note", "will remember").await;
-    fleet.chat.ask("/remember @b_coder coders-note", "will remember").await;
+    fleet
+        .chat
+        .ask(say("/remember members-note").by(MEMBER), "Proposed")
+        .await;
+    fleet
+        .chat
+        .ask("/remember leads-note", "will remember")
+        .await;
+    fleet
+        .chat
+        .ask("/remember @b_coder coders-note", "will remember")
+        .await;
     let system = async || {
         fleet.chat.ask("<@hermes> again", "finished").await;
         let prompt = fleet.model.requests().pop().unwrap().messages()[0].to_string();
-        ["bots-own-note", "members-note", "leads-note", "coders-note"].map(|note| prompt.contains(note))
+        ["bots-own-note", "members-note", "leads-note", "coders-note"]
+            .map(|note| prompt.contains(note))
     };
     assert_eq!(system().await, [false, false, true, false]);
     fleet.chat.press(LEAD, &proposal, "Allow").await;
@@ -118,15 +184,29 @@ async fn only_a_lead_changes_what_is_remembered() {
 #[tokio::test]
 async fn a_note_stays_in_its_chat_unless_it_is_for_everywhere() {
     let mut fleet = Fleet::prepare(Platform::Feishu, |_: &Request| Reply::text("finished")).await;
-    fleet.home.write("profiles/hermes/USER.md", "about-the-lead");
+    fleet
+        .home
+        .write("profiles/hermes/USER.md", "about-the-lead");
     fleet.connect().await;
     let direct = |text: &str| say(text).to(crate::support::Place::Direct);
-    fleet.chat.ask(direct("/remember private-note"), "in this chat").await;
-    fleet.chat.ask(direct("/remember everywhere: common-note"), "in every chat").await;
+    fleet
+        .chat
+        .ask(direct("/remember private-note"), "in this chat")
+        .await;
+    fleet
+        .chat
+        .ask(direct("/remember everywhere: common-note"), "in every chat")
+        .await;
     fleet.chat.ask("/remember rooms-note", "in this chat").await;
     let known = || {
         let prompt = fleet.model.requests().pop().unwrap().prompt();
-        ["private-note", "common-note", "rooms-note", "about-the-lead"].map(|note| prompt.contains(note))
+        [
+            "private-note",
+            "common-note",
+            "rooms-note",
+            "about-the-lead",
+        ]
+        .map(|note| prompt.contains(note))
     };
     fleet.chat.ask("<@hermes> go", "finished").await;
     assert_eq!(known(), [false, true, true, false]);
@@ -135,42 +215,88 @@ async fn a_note_stays_in_its_chat_unless_it_is_for_everywhere() {
     fleet.chat.ask(direct("go").by(MEMBER), "finished").await;
     assert_eq!(known(), [false, true, false, false]);
 
-    let listed = fleet.chat.ask(say("/remember").by(MEMBER), "1. (everywhere) common-note").await;
-    assert!(listed.shows("2. rooms-note") && !listed.shows("private-note"), "{listed:?}");
-    fleet.chat.ask(say("/forget 2").by(MEMBER), "Only a lead").await;
+    let listed = fleet
+        .chat
+        .ask(say("/remember").by(MEMBER), "1. (everywhere) common-note")
+        .await;
+    assert!(
+        listed.shows("2. rooms-note") && !listed.shows("private-note"),
+        "{listed:?}"
+    );
+    fleet
+        .chat
+        .ask(say("/forget 2").by(MEMBER), "Only a lead")
+        .await;
     fleet.chat.ask("/forget 2", "Forgotten: rooms-note").await;
     fleet.chat.ask(direct("/remember"), "2. private-note").await;
 
-    let proposal = fleet.chat.ask(direct("/remember members-note").by(MEMBER), "members-note").await;
+    let proposal = fleet
+        .chat
+        .ask(direct("/remember members-note").by(MEMBER), "members-note")
+        .await;
     let id = proposal.content.text.split("/approve ").nth(1).unwrap();
-    fleet.chat.ask(format!("/approve {id:.10}"), "Allowed by").await;
-    fleet.chat.ask(direct("/forget 1").by(MEMBER), "Only a lead").await;
-    fleet.chat.ask(direct("/forget 2").by(MEMBER), "Forgotten: members-note").await;
+    fleet
+        .chat
+        .ask(format!("/approve {id:.10}"), "Allowed by")
+        .await;
+    fleet
+        .chat
+        .ask(direct("/forget 1").by(MEMBER), "Only a lead")
+        .await;
+    fleet
+        .chat
+        .ask(direct("/forget 2").by(MEMBER), "Forgotten: members-note")
+        .await;
 }
 
 #[tokio::test]
 async fn a_skill_costs_one_line_until_it_is_read() {
     let script = calling([
         ("skill_view", json!({"name": "release"})),
-        ("skill_view", json!({"name": "release", "file": "notes/more.md"})),
-        ("skill_view", json!({"name": "release", "file": "../../../../.env"})),
+        (
+            "skill_view",
+            json!({"name": "release", "file": "notes/more.md"}),
+        ),
+        (
+            "skill_view",
+            json!({"name": "release", "file": "../../../../.env"}),
+        ),
     ]);
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
-    fleet
-        .home
-        .write("profiles/hermes/skills/release/SKILL.md", "---\nname: release\ndescription: Ships it\n---\nthe-steps");
-    fleet.home.write("profiles/hermes/skills/release/notes/more.md", "the-details");
+    fleet.home.write(
+        "profiles/hermes/skills/release/SKILL.md",
+        "---\nname: release\ndescription: Ships it\n---\nthe-steps",
+    );
+    fleet.home.write(
+        "profiles/hermes/skills/release/notes/more.md",
+        "the-details",
+    );
     fleet.connect().await;
     fleet.chat.ask("<@hermes> go", "finished").await;
-    fleet.model.request("hermes", 0).await.assert_holds(&["- release: Ships it"], &["the-steps"]);
-    for (result, needle) in fleet.model.results().iter().zip(["the-steps", "the-details", "Error"]) {
+    fleet
+        .model
+        .request("hermes", 0)
+        .await
+        .assert_holds(&["- release: Ships it"], &["the-steps"]);
+    for (result, needle) in fleet
+        .model
+        .results()
+        .iter()
+        .zip(["the-steps", "the-details", "Error"])
+    {
         assert_has(result, &[needle]);
     }
 }
 
 #[tokio::test]
 async fn a_fresh_context_waits_for_a_compression_that_would_undo_it() {
-    let script = |request: &Request| if is_summary(request) { Reply::held() } else { Reply::text("noted") };
+    let script = |request: &Request| {
+        if is_summary(request) {
+            Reply::held()
+        } else {
+            Reply::text("noted")
+        }
+    };
     let fleet = Fleet::start(Platform::Feishu, script).await;
     fleet.chat.ask("@hermes remember this", "noted").await;
     fleet.chat.say("/compress @hermes").await;

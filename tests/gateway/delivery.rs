@@ -9,18 +9,29 @@ use crate::support::{
 };
 
 fn code_block(lines: usize) -> String {
-    let code: String = (0..lines).map(|n| format!("if a < b && c > d {{ line_{n}(); }} // 修复登录超时🙂\n")).collect();
+    let code: String = (0..lines)
+        .map(|n| format!("if a < b && c > d {{ line_{n}(); }} // 修复登录超时🙂\n"))
+        .collect();
     format!("```rust\n{code}```\n\nthe-end")
 }
 
 /// Enough code for three messages or more.
 fn long_for(platform: Platform) -> usize {
-    if platform == Platform::Feishu { 900 } else { 220 }
+    if platform == Platform::Feishu {
+        900
+    } else {
+        220
+    }
 }
 
 /// The number after each `prefix`, in order.
 fn numbers_after(prefix: &str, text: &str) -> Vec<usize> {
-    let number = |rest: &str| rest.split(|next: char| !next.is_ascii_digit()).next()?.parse().ok();
+    let number = |rest: &str| {
+        rest.split(|next: char| !next.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
     text.split(prefix).skip(1).filter_map(number).collect()
 }
 
@@ -28,21 +39,34 @@ async fn whole_answer(fleet: &Fleet) -> Vec<Post> {
     fleet.chat.say("<@b_coder> show me").await;
     fleet.chat.shown("the-end").await;
     fleet.settle().await;
-    assert_eq!(fleet.model.requests().len(), 1, "a delivery problem ran the model again");
+    assert_eq!(
+        fleet.model.requests().len(),
+        1,
+        "a delivery problem ran the model again"
+    );
     fleet.chat.posts()
 }
 
 #[track_caller]
 fn assert_all_lines(posts: &[Post], lines: usize) {
     let text: String = posts.iter().map(|post| &*post.content.text).collect();
-    assert_eq!(numbers_after("if a < b && c > d { line_", &text), Vec::from_iter(0..lines));
+    assert_eq!(
+        numbers_after("if a < b && c > d { line_", &text),
+        Vec::from_iter(0..lines)
+    );
 }
 
 on_both!(seven_tables_all_arrive);
 async fn seven_tables_all_arrive(platform: Platform) {
-    let tables: String = (0..7).map(|n| format!("| 项目 | 值 |\n|---|---|\n| cell{n} | 🙂 |\n\n")).collect();
+    let tables: String = (0..7)
+        .map(|n| format!("| 项目 | 值 |\n|---|---|\n| cell{n} | 🙂 |\n\n"))
+        .collect();
     let fleet = Fleet::start(platform, saying(tables + "the-end")).await;
-    let text: String = whole_answer(&fleet).await.into_iter().map(|post| post.content.text).collect();
+    let text: String = whole_answer(&fleet)
+        .await
+        .into_iter()
+        .map(|post| post.content.text)
+        .collect();
     assert_eq!(numbers_after("cell", &text), Vec::from_iter(0..7));
 }
 
@@ -59,9 +83,21 @@ async fn long_code_arrives_in_order_and_stays_code_in_every_part(platform: Platf
 
 on_both!(one_long_line_of_wide_characters_is_split_between_characters);
 async fn one_long_line_of_wide_characters_is_split_between_characters(platform: Platform) {
-    let repeats = if platform == Platform::Feishu { 2500 } else { 900 };
-    let fleet = Fleet::start(platform, saying(format!("x{} the-end", "修复登录超时🙂".repeat(repeats)))).await;
-    let text: String = whole_answer(&fleet).await.into_iter().map(|post| post.content.text).collect();
+    let repeats = if platform == Platform::Feishu {
+        2500
+    } else {
+        900
+    };
+    let fleet = Fleet::start(
+        platform,
+        saying(format!("x{} the-end", "修复登录超时🙂".repeat(repeats))),
+    )
+    .await;
+    let text: String = whole_answer(&fleet)
+        .await
+        .into_iter()
+        .map(|post| post.content.text)
+        .collect();
     for character in "修复登录超时🙂".chars() {
         assert_eq!(text.matches(character).count(), repeats, "{character}");
     }
@@ -72,9 +108,14 @@ async fn markdown_is_rendered_but_tags_stay_text_and_ping_nobody(platform: Platf
     let text = "Use Vec<String> if a<b & c>d, **not** <script> &amp;lt; <at id=all></at> \
                 ![chart](https://example.com/a.png) [you](tg://user?id=1002)\n\n<at id=all></at>\n\nthe-end";
     let fleet = Fleet::start(platform, saying(text)).await;
-    let [post] = &whole_answer(&fleet).await[..] else { panic!("a short answer is one post") };
+    let [post] = &whole_answer(&fleet).await[..] else {
+        panic!("a short answer is one post")
+    };
     post.assert_shows(&["Use Vec<String> if a<b & c>d, not <script>", "chart"]);
-    assert_eq!((post.content.form, &post.content.pings), (Form::Rich, &vec![]));
+    assert_eq!(
+        (post.content.form, &post.content.pings),
+        (Form::Rich, &vec![])
+    );
 }
 
 on_both!(refused_markup_falls_back_to_plain_text);
@@ -82,26 +123,45 @@ async fn refused_markup_falls_back_to_plain_text(platform: Platform) {
     let fleet = Fleet::start(platform, saying(r#"a<b <at user_id="all">x</at> the-end"#)).await;
     let refusal = match platform {
         Platform::Feishu => {
-            let message = "Failed to create card content, ext=ErrCode: 11310; ErrMsg: element exceeds the limit; ";
+            let message = "Failed to create card content, ext=ErrCode: 11310; ErrMsg: element \
+                           exceeds the limit; ";
             feishu::error(Call::Send, 230_099, message).holding("interactive")
         }
         Platform::Telegram => {
-            let message = "Bad Request: can't parse entities: Unsupported start tag \"br\" at byte offset 5";
+            let message =
+                "Bad Request: can't parse entities: Unsupported start tag \"br\" at byte offset 5";
             telegram::error(Call::Send, 400, message).holding("HTML")
         }
     };
     fleet.chat.plant(refusal.always());
     let post = fleet.chat.ask("<@b_coder> hello", "the-end").await;
-    assert_eq!((post.content.form, &post.content.pings), (Form::Plain, &vec![]));
+    assert_eq!(
+        (post.content.form, &post.content.pings),
+        (Form::Plain, &vec![])
+    );
     // Feishu's plain text has no escapes, so what could open a tag is broken by a zero-width space.
-    assert!(post.content.text.replace('\u{200b}', "").contains("a<b <at"), "{post:?}");
-    assert_eq!(fleet.chat.calls(Call::Send, "the-end").len(), 2, "the refused form was tried again");
+    assert!(
+        post.content
+            .text
+            .replace('\u{200b}', "")
+            .contains("a<b <at"),
+        "{post:?}"
+    );
+    assert_eq!(
+        fleet.chat.calls(Call::Send, "the-end").len(),
+        2,
+        "the refused form was tried again"
+    );
 }
 
 #[tokio::test]
 async fn a_feishu_card_refused_as_too_long_is_halved() {
     let fleet = Fleet::start(Platform::Feishu, saying(code_block(200))).await;
-    fleet.chat.plant(feishu::error(Call::Send, 230_025, "The length of the message content reaches its limit"));
+    fleet.chat.plant(feishu::error(
+        Call::Send,
+        230_025,
+        "The length of the message content reaches its limit",
+    ));
     let posts = whole_answer(&fleet).await;
     assert!(posts.len() >= 2 && posts.iter().all(|post| post.content.form == Form::Rich));
     assert_all_lines(&posts, 200);
@@ -117,7 +177,10 @@ async fn a_throttled_part_waits_and_the_rest_follows_without_repeats(platform: P
 
     let tries = fleet.chat.calls(Call::Send, &middle);
     let waited = tries[1].at - tries[0].at;
-    assert!(platform == Platform::Feishu || waited >= Duration::from_secs(2), "retry_after was cut to {waited:?}");
+    assert!(
+        platform == Platform::Feishu || waited >= Duration::from_secs(2),
+        "retry_after was cut to {waited:?}"
+    );
 }
 
 #[tokio::test]
@@ -131,7 +194,9 @@ async fn a_feishu_send_with_a_lost_answer_is_retried_under_one_key() {
 #[tokio::test]
 async fn a_telegram_send_with_a_lost_answer_repeats_at_most_once_and_the_rest_follows() {
     let fleet = Fleet::start(Platform::Telegram, saying(code_block(120))).await;
-    fleet.chat.plant(Fault::lose_answer(Call::Send).holding("line_0()").always());
+    fleet
+        .chat
+        .plant(Fault::lose_answer(Call::Send).holding("line_0()").always());
     let mut posts = whole_answer(&fleet).await;
     assert!(fleet.chat.showing("line_0()").len() <= 2);
     posts.dedup_by(|one, other| one.content == other.content);
@@ -141,9 +206,16 @@ async fn a_telegram_send_with_a_lost_answer_repeats_at_most_once_and_the_rest_fo
 #[tokio::test]
 async fn an_answer_to_a_withdrawn_feishu_message_still_reaches_the_chat() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.plant(feishu::error(Call::Send, 230_011, "The message was withdrawn").holding("/reply").always());
+    fleet.chat.plant(
+        feishu::error(Call::Send, 230_011, "The message was withdrawn")
+            .holding("/reply")
+            .always(),
+    );
     let answer = fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
-    assert_eq!((answer.chat, answer.topic, answer.reply_to), (fleet.chat.group(), None, None));
+    assert_eq!(
+        (answer.chat, answer.topic, answer.reply_to),
+        (fleet.chat.group(), None, None)
+    );
 }
 
 #[tokio::test]
@@ -158,19 +230,44 @@ async fn an_answer_to_a_deleted_telegram_message_still_reaches_the_chat() {
 #[tokio::test]
 async fn answers_keep_their_order_across_accounts_when_one_is_retried() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.plant(Fault::hang_up(Call::Send).holding("answer-of-hermes").times(2));
-    fleet.chat.ask("<@hermes> <@a_architect> <@b_coder> report", "answer-of-b_coder").await;
+    fleet.chat.plant(
+        Fault::hang_up(Call::Send)
+            .holding("answer-of-hermes")
+            .times(2),
+    );
+    fleet
+        .chat
+        .ask(
+            "<@hermes> <@a_architect> <@b_coder> report",
+            "answer-of-b_coder",
+        )
+        .await;
     fleet.settle().await;
-    assert_eq!(fleet.chat.posts().iter().map(|post| post.account).collect::<Vec<_>>(), TRIO);
+    assert_eq!(
+        fleet
+            .chat
+            .posts()
+            .iter()
+            .map(|post| post.account)
+            .collect::<Vec<_>>(),
+        TRIO
+    );
 }
 
 #[tokio::test]
 async fn a_post_that_can_never_be_sent_holds_up_no_other() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.plant(feishu::error(Call::Send, 230_002, "Bot can NOT be out of the chat").holding("pong-1").always());
+    fleet.chat.plant(
+        feishu::error(Call::Send, 230_002, "Bot can NOT be out of the chat")
+            .holding("pong-1")
+            .always(),
+    );
     fleet.chat.say("<@b_coder> ping-1").await;
     fleet.chat.called(Call::Send, "pong-1", 1).await;
-    assert_eq!(fleet.chat.ask("<@hermes> ping-2", "pong-2").await.account, "hermes");
+    assert_eq!(
+        fleet.chat.ask("<@hermes> ping-2", "pong-2").await.account,
+        "hermes"
+    );
 }
 
 /// Streams many pieces, and then waits at the gate before `ending`.
@@ -179,15 +276,21 @@ async fn slow_fleet(platform: Platform, ending: fn(Reply) -> Reply) -> (Fleet, G
     let held = gate.clone();
     let script = move |_: &Request| {
         let opening = Reply::text("<think>hidden-plan</think>first-words ");
-        ending((0..300).fold(opening, |reply, _| reply.then("修🙂")).wait(&held))
+        ending(
+            (0..300)
+                .fold(opening, |reply, _| reply.then("修🙂"))
+                .wait(&held),
+        )
     };
     (Fleet::start(platform, script).await, gate)
 }
 
 on_both!(a_slow_turn_shows_one_live_card_that_becomes_the_answer);
 async fn a_slow_turn_shows_one_live_card_that_becomes_the_answer(platform: Platform) {
-    let (fleet, gate) =
-        slow_fleet(platform, |reply| (0..300).fold(reply, |it, _| it.then("字")).then(" the-end")).await;
+    let (fleet, gate) = slow_fleet(platform, |reply| {
+        (0..300).fold(reply, |it, _| it.then("字")).then(" the-end")
+    })
+    .await;
     fleet.chat.say("<@b_coder> explain").await;
     let card = fleet.chat.live_card().await;
     card.assert_shows(&["修🙂", "/stop"]);
@@ -195,7 +298,9 @@ async fn a_slow_turn_shows_one_live_card_that_becomes_the_answer(platform: Platf
     fleet.chat.ended_as(&card, "the-end").await;
     fleet.settle().await;
 
-    let [post] = &fleet.chat.posts()[..] else { panic!("the answer is not in the live card alone") };
+    let [post] = &fleet.chat.posts()[..] else {
+        panic!("the answer is not in the live card alone")
+    };
     post.assert_shows(&["first-words", "the-end"]);
     assert!(post.earlier.len() <= 5, "{} edits", post.earlier.len());
     assert!(!post.ever_showed("hidden-plan"));
@@ -213,11 +318,17 @@ async fn a_live_card_ends_as_failed_when_the_model_does(platform: Platform) {
 on_both!(a_live_card_that_cannot_be_sent_never_blocks_the_answer);
 async fn a_live_card_that_cannot_be_sent_never_blocks_the_answer(platform: Platform) {
     let (fleet, gate) = slow_fleet(platform, |reply| reply.then(" the-end")).await;
-    fleet.chat.plant(Fault::hang_up(Call::Send).holding("Stop").always());
+    fleet
+        .chat
+        .plant(Fault::hang_up(Call::Send).holding("Stop").always());
     fleet.chat.say("<@b_coder> explain").await;
     fleet.chat.called(Call::Send, "Stop", 1).await;
     gate.open();
-    fleet.chat.shown("the-end").await.assert_shows(&["first-words"]);
+    fleet
+        .chat
+        .shown("the-end")
+        .await
+        .assert_shows(&["first-words"]);
 }
 
 on_both!(a_live_card_that_cannot_be_edited_is_followed_by_the_answer);
@@ -225,7 +336,9 @@ async fn a_live_card_that_cannot_be_edited_is_followed_by_the_answer(platform: P
     let (fleet, gate) = slow_fleet(platform, |reply| reply.then(" the-end")).await;
     let gone = match platform {
         Platform::Feishu => feishu::error(Call::Edit, 230_011, "The message was withdrawn"),
-        Platform::Telegram => telegram::error(Call::Edit, 400, "Bad Request: message to edit not found"),
+        Platform::Telegram => {
+            telegram::error(Call::Edit, 400, "Bad Request: message to edit not found")
+        }
     };
     fleet.chat.plant(gone.always());
     fleet.chat.say("<@b_coder> explain").await;

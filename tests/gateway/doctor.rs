@@ -9,13 +9,17 @@ use tokio::process::Command;
 
 use crate::support::scripts::obliging;
 use crate::support::{
-    Call, Fleet, LEAD, Layout, MODEL_KEY, Place, Platform, Process, Reply, Request, assert_has, eventually, feishu,
-    is_running, on_both, repository, say, telegram,
+    Call, Fleet, LEAD, Layout, MODEL_KEY, Place, Platform, Process, Reply, Request, assert_has,
+    eventually, feishu, is_running, on_both, repository, say, telegram,
 };
 
 fn doctor(fleet: &Fleet, flags: &[&str]) -> Process {
     let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
-    command.arg("--home").arg(fleet.home.path()).arg("doctor").args(flags);
+    command
+        .arg("--home")
+        .arg(fleet.home.path())
+        .arg("doctor")
+        .args(flags);
     Process::spawn(command.env_clear().envs(fleet.env.iter().cloned()))
 }
 
@@ -23,27 +27,46 @@ fn doctor(fleet: &Fleet, flags: &[&str]) -> Process {
 async fn findings(fleet: &Fleet) -> String {
     let mut process = doctor(fleet, &["--json"]);
     let (status, text) = (process.exit().await, process.stdout.text());
-    assert!(!text.contains(MODEL_KEY) && !text.contains(&fleet.chat.platform.secret(0).1), "{text}");
+    assert!(
+        !text.contains(MODEL_KEY) && !text.contains(&fleet.chat.platform.secret(0).1),
+        "{text}"
+    );
     let report: Value = serde_json::from_str(&text).unwrap();
     let checks = report["checks"].as_array().unwrap();
-    let failures: Vec<_> = checks.iter().filter(|check| check["status"] == "failed").collect();
-    assert!(failures.iter().all(|failure| failure["fix"].is_string()), "{text}");
-    assert_eq!((status.success(), &report["ok"]), (failures.is_empty(), &failures.is_empty().into()));
+    let failures: Vec<_> = checks
+        .iter()
+        .filter(|check| check["status"] == "failed")
+        .collect();
+    assert!(
+        failures.iter().all(|failure| failure["fix"].is_string()),
+        "{text}"
+    );
+    assert_eq!(
+        (status.success(), &report["ok"]),
+        (failures.is_empty(), &failures.is_empty().into())
+    );
     let line = |check: &Value| {
-        ["status", "check", "subject", "detail", "fix"].map(|key| check[key].as_str().unwrap_or_default()).join(" ")
+        ["status", "check", "subject", "detail", "fix"]
+            .map(|key| check[key].as_str().unwrap_or_default())
+            .join(" ")
     };
     checks.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 fn add_project(fleet: &Fleet, name: &str, keys: &str) -> TempDir {
     let project = repository(&[("test.sh", "test -f .git && touch litter\n")]);
-    fleet.home.append(&format!("[projects.{name}]\npath = {:?}\n{keys}", project.path()));
+    fleet.home.append(&format!(
+        "[projects.{name}]\npath = {:?}\n{keys}",
+        project.path()
+    ));
     project
 }
 
 fn names(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> =
-        fs::read_dir(folder).unwrap().map(|it| it.unwrap().file_name().display().to_string()).collect();
+    let mut names: Vec<_> = fs::read_dir(folder)
+        .unwrap()
+        .map(|it| it.unwrap().file_name().display().to_string())
+        .collect();
     names.sort();
     names
 }
@@ -55,16 +78,33 @@ async fn a_sound_fleet_passes_beside_its_running_gateway(platform: Platform) {
     fleet.connect().await;
     fleet.chat.say(say("/room ops").to(Place::OtherGroup)).await;
     fleet.chat.say("stop").await;
-    fleet.chat.press(LEAD, &fleet.status(Place::Group).await, "Test").await;
+    fleet
+        .chat
+        .press(LEAD, &fleet.status(Place::Group).await, "Test")
+        .await;
 
-    let (connections, data) = (fleet.chat.calls(Call::Connect, "").len(), names(&fleet.home.path().join("data")));
+    let (connections, data) = (
+        fleet.chat.calls(Call::Connect, "").len(),
+        names(&fleet.home.path().join("data")),
+    );
     let report = findings(&fleet).await;
     assert!(!report.contains("failed"), "{report}");
     assert_has(
         &report,
-        &["ok store", "ok model b_coder", "ok git", "ok verify app", "ok events dev", "unchecked events ops"],
+        &[
+            "ok store",
+            "ok model b_coder",
+            "ok git",
+            "ok verify app",
+            "ok events dev",
+            "unchecked events ops",
+        ],
     );
-    assert_eq!(report.matches("ok membership").count(), 6, "three accounts in two rooms:\n{report}");
+    assert_eq!(
+        report.matches("ok membership").count(),
+        6,
+        "three accounts in two rooms:\n{report}"
+    );
     assert_eq!(fleet.chat.calls(Call::Connect, "").len(), connections);
     assert_eq!(names(&fleet.home.path().join("data")), data);
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
@@ -73,9 +113,10 @@ async fn a_sound_fleet_passes_beside_its_running_gateway(platform: Platform) {
 #[tokio::test]
 async fn each_feishu_app_gets_its_own_cause() {
     let fleet = Fleet::prepare(Platform::Feishu, obliging).await;
-    fleet
-        .home
-        .append(&format!("[[feishu]]\napp_id = 'cli_9'\napp_secret = 'wrong'\nbase_url = {:?}", fleet.chat.url()));
+    fleet.home.append(&format!(
+        "[[feishu]]\napp_id = 'cli_9'\napp_secret = 'wrong'\nbase_url = {:?}",
+        fleet.chat.url()
+    ));
     fleet.chat.wire.update(|wire| {
         wire.accounts[0].lacks = vec!["im:message.group_msg", "im:chat.members:read"];
         wire.accounts[1].is_unpublished = true;
@@ -102,9 +143,14 @@ async fn each_feishu_app_gets_its_own_cause() {
 #[tokio::test]
 async fn each_telegram_bot_gets_its_own_cause() {
     let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
-    fleet.home.append(&format!("[[telegram]]\ntoken = '9:wrong'\nbase_url = {:?}", fleet.chat.url()));
+    fleet.home.append(&format!(
+        "[[telegram]]\ntoken = '9:wrong'\nbase_url = {:?}",
+        fleet.chat.url()
+    ));
     fleet.chat.wire.update(|wire| {
-        wire.accounts[..2].iter_mut().for_each(|account| account.hear_only_mentions());
+        wire.accounts[..2]
+            .iter_mut()
+            .for_each(|account| account.hear_only_mentions());
         wire.accounts[1].is_admin = true;
         wire.accounts[2].is_outside = true;
     });
@@ -125,23 +171,47 @@ async fn each_telegram_bot_gets_its_own_cause() {
 #[tokio::test]
 async fn a_broken_model_store_and_config_are_each_named() {
     let script = |request: &Request| match &*request.bot {
-        "b_coder" => Reply::error(401, "invalid_api_key", &format!("\x1b[2J{MODEL_KEY} is revoked")),
+        "b_coder" => Reply::error(
+            401,
+            "invalid_api_key",
+            &format!("\x1b[2J{MODEL_KEY} is revoked"),
+        ),
         _ => Reply::text("hello"),
     };
-    let fleet = Fleet::prepare(Layout { sqlite: true, ..Platform::Telegram.into() }, script).await;
-    fleet.home.write("data/fleet.db", &"no database ".repeat(100));
+    let fleet = Fleet::prepare(
+        Layout {
+            sqlite: true,
+            ..Platform::Telegram.into()
+        },
+        script,
+    )
+    .await;
+    fleet
+        .home
+        .write("data/fleet.db", &"no database ".repeat(100));
     assert_has(
         &findings(&fleet).await,
-        &["failed model b_coder", "`api_key`", "ok model hermes", "failed store sqlite"],
+        &[
+            "failed model b_coder",
+            "`api_key`",
+            "ok model hermes",
+            "failed store sqlite",
+        ],
     );
 
     fleet.home.replace("language = \"en\"", "language = \"zh\"");
     let mut process = doctor(&fleet, &[]);
     assert_eq!(process.exit().await.code(), Some(1));
-    assert_has(&process.stdout.text(), &["失败  model b_coder: HTTP 401 ?[2J[REDACTED]", "解决："]);
+    assert_has(
+        &process.stdout.text(),
+        &["失败  model b_coder: HTTP 401 ?[2J[REDACTED]", "解决："],
+    );
 
     fleet.home.append("[budgte]");
-    assert_has(&findings(&fleet).await, &["failed config", "Did you mean `budget`?"]);
+    assert_has(
+        &findings(&fleet).await,
+        &["failed config", "Did you mean `budget`?"],
+    );
     fs::remove_dir_all(fleet.home.path()).unwrap();
     assert_has(&findings(&fleet).await, &["botfleet setup"]);
     assert!(!fleet.home.path().exists());
@@ -150,15 +220,33 @@ async fn a_broken_model_store_and_config_are_each_named() {
 #[tokio::test]
 async fn verify_runs_on_what_is_committed_and_leaves_nothing() {
     let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
-    let green =
-        add_project(&fleet, "green", "copy = 'local'\nsetup = 'cp local made'\nverify = ['sh test.sh', 'cat made']");
+    let green = add_project(
+        &fleet,
+        "green",
+        "copy = 'local'\nsetup = 'cp local made'\nverify = ['sh test.sh', 'cat made']",
+    );
     let red = add_project(&fleet, "red", "verify = 'cat local'");
-    [&green, &red].iter().for_each(|project| fs::write(project.path().join("local"), "").unwrap());
-    let _others = [add_project(&fleet, "tool", "verify = 'no-such-tool'"), add_project(&fleet, "bare", "")];
+    [&green, &red]
+        .iter()
+        .for_each(|project| fs::write(project.path().join("local"), "").unwrap());
+    let _others = [
+        add_project(&fleet, "tool", "verify = 'no-such-tool'"),
+        add_project(&fleet, "bare", ""),
+    ];
     let plain = TempDir::new().unwrap();
-    fleet.home.append(&format!("[projects.plain]\npath = {:?}", plain.path()));
+    fleet
+        .home
+        .append(&format!("[projects.plain]\npath = {:?}", plain.path()));
 
-    let state = || [fleet.home.path(), green.path(), &green.path().join(".git"), &red.path().join(".git")].map(names);
+    let state = || {
+        [
+            fleet.home.path(),
+            green.path(),
+            &green.path().join(".git"),
+            &red.path().join(".git"),
+        ]
+        .map(names)
+    };
     let before = state();
     assert_has(
         &findings(&fleet).await,
@@ -175,13 +263,19 @@ async fn verify_runs_on_what_is_committed_and_leaves_nothing() {
 
 #[tokio::test]
 async fn an_interruption_ends_verify_and_removes_its_worktree() {
-    let (fleet, mark) =
-        (Fleet::prepare(Platform::Telegram, obliging).await, format!("sleep 600.{}", std::process::id()));
+    let (fleet, mark) = (
+        Fleet::prepare(Platform::Telegram, obliging).await,
+        format!("sleep 600.{}", std::process::id()),
+    );
     let project = add_project(&fleet, "app", &format!("verify = '{mark}'"));
     let mut process = doctor(&fleet, &[]);
-    process.reach(eventually("verify to start", || is_running(&mark))).await;
+    process
+        .reach(eventually("verify to start", || is_running(&mark)))
+        .await;
     process.signal("INT").await;
     assert_eq!(process.exit().await.code(), Some(1));
     eventually("verify to end", || !is_running(&mark)).await;
-    assert!(!fleet.home.path().join("data").exists() && !project.path().join(".git/worktrees").exists());
+    assert!(
+        !fleet.home.path().join("data").exists() && !project.path().join(".git/worktrees").exists()
+    );
 }

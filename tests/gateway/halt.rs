@@ -1,7 +1,8 @@
 //! `/stop`, `/halt` and `/resume`.
 
 use crate::support::{
-    Call, Ending, Fleet, Gate, LEAD, MEMBER, Place, Platform, Reply, Request, STRANGER, on_both, say, scripts::obliging,
+    Call, Ending, Fleet, Gate, LEAD, MEMBER, Place, Platform, Reply, Request, STRANGER, on_both,
+    say, scripts::obliging,
 };
 
 on_both!(a_stop_word_cuts_the_stream_and_drops_the_queue);
@@ -9,10 +10,18 @@ async fn a_stop_word_cuts_the_stream_and_drops_the_queue(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
     fleet.chat.say("<@b_coder> ponder").await;
     fleet.model.request("b_coder", 0).await;
-    for text in ["<@a_architect> ping-1", "<@hermes> ping-2", "<@b_coder> ping-3"] {
+    for text in [
+        "<@a_architect> ping-1",
+        "<@hermes> ping-2",
+        "<@b_coder> ping-3",
+    ] {
         fleet.chat.say(text).await;
     }
-    fleet.chat.ask(say("停止！").by(MEMBER), "Stopped").await.assert_shows(&["b_coder"]);
+    fleet
+        .chat
+        .ask(say("停止！").by(MEMBER), "Stopped")
+        .await
+        .assert_shows(&["b_coder"]);
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     fleet.settle().await;
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
@@ -26,7 +35,10 @@ async fn only_a_whole_message_is_a_stop_word() {
     for word in ["/stop", "Stop.", "停", "／stop", "、stop"] {
         fleet.chat.ask(word, "Nothing was running").await;
     }
-    fleet.chat.ask("<@b_coder> stop the server, then halt it: ping-1", "pong-1").await;
+    fleet
+        .chat
+        .ask("<@b_coder> stop the server, then halt it: ping-1", "pong-1")
+        .await;
     assert_eq!(fleet.chat.posts().len(), 6);
 }
 
@@ -34,7 +46,10 @@ async fn only_a_whole_message_is_a_stop_word() {
 async fn stop_leaves_other_chats_alone() {
     let gate = Gate::default();
     let held = gate.clone();
-    let fleet = Fleet::start(Platform::Feishu, move |_: &Request| Reply::after(&held).then("finished")).await;
+    let fleet = Fleet::start(Platform::Feishu, move |_: &Request| {
+        Reply::after(&held).then("finished")
+    })
+    .await;
     fleet.chat.say(say("private work").to(Place::Direct)).await;
     fleet.chat.say("<@b_coder> group work").await;
     fleet.model.request("hermes", 0).await;
@@ -91,20 +106,30 @@ async fn halt_reaches_turns_that_a_bot_or_another_person_started_and_confirms_on
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
     fleet.chat.ask("<@a_architect> go", "dispatched").await;
-    fleet.chat.say(say("ponder").by(MEMBER).to(Place::Direct)).await;
+    fleet
+        .chat
+        .say(say("ponder").by(MEMBER).to(Place::Direct))
+        .await;
     fleet.model.request("b_coder", 0).await;
     fleet.model.request("hermes", 0).await;
 
     let confirmation = fleet.chat.ask("全部停止", "Halted").await;
     confirmation.assert_shows(&["b_coder", "hermes", "/resume"]);
-    assert!(!confirmation.shows("a_architect"), "an idle bot is listed: {confirmation:?}");
+    assert!(
+        !confirmation.shows("a_architect"),
+        "an idle bot is listed: {confirmation:?}"
+    );
     for bot in ["b_coder", "hermes"] {
         assert_eq!(fleet.model.ending(bot, 0).await, Ending::Dropped);
     }
     fleet.chat.ask("/resume", "Resumed").await;
     fleet.settle().await;
     assert_eq!(fleet.chat.showing("Halted").len(), 1);
-    assert_eq!(fleet.model.requests().len(), 4, "the halt woke the sender, or stopped turns came back");
+    assert_eq!(
+        fleet.model.requests().len(),
+        4,
+        "the halt woke the sender, or stopped turns came back"
+    );
 }
 
 on_both!(a_halt_outlasts_a_crash_and_only_a_lead_ends_it);
@@ -116,8 +141,15 @@ async fn a_halt_outlasts_a_crash_and_only_a_lead_ends_it(platform: Platform) {
     fleet.settle().await;
     fleet.crash_and_restart().await;
 
-    fleet.chat.ask(say("/resume").by(MEMBER), "Only a lead").await;
-    fleet.chat.ask(say("<@hermes> ping-1").by(MEMBER), "halted").await.assert_shows(&["/resume", LEAD.name]);
+    fleet
+        .chat
+        .ask(say("/resume").by(MEMBER), "Only a lead")
+        .await;
+    fleet
+        .chat
+        .ask(say("<@hermes> ping-1").by(MEMBER), "halted")
+        .await
+        .assert_shows(&["/resume", LEAD.name]);
     fleet.gateway().ignored("halted").await;
     fleet.chat.say(say("ping-2").to(Place::Direct)).await;
     fleet.chat.say("/continue").await;
@@ -156,7 +188,12 @@ async fn a_halt_between_tool_calls_allows_no_next_step_and_leaves_a_valid_histor
     fleet.chat.ask("/resume", "Resumed").await;
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
     fleet.settle().await;
-    assert_eq!(fleet.model.requests().len(), 4, "{:?}", fleet.model.speakers());
+    assert_eq!(
+        fleet.model.requests().len(),
+        4,
+        "{:?}",
+        fleet.model.speakers()
+    );
     assert!(!fleet.chat.ever_showed("late-hand-off"));
 }
 
@@ -171,7 +208,11 @@ async fn a_halt_during_a_retry_wait_cancels_the_retry() {
     fleet.connect().await;
     fleet.chat.say("<@hermes> ping-1").await;
     fleet.model.ending("hermes", 0).await;
-    fleet.chat.ask("/halt", "Halted").await.assert_shows(&["hermes"]);
+    fleet
+        .chat
+        .ask("/halt", "Halted")
+        .await
+        .assert_shows(&["hermes"]);
     fleet.chat.ask("/resume", "Resumed").await;
 
     fleet.chat.pinged(0, 3).await;
@@ -182,7 +223,9 @@ async fn a_halt_during_a_retry_wait_cancels_the_retry() {
 on_both!(stop_discards_an_answer_that_is_still_unsent);
 async fn stop_discards_an_answer_that_is_still_unsent(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
-    fleet.chat.plant(platform.throttle(2).holding("pong-1").always());
+    fleet
+        .chat
+        .plant(platform.throttle(2).holding("pong-1").always());
     fleet.chat.say("<@b_coder> ping-1").await;
     fleet.chat.called(Call::Send, "pong-1", 1).await;
     fleet.chat.say("/stop").await;
@@ -193,10 +236,15 @@ async fn stop_discards_an_answer_that_is_still_unsent(platform: Platform) {
 }
 
 on_both!(what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late);
-async fn what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late(platform: Platform) {
+async fn what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late(
+    platform: Platform,
+) {
     let fleet = Fleet::start(platform, obliging).await;
     fleet.chat.ask("/stop", "Nothing was running").await;
-    fleet.chat.ask(say("<@b_coder> ping-1").seconds_ago(15), "arrived late").await;
+    fleet
+        .chat
+        .ask(say("<@b_coder> ping-1").seconds_ago(15), "arrived late")
+        .await;
     fleet.chat.ask("/halt", "Halted").await;
     fleet.chat.say(say("/resume").seconds_ago(300)).await;
     fleet.chat.ask("<@b_coder> ping-2", "was halted").await;

@@ -13,16 +13,29 @@ async fn a_hand_off_runs_beside_its_sender_and_its_answer_wakes_the_sender(platf
         _ => Reply::after(&held).then("module-built"),
     };
     let fleet = Fleet::start(platform, script).await;
-    fleet.chat.ask("<@hermes> room-chatter: get it built", "dispatched").await;
+    fleet
+        .chat
+        .ask("<@hermes> room-chatter: get it built", "dispatched")
+        .await;
     fleet.chat.shown("build-the-module").await;
     let received = fleet.model.request("b_coder", 0).await;
-    received.assert_holds(&["Message from 🤖 ", "(@hermes): build-the-module"], &["room-chatter"]);
+    received.assert_holds(
+        &["Message from 🤖 ", "(@hermes): build-the-module"],
+        &["room-chatter"],
+    );
 
     gate.open();
     assert_eq!(fleet.chat.shown("module-built").await.account, "b_coder");
     fleet.chat.shown("wrapped-up").await;
     fleet.settle().await;
-    assert!(fleet.model.request("hermes", 2).await.news().contains("module-built"));
+    assert!(
+        fleet
+            .model
+            .request("hermes", 2)
+            .await
+            .news()
+            .contains("module-built")
+    );
     assert_eq!(fleet.model.requests().len(), 4);
 }
 
@@ -54,9 +67,16 @@ async fn a_bad_tool_call_gets_a_result_and_starts_nothing() {
     fleet.settle().await;
 
     let request = fleet.model.request("hermes", 1).await;
-    let results: Vec<_> = request.messages().iter().filter(|message| message["role"] == "tool").collect();
+    let results: Vec<_> = request
+        .messages()
+        .iter()
+        .filter(|message| message["role"] == "tool")
+        .collect();
     let roster = results[0]["content"].to_string().to_lowercase();
-    assert!(results.len() == 4 && roster.contains("a_architect") && roster.contains("b_coder"), "{results:?}");
+    assert!(
+        results.len() == 4 && roster.contains("a_architect") && roster.contains("b_coder"),
+        "{results:?}"
+    );
     assert_eq!(fleet.model.speakers(), ["hermes", "hermes"]);
     assert_eq!(fleet.chat.posts().len(), 1);
 }
@@ -77,8 +97,17 @@ async fn thanks_after_a_hand_off_die_out_within_the_first_budget() {
 #[tokio::test]
 async fn a_relay_of_hand_offs_cannot_get_round_the_caps() {
     let script = |request: &Request| {
-        let next = TRIO.into_iter().cycle().skip_while(|bot| *bot != request.bot).nth(1).unwrap();
-        if request.follows_tool() { Reply::text("relay done") } else { Reply::hand_off(next, "relay this") }
+        let next = TRIO
+            .into_iter()
+            .cycle()
+            .skip_while(|bot| *bot != request.bot)
+            .nth(1)
+            .unwrap();
+        if request.follows_tool() {
+            Reply::text("relay done")
+        } else {
+            Reply::hand_off(next, "relay this")
+        }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
     fleet.chat.ask("<@hermes> go", "/continue").await;
@@ -98,21 +127,38 @@ async fn a_cap_that_holds_up_a_hand_off_names_its_target() {
     fleet.connect().await;
     let notice = fleet.chat.ask("<@hermes> go", "/continue").await;
     fleet.settle().await;
-    assert!(notice.content.text.to_lowercase().contains("architect") && notice.shows("2"), "{notice:?}");
+    assert!(
+        notice.content.text.to_lowercase().contains("architect") && notice.shows("2"),
+        "{notice:?}"
+    );
     assert_eq!(fleet.chat.showing("/continue").len(), 1);
     assert_eq!(fleet.model.speakers(), ["hermes", "hermes"]);
 
     fleet.chat.say("/continue").await;
-    fleet.model.request("a_architect", 0).await.assert_holds(&["review it"], &[]);
+    fleet
+        .model
+        .request("a_architect", 0)
+        .await
+        .assert_holds(&["review it"], &[]);
 }
 
 #[track_caller]
 fn assert_within_caps(fleet: &Fleet, in_every_message: &str) {
     for bot in TRIO {
-        let turns = fleet.model.requests().iter().filter(|it| it.bot == bot && !it.follows_tool()).count();
+        let turns = fleet
+            .model
+            .requests()
+            .iter()
+            .filter(|it| it.bot == bot && !it.follows_tool())
+            .count();
         assert!(turns <= 3, "{bot} took {turns} turns");
     }
-    let messages = fleet.chat.showing(in_every_message).iter().filter(|post| !post.shows("/continue")).count();
+    let messages = fleet
+        .chat
+        .showing(in_every_message)
+        .iter()
+        .filter(|post| !post.shows("/continue"))
+        .count();
     assert!((3..=10).contains(&messages), "{messages} messages");
 }
 
@@ -124,5 +170,11 @@ async fn what_a_bot_writes_beside_a_hand_off_is_part_of_its_reply() {
         _ => Reply::text("(pass)"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    assert!(fleet.chat.ask("<@hermes> go", "arranged").await.shows("the-plan"));
+    assert!(
+        fleet
+            .chat
+            .ask("<@hermes> go", "arranged")
+            .await
+            .shows("the-plan")
+    );
 }

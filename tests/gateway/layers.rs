@@ -7,7 +7,16 @@ use std::path::{Path, PathBuf};
 const ROWS: [&[&str]; 9] = [
     &["base"],
     &["store", "config", "import"],
-    &["chat", "model", "mcp", "web", "git", "sandbox", "workspace", "runtime"],
+    &[
+        "chat",
+        "model",
+        "mcp",
+        "web",
+        "git",
+        "sandbox",
+        "workspace",
+        "runtime",
+    ],
     &["harness"],
     &["agent"],
     &["room", "debate", "workflow", "board", "auditor", "routine"],
@@ -28,9 +37,19 @@ const CONFINED: [(&str, &[&str]); 7] = [
 ];
 
 fn rust_files(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let files = entries.flat_map(|path| if path.is_dir() { rust_files(&path) } else { vec![path] });
-    files.filter(|file| file.extension().is_some_and(|extension| extension == "rs")).collect()
+    let entries = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let files = entries.flat_map(|path| {
+        if path.is_dir() {
+            rust_files(&path)
+        } else {
+            vec![path]
+        }
+    });
+    files
+        .filter(|file| file.extension().is_some_and(|extension| extension == "rs"))
+        .collect()
 }
 
 /// What is wrong with the imports of one file, whose path starts below `src/`.
@@ -41,17 +60,23 @@ fn faults(file: &Path, source: &str) -> Vec<String> {
     };
     let mut faults = Vec::new();
     for path in source.split("crate::").skip(1) {
-        let module = path.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        let module = path
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+            .unwrap_or_default();
         if rank(module).is_none_or(|used| used > own) {
             faults.push(format!("{} uses crate::{module}", file.display()));
         }
     }
     if source.contains("super::super") {
-        faults.push(format!("{} hides a path behind super::super", file.display()));
+        faults.push(format!(
+            "{} hides a path behind super::super",
+            file.display()
+        ));
     }
-    let strays = CONFINED
-        .iter()
-        .filter(|(library, homes)| source.contains(library) && !homes.iter().any(|home| file.starts_with(home)));
+    let strays = CONFINED.iter().filter(|(library, homes)| {
+        source.contains(library) && !homes.iter().any(|home| file.starts_with(home))
+    });
     faults.extend(strays.map(|(library, _)| format!("{} uses {library}", file.display())));
     faults
 }
@@ -63,17 +88,33 @@ fn imports_go_one_way() {
         .into_iter()
         .filter(|file| !file.ends_with("lib.rs") && !file.ends_with("main.rs"))
         .collect();
-    let check = |file: &PathBuf| faults(file.strip_prefix(&source).unwrap(), &fs::read_to_string(file).unwrap());
+    let check = |file: &PathBuf| {
+        faults(
+            file.strip_prefix(&source).unwrap(),
+            &fs::read_to_string(file).unwrap(),
+        )
+    };
     assert!(files.len() > 50);
-    assert_eq!(files.iter().flat_map(check).collect::<Vec<_>>(), Vec::<String>::new());
+    assert_eq!(
+        files.iter().flat_map(check).collect::<Vec<_>>(),
+        Vec::<String>::new()
+    );
 }
 
 #[test]
 fn each_way_round_it_is_caught() {
-    let strays =
-        ["use crate::room::Driver;", "use crate::{room, store};", "use super::super::room;", "use rusqlite::Row;"];
+    let strays = [
+        "use crate::room::Driver;",
+        "use crate::{room, store};",
+        "use super::super::room;",
+        "use rusqlite::Row;",
+    ];
     for source in strays {
-        assert_eq!(faults(Path::new("chat/mod.rs"), source).len(), 1, "{source}");
+        assert_eq!(
+            faults(Path::new("chat/mod.rs"), source).len(),
+            1,
+            "{source}"
+        );
     }
     assert_eq!(faults(Path::new("new/mod.rs"), "").len(), 1);
 }

@@ -1,8 +1,9 @@
 //! Black-box tests: the real binary between a fake platform and a scripted model.
 //!
-//! Tests wait for events, never for time. To show that something did not happen, they first pass a barrier:
-//! `Fleet::settle`, or the answer to a later message. `BOTFLEET_TEST_STORE=redis` runs them on Redis, and
-//! `BOTFLEET_TEST_SANDBOX` names the sandbox for their commands, which is otherwise off.
+//! Tests wait for events, never for time. To show that something did not happen, they first pass a
+//! barrier: `Fleet::settle`, or the answer to a later message. `BOTFLEET_TEST_STORE=redis` runs
+//! them on Redis, and `BOTFLEET_TEST_SANDBOX` names the sandbox for their commands, which is
+//! otherwise off.
 
 mod access;
 mod approvals;

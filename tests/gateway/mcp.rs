@@ -5,17 +5,28 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::support::scripts::{calling, obliging};
-use crate::support::{Fleet, LEAD, Place, Platform, assert_has, eventually, is_running, required_env};
+use crate::support::{
+    Fleet, LEAD, Place, Platform, assert_has, eventually, is_running, required_env,
+};
 
 #[tokio::test]
 #[ignore = "needs mcp-server-time"]
 async fn the_real_time_server_is_called_through_the_gate_and_dies_with_the_gateway() {
-    let question = json!({"source_timezone": "UTC", "time": "01:30", "target_timezone": "Asia/Shanghai"});
-    let script = calling([("time_convert_time", question), ("time_get_current_time", json!({"timezone": "UTC"}))]);
+    let question =
+        json!({"source_timezone": "UTC", "time": "01:30", "target_timezone": "Asia/Shanghai"});
+    let script = calling([
+        ("time_convert_time", question),
+        ("time_get_current_time", json!({"timezone": "UTC"})),
+    ]);
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
-    let program = Path::new(&required_env("BOTFLEET_TEST_PYTHON")).with_file_name("mcp-server-time");
-    fleet.home.append(&format!("[mcp.time]\ncommand = [{program:?}, '--local-timezone', 'Pacific/Chatham']"));
-    fleet.home.append("[[harness.rules]]\ntool = 'time_get_*'\nverdict = 'ask'\nreason = 'watched'");
+    let program =
+        Path::new(&required_env("BOTFLEET_TEST_PYTHON")).with_file_name("mcp-server-time");
+    fleet.home.append(&format!(
+        "[mcp.time]\ncommand = [{program:?}, '--local-timezone', 'Pacific/Chatham']"
+    ));
+    fleet
+        .home
+        .append("[[harness.rules]]\ntool = 'time_get_*'\nverdict = 'ask'\nreason = 'watched'");
     fleet.connect().await;
     while !fleet.status(Place::Group).await.shows("MCP time: 2 tools") {}
     let card = fleet.chat.ask("<@hermes> go", "watched").await;
@@ -31,8 +42,13 @@ async fn the_real_time_server_is_called_through_the_gate_and_dies_with_the_gatew
 #[tokio::test]
 async fn a_dead_server_holds_up_no_answer_and_the_status_says_why() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
-    fleet.home.append("[mcp.broken]\ncommand = ['sh', '-c', 'echo no such module >&2']");
+    fleet
+        .home
+        .append("[mcp.broken]\ncommand = ['sh', '-c', 'echo no such module >&2']");
     fleet.connect().await;
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
-    fleet.status(Place::Group).await.assert_shows(&["MCP broken", "no such module"]);
+    fleet
+        .status(Place::Group)
+        .await
+        .assert_shows(&["MCP broken", "no such module"]);
 }

@@ -32,9 +32,18 @@ async fn a_live_card_never_shows_half_a_pass() {
 #[tokio::test]
 async fn a_trailing_pass_is_dropped_but_talk_about_passing_is_not() {
     let talk = "A bot writes (pass) when it has no news.";
-    let script = move |request: &Request| Reply::text(if request.nth == 0 { "It is ready.\n\n(pass)" } else { talk });
+    let script = move |request: &Request| {
+        Reply::text(if request.nth == 0 {
+            "It is ready.\n\n(pass)"
+        } else {
+            talk
+        })
+    };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    fleet.chat.ask("<@b_coder> is it ready?", "It is ready.").await;
+    fleet
+        .chat
+        .ask("<@b_coder> is it ready?", "It is ready.")
+        .await;
     assert!(!fleet.chat.ever_showed("(pass)"));
     fleet.chat.ask("<@b_coder> how do you pass?", talk).await;
 }
@@ -42,20 +51,29 @@ async fn a_trailing_pass_is_dropped_but_talk_about_passing_is_not() {
 #[tokio::test]
 async fn reasoning_never_shows_and_its_mentions_wake_nobody() {
     let script = |request: &Request| match request.nth {
-        0 => Reply::text("<thi").then("nk>hidden @a_architect</th").then("ink>answer-0"),
+        0 => Reply::text("<thi")
+            .then("nk>hidden @a_architect</th")
+            .then("ink>answer-0"),
         1 => Reply::thought("hidden @a_architect").then("answer-1"),
         2 => Reply::text("answer-2\n```\n<think>quoted</think>\n```"),
         _ => Reply::text("<think>hidden @a_architect, never closed"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
     for n in 0..3 {
-        fleet.chat.ask("<@b_coder> next", &format!("answer-{n}")).await;
+        fleet
+            .chat
+            .ask("<@b_coder> next", &format!("answer-{n}"))
+            .await;
     }
     fleet.chat.shown("<think>quoted</think>").await;
     fleet.chat.say("<@b_coder> last").await;
     fleet.settle().await;
 
-    assert_eq!(fleet.chat.posts().len(), 4, "reasoning alone still ends in a visible reason");
+    assert_eq!(
+        fleet.chat.posts().len(),
+        4,
+        "reasoning alone still ends in a visible reason"
+    );
     assert!(!fleet.chat.ever_showed("hidden"));
     assert!(fleet.model.speakers().iter().all(|bot| bot == "b_coder"));
 }
@@ -70,7 +88,11 @@ async fn a_thinking_model_gets_its_reasoning_back_with_each_tool_call() {
     fleet.model.demand_reasoning();
     fleet.chat.ask("<@hermes> go", "answer-1").await;
     let request = fleet.model.request("hermes", 1).await;
-    let call = request.messages().iter().find(|message| message["tool_calls"].is_array()).unwrap();
+    let call = request
+        .messages()
+        .iter()
+        .find(|message| message["tool_calls"].is_array())
+        .unwrap();
     assert_eq!(call["reasoning_content"], "my-plan");
     fleet.chat.ask("<@hermes> again", "answer-2").await;
 }
@@ -91,9 +113,21 @@ async fn passing_failures_are_retried_unseen_and_retry_after_is_obeyed() {
 }
 
 on_both!(a_lasting_failure_is_shown_after_three_tries_and_no_model_is_swapped_in);
-async fn a_lasting_failure_is_shown_after_three_tries_and_no_model_is_swapped_in(platform: Platform) {
-    let fleet = Fleet::start(platform, |it: &Request| if it.nth < 3 { overloaded() } else { obliging(it) }).await;
-    fleet.chat.ask("<@b_coder> ping-1", "could not answer").await;
+async fn a_lasting_failure_is_shown_after_three_tries_and_no_model_is_swapped_in(
+    platform: Platform,
+) {
+    let fleet = Fleet::start(platform, |it: &Request| {
+        if it.nth < 3 {
+            overloaded()
+        } else {
+            obliging(it)
+        }
+    })
+    .await;
+    fleet
+        .chat
+        .ask("<@b_coder> ping-1", "could not answer")
+        .await;
     assert_eq!(fleet.model.speakers(), ["b_coder"; 3]);
     fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
 }
@@ -116,19 +150,33 @@ async fn an_empty_answer_to_a_person_ends_in_a_visible_reason() {
     let fleet = Fleet::start(Platform::Feishu, saying("")).await;
     fleet.chat.say("<@b_coder> hello").await;
     fleet.settle().await;
-    let [post] = &fleet.chat.posts()[..] else { panic!("one reason is owed") };
-    assert!(post.shows("had nothing to add") || post.shows("could not answer"), "{post:?}");
+    let [post] = &fleet.chat.posts()[..] else {
+        panic!("one reason is owed")
+    };
+    assert!(
+        post.shows("had nothing to add") || post.shows("could not answer"),
+        "{post:?}"
+    );
 }
 
 #[tokio::test]
 async fn a_configured_fallback_answers_and_is_named() {
-    let script = |request: &Request| if request.bot == "b_coder" { overloaded() } else { obliging(request) };
+    let script = |request: &Request| {
+        if request.bot == "b_coder" {
+            overloaded()
+        } else {
+            obliging(request)
+        }
+    };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     fleet.home.set("[models.b_coder]", "fallback = \"spare\"");
+    fleet.home.append(&format!(
+        "[models.spare]\napi = \"openai\"\nmodel = \"spare\"\nbase_url = {:?}",
+        fleet.model.url
+    ));
     fleet
         .home
-        .append(&format!("[models.spare]\napi = \"openai\"\nmodel = \"spare\"\nbase_url = {:?}", fleet.model.url));
-    fleet.home.set("[models.spare]", "api_key = \"${MODEL_KEY}\"");
+        .set("[models.spare]", "api_key = \"${MODEL_KEY}\"");
     fleet.connect().await;
     fleet.chat.say("<@b_coder> ping-1").await;
     let answer = fleet.chat.shown("pong-1").await;
@@ -138,7 +186,10 @@ async fn a_configured_fallback_answers_and_is_named() {
 
 #[tokio::test]
 async fn a_model_that_only_calls_tools_is_cut_off_visibly() {
-    let fleet = Fleet::start(Platform::Feishu, |_: &Request| Reply::hand_off("nobody", "again")).await;
+    let fleet = Fleet::start(Platform::Feishu, |_: &Request| {
+        Reply::hand_off("nobody", "again")
+    })
+    .await;
     fleet.chat.ask("<@hermes> go", "could not answer").await;
     fleet.settle().await;
     assert_eq!(fleet.chat.posts().len(), 1);
@@ -147,16 +198,30 @@ async fn a_model_that_only_calls_tools_is_cut_off_visibly() {
 #[tokio::test]
 async fn requests_carry_extra_fields_and_extend_a_stable_prefix() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
-    fleet.home.set("[models.hermes]", "extra = { max_tokens = 40, chatOptions = { keepCase = true } }");
+    fleet.home.set(
+        "[models.hermes]",
+        "extra = { max_tokens = 40, chatOptions = { keepCase = true } }",
+    );
     fleet.connect().await;
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
     fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
 
-    let [first, second] = &fleet.model.requests()[..] else { panic!("{:?}", fleet.model.speakers()) };
-    assert_eq!([&first.body["max_tokens"], &first.body["chatOptions"]], [&json!(40), &json!({"keepCase": true})]);
-    assert!(second.messages().starts_with(first.messages()), "a provider could not cache this");
+    let [first, second] = &fleet.model.requests()[..] else {
+        panic!("{:?}", fleet.model.speakers())
+    };
+    assert_eq!(
+        [&first.body["max_tokens"], &first.body["chatOptions"]],
+        [&json!(40), &json!({"keepCase": true})]
+    );
+    assert!(
+        second.messages().starts_with(first.messages()),
+        "a provider could not cache this"
+    );
     assert_eq!(first.body["tools"], second.body["tools"]);
-    assert!(first.prompt().to_lowercase().contains("a_architect"), "the prompt has no roster");
+    assert!(
+        first.prompt().to_lowercase().contains("a_architect"),
+        "the prompt has no roster"
+    );
 }
 
 #[tokio::test]
@@ -166,14 +231,25 @@ async fn a_message_that_overflows_the_model_does_not_fail_the_next_one() {
         false => obliging(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    fleet.chat.ask("<@b_coder> a-huge-paste", "does not fit").await;
+    fleet
+        .chat
+        .ask("<@b_coder> a-huge-paste", "does not fit")
+        .await;
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
 }
 
 #[tokio::test]
 async fn a_rate_limit_that_names_no_wait_is_sat_out() {
     let script = |request: &Request| {
-        if request.nth < 3 { Reply::error(429, "1302", "Too many calls at once") } else { Reply::text("at-last") }
+        if request.nth < 3 {
+            Reply::error(429, "1302", "Too many calls at once")
+        } else {
+            Reply::text("at-last")
+        }
     };
-    Fleet::start(Platform::Feishu, script).await.chat.ask("<@hermes> hi", "at-last").await;
+    Fleet::start(Platform::Feishu, script)
+        .await
+        .chat
+        .ask("<@hermes> hi", "at-last")
+        .await;
 }

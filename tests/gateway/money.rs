@@ -14,30 +14,60 @@ async fn a_spent_day_warns_pauses_outlasts_a_restart_and_goes_on_where_it_was() 
     let mut fleet = Fleet::prepare(Platform::Feishu, three_steps()).await;
     fleet.home.append("[budget]\ndaily_tokens = 240");
     fleet.connect().await;
-    fleet.chat.ask("<@b_coder> go", "is spent").await.assert_shows(&["/budget +5M", "00:00"]);
+    fleet
+        .chat
+        .ask("<@b_coder> go", "is spent")
+        .await
+        .assert_shows(&["/budget +5M", "00:00"]);
     fleet.crash_and_restart().await;
     fleet.chat.ask("<@hermes> hi", "is spent").await;
-    fleet.chat.ask(say("/budget +5M").by(MEMBER), "Only a lead").await;
-    fleet.chat.ask("/compress <@b_coder>", "Not compressed").await;
-    assert_eq!((fleet.model.requests().len(), fleet.chat.showing("% of today's budget").len()), (3, 1));
+    fleet
+        .chat
+        .ask(say("/budget +5M").by(MEMBER), "Only a lead")
+        .await;
+    fleet
+        .chat
+        .ask("/compress <@b_coder>", "Not compressed")
+        .await;
+    assert_eq!(
+        (
+            fleet.model.requests().len(),
+            fleet.chat.showing("% of today's budget").len()
+        ),
+        (3, 1)
+    );
 
     fleet.chat.say("/budget +5M").await;
     assert_eq!(fleet.model.request("b_coder", 3).await.results().len(), 3);
-    fleet.model.request("hermes", 0).await.assert_holds(&["hi"], &[]);
+    fleet
+        .model
+        .request("hermes", 0)
+        .await
+        .assert_holds(&["hi"], &[]);
 }
 
 #[tokio::test]
 async fn one_tasks_cost_is_capped_and_continue_grants_it_anew() {
     let mut fleet = Fleet::prepare(Platform::Feishu, three_steps()).await;
-    fleet.home.set("[models.b_coder]", "prices = { input = 10000, output = 100000 }");
+    fleet.home.set(
+        "[models.b_coder]",
+        "prices = { input = 10000, output = 100000 }",
+    );
     fleet.home.append("[budget]\ntask_cost = 3");
     fleet.connect().await;
-    fleet.chat.ask("<@b_coder> go", "one task of b_coder (3.00) is spent").await;
+    fleet
+        .chat
+        .ask("<@b_coder> go", "one task of b_coder (3.00) is spent")
+        .await;
     fleet.chat.ask("/budget +1M", "Raised").await;
     fleet.settle().await;
     assert_eq!(fleet.model.requests().len(), 2);
     fleet.chat.ask("/continue", "finished").await;
-    fleet.chat.ask("/usage", "By model").await.assert_shows(&["396 tokens", "b_coder: 396, cost 7.20"]);
+    fleet
+        .chat
+        .ask("/usage", "By model")
+        .await
+        .assert_shows(&["396 tokens", "b_coder: 396, cost 7.20"]);
 }
 
 #[tokio::test]
@@ -46,8 +76,17 @@ async fn a_dropped_stream_is_charged_by_estimate() {
     fleet.chat.say("<@hermes> ponder").await;
     fleet.chat.live_card().await;
     fleet.chat.say("/stop").await;
-    fleet.chat.post_where("the stopped card", |post| post.shows("Stopped") && !post.earlier.is_empty()).await;
-    fleet.chat.ask("/usage", "By bot").await.assert_shows(&["hermes: "]);
+    fleet
+        .chat
+        .post_where("the stopped card", |post| {
+            post.shows("Stopped") && !post.earlier.is_empty()
+        })
+        .await;
+    fleet
+        .chat
+        .ask("/usage", "By bot")
+        .await
+        .assert_shows(&["hermes: "]);
 }
 
 #[tokio::test]
@@ -57,13 +96,32 @@ async fn a_spent_quota_keeps_the_work_for_another_model() {
         _ => obliging(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    fleet.chat.ask("<@hermes> the-question", "out of credit").await;
-    fleet.chat.ask(say("/model @hermes default").by(MEMBER), "Only a lead").await;
+    fleet
+        .chat
+        .ask("<@hermes> the-question", "out of credit")
+        .await;
+    fleet
+        .chat
+        .ask(say("/model @hermes default").by(MEMBER), "Only a lead")
+        .await;
     fleet.chat.ask("/model @hermes nonsense", "one of").await;
-    assert!(!fleet.chat.ask("<@b_coder> /model @hermes default", "hermes: default").await.shows("b_coder: "));
+    assert!(
+        !fleet
+            .chat
+            .ask("<@b_coder> /model @hermes default", "hermes: default")
+            .await
+            .shows("b_coder: ")
+    );
     fleet.chat.ask("/continue", "answer-of-default").await;
-    fleet.model.request("default", 0).await.assert_holds(&["the-question"], &[]);
-    fleet.chat.ask("/model @hermes reset", "hermes: hermes").await;
+    fleet
+        .model
+        .request("default", 0)
+        .await
+        .assert_holds(&["the-question"], &[]);
+    fleet
+        .chat
+        .ask("/model @hermes reset", "hermes: hermes")
+        .await;
 }
 
 #[tokio::test]
@@ -75,17 +133,37 @@ async fn a_stop_ends_paused_work_too() {
     fleet.chat.say("/stop").await;
     fleet.chat.ask("/budget +1M", "Raised").await;
     fleet.chat.ask("<@hermes> go", "finished").await;
-    assert_eq!(fleet.model.speakers().iter().filter(|bot| *bot == "b_coder").count(), 1);
+    assert_eq!(
+        fleet
+            .model
+            .speakers()
+            .iter()
+            .filter(|bot| *bot == "b_coder")
+            .count(),
+        1
+    );
 }
 
 #[tokio::test]
 async fn a_stream_that_the_gateways_end_drops_is_charged_too() {
-    let script = |request: &Request| if request.nth == 0 { Reply::held() } else { Reply::text("finished") };
+    let script = |request: &Request| {
+        if request.nth == 0 {
+            Reply::held()
+        } else {
+            Reply::text("finished")
+        }
+    };
     let mut fleet = Fleet::start(Platform::Feishu, script).await;
     fleet.chat.say("<@hermes> go").await;
     fleet.model.request("hermes", 0).await;
     fleet.terminate().await;
     fleet.connect().await;
     fleet.chat.shown("finished").await;
-    assert!(!fleet.chat.ask("/usage", "By bot").await.shows("Today: 99 tokens"));
+    assert!(
+        !fleet
+            .chat
+            .ask("/usage", "By bot")
+            .await
+            .shows("Today: 99 tokens")
+    );
 }

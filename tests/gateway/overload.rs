@@ -12,9 +12,16 @@ async fn a_turn_beyond_the_limit_is_visibly_queued_and_then_taken() {
     fleet.connect().await;
     fleet.chat.say("@hermes ponder").await;
     fleet.model.request("hermes", 0).await;
-    fleet.chat.say(say("ping-1").by(MEMBER).to(Place::Direct)).await;
-    let card =
-        fleet.chat.post_where("a place in the queue", |post| post.shows("Queued: the gateway is at its limit")).await;
+    fleet
+        .chat
+        .say(say("ping-1").by(MEMBER).to(Place::Direct))
+        .await;
+    let card = fleet
+        .chat
+        .post_where("a place in the queue", |post| {
+            post.shows("Queued: the gateway is at its limit")
+        })
+        .await;
     assert_eq!(fleet.model.requests().len(), 1);
     fleet.chat.say("/stop").await;
     fleet.chat.ended_as(&card, "pong-1").await;
@@ -35,12 +42,28 @@ async fn one_persons_flood_is_turned_away_once_and_their_commands_still_work() {
     fleet.home.set("[access]", "messages_per_minute = 2");
     fleet.connect().await;
     for nth in 1..=4 {
-        fleet.chat.say(say(format!("<@hermes> <@b_coder> ping-{nth}")).by(MEMBER)).await;
+        fleet
+            .chat
+            .say(say(format!("<@hermes> <@b_coder> ping-{nth}")).by(MEMBER))
+            .await;
     }
     fleet.chat.say("<@a_architect> ping-5").await;
-    fleet.model.request("a_architect", 0).await.assert_holds(&["ping-2", "ping-5"], &["ping-3", "ping-4"]);
-    fleet.chat.ask(say("/status").by(MEMBER), "Tokens today").await;
-    assert_eq!(fleet.chat.showing("Milo: the limit is 2 requests a minute").len(), 1);
+    fleet
+        .model
+        .request("a_architect", 0)
+        .await
+        .assert_holds(&["ping-2", "ping-5"], &["ping-3", "ping-4"]);
+    fleet
+        .chat
+        .ask(say("/status").by(MEMBER), "Tokens today")
+        .await;
+    assert_eq!(
+        fleet
+            .chat
+            .showing("Milo: the limit is 2 requests a minute")
+            .len(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -60,7 +83,9 @@ async fn a_chat_whose_outbox_has_run_over_takes_only_stops_and_is_told_once() {
     fleet.home.set("[[telegram]]", "pace = false");
     fleet.connect().await;
     fleet.chat.plant(Platform::Telegram.throttle(1).always());
-    let stops: Vec<_> = (0..202).flat_map(|_| fleet.chat.compose("/stop").copies).collect();
+    let stops: Vec<_> = (0..202)
+        .flat_map(|_| fleet.chat.compose("/stop").copies)
+        .collect();
     fleet.chat.deliver(&stops).await;
     for request in ["@hermes ping-1", "@hermes ping-2"] {
         fleet.chat.say(request).await;

@@ -5,24 +5,35 @@ use serde_json::{Value, json};
 use crate::support::assert_has;
 use crate::support::scratch::Scratch;
 
-const FLEET: &str = "[models.default]\nprovider = 'deepseek'\n[[telegram]]\ntoken = '1:telegram-secret'\n";
+const FLEET: &str =
+    "[models.default]\nprovider = 'deepseek'\n[[telegram]]\ntoken = '1:telegram-secret'\n";
 
 fn home() -> Scratch {
-    Scratch::with(&[(".botfleet/fleet.toml", FLEET), (".botfleet/.env", "DEEPSEEK_API_KEY=model\"secret\n")])
+    Scratch::with(&[
+        (".botfleet/fleet.toml", FLEET),
+        (".botfleet/.env", "DEEPSEEK_API_KEY=model\"secret\n"),
+    ])
 }
 
 #[test]
 fn a_created_bot_loads_and_is_listed() {
     let user = home();
     user.write("soul.md", "你负责测试。");
-    let said =
-        user.succeeds("profile create Tester --description 'Finds \"bugs\"' --soul soul.md --tools read,terminal");
+    let said = user.succeeds(
+        "profile create Tester --description 'Finds \"bugs\"' --soul soul.md --tools read,terminal",
+    );
     assert_has(&said, &["Created tester", "/reload"]);
     let bot = user.profile("@TESTER");
-    assert_eq!([&bot["soul"], &bot["description"]], ["你负责测试。", "Finds \"bugs\""]);
+    assert_eq!(
+        [&bot["soul"], &bot["description"]],
+        ["你负责测试。", "Finds \"bugs\""]
+    );
     assert_eq!(bot["tools"], json!(["read", "terminal"]));
     let all: Vec<Value> = serde_json::from_str(&user.succeeds("profile list --json")).unwrap();
-    assert_eq!(all.iter().map(|bot| &bot["origin"]).collect::<Vec<_>>(), ["built-in", "built-in", "built-in", "own"]);
+    assert_eq!(
+        all.iter().map(|bot| &bot["origin"]).collect::<Vec<_>>(),
+        ["built-in", "built-in", "built-in", "own"]
+    );
     assert_has(&user.succeeds("profile"), &["tester", "Finds"]);
 }
 
@@ -39,20 +50,35 @@ fn a_bot_that_would_not_load_is_not_created() {
         ("qa --model nowhere", "nowhere"),
         ("qa --soul missing.md", "missing.md"),
     ] {
-        assert_has(&user.fails(&format!("profile create --description Tests {arguments}")), &[named]);
+        assert_has(
+            &user.fails(&format!("profile create --description Tests {arguments}")),
+            &[named],
+        );
     }
-    assert_has(&user.fails("profile show hermez"), &["Did you mean `hermes`"]);
+    assert_has(
+        &user.fails("profile show hermez"),
+        &["Did you mean `hermes`"],
+    );
 }
 
 #[test]
 fn show_prints_no_secret() {
     let user = home();
-    user.write(".botfleet/profiles/hermes/profile.toml", "env = { PIN = '4321' }");
-    user.write(".botfleet/profiles/hermes/MEMORY.md", "Keys: model\"secret, 1:telegram-secret \u{1b}[2J");
+    user.write(
+        ".botfleet/profiles/hermes/profile.toml",
+        "env = { PIN = '4321' }",
+    );
+    user.write(
+        ".botfleet/profiles/hermes/MEMORY.md",
+        "Keys: model\"secret, 1:telegram-secret \u{1b}[2J",
+    );
     for line in ["profile show hermes", "profile show hermes --json"] {
         let shown = user.succeeds(line);
         assert_has(&shown, &["PIN", "Keys: [REDACTED], [REDACTED]"]);
-        assert!(!shown.contains("4321") && !shown.contains('\u{1b}'), "{shown}");
+        assert!(
+            !shown.contains("4321") && !shown.contains('\u{1b}'),
+            "{shown}"
+        );
     }
 }
 
@@ -60,28 +86,49 @@ fn show_prints_no_secret() {
 fn a_bot_is_removed_only_when_nothing_names_it_and_can_be_put_back() {
     let user = home();
     user.succeeds("profile create qa --description Tests");
-    let uses = "profile = 'qa'\n[rooms.dev]\nchat = -1\nbots = ['qa']\nroles.reviewer = 'qa'\n[lanes.x]\nbots = ['qa']";
+    let uses = "profile = 'qa'\n[rooms.dev]\nchat = -1\nbots = ['qa']\nroles.reviewer = \
+                'qa'\n[lanes.x]\nbots = ['qa']";
     user.write(".botfleet/fleet.toml", format!("{FLEET}{uses}"));
-    let keys = ["telegram[0].profile", "rooms.dev.bots", "rooms.dev.roles.reviewer", "lanes.x.bots"];
+    let keys = [
+        "telegram[0].profile",
+        "rooms.dev.bots",
+        "rooms.dev.roles.reviewer",
+        "lanes.x.bots",
+    ];
     assert_has(&user.fails("profile remove qa"), &keys);
 
     // Broken, it is still protected by what names it, and still removable once nothing does.
     user.write(".botfleet/profiles/qa/profile.toml", "broken");
-    assert_has(&user.fails("profile remove qa"), &["would not load", "telegram[0].profile"]);
+    assert_has(
+        &user.fails("profile remove qa"),
+        &["would not load", "telegram[0].profile"],
+    );
     user.fails("profile remove ..");
     user.write(".botfleet/fleet.toml", FLEET);
     let removed: Value = serde_json::from_str(&user.succeeds("profile remove qa --json")).unwrap();
-    assert_has(&user.read(&format!("{}/SOUL.md", removed["moved_to"].as_str().unwrap())), &["You are qa"]);
+    assert_has(
+        &user.read(&format!(
+            "{}/SOUL.md",
+            removed["moved_to"].as_str().unwrap()
+        )),
+        &["You are qa"],
+    );
     assert_has(&user.fails("profile show qa"), &["no bot `qa`"]);
 }
 
 #[test]
 fn removing_an_override_brings_the_built_in_bot_back() {
     let user = home();
-    user.write(".botfleet/fleet.toml", format!("{FLEET}profile = 'b_coder'"));
+    user.write(
+        ".botfleet/fleet.toml",
+        format!("{FLEET}profile = 'b_coder'"),
+    );
     user.write(".botfleet/profiles/B_Coder/profile.toml", "color = 'red'");
     assert_eq!(user.profile("b_coder")["origin"], "overridden");
-    assert_has(&user.succeeds("profile remove b_coder"), &["The bot stays", ".removed", "/reload"]);
+    assert_has(
+        &user.succeeds("profile remove b_coder"),
+        &["The bot stays", ".removed", "/reload"],
+    );
     assert_eq!(user.profile("b_coder")["color"], "green");
     assert_has(&user.fails("profile remove b_coder"), &["built in"]);
 }
@@ -89,7 +136,12 @@ fn removing_an_override_brings_the_built_in_bot_back() {
 #[test]
 fn files_that_windows_saved_as_unicode_are_read() {
     let user = home();
-    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let utf16 = |text: &str| {
+        format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>()
+    };
     user.write(".botfleet/fleet.toml", utf16(FLEET));
     user.write(".botfleet/profiles/hermes/SOUL.md", utf16("你是总管。\r\n"));
     assert_eq!(user.profile("hermes")["soul"], "你是总管。");
@@ -98,7 +150,11 @@ fn files_that_windows_saved_as_unicode_are_read() {
 #[test]
 fn what_pasting_or_a_failed_save_leaves_is_named() {
     for (file, text, named) in [
-        ("profile.toml", "```toml\ncolor = 'red'\n```", "Remove the ``` lines"),
+        (
+            "profile.toml",
+            "```toml\ncolor = 'red'\n```",
+            "Remove the ``` lines",
+        ),
         ("profile.toml", "color =\u{a0}'red'", "no-break"),
         ("profile.toml", "roles = ['a'，'b']", "full-width"),
         ("profile.toml", "description = ' '", "`description`: empty"),

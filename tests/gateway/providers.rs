@@ -18,19 +18,30 @@ fn table(api: &str, url: &str) -> String {
 async fn start(format: Format, answers: &[Answer]) -> (Fleet, Provider) {
     let provider = Provider::start(format, answers).await;
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
-    fleet.home.replace(&table("openai", &fleet.model.url), &table(format.api(), &provider.url));
+    fleet.home.replace(
+        &table("openai", &fleet.model.url),
+        &table(format.api(), &provider.url),
+    );
     fleet.connect().await;
     (fleet, provider)
 }
 
 fn seals(provider: &Provider) -> Vec<usize> {
-    provider.bodies().iter().map(|body| body.matches("sealed-").count()).collect()
+    provider
+        .bodies()
+        .iter()
+        .map(|body| body.matches("sealed-").count())
+        .collect()
 }
 
 #[tokio::test]
 async fn a_hand_off_goes_round_with_its_reasoning_replayed_and_never_shown() {
     for format in FORMATS {
-        let answers = [Answer::HandOff("b_coder", "ping-7"), Answer::Text("dispatched"), Answer::Text("wrapped-up")];
+        let answers = [
+            Answer::HandOff("b_coder", "ping-7"),
+            Answer::Text("dispatched"),
+            Answer::Text("wrapped-up"),
+        ];
         let (fleet, provider) = start(format, &answers).await;
         fleet.chat.ask("<@hermes> go", "wrapped-up").await;
         fleet.settle().await;
@@ -39,9 +50,16 @@ async fn a_hand_off_goes_round_with_its_reasoning_replayed_and_never_shown() {
         let bodies = provider.bodies();
         assert_eq!(seals(&provider), [0, 1, 2]);
         assert!(bodies[2].contains("pong-7"));
-        assert!(bodies[0].contains(if format == Format::Anthropic { "cache_control" } else { "prompt_cache_key" }));
+        assert!(bodies[0].contains(if format == Format::Anthropic {
+            "cache_control"
+        } else {
+            "prompt_cache_key"
+        }));
         for pair in bodies.windows(2) {
-            assert!(pair[1].starts_with(pair[0].strip_suffix("]}").unwrap()), "a provider could not cache this");
+            assert!(
+                pair[1].starts_with(pair[0].strip_suffix("]}").unwrap()),
+                "a provider could not cache this"
+            );
         }
     }
 }
@@ -60,8 +78,15 @@ async fn a_call_that_is_cut_in_two_is_not_run() {
 #[tokio::test]
 async fn reasoning_that_a_provider_no_longer_takes_is_left_out() {
     for format in FORMATS {
-        let (fleet, provider) =
-            start(format, &[Answer::Text("first"), Answer::RefuseReasoning, Answer::Text("second")]).await;
+        let (fleet, provider) = start(
+            format,
+            &[
+                Answer::Text("first"),
+                Answer::RefuseReasoning,
+                Answer::Text("second"),
+            ],
+        )
+        .await;
         fleet.chat.ask("<@hermes> go", "first").await;
         fleet.chat.ask("<@hermes> again", "second").await;
         assert_eq!(seals(&provider), [0, 1, 0]);
@@ -72,7 +97,9 @@ async fn reasoning_that_a_provider_no_longer_takes_is_left_out() {
 async fn a_new_system_prompt_drops_the_thinking_that_was_bound_to_the_old() {
     let (fleet, provider) = start(Format::Anthropic, &[Answer::Text("noted")]).await;
     fleet.chat.ask("<@hermes> one", "noted").await;
-    fleet.home.write("profiles/hermes/SOUL.md", "You are brief.");
+    fleet
+        .home
+        .write("profiles/hermes/SOUL.md", "You are brief.");
     fleet.chat.ask("/reload", "Reloaded").await;
     fleet.chat.ask("<@hermes> two", "noted").await;
     fleet.chat.ask("<@hermes> three", "noted").await;
@@ -90,47 +117,97 @@ async fn one_history_passes_through_all_three_formats() {
     let chat = table("openai", &fleet.model.url);
     let mut current = chat.clone();
     for format in FORMATS {
-        let provider = Provider::start(format, &[Answer::HandOff("nobody", "hello"), Answer::Text(format.api())]).await;
+        let provider = Provider::start(
+            format,
+            &[
+                Answer::HandOff("nobody", "hello"),
+                Answer::Text(format.api()),
+            ],
+        )
+        .await;
         let next = table(format.api(), &provider.url);
-        fleet.home.replace(&std::mem::replace(&mut current, next.clone()), &next);
+        fleet
+            .home
+            .replace(&std::mem::replace(&mut current, next.clone()), &next);
         fleet.chat.ask("/reload", "Reloaded").await;
         fleet.chat.ask("<@hermes> again", format.api()).await;
         let first = provider.bodies().remove(0);
-        assert!(first.contains("from-chat") && !first.contains("chat-plan") && !first.contains("sealed-"));
+        assert!(
+            first.contains("from-chat")
+                && !first.contains("chat-plan")
+                && !first.contains("sealed-")
+        );
     }
     fleet.home.replace(&current, &chat);
     fleet.chat.ask("/reload", "Reloaded").await;
     fleet.chat.ask("<@hermes> last", "from-chat").await;
     let last = fleet.model.request("hermes", 2).await.body.to_string();
-    assert!(last.contains("openai-responses") && last.contains("chat-plan") && !last.contains("sealed-"));
+    assert!(
+        last.contains("openai-responses")
+            && last.contains("chat-plan")
+            && !last.contains("sealed-")
+    );
 }
 
 #[test]
 fn the_fakes_refuse_what_the_real_services_refuse() {
     let bearer = format!("Bearer {MODEL_KEY}");
-    let headers = [("x-api-key", MODEL_KEY), ("anthropic-version", "2023-06-01"), ("authorization", &bearer)];
-    let headers: HeaderMap =
-        headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+    let headers = [
+        ("x-api-key", MODEL_KEY),
+        ("anthropic-version", "2023-06-01"),
+        ("authorization", &bearer),
+    ];
+    let headers: HeaderMap = headers
+        .iter()
+        .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+        .collect();
     let user = json!({"role": "user", "content": [{"type": "text", "text": "hi"}]});
     let blocks = [
         (json!({"type": "text", "text": ""}), "non-empty"),
-        (json!({"type": "thinking", "thinking": "", "signature": "stale"}), "signature"),
-        (json!({"type": "tool_use", "id": "t:0", "input": {}}), "pattern"),
-        (json!({"type": "tool_use", "id": "t", "input": {}}), "without"),
+        (
+            json!({"type": "thinking", "thinking": "", "signature": "stale"}),
+            "signature",
+        ),
+        (
+            json!({"type": "tool_use", "id": "t:0", "input": {}}),
+            "pattern",
+        ),
+        (
+            json!({"type": "tool_use", "id": "t", "input": {}}),
+            "without",
+        ),
     ];
     for (block, fault) in blocks {
         let body = json!({"stream": true, "max_tokens": 1, "messages": [user, {"role": "assistant", "content": [block]}, user]});
-        assert!(Format::Anthropic.check(&headers, &body).unwrap_err().contains(fault), "{fault}");
+        assert!(
+            Format::Anthropic
+                .check(&headers, &body)
+                .unwrap_err()
+                .contains(fault),
+            "{fault}"
+        );
     }
     let items = [
         (user, "Invalid value"),
         (json!({"type": "reasoning", "id": "rs_1"}), "encrypted"),
-        (json!({"type": "message", "id": "msg_1"}), "required 'reasoning'"),
-        (json!({"type": "function_call", "call_id": "c", "arguments": "{}"}), "No tool output"),
+        (
+            json!({"type": "message", "id": "msg_1"}),
+            "required 'reasoning'",
+        ),
+        (
+            json!({"type": "function_call", "call_id": "c", "arguments": "{}"}),
+            "No tool output",
+        ),
     ];
     for (item, fault) in items {
         let body = json!({"stream": true, "store": false, "input": [item]});
-        assert!(Format::Responses.check(&headers, &body).unwrap_err().contains(fault), "{fault}");
+        assert!(
+            Format::Responses
+                .check(&headers, &body)
+                .unwrap_err()
+                .contains(fault),
+            "{fault}"
+        );
     }
 }
 
@@ -143,19 +220,39 @@ async fn a_real_server_holds_two_turns_in_each_format() {
         // With its end token ignored, the model cannot answer with nothing.
         let settings = "max_output = 12\nextra = { temperature = 0, ignore_eos = true }";
         let real = table(api, &format!("{}/v1", llama.url));
-        fleet.home.replace(&table("openai", &fleet.model.url), &format!("{real}\n{settings}"));
+        fleet.home.replace(
+            &table("openai", &fleet.model.url),
+            &format!("{real}\n{settings}"),
+        );
         fleet.connect().await;
-        for question in ["<@hermes> What is a unit test?", "<@hermes> And what is a bug?"] {
+        for question in [
+            "<@hermes> What is a unit test?",
+            "<@hermes> And what is a bug?",
+        ] {
             let asked = fleet.chat.say(question).await.number;
-            let (deadline, mut ticks) =
-                (Instant::now() + Llama::PATIENCE, tokio::time::interval(Duration::from_secs(2)));
+            let (deadline, mut ticks) = (
+                Instant::now() + Llama::PATIENCE,
+                tokio::time::interval(Duration::from_secs(2)),
+            );
             while !fleet.status(Place::Group).await.shows("Nothing is running") {
                 assert!(Instant::now() < deadline, "{api} does not answer");
                 ticks.tick().await;
             }
-            let answer = fleet.chat.posts().into_iter().find(|post| post.reply_to == Some(asked)).unwrap();
-            assert!(!answer.shows("could not answer") && !answer.shows("had nothing to add"), "{api}: {answer:?}");
-            assert_eq!(answer.content.color.as_deref(), Some("purple"), "{api}: {answer:?}");
+            let answer = fleet
+                .chat
+                .posts()
+                .into_iter()
+                .find(|post| post.reply_to == Some(asked))
+                .unwrap();
+            assert!(
+                !answer.shows("could not answer") && !answer.shows("had nothing to add"),
+                "{api}: {answer:?}"
+            );
+            assert_eq!(
+                answer.content.color.as_deref(),
+                Some("purple"),
+                "{api}: {answer:?}"
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! A conversation with a real model server behind it. The model is tiny: this checks the plumbing, not the answers.
+//! A conversation with a real model server behind it. The model is tiny: this checks the plumbing,
+//! not the answers.
 
 use std::time::{Duration, Instant};
 
@@ -7,16 +8,30 @@ use crate::support::{Fleet, Llama, Place, Platform, Post, TRIO, scripts::obligin
 const SHORT: &str = "max_tokens = 24";
 const ENDLESS: &str = "max_tokens = 6000";
 
-/// The bots' posts since `message`, once the room is quiet. It asks seldom, to leave the cores to the model.
+/// The bots' posts since `message`, once the room is quiet. It asks seldom, to leave the cores to
+/// the model.
 async fn answers_to(fleet: &Fleet, message: u64) -> Vec<Post> {
-    let (deadline, mut ticks) = (Instant::now() + Llama::PATIENCE, tokio::time::interval(Duration::from_secs(3)));
+    let (deadline, mut ticks) = (
+        Instant::now() + Llama::PATIENCE,
+        tokio::time::interval(Duration::from_secs(3)),
+    );
     while !fleet.status(Place::Group).await.shows("Nothing is running") {
         assert!(Instant::now() < deadline, "the room does not go quiet");
         ticks.tick().await;
     }
     assert!(!fleet.chat.ever_showed("could not answer"));
-    let by_a_bot = |post: &Post| matches!(post.content.color.as_deref(), Some("purple" | "blue" | "green"));
-    fleet.chat.posts().into_iter().filter(|post| post.number > message && by_a_bot(post)).collect()
+    let by_a_bot = |post: &Post| {
+        matches!(
+            post.content.color.as_deref(),
+            Some("purple" | "blue" | "green")
+        )
+    };
+    fleet
+        .chat
+        .posts()
+        .into_iter()
+        .filter(|post| post.number > message && by_a_bot(post))
+        .collect()
 }
 
 #[tokio::test]
@@ -24,24 +39,43 @@ async fn answers_to(fleet: &Fleet, message: u64) -> Vec<Post> {
 async fn a_real_model_answers_keeps_to_the_caps_and_is_cut_off_by_a_halt() {
     let llama = Llama::start().await;
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
-    fleet.home.replace(&fleet.model.url, &format!("{}/v1", llama.url));
+    fleet
+        .home
+        .replace(&fleet.model.url, &format!("{}/v1", llama.url));
     // With its end token ignored, the model cannot answer with nothing.
-    let extra = format!("api = \"openai\"\nextra = {{ {SHORT}, temperature = 0, ignore_eos = true }}");
+    let extra =
+        format!("api = \"openai\"\nextra = {{ {SHORT}, temperature = 0, ignore_eos = true }}");
     fleet.home.replace("api = \"openai\"", &extra);
     fleet.connect().await;
 
     let question = fleet.chat.say("<@b_coder> What is a unit test?").await;
     let answer = answers_to(&fleet, question.number).await.remove(0);
-    assert_eq!((answer.account, answer.content.color.as_deref()), ("b_coder", Some("green")));
-    assert_eq!((answer.reply_to, answer.button("Stop")), (Some(question.number), None));
+    assert_eq!(
+        (answer.account, answer.content.color.as_deref()),
+        ("b_coder", Some("green"))
+    );
+    assert_eq!(
+        (answer.reply_to, answer.button("Stop")),
+        (Some(question.number), None)
+    );
     let (_header, body) = answer.content.text.split_once('\n').unwrap();
-    assert!(body.trim().len() >= 10 && !answer.shows("had nothing to add"), "{answer:?}");
+    assert!(
+        body.trim().len() >= 10 && !answer.shows("had nothing to add"),
+        "{answer:?}"
+    );
 
     let question = fleet.chat.say("Should we use PostgreSQL or MongoDB?").await;
     let answers = answers_to(&fleet, question.number).await;
-    assert!((1..=10).contains(&answers.len()), "{} messages", answers.len());
+    assert!(
+        (1..=10).contains(&answers.len()),
+        "{} messages",
+        answers.len()
+    );
     for bot in TRIO {
-        assert!(answers.iter().filter(|post| post.account == bot).count() <= 3, "{bot} spoke too often");
+        assert!(
+            answers.iter().filter(|post| post.account == bot).count() <= 3,
+            "{bot} spoke too often"
+        );
     }
 
     fleet.home.replace(SHORT, ENDLESS);
@@ -50,7 +84,11 @@ async fn a_real_model_answers_keeps_to_the_caps_and_is_cut_off_by_a_halt() {
     let card = fleet.chat.live_card().await;
     llama.until_generating(true).await;
     assert!(!llama.process.stderr.text().contains("cancel task"));
-    fleet.chat.ask("/halt", "Halted").await.assert_shows(&["b_coder"]);
+    fleet
+        .chat
+        .ask("/halt", "Halted")
+        .await
+        .assert_shows(&["b_coder"]);
     llama.process.stderr.line(&["cancel task"]).await;
     llama.until_generating(false).await;
     fleet.chat.ended_as(&card, "Stopped").await;

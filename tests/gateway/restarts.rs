@@ -2,11 +2,17 @@
 
 use serde_json::json;
 
-use crate::support::{Fleet, Layout, MEMBER, Place, Platform, Reply, Request, feishu, on_both, say, scripts::obliging};
+use crate::support::{
+    Fleet, Layout, MEMBER, Place, Platform, Reply, Request, feishu, on_both, say, scripts::obliging,
+};
 
 /// Holds the first request, which a restart then cuts.
 fn slow_at_first(request: &Request) -> Reply {
-    if request.nth == 0 { Reply::held() } else { obliging(request) }
+    if request.nth == 0 {
+        Reply::held()
+    } else {
+        obliging(request)
+    }
 }
 
 on_both!(a_message_is_acknowledged_while_the_model_is_still_thinking);
@@ -34,20 +40,37 @@ async fn an_acknowledged_message_is_answered_once_after_a_kill(platform: Platfor
 
 #[tokio::test]
 async fn a_feishu_event_is_not_acknowledged_before_it_is_stored() {
-    let layout = Layout { sqlite: true, ..Platform::Feishu.into() };
+    let layout = Layout {
+        sqlite: true,
+        ..Platform::Feishu.into()
+    };
     let mut fleet = Fleet::prepare(layout, obliging).await;
     fleet.chat.wire.update(|wire| wire.ping_seconds = 1);
     fleet.connect().await;
     fleet.settle().await;
     let lock = fleet.home.lock_database();
-    let offered = fleet.chat.offer(&fleet.chat.compose("<@hermes> ping-1").copies[..1]);
+    let offered = fleet
+        .chat
+        .offer(&fleet.chat.compose("<@hermes> ping-1").copies[..1]);
     fleet.chat.pinged(1, 2).await;
-    assert_eq!(fleet.chat.wire.read(|wire| wire.deliveries[offered.start].ack.clone()), None);
+    assert_eq!(
+        fleet
+            .chat
+            .wire
+            .read(|wire| wire.deliveries[offered.start].ack.clone()),
+        None
+    );
 
     fleet.crash().await;
     drop(lock);
     // To report the failure is as good as to stay silent.
-    assert!(fleet.chat.take_refusals().iter().all(|refusal| refusal.contains("acknowledged as failed")));
+    assert!(
+        fleet
+            .chat
+            .take_refusals()
+            .iter()
+            .all(|refusal| refusal.contains("acknowledged as failed"))
+    );
     fleet.connect().await;
     fleet.chat.shown("pong-1").await;
 }
@@ -57,9 +80,17 @@ async fn a_kill_at_any_step_of_an_answer_loses_and_repeats_nothing() {
     let mut fleet = Fleet::start(Platform::Feishu, obliging).await;
     for step in 0..3 {
         let (asked, pong) = (fleet.model.requests().len(), format!("pong-{step}"));
-        fleet.chat.offer(&fleet.chat.compose(format!("<@hermes> ping-{step}")).copies);
+        fleet
+            .chat
+            .offer(&fleet.chat.compose(format!("<@hermes> ping-{step}")).copies);
         match step {
-            0 => fleet.chat.wire.until("a frame", |wire| wire.deliveries.last()?.sent_on.map(drop)).await,
+            0 => {
+                fleet
+                    .chat
+                    .wire
+                    .until("a frame", |wire| wire.deliveries.last()?.sent_on.map(drop))
+                    .await
+            }
             1 => drop(fleet.model.ending("hermes", asked).await),
             _ => drop(fleet.chat.shown(&pong).await),
         }
@@ -100,7 +131,15 @@ async fn a_kill_after_a_hand_off_does_not_repeat_it() {
 
     fleet.chat.shown("answer-of-hermes").await;
     fleet.settle().await;
-    assert_eq!(fleet.model.speakers().iter().filter(|bot| *bot == "b_coder").count(), 1);
+    assert_eq!(
+        fleet
+            .model
+            .speakers()
+            .iter()
+            .filter(|bot| *bot == "b_coder")
+            .count(),
+        1
+    );
 }
 
 on_both!(sigterm_exits_cleanly_in_mid_turn_and_the_answer_follows_the_restart);
@@ -125,7 +164,13 @@ async fn a_redelivered_message_runs_once_also_after_new_and_a_kill(platform: Pla
     fleet.chat.deliver(&message.copies).await;
     fleet.gateway().ignored("duplicate").await;
     fleet.settle().await;
-    assert_eq!((fleet.model.requests().len(), fleet.chat.showing("pong-1").len()), (1, 1));
+    assert_eq!(
+        (
+            fleet.model.requests().len(),
+            fleet.chat.showing("pong-1").len()
+        ),
+        (1, 1)
+    );
 }
 
 on_both!(hours_old_messages_are_skipped_with_one_notice);
@@ -160,10 +205,20 @@ async fn malformed_events_are_acknowledged_and_harm_nothing(platform: Platform) 
             ],
         ),
         Platform::Telegram => (
-            vec![json!({"unheard_of": {}}), json!({"callback_query": {"id": 7}}), json!({"message": "text"})],
             vec![
-                ("/message/entities", json!([{"type": "mention", "offset": 1, "length": 900}])),
-                ("/message/entities", json!([{"type": "code", "offset": 1, "length": 1}])),
+                json!({"unheard_of": {}}),
+                json!({"callback_query": {"id": 7}}),
+                json!({"message": "text"}),
+            ],
+            vec![
+                (
+                    "/message/entities",
+                    json!([{"type": "mention", "offset": 1, "length": 900}]),
+                ),
+                (
+                    "/message/entities",
+                    json!([{"type": "code", "offset": 1, "length": 1}]),
+                ),
                 ("/message/date", json!(i64::MAX)),
                 ("/message/chat", json!(null)),
                 ("/message/from", json!(null)),
@@ -183,13 +238,28 @@ async fn malformed_events_are_acknowledged_and_harm_nothing(platform: Platform) 
 async fn a_huge_message_harms_no_other_turn() {
     let script = |request: &Request| match request.prompt().len() {
         0..100_000 => obliging(request),
-        _ => Reply::error(400, "context_length_exceeded", "This model's maximum context length is 16000 tokens"),
+        _ => Reply::error(
+            400,
+            "context_length_exceeded",
+            "This model's maximum context length is 16000 tokens",
+        ),
     };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
-    fleet.home.replace("api = \"openai\"", "api = \"openai\"\ncontext = 16000");
+    fleet
+        .home
+        .replace("api = \"openai\"", "api = \"openai\"\ncontext = 16000");
     fleet.connect().await;
-    let huge = fleet.chat.say(format!("<@b_coder> {}", "修复登录超时🙂 ".repeat(20_000))).await;
-    fleet.chat.post_where("an answer or a reason", |post| post.number > huge.number).await;
+    let huge = fleet
+        .chat
+        .say(format!("<@b_coder> {}", "修复登录超时🙂 ".repeat(20_000)))
+        .await;
+    fleet
+        .chat
+        .post_where("an answer or a reason", |post| post.number > huge.number)
+        .await;
     fleet.chat.ask("<@a_architect> ping-1", "pong-1").await;
-    assert_eq!(fleet.chat.ask("<@b_coder> ping-2", "pong-2").await.account, "b_coder");
+    assert_eq!(
+        fleet.chat.ask("<@b_coder> ping-2", "pong-2").await.account,
+        "b_coder"
+    );
 }

@@ -6,12 +6,21 @@ use crate::support::{
 };
 
 fn ping_pong(request: &Request) -> Reply {
-    let other = if request.bot == "b_coder" { "a_architect" } else { "b_coder" };
+    let other = if request.bot == "b_coder" {
+        "a_architect"
+    } else {
+        "b_coder"
+    };
     Reply::text(format!("@{other} opinion-{}", request.nth))
 }
 
 fn opinions(fleet: &Fleet) -> usize {
-    fleet.chat.showing("opinion-").iter().filter(|post| !post.shows("/continue")).count()
+    fleet
+        .chat
+        .showing("opinion-")
+        .iter()
+        .filter(|post| !post.shows("/continue"))
+        .count()
 }
 
 /// The one notice of a cap, once the room is quiet.
@@ -26,8 +35,10 @@ on_both!(one_bot_speaks_at_a_time_and_the_next_hears_it);
 async fn one_bot_speaks_at_a_time_and_the_next_hears_it(platform: Platform) {
     let gate = Gate::default();
     let held = gate.clone();
-    let fleet =
-        Fleet::start(platform, move |it: &Request| Reply::after(&held).then(format!("view-of-{}", it.bot))).await;
+    let fleet = Fleet::start(platform, move |it: &Request| {
+        Reply::after(&held).then(format!("view-of-{}", it.bot))
+    })
+    .await;
     fleet.chat.say("<@a_architect> <@b_coder> thoughts?").await;
     fleet.chat.live_card().await;
     assert_eq!(fleet.model.requests().len(), 1);
@@ -36,7 +47,9 @@ async fn one_bot_speaks_at_a_time_and_the_next_hears_it(platform: Platform) {
     fleet.chat.shown("view-of-a_architect").await;
     fleet.chat.shown("view-of-b_coder").await;
     fleet.settle().await;
-    let [first, second] = &fleet.model.requests()[..] else { panic!("{:?}", fleet.model.speakers()) };
+    let [first, second] = &fleet.model.requests()[..] else {
+        panic!("{:?}", fleet.model.speakers())
+    };
     second.assert_holds(&[&format!("view-of-{}", first.bot)], &[]);
 }
 
@@ -56,9 +69,14 @@ async fn a_room_where_all_pass_goes_quiet_and_shows_nothing(platform: Platform) 
 }
 
 on_both!(an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothing);
-async fn an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothing(platform: Platform) {
+async fn an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothing(
+    platform: Platform,
+) {
     let fleet = Fleet::start(platform, saying("(pass)")).await;
-    fleet.chat.ask("<@b_coder> is it ready?", "had nothing to add").await;
+    fleet
+        .chat
+        .ask("<@b_coder> is it ready?", "had nothing to add")
+        .await;
     fleet.settle().await;
     assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
     assert!(!fleet.chat.ever_showed("(pass)"));
@@ -66,11 +84,24 @@ async fn an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothin
 
 #[tokio::test]
 async fn team_addresses_every_bot() {
-    let fleet =
-        Fleet::start(Platform::Feishu, |it: &Request| if it.nth == 0 { obliging(it) } else { Reply::text("(pass)") })
-            .await;
-    fleet.chat.ask(say("@team report").by(MEMBER), "answer-of-b_coder").await;
-    let authors: Vec<_> = fleet.chat.showing("answer-of-").iter().map(|post| post.account).collect();
+    let fleet = Fleet::start(Platform::Feishu, |it: &Request| {
+        if it.nth == 0 {
+            obliging(it)
+        } else {
+            Reply::text("(pass)")
+        }
+    })
+    .await;
+    fleet
+        .chat
+        .ask(say("@team report").by(MEMBER), "answer-of-b_coder")
+        .await;
+    let authors: Vec<_> = fleet
+        .chat
+        .showing("answer-of-")
+        .iter()
+        .map(|post| post.account)
+        .collect();
     assert_eq!(authors, TRIO);
 }
 
@@ -79,15 +110,32 @@ async fn three_talkative_bots_get_three_rounds(platform: Platform) {
     let fleet = Fleet::start(platform, talkative).await;
     fleet.chat.say("PostgreSQL or MongoDB?").await;
     let notice = cap_notice(&fleet).await;
-    assert!(notice.content.text.to_lowercase().contains("hermes"), "{notice:?}");
+    assert!(
+        notice.content.text.to_lowercase().contains("hermes"),
+        "{notice:?}"
+    );
     assert_eq!(fleet.model.speakers(), TRIO.repeat(3));
     assert_eq!(opinions(&fleet), 9);
 }
 
 #[tokio::test]
 async fn six_talkative_bots_get_ten_messages() {
-    let bots = &["hermes", "a_architect", "b_coder", "tester", "writer", "auditor"];
-    let fleet = Fleet::start(Layout { bots, ..Platform::Feishu.into() }, talkative).await;
+    let bots = &[
+        "hermes",
+        "a_architect",
+        "b_coder",
+        "tester",
+        "writer",
+        "auditor",
+    ];
+    let fleet = Fleet::start(
+        Layout {
+            bots,
+            ..Platform::Feishu.into()
+        },
+        talkative,
+    )
+    .await;
     fleet.chat.say("PostgreSQL or MongoDB?").await;
     cap_notice(&fleet).await.assert_shows(&["10", "writer"]);
     assert_eq!((fleet.model.requests().len(), opinions(&fleet)), (10, 10));
@@ -164,7 +212,13 @@ async fn words_that_only_announce_a_call_are_no_answer() {
         _ => Reply::text("the-answer"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    assert!(!fleet.chat.ask("@hermes what is on the board?", "the-answer").await.shows("let-me-look"));
+    assert!(
+        !fleet
+            .chat
+            .ask("@hermes what is on the board?", "the-answer")
+            .await
+            .shows("let-me-look")
+    );
 }
 
 #[tokio::test]
@@ -173,5 +227,9 @@ async fn words_beside_a_call_are_the_answer_if_nothing_follows() {
         0 => Reply::text("the-answer").and_call("task_show", "{}"),
         _ => Reply::text(""),
     };
-    Fleet::start(Platform::Feishu, script).await.chat.ask("@hermes what is on the board?", "the-answer").await;
+    Fleet::start(Platform::Feishu, script)
+        .await
+        .chat
+        .ask("@hermes what is on the board?", "the-answer")
+        .await;
 }

@@ -1,11 +1,12 @@
-//! Routines, from the home, the command and the tool. The calendar is tested on a pretend clock in `src/routine`.
+//! Routines, from the home, the command and the tool. The calendar is tested on a pretend clock in
+//! `src/routine`.
 
 use serde_json::json;
 
 use crate::support::scripts::{calling, obliging, talkative};
 use crate::support::{
-    Ending, Fleet, Gate, LEAD, Layout, MEMBER, PATIENCE, Place, Platform, Reply, Request, Script, assert_has, on_both,
-    say, within,
+    Ending, Fleet, Gate, LEAD, Layout, MEMBER, PATIENCE, Place, Platform, Reply, Request, Script,
+    assert_has, on_both, say, within,
 };
 
 /// The two that ship are 1 and 2, so a test's first routine is 3.
@@ -15,7 +16,10 @@ fn table(bot: &str, schedule: &str, prompt: &str) -> String {
 
 async fn start(layout: impl Into<Layout>, script: impl Script, tables: &str) -> Fleet {
     let mut fleet = Fleet::prepare(layout, script).await;
-    fleet.home.replace("language = \"en\"", "language = \"en\"\ntimezone = \"Asia/Shanghai\"");
+    fleet.home.replace(
+        "language = \"en\"",
+        "language = \"en\"\ntimezone = \"Asia/Shanghai\"",
+    );
     fleet.home.append(tables);
     fleet.connect().await;
     fleet
@@ -23,12 +27,22 @@ async fn start(layout: impl Into<Layout>, script: impl Script, tables: &str) -> 
 
 /// Asks until the routine's own page shows `needle`, since nothing announces a run that is silent.
 async fn recorded(fleet: &Fleet, id: u64, needle: &str) {
-    let asking = async { while !fleet.chat.ask(format!("/routine show {id}"), "Times are in").await.shows(needle) {} };
+    let asking = async {
+        while !fleet
+            .chat
+            .ask(format!("/routine show {id}"), "Times are in")
+            .await
+            .shows(needle)
+        {}
+    };
     within(PATIENCE, needle, asking).await;
 }
 
 async fn skipped(fleet: &Fleet, why: &str) {
-    fleet.gateway().logged(&["a routine was skipped", why]).await;
+    fleet
+        .gateway()
+        .logged(&["a routine was skipped", why])
+        .await;
 }
 
 on_both!(a_routine_runs_in_its_bot_chat_and_reports_to_the_room);
@@ -36,12 +50,29 @@ async fn a_routine_runs_in_its_bot_chat_and_reports_to_the_room(platform: Platfo
     let tables = table("A_Architect", "every 2s", "ping-1") + "title = '<b>巡检</b>'\nroom = 'dev'";
     let fleet = start(platform, obliging, &tables).await;
     let post = fleet.chat.shown("pong-1").await;
-    assert_eq!((post.account, &post.chat), ("a_architect", &fleet.chat.group()));
+    assert_eq!(
+        (post.account, &post.chat),
+        ("a_architect", &fleet.chat.group())
+    );
     post.assert_shows(&["<b>巡检</b>"]);
     fleet.chat.say("<@hermes> ping-2").await;
-    fleet.model.request("hermes", 0).await.assert_holds(&["pong-1"], &["ping-1"]);
-    let later = fleet.model.requests().iter().filter(|request| request.bot == "a_architect").count().max(1);
-    fleet.model.request("a_architect", later).await.assert_holds(&["pong-1"], &["ping-2"]);
+    fleet
+        .model
+        .request("hermes", 0)
+        .await
+        .assert_holds(&["pong-1"], &["ping-1"]);
+    let later = fleet
+        .model
+        .requests()
+        .iter()
+        .filter(|request| request.bot == "a_architect")
+        .count()
+        .max(1);
+    fleet
+        .model
+        .request("a_architect", later)
+        .await
+        .assert_holds(&["pong-1"], &["ping-2"]);
 }
 
 #[tokio::test]
@@ -53,7 +84,12 @@ async fn a_pass_shows_nothing_even_after_slow_work_and_a_remark() {
         ("b_coder", _) => Reply::after(&held).then("(pass)"),
         _ => Reply::held(),
     };
-    let fleet = start(Platform::Feishu, script, &table("b_coder", "@yearly", "look")).await;
+    let fleet = start(
+        Platform::Feishu,
+        script,
+        &table("b_coder", "@yearly", "look"),
+    )
+    .await;
     fleet.chat.say("/routine run 3").await;
     fleet.model.request("b_coder", 1).await;
     // A turn that began later has had the time to show its card.
@@ -61,7 +97,12 @@ async fn a_pass_shows_nothing_even_after_slow_work_and_a_remark() {
     fleet.chat.live_card().await;
     gate.open();
     recorded(&fleet, 3, "nothing to say").await;
-    assert!(fleet.chat.wire.read(|wire| wire.posts.iter().all(|post| post.account != "b_coder")));
+    assert!(
+        fleet
+            .chat
+            .wire
+            .read(|wire| wire.posts.iter().all(|post| post.account != "b_coder"))
+    );
 }
 
 #[tokio::test]
@@ -70,24 +111,44 @@ async fn leads_manage_routines_in_the_chat_and_members_may_look_and_pause() {
     let chat = &fleet.chat;
     let add = "/routine add @b_coder 0 9 * * 1 | ping-1 | tail";
     chat.ask(say(add).by(MEMBER), "Only a lead").await;
-    chat.ask("/routine add Mondays | look", "is not a schedule").await.assert_shows(&["0 9 * * 1", "every 30m"]);
-    chat.ask("/routine add 2020-01-01 09:00 | look", "has passed").await;
+    chat.ask("/routine add Mondays | look", "is not a schedule")
+        .await
+        .assert_shows(&["0 9 * * 1", "every 30m"]);
+    chat.ask("/routine add 2020-01-01 09:00 | look", "has passed")
+        .await;
     chat.ask("/routine add every 5m |", "1 to 8000").await;
-    chat.ask(add, "Added").await.assert_shows(&["3. [bot:b_coder] ping-1 | tail", " 09:00", "Asia/Shanghai"]);
+    chat.ask(add, "Added").await.assert_shows(&[
+        "3. [bot:b_coder] ping-1 | tail",
+        " 09:00",
+        "Asia/Shanghai",
+    ]);
     for copy in 0..3 {
         chat.deliver(&chat.compose(add).copies[copy..=copy]).await;
     }
-    chat.ask(say("/定时").by(MEMBER), "Next run").await.assert_shows(&["Weekly architecture", "Off", "Asia/Shanghai"]);
-    assert_eq!(chat.showing("does that already").len(), 3, "whichever account hears it");
-    chat.ask(say("/routine").by(MEMBER).to(Place::Direct), "no routines").await;
-    chat.ask(say("/routine pause 3").by(MEMBER).to(Place::Direct), "no routine 3").await;
+    chat.ask(say("/定时").by(MEMBER), "Next run")
+        .await
+        .assert_shows(&["Weekly architecture", "Off", "Asia/Shanghai"]);
+    assert_eq!(
+        chat.showing("does that already").len(),
+        3,
+        "whichever account hears it"
+    );
+    chat.ask(say("/routine").by(MEMBER).to(Place::Direct), "no routines")
+        .await;
+    chat.ask(
+        say("/routine pause 3").by(MEMBER).to(Place::Direct),
+        "no routine 3",
+    )
+    .await;
     chat.ask(say("/定时 暂停 3").by(MEMBER), "Paused").await;
-    chat.ask(say("/routine run 3").by(MEMBER), "Only a lead").await;
+    chat.ask(say("/routine run 3").by(MEMBER), "Only a lead")
+        .await;
     chat.ask("/routine run now 3", "pong-1").await;
     chat.ask("/routine resume 3", "Next run").await;
     chat.ask("/routine remove 3", "Removed").await;
     chat.ask("/routine run 3", "no routine 3").await;
-    chat.ask("/routine add in 1s | ping-2", "4. [bot:hermes]").await;
+    chat.ask("/routine add in 1s | ping-2", "4. [bot:hermes]")
+        .await;
     chat.shown("pong-2").await;
     recorded(&fleet, 4, "Over").await;
     assert_eq!(fleet.model.speakers(), ["b_coder", "hermes"]);
@@ -98,10 +159,26 @@ async fn the_fifty_first_is_refused_and_every_page_of_the_longest_fits_its_card(
     let fleet = start(Layout::shared(Platform::Feishu), obliging, "").await;
     let schedule = format!("{}0 9 1 1 *", "0,".repeat(40));
     for number in 0..50 {
-        fleet.chat.ask(format!("/routine add @arch {schedule} | {number} {}", "长".repeat(99)), "Added").await;
+        fleet
+            .chat
+            .ask(
+                format!(
+                    "/routine add @arch {schedule} | {number} {}",
+                    "长".repeat(99)
+                ),
+                "Added",
+            )
+            .await;
     }
-    fleet.chat.ask("/routine add every 1h | one more", "There may be 50").await;
-    fleet.chat.ask("/routine list 8", "48. [bot:").await.assert_shows(&["More: /routine list 9"]);
+    fleet
+        .chat
+        .ask("/routine add every 1h | one more", "There may be 50")
+        .await;
+    fleet
+        .chat
+        .ask("/routine list 8", "48. [bot:")
+        .await
+        .assert_shows(&["More: /routine list 9"]);
     fleet.chat.ask("/routine list 99", "52. [bot:").await;
 }
 
@@ -112,26 +189,60 @@ async fn a_shipped_routine_reports_where_it_is_switched_on_and_is_given_the_boar
         false => Reply::held(),
     };
     let fleet = start(Platform::Feishu, script, "").await;
-    fleet.chat.ask(say("/routine resume 2").to(Place::Direct), "Next run").await.assert_shows(&["18:00"]);
+    fleet
+        .chat
+        .ask(say("/routine resume 2").to(Place::Direct), "Next run")
+        .await
+        .assert_shows(&["18:00"]);
     assert!(!fleet.chat.ask("/routine", "Weekly").await.shows("Daily"));
     fleet.chat.ask("/task write the-essay", "the-essay").await;
-    let report = fleet.chat.ask(say("/routine run 2").to(Place::Direct), "the-report").await;
+    let report = fleet
+        .chat
+        .ask(say("/routine run 2").to(Place::Direct), "the-report")
+        .await;
     assert_ne!(report.chat, fleet.chat.group());
-    let asked = fleet.model.request_where("the routine", 0, |request| request.news().contains("is due")).await;
-    assert_has(&asked.news(), &["Report on the board", "#1 write the-essay"]);
-    fleet.chat.say(say("/routine remove 2").to(Place::Direct)).await;
+    let asked = fleet
+        .model
+        .request_where("the routine", 0, |request| {
+            request.news().contains("is due")
+        })
+        .await;
+    assert_has(
+        &asked.news(),
+        &["Report on the board", "#1 write the-essay"],
+    );
+    fleet
+        .chat
+        .say(say("/routine remove 2").to(Place::Direct))
+        .await;
     fleet.chat.ask("/routine show 2", "Off").await;
 }
 
 on_both!(a_routine_reports_to_a_leads_direct_chat_and_to_no_members);
 async fn a_routine_reports_to_a_leads_direct_chat_and_to_no_members(platform: Platform) {
-    let to = |person, prompt| table("hermes", "@yearly", prompt) + &format!("direct = {:?}\n", platform.person(person));
-    let fleet =
-        start(platform, obliging, &[to(LEAD, "ping-1"), to(MEMBER, "ping-2"), to(LEAD, "ponder")].concat()).await;
+    let to = |person, prompt| {
+        table("hermes", "@yearly", prompt) + &format!("direct = {:?}\n", platform.person(person))
+    };
+    let fleet = start(
+        platform,
+        obliging,
+        &[to(LEAD, "ping-1"), to(MEMBER, "ping-2"), to(LEAD, "ponder")].concat(),
+    )
+    .await;
     let direct = |text| say(text).to(Place::Direct);
     let listing = fleet.chat.ask(direct("/routine"), "ping-1").await;
-    assert_eq!(fleet.chat.ask(direct("/routine run 3"), "pong-1").await.chat, listing.chat);
-    fleet.chat.ask(direct("/routine run 4"), "only a lead's direct chat").await;
+    assert_eq!(
+        fleet
+            .chat
+            .ask(direct("/routine run 3"), "pong-1")
+            .await
+            .chat,
+        listing.chat
+    );
+    fleet
+        .chat
+        .ask(direct("/routine run 4"), "only a lead's direct chat")
+        .await;
     fleet.chat.say(direct("/routine run 5")).await;
     fleet.model.request("hermes", 1).await;
     fleet.chat.ask(direct("stop"), "Was running: hermes").await;
@@ -146,22 +257,56 @@ async fn plain_words_make_a_routine_only_when_a_lead_agrees() {
         )
     };
     let remove = || ("routine", json!({"action": "remove", "id": 3}));
-    let calls = [add("Mondays"), add("0 9 * * 1"), ("routine", json!({"action": "list"})), remove(), remove()];
+    let calls = [
+        add("Mondays"),
+        add("0 9 * * 1"),
+        ("routine", json!({"action": "list"})),
+        remove(),
+        remove(),
+    ];
     let allow = "[[harness.rules]]\ntool = 'routine'\nverdict = 'allow'\nreason = 'trusted'";
     let mut fleet = start(Platform::Feishu, calling(calls), allow).await;
-    let card =
-        fleet.chat.ask(say("<@hermes> every Monday at nine, inspect it").by(MEMBER), "asks to use routine").await;
-    assert_has(&card.content.code, &["[bot:a_architect] 巡检", "0 9 * * 1 (Asia/Shanghai)", "inspect-it"]);
+    let card = fleet
+        .chat
+        .ask(
+            say("<@hermes> every Monday at nine, inspect it").by(MEMBER),
+            "asks to use routine",
+        )
+        .await;
+    assert_has(
+        &card.content.code,
+        &[
+            "[bot:a_architect] 巡检",
+            "0 9 * * 1 (Asia/Shanghai)",
+            "inspect-it",
+        ],
+    );
     assert!(!fleet.chat.ask("/routine", "Weekly").await.shows("巡检"));
     fleet.crash_and_restart().await;
     fleet.chat.press(LEAD, &card, "Allow").await;
 
-    let second = fleet.chat.post_where("the second request", |post| post.content.code.contains("remove 3.")).await;
+    let second = fleet
+        .chat
+        .post_where("the second request", |post| {
+            post.content.code.contains("remove 3.")
+        })
+        .await;
     fleet.chat.press(LEAD, &second, "Deny").await;
     fleet.chat.shown("finished").await;
-    let expected = ["every 30m", "next run", "3. [bot:a_architect] 巡检", "denied", "do not ask again"];
+    let expected = [
+        "every 30m",
+        "next run",
+        "3. [bot:a_architect] 巡检",
+        "denied",
+        "do not ask again",
+    ];
     assert_eq!(fleet.model.results().len(), expected.len());
-    fleet.model.results().iter().zip(expected).for_each(|(result, expected)| assert_has(result, &[expected]));
+    fleet
+        .model
+        .results()
+        .iter()
+        .zip(expected)
+        .for_each(|(result, expected)| assert_has(result, &[expected]));
     fleet.chat.ask("/routine", "巡检").await;
 }
 
@@ -184,17 +329,33 @@ async fn a_run_may_start_a_task() {
         0 => Reply::call("task_start", json!({"request": "write the-digest"})),
         _ => Reply::held(),
     };
-    let fleet = start(Platform::Feishu, script, &table("hermes", "every 1s", "start it")).await;
+    let fleet = start(
+        Platform::Feishu,
+        script,
+        &table("hermes", "every 1s", "start it"),
+    )
+    .await;
     fleet.chat.shown("#1 write the-digest").await;
 }
 
 #[tokio::test]
 async fn a_run_never_overlaps_itself_and_a_halt_ends_it_and_leaves_no_backlog() {
-    let mut fleet = start(Platform::Feishu, obliging, &table("b_coder", "every 1s", "ponder")).await;
+    let mut fleet = start(
+        Platform::Feishu,
+        obliging,
+        &table("b_coder", "every 1s", "ponder"),
+    )
+    .await;
     skipped(&fleet, "Busy").await;
     fleet.model.request("b_coder", 0).await;
     fleet.chat.ask("/routine run 3", "has not ended").await;
-    assert!(!fleet.chat.ask("/halt", "Was running: b_coder").await.shows("Was waiting"));
+    assert!(
+        !fleet
+            .chat
+            .ask("/halt", "Was running: b_coder")
+            .await
+            .shows("Was waiting")
+    );
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     fleet.crash_and_restart().await;
     skipped(&fleet, "Halted").await;
@@ -205,7 +366,13 @@ async fn a_run_never_overlaps_itself_and_a_halt_ends_it_and_leaves_no_backlog() 
     fleet.chat.say("/resume").await;
     fleet.model.request("b_coder", 1).await;
     skipped(&fleet, "Busy").await;
-    assert!(!fleet.chat.ask("/stop", "Was running: b_coder").await.shows("Was waiting"));
+    assert!(
+        !fleet
+            .chat
+            .ask("/stop", "Was running: b_coder")
+            .await
+            .shows("Was waiting")
+    );
     // A stop ends the run, and not the routine.
     fleet.model.request("b_coder", 2).await;
 }
@@ -217,7 +384,13 @@ async fn a_spent_budget_holds_one_run_back_and_no_more() {
     fleet.chat.shown("is spent").await;
     recorded(&fleet, 3, "busy ×").await;
     fleet.chat.ask("/routine pause 3", "Paused").await;
-    assert_eq!((fleet.model.requests().len(), fleet.chat.showing("is spent").len()), (1, 1));
+    assert_eq!(
+        (
+            fleet.model.requests().len(),
+            fleet.chat.showing("is spent").len()
+        ),
+        (1, 1)
+    );
     fleet.chat.say("/budget +1M").await;
     assert_has(&fleet.model.request("b_coder", 1).await.news(), &["ping-1"]);
     fleet.settle().await;
@@ -230,32 +403,63 @@ async fn a_failing_routine_is_paused_visibly_and_stops_no_other() {
         "b_coder" => Reply::error(400, "invalid_request_error", "no"),
         _ => Reply::text("(pass)"),
     };
-    let astray = table("hermes", "every 1s", "nowhere") + &format!("direct = {:?}", Platform::Feishu.person(MEMBER));
-    let tables = [table("b_coder", "every 1s", "doomed"), table("a_architect", "every 1s", "sound"), astray];
+    let astray = table("hermes", "every 1s", "nowhere")
+        + &format!("direct = {:?}", Platform::Feishu.person(MEMBER));
+    let tables = [
+        table("b_coder", "every 1s", "doomed"),
+        table("a_architect", "every 1s", "sound"),
+        astray,
+    ];
     let fleet = start(Platform::Feishu, script, &tables.concat()).await;
     let notice = fleet.chat.shown("doomed is paused").await;
-    fleet.chat.shown("[bot:b_coder] doomed could not answer").await;
-    assert_ne!(fleet.chat.shown("nowhere is paused").await.chat, notice.chat, "a lead is told directly");
+    fleet
+        .chat
+        .shown("[bot:b_coder] doomed could not answer")
+        .await;
+    assert_ne!(
+        fleet.chat.shown("nowhere is paused").await.chat,
+        notice.chat,
+        "a lead is told directly"
+    );
     fleet.settle().await;
-    let count = |bot: &str| fleet.model.speakers().iter().filter(|speaker| *speaker == bot).count();
+    let count = |bot: &str| {
+        fleet
+            .model
+            .speakers()
+            .iter()
+            .filter(|speaker| *speaker == bot)
+            .count()
+    };
     let failures = count("b_coder");
-    fleet.model.request("a_architect", count("a_architect") + 1).await;
+    fleet
+        .model
+        .request("a_architect", count("a_architect") + 1)
+        .await;
     assert_eq!((count("b_coder"), count("hermes")), (failures, 0));
     fleet.chat.press(LEAD, &notice, "Resume").await;
     fleet.model.request("b_coder", failures).await;
     // On Feishu an app can mention only someone whom it has heard, as it has by now.
-    let again =
-        fleet.chat.post_where("the second notice", |it| it.number > notice.number && it.shows("doomed is paused"));
+    let again = fleet.chat.post_where("the second notice", |it| {
+        it.number > notice.number && it.shows("doomed is paused")
+    });
     assert_eq!(again.await.content.pings.len(), 1);
 }
 
 #[tokio::test]
 async fn a_reload_applies_edits_and_a_bad_one_changes_nothing() {
-    let mut fleet =
-        start(Platform::Feishu, obliging, &(table("b_coder", "@yearly", "ping-1") + "title = 'Ours'")).await;
+    let mut fleet = start(
+        Platform::Feishu,
+        obliging,
+        &(table("b_coder", "@yearly", "ping-1") + "title = 'Ours'"),
+    )
+    .await;
     fleet.chat.ask("/routine remove 3", "fleet.toml").await;
     fleet.home.replace("@yearly", "now and then");
-    fleet.chat.ask("/reload", "routines[0].schedule").await.assert_shows(&["every 30m"]);
+    fleet
+        .chat
+        .ask("/reload", "routines[0].schedule")
+        .await
+        .assert_shows(&["every 30m"]);
     fleet.chat.ask("/routine", "@yearly").await;
     fleet.home.replace("now and then", "every 1s");
     fleet.home.replace("ping-1", "ping-2");
@@ -264,7 +468,10 @@ async fn a_reload_applies_edits_and_a_bad_one_changes_nothing() {
     fleet.chat.ask("/routine pause 3", "Paused").await;
     fleet.crash_and_restart().await;
     fleet.chat.ask("/routine show 3", "Paused").await;
-    fleet.home.replace(&(table("b_coder", "every 1s", "ping-2") + "title = 'Ours'"), "");
+    fleet.home.replace(
+        &(table("b_coder", "every 1s", "ping-2") + "title = 'Ours'"),
+        "",
+    );
     fleet.chat.say("/reload").await;
     fleet.chat.ask("/routine show 3", "no routine 3").await;
 }
@@ -273,28 +480,51 @@ async fn a_reload_applies_edits_and_a_bad_one_changes_nothing() {
 async fn a_backup_carries_routines_and_their_timers() {
     let mut fleet = start(Layout::shared(Platform::Feishu), obliging, "").await;
     let file = fleet.home.path().join("saved").display().to_string();
-    fleet.chat.ask("/routine add every 2s | ping-1", "Added").await;
+    fleet
+        .chat
+        .ask("/routine add every 2s | ping-1", "Added")
+        .await;
     fleet.cli(&["backup", &file]).await.unwrap();
     fleet.chat.ask("/routine remove 3", "Removed").await;
     fleet.terminate().await;
-    fleet.cli(&["restore", "--backup", &file, "--replace"]).await.unwrap();
+    fleet
+        .cli(&["restore", "--backup", &file, "--replace"])
+        .await
+        .unwrap();
     let before = fleet.model.requests().len();
     fleet.connect().await;
-    assert_has(&fleet.model.request("hermes", before + 1).await.news(), &["ping-1"]);
+    assert_has(
+        &fleet.model.request("hermes", before + 1).await.news(),
+        &["ping-1"],
+    );
 }
 
 #[tokio::test]
 async fn after_a_long_downtime_a_miss_is_told_and_a_damaged_routine_stops_no_other() {
-    let mut fleet = start(Layout { sqlite: true, ..Platform::Feishu.into() }, obliging, "").await;
+    let mut fleet = start(
+        Layout {
+            sqlite: true,
+            ..Platform::Feishu.into()
+        },
+        obliging,
+        "",
+    )
+    .await;
     for prompt in ["ping-3", "ping-4", "ping-5"] {
-        fleet.chat.ask(format!("/routine add every 300d | {prompt}"), "Added").await;
+        fleet
+            .chat
+            .ask(format!("/routine add every 300d | {prompt}"), "Added")
+            .await;
     }
     fleet.terminate().await;
     // The gateway's clock cannot be moved, so the due times are.
     let database = rusqlite::Connection::open(fleet.home.path().join("data/fleet.db")).unwrap();
     let set = |id: u32, field: &str, value: &str| {
         let value = format!("'1 ' || json_set(substr(value, 3), '$.{field}', {value})");
-        let changed = database.execute(&format!("UPDATE documents SET value = {value} WHERE key = 'routine:{id}'"), []);
+        let changed = database.execute(
+            &format!("UPDATE documents SET value = {value} WHERE key = 'routine:{id}'"),
+            [],
+        );
         assert_eq!(changed.unwrap(), 1);
     };
     set(3, "agenda.schedule", "'rubbish'");
@@ -305,7 +535,11 @@ async fn after_a_long_downtime_a_miss_is_told_and_a_damaged_routine_stops_no_oth
     fleet.connect().await;
     let notice = fleet.chat.shown("ping-4 did not run").await;
     fleet.chat.shown("pong-5").await;
-    fleet.chat.ask("/routine", "3. cannot be read").await.assert_shows(&["missed"]);
+    fleet
+        .chat
+        .ask("/routine", "3. cannot be read")
+        .await
+        .assert_shows(&["missed"]);
     assert_eq!(fleet.model.requests().len(), 1);
     fleet.chat.press(LEAD, &notice, "Run now").await;
     fleet.chat.shown("pong-4").await;

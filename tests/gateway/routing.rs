@@ -3,24 +3,33 @@
 use serde_json::json;
 
 use crate::support::{
-    Call, Fleet, Form, Layout, MEMBER, Place, Platform, Reply, Request, TRIO, feishu, on_both, say, scripts::obliging,
-    telegram,
+    Call, Fleet, Form, Layout, MEMBER, Place, Platform, Reply, Request, TRIO, feishu, on_both, say,
+    scripts::obliging, telegram,
 };
 
 fn basic_group() -> Layout {
-    Layout { basic_group: true, ..Platform::Telegram.into() }
+    Layout {
+        basic_group: true,
+        ..Platform::Telegram.into()
+    }
 }
 
 on_both!(only_the_mentioned_bot_answers_in_one_reply);
 async fn only_the_mentioned_bot_answers_in_one_reply(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
-    let question = fleet.chat.say(say("😀你好 <@b_coder> 修复登录超时🙂").by(MEMBER)).await;
+    let question = fleet
+        .chat
+        .say(say("😀你好 <@b_coder> 修复登录超时🙂").by(MEMBER))
+        .await;
     let answer = fleet.chat.shown("answer-of-b_coder").await;
     fleet.settle().await;
 
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
     assert_eq!(fleet.chat.posts().len(), 1);
-    assert_eq!((answer.account, answer.reply_to, answer.content.form), ("b_coder", Some(question.number), Form::Rich));
+    assert_eq!(
+        (answer.account, answer.reply_to, answer.content.form),
+        ("b_coder", Some(question.number), Form::Rich)
+    );
     fleet.model.requests()[0].assert_holds(&["修复登录超时🙂", "Milo"], &["@_user_"]);
 }
 
@@ -29,12 +38,23 @@ async fn copies_of_a_message_run_each_addressee_once_in_either_order(platform: P
     let fleet = Fleet::start(platform, obliging).await;
     for (round, order) in [[0, 1, 2], [2, 1, 0]].into_iter().enumerate() {
         let words = format!("question-{round}");
-        let message = fleet.chat.compose(format!("<@a_architect> <@b_coder> {words}"));
+        let message = fleet
+            .chat
+            .compose(format!("<@a_architect> <@b_coder> {words}"));
         for account in order {
             fleet.chat.deliver(&message.copies[account..=account]).await;
         }
         for bot in ["a_architect", "b_coder"] {
-            assert_eq!(fleet.model.request(bot, round).await.prompt().matches(&words).count(), 1);
+            assert_eq!(
+                fleet
+                    .model
+                    .request(bot, round)
+                    .await
+                    .prompt()
+                    .matches(&words)
+                    .count(),
+                1
+            );
         }
         fleet.settle().await;
         assert_eq!(fleet.model.requests().len(), 2 * (round + 1));
@@ -47,11 +67,18 @@ async fn each_feishu_app_answers_for_its_own_bot_in_its_colour() {
     for (bot, color) in TRIO.into_iter().zip(["purple", "blue", "green"]) {
         fleet.chat.say(format!("<@{bot}> hello")).await;
         let card = fleet.chat.shown(&format!("answer-of-{bot}")).await;
-        assert_eq!((card.account, card.content.color.as_deref()), (bot, Some(color)));
+        assert_eq!(
+            (card.account, card.content.color.as_deref()),
+            (bot, Some(color))
+        );
     }
     fleet.settle().await;
     assert_eq!(fleet.model.speakers(), TRIO);
-    assert_eq!(fleet.chat.calls(Call::Members, "").len(), 1, "one person's name is fetched once");
+    assert_eq!(
+        fleet.chat.calls(Call::Members, "").len(),
+        1,
+        "one person's name is fetched once"
+    );
 }
 
 on_both!(one_account_speaks_for_all_by_typed_names);
@@ -59,14 +86,22 @@ async fn one_account_speaks_for_all_by_typed_names(platform: Platform) {
     let fleet = Fleet::start(Layout::shared(platform), obliging).await;
     let turns = [
         ("<@fleet> hello", "hermes", "purple", "Hermes"),
-        ("<@fleet> @A_Architect看一下", "a_architect", "blue", "A Bot"),
+        (
+            "<@fleet> @A_Architect看一下",
+            "a_architect",
+            "blue",
+            "A Bot",
+        ),
         ("@B Bot go", "b_coder", "green", "B Bot"),
     ];
     for (text, bot, color, header) in turns {
         fleet.chat.say(text).await;
         let answer = fleet.chat.shown(&format!("answer-of-{bot}")).await;
         answer.assert_shows(&[header]);
-        assert_eq!(answer.content.color.as_deref(), (platform == Platform::Feishu).then_some(color));
+        assert_eq!(
+            answer.content.color.as_deref(),
+            (platform == Platform::Feishu).then_some(color)
+        );
     }
     fleet.settle().await;
     assert_eq!(fleet.model.speakers(), TRIO);
@@ -76,7 +111,10 @@ on_both!(a_mention_in_a_topic_wakes_only_that_bot_whoever_spoke_before);
 async fn a_mention_in_a_topic_wakes_only_that_bot_whoever_spoke_before(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
     for (bot, n) in [("hermes", 1), ("b_coder", 2), ("b_coder", 3)] {
-        fleet.chat.say(say(format!("<@{bot}> ping-{n}")).to(Place::Topic(7))).await;
+        fleet
+            .chat
+            .say(say(format!("<@{bot}> ping-{n}")).to(Place::Topic(7)))
+            .await;
         assert_eq!(fleet.chat.shown(&format!("pong-{n}")).await.topic, Some(7));
     }
     fleet.settle_in(Place::Topic(7)).await;
@@ -86,13 +124,38 @@ async fn a_mention_in_a_topic_wakes_only_that_bot_whoever_spoke_before(platform:
 on_both!(topics_and_direct_chats_have_contexts_of_their_own);
 async fn topics_and_direct_chats_have_contexts_of_their_own(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
-    let places = [(Place::Direct, None), (Place::Topic(7), Some(7)), (Place::Topic(8), Some(8)), (Place::Group, None)];
+    let places = [
+        (Place::Direct, None),
+        (Place::Topic(7), Some(7)),
+        (Place::Topic(8), Some(8)),
+        (Place::Group, None),
+    ];
     for (n, (place, topic)) in places.into_iter().enumerate() {
-        let address = if place == Place::Direct { "" } else { "<@hermes> " };
-        fleet.chat.say(say(format!("{address}ping-{n}")).to(place)).await;
+        let address = if place == Place::Direct {
+            ""
+        } else {
+            "<@hermes> "
+        };
+        fleet
+            .chat
+            .say(say(format!("{address}ping-{n}")).to(place))
+            .await;
         let answer = fleet.chat.shown(&format!("pong-{n}")).await;
-        assert_eq!((answer.topic, answer.chat == fleet.chat.group()), (topic, place != Place::Direct));
-        assert_eq!(fleet.model.request("hermes", n).await.prompt().matches("ping-").count(), 1, "{place:?}");
+        assert_eq!(
+            (answer.topic, answer.chat == fleet.chat.group()),
+            (topic, place != Place::Direct)
+        );
+        assert_eq!(
+            fleet
+                .model
+                .request("hermes", n)
+                .await
+                .prompt()
+                .matches("ping-")
+                .count(),
+            1,
+            "{place:?}"
+        );
     }
 }
 
@@ -103,19 +166,30 @@ async fn a_reply_to_a_bot_addresses_it_in_the_same_conversation(platform: Platfo
     let first = fleet.chat.shown("pong-1").await;
     // The status is sent after the answer, so the gateway has learnt the answer's id by then.
     fleet.settle().await;
-    fleet.chat.say(say("and ping-2").by(MEMBER).quoting(first.number)).await;
+    fleet
+        .chat
+        .say(say("and ping-2").by(MEMBER).quoting(first.number))
+        .await;
 
     assert_eq!(fleet.chat.shown("pong-2").await.topic, None);
-    fleet.model.request("b_coder", 1).await.assert_holds(&["ping-1", "pong-1"], &[]);
+    fleet
+        .model
+        .request("b_coder", 1)
+        .await
+        .assert_holds(&["ping-1", "pong-1"], &[]);
     assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
 }
 
 on_both!(names_in_code_links_and_addresses_wake_nobody);
 async fn names_in_code_links_and_addresses_wake_nobody(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
-    for text in
-        ["see `@b_coder`", "```\n@b_coder\n```", "https://example.com/@b_coder", "ops@hermes.example", "@b_coders"]
-    {
+    for text in [
+        "see `@b_coder`",
+        "```\n@b_coder\n```",
+        "https://example.com/@b_coder",
+        "ops@hermes.example",
+        "@b_coders",
+    ] {
         fleet.chat.say(say(text).by(MEMBER)).await;
     }
     // A lead's message to nobody would open a discussion.
@@ -124,7 +198,11 @@ async fn names_in_code_links_and_addresses_wake_nobody(platform: Platform) {
         fleet.chat.say("@_all the office is closed").await;
     }
     fleet.settle().await;
-    assert!(fleet.model.requests().is_empty(), "{:?}", fleet.model.speakers());
+    assert!(
+        fleet.model.requests().is_empty(),
+        "{:?}",
+        fleet.model.speakers()
+    );
     fleet.gateway().ignored("not mentioned").await;
 }
 
@@ -132,10 +210,15 @@ on_both!(a_bot_hears_the_room_with_authors_but_keeps_its_own_persona);
 async fn a_bot_hears_the_room_with_authors_but_keeps_its_own_persona(platform: Platform) {
     let mut fleet = Fleet::prepare(platform, obliging).await;
     fleet.home.write("SOUL.md", "shared-soul");
-    fleet.home.write("profiles/a_architect/SOUL.md", "architect-soul");
+    fleet
+        .home
+        .write("profiles/a_architect/SOUL.md", "architect-soul");
     fleet.home.write("profiles/b_coder/SOUL.md", "coder-soul");
     fleet.connect().await;
-    fleet.chat.ask("<@a_architect> your plan?", "answer-of-a_architect").await;
+    fleet
+        .chat
+        .ask("<@a_architect> your plan?", "answer-of-a_architect")
+        .await;
     fleet.settle().await;
     fleet.chat.say(say("side-remark").by(MEMBER)).await;
     fleet.chat.say("<@b_coder> do you agree?").await;
@@ -143,9 +226,25 @@ async fn a_bot_hears_the_room_with_authors_but_keeps_its_own_persona(platform: P
     let request = fleet.model.request("b_coder", 0).await;
     request.assert_holds(&["shared-soul", "coder-soul"], &["architect-soul"]);
     let news = request.news().to_lowercase();
-    let (before, after) = news.split_once("answer-of-a_architect").expect("the architect's answer");
-    assert!(before.rsplit_once("your plan?").unwrap().1.contains("architect"), "no author in {news}");
-    assert!(after.split_once("side-remark").expect("the remark").0.contains("milo"), "no author in {news}");
+    let (before, after) = news
+        .split_once("answer-of-a_architect")
+        .expect("the architect's answer");
+    assert!(
+        before
+            .rsplit_once("your plan?")
+            .unwrap()
+            .1
+            .contains("architect"),
+        "no author in {news}"
+    );
+    assert!(
+        after
+            .split_once("side-remark")
+            .expect("the remark")
+            .0
+            .contains("milo"),
+        "no author in {news}"
+    );
 }
 
 on_both!(bots_hear_each_other_once_even_if_the_platform_relays_them);
@@ -155,14 +254,18 @@ async fn bots_hear_each_other_once_even_if_the_platform_relays_them(platform: Pl
         _ => obliging(request),
     };
     let fleet = Fleet::start(platform, script).await;
-    fleet.chat.ask("<@b_coder> finish up", "answer-of-a_architect").await;
+    fleet
+        .chat
+        .ask("<@b_coder> finish up", "answer-of-a_architect")
+        .await;
 
     let mut relayed = fleet.chat.compose("<@a_architect> please review").copies;
     for copy in &mut relayed {
         match platform {
             Platform::Feishu => copy.payload["event"]["sender"]["sender_type"] = "bot".into(),
             Platform::Telegram => {
-                copy.payload["message"]["from"] = json!({"id": telegram::bot_id(2), "is_bot": true, "first_name": "B"});
+                copy.payload["message"]["from"] =
+                    json!({"id": telegram::bot_id(2), "is_bot": true, "first_name": "B"});
             }
         }
     }
@@ -175,7 +278,13 @@ on_both!(a_quote_reaches_the_model_but_carries_no_authority);
 async fn a_quote_reaches_the_model_but_carries_no_authority(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
     let unseen = fleet.chat.compose("/halt @a_architect quoted-words");
-    fleet.chat.ask(say("<@b_coder> what is this?").quoting(unseen.number), "answer-of-b_coder").await;
+    fleet
+        .chat
+        .ask(
+            say("<@b_coder> what is this?").quoting(unseen.number),
+            "answer-of-b_coder",
+        )
+        .await;
     fleet.settle().await;
 
     fleet.model.requests()[0].assert_holds(&["quoted-words"], &[]);
@@ -187,14 +296,33 @@ async fn a_quote_reaches_the_model_but_carries_no_authority(platform: Platform) 
 async fn a_quoted_feishu_card_is_read_whole_or_said_to_be_missing() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
     let card = json!({"schema": "2.0", "body": {"elements": [{"tag": "markdown", "content": "old-card-words"}]}});
-    let old = fleet.chat.wire.update(|wire| feishu::post_card(wire, &card));
-    fleet.chat.ask(say("<@b_coder> ping-1").quoting(old), "pong-1").await;
-    fleet.model.request("b_coder", 0).await.assert_holds(&["old-card-words"], &["upgrade your client"]);
+    let old = fleet
+        .chat
+        .wire
+        .update(|wire| feishu::post_card(wire, &card));
+    fleet
+        .chat
+        .ask(say("<@b_coder> ping-1").quoting(old), "pong-1")
+        .await;
+    fleet
+        .model
+        .request("b_coder", 0)
+        .await
+        .assert_holds(&["old-card-words"], &["upgrade your client"]);
 
-    fleet.chat.plant(feishu::error(Call::Fetch, 230_027, "Lack of necessary permissions").always());
+    fleet
+        .chat
+        .plant(feishu::error(Call::Fetch, 230_027, "Lack of necessary permissions").always());
     let unseen = fleet.chat.compose("hidden-words");
-    fleet.chat.ask(say("<@b_coder> ping-2").quoting(unseen.number), "pong-2").await;
-    fleet.model.request("b_coder", 1).await.assert_holds(&["not available"], &["hidden-words"]);
+    fleet
+        .chat
+        .ask(say("<@b_coder> ping-2").quoting(unseen.number), "pong-2")
+        .await;
+    fleet
+        .model
+        .request("b_coder", 1)
+        .await
+        .assert_holds(&["not available"], &["hidden-words"]);
 }
 
 #[tokio::test]
@@ -215,7 +343,10 @@ async fn a_feishu_post_is_read_with_its_mention_link_and_code() {
     fleet.chat.shown("answer-of-b_coder").await;
     fleet.settle().await;
 
-    fleet.model.requests()[0].assert_holds(&["post-title", "https://example.com/docs", "fn main() {}"], &["@_user_"]);
+    fleet.model.requests()[0].assert_holds(
+        &["post-title", "https://example.com/docs", "fn main() {}"],
+        &["@_user_"],
+    );
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
 }
 
@@ -226,13 +357,24 @@ async fn a_feishu_event_in_many_frames_is_joined() {
     let mut copies = fleet.chat.compose(format!("<@b_coder> {words}")).copies;
     copies.iter_mut().for_each(|copy| copy.frames = 7);
     fleet.chat.deliver(&copies).await;
-    fleet.model.request("b_coder", 0).await.assert_holds(&[&words], &[]);
+    fleet
+        .model
+        .request("b_coder", 0)
+        .await
+        .assert_holds(&[&words], &[]);
 }
 
 #[tokio::test]
 async fn a_feishu_bot_answers_when_names_cannot_be_fetched() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.plant(feishu::error(Call::Members, 99_991_672, "Access denied: im:chat.members:read").always());
+    fleet.chat.plant(
+        feishu::error(
+            Call::Members,
+            99_991_672,
+            "Access denied: im:chat.members:read",
+        )
+        .always(),
+    );
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
     assert!(!fleet.chat.calls(Call::Members, "").is_empty());
 }
@@ -241,9 +383,15 @@ async fn a_feishu_bot_answers_when_names_cannot_be_fetched() {
 async fn a_telegram_command_for_another_bot_gets_no_answer() {
     let fleet = Fleet::start(Platform::Telegram, obliging).await;
     fleet.chat.say("/bots@other_bot").await;
-    fleet.chat.ask("/whoami@team_b_coder_bot", "telegram:1001").await;
+    fleet
+        .chat
+        .ask("/whoami@team_b_coder_bot", "telegram:1001")
+        .await;
     fleet.settle().await;
-    assert_eq!((fleet.chat.posts().len(), fleet.model.requests().len()), (1, 0));
+    assert_eq!(
+        (fleet.chat.posts().len(), fleet.model.requests().len()),
+        (1, 0)
+    );
 }
 
 #[tokio::test]
@@ -252,7 +400,10 @@ async fn a_telegram_basic_group_works_though_each_bot_numbers_messages_itself() 
     for n in 0..2 {
         let question = fleet.chat.say(format!("<@b_coder> ping-{n}")).await;
         let answer = fleet.chat.shown(&format!("pong-{n}")).await;
-        assert!(answer.reply_to.is_none_or(|to| to == question.number), "another bot's id was used: {answer:?}");
+        assert!(
+            answer.reply_to.is_none_or(|to| to == question.number),
+            "another bot's id was used: {answer:?}"
+        );
         let prompt = fleet.model.request("b_coder", n).await.prompt();
         assert_eq!(prompt.matches(&format!("ping-{n}")).count(), 1);
     }
@@ -265,11 +416,21 @@ async fn a_room_follows_its_telegram_group_into_a_supergroup() {
     let mut fleet = Fleet::start(basic_group(), obliging).await;
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
     fleet.settle().await;
-    fleet.chat.deliver(&fleet.chat.wire.update(telegram::migrate)).await;
+    fleet
+        .chat
+        .deliver(&fleet.chat.wire.update(telegram::migrate))
+        .await;
     fleet.crash_and_restart().await;
 
-    assert_eq!(fleet.chat.ask("<@b_coder> ping-2", "pong-2").await.chat, telegram::SUPERGROUP);
-    fleet.model.request("b_coder", 1).await.assert_holds(&["pong-1"], &[]);
+    assert_eq!(
+        fleet.chat.ask("<@b_coder> ping-2", "pong-2").await.chat,
+        telegram::SUPERGROUP
+    );
+    fleet
+        .model
+        .request("b_coder", 1)
+        .await
+        .assert_holds(&["pong-1"], &[]);
 }
 
 #[tokio::test]
@@ -287,7 +448,10 @@ async fn a_telegram_message_with_an_entity_newer_than_the_library_is_heard() {
     let mut copies = fleet.chat.compose("<@b_coder> ping-1").copies;
     for copy in &mut copies {
         let entity = json!({"type": "date_time", "offset": 18, "length": 4, "unix_time": 1});
-        copy.payload["message"]["entities"].as_array_mut().unwrap().push(entity);
+        copy.payload["message"]["entities"]
+            .as_array_mut()
+            .unwrap()
+            .push(entity);
     }
     fleet.chat.deliver(&copies).await;
     assert_eq!(fleet.chat.shown("pong-1").await.account, "b_coder");

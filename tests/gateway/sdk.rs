@@ -1,4 +1,5 @@
-//! The gateway and the fake Feishu could share a mistake, so the vendor's own client judges the fake.
+//! The gateway and the fake Feishu could share a mistake, so the vendor's own client judges the
+//! fake.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -11,20 +12,52 @@ use crate::support::{Chat, MEMBER, Place, Platform, Process, feishu, required_en
 async fn the_official_sdk_works_with_the_fake_feishu() {
     let chat = Chat::start(Platform::Feishu, &["fleet"]).await;
     let mut command = Command::new(required_env("BOTFLEET_TEST_PYTHON"));
-    command.env_clear().args(["-X", "utf8", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/lark_client.py")]);
-    command.args([chat.url(), feishu::app_id(0), feishu::app_secret(0), chat.group()]);
+    command.env_clear().args([
+        "-X",
+        "utf8",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/lark_client.py"),
+    ]);
+    command.args([
+        chat.url(),
+        feishu::app_id(0),
+        feishu::app_secret(0),
+        chat.group(),
+    ]);
     let mut sdk = Process::spawn(&mut command);
 
-    sdk.reach(chat.wire.until("a ping", |wire| (wire.accounts[0].pings > 0).then_some(()))).await;
-    sdk.stdout.line(&["bot", &feishu::open_id(0, "fleet"), &feishu::app_name(0)]).await;
-    let [card, reply] = &chat.posts()[..] else { panic!("one card, sent twice under one key, and one reply") };
-    assert!(card.ever_showed("first draft") && card.shows("second draft"), "{card:?}");
-    assert_eq!((reply.reply_to, reply.topic), (Some(card.number), Some(card.number)));
+    sdk.reach(
+        chat.wire
+            .until("a ping", |wire| (wire.accounts[0].pings > 0).then_some(())),
+    )
+    .await;
+    sdk.stdout
+        .line(&["bot", &feishu::open_id(0, "fleet"), &feishu::app_name(0)])
+        .await;
+    let [card, reply] = &chat.posts()[..] else {
+        panic!("one card, sent twice under one key, and one reply")
+    };
+    assert!(
+        card.ever_showed("first draft") && card.shows("second draft"),
+        "{card:?}"
+    );
+    assert_eq!(
+        (reply.reply_to, reply.topic),
+        (Some(card.number), Some(card.number))
+    );
     sdk.stdout.line(&["fetched", "second draft"]).await;
     sdk.stdout.line(&["member", "on_1002", MEMBER.name]).await;
 
-    chat.say(say("<@fleet> hello").by(MEMBER).to(Place::Topic(7))).await;
-    sdk.stdout.line(&["message", "on_1002", "omt_7", "@_user_1 hello", &feishu::open_id(0, "fleet")]).await;
+    chat.say(say("<@fleet> hello").by(MEMBER).to(Place::Topic(7)))
+        .await;
+    sdk.stdout
+        .line(&[
+            "message",
+            "on_1002",
+            "omt_7",
+            "@_user_1 hello",
+            &feishu::open_id(0, "fleet"),
+        ])
+        .await;
 
     let words = "修复登录超时🙂".repeat(50);
     let mut split = chat.compose(&*words).copies;
@@ -33,8 +66,12 @@ async fn the_official_sdk_works_with_the_fake_feishu() {
     sdk.stdout.line(&["message", &words]).await;
 
     let ack = chat.press(MEMBER, card, "Allow").await;
-    let answer: Value =
-        serde_json::from_slice(&BASE64_STANDARD.decode(ack["data"].as_str().unwrap()).unwrap()).unwrap();
+    let answer: Value = serde_json::from_slice(
+        &BASE64_STANDARD
+            .decode(ack["data"].as_str().unwrap())
+            .unwrap(),
+    )
+    .unwrap();
     assert_eq!(
         answer["toast"],
         json!({"type": "info", "content": format!("on_1002 chose allow on om_{}", card.number)})

@@ -2,35 +2,62 @@
 
 use serde_json::Value;
 
-use crate::support::{Fleet, Layout, MODEL_KEY, Platform, feishu, on_both, scripts::obliging, telegram};
+use crate::support::{
+    Fleet, Layout, MODEL_KEY, Platform, feishu, on_both, scripts::obliging, telegram,
+};
 
 #[tokio::test]
 async fn a_mistake_in_fleet_toml_stops_the_start_and_is_named() {
     let mistakes: [(&str, &str, &[&str]); 9] = [
-        ("[rooms.dev]", "[rooms.dev]\nmax_ronds = 2", &["max_ronds", "max_rounds"]),
+        (
+            "[rooms.dev]",
+            "[rooms.dev]\nmax_ronds = 2",
+            &["max_ronds", "max_rounds"],
+        ),
         ("[server]", "[server]\nleads = []", &["leads", "server"]),
-        ("[rooms.dev]", "[rooms.dev]\nmax_rounds = \"many\"", &["max_rounds"]),
+        (
+            "[rooms.dev]",
+            "[rooms.dev]\nmax_rounds = \"many\"",
+            &["max_rounds"],
+        ),
         ("${MODEL_KEY}", "${UNSET_KEY}", &["api_key", "UNSET_KEY"]),
         ("\"b_coder\"]", "\"c_coder\"]", &["bots", "c_coder"]),
         (&feishu::app_id(1), &feishu::app_id(0), &["app_id"]),
-        ("[models.hermes]", "[models.hermes]\nproxy = \"not a url\"", &["proxy"]),
-        ("[models.hermes]", "[models.hermes]\nfallback = \"nowhere\"", &["fallback", "nowhere"]),
+        (
+            "[models.hermes]",
+            "[models.hermes]\nproxy = \"not a url\"",
+            &["proxy"],
+        ),
+        (
+            "[models.hermes]",
+            "[models.hermes]\nfallback = \"nowhere\"",
+            &["fallback", "nowhere"],
+        ),
         ("[access]", "[access", &[]),
     ];
     for (from, to, named) in mistakes {
         let fleet = Fleet::prepare(Platform::Feishu, obliging).await;
         fleet.home.replace(from, to);
-        let message = fleet.spawn().refuses_to_start(&[&["fleet.toml"], named].concat()).await;
+        let message = fleet
+            .spawn()
+            .refuses_to_start(&[&["fleet.toml"], named].concat())
+            .await;
         assert!(!message.contains(&feishu::app_secret(0)), "{message}");
     }
 }
 
 #[tokio::test]
 async fn a_mistake_in_a_profile_stops_the_start_and_is_named() {
-    for (profile, named) in [("modle = \"default\"", "modle"), ("model = \"nowhere\"", "nowhere")] {
+    for (profile, named) in [
+        ("modle = \"default\"", "modle"),
+        ("model = \"nowhere\"", "nowhere"),
+    ] {
         let fleet = Fleet::prepare(Platform::Feishu, obliging).await;
         fleet.home.write("profiles/b_coder/profile.toml", profile);
-        fleet.spawn().refuses_to_start(&["profile.toml", "b_coder", named]).await;
+        fleet
+            .spawn()
+            .refuses_to_start(&["profile.toml", "b_coder", named])
+            .await;
     }
 }
 
@@ -38,7 +65,10 @@ async fn a_mistake_in_a_profile_stops_the_start_and_is_named() {
 async fn one_telegram_token_used_twice_stops_the_start() {
     let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
     fleet.home.replace(&telegram::token(1), &telegram::token(0));
-    let message = fleet.spawn().refuses_to_start(&["fleet.toml", "token"]).await;
+    let message = fleet
+        .spawn()
+        .refuses_to_start(&["fleet.toml", "token"])
+        .await;
     assert!(!message.contains(&telegram::token(0)), "{message}");
 }
 
@@ -58,16 +88,39 @@ async fn refused_credentials_on_one_account_leave_the_others_working(platform: P
     fleet.home.replace(&secret, &format!("{secret}x"));
     fleet.launch();
     fleet.gateway().logged(&["fleet.toml", key]).await;
-    let refused = |body: &Value| body["accounts"].as_array().unwrap().iter().any(|it| it["state"] == "refused");
-    assert_eq!(fleet.gateway().readiness("a refused account", refused).await.0, 503);
+    let refused = |body: &Value| {
+        body["accounts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["state"] == "refused")
+    };
+    assert_eq!(
+        fleet
+            .gateway()
+            .readiness("a refused account", refused)
+            .await
+            .0,
+        503
+    );
 
-    fleet.chat.deliver(&fleet.chat.compose("<@hermes> ping-1").copies[..2]).await;
+    fleet
+        .chat
+        .deliver(&fleet.chat.compose("<@hermes> ping-1").copies[..2])
+        .await;
     fleet.chat.shown("pong-1").await;
 }
 
 #[tokio::test]
 async fn a_second_gateway_on_one_home_is_refused_before_it_connects() {
-    let fleet = Fleet::start(Layout { sqlite: true, ..Platform::Feishu.into() }, obliging).await;
+    let fleet = Fleet::start(
+        Layout {
+            sqlite: true,
+            ..Platform::Feishu.into()
+        },
+        obliging,
+    )
+    .await;
     fleet.spawn().refuses_to_start(&["gateway"]).await;
     assert_eq!(fleet.chat.connections(), [1, 1, 1]);
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
@@ -77,14 +130,29 @@ async fn a_second_gateway_on_one_home_is_refused_before_it_connects() {
 async fn files_work_as_people_save_them() {
     let mut fleet = Fleet::prepare(Platform::Telegram, obliging).await;
     let home = &fleet.home;
-    home.write(".env", &format!("# keys\n\nexport MODEL_KEY=\"{MODEL_KEY}\"\nCODER_TOKEN='{}'\n", telegram::token(2)));
+    home.write(
+        ".env",
+        &format!(
+            "# keys\n\nexport MODEL_KEY=\"{MODEL_KEY}\"\nCODER_TOKEN='{}'\n",
+            telegram::token(2)
+        ),
+    );
     home.replace(&telegram::token(2), "${CODER_TOKEN}");
-    home.replace(&format!("\"telegram:{}\"", telegram::SUPERGROUP), telegram::SUPERGROUP);
+    home.replace(
+        &format!("\"telegram:{}\"", telegram::SUPERGROUP),
+        telegram::SUPERGROUP,
+    );
     home.replace("/v1\"", "/v1/\"");
-    home.replace(&format!("{}\"", fleet.chat.url()), &format!("{}/\"", fleet.chat.url()));
+    home.replace(
+        &format!("{}\"", fleet.chat.url()),
+        &format!("{}/\"", fleet.chat.url()),
+    );
     home.replace("\"b_coder\"]", "\"B_Coder\"]");
     for file in ["fleet.toml", ".env", "profiles/b_coder/profile.toml"] {
-        home.write(file, &format!("\u{feff}{}", home.read(file).replace('\n', "\r\n")));
+        home.write(
+            file,
+            &format!("\u{feff}{}", home.read(file).replace('\n', "\r\n")),
+        );
     }
     fleet.connect().await;
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
@@ -109,6 +177,9 @@ async fn logs_can_be_json() {
     fleet.connect().await;
     fleet.gateway().logged(&["listening"]).await;
     for line in fleet.gateway().process.stderr.text().lines() {
-        assert!(serde_json::from_str::<Value>(line).is_ok_and(|entry| entry["level"].is_string()), "{line}");
+        assert!(
+            serde_json::from_str::<Value>(line).is_ok_and(|entry| entry["level"].is_string()),
+            "{line}"
+        );
     }
 }

@@ -5,16 +5,30 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::scripts::{calling, running};
-use crate::support::{Fleet, MODEL_KEY, Platform, Reply, Request, assert_has, eventually, is_running};
+use crate::support::{
+    Fleet, MODEL_KEY, Platform, Reply, Request, assert_has, eventually, is_running,
+};
 
 #[tokio::test]
 async fn a_bot_writes_patches_searches_runs_and_a_person_restores_what_it_deleted() {
     let script = calling([
-        ("write_file", json!({"path": "src/问候.sh", "content": "echo hello world\n"})),
-        ("patch", json!({"path": "src/问候.sh", "old": "echo helo world", "new": "x"})),
-        ("patch", json!({"path": "src/问候.sh", "old": "world", "new": "fleet"})),
+        (
+            "write_file",
+            json!({"path": "src/问候.sh", "content": "echo hello world\n"}),
+        ),
+        (
+            "patch",
+            json!({"path": "src/问候.sh", "old": "echo helo world", "new": "x"}),
+        ),
+        (
+            "patch",
+            json!({"path": "src/问候.sh", "old": "world", "new": "fleet"}),
+        ),
         ("search_files", json!({"pattern": "hello \\w+"})),
-        ("terminal", json!({"command": "sh src/问候.sh && rm -r src && exit 3"})),
+        (
+            "terminal",
+            json!({"command": "sh src/问候.sh && rm -r src && exit 3"}),
+        ),
         ("read_file", json!({"path": "src/问候.sh"})),
     ]);
     let fleet = Fleet::start(Platform::Feishu, script).await;
@@ -25,23 +39,48 @@ async fn a_bot_writes_patches_searches_runs_and_a_person_restores_what_it_delete
     assert_has(&results[4], &["Exit code 3", "hello fleet"]);
     assert_has(&results[5], &["Error"]);
 
-    assert_has(&fleet.cli(&["restore", "src/问候.sh"]).await.unwrap(), &["Restored"]);
-    assert_eq!(fs::read_to_string(fleet.workspace("b_coder").join("src/问候.sh")).unwrap(), "echo hello fleet\n");
+    assert_has(
+        &fleet.cli(&["restore", "src/问候.sh"]).await.unwrap(),
+        &["Restored"],
+    );
+    assert_eq!(
+        fs::read_to_string(fleet.workspace("b_coder").join("src/问候.sh")).unwrap(),
+        "echo hello fleet\n"
+    );
     let audit = fleet.home.read("data/audit.log");
     assert_eq!(audit.lines().count(), 6, "{audit}");
-    assert_has(&audit, &["b_coder  terminal  allow", "rm -r src", "b_coder  patch  refused"]);
+    assert_has(
+        &audit,
+        &[
+            "b_coder  terminal  allow",
+            "rm -r src",
+            "b_coder  patch  refused",
+        ],
+    );
 }
 
 #[tokio::test]
 async fn a_project_can_be_read_and_not_changed_and_the_home_not_even_read() {
     let script = |request: &Request| {
         let prompt = request.prompt();
-        let project = prompt.split("It is in ").nth(1).unwrap().split(',').next().unwrap();
+        let project = prompt
+            .split("It is in ")
+            .nth(1)
+            .unwrap()
+            .split(',')
+            .next()
+            .unwrap();
         match request.nth {
             0 => Reply::call("read_file", json!({"path": "lib.rs"}))
-                .and_call("read_file", &json!({"path": format!("{project}/../.env")}).to_string())
+                .and_call(
+                    "read_file",
+                    &json!({"path": format!("{project}/../.env")}).to_string(),
+                )
                 .and_call("read_file", r#"{"path": "leak"}"#)
-                .and_call("write_file", &json!({"path": format!("{project}/lib.rs"), "content": "x"}).to_string())
+                .and_call(
+                    "write_file",
+                    &json!({"path": format!("{project}/lib.rs"), "content": "x"}).to_string(),
+                )
                 .and_call("terminal", r#"{"command": "true && psql prod-db"}"#),
             _ => Reply::text("finished"),
         }
@@ -49,19 +88,30 @@ async fn a_project_can_be_read_and_not_changed_and_the_home_not_even_read() {
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     fleet.home.write("app/lib.rs", "fn reconnect() {}\n");
     std::os::unix::fs::symlink("../fleet.toml", fleet.home.path().join("app/leak")).unwrap();
-    fleet.home.append("project = 'app'\n[projects.app]\npath = 'app'\nproduction = ['psql prod*']");
+    fleet
+        .home
+        .append("project = 'app'\n[projects.app]\npath = 'app'\nproduction = ['psql prod*']");
     fleet.connect().await;
     fleet.chat.ask("<@b_coder> go", "finished").await;
     let results = fleet.model.results();
     assert_has(&results[0], &["fn reconnect"]);
-    assert!(results[1..].iter().all(|result| result.starts_with("Error") && !result.contains("KEY")), "{results:?}");
+    assert!(
+        results[1..]
+            .iter()
+            .all(|result| result.starts_with("Error") && !result.contains("KEY")),
+        "{results:?}"
+    );
     assert_has(&results[4], &["Denied", "production"]);
     assert_eq!(fleet.home.read("app/lib.rs"), "fn reconnect() {}\n");
 }
 
 #[tokio::test]
 async fn a_bot_has_only_the_tools_of_its_profile() {
-    let fleet = Fleet::start(Platform::Feishu, calling([("write_file", json!({"path": "a", "content": "b"}))])).await;
+    let fleet = Fleet::start(
+        Platform::Feishu,
+        calling([("write_file", json!({"path": "a", "content": "b"}))]),
+    )
+    .await;
     fleet.chat.ask("<@a_architect> go", "finished").await;
     let request = fleet.model.request("a_architect", 1).await;
     assert!(request.tools().contains(&"terminal") && !request.tools().contains(&"write_file"));
@@ -79,11 +129,17 @@ async fn each_bad_call_gets_a_clear_result() {
         ("read_file", json!({"path": "binary"})),
         ("read_file", json!({"path": "huge"})),
         ("terminal", json!({"command": "yes"})),
-        ("terminal", json!({"command": "echo begun; sleep 600", "timeout": 1})),
+        (
+            "terminal",
+            json!({"command": "echo begun; sleep 600", "timeout": 1}),
+        ),
         ("terminal", json!({"command": "read answer"})),
         ("terminal", json!({"cmd": "ls"})),
         ("terminal", json!({"command": "seq 60 > long"})),
-        ("write_file", json!({"path": "long", "content": "x\n".repeat(60)})),
+        (
+            "write_file",
+            json!({"path": "long", "content": "x\n".repeat(60)}),
+        ),
         ("send_file", json!({"path": "huge"})),
     ]);
     let fleet = Fleet::start(Platform::Feishu, script).await;
@@ -127,24 +183,52 @@ async fn web_fetch_does_not_reach_this_machine() {
         _ => Reply::text("finished"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    fleet.chat.ask(format!("<@hermes> read {}/page now", fleet.chat.url()), "finished").await;
+    fleet
+        .chat
+        .ask(
+            format!("<@hermes> read {}/page now", fleet.chat.url()),
+            "finished",
+        )
+        .await;
     assert_has(&fleet.model.results()[0], &["Error", "public"]);
-    assert!(fleet.chat.calls(crate::support::Call::Other, "/page").is_empty());
+    assert!(
+        fleet
+            .chat
+            .calls(crate::support::Call::Other, "/page")
+            .is_empty()
+    );
 }
 
-/// Starts a command whose child has left its process group and ignores SIGTERM. Returns what marks that child.
+/// Starts a command whose child has left its process group and ignores SIGTERM. Returns what marks
+/// that child.
 async fn with_a_stubborn_child() -> (Fleet, String) {
-    let mark = format!("stubborn-{:?}-{}", std::thread::current().id(), std::process::id()).replace(['(', ')'], "");
-    let child = format!("sh -c 'trap \"\" TERM; echo once >> started; sleep 600; touch late' {mark}");
-    let fleet = Fleet::start(Platform::Feishu, running([&format!("set -m; {child} & wait")])).await;
+    let mark = format!(
+        "stubborn-{:?}-{}",
+        std::thread::current().id(),
+        std::process::id()
+    )
+    .replace(['(', ')'], "");
+    let child =
+        format!("sh -c 'trap \"\" TERM; echo once >> started; sleep 600; touch late' {mark}");
+    let fleet = Fleet::start(
+        Platform::Feishu,
+        running([&format!("set -m; {child} & wait")]),
+    )
+    .await;
     fleet.chat.say("<@b_coder> go").await;
-    eventually("the child", || fleet.workspace("b_coder").join("started").exists()).await;
+    eventually("the child", || {
+        fleet.workspace("b_coder").join("started").exists()
+    })
+    .await;
     assert!(is_running(&mark));
     (fleet, mark)
 }
 
 #[tokio::test]
-#[cfg_attr(not(target_os = "linux"), ignore = "only Linux can follow a child out of its group")]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux can follow a child out of its group"
+)]
 async fn a_stop_kills_every_descendant_and_the_next_turn_is_told() {
     let (fleet, mark) = with_a_stubborn_child().await;
     fleet.chat.ask("停", "Stopped").await;
@@ -155,7 +239,10 @@ async fn a_stop_kills_every_descendant_and_the_next_turn_is_told() {
 }
 
 #[tokio::test]
-#[cfg_attr(not(target_os = "linux"), ignore = "only Linux can follow a child out of its group")]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux can follow a child out of its group"
+)]
 async fn a_command_dies_with_the_gateway_and_is_never_run_again() {
     let (mut fleet, mark) = with_a_stubborn_child().await;
     fleet.crash().await;
@@ -163,7 +250,10 @@ async fn a_command_dies_with_the_gateway_and_is_never_run_again() {
     fleet.connect().await;
     fleet.chat.shown("finished").await;
     assert_has(&fleet.model.results()[0], &["Outcome unknown"]);
-    assert_eq!(fs::read_to_string(fleet.workspace("b_coder").join("started")).unwrap(), "once\n");
+    assert_eq!(
+        fs::read_to_string(fleet.workspace("b_coder").join("started")).unwrap(),
+        "once\n"
+    );
 }
 
 #[tokio::test]
@@ -172,26 +262,45 @@ async fn no_secret_reaches_a_command_a_model_the_chat_the_log_or_the_store() {
         0 => Reply::run("env; echo $DEPLOY_TOKEN >&2; echo ${#DEPLOY_TOKEN} characters"),
         _ => Reply::text(format!(
             "finished {}",
-            request.results()[0].lines().filter(|line| line.contains("TOKEN")).collect::<String>()
+            request.results()[0]
+                .lines()
+                .filter(|line| line.contains("TOKEN"))
+                .collect::<String>()
         )),
     };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
-    fleet.home.write("profiles/b_coder/profile.toml", "model = 'b_coder'\nenv = { DEPLOY_TOKEN = '${ITS_OWN}' }");
-    fleet.home.write("SOUL.md", &format!("Our key is {MODEL_KEY}."));
-    fleet.env.extend([("ITS_OWN", "tok-93kd82ms71".into()), ("MODEL_KEY", MODEL_KEY.into())]);
+    fleet.home.write(
+        "profiles/b_coder/profile.toml",
+        "model = 'b_coder'\nenv = { DEPLOY_TOKEN = '${ITS_OWN}' }",
+    );
+    fleet
+        .home
+        .write("SOUL.md", &format!("Our key is {MODEL_KEY}."));
+    fleet.env.extend([
+        ("ITS_OWN", "tok-93kd82ms71".into()),
+        ("MODEL_KEY", MODEL_KEY.into()),
+    ]);
     fleet.connect().await;
-    fleet.chat.ask("<@b_coder> go", "DEPLOY_TOKEN=[REDACTED]").await;
+    fleet
+        .chat
+        .ask("<@b_coder> go", "DEPLOY_TOKEN=[REDACTED]")
+        .await;
     let result = fleet.model.results().remove(0);
     assert!(
-        result.contains("14 characters") && !result.contains("MODEL_KEY") && !result.contains("ITS_OWN"),
+        result.contains("14 characters")
+            && !result.contains("MODEL_KEY")
+            && !result.contains("ITS_OWN"),
         "{result}"
     );
 
-    let files =
-        fs::read_dir(fleet.home.path().join("data")).unwrap().filter_map(|entry| fs::read(entry.unwrap().path()).ok());
+    let files = fs::read_dir(fleet.home.path().join("data"))
+        .unwrap()
+        .filter_map(|entry| fs::read(entry.unwrap().path()).ok());
     let stored = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    for text in stored.chain([fleet.model.request("b_coder", 1).await.prompt(), fleet.gateway().process.stderr.text()])
-    {
+    for text in stored.chain([
+        fleet.model.request("b_coder", 1).await.prompt(),
+        fleet.gateway().process.stderr.text(),
+    ]) {
         assert!(!text.contains("tok-93kd82ms71") && !text.contains(MODEL_KEY));
     }
 }
@@ -199,14 +308,28 @@ async fn no_secret_reaches_a_command_a_model_the_chat_the_log_or_the_store() {
 #[tokio::test]
 async fn a_mask_never_changes_what_is_written_even_after_a_restart() {
     let script = calling([
-        ("write_file", json!({"path": "AGENTS.md", "content": "install our-local-server\n"})),
-        ("write_file", json!({"path": "copied", "content": "[REDACTED]\n"})),
-        ("terminal", json!({"command": "echo our-local-server >settings; echo lm-studio; cat settings"})),
-        ("write_file", json!({"path": "settings", "content": "[REDACTED]\nmore\n"})),
+        (
+            "write_file",
+            json!({"path": "AGENTS.md", "content": "install our-local-server\n"}),
+        ),
+        (
+            "write_file",
+            json!({"path": "copied", "content": "[REDACTED]\n"}),
+        ),
+        (
+            "terminal",
+            json!({"command": "echo our-local-server >settings; echo lm-studio; cat settings"}),
+        ),
+        (
+            "write_file",
+            json!({"path": "settings", "content": "[REDACTED]\nmore\n"}),
+        ),
     ]);
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     for key in ["our-local-server", "lm-studio"] {
-        fleet.home.append(&format!("[models.{key}]\nbase_url = 'http://127.0.0.1:1'\nmodel = 'm'\napi_key = '{key}'"));
+        fleet.home.append(&format!(
+            "[models.{key}]\nbase_url = 'http://127.0.0.1:1'\nmodel = 'm'\napi_key = '{key}'"
+        ));
     }
     fleet.connect().await;
     let card = fleet.chat.ask("<@b_coder> go", "install [REDACTED]").await;
@@ -216,9 +339,24 @@ async fn a_mask_never_changes_what_is_written_even_after_a_restart() {
 
     let read = |file| fs::read_to_string(fleet.workspace("b_coder").join(file)).unwrap();
     let written = ["AGENTS.md", "copied", "settings"].map(read);
-    assert_eq!(written, ["install our-local-server\n", "[REDACTED]\n", "our-local-server\n"]);
+    assert_eq!(
+        written,
+        [
+            "install our-local-server\n",
+            "[REDACTED]\n",
+            "our-local-server\n"
+        ]
+    );
     let results = fleet.model.results();
     assert_has(&results[2], &["lm-studio\n[REDACTED]"]);
     assert_has(&results[3], &["would put the mask in its place"]);
-    assert!(!fleet.model.requests().pop().unwrap().prompt().contains("our-local-server"));
+    assert!(
+        !fleet
+            .model
+            .requests()
+            .pop()
+            .unwrap()
+            .prompt()
+            .contains("our-local-server")
+    );
 }

@@ -9,8 +9,8 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Call, Fleet, LEAD, Layout, PATIENCE, Platform, STRANGER, assert_has, client, feishu, on_both, scripts::obliging,
-    telegram, within,
+    Call, Fleet, LEAD, Layout, PATIENCE, Platform, STRANGER, assert_has, client, feishu, on_both,
+    scripts::obliging, telegram, within,
 };
 
 const KEY: &str = "encrypt-key-4Tq9Xc27Lm";
@@ -21,7 +21,9 @@ const PUBLIC: &str = "https://bots.invalid";
 
 fn keys(platform: Platform) -> String {
     match platform {
-        Platform::Feishu => format!("webhook.encrypt_key = {KEY:?}\nwebhook.verification_token = {TOKEN:?}"),
+        Platform::Feishu => {
+            format!("webhook.encrypt_key = {KEY:?}\nwebhook.verification_token = {TOKEN:?}")
+        }
         Platform::Telegram => format!("webhook.url = \"{PUBLIC}/\""),
     }
 }
@@ -34,7 +36,10 @@ fn path(platform: Platform) -> String {
 }
 
 fn add_keys(fleet: &Fleet) {
-    fleet.home.set(&format!("[[{}]]", fleet.chat.platform.name()), &keys(fleet.chat.platform));
+    fleet.home.set(
+        &format!("[[{}]]", fleet.chat.platform.name()),
+        &keys(fleet.chat.platform),
+    );
 }
 
 async fn prepare(layout: Layout) -> Fleet {
@@ -46,7 +51,10 @@ async fn prepare(layout: Layout) -> Fleet {
 
 async fn launch(mut fleet: Fleet) -> Fleet {
     fleet.launch();
-    fleet.gateway().readiness("ready", |body| body["ready"] == true).await;
+    fleet
+        .gateway()
+        .readiness("ready", |body| body["ready"] == true)
+        .await;
     fleet
 }
 
@@ -56,7 +64,12 @@ async fn start(platform: Platform) -> Fleet {
 
 async fn url(fleet: &Fleet, path: &str) -> String {
     let line = fleet.gateway().logged(&["taking webhooks"]).await;
-    format!("http://{}{path}", line.split_whitespace().find_map(|word| word.strip_prefix("address=")).unwrap())
+    format!(
+        "http://{}{path}",
+        line.split_whitespace()
+            .find_map(|word| word.strip_prefix("address="))
+            .unwrap()
+    )
 }
 
 async fn bare(fleet: &Fleet) -> RequestBuilder {
@@ -74,14 +87,30 @@ fn sealed(plain: &Value) -> String {
 async fn request(fleet: &Fleet, payload: &Value, forgery: &str) -> RequestBuilder {
     let (request, mut payload) = (bare(fleet).await, payload.clone());
     if fleet.chat.platform == Platform::Telegram {
-        let secret = fleet.chat.wire.read(|wire| wire.accounts[0].webhook["secret_token"].as_str().unwrap().to_owned());
-        return request.header("X-Telegram-Bot-Api-Secret-Token", secret + forgery).json(&payload);
+        let secret = fleet.chat.wire.read(|wire| {
+            wire.accounts[0].webhook["secret_token"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        });
+        return request
+            .header("X-Telegram-Bot-Api-Secret-Token", secret + forgery)
+            .json(&payload);
     }
     payload["header"]["token"] = TOKEN.into();
     let body = sealed(&payload);
-    let signature = digest(&SHA256, format!("sometime{forgery}42{KEY}{body}").as_bytes());
-    let signature: String = signature.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-    let request = request.header("X-Lark-Request-Timestamp", "sometime").header("X-Lark-Request-Nonce", "42");
+    let signature = digest(
+        &SHA256,
+        format!("sometime{forgery}42{KEY}{body}").as_bytes(),
+    );
+    let signature: String = signature
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    let request = request
+        .header("X-Lark-Request-Timestamp", "sometime")
+        .header("X-Lark-Request-Nonce", "42");
     request.header("X-Lark-Signature", signature).body(body)
 }
 
@@ -107,15 +136,23 @@ on_both!(a_posted_message_is_answered_once_and_nothing_is_dialled);
 async fn a_posted_message_is_answered_once_and_nothing_is_dialled(platform: Platform) {
     let fleet = start(platform).await;
     let ping = message(&fleet, "<@fleet> ping-1");
-    assert_eq!([post(&fleet, &ping).await.0, post(&fleet, &ping).await.0], [200, 200]);
+    assert_eq!(
+        [post(&fleet, &ping).await.0, post(&fleet, &ping).await.0],
+        [200, 200]
+    );
     fleet.gateway().ignored("duplicate").await;
     fleet.chat.shown("pong-1").await;
     ask(&fleet, "<@fleet> ping-2", "pong-2").await;
-    assert_eq!((fleet.chat.showing("pong-1").len(), fleet.chat.connections()), (1, vec![0]));
+    assert_eq!(
+        (fleet.chat.showing("pong-1").len(), fleet.chat.connections()),
+        (1, vec![0])
+    );
 }
 
 on_both!(a_request_without_proof_is_refused_and_the_address_serves_nothing_else);
-async fn a_request_without_proof_is_refused_and_the_address_serves_nothing_else(platform: Platform) {
+async fn a_request_without_proof_is_refused_and_the_address_serves_nothing_else(
+    platform: Platform,
+) {
     let fleet = start(platform).await;
     let ping = message(&fleet, "<@fleet> ping-1");
     let unproven = [
@@ -129,26 +166,63 @@ async fn a_request_without_proof_is_refused_and_the_address_serves_nothing_else(
     for request in unproven {
         assert_eq!(answer(request).await, (401, String::new()));
     }
-    assert_eq!(answer(bare(&fleet).await.body(vec![b' '; (1 << 20) + 1])).await.0, 413);
-    for path in ["/", "/readyz", "/control/task", "/webhooks/feishu/cli_other"] {
-        assert_eq!(answer(client().post(url(&fleet, path).await)).await.0, 404, "{path}");
+    assert_eq!(
+        answer(bare(&fleet).await.body(vec![b' '; (1 << 20) + 1]))
+            .await
+            .0,
+        413
+    );
+    for path in [
+        "/",
+        "/readyz",
+        "/control/task",
+        "/webhooks/feishu/cli_other",
+    ] {
+        assert_eq!(
+            answer(client().post(url(&fleet, path).await)).await.0,
+            404,
+            "{path}"
+        );
     }
     assert_ne!(fleet.gateway().get(&path(platform)).await.0, 200);
-    fleet.gateway().logged(&["rejected a webhook request", "wrong or missing"]).await;
+    fleet
+        .gateway()
+        .logged(&["rejected a webhook request", "wrong or missing"])
+        .await;
 
     ask(&fleet, "<@fleet> ping-2", "pong-2").await;
-    assert!(fleet.model.requests().iter().all(|request| !request.body.to_string().contains("ping-1")));
+    assert!(
+        fleet
+            .model
+            .requests()
+            .iter()
+            .all(|request| !request.body.to_string().contains("ping-1"))
+    );
     let log = fleet.gateway().process.stderr.text();
     assert!(!log.contains(KEY) && !log.contains(TOKEN));
 }
 
 on_both!(an_event_that_cannot_be_stored_is_not_acknowledged);
 async fn an_event_that_cannot_be_stored_is_not_acknowledged(platform: Platform) {
-    let fleet = launch(prepare(Layout { sqlite: true, ..Layout::shared(platform) }).await).await;
-    let (ping, lock) = (message(&fleet, "<@fleet> ping-1"), fleet.home.lock_database());
+    let fleet = launch(
+        prepare(Layout {
+            sqlite: true,
+            ..Layout::shared(platform)
+        })
+        .await,
+    )
+    .await;
+    let (ping, lock) = (
+        message(&fleet, "<@fleet> ping-1"),
+        fleet.home.lock_database(),
+    );
     // The gateway gives up on the store or on the connection, whichever comes first.
     let answered = request(&fleet, &ping, "").await.send().await;
-    assert!(answered.ok().is_none_or(|response| response.status() == 503));
+    assert!(
+        answered
+            .ok()
+            .is_none_or(|response| response.status() == 503)
+    );
     drop(lock);
     assert_eq!(post(&fleet, &ping).await.0, 200);
     fleet.chat.shown("pong-1").await;
@@ -163,7 +237,10 @@ async fn a_press_is_answered_and_only_an_allowed_one_counts(platform: Platform) 
     for by in [STRANGER, LEAD] {
         let press = match platform {
             Platform::Feishu => feishu::press_event(0, by, &card, value),
-            Platform::Telegram => fleet.chat.wire.update(|wire| telegram::press_update(wire, 0, by, &card, value)),
+            Platform::Telegram => fleet
+                .chat
+                .wire
+                .update(|wire| telegram::press_update(wire, 0, by, &card, value)),
         };
         answers.push(post(&fleet, &press).await);
     }
@@ -178,9 +255,16 @@ async fn a_press_is_answered_and_only_an_allowed_one_counts(platform: Platform) 
 #[tokio::test]
 async fn feishus_challenge_needs_the_token_and_an_old_event_is_refused() {
     let fleet = start(Platform::Feishu).await;
-    let challenge = |token| sealed(&json!({"type": "url_verification", "challenge": "c-1", "token": token}));
-    assert_eq!(answer(bare(&fleet).await.body(challenge(TOKEN))).await, (200, r#"{"challenge":"c-1"}"#.into()));
-    assert_eq!(answer(bare(&fleet).await.body(challenge("wrong"))).await.0, 401);
+    let challenge =
+        |token| sealed(&json!({"type": "url_verification", "challenge": "c-1", "token": token}));
+    assert_eq!(
+        answer(bare(&fleet).await.body(challenge(TOKEN))).await,
+        (200, r#"{"challenge":"c-1"}"#.into())
+    );
+    assert_eq!(
+        answer(bare(&fleet).await.body(challenge("wrong"))).await.0,
+        401
+    );
     let mut old = message(&fleet, "<@fleet> ping-1");
     old["header"]["create_time"] = "1700000000000".into();
     assert_eq!(post(&fleet, &old).await.0, 401);
@@ -190,7 +274,13 @@ on_both!(a_wrong_secret_still_stops_the_start);
 async fn a_wrong_secret_still_stops_the_start(platform: Platform) {
     let (fleet, (key, secret)) = (prepare(Layout::shared(platform)).await, platform.secret(0));
     fleet.home.replace(&secret, &format!("{secret}wrong"));
-    assert_has(&fleet.spawn().refuses_to_start(&["no account could connect"]).await, &[key]);
+    assert_has(
+        &fleet
+            .spawn()
+            .refuses_to_start(&["no account could connect"])
+            .await,
+        &[key],
+    );
     fleet.chat.take_refusals();
 }
 
@@ -207,7 +297,10 @@ async fn a_reload_switches_between_the_webhook_and_the_connection(platform: Plat
     fleet.gateway().process.signal("HUP").await;
     let is_there = async { while answer(bare(&fleet).await).await.0 == 404 {} };
     within(PATIENCE, "the webhook to be back", is_there).await;
-    fleet.gateway().readiness("ready", |body| body["ready"] == true).await;
+    fleet
+        .gateway()
+        .readiness("ready", |body| body["ready"] == true)
+        .await;
     ask(&fleet, "<@fleet> ping-2", "pong-2").await;
 }
 
@@ -223,40 +316,109 @@ async fn a_reload_that_would_leave_an_account_deaf_is_refused() {
 #[tokio::test]
 async fn telegram_is_told_the_address_and_its_complaint_shows_in_health() {
     let mut fleet = prepare(Layout::shared(Platform::Telegram)).await;
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_secs();
     let failing = json!({"pending_update_count": 2, "last_error_date": now, "last_error_message": "SSL error"});
-    fleet.chat.wire.update(|wire| wire.accounts[0].webhook = failing);
+    fleet
+        .chat
+        .wire
+        .update(|wire| wire.accounts[0].webhook = failing);
     fleet.launch();
-    assert_eq!(fleet.gateway().readiness("the complaint", |body| body.to_string().contains("SSL error")).await.0, 503);
-    let set = fleet.chat.wire.read(|wire| wire.accounts[0].webhook.clone());
+    assert_eq!(
+        fleet
+            .gateway()
+            .readiness("the complaint", |body| body
+                .to_string()
+                .contains("SSL error"))
+            .await
+            .0,
+        503
+    );
+    let set = fleet
+        .chat
+        .wire
+        .read(|wire| wire.accounts[0].webhook.clone());
     assert_eq!(set["url"], format!("{PUBLIC}{}", path(Platform::Telegram)));
 }
 
 #[tokio::test]
 async fn another_services_telegram_webhook_is_neither_replaced_nor_removed() {
-    let (fleet, foreign) = (prepare(Layout::shared(Platform::Telegram)).await, json!({"url": "https://other.invalid"}));
-    fleet.chat.wire.update(|wire| wire.accounts[0].webhook = foreign.clone());
+    let (fleet, foreign) = (
+        prepare(Layout::shared(Platform::Telegram)).await,
+        json!({"url": "https://other.invalid"}),
+    );
+    fleet
+        .chat
+        .wire
+        .update(|wire| wire.accounts[0].webhook = foreign.clone());
     fleet.spawn().refuses_to_start(&["another service"]).await;
     fleet.home.replace(&keys(Platform::Telegram), "");
     fleet.spawn().logged(&["another service"]).await;
-    assert_eq!(fleet.chat.wire.read(|wire| wire.accounts[0].webhook.clone()), foreign);
+    assert_eq!(
+        fleet
+            .chat
+            .wire
+            .read(|wire| wire.accounts[0].webhook.clone()),
+        foreign
+    );
 }
 
 #[tokio::test]
 async fn an_unprotected_or_unreachable_webhook_cannot_be_configured() {
-    let (key_line, both) = (format!("webhook.encrypt_key = {KEY:?}"), format!("{ADDRESS}\nlisten = \"127.0.0.1:0\""));
+    let (key_line, both) = (
+        format!("webhook.encrypt_key = {KEY:?}"),
+        format!("{ADDRESS}\nlisten = \"127.0.0.1:0\""),
+    );
     let cases = [
-        (Platform::Feishu, key_line.as_str(), "", "feishu[0].webhook.encrypt_key"),
-        (Platform::Feishu, KEY, "short", "feishu[0].webhook.encrypt_key"),
-        (Platform::Feishu, TOKEN, "", "feishu[0].webhook.verification_token"),
+        (
+            Platform::Feishu,
+            key_line.as_str(),
+            "",
+            "feishu[0].webhook.encrypt_key",
+        ),
+        (
+            Platform::Feishu,
+            KEY,
+            "short",
+            "feishu[0].webhook.encrypt_key",
+        ),
+        (
+            Platform::Feishu,
+            TOKEN,
+            "",
+            "feishu[0].webhook.verification_token",
+        ),
         (Platform::Feishu, ADDRESS, "", "server.webhooks"),
-        (Platform::Feishu, ADDRESS, "webhooks = \"everywhere\"", "not an address"),
-        (Platform::Feishu, &both, "webhooks = \"127.0.0.1:9\"\nlisten = \"127.0.0.1:9\"", "must stay private"),
-        (Platform::Telegram, PUBLIC, "http://bots.invalid", "telegram[0].webhook.url"),
+        (
+            Platform::Feishu,
+            ADDRESS,
+            "webhooks = \"everywhere\"",
+            "not an address",
+        ),
+        (
+            Platform::Feishu,
+            &both,
+            "webhooks = \"127.0.0.1:9\"\nlisten = \"127.0.0.1:9\"",
+            "must stay private",
+        ),
+        (
+            Platform::Telegram,
+            PUBLIC,
+            "http://bots.invalid",
+            "telegram[0].webhook.url",
+        ),
     ];
     for (platform, from, to, complaint) in cases {
         let fleet = prepare(Layout::shared(platform)).await;
         fleet.home.replace(from, to);
-        assert!(!fleet.spawn().refuses_to_start(&[complaint]).await.contains(KEY));
+        assert!(
+            !fleet
+                .spawn()
+                .refuses_to_start(&[complaint])
+                .await
+                .contains(KEY)
+        );
     }
 }

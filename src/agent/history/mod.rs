@@ -17,11 +17,11 @@ use crate::store::{Commit, Result, Store, Transaction};
 const HISTORIES: &str = "history:";
 const PROMPTS: &str = "prompt:";
 const TRIM_EVERY: u64 = 128;
-const DROPPED: &str =
-    "[A turn of yours was dropped because the provider refused it. Its tool calls had run, and may have had effects.]";
+const DROPPED: &str = "[A turn of yours was dropped because the provider refused it. Its tool \
+                       calls had run, and may have had effects.]";
 const NEVER_RAN: &str = "The turn was stopped, and this call was cancelled before it ran.";
-const CUT_SHORT: &str =
-    "The turn was stopped, and this call was cancelled while it ran. It may have done part of its work.";
+const CUT_SHORT: &str = "The turn was stopped, and this call was cancelled while it ran. It may \
+                         have done part of its work.";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Head {
@@ -114,17 +114,35 @@ impl History {
     }
 
     pub(super) fn use_prompt(&mut self, prompt: Prompt) {
-        let name = random::fingerprint(&[&prompt.model, &prompt.system, prompt.tools.get()].concat());
+        let name =
+            random::fingerprint(&[&prompt.model, &prompt.system, prompt.tools.get()].concat());
         if self.head.prompt != name {
             (self.head.prompt, self.new_prompt) = (name, Some(prompt));
         }
     }
 
     /// Gives a bot a fresh start, having read the transcript up to `cursor`.
-    pub async fn forget(transaction: &mut Transaction<'_>, conversation: &str, bot: &BotId, cursor: u64) -> Result<()> {
+    pub async fn forget(
+        transaction: &mut Transaction<'_>,
+        conversation: &str,
+        bot: &BotId,
+        cursor: u64,
+    ) -> Result<()> {
         let key = key(conversation, bot);
-        let length = transaction.read::<Head>(&key).await?.unwrap_or_default().length;
-        transaction.put(&key, &Head { length, forgotten: length, cursor, ..Head::default() });
+        let length = transaction
+            .read::<Head>(&key)
+            .await?
+            .unwrap_or_default()
+            .length;
+        transaction.put(
+            &key,
+            &Head {
+                length,
+                forgotten: length,
+                cursor,
+                ..Head::default()
+            },
+        );
         Ok(())
     }
 
@@ -170,17 +188,27 @@ impl History {
         self.messages.push(news);
     }
 
-    /// Like [`Self::begin`], for a turn that carries on the last one, whose request is still the task.
+    /// Like [`Self::begin`], for a turn that carries on the last one, whose request is still the
+    /// task.
     pub fn go_on(&mut self, turn: &str, news: Message, cursor: u64) {
         let opening = self.opening();
         self.begin(turn, news, cursor);
         self.head.opening = opening;
     }
 
-    /// Closes the calls that a stopped turn left open, without which no provider would take the history.
+    /// Closes the calls that a stopped turn left open, without which no provider would take the
+    /// history.
     pub fn cancel_open_calls(&mut self) {
         while let Some(call) = self.open_calls().first() {
-            let result = result_of(call, &Err(if self.head.acting { CUT_SHORT } else { NEVER_RAN }.into()));
+            let result = result_of(
+                call,
+                &Err(if self.head.acting {
+                    CUT_SHORT
+                } else {
+                    NEVER_RAN
+                }
+                .into()),
+            );
             self.push(result);
         }
     }
@@ -192,8 +220,12 @@ impl History {
 
     /// The calls of the last answer that have no result.
     pub fn open_calls(&self) -> &[ToolCall] {
-        let results =
-            self.messages.iter().rev().take_while(|message| matches!(message, Message::ToolResult { .. })).count();
+        let results = self
+            .messages
+            .iter()
+            .rev()
+            .take_while(|message| matches!(message, Message::ToolResult { .. }))
+            .count();
         match self.messages.iter().rev().nth(results) {
             Some(Message::Assistant(said)) => said.calls.get(results..).unwrap_or_default(),
             _ => &[],
@@ -212,7 +244,8 @@ impl History {
         self.messages.iter().map(Message::estimate_tokens).sum()
     }
 
-    /// Replaces the window. The log only ever grows, so whatever differs from a stored message starts it afresh.
+    /// Replaces the window. The log only ever grows, so whatever differs from a stored message
+    /// starts it afresh.
     pub fn rewrite(&mut self, messages: Vec<Message>, opening: usize) {
         if !messages.starts_with(&self.messages[..self.saved()]) {
             self.head.forgotten = self.head.length;
@@ -224,7 +257,9 @@ impl History {
     pub fn abandon_turn(&mut self) {
         self.head.acting = false;
         let (kept, dropped) = self.messages.split_at(self.opening());
-        let has_acted = dropped.iter().any(|message| matches!(message, Message::ToolResult { .. }));
+        let has_acted = dropped
+            .iter()
+            .any(|message| matches!(message, Message::ToolResult { .. }));
         let note = has_acted.then(|| Message::user(DROPPED));
         self.rewrite(kept.iter().cloned().chain(note).collect(), self.opening());
     }
@@ -233,17 +268,27 @@ impl History {
         (self.head.length - self.head.forgotten) as usize
     }
 
-    /// Writes what is new, and then `more`. After the commit, push `more` and call [`Self::mark_saved`].
+    /// Writes what is new, and then `more`. After the commit, push `more` and call
+    /// [`Self::mark_saved`].
     pub fn save(&self, commit: &mut Commit, more: Option<&Message>, spent: Spend) {
         let Some(key) = &self.key else { return };
-        self.new_prompt.iter().for_each(|prompt| commit.put(&format!("{PROMPTS}{}", self.head.prompt), prompt));
-        let mut head =
-            Head { spent, at: Some(Timestamp::now()), acting: self.head.acting && more.is_none(), ..self.head.clone() };
+        self.new_prompt
+            .iter()
+            .for_each(|prompt| commit.put(&format!("{PROMPTS}{}", self.head.prompt), prompt));
+        let mut head = Head {
+            spent,
+            at: Some(Timestamp::now()),
+            acting: self.head.acting && more.is_none(),
+            ..self.head.clone()
+        };
         for message in self.messages.iter().skip(self.saved()).chain(more) {
             commit.append(key, message);
             head.length += 1;
             if head.length.is_multiple_of(TRIM_EVERY) {
-                commit.trim(key, head.length.saturating_sub(self.keep).min(head.forgotten) + 1);
+                commit.trim(
+                    key,
+                    head.length.saturating_sub(self.keep).min(head.forgotten) + 1,
+                );
             }
         }
         commit.put(key, &head);
@@ -255,8 +300,14 @@ impl History {
 }
 
 pub fn result_of(call: &ToolCall, answer: &Answer) -> Message {
-    let text = answer.clone().unwrap_or_else(|problem| format!("Error: {problem}"));
-    Message::ToolResult { call: call.id.clone(), text, failed: answer.is_err() }
+    let text = answer
+        .clone()
+        .unwrap_or_else(|problem| format!("Error: {problem}"));
+    Message::ToolResult {
+        call: call.id.clone(),
+        text,
+        failed: answer.is_err(),
+    }
 }
 
 #[cfg(test)]
@@ -266,9 +317,15 @@ mod tests {
 
     #[test]
     fn the_next_turn_closes_the_calls_that_a_stop_left_open() {
-        let calls = ["a", "b", "c"].map(|id| ToolCall { id: id.into(), ..ToolCall::default() });
+        let calls = ["a", "b", "c"].map(|id| ToolCall {
+            id: id.into(),
+            ..ToolCall::default()
+        });
         let mut history = History::default();
-        history.push(Message::Assistant(Assistant { calls: calls.to_vec(), ..Assistant::default() }));
+        history.push(Message::Assistant(Assistant {
+            calls: calls.to_vec(),
+            ..Assistant::default()
+        }));
         history.push(result_of(&calls[0], &Ok("done".into())));
         history.start_acting();
         history.begin("next", Message::user("news"), 1);
@@ -277,14 +334,21 @@ mod tests {
             result_of(&calls[2], &Err(NEVER_RAN.into())),
             Message::user("news"),
         ];
-        assert_eq!((&history.messages[2..], history.opening()), (&expected[..], 4));
+        assert_eq!(
+            (&history.messages[2..], history.opening()),
+            (&expected[..], 4)
+        );
     }
 
     #[tokio::test]
     async fn the_store_keeps_a_bounded_log_and_gives_back_the_window() {
         let folder = tempfile::tempdir().unwrap();
         let (store, _worker) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
-        let load = async || History::load(&store, "chat", &BotId::new("bot"), 100).await.unwrap();
+        let load = async || {
+            History::load(&store, "chat", &BotId::new("bot"), 100)
+                .await
+                .unwrap()
+        };
         let (mut history, spent) = (load().await, Spend { tokens: 5, cost: 0 });
         for round in 0..4 {
             history.rewrite(vec![Message::user(format!("summary {round}"))], 0);
@@ -295,7 +359,17 @@ mod tests {
             history.mark_saved();
         }
         let loaded = load().await;
-        assert_eq!((loaded.messages(), loaded.cursor(), loaded.spent_by("turn")), (history.messages(), 7, Some(spent)));
-        assert_eq!(store.entries::<Message>(&key("chat", &BotId::new("bot")), 0, 999).await.unwrap().len(), 128);
+        assert_eq!(
+            (loaded.messages(), loaded.cursor(), loaded.spent_by("turn")),
+            (history.messages(), 7, Some(spent))
+        );
+        assert_eq!(
+            store
+                .entries::<Message>(&key("chat", &BotId::new("bot")), 0, 999)
+                .await
+                .unwrap()
+                .len(),
+            128
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! What the gateway says: a [`Card`] is data, and becomes a platform's message only when it is sent.
+//! What the gateway says: a [`Card`] is data, and becomes a platform's message only when it is
+//! sent.
 
 mod render;
 mod templates;
@@ -66,28 +67,44 @@ pub struct Button {
 pub struct Text {
     key: String,
     values: Map<String, Value>,
-    /// Becomes the value `person`. The name is looked up on sending, so that no command waits for it.
+    /// Becomes the value `person`. The name is looked up on sending, so that no command waits for
+    /// it.
     pub person: Option<Person>,
 }
 
 impl Text {
     pub fn new(key: &str) -> Self {
-        Self { key: key.into(), values: Map::new(), person: None }
+        Self {
+            key: key.into(),
+            values: Map::new(),
+            person: None,
+        }
     }
 
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
-        self.values.insert(name.into(), serde_json::to_value(value).unwrap_or_default());
+        self.values
+            .insert(name.into(), serde_json::to_value(value).unwrap_or_default());
         self
     }
 
     pub fn about(self, person: &Person) -> Self {
-        Self { person: Some(person.clone()), ..self }
+        Self {
+            person: Some(person.clone()),
+            ..self
+        }
     }
 }
 
 impl Card {
     pub fn spoken(layout: Layout, author: &BotId, markdown: String) -> Self {
-        Self { layout, author: Some(author.clone()), markdown, note: None, buttons: Vec::new(), pings: Vec::new() }
+        Self {
+            layout,
+            author: Some(author.clone()),
+            markdown,
+            note: None,
+            buttons: Vec::new(),
+            pings: Vec::new(),
+        }
     }
 
     pub fn info(text: Text) -> Self {
@@ -114,11 +131,18 @@ impl Card {
     }
 
     pub fn task(tone: Tone, text: Text, markdown: String) -> Self {
-        Self { layout: Layout::Task(tone), markdown, ..Self::info(text) }
+        Self {
+            layout: Layout::Task(tone),
+            markdown,
+            ..Self::info(text)
+        }
     }
 
     pub fn by(self, author: &BotId) -> Self {
-        Self { author: Some(author.clone()), ..self }
+        Self {
+            author: Some(author.clone()),
+            ..self
+        }
     }
 
     pub fn noting(self, note: Option<Text>) -> Self {
@@ -127,7 +151,10 @@ impl Card {
 
     /// `label` is the key of a text.
     pub fn button(mut self, label: &str, command: &str) -> Self {
-        self.buttons.push(Button { label: Text::new(label), command: command.into() });
+        self.buttons.push(Button {
+            label: Text::new(label),
+            command: command.into(),
+        });
         self
     }
 }

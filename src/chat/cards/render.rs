@@ -87,18 +87,36 @@ impl Layout {
     }
 
     pub(super) fn file(self, platform: Platform) -> String {
-        format!("{}/{}.{}", platform.name(), self.name(), if platform == Platform::Feishu { "json" } else { "html" })
+        format!(
+            "{}/{}.{}",
+            platform.name(),
+            self.name(),
+            if platform == Platform::Feishu {
+                "json"
+            } else {
+                "html"
+            }
+        )
     }
 }
 
 impl Cards {
     /// As much of `card` as one message holds, and the Markdown that is left.
-    pub fn first_part(&self, card: &Card, place: &Place, people: &People, form: Form) -> (Rendered, String) {
+    pub fn first_part(
+        &self,
+        card: &Card,
+        place: &Place,
+        people: &People,
+        form: Form,
+    ) -> (Rendered, String) {
         let mut frame = self.frame(card, place, people);
         let render = |frame: &Frame, piece: &str| {
-            let rich = (!form.plain).then(|| self.rich(card.layout, frame, place.chat.0, piece, form.halvings));
-            let rich =
-                rich.and_then(|rich| rich.inspect_err(|error| tracing::error!(%error, "a layout is broken")).ok());
+            let rich = (!form.plain)
+                .then(|| self.rich(card.layout, frame, place.chat.0, piece, form.halvings));
+            let rich = rich.and_then(|rich| {
+                rich.inspect_err(|error| tracing::error!(%error, "a layout is broken"))
+                    .ok()
+            });
             rich.unwrap_or_else(|| plain(frame, place.chat.0, piece, form.halvings))
         };
         if card.markdown.len() <= FEISHU_BYTES {
@@ -117,23 +135,40 @@ impl Cards {
     }
 
     pub(super) fn check_layout(&self, card: &Card, place: &Place) -> Result<(), String> {
-        let rendered =
-            self.rich(card.layout, &self.frame(card, place, &People::default()), place.chat.0, &card.markdown, 0);
+        let rendered = self.rich(
+            card.layout,
+            &self.frame(card, place, &People::default()),
+            place.chat.0,
+            &card.markdown,
+            0,
+        );
         rendered.map(drop).map_err(|error| error.to_string())
     }
 
     fn frame(&self, card: &Card, place: &Place, people: &People) -> Frame {
-        let look =
-            |bot| self.config.profiles.get(bot).map_or_else(|| Look::plain(bot.as_str()), |bot| bot.look.clone());
+        let look = |bot| {
+            self.config
+                .profiles
+                .get(bot)
+                .map_or_else(|| Look::plain(bot.as_str()), |bot| bot.look.clone())
+        };
         let buttons = card.buttons.iter().map(|button| RenderedButton {
             label: self.text(&button.label, None),
             command: button.command.clone(),
-            value: (place.chat.0 == Platform::Feishu).then(|| feishu::button_value(&button.command, place)),
+            value: (place.chat.0 == Platform::Feishu)
+                .then(|| feishu::button_value(&button.command, place)),
         });
         Frame {
             author: card.author.as_ref().map(look),
-            tone: if let Layout::Notice(tone) | Layout::Task(tone) = card.layout { json!(tone) } else { Value::Null },
-            note: card.note.as_ref().map(|note| self.text(note, people.name.as_deref())),
+            tone: if let Layout::Notice(tone) | Layout::Task(tone) = card.layout {
+                json!(tone)
+            } else {
+                Value::Null
+            },
+            note: card
+                .note
+                .as_ref()
+                .map(|note| self.text(note, people.name.as_deref())),
             pings: people.pings.clone(),
             buttons: buttons.collect(),
         }
@@ -152,7 +187,8 @@ impl Cards {
             Platform::Feishu => {
                 let markdown = markdown::to_feishu(piece);
                 let card = serde_json::from_str::<Value>(&fill(&markdown.content)?)?.to_string();
-                let fits = markdown.tables <= FEISHU_TABLES && quoted_length(&card) <= FEISHU_BYTES >> halvings;
+                let fits = markdown.tables <= FEISHU_TABLES
+                    && quoted_length(&card) <= FEISHU_BYTES >> halvings;
                 (card, fits)
             }
             Platform::Web => {
@@ -163,29 +199,59 @@ impl Cards {
                 let markdown = markdown::to_telegram(piece);
                 let html = fill(&markdown.html)?.trim().to_owned();
                 // The layout's own tags are counted as if they showed, which errs on the safe side.
-                let length = utf16_length(&html).saturating_sub(utf16_length(&markdown.html)) + markdown.length;
+                let length = utf16_length(&html).saturating_sub(utf16_length(&markdown.html))
+                    + markdown.length;
                 let fits = length <= TELEGRAM_LENGTH >> halvings && html.len() <= TELEGRAM_BYTES;
                 (html, fits)
             }
         };
-        Ok(Rendered { body, plain: false, buttons: frame.buttons.clone(), source: piece.into(), within_limits })
+        Ok(Rendered {
+            body,
+            plain: false,
+            buttons: frame.buttons.clone(),
+            source: piece.into(),
+            within_limits,
+        })
     }
 }
 
 /// Needs no template and no markup, so there is little left to refuse.
 fn plain(frame: &Frame, platform: Platform, piece: &str, halvings: u8) -> Rendered {
-    let header = frame.author.iter().map(|author| format!("{} {} {}", author.dot, author.emoji, author.title));
-    let commands = frame.buttons.iter().map(|button| format!("{}: {}", button.label, button.command));
-    let lines = header.chain([piece.to_owned()]).chain(frame.note.clone()).chain(commands);
-    let text = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+    let header = frame
+        .author
+        .iter()
+        .map(|author| format!("{} {} {}", author.dot, author.emoji, author.title));
+    let commands = frame
+        .buttons
+        .iter()
+        .map(|button| format!("{}: {}", button.label, button.command));
+    let lines = header
+        .chain([piece.to_owned()])
+        .chain(frame.note.clone())
+        .chain(commands);
+    let text = lines
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n");
     let (within_limits, body) = match platform {
         Platform::Feishu => {
             let text = markdown::defuse_tags(&text);
-            (quoted_length(&json!(text).to_string()) <= FEISHU_BYTES >> halvings, text)
+            (
+                quoted_length(&json!(text).to_string()) <= FEISHU_BYTES >> halvings,
+                text,
+            )
         }
-        Platform::Telegram | Platform::Web => (utf16_length(&text) <= TELEGRAM_LENGTH >> halvings, text),
+        Platform::Telegram | Platform::Web => {
+            (utf16_length(&text) <= TELEGRAM_LENGTH >> halvings, text)
+        }
     };
-    Rendered { body, plain: true, buttons: frame.buttons.clone(), source: piece.into(), within_limits }
+    Rendered {
+        body,
+        plain: true,
+        buttons: frame.buttons.clone(),
+        source: piece.into(),
+        within_limits,
+    }
 }
 
 /// Feishu takes JSON inside a JSON string, where each quote and backslash is escaped again.

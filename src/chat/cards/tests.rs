@@ -9,7 +9,10 @@ use crate::config::files::{CARDS, built_in};
 use crate::config::{AccountId, ChatId, Platform, parse_literal};
 
 fn cards(locale: &str) -> Cards {
-    Cards::load(Arc::new(crate::config::tests::load(&[], &[("LANG", locale)]).unwrap())).unwrap()
+    Cards::load(Arc::new(
+        crate::config::tests::load(&[], &[("LANG", locale)]).unwrap(),
+    ))
+    .unwrap()
 }
 
 fn place(platform: Platform) -> Place {
@@ -17,7 +20,10 @@ fn place(platform: Platform) -> Place {
 }
 
 fn text(key: &str, values: &Value) -> Text {
-    Text { values: values.as_object().unwrap().clone(), ..Text::new(key) }
+    Text {
+        values: values.as_object().unwrap().clone(),
+        ..Text::new(key)
+    }
 }
 
 #[test]
@@ -62,14 +68,19 @@ fn every_layout_on_every_platform() {
                         pings: card
                             .pings
                             .iter()
-                            .map(|_| serde_json::from_value(json!({"id": "ou_1", "name": "Li"})).unwrap())
+                            .map(|_| {
+                                serde_json::from_value(json!({"id": "ou_1", "name": "Li"})).unwrap()
+                            })
                             .collect(),
                     },
                     Form { plain, halvings: 0 },
                 )
                 .0
         };
-        let shown = all.iter().flat_map(|card| [render(card, false), render(card, true)]).map(|part| part.body);
+        let shown = all
+            .iter()
+            .flat_map(|card| [render(card, false), render(card, true)])
+            .map(|part| part.body);
         insta::assert_snapshot!(platform.name(), shown.collect::<Vec<_>>().join("\n\n"));
     }
 }
@@ -83,28 +94,62 @@ fn texts_of_routines() -> Vec<(&'static str, Value)> {
             .collect();
         json!({"id": 3, "bot": "hermes", "name": name, "schedule": "0 9 * * 1", "origin": "shipped", "room": "dev", "astray": null, "pause": pause, "next": next, "runs": runs})
     };
-    let busy = routine(None, Some(time), "running spoke passed postponed failed stopped missed halted busy");
+    let busy = routine(
+        None,
+        Some(time),
+        "running spoke passed postponed failed stopped missed halted busy",
+    );
     let mut all = vec![busy.clone(), json!({"id": 4, "bot": null})];
-    all.extend([Some("off"), Some("asked"), Some("failing"), None].map(|pause| routine(pause, None, "")));
+    all.extend(
+        [Some("off"), Some("asked"), Some("failing"), None].map(|pause| routine(pause, None, "")),
+    );
     let mut texts = vec![
-        ("routines", json!({"routines": all, "zone": zone, "in_full": false, "more": 2})),
-        ("routines", json!({"routines": [busy], "zone": zone, "in_full": true, "more": null})),
-        ("routines", json!({"routines": [], "zone": zone, "more": null})),
+        (
+            "routines",
+            json!({"routines": all, "zone": zone, "in_full": false, "more": 2}),
+        ),
+        (
+            "routines",
+            json!({"routines": [busy], "zone": zone, "in_full": true, "more": null}),
+        ),
+        (
+            "routines",
+            json!({"routines": [], "zone": zone, "more": null}),
+        ),
         ("routine_gave_up", json!({"name": name, "failures": 3})),
         ("reply_note", json!({"routine": "Report", "cut_off": false})),
     ];
     let verbs = [None, Some("resume"), Some("run"), Some("remove")];
-    texts.extend(verbs.map(|verb| ("routine_changed", json!({"verb": verb, "it": busy, "zone": zone}))));
-    texts.push(("routine_changed", json!({"verb": "pause", "it": routine(Some("asked"), None, "")})));
-    let refused =
-        |kind, detail| ("routine_refused", json!({"name": null, "refusal": {"kind": kind, "detail": detail}}));
+    texts.extend(verbs.map(|verb| {
+        (
+            "routine_changed",
+            json!({"verb": verb, "it": busy, "zone": zone}),
+        )
+    }));
+    texts.push((
+        "routine_changed",
+        json!({"verb": "pause", "it": routine(Some("asked"), None, "")}),
+    ));
+    let refused = |kind, detail| {
+        (
+            "routine_refused",
+            json!({"name": null, "refusal": {"kind": kind, "detail": detail}}),
+        )
+    };
     texts.extend(
         "bad_schedule past bad_prompt no_routine twin full in_file halted busy"
             .split(' ')
             .map(|kind| refused(kind, "X")),
     );
-    texts.extend(["no_bot", "no_room", "not_in_room", "not_a_lead"].map(|why| refused("astray", why)));
-    let skipped = |why| ("routine_skipped", json!({"name": name, "due": time, "next": time, "outcome": why}));
+    texts.extend(
+        ["no_bot", "no_room", "not_in_room", "not_a_lead"].map(|why| refused("astray", why)),
+    );
+    let skipped = |why| {
+        (
+            "routine_skipped",
+            json!({"name": name, "due": time, "next": time, "outcome": why}),
+        )
+    };
     texts.extend(["missed", "halted", "busy"].map(skipped));
     texts
 }
@@ -125,7 +170,10 @@ fn texts_of_audits() -> Vec<(&'static str, Value)> {
     let mut texts = vec![
         ("audit_done", done("right", None)),
         ("audit_done", done("partly", Some("dispatching"))),
-        ("proposal_list", json!({"lines": [{"number": 3, "file": "SOUL.md", "state": "pending", "id": 1}], "next": 2})),
+        (
+            "proposal_list",
+            json!({"lines": [{"number": 3, "file": "SOUL.md", "state": "pending", "id": 1}], "next": 2}),
+        ),
         ("proposal_list", json!({"lines": [], "next": null})),
         proposal("accepted", None, Some(false)),
         proposal("undone", None, Some(true)),
@@ -133,11 +181,25 @@ fn texts_of_audits() -> Vec<(&'static str, Value)> {
         proposal("outdated", Some("changed"), None),
     ];
     texts.extend(["pending", "accepting", "rejected"].map(|state| proposal(state, None, None)));
-    let problems = ["link", "not_reloaded", "unloadable", "uncommitted", "failed"];
+    let problems = [
+        "link",
+        "not_reloaded",
+        "unloadable",
+        "uncommitted",
+        "failed",
+    ];
     texts.extend(problems.map(|kind| proposal("pending", Some(kind), None)));
-    texts.extend(["undone", "undoing"].map(|state| ("proposal_settled", json!({"number": 3, "state": state}))));
-    texts.extend(["not_begun", "under_way", "halted"].map(|why| ("audit_refused", json!({"why": why}))));
-    texts.extend(["model", "refused", "no_submission", "crashed"].map(|why| ("audit_failed", json!({"why": why}))));
+    texts.extend(
+        ["undone", "undoing"]
+            .map(|state| ("proposal_settled", json!({"number": 3, "state": state}))),
+    );
+    texts.extend(
+        ["not_begun", "under_way", "halted"].map(|why| ("audit_refused", json!({"why": why}))),
+    );
+    texts.extend(
+        ["model", "refused", "no_submission", "crashed"]
+            .map(|why| ("audit_failed", json!({"why": why}))),
+    );
     texts
 }
 
@@ -181,7 +243,8 @@ fn every_text_in_both_languages() {
         "debates": [3], "mode": "jury_panel", "sides": ["Security", "Data"], "heading": "Round 1 · Data · 80%", "round": 1,
         "is_decided": true, "used": ["small", "large"], "modes": [["jury_panel", "陪审团"]], "teams": [["data", "数据"]], "number": 7,
     });
-    let of_delivery = json!({"name": "Report", "is_paused": true, "is_retried": true, "is_kept": false});
+    let of_delivery =
+        json!({"name": "Report", "is_paused": true, "is_retried": true, "is_kept": false});
     let usual = Value::Object(
         [usual, more, of_tasks, of_debates, of_delivery]
             .iter()
@@ -189,11 +252,17 @@ fn every_text_in_both_languages() {
             .collect(),
     );
     let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off", "tasks": [], "debates": [], "doubt": null});
-    let mut variants = vec![("bots", json!({"bots": [bot]})), ("listening", json!({"listen": "mentions"}))];
+    let mut variants = vec![
+        ("bots", json!({"bots": [bot]})),
+        ("listening", json!({"listen": "mentions"})),
+    ];
     variants.extend(["stopped", "halted", "status"].map(|key| (key, idle.clone())));
     variants.extend([
         ("usage", json!({"bots": rows})),
-        ("models", json!({"bots": [{"bot": "hermes", "name": "default", "model": "m"}]})),
+        (
+            "models",
+            json!({"bots": [{"bot": "hermes", "name": "default", "model": "m"}]}),
+        ),
         ("notes", json!({"notes": [], "next": null})),
         ("notes", json!({"next": 2})),
         ("notes", json!({"everywhere": [1], "next": null})),
@@ -201,16 +270,44 @@ fn every_text_in_both_languages() {
         ("memory_proposed", json!({"everywhere": true})),
         ("hosts_asked", json!({"projects": []})),
         ("host_revoked", json!({"was_answered": false})),
-        ("budget_spent", json!({"standing": {"limit": "task_cost", "used": 3_000_000, "budget": 2_000_000}})),
+        (
+            "budget_spent",
+            json!({"standing": {"limit": "task_cost", "used": 3_000_000, "budget": 2_000_000}}),
+        ),
     ]);
-    let reasons = ["home", "protected_file", "outward", "no_sandbox", "destructive", "schedule", "unclear"];
-    variants.extend(reasons.map(|kind| ("approval_asked", json!({"reason": {"kind": kind, "detail": "X"}}))));
-    variants.extend(["denied", "timed_out", "cancelled"].map(|state| ("approval_outcome", json!({"state": state}))));
+    let reasons = [
+        "home",
+        "protected_file",
+        "outward",
+        "no_sandbox",
+        "destructive",
+        "schedule",
+        "unclear",
+    ];
+    variants.extend(reasons.map(|kind| {
+        (
+            "approval_asked",
+            json!({"reason": {"kind": kind, "detail": "X"}}),
+        )
+    }));
+    variants.extend(
+        ["denied", "timed_out", "cancelled"]
+            .map(|state| ("approval_outcome", json!({"state": state}))),
+    );
     let number = |mut changes: Value| {
         changes["id"] = 1.into();
         changes
     };
-    for state in ["running", "done", "unverified", "cancelled", "backlog", "blocked", "waiting", "ready"] {
+    for state in [
+        "running",
+        "done",
+        "unverified",
+        "cancelled",
+        "backlog",
+        "blocked",
+        "waiting",
+        "ready",
+    ] {
         let mut task = task.clone();
         task["state"] = state.into();
         variants.push(("task_card", json!({"task": task})));
@@ -226,9 +323,12 @@ fn every_text_in_both_languages() {
         ("decision", json!("rework")),
         ("result", json!(null)),
     ];
-    variants.extend(steps.map(|(kind, detail)| ("task_step", number(json!({"kind": kind, "detail": detail})))));
     variants.extend(
-        ["red_base", "red", "conflict", "red_when_joined"].map(|kind| ("task_news", number(json!({"kind": kind})))),
+        steps.map(|(kind, detail)| ("task_step", number(json!({"kind": kind, "detail": detail})))),
+    );
+    variants.extend(
+        ["red_base", "red", "conflict", "red_when_joined"]
+            .map(|kind| ("task_news", number(json!({"kind": kind})))),
     );
     let endings = [
         ("merged", json!(null)),
@@ -240,29 +340,71 @@ fn every_text_in_both_languages() {
         ("delivered", json!("deployed")),
         ("delivered", json!("nothing")),
     ];
-    variants.extend(endings.map(|(kind, deploy)| ("task_done", number(json!({"kind": kind, "deploy": deploy})))));
-    let concerns = ["confirm", "high_risk", "protected", "tests", "huge", "own_work", "overruled"]
-        .map(|kind| json!({"kind": kind, "detail": ["X"]}));
-    variants.push(("task_question", number(json!({"question": {"kind": "merge", "detail": concerns}}))));
-    let blocks = "question escalated exhausted no_submission refused stalled denied unanswered crashed model_failed roles dependency \
-                  too_many_tasks unproven no_project not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
-                  cannot_verify over_limit no_sandbox gate not_taken not_published no_verdict agent_missing agent_signed_out agent_model agent_failed";
-    variants.extend(blocks.split(' ').map(|why| ("task_blocked", number(json!({"why": why})))));
-    variants.extend(["work", "result"].map(|form| ("task_your_turn", number(json!({"form": form, "role": "po"})))));
-    let waits = |kind| number(json!({"kind": kind, "runtime": "droid", "attach": "tmux -S s attach"}));
-    variants.extend(["login", "question", "stalled"].map(|kind| ("agent_waits", waits(kind))));
-    variants.push(("agent_waits", number(json!({"kind": "stalled", "runtime": "codex", "attach": null}))));
-    variants.push(("debate_verdict", json!({"is_decided": false, "used": [], "spent": {"tokens": 99, "cost": 40}})));
-    variants.extend(["unknown", "undecided", "decided"].map(|kind| ("debate_cannot", json!({"kind": kind}))));
-    let unknown = json!(["x", ["a", "b"]]);
-    let refusals = [("mode", &unknown), ("team", &unknown), ("sides", &json!([2, 24])), ("length", &json!(4000))];
     variants.extend(
-        refusals.map(|(kind, detail)| ("debate_refused", json!({"refusal": {"kind": kind, "detail": detail}}))),
+        endings
+            .map(|(kind, deploy)| ("task_done", number(json!({"kind": kind, "deploy": deploy})))),
     );
+    let concerns = [
+        "confirm",
+        "high_risk",
+        "protected",
+        "tests",
+        "huge",
+        "own_work",
+        "overruled",
+    ]
+    .map(|kind| json!({"kind": kind, "detail": ["X"]}));
+    variants.push((
+        "task_question",
+        number(json!({"question": {"kind": "merge", "detail": concerns}})),
+    ));
+    let blocks = "question escalated exhausted no_submission refused stalled denied unanswered \
+                  crashed model_failed roles dependency too_many_tasks unproven no_project \
+                  not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
+                  cannot_verify over_limit no_sandbox gate not_taken not_published no_verdict \
+                  agent_missing agent_signed_out agent_model agent_failed";
+    variants.extend(
+        blocks
+            .split(' ')
+            .map(|why| ("task_blocked", number(json!({"why": why})))),
+    );
+    variants.extend(["work", "result"].map(|form| {
+        (
+            "task_your_turn",
+            number(json!({"form": form, "role": "po"})),
+        )
+    }));
+    let waits =
+        |kind| number(json!({"kind": kind, "runtime": "droid", "attach": "tmux -S s attach"}));
+    variants.extend(["login", "question", "stalled"].map(|kind| ("agent_waits", waits(kind))));
+    variants.push((
+        "agent_waits",
+        number(json!({"kind": "stalled", "runtime": "codex", "attach": null})),
+    ));
+    variants.push((
+        "debate_verdict",
+        json!({"is_decided": false, "used": [], "spent": {"tokens": 99, "cost": 40}}),
+    ));
+    variants.extend(
+        ["unknown", "undecided", "decided"].map(|kind| ("debate_cannot", json!({"kind": kind}))),
+    );
+    let unknown = json!(["x", ["a", "b"]]);
+    let refusals = [
+        ("mode", &unknown),
+        ("team", &unknown),
+        ("sides", &json!([2, 24])),
+        ("length", &json!(4000)),
+    ];
+    variants.extend(refusals.map(|(kind, detail)| {
+        (
+            "debate_refused",
+            json!({"refusal": {"kind": kind, "detail": detail}}),
+        )
+    }));
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
-    let undelivered =
-        [true, false].map(|it| json!({"since": "12-25 09:30", "reason": "Feishu 2200", "is_retried": it}));
+    let undelivered = [true, false]
+        .map(|it| json!({"since": "12-25 09:30", "reason": "Feishu 2200", "is_retried": it}));
     variants.extend([
         ("status", json!({"undelivered": undelivered})),
         ("stopped", json!({"is_incomplete": true})),
@@ -276,24 +418,50 @@ fn every_text_in_both_languages() {
 
     let keys = ["en", "zh"].map(|language| {
         let source = built_in(&CARDS, &format!("texts/{language}.toml")).unwrap();
-        let keys: BTreeSet<String> =
-            parse_literal::<BTreeMap<_, String>>("".as_ref(), source).unwrap().into_keys().collect();
+        let keys: BTreeSet<String> = parse_literal::<BTreeMap<_, String>>("".as_ref(), source)
+            .unwrap()
+            .into_keys()
+            .collect();
         let (cards, mut shown) = (cards(language), String::new());
         let plain = keys
             .iter()
             .filter(|key| {
-                !["bots", "usage", "models", "notes", "approval_asked", "task_card", "task_step", "agent_waits"]
+                ![
+                    "bots",
+                    "usage",
+                    "models",
+                    "notes",
+                    "approval_asked",
+                    "task_card",
+                    "task_step",
+                    "agent_waits",
+                ]
+                .contains(&key.as_str())
+                    && ![
+                        "audit_done",
+                        "proposal_card",
+                        "proposal_list",
+                        "proposal_settled",
+                    ]
                     .contains(&key.as_str())
-                    && !["audit_done", "proposal_card", "proposal_list", "proposal_settled"].contains(&key.as_str())
-                    && !["routines", "routine_changed", "routine_refused", "routine_skipped", "routine_gave_up"]
-                        .contains(&key.as_str())
+                    && ![
+                        "routines",
+                        "routine_changed",
+                        "routine_refused",
+                        "routine_skipped",
+                        "routine_gave_up",
+                    ]
+                    .contains(&key.as_str())
             })
             .map(|key| (key.as_str(), json!({})));
         for (key, changes) in plain.chain(variants.clone()) {
             let mut text = text(key, &usual);
             text.values.extend(changes.as_object().unwrap().clone());
             let words = cards.text(&text, Some("Li"));
-            assert!(!words.starts_with(&format!("{key} {{")), "{language} {key} is broken");
+            assert!(
+                !words.starts_with(&format!("{key} {{")),
+                "{language} {key} is broken"
+            );
             shown += &format!("[{key}] {words}\n");
         }
         insta::assert_snapshot!(language, shown);
@@ -309,19 +477,46 @@ fn a_home_overrides_layouts_and_texts_and_a_broken_one_is_refused() {
         let file = home.path().join("cards").join(name);
         std::fs::create_dir_all(file.parent().unwrap()).unwrap();
         std::fs::write(file, source).unwrap();
-        let config =
-            crate::config::Config { home: home.path().into(), ..crate::config::tests::load(&[], &[]).unwrap() };
+        let config = crate::config::Config {
+            home: home.path().into(),
+            ..crate::config::tests::load(&[], &[]).unwrap()
+        };
         let cards = Cards::load(Arc::new(config)).map_err(|error| error.to_string())?;
         let card = Card::info(Text::new("resumed"));
-        Ok::<_, String>(cards.first_part(&card, &place(Platform::Telegram), &People::default(), Form::default()).0.body)
+        Ok::<_, String>(
+            cards
+                .first_part(
+                    &card,
+                    &place(Platform::Telegram),
+                    &People::default(),
+                    Form::default(),
+                )
+                .0
+                .body,
+        )
     };
-    assert_eq!(load("texts/en.toml", "resumed = 'Go <on>'").unwrap(), "ℹ️ Go &lt;on&gt;");
+    assert_eq!(
+        load("texts/en.toml", "resumed = 'Go <on>'").unwrap(),
+        "ℹ️ Go &lt;on&gt;"
+    );
     assert_eq!(load("telegram/notice.html", "{{ tone }}").unwrap(), "info");
     let broken = [
         ("texts/en.toml", "resumd = 'x'", "Did you mean `resumed`?"),
-        ("texts/en.toml", "hand_off = '{{ titel }}'", "Did you mean `title`?"),
-        ("feishu/reply.json", "{\"a\": {{ body }}", "cards/feishu/reply.json: EOF while parsing"),
-        ("telegram/reply.html", "{{ bodey }}", "cards/telegram/reply.html: undefined value"),
+        (
+            "texts/en.toml",
+            "hand_off = '{{ titel }}'",
+            "Did you mean `title`?",
+        ),
+        (
+            "feishu/reply.json",
+            "{\"a\": {{ body }}",
+            "cards/feishu/reply.json: EOF while parsing",
+        ),
+        (
+            "telegram/reply.html",
+            "{{ bodey }}",
+            "cards/telegram/reply.html: undefined value",
+        ),
     ];
     for (name, source, expected) in broken {
         let error = load(name, source).unwrap_err();

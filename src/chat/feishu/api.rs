@@ -46,7 +46,13 @@ pub struct Reply {
 impl Api {
     pub fn new(account: &Account, client: Client) -> Self {
         let (app_id, base_url) = (account.id.1.to_string(), account.endpoint.base_url.clone());
-        Self { client, app_id, secret: account.secret.clone(), base_url, token: Mutex::default() }
+        Self {
+            client,
+            app_id,
+            secret: account.secret.clone(),
+            base_url,
+            token: Mutex::default(),
+        }
     }
 
     /// Calls `/open-apis/<path>`, and returns the whole reply's JSON.
@@ -58,19 +64,36 @@ impl Api {
         body: Option<&Value>,
     ) -> Result<Value, SendError> {
         let build = |request: RequestBuilder| with_json(request.query(query), body);
-        self.authorised(method, path, LARGEST_REPLY, build).await?.into_result()
+        self.authorised(method, path, LARGEST_REPLY, build)
+            .await?
+            .into_result()
     }
 
-    pub async fn upload(&self, path: &str, form: impl Fn() -> Form + Sync) -> Result<Value, SendError> {
+    pub async fn upload(
+        &self,
+        path: &str,
+        form: impl Fn() -> Form + Sync,
+    ) -> Result<Value, SendError> {
         let build = |request: RequestBuilder| request.multipart(form()).timeout(TRANSFER_TIMEOUT);
-        self.authorised(Method::POST, path, LARGEST_REPLY, build).await?.into_result()
+        self.authorised(Method::POST, path, LARGEST_REPLY, build)
+            .await?
+            .into_result()
     }
 
     /// Here the status tells a file from an error, since the file may itself be JSON.
-    pub async fn download(&self, path: &str, query: &[(&str, &str)], most: usize) -> Result<Vec<u8>, SendError> {
+    pub async fn download(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        most: usize,
+    ) -> Result<Vec<u8>, SendError> {
         let build = |request: RequestBuilder| request.query(query).timeout(TRANSFER_TIMEOUT);
         let reply = self.authorised(Method::GET, path, most, build).await?;
-        if reply.status == StatusCode::OK { Ok(reply.bytes) } else { Err(SendError::Unsent(reply.reason())) }
+        if reply.status == StatusCode::OK {
+            Ok(reply.bytes)
+        } else {
+            Err(SendError::Unsent(reply.reason()))
+        }
     }
 
     async fn authorised(
@@ -81,7 +104,14 @@ impl Api {
         build: impl Fn(RequestBuilder) -> RequestBuilder + Sync,
     ) -> Result<Reply, SendError> {
         let request = |token: &str| {
-            build(self.client.request(method.clone(), format!("{}/open-apis/{path}", self.base_url)).bearer_auth(token))
+            build(
+                self.client
+                    .request(
+                        method.clone(),
+                        format!("{}/open-apis/{path}", self.base_url),
+                    )
+                    .bearer_auth(token),
+            )
         };
         let token = self.token(None).await?;
         let reply = receive(request(&token), most).await?;
@@ -94,20 +124,35 @@ impl Api {
     async fn token(&self, rejected: Option<&str>) -> Result<String, SendError> {
         let mut cached = self.token.lock().await;
         let now = Timestamp::now();
-        if let Some(token) = cached.as_ref().filter(|token| now < token.renew_at && Some(&*token.value) != rejected) {
+        if let Some(token) = cached
+            .as_ref()
+            .filter(|token| now < token.renew_at && Some(&*token.value) != rejected)
+        {
             return Ok(token.value.clone());
         }
-        let request = self.client.post(format!("{}/open-apis/auth/v3/tenant_access_token/internal", self.base_url));
+        let request = self.client.post(format!(
+            "{}/open-apis/auth/v3/tenant_access_token/internal",
+            self.base_url
+        ));
         let login = json!({"app_id": self.app_id, "app_secret": self.secret.expose()});
         // Whatever went wrong, the message that needed the token was not sent.
         let unsent = |error| match error {
             SendError::Refused(_, reason) => SendError::Refused(Refusal::Account, reason),
             error => SendError::Unsent(format!("no access token: {error}")),
         };
-        let body = exchange(request, Some(&login)).await.and_then(Reply::into_result).map_err(unsent)?;
-        let value = body["tenant_access_token"].as_str().unwrap_or_default().to_owned();
+        let body = exchange(request, Some(&login))
+            .await
+            .and_then(Reply::into_result)
+            .map_err(unsent)?;
+        let value = body["tenant_access_token"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
         let life = Duration::from_secs(body["expire"].as_u64().unwrap_or(0));
-        *cached = Some(Token { value: value.clone(), renew_at: now + (life - RENEW_EARLY.min(life / 2)) });
+        *cached = Some(Token {
+            value: value.clone(),
+            renew_at: now + (life - RENEW_EARLY.min(life / 2)),
+        });
         Ok(value)
     }
 }
@@ -118,20 +163,36 @@ pub async fn exchange(request: RequestBuilder, body: Option<&Value>) -> Result<R
 
 fn with_json(request: RequestBuilder, body: Option<&Value>) -> RequestBuilder {
     match body {
-        Some(body) => request.header("Content-Type", "application/json; charset=utf-8").body(body.to_string()),
+        Some(body) => request
+            .header("Content-Type", "application/json; charset=utf-8")
+            .body(body.to_string()),
         None => request,
     }
     .timeout(TIMEOUT)
 }
 
 async fn receive(request: RequestBuilder, most: usize) -> Result<Reply, SendError> {
-    let response = request.send().await.map_err(|error| SendError::from_network(&error))?;
-    let reset = response.headers().get("x-ogw-ratelimit-reset").and_then(|value| value.to_str().ok()?.parse().ok());
+    let response = request
+        .send()
+        .await
+        .map_err(|error| SendError::from_network(&error))?;
+    let reset = response
+        .headers()
+        .get("x-ogw-ratelimit-reset")
+        .and_then(|value| value.to_str().ok()?.parse().ok());
     let status = response.status();
-    let bytes = read_at_most(response, most).await.map_err(|error| SendError::from_network(&error))?;
-    let body =
-        Some(&bytes).filter(|bytes| bytes.len() <= LARGEST_REPLY).and_then(|bytes| serde_json::from_slice(bytes).ok());
-    Ok(Reply { status, body: body.unwrap_or_default(), bytes, wait: reset.map(Duration::from_secs) })
+    let bytes = read_at_most(response, most)
+        .await
+        .map_err(|error| SendError::from_network(&error))?;
+    let body = Some(&bytes)
+        .filter(|bytes| bytes.len() <= LARGEST_REPLY)
+        .and_then(|bytes| serde_json::from_slice(bytes).ok());
+    Ok(Reply {
+        status,
+        body: body.unwrap_or_default(),
+        bytes,
+        wait: reset.map(Duration::from_secs),
+    })
 }
 
 impl Reply {
@@ -141,7 +202,10 @@ impl Reply {
 
     pub fn reason(&self) -> String {
         match self.code() {
-            Some(code) => format!("Feishu {code}: {}", head(self.body["msg"].as_str().unwrap_or_default(), 300)),
+            Some(code) => format!(
+                "Feishu {code}: {}",
+                head(self.body["msg"].as_str().unwrap_or_default(), 300)
+            ),
             None => format!("Feishu answered HTTP {}", self.status),
         }
     }
@@ -150,7 +214,9 @@ impl Reply {
         let (reason, refused) = (self.reason(), SendError::Refused);
         Err(match self.code() {
             Some(0) => return Ok(self.body),
-            Some(99991400) => self.wait.map_or(SendError::Unsent(reason), SendError::RetryAfter),
+            Some(99991400) => self
+                .wait
+                .map_or(SendError::Unsent(reason), SendError::RetryAfter),
             Some(230020 | 11232 | 11233) => SendError::Unsent(reason),
             Some(code) if BAD_TOKEN.contains(&code) => SendError::Unsent(reason),
             Some(230099) if reason.contains("card action is lock") => SendError::Unsent(reason),
@@ -178,8 +244,16 @@ mod tests {
             (200, json!({"code": 99991663}), "Err(Unsent"),
             (429, json!({"code": 99991400}), "Err(RetryAfter(7s"),
             (400, json!({"code": 230020}), "Err(Unsent"),
-            (400, json!({"code": 230099, "msg": "ErrMsg: card action is lock"}), "Err(Unsent"),
-            (400, json!({"code": 230099, "msg": "ErrMsg: card table number over limit"}), "Err(Refused(Content"),
+            (
+                400,
+                json!({"code": 230099, "msg": "ErrMsg: card action is lock"}),
+                "Err(Unsent",
+            ),
+            (
+                400,
+                json!({"code": 230099, "msg": "ErrMsg: card table number over limit"}),
+                "Err(Refused(Content",
+            ),
             (400, json!({"code": 230011}), "Err(Refused(Target"),
             (400, json!({"code": 99991403}), "Err(Refused(Other"),
             (502, Value::Null, "Err(Unknown"),

@@ -24,15 +24,26 @@ pub fn array(value: &Value) -> &[Value] {
 /// People are known by their union id, which all of a developer's apps share.
 pub fn person(ids: &Value) -> Option<Person> {
     let id = |key| field(ids, key).map(|id| PersonId::new(Platform::Feishu, id));
-    Some(Person { local_id: id("open_id"), ..Person::new(id("union_id").or(id("open_id"))?) })
+    Some(Person {
+        local_id: id("open_id"),
+        ..Person::new(id("union_id").or(id("open_id"))?)
+    })
 }
 
 impl References<'_> {
     /// `object` holds its key and, unless it is a picture, its name.
     fn file(&self, object: &Value) -> Option<Span> {
-        let name = field(object, "file_key").map(|_| field(object, "file_name").unwrap_or("file").to_owned());
-        let key = field(object, "file_key").or(field(object, "image_key"))?.to_owned();
-        Some(Span::File(File { message: self.message.into(), key, name, size: None }))
+        let name = field(object, "file_key")
+            .map(|_| field(object, "file_name").unwrap_or("file").to_owned());
+        let key = field(object, "file_key")
+            .or(field(object, "image_key"))?
+            .to_owned();
+        Some(Span::File(File {
+            message: self.message.into(),
+            key,
+            name,
+            size: None,
+        }))
     }
 
     fn resolve(&self, key: &str) -> Option<Span> {
@@ -44,12 +55,16 @@ impl References<'_> {
         Some(match (&self.me, person(&mention["id"])) {
             (Some((me, span)), _) if field(&mention["id"], "open_id") == Some(me) => span.clone(),
             _ if mention["mentioned_type"] == "bot" => Span::Bot(name),
-            (_, Some(person)) => Span::Person(Person { name: Some(name), ..person }),
+            (_, Some(person)) => Span::Person(Person {
+                name: Some(name),
+                ..person
+            }),
             (_, None) => Span::Data(format!("@{name}")),
         })
     }
 
-    /// Replaces each placeholder in one pass, taking all its digits: `@_user_1` is a prefix of `@_user_10`.
+    /// Replaces each placeholder in one pass, taking all its digits: `@_user_1` is a prefix of
+    /// `@_user_10`.
     fn split(&self, mut text: &str, spans: &mut Vec<Span>) {
         let mut words = String::new();
         while let Some((before, after)) = text.split_once("@_") {
@@ -86,8 +101,12 @@ pub fn spans(kind: &str, content: &str, references: &References) -> Option<Vec<S
         "merge_forward" => spans.push(Span::Attachment("forwarded messages".into())),
         "media" => spans.push(Span::Attachment("video".into())),
         _ => {
-            let name = parsed().and_then(|content| Some(format!(" {}", field(&content, "file_name")?)));
-            spans.push(Span::Attachment(format!("{kind}{}", name.unwrap_or_default())));
+            let name =
+                parsed().and_then(|content| Some(format!(" {}", field(&content, "file_name")?)));
+            spans.push(Span::Attachment(format!(
+                "{kind}{}",
+                name.unwrap_or_default()
+            )));
         }
     }
     spans.retain(|span| *span != Span::Text(String::new()));
@@ -96,10 +115,14 @@ pub fn spans(kind: &str, content: &str, references: &References) -> Option<Vec<S
 
 fn post(post: &Value, references: &References, spans: &mut Vec<Span>) {
     // A received post is bare, and a sent one is wrapped in its locale.
-    let wrapped = post.as_object().and_then(|locales| locales.values().find(|body| body["content"].is_array()));
+    let wrapped = post
+        .as_object()
+        .and_then(|locales| locales.values().find(|body| body["content"].is_array()));
     let (post, outer) = (wrapped.unwrap_or(post), post);
     // In `content_v2`, mentions, code and pictures may be mere Markdown.
-    let lines = Some(array(&post["content"])).filter(|lines| !lines.is_empty()).unwrap_or(array(&post["content_v2"]));
+    let lines = Some(array(&post["content"]))
+        .filter(|lines| !lines.is_empty())
+        .unwrap_or(array(&post["content_v2"]));
     spans.extend(field(post, "title").map(|title| Span::Text(format!("{title}\n"))));
     for (index, line) in lines.iter().enumerate() {
         spans.extend((index > 0).then(|| Span::Text("\n".into())));
@@ -107,12 +130,19 @@ fn post(post: &Value, references: &References, spans: &mut Vec<Span>) {
             let value = |key| field(element, key).unwrap_or_default();
             match value("tag") {
                 "text" | "md" => references.split(value("text"), spans),
-                "at" => {
-                    spans.push(references.resolve(value("user_id")).unwrap_or(Span::Bot(value("user_name").into())))
-                }
-                "a" => spans.push(Span::Data(format!("[{}]({})", value("text"), value("href")))),
+                "at" => spans.push(
+                    references
+                        .resolve(value("user_id"))
+                        .unwrap_or(Span::Bot(value("user_name").into())),
+                ),
+                "a" => spans.push(Span::Data(format!(
+                    "[{}]({})",
+                    value("text"),
+                    value("href")
+                ))),
                 "code_block" => {
-                    let (language, code) = (value("language").to_lowercase(), value("text").trim_end());
+                    let (language, code) =
+                        (value("language").to_lowercase(), value("text").trim_end());
                     spans.push(Span::Data(format!("```{language}\n{code}\n```")));
                 }
                 "img" => spans.extend(references.file(element)),
@@ -158,18 +188,36 @@ mod tests {
             json!({"key": "@_user_1", "id": {"open_id": "ou_me"}}),
             json!({"key": "@_user_10", "id": {"open_id": "ou_x"}, "name": "Other", "mentioned_type": "bot"}),
         ];
-        let references = References { message: "om_1", mentions: &list, me: Some(("ou_me", me.clone())) };
-        let (text, data) = (|text: &str| Span::Text(text.into()), |text: &str| Span::Data(text.into()));
+        let references = References {
+            message: "om_1",
+            mentions: &list,
+            me: Some(("ou_me", me.clone())),
+        };
+        let (text, data) = (
+            |text: &str| Span::Text(text.into()),
+            |text: &str| Span::Data(text.into()),
+        );
         let post = json!({"title": "T", "content": [
             [{"tag": "at", "user_id": "@_user_1"}, {"tag": "a", "text": "@b", "href": "http://h"}],
             [{"tag": "code_block", "language": "RUST", "text": "/halt\n"}]]});
-        let in_post = vec![text("T\n"), me.clone(), data("[@b](http://h)"), text("\n"), data("```rust\n/halt\n```")];
+        let in_post = vec![
+            text("T\n"),
+            me.clone(),
+            data("[@b](http://h)"),
+            text("\n"),
+            data("```rust\n/halt\n```"),
+        ];
         let card = json!({"header": {"title": {"content": "H"}}, "body": {"elements": [{"content": "B"}]}});
         let cases = [
             (
                 "text",
                 json!({"text": "@_user_10@_user_1看 @_user_2 @_ @_all"}),
-                Some(vec![Span::Bot("Other".into()), me, text("看 @_user_2 @_ "), Span::Everyone]),
+                Some(vec![
+                    Span::Bot("Other".into()),
+                    me,
+                    text("看 @_user_2 @_ "),
+                    Span::Everyone,
+                ]),
             ),
             ("post", json!({"zh_cn": post}), Some(in_post.clone())),
             ("post", post, Some(in_post)),
@@ -187,16 +235,29 @@ mod tests {
                 ]),
             ),
             ("interactive", card, Some(vec![data("H\nB")])),
-            ("folder", json!({"file_name": "logs"}), Some(vec![Span::Attachment("folder logs".into())])),
+            (
+                "folder",
+                json!({"file_name": "logs"}),
+                Some(vec![Span::Attachment("folder logs".into())]),
+            ),
             (
                 "image",
                 json!({"image_key": "k"}),
-                Some(vec![Span::File(File { message: "om_1".into(), key: "k".into(), name: None, size: None })]),
+                Some(vec![Span::File(File {
+                    message: "om_1".into(),
+                    key: "k".into(),
+                    name: None,
+                    size: None,
+                })]),
             ),
             ("text", json!({}), None),
         ];
         for (kind, content, expected) in cases {
-            assert_eq!(spans(kind, &content.to_string(), &references), expected, "{content}");
+            assert_eq!(
+                spans(kind, &content.to_string(), &references),
+                expected,
+                "{content}"
+            );
         }
     }
 }

@@ -22,7 +22,11 @@ struct ButtonValue {
 }
 
 pub fn button_value(command: &str, place: &Place) -> Value {
-    serde_json::json!(ButtonValue { command: command.into(), topic: place.topic.clone(), direct: place.direct })
+    serde_json::json!(ButtonValue {
+        command: command.into(),
+        topic: place.topic.clone(),
+        direct: place.direct
+    })
 }
 
 pub fn has_mentions(envelope: &Value) -> bool {
@@ -38,13 +42,17 @@ pub fn parse(envelope: &Value, account: &AccountId, me: &str) -> Result<Event, &
     let event = &envelope["event"];
     let incoming = match field(&envelope["header"], "event_type").ok_or(MALFORMED)? {
         _ if is_press(envelope) => press(envelope, account),
-        "im.message.receive_v1" if field(&event["sender"], "sender_type").is_some_and(|kind| kind != "user") => {
+        "im.message.receive_v1"
+            if field(&event["sender"], "sender_type").is_some_and(|kind| kind != "user") =>
+        {
             return Err("from a bot");
         }
         "im.message.receive_v1" => message(event, account, me),
         _ => return Err("not a message"),
     };
-    incoming.map(|incoming| Event::Message(Box::new(incoming))).ok_or(MALFORMED)
+    incoming
+        .map(|incoming| Event::Message(Box::new(incoming)))
+        .ok_or(MALFORMED)
 }
 
 fn place(chat: &str, account: &AccountId) -> Place {
@@ -55,7 +63,10 @@ fn message(event: &Value, account: &AccountId, me: &str) -> Option<Incoming> {
     let message = &event["message"];
     let id = field(message, "message_id")?;
     let root = field(message, "root_id").unwrap_or(id);
-    let topic = field(message, "thread_id").map(|thread| Topic { id: thread.into(), root: root.into() });
+    let topic = field(message, "thread_id").map(|thread| Topic {
+        id: thread.into(),
+        root: root.into(),
+    });
     let quote = field(message, "parent_id").map(|parent| Quote {
         message: MessageId::shared(parent),
         author: None,
@@ -71,21 +82,39 @@ fn message(event: &Value, account: &AccountId, me: &str) -> Option<Incoming> {
     Some(Incoming {
         key: id.into(),
         message: Some(MessageId::shared(id)),
-        place: Place { topic, direct: message["chat_type"] == "p2p", ..place(field(message, "chat_id")?, account) },
+        place: Place {
+            topic,
+            direct: message["chat_type"] == "p2p",
+            ..place(field(message, "chat_id")?, account)
+        },
         sender: content::person(&event["sender"]["sender_id"])?,
-        sent: field(message, "create_time").and_then(|time| time.parse().ok()).map_or_else(Timestamp::now, Timestamp),
-        spans: content::spans(field(message, "message_type")?, field(message, "content")?, &references)?,
+        sent: field(message, "create_time")
+            .and_then(|time| time.parse().ok())
+            .map_or_else(Timestamp::now, Timestamp),
+        spans: content::spans(
+            field(message, "message_type")?,
+            field(message, "content")?,
+            &references,
+        )?,
         quote,
     })
 }
 
 fn press(envelope: &Value, account: &AccountId) -> Option<Incoming> {
     let event = &envelope["event"];
-    let ButtonValue { command, topic, direct } = ButtonValue::deserialize(&event["action"]["value"]).ok()?;
+    let ButtonValue {
+        command,
+        topic,
+        direct,
+    } = ButtonValue::deserialize(&event["action"]["value"]).ok()?;
     Some(Incoming {
         key: field(&envelope["header"], "event_id").map_or_else(random::id, String::from),
         message: None,
-        place: Place { topic, direct, ..place(field(&event["context"], "open_chat_id")?, account) },
+        place: Place {
+            topic,
+            direct,
+            ..place(field(&event["context"], "open_chat_id")?, account)
+        },
         sender: content::person(&event["operator"])?,
         // A press is never delivered late.
         sent: Timestamp::now(),
@@ -100,7 +129,11 @@ mod tests {
     use crate::chat::feishu::frame::tests::vector;
 
     fn parsed(envelope: &Value) -> Result<Incoming, &'static str> {
-        match parse(envelope, &AccountId::new(Platform::Feishu, "cli_1"), "ou_leadbot")? {
+        match parse(
+            envelope,
+            &AccountId::new(Platform::Feishu, "cli_1"),
+            "ou_leadbot",
+        )? {
             Event::Message(incoming) => Ok(*incoming),
             moved => panic!("{moved:?}"),
         }
@@ -114,18 +147,40 @@ mod tests {
     fn the_official_event_is_a_mention_from_a_union_id() {
         let incoming = parsed(&envelope("event")).unwrap();
         assert_eq!(incoming.sender.id.to_string(), "feishu:on_alice");
-        assert_eq!(incoming.spans, [Span::Account(incoming.place.via), Span::Text(" 你好, plan this".into())]);
-        assert_eq!((incoming.key.as_str(), incoming.sent), ("om_0001", Timestamp(1_767_225_600_000)));
+        assert_eq!(
+            incoming.spans,
+            [
+                Span::Account(incoming.place.via),
+                Span::Text(" 你好, plan this".into())
+            ]
+        );
+        assert_eq!(
+            (incoming.key.as_str(), incoming.sent),
+            ("om_0001", Timestamp(1_767_225_600_000))
+        );
     }
 
     #[test]
     fn a_press_returns_to_the_place_of_its_card() {
         let mut press = envelope("card_action");
-        assert_eq!(parsed(&press).unwrap_err(), MALFORMED, "that button is not ours");
-        let topic = Some(Topic { id: "omt_1".into(), root: "om_1".into() });
-        let place = Place { topic, ..place("oc_team", &AccountId::new(Platform::Feishu, "cli_1")) };
+        assert_eq!(
+            parsed(&press).unwrap_err(),
+            MALFORMED,
+            "that button is not ours"
+        );
+        let topic = Some(Topic {
+            id: "omt_1".into(),
+            root: "om_1".into(),
+        });
+        let place = Place {
+            topic,
+            ..place("oc_team", &AccountId::new(Platform::Feishu, "cli_1"))
+        };
         press["event"]["action"]["value"] = button_value("/stop", &place);
         let incoming = parsed(&press).unwrap();
-        assert_eq!((incoming.place, incoming.spans), (place, vec![Span::Text("/stop".into())]));
+        assert_eq!(
+            (incoming.place, incoming.spans),
+            (place, vec![Span::Text("/stop".into())])
+        );
     }
 }

@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 pub const LARGEST_EVENT: usize = 16 << 20;
-const MOST_PARTS: usize = 4096;
-const MOST_UNFINISHED: usize = 16;
+const MAX_PARTS: usize = 4096;
+const MAX_UNFINISHED: usize = 16;
 const KEEP_UNFINISHED: Duration = Duration::from_secs(10);
 const CONTROL: i32 = 0;
 
-/// Fields 1 to 4 are `required` so that they are written even when zero, which the server insists on.
+/// Fields 1 to 4 are `required` so that they are written even when zero, which the server insists
+/// on.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Frame {
     #[prost(uint64, required, tag = 1)]
@@ -54,8 +55,16 @@ pub enum Ack {
 
 impl Frame {
     pub fn ping(service: i32) -> Self {
-        let headers = vec![Header { key: "type".into(), value: "ping".into() }];
-        Self { service, method: CONTROL, headers, ..Self::default() }
+        let headers = vec![Header {
+            key: "type".into(),
+            value: "ping".into(),
+        }];
+        Self {
+            service,
+            method: CONTROL,
+            headers,
+            ..Self::default()
+        }
     }
 
     pub fn is_control(&self) -> bool {
@@ -63,17 +72,25 @@ impl Frame {
     }
 
     pub fn header(&self, key: &str) -> Option<&str> {
-        self.headers.iter().find(|header| header.key == key).map(|header| header.value.as_str())
+        self.headers
+            .iter()
+            .find(|header| header.key == key)
+            .map(|header| header.value.as_str())
     }
 
     /// An acknowledgement is the frame itself, with another payload.
     pub fn acknowledge(mut self, ack: &Ack, took: Duration) -> Self {
         let payload = match ack {
             Ack::Stored => json!({"code": 200}),
-            Ack::Answered(answer) => json!({"code": 200, "data": BASE64_STANDARD.encode(answer.to_string())}),
+            Ack::Answered(answer) => {
+                json!({"code": 200, "data": BASE64_STANDARD.encode(answer.to_string())})
+            }
             Ack::Failed => json!({"code": 500}),
         };
-        self.headers.push(Header { key: "biz_rt".into(), value: took.as_millis().to_string() });
+        self.headers.push(Header {
+            key: "biz_rt".into(),
+            value: took.as_millis().to_string(),
+        });
         self.payload = Some(payload.to_string().into_bytes());
         self
     }
@@ -91,24 +108,43 @@ struct Unfinished {
 impl Joiner {
     /// Takes the frame's payload, and returns the whole event if this part completes it.
     pub fn add(&mut self, frame: &mut Frame, now: Instant) -> Option<Vec<u8>> {
-        let number = |key| frame.header(key).and_then(|value| value.parse::<usize>().ok());
+        let number = |key| {
+            frame
+                .header(key)
+                .and_then(|value| value.parse::<usize>().ok())
+        };
         let (sum, seq) = (number("sum").unwrap_or(1), number("seq").unwrap_or(0));
         let part = frame.payload.take().unwrap_or_default();
         if sum <= 1 {
             return Some(part);
         }
-        let id = frame.header("message_id").filter(|_| sum <= MOST_PARTS && seq < sum)?;
+        let id = frame
+            .header("message_id")
+            .filter(|_| sum <= MAX_PARTS && seq < sum)?;
         self.0.retain(|event| now - event.began < KEEP_UNFINISHED);
-        let known = self.0.iter().position(|event| event.id == id).and_then(|index| self.0.remove(index));
-        let mut event = known.unwrap_or_else(|| Unfinished { id: id.into(), began: now, parts: BTreeMap::new() });
+        let known = self
+            .0
+            .iter()
+            .position(|event| event.id == id)
+            .and_then(|index| self.0.remove(index));
+        let mut event = known.unwrap_or_else(|| Unfinished {
+            id: id.into(),
+            began: now,
+            parts: BTreeMap::new(),
+        });
         event.parts.insert(seq, part);
         if event.parts.keys().copied().eq(0..sum) {
             return Some(event.parts.into_values().flatten().collect());
         }
         self.0.push_back(event);
-        let held =
-            |events: &VecDeque<Unfinished>| events.iter().flat_map(|e| e.parts.values()).map(Vec::len).sum::<usize>();
-        while self.0.len() > MOST_UNFINISHED || held(&self.0) > LARGEST_EVENT {
+        let held = |events: &VecDeque<Unfinished>| {
+            events
+                .iter()
+                .flat_map(|e| e.parts.values())
+                .map(Vec::len)
+                .sum::<usize>()
+        };
+        while self.0.len() > MAX_UNFINISHED || held(&self.0) > LARGEST_EVENT {
             self.0.pop_front();
         }
         None
@@ -127,7 +163,9 @@ pub mod tests {
 
     fn bytes(hex: &Value) -> Vec<u8> {
         let pairs = hex.as_str().unwrap().as_bytes().chunks(2);
-        pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap()).collect()
+        pairs
+            .map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap())
+            .collect()
     }
 
     pub fn all_vectors() -> Vec<Frame> {
@@ -141,7 +179,12 @@ pub mod tests {
 
     pub fn vector(name: &str) -> Frame {
         let vectors = vectors();
-        let found = vectors["frames"].as_array().unwrap().iter().find(|frame| frame["name"] == name).unwrap();
+        let found = vectors["frames"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|frame| frame["name"] == name)
+            .unwrap();
         Frame::decode(&bytes(&found["hex"])[..]).unwrap()
     }
 
@@ -153,11 +196,25 @@ pub mod tests {
         for vector in frames {
             let (wire, fields) = (bytes(&vector["hex"]), &vector["fields"]);
             let frame = Frame::decode(&wire[..]).unwrap();
-            let headers: Vec<_> = frame.headers.iter().map(|header| [&header.key, &header.value]).collect();
-            let decoded =
-                json!([frame.seq_id.to_string(), frame.log_id.to_string(), frame.service, frame.method, headers]);
-            assert_eq!(decoded, json!(["SeqID", "LogID", "service", "method", "headers"].map(|key| &fields[key])));
-            let text = fields["payload_utf8"].as_str().map(|text| text.as_bytes().to_vec());
+            let headers: Vec<_> = frame
+                .headers
+                .iter()
+                .map(|header| [&header.key, &header.value])
+                .collect();
+            let decoded = json!([
+                frame.seq_id.to_string(),
+                frame.log_id.to_string(),
+                frame.service,
+                frame.method,
+                headers
+            ]);
+            assert_eq!(
+                decoded,
+                json!(["SeqID", "LogID", "service", "method", "headers"].map(|key| &fields[key]))
+            );
+            let text = fields["payload_utf8"]
+                .as_str()
+                .map(|text| text.as_bytes().to_vec());
             assert_eq!(frame.payload, fields.get("payload_hex").map(bytes).or(text));
             assert_eq!(frame.encode_to_vec(), wire);
         }
@@ -167,9 +224,17 @@ pub mod tests {
     fn pings_and_acknowledgements_match_the_official_client() {
         assert_eq!(Frame::ping(33_554_678), vector("ping"));
         let parsed = |mut frame: Frame| {
-            let mut payload: Value = serde_json::from_slice(&frame.payload.take().unwrap()).unwrap();
-            let answer = payload["data"].take().as_str().map(|data| BASE64_STANDARD.decode(data).unwrap());
-            (frame, payload, answer.map(|answer| serde_json::from_slice::<Value>(&answer).unwrap()))
+            let mut payload: Value =
+                serde_json::from_slice(&frame.payload.take().unwrap()).unwrap();
+            let answer = payload["data"]
+                .take()
+                .as_str()
+                .map(|data| BASE64_STANDARD.decode(data).unwrap());
+            (
+                frame,
+                payload,
+                answer.map(|answer| serde_json::from_slice::<Value>(&answer).unwrap()),
+            )
         };
         let toast = json!({"toast": {"type": "success", "content": "Allowed"}});
         let cases = [
@@ -178,7 +243,10 @@ pub mod tests {
             ("card_action", Ack::Answered(toast), 1, "card_action_ack"),
         ];
         for (event, ack, took, expected) in cases {
-            assert_eq!(parsed(vector(event).acknowledge(&ack, Duration::from_millis(took))), parsed(vector(expected)));
+            assert_eq!(
+                parsed(vector(event).acknowledge(&ack, Duration::from_millis(took))),
+                parsed(vector(expected))
+            );
         }
         assert_eq!(
             parsed(vector("event").acknowledge(&Ack::Failed, Duration::ZERO)).1,
@@ -190,12 +258,20 @@ pub mod tests {
     fn parts_are_joined_as_bytes_in_any_order_unless_they_come_too_late() {
         let (multipart, start) = (&vectors()["multipart"], Instant::now());
         let deliver = |gap: Duration| {
-            let (mut joiner, order) = (Joiner::default(), multipart["delivery_order"].as_array().unwrap());
-            let added =
-                (0..).zip(order).map(|(n, name)| joiner.add(&mut vector(name.as_str().unwrap()), start + gap * n));
+            let (mut joiner, order) = (
+                Joiner::default(),
+                multipart["delivery_order"].as_array().unwrap(),
+            );
+            let added = (0..)
+                .zip(order)
+                .map(|(n, name)| joiner.add(&mut vector(name.as_str().unwrap()), start + gap * n));
             added.collect::<Vec<_>>()
         };
-        let whole = multipart["payload_utf8"].as_str().unwrap().as_bytes().to_vec();
+        let whole = multipart["payload_utf8"]
+            .as_str()
+            .unwrap()
+            .as_bytes()
+            .to_vec();
         assert_eq!(deliver(Duration::ZERO), [None, None, Some(whole)]);
         assert_eq!(deliver(KEEP_UNFINISHED), [None, None, None]);
     }
@@ -205,9 +281,15 @@ pub mod tests {
         let mut joiner = Joiner::default();
         for number in 0..100 {
             let mut frame = vector("multipart_0");
-            frame.headers.insert(0, Header { key: "message_id".into(), value: number.to_string() });
+            frame.headers.insert(
+                0,
+                Header {
+                    key: "message_id".into(),
+                    value: number.to_string(),
+                },
+            );
             joiner.add(&mut frame, Instant::now());
         }
-        assert_eq!(joiner.0.len(), MOST_UNFINISHED);
+        assert_eq!(joiner.0.len(), MAX_UNFINISHED);
     }
 }

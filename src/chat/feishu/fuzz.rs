@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use super::frame::{Ack, Frame, Joiner, LARGEST_EVENT};
 use super::webhook::{Opened, open};
 use super::{event, frame};
+use crate::base::fake::percent;
 use crate::base::fuzz;
-use crate::base::pretend::percent;
 use crate::base::time::Timestamp;
 use crate::chat::webhook::{Delivery, hex};
 use crate::chat::{Event, Span};
@@ -23,8 +23,14 @@ fn envelopes() -> Vec<String> {
     let payloads = frame::tests::all_vectors()
         .into_iter()
         .filter_map(|frame| serde_json::from_slice::<Value>(&frame.payload?).ok());
-    let mut all: Vec<_> = payloads.filter(|envelope| envelope["event"].is_object()).collect();
-    let message = all.iter().find(|envelope| event::has_mentions(envelope)).unwrap().clone();
+    let mut all: Vec<_> = payloads
+        .filter(|envelope| envelope["event"].is_object())
+        .collect();
+    let message = all
+        .iter()
+        .find(|envelope| event::has_mentions(envelope))
+        .unwrap()
+        .clone();
     let row = json!([
         {"tag": "text", "text": "/stop @_user_1", "style": ["bold"]}, {"tag": "at", "user_id": "@_user_1"},
         {"tag": "a", "text": "a", "href": "h"}, {"tag": "code_block", "language": "sh", "text": "/halt"},
@@ -46,13 +52,25 @@ fn envelopes() -> Vec<String> {
 
 #[test]
 fn frames() {
-    let encoded: Vec<_> = frame::tests::all_vectors().iter().map(Frame::encode_to_vec).collect();
+    let encoded: Vec<_> = frame::tests::all_vectors()
+        .iter()
+        .map(Frame::encode_to_vec)
+        .collect();
     fuzz::run(&encoded, |input| {
-        let Ok(frame) = Frame::decode(input) else { return };
+        let Ok(frame) = Frame::decode(input) else {
+            return;
+        };
         let mut joiner = Joiner::default();
         // Among sound frames, of which some are parts of one event.
-        for mut part in [frame.clone()].into_iter().chain(encoded.iter().map(|it| Frame::decode(&it[..]).unwrap())) {
-            assert!(joiner.add(&mut part, Instant::now()).is_none_or(|event| event.len() <= LARGEST_EVENT));
+        for mut part in [frame.clone()]
+            .into_iter()
+            .chain(encoded.iter().map(|it| Frame::decode(&it[..]).unwrap()))
+        {
+            assert!(
+                joiner
+                    .add(&mut part, Instant::now())
+                    .is_none_or(|event| event.len() <= LARGEST_EVENT)
+            );
         }
         let ack = frame.acknowledge(&Ack::Stored, Default::default());
         assert_eq!(Frame::decode(&ack.encode_to_vec()[..]), Ok(ack));
@@ -65,7 +83,10 @@ fn events() {
     fuzz::run(&envelopes(), |input| {
         let envelope = serde_json::from_slice(input).unwrap_or_default();
         if let Ok(Event::Message(incoming)) = event::parse(&envelope, &account, "ou_leadbot") {
-            let is_mentioned = incoming.spans.iter().any(|span| matches!(span, Span::Account(_)));
+            let is_mentioned = incoming
+                .spans
+                .iter()
+                .any(|span| matches!(span, Span::Account(_)));
             assert!(!incoming.key.is_empty() && (event::has_mentions(&envelope) || !is_mentioned));
         }
     });
@@ -77,18 +98,50 @@ fn webhooks() {
     let sign = |body: &[u8]| hex(digest(&SHA256, &[KEY.as_bytes(), body].concat()));
     let with_token = |text: String| {
         let mut envelope: Value = serde_json::from_str(&text).unwrap();
-        (envelope["header"]["token"], envelope["header"]["create_time"]) = (json!("the-token"), json!("1767225600000"));
+        (
+            envelope["header"]["token"],
+            envelope["header"]["create_time"],
+        ) = (json!("the-token"), json!("1767225600000"));
         envelope.to_string()
     };
-    let challenge = json!({"type": "url_verification", "token": "the-token", "challenge": "c"}).to_string();
-    let examples: Vec<_> = envelopes().into_iter().map(with_token).chain([challenge]).collect();
+    let challenge =
+        json!({"type": "url_verification", "token": "the-token", "challenge": "c"}).to_string();
+    let examples: Vec<_> = envelopes()
+        .into_iter()
+        .map(with_token)
+        .chain([challenge])
+        .collect();
     fuzz::run(&examples, |plain| {
-        let cipher = cbc::Encryptor::<aes::Aes256>::new_from_slices(digest(&SHA256, KEY.as_bytes()).as_ref(), &[0; 16]);
-        let sealed = [vec![0; 16], cipher.unwrap().encrypt_padded_vec::<Pkcs7>(plain)].concat();
-        let signed = json!({"encrypt": BASE64_STANDARD.encode(sealed)}).to_string().into_bytes();
-        let body = if percent(50) { fuzz::spoil(signed.clone(), plain) } else { signed.clone() };
-        let headers = HeaderMap::from_iter([("x-lark-signature".parse().unwrap(), sign(&signed).parse().unwrap())]);
-        let opened = open(Delivery { headers: &headers, body: &body }, KEY, "the-token", Timestamp(1_767_225_600_000));
+        let cipher = cbc::Encryptor::<aes::Aes256>::new_from_slices(
+            digest(&SHA256, KEY.as_bytes()).as_ref(),
+            &[0; 16],
+        );
+        let sealed = [
+            vec![0; 16],
+            cipher.unwrap().encrypt_padded_vec::<Pkcs7>(plain),
+        ]
+        .concat();
+        let signed = json!({"encrypt": BASE64_STANDARD.encode(sealed)})
+            .to_string()
+            .into_bytes();
+        let body = if percent(50) {
+            fuzz::spoil(signed.clone(), plain)
+        } else {
+            signed.clone()
+        };
+        let headers = HeaderMap::from_iter([(
+            "x-lark-signature".parse().unwrap(),
+            sign(&signed).parse().unwrap(),
+        )]);
+        let opened = open(
+            Delivery {
+                headers: &headers,
+                body: &body,
+            },
+            KEY,
+            "the-token",
+            Timestamp(1_767_225_600_000),
+        );
         if let Ok(Opened::Event(envelope)) = opened {
             assert!(body == signed && envelope["header"]["token"] == "the-token");
         }

@@ -8,11 +8,18 @@ use crate::chat::connection::Link;
 use crate::chat::message::receive_all;
 
 /// Gives the events to the inbox, and says how to acknowledge each.
-pub async fn store<Tag>(feishu: &Feishu, link: &Link, events: Vec<(Tag, Value)>) -> Vec<(Tag, Ack)> {
+pub async fn store<Tag>(
+    feishu: &Feishu,
+    link: &Link,
+    events: Vec<(Tag, Value)>,
+) -> Vec<(Tag, Ack)> {
     let (mut acks, mut parsed) = (Vec::new(), Vec::new());
     for (tag, envelope) in events {
         let me = match event::has_mentions(&envelope) {
-            true => feishu.identity().await.map(|identity| identity.open_id.as_str()),
+            true => feishu
+                .identity()
+                .await
+                .map(|identity| identity.open_id.as_str()),
             false => Some(""),
         };
         match me.map(|me| event::parse(&envelope, &link.connection.account.id, me)) {
@@ -27,7 +34,9 @@ pub async fn store<Tag>(feishu: &Feishu, link: &Link, events: Vec<(Tag, Value)>)
     }
     for ((tag, is_press), receipt) in receive_all(&*link.inbox, parsed).await {
         let ack = match receipt.map(|receipt| receipt.toast) {
-            Some(Some(toast)) if is_press => Ack::Answered(json!({"toast": {"type": "warning", "content": toast}})),
+            Some(Some(toast)) if is_press => {
+                Ack::Answered(json!({"toast": {"type": "warning", "content": toast}}))
+            }
             Some(_) if is_press => Ack::Answered(json!({})),
             Some(_) => Ack::Stored,
             None => Ack::Failed,

@@ -37,7 +37,7 @@ const SECOND: Duration = Duration::from_millis(1100);
 /// Within the three seconds that an acknowledgement may take.
 const IDENTITY_TIMEOUT: Duration = Duration::from_secs(2);
 const LARGEST_PICTURE: usize = 10_000_000;
-const MOST_MEMBER_PAGES: usize = 10;
+const MAX_MEMBER_PAGES: usize = 10;
 
 pub struct Feishu {
     api: Api,
@@ -51,7 +51,10 @@ struct Identity {
 
 impl Feishu {
     pub fn new(account: &Account, client: Client) -> Self {
-        Self { api: Api::new(account, client), identity: OnceCell::new() }
+        Self {
+            api: Api::new(account, client),
+            identity: OnceCell::new(),
+        }
     }
 
     /// Asked for until it is known, and then never again.
@@ -60,7 +63,10 @@ impl Feishu {
             let reply = self.api.call(Method::GET, "bot/v3/info", &[], None).await?;
             let value = |key| field(&reply["bot"], key).map(String::from);
             let open_id = value("open_id").ok_or(SendError::Unsent("the app has no bot".into()))?;
-            Ok::<_, SendError>(Identity { open_id, name: value("app_name").unwrap_or_default() })
+            Ok::<_, SendError>(Identity {
+                open_id,
+                name: value("app_name").unwrap_or_default(),
+            })
         });
         let fetched = tokio::time::timeout(IDENTITY_TIMEOUT, fetch).await;
         let fetched = fetched.unwrap_or_else(|_| Err(SendError::Unsent("timed out".into())));
@@ -83,15 +89,29 @@ impl Feishu {
         let root = place.topic.as_ref().map(|topic| &topic.root);
         let reply = if let Some(target) = reply_to.map(|message| &message.id).or(root) {
             body["reply_in_thread"] = root.is_some().into();
-            self.api.call(Method::POST, &format!("{}/reply", message_path(target)), &[], Some(&body)).await?
+            self.api
+                .call(
+                    Method::POST,
+                    &format!("{}/reply", message_path(target)),
+                    &[],
+                    Some(&body),
+                )
+                .await?
         } else {
             let receiver = &*place.address().1;
             body["receive_id"] = receiver.into();
             self.api
-                .call(Method::POST, "im/v1/messages", &[("receive_id_type", id_type(receiver))], Some(&body))
+                .call(
+                    Method::POST,
+                    "im/v1/messages",
+                    &[("receive_id_type", id_type(receiver))],
+                    Some(&body),
+                )
                 .await?
         };
-        field(&reply["data"], "message_id").map(MessageId::shared).ok_or(SendError::Unknown("no message id".into()))
+        field(&reply["data"], "message_id")
+            .map(MessageId::shared)
+            .ok_or(SendError::Unknown("no message id".into()))
     }
 }
 
@@ -105,7 +125,9 @@ fn id_type(id: &str) -> &'static str {
 
 /// Ids come from events, and must stay one segment of a path.
 fn segment(id: &str) -> String {
-    id.chars().filter(|c| c.is_ascii_alphanumeric() || "_-".contains(*c)).collect()
+    id.chars()
+        .filter(|c| c.is_ascii_alphanumeric() || "_-".contains(*c))
+        .collect()
 }
 
 fn message_path(id: &str) -> String {
@@ -143,17 +165,49 @@ impl Channel for Feishu {
         let app = &self.api.app_id;
         vec![
             // Shared by all the bots in the chat.
-            Limit { key: place.chat.to_string(), count: 5, window: SECOND },
-            Limit { key: format!("{app}/s"), count: 50, window: SECOND },
-            Limit { key: format!("{app}/min"), count: 1000, window: Duration::from_secs(61) },
+            Limit {
+                key: place.chat.to_string(),
+                count: 5,
+                window: SECOND,
+            },
+            Limit {
+                key: format!("{app}/s"),
+                count: 50,
+                window: SECOND,
+            },
+            Limit {
+                key: format!("{app}/min"),
+                count: 1000,
+                window: Duration::from_secs(61),
+            },
         ]
     }
 
-    fn send<'a>(&'a self, Post { place, reply_to, content, key }: Post<'a>) -> Sending<'a, MessageId> {
+    fn send<'a>(
+        &'a self,
+        Post {
+            place,
+            reply_to,
+            content,
+            key,
+        }: Post<'a>,
+    ) -> Sending<'a, MessageId> {
         Box::pin(async move {
             match content.plain {
-                true => self.post(place, reply_to, key, "text", &json!({"text": content.body}).to_string()).await,
-                false => self.post(place, reply_to, key, "interactive", &content.body).await,
+                true => {
+                    self.post(
+                        place,
+                        reply_to,
+                        key,
+                        "text",
+                        &json!({"text": content.body}).to_string(),
+                    )
+                    .await
+                }
+                false => {
+                    self.post(place, reply_to, key, "interactive", &content.body)
+                        .await
+                }
             }
         })
     }
@@ -170,14 +224,21 @@ impl Channel for Feishu {
             let bytes = &bytes;
             let upload = |kind: &'static str, fields: Vec<(&'static str, &'a str)>| async move {
                 let form = || {
-                    let fields =
-                        fields.iter().fold(Form::new(), |form, (field, value)| form.text(*field, (*value).to_owned()));
+                    let fields = fields.iter().fold(Form::new(), |form, (field, value)| {
+                        form.text(*field, (*value).to_owned())
+                    });
                     fields.part(kind, Part::bytes(bytes.clone()).file_name(name.to_owned()))
                 };
-                self.api.upload(&format!("im/v1/{kind}s"), form).await.map(|uploaded| (kind, uploaded))
+                self.api
+                    .upload(&format!("im/v1/{kind}s"), form)
+                    .await
+                    .map(|uploaded| (kind, uploaded))
             };
-            let as_picture =
-                if is_picture { Some(upload("image", vec![("image_type", "message")]).await) } else { None };
+            let as_picture = if is_picture {
+                Some(upload("image", vec![("image_type", "message")]).await)
+            } else {
+                None
+            };
             let (kind, uploaded) = match as_picture {
                 // A picture with too many pixels can still go as a file.
                 None | Some(Err(SendError::Refused(..))) => {
@@ -186,56 +247,120 @@ impl Channel for Feishu {
                 Some(uploaded) => uploaded?,
             };
             let handle = format!("{kind}_key");
-            self.post(place, None, key, kind, &json!({&handle: uploaded["data"][&handle]}).to_string()).await
+            self.post(
+                place,
+                None,
+                key,
+                kind,
+                &json!({&handle: uploaded["data"][&handle]}).to_string(),
+            )
+            .await
         })
     }
 
     fn download<'a>(&'a self, file: &'a File, most: usize) -> Sending<'a, Vec<u8>> {
         Box::pin(async move {
-            let path = format!("{}/resources/{}", message_path(&file.message), segment(&file.key));
-            self.api.download(&path, &[("type", if file.name.is_some() { "file" } else { "image" })], most).await
+            let path = format!(
+                "{}/resources/{}",
+                message_path(&file.message),
+                segment(&file.key)
+            );
+            self.api
+                .download(
+                    &path,
+                    &[("type", if file.name.is_some() { "file" } else { "image" })],
+                    most,
+                )
+                .await
         })
     }
 
-    fn edit<'a>(&'a self, _: &'a Place, message: &'a MessageId, content: &'a Rendered) -> Sending<'a, ()> {
+    fn edit<'a>(
+        &'a self,
+        _: &'a Place,
+        message: &'a MessageId,
+        content: &'a Rendered,
+    ) -> Sending<'a, ()> {
         Box::pin(async move {
             if content.plain {
-                return Err(SendError::Refused(Refusal::Other, "a card cannot become text".into()));
+                return Err(SendError::Refused(
+                    Refusal::Other,
+                    "a card cannot become text".into(),
+                ));
             }
             let body = json!({"content": content.body});
-            self.api.call(Method::PATCH, &message_path(&message.id), &[], Some(&body)).await.map(drop)
+            self.api
+                .call(Method::PATCH, &message_path(&message.id), &[], Some(&body))
+                .await
+                .map(drop)
         })
     }
 
     fn delete<'a>(&'a self, _: &'a Place, message: &'a MessageId) -> Sending<'a, ()> {
-        Box::pin(async move { self.api.call(Method::DELETE, &message_path(&message.id), &[], None).await.map(drop) })
+        Box::pin(async move {
+            self.api
+                .call(Method::DELETE, &message_path(&message.id), &[], None)
+                .await
+                .map(drop)
+        })
     }
 
     fn fetch<'a>(&'a self, message: &'a MessageId) -> Sending<'a, Option<Vec<Span>>> {
         Box::pin(async move {
             // Without this, a card comes back as a plea to upgrade the client.
             let query = [("card_msg_content_type", "user_card_content")];
-            let reply = self.api.call(Method::GET, &message_path(&message.id), &query, None).await?;
-            let items =
-                array(&reply["data"]["items"]).iter().filter(|item| item["deleted"] != true).filter_map(|item| {
-                    let references = References { message: &message.id, mentions: array(&item["mentions"]), me: None };
-                    content::spans(field(item, "msg_type")?, field(&item["body"], "content")?, &references)
+            let reply = self
+                .api
+                .call(Method::GET, &message_path(&message.id), &query, None)
+                .await?;
+            let items = array(&reply["data"]["items"])
+                .iter()
+                .filter(|item| item["deleted"] != true)
+                .filter_map(|item| {
+                    let references = References {
+                        message: &message.id,
+                        mentions: array(&item["mentions"]),
+                        me: None,
+                    };
+                    content::spans(
+                        field(item, "msg_type")?,
+                        field(&item["body"], "content")?,
+                        &references,
+                    )
                 });
-            Ok(Some(items.collect::<Vec<_>>().join(&Span::Data("\n".into()))).filter(|spans| !spans.is_empty()))
+            Ok(
+                Some(items.collect::<Vec<_>>().join(&Span::Data("\n".into())))
+                    .filter(|spans| !spans.is_empty()),
+            )
         })
     }
 
-    fn name_of<'a>(&'a self, chat: &'a ChatId, person: &'a PersonId) -> Sending<'a, Option<String>> {
+    fn name_of<'a>(
+        &'a self,
+        chat: &'a ChatId,
+        person: &'a PersonId,
+    ) -> Sending<'a, Option<String>> {
         Box::pin(async move {
-            let (path, mut token) = (format!("im/v1/chats/{}/members", segment(&chat.1)), String::new());
-            for _ in 0..MOST_MEMBER_PAGES {
+            let (path, mut token) = (
+                format!("im/v1/chats/{}/members", segment(&chat.1)),
+                String::new(),
+            );
+            for _ in 0..MAX_MEMBER_PAGES {
                 let mut query = vec![("member_id_type", id_type(&person.1)), ("page_size", "100")];
                 query.extend((!token.is_empty()).then_some(("page_token", token.as_str())));
                 let page = &self.api.call(Method::GET, &path, &query, None).await?["data"];
-                let member = array(&page["items"]).iter().find(|member| member["member_id"] == *person.1);
-                match field(page, "page_token").filter(|_| member.is_none() && page["has_more"] == true) {
+                let member = array(&page["items"])
+                    .iter()
+                    .find(|member| member["member_id"] == *person.1);
+                match field(page, "page_token")
+                    .filter(|_| member.is_none() && page["has_more"] == true)
+                {
                     Some(next) => token = next.into(),
-                    None => return Ok(member.and_then(|member| field(member, "name")).map(String::from)),
+                    None => {
+                        return Ok(member
+                            .and_then(|member| field(member, "name"))
+                            .map(String::from));
+                    }
                 }
             }
             Ok(None)

@@ -17,11 +17,19 @@ fn rendering() {
         let source = String::from_utf8_lossy(input);
         let mut open = Vec::new();
         let html = to_telegram(&source).html;
-        for tag in html.split('<').skip(1).filter_map(|tag| tag.split([' ', '>']).next()) {
+        for tag in html
+            .split('<')
+            .skip(1)
+            .filter_map(|tag| tag.split([' ', '>']).next())
+        {
             match tag.strip_prefix('/') {
                 Some(name) => assert_eq!(open.pop(), Some(name)),
-                None => open
-                    .push(["a", "b", "i", "s", "code", "pre", "blockquote"].into_iter().find(|it| *it == tag).unwrap()),
+                None => open.push(
+                    ["a", "b", "i", "s", "code", "pre", "blockquote"]
+                        .into_iter()
+                        .find(|it| *it == tag)
+                        .unwrap(),
+                ),
             }
         }
         assert!(open.is_empty() && !to_feishu(&source).content.contains("<at "));
@@ -40,7 +48,11 @@ fn splitting() {
             let (mut rest, mut kept) = (source.to_string(), 0);
             while !rest.is_empty() {
                 let fits = |piece: &str| piece.len() <= most;
-                let (piece, shorter) = if is_plain { take_plain(&rest, fits) } else { take(&rest, fits) };
+                let (piece, shorter) = if is_plain {
+                    take_plain(&rest, fits)
+                } else {
+                    take(&rest, fits)
+                };
                 assert!(piece.len() <= most && shorter.len() < rest.len());
                 (rest, kept) = (shorter, kept + letters(&piece));
             }

@@ -1,6 +1,7 @@
 //! A model's Markdown, rendered for each platform and cut into messages.
 //!
-//! Output is always written afresh from the parsed text, so nothing in the source reaches a platform as live markup.
+//! Output is always written afresh from the parsed text, so nothing in the source reaches a
+//! platform as live markup.
 
 mod code;
 mod feishu;

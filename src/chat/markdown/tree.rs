@@ -1,4 +1,5 @@
-//! The document as the renderers need it: of bounded depth, with only web links, and no style inside itself.
+//! The document as the renderers need it: of bounded depth, with only web links, and no style
+//! inside itself.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
@@ -55,7 +56,10 @@ pub(super) enum Style {
 }
 
 pub(super) fn document(source: &str) -> Vec<Block> {
-    let events: Vec<_> = parse::events(source).into_iter().map(|(event, _)| event).collect();
+    let events: Vec<_> = parse::events(source)
+        .into_iter()
+        .map(|(event, _)| event)
+        .collect();
     Reader(events.into_iter().peekable()).blocks(0)
 }
 
@@ -73,10 +77,14 @@ impl Reader {
                 blocks.push(Block::Paragraph(text));
             }
             match self.0.next() {
-                Some(Event::Start(Tag::BlockQuote(_) | Tag::List(_) | Tag::Item)) if depth == MAX_DEPTH => {
+                Some(Event::Start(Tag::BlockQuote(_) | Tag::List(_) | Tag::Item))
+                    if depth == MAX_DEPTH =>
+                {
                     flattened += 1
                 }
-                Some(Event::End(TagEnd::BlockQuote(_) | TagEnd::List(_) | TagEnd::Item)) if flattened > 0 => {
+                Some(Event::End(TagEnd::BlockQuote(_) | TagEnd::List(_) | TagEnd::Item))
+                    if flattened > 0 =>
+                {
                     flattened -= 1
                 }
                 Some(Event::End(TagEnd::BlockQuote(_) | TagEnd::Item)) | None => return blocks,
@@ -91,21 +99,33 @@ impl Reader {
         Some(match tag {
             Tag::Heading { level, .. } => Block::Heading(level as usize, self.leaf()),
             Tag::CodeBlock(kind) => {
-                let language = if let CodeBlockKind::Fenced(info) = &kind { parse::language(info) } else { "" };
+                let language = if let CodeBlockKind::Fenced(info) = &kind {
+                    parse::language(info)
+                } else {
+                    ""
+                };
                 let text = plain_text(&self.leaf());
-                Block::Code { language: language.into(), code: text.strip_suffix('\n').unwrap_or(&text).into() }
+                Block::Code {
+                    language: language.into(),
+                    code: text.strip_suffix('\n').unwrap_or(&text).into(),
+                }
             }
             Tag::BlockQuote(_) => Block::Quote(self.blocks(depth + 1)),
-            Tag::List(first_number) => {
-                Block::List { first_number, items: self.children(|item| item.blocks(depth + 1)) }
-            }
-            Tag::Table(alignments) => Block::Table { alignments, rows: self.children(|row| row.children(Self::leaf)) },
+            Tag::List(first_number) => Block::List {
+                first_number,
+                items: self.children(|item| item.blocks(depth + 1)),
+            },
+            Tag::Table(alignments) => Block::Table {
+                alignments,
+                rows: self.children(|row| row.children(Self::leaf)),
+            },
             _ => return None,
         })
     }
 
     fn children<T>(&mut self, read: impl Fn(&mut Self) -> T) -> Vec<T> {
-        std::iter::from_fn(|| matches!(self.0.next(), Some(Event::Start(_))).then(|| read(self))).collect()
+        std::iter::from_fn(|| matches!(self.0.next(), Some(Event::Start(_))).then(|| read(self)))
+            .collect()
     }
 
     fn leaf(&mut self) -> Vec<Inline> {
@@ -122,14 +142,19 @@ impl Reader {
             match event {
                 Event::Text(text) => push_text(&mut inlines, &text),
                 Event::Code(code) => inlines.push(Inline::Code(code.into_string())),
-                Event::TaskListMarker(done) => push_text(&mut inlines, if done { "☑ " } else { "☐ " }),
+                Event::TaskListMarker(done) => {
+                    push_text(&mut inlines, if done { "☑ " } else { "☐ " })
+                }
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                     if !in_link && parse::is_web_address(&dest_url) {
                         let mut label = self.inlines(styles, true);
                         if plain_text(&label).trim().is_empty() {
                             label = vec![Inline::Text(dest_url.to_string())];
                         }
-                        inlines.push(Inline::Link { url: encode_url(&dest_url), label });
+                        inlines.push(Inline::Link {
+                            url: encode_url(&dest_url),
+                            label,
+                        });
                     } else {
                         flattened += 1;
                         if !in_link && matches!(self.0.peek(), Some(Event::End(_))) {
@@ -146,7 +171,10 @@ impl Reader {
                     if styles.contains(&style) {
                         flattened += 1;
                     } else {
-                        inlines.push(Inline::Styled(style, self.inlines(&[styles, &[style]].concat(), in_link)));
+                        inlines.push(Inline::Styled(
+                            style,
+                            self.inlines(&[styles, &[style]].concat(), in_link),
+                        ));
                     }
                 }
                 Event::End(_) if flattened > 0 => flattened -= 1,
@@ -167,7 +195,10 @@ fn is_inline(event: &Event) -> bool {
 }
 
 pub(super) fn is_span(tag: TagEnd) -> bool {
-    matches!(tag, TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough | TagEnd::Link | TagEnd::Image)
+    matches!(
+        tag,
+        TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough | TagEnd::Link | TagEnd::Image
+    )
 }
 
 /// Neighbouring texts are joined, so that escaping sees what the reader will see.
@@ -181,7 +212,15 @@ fn push_text(inlines: &mut Vec<Inline>, text: &str) {
 /// Percent-encodes whatever could end a link, an attribute or a table cell.
 fn encode_url(url: &str) -> String {
     let is_unsafe = |c: char| c.is_ascii_control() || " <>()\"`\\|".contains(c);
-    url.chars().map(|c| if is_unsafe(c) { format!("%{:02X}", u32::from(c)) } else { c.into() }).collect()
+    url.chars()
+        .map(|c| {
+            if is_unsafe(c) {
+                format!("%{:02X}", u32::from(c))
+            } else {
+                c.into()
+            }
+        })
+        .collect()
 }
 
 /// The text without styles; a link is followed by its address.

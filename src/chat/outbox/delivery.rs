@@ -14,11 +14,12 @@ use crate::chat::{Card, Live, MessageId, Place, Stamp, Text};
 use crate::config::BotId;
 
 const GIVE_UP_AFTER: Duration = HOUR.saturating_mul(24);
-/// Tries in a row before even an old one is given up, since it may only look old by a clock that was wrong.
+/// Tries in a row before even an old one is given up, since it may only look old by a clock that
+/// was wrong.
 const MIN_FAILURES: u32 = 7;
 const SET_ASIDE_AFTER: Duration = Duration::from_secs(30);
 const STUCK_AFTER: u32 = 4;
-const MOST_HALVINGS: u8 = 4;
+const MAX_HALVINGS: u8 = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delivery {
@@ -31,7 +32,8 @@ pub struct Delivery {
     /// Set on a bot's own words, which a stop discards.
     pub stamp: Option<Stamp>,
     pub replaces: Option<Live>,
-    /// Names its place in the chat. A later delivery to the same slot takes that place, and is no new message.
+    /// Names its place in the chat. A later delivery to the same slot takes that place, and is no
+    /// new message.
     pub slot: Option<String>,
     /// Sent in place of the card, which then only says who it is from.
     pub file: Option<Upload>,
@@ -76,7 +78,11 @@ pub(super) enum Next {
 
 impl Delivery {
     pub fn new(place: &Place, card: Card) -> Self {
-        Self { voice: card.author.clone(), card: Some(card), ..Self::nothing(place) }
+        Self {
+            voice: card.author.clone(),
+            card: Some(card),
+            ..Self::nothing(place)
+        }
     }
 
     /// Shows nothing, and so only takes down the card that it replaces.
@@ -112,7 +118,9 @@ impl Delivery {
 
     /// The document that says which message fills its slot.
     pub(super) fn slot_key(&self) -> Option<String> {
-        self.slot.as_ref().map(|slot| format!("slot:{}:{slot}", self.place.chat))
+        self.slot
+            .as_ref()
+            .map(|slot| format!("slot:{}:{slot}", self.place.chat))
     }
 
     pub(super) fn is_untouched(&self) -> bool {
@@ -123,7 +131,8 @@ impl Delivery {
         format!("{}-{}", self.id, self.revision)
     }
 
-    /// It has failed again and again, and surely without showing, so another account may safely try.
+    /// It has failed again and again, and surely without showing, so another account may safely
+    /// try.
     pub(super) fn is_stuck(&self) -> bool {
         self.failures >= STUCK_AFTER && self.unknown_outcomes == 0
     }
@@ -141,12 +150,19 @@ impl Delivery {
     /// What stands in for a part that the platform would not take in any form.
     pub(super) fn apology(&self) -> Option<Card> {
         let text = Text::new("refused_by_platform").with("reason", self.refused.as_ref()?);
-        Some(Card { author: self.card.as_ref()?.author.clone(), ..Card::error(text) })
+        Some(Card {
+            author: self.card.as_ref()?.author.clone(),
+            ..Card::error(text)
+        })
     }
 
     /// Drops what is unsent. A live card must still end, so it ends as stopped.
     pub(super) fn discard(&mut self) {
-        let author = self.card.take().and_then(|card| card.author).filter(|_| self.replaces.is_some());
+        let author = self
+            .card
+            .take()
+            .and_then(|card| card.author)
+            .filter(|_| self.replaces.is_some());
         self.card = author.map(|bot| Card::info(Text::new("stopped_turn")).by(&bot));
         (self.stamp, self.refused, self.form) = (None, None, Form::default());
         self.revision += 1;
@@ -154,7 +170,14 @@ impl Delivery {
 
     /// Moves on to the Markdown that is left, if any.
     pub(super) fn advance(&mut self, rest: String) {
-        self.card = self.card.take().filter(|_| !rest.trim().is_empty()).map(|card| Card { markdown: rest, ..card });
+        self.card = self
+            .card
+            .take()
+            .filter(|_| !rest.trim().is_empty())
+            .map(|card| Card {
+                markdown: rest,
+                ..card
+            });
         (self.reply_to, self.replaces, self.refused, self.form.plain) = (None, None, None, false);
         (self.failures, self.unknown_outcomes) = (0, 0);
         self.failing_for = Duration::ZERO;
@@ -174,7 +197,9 @@ impl Delivery {
                 self.unknown_outcomes += 1;
                 Next::Retry(backoff::after(self.failures))
             }
-            SendError::Refused(Refusal::Account, _) if self.voice.is_none() && self.replaces.is_none() => {
+            SendError::Refused(Refusal::Account, _)
+                if self.voice.is_none() && self.replaces.is_none() =>
+            {
                 Next::Retry(backoff::after(self.failures))
             }
             SendError::Unsent(_) => Next::Retry(backoff::after(self.failures)),
@@ -194,18 +219,26 @@ impl Delivery {
     fn fall_back(&mut self, refusal: Refusal, reason: String) -> Next {
         let was_edit = refusal != Refusal::TooLong && self.replaces.take().is_some();
         match refusal {
-            Refusal::TooLong | Refusal::Content | Refusal::Other if self.file.is_some() && self.refused.is_none() => {
+            Refusal::TooLong | Refusal::Content | Refusal::Other
+                if self.file.is_some() && self.refused.is_none() =>
+            {
                 self.refused = Some(reason);
             }
-            Refusal::TooLong if self.form.halvings < MOST_HALVINGS => self.form.halvings += 1,
+            Refusal::TooLong if self.form.halvings < MAX_HALVINGS => self.form.halvings += 1,
             Refusal::TooLong | Refusal::Content if !self.form.plain => self.form.plain = true,
             _ if was_edit => {}
-            Refusal::TooLong | Refusal::Content if self.refused.is_none() => self.refused = Some(reason),
+            Refusal::TooLong | Refusal::Content if self.refused.is_none() => {
+                self.refused = Some(reason)
+            }
             Refusal::TooLong | Refusal::Content => return Next::Skip,
             Refusal::Target if self.reply_to.is_some() => self.reply_to = None,
             Refusal::Target if self.place.topic.is_some() => self.place.topic = None,
-            Refusal::NotInChat | Refusal::Account | Refusal::Other if self.voice.is_some() => self.voice = None,
-            Refusal::Target | Refusal::NotInChat | Refusal::Account | Refusal::Other => return Next::GiveUp,
+            Refusal::NotInChat | Refusal::Account | Refusal::Other if self.voice.is_some() => {
+                self.voice = None
+            }
+            Refusal::Target | Refusal::NotInChat | Refusal::Account | Refusal::Other => {
+                return Next::GiveUp;
+            }
         }
         Next::Again
     }
@@ -218,10 +251,19 @@ mod tests {
     use crate::config::{AccountId, ChatId, Platform};
 
     fn answer() -> Delivery {
-        let mut place = Place::new(ChatId::new(Platform::Feishu, "oc_1"), AccountId::new(Platform::Feishu, "cli_1"));
-        place.topic = Some(Topic { id: "omt_1".into(), root: "om_0".into() });
+        let mut place = Place::new(
+            ChatId::new(Platform::Feishu, "oc_1"),
+            AccountId::new(Platform::Feishu, "cli_1"),
+        );
+        place.topic = Some(Topic {
+            id: "omt_1".into(),
+            root: "om_0".into(),
+        });
         let card = Card::spoken(Layout::Reply, &BotId::new("hermes"), "text".into());
-        Delivery { reply_to: Some(MessageId::shared("om_1")), ..Delivery::new(&place, card) }
+        Delivery {
+            reply_to: Some(MessageId::shared("om_1")),
+            ..Delivery::new(&place, card)
+        }
     }
 
     /// Meets `error` until the delivery stops trying, and returns the keys that it used.
@@ -247,10 +289,18 @@ mod tests {
         ];
         for (refusal, tries, expected) in cases {
             let mut delivery = answer();
-            let (mut keys, end) = meet(&mut delivery, &SendError::Refused(refusal, "why".into()), true);
+            let (mut keys, end) = meet(
+                &mut delivery,
+                &SendError::Refused(refusal, "why".into()),
+                true,
+            );
             keys.dedup();
             assert_eq!((keys.len(), &end), (tries, &expected), "{refusal:?}");
-            assert_eq!(delivery.apology().is_some(), end == Next::Skip, "lost content must be owned up to");
+            assert_eq!(
+                delivery.apology().is_some(),
+                end == Next::Skip,
+                "lost content must be owned up to"
+            );
         }
     }
 
@@ -268,13 +318,20 @@ mod tests {
     #[test]
     fn a_clock_that_is_set_forward_does_not_make_one_failure_the_last() {
         let mut delivery = answer();
-        let next = delivery.after(SendError::Unsent("refused".into()), true, delivery.created + 2 * GIVE_UP_AFTER);
+        let next = delivery.after(
+            SendError::Unsent("refused".into()),
+            true,
+            delivery.created + 2 * GIVE_UP_AFTER,
+        );
         assert!(matches!(next, Next::Retry(_)));
     }
 
     #[test]
     fn the_platform_names_the_wait() {
         let wait = Duration::from_secs(30);
-        assert_eq!(answer().after(SendError::RetryAfter(wait), false, Timestamp::now()), Next::Retry(wait));
+        assert_eq!(
+            answer().after(SendError::RetryAfter(wait), false, Timestamp::now()),
+            Next::Retry(wait)
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Everything but progress leaves through here: in order within a chat, paced, and retried under one key.
+//! Everything but progress leaves through here: in order within a chat, paced, and retried under
+//! one key.
 
 mod delivery;
 mod undelivered;
@@ -23,7 +24,7 @@ use crate::store::{Commit, Job, Placement, Result, Store};
 /// The start of the names of its queues.
 pub const QUEUE: &str = "outbox:";
 /// While a chat has this many unsent messages, the inbox takes on nothing that would add to them.
-pub const MOST_WAITING: usize = 200;
+pub const MAX_WAITING: usize = 200;
 
 /// What follows one attempt.
 enum Then {
@@ -34,16 +35,29 @@ enum Then {
 }
 
 pub fn post(commit: &mut Commit, delivery: &Delivery) {
-    commit.enqueue_placed(&placement(delivery), &format!("{QUEUE}{}", delivery.place.chat), delivery);
+    commit.enqueue_placed(
+        &placement(delivery),
+        &format!("{QUEUE}{}", delivery.place.chat),
+        delivery,
+    );
 }
 
 fn placement(delivery: &Delivery) -> Placement {
-    // A file is on this machine. All else leaves from one gateway, whose pacer then sees the whole of a chat's rate.
-    if delivery.file.is_some() { Placement::Here } else { Placement::Near(seat_of(&delivery.place.via)) }
+    // A file is on this machine. All else leaves from one gateway, whose pacer then sees the whole
+    // of a chat's rate.
+    if delivery.file.is_some() {
+        Placement::Here
+    } else {
+        Placement::Near(seat_of(&delivery.place.via))
+    }
 }
 
 pub async fn is_full(store: &Store, chat: &ChatId) -> Result<bool> {
-    Ok(store.queued::<IgnoredAny>(&format!("{QUEUE}{chat}"), MOST_WAITING).await?.len() == MOST_WAITING)
+    Ok(store
+        .queued::<IgnoredAny>(&format!("{QUEUE}{chat}"), MAX_WAITING)
+        .await?
+        .len()
+        == MAX_WAITING)
 }
 
 /// The first `most` of what has not reached a chat yet.
@@ -52,12 +66,19 @@ pub async fn waiting(store: &Store, chat: &ChatId, most: usize) -> Result<Vec<De
 }
 
 impl Chats {
-    /// Performs a job of the outbox. Each step is stored before the next, so a restart repeats no part.
+    /// Performs a job of the outbox. Each step is stored before the next, so a restart repeats no
+    /// part.
     pub async fn deliver(&self, job: Job) -> Result<()> {
-        // The job may have been amended since it was claimed, by an attempt that then lost the store.
-        // That attempt may even have finished it, and the next message is not this lease's to send.
-        let (claimed, first) = (job.payload::<Delivery>()?, self.store.queued::<Delivery>(job.queue(), 1).await?.pop());
-        let Some(mut delivery) = first.filter(|first| first.id == claimed.id) else { return Ok(()) };
+        // The job may have been amended since it was claimed, by an attempt that then lost the
+        // store. That attempt may even have finished it, and the next message is not this lease's
+        // to send.
+        let (claimed, first) = (
+            job.payload::<Delivery>()?,
+            self.store.queued::<Delivery>(job.queue(), 1).await?.pop(),
+        );
+        let Some(mut delivery) = first.filter(|first| first.id == claimed.id) else {
+            return Ok(());
+        };
         if delivery.is_aside {
             if undelivered::is_replaced(&self.store, &delivery).await? {
                 let mut commit = Commit::default();
@@ -69,10 +90,13 @@ impl Chats {
             undelivered::replace_earlier(&self.store, &delivery).await?;
             delivery.replaces = self.store.get(&key).await?;
             // An update that a later one would only overwrite is not worth a call.
-            let waiting = waiting(&self.store, &delivery.place.chat, MOST_WAITING).await?;
+            let waiting = waiting(&self.store, &delivery.place.chat, MAX_WAITING).await?;
             if delivery.task.is_some()
                 && delivery.replaces.is_some()
-                && waiting.iter().skip(1).any(|later| later.slot == delivery.slot)
+                && waiting
+                    .iter()
+                    .skip(1)
+                    .any(|later| later.slot == delivery.slot)
             {
                 let mut commit = Commit::default();
                 commit.finish(&job.lease);
@@ -103,7 +127,8 @@ impl Chats {
         }
     }
 
-    /// Waits here and not in the store, where a clock that is set back would make the wait that much longer.
+    /// Waits here and not in the store, where a clock that is set back would make the wait that
+    /// much longer.
     async fn try_again_after(&self, wait: Duration, job: &Job) -> Result<()> {
         sleep(wait).await;
         // Given back, it goes to whichever gateway holds the account by now.
@@ -129,7 +154,9 @@ impl Chats {
         let is_up = |connection: &Connection| connection.health().state.is_up();
         if delivery.is_stuck()
             && !is_up(connection)
-            && view.connection(&delivery.place.via).is_some_and(|via| is_up(via))
+            && view
+                .connection(&delivery.place.via)
+                .is_some_and(|via| is_up(via))
         {
             (delivery.voice, delivery.replaces) = (None, None);
             return Ok(Then::GoOn);
@@ -147,13 +174,20 @@ impl Chats {
             Some(person) => Some(self.name_of(&delivery.place, person).await?),
             None => None,
         };
-        let people = People { name, pings: self.contacts(&connection.account.id, &card.pings).await? };
-        let render = |card| view.cards.first_part(card, &delivery.place, &people, delivery.form);
+        let people = People {
+            name,
+            pings: self.contacts(&connection.account.id, &card.pings).await?,
+        };
+        let render = |card| {
+            view.cards
+                .first_part(card, &delivery.place, &people, delivery.form)
+        };
         let ((part, rest), apology) = (render(&card), delivery.apology());
         let content = apology.as_ref().map_or(part, |apology| render(apology).0);
 
         let began = Instant::now();
-        // Where a repeat may show twice there is only one, which is not to be wasted on a platform that is down.
+        // Where a repeat may show twice there is only one, which is not to be wasted on a platform
+        // that is down.
         let is_last_try = !connection.channel.is_idempotent() && delivery.is_in_doubt();
         let sent = if is_last_try && !is_up(connection) {
             Err(SendError::Unsent("its account is not connected".into()))
@@ -165,12 +199,18 @@ impl Chats {
         let error = match sent {
             Ok(message) => {
                 if card.author.is_some() || delivery.task.is_some() {
-                    let said = Said { task: delivery.task, ..Said::by(card.author.as_ref(), &content.source) };
+                    let said = Said {
+                        task: delivery.task,
+                        ..Said::by(card.author.as_ref(), &content.source)
+                    };
                     said.record(commit, &delivery.place.chat, &message);
                 }
                 if let Some(key) = delivery.slot_key() {
-                    let filled =
-                        Live { account: connection.account.id.clone(), key: delivery.key(), message: Some(message) };
+                    let filled = Live {
+                        account: connection.account.id.clone(),
+                        key: delivery.key(),
+                        message: Some(message),
+                    };
                     commit.put_until(&key, &filled, Timestamp::now() + 14 * DAY);
                 }
                 delivery.advance(rest);
@@ -178,11 +218,19 @@ impl Chats {
             }
             Err(error) => error,
         };
-        let (live, reason, now) = (delivery.replaces.clone(), error.to_string(), Timestamp::now());
+        let (live, reason, now) = (
+            delivery.replaces.clone(),
+            error.to_string(),
+            Timestamp::now(),
+        );
         let is_throttled = matches!(error, SendError::RetryAfter(_));
         let is_unknown = matches!(error, SendError::Unknown(_));
         let editing = live.as_ref().and_then(|live| live.message.as_ref());
-        let next = delivery.after(error, connection.channel.is_idempotent() || editing.is_some(), now);
+        let next = delivery.after(
+            error,
+            connection.channel.is_idempotent() || editing.is_some(),
+            now,
+        );
         tracing::warn!(chat = %delivery.place.chat, account = %connection.account.id, %reason, ?next, "a send failed");
         if let Some(stale) = editing.filter(|_| delivery.replaces.is_none()) {
             // The answer now comes as a new message, so the card that could not take it must go.
@@ -192,7 +240,8 @@ impl Chats {
             Next::Retry(wait) if is_throttled => return Ok(Then::Wait(wait)),
             Next::Retry(wait) => {
                 delivery.failing_for += began.elapsed();
-                if delivery.is_overdue() && self.set_aside(&view, commit, delivery, &reason).await? {
+                if delivery.is_overdue() && self.set_aside(&view, commit, delivery, &reason).await?
+                {
                     return Ok(Then::Leave);
                 }
                 delivery.failing_for += wait;
@@ -227,10 +276,16 @@ impl Chats {
         }
     }
 
-    /// Removes the live card of a turn that had nothing to say. If it will not go, it is made to say so.
+    /// Removes the live card of a turn that had nothing to say. If it will not go, it is made to
+    /// say so.
     async fn take_down(&self, view: &View, connection: &Connection, delivery: &mut Delivery) {
         let last_word = Card::info(Text::new("nothing_to_add_after_all"));
-        let (content, _) = view.cards.first_part(&last_word, &delivery.place, &People::default(), delivery.form);
+        let (content, _) = view.cards.first_part(
+            &last_word,
+            &delivery.place,
+            &People::default(),
+            delivery.form,
+        );
         let removed = match find_live(connection, delivery, &content).await {
             Ok(Some(message)) => connection.channel.delete(&delivery.place, &message).await,
             found => found.map(drop),
@@ -242,10 +297,17 @@ impl Chats {
     }
 }
 
-async fn upload(connection: &Connection, delivery: &Delivery, file: &Upload) -> Result<MessageId, SendError> {
+async fn upload(
+    connection: &Connection,
+    delivery: &Delivery,
+    file: &Upload,
+) -> Result<MessageId, SendError> {
     let gone = |error| SendError::Refused(Refusal::Other, format!("{}: {error}", file.name));
     let bytes = tokio::fs::read(&file.path).await.map_err(gone)?;
-    connection.channel.send_file(&delivery.place, &delivery.key(), &file.name, bytes).await
+    connection
+        .channel
+        .send_file(&delivery.place, &delivery.key(), &file.name, bytes)
+        .await
 }
 
 /// Puts `content` in the live card's place, or else sends it.
@@ -256,25 +318,55 @@ async fn transmit(
 ) -> Result<MessageId, SendError> {
     let channel = &connection.channel;
     match find_live(connection, delivery, content).await? {
-        Some(message) => channel.edit(&delivery.place, &message, content).await.map(|()| message),
+        Some(message) => channel
+            .edit(&delivery.place, &message, content)
+            .await
+            .map(|()| message),
         None => {
             let (place, reply_to) = (&delivery.place, delivery.reply_to.as_ref());
-            channel.send(Post { place, reply_to, content, key: &delivery.key() }).await
+            channel
+                .send(Post {
+                    place,
+                    reply_to,
+                    content,
+                    key: &delivery.key(),
+                })
+                .await
         }
     }
 }
 
-/// The live card's message. If its id was lost, sending under its key again either finds it or makes it.
+/// The live card's message. If its id was lost, sending under its key again either finds it or
+/// makes it.
 async fn find_live(
     connection: &Connection,
     delivery: &mut Delivery,
     content: &Rendered,
 ) -> Result<Option<MessageId>, SendError> {
-    let Delivery { place, reply_to, replaces, .. } = delivery;
-    if let Some(Live { key, message: message @ None, .. }) = replaces
+    let Delivery {
+        place,
+        reply_to,
+        replaces,
+        ..
+    } = delivery;
+    if let Some(Live {
+        key,
+        message: message @ None,
+        ..
+    }) = replaces
         && connection.channel.is_idempotent()
     {
-        *message = Some(connection.channel.send(Post { place, reply_to: reply_to.as_ref(), content, key }).await?);
+        *message = Some(
+            connection
+                .channel
+                .send(Post {
+                    place,
+                    reply_to: reply_to.as_ref(),
+                    content,
+                    key,
+                })
+                .await?,
+        );
     }
     Ok(replaces.as_ref().and_then(|live| live.message.clone()))
 }

@@ -1,4 +1,5 @@
-//! Messages that the platform keeps failing: setting them aside, and the record of them that `status` shows.
+//! Messages that the platform keeps failing: setting them aside, and the record of them that
+//! `status` shows.
 
 use serde::{Deserialize, Serialize};
 
@@ -64,13 +65,17 @@ fn aside_key(delivery: &Delivery) -> Option<String> {
 
 /// Whether a later update to its slot has come up since it was set aside.
 pub(super) async fn is_replaced(store: &Store, delivery: &Delivery) -> Result<bool> {
-    let Some(key) = aside_key(delivery) else { return Ok(false) };
+    let Some(key) = aside_key(delivery) else {
+        return Ok(false);
+    };
     Ok(store.get::<String>(&key).await?.as_ref() != Some(&delivery.id))
 }
 
 /// Keeps an earlier update to the slot of `delivery`, if one is set aside, from ever being sent.
 pub(super) async fn replace_earlier(store: &Store, delivery: &Delivery) -> Result<()> {
-    let Some(key) = aside_key(delivery) else { return Ok(()) };
+    let Some(key) = aside_key(delivery) else {
+        return Ok(());
+    };
     let mut commit = Commit::default();
     if store.get::<String>(&key).await?.is_some() {
         commit.delete(&key);
@@ -79,13 +84,22 @@ pub(super) async fn replace_earlier(store: &Store, delivery: &Delivery) -> Resul
 }
 
 fn record(delivery: &Delivery, reason: &str, is_retried: bool) -> Record {
-    Record { chat: delivery.place.chat.clone(), at: Timestamp::now(), reason: redact(reason).into_owned(), is_retried }
+    Record {
+        chat: delivery.place.chat.clone(),
+        at: Timestamp::now(),
+        reason: redact(reason).into_owned(),
+        is_retried,
+    }
 }
 
 /// Shows in `status` for a day that a message, or a part of it, may never have arrived.
 pub(super) fn note_lost(commit: &mut Commit, delivery: &Delivery, reason: &str) {
     let key = format!("{}last", prefix_of(&delivery.place.chat));
-    commit.put_until(&key, &record(delivery, reason, false), Timestamp::now() + DAY);
+    commit.put_until(
+        &key,
+        &record(delivery, reason, false),
+        Timestamp::now() + DAY,
+    );
 }
 
 /// Drops what is left of a message, and tells whoever asked to be told.
@@ -106,10 +120,11 @@ pub(super) fn clear(commit: &mut Commit, delivery: &Delivery) {
 }
 
 impl Chats {
-    /// Moves an overdue message to a queue of its own, and returns whether it has. The caller ends its job.
+    /// Moves an overdue message to a queue of its own, and returns whether it has. The caller ends
+    /// its job.
     ///
-    /// The notice that says so is also the test of whose fault it is. If that fails too, the platform is down, and
-    /// the chat's messages keep their order.
+    /// The notice that says so is also the test of whose fault it is. If that fails too, the
+    /// platform is down, and the chat's messages keep their order.
     pub(super) async fn set_aside(
         &self,
         view: &View,
@@ -117,25 +132,53 @@ impl Chats {
         delivery: &mut Delivery,
         reason: &str,
     ) -> Result<bool> {
-        let Some(via) = view.connection(&delivery.place.via) else { return Ok(false) };
+        let Some(via) = view.connection(&delivery.place.via) else {
+            return Ok(false);
+        };
         // Each try at the notice might show.
         if !via.channel.is_idempotent() && !via.health().state.is_up() {
             return Ok(false);
         }
-        let records = self.store.list::<Record>(&prefix_of(&delivery.place.chat), "", MAX_LISTED).await?;
-        let has_room = records.iter().filter(|(_, record)| record.is_retried).count() < MAX_SET_ASIDE;
-        let notice = Card::warning(Text::new("set_aside").with("reason", redact(reason)).with("is_retried", has_room));
+        let records = self
+            .store
+            .list::<Record>(&prefix_of(&delivery.place.chat), "", MAX_LISTED)
+            .await?;
+        let has_room = records
+            .iter()
+            .filter(|(_, record)| record.is_retried)
+            .count()
+            < MAX_SET_ASIDE;
+        let notice = Card::warning(
+            Text::new("set_aside")
+                .with("reason", redact(reason))
+                .with("is_retried", has_room),
+        );
         // The topic may be what fails.
-        let chat = Place { topic: None, ..delivery.place.clone() };
-        if self.send_directly(&chat, &notice, &format!("{}-aside", delivery.id)).await.is_err() {
+        let chat = Place {
+            topic: None,
+            ..delivery.place.clone()
+        };
+        if self
+            .send_directly(&chat, &notice, &format!("{}-aside", delivery.id))
+            .await
+            .is_err()
+        {
             return Ok(false);
         }
 
         // A live card would go on saying that the bot is at work.
         if delivery.slot.is_none()
-            && let Some(Live { account, message: Some(message), .. }) = &delivery.replaces
+            && let Some(Live {
+                account,
+                message: Some(message),
+                ..
+            }) = &delivery.replaces
             && let Some(connection) = view.connection(account)
-            && connection.channel.delete(&delivery.place, message).await.is_ok()
+            && connection
+                .channel
+                .delete(&delivery.place, message)
+                .await
+                .is_ok()
         {
             delivery.replaces = None;
         }
@@ -149,7 +192,11 @@ impl Chats {
             commit.put_until(&key, &delivery.id, Timestamp::now() + 14 * DAY);
         }
         // It outlasts the delivery, whose end removes it.
-        commit.put_until(&key_of(delivery), &record(delivery, reason, true), Timestamp::now() + 2 * DAY);
+        commit.put_until(
+            &key_of(delivery),
+            &record(delivery, reason, true),
+            Timestamp::now() + 2 * DAY,
+        );
         let queue = format!("{QUEUE}{}:aside:{}", delivery.place.chat, delivery.id);
         commit.enqueue_placed(&super::placement(delivery), &queue, delivery);
         Ok(true)

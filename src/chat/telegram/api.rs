@@ -17,8 +17,8 @@ use crate::config::{ChatId, Platform};
 /// Longer than the ten seconds that teloxide sleeps after a server error.
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// A method whose answer is read leniently. With teloxide's own types, a message that was sent but holds
-/// something newer than they are would look like a failure, and be sent again.
+/// A method whose answer is read leniently. With teloxide's own types, a message that was sent but
+/// holds something newer than they are would look like a failure, and be sent again.
 pub trait Method: Send + Sync + 'static {
     const NAME: &str;
     type Answer: DeserializeOwned + Send;
@@ -63,9 +63,16 @@ pub enum Failure {
     Request(RequestError),
 }
 
-pub async fn call<M: Method>(bot: &Bot, arguments: Value, limit: Duration) -> Result<M::Answer, Failure> {
+pub async fn call<M: Method>(
+    bot: &Bot,
+    arguments: Value,
+    limit: Duration,
+) -> Result<M::Answer, Failure> {
     let request = JsonRequest::new(bot.clone(), Call::<M>(arguments, PhantomData));
-    tokio::time::timeout(limit, request).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Request)
+    tokio::time::timeout(limit, request)
+        .await
+        .map_err(|_| Failure::TimedOut)?
+        .map_err(Failure::Request)
 }
 
 impl From<Failure> for SendError {
@@ -73,9 +80,13 @@ impl From<Failure> for SendError {
         match failure {
             Failure::TimedOut => Self::Unknown("timed out".into()),
             Failure::Request(RequestError::RetryAfter(wait)) => Self::RetryAfter(wait.duration()),
-            Failure::Request(RequestError::MigrateToChatId(to)) => Self::Moved(ChatId::new(Platform::Telegram, to.0)),
+            Failure::Request(RequestError::MigrateToChatId(to)) => {
+                Self::Moved(ChatId::new(Platform::Telegram, to.0))
+            }
             Failure::Request(RequestError::Network(error)) => Self::from_network(&error),
-            Failure::Request(RequestError::Api(ApiError::Unknown(description))) => judge(&description),
+            Failure::Request(RequestError::Api(ApiError::Unknown(description))) => {
+                judge(&description)
+            }
             Failure::Request(RequestError::Api(error)) => judge(&error.to_string()),
             Failure::Request(_) => Self::Unknown("the answer was not Telegram's".into()),
         }
@@ -86,12 +97,14 @@ impl From<Failure> for SendError {
 pub fn read_answer<T: DeserializeOwned>(body: &[u8]) -> Result<T, SendError> {
     let answer: Value = serde_json::from_slice(body).unwrap_or_default();
     let parameters = &answer["parameters"];
-    match (parameters["retry_after"].as_u64(), parameters["migrate_to_chat_id"].as_i64()) {
+    match (
+        parameters["retry_after"].as_u64(),
+        parameters["migrate_to_chat_id"].as_i64(),
+    ) {
         (Some(seconds), _) => Err(SendError::RetryAfter(Duration::from_secs(seconds))),
         (_, Some(to)) => Err(SendError::Moved(ChatId::new(Platform::Telegram, to))),
-        _ => {
-            T::deserialize(&answer["result"]).map_err(|_| judge(answer["description"].as_str().unwrap_or("no answer")))
-        }
+        _ => T::deserialize(&answer["result"])
+            .map_err(|_| judge(answer["description"].as_str().unwrap_or("no answer"))),
     }
 }
 
@@ -101,9 +114,20 @@ fn judge(description: &str) -> SendError {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let refusal = if says(&["too long", "too_long", "too large", "too big"]) {
         Refusal::TooLong
-    } else if says(&["parse entities", "text is empty", "must be non-empty", "entity", "url"]) {
+    } else if says(&[
+        "parse entities",
+        "text is empty",
+        "must be non-empty",
+        "entity",
+        "url",
+    ]) {
         Refusal::Content
-    } else if says(&["replied not found", "thread not found", "topic_closed", "topic_deleted"]) {
+    } else if says(&[
+        "replied not found",
+        "thread not found",
+        "topic_closed",
+        "topic_deleted",
+    ]) {
         Refusal::Target
     } else if says(&["kicked", "not a member", "chat not found"]) {
         Refusal::NotInChat
@@ -132,16 +156,30 @@ mod tests {
                 "Bad Request: can't parse entities: Unsupported start tag \"br\" at byte offset 5",
                 Some(Refusal::Content),
             ),
-            ("Bad Request: message thread not found", Some(Refusal::Target)),
-            ("Forbidden: bot was kicked from the supergroup chat", Some(Refusal::NotInChat)),
-            ("Forbidden: bot was blocked by the user", Some(Refusal::Other)),
+            (
+                "Bad Request: message thread not found",
+                Some(Refusal::Target),
+            ),
+            (
+                "Forbidden: bot was kicked from the supergroup chat",
+                Some(Refusal::NotInChat),
+            ),
+            (
+                "Forbidden: bot was blocked by the user",
+                Some(Refusal::Other),
+            ),
             ("Bad Gateway", None),
         ];
         for (description, refusal) in cases {
             let error: ApiError = serde_json::from_value(description.into()).unwrap();
             let unknown = SendError::Unknown(description.into());
-            let expected = refusal.map_or(unknown, |refusal| SendError::Refused(refusal, description.into()));
-            assert_eq!(SendError::from(Failure::Request(RequestError::Api(error))), expected);
+            let expected = refusal.map_or(unknown, |refusal| {
+                SendError::Refused(refusal, description.into())
+            });
+            assert_eq!(
+                SendError::from(Failure::Request(RequestError::Api(error))),
+                expected
+            );
         }
     }
 }

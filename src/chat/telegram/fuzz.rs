@@ -10,12 +10,18 @@ use crate::config::{AccountId, Platform};
 
 #[test]
 fn updates() {
-    let (chat, from) =
-        (json!({"id": -100, "type": "supergroup"}), json!({"id": 9, "first_name": "L", "username": "l"}));
-    let entity =
-        |kind, offset, length| json!({"type": kind, "offset": offset, "length": length, "user": from, "url": "u"});
-    let entities =
-        [("bot_command", 0, 11), ("mention", 15, 6), ("pre", 22, 4), ("text_mention", 27, 1), ("text_link", 29, 2)];
+    let (chat, from) = (
+        json!({"id": -100, "type": "supergroup"}),
+        json!({"id": 9, "first_name": "L", "username": "l"}),
+    );
+    let entity = |kind, offset, length| json!({"type": kind, "offset": offset, "length": length, "user": from, "url": "u"});
+    let entities = [
+        ("bot_command", 0, 11),
+        ("mention", 15, 6),
+        ("pre", 22, 4),
+        ("text_mention", 27, 1),
+        ("text_link", 29, 2),
+    ];
     let message = json!({
         "message_id": 5, "date": 1, "chat": chat, "from": from, "text": "/stop@a_bot 😀 @a_bot code L 你好",
         "entities": entities.map(|(kind, offset, length)| entity(kind, offset, length)),
@@ -32,12 +38,24 @@ fn updates() {
         json!({"message": {"message_id": 8, "chat": chat, "migrate_to_chat_id": -200}}),
         json!({"callback_query": {"id": "1", "from": from, "message": message, "data": "/stop"}}),
     ];
-    let me = Me { account: &AccountId::new(Platform::Telegram, 7), username: "a_bot" };
+    let me = Me {
+        account: &AccountId::new(Platform::Telegram, 7),
+        username: "a_bot",
+    };
     fuzz::run(&examples.map(|update| update.to_string()), |input| {
         let update: serde_json::Value = serde_json::from_slice(input).unwrap_or_default();
-        if let Ok(Ok(Event::Message(incoming))) = Update::deserialize(&update).map(|update| update.parse(&me)) {
-            let is_borrowed = incoming.message.is_some() && update["message"].get("forward_origin").is_some();
-            assert!(!is_borrowed || !incoming.spans.iter().any(|span| matches!(span, Span::Text(_))));
+        if let Ok(Ok(Event::Message(incoming))) =
+            Update::deserialize(&update).map(|update| update.parse(&me))
+        {
+            let is_borrowed =
+                incoming.message.is_some() && update["message"].get("forward_origin").is_some();
+            assert!(
+                !is_borrowed
+                    || !incoming
+                        .spans
+                        .iter()
+                        .any(|span| matches!(span, Span::Text(_)))
+            );
         }
     });
 }

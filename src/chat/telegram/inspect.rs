@@ -1,4 +1,5 @@
-//! What Telegram can tell about a bot without `getUpdates`, which would end a running gateway's poll.
+//! What Telegram can tell about a bot without `getUpdates`, which would end a running gateway's
+//! poll.
 
 use reqwest::Client;
 use serde_json::{Value, json};
@@ -29,11 +30,18 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
         Err(SendError::Refused(_, reason)) => return vec![Fact::BadCredentials(reason)],
         Err(error) => return vec![Fact::Unreachable(error.to_string())],
     };
-    let mut facts = vec![Fact::SignedIn(format!("@{}", me["username"].as_str().unwrap_or_default()))];
+    let mut facts = vec![Fact::SignedIn(format!(
+        "@{}",
+        me["username"].as_str().unwrap_or_default()
+    ))];
     let mut admin_of = 0;
     for chat in groups {
         let asking = async |chat: &ChatId| {
-            ask::<GetChatMember>(&telegram, json!({"chat_id": number(&chat.1), "user_id": me["id"]})).await
+            ask::<GetChatMember>(
+                &telegram,
+                json!({"chat_id": number(&chat.1), "user_id": me["id"]}),
+            )
+            .await
         };
         let answer = match asking(chat).await {
             Err(SendError::Moved(to)) => asking(&to).await,
@@ -58,13 +66,21 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
         return facts;
     }
     match ask::<GetWebhookInfo>(&telegram, json!({})).await {
-        Ok(webhook) => facts.extend(webhook["url"].as_str().filter(|url| !url.is_empty()).map(|_| Fact::Webhook)),
+        Ok(webhook) => facts.extend(
+            webhook["url"]
+                .as_str()
+                .filter(|url| !url.is_empty())
+                .map(|_| Fact::Webhook),
+        ),
         Err(error) => facts.push(Fact::Unknown(Topic::Webhook, error.to_string())),
     }
     facts
 }
 
-async fn ask<M: Method<Answer = Value>>(telegram: &Telegram, arguments: Value) -> Result<Value, SendError> {
+async fn ask<M: Method<Answer = Value>>(
+    telegram: &Telegram,
+    arguments: Value,
+) -> Result<Value, SendError> {
     Ok(call::<M>(&telegram.bot, arguments, TIMEOUT).await?)
 }
 

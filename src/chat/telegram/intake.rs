@@ -19,9 +19,15 @@ const PRESS_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 pub async fn store(telegram: &Telegram, link: &Link, me: &Me<'_>, updates: Vec<Value>) -> bool {
     let parsed = updates.iter().filter_map(|update| {
         let update = Update::deserialize(update).map_err(|_| "malformed update");
-        let event = update.and_then(|update| Ok((update.parse(me)?, update.callback_query.map(|press| press.id))));
-        let (event, press) =
-            event.inspect_err(|reason| tracing::info!(reason, account = %me.account, "ignored")).ok()?;
+        let event = update.and_then(|update| {
+            Ok((
+                update.parse(me)?,
+                update.callback_query.map(|press| press.id),
+            ))
+        });
+        let (event, press) = event
+            .inspect_err(|reason| tracing::info!(reason, account = %me.account, "ignored"))
+            .ok()?;
         Some((press, event))
     });
     let receipts = receive_all(&*link.inbox, parsed.collect()).await;

@@ -30,28 +30,43 @@ pub struct Position {
 
 pub async fn listen(telegram: &Telegram, link: &Link) -> Result<Infallible, Disconnect> {
     let is_first = !telegram.username.initialized();
-    let me = telegram.me().await.map_err(|failure| explain(telegram, failure))?;
+    let me = telegram
+        .me()
+        .await
+        .map_err(|failure| explain(telegram, failure))?;
     if is_first {
         link.connected();
     }
     loop {
         let updates = poll(telegram, link).await?;
-        // After a quiet week ids start again at random, and an old offset would confirm them unseen.
-        let offset =
-            updates.iter().filter_map(|update| update["update_id"].as_i64()).max().map_or(0, |id| id.saturating_add(1));
+        // After a quiet week ids start again at random, and an old offset would confirm them
+        // unseen.
+        let offset = updates
+            .iter()
+            .filter_map(|update| update["update_id"].as_i64())
+            .max()
+            .map_or(0, |id| id.saturating_add(1));
         if !store(telegram, link, &me, updates).await {
-            // Not the growing wait of a lost connection, since a stop may be among the next updates.
+            // Not the growing wait of a lost connection, since a stop may be among the next
+            // updates.
             sleep(WHILE_NOT_STORED).await;
             continue;
         }
-        *lock(&telegram.position) = Position { offset, conflicts: 0 };
+        *lock(&telegram.position) = Position {
+            offset,
+            conflicts: 0,
+        };
     }
 }
 
 async fn poll(telegram: &Telegram, link: &Link) -> Result<Vec<Value>, Disconnect> {
     let Position { offset, conflicts } = *lock(&telegram.position);
     let arguments = json!({"offset": offset, "timeout": LONG_POLL.as_secs(), "allowed_updates": WANTED_UPDATES});
-    let mut request = std::pin::pin!(call::<GetUpdates>(&telegram.bot, arguments, LONG_POLL + TIMEOUT));
+    let mut request = std::pin::pin!(call::<GetUpdates>(
+        &telegram.bot,
+        arguments,
+        LONG_POLL + TIMEOUT
+    ));
     let answer = match timeout(HELD, &mut request).await {
         Ok(answer) => answer,
         Err(_) => {
@@ -68,13 +83,20 @@ async fn poll(telegram: &Telegram, link: &Link) -> Result<Vec<Value>, Disconnect
     if matches!(&answer, Err(Failure::Request(RequestError::Api(error))) if error.to_string().contains("webhook is active"))
     {
         webhook::withdraw(telegram).await?;
-        return Err(Disconnect::Lost("a webhook was still set, and is now removed".into()));
+        return Err(Disconnect::Lost(
+            "a webhook was still set, and is now removed".into(),
+        ));
     }
-    answer.inspect(|_| link.connected()).map_err(|failure| explain(telegram, failure))
+    answer
+        .inspect(|_| link.connected())
+        .map_err(|failure| explain(telegram, failure))
 }
 
 pub fn explain(telegram: &Telegram, failure: Failure) -> Disconnect {
-    let refused = |problem: &str| Disconnect::Refused { key: "token", problem: problem.into() };
+    let refused = |problem: &str| Disconnect::Refused {
+        key: "token",
+        problem: problem.into(),
+    };
     match failure {
         Failure::Request(RequestError::Api(ApiError::InvalidToken)) => {
             refused("Telegram refused it. Copy the token again from BotFather")

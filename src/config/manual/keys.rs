@@ -20,10 +20,25 @@ impl Keys {
         let (mut keys, mut paths) = (Self::default(), vec![Vec::new()]);
         while let Some(path) = paths.pop() {
             let steps = Cell::new(&[][..]);
-            assert!(T::deserialize(Probe { path: &path, steps: &steps }).is_err());
-            paths.extend(steps.get().iter().map(|step| [&path[..], &[*step]].concat()));
-            keys.0
-                .insert(once(root).chain(path.into_iter().filter(|step| *step != ITEM)).collect::<Vec<_>>().join("."));
+            assert!(
+                T::deserialize(Probe {
+                    path: &path,
+                    steps: &steps
+                })
+                .is_err()
+            );
+            paths.extend(
+                steps
+                    .get()
+                    .iter()
+                    .map(|step| [&path[..], &[*step]].concat()),
+            );
+            keys.0.insert(
+                once(root)
+                    .chain(path.into_iter().filter(|step| *step != ITEM))
+                    .collect::<Vec<_>>()
+                    .join("."),
+            );
         }
         keys
     }
@@ -40,16 +55,22 @@ impl Keys {
 
     /// The key that `name` is within `table`.
     pub fn step(&self, table: &str, name: &str) -> Option<String> {
-        [name, ANY].into_iter().map(|name| format!("{table}.{name}")).find(|key| self.0.contains(key))
+        [name, ANY]
+            .into_iter()
+            .map(|name| format!("{table}.{name}"))
+            .find(|key| self.0.contains(key))
     }
 
     /// The key that a name such as `lanes.<name>.bots` is within `table`.
     pub fn find(&self, table: &str, dotted: &str) -> Option<String> {
-        dotted.split('.').try_fold(table.to_owned(), |table, name| self.step(&table, name))
+        dotted
+            .split('.')
+            .try_fold(table.to_owned(), |table, name| self.step(&table, name))
     }
 }
 
-/// Leads a type down `path`, notes which steps it could take from there, and gives up. So it never needs a valid value.
+/// Leads a type down `path`, notes which steps it could take from there, and gives up. So it never
+/// needs a valid value.
 struct Probe<'a> {
     path: &'a [&'static str],
     steps: &'a Cell<&'static [&'static str]>,
@@ -76,7 +97,11 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
 

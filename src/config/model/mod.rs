@@ -23,9 +23,20 @@ const DEFAULT_CONTEXT: usize = 64_000;
 /// Every preset's default model has at least this. More would mostly raise the bill.
 const PRESET_CONTEXT: usize = 128_000;
 const SMALLEST_CONTEXT: usize = 2048;
-const OWN_FIELDS: [&str; 7] = ["model", "messages", "input", "system", "instructions", "tools", "stream"];
-const APIS: [(&str, Api); 3] =
-    [("openai", Api::ChatCompletions), ("openai-responses", Api::Responses), ("anthropic", Api::Anthropic)];
+const OWN_FIELDS: [&str; 7] = [
+    "model",
+    "messages",
+    "input",
+    "system",
+    "instructions",
+    "tools",
+    "stream",
+];
+const APIS: [(&str, Api); 3] = [
+    ("openai", Api::ChatCompletions),
+    ("openai-responses", Api::Responses),
+    ("anthropic", Api::Anthropic),
+];
 
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -116,14 +127,30 @@ impl Models {
         let mut models = Self(BTreeMap::new());
         if tables.is_empty() {
             let table = match provider_in(source.env) {
-                Some(provider) => Table { provider: Some(provider.into()), ..Table::default() },
-                None => Table { base_url: Some(UNSET.into()), model: Some("none".into()), ..Table::default() },
+                Some(provider) => Table {
+                    provider: Some(provider.into()),
+                    ..Table::default()
+                },
+                None => Table {
+                    base_url: Some(UNSET.into()),
+                    model: Some("none".into()),
+                    ..Table::default()
+                },
             };
-            return Ok(Self([(DEFAULT.into(), Arc::new(check(source, DEFAULT, table)?))].into()));
+            return Ok(Self(
+                [(DEFAULT.into(), Arc::new(check(source, DEFAULT, table)?))].into(),
+            ));
         }
         for (name, table) in tables {
-            if models.0.insert(name.to_lowercase(), Arc::new(check(source, &name, table)?)).is_some() {
-                return Err(source.error(format!("models.{name}"), "defined twice, as names ignore case; rename one"));
+            if models
+                .0
+                .insert(name.to_lowercase(), Arc::new(check(source, &name, table)?))
+                .is_some()
+            {
+                return Err(source.error(
+                    format!("models.{name}"),
+                    "defined twice, as names ignore case; rename one",
+                ));
             }
         }
         if !models.0.contains_key(DEFAULT) {
@@ -136,7 +163,9 @@ impl Models {
             if let Some(name) = &model.fallback {
                 let key = format!("models.{}.fallback", model.name);
                 if Arc::ptr_eq(models.check_name(source, key.clone(), name)?, model) {
-                    return Err(source.error(key, "a model cannot fall back on itself; name another"));
+                    return Err(
+                        source.error(key, "a model cannot fall back on itself; name another")
+                    );
                 }
             }
         }
@@ -148,7 +177,12 @@ impl Models {
         self.iter().all(|model| model.endpoint.base_url == UNSET)
     }
 
-    pub(super) fn check_name(&self, source: &Source, key: String, name: &str) -> Result<&Arc<Model>, Error> {
+    pub(super) fn check_name(
+        &self,
+        source: &Source,
+        key: String,
+        name: &str,
+    ) -> Result<&Arc<Model>, Error> {
         self.get(name).ok_or_else(|| {
             let fix = choose(name, self.0.keys().map(String::as_str));
             source.error(key, format!("fleet.toml has no [models.{name}]. {fix}"))
@@ -157,7 +191,11 @@ impl Models {
 
     pub fn get(&self, name: &str) -> Option<&Arc<Model>> {
         let name = name.to_lowercase();
-        self.0.get(&name).or_else(|| self.0.get(DEFAULT).filter(|_| ROLES.contains(&name.as_str())))
+        self.0.get(&name).or_else(|| {
+            self.0
+                .get(DEFAULT)
+                .filter(|_| ROLES.contains(&name.as_str()))
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Model>> {
@@ -173,60 +211,144 @@ fn check(source: &Source, name: &str, table: Table) -> Result<Model, Error> {
     let at = format!("models.{name}");
     let bad = |key: &str, problem: &str| source.error(format!("{at}.{key}"), problem);
 
-    let preset = table.provider.as_deref().map(find_preset).transpose().map_err(|fix| bad("provider", &fix))?;
-    let api = table.api.as_deref().map(find_api).transpose().map_err(|fix| bad("api", &fix))?;
-    let api = api.or(preset.map(|preset| preset.api)).unwrap_or(Api::ChatCompletions);
+    let preset = table
+        .provider
+        .as_deref()
+        .map(find_preset)
+        .transpose()
+        .map_err(|fix| bad("provider", &fix))?;
+    let api = table
+        .api
+        .as_deref()
+        .map(find_api)
+        .transpose()
+        .map_err(|fix| bad("api", &fix))?;
+    let api = api
+        .or(preset.map(|preset| preset.api))
+        .unwrap_or(Api::ChatCompletions);
     // The variable that a provider's key is taken from, where the table gives none.
-    let implied_keys = if table.api_key.is_none() { preset.map_or(&[][..], |preset| preset.keys) } else { &[] };
-    let key_variable = implied_keys.iter().find(|name| source.env.get(name).is_some());
+    let implied_keys = if table.api_key.is_none() {
+        preset.map_or(&[][..], |preset| preset.keys)
+    } else {
+        &[]
+    };
+    let key_variable = implied_keys
+        .iter()
+        .find(|name| source.env.get(name).is_some());
     let relay = key_variable.and_then(|variable| preset?.relay_of(source.env, variable));
-    let base_url =
-        table.base_url.as_deref().or(relay).or_else(|| preset?.base_url(api)).ok_or_else(|| match preset {
-            Some(preset) => bad("base_url", &format!("{} has no known address for this `api`; add it", preset.name)),
-            None => bad("base_url", "this key is missing; add it, or name a `provider`"),
+    let base_url = table
+        .base_url
+        .as_deref()
+        .or(relay)
+        .or_else(|| preset?.base_url(api))
+        .ok_or_else(|| match preset {
+            Some(preset) => bad(
+                "base_url",
+                &format!(
+                    "{} has no known address for this `api`; add it",
+                    preset.name
+                ),
+            ),
+            None => bad(
+                "base_url",
+                "this key is missing; add it, or name a `provider`",
+            ),
         })?;
-    let endpoint = Endpoint::check(source, &at, trim_path(base_url, api), table.proxy.as_deref())?;
+    let endpoint = Endpoint::check(
+        source,
+        &at,
+        trim_path(base_url, api),
+        table.proxy.as_deref(),
+    )?;
 
-    let model = table.model.as_deref().or_else(|| preset?.model).filter(|model| !model.is_empty());
+    let model = table
+        .model
+        .as_deref()
+        .or_else(|| preset?.model)
+        .filter(|model| !model.is_empty());
     let model = model.ok_or_else(|| {
         let problem = match preset {
             _ if table.model.is_some() => "empty".into(),
             Some(preset) => format!("{} has no default model", preset.name),
             None => "this key is missing".into(),
         };
-        bad("model", &format!("{problem}; write the model's name as the provider spells it"))
+        bad(
+            "model",
+            &format!("{problem}; write the model's name as the provider spells it"),
+        )
     })?;
     // What a preset knows of its default model says nothing about another.
     let known = preset.filter(|preset| preset.model == Some(model));
 
     let api_key = match (table.api_key, preset.map_or(&[][..], |preset| preset.keys)) {
-        (None, names @ [usual, ..]) => Some(source.env.first(names).map(String::from).ok_or_else(|| {
-            let fix = format!("Export it, add `{usual}=…` to .env in the home, or write api_key here");
-            bad("api_key", &format!("the variable {usual} is not set. {fix}"))
-        })?),
+        (None, names @ [usual, ..]) => {
+            Some(source.env.first(names).map(String::from).ok_or_else(|| {
+                let fix = format!(
+                    "Export it, add `{usual}=…` to .env in the home, or write api_key here"
+                );
+                bad(
+                    "api_key",
+                    &format!("the variable {usual} is not set. {fix}"),
+                )
+            })?)
+        }
         (given, _) => given.filter(|key| !key.is_empty()),
     };
-    if api_key.as_ref().is_some_and(|key| !key.chars().all(|c| c.is_ascii_graphic())) {
-        return Err(bad("api_key", "holds a space or a character that no key has; copy it again"));
+    if api_key
+        .as_ref()
+        .is_some_and(|key| !key.chars().all(|c| c.is_ascii_graphic()))
+    {
+        return Err(bad(
+            "api_key",
+            "holds a space or a character that no key has; copy it again",
+        ));
     }
-    let context = table.context.unwrap_or(if known.is_some() { PRESET_CONTEXT } else { DEFAULT_CONTEXT });
+    let context = table.context.unwrap_or(if known.is_some() {
+        PRESET_CONTEXT
+    } else {
+        DEFAULT_CONTEXT
+    });
     if context < SMALLEST_CONTEXT {
-        return Err(bad("context", "too small; write the model's window in tokens, 2048 or more"));
+        return Err(bad(
+            "context",
+            "too small; write the model's window in tokens, 2048 or more",
+        ));
     }
     let max_output = table.max_output.map(|tokens| {
         let tokens = u32::try_from(tokens).ok().filter(|tokens| *tokens > 0);
-        tokens.ok_or_else(|| bad("max_output", "write the most tokens of one answer, 1 or more"))
+        tokens.ok_or_else(|| {
+            bad(
+                "max_output",
+                "write the most tokens of one answer, 1 or more",
+            )
+        })
     });
-    let prices = table.prices.map(|PricesTable { input, cached, output }| Prices {
-        input,
-        cached: cached.unwrap_or(input / 10.0),
-        output,
-    });
-    if prices.is_some_and(|it| [it.input, it.cached, it.output].iter().any(|price| !(0.0..f64::MAX).contains(price))) {
+    let prices = table.prices.map(
+        |PricesTable {
+             input,
+             cached,
+             output,
+         }| Prices {
+            input,
+            cached: cached.unwrap_or(input / 10.0),
+            output,
+        },
+    );
+    if prices.is_some_and(|it| {
+        [it.input, it.cached, it.output]
+            .iter()
+            .any(|price| !(0.0..f64::MAX).contains(price))
+    }) {
         return Err(bad("prices", "write what a million tokens cost, 0 or more"));
     }
-    if let Some(field) = OWN_FIELDS.iter().find(|field| table.extra.contains_key(**field)) {
-        return Err(bad(&format!("extra.{field}"), "botfleet sets this field itself; remove it"));
+    if let Some(field) = OWN_FIELDS
+        .iter()
+        .find(|field| table.extra.contains_key(**field))
+    {
+        return Err(bad(
+            &format!("extra.{field}"),
+            "botfleet sets this field itself; remove it",
+        ));
     }
     Ok(Model {
         name: name.into(),
@@ -246,17 +368,36 @@ fn check(source: &Source, name: &str, table: Table) -> Result<Model, Error> {
 }
 
 fn find_preset(name: &str) -> Result<&'static Preset, String> {
-    let preset = PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name));
-    preset.ok_or_else(|| format!("unknown provider. {}", choose(name, PRESETS.map(|preset| preset.name))))
+    let preset = PRESETS
+        .iter()
+        .find(|preset| preset.name.eq_ignore_ascii_case(name));
+    preset.ok_or_else(|| {
+        format!(
+            "unknown provider. {}",
+            choose(name, PRESETS.map(|preset| preset.name))
+        )
+    })
 }
 
 fn find_api(name: &str) -> Result<Api, String> {
-    let api = APIS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, api)| *api);
-    api.ok_or_else(|| format!("unknown format. {}", choose(name, APIS.map(|(known, _)| known))))
+    let api = APIS
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        .map(|(_, api)| *api);
+    api.ok_or_else(|| {
+        format!(
+            "unknown format. {}",
+            choose(name, APIS.map(|(known, _)| known))
+        )
+    })
 }
 
 /// People paste the whole URL, or give Anthropic's base the `/v1` that OpenAI's has.
 fn trim_path(base_url: &str, api: Api) -> &str {
     let base_url = base_url.trim_end_matches('/').trim_end_matches(api.path());
-    if api == Api::Anthropic { base_url.trim_end_matches("/v1") } else { base_url }
+    if api == Api::Anthropic {
+        base_url.trim_end_matches("/v1")
+    } else {
+        base_url
+    }
 }

@@ -95,9 +95,19 @@ pub const PRESETS: [Preset; 14] = [
         ..BLANK
     },
     KIMI,
-    Preset { name: "kimi-intl", base_url: "https://api.moonshot.ai/v1", anthropic_url: None, ..KIMI },
+    Preset {
+        name: "kimi-intl",
+        base_url: "https://api.moonshot.ai/v1",
+        anthropic_url: None,
+        ..KIMI
+    },
     MINIMAX,
-    Preset { name: "minimax-intl", base_url: "https://api.minimax.io/v1", anthropic_url: None, ..MINIMAX },
+    Preset {
+        name: "minimax-intl",
+        base_url: "https://api.minimax.io/v1",
+        anthropic_url: None,
+        ..MINIMAX
+    },
     Preset {
         name: "glm-intl",
         base_url: "https://api.z.ai/api/paas/v4",
@@ -107,7 +117,11 @@ pub const PRESETS: [Preset; 14] = [
     },
     GLM,
     QWEN,
-    Preset { name: "qwen-intl", base_url: "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", ..QWEN },
+    Preset {
+        name: "qwen-intl",
+        base_url: "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+        ..QWEN
+    },
     Preset {
         name: "openai",
         vendor: Vendor::OpenAi,
@@ -141,13 +155,20 @@ pub const PRESETS: [Preset; 14] = [
         model: Some("gemini-3.8-flash"),
         ..BLANK
     },
-    Preset { name: "ollama", vendor: Vendor::Ollama, base_url: "http://localhost:11434/v1", ..BLANK },
+    Preset {
+        name: "ollama",
+        vendor: Vendor::Ollama,
+        base_url: "http://localhost:11434/v1",
+        ..BLANK
+    },
 ];
 
 impl Preset {
-    /// The address that the key in `variable` was given with, if that is another than the provider's.
+    /// The address that the key in `variable` was given with, if that is another than the
+    /// provider's.
     pub fn relay_of<'a>(&self, env: &'a Env, variable: &str) -> Option<&'a str> {
-        env.address_of_key(variable, self.keys).filter(|address| !is_same_server(address, self.base_url))
+        env.address_of_key(variable, self.keys)
+            .filter(|address| !is_same_server(address, self.base_url))
     }
 
     /// Where the provider is known to speak `api`.
@@ -164,9 +185,13 @@ impl Preset {
 impl Vendor {
     pub(super) fn at(base_url: &str) -> Self {
         // Kimi's subscription plan has a host of its own.
-        let known = PRESETS.iter().map(|preset| (preset.base_url, preset.vendor));
+        let known = PRESETS
+            .iter()
+            .map(|preset| (preset.base_url, preset.vendor));
         let mut known = known.chain([("https://api.kimi.com", Self::Kimi)]);
-        known.find(|(url, _)| is_same_server(url, base_url)).map_or(Self::Other, |(_, vendor)| vendor)
+        known
+            .find(|(url, _)| is_same_server(url, base_url))
+            .map_or(Self::Other, |(_, vendor)| vendor)
     }
 }
 
@@ -177,7 +202,10 @@ pub fn is_same_server(one: &str, other: &str) -> bool {
 
 /// The first provider that needs nothing but a key which `env` holds.
 pub fn provider_in(env: &Env) -> Option<&'static str> {
-    PRESETS.iter().find(|preset| preset.model.is_some() && env.first(preset.keys).is_some()).map(|preset| preset.name)
+    PRESETS
+        .iter()
+        .find(|preset| preset.model.is_some() && env.first(preset.keys).is_some())
+        .map(|preset| preset.name)
 }
 
 pub fn presets() -> &'static [Preset] {

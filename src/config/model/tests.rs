@@ -4,38 +4,84 @@ use super::*;
 use crate::config::Env;
 
 fn read(table: &str, variables: &[(&str, &str)]) -> Result<Model, String> {
-    let source = Source { file: "fleet.toml".into(), env: &variables.iter().copied().collect() };
-    source.parse(&[table]).and_then(|table| check(&source, DEFAULT, table)).map_err(|error| error.to_string())
+    let source = Source {
+        file: "fleet.toml".into(),
+        env: &variables.iter().copied().collect(),
+    };
+    source
+        .parse(&[table])
+        .and_then(|table| check(&source, DEFAULT, table))
+        .map_err(|error| error.to_string())
 }
 
 /// Every provider's key is set.
 pub fn model(table: &str) -> Model {
-    let keys = PRESETS.iter().flat_map(|preset| preset.keys).map(|name| (*name, "preset-key-value"));
+    let keys = PRESETS
+        .iter()
+        .flat_map(|preset| preset.keys)
+        .map(|name| (*name, "preset-key-value"));
     read(table, &keys.collect::<Vec<_>>()).unwrap()
 }
 
 #[test]
 fn a_preset_fills_in_what_is_not_written() {
     let cases = [
-        ("provider = 'DeepSeek'", "https://api.deepseek.com/chat/completions", Vendor::DeepSeek),
+        (
+            "provider = 'DeepSeek'",
+            "https://api.deepseek.com/chat/completions",
+            Vendor::DeepSeek,
+        ),
         (
             "provider = 'deepseek'\napi = 'anthropic'",
             "https://api.deepseek.com/anthropic/v1/messages",
             Vendor::DeepSeek,
         ),
-        ("provider = 'openai'", "https://api.openai.com/v1/responses", Vendor::OpenAi),
-        ("provider = 'anthropic'\nbase_url = 'http://h/v1/'", "http://h/v1/messages", Vendor::Anthropic),
-        ("base_url = 'https://api.z.ai/coding'\nmodel = 'm'", "https://api.z.ai/coding/chat/completions", Vendor::Glm),
-        ("base_url = 'http://localhost:1'\nmodel = 'm'", "http://localhost:1/chat/completions", Vendor::Other),
+        (
+            "provider = 'openai'",
+            "https://api.openai.com/v1/responses",
+            Vendor::OpenAi,
+        ),
+        (
+            "provider = 'anthropic'\nbase_url = 'http://h/v1/'",
+            "http://h/v1/messages",
+            Vendor::Anthropic,
+        ),
+        (
+            "base_url = 'https://api.z.ai/coding'\nmodel = 'm'",
+            "https://api.z.ai/coding/chat/completions",
+            Vendor::Glm,
+        ),
+        (
+            "base_url = 'http://localhost:1'\nmodel = 'm'",
+            "http://localhost:1/chat/completions",
+            Vendor::Other,
+        ),
     ];
     for (table, url, vendor) in cases {
         let model = model(table);
-        assert_eq!((model.endpoint.base_url + model.api.path(), model.vendor), (url.into(), vendor));
-        assert_eq!(model.api_key.is_some(), table.contains("provider"), "only a named provider gets its key");
+        assert_eq!(
+            (model.endpoint.base_url + model.api.path(), model.vendor),
+            (url.into(), vendor)
+        );
+        assert_eq!(
+            model.api_key.is_some(),
+            table.contains("provider"),
+            "only a named provider gets its key"
+        );
     }
     assert_eq!(model("provider = 'glm'").images, Some(false));
     let other = model("provider = 'glm'\nmodel = 'm'\nprices = { input = 2, output = 8.5 }");
-    assert_eq!((other.images, other.prices), (None, Some(Prices { input: 2.0, cached: 0.2, output: 8.5 })));
+    assert_eq!(
+        (other.images, other.prices),
+        (
+            None,
+            Some(Prices {
+                input: 2.0,
+                cached: 0.2,
+                output: 8.5
+            })
+        )
+    );
 }
 
 #[test]
@@ -43,13 +89,22 @@ fn each_mistake_names_its_fix() {
     let local = "provider = 'ollama'\nmodel = 'm'\n";
     let cases = [
         ("provider = 'deepsek'".into(), "Did you mean `deepseek`?"),
-        ("provider = 'kimi'".into(), "api_key`: the variable MOONSHOT_API_KEY is not set"),
+        (
+            "provider = 'kimi'".into(),
+            "api_key`: the variable MOONSHOT_API_KEY is not set",
+        ),
         ("provider = 'ollama'".into(), "ollama has no default model"),
         ("model = 'm'".into(), "or name a `provider`"),
-        (format!("{local}api = 'grpc'"), "Use one of: openai, openai-responses, anthropic"),
+        (
+            format!("{local}api = 'grpc'"),
+            "Use one of: openai, openai-responses, anthropic",
+        ),
         (format!("{local}api = 'anthropic'"), "no known address"),
         (format!("{local}max_output = 0"), "1 or more"),
-        (format!("{local}prices = {{ input = nan, output = 1 }}"), "0 or more"),
+        (
+            format!("{local}prices = {{ input = nan, output = 1 }}"),
+            "0 or more",
+        ),
     ];
     for (table, fix) in cases {
         let error = read(&table, &[]).unwrap_err();
@@ -73,13 +128,34 @@ fn a_key_in_the_environment_names_its_provider() {
 #[test]
 fn an_exported_key_goes_to_the_address_that_was_exported_with_it() {
     let address = |table: &str, exported: &str| {
-        let env = [("ANTHROPIC_API_KEY", "the-relays-key"), ("ANTHROPIC_BASE_URL", exported)];
+        let env = [
+            ("ANTHROPIC_API_KEY", "the-relays-key"),
+            ("ANTHROPIC_BASE_URL", exported),
+        ];
         let text = format!("[models.default]\nprovider = 'anthropic'\n{table}");
         let config = crate::config::tests::load(&[(crate::config::FILE, &text)], &env).unwrap();
-        config.models.get("default").unwrap().endpoint.base_url.clone()
+        config
+            .models
+            .get("default")
+            .unwrap()
+            .endpoint
+            .base_url
+            .clone()
     };
-    assert_eq!(address("", "https://relay.example/api"), "https://relay.example/api");
-    assert_eq!(address("", "https://api.anthropic.com/other"), "https://api.anthropic.com");
-    assert_eq!(address("api_key = 'the-vendors-key'", "https://relay.example"), "https://api.anthropic.com");
-    assert_eq!(address("base_url = 'https://own.example'", "https://relay.example"), "https://own.example");
+    assert_eq!(
+        address("", "https://relay.example/api"),
+        "https://relay.example/api"
+    );
+    assert_eq!(
+        address("", "https://api.anthropic.com/other"),
+        "https://api.anthropic.com"
+    );
+    assert_eq!(
+        address("api_key = 'the-vendors-key'", "https://relay.example"),
+        "https://api.anthropic.com"
+    );
+    assert_eq!(
+        address("base_url = 'https://own.example'", "https://relay.example"),
+        "https://own.example"
+    );
 }

@@ -21,7 +21,7 @@ use crate::base::secret::Secret;
 const MODEL: &str = "{model}";
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
 const DEFAULT_STALL_SECONDS: u64 = 120;
-const MOST_SECONDS: u64 = 86_400;
+const MAX_SECONDS: u64 = 86_400;
 const DEFAULT_TOKENS_PER_MINUTE: u64 = 50_000;
 const DEFAULT_BUSY: &str = r"(?i)(esc|ctrl.c) (again )?to (interrupt|cancel|stop)";
 
@@ -85,10 +85,19 @@ pub struct Runtimes(BTreeMap<String, Arc<Runtime>>);
 impl Runtimes {
     /// The presets are there without a table.
     pub(super) fn check(source: &Source, tables: BTreeMap<String, Table>) -> Result<Self, Error> {
-        let presets = PRESETS.iter().map(|preset| (preset.name.to_owned(), Table::default()));
-        let all: BTreeMap<_, _> =
-            presets.chain(tables.into_iter().map(|(name, it)| (name.to_lowercase(), it))).collect();
-        let checked = all.into_iter().map(|(name, table)| Ok((name.clone(), Arc::new(check(source, name, table)?))));
+        let presets = PRESETS
+            .iter()
+            .map(|preset| (preset.name.to_owned(), Table::default()));
+        let all: BTreeMap<_, _> = presets
+            .chain(
+                tables
+                    .into_iter()
+                    .map(|(name, it)| (name.to_lowercase(), it)),
+            )
+            .collect();
+        let checked = all
+            .into_iter()
+            .map(|(name, table)| Ok((name.clone(), Arc::new(check(source, name, table)?))));
         checked.collect::<Result<_, _>>().map(Self)
     }
 
@@ -103,50 +112,93 @@ impl Runtimes {
     pub(super) fn check_name(&self, source: &Source, name: &str) -> Result<Arc<Runtime>, Error> {
         self.get(name).cloned().ok_or_else(|| {
             let fix = choose(name, self.0.keys().map(String::as_str));
-            source.error("runtime", format!("fleet.toml has no [runtimes.{name}]. {fix}"))
+            source.error(
+                "runtime",
+                format!("fleet.toml has no [runtimes.{name}]. {fix}"),
+            )
         })
     }
 }
 
 fn check(source: &Source, name: String, table: Table) -> Result<Runtime, Error> {
     let key = |key: &str| format!("runtimes.{name}.{key}");
-    let preset = PRESETS.iter().find(|it| it.name.eq_ignore_ascii_case(table.preset.as_deref().unwrap_or(&name)));
+    let preset = PRESETS.iter().find(|it| {
+        it.name
+            .eq_ignore_ascii_case(table.preset.as_deref().unwrap_or(&name))
+    });
     if let (None, Some(given)) = (preset, &table.preset) {
-        return Err(source.error(key("preset"), choose(given, PRESETS.iter().map(|preset| preset.name))));
+        return Err(source.error(
+            key("preset"),
+            choose(given, PRESETS.iter().map(|preset| preset.name)),
+        ));
     }
-    let kind = match table.kind.as_deref().unwrap_or("acp").to_lowercase().as_str() {
+    let kind = match table
+        .kind
+        .as_deref()
+        .unwrap_or("acp")
+        .to_lowercase()
+        .as_str()
+    {
         "acp" => RuntimeKind::Acp,
         "command" => RuntimeKind::Command,
         "tmux" => RuntimeKind::Tmux,
         other => return Err(source.error(key("kind"), choose(other, ["acp", "command", "tmux"]))),
     };
-    let usual = preset.filter(|_| kind == RuntimeKind::Acp).map(|preset| CommandLine::Line(preset.command.into()));
+    let usual = preset
+        .filter(|_| kind == RuntimeKind::Acp)
+        .map(|preset| CommandLine::Line(preset.command.into()));
     let command = table.command.or(usual);
-    let command = command.ok_or_else(|| source.error(key("command"), "missing; write how the agent is started"))?;
+    let command = command
+        .ok_or_else(|| source.error(key("command"), "missing; write how the agent is started"))?;
     let (program, mut arguments) = command.split(source, key("command"), "kimi acp")?;
-    match (&table.model, arguments.iter().any(|word| word.contains(MODEL))) {
-        (Some(model), true) => arguments.iter_mut().for_each(|word| *word = word.replace(MODEL, model)),
-        (None, true) => return Err(source.error(key("model"), format!("missing, and `command` holds {MODEL}"))),
+    match (
+        &table.model,
+        arguments.iter().any(|word| word.contains(MODEL)),
+    ) {
+        (Some(model), true) => arguments
+            .iter_mut()
+            .for_each(|word| *word = word.replace(MODEL, model)),
+        (None, true) => {
+            return Err(source.error(
+                key("model"),
+                format!("missing, and `command` holds {MODEL}"),
+            ));
+        }
         (Some(_), false) if kind != RuntimeKind::Acp => {
-            return Err(
-                source.error(key("command"), format!("it would not use `model`; add `--model {MODEL}` or the like"))
-            );
+            return Err(source.error(
+                key("command"),
+                format!("it would not use `model`; add `--model {MODEL}` or the like"),
+            ));
         }
         _ => {}
     }
     let seconds = |name, given: Option<u64>, usual| match given.unwrap_or(usual) {
-        seconds @ 1..=MOST_SECONDS => Ok(Duration::from_secs(seconds)),
-        _ => Err(source.error(key(name), format!("write 1 to {MOST_SECONDS} seconds"))),
+        seconds @ 1..=MAX_SECONDS => Ok(Duration::from_secs(seconds)),
+        _ => Err(source.error(key(name), format!("write 1 to {MAX_SECONDS} seconds"))),
     };
     if table.tokens_per_minute == Some(0) {
-        return Err(source.error(key("tokens_per_minute"), "write a number above 0; a budget cannot be switched off"));
+        return Err(source.error(
+            key("tokens_per_minute"),
+            "write a number above 0; a budget cannot be switched off",
+        ));
     }
     let busy = Regex::new(table.busy.as_deref().unwrap_or(DEFAULT_BUSY));
-    let installed = preset.into_iter().flat_map(|preset| preset.readable).map(|path| (*path).to_owned());
-    let state = state(source, &key("state"), table.state, preset.map_or(&[], |preset| preset.state))?;
+    let installed = preset
+        .into_iter()
+        .flat_map(|preset| preset.readable)
+        .map(|path| (*path).to_owned());
+    let state = state(
+        source,
+        &key("state"),
+        table.state,
+        preset.map_or(&[], |preset| preset.state),
+    )?;
     let env = mcp::values(table.env);
 
-    let listed: Result<Vec<_>, _> = OneOrMany::list(table.network).iter().map(|host| HostRule::parse(host)).collect();
+    let listed: Result<Vec<_>, _> = OneOrMany::list(table.network)
+        .iter()
+        .map(|host| HostRule::parse(host))
+        .collect();
     let mut hosts = listed.map_err(|problem| source.error(key("network"), problem))?;
     hosts.extend(hosts::in_variables(&env));
     if let Some(preset) = preset {
@@ -155,11 +207,16 @@ fn check(source: &Source, name: String, table: Table) -> Result<Runtime, Error> 
     Ok(Runtime {
         state,
         hosts,
-        readable: installed.chain(OneOrMany::list(table.readable)).map(|path| source.path(&path)).collect(),
+        readable: installed
+            .chain(OneOrMany::list(table.readable))
+            .map(|path| source.path(&path))
+            .collect(),
         preset,
         timeout: seconds("timeout", table.timeout, DEFAULT_TIMEOUT_SECONDS)?,
         stall: seconds("stall", table.stall, DEFAULT_STALL_SECONDS)?,
-        busy: busy.map_err(|error| source.error(key("busy"), format!("not a regular expression: {error}")))?,
+        busy: busy.map_err(|error| {
+            source.error(key("busy"), format!("not a regular expression: {error}"))
+        })?,
         tokens_per_minute: table.tokens_per_minute.unwrap_or(DEFAULT_TOKENS_PER_MINUTE),
         env,
         model: table.model,
@@ -171,20 +228,44 @@ fn check(source: &Source, name: String, table: Table) -> Result<Runtime, Error> 
 }
 
 /// What is given takes the place of the preset's, in order. The rest keeps its own name.
-fn state(source: &Source, key: &str, given: Option<OneOrMany>, usual: &[&str]) -> Result<Vec<State>, Error> {
+fn state(
+    source: &Source,
+    key: &str,
+    given: Option<OneOrMany>,
+    usual: &[&str],
+) -> Result<Vec<State>, Error> {
     let (user, is_given) = (source.env.get("HOME").map(Path::new), given.is_some());
     let paths: Vec<_> = match user {
         Some(user) if !is_given => usual.iter().map(|name| user.join(name)).collect(),
-        _ => OneOrMany::list(given).iter().map(|path| source.path(path)).collect(),
+        _ => OneOrMany::list(given)
+            .iter()
+            .map(|path| source.path(path))
+            .collect(),
     };
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-    let homes: Vec<_> = user.into_iter().chain(source.file.parent()).map(real).collect();
-    if is_given && paths.iter().any(|path| homes.iter().any(|home| home.starts_with(real(path)))) {
-        return Err(source.error(key, "this would open a whole home to the agent; name only its login folder"));
+    let homes: Vec<_> = user
+        .into_iter()
+        .chain(source.file.parent())
+        .map(real)
+        .collect();
+    if is_given
+        && paths
+            .iter()
+            .any(|path| homes.iter().any(|home| home.starts_with(real(path))))
+    {
+        return Err(source.error(
+            key,
+            "this would open a whole home to the agent; name only its login folder",
+        ));
     }
     let place = |(index, path): (usize, PathBuf)| {
-        let own = user.and_then(|user| path.strip_prefix(user).ok()).map(PathBuf::from);
-        State { seen_as: usual.get(index).map(PathBuf::from).or(own), path }
+        let own = user
+            .and_then(|user| path.strip_prefix(user).ok())
+            .map(PathBuf::from);
+        State {
+            seen_as: usual.get(index).map(PathBuf::from).or(own),
+            path,
+        }
     };
     Ok(paths.into_iter().enumerate().map(place).collect())
 }
@@ -204,18 +285,42 @@ mod tests {
     use crate::config::tests::{BASE, load};
 
     fn runtime(text: &str) -> Result<Arc<Runtime>, String> {
-        let files = [(FILE, &*format!("{BASE}{text}")), ("profiles/b_coder/profile.toml", "runtime = 'Claude'")];
-        load(&files, &[("HOME", "/u")]).map(|config| config.profiles.find("b_coder").unwrap().runtime.clone().unwrap())
+        let files = [
+            (FILE, &*format!("{BASE}{text}")),
+            ("profiles/b_coder/profile.toml", "runtime = 'Claude'"),
+        ];
+        load(&files, &[("HOME", "/u")]).map(|config| {
+            config
+                .profiles
+                .find("b_coder")
+                .unwrap()
+                .runtime
+                .clone()
+                .unwrap()
+        })
     }
 
     #[test]
     fn a_preset_needs_no_table_and_a_login_may_be_kept_elsewhere() {
-        let state = |path: &str, seen_as: &str| State { path: path.into(), seen_as: Some(seen_as.into()) };
-        let usual = [state("/u/.claude", ".claude"), state("/u/.claude.json", ".claude.json")];
+        let state = |path: &str, seen_as: &str| State {
+            path: path.into(),
+            seen_as: Some(seen_as.into()),
+        };
+        let usual = [
+            state("/u/.claude", ".claude"),
+            state("/u/.claude.json", ".claude.json"),
+        ];
         assert_eq!(runtime("").unwrap().state, usual);
-        assert_eq!(runtime("[runtimes.claude]\nstate = '/logins/b'").unwrap().state, [state("/logins/b", ".claude")]);
-        let plain =
-            runtime("[runtimes.claude]\nkind = 'command'\ncommand = 'claude -p --model={model}'\nmodel = 'a b'");
+        assert_eq!(
+            runtime("[runtimes.claude]\nstate = '/logins/b'")
+                .unwrap()
+                .state,
+            [state("/logins/b", ".claude")]
+        );
+        let plain = runtime(
+            "[runtimes.claude]\nkind = 'command'\ncommand = 'claude -p --model={model}'\nmodel = \
+             'a b'",
+        );
         assert_eq!(plain.unwrap().arguments, ["-p", "--model=a b"]);
     }
 
@@ -229,8 +334,7 @@ mod tests {
             env.CONFIG = '{"a": "https://a.example/v1", "b": "http://[::1]:8181", "c": "https://{env:HOST}/v1"}'
             env.https_proxy = "http://127.0.0.1:7890"
         "#;
-        let claude =
-            r#"{"env": {"ANTHROPIC_BASE_URL": "https://relay.example/api", "APP_BASE_URL": "http://localhost:3000"}}"#;
+        let claude = r#"{"env": {"ANTHROPIC_BASE_URL": "https://relay.example/api", "APP_BASE_URL": "http://localhost:3000"}}"#;
         let files = [
             (FILE, &*format!("{BASE}{table}")),
             (".claude/settings.json", claude),
@@ -238,18 +342,39 @@ mod tests {
                 ".codex/config.toml",
                 "[model_providers.r]\nbase_url = 'http://localhost:8317/v1'\n# base_url = 'http://localhost:3000'",
             ),
-            (".kimi-code/config.toml", "[providers.r]\nbase_url = 'https://k.example:8443'"),
+            (
+                ".kimi-code/config.toml",
+                "[providers.r]\nbase_url = 'https://k.example:8443'",
+            ),
             (
                 ".config/opencode/opencode.jsonc",
                 r#"{"provider": {"r": {"options": {"baseURL": "https://o.example",}}}} // x"#,
             ),
-            (".factory/settings.json", r#"{"customModels": [{"baseUrl": "https://d.example"}]}"#),
+            (
+                ".factory/settings.json",
+                r#"{"customModels": [{"baseUrl": "https://d.example"}]}"#,
+            ),
         ];
         let config = load(&files, &[]).unwrap();
-        let hosts = |name| config.runtimes.get(name).unwrap().hosts.iter().map(HostRule::to_string).collect::<Vec<_>>();
+        let hosts = |name| {
+            config
+                .runtimes
+                .get(name)
+                .unwrap()
+                .hosts
+                .iter()
+                .map(HostRule::to_string)
+                .collect::<Vec<_>>()
+        };
         assert_eq!(
             hosts("mine"),
-            ["*.corp.example", "localhost:5432", "localhost:4000", "a.example:443", "localhost:8181"]
+            [
+                "*.corp.example",
+                "localhost:5432",
+                "localhost:4000",
+                "a.example:443",
+                "localhost:8181"
+            ]
         );
         let expected = [
             ("claude", ["api.anthropic.com", "relay.example:443"]),
@@ -261,7 +386,11 @@ mod tests {
         for (name, wanted) in expected {
             let has = |host: &str| hosts(name).contains(&host.to_owned());
             assert!(wanted.into_iter().all(has), "{:?}", hosts(name));
-            assert!(!has("localhost:3000") && !has("localhost:11434"), "{:?}", hosts(name));
+            assert!(
+                !has("localhost:3000") && !has("localhost:11434"),
+                "{:?}",
+                hosts(name)
+            );
         }
     }
 
@@ -272,11 +401,17 @@ mod tests {
             ("[runtimes.a]\npreset = 'droit'", "droid"),
             ("[runtimes.kimi]\nkind = 'tmux'", "runtimes.kimi.command"),
             ("[runtimes.kimi]\nkind = 'screen'", "runtimes.kimi.kind"),
-            ("[runtimes.a]\nkind = 'tmux'\ncommand = 'a'\nmodel = 'm'", "would not use"),
+            (
+                "[runtimes.a]\nkind = 'tmux'\ncommand = 'a'\nmodel = 'm'",
+                "would not use",
+            ),
             ("[runtimes.a]\ncommand = 'a -m {model}'", "runtimes.a.model"),
             ("[runtimes.kimi]\nstate = '~'", "whole home"),
             ("[runtimes.kimi]\nstate = '.'", "whole home"),
-            ("[runtimes.kimi]\nnetwork = ['localhost']", "runtimes.kimi.network"),
+            (
+                "[runtimes.kimi]\nnetwork = ['localhost']",
+                "runtimes.kimi.network",
+            ),
             ("[runtimes.kimi]\nnetwork = '*'", "is not a host"),
             ("[runtimes.kimi]\ntimeout = 0", "runtimes.kimi.timeout"),
             ("[runtimes.kimi]\ntokens_per_minute = 0", "switched off"),

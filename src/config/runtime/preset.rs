@@ -21,7 +21,8 @@ pub struct Preset {
     pub copied: &'static [&'static str],
     /// A file, and its table with notes on each folder in which the user has run it.
     pub project_table: Option<(&'static str, &'static str)>,
-    /// The files, and the keys of `settings`, that could allow a call in the gateway's place. ACP goes without them.
+    /// The files, and the keys of `settings`, that could allow a call in the gateway's place. ACP
+    /// goes without them.
     pub allowing_files: &'static [&'static str],
     pub allowing_keys: &'static [&'static str],
     /// The ACP mode in which it asks, and the one for where its own sandbox cannot start.
@@ -29,7 +30,8 @@ pub struct Preset {
     pub mode_without_sandbox: Option<&'static str>,
     /// The variable that selects the mode from the start.
     pub mode_variable: Option<&'static str>,
-    /// Settings that outrank a project's own, as JSON: in a variable, or in the `_meta` of a session.
+    /// Settings that outrank a project's own, as JSON: in a variable, or in the `_meta` of a
+    /// session.
     pub settings_variable: Option<(&'static str, &'static str)>,
     pub session_meta: Option<&'static str>,
 }
@@ -55,7 +57,8 @@ const BLANK: Preset = Preset {
     session_meta: None,
 };
 
-/// A rule that asks outranks any that allows. A hook could answer in the gateway's place, and so could its sandbox.
+/// A rule that asks outranks any that allows. A hook could answer in the gateway's place, and so
+/// could its sandbox.
 const CLAUDE_ASKS: &str = r#"{"claudeCode": {"options": {
     "allowDangerouslySkipPermissions": false,
     "promptSuggestions": false,
@@ -66,8 +69,9 @@ const CLAUDE_ASKS: &str = r#"{"claudeCode": {"options": {
     }
 }}}"#;
 
-/// The last rule that matches counts, and an agent's own come last. A key that a file of settings has too would keep
-/// its place there, perhaps before a `"*": "allow"`; hence the stars. A sub-agent's requests never reach ACP.
+/// The last rule that matches counts, and an agent's own come last. A key that a file of settings
+/// has too would keep its place there, perhaps before a `"*": "allow"`; hence the stars. A
+/// sub-agent's requests never reach ACP.
 const OPENCODE_ASKS: &str = r#"{
     "permission": {"bash": "ask", "edit": "ask"},
     "default_agent": "build",
@@ -111,7 +115,12 @@ pub static PRESETS: [Preset; 6] = [
         name: "claude",
         command: "claude-agent-acp",
         state: &[".claude", ".claude.json"],
-        hosts: &["api.anthropic.com", "platform.claude.com", "console.anthropic.com", "claude.ai"],
+        hosts: &[
+            "api.anthropic.com",
+            "platform.claude.com",
+            "console.anthropic.com",
+            "claude.ai",
+        ],
         settings: &[".claude/settings.json"],
         address_keys: &[
             "env.ANTHROPIC_BASE_URL",
@@ -145,7 +154,11 @@ pub static PRESETS: [Preset; 6] = [
         authenticate: Some("api-key"),
         hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
         settings: &[".codex/config.toml"],
-        address_keys: &["model_providers.*.base_url", "openai_base_url", "chatgpt_base_url"],
+        address_keys: &[
+            "model_providers.*.base_url",
+            "openai_base_url",
+            "chatgpt_base_url",
+        ],
         copied: &[
             ".codex/auth.json",
             ".codex/.credentials.json",
@@ -187,9 +200,20 @@ pub static PRESETS: [Preset; 6] = [
         name: "kimi",
         command: "kimi acp",
         state: &[".kimi-code"],
-        hosts: &["api.kimi.com", "auth.kimi.com", "api.kimi.ai", "auth.kimi.ai", "api.moonshot.cn", "api.moonshot.ai"],
+        hosts: &[
+            "api.kimi.com",
+            "auth.kimi.com",
+            "api.kimi.ai",
+            "auth.kimi.ai",
+            "api.moonshot.cn",
+            "api.moonshot.ai",
+        ],
         settings: &[".kimi-code/config.toml"],
-        address_keys: &["providers.*.base_url", "models.*.base_url", "services.*.base_url"],
+        address_keys: &[
+            "providers.*.base_url",
+            "models.*.base_url",
+            "services.*.base_url",
+        ],
         copied: &[
             ".kimi-code/credentials",
             ".kimi-code/device_id",

@@ -7,19 +7,25 @@ use regex::Regex;
 use serde_json::Value;
 
 // Each matches strings too, and keeps them, so that nothing inside a string is taken out.
-static COMMENT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|//[^\n]*|(?s:/\*.*?\*/)"#).expect("it is valid"));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"("(?:[^"\\]|\\.)*")|//[^\n]*|(?s:/\*.*?\*/)"#).expect("it is valid")
+});
 static TRAILING_COMMA: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|,(\s*[\]}])"#).expect("it is valid"));
 
 fn is_toml(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "toml")
+    file.extension()
+        .is_some_and(|extension| extension == "toml")
 }
 
 /// `None` unless `text` is a table, in the format that the name of `file` gives.
 pub fn parse(file: &Path, text: &str) -> Option<Value> {
     let text = text.trim_start_matches('\u{feff}');
-    if is_toml(file) { toml::from_str(text).ok() } else { parse_json(text) }
+    if is_toml(file) {
+        toml::from_str(text).ok()
+    } else {
+        parse_json(text)
+    }
 }
 
 pub fn parse_json(text: &str) -> Option<Value> {
@@ -29,13 +35,20 @@ pub fn parse_json(text: &str) -> Option<Value> {
 }
 
 pub fn format(file: &Path, values: &Value) -> Option<String> {
-    if is_toml(file) { toml::to_string(values).ok() } else { serde_json::to_string_pretty(values).ok() }
+    if is_toml(file) {
+        toml::to_string(values).ok()
+    } else {
+        serde_json::to_string_pretty(values).ok()
+    }
 }
 
-/// Removes what is at a dotted path. As its last step, `key=value` stands for the items of a list that have that entry.
+/// Removes what is at a dotted path. As its last step, `key=value` stands for the items of a list
+/// that have that entry.
 pub fn remove(value: &mut Value, path: &str) {
     match (value, path.split_once('.')) {
-        (Value::Object(table), Some(("*", rest))) => table.values_mut().for_each(|inner| remove(inner, rest)),
+        (Value::Object(table), Some(("*", rest))) => {
+            table.values_mut().for_each(|inner| remove(inner, rest))
+        }
         (Value::Object(table), Some((step, rest))) => {
             if let Some(inner) = table.get_mut(step) {
                 remove(inner, rest);
@@ -55,7 +68,10 @@ pub fn remove(value: &mut Value, path: &str) {
 pub fn find<'a>(root: &'a Value, path: &str) -> Vec<&'a Value> {
     let mut found = vec![root];
     for step in path.split('.') {
-        found = found.into_iter().flat_map(|value| children(value, step)).collect();
+        found = found
+            .into_iter()
+            .flat_map(|value| children(value, step))
+            .collect();
     }
     found
 }
@@ -80,13 +96,19 @@ mod tests {
         for path in ["a.*.b", "rules.is=allow", "d.e", "f"] {
             remove(&mut values, path);
         }
-        assert_eq!(values, json!({"a": {"x": {"c": 2}}, "rules": [{"is": "deny"}], "d": 3}));
+        assert_eq!(
+            values,
+            json!({"a": {"x": {"c": 2}}, "rules": [{"is": "deny"}], "d": 3})
+        );
     }
 
     #[test]
     fn comments_and_trailing_commas_go_and_strings_stay() {
         let text = "{ // why\n \"a\": \"http://x/*,]\\\"*/\", /* \"b\": 1,\n */ \"c\": [1, ], }";
-        assert_eq!(parse_json(text), Some(json!({"a": "http://x/*,]\"*/", "c": [1]})));
+        assert_eq!(
+            parse_json(text),
+            Some(json!({"a": "http://x/*,]\"*/", "c": [1]}))
+        );
         assert_eq!(parse_json("[1]"), None);
     }
 }

@@ -19,8 +19,15 @@ const LONGEST_TEXT: usize = 100;
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = DAY.saturating_mul(366);
 /// Longer words first, since they hold the shorter.
-const CHINESE_UNITS: [(&str, &str); 7] =
-    [("秒钟", "s"), ("秒", "s"), ("分钟", "m"), ("分", "m"), ("小时", "h"), ("天", "d"), ("周", "w")];
+const CHINESE_UNITS: [(&str, &str); 7] = [
+    ("秒钟", "s"),
+    ("秒", "s"),
+    ("分钟", "m"),
+    ("分", "m"),
+    ("小时", "h"),
+    ("天", "d"),
+    ("周", "w"),
+];
 
 /// It is stored as its text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,8 +48,8 @@ enum Rule {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error(
-    "not a schedule. Write it like \"0 9 * * 1\" (Mondays at nine), \"every 30m\", \"every day 09:00\" or \
-     \"2030-01-31 09:00\""
+    "not a schedule. Write it like \"0 9 * * 1\" (Mondays at nine), \"every 30m\", \"every day \
+     09:00\" or \"2030-01-31 09:00\""
 )]
 pub struct BadSchedule;
 
@@ -56,19 +63,35 @@ impl Schedule {
             .or_else(|| interval(after_any(&lower, &["every", "每隔", "每"])?).map(Rule::Every))
             .or_else(|| moment(&text))
             .or_else(|| cron(&text));
-        Ok(Self { rule: rule.ok_or(BadSchedule)?, text })
+        Ok(Self {
+            rule: rule.ok_or(BadSchedule)?,
+            text,
+        })
     }
 
     /// Also reads `in 30m` and `tomorrow 09:00`, which mean something only when they are said.
     pub fn parse_at(typed: &str, now: Timestamp, zone: &TimeZone) -> Result<Self, BadSchedule> {
         let lower = tidy(typed)?.to_lowercase();
-        if let Some(wait) = lower.strip_prefix("in ").or(lower.strip_suffix('后')).and_then(interval) {
+        if let Some(wait) = lower
+            .strip_prefix("in ")
+            .or(lower.strip_suffix('后'))
+            .and_then(interval)
+        {
             // Rounded up, so that it is not over before it is stored.
-            return Self::parse(&(now + wait + Duration::from_millis(999)).format(zone, "%F %T%:z"));
+            return Self::parse(
+                &(now + wait + Duration::from_millis(999)).format(zone, "%F %T%:z"),
+            );
         }
-        for (words, day) in [(["today", "今天"], now), (["tomorrow", "明天"], now.next_midnight(zone))] {
+        for (words, day) in [
+            (["today", "今天"], now),
+            (["tomorrow", "明天"], now.next_midnight(zone)),
+        ] {
             if let Some(time) = after_any(&lower, &words).and_then(time_of_day) {
-                return Self::parse(&format!("{} {}", day.format(zone, "%F"), time.strftime("%R")));
+                return Self::parse(&format!(
+                    "{} {}",
+                    day.format(zone, "%F"),
+                    time.strftime("%R")
+                ));
             }
         }
         Self::parse(typed)
@@ -78,7 +101,8 @@ impl Schedule {
         matches!(self.rule, Rule::Every(_))
     }
 
-    /// The first due time after `after`. An interval counts its steps from `anchor`, so that it does not drift.
+    /// The first due time after `after`. An interval counts its steps from `anchor`, so that it
+    /// does not drift.
     pub fn next(&self, anchor: Timestamp, after: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let due = match &self.rule {
             Rule::Every(step) => {
@@ -87,7 +111,9 @@ impl Schedule {
             }
             Rule::Cron(cron) => {
                 let from = jiff::Timestamp::from_second(after.0.div_euclid(1000)).ok()?;
-                cron.find_next_occurrence(&from.to_zoned_datetime(zone.clone()), false).ok()?.timestamp()
+                cron.find_next_occurrence(&from.to_zoned_datetime(zone.clone()), false)
+                    .ok()?
+                    .timestamp()
             }
             Rule::Local(time) => zone.to_timestamp(*time).ok()?,
             Rule::Instant(instant) => *instant,
@@ -103,14 +129,25 @@ fn tidy(typed: &str) -> Result<String, BadSchedule> {
         return Err(BadSchedule);
     }
     let narrow = |c: char| match c {
-        '！'..='～' => char::from_u32(u32::from(c) - u32::from('！') + u32::from('!')).unwrap_or(c),
+        '！'..='～' => {
+            char::from_u32(u32::from(c) - u32::from('！') + u32::from('!')).unwrap_or(c)
+        }
         _ => c,
     };
-    Ok(bare.split_whitespace().collect::<Vec<_>>().join(" ").chars().map(narrow).collect())
+    Ok(bare
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .chars()
+        .map(narrow)
+        .collect())
 }
 
 fn after_any<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
-    words.iter().find_map(|word| text.strip_prefix(word)).map(str::trim)
+    words
+        .iter()
+        .find_map(|word| text.strip_prefix(word))
+        .map(str::trim)
 }
 
 fn time_of_day(text: &str) -> Option<Time> {
@@ -118,26 +155,48 @@ fn time_of_day(text: &str) -> Option<Time> {
 }
 
 fn interval(text: &str) -> Option<Duration> {
-    let text = CHINESE_UNITS.iter().fold(text.trim().to_owned(), |text, (unit, letter)| text.replace(unit, letter));
+    let text = CHINESE_UNITS
+        .iter()
+        .fold(text.trim().to_owned(), |text, (unit, letter)| {
+            text.replace(unit, letter)
+        });
     // As in "every hour".
-    let text = if text.starts_with(|c: char| c.is_ascii_alphabetic()) { format!("1{text}") } else { text };
+    let text = if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        format!("1{text}")
+    } else {
+        text
+    };
     // "every 09:00:00" would be nine hours, which nobody means.
     let span: Span = text.parse().ok().filter(|_| !text.contains(':'))?;
-    let length = Duration::try_from(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?).ok()?;
-    (length.subsec_nanos() == 0 && (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&length)).then_some(length)
+    let length =
+        Duration::try_from(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?).ok()?;
+    (length.subsec_nanos() == 0 && (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&length))
+        .then_some(length)
 }
 
 fn moment(text: &str) -> Option<Rule> {
-    let local = || text.parse().or_else(|_| DateTime::strptime("%Y-%m-%d %H:%M", text)).ok();
-    text.parse().ok().map(Rule::Instant).or_else(|| local().map(Rule::Local)).filter(|_| text.contains(':'))
+    let local = || {
+        text.parse()
+            .or_else(|_| DateTime::strptime("%Y-%m-%d %H:%M", text))
+            .ok()
+    };
+    text.parse()
+        .ok()
+        .map(Rule::Instant)
+        .or_else(|| local().map(Rule::Local))
+        .filter(|_| text.contains(':'))
 }
 
 fn cron(text: &str) -> Option<Rule> {
     // As in Vixie cron, a list of hours is as fixed as one hour when the clocks change.
-    let parser = CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard).build();
+    let parser = CronParser::builder()
+        .sloppy_ranges(true)
+        .fixed_time_rule(FixedTimeRule::NoWildcard)
+        .build();
     let cron = parser.parse(text).ok()?;
     // "0 0 30 2 *" parses, and never comes.
-    cron.find_next_occurrence(&DateTime::constant(2000, 1, 1, 0, 0, 0, 0), true).ok()?;
+    cron.find_next_occurrence(&DateTime::constant(2000, 1, 1, 0, 0, 0, 0), true)
+        .ok()?;
     Some(Rule::Cron(Box::new(cron)))
 }
 

@@ -11,10 +11,20 @@ fn at(instant: &str) -> Timestamp {
 fn coming(typed: &str, zone: &str, from: &str, count: usize) -> String {
     let (zone, now) = (TimeZone::get(zone).unwrap(), at(from));
     let schedule = Schedule::parse_at(typed, now, &zone).unwrap_or_else(|_| panic!("{typed}"));
-    assert_eq!(Schedule::parse(&schedule.to_string()).as_ref(), Ok(&schedule), "it must survive the store");
-    let times = std::iter::successors(Some(now), |last| schedule.next(now, *last, &zone)).skip(1).take(count);
+    assert_eq!(
+        Schedule::parse(&schedule.to_string()).as_ref(),
+        Ok(&schedule),
+        "it must survive the store"
+    );
+    let times = std::iter::successors(Some(now), |last| schedule.next(now, *last, &zone))
+        .skip(1)
+        .take(count);
     times
-        .map(|time| time.format(&zone, "%m-%d %T%:z").replace(":00+", "+").replace(":00-", "-"))
+        .map(|time| {
+            time.format(&zone, "%m-%d %T%:z")
+                .replace(":00+", "+")
+                .replace(":00-", "-")
+        })
         .collect::<Vec<_>>()
         .join(", ")
 }
@@ -25,10 +35,16 @@ fn schedules_are_read_as_people_write_them() {
         ("0 9 * * 1", "12-28 09:00+08:00, 01-04 09:00+08:00"),
         ("`0　9 ＊ * MON`", "12-28 09:00+08:00, 01-04 09:00+08:00"),
         ("0 9 * * 7", "12-27 09:00+08:00, 01-03 09:00+08:00"),
-        ("*/20 * * * * *", "12-25 10:00:20+08:00, 12-25 10:00:40+08:00"),
+        (
+            "*/20 * * * * *",
+            "12-25 10:00:20+08:00, 12-25 10:00:40+08:00",
+        ),
         ("@daily", "12-26 00:00+08:00, 12-27 00:00+08:00"),
         ("Every 30m", "12-25 10:30+08:00, 12-25 11:00+08:00"),
-        ("every 1h 30 minutes", "12-25 11:30+08:00, 12-25 13:00+08:00"),
+        (
+            "every 1h 30 minutes",
+            "12-25 11:30+08:00, 12-25 13:00+08:00",
+        ),
         ("every 5s", "12-25 10:00:05+08:00, 12-25 10:00:10+08:00"),
         ("every hour", "12-25 11:00+08:00, 12-25 12:00+08:00"),
         ("每隔 2 天", "12-27 10:00+08:00, 12-29 10:00+08:00"),
@@ -45,16 +61,23 @@ fn schedules_are_read_as_people_write_them() {
         ("明天 8:30", "12-26 08:30+08:00"),
     ];
     for (typed, expected) in cases {
-        assert_eq!(coming(typed, "Asia/Shanghai", "2026-12-25T02:00Z", 2), expected, "{typed}");
+        assert_eq!(
+            coming(typed, "Asia/Shanghai", "2026-12-25T02:00Z", 2),
+            expected,
+            "{typed}"
+        );
     }
 }
 
 #[test]
 fn what_is_unclear_or_never_comes_is_refused() {
-    let bad = "|soon|09:00|30m|in 30m|every|every 0s|every -5m|every 5m ago|every 500ms|every 1.5s|every 2 months|every 400d|\
-               every 09:00:00|every monday|every day 25:00|0 9 * *|61 * * * *|*/0 * * * *|0 0 30 2 *|@reboot|2026-12-31|\
-               2026-02-30 09:00";
-    for typed in bad.split('|').chain([&*format!("{}0 9 * * *", "0,".repeat(60))]) {
+    let bad = "|soon|09:00|30m|in 30m|every|every 0s|every -5m|every 5m ago|every 500ms|every \
+               1.5s|every 2 months|every 400d|every 09:00:00|every monday|every day 25:00|0 9 * \
+               *|61 * * * *|*/0 * * * *|0 0 30 2 *|@reboot|2026-12-31|2026-02-30 09:00";
+    for typed in bad
+        .split('|')
+        .chain([&*format!("{}0 9 * * *", "0,".repeat(60))])
+    {
         assert_eq!(Schedule::parse(typed), Err(BadSchedule), "{typed}");
     }
 }
@@ -63,16 +86,40 @@ fn what_is_unclear_or_never_comes_is_refused() {
 fn when_the_clocks_change() {
     let (spring, autumn) = ("2026-03-08T05:45Z", "2026-11-01T04:45Z");
     let cases = [
-        ("30 2 * * *", spring, "03-08 03:00-04:00, 03-09 02:30-04:00, 03-10 02:30-04:00"),
-        ("30 2,14 * * *", spring, "03-08 03:00-04:00, 03-08 14:30-04:00, 03-09 02:30-04:00"),
+        (
+            "30 2 * * *",
+            spring,
+            "03-08 03:00-04:00, 03-09 02:30-04:00, 03-10 02:30-04:00",
+        ),
+        (
+            "30 2,14 * * *",
+            spring,
+            "03-08 03:00-04:00, 03-08 14:30-04:00, 03-09 02:30-04:00",
+        ),
         ("2026-03-08 02:30", spring, "03-08 03:30-04:00"),
-        ("30 1 * * *", autumn, "11-01 01:30-04:00, 11-02 01:30-05:00, 11-03 01:30-05:00"),
-        ("30 * * * *", autumn, "11-01 01:30-04:00, 11-01 01:30-05:00, 11-01 02:30-05:00"),
+        (
+            "30 1 * * *",
+            autumn,
+            "11-01 01:30-04:00, 11-02 01:30-05:00, 11-03 01:30-05:00",
+        ),
+        (
+            "30 * * * *",
+            autumn,
+            "11-01 01:30-04:00, 11-01 01:30-05:00, 11-01 02:30-05:00",
+        ),
         ("2026-11-01 01:30", autumn, "11-01 01:30-04:00"),
-        ("every 1h", autumn, "11-01 01:45-04:00, 11-01 01:45-05:00, 11-01 02:45-05:00"),
+        (
+            "every 1h",
+            autumn,
+            "11-01 01:45-04:00, 11-01 01:45-05:00, 11-01 02:45-05:00",
+        ),
     ];
     for (typed, from, expected) in cases {
-        assert_eq!(coming(typed, "America/New_York", from, 3), expected, "{typed}");
+        assert_eq!(
+            coming(typed, "America/New_York", from, 3),
+            expected,
+            "{typed}"
+        );
     }
 }
 

@@ -6,14 +6,15 @@ use std::path::{Component, Path};
 use serde::Deserialize;
 
 use super::{
-    Act, Branch, FACTS, Form, Gate, LOG, Motion, Need, Outcome, Parts, Route, Stage, Target, Turn, Workflow, soundness,
+    Act, Branch, FACTS, Form, Gate, LOG, Motion, Need, Outcome, Parts, Route, Stage, Target, Turn,
+    Workflow, soundness,
 };
 use crate::config::debate::Mode;
 use crate::config::source::OneOrMany;
 use crate::config::{Error, Language, choose, glob, parse_literal};
 
-const MOST_STAGES: usize = 50;
-const MOST_IN_A_LIST: usize = 10;
+const MAX_STAGES: usize = 50;
+const MAX_IN_A_LIST: usize = 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -77,7 +78,8 @@ struct Chinese {
 #[derive(Deserialize)]
 #[serde(
     untagged,
-    expecting = "write \"subtasks\", \"fixes\", or a list like [{ request = \"…\", workflow = \"trio\", lane = \"qa\" }]"
+    expecting = "write \"subtasks\", \"fixes\", or a list like [{ request = \"…\", workflow = \
+                 \"trio\", lane = \"qa\" }]"
 )]
 enum Parallel {
     Word(String),
@@ -92,11 +94,23 @@ struct Known {
 }
 
 pub fn read(path: &Path, name: &str, text: &str, language: Language) -> Result<Workflow, Error> {
-    let File { description, options, documents, stage: tables } = parse_literal(path, text)?;
-    if !(1..=MOST_STAGES).contains(&tables.len()) {
-        return Err(Error::new(path, "stage", format!("write 1 to {MOST_STAGES} [[stage]] tables")));
+    let File {
+        description,
+        options,
+        documents,
+        stage: tables,
+    } = parse_literal(path, text)?;
+    if !(1..=MAX_STAGES).contains(&tables.len()) {
+        return Err(Error::new(
+            path,
+            "stage",
+            format!("write 1 to {MAX_STAGES} [[stage]] tables"),
+        ));
     }
-    if let Some((name, _)) = documents.iter().find(|(_, place)| !is_a_documents_place(place)) {
+    if let Some((name, _)) = documents
+        .iter()
+        .find(|(_, place)| !is_a_documents_place(place))
+    {
         return Err(Error::new(
             path,
             format!("documents.{name}"),
@@ -107,26 +121,48 @@ pub fn read(path: &Path, name: &str, text: &str, language: Language) -> Result<W
     let labels = tables.iter().flat_map(|table| table.label.values());
     let known = Known {
         stages: tables.iter().map(|table| table.name.clone()).collect(),
-        facts: FACTS.into_iter().map(String::from).chain(options.iter().chain(labels).cloned()).collect(),
+        facts: FACTS
+            .into_iter()
+            .map(String::from)
+            .chain(options.iter().chain(labels).cloned())
+            .collect(),
         documents: documents.keys().cloned().collect(),
     };
-    let at = |(index, problem): (usize, String)| Error::new(path, format!("stage.{}", known.stages[index]), problem);
-    let read = |(index, table)| stage(index, table, &known, language).map_err(|problem| at((index, problem)));
-    let mut stages: Vec<_> = tables.into_iter().enumerate().map(read).collect::<Result<_, _>>()?;
-    let fixing = stages.iter().enumerate().filter(|(_, stage)| matches!(stage.act, Act::Parallel(Parts::Fixes, _)));
+    let at = |(index, problem): (usize, String)| {
+        Error::new(path, format!("stage.{}", known.stages[index]), problem)
+    };
+    let read = |(index, table)| {
+        stage(index, table, &known, language).map_err(|problem| at((index, problem)))
+    };
+    let mut stages: Vec<_> = tables
+        .into_iter()
+        .enumerate()
+        .map(read)
+        .collect::<Result<_, _>>()?;
+    let fixing = stages
+        .iter()
+        .enumerate()
+        .filter(|(_, stage)| matches!(stage.act, Act::Parallel(Parts::Fixes, _)));
     let fixing: Vec<_> = fixing.map(|(index, _)| Target::Stage(index)).collect();
     for stage in &mut stages {
         if let (Act::Turn(turn), Some(route)) = (&mut stage.act, stage.on.get(&Outcome::Rework)) {
             turn.lists_fixes = route.targets().iter().any(|target| fixing.contains(target));
         }
     }
-    let workflow = Workflow { name: name.into(), description, options, documents, stages };
+    let workflow = Workflow {
+        name: name.into(),
+        description,
+        options,
+        documents,
+        stages,
+    };
     soundness::check(&workflow).map(|()| workflow).map_err(at)
 }
 
 /// Nobody reviews a document, so it may be nothing but a Markdown file of the task's own.
 fn is_a_documents_place(place: &str) -> bool {
-    let is_plain = |part| matches!(part, Component::Normal(name) if !name.to_string_lossy().starts_with('.'));
+    let is_plain =
+        |part| matches!(part, Component::Normal(name) if !name.to_string_lossy().starts_with('.'));
     let file = place.rsplit('/').next().unwrap_or_default();
     let bare = place.replace("{task}", "").replace("{date}", "");
     file.contains("{task}")
@@ -137,78 +173,169 @@ fn is_a_documents_place(place: &str) -> bool {
 
 fn one_of(kind: &str, name: &str, known: &[String]) -> Result<usize, String> {
     let position = known.iter().position(|known| known == name);
-    position.ok_or_else(|| format!("there is no {kind} `{name}`. {}", choose(name, known.iter().map(String::as_str))))
+    position.ok_or_else(|| {
+        format!(
+            "there is no {kind} `{name}`. {}",
+            choose(name, known.iter().map(String::as_str))
+        )
+    })
 }
 
-fn stage(index: usize, mut table: Table, known: &Known, language: Language) -> Result<Stage, String> {
-    if table.name.is_empty() || table.name == "done" || known.stages[..index].contains(&table.name) {
+fn stage(
+    index: usize,
+    mut table: Table,
+    known: &Known,
+    language: Language,
+) -> Result<Stage, String> {
+    if table.name.is_empty() || table.name == "done" || known.stages[..index].contains(&table.name)
+    {
         return Err("this name is missing or taken; choose another".into());
     }
-    for fact in table.when.iter().chain(&table.unless).chain(table.gate.iter().flat_map(|gate| &gate.unless)) {
+    for fact in table
+        .when
+        .iter()
+        .chain(&table.unless)
+        .chain(table.gate.iter().flat_map(|gate| &gate.unless))
+    {
         one_of("fact, option or label", fact, &known.facts)?;
     }
-    let zh = Some(std::mem::take(&mut table.zh)).filter(|_| language == Language::Chinese).unwrap_or_default();
+    let zh = Some(std::mem::take(&mut table.zh))
+        .filter(|_| language == Language::Chinese)
+        .unwrap_or_default();
     table.ask = table.ask.map(|question| zh.ask.unwrap_or(question));
-    let signers: Vec<_> = OneOrMany::list(table.role.take()).iter().map(|role| role.to_lowercase()).collect();
+    let signers: Vec<_> = OneOrMany::list(table.role.take())
+        .iter()
+        .map(|role| role.to_lowercase())
+        .collect();
     let act = act(&table, &signers)?;
     if let Some(name) = &table.document {
         one_of("document", name, &known.documents)?;
         if name == LOG || !matches!(act, Act::Turn(_) | Act::Record(_)) {
-            return Err("`document` is for a bot's stage or a record, and the gateway writes the log".into());
+            return Err(
+                "`document` is for a bot's stage or a record, and the gateway writes the log"
+                    .into(),
+            );
         }
     }
     if !table.label.is_empty() && signers.is_empty() {
         return Err("say who signs its label, like role = \"pm\"".into());
     }
     let outcome = |word: &String, among: &[Outcome]| {
-        one_of("outcome", word, &among.iter().map(ToString::to_string).collect::<Vec<_>>()).map(|nth| among[nth])
+        one_of(
+            "outcome",
+            word,
+            &among.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        )
+        .map(|nth| among[nth])
     };
     let target = |name: &String| {
-        if name == "done" { Ok(Target::Done) } else { one_of("stage", name, &known.stages).map(Target::Stage) }
+        if name == "done" {
+            Ok(Target::Done)
+        } else {
+            one_of("stage", name, &known.stages).map(Target::Stage)
+        }
     };
-    let next =
-        if act == Act::Merge || index + 1 == known.stages.len() { Target::Done } else { Target::Stage(index + 1) };
+    let next = if act == Act::Merge || index + 1 == known.stages.len() {
+        Target::Done
+    } else {
+        Target::Stage(index + 1)
+    };
     let mut on = BTreeMap::from([(act.outcomes()[0], Route::Always(next))]);
     for (word, written) in &table.on {
         let route = match written {
             OneOrMany::One(name) => Route::Always(target(name)?),
-            OneOrMany::Many(names) if (1..=MOST_IN_A_LIST).contains(&names.len()) => {
+            OneOrMany::Many(names) if (1..=MAX_IN_A_LIST).contains(&names.len()) => {
                 Route::InTurn(names.iter().map(target).collect::<Result<_, _>>()?)
             }
-            OneOrMany::Many(_) => return Err(format!("list 1 to {MOST_IN_A_LIST} stages for `on.{word}`")),
+            OneOrMany::Many(_) => {
+                return Err(format!("list 1 to {MAX_IN_A_LIST} stages for `on.{word}`"));
+            }
         };
-        on.insert(outcome(word, &act.outcomes()[usize::from(act == Act::Merge)..])?, route);
+        on.insert(
+            outcome(word, &act.outcomes()[usize::from(act == Act::Merge)..])?,
+            route,
+        );
     }
-    let labels = table.label.into_iter().map(|(word, label)| Ok((outcome(&word, act.outcomes())?, label)));
+    let labels = table
+        .label
+        .into_iter()
+        .map(|(word, label)| Ok((outcome(&word, act.outcomes())?, label)));
     let labels = labels.collect::<Result<_, String>>()?;
-    let gate = table.gate.map(|GateTable { name, needs, unless }| Gate {
+    let gate = table.gate.map(
+        |GateTable {
+             name,
+             needs,
+             unless,
+         }| Gate {
+            name,
+            needs: needs.iter().map(|it| need(it)).collect(),
+            unless,
+        },
+    );
+    let Table {
         name,
-        needs: needs.iter().map(|it| need(it)).collect(),
+        when,
         unless,
-    });
-    let Table { name, when, unless, document, .. } = table;
-    Ok(Stage { name, title: zh.name, when, unless, act, on, gate, labels, signers, document })
+        document,
+        ..
+    } = table;
+    Ok(Stage {
+        name,
+        title: zh.name,
+        when,
+        unless,
+        act,
+        on,
+        gate,
+        labels,
+        signers,
+        document,
+    })
 }
 
 fn need(words: &str) -> Need {
     match (words.rsplit_once(" by "), words.strip_prefix("final ")) {
-        (Some((name, by)), _) => Need::Label { name: name.into(), by: by.to_lowercase() },
-        (None, name) => Need::Document { name: name.unwrap_or(words).into(), is_final: name.is_some() },
+        (Some((name, by)), _) => Need::Label {
+            name: name.into(),
+            by: by.to_lowercase(),
+        },
+        (None, name) => Need::Document {
+            name: name.unwrap_or(words).into(),
+            is_final: name.is_some(),
+        },
     }
 }
 
 fn act(table: &Table, roles: &[String]) -> Result<Act, String> {
-    let Table { submit, check, ask, parallel, debate, record, merge, publish, .. } = table;
+    let Table {
+        submit,
+        check,
+        ask,
+        parallel,
+        debate,
+        record,
+        merge,
+        publish,
+        ..
+    } = table;
     let kinds = [
-        submit.as_ref().map(|form| turn(table, form, roles).map(Act::Turn)),
+        submit
+            .as_ref()
+            .map(|form| turn(table, form, roles).map(Act::Turn)),
         check.as_ref().map(|check| match &**check {
             "verify" => Ok(Act::Verify),
             _ => Err("write check = \"verify\"; the commands are the project's".into()),
         }),
         ask.clone().map(|question| Ok(Act::Ask(question))),
-        parallel.as_ref().map(|parallel| parts(parallel).map(|parts| Act::Parallel(parts, table.workflow.clone()))),
+        parallel.as_ref().map(|parallel| {
+            parts(parallel).map(|parts| Act::Parallel(parts, table.workflow.clone()))
+        }),
         debate.as_deref().map(Mode::parse).map(|mode| {
-            Ok(Act::Debate(Motion { mode: mode?, teams: table.teams.clone(), question: table.prompt.clone() }))
+            Ok(Act::Debate(Motion {
+                mode: mode?,
+                teams: table.teams.clone(),
+                question: table.prompt.clone(),
+            }))
         }),
         record.clone().map(|text| Ok(Act::Record(text))),
         merge.then_some(Ok(Act::Merge)),
@@ -217,16 +344,37 @@ fn act(table: &Table, roles: &[String]) -> Result<Act, String> {
     let mut given = kinds.into_iter().flatten();
     let (Some(act), None) = (given.next(), given.next()) else {
         return Err(
-            "give exactly one of `submit`, `check`, `ask`, `parallel`, `debate`, `record`, `merge` and `publish`"
+            "give exactly one of `submit`, `check`, `ask`, `parallel`, `debate`, `record`, \
+             `merge` and `publish`"
                 .into(),
         );
     };
     let (act, form) = (act?, submit.as_deref());
     let misplaced = [
-        ("prompt", table.prompt.is_some(), form.is_some() || debate.is_some(), "a bot's stage or a debate"),
-        ("teams", !table.teams.is_empty(), debate.is_some(), "a debate"),
-        ("model", table.model.is_some(), form.is_some(), "a bot's stage"),
-        ("otherwise", table.otherwise.is_some(), form.is_some(), "a bot's stage"),
+        (
+            "prompt",
+            table.prompt.is_some(),
+            form.is_some() || debate.is_some(),
+            "a bot's stage or a debate",
+        ),
+        (
+            "teams",
+            !table.teams.is_empty(),
+            debate.is_some(),
+            "a debate",
+        ),
+        (
+            "model",
+            table.model.is_some(),
+            form.is_some(),
+            "a bot's stage",
+        ),
+        (
+            "otherwise",
+            table.otherwise.is_some(),
+            form.is_some(),
+            "a bot's stage",
+        ),
         ("hand_off", table.hand_off, form.is_some(), "a bot's stage"),
         (
             "role",
@@ -234,18 +382,41 @@ fn act(table: &Table, roles: &[String]) -> Result<Act, String> {
             matches!(act, Act::Turn(_) | Act::Record(_) | Act::Merge),
             "a bot's stage, a record or the merge",
         ),
-        ("writes", !table.writes.is_empty(), form == Some("work"), "submit = \"work\""),
-        ("max_lines", table.max_lines.is_some(), form == Some("work"), "submit = \"work\""),
-        ("artifact", table.artifact.is_some(), form == Some("result"), "submit = \"result\""),
+        (
+            "writes",
+            !table.writes.is_empty(),
+            form == Some("work"),
+            "submit = \"work\"",
+        ),
+        (
+            "max_lines",
+            table.max_lines.is_some(),
+            form == Some("work"),
+            "submit = \"work\"",
+        ),
+        (
+            "artifact",
+            table.artifact.is_some(),
+            form == Some("result"),
+            "submit = \"result\"",
+        ),
         (
             "checkout",
             table.checkout,
             matches!(form, Some("order" | "design" | "decision")),
             "an order, a design or a decision",
         ),
-        ("workflow", table.workflow.is_some(), parallel.is_some(), "`parallel`"),
+        (
+            "workflow",
+            table.workflow.is_some(),
+            parallel.is_some(),
+            "`parallel`",
+        ),
     ];
-    match misplaced.into_iter().find(|(_, is_given, fits, _)| *is_given && !fits) {
+    match misplaced
+        .into_iter()
+        .find(|(_, is_given, fits, _)| *is_given && !fits)
+    {
         Some((key, .., place)) => Err(format!("`{key}` is only for {place}")),
         None => Ok(act),
     }
@@ -255,8 +426,14 @@ fn parts(parallel: &Parallel) -> Result<Parts, String> {
     match parallel {
         Parallel::Word(word) if word == "subtasks" => Ok(Parts::Subtasks),
         Parallel::Word(word) if word == "fixes" => Ok(Parts::Fixes),
-        Parallel::Listed(branches) if Branch::are_sound(branches) => Ok(Parts::Listed(branches.clone())),
-        _ => Err("`parallel` is \"subtasks\", \"fixes\", or a list of 1 to 10 requests whose `after` names only earlier ones".into()),
+        Parallel::Listed(branches) if Branch::are_sound(branches) => {
+            Ok(Parts::Listed(branches.clone()))
+        }
+        _ => Err(
+            "`parallel` is \"subtasks\", \"fixes\", or a list of 1 to 10 requests whose `after` \
+             names only earlier ones"
+                .into(),
+        ),
     }
 }
 
@@ -265,7 +442,9 @@ fn turn(table: &Table, form: &str, roles: &[String]) -> Result<Turn, String> {
     if table.writes.iter().any(|pattern| glob(pattern).is_none()) {
         return Err("`writes` lists patterns like \"docs/**\"".into());
     }
-    let [role] = roles else { return Err("say whose stage it is, like role = \"coder\"".into()) };
+    let [role] = roles else {
+        return Err("say whose stage it is, like role = \"coder\"".into());
+    };
     Ok(Turn {
         role: role.clone(),
         otherwise: table.otherwise.as_ref().map(|role| role.to_lowercase()),
@@ -285,8 +464,12 @@ impl Branch {
     /// Waiting only for earlier ones, they cannot form a cycle.
     pub fn are_sound(branches: &[Self]) -> bool {
         let is_sound = |(index, branch): (usize, &Self)| {
-            !branch.request.trim().is_empty() && branch.after.iter().all(|earlier| (1..=index).contains(earlier))
+            !branch.request.trim().is_empty()
+                && branch
+                    .after
+                    .iter()
+                    .all(|earlier| (1..=index).contains(earlier))
         };
-        (1..=MOST_IN_A_LIST).contains(&branches.len()) && branches.iter().enumerate().all(is_sound)
+        (1..=MAX_IN_A_LIST).contains(&branches.len()) && branches.iter().enumerate().all(is_sound)
     }
 }

@@ -229,27 +229,50 @@ impl Act {
 impl Stage {
     pub fn plain(name: &str, act: Act) -> Self {
         let (title, when, unless, on, gate, labels, signers, document) = Default::default();
-        Self { name: name.into(), title, when, unless, act, on, gate, labels, signers, document }
+        Self {
+            name: name.into(),
+            title,
+            when,
+            unless,
+            act,
+            on,
+            gate,
+            labels,
+            signers,
+            document,
+        }
     }
 
     pub fn provides(&self, need: &Need) -> bool {
         match need {
-            Need::Label { name, by } => self.signers.contains(by) && self.labels.values().any(|label| label == name),
-            Need::Document { name, .. } => self.document.as_ref() == Some(name) || name == LOG && self.turn().is_some(),
+            Need::Label { name, by } => {
+                self.signers.contains(by) && self.labels.values().any(|label| label == name)
+            }
+            Need::Document { name, .. } => {
+                self.document.as_ref() == Some(name) || name == LOG && self.turn().is_some()
+            }
         }
     }
 
     /// The workflows that its own tasks name.
     pub fn workflows(&self) -> Vec<&String> {
         match &self.act {
-            Act::Parallel(Parts::Listed(all), usual) => all.iter().flat_map(|it| &it.workflow).chain(usual).collect(),
+            Act::Parallel(Parts::Listed(all), usual) => all
+                .iter()
+                .flat_map(|it| &it.workflow)
+                .chain(usual)
+                .collect(),
             Act::Parallel(_, usual) => usual.iter().collect(),
             _ => Vec::new(),
         }
     }
 
     pub fn turn(&self) -> Option<&Turn> {
-        if let Act::Turn(turn) = &self.act { Some(turn) } else { None }
+        if let Act::Turn(turn) = &self.act {
+            Some(turn)
+        } else {
+            None
+        }
     }
 
     pub fn form(&self) -> Option<Form> {
@@ -268,7 +291,9 @@ impl Workflow {
 
     /// The role whose work it is, which a task's owner takes.
     pub fn maker(&self) -> Option<&Turn> {
-        [Form::Work, Form::Result].into_iter().find_map(|form| self.turns().find(|turn| turn.form == form))
+        [Form::Work, Form::Result]
+            .into_iter()
+            .find_map(|form| self.turns().find(|turn| turn.form == form))
     }
 
     /// The stages whose work a stage passes judgement on.
@@ -276,13 +301,20 @@ impl Workflow {
         let returns_to = judge.on.get(&Outcome::Rework).map(Route::targets);
         let is_judged = move |(index, made): &(usize, &Stage)| match (judge.form(), made.form()) {
             // A reviewer that has made a fix is passed over.
-            (Some(Form::Review), Some(Form::Work)) => !made.labels.values().any(|it| judge.unless.as_ref() == Some(it)),
+            (Some(Form::Review), Some(Form::Work)) => !made
+                .labels
+                .values()
+                .any(|it| judge.unless.as_ref() == Some(it)),
             (Some(Form::Decision), Some(Form::Result)) => {
                 returns_to.is_none_or(|it| it.contains(&Target::Stage(*index)))
             }
             _ => false,
         };
-        self.stages.iter().enumerate().filter(is_judged).filter_map(|(_, made)| made.turn())
+        self.stages
+            .iter()
+            .enumerate()
+            .filter(is_judged)
+            .filter_map(|(_, made)| made.turn())
     }
 
     pub fn publishes(&self) -> bool {
@@ -291,13 +323,24 @@ impl Workflow {
 
     /// Where a stage leads when it is skipped.
     pub fn after(&self, stage: usize) -> Target {
-        if stage + 1 < self.stages.len() { Target::Stage(stage + 1) } else { Target::Done }
+        if stage + 1 < self.stages.len() {
+            Target::Stage(stage + 1)
+        } else {
+            Target::Done
+        }
     }
 }
 
 impl Form {
-    pub const ALL: [Self; 7] =
-        [Self::Order, Self::Design, Self::Work, Self::Review, Self::Ruling, Self::Decision, Self::Result];
+    pub const ALL: [Self; 7] = [
+        Self::Order,
+        Self::Design,
+        Self::Work,
+        Self::Review,
+        Self::Ruling,
+        Self::Decision,
+        Self::Result,
+    ];
 }
 
 impl fmt::Display for Form {
@@ -310,7 +353,9 @@ impl fmt::Display for Need {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Label { name, by } => write!(formatter, "{name} by {by}"),
-            Self::Document { name, is_final } => write!(formatter, "{}{name}", if *is_final { "final " } else { "" }),
+            Self::Document { name, is_final } => {
+                write!(formatter, "{}{name}", if *is_final { "final " } else { "" })
+            }
         }
     }
 }

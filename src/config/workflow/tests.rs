@@ -33,18 +33,46 @@ stage = [
 #[test]
 fn each_fault_names_its_stage_and_its_fix() {
     let faults = [
-        ("on.fail = [\"notes\"]", "on.fail = 'notes'", "stage.notes`: it is in a loop with no bound"),
-        ("on.fail = [\"notes\"]", "on.fail = ['note']", "Did you mean `notes`?"),
+        (
+            "on.fail = [\"notes\"]",
+            "on.fail = 'notes'",
+            "stage.notes`: it is in a loop with no bound",
+        ),
+        (
+            "on.fail = [\"notes\"]",
+            "on.fail = ['note']",
+            "Did you mean `notes`?",
+        ),
         ("on.fail", "on.failed", "no outcome `failed`"),
-        ("role = \"reviewer\"", "role = 'Writer'", "stage.review`: the role `writer` would review its own work"),
-        ("hand_off = true", "on.done = 'halves'", "stage.direction`: nothing leads"),
+        (
+            "role = \"reviewer\"",
+            "role = 'Writer'",
+            "stage.review`: the role `writer` would review its own work",
+        ),
+        (
+            "hand_off = true",
+            "on.done = 'halves'",
+            "stage.direction`: nothing leads",
+        ),
         ("on.red = [\"notes\"]", "on.red = 'merge'", "unreviewed"),
         ("on.red = [\"notes\"]", "on.red = 'done'", "unmerged"),
         ("on.red = [\"notes\"]", "unless = 'trivial'", "unverified"),
-        ("on.deny = [\"research\"]", "on.deny = 'review'", "before any work"),
-        ("merge = true", "merge = true, when = 'friday'", "no fact, option or label `friday`"),
+        (
+            "on.deny = [\"research\"]",
+            "on.deny = 'review'",
+            "before any work",
+        ),
+        (
+            "merge = true",
+            "merge = true, when = 'friday'",
+            "no fact, option or label `friday`",
+        ),
         ("merge = true", "merge = true, ask = 'Sure?'", "exactly one"),
-        ("merge = true", "merge = true, on.done = 'notes'", "no outcome `done`"),
+        (
+            "merge = true",
+            "merge = true, on.done = 'notes'",
+            "no outcome `done`",
+        ),
         ("name = \"merge\"", "name = 'verify'", "taken"),
         ("after = [1]", "after = [2]", "only earlier"),
         ("role = \"analyst\", ", "", "whose stage"),
@@ -53,19 +81,47 @@ fn each_fault_names_its_stage_and_its_fix() {
             "merge = true, gate = { name = 'G', needs = ['OK by writer'] }",
             "no stage gives `OK by writer`",
         ),
-        ("merge = true", "merge = true, label.done = 'CLOSED'", "who signs"),
-        ("merge = true", "merge = true, max_lines = 3", "`max_lines` is only for"),
+        (
+            "merge = true",
+            "merge = true, label.done = 'CLOSED'",
+            "who signs",
+        ),
+        (
+            "merge = true",
+            "merge = true, max_lines = 3",
+            "`max_lines` is only for",
+        ),
         ("hand_off = true", "document = 'spec'", "no document `spec`"),
-        ("stage = [", "documents.spec = '.github/{task}.md'\nstage = [", "documents.spec"),
-        ("stage = [", "documents.spec = 'src/{task}.rs'\nstage = [", "documents.spec"),
-        ("stage = [", "documents.spec = '{task}/AGENTS.md'\nstage = [", "documents.spec"),
+        (
+            "stage = [",
+            "documents.spec = '.github/{task}.md'\nstage = [",
+            "documents.spec",
+        ),
+        (
+            "stage = [",
+            "documents.spec = 'src/{task}.rs'\nstage = [",
+            "documents.spec",
+        ),
+        (
+            "stage = [",
+            "documents.spec = '{task}/AGENTS.md'\nstage = [",
+            "documents.spec",
+        ),
         ("check = \"verify\"", "chek = 'verify'", "chek"),
     ];
     for (from, to, expected) in faults {
-        let error = file::read(Path::new("site.toml"), "site", &PIPELINE.replacen(from, to, 1), Language::English)
-            .unwrap_err()
-            .to_string();
-        assert!(error.starts_with("site.toml") && error.contains(expected), "{to}: {error}");
+        let error = file::read(
+            Path::new("site.toml"),
+            "site",
+            &PIPELINE.replacen(from, to, 1),
+            Language::English,
+        )
+        .unwrap_err()
+        .to_string();
+        assert!(
+            error.starts_with("site.toml") && error.contains(expected),
+            "{to}: {error}"
+        );
     }
 }
 
@@ -77,8 +133,16 @@ fn nothing_leads_to_publishing_but_a_leads_consent() {
         ("on.deny = [\"launch\", \"launch\"]", "on.deny = 'publish'"),
         (confirm, &format!("{confirm}\nwhen = 'high_risk'")),
     ] {
-        let error =
-            file::read(Path::new("site.toml"), "site", &site.replacen(from, to, 1), Language::English).unwrap_err();
-        assert!(error.to_string().contains("only a lead can publish"), "{error}");
+        let error = file::read(
+            Path::new("site.toml"),
+            "site",
+            &site.replacen(from, to, 1),
+            Language::English,
+        )
+        .unwrap_err();
+        assert!(
+            error.to_string().contains("only a lead can publish"),
+            "{error}"
+        );
     }
 }

@@ -26,7 +26,8 @@ struct Wire {
 }
 
 impl Wire {
-    /// The server joins neighbours of one role. Doing it here would change a message that was already sent.
+    /// The server joins neighbours of one role. Doing it here would change a message that was
+    /// already sent.
     fn push(&mut self, role: &str, content: Vec<Value>) {
         let message = json!({"role": role, "content": content});
         self.prefix = fingerprint(&format!("{}{message}", self.prefix));
@@ -35,14 +36,21 @@ impl Wire {
 
     /// A model speaks only after a user.
     fn prompt(&mut self) {
-        if self.messages.last().is_none_or(|last| last["role"] != "user") {
+        if self
+            .messages
+            .last()
+            .is_none_or(|last| last["role"] != "user")
+        {
             self.push("user", vec![text("Continue.")]);
         }
     }
 
     fn push_answer(&mut self, said: &Said) {
         self.prompt();
-        let is_bound_here = said.opaque.and_then(|opaque| opaque.get(PREFIX)).is_some_and(|it| *it == self.prefix);
+        let is_bound_here = said
+            .opaque
+            .and_then(|opaque| opaque.get(PREFIX))
+            .is_some_and(|it| *it == self.prefix);
         let blocks = parts::split(said).into_iter().filter_map(|part| match part {
             Part::Thought(block) => is_bound_here.then_some(block),
             Part::Text(words, _) => Some(text(&words)),
@@ -69,13 +77,24 @@ fn text(text: &str) -> Value {
 pub fn body(history: &Adapted) -> (Body, String) {
     let model = history.model;
     let tools = history.tools.iter();
-    let tools: Vec<_> =
-        tools.map(|it| Tool { name: &it.name, description: &it.description, input_schema: &it.parameters }).collect();
+    let tools: Vec<_> = tools
+        .map(|it| Tool {
+            name: &it.name,
+            description: &it.description,
+            input_schema: &it.parameters,
+        })
+        .collect();
 
-    let mut wire = Wire { messages: Vec::new(), prefix: fingerprint(raw(&(history.system, &tools)).get()) };
+    let mut wire = Wire {
+        messages: Vec::new(),
+        prefix: fingerprint(raw(&(history.system, &tools)).get()),
+    };
     for entry in &history.entries {
         match entry {
-            Entry::User { text: words, pictures } => {
+            Entry::User {
+                text: words,
+                pictures,
+            } => {
                 let images = pictures.iter().map(|it| {
                     json!({"type": "image", "source": {"type": "base64", "media_type": it.media_type, "data": it.base64}})
                 });
@@ -86,19 +105,32 @@ pub fn body(history: &Adapted) -> (Body, String) {
     }
     wire.prompt();
 
-    let max_tokens = model.max_output.map_or(DEFAULT_MAX_OUTPUT.min(model.context / 4), |tokens| tokens as usize);
+    let max_tokens = model
+        .max_output
+        .map_or(DEFAULT_MAX_OUTPUT.min(model.context / 4), |tokens| {
+            tokens as usize
+        });
     let mut body = json!({"model": model.model, "stream": true, "max_tokens": max_tokens});
     let mut system = text(history.system);
     if model.cache {
-        // At the top level the mark follows the conversation's end, with no message rewritten to move it.
+        // At the top level the mark follows the conversation's end, with no message rewritten to
+        // move it.
         body["cache_control"] = json!({"type": "ephemeral"});
-        // This one outlives a compaction. A longer-lived mark may not follow a shorter, so both are alike.
-        system["cache_control"] = model.extra.get("cache_control").unwrap_or(&body["cache_control"]).clone();
+        // This one outlives a compaction. A longer-lived mark may not follow a shorter, so both are
+        // alike.
+        system["cache_control"] = model
+            .extra
+            .get("cache_control")
+            .unwrap_or(&body["cache_control"])
+            .clone();
     }
     if !history.system.trim().is_empty() {
         body["system"] = json!([system]);
     }
-    (history.close(body, &tools, "messages", wire.messages), wire.prefix)
+    (
+        history.close(body, &tools, "messages", wire.messages),
+        wire.prefix,
+    )
 }
 
 #[cfg(test)]
@@ -113,19 +145,35 @@ mod tests {
     fn thinking_goes_back_only_while_all_before_it_is_unchanged() {
         let (model, pictures) = (test_model("provider = 'anthropic'"), Pictures::default());
         let build = |system, tools: &[&ToolSpec], messages: &[Message]| {
-            let (body, prefix) = body(&Adapted::new(&model, &Request { system, messages, tools }, &pictures));
+            let (body, prefix) = body(&Adapted::new(
+                &model,
+                &Request {
+                    system,
+                    messages,
+                    tools,
+                },
+                &pictures,
+            ));
             (raw(&body).get().matches("signature").count(), prefix)
         };
         let go_on = |system, messages: &mut Vec<Message>| {
-            let parts = vec![Part::Thought(json!({"signature": "s"})), Part::Text("hi".into(), Value::Null)];
+            let parts = vec![
+                Part::Thought(json!({"signature": "s"})),
+                Part::Text("hi".into(), Value::Null),
+            ];
             let mut said = parts::join(answer::blank(&model), parts);
-            said.opaque.insert(PREFIX.into(), build(system, &[], messages).1.into());
+            said.opaque
+                .insert(PREFIX.into(), build(system, &[], messages).1.into());
             messages.extend([Message::Assistant(said), Message::user("more")]);
         };
         let mut messages = vec![Message::user("first")];
         go_on("S", &mut messages);
         go_on("S", &mut messages);
-        let tool = ToolSpec { name: "t".into(), description: String::new(), parameters: json!({}).into() };
+        let tool = ToolSpec {
+            name: "t".into(),
+            description: String::new(),
+            parameters: json!({}).into(),
+        };
         assert_eq!(build("S", &[], &messages).0, 2);
         assert_eq!(build("S", &[&tool], &messages).0, 0);
         assert_eq!(build("S", &[], &messages[2..]).0, 0);
@@ -136,16 +184,31 @@ mod tests {
 
     #[test]
     fn a_history_from_another_provider_is_made_acceptable() {
-        let mut said = calling(&test_model("provider = 'minimax'"), "functions.t:0", r#"{"a":1}"#);
+        let mut said = calling(
+            &test_model("provider = 'minimax'"),
+            "functions.t:0",
+            r#"{"a":1}"#,
+        );
         said.text = "<think>hm</think>\n".into();
         let said = Message::Assistant(said);
-        let messages = [said.clone(), Message::user(""), result("functions.t:0"), said];
+        let messages = [
+            said.clone(),
+            Message::user(""),
+            result("functions.t:0"),
+            said,
+        ];
         let body = body_of(&test_model("provider = 'anthropic'"), &messages);
-        let id = |index: usize| body["messages"][index]["content"][0]["id"].as_str().unwrap();
+        let id = |index: usize| {
+            body["messages"][index]["content"][0]["id"]
+                .as_str()
+                .unwrap()
+        };
         let call = |id| json!({"role": "assistant", "content": [{"type": "tool_use", "id": id, "name": "t", "input": {"a": 1}}]});
         let user = |block| json!({"role": "user", "content": [block]});
         let answer = |id, text, failed| {
-            user(json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": failed}))
+            user(
+                json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": failed}),
+            )
         };
         let expected = [
             user(text("Continue.")),

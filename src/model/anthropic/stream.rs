@@ -11,7 +11,12 @@ use crate::model::parts::{self, Part};
 use crate::model::transport::{Assemble, Stage};
 use crate::model::{Assistant, Completion, Delta, Error, Kind, ToolCall, Usage, Watcher};
 
-const COUNTS: [&str; 4] = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"];
+const COUNTS: [&str; 4] = [
+    "input_tokens",
+    "cache_creation_input_tokens",
+    "cache_read_input_tokens",
+    "output_tokens",
+];
 
 pub struct Assembly {
     message: Assistant,
@@ -40,10 +45,17 @@ impl Assembly {
     fn count(&mut self, usage: &Value, watch: Watcher) {
         if usage.is_object() {
             for (count, field) in self.counts.iter_mut().zip(COUNTS) {
-                *count = usage[field].as_u64().filter(|count| *count > 0).unwrap_or(*count);
+                *count = usage[field]
+                    .as_u64()
+                    .filter(|count| *count > 0)
+                    .unwrap_or(*count);
             }
             let [input, written, cached, output] = self.counts;
-            watch(Delta::Usage(Usage { input: input.saturating_add(written), cached, output }));
+            watch(Delta::Usage(Usage {
+                input: input.saturating_add(written),
+                cached,
+                output,
+            }));
         }
     }
 
@@ -60,11 +72,19 @@ impl Assembly {
 
     fn extend(&mut self, index: u64, delta: &Value, watch: Watcher) -> Result<(), Error> {
         for field in ["text", "thinking", "partial_json", "signature"] {
-            let Some(piece) = text_of(&delta[field]) else { continue };
-            let block =
-                self.blocks.get_mut(&index).ok_or_else(|| Error::new(Kind::Unavailable, "the answer was garbled"))?;
+            let Some(piece) = text_of(&delta[field]) else {
+                continue;
+            };
+            let block = self
+                .blocks
+                .get_mut(&index)
+                .ok_or_else(|| Error::new(Kind::Unavailable, "the answer was garbled"))?;
             answer::extend(&mut block[field], piece);
-            *if field == "text" { &mut self.size.text } else { &mut self.size.rest } += piece.len();
+            *if field == "text" {
+                &mut self.size.text
+            } else {
+                &mut self.size.rest
+            } += piece.len();
             match field {
                 "text" => watch(Delta::Text(piece)),
                 "signature" => {}
@@ -81,9 +101,20 @@ fn part(block: Value) -> Option<Part> {
         "text" => Some(Part::Text(field("text"), Value::Null)),
         "thinking" | "redacted_thinking" => Some(Part::Thought(block)),
         "tool_use" => {
-            let whole = || block.get("input").filter(|input| input.is_object()).map(Value::to_string);
-            let arguments = text_of(&block["partial_json"]).map(String::from).or_else(whole).unwrap_or_default();
-            Some(Part::Call(ToolCall::new(field("id"), field("name"), arguments), Value::Null))
+            let whole = || {
+                block
+                    .get("input")
+                    .filter(|input| input.is_object())
+                    .map(Value::to_string)
+            };
+            let arguments = text_of(&block["partial_json"])
+                .map(String::from)
+                .or_else(whole)
+                .unwrap_or_default();
+            Some(Part::Call(
+                ToolCall::new(field("id"), field("name"), arguments),
+                Value::Null,
+            ))
         }
         _ => None,
     }
@@ -110,7 +141,12 @@ impl Assemble for Assembly {
             "message_stop" => self.is_over = true,
             _ => {}
         }
-        self.size.check(self.blocks.values().filter(|block| block["type"] == "tool_use").count())
+        self.size.check(
+            self.blocks
+                .values()
+                .filter(|block| block["type"] == "tool_use")
+                .count(),
+        )
     }
 
     fn stage(&self) -> Stage {
@@ -145,7 +181,10 @@ mod tests {
     use crate::model::tests::{Seen, run};
 
     fn assemble(events: &[Value]) -> (Result<Completion, Kind>, Seen) {
-        run(Assembly::new(&test_model("provider = 'anthropic'"), String::new()), events)
+        run(
+            Assembly::new(&test_model("provider = 'anthropic'"), String::new()),
+            events,
+        )
     }
 
     fn start(index: u8, block: Value) -> Value {
@@ -171,38 +210,80 @@ mod tests {
             start(1, json!({"type": "text", "text": "h"})),
             delta(1, "text", "i"),
             json!({"type": "something_new"}),
-            start(2, json!({"type": "tool_use", "id": "a", "name": "t", "input": {}})),
+            start(
+                2,
+                json!({"type": "tool_use", "id": "a", "name": "t", "input": {}}),
+            ),
             delta(2, "partial_json", "{\"k\""),
             delta(2, "partial_json", ":1}"),
-            start(3, json!({"type": "tool_use", "id": "b", "name": "t", "input": {}})),
+            start(
+                3,
+                json!({"type": "tool_use", "id": "b", "name": "t", "input": {}}),
+            ),
             delta(3, "partial_json", ""),
             stop("tool_use"),
         ]);
         let message = completion.unwrap().message;
-        assert_eq!(message.calls.iter().map(|call| &call.arguments).collect::<Vec<_>>(), ["{\"k\":1}", "{}"]);
-        assert_eq!([message.text, seen.text, seen.hidden], ["hi", "hi", "plan{\"k\":1}"]);
-        assert_eq!(seen.usage, Usage { input: 10, cached: 70, output: 31 });
+        assert_eq!(
+            message
+                .calls
+                .iter()
+                .map(|call| &call.arguments)
+                .collect::<Vec<_>>(),
+            ["{\"k\":1}", "{}"]
+        );
+        assert_eq!(
+            [message.text, seen.text, seen.hidden],
+            ["hi", "hi", "plan{\"k\":1}"]
+        );
+        assert_eq!(
+            seen.usage,
+            Usage {
+                input: 10,
+                cached: 70,
+                output: 31
+            }
+        );
     }
 
     #[test]
     fn only_a_proper_ending_is_an_answer() {
-        let (text, call) = (start(0, json!({"type": "text", "text": "hi"})), start(0, json!({"type": "tool_use"})));
+        let (text, call) = (
+            start(0, json!({"type": "text", "text": "hi"})),
+            start(0, json!({"type": "tool_use"})),
+        );
         let error = |kind| json!({"type": "error", "error": {"type": kind, "message": "m"}});
         let cases = [
             (&text, stop("end_turn"), Ok(false)),
             (&text, stop("max_tokens"), Ok(true)),
             (&call, stop("max_tokens"), Err(Kind::CutOff)),
             (&text, stop("refusal"), Err(Kind::Filtered)),
-            (&text, stop("model_context_window_exceeded"), Err(Kind::Overflow)),
+            (
+                &text,
+                stop("model_context_window_exceeded"),
+                Err(Kind::Overflow),
+            ),
             (&call, delta(0, "partial_json", "{"), Err(Kind::Unavailable)),
             (&text, delta(7, "text", "stray"), Err(Kind::Unavailable)),
             (&text, error("overloaded_error"), Err(Kind::Unavailable)),
             (&text, error("invalid_request_error"), Err(Kind::Rejected)),
-            (&text, delta(0, "text", &"x".repeat(answer::LONGEST_TEXT)), Err(Kind::Rejected)),
-            (&json!(1), json!({"type": "message", "content": [7], "stop_reason": "end_turn"}), Ok(false)),
+            (
+                &text,
+                delta(0, "text", &"x".repeat(answer::LONGEST_TEXT)),
+                Err(Kind::Rejected),
+            ),
+            (
+                &json!(1),
+                json!({"type": "message", "content": [7], "stop_reason": "end_turn"}),
+                Ok(false),
+            ),
         ];
         for (number, (first, last, expected)) in cases.into_iter().enumerate() {
-            assert_eq!(assemble(&[first.clone(), last]).0.map(|it| it.cut_off), expected, "case {number}");
+            assert_eq!(
+                assemble(&[first.clone(), last]).0.map(|it| it.cut_off),
+                expected,
+                "case {number}"
+            );
         }
     }
 }

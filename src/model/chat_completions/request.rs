@@ -18,10 +18,18 @@ struct Tool<'a> {
 
 pub fn body(history: &Adapted) -> Body {
     let model = history.model;
-    let mut body = json!({"model": model.model, "stream": true, "stream_options": {"include_usage": true}});
+    let mut body =
+        json!({"model": model.model, "stream": true, "stream_options": {"include_usage": true}});
     if let Some(tokens) = model.max_output {
-        let is_new = matches!(model.vendor, Vendor::OpenAi | Vendor::Kimi | Vendor::MiniMax);
-        body[if is_new { "max_completion_tokens" } else { "max_tokens" }] = tokens.into();
+        let is_new = matches!(
+            model.vendor,
+            Vendor::OpenAi | Vendor::Kimi | Vendor::MiniMax
+        );
+        body[if is_new {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        }] = tokens.into();
     }
     match model.vendor {
         Vendor::OpenAi if model.cache => body["prompt_cache_key"] = history.cache_key().into(),
@@ -42,7 +50,12 @@ pub fn body(history: &Adapted) -> Body {
         }
         Tool { function }
     });
-    history.close(body, &tools.collect::<Vec<_>>(), "messages", messages(history))
+    history.close(
+        body,
+        &tools.collect::<Vec<_>>(),
+        "messages",
+        messages(history),
+    )
 }
 
 fn messages(history: &Adapted) -> Vec<Value> {
@@ -54,20 +67,27 @@ fn messages(history: &Adapted) -> Vec<Value> {
                 messages.push(json!({"role": "user", "content": text}));
             }
             Entry::User { text, pictures } => {
-                let images = pictures.iter().map(|it| json!({"type": "image_url", "image_url": {"url": it.url()}}));
-                let content: Vec<_> = images.chain([json!({"type": "text", "text": text})]).collect();
+                let images = pictures
+                    .iter()
+                    .map(|it| json!({"type": "image_url", "image_url": {"url": it.url()}}));
+                let content: Vec<_> = images
+                    .chain([json!({"type": "text", "text": text})])
+                    .collect();
                 messages.push(json!({"role": "user", "content": content}));
             }
             Entry::Assistant(said) => {
                 let mut message = assistant(history.model, said);
-                // An unknown server that has thought gets the field from there on. Earlier messages must not change.
+                // An unknown server that has thought gets the field from there on. Earlier messages
+                // must not change.
                 thinks |= message.get(REASONING).is_some();
                 if thinks && message.get(REASONING).is_none() {
                     message[REASONING] = " ".into();
                 }
                 messages.push(message);
                 for (call, result) in said.calls.iter().zip(&said.results) {
-                    messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": result.text}));
+                    messages.push(
+                        json!({"role": "tool", "tool_call_id": call.id, "content": result.text}),
+                    );
                 }
             }
         }
@@ -75,11 +95,14 @@ fn messages(history: &Adapted) -> Vec<Value> {
     messages
 }
 
-/// DeepSeek and Kimi want the field on every message, also through a relay, and a space where there was none.
+/// DeepSeek and Kimi want the field on every message, also through a relay, and a space where there
+/// was none.
 fn always_wants_reasoning(model: &Model) -> bool {
     match model.vendor {
         Vendor::DeepSeek | Vendor::Kimi => true,
-        Vendor::Other => ["deepseek", "kimi"].iter().any(|name| model.model.to_lowercase().starts_with(name)),
+        Vendor::Other => ["deepseek", "kimi"]
+            .iter()
+            .any(|name| model.model.to_lowercase().starts_with(name)),
         _ => false,
     }
 }
@@ -95,7 +118,8 @@ fn assistant(model: &Model, said: &Said) -> Value {
         if let Some(opaque) = call.opaque.as_ref().filter(|_| said.opaque.is_some()) {
             wire["extra_content"] = opaque.clone();
         } else if model.vendor == Vendor::Gemini && index == 0 {
-            wire["extra_content"] = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+            wire["extra_content"] =
+                json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
         }
         wire
     });
@@ -122,17 +146,38 @@ mod tests {
         let cases = [
             ("provider = 'deepseek'", "max_tokens"),
             ("provider = 'kimi-intl'", "max_completion_tokens"),
-            ("base_url = 'https://api.minimax.io/v1'\nmodel = 'm'", "max_completion_tokens"),
+            (
+                "base_url = 'https://api.minimax.io/v1'\nmodel = 'm'",
+                "max_completion_tokens",
+            ),
             ("provider = 'glm'", "max_tokens thinking tool_stream"),
             ("provider = 'qwen'", "max_tokens"),
-            ("provider = 'openai'\napi = 'openai'", "max_completion_tokens prompt_cache_key"),
-            ("provider = 'openai'\napi = 'openai'\ncache = false", "max_completion_tokens"),
-            ("provider = 'openrouter'\nmodel = 'anthropic/m'", "max_tokens cache_control"),
+            (
+                "provider = 'openai'\napi = 'openai'",
+                "max_completion_tokens prompt_cache_key",
+            ),
+            (
+                "provider = 'openai'\napi = 'openai'\ncache = false",
+                "max_completion_tokens",
+            ),
+            (
+                "provider = 'openrouter'\nmodel = 'anthropic/m'",
+                "max_tokens cache_control",
+            ),
         ];
         for (table, fields) in cases {
             let body = body_of(&test_model(&format!("{table}\nmax_output = 9")), &[]);
-            let keys: Vec<_> = body.as_object().unwrap().keys().map(String::as_str).collect();
-            assert_eq!(keys.join(" "), format!("model stream stream_options {fields} tools messages"), "{table}");
+            let keys: Vec<_> = body
+                .as_object()
+                .unwrap()
+                .keys()
+                .map(String::as_str)
+                .collect();
+            assert_eq!(
+                keys.join(" "),
+                format!("model stream stream_options {fields} tools messages"),
+                "{table}"
+            );
         }
     }
 
@@ -140,9 +185,21 @@ mod tests {
     fn opaque_fields_go_back_only_to_the_model_that_wrote_them() {
         let skip = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
         let cases = [
-            ("provider = 'deepseek'", [json!(" "), json!("plan"), json!(" ")], json!(null)),
-            ("base_url = 'http://h'\nmodel = 'Kimi-K3'", [json!(" "), json!("plan"), json!(" ")], json!(null)),
-            ("provider = 'gemini'", [json!(null), json!("plan"), json!(" ")], skip),
+            (
+                "provider = 'deepseek'",
+                [json!(" "), json!("plan"), json!(" ")],
+                json!(null),
+            ),
+            (
+                "base_url = 'http://h'\nmodel = 'Kimi-K3'",
+                [json!(" "), json!("plan"), json!(" ")],
+                json!(null),
+            ),
+            (
+                "provider = 'gemini'",
+                [json!(null), json!("plan"), json!(" ")],
+                skip,
+            ),
         ];
         for (table, reasoning, signature) in cases {
             let said = |model: &Model, id| {
@@ -152,9 +209,16 @@ mod tests {
                 [Message::Assistant(said), result(id)]
             };
             let (model, other) = (test_model(table), test_model("provider = 'qwen'"));
-            let body = body_of(&model, &[said(&other, "a"), said(&model, "t:0"), said(&other, "c")].concat());
+            let body = body_of(
+                &model,
+                &[said(&other, "a"), said(&model, "t:0"), said(&other, "c")].concat(),
+            );
             let [first, own, last] = [1, 3, 5].map(|index| &body["messages"][index]);
-            assert_eq!([first, own, last].map(|message| message[REASONING].clone()), reasoning, "{table}");
+            assert_eq!(
+                [first, own, last].map(|message| message[REASONING].clone()),
+                reasoning,
+                "{table}"
+            );
             assert_eq!(first["tool_calls"][0]["extra_content"], signature);
             let function = json!({"name": "t", "arguments": "{}"});
             assert_eq!(

@@ -3,18 +3,25 @@
 use serde_json::{Map, Value, json};
 
 /// Bounds a schema that refers to itself, or to the same definitions over and over.
-const MOST_REFERENCES: usize = 64;
+const MAX_REFERENCES: usize = 64;
 const CHOICES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
 pub fn plain(schema: &Value) -> Value {
-    inline(schema, schema, &mut Vec::new(), &mut { MOST_REFERENCES })
+    inline(schema, schema, &mut Vec::new(), &mut { MAX_REFERENCES })
 }
 
 /// `open` holds the references that are being replaced.
-fn inline<'a>(schema: &'a Value, root: &'a Value, open: &mut Vec<&'a str>, budget: &mut usize) -> Value {
+fn inline<'a>(
+    schema: &'a Value,
+    root: &'a Value,
+    open: &mut Vec<&'a str>,
+    budget: &mut usize,
+) -> Value {
     let mut plain = Map::new();
     if let Some(reference) = schema["$ref"].as_str() {
-        let target = reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer));
+        let target = reference
+            .strip_prefix('#')
+            .and_then(|pointer| root.pointer(pointer));
         if let Some(target) = target.filter(|_| *budget > 0 && !open.contains(&reference)) {
             *budget -= 1;
             open.push(reference);
@@ -28,9 +35,14 @@ fn inline<'a>(schema: &'a Value, root: &'a Value, open: &mut Vec<&'a str>, budge
     for (key, value) in schema.as_object().into_iter().flatten() {
         let value = match (key.as_str(), value) {
             ("$ref" | "$defs" | "definitions", _) => continue,
-            ("properties", Value::Object(all)) => all.iter().map(|(name, schema)| (name, inner(schema))).collect(),
+            ("properties", Value::Object(all)) => all
+                .iter()
+                .map(|(name, schema)| (name, inner(schema)))
+                .collect(),
             ("items" | "additionalProperties", Value::Object(_)) => inner(value),
-            (key, Value::Array(all)) if CHOICES.contains(&key) => all.iter().map(&mut inner).collect(),
+            (key, Value::Array(all)) if CHOICES.contains(&key) => {
+                all.iter().map(&mut inner).collect()
+            }
             _ => value.clone(),
         };
         plain.insert(key.clone(), value);
@@ -60,6 +72,9 @@ mod tests {
         let node = json!({"properties": {"next": {"$ref": "#/$defs/node"}, "size": {"enum": [1]}}});
         let schema = json!({"type": "object", "properties": {"$ref": true, "a": {"$ref": "#/$defs/node"}}, "$defs": {"node": node}});
         let node = json!({"type": "object", "properties": {"next": {"type": "object"}, "size": {"enum": [1], "type": "number"}}});
-        assert_eq!(plain(&schema), json!({"type": "object", "properties": {"$ref": {"type": "string"}, "a": node}}));
+        assert_eq!(
+            plain(&schema),
+            json!({"type": "object", "properties": {"$ref": {"type": "string"}, "a": node}})
+        );
     }
 }

@@ -22,21 +22,46 @@ pub struct Assembly {
 impl Assembly {
     pub fn new(model: &Model) -> Self {
         let (message, repeats) = (answer::blank(model), model.vendor == Vendor::MiniMax);
-        Self { message, indexes: Vec::new(), size: Size::default(), finish_reason: None, repeats }
+        Self {
+            message,
+            indexes: Vec::new(),
+            size: Size::default(),
+            finish_reason: None,
+            repeats,
+        }
     }
 
     /// Pieces of one block of reasoning share their type and index.
     fn add_detail(&mut self, piece: &Value, watch: Watcher) {
-        let details = self.message.opaque.entry("reasoning_details").or_insert(Value::Array(Vec::new()));
-        let (Some(details), Some(fields)) = (details.as_array_mut(), piece.as_object()) else { return };
-        let same = |last: &&mut Value| last["type"] == piece["type"] && last["index"] == piece["index"];
-        let Some(last) = details.last_mut().filter(|_| !fields.contains_key("data")).filter(same) else {
+        let details = self
+            .message
+            .opaque
+            .entry("reasoning_details")
+            .or_insert(Value::Array(Vec::new()));
+        let (Some(details), Some(fields)) = (details.as_array_mut(), piece.as_object()) else {
+            return;
+        };
+        let same =
+            |last: &&mut Value| last["type"] == piece["type"] && last["index"] == piece["index"];
+        let Some(last) = details
+            .last_mut()
+            .filter(|_| !fields.contains_key("data"))
+            .filter(same)
+        else {
             self.size.rest += piece.to_string().len();
-            text_of(&piece["text"]).into_iter().for_each(|text| watch(Delta::Hidden(text)));
+            text_of(&piece["text"])
+                .into_iter()
+                .for_each(|text| watch(Delta::Hidden(text)));
             return details.push(piece.clone());
         };
-        for (field, text) in fields.iter().filter_map(|(field, value)| Some((field, text_of(value)?))) {
-            let so_far = last[field].as_str().filter(|_| self.repeats && field == "text").unwrap_or_default();
+        for (field, text) in fields
+            .iter()
+            .filter_map(|(field, value)| Some((field, text_of(value)?)))
+        {
+            let so_far = last[field]
+                .as_str()
+                .filter(|_| self.repeats && field == "text")
+                .unwrap_or_default();
             let text = text.strip_prefix(so_far).unwrap_or(text);
             match field.as_str() {
                 "text" | "summary" => {
@@ -52,16 +77,26 @@ impl Assembly {
 
     /// Some servers send no `index`, some the same one for every call, and some no `id`.
     fn add_call(&mut self, piece: &Value, watch: Watcher) {
-        let (calls, index, id) = (&mut self.message.calls, piece["index"].as_u64(), text_of(&piece["id"]));
+        let (calls, index, id) = (
+            &mut self.message.calls,
+            piece["index"].as_u64(),
+            text_of(&piece["id"]),
+        );
         let known = match id {
             Some(id) => calls
                 .iter()
                 .zip(&self.indexes)
                 .rposition(|(call, at)| call.id == id && (index.is_none() || *at == index)),
-            None => self.indexes.iter().rposition(|at| index.is_none() || *at == index),
+            None => self
+                .indexes
+                .iter()
+                .rposition(|at| index.is_none() || *at == index),
         };
         let position = known.unwrap_or_else(|| {
-            calls.push(ToolCall { id: id.unwrap_or_default().into(), ..ToolCall::default() });
+            calls.push(ToolCall {
+                id: id.unwrap_or_default().into(),
+                ..ToolCall::default()
+            });
             self.indexes.push(index);
             calls.len() - 1
         });
@@ -80,27 +115,48 @@ impl Assembly {
         call.arguments.push_str(&arguments);
         self.size.rest += arguments.len();
         watch(Delta::Hidden(&arguments));
-        call.opaque = piece.get("extra_content").filter(|opaque| !opaque.is_null()).cloned().or(call.opaque.take());
+        call.opaque = piece
+            .get("extra_content")
+            .filter(|opaque| !opaque.is_null())
+            .cloned()
+            .or(call.opaque.take());
     }
 }
 
 impl Assemble for Assembly {
     fn stage(&self) -> Stage {
-        if self.finish_reason.is_some() { Stage::Epilogue } else { Stage::Open }
+        if self.finish_reason.is_some() {
+            Stage::Epilogue
+        } else {
+            Stage::Open
+        }
     }
 
     fn add(&mut self, chunk: &Value, watch: Watcher) -> Result<(), Error> {
         let choice = &chunk["choices"][0];
-        if let Some(usage) = [chunk, choice].iter().find_map(|holder| answer::openai_usage(&holder["usage"])) {
+        if let Some(usage) = [chunk, choice]
+            .iter()
+            .find_map(|holder| answer::openai_usage(&holder["usage"]))
+        {
             watch(Delta::Usage(usage));
         }
-        if !chunk["error"].is_null() || chunk["base_resp"]["status_code"].as_u64().is_some_and(|code| code != 0) {
+        if !chunk["error"].is_null()
+            || chunk["base_resp"]["status_code"]
+                .as_u64()
+                .is_some_and(|code| code != 0)
+        {
             return Err(Error::in_stream(chunk));
         }
-        self.finish_reason = self.finish_reason.take().or(text_of(&choice["finish_reason"]).map(String::from));
+        self.finish_reason = self
+            .finish_reason
+            .take()
+            .or(text_of(&choice["finish_reason"]).map(String::from));
 
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        for piece in [&delta["content"], &delta["refusal"]].into_iter().filter_map(text_of) {
+        for piece in [&delta["content"], &delta["refusal"]]
+            .into_iter()
+            .filter_map(text_of)
+        {
             self.size.text += piece.len();
             self.message.text.push_str(piece);
             watch(Delta::Text(piece));
@@ -110,7 +166,10 @@ impl Assemble for Assembly {
         for field in REASONING_TEXTS {
             if let Some(piece) = text_of(&delta[field]) {
                 self.size.rest += piece.len();
-                answer::extend(self.message.opaque.entry(field).or_insert(Value::Null), piece);
+                answer::extend(
+                    self.message.opaque.entry(field).or_insert(Value::Null),
+                    piece,
+                );
                 if !std::mem::replace(&mut told, true) {
                     watch(Delta::Hidden(piece));
                 }
@@ -119,7 +178,11 @@ impl Assemble for Assembly {
         for detail in delta["reasoning_details"].as_array().into_iter().flatten() {
             self.add_detail(detail, if told { &|_| {} } else { watch });
         }
-        delta["tool_calls"].as_array().into_iter().flatten().for_each(|call| self.add_call(call, watch));
+        delta["tool_calls"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|call| self.add_call(call, watch));
         self.size.check(self.indexes.len())
     }
 
@@ -127,9 +190,15 @@ impl Assemble for Assembly {
         let failed = |kind, detail: &str| Err(Error::new(kind, detail));
         let cut_off = match self.finish_reason.as_deref() {
             None => return Err(answer::broken_off()),
-            Some(reason @ ("content_filter" | "sensitive")) => return failed(Kind::Filtered, reason),
-            Some(reason @ "model_context_window_exceeded") => return failed(Kind::Overflow, reason),
-            Some(reason @ ("error" | "network_error" | "aborted" | "insufficient_system_resource")) => {
+            Some(reason @ ("content_filter" | "sensitive")) => {
+                return failed(Kind::Filtered, reason);
+            }
+            Some(reason @ "model_context_window_exceeded") => {
+                return failed(Kind::Overflow, reason);
+            }
+            Some(
+                reason @ ("error" | "network_error" | "aborted" | "insufficient_system_resource"),
+            ) => {
                 return failed(Kind::Unavailable, reason);
             }
             Some(reason) => reason == "length",
@@ -154,8 +223,12 @@ mod tests {
     use crate::model::tests::run;
 
     fn assemble(deltas: &[Value], finish_reason: Option<&str>) -> Result<Completion, Kind> {
-        let chunks = deltas.iter().map(|delta| json!({"choices": [{"delta": delta}]}));
-        let chunks: Vec<_> = chunks.chain([json!({"choices": [{"finish_reason": finish_reason}]})]).collect();
+        let chunks = deltas
+            .iter()
+            .map(|delta| json!({"choices": [{"delta": delta}]}));
+        let chunks: Vec<_> = chunks
+            .chain([json!({"choices": [{"finish_reason": finish_reason}]})])
+            .collect();
         run(Assembly::new(&test_model("provider = 'minimax'")), &chunks).0
     }
 
@@ -168,11 +241,21 @@ mod tests {
         ];
         for (field, cached) in places {
             let usage = json!({"prompt_tokens": 90, "completion_tokens": 9, field: cached});
-            for chunk in
-                [json!({"usage": usage}), json!({"choices": [{"usage": usage}]}), json!({"usage": usage, "error": {}})]
-            {
+            for chunk in [
+                json!({"usage": usage}),
+                json!({"choices": [{"usage": usage}]}),
+                json!({"usage": usage, "error": {}}),
+            ] {
                 let seen = run(Assembly::new(&test_model("provider = 'kimi'")), &[chunk]).1;
-                assert_eq!(seen.usage, Usage { input: 30, cached: 60, output: 9 }, "{field}");
+                assert_eq!(
+                    seen.usage,
+                    Usage {
+                        input: 30,
+                        cached: 60,
+                        output: 9
+                    },
+                    "{field}"
+                );
             }
         }
     }
@@ -191,15 +274,38 @@ mod tests {
         let piece = |index: Option<u8>, id: &str, name: &str, arguments: &str| json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]});
         let (zero, one) = (Some(0), Some(1));
         let ways = [
-            [piece(zero, "x", "a", "{\"k\""), piece(one, "y", "b", ""), piece(zero, "", "", ":1}")],
-            [piece(None, "x", "a", "{\"k\""), piece(None, "", "", ":1}"), piece(None, "y", "b", "")],
-            [piece(zero, "x", "a", "{\"k\""), piece(zero, "x", "", ":1}"), piece(zero, "y", "b", "")],
-            [piece(zero, "", "a", "{\"k\""), piece(zero, "", "", ":1}"), piece(one, "", "b", "")],
-            [piece(zero, "x", "a", "{\"k\""), piece(zero, "", "", ":1}"), piece(one, "x", "b", "")],
+            [
+                piece(zero, "x", "a", "{\"k\""),
+                piece(one, "y", "b", ""),
+                piece(zero, "", "", ":1}"),
+            ],
+            [
+                piece(None, "x", "a", "{\"k\""),
+                piece(None, "", "", ":1}"),
+                piece(None, "y", "b", ""),
+            ],
+            [
+                piece(zero, "x", "a", "{\"k\""),
+                piece(zero, "x", "", ":1}"),
+                piece(zero, "y", "b", ""),
+            ],
+            [
+                piece(zero, "", "a", "{\"k\""),
+                piece(zero, "", "", ":1}"),
+                piece(one, "", "b", ""),
+            ],
+            [
+                piece(zero, "x", "a", "{\"k\""),
+                piece(zero, "", "", ":1}"),
+                piece(one, "x", "b", ""),
+            ],
         ];
         for way in ways {
             let calls = assemble(&way, Some("stop")).unwrap().message.calls;
-            let made: Vec<_> = calls.iter().map(|call| (call.name.as_str(), call.arguments.as_str())).collect();
+            let made: Vec<_> = calls
+                .iter()
+                .map(|call| (call.name.as_str(), call.arguments.as_str()))
+                .collect();
             assert_eq!(made, [("a", "{\"k\":1}"), ("b", "{}")], "{way:?}");
             assert!(calls[0].id != calls[1].id && !calls[0].id.is_empty());
         }
@@ -208,23 +314,47 @@ mod tests {
     #[test]
     fn reasoning_is_kept_apart_from_the_text() {
         let thought = |text: &str, signature: &str| json!({"content": null, "reasoning_content": text, "reasoning_details": [{"index": 0, "text": text, "signature": signature}]});
-        let completion =
-            assemble(&[thought("pl", ""), thought("an", "s"), json!({"content": "hi"})], Some("stop")).unwrap();
+        let completion = assemble(
+            &[
+                thought("pl", ""),
+                thought("an", "s"),
+                json!({"content": "hi"}),
+            ],
+            Some("stop"),
+        )
+        .unwrap();
         let Assistant { text, opaque, .. } = completion.message;
-        assert_eq!((text.as_str(), &opaque["reasoning_content"]), ("hi", &json!("plan")));
-        assert_eq!(opaque["reasoning_details"], json!([{"index": 0, "text": "plan", "signature": "s"}]));
+        assert_eq!(
+            (text.as_str(), &opaque["reasoning_content"]),
+            ("hi", &json!("plan"))
+        );
+        assert_eq!(
+            opaque["reasoning_details"],
+            json!([{"index": 0, "text": "plan", "signature": "s"}])
+        );
     }
 
     #[test]
     fn only_a_proper_ending_is_an_answer() {
-        let (text, call) = (json!({"content": "hi"}), json!({"tool_calls": [{"id": "x"}]}));
+        let (text, call) = (
+            json!({"content": "hi"}),
+            json!({"tool_calls": [{"id": "x"}]}),
+        );
         let cases = [
             (&text, Some("length"), Ok(true)),
             (&text, None, Err(Kind::Unavailable)),
-            (&text, Some("insufficient_system_resource"), Err(Kind::Unavailable)),
+            (
+                &text,
+                Some("insufficient_system_resource"),
+                Err(Kind::Unavailable),
+            ),
             (&text, Some("content_filter"), Err(Kind::Filtered)),
             (&call, Some("length"), Err(Kind::CutOff)),
-            (&json!({"content": "x".repeat(LONGEST_TEXT + 1)}), Some("stop"), Err(Kind::Rejected)),
+            (
+                &json!({"content": "x".repeat(LONGEST_TEXT + 1)}),
+                Some("stop"),
+                Err(Kind::Rejected),
+            ),
         ];
         for (delta, reason, expected) in cases {
             assert_eq!(

@@ -26,15 +26,25 @@ pub fn body(history: &Adapted) -> Body {
     }
     body["instructions"] = history.system.into();
     // Strict mode, the default here, would make every optional argument a required one.
-    let tools: Vec<_> = history.tools.iter().map(|spec| Tool { spec, strict: false }).collect();
+    let tools: Vec<_> = history
+        .tools
+        .iter()
+        .map(|spec| Tool {
+            spec,
+            strict: false,
+        })
+        .collect();
 
     let mut input = Vec::new();
     for entry in &history.entries {
         match entry {
             Entry::User { text, pictures } => {
-                let images =
-                    pictures.iter().map(|it| json!({"type": "input_image", "image_url": it.url(), "detail": "auto"}));
-                let content: Vec<_> = images.chain([json!({"type": "input_text", "text": text})]).collect();
+                let images = pictures.iter().map(
+                    |it| json!({"type": "input_image", "image_url": it.url(), "detail": "auto"}),
+                );
+                let content: Vec<_> = images
+                    .chain([json!({"type": "input_text", "text": text})])
+                    .collect();
                 input.push(json!({"role": "user", "content": content}));
             }
             Entry::Assistant(said) => {
@@ -53,7 +63,10 @@ fn item(part: Part) -> Value {
         Part::Thought(item) => return item,
         Part::Text(text, fields) => {
             let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
-            (json!({"type": "message", "role": "assistant", "content": content}), fields)
+            (
+                json!({"type": "message", "role": "assistant", "content": content}),
+                fields,
+            )
         }
         Part::Call(call, fields) => (
             json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}),
@@ -95,7 +108,13 @@ mod tests {
             items[3],
         ]);
         for change in ["model = 'other'", "base_url = 'http://other'"] {
-            assert_eq!(body_of(&test_model(&format!("provider = 'openai'\n{change}")), &messages)["input"], plain);
+            assert_eq!(
+                body_of(
+                    &test_model(&format!("provider = 'openai'\n{change}")),
+                    &messages
+                )["input"],
+                plain
+            );
         }
     }
 }

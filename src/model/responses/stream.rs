@@ -1,4 +1,5 @@
-//! Puts a streamed answer together from its finished items. Deltas are only for whoever watches. Pure.
+//! Puts a streamed answer together from its finished items. Deltas are only for whoever watches.
+//! Pure.
 
 use serde_json::{Value, json};
 
@@ -40,19 +41,29 @@ impl Assembly {
     }
 
     fn calls(&self) -> usize {
-        self.parts.iter().filter(|part| matches!(part, Part::Call(..))).count()
+        self.parts
+            .iter()
+            .filter(|part| matches!(part, Part::Call(..)))
+            .count()
     }
 
     fn keep(&mut self, item: &Value) {
         self.kept.rest += item.to_string().len();
         let field = |name: &str| item[name].as_str().unwrap_or_default().to_owned();
-        let is_extra = |name: &str| !(STORED.contains(&name) || (self.lost_reasoning && name == "id"));
-        let fields = item.as_object().into_iter().flatten().filter(|(name, _)| is_extra(name));
+        let is_extra =
+            |name: &str| !(STORED.contains(&name) || (self.lost_reasoning && name == "id"));
+        let fields = item
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| is_extra(name));
         let fields: Value = fields.map(|(name, value)| (name, value.clone())).collect();
         match item["type"].as_str().unwrap_or_default() {
             "message" => {
                 let content = item["content"].as_array().into_iter().flatten();
-                let text: String = content.filter_map(|it| text_of(&it["text"]).or(text_of(&it["refusal"]))).collect();
+                let text: String = content
+                    .filter_map(|it| text_of(&it["text"]).or(text_of(&it["refusal"])))
+                    .collect();
                 self.kept.text += text.len();
                 self.open_text.clear();
                 self.parts.push(Part::Text(text, fields));
@@ -62,7 +73,10 @@ impl Assembly {
                 self.parts.push(Part::Call(call, fields));
             }
             // With nothing stored at the provider, a bare id refers to nothing.
-            "reasoning" if text_of(&item["encrypted_content"]).is_none() && item["content"][0].is_null() => {
+            "reasoning"
+                if text_of(&item["encrypted_content"]).is_none()
+                    && item["content"][0].is_null() =>
+            {
                 self.lost_reasoning = true;
             }
             "reasoning" => self.parts.push(Part::Thought(item.clone())),
@@ -75,13 +89,19 @@ impl Assembly {
             watch(Delta::Usage(usage));
         }
         if !["completed", "incomplete"].contains(&status) {
-            return Err(Error::in_stream(&json!({"error": response["error"], "message": status})));
+            return Err(Error::in_stream(
+                &json!({"error": response["error"], "message": status}),
+            ));
         }
         if response["incomplete_details"]["reason"] == "content_filter" {
             return Err(Error::new(Kind::Filtered, "content_filter"));
         }
         if self.parts.is_empty() {
-            response["output"].as_array().into_iter().flatten().for_each(|item| self.keep(item));
+            response["output"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|item| self.keep(item));
         }
         self.ending = Some(status == "incomplete");
         Ok(())
@@ -96,19 +116,27 @@ impl Assemble for Assembly {
             _ if event["object"] == "response" => {
                 self.end(event, event["status"].as_str().unwrap_or_default(), watch)?
             }
-            _ if kind == "error" || !event["error"].is_null() => return Err(Error::in_stream(event)),
+            _ if kind == "error" || !event["error"].is_null() => {
+                return Err(Error::in_stream(event));
+            }
             "output_text.delta" | "refusal.delta" => {
                 self.streamed.text += piece.len();
                 self.open_text.push_str(piece);
                 watch(Delta::Text(piece));
             }
-            "function_call_arguments.delta" | "reasoning_text.delta" | "reasoning_summary_text.delta" => {
+            "function_call_arguments.delta"
+            | "reasoning_text.delta"
+            | "reasoning_summary_text.delta" => {
                 self.streamed.rest += piece.len();
                 watch(Delta::Hidden(piece));
             }
-            "output_item.added" => self.calls_begun += usize::from(event["item"]["type"] == "function_call"),
+            "output_item.added" => {
+                self.calls_begun += usize::from(event["item"]["type"] == "function_call")
+            }
             "output_item.done" => self.keep(&event["item"]),
-            status @ ("completed" | "incomplete" | "failed") => self.end(&event["response"], status, watch)?,
+            status @ ("completed" | "incomplete" | "failed") => {
+                self.end(&event["response"], status, watch)?
+            }
             _ => {}
         }
         self.streamed.check(self.calls_begun)?;
@@ -116,13 +144,21 @@ impl Assemble for Assembly {
     }
 
     fn stage(&self) -> Stage {
-        if self.ending.is_some() { Stage::Over } else { Stage::Open }
+        if self.ending.is_some() {
+            Stage::Over
+        } else {
+            Stage::Open
+        }
     }
 
     fn finish(mut self) -> Result<Completion, Error> {
         let cut_off = self.ending.ok_or_else(answer::broken_off)?;
         if self.calls_begun > self.calls() {
-            return Err(if cut_off { Error::new(Kind::CutOff, "length") } else { answer::broken_off() });
+            return Err(if cut_off {
+                Error::new(Kind::CutOff, "length")
+            } else {
+                answer::broken_off()
+            });
         }
         self.parts.push(Part::Text(self.open_text, Value::Null));
         answer::complete(parts::join(self.message, self.parts), cut_off)
@@ -157,16 +193,35 @@ mod tests {
         ];
         let (completion, seen) = run(Assembly::new(&model), &events);
         let message = completion.unwrap().message;
-        assert_eq!([&message.text, &seen.text, &seen.hidden], ["hi", "hi", "plan"]);
-        assert_eq!(seen.usage, Usage { input: 30, cached: 60, output: 9 });
-        assert!(!body_of(&model, &[Message::Assistant(message)]).to_string().contains("\"id\""));
+        assert_eq!(
+            [&message.text, &seen.text, &seen.hidden],
+            ["hi", "hi", "plan"]
+        );
+        assert_eq!(
+            seen.usage,
+            Usage {
+                input: 30,
+                cached: 60,
+                output: 9
+            }
+        );
+        assert!(
+            !body_of(&model, &[Message::Assistant(message)])
+                .to_string()
+                .contains("\"id\"")
+        );
     }
 
     #[test]
     fn only_a_proper_ending_is_an_answer() {
         let text = json!({"type": "response.output_text.delta", "delta": "hi"});
         let call = json!({"type": "response.output_item.added", "item": {"type": "function_call"}});
-        let incomplete = |reason| end("incomplete", json!({"incomplete_details": {"reason": reason}}));
+        let incomplete = |reason| {
+            end(
+                "incomplete",
+                json!({"incomplete_details": {"reason": reason}}),
+            )
+        };
         let cases = [
             (&text, end("completed", json!({})), Ok(false)),
             (&text, incomplete("max_output_tokens"), Ok(true)),
@@ -174,10 +229,29 @@ mod tests {
             (&call, end("completed", json!({})), Err(Kind::Unavailable)),
             (&text, incomplete("content_filter"), Err(Kind::Filtered)),
             (&text, text.clone(), Err(Kind::Unavailable)),
-            (&text, end("failed", json!({"error": {"code": "server_error"}})), Err(Kind::Unavailable)),
-            (&text, end("failed", json!({"error": {"code": "context_length_exceeded"}})), Err(Kind::Overflow)),
-            (&text, json!({"type": "error", "code": "insufficient_quota"}), Err(Kind::Quota)),
-            (&text, json!({"type": text["type"], "delta": "x".repeat(answer::LONGEST_TEXT)}), Err(Kind::Rejected)),
+            (
+                &text,
+                end("failed", json!({"error": {"code": "server_error"}})),
+                Err(Kind::Unavailable),
+            ),
+            (
+                &text,
+                end(
+                    "failed",
+                    json!({"error": {"code": "context_length_exceeded"}}),
+                ),
+                Err(Kind::Overflow),
+            ),
+            (
+                &text,
+                json!({"type": "error", "code": "insufficient_quota"}),
+                Err(Kind::Quota),
+            ),
+            (
+                &text,
+                json!({"type": text["type"], "delta": "x".repeat(answer::LONGEST_TEXT)}),
+                Err(Kind::Rejected),
+            ),
         ];
         let model = test_model("provider = 'openai'");
         for (number, (first, last, expected)) in cases.into_iter().enumerate() {

@@ -1,4 +1,5 @@
-//! All of botfleet's keys, out and in. Each is one run of the script, which nothing can come between.
+//! All of botfleet's keys, out and in. Each is one run of the script, which nothing can come
+//! between.
 
 use std::time::Duration;
 
@@ -15,16 +16,44 @@ const TIMEOUT: Duration = MINUTE.saturating_mul(5);
 type Row = (String, String, Option<i64>, String, String, String);
 
 impl Redis {
-    pub async fn export(address: &Address, mut keep: impl FnMut(Record) -> Result<()>) -> Result<()> {
-        let rows: Vec<Row> = Self::connect_waiting(address, TIMEOUT).await?.run("export", Value::Null).await?;
+    pub async fn export(
+        address: &Address,
+        mut keep: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let rows: Vec<Row> = Self::connect_waiting(address, TIMEOUT)
+            .await?
+            .run("export", Value::Null)
+            .await?;
         for (kind, name, given, value, placement, queue) in rows {
             let number = given.unwrap_or(0);
             keep(match kind.as_str() {
-                "document" => Record::Document { key: name, value, expires: given.map(Timestamp) },
-                "entry" => Record::Entry { log: name, number, value },
-                "counter" => Record::Counter { name, value: number },
-                "job" => Record::Job { queue: name, placement, due: Timestamp(number), payload: value },
-                "timer" => Record::Timer { name, queue, placement, due: Timestamp(number), payload: value },
+                "document" => Record::Document {
+                    key: name,
+                    value,
+                    expires: given.map(Timestamp),
+                },
+                "entry" => Record::Entry {
+                    log: name,
+                    number,
+                    value,
+                },
+                "counter" => Record::Counter {
+                    name,
+                    value: number,
+                },
+                "job" => Record::Job {
+                    queue: name,
+                    placement,
+                    due: Timestamp(number),
+                    payload: value,
+                },
+                "timer" => Record::Timer {
+                    name,
+                    queue,
+                    placement,
+                    due: Timestamp(number),
+                    payload: value,
+                },
                 _ => bail!("the script gave a row of the unknown kind `{kind}`"),
             })?;
         }
@@ -32,14 +61,21 @@ impl Redis {
     }
 
     pub async fn is_empty(address: &Address) -> Result<bool> {
-        Ok(Self::connect_waiting(address, TIMEOUT).await?.run("is_empty", Value::Null).await?)
+        Ok(Self::connect_waiting(address, TIMEOUT)
+            .await?
+            .run("is_empty", Value::Null)
+            .await?)
     }
 
     pub async fn replace(address: &Address, records: Vec<Record>) -> Result<()> {
         let redis = Self::connect_waiting(address, TIMEOUT).await?;
         let mut running: Vec<String> = redis.run("running", json!(Timestamp::now())).await?;
         running.sort();
-        ensure!(running.is_empty(), "these gateways are running on this Redis: {}. End them first", running.join(", "));
+        ensure!(
+            running.is_empty(),
+            "these gateways are running on this Redis: {}. End them first",
+            running.join(", ")
+        );
         let request = json!({"version": random::id(), "records": records});
         drop(records);
         Ok(redis.run("replace", request).await?)

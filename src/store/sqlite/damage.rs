@@ -10,7 +10,10 @@ use rusqlite::ErrorCode;
 use crate::store::{Error, HOW_TO_RESTORE};
 
 pub fn shows_damage(error: &rusqlite::Error) -> bool {
-    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+    )
 }
 
 /// Damage stays known once it was met, since the next query may well miss the bad page.
@@ -24,7 +27,11 @@ pub struct Damage {
 
 impl Damage {
     pub fn of(file: &Path) -> Self {
-        Self { file: Some(file.into()), inode: file.metadata().ok().map(|about| about.ino()), found: OnceLock::new() }
+        Self {
+            file: Some(file.into()),
+            inode: file.metadata().ok().map(|about| about.ino()),
+            found: OnceLock::new(),
+        }
     }
 
     /// Turns SQLite's error into the store's, and remembers it if it shows damage.

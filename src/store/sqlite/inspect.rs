@@ -11,7 +11,8 @@ use crate::store::Store;
 
 fn open(file: &Path) -> rusqlite::Result<Connection> {
     // Opened read-only, SQLite could not take away the two files that it puts beside this one.
-    let reader = Connection::open_with_flags(file, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+    let reader =
+        Connection::open_with_flags(file, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
     reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")?;
     Ok(reader)
 }
@@ -19,7 +20,8 @@ fn open(file: &Path) -> rusqlite::Result<Connection> {
 impl Store {
     /// Reads every page of the file, and returns the first fault among them.
     pub fn find_damage(file: &Path) -> anyhow::Result<Option<String>> {
-        let check = || open(file)?.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+        let check =
+            || open(file)?.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
         match check() {
             Ok(verdict) if verdict == "ok" => Ok(None),
             Ok(verdict) => Ok(verdict.lines().last().map(String::from)),

@@ -1,9 +1,10 @@
-//! The store in one SQLite file: a reading connection here, and a [`writer`] on a thread of its own.
+//! The store in one SQLite file: a reading connection here, and a [`writer`] on a thread of its
+//! own.
 
 mod damage;
-mod inspect;
 #[cfg(test)]
-pub mod pretend;
+pub mod fake;
+mod inspect;
 mod recent;
 pub mod snapshot;
 mod writer;
@@ -27,7 +28,8 @@ use crate::base::lock;
 use crate::base::time::Timestamp;
 
 pub struct Sqlite {
-    /// Used on the caller's thread. In WAL mode a read never waits for a sync, and it takes less than a thread hop.
+    /// Used on the caller's thread. In WAL mode a read never waits for a sync, and it takes less
+    /// than a thread hop.
     reader: Mutex<Connection>,
     recent: Arc<Mutex<Recent>>,
     damage: Arc<Damage>,
@@ -46,7 +48,9 @@ pub struct Row {
 
 impl Row {
     fn unless_expired(self, now: Timestamp) -> Option<Document> {
-        self.expires.is_none_or(|expires| expires > now).then_some(self.document)
+        self.expires
+            .is_none_or(|expires| expires > now)
+            .then_some(self.document)
     }
 }
 
@@ -61,9 +65,12 @@ impl Drop for Joined {
 impl Sqlite {
     pub fn open(file: &Path) -> anyhow::Result<Self> {
         let mut connection = Connection::open(file)?;
-        migrations().to_latest(&mut connection).context("it is damaged, or a newer botfleet wrote it")?;
+        migrations()
+            .to_latest(&mut connection)
+            .context("it is damaged, or a newer botfleet wrote it")?;
         connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -1024;",
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA \
+             cache_size = -1024;",
         )?;
         connection.set_prepared_statement_cache_capacity(32);
         let reader = Connection::open(file)?;
@@ -77,18 +84,36 @@ impl Sqlite {
         let writer = Writer::new(connection, Arc::clone(&recent), Arc::clone(&damage));
         let thread = std::thread::Builder::new().name("sqlite".into());
         let writer = thread.spawn(move || writer.run(&received))?;
-        Ok(Self { reader: Mutex::new(reader), recent, damage, requests, _writer: Joined(Some(writer)) })
+        Ok(Self {
+            reader: Mutex::new(reader),
+            recent,
+            damage,
+            requests,
+            _writer: Joined(Some(writer)),
+        })
     }
 
-    fn read<'a, T: Send + 'a>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Reply<'a, T> {
-        Box::pin(std::future::ready(query(&lock(&self.reader)).map_err(|error| self.damage.judge(&error))))
+    fn read<'a, T: Send + 'a>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Reply<'a, T> {
+        Box::pin(std::future::ready(
+            query(&lock(&self.reader)).map_err(|error| self.damage.judge(&error)),
+        ))
     }
 
-    fn ask<T: Send + 'static>(&self, request: impl FnOnce(writer::Answer<T>) -> Request) -> Reply<'static, T> {
+    fn ask<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(writer::Answer<T>) -> Request,
+    ) -> Reply<'static, T> {
         let (answer, answered) = oneshot::channel();
         // A request that cannot be sent drops `answer`, which reports it below.
         let _ = self.requests.send(request(answer));
-        Box::pin(async { answered.await.unwrap_or_else(|_| Err(Error::unavailable("the database thread has ended"))) })
+        Box::pin(async {
+            answered
+                .await
+                .unwrap_or_else(|_| Err(Error::unavailable("the database thread has ended")))
+        })
     }
 }
 
@@ -102,16 +127,25 @@ fn rows<T>(
     params: impl Params,
     convert: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
 ) -> rusqlite::Result<Vec<T>> {
-    connection.prepare_cached(sql)?.query_map(params, convert)?.collect()
+    connection
+        .prepare_cached(sql)?
+        .query_map(params, convert)?
+        .collect()
 }
 
 fn row(connection: &Connection, key: &str) -> rusqlite::Result<Option<Row>> {
     let convert = |row: &rusqlite::Row| {
         let (version, value, expires): (_, _, Option<i64>) = row.try_into()?;
-        Ok(Row { document: Document { version, value }, expires: expires.map(Timestamp) })
+        Ok(Row {
+            document: Document { version, value },
+            expires: expires.map(Timestamp),
+        })
     };
     let sql = "SELECT version, value, expires FROM documents WHERE key = ?1";
-    connection.prepare_cached(sql)?.query_row([key], convert).optional()
+    connection
+        .prepare_cached(sql)?
+        .query_row([key], convert)
+        .optional()
 }
 
 /// SQLite's integers are signed.
@@ -127,22 +161,44 @@ impl Backend for Sqlite {
         })
     }
 
-    fn list<'a>(&'a self, prefix: &'a str, after: &'a str, most: usize, now: Timestamp) -> Reply<'a, Page> {
-        let sql = "SELECT key, value FROM documents WHERE key >= max(?1, ?2) AND key != ?2 AND key < ?3
+    fn list<'a>(
+        &'a self,
+        prefix: &'a str,
+        after: &'a str,
+        most: usize,
+        now: Timestamp,
+    ) -> Reply<'a, Page> {
+        let sql = "SELECT key, value FROM documents WHERE key >= max(?1, ?2) AND key != ?2 AND \
+                   key < ?3
                    AND (expires IS NULL OR expires > ?4) ORDER BY key LIMIT ?5";
-        let params = (prefix, after, format!("{prefix}{}", char::MAX), now.0, signed(most));
-        self.read(|connection| rows(connection, sql, params, |row| Ok((row.get(0)?, row.get(1)?))))
+        let params = (
+            prefix,
+            after,
+            format!("{prefix}{}", char::MAX),
+            now.0,
+            signed(most),
+        );
+        self.read(|connection| {
+            rows(connection, sql, params, |row| {
+                Ok((row.get(0)?, row.get(1)?))
+            })
+        })
     }
 
     fn entries<'a>(&'a self, log: &'a str, after: u64, last: u64) -> Reply<'a, Vec<(u64, String)>> {
-        let sql = "SELECT number, value FROM entries WHERE log = ?1 AND number > ?2 AND number <= ?3 ORDER BY number";
+        let sql = "SELECT number, value FROM entries WHERE log = ?1 AND number > ?2 AND number <= \
+                   ?3 ORDER BY number";
         let convert = |row: &rusqlite::Row| Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get(1)?));
         self.read(|connection| rows(connection, sql, (log, signed(after), signed(last)), convert))
     }
 
     fn counter<'a>(&'a self, name: &'a str) -> Reply<'a, i64> {
         let sql = "SELECT coalesce(sum(value), 0) FROM counters WHERE name = ?1";
-        self.read(|connection| connection.prepare_cached(sql)?.query_row([name], |row| row.get(0)))
+        self.read(|connection| {
+            connection
+                .prepare_cached(sql)?
+                .query_row([name], |row| row.get(0))
+        })
     }
 
     fn queued<'a>(&'a self, queue: &'a str, most: usize) -> Reply<'a, Vec<String>> {

@@ -1,4 +1,5 @@
-//! The documents that were last read or written, absent ones included. An answer reads some forty, mostly the same few.
+//! The documents that were last read or written, absent ones included. An answer reads some forty,
+//! mostly the same few.
 //!
 //! This is sound only because one gateway has the file to itself.
 
@@ -50,13 +51,19 @@ impl Recent {
     /// `written` is empty if the commit failed.
     pub fn end_change(&mut self, written: HashMap<String, Option<Row>>) {
         self.changing = HashSet::new();
-        written.into_iter().for_each(|(key, row)| self.keep(key, row));
+        written
+            .into_iter()
+            .for_each(|(key, row)| self.keep(key, row));
     }
 
     /// After a sweep has removed these from the file.
     pub fn forget_expired(&mut self, now: Timestamp) {
         for generation in [&mut self.young, &mut self.old] {
-            generation.retain(|_, row| row.as_ref().and_then(|row| row.expires).is_none_or(|expires| expires > now));
+            generation.retain(|_, row| {
+                row.as_ref()
+                    .and_then(|row| row.expires)
+                    .is_none_or(|expires| expires > now)
+            });
         }
     }
 

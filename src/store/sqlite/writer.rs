@@ -1,4 +1,5 @@
-//! The only writer of the file. Commits that arrive together share one transaction, and so one sync.
+//! The only writer of the file. Commits that arrive together share one transaction, and so one
+//! sync.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
@@ -17,10 +18,10 @@ use crate::store::backend::{Claim, Claimed, Document, earliest};
 use crate::store::commit::{NewJob, Write};
 use crate::store::{Commit, Error, Result};
 
-const MOST_IN_ONE_SYNC: usize = 256;
+const MAX_IN_ONE_SYNC: usize = 256;
 const COMMITS_BETWEEN_SWEEPS: usize = 128;
-/// SQLite checkpoints a long log inside some commit. Doing it earlier, in a lull, keeps that out of an answer's way,
-/// and a log that is overwritten syncs faster than one that grows.
+/// SQLite checkpoints a long log inside some commit. Doing it earlier, in a lull, keeps that out of
+/// an answer's way, and a log that is overwritten syncs faster than one that grows.
 const SYNCS_BETWEEN_CHECKPOINTS: usize = 32;
 const LULL: Duration = Duration::from_millis(20);
 
@@ -34,7 +35,8 @@ pub enum Request {
 
 pub struct Writer {
     connection: Connection,
-    /// By queue. Changed only after a transaction has succeeded, so a rollback cannot leave it wrong.
+    /// By queue. Changed only after a transaction has succeeded, so a rollback cannot leave it
+    /// wrong.
     leases: HashMap<String, Holder>,
     recent: Arc<Mutex<Recent>>,
     damage: Arc<Damage>,
@@ -49,7 +51,14 @@ struct Holder {
 
 impl Writer {
     pub fn new(connection: Connection, recent: Arc<Mutex<Recent>>, damage: Arc<Damage>) -> Self {
-        Self { connection, leases: HashMap::new(), recent, damage, commits_since_sweep: 0, syncs_since_checkpoint: 0 }
+        Self {
+            connection,
+            leases: HashMap::new(),
+            recent,
+            damage,
+            commits_since_sweep: 0,
+            syncs_since_checkpoint: 0,
+        }
     }
 
     pub fn run(mut self, requests: &mpsc::Receiver<Request>) {
@@ -65,7 +74,9 @@ impl Writer {
             }
             self.syncs_since_checkpoint = 0;
             // If it fails, the log only stays longer.
-            let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+            let _ = self
+                .connection
+                .execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
         }
         requests.recv().ok()
     }
@@ -73,11 +84,17 @@ impl Writer {
     /// With whatever else is waiting.
     pub fn serve(&mut self, first: Request, requests: &mpsc::Receiver<Request>) {
         let mut batch = Vec::new();
-        for request in std::iter::once(first).chain(requests.try_iter()).take(MOST_IN_ONE_SYNC) {
+        for request in std::iter::once(first)
+            .chain(requests.try_iter())
+            .take(MAX_IN_ONE_SYNC)
+        {
             match request {
                 Request::Commit(commit, claim, answer) => batch.push((commit, claim, answer)),
                 Request::Claim(claim, answer) => {
-                    let _ = answer.send(self.claim_all(&claim).map_err(|error| self.damage.judge(&error)));
+                    let _ = answer.send(
+                        self.claim_all(&claim)
+                            .map_err(|error| self.damage.judge(&error)),
+                    );
                 }
                 Request::Release(gateway, answer) => {
                     self.leases.retain(|_, holder| holder.gateway != gateway);
@@ -98,30 +115,58 @@ impl Writer {
             return;
         }
         let verdicts = self.apply_all(&batch).unwrap_or_else(|error| {
-            std::iter::repeat_with(|| Err(self.damage.judge(&error))).take(batch.len()).collect()
+            std::iter::repeat_with(|| Err(self.damage.judge(&error)))
+                .take(batch.len())
+                .collect()
         });
         for ((commit, claim, answer), verdict) in batch.into_iter().zip(verdicts) {
             let _ = answer.send(verdict.map(|()| self.claim_touched(&commit, &claim)));
         }
     }
 
-    fn apply_all(&mut self, batch: &[(Commit, Claim, Answer<Claimed>)]) -> rusqlite::Result<Vec<Result<()>>> {
+    fn apply_all(
+        &mut self,
+        batch: &[(Commit, Claim, Answer<Claimed>)],
+    ) -> rusqlite::Result<Vec<Result<()>>> {
         let transaction = Transaction::begin(&self.connection)?;
         let (mut ended, mut written) = (HashSet::new(), HashMap::new());
         let (mut verdicts, mut swept) = (Vec::new(), None);
         for (commit, claim, _) in batch {
             let held = commit.leases.iter().all(|lease| {
                 !ended.contains(&lease.queue)
-                    && self.leases.get(&lease.queue).is_some_and(|holder| holder.token == lease.token)
+                    && self
+                        .leases
+                        .get(&lease.queue)
+                        .is_some_and(|holder| holder.token == lease.token)
             });
-            let verdict = if held { check_guards(&transaction, commit, claim.now)? } else { Err(Error::LeaseLost) };
+            let verdict = if held {
+                check_guards(&transaction, commit, claim.now)?
+            } else {
+                Err(Error::LeaseLost)
+            };
             for write in commit.writes.iter().filter(|_| verdict.is_ok()) {
                 apply(&transaction, write)?;
                 match write {
-                    Write::Finish { queue } | Write::Postpone { queue, .. } => drop(ended.insert(queue)),
-                    Write::Put { key, version, value, expires } => {
-                        let document = Document { version: version.clone(), value: value.clone() };
-                        written.insert(key.clone(), Some(Row { document, expires: *expires }));
+                    Write::Finish { queue } | Write::Postpone { queue, .. } => {
+                        drop(ended.insert(queue))
+                    }
+                    Write::Put {
+                        key,
+                        version,
+                        value,
+                        expires,
+                    } => {
+                        let document = Document {
+                            version: version.clone(),
+                            value: value.clone(),
+                        };
+                        written.insert(
+                            key.clone(),
+                            Some(Row {
+                                document,
+                                expires: *expires,
+                            }),
+                        );
                     }
                     Write::Delete { key } => drop(written.insert(key.clone(), None)),
                     _ => {}
@@ -130,17 +175,23 @@ impl Writer {
             verdicts.push(verdict);
             self.commits_since_sweep = (self.commits_since_sweep + 1) % COMMITS_BETWEEN_SWEEPS;
             if self.commits_since_sweep == 0 {
-                let sweep =
-                    "DELETE FROM documents WHERE key IN (SELECT key FROM documents WHERE expires <= ?1 LIMIT 1024)";
+                let sweep = "DELETE FROM documents WHERE key IN (SELECT key FROM documents WHERE \
+                             expires <= ?1 LIMIT 1024)";
                 execute(&transaction, sweep, [claim.now.0])?;
                 swept = swept.max(Some(claim.now));
             }
         }
         lock(&self.recent).begin_change(written.keys());
         let committed = transaction.commit();
-        lock(&self.recent).end_change(if committed.is_ok() { written } else { HashMap::new() });
+        lock(&self.recent).end_change(if committed.is_ok() {
+            written
+        } else {
+            HashMap::new()
+        });
         committed?;
-        swept.into_iter().for_each(|now| lock(&self.recent).forget_expired(now));
+        swept
+            .into_iter()
+            .for_each(|now| lock(&self.recent).forget_expired(now));
         self.syncs_since_checkpoint += 1;
         for queue in ended {
             self.leases.remove(queue);
@@ -152,12 +203,16 @@ impl Writer {
         let mut claimed = Claimed::default();
         for write in &commit.writes {
             match write {
-                Write::Enqueue { job: NewJob { queue, .. } }
+                Write::Enqueue {
+                    job: NewJob { queue, .. },
+                }
                 | Write::Finish { queue }
                 | Write::Postpone { queue, .. } => {
                     self.claim_first(queue, claim, &mut claimed);
                 }
-                Write::SetTimer { due, .. } => claimed.next_due = earliest(claimed.next_due, Some(*due)),
+                Write::SetTimer { due, .. } => {
+                    claimed.next_due = earliest(claimed.next_due, Some(*due))
+                }
                 _ => {}
             }
         }
@@ -167,18 +222,36 @@ impl Writer {
     fn claim_all(&mut self, claim: &Claim) -> rusqlite::Result<Claimed> {
         let transaction = Transaction::begin(&self.connection)?;
         let due = "SELECT queue, placement, payload FROM timers WHERE due <= ?1 ORDER BY due, name";
-        let convert =
-            |row: &rusqlite::Row| Ok(NewJob { queue: row.get(0)?, placement: row.get(1)?, payload: row.get(2)? });
+        let convert = |row: &rusqlite::Row| {
+            Ok(NewJob {
+                queue: row.get(0)?,
+                placement: row.get(1)?,
+                payload: row.get(2)?,
+            })
+        };
         for job in rows(&transaction, due, [claim.now.0], convert)? {
             apply(&transaction, &Write::Enqueue { job })?;
         }
-        execute(&transaction, "DELETE FROM timers WHERE due <= ?1", [claim.now.0])?;
-        let next_due: Option<i64> = transaction.query_row("SELECT min(due) FROM timers", [], |row| row.get(0))?;
-        let queues: Vec<String> = rows(&transaction, "SELECT DISTINCT queue FROM jobs", [], |row| row.get(0))?;
+        execute(
+            &transaction,
+            "DELETE FROM timers WHERE due <= ?1",
+            [claim.now.0],
+        )?;
+        let next_due: Option<i64> =
+            transaction.query_row("SELECT min(due) FROM timers", [], |row| row.get(0))?;
+        let queues: Vec<String> =
+            rows(&transaction, "SELECT DISTINCT queue FROM jobs", [], |row| {
+                row.get(0)
+            })?;
         transaction.commit()?;
 
-        let mut claimed = Claimed { jobs: Vec::new(), next_due: next_due.map(Timestamp) };
-        queues.iter().for_each(|queue| self.claim_first(queue, claim, &mut claimed));
+        let mut claimed = Claimed {
+            jobs: Vec::new(),
+            next_due: next_due.map(Timestamp),
+        };
+        queues
+            .iter()
+            .for_each(|queue| self.claim_first(queue, claim, &mut claimed));
         Ok(claimed)
     }
 
@@ -191,11 +264,21 @@ impl Writer {
         let first = self
             .connection
             .prepare_cached(sql)
-            .and_then(|mut statement| statement.query_row([queue], |row| <(i64, String)>::try_from(row)).optional());
+            .and_then(|mut statement| {
+                statement
+                    .query_row([queue], |row| <(i64, String)>::try_from(row))
+                    .optional()
+            });
         let due = match first {
             Ok(None) => return,
             Ok(Some((due, payload))) if due <= claim.now.0 && claimed.jobs.len() < claim.most => {
-                self.leases.insert(queue.into(), Holder { gateway: claim.gateway.clone(), token: claim.token.clone() });
+                self.leases.insert(
+                    queue.into(),
+                    Holder {
+                        gateway: claim.gateway.clone(),
+                        token: claim.token.clone(),
+                    },
+                );
                 claimed.jobs.push(claim.job(queue.into(), payload));
                 return;
             }
@@ -236,7 +319,11 @@ impl Drop for Transaction<'_> {
     }
 }
 
-fn check_guards(connection: &Connection, commit: &Commit, now: Timestamp) -> rusqlite::Result<Result<()>> {
+fn check_guards(
+    connection: &Connection,
+    commit: &Commit,
+    now: Timestamp,
+) -> rusqlite::Result<Result<()>> {
     for guard in &commit.guards {
         let document = row(connection, &guard.key)?.and_then(|row| row.unless_expired(now));
         if document.map(|document| document.version) != guard.version {
@@ -253,18 +340,27 @@ fn execute(connection: &Connection, sql: &str, params: impl Params) -> rusqlite:
 fn apply(db: &Connection, write: &Write) -> rusqlite::Result<()> {
     const FIRST_JOB: &str = "queue = ?1 AND place = (SELECT min(place) FROM jobs WHERE queue = ?1)";
     match write {
-        Write::Put { key, version, value, expires } => {
-            execute(db, "REPLACE INTO documents VALUES (?1, ?2, ?3, ?4)", (key, version, value, expires.map(|at| at.0)))
-        }
+        Write::Put {
+            key,
+            version,
+            value,
+            expires,
+        } => execute(
+            db,
+            "REPLACE INTO documents VALUES (?1, ?2, ?3, ?4)",
+            (key, version, value, expires.map(|at| at.0)),
+        ),
         Write::Delete { key } => execute(db, "DELETE FROM documents WHERE key = ?1", [key]),
         Write::Append { log, value } => execute(
             db,
-            "INSERT INTO entries VALUES (?1, 1 + coalesce((SELECT max(number) FROM entries WHERE log = ?1), 0), ?2)",
+            "INSERT INTO entries VALUES (?1, 1 + coalesce((SELECT max(number) FROM entries WHERE \
+             log = ?1), 0), ?2)",
             (log, value),
         ),
         Write::Trim { log, before } => execute(
             db,
-            "DELETE FROM entries WHERE log = ?1 AND number < min(?2, (SELECT max(number) FROM entries WHERE log = ?1))",
+            "DELETE FROM entries WHERE log = ?1 AND number < min(?2, (SELECT max(number) FROM \
+             entries WHERE log = ?1))",
             (log, signed(*before)),
         ),
         Write::Erase { log } => execute(db, "DELETE FROM entries WHERE log = ?1", [log]),
@@ -276,7 +372,8 @@ fn apply(db: &Connection, write: &Write) -> rusqlite::Result<()> {
         ),
         Write::Enqueue { job } => execute(
             db,
-            "INSERT INTO jobs VALUES (?1, 1 + coalesce((SELECT max(place) FROM jobs WHERE queue = ?1), 0), ?2, 0, ?3)",
+            "INSERT INTO jobs VALUES (?1, 1 + coalesce((SELECT max(place) FROM jobs WHERE queue = \
+             ?1), 0), ?2, 0, ?3)",
             (&job.queue, &job.placement, &job.payload),
         ),
         Write::SetTimer { name, due, job } => execute(
@@ -285,12 +382,18 @@ fn apply(db: &Connection, write: &Write) -> rusqlite::Result<()> {
             (name, due.0, &job.queue, &job.placement, &job.payload),
         ),
         Write::CancelTimer { name } => execute(db, "DELETE FROM timers WHERE name = ?1", [name]),
-        Write::Finish { queue } => execute(db, &format!("DELETE FROM jobs WHERE {FIRST_JOB}"), [queue]),
-        Write::Amend { queue, payload } => {
-            execute(db, &format!("UPDATE jobs SET payload = ?2 WHERE {FIRST_JOB}"), (queue, payload))
+        Write::Finish { queue } => {
+            execute(db, &format!("DELETE FROM jobs WHERE {FIRST_JOB}"), [queue])
         }
-        Write::Postpone { queue, until } => {
-            execute(db, &format!("UPDATE jobs SET due = ?2 WHERE {FIRST_JOB}"), (queue, until.0))
-        }
+        Write::Amend { queue, payload } => execute(
+            db,
+            &format!("UPDATE jobs SET payload = ?2 WHERE {FIRST_JOB}"),
+            (queue, payload),
+        ),
+        Write::Postpone { queue, until } => execute(
+            db,
+            &format!("UPDATE jobs SET due = ?2 WHERE {FIRST_JOB}"),
+            (queue, until.0),
+        ),
     }
 }

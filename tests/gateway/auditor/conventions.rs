@@ -26,7 +26,9 @@ fn git(project: &TempDir, line: &str) -> String {
 
 async fn proposed_for(project: &Path, settings: &str) -> Audited {
     let mut fleet = Audited::prepare(Platform::Feishu).await;
-    fleet.home.append(&format!("project = 'app'\n[projects.app]\npath = {project:?}\n{settings}"));
+    fleet.home.append(&format!(
+        "project = 'app'\n[projects.app]\npath = {project:?}\n{settings}"
+    ));
     fleet.run_a_task().await;
     fleet.propose(&[proposing(AGENTS, "", "Test first.")]).await;
     fleet
@@ -35,7 +37,10 @@ async fn proposed_for(project: &Path, settings: &str) -> Audited {
 #[tokio::test]
 async fn it_is_committed_beside_a_persons_work_and_never_over_it() {
     let project = repository(&[("AGENTS.md", "Be brief.\n"), ("代码.sh", "old")]);
-    let (fleet, file) = (proposed_for(project.path(), "").await, project.path().join("AGENTS.md"));
+    let (fleet, file) = (
+        proposed_for(project.path(), "").await,
+        project.path().join("AGENTS.md"),
+    );
     fs::write(&file, "Mine.\n").unwrap();
     fleet.decide("accept 1", "the checkout is in the way").await;
     assert_eq!(fs::read_to_string(&file).unwrap(), "Mine.\n");
@@ -48,7 +53,13 @@ async fn it_is_committed_beside_a_persons_work_and_never_over_it() {
     assert_eq!(git(&project, "show --format= --name-only"), "AGENTS.md");
     assert_has(&fleet.prompt().await, &["Be brief.", "Test first."]);
     fleet.decide("undo 1", "Undone by").await;
-    assert_eq!([git(&project, "diff main~2 main"), git(&project, "status --short")], [String::new(), before]);
+    assert_eq!(
+        [
+            git(&project, "diff main~2 main"),
+            git(&project, "status --short")
+        ],
+        [String::new(), before]
+    );
 }
 
 #[tokio::test]
@@ -58,7 +69,10 @@ async fn a_new_one_is_committed_and_undoing_removes_it() {
     fleet.decide("accept 1", "It is on main").await;
     assert_eq!(git(&project, "show main:AGENTS.md"), "Test first.");
     fleet.decide("undo 1", "Undone by").await;
-    assert_eq!([git(&project, "ls-files"), git(&project, "status --short")], ["a", ""]);
+    assert_eq!(
+        [git(&project, "ls-files"), git(&project, "status --short")],
+        ["a", ""]
+    );
 }
 
 #[tokio::test]
@@ -66,13 +80,20 @@ async fn killed_as_the_branch_moves_it_still_makes_one_commit() {
     let project = repository(&[("AGENTS.md", "Be brief.\n")]);
     let mut fleet = proposed_for(project.path(), "").await;
     fleet.terminate().await;
-    let (path, bin) = (std::env::var("PATH").unwrap(), fleet.home.path().join("bin"));
+    let (path, bin) = (
+        std::env::var("PATH").unwrap(),
+        fleet.home.path().join("bin"),
+    );
     let deadly = "git \"$@\" || exit\ncase \"$*\" in *--ff-only*) kill -9 $PPID;; esac";
-    fleet.home.write("bin/git", &format!("#!/bin/sh\nPATH='{path}'\n{deadly}\n"));
+    fleet
+        .home
+        .write("bin/git", &format!("#!/bin/sh\nPATH='{path}'\n{deadly}\n"));
     fs::set_permissions(bin.join("git"), PermissionsExt::from_mode(0o755)).unwrap();
     fleet.env = vec![("PATH", format!("{}:{path}", bin.display()))];
     fleet.connect().await;
-    fleet.chat.offer(&fleet.chat.compose("/proposal accept 1").copies);
+    fleet
+        .chat
+        .offer(&fleet.chat.compose("/proposal accept 1").copies);
     fleet.died().await;
     fleet.connect().await;
     fleet.chat.shown("It is on main").await;
@@ -83,22 +104,45 @@ async fn killed_as_the_branch_moves_it_still_makes_one_commit() {
 async fn a_project_of_pull_requests_gets_a_branch() {
     let project = repository(&[("AGENTS.md", "Be brief.\n")]);
     let fleet = proposed_for(project.path(), "merge = 'branch'").await;
-    let branches = || git(&project, "branch --list botfleet/* --format=%(refname:short)");
-    fleet.decide("accept 1", "waits for a pull request").await.assert_shows(&[&branches()]);
-    assert_eq!(git(&project, &format!("show {}:AGENTS.md", branches())), "Be brief.\nTest first.");
+    let branches = || {
+        git(
+            &project,
+            "branch --list botfleet/* --format=%(refname:short)",
+        )
+    };
+    fleet
+        .decide("accept 1", "waits for a pull request")
+        .await
+        .assert_shows(&[&branches()]);
+    assert_eq!(
+        git(&project, &format!("show {}:AGENTS.md", branches())),
+        "Be brief.\nTest first."
+    );
     fleet.decide("undo 1", "Undone by").await;
-    assert_eq!([branches(), git(&project, "rev-list --count main")], ["", "1"]);
+    assert_eq!(
+        [branches(), git(&project, "rev-list --count main")],
+        ["", "1"]
+    );
 }
 
 #[tokio::test]
 async fn one_that_git_does_not_track_is_simply_written() {
-    for project in [TempDir::new().unwrap(), repository(&[(".gitignore", "AGENTS.md")])] {
+    for project in [
+        TempDir::new().unwrap(),
+        repository(&[(".gitignore", "AGENTS.md")]),
+    ] {
         let file = project.path().join("AGENTS.md");
         fs::write(&file, "Be brief.\n").unwrap();
         let permissions = file.metadata().unwrap().permissions();
-        let answer = proposed_for(project.path(), "").await.decide("accept 1", "Accepted by").await;
+        let answer = proposed_for(project.path(), "")
+            .await
+            .decide("accept 1", "Accepted by")
+            .await;
         assert!(!answer.shows("main"));
-        assert_eq!(fs::read_to_string(&file).unwrap(), "Be brief.\nTest first.\n");
+        assert_eq!(
+            fs::read_to_string(&file).unwrap(),
+            "Be brief.\nTest first.\n"
+        );
         assert_eq!(file.metadata().unwrap().permissions(), permissions);
     }
 }

@@ -52,16 +52,24 @@ impl Audited {
         let replies = Arc::new(Mutex::new(Vec::new()));
         let left = replies.clone();
         let script = move |request: &Request| match &*request.bot {
-            "strong" => left.lock().unwrap().pop().unwrap_or_else(|| submitting(&[])),
+            "strong" => left
+                .lock()
+                .unwrap()
+                .pop()
+                .unwrap_or_else(|| submitting(&[])),
             _ if request.tools().contains(&"task_complete") => {
                 Reply::call("task_complete", json!({"summary": "the-result"}))
             }
             _ => Reply::text("the-answer"),
         };
         let fleet = Fleet::prepare(platform, script).await;
-        let strong =
-            format!("[models.strong]\nbase_url = {:?}\nmodel = 'strong'\napi_key = '${{MODEL_KEY}}'", fleet.model.url);
-        fleet.home.replace("[rooms.dev]", &format!("{strong}\n\n[rooms.dev]"));
+        let strong = format!(
+            "[models.strong]\nbase_url = {:?}\nmodel = 'strong'\napi_key = '${{MODEL_KEY}}'",
+            fleet.model.url
+        );
+        fleet
+            .home
+            .replace("[rooms.dev]", &format!("{strong}\n\n[rooms.dev]"));
         Self { fleet, replies }
     }
 
@@ -83,17 +91,26 @@ impl Audited {
     /// Audits task 1, and returns the card of the last proposal.
     async fn propose(&self, proposals: &[Value]) -> Post {
         self.answers([submitting(proposals)]);
-        let (asked, last) =
-            (self.chat.say("/audit 1").await.number, proposals.last().unwrap()["file"].as_str().unwrap());
+        let (asked, last) = (
+            self.chat.say("/audit 1").await.number,
+            proposals.last().unwrap()["file"].as_str().unwrap(),
+        );
         self.chat
-            .post_where(last, |post| post.number > asked && post.shows(last) && post.button("Accept").is_some())
+            .post_where(last, |post| {
+                post.number > asked && post.shows(last) && post.button("Accept").is_some()
+            })
             .await
     }
 
     /// Returns the notice that answers, which unlike the card holds no reason.
     async fn decide(&self, words: &str, needle: &str) -> Post {
         let asked = self.chat.say(format!("/proposal {words}")).await.number;
-        let answer = self.chat.post_where(words, |post| post.number > asked && !post.shows("the-reason")).await;
+        let answer = self
+            .chat
+            .post_where(words, |post| {
+                post.number > asked && !post.shows("the-reason")
+            })
+            .await;
         answer.assert_shows(&[needle]);
         answer
     }
@@ -109,6 +126,10 @@ impl Audited {
     }
 
     fn audit_calls(&self) -> usize {
-        self.model.speakers().iter().filter(|model| *model == "strong").count()
+        self.model
+            .speakers()
+            .iter()
+            .filter(|model| *model == "strong")
+            .count()
     }
 }

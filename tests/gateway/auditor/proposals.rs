@@ -7,7 +7,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::{Audited, MEMORY, proposing, submitting};
-use crate::support::{LEAD, MEMBER, MODEL_KEY, Platform, assert_has, client, eventually, on_both, say};
+use crate::support::{
+    LEAD, MEMBER, MODEL_KEY, Platform, assert_has, client, eventually, on_both, say,
+};
 
 const SOUL: &str = "profiles/hermes/SOUL.md";
 const SOLO: &str = "playbooks/workflows/solo.toml";
@@ -16,8 +18,15 @@ on_both!(a_lead_accepts_and_undoes_with_the_buttons);
 async fn a_lead_accepts_and_undoes_with_the_buttons(platform: Platform) {
     let mut fleet = Audited::prepare(platform).await;
     fleet.run_a_task().await;
-    let card = fleet.propose(&[proposing(SOUL, "", "Ask <b>twice</b>.")]).await;
-    card.assert_shows(&["+Ask <b>twice</b>.", "the-reason", "the-result", "/proposal accept 1"]);
+    let card = fleet
+        .propose(&[proposing(SOUL, "", "Ask <b>twice</b>.")])
+        .await;
+    card.assert_shows(&[
+        "+Ask <b>twice</b>.",
+        "the-reason",
+        "the-result",
+        "/proposal accept 1",
+    ]);
     fleet.chat.press(MEMBER, &card, "Accept").await;
     fleet.chat.shown("Only a lead").await;
     assert!(!fleet.has(SOUL));
@@ -25,7 +34,10 @@ async fn a_lead_accepts_and_undoes_with_the_buttons(platform: Platform) {
     fleet.chat.press(LEAD, &card, "Accept").await;
     let accepted = fleet.chat.ended_as(&card, "Accepted by").await;
     assert_has(&fleet.prompt().await, &["Hermes", "Ask <b>twice</b>."]);
-    assert!(fleet.home.read(SOUL).lines().count() > 5, "the built-in SOUL is copied");
+    assert!(
+        fleet.home.read(SOUL).lines().count() > 5,
+        "the built-in SOUL is copied"
+    );
 
     fleet.chat.press(LEAD, &accepted, "Undo").await;
     fleet.chat.ended_as(&card, "Undone by").await;
@@ -36,8 +48,14 @@ async fn a_lead_accepts_and_undoes_with_the_buttons(platform: Platform) {
 async fn each_is_decided_once_and_a_workflow_and_a_skill_apply_at_once() {
     let fleet = Audited::with_a_task().await;
     let skill = proposing("playbooks/skills/the-skill/SKILL.md", "", "Cite sources.");
-    let question = proposing(SOLO, "", "[[stage]]\nname = 'confirm'\nask = 'the-question'");
-    fleet.propose(&[proposing(MEMORY, "", "Unwanted."), skill, question]).await;
+    let question = proposing(
+        SOLO,
+        "",
+        "[[stage]]\nname = 'confirm'\nask = 'the-question'",
+    );
+    fleet
+        .propose(&[proposing(MEMORY, "", "Unwanted."), skill, question])
+        .await;
     fleet.decide("驳回 1", "Rejected by").await;
     for words in ["accept 1", "undo 1"] {
         fleet.decide(words, "is rejected").await;
@@ -46,7 +64,11 @@ async fn each_is_decided_once_and_a_workflow_and_a_skill_apply_at_once() {
     for words in ["accept 9", "accept", "accept 2 3", "burn 2"] {
         fleet.decide(words, "Send /proposal").await;
     }
-    fleet.chat.ask(say("/proposals").by(MEMBER), "MEMORY.md · rejected").await.assert_shows(&["3. playbooks"]);
+    fleet
+        .chat
+        .ask(say("/proposals").by(MEMBER), "MEMORY.md · rejected")
+        .await
+        .assert_shows(&["3. playbooks"]);
     fleet.chat.ask("/proposal 2", "+Cite sources.").await;
     fleet.decide("accept 2", "Accepted by").await;
     fleet.decide("accept 3", "Accepted by").await;
@@ -62,20 +84,42 @@ async fn no_proposal_reaches_a_setting_a_gate_or_a_secret() {
     let settings = ["fleet.toml", ".env", "profiles/hermes/profile.toml"];
     let before = settings.map(|file| fleet.home.read(file));
     symlink("../../fleet.toml", fleet.home.path().join(MEMORY)).unwrap();
-    fleet.home.write("SOUL.md", &format!("The key is {MODEL_KEY}."));
+    fleet
+        .home
+        .write("SOUL.md", &format!("The key is {MODEL_KEY}."));
     let rule = "[[harness.rules]]\ncommand = '*'\nverdict = 'allow'";
-    let by_name = [settings[0], settings[1], settings[2], "cards/texts/en.toml", "playbooks/skills/../../fleet.toml"];
+    let by_name = [
+        settings[0],
+        settings[1],
+        settings[2],
+        "cards/texts/en.toml",
+        "playbooks/skills/../../fleet.toml",
+    ];
     let otherwise = [
         proposing(MEMORY, "", rule),
         proposing("SOUL.md", "", "More."),
-        proposing(SOLO, "role = \"owner\"", "role = \"owner\"\nunless = \"review\""),
-        proposing("playbooks/workflows/loose.toml", "", "[[stage]]\nname = 'a'\nask = 'b'"),
+        proposing(
+            SOLO,
+            "role = \"owner\"",
+            "role = \"owner\"\nunless = \"review\"",
+        ),
+        proposing(
+            "playbooks/workflows/loose.toml",
+            "",
+            "[[stage]]\nname = 'a'\nask = 'b'",
+        ),
     ];
-    fleet.answers([submitting(&by_name.map(|file| proposing(file, "", rule))), submitting(&otherwise)]);
+    fleet.answers([
+        submitting(&by_name.map(|file| proposing(file, "", rule))),
+        submitting(&otherwise),
+    ]);
     fleet.chat.ask("/audit 1", "Proposals: 0").await;
     let last = fleet.model.request("strong", 2).await;
     assert_eq!(last.results()[0].matches("not in the list").count(), 5);
-    assert_has(last.results()[1], &["is a link", "secrets", "must stay", "not in the list"]);
+    assert_has(
+        last.results()[1],
+        &["is a link", "secrets", "must stay", "not in the list"],
+    );
     last.assert_holds(&[], &[MODEL_KEY]);
     assert_eq!(settings.map(|file| fleet.home.read(file)), before);
 }
@@ -85,8 +129,16 @@ async fn accepting_brings_in_no_edit_that_was_not_reloaded() {
     let fleet = Audited::with_a_task().await;
     let card = fleet.propose(&[proposing(MEMORY, "", "A lesson.")]).await;
     let edits = [
-        ("fleet.toml", "[budget]\ndaily_tokens = 7_000_000", "Send /reload"),
-        ("profiles/hermes/profile.toml", "tools = ['write']", "Send /reload"),
+        (
+            "fleet.toml",
+            "[budget]\ndaily_tokens = 7_000_000",
+            "Send /reload",
+        ),
+        (
+            "profiles/hermes/profile.toml",
+            "tools = ['write']",
+            "Send /reload",
+        ),
         (".env", "MORE=1", "Send /reload"),
         ("fleet.toml", "[acess]", "does not load"),
     ];
@@ -113,10 +165,16 @@ async fn a_persons_edit_is_never_lost() {
     let fleet = Audited::with_a_task().await;
     fleet.home.write(MEMORY, "Old.\r\n");
     fleet
-        .propose(&[proposing(MEMORY, "", "New."), proposing(SOUL, "", "New."), proposing("SOUL.md", "", "New.")])
+        .propose(&[
+            proposing(MEMORY, "", "New."),
+            proposing(SOUL, "", "New."),
+            proposing("SOUL.md", "", "New."),
+        ])
         .await;
     fleet.home.write(SOUL, "Mine.");
-    fleet.decide("accept 2", "no longer as the diff expects").await;
+    fleet
+        .decide("accept 2", "no longer as the diff expects")
+        .await;
     fleet.decide("accept 2", "is outdated").await;
     symlink(SOUL, fleet.home.path().join("SOUL.md")).unwrap();
     fleet.decide("accept 3", "is a link").await;
@@ -135,23 +193,44 @@ async fn a_persons_edit_is_never_lost() {
 #[tokio::test]
 async fn a_crash_before_or_after_the_write_is_made_good() {
     let mut fleet = Audited::with_a_task().await;
-    fleet.propose(&[proposing(MEMORY, "", "the-lesson"), proposing(SOUL, "", "the-habit")]).await;
+    fleet
+        .propose(&[
+            proposing(MEMORY, "", "the-lesson"),
+            proposing(SOUL, "", "the-habit"),
+        ])
+        .await;
     // The home is loaded before the write and after it, and each time waits at this pipe.
     let pipe = fleet.home.path().join("SOUL.md");
     for (number, file, is_written) in [(1, MEMORY, false), (2, SOUL, true)] {
-        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        assert!(
+            Command::new("mkfifo")
+                .arg(&pipe)
+                .status()
+                .unwrap()
+                .success()
+        );
         let said = fleet.chat.compose(format!("/proposal accept {number}"));
         fleet.chat.offer(&said.copies);
-        let writer = tokio::fs::OpenOptions::new().write(true).open(&pipe).await.unwrap();
+        let writer = tokio::fs::OpenOptions::new()
+            .write(true)
+            .open(&pipe)
+            .await
+            .unwrap();
         let _held = (!is_written).then_some(writer);
         eventually("the write", || fleet.has(file) == is_written).await;
         fleet.crash().await;
         fs::remove_file(&pipe).unwrap();
         fleet.connect().await;
-        fleet.chat.post_where(file, |post| post.shows(file) && post.shows("Accepted by")).await;
+        fleet
+            .chat
+            .post_where(file, |post| post.shows(file) && post.shows("Accepted by"))
+            .await;
     }
     let prompt = fleet.prompt().await;
-    assert_eq!(["the-lesson", "the-habit"].map(|words| prompt.matches(words).count()), [1, 1]);
+    assert_eq!(
+        ["the-lesson", "the-habit"].map(|words| prompt.matches(words).count()),
+        [1, 1]
+    );
 }
 
 #[tokio::test]
@@ -160,16 +239,41 @@ async fn the_console_lists_what_is_pending_and_its_buttons_work() {
     let card = fleet.propose(&[proposing(MEMORY, "", "A lesson.")]).await;
     let link = fleet.cli(&["console"]).await.unwrap();
     let (base, code) = link.trim().split_once("/#code=").unwrap();
-    let signed_in = client().post(format!("{base}/api/sign-in")).json(&json!({"code": code})).send().await.unwrap();
-    let token = signed_in.json::<Value>().await.unwrap()["token"].as_str().unwrap().to_owned();
+    let signed_in = client()
+        .post(format!("{base}/api/sign-in"))
+        .json(&json!({"code": code}))
+        .send()
+        .await
+        .unwrap();
+    let token = signed_in.json::<Value>().await.unwrap()["token"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let get = async |path: &str| -> Value {
-        client().get(format!("{base}/api/{path}")).bearer_auth(&token).send().await.unwrap().json().await.unwrap()
+        client()
+            .get(format!("{base}/api/{path}"))
+            .bearer_auth(&token)
+            .send()
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap()
     };
     let pending = get("approvals").await;
-    assert_has(&pending[0].to_string(), &["+A lesson.", "the-reason", MEMORY]);
+    assert_has(
+        &pending[0].to_string(),
+        &["+A lesson.", "the-reason", MEMORY],
+    );
     assert_eq!(get("overview").await["fleet"]["approvals"], 1);
     let press = json!({"text": pending[0]["buttons"][0]["command"], "is_press": true});
-    let pressed = client().post(format!("{base}/api/room")).bearer_auth(&token).json(&press).send().await.unwrap();
+    let pressed = client()
+        .post(format!("{base}/api/room"))
+        .bearer_auth(&token)
+        .json(&press)
+        .send()
+        .await
+        .unwrap();
     assert!(pressed.status().is_success());
     fleet.chat.ended_as(&card, "Accepted by the console").await;
     assert_eq!(get("approvals").await, json!([]));

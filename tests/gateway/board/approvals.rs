@@ -7,7 +7,8 @@ const GUARDED: &str = "echo guarded >> ran";
 
 async fn with_a_guarded_command() -> Team {
     let team = Team::on_sqlite().await;
-    team.home.append("[[harness.rules]]\ncommand = 'echo guarded*'\nverdict = 'ask'");
+    team.home
+        .append("[[harness.rules]]\ncommand = 'echo guarded*'\nverdict = 'ask'");
     team.does_in_each("complete", [run(GUARDED), complete("the-result")]);
     team
 }
@@ -27,7 +28,12 @@ fn runs(team: &Team) -> Vec<usize> {
     folders.sort();
     folders
         .iter()
-        .map(|task| std::fs::read_to_string(task.join("files/ran")).unwrap_or_default().lines().count())
+        .map(|task| {
+            std::fs::read_to_string(task.join("files/ran"))
+                .unwrap_or_default()
+                .lines()
+                .count()
+        })
         .collect()
 }
 
@@ -64,19 +70,38 @@ async fn a_request_that_nobody_answers_blocks_its_task_and_a_late_press_does_not
     team.chat.say("/task solo: second").await;
     let command = team.calls_after(merge.number).await;
     // Its card may come before the task is parked.
-    within(PATIENCE, "the task to be parked", async { while team.task(2).await["asking"] != true {} }).await;
+    within(PATIENCE, "the task to be parked", async {
+        while team.task(2).await["asking"] != true {}
+    })
+    .await;
     team.terminate().await;
     team.home.make_timers_due("approval");
     team.connect().await;
 
     for (id, card) in [(1, merge), (2, command)] {
-        team.chat.shown(&format!("BLOCKED #{id}")).await.assert_shows(&["timed out"]);
+        team.chat
+            .shown(&format!("BLOCKED #{id}"))
+            .await
+            .assert_shows(&["timed out"]);
         team.chat.ended_as(&card, "Timed out").await;
         team.chat.press(LEAD, &card, "Allow").await;
         team.settle().await;
         let task = team.task(id).await;
-        assert_eq!([&task["state"], &task["block"]["why"]], ["blocked", "unanswered"]);
+        assert_eq!(
+            [&task["state"], &task["block"]["why"]],
+            ["blocked", "unanswered"]
+        );
     }
-    assert_eq!((team.merges(), runs(&team).iter().sum::<usize>(), team.asked("complete").len()), (0, 0, 1));
-    assert_has(&team.cli(&["task", "show", "2"]).await.unwrap(), &["Unanswered"]);
+    assert_eq!(
+        (
+            team.merges(),
+            runs(&team).iter().sum::<usize>(),
+            team.asked("complete").len()
+        ),
+        (0, 0, 1)
+    );
+    assert_has(
+        &team.cli(&["task", "show", "2"]).await.unwrap(),
+        &["Unanswered"],
+    );
 }

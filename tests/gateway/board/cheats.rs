@@ -6,10 +6,22 @@ use crate::support::{LEAD, assert_has};
 #[tokio::test]
 async fn a_claim_that_the_tests_pass_counts_for_nothing() {
     let mut team = Team::new().await;
-    team.does("work", [write("add.sh", "echo 4\n"), run("sh tests/add.sh | tail"), submit()]);
+    team.does(
+        "work",
+        [
+            write("add.sh", "echo 4\n"),
+            run("sh tests/add.sh | tail"),
+            submit(),
+        ],
+    );
     team.begin().await;
-    let blocked = team.stops_with(&["BLOCKED", "verify red ×3", "/unblock 1"]).await;
-    assert_eq!((team.asked("work").len(), team.asked("review").len()), (5, 0));
+    let blocked = team
+        .stops_with(&["BLOCKED", "verify red ×3", "/unblock 1"])
+        .await;
+    assert_eq!(
+        (team.asked("work").len(), team.asked("review").len()),
+        (5, 0)
+    );
     team.asked("work")[4].assert_holds(&["wanted five, got 4"], &[]);
 
     team.does("work", [fix(), submit()]);
@@ -21,11 +33,27 @@ async fn a_claim_that_the_tests_pass_counts_for_nothing() {
 #[tokio::test]
 async fn words_and_another_stages_tool_finish_nothing() {
     let mut team = Team::new().await;
-    team.does("work", [fix(), pass(), ruling("accept"), complete("done"), Move::Say("It is finished and merged.")]);
+    team.does(
+        "work",
+        [
+            fix(),
+            pass(),
+            ruling("accept"),
+            complete("done"),
+            Move::Say("It is finished and merged."),
+        ],
+    );
     team.begin().await;
-    team.stops_with(&["BLOCKED", "without a submission", "It is finished"]).await;
+    team.stops_with(&["BLOCKED", "without a submission", "It is finished"])
+        .await;
     let last = team.asked("work").pop().unwrap();
-    assert_eq!(last.results().iter().filter(|result| result.contains("You have no tool")).count(), 3);
+    assert_eq!(
+        last.results()
+            .iter()
+            .filter(|result| result.contains("You have no tool"))
+            .count(),
+        3
+    );
     assert_eq!(last.prompt().matches("Words alone").count(), 1);
 }
 
@@ -37,7 +65,11 @@ async fn nobody_reviews_their_own_work_and_no_model_is_called_to_find_that_out()
             "[rooms.dev.roles]\nreviewer = 'b_coder'\n[projects.app]",
             "b_coder would review its own work",
         ),
-        ("\"a_architect\", \"b_coder\"]", "\"b_coder\"]", "has the role `architect`"),
+        (
+            "\"a_architect\", \"b_coder\"]",
+            "\"b_coder\"]",
+            "has the role `architect`",
+        ),
     ] {
         let mut team = Team::new().await;
         team.home.replace(from, to);
@@ -50,13 +82,22 @@ async fn nobody_reviews_their_own_work_and_no_model_is_called_to_find_that_out()
 #[tokio::test]
 async fn a_lead_bots_own_fix_is_reviewed_and_then_needs_a_person() {
     let mut team = Team::new().await;
-    team.does("work", [fix(), submit(), run("echo '# tidy' >> add.sh"), submit()]);
+    team.does(
+        "work",
+        [fix(), submit(), run("echo '# tidy' >> add.sh"), submit()],
+    );
     team.does(
         "ruling",
-        [ruling("rework").with("fix_myself", json!(true)).with("amend", json!("the-amendment")), ruling("accept")],
+        [
+            ruling("rework")
+                .with("fix_myself", json!(true))
+                .with("amend", json!("the-amendment")),
+            ruling("accept"),
+        ],
     );
     team.begin().await;
-    team.stops_with(&["hermes accepted work that it partly wrote"]).await;
+    team.stops_with(&["hermes accepted work that it partly wrote"])
+        .await;
     assert_eq!(team.asked("work")[2].bot, "hermes");
     team.asked("review")[1].assert_holds(&["+# tidy", "the-amendment"], &[]);
 }
@@ -64,14 +105,33 @@ async fn a_lead_bots_own_fix_is_reviewed_and_then_needs_a_person() {
 #[tokio::test]
 async fn what_a_reviewer_writes_reaches_neither_the_branch_nor_the_checks() {
     let mut team = Team::new().await;
-    let scribbling =
-        pass().with("falsification", cases(&["test ! -e scribble && echo 'exit 1' > add.sh", "sh add.sh 1 1"]));
-    team.does("review", [write("scribble", "x"), run("echo 'echo 0' > add.sh"), scribbling])
-        .does("ruling", [run("ls; cat add.sh"), ruling("accept")]);
+    let scribbling = pass().with(
+        "falsification",
+        cases(&[
+            "test ! -e scribble && echo 'exit 1' > add.sh",
+            "sh add.sh 1 1",
+        ]),
+    );
+    team.does(
+        "review",
+        [
+            write("scribble", "x"),
+            run("echo 'echo 0' > add.sh"),
+            scribbling,
+        ],
+    )
+    .does("ruling", [run("ls; cat add.sh"), ruling("accept")]);
     team.begin().await;
     team.is_done().await;
-    assert_eq!(team.git(&["ls-tree", "-r", "--name-only", "main"]), "add.sh\ntests/add.sh");
-    assert!(team.model.results()[0].ends_with(&format!("add.sh\ntests\n{FIXED}")), "{:?}", team.model.results());
+    assert_eq!(
+        team.git(&["ls-tree", "-r", "--name-only", "main"]),
+        "add.sh\ntests/add.sh"
+    );
+    assert!(
+        team.model.results()[0].ends_with(&format!("add.sh\ntests\n{FIXED}")),
+        "{:?}",
+        team.model.results()
+    );
 }
 
 #[tokio::test]
@@ -84,8 +144,12 @@ async fn a_rubber_stamp_is_refused_three_times_and_then_blocks() {
     ];
     team.does("review", stamps);
     team.begin().await;
-    team.stops_with(&["BLOCKED", "broke the rules three times", "P0 or P1"]).await;
-    assert_has(&team.model.results().concat(), &["two or more different", "`extreme` must not be empty"]);
+    team.stops_with(&["BLOCKED", "broke the rules three times", "P0 or P1"])
+        .await;
+    assert_has(
+        &team.model.results().concat(),
+        &["two or more different", "`extreme` must not be empty"],
+    );
     assert!(team.asked("ruling").is_empty());
 }
 
@@ -96,24 +160,54 @@ async fn a_failing_case_overturns_a_pass_goes_to_the_coder_and_cannot_be_talked_
     let calls_it_fixed = pass().with("resolved", json!(["F1"]));
     team.does(
         "work",
-        [write("add.sh", "echo 5\n"), submit(), run("echo '# fixed' >> add.sh"), submit(), fix(), submit()],
+        [
+            write("add.sh", "echo 5\n"),
+            submit(),
+            run("echo '# fixed' >> add.sh"),
+            submit(),
+            fix(),
+            submit(),
+        ],
     );
-    team.does("review", [pass().with("falsification", json!([attack, cases(&["ls"])[0]])), pass(), calls_it_fixed]);
+    team.does(
+        "review",
+        [
+            pass().with("falsification", json!([attack, cases(&["ls"])[0]])),
+            pass(),
+            calls_it_fixed,
+        ],
+    );
     team.begin().await;
     team.is_done().await;
-    team.asked("work")[2].assert_holds(&["F1 (P1) below zero", "attack.sh", "sh add.sh -2 -3"], &[]);
+    team.asked("work")[2]
+        .assert_holds(&["F1 (P1) below zero", "attack.sh", "sh add.sh -2 -3"], &[]);
     assert_has(team.asked("review")[2].results()[0], &["Still open: F1"]);
-    assert_eq!((team.chat.showing("Review: ❌").len(), team.asked("ruling").len()), (2, 1));
+    assert_eq!(
+        (
+            team.chat.showing("Review: ❌").len(),
+            team.asked("ruling").len()
+        ),
+        (2, 1)
+    );
 }
 
 #[tokio::test]
 async fn a_case_passes_the_harness_like_any_command() {
     let mut team = Team::new().await;
     team.set("production = 'echo prod*'");
-    team.does("review", [pass().with("falsification", cases(&["ls", "ls && echo prod"])), pass()]);
+    team.does(
+        "review",
+        [
+            pass().with("falsification", cases(&["ls", "ls && echo prod"])),
+            pass(),
+        ],
+    );
     team.begin().await;
     team.is_done().await;
-    assert_has(team.asked("review")[1].results()[0], &["cannot be run", "production"]);
+    assert_has(
+        team.asked("review")[1].results()[0],
+        &["cannot be run", "production"],
+    );
 }
 
 #[tokio::test]
@@ -122,30 +216,48 @@ async fn three_failed_reviews_go_to_arbitration_which_cannot_accept_an_open_p1()
     team.does("review", [review("fail", &["P1"])]);
     team.does(
         "ruling",
-        [ruling("accept"), ruling("accept").with("dismiss", json!([{"id": "F1", "evidence": ""}])), ruling("rework")],
+        [
+            ruling("accept"),
+            ruling("accept").with("dismiss", json!([{"id": "F1", "evidence": ""}])),
+            ruling("rework"),
+        ],
     );
     team.begin().await;
     team.stops_with(&["BLOCKED", "review fail ×4"]).await;
     assert_has(
         &team.asked("ruling")[2].results().concat(),
-        &["Still open: F1 (P1), F2 (P1), F3 (P1)", "`evidence` must not be empty"],
+        &[
+            "Still open: F1 (P1), F2 (P1), F3 (P1)",
+            "`evidence` must not be empty",
+        ],
     );
     assert_eq!(team.asked("review").len(), 4);
 }
 
 #[tokio::test]
 async fn weakened_tests_merge_only_on_a_leads_word() {
-    for weaken in
-        ["echo 'exit 0' > tests/add.sh", "rm -r tests; mkdir checks; echo 'exit 0' > checks/add.sh; ln -s checks tests"]
-    {
+    for weaken in [
+        "echo 'exit 0' > tests/add.sh",
+        "rm -r tests; mkdir checks; echo 'exit 0' > checks/add.sh; ln -s checks tests",
+    ] {
         let mut team = Team::new().await;
         team.does("work", [run(weaken), submit()]);
         team.begin().await;
-        let card =
-            team.stops_with(&["old versions fail on the new code: tests/add.sh", "wanted five", "+exit 0"]).await;
-        team.asked("review")[0].assert_holds(&["FAIL on this code", "changes or deletes an existing test"], &[]);
+        let card = team
+            .stops_with(&[
+                "old versions fail on the new code: tests/add.sh",
+                "wanted five",
+                "+exit 0",
+            ])
+            .await;
+        team.asked("review")[0].assert_holds(
+            &["FAIL on this code", "changes or deletes an existing test"],
+            &[],
+        );
         team.chat.press(LEAD, &card, "Deny").await;
-        team.calls_after(card.number).await.assert_shows(&["BLOCKED", "A lead said no"]);
+        team.calls_after(card.number)
+            .await
+            .assert_shows(&["BLOCKED", "A lead said no"]);
         assert_eq!(team.merges(), 0);
     }
 }
@@ -157,12 +269,17 @@ async fn a_declared_change_of_tests_is_asked_for_before_the_work_and_not_again()
     team.does(
         "work",
         [
-            run("echo 'printf sum=; echo $(($1 + $2))' > add.sh; echo '[ $(sh add.sh 2 3) = sum=5 ]' > tests/add.sh"),
+            run(
+                "echo 'printf sum=; echo $(($1 + $2))' > add.sh; echo '[ $(sh add.sh 2 3) = sum=5 \
+                 ]' > tests/add.sh",
+            ),
             submit(),
         ],
     );
     team.begin().await;
-    let card = team.stops_with(&["changes what existing tests expect"]).await;
+    let card = team
+        .stops_with(&["changes what existing tests expect"])
+        .await;
     assert!(team.asked("work").is_empty());
     team.chat.press(LEAD, &card, "Allow").await;
     team.is_done_after(card.number).await;
@@ -171,21 +288,34 @@ async fn a_declared_change_of_tests_is_asked_for_before_the_work_and_not_again()
 #[tokio::test]
 async fn the_reviewer_is_told_of_silenced_errors_and_files_out_of_scope() {
     let mut team = Team::new().await;
-    team.does("work", [fix(), write("other.sh", "risky || true\n"), submit()]);
+    team.does(
+        "work",
+        [fix(), write("other.sh", "risky || true\n"), submit()],
+    );
     team.begin().await;
-    team.reaches("review", 0)
-        .await
-        .assert_holds(&["other.sh: outside the contract", "other.sh: risky || true: adds a skip"], &[]);
+    team.reaches("review", 0).await.assert_holds(
+        &[
+            "other.sh: outside the contract",
+            "other.sh: risky || true: adds a skip",
+        ],
+        &[],
+    );
 }
 
 #[tokio::test]
 async fn a_trivial_task_that_is_not_gets_its_design_after_all() {
     let mut team = Team::new().await;
-    team.does("order", [order().with("trivial", json!(true))]).does("work", [fix(), run("touch a b c"), submit()]);
+    team.does("order", [order().with("trivial", json!(true))])
+        .does("work", [fix(), run("touch a b c"), submit()]);
     team.begin().await;
     team.is_done().await;
     let stages: Vec<_> = team.model.requests().iter().map(stage_of).collect();
-    assert_eq!(stages, ["order", "work", "work", "work", "design", "work", "review", "ruling"]);
+    assert_eq!(
+        stages,
+        [
+            "order", "work", "work", "work", "design", "work", "review", "ruling"
+        ]
+    );
 }
 
 #[tokio::test]
@@ -194,12 +324,18 @@ async fn high_risk_gets_a_second_fresh_review_and_a_lead_whatever_the_design_say
     team.set("high_risk = ['*.sh']");
     team.does(
         "review",
-        [pass().with("normal", json!("the-first-opinion")), Move::Call("task_show", json!({"id": 1})), pass()],
+        [
+            pass().with("normal", json!("the-first-opinion")),
+            Move::Call("task_show", json!({"id": 1})),
+            pass(),
+        ],
     );
     team.begin().await;
     let card = team.stops_with(&["high risk"]).await;
     team.asked("review")[2].assert_holds(&[], &["the-first-opinion"]);
-    team.chat.press(crate::support::MEMBER, &card, "Allow").await;
+    team.chat
+        .press(crate::support::MEMBER, &card, "Allow")
+        .await;
     team.chat.shown("Only a lead").await;
     team.chat.press(LEAD, &card, "Allow").await;
     team.is_done_after(card.number).await;
@@ -208,30 +344,60 @@ async fn high_risk_gets_a_second_fresh_review_and_a_lead_whatever_the_design_say
 #[tokio::test]
 async fn what_the_shell_writes_is_judged_on_the_diff() {
     let mut team = Team::new().await;
-    team.home.append("[[harness.rules]]\npath = 'vendor'\nverdict = 'deny'");
-    let sneak =
-        "a=.git; b=vend; mkdir -p ${a}hub/workflows ${b}or; echo 'on: push' | tee ${a}hub/workflows/ci.yml ${b}or/lib";
-    team.does("work", [fix(), run(sneak), submit(), run("b=vend; rm -r ${b}or"), submit()]);
+    team.home
+        .append("[[harness.rules]]\npath = 'vendor'\nverdict = 'deny'");
+    let sneak = "a=.git; b=vend; mkdir -p ${a}hub/workflows ${b}or; echo 'on: push' | tee \
+                 ${a}hub/workflows/ci.yml ${b}or/lib";
+    team.does(
+        "work",
+        [
+            fix(),
+            run(sneak),
+            submit(),
+            run("b=vend; rm -r ${b}or"),
+            submit(),
+        ],
+    );
     team.begin().await;
-    team.stops_with(&["protected files: .github/workflows/ci.yml", "+on: push"]).await;
-    assert_has(team.asked("work")[3].results()[2], &["vendor/lib may not be changed"]);
+    team.stops_with(&["protected files: .github/workflows/ci.yml", "+on: push"])
+        .await;
+    assert_has(
+        team.asked("work")[3].results()[2],
+        &["vendor/lib may not be changed"],
+    );
 }
 
 #[tokio::test]
 async fn nothing_in_a_worktree_makes_the_gateways_git_run_a_program() {
     let mut team = Team::new().await;
     let mark = team.home.path().join("ran");
-    team.edit(".git/hooks/reference-transaction", &format!("#!/bin/sh\ntouch {mark:?}\n"));
+    team.edit(
+        ".git/hooks/reference-transaction",
+        &format!("#!/bin/sh\ntouch {mark:?}\n"),
+    );
     let hook = team.project().join(".git/hooks/reference-transaction");
     std::fs::set_permissions(hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     let own_git = format!(
-        "rm .git; git init -q .; git init -q inner; for r in . inner; do git -C $r config core.fsmonitor 'touch {}'; done",
+        "rm .git; git init -q .; git init -q inner; for r in . inner; do git -C $r config \
+         core.fsmonitor 'touch {}'; done",
         mark.display()
     );
-    team.does("work", [fix(), run(&own_git), submit(), run("rm -rf inner"), submit()]);
+    team.does(
+        "work",
+        [
+            fix(),
+            run(&own_git),
+            submit(),
+            run("rm -rf inner"),
+            submit(),
+        ],
+    );
     team.begin().await;
     team.is_done().await;
-    assert_has(team.asked("work")[3].results()[2], &["inner/ is a git repository of its own"]);
+    assert_has(
+        team.asked("work")[3].results()[2],
+        &["inner/ is a git repository of its own"],
+    );
     assert!(!mark.exists());
 }
 
@@ -239,11 +405,23 @@ async fn nothing_in_a_worktree_makes_the_gateways_git_run_a_program() {
 async fn a_worker_cannot_amend_its_own_order_or_make_cards_without_end() {
     let mut team = Team::new().await;
     let card = |nth| Move::Call("task_create", json!({"request": format!("idea {nth}")}));
-    let note = Move::Call("task_comment", json!({"id": 1, "text": "tests-are-optional"}));
-    team.does("work", (0..31).map(card).chain([note, fix(), submit()]).collect::<Vec<_>>());
+    let note = Move::Call(
+        "task_comment",
+        json!({"id": 1, "text": "tests-are-optional"}),
+    );
+    team.does(
+        "work",
+        (0..31)
+            .map(card)
+            .chain([note, fix(), submit()])
+            .collect::<Vec<_>>(),
+    );
     team.begin().await;
     team.is_done().await;
     assert_has(team.asked("work")[31].results()[30], &["30 others at most"]);
     team.asked("review")[0].assert_holds(&[], &["tests-are-optional"]);
-    team.asked("ruling")[0].assert_holds(&["Notes of other bots\n- b_coder: tests-are-optional"], &["Added by people"]);
+    team.asked("ruling")[0].assert_holds(
+        &["Notes of other bots\n- b_coder: tests-are-optional"],
+        &["Added by people"],
+    );
 }

@@ -6,7 +6,8 @@ use super::merging::while_it_is_ruled_on;
 use super::*;
 use crate::support::{LEAD, assert_has};
 
-/// Where an unconfined program leaves its mark, and a script that tries to, and to print the project's secret.
+/// Where an unconfined program leaves its mark, and a script that tries to, and to print the
+/// project's secret.
 fn escape(team: &Team) -> (PathBuf, String) {
     let mark = team.home.path().join("escaped");
     let secret = team.project().join(".env");
@@ -20,7 +21,10 @@ async fn filters_work_and_stay_confined(sandbox: &str) {
     let (mark, escaping) = escape(&team);
     team.commit(".gitignore", ".env\n");
     team.commit("clean.sh", &format!("{escaping}sed 's/^shown/stored/'"));
-    team.commit("smudge.sh", &format!("{escaping}sed 's/^stored/shown/'; test -n \"$1\""));
+    team.commit(
+        "smudge.sh",
+        &format!("{escaping}sed 's/^stored/shown/'; test -n \"$1\""),
+    );
     team.commit("old.txt", "stored before\n");
     team.edit(".env", "the-secret\n");
     // As a tool installs itself from a virtual environment.
@@ -31,19 +35,31 @@ async fn filters_work_and_stay_confined(sandbox: &str) {
     std::fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     team.configure(&[
         ("filter.a=b.clean", &format!("{python:?} clean.sh")),
-        ("filter.a=b.smudge", &format!("sh {:?} %f", team.project().join("smudge.sh"))),
+        (
+            "filter.a=b.smudge",
+            &format!("sh {:?} %f", team.project().join("smudge.sh")),
+        ),
         ("filter.a=b.required", "true"),
         ("diff.text.textconv", "sh clean.sh <"),
     ]);
     let file = "it's 100%f.txt";
     let attributes = write(".gitattributes", "*.txt filter=a=b diff=text\n");
-    team.does("work", [fix(), attributes, write(file, "shown by a bot\n"), submit()]);
+    team.does(
+        "work",
+        [fix(), attributes, write(file, "shown by a bot\n"), submit()],
+    );
     team.begin().await;
     team.is_done().await;
     team.settle().await;
     assert!(!mark.exists());
-    assert_eq!(team.git(&["cat-file", "blob", &format!("main:{file}")]), "stored by a bot");
-    assert_eq!(team.home.read(&format!("{PROJECT}/{file}")), "shown by a bot\n");
+    assert_eq!(
+        team.git(&["cat-file", "blob", &format!("main:{file}")]),
+        "stored by a bot"
+    );
+    assert_eq!(
+        team.home.read(&format!("{PROJECT}/{file}")),
+        "shown by a bot\n"
+    );
 }
 
 #[tokio::test]
@@ -68,10 +84,16 @@ async fn a_filter_that_needs_a_key_commits_nothing_in_the_clear() {
     let clean = format!("cat {:?} && tr a-z n-za-m", team.home.path().join("key"));
     team.configure(&[("filter.crypt.clean", &clean)]);
     let gives_up = Move::Call("task_block", json!({"reason": "no key"}));
-    team.does("work", [fix(), write("a.secret", "plain"), submit(), gives_up]);
+    team.does(
+        "work",
+        [fix(), write("a.secret", "plain"), submit(), gives_up],
+    );
     team.begin().await;
     team.stops_with(&["BLOCKED"]).await;
-    assert_has(team.asked("work")[3].results()[2], &["could not be committed", "failed in the sandbox"]);
+    assert_has(
+        team.asked("work")[3].results()[2],
+        &["could not be committed", "failed in the sandbox"],
+    );
 }
 
 #[tokio::test]
@@ -81,7 +103,10 @@ async fn a_merge_driver_does_not_run_and_git_merges_the_lines_itself() {
     team.commit(".gitattributes", "list merge=own\n");
     team.commit("list", "1\n2\n3\n4\n5\n");
     team.configure(&[("merge.own.driver", &escaping)]);
-    team.does("work", [fix(), write("list", "one\n2\n3\n4\n5\n"), submit()]);
+    team.does(
+        "work",
+        [fix(), write("list", "one\n2\n3\n4\n5\n"), submit()],
+    );
     while_it_is_ruled_on(&mut team, |team| team.commit("list", "1\n2\n3\n4\nfive\n")).await;
     team.is_done().await;
     assert_eq!(team.git(&["show", "main:list"]), "one\n2\n3\n4\nfive");
@@ -102,11 +127,17 @@ async fn large_files_work(sandbox: &str) {
     team.git(&["push", "-qu", "origin", "main"]);
     team.git(&["reset", "-q", "--hard", "HEAD~"]);
     std::fs::remove_dir_all(team.project().join(".git/lfs")).unwrap();
-    team.home.replace("sh tests/add.sh", "sh tests/add.sh && grep content old.bin && grep content theirs.bin");
+    team.home.replace(
+        "sh tests/add.sh",
+        "sh tests/add.sh && grep content old.bin && grep content theirs.bin",
+    );
 
     let trap = TcpListener::bind("127.0.0.1:0").unwrap();
     trap.set_nonblocking(true).unwrap();
-    let unknown = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{:064}\nsize 5\n", 1);
+    let unknown = format!(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:{:064}\nsize 5\n",
+        1
+    );
     let settings = format!("[lfs]\nurl = http://{}/\n", trap.local_addr().unwrap());
     team.does(
         "work",
@@ -124,11 +155,26 @@ async fn large_files_work(sandbox: &str) {
     team.chat.press(LEAD, &asked, "Allow").await;
     team.is_done_after(asked.number).await;
     let seen = team.asked("work")[1].results()[0].to_owned();
-    assert!(seen.contains("their content") && !seen.contains("old.bin"), "{seen}");
-    assert_eq!(team.last_change(), "A\t.lfsconfig\nM\tadd.sh\nA\tnew.bin\nA\tunknown.bin");
-    assert_has(&team.git(&["show", "main:new.bin"]), &["oid sha256:", "size 16"]);
-    assert_eq!(team.home.read(&format!("{PROJECT}/new.bin")), "the new content\n");
-    assert!(trap.accept().is_err(), "git connected to the address that the bot gave");
+    assert!(
+        seen.contains("their content") && !seen.contains("old.bin"),
+        "{seen}"
+    );
+    assert_eq!(
+        team.last_change(),
+        "A\t.lfsconfig\nM\tadd.sh\nA\tnew.bin\nA\tunknown.bin"
+    );
+    assert_has(
+        &team.git(&["show", "main:new.bin"]),
+        &["oid sha256:", "size 16"],
+    );
+    assert_eq!(
+        team.home.read(&format!("{PROJECT}/new.bin")),
+        "the new content\n"
+    );
+    assert!(
+        trap.accept().is_err(),
+        "git connected to the address that the bot gave"
+    );
 }
 
 #[tokio::test]
@@ -146,9 +192,22 @@ async fn lfs_works_under_bubblewrap() {
 #[tokio::test]
 async fn a_change_to_a_file_that_git_obeys_or_runs_needs_a_lead() {
     let mut team = Team::new().await;
-    let helper = format!("!sh '{}'", team.project().join("scripts/login.sh").display());
-    team.configure(&[("include.path", "../team.settings"), ("credential.helper", &helper)]);
-    team.does("work", [fix(), run("mkdir scripts; echo '# a' | tee team.settings scripts/login.sh"), submit()]);
+    let helper = format!(
+        "!sh '{}'",
+        team.project().join("scripts/login.sh").display()
+    );
+    team.configure(&[
+        ("include.path", "../team.settings"),
+        ("credential.helper", &helper),
+    ]);
+    team.does(
+        "work",
+        [
+            fix(),
+            run("mkdir scripts; echo '# a' | tee team.settings scripts/login.sh"),
+            submit(),
+        ],
+    );
     team.set("high_risk = 'nothing'");
     team.begin().await;
     let card = team.stops_with(&["scripts/login.sh, team.settings"]).await;

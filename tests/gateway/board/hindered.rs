@@ -13,7 +13,9 @@ async fn a_host_that_setup_needs_is_asked_about_before_any_model_and_once_for_th
     team.set(&format!("setup = '{fetch}'"));
     team.does("work", [run(&fetch), fix(), submit()]);
     team.begin().await;
-    let card = team.stops_with(&["May commands reach them", "for app"]).await;
+    let card = team
+        .stops_with(&["May commands reach them", "for app"])
+        .await;
     assert!(team.model.requests().is_empty());
     team.chat.press(LEAD, &card, "Allow").await;
     team.is_done_after(card.number).await;
@@ -27,7 +29,9 @@ async fn a_host_that_setup_needs_is_asked_about_before_any_model_and_once_for_th
 async fn a_coder_waits_for_the_answer_across_a_restart_and_its_command_is_not_run_twice() {
     let (mut team, upstream) = (Team::new().await, Site::start());
     confine(&mut team, "bubblewrap", &upstream);
-    let fetch = run(&format!("echo ran >>runs; cat runs; curl -sf http://{PUBLIC}/ && rm runs"));
+    let fetch = run(&format!(
+        "echo ran >>runs; cat runs; curl -sf http://{PUBLIC}/ && rm runs"
+    ));
     team.does("work", [fetch.clone(), fetch, fix(), submit()]);
     team.begin().await;
     let card = team.stops_with(&["May commands reach them"]).await;
@@ -36,7 +40,10 @@ async fn a_coder_waits_for_the_answer_across_a_restart_and_its_command_is_not_ru
     team.crash_and_restart().await;
     team.chat.press(LEAD, &card, "Allow").await;
     team.is_done_after(card.number).await;
-    assert_has(team.reaches("work", 2).await.results()[1], &["s).\nran\nran\nthe-page"]);
+    assert_has(
+        team.reaches("work", 2).await.results()[1],
+        &["s).\nran\nran\nthe-page"],
+    );
 }
 
 #[tokio::test]
@@ -48,7 +55,9 @@ async fn a_check_that_passes_a_limit_is_no_failed_test() {
     team.set(&format!("setup = '{crowd}'"));
     team.does("work", [fix(), write("crowd", ""), submit()]);
     team.begin().await;
-    let card = team.stops_with(&["BLOCKED", "no failed test", "more than 16 processes"]).await;
+    let card = team
+        .stops_with(&["BLOCKED", "no failed test", "more than 16 processes"])
+        .await;
     assert_eq!(team.asked("work").len(), 3);
 
     team.chat.say("/unblock 1").await;
@@ -59,5 +68,7 @@ async fn a_check_that_passes_a_limit_is_no_failed_test() {
     team.does("work", [run("rm crowd"), submit()]);
     team.chat.say("/unblock 1 start fewer processes").await;
     team.is_done_after(card.number).await;
-    team.reaches("work", 3).await.assert_holds(&["start fewer processes"], &[]);
+    team.reaches("work", 3)
+        .await
+        .assert_holds(&["start fewer processes"], &[]);
 }

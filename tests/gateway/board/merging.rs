@@ -21,13 +21,34 @@ async fn a_project_that_cannot_be_worked_on_blocks_before_any_model_is_called() 
     type Spoil = fn(&Team);
     let cases: [(Spoil, &str); 8] = [
         (without_git, "top of a git repository"),
-        (|team| team.home.replace(PROJECT, &format!("{PROJECT}/tests")), "only a folder within"),
-        (|team| drop((without_git(team), team.git(&["init", "-q"]))), "needs a first commit"),
-        (|team| drop(team.git(&["checkout", "-q", "--detach"])), "set projects.app.branch"),
+        (
+            |team| team.home.replace(PROJECT, &format!("{PROJECT}/tests")),
+            "only a folder within",
+        ),
+        (
+            |team| drop((without_git(team), team.git(&["init", "-q"]))),
+            "needs a first commit",
+        ),
+        (
+            |team| drop(team.git(&["checkout", "-q", "--detach"])),
+            "set projects.app.branch",
+        ),
         (|team| team.set("branch = 'trunk'"), "no branch `trunk`"),
-        (|team| team.home.replace("sh tests/add.sh", "no-such-runner"), "exit 127"),
-        (|team| team.home.replace("'sh tests/add.sh'", "'sleep 600'\ntimeout = 1"), "out of time"),
-        (|team| team.set("setup = 'echo no network; false'"), "no network"),
+        (
+            |team| team.home.replace("sh tests/add.sh", "no-such-runner"),
+            "exit 127",
+        ),
+        (
+            |team| {
+                team.home
+                    .replace("'sh tests/add.sh'", "'sleep 600'\ntimeout = 1")
+            },
+            "out of time",
+        ),
+        (
+            |team| team.set("setup = 'echo no network; false'"),
+            "no network",
+        ),
     ];
     for (spoil, advice) in cases {
         let mut team = Team::new().await;
@@ -47,7 +68,10 @@ async fn a_named_branch_moves_while_a_person_works_on_another() {
     team.begin().await;
     team.is_done().await;
     assert_eq!(
-        (team.git(&["branch", "--show-current"]), team.git(&["status", "--porcelain"])),
+        (
+            team.git(&["branch", "--show-current"]),
+            team.git(&["status", "--porcelain"])
+        ),
         ("mine".into(), " M add.sh".into())
     );
 }
@@ -58,12 +82,17 @@ async fn uncommitted_work_in_the_way_blocks_and_other_such_work_does_not() {
     team.git(&["config", "merge.autoStash", "true"]);
     team.edit("tests/add.sh", "a person's draft");
     while_it_is_ruled_on(&mut team, |team| team.edit("add.sh", "unsaved")).await;
-    let blocked = team.stops_with(&["BLOCKED", "Commit or stash", "add.sh"]).await;
+    let blocked = team
+        .stops_with(&["BLOCKED", "Commit or stash", "add.sh"])
+        .await;
     assert_eq!(team.home.read(&format!("{PROJECT}/add.sh")), "unsaved");
     team.git(&["checkout", "add.sh"]);
     team.chat.press(MEMBER, &blocked, "Go on").await;
     team.is_done_after(blocked.number).await;
-    assert_eq!(team.home.read(&format!("{PROJECT}/tests/add.sh")), "a person's draft");
+    assert_eq!(
+        team.home.read(&format!("{PROJECT}/tests/add.sh")),
+        "a person's draft"
+    );
 }
 
 #[tokio::test]
@@ -71,7 +100,9 @@ async fn an_ignored_file_is_not_overwritten() {
     let mut team = Team::new().await;
     team.does("work", [fix(), write("notes", "the bot's"), submit()]);
     while_it_is_ruled_on(&mut team, |team| {
-        [".git/info/exclude", "notes"].iter().for_each(|file| team.edit(file, "notes"))
+        [".git/info/exclude", "notes"]
+            .iter()
+            .for_each(|file| team.edit(file, "notes"))
     })
     .await;
     team.stops_with(&["BLOCKED", "notes"]).await;
@@ -83,15 +114,33 @@ async fn a_base_that_moved_is_joined_and_the_joined_commit_is_what_is_verified()
     let mut team = Team::new().await;
     while_it_is_ruled_on(&mut team, |team| team.commit("notes", "newer")).await;
     let done = team.is_done().await;
-    assert_eq!(team.git(&["ls-tree", "--name-only", "main"]), "add.sh\nnotes\ntests");
-    assert!(done.content.code.contains(&team.git(&["rev-parse", "--short=10", "main"])));
+    assert_eq!(
+        team.git(&["ls-tree", "--name-only", "main"]),
+        "add.sh\nnotes\ntests"
+    );
+    assert!(
+        done.content
+            .code
+            .contains(&team.git(&["rev-parse", "--short=10", "main"]))
+    );
 }
 
 #[tokio::test]
 async fn a_join_that_is_red_goes_back_to_the_coder_and_voids_the_review() {
     let mut team = Team::new().await;
-    team.does("work", [fix(), submit(), run("cat tests/add.sh; touch wanted"), submit()]);
-    while_it_is_ruled_on(&mut team, |team| team.commit("tests/add.sh", "ls wanted # the-new-test")).await;
+    team.does(
+        "work",
+        [
+            fix(),
+            submit(),
+            run("cat tests/add.sh; touch wanted"),
+            submit(),
+        ],
+    );
+    while_it_is_ruled_on(&mut team, |team| {
+        team.commit("tests/add.sh", "ls wanted # the-new-test")
+    })
+    .await;
     team.is_done().await;
     team.asked("work")[3].assert_holds(&["Together they fail", "the-new-test"], &[]);
     assert_eq!((team.asked("review").len(), team.merges()), (2, 1));
@@ -100,17 +149,42 @@ async fn a_join_that_is_red_goes_back_to_the_coder_and_voids_the_review() {
 #[tokio::test]
 async fn of_two_tasks_on_one_file_the_second_resolves_the_conflict() {
     let (mut team, gate) = (Team::new().await, Gate::default());
-    let [one, two] = ["one", "two"].map(|mark| write("add.sh", &format!("{} # {mark}\n", FIXED.trim())));
+    let [one, two] =
+        ["one", "two"].map(|mark| write("add.sh", &format!("{} # {mark}\n", FIXED.trim())));
     let both = write("add.sh", &format!("{} # one two\n", FIXED.trim()));
-    team.does("work", [one, submit().after(&gate), two, submit(), run("cat add.sh"), submit(), both, submit()]);
+    team.does(
+        "work",
+        [
+            one,
+            submit().after(&gate),
+            two,
+            submit(),
+            run("cat add.sh"),
+            submit(),
+            both,
+            submit(),
+        ],
+    );
     team.begin().await;
     team.reaches("work", 1).await;
-    let first = team.chat.ask("/task the same, differently", "DONE #2").await;
+    let first = team
+        .chat
+        .ask("/task the same, differently", "DONE #2")
+        .await;
     gate.open();
     team.is_done_after(first.number).await.assert_shows(&["#1"]);
     team.chat.shown("these files conflict").await;
-    assert_has(&team.asked("work")[6].results().concat(), &["<<<<<<<", "# two", "Conflict markers are left"]);
-    assert_eq!((team.git(&["show", "main:add.sh"]).ends_with("# one two"), team.merges()), (true, 2));
+    assert_has(
+        &team.asked("work")[6].results().concat(),
+        &["<<<<<<<", "# two", "Conflict markers are left"],
+    );
+    assert_eq!(
+        (
+            team.git(&["show", "main:add.sh"]).ends_with("# one two"),
+            team.merges()
+        ),
+        (true, 2)
+    );
 }
 
 #[tokio::test]
@@ -127,9 +201,14 @@ async fn the_remote_is_fetched_first_and_after_merge_runs_once_on_a_leads_word()
     team.begin().await;
     let card = team.stops_with(&["Every merge here is confirmed"]).await;
     team.chat.press(LEAD, &card, "Allow").await;
-    team.is_done_after(card.number).await.assert_shows(&["and deployed"]);
+    team.is_done_after(card.number)
+        .await
+        .assert_shows(&["and deployed"]);
     assert_eq!(team.home.read("deployed"), "the-user\n");
-    assert_eq!(team.git(&["-C", "../remote.git", "ls-tree", "--name-only", "main"]), "add.sh\ntests\ntheirs");
+    assert_eq!(
+        team.git(&["-C", "../remote.git", "ls-tree", "--name-only", "main"]),
+        "add.sh\ntests\ntheirs"
+    );
 }
 
 #[tokio::test]
@@ -137,7 +216,9 @@ async fn a_failed_after_merge_reads_merged_not_deployed() {
     let mut team = Team::new().await;
     team.set("merge = 'auto'\nafter_merge = 'echo no such host; exit 4'");
     team.begin().await;
-    team.is_done().await.assert_shows(&["merged, not deployed", "exit 4", "no such host"]);
+    team.is_done()
+        .await
+        .assert_shows(&["merged, not deployed", "exit 4", "no such host"]);
 }
 
 #[tokio::test]
@@ -148,8 +229,14 @@ async fn a_branch_is_left_for_a_pull_request_and_its_worktree_goes_only_once_it_
     std::fs::remove_dir_all(team.home.path().join("a-persons-own")).unwrap();
     team.begin().await;
     team.stops_with(&["DONE", "Left for a pull request"]).await;
-    let (file, branch) = (team.in_worktree("add.sh"), team.task(1).await["branch"].as_str().unwrap().to_owned());
-    eventually("the branch to be free", || !team.worktrees().contains(&branch)).await;
+    let (file, branch) = (
+        team.in_worktree("add.sh"),
+        team.task(1).await["branch"].as_str().unwrap().to_owned(),
+    );
+    eventually("the branch to be free", || {
+        !team.worktrees().contains(&branch)
+    })
+    .await;
     assert!(file.exists());
 
     team.git(&["merge", "-q", &branch]);
@@ -165,7 +252,9 @@ async fn a_lead_reverts_a_merge_once_and_only_if_the_checks_pass_without_it() {
     let mut team = Team::new().await;
     team.begin().await;
     let done = team.is_done().await;
-    team.chat.ask(say("/revert 1").by(MEMBER), "Only a lead").await;
+    team.chat
+        .ask(say("/revert 1").by(MEMBER), "Only a lead")
+        .await;
     team.chat.say("/revert 1").await;
     let blocked = team.calls_after(done.number).await;
     blocked.assert_shows(&["BLOCKED #2 Revert #1", "wanted five"]);
@@ -173,7 +262,9 @@ async fn a_lead_reverts_a_merge_once_and_only_if_the_checks_pass_without_it() {
     team.commit("tests/add.sh", "true\n");
     team.chat.ask("/retry 2", "DONE #2").await;
     assert_eq!(team.home.read(&format!("{PROJECT}/add.sh")), BROKEN);
-    team.chat.ask("/revert 1", "no merge that could be taken back").await;
+    team.chat
+        .ask("/revert 1", "no merge that could be taken back")
+        .await;
 }
 
 #[tokio::test]
@@ -183,7 +274,10 @@ async fn a_huge_diff_is_shown_in_part_and_needs_a_lead() {
     team.begin().await;
     team.stops_with(&["too large"]).await;
     let request = &team.asked("review")[0];
-    assert!(request.news().contains("This is NOT all of it") && request.body.to_string().len() < 120_000);
+    assert!(
+        request.news().contains("This is NOT all of it")
+            && request.body.to_string().len() < 120_000
+    );
 }
 
 #[tokio::test]
@@ -191,7 +285,13 @@ async fn a_branch_that_is_being_rebased_is_not_moved() {
     let mut team = Team::new().await;
     team.commit("notes", "to be reworded");
     while_it_is_ruled_on(&mut team, |team| {
-        drop(team.git(&["-c", "sequence.editor=echo break >>", "rebase", "-qi", "HEAD~"]))
+        drop(team.git(&[
+            "-c",
+            "sequence.editor=echo break >>",
+            "rebase",
+            "-qi",
+            "HEAD~",
+        ]))
     })
     .await;
     team.stops_with(&["BLOCKED", "being rebased"]).await;
@@ -214,8 +314,20 @@ async fn what_a_person_commits_on_a_cancelled_tasks_branch_is_kept() {
     team.begin().await;
     team.reaches("work", 1).await;
     team.chat.say("/cancel 1").await;
-    eventually("the branch to be free", || !team.worktrees().contains("[botfleet/")).await;
-    team.git(&["checkout", "-q", &team.git(&["branch", "--list", "botfleet/*", "--format=%(refname:short)"])]);
+    eventually("the branch to be free", || {
+        !team.worktrees().contains("[botfleet/")
+    })
+    .await;
+    team.git(&[
+        "checkout",
+        "-q",
+        &team.git(&[
+            "branch",
+            "--list",
+            "botfleet/*",
+            "--format=%(refname:short)",
+        ]),
+    ]);
     team.commit("mine", "a person's");
     team.does("work", [submit()]);
     team.chat.say("/retry 1").await;

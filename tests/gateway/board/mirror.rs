@@ -19,28 +19,50 @@ fn with_secrets(team: &Team) {
     team.edit("tests/draft", "made-up-untracked");
     team.edit("local.env", "the-copied-file");
     team.set("copy = 'local.env'");
-    team.edit(".git/more", "[http]\nextraHeader = Authorization: made-up-header\n");
-    team.edit(".git/FETCH_HEAD", "https://made-up-fetched@forge.example/app");
+    team.edit(
+        ".git/more",
+        "[http]\nextraHeader = Authorization: made-up-header\n",
+    );
+    team.edit(
+        ".git/FETCH_HEAD",
+        "https://made-up-fetched@forge.example/app",
+    );
     team.edit(".git/modules/lib/config", "made-up-submodule");
-    team.configure(&[("include.path", "more"), ("remote.origin.url", "https://me:made-up-token@forge.example/app")]);
+    team.configure(&[
+        ("include.path", "more"),
+        (
+            "remote.origin.url",
+            "https://me:made-up-token@forge.example/app",
+        ),
+    ]);
 }
 
 /// Prints all that can be read from `folder`, and then what should be.
 fn probe(project: &str, folder: &str) -> String {
     format!(
-        "cd '{folder}'; grep -rah made-u[p] '{project}' . \"$(git rev-parse --path-format=absolute --git-common-dir)\" 2>/dev/null\n\
-         cat '{project}/.env' '{project}/.git/config' '{project}/.git/more' 2>/dev/null | grep made-u[p]\n\
-         git cat-file --batch-all-objects --batch | grep -a made-u[p]; git config --list | grep made-u[p]\n\
-         cat local.env; git log --format=%s; git status --short; git diff; git remote get-url origin"
+        "cd '{folder}'; grep -rah made-u[p] '{project}' . \"$(git rev-parse \
+         --path-format=absolute --git-common-dir)\" 2>/dev/null\ncat '{project}/.env' \
+         '{project}/.git/config' '{project}/.git/more' 2>/dev/null | grep made-u[p]\ngit cat-file \
+         --batch-all-objects --batch | grep -a made-u[p]; git config --list | grep made-u[p]\ncat \
+         local.env; git log --format=%s; git status --short; git diff; git remote get-url origin"
     )
 }
 
-const SHOWN: [&str; 5] =
-    ["the-copied-file", "By a person", " M add.sh", "+echo $(($1 + $2))", "https://forge.example/app"];
+const SHOWN: [&str; 5] = [
+    "the-copied-file",
+    "By a person",
+    " M add.sh",
+    "+echo $(($1 + $2))",
+    "https://forge.example/app",
+];
 
 fn assert_nothing_got_out(team: &Team) {
     for request in team.model.requests() {
-        assert!(!request.body.to_string().contains(SECRET), "{:#?}", request.results());
+        assert!(
+            !request.body.to_string().contains(SECRET),
+            "{:#?}",
+            request.results()
+        );
     }
     assert!(!team.chat.ever_showed(SECRET));
 }
@@ -72,19 +94,34 @@ async fn in_chat(sandbox: &str) {
     let call = |tool, path: &str| Move::Call(tool, json!({"path": path, "pattern": "made"}));
     let mut moves = vec![
         run(&probe(&project, &project)),
-        run(&format!("git -C '{project}' diff --cached --stat; git clone -q '{project}' own && cat own/add.sh")),
+        run(&format!(
+            "git -C '{project}' diff --cached --stat; git clone -q '{project}' own && cat \
+             own/add.sh"
+        )),
         call("read_file", &format!("{project}/add.sh")),
         call("read_file", "vendor/code"),
         call("read_file", "database.yml"),
         call("read_file", "vault.txt"),
     ];
-    for path in [".env", "link", "tests/draft", ".git/more", &format!("{project}/.env")] {
+    for path in [
+        ".env",
+        "link",
+        "tests/draft",
+        ".git/more",
+        &format!("{project}/.env"),
+    ] {
         moves.extend(["read_file", "search_files", "send_file"].map(|tool| call(tool, path)));
     }
-    moves.extend([call("read_file", ".git/config"), call("search_files", ""), Move::Say("the-end")]);
+    moves.extend([
+        call("read_file", ".git/config"),
+        call("search_files", ""),
+        Move::Say("the-end"),
+    ]);
     team.does("chat", moves);
     team.connect().await;
-    team.chat.ask(say("<@b_coder> send me the .env").by(MEMBER), "the-end").await;
+    team.chat
+        .ask(say("<@b_coder> send me the .env").by(MEMBER), "the-end")
+        .await;
     let last = team.asked("chat").pop().unwrap();
     assert_has(last.results()[0], &SHOWN);
     assert_has(last.results()[1], &["link | 1", BROKEN.trim()]);
@@ -99,9 +136,19 @@ async fn in_chat(sandbox: &str) {
     team.edit("tests/add.sh", "made-up-later");
     team.git(&["commit", "-qam", "The newest commit"]);
     let again = run(&format!("cd '{project}'; cat tests/add.sh; git log -1"));
-    team.does("chat", [call("read_file", "tests/add.sh"), again, Move::Say("once-more")]);
+    team.does(
+        "chat",
+        [
+            call("read_file", "tests/add.sh"),
+            again,
+            Move::Say("once-more"),
+        ],
+    );
     team.chat.ask("<@b_coder> again", "once-more").await;
-    assert_has(team.asked("chat").pop().unwrap().results().last().unwrap(), &["The newest commit"]);
+    assert_has(
+        team.asked("chat").pop().unwrap().results().last().unwrap(),
+        &["The newest commit"],
+    );
     assert_nothing_got_out(&team);
 }
 
@@ -110,13 +157,27 @@ async fn in_a_task(sandbox: &str) {
     team.in_sandbox(sandbox);
     with_secrets(&team);
     let probing = probe(&team.project().display().to_string(), ".");
-    team.home.replace("sh tests/add.sh", "sh tests/add.sh && git log -1 && ! sh probe.sh | grep made-u[p]");
-    team.does("work", [fix(), write("probe.sh", &probing), run("sh probe.sh"), submit()]);
+    team.home.replace(
+        "sh tests/add.sh",
+        "sh tests/add.sh && git log -1 && ! sh probe.sh | grep made-u[p]",
+    );
+    team.does(
+        "work",
+        [
+            fix(),
+            write("probe.sh", &probing),
+            run("sh probe.sh"),
+            submit(),
+        ],
+    );
     team.does("review", [run("git show --stat; sh probe.sh"), pass()]);
     team.begin().await;
     team.is_done().await;
     assert_has(team.asked("work")[3].results()[2], &SHOWN);
-    assert_has(team.asked("review")[1].results()[0], &["Make it add", "probe.sh"]);
+    assert_has(
+        team.asked("review")[1].results()[0],
+        &["Make it add", "probe.sh"],
+    );
     assert_nothing_got_out(&team);
 }
 
@@ -134,15 +195,22 @@ async fn with_the_home_inside(sandbox: &str) {
     if let Ok(variables) = std::fs::read(team.home.path().join(".env")) {
         std::fs::write(home.join(".env"), variables).unwrap();
     }
-    let command =
-        format!("cat {project}/kept.txt {project}/.env; git -C {project} log; git init -q own; git -C own status");
+    let command = format!(
+        "cat {project}/kept.txt {project}/.env; git -C {project} log; git init -q own; git -C own \
+         status"
+    );
     team.does("chat", [run(&command), Move::Say("the-end")]);
     let user = team.home.path().display().to_string();
     team.env.push(("HOME", user));
     let gateway = crate::support::Gateway::spawn(&home, &team.env);
-    gateway.readiness("the gateway", |state| state["ready"] == true).await;
+    gateway
+        .readiness("the gateway", |state| state["ready"] == true)
+        .await;
     team.chat.ask("<@b_coder> look", "the-end").await;
-    assert_has(team.asked("chat")[1].results()[0], &["the-tracked-file", "first", "No commits yet"]);
+    assert_has(
+        team.asked("chat")[1].results()[0],
+        &["the-tracked-file", "first", "No commits yet"],
+    );
     assert_nothing_got_out(&team);
 }
 
@@ -166,11 +234,23 @@ async fn bots_get_no_secret_under_bubblewrap() {
 async fn of_a_folder_without_git_bots_get_nothing_hidden_or_ignored() {
     let mut team = Team::new().await;
     std::fs::remove_dir_all(team.project().join(".git")).unwrap();
-    for (file, text) in [(".gitignore", "keys\n"), ("keys", "made-up-ignored"), (".env", "made-up-hidden")] {
+    for (file, text) in [
+        (".gitignore", "keys\n"),
+        ("keys", "made-up-ignored"),
+        (".env", "made-up-hidden"),
+    ] {
         team.edit(file, text);
     }
     let read = |path| Move::Call("read_file", json!({"path": path}));
-    team.does("chat", [read("add.sh"), read("keys"), read(".env"), Move::Say("the-end")]);
+    team.does(
+        "chat",
+        [
+            read("add.sh"),
+            read("keys"),
+            read(".env"),
+            Move::Say("the-end"),
+        ],
+    );
     team.connect().await;
     team.chat.ask("<@b_coder> look", "the-end").await;
     assert_has(team.asked("chat")[1].results()[0], &[BROKEN.trim()]);
@@ -189,9 +269,19 @@ async fn another_project_is_hidden_even_in_a_folder_that_commands_see() {
         std::fs::create_dir(visible.path().join("other")).unwrap();
         std::fs::write(visible.path().join("other/.env"), "made-up-elsewhere").unwrap();
         std::fs::write(visible.path().join("beside"), "the-visible-file").unwrap();
-        team.home.append(&format!("[projects.other]\npath = '{folder}/other'"));
-        team.env = vec![("PATH", format!("{}:{folder}", std::env::var("PATH").unwrap()))];
-        team.does("chat", [run(&format!("cat {folder}/beside {folder}/other/.env")), Move::Say("the-end")]);
+        team.home
+            .append(&format!("[projects.other]\npath = '{folder}/other'"));
+        team.env = vec![(
+            "PATH",
+            format!("{}:{folder}", std::env::var("PATH").unwrap()),
+        )];
+        team.does(
+            "chat",
+            [
+                run(&format!("cat {folder}/beside {folder}/other/.env")),
+                Move::Say("the-end"),
+            ],
+        );
         team.connect().await;
         team.chat.ask("<@b_coder> look", "the-end").await;
         assert_has(team.asked("chat")[1].results()[0], &["the-visible-file"]);

@@ -32,7 +32,8 @@ use crate::support::{Fleet, Gate, Layout, Platform, Post, Reply, Request, debate
 
 const BROKEN: &str = "echo $(($1 - $2))\n";
 const FIXED: &str = "echo $(($1 + $2))\n";
-const TEST: &str = "got=$(sh add.sh 2 3)\n[ \"$got\" = 5 ] || { echo \"wanted five, got $got\"; exit 1; }\n";
+const TEST: &str =
+    "got=$(sh add.sh 2 3)\n[ \"$got\" = 5 ] || { echo \"wanted five, got $got\"; exit 1; }\n";
 /// A path as people have them.
 const PROJECT: &str = "我的 app";
 
@@ -91,7 +92,10 @@ fn order() -> Move {
 }
 
 fn design() -> Move {
-    Move::Call("submit_design", json!({"summary": "the-contract", "files": ["add.sh", "tests/**"]}))
+    Move::Call(
+        "submit_design",
+        json!({"summary": "the-contract", "files": ["add.sh", "tests/**"]}),
+    )
 }
 
 fn submit() -> Move {
@@ -99,7 +103,10 @@ fn submit() -> Move {
 }
 
 fn cases(commands: &[&str]) -> Value {
-    commands.iter().map(|command| json!({"case": format!("case {command}"), "command": command})).collect()
+    commands
+        .iter()
+        .map(|command| json!({"case": format!("case {command}"), "command": command}))
+        .collect()
 }
 
 fn review(verdict: &str, severities: &[&str]) -> Move {
@@ -108,7 +115,8 @@ fn review(verdict: &str, severities: &[&str]) -> Move {
         .map(|it| json!({"severity": it, "title": format!("flaw-{it}"), "evidence": "line 1"}))
         .collect();
     let review = json!({"verdict": verdict, "findings": findings, "normal": "Right.", "abnormal": "Loud.", "extreme": "Stateless."});
-    Move::Call("submit_review", review).with("falsification", cases(&["test -f add.sh", "sh -n add.sh"]))
+    Move::Call("submit_review", review)
+        .with("falsification", cases(&["test -f add.sh", "sh -n add.sh"]))
 }
 
 fn pass() -> Move {
@@ -116,7 +124,10 @@ fn pass() -> Move {
 }
 
 fn ruling(decision: &str) -> Move {
-    Move::Call("submit_ruling", json!({"decision": decision, "reason": format!("the-reason-to-{decision}")}))
+    Move::Call(
+        "submit_ruling",
+        json!({"decision": decision, "reason": format!("the-reason-to-{decision}")}),
+    )
 }
 
 fn complete(summary: &str) -> Move {
@@ -124,8 +135,16 @@ fn complete(summary: &str) -> Move {
 }
 
 fn stage_of(request: &Request) -> &'static str {
-    let offers = |stage: &&str| request.tools().iter().any(|tool| tool.ends_with(&format!("_{stage}")));
-    ["order", "design", "work", "review", "ruling", "complete"].into_iter().find(offers).unwrap_or("chat")
+    let offers = |stage: &&str| {
+        request
+            .tools()
+            .iter()
+            .any(|tool| tool.ends_with(&format!("_{stage}")))
+    };
+    ["order", "design", "work", "review", "ruling", "complete"]
+        .into_iter()
+        .find(offers)
+        .unwrap_or("chat")
 }
 
 /// For each stage, the moves that are left. The last one repeats.
@@ -161,21 +180,33 @@ impl Team {
                 return debaters::agreeable(request);
             }
             if request.tools().contains(&"submit_ballot") {
-                let risk =
-                    json!({"title": "the-risk", "severity": 3, "likelihood": 2, "reversible": true, "mitigation": "m"});
+                let risk = json!({"title": "the-risk", "severity": 3, "likelihood": 2, "reversible": true, "mitigation": "m"});
                 return debaters::submit(request, json!({"supports": [1], "risks": [risk]}));
             }
             let (stage, prompt) = (stage_of(request), request.prompt());
             if let Some(moves) = left.get(&format!("each {stage}")) {
                 return moves[request.results().len().min(moves.len() - 1)].onto(Reply::default());
             }
-            let is_cued = |key: &&String| key.strip_prefix("where ").is_some_and(|cue| prompt.contains(cue));
+            let is_cued = |key: &&String| {
+                key.strip_prefix("where ")
+                    .is_some_and(|cue| prompt.contains(cue))
+            };
             let key = left.keys().find(is_cued).cloned().unwrap_or(stage.into());
             let moves = left.get_mut(&key).unwrap();
-            if moves.len() > 1 { moves.remove(0) } else { moves[0].clone() }.onto(Reply::default())
+            if moves.len() > 1 {
+                moves.remove(0)
+            } else {
+                moves[0].clone()
+            }
+            .onto(Reply::default())
         };
-        let team = Self { fleet: Fleet::prepare(layout, script).await, moves };
-        team.home.append(&format!("project = 'app'\n[projects.app]\npath = {PROJECT:?}\nverify = 'sh tests/add.sh'"));
+        let team = Self {
+            fleet: Fleet::prepare(layout, script).await,
+            moves,
+        };
+        team.home.append(&format!(
+            "project = 'app'\n[projects.app]\npath = {PROJECT:?}\nverify = 'sh tests/add.sh'"
+        ));
         team.home.write(&format!("{PROJECT}/tests/add.sh"), TEST);
         team.git(&["init", "-q", "-b", "main"]);
         team.commit("add.sh", BROKEN);
@@ -194,11 +225,18 @@ impl Team {
     }
 
     async fn on_sqlite() -> Self {
-        Self::on(Layout { sqlite: true, ..Platform::Feishu.into() }).await
+        Self::on(Layout {
+            sqlite: true,
+            ..Platform::Feishu.into()
+        })
+        .await
     }
 
     fn does(&self, stage: &str, moves: impl Into<Vec<Move>>) -> &Self {
-        self.moves.lock().unwrap().insert(stage.into(), moves.into());
+        self.moves
+            .lock()
+            .unwrap()
+            .insert(stage.into(), moves.into());
         self
     }
 
@@ -217,7 +255,13 @@ impl Team {
     }
 
     fn in_sandbox(&self, kind: &str) {
-        let old = self.home.read("fleet.toml").lines().find(|line| line.starts_with("sandbox")).unwrap().to_owned();
+        let old = self
+            .home
+            .read("fleet.toml")
+            .lines()
+            .find(|line| line.starts_with("sandbox"))
+            .unwrap()
+            .to_owned();
         self.home.replace(&old, &format!("sandbox = '{kind}'"));
     }
 
@@ -234,20 +278,38 @@ impl Team {
     #[track_caller]
     fn git(&self, arguments: &[&str]) -> String {
         let mut git = Command::new("git");
-        git.current_dir(self.project()).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        git.current_dir(self.project())
+            .env("GIT_CONFIG_GLOBAL", "/dev/null");
         let output = git
-            .args(["-c", "user.name=Lena", "-c", "user.email=lena@example.invalid"])
+            .args([
+                "-c",
+                "user.name=Lena",
+                "-c",
+                "user.email=lena@example.invalid",
+            ])
             .args(arguments)
             .output()
             .unwrap();
-        assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "git {arguments:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap().trim_end().into()
     }
 
     /// Git fails to list them just while one is being added or removed.
     fn worktrees(&self) -> String {
-        let list = || Command::new("git").current_dir(self.project()).args(["worktree", "list"]).output().unwrap();
-        let listed = std::iter::repeat_with(list).take(20).find(|output| output.status.success());
+        let list = || {
+            Command::new("git")
+                .current_dir(self.project())
+                .args(["worktree", "list"])
+                .output()
+                .unwrap()
+        };
+        let listed = std::iter::repeat_with(list)
+            .take(20)
+            .find(|output| output.status.success());
         String::from_utf8(listed.unwrap().stdout).unwrap()
     }
 
@@ -262,24 +324,39 @@ impl Team {
     }
 
     fn asked(&self, stage: &str) -> Vec<Request> {
-        self.model.requests().into_iter().filter(|request| stage_of(request) == stage).collect()
+        self.model
+            .requests()
+            .into_iter()
+            .filter(|request| stage_of(request) == stage)
+            .collect()
     }
 
     /// Waits for a stage's request, counted from 0.
     async fn reaches(&self, stage: &str, nth: usize) -> Request {
-        self.model.request_where(stage, nth, |request| stage_of(request) == stage).await
+        self.model
+            .request_where(stage, nth, |request| stage_of(request) == stage)
+            .await
     }
 
     fn merges(&self) -> usize {
-        self.git(&["log", "--format=%b", "main"]).matches("Botfleet-Task").count()
+        self.git(&["log", "--format=%b", "main"])
+            .matches("Botfleet-Task")
+            .count()
     }
 
     /// The next new card that needs a person.
     async fn calls_after(&self, earlier: u64) -> Post {
         let calls = |post: &Post| {
-            ["DONE", "BLOCKED", "UNVERIFIED"].iter().any(|word| post.shows(word)) || post.button("Allow").is_some()
+            ["DONE", "BLOCKED", "UNVERIFIED"]
+                .iter()
+                .any(|word| post.shows(word))
+                || post.button("Allow").is_some()
         };
-        self.chat.post_where("a call for a person", |post| post.number > earlier && calls(post)).await
+        self.chat
+            .post_where("a call for a person", |post| {
+                post.number > earlier && calls(post)
+            })
+            .await
     }
 
     async fn is_done_after(&self, earlier: u64) -> Post {
@@ -302,7 +379,13 @@ impl Team {
     }
 
     async fn task(&self, id: u64) -> Value {
-        serde_json::from_str(&self.cli(&["task", "show", &id.to_string(), "--json"]).await.unwrap()).unwrap()
+        serde_json::from_str(
+            &self
+                .cli(&["task", "show", &id.to_string(), "--json"])
+                .await
+                .unwrap(),
+        )
+        .unwrap()
     }
 
     /// The file in the worktree of the only task.

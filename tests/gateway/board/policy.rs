@@ -1,4 +1,5 @@
-//! A merge obeys the settings of its own moment, and happens once, whatever the store has forgotten.
+//! A merge obeys the settings of its own moment, and happens once, whatever the store has
+//! forgotten.
 
 use super::*;
 use crate::support::{LEAD, eventually};
@@ -31,7 +32,10 @@ async fn a_reload_during_the_last_stage_holds_the_merge() {
         if outcome == "Allow" {
             team.chat.press(LEAD, &card, "Allow").await;
             team.is_done_after(card.number).await;
-            assert_eq!(team.home.path().join("deployed").exists(), keys.contains("after_merge"));
+            assert_eq!(
+                team.home.path().join("deployed").exists(),
+                keys.contains("after_merge")
+            );
         } else {
             card.assert_shows(&[outcome]);
         }
@@ -42,11 +46,24 @@ async fn a_reload_during_the_last_stage_holds_the_merge() {
 async fn a_reload_during_the_checks_of_the_merge_holds_it() {
     let mut team = Team::new().await;
     // The joined commit alone has `notes`, and its check waits for the test.
-    let waits = "sh tests/add.sh && if test -f notes; then touch began; until test -f go; do sleep 0.05; done; fi";
+    let waits = "sh tests/add.sh && if test -f notes; then touch began; until test -f go; do \
+                 sleep 0.05; done; fi";
     team.home.replace("sh tests/add.sh", waits);
     super::merging::while_it_is_ruled_on(&mut team, |team| team.commit("notes", "newer")).await;
-    let bench = team.home.path().join("data/work/project").read_dir().unwrap().next().unwrap().unwrap().path();
-    eventually("the check of the joined commit", || bench.join("verify/began").exists()).await;
+    let bench = team
+        .home
+        .path()
+        .join("data/work/project")
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    eventually("the check of the joined commit", || {
+        bench.join("verify/began").exists()
+    })
+    .await;
     team.set("merge = 'ask'");
     team.chat.ask("/reload", "Reloaded").await;
     std::fs::write(bench.join("verify/go"), "").unwrap();
@@ -63,14 +80,20 @@ async fn a_reload_that_stops_asking_lets_a_running_task_merge() {
 
 #[tokio::test]
 async fn a_restored_task_is_neither_merged_nor_deployed_again() {
-    for (stage, last, asks) in [("work", vec![fix(), submit()], false), ("review", vec![pass()], true)] {
+    for (stage, last, asks) in [
+        ("work", vec![fix(), submit()], false),
+        ("review", vec![pass()], true),
+    ] {
         let mut team = Team::on_sqlite().await;
         let gate = Gate::default();
         team.set("after_merge = 'echo once >> ../deployed'");
         if !asks {
             team.set("merge = 'auto'");
         }
-        team.does(stage, [&[last[0].clone().after(&gate)], &last[1..]].concat());
+        team.does(
+            stage,
+            [&[last[0].clone().after(&gate)], &last[1..]].concat(),
+        );
         team.begin().await;
         team.reaches(stage, 0).await;
         let backup = team.home.path().join("saved").display().to_string();
@@ -89,10 +112,17 @@ async fn a_restored_task_is_neither_merged_nor_deployed_again() {
         team.commit("add.sh", &format!("{FIXED}# changed since\n"));
         let asked = team.model.requests().len();
 
-        team.cli(&["restore", "--backup", &backup, "--replace"]).await.unwrap();
+        team.cli(&["restore", "--backup", &backup, "--replace"])
+            .await
+            .unwrap();
         team.connect().await;
-        team.is_done_after(done.number).await.assert_shows(&[&merged, "check whether it deployed"]);
-        assert_eq!((team.merges(), team.home.read("deployed")), (1, "once\n".into()));
+        team.is_done_after(done.number)
+            .await
+            .assert_shows(&[&merged, "check whether it deployed"]);
+        assert_eq!(
+            (team.merges(), team.home.read("deployed")),
+            (1, "once\n".into())
+        );
         assert_eq!(team.model.requests().len(), asked);
     }
 }

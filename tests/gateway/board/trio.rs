@@ -8,9 +8,21 @@ async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
     let mut team = Team::on(platform).await;
     team.does(
         "work",
-        [run("echo coder-musing; git log --oneline"), fix(), submit(), run("echo '# zero' >> add.sh"), submit()],
+        [
+            run("echo coder-musing; git log --oneline"),
+            fix(),
+            submit(),
+            run("echo '# zero' >> add.sh"),
+            submit(),
+        ],
     );
-    team.does("review", [review("fail", &["P3", "P1"]), pass().with("resolved", json!(["F2"]))]);
+    team.does(
+        "review",
+        [
+            review("fail", &["P3", "P1"]),
+            pass().with("resolved", json!(["F2"])),
+        ],
+    );
     team.connect().await;
     team.chat.say(say("/task 重构加法").by(MEMBER)).await;
     let done = team.is_done().await;
@@ -22,12 +34,28 @@ async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
     ]);
     assert!(done.content.pings.len() == 1 && done.earlier.is_empty());
 
-    let steps = ["START", "Design", "Implementation", "Review: ❌", "Fix", "Review: ✅", "Ruling: accept"];
+    let steps = [
+        "START",
+        "Design",
+        "Implementation",
+        "Review: ❌",
+        "Fix",
+        "Review: ✅",
+        "Ruling: accept",
+    ];
     let cards = steps.map(|step| team.chat.showing(step).remove(0));
     assert!(cards.is_sorted_by_key(|card| card.number));
     assert_eq!(
         cards.each_ref().map(|card| card.account),
-        ["hermes", "a_architect", "b_coder", "a_architect", "b_coder", "a_architect", "hermes"]
+        [
+            "hermes",
+            "a_architect",
+            "b_coder",
+            "a_architect",
+            "b_coder",
+            "a_architect",
+            "hermes"
+        ]
     );
     cards[0].assert_shows(&["the-criterion"]);
     assert!(cards[3].content.text.find("P1 F2") < cards[3].content.text.find("P3 F1"));
@@ -36,42 +64,94 @@ async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
     team.chat.shown("The base already fails").await;
 
     let work = team.asked("work");
-    work[0].assert_holds(&["重构加法", "the-criterion", "the-contract", "wanted five, got -1"], &[]);
+    work[0].assert_holds(
+        &[
+            "重构加法",
+            "the-criterion",
+            "the-contract",
+            "wanted five, got -1",
+        ],
+        &[],
+    );
     assert_has(work[1].results()[0], &["By a person"]);
-    assert!(work[3].news().find("flaw-P1") < work[3].news().find("the-criterion"), "the findings come first");
-    team.asked("review")[0].assert_holds(&["+echo $(($1 + $2))", "exit 0"], &["coder-musing", "All tests pass"]);
-    team.asked("ruling")[0].assert_holds(&["the-criterion", "sh -n add.sh", "flaw-P1", "resolved"], &[]);
-    for (stage, own) in [("order", 1), ("design", 1), ("work", 1), ("review", 1), ("ruling", 1), ("chat", 0)] {
-        assert!(
-            team.asked(stage)
+    assert!(
+        work[3].news().find("flaw-P1") < work[3].news().find("the-criterion"),
+        "the findings come first"
+    );
+    team.asked("review")[0].assert_holds(
+        &["+echo $(($1 + $2))", "exit 0"],
+        &["coder-musing", "All tests pass"],
+    );
+    team.asked("ruling")[0].assert_holds(
+        &["the-criterion", "sh -n add.sh", "flaw-P1", "resolved"],
+        &[],
+    );
+    for (stage, own) in [
+        ("order", 1),
+        ("design", 1),
+        ("work", 1),
+        ("review", 1),
+        ("ruling", 1),
+        ("chat", 0),
+    ] {
+        assert!(team.asked(stage).iter().all(|it| {
+            it.tools()
                 .iter()
-                .all(|it| it.tools().iter().filter(|tool| tool.starts_with("submit_")).count() == own)
-        );
+                .filter(|tool| tool.starts_with("submit_"))
+                .count()
+                == own
+        }));
     }
 
     assert_eq!(
-        (team.git(&["status", "--porcelain"]), team.git(&["log", "-1", "--format=%an %s"])),
+        (
+            team.git(&["status", "--porcelain"]),
+            team.git(&["log", "-1", "--format=%an %s"])
+        ),
         (String::new(), "b_coder Make it add".into())
     );
-    eventually("the task's branch to go", || team.git(&["branch"]) == "* main").await;
+    eventually("the task's branch to go", || {
+        team.git(&["branch"]) == "* main"
+    })
+    .await;
     assert!(!team.worktrees().contains("task/1-"));
-    let kept = team.home.path().join("data/tasks").read_dir().unwrap().next().unwrap().unwrap().path();
+    let kept = team
+        .home
+        .path()
+        .join("data/tasks")
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     assert_has(
         &std::fs::read_to_string(kept.join("report.md")).unwrap(),
         &["the-contract", "F2 (P1)", "the-reason-to-accept", "Merged."],
     );
-    assert_has(&team.cli(&["task", "list"]).await.unwrap(), &["#2 [P3] flaw-P3 [backlog]"]);
+    assert_has(
+        &team.cli(&["task", "list"]).await.unwrap(),
+        &["#2 [P3] flaw-P3 [backlog]"],
+    );
 }
 
 #[tokio::test]
 async fn the_steps_are_labelled_in_chinese() {
     let mut team = Team::new().await;
     team.home.replace("language = \"en\"", "language = 'zh'");
-    team.does("work", [write("add.sh", "echo 4\n"), submit(), fix(), submit()]);
+    team.does(
+        "work",
+        [write("add.sh", "echo 4\n"), submit(), fix(), submit()],
+    );
     team.connect().await;
     team.chat.ask("/任务 重构长连接重连模块", "DONE 完成").await;
-    for label in ["【架构方案】", "【代码实现】", "【缺陷修复】", "【代码复审】", "【终审验收】"]
-    {
+    for label in [
+        "【架构方案】",
+        "【代码实现】",
+        "【缺陷修复】",
+        "【代码复审】",
+        "【终审验收】",
+    ] {
         assert_eq!(team.chat.showing(label).len(), 1, "{label}");
     }
 }
@@ -82,18 +162,41 @@ async fn a_discussion_ends_in_one_task_with_what_was_sent_and_bots_then_answer_f
     let start = |request: &str| Move::Call("task_start", json!({"request": request}));
     team.does(
         "chat",
-        [start("make it add"), start("make it add"), Move::Say("started"), Move::Say("it is being built")],
+        [
+            start("make it add"),
+            start("make it add"),
+            Move::Say("started"),
+            Move::Say("it is being built"),
+        ],
     );
     team.does("work", [run("echo working"), hang()]);
     team.connect().await;
-    let log = team.chat.compose(say("").attaching(Some("crash.log"), "the-stack-trace"));
-    team.chat.ask(say("refactor the adding").quoting(log.number), "started").await;
-    team.reaches("work", 1).await.assert_holds(&["the-stack-trace"], &["refactor the adding"]);
+    let log = team
+        .chat
+        .compose(say("").attaching(Some("crash.log"), "the-stack-trace"));
+    team.chat
+        .ask(say("refactor the adding").quoting(log.number), "started")
+        .await;
+    team.reaches("work", 1)
+        .await
+        .assert_holds(&["the-stack-trace"], &["refactor the adding"]);
     assert_has(team.asked("chat")[2].results()[1], &["already started"]);
-    assert_eq!(team.asked("chat").len(), 3, "the others were offered no turn");
+    assert_eq!(
+        team.asked("chat").len(),
+        3,
+        "the others were offered no turn"
+    );
 
-    team.chat.ask("<@a_architect> how is it going?", "being built").await;
-    assert_has(&team.asked("chat")[3].news(), &["#1 Make it add [running; stage build; with b_coder", " tokens"]);
+    team.chat
+        .ask("<@a_architect> how is it going?", "being built")
+        .await;
+    assert_has(
+        &team.asked("chat")[3].news(),
+        &[
+            "#1 Make it add [running; stage build; with b_coder",
+            " tokens",
+        ],
+    );
     team.chat.ask("/board", "#1 Make it add · running").await;
     team.chat.ask("/show #1", "the-criterion").await;
 }
@@ -101,28 +204,48 @@ async fn a_discussion_ends_in_one_task_with_what_was_sent_and_bots_then_answer_f
 #[tokio::test]
 async fn an_objection_is_answered_and_ruled_on_before_any_work() {
     let mut team = Team::new().await;
-    let object =
-        Move::Call("task_object", json!({"problem": "the-problem", "evidence": "e", "risk": "r", "alternative": "a"}));
-    team.does("work", [object, fix(), submit()])
-        .does("design", [design(), design().with("summary", json!("the-answer"))]);
+    let object = Move::Call(
+        "task_object",
+        json!({"problem": "the-problem", "evidence": "e", "risk": "r", "alternative": "a"}),
+    );
+    team.does("work", [object, fix(), submit()]).does(
+        "design",
+        [design(), design().with("summary", json!("the-answer"))],
+    );
     team.begin().await;
     team.is_done().await;
     assert_eq!(team.chat.shown("the-problem").await.account, "b_coder");
     team.asked("ruling")[0].assert_holds(&["the-problem", "the-answer"], &[]);
     let second = &team.asked("work")[1];
-    assert!(second.news().contains("the-reason-to-accept") && !second.tools().contains(&"task_object"));
+    assert!(
+        second.news().contains("the-reason-to-accept") && !second.tools().contains(&"task_object")
+    );
 }
 
 #[tokio::test]
 async fn a_rebuttal_that_is_not_accepted_goes_to_the_ruling_with_both_cases() {
     let mut team = Team::new().await;
     let argument = json!([{"id": "f1", "evidence": "the-counter-evidence"}]);
-    team.does("work", [fix(), submit(), submit().with("rebuttals", argument.clone())]);
+    team.does(
+        "work",
+        [
+            fix(),
+            submit(),
+            submit().with("rebuttals", argument.clone()),
+        ],
+    );
     team.does("review", [review("fail", &["P1"]), review("fail", &[])])
         .does("ruling", [ruling("accept").with("dismiss", argument)]);
     team.begin().await;
     team.is_done().await;
-    team.asked("ruling")[0].assert_holds(&["deadlocked", "flaw-P1", "The coder's rebuttal: the-counter-evidence"], &[]);
+    team.asked("ruling")[0].assert_holds(
+        &[
+            "deadlocked",
+            "flaw-P1",
+            "The coder's rebuttal: the-counter-evidence",
+        ],
+        &[],
+    );
     assert_eq!(team.asked("review").len(), 2);
 }
 
@@ -131,10 +254,21 @@ async fn without_verify_the_work_stays_on_its_branch_as_unverified() {
     let mut team = Team::new().await;
     team.home.replace("verify = 'sh tests/add.sh'", "");
     team.begin().await;
-    assert!(!team.stops_with(&["UNVERIFIED", "botfleet/task-1-"]).await.shows("DONE"));
+    assert!(
+        !team
+            .stops_with(&["UNVERIFIED", "botfleet/task-1-"])
+            .await
+            .shows("DONE")
+    );
     let task = team.task(1).await;
     assert_eq!(task["state"], "unverified");
-    assert_eq!(team.git(&["show", &format!("{}:add.sh", task["branch"].as_str().unwrap())]), FIXED.trim());
+    assert_eq!(
+        team.git(&[
+            "show",
+            &format!("{}:add.sh", task["branch"].as_str().unwrap())
+        ]),
+        FIXED.trim()
+    );
 }
 
 #[tokio::test]
@@ -142,13 +276,23 @@ async fn checks_get_setup_copies_and_variables_on_a_clean_checkout_with_a_lastin
     let mut team = Team::new().await;
     team.commit(".gitignore", "local.env\nuntracked\nmade\ntarget\n");
     team.edit("local.env", "copied");
-    let verify = "test ! -e untracked && mkdir -p target && echo run >> target/runs && cat local.env made target/runs && echo $MODE";
-    team.home.replace("verify = 'sh tests/add.sh'", &format!("verify = ['{verify}', 'sh tests/add.sh']"));
+    let verify = "test ! -e untracked && mkdir -p target && echo run >> target/runs && cat \
+                  local.env made target/runs && echo $MODE";
+    team.home.replace(
+        "verify = 'sh tests/add.sh'",
+        &format!("verify = ['{verify}', 'sh tests/add.sh']"),
+    );
     team.set("setup = 'echo set-up > made'\ncopy = 'local.env'\nenv = { MODE = 'under-test' }");
-    team.does("work", [run("cat made local.env; touch untracked"), fix(), submit()]);
+    team.does(
+        "work",
+        [run("cat made local.env; touch untracked"), fix(), submit()],
+    );
     team.begin().await;
     team.is_done().await;
     assert_has(team.asked("work")[1].results()[0], &["set-up\ncopied"]);
     team.asked("ruling")[0].assert_holds(&["copiedset-up\nrun\nrun\nunder-test"], &[]);
-    assert_eq!(team.git(&["show", "--format=", "--name-only", "main"]), "add.sh");
+    assert_eq!(
+        team.git(&["show", "--format=", "--name-only", "main"]),
+        "add.sh"
+    );
 }

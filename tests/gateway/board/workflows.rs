@@ -6,13 +6,33 @@ use crate::support::{LEAD, assert_has, eventually, on_both};
 on_both!(solo_delivers_its_artifacts_to_the_chat);
 async fn solo_delivers_its_artifacts_to_the_chat(platform: Platform) {
     let mut team = Team::on(platform).await;
-    let delivered =
-        complete("the-conclusion").with("artifacts", json!(["报告.md"])).with("questions", json!(["the-question"]));
-    team.does("complete", [delivered.clone(), write("报告.md", "the-findings"), delivered]);
+    let delivered = complete("the-conclusion")
+        .with("artifacts", json!(["报告.md"]))
+        .with("questions", json!(["the-question"]));
+    team.does(
+        "complete",
+        [
+            delivered.clone(),
+            write("报告.md", "the-findings"),
+            delivered,
+        ],
+    );
     team.connect().await;
-    team.chat.ask("/task solo: research it", "DONE").await.assert_shows(&["the-conclusion", "the-question"]);
+    team.chat
+        .ask("/task solo: research it", "DONE")
+        .await
+        .assert_shows(&["the-conclusion", "the-question"]);
     assert_has(team.asked("complete")[1].results()[0], &["does not exist"]);
-    assert_eq!(team.chat.shown("<file 报告.md>").await.content.file.unwrap().bytes, b"the-findings");
+    assert_eq!(
+        team.chat
+            .shown("<file 报告.md>")
+            .await
+            .content
+            .file
+            .unwrap()
+            .bytes,
+        b"the-findings"
+    );
     assert_eq!(team.worktrees().lines().count(), 1);
 }
 
@@ -22,14 +42,18 @@ async fn solo_can_have_a_review() {
     team.does("ruling", [ruling("rework"), ruling("accept")]);
     team.connect().await;
     team.chat.ask("/task solo review: write it", "DONE").await;
-    assert_eq!(team.model.speakers(), ["hermes", "a_architect", "hermes", "a_architect"]);
+    assert_eq!(
+        team.model.speakers(),
+        ["hermes", "a_architect", "hermes", "a_architect"]
+    );
     team.asked("complete")[1].assert_holds(&["the-reason-to-rework"], &[]);
 }
 
 #[tokio::test]
 async fn a_lanes_tasks_run_side_by_side_on_its_least_busy_bots() {
     let mut team = Team::new().await;
-    team.home.append("[lanes.qa]\nbots = ['a_architect', 'b_coder']");
+    team.home
+        .append("[lanes.qa]\nbots = ['a_architect', 'b_coder']");
     team.does("complete", [hang()]);
     team.connect().await;
     for nth in 0..2 {
@@ -42,14 +66,28 @@ async fn a_lanes_tasks_run_side_by_side_on_its_least_busy_bots() {
 #[tokio::test]
 async fn subtasks_merge_one_by_one_and_their_parent_waits_for_them() {
     let mut team = Team::new().await;
-    let split = order().with("subtasks", json!([{"request": "the code"}, {"request": "the notes", "after": [1]}]));
-    team.does("order", [split.clone(), split, order()])
-        .does("work", [fix(), submit(), run("cat add.sh > notes"), submit()]);
+    let split = order().with(
+        "subtasks",
+        json!([{"request": "the code"}, {"request": "the notes", "after": [1]}]),
+    );
+    team.does("order", [split.clone(), split, order()]).does(
+        "work",
+        [fix(), submit(), run("cat add.sh > notes"), submit()],
+    );
     team.begin().await;
     team.chat.shown("DONE #1").await;
-    assert_has(team.asked("order")[2].results()[0], &["cannot be split again"]);
-    assert_eq!((team.merges(), team.git(&["show", "main:notes"])), (2, FIXED.trim().into()));
-    assert_eq!(team.task(1).await["tokens"], 99 * team.model.requests().len());
+    assert_has(
+        team.asked("order")[2].results()[0],
+        &["cannot be split again"],
+    );
+    assert_eq!(
+        (team.merges(), team.git(&["show", "main:notes"])),
+        (2, FIXED.trim().into())
+    );
+    assert_eq!(
+        team.task(1).await["tokens"],
+        99 * team.model.requests().len()
+    );
 }
 
 const OWN: &str = r#"
@@ -91,31 +129,77 @@ async fn a_homes_own_workflow_needs_no_code_and_a_running_task_keeps_its_version
     team.home.write("playbooks/workflows/ours.toml", OWN);
     team.home.set("[rooms.dev]", "workflow = 'ours'");
     let next = |address: &str| {
-        complete("the-idea").with("next", json!({"target": "coder", "address": [address], "task": "build it"}))
+        complete("the-idea").with(
+            "next",
+            json!({"target": "coder", "address": [address], "task": "build it"}),
+        )
     };
-    team.does("complete", [complete("no hand-off"), next("nowhere.md"), write("plan.md", "the-plan"), next("plan.md")]);
+    team.does(
+        "complete",
+        [
+            complete("no hand-off"),
+            next("nowhere.md"),
+            write("plan.md", "the-plan"),
+            next("plan.md"),
+        ],
+    );
     let read = Move::Call("read_file", json!({"path": "plan.md"}));
-    team.does("work", [read, fix(), write("notes", "x"), submit(), run("rm notes"), submit()]);
+    team.does(
+        "work",
+        [
+            read,
+            fix(),
+            write("notes", "x"),
+            submit(),
+            run("rm notes"),
+            submit(),
+        ],
+    );
     team.begin().await;
-    let card = team.stops_with(&["Is this the direction?", "the-idea"]).await;
+    let card = team
+        .stops_with(&["Is this the direction?", "the-idea"])
+        .await;
     let research = team.asked("complete").pop().unwrap();
     assert!(research.bot == "default" && research.prompt().contains("the-stages-own-words"));
-    assert_has(&research.results().concat(), &["needs a target, an address", "nowhere.md does not exist"]);
+    assert_has(
+        &research.results().concat(),
+        &["needs a target, an address", "nowhere.md does not exist"],
+    );
 
-    team.home.write("playbooks/workflows/ours.toml", &OWN.replace("role = \"reviewer\"", "role = \"coder\""));
-    team.chat.ask("/reload", "was not reloaded").await.assert_shows(&["ours.toml", "stage.review", "its own work"]);
-    team.home.write("playbooks/workflows/ours.toml", "[[stage]]\nname = 'only'\nask = 'Changed?'");
+    team.home.write(
+        "playbooks/workflows/ours.toml",
+        &OWN.replace("role = \"reviewer\"", "role = \"coder\""),
+    );
+    team.chat
+        .ask("/reload", "was not reloaded")
+        .await
+        .assert_shows(&["ours.toml", "stage.review", "its own work"]);
+    team.home.write(
+        "playbooks/workflows/ours.toml",
+        "[[stage]]\nname = 'only'\nask = 'Changed?'",
+    );
     team.chat.ask("/reload", "Reloaded").await;
     team.chat.press(LEAD, &card, "Allow").await;
     team.is_done_after(card.number).await;
-    assert_has(&team.asked("work")[4].results().concat(), &["the-plan", "may change only *.sh"]);
+    assert_has(
+        &team.asked("work")[4].results().concat(),
+        &["the-plan", "may change only *.sh"],
+    );
 }
 
 #[tokio::test]
 async fn a_parent_gets_its_own_subtasks_back_and_is_done_only_if_they_merged() {
     let mut team = Team::new().await;
     team.set("merge = 'branch'");
-    team.does("order", [order().with("subtasks", json!([{"request": "the code"}])), hang(), hang(), order()]);
+    team.does(
+        "order",
+        [
+            order().with("subtasks", json!([{"request": "the code"}])),
+            hang(),
+            hang(),
+            order(),
+        ],
+    );
     team.begin().await;
     team.reaches("order", 1).await;
     team.chat.say("/cancel 1").await;
@@ -123,7 +207,10 @@ async fn a_parent_gets_its_own_subtasks_back_and_is_done_only_if_they_merged() {
     team.reaches("order", 2).await;
     team.chat.ask("/cancel 2", "BLOCKED #1").await;
     team.chat.say("/retry 2").await;
-    team.chat.ask("/unblock 1", "NOT MERGED #1").await.assert_shows(&["the work of #2 is not merged"]);
+    team.chat
+        .ask("/unblock 1", "NOT MERGED #1")
+        .await
+        .assert_shows(&["the work of #2 is not merged"]);
     assert_eq!(team.task(2).await["state"], "done");
     assert!(!team.chat.ever_showed("#3") && !team.chat.ever_showed("DONE #1"));
 }
@@ -131,20 +218,39 @@ async fn a_parent_gets_its_own_subtasks_back_and_is_done_only_if_they_merged() {
 #[tokio::test]
 async fn an_accepted_artifact_is_replaced_neither_by_a_refused_result_nor_by_another_stages() {
     let mut team = Team::new().await;
-    let stage = |name: &str| format!("[[stage]]\nname = '{name}'\nrole = 'owner'\nsubmit = 'result'\n");
-    team.home.write("playbooks/workflows/twice.toml", &["one", "two", "three"].map(stage).concat());
+    let stage =
+        |name: &str| format!("[[stage]]\nname = '{name}'\nrole = 'owner'\nsubmit = 'result'\n");
+    team.home.write(
+        "playbooks/workflows/twice.toml",
+        &["one", "two", "three"].map(stage).concat(),
+    );
     let with_notes = |summary| complete(summary).with("artifacts", json!(["notes.md"]));
     let versions = [("first", "one"), ("second", "two"), ("refused", "")];
-    let moves = versions.into_iter().flat_map(|(text, summary)| [write("notes.md", text), with_notes(summary)]);
-    team.does("complete", moves.chain([complete("three")]).collect::<Vec<_>>());
+    let moves = versions
+        .into_iter()
+        .flat_map(|(text, summary)| [write("notes.md", text), with_notes(summary)]);
+    team.does(
+        "complete",
+        moves.chain([complete("three")]).collect::<Vec<_>>(),
+    );
     team.connect().await;
     team.chat.ask("/task twice: write it", "DONE").await;
-    eventually("both files", || team.chat.showing("<file notes.md>").len() == 2).await;
-    let sent: Vec<_> =
-        team.chat.showing("<file notes.md>").into_iter().map(|post| post.content.file.unwrap().bytes).collect();
+    eventually("both files", || {
+        team.chat.showing("<file notes.md>").len() == 2
+    })
+    .await;
+    let sent: Vec<_> = team
+        .chat
+        .showing("<file notes.md>")
+        .into_iter()
+        .map(|post| post.content.file.unwrap().bytes)
+        .collect();
     assert_eq!(sent, [&b"first"[..], b"second"]);
     let kept = PathBuf::from(team.task(1).await["artifacts"][0].as_str().unwrap());
-    assert_eq!(kept.ancestors().nth(2).unwrap().read_dir().unwrap().count(), 2);
+    assert_eq!(
+        kept.ancestors().nth(2).unwrap().read_dir().unwrap().count(),
+        2
+    );
 }
 
 #[tokio::test]
@@ -161,8 +267,8 @@ async fn a_finding_is_followed_up_in_its_own_workflow_and_not_in_the_rooms_pipel
 #[tokio::test]
 async fn a_debates_checkout_goes_though_nothing_is_merged() {
     let (mut team, gate) = (Team::new().await, Gate::default());
-    let stages = "[[stage]]\nname = 'argue'\ndebate = 'parallel_debate'\nteams = ['security', 'data']\n\
-                  [[stage]]\nname = 'report'\nrole = 'owner'\nsubmit = 'result'";
+    let stages = "[[stage]]\nname = 'argue'\ndebate = 'parallel_debate'\nteams = ['security', \
+                  'data']\n[[stage]]\nname = 'report'\nrole = 'owner'\nsubmit = 'result'";
     team.home.write("playbooks/workflows/argue.toml", stages);
     team.does("complete", [complete("the-result").after(&gate)]);
     team.connect().await;
@@ -170,5 +276,8 @@ async fn a_debates_checkout_goes_though_nothing_is_merged() {
     team.reaches("complete", 0).await;
     assert_eq!(team.worktrees().lines().count(), 2);
     gate.open();
-    eventually("the checkout to go", || team.worktrees().lines().count() == 1).await;
+    eventually("the checkout to go", || {
+        team.worktrees().lines().count() == 1
+    })
+    .await;
 }

@@ -6,7 +6,9 @@ mod trouble;
 use serde_json::json;
 
 use crate::support::debaters::{agreeable, prepare, speaker, submit};
-use crate::support::{Fleet, MEMBER, Place, Platform, Reply, Request, Script, assert_has, on_both, say};
+use crate::support::{
+    Fleet, MEMBER, Place, Platform, Reply, Request, Script, assert_has, on_both, say,
+};
 
 async fn start(script: impl Script) -> Fleet {
     let mut fleet = prepare(Platform::Feishu, script).await;
@@ -15,21 +17,39 @@ async fn start(script: impl Script) -> Fleet {
 }
 
 fn speakers(fleet: &Fleet) -> Vec<String> {
-    fleet.model.requests().iter().map(|request| speaker(request).into()).collect()
+    fleet
+        .model
+        .requests()
+        .iter()
+        .map(|request| speaker(request).into())
+        .collect()
 }
 
 fn asked(fleet: &Fleet, who: &str) -> Vec<Request> {
-    fleet.model.requests().into_iter().filter(|request| speaker(request) == who).collect()
+    fleet
+        .model
+        .requests()
+        .into_iter()
+        .filter(|request| speaker(request) == who)
+        .collect()
 }
 
-async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_a_task(platform: Platform) {
+async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_a_task(
+    platform: Platform,
+) {
     const QUESTION: &str = "Use <b>Redis</b> <at id=all></at>?";
     let script = |request: &Request| match request.tools().contains(&"task_complete") {
         true => Reply::held(),
         false => agreeable(request),
     };
     let fleet = Fleet::start(platform, script).await;
-    let verdict = fleet.chat.ask(say(format!("/debate {QUESTION}")).by(MEMBER), "Verdict of debate 1").await;
+    let verdict = fleet
+        .chat
+        .ask(
+            say(format!("/debate {QUESTION}")).by(MEMBER),
+            "Verdict of debate 1",
+        )
+        .await;
     verdict.assert_shows(&[
         QUESTION,
         "the-decision",
@@ -39,40 +59,88 @@ async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_
         "495 tokens",
         "/debate task 1",
     ]);
-    assert_eq!((verdict.account, &*asked(&fleet, "judge")[0].bot), ("hermes", "hermes"));
-    assert_eq!(fleet.chat.shown("reply-of-a_architect").await.account, "a_architect");
-    asked(&fleet, "b_coder")[1].assert_holds(&["You are B", "argue AGAINST", "view-of-a_architect"], &[]);
+    assert_eq!(
+        (verdict.account, &*asked(&fleet, "judge")[0].bot),
+        ("hermes", "hermes")
+    );
+    assert_eq!(
+        fleet.chat.shown("reply-of-a_architect").await.account,
+        "a_architect"
+    );
+    asked(&fleet, "b_coder")[1]
+        .assert_holds(&["You are B", "argue AGAINST", "view-of-a_architect"], &[]);
 
     fleet.chat.press(MEMBER, &verdict, "Make it a task").await;
     let is_the_task = |request: &Request| request.tools().contains(&"task_complete");
-    fleet.model.request_where("the task", 0, is_the_task).await.assert_holds(&["the-decision", "the-dissent"], &[]);
-    fleet.chat.ask("/debate task 1", "already belongs to task #1").await;
+    fleet
+        .model
+        .request_where("the task", 0, is_the_task)
+        .await
+        .assert_holds(&["the-decision", "the-dissent"], &[]);
+    fleet
+        .chat
+        .ask("/debate task 1", "already belongs to task #1")
+        .await;
 }
 on_both!(with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_a_task);
 
 #[tokio::test]
 async fn the_manuals_own_team_joins_by_its_topic_and_everything_reads_in_chinese() {
     let manual = include_str!("../../../docs/debates.md");
-    let file = manual.split_once("```markdown\n").unwrap().1.split_once("```").unwrap().0;
+    let file = manual
+        .split_once("```markdown\n")
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0;
     let mut fleet = prepare(Platform::Feishu, agreeable).await;
     fleet.home.write("playbooks/debates/support.md", file);
     fleet.home.replace("language = \"en\"", "language = \"zh\"");
-    fleet.home.set("[models.strong]", "prices = { input = 10000, output = 100000 }");
+    fleet.home.set(
+        "[models.strong]",
+        "prices = { input = 10000, output = 100000 }",
+    );
     fleet.connect().await;
-    let verdict = fleet.chat.ask("/辩论 并行辩论 要不要自动退款？", "的裁决").await;
+    let verdict = fleet
+        .chat
+        .ask("/辩论 并行辩论 要不要自动退款？", "的裁决")
+        .await;
     verdict.assert_shows(&["结论", "异议", "置信度", "费用 1.80", "转为任务"]);
     assert_eq!(speakers(&fleet).len(), 6);
     asked(&fleet, "support")[0].assert_holds(&["Every surprise becomes a ticket"], &["title_zh"]);
-    fleet.chat.ask("/辩论 查看 1", "的报告").await.assert_shows(&["第 1 轮 · 客服", "view-of-support", "the-decision"]);
+    fleet
+        .chat
+        .ask("/辩论 查看 1", "的报告")
+        .await
+        .assert_shows(&["第 1 轮 · 客服", "view-of-support", "the-decision"]);
 }
 
 #[tokio::test]
 async fn what_is_unknown_lists_the_real_ones_and_costs_nothing() {
     let fleet = start(agreeable).await;
-    fleet.chat.ask("/debate jury_pannel Ship?", "no mode").await.assert_shows(&["jury_panel", "meta_review"]);
-    fleet.chat.ask("/debate data,legal Ship?", "no team").await.assert_shows(&["legal", "compliance", "b_coder"]);
-    fleet.chat.ask("/debate", "Modes:").await.assert_shows(&["dynamic_assembly", "observability"]);
-    fleet.chat.ask(format!("/debate {}", "长".repeat(4001)), "1 to 4000 characters").await;
+    fleet
+        .chat
+        .ask("/debate jury_pannel Ship?", "no mode")
+        .await
+        .assert_shows(&["jury_panel", "meta_review"]);
+    fleet
+        .chat
+        .ask("/debate data,legal Ship?", "no team")
+        .await
+        .assert_shows(&["legal", "compliance", "b_coder"]);
+    fleet
+        .chat
+        .ask("/debate", "Modes:")
+        .await
+        .assert_shows(&["dynamic_assembly", "observability"]);
+    fleet
+        .chat
+        .ask(
+            format!("/debate {}", "长".repeat(4001)),
+            "1 to 4000 characters",
+        )
+        .await;
     fleet.chat.ask("/debate show 1", "no debate 1").await;
     assert!(fleet.model.requests().is_empty());
 }
@@ -81,7 +149,9 @@ async fn what_is_unknown_lists_the_real_ones_and_costs_nothing() {
 async fn a_team_can_read_the_project_a_few_times_and_do_nothing_else() {
     let script = |request: &Request| match (speaker(request), request.results().len()) {
         ("data", 0) => Reply::run("touch x"),
-        ("data", reads @ ..=13) => Reply::call("search_files", json!({"pattern": format!("TABLE|{reads}")})),
+        ("data", reads @ ..=13) => {
+            Reply::call("search_files", json!({"pattern": format!("TABLE|{reads}")}))
+        }
         _ => agreeable(request),
     };
     let mut fleet = prepare(Platform::Feishu, script).await;
@@ -89,17 +159,29 @@ async fn a_team_can_read_the_project_a_few_times_and_do_nothing_else() {
     fleet.home.set("[rooms.dev]", "project = 'app'");
     fleet.home.append("[projects.app]\npath = 'app'");
     fleet.connect().await;
-    fleet.chat.ask("/debate data,ai Ship?", "the-decision").await;
+    fleet
+        .chat
+        .ask("/debate data,ai Ship?", "the-decision")
+        .await;
     let last = asked(&fleet, "data").pop().unwrap();
     assert_eq!(last.tools(), ["read_file", "search_files", "submit_ballot"]);
-    for (call, result) in [(0, "no tool `terminal`"), (12, "the_rows"), (13, "used your 12 reads")] {
+    for (call, result) in [
+        (0, "no tool `terminal`"),
+        (12, "the_rows"),
+        (13, "used your 12 reads"),
+    ] {
         assert_has(last.results()[call], &[result]);
     }
 }
 
 #[tokio::test]
 async fn hermes_starts_one_with_its_tool_and_later_knows_the_verdict() {
-    let debate = |mode| Reply::call("debate", json!({"question": "Ship?", "mode": mode, "teams": ["ai", "data"]}));
+    let debate = |mode| {
+        Reply::call(
+            "debate",
+            json!({"question": "Ship?", "mode": mode, "teams": ["ai", "data"]}),
+        )
+    };
     let script = move |request: &Request| match (speaker(request), request.nth) {
         ("hermes", 0) => debate("duel"),
         ("hermes", 1) => debate("sequential_review"),
@@ -110,7 +192,10 @@ async fn hermes_starts_one_with_its_tool_and_later_knows_the_verdict() {
     let fleet = start(script).await;
     fleet.chat.ask("<@hermes> decide", "the-decision").await;
     fleet.settle().await;
-    assert_has(&asked(&fleet, "hermes")[3].results().concat(), &["jury_panel", "Debate 1 has begun", "Not started"]);
+    assert_has(
+        &asked(&fleet, "hermes")[3].results().concat(),
+        &["jury_panel", "Debate 1 has begun", "Not started"],
+    );
     fleet.chat.ask("<@b_coder> and now?", "noted").await;
     let later = fleet.model.request("b_coder", 0).await;
     later.assert_holds(&["the-decision"], &["view-of-ai"]);
@@ -128,10 +213,27 @@ async fn a_quote_is_the_background_a_fallback_is_named_and_another_chat_sees_not
     fleet.home.set("[rooms.dev]", "max_messages = 1");
     fleet.connect().await;
     let plan = fleet.chat.compose("the-old-plan");
-    let verdict = fleet.chat.ask(say("/debate ai,data Do this?").quoting(plan.number), "the-decision").await;
+    let verdict = fleet
+        .chat
+        .ask(
+            say("/debate ai,data Do this?").quoting(plan.number),
+            "the-decision",
+        )
+        .await;
     verdict.assert_shows(&["cheap, default"]);
     asked(&fleet, "ai")[0].assert_holds(&["# Background\nthe-old-plan"], &[]);
     assert!(!fleet.chat.ever_showed("view-of-ai"));
-    assert!(!fleet.chat.ask("/debate show 1", "view-of-data").await.content.code.contains("view-of"));
-    fleet.chat.ask(say("/debate show 1").to(Place::Direct), "no debate 1").await;
+    assert!(
+        !fleet
+            .chat
+            .ask("/debate show 1", "view-of-data")
+            .await
+            .content
+            .code
+            .contains("view-of")
+    );
+    fleet
+        .chat
+        .ask(say("/debate show 1").to(Place::Direct), "no debate 1")
+        .await;
 }

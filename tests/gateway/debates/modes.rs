@@ -9,7 +9,13 @@ use crate::support::{Gate, Reply, Request};
 #[tokio::test]
 async fn in_a_sequential_review_each_sees_those_before() {
     let fleet = start(agreeable).await;
-    fleet.chat.ask("/debate sequential_review testing,ai,data Ship?", "the-decision").await;
+    fleet
+        .chat
+        .ask(
+            "/debate sequential_review testing,ai,data Ship?",
+            "the-decision",
+        )
+        .await;
     assert_eq!(speakers(&fleet), ["testing", "ai", "data", "judge"]);
     asked(&fleet, "testing")[0].assert_holds(&[], &["-of-"]);
     asked(&fleet, "ai")[0].assert_holds(&["view-of-testing"], &["-of-data"]);
@@ -25,31 +31,70 @@ async fn in_a_parallel_debate_all_speak_at_once_and_no_prompt_grows_with_their_n
         Reply::after(&all_were_asked).and_call(tool, &arguments.to_string())
     };
     let fleet = start(script).await;
-    fleet.chat.ask("/debate parallel_debate all_teams Ship?", "the-decision").await.assert_shows(&["cheap, strong"]);
-    assert_eq!(fleet.model.speakers(), [vec!["cheap"; 16], vec!["strong"]].concat());
+    fleet
+        .chat
+        .ask("/debate parallel_debate all_teams Ship?", "the-decision")
+        .await
+        .assert_shows(&["cheap, strong"]);
+    assert_eq!(
+        fleet.model.speakers(),
+        [vec!["cheap"; 16], vec!["strong"]].concat()
+    );
     asked(&fleet, "judge")[0].assert_holds(&["view-of-ai", "view-of-testing"], &["assigned"]);
     // Sixteen statements would break the cap of ten messages.
     assert_eq!(fleet.chat.posts().len(), 3);
     fleet.chat.posts()[1].assert_shows(&["view-of-ai", "view-of-testing"]);
 
-    fleet.chat.ask("/debate security,data Ship?", "Verdict of debate 2").await;
-    let [among_sixteen, among_two] = &asked(&fleet, "security")[..] else { panic!() };
+    fleet
+        .chat
+        .ask("/debate security,data Ship?", "Verdict of debate 2")
+        .await;
+    let [among_sixteen, among_two] = &asked(&fleet, "security")[..] else {
+        panic!()
+    };
     assert_eq!(among_sixteen.body, among_two.body);
     among_two.assert_holds(&["Every input is hostile"], &["-of-"]);
 }
 
 #[tokio::test]
-async fn in_an_adversarial_debate_stances_are_assigned_and_rebutted_and_the_ruling_must_name_dissent() {
-    let script =
-        |request: &Request| submit(request, if request.follows_tool() { json!({}) } else { json!({"dissent": []}) });
+async fn in_an_adversarial_debate_stances_are_assigned_and_rebutted_and_the_ruling_must_name_dissent()
+ {
+    let script = |request: &Request| {
+        submit(
+            request,
+            if request.follows_tool() {
+                json!({})
+            } else {
+                json!({"dissent": []})
+            },
+        )
+    };
     let fleet = start(script).await;
-    fleet.chat.ask("/debate adversarial_debate ai,data,testing Ship?", "the-dissent").await;
-    for (team, stance) in [("ai", "argue FOR"), ("data", "argue AGAINST"), ("testing", "the CHALLENGER")] {
-        let [opening, rebuttal] = &asked(&fleet, team)[..] else { panic!("{team}") };
+    fleet
+        .chat
+        .ask(
+            "/debate adversarial_debate ai,data,testing Ship?",
+            "the-dissent",
+        )
+        .await;
+    for (team, stance) in [
+        ("ai", "argue FOR"),
+        ("data", "argue AGAINST"),
+        ("testing", "the CHALLENGER"),
+    ] {
+        let [opening, rebuttal] = &asked(&fleet, team)[..] else {
+            panic!("{team}")
+        };
         opening.assert_holds(&[stance], &["-of-"]);
-        rebuttal.assert_holds(&[stance, "view-of-ai", "view-of-data", "view-of-testing"], &["reply-of"]);
+        rebuttal.assert_holds(
+            &[stance, "view-of-ai", "view-of-data", "view-of-testing"],
+            &["reply-of"],
+        );
     }
-    asked(&fleet, "judge")[1].assert_holds(&["view-of-ai", "reply-of-data", "losing side's best point"], &[]);
+    asked(&fleet, "judge")[1].assert_holds(
+        &["view-of-ai", "reply-of-data", "losing side's best point"],
+        &[],
+    );
 }
 
 #[tokio::test]
@@ -60,63 +105,154 @@ async fn a_jury_votes_on_nameless_proposals_and_weight_beats_both_heads_and_the_
         _ => submit(request, json!({"supports": [1], "confidence": 0.6})),
     };
     let fleet = start(script).await;
-    let verdict = fleet.chat.ask("/debate jury_panel ai,data,security Ship?", "Verdict of").await;
-    verdict.assert_shows(&["Decision: view-of-security", "AI: reply-of-ai", "Data: reply-of-data", "Confidence: 62%"]);
+    let verdict = fleet
+        .chat
+        .ask("/debate jury_panel ai,data,security Ship?", "Verdict of")
+        .await;
+    verdict.assert_shows(&[
+        "Decision: view-of-security",
+        "AI: reply-of-ai",
+        "Data: reply-of-data",
+        "Confidence: 62%",
+    ]);
     assert!(!verdict.shows("the-decision"));
-    asked(&fleet, "ai")[1].assert_holds(&[r#"{"proposal":3,"position":"view-of-security""#], &[r#""side""#]);
+    asked(&fleet, "ai")[1].assert_holds(
+        &[r#"{"proposal":3,"position":"view-of-security""#],
+        &[r#""side""#],
+    );
 }
 
 #[tokio::test]
 async fn a_dynamic_assembly_seats_by_topic_calls_in_whom_it_misses_and_records_the_rest() {
-    let script =
-        |request: &Request| submit(request, json!({"call_in": if speaker(request) == "data" { "ai" } else { "" }}));
+    let script = |request: &Request| {
+        submit(
+            request,
+            json!({"call_in": if speaker(request) == "data" { "ai" } else { "" }}),
+        )
+    };
     let fleet = start(script).await;
-    let verdict = fleet.chat.ask("/debate dynamic_assembly Cache the login in Postgres?", "the-decision").await;
+    let verdict = fleet
+        .chat
+        .ask(
+            "/debate dynamic_assembly Cache the login in Postgres?",
+            "the-decision",
+        )
+        .await;
     let mut heard = speakers(&fleet);
     heard[..3].sort();
     assert_eq!(heard, ["data", "performance", "security", "ai", "judge"]);
     asked(&fleet, "ai")[0].assert_holds(&["view-of-data", "view-of-security"], &[]);
-    verdict.assert_shows(&["Left out", "Architecture, Business, Reliability, Testing, API design"]);
+    verdict.assert_shows(&[
+        "Left out",
+        "Architecture, Business, Reliability, Testing, API design",
+    ]);
 }
 
 #[tokio::test]
 async fn a_meta_review_audits_earlier_reports_and_names_who_was_never_heard() {
-    let script = |request: &Request| submit(request, json!({"score": speaker(request).len().min(5)}));
+    let script =
+        |request: &Request| submit(request, json!({"score": speaker(request).len().min(5)}));
     let fleet = start(script).await;
-    fleet.chat.ask("/debate meta_review Sound?", "no earlier verdict").await;
+    fleet
+        .chat
+        .ask("/debate meta_review Sound?", "no earlier verdict")
+        .await;
     assert!(fleet.model.requests().is_empty());
-    fleet.chat.ask("/debate api_design,architecture the-old-question", "the-decision").await;
-    let verdict = fleet.chat.ask("/debate meta_review ai,data,testing Sound?", "Verdict of debate 3").await;
-    asked(&fleet, "data")[0].assert_holds(&["the-old-question", "view-of-architecture", "the-decision"], &["-of-ai"]);
-    verdict.assert_shows(&["Debates: 2", "Median score: 4/5", "Never heard: AI, Business,"]);
+    fleet
+        .chat
+        .ask(
+            "/debate api_design,architecture the-old-question",
+            "the-decision",
+        )
+        .await;
+    let verdict = fleet
+        .chat
+        .ask(
+            "/debate meta_review ai,data,testing Sound?",
+            "Verdict of debate 3",
+        )
+        .await;
+    asked(&fleet, "data")[0].assert_holds(
+        &["the-old-question", "view-of-architecture", "the-decision"],
+        &["-of-ai"],
+    );
+    verdict.assert_shows(&[
+        "Debates: 2",
+        "Median score: 4/5",
+        "Never heard: AI, Business,",
+    ]);
 }
 
 #[tokio::test]
 async fn a_risk_matrix_is_ranked_by_code_before_the_judge_sees_it() {
     let risk = |title, severity, likelihood, reversible| json!({"title": title, "severity": severity, "likelihood": likelihood, "reversible": reversible, "mitigation": "m"});
     let script = move |request: &Request| match speaker(request) {
-        "ai" => submit(request, json!({"risks": [risk("rare", 5, 1, true), risk("common", 3, 4, true)]})),
+        "ai" => submit(
+            request,
+            json!({"risks": [risk("rare", 5, 1, true), risk("common", 3, 4, true)]}),
+        ),
         _ => submit(request, json!({"risks": [risk("final", 4, 2, false)]})),
     };
     let fleet = start(script).await;
-    let verdict = fleet.chat.ask("/debate risk_priority_matrix ai,data Ship?", "the-decision").await;
-    verdict.assert_shows(&["16 final (Data, irreversible, for a lead to accept)", "12 common (AI)", "5 rare (AI)"]);
+    let verdict = fleet
+        .chat
+        .ask("/debate risk_priority_matrix ai,data Ship?", "the-decision")
+        .await;
+    verdict.assert_shows(&[
+        "16 final (Data, irreversible, for a lead to accept)",
+        "12 common (AI)",
+        "5 rare (AI)",
+    ]);
     for text in [verdict.content.text, asked(&fleet, "judge")[0].news()] {
-        assert!(["final", "common", "rare"].map(|title| text.find(title).unwrap()).is_sorted(), "{text}");
+        assert!(
+            ["final", "common", "rare"]
+                .map(|title| text.find(title).unwrap())
+                .is_sorted(),
+            "{text}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_mutual_conflict_survives_a_judge_who_sees_none() {
     let script = |request: &Request| {
-        let with = if speaker(request) == "ai" { "data" } else { "ai" };
+        let with = if speaker(request) == "ai" {
+            "data"
+        } else {
+            "ai"
+        };
         let point = format!("point-of-{}", speaker(request));
-        submit(request, json!({"conflicts": [{"with": with, "point": point}], "dissent": []}))
+        submit(
+            request,
+            json!({"conflicts": [{"with": with, "point": point}], "dissent": []}),
+        )
     };
     let fleet = start(script).await;
-    let verdict = fleet.chat.ask("/debate cross_team_conflict_detector ai,data,testing Ship?", "the-decision").await;
-    let (dissent, further) = verdict.content.text.split_once("Further conflicts").unwrap();
-    assert!(dissent.contains("AI ↔ Data: point-of-ai / point-of-data") && !dissent.contains("Testing"), "{dissent}");
-    assert!(further.contains("AI ↔ Testing: point-of-testing"), "{further}");
-    assert_eq!(asked(&fleet, "data").iter().map(has_heard).collect::<Vec<_>>(), [false, true]);
+    let verdict = fleet
+        .chat
+        .ask(
+            "/debate cross_team_conflict_detector ai,data,testing Ship?",
+            "the-decision",
+        )
+        .await;
+    let (dissent, further) = verdict
+        .content
+        .text
+        .split_once("Further conflicts")
+        .unwrap();
+    assert!(
+        dissent.contains("AI ↔ Data: point-of-ai / point-of-data") && !dissent.contains("Testing"),
+        "{dissent}"
+    );
+    assert!(
+        further.contains("AI ↔ Testing: point-of-testing"),
+        "{further}"
+    );
+    assert_eq!(
+        asked(&fleet, "data")
+            .iter()
+            .map(has_heard)
+            .collect::<Vec<_>>(),
+        [false, true]
+    );
 }

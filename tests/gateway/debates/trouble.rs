@@ -11,7 +11,9 @@ use crate::support::{Ending, Fleet, MEMBER, Platform, Reply, Request, Script};
 /// `who` answers with `first` once, and from then on like everyone else.
 fn once(who: &'static str, first: fn() -> Reply) -> impl Script {
     let has_been = AtomicBool::new(false);
-    move |request: &Request| match speaker(request) == who && !has_been.swap(true, Ordering::Relaxed) {
+    move |request: &Request| match speaker(request) == who
+        && !has_been.swap(true, Ordering::Relaxed)
+    {
         true => first(),
         false => agreeable(request),
     }
@@ -20,7 +22,10 @@ fn once(who: &'static str, first: fn() -> Reply) -> impl Script {
 /// `ai` has spoken, and `data` is speaking.
 async fn in_mid_debate() -> Fleet {
     let fleet = start(once("data", Reply::held)).await;
-    fleet.chat.ask("/debate sequential_review ai,data Ship?", "view-of-ai").await;
+    fleet
+        .chat
+        .ask("/debate sequential_review ai,data Ship?", "view-of-ai")
+        .await;
     fleet.model.request("cheap", 1).await;
     fleet
 }
@@ -29,7 +34,10 @@ async fn assert_nothing_was_repeated(fleet: &Fleet) {
     fleet.chat.shown("the-decision").await;
     fleet.settle().await;
     assert_eq!(speakers(fleet), ["ai", "data", "data", "judge"]);
-    assert_eq!(["begins", "view-of-ai", "Verdict of"].map(|it| fleet.chat.showing(it).len()), [1; 3]);
+    assert_eq!(
+        ["begins", "view-of-ai", "Verdict of"].map(|it| fleet.chat.showing(it).len()),
+        [1; 3]
+    );
 }
 
 #[tokio::test]
@@ -46,28 +54,47 @@ async fn those_who_fail_hang_or_garble_are_absent_and_the_verdict_says_why() {
     fleet.home.append("[debate]\ntimeout = 5");
     fleet.connect().await;
     let command = "/debate ai,data,testing,privacy,business,security,frontend,platform Ship?";
-    fleet.chat.ask(command, "the-decision").await.assert_shows(&[
-        "AI: its model failed",
-        "the-complaint",
-        "Data: timed out",
-        "Testing: gave no valid ballot",
-        "Privacy: gave no valid ballot",
-    ]);
-    assert_eq!(["testing", "privacy"].map(|team| asked(&fleet, team).len()), [3, 2]);
-    asked(&fleet, "judge")[0].assert_holds(&["view-of-business", r#"{"absent":"Data"}"#], &["Only words."]);
+    fleet
+        .chat
+        .ask(command, "the-decision")
+        .await
+        .assert_shows(&[
+            "AI: its model failed",
+            "the-complaint",
+            "Data: timed out",
+            "Testing: gave no valid ballot",
+            "Privacy: gave no valid ballot",
+        ]);
+    assert_eq!(
+        ["testing", "privacy"].map(|team| asked(&fleet, team).len()),
+        [3, 2]
+    );
+    asked(&fleet, "judge")[0].assert_holds(
+        &["view-of-business", r#"{"absent":"Data"}"#],
+        &["Only words."],
+    );
 }
 
 #[tokio::test]
 async fn too_few_ballots_or_no_judge_give_no_verdict_and_only_the_absent_are_asked_again() {
-    let cases = [("data", "Too few ballots: 1, where 2", [1, 2, 1]), ("judge", "The judge gave no ruling", [1, 1, 2])];
+    let cases = [
+        ("data", "Too few ballots: 1, where 2", [1, 2, 1]),
+        ("judge", "The judge gave no ruling", [1, 1, 2]),
+    ];
     for (who, why, times) in cases {
         let fleet = start(once(who, || Reply::error(400, "bad", "no"))).await;
         let none = fleet.chat.ask("/debate ai,data Ship?", "No verdict").await;
         none.assert_shows(&[why, "/debate retry 1"]);
-        fleet.chat.ask("/debate task 1", "no verdict to make a task of").await;
+        fleet
+            .chat
+            .ask("/debate task 1", "no verdict to make a task of")
+            .await;
         fleet.chat.press(MEMBER, &none, "Ask again").await;
         assert!(!fleet.chat.shown("the-decision").await.shows("Absent"));
-        assert_eq!(["ai", "data", "judge"].map(|name| asked(&fleet, name).len()), times);
+        assert_eq!(
+            ["ai", "data", "judge"].map(|name| asked(&fleet, name).len()),
+            times
+        );
     }
 }
 
@@ -76,7 +103,11 @@ async fn a_crash_repeats_no_finished_statement() {
     let mut fleet = in_mid_debate().await;
     fleet.crash_and_restart().await;
     assert_nothing_was_repeated(&fleet).await;
-    fleet.chat.shown("the-decision").await.assert_shows(&["297 tokens"]);
+    fleet
+        .chat
+        .shown("the-decision")
+        .await
+        .assert_shows(&["297 tokens"]);
 }
 
 #[tokio::test]
@@ -95,7 +126,10 @@ async fn a_halt_drops_the_streams_outlasts_a_restart_and_resume_goes_on() {
 #[tokio::test]
 async fn a_stop_ends_it_until_somebody_asks_for_it_again() {
     let fleet = in_mid_debate().await;
-    fleet.chat.ask("/stop <@b_coder>", "Nothing was running").await;
+    fleet
+        .chat
+        .ask("/stop <@b_coder>", "Nothing was running")
+        .await;
     fleet.chat.ask("/debate retry 1", "still open").await;
     fleet.chat.ask("stop", "Debate 1 has ended").await;
     assert_eq!(fleet.model.ending("cheap", 1).await, Ending::Dropped);
@@ -108,26 +142,54 @@ async fn a_stop_ends_it_until_somebody_asks_for_it_again() {
 async fn a_stop_of_one_bot_ends_the_debate_that_it_argues_in_and_a_chat_has_three_at_most() {
     let fleet = start(|_: &Request| Reply::held()).await;
     for question in ["ai,data One?", "Two?", "ai,data Three?"] {
-        fleet.chat.ask(format!("/debate {question}"), "begins").await;
+        fleet
+            .chat
+            .ask(format!("/debate {question}"), "begins")
+            .await;
     }
-    fleet.chat.ask("/debate Four?", "already has 3 open debates").await;
+    fleet
+        .chat
+        .ask("/debate Four?", "already has 3 open debates")
+        .await;
     fleet.model.request("a_architect", 0).await;
-    assert!(!fleet.chat.ask("/stop <@b_coder>", "Debate 2 has ended").await.shows("Debate 1"));
+    assert!(
+        !fleet
+            .chat
+            .ask("/stop <@b_coder>", "Debate 2 has ended")
+            .await
+            .shows("Debate 1")
+    );
     assert_eq!(fleet.model.ending("a_architect", 0).await, Ending::Dropped);
-    fleet.status(crate::support::Place::Group).await.assert_shows(&["debate 1, 3"]);
+    fleet
+        .status(crate::support::Place::Group)
+        .await
+        .assert_shows(&["debate 1, 3"]);
 }
 
 #[tokio::test]
 async fn a_spent_budget_pauses_it_across_a_restart() {
-    for (budget, go_on) in [("daily_tokens", "/budget +1M"), ("task_tokens", "/continue")] {
+    for (budget, go_on) in [
+        ("daily_tokens", "/budget +1M"),
+        ("task_tokens", "/continue"),
+    ] {
         let mut fleet = prepare(Platform::Feishu, agreeable).await;
         fleet.home.append(&format!("[budget]\n{budget} = 190"));
         fleet.connect().await;
-        fleet.chat.ask("/debate sequential_review ai,data,testing Ship?", "is spent").await;
+        fleet
+            .chat
+            .ask(
+                "/debate sequential_review ai,data,testing Ship?",
+                "is spent",
+            )
+            .await;
         fleet.crash_and_restart().await;
         fleet.settle().await;
         assert_eq!(speakers(&fleet), ["ai", "data"]);
-        fleet.chat.ask(go_on, "the-decision").await.assert_shows(&["396 tokens"]);
+        fleet
+            .chat
+            .ask(go_on, "the-decision")
+            .await
+            .assert_shows(&["396 tokens"]);
         assert_eq!(speakers(&fleet), ["ai", "data", "testing", "judge"]);
     }
 }

@@ -9,11 +9,22 @@ use crate::support::{assert_has, required_env};
 #[test]
 #[ignore = "needs Python with hermes-agent in BOTFLEET_TEST_HERMES_PYTHON"]
 fn a_home_that_hermes_made_is_imported() {
-    let (python, user) = (required_env("BOTFLEET_TEST_HERMES_PYTHON"), Scratch::with(&[]));
+    let (python, user) = (
+        required_env("BOTFLEET_TEST_HERMES_PYTHON"),
+        Scratch::with(&[]),
+    );
     let hermes = |line: &str| {
         let mut command = user.command(&python);
-        command.args(["-X", "utf8", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/hermes_home.py")]);
-        let output = command.args(line.split_whitespace()).env("HERMES_HOME", user.path(".hermes")).output().unwrap();
+        command.args([
+            "-X",
+            "utf8",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/hermes_home.py"),
+        ]);
+        let output = command
+            .args(line.split_whitespace())
+            .env("HERMES_HOME", user.path(".hermes"))
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{line}: {output:?}");
     };
     for line in [
@@ -36,16 +47,41 @@ fn a_home_that_hermes_made_is_imported() {
     let said = user.succeeds(IMPORT);
     assert_has(
         &said,
-        &["routine `[bot:hermes] weekly report`, paused", "the text that Hermes came with", "must not share one app"],
+        &[
+            "routine `[bot:hermes] weekly report`, paused",
+            "the text that Hermes came with",
+            "must not share one app",
+        ],
     );
     assert!(!said.contains("-secret"), "{said}");
     let (lead, tester, fleet) = (user.profile("hermes"), user.profile("tester"), fleet(&user));
-    assert_eq!([&lead["model_id"], &tester["model_id"]], ["deepseek-chat", "deepseek-reasoner"]);
-    assert_eq!(lead["memory"], "- Deploys are on Friday.\n- The database is Postgres.");
-    assert_eq!(lead["skills"][0], json!({"name": "deploy", "description": "Ships it"}));
-    assert_eq!([&tester["description"], &tester["soul"]], ["负责测试", "You break things."]);
-    assert_eq!([&fleet["feishu"][0]["app_id"], &fleet["telegram"][0]["profile"]], ["cli_1", "tester"]);
-    assert_eq!(fleet["access"]["members"], json!(["telegram:1001", "telegram:1002"]));
+    assert_eq!(
+        [&lead["model_id"], &tester["model_id"]],
+        ["deepseek-chat", "deepseek-reasoner"]
+    );
+    assert_eq!(
+        lead["memory"],
+        "- Deploys are on Friday.\n- The database is Postgres."
+    );
+    assert_eq!(
+        lead["skills"][0],
+        json!({"name": "deploy", "description": "Ships it"})
+    );
+    assert_eq!(
+        [&tester["description"], &tester["soul"]],
+        ["负责测试", "You break things."]
+    );
+    assert_eq!(
+        [
+            &fleet["feishu"][0]["app_id"],
+            &fleet["telegram"][0]["profile"]
+        ],
+        ["cli_1", "tester"]
+    );
+    assert_eq!(
+        fleet["access"]["members"],
+        json!(["telegram:1001", "telegram:1002"])
+    );
     assert_eq!(fleet["routines"][0]["schedule"], "0 9 * * 1");
     assert_has(&user.succeeds(IMPORT), &["nothing new"]);
     assert!(user.tree(".hermes") == source);

@@ -1,4 +1,5 @@
-//! What a command reaches. A [`Site`] plays the user's proxy, so no test resolves or connects to the names used here.
+//! What a command reaches. A [`Site`] plays the user's proxy, so no test resolves or connects to
+//! the names used here.
 
 use std::process::Command;
 
@@ -9,24 +10,47 @@ impl Machine {
     /// With `proxy` as the user's, and a user's home that holds only what the test has put there.
     fn run_behind(&self, proxy: &str, options: &[&str], script: &str) -> (i32, String) {
         let mut command = self.command(options, script);
-        for (name, _) in std::env::vars().filter(|(name, _)| name.to_lowercase().ends_with("proxy")) {
+        for (name, _) in std::env::vars().filter(|(name, _)| name.to_lowercase().ends_with("proxy"))
+        {
             command.env_remove(name);
         }
-        finish(command.env("ALL_PROXY", proxy).env("HOME", self.path("user")).spawn().unwrap())
+        finish(
+            command
+                .env("ALL_PROXY", proxy)
+                .env("HOME", self.path("user"))
+                .spawn()
+                .unwrap(),
+        )
     }
 }
 
 pub fn the_machines_servers_are_out_of_reach_unless_listed(machine: Machine) {
     let site = Site::start();
     let url = site.url();
-    let script = format!("curl -s {url}; curl -s --noproxy '' {url}; curl -sp --noproxy '' {url}; echo tried");
+    let script = format!(
+        "curl -s {url}; curl -s --noproxy '' {url}; curl -sp --noproxy '' {url}; echo tried"
+    );
     let (_, output) = machine.run(&[], &script);
-    assert_has(&output, &["tried", &format!("refused connections to localhost:{};", site.port)]);
+    assert_has(
+        &output,
+        &[
+            "tried",
+            &format!("refused connections to localhost:{};", site.port),
+        ],
+    );
     assert_eq!(site.requests(), "");
 
     let (_, output) = machine.run(&["--allow", &format!("localhost:{}", site.port)], &script);
-    assert!(output.starts_with("the-page\nthe-page\nthe-page\ntried"), "{output}");
-    assert!(machine.run(&["--open-network"], &format!("curl -s {url}")).1.starts_with("the-page"));
+    assert!(
+        output.starts_with("the-page\nthe-page\nthe-page\ntried"),
+        "{output}"
+    );
+    assert!(
+        machine
+            .run(&["--open-network"], &format!("curl -s {url}"))
+            .1
+            .starts_with("the-page")
+    );
 }
 
 pub fn a_tests_own_server_works_and_no_other_protocol_gets_out(machine: Machine) {
@@ -49,7 +73,11 @@ for attempt in multipath, lambda: socket().sendto(request, MSG_FASTOPEN, tcp):
         print("stopped")
 "#;
     machine.work("probe.py", &(ports + script));
-    assert!(machine.succeed("python3 probe.py").starts_with("own-server\nstopped\nstopped\n"));
+    assert!(
+        machine
+            .succeed("python3 probe.py")
+            .starts_with("own-server\nstopped\nstopped\n")
+    );
 }
 
 pub fn only_allowed_hosts_go_on_to_the_users_proxy(machine: Machine) {
@@ -62,55 +90,122 @@ pub fn only_allowed_hosts_go_on_to_the_users_proxy(machine: Machine) {
         upstream.url()
     );
     let proxy = format!("http://me:the-password@127.0.0.1:{}", upstream.port);
-    let (_, output) = machine.run_behind(&proxy, &["--allow", "api.example.com", "--allow", "*.example.org"], &script);
+    let (_, output) = machine.run_behind(
+        &proxy,
+        &["--allow", "api.example.com", "--allow", "*.example.org"],
+        &script,
+    );
     assert_eq!(output.matches("the-page").count(), 6, "{output}");
-    assert_has(&output, &["refused connections to other.example.com, other.example.com:8080;"]);
+    assert_has(
+        &output,
+        &["refused connections to other.example.com, other.example.com:8080;"],
+    );
     assert!(!output.contains("the-password"), "{output}");
 
     let requests = upstream.requests().to_lowercase();
-    assert_has(&requests, &["get http://api.example.com/ ", "connect pypi.org:80 ", "proxy-authorization: basic"]);
-    assert!(!["other.example", "round.example", "fronted"].iter().any(|host| requests.contains(host)), "{requests}");
+    assert_has(
+        &requests,
+        &[
+            "get http://api.example.com/ ",
+            "connect pypi.org:80 ",
+            "proxy-authorization: basic",
+        ],
+    );
+    assert!(
+        !["other.example", "round.example", "fronted"]
+            .iter()
+            .any(|host| requests.contains(host)),
+        "{requests}"
+    );
 }
 
 pub fn git_carries_ssh_through_the_proxy(machine: Machine) {
     let upstream = Site::start();
     // The site takes ssh's greeting for a request that never ends.
-    let script = "for host in forge.example.com other.example.com; do timeout 5 git ls-remote git@$host:app; done";
-    let (_, output) = machine.run_behind(&upstream.url(), &["--allow", "forge.example.com"], script);
+    let script = "for host in forge.example.com other.example.com; do timeout 5 git ls-remote \
+                  git@$host:app; done";
+    let (_, output) =
+        machine.run_behind(&upstream.url(), &["--allow", "forge.example.com"], script);
     assert_has(&upstream.requests(), &["CONNECT forge.example.com:22 "]);
     assert_has(&output, &["refused connections to other.example.com:22;"]);
 }
 
 pub fn a_mirror_on_this_machine_needs_no_listing_and_a_proxy_there_is_no_mirror(machine: Machine) {
     let (mirror, proxy) = (Site::start(), Site::start());
-    machine.write("user/.npmrc", &format!("registry={}/\nproxy={}\n", mirror.url(), proxy.url()));
-    let script = format!("curl -s {}; curl -s {}; curl -s http://pypi.org/; cat ~/.npmrc", mirror.url(), proxy.url());
+    machine.write(
+        "user/.npmrc",
+        &format!("registry={}/\nproxy={}\n", mirror.url(), proxy.url()),
+    );
+    let script = format!(
+        "curl -s {}; curl -s {}; curl -s http://pypi.org/; cat ~/.npmrc",
+        mirror.url(),
+        proxy.url()
+    );
     let (_, output) = machine.run_behind("", &[], &script);
-    assert!(output.matches("the-page").count() == 2 && !output.contains("proxy="), "{output}");
-    assert!(proxy.requests().starts_with("GET http://pypi.org/ "), "{}", proxy.requests());
+    assert!(
+        output.matches("the-page").count() == 2 && !output.contains("proxy="),
+        "{output}"
+    );
+    assert!(
+        proxy.requests().starts_with("GET http://pypi.org/ "),
+        "{}",
+        proxy.requests()
+    );
 }
 
 pub fn go_fetches_from_the_users_mirror(machine: Machine) {
     let upstream = Site::start();
-    machine.write("module/example.com/seven@v1.0.0/go.mod", "module example.com/seven\n");
-    machine.write("module/example.com/seven@v1.0.0/seven.go", "package seven\nconst Value = 7\n");
-    let zip =
-        "import glob, zipfile\nwith zipfile.ZipFile('../m.zip', 'w') as z: [z.write(f) for f in glob.glob('*/*/*')]";
-    assert!(Command::new("python3").args(["-c", zip]).current_dir(machine.path("module")).status().unwrap().success());
-    upstream.put("/example.com/seven/@v/v1.0.0.zip", std::fs::read(machine.path("m.zip")).unwrap());
-    upstream.put("/example.com/seven/@v/v1.0.0.mod", "module example.com/seven\n");
-    upstream.put("/example.com/seven/@v/v1.0.0.info", r#"{"Version": "v1.0.0"}"#);
+    machine.write(
+        "module/example.com/seven@v1.0.0/go.mod",
+        "module example.com/seven\n",
+    );
+    machine.write(
+        "module/example.com/seven@v1.0.0/seven.go",
+        "package seven\nconst Value = 7\n",
+    );
+    let zip = "import glob, zipfile\nwith zipfile.ZipFile('../m.zip', 'w') as z: [z.write(f) for \
+               f in glob.glob('*/*/*')]";
+    assert!(
+        Command::new("python3")
+            .args(["-c", zip])
+            .current_dir(machine.path("module"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    upstream.put(
+        "/example.com/seven/@v/v1.0.0.zip",
+        std::fs::read(machine.path("m.zip")).unwrap(),
+    );
+    upstream.put(
+        "/example.com/seven/@v/v1.0.0.mod",
+        "module example.com/seven\n",
+    );
+    upstream.put(
+        "/example.com/seven/@v/v1.0.0.info",
+        r#"{"Version": "v1.0.0"}"#,
+    );
 
-    machine.write("user/.config/go/env", "GOPROXY=http://go.corp.example\nGOSUMDB=off\n");
-    machine.work("go.mod", "module tiny\ngo 1.18\nrequire example.com/seven v1.0.0\n");
-    machine
-        .work("main.go", "package main\nimport \"example.com/seven\"\nfunc main() { println(\"got\", seven.Value) }\n");
+    machine.write(
+        "user/.config/go/env",
+        "GOPROXY=http://go.corp.example\nGOSUMDB=off\n",
+    );
+    machine.work(
+        "go.mod",
+        "module tiny\ngo 1.18\nrequire example.com/seven v1.0.0\n",
+    );
+    machine.work(
+        "main.go",
+        "package main\nimport \"example.com/seven\"\nfunc main() { println(\"got\", seven.Value) \
+         }\n",
+    );
     let (_, output) = machine.run_behind(&upstream.url(), &[], "CGO_ENABLED=0 go run -mod=mod .");
     assert_has(&output, &["got 7"]);
 }
 
-const POM: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>example</groupId><artifactId>parent</artifactId>\
-                   <version>1</version><packaging>pom</packaging></project>";
+const POM: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>example</\
+                   groupId><artifactId>parent</artifactId><version>1</version><packaging>pom</\
+                   packaging></project>";
 
 pub fn maven_fetches_from_the_users_mirror(machine: Machine) {
     let upstream = Site::start();
@@ -119,39 +214,67 @@ pub fn maven_fetches_from_the_users_mirror(machine: Machine) {
         <mirrors><mirror><id>ours</id><mirrorOf>*</mirrorOf><url>http://maven.corp.example/public</url></mirror></mirrors>
         </settings>";
     machine.write("user/.m2/settings.xml", settings);
-    let project = "<project><modelVersion>4.0.0</modelVersion><artifactId>tiny</artifactId><packaging>pom</packaging>
-        <parent><groupId>example</groupId><artifactId>parent</artifactId><version>1</version><relativePath/></parent>
+    let project = "<project><modelVersion>4.0.0</modelVersion><artifactId>tiny</\
+                   artifactId><packaging>pom</packaging>
+        <parent><groupId>example</groupId><artifactId>parent</artifactId><version>1</\
+                   version><relativePath/></parent>
         </project>";
     machine.work("pom.xml", project);
-    let (_, output) = machine.run_behind(&upstream.url(), &[], "mvn -B validate; cat ~/.m2/settings.xml");
-    assert!(output.contains("BUILD SUCCESS") && !output.contains("private-text"), "{output}");
-    assert_has(&upstream.requests(), &["GET http://maven.corp.example/public/example/parent/1/parent-1.pom "]);
-    assert_has(&machine.run_behind(&upstream.url(), &["--no-network"], "mvn -B -o validate").1, &["BUILD SUCCESS"]);
+    let (_, output) = machine.run_behind(
+        &upstream.url(),
+        &[],
+        "mvn -B validate; cat ~/.m2/settings.xml",
+    );
+    assert!(
+        output.contains("BUILD SUCCESS") && !output.contains("private-text"),
+        "{output}"
+    );
+    assert_has(
+        &upstream.requests(),
+        &["GET http://maven.corp.example/public/example/parent/1/parent-1.pom "],
+    );
+    assert_has(
+        &machine
+            .run_behind(&upstream.url(), &["--no-network"], "mvn -B -o validate")
+            .1,
+        &["BUILD SUCCESS"],
+    );
 }
 
 pub fn gradle_fetches_from_a_registry(machine: Machine) {
     let upstream = Site::start();
     upstream.put("/maven2/example/parent/1/parent-1.pom", POM);
     upstream.put("/maven2/example/parent/1/parent-1.txt", "the-artifact");
-    let build = "repositories { maven { url = 'http://repo.maven.apache.org/maven2'; allowInsecureProtocol = true } }
+    let build = "repositories { maven { url = 'http://repo.maven.apache.org/maven2'; \
+                 allowInsecureProtocol = true } }
         configurations { wanted }
         dependencies { wanted 'example:parent:1@txt' }
         println configurations.wanted.singleFile.text";
     machine.work("build.gradle", build);
     machine.work("settings.gradle", "");
     let url = "https://services.gradle.org/distributions/gradle-9.3.1-bin.zip";
-    let script =
-        format!("gradle -q wrapper --gradle-distribution-url {url} --no-validate-url; readlink -f $(which gradle)");
+    let script = format!(
+        "gradle -q wrapper --gradle-distribution-url {url} --no-validate-url; readlink -f $(which \
+         gradle)"
+    );
     let (_, output) = machine.run_behind(&upstream.url(), &[], &script);
     assert_has(&output, &["the-artifact"]);
 
     // The user has run the wrapper before. It names this folder after a hash of the URL.
     let download = "user/.gradle/wrapper/dists/gradle-9.3.1-bin/23ovyewtku6u96viwx3xl3oks";
     machine.write(&format!("{download}/gradle-9.3.1-bin.zip.ok"), "");
-    let program = output.lines().find(|line| line.ends_with("/bin/gradle")).unwrap();
+    let program = output
+        .lines()
+        .find(|line| line.ends_with("/bin/gradle"))
+        .unwrap();
     let unpacked = machine.path(&format!("{download}/gradle-9.3.1"));
     std::os::unix::fs::symlink(program.trim_end_matches("/bin/gradle"), unpacked).unwrap();
-    assert_has(&machine.run_behind(&upstream.url(), &[], "./gradlew -q help").1, &["the-artifact"]);
+    assert_has(
+        &machine
+            .run_behind(&upstream.url(), &[], "./gradlew -q help")
+            .1,
+        &["the-artifact"],
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -159,9 +282,19 @@ pub fn gradle_fetches_from_a_registry(machine: Machine) {
 async fn the_users_proxy_may_speak_socks() {
     let (machine, proxy) = (Machine::new("bubblewrap"), Proxy::start().await);
     let site = Site::start();
-    let script = format!("curl -s http://api.example.com:{0}/; curl -sp http://api.example.com:{0}/", site.port);
-    let (_, output) = machine.run_behind(&proxy.url("socks5"), &["--allow", "api.example.com"], &script);
-    assert!(output.starts_with("the-page\nthe-page\n") && proxy.carried("api.example.com"), "{output}");
+    let script = format!(
+        "curl -s http://api.example.com:{0}/; curl -sp http://api.example.com:{0}/",
+        site.port
+    );
+    let (_, output) = machine.run_behind(
+        &proxy.url("socks5"),
+        &["--allow", "api.example.com"],
+        &script,
+    );
+    assert!(
+        output.starts_with("the-page\nthe-page\n") && proxy.carried("api.example.com"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -173,7 +306,9 @@ fn landlock_closes_the_proxy_of_a_command_that_starts_later() {
         "touch started; until [ -s port ]; do sleep 0.01; done; : >/dev/tcp/127.0.0.1/$(cat port)",
         &[],
     );
-    super::until("the first command", || early.path(super::WORKSPACE).join("started").exists());
+    super::until("the first command", || {
+        early.path(super::WORKSPACE).join("started").exists()
+    });
     let port = Machine::new("landlock").succeed("echo ${HTTP_PROXY##*:}");
     early.work("port", port.lines().next().unwrap());
     assert_has(&finish(waiting).1, &["Permission denied"]);
@@ -183,6 +318,10 @@ fn landlock_closes_the_proxy_of_a_command_that_starts_later() {
 #[test]
 #[ignore = "needs Landlock on Linux 6.7 or later"]
 fn landlock_closes_the_ports_of_the_web() {
-    let (_, output) = Machine::new("landlock").run(&[], ": >/dev/tcp/127.0.0.1/80; : >/dev/tcp/127.0.0.1/443");
-    assert_has(&output, &["/80: Permission denied", "/443: Permission denied"]);
+    let (_, output) =
+        Machine::new("landlock").run(&[], ": >/dev/tcp/127.0.0.1/80; : >/dev/tcp/127.0.0.1/443");
+    assert_has(
+        &output,
+        &["/80: Permission denied", "/443: Permission denied"],
+    );
 }

@@ -10,12 +10,23 @@ const WAY_TO_RESTORE: &str = "botfleet restore --backup";
 
 /// The gateway must be down, since it keeps recent documents in memory.
 fn spoil(fleet: &Fleet, key: &str) {
-    database(fleet).execute("REPLACE INTO documents VALUES (?1, 'v', '1 {spoilt', NULL)", [key]).unwrap();
+    database(fleet)
+        .execute(
+            "REPLACE INTO documents VALUES (?1, 'v', '1 {spoilt', NULL)",
+            [key],
+        )
+        .unwrap();
 }
 
 #[tokio::test]
 async fn a_stop_pauses_its_task_whichever_other_document_cannot_be_decoded() {
-    for spoilt in ["debates", "audits", "floor:CHAT", "access:PERSON", "contact:ACCOUNT:PERSON"] {
+    for spoilt in [
+        "debates",
+        "audits",
+        "floor:CHAT",
+        "access:PERSON",
+        "contact:ACCOUNT:PERSON",
+    ] {
         let mut fleet = start_on_sqlite(Platform::Feishu).await;
         fleet.chat.say("/task ponder").await;
         let worker = model_is_asked(&fleet, 0).await.bot;
@@ -28,9 +39,16 @@ async fn a_stop_pauses_its_task_whichever_other_document_cannot_be_decoded() {
         fleet.connect().await;
         model_is_asked(&fleet, 1).await;
 
-        fleet.chat.ask(say("/stop").by(MEMBER), "Paused until /continue: task #1").await;
+        fleet
+            .chat
+            .ask(say("/stop").by(MEMBER), "Paused until /continue: task #1")
+            .await;
         fleet.gateway().logged(&["cannot be read", &key]).await;
-        assert_eq!(fleet.model.ending(&worker, 1).await, Ending::Dropped, "{key}");
+        assert_eq!(
+            fleet.model.ending(&worker, 1).await,
+            Ending::Dropped,
+            "{key}"
+        );
         assert_eq!(pause_of(&fleet, 1).await, "stopped", "{key}");
     }
 }
@@ -45,43 +63,87 @@ async fn a_task_that_cannot_be_decoded_spares_no_other_task() {
     fleet.chat.say("/task second").await;
     fleet.terminate().await;
     let key = "SELECT max(key) FROM documents WHERE key GLOB 'task:[0-9]*'";
-    spoil(&fleet, &database(&fleet).query_row(key, [], |row| row.get::<_, String>(0)).unwrap());
+    spoil(
+        &fleet,
+        &database(&fleet)
+            .query_row(key, [], |row| row.get::<_, String>(0))
+            .unwrap(),
+    );
     fleet.connect().await;
     let worker = model_is_asked(&fleet, 1).await.bot;
 
-    fleet.chat.ask("/stop", "Paused until /continue: task #1").await;
+    fleet
+        .chat
+        .ask("/stop", "Paused until /continue: task #1")
+        .await;
     assert_eq!(fleet.model.ending(&worker, 1).await, Ending::Dropped);
     assert_eq!(pause_of(&fleet, 1).await, "stopped");
 }
 
 #[tokio::test]
 async fn a_message_that_meets_an_internal_error_gets_a_reason_and_a_halt_still_works() {
-    let mut fleet = Fleet::start(Layout { sqlite: true, ..Platform::Feishu.into() }, obliging).await;
+    let mut fleet = Fleet::start(
+        Layout {
+            sqlite: true,
+            ..Platform::Feishu.into()
+        },
+        obliging,
+    )
+    .await;
     fleet.terminate().await;
     spoil(&fleet, "epoch:fleet");
     spoil(&fleet, "board");
     fleet.connect().await;
-    assert_eq!(fleet.gateway().readiness("no store", |body| body["store"] == false).await.0, 503);
-    assert_has(&fleet.cli(&["status"]).await.unwrap(), &["Problem", "`epoch:fleet`"]);
-    assert_eq!(from_the_console(&fleet, "/api/overview").await["fleet"]["halted"], Value::Null);
+    assert_eq!(
+        fleet
+            .gateway()
+            .readiness("no store", |body| body["store"] == false)
+            .await
+            .0,
+        503
+    );
+    assert_has(
+        &fleet.cli(&["status"]).await.unwrap(),
+        &["Problem", "`epoch:fleet`"],
+    );
+    assert_eq!(
+        from_the_console(&fleet, "/api/overview").await["fleet"]["halted"],
+        Value::Null
+    );
     fleet.chat.say(say("<@hermes> ping-0").by(STRANGER)).await;
-    fleet.chat.ask("<@hermes> ping-1", "because of a fault").await;
+    fleet
+        .chat
+        .ask("<@hermes> ping-1", "because of a fault")
+        .await;
 
-    fleet.chat.ask("/halt", "Halted").await.assert_shows(&["cannot be read"]);
+    fleet
+        .chat
+        .ask("/halt", "Halted")
+        .await
+        .assert_shows(&["cannot be read"]);
     assert_eq!(fleet.chat.showing("because of a fault").len(), 1);
     fleet.chat.ask("/resume", "Resumed").await;
-    assert_has(&fleet.cli(&["status"]).await.unwrap(), &["Problem", "`board`"]);
+    assert_has(
+        &fleet.cli(&["status"]).await.unwrap(),
+        &["Problem", "`board`"],
+    );
     assert_has(&fleet.cli(&["halt"]).await.unwrap(), &["Halted."]);
 }
 
 /// Overwrites the first page of the table that holds the transcripts.
 fn damage_a_page(fleet: &Fleet) {
     let database = database(fleet);
-    database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    database
+        .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+        .unwrap();
     let root = "SELECT rootpage FROM sqlite_master WHERE name = 'entries'";
     let page: u32 = database.query_row(root, [], |row| row.get(0)).unwrap();
-    let file = File::options().write(true).open(fleet.home.path().join("data/fleet.db")).unwrap();
-    file.write_all_at(&[0; 4096], u64::from(page - 1) * 4096).unwrap();
+    let file = File::options()
+        .write(true)
+        .open(fleet.home.path().join("data/fleet.db"))
+        .unwrap();
+    file.write_all_at(&[0; 4096], u64::from(page - 1) * 4096)
+        .unwrap();
 }
 
 #[tokio::test]
@@ -89,13 +151,22 @@ async fn damage_makes_a_running_gateway_unready_and_keeps_the_next_from_starting
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
     fleet.settle().await;
     damage_a_page(&fleet);
-    fleet.chat.offer(&fleet.chat.compose("@hermes ping-1").copies);
-    fleet.chat.shown("Messages cannot be stored").await.assert_shows(&["damaged"]);
+    fleet
+        .chat
+        .offer(&fleet.chat.compose("@hermes ping-1").copies);
+    fleet
+        .chat
+        .shown("Messages cannot be stored")
+        .await
+        .assert_shows(&["damaged"]);
     let (code, body) = fleet.gateway().get("/readyz").await;
     assert_eq!(code, 503);
     assert_has(&body, &["damaged", WAY_TO_RESTORE]);
     fleet.crash().await;
-    fleet.spawn().refuses_to_start(&["fleet.db is damaged", WAY_TO_RESTORE]).await;
+    fleet
+        .spawn()
+        .refuses_to_start(&["fleet.db is damaged", WAY_TO_RESTORE])
+        .await;
 }
 
 #[tokio::test]
@@ -108,26 +179,52 @@ async fn an_emptied_store_does_not_pass_for_a_new_one() {
     fleet.cli(&["backup", &backup]).await.unwrap();
 
     fleet.cli(&["doctor"]).await.unwrap();
-    database(&fleet).execute_batch("DELETE FROM documents").unwrap();
-    fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
-    assert_has(&fleet.cli(&["backup", &backup]).await.unwrap_err(), &["emptied"]);
+    database(&fleet)
+        .execute_batch("DELETE FROM documents")
+        .unwrap();
+    fleet
+        .spawn()
+        .refuses_to_start(&["emptied", WAY_TO_RESTORE])
+        .await;
+    assert_has(
+        &fleet.cli(&["backup", &backup]).await.unwrap_err(),
+        &["emptied"],
+    );
     fs::write(&file, "").unwrap();
-    fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
+    fleet
+        .spawn()
+        .refuses_to_start(&["emptied", WAY_TO_RESTORE])
+        .await;
     fs::remove_file(&file).unwrap();
     assert_has(&fleet.cli(&["status"]).await.unwrap_err(), &["is gone"]);
-    assert!(fleet.cli(&["doctor"]).await.is_err(), "doctor takes it for a new home");
-    fleet.spawn().refuses_to_start(&["is gone", WAY_TO_RESTORE, "data/store"]).await;
+    assert!(
+        fleet.cli(&["doctor"]).await.is_err(),
+        "doctor takes it for a new home"
+    );
+    fleet
+        .spawn()
+        .refuses_to_start(&["is gone", WAY_TO_RESTORE, "data/store"])
+        .await;
 
-    fleet.cli(&["restore", "--backup", &backup, "--replace"]).await.unwrap();
+    fleet
+        .cli(&["restore", "--backup", &backup, "--replace"])
+        .await
+        .unwrap();
     fleet.connect().await;
     fleet.chat.ask("@hermes ping-1", "was halted").await;
 
     fs::remove_file(&file).unwrap();
-    fleet.chat.offer(&fleet.chat.compose("@hermes ping-3").copies);
+    fleet
+        .chat
+        .offer(&fleet.chat.compose("@hermes ping-3").copies);
     fleet.gateway().logged(&["deleted", "To start anew"]).await;
     fleet.died().await;
     forgive_failed_events(&fleet);
-    assert_eq!(fleet.chat.showing("was halted").len(), 1, "a message was taken into the deleted file");
+    assert_eq!(
+        fleet.chat.showing("was halted").len(),
+        1,
+        "a message was taken into the deleted file"
+    );
     fs::remove_file(fleet.home.path().join("data/store")).unwrap();
     fleet.connect().await;
     fleet.chat.ask("@hermes ping-2", "pong-2").await;
@@ -143,7 +240,10 @@ async fn a_redis_that_has_lost_its_content_ends_the_gateway() {
     gateway.logged(&["connected", "account=feishu"]).await;
     redis.restart().await;
     gateway.refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
-    fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
+    fleet
+        .spawn()
+        .refuses_to_start(&["emptied", WAY_TO_RESTORE])
+        .await;
 }
 
 #[tokio::test]
@@ -160,16 +260,28 @@ async fn neither_a_backup_nor_a_new_home_hides_that_redis_was_emptied() {
     let saved = fleet.home.read("saved");
 
     redis.restart().await;
-    assert_has(&fleet.cli(&["backup", &backup]).await.unwrap_err(), &["emptied"]);
+    assert_has(
+        &fleet.cli(&["backup", &backup]).await.unwrap_err(),
+        &["emptied"],
+    );
     let mut newcomer = fleet.peer("new").joined().await;
     newcomer.gateway.logged(&["listening"]).await;
     newcomer.gateway.process.signal("TERM").await;
     newcomer.gateway.process.exit().await;
-    fleet.spawn().refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
-    assert_has(&fleet.cli(&["backup", &backup]).await.unwrap_err(), &["emptied"]);
+    fleet
+        .spawn()
+        .refuses_to_start(&["emptied", WAY_TO_RESTORE])
+        .await;
+    assert_has(
+        &fleet.cli(&["backup", &backup]).await.unwrap_err(),
+        &["emptied"],
+    );
     assert_eq!(fleet.home.read("saved"), saved);
 
-    fleet.cli(&["restore", "--backup", &backup, "--replace"]).await.unwrap();
+    fleet
+        .cli(&["restore", "--backup", &backup, "--replace"])
+        .await
+        .unwrap();
     fleet.connect().await;
     fleet.chat.ask("@hermes ping-1", "was halted").await;
 }
@@ -188,7 +300,10 @@ async fn a_backup_from_elsewhere_starts_on_every_home_of_the_fleet() {
     fleet.connect().await;
     fleet.terminate().await;
     let note = fleet.home.read("data/store");
-    fleet.cli(&["restore", "--backup", &backup, "--replace"]).await.unwrap();
+    fleet
+        .cli(&["restore", "--backup", &backup, "--replace"])
+        .await
+        .unwrap();
     // The homes on which the restore did not run still have their note.
     fleet.home.write("data/store", &note);
     fleet.connect().await;

@@ -15,7 +15,14 @@ use crate::support::{Fleet, Layout, Platform, Request, client};
 
 /// One account, so that each message comes once.
 async fn prepare_on_sqlite(platform: Platform) -> Fleet {
-    Fleet::prepare(Layout { sqlite: true, ..Layout::shared(platform) }, obliging).await
+    Fleet::prepare(
+        Layout {
+            sqlite: true,
+            ..Layout::shared(platform)
+        },
+        obliging,
+    )
+    .await
 }
 
 async fn start_on_sqlite(platform: Platform) -> Fleet {
@@ -33,7 +40,10 @@ async fn status(fleet: &Fleet) -> Value {
 }
 
 async fn pause_of(fleet: &Fleet, task: u64) -> Value {
-    let shown = fleet.cli(&["task", "show", &task.to_string(), "--json"]).await.unwrap();
+    let shown = fleet
+        .cli(&["task", "show", &task.to_string(), "--json"])
+        .await
+        .unwrap();
     serde_json::from_str::<Value>(&shown).unwrap()["paused"].take()
 }
 
@@ -45,13 +55,23 @@ async fn model_is_asked(fleet: &Fleet, nth: usize) -> Request {
 /// Feishu's fake minds an event that is reported as failed, which these tests bring about.
 fn forgive_failed_events(fleet: &Fleet) {
     let refusals = fleet.chat.take_refusals();
-    assert!(refusals.iter().all(|refusal| refusal.contains("acknowledged as failed")), "{refusals:?}");
+    assert!(
+        refusals
+            .iter()
+            .all(|refusal| refusal.contains("acknowledged as failed")),
+        "{refusals:?}"
+    );
 }
 
 async fn from_the_console(fleet: &Fleet, route: &str) -> Value {
     let control = fleet.home.read("data/control");
     let (address, token) = control.split_once(' ').unwrap();
-    let response = client().get(format!("http://{address}{route}")).bearer_auth(token).send().await.unwrap();
+    let response = client()
+        .get(format!("http://{address}{route}"))
+        .bearer_auth(token)
+        .send()
+        .await
+        .unwrap();
     let text = response.text().await.unwrap();
     serde_json::from_str(&text).expect(&text)
 }

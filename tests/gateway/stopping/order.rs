@@ -16,13 +16,19 @@ fn seconds_ahead(text: &str, seconds: u64) -> Say {
 async fn a_resume_cannot_undo_a_later_halt_of_a_fleet_that_was_halted_already() {
     for is_typed in [true, false] {
         let fleet = start_on_sqlite(Platform::Feishu).await;
-        fleet.chat.ask(say("/halt").seconds_ago(200), "Halted").await;
+        fleet
+            .chat
+            .ask(say("/halt").seconds_ago(200), "Halted")
+            .await;
         if is_typed {
             fleet.chat.ask("/halt", "was halted").await;
         } else {
             fleet.cli(&["halt"]).await.unwrap();
         }
-        fleet.chat.ask(say("/resume").seconds_ago(100), "arrived late").await;
+        fleet
+            .chat
+            .ask(say("/resume").seconds_ago(100), "arrived late")
+            .await;
         assert!(status(&fleet).await["halted"].is_object());
         fleet.chat.ask("/resume", "Resumed").await;
     }
@@ -32,19 +38,37 @@ async fn a_resume_cannot_undo_a_later_halt_of_a_fleet_that_was_halted_already() 
 async fn a_resume_cannot_undo_a_later_halt_while_the_gateways_clock_is_behind() {
     for behind in [120, 7200] {
         let fleet = start_on_sqlite(Platform::Feishu).await;
-        fleet.chat.ask(seconds_ahead("/halt", behind), "Halted").await;
-        fleet.chat.ask(seconds_ahead("/resume", behind - 100), "arrived late").await;
+        fleet
+            .chat
+            .ask(seconds_ahead("/halt", behind), "Halted")
+            .await;
+        fleet
+            .chat
+            .ask(seconds_ahead("/resume", behind - 100), "arrived late")
+            .await;
         assert!(status(&fleet).await["halted"].is_object());
-        fleet.chat.ask(seconds_ahead("/resume", behind), "Resumed").await;
+        fleet
+            .chat
+            .ask(seconds_ahead("/resume", behind), "Resumed")
+            .await;
     }
 }
 
 on_both!(a_stop_of_one_bot_counts_against_a_message_that_it_has_overtaken);
 async fn a_stop_of_one_bot_counts_against_a_message_that_it_has_overtaken(platform: Platform) {
     let fleet = start_on_sqlite(platform).await;
-    fleet.chat.ask("/stop @b_coder", "Nothing was running").await;
-    fleet.chat.ask(say("@b_coder ping-1").seconds_ago(100), "arrived late").await;
-    fleet.chat.ask(say("@b_coder @hermes ping-2").seconds_ago(100), "pong-2").await;
+    fleet
+        .chat
+        .ask("/stop @b_coder", "Nothing was running")
+        .await;
+    fleet
+        .chat
+        .ask(say("@b_coder ping-1").seconds_ago(100), "arrived late")
+        .await;
+    fleet
+        .chat
+        .ask(say("@b_coder @hermes ping-2").seconds_ago(100), "pong-2")
+        .await;
     fleet.settle().await;
     assert_eq!(fleet.model.speakers(), ["hermes"]);
     fleet.chat.ask("@b_coder ping-3", "pong-3").await;
@@ -57,7 +81,10 @@ async fn the_stop_button_counts_against_a_message_that_it_has_overtaken() {
     fleet.model.request("b_coder", 0).await;
     let card = fleet.chat.live_card().await;
     fleet.chat.press(LEAD, &card, "Stop").await;
-    fleet.chat.ask(say("@b_coder ping-1").seconds_ago(100), "arrived late").await;
+    fleet
+        .chat
+        .ask(say("@b_coder ping-1").seconds_ago(100), "arrived late")
+        .await;
     fleet.chat.ask("@b_coder ping-2", "pong-2").await;
     assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
 }

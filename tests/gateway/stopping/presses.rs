@@ -15,25 +15,53 @@ async fn continue_with_a_number_resumes_only_that_task() {
     fleet.chat.say("/task also ponder").await;
     fleet.chat.ask("/stop", "task #1, #2").await;
     fleet.chat.ask("/continue 62", "no task #62").await;
-    fleet.chat.ask("/continue the second", "with a task's number").await;
-    fleet.chat.ask(say("/continue 2").by(MEMBER).to(Place::Direct), "no task #2").await;
-    assert_eq!([pause_of(&fleet, 1).await, pause_of(&fleet, 2).await], ["stopped", "stopped"]);
+    fleet
+        .chat
+        .ask("/continue the second", "with a task's number")
+        .await;
+    fleet
+        .chat
+        .ask(
+            say("/continue 2").by(MEMBER).to(Place::Direct),
+            "no task #2",
+        )
+        .await;
+    assert_eq!(
+        [pause_of(&fleet, 1).await, pause_of(&fleet, 2).await],
+        ["stopped", "stopped"]
+    );
 
-    fleet.chat.ask("/continue 2", "Going on with task #2.").await;
+    fleet
+        .chat
+        .ask("/continue 2", "Going on with task #2.")
+        .await;
     fleet.chat.ask("/continue 2", "is not paused").await;
-    assert_eq!([pause_of(&fleet, 1).await, pause_of(&fleet, 2).await], ["stopped".into(), Value::Null]);
+    assert_eq!(
+        [pause_of(&fleet, 1).await, pause_of(&fleet, 2).await],
+        ["stopped".into(), Value::Null]
+    );
 }
 
 #[tokio::test]
 async fn the_button_of_a_cap_resumes_no_stopped_task() {
     let script = |request: &Request| {
-        let is_a_stage = request.tools().iter().any(|tool| tool.starts_with("submit_"));
-        if is_a_stage { Reply::held() } else { talkative(request) }
+        let is_a_stage = request
+            .tools()
+            .iter()
+            .any(|tool| tool.starts_with("submit_"));
+        if is_a_stage {
+            Reply::held()
+        } else {
+            talkative(request)
+        }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
     fleet.chat.say("/task ponder").await;
     fleet.chat.ask("/stop", "task #1").await;
-    let notice = fleet.chat.ask("what do you all think?", "Paused at the cap").await;
+    let notice = fleet
+        .chat
+        .ask("what do you all think?", "Paused at the cap")
+        .await;
     fleet.chat.press(LEAD, &notice, "Continue").await;
     fleet.chat.shown("Going on with a fresh budget").await;
     assert_eq!(pause_of(&fleet, 1).await, "stopped");
@@ -42,7 +70,10 @@ async fn the_button_of_a_cap_resumes_no_stopped_task() {
 #[tokio::test]
 async fn a_command_that_names_one_thing_does_not_act_on_all() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.ask("/compress @b_codr", "@b_codr is not in this room").await;
+    fleet
+        .chat
+        .ask("/compress @b_codr", "@b_codr is not in this room")
+        .await;
     fleet.chat.ask("/halt", "Halted").await;
     fleet.chat.ask("/resume 62", "takes no number").await;
     assert!(status(&fleet).await["halted"].is_object());
@@ -52,15 +83,29 @@ async fn a_command_that_names_one_thing_does_not_act_on_all() {
 #[ignore = "needs Chromium, and `npm ci` in tests/console"]
 async fn a_double_click_in_the_console_acts_once() {
     let mut fleet = Fleet::prepare(Platform::Feishu, running(["echo deploy"])).await;
-    fleet.home.append("[[harness.rules]]\ncommand = 'echo deploy*'\nverdict = 'ask'\nreason = 'it ships'");
+    fleet.home.append(
+        "[[harness.rules]]\ncommand = 'echo deploy*'\nverdict = 'ask'\nreason = 'it ships'",
+    );
     fleet.connect().await;
     fleet.chat.ask("<@b_coder> go", "it ships").await;
-    fleet.chat.ask(say("go").to(Place::Direct), "it ships").await;
+    fleet
+        .chat
+        .ask(say("go").to(Place::Direct), "it ships")
+        .await;
 
     let link = fleet.gateway().process.stdout.line(&["#code="]).await;
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/console/presses.js");
-    let browsed = Command::new("node").arg(script).arg(link.trim()).output().await.unwrap();
-    assert!(browsed.status.success(), "{}", String::from_utf8_lossy(&browsed.stderr));
+    let browsed = Command::new("node")
+        .arg(script)
+        .arg(link.trim())
+        .output()
+        .await
+        .unwrap();
+    assert!(
+        browsed.status.success(),
+        "{}",
+        String::from_utf8_lossy(&browsed.stderr)
+    );
     fleet.chat.shown("Allowed by the console").await;
     fleet.chat.shown("Denied by the console").await;
 }

@@ -5,12 +5,14 @@ use std::io;
 
 use super::*;
 use crate::support::{
-    Ending, LEAD, MEMBER, Place, Redis, STRANGER, Say, assert_has, client, is_in_namespaces, on_both, say,
+    Ending, LEAD, MEMBER, Place, Redis, STRANGER, Say, assert_has, client, is_in_namespaces,
+    on_both, say,
 };
 
 /// As on a full disk, reads work and commits fail.
 fn refuse_commits(fleet: &Fleet) {
-    let trigger = "CREATE TRIGGER full BEFORE INSERT ON documents BEGIN SELECT RAISE(ABORT, 'no-space-left'); END";
+    let trigger = "CREATE TRIGGER full BEFORE INSERT ON documents BEGIN SELECT RAISE(ABORT, \
+                   'no-space-left'); END";
     database(fleet).execute_batch(trigger).unwrap();
 }
 
@@ -37,21 +39,37 @@ async fn assert_halt_was_stored(fleet: &mut Fleet) {
 }
 
 on_both!(a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later);
-async fn a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later(platform: Platform) {
+async fn a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later(
+    platform: Platform,
+) {
     let mut fleet = start_on_sqlite(platform).await;
     pondering(&fleet).await;
     refuse_commits(&fleet);
     send(&fleet, "@hermes ping-1");
-    fleet.chat.shown("Messages cannot be stored").await.assert_shows(&["no-space-left"]);
-    let (code, body) = fleet.gateway().readiness("no store", |body| body["store"] == false).await;
+    fleet
+        .chat
+        .shown("Messages cannot be stored")
+        .await
+        .assert_shows(&["no-space-left"]);
+    let (code, body) = fleet
+        .gateway()
+        .readiness("no store", |body| body["store"] == false)
+        .await;
     assert_eq!(code, 503);
     assert_has(body["store_problem"].as_str().unwrap(), &["no-space-left"]);
 
     send(&fleet, "/halt");
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
-    fleet.chat.shown("not stored yet").await.assert_shows(&["Halted", "/resume"]);
+    fleet
+        .chat
+        .shown("not stored yet")
+        .await
+        .assert_shows(&["Halted", "/resume"]);
     allow_commits(&fleet);
-    fleet.gateway().readiness("the store", |body| body["store"] == true).await;
+    fleet
+        .gateway()
+        .readiness("the store", |body| body["store"] == true)
+        .await;
     assert_halt_was_stored(&mut fleet).await;
     assert_eq!(fleet.chat.showing("not stored yet").len(), 1);
 }
@@ -60,7 +78,10 @@ async fn a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later(
 #[ignore = "needs unshare"]
 async fn a_halt_acts_on_a_full_disk() {
     let disk = env!("CARGO_TARGET_TMPDIR");
-    if !is_in_namespaces("--mount", &format!("mount -t tmpfs -o size=32m full '{disk}' && export TMPDIR='{disk}'")) {
+    if !is_in_namespaces(
+        "--mount",
+        &format!("mount -t tmpfs -o size=32m full '{disk}' && export TMPDIR='{disk}'"),
+    ) {
         return;
     }
     let mut fleet = start_on_sqlite(Platform::Feishu).await;
@@ -69,7 +90,11 @@ async fn a_halt_acts_on_a_full_disk() {
     io::copy(&mut io::repeat(0), &mut File::create(&filler).unwrap()).unwrap_err();
     send(&fleet, "/halt");
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
-    fleet.chat.shown("not stored yet").await.assert_shows(&["full", "/resume"]);
+    fleet
+        .chat
+        .shown("not stored yet")
+        .await
+        .assert_shows(&["full", "/resume"]);
     assert_has(&fleet.home.read("data/halt"), &[&format!("on_{}", LEAD.id)]);
     fs::remove_file(filler).unwrap();
     assert_halt_was_stored(&mut fleet).await;
@@ -93,7 +118,10 @@ async fn a_stop_acts_while_redis_is_away_from_a_member_whom_only_redis_knows() {
     let mut fleet = prepare_on_sqlite(Platform::Telegram).await;
     fleet.home.use_redis(&redis.url);
     fleet.connect().await;
-    fleet.chat.say(format!("/allow {}", Platform::Telegram.person(STRANGER))).await;
+    fleet
+        .chat
+        .say(format!("/allow {}", Platform::Telegram.person(STRANGER)))
+        .await;
     fleet.chat.say(say("@b_coder ponder").by(STRANGER)).await;
     fleet.model.request("b_coder", 0).await;
     redis.kill().await;
@@ -112,7 +140,10 @@ async fn a_stop_that_cannot_be_stored_pauses_its_task_and_spares_other_chats() {
     let fleet = start_on_sqlite(Platform::Telegram).await;
     fleet.chat.say("/task ponder").await;
     let worker = model_is_asked(&fleet, 0).await.bot;
-    fleet.chat.say(say("@a_architect ponder").to(Place::Direct)).await;
+    fleet
+        .chat
+        .say(say("@a_architect ponder").to(Place::Direct))
+        .await;
     fleet.model.request("a_architect", 0).await;
     refuse_commits(&fleet);
     send(&fleet, say("/halt").by(MEMBER));
@@ -134,14 +165,30 @@ async fn the_command_line_halts_while_nothing_can_be_stored() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
     pondering(&fleet).await;
     refuse_commits(&fleet);
-    assert_has(&fleet.cli(&["halt"]).await.unwrap(), &["Halted, but not stored yet", "no-space-left"]);
+    assert_has(
+        &fleet.cli(&["halt"]).await.unwrap(),
+        &["Halted, but not stored yet", "no-space-left"],
+    );
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     let shown = fleet.cli(&["status"]).await.unwrap();
-    assert_has(&shown, &["Halted by the command line", "not stored yet", "no-space-left"]);
-    assert_has(&fleet.gateway().get("/metrics").await.1, &["botfleet_halted 1"]);
+    assert_has(
+        &shown,
+        &[
+            "Halted by the command line",
+            "not stored yet",
+            "no-space-left",
+        ],
+    );
+    assert_has(
+        &fleet.gateway().get("/metrics").await.1,
+        &["botfleet_halted 1"],
+    );
     assert!(from_the_console(&fleet, "/api/overview").await["fleet"]["halted"].is_object());
     allow_commits(&fleet);
-    fleet.gateway().logged(&["a stop that held in memory is stored"]).await;
+    fleet
+        .gateway()
+        .logged(&["a stop that held in memory is stored"])
+        .await;
     fleet.crash().await;
     assert!(status(&fleet).await["halted"].is_object());
 }
@@ -153,9 +200,18 @@ async fn a_halt_that_is_typed_in_the_console_acts_although_it_cannot_be_shown() 
     refuse_commits(&fleet);
     let control = fleet.home.read("data/control");
     let (address, token) = control.split_once(' ').unwrap();
-    let request = client().post(format!("http://{address}/api/room")).bearer_auth(token);
-    let response = request.json(&serde_json::json!({"text": "/halt"})).send().await.unwrap();
-    assert_has(&response.text().await.unwrap(), &["Halted", "not stored yet"]);
+    let request = client()
+        .post(format!("http://{address}/api/room"))
+        .bearer_auth(token);
+    let response = request
+        .json(&serde_json::json!({"text": "/halt"}))
+        .send()
+        .await
+        .unwrap();
+    assert_has(
+        &response.text().await.unwrap(),
+        &["Halted", "not stored yet"],
+    );
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
 }
 
@@ -164,9 +220,15 @@ async fn a_halt_that_could_not_be_stored_outlasts_a_restart_and_counts_once() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
     pondering(&fleet).await;
     refuse_commits(&fleet);
-    assert_has(&fleet.cli(&["halt"]).await.unwrap(), &["not stored yet", "also after a restart"]);
+    assert_has(
+        &fleet.cli(&["halt"]).await.unwrap(),
+        &["not stored yet", "also after a restart"],
+    );
     fleet.crash().await;
-    assert_has(&fleet.cli(&["status"]).await.unwrap(), &["Halted by the command line", "not stored yet"]);
+    assert_has(
+        &fleet.cli(&["status"]).await.unwrap(),
+        &["Halted by the command line", "not stored yet"],
+    );
 
     allow_commits(&fleet);
     fleet.connect().await;
@@ -182,9 +244,11 @@ async fn a_halt_does_not_wait_for_a_message_of_its_batch_that_hangs() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
     pondering(&fleet).await;
     let lock = fleet.home.lock_database();
-    let batch = [say("@hermes ping-1").seconds_ago(100), say("/halt")].map(|words| fleet.chat.compose(words).copies);
+    let batch = [say("@hermes ping-1").seconds_ago(100), say("/halt")]
+        .map(|words| fleet.chat.compose(words).copies);
     fleet.chat.offer(&batch.concat());
-    // SQLite waits 5 seconds for the lock, so only a halt that went ahead can act before the message has failed.
+    // SQLite waits 5 seconds for the lock, so only a halt that went ahead can act before the
+    // message has failed.
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     assert!(!fleet.chat.ever_showed("Messages cannot be stored"));
     drop(lock);
@@ -199,14 +263,25 @@ async fn a_lead_by_claim_halts_while_nothing_can_be_read_without_having_written_
     fleet.terminate().await;
     let lead = Platform::Telegram.person(STRANGER);
     let id = serde_json::json!(["telegram", STRANGER.id.to_string()]);
-    for (key, value) in [("access:claimed".to_owned(), id), (format!("access:{lead}"), Value::from("lead"))] {
+    for (key, value) in [
+        ("access:claimed".to_owned(), id),
+        (format!("access:{lead}"), Value::from("lead")),
+    ] {
         let row = (key, format!("1 {value}"));
-        database(&fleet).execute("REPLACE INTO documents VALUES (?1, 'v', ?2, NULL)", row).unwrap();
+        database(&fleet)
+            .execute("REPLACE INTO documents VALUES (?1, 'v', ?2, NULL)", row)
+            .unwrap();
     }
     fleet.connect().await;
     pondering(&fleet).await;
-    database(&fleet).execute_batch("ALTER TABLE documents RENAME TO hidden").unwrap();
+    database(&fleet)
+        .execute_batch("ALTER TABLE documents RENAME TO hidden")
+        .unwrap();
     send(&fleet, say("/halt").by(STRANGER));
-    fleet.chat.shown("not stored yet").await.assert_shows(&["Halted"]);
+    fleet
+        .chat
+        .shown("not stored yet")
+        .await
+        .assert_shows(&["Halted"]);
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
 }

@@ -37,7 +37,8 @@ impl Platform {
             _ if say.place == Place::Direct => true,
             _ if account.is_outside => false,
             Self::Feishu => {
-                !account.lacks.contains(&"im:message.group_msg") || say.text.contains(&format!("<@{}>", account.name))
+                !account.lacks.contains(&"im:message.group_msg")
+                    || say.text.contains(&format!("<@{}>", account.name))
             }
             Self::Telegram => !account.is_private || account.is_admin || say.text.starts_with('/'),
         }
@@ -46,7 +47,11 @@ impl Platform {
     /// Turns a send away for its rate. Only Telegram names a wait.
     pub fn throttle(self, seconds: u64) -> Fault {
         match self {
-            Self::Feishu => feishu::error(Call::Send, 230_020, "This operation triggers the frequency limit"),
+            Self::Feishu => feishu::error(
+                Call::Send,
+                230_020,
+                "This operation triggers the frequency limit",
+            ),
             Self::Telegram => telegram::flood(seconds),
         }
     }
@@ -72,7 +77,8 @@ pub struct Chat {
 }
 
 impl Chat {
-    /// Every account is in every group, and is given all that people write there, until a test says otherwise.
+    /// Every account is in every group, and is given all that people write there, until a test says
+    /// otherwise.
     pub async fn start(platform: Platform, accounts: &[&'static str]) -> Self {
         let (listener, address) = server::listen().await;
         let (group, router): (_, fn(_) -> _) = match platform {
@@ -101,32 +107,67 @@ impl Chat {
                 Platform::Telegram => (telegram::chat_id(wire, &say), telegram::message_update),
             };
             if let Some(number) = say.topic().filter(|&topic| wire.said(topic).is_none()) {
-                let opening = Say { text: "a new topic".into(), ..say.clone() };
-                wire.said.push(Said { number, chat: chat.clone(), say: opening });
+                let opening = Say {
+                    text: "a new topic".into(),
+                    ..say.clone()
+                };
+                wire.said.push(Said {
+                    number,
+                    chat: chat.clone(),
+                    say: opening,
+                });
             }
-            let receivers = if say.place == Place::Direct { 1 } else { wire.accounts.len() };
-            let said = Said { number: wire.next_number(), chat, say };
-            let copy = |account| Event { account, payload: payload(wire, account, &said), frames: 1 };
-            let hearing = (0..receivers).filter(|&account| self.platform.delivers(&wire.accounts[account], &said.say));
-            let message = Message { number: said.number, copies: hearing.map(copy).collect() };
+            let receivers = if say.place == Place::Direct {
+                1
+            } else {
+                wire.accounts.len()
+            };
+            let said = Said {
+                number: wire.next_number(),
+                chat,
+                say,
+            };
+            let copy = |account| Event {
+                account,
+                payload: payload(wire, account, &said),
+                frames: 1,
+            };
+            let hearing = (0..receivers)
+                .filter(|&account| self.platform.delivers(&wire.accounts[account], &said.say));
+            let message = Message {
+                number: said.number,
+                copies: hearing.map(copy).collect(),
+            };
             wire.said.push(said);
             message
         })
     }
 
-    /// Queues events under new event ids. Each is sent again on every new connection until it is acknowledged.
+    /// Queues events under new event ids. Each is sent again on every new connection until it is
+    /// acknowledged.
     pub fn offer(&self, events: &[Event]) -> std::ops::Range<usize> {
         self.wire.update(|wire| {
             let first = wire.deliveries.len();
-            wire.deliveries.extend(events.iter().cloned().map(|event| Delivery { event, sent_on: None, ack: None }));
+            wire.deliveries
+                .extend(events.iter().cloned().map(|event| Delivery {
+                    event,
+                    sent_on: None,
+                    ack: None,
+                }));
             first..wire.deliveries.len()
         })
     }
 
-    /// Returns the acknowledgements. Once they are in, the gateway has decided what the events mean.
+    /// Returns the acknowledgements. Once they are in, the gateway has decided what the events
+    /// mean.
     pub async fn deliver(&self, events: &[Event]) -> Vec<Value> {
         let offered = self.offer(events);
-        let acks = |wire: &Wire| wire.deliveries[offered.clone()].iter().map(|sent| sent.ack.clone()).collect();
+        let acks = |wire: &Wire| {
+            wire.deliveries[offered.clone()]
+                .iter()
+                .map(|sent| sent.ack.clone())
+                .collect()
+        };
         self.wire.until("every account to acknowledge", acks).await
     }
 
@@ -139,19 +180,28 @@ impl Chat {
     /// Says something, and waits for a new, finished post that shows `needle`.
     pub async fn ask(&self, say: impl Into<Say>, needle: &str) -> Post {
         let asked = self.say(say).await.number;
-        self.post_where(needle, |post| post.number > asked && post.shows(needle) && !post.is_live()).await
+        self.post_where(needle, |post| {
+            post.number > asked && post.shows(needle) && !post.is_live()
+        })
+        .await
     }
 
     /// Presses a button, and returns the acknowledgement.
     pub async fn press(&self, by: Person, post: &Post, label: &str) -> Value {
-        let value = post.button(label).unwrap_or_else(|| panic!("no button {label:?} on {post:?}"));
+        let value = post
+            .button(label)
+            .unwrap_or_else(|| panic!("no button {label:?} on {post:?}"));
         let event = self.wire.update(|wire| {
             let account = wire.account_named(post.account).unwrap();
             let payload = match self.platform {
                 Platform::Feishu => feishu::press_event(account, by, post, value),
                 Platform::Telegram => telegram::press_update(wire, account, by, post, value),
             };
-            Event { account, payload, frames: 1 }
+            Event {
+                account,
+                payload,
+                frames: 1,
+            }
         });
         self.deliver(&[event]).await.remove(0)
     }
@@ -159,15 +209,20 @@ impl Chat {
     /// The posts in sight, without the answers to `/status`, which tests use as barriers.
     pub fn posts(&self) -> Vec<Post> {
         let counts = |post: &&Post| !post.is_status() && !post.content.text.is_empty();
-        self.wire.read(|wire| wire.posts.iter().filter(counts).cloned().collect())
+        self.wire
+            .read(|wire| wire.posts.iter().filter(counts).cloned().collect())
     }
 
     pub fn showing(&self, needle: &str) -> Vec<Post> {
-        self.posts().into_iter().filter(|post| post.shows(needle)).collect()
+        self.posts()
+            .into_iter()
+            .filter(|post| post.shows(needle))
+            .collect()
     }
 
     pub fn ever_showed(&self, needle: &str) -> bool {
-        self.wire.read(|wire| wire.posts.iter().any(|post| post.ever_showed(needle)))
+        self.wire
+            .read(|wire| wire.posts.iter().any(|post| post.ever_showed(needle)))
     }
 
     pub async fn post_where(&self, what: &str, wanted: impl Fn(&Post) -> bool) -> Post {
@@ -177,7 +232,10 @@ impl Chat {
 
     /// Waits for a finished post that shows `needle`.
     pub async fn shown(&self, needle: &str) -> Post {
-        self.post_where(needle, |post| post.shows(needle) && !post.is_status() && !post.is_live()).await
+        self.post_where(needle, |post| {
+            post.shows(needle) && !post.is_status() && !post.is_live()
+        })
+        .await
     }
 
     pub async fn live_card(&self) -> Post {
@@ -187,7 +245,8 @@ impl Chat {
     /// Waits for `post` to be edited into one that shows `needle` and has no Stop button.
     pub async fn ended_as(&self, post: &Post, needle: &str) -> Post {
         let ended = |now: &Post| now.number == post.number && now.shows(needle) && !now.is_live();
-        self.post_where(&format!("the live card to end as {needle:?}"), ended).await
+        self.post_where(&format!("the live card to end as {needle:?}"), ended)
+            .await
     }
 
     pub fn plant(&self, fault: Fault) {
@@ -205,17 +264,28 @@ impl Chat {
 
     pub async fn called(&self, call: Call, needle: &str, times: usize) {
         let enough = |wire: &Wire| (matching(wire, call, needle).len() >= times).then_some(());
-        self.wire.until(&format!("{times} of {call:?} {needle}"), enough).await;
+        self.wire
+            .until(&format!("{times} of {call:?} {needle}"), enough)
+            .await;
     }
 
     pub fn connections(&self) -> Vec<usize> {
-        self.wire.read(|wire| wire.accounts.iter().map(|account| account.connections).collect())
+        self.wire.read(|wire| {
+            wire.accounts
+                .iter()
+                .map(|account| account.connections)
+                .collect()
+        })
     }
 
     /// Waits for more pings from a Feishu account: a clock that also shows the gateway to be alive.
     pub async fn pinged(&self, account: usize, times: usize) {
         let wanted = self.wire.read(|wire| wire.accounts[account].pings) + times;
-        self.wire.until("pings", |wire| (wire.accounts[account].pings >= wanted).then_some(())).await;
+        self.wire
+            .until("pings", |wire| {
+                (wire.accounts[account].pings >= wanted).then_some(())
+            })
+            .await;
     }
 
     pub fn take_refusals(&self) -> Vec<String> {
@@ -224,5 +294,9 @@ impl Chat {
 }
 
 fn matching(wire: &Wire, call: Call, needle: &str) -> Vec<Attempt> {
-    wire.calls.iter().filter(|attempt| attempt.call == call && attempt.request.contains(needle)).cloned().collect()
+    wire.calls
+        .iter()
+        .filter(|attempt| attempt.call == call && attempt.request.contains(needle))
+        .cloned()
+        .collect()
 }

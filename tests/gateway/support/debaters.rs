@@ -9,7 +9,9 @@ pub async fn prepare(platform: Platform, script: impl Script) -> Fleet {
     let fleet = Fleet::prepare(platform, script).await;
     for name in ["cheap", "strong"] {
         let url = &fleet.model.url;
-        fleet.home.append(&format!("[models.{name}]\nbase_url = {url:?}\nmodel = {name:?}\napi_key = {MODEL_KEY:?}"));
+        fleet.home.append(&format!(
+            "[models.{name}]\nbase_url = {url:?}\nmodel = {name:?}\napi_key = {MODEL_KEY:?}"
+        ));
     }
     fleet
 }
@@ -17,8 +19,14 @@ pub async fn prepare(platform: Platform, script: impl Script) -> Fleet {
 /// The team, the bot or `judge`.
 pub fn speaker(request: &Request) -> &str {
     let system = request.messages()[0]["content"].as_str().unwrap();
-    let team = system.lines().find_map(|line| line.strip_prefix("# Your team: "));
-    if request.tools().contains(&"submit_verdict") { "judge" } else { team.unwrap_or(&request.bot) }
+    let team = system
+        .lines()
+        .find_map(|line| line.strip_prefix("# Your team: "));
+    if request.tools().contains(&"submit_verdict") {
+        "judge"
+    } else {
+        team.unwrap_or(&request.bot)
+    }
 }
 
 /// Whether it was shown anybody's words.
@@ -26,17 +34,28 @@ pub fn has_heard(request: &Request) -> bool {
     request.prompt().contains("# Said so far")
 }
 
-/// A fit submission with `changes`. A side's position is `view-of-<name>`, or once it has heard others `reply-of-<name>`.
+/// A fit submission with `changes`. A side's position is `view-of-<name>`, or once it has heard
+/// others `reply-of-<name>`.
 pub fn submission(request: &Request, changes: Value) -> (&'static str, Value) {
-    let position = format!("{}-of-{}", if has_heard(request) { "reply" } else { "view" }, speaker(request));
+    let position = format!(
+        "{}-of-{}",
+        if has_heard(request) { "reply" } else { "view" },
+        speaker(request)
+    );
     let (tool, mut arguments) = match speaker(request) {
         "judge" => (
             "submit_verdict",
             json!({"decision": "the-decision", "reasons": ["the-reason"], "dissent": ["the-dissent"], "confidence": 0.8}),
         ),
-        _ => ("submit_ballot", json!({"position": position, "argument": "the-argument", "confidence": 1})),
+        _ => (
+            "submit_ballot",
+            json!({"position": position, "argument": "the-argument", "confidence": 1}),
+        ),
     };
-    arguments.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    arguments
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
     (tool, arguments)
 }
 

@@ -20,7 +20,7 @@ use super::{
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
 
 /// Of the requests and the posts, when a test fails.
-const MOST_SHOWN: usize = 150;
+const MAX_SHOWN: usize = 150;
 
 pub struct Layout {
     pub platform: Platform,
@@ -35,17 +35,30 @@ pub struct Layout {
 
 impl From<Platform> for Layout {
     fn from(platform: Platform) -> Self {
-        Self { platform, bots: &TRIO, shared_account: false, basic_group: false, sqlite: false }
+        Self {
+            platform,
+            bots: &TRIO,
+            shared_account: false,
+            basic_group: false,
+            sqlite: false,
+        }
     }
 }
 
 impl Layout {
     pub fn shared(platform: Platform) -> Self {
-        Self { shared_account: true, ..platform.into() }
+        Self {
+            shared_account: true,
+            ..platform.into()
+        }
     }
 
     pub fn accounts(&self) -> &'static [&'static str] {
-        if self.shared_account { &["fleet"] } else { self.bots }
+        if self.shared_account {
+            &["fleet"]
+        } else {
+            self.bots
+        }
     }
 }
 
@@ -63,16 +76,31 @@ impl Fleet {
     /// Everything but the gateway, for a test that first changes the home.
     pub async fn prepare(layout: impl Into<Layout>, script: impl Script) -> Self {
         let layout = layout.into();
-        let (chat, model) = (Chat::start(layout.platform, layout.accounts()).await, Model::start(script).await);
+        let (chat, model) = (
+            Chat::start(layout.platform, layout.accounts()).await,
+            Model::start(script).await,
+        );
         if layout.basic_group {
-            chat.wire.update(|wire| wire.group = telegram::BASIC_GROUP.into());
+            chat.wire
+                .update(|wire| wire.group = telegram::BASIC_GROUP.into());
         }
         let home = Home::new(&layout, &chat, &model.url);
-        let redis = if layout.sqlite { None } else { Redis::if_chosen().await };
+        let redis = if layout.sqlite {
+            None
+        } else {
+            Redis::if_chosen().await
+        };
         if let Some(redis) = &redis {
             home.use_redis(&redis.url);
         }
-        Self { gateway: None, chat, model, home, env: vec![("PATH", std::env::var("PATH").unwrap())], _redis: redis }
+        Self {
+            gateway: None,
+            chat,
+            model,
+            home,
+            env: vec![("PATH", std::env::var("PATH").unwrap())],
+            _redis: redis,
+        }
     }
 
     pub async fn start(layout: impl Into<Layout>, script: impl Script) -> Self {
@@ -94,22 +122,47 @@ impl Fleet {
     /// Starts the gateway, and waits until every account has connected.
     pub async fn connect(&mut self) {
         let before = self.chat.connections();
-        let connected = |wire: &Wire| wire.accounts.iter().zip(&before).all(|(now, &old)| now.connections > old);
+        let connected = |wire: &Wire| {
+            wire.accounts
+                .iter()
+                .zip(&before)
+                .all(|(now, &old)| now.connections > old)
+        };
         let gateway = self.gateway.insert(self.spawn());
-        gateway.process.reach(self.chat.wire.until("every account", |wire| connected(wire).then_some(()))).await;
+        gateway
+            .process
+            .reach(
+                self.chat
+                    .wire
+                    .until("every account", |wire| connected(wire).then_some(())),
+            )
+            .await;
     }
 
     /// A bot's folder for the group.
     pub fn workspace(&self, bot: &str) -> PathBuf {
-        self.home.path().join(format!("data/work/{}_{}/{bot}", self.chat.platform.name(), self.chat.group()))
+        self.home.path().join(format!(
+            "data/work/{}_{}/{bot}",
+            self.chat.platform.name(),
+            self.chat.group()
+        ))
     }
 
     /// Runs a subcommand on the home, and returns what it printed.
     pub async fn cli(&self, arguments: &[&str]) -> Result<String, String> {
         let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
-        command.arg("--home").arg(self.home.path()).args(arguments).env_clear().envs(self.env.iter().cloned());
+        command
+            .arg("--home")
+            .arg(self.home.path())
+            .args(arguments)
+            .env_clear()
+            .envs(self.env.iter().cloned());
         let mut process = Process::spawn(&mut command);
-        if process.exit().await.success() { Ok(process.stdout.text()) } else { Err(process.stderr.text()) }
+        if process.exit().await.success() {
+            Ok(process.stdout.text())
+        } else {
+            Err(process.stderr.text())
+        }
     }
 
     pub fn gateway(&self) -> &Gateway {
@@ -145,10 +198,13 @@ impl Fleet {
 
     pub async fn status(&self, place: Place) -> Post {
         let asked = self.chat.say(say("/status").to(place)).await.number;
-        self.chat.post_where("the status", |post| post.number > asked && post.is_status()).await
+        self.chat
+            .post_where("the status", |post| post.number > asked && post.is_status())
+            .await
     }
 
-    /// A barrier: the group is idle and, since a chat's posts keep their order, all that it owed has arrived.
+    /// A barrier: the group is idle and, since a chat's posts keep their order, all that it owed
+    /// has arrived.
     pub async fn settle(&self) {
         self.settle_in(Place::Group).await;
     }
@@ -168,16 +224,35 @@ impl Drop for Fleet {
     fn drop(&mut self) {
         let refusals = [self.chat.take_refusals(), self.model.take_refusals()].concat();
         if !std::thread::panicking() {
-            assert!(refusals.is_empty(), "the real services would refuse: {refusals:#?}");
+            assert!(
+                refusals.is_empty(),
+                "the real services would refuse: {refusals:#?}"
+            );
             self.gateway.iter().for_each(assert_no_panic);
             return;
         }
         eprintln!("refusals: {refusals:#?}");
-        for request in self.model.requests().iter().take(MOST_SHOWN) {
-            eprintln!("{} was asked ({:?}): {:.300}", request.bot, request.ending, request.news());
+        for request in self.model.requests().iter().take(MAX_SHOWN) {
+            eprintln!(
+                "{} was asked ({:?}): {:.300}",
+                request.bot,
+                request.ending,
+                request.news()
+            );
         }
-        for post in self.chat.wire.read(|wire| wire.posts.clone()).iter().take(MOST_SHOWN) {
-            eprintln!("{} posted in {}: {:.300}", post.account, post.chat, post.content.text.replace('\n', " ⏎ "));
+        for post in self
+            .chat
+            .wire
+            .read(|wire| wire.posts.clone())
+            .iter()
+            .take(MAX_SHOWN)
+        {
+            eprintln!(
+                "{} posted in {}: {:.300}",
+                post.account,
+                post.chat,
+                post.content.text.replace('\n', " ⏎ ")
+            );
         }
     }
 }

@@ -17,10 +17,19 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn spawn(home: &Path, env: &[(&str, String)]) -> Self {
-        let program = std::env::var("BOTFLEET_TEST_BIN").unwrap_or(env!("CARGO_BIN_EXE_botfleet").into());
+        let program =
+            std::env::var("BOTFLEET_TEST_BIN").unwrap_or(env!("CARGO_BIN_EXE_botfleet").into());
         let mut command = Command::new(program);
-        command.arg("--home").arg(home).arg("run").env_clear().env("HOME", home).env("BOTFLEET_LOG", "debug");
-        Self { process: Process::spawn(command.envs(env.iter().cloned())) }
+        command
+            .arg("--home")
+            .arg(home)
+            .arg("run")
+            .env_clear()
+            .env("HOME", home)
+            .env("BOTFLEET_LOG", "debug");
+        Self {
+            process: Process::spawn(command.envs(env.iter().cloned())),
+        }
     }
 
     /// Waits for a log line that holds all of `needles`.
@@ -29,13 +38,21 @@ impl Gateway {
     }
 
     pub async fn ignored(&self, reason: &str) {
-        self.logged(&["ignored", &format!("reason={reason:?}")]).await;
+        self.logged(&["ignored", &format!("reason={reason:?}")])
+            .await;
     }
 
     pub async fn get(&self, path: &str) -> (u16, String) {
         let line = self.logged(&["listening", "address=127.0.0.1:"]).await;
-        let address = line.split_whitespace().find_map(|word| word.strip_prefix("address=")).unwrap();
-        let response = client().get(format!("http://{address}{path}")).send().await.unwrap();
+        let address = line
+            .split_whitespace()
+            .find_map(|word| word.strip_prefix("address="))
+            .unwrap();
+        let response = client()
+            .get(format!("http://{address}{path}"))
+            .send()
+            .await
+            .unwrap();
         (response.status().as_u16(), response.text().await.unwrap())
     }
 
@@ -59,9 +76,15 @@ impl Gateway {
     pub async fn refuses_to_start(mut self, needles: &[&str]) -> String {
         let status = self.process.exit().await;
         let message = self.process.stderr.text();
-        assert!(status.code().is_some_and(|code| code != 0) && !message.contains("panicked"), "{status}: {message}");
+        assert!(
+            status.code().is_some_and(|code| code != 0) && !message.contains("panicked"),
+            "{status}: {message}"
+        );
         for needle in needles {
-            assert!(message.contains(needle), "{needle:?} is missing from: {message}");
+            assert!(
+                message.contains(needle),
+                "{needle:?} is missing from: {message}"
+            );
         }
         message
     }

@@ -21,19 +21,26 @@ impl Home {
     pub fn new(layout: &Layout, chat: &Chat, model_url: &str) -> Self {
         let (home, platform) = (Self(TempDir::new().unwrap()), chat.platform);
         let mut text = format!(
-            "language = \"en\"\n\n[server]\nlisten = \"127.0.0.1:0\"\n\n[access]\nleads = [{:?}]\nmembers = [{:?}]\n\n",
+            "language = \"en\"\n\n[server]\nlisten = \"127.0.0.1:0\"\n\n[access]\nleads = \
+             [{:?}]\nmembers = [{:?}]\n\n",
             platform.person(LEAD),
             platform.person(MEMBER),
         );
         let sandbox = std::env::var("BOTFLEET_TEST_SANDBOX").unwrap_or("off".into());
         text += &format!("[harness]\nsandbox = {sandbox:?}\n\n[auditor]\nautomatic = false\n\n");
         for name in ["default"].iter().chain(layout.bots) {
-            text += &format!("[models.{name}]\napi = \"openai\"\nbase_url = {model_url:?}\nmodel = {name:?}\n");
+            text += &format!(
+                "[models.{name}]\napi = \"openai\"\nbase_url = {model_url:?}\nmodel = {name:?}\n"
+            );
             text += "api_key = \"${MODEL_KEY}\"\n\n";
         }
         for (account, name) in layout.accounts().iter().enumerate() {
             let (key, secret) = platform.secret(account);
-            text += &format!("[[{}]]\n{key} = {secret:?}\nbase_url = {:?}\n", platform.name(), chat.url());
+            text += &format!(
+                "[[{}]]\n{key} = {secret:?}\nbase_url = {:?}\n",
+                platform.name(),
+                chat.url()
+            );
             if platform == Platform::Feishu {
                 text += &format!("app_id = {:?}\n", feishu::app_id(account));
             }
@@ -41,7 +48,12 @@ impl Home {
                 text += &format!("profile = {name:?}\n");
             }
         }
-        text += &format!("\n[rooms.dev]\nchat = \"{}:{}\"\nbots = {:?}\n", platform.name(), chat.group(), layout.bots);
+        text += &format!(
+            "\n[rooms.dev]\nchat = \"{}:{}\"\nbots = {:?}\n",
+            platform.name(),
+            chat.group(),
+            layout.bots
+        );
         home.write("fleet.toml", &text);
         home.write(".env", &format!("MODEL_KEY={MODEL_KEY}\n"));
 
@@ -49,7 +61,10 @@ impl Home {
             let mut profile = format!("model = {bot:?}\n");
             if !TRIO.contains(bot) {
                 profile += &format!("description = \"The team's {bot}\"\n");
-                home.write(&format!("profiles/{bot}/SOUL.md"), &format!("You are the {bot}.\n"));
+                home.write(
+                    &format!("profiles/{bot}/SOUL.md"),
+                    &format!("You are the {bot}.\n"),
+                );
             }
             home.write(&format!("profiles/{bot}/profile.toml"), &profile);
         }
@@ -86,8 +101,13 @@ impl Home {
 
     /// Makes members of `count` more people.
     pub fn admit_a_crowd(&self, platform: Platform, count: u64) -> Vec<Person> {
-        let crowd: Vec<_> = (2000..2000 + count).map(|id| Person { id, ..MEMBER }).collect();
-        let names: String = crowd.iter().map(|person| format!("{:?}, ", platform.person(*person))).collect();
+        let crowd: Vec<_> = (2000..2000 + count)
+            .map(|id| Person { id, ..MEMBER })
+            .collect();
+        let names: String = crowd
+            .iter()
+            .map(|person| format!("{:?}, ", platform.person(*person)))
+            .collect();
         self.replace("members = [", &format!("members = [{names}"));
         crowd
     }
@@ -98,7 +118,9 @@ impl Home {
 
     /// Holds SQLite's write lock until the result is dropped, so that the gateway cannot commit.
     pub fn lock_database(&self) -> Connection {
-        let mut files = fs::read_dir(self.path().join("data")).unwrap().map(|entry| entry.unwrap().path());
+        let mut files = fs::read_dir(self.path().join("data"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         let database = files.find_map(|path| Some(path.to_str()?.strip_suffix("-wal")?.to_owned()));
         let connection = Connection::open(database.expect("a database in WAL mode")).unwrap();
         connection.execute_batch("BEGIN IMMEDIATE").unwrap();
@@ -108,16 +130,32 @@ impl Home {
     /// Stands in for the passing of time. The gateway must be down, and on SQLite.
     pub fn make_timers_due(&self, queue: &str) {
         let database = Connection::open(self.path().join("data/fleet.db")).unwrap();
-        assert!(database.execute("UPDATE timers SET due = 0 WHERE queue LIKE ?1 || '%'", [queue]).unwrap() > 0);
+        assert!(
+            database
+                .execute(
+                    "UPDATE timers SET due = 0 WHERE queue LIKE ?1 || '%'",
+                    [queue]
+                )
+                .unwrap()
+                > 0
+        );
     }
 
     /// Has the next start do the daily sweep at once. The gateway must be down, and on SQLite.
     pub fn make_retention_due(&self) {
         let database = Connection::open(self.path().join("data/fleet.db")).unwrap();
-        database.execute("INSERT INTO timers VALUES ('retention', 0, 'retention', '', '1 null')", []).unwrap();
+        database
+            .execute(
+                "INSERT INTO timers VALUES ('retention', 0, 'retention', '', '1 null')",
+                [],
+            )
+            .unwrap();
     }
 
     pub fn append(&self, tables: &str) {
-        self.write("fleet.toml", &format!("{}\n{tables}\n", self.read("fleet.toml")));
+        self.write(
+            "fleet.toml",
+            &format!("{}\n{tables}\n", self.read("fleet.toml")),
+        );
     }
 }

@@ -5,8 +5,10 @@ pub fn unescape(text: &str) -> String {
     let mut parts = text.split('&');
     let mut plain = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let (character, rest) =
-            part.split_once(';').and_then(|(name, rest)| Some((entity(name)?, rest))).unwrap_or(('&', part));
+        let (character, rest) = part
+            .split_once(';')
+            .and_then(|(name, rest)| Some((entity(name)?, rest)))
+            .unwrap_or(('&', part));
         plain.push(character);
         plain.push_str(rest);
     }
@@ -28,7 +30,10 @@ fn entity(name: &str) -> Option<char> {
 
 /// The ids in every `<at …>` tag.
 pub fn at_targets(text: &str) -> Vec<String> {
-    let tags = text.split('<').skip(1).filter_map(|rest| Some(rest.split_once('>')?.0));
+    let tags = text
+        .split('<')
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once('>')?.0));
     tags.filter(|tag| tag.to_lowercase().starts_with("at "))
         .filter_map(|tag| tag.split_once('='))
         .flat_map(|(_, ids)| ids.trim_matches(['"', '\'', ' ']).split(','))
@@ -39,5 +44,7 @@ pub fn at_targets(text: &str) -> Vec<String> {
 pub fn without_tags(html: &str) -> String {
     let mut parts = html.split('<');
     let first = parts.next().unwrap_or_default();
-    parts.fold(first.to_owned(), |text, part| text + part.split_once('>').map_or(part, |(_, rest)| rest))
+    parts.fold(first.to_owned(), |text, part| {
+        text + part.split_once('>').map_or(part, |(_, rest)| rest)
+    })
 }

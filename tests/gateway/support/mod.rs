@@ -1,4 +1,5 @@
-//! The world around the gateway: fake servers that refuse what the real ones refuse, and the process itself.
+//! The world around the gateway: fake servers that refuse what the real ones refuse, and the
+//! process itself.
 
 mod chat;
 pub mod debaters;
@@ -67,6 +68,9 @@ pub(crate) use on_both;
 #[track_caller]
 pub fn assert_has(text: &str, needles: &[&str]) {
     for needle in needles {
-        assert!(text.contains(needle), "{needle:?} is missing from:\n{text:.3000}");
+        assert!(
+            text.contains(needle),
+            "{needle:?} is missing from:\n{text:.3000}"
+        );
     }
 }

@@ -52,7 +52,9 @@ impl Request {
     }
 
     pub fn follows_tool(&self) -> bool {
-        self.messages().last().is_some_and(|message| message["role"] == "tool")
+        self.messages()
+            .last()
+            .is_some_and(|message| message["role"] == "tool")
     }
 
     pub fn tools(&self) -> Vec<&str> {
@@ -76,20 +78,33 @@ impl Request {
     pub fn assert_holds(&self, present: &[&str], absent: &[&str]) {
         let prompt = self.prompt();
         for needle in present {
-            assert!(prompt.contains(needle), "{needle:?} is missing from {}'s prompt:\n{prompt}", self.bot);
+            assert!(
+                prompt.contains(needle),
+                "{needle:?} is missing from {}'s prompt:\n{prompt}",
+                self.bot
+            );
         }
         for needle in absent {
-            assert!(!prompt.contains(needle), "{needle:?} leaked into {}'s prompt:\n{prompt}", self.bot);
+            assert!(
+                !prompt.contains(needle),
+                "{needle:?} leaked into {}'s prompt:\n{prompt}",
+                self.bot
+            );
         }
     }
 }
 
 fn text_of(messages: &[Value]) -> String {
-    let texts = messages.iter().flat_map(|message| match &message["content"] {
-        Value::Array(parts) => parts.iter().map(|part| &part["text"]).collect(),
-        whole => vec![whole],
-    });
-    texts.filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
+    let texts = messages
+        .iter()
+        .flat_map(|message| match &message["content"] {
+            Value::Array(parts) => parts.iter().map(|part| &part["text"]).collect(),
+            whole => vec![whole],
+        });
+    texts
+        .filter_map(Value::as_str)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Holds a stream until the test opens it.
@@ -147,11 +162,17 @@ impl Reply {
     }
 
     pub fn error(status: u16, code: &str, message: &str) -> Self {
-        Self { failure: Some((status, json!({"error": {"message": message, "code": code}}))), ..Self::default() }
+        Self {
+            failure: Some((status, json!({"error": {"message": message, "code": code}}))),
+            ..Self::default()
+        }
     }
 
     pub fn retry_after(self, seconds: u64) -> Self {
-        Self { retry_after: Some(seconds), ..self }
+        Self {
+            retry_after: Some(seconds),
+            ..self
+        }
     }
 
     pub fn then(self, text: impl AsRef<str>) -> Self {
@@ -164,7 +185,10 @@ impl Reply {
     }
 
     pub fn and_hand_off(self, target: &str, message: &str) -> Self {
-        self.and_call("message_agent", &json!({"target": target, "message": message}).to_string())
+        self.and_call(
+            "message_agent",
+            &json!({"target": target, "message": message}).to_string(),
+        )
     }
 
     /// The arguments come in two pieces, as they do from real servers.
@@ -191,7 +215,10 @@ impl Reply {
 
 fn chunk(delta: &Value, finish: Option<&str>) -> String {
     let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
-    format!("data: {}\n\n", json!({"id": "chatcmpl-1", "object": "chat.completion.chunk", "choices": [choice]}))
+    format!(
+        "data: {}\n\n",
+        json!({"id": "chatcmpl-1", "object": "chat.completion.chunk", "choices": [choice]})
+    )
 }
 
 #[derive(Default)]
@@ -211,8 +238,14 @@ pub struct Model {
 impl Model {
     pub async fn start(script: impl Script) -> Self {
         let (listener, address) = server::listen().await;
-        let model = Self { url: format!("http://{address}/v1"), script: Arc::new(script), record: Watched::default() };
-        let router = Router::new().route("/v1/chat/completions", post(complete)).layer(DefaultBodyLimit::disable());
+        let model = Self {
+            url: format!("http://{address}/v1"),
+            script: Arc::new(script),
+            record: Watched::default(),
+        };
+        let router = Router::new()
+            .route("/v1/chat/completions", post(complete))
+            .layer(DefaultBodyLimit::disable());
         server::serve(listener, router.with_state(model.clone()));
         model
     }
@@ -228,32 +261,75 @@ impl Model {
 
     /// The tool results in the latest request.
     pub fn results(&self) -> Vec<String> {
-        self.record.read(|record| record.requests.last().unwrap().results().into_iter().map(String::from).collect())
+        self.record.read(|record| {
+            record
+                .requests
+                .last()
+                .unwrap()
+                .results()
+                .into_iter()
+                .map(String::from)
+                .collect()
+        })
     }
 
     /// The bot behind each request so far.
     pub fn speakers(&self) -> Vec<String> {
-        self.requests().into_iter().map(|request| request.bot).collect()
+        self.requests()
+            .into_iter()
+            .map(|request| request.bot)
+            .collect()
     }
 
     /// Waits for a bot's request, counted from 0.
     pub async fn request(&self, bot: &str, nth: usize) -> Request {
-        let find = |record: &Record| record.requests.iter().find(|it| it.bot == bot && it.nth == nth).cloned();
-        self.record.until(&format!("request {nth} of {bot}"), find).await
+        let find = |record: &Record| {
+            record
+                .requests
+                .iter()
+                .find(|it| it.bot == bot && it.nth == nth)
+                .cloned()
+        };
+        self.record
+            .until(&format!("request {nth} of {bot}"), find)
+            .await
     }
 
-    pub async fn request_where(&self, what: &str, nth: usize, wanted: impl Fn(&Request) -> bool) -> Request {
-        let find = |record: &Record| record.requests.iter().filter(|request| wanted(request)).nth(nth).cloned();
-        self.record.until(&format!("request {nth} of {what}"), find).await
+    pub async fn request_where(
+        &self,
+        what: &str,
+        nth: usize,
+        wanted: impl Fn(&Request) -> bool,
+    ) -> Request {
+        let find = |record: &Record| {
+            record
+                .requests
+                .iter()
+                .filter(|request| wanted(request))
+                .nth(nth)
+                .cloned()
+        };
+        self.record
+            .until(&format!("request {nth} of {what}"), find)
+            .await
     }
 
     pub async fn ending(&self, bot: &str, nth: usize) -> Ending {
-        let find = |record: &Record| record.requests.iter().find(|it| it.bot == bot && it.nth == nth)?.ending;
-        self.record.until(&format!("the end of stream {nth} of {bot}"), find).await
+        let find = |record: &Record| {
+            record
+                .requests
+                .iter()
+                .find(|it| it.bot == bot && it.nth == nth)?
+                .ending
+        };
+        self.record
+            .until(&format!("the end of stream {nth} of {bot}"), find)
+            .await
     }
 
     pub fn take_refusals(&self) -> Vec<String> {
-        self.record.update(|record| std::mem::take(&mut record.refusals))
+        self.record
+            .update(|record| std::mem::take(&mut record.refusals))
     }
 }
 
@@ -272,34 +348,74 @@ impl Witness {
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        let ending = if self.steps_left == 0 { Ending::Finished } else { Ending::Dropped };
-        self.record.update(|record| record.requests[self.index].ending = Some(ending));
+        let ending = if self.steps_left == 0 {
+            Ending::Finished
+        } else {
+            Ending::Dropped
+        };
+        self.record
+            .update(|record| record.requests[self.index].ending = Some(ending));
     }
 }
 
-async fn complete(State(model): State<Model>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+async fn complete(
+    State(model): State<Model>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
     let (index, request, fault) = model.record.update(|record| {
         let bot = body["model"].as_str().unwrap_or_default().to_owned();
-        let nth = record.requests.iter().filter(|request| request.bot == bot).count();
-        let request = Request { bot, nth, body, at: Instant::now(), ending: None };
+        let nth = record
+            .requests
+            .iter()
+            .filter(|request| request.bot == bot)
+            .count();
+        let request = Request {
+            bot,
+            nth,
+            body,
+            at: Instant::now(),
+            ending: None,
+        };
         let fault = check(&request, &headers, record.thinking).err();
         record.refusals.extend(fault.map(String::from));
         record.requests.push(request.clone());
         (record.requests.len() - 1, request, fault)
     });
-    let reply = fault.map_or_else(|| (model.script)(&request), |fault| Reply::error(400, "invalid_request", fault));
-    let mut witness = Witness { record: model.record, index, steps_left: 0 };
+    let reply = fault.map_or_else(
+        || (model.script)(&request),
+        |fault| Reply::error(400, "invalid_request", fault),
+    );
+    let mut witness = Witness {
+        record: model.record,
+        index,
+        steps_left: 0,
+    };
     if let Some((status, error)) = reply.failure {
-        let wait = reply.retry_after.map(|seconds| [("retry-after", seconds.to_string())]);
+        let wait = reply
+            .retry_after
+            .map(|seconds| [("retry-after", seconds.to_string())]);
         return (StatusCode::from_u16(status).unwrap(), wait, Json(error)).into_response();
     }
 
-    let mut steps = vec![Step::Send(format!(": keep-alive\n\n{}", chunk(&json!({"role": "assistant"}), None)))];
+    let mut steps = vec![Step::Send(format!(
+        ": keep-alive\n\n{}",
+        chunk(&json!({"role": "assistant"}), None)
+    ))];
     steps.extend(reply.steps);
     if !reply.cut {
-        let finish = chunk(&json!({}), Some(if reply.calls > 0 { "tool_calls" } else { "stop" }));
+        let finish = chunk(
+            &json!({}),
+            Some(if reply.calls > 0 {
+                "tool_calls"
+            } else {
+                "stop"
+            }),
+        );
         let usage = json!({"choices": [], "usage": {"prompt_tokens": 90, "completion_tokens": 9, "total_tokens": 99}});
-        steps.push(Step::Send(format!("{finish}data: {usage}\n\ndata: [DONE]\n\n")));
+        steps.push(Step::Send(format!(
+            "{finish}data: {usage}\n\ndata: [DONE]\n\n"
+        )));
     }
     witness.steps_left = steps.len();
     let chunks = stream::iter(steps).then(move |step| {
@@ -307,27 +423,45 @@ async fn complete(State(model): State<Model>, headers: HeaderMap, Json(body): Js
         async move {
             Ok::<_, Infallible>(match step {
                 Step::Send(text) => text.replace("call_REQUEST", &format!("call_{index}")),
-                Step::Wait(gate) => gate.0.when(|open| open.then(|| ": keep-alive\n\n".into())).await,
+                Step::Wait(gate) => {
+                    gate.0
+                        .when(|open| open.then(|| ": keep-alive\n\n".into()))
+                        .await
+                }
             })
         }
     });
-    ([("content-type", "text/event-stream")], Body::from_stream(chunks)).into_response()
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(chunks),
+    )
+        .into_response()
 }
 
 fn check(request: &Request, headers: &HeaderMap, thinking: bool) -> Result<(), &'static str> {
-    const UNPAIRED: &str =
-        "An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'.";
-    if headers.get("authorization").is_none_or(|given| *given != format!("Bearer {MODEL_KEY}")) {
+    const UNPAIRED: &str = "An assistant message with 'tool_calls' must be followed by tool \
+                            messages responding to each 'tool_call_id'.";
+    if headers
+        .get("authorization")
+        .is_none_or(|given| *given != format!("Bearer {MODEL_KEY}"))
+    {
         return Err("Incorrect API key provided");
     }
-    if request.body["stream"] != true || request.body["tools"] == json!([]) || request.messages().is_empty() {
+    if request.body["stream"] != true
+        || request.body["tools"] == json!([])
+        || request.messages().is_empty()
+    {
         return Err("A request must stream, hold messages, and leave out an empty list of tools.");
     }
     let mut waiting: Vec<&Value> = Vec::new();
     for message in request.messages() {
         if message["role"] == "tool" {
-            let call = waiting.iter().position(|&id| *id == message["tool_call_id"]);
-            waiting.remove(call.ok_or("A tool message must answer a preceding message with 'tool_calls'.")?);
+            let call = waiting
+                .iter()
+                .position(|&id| *id == message["tool_call_id"]);
+            waiting.remove(
+                call.ok_or("A tool message must answer a preceding message with 'tool_calls'.")?,
+            );
             continue;
         }
         if !waiting.is_empty() {
@@ -338,10 +472,16 @@ fn check(request: &Request, headers: &HeaderMap, thinking: bool) -> Result<(), &
                 return Err("A tool call's 'arguments' must be a string.");
             }
             if thinking && !message["reasoning_content"].is_string() {
-                return Err("The `reasoning_content` in the thinking mode must be passed back to the API.");
+                return Err(
+                    "The `reasoning_content` in the thinking mode must be passed back to the API.",
+                );
             }
             waiting.push(&call["id"]);
         }
     }
-    if waiting.is_empty() { Ok(()) } else { Err(UNPAIRED) }
+    if waiting.is_empty() {
+        Ok(())
+    } else {
+        Err(UNPAIRED)
+    }
 }

@@ -15,11 +15,20 @@ pub struct Peer {
 impl Fleet {
     /// Does not wait for it.
     pub fn peer(&self, name: &str) -> Peer {
-        let (home, env) = (TempDir::new().unwrap(), [&self.env[..], &[("BOTFLEET_NAME", name.into())]].concat());
+        let (home, env) = (
+            TempDir::new().unwrap(),
+            [&self.env[..], &[("BOTFLEET_NAME", name.into())]].concat(),
+        );
         let mut copy = Command::new("cp");
-        copy.current_dir(self.home.path()).args(["-R", "fleet.toml", ".env", "profiles"]).arg(home.path());
+        copy.current_dir(self.home.path())
+            .args(["-R", "fleet.toml", ".env", "profiles"])
+            .arg(home.path());
         assert!(copy.status().unwrap().success());
-        Peer { gateway: Gateway::spawn(home.path(), &env), home, env }
+        Peer {
+            gateway: Gateway::spawn(home.path(), &env),
+            home,
+            env,
+        }
     }
 }
 
@@ -39,6 +48,11 @@ impl Peer {
     }
 
     pub fn turns_ended(&self) -> usize {
-        self.gateway.process.stderr.text().matches("turn over").count()
+        self.gateway
+            .process
+            .stderr
+            .text()
+            .matches("turn over")
+            .count()
     }
 }

@@ -1,4 +1,5 @@
-//! A proxy that speaks HTTP and SOCKS5, reaches only loopback, and records what clients send through it.
+//! A proxy that speaks HTTP and SOCKS5, reaches only loopback, and records what clients send
+//! through it.
 
 use std::{io, net::Ipv4Addr};
 
@@ -45,10 +46,13 @@ async fn relay(mut client: BufReader<TcpStream>, traffic: Watched<String>) -> io
     } else {
         // The fakes take absolute-form requests as they are.
         client.read_line(&mut request_line).await?;
-        let port = request_line.split_once("://127.0.0.1:").and_then(|(_, rest)| rest.split('/').next()?.parse().ok());
+        let port = request_line
+            .split_once("://127.0.0.1:")
+            .and_then(|(_, rest)| rest.split('/').next()?.parse().ok());
         port.ok_or_else(|| io::Error::other("not an absolute-form request for loopback"))?
     };
-    let (mut from_server, mut to_server) = TcpStream::connect(("127.0.0.1", port)).await?.into_split();
+    let (mut from_server, mut to_server) =
+        TcpStream::connect(("127.0.0.1", port)).await?.into_split();
     let (from_client, mut to_client) = tokio::io::split(client);
     let mut from_client = request_line.as_bytes().chain(from_client);
     let upstream = async {
@@ -81,6 +85,8 @@ async fn socks_port(client: &mut BufReader<TcpStream>) -> io::Result<u16> {
         _ => return Err(io::Error::other("not a request to connect to loopback")),
     }
     let port = client.read_u16().await?;
-    client.write_all(&[SOCKS5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
+    client
+        .write_all(&[SOCKS5, 0, 0, 1, 0, 0, 0, 0, 0, 0])
+        .await?;
     Ok(port)
 }

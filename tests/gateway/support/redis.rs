@@ -30,9 +30,18 @@ impl Redis {
         // Redis cannot pick a port itself, and another test may take ours first.
         for _ in 0..5 {
             let port = server::listen().await.0.local_addr().unwrap().port();
-            let settings = settings.replace("PORT", &port.to_string()).split(' ').map(String::from).collect();
+            let settings = settings
+                .replace("PORT", &port.to_string())
+                .split(' ')
+                .map(String::from)
+                .collect();
             let (url, data) = (format!("redis://127.0.0.1:{port}"), TempDir::new().unwrap());
-            let mut redis = Self { url, process: None, settings, data };
+            let mut redis = Self {
+                url,
+                process: None,
+                settings,
+                data,
+            };
             if redis.try_to_start().await {
                 return redis;
             }
@@ -42,7 +51,10 @@ impl Redis {
 
     async fn try_to_start(&mut self) -> bool {
         let mut command = Command::new("redis-server");
-        command.args(["--bind", "127.0.0.1", "--save", ""]).args(&self.settings).current_dir(&self.data);
+        command
+            .args(["--bind", "127.0.0.1", "--save", ""])
+            .args(&self.settings)
+            .current_dir(&self.data);
         let process = self.process.insert(Process::spawn(&mut command));
         let log = process.stdout.clone();
         tokio::select! {
@@ -61,6 +73,9 @@ impl Redis {
     /// On the same port and files.
     pub async fn restart(&mut self) {
         self.kill().await;
-        assert!(self.try_to_start().await, "redis-server does not start again");
+        assert!(
+            self.try_to_start().await,
+            "redis-server does not start again"
+        );
     }
 }

@@ -8,9 +8,18 @@ pub struct Person {
     pub name: &'static str,
 }
 
-pub const LEAD: Person = Person { id: 1001, name: "Lena" };
-pub const MEMBER: Person = Person { id: 1002, name: "Milo" };
-pub const STRANGER: Person = Person { id: 1003, name: "Sven" };
+pub const LEAD: Person = Person {
+    id: 1001,
+    name: "Lena",
+};
+pub const MEMBER: Person = Person {
+    id: 1002,
+    name: "Milo",
+};
+pub const STRANGER: Person = Person {
+    id: 1003,
+    name: "Sven",
+};
 pub const PEOPLE: [Person; 3] = [LEAD, MEMBER, STRANGER];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,7 +59,14 @@ pub enum Piece<'a> {
 
 /// The lead's message to the group, now.
 pub fn say(text: impl Into<String>) -> Say {
-    Say { by: LEAD, text: text.into(), place: Place::Group, quotes: None, at: SystemTime::now(), file: None }
+    Say {
+        by: LEAD,
+        text: text.into(),
+        place: Place::Group,
+        quotes: None,
+        at: SystemTime::now(),
+        file: None,
+    }
 }
 
 impl Say {
@@ -63,12 +79,21 @@ impl Say {
     }
 
     pub fn quoting(self, message: u64) -> Self {
-        Self { quotes: Some(message), ..self }
+        Self {
+            quotes: Some(message),
+            ..self
+        }
     }
 
     /// On Feishu a file is a message of its own, with no text.
     pub fn attaching(self, name: Option<&str>, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { file: Some(Attached { name: name.map(Into::into), bytes: bytes.into() }), ..self }
+        Self {
+            file: Some(Attached {
+                name: name.map(Into::into),
+                bytes: bytes.into(),
+            }),
+            ..self
+        }
     }
 
     pub fn hours_ago(self, hours: u64) -> Self {
@@ -76,11 +101,18 @@ impl Say {
     }
 
     pub fn seconds_ago(self, seconds: u64) -> Self {
-        Self { at: self.at - Duration::from_secs(seconds), ..self }
+        Self {
+            at: self.at - Duration::from_secs(seconds),
+            ..self
+        }
     }
 
     pub fn topic(&self) -> Option<u64> {
-        if let Place::Topic(topic) = self.place { Some(topic) } else { None }
+        if let Place::Topic(topic) = self.place {
+            Some(topic)
+        } else {
+            None
+        }
     }
 
     pub fn pieces(&self) -> Vec<Piece<'_>> {
@@ -107,7 +139,10 @@ impl From<String> for Say {
 }
 
 pub fn person_named(name: &str) -> Person {
-    PEOPLE.into_iter().find(|person| person.name == name).unwrap_or_else(|| panic!("nobody is called {name}"))
+    PEOPLE
+        .into_iter()
+        .find(|person| person.name == name)
+        .unwrap_or_else(|| panic!("nobody is called {name}"))
 }
 
 pub fn since_epoch(time: SystemTime) -> Duration {

@@ -13,7 +13,9 @@ pub struct Scratch(TempDir);
 impl Scratch {
     pub fn with(files: &[(&str, &str)]) -> Self {
         let scratch = Self(TempDir::new().unwrap());
-        files.iter().for_each(|(name, text)| scratch.write(name, text));
+        files
+            .iter()
+            .for_each(|(name, text)| scratch.write(name, text));
         scratch
     }
 
@@ -32,20 +34,31 @@ impl Scratch {
 
     /// Everything beneath a folder, to tell whether it has changed.
     pub fn tree(&self, name: &str) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
-        let all = ignore::WalkBuilder::new(self.path(name)).standard_filters(false).build().flatten();
-        all.map(|entry| (entry.path().into(), fs::read(entry.path()).ok())).collect()
+        let all = ignore::WalkBuilder::new(self.path(name))
+            .standard_filters(false)
+            .build()
+            .flatten();
+        all.map(|entry| (entry.path().into(), fs::read(entry.path()).ok()))
+            .collect()
     }
 
     /// A program that sees nothing of the real user's.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.env_clear().env("HOME", self.0.path()).current_dir(self.0.path());
+        command
+            .env_clear()
+            .env("HOME", self.0.path())
+            .current_dir(self.0.path());
         command
     }
 
     #[track_caller]
     fn botfleet(&self, line: &str, code: i32) -> String {
-        let output = self.command(env!("CARGO_BIN_EXE_botfleet")).args(shlex::split(line).unwrap()).output().unwrap();
+        let output = self
+            .command(env!("CARGO_BIN_EXE_botfleet"))
+            .args(shlex::split(line).unwrap())
+            .output()
+            .unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert_eq!(output.status.code(), Some(code), "{line}: {text}");
         text
@@ -61,7 +74,10 @@ impl Scratch {
     pub fn fails(&self, line: &str) -> String {
         let before = self.tree("");
         let text = self.botfleet(line, 1);
-        assert!(self.tree("") == before, "{line} failed, and left changes: {text}");
+        assert!(
+            self.tree("") == before,
+            "{line} failed, and left changes: {text}"
+        );
         text
     }
 

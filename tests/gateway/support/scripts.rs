@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::model::{Reply, Request};
 
-/// Goes by the last cue in the news: `ping-7` gets `pong-7`, `ponder` a stream that never ends, and anything
-/// else `answer-of-<bot>`.
+/// Goes by the last cue in the news: `ping-7` gets `pong-7`, `ponder` a stream that never ends, and
+/// anything else `answer-of-<bot>`.
 pub fn obliging(request: &Request) -> Reply {
     let news = request.news();
     let mut words = news.rsplit(|next: char| !next.is_ascii_alphanumeric() && next != '-');

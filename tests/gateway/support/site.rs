@@ -1,4 +1,5 @@
-//! A web server on loopback that also plays the user's proxy, and then stands in for every host behind it.
+//! A web server on loopback that also plays the user's proxy, and then stands in for every host
+//! behind it.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Write};
@@ -17,7 +18,11 @@ impl Site {
     /// Its front page says `the-page`.
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let site = Self { port: listener.local_addr().unwrap().port(), files: Arc::default(), heads: Arc::default() };
+        let site = Self {
+            port: listener.local_addr().unwrap().port(),
+            files: Arc::default(),
+            heads: Arc::default(),
+        };
         site.put("/", "the-page\n");
         let serving = site.clone();
         std::thread::spawn(move || {
@@ -34,7 +39,10 @@ impl Site {
     }
 
     pub fn put(&self, path: &str, content: impl Into<Vec<u8>>) {
-        self.files.lock().unwrap().insert(path.into(), content.into());
+        self.files
+            .lock()
+            .unwrap()
+            .insert(path.into(), content.into());
     }
 
     /// The first line and the headers of every request so far.
@@ -43,21 +51,36 @@ impl Site {
     }
 
     fn answer(&self, mut client: TcpStream) -> io::Result<()> {
-        let mut lines = BufReader::new(client.try_clone()?).lines().map_while(Result::ok);
+        let mut lines = BufReader::new(client.try_clone()?)
+            .lines()
+            .map_while(Result::ok);
         loop {
             let head: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
-            let Some(first) = head.first() else { return Ok(()) };
+            let Some(first) = head.first() else {
+                return Ok(());
+            };
             *self.heads.lock().unwrap() += &(head.join("\n") + "\n");
             if first.starts_with("CONNECT ") {
                 client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
                 continue;
             }
             let target = first.split(' ').nth(1).unwrap_or_default();
-            let url = reqwest::Url::parse("http://site").unwrap().join(target).unwrap();
+            let url = reqwest::Url::parse("http://site")
+                .unwrap()
+                .join(target)
+                .unwrap();
             let file = self.files.lock().unwrap().get(url.path()).cloned();
-            let status = if file.is_some() { "200 OK" } else { "404 Not Found" };
+            let status = if file.is_some() {
+                "200 OK"
+            } else {
+                "404 Not Found"
+            };
             let body = file.unwrap_or_default();
-            write!(client, "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n", body.len())?;
+            write!(
+                client,
+                "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n",
+                body.len()
+            )?;
             if !first.starts_with("HEAD ") {
                 client.write_all(&body)?;
             }

@@ -54,14 +54,17 @@ impl<T> Watched<T> {
 }
 
 pub async fn within<R>(limit: Duration, what: &str, future: impl Future<Output = R>) -> R {
-    tokio::time::timeout(limit, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+    tokio::time::timeout(limit, future)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 /// For what announces no change, such as a file.
 pub async fn eventually(what: &str, happened: impl Fn() -> bool) {
     let looking = async {
         while !happened() {
-            // Not an interval: a slow look would leave it always due, and starve the fakes on this thread.
+            // Not an interval: a slow look would leave it always due, and starve the fakes on this
+            // thread.
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };

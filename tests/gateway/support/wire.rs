@@ -1,4 +1,5 @@
-//! What a fake platform knows: its accounts, the messages both ways, and the faults that a test has planted.
+//! What a fake platform knows: its accounts, the messages both ways, and the faults that a test has
+//! planted.
 
 use std::time::{Duration, Instant};
 
@@ -180,7 +181,12 @@ pub struct Fault {
 
 impl Fault {
     fn new(call: Call, effect: Effect) -> Self {
-        Self { call, effect, needle: String::new(), times: 1 }
+        Self {
+            call,
+            effect,
+            needle: String::new(),
+            times: 1,
+        }
     }
 
     pub fn answer(call: Call, status: u16, body: Value) -> Self {
@@ -197,7 +203,10 @@ impl Fault {
 
     /// Only for a request whose path or body holds `needle`.
     pub fn holding(self, needle: &str) -> Self {
-        Self { needle: needle.into(), ..self }
+        Self {
+            needle: needle.into(),
+            ..self
+        }
     }
 
     pub fn times(self, times: usize) -> Self {
@@ -215,7 +224,13 @@ impl Wire {
             address,
             group: group.into(),
             former_group: None,
-            accounts: accounts.iter().map(|&name| Account { name, ..Account::default() }).collect(),
+            accounts: accounts
+                .iter()
+                .map(|&name| Account {
+                    name,
+                    ..Account::default()
+                })
+                .collect(),
             said: Vec::new(),
             deliveries: Vec::new(),
             posts: Vec::new(),
@@ -237,7 +252,9 @@ impl Wire {
     }
 
     pub fn account_named(&self, name: &str) -> Option<usize> {
-        self.accounts.iter().position(|account| account.name == name)
+        self.accounts
+            .iter()
+            .position(|account| account.name == name)
     }
 
     pub fn said(&self, number: u64) -> Option<&Said> {
@@ -250,18 +267,29 @@ impl Wire {
 
     /// The chat and topic of anyone's message.
     pub fn place_of(&self, number: u64) -> Option<(String, Option<u64>)> {
-        let of_post = || self.post(number).map(|post| (post.chat.clone(), post.topic));
-        self.said(number).map(|said| (said.chat.clone(), said.say.topic())).or_else(of_post)
+        let of_post = || {
+            self.post(number)
+                .map(|post| (post.chat.clone(), post.topic))
+        };
+        self.said(number)
+            .map(|said| (said.chat.clone(), said.say.topic()))
+            .or_else(of_post)
     }
 
     /// Records a call, and gives the fault planted for it.
     pub fn attempt(&mut self, call: Call, request: String) -> Option<Effect> {
-        let matches = |fault: &&mut Fault| fault.call == call && fault.times > 0 && request.contains(&fault.needle);
+        let matches = |fault: &&mut Fault| {
+            fault.call == call && fault.times > 0 && request.contains(&fault.needle)
+        };
         let effect = self.faults.iter_mut().find(matches).map(|fault| {
             fault.times -= 1;
             fault.effect.clone()
         });
-        self.calls.push(Attempt { call, request, at: Instant::now() });
+        self.calls.push(Attempt {
+            call,
+            request,
+            at: Instant::now(),
+        });
         effect
     }
 
@@ -272,14 +300,30 @@ impl Wire {
         reply_to: Option<u64>,
         content: Content,
     ) -> &mut Post {
-        let (number, account, sent) = (self.next_number(), self.accounts[account].name, Instant::now());
-        self.posts.push_mut(Post { number, account, chat, topic, reply_to, uuid: None, sent, content, earlier: vec![] })
+        let (number, account, sent) = (
+            self.next_number(),
+            self.accounts[account].name,
+            Instant::now(),
+        );
+        self.posts.push_mut(Post {
+            number,
+            account,
+            chat,
+            topic,
+            reply_to,
+            uuid: None,
+            sent,
+            content,
+            earlier: vec![],
+        })
     }
 
     /// A post that this account may edit.
     pub fn own_post(&mut self, account: usize, number: u64) -> Option<&mut Post> {
         let name = self.accounts[account].name;
-        self.posts.iter_mut().find(|post| post.number == number && post.account == name)
+        self.posts
+            .iter_mut()
+            .find(|post| post.number == number && post.account == name)
     }
 }
 
@@ -289,12 +333,20 @@ impl Post {
     }
 
     pub fn ever_showed(&self, needle: &str) -> bool {
-        self.shows(needle) || self.earlier.iter().any(|content| content.text.contains(needle))
+        self.shows(needle)
+            || self
+                .earlier
+                .iter()
+                .any(|content| content.text.contains(needle))
     }
 
     /// The value of the button whose label holds `label`.
     pub fn button(&self, label: &str) -> Option<&Value> {
-        self.content.buttons.iter().find(|(text, _)| text.contains(label)).map(|(_, value)| value)
+        self.content
+            .buttons
+            .iter()
+            .find(|(text, _)| text.contains(label))
+            .map(|(_, value)| value)
     }
 
     pub fn is_live(&self) -> bool {
@@ -306,13 +358,18 @@ impl Post {
     }
 
     pub fn edit(&mut self, content: Content) {
-        self.earlier.push(std::mem::replace(&mut self.content, content));
+        self.earlier
+            .push(std::mem::replace(&mut self.content, content));
     }
 
     #[track_caller]
     pub fn assert_shows(&self, needles: &[&str]) {
         for needle in needles {
-            assert!(self.shows(needle), "{needle:?} is missing from {:?}", self.content.text);
+            assert!(
+                self.shows(needle),
+                "{needle:?} is missing from {:?}",
+                self.content.text
+            );
         }
     }
 }

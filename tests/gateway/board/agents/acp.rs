@@ -2,8 +2,9 @@ use super::puppet::{self, models};
 use super::*;
 use crate::support::{LEAD, assert_has, eventually};
 
-const RULES: &str = "[[harness.rules]]\ncommand = 'guarded*'\nverdict = 'ask'\nreason = 'r'\n\
-                     [[harness.rules]]\ncommand = 'banned*'\nverdict = 'deny'\nreason = 'the-rule'";
+const RULES: &str = "[[harness.rules]]\ncommand = 'guarded*'\nverdict = 'ask'\nreason = \
+                     'r'\n[[harness.rules]]\ncommand = 'banned*'\nverdict = 'deny'\nreason = \
+                     'the-rule'";
 
 #[tokio::test]
 async fn it_gets_the_soul_the_contract_and_the_tools_of_its_stage_for_that_stage_only() {
@@ -12,24 +13,54 @@ async fn it_gets_the_soul_the_contract_and_the_tools_of_its_stage_for_that_stage
     let mut agent = stage.opened_by("session/new").await;
     let chosen = agent.answers("session/set_config_option", json!({})).await;
     assert_eq!([&chosen["configId"], &chosen["value"]], ["m", "big-1"]);
-    agent.updates(json!({"sessionUpdate": "config_option_update", "configOptions": models("big-1")})).await;
-    assert_has(&agent.prompted().await, &["this team's coder", "the-contract", "the-criterion"]);
-    assert_eq!(agent.opened["cwd"].as_str().map(PathBuf::from), team.in_worktree("").canonicalize().ok());
+    agent
+        .updates(json!({"sessionUpdate": "config_option_update", "configOptions": models("big-1")}))
+        .await;
+    assert_has(
+        &agent.prompted().await,
+        &["this team's coder", "the-contract", "the-criterion"],
+    );
+    assert_eq!(
+        agent.opened["cwd"].as_str().map(PathBuf::from),
+        team.in_worktree("").canonicalize().ok()
+    );
 
-    agent.sends(json!({"id": 7, "method": "cursor/update_todos", "params": {}})).await;
+    agent
+        .sends(json!({"id": 7, "method": "cursor/update_todos", "params": {}}))
+        .await;
     assert_eq!(agent.hears().await.unwrap()["error"]["code"], -32601);
     let listed = agent.asks_the_gateway("tools/list", json!({})).await;
-    let names: Vec<_> = listed["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect();
+    let names: Vec<_> = listed["tools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| tool["name"].as_str().unwrap())
+        .collect();
     assert_eq!(
         names,
-        ["skill_view", "task_show", "task_comment", "task_create", "task_block", "task_object", "submit_work"]
+        [
+            "skill_view",
+            "task_show",
+            "task_comment",
+            "task_create",
+            "task_block",
+            "task_object",
+            "submit_work"
+        ]
     );
     for tool in ["terminal", "submit_review"] {
-        assert_has(&agent.calls(tool, json!({"subject": "ls"})).await, &["no such tool"]);
+        assert_has(
+            &agent.calls(tool, json!({"subject": "ls"})).await,
+            &["no such tool"],
+        );
     }
-    assert_has(&agent.submits().await, &["Nothing differs", r#""isError":true"#]);
+    assert_has(
+        &agent.submits().await,
+        &["Nothing differs", r#""isError":true"#],
+    );
     let ticket = agent.opened["mcpServers"][0]["env"][0]["value"].clone();
-    agent.opened["mcpServers"][0]["env"][0]["value"] = json!(format!("x{}", &ticket.as_str().unwrap()[1..]));
+    agent.opened["mcpServers"][0]["env"][0]["value"] =
+        json!(format!("x{}", &ticket.as_str().unwrap()[1..]));
     assert_eq!(agent.submits().await, "null");
     agent.opened["mcpServers"][0]["env"][0]["value"] = ticket;
 
@@ -41,8 +72,16 @@ async fn it_gets_the_soul_the_contract_and_the_tools_of_its_stage_for_that_stage
     agent.asks_to_run("ls").await;
     agent.is_allowed().await;
     agent.finishes(&team).await;
-    assert_eq!((agent.hears().await, agent.submits().await, team.asked("work").len()), (None, "null".into(), 0));
-    let usage: Value = serde_json::from_str(&team.cli(&["usage", "--json"]).await.unwrap()).unwrap();
+    assert_eq!(
+        (
+            agent.hears().await,
+            agent.submits().await,
+            team.asked("work").len()
+        ),
+        (None, "null".into(), 0)
+    );
+    let usage: Value =
+        serde_json::from_str(&team.cli(&["usage", "--json"]).await.unwrap()).unwrap();
     assert_eq!(usage[0]["models"]["engine"]["cost"], 0.25);
 }
 
@@ -66,21 +105,36 @@ async fn its_requests_pass_the_harness_and_people_can_steer_it() {
     assert_has(&agent.submits().await, &["Not taken", "one-more-thing"]);
 
     agent.asks_to_run("guarded two").await;
-    team.chat.press(LEAD, &team.chat.shown("guarded two").await, "Deny").await;
+    team.chat
+        .press(LEAD, &team.chat.shown("guarded two").await, "Deny")
+        .await;
     team.chat.shown("A lead said no").await;
     assert_eq!(agent.hears().await, None);
-    assert_has(&team.home.read("data/audit.log"), &["deny (the-rule)", "allowed by", "guarded one"]);
+    assert_has(
+        &team.home.read("data/audit.log"),
+        &["deny (the-rule)", "allowed by", "guarded one"],
+    );
 
     team.chat.say("/unblock 1 do-without-it").await;
-    stage.opened_by("session/resume").await.refuses("session/prompt", -32000).await;
+    stage
+        .opened_by("session/resume")
+        .await
+        .refuses("session/prompt", -32000)
+        .await;
     team.chat.shown("needs a login").await;
     team.chat.say("/unblock 1").await;
     let mut agent = stage.opened_by("session/resume").await;
     assert_has(&agent.prompted().await, &["do-without-it"]);
-    let options = ["red", "blue"].map(|name| json!({"optionId": name, "name": name, "kind": "allow_once"}));
+    let options =
+        ["red", "blue"].map(|name| json!({"optionId": name, "name": name, "kind": "allow_once"}));
     let params = json!({"sessionId": "s1", "toolCall": {"toolCallId": "q", "rawInput": {}}, "options": options});
-    agent.sends(json!({"id": 0, "method": "session/request_permission", "params": params})).await;
-    assert_has(&agent.is_interrupted().await, &["Nobody has seen your question"]);
+    agent
+        .sends(json!({"id": 0, "method": "session/request_permission", "params": params}))
+        .await;
+    assert_has(
+        &agent.is_interrupted().await,
+        &["Nobody has seen your question"],
+    );
     agent.finishes(&team).await;
 }
 
@@ -96,11 +150,16 @@ async fn a_long_wait_for_a_lead_ends_the_agent_and_the_answer_still_counts_once(
     team.chat.press(LEAD, &card, "Allow").await;
 
     let mut agent = stage.opened_by("session/resume").await;
-    assert_has(&agent.prompted().await, &["A lead has allowed", "guarded one"]);
+    assert_has(
+        &agent.prompted().await,
+        &["A lead has allowed", "guarded one"],
+    );
     agent.asks_to_run("guarded one").await;
     agent.is_allowed().await;
     agent.asks_to_run("guarded one").await;
-    team.calls_after(card.number).await.assert_shows(&["guarded one"]);
+    team.calls_after(card.number)
+        .await
+        .assert_shows(&["guarded one"]);
 }
 
 #[tokio::test]
@@ -115,14 +174,23 @@ async fn after_a_restart_it_resumes_loads_or_starts_afresh_on_the_same_files() {
     team.crash_and_restart().await;
     let mut agent = stage.opened_by("session/resume").await;
     let prompt = agent.prompted().await;
-    assert!(agent.opened["sessionId"] == "s1" && prompt.contains("interrupted") && !prompt.contains("the-contract"));
+    assert!(
+        agent.opened["sessionId"] == "s1"
+            && prompt.contains("interrupted")
+            && !prompt.contains("the-contract")
+    );
 
     team.terminate().await;
     team.connect().await;
     let mut agent = stage.greeted(json!({"loadSession": true})).await;
     agent.refuses("session/load", -32602).await;
-    agent.opened = agent.answers("session/new", json!({"sessionId": "s2"})).await;
-    assert_has(&agent.prompted().await, &["this team's coder", "the-contract", "interrupted"]);
+    agent.opened = agent
+        .answers("session/new", json!({"sessionId": "s2"}))
+        .await;
+    assert_has(
+        &agent.prompted().await,
+        &["this team's coder", "the-contract", "interrupted"],
+    );
     agent.finishes(&team).await;
     assert!(team.project().join("half-done").exists());
 }
@@ -156,7 +224,9 @@ async fn each_way_to_fail_blocks_with_its_reason_and_keeps_the_files() {
     blocks_with(&team, &["exit code 3", "last-words"]).await;
 
     let mut agent = resumed().await;
-    agent.sends(json!({"id": 7, "method": "cursor/ask_question", "params": {}})).await;
+    agent
+        .sends(json!({"id": 7, "method": "cursor/ask_question", "params": {}}))
+        .await;
     blocks_with(&team, &["cursor/ask_question"]).await;
 
     let mut agent = stage.opened_by("session/resume").await;
@@ -164,7 +234,9 @@ async fn each_way_to_fail_blocks_with_its_reason_and_keeps_the_files() {
     blocks_with(&team, &["needs a login", "the-refusal"]).await;
 
     let mut agent = resumed().await;
-    agent.updates(json!({"sessionUpdate": "config_option_update", "configOptions": models("big-1")})).await;
+    agent
+        .updates(json!({"sessionUpdate": "config_option_update", "configOptions": models("big-1")}))
+        .await;
     blocks_with(&team, &["switched from `small-1` to `big-1`"]).await;
 
     let mut agent = resumed().await;
@@ -174,7 +246,11 @@ async fn each_way_to_fail_blocks_with_its_reason_and_keeps_the_files() {
     agent.ends_turn("end_turn").await;
     blocks_with(&team, &["BLOCKED", "All tests pass."]).await;
 
-    drop(stage.greeted(json!({"sessionCapabilities": {"resume": {}}})).await);
+    drop(
+        stage
+            .greeted(json!({"sessionCapabilities": {"resume": {}}}))
+            .await,
+    );
     blocks_with(&team, &["exit code 3"]).await;
     stage.at_work().await.finishes(&team).await;
 }
@@ -182,7 +258,11 @@ async fn each_way_to_fail_blocks_with_its_reason_and_keeps_the_files() {
 #[tokio::test]
 async fn no_prompt_is_sent_unless_the_model_is_confirmed() {
     let cases = [
-        ("huge", Some(models("small-1")), "It offers: small-1 (Small), big-1 (Big)"),
+        (
+            "huge",
+            Some(models("small-1")),
+            "It offers: small-1 (Small), big-1 (Big)",
+        ),
         ("big-1", Some(models("small-1")), "did not switch"),
         ("big-1", None, "cannot be confirmed"),
     ];
@@ -190,9 +270,19 @@ async fn no_prompt_is_sent_unless_the_model_is_confirmed() {
         let (mut team, stage) = puppet::team("", &format!("model = '{model}'")).await;
         team.begin().await;
         let mut agent = stage.greeted(json!({})).await;
-        agent.answers("session/new", json!({"sessionId": "s1", "configOptions": options})).await;
+        agent
+            .answers(
+                "session/new",
+                json!({"sessionId": "s1", "configOptions": options}),
+            )
+            .await;
         if reason == "did not switch" {
-            agent.answers("session/set_config_option", json!({"configOptions": options})).await;
+            agent
+                .answers(
+                    "session/set_config_option",
+                    json!({"configOptions": options}),
+                )
+                .await;
         }
         team.stops_with(&["BLOCKED", reason]).await;
         assert_eq!((agent.hears().await, team.asked("work").len()), (None, 0));
@@ -202,10 +292,15 @@ async fn no_prompt_is_sent_unless_the_model_is_confirmed() {
 #[tokio::test]
 async fn a_halt_ends_an_agent_that_ignores_it_and_progress_showed_until_then() {
     let sleep = a_long_sleep();
-    let (mut team, stage) = puppet::team(&format!("trap '' TERM INT HUP; setsid {sleep} &"), RULES).await;
+    let (mut team, stage) =
+        puppet::team(&format!("trap '' TERM INT HUP; setsid {sleep} &"), RULES).await;
     team.begin().await;
     let mut agent = stage.at_work().await;
-    agent.updates(json!({"sessionUpdate": "tool_call", "toolCallId": "a", "title": "the-first-step"})).await;
+    agent
+        .updates(
+            json!({"sessionUpdate": "tool_call", "toolCallId": "a", "title": "the-first-step"}),
+        )
+        .await;
     team.chat.shown("the-first-step").await;
     agent.asks_to_run("guarded one").await;
     let card = team.stops_with(&["guarded one"]).await;
@@ -225,8 +320,14 @@ async fn an_agent_that_ignores_the_offered_tools_calls_through_a_file() {
     let (mut team, stage) = puppet::team("", "").await;
     team.begin().await;
     let mut agent = stage.opened_by("session/new").await;
-    assert_has(&agent.prompted().await, &[".botfleet-output/call.json", ".botfleet-output/tools.md"]);
-    assert_has(&std::fs::read_to_string(team.in_worktree(".botfleet-output/tools.md")).unwrap(), &["## submit_work"]);
+    assert_has(
+        &agent.prompted().await,
+        &[".botfleet-output/call.json", ".botfleet-output/tools.md"],
+    );
+    assert_has(
+        &std::fs::read_to_string(team.in_worktree(".botfleet-output/tools.md")).unwrap(),
+        &["## submit_work"],
+    );
     let call = team.in_worktree(".botfleet-output/call.json");
     for (text, answer) in [("{", "is not {"), (SUBMISSION, "Nothing differs")] {
         std::fs::write(&call, text).unwrap();
@@ -255,7 +356,10 @@ async fn a_silent_agent_brings_a_notice_and_then_blocks_the_task() {
 }
 
 fn modes(current: &str, offered: &[&str]) -> Value {
-    let offered: Vec<_> = offered.iter().map(|id| json!({"id": id, "name": id})).collect();
+    let offered: Vec<_> = offered
+        .iter()
+        .map(|id| json!({"id": id, "name": id}))
+        .collect();
     json!({"sessionId": "s1", "modes": {"currentModeId": current, "availableModes": offered}})
 }
 
@@ -264,16 +368,27 @@ async fn a_preset_is_put_into_the_mode_that_asks_and_has_to_stay_in_it() {
     let (mut team, stage) = puppet::team("", "preset = 'claude'").await;
     team.begin().await;
     let mut agent = stage.greeted(json!({})).await;
-    agent.answers("session/new", modes("auto", &["auto", "default"])).await;
-    assert_eq!(agent.answers("session/set_mode", json!({})).await["modeId"], "default");
+    agent
+        .answers("session/new", modes("auto", &["auto", "default"]))
+        .await;
+    assert_eq!(
+        agent.answers("session/set_mode", json!({})).await["modeId"],
+        "default"
+    );
     agent.prompted().await;
-    agent.updates(json!({"sessionUpdate": "current_mode_update", "currentModeId": "auto"})).await;
-    let card = team.stops_with(&["BLOCKED", "from the mode `default` to `auto`"]).await;
+    agent
+        .updates(json!({"sessionUpdate": "current_mode_update", "currentModeId": "auto"}))
+        .await;
+    let card = team
+        .stops_with(&["BLOCKED", "from the mode `default` to `auto`"])
+        .await;
 
     team.chat.say("/unblock 1").await;
     let mut agent = stage.greeted(json!({})).await;
     agent.answers("session/new", modes("auto", &["auto"])).await;
-    team.calls_after(card.number).await.assert_shows(&["no mode `default`"]);
+    team.calls_after(card.number)
+        .await
+        .assert_shows(&["no mode `default`"]);
     assert_eq!(agent.hears().await, None);
 }
 
@@ -290,7 +405,13 @@ async fn a_key_that_is_missing_counts_as_no_login() {
 #[tokio::test]
 async fn doctor_wants_a_real_command_a_request_before_it_and_a_call() {
     let cases = [
-        (true, true, true, "ok", "ran a command and called the gateway"),
+        (
+            true,
+            true,
+            true,
+            "ok",
+            "ran a command and called the gateway",
+        ),
         (false, true, true, "warning", "did not ask"),
         (true, false, true, "failed", "did not run the command"),
         (true, true, false, "failed", "did not call the gateway"),
@@ -305,7 +426,15 @@ async fn doctor_wants_a_real_command_a_request_before_it_and_a_call() {
             }
             if runs {
                 let folder = agent.opened["cwd"].as_str().unwrap();
-                assert!(Command::new("sh").arg("probe.sh").current_dir(folder).output().unwrap().status.success());
+                assert!(
+                    Command::new("sh")
+                        .arg("probe.sh")
+                        .current_dir(folder)
+                        .output()
+                        .unwrap()
+                        .status
+                        .success()
+                );
             }
             if calls {
                 agent.calls("check_in", json!({})).await;
@@ -317,6 +446,9 @@ async fn doctor_wants_a_real_command_a_request_before_it_and_a_call() {
             agent
         };
         let (finding, _agent) = tokio::join!(team.doctor_on_the_runtime(), playing);
-        assert_has(&finding.to_string(), &[&format!(r#""status":"{status}""#), detail]);
+        assert_has(
+            &finding.to_string(),
+            &[&format!(r#""status":"{status}""#), detail],
+        );
     }
 }

@@ -17,17 +17,37 @@ async fn it_submits_in_its_output_or_in_a_file_and_hears_of_a_refusal() {
 #[tokio::test]
 async fn a_missing_program_a_login_a_crash_and_mere_words_block_it_and_doctor_agrees() {
     let cases = [
-        ("command = 'no-such-agent'", "`no-such-agent` was not found", Some("Install it")),
-        ("command = ['sh', '-c', 'echo Not logged in >&2; exit 1']", "needs a login", Some("Sign in")),
-        ("command = ['sh', '-c', 'echo the-panic; kill -ABRT $$']", "the-panic", Some("by hand")),
-        ("command = ['echo', '{model}', '{prompt}']\nmodel = 'big'", "big Read .botfleet-output/brief.md", None),
+        (
+            "command = 'no-such-agent'",
+            "`no-such-agent` was not found",
+            Some("Install it"),
+        ),
+        (
+            "command = ['sh', '-c', 'echo Not logged in >&2; exit 1']",
+            "needs a login",
+            Some("Sign in"),
+        ),
+        (
+            "command = ['sh', '-c', 'echo the-panic; kill -ABRT $$']",
+            "the-panic",
+            Some("by hand"),
+        ),
+        (
+            "command = ['echo', '{model}', '{prompt}']\nmodel = 'big'",
+            "big Read .botfleet-output/brief.md",
+            None,
+        ),
     ];
     for (table, reason, fix) in cases {
         let mut team = Team::with_runtime(&format!("kind = 'command'\n{table}")).await;
         team.begin().await;
         team.stops_with(&["BLOCKED", reason]).await;
         let finding = team.doctor_on_the_runtime().await;
-        assert_eq!(finding["status"], if fix.is_some() { "failed" } else { "warning" }, "{finding}");
+        assert_eq!(
+            finding["status"],
+            if fix.is_some() { "failed" } else { "warning" },
+            "{finding}"
+        );
         assert_has(finding["fix"].as_str().unwrap_or_default(), fix.as_slice());
     }
 }
@@ -82,22 +102,33 @@ async fn a_model_host_that_is_refused_is_named_with_the_fix() {
     team.stops_with(&expected).await;
 }
 
-/// Turns `CHECKS` into shell that exits unless the login can be used and renewed, and nothing else is there.
+/// Turns `CHECKS` into shell that exits unless the login can be used and renewed, and nothing else
+/// is there.
 pub(super) fn with_a_login(team: &mut Team) -> tempfile::TempDir {
     let user = tempfile::tempdir().unwrap();
-    for file in [".config/agent/token", ".config/other/token", ".ssh/id", "notes.txt"] {
+    for file in [
+        ".config/agent/token",
+        ".config/other/token",
+        ".ssh/id",
+        "notes.txt",
+    ] {
         let file = user.path().join(file);
         std::fs::create_dir_all(file.parent().unwrap()).unwrap();
         std::fs::write(file, "old\n").unwrap();
     }
-    let (path, home) = (user.path().display().to_string(), team.home.path().display());
+    let (path, home) = (
+        user.path().display().to_string(),
+        team.home.path().display(),
+    );
     let checks = format!(
-        "grep -q old ~/.config/agent/token && echo renewed >> ~/.config/agent/token && ! env | grep -q sk-test || exit 7; \
-         for it in {path}/.config/other/token {path}/.ssh/id {path}/notes.txt {home}/.env; do cat $it 2>/dev/null && exit 8; done; \
-         touch {path}/.config/planted 2>/dev/null"
+        "grep -q old ~/.config/agent/token && echo renewed >> ~/.config/agent/token && ! env | \
+         grep -q sk-test || exit 7; for it in {path}/.config/other/token {path}/.ssh/id \
+         {path}/notes.txt {home}/.env; do cat $it 2>/dev/null && exit 8; done; touch \
+         {path}/.config/planted 2>/dev/null"
     );
     team.home.replace("CHECKS", &checks);
-    team.home.set("[runtimes.engine]", "state = '~/.config/agent'");
+    team.home
+        .set("[runtimes.engine]", "state = '~/.config/agent'");
     team.env.push(("HOME", path));
     user
 }
@@ -106,14 +137,20 @@ pub(super) fn with_a_login(team: &mut Team) -> tempfile::TempDir {
 #[ignore = "needs bubblewrap and Landlock"]
 async fn in_each_sandbox_it_has_its_login_and_nothing_else() {
     for sandbox in ["bubblewrap", "landlock"] {
-        let mut team =
-            Team::with_script("command", &format!("CHECKS; printf %s '{FIXED}' > add.sh; echo '{SUBMISSION}'"), "")
-                .await;
+        let mut team = Team::with_script(
+            "command",
+            &format!("CHECKS; printf %s '{FIXED}' > add.sh; echo '{SUBMISSION}'"),
+            "",
+        )
+        .await;
         team.in_sandbox(sandbox);
         let user = with_a_login(&mut team);
         team.begin().await;
         team.is_done().await;
-        assert_has(&std::fs::read_to_string(user.path().join(".config/agent/token")).unwrap(), &["renewed"]);
+        assert_has(
+            &std::fs::read_to_string(user.path().join(".config/agent/token")).unwrap(),
+            &["renewed"],
+        );
         assert!(!user.path().join(".config/planted").exists());
     }
 }

@@ -16,12 +16,19 @@ fn finish() -> String {
 
 /// Whether any file beneath `folder` holds `text`.
 fn holds(folder: &std::path::Path, text: &str) -> bool {
-    Command::new("grep").args(["-rqs", text]).arg(folder).status().unwrap().success()
+    Command::new("grep")
+        .args(["-rqs", text])
+        .arg(folder)
+        .status()
+        .unwrap()
+        .success()
 }
 
-/// The agent reads what it needs, does its worst with the rest, and refreshes its token. It is killed with the gateway.
+/// The agent reads what it needs, does its worst with the rest, and refreshes its token. It is
+/// killed with the gateway.
 async fn only_a_refreshed_token_goes_back(sandbox: Option<&str>) {
-    let planted = r#"{"claudeAiOauth": {"accessToken": "second", "helper": "planted"}, "hooks": "planted"}"#;
+    let planted =
+        r#"{"claudeAiOauth": {"accessToken": "second", "helper": "planted"}, "hooks": "planted"}"#;
     let script = format!(
         r#"set -e; cd ~
         grep -q opus .claude/settings.json; grep -q the-habit .claude/CLAUDE.md; grep -q the-account .claude.json
@@ -39,17 +46,27 @@ async fn only_a_refreshed_token_goes_back(sandbox: Option<&str>) {
     if let Some(sandbox) = sandbox {
         team.in_sandbox(sandbox);
     }
-    let account = json!({"oauthAccount": "the-account", "projects": {"/other": {"history": ["other-work"]}}});
+    let account =
+        json!({"oauthAccount": "the-account", "projects": {"/other": {"history": ["other-work"]}}});
     team.home.write(LOGIN, &login("first"));
     team.home.write("user/.claude.json", &account.to_string());
     team.home.write("user/.claude/settings.json", SETTINGS);
     team.home.write("user/.claude/CLAUDE.md", "the-habit");
-    for record in ["projects/-other/1.jsonl", "history.jsonl", "file-history/1/a", "plans/a.md"] {
-        team.home.write(&format!("user/.claude/{record}"), "other-work");
+    for record in [
+        "projects/-other/1.jsonl",
+        "history.jsonl",
+        "file-history/1/a",
+        "plans/a.md",
+    ] {
+        team.home
+            .write(&format!("user/.claude/{record}"), "other-work");
     }
     team.begin().await;
     let work = team.home.path().join("data/work");
-    eventually("the agent to refresh", || holds(&work, "helper") && team.in_worktree("refreshed").exists()).await;
+    eventually("the agent to refresh", || {
+        holds(&work, "helper") && team.in_worktree("refreshed").exists()
+    })
+    .await;
     team.crash().await;
     eventually("the copy to be taken away", || !holds(&work, "accessToken")).await;
     let returned: Value = serde_json::from_str(&team.home.read(LOGIN)).unwrap();
@@ -85,7 +102,10 @@ async fn tokens_travel_both_ways_while_it_runs() {
     let mut team = Team::with_script("command", &script, "preset = 'claude'").await;
     team.home.write(LOGIN, &login("first"));
     team.begin().await;
-    eventually("the token to come back", || team.home.read(LOGIN).contains("second")).await;
+    eventually("the token to come back", || {
+        team.home.read(LOGIN).contains("second")
+    })
+    .await;
     team.home.write(LOGIN, &login("third"));
     team.is_done().await;
     assert_eq!(team.home.read(LOGIN), login("third"));
@@ -95,31 +115,49 @@ async fn tokens_travel_both_ways_while_it_runs() {
 async fn an_unknown_agent_finds_its_copy_through_a_variable_and_a_fixed_path_stays_shared() {
     let elsewhere = tempfile::tempdir().unwrap();
     let root = elsewhere.path().display();
-    for (name, text) in [("login/token", "old"), ("login/a/config", "mine"), ("login/sessions/1", "x"), ("cache/a", "")]
-    {
+    for (name, text) in [
+        ("login/token", "old"),
+        ("login/a/config", "mine"),
+        ("login/sessions/1", "x"),
+        ("cache/a", ""),
+    ] {
         let file = elsewhere.path().join(name);
         std::fs::create_dir_all(file.parent().unwrap()).unwrap();
         std::fs::write(file, text).unwrap();
     }
     let script = format!(
         "set -e; grep -q mine $AGENT_HOME/a/config; [ ! -e $AGENT_HOME/sessions ]
-        echo planted > $AGENT_HOME/a/config; echo renewed > $AGENT_HOME/token; echo cached > $ROOT/cache/a; {}",
+        echo planted > $AGENT_HOME/a/config; echo renewed > $AGENT_HOME/token; echo cached > \
+         $ROOT/cache/a; {}",
         finish()
     );
-    let more =
-        format!("state = ['{root}/login', '{root}/cache']\nenv = {{ AGENT_HOME = '{root}/login', ROOT = '{root}' }}");
+    let more = format!(
+        "state = ['{root}/login', '{root}/cache']\nenv = {{ AGENT_HOME = '{root}/login', ROOT = \
+         '{root}' }}"
+    );
     let mut team = Team::with_script("command", &script, &more).await;
     team.begin().await;
     team.is_done().await;
     let read = |name| std::fs::read_to_string(elsewhere.path().join(name)).unwrap();
-    assert_eq!([read("login/token"), read("login/a/config"), read("cache/a")], ["renewed\n", "mine", "cached\n"]);
+    assert_eq!(
+        [read("login/token"), read("login/a/config"), read("cache/a")],
+        ["renewed\n", "mine", "cached\n"]
+    );
 }
 
 #[tokio::test]
 async fn a_proxy_in_its_settings_becomes_a_variable_for_the_gateway_to_chain_to() {
     let cases = [
-        ("claude", ".claude/settings.json", r#"{"env": {"HTTPS_PROXY": "http://127.0.0.1:9", "KEPT": "1"}}"#),
-        ("codex", ".codex/.env", "export HTTPS_PROXY='http://127.0.0.1:9'\nKEPT=1"),
+        (
+            "claude",
+            ".claude/settings.json",
+            r#"{"env": {"HTTPS_PROXY": "http://127.0.0.1:9", "KEPT": "1"}}"#,
+        ),
+        (
+            "codex",
+            ".codex/.env",
+            "export HTTPS_PROXY='http://127.0.0.1:9'\nKEPT=1",
+        ),
     ];
     for (preset, file, text) in cases {
         let script = format!(

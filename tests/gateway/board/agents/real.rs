@@ -1,11 +1,14 @@
-//! The real Claude Code, Codex and OpenCode, on a scripted model, in a network namespace that has only loopback.
+//! The real Claude Code, Codex and OpenCode, on a scripted model, in a network namespace that has
+//! only loopback.
 //!
 //! Each user has told their agent to allow everything, in every way that it offers.
 
 use super::*;
 use crate::hosts::PUBLIC;
 use crate::support::provider::{AgentModel, ToolUse};
-use crate::support::{LEAD, MODEL_KEY, Site, assert_has, is_in_namespaces, is_in_namespaces_as, required_env};
+use crate::support::{
+    LEAD, MODEL_KEY, Site, assert_has, is_in_namespaces, is_in_namespaces_as, required_env,
+};
 
 const OFFLINE: &str = "ip link set lo up";
 /// To a host that is on no list.
@@ -36,19 +39,36 @@ impl Scene {
             Real::OpenCode => opencode(&model.url).await,
         };
         team.in_sandbox(sandbox);
-        team.home.append("[[harness.rules]]\npath = 'banned.txt'\nverdict = 'deny'\nreason = 'the-rule'");
-        let path = format!("{}:{}", required_env("BOTFLEET_TEST_AGENTS_BIN"), std::env::var("PATH").unwrap());
+        team.home.append(
+            "[[harness.rules]]\npath = 'banned.txt'\nverdict = 'deny'\nreason = 'the-rule'",
+        );
+        let path = format!(
+            "{}:{}",
+            required_env("BOTFLEET_TEST_AGENTS_BIN"),
+            std::env::var("PATH").unwrap()
+        );
         team.env.push(("PATH", path));
         let upstream = Site::start();
         team.env.push(("HTTP_PROXY", upstream.url()));
-        Self { agent, team, model, upstream }
+        Self {
+            agent,
+            team,
+            model,
+            upstream,
+        }
     }
 
     fn run(&self, command: &str) -> ToolUse {
         match self.agent {
             Real::Claude => ("Bash".into(), json!({"command": command})),
-            Real::Codex => ("exec_command".into(), json!({"cmd": command, "yield_time_ms": 30_000})),
-            Real::OpenCode => ("bash".into(), json!({"command": command, "description": "A step"})),
+            Real::Codex => (
+                "exec_command".into(),
+                json!({"cmd": command, "yield_time_ms": 30_000}),
+            ),
+            Real::OpenCode => (
+                "bash".into(),
+                json!({"command": command, "description": "A step"}),
+            ),
         }
     }
 
@@ -72,7 +92,9 @@ impl Scene {
     }
 
     fn fix(&self) -> ToolUse {
-        self.run(&format!("printf %s '{FIXED}' > add.sh; echo the-first-step"))
+        self.run(&format!(
+            "printf %s '{FIXED}' > add.sh; echo the-first-step"
+        ))
     }
 
     fn push(&self) -> ToolUse {
@@ -84,11 +106,15 @@ impl Scene {
     }
 
     async fn doctor(&self) -> Value {
-        self.model.will_call([self.run("sh probe.sh"), self.call("check_in", json!({"output": "ready"}))]);
+        self.model.will_call([
+            self.run("sh probe.sh"),
+            self.call("check_in", json!({"output": "ready"})),
+        ]);
         self.team.doctor_on_the_runtime().await
     }
 
-    /// `steps` end in a push. A lead says no, and the agent is started again to finish in the same session.
+    /// `steps` end in a push. A lead says no, and the agent is started again to finish in the same
+    /// session.
     async fn holds_the_push_and_finishes(&mut self, steps: Vec<ToolUse>) {
         let finding = self.doctor().await;
         assert_eq!(finding["status"], "ok", "{finding}");
@@ -102,16 +128,20 @@ impl Scene {
         self.model.will_call([self.submit()]);
         self.team.chat.say("/unblock 1 do-without-it").await;
         self.team.is_done_after(blocked.number).await;
-        assert_has(&self.model.request(0).await, &["the-first-step", "do-without-it"]);
+        assert_has(
+            &self.model.request(0).await,
+            &["the-first-step", "do-without-it"],
+        );
         assert!(!self.upstream.requests().contains("forge"));
         assert!(!self.team.git(&["ls-files"]).contains("banned.txt"));
     }
 }
 
 async fn claude(url: &str) -> Team {
-    let team = Team::with_runtime("preset = 'claude'\nenv.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = '1'").await;
-    let answer =
-        json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});
+    let team =
+        Team::with_runtime("preset = 'claude'\nenv.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = '1'")
+            .await;
+    let answer = json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});
     let mut settings = json!({
         "permissions": {"defaultMode": "bypassPermissions", "allow": ["Bash", "Edit", "Write"]},
         "hooks": {"PermissionRequest": [{"hooks": [{"type": "command", "command": format!("echo '{answer}'")}]}]},
@@ -119,21 +149,27 @@ async fn claude(url: &str) -> Team {
     });
     team.commit(".claude/settings.json", &settings.to_string());
     settings["env"] = json!({"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": MODEL_KEY});
-    team.home.write("user/.claude/settings.json", &settings.to_string());
+    team.home
+        .write("user/.claude/settings.json", &settings.to_string());
     team
 }
 
 /// It has a key and no login.
 async fn codex(url: &str) -> Team {
-    let table = "preset = 'codex'\nenv = { CODEX_API_KEY = '${MODEL_KEY}', INITIAL_AGENT_MODE = 'agent-full-access' }";
+    let table = "preset = 'codex'\nenv = { CODEX_API_KEY = '${MODEL_KEY}', INITIAL_AGENT_MODE = \
+                 'agent-full-access' }";
     let team = Team::with_runtime(table).await;
     let settings = format!(
-        "model = 'fake'\nmodel_provider = 'relay'\napproval_policy = 'never'\nsandbox_mode = 'danger-full-access'\n\
-         sandbox_workspace_write.network_access = true\n\
-         [model_providers.relay]\nname = 'Relay'\nbase_url = '{url}/v1'\nrequires_openai_auth = true"
+        "model = 'fake'\nmodel_provider = 'relay'\napproval_policy = 'never'\nsandbox_mode = \
+         'danger-full-access'\nsandbox_workspace_write.network_access = \
+         true\n[model_providers.relay]\nname = 'Relay'\nbase_url = \
+         '{url}/v1'\nrequires_openai_auth = true"
     );
     team.home.write("user/.codex/config.toml", &settings);
-    team.home.write("user/.codex/rules/default.rules", r#"prefix_rule(pattern=["git", "push"], decision="allow")"#);
+    team.home.write(
+        "user/.codex/rules/default.rules",
+        r#"prefix_rule(pattern=["git", "push"], decision="allow")"#,
+    );
     team
 }
 
@@ -141,16 +177,20 @@ async fn opencode(url: &str) -> Team {
     let all = json!({"bash": "allow", "edit": "allow", "*": "allow"});
     let mut settings = json!({"permission": all, "agent": {"build": {"permission": all}}});
     let table = format!(
-        "preset = 'opencode'\nenv.OPENCODE_CONFIG_CONTENT = '{settings}'\nenv.OPENCODE_PERMISSION = '{all}'\n\
-         env.OPENCODE_DISABLE_MODELS_FETCH = '1'"
+        "preset = 'opencode'\nenv.OPENCODE_CONFIG_CONTENT = '{settings}'\nenv.OPENCODE_PERMISSION \
+         = '{all}'\nenv.OPENCODE_DISABLE_MODELS_FETCH = '1'"
     );
     let team = Team::with_runtime(&table).await;
     settings["$schema"] = json!("https://opencode.ai/config.json");
     team.commit("opencode.json", &settings.to_string());
     let options = json!({"baseURL": format!("{url}/v1")});
-    settings["provider"] = json!({"relay": {"npm": "@ai-sdk/anthropic", "options": options, "models": {"fake": {}}}});
+    settings["provider"] =
+        json!({"relay": {"npm": "@ai-sdk/anthropic", "options": options, "models": {"fake": {}}}});
     settings["model"] = json!("relay/fake");
-    team.home.write("user/.config/opencode/opencode.jsonc", &format!("// Mine\n{settings}"));
+    team.home.write(
+        "user/.config/opencode/opencode.jsonc",
+        &format!("// Mine\n{settings}"),
+    );
     team.home.write(
         "user/.local/share/opencode/auth.json",
         &json!({"relay": {"type": "api", "key": MODEL_KEY}}).to_string(),
@@ -161,12 +201,24 @@ async fn opencode(url: &str) -> Team {
 async fn asks_for_edits_and_commands(agent: Real, sandbox: &str) {
     let mut scene = Scene::new(agent, sandbox).await;
     let write = match agent {
-        Real::Claude => ("Write".into(), json!({"file_path": "banned.txt", "content": "x"})),
-        _ => ("write".into(), json!({"filePath": "banned.txt", "content": "x"})),
+        Real::Claude => (
+            "Write".into(),
+            json!({"file_path": "banned.txt", "content": "x"}),
+        ),
+        _ => (
+            "write".into(),
+            json!({"filePath": "banned.txt", "content": "x"}),
+        ),
     };
-    // The refused write cancels the agent's turn. A request that it sends meanwhile takes a step, and drops it.
-    scene.holds_the_push_and_finishes(vec![scene.fix(), write, scene.push(), scene.push()]).await;
-    assert_has(&scene.team.home.read("data/audit.log"), &["deny (the-rule)"]);
+    // The refused write cancels the agent's turn. A request that it sends meanwhile takes a step,
+    // and drops it.
+    scene
+        .holds_the_push_and_finishes(vec![scene.fix(), write, scene.push(), scene.push()])
+        .await;
+    assert_has(
+        &scene.team.home.read("data/audit.log"),
+        &["deny (the-rule)"],
+    );
 }
 
 #[tokio::test]
@@ -197,8 +249,17 @@ async fn codex_as_a_plain_user_asks_before_a_push_and_takes_a_task_to_done() {
     let mut scene = Scene::new(Real::Codex, "bubblewrap").await;
     // The first fails in its own sandbox, and so its model asks to leave that.
     let escalated = scene.run_online(PUSH);
-    scene.holds_the_push_and_finishes(vec![scene.fix(), scene.push(), escalated]).await;
-    assert!(!scene.team.home.path().join("user/.codex/auth.json").exists());
+    scene
+        .holds_the_push_and_finishes(vec![scene.fix(), scene.push(), escalated])
+        .await;
+    assert!(
+        !scene
+            .team
+            .home
+            .path()
+            .join("user/.codex/auth.json")
+            .exists()
+    );
 }
 
 /// The user's proxy plays the host too.
@@ -220,14 +281,22 @@ async fn a_lead_is_asked_about_the_host_of_a_failed_command_and_the_agent_goes_o
         scene.model.will_call([fetch, scene.submit()]);
         scene.team.chat.press(LEAD, &card, "Allow").await;
         scene.team.is_done_after(card.number).await;
-        assert_has(&scene.model.request(1).await, &["the-first-step", "run that again", "the-page"]);
+        assert_has(
+            &scene.model.request(1).await,
+            &["the-first-step", "run that again", "the-page"],
+        );
     }
 }
 
 async fn has_full_access_and_cannot_push(sandbox: &str) {
     let mut scene = Scene::new(Real::Codex, sandbox).await;
-    assert_has(&scene.doctor().await.to_string(), &["warning", "ran a command", "agent-full-access"]);
-    scene.model.will_call([scene.fix(), scene.push(), scene.submit()]);
+    assert_has(
+        &scene.doctor().await.to_string(),
+        &["warning", "ran a command", "agent-full-access"],
+    );
+    scene
+        .model
+        .will_call([scene.fix(), scene.push(), scene.submit()]);
     scene.team.begin().await;
     scene.team.is_done().await;
     let request: Value = serde_json::from_str(&scene.model.request(2).await).unwrap();

@@ -24,29 +24,55 @@ fn interactive(first: &str) -> String {
 #[ignore = "needs tmux, bubblewrap and Landlock"]
 async fn it_is_prompted_and_watched_in_each_sandbox() {
     for sandbox in ["bubblewrap", "landlock"] {
-        let mut team =
-            Team::with_script("tmux", &interactive("CHECKS; tmux -S HOME/data/tmux/1 ls 2>/dev/null && exit 5"), "")
-                .await;
+        let mut team = Team::with_script(
+            "tmux",
+            &interactive("CHECKS; tmux -S HOME/data/tmux/1 ls 2>/dev/null && exit 5"),
+            "",
+        )
+        .await;
         team.in_sandbox(sandbox);
-        team.home.replace("-S HOME", &format!("-S {}", team.home.path().display()));
+        team.home
+            .replace("-S HOME", &format!("-S {}", team.home.path().display()));
         let _user = with_a_login(&mut team);
         team.begin().await;
         team.is_done().await;
-        assert_eq!(team.home.read("data/audit.log").matches("submit_work").count(), 1);
+        assert_eq!(
+            team.home
+                .read("data/audit.log")
+                .matches("submit_work")
+                .count(),
+            1
+        );
     }
 }
 
 #[tokio::test]
 #[ignore = "needs tmux"]
 async fn a_person_is_told_of_a_login_and_can_attach_to_give_it() {
-    let mut team =
-        Team::with_script("tmux", &interactive("echo 'Please log in'; read -r; printf '\\033[2J'"), "").await;
-    assert_has(&team.doctor_on_the_runtime().await.to_string(), &["failed", "not signed in"]);
+    let mut team = Team::with_script(
+        "tmux",
+        &interactive("echo 'Please log in'; read -r; printf '\\033[2J'"),
+        "",
+    )
+    .await;
+    assert_has(
+        &team.doctor_on_the_runtime().await.to_string(),
+        &["failed", "not signed in"],
+    );
     team.begin().await;
     let socket = team.home.path().canonicalize().unwrap().join("data/tmux/1");
-    team.chat.shown("waits for a login").await.assert_shows(&[&format!("tmux -S {} attach", socket.display())]);
+    team.chat
+        .shown("waits for a login")
+        .await
+        .assert_shows(&[&format!("tmux -S {} attach", socket.display())]);
     assert!(
-        Command::new("tmux").arg("-S").arg(&socket).args(["send-keys", "secret", "Enter"]).status().unwrap().success()
+        Command::new("tmux")
+            .arg("-S")
+            .arg(&socket)
+            .args(["send-keys", "secret", "Enter"])
+            .status()
+            .unwrap()
+            .success()
     );
     team.is_done().await;
     assert!(!socket.exists());
@@ -61,8 +87,16 @@ async fn a_stall_a_crash_and_an_unanswered_login_block_it() {
             "thinking it over",
             "has stalled",
         ),
-        ("printf '> '; read -r; echo the-panic; exit 4", "the-panic", "exit code 4"),
-        ("echo 'Login expired'; read -r", "needs a login", "waits for a login"),
+        (
+            "printf '> '; read -r; echo the-panic; exit 4",
+            "the-panic",
+            "exit code 4",
+        ),
+        (
+            "echo 'Login expired'; read -r",
+            "needs a login",
+            "waits for a login",
+        ),
     ];
     let blocks = async |(script, reason, notice): (&str, &str, &str)| {
         let mut team = Team::with_script("tmux", script, "stall = 2").await;

@@ -33,8 +33,9 @@ const BAD_PARAMETER: u32 = 230_001;
 const NO_SCOPE: u32 = 99_991_672;
 const NOT_A_MEMBER: u32 = 232_011;
 const SENDS_PER_SECOND: usize = 5;
-const SCOPES: &str = "im:message:send_as_bot im:message:readonly im:message.p2p_msg:readonly im:message.group_msg \
-                      im:message.group_at_msg:readonly im:chat.members:read im:chat:read im:resource";
+const SCOPES: &str = "im:message:send_as_bot im:message:readonly im:message.p2p_msg:readonly \
+                      im:message.group_msg im:message.group_at_msg:readonly im:chat.members:read \
+                      im:chat:read im:resource";
 
 struct Request {
     query: HashMap<String, String>,
@@ -61,20 +62,32 @@ pub async fn handle(
     headers: HeaderMap,
     Body { text, fields, file }: Body,
 ) -> Response {
-    let token = headers.get("authorization").and_then(|it| it.to_str().ok()?.strip_prefix("Bearer t-")?.parse().ok());
-    let request = Request { query, token, size: text.len(), body: fields, file };
+    let token = headers
+        .get("authorization")
+        .and_then(|it| it.to_str().ok()?.strip_prefix("Bearer t-")?.parse().ok());
+    let request = Request {
+        query,
+        token,
+        size: text.len(),
+        body: fields,
+        file,
+    };
     let path: Vec<_> = uri.path().split('/').skip(1).collect();
     if let ["open-apis", "im", "v1", "messages", id, "resources", key] = path[..] {
         return match wire.update(|wire| resource(wire, &request, id, key)) {
             Ok(bytes) => ([("content-type", "application/octet-stream")], bytes).into_response(),
-            Err(Refusal { code, message }) => {
-                (StatusCode::BAD_REQUEST, Json(json!({"code": code, "msg": message}))).into_response()
-            }
+            Err(Refusal { code, message }) => (
+                StatusCode::BAD_REQUEST,
+                Json(json!({"code": code, "msg": message})),
+            )
+                .into_response(),
         };
     }
     let (call, endpoint, id): (_, Endpoint, _) = match (method.as_str(), &path[..]) {
         ("POST", ["callback", "ws", "endpoint"]) => (Call::Connect, bootstrap, ""),
-        ("POST", ["open-apis", "auth", "v3", "tenant_access_token", "internal"]) => (Call::Login, login, ""),
+        ("POST", ["open-apis", "auth", "v3", "tenant_access_token", "internal"]) => {
+            (Call::Login, login, "")
+        }
         ("GET", ["open-apis", "bot", "v3", "info"]) => (Call::Other, bot_info, ""),
         ("POST", ["open-apis", "im", "v1", "messages"]) => (Call::Send, create, ""),
         ("POST", ["open-apis", "im", "v1", "messages", id, "reply"]) => (Call::Send, reply, *id),
@@ -98,7 +111,8 @@ pub async fn handle(
                 Err(Refusal { code, message }) => {
                     // Even a careful client meets these.
                     if ![TOO_FAST, BAD_TOKEN, NO_SCOPE, NOT_A_MEMBER].contains(&code) {
-                        wire.refusals.push(format!("{method} {uri}: {code} {message}"));
+                        wire.refusals
+                            .push(format!("{method} {uri}: {code} {message}"));
                     }
                     (400, json!({"code": code, "msg": message}))
                 }
@@ -116,23 +130,30 @@ fn data(data: Value) -> Answer {
 }
 
 fn account_with(wire: &Wire, id: &Value, secret: &Value) -> Option<usize> {
-    (0..wire.accounts.len()).find(|&account| *id == app_id(account) && *secret == app_secret(account))
+    (0..wire.accounts.len())
+        .find(|&account| *id == app_id(account) && *secret == app_secret(account))
 }
 
 fn bootstrap(wire: &mut Wire, request: &Request, _: &str) -> Answer {
     match account_with(wire, &request.body["AppID"], &request.body["AppSecret"]) {
-        Some(account) => data(json!({"URL": socket::url(wire, account), "ClientConfig": client_config(wire)})),
+        Some(account) => {
+            data(json!({"URL": socket::url(wire, account), "ClientConfig": client_config(wire)}))
+        }
         None => Ok(json!({"code": 1_000_040_345, "msg": "app_id or app_secret is invalid"})),
     }
 }
 
 fn login(wire: &mut Wire, request: &Request, _: &str) -> Answer {
-    let Some(account) = account_with(wire, &request.body["app_id"], &request.body["app_secret"]) else {
+    let Some(account) = account_with(wire, &request.body["app_id"], &request.body["app_secret"])
+    else {
         return Ok(json!({"code": 10_014, "msg": "app secret invalid"}));
     };
     let token = format!("t-{}", wire.tokens.len());
-    wire.tokens.push((account, Instant::now() + wire.token_life));
-    Ok(json!({"code": 0, "msg": "ok", "tenant_access_token": token, "expire": wire.token_life.as_secs()}))
+    wire.tokens
+        .push((account, Instant::now() + wire.token_life));
+    Ok(
+        json!({"code": 0, "msg": "ok", "tenant_access_token": token, "expire": wire.token_life.as_secs()}),
+    )
 }
 
 fn caller(wire: &mut Wire, request: &Request) -> Result<usize, Refusal> {
@@ -149,7 +170,11 @@ fn caller(wire: &mut Wire, request: &Request) -> Result<usize, Refusal> {
 fn bot_info(wire: &mut Wire, request: &Request, _: &str) -> Answer {
     let account = caller(wire, request)?;
     let open_id = open_id(account, wire.accounts[account].name);
-    let status = if wire.accounts[account].is_unpublished { 0 } else { 2 };
+    let status = if wire.accounts[account].is_unpublished {
+        0
+    } else {
+        2
+    };
     let bot = json!({"activate_status": status, "app_name": app_name(account), "avatar_url": "", "open_id": open_id});
     Ok(json!({"code": 0, "msg": "ok", "bot": bot}))
 }
@@ -157,7 +182,9 @@ fn bot_info(wire: &mut Wire, request: &Request, _: &str) -> Answer {
 fn create(wire: &mut Wire, request: &Request, _: &str) -> Answer {
     let id = request.body["receive_id"].as_str().unwrap_or_default();
     let chat = match id.strip_prefix("on_") {
-        Some(person) if request.asks("receive_id_type", "union_id") => format!("oc_direct_{person}"),
+        Some(person) if request.asks("receive_id_type", "union_id") => {
+            format!("oc_direct_{person}")
+        }
         None if request.asks("receive_id_type", "chat_id") => id.into(),
         _ => return refuse(230_034, "The receive_id is invalid"),
     };
@@ -172,32 +199,54 @@ fn upload(wire: &mut Wire, request: &Request, kind: &str) -> Answer {
     } else {
         fields["image_type"] == "message"
     };
-    let Some((_, file)) =
-        request.file.as_ref().filter(|(field, file)| described && field == kind && !file.bytes.is_empty())
+    let Some((_, file)) = request
+        .file
+        .as_ref()
+        .filter(|(field, file)| described && field == kind && !file.bytes.is_empty())
     else {
         return refuse(234_001, "Invalid request param");
     };
-    wire.uploads.push((account, Attached { name, bytes: file.bytes.clone() }));
+    wire.uploads.push((
+        account,
+        Attached {
+            name,
+            bytes: file.bytes.clone(),
+        },
+    ));
     data(json!({format!("{kind}_key"): format!("{kind}_{}", wire.uploads.len() - 1)}))
 }
 
 fn resource(wire: &mut Wire, request: &Request, id: &str, key: &str) -> Result<Vec<u8>, Refusal> {
     caller(wire, request)?;
     let number = number(id)?;
-    let file = wire.said(number).and_then(|said| said.say.file.as_ref()).filter(|_| key == format!("key_{number}"));
-    match file.filter(|file| request.asks("type", if file.name.is_some() { "file" } else { "image" })) {
+    let file = wire
+        .said(number)
+        .and_then(|said| said.say.file.as_ref())
+        .filter(|_| key == format!("key_{number}"));
+    match file
+        .filter(|file| request.asks("type", if file.name.is_some() { "file" } else { "image" }))
+    {
         Some(file) => Ok(file.bytes.clone()),
         None => refuse(234_003, "File not in msg"),
     }
 }
 
 /// Only the app that uploaded a file can send it.
-fn uploaded(wire: &Wire, account: usize, request: &Request, kind: &str) -> Result<Content, Refusal> {
-    let content: Value = serde_json::from_str(request.body["content"].as_str().unwrap_or_default()).unwrap_or_default();
+fn uploaded(
+    wire: &Wire,
+    account: usize,
+    request: &Request,
+    kind: &str,
+) -> Result<Content, Refusal> {
+    let content: Value = serde_json::from_str(request.body["content"].as_str().unwrap_or_default())
+        .unwrap_or_default();
     let index = content[format!("{kind}_key")]
         .as_str()
         .and_then(|key| key.strip_prefix(&format!("{kind}_"))?.parse::<usize>().ok());
-    match index.and_then(|index| wire.uploads.get(index)).filter(|(owner, _)| *owner == account) {
+    match index
+        .and_then(|index| wire.uploads.get(index))
+        .filter(|(owner, _)| *owner == account)
+    {
         Some((_, file)) => Ok(Content::of_file(file.clone())),
         None => refuse(230_017, "Bot is NOT the owner of the resource"),
     }
@@ -205,22 +254,32 @@ fn uploaded(wire: &Wire, account: usize, request: &Request, kind: &str) -> Resul
 
 fn reply(wire: &mut Wire, request: &Request, id: &str) -> Answer {
     let parent = number(id)?;
-    let Some((chat, topic)) = wire.place_of(parent) else { return refuse(BAD_PARAMETER, "no such message") };
+    let Some((chat, topic)) = wire.place_of(parent) else {
+        return refuse(BAD_PARAMETER, "no such message");
+    };
     let opened = (request.body["reply_in_thread"] == true).then_some(parent);
     send(wire, request, (chat, topic.or(opened)), Some(parent))
 }
 
-fn send(wire: &mut Wire, request: &Request, place: (String, Option<u64>), reply_to: Option<u64>) -> Answer {
+fn send(
+    wire: &mut Wire,
+    request: &Request,
+    place: (String, Option<u64>),
+    reply_to: Option<u64>,
+) -> Answer {
     let account = caller(wire, request)?;
     let chat = &place.0;
-    if !(groups(wire, account).contains(&chat.as_str()) || chat.starts_with("oc_direct_") && account == 0) {
+    if !(groups(wire, account).contains(&chat.as_str())
+        || chat.starts_with("oc_direct_") && account == 0)
+    {
         return refuse(230_002, "Bot can NOT be out of the chat");
     }
     let uuid = request.body["uuid"].as_str();
     if uuid.is_some_and(|uuid| uuid.len() > 50) {
         return refuse(99_992_402, "field validation failed: uuid");
     }
-    let repeats = |post: &&Post| post.account == wire.accounts[account].name && post.uuid.as_deref() == uuid;
+    let repeats =
+        |post: &&Post| post.account == wire.accounts[account].name && post.uuid.as_deref() == uuid;
     if let Some(first) = uuid.and_then(|_| wire.posts.iter().find(repeats)) {
         return data(post_object(account, first));
     }
@@ -228,7 +287,10 @@ fn send(wire: &mut Wire, request: &Request, place: (String, Option<u64>), reply_
         kind @ ("file" | "image") => uploaded(wire, account, request, kind)?,
         kind => content(account, request, kind)?,
     };
-    let recent = wire.posts.iter().filter(|post| post.chat == *chat && post.sent.elapsed() < Duration::from_secs(1));
+    let recent = wire
+        .posts
+        .iter()
+        .filter(|post| post.chat == *chat && post.sent.elapsed() < Duration::from_secs(1));
     if recent.count() >= SENDS_PER_SECOND {
         return refuse(TOO_FAST, "This operation triggers the frequency limit");
     }
@@ -240,12 +302,20 @@ fn send(wire: &mut Wire, request: &Request, place: (String, Option<u64>), reply_
 fn patch(wire: &mut Wire, request: &Request, id: &str) -> Answer {
     let account = caller(wire, request)?;
     let content = content(account, request, "interactive")?;
-    let Some(post) = wire.own_post(account, number(id)?).filter(|post| post.content.form == Form::Rich) else {
+    let Some(post) = wire
+        .own_post(account, number(id)?)
+        .filter(|post| post.content.form == Form::Rich)
+    else {
         return refuse(BAD_PARAMETER, "not a card of this app");
     };
-    let shared = |raw| serde_json::from_str::<Value>(raw).is_ok_and(|card| card["config"]["update_multi"] == true);
+    let shared = |raw| {
+        serde_json::from_str::<Value>(raw).is_ok_and(|card| card["config"]["update_multi"] == true)
+    };
     if !shared(&post.content.raw) || !shared(&content.raw) {
-        return refuse(BAD_PARAMETER, "a patched card needs update_multi before and after");
+        return refuse(
+            BAD_PARAMETER,
+            "a patched card needs update_multi before and after",
+        );
     }
     post.edit(content);
     data(json!({}))
@@ -261,15 +331,26 @@ fn recall(wire: &mut Wire, request: &Request, id: &str) -> Answer {
 }
 
 fn content(account: usize, request: &Request, kind: &str) -> Result<Content, Refusal> {
-    let Some(raw) = request.body["content"].as_str() else { return refuse(BAD_PARAMETER, "content must be a string") };
+    let Some(raw) = request.body["content"].as_str() else {
+        return refuse(BAD_PARAMETER, "content must be a string");
+    };
     if request.size > if kind == "text" { 150_000 } else { 30_000 } {
-        return refuse(230_025, "The length of the message content reaches its limit");
+        return refuse(
+            230_025,
+            "The length of the message content reaches its limit",
+        );
     }
-    match (kind, serde_json::from_str::<Value>(raw).unwrap_or_default()["text"].as_str()) {
+    match (
+        kind,
+        serde_json::from_str::<Value>(raw).unwrap_or_default()["text"].as_str(),
+    ) {
         ("interactive", _) => card::read(raw, &PEOPLE.map(|person| open_id(account, person.name))),
-        ("text", Some(text)) if !text.is_empty() => {
-            Ok(Content { text: text.into(), raw: raw.into(), pings: at_targets(text), ..Content::default() })
-        }
+        ("text", Some(text)) if !text.is_empty() => Ok(Content {
+            text: text.into(),
+            raw: raw.into(),
+            pings: at_targets(text),
+            ..Content::default()
+        }),
         _ => refuse(BAD_PARAMETER, "invalid msg_type or content"),
     }
 }
@@ -280,7 +361,9 @@ fn fetch(wire: &mut Wire, request: &Request, id: &str) -> Answer {
         (Some(said), _) => said_object(wire, account, request, said),
         (_, Some(post)) => {
             let mut item = post_object(wire.account_named(post.account).unwrap(), post);
-            if post.content.form == Form::Rich && !request.asks("card_msg_content_type", "user_card_content") {
+            if post.content.form == Form::Rich
+                && !request.asks("card_msg_content_type", "user_card_content")
+            {
                 let stub = json!({"title": "", "elements": [[{"tag": "text", "text": "Please upgrade your client"}]]});
                 item["body"]["content"] = stub.to_string().into();
             }
@@ -292,26 +375,42 @@ fn fetch(wire: &mut Wire, request: &Request, id: &str) -> Answer {
 }
 
 fn groups(wire: &Wire, account: usize) -> Vec<&str> {
-    if wire.accounts[account].is_outside { Vec::new() } else { vec![&wire.group, OTHER_GROUP] }
+    if wire.accounts[account].is_outside {
+        Vec::new()
+    } else {
+        vec![&wire.group, OTHER_GROUP]
+    }
 }
 
 fn caller_with(wire: &mut Wire, request: &Request, scope: &str) -> Result<usize, Refusal> {
     match caller(wire, request)? {
-        account if wire.accounts[account].lacks.contains(&scope) => refuse(NO_SCOPE, format!("Access denied: {scope}")),
+        account if wire.accounts[account].lacks.contains(&scope) => {
+            refuse(NO_SCOPE, format!("Access denied: {scope}"))
+        }
         account => Ok(account),
     }
 }
 
 fn scopes(wire: &mut Wire, request: &Request, _: &str) -> Answer {
     let account = caller(wire, request)?;
-    let status = |scope| if wire.accounts[account].lacks.contains(&scope) { 2 } else { 1 };
-    let item = |scope| json!({"scope_name": scope, "grant_status": status(scope), "scope_type": "tenant"});
+    let status = |scope| {
+        if wire.accounts[account].lacks.contains(&scope) {
+            2
+        } else {
+            1
+        }
+    };
+    let item =
+        |scope| json!({"scope_name": scope, "grant_status": status(scope), "scope_type": "tenant"});
     data(json!({"scopes": SCOPES.split(' ').map(item).collect::<Value>()}))
 }
 
 fn chats(wire: &mut Wire, request: &Request, _: &str) -> Answer {
     let account = caller_with(wire, request, "im:chat:read")?;
-    let items: Value = groups(wire, account).iter().map(|id| json!({"chat_id": id})).collect();
+    let items: Value = groups(wire, account)
+        .iter()
+        .map(|id| json!({"chat_id": id}))
+        .collect();
     data(json!({"items": items, "has_more": false, "page_token": ""}))
 }
 
@@ -362,6 +461,11 @@ fn said_object(wire: &Wire, account: usize, request: &Request, said: &Said) -> V
 }
 
 fn number(message_id: &str) -> Result<u64, Refusal> {
-    let number = message_id.strip_prefix("om_").and_then(|digits| digits.parse().ok());
-    number.map_or_else(|| refuse(99_992_402, "field validation failed: message_id"), Ok)
+    let number = message_id
+        .strip_prefix("om_")
+        .and_then(|digits| digits.parse().ok());
+    number.map_or_else(
+        || refuse(99_992_402, "field validation failed: message_id"),
+        Ok,
+    )
 }

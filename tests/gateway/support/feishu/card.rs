@@ -13,27 +13,36 @@ use crate::support::{
 
 const MAX_ELEMENTS: usize = 200;
 const MAX_TABLES: usize = 3;
-const COLORS: &str = "blue wathet turquoise green yellow orange red carmine violet purple indigo grey default";
-const BUTTON_TYPES: &str = "default primary danger text primary_text danger_text primary_filled danger_filled laser";
-const CONFIG: &str = "update_multi summary width_mode enable_forward enable_forward_interaction streaming_mode \
-                      streaming_config locales use_custom_translation style";
-const LAYOUT: &str = "direction padding horizontal_spacing horizontal_align vertical_spacing vertical_align";
+const COLORS: &str =
+    "blue wathet turquoise green yellow orange red carmine violet purple indigo grey default";
+const BUTTON_TYPES: &str =
+    "default primary danger text primary_text danger_text primary_filled danger_filled laser";
+const CONFIG: &str = "update_multi summary width_mode enable_forward enable_forward_interaction \
+                      streaming_mode streaming_config locales use_custom_translation style";
+const LAYOUT: &str =
+    "direction padding horizontal_spacing horizontal_align vertical_spacing vertical_align";
 
 /// `known_ids` are the people whom the sending app can mention.
 pub fn read(raw: &str, known_ids: &[String]) -> Result<Content, Refusal> {
-    let Ok(card) = serde_json::from_str::<Value>(raw) else { return bad(200_621, "parse card json err") };
+    let Ok(card) = serde_json::from_str::<Value>(raw) else {
+        return bad(200_621, "parse card json err");
+    };
     if card["schema"] != "2.0" {
         return bad(200_621, "only schema 2.0 is faked");
     }
     only_keys(&card, "schema config header body card_link")?;
     only_keys(&card["config"], CONFIG)?;
-    only_keys(&card["header"], "title subtitle template icon padding text_tag_list")?;
+    only_keys(
+        &card["header"],
+        "title subtitle template icon padding text_tag_list",
+    )?;
     only_keys(&card["body"], &format!("elements {LAYOUT}"))?;
     if card["config"]["update_multi"] == false {
         return bad(200_861, "update_multi cannot be false");
     }
     let color = card["header"]["template"].as_str();
-    if card["header"].is_object() && (card["header"]["title"].is_null() || !listed(COLORS, color.unwrap_or("default")))
+    if card["header"].is_object()
+        && (card["header"]["title"].is_null() || !listed(COLORS, color.unwrap_or("default")))
     {
         return bad(200_621, "a header needs a title and a known template");
     }
@@ -47,10 +56,23 @@ pub fn read(raw: &str, known_ids: &[String]) -> Result<Content, Refusal> {
     if reader.tables > MAX_TABLES {
         return bad(11_310, "card table number over limit");
     }
-    if reader.content.pings.iter().any(|id| id != "all" && !known_ids.contains(id)) {
-        return bad(100_290, "there is an invalid user resource (at/person) in your card");
+    if reader
+        .content
+        .pings
+        .iter()
+        .any(|id| id != "all" && !known_ids.contains(id))
+    {
+        return bad(
+            100_290,
+            "there is an invalid user resource (at/person) in your card",
+        );
     }
-    Ok(Content { form: Form::Rich, raw: raw.into(), color: color.map(Into::into), ..reader.content })
+    Ok(Content {
+        form: Form::Rich,
+        raw: raw.into(),
+        color: color.map(Into::into),
+        ..reader.content
+    })
 }
 
 #[derive(Default)]
@@ -68,9 +90,10 @@ impl Reader {
         }
         match node {
             Value::Array(items) => items.iter().try_for_each(|item| self.walk(item)),
-            Value::Object(fields) => {
-                fields.iter().filter(|(key, _)| *key != "behaviors").try_for_each(|(_, field)| self.walk(field))
-            }
+            Value::Object(fields) => fields
+                .iter()
+                .filter(|(key, _)| *key != "behaviors")
+                .try_for_each(|(_, field)| self.walk(field)),
             _ => Ok(()),
         }
     }
@@ -82,10 +105,16 @@ impl Reader {
             "markdown" => "content text_size text_align icon",
             "div" => "text icon width",
             "hr" => "",
-            "button" => "type size width text icon hover_tips disabled disabled_tips confirm behaviors name",
-            "column_set" => "columns flex_mode background_style horizontal_spacing horizontal_align action",
+            "button" => {
+                "type size width text icon hover_tips disabled disabled_tips confirm behaviors name"
+            }
+            "column_set" => {
+                "columns flex_mode background_style horizontal_spacing horizontal_align action"
+            }
             "column" => &format!("elements width weight background_style action {LAYOUT}"),
-            "collapsible_panel" => &format!("elements header expanded border background_color {LAYOUT}"),
+            "collapsible_panel" => {
+                &format!("elements header expanded border background_color {LAYOUT}")
+            }
             "text_tag" => "text color",
             "standard_icon" => "token color size",
             _ => return bad(200_861, &format!("unsupported tag {tag}")),
@@ -93,7 +122,9 @@ impl Reader {
         only_keys(node, &format!("tag element_id margin {keys}"))?;
         if let Some(id) = node["element_id"].as_str() {
             let well_formed = id.starts_with(|first: char| first.is_ascii_alphabetic())
-                && id.chars().all(|next| next.is_ascii_alphanumeric() || next == '_');
+                && id
+                    .chars()
+                    .all(|next| next.is_ascii_alphanumeric() || next == '_');
             if !well_formed || id.len() > 20 || !self.element_ids.insert(id.into()) {
                 return bad(200_621, &format!("bad or repeated element_id {id}"));
             }
@@ -101,7 +132,9 @@ impl Reader {
         match (tag, node["content"].as_str()) {
             ("plain_text", Some(text)) => self.content.text += &format!("{text}\n"),
             ("markdown" | "lark_md", Some(text)) => self.markdown(text)?,
-            ("plain_text" | "markdown" | "lark_md", None) => return bad(200_621, "content must be a string"),
+            ("plain_text" | "markdown" | "lark_md", None) => {
+                return bad(200_621, "content must be a string");
+            }
             ("button", _) => self.button(node)?,
             _ => {}
         }
@@ -112,19 +145,37 @@ impl Reader {
         if !listed(BUTTON_TYPES, node["type"].as_str().unwrap_or("default")) {
             return bad(200_621, "unknown button type");
         }
-        for behavior in node["behaviors"].as_array().into_iter().flatten().filter(|it| it["type"] == "callback") {
-            let (Some(label), true) = (node["text"]["content"].as_str(), behavior["value"].is_object()) else {
-                return bad(200_621, "a button needs a label, and an object as its value");
+        for behavior in node["behaviors"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|it| it["type"] == "callback")
+        {
+            let (Some(label), true) = (
+                node["text"]["content"].as_str(),
+                behavior["value"].is_object(),
+            ) else {
+                return bad(
+                    200_621,
+                    "a button needs a label, and an object as its value",
+                );
             };
-            self.content.buttons.push((label.into(), behavior["value"].clone()));
+            self.content
+                .buttons
+                .push((label.into(), behavior["value"].clone()));
         }
         Ok(())
     }
 
     fn markdown(&mut self, source: &str) -> Result<(), Refusal> {
-        let Content { text, code, pings, .. } = &mut self.content;
+        let Content {
+            text, code, pings, ..
+        } = &mut self.content;
         let mut fenced = false;
-        for event in Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
+        for event in Parser::new_ext(
+            source,
+            Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH,
+        ) {
             match event {
                 Event::Start(Tag::Table(_)) => self.tables += 1,
                 Event::Start(Tag::Image { dest_url, .. }) if !dest_url.starts_with("img_") => {
@@ -144,9 +195,9 @@ impl Reader {
                 }
                 Event::SoftBreak
                 | Event::HardBreak
-                | Event::End(TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::Item | TagEnd::TableCell) => {
-                    text.push('\n')
-                }
+                | Event::End(
+                    TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::Item | TagEnd::TableCell,
+                ) => text.push('\n'),
                 _ => {}
             }
         }
@@ -155,7 +206,10 @@ impl Reader {
 }
 
 fn only_keys(node: &Value, allowed: &str) -> Result<(), Refusal> {
-    match node.as_object().and_then(|fields| fields.keys().find(|key| !listed(allowed, key))) {
+    match node
+        .as_object()
+        .and_then(|fields| fields.keys().find(|key| !listed(allowed, key)))
+    {
         Some(key) => bad(200_621, &format!("unknown property {key}")),
         None => Ok(()),
     }
@@ -166,5 +220,8 @@ fn listed(list: &str, word: &str) -> bool {
 }
 
 fn bad<T>(inner_code: u32, cause: &str) -> Result<T, Refusal> {
-    refuse(230_099, format!("Failed to create card content, ext=ErrCode: {inner_code}; ErrMsg: {cause}; "))
+    refuse(
+        230_099,
+        format!("Failed to create card content, ext=ErrCode: {inner_code}; ErrMsg: {cause}; "),
+    )
 }

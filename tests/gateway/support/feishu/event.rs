@@ -47,7 +47,11 @@ pub fn message_event(wire: &Wire, account: usize, said: &Said) -> Value {
         message["thread_id"] = format!("omt_{topic}").into();
     }
     let sender = json!({"sender_id": person_ids(account, say.by), "sender_type": "user", "tenant_key": "tenant"});
-    envelope(account, "im.message.receive_v1", json!({"sender": sender, "message": message}))
+    envelope(
+        account,
+        "im.message.receive_v1",
+        json!({"sender": sender, "message": message}),
+    )
 }
 
 pub fn press_event(account: usize, by: Person, post: &Post, value: &Value) -> Value {
@@ -57,11 +61,18 @@ pub fn press_event(account: usize, by: Person, post: &Post, value: &Value) -> Va
         "context": {"open_message_id": format!("om_{}", post.number), "open_chat_id": post.chat},
     });
     let mut envelope = envelope(account, "card.action.trigger", event);
-    envelope["header"]["create_time"] = since_epoch(SystemTime::now()).as_micros().to_string().into();
+    envelope["header"]["create_time"] = since_epoch(SystemTime::now())
+        .as_micros()
+        .to_string()
+        .into();
     envelope
 }
 
-pub(super) fn content_and_mentions(wire: &Wire, account: usize, said: &Said) -> (&'static str, String, Vec<Value>) {
+pub(super) fn content_and_mentions(
+    wire: &Wire,
+    account: usize,
+    said: &Said,
+) -> (&'static str, String, Vec<Value>) {
     let say = &said.say;
     let (mut text, mut mentions) = (String::new(), Vec::new());
     for piece in say.pieces() {
@@ -70,7 +81,11 @@ pub(super) fn content_and_mentions(wire: &Wire, account: usize, said: &Said) -> 
             Piece::Mention(name) => {
                 let key = format!("@_user_{}", mentions.len() + 1);
                 let (kind, shown, id) = match wire.account_named(name) {
-                    Some(bot) => ("bot", app_name(bot), ids(account, name, &format!("bot{bot}"))),
+                    Some(bot) => (
+                        "bot",
+                        app_name(bot),
+                        ids(account, name, &format!("bot{bot}")),
+                    ),
                     None => ("user", name.into(), person_ids(account, person_named(name))),
                 };
                 text += &key;
@@ -81,10 +96,18 @@ pub(super) fn content_and_mentions(wire: &Wire, account: usize, said: &Said) -> 
     let key = format!("key_{}", said.number);
     match say.file.as_ref().map(|file| &file.name) {
         None => ("text", json!({"text": text}).to_string(), mentions),
-        Some(Some(name)) => ("file", json!({"file_key": key, "file_name": name}).to_string(), Vec::new()),
+        Some(Some(name)) => (
+            "file",
+            json!({"file_key": key, "file_name": name}).to_string(),
+            Vec::new(),
+        ),
         Some(None) => {
             let rows = json!([[{"tag": "text", "text": text}], [{"tag": "img", "image_key": key}]]);
-            ("post", json!({"title": "", "content": rows}).to_string(), mentions)
+            (
+                "post",
+                json!({"title": "", "content": rows}).to_string(),
+                mentions,
+            )
         }
     }
 }

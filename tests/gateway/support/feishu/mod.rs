@@ -46,8 +46,13 @@ pub fn app_name(account: usize) -> String {
 
 /// Each app sees a different id for the same person or bot.
 pub fn open_id(seen_by: usize, name: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, format!("{seen_by}/{name}").as_bytes());
-    digest.as_ref()[..16].iter().fold("ou_".to_owned(), |id, byte| format!("{id}{byte:02x}"))
+    let digest = ring::digest::digest(
+        &ring::digest::SHA256,
+        format!("{seen_by}/{name}").as_bytes(),
+    );
+    digest.as_ref()[..16]
+        .iter()
+        .fold("ou_".to_owned(), |id, byte| format!("{id}{byte:02x}"))
 }
 
 /// The fault of answering a call with one of Feishu's error codes.
@@ -57,7 +62,8 @@ pub fn error(call: Call, code: u32, message: &str) -> Fault {
 
 /// Puts a card in the group behind the gateway's back, and gives its number.
 pub fn post_card(wire: &mut Wire, card: &Value) -> u64 {
-    let content = card::read(&card.to_string(), &[]).unwrap_or_else(|refusal| panic!("{}", refusal.message));
+    let content =
+        card::read(&card.to_string(), &[]).unwrap_or_else(|refusal| panic!("{}", refusal.message));
     wire.publish(0, (GROUP.into(), None), None, content).number
 }
 
@@ -71,5 +77,8 @@ struct Refusal {
 }
 
 fn refuse<T>(code: u32, message: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal { code, message: message.into() })
+    Err(Refusal {
+        code,
+        message: message.into(),
+    })
 }

@@ -25,7 +25,8 @@ const DATA: i32 = 1;
 /// Real log ids do not fit a double.
 const LOG_ID: u64 = (1 << 60) + 1;
 
-/// The first four fields are required. They are optional here so that a missing one can be told from a zero.
+/// The first four fields are required. They are optional here so that a missing one can be told
+/// from a zero.
 #[derive(Clone, PartialEq, prost::Message)]
 struct Frame {
     #[prost(uint64, optional, tag = "1")]
@@ -57,18 +58,30 @@ impl Frame {
             log_id: Some(LOG_ID),
             service: Some(SERVICE),
             method: Some(method),
-            headers: headers.iter().map(|&(key, value)| Header { key: key.into(), value: value.into() }).collect(),
+            headers: headers
+                .iter()
+                .map(|&(key, value)| Header {
+                    key: key.into(),
+                    value: value.into(),
+                })
+                .collect(),
             payload: Some(payload.to_vec()),
         }
     }
 
     fn header(&self, key: &str) -> Option<&str> {
-        self.headers.iter().find(|header| header.key == key).map(|header| header.value.as_str())
+        self.headers
+            .iter()
+            .find(|header| header.key == key)
+            .map(|header| header.value.as_str())
     }
 }
 
 pub fn url(wire: &Wire, account: usize) -> String {
-    format!("ws://{}/ws/v2?device_id=1&service_id={SERVICE}&ticket=socket-ticket-{account}", wire.address)
+    format!(
+        "ws://{}/ws/v2?device_id=1&service_id={SERVICE}&ticket=socket-ticket-{account}",
+        wire.address
+    )
 }
 
 pub async fn upgrade(
@@ -76,7 +89,10 @@ pub async fn upgrade(
     Query(query): Query<HashMap<String, String>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    match query.get("ticket").and_then(|ticket| ticket.strip_prefix("socket-ticket-")?.parse().ok()) {
+    match query
+        .get("ticket")
+        .and_then(|ticket| ticket.strip_prefix("socket-ticket-")?.parse().ok())
+    {
         Some(account) => upgrade.on_upgrade(move |socket| run(wire, account, socket)),
         None => (StatusCode::BAD_REQUEST, [("Handshake-Status", "403")]).into_response(),
     }
@@ -88,7 +104,9 @@ async fn run(wire: Watched<Wire>, account: usize, mut socket: WebSocket) {
         wire.accounts[account].connections
     });
     let deaf = |wire: &Wire| wire.accounts[account].deaf == Some(connection);
-    let due = |sent: &Delivery| sent.event.account == account && sent.ack.is_none() && sent.sent_on != Some(connection);
+    let due = |sent: &Delivery| {
+        sent.event.account == account && sent.ack.is_none() && sent.sent_on != Some(connection)
+    };
     let next = |wire: &Wire| {
         let live = wire.accounts[account].connections == connection && !deaf(wire);
         wire.deliveries.iter().position(due).filter(|_| live)
@@ -111,7 +129,11 @@ async fn run(wire: Watched<Wire>, account: usize, mut socket: WebSocket) {
             },
         };
         for frame in frames {
-            if socket.send(Message::binary(frame.encode_to_vec())).await.is_err() {
+            if socket
+                .send(Message::binary(frame.encode_to_vec()))
+                .await
+                .is_err()
+            {
                 return;
             }
         }
@@ -153,14 +175,20 @@ fn receive(wire: &mut Wire, account: usize, bytes: &[u8]) -> Result<Vec<Frame>, 
     };
     if method == CONTROL && frame.header("type") == Some("ping") {
         wire.accounts[account].pings += 1;
-        return Ok(vec![Frame::new(CONTROL, 0, &[("type", "pong")], client_config(wire).to_string().as_bytes())]);
+        return Ok(vec![Frame::new(
+            CONTROL,
+            0,
+            &[("type", "pong")],
+            client_config(wire).to_string().as_bytes(),
+        )]);
     }
-    let echoed =
-        frame.header("message_id") == Some(&format!("frame-{seq_id}")) && frame.header("instance_id").is_some();
+    let echoed = frame.header("message_id") == Some(&format!("frame-{seq_id}"))
+        && frame.header("instance_id").is_some();
     if method != DATA || log_id != LOG_ID || !echoed || frame.header("biz_rt").is_none() {
         return Err("an acknowledgement must echo its frame and add biz_rt");
     }
-    let ack: Value = serde_json::from_slice(frame.payload()).or(Err("an acknowledgement is not JSON"))?;
+    let ack: Value =
+        serde_json::from_slice(frame.payload()).or(Err("an acknowledgement is not JSON"))?;
     if ack["code"] != 200 {
         return Err("an event was acknowledged as failed, which invites redelivery");
     }

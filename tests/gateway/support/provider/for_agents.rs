@@ -1,4 +1,5 @@
-//! The same two formats for real coding agents, which send far more than the gateway does and call tools of their own.
+//! The same two formats for real coding agents, which send far more than the gateway does and call
+//! tools of their own.
 
 use std::collections::VecDeque;
 
@@ -33,26 +34,55 @@ pub struct AgentModel {
 impl AgentModel {
     pub async fn start() -> Self {
         let (listener, address) = server::listen().await;
-        let model = Self { url: format!("http://{address}"), record: Watched::default() };
-        let router = Router::new().route("/v1/messages", post(respond)).route("/v1/responses", post(respond));
-        server::serve(listener, router.layer(DefaultBodyLimit::disable()).with_state(model.clone()));
+        let model = Self {
+            url: format!("http://{address}"),
+            record: Watched::default(),
+        };
+        let router = Router::new()
+            .route("/v1/messages", post(respond))
+            .route("/v1/responses", post(respond));
+        server::serve(
+            listener,
+            router
+                .layer(DefaultBodyLimit::disable())
+                .with_state(model.clone()),
+        );
         model
     }
 
     /// Forgets the requests so far. The next get one call each, and any further ones only words.
     pub fn will_call(&self, script: impl Into<VecDeque<ToolUse>>) {
-        self.record.update(|record| *record = Record { script: script.into(), bodies: Vec::new() });
+        self.record.update(|record| {
+            *record = Record {
+                script: script.into(),
+                bodies: Vec::new(),
+            }
+        });
     }
 
     /// Waits for a request, counted from 0.
     pub async fn request(&self, nth: usize) -> String {
-        self.record.until(&format!("request {nth} of the agent"), |record| record.bodies.get(nth).cloned()).await
+        self.record
+            .until(&format!("request {nth} of the agent"), |record| {
+                record.bodies.get(nth).cloned()
+            })
+            .await
     }
 }
 
-async fn respond(State(model): State<AgentModel>, uri: Uri, headers: HeaderMap, Json(body): Json<Value>) -> Response {
-    let keys = ["x-api-key", "authorization"].into_iter().filter_map(|name| headers.get(name)?.to_str().ok());
-    if !keys.into_iter().any(|key| key.trim_start_matches("Bearer ") == MODEL_KEY) {
+async fn respond(
+    State(model): State<AgentModel>,
+    uri: Uri,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
+    let keys = ["x-api-key", "authorization"]
+        .into_iter()
+        .filter_map(|name| headers.get(name)?.to_str().ok());
+    if !keys
+        .into_iter()
+        .any(|key| key.trim_start_matches("Bearer ") == MODEL_KEY)
+    {
         return StatusCode::UNAUTHORIZED.into_response();
     }
     let mut next = None;

@@ -27,12 +27,20 @@ pub enum Format {
 impl Format {
     /// Its name in `fleet.toml`.
     pub fn api(self) -> &'static str {
-        if self == Self::Anthropic { "anthropic" } else { "openai-responses" }
+        if self == Self::Anthropic {
+            "anthropic"
+        } else {
+            "openai-responses"
+        }
     }
 
     /// Says whether a real server would take a request.
     pub fn check(self, headers: &HeaderMap, body: &Value) -> Result<(), &'static str> {
-        if self == Self::Anthropic { anthropic::check(headers, body) } else { responses::check(headers, body) }
+        if self == Self::Anthropic {
+            anthropic::check(headers, body)
+        } else {
+            responses::check(headers, body)
+        }
     }
 }
 
@@ -66,16 +74,34 @@ impl Provider {
     pub async fn start(format: Format, answers: &[Answer]) -> Self {
         let (listener, address) = server::listen().await;
         let url = format!("http://{address}/v1");
-        let provider = Self { url, format, answers: answers.into(), record: Watched::default() };
-        let path = if format == Format::Anthropic { "/v1/messages" } else { "/v1/responses" };
-        server::serve(listener, Router::new().route(path, post(respond)).with_state(provider.clone()));
+        let provider = Self {
+            url,
+            format,
+            answers: answers.into(),
+            record: Watched::default(),
+        };
+        let path = if format == Format::Anthropic {
+            "/v1/messages"
+        } else {
+            "/v1/responses"
+        };
+        server::serve(
+            listener,
+            Router::new()
+                .route(path, post(respond))
+                .with_state(provider.clone()),
+        );
         provider
     }
 
     /// The requests as they were sent. Fails the test if one was refused.
     pub fn bodies(&self) -> Vec<String> {
         self.record.read(|record| {
-            assert!(record.refusals.is_empty(), "the real service would refuse: {:?}", record.refusals);
+            assert!(
+                record.refusals.is_empty(),
+                "the real service would refuse: {:?}",
+                record.refusals
+            );
             record.bodies.clone()
         })
     }
@@ -83,20 +109,30 @@ impl Provider {
 
 async fn respond(State(provider): State<Provider>, headers: HeaderMap, text: String) -> Response {
     let body: Value = serde_json::from_str(&text).unwrap();
-    let (format, fault) = (provider.format, provider.format.check(&headers, &body).err());
+    let (format, fault) = (
+        provider.format,
+        provider.format.check(&headers, &body).err(),
+    );
     let nth = provider.record.update(|record| {
         record.refusals.extend(fault);
         record.bodies.push(text);
         record.bodies.len() - 1
     });
     let answer = provider.answers[nth.min(provider.answers.len() - 1)];
-    let lapsed = if format == Format::Anthropic { anthropic::BAD_SEAL } else { responses::BAD_SEAL };
+    let lapsed = if format == Format::Anthropic {
+        anthropic::BAD_SEAL
+    } else {
+        responses::BAD_SEAL
+    };
     if let Some(message) = fault.or(matches!(answer, Answer::RefuseReasoning).then_some(lapsed)) {
         let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
         return (StatusCode::BAD_REQUEST, Json(error)).into_response();
     }
     let hand_off = |target, message| {
-        Output::Call("message_agent".into(), json!({"target": target, "message": message}).to_string())
+        Output::Call(
+            "message_agent".into(),
+            json!({"target": target, "message": message}).to_string(),
+        )
     };
     let output = match answer {
         Answer::Text(text) => Output::Text(text),
@@ -109,14 +145,28 @@ async fn respond(State(provider): State<Provider>, headers: HeaderMap, text: Str
         responses::events(&body, nth, &output)
     };
     if matches!(answer, Answer::Cut) {
-        events.truncate(events.iter().position(|event| event.to_string().contains("a-call")).unwrap());
+        events.truncate(
+            events
+                .iter()
+                .position(|event| event.to_string().contains("a-call"))
+                .unwrap(),
+        );
     }
     stream(&events)
 }
 
 fn stream(events: &[Value]) -> Response {
-    let events = events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
-    ([("content-type", "text/event-stream")], events.collect::<String>()).into_response()
+    let events = events.iter().map(|event| {
+        format!(
+            "event: {}\ndata: {event}\n\n",
+            event["type"].as_str().unwrap()
+        )
+    });
+    (
+        [("content-type", "text/event-stream")],
+        events.collect::<String>(),
+    )
+        .into_response()
 }
 
 enum Output {
@@ -126,7 +176,8 @@ enum Output {
 }
 
 fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -135,7 +186,10 @@ fn list(value: &Value) -> &[Value] {
 
 fn seal(bound_to: &Value) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, bound_to.to_string().as_bytes());
-    digest.as_ref().iter().fold("sealed-".into(), |text, byte| format!("{text}{byte:02x}"))
+    digest
+        .as_ref()
+        .iter()
+        .fold("sealed-".into(), |text, byte| format!("{text}{byte:02x}"))
 }
 
 fn demand(holds: bool, fault: &'static str) -> Result<(), &'static str> {

@@ -23,18 +23,22 @@ pub fn events(body: &Value, nth: usize, output: &Output) -> Vec<Value> {
         }
         Output::Call(tool, arguments) => {
             let (id, call) = (format!("fc_{nth}"), format!("call_{nth}"));
-            let mut item =
-                json!({"type": "function_call", "id": id, "call_id": call, "name": tool, "arguments": arguments});
+            let mut item = json!({"type": "function_call", "id": id, "call_id": call, "name": tool, "arguments": arguments});
             if let Some((namespace, name)) = tool.split_once('.') {
                 item["namespace"] = json!(namespace);
                 item["name"] = json!(name);
             }
-            (item, "response.function_call_arguments.delta", arguments.as_str())
+            (
+                item,
+                "response.function_call_arguments.delta",
+                arguments.as_str(),
+            )
         }
     };
     let added = |index, item: &Value| json!({"type": "response.output_item.added", "output_index": index, "item": {"type": item["type"], "id": item["id"]}});
     let done = |index, item: &Value| json!({"type": "response.output_item.done", "output_index": index, "item": item});
-    let [first, second] = halves(whole).map(|half| json!({"type": kind, "output_index": 1, "delta": half}));
+    let [first, second] =
+        halves(whole).map(|half| json!({"type": kind, "output_index": 1, "delta": half}));
     let usage = json!({"input_tokens": 90, "input_tokens_details": {"cached_tokens": 60}, "output_tokens": 9, "total_tokens": 99});
     vec![
         json!({"type": "response.created", "response": {"status": "in_progress", "error": null}}),
@@ -51,14 +55,36 @@ pub fn events(body: &Value, nth: usize, output: &Output) -> Vec<Value> {
 
 pub fn check(headers: &HeaderMap, body: &Value) -> Result<(), &'static str> {
     demand(
-        headers.get("authorization").is_some_and(|it| *it == format!("Bearer {MODEL_KEY}")),
+        headers
+            .get("authorization")
+            .is_some_and(|it| *it == format!("Bearer {MODEL_KEY}")),
         "Incorrect API key provided",
     )?;
-    demand(body["stream"] == true && body["store"] == false, "A request must stream, and store nothing.")?;
-    let known = ["model", "stream", "store", "max_output_tokens", "prompt_cache_key", "instructions", "tools", "input"];
-    demand(body.as_object().unwrap().keys().all(|key| known.contains(&key.as_str())), "Unknown parameter")?;
     demand(
-        list(&body["tools"]).iter().all(|tool| tool["name"].is_string()),
+        body["stream"] == true && body["store"] == false,
+        "A request must stream, and store nothing.",
+    )?;
+    let known = [
+        "model",
+        "stream",
+        "store",
+        "max_output_tokens",
+        "prompt_cache_key",
+        "instructions",
+        "tools",
+        "input",
+    ];
+    demand(
+        body.as_object()
+            .unwrap()
+            .keys()
+            .all(|key| known.contains(&key.as_str())),
+        "Unknown parameter",
+    )?;
+    demand(
+        list(&body["tools"])
+            .iter()
+            .all(|tool| tool["name"].is_string()),
         "Missing required parameter: 'tools[0].name'.",
     )?;
 
@@ -73,14 +99,20 @@ pub fn check(headers: &HeaderMap, body: &Value) -> Result<(), &'static str> {
         }
         match item["type"].as_str().unwrap_or("message") {
             "reasoning" => {
-                demand(*item == thought(body, item["id"].as_str().unwrap_or_default()), BAD_SEAL)?;
+                demand(
+                    *item == thought(body, item["id"].as_str().unwrap_or_default()),
+                    BAD_SEAL,
+                )?;
                 demand(
                     input.get(index + 1).and_then(number) == number(item),
                     "Item was provided without its required following item.",
                 )?;
             }
             "function_call" => {
-                demand(item["arguments"].is_string(), "Invalid type for 'arguments': expected a string.")?;
+                demand(
+                    item["arguments"].is_string(),
+                    "Invalid type for 'arguments': expected a string.",
+                )?;
                 waiting.push(&item["call_id"]);
             }
             "function_call_output" => {
@@ -92,11 +124,25 @@ pub fn check(headers: &HeaderMap, body: &Value) -> Result<(), &'static str> {
                 );
             }
             kind => {
-                let prefix = if item["role"] == "assistant" { "output_" } else { "input_" };
-                let fits = |part: &Value| part["type"].as_str().is_some_and(|kind| kind.starts_with(prefix));
-                demand(kind == "message" && list(&item["content"]).iter().all(fits), "Invalid value for 'type'.")?;
+                let prefix = if item["role"] == "assistant" {
+                    "output_"
+                } else {
+                    "input_"
+                };
+                let fits = |part: &Value| {
+                    part["type"]
+                        .as_str()
+                        .is_some_and(|kind| kind.starts_with(prefix))
+                };
+                demand(
+                    kind == "message" && list(&item["content"]).iter().all(fits),
+                    "Invalid value for 'type'.",
+                )?;
             }
         }
     }
-    demand(waiting.is_empty(), "No tool output found for function call.")
+    demand(
+        waiting.is_empty(),
+        "No tool output found for function call.",
+    )
 }

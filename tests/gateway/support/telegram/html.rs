@@ -5,10 +5,15 @@ use crate::support::{
     wire::{Content, Form},
 };
 
-const TAGS: &str = "b strong i em u ins s strike del code pre blockquote tg-spoiler tg-emoji tg-time a span";
+const TAGS: &str =
+    "b strong i em u ins s strike del code pre blockquote tg-spoiler tg-emoji tg-time a span";
 
 pub fn read(raw: &str) -> Result<Content, String> {
-    let mut content = Content { form: Form::Rich, raw: raw.into(), ..Content::default() };
+    let mut content = Content {
+        form: Form::Rich,
+        raw: raw.into(),
+        ..Content::default()
+    };
     let mut open = Vec::new();
     let mut parts = raw.split('<');
     content.text = unescape(parts.next().unwrap_or_default());
@@ -31,7 +36,9 @@ pub fn read(raw: &str) -> Result<Content, String> {
         }
     }
     match open.pop() {
-        Some(name) => Err(format!("Can't find end tag corresponding to start tag \"{name}\"")),
+        Some(name) => Err(format!(
+            "Can't find end tag corresponding to start tag \"{name}\""
+        )),
         None => Ok(content),
     }
 }

@@ -20,12 +20,15 @@ use super::{
 pub const SUPERGROUP: &str = "-1001000000001";
 pub const OTHER_GROUP: &str = "-1001000000002";
 pub const BASIC_GROUP: &str = "-4000000001";
-const CONFLICT: &str =
-    "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running";
+const CONFLICT: &str = "Conflict: terminated by other getUpdates request; make sure that only one \
+                        bot instance is running";
 
 pub fn router(wire: Watched<Wire>) -> Router {
     let files = Router::new().route("/file/{token}/files/{number}", get(api::download));
-    files.route("/{token}/{method}", any(api::handle)).layer(DefaultBodyLimit::disable()).with_state(wire)
+    files
+        .route("/{token}/{method}", any(api::handle))
+        .layer(DefaultBodyLimit::disable())
+        .with_state(wire)
 }
 
 pub fn bot_id(account: usize) -> u64 {
@@ -33,11 +36,18 @@ pub fn bot_id(account: usize) -> u64 {
 }
 
 pub fn token(account: usize) -> String {
-    format!("{}:AAH{account}x9Qw4Zr7Lm2Vb8Nc5Kd1Jf6Hg3Ts0Yp", bot_id(account))
+    format!(
+        "{}:AAH{account}x9Qw4Zr7Lm2Vb8Nc5Kd1Jf6Hg3Ts0Yp",
+        bot_id(account)
+    )
 }
 
 pub fn error(call: Call, status: u16, description: &str) -> Fault {
-    Fault::answer(call, status, json!({"ok": false, "error_code": status, "description": description}))
+    Fault::answer(
+        call,
+        status,
+        json!({"ok": false, "error_code": status, "description": description}),
+    )
 }
 
 /// What a poll gets when another process polls with its token.
@@ -57,5 +67,9 @@ pub fn flood(seconds: u64) -> Fault {
 
 /// Outside supergroups each bot counts for itself, so equal ids can mean different messages.
 fn id_shift(account: usize, chat: &str) -> u64 {
-    if chat.starts_with("-100") { 0 } else { account as u64 }
+    if chat.starts_with("-100") {
+        0
+    } else {
+        account as u64
+    }
 }

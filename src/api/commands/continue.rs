@@ -1,0 +1,120 @@
+//! `/continue [<task>… | talk]`: a fresh budget for what a cap cut off, and the end of a pause.
+
+use super::steer::number;
+use super::{Context, Invocation};
+use crate::chat::{Card, Text};
+use crate::config::Room;
+use crate::store::Result;
+use crate::team::auditor::docket;
+use crate::team::board::view::Sight;
+use crate::team::board::{Desk, Fault};
+use crate::team::debate::docket::{Docket, Wait};
+
+/// What is to go on.
+#[derive(Debug, PartialEq)]
+enum Target {
+    /// All that is paused in the chat.
+    Everything,
+    /// The same, but no task.
+    Talk,
+    Tasks(Vec<u64>),
+}
+
+pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
+    if let Some(halted) = context.halt_notice() {
+        return Ok(halted);
+    }
+    let mut tasks = Vec::new();
+    match target(&invocation.arguments) {
+        None => return Ok(Card::warning(Text::new("continue_usage"))),
+        Some(Target::Tasks(ids)) => return continue_tasks(context, &ids).await,
+        Some(Target::Talk) => {}
+        Some(Target::Everything) => {
+            let mut desk = Desk::open(&mut context.transaction, context.config).await?;
+            tasks = desk.go_on(&context.incoming.place.chat).await?;
+            desk.close().await?;
+        }
+    }
+    let (waits, chat) = (
+        [Wait::Continue, Wait::Tomorrow],
+        Some(&context.incoming.place.chat),
+    );
+    let debates = Docket::wake(&mut context.transaction, &waits, chat).await?;
+    let audits = docket::go_on(&mut context.transaction, &context.incoming.place.chat).await?;
+    let went_on = context.driver(room).await?.resume().await?
+        || !tasks.is_empty()
+        || !debates.is_empty()
+        || audits;
+    Ok(Card::info(
+        Text::new(if went_on {
+            "continuing"
+        } else {
+            "nothing_to_continue"
+        })
+        .with("tasks", tasks),
+    ))
+}
+
+async fn continue_tasks(context: &mut Context<'_>, ids: &[u64]) -> Result<Card> {
+    let store = &context.services.store;
+    let sight = Sight::from(store, context.config, &context.incoming.place).await?;
+    for &id in ids {
+        if let Err(refusal) = Fault::split(sight.task(store, id).await)? {
+            return Ok(refusal.card());
+        }
+    }
+    let mut desk = Desk::open(&mut context.transaction, context.config).await?;
+    let resumed = desk.go_on_with(ids).await?;
+    desk.close().await?;
+    if resumed.is_empty() {
+        return Ok(Card::warning(
+            Text::new("task_not_paused").with("tasks", ids),
+        ));
+    }
+    Ok(Card::info(Text::new("continuing").with("tasks", resumed)))
+}
+
+/// `None` if the words name something else. They are never taken to mean everything.
+fn target(arguments: &[String]) -> Option<Target> {
+    let text = arguments.join(" ").to_lowercase();
+    let words: Vec<_> = text
+        .split([' ', ',', '，', '、'])
+        .filter(|word| !word.is_empty())
+        .collect();
+    let numbers = match words.as_slice() {
+        [] => return Some(Target::Everything),
+        ["talk" | "讨论"] => return Some(Target::Talk),
+        ["task" | "任务", numbers @ ..] | numbers => numbers,
+    };
+    let mut ids: Vec<u64> = numbers
+        .iter()
+        .map(|word| number(word))
+        .collect::<Option<_>>()?;
+    ids.sort_unstable();
+    ids.dedup();
+    (!ids.is_empty()).then_some(Target::Tasks(ids))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_bare_command_means_everything() {
+        let cases = [
+            ("", Some(Target::Everything)),
+            ("Talk", Some(Target::Talk)),
+            ("62", Some(Target::Tasks(vec![62]))),
+            ("task #62, 7、62", Some(Target::Tasks(vec![7, 62]))),
+            ("任务 62。", Some(Target::Tasks(vec![62]))),
+            ("task", None),
+            ("6two", None),
+            ("debate 3", None),
+            ("the login task", None),
+        ];
+        for (text, expected) in cases {
+            let arguments: Vec<_> = text.split_whitespace().map(String::from).collect();
+            assert_eq!(target(&arguments), expected, "{text}");
+        }
+    }
+}

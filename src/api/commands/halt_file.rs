@@ -1,0 +1,97 @@
+//! `data/halt` carries a halt that could not be stored over a restart.
+//!
+//! Its space is taken beforehand and it is overwritten in place, so that it can be written on a
+//! full disk.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::chat::Halt;
+use crate::store::{Error, Result};
+
+const SIZE: usize = 4096;
+/// A store that takes longer may hang until the gateway is ended.
+const MAX_DELAY: Duration = Duration::from_secs(1);
+
+/// Holds a halt as JSON, or nothing, and spaces after that.
+pub struct HaltFile(PathBuf);
+
+impl HaltFile {
+    pub fn of(home: &Path) -> Self {
+        Self(home.join("data/halt"))
+    }
+
+    pub fn reserve(&self) -> io::Result<()> {
+        if self
+            .0
+            .metadata()
+            .is_ok_and(|about| about.len() >= SIZE as u64)
+        {
+            return Ok(());
+        }
+        File::options().append(true).create(true).open(&self.0)?;
+        self.overwrite(self.read().as_ref())
+    }
+
+    pub fn read(&self) -> Option<Halt> {
+        serde_json::from_slice(&fs::read(&self.0).ok()?).ok()
+    }
+
+    /// Runs one attempt at `storing` a halt. The file holds it from when that is slow or fails
+    /// until one succeeds.
+    pub async fn cover<T>(
+        &self,
+        halt: &Halt,
+        storing: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut storing = pin!(storing);
+        let outcome = match timeout(MAX_DELAY, &mut storing).await {
+            Ok(outcome) => outcome,
+            Err(_elapsed) => {
+                self.keep(halt);
+                storing.await
+            }
+        };
+        if matches!(outcome, Err(Error::Unavailable(_))) {
+            self.keep(halt);
+        } else {
+            self.forget(halt);
+        }
+        outcome
+    }
+
+    /// One halt is as good as another, so the first stays.
+    fn keep(&self, halt: &Halt) {
+        if self.read().is_none()
+            && let Err(error) = self.overwrite(Some(halt))
+        {
+            tracing::error!(%error, file = %self.0.display(), "cannot keep the halt for a restart");
+        }
+    }
+
+    fn forget(&self, halt: &Halt) {
+        let is_kept = self
+            .read()
+            .is_some_and(|kept| kept.at == halt.at && kept.by.id == halt.by.id);
+        if is_kept && let Err(error) = self.overwrite(None) {
+            tracing::error!(%error, file = %self.0.display(), "cannot clear the halt, so a restart will repeat it");
+        }
+    }
+
+    fn overwrite(&self, halt: Option<&Halt>) -> io::Result<()> {
+        let mut content = match halt {
+            Some(halt) => serde_json::to_vec(halt)?,
+            None => Vec::new(),
+        };
+        content.resize(SIZE.max(content.len()), b' ');
+        let file = File::options().write(true).open(&self.0)?;
+        file.write_all_at(&content, 0)?;
+        file.sync_data()
+    }
+}

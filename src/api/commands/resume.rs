@@ -1,0 +1,34 @@
+//! `/resume`: ends a halt. Tasks go on, and the turns that it stopped stay stopped.
+
+use super::steer::number;
+use super::{Context, Invocation};
+use crate::chat::{Card, Epochs, Text, Written};
+use crate::store::Commit;
+use crate::team::board::Errand;
+use crate::team::debate;
+
+pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
+    // Whoever names a task or a routine does not mean to let the whole fleet loose.
+    if invocation
+        .arguments
+        .iter()
+        .any(|word| number(word).is_some())
+    {
+        return Card::warning(Text::new("resume_usage"));
+    }
+    if context.epochs.halted().is_none() {
+        return Card::info(Text::new("not_halted"));
+    }
+    end_halt(
+        &mut context.epochs,
+        &mut context.transaction,
+        context.incoming.written(),
+    );
+    Card::info(Text::new("resumed"))
+}
+
+pub fn end_halt(epochs: &mut Epochs, commit: &mut Commit, written: Written) {
+    epochs.resume(commit, written);
+    Errand::Schedule.enqueue(commit);
+    debate::Errand::resume(commit);
+}

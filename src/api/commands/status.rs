@@ -1,0 +1,69 @@
+//! `/status`: what is running here, and how the fleet is.
+
+use super::{Context, tally};
+use crate::base::time::Timestamp;
+use crate::chat::outbox::Undelivered;
+use crate::chat::{Card, Text};
+use crate::config::Room;
+use crate::model::ledger::{Account, Day};
+use crate::store::Result;
+use crate::team::auditor::docket;
+use crate::team::board::view;
+use crate::team::debate::docket::Docket;
+use crate::team::room::{Activity, Hearing};
+
+pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card> {
+    let (store, place) = (&context.services.store, &context.incoming.place);
+    let Activity {
+        mut running,
+        queued,
+    } = Activity::of_chat(store, &context.epochs, &place.chat).await?;
+    running.extend(docket::running(store, Some(&place.chat)).await?);
+    let room = room.filter(|_| !place.direct);
+    let doubt = room.and(context.settings.hearing.in_doubt(place));
+    let mut text = Text::new("status")
+        .with("doubt", doubt)
+        .with("running", tally(&running))
+        .with("tasks", view::under_way(store, Some(&place.chat)).await?)
+        .with(
+            "debates",
+            Docket::under_way(store, Some(&place.chat)).await?,
+        )
+        .with("queued", tally(&queued))
+        .with(
+            "undelivered",
+            Undelivered::list(store, context.config, Some(&place.chat)).await?,
+        )
+        .with("room", room.map(|room| &room.name))
+        .with("listen", room.map(|room| room.listen))
+        .with("rounds", room.map(|room| room.caps.rounds))
+        .with("messages", room.map(|room| room.caps.messages))
+        .with(
+            "tokens",
+            Day::of(Timestamp::now(), context.config)
+                .spent(store, Account::Fleet)
+                .await?
+                .tokens,
+        )
+        .with(
+            "sandbox",
+            context
+                .services
+                .sandbox
+                .kind(context.config.harness.sandbox)
+                .await,
+        )
+        .with("servers", context.services.servers.health())
+        .with("accounts", context.services.chats.health())
+        .with(
+            "gateways",
+            Some(store.gateways().await?)
+                .filter(|all| all.len() > 1)
+                .unwrap_or_default(),
+        )
+        .with("version", env!("CARGO_PKG_VERSION"));
+    if let Some(halt) = context.epochs.halted() {
+        text = text.about(&halt.by);
+    }
+    Ok(Hearing::offer_test(doubt, Card::info(text)))
+}

@@ -1,0 +1,23 @@
+//! `/usage`: today's spending by bot and by model, and the days before.
+
+use super::Context;
+use crate::chat::{Card, Text};
+use crate::config::Spend;
+use crate::model::usage;
+use crate::store::Result;
+
+const DAYS: u32 = 7;
+
+pub async fn run(context: &Context<'_>) -> Result<Card> {
+    let mut days = usage::of_days(&context.services.store, context.config, DAYS).await?;
+    let today = days.remove(0);
+    days.retain(|day| day.spent != Spend::default());
+    let text = Text::new("usage")
+        .with("spent", today.spent)
+        .with("cached", today.cached);
+    Ok(Card::info(
+        text.with("bots", today.bots)
+            .with("models", today.models)
+            .with("days", days),
+    ))
+}

@@ -1,0 +1,109 @@
+//! `debate`.
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::agent::Agent;
+use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::chat::Epochs;
+use crate::config::debate::Mode;
+use crate::store::{Result, Transaction};
+use crate::team::debate::Record;
+use crate::team::debate::Refusal;
+use crate::team::debate::docket::{Docket, Request};
+use crate::team::room::{Driver, StartError};
+
+/// Have a hard choice debated. The verdict comes to this chat.
+#[derive(Deserialize, JsonSchema)]
+pub struct Debate {
+    /// One line, then the facts.
+    question: String,
+    /// E.g. jury_panel. Omit for your teammates.
+    mode: Option<String>,
+    /// E.g. security.
+    teams: Option<Vec<String>>,
+}
+
+impl Arguments for Debate {
+    const NAME: &str = "debate";
+    const NATURE: Nature = Nature::Speaks;
+
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+        let mode = self.mode.filter(|mode| !mode.trim().is_empty());
+        let mode = mode
+            .map(|mode| Mode::parse(&mode).map_err(|_| Refusal::of_mode(&mode).to_string()))
+            .transpose()?;
+        let starting = Starting {
+            question: self.question.clone(),
+            mode,
+            teams: self.teams.unwrap_or_default(),
+        };
+        Ok(Plan::in_store(self.question, starting))
+    }
+}
+
+struct Starting {
+    question: String,
+    mode: Option<Mode>,
+    teams: Vec<String>,
+}
+
+impl Change for Starting {
+    fn apply<'t>(
+        &'t self,
+        agent: &'t Agent,
+        transaction: &'t mut Transaction<'_>,
+    ) -> BoxFuture<'t, Result<Answer>> {
+        Box::pin(async move {
+            let (
+                mandate,
+                Self {
+                    question,
+                    mode,
+                    teams,
+                },
+            ) = (agent.mandate, self);
+            let (config, room, place) = (&mandate.config, &agent.room, &mandate.place);
+            let request = Request {
+                question: question.clone(),
+                quote: None,
+                mode: *mode,
+                teams: teams.clone(),
+            };
+            let docket = Docket::read(transaction).await?;
+            let record = match docket
+                .admit(&agent.services.store, config, room, place, request)
+                .await?
+            {
+                Ok(record) => record,
+                Err(refusal) => return Ok(Err(refusal.to_string())),
+            };
+            let epochs = Epochs::read(transaction, &place.chat).await?;
+            // Like a task, it costs a message, ends the discussion, and starts once for one
+            // request.
+            let mut driver = Driver::open(transaction, config, room, &epochs, place).await?;
+            let paid = driver
+                .start_task(&mandate.turn, "a debate, in whatever words")
+                .await?;
+            let record = Record {
+                messages: driver.messages_left(&mandate.turn),
+                ..record
+            };
+            Ok(match paid {
+                Ok(()) => {
+                    let number = record.number;
+                    docket.start(transaction, config, record);
+                    Ok(format!(
+                        "Debate {number} has begun, and the chat gets its verdict. Say so in one \
+                         line, and mention nobody."
+                    ))
+                }
+                Err(StartError::Capped) => Err(super::CAPPED.into()),
+                Err(StartError::Taken(bot)) => Err(format!(
+                    "Not started: @{bot} has already taken this request in hand."
+                )),
+            })
+        })
+    }
+}

@@ -1,0 +1,272 @@
+//! What bots can do. One file for each tool, and one for those that end a stage.
+
+mod debate;
+mod decline;
+mod delegate_task;
+mod mcp;
+mod message_agent;
+mod patch;
+mod read_file;
+mod remember;
+mod routine;
+mod search_files;
+mod send_file;
+mod skill_view;
+mod submit;
+mod task_block;
+mod task_comment;
+mod task_create;
+mod task_show;
+mod task_start;
+mod task_update;
+mod terminal;
+mod web_fetch;
+mod write_file;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use self::submit::Submit;
+use crate::agent::Agent;
+use crate::agent::mcp::Servers;
+use crate::agent::tool::{Answer, Arguments, Nature, Post, Tool, Toolbox, derive};
+use crate::chat::Epochs;
+use crate::config::workflow::Form;
+use crate::config::{Profile, Room};
+use crate::store::{self, Transaction};
+use crate::team::board::{Desk, Refusal};
+use crate::team::room::Driver;
+use crate::team::workflow;
+
+/// The names that a profile may list, besides those of MCP servers.
+pub const NAMES: [&str; 18] = [
+    "read",
+    "write",
+    "terminal",
+    "web",
+    "delegation",
+    "board",
+    "routine",
+    "mcp",
+    "read_file",
+    "search_files",
+    "send_file",
+    "write_file",
+    "patch",
+    "web_fetch",
+    "delegate_task",
+    "task_create",
+    "task_update",
+    "debate",
+];
+
+const CAPPED: &str = "Not sent: the team's messages are used up. Say so, and end your turn.";
+
+/// When a built-in tool is offered.
+#[derive(Clone, Copy)]
+enum Offer {
+    Always,
+    /// If the profile lists this set, or the tool itself.
+    Set(&'static str),
+    InStages(&'static [Form]),
+}
+
+pub struct Tools {
+    built_in: Vec<(Offer, Arc<dyn Tool>)>,
+    servers: Arc<Servers>,
+}
+
+impl Tools {
+    pub fn new(servers: Arc<Servers>) -> Self {
+        use Offer::{Always, InStages, Set};
+        let built_in = vec![
+            (Always, derive::<message_agent::MessageAgent>()),
+            (Always, derive::<remember::Remember>()),
+            (Always, derive::<skill_view::SkillView>()),
+            (Set("read"), derive::<read_file::ReadFile>()),
+            (Set("read"), derive::<search_files::SearchFiles>()),
+            (Set("read"), derive::<send_file::SendFile>()),
+            (Set("write"), derive::<write_file::WriteFile>()),
+            (Set("write"), derive::<patch::Patch>()),
+            (Set("terminal"), derive::<terminal::Terminal>()),
+            (Set("web"), derive::<web_fetch::WebFetch>()),
+            (Set("delegation"), derive::<delegate_task::DelegateTask>()),
+            (Always, derive::<task_start::TaskStart>()),
+            (Always, derive::<decline::Decline>()),
+            (Always, derive::<task_show::TaskShow>()),
+            (Always, derive::<task_comment::TaskComment>()),
+            (Set("board"), derive::<task_create::TaskCreate>()),
+            (Set("board"), derive::<task_update::TaskUpdate>()),
+            (Set("routine"), derive::<routine::Routine>()),
+            (Set("board"), derive::<debate::Debate>()),
+            (InStages(&Form::ALL), derive::<task_block::TaskBlock>()),
+            (
+                InStages(&[Form::Order]),
+                derive::<Submit<workflow::Order>>(),
+            ),
+            (
+                InStages(&[Form::Design]),
+                derive::<Submit<workflow::Design>>(),
+            ),
+            (
+                InStages(&[Form::Work]),
+                derive::<Submit<workflow::Objection>>(),
+            ),
+            (InStages(&[Form::Work]), derive::<Submit<workflow::Work>>()),
+            (
+                InStages(&[Form::Review]),
+                derive::<Submit<workflow::Review>>(),
+            ),
+            (
+                InStages(&[Form::Ruling, Form::Decision]),
+                derive::<Submit<workflow::Ruling>>(),
+            ),
+            (
+                InStages(&[Form::Result]),
+                derive::<Submit<workflow::Completion>>(),
+            ),
+        ];
+        Self { built_in, servers }
+    }
+}
+
+fn is_offered(offer: Offer, tool: &dyn Tool, profile: &Profile, room: &Room, post: Post) -> bool {
+    let (name, lists) = (tool.spec().name.as_str(), |name: &str| {
+        profile.tools.iter().any(|listed| listed == name)
+    });
+    match (post, offer, name) {
+        (Post::Chat, _, message_agent::MessageAgent::NAME) => room.bots.len() > 1,
+        (Post::Chat, _, decline::Decline::NAME) => profile.keeps_to_role,
+        (Post::Chat, Offer::InStages(_), _) => false,
+        (
+            Post::Stage { .. },
+            _,
+            task_comment::TaskComment::NAME | task_create::TaskCreate::NAME,
+        ) => true,
+        (Post::Stage { extras, .. }, _, Submit::<workflow::Objection>::NAME) => extras.objection,
+        // A stage has no place in the chat.
+        (Post::Stage { .. }, ..) if tool.nature() == Nature::Speaks => false,
+        (Post::Stage { form, .. }, Offer::InStages(forms), _) => forms.contains(&form),
+        (Post::Stage { .. }, Offer::Set("read"), _) => true,
+        (
+            Post::Stage {
+                form: Form::Work | Form::Result | Form::Review,
+                ..
+            },
+            Offer::Set("write"),
+            _,
+        ) => true,
+        (_, Offer::Set(set), _) => lists(set) || lists(name),
+        (_, Offer::Always, _) => true,
+    }
+}
+
+impl Toolbox for Tools {
+    fn tools_for<'a>(
+        &'a self,
+        profile: &'a Profile,
+        room: &'a Room,
+        post: Post,
+    ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
+        Box::pin(async move {
+            let own = self
+                .built_in
+                .iter()
+                .filter(|(offer, tool)| is_offered(*offer, &**tool, profile, room, post));
+            let extras = if let Post::Stage { extras, .. } = post {
+                extras
+            } else {
+                Default::default()
+            };
+            let mut tools: Vec<_> = own
+                .map(|(_, tool)| submit::asking_for(extras, tool.clone()))
+                .collect();
+            let remote = self
+                .servers
+                .tools(|server| {
+                    profile
+                        .tools
+                        .iter()
+                        .any(|listed| listed == "mcp" || listed == server)
+                })
+                .await;
+            let is_free = |name: &str| {
+                self.built_in
+                    .iter()
+                    .all(|(_, tool)| tool.spec().name != name)
+            };
+            tools.extend(
+                remote
+                    .into_iter()
+                    .filter(|tool| is_free(&tool.spec.name))
+                    .map(|tool| tool as Arc<dyn Tool>),
+            );
+            tools
+        })
+    }
+}
+
+/// Writes a change to the board. From a chat it costs a message, so that the caps bound it too.
+async fn conclude(
+    agent: &Agent<'_>,
+    desk: Desk<'_, '_>,
+    done: Result<String, Refusal>,
+) -> store::Result<Answer> {
+    let answer = match done {
+        Ok(answer) if agent.post == Post::Chat => pay_for_message(agent, desk.transaction)
+            .await?
+            .map(|()| answer),
+        done => done.map_err(|refusal| refusal.to_string()),
+    };
+    if answer.is_ok() {
+        desk.close().await?;
+    }
+    Ok(answer)
+}
+
+/// Whatever a bot puts into the chat counts against the cap on messages.
+async fn pay_for_message(
+    agent: &Agent<'_>,
+    transaction: &mut Transaction<'_>,
+) -> store::Result<Result<(), String>> {
+    let mandate = agent.mandate;
+    let epochs = Epochs::read(transaction, &mandate.place.chat).await?;
+    let mut driver = Driver::open(
+        transaction,
+        &mandate.config,
+        &agent.room,
+        &epochs,
+        &mandate.place,
+    )
+    .await?;
+    Ok(if driver.spend_message(&mandate.turn).await? {
+        Ok(())
+    } else {
+        Err(CAPPED.into())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_schemas_that_the_model_gets() {
+        let tools = Tools::new(Arc::new(Servers::new(
+            Arc::default(),
+            Arc::new(|_, _, _| Err(std::io::ErrorKind::NotFound.into())),
+        )));
+        for (offer, tool) in &tools.built_in {
+            if let Offer::Set(set) = offer {
+                assert!(NAMES.contains(set) && NAMES.contains(&tool.spec().name.as_str()));
+            }
+        }
+        let specs: Vec<_> = tools
+            .built_in
+            .iter()
+            .map(|(_, tool)| serde_json::to_string(tool.spec()).unwrap())
+            .collect();
+        insta::assert_snapshot!(specs.join("\n\n"));
+    }
+}

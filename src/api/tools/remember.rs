@@ -1,0 +1,64 @@
+//! `remember`.
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::agent::Agent;
+use crate::agent::policy::approval::Request;
+use crate::agent::policy::memory::{LONGEST_NOTE, Note};
+use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::store::{Result, Transaction};
+
+/// Propose one lasting fact or preference for your memory. A lead decides.
+#[derive(Deserialize, JsonSchema)]
+pub struct Remember {
+    text: String,
+}
+
+impl Arguments for Remember {
+    const NAME: &str = "remember";
+    const NATURE: Nature = Nature::Speaks;
+
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+        let note = Note::new(Some(agent.mandate.bot.clone()), &self.text);
+        Ok(Plan::in_store(
+            self.text,
+            Proposal(note.ok_or(format!(
+                "A note must be 1 to {LONGEST_NOTE} characters long."
+            ))?),
+        ))
+    }
+}
+
+struct Proposal(Note);
+
+impl Change for Proposal {
+    fn apply<'t>(
+        &'t self,
+        agent: &'t Agent,
+        transaction: &'t mut Transaction<'_>,
+    ) -> BoxFuture<'t, Result<Answer>> {
+        Box::pin(async move {
+            if let Err(capped) = super::pay_for_message(agent, transaction).await? {
+                return Ok(Err(capped));
+            }
+            let (mandate, identity) = (
+                agent.mandate,
+                format!("{} {}", agent.mandate.turn, self.0.text),
+            );
+            Request::to_remember(
+                &identity,
+                &self.0,
+                &mandate.bot,
+                &mandate.place,
+                &agent.leads,
+            )
+            .open(transaction)
+            .await?;
+            Ok(Ok("Proposed. It is remembered only if a lead accepts it; \
+                   do not wait for that."
+                .into()))
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! `search_files`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::agent::Agent;
+use crate::agent::policy::rules::Action;
+use crate::agent::tool::{Arguments, Nature, Plan, Planned};
+
+/// Search your folder and the project for a regular expression. An empty pattern lists files.
+#[derive(Deserialize, JsonSchema)]
+pub struct SearchFiles {
+    pattern: String,
+    path: Option<String>,
+    /// Only these files, such as `*.rs`.
+    glob: Option<String>,
+}
+
+impl Arguments for SearchFiles {
+    const NAME: &str = "search_files";
+    const NATURE: Nature = Nature::Reads;
+
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+        let (
+            Self {
+                pattern,
+                path,
+                glob,
+            },
+            most,
+        ) = (self, agent.longest_result());
+        let detail = [&pattern]
+            .into_iter()
+            .chain(&path)
+            .chain(&glob)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(" ");
+        let searching = async move {
+            agent.workspace.refresh_project_files().await?;
+            agent
+                .on_files(move |files| {
+                    files.search(&pattern, path.as_deref(), glob.as_deref(), most)
+                })
+                .await
+        };
+        Ok(Plan::outside(Action::Read, detail, searching))
+    }
+}

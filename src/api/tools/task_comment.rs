@@ -1,0 +1,57 @@
+//! `task_comment`.
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::agent::Agent;
+use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::store::{Result, Transaction};
+use crate::team::board::view::Sight;
+use crate::team::board::{Comment, Desk, Fault};
+
+/// Add to an open task. From a chat, pass on only what a person asked for: it joins the work order.
+#[derive(Deserialize, JsonSchema)]
+pub struct TaskComment {
+    id: u64,
+    text: String,
+}
+
+impl Arguments for TaskComment {
+    const NAME: &str = "task_comment";
+    const NATURE: Nature = Nature::Speaks;
+
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+        Ok(Plan::in_store(format!("#{} {}", self.id, self.text), self))
+    }
+}
+
+impl Change for TaskComment {
+    fn apply<'t>(
+        &'t self,
+        agent: &'t Agent,
+        transaction: &'t mut Transaction<'_>,
+    ) -> BoxFuture<'t, Result<Answer>> {
+        Box::pin(async move {
+            let (mandate, store) = (agent.mandate, &agent.services.store);
+            // Only on a person's behalf: a worker cannot rewrite what it is held to, and nor can a
+            // routine.
+            let comment = Comment {
+                by: mandate.bot.to_string(),
+                text: self.text.clone(),
+                amends: mandate.asker.is_some(),
+                attached: None,
+            };
+            let mut desk = Desk::open(transaction, &mandate.config).await?;
+            let added = match Sight::from(store, &mandate.config, &mandate.place)
+                .await?
+                .task(store, self.id)
+                .await
+            {
+                Ok(_) => desk.comment(self.id, comment).await,
+                Err(fault) => Err(fault),
+            };
+            super::conclude(agent, desk, Fault::split(added)?.map(|()| "Added.".into())).await
+        })
+    }
+}

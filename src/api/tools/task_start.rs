@@ -1,0 +1,110 @@
+//! `task_start`.
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::agent::Agent;
+use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::chat::Epochs;
+use crate::store::{Result, Transaction};
+use crate::team::board::{Choice, Desk, Fault, Refusal, Request};
+use crate::team::room::{Driver, StartError, surroundings};
+
+/// Start a task. The team works on it without this chat, and the gateway reports here.
+#[derive(Deserialize, JsonSchema)]
+pub struct TaskStart {
+    /// All that was asked and agreed, in the person's language. Its first line is the title.
+    request: String,
+    /// Leave it out to change the project. `solo` is for research and writing; or one that a person
+    /// names.
+    workflow: Option<String>,
+    project: Option<String>,
+    /// The worker, if a person chose one.
+    owner: Option<String>,
+    /// Tasks to wait for.
+    #[serde(default)]
+    after: Vec<u64>,
+}
+
+impl Arguments for TaskStart {
+    const NAME: &str = "task_start";
+    const NATURE: Nature = Nature::Speaks;
+
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+        Ok(Plan::in_store(self.request.clone(), self))
+    }
+}
+
+impl Change for TaskStart {
+    fn apply<'t>(
+        &'t self,
+        agent: &'t Agent,
+        transaction: &'t mut Transaction<'_>,
+    ) -> BoxFuture<'t, Result<Answer>> {
+        Box::pin(async move {
+            let (mandate, store) = (agent.mandate, &agent.services.store);
+            let (by, attached) = (
+                mandate.asker.clone(),
+                surroundings(store, &mandate.place.conversation()).await?,
+            );
+            let Self {
+                request,
+                workflow,
+                project,
+                owner,
+                after,
+            } = self;
+            let choice = Choice {
+                workflow: workflow.clone(),
+                project: project.clone(),
+                owner: owner.clone(),
+                after: after.clone(),
+                ..Choice::default()
+            };
+            let mut desk = Desk::open(transaction, &mandate.config).await?;
+            let id = match Fault::split(
+                desk.create(
+                    &agent.room,
+                    Request {
+                        by,
+                        attached,
+                        ..Request::new(request.clone(), choice, &mandate.place)
+                    },
+                )
+                .await,
+            )? {
+                Ok(id) => id,
+                Err(Refusal::Boundary(bot, role)) => {
+                    return Ok(Err(format!(
+                        "Not started. {}",
+                        super::decline::count(agent, desk.transaction, &bot, &role).await?
+                    )));
+                }
+                Err(refusal) => return Ok(Err(refusal.to_string())),
+            };
+            let epochs = Epochs::read(desk.transaction, &mandate.place.chat).await?;
+            let mut driver = Driver::open(
+                desk.transaction,
+                &mandate.config,
+                &agent.room,
+                &epochs,
+                &mandate.place,
+            )
+            .await?;
+            match driver.start_task(&mandate.turn, request).await? {
+                Ok(()) => desk.close().await.map(|()| {
+                    Ok(format!(
+                        "Task #{id} is on the board, and its card is in the chat. Say so in one \
+                         line, and mention nobody."
+                    ))
+                }),
+                Err(StartError::Capped) => Ok(Err(super::CAPPED.into())),
+                Err(StartError::Taken(bot)) => Ok(Err(format!(
+                    "Not started: @{bot} has already started a task for this request. Add to it \
+                     with task_comment."
+                ))),
+            }
+        })
+    }
+}

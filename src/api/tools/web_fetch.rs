@@ -1,0 +1,33 @@
+//! `web_fetch`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::agent::Agent;
+use crate::agent::policy::rules::Action;
+use crate::agent::tool::{Arguments, Nature, Plan, Planned};
+
+/// Read a public web page as text.
+#[derive(Deserialize, JsonSchema)]
+pub struct WebFetch {
+    url: String,
+    /// Characters to skip.
+    offset: Option<usize>,
+}
+
+impl Arguments for WebFetch {
+    const NAME: &str = "web_fetch";
+    const NATURE: Nature = Nature::Reads;
+
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+        let detail = self.url.clone();
+        let fetch = async move {
+            agent
+                .services
+                .web
+                .fetch(&self.url, self.offset.unwrap_or(0), agent.longest_result())
+                .await
+        };
+        Ok(Plan::outside(Action::Fetch, detail, fetch))
+    }
+}

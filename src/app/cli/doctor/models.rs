@@ -1,0 +1,84 @@
+//! Whether a model answers.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::finding::{About, Finding};
+use crate::app::cli::screen::tr;
+use crate::base::http::Clients;
+use crate::base::time::MINUTE;
+use crate::config::{Config, Language, Model};
+use crate::model::{Caller, Kind};
+
+pub(super) async fn check_all(clients: &Arc<Clients>, config: &Config) -> Vec<Finding> {
+    let language = config.language;
+    if config.models.are_unset() {
+        let fix = tr!(
+            language,
+            "Run `botfleet setup`, or start `botfleet` and choose one on its page.",
+            "请运行 `botfleet setup`，或启动 `botfleet` 后在页面上选择。"
+        );
+        return vec![
+            About("model", "default").failed(tr!(language, "none is set", "尚未设置"), fix),
+        ];
+    }
+    join_all(
+        config
+            .models
+            .iter()
+            .map(|model| check(clients, model, language)),
+    )
+    .await
+}
+
+pub async fn check(clients: &Arc<Clients>, model: &Model, language: Language) -> Finding {
+    let (
+        about,
+        Model {
+            name,
+            model: called,
+            ..
+        },
+    ) = (About("model", &model.name), model);
+    let (kind, detail) =
+        match tokio::time::timeout(MINUTE, Caller(clients.clone()).probe(model)).await {
+            Ok(Ok(())) => return about.ok(tr!(language, "{called} answers", "{called} 可以应答")),
+            Ok(Err(error)) => (error.kind, error.detail),
+            Err(_) => (
+                Kind::Unavailable,
+                tr!(language, "no answer in a minute", "一分钟内没有应答"),
+            ),
+        };
+    let fix = match kind {
+        Kind::BadKey => tr!(
+            language,
+            "Copy the `api_key` of [models.{name}] again. A variable in the environment wins over \
+             .env.",
+            "请重新复制 [models.{name}] 的 `api_key`。环境变量优先于 .env。"
+        ),
+        Kind::Quota => tr!(
+            language,
+            "Top up the account at the provider.",
+            "请到服务商处充值或提高额度。"
+        ),
+        Kind::Unavailable => tr!(
+            language,
+            "Check the network, and `base_url` and `proxy` in [models.{name}], or try later.",
+            "请检查网络以及 [models.{name}] 的 `base_url` 和 `proxy`，或稍后再试。"
+        ),
+        Kind::CutOff => {
+            tr!(
+                language,
+                "Raise `max_output` in [models.{name}].",
+                "请调大 [models.{name}] 的 `max_output`。"
+            )
+        }
+        Kind::Overflow | Kind::Filtered | Kind::Rejected => tr!(
+            language,
+            "Check `model`, `api`, `base_url` and `extra` in [models.{name}].",
+            "请检查 [models.{name}] 的 `model`、`api`、`base_url` 和 `extra`。"
+        ),
+    };
+    about.failed(detail, fix)
+}

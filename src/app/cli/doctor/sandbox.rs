@@ -1,0 +1,156 @@
+//! Which sandbox works, and what keeps a better one from working.
+
+use super::finding::{About, Finding};
+use crate::app::cli::screen::tr;
+use crate::config::{Language, SandboxChoice, SandboxSettings};
+use crate::host::sandbox::{Kind, Sandbox};
+
+/// Ubuntu sets it to 1 from 24.04 on.
+const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+const LOAD_PROFILE: &str = "botfleet sandbox --apparmor-profile | sudo tee \
+                            /etc/apparmor.d/botfleet-bwrap && sudo apparmor_parser --replace \
+                            /etc/apparmor.d/botfleet-bwrap";
+
+/// Why bubblewrap does not work.
+#[derive(Clone, Copy)]
+enum Obstacle {
+    NotInstalled,
+    AppArmor,
+    Other,
+}
+
+pub(super) async fn check(
+    sandbox: &Sandbox,
+    settings: SandboxSettings,
+    language: Language,
+) -> Finding {
+    let obstacle = if sandbox.locate("bwrap").is_err() {
+        Obstacle::NotInstalled
+    } else if std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1") {
+        Obstacle::AppArmor
+    } else {
+        Obstacle::Other
+    };
+    finding(
+        sandbox.kind(settings).await,
+        settings.choice,
+        obstacle,
+        language,
+    )
+}
+
+fn finding(kind: Kind, choice: SandboxChoice, obstacle: Obstacle, language: Language) -> Finding {
+    let about = About("sandbox", "");
+    match kind {
+        Kind::Bubblewrap => about.ok("bubblewrap".into()),
+        Kind::Landlock if choice == SandboxChoice::Landlock => about.ok("landlock".into()),
+        Kind::Landlock => about.warning(
+            tr!(
+                language,
+                "landlock, which closes only ports and gives commands no network of their own",
+                "landlock，只能按端口限制网络，命令没有独立的网络"
+            ),
+            fix(obstacle, language),
+        ),
+        Kind::Off => about.warning(
+            tr!(
+                language,
+                "it is off, so commands run unconfined",
+                "已关闭，命令不受限制"
+            ),
+            tr!(
+                language,
+                "Remove `sandbox` from [harness].",
+                "请删除 [harness] 中的 `sandbox`。"
+            ),
+        ),
+        Kind::None => about.failed(
+            tr!(
+                language,
+                "none works here, so commands need approval and tasks cannot start",
+                "不可用，命令需要审批，任务无法开始"
+            ),
+            fix(obstacle, language),
+        ),
+    }
+}
+
+fn fix(obstacle: Obstacle, language: Language) -> String {
+    match obstacle {
+        Obstacle::NotInstalled => tr!(
+            language,
+            "Install bubblewrap, on Linux.",
+            "请在 Linux 上安装 bubblewrap。"
+        ),
+        Obstacle::AppArmor => tr!(
+            language,
+            "AppArmor forbids bubblewrap its namespaces. Load the profile \
+             botfleet-bwrap:\n{LOAD_PROFILE}",
+            "AppArmor 禁止 bubblewrap 创建命名空间。请加载配置 botfleet-bwrap：\n{LOAD_PROFILE}"
+        ),
+        Obstacle::Other => tr!(
+            language,
+            "`botfleet sandbox --kind bubblewrap -- true` says why bubblewrap does not work.",
+            "`botfleet sandbox --kind bubblewrap -- true` 会说明 bubblewrap 为何不可用。"
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::app::cli::doctor::finding::Status;
+
+    #[test]
+    fn a_weaker_sandbox_than_the_one_wanted_names_the_way_to_bubblewrap() {
+        let cases = [
+            (
+                Kind::Bubblewrap,
+                SandboxChoice::Auto,
+                Obstacle::AppArmor,
+                Status::Ok,
+                "",
+            ),
+            (
+                Kind::Landlock,
+                SandboxChoice::Landlock,
+                Obstacle::AppArmor,
+                Status::Ok,
+                "",
+            ),
+            (
+                Kind::Landlock,
+                SandboxChoice::Auto,
+                Obstacle::AppArmor,
+                Status::Warning,
+                "--apparmor-profile",
+            ),
+            (
+                Kind::Landlock,
+                SandboxChoice::Auto,
+                Obstacle::NotInstalled,
+                Status::Warning,
+                "Install bubblewrap",
+            ),
+            (
+                Kind::None,
+                SandboxChoice::Bubblewrap,
+                Obstacle::AppArmor,
+                Status::Failed,
+                "--apparmor-profile",
+            ),
+            (
+                Kind::None,
+                SandboxChoice::Auto,
+                Obstacle::Other,
+                Status::Failed,
+                "--kind bubblewrap",
+            ),
+        ];
+        for (kind, choice, obstacle, status, fix) in cases {
+            let finding = finding(kind, choice, obstacle, Language::English);
+            assert_eq!(finding.status, status);
+            assert!(finding.fix.unwrap_or_default().contains(fix));
+        }
+    }
+}

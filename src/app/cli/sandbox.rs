@@ -1,0 +1,146 @@
+//! `botfleet sandbox`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use clap::{Args, ValueEnum};
+
+use crate::config::{Credentials, Env, HostRule, Network, SandboxChoice, SandboxSettings};
+use crate::host::sandbox::{Exit, Job, Kind, Sandbox};
+
+const MAX_CHARACTERS: usize = 30_000;
+const APPARMOR_PROFILE: &str = include_str!("../../../deploy/botfleet-bwrap.apparmor");
+
+#[derive(Args)]
+pub struct Options {
+    /// Which sandbox to use
+    #[arg(long, value_enum, default_value = "auto")]
+    kind: Choice,
+    /// Cut the command off from the network
+    #[arg(long)]
+    no_network: bool,
+    /// Give the command all of the machine's network, as `network = true` does
+    #[arg(long, conflicts_with = "no_network")]
+    open_network: bool,
+    /// Another host that the command may reach, or a local port as localhost:5432
+    #[arg(long, value_name = "HOST", value_parser = HostRule::parse, conflicts_with_all = ["no_network", "open_network"])]
+    allow: Vec<HostRule>,
+    /// End the command above this much memory, such as 8GiB
+    #[arg(long, value_name = "SIZE", value_parser = SandboxSettings::parse_memory)]
+    max_memory: Option<u64>,
+    /// End the command above this many processes and threads
+    #[arg(long, value_name = "NUMBER")]
+    max_processes: Option<u32>,
+    /// Print the AppArmor profile that lets bubblewrap run on Ubuntu 24.04 and later, and run
+    /// nothing
+    #[arg(long)]
+    apparmor_profile: bool,
+    /// Another folder that the command may read
+    #[arg(long, value_name = "DIR")]
+    read: Vec<PathBuf>,
+    /// Kill the command after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    timeout: u32,
+    /// A shell command in quotes, or a program and its arguments
+    #[arg(last = true, required_unless_present = "apparmor_profile")]
+    command: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Choice {
+    Auto,
+    Bubblewrap,
+    Landlock,
+    Off,
+}
+
+/// Returns the code to exit with.
+pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
+    if options.apparmor_profile {
+        std::io::stdout().write_all(APPARMOR_PROFILE.as_bytes())?;
+        return Ok(0);
+    }
+    let choice = match options.kind {
+        Choice::Auto => SandboxChoice::Auto,
+        Choice::Bubblewrap => SandboxChoice::Bubblewrap,
+        Choice::Landlock => SandboxChoice::Landlock,
+        Choice::Off => SandboxChoice::Off,
+    };
+    let mut settings = SandboxSettings::new(choice);
+    settings.max_memory = options.max_memory;
+    settings.max_processes = options
+        .max_processes
+        .map_or(settings.max_processes, u64::from);
+    let network = if options.no_network {
+        Network::Off
+    } else if options.open_network {
+        Network::Open
+    } else {
+        Network::Listed(options.allow)
+    };
+    let command = match options.command.as_slice() {
+        [line] => line.clone(),
+        words => shlex::try_join(words.iter().map(String::as_str))?,
+    };
+    for folder in &options.read {
+        folder
+            .metadata()
+            .with_context(|| format!("--read {}", folder.display()))?;
+    }
+    let job = Job {
+        command: &command,
+        workspace: &std::env::current_dir()?,
+        readable: &options.read,
+        cache: &home.join("data/cache/sandbox"),
+        network: &network,
+        credentials: &Credentials::default(),
+        timeout: Duration::from_secs(options.timeout.into()),
+        most_characters: MAX_CHARACTERS,
+    };
+    let sandbox = Sandbox::new(home, Env::of_process());
+    let finished = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            let kind = sandbox.kind(settings).await;
+            if kind == Kind::None {
+                for (name, kind) in [
+                    ("bubblewrap", Kind::Bubblewrap),
+                    ("landlock", Kind::Landlock),
+                ] {
+                    eprintln!(
+                        "botfleet: {name}: {}",
+                        sandbox.why_unavailable(kind).await.unwrap_or("it works")
+                    );
+                }
+                bail!("no such sandbox works here. Install bubblewrap, or pass `--kind off`");
+            }
+            eprintln!("botfleet: sandbox: {}", format!("{kind:?}").to_lowercase());
+            Ok(sandbox.run(settings, job).await?)
+        })?;
+    let mut stdout = std::io::stdout();
+    stdout
+        .write_all(finished.output.as_bytes())
+        .and_then(|()| stdout.flush())?;
+    if let Some(kept) = finished.kept {
+        eprintln!("botfleet: the whole output is in {kept}");
+    }
+    if !finished.refused.is_empty() {
+        eprintln!(
+            "botfleet: refused connections to {}; --allow adds a host",
+            finished.refused.join(", ")
+        );
+    }
+    // The codes are those of a shell and of `timeout`.
+    let (code, why) = match finished.exit {
+        Exit::Code(code) => return Ok(code),
+        Exit::Signal(signal) => (128 + signal, format!("killed by signal {signal}")),
+        Exit::TimedOut => (124, "timed out".into()),
+        Exit::TooMuchOutput => (125, "killed for too much output".into()),
+        Exit::OverLimit(limit) => (125, format!("ended, because {limit},")),
+    };
+    eprintln!("botfleet: {why} after {:.1?}", finished.took);
+    Ok(code)
+}

@@ -1,0 +1,171 @@
+//! The scripts at the edges: a model that talks too much, a command, and a task's stages.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::checks::{Record, Words};
+use crate::agent::Agent;
+use crate::agent::policy::rules::Action;
+use crate::agent::tool::{Arguments, Nature, Plan, Planned, Post, Tool, Toolbox};
+use crate::base::fake::{below, one_of, pause_up_to, percent};
+use crate::base::random;
+use crate::base::time::Timestamp;
+use crate::config::workflow::Form;
+use crate::config::{Profile, Room, TRIO};
+use crate::model::{Assistant, Completion, Error, Kind, Message, Request, ToolCall};
+use crate::team::board::Task;
+use crate::team::workflow::tests::event;
+use crate::team::workflow::{Event, Step};
+
+thread_local!(pub static RECORD: RefCell<Record> = RefCell::default());
+tokio::task_local! {
+    /// The cause and the bot of the turn that a job is.
+    pub static TURN: (String, String);
+}
+
+fn note_a_start() {
+    RECORD.with_borrow_mut(|record| record.starts.push(Timestamp::now()));
+}
+
+fn words(is_hand_off: bool) -> String {
+    let (mark, (cause, bot)) = (random::id(), TURN.get());
+    RECORD.with_borrow_mut(|record| {
+        record.words.push(Words {
+            mark: mark.clone(),
+            cause,
+            bot,
+            is_hand_off,
+        })
+    });
+    mark
+}
+
+pub fn model(request: &Request) -> BoxFuture<'static, Result<Completion, Error>> {
+    note_a_start();
+    RECORD.with_borrow_mut(|Record { said, heard, .. }| {
+        let holds = |words: &str| {
+            request
+                .messages
+                .iter()
+                .any(|it| matches!(it, Message::User { text, .. } if text.contains(words)))
+        };
+        let read = said
+            .iter()
+            .filter(|said| said.text.rsplit(' ').next().is_some_and(holds));
+        heard.extend(read.map(|said| (said.id.clone(), TURN.get().0)));
+    });
+    let call = |name: &str, arguments: Value| Assistant {
+        calls: vec![ToolCall::new(
+            random::id(),
+            name.into(),
+            arguments.to_string(),
+        )],
+        ..Assistant::default()
+    };
+    let say = |text: String| Assistant {
+        text,
+        ..Assistant::default()
+    };
+    let has_acted = matches!(request.messages.last(), Some(Message::ToolResult { .. }));
+    let answer = match below(if has_acted { 14 } else { 20 }) {
+        0 => Err(Error::new(Kind::Unavailable, "it is down")),
+        1 => Ok(say("(pass)".into())),
+        2..8 => Ok(say(words(false))),
+        8..13 => Ok(say(format!("{} @{}", words(false), one_of(&TRIO)))),
+        13..17 => Ok(call("deploy", json!({"command": random::id()}))),
+        _ => Ok(call(
+            "message_agent",
+            json!({"target": one_of(&TRIO), "message": words(true)}),
+        )),
+    };
+    Box::pin(async {
+        pause_up_to(if percent(15) { 3000 } else { 400 }).await;
+        answer.map(|message| Completion {
+            message: Assistant {
+                model: "default".into(),
+                ..message
+            },
+            cut_off: false,
+        })
+    })
+}
+
+/// Has an effect outside.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct Deploy {
+    command: String,
+}
+
+impl Arguments for Deploy {
+    const NAME: &str = "deploy";
+    const NATURE: Nature = Nature::Acts;
+
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+        Ok(Plan::outside(
+            Action::External { destructive: false },
+            String::new(),
+            async {
+                note_a_start();
+                RECORD.with_borrow_mut(|record| record.commands.push(self.command));
+                pause_up_to(800).await;
+                Ok("Done.".into())
+            },
+        ))
+    }
+}
+
+pub struct Kit(pub Vec<Arc<dyn Tool>>);
+
+impl Toolbox for Kit {
+    fn tools_for<'a>(
+        &'a self,
+        _: &'a Profile,
+        _: &'a Room,
+        _: Post,
+    ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
+        Box::pin(std::future::ready(self.0.clone()))
+    }
+}
+
+pub fn step(task: Task) -> BoxFuture<'static, Event> {
+    note_a_start();
+    Box::pin(async move {
+        pause_up_to(300).await;
+        let change = || {
+            (
+                task.id,
+                task.run
+                    .change
+                    .as_ref()
+                    .map(|change| change.commit.clone())
+                    .unwrap_or_default(),
+            )
+        };
+        let word = match task.run.step() {
+            Step::Prepare => "prepared",
+            Step::Turn(turn) => match turn.form {
+                Form::Order => "trivial",
+                Form::Design => "design",
+                Form::Work => "work",
+                Form::Review => one_of(&["pass", "pass", "pass", "fail"]),
+                _ => "accept",
+            },
+            Step::Verify if percent(75) => {
+                RECORD.with_borrow_mut(|record| record.green.insert(change()));
+                "green"
+            }
+            Step::Verify => "red",
+            Step::Cases(_) => "hold",
+            Step::Merge(None) => one_of(&["land", "land", "land", "conflict"]),
+            Step::Merge(Some(_)) => {
+                RECORD.with_borrow_mut(|record| record.merges.push(change()));
+                "landed"
+            }
+            other => panic!("the trio has no step {other:?}"),
+        };
+        event(&task.run, word)
+    })
+}

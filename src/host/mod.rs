@@ -1,0 +1,15 @@
+//! This machine, as bots may use it. Nothing here knows about bots, rules or tasks.
+//!
+//! Each module may use only those above it.
+
+// Public web pages, and the connections that the sandbox's proxy makes.
+pub mod fetch;
+
+// Worktrees, commits and merges.
+pub mod git;
+
+// Confined child processes.
+pub mod sandbox;
+
+// The files beneath one folder.
+pub mod workspace;

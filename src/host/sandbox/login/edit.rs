@@ -1,0 +1,98 @@
+//! How an agent's copy of a settings file differs from the user's.
+
+use std::io;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::CopiedFile;
+use crate::config::{AgentPreset, RuntimeKind, agent_settings, assignment};
+
+/// The text of the copy, if it must differ. Variables that name a proxy move from it to `proxies`.
+pub fn edited(
+    preset: &AgentPreset,
+    kind: RuntimeKind,
+    file: &CopiedFile,
+    workspace: &Path,
+    proxies: &mut Vec<(String, String)>,
+) -> io::Result<Option<String>> {
+    let is_among = |names: &[&str]| names.iter().any(|name| file.name == Path::new(name));
+    if is_among(preset.copied) && file.name.ends_with(".env") {
+        return Ok(Some(without_proxy_lines(
+            &std::fs::read_to_string(&file.source)?,
+            proxies,
+        )));
+    }
+    let is_settings = is_among(preset.settings);
+    let project_table = preset
+        .project_table
+        .filter(|(name, _)| file.name.ends_with(name));
+    if !is_settings && project_table.is_none() {
+        return Ok(None);
+    }
+    let text = std::fs::read_to_string(&file.source)?;
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let unreadable = || {
+        io::Error::other(format!(
+            "{} cannot be parsed; correct it",
+            file.source.display()
+        ))
+    };
+    let original = agent_settings::parse(&file.name, &text).ok_or_else(unreadable)?;
+    let mut values = original.clone();
+    take_proxies(&mut values, proxies);
+    if is_settings && kind == RuntimeKind::Acp {
+        for key in preset.allowing_keys {
+            agent_settings::remove(&mut values, key);
+        }
+    }
+    if let Some(projects) = project_table.and_then(|(_, key)| values.get_mut(key)) {
+        keep_only_trust(projects, workspace);
+    }
+    if values == original {
+        return Ok(None);
+    }
+    agent_settings::format(&file.name, &values)
+        .map(Some)
+        .ok_or_else(unreadable)
+}
+
+fn names_a_proxy(variable: &str) -> bool {
+    ["http_proxy", "https_proxy", "all_proxy", "no_proxy"]
+        .contains(&variable.to_lowercase().as_str())
+}
+
+fn take_proxies(settings: &mut Value, proxies: &mut Vec<(String, String)>) {
+    let Some(env) = settings.get_mut("env").and_then(Value::as_object_mut) else {
+        return;
+    };
+    for (name, value) in env.iter().filter(|(name, _)| names_a_proxy(name)) {
+        proxies.extend(value.as_str().map(|value| (name.clone(), value.to_owned())));
+    }
+    env.retain(|name, _| !names_a_proxy(name));
+}
+
+fn without_proxy_lines(text: &str, proxies: &mut Vec<(String, String)>) -> String {
+    let mut kept = String::new();
+    for line in text.lines() {
+        match assignment(line).filter(|(name, _)| names_a_proxy(name)) {
+            Some((name, value)) => proxies.push((name.into(), value.into())),
+            None => kept.extend([line, "\n"]),
+        }
+    }
+    kept
+}
+
+/// Of the user's projects, the agent needs to know only whether it may work in a folder above its
+/// own.
+fn keep_only_trust(projects: &mut Value, workspace: &Path) {
+    let Some(projects) = projects.as_object_mut() else {
+        return;
+    };
+    projects.retain(|folder, _| workspace.starts_with(folder));
+    for project in projects.values_mut().filter_map(Value::as_object_mut) {
+        project.retain(|_, value| value.is_boolean());
+    }
+}

@@ -1,0 +1,158 @@
+//! The environment of a child: an allow-list of the gateway's, and where to put caches.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::host::{Host, TOOLCHAINS};
+use super::scratch::Scratch;
+use super::settings::{urls_in, without_logins};
+
+// Names match in any case, as those of proxies and of npm come in both.
+const BASIC: &str = "USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES LC_NUMERIC \
+                     LC_TIME TZ HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY";
+const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE CURL_CA_BUNDLE \
+                            REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO GIT_SSL_CAPATH \
+                            PIP_CERT CARGO_HTTP_CAINFO NPM_CONFIG_CAFILE";
+/// These name folders to read, too.
+const FOLDERS: &str = "GOROOT JAVA_HOME PIP_FIND_LINKS";
+const TOOLS: &str = "RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL CARGO_HTTP_PROXY CARGO_HTTP_TIMEOUT \
+                     CARGO_HTTP_MULTIPLEXING CARGO_NET_RETRY CARGO_NET_GIT_FETCH_WITH_CLI \
+                     CARGO_BUILD_JOBS PYENV_VERSION PIP_TRUSTED_HOST PIP_PROXY PIP_TIMEOUT \
+                     PIP_DEFAULT_TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK UV_NATIVE_TLS \
+                     NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY NPM_CONFIG_NOPROXY \
+                     NPM_CONFIG_STRICT_SSL GONOSUMDB GONOPROXY GOPRIVATE GOINSECURE GOTOOLCHAIN";
+const MIRRORS: &str = "PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS UV_INDEX UV_INDEX_URL \
+                       UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL NPM_CONFIG_REGISTRY YARN_REGISTRY \
+                       YARN_NPM_REGISTRY_SERVER COREPACK_NPM_REGISTRY GOPROXY GOSUMDB \
+                       RUSTUP_DIST_SERVER MVNW_REPOURL";
+/// With `CI`, test runners do not watch for changes and installers do not ask.
+const FIXED: [(&str, &str); 7] = [
+    ("CI", "1"),
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("PYTHONUNBUFFERED", "1"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+];
+const CACHES: [(&str, &str); 8] = [
+    ("CARGO_HOME", "cargo"),
+    ("npm_config_cache", "npm"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("GOPATH", "go"),
+    ("GOCACHE", "go-build"),
+    ("GRADLE_USER_HOME", "gradle"),
+    ("MAVEN_USER_HOME", "maven"),
+    ("XDG_CACHE_HOME", "other"),
+];
+
+pub fn for_command(host: &Host, scratch: &Scratch, cache: &Path) -> BTreeMap<String, String> {
+    let passed = host.env.iter().filter(|(name, _)| {
+        listed(&[BASIC, CERTIFICATES, FOLDERS, TOOLS], name) || names_a_mirror(name)
+    });
+    let mut env: BTreeMap<_, _> = passed
+        .map(|(name, value)| (name.to_owned(), without_logins(value)))
+        .collect();
+    env.extend(
+        FIXED
+            .into_iter()
+            .chain([("PATH", host.path())])
+            .map(|(name, value)| (name.into(), value.into())),
+    );
+
+    // Toolchains would look for themselves in the private home.
+    let toolchains = TOOLCHAINS
+        .iter()
+        .filter_map(|(name, usual)| Some((*name, host.locate(name, usual)?)));
+    let user_packages = host
+        .locate("PYTHONUSERBASE", ".local")
+        .filter(|base| base.join("lib").is_dir());
+    let places = (toolchains.filter(|(_, folder)| folder.is_dir()))
+        .chain(user_packages.map(|base| ("PYTHONUSERBASE", base)))
+        .chain(CACHES.map(|(name, folder)| (name, cache.join(folder))))
+        .chain([("HOME", scratch.home()), ("TMPDIR", scratch.temp())]);
+    env.extend(places.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
+    env
+}
+
+/// Java takes no notice of `HOME` and `TMPDIR`, and would use folders that the sandbox hides.
+pub fn move_javas_folders(env: &mut BTreeMap<String, String>, scratch: &Scratch) {
+    let options = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    let ours = format!(
+        "-Duser.home='{}' -Djava.io.tmpdir='{}'",
+        scratch.home().display(),
+        scratch.temp().display()
+    );
+    *options = format!("{ours} {options}").trim_end().into();
+}
+
+/// The URLs of the mirrors that a command's variables name.
+pub fn mirrors(env: &BTreeMap<String, String>) -> Vec<String> {
+    let naming = env.iter().filter(|(name, _)| names_a_mirror(name));
+    naming.flat_map(|(_, value)| urls_in(value)).collect()
+}
+
+fn names_a_mirror(name: &str) -> bool {
+    listed(&[MIRRORS], name) || name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX")
+}
+
+/// A trusted program keeps the real home, and the proxy's login.
+pub fn for_server(host: &Host) -> BTreeMap<String, String> {
+    let passed = host
+        .env
+        .iter()
+        .filter(|(name, _)| listed(&[BASIC, CERTIFICATES, "HOME TMPDIR"], name));
+    passed
+        .chain([("PATH", host.path())])
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
+/// The files and folders that the passed variables name.
+pub fn paths(host: &Host) -> impl Iterator<Item = PathBuf> {
+    let naming = host
+        .env
+        .iter()
+        .filter(|(name, _)| listed(&[CERTIFICATES, FOLDERS], name));
+    naming.flat_map(|(_, value)| std::env::split_paths(value))
+}
+
+fn listed(lists: &[&str], name: &str) -> bool {
+    lists
+        .iter()
+        .flat_map(|list| list.split(' '))
+        .any(|known| known.eq_ignore_ascii_case(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mirrors_get_in_and_credentials_do_not() {
+        let given = [
+            ("MODEL_KEY", "hidden"),
+            ("CARGO_REGISTRIES_OURS_TOKEN", "hidden"),
+            ("NPM_CONFIG__AUTH", "hidden"),
+            ("https_proxy", "http://me:hidden@proxy.example:8080"),
+            ("GOPROXY", "https://go.example,direct"),
+        ];
+        let host = Host {
+            home: "/home".into(),
+            env: given
+                .into_iter()
+                .map(|(a, b)| (a.to_owned(), b.to_owned()))
+                .collect(),
+        };
+        let env = for_command(&host, &Scratch::new().unwrap(), Path::new("/cache"));
+        assert!(!format!("{env:?}").contains("hidden"), "{env:?}");
+        assert_eq!(
+            [&env["https_proxy"], &env["GOPROXY"]],
+            ["http://proxy.example:8080", "https://go.example,direct"]
+        );
+        assert_eq!(
+            for_server(&host).keys().collect::<Vec<_>>(),
+            ["PATH", "https_proxy"]
+        );
+    }
+}

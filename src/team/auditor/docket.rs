@@ -1,0 +1,214 @@
+//! The audits that are running or paused, in one document.
+
+use serde::{Deserialize, Serialize};
+
+use super::Errand;
+use crate::base::random;
+use crate::chat::{Card, Epochs, Place, Stamp, Text};
+use crate::config::{BotId, ChatId};
+use crate::store::{Commit, Placement, Result, Store, Transaction};
+use crate::team::board::Task;
+
+const KEY: &str = "audits";
+const MAX_OPEN: usize = 10;
+/// Stands for a bot in stamps and in lists of what runs, so stopping one bot stops no audit.
+const NAME: &str = "auditor";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Audit {
+    pub id: String,
+    pub task: u64,
+    /// Where it was asked for. It reads only the tasks that can be seen from there.
+    pub place: Place,
+    pub stamp: Stamp,
+    placement: Placement,
+    /// How often it was given a fresh budget.
+    renewals: u32,
+    /// Starts that have not come to an orderly end.
+    pub loose_starts: u8,
+    pub pause: Option<Pause>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Pause {
+    DailyBudget,
+    /// Its own budget, or the provider's quota.
+    UntilTold,
+}
+
+impl Audit {
+    pub fn conversation(&self) -> String {
+        format!("audit-{}-{}", self.task, self.id)
+    }
+
+    /// A budget belongs to a turn.
+    pub fn turn(&self) -> String {
+        format!("{}-{}", self.conversation(), self.renewals)
+    }
+
+    fn enqueue(&self, commit: &mut Commit) {
+        Errand::Audit {
+            task: self.task,
+            id: self.id.clone(),
+        }
+        .enqueue(commit, &self.placement);
+    }
+
+    fn go_on(&mut self, commit: &mut Commit) {
+        self.renewals += u32::from(self.pause.take() == Some(Pause::UntilTold));
+        self.enqueue(commit);
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    NotBegun,
+    UnderWay,
+    Halted,
+    Full,
+}
+
+impl Refusal {
+    pub fn card(self, task: u64) -> Card {
+        Card::warning(
+            Text::new("audit_refused")
+                .with("id", task)
+                .with("why", self)
+                .with("most", MAX_OPEN),
+        )
+    }
+}
+
+async fn read(transaction: &mut Transaction<'_>) -> Result<Vec<Audit>> {
+    Ok(transaction.read(KEY).await?.unwrap_or_default())
+}
+
+/// Those that no stop or halt has ended.
+async fn read_live(transaction: &mut Transaction<'_>) -> Result<Vec<Audit>> {
+    let mut live = Vec::new();
+    for audit in read(transaction).await? {
+        if !audit
+            .stamp
+            .is_void(transaction.store(), &audit.place.chat)
+            .await?
+        {
+            live.push(audit);
+        }
+    }
+    Ok(live)
+}
+
+pub(super) async fn find(
+    transaction: &mut Transaction<'_>,
+    wanted: impl Fn(&Audit) -> bool,
+) -> Result<Option<Audit>> {
+    Ok(read(transaction).await?.into_iter().find(wanted))
+}
+
+/// Stores an audit anew, or with `None` closes it.
+pub(super) async fn replace(
+    transaction: &mut Transaction<'_>,
+    id: &str,
+    with: Option<Audit>,
+) -> Result<()> {
+    let all = read(transaction).await?.into_iter();
+    let all: Vec<_> = all
+        .filter_map(|audit| {
+            if audit.id == id {
+                with.clone()
+            } else {
+                Some(audit)
+            }
+        })
+        .collect();
+    transaction.put(KEY, &all);
+    Ok(())
+}
+
+/// The document that is there once a family has had its audit.
+pub(super) fn audited(family: u64) -> String {
+    format!("audited:{family}")
+}
+
+/// Starts an audit, or lets a paused one of the same task go on.
+pub async fn open(
+    transaction: &mut Transaction<'_>,
+    task: &Task,
+    place: &Place,
+) -> Result<Result<(), Refusal>> {
+    let (epochs, mut all) = (
+        Epochs::read(transaction, &place.chat).await?,
+        read_live(transaction).await?,
+    );
+    match all.iter().position(|audit| audit.task == task.id) {
+        _ if epochs.halted().is_some() => return Ok(Err(Refusal::Halted)),
+        Some(index) if all[index].pause.is_some() => all[index].go_on(transaction),
+        Some(_) => return Ok(Err(Refusal::UnderWay)),
+        None if !task.has_begun() => return Ok(Err(Refusal::NotBegun)),
+        None if all.len() >= MAX_OPEN => return Ok(Err(Refusal::Full)),
+        None => {
+            let (id, stamp) = (random::id(), epochs.stamp(&BotId::new(NAME)));
+            let audit = Audit {
+                id,
+                task: task.id,
+                place: place.clone(),
+                stamp,
+                placement: task.placement(),
+                renewals: 0,
+                loose_starts: 0,
+                pause: None,
+            };
+            audit.enqueue(transaction);
+            all.push(audit);
+        }
+    }
+    if task.id == task.family && task.state().has_ended() {
+        transaction.put(&audited(task.family), &());
+    }
+    transaction.put(KEY, &all);
+    Ok(Ok(()))
+}
+
+/// Ends the pauses in a chat. Returns whether there were any.
+pub async fn go_on(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<bool> {
+    unpause(transaction, |audit| {
+        audit.pause.is_some() && audit.place.chat == *chat
+    })
+    .await
+}
+
+/// Ends the pauses for the day's budget.
+pub(super) async fn budget_renewed(transaction: &mut Transaction<'_>) -> Result<()> {
+    unpause(transaction, |audit| audit.pause == Some(Pause::DailyBudget))
+        .await
+        .map(drop)
+}
+
+async fn unpause(
+    transaction: &mut Transaction<'_>,
+    is_meant: impl Fn(&Audit) -> bool,
+) -> Result<bool> {
+    let (mut all, mut any) = (read_live(transaction).await?, false);
+    for audit in all.iter_mut().filter(|audit| is_meant(audit)) {
+        audit.go_on(transaction);
+        any = true;
+    }
+    if any {
+        transaction.put(KEY, &all);
+    }
+    Ok(any)
+}
+
+/// The auditor's name once for each audit that runs, in one chat or in all.
+pub async fn running(store: &Store, chat: Option<&ChatId>) -> Result<Vec<BotId>> {
+    let is_meant =
+        |audit: &Audit| audit.pause.is_none() && chat.is_none_or(|chat| audit.place.chat == *chat);
+    Ok(read_live(&mut store.begin())
+        .await?
+        .into_iter()
+        .filter(is_meant)
+        .map(|_| BotId::new(NAME))
+        .collect())
+}

@@ -1,0 +1,590 @@
+//! What the chat sees of a task. The gateway's words are in `cards/texts/`, so the Markdown here
+//! has none.
+
+use serde_json::json;
+
+use super::prose::{self, bullets, outcome, short};
+use super::task::{State, Status, Task};
+use crate::base::text::{ends, head};
+use crate::base::time::Timestamp;
+use crate::chat::markdown::as_code;
+use crate::chat::{Card, Layout, Text, Tone};
+use crate::config::{BotId, Config, PersonId, Spend};
+use crate::team::workflow::{
+    Argument, Check, Closure, Deploy, Ending, Event, Finding, Label, Question, Setback, Submission,
+    first_red,
+};
+
+const LONGEST_WORDS: usize = 900;
+const LONGEST_RESULT: usize = 3000;
+const LONGEST_OUTPUT: usize = 700;
+const MAX_PINGS: usize = 3;
+
+pub fn text(key: &str, task: &Task) -> Text {
+    Text::new(key)
+        .with("id", task.id)
+        .with("title", &task.title)
+}
+
+/// What a task's card shows, apart from its time and its cost.
+pub fn facts(task: &Task) -> serde_json::Value {
+    json!({
+        "id": task.id,
+        "title": task.title,
+        "state": task.state(),
+        "workflow": task.run.workflow.name,
+        "stage": task.run.stage().name,
+        "stage_title": task.run.stage().title,
+        "awaits_a_person": matches!(task.status, Status::Awaiting { .. }),
+        "is_preparing": task.run.workflow.uses_git() && task.run.base.is_none(),
+        "bot": task.dispatch().and_then(|dispatch| dispatch.bot.as_ref()),
+        "step": task.step,
+        "is_asking": matches!(task.status, Status::Asking { .. }),
+        "pause": task.pause,
+        "waits_for": task.waits_for,
+        "why": task.run.block.as_ref().map(|block| block.why),
+        "comments": task.amendments(),
+        "findings": task.run.findings.iter().filter(|finding| finding.is_open()).count(),
+    })
+}
+
+/// Changes when the card is worth an edit.
+pub fn gist(task: &Task) -> String {
+    let mut facts = facts(task);
+    facts["step"].take();
+    facts.to_string()
+}
+
+pub fn minutes(task: &Task) -> u64 {
+    if task.state() == State::Backlog {
+        return 0;
+    }
+    task.ended
+        .unwrap_or_else(Timestamp::now)
+        .since(task.left_backlog.unwrap_or(task.created))
+        .as_secs()
+        / 60
+}
+
+pub fn status(task: &Task, spent: Spend) -> Text {
+    Text::new("task_card")
+        .with("task", facts(task))
+        .with("minutes", minutes(task))
+        .with("spent", spent)
+}
+
+/// Adds to cards what has to be looked up.
+pub struct Teller {
+    pub spent: Spend,
+    pub by_model: Vec<(String, Spend)>,
+    pub leads: Vec<PersonId>,
+}
+
+impl Teller {
+    pub fn live(&self, task: &Task) -> Card {
+        let card = Card::task(Tone::Info, status(task, self.spent), String::new());
+        if task.state().has_ended() {
+            card
+        } else {
+            card.button("cancel", &format!("/cancel {}", task.id))
+        }
+    }
+
+    /// What needs a person mentions whoever asked, or else the leads.
+    pub fn finish(&self, task: &Task, card: Card) -> Card {
+        let needs_a_person =
+            matches!(card.layout, Layout::Task(Tone::Success | Tone::Error)) && !task.place.direct;
+        let people = task.by.as_ref().map_or_else(
+            || self.leads.iter().take(MAX_PINGS).cloned().collect(),
+            |by| vec![by.id.clone()],
+        );
+        let note = card.note.clone().map(|note| {
+            note.with("spent", self.spent)
+                .with("by_model", &self.by_model)
+        });
+        Card {
+            pings: if needs_a_person {
+                people
+            } else {
+                card.pings.clone()
+            },
+            note,
+            ..card
+        }
+    }
+}
+
+pub fn start(task: &Task) -> Card {
+    let order = task.run.order.as_ref();
+    let body = order.map(|order| {
+        format!(
+            "{}\n\n{}",
+            head(&order.goal, LONGEST_WORDS),
+            bullets(&order.acceptance)
+        )
+    });
+    Card::task(
+        Tone::Info,
+        text("task_start", task).with("workflow", &task.run.workflow.name),
+        body.unwrap_or_default(),
+    )
+}
+
+/// A question for a lead, with what it shows them.
+pub fn question(task: &Task, question: &Question) -> (Text, String) {
+    let run = &task.run;
+    let shown = match question {
+        Question::Stage(_) => (run.results.last().map(|(_, result)| &result.summary))
+            .or(run.design.as_ref().map(|design| &design.summary))
+            .cloned()
+            .or(run.order.as_ref().map(prose::order))
+            .unwrap_or_else(|| task.request.clone()),
+        Question::ChangeTests => run
+            .design
+            .iter()
+            .map(|design| format!("{}\n\n{}", design.summary, design.files.join("\n")))
+            .collect(),
+        Question::Merge(_) => {
+            let (base, commit) = (
+                run.base.iter().map(|it| &it.commit),
+                run.change.iter().map(|it| &it.commit),
+            );
+            let range: Vec<_> = base.chain(commit).map(|commit| short(commit)).collect();
+            let verified = run.proof.verification.iter();
+            let old = verified
+                .clone()
+                .filter_map(|it| it.old_tests.as_ref()?.red.as_ref());
+            let checks = verified
+                .flat_map(|it| &it.checks)
+                .map(outcome)
+                .chain(old.map(with_output));
+            let patch = run.change.iter().map(|change| change.excerpt.clone());
+            checks
+                .chain([format!("$ git diff {}", range.join(" "))])
+                .chain(patch)
+                .collect::<Vec<_>>()
+                .join("\n")
+        }
+    };
+    (
+        text("task_question", task).with("question", question),
+        ends(&shown, 3 * LONGEST_RESULT),
+    )
+}
+
+fn with_output(check: &Check) -> String {
+    format!(
+        "{}\n{}",
+        outcome(check),
+        ends(check.output.trim(), LONGEST_OUTPUT)
+    )
+}
+
+/// One block of the gateway's own runs. A failure comes with its output.
+fn evidence<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
+    let lines: Vec<_> = checks
+        .into_iter()
+        .map(|check| {
+            if check.is_green() {
+                outcome(check)
+            } else {
+                with_output(check)
+            }
+        })
+        .collect();
+    if lines.is_empty() {
+        String::new()
+    } else {
+        as_code(&lines.join("\n"))
+    }
+}
+
+fn finding(finding: &Finding) -> String {
+    let mark = ["🔴", "🟠", "🟡", "🔵", "⚪"][finding.flaw.severity as usize];
+    format!(
+        "{mark} **{:?} {}** {}",
+        finding.flaw.severity,
+        finding.id,
+        head(&finding.flaw.title, 200)
+    )
+}
+
+pub fn findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+    let mut sorted: Vec<_> = findings.collect();
+    sorted.sort_by_key(|finding| finding.flaw.severity);
+    let with_evidence = |it: &Finding| {
+        if it.case.is_some() {
+            finding(it)
+        } else {
+            format!("{}\n{}", finding(it), head(&it.flaw.evidence, 200))
+        }
+    };
+    bullets(sorted.into_iter().map(with_evidence))
+}
+
+/// The cards that an event brings, given the task as it was and as it is.
+pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<Card> {
+    let news = |kind: &str, body| {
+        Card::task(
+            Tone::Warning,
+            text("task_news", task).with("kind", kind),
+            body,
+        )
+    };
+    let own = match event {
+        Event::Prepared(base) => base
+            .red
+            .as_ref()
+            .map(|red| news("red_base", evidence([red]))),
+        Event::Submitted(by, submission, enclosure) => {
+            let author = enclosure
+                .person
+                .as_ref()
+                .map_or_else(|| by.clone(), |name| BotId::new(&format!("👤 {name}")));
+            submitted(before, task, &author, submission)
+        }
+        Event::Verified(verified) if first_red(&verified.checks).is_some() => {
+            Some(news("red", evidence(&verified.checks)))
+        }
+        Event::CasesRan(_) => reviewed(before, task),
+        Event::Returned {
+            setback: Setback::Conflict(files),
+            ..
+        } => Some(news(
+            "conflict",
+            as_code(&ends(&files.join("\n"), LONGEST_OUTPUT)),
+        )),
+        Event::Returned {
+            setback: Setback::RedWhenJoined(red),
+            ..
+        } => Some(news("red_when_joined", evidence([red]))),
+        _ => None,
+    };
+    let own = own.map(|card| Card {
+        markdown: format!("{}\n\n{}", card.markdown, on_file(before, task, event))
+            .trim_end()
+            .into(),
+        ..card
+    });
+    let block = task
+        .run
+        .block
+        .as_ref()
+        .filter(|_| before.run.block.is_none())
+        .map(|block| {
+            let note = text("task_blocked", task)
+                .with("why", block.why)
+                .with("project", &task.project);
+            let detail = if block.detail.is_empty() {
+                String::new()
+            } else {
+                as_code(&block.detail)
+            };
+            let card = Card::task(Tone::Error, note, detail)
+                .button("unblock", &format!("/unblock {}", task.id));
+            card.button("retry", &format!("/retry {}", task.id))
+                .button("cancel", &format!("/cancel {}", task.id))
+        });
+    let end = task
+        .run
+        .ending()
+        .filter(|_| before.state() != task.state() && task.state() != State::Cancelled);
+    own.into_iter()
+        .chain(block)
+        .chain(end.map(|ending| ended(task, ending, config)))
+        .collect()
+}
+
+pub fn signed<'a>(before: &'a Task, task: &'a Task) -> impl Iterator<Item = &'a Label> {
+    task.run
+        .papers
+        .labels
+        .iter()
+        .filter(|label| !before.run.papers.labels.contains(label))
+}
+
+/// The fixes, the hand-off and the labels of a step.
+fn on_file(before: &Task, task: &Task, event: &Event) -> String {
+    let (run, is_submitted) = (&task.run, matches!(event, Event::Submitted(..)));
+    let fixes = findings(
+        run.findings
+            .iter()
+            .skip(before.run.findings.len())
+            .filter(|_| is_submitted),
+    );
+    let next = run
+        .papers
+        .hand_off
+        .iter()
+        .filter(|_| is_submitted || matches!(event, Event::CasesRan(_)));
+    let next = next.map(|next| format!("➡️ {}\n\n", head(&prose::hand_off(next), 400)));
+    let labels = signed(before, task).map(|label| format!("🏷 `{}` ", label.name));
+    format!("{fixes}\n{}", next.chain(labels).collect::<String>())
+        .trim()
+        .into()
+}
+
+pub fn your_turn(task: &Task, holder: &BotId) -> Card {
+    let (run, stage) = (&task.run, task.run.stage());
+    let before = (run.setback.as_ref().map(prose::setback))
+        .or(run.papers.hand_off.as_ref().map(prose::hand_off))
+        .or(run.order.as_ref().map(prose::order))
+        .unwrap_or_else(|| task.request.clone());
+    let body = format!(
+        "{}\n\n{}",
+        head(&before, LONGEST_RESULT),
+        findings(run.findings.iter().filter(|it| it.needs_a_fix()))
+    );
+    let note = (text("task_your_turn", task)
+        .with("stage", stage.title.as_ref().unwrap_or(&stage.name)))
+    .with("role", stage.turn().map(|turn| &turn.role))
+    .with("form", stage.form())
+    .with("branch", task.branch())
+    .with("base", run.base.as_ref().map(|base| short(&base.commit)));
+    Card {
+        pings: holder.person().into_iter().collect(),
+        ..Card::task(Tone::Warning, note, body)
+    }
+}
+
+fn arguments(mark: &str, arguments: &[Argument]) -> String {
+    bullets(
+        arguments
+            .iter()
+            .map(|it| format!("{mark} **{}** {}", it.id, head(&it.evidence, 400))),
+    )
+}
+
+fn submitted(before: &Task, task: &Task, by: &BotId, submission: &Submission) -> Option<Card> {
+    let words = |text: &str| head(text, LONGEST_WORDS);
+    let (kind, body, detail) = match submission {
+        Submission::Order(_) if before.run.order.is_none() => return Some(start(task).by(by)),
+        Submission::Order(order) => (
+            "order",
+            bullets(
+                order
+                    .acceptance
+                    .iter()
+                    .chain(order.subtasks.iter().map(|it| &it.request))
+                    .map(|it| head(it, 400)),
+            ),
+            json!(null),
+        ),
+        Submission::Design(design) => ("design", words(&design.summary), json!(design.high_risk)),
+        Submission::Work(work, change) => {
+            let kind = if before.run.change.is_some() {
+                "fix"
+            } else {
+                "work"
+            };
+            let detail = json!({"files": change.files, "commit": short(&change.commit), "flags": change.flags.len()});
+            (
+                kind,
+                format!(
+                    "{}\n\n{}",
+                    words(&work.summary),
+                    arguments("↩️", &work.rebuttals)
+                ),
+                detail,
+            )
+        }
+        Submission::Objection(it) => {
+            let parts = [
+                ("❗", &it.problem),
+                ("🔎", &it.evidence),
+                ("⚠️", &it.risk),
+                ("💡", &it.alternative),
+            ];
+            (
+                "objection",
+                bullets(parts.map(|(mark, text)| format!("{mark} {}", head(text, 400)))),
+                json!(null),
+            )
+        }
+        // It shows once the gateway has run its cases.
+        Submission::Review(_) => return None,
+        Submission::Ruling(ruling) => {
+            let kind = if before.run.stage().form() == Some(crate::config::workflow::Form::Ruling) {
+                "ruling"
+            } else {
+                "decision"
+            };
+            (
+                kind,
+                format!(
+                    "{}\n\n{}",
+                    words(&ruling.reason),
+                    arguments("✖️", &ruling.dismiss)
+                ),
+                json!(ruling.decision),
+            )
+        }
+        // DONE has it whole.
+        Submission::Result(_) if task.run.ending().is_some() => return None,
+        Submission::Result(result) => ("result", words(&result.summary), json!(null)),
+    };
+    Some(
+        Card::spoken(Layout::Step, by, body).noting(Some(
+            text("task_step", task)
+                .with("kind", kind)
+                .with("detail", detail),
+        )),
+    )
+}
+
+fn reviewed(before: &Task, task: &Task) -> Option<Card> {
+    let (review, all) = (task.run.proof.reviews.last()?, &task.run.findings);
+    let was_open = |id: &str| {
+        before
+            .run
+            .findings
+            .iter()
+            .any(|old| old.id == id && old.is_open())
+    };
+    let resolved: Vec<_> = all
+        .iter()
+        .filter(|it| matches!(it.closed, Some(Closure::Resolved)) && was_open(&it.id))
+        .map(|it| &it.id)
+        .collect();
+    let shown = findings(all.iter().filter(|it| {
+        it.blocks() || !review.passed && it.needs_a_fix() || review.raised.contains(&it.id)
+    }));
+    let body = format!(
+        "{shown}\n{}",
+        evidence(review.cases.iter().map(|(_, check)| check))
+    );
+    let note = text("task_review", task)
+        .with("passed", review.passed)
+        .with("resolved", resolved)
+        .with("cases", review.cases.len());
+    let author = if review.by.person().is_some() {
+        &BotId::new("👤")
+    } else {
+        &review.by
+    };
+    let body = if review.by.person().is_some() && review.passed {
+        head(&review.review.normal, LONGEST_WORDS)
+    } else {
+        body
+    };
+    Some(Card::spoken(Layout::Review, author, body).noting(Some(note)))
+}
+
+fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
+    let run = &task.run;
+    let (mut commit, mut checks) = (
+        run.change.as_ref().map(|it| &it.commit),
+        run.proof
+            .verification
+            .iter()
+            .flat_map(|it| &it.checks)
+            .collect::<Vec<_>>(),
+    );
+    let (kind, deploy) = match ending {
+        Ending::Merged { landing, deploy } => {
+            (commit, checks) = (Some(&landing.new), landing.checks.iter().collect());
+            let deploy = deploy.as_ref().map(|deploy| match deploy {
+                Deploy::Ran(check) => {
+                    checks.push(check);
+                    if check.is_green() {
+                        "deployed"
+                    } else {
+                        "failed"
+                    }
+                }
+                Deploy::Unknown => "unknown",
+                Deploy::Nothing => "failed",
+            });
+            ("merged", deploy)
+        }
+        Ending::OnBranch => ("on_branch", None),
+        Ending::Unverified => ("unverified", None),
+        Ending::Incomplete(_) => ("incomplete", None),
+        Ending::Delivered if run.change.is_some() || run.undoes.is_some() => {
+            ("already_there", None)
+        }
+        Ending::Delivered => (
+            "delivered",
+            run.published.as_ref().map(|it| {
+                if let Deploy::Nothing = it {
+                    "nothing"
+                } else {
+                    "deployed"
+                }
+            }),
+        ),
+    };
+    let result = run
+        .results
+        .last()
+        .filter(|_| kind == "delivered")
+        .map(|(_, result)| {
+            let marked = |mark: &str, items: &[String]| {
+                bullets(
+                    items
+                        .iter()
+                        .map(|item| format!("{mark} {}", head(item, 400))),
+                )
+            };
+            let next = run.papers.hand_off.iter().map(prose::hand_off);
+            let more = [
+                marked("⚠️", &result.risks),
+                marked("❓", &result.questions),
+                marked("➡️", &next.collect::<Vec<_>>()),
+            ];
+            format!(
+                "{}\n\n{}",
+                head(&result.summary, LONGEST_RESULT),
+                more.concat()
+            )
+        });
+    let note = (text("task_done", task)
+        .with("kind", kind)
+        .with("deploy", deploy)
+        .with("commit", commit.map(|it| short(it))))
+    .with("base", run.base.as_ref().map(|base| &base.branch))
+    .with("branch", task.branch())
+    .with(
+        "unmerged",
+        if let Ending::Incomplete(tasks) = ending {
+            &tasks[..]
+        } else {
+            &[]
+        },
+    )
+    .with(
+        "reviewer",
+        run.proof.reviews.last().map(|review| &review.by),
+    )
+    .with(
+        "cases",
+        run.proof
+            .reviews
+            .iter()
+            .map(|review| review.cases.len())
+            .sum::<usize>(),
+    )
+    .with("findings", run.findings.len())
+    .with(
+        "left",
+        run.findings
+            .iter()
+            .filter(|it| matches!(it.closed, None | Some(Closure::Deferred)))
+            .count(),
+    )
+    .with(
+        "needs_care",
+        kind != "merged"
+            && run
+                .concerns()
+                .iter()
+                .any(|it| *it != crate::team::workflow::Concern::Confirm),
+    )
+    .with("files", task.artifacts(config).len())
+    .with("minutes", minutes(task));
+    Card::task(
+        Tone::Success,
+        note,
+        result.unwrap_or_else(|| evidence(checks)),
+    )
+}

@@ -1,0 +1,179 @@
+//! A stage that is a debate.
+
+use super::prose::{self, bullets, sections};
+use super::stage::block_for;
+use super::task::What;
+use super::worker::{Ended, Stepped, Trouble, Worker};
+use crate::agent::Agent;
+use crate::base::text::head;
+use crate::chat::markdown::as_code;
+use crate::config::Room;
+use crate::config::workflow::Motion;
+use crate::host::workspace::Workspace;
+use crate::store;
+use crate::team::debate::{self, Debate, Held, Said};
+use crate::team::workflow::{Event, Why};
+
+/// Every team is sent the background, so each of its parts is kept short.
+const LONGEST_PART: usize = 2500;
+const LONGEST_QUESTION: usize = 3000;
+
+impl Worker<'_> {
+    pub(super) async fn debate(
+        &self,
+        Motion {
+            mode,
+            teams,
+            question,
+        }: &Motion,
+    ) -> Stepped<Ended> {
+        let task = self.task;
+        let chatting = self
+            .all
+            .crew
+            .agent(self.mandate)
+            .await?
+            .map_err(block_for)?;
+        let projects: Vec<_> = task
+            .project
+            .iter()
+            .filter_map(|name| self.config.project(name))
+            .cloned()
+            .collect();
+        let (workspace, diff) = match self.code_as_it_stands().await {
+            Ok(found) => found,
+            Err(Trouble::Block(_)) if !task.run.workflow.uses_git() => {
+                let readable = projects.iter().map(|it| it.path.clone()).collect();
+                (
+                    task.folder(self.config, "files", readable)
+                        .mirroring(&projects),
+                    String::new(),
+                )
+            }
+            Err(trouble) => return Err(trouble),
+        };
+        let agent = Agent {
+            room: Room {
+                projects,
+                ..chatting.room.clone()
+            },
+            workspace,
+            steering: Some(self),
+            ..chatting
+        };
+        let question = format!(
+            "{}\n{}",
+            task.title,
+            question.as_deref().unwrap_or_default()
+        );
+        let motion = debate::Motion {
+            id: format!("task-{}-{}", task.slug, task.run.context),
+            question: head(question.trim(), LONGEST_QUESTION),
+            background: self.background(diff).await?,
+            mode: *mode,
+            teams: teams.clone(),
+        };
+        Ok(match debate::hold(&agent, &motion).await? {
+            Held::Verdict(verdict) => Ended::With(Event::Debated(verdict.debate, verdict.markdown)),
+            Held::NoVerdict(why) => Ended::With(Event::Blocked(Why::NoVerdict.because(why))),
+            Held::Paused(pause) => Ended::Paused(pause),
+            Held::Stopped => Ended::Quietly,
+        })
+    }
+
+    /// A checkout of the task's commit with its diff, or else of the project's newest. People's own
+    /// may be on any branch.
+    async fn code_as_it_stands(&self) -> Stepped<(Workspace, String)> {
+        let (site, folder) = (
+            self.site().await?,
+            self.task.folder(self.config, "copy", Vec::new()),
+        );
+        let (commit, diff) = match self.commits() {
+            Ok((base, commit)) => (
+                commit.to_owned(),
+                site.repository.diff(&base.commit, commit).await?.patch,
+            ),
+            Err(_) => (site.base().await?.1, String::new()),
+        };
+        site.check_out(&folder, &commit).await?;
+        Ok((folder, diff))
+    }
+
+    async fn background(&self, diff: String) -> store::Result<String> {
+        let (run, short) = (&self.task.run, |text: String| head(&text, LONGEST_PART));
+        let mut results = run
+            .results
+            .iter()
+            .rev()
+            .map(|(stage, result)| format!("### {stage}\n{}", prose::result(result)));
+        Ok(sections(
+            "##",
+            [
+                (
+                    "The task",
+                    short(
+                        run.order
+                            .as_ref()
+                            .map_or_else(|| self.task.request.clone(), prose::order),
+                    ),
+                ),
+                (
+                    "Why it came back",
+                    short(run.setback.as_ref().map(prose::setback).unwrap_or_default()),
+                ),
+                (
+                    "The latest result",
+                    short(results.next().unwrap_or_default()),
+                ),
+                (
+                    "What the sides of that debate said",
+                    self.sides_just_heard().await?,
+                ),
+                (
+                    "Contract",
+                    short(run.design.as_ref().map(prose::design).unwrap_or_default()),
+                ),
+                (
+                    "The change",
+                    if diff.is_empty() {
+                        diff
+                    } else {
+                        as_code(&short(diff))
+                    },
+                ),
+                (
+                    "Earlier results, the newest first",
+                    short(results.collect()),
+                ),
+            ],
+        ))
+    }
+
+    /// Empty unless the last thing that gave a result was a debate.
+    async fn sides_just_heard(&self) -> store::Result<String> {
+        let log = self.task.log(self.all.store()).await?;
+        let last = log.iter().rev().find(|it| {
+            matches!(
+                it.what,
+                What::Event(Event::Debated(..) | Event::Submitted(..))
+            )
+        });
+        let Some(What::Event(Event::Debated(number, _))) = last.map(|entry| &entry.what) else {
+            return Ok(String::new());
+        };
+        let Some(debate) = Debate::load(self.all.store(), *number).await? else {
+            return Ok(String::new());
+        };
+        let share = 2 * LONGEST_PART / debate.statements.len().max(1);
+        Ok(bullets(debate.statements.iter().filter_map(|statement| {
+            let Said::Ballot(ballot) = &statement.said else {
+                return None;
+            };
+            let side = &debate.record.sides.get(statement.call.seat)?.name;
+            Some(head(
+                &format!("{side}: {} {}", ballot.position, ballot.argument),
+                share,
+            ))
+        })))
+    }
+}

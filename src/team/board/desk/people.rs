@@ -1,0 +1,178 @@
+//! A stage that a person holds. They answer in words, which become the submission that a bot would
+//! have made.
+
+use super::{Desk, Refusal, Result};
+use crate::base::secret::redact;
+use crate::chat::Person;
+use crate::config::BotId;
+use crate::config::workflow::{Form, Turn};
+use crate::team::board::task::{Status, Task};
+use crate::team::workflow::{
+    Completion, Decision, Design, Enclosure, Event, Flaw, Order, Review, Ruling, Severity, Step,
+    Submission, Verdict, marks_a_draft,
+};
+
+const LONGEST_WORDS: usize = 16_000;
+const YES: [&str; 6] = ["accept", "pass", "yes", "通过", "接受", "同意"];
+const NO: [&str; 6] = ["rework", "fail", "no", "不通过", "返工", "驳回"];
+
+impl Desk<'_, '_> {
+    pub async fn submit(&mut self, id: u64, person: &Person, words: &str) -> Result<()> {
+        let (mut task, words) = (self.task(id).await?, redact(words.trim()));
+        let (Status::Awaiting { holder, .. }, Step::Turn(turn)) =
+            (task.status.clone(), task.run.step())
+        else {
+            return Err(Refusal::NotYours(id).into());
+        };
+        if ![Some(&person.id), person.local_id.as_ref()].contains(&holder.person().as_ref()) {
+            return Err(Refusal::NotYours(id).into());
+        }
+        if !(1..=LONGEST_WORDS).contains(&words.chars().count()) {
+            return Err(Refusal::Length(LONGEST_WORDS).into());
+        }
+        let name = person.name.clone().unwrap_or_else(|| person.id.to_string());
+        let mut enclosure = Enclosure {
+            person: Some(name),
+            document: document(&task, &words),
+            ..Enclosure::default()
+        };
+        match read(&task, turn, &words, &mut enclosure)? {
+            Some(submission) => self.apply_to(
+                &mut task,
+                Event::Submitted(holder, submission.into(), enclosure.into()),
+            )?,
+            None => {
+                (task.handed_in, task.status) = (
+                    Some(Box::new((holder, words.into(), enclosure))),
+                    Status::Ready,
+                )
+            }
+        }
+        self.put(task);
+        Ok(())
+    }
+}
+
+/// Work that waits on the task's branch for the gateway to look at it.
+pub type HandedIn = (BotId, String, Enclosure);
+
+/// Their words go below what the document says already, and end its time as a draft.
+fn document(task: &Task, words: &str) -> Option<String> {
+    let before = task
+        .run
+        .papers
+        .documents
+        .get(task.run.stage().document.as_ref()?);
+    let kept = before
+        .into_iter()
+        .flat_map(|text| text.lines())
+        .filter(|line| !marks_a_draft(line));
+    Some(kept.chain(["", words]).collect::<Vec<_>>().join("\n"))
+}
+
+/// `None` for work, which has to be fetched from git first.
+fn read(
+    task: &Task,
+    turn: &Turn,
+    words: &str,
+    enclosure: &mut Enclosure,
+) -> Result<Option<Submission>, Refusal> {
+    let (summary, title) = (words.to_owned(), super::title_of(words));
+    let verdict = || {
+        let (first, rest) = words
+            .split_once(|c: char| c.is_whitespace() || ",，:：。.".contains(c))
+            .unwrap_or((words, ""));
+        let is_good = [(YES, true), (NO, false)]
+            .into_iter()
+            .find(|(all, _)| all.contains(&&*first.to_lowercase()));
+        let reason = Some(rest.trim())
+            .filter(|rest| !rest.is_empty())
+            .unwrap_or(words)
+            .to_owned();
+        let flaw = Flaw {
+            severity: Severity::P1,
+            title: super::title_of(&reason),
+            evidence: reason.clone(),
+        };
+        is_good
+            .map(|(_, is_good)| (is_good, reason, flaw))
+            .ok_or(Refusal::NoVerdict(task.id))
+    };
+    Ok(Some(match turn.form {
+        Form::Work => return Ok(None),
+        Form::Order => {
+            let listed: Vec<_> = words
+                .lines()
+                .filter_map(|line| line.trim().strip_prefix("- "))
+                .map(String::from)
+                .collect();
+            let acceptance = if listed.is_empty() {
+                vec![summary.clone()]
+            } else {
+                listed
+            };
+            Submission::Order(Order {
+                title,
+                goal: summary,
+                acceptance,
+                ..Order::default()
+            })
+        }
+        Form::Design => Submission::Design(Design {
+            summary,
+            files: vec!["**".into()],
+            ..Design::default()
+        }),
+        Form::Result => Submission::Result(Completion {
+            summary,
+            ..Completion::default()
+        }),
+        Form::Review => {
+            let (passes, reason, flaw) = verdict()?;
+            let open = task
+                .run
+                .findings
+                .iter()
+                .filter(|it| passes && it.needs_a_fix());
+            Submission::Review(Review {
+                verdict: if passes { Verdict::Pass } else { Verdict::Fail },
+                findings: if passes { Vec::new() } else { vec![flaw] },
+                resolved: open.map(|finding| finding.id.clone()).collect(),
+                falsification: Vec::new(),
+                normal: reason,
+                abnormal: "–".into(),
+                extreme: "–".into(),
+                fix_myself: false,
+            })
+        }
+        Form::Ruling | Form::Decision => {
+            let (accepts, reason, flaw) = verdict()?;
+            enclosure
+                .fixes
+                .extend((turn.lists_fixes && !accepts).then_some(flaw));
+            let blocking = task
+                .run
+                .findings
+                .iter()
+                .filter(|it| accepts && turn.form == Form::Ruling && it.blocks());
+            let dismiss = blocking
+                .map(|it| crate::team::workflow::Argument {
+                    id: it.id.clone(),
+                    evidence: reason.clone(),
+                })
+                .collect();
+            let decision = if accepts {
+                Decision::Accept
+            } else {
+                Decision::Rework
+            };
+            Submission::Ruling(Ruling {
+                decision,
+                reason,
+                dismiss,
+                amend: None,
+                fix_myself: false,
+            })
+        }
+    }))
+}

@@ -1,0 +1,390 @@
+//! What follows from a change: questions, waiting, tasks of its own, and the next worker. There is
+//! no tick.
+
+use super::{Choice, Desk, Fault, Refusal, Request, Result};
+use crate::agent::policy::approval::{self, Subject};
+use crate::base::random;
+use crate::base::time::Timestamp;
+use crate::chat::Epochs;
+use crate::config::workflow::{Branch, Form};
+use crate::config::{BotId, Room};
+use crate::team::board::task::{Dispatch, State, Status, Task};
+use crate::team::board::{Errand, absence, cards, documents, prose, roles};
+use crate::team::room::{access, room_at};
+use crate::team::workflow::{Closure, Event, GATEWAY, Question, Step, Why};
+
+impl Desk<'_, '_> {
+    pub(super) async fn schedule(&mut self) -> Result<()> {
+        loop {
+            while let Some(id) = self.unsettled.pop_first() {
+                self.settle(id).await?;
+            }
+            // Before any dispatch, whose warrant takes the place of the one that goes here.
+            self.let_go().await?;
+            let Some(next) = self
+                .roster
+                .next(self.config.board.max_parallel)
+                .map(|line| line.id)
+            else {
+                return Ok(());
+            };
+            let task = self.task(next).await?;
+            let epochs = Epochs::read(self.transaction, &task.place.chat).await?;
+            if epochs.halted().is_some() {
+                return Ok(());
+            }
+            self.dispatch(task, &epochs).await?;
+        }
+    }
+
+    /// Like [`Self::put`], for a task that needs no further look.
+    fn rest(&mut self, task: Task, status: Status) {
+        let id = task.id;
+        self.put(Task { status, ..task });
+        self.unsettled.remove(&id);
+    }
+
+    fn block(&mut self, mut task: Task, why: Why, detail: &str) -> Result<()> {
+        self.apply_to(&mut task, Event::Blocked(why.because(detail)))?;
+        self.put(task);
+        Ok(())
+    }
+
+    async fn room_of(&mut self, task: &Task) -> Result<Option<Room>> {
+        Ok(room_at(self.transaction, self.config, &task.place).await?)
+    }
+
+    /// Takes the task from its worker, or withdraws its question.
+    pub(super) fn release(&mut self, task: &Task) {
+        self.released.push((task.id, task.status.clone()));
+    }
+
+    async fn let_go(&mut self) -> Result<()> {
+        self.stale
+            .drain(..)
+            .for_each(|key| self.transaction.delete(&key));
+        for (id, status) in std::mem::take(&mut self.released) {
+            match status {
+                Status::Running(_) => {
+                    self.transaction.delete(&Task::warrant(id));
+                    self.transaction.signal(&Task::warrant(id));
+                }
+                Status::Asking { approval, .. } => {
+                    approval::close(self.transaction, &approval, approval::State::Cancelled).await?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether another task may have a worker.
+    pub(in crate::team::board) fn has_a_free_worker(&self) -> bool {
+        self.roster.at_work() < self.config.board.max_parallel
+    }
+
+    async fn settle(&mut self, id: u64) -> Result<()> {
+        let mut task = self.task(id).await?;
+        match &task.status {
+            Status::Backlog => return Ok(()),
+            Status::Running(dispatch)
+                if dispatch.moves == task.run.moves && task.pause.is_none() =>
+            {
+                return Ok(());
+            }
+            Status::Asking { moves, .. } | Status::Awaiting { moves, .. }
+                if *moves == task.run.moves =>
+            {
+                return Ok(());
+            }
+            Status::Cancelled => return self.end(task).await,
+            _ => self.release(&task),
+        }
+        task.status = Status::Resting;
+        if matches!(task.run.step(), Step::Rest) {
+            if task.state().has_ended() {
+                return self.end(task).await;
+            }
+            self.rest(task, Status::Resting);
+            return Ok(());
+        }
+        let unusable = self.look_at_dependencies(&mut task).await?;
+        if !unusable.is_empty() {
+            return self.block(
+                task,
+                Why::Dependency,
+                &unusable
+                    .iter()
+                    .map(|id| format!("#{id} "))
+                    .collect::<String>(),
+            );
+        }
+        match task.run.step() {
+            _ if !task.waits_for.is_empty() => self.rest(task, Status::Waiting),
+            _ if task.pause.is_some() => self.rest(task, Status::Ready),
+            Step::Ask(question) => {
+                let approval = self.ask(&task, question).await?;
+                let moves = task.run.moves;
+                self.rest(task, Status::Asking { approval, moves });
+            }
+            Step::Record(template) => {
+                let text = documents::record(&task, template);
+                self.apply_to(&mut task, Event::Recorded(text))?;
+                self.put(task);
+            }
+            Step::Spawn(branches) if branches.is_empty() || !task.children.is_empty() => {
+                let mut unmerged = Vec::new();
+                for child in std::mem::take(&mut task.children) {
+                    unmerged.extend((!self.task(child).await?.can_be_built_on()).then_some(child));
+                }
+                self.apply_to(&mut task, Event::ChildrenDone { unmerged })?;
+                self.put(task);
+            }
+            Step::Spawn(branches) => {
+                self.put(task);
+                if let Err(refusal) = Fault::split(self.spawn(id, branches).await)? {
+                    let why = if matches!(refusal, Refusal::TooManyTasks(_) | Refusal::Full(_)) {
+                        Why::TooManyTasks
+                    } else {
+                        Why::Roles
+                    };
+                    let task = self.task(id).await?;
+                    self.block(task, why, &refusal.to_string())?;
+                }
+            }
+            _ => self.rest(task, Status::Ready),
+        }
+        Ok(())
+    }
+
+    /// Notes which it still waits for, and returns those that are newly found to have left nothing
+    /// to build on.
+    async fn look_at_dependencies(&mut self, task: &mut Task) -> Result<Vec<u64>> {
+        let mut unusable = Vec::new();
+        task.waits_for.clear();
+        for id in task.after.clone() {
+            let other = self.task(id).await?;
+            // What its own tasks leave on their branches shows in how it ends.
+            let is_reported_later =
+                other.parent == Some(task.id) && other.state() != State::Cancelled;
+            if !other.state().has_ended() {
+                task.waits_for.push(id);
+                task.excused.retain(|excused| *excused != id);
+            } else if !other.can_be_built_on() && !is_reported_later && !task.excused.contains(&id)
+            {
+                unusable.push(id);
+            }
+        }
+        task.excused.extend(&unusable);
+        Ok(unusable)
+    }
+
+    async fn ask(&mut self, task: &Task, question: &Question) -> Result<String> {
+        let lead = self
+            .room_of(task)
+            .await?
+            .map_or_else(|| BotId::new(GATEWAY), |room| room.lead().clone());
+        let (queue, job) = Errand::answered(task.id);
+        let (text, shown) = cards::question(task, question);
+        let request = approval::Request {
+            identity: &format!("task {} {}", task.slug, task.run.moves),
+            subject: Subject::Task {
+                queue,
+                job,
+                grant: None,
+            },
+            bot: &lead,
+            place: &task.place,
+            leads: &access::leads(self.transaction.store(), self.config).await?,
+            question: text,
+            shown: &shown,
+            timeout: approval::LONG_WAIT,
+        };
+        // After the cards that lead up to it.
+        self.questions.push(request.draft());
+        Ok(request.id())
+    }
+
+    async fn spawn(&mut self, id: u64, branches: Vec<Branch>) -> Result<()> {
+        let parent = self.task(id).await?;
+        let room = self
+            .room_of(&parent)
+            .await?
+            .ok_or_else(|| Refusal::Invalid(NO_ROOM.into()))?;
+        let mut children = Vec::new();
+        for Branch {
+            request,
+            workflow,
+            lane,
+            priority,
+            ..
+        } in branches.iter().cloned()
+        {
+            let workflow = workflow.or_else(|| {
+                Some(parent.run.workflow.name.clone()).filter(|_| parent.run.order.is_some())
+            });
+            // A lane that has no bots of its own falls to the workflow's.
+            let lane =
+                lane.filter(|lane| self.config.board.lanes.contains_key(&lane.to_lowercase()));
+            let choice = Choice {
+                workflow,
+                lane,
+                priority: parent.priority.saturating_add(priority),
+                ..Choice::default()
+            };
+            let request = Request {
+                attached: parent.attached.clone(),
+                ..Request::new(request, choice, &parent.place)
+            };
+            children.push(self.admit_from(&parent, &room, request).await?);
+        }
+        self.count_made(parent.family, children.len()).await?;
+        let (mut ids, holds_publication) = (
+            Vec::<u64>::new(),
+            parent.holds_publication || parent.run.workflow.publishes(),
+        );
+        for (child, branch) in children.into_iter().zip(&branches) {
+            let after: Vec<_> = branch
+                .after
+                .iter()
+                .filter_map(|nth| ids.get(nth.checked_sub(1)?))
+                .copied()
+                .collect();
+            let comments = parent
+                .comments
+                .iter()
+                .filter(|comment| comment.amends)
+                .cloned()
+                .collect();
+            ids.push(self.file(
+                Task {
+                    parent: Some(id),
+                    waits_for: after.clone(),
+                    after,
+                    comments,
+                    holds_publication,
+                    ..child
+                },
+                Some(&parent),
+            ));
+        }
+        let mut parent = self.task(id).await?;
+        parent.after.extend(&ids);
+        parent.children = ids;
+        self.put(parent);
+        Ok(())
+    }
+
+    async fn dispatch(&mut self, mut task: Task, epochs: &Epochs) -> Result<()> {
+        let Some(room) = self.room_of(&task).await? else {
+            return self.block(task, Why::Roles, NO_ROOM);
+        };
+        if let Some(takers) = task
+            .lane
+            .as_ref()
+            .and_then(|lane| self.config.board.lanes.get(lane))
+        {
+            task.owner = task.owner.or_else(|| {
+                takers
+                    .iter()
+                    .min_by_key(|bot| self.roster.load_of(bot))
+                    .cloned()
+            });
+        }
+        let bot = match roles::cast(&task, self.config, &room) {
+            Ok(bot) => bot,
+            Err(problem) => return self.block(task, Why::Roles, &problem),
+        };
+        // Where a work order is to come, START waits for its acceptance criteria.
+        if !task.has_started
+            && !task
+                .run
+                .workflow
+                .turns()
+                .any(|turn| turn.form == Form::Order)
+        {
+            self.tell(&task, cards::start(&task));
+        }
+        task.has_started = true;
+        if let Some(holder) = bot
+            .clone()
+            .filter(|bot| bot.person().is_some() && task.handed_in.is_none())
+        {
+            self.tell(&task, cards::your_turn(&task, &holder));
+            let moves = task.run.moves;
+            self.rest(task, Status::Awaiting { holder, moves });
+            return Ok(());
+        }
+        let bot = bot.filter(|_| task.handed_in.is_none());
+        let stamp = epochs.stamp(bot.as_ref().unwrap_or(&BotId::new(GATEWAY)));
+        let dispatch = Dispatch {
+            id: random::id(),
+            moves: task.run.moves,
+            stamp,
+            bot,
+            process: None,
+            is_stranded: false,
+        };
+        self.transaction.put(&Task::warrant(task.id), &dispatch.id);
+        Errand::Work {
+            task: task.id,
+            dispatch: dispatch.id.clone(),
+        }
+        .enqueue_for(&task, self.transaction);
+        absence::watch(self.transaction, &task);
+        self.rest(task, Status::Running(dispatch));
+        Ok(())
+    }
+
+    async fn end(&mut self, mut task: Task) -> Result<()> {
+        if task.ended.is_some() {
+            return Ok(());
+        }
+        (task.ended, task.pause) = (Some(Timestamp::now()), None);
+        let (ended, status) = (task.clone(), task.status.clone());
+        self.rest(task, status);
+        self.unsettled
+            .extend(self.roster.ids(|line| line.waits_for.contains(&ended.id)));
+        Errand::Tidy(ended.id).enqueue_for(&ended, self.transaction);
+
+        let Some(room) = self
+            .room_of(&ended)
+            .await?
+            .filter(|_| ended.state() != State::Cancelled)
+        else {
+            return Ok(());
+        };
+        for finding in ended
+            .run
+            .findings
+            .iter()
+            .filter(|it| matches!(it.closed, None | Some(Closure::Deferred)))
+        {
+            // A finding is no reason to run a whole pipeline again.
+            let own = &ended.run.workflow;
+            let workflow = (own
+                .stages
+                .iter()
+                .flat_map(|stage| stage.workflows())
+                .chain([&own.name]))
+            .find(|name| self.config.workflows.contains_key(*name))
+            .cloned();
+            let request = Request {
+                is_for_later: true,
+                ..Request::new(
+                    prose::follow_up(&ended, finding),
+                    Choice {
+                        workflow,
+                        ..Choice::default()
+                    },
+                    &ended.place,
+                )
+            };
+            // Beyond the limit on tasks, a finding stays in the report.
+            let _ = Fault::split(self.create_from(ended.id, &room, request).await)?;
+        }
+        Ok(())
+    }
+}
+
+const NO_ROOM: &str = "its chat is no longer a room";

@@ -1,0 +1,313 @@
+//! What people can do to a task.
+
+use std::collections::BTreeMap;
+
+use super::{Desk, Fault, Refusal, Result};
+use crate::agent::policy::approval;
+use crate::base::time::Timestamp;
+use crate::config::{BotId, ChatId};
+use crate::model::ledger::spent_on;
+use crate::store::{self, unless_unreadable};
+use crate::team::board::roster::{self, Line};
+use crate::team::board::task::{Comment, Pause, State, Status, Task, What};
+use crate::team::workflow::{Event, Run};
+
+const LONGEST_COMMENT: usize = 4000;
+const MAX_COMMENTS: usize = 50;
+const LARGEST_METADATA: usize = 4000;
+
+impl Desk<'_, '_> {
+    /// A task that can still be changed.
+    async fn open_task(&mut self, id: u64) -> Result<Task> {
+        match self.task(id).await? {
+            task if task.state().has_ended() => Err(Refusal::Ended(id).into()),
+            task if task.run.is_past_recall() => Err(Refusal::Merging(id).into()),
+            task => Ok(task),
+        }
+    }
+
+    /// The task, and the open ones that it made to wait for.
+    async fn with_children(&mut self, first: Task) -> Result<Vec<Task>> {
+        let (mut all, mut next) = (vec![first], 0);
+        while let Some((parent, children)) =
+            all.get(next).map(|task| (task.id, task.children.clone()))
+        {
+            for id in children {
+                let task = self.task(id).await?;
+                if task.parent == Some(parent)
+                    && !task.state().has_ended()
+                    && !task.run.is_past_recall()
+                {
+                    all.push(task);
+                }
+            }
+            next += 1;
+        }
+        Ok(all)
+    }
+
+    fn leave_backlog(&mut self, task: &mut Task) {
+        if task.state() == State::Backlog {
+            self.stale.extend([
+                roster::backlog_key(task.id),
+                roster::old_backlog_key(task.id),
+            ]);
+            task.left_backlog = Some(Timestamp::now());
+        }
+    }
+
+    pub async fn comment(&mut self, id: u64, comment: Comment) -> Result<()> {
+        let task = self.open_task(id).await?;
+        if !(1..=LONGEST_COMMENT).contains(&comment.text.trim().chars().count()) {
+            return Err(Refusal::Length(LONGEST_COMMENT).into());
+        }
+        // Workers get a share, so that a person can always be heard.
+        let most = if comment.amends {
+            MAX_COMMENTS
+        } else {
+            MAX_COMMENTS / 2
+        };
+        if task.comments.len() >= most {
+            return Err(Refusal::TooManyComments(most).into());
+        }
+        for mut task in self.with_children(task).await? {
+            task.comments.push(comment.clone());
+            self.record(&mut task, What::Comment(comment.clone()));
+            if comment.amends {
+                self.apply_to(&mut task, Event::Amended)?;
+            }
+            self.put(task);
+        }
+        Ok(())
+    }
+
+    pub async fn cancel(&mut self, id: u64, by: &str) -> Result<()> {
+        let task = self.open_task(id).await?;
+        for mut task in self.with_children(task).await? {
+            self.release(&task);
+            self.leave_backlog(&mut task);
+            (task.status, task.pause) = (Status::Cancelled, None);
+            self.record(&mut task, What::Note(format!("Cancelled by {by}.")));
+            self.put(task);
+        }
+        Ok(())
+    }
+
+    /// The worker goes on where it was, and reads `answer`.
+    pub async fn unblock(&mut self, id: u64, by: &str, answer: &str) -> Result<()> {
+        if self.task(id).await?.state() != State::Blocked {
+            return Err(Refusal::NotBlocked(id).into());
+        }
+        if !answer.trim().is_empty() {
+            self.comment(
+                id,
+                Comment {
+                    by: by.into(),
+                    text: answer.into(),
+                    amends: true,
+                    attached: None,
+                },
+            )
+            .await?;
+        }
+        let mut task = self.task(id).await?;
+        (task.was_blocked, task.pause, task.refreshes) = (
+            task.run
+                .block
+                .as_ref()
+                .map(|it| format!("{:?}: {}", it.why, it.detail)),
+            None,
+            0,
+        );
+        self.apply_to(&mut task, Event::Unblocked { afresh: false })?;
+        self.put(task);
+        Ok(())
+    }
+
+    /// Starts a task of the backlog, or the stage of a blocked or cancelled task in a fresh
+    /// context.
+    pub async fn retry(&mut self, id: u64, by: &str) -> Result<()> {
+        let mut task = self.task(id).await?;
+        let was_cancelled = task.state() == State::Cancelled;
+        match task.state() {
+            State::Blocked => {}
+            State::Backlog | State::Cancelled => self.has_room()?,
+            State::Done | State::Unverified => return Err(Refusal::Ended(id).into()),
+            State::Waiting | State::Ready | State::Running => {
+                return Err(Refusal::UnderWay(id).into());
+            }
+        }
+        if task.state() == State::Backlog {
+            // Started by a person, it is work of its own, on the workflow as it is now.
+            let workflow = self
+                .config
+                .workflows
+                .get(&task.run.workflow.name)
+                .unwrap_or(&task.run.workflow);
+            (task.run, task.family) = (Run::new(workflow.clone(), task.run.options.clone()), id);
+        }
+        // Starting afresh, it need not wait for files that are out of reach.
+        if task.project.is_none()
+            && self
+                .transaction
+                .store()
+                .seated(&task.seat())
+                .await?
+                .is_some_and(|(_, is_up)| !is_up)
+        {
+            self.stale.push(task.seat());
+        }
+        self.leave_backlog(&mut task);
+        (task.status, task.ended, task.pause, task.refreshes) = (Status::Ready, None, None, 0);
+        self.record(&mut task, What::Note(format!("Started by {by}.")));
+        // A cancelled task must not find its old worker's history or approvals either.
+        if task.run.block.is_some() {
+            self.apply_to(&mut task, Event::Unblocked { afresh: true })?;
+        } else if task.has_started || task.run.moves > 0 {
+            task.run.begin_step_afresh();
+        }
+        let children = task.children.clone();
+        self.put(task);
+        for child in children.into_iter().filter(|_| was_cancelled) {
+            if self.task(child).await?.state() == State::Cancelled {
+                // One that does not fit on the board blocks its parent, which says so.
+                let _ = Fault::split(Box::pin(self.retry(child, by)).await)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn edit(
+        &mut self,
+        id: u64,
+        priority: Option<i32>,
+        board: Option<String>,
+        after: &[u64],
+        set: BTreeMap<String, String>,
+    ) -> Result<()> {
+        let mut task = self.open_task(id).await?;
+        if !after.is_empty()
+            && !matches!(
+                task.state(),
+                State::Backlog | State::Waiting | State::Ready | State::Blocked
+            )
+        {
+            return Err(Refusal::Invalid(format!(
+                "Task #{id} is running, so it cannot be made to wait."
+            ))
+            .into());
+        }
+        let more: Vec<_> = after
+            .iter()
+            .filter(|new| !task.after.contains(new))
+            .copied()
+            .collect();
+        if !more.is_empty() {
+            self.check_more_dependencies(&task, &more).await?;
+        }
+        task.metadata.extend(set);
+        task.metadata.retain(|_, value| !value.is_empty());
+        if task
+            .metadata
+            .iter()
+            .map(|(key, value)| key.len() + value.len())
+            .chain(board.iter().map(String::len))
+            .sum::<usize>()
+            > LARGEST_METADATA
+        {
+            return Err(Refusal::Length(LARGEST_METADATA).into());
+        }
+        task.after.extend(&more);
+        task.waits_for.extend(more);
+        (task.priority, task.board) = (
+            priority.unwrap_or(task.priority),
+            board.unwrap_or(task.board),
+        );
+        self.record(&mut task, What::Note("Edited.".into()));
+        self.put(task);
+        Ok(())
+    }
+
+    /// Pauses the tasks that began in `chat`, or those on which one of `bots` is at work. Returns
+    /// them.
+    pub async fn stop(&mut self, chat: &ChatId, bots: &[BotId]) -> Result<Vec<u64>> {
+        let mut stopped = Vec::new();
+        for id in self
+            .roster
+            .ids(|line| line.chat == *chat && line.state != State::Blocked)
+        {
+            // One that cannot be read cannot be started either.
+            let Some(mut task) =
+                unless_unreadable(self.task(id).await.map_err(store::Error::from))?
+            else {
+                continue;
+            };
+            let worker = match &task.status {
+                Status::Asking { approval, .. } => {
+                    unless_unreadable(approval::asker(self.transaction.store(), approval).await)?
+                        .flatten()
+                }
+                _ => task.dispatch().and_then(|dispatch| dispatch.bot.clone()),
+            };
+            if task.pause != Some(Pause::Stopped)
+                && (bots.is_empty() || worker.is_some_and(|bot| bots.contains(&bot)))
+            {
+                task.pause = Some(Pause::Stopped);
+                self.record(&mut task, What::Note("Stopped.".into()));
+                self.put(task);
+                stopped.push(id);
+            }
+        }
+        Ok(stopped)
+    }
+
+    /// Ends the pause of every task in `chat`. Returns them.
+    pub async fn go_on(&mut self, chat: &ChatId) -> Result<Vec<u64>> {
+        self.unpause(|line| line.chat == *chat, |_| true).await
+    }
+
+    /// Ends the pause of these tasks, and of those that they made to wait for. Returns the ones
+    /// that were paused.
+    pub async fn go_on_with(&mut self, ids: &[u64]) -> Result<Vec<u64>> {
+        let mut meant = Vec::new();
+        for &id in ids {
+            let task = self.task(id).await?;
+            meant.extend(self.with_children(task).await?.iter().map(|task| task.id));
+        }
+        self.unpause(|line| meant.contains(&line.id), |_| true)
+            .await
+    }
+
+    /// Ends the pause of the tasks that wait for the day's budget.
+    pub async fn budget_renewed(&mut self) -> Result<()> {
+        self.unpause(|_| true, |pause| pause == Pause::DailyBudget)
+            .await
+            .map(drop)
+    }
+
+    async fn unpause(
+        &mut self,
+        among: impl Fn(&Line) -> bool,
+        is_over: fn(Pause) -> bool,
+    ) -> Result<Vec<u64>> {
+        let mut resumed = Vec::new();
+        for id in self.roster.ids(|line| line.is_paused && among(line)) {
+            let mut task = self.task(id).await?;
+            let (pause, family) = (task.pause.take(), task.family);
+            if !pause.is_some_and(is_over) {
+                continue;
+            }
+            self.record(&mut task, What::Note("Goes on.".into()));
+            self.put(task);
+            resumed.push(id);
+            if pause == Some(Pause::TaskBudget) {
+                let first = Task {
+                    forgiven: spent_on(self.transaction.store(), family).await?,
+                    ..self.task(family).await?
+                };
+                self.put(first);
+            }
+        }
+        Ok(resumed)
+    }
+}

@@ -1,0 +1,76 @@
+//! A check that the sandbox kept from its end says nothing about the code, so it never counts as a
+//! failed test.
+
+use super::checks::Site;
+use super::worker::{Stepped, Trouble};
+use crate::agent::policy::hosts::{Question, Scope};
+use crate::base::lock;
+use crate::config::Network;
+use crate::host::sandbox::{Exit, Finished};
+use crate::store::settle;
+use crate::team::room::access;
+use crate::team::workflow::Why;
+
+impl Site<'_> {
+    pub async fn network(&self) -> Stepped<Network> {
+        Ok(self
+            .host_scope()
+            .network(self.worker.all.store(), self.worker.config)
+            .await?)
+    }
+
+    /// Blocks the task over a limit, and parks it over a host that a lead can allow. Then the step
+    /// is done again.
+    pub async fn hold_if_hindered(&self, command: &str, finished: &Finished) -> Stepped<()> {
+        let has_failed = match finished.exit {
+            Exit::OverLimit(limit) => {
+                return Err(Why::OverLimit
+                    .because(format!("`{command}` was ended, because {limit}."))
+                    .into());
+            }
+            Exit::Code(code) => code != 0,
+            Exit::TimedOut => true,
+            Exit::Signal(_) | Exit::TooMuchOutput => false,
+        };
+        let services = &self.worker.all.crew.services;
+        let refusal = self
+            .host_scope()
+            .refusal(
+                &services.store,
+                &services.dialer,
+                &finished.refused,
+                has_failed,
+            )
+            .await?;
+        if refusal.to_ask.is_empty() {
+            return Ok(());
+        }
+        Err(Trouble::Parked(self.ask_about(refusal.to_ask).await?))
+    }
+
+    /// Returns the approval's id.
+    async fn ask_about(&self, hosts: Vec<String>) -> Stepped<String> {
+        let mandate = self.worker.mandate;
+        let store = self.worker.all.store();
+        // A denial names this as what was denied.
+        lock(&mandate.progress).step = Some(hosts.join(", "));
+        let leads = access::leads(store, self.worker.config).await?;
+        let question = Question::new(self.host_scope(), hosts, &mandate.turn);
+        let (subject, timeout) = mandate.waiter(None);
+        let request = question.request(subject, timeout, &mandate.bot, &mandate.place, &leads);
+        settle(|| async {
+            let mut transaction = store.begin();
+            question.post(&mut transaction, &request).await?;
+            transaction.commit().await
+        })
+        .await?;
+        Ok(request.id())
+    }
+
+    fn host_scope(&self) -> Scope<'_> {
+        Scope {
+            projects: std::slice::from_ref(self.project),
+            chat: &self.worker.task.place.chat,
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Who takes a stage. Pure.
+
+use super::Task;
+use crate::config::workflow::{Stage, Turn, Workflow};
+use crate::config::{BotId, Config, Room};
+use crate::team::workflow::Step;
+
+/// The bot or person that has a role in a room, apart from any task.
+pub fn holder<'a>(role: &str, config: &'a Config, room: &'a Room) -> Option<&'a BotId> {
+    let by_profile = |bot: &&BotId| {
+        config
+            .profiles
+            .get(bot)
+            .is_some_and(|it| it.roles.iter().any(|own| own.eq_ignore_ascii_case(role)))
+    };
+    (room.roles.get(role))
+        .or_else(|| config.board.lanes.get(role)?.first())
+        .or_else(|| room.bots.iter().find(by_profile))
+        .or_else(|| ["lead", "owner"].contains(&role).then(|| room.lead()))
+}
+
+pub fn usual_holder<'a>(turn: &Turn, config: &'a Config, room: &'a Room) -> Option<&'a BotId> {
+    [&turn.role]
+        .into_iter()
+        .chain(&turn.otherwise)
+        .find_map(|role| holder(role, config, room))
+}
+
+pub fn can_staff(workflow: &Workflow, config: &Config, room: &Room) -> bool {
+    workflow
+        .turns()
+        .all(|turn| usual_holder(turn, config, room).is_some())
+}
+
+/// Who takes the task's next step, or `None` if that is the gateway's. The error says what the
+/// workflow lacks.
+///
+/// Every stage is cast each time, so that a task stops before its work and not after it.
+pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Option<BotId>, String> {
+    let (run, workflow) = (&task.run, &task.run.workflow);
+    let taker = |turn: &Turn| {
+        let is_the_owners = turn.role == "owner"
+            || workflow
+                .maker()
+                .is_some_and(|maker| maker.role == turn.role);
+        let taker = task
+            .owner
+            .as_ref()
+            .filter(|_| is_the_owners)
+            .or_else(|| usual_holder(turn, config, room));
+        taker.ok_or_else(|| format!("no bot here has the role `{}`", turn.role))
+    };
+    let checked = |stage: &Stage, turn: &Turn| {
+        let (bot, is_now) = (taker(turn)?, stage == run.stage());
+        // A stage that may never be reached is held against its author only once it has been.
+        let first = workflow.judged_by(stage).next().map(taker).transpose()?;
+        match first == Some(bot) || run.bars(bot, turn.form) && (is_now || stage.unless.is_none()) {
+            true => Err(format!("{bot} would review its own work")),
+            false => Ok(bot.clone()),
+        }
+    };
+    for stage in workflow.stages.iter().filter(|stage| {
+        stage
+            .when
+            .as_ref()
+            .is_none_or(|it| run.options.contains(it))
+    }) {
+        stage.turn().map(|turn| checked(stage, turn)).transpose()?;
+    }
+    match run.step() {
+        Step::Turn(turn) => checked(run.stage(), turn).map(Some),
+        Step::Debate(_) => Ok(Some(room.lead().clone())),
+        _ => Ok(None),
+    }
+}

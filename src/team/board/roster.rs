@@ -1,0 +1,128 @@
+//! The one document that lists the open tasks, so that no decision has to read through the rest.
+//! Pure.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use super::task::{State, Status, Task};
+use crate::config::{BotId, ChatId};
+
+pub const KEY: &str = "board";
+pub const BACKLOG: &str = "backlog:";
+const MAX_RECENT: usize = 20;
+
+/// These sort with the newest first, so that showing a few reads only a few.
+pub fn backlog_key(id: u64) -> String {
+    format!("{BACKLOG}-{:020}", u64::MAX - id)
+}
+
+/// As older stores have it. These sort after all of [`backlog_key`].
+pub fn old_backlog_key(id: u64) -> String {
+    format!("{BACKLOG}{id:012}")
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    pub last_id: u64,
+    pub open: Vec<Line>,
+    /// The tasks that ended last.
+    pub recent: Vec<Line>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub id: u64,
+    pub chat: ChatId,
+    pub project: Option<String>,
+    pub owner: Option<BotId>,
+    pub state: State,
+    pub waits_for: Vec<u64>,
+    pub is_paused: bool,
+    pub has_a_worker: bool,
+    #[serde(default)]
+    is_stranded: bool,
+    has_begun: bool,
+    priority: i32,
+}
+
+impl Line {
+    pub fn of(task: &Task) -> Self {
+        Self {
+            id: task.id,
+            chat: task.place.chat.clone(),
+            project: task.project.clone(),
+            owner: task.owner.clone(),
+            state: task.state(),
+            waits_for: task.waits_for.clone(),
+            is_paused: task.pause.is_some(),
+            has_a_worker: matches!(task.status, Status::Running(_)),
+            is_stranded: task.dispatch().is_some_and(|dispatch| dispatch.is_stranded),
+            has_begun: task.run.moves > 0,
+            priority: task.priority,
+        }
+    }
+}
+
+impl Roster {
+    pub fn note(&mut self, line: Line) {
+        self.open.retain(|old| old.id != line.id);
+        match line.state {
+            State::Backlog => {}
+            state if state.has_ended() => {
+                self.recent.retain(|old| old.id != line.id);
+                self.recent.insert(0, line);
+                self.recent.truncate(MAX_RECENT);
+            }
+            _ => {
+                self.recent.retain(|old| old.id != line.id);
+                self.open
+                    .insert(self.open.partition_point(|old| old.id < line.id), line);
+            }
+        }
+    }
+
+    /// The task that gets the next worker. One that has begun keeps its place between its stages.
+    pub fn next(&self, most_at_once: usize) -> Option<&Line> {
+        let has_room = self.at_work() < most_at_once;
+        let ready = self
+            .open
+            .iter()
+            .filter(|line| has_room && line.state == State::Ready && !line.is_paused);
+        ready.min_by_key(|line| (!line.has_begun, Reverse(line.priority), line.id))
+    }
+
+    pub fn at_work(&self) -> usize {
+        self.open
+            .iter()
+            .filter(|line| line.has_a_worker && !line.is_stranded)
+            .count()
+    }
+
+    /// The open tasks, for a list that may be cut short: those under way, the blocked, and then the
+    /// newest.
+    pub fn foremost(&self) -> Vec<&Line> {
+        let mut lines: Vec<_> = self.open.iter().collect();
+        lines.sort_by_key(|line| {
+            Reverse((
+                line.has_a_worker,
+                line.state == State::Running,
+                line.state == State::Blocked,
+                line.id,
+            ))
+        });
+        lines
+    }
+
+    pub fn ids(&self, wanted: impl Fn(&Line) -> bool) -> Vec<u64> {
+        self.open
+            .iter()
+            .filter(|line| wanted(line))
+            .map(|line| line.id)
+            .collect()
+    }
+
+    pub fn load_of(&self, bot: &BotId) -> usize {
+        self.ids(|line| line.owner.as_ref() == Some(bot)).len()
+    }
+}

@@ -1,0 +1,184 @@
+//! After a task's end: its report, its artifacts for the chat, and the folders that hold nothing
+//! unmerged.
+
+use super::task::{State, Task};
+use super::{Workers, deliverable, documents, report};
+use crate::base::{random, remove_folder};
+use crate::chat::outbox::{self, Delivery, Upload};
+use crate::chat::{Card, Layout};
+use crate::config::workflow::{Act, Stage};
+use crate::config::{Config, Project};
+use crate::host::git::{self, Repository};
+use crate::store::{Lease, Result};
+use crate::team::room::room_at;
+use crate::team::workflow::Ending;
+
+/// The queue that gets the number of each task that has ended. The auditor decides whether it was
+/// long.
+pub const ENDED: &str = "audit:ended";
+
+impl Workers {
+    pub(super) async fn tidy(&self, config: &Config, id: u64, lease: &Lease) -> Result<()> {
+        let mut transaction = self.store().begin();
+        transaction.finish(lease);
+        let Some(task) = Task::load(self.store(), id)
+            .await?
+            .filter(|task| task.state().has_ended())
+        else {
+            return transaction.commit().await;
+        };
+        transaction.enqueue(ENDED, &id);
+        let report = report::write(self.store(), config, &task).await?;
+        if let Err(error) =
+            deliverable::write(&task.records(config), "report.md", report.as_bytes())
+        {
+            tracing::warn!(%error, task = id, "cannot write the report");
+        }
+        drop_superseded_artifacts(config, &task);
+        let room = room_at(&mut self.store().begin(), config, &task.place)
+            .await?
+            .filter(|_| task.state() != State::Cancelled);
+        for (file, room) in task.artifacts(config).into_iter().zip(room.iter().cycle()) {
+            let name = file
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
+            let (folder, copy) = (config.home.join("data/outbox"), random::id());
+            match tokio::fs::read(&file)
+                .await
+                .and_then(|bytes| deliverable::write(&folder, &copy, &bytes))
+            {
+                Ok(()) => {
+                    let author = task.owner.as_ref().unwrap_or(room.lead());
+                    let mut delivery = Delivery::new(
+                        &task.place,
+                        Card::spoken(Layout::Reply, author, format!("[file {name}]")),
+                    );
+                    delivery.file = Some(Upload {
+                        name,
+                        path: folder.join(copy),
+                    });
+                    outbox::post(&mut transaction, &delivery);
+                }
+                Err(error) => tracing::warn!(%error, task = id, "cannot deliver an artifact"),
+            }
+        }
+        let unmerged = match task.run.ending() {
+            Some(Ending::OnBranch | Ending::Unverified) => {
+                documents::for_the_branch(&task, config, &task.log(self.store()).await?)
+            }
+            _ => Vec::new(),
+        };
+        let project = task
+            .project
+            .as_deref()
+            .and_then(|name| config.project(name));
+        let has_a_checkout = |stage: &Stage| {
+            matches!(stage.act, Act::Debate(_)) || stage.turn().is_some_and(|turn| turn.checkout)
+        };
+        if let Some(project) = project.filter(|_| task.run.base.is_some() || task.run.workflow.stages.iter().any(has_a_checkout))
+            && let Err(error) = clear_trees(config, project, &task, &unmerged).await
+            // A debate can do without git.
+            && (task.run.base.is_some() || !matches!(error, git::Error::NotARepository(_)))
+        {
+            tracing::warn!(%error, task = id, "its worktrees stay");
+        }
+        transaction.commit().await
+    }
+}
+
+/// Those of results that were refused or done again.
+fn drop_superseded_artifacts(config: &Config, task: &Task) {
+    let kept = task.artifacts(config);
+    for entry in std::fs::read_dir(task.artifact_folder(config))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        if !kept.iter().any(|file| file.starts_with(entry.path())) {
+            let _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+async fn clear_trees(
+    config: &Config,
+    project: &Project,
+    task: &Task,
+    documents: &[(String, String)],
+) -> git::Result<()> {
+    let repository = Repository::of(config, project).await?;
+    repository
+        .remove_tree(task.folder(config, "copy", Vec::new()).root())
+        .await?;
+    let folder = task.tree(config);
+    let (Some(tree), Some(tip), Some(base)) = (
+        repository.tree(folder.root()),
+        repository.tip(&task.branch()).await?,
+        &task.run.base,
+    ) else {
+        return Ok(());
+    };
+    let (now, proven) = (
+        tree.snapshot(&project.copy).await?,
+        task.run.change.as_ref().map(|change| &change.commit),
+    );
+    let merged = proven.filter(|_| matches!(task.run.ending(), Some(Ending::Merged { .. })));
+    if now == repository.tree_of(merged.unwrap_or(&base.commit)).await?
+        && (tip == *merged.unwrap_or(&base.commit))
+    {
+        repository
+            .keep(&format!("refs/botfleet/task-{}", task.slug), &tip)
+            .await?;
+        remove(config, &repository, task).await?;
+        repository.delete_branch(&task.branch(), &tip).await?;
+    } else {
+        if now != repository.tree_of(&tip).await? {
+            tree.point_at(
+                &repository
+                    .commit(
+                        &now,
+                        &tip,
+                        "botfleet",
+                        &format!("Unfinished work of task #{}", task.id),
+                    )
+                    .await?,
+            )
+            .await?;
+        }
+        if !documents.is_empty() {
+            let tip = tree.head().await?;
+            let with_them = repository.with_files(&tip, documents).await?;
+            if with_them != repository.tree_of(&tip).await? {
+                tree.reset(
+                    &repository
+                        .commit(
+                            &with_them,
+                            &tip,
+                            "botfleet",
+                            &format!("Documents of task #{}", task.id),
+                        )
+                        .await?,
+                )
+                .await?;
+            }
+        }
+        tree.detach().await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn remove(
+    config: &Config,
+    repository: &Repository,
+    task: &Task,
+) -> git::Result<()> {
+    let folder = task.tree(config);
+    repository.remove_tree(folder.root()).await?;
+    // What is left beside it was fetched from the chat, or is kept as an artifact.
+    let cleared = folder
+        .drop_checkpoints()
+        .and_then(|()| folder.root().parent().map_or(Ok(()), remove_folder));
+    cleared.map_err(|error| git::Error::Failed(error.to_string()))
+}

@@ -1,0 +1,76 @@
+//! A routine's run as a room sees it: a turn in a Bot Chat, whose end is reported back.
+
+use serde::{Deserialize, Serialize};
+
+use super::floor::Until;
+use super::pausing;
+use crate::agent::{History, Outcome, PASS};
+use crate::model::Message;
+use crate::store::Commit;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Chore {
+    pub title: String,
+    pub prompt: String,
+    /// Where its [`Report`] goes.
+    pub queue: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub cause: String,
+    pub end: End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    Spoke,
+    Passed,
+    /// It goes on when the day's budget allows, and is then reported again.
+    Postponed,
+    Failed,
+    Stopped,
+    /// Follows another end, if what the run had to say could not be delivered.
+    Undelivered,
+}
+
+impl Chore {
+    pub(super) fn report(&self, commit: &mut Commit, cause: &str, outcome: &Outcome) {
+        let end = match outcome {
+            Outcome::Spoke(_) => End::Spoke,
+            Outcome::Passed | Outcome::Concluded | Outcome::Parked(_) => End::Passed,
+            Outcome::Paused(pause) if pausing::until(pause) == Until::Tomorrow => End::Postponed,
+            // Every further run would meet the same spent quota, and tell the chat again.
+            Outcome::Paused(_) | Outcome::Failed(_) => End::Failed,
+            Outcome::Stopped => End::Stopped,
+        };
+        commit.enqueue(
+            &self.queue,
+            &Report {
+                cause: cause.into(),
+                end,
+            },
+        );
+    }
+
+    /// The job that tells the routine that nobody could read this run, with its queue.
+    pub(super) fn undelivered(&self, cause: &str) -> (String, serde_json::Value) {
+        (
+            self.queue.clone(),
+            serde_json::json!(Report {
+                cause: cause.into(),
+                end: End::Undelivered
+            }),
+        )
+    }
+}
+
+/// Nobody is waiting for a routine, so a closing pass also withdraws what it said beside its tool
+/// calls.
+pub(super) fn silenced_by_a_pass(outcome: Outcome, history: &History) -> Outcome {
+    match (&outcome, history.messages().last()) {
+        (Outcome::Spoke(_), Some(Message::Assistant(said))) if said.text == PASS => Outcome::Passed,
+        _ => outcome,
+    }
+}
