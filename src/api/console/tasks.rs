@@ -78,7 +78,7 @@ pub(super) async fn task(State(console): Shared, Path(id): Path<u64>) -> Answer 
     Ok(Json(json!({
         "task": view::json(&task, spent_on(store, id).await?, &config),
         "stages": stages,
-        "findings": run.findings,
+        "findings": run.work.findings,
         "timeline": log.iter().filter_map(|entry| timeline::moment(entry, explain)).collect::<Value>(),
     })))
 }

@@ -54,7 +54,8 @@ impl Brief<'_> {
         let Self { task, form, .. } = self;
         let run = &task.run;
         let findings = |wanted: fn(&Finding) -> bool| {
-            run.findings
+            run.work
+                .findings
                 .iter()
                 .filter(|it| wanted(it))
                 .map(prose::finding)
@@ -67,13 +68,17 @@ impl Brief<'_> {
                 String::new()
             }
         };
-        let setback = run.setback.as_ref().map(prose::setback).unwrap_or_default();
+        let setback = run
+            .work
+            .setback
+            .as_ref()
+            .map(prose::setback)
+            .unwrap_or_default();
         let refreshed = "Your earlier context ran out of steps. Its work is in your folder: see \
                          what is there, and go on.";
-        let settled = run
-            .ruling
-            .as_ref()
-            .filter(|_| run.setback.is_none() && run.objection.is_some() && run.change.is_none());
+        let settled = run.work.ruling.as_ref().filter(|_| {
+            run.work.setback.is_none() && run.plan.objection.is_some() && run.work.change.is_none()
+        });
         let urgent = sections(
             "##",
             [
@@ -103,13 +108,17 @@ impl Brief<'_> {
                 ),
                 (
                     "Work order",
-                    run.order.as_ref().map(prose::order).unwrap_or_default(),
+                    run.plan
+                        .order
+                        .as_ref()
+                        .map(prose::order)
+                        .unwrap_or_default(),
                 ),
                 (
                     "Added by people (this counts over the above)",
                     comments(task, true, 0),
                 ),
-                ("Added by a ruling", bullets(&run.amendments)),
+                ("Added by a ruling", bullets(&run.plan.amendments)),
                 (
                     "Earlier tasks",
                     self.upstream
@@ -119,7 +128,8 @@ impl Brief<'_> {
                 ),
                 (
                     "Earlier results",
-                    run.results
+                    run.outputs
+                        .results
                         .iter()
                         .map(|(stage, result)| format!("### {stage}\n{}", prose::result(result)))
                         .collect(),
@@ -138,15 +148,25 @@ impl Brief<'_> {
                 ),
                 (
                     "The hand-off to you",
-                    run.papers.hand_off.iter().map(prose::hand_off).collect(),
+                    run.outputs
+                        .papers
+                        .hand_off
+                        .iter()
+                        .map(prose::hand_off)
+                        .collect(),
                 ),
                 (
                     "Contract",
-                    run.design.as_ref().map(prose::design).unwrap_or_default(),
+                    run.plan
+                        .design
+                        .as_ref()
+                        .map(prose::design)
+                        .unwrap_or_default(),
                 ),
                 (
                     "The coder's objection",
-                    run.objection
+                    run.plan
+                        .objection
                         .as_ref()
                         .map(prose::objection)
                         .unwrap_or_default(),
@@ -168,7 +188,8 @@ impl Brief<'_> {
                 ),
                 (
                     "The base fails its checks already",
-                    run.base
+                    run.work
+                        .base
                         .iter()
                         .map(|base| prose::checks(&base.red))
                         .collect(),
@@ -185,7 +206,7 @@ impl Brief<'_> {
                     "Reviews of this commit",
                     only(
                         &[Form::Ruling],
-                        run.proof.reviews.iter().map(prose::review).collect(),
+                        run.work.proof.reviews.iter().map(prose::review).collect(),
                     ),
                 ),
                 (
@@ -221,7 +242,12 @@ impl Brief<'_> {
         let describe = |name: &String| {
             let path = documents::path(task, self.config, name)?;
             let is_own = run.stage().document.as_ref() == Some(name);
-            let text = run.papers.documents.get(name).map(|text| as_code(text));
+            let text = run
+                .outputs
+                .papers
+                .documents
+                .get(name)
+                .map(|text| as_code(text));
             let yours = if is_own {
                 " (yours: give its whole text in `document`)"
             } else {
@@ -241,10 +267,11 @@ impl Brief<'_> {
         };
         let gist = other
             .run
+            .outputs
             .results
             .last()
             .map(|(_, result)| prose::result(result))
-            .or(other.run.order.as_ref().map(prose::order));
+            .or(other.run.plan.order.as_ref().map(prose::order));
         let files = bullets(
             other
                 .artifacts(self.config)
@@ -261,7 +288,7 @@ impl Brief<'_> {
     }
 
     fn checks(&self) -> String {
-        let Some(verified) = &self.task.run.proof.verification else {
+        let Some(verified) = &self.task.run.work.proof.verification else {
             return "None has been run on this commit.".into();
         };
         if verified.checks.is_empty() {
@@ -288,6 +315,7 @@ impl Brief<'_> {
         let flags = self
             .task
             .run
+            .work
             .change
             .iter()
             .flat_map(|change| &change.flags)
@@ -306,6 +334,7 @@ impl Brief<'_> {
         let base = self
             .task
             .run
+            .work
             .base
             .as_ref()
             .map(|base| short(&base.commit))

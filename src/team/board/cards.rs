@@ -36,7 +36,7 @@ pub fn facts(task: &Task) -> serde_json::Value {
         "stage": task.run.stage().name,
         "stage_title": task.run.stage().title,
         "awaits_a_person": matches!(task.status, Status::Awaiting { .. }),
-        "is_preparing": task.run.workflow.uses_git() && task.run.base.is_none(),
+        "is_preparing": task.run.workflow.uses_git() && task.run.work.base.is_none(),
         "bot": task.dispatch().and_then(|dispatch| dispatch.bot.as_ref()),
         "step": task.step,
         "is_asking": matches!(task.status, Status::Asking { .. }),
@@ -44,7 +44,7 @@ pub fn facts(task: &Task) -> serde_json::Value {
         "waits_for": task.waits_for,
         "why": task.run.block.as_ref().map(|block| block.why),
         "comments": task.amendments(),
-        "findings": task.run.findings.iter().filter(|finding| finding.is_open()).count(),
+        "findings": task.run.work.findings.iter().filter(|finding| finding.is_open()).count(),
     })
 }
 
@@ -115,7 +115,7 @@ impl Teller {
 }
 
 pub fn start(task: &Task) -> Card {
-    let order = task.run.order.as_ref();
+    let order = task.run.plan.order.as_ref();
     let body = order.map(|order| {
         format!(
             "{}\n\n{}",
@@ -134,23 +134,28 @@ pub fn start(task: &Task) -> Card {
 pub fn question(task: &Task, question: &Question) -> (Text, String) {
     let run = &task.run;
     let shown = match question {
-        Question::Stage(_) => (run.results.last().map(|(_, result)| &result.summary))
-            .or(run.design.as_ref().map(|design| &design.summary))
-            .cloned()
-            .or(run.order.as_ref().map(prose::order))
-            .unwrap_or_else(|| task.request.clone()),
+        Question::Stage(_) => (run
+            .outputs
+            .results
+            .last()
+            .map(|(_, result)| &result.summary))
+        .or(run.plan.design.as_ref().map(|design| &design.summary))
+        .cloned()
+        .or(run.plan.order.as_ref().map(prose::order))
+        .unwrap_or_else(|| task.request.clone()),
         Question::ChangeTests => run
+            .plan
             .design
             .iter()
             .map(|design| format!("{}\n\n{}", design.summary, design.files.join("\n")))
             .collect(),
         Question::Merge(_) => {
             let (base, commit) = (
-                run.base.iter().map(|it| &it.commit),
-                run.change.iter().map(|it| &it.commit),
+                run.work.base.iter().map(|it| &it.commit),
+                run.work.change.iter().map(|it| &it.commit),
             );
             let range: Vec<_> = base.chain(commit).map(|commit| short(commit)).collect();
-            let verified = run.proof.verification.iter();
+            let verified = run.work.proof.verification.iter();
             let old = verified
                 .clone()
                 .filter_map(|it| it.old_tests.as_ref()?.red.as_ref());
@@ -158,7 +163,7 @@ pub fn question(task: &Task, question: &Question) -> (Text, String) {
                 .flat_map(|it| &it.checks)
                 .map(outcome)
                 .chain(old.map(with_output));
-            let patch = run.change.iter().map(|change| change.excerpt.clone());
+            let patch = run.work.change.iter().map(|change| change.excerpt.clone());
             checks
                 .chain([format!("$ git diff {}", range.join(" "))])
                 .chain(patch)
@@ -297,22 +302,25 @@ pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<
 
 pub fn signed<'a>(before: &'a Task, task: &'a Task) -> impl Iterator<Item = &'a Label> {
     task.run
+        .outputs
         .papers
         .labels
         .iter()
-        .filter(|label| !before.run.papers.labels.contains(label))
+        .filter(|label| !before.run.outputs.papers.labels.contains(label))
 }
 
 /// The fixes, the hand-off and the labels of a step.
 fn on_file(before: &Task, task: &Task, event: &Event) -> String {
     let (run, is_submitted) = (&task.run, matches!(event, Event::Submitted(..)));
     let fixes = findings(
-        run.findings
+        run.work
+            .findings
             .iter()
-            .skip(before.run.findings.len())
+            .skip(before.run.work.findings.len())
             .filter(|_| is_submitted),
     );
     let next = run
+        .outputs
         .papers
         .hand_off
         .iter()
@@ -326,21 +334,24 @@ fn on_file(before: &Task, task: &Task, event: &Event) -> String {
 
 pub fn your_turn(task: &Task, holder: &BotId) -> Card {
     let (run, stage) = (&task.run, task.run.stage());
-    let before = (run.setback.as_ref().map(prose::setback))
-        .or(run.papers.hand_off.as_ref().map(prose::hand_off))
-        .or(run.order.as_ref().map(prose::order))
+    let before = (run.work.setback.as_ref().map(prose::setback))
+        .or(run.outputs.papers.hand_off.as_ref().map(prose::hand_off))
+        .or(run.plan.order.as_ref().map(prose::order))
         .unwrap_or_else(|| task.request.clone());
     let body = format!(
         "{}\n\n{}",
         head(&before, LONGEST_RESULT),
-        findings(run.findings.iter().filter(|it| it.needs_a_fix()))
+        findings(run.work.findings.iter().filter(|it| it.needs_a_fix()))
     );
     let note = (text("task_your_turn", task)
         .with("stage", stage.title.as_ref().unwrap_or(&stage.name)))
     .with("role", stage.turn().map(|turn| &turn.role))
     .with("form", stage.form())
     .with("branch", task.branch())
-    .with("base", run.base.as_ref().map(|base| short(&base.commit)));
+    .with(
+        "base",
+        run.work.base.as_ref().map(|base| short(&base.commit)),
+    );
     Card {
         pings: holder.person().into_iter().collect(),
         ..Card::task(Tone::Warning, note, body)
@@ -358,7 +369,7 @@ fn arguments(mark: &str, arguments: &[Argument]) -> String {
 fn submitted(before: &Task, task: &Task, by: &BotId, submission: &Submission) -> Option<Card> {
     let words = |text: &str| head(text, LONGEST_WORDS);
     let (kind, body, detail) = match submission {
-        Submission::Order(_) if before.run.order.is_none() => return Some(start(task).by(by)),
+        Submission::Order(_) if before.run.plan.order.is_none() => return Some(start(task).by(by)),
         Submission::Order(order) => (
             "order",
             bullets(
@@ -372,7 +383,7 @@ fn submitted(before: &Task, task: &Task, by: &BotId, submission: &Submission) ->
         ),
         Submission::Design(design) => ("design", words(&design.summary), json!(design.high_risk)),
         Submission::Work(work, change) => {
-            let kind = if before.run.change.is_some() {
+            let kind = if before.run.work.change.is_some() {
                 "fix"
             } else {
                 "work"
@@ -433,10 +444,11 @@ fn submitted(before: &Task, task: &Task, by: &BotId, submission: &Submission) ->
 }
 
 fn reviewed(before: &Task, task: &Task) -> Option<Card> {
-    let (review, all) = (task.run.proof.reviews.last()?, &task.run.findings);
+    let (review, all) = (task.run.work.proof.reviews.last()?, &task.run.work.findings);
     let was_open = |id: &str| {
         before
             .run
+            .work
             .findings
             .iter()
             .any(|old| old.id == id && old.is_open())
@@ -473,8 +485,9 @@ fn reviewed(before: &Task, task: &Task) -> Option<Card> {
 fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
     let run = &task.run;
     let (mut commit, mut checks) = (
-        run.change.as_ref().map(|it| &it.commit),
-        run.proof
+        run.work.change.as_ref().map(|it| &it.commit),
+        run.work
+            .proof
             .verification
             .iter()
             .flat_map(|it| &it.checks)
@@ -500,12 +513,12 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         Ending::OnBranch => ("on_branch", None),
         Ending::Unverified => ("unverified", None),
         Ending::Incomplete(_) => ("incomplete", None),
-        Ending::Delivered if run.change.is_some() || run.undoes.is_some() => {
+        Ending::Delivered if run.work.change.is_some() || run.undoes.is_some() => {
             ("already_there", None)
         }
         Ending::Delivered => (
             "delivered",
-            run.published.as_ref().map(|it| {
+            run.outputs.published.as_ref().map(|it| {
                 if let Deploy::Nothing = it {
                     "nothing"
                 } else {
@@ -515,6 +528,7 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         ),
     };
     let result = run
+        .outputs
         .results
         .last()
         .filter(|_| kind == "delivered")
@@ -526,7 +540,7 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
                         .map(|item| format!("{mark} {}", head(item, 400))),
                 )
             };
-            let next = run.papers.hand_off.iter().map(prose::hand_off);
+            let next = run.outputs.papers.hand_off.iter().map(prose::hand_off);
             let more = [
                 marked("⚠️", &result.risks),
                 marked("❓", &result.questions),
@@ -542,7 +556,7 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         .with("kind", kind)
         .with("deploy", deploy)
         .with("commit", commit.map(|it| short(it))))
-    .with("base", run.base.as_ref().map(|base| &base.branch))
+    .with("base", run.work.base.as_ref().map(|base| &base.branch))
     .with("branch", task.branch())
     .with(
         "unmerged",
@@ -554,20 +568,22 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
     )
     .with(
         "reviewer",
-        run.proof.reviews.last().map(|review| &review.by),
+        run.work.proof.reviews.last().map(|review| &review.by),
     )
     .with(
         "cases",
-        run.proof
+        run.work
+            .proof
             .reviews
             .iter()
             .map(|review| review.cases.len())
             .sum::<usize>(),
     )
-    .with("findings", run.findings.len())
+    .with("findings", run.work.findings.len())
     .with(
         "left",
-        run.findings
+        run.work
+            .findings
             .iter()
             .filter(|it| matches!(it.closed, None | Some(Closure::Deferred)))
             .count(),

@@ -90,10 +90,12 @@ impl Worker<'_> {
     /// The base and the task's commit.
     pub(super) fn commits(&self) -> Stepped<(&Base, &str)> {
         let run = &self.task.run;
-        let both = run
-            .base
-            .as_ref()
-            .zip(run.change.as_ref().map(|change| change.commit.as_str()));
+        let both = run.work.base.as_ref().zip(
+            run.work
+                .change
+                .as_ref()
+                .map(|change| change.commit.as_str()),
+        );
         Ok(both.ok_or_else(|| Why::Unproven.because(""))?)
     }
 
@@ -134,7 +136,7 @@ impl Worker<'_> {
             bench.tree.restore(&base.commit, &files).await?;
             let red = first_red(&site.check_on(&bench, commit).await?).cloned();
             let are_declared =
-                self.task.run.design.as_ref().is_some_and(|design| {
+                self.task.run.plan.design.as_ref().is_some_and(|design| {
                     files.iter().map(String::as_str).all(matcher(&design.files))
                 });
             files.truncate(MAX_FILES_NAMED);

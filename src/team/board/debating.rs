@@ -102,6 +102,7 @@ impl Worker<'_> {
     async fn background(&self, diff: String) -> store::Result<String> {
         let (run, short) = (&self.task.run, |text: String| head(&text, LONGEST_PART));
         let mut results = run
+            .outputs
             .results
             .iter()
             .rev()
@@ -112,14 +113,21 @@ impl Worker<'_> {
                 (
                     "The task",
                     short(
-                        run.order
+                        run.plan
+                            .order
                             .as_ref()
                             .map_or_else(|| self.task.request.clone(), prose::order),
                     ),
                 ),
                 (
                     "Why it came back",
-                    short(run.setback.as_ref().map(prose::setback).unwrap_or_default()),
+                    short(
+                        run.work
+                            .setback
+                            .as_ref()
+                            .map(prose::setback)
+                            .unwrap_or_default(),
+                    ),
                 ),
                 (
                     "The latest result",
@@ -131,7 +139,13 @@ impl Worker<'_> {
                 ),
                 (
                     "Contract",
-                    short(run.design.as_ref().map(prose::design).unwrap_or_default()),
+                    short(
+                        run.plan
+                            .design
+                            .as_ref()
+                            .map(prose::design)
+                            .unwrap_or_default(),
+                    ),
                 ),
                 (
                     "The change",

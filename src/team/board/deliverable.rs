@@ -24,6 +24,7 @@ const MAX_LEFT_OUT_CHARACTERS: usize = 400;
 pub(super) fn message(task: &Task) -> String {
     let goal = task
         .run
+        .plan
         .order
         .as_ref()
         .map(|order| format!("{}\n\n", order.goal.trim()));
@@ -42,6 +43,7 @@ pub(super) fn message(task: &Task) -> String {
 
 pub(super) fn author(task: &Task) -> String {
     task.run
+        .work
         .authors
         .iter()
         .find(|bot| bot.person().is_none())
@@ -116,7 +118,12 @@ pub(super) async fn inspect(
     author: &str,
 ) -> Result<Change, String> {
     let run = &task.run;
-    let base = &run.base.as_ref().ok_or("The task has no base.")?.commit;
+    let base = &run
+        .work
+        .base
+        .as_ref()
+        .ok_or("The task has no base.")?
+        .commit;
     let diff = repository.diff(base, tree).await.map_err(failed)?;
     if diff.files.is_empty() {
         return Err(
@@ -125,7 +132,7 @@ pub(super) async fn inspect(
         );
     }
     let added = || diff.patch.lines().filter(|line| line.starts_with('+'));
-    if matches!(run.setback, Some(Setback::Conflict(_)))
+    if matches!(run.work.setback, Some(Setback::Conflict(_)))
         && added().any(|line| line.starts_with("+<<<<<<< ") || line.starts_with("+>>>>>>> "))
     {
         return Err("Conflict markers are left. Resolve every conflict first.".into());
@@ -143,7 +150,11 @@ pub(super) async fn inspect(
              back, and move or edit it in the terminal."
         ));
     }
-    let previous = run.change.as_ref().map_or(base, |change| &change.commit);
+    let previous = run
+        .work
+        .change
+        .as_ref()
+        .map_or(base, |change| &change.commit);
     let own = repository.files(previous, tree).await.map_err(failed)?;
     let writes = run.stage().turn().map_or(&[][..], |turn| &turn.writes);
     let may_write = matcher(writes);
@@ -197,7 +208,7 @@ pub(super) async fn inspect(
         commit,
         &diff,
         project,
-        run.design.as_ref(),
+        run.plan.design.as_ref(),
         protected,
     ))
 }
@@ -276,6 +287,7 @@ pub async fn check_hand_off(agent: &Agent<'_>, task: &Task, next: &HandOff) -> R
         ));
     }
     let written = run
+        .outputs
         .papers
         .documents
         .keys()

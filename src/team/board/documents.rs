@@ -40,6 +40,7 @@ pub fn is_one(workflow: &Workflow) -> impl Fn(&str) -> bool + use<> {
 pub fn record(task: &Task, template: &str) -> String {
     let (run, roles) = (&task.run, &task.run.stage().signers);
     let notes = run
+        .outputs
         .papers
         .notes
         .iter()
@@ -48,6 +49,7 @@ pub fn record(task: &Task, template: &str) -> String {
         format!("{role}, {}: {words}", run.workflow.stages[*stage].name)
     });
     let order = run
+        .plan
         .order
         .as_ref()
         .map_or_else(|| task.request.clone(), prose::order);
@@ -93,6 +95,7 @@ pub fn for_the_merge(task: &Task, config: &Config, log: &[Entry]) -> Vec<(String
 fn with_log(task: &Task, config: &Config, log: String) -> Vec<(String, String)> {
     let written = task
         .run
+        .outputs
         .papers
         .documents
         .iter()

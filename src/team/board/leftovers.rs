@@ -93,7 +93,7 @@ async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Re
         task.project
             .as_deref()
             .and_then(|name| config.project(name)),
-        &task.run.base,
+        &task.run.work.base,
     ) else {
         return Ok(());
     };

@@ -17,6 +17,7 @@ impl Worker<'_> {
         let base = self
             .task
             .run
+            .work
             .base
             .as_ref()
             .ok_or_else(|| Why::Unproven.because(""))?;
@@ -235,8 +236,9 @@ impl Worker<'_> {
             Err(error) => return not_run(error.to_string()),
         }
         // A stage that publishes has no commit, and comes after a question of its own.
-        let is_a_leads_word =
-            commit.is_empty() || self.task.run.undoes.is_some() || self.task.run.proof.is_approved;
+        let is_a_leads_word = commit.is_empty()
+            || self.task.run.undoes.is_some()
+            || self.task.run.work.proof.is_approved;
         if !is_a_leads_word && self.merge_now(&config, project).await? != Merge::Auto {
             return not_run(
                 "Not run: `merge` has stopped being \"auto\", and no lead was asked about this \

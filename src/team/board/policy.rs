@@ -26,7 +26,7 @@ pub async fn refresh_merge(desk: &mut Desk<'_, '_>, config: &Config, mut task: T
         .project
         .as_deref()
         .and_then(|name| config.project(name));
-    if let Some(project) = project.filter(|_| task.run.proof.verification.is_some()) {
+    if let Some(project) = project.filter(|_| task.run.work.proof.verification.is_some()) {
         let merge = merge_for(desk.transaction, config, project, &task).await?;
         task.run.set_merge(merge);
     }

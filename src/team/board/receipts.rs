@@ -20,7 +20,7 @@ impl Worker<'_> {
     /// The merge that this task has made, if the store does not know of it.
     pub(super) async fn forgotten_merge(&self) -> Stepped<Option<Event>> {
         let run = &self.task.run;
-        let Some(base) = &run.base else {
+        let Some(base) = &run.work.base else {
             return Ok(None);
         };
         if run.is_past_recall() {

@@ -39,7 +39,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
         ("Request", task.request.clone()),
         (
             "Findings",
-            task.run.findings.iter().map(prose::finding).collect(),
+            task.run.work.findings.iter().map(prose::finding).collect(),
         ),
         (
             "Artifacts",
@@ -52,6 +52,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
         (
             "Documents",
             task.run
+                .outputs
                 .papers
                 .documents
                 .iter()

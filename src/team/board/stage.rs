@@ -141,6 +141,7 @@ impl Worker<'_> {
         let (branch, base) = (
             task.branch(),
             task.run
+                .work
                 .base
                 .iter()
                 .map(|base| base.commit.as_str())
@@ -297,13 +298,17 @@ impl Worker<'_> {
         is_fresh: bool,
     ) -> Stepped<Option<String>> {
         let (run, folder) = (&self.task.run, &agent.workspace);
-        let base = &match &run.base {
+        let base = &match &run.work.base {
             Some(base) => base.commit.clone(),
             None => site.base().await?.1,
         };
-        let commit = run.change.as_ref().map_or(base, |change| &change.commit);
+        let commit = run
+            .work
+            .change
+            .as_ref()
+            .map_or(base, |change| &change.commit);
         let is_there = site.repository.tree(folder.root()).is_some() && folder.root().is_dir();
-        let mut needs_setup = !is_there || is_fresh && run.change.is_none();
+        let mut needs_setup = !is_there || is_fresh && run.work.change.is_none();
         if form == Form::Work {
             folder
                 .ensure()
@@ -318,7 +323,7 @@ impl Worker<'_> {
                 .await?
                 .unwrap_or_default();
             let was_returned = matches!(
-                run.setback,
+                run.work.setback,
                 Some(Setback::Conflict(_) | Setback::RedWhenJoined(_))
             );
             if is_fresh && was_returned && tip != *commit
@@ -343,7 +348,7 @@ impl Worker<'_> {
             tree.show().await?;
         } else if is_fresh || !is_there {
             site.check_out(folder, commit).await?;
-            needs_setup = matches!(form, Form::Review | Form::Ruling) || run.base.is_none();
+            needs_setup = matches!(form, Form::Review | Form::Ruling) || run.work.base.is_none();
         } else {
             if let Some(tree) = site.repository.tree(folder.root()) {
                 tree.show().await?;
@@ -399,7 +404,7 @@ impl Worker<'_> {
             .fetch(agent, later.chain(&self.task.attached).collect())
             .await?;
         let shows_the_diff = matches!(brief.form, Form::Review | Form::Ruling | Form::Design)
-            && self.task.run.change.is_some();
+            && self.task.run.work.change.is_some();
         let diff = match site.filter(|_| shows_the_diff) {
             Some(site) => {
                 let (base, commit) = self.commits()?;

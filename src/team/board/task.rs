@@ -277,6 +277,7 @@ impl Task {
         let mut seen = BTreeSet::new();
         let paths = self
             .run
+            .outputs
             .results
             .iter()
             .flat_map(|(_, result)| result.kept())

@@ -77,10 +77,10 @@ impl Workers {
         let has_a_checkout = |stage: &Stage| {
             matches!(stage.act, Act::Debate(_)) || stage.turn().is_some_and(|turn| turn.checkout)
         };
-        if let Some(project) = project.filter(|_| task.run.base.is_some() || task.run.workflow.stages.iter().any(has_a_checkout))
+        if let Some(project) = project.filter(|_| task.run.work.base.is_some() || task.run.workflow.stages.iter().any(has_a_checkout))
             && let Err(error) = clear_trees(config, project, &task, &unmerged).await
             // A debate can do without git.
-            && (task.run.base.is_some() || !matches!(error, git::Error::NotARepository(_)))
+            && (task.run.work.base.is_some() || !matches!(error, git::Error::NotARepository(_)))
         {
             tracing::warn!(%error, task = id, "its worktrees stay");
         }
@@ -116,13 +116,13 @@ async fn clear_trees(
     let (Some(tree), Some(tip), Some(base)) = (
         repository.tree(folder.root()),
         repository.tip(&task.branch()).await?,
-        &task.run.base,
+        &task.run.work.base,
     ) else {
         return Ok(());
     };
     let (now, proven) = (
         tree.snapshot(&project.copy).await?,
-        task.run.change.as_ref().map(|change| &change.commit),
+        task.run.work.change.as_ref().map(|change| &change.commit),
     );
     let merged = proven.filter(|_| matches!(task.run.ending(), Some(Ending::Merged { .. })));
     if now == repository.tree_of(merged.unwrap_or(&base.commit)).await?

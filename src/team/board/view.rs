@@ -153,7 +153,7 @@ pub async fn page(store: &Store, after: u64, most: usize) -> Result<Vec<Task>> {
 
 pub async fn card(store: &Store, task: &Task) -> Result<Card> {
     let run = &task.run;
-    let goal = run.order.as_ref().map_or_else(
+    let goal = run.plan.order.as_ref().map_or_else(
         || head(&task.request, 1500),
         |it| format!("{}\n\n{}", it.goal, prose::bullets(&it.acceptance)),
     );
@@ -163,6 +163,7 @@ pub async fn card(store: &Store, task: &Task) -> Result<Card> {
         .filter(|block| !block.detail.is_empty())
         .map(|block| crate::chat::markdown::as_code(&block.detail));
     let checks = run
+        .work
         .proof
         .verification
         .iter()
@@ -170,7 +171,7 @@ pub async fn card(store: &Store, task: &Task) -> Result<Card> {
         .map(|check| crate::chat::markdown::as_code(&prose::outcome(check)));
     let parts = [
         goal,
-        cards::findings(run.findings.iter().filter(|it| it.is_open())),
+        cards::findings(run.work.findings.iter().filter(|it| it.is_open())),
     ]
     .into_iter()
     .chain(checks)
@@ -206,7 +207,7 @@ pub fn line(task: &Task, spent: Spend) -> String {
             .as_ref()
             .map(|block| format!("{:?}: {}", block.why, head(&block.detail, 200))),
         merged(task).map(|commit| format!("merged as {}", prose::short(commit))),
-        (state.has_ended() && merged(task).is_none() && run.change.is_some())
+        (state.has_ended() && merged(task).is_none() && run.work.change.is_some())
             .then(|| format!("unmerged, on {}", task.branch())),
         (state != State::Backlog).then(|| {
             format!(
@@ -244,10 +245,10 @@ pub fn json(task: &Task, spent: Spend, config: &Config) -> Value {
         "workflow": run.workflow.name, "stage": run.stage().name, "project": task.project, "step": task.step,
         "worker": task.dispatch().and_then(|dispatch| dispatch.bot.as_ref()), "asking": matches!(task.status, Status::Asking { .. }), "lane": task.lane,
         "owner": task.owner, "priority": task.priority, "after": task.after, "parent": task.parent,
-        "chat": task.place.chat.to_string(), "request": task.request, "acceptance": run.order.as_ref().map(|it| &it.acceptance),
+        "chat": task.place.chat.to_string(), "request": task.request, "acceptance": run.plan.order.as_ref().map(|it| &it.acceptance),
         "block": run.block, "comments": task.comments.iter().map(|it| json!({"by": it.by, "text": it.text})).collect::<Vec<_>>(), "metadata": task.metadata, "artifacts": task.artifacts(config),
-        "findings": run.findings.iter().map(finding).collect::<Vec<_>>(),
-        "branch": run.change.as_ref().map(|_| task.branch()), "commit": run.change.as_ref().map(|it| &it.commit),
+        "findings": run.work.findings.iter().map(finding).collect::<Vec<_>>(),
+        "branch": run.work.change.as_ref().map(|_| task.branch()), "commit": run.work.change.as_ref().map(|it| &it.commit),
         "merged": merged(task), "tokens": spent.tokens, "cost": spent.cost as f64 / 1e6,
         "created": time(task.created), "ended": task.ended.map(time),
     })

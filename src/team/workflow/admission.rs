@@ -55,10 +55,10 @@ impl Run {
             (Form::Work, Submission::Work(work, _)) => {
                 filled([("summary", &work.summary)])?;
                 self.admit_arguments(&work.rebuttals)?;
-                let upheld = self
-                    .findings
-                    .iter()
-                    .find(|it| it.is_upheld && work.rebuttals.iter().any(|said| it.is(&said.id)));
+                let upheld =
+                    self.work.findings.iter().find(|it| {
+                        it.is_upheld && work.rebuttals.iter().any(|said| it.is(&said.id))
+                    });
                 upheld.map_or(Ok(()), |finding| {
                     Err(format!("A ruling has upheld {}. Fix it.", finding.id))
                 })
@@ -214,7 +214,12 @@ impl Run {
     }
 
     fn is_open(&self, id: &str) -> Admitted {
-        let open = || self.findings.iter().filter(|finding| finding.is_open());
+        let open = || {
+            self.work
+                .findings
+                .iter()
+                .filter(|finding| finding.is_open())
+        };
         let ids: Vec<_> = open().map(|finding| finding.id.as_str()).collect();
         require(
             open().any(|finding| finding.is(id)),
@@ -231,6 +236,7 @@ impl Run {
         fix: &str,
     ) -> Admitted {
         let blocking = self
+            .work
             .findings
             .iter()
             .filter(|finding| finding.blocks() && !closed.clone().any(|id| finding.is(id)));
@@ -285,7 +291,7 @@ impl Run {
         if *verdict == Verdict::Fail {
             let remains = |it: &Finding| it.needs_a_fix() && !resolved.iter().any(|id| it.is(id));
             let has_ground = worst.is_some_and(|worst| worst <= Severity::P2)
-                || self.findings.iter().any(remains);
+                || self.work.findings.iter().any(remains);
             return require(
                 has_ground,
                 "`fail` needs an open finding of P0 to P2. P3 and P4 never block.",
@@ -321,12 +327,13 @@ impl Run {
             "An amendment needs `rework`.",
         )?;
         let is_green = self
+            .work
             .proof
             .verification
             .as_ref()
             .is_some_and(|it| first_red(&it.checks).is_none());
         require(
-            is_green && !self.proof.reviews.is_empty(),
+            is_green && !self.work.proof.reviews.is_empty(),
             "This commit has no green run and review, so it cannot be accepted.",
         )?;
         let dismissed = ruling.dismiss.iter().map(|argument| &argument.id);

@@ -31,9 +31,9 @@ impl Run {
             event,
             Event::Landing(_) | Event::NotLanded | Event::Deploying
         );
-        match (event, self.step(), self.phase.clone()) {
+        match (event, self.step(), self.progress.phase.clone()) {
             (Event::Prepared(base), Step::Prepare, _) => {
-                self.base = Some(base);
+                self.work.base = Some(base);
                 self.go(Target::Stage(0));
             }
             (Event::Submitted(by, submission, enclosure), Step::Turn(turn), _) => {
@@ -44,7 +44,8 @@ impl Run {
                 next.take(by, *submission);
                 // The author can mend it at once, so no person is troubled.
                 if let Some(block) = next.block.as_ref().filter(|it| {
-                    it.why == Why::Gate && next.way_out == Some(Target::Stage(self.stage))
+                    it.why == Why::Gate
+                        && next.progress.way_out == Some(Target::Stage(self.progress.stage))
                 }) {
                     return Err(format!(
                         "The gate {}. A final document has no line `Status: draft`.",
@@ -58,15 +59,16 @@ impl Run {
                 ..Completion::default()
             }),
             (Event::Recorded(text), Step::Record(_), _) => {
-                self.papers
+                self.outputs
+                    .papers
                     .documents
                     .extend(self.stage().document.clone().map(|name| (name, text)));
                 self.follow(Outcome::Done);
             }
             (Event::Verified(verification), Step::Verify, _) => {
-                self.setback = first_red(&verification.checks).cloned().map(Setback::Red);
-                self.proof.verification = Some(verification);
-                self.follow(if self.setback.is_some() {
+                self.work.setback = first_red(&verification.checks).cloned().map(Setback::Red);
+                self.work.proof.verification = Some(verification);
+                self.follow(if self.work.setback.is_some() {
                     Outcome::Red
                 } else {
                     Outcome::Green
@@ -87,19 +89,20 @@ impl Run {
                     } else {
                         Closure::Deferred
                     };
-                    self.findings
+                    self.work
+                        .findings
                         .iter_mut()
                         .filter(|it| it.needs_a_fix())
                         .for_each(|it| it.closed = Some(closure.clone()));
-                    self.setback = None;
+                    self.work.setback = None;
                 }
                 let missing: String = unmerged.iter().map(|id| format!("#{id} ")).collect();
-                self.unmerged.extend(unmerged);
+                self.outputs.unmerged.extend(unmerged);
                 // They were given each amendment.
-                self.has_unread = false;
+                self.progress.has_unread = false;
                 self.follow(Outcome::Done);
                 // Later stages would judge the project as if the work were in it.
-                let is_judged = self.workflow.stages[self.stage..]
+                let is_judged = self.workflow.stages[self.progress.stage..]
                     .iter()
                     .any(|it| it.turn().is_some_and(|turn| turn.checkout));
                 if !missing.is_empty()
@@ -119,10 +122,12 @@ impl Run {
                 Step::Merge(None),
                 _,
             ) => {
-                self.base
+                self.work
+                    .base
                     .iter_mut()
                     .for_each(|old| (old.commit, old.red) = (base.clone(), None));
-                self.change
+                self.work
+                    .change
                     .iter_mut()
                     .for_each(|change| change.commit.clone_from(&commit));
                 let outcome = if matches!(setback, Setback::Conflict(_)) {
@@ -130,26 +135,26 @@ impl Run {
                 } else {
                     Outcome::Red
                 };
-                (self.proof, self.setback) = (Proof::default(), Some(setback));
+                (self.work.proof, self.work.setback) = (Proof::default(), Some(setback));
                 self.void_verdicts();
                 self.follow(outcome);
             }
             (Event::Landing(landing), Step::Merge(None), _) if self.may_land(&landing) => {
-                self.phase = Phase::Landing(landing)
+                self.progress.phase = Phase::Landing(landing)
             }
-            (Event::NotLanded, Step::Merge(Some(_)), _) => self.phase = Phase::Stage,
+            (Event::NotLanded, Step::Merge(Some(_)), _) => self.progress.phase = Phase::Stage,
             (Event::Landed { deploys }, Step::Merge(_), Phase::Landing(landing)) => {
                 self.sign(Outcome::Done);
-                self.phase = Phase::after_landing(landing, deploys);
+                self.progress.phase = Phase::after_landing(landing, deploys);
             }
             (Event::FoundMerged { landing, deploys }, ..)
                 if self.block.is_none() && !self.is_past_recall() =>
             {
-                self.phase = Phase::after_landing(landing, deploys);
+                self.progress.phase = Phase::after_landing(landing, deploys);
             }
             (Event::Held(policy), Step::Merge(None), _) => self.take_policy(policy),
             (Event::NothingToMerge, Step::Merge(None), _) => {
-                self.phase = Phase::Ended(Ending::Delivered)
+                self.progress.phase = Phase::Ended(Ending::Delivered)
             }
             (
                 Event::Deploying,
@@ -158,25 +163,27 @@ impl Run {
                 },
                 Phase::Deploy { landing, .. },
             ) => {
-                self.phase = Phase::Deploy {
+                self.progress.phase = Phase::Deploy {
                     landing,
                     has_begun: true,
                 };
             }
             (Event::Deployed(deploy), Step::Deploy { .. }, Phase::Deploy { landing, .. }) => {
-                self.phase = Phase::Ended(Ending::Merged {
+                self.progress.phase = Phase::Ended(Ending::Merged {
                     landing,
                     deploy: Some(deploy),
                 });
             }
-            (Event::Deploying, Step::Deploy { .. }, Phase::Stage) => self.phase = Phase::Publishing,
+            (Event::Deploying, Step::Deploy { .. }, Phase::Stage) => {
+                self.progress.phase = Phase::Publishing
+            }
             (Event::Deployed(deploy), Step::Deploy { .. }, _) => self.take_publication(deploy),
             (Event::Refreshed, Step::Turn(_), _) => self.context += 1,
             (Event::Amended, ..) if !self.is_past_recall() => {
-                self.has_unread = true;
+                self.progress.has_unread = true;
                 has_moved = self.block.is_none() && self.is_at_the_gate();
                 if has_moved {
-                    self.enter(self.stage);
+                    self.enter(self.progress.stage);
                 }
             }
             (Event::Blocked(block), step, _) if !matches!(step, Step::Rest) => {
@@ -191,8 +198,8 @@ impl Run {
 
     fn take_publication(&mut self, deploy: Deploy) {
         // Going on asks a lead again.
-        let asking = Some(Target::Stage(self.stage.saturating_sub(1)));
-        (self.phase, self.published) = (Phase::Stage, Some(deploy.clone()));
+        let asking = Some(Target::Stage(self.progress.stage.saturating_sub(1)));
+        (self.progress.phase, self.outputs.published) = (Phase::Stage, Some(deploy.clone()));
         match deploy {
             Deploy::Ran(check) if !check.is_green() => {
                 self.stop(Why::NotPublished, &check.output, asking)
@@ -212,21 +219,32 @@ impl Run {
             ..
         }: Enclosure,
     ) {
-        let (index, stage) = (self.stage, &self.workflow.stages[self.stage]);
-        self.papers
+        let (index, stage) = (
+            self.progress.stage,
+            &self.workflow.stages[self.progress.stage],
+        );
+        self.outputs
+            .papers
             .documents
             .extend(stage.document.clone().zip(document));
-        self.papers.hand_off = next;
+        self.outputs.papers.hand_off = next;
         if !self.workflow.documents.is_empty() {
-            self.papers.notes.retain(|(earlier, ..)| *earlier != index);
+            self.outputs
+                .papers
+                .notes
+                .retain(|(earlier, ..)| *earlier != index);
             let note = |role: &String| (index, role.clone(), head(submission.gist(), LONGEST_NOTE));
-            self.papers.notes.extend(stage.signers.iter().map(note));
+            self.outputs
+                .papers
+                .notes
+                .extend(stage.signers.iter().map(note));
         }
         fixes.into_iter().for_each(|flaw| self.raise(flaw, None));
     }
 
     fn is_at_the_gate(&self) -> bool {
-        self.stage().act == Act::Merge && matches!(self.phase, Phase::Stage | Phase::Consent(_))
+        self.stage().act == Act::Merge
+            && matches!(self.progress.phase, Phase::Stage | Phase::Consent(_))
     }
 
     fn may_land(&self, Landing { new, checks, .. }: &Landing) -> bool {
@@ -240,18 +258,22 @@ impl Run {
         let reviser = match self.block.take().map(|block| block.why) {
             // Asking again would be pointless: the answer says what to do instead.
             Some(Why::Denied) if matches!(self.stage().act, Act::Ask(_)) => {
-                self.last_work.or(self.last_turn)
+                self.progress.last_work.or(self.progress.last_turn)
             }
             // Without an answer the same check is run again, as after the limit was raised.
-            Some(Why::OverLimit) => self.last_work,
+            Some(Why::OverLimit) => self.progress.last_work,
             _ => None,
         };
-        let reviser = if self.has_unread { reviser } else { None };
+        let reviser = if self.progress.has_unread {
+            reviser
+        } else {
+            None
+        };
         self.context += u32::from(afresh);
-        match self.way_out.take().or(reviser.map(Target::Stage)) {
+        match self.progress.way_out.take().or(reviser.map(Target::Stage)) {
             Some(target) => self.go(target),
-            None if matches!(self.phase, Phase::Stage | Phase::Consent(_)) => {
-                self.enter(self.stage)
+            None if matches!(self.progress.phase, Phase::Stage | Phase::Consent(_)) => {
+                self.enter(self.progress.stage)
             }
             None => {}
         }
@@ -260,68 +282,73 @@ impl Run {
     fn answer(&mut self, question: &Question, allowed: bool) {
         match (question, allowed) {
             (Question::Stage(_), true) => {
-                self.is_order_approved = self.order.is_some();
+                self.plan.is_order_approved = self.plan.order.is_some();
                 self.follow(Outcome::Allow);
             }
             (Question::Stage(_), false) => {
-                self.setback = Some(Setback::Denied);
+                self.work.setback = Some(Setback::Denied);
                 self.follow(Outcome::Deny);
             }
             (Question::ChangeTests, true) => {
-                self.tests_may_change = true;
+                self.plan.tests_may_change = true;
                 self.follow(Outcome::Done);
             }
             (Question::Merge(_), true) => {
-                self.proof.is_approved = true;
-                self.enter(self.stage);
+                self.work.proof.is_approved = true;
+                self.enter(self.progress.stage);
             }
             (Question::ChangeTests | Question::Merge(_), false) => self.stop(Why::Denied, "", None),
         }
     }
 
     fn take(&mut self, by: BotId, submission: Submission) {
-        (self.has_unread, self.last_turn) = (false, Some(self.stage));
+        (self.progress.has_unread, self.progress.last_turn) = (false, Some(self.progress.stage));
         match submission {
             Submission::Order(order) => {
-                match self
-                    .order
-                    .as_mut()
-                    .filter(|_| self.is_order_approved && self.ordered_by != Some(self.stage))
-                {
+                match self.plan.order.as_mut().filter(|_| {
+                    self.plan.is_order_approved && self.plan.ordered_by != Some(self.progress.stage)
+                }) {
                     // A later stage may split what was approved, and not change it.
                     Some(approved) => approved.subtasks = order.subtasks,
                     None => {
-                        (self.order, self.ordered_by, self.is_order_approved) =
-                            (Some(order), Some(self.stage), false)
+                        (
+                            self.plan.order,
+                            self.plan.ordered_by,
+                            self.plan.is_order_approved,
+                        ) = (Some(order), Some(self.progress.stage), false)
                     }
                 }
-                self.setback
+                self.work
+                    .setback
                     .take_if(|setback| matches!(setback, Setback::Denied));
                 self.follow(Outcome::Done);
             }
             Submission::Design(design) => {
                 // Consent covers the files that the lead saw.
-                self.tests_may_change &= self
+                self.plan.tests_may_change &= self
+                    .plan
                     .design
                     .as_ref()
                     .is_some_and(|old| old.files == design.files);
-                let asks = design.changes_tests && !self.tests_may_change;
-                self.design = Some(design);
-                self.setback
+                let asks = design.changes_tests && !self.plan.tests_may_change;
+                self.plan.design = Some(design);
+                self.work
+                    .setback
                     .take_if(|setback| matches!(setback, Setback::Outgrown));
                 if asks {
-                    self.phase = Phase::Consent(Question::ChangeTests)
+                    self.progress.phase = Phase::Consent(Question::ChangeTests)
                 } else {
                     self.follow(Outcome::Done)
                 }
             }
             Submission::Work(work, change) => self.take_work(by, work, change),
             Submission::Objection(objection) => {
-                self.objection = Some(objection);
+                self.plan.objection = Some(objection);
                 self.follow(Outcome::Objected);
             }
             Submission::Review(review) => {
-                (self.last_review, self.phase) = (Some(self.stage), Phase::Cases(by, review))
+                (self.progress.last_review, self.progress.phase) =
+                    (Some(self.progress.stage), Phase::Cases(by, review))
             }
             Submission::Ruling(ruling) => self.take_ruling(by, ruling),
             Submission::Result(result) => self.take_result(result),
@@ -330,28 +357,32 @@ impl Run {
 
     fn take_result(&mut self, result: Completion) {
         let stage = self.stage().name.clone();
-        self.results.retain(|(earlier, _)| *earlier != stage);
-        self.results.push((stage, result));
-        self.setback = None;
+        self.outputs
+            .results
+            .retain(|(earlier, _)| *earlier != stage);
+        self.outputs.results.push((stage, result));
+        self.work.setback = None;
         self.follow(Outcome::Done);
     }
 
     fn take_work(&mut self, by: BotId, work: Work, change: Change) {
         for Argument { id, evidence } in work.rebuttals {
-            self.findings
+            self.work
+                .findings
                 .iter_mut()
                 .filter(|finding| finding.is(&id))
                 .for_each(|it| it.rebuttal = Some(evidence.clone()));
         }
         let is_outgrown = self.holds("trivial") && change.needs_design;
-        self.order
+        self.plan
+            .order
             .iter_mut()
             .for_each(|order| order.trivial &= !is_outgrown);
-        self.authors.insert(by);
+        self.work.authors.insert(by);
         self.void_verdicts();
-        (self.proof, self.change, self.last_work) =
-            (Proof::default(), Some(change), Some(self.stage));
-        self.setback = is_outgrown.then_some(Setback::Outgrown);
+        (self.work.proof, self.work.change, self.progress.last_work) =
+            (Proof::default(), Some(change), Some(self.progress.stage));
+        self.work.setback = is_outgrown.then_some(Setback::Outgrown);
         self.follow(if is_outgrown {
             Outcome::Outgrown
         } else {
@@ -365,6 +396,7 @@ impl Run {
             .filter(|(_, check)| !check.is_green())
             .collect();
         for finding in self
+            .work
             .findings
             .iter_mut()
             .filter(|it| review.resolved.iter().any(|id| it.is(id)))
@@ -380,13 +412,14 @@ impl Run {
                 failed.retain(|(case, _)| finding.case.as_ref() != Some(case));
             }
         }
-        let known = self.findings.len();
+        let known = self.work.findings.len();
         review
             .findings
             .iter()
             .for_each(|flaw| self.raise(flaw.clone(), None));
         for (case, check) in &failed {
             if !self
+                .work
                 .findings
                 .iter()
                 .any(|finding| finding.is_open() && finding.case.as_ref() == Some(case))
@@ -401,7 +434,7 @@ impl Run {
         }
         let passed = review.verdict == Verdict::Pass && failed.is_empty();
         let fixes_itself = review.fix_myself && self.stage().on.contains_key(&Outcome::Fix);
-        let raised = self.findings[known..]
+        let raised = self.work.findings[known..]
             .iter()
             .map(|finding| finding.id.clone())
             .collect();
@@ -410,7 +443,7 @@ impl Run {
             signatures,
             accepted_by,
             ..
-        } = &mut self.proof;
+        } = &mut self.work.proof;
         reviews.drain(..reviews.len().saturating_sub(1));
         reviews.push(Reviewed {
             by,
@@ -428,12 +461,13 @@ impl Run {
             None,
         );
 
-        self.phase = Phase::Stage;
+        self.progress.phase = Phase::Stage;
         match passed {
-            true if self.is_high_risk() && self.proof.signatures < 2 => self.context += 1,
+            true if self.is_high_risk() && self.work.proof.signatures < 2 => self.context += 1,
             true => self.follow(Outcome::Pass),
             false
                 if self
+                    .work
                     .findings
                     .iter()
                     .any(|it| it.needs_a_fix() && it.is_disputed()) =>
@@ -449,8 +483,8 @@ impl Run {
     }
 
     fn raise(&mut self, flaw: Flaw, case: Option<Case>) {
-        let id = format!("F{}", self.findings.len() + 1);
-        self.findings.push(Finding {
+        let id = format!("F{}", self.work.findings.len() + 1);
+        self.work.findings.push(Finding {
             id,
             flaw,
             case,
@@ -463,6 +497,7 @@ impl Run {
     fn take_ruling(&mut self, by: BotId, ruling: Ruling) {
         let is_on_the_commit = self.stage().form() == Some(Form::Ruling);
         for finding in self
+            .work
             .findings
             .iter_mut()
             .filter(|finding| finding.is_open() && is_on_the_commit)
@@ -482,16 +517,17 @@ impl Run {
                 (None, Decision::Escalate) => {}
             }
         }
-        self.amendments
+        self.plan
+            .amendments
             .extend(ruling.amend.clone().filter(|text| !text.trim().is_empty()));
-        self.setback =
+        self.work.setback =
             (ruling.decision == Decision::Rework).then(|| Setback::Rework(ruling.reason.clone()));
-        self.ruling = Some(ruling.clone());
+        self.work.ruling = Some(ruling.clone());
         match ruling.decision {
             Decision::Accept => {
                 if is_on_the_commit {
-                    (self.proof.signatures, self.proof.accepted_by) =
-                        (self.proof.signatures.max(1), Some(by));
+                    (self.work.proof.signatures, self.work.proof.accepted_by) =
+                        (self.work.proof.signatures.max(1), Some(by));
                 }
                 self.follow(Outcome::Accept);
             }

@@ -38,15 +38,28 @@ pub struct Run {
     pub options: Vec<String>,
     /// Set if all that it does is take back this commit, on a lead's word.
     pub undoes: Option<String>,
-    stage: usize,
-    phase: Phase,
     pub block: Option<Block>,
-    /// Where it goes when it is unblocked, if not to the same stage.
-    way_out: Option<Target>,
     /// Rises whenever what was being done is over.
     pub moves: u32,
     /// Rises whenever a bot is to start with a fresh context.
     pub context: u32,
+    #[serde(flatten)]
+    progress: Progress,
+    #[serde(flatten)]
+    pub plan: Plan,
+    #[serde(flatten)]
+    pub work: WorkState,
+    #[serde(flatten)]
+    pub outputs: Outputs,
+}
+
+/// Where a run stands in its workflow, and how it got there.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Progress {
+    stage: usize,
+    phase: Phase,
+    /// Where it goes when it is unblocked, if not to the same stage.
+    way_out: Option<Target>,
     /// How often each bounded route has been taken.
     taken: BTreeMap<String, usize>,
     /// The last stage that accepted a submission: of any form, of work, and of a review.
@@ -55,34 +68,49 @@ pub struct Run {
     last_review: Option<usize>,
     /// A person has added to the work order since the last submission.
     has_unread: bool,
+}
 
+/// What is to be built, and what a lead has agreed to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
     pub order: Option<Order>,
     /// What rulings have added to it.
     pub amendments: Vec<String>,
     pub design: Option<Design>,
     pub objection: Option<Objection>,
-    /// The latest result of each stage that has one.
-    pub results: Vec<(String, Completion)>,
-    pub ruling: Option<Ruling>,
-    pub setback: Option<Setback>,
-    pub base: Option<Base>,
-    pub change: Option<Change>,
-    pub authors: BTreeSet<BotId>,
-    pub findings: Vec<Finding>,
-    pub proof: Proof,
-    pub papers: Papers,
-    pub published: Option<Deploy>,
     /// The stage that wrote the order, and whether a lead has approved that.
     ordered_by: Option<usize>,
     is_order_approved: bool,
     /// A lead has agreed beforehand that the contract's tests may change.
     tests_may_change: bool,
+}
+
+/// The task's commit, and how it has been judged.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WorkState {
+    pub base: Option<Base>,
+    pub change: Option<Change>,
+    pub authors: BTreeSet<BotId>,
+    pub findings: Vec<Finding>,
+    pub proof: Proof,
+    pub ruling: Option<Ruling>,
+    pub setback: Option<Setback>,
+}
+
+/// What the stages have produced, other than the commit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outputs {
+    /// The latest result of each stage that has one.
+    pub results: Vec<(String, Completion)>,
+    pub papers: Papers,
+    pub published: Option<Deploy>,
     unmerged: Vec<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Phase {
+    #[default]
     Prepare,
     Stage,
     /// A review waits for its cases to be run.
@@ -219,35 +247,13 @@ impl Run {
             workflow,
             options,
             undoes: None,
-            stage: 0,
-            phase: Phase::Prepare,
             block: None,
-            way_out: None,
             moves: 0,
             context: 0,
-            taken: BTreeMap::new(),
-            last_turn: None,
-            last_work: None,
-            last_review: None,
-            has_unread: false,
-            order: None,
-            amendments: Vec::new(),
-            design: None,
-            objection: None,
-            results: Vec::new(),
-            ruling: None,
-            setback: None,
-            base: None,
-            change: None,
-            authors: BTreeSet::new(),
-            findings: Vec::new(),
-            proof: Proof::default(),
-            papers: Papers::default(),
-            published: None,
-            ordered_by: None,
-            is_order_approved: false,
-            tests_may_change: false,
-            unmerged: Vec::new(),
+            progress: Progress::default(),
+            plan: Plan::default(),
+            work: WorkState::default(),
+            outputs: Outputs::default(),
         };
         if !run.workflow.uses_git() {
             run.go(Target::Stage(0));
@@ -273,11 +279,11 @@ impl Run {
     }
 
     pub fn stage(&self) -> &Stage {
-        &self.workflow.stages[self.stage]
+        &self.workflow.stages[self.progress.stage]
     }
 
     pub fn ending(&self) -> Option<&Ending> {
-        if let Phase::Ended(ending) = &self.phase {
+        if let Phase::Ended(ending) = &self.progress.phase {
             Some(ending)
         } else {
             None
@@ -287,13 +293,13 @@ impl Run {
     /// The base is moving or has moved, so it is too late to change or cancel anything.
     pub fn is_past_recall(&self) -> bool {
         matches!(
-            self.phase,
+            self.progress.phase,
             Phase::Landing(_) | Phase::Deploy { .. } | Phase::Publishing | Phase::Ended(_)
         )
     }
 
     pub fn step(&self) -> Step<'_> {
-        match (&self.phase, &self.stage().act) {
+        match (&self.progress.phase, &self.stage().act) {
             _ if self.block.is_some() => Step::Rest,
             (Phase::Ended(_), _) => Step::Rest,
             (Phase::Prepare, _) => Step::Prepare,
@@ -335,7 +341,7 @@ impl Run {
     }
 
     fn branches(&self, parts: &Parts) -> Vec<Branch> {
-        match (parts, &self.order) {
+        match (parts, &self.plan.order) {
             (Parts::Listed(listed), _) => listed.clone(),
             (Parts::Subtasks, Some(order)) if order.subtasks.is_empty() => {
                 vec![Branch {
@@ -353,7 +359,8 @@ impl Run {
                     priority: Severity::P2 as i32 - flaw.severity as i32,
                     ..Branch::default()
                 };
-                self.findings
+                self.work
+                    .findings
                     .iter()
                     .filter(|it| it.needs_a_fix())
                     .map(fix)
@@ -365,6 +372,7 @@ impl Run {
     /// The review's own, and those of the findings that it calls fixed.
     fn cases_of(&self, review: &Review) -> Vec<Case> {
         let fixed = self
+            .work
             .findings
             .iter()
             .filter(|it| review.resolved.iter().any(|id| it.is(id)));
@@ -382,24 +390,36 @@ impl Run {
 
     pub fn may_object(&self) -> bool {
         self.stage().on.contains_key(&Outcome::Objected)
-            && self.design.is_some()
-            && self.objection.is_none()
-            && self.change.is_none()
+            && self.plan.design.is_some()
+            && self.plan.objection.is_none()
+            && self.work.change.is_none()
     }
 
     pub fn is_high_risk(&self) -> bool {
-        self.design.as_ref().is_some_and(|design| design.high_risk)
-            || self.change.as_ref().is_some_and(|change| change.is_risky)
+        self.plan
+            .design
+            .as_ref()
+            .is_some_and(|design| design.high_risk)
+            || self
+                .work
+                .change
+                .as_ref()
+                .is_some_and(|change| change.is_risky)
     }
 
     fn holds(&self, fact: &str) -> bool {
         match fact {
-            "trivial" => self.order.as_ref().is_some_and(|order| order.trivial),
+            "trivial" => self.plan.order.as_ref().is_some_and(|order| order.trivial),
             "one_file" => {
                 self.holds("trivial")
-                    && self.change.as_ref().is_some_and(|change| change.files == 1)
+                    && self
+                        .work
+                        .change
+                        .as_ref()
+                        .is_some_and(|change| change.files == 1)
             }
             "subtasks" => self
+                .plan
                 .order
                 .as_ref()
                 .is_some_and(|order| !order.subtasks.is_empty()),
@@ -407,32 +427,35 @@ impl Run {
             word => self
                 .options
                 .iter()
-                .chain(self.papers.labels.iter().map(|label| &label.name))
+                .chain(self.outputs.papers.labels.iter().map(|label| &label.name))
                 .any(|it| it == word),
         }
     }
 
     /// Why the commit may not merge on the bots' word alone.
     pub fn concerns(&self) -> Vec<Concern> {
-        let verification = self.proof.verification.as_ref();
+        let verification = self.work.proof.verification.as_ref();
         let is_weakened = |tests: &&OldTests| {
-            tests.red.is_some() && !(self.tests_may_change && tests.are_declared)
+            tests.red.is_some() && !(self.plan.tests_may_change && tests.are_declared)
         };
         let tests = verification
             .and_then(|it| it.old_tests.as_ref())
             .filter(is_weakened)
             .map(|it| Concern::Tests(it.files.clone()));
         let own_work = self
+            .work
             .proof
             .accepted_by
             .clone()
-            .filter(|bot| self.authors.contains(bot))
+            .filter(|bot| self.work.authors.contains(bot))
             .map(Concern::OwnWork);
         let overruled = self
+            .work
             .findings
             .iter()
             .filter(|it| it.case.is_some() && matches!(it.closed, Some(Closure::Dismissed(_))));
         (self
+            .work
             .change
             .iter()
             .flat_map(|change| change.concerns.clone()))
@@ -450,7 +473,7 @@ impl Run {
 
     /// Whether a bot that has submitted to this task may hold a stage of this form.
     pub fn bars(&self, bot: &BotId, form: Form) -> bool {
-        form == Form::Review && self.authors.contains(bot)
+        form == Form::Review && self.work.authors.contains(bot)
     }
 }
 

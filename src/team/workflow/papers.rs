@@ -56,7 +56,11 @@ pub fn marks_a_draft(line: &str) -> bool {
 impl Run {
     /// Returns whether the stage has a label for this outcome.
     pub(super) fn sign(&mut self, outcome: Outcome) -> bool {
-        let (index, moves, stage) = (self.stage, self.moves, &self.workflow.stages[self.stage]);
+        let (index, moves, stage) = (
+            self.progress.stage,
+            self.moves,
+            &self.workflow.stages[self.progress.stage],
+        );
         let Some(name) = stage.labels.get(&outcome) else {
             return false;
         };
@@ -66,14 +70,17 @@ impl Run {
             stage: index,
             moves,
         };
-        self.papers.labels.extend(stage.signers.iter().map(label));
+        self.outputs
+            .papers
+            .labels
+            .extend(stage.signers.iter().map(label));
         true
     }
 
     /// What was said of one commit does not hold for the next.
     pub(super) fn void_verdicts(&mut self) {
         let stages = &self.workflow.stages;
-        self.papers.labels.retain(|label| {
+        self.outputs.papers.labels.retain(|label| {
             !matches!(
                 stages[label.stage].form(),
                 Some(Form::Review | Form::Ruling)
@@ -84,12 +91,14 @@ impl Run {
     fn has(&self, need: &Need) -> bool {
         match need {
             Need::Label { name, by } => self
+                .outputs
                 .papers
                 .labels
                 .iter()
                 .any(|label| label.name == *name && label.by == *by),
-            Need::Document { name, .. } if name == LOG => self.last_turn.is_some(),
+            Need::Document { name, .. } if name == LOG => self.progress.last_turn.is_some(),
             Need::Document { name, is_final } => self
+                .outputs
                 .papers
                 .documents
                 .get(name)
@@ -100,8 +109,11 @@ impl Run {
     /// Called on entering a stage, which also takes back what it signed before. Blocks the task if
     /// its gate is shut.
     pub(super) fn pass_gate(&mut self) -> bool {
-        let (index, moves) = (self.stage, self.moves);
-        self.papers.labels.retain(|label| label.stage != index);
+        let (index, moves) = (self.progress.stage, self.moves);
+        self.outputs
+            .papers
+            .labels
+            .retain(|label| label.stage != index);
         let gate = self
             .stage()
             .gate
@@ -110,7 +122,7 @@ impl Run {
         let Some(gate) = gate else { return true };
         let lacking: Vec<_> = gate.needs.iter().filter(|need| !self.has(need)).collect();
         let Some(first) = lacking.first() else {
-            self.papers.labels.push(Label {
+            self.outputs.papers.labels.push(Label {
                 name: gate.name,
                 by: GATEWAY.into(),
                 stage: index,

@@ -24,7 +24,7 @@ impl Run {
 
     /// For the next time that the gate is reached.
     pub fn set_merge(&mut self, merge: Merge) {
-        if let Some(verification) = &mut self.proof.verification {
+        if let Some(verification) = &mut self.work.proof.verification {
             verification.merge = merge;
         }
     }
@@ -32,7 +32,7 @@ impl Run {
     pub(super) fn take_policy(&mut self, policy: Policy) {
         let was_high_risk = self.is_high_risk();
         self.set_merge(policy.merge);
-        if let Some(change) = &mut self.change {
+        if let Some(change) = &mut self.work.change {
             let is_known = |file: &String| {
                 change
                     .concerns
@@ -51,9 +51,9 @@ impl Run {
             change.is_risky |= policy.is_risky;
             // A lead's approval covers only what they were shown.
             if has_new_files || policy.is_risky && !was_high_risk {
-                self.proof.is_approved = false;
+                self.work.proof.is_approved = false;
             }
         }
-        self.enter(self.stage);
+        self.enter(self.progress.stage);
     }
 }

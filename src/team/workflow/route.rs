@@ -23,9 +23,11 @@ impl Run {
         // A disputed review is a failed one too, so rebuttals buy no more loops.
         if let (Outcome::Disputed, Some(Route::InTurn(targets))) = (
             outcome,
-            self.workflow.stages[self.stage].on.get(&Outcome::Fail),
+            self.workflow.stages[self.progress.stage]
+                .on
+                .get(&Outcome::Fail),
         ) {
-            match self.taken.entry(name(Outcome::Fail)).or_default() {
+            match self.progress.taken.entry(name(Outcome::Fail)).or_default() {
                 failures if *failures + 1 < targets.len() => *failures += 1,
                 _ => outcome = Outcome::Fail,
             }
@@ -34,15 +36,15 @@ impl Run {
         let (taken, red) = (name(outcome), name(Outcome::Red));
         // Only red runs in a row count.
         if outcome == Outcome::Green {
-            self.taken.remove(&red);
+            self.progress.taken.remove(&red);
         }
         match self.stage().on.get(&outcome).cloned() {
             Some(Route::Always(target)) => self.go(target),
             Some(Route::InTurn(targets)) => {
-                let times = self.taken.remove(&taken).unwrap_or(0);
+                let times = self.progress.taken.remove(&taken).unwrap_or(0);
                 match targets.get(times) {
                     Some(target) => {
-                        self.taken.insert(taken, times + 1);
+                        self.progress.taken.insert(taken, times + 1);
                         self.go(*target);
                     }
                     None => self.stop(
@@ -56,13 +58,16 @@ impl Run {
             None => self.stop(
                 Why::Exhausted,
                 &taken,
-                self.last_work.or(self.last_turn).map(Target::Stage),
+                self.progress
+                    .last_work
+                    .or(self.progress.last_turn)
+                    .map(Target::Stage),
             ),
         }
     }
 
     pub(super) fn stop(&mut self, why: Why, detail: &str, way_out: Option<Target>) {
-        (self.block, self.way_out) = (Some(why.because(detail)), way_out);
+        (self.block, self.progress.way_out) = (Some(why.because(detail)), way_out);
     }
 
     pub(super) fn go(&mut self, target: Target) {
@@ -80,7 +85,7 @@ impl Run {
     }
 
     pub(super) fn enter(&mut self, index: usize) {
-        (self.stage, self.phase) = (index, Phase::Stage);
+        (self.progress.stage, self.progress.phase) = (index, Phase::Stage);
         if !self.pass_gate() {
             return;
         }
@@ -90,9 +95,13 @@ impl Run {
             .get(index + 1)
             .is_some_and(|next| next.act == Act::Publish);
         match &self.stage().act {
-            Act::Ask(_) if is_last_word && !self.unmerged.is_empty() => self.finish(),
-            Act::Publish if self.has_unread || !self.unmerged.is_empty() => self.finish(),
-            Act::Ask(question) => self.phase = Phase::Consent(Question::Stage(question.clone())),
+            Act::Ask(_) if is_last_word && !self.outputs.unmerged.is_empty() => self.finish(),
+            Act::Publish if self.progress.has_unread || !self.outputs.unmerged.is_empty() => {
+                self.finish()
+            }
+            Act::Ask(question) => {
+                self.progress.phase = Phase::Consent(Question::Stage(question.clone()))
+            }
             Act::Merge if self.undoes.is_none() => self.gate(),
             _ => {}
         }
@@ -104,28 +113,34 @@ impl Run {
     }
 
     fn finish(&mut self) {
-        match self.last_turn.filter(|_| self.has_unread) {
-            _ if self.change.is_some() => self.unproven(),
+        match self.progress.last_turn.filter(|_| self.progress.has_unread) {
+            _ if self.work.change.is_some() => self.unproven(),
             Some(reader) => self.go_back(reader),
-            None if !self.unmerged.is_empty() => {
-                self.phase = Phase::Ended(Ending::Incomplete(self.unmerged.clone()))
+            None if !self.outputs.unmerged.is_empty() => {
+                self.progress.phase =
+                    Phase::Ended(Ending::Incomplete(self.outputs.unmerged.clone()))
             }
-            None => self.phase = Phase::Ended(Ending::Delivered),
+            None => self.progress.phase = Phase::Ended(Ending::Delivered),
         }
     }
 
     fn unproven(&mut self) {
-        self.stop(Why::Unproven, "", self.last_work.map(Target::Stage));
+        self.stop(
+            Why::Unproven,
+            "",
+            self.progress.last_work.map(Target::Stage),
+        );
     }
 
     /// Leaves the phase as it is only if the commit may now be merged.
     fn gate(&mut self) {
-        if let Some(reader) = self.last_turn.filter(|_| self.has_unread) {
+        if let Some(reader) = self.progress.last_turn.filter(|_| self.progress.has_unread) {
             return self.go_back(reader);
         }
-        let is_reviewed =
-            self.proof.signatures > 0 && !self.findings.iter().any(|finding| finding.blocks());
+        let is_reviewed = self.work.proof.signatures > 0
+            && !self.work.findings.iter().any(|finding| finding.blocks());
         let Some(verified) = self
+            .work
             .proof
             .verification
             .as_ref()
@@ -136,14 +151,15 @@ impl Run {
         let (is_untested, merge, concerns) =
             (verified.checks.is_empty(), verified.merge, self.concerns());
         match self
+            .progress
             .last_review
-            .filter(|_| self.is_high_risk() && self.proof.signatures < 2)
+            .filter(|_| self.is_high_risk() && self.work.proof.signatures < 2)
         {
             Some(review) => self.go_back(review),
-            None if is_untested => self.phase = Phase::Ended(Ending::Unverified),
-            None if merge == Merge::Branch => self.phase = Phase::Ended(Ending::OnBranch),
-            None if !concerns.is_empty() && !self.proof.is_approved => {
-                self.phase = Phase::Consent(Question::Merge(concerns))
+            None if is_untested => self.progress.phase = Phase::Ended(Ending::Unverified),
+            None if merge == Merge::Branch => self.progress.phase = Phase::Ended(Ending::OnBranch),
+            None if !concerns.is_empty() && !self.work.proof.is_approved => {
+                self.progress.phase = Phase::Consent(Question::Merge(concerns))
             }
             None => {}
         }

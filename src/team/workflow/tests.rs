@@ -25,7 +25,8 @@ fn check(commit: &str, exit: i32) -> Check {
 }
 
 fn head(run: &Run) -> String {
-    run.change
+    run.work
+        .change
         .as_ref()
         .map(|change| change.commit.clone())
         .unwrap_or_default()
@@ -34,6 +35,7 @@ fn head(run: &Run) -> String {
 /// The event that a word stands for.
 pub fn event(run: &Run, word: &str) -> Event {
     let open: Vec<_> = run
+        .work
         .findings
         .iter()
         .filter(|it| it.is_open())
@@ -598,7 +600,7 @@ proptest! {
                     prop_assert!(seen.green.contains(&commit) && !seen.has_unread);
                     prop_assert!(seen.reviewed.get(&commit).is_some_and(|reviews| *reviews > usize::from(run.is_high_risk())));
                     prop_assert!(seen.allowed.contains(&commit) || !seen.needs_a_lead.contains(&commit) && !run.is_high_risk());
-                    prop_assert!(!run.findings.iter().any(Finding::blocks));
+                    prop_assert!(!run.work.findings.iter().any(Finding::blocks));
                 }
                 _ => {}
             }

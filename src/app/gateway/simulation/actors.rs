@@ -138,6 +138,7 @@ pub fn step(task: Task) -> BoxFuture<'static, Event> {
             (
                 task.id,
                 task.run
+                    .work
                     .change
                     .as_ref()
                     .map(|change| change.commit.clone())

@@ -209,7 +209,7 @@ impl<'a, 's> Desk<'a, 's> {
         task.run.apply(event.clone()).map_err(Refusal::Invalid)?;
         if let Event::Submitted(_, submission, _) = &event {
             (task.refreshes, task.was_blocked) = (0, None);
-            if let (Submission::Order(_), Some(order)) = (&**submission, &task.run.order) {
+            if let (Submission::Order(_), Some(order)) = (&**submission, &task.run.plan.order) {
                 task.title = title_of(&order.title);
             }
         }

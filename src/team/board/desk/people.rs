@@ -60,6 +60,7 @@ pub type HandedIn = (BotId, String, Enclosure);
 fn document(task: &Task, words: &str) -> Option<String> {
     let before = task
         .run
+        .outputs
         .papers
         .documents
         .get(task.run.stage().document.as_ref()?);
@@ -131,6 +132,7 @@ fn read(
             let (passes, reason, flaw) = verdict()?;
             let open = task
                 .run
+                .work
                 .findings
                 .iter()
                 .filter(|it| passes && it.needs_a_fix());
@@ -152,6 +154,7 @@ fn read(
                 .extend((turn.lists_fixes && !accepts).then_some(flaw));
             let blocking = task
                 .run
+                .work
                 .findings
                 .iter()
                 .filter(|it| accepts && turn.form == Form::Ruling && it.blocks());

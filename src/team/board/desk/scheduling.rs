@@ -221,7 +221,7 @@ impl Desk<'_, '_> {
         } in branches.iter().cloned()
         {
             let workflow = workflow.or_else(|| {
-                Some(parent.run.workflow.name.clone()).filter(|_| parent.run.order.is_some())
+                Some(parent.run.workflow.name.clone()).filter(|_| parent.run.plan.order.is_some())
             });
             // A lane that has no bots of its own falls to the workflow's.
             let lane =
@@ -356,6 +356,7 @@ impl Desk<'_, '_> {
         };
         for finding in ended
             .run
+            .work
             .findings
             .iter()
             .filter(|it| matches!(it.closed, None | Some(Closure::Deferred)))
