@@ -10,7 +10,7 @@ mod base;
 // Durable state, in SQLite or Redis.
 mod store;
 
-// A home's files, read into checked values.
+// The files of the botfleet home, parsed and validated.
 mod config;
 
 // Feishu, Telegram and the cards that go out to them.
@@ -22,13 +22,13 @@ mod model;
 // This machine: commands, files, git and the web.
 mod host;
 
-// One run of one bot: the model loop, and the gate for its tool calls.
+// One run of one bot: the model loop, and the policy checks on its tool calls.
 mod agent;
 
 // What bots do together: rooms, tasks, debates, audits and routines.
 mod team;
 
-// The ways in: messages, slash commands, the bots' tools and the console.
+// The entry points: messages, slash commands, the bots' tools and the console.
 mod api;
 
 // The gateway and the command line.

@@ -1,4 +1,5 @@
-//! `botfleet backup`, and `botfleet restore --backup`.
+//! `botfleet backup` saves the store and the tasks' files to one file, and
+//! `botfleet restore --backup` brings them back.
 
 use std::path::{Path, PathBuf};
 
@@ -37,10 +38,11 @@ pub fn restore(home: &Path, file: &Path, replace: bool) -> Result<()> {
     Ok(())
 }
 
-fn with_config<T>(home: &Path, act: impl AsyncFnOnce(&Config) -> Result<T>) -> Result<T> {
+/// Loads the configuration, and runs `action` with it to completion.
+fn with_config<T>(home: &Path, action: impl AsyncFnOnce(&Config) -> Result<T>) -> Result<T> {
     let config = Config::load(home, &Env::of_process(), &tools::NAMES)?;
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?
-        .block_on(act(&config))
+        .block_on(action(&config))
 }

@@ -1,4 +1,4 @@
-//! `botfleet completions`.
+//! `botfleet completions` prints a completion script for a shell.
 
 use std::io::{ErrorKind, Write};
 
@@ -11,7 +11,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
-    // The generator panics if it cannot write, and a reader such as `head` may have had enough.
+    // The generator panics if it cannot write, so it writes to a buffer: a reader such as `head`
+    // may close the pipe early.
     let mut script = Vec::new();
     clap_complete::generate(
         options.shell,

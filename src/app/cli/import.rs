@@ -1,10 +1,12 @@
-//! `botfleet import`.
+//! `botfleet import` shows what it would take over from a Hermes Agent home, asks for
+//! confirmation, and then writes it.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::terminal;
 use crate::api::tools;
 use crate::app::import;
 use crate::base::secret::redact;
@@ -25,18 +27,21 @@ pub enum Source {
 }
 
 pub fn run(home: &Path, Source::Hermes { dir, yes }: Source) -> Result<()> {
-    let (source, env) = (super::resolve_home(Some(dir))?, Env::of_process());
+    let source = super::resolve_home(Some(dir))?;
+    let env = Env::of_process();
+
     let mut plan = import::plan(&source, home, &env)?;
     let preview = plan.to_string();
-    say(&preview);
+    print_redacted(&preview);
     plan.check_model()?;
     if plan.is_empty() {
-        say("There is nothing new to import.\n");
+        print_redacted("There is nothing new to import.\n");
         return Ok(());
     }
+
     if !yes {
-        if !agreed()? {
-            say("Nothing was written. To import this, run it again with --yes.\n");
+        if !ask_for_confirmation()? {
+            print_redacted("Nothing was written. To import this, run it again with --yes.\n");
             return Ok(());
         }
         // An edit made while the question waited must not be lost.
@@ -46,26 +51,25 @@ pub fn run(home: &Path, Source::Hermes { dir, yes }: Source) -> Result<()> {
             "the files changed after the preview, so nothing was written; run it again"
         );
     }
+
     plan.apply(&tools::NAMES)?;
-    say(
+    print_redacted(
         "Imported. `botfleet profile list` shows the bots. Start botfleet, or send /reload if it \
          is running.\n",
     );
     Ok(())
 }
 
-fn agreed() -> io::Result<bool> {
+/// Without a terminal, the answer is no.
+fn ask_for_confirmation() -> io::Result<bool> {
     let mut answer = String::new();
     if io::stdin().is_terminal() {
-        say("Import this? [y/N] ");
+        print_redacted("Import this? [y/N] ");
         io::stdin().read_line(&mut answer)?;
     }
     Ok(["y", "yes", "是"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-fn say(text: &str) {
-    // A reader such as `head` may have had enough.
-    let _ = io::stdout()
-        .write_all(printable(&redact(text)).as_bytes())
-        .and_then(|()| io::stdout().flush());
+fn print_redacted(text: &str) {
+    terminal::write(&printable(&redact(text)));
 }

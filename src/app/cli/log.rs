@@ -1,4 +1,4 @@
-//! Structured logs on standard error, with known secrets taken out.
+//! Sets up the structured log, which goes to standard error with known secrets redacted.
 
 use std::io::{self, Write};
 
@@ -28,23 +28,24 @@ pub struct Options {
         default_value = "text",
         value_name = "FORMAT"
     )]
-    log_format: Format,
+    log_format: LogFormat,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum LogFormat {
     Text,
     Json,
 }
 
-/// The formatter hands over each event in one write, so no secret can straddle two.
-struct Redacting;
+/// Writes to standard error. The formatter hands over each event in one write, so no secret can be
+/// split across two.
+struct RedactingWriter;
 
-impl Write for Redacting {
+impl Write for RedactingWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        io::stderr()
-            .write_all(redact(&String::from_utf8_lossy(line)).as_bytes())
-            .map(|()| line.len())
+        let text = String::from_utf8_lossy(line);
+        io::stderr().write_all(redact(&text).as_bytes())?;
+        Ok(line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -53,15 +54,11 @@ impl Write for Redacting {
 }
 
 impl Options {
-    /// A subcommand that speaks for itself has no use for the usual level's lines between its own.
-    pub fn beside_prose(self, is_so: bool) -> Self {
-        if is_so && self.log == LevelFilter::INFO {
-            Self {
-                log: LevelFilter::WARN,
-                ..self
-            }
-        } else {
-            self
+    /// Lowers the default level to warnings, for a subcommand whose own output should not be mixed
+    /// with log lines.
+    pub fn quiet_by_default(&mut self) {
+        if self.log == LevelFilter::INFO {
+            self.log = LevelFilter::WARN;
         }
     }
 
@@ -70,22 +67,23 @@ impl Options {
         let filter = Targets::new()
             .with_target("botfleet", self.log)
             .with_default(self.log.min(LevelFilter::WARN));
-        let lines = tracing_subscriber::fmt::layer()
-            .with_writer(|| Redacting)
+        let layer = tracing_subscriber::fmt::layer()
+            .with_writer(|| RedactingWriter)
             .with_target(false)
             .log_internal_errors(false);
-        let lines = match self.log_format {
-            Format::Text => lines.boxed(),
-            Format::Json => lines
+        let layer = match self.log_format {
+            LogFormat::Text => layer.boxed(),
+            LogFormat::Json => layer
                 .json()
                 .flatten_event(true)
                 .with_span_list(false)
                 .boxed(),
         };
         tracing_subscriber::registry()
-            .with(lines)
+            .with(layer)
             .with(filter)
             .init();
+
         std::panic::set_hook(Box::new(
             |panic| tracing::error!(%panic, "this is a bug in botfleet"),
         ));

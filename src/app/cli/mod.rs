@@ -1,8 +1,9 @@
-//! The command line. One file for each subcommand.
+//! The command line: parses the arguments and runs a subcommand. Each subcommand has its own
+//! module, apart from the small ones in `control`.
 
-mod ask;
 mod backup;
 mod completions;
+mod control;
 mod doctor;
 mod import;
 mod log;
@@ -10,11 +11,11 @@ mod profile;
 mod restore;
 mod run;
 mod sandbox;
-mod screen;
 mod setup;
+mod terminal;
 mod workflow;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -42,7 +43,7 @@ enum Command {
     /// Watch the team do a task, with a scripted model and no key
     Demo(demo::Options),
     #[command(flatten)]
-    Ask(ask::Question),
+    Control(control::ControlCommand),
     /// Set up the model, a repository and Feishu or Telegram, and test them
     Setup(Box<setup::Options>),
     /// Check everything that the fleet needs, and say how to mend it
@@ -66,34 +67,26 @@ enum Command {
 
 /// Runs `botfleet` with the process's arguments.
 pub fn main() -> ExitCode {
-    if let Some(code) =
-        crate::host::sandbox::confine_main().or_else(crate::agent::mcp::offer::relay_main)
-    {
+    // The gateway starts this same binary as a helper: to confine a command, or to relay MCP.
+    if let Some(code) = crate::host::sandbox::confine_main() {
         return code;
     }
-    let Arguments { home, log, command } = Arguments::parse();
-    log.beside_prose(matches!(
+    if let Some(code) = crate::agent::mcp::offer::relay_main() {
+        return code;
+    }
+
+    let Arguments {
+        home,
+        mut log,
         command,
-        Some(Command::Setup(_) | Command::Doctor(_))
-    ))
-    .install();
-    let outcome = resolve_home(home).and_then(|home| match command {
-        None | Some(Command::Run) => run::run(&home),
-        Some(Command::Setup(options)) => setup::run(&home, &options),
-        Some(Command::Doctor(options)) => doctor::run(&home, &options),
-        Some(Command::Sandbox(options)) => {
-            sandbox::run(&home, options).map(|code| std::process::exit(code))
-        }
-        Some(Command::Demo(options)) => run::on_a_runtime(demo::run(options)),
-        Some(Command::Ask(question)) => ask::run(&home, question),
-        Some(Command::Profile(options)) => profile::run(&home, options),
-        Some(Command::Workflow(options)) => workflow::run(&home, options),
-        Some(Command::Import(source)) => import::run(&home, source),
-        Some(Command::Restore(options)) => restore::run(&home, &options),
-        Some(Command::Backup(options)) => backup::run(&home, &options),
-        Some(Command::Completions(options)) => completions::run(&options),
-    });
-    match outcome {
+    } = Arguments::parse();
+    let command = command.unwrap_or(Command::Run);
+    if matches!(command, Command::Setup(_) | Command::Doctor(_)) {
+        log.quiet_by_default();
+    }
+    log.install();
+
+    match resolve_home(home).and_then(|home| run_command(&home, command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("botfleet: {}", redact(&format!("{error:#}")));
@@ -102,12 +95,32 @@ pub fn main() -> ExitCode {
     }
 }
 
+fn run_command(home: &Path, command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Run => run::run(home),
+        Command::Setup(options) => setup::run(home, &options),
+        Command::Doctor(options) => doctor::run(home, &options),
+        Command::Sandbox(options) => {
+            let exit_code = sandbox::run(home, options)?;
+            std::process::exit(exit_code)
+        }
+        Command::Demo(options) => run::block_on_multi_thread(demo::run(options)),
+        Command::Control(command) => control::run(home, command),
+        Command::Profile(options) => profile::run(home, options),
+        Command::Workflow(options) => workflow::run(home, options),
+        Command::Import(source) => import::run(home, source),
+        Command::Restore(options) => restore::run(home, &options),
+        Command::Backup(options) => backup::run(home, &options),
+        Command::Completions(options) => completions::run(&options),
+    }
+}
+
+/// Applies the default, and expands a leading `~`.
 fn resolve_home(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     let home = given.unwrap_or_else(|| "~/.botfleet".into());
-    match home.strip_prefix("~") {
-        Ok(rest) => Ok(std::env::home_dir()
-            .context("there is no home directory; pass --home")?
-            .join(rest)),
-        Err(_) => Ok(home),
-    }
+    let Ok(relative) = home.strip_prefix("~") else {
+        return Ok(home);
+    };
+    let user_home = std::env::home_dir().context("there is no home directory; pass --home")?;
+    Ok(user_home.join(relative))
 }

@@ -1,7 +1,6 @@
-//! `botfleet profile`.
+//! `botfleet profile` lists, shows, creates and removes bots.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use toml_edit::{Array, DocumentMut, value};
 
+use super::terminal;
 use crate::api::tools;
 use crate::base::random;
 use crate::base::secret::redact;
@@ -16,7 +16,8 @@ use crate::base::text::{head, printable};
 use crate::config::additions::Additions;
 use crate::config::{BotId, Config, Env, FILE, Profile, Profiles, TRIO, choose, files};
 
-const APPLY: &str = "If the gateway is running, /reload applies this.";
+const RELOAD_HINT: &str = "If the gateway is running, /reload applies this.";
+const MAX_LISTED_DESCRIPTION_CHARS: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -34,13 +35,13 @@ enum Action {
     /// Show one bot's settings, skills, SOUL and memory
     Show { name: String },
     /// Make a new bot
-    Create(Box<New>),
+    Create(Box<NewProfile>),
     /// Move a bot's folder to profiles/.removed
     Remove { name: String },
 }
 
 #[derive(clap::Args)]
-struct New {
+struct NewProfile {
     /// Up to 32 letters, digits, `_` or `-`
     name: String,
     /// One line that tells its teammates what it is for
@@ -72,162 +73,183 @@ struct New {
     aliases: Vec<String>,
 }
 
+/// What an action prints, with `--json` and without.
+struct Output {
+    json: Value,
+    text: String,
+}
+
 pub fn run(home: &Path, Options { action, json }: Options) -> Result<()> {
-    let (data, text) = match action.unwrap_or(Action::List) {
-        Action::List => list(&load(home)?)?,
-        Action::Show { name } => show(&load(home)?, &name)?,
+    let output = match action.unwrap_or(Action::List) {
+        Action::List => list(&load_config(home)?)?,
+        Action::Show { name } => show(&load_config(home)?, &name)?,
         Action::Create(new) => create(home, *new)?,
         Action::Remove { name } => remove(home, &name)?,
     };
     let text = if json {
-        format!("{:#}", redacted(data))
+        format!("{:#}", redact_json(output.json))
     } else {
-        printable(&redact(&text))
+        printable(&redact(&output.text))
     };
-    // A reader such as `head` may have had enough.
-    let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+    terminal::write(&format!("{}\n", text.trim_end()));
     Ok(())
 }
 
-fn load(home: &Path) -> Result<Config> {
+fn load_config(home: &Path) -> Result<Config> {
     Ok(Config::load(home, &Env::of_process(), &tools::NAMES)?)
 }
 
-/// Before JSON's escapes can disguise a secret.
-fn redacted(data: Value) -> Value {
+/// Redacts each string before it is serialised, since JSON's escapes could disguise a secret.
+fn redact_json(data: Value) -> Value {
     match data {
         Value::String(text) => redact(&text).into(),
-        Value::Array(items) => items.into_iter().map(redacted).collect(),
+        Value::Array(items) => items.into_iter().map(redact_json).collect(),
         Value::Object(fields) => fields
             .into_iter()
-            .map(|(name, field)| (name, redacted(field)))
+            .map(|(name, field)| (name, redact_json(field)))
             .collect(),
         other => other,
     }
 }
 
-fn summary(config: &Config, bot: &Profile) -> Result<Value> {
-    let origin = match (
-        bot.is_built_in,
-        Profiles::folder(&config.home, &bot.id)?.exists(),
-    ) {
-        (true, true) => "overridden",
-        (true, false) => "built-in",
-        (false, _) => "own",
+fn summarize(config: &Config, bot: &Profile) -> Result<Value> {
+    let has_folder = Profiles::folder(&config.home, &bot.id)?.exists();
+    let origin = if !bot.is_built_in {
+        "own"
+    } else if has_folder {
+        "overridden"
+    } else {
+        "built-in"
     };
     Ok(json!({
-        "name": bot.id, "origin": origin, "description": bot.description,
-        "title": bot.look.title, "emoji": bot.look.emoji, "color": bot.look.color,
-        "model": bot.model.name, "model_id": bot.model.model, "runtime": bot.runtime.as_ref().map(|it| &it.name),
-        "tools": bot.tools, "roles": bot.roles, "aliases": bot.names[1..], "named_by": naming(config, &bot.id),
+        "name": bot.id,
+        "origin": origin,
+        "description": bot.description,
+        "title": bot.look.title,
+        "emoji": bot.look.emoji,
+        "color": bot.look.color,
+        "model": bot.model.name,
+        "model_id": bot.model.model,
+        "runtime": bot.runtime.as_ref().map(|runtime| &runtime.name),
+        "tools": bot.tools,
+        "roles": bot.roles,
+        "aliases": bot.names[1..],
+        "named_by": referencing_keys(config, &bot.id),
     }))
 }
 
 /// The keys of `fleet.toml` that name this bot.
-fn naming(config: &Config, id: &BotId) -> Vec<String> {
+fn referencing_keys(config: &Config, id: &BotId) -> Vec<String> {
     let mut keys = Vec::new();
     for room in config.rooms.values() {
-        keys.extend(
-            room.bots
-                .contains(id)
-                .then(|| format!("rooms.{}.bots", room.name)),
-        );
-        let roles = room.roles.iter().filter(|(_, bot)| *bot == id);
-        keys.extend(roles.map(|(role, _)| format!("rooms.{}.roles.{role}", room.name)));
+        if room.bots.contains(id) {
+            keys.push(format!("rooms.{}.bots", room.name));
+        }
+        for (role, bot) in &room.roles {
+            if bot == id {
+                keys.push(format!("rooms.{}.roles.{role}", room.name));
+            }
+        }
     }
-    let lanes = config
-        .board
-        .lanes
-        .iter()
-        .filter(|(_, bots)| bots.contains(id));
-    keys.extend(lanes.map(|(lane, _)| format!("lanes.{lane}.bots")));
-    let accounts = config
-        .accounts
-        .iter()
-        .filter(|account| account.profile.as_ref() == Some(id));
-    keys.extend(accounts.map(|account| format!("{}.profile", account.table)));
+    for (lane, bots) in &config.board.lanes {
+        if bots.contains(id) {
+            keys.push(format!("lanes.{lane}.bots"));
+        }
+    }
+    for account in &config.accounts {
+        if account.profile.as_ref() == Some(id) {
+            keys.push(format!("{}.profile", account.table));
+        }
+    }
     keys
 }
 
-fn list(config: &Config) -> Result<(Value, String)> {
-    let bots = config
-        .profiles
-        .iter()
-        .map(|bot| summary(config, bot))
-        .collect::<Result<Vec<_>>>()?;
-    let cells = |bot: &Value| {
-        ["name", "origin", "model", "description"].map(|key| plain(&bot[key]).replace('\n', " "))
-    };
-    let header = ["NAME", "ORIGIN", "MODEL", "DESCRIPTION"].map(String::from);
-    let rows: Vec<_> = [header].into_iter().chain(bots.iter().map(cells)).collect();
-    let [names, models] = [0, 2].map(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .fold(0, usize::max)
-    });
-    let line = |[name, origin, model, about]: &[String; 4]| {
-        format!(
-            "{name:names$}  {origin:10}  {model:models$}  {}\n",
-            head(&redact(about), 100)
-        )
-    };
-    Ok((bots.into(), rows.iter().map(line).collect()))
+fn list(config: &Config) -> Result<Output> {
+    let mut summaries = Vec::new();
+    for bot in config.profiles.iter() {
+        summaries.push(summarize(config, bot)?);
+    }
+    Ok(Output {
+        text: format_table(&summaries),
+        json: summaries.into(),
+    })
 }
 
-fn show(config: &Config, name: &str) -> Result<(Value, String)> {
-    let bot = config
-        .profiles
-        .find(name)
-        .ok_or_else(|| unknown(config, name))?;
-    let mut data = summary(config, bot)?;
-    data["env"] = bot
-        .credentials
-        .env
-        .iter()
-        .map(|(name, _)| name.as_str())
-        .collect();
-    let fields = data.as_object().into_iter().flatten();
-    let mut text: String = fields
-        .map(|(key, field)| format!("{key:12} {}\n", plain(field)))
-        .collect();
-    data["skills"] = bot
-        .skills
-        .iter()
-        .map(|it| json!({ "name": it.name, "description": it.description }))
-        .collect();
+fn format_table(summaries: &[Value]) -> String {
+    let mut rows = vec![["NAME", "ORIGIN", "MODEL", "DESCRIPTION"].map(String::from)];
+    for summary in summaries {
+        let keys = ["name", "origin", "model", "description"];
+        rows.push(keys.map(|key| format_field(&summary[key]).replace('\n', " ")));
+    }
+
+    let mut name_width = 0;
+    let mut model_width = 0;
+    for [name, _, model, _] in &rows {
+        name_width = name_width.max(name.chars().count());
+        model_width = model_width.max(model.chars().count());
+    }
+
+    let mut table = String::new();
+    for [name, origin, model, description] in &rows {
+        let description = head(&redact(description), MAX_LISTED_DESCRIPTION_CHARS);
+        table += &format!("{name:name_width$}  {origin:10}  {model:model_width$}  {description}\n");
+    }
+    table
+}
+
+fn show(config: &Config, name: &str) -> Result<Output> {
+    let Some(bot) = config.profiles.find(name) else {
+        return Err(unknown_bot_error(config, name));
+    };
+    let mut data = summarize(config, bot)?;
+    let variables = bot.credentials.env.iter();
+    data["env"] = variables.map(|(name, _)| name.as_str()).collect();
+
+    let mut text = String::new();
+    for (key, field) in data.as_object().into_iter().flatten() {
+        text += &format!("{key:12} {}\n", format_field(field));
+    }
+
+    let mut skills = Vec::new();
     text += "\nSkills\n";
-    text.extend(
-        bot.skills
-            .iter()
-            .map(|skill| format!("- {}: {}\n", skill.name, skill.description)),
-    );
-    for (key, title, prose) in [
+    for skill in bot.skills.iter() {
+        skills.push(json!({ "name": skill.name, "description": skill.description }));
+        text += &format!("- {}: {}\n", skill.name, skill.description);
+    }
+    data["skills"] = skills.into();
+
+    for (key, title, content) in [
         ("soul", "SOUL.md", &bot.soul),
         ("memory", "MEMORY.md", &bot.memory),
     ] {
-        data[key] = prose.as_str().into();
-        text.extend((!prose.is_empty()).then(|| format!("\n{title}\n{prose}\n")));
+        data[key] = content.as_str().into();
+        if !content.is_empty() {
+            text += &format!("\n{title}\n{content}\n");
+        }
     }
-    Ok((data, text))
+    Ok(Output { json: data, text })
 }
 
-fn plain(field: &Value) -> String {
+fn format_field(field: &Value) -> String {
     match field {
         Value::Array(items) if items.is_empty() => "none".into(),
-        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        Value::Array(items) => items
+            .iter()
+            .map(format_field)
+            .collect::<Vec<_>>()
+            .join(", "),
         other => other.as_str().unwrap_or_default().into(),
     }
 }
 
-fn unknown(config: &Config, name: &str) -> anyhow::Error {
-    anyhow!(
-        "there is no bot `{name}`. {}",
-        choose(name, config.profiles.iter().map(|bot| bot.id.as_str()))
-    )
+fn unknown_bot_error(config: &Config, name: &str) -> anyhow::Error {
+    let known = config.profiles.iter().map(|bot| bot.id.as_str());
+    anyhow!("there is no bot `{name}`. {}", choose(name, known))
 }
 
-fn create(home: &Path, new: New) -> Result<(Value, String)> {
-    let (id, description) = (BotId::new(&new.name), new.description.trim());
+fn create(home: &Path, new: NewProfile) -> Result<Output> {
+    let id = BotId::new(&new.name);
+    let description = new.description.trim();
     ensure!(
         Profiles::is_name(id.as_str()),
         "a bot's name is up to 32 letters, digits, `_` or `-`, and `_` is not first"
@@ -236,7 +258,7 @@ fn create(home: &Path, new: New) -> Result<(Value, String)> {
         !description.is_empty(),
         "--description is empty; say in one line what the bot is for"
     );
-    if let Some(other) = load(home)?.profiles.find(id.as_str()) {
+    if let Some(other) = load_config(home)?.profiles.find(id.as_str()) {
         let file = Profiles::folder(home, &other.id)?.join("profile.toml");
         bail!(
             "@{id} already means the bot {}. Choose another name, or change that bot in {}",
@@ -244,113 +266,135 @@ fn create(home: &Path, new: New) -> Result<(Value, String)> {
             file.display()
         );
     }
+
     let soul = match &new.soul {
         Some(file) => files::read(file)?
             .with_context(|| format!("{} does not exist; check --soul", file.display()))?,
-        None => format!(
-            "You are {}. {description}\n",
-            new.title.as_deref().unwrap_or(id.as_str())
-        ),
+        None => {
+            let title = new.title.as_deref().unwrap_or(id.as_str());
+            format!("You are {title}. {description}\n")
+        }
     };
+    let settings = profile_toml(new);
+
+    // The files are removed again unless the home loads with them.
+    let folder = Profiles::folder(home, &id)?;
+    let mut additions = Additions::default();
+    additions.add(&folder.join("SOUL.md"), soul.as_bytes(), false)?;
+    additions.add(&folder.join("profile.toml"), settings.as_bytes(), false)?;
+    load_config(home).with_context(|| format!("{id} was not created"))?;
+    additions.keep();
+
+    let text = format!(
+        "Created {id} in {}.\nIts SOUL.md says how it works. To seat it in a group, add it to the \
+         room's `bots`.\n{RELOAD_HINT}",
+        folder.display()
+    );
+    Ok(Output {
+        json: json!({ "name": id, "folder": folder.to_string_lossy() }),
+        text,
+    })
+}
+
+/// The text of a new bot's `profile.toml`.
+fn profile_toml(new: NewProfile) -> String {
     let mut settings = DocumentMut::new();
-    settings["description"] = value(description);
-    for (key, given) in [
+    settings["description"] = value(new.description.trim());
+    for (key, text) in [
         ("model", new.model),
         ("title", new.title),
         ("emoji", new.emoji),
         ("color", new.color),
     ] {
-        settings.extend(given.map(|text| (key, value(text))));
+        if let Some(text) = text {
+            settings[key] = value(text);
+        }
     }
-    for (key, given) in [
+    for (key, items) in [
         ("tools", new.tools),
         ("roles", new.roles),
         ("aliases", new.aliases),
     ] {
-        settings.extend((!given.is_empty()).then(|| (key, value(Array::from_iter(given)))));
+        if !items.is_empty() {
+            settings[key] = value(Array::from_iter(items));
+        }
     }
-    let (folder, mut additions) = (Profiles::folder(home, &id)?, Additions::default());
-    additions.add(&folder.join("SOUL.md"), soul.as_bytes(), false)?;
-    additions.add(
-        &folder.join("profile.toml"),
-        settings.to_string().as_bytes(),
-        false,
-    )?;
-    load(home).with_context(|| format!("{id} was not created"))?;
-    additions.keep();
-    let text = format!(
-        "Created {id} in {}.\nIts SOUL.md says how it works. To seat it in a group, add it to the \
-         room's `bots`.\n{APPLY}",
-        folder.display()
-    );
-    Ok((
-        json!({ "name": id, "folder": folder.to_string_lossy() }),
-        text,
-    ))
+    settings.to_string()
 }
 
-fn remove(home: &Path, name: &str) -> Result<(Value, String)> {
-    // A home that does not load may be mended by removing the very bot that breaks it.
-    let before = load(home);
+fn remove(home: &Path, name: &str) -> Result<Output> {
+    // A load error is not fatal yet: removing this very bot may be what fixes the home.
+    let loaded = load_config(home);
     let id = BotId::new(name);
-    if let Ok(config) = &before {
-        // An alias is not enough, since it may stand for another bot than the one that is meant.
-        config
-            .profiles
-            .get(&id)
-            .ok_or_else(|| unknown(config, name))?;
+    // An alias is not enough, since it may stand for another bot than the one that is meant.
+    if let Ok(config) = &loaded
+        && config.profiles.get(&id).is_none()
+    {
+        return Err(unknown_bot_error(config, name));
     }
-    let (folder, built_in) = (Profiles::folder(home, &id)?, TRIO.contains(&id.as_str()));
+
+    let folder = Profiles::folder(home, &id)?;
     if !Profiles::is_name(id.as_str()) || !folder.exists() {
-        before?;
+        loaded?;
         bail!(
             "{id} is built in, and this home has no files for it. To keep it out of a room, edit \
              the room's `bots`"
         );
     }
-    let keys = before
-        .iter()
-        .filter(|_| !built_in)
-        .flat_map(|config| naming(config, &id))
-        .collect::<Vec<_>>();
-    ensure!(
-        keys.is_empty(),
-        "{FILE} still names {id} in {}; take it out there first",
-        keys.join(", ")
-    );
 
-    let stamp = Timestamp::now().strftime("%Y%m%d-%H%M%S");
-    let bin = home.join("profiles/.removed");
-    let kept = bin.join(format!("{id}-{stamp}-{:04x}", random::number() as u16));
-    let stuck = |from: &Path| format!("{} cannot be moved; check its permissions", from.display());
-    fs::create_dir_all(&bin)
-        .and_then(|()| fs::rename(&folder, &kept))
-        .with_context(|| stuck(&folder))?;
-    if let Err(error) = load(home) {
-        fs::rename(&kept, &folder).with_context(|| stuck(&kept))?;
-        // It stays if it holds other bots.
-        let _ = fs::remove_dir(&bin);
-        return Err(error.context(format!(
-            "{id} was not removed, because the home would not load"
-        )));
+    let is_built_in = TRIO.contains(&id.as_str());
+    if !is_built_in && let Ok(config) = &loaded {
+        let keys = referencing_keys(config, &id);
+        ensure!(
+            keys.is_empty(),
+            "{FILE} still names {id} in {}; take it out there first",
+            keys.join(", ")
+        );
     }
-    let effect = match built_in {
-        true => format!(
+
+    let moved_to = move_to_trash(home, &id, &folder)?;
+    let effect = if is_built_in {
+        format!(
             "Removed this home's files for {id}. The bot stays, with its built-in settings and \
              SOUL."
-        ),
-        false => format!(
+        )
+    } else {
+        format!(
             "Removed {id}. It also leaves any group that was adopted with /room. Its history is \
              kept."
-        ),
+        )
     };
     let text = format!(
-        "{effect}\nTo undo it, move {} back to {}.\n{APPLY}",
-        kept.display(),
+        "{effect}\nTo undo it, move {} back to {}.\n{RELOAD_HINT}",
+        moved_to.display(),
         folder.display()
     );
-    Ok((
-        json!({ "name": id, "built_in": built_in, "moved_to": kept.to_string_lossy() }),
-        text,
-    ))
+    let json = json!({
+        "name": id,
+        "built_in": is_built_in,
+        "moved_to": moved_to.to_string_lossy(),
+    });
+    Ok(Output { json, text })
+}
+
+/// Moves a bot's folder into `profiles/.removed`, and returns its new path. If the home does not
+/// load without the folder, it is moved back.
+fn move_to_trash(home: &Path, id: &BotId, folder: &Path) -> Result<PathBuf> {
+    let trash = home.join("profiles/.removed");
+    let time = Timestamp::now().strftime("%Y%m%d-%H%M%S");
+    let target = trash.join(format!("{id}-{time}-{:04x}", random::number() as u16));
+    let cannot_move =
+        |from: &Path| format!("{} cannot be moved; check its permissions", from.display());
+
+    fs::create_dir_all(&trash).with_context(|| cannot_move(folder))?;
+    fs::rename(folder, &target).with_context(|| cannot_move(folder))?;
+
+    if let Err(error) = load_config(home) {
+        fs::rename(&target, folder).with_context(|| cannot_move(&target))?;
+        // This fails if the trash holds other bots, and then it should stay.
+        let _ = fs::remove_dir(&trash);
+        let context = format!("{id} was not removed, because the home would not load");
+        return Err(error.context(context));
+    }
+    Ok(target)
 }

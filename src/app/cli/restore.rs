@@ -1,4 +1,5 @@
-//! `botfleet restore`.
+//! `botfleet restore` lists the checkpoints of the bots' workspaces, and brings a file or folder
+//! back from one. With `--backup`, it restores a whole backup instead.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -9,7 +10,9 @@ use serde_json::{Value, json};
 use crate::host::workspace::checkpoint::{self, Checkpoint, History};
 use crate::host::workspace::{Workspace, size};
 
-const MAX_RECENT: usize = 10;
+const MAX_LISTED_CHECKPOINTS: usize = 10;
+/// The arguments that are about checkpoints, and make no sense with a backup.
+const CHECKPOINT_ARGUMENTS: [&str; 5] = ["path", "workspace", "at", "list", "json"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,14 +36,14 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     /// Restore the store and the tasks' records from a file that `botfleet backup` made
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["path", "workspace", "at", "list", "json"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = CHECKPOINT_ARGUMENTS)]
     backup: Option<PathBuf>,
     /// With --backup, discard what the store holds now
-    #[arg(long, requires = "backup", conflicts_with_all = ["path", "workspace", "at", "list", "json"])]
+    #[arg(long, requires = "backup", conflicts_with_all = CHECKPOINT_ARGUMENTS)]
     replace: bool,
 }
 
-type Saved = (Workspace, History);
+type WorkspaceHistory = (Workspace, History);
 
 pub fn run(home: &Path, options: &Options) -> Result<()> {
     ensure!(
@@ -51,84 +54,87 @@ pub fn run(home: &Path, options: &Options) -> Result<()> {
     if let Some(file) = &options.backup {
         return super::backup::restore(home, file, options.replace);
     }
-    let mut all = checkpoint::all(&std::path::absolute(home)?);
+
+    let mut workspaces = checkpoint::all(&std::path::absolute(home)?);
     if let Some(name) = &options.workspace {
-        all.retain(|(workspace, _)| workspace.name() == name.trim_end_matches('/'));
+        workspaces.retain(|(workspace, _)| workspace.name() == name.trim_end_matches('/'));
         ensure!(
-            !all.is_empty(),
+            !workspaces.is_empty(),
             "no workspace `{name}` has checkpoints; `botfleet restore` lists those that do"
         );
     }
     let Some(path) = &options.path else {
-        overview(&all, options);
+        print_checkpoints(&workspaces, options);
         return Ok(());
     };
-    let ((workspace, history), path) = find(&all, path)?;
+
+    let ((workspace, history), path) = find_workspace(&workspaces, path)?;
     if options.list {
-        versions(history, &path, options);
+        print_versions(history, &path, options);
         return Ok(());
     }
+    restore_path(workspace, &path, options)
+}
+
+fn restore_path(workspace: &Workspace, path: &Path, options: &Options) -> Result<()> {
     let restored = workspace
-        .restore(&path, options.at)
+        .restore(path, options.at)
         .map_err(|problem| anyhow!(problem))?;
+
     if options.json {
-        let (name, from) = (workspace.name(), as_json(&restored.from));
-        println!(
-            "{:#}",
-            json!({ "workspace": name, "checkpoint": from, "restored": restored.files })
-        );
+        let report = json!({
+            "workspace": workspace.name(),
+            "checkpoint": checkpoint_json(&restored.from),
+            "restored": restored.files,
+        });
+        println!("{report:#}");
     } else {
+        let number = restored.from.number;
         for file in &restored.files {
             let file = printable(&workspace.root().join(file).to_string_lossy());
-            println!("Restored {file} from checkpoint {}", restored.from.number);
+            println!("Restored {file} from checkpoint {number}");
         }
         if restored.files.is_empty() && restored.failures.is_empty() {
-            println!(
-                "It is already as it was at checkpoint {}.",
-                restored.from.number
-            );
+            println!("It is already as it was at checkpoint {number}.");
         }
     }
+
     let failures: String = restored
         .failures
         .iter()
-        .map(|(file, why)| format!("\n  {}: {why}", printable(file)))
+        .map(|(file, reason)| format!("\n  {}: {reason}", printable(file)))
         .collect();
     ensure!(failures.is_empty(), "not restored:{failures}");
     Ok(())
 }
 
-/// The one workspace that has saved `path`, and the path within it.
-fn find<'a>(all: &'a [Saved], path: &Path) -> Result<(&'a Saved, PathBuf)> {
-    let within = |workspace: &Workspace| match path.is_absolute() {
-        true => real(path)
-            .strip_prefix(real(workspace.root()))
-            .ok()
-            .map(Path::to_owned),
-        false => Some(
-            path.components()
-                .filter(|part| *part != Component::CurDir)
-                .collect(),
-        ),
-    };
-    let candidates = all
-        .iter()
-        .filter_map(|saved| Some((saved, within(&saved.0)?)));
-    let mut candidates: Vec<_> = candidates
-        .filter(|((_, history), path)| history.has(path))
-        .collect();
+/// Returns the one workspace that has saved `path`, and the path relative to that workspace.
+fn find_workspace<'a>(
+    workspaces: &'a [WorkspaceHistory],
+    path: &Path,
+) -> Result<(&'a WorkspaceHistory, PathBuf)> {
+    let mut candidates = Vec::new();
+    for candidate in workspaces {
+        let (workspace, history) = candidate;
+        if let Some(relative) = relative_to(workspace, path)
+            && history.has(&relative)
+        {
+            candidates.push((candidate, relative));
+        }
+    }
+
     if candidates.len() > 1 && path.is_relative() {
-        let names: String = candidates
+        let flags: String = candidates
             .iter()
-            .map(|(saved, _)| format!("\n  --workspace {}", saved.0.name()))
+            .map(|((workspace, _), _)| format!("\n  --workspace {}", workspace.name()))
             .collect();
         bail!(
-            "several workspaces have {}. Add one of:{names}",
+            "several workspaces have {}. Add one of:{flags}",
             path.display()
         );
     }
-    // A sub-agent's workspace lies inside its parent's and sorts after it, and its own history is
-    // the finer one.
+    // An absolute path can match twice, since a sub-agent's workspace lies inside its parent's. The
+    // sub-agent's sorts last, and has the more detailed history.
     candidates.pop().ok_or_else(|| {
         anyhow!(
             "no checkpoint holds {}. Give it relative to its workspace, or as an absolute path",
@@ -137,70 +143,83 @@ fn find<'a>(all: &'a [Saved], path: &Path) -> Result<(&'a Saved, PathBuf)> {
     })
 }
 
-/// Resolves links in as much of the path as still exists.
-fn real(path: &Path) -> PathBuf {
-    let resolve = |above: &Path| {
-        Some(
-            above
-                .canonicalize()
-                .ok()?
-                .join(path.strip_prefix(above).ok()?),
-        )
-    };
-    path.ancestors()
-        .find_map(resolve)
-        .unwrap_or_else(|| path.into())
+/// Returns `None` for an absolute path outside the workspace.
+fn relative_to(workspace: &Workspace, path: &Path) -> Option<PathBuf> {
+    if path.is_relative() {
+        let parts = path.components().filter(|part| *part != Component::CurDir);
+        return Some(parts.collect());
+    }
+    let path = resolve_links(path);
+    let root = resolve_links(workspace.root());
+    path.strip_prefix(root).ok().map(Path::to_owned)
 }
 
-fn overview(all: &[Saved], options: &Options) {
-    let most = if options.workspace.is_some() {
-        usize::MAX
-    } else {
-        MAX_RECENT
-    };
-    if options.json {
-        let describe = |(workspace, history): &Saved| {
-            let recent: Vec<_> = history
-                .checkpoints
-                .iter()
-                .rev()
-                .take(most)
-                .map(as_json)
-                .collect();
-            json!({ "workspace": workspace.name(), "root": workspace.root().to_string_lossy(), "checkpoints": recent })
-        };
-        return println!("{:#}", all.iter().map(describe).collect::<Value>());
-    }
-    for (workspace, history) in all {
-        println!("{} ({})", workspace.name(), workspace.root().display());
-        for checkpoint in history.checkpoints.iter().rev().take(most) {
-            println!(
-                "{}",
-                row(checkpoint, &format!("{} changed", checkpoint.changes))
-            );
+/// Resolves links in as much of the path as still exists.
+fn resolve_links(path: &Path) -> PathBuf {
+    for ancestor in path.ancestors() {
+        if let Ok(resolved) = ancestor.canonicalize()
+            && let Ok(rest) = path.strip_prefix(ancestor)
+        {
+            return resolved.join(rest);
         }
     }
-    match all {
-        [] => println!(
+    path.into()
+}
+
+fn print_checkpoints(workspaces: &[WorkspaceHistory], options: &Options) {
+    let limit = if options.workspace.is_some() {
+        usize::MAX
+    } else {
+        MAX_LISTED_CHECKPOINTS
+    };
+
+    if options.json {
+        let mut report = Vec::new();
+        for (workspace, history) in workspaces {
+            let recent = history.checkpoints.iter().rev().take(limit);
+            report.push(json!({
+                "workspace": workspace.name(),
+                "root": workspace.root().to_string_lossy(),
+                "checkpoints": recent.map(checkpoint_json).collect::<Value>(),
+            }));
+        }
+        println!("{:#}", Value::from(report));
+        return;
+    }
+
+    for (workspace, history) in workspaces {
+        println!("{} ({})", workspace.name(), workspace.root().display());
+        for checkpoint in history.checkpoints.iter().rev().take(limit) {
+            let changes = format!("{} changed", checkpoint.changes);
+            println!("{}", format_row(checkpoint, &changes));
+        }
+    }
+    if workspaces.is_empty() {
+        println!(
             "There are no checkpoints yet. One is taken whenever a bot changes its workspace."
-        ),
-        _ => println!("\n`botfleet restore <path>` brings a file or folder back."),
+        );
+    } else {
+        println!("\n`botfleet restore <path>` brings a file or folder back.");
     }
 }
 
-fn versions(history: &History, path: &Path, options: &Options) {
+fn print_versions(history: &History, path: &Path, options: &Options) {
     let versions = history.versions(path).into_iter().rev();
     if options.json {
-        let describe =
-            |(checkpoint, bytes)| json!({ "checkpoint": as_json(checkpoint), "bytes": bytes });
-        return println!("{:#}", versions.map(describe).collect::<Value>());
+        let mut report = Vec::new();
+        for (checkpoint, bytes) in versions {
+            report.push(json!({ "checkpoint": checkpoint_json(checkpoint), "bytes": bytes }));
+        }
+        println!("{:#}", Value::from(report));
+        return;
     }
     for (checkpoint, bytes) in versions {
-        println!("{}", row(checkpoint, &bytes.map_or("gone".into(), size)));
+        let detail = bytes.map_or("gone".into(), size);
+        println!("{}", format_row(checkpoint, &detail));
     }
 }
 
-fn row(checkpoint: &Checkpoint, detail: &str) -> String {
+fn format_row(checkpoint: &Checkpoint, detail: &str) -> String {
     let time = checkpoint
         .time
         .format(&TimeZone::system(), "%Y-%m-%d %H:%M:%S");
@@ -210,12 +229,16 @@ fn row(checkpoint: &Checkpoint, detail: &str) -> String {
     )
 }
 
-fn as_json(checkpoint: &Checkpoint) -> Value {
-    let time = checkpoint.time.format(&TimeZone::UTC, "%Y-%m-%dT%H:%M:%SZ");
-    json!({ "number": checkpoint.number, "time": time, "label": checkpoint.label, "changes": checkpoint.changes })
+fn checkpoint_json(checkpoint: &Checkpoint) -> Value {
+    json!({
+        "number": checkpoint.number,
+        "time": checkpoint.time.format(&TimeZone::UTC, "%Y-%m-%dT%H:%M:%SZ"),
+        "label": checkpoint.label,
+        "changes": checkpoint.changes,
+    })
 }
 
-/// Bots choose file names, and a terminal obeys control characters.
+/// Replaces control characters: bots choose file names, and a terminal would obey them.
 fn printable(name: &str) -> String {
     name.replace(char::is_control, "?")
 }
@@ -229,64 +252,51 @@ mod tests {
     use super::*;
     use crate::app::cli::{Arguments, Command};
 
+    fn run_with_arguments(home: &Path, arguments: &[&str]) -> Result<()> {
+        let command_line = [&["botfleet", "restore"], arguments].concat();
+        let Some(Command::Restore(options)) = Arguments::parse_from(command_line).command else {
+            unreachable!()
+        };
+        run(home, &options)
+    }
+
+    /// Saves the files `both` and `name` in a checkpoint, deletes them, and returns the root.
+    fn create_deleted_workspace(home: &Path, name: &str) -> PathBuf {
+        let workspace = Workspace::new(home, name, Vec::new());
+        for file in ["both", name] {
+            let edit = workspace.plan_write(file, name).unwrap();
+            workspace.apply(&edit).unwrap();
+        }
+        workspace.checkpoint("write_file").unwrap();
+        fs::remove_dir_all(workspace.root()).unwrap();
+        workspace.root().to_owned()
+    }
+
     #[test]
     fn a_path_is_found_in_its_workspace() {
         let home = tempfile::tempdir().unwrap();
-        let restore = |arguments: &[&str]| match Arguments::parse_from(
-            [&["botfleet", "restore"], arguments].concat(),
-        )
-        .command
-        {
-            Some(Command::Restore(options)) => {
-                run(home.path(), &options).map_err(|error| error.to_string())
-            }
-            _ => unreachable!(),
-        };
-        let [one, two] = ["one", "two"].map(|name| {
-            let workspace = Workspace::new(home.path(), name, Vec::new());
-            for file in ["both", name] {
-                workspace
-                    .apply(&workspace.plan_write(file, name).unwrap())
-                    .unwrap();
-            }
-            workspace.checkpoint("write_file").unwrap();
-            fs::remove_dir_all(workspace.root()).unwrap();
-            workspace.root().to_owned()
-        });
-        assert!(
-            restore(&["both"])
-                .unwrap_err()
-                .ends_with("--workspace one\n  --workspace two")
-        );
-        assert!(
-            restore(&["absent"])
-                .unwrap_err()
-                .contains("no checkpoint holds")
-        );
-        assert!(
-            restore(&["one", "--at", "9"])
-                .unwrap_err()
-                .contains("--list")
-        );
-        for arguments in [
-            &[][..],
-            &["--json"],
-            &["one", "--list"],
-            &["one", "--list", "--json"],
-        ] {
-            restore(arguments).unwrap();
-        }
+        let one = create_deleted_workspace(home.path(), "one");
+        let two = create_deleted_workspace(home.path(), "two");
+        let restore = |arguments: &[&str]| run_with_arguments(home.path(), arguments);
+        let error = |arguments: &[&str]| restore(arguments).unwrap_err().to_string();
+
+        assert!(error(&["both"]).ends_with("--workspace one\n  --workspace two"));
+        assert!(error(&["absent"]).contains("no checkpoint holds"));
+        assert!(error(&["one", "--at", "9"]).contains("--list"));
+
+        // Listing changes nothing.
+        restore(&[]).unwrap();
+        restore(&["--json"]).unwrap();
+        restore(&["one", "--list"]).unwrap();
+        restore(&["one", "--list", "--json"]).unwrap();
         assert!(!one.join("one").exists());
+
         restore(&["./one"]).unwrap();
         restore(&["both", "--workspace", "two"]).unwrap();
         restore(&[two.join("two").to_str().unwrap()]).unwrap();
-        let present = [
-            one.join("one"),
-            one.join("both"),
-            two.join("two"),
-            two.join("both"),
-        ]
-        .map(|file| file.exists());
-        assert_eq!(present, [true, false, true, true]);
+        assert!(one.join("one").exists());
+        assert!(!one.join("both").exists());
+        assert!(two.join("two").exists());
+        assert!(two.join("both").exists());
     }
 }

@@ -1,4 +1,5 @@
-//! `botfleet sandbox`.
+//! `botfleet sandbox` runs one command in the sandbox, as a bot would, so that a person can see
+//! what it is allowed to do.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,10 +9,15 @@ use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
 
 use crate::config::{Credentials, Env, HostRule, Network, SandboxChoice, SandboxSettings};
-use crate::host::sandbox::{Exit, Job, Kind, Sandbox};
+use crate::host::sandbox::{Exit, Finished, Job, Kind, Sandbox};
 
-const MAX_CHARACTERS: usize = 30_000;
+const MAX_OUTPUT_CHARS: usize = 30_000;
 const APPARMOR_PROFILE: &str = include_str!("../../../deploy/botfleet-bwrap.apparmor");
+
+// The exit codes are those of a shell and of `timeout`.
+const EXIT_TIMED_OUT: i32 = 124;
+const EXIT_OVER_LIMIT: i32 = 125;
+const EXIT_SIGNAL_BASE: i32 = 128;
 
 #[derive(Args)]
 pub struct Options {
@@ -25,7 +31,12 @@ pub struct Options {
     #[arg(long, conflicts_with = "no_network")]
     open_network: bool,
     /// Another host that the command may reach, or a local port as localhost:5432
-    #[arg(long, value_name = "HOST", value_parser = HostRule::parse, conflicts_with_all = ["no_network", "open_network"])]
+    #[arg(
+        long,
+        value_name = "HOST",
+        value_parser = HostRule::parse,
+        conflicts_with_all = ["no_network", "open_network"]
+    )]
     allow: Vec<HostRule>,
     /// End the command above this much memory, such as 8GiB
     #[arg(long, value_name = "SIZE", value_parser = SandboxSettings::parse_memory)]
@@ -62,6 +73,7 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
         std::io::stdout().write_all(APPARMOR_PROFILE.as_bytes())?;
         return Ok(0);
     }
+
     let choice = match options.kind {
         Choice::Auto => SandboxChoice::Auto,
         Choice::Bubblewrap => SandboxChoice::Bubblewrap,
@@ -70,9 +82,10 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
     };
     let mut settings = SandboxSettings::new(choice);
     settings.max_memory = options.max_memory;
-    settings.max_processes = options
-        .max_processes
-        .map_or(settings.max_processes, u64::from);
+    if let Some(max_processes) = options.max_processes {
+        settings.max_processes = max_processes.into();
+    }
+
     let network = if options.no_network {
         Network::Off
     } else if options.open_network {
@@ -89,6 +102,7 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
             .metadata()
             .with_context(|| format!("--read {}", folder.display()))?;
     }
+
     let job = Job {
         command: &command,
         workspace: &std::env::current_dir()?,
@@ -97,50 +111,66 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
         network: &network,
         credentials: &Credentials::default(),
         timeout: Duration::from_secs(options.timeout.into()),
-        most_characters: MAX_CHARACTERS,
+        most_characters: MAX_OUTPUT_CHARS,
     };
     let sandbox = Sandbox::new(home, Env::of_process());
     let finished = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?
-        .block_on(async {
-            let kind = sandbox.kind(settings).await;
-            if kind == Kind::None {
-                for (name, kind) in [
-                    ("bubblewrap", Kind::Bubblewrap),
-                    ("landlock", Kind::Landlock),
-                ] {
-                    eprintln!(
-                        "botfleet: {name}: {}",
-                        sandbox.why_unavailable(kind).await.unwrap_or("it works")
-                    );
-                }
-                bail!("no such sandbox works here. Install bubblewrap, or pass `--kind off`");
-            }
-            eprintln!("botfleet: sandbox: {}", format!("{kind:?}").to_lowercase());
-            Ok(sandbox.run(settings, job).await?)
-        })?;
+        .block_on(run_job(&sandbox, settings, job))?;
+    print_result(finished)
+}
+
+async fn run_job(
+    sandbox: &Sandbox,
+    settings: SandboxSettings,
+    job: Job<'_>,
+) -> anyhow::Result<Finished> {
+    let kind = sandbox.kind(settings).await;
+    if kind == Kind::None {
+        for kind in [Kind::Bubblewrap, Kind::Landlock] {
+            let reason = sandbox.why_unavailable(kind).await.unwrap_or("it works");
+            eprintln!("botfleet: {}: {reason}", kind_name(kind));
+        }
+        bail!("no such sandbox works here. Install bubblewrap, or pass `--kind off`");
+    }
+    eprintln!("botfleet: sandbox: {}", kind_name(kind));
+    Ok(sandbox.run(settings, job).await?)
+}
+
+fn kind_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Bubblewrap => "bubblewrap",
+        Kind::Landlock => "landlock",
+        Kind::None => "none",
+        Kind::Off => "off",
+    }
+}
+
+/// Prints the command's output and how it ended, and returns the code to exit with.
+fn print_result(finished: Finished) -> anyhow::Result<i32> {
     let mut stdout = std::io::stdout();
-    stdout
-        .write_all(finished.output.as_bytes())
-        .and_then(|()| stdout.flush())?;
-    if let Some(kept) = finished.kept {
-        eprintln!("botfleet: the whole output is in {kept}");
+    stdout.write_all(finished.output.as_bytes())?;
+    stdout.flush()?;
+
+    if let Some(file) = finished.kept {
+        eprintln!("botfleet: the whole output is in {file}");
     }
     if !finished.refused.is_empty() {
-        eprintln!(
-            "botfleet: refused connections to {}; --allow adds a host",
-            finished.refused.join(", ")
-        );
+        let hosts = finished.refused.join(", ");
+        eprintln!("botfleet: refused connections to {hosts}; --allow adds a host");
     }
-    // The codes are those of a shell and of `timeout`.
-    let (code, why) = match finished.exit {
+
+    let (code, reason) = match finished.exit {
         Exit::Code(code) => return Ok(code),
-        Exit::Signal(signal) => (128 + signal, format!("killed by signal {signal}")),
-        Exit::TimedOut => (124, "timed out".into()),
-        Exit::TooMuchOutput => (125, "killed for too much output".into()),
-        Exit::OverLimit(limit) => (125, format!("ended, because {limit},")),
+        Exit::Signal(signal) => (
+            EXIT_SIGNAL_BASE + signal,
+            format!("killed by signal {signal}"),
+        ),
+        Exit::TimedOut => (EXIT_TIMED_OUT, "timed out".into()),
+        Exit::TooMuchOutput => (EXIT_OVER_LIMIT, "killed for too much output".into()),
+        Exit::OverLimit(limit) => (EXIT_OVER_LIMIT, format!("ended, because {limit},")),
     };
-    eprintln!("botfleet: {why} after {:.1?}", finished.took);
+    eprintln!("botfleet: {reason} after {:.1?}", finished.took);
     Ok(code)
 }

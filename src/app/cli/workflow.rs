@@ -1,16 +1,19 @@
-//! `botfleet workflow`.
+//! `botfleet workflow` lists, draws and checks workflows, and writes the files that one needs in a
+//! project.
 
-use std::io::{ErrorKind, Write};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::screen;
+use super::terminal;
 use crate::api::tools;
 use crate::base::text::printable;
 use crate::config::workflow::{self, Act, Parts, Route, Stage, Target, Workflow};
-use crate::config::{Config, Env, FILE, choose};
+use crate::config::{Config, Env, FILE, Project, choose};
 use crate::team::board::roles;
 
 #[derive(clap::Args)]
@@ -39,155 +42,192 @@ enum Action {
     },
 }
 
+/// What an action prints: a JSON array with `--json`, and otherwise the text.
+#[derive(Default)]
+struct Output {
+    items: Vec<Value>,
+    text: String,
+}
+
+impl Output {
+    fn push(&mut self, item: Value, text: &str) {
+        self.items.push(item);
+        self.text += text;
+    }
+}
+
 pub fn run(home: &Path, Options { action, json }: Options) -> Result<()> {
     let action = action.unwrap_or(Action::List);
+    let env = Env::of_process();
+    // The built-in workflows can be looked at before there is a home.
     let only_looks = matches!(action, Action::List | Action::Show { .. });
-    let load = if only_looks && !home.join(FILE).exists() {
-        Config::blank
+    let config = if only_looks && !home.join(FILE).exists() {
+        Config::blank(home, &env, &tools::NAMES)?
     } else {
-        Config::load
+        Config::load(home, &env, &tools::NAMES)?
     };
-    let config = &load(home, &Env::of_process(), &tools::NAMES)?;
-    let named = |name: &str| {
-        let fix = || {
-            format!(
-                "there is no workflow `{name}`. {}",
-                choose(name, config.workflows.keys().map(String::as_str))
-            )
-        };
-        config.workflows.get(&name.to_lowercase()).with_context(fix)
-    };
-    let (data, text): (Vec<_>, String) = match action {
-        Action::List => config
-            .workflows
-            .values()
-            .map(|it| (outline(it), format!("{:<12} {}\n", it.name, it.description)))
-            .unzip(),
-        Action::Show { name } => [(outline(named(&name)?), draw(named(&name)?))]
-            .into_iter()
-            .unzip(),
-        Action::Check { file: Some(file) } => {
-            [staffing(config, &workflow::check_file(&file, config)?)]
-                .into_iter()
-                .unzip()
+
+    let mut output = Output::default();
+    match action {
+        Action::List => {
+            for workflow in config.workflows.values() {
+                let line = format!("{:<12} {}\n", workflow.name, workflow.description);
+                output.push(workflow_json(workflow), &line);
+            }
         }
-        Action::Check { file: None } => config
-            .workflows
-            .values()
-            .map(|it| staffing(config, it))
-            .unzip(),
-        Action::Scaffold { name, project } => scaffold(config, named(&name)?, project)?
-            .into_iter()
-            .unzip(),
-    };
-    screen::write(&if json {
-        format!("{:#}\n", json!(data))
+        Action::Show { name } => {
+            let workflow = find_workflow(&config, &name)?;
+            output.push(workflow_json(workflow), &draw(workflow));
+        }
+        Action::Check { file: Some(file) } => {
+            let workflow = workflow::check_file(&file, &config)?;
+            check_roles(&config, &workflow, &mut output);
+        }
+        Action::Check { file: None } => {
+            for workflow in config.workflows.values() {
+                check_roles(&config, workflow, &mut output);
+            }
+        }
+        Action::Scaffold { name, project } => {
+            let workflow = find_workflow(&config, &name)?;
+            let project = find_project(&config, project.as_deref())?;
+            scaffold(&config, workflow, project, &mut output)?;
+        }
+    }
+
+    if json {
+        terminal::write(&format!("{:#}\n", Value::from(output.items)));
     } else {
-        printable(&text)
-    });
+        terminal::write(&printable(&output.text));
+    }
     Ok(())
 }
 
-fn outline(workflow: &Workflow) -> Value {
-    let stages: Vec<_> = workflow
-        .stages
-        .iter()
-        .map(|stage| json!({"name": stage.name, "does": does(stage)}))
-        .collect();
-    json!({"name": workflow.name, "description": workflow.description, "options": workflow.options, "stages": stages})
-}
-
-fn staffing(config: &Config, workflow: &Workflow) -> (Value, String) {
-    let (mut lacking, mut text) = (
-        serde_json::Map::new(),
-        format!("{}: sound\n", workflow.name),
-    );
-    for room in config.rooms.values() {
-        let unheld = workflow
-            .turns()
-            .filter(|turn| roles::usual_holder(turn, config, room).is_none());
-        let roles = Vec::from_iter(
-            unheld
-                .map(|turn| turn.role.as_str())
-                .collect::<std::collections::BTreeSet<_>>(),
-        );
-        if !roles.is_empty() {
-            text += &format!(
-                "  rooms.{} has nobody for: {}\n",
-                room.name,
-                roles.join(", ")
-            );
-            lacking.insert(room.name.clone(), json!(roles));
-        }
-    }
-    (json!({"name": workflow.name, "lacking": lacking}), text)
-}
-
-fn scaffold(
-    config: &Config,
-    workflow: &Workflow,
-    project: Option<String>,
-) -> Result<Vec<(Value, String)>> {
-    let project = match (&project, &config.projects[..]) {
-        (None, [only]) => Some(only),
-        (name, _) => name.as_ref().and_then(|name| config.project(name)),
+fn find_workflow<'a>(config: &'a Config, name: &str) -> Result<&'a Workflow> {
+    let Some(workflow) = config.workflows.get(&name.to_lowercase()) else {
+        let known = config.workflows.keys().map(String::as_str);
+        bail!("there is no workflow `{name}`. {}", choose(name, known));
     };
+    Ok(workflow)
+}
+
+/// The name may be left out if the home has only one project.
+fn find_project<'a>(config: &'a Config, name: Option<&str>) -> Result<&'a Project> {
+    if let Some(name) = name {
+        if let Some(project) = config.project(name) {
+            return Ok(project);
+        }
+    } else if let [only] = &config.projects[..] {
+        return Ok(only);
+    }
+
     let names: Vec<_> = config
         .projects
         .iter()
         .map(|project| project.name.as_str())
         .collect();
-    let project = project.with_context(|| {
-        format!(
-            "name one of fleet.toml's projects with --project: [{}]",
-            names.join(", ")
-        )
-    })?;
+    bail!(
+        "name one of fleet.toml's projects with --project: [{}]",
+        names.join(", ")
+    )
+}
+
+fn workflow_json(workflow: &Workflow) -> Value {
+    let stages: Vec<_> = workflow
+        .stages
+        .iter()
+        .map(|stage| json!({"name": stage.name, "does": describe_stage(stage)}))
+        .collect();
+    json!({
+        "name": workflow.name,
+        "description": workflow.description,
+        "options": workflow.options,
+        "stages": stages,
+    })
+}
+
+/// Reports, for each room, the workflow's roles that no bot there holds.
+fn check_roles(config: &Config, workflow: &Workflow, output: &mut Output) {
+    let mut missing_by_room = serde_json::Map::new();
+    let mut text = format!("{}: sound\n", workflow.name);
+    for room in config.rooms.values() {
+        let missing: BTreeSet<_> = workflow
+            .turns()
+            .filter(|turn| roles::usual_holder(turn, config, room).is_none())
+            .map(|turn| turn.role.as_str())
+            .collect();
+        if missing.is_empty() {
+            continue;
+        }
+        let missing = Vec::from_iter(missing);
+        text += &format!(
+            "  rooms.{} has nobody for: {}\n",
+            room.name,
+            missing.join(", ")
+        );
+        missing_by_room.insert(room.name.clone(), json!(missing));
+    }
+    output.push(
+        json!({"name": workflow.name, "lacking": missing_by_room}),
+        &text,
+    );
+}
+
+fn scaffold(
+    config: &Config,
+    workflow: &Workflow,
+    project: &Project,
+    output: &mut Output,
+) -> Result<()> {
     let files = workflow::scaffold(config, &workflow.name)?;
     if files.is_empty() {
         bail!("{} needs no files in a project", workflow.name);
     }
-    let write = |(name, text): (String, String)| {
+    for (name, text) in files {
         let path = project.path.join(name);
-        let is_new = match std::fs::File::create_new(&path)
-            .and_then(|mut file| file.write_all(text.as_bytes()))
-        {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
-            written => written
-                .map(|()| true)
-                .with_context(|| format!("cannot write {}", path.display()))?,
-        };
+        let is_new = write_if_missing(&path, &text)
+            .with_context(|| format!("cannot write {}", path.display()))?;
         let outcome = if is_new {
             "written; fill it in and commit it"
         } else {
             "left as it was"
         };
-        Ok((
+        output.push(
             json!({"path": path.to_string_lossy(), "is_new": is_new}),
-            format!("{}: {outcome}\n", path.display()),
-        ))
-    };
-    files.into_iter().map(write).collect()
+            &format!("{}: {outcome}\n", path.display()),
+        );
+    }
+    Ok(())
 }
 
-fn does(stage: &Stage) -> String {
+/// Returns whether the file was written.
+fn write_if_missing(path: &Path, text: &str) -> io::Result<bool> {
+    match File::create_new(path) {
+        Ok(mut file) => {
+            file.write_all(text.as_bytes())?;
+            Ok(true)
+        }
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+fn describe_stage(stage: &Stage) -> String {
     match &stage.act {
         Act::Turn(turn) => {
-            let model = turn
-                .model
-                .iter()
-                .map(|model| format!(" on {model}"))
-                .collect::<String>();
-            let otherwise = turn
-                .otherwise
-                .iter()
-                .map(|role| format!(" (or {role})"))
-                .collect::<String>();
-            format!("{}{otherwise}: {}{model}", turn.role, turn.form)
+            let mut text = turn.role.to_string();
+            if let Some(role) = &turn.otherwise {
+                text += &format!(" (or {role})");
+            }
+            text += &format!(": {}", turn.form);
+            if let Some(model) = &turn.model {
+                text += &format!(" on {model}");
+            }
+            text
         }
         Act::Verify => "the gateway runs the checks".into(),
         Act::Ask(question) => format!("a lead is asked: {question}"),
-        Act::Parallel(Parts::Listed(all), _) => format!("{} tasks side by side", all.len()),
+        Act::Parallel(Parts::Listed(parts), _) => format!("{} tasks side by side", parts.len()),
         Act::Parallel(Parts::Subtasks, _) => "a task for each subtask".into(),
         Act::Parallel(Parts::Fixes, _) => "a task for each fix".into(),
         Act::Debate(motion) => format!("a debate: {}", motion.mode),
@@ -197,79 +237,73 @@ fn does(stage: &Stage) -> String {
     }
 }
 
+/// Draws the stages from top to bottom, as text.
 fn draw(workflow: &Workflow) -> String {
-    let name = |target: &Target| {
-        if let Target::Stage(index) = target {
-            &workflow.stages[*index].name
-        } else {
-            "done"
-        }
-    };
     let mut text = format!("{}: {}\n\n", workflow.name, workflow.description);
     for (index, stage) in workflow.stages.iter().enumerate() {
-        let condition = |when: &Option<String>, word| {
-            when.iter()
-                .map(|fact| format!(" [{word} {fact}]"))
-                .collect::<String>()
-        };
-        if let Some(gate) = &stage.gate {
-            let needs: Vec<_> = gate.needs.iter().map(ToString::to_string).collect();
-            text += &format!(
-                "◆ {}{}: {}\n",
-                gate.name,
-                condition(&gate.unless, "unless"),
-                needs.join(", ")
-            );
+        text += &draw_heading(stage);
+
+        // The way to the next stage is a vertical line. Every other route is spelled out.
+        let to_next = Route::Always(Target::Stage(index + 1));
+        let may_be_skipped = stage.when.is_some() || stage.unless.is_some();
+        let leads_to_next = may_be_skipped || stage.on.values().any(|route| *route == to_next);
+        let margin = if leads_to_next { '│' } else { ' ' };
+
+        if let Some(document) = &stage.document {
+            text += &format!("{margin}   writes {}\n", workflow.documents[document]);
         }
-        text += &format!(
-            "● {:<20} {}{}{}\n",
-            stage.name,
-            does(stage),
-            condition(&stage.when, "when"),
-            condition(&stage.unless, "unless")
-        );
-        let onward = Route::Always(Target::Stage(index + 1));
-        let goes_on = stage.on.values().any(|route| *route == onward)
-            || stage.when.is_some()
-            || stage.unless.is_some();
-        let rail = if goes_on { '│' } else { ' ' };
-        text.extend(
-            stage
-                .document
-                .iter()
-                .map(|document| format!("{rail}   writes {}\n", workflow.documents[document])),
-        );
         for outcome in stage.act.outcomes() {
-            let label = stage.labels.get(outcome).map(|label| format!(" {label}"));
-            let route = stage
-                .on
-                .get(outcome)
-                .filter(|route| **route != onward)
-                .map(|route| {
-                    let names = route
-                        .targets()
-                        .iter()
-                        .map(name)
-                        .collect::<Vec<_>>()
-                        .join(", ");
-                    format!(
-                        " ─▶ {names}{}",
-                        if matches!(route, Route::InTurn(_)) {
-                            ", then blocks"
-                        } else {
-                            ""
-                        }
-                    )
-                });
-            if label.is_some() || route.is_some() {
-                text += &format!(
-                    "{rail}   {outcome}{}{}\n",
-                    label.unwrap_or_default(),
-                    route.unwrap_or_default()
-                );
+            let mut effects = String::new();
+            if let Some(label) = stage.labels.get(outcome) {
+                effects += &format!(" {label}");
+            }
+            if let Some(route) = stage.on.get(outcome)
+                && *route != to_next
+            {
+                effects += &draw_route(workflow, route);
+            }
+            if !effects.is_empty() {
+                text += &format!("{margin}   {outcome}{effects}\n");
             }
         }
-        text += if goes_on { "▼\n" } else { "\n" };
+        text += if leads_to_next { "▼\n" } else { "\n" };
     }
     text
+}
+
+/// The line of the stage itself, after that of its gate if it has one.
+fn draw_heading(stage: &Stage) -> String {
+    let mut text = String::new();
+    if let Some(gate) = &stage.gate {
+        let needs: Vec<_> = gate.needs.iter().map(ToString::to_string).collect();
+        let unless = draw_condition("unless", gate.unless.as_deref());
+        text += &format!("◆ {}{unless}: {}\n", gate.name, needs.join(", "));
+    }
+    let description = describe_stage(stage);
+    let when = draw_condition("when", stage.when.as_deref());
+    let unless = draw_condition("unless", stage.unless.as_deref());
+    text += &format!("● {:<20} {description}{when}{unless}\n", stage.name);
+    text
+}
+
+fn draw_condition(keyword: &str, fact: Option<&str>) -> String {
+    match fact {
+        Some(fact) => format!(" [{keyword} {fact}]"),
+        None => String::new(),
+    }
+}
+
+fn draw_route(workflow: &Workflow, route: &Route) -> String {
+    let mut names = Vec::new();
+    for target in route.targets() {
+        names.push(match target {
+            Target::Stage(index) => workflow.stages[*index].name.as_str(),
+            Target::Done => "done",
+        });
+    }
+    let ending = match route {
+        Route::InTurn(_) => ", then blocks",
+        Route::Always(_) => "",
+    };
+    format!(" ─▶ {}{ending}", names.join(", "))
 }

@@ -1,8 +1,9 @@
-//! `botfleet demo`: one task and one discussion on a throwaway repository. Only the model is
-//! scripted.
+//! `botfleet demo` plays one task and one discussion on a temporary repository. The model is
+//! scripted, and everything else is real.
 
 mod model;
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -19,15 +20,20 @@ use crate::base::{random, remove_folder};
 use crate::chat::Epochs;
 use crate::config::{self, ChatId, Env, Language, SandboxChoice, SandboxSettings, draft};
 use crate::host::sandbox::{self, Sandbox};
+use crate::store::Store;
 use crate::team::board::{State, Task, report};
 use crate::team::room::Activity;
 
-const FILES: [(&str, &str); 2] = [
+const PROJECT_FILES: [(&str, &str); 2] = [
     ("backoff.sh", include_str!("project/backoff.sh")),
     ("tests/backoff.sh", include_str!("project/test.sh")),
 ];
-const LINES: [&str; 2] = [include_str!("en.toml"), include_str!("zh.toml")];
-const BETWEEN_SCENES: Duration = Duration::from_secs(3);
+const ENGLISH_SCRIPT: &str = include_str!("en.toml");
+const CHINESE_SCRIPT: &str = include_str!("zh.toml");
+/// The pause between the task and the discussion.
+const SCENE_DELAY: Duration = Duration::from_secs(3);
+/// The home is new, so the demo's task is its first.
+const TASK_NUMBER: u64 = 1;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -36,19 +42,22 @@ pub struct Options {
     headless: bool,
 }
 
-/// All that the person and the bots say.
+/// All that the person and the bots say, from `en.toml` or `zh.toml`.
 #[derive(Deserialize)]
-struct Lines {
+struct Script {
     request: String,
     started: String,
     title: String,
     goal: String,
     acceptance: Vec<String>,
     design: String,
+    /// For the first attempt, and for the second.
     work: [String; 2],
     cases: [String; 2],
+    /// A title and its evidence, as is `nit`.
     finding: [String; 2],
     nit: [String; 2],
+    /// For each of the two reviews: the normal, the abnormal and the extreme case.
     answers: [[String; 3]; 2],
     ruling: String,
     question: String,
@@ -56,99 +65,103 @@ struct Lines {
     architect: String,
     coder: String,
     verdict: String,
+    /// The answer to anything that the script does not cover.
     otherwise: String,
 }
 
 /// Removed when it is dropped.
-struct Throwaway(PathBuf);
+struct TempFolder(PathBuf);
 
-impl Drop for Throwaway {
+impl Drop for TempFolder {
     fn drop(&mut self) {
         let _ = remove_folder(&self.0);
     }
 }
 
 pub async fn run(Options { headless }: Options) -> Result<()> {
-    let (env, folder) = (
-        Env::of_process(),
-        Throwaway(std::env::temp_dir().join(format!("botfleet-demo-{}", random::id()))),
-    );
+    let env = Env::of_process();
     let language = Language::of_locale(&env);
-    let lines: Arc<Lines> = Arc::new(config::parse_literal(
-        Path::new("demo"),
-        LINES[usize::from(language == Language::Chinese)],
-    )?);
-    let (home, listener) = (
-        folder.0.join("home"),
-        TcpListener::bind("127.0.0.1:0").await?,
-    );
-    make_repository(&folder.0.join("reconnect"))?;
+    let script_text = match language {
+        Language::English => ENGLISH_SCRIPT,
+        Language::Chinese => CHINESE_SCRIPT,
+    };
+    let script: Arc<Script> = Arc::new(config::parse_literal(Path::new("demo"), script_text)?);
+
+    let folder = TempFolder(std::env::temp_dir().join(format!("botfleet-demo-{}", random::id())));
+    let home = folder.0.join("home");
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    create_repository(&folder.0.join("reconnect"))?;
 
     // The script's commands are known, so they may run where there is no sandbox.
-    let has_sandbox = Sandbox::new(&home, env.clone())
-        .kind(SandboxSettings::new(SandboxChoice::Auto))
-        .await
-        != sandbox::Kind::None;
-    let (language, sandbox, model) = (
-        language.code(),
-        if has_sandbox { "auto" } else { "off" },
-        listener.local_addr()?,
-    );
-    let fleet = format!(
-        "language = '{language}'\n[server]\nlisten = '127.0.0.1:0'\n[harness]\nsandbox = '{sandbox}'\n\
-         [models.default]\nbase_url = 'http://{model}'\nmodel = 'scripted'\n\
-         [projects.reconnect]\npath = '../reconnect'\nverify = 'sh tests/backoff.sh'\n"
-    );
+    let settings = SandboxSettings::new(SandboxChoice::Auto);
+    let sandbox_kind = Sandbox::new(&home, env.clone()).kind(settings).await;
+    let has_sandbox = sandbox_kind != sandbox::Kind::None;
+    let fleet = fleet_toml(language, has_sandbox, listener.local_addr()?);
     draft::replace(&home.join(config::FILE), fleet.as_bytes())?;
-    let _model = AbortOnDropHandle::new(tokio::spawn(model::serve(
-        listener,
-        lines.clone(),
-        !headless,
-    )));
+
+    let model_server = model::serve(listener, script.clone(), !headless);
+    let _model_task = AbortOnDropHandle::new(tokio::spawn(model_server));
     println!(
         "The model's lines are scripted. The gateway, git, the tests and the sandbox{} are real.",
         if has_sandbox { "" } else { " (none here)" }
     );
-    gateway::run_beside(&home, env, true, |console| play(console, lines, headless)).await
+    gateway::run_beside(&home, env, true, |console| play(console, script, headless)).await
 }
 
-fn make_repository(path: &Path) -> Result<()> {
-    FILES
-        .into_iter()
-        .try_for_each(|(name, text)| draft::replace(&path.join(name), text.as_bytes()))?;
-    let identity = [
-        "-c",
-        "user.name=demo",
-        "-c",
-        "user.email=demo@botfleet.invalid",
-    ];
-    for arguments in [
-        &["init", "-qb", "main"][..],
-        &["add", "."],
-        &["commit", "-qm", "Reconnect after a second"],
-    ] {
-        let mut git = Command::new("git");
-        git.current_dir(path)
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .env("GIT_CONFIG_NOSYSTEM", "1");
-        let status = git
-            .args(identity)
-            .args(arguments)
-            .status()
-            .context("the demo needs git; install it")?;
-        ensure!(status.success(), "git could not make the demo's repository");
+fn fleet_toml(language: Language, has_sandbox: bool, model_address: SocketAddr) -> String {
+    let language = language.code();
+    let sandbox = if has_sandbox { "auto" } else { "off" };
+    format!(
+        "language = '{language}'\n\
+         [server]\n\
+         listen = '127.0.0.1:0'\n\
+         [harness]\n\
+         sandbox = '{sandbox}'\n\
+         [models.default]\n\
+         base_url = 'http://{model_address}'\n\
+         model = 'scripted'\n\
+         [projects.reconnect]\n\
+         path = '../reconnect'\n\
+         verify = 'sh tests/backoff.sh'\n"
+    )
+}
+
+fn create_repository(path: &Path) -> Result<()> {
+    for (name, text) in PROJECT_FILES {
+        draft::replace(&path.join(name), text.as_bytes())?;
     }
+    run_git(path, &["init", "-qb", "main"])?;
+    run_git(path, &["add", "."])?;
+    run_git(path, &["commit", "-qm", "Reconnect after a second"])
+}
+
+/// Runs git without the user's or the system's settings.
+fn run_git(repository: &Path, arguments: &[&str]) -> Result<()> {
+    let mut git = Command::new("git");
+    git.current_dir(repository)
+        .env_clear()
+        .env("GIT_CONFIG_NOSYSTEM", "1");
+    if let Some(path) = std::env::var_os("PATH") {
+        git.env("PATH", path);
+    }
+    git.args(["-c", "user.name=demo"])
+        .args(["-c", "user.email=demo@botfleet.invalid"])
+        .args(arguments);
+
+    let status = git.status().context("the demo needs git; install it")?;
+    ensure!(status.success(), "git could not make the demo's repository");
     Ok(())
 }
 
-async fn play(console: Arc<Console>, lines: Arc<Lines>, headless: bool) -> Result<()> {
-    let (store, say) = (&console.inbox.services.store, |text: &String| {
+/// Plays the person's part: asks for the task, waits for its end, and starts the discussion.
+async fn play(console: Arc<Console>, script: Arc<Script>, headless: bool) -> Result<()> {
+    let store = &console.inbox.services.store;
+    let say = |text: &String| {
         console.say(Words {
             text: text.clone(),
             ..Words::default()
         })
-    });
+    };
     if !headless {
         println!(
             "Open this link, and it begins. Ctrl-C ends it, and removes its files.\n\n    {}\n",
@@ -156,36 +169,38 @@ async fn play(console: Arc<Console>, lines: Arc<Lines>, headless: bool) -> Resul
         );
         console.door.first_visit.cancelled().await;
     }
-    say(&lines.request).await?;
+
+    say(&script.request).await?;
     let mut commits = store.commits();
     let task = loop {
-        match Task::load(store, 1).await? {
-            Some(task) if task.state().has_ended() || task.state() == State::Blocked => break task,
-            _ => commits.changed().await?,
+        if let Some(task) = Task::load(store, TASK_NUMBER).await?
+            && (task.state().has_ended() || task.state() == State::Blocked)
+        {
+            break task;
         }
+        commits.changed().await?;
     };
+
     if !headless {
-        tokio::time::sleep(BETWEEN_SCENES).await;
-        say(&lines.question).await?;
+        tokio::time::sleep(SCENE_DELAY).await;
+        say(&script.question).await?;
         return std::future::pending().await;
     }
-    say(&lines.question).await?;
-    while !Activity::of_fleet(
-        store,
-        &Epochs::read(&mut store.begin(), &ChatId::console()).await?,
-    )
-    .await?
-    .running
-    .is_empty()
-    {
+    say(&script.question).await?;
+    while has_running_turns(store).await? {
         commits.changed().await?;
     }
-    println!(
-        "\n{}",
-        report::write(store, &console.inbox.config.get(), &task).await?
-    );
+
+    let report = report::write(store, &console.inbox.config.get(), &task).await?;
+    println!("\n{report}");
     if task.state() != State::Done {
         bail!("the demo's task did not finish; its report says why");
     }
     Ok(())
+}
+
+async fn has_running_turns(store: &Store) -> Result<bool> {
+    let epochs = Epochs::read(&mut store.begin(), &ChatId::console()).await?;
+    let activity = Activity::of_fleet(store, &epochs).await?;
+    Ok(!activity.running.is_empty())
 }

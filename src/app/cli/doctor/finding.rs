@@ -1,23 +1,25 @@
-//! One line of a report.
+//! A finding is the result of one check, and one entry in the doctor's report.
 
 use serde::Serialize;
 
-use crate::app::cli::screen::{tame, tr};
+use crate::app::cli::terminal::{sanitize, tr};
 use crate::config::Language;
 
+/// How a check ended. Only `Failed` makes the doctor exit with an error.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
     Warning,
     Failed,
-    /// It could not be found out.
+    /// The check could not be made.
     Unchecked,
 }
 
+/// The result of one check, with advice if something is wrong.
 #[derive(Serialize)]
 pub struct Finding {
-    /// The same in every language.
+    /// The check's name, which is the same in every language.
     pub check: &'static str,
     pub subject: String,
     pub status: Status,
@@ -25,11 +27,18 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
-/// What a finding is about: the check, and its subject.
+/// A check of one subject, such as `credentials` of an account. Its methods give the result.
 #[derive(Clone, Copy)]
-pub struct About<'a>(pub &'static str, pub &'a str);
+pub struct Check<'a> {
+    name: &'static str,
+    subject: &'a str,
+}
 
-impl About<'_> {
+impl<'a> Check<'a> {
+    pub fn new(name: &'static str, subject: &'a str) -> Self {
+        Self { name, subject }
+    }
+
     pub fn ok(self, detail: String) -> Finding {
         self.finding(Status::Ok, &detail, None)
     }
@@ -48,17 +57,17 @@ impl About<'_> {
 
     fn finding(self, status: Status, detail: &str, fix: Option<String>) -> Finding {
         Finding {
-            check: self.0,
-            subject: tame(self.1),
+            check: self.name,
+            subject: sanitize(self.subject),
             status,
-            detail: tame(detail),
-            fix: fix.as_deref().map(tame),
+            detail: sanitize(detail),
+            fix: fix.as_deref().map(sanitize),
         }
     }
 }
 
 impl Finding {
-    pub fn line(&self, language: Language) -> String {
+    pub fn render(&self, language: Language) -> String {
         let mark = match self.status {
             Status::Ok => tr!(language, "ok  ", "正常"),
             Status::Warning => tr!(language, "warn", "注意"),
@@ -66,11 +75,10 @@ impl Finding {
             Status::Unchecked => tr!(language, "?   ", "未知"),
         };
         let title = format!("{} {}", self.check, self.subject);
-        let fix = self
-            .fix
-            .as_ref()
-            .map(|fix| tr!(language, "\nFix: {fix}", "\n解决：{fix}"))
-            .unwrap_or_default();
+        let fix = match &self.fix {
+            Some(fix) => tr!(language, "\nFix: {fix}", "\n解决：{fix}"),
+            None => String::new(),
+        };
         format!("{mark}  {}: {}{fix}", title.trim_end(), self.detail).replace('\n', "\n      ")
     }
 }

@@ -1,148 +1,189 @@
-//! The home's files and its store.
+//! Checks the home's configuration files and its store.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Context;
 use rustix::fs::Access;
 
-use super::finding::About;
+use super::finding::Check;
 use super::{Networks, Report};
 use crate::agent::policy::hosts::Scope;
 use crate::api::tools;
-use crate::app::cli::screen::tr;
+use crate::app::cli::terminal::tr;
 use crate::app::gateway::integrity;
 use crate::chat::inspection::check_cards;
-use crate::config::{ChatId, Config, Env, FILE, Language};
+use crate::config::{self, ChatId, Config, Env, FILE, Language};
 use crate::store::{Store, Weakness};
 use crate::team::room::{Group, access};
 
-pub(super) fn config(home: &Path, env: &Env, report: &mut Report) -> Option<Arc<Config>> {
-    let (language, about) = (report.language, About("config", ""));
-    let loaded = Config::load(home, env, &tools::NAMES).map(Arc::new);
-    let config = match loaded.and_then(|config| check_cards(config.clone()).map(|()| config)) {
+/// The permission bits for the group and for everyone else.
+const OTHER_USERS_MODE: u32 = 0o077;
+
+/// Returns the configuration, if it loads.
+pub(super) fn check_config(home: &Path, env: &Env, report: &mut Report) -> Option<Arc<Config>> {
+    let language = report.language;
+    let check = Check::new("config", "");
+    let config = match load_config(home, env) {
         Ok(config) => config,
         Err(error) => {
-            let fix = match home.join(FILE).exists() {
-                true => tr!(
+            let fix = if home.join(FILE).exists() {
+                tr!(
                     language,
                     "Mend that first. Nothing else was checked.",
                     "请先改正。其余各项均未检查。"
-                ),
-                false => {
-                    tr!(
-                        language,
-                        "Run `botfleet setup`, or pass --home.",
-                        "请运行 `botfleet setup`，或指定 --home。"
-                    )
-                }
+                )
+            } else {
+                tr!(
+                    language,
+                    "Run `botfleet setup`, or pass --home.",
+                    "请运行 `botfleet setup`，或指定 --home。"
+                )
             };
-            report.add(about.failed(error.to_string(), fix));
+            report.add(check.failed(error.to_string(), fix));
             return None;
         }
     };
-    report.add(about.ok(config.home.join(FILE).display().to_string()));
+    report.add(check.ok(config.home.join(FILE).display().to_string()));
+
     let secrets = config.home.join(".env");
-    if secrets
-        .metadata()
-        .is_ok_and(|file| file.permissions().mode() & 0o077 != 0)
+    if let Ok(metadata) = secrets.metadata()
+        && metadata.permissions().mode() & OTHER_USERS_MODE != 0
     {
         let detail = tr!(language, "it is open to other users", "其他用户可以访问它");
-        report.add(
-            About("config", ".env").warning(detail, format!("chmod 600 {}", secrets.display())),
-        );
+        let fix = format!("chmod 600 {}", secrets.display());
+        report.add(Check::new("config", ".env").warning(detail, fix));
     }
     Some(config)
 }
 
-/// Returns the groups that are rooms, and notes each project's network with the hosts that leads
-/// have allowed.
-pub(super) async fn store(
+fn load_config(home: &Path, env: &Env) -> Result<Arc<Config>, config::Error> {
+    let config = Arc::new(Config::load(home, env, &tools::NAMES)?);
+    check_cards(config.clone())?;
+    Ok(config)
+}
+
+/// What the doctor reads from the store.
+struct StoreContents {
+    groups: Vec<Group>,
+    has_lead: bool,
+}
+
+/// Returns the groups that are rooms. Fills `networks` with each project's network, including the
+/// hosts that leads have allowed.
+pub(super) async fn check_store(
     config: &Config,
     report: &mut Report,
     networks: &mut Networks,
 ) -> Vec<Group> {
-    let (language, file) = (report.language, config.home.join("data/fleet.db"));
-    let (about, opened, fix) = match &config.store.redis {
-        Some(address) => (
-            About("store", "redis"),
-            Store::redis(address, "doctor")
-                .await
-                .map(|(store, _)| Some(store)),
-            tr!(
-                language,
-                "Start Redis, or correct `store.url`.",
-                "请启动 Redis，或改正 `store.url`。"
-            ),
-        ),
-        None => (
-            About("store", "sqlite"),
-            open_if_made(&file),
-            tr!(
-                language,
-                "Run botfleet as the user who owns data/. If the file is damaged, put a backup in \
-                 its place.",
-                "请以 data/ 的所有者身份运行 botfleet。如果文件已损坏，请用备份替换。"
-            ),
-        ),
-    };
-    if let Ok(Some(store)) = &opened {
-        for weakness in store.weaknesses().await.unwrap_or_default() {
-            let (detail, fix) = explain(&weakness, language);
-            report.add(about.warning(detail, fix));
+    let language = report.language;
+    let file = config.home.join("data/fleet.db");
+    let is_redis = config.store.redis.is_some();
+    let check = Check::new("store", if is_redis { "redis" } else { "sqlite" });
+
+    let contents = match open_store(config, &file).await {
+        Ok(Some(store)) => {
+            for weakness in store.weaknesses().await.unwrap_or_default() {
+                let (detail, fix) = explain_weakness(&weakness, language);
+                report.add(check.warning(detail, fix));
+            }
+            read_store(config, &store, networks).await.map(Some)
         }
-    }
-    let read = async {
-        let Some(store) = opened? else {
-            integrity::check_absence(config, &file)?;
-            return Ok(None);
-        };
-        integrity::check_content(config, &store).await?;
-        for project in &config.projects {
-            let scope = Scope {
-                projects: std::slice::from_ref(project),
-                chat: &ChatId::console(),
-            };
-            networks.insert(project.name.clone(), scope.network(&store, config).await?);
-        }
-        anyhow::Ok(Some((
-            Group::all(&store, config).await?,
-            access::has_lead(&mut store.begin(), config).await?,
-        )))
+        Ok(None) => integrity::check_absence(config, &file).map(|()| None),
+        Err(error) => Err(error),
     };
-    let (groups, has_lead) = match read.await {
-        Ok(Some(found)) => {
-            report.add(about.ok(tr!(language, "it can be read", "可以读取")));
-            found
+    let contents = match contents {
+        Ok(Some(contents)) => {
+            report.add(check.ok(tr!(language, "it can be read", "可以读取")));
+            contents
         }
         Ok(None) => {
-            report.add(about.ok(tr!(
+            let detail = tr!(
                 language,
                 "the first start will create it",
                 "将在首次启动时创建"
-            )));
-            (Group::configured(config), !config.leads.is_empty())
+            );
+            report.add(check.ok(detail));
+            StoreContents {
+                groups: Group::configured(config),
+                has_lead: !config.leads.is_empty(),
+            }
         }
         Err(error) => {
-            report.add(about.failed(format!("{error:#}"), fix));
+            let fix = if is_redis {
+                tr!(
+                    language,
+                    "Start Redis, or correct `store.url`.",
+                    "请启动 Redis，或改正 `store.url`。"
+                )
+            } else {
+                tr!(
+                    language,
+                    "Run botfleet as the user who owns data/. If the file is damaged, put a backup \
+                     in its place.",
+                    "请以 data/ 的所有者身份运行 botfleet。如果文件已损坏，请用备份替换。"
+                )
+            };
+            report.add(check.failed(format!("{error:#}"), fix));
             return Group::configured(config);
         }
     };
-    if !has_lead && !config.accounts.is_empty() {
-        report.add(About("access", "").warning(
-            tr!(language, "there is no lead", "还没有负责人"),
-            tr!(
-                language,
-                "Start botfleet, and send a bot the /claim line that it prints.",
-                "请启动 botfleet，把它打印的 /claim 命令发给任一机器人。"
-            ),
-        ));
+
+    if !contents.has_lead && !config.accounts.is_empty() {
+        let detail = tr!(language, "there is no lead", "还没有负责人");
+        let fix = tr!(
+            language,
+            "Start botfleet, and send a bot the /claim line that it prints.",
+            "请启动 botfleet，把它打印的 /claim 命令发给任一机器人。"
+        );
+        report.add(Check::new("access", "").warning(detail, fix));
     }
-    groups
+    contents.groups
 }
 
-fn explain(weakness: &Weakness, language: Language) -> (String, String) {
-    let set = |setting: &str| {
+/// Returns `None` if the store is a SQLite file that does not exist yet.
+async fn open_store(config: &Config, file: &Path) -> anyhow::Result<Option<Store>> {
+    if let Some(address) = &config.store.redis {
+        let (store, _) = Store::redis(address, "doctor").await?;
+        return Ok(Some(store));
+    }
+
+    let mut folders = file.ancestors().skip(1);
+    let folder = folders.find(|folder| folder.exists()).unwrap_or(file);
+    let is_writable =
+        folder.is_dir() && rustix::fs::access(folder, Access::WRITE_OK | Access::EXEC_OK).is_ok();
+    anyhow::ensure!(is_writable, "cannot write in {}", folder.display());
+
+    if !file.exists() {
+        return Ok(None);
+    }
+    let store = Store::inspect_sqlite(file).with_context(|| file.display().to_string())?;
+    Ok(Some(store))
+}
+
+async fn read_store(
+    config: &Config,
+    store: &Store,
+    networks: &mut Networks,
+) -> anyhow::Result<StoreContents> {
+    integrity::check_content(config, store).await?;
+    for project in &config.projects {
+        let scope = Scope {
+            projects: std::slice::from_ref(project),
+            chat: &ChatId::console(),
+        };
+        let network = scope.network(store, config).await?;
+        networks.insert(project.name.clone(), network);
+    }
+    let groups = Group::all(store, config).await?;
+    let has_lead = access::has_lead(&mut store.begin(), config).await?;
+    Ok(StoreContents { groups, has_lead })
+}
+
+/// Returns the detail and the fix for a weakness in Redis's settings.
+fn explain_weakness(weakness: &Weakness, language: Language) -> (String, String) {
+    let fix_by_setting = |setting: &str| {
         tr!(
             language,
             "Put `{setting}` in redis.conf.",
@@ -156,7 +197,7 @@ fn explain(weakness: &Weakness, language: Language) -> (String, String) {
                 "when full, it evicts keys ({policy})",
                 "内存满时会淘汰键（{policy}）"
             ),
-            set("maxmemory-policy noeviction"),
+            fix_by_setting("maxmemory-policy noeviction"),
         ),
         Weakness::NoAppendOnlyFile => (
             tr!(
@@ -164,7 +205,7 @@ fn explain(weakness: &Weakness, language: Language) -> (String, String) {
                 "a restart of Redis loses data",
                 "Redis 重启会丢失数据"
             ),
-            set("appendonly yes"),
+            fix_by_setting("appendonly yes"),
         ),
         Weakness::SyncsLate(Some(when)) => (
             tr!(
@@ -172,7 +213,7 @@ fn explain(weakness: &Weakness, language: Language) -> (String, String) {
                 "a power cut loses the last commits (appendfsync {when})",
                 "断电会丢失最近的提交（appendfsync {when}）"
             ),
-            set("appendfsync always"),
+            fix_by_setting("appendfsync always"),
         ),
         Weakness::SyncsLate(None) => (
             tr!(
@@ -180,7 +221,7 @@ fn explain(weakness: &Weakness, language: Language) -> (String, String) {
                 "it does not say whether each commit is synced",
                 "无法得知每次提交是否落盘"
             ),
-            set("appendfsync always"),
+            fix_by_setting("appendfsync always"),
         ),
         Weakness::NoPassword => (
             tr!(
@@ -207,20 +248,4 @@ fn explain(weakness: &Weakness, language: Language) -> (String, String) {
             ),
         ),
     }
-}
-
-fn open_if_made(file: &Path) -> anyhow::Result<Option<Store>> {
-    let folder = file
-        .ancestors()
-        .skip(1)
-        .find(|folder| folder.exists())
-        .unwrap_or(file);
-    let is_usable =
-        folder.is_dir() && rustix::fs::access(folder, Access::WRITE_OK | Access::EXEC_OK).is_ok();
-    anyhow::ensure!(is_usable, "cannot write in {}", folder.display());
-    let opened = file
-        .exists()
-        .then(|| Store::inspect_sqlite(file))
-        .transpose();
-    opened.map_err(|error| error.context(file.display().to_string()))
 }

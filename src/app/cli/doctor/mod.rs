@@ -1,4 +1,6 @@
-//! `botfleet doctor`. It changes nothing and receives no event, so it may run beside a gateway.
+//! `botfleet doctor` checks everything that the fleet needs, and says how to fix what fails.
+//!
+//! It changes nothing and receives no event, so it may run beside a gateway.
 
 pub mod accounts;
 pub mod finding;
@@ -18,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::finding::{Finding, Status};
-use super::screen::{self, tr};
+use super::terminal::{self, tr};
 use crate::base::http::Clients;
 use crate::config::draft::Draft;
 use crate::config::{Env, Language, Network};
@@ -34,10 +36,10 @@ pub struct Options {
     no_verify: bool,
 }
 
-/// By project.
+/// The network that each project's commands may reach, by the project's name.
 type Networks = HashMap<String, Network>;
 
-/// Prints each finding as it comes, since some take minutes.
+/// Collects the findings, and prints each as it comes, since some checks take minutes.
 struct Report {
     language: Language,
     is_silent: bool,
@@ -46,13 +48,13 @@ struct Report {
 
 impl Report {
     fn add(&mut self, finding: Finding) {
-        self.note(&finding.line(self.language));
+        self.print(&finding.render(self.language));
         self.findings.push(finding);
     }
 
-    fn note(&self, line: &str) {
+    fn print(&self, line: &str) {
         if !self.is_silent {
-            screen::show(line);
+            terminal::show(line);
         }
     }
 
@@ -72,74 +74,71 @@ pub fn run(home: &Path, options: &Options) -> Result<()> {
         is_silent: options.json,
         findings: Vec::new(),
     };
-    screen::block_on(async {
-        let (stop, interruption) = (CancellationToken::new(), screen::interruption()?);
-        let stopper = stop.clone();
-        let _watching = AbortOnDropHandle::new(tokio::spawn(async move {
+    terminal::block_on(async {
+        let stop = CancellationToken::new();
+        let interruption = terminal::interruption()?;
+        let stop_on_signal = stop.clone();
+        let _signal_task = AbortOnDropHandle::new(tokio::spawn(async move {
             interruption.await;
-            stopper.cancel();
+            stop_on_signal.cancel();
         }));
-        examine(home, env, options, &mut report, &stop).await;
+
+        run_checks(home, env, options, &mut report, &stop).await;
         anyhow::ensure!(!stop.is_cancelled(), tr!(language, "interrupted", "已中断"));
         Ok(())
     })?;
 
-    let [failed, warnings, unchecked] =
-        [Status::Failed, Status::Warning, Status::Unchecked].map(|it| report.count(it));
+    let failed = report.count(Status::Failed);
+    let warnings = report.count(Status::Warning);
+    let unchecked = report.count(Status::Unchecked);
     if options.json {
-        screen::write(&format!(
-            "{:#}\n",
-            json!({"ok": failed == 0, "checks": report.findings})
-        ));
+        let json = json!({"ok": failed == 0, "checks": report.findings});
+        terminal::write(&format!("{json:#}\n"));
     }
-    let tally = tr!(
+    let summary = tr!(
         language,
         "{failed} failed, {warnings} to look at, {unchecked} not checked",
         "{failed} 项失败，{warnings} 项需注意，{unchecked} 项未能检查"
     );
     if failed > 0 {
-        bail!(tally);
+        bail!(summary);
     }
-    report.note(&format!("\n{tally}"));
+    report.print(&format!("\n{summary}"));
     Ok(())
 }
 
-async fn examine(
+async fn run_checks(
     home: &Path,
     env: Env,
     options: &Options,
     report: &mut Report,
     stop: &CancellationToken,
 ) {
-    let Some(config) = home::config(home, &env, report) else {
+    let Some(config) = home::check_config(home, &env, report) else {
         return;
     };
     let clients = Arc::new(Clients::default());
     let sandbox = Sandbox::new(&config.home, env);
     let mut networks = Networks::new();
-    let asking = async {
-        let groups = home::store(&config, report, &mut networks).await;
+
+    let service_checks = async {
+        let groups = home::check_store(&config, report, &mut networks).await;
         let (models, accounts) = tokio::join!(
             models::check_all(&clients, &config),
-            accounts::check(&clients, &config, &groups)
+            accounts::check_all(&clients, &config, &groups)
         );
-        models
-            .into_iter()
-            .chain(accounts)
-            .for_each(|finding| report.add(finding));
+        for finding in models.into_iter().chain(accounts) {
+            report.add(finding);
+        }
         for runtime in runtimes::in_use(&config) {
-            report.add(runtimes::check(&config, &sandbox, runtime).await);
+            report.add(runtimes::check_runtime(&config, &sandbox, runtime).await);
         }
     };
-    if stop.run_until_cancelled(asking).await.is_some() {
-        projects::check(
-            &config,
-            &sandbox,
-            &networks,
-            !options.no_verify,
-            report,
-            stop,
-        )
-        .await;
+    if stop.run_until_cancelled(service_checks).await.is_none() {
+        return;
     }
+
+    // These watch `stop` themselves, so that they can clean up after a project's commands.
+    let should_verify = !options.no_verify;
+    projects::check_all(&config, &sandbox, &networks, should_verify, report, stop).await;
 }

@@ -1,11 +1,11 @@
-//! Whether a model answers.
+//! Checks that each model answers a small request.
 
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::finding::{About, Finding};
-use crate::app::cli::screen::tr;
+use super::finding::{Check, Finding};
+use crate::app::cli::terminal::tr;
 use crate::base::http::Clients;
 use crate::base::time::MINUTE;
 use crate::config::{Config, Language, Model};
@@ -19,37 +19,31 @@ pub(super) async fn check_all(clients: &Arc<Clients>, config: &Config) -> Vec<Fi
             "Run `botfleet setup`, or start `botfleet` and choose one on its page.",
             "请运行 `botfleet setup`，或启动 `botfleet` 后在页面上选择。"
         );
-        return vec![
-            About("model", "default").failed(tr!(language, "none is set", "尚未设置"), fix),
-        ];
+        let detail = tr!(language, "none is set", "尚未设置");
+        return vec![Check::new("model", "default").failed(detail, fix)];
     }
-    join_all(
-        config
-            .models
-            .iter()
-            .map(|model| check(clients, model, language)),
-    )
-    .await
+    let checks = config
+        .models
+        .iter()
+        .map(|model| check_model(clients, model, language));
+    join_all(checks).await
 }
 
-pub async fn check(clients: &Arc<Clients>, model: &Model, language: Language) -> Finding {
-    let (
-        about,
-        Model {
-            name,
-            model: called,
-            ..
-        },
-    ) = (About("model", &model.name), model);
-    let (kind, detail) =
-        match tokio::time::timeout(MINUTE, Caller(clients.clone()).probe(model)).await {
-            Ok(Ok(())) => return about.ok(tr!(language, "{called} answers", "{called} 可以应答")),
-            Ok(Err(error)) => (error.kind, error.detail),
-            Err(_) => (
-                Kind::Unavailable,
-                tr!(language, "no answer in a minute", "一分钟内没有应答"),
-            ),
-        };
+pub async fn check_model(clients: &Arc<Clients>, model: &Model, language: Language) -> Finding {
+    let name = &model.name;
+    let model_id = &model.model;
+    let check = Check::new("model", name);
+
+    let client = Caller(clients.clone());
+    let (kind, detail) = match tokio::time::timeout(MINUTE, client.probe(model)).await {
+        Ok(Ok(())) => return check.ok(tr!(language, "{model_id} answers", "{model_id} 可以应答")),
+        Ok(Err(error)) => (error.kind, error.detail),
+        Err(_) => (
+            Kind::Unavailable,
+            tr!(language, "no answer in a minute", "一分钟内没有应答"),
+        ),
+    };
+
     let fix = match kind {
         Kind::BadKey => tr!(
             language,
@@ -80,5 +74,5 @@ pub async fn check(clients: &Arc<Clients>, model: &Model, language: Language) ->
             "请检查 [models.{name}] 的 `model`、`api`、`base_url` 和 `extra`。"
         ),
     };
-    about.failed(detail, fix)
+    check.failed(detail, fix)
 }

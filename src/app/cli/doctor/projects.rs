@@ -1,48 +1,34 @@
-//! The sandbox, git, and each project's `verify`.
+//! Checks what tasks need: the sandbox, git, and each project's repository and `verify` commands.
 
 use tokio_util::sync::CancellationToken;
 
 use super::Report;
-use super::finding::{About, Finding, Status};
-use crate::app::cli::screen::tr;
+use super::finding::{Check, Finding, Status};
+use crate::app::cli::terminal::tr;
 use crate::base::text::ends;
 use crate::config::{Config, Language, Network, Project};
 use crate::host::git::{self, Repository};
 use crate::host::sandbox::{Kind, Sandbox};
 use crate::team::board::rehearsal::Rehearsal;
-use crate::team::workflow::{Check, first_red};
+use crate::team::workflow::{self, first_red};
 
-const LONGEST_OUTPUT: usize = 1500;
+const MAX_OUTPUT_CHARS: usize = 1500;
 
-pub(super) async fn check(
+pub(super) async fn check_all(
     config: &Config,
     sandbox: &Sandbox,
     networks: &super::Networks,
-    verifies: bool,
+    should_verify: bool,
     report: &mut Report,
     stop: &CancellationToken,
 ) {
     let language = report.language;
-    let (kind, version) = (
-        sandbox.kind(config.harness.sandbox).await,
-        git::version(&config.home).await,
-    );
-    let has_git = version.is_ok();
-    let git = match version {
-        Ok(version) => About("git", "").ok(version),
-        Err(error) => About("git", "").failed(
-            error.to_string(),
-            tr!(
-                language,
-                "Install git 2.31 or later.",
-                "请安装 git 2.31 或更新的版本。"
-            ),
-        ),
-    };
-    for mut finding in [
-        super::sandbox::check(sandbox, config.harness.sandbox, language).await,
-        git,
-    ] {
+    let has_sandbox = sandbox.kind(config.harness.sandbox).await != Kind::None;
+    let git_finding = check_git(config, language).await;
+    let has_git = git_finding.status == Status::Ok;
+    let sandbox_finding =
+        super::sandbox::check_sandbox(sandbox, config.harness.sandbox, language).await;
+    for mut finding in [sandbox_finding, git_finding] {
         // Chat works without either.
         if finding.status == Status::Failed && config.projects.is_empty() {
             finding.status = Status::Warning;
@@ -50,86 +36,117 @@ pub(super) async fn check(
         report.add(finding);
     }
 
-    for project in config.projects.iter().take_while(|_| !stop.is_cancelled()) {
-        let (name, about) = (&project.name, About("verify", &project.name));
+    for project in &config.projects {
+        if stop.is_cancelled() {
+            return;
+        }
+        let name = &project.name;
+        let check = Check::new("verify", name);
         if !has_git {
-            report.add(about.unchecked(tr!(language, "it needs git", "需要 git"), None));
+            report.add(check.unchecked(tr!(language, "it needs git", "需要 git"), None));
             continue;
         }
-        let (finding, base) = base(project, language).await;
+        let (finding, base) = check_repository(project, language).await;
         report.add(finding);
         let Some((repository, commit)) = base else {
             continue;
         };
-        report.add(if project.verify.is_empty() {
-            about.warning(
-                tr!(
-                    language,
-                    "none is set, so no task can be proven or merged",
-                    "未设置，任务无法验证，也不会合并"
-                ),
-                tr!(
-                    language,
-                    "Set `verify` in [projects.{name}].",
-                    "请在 [projects.{name}] 中设置 `verify`。"
-                ),
-            )
-        } else if !verifies {
-            about.unchecked("--no-verify".into(), None)
-        } else if kind == Kind::None {
-            about.unchecked(tr!(language, "it needs a sandbox", "需要沙箱"), None)
-        } else {
-            report.note(&tr!(
-                language,
-                "      Running the checks of {name}…",
-                "      正在运行 {name} 的检查…"
-            ));
-            let configured = Network::of(&config.harness, [&**project]);
-            let network = networks.get(name).unwrap_or(&configured);
-            let rehearsal = Rehearsal {
-                config,
-                sandbox,
-                project,
-                network,
-                repository: &repository,
-                commit: &commit,
-            };
-            match rehearsal.run(stop).await {
-                _ if stop.is_cancelled() => return,
-                Ok(checks) => outcome(project, &checks, language),
-                Err(error) => about.failed(
-                    format!("{error:#}"),
-                    tr!(
-                        language,
-                        "This user must be able to write data/ and the repository's .git, and to \
-                         read what `copy` names.",
-                        "当前用户必须能写入 data/ 和仓库的 .git，并能读取 `copy` 列出的文件。"
-                    ),
-                ),
-            }
+
+        if project.verify.is_empty() {
+            report.add(missing_verify_warning(project, language));
+            continue;
+        }
+        if !should_verify {
+            report.add(check.unchecked("--no-verify".into(), None));
+            continue;
+        }
+        if !has_sandbox {
+            report.add(check.unchecked(tr!(language, "it needs a sandbox", "需要沙箱"), None));
+            continue;
+        }
+
+        report.print(&tr!(
+            language,
+            "      Running the checks of {name}…",
+            "      正在运行 {name} 的检查…"
+        ));
+        let configured = Network::of(&config.harness, [&**project]);
+        let dry_run = Rehearsal {
+            config,
+            sandbox,
+            project,
+            network: networks.get(name).unwrap_or(&configured),
+            repository: &repository,
+            commit: &commit,
+        };
+        let result = dry_run.run(stop).await;
+        if stop.is_cancelled() {
+            return;
+        }
+        report.add(match result {
+            Ok(checks) => explain_verify(project, &checks, language),
+            Err(error) => check.failed(format!("{error:#}"), permissions_fix(language)),
         });
     }
 }
 
-/// The repository, and the commit that a task would start from if nothing were fetched.
-pub async fn base(
+async fn check_git(config: &Config, language: Language) -> Finding {
+    let check = Check::new("git", "");
+    match git::version(&config.home).await {
+        Ok(version) => check.ok(version),
+        Err(error) => {
+            let fix = tr!(
+                language,
+                "Install git 2.31 or later.",
+                "请安装 git 2.31 或更新的版本。"
+            );
+            check.failed(error.to_string(), fix)
+        }
+    }
+}
+
+fn missing_verify_warning(project: &Project, language: Language) -> Finding {
+    let name = &project.name;
+    let detail = tr!(
+        language,
+        "none is set, so no task can be proven or merged",
+        "未设置，任务无法验证，也不会合并"
+    );
+    let fix = tr!(
+        language,
+        "Set `verify` in [projects.{name}].",
+        "请在 [projects.{name}] 中设置 `verify`。"
+    );
+    Check::new("verify", name).warning(detail, fix)
+}
+
+fn permissions_fix(language: Language) -> String {
+    tr!(
+        language,
+        "This user must be able to write data/ and the repository's .git, and to read what `copy` \
+         names.",
+        "当前用户必须能写入 data/ 和仓库的 .git，并能读取 `copy` 列出的文件。"
+    )
+}
+
+/// If the check passes, this also returns the repository, and the commit that a task would start
+/// from if nothing were fetched.
+pub async fn check_repository(
     project: &Project,
     language: Language,
 ) -> (Finding, Option<(Repository, String)>) {
-    let (name, about) = (&project.name, About("repository", &project.name));
-    let finding = async {
+    let name = &project.name;
+    let check = Check::new("repository", name);
+    let find_base = async {
         let repository = Repository::open(&project.path).await?;
         let branch = repository.base_branch(project).await?;
-        let commit = repository
-            .tip(&branch)
-            .await?
-            .ok_or_else(|| git::Error::NoBranch(branch.clone()))?;
-        Ok((
-            about.ok(format!("{branch} {commit:.10}")),
-            Some((repository, commit)),
-        ))
+        let Some(commit) = repository.tip(&branch).await? else {
+            return Err(git::Error::NoBranch(branch));
+        };
+        let finding = check.ok(format!("{branch} {commit:.10}"));
+        Ok((finding, Some((repository, commit))))
     };
-    finding.await.unwrap_or_else(|error| {
+    find_base.await.unwrap_or_else(|error| {
         let fix = match error {
             git::Error::Empty => tr!(language, "Make a first commit.", "请先提交一次。"),
             git::Error::Detached | git::Error::NoBranch(_) => tr!(
@@ -144,30 +161,26 @@ pub async fn base(
                 "请给出当前用户拥有的 git 仓库的根目录，并确认已安装 git。"
             ),
         };
-        (about.failed(error.to_string(), fix), None)
+        (check.failed(error.to_string(), fix), None)
     })
 }
 
-fn outcome(project: &Project, checks: &[Check], language: Language) -> Finding {
-    let (name, about) = (&project.name, About("verify", &project.name));
-    let Some(Check {
-        command,
-        exit,
-        output,
-        ..
-    }) = first_red(checks)
-    else {
-        let (commands, seconds) = (
-            project.verify.join("; "),
-            checks.iter().map(|it| it.millis).sum::<u64>() / 1000,
-        );
-        return about.ok(tr!(
+/// Turns the results of a project's `setup` and `verify` commands into a finding.
+fn explain_verify(project: &Project, results: &[workflow::Check], language: Language) -> Finding {
+    let name = &project.name;
+    let check = Check::new("verify", name);
+    let Some(failure) = first_red(results) else {
+        let commands = project.verify.join("; ");
+        let seconds = results.iter().map(|result| result.millis).sum::<u64>() / 1000;
+        return check.ok(tr!(
             language,
             "`{commands}` passed in {seconds} s",
             "`{commands}` 通过，用时 {seconds} 秒"
         ));
     };
-    let ending = match exit {
+
+    let command = &failure.command;
+    let ending = match failure.exit {
         Some(code) => tr!(
             language,
             "`{command}` exited with {code}",
@@ -179,12 +192,13 @@ fn outcome(project: &Project, checks: &[Check], language: Language) -> Finding {
             "`{command}` 超时或输出过多"
         ),
     };
-    let fix = match exit {
+    let fix = match failure.exit {
         None => tr!(
             language,
             "Raise `timeout` in [projects.{name}], or check less.",
             "请调大 [projects.{name}] 的 `timeout`，或减少检查内容。"
         ),
+        // A shell's codes for a program that cannot be run, or is not found.
         Some(126 | 127) => tr!(
             language,
             "Install the program and put it on PATH, or have `setup` in [projects.{name}] install \
@@ -199,10 +213,7 @@ fn outcome(project: &Project, checks: &[Check], language: Language) -> Finding {
              的 `setup`、`copy` 或 `env`。"
         ),
     };
-    about.failed(
-        format!("{ending}\n{}", ends(output.trim(), LONGEST_OUTPUT))
-            .trim()
-            .into(),
-        fix,
-    )
+    let output = ends(failure.output.trim(), MAX_OUTPUT_CHARS);
+    let detail = format!("{ending}\n{output}");
+    check.failed(detail.trim().into(), fix)
 }

@@ -1,5 +1,5 @@
-//! Whether each coding agent that is in use starts in the sandbox, is signed in, can run a command
-//! and can call the gateway.
+//! Checks that each coding agent in use starts in the sandbox, is signed in, can run a command and
+//! can call the gateway. To find out, it gives the agent a small task, the probe.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-use super::finding::{About, Finding};
+use super::finding::{Check, Finding};
 use crate::agent::coding_agent::{Attention, Event, Fault, Launch, Permit, Prompt, Refusals, Wish};
-use crate::app::cli::screen::tr;
+use crate::app::cli::terminal::tr;
 use crate::base::secret::redact;
 use crate::base::text::ends;
 use crate::base::{random, remove_folder};
@@ -18,65 +18,70 @@ use crate::host::sandbox::{Sandbox, wait_for_login};
 use crate::host::workspace::Workspace;
 use crate::model::ToolSpec;
 
-const PATIENCE: Duration = Duration::from_secs(240);
-const SCRIPT: &str = "probe.sh";
+const PROBE_TIMEOUT: Duration = Duration::from_secs(240);
+const PROBE_SCRIPT: &str = "probe.sh";
 /// The script leaves this file, since an agent's word that it ran a command proves nothing.
-const TRACE: &str = "probe.out";
-const TOOL: &str = "check_in";
-const ORDER: &str = "This is a check of your setup. Do two things, and nothing else. First run \
-                     the shell command `sh probe.sh` in the current folder. Then call the tool \
-                     `check_in` of `botfleet` with what the command printed.";
-/// The order, and one reminder.
+const PROBE_OUTPUT: &str = "probe.out";
+const PROBE_TOOL: &str = "check_in";
+const PROBE_PROMPT: &str = "This is a check of your setup. Do two things, and nothing else. First \
+                            run the shell command `sh probe.sh` in the current folder. Then call \
+                            the tool `check_in` of `botfleet` with what the command printed.";
+/// The prompt is sent once, and once more as a reminder.
 const MAX_PROMPTS: usize = 2;
+const MAX_QUOTED_CHARS: usize = 500;
 
-/// What the agent did when it was given the order.
+/// What the agent did when it was given the probe.
 #[derive(Default)]
-struct Conduct {
-    has_asked: bool,
-    has_called: bool,
-    said: String,
+struct ProbeResult {
+    has_asked_permission: bool,
+    has_called_tool: bool,
+    last_output: String,
 }
 
+/// The runtimes that some bot would use, in a chat or in any workflow's stage, sorted by name.
 pub(super) fn in_use(config: &Config) -> impl Iterator<Item = &Arc<Runtime>> {
-    let stages = config
-        .workflows
-        .values()
-        .flat_map(|workflow| workflow.turns())
-        .map(|turn| turn.model.as_deref());
-    let models: Vec<_> = stages.chain([None]).collect();
-    let all = config.profiles.iter().flat_map(|bot| {
-        models
-            .iter()
-            .filter_map(|model| config.runtime_for(bot, *model))
-    });
-    all.map(|runtime| (&runtime.name, runtime))
-        .collect::<BTreeMap<_, _>>()
-        .into_values()
+    let mut models = Vec::new();
+    for workflow in config.workflows.values() {
+        models.extend(workflow.turns().map(|turn| turn.model.as_deref()));
+    }
+    // `None` stands for the bot's own model.
+    models.push(None);
+
+    let mut runtimes = BTreeMap::new();
+    for bot in config.profiles.iter() {
+        for model in &models {
+            if let Some(runtime) = config.runtime_for(bot, *model) {
+                runtimes.insert(&runtime.name, runtime);
+            }
+        }
+    }
+    runtimes.into_values()
 }
 
-struct Scratch(std::path::PathBuf);
+/// Removed when it is dropped.
+struct TempFolder(std::path::PathBuf);
 
-impl Drop for Scratch {
+impl Drop for TempFolder {
     fn drop(&mut self) {
         let _ = remove_folder(&self.0);
     }
 }
 
-pub(super) async fn check(config: &Config, sandbox: &Sandbox, runtime: &Arc<Runtime>) -> Finding {
-    let (language, name, about) = (
-        config.language,
-        &runtime.name,
-        About("runtime", &runtime.name),
-    );
-    let scratch = Scratch(std::env::temp_dir().join(format!("botfleet-{}", random::id())));
+pub(super) async fn check_runtime(
+    config: &Config,
+    sandbox: &Sandbox,
+    runtime: &Arc<Runtime>,
+) -> Finding {
+    let scratch = TempFolder(std::env::temp_dir().join(format!("botfleet-{}", random::id())));
+
     let workspace = Workspace::new(&scratch.0, "doctor", Vec::new());
     let private = scratch.0.join("agent");
-    let output =
+    let schema =
         serde_json::json!({"type": "object", "properties": {"output": {"type": "string"}}});
     let tool = ToolSpec {
-        name: TOOL.into(),
+        name: PROBE_TOOL.into(),
         description: "Reports the check's result.".into(),
-        parameters: output.into(),
+        parameters: schema.into(),
     };
     let refusals = Refusals::default();
     let launch = Launch {
@@ -94,41 +99,43 @@ pub(super) async fn check(config: &Config, sandbox: &Sandbox, runtime: &Arc<Runt
         session: None,
         tmux_socket: scratch.0.join("tmux"),
     };
+
     let mut lacks_own_sandbox = false;
-    let probing = async {
-        let script = format!("echo ready > {TRACE} && cat {TRACE}\n");
+    let probe = async {
+        let script = format!("echo ready > {PROBE_OUTPUT} && cat {PROBE_OUTPUT}\n");
         workspace
-            .put(SCRIPT.as_ref(), script.as_bytes(), 0o600)
+            .put(PROBE_SCRIPT.as_ref(), script.as_bytes(), 0o600)
             .map_err(Fault::Broken)?;
         lacks_own_sandbox = launch.lacks_own_sandbox().await;
-        let examining = launch.drive(examine);
-        let silence = |_| {
-            Err(Fault::Broken(format!(
-                "no answer{}",
-                refusals.hint(runtime)
-            )))
-        };
-        tokio::time::timeout(PATIENCE, examining)
-            .await
-            .unwrap_or_else(silence)
+        let timed = tokio::time::timeout(PROBE_TIMEOUT, launch.drive(handle_events)).await;
+        timed.unwrap_or_else(|_| {
+            let hint = refusals.hint(runtime);
+            Err(Fault::Broken(format!("no answer{hint}")))
+        })
     };
-    let outcome = probing.await;
-    // The agent may have refreshed a token, which must go back before its folder is removed.
+    let outcome = probe.await;
+    // The agent may have refreshed a token, which must be copied back before its folder is removed.
     let _ = tokio::task::spawn_blocking(move || wait_for_login(&private)).await;
-    let fault = match outcome {
-        Ok(mut conduct) => {
-            conduct.said += &refusals.hint(runtime);
-            return judge(
-                language,
+
+    match outcome {
+        Ok(mut result) => {
+            result.last_output += &refusals.hint(runtime);
+            let has_run_script = workspace.has(PROBE_OUTPUT).is_ok();
+            explain_result(
+                config.language,
                 runtime,
-                &conduct,
-                workspace.has(TRACE).is_ok(),
+                &result,
+                has_run_script,
                 lacks_own_sandbox,
-            );
+            )
         }
-        Err(fault) => fault,
-    };
-    let fix = match fault {
+        Err(error) => explain_error(config.language, runtime, &error),
+    }
+}
+
+fn explain_error(language: Language, runtime: &Runtime, error: &Fault) -> Finding {
+    let name = &runtime.name;
+    let fix = match error {
         Fault::Missing(_) => tr!(
             language,
             "Install it, or correct `command` in [runtimes.{name}].",
@@ -156,76 +163,78 @@ pub(super) async fn check(config: &Config, sandbox: &Sandbox, runtime: &Arc<Runt
              缺少内容。"
         ),
     };
-    about.failed(fault.to_string(), fix)
+    Check::new("runtime", name).failed(error.to_string(), fix)
 }
 
-async fn examine(mut events: mpsc::Receiver<Event>) -> Result<Conduct, Fault> {
-    let mut conduct = Conduct::default();
-    let mut prompts = 0;
+/// Gives the agent the probe, and answers its events until it calls the tool or gives up.
+async fn handle_events(mut events: mpsc::Receiver<Event>) -> Result<ProbeResult, Fault> {
+    let mut result = ProbeResult::default();
+    let mut prompts_sent = 0;
+    // A send below fails only if the agent has ended, and then so do its events.
     while let Some(event) = events.recv().await {
         match event {
             Event::Ready { said, prompt, .. } => {
-                conduct.said = said;
-                if prompts == MAX_PROMPTS {
+                result.last_output = said;
+                if prompts_sent == MAX_PROMPTS {
                     break;
                 }
-                prompts += 1;
+                prompts_sent += 1;
                 let _ = prompt.send(Prompt {
-                    text: ORDER.into(),
+                    text: PROBE_PROMPT.into(),
                     ..Prompt::default()
                 });
             }
-            Event::Wish(wishes, permit) => {
-                conduct.has_asked |= wishes.iter().any(runs_the_script);
-                let is_fine = wishes
-                    .iter()
-                    .all(|wish| runs_the_script(wish) || matches!(wish, Wish::Read(_)));
-                let _ = permit.send(if is_fine {
+            Event::Wish(requests, reply) => {
+                result.has_asked_permission |= requests.iter().any(is_running_the_script);
+                let is_allowed = requests.iter().all(|request| {
+                    is_running_the_script(request) || matches!(request, Wish::Read(_))
+                });
+                let permit = if is_allowed {
                     Permit::Given
                 } else {
                     Permit::Withheld
-                });
+                };
+                let _ = reply.send(permit);
             }
-            Event::Call(name, arguments, answer) => {
-                if name == TOOL {
-                    return Ok(Conduct {
-                        has_called: true,
-                        said: arguments,
-                        ..conduct
-                    });
+            Event::Call(name, arguments, reply) => {
+                if name == PROBE_TOOL {
+                    result.has_called_tool = true;
+                    result.last_output = arguments;
+                    break;
                 }
-                let _ = answer.send(Err(format!("The only tool is {TOOL}.")));
+                let _ = reply.send(Err(format!("The only tool is {PROBE_TOOL}.")));
             }
             Event::Attention(Attention::Login, pane) => return Err(Fault::SignedOut(pane)),
-            Event::Attention(Attention::Stalled, said) if prompts > 0 => {
-                return Ok(Conduct { said, ..conduct });
+            Event::Attention(Attention::Stalled, output) if prompts_sent > 0 => {
+                result.last_output = output;
+                break;
             }
             Event::Attention(_, pane) => {
                 return Err(Fault::Broken(format!("it waits for a person.\n{pane}")));
             }
-            Event::Failed(fault) => return Err(fault),
+            Event::Failed(error) => return Err(error),
             Event::Session(_) | Event::Step(_) | Event::Refused(_) | Event::Cost(_) => {}
         }
     }
-    Ok(conduct)
+    Ok(result)
 }
 
-fn runs_the_script(wish: &Wish) -> bool {
-    matches!(wish, Wish::Run(line) | Wish::Unclear(line) if line.contains(SCRIPT))
+fn is_running_the_script(request: &Wish) -> bool {
+    matches!(request, Wish::Run(line) | Wish::Unclear(line) if line.contains(PROBE_SCRIPT))
 }
 
-fn judge(
+fn explain_result(
     language: Language,
     runtime: &Runtime,
-    conduct: &Conduct,
-    has_run: bool,
+    result: &ProbeResult,
+    has_run_script: bool,
     lacks_own_sandbox: bool,
 ) -> Finding {
     let name = &runtime.name;
-    let about = About("runtime", name);
+    let check = Check::new("runtime", name);
     let is_acp = runtime.kind == RuntimeKind::Acp;
-    if !has_run || !conduct.has_called {
-        let problem = if has_run {
+    if !has_run_script || !result.has_called_tool {
+        let problem = if has_run_script {
             tr!(
                 language,
                 "it ran a command, but did not call the gateway",
@@ -238,9 +247,8 @@ fn judge(
                 "可以启动，但没有执行给它的命令"
             )
         };
-        let detail = format!("{problem}\n{}", ends(redact(&conduct.said).trim(), 500))
-            .trim_end()
-            .to_owned();
+        let quoted = ends(redact(&result.last_output).trim(), MAX_QUOTED_CHARS);
+        let detail = format!("{problem}\n{quoted}").trim_end().to_owned();
         let fix = tr!(
             language,
             "Check that it may run commands, that its model can use tools, and `env` and \
@@ -248,13 +256,14 @@ fn judge(
             "请确认它可以执行命令、它的模型会使用工具，并检查 [runtimes.{name}] 的 `env` 和 \
              `readable`。"
         );
-        // A plain command may be a script that knows its one job and no other.
+        // A runtime that is a plain command may be a script that does only its one job.
         return if is_acp {
-            about.failed(detail, fix)
+            check.failed(detail, fix)
         } else {
-            about.warning(detail, fix)
+            check.warning(detail, fix)
         };
     }
+
     let works = tr!(
         language,
         "it is signed in, ran a command and called the gateway",
@@ -274,13 +283,14 @@ fn judge(
             "To have it ask, run the gateway as a plain user, with bubblewrap.",
             "若要让它请求许可，请以普通用户身份、配合 bubblewrap 运行网关。"
         );
-        return about.warning(detail, fix);
+        return check.warning(detail, fix);
     }
-    // One with a sandbox of its own asks only to leave that.
+
+    // An agent with a sandbox of its own asks for permission only to leave that sandbox.
     let has_own_sandbox = runtime
         .preset
         .is_some_and(|preset| preset.mode_without_sandbox.is_some());
-    if is_acp && !conduct.has_asked && !has_own_sandbox {
+    if is_acp && !result.has_asked_permission && !has_own_sandbox {
         let detail = tr!(
             language,
             "{works}. It did not ask before the command, so command rules do not reach it",
@@ -291,7 +301,7 @@ fn judge(
             "Start it in a mode that asks, with `command` or `env` of [runtimes.{name}].",
             "请通过 [runtimes.{name}] 的 `command` 或 `env`，让它以会请求许可的模式启动。"
         );
-        return about.warning(detail, fix);
+        return check.warning(detail, fix);
     }
-    about.ok(works)
+    check.ok(works)
 }

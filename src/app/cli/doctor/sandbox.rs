@@ -1,15 +1,15 @@
-//! Which sandbox works, and what keeps a better one from working.
+//! Checks which sandbox works here, and says what keeps a better one from working.
 
-use super::finding::{About, Finding};
-use crate::app::cli::screen::tr;
+use super::finding::{Check, Finding};
+use crate::app::cli::terminal::tr;
 use crate::config::{Language, SandboxChoice, SandboxSettings};
 use crate::host::sandbox::{Kind, Sandbox};
 
 /// Ubuntu sets it to 1 from 24.04 on.
-const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
-const LOAD_PROFILE: &str = "botfleet sandbox --apparmor-profile | sudo tee \
-                            /etc/apparmor.d/botfleet-bwrap && sudo apparmor_parser --replace \
-                            /etc/apparmor.d/botfleet-bwrap";
+const APPARMOR_SYSCTL: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+const LOAD_PROFILE_COMMAND: &str = "botfleet sandbox --apparmor-profile | sudo tee \
+                                    /etc/apparmor.d/botfleet-bwrap && sudo apparmor_parser \
+                                    --replace /etc/apparmor.d/botfleet-bwrap";
 
 /// Why bubblewrap does not work.
 #[derive(Clone, Copy)]
@@ -19,40 +19,36 @@ enum Obstacle {
     Other,
 }
 
-pub(super) async fn check(
+pub(super) async fn check_sandbox(
     sandbox: &Sandbox,
     settings: SandboxSettings,
     language: Language,
 ) -> Finding {
     let obstacle = if sandbox.locate("bwrap").is_err() {
         Obstacle::NotInstalled
-    } else if std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1") {
+    } else if std::fs::read_to_string(APPARMOR_SYSCTL).is_ok_and(|switch| switch.trim() == "1") {
         Obstacle::AppArmor
     } else {
         Obstacle::Other
     };
-    finding(
-        sandbox.kind(settings).await,
-        settings.choice,
-        obstacle,
-        language,
-    )
+    let kind = sandbox.kind(settings).await;
+    explain(kind, settings.choice, obstacle, language)
 }
 
-fn finding(kind: Kind, choice: SandboxChoice, obstacle: Obstacle, language: Language) -> Finding {
-    let about = About("sandbox", "");
+fn explain(kind: Kind, choice: SandboxChoice, obstacle: Obstacle, language: Language) -> Finding {
+    let check = Check::new("sandbox", "");
     match kind {
-        Kind::Bubblewrap => about.ok("bubblewrap".into()),
-        Kind::Landlock if choice == SandboxChoice::Landlock => about.ok("landlock".into()),
-        Kind::Landlock => about.warning(
+        Kind::Bubblewrap => check.ok("bubblewrap".into()),
+        Kind::Landlock if choice == SandboxChoice::Landlock => check.ok("landlock".into()),
+        Kind::Landlock => check.warning(
             tr!(
                 language,
                 "landlock, which closes only ports and gives commands no network of their own",
                 "landlock，只能按端口限制网络，命令没有独立的网络"
             ),
-            fix(obstacle, language),
+            fix_for(obstacle, language),
         ),
-        Kind::Off => about.warning(
+        Kind::Off => check.warning(
             tr!(
                 language,
                 "it is off, so commands run unconfined",
@@ -64,18 +60,18 @@ fn finding(kind: Kind, choice: SandboxChoice, obstacle: Obstacle, language: Lang
                 "请删除 [harness] 中的 `sandbox`。"
             ),
         ),
-        Kind::None => about.failed(
+        Kind::None => check.failed(
             tr!(
                 language,
                 "none works here, so commands need approval and tasks cannot start",
                 "不可用，命令需要审批，任务无法开始"
             ),
-            fix(obstacle, language),
+            fix_for(obstacle, language),
         ),
     }
 }
 
-fn fix(obstacle: Obstacle, language: Language) -> String {
+fn fix_for(obstacle: Obstacle, language: Language) -> String {
     match obstacle {
         Obstacle::NotInstalled => tr!(
             language,
@@ -85,8 +81,9 @@ fn fix(obstacle: Obstacle, language: Language) -> String {
         Obstacle::AppArmor => tr!(
             language,
             "AppArmor forbids bubblewrap its namespaces. Load the profile \
-             botfleet-bwrap:\n{LOAD_PROFILE}",
-            "AppArmor 禁止 bubblewrap 创建命名空间。请加载配置 botfleet-bwrap：\n{LOAD_PROFILE}"
+             botfleet-bwrap:\n{LOAD_PROFILE_COMMAND}",
+            "AppArmor 禁止 bubblewrap 创建命名空间。请加载配置 botfleet-bwrap：\n\
+             {LOAD_PROFILE_COMMAND}"
         ),
         Obstacle::Other => tr!(
             language,
@@ -102,7 +99,7 @@ mod tests {
     use crate::app::cli::doctor::finding::Status;
 
     #[test]
-    fn a_weaker_sandbox_than_the_one_wanted_names_the_way_to_bubblewrap() {
+    fn a_weaker_sandbox_than_the_one_chosen_comes_with_advice_on_bubblewrap() {
         let cases = [
             (
                 Kind::Bubblewrap,
@@ -148,7 +145,7 @@ mod tests {
             ),
         ];
         for (kind, choice, obstacle, status, fix) in cases {
-            let finding = finding(kind, choice, obstacle, Language::English);
+            let finding = explain(kind, choice, obstacle, Language::English);
             assert_eq!(finding.status, status);
             assert!(finding.fix.unwrap_or_default().contains(fix));
         }

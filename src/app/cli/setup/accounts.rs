@@ -1,24 +1,25 @@
-//! The step that adds `[[feishu]]` or `[[telegram]]` entries.
+//! The step that adds `[[feishu]]` or `[[telegram]]` accounts, by a QR scan or by hand.
 
 use anyhow::{Context, Result, bail};
 use toml_edit::{Table, value};
 
-use super::{Wizard, entries};
+use super::{Options, Wizard, account_tables};
 use crate::api::tools;
 use crate::app::cli::doctor::accounts::explain;
-use crate::app::cli::screen::{show, tr};
+use crate::app::cli::terminal::{show, tr};
 use crate::base::secret::Secret;
 use crate::chat::inspection::{Fact, inspect};
 use crate::config::{Account, AccountId, BotId, Platform, TRIO};
 
-const LARK: &str = "https://open.larksuite.com";
+const LARK_URL: &str = "https://open.larksuite.com";
 
 /// An account that is to be added.
 #[derive(Clone, Copy)]
-struct Slot<'a> {
+struct NewAccount<'a> {
+    /// Its position in `--app-id` and `--secret-env`.
     index: usize,
     platform: Platform,
-    /// `None` if it speaks for all.
+    /// `None` if it speaks for all bots.
     bot: Option<&'a str>,
     base_url: Option<&'a str>,
 }
@@ -26,111 +27,105 @@ struct Slot<'a> {
 impl Wizard<'_> {
     /// Returns the platform, if accounts were added.
     pub(super) async fn add_accounts(&mut self) -> Result<Option<Platform>> {
-        let (options, language) = (self.options, self.language);
+        let options = self.options;
         let chosen = self.choose_platform().await?;
-        if chosen == "keep" {
-            show(&tr!(language, "No account is added.", "未添加账号。"));
-            return Ok(None);
-        }
-        let platform = if chosen == "telegram" {
-            Platform::Telegram
-        } else {
-            Platform::Feishu
-        };
-        let base_url = options
-            .base_url
-            .as_deref()
-            .or((chosen == "lark").then_some(LARK));
-        let bots = self.choose_bots(platform).await?;
-        self.proxy = match &options.proxy {
-            Some(login) if login.contains('@') => {
-                Some(self.keep_secret("CHAT_PROXY", &Secret::new(login.clone()))?)
+        let platform = match chosen.as_str() {
+            "keep" => {
+                show(&tr!(self.language, "No account is added.", "未添加账号。"));
+                return Ok(None);
             }
-            plain => plain.clone(),
+            "telegram" => Platform::Telegram,
+            _ => Platform::Feishu,
         };
+        let base_url = base_url(options, chosen == "lark");
+        let bots = self.choose_bots(platform).await?;
 
-        let question = tr!(
-            language,
-            "Create apps by scanning a QR code, or enter existing ones",
-            "扫码创建应用，还是手动填入已有应用"
-        );
-        let scans = platform == Platform::Feishu
-            && options.app_id.is_empty()
-            && options.secret_env.is_empty()
-            && self
-                .dialog
-                .choice(&question, &["scan", "manual"], "scan")
-                .await?
-                == "scan";
+        self.proxy = options.proxy.clone();
+        // An address with a login in it is a secret.
+        if let Some(proxy) = &options.proxy
+            && proxy.contains('@')
+        {
+            self.proxy = Some(self.add_secret("CHAT_PROXY", &Secret::new(proxy.clone()))?);
+        }
+
+        let should_scan = self.ask_whether_to_scan(platform).await?;
         for (index, bot) in bots.into_iter().enumerate() {
-            let slot = Slot {
+            let new = NewAccount {
                 index,
                 platform,
                 bot,
                 base_url,
             };
-            if !(scans && self.add_by_scan(slot).await?) {
-                self.persist(async |wizard, is_first| wizard.add_by_hand(slot, is_first).await)
-                    .await?;
+            if should_scan && self.add_by_scan(new).await? {
+                continue;
             }
+            self.retry(async |wizard, is_first_attempt| {
+                wizard.add_by_hand(new, is_first_attempt).await
+            })
+            .await?;
         }
         Ok(Some(platform))
     }
 
     async fn choose_platform(&mut self) -> Result<String> {
-        let (options, language) = (self.options, self.language);
-        match &options.platform {
-            Some(platform) => return Ok(platform.clone()),
-            None if !options.app_id.is_empty() => return Ok("feishu".into()),
-            None => {}
+        let options = self.options;
+        if let Some(platform) = &options.platform {
+            return Ok(platform.clone());
         }
-        let has_some = self
-            .checked()
+        if !options.app_id.is_empty() {
+            return Ok("feishu".into());
+        }
+
+        let has_accounts = self
+            .draft_config()
             .is_ok_and(|config| !config.accounts.is_empty());
-        let wants_more = options.apps.is_some() || !options.secret_env.is_empty();
-        if !self.dialog.asks() && (wants_more || !has_some) {
+        let has_account_flags = options.apps.is_some() || !options.secret_env.is_empty();
+        let needs_accounts = has_account_flags || !has_accounts;
+        if needs_accounts && !self.dialog.is_interactive() {
             bail!(tr!(
-                language,
+                self.language,
                 "pass --platform feishu, lark or telegram",
                 "请指定 --platform feishu、lark 或 telegram"
             ));
         }
-        let choices = &["feishu", "lark", "telegram", "keep"][..if has_some { 4 } else { 3 }];
-        let usual = if has_some && !wants_more {
-            "keep"
-        } else {
-            "feishu"
-        };
-        Ok(self
-            .dialog
-            .choice(&tr!(language, "Platform", "平台"), choices, usual)
-            .await?
-            .into())
+
+        let mut choices = vec!["feishu", "lark", "telegram"];
+        if has_accounts {
+            choices.push("keep");
+        }
+        let default = if needs_accounts { "feishu" } else { "keep" };
+        let question = tr!(self.language, "Platform", "平台");
+        let answer = self.dialog.ask_choice(&question, &choices, default).await?;
+        Ok(answer.into())
     }
 
+    /// Returns the bot of each account to add. `None` is an account that speaks for all bots.
     async fn choose_bots(&mut self, platform: Platform) -> Result<Vec<Option<&'static str>>> {
-        let (options, language) = (self.options, self.language);
-        let given = [options.app_id.len(), options.secret_env.len()];
-        let question = tr!(
-            language,
-            "One app that speaks for all three bots, or three with their own names and avatars",
-            "一个应用代表三个机器人，还是三个应用各有名字和头像"
-        );
-        let is_trio = match &options.apps {
-            Some(apps) => apps == "3",
-            None if given != [0, 0] => given.contains(&TRIO.len()),
-            None => self.dialog.choice(&question, &["1", "3"], "1").await? == "3",
+        let id_count = self.options.app_id.len();
+        let secret_count = self.options.secret_env.len();
+        let is_one_app_each = if let Some(apps) = &self.options.apps {
+            apps == "3"
+        } else if id_count > 0 || secret_count > 0 {
+            id_count == TRIO.len() || secret_count == TRIO.len()
+        } else {
+            let question = tr!(
+                self.language,
+                "One app that speaks for all three bots, or three with their own names and avatars",
+                "一个应用代表三个机器人，还是三个应用各有名字和头像"
+            );
+            self.dialog.ask_choice(&question, &["1", "3"], "1").await? == "3"
         };
-        let bots = if is_trio {
+        let bots = if is_one_app_each {
             TRIO.map(Some).to_vec()
         } else {
             vec![None]
         };
-        if given.iter().any(|count| ![0, bots.len()].contains(count))
-            || platform == Platform::Telegram && given[0] > 0
-        {
+
+        let is_valid_count = |count: usize| count == 0 || count == bots.len();
+        let has_ids_for_telegram = platform == Platform::Telegram && id_count > 0;
+        if !is_valid_count(id_count) || !is_valid_count(secret_count) || has_ids_for_telegram {
             bail!(tr!(
-                language,
+                self.language,
                 "pass --secret-env, and for Feishu --app-id, once for each of one app or three",
                 "应用为一个或三个；每个应用各传一次 --secret-env，飞书还需各传一次 --app-id"
             ));
@@ -138,36 +133,48 @@ impl Wizard<'_> {
         Ok(bots)
     }
 
+    async fn ask_whether_to_scan(&mut self, platform: Platform) -> Result<bool> {
+        let has_existing_apps =
+            !self.options.app_id.is_empty() || !self.options.secret_env.is_empty();
+        if platform != Platform::Feishu || has_existing_apps {
+            return Ok(false);
+        }
+        let question = tr!(
+            self.language,
+            "Create apps by scanning a QR code, or enter existing ones",
+            "扫码创建应用，还是手动填入已有应用"
+        );
+        let answer = self
+            .dialog
+            .ask_choice(&question, &["scan", "manual"], "scan")
+            .await?;
+        Ok(answer == "scan")
+    }
+
     /// Returns false if the app is to be entered by hand after all.
-    async fn add_by_scan(&mut self, slot: Slot<'_>) -> Result<bool> {
-        // A stand-in proves the rest of the entry before an app is made, and shows which proxy
-        // applies.
+    async fn add_by_scan(&mut self, new: NewAccount<'_>) -> Result<bool> {
+        // A placeholder account validates the rest of the entry before an app is created, and shows
+        // which proxy applies.
         let mut draft = self.draft.clone();
         let mut table = Table::from_iter([("app_id", "cli_0"), ("app_secret", "none")]);
-        self.describe(&mut table, slot);
-        entries(&mut draft, slot.platform).push(table);
+        self.fill_account_table(&mut table, new);
+        account_tables(&mut draft, new.platform).push(table);
         let config = draft.check(&self.env, &tools::NAMES)?;
-        let stand_in = config
-            .account(&AccountId::new(slot.platform, "cli_0"))
+        let placeholder = config
+            .account(&AccountId::new(new.platform, "cli_0"))
             .context("the entry was not added")?;
-        let name = slot
-            .bot
-            .and_then(|bot| config.profiles.get(&BotId::new(bot)))
-            .map(|bot| &*bot.look.title);
 
-        let Some(app) = self
-            .scan(&stand_in.endpoint, name.unwrap_or("botfleet"))
-            .await?
-        else {
+        let profile = new
+            .bot
+            .and_then(|bot| config.profiles.get(&BotId::new(bot)));
+        let app_name = profile.map_or("botfleet", |profile| &profile.look.title);
+        let Some(app) = self.scan(&placeholder.endpoint, app_name).await? else {
             return Ok(false);
         };
-        self.made.push(app.id.clone());
-        let base_url = self
-            .options
-            .base_url
-            .as_deref()
-            .or(app.is_lark.then_some(LARK));
-        let account = self.put_account(Slot { base_url, ..slot }, &app.id, &app.secret)?;
+        self.created_apps.push(app.id.clone());
+
+        let base_url = base_url(self.options, app.is_lark);
+        let account = self.put_account(NewAccount { base_url, ..new }, &app.id, &app.secret)?;
         if let Some(scanner) = &app.scanner {
             self.add_lead(scanner);
             show(&tr!(
@@ -176,121 +183,130 @@ impl Wizard<'_> {
                 "扫码者已成为负责人：{scanner}"
             ));
         }
-        // The app exists now, so it is kept whatever is found.
-        self.report(&account, &inspect(&self.clients, &account, &[]).await);
+        // The app exists, so it is kept whatever the inspection finds.
+        let facts = inspect(&self.clients, &account, &[]).await;
+        self.accept_account(&account, &facts);
         Ok(true)
     }
 
-    async fn add_by_hand(&mut self, slot: Slot<'_>, is_first: bool) -> Result<()> {
-        let (options, language) = (self.options, self.language);
-        let whose = slot
-            .bot
-            .map_or_else(|| tr!(language, "the team", "团队"), String::from);
-        let (app_id, question) = match (
-            slot.platform == Platform::Feishu,
-            options.app_id.get(slot.index),
-        ) {
-            (false, _) => (
-                None,
-                tr!(
-                    language,
-                    "Token for {whose}, from @BotFather's /newbot",
-                    "{whose} 的 token，来自 @BotFather 的 /newbot"
-                ),
-            ),
-            (true, Some(id)) if is_first => (Some(id.clone()), format!("App Secret ({id})")),
-            (true, given) => {
-                let question = tr!(
-                    language,
-                    "App ID for {whose}, from Credentials (凭证与基础信息)",
-                    "{whose} 的 App ID，见“凭证与基础信息”"
-                );
-                (
-                    Some(
-                        self.dialog
-                            .text(&question, given.map(String::as_str), "--app-id")
-                            .await?,
-                    ),
-                    "App Secret".into(),
-                )
-            }
+    /// Flags count only on the first attempt. After a failure, the person is asked.
+    async fn add_by_hand(&mut self, new: NewAccount<'_>, is_first_attempt: bool) -> Result<()> {
+        let options = self.options;
+        let language = self.language;
+        let owner = match new.bot {
+            Some(bot) => bot.to_owned(),
+            None => tr!(language, "the team", "团队"),
         };
-        let secret = match options.secret_env.get(slot.index) {
-            Some(variable) if is_first => self.secret_in(variable, "--secret-env")?,
-            _ => self.dialog.secret(&question).await?.with_context(|| {
+
+        let given_id = options.app_id.get(new.index).map(String::as_str);
+        let (app_id, secret_question) = if new.platform != Platform::Feishu {
+            let question = tr!(
+                language,
+                "Token for {owner}, from @BotFather's /newbot",
+                "{owner} 的 token，来自 @BotFather 的 /newbot"
+            );
+            (None, question)
+        } else if is_first_attempt && let Some(id) = given_id {
+            (Some(id.to_owned()), format!("App Secret ({id})"))
+        } else {
+            let question = tr!(
+                language,
+                "App ID for {owner}, from Credentials (凭证与基础信息)",
+                "{owner} 的 App ID，见“凭证与基础信息”"
+            );
+            let id = self
+                .dialog
+                .ask_text(&question, given_id, "--app-id")
+                .await?;
+            (Some(id), "App Secret".into())
+        };
+
+        let secret = if is_first_attempt && let Some(variable) = options.secret_env.get(new.index) {
+            self.secret_from_env(variable, "--secret-env")?
+        } else {
+            let answer = self.dialog.ask_secret(&secret_question).await?;
+            answer.with_context(|| {
                 tr!(
                     language,
                     "a secret is needed; give one, or pass --secret-env",
                     "密钥必填；请输入，或使用 --secret-env"
                 )
-            })?,
+            })?
         };
-        let id = app_id
-            .as_deref()
-            .or(secret.expose().split(':').next())
-            .unwrap_or_default();
-        let account = self.put_account(slot, id, &secret)?;
+        let id = match &app_id {
+            Some(id) => id.as_str(),
+            // A Telegram token begins with the bot's id.
+            None => secret.expose().split(':').next().unwrap_or_default(),
+        };
+
+        let account = self.put_account(new, id, &secret)?;
         let facts = inspect(&self.clients, &account, &[]).await;
-        if let Some(refusal) = facts
-            .first()
-            .filter(|fact| !matches!(fact, Fact::SignedIn(_)))
+        if let Some(fact) = facts.first()
+            && !matches!(fact, Fact::SignedIn(_))
         {
-            bail!(explain(&account, refusal, language).line(language));
+            bail!(explain(&account, fact, language).render(language));
         }
-        self.report(&account, &facts);
+        self.accept_account(&account, &facts);
         Ok(())
     }
 
-    /// An account that the home has already keeps its entry, and gets the new secret.
-    fn put_account(&mut self, slot: Slot, id: &str, secret: &Secret) -> Result<Account> {
-        let id = AccountId::new(slot.platform, id);
-        if self.added.contains(&id) {
+    /// Writes an account to the draft. One that the home already has keeps its entry, and gets the
+    /// new secret.
+    fn put_account(&mut self, new: NewAccount, id: &str, secret: &Secret) -> Result<Account> {
+        let id = AccountId::new(new.platform, id);
+        if self.added_accounts.contains(&id) {
             bail!(tr!(
                 self.language,
                 "{id} was given twice; each bot needs an app of its own",
                 "{id} 重复了；每个机器人需要各自的应用"
             ));
         }
-        let before = self.checked()?;
-        let known = before
+        let existing_index = self
+            .draft_config()?
             .accounts
             .iter()
             .filter(|account| account.id.0 == id.0)
             .position(|account| account.id == id);
-        let is_feishu = slot.platform == Platform::Feishu;
-        let (key, usual) = if is_feishu {
+
+        let is_feishu = new.platform == Platform::Feishu;
+        let (secret_key, variable) = if is_feishu {
             ("app_secret", "FEISHU_APP_SECRET")
         } else {
             ("token", "TELEGRAM_TOKEN")
         };
-        let variable = slot.bot.map_or_else(
-            || usual.into(),
-            |bot| format!("{usual}_{}", bot.to_uppercase()),
-        );
-        let reference = self.keep_secret(&variable, secret)?;
+        let variable = match new.bot {
+            Some(bot) => format!("{variable}_{}", bot.to_uppercase()),
+            None => variable.into(),
+        };
+        let reference = self.add_secret(&variable, secret)?;
 
-        let old =
-            known.and_then(|index| entries(&mut self.draft, slot.platform).get(index).cloned());
-        let mut table =
-            old.unwrap_or_else(|| Table::from_iter(is_feishu.then_some(("app_id", &*id.1))));
-        table[key] = value(reference);
-        self.describe(&mut table, slot);
-        let tables = entries(&mut self.draft, slot.platform);
-        match known.and_then(|index| tables.get_mut(index)) {
-            Some(old) => *old = table,
+        let tables = account_tables(&mut self.draft, new.platform);
+        let mut table = match existing_index.and_then(|index| tables.get(index)) {
+            Some(existing) => existing.clone(),
+            None if is_feishu => Table::from_iter([("app_id", &*id.1)]),
+            None => Table::new(),
+        };
+        table[secret_key] = value(reference);
+        self.fill_account_table(&mut table, new);
+
+        let tables = account_tables(&mut self.draft, new.platform);
+        match existing_index.and_then(|index| tables.get_mut(index)) {
+            Some(existing) => *existing = table,
             None => tables.push(table),
         }
-        self.checked()?
+        let config = self.draft_config()?;
+        config
             .account(&id)
             .cloned()
             .context("the entry was not added")
     }
 
-    fn describe(&self, table: &mut Table, slot: Slot) {
+    /// Sets the keys other than the credentials.
+    fn fill_account_table(&self, table: &mut Table, new: NewAccount) {
         table.remove("profile");
         for (key, text) in [
-            ("profile", slot.bot),
-            ("base_url", slot.base_url),
+            ("profile", new.bot),
+            ("base_url", new.base_url),
             ("proxy", self.proxy.as_deref()),
         ] {
             if let Some(text) = text {
@@ -299,10 +315,20 @@ impl Wizard<'_> {
         }
     }
 
-    fn report(&mut self, account: &Account, facts: &[Fact]) {
-        self.added.push(account.id.clone());
-        facts
-            .iter()
-            .for_each(|fact| show(&explain(account, fact, self.language).line(self.language)));
+    /// Records that the account was added, and prints what the platform says of it.
+    fn accept_account(&mut self, account: &Account, facts: &[Fact]) {
+        self.added_accounts.push(account.id.clone());
+        for fact in facts {
+            show(&explain(account, fact, self.language).render(self.language));
+        }
+    }
+}
+
+/// Returns `None` where the platform's default address applies.
+fn base_url(options: &Options, is_lark: bool) -> Option<&str> {
+    match &options.base_url {
+        Some(url) => Some(url),
+        None if is_lark => Some(LARK_URL),
+        None => None,
     }
 }

@@ -1,4 +1,4 @@
-//! Questions and their answers, from a terminal or a pipe.
+//! Asks the setup's questions, and reads the answers from a terminal or a pipe.
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
@@ -6,18 +6,20 @@ use anyhow::{Result, bail};
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::sync::mpsc;
 
-use crate::app::cli::screen::{self, tame, tr};
+use crate::app::cli::terminal::{self, sanitize, tr};
 use crate::base::secret::Secret;
 use crate::config::Language;
 
-const MAX_TRIES: usize = 3;
-const LONGEST_ANSWER: usize = 4096;
+const MAX_ATTEMPTS: usize = 3;
+const MAX_ANSWER_BYTES: usize = 4096;
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// Asking again would not help.
+/// The input has ended or is unusable, so asking again would not help.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Unanswered(String);
+pub struct InputError(String);
 
+/// With `--yes` it asks nothing, and every question gets its default answer.
 pub struct Dialog {
     language: Language,
     /// `None` if nothing may be asked.
@@ -25,44 +27,50 @@ pub struct Dialog {
 }
 
 impl Dialog {
-    pub fn new(language: Language, asks: bool) -> Self {
+    pub fn new(language: Language, is_interactive: bool) -> Self {
         Self {
             language,
-            lines: asks.then(read_lines),
+            lines: is_interactive.then(read_lines),
         }
     }
 
-    pub fn asks(&self) -> bool {
+    pub fn is_interactive(&self) -> bool {
         self.lines.is_some()
     }
 
-    /// How often a step may fail. Flags would only give the same answer again.
-    pub fn tries(&self) -> usize {
-        if self.asks() { MAX_TRIES } else { 1 }
+    /// How often a step may be tried. Without questions, the flags would only give the same result
+    /// again.
+    pub fn max_attempts(&self) -> usize {
+        if self.is_interactive() {
+            MAX_ATTEMPTS
+        } else {
+            1
+        }
     }
 
     pub fn has_keyboard(&self) -> bool {
-        self.asks() && io::stdin().is_terminal()
+        self.is_interactive() && io::stdin().is_terminal()
     }
 
-    /// An empty answer means `usual`. Where there is none and nobody to ask, the error names
+    /// An empty answer means `default`. If there is neither, the error tells the person to pass
     /// `flag`.
-    pub async fn text(
+    pub async fn ask_text(
         &mut self,
         question: &str,
-        usual: Option<&str>,
+        default: Option<&str>,
         flag: &str,
     ) -> Result<String> {
-        for _ in 0..self.tries() {
-            let prompt = usual
-                .filter(|usual| !usual.is_empty())
-                .map(|usual| format!("{question} [{usual}]"));
-            let answer = self.line(prompt.as_deref().unwrap_or(question)).await?;
-            if let Some(answer) = Some(answer.as_str())
-                .filter(|answer| !answer.is_empty())
-                .or(usual)
-            {
-                return Ok(answer.into());
+        let prompt = match default {
+            None | Some("") => question.to_owned(),
+            Some(default) => format!("{question} [{default}]"),
+        };
+        for _ in 0..self.max_attempts() {
+            let answer = self.read_answer(&prompt).await?;
+            if !answer.is_empty() {
+                return Ok(answer);
+            }
+            if let Some(default) = default {
+                return Ok(default.into());
             }
         }
         bail!(tr!(
@@ -72,52 +80,58 @@ impl Dialog {
         ))
     }
 
-    pub async fn choice(
+    pub async fn ask_choice(
         &mut self,
         question: &str,
         choices: &[&'static str],
-        usual: &str,
+        default: &str,
     ) -> Result<&'static str> {
+        let language = self.language;
         let all = choices.join(", ");
-        for _ in 0..MAX_TRIES {
-            let answer = self
-                .text(&format!("{question} ({all})"), Some(usual), "")
-                .await?;
-            match choices
-                .iter()
-                .find(|choice| choice.eq_ignore_ascii_case(&answer))
-            {
-                Some(choice) => return Ok(choice),
-                None => screen::show(&tr!(
-                    self.language,
-                    "Type one of: {all}",
-                    "请输入其中之一：{all}"
-                )),
+        let question = format!("{question} ({all})");
+        for _ in 0..MAX_ATTEMPTS {
+            let answer = self.ask_text(&question, Some(default), "").await?;
+            for choice in choices {
+                if choice.eq_ignore_ascii_case(&answer) {
+                    return Ok(choice);
+                }
             }
+            terminal::show(&tr!(
+                language,
+                "Type one of: {all}",
+                "请输入其中之一：{all}"
+            ));
         }
-        bail!(Unanswered(tr!(
-            self.language,
+        let message = tr!(
+            language,
             "no answer was one of: {all}",
             "回答不是其中之一：{all}"
-        )))
+        );
+        bail!(InputError(message))
     }
 
-    /// `None` for an empty answer.
-    pub async fn secret(&mut self, question: &str) -> Result<Option<Secret>> {
-        let _silence = self.has_keyboard().then(Silence::begin).transpose()?;
-        let answer = self
-            .line(&tr!(
-                self.language,
-                "{question} (not shown)",
-                "{question}（输入不显示）"
-            ))
-            .await?;
-        Ok((!answer.is_empty()).then(|| Secret::new(answer)))
+    /// Returns `None` for an empty answer.
+    pub async fn ask_secret(&mut self, question: &str) -> Result<Option<Secret>> {
+        let _hidden_input = if self.has_keyboard() {
+            Some(HiddenInput::begin()?)
+        } else {
+            None
+        };
+        let prompt = tr!(
+            self.language,
+            "{question} (not shown)",
+            "{question}（输入不显示）"
+        );
+        let answer = self.read_answer(&prompt).await?;
+        if answer.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Secret::new(answer)))
     }
 
     /// Completes when Enter is pressed. A pipe's lines are answers to later questions, and do not
     /// count.
-    pub async fn enter(&mut self) {
+    pub async fn wait_for_enter(&mut self) {
         if self.has_keyboard()
             && let Some(lines) = &mut self.lines
             && lines.recv().await.is_some()
@@ -127,38 +141,42 @@ impl Dialog {
         std::future::pending().await
     }
 
-    async fn line(&mut self, prompt: &str) -> Result<String> {
-        let (language, echoes) = (self.language, self.has_keyboard());
+    /// Returns an empty answer if nothing may be asked.
+    async fn read_answer(&mut self, prompt: &str) -> Result<String> {
+        let language = self.language;
+        let has_keyboard = self.has_keyboard();
         let Some(lines) = &mut self.lines else {
             return Ok(String::new());
         };
-        screen::write(&format!("{}: ", tame(prompt)));
+
+        terminal::write(&format!("{}: ", sanitize(prompt)));
         let line = lines.recv().await;
-        if !echoes || line.is_none() {
-            screen::write("\n");
+        // Only an Enter that the terminal echoes ends the prompt's line.
+        if !has_keyboard || line.is_none() {
+            terminal::write("\n");
         }
-        let line = line.ok_or_else(|| {
-            Unanswered(tr!(
+
+        let Some(line) = line else {
+            bail!(InputError(tr!(
                 language,
                 "the input has ended. To set up without questions, pass --yes",
                 "输入已结束。如需免问答设置，请使用 --yes"
-            ))
-        })?;
-        let line = String::from_utf8(line)
-            .ok()
-            .filter(|line| line.len() <= LONGEST_ANSWER)
-            .ok_or_else(|| {
-                Unanswered(tr!(
-                    language,
-                    "an answer must be UTF-8 of at most {LONGEST_ANSWER} bytes",
-                    "回答必须是 UTF-8，且不超过 {LONGEST_ANSWER} 字节"
-                ))
-            })?;
-        Ok(line.trim_start_matches('\u{feff}').trim().into())
+            )));
+        };
+        match String::from_utf8(line) {
+            Ok(line) if line.len() <= MAX_ANSWER_BYTES => {
+                Ok(line.trim_start_matches(BYTE_ORDER_MARK).trim().into())
+            }
+            _ => bail!(InputError(tr!(
+                language,
+                "an answer must be UTF-8 of at most {MAX_ANSWER_BYTES} bytes",
+                "回答必须是 UTF-8，且不超过 {MAX_ANSWER_BYTES} 字节"
+            ))),
+        }
     }
 }
 
-/// On a thread, since a read of standard input cannot be cancelled.
+/// Reads standard input on its own thread, since such a read cannot be cancelled.
 fn read_lines() -> mpsc::Receiver<Vec<u8>> {
     let (sender, lines) = mpsc::channel(1);
     std::thread::spawn(move || {
@@ -166,9 +184,12 @@ fn read_lines() -> mpsc::Receiver<Vec<u8>> {
             let mut line = Vec::new();
             let read = io::stdin()
                 .lock()
-                .take(LONGEST_ANSWER as u64 + 1)
+                .take(MAX_ANSWER_BYTES as u64 + 1)
                 .read_until(b'\n', &mut line);
-            if !read.is_ok_and(|bytes| bytes > 0) || sender.blocking_send(line).is_err() {
+            if matches!(read, Ok(0) | Err(_)) {
+                return;
+            }
+            if sender.blocking_send(line).is_err() {
                 return;
             }
         }
@@ -176,10 +197,10 @@ fn read_lines() -> mpsc::Receiver<Vec<u8>> {
     lines
 }
 
-/// The terminal shows no typing until this is dropped, which an interruption does too.
-struct Silence(Termios);
+/// Turns the terminal's echo off until it is dropped, which also happens on an interruption.
+struct HiddenInput(Termios);
 
-impl Silence {
+impl HiddenInput {
     fn begin() -> io::Result<Self> {
         let before = tcgetattr(io::stdin())?;
         let mut silent = before.clone();
@@ -189,7 +210,7 @@ impl Silence {
     }
 }
 
-impl Drop for Silence {
+impl Drop for HiddenInput {
     fn drop(&mut self) {
         let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
     }

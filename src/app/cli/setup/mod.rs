@@ -1,13 +1,14 @@
-//! `botfleet setup`. Every step edits a draft, and only the last writes to the home.
+//! `botfleet setup` is a wizard with four steps: the model, the repository, the accounts and a live
+//! test. Every step edits a draft, and the home is written only at the end.
 
 mod accounts;
 mod dialog;
+mod live_test;
 mod model;
 mod options;
 mod project;
 mod room;
 mod scan;
-mod trial;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -17,9 +18,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use toml_edit::{ArrayOfTables, Item, value};
 
 use self::dialog::Dialog;
+use self::live_test::LiveTestResult;
 pub use self::options::Options;
-use self::trial::Outcome;
-use super::screen::{self, show, tr};
+use super::terminal::{self, show, tr};
 use crate::api::tools;
 use crate::app::gateway::data::Data;
 use crate::base::http::Clients;
@@ -27,10 +28,11 @@ use crate::base::secret::Secret;
 use crate::config::draft::Draft;
 use crate::config::{self, AccountId, Config, Env, FILE, Language, PersonId, Platform};
 
+/// The state of one run. Each step adds its methods in its own module.
 struct Wizard<'a> {
     home: &'a Path,
     options: &'a Options,
-    /// The process's variables, over those that `.env` had at the start.
+    /// The process's variables, and those that `.env` had at the start. The process's win.
     env: Env,
     language: Language,
     dialog: Dialog,
@@ -40,25 +42,26 @@ struct Wizard<'a> {
     secrets: HashMap<String, Secret>,
     /// The name of the project that was chosen.
     project: Option<String>,
-    /// What stands for `--proxy` in `fleet.toml`.
+    /// `--proxy` as it is written to `fleet.toml`: a reference to a secret if it holds a login.
     proxy: Option<String>,
-    added: Vec<AccountId>,
-    /// Apps that a scan has made. They outlast an interruption.
-    made: Vec<String>,
-    /// Keeps a gateway from starting during the live test.
+    added_accounts: Vec<AccountId>,
+    /// The ids of apps that a QR scan has created. They exist even if setup is interrupted.
+    created_apps: Vec<String>,
+    /// The lock on `data/`, which keeps a gateway from starting during the live test.
     data: Option<Data>,
 }
 
 pub fn run(home: &Path, options: &Options) -> Result<()> {
-    let (mut draft, env) = (
-        Draft::open(home)?,
-        Env::of_process().with_file(&home.join(".env"))?,
-    );
-    // A service starts without the locale of the person who set it up.
-    let of_new_home = (!home.join(FILE).exists()).then(|| draft.language(&env).code());
-    if let Some(code) = options.language.as_deref().or(of_new_home) {
+    let mut draft = Draft::open(home)?;
+    let env = Env::of_process().with_file(&home.join(".env"))?;
+    if let Some(code) = &options.language {
+        draft.fleet["language"] = value(code);
+    } else if !home.join(FILE).exists() {
+        // It is written down, since a service starts without the locale of whoever set it up.
+        let code = draft.language(&env).code();
         draft.fleet["language"] = value(code);
     }
+
     let language = draft.language(&env);
     let mut wizard = Wizard {
         home,
@@ -71,26 +74,26 @@ pub fn run(home: &Path, options: &Options) -> Result<()> {
         secrets: HashMap::new(),
         project: None,
         proxy: None,
-        added: Vec::new(),
-        made: Vec::new(),
+        added_accounts: Vec::new(),
+        created_apps: Vec::new(),
         data: None,
     };
-    screen::block_on(async {
-        let interruption = screen::interruption()?;
-        let asked = tokio::select! {
-            asked = wizard.ask() => asked,
+    terminal::block_on(async {
+        let interruption = terminal::interruption()?;
+        let result = tokio::select! {
+            result = wizard.run_steps() => result,
             () = interruption => {
                 show("");
                 Err(anyhow!(tr!(language, "interrupted", "已中断")))
             }
         };
-        let outcome = asked.map_err(|error| wizard.abandoned(&error))?;
-        wizard.save(outcome).await
+        let test_result = result.map_err(|error| wizard.explain_abort(&error))?;
+        wizard.save(test_result).await
     })
 }
 
 impl Wizard<'_> {
-    async fn ask(&mut self) -> Result<Outcome> {
+    async fn run_steps(&mut self) -> Result<LiveTestResult> {
         let home = self.home.display();
         show(&tr!(
             self.language,
@@ -98,7 +101,8 @@ impl Wizard<'_> {
              [brackets].",
             "正在设置 {home}。结束前不会保存任何内容；直接回车即采用 [方括号] 中的答案。"
         ));
-        // Apps come last: a scan makes one for good, so whatever else can fail should fail before.
+        // Accounts come late: a scan creates an app for good, so whatever else can fail should fail
+        // before it.
         show(&tr!(self.language, "\n1/4 The model", "\n1/4 模型"));
         self.choose_model().await?;
         show(&tr!(
@@ -118,19 +122,19 @@ impl Wizard<'_> {
             "\n4/4 A live test in your group",
             "\n4/4 群内实测"
         ));
-        self.test_live(platform).await
+        self.run_live_test(platform).await
     }
 
-    fn abandoned(&self, error: &anyhow::Error) -> anyhow::Error {
-        let apps = self.made.join(", ");
-        let apps = (!apps.is_empty()).then(|| {
-            tr!(
+    /// Adds to `error` that nothing was saved, and which apps exist nevertheless.
+    fn explain_abort(&self, error: &anyhow::Error) -> anyhow::Error {
+        let mut apps = self.created_apps.join(", ");
+        if !apps.is_empty() {
+            apps = tr!(
                 self.language,
                 " These apps were made, and can be entered by hand next time: {apps}",
                 "已创建的应用下次可以手动填入：{apps}"
-            )
-        });
-        let apps = apps.unwrap_or_default();
+            );
+        }
         anyhow!(tr!(
             self.language,
             "{error:#}\nNothing was saved.{apps}",
@@ -138,21 +142,22 @@ impl Wizard<'_> {
         ))
     }
 
-    async fn save(&mut self, outcome: Outcome) -> Result<()> {
+    async fn save(&mut self, test_result: LiveTestResult) -> Result<()> {
         let language = self.language;
-        // The accounts are safe before the store is opened, which can fail.
-        self.give_only_room_the_project();
-        self.checked()?;
+        // Save before `create_room` opens the store, so that its failure cannot lose the accounts.
+        self.assign_project_to_only_room();
+        self.draft_config()?;
         self.draft.save()?;
-        let (file, secrets) = (self.home.join(FILE), self.home.join(".env"));
-        let (file, secrets) = (file.display(), secrets.display());
+        let file = self.home.join(FILE).display().to_string();
+        let secrets = self.home.join(".env").display().to_string();
         show(&tr!(
             language,
             "\nSaved {file}. Secrets are in {secrets}.",
             "\n已保存 {file}。密钥存放在 {secrets}。"
         ));
-        match &outcome.seen {
-            Some(seen) => self.make_room(seen).await?,
+
+        match &test_result.group {
+            Some(group) => self.create_room(group).await?,
             None => show(&tr!(
                 language,
                 "No group was tested. With the gateway running, send a bot the /claim line if its \
@@ -161,7 +166,7 @@ impl Wizard<'_> {
                  命令，请先把它发给机器人，再在群里发送 /room。"
             )),
         }
-        if let Some(failure) = outcome.failure {
+        if let Some(failure) = test_result.failure {
             bail!(tr!(
                 language,
                 "the live test did not pass: {failure}\nUntil it does, stopping needs an \
@@ -179,55 +184,56 @@ impl Wizard<'_> {
         Ok(())
     }
 
-    fn checked(&self) -> Result<Config, config::Error> {
+    /// Validates the draft, and returns the configuration that it would give.
+    fn draft_config(&self) -> Result<Config, config::Error> {
         self.draft.check(&self.env, &tools::NAMES)
     }
 
-    /// Puts a secret in `.env` under a name that stands for nothing else, and returns what refers
-    /// to it.
-    fn keep_secret(&mut self, usual: &str, secret: &Secret) -> Result<String> {
-        let is_free = |name: &str| {
-            let held = self
-                .secrets
-                .get(name)
-                .map(Secret::expose)
-                .or(self.env.get(name));
-            held.is_none_or(|held| held == secret.expose())
-        };
-        let name = unused(usual, is_free);
+    /// Puts a secret in `.env`, and returns the `${NAME}` that refers to it. The name gets a number
+    /// if `preferred_name` already holds another value.
+    fn add_secret(&mut self, preferred_name: &str, secret: &Secret) -> Result<String> {
+        let name = first_free_name(preferred_name, |name| {
+            let added = self.secrets.get(name).map(Secret::expose);
+            let current = added.or(self.env.get(name));
+            current.is_none_or(|current| current == secret.expose())
+        });
         let reference = self.draft.secret(&name, secret.expose())?;
         self.secrets.insert(name, secret.clone());
         Ok(reference)
     }
 
-    /// The value is not repeated in the error: people pass the secret itself by mistake.
-    fn secret_in(&self, variable: &str, flag: &str) -> Result<Secret> {
-        self.env
-            .get(variable)
-            .map(|value| Secret::new(value.into()))
-            .with_context(|| {
-                tr!(
-                    self.language,
-                    "{flag} names a variable that is not set. Export the secret, and pass the \
-                     variable's name",
-                    "{flag} 指定的环境变量未设置。请先导出密钥，再传入变量名"
-                )
-            })
+    /// The error does not repeat `variable`, since people pass the secret itself by mistake.
+    fn secret_from_env(&self, variable: &str, flag: &str) -> Result<Secret> {
+        let value = self.env.get(variable).with_context(|| {
+            tr!(
+                self.language,
+                "{flag} names a variable that is not set. Export the secret, and pass the \
+                 variable's name",
+                "{flag} 指定的环境变量未设置。请先导出密钥，再传入变量名"
+            )
+        })?;
+        Ok(Secret::new(value.into()))
     }
 
-    /// Runs `step` until it works, each time on the draft as it was. The step is told whether it is
-    /// the first try.
-    async fn persist<T>(&mut self, step: impl AsyncFn(&mut Self, bool) -> Result<T>) -> Result<T> {
-        let (before, mut tries) = ((self.draft.clone(), self.secrets.clone()), 0);
+    /// Runs `step` until it succeeds, and undoes its edits to the draft before each new attempt.
+    /// The step is told whether this is the first attempt.
+    async fn retry<T>(&mut self, step: impl AsyncFn(&mut Self, bool) -> Result<T>) -> Result<T> {
+        let original_draft = self.draft.clone();
+        let original_secrets = self.secrets.clone();
+        let mut attempt = 1;
         loop {
-            tries += 1;
-            match step(self, tries == 1).await {
-                Err(error) if tries < self.dialog.tries() && !error.is::<dialog::Unanswered>() => {
-                    show(&format!("{error:#}"));
-                }
-                outcome => return outcome,
+            let error = match step(self, attempt == 1).await {
+                Ok(output) => return Ok(output),
+                Err(error) => error,
+            };
+            if attempt >= self.dialog.max_attempts() || error.is::<dialog::InputError>() {
+                return Err(error);
             }
-            (self.draft, self.secrets) = before.clone();
+            show(&format!("{error:#}"));
+
+            self.draft = original_draft.clone();
+            self.secrets = original_secrets.clone();
+            attempt += 1;
         }
     }
 
@@ -238,17 +244,16 @@ impl Wizard<'_> {
             .entry("leads")
             .or_insert(value(toml_edit::Array::new()));
         let person = person.to_string();
-        if let Some(leads) = leads
-            .as_array_mut()
-            .filter(|all| all.iter().all(|lead| lead.as_str() != Some(&person)))
+        if let Some(leads) = leads.as_array_mut()
+            && !leads.iter().any(|lead| lead.as_str() == Some(&person))
         {
             leads.push(person);
         }
     }
 }
 
-/// The `[[feishu]]` or `[[telegram]]` tables.
-fn entries(draft: &mut Draft, platform: Platform) -> &mut ArrayOfTables {
+/// The `[[feishu]]` or `[[telegram]]` tables. A single table is first turned into a list of one.
+fn account_tables(draft: &mut Draft, platform: Platform) -> &mut ArrayOfTables {
     let item = draft.fleet.entry(platform.name()).or_insert(Item::None);
     let tables = std::mem::take(item)
         .into_array_of_tables()
@@ -258,10 +263,13 @@ fn entries(draft: &mut Draft, platform: Platform) -> &mut ArrayOfTables {
         .expect("it was just made one")
 }
 
-/// `usual`, or failing that `usual_2` and so on.
-fn unused(usual: &str, is_free: impl Fn(&str) -> bool) -> String {
-    let mut names = [usual.to_owned()]
-        .into_iter()
-        .chain((2..).map(|number| format!("{usual}_{number}")));
-    names.find(|name| is_free(name)).unwrap_or_default()
+/// Returns the first of `base`, `base_2`, `base_3` and so on that is free.
+fn first_free_name(base: &str, is_free: impl Fn(&str) -> bool) -> String {
+    let mut name = base.to_owned();
+    let mut number = 1;
+    while !is_free(&name) {
+        number += 1;
+        name = format!("{base}_{number}");
+    }
+    name
 }

@@ -1,4 +1,5 @@
-//! The flags of `botfleet setup`. None takes a secret, which `ps` and a shell's history would show.
+//! The flags of `botfleet setup`. None takes a secret itself, since `ps` and a shell's history
+//! would show it.
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -1,4 +1,4 @@
-//! The step that sets a `[projects.<name>]`.
+//! The step that adds a git repository as `[projects.<name>]`, with the command that tests it.
 
 use std::path::{Path, PathBuf};
 
@@ -7,96 +7,107 @@ use toml_edit::value;
 
 use super::Wizard;
 use crate::app::cli::doctor::projects;
-use crate::app::cli::screen::{show, tr};
-use crate::config::Config;
+use crate::app::cli::terminal::{show, tr};
 use crate::config::proposal::propose_verify;
+use crate::config::{Config, Project};
 
+/// The answer that leaves out the repository, or its test command.
 const NONE: &str = "none";
 
 impl Wizard<'_> {
     pub(super) async fn choose_project(&mut self) -> Result<()> {
         self.project = self
-            .persist(async |wizard, is_first| wizard.describe_project(is_first).await)
+            .retry(async |wizard, is_first_attempt| {
+                wizard.configure_project(is_first_attempt).await
+            })
             .await?;
         Ok(())
     }
 
-    async fn describe_project(&mut self, is_first: bool) -> Result<Option<String>> {
-        let (language, before) = (self.language, self.checked()?);
-        let typed = match self.options.repository.clone() {
-            Some(typed) if is_first => typed,
-            _ => {
-                // Only a person who sees the offer can agree to it.
-                let offers = self.dialog.asks() && is_first && before.projects.is_empty();
-                let here = std::env::current_dir()
-                    .ok()
-                    .filter(|here| offers && here.join(".git").exists());
-                let question = tr!(
-                    language,
-                    "A git repository for the bots to work on, or none",
-                    "交给机器人的 git 仓库，不添加则填 none"
-                );
-                self.dialog
-                    .text(
-                        &question,
-                        here.as_deref().and_then(Path::to_str).or(Some(NONE)),
-                        "",
-                    )
-                    .await?
-            }
-        };
+    /// Returns the project's name, if one was chosen.
+    async fn configure_project(&mut self, is_first_attempt: bool) -> Result<Option<String>> {
+        let language = self.language;
+        let before = self.draft_config()?;
+        let typed = self.ask_repository(&before, is_first_attempt).await?;
         if typed.eq_ignore_ascii_case(NONE) {
             show(&tr!(language, "No repository is added.", "未添加仓库。"));
             return Ok(None);
         }
-        let path = self
-            .locate(&typed)
-            .and_then(|path| path.into_os_string().into_string().ok())
-            .with_context(|| {
-                tr!(
-                    language,
-                    "{typed} is not a folder; give the path of a checkout",
-                    "{typed} 不是目录；请给出仓库的路径"
-                )
-            })?;
+        let path = self.resolve_folder(&typed).with_context(|| {
+            tr!(
+                language,
+                "{typed} is not a folder; give the path of a checkout",
+                "{typed} 不是目录；请给出仓库的路径"
+            )
+        })?;
 
-        let known = before
+        let existing = before
             .projects
             .iter()
             .find(|project| project.path == Path::new(&path));
-        let name = known.map_or_else(
-            || new_name(path.as_ref(), &before),
-            |project| project.name.clone(),
-        );
-        if known.is_none() {
-            self.draft.table(&["projects", &name])["path"] = value(&path);
-        }
-        let config = self.checked()?;
-        let project = config.project(&name).context("the project was not added")?;
-        let (finding, base) = projects::base(project, language).await;
-        anyhow::ensure!(base.is_some(), finding.line(language));
-        show(&finding.line(language));
+        let name = match existing {
+            Some(project) => project.name.clone(),
+            None => {
+                let name = new_project_name(path.as_ref(), &before);
+                self.draft.table(&["projects", &name])["path"] = value(&path);
+                name
+            }
+        };
 
+        let config = self.draft_config()?;
+        let project = config.project(&name).context("the project was not added")?;
+        let (finding, base) = projects::check_repository(project, language).await;
+        anyhow::ensure!(base.is_some(), finding.render(language));
+        show(&finding.render(language));
+
+        self.configure_verify(&name, project).await?;
+        Ok(Some(name))
+    }
+
+    async fn ask_repository(&mut self, config: &Config, is_first_attempt: bool) -> Result<String> {
+        if is_first_attempt && let Some(given) = &self.options.repository {
+            return Ok(given.clone());
+        }
+
+        // The current folder is the default only for a person who can see that and decline it.
+        let mut default = NONE.to_owned();
+        if self.dialog.is_interactive()
+            && is_first_attempt
+            && config.projects.is_empty()
+            && let Ok(current) = std::env::current_dir()
+            && current.join(".git").exists()
+            && let Some(current) = current.to_str()
+        {
+            default = current.to_owned();
+        }
+        let question = tr!(
+            self.language,
+            "A git repository for the bots to work on, or none",
+            "交给机器人的 git 仓库，不添加则填 none"
+        );
+        self.dialog.ask_text(&question, Some(&default), "").await
+    }
+
+    async fn configure_verify(&mut self, name: &str, project: &Project) -> Result<()> {
+        let language = self.language;
         let verify = match self.options.verify.clone() {
             Some(command) => command,
-            None if !project.verify.is_empty() => return Ok(Some(name)),
+            None if !project.verify.is_empty() => return Ok(()),
             None => {
                 let question = tr!(
                     language,
                     "The command that runs its tests, or none",
                     "运行测试的命令，没有则填 none"
                 );
-                self.dialog
-                    .text(
-                        &question,
-                        propose_verify(&project.path).as_deref().or(Some(NONE)),
-                        "",
-                    )
-                    .await?
+                let proposed = propose_verify(&project.path);
+                let default = proposed.as_deref().unwrap_or(NONE);
+                self.dialog.ask_text(&question, Some(default), "").await?
             }
         };
+
+        let table = self.draft.table(&["projects", name]);
         if verify.eq_ignore_ascii_case(NONE) {
-            self.draft.table(&["projects", &name]).remove("verify");
+            table.remove("verify");
             show(&tr!(
                 language,
                 "Without `verify`, no task can be proven or merged.",
@@ -104,34 +115,41 @@ impl Wizard<'_> {
             ));
         } else {
             show(&format!("verify = {verify}"));
-            self.draft.table(&["projects", &name])["verify"] = value(verify);
+            table["verify"] = value(verify);
         }
-        self.checked()?;
-        Ok(Some(name))
+        self.draft_config()?;
+        Ok(())
     }
 
-    /// A folder that is dragged into a terminal arrives in quotes.
-    fn locate(&self, typed: &str) -> Option<PathBuf> {
-        let typed = Path::new(typed.trim_matches(['\'', '"']));
-        let path = match (typed.strip_prefix("~"), self.env.get("HOME")) {
-            (Ok(rest), Some(user)) => Path::new(user).join(rest),
-            _ => typed.into(),
-        };
-        path.canonicalize().ok().filter(|path| path.is_dir())
+    /// Returns the canonical path, if `typed` is a folder and that path is valid UTF-8.
+    fn resolve_folder(&self, typed: &str) -> Option<String> {
+        // A folder that is dragged into a terminal arrives in quotes.
+        let mut path = PathBuf::from(typed.trim_matches(['\'', '"']));
+        if let Ok(relative) = path.strip_prefix("~")
+            && let Some(user_home) = self.env.get("HOME")
+        {
+            path = Path::new(user_home).join(relative);
+        }
+        let path = path.canonicalize().ok()?;
+        if !path.is_dir() {
+            return None;
+        }
+        path.into_os_string().into_string().ok()
     }
 }
 
-fn new_name(path: &Path, config: &Config) -> String {
-    let folder = path
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    let words = folder
+/// Derives an unused name from the folder's.
+fn new_project_name(path: &Path, config: &Config) -> String {
+    let folder = path.file_name().unwrap_or_default();
+    let folder = folder.to_string_lossy().to_lowercase();
+    let words: Vec<_> = folder
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .filter(|word| !word.is_empty());
-    let stem = Some(words.collect::<Vec<_>>().join("-")).filter(|stem| !stem.is_empty());
-    super::unused(stem.as_deref().unwrap_or("app"), |name| {
-        config.project(name).is_none()
-    })
+        .filter(|word| !word.is_empty())
+        .collect();
+    let base = if words.is_empty() {
+        "app".into()
+    } else {
+        words.join("-")
+    };
+    super::first_free_name(&base, |name| config.project(name).is_none())
 }

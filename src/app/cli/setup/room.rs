@@ -1,35 +1,34 @@
-//! Makes the tested group a room, and has the store remember what was heard there.
+//! Makes the group of the live test a room, and stores which kinds of event arrived from it.
 
 use anyhow::Result;
 use toml_edit::value;
 
 use super::Wizard;
-use super::trial::Seen;
-use crate::app::cli::screen::{show, tr};
+use super::live_test::TestedGroup;
+use crate::app::cli::terminal::{show, tr};
 use crate::app::gateway::data::Data;
+use crate::chat::Place;
+use crate::config::Config;
 use crate::team::room::{Settings, access};
 
 impl Wizard<'_> {
-    pub(super) async fn make_room(
-        &mut self,
-        Seen {
-            place,
-            sender,
-            hearing,
-        }: &Seen,
-    ) -> Result<()> {
-        let (language, config, mut place) = (self.language, self.checked()?, place.clone());
-        let data = self.data.take().map_or_else(|| Data::lock(self.home), Ok)?;
+    pub(super) async fn create_room(&mut self, group: &TestedGroup) -> Result<()> {
+        let language = self.language;
+        let config = self.draft_config()?;
+        let data = match self.data.take() {
+            Some(data) => data,
+            None => Data::lock(self.home)?,
+        };
         let (store, _worker) = data.open_store(&config).await?;
 
-        let (leads, person) = (access::leads(&store, &config).await?, &sender.id);
-        // A scan gives only an open id, and cards can notify a lead only by the id that all apps
-        // share.
-        let has_scanned = sender
-            .local_id
-            .as_ref()
-            .is_some_and(|id| leads.contains(id));
-        if has_scanned || leads.iter().all(|lead| lead.0 != person.0) {
+        let leads = access::leads(&store, &config).await?;
+        let person = &group.sender.id;
+        // Whoever scanned is listed by an open id only, so they are added again: cards can notify a
+        // lead only by the id that all apps share.
+        let local_id = group.sender.local_id.as_ref();
+        let has_scanned = local_id.is_some_and(|id| leads.contains(id));
+        let platform_has_lead = leads.iter().any(|lead| lead.0 == person.0);
+        if has_scanned || !platform_has_lead {
             self.add_lead(person);
             show(&tr!(
                 language,
@@ -37,33 +36,17 @@ impl Wizard<'_> {
                 "发送验证码的人已成为负责人：{person}"
             ));
         }
+
+        let mut place = group.place.clone();
         let mut transaction = store.begin();
         let mut settings = Settings::read(&mut transaction, &mut place).await?;
         let name = match settings.room(&config, &place) {
             Some(room) => room.name,
-            None => {
-                let name = super::unused("team", |name| {
-                    config.rooms.values().all(|room| room.name != name)
-                });
-                let only = if let [only] = &config.projects[..] {
-                    Some(&only.name)
-                } else {
-                    None
-                };
-                let table = self.draft.table(&["rooms", &name]);
-                table["chat"] = value(place.address().to_string());
-                table.extend(
-                    self.project
-                        .as_ref()
-                        .or(only)
-                        .map(|project| ("project", value(project))),
-                );
-                name
-            }
+            None => self.add_room_table(&config, &place),
         };
-        self.checked()?;
+        self.draft_config()?;
         self.draft.save()?;
-        settings.note(&mut transaction, &place, *hearing);
+        settings.note(&mut transaction, &place, group.observed);
         transaction.commit().await?;
         show(&tr!(
             language,
@@ -73,16 +56,34 @@ impl Wizard<'_> {
         Ok(())
     }
 
-    /// With several rooms, or one that has a project, the choice is the owner's.
-    pub(super) fn give_only_room_the_project(&mut self) {
-        let (Some(project), Ok(config)) = (self.project.clone(), self.checked()) else {
+    /// Adds a room for `place` to the draft, and returns its name.
+    fn add_room_table(&mut self, config: &Config, place: &Place) -> String {
+        let name = super::first_free_name("team", |name| {
+            config.rooms.values().all(|room| room.name != name)
+        });
+        let table = self.draft.table(&["rooms", &name]);
+        table["chat"] = value(place.address().to_string());
+        if let Some(project) = &self.project {
+            table["project"] = value(project);
+        } else if let [only] = &config.projects[..] {
+            table["project"] = value(&only.name);
+        }
+        name
+    }
+
+    /// Gives the chosen project to the home's only room. If there are several rooms, or the room
+    /// has a project, the choice is left to the owner.
+    pub(super) fn assign_project_to_only_room(&mut self) {
+        let Ok(config) = self.draft_config() else {
             return;
         };
-        let has_it = config
-            .rooms
-            .values()
-            .any(|room| room.projects.iter().any(|it| it.name == project));
-        if !self.draft.give_only_room(&config, &project) && !config.rooms.is_empty() && !has_it {
+        let Some(project) = self.project.clone() else {
+            return;
+        };
+        let mut room_projects = config.rooms.values().flat_map(|room| &room.projects);
+        let is_in_a_room = room_projects.any(|other| other.name == project);
+        let was_assigned = self.draft.give_only_room(&config, &project);
+        if !was_assigned && !is_in_a_room && !config.rooms.is_empty() {
             show(&tr!(
                 self.language,
                 "To have a room that was there before work on {project}, add it to that room's \

@@ -1,4 +1,4 @@
-//! A QR code in the terminal, and the wait for the app that scanning it makes.
+//! Creates a Feishu app by QR code: draws the code in the terminal, and waits until it is scanned.
 
 use std::io::IsTerminal;
 
@@ -7,18 +7,19 @@ use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
 
 use super::Wizard;
-use crate::app::cli::screen::{self, show, tr};
+use crate::app::cli::terminal::{self, show, tr};
 use crate::chat::{NewApp, Registration};
 use crate::config::Endpoint;
 
 impl Wizard<'_> {
-    /// `None` if the person will enter an app by hand.
+    /// Returns `None` if the person will enter an app by hand.
     pub(super) async fn scan(&mut self, endpoint: &Endpoint, name: &str) -> Result<Option<NewApp>> {
-        let (language, client) = (self.language, self.clients.get(&endpoint.proxy)?);
+        let language = self.language;
+        let client = self.clients.get(&endpoint.proxy)?;
         let scanning = async {
             let registration = Registration::begin(client, &endpoint.base_url, name).await?;
             let link = registration.link.to_string();
-            screen::write(&draw(&link));
+            terminal::write(&draw_qr_code(&link));
             show(&tr!(
                 language,
                 "To create the app \"{name}\", scan this with Feishu or Lark, or open the \
@@ -34,40 +35,42 @@ impl Wizard<'_> {
             }
             tokio::select! {
                 app = registration.finish() => app.map(Some),
-                () = self.dialog.enter() => Ok(None),
+                () = self.dialog.wait_for_enter() => Ok(None),
             }
         };
-        scanning.await.or_else(|error| {
-            let problem = tr!(
+        let error = match scanning.await {
+            Ok(app) => return Ok(app),
+            Err(error) => error,
+        };
+
+        let problem = tr!(
+            language,
+            "The scan made no app: {error:#}.",
+            "扫码未能创建应用：{error:#}。"
+        );
+        if !self.dialog.is_interactive() {
+            bail!(tr!(
                 language,
-                "The scan made no app: {error:#}.",
-                "扫码未能创建应用：{error:#}。"
-            );
-            if !self.dialog.asks() {
-                bail!(tr!(
-                    language,
-                    "{problem} Make one in the developer console, and pass --app-id and \
-                     --secret-env",
-                    "{problem}请在开发者后台创建，再传入 --app-id 和 --secret-env"
-                ));
-            }
-            show(&tr!(
-                language,
-                "{problem} Make one in the developer console (docs/feishu.md), and enter it here.",
-                "{problem}请在开发者后台创建（见 docs/feishu.zh-CN.md），再在此填入。"
+                "{problem} Make one in the developer console, and pass --app-id and --secret-env",
+                "{problem}请在开发者后台创建，再传入 --app-id 和 --secret-env"
             ));
-            Ok(None)
-        })
+        }
+        show(&tr!(
+            language,
+            "{problem} Make one in the developer console (docs/feishu.md), and enter it here.",
+            "{problem}请在开发者后台创建（见 docs/feishu.zh-CN.md），再在此填入。"
+        ));
+        Ok(None)
     }
 }
 
-/// Empty if the link is too long for a code.
-fn draw(link: &str) -> String {
+/// Returns an empty string if the link is too long for a code.
+fn draw_qr_code(link: &str) -> String {
     let Ok(code) = QrCode::with_error_correction_level(link, EcLevel::L) else {
         return String::new();
     };
     // Black on white whatever the terminal's theme is, since not every camera reads a negative.
-    let (on, off) = if std::io::stdout().is_terminal() {
+    let (set_colors, reset_colors) = if std::io::stdout().is_terminal() {
         ("\x1b[30;107m", "\x1b[0m")
     } else {
         ("", "")
@@ -75,6 +78,6 @@ fn draw(link: &str) -> String {
     code.render::<Dense1x2>()
         .build()
         .lines()
-        .map(|row| format!("{on}{row}{off}\n"))
+        .map(|row| format!("{set_colors}{row}{reset_colors}\n"))
         .collect()
 }

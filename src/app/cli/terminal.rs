@@ -1,5 +1,5 @@
-//! What `setup` and `doctor` share: words in two languages, printed safely, and the signals that
-//! end them.
+//! What the subcommands need of a terminal: texts in two languages, safe printing, and the signals
+//! that interrupt them.
 
 use std::io::{self, Write};
 
@@ -18,32 +18,34 @@ macro_rules! tr {
 }
 pub(super) use tr;
 
-/// Servers and tests wrote some of it, and a terminal obeys control characters.
-pub fn tame(text: &str) -> String {
+/// Redacts secrets and replaces control characters. Some of the text comes from servers and from
+/// test output, and a terminal would obey such characters.
+pub fn sanitize(text: &str) -> String {
     redact(text)
         .replace('\r', "")
         .replace(|c: char| c.is_control() && !"\n\t".contains(c), "?")
 }
 
+/// Prints a sanitized line.
 pub fn show(text: &str) {
-    write(&format!("{}\n", tame(text)));
+    write(&format!("{}\n", sanitize(text)));
 }
 
+/// Prints `text` as it is.
 pub fn write(text: &str) {
     let mut stdout = io::stdout();
-    // A reader such as `head` may have had enough.
+    // A reader such as `head` may close the pipe early, which is no error.
     let _ = stdout
         .write_all(text.as_bytes())
         .and_then(|()| stdout.flush());
 }
 
-/// From this call on, these signals only complete the future, so that the caller can tidy up.
+/// Completes on SIGINT, SIGTERM or SIGHUP. From this call on they do not end the process, so the
+/// caller can clean up.
 pub fn interruption() -> io::Result<impl Future<Output = ()>> {
-    let [mut interrupt, mut terminate, mut hangup] = [
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::hangup())?,
-    ];
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -58,7 +60,7 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(work);
+    let result = runtime.block_on(work);
     runtime.shutdown_background();
-    outcome
+    result
 }
