@@ -1,79 +1,96 @@
-//! `[models.<name>]` for each bot's model and its first fallback.
+//! Imports each bot's model and its first fallback as `[models.<name>]` tables.
 
 use serde_json::{Value, json};
 use toml_edit::value;
 
 use super::Plan;
 use super::providers::{Connection, resolve};
-use super::source::Bot;
+use super::source::{HermesProfile, one_or_many};
 use crate::config::provider_in;
 
 const DEFAULT: &str = "default";
 
+/// A table under `[models]` in our home.
+struct ImportedModel {
+    name: String,
+    /// False if the home had the table already.
+    is_new: bool,
+}
+
 /// Returns the name of the bot's model in our home.
-pub fn import(plan: &mut Plan, bot: &Bot) -> Option<String> {
-    let mut table = match &bot.config["model"] {
+pub fn import(plan: &mut Plan, bot: &HermesProfile) -> Option<String> {
+    let mut settings = match &bot.config["model"] {
         table @ Value::Object(_) => table.clone(),
         name => json!({ "default": bot.text(name)? }),
     };
-    // Old files keep these at the top.
+    // Older versions of Hermes keep these at the top of the file.
     for key in ["provider", "base_url"] {
-        if table[key].is_null() {
-            table[key] = bot.config[key].clone();
+        if settings[key].is_null() {
+            settings[key] = bot.config[key].clone();
         }
     }
-    let wanted = if has_default(plan) {
+    let preferred_name = if has_default(plan) {
         format!("imported-{}", bot.name)
     } else {
         DEFAULT.into()
     };
-    let (name, is_new) = add(plan, bot, "its model", &table, wanted)?;
+    let model = import_model(plan, bot, "its model", &settings, preferred_name)?;
+    import_fallback(plan, bot, &model);
+    Some(model.name)
+}
 
-    let listed = ["fallback_providers", "fallback_model"]
-        .map(|key| &bot.config[key])
-        .into_iter();
-    let mut fallbacks = listed.flat_map(|it| {
-        it.as_array()
-            .map_or(std::slice::from_ref(it), Vec::as_slice)
-    });
-    if let Some(first) = fallbacks.find(|it| it.is_object()).filter(|_| is_new)
-        && let Some((other, _)) = add(
-            plan,
-            bot,
-            "its fallback model",
-            first,
-            format!("{name}-fallback"),
-        )
-        && other != name
+fn import_fallback(plan: &mut Plan, bot: &HermesProfile, model: &ImportedModel) {
+    let fallbacks: Vec<_> = ["fallback_providers", "fallback_model"]
+        .into_iter()
+        .flat_map(|key| one_or_many(&bot.config[key]))
+        .filter(|settings| settings.is_object())
+        .collect();
+
+    if model.is_new
+        && let Some(settings) = fallbacks.first()
     {
-        plan.draft.table(&["models", &name])["fallback"] = value(other);
+        let preferred_name = format!("{}-fallback", model.name);
+        let fallback = import_model(plan, bot, "its fallback model", settings, preferred_name);
+        if let Some(fallback) = fallback
+            && fallback.name != model.name
+        {
+            plan.draft.table(&["models", &model.name])["fallback"] = value(fallback.name);
+        }
     }
-    if fallbacks.any(Value::is_object) {
+    if fallbacks.len() > 1 {
         plan.skip(
             &bot.name,
             "fallback models after the first",
             "a model has one fallback here",
         );
     }
-    Some(name)
 }
 
-/// A model that the home has already is used under its name there. The flag tells whether a table
-/// was added.
-fn add(
+/// If the model cannot be imported, the plan lists it as skipped, under `label`.
+fn import_model(
     plan: &mut Plan,
-    bot: &Bot,
-    what: &str,
-    table: &Value,
-    name: String,
-) -> Option<(String, bool)> {
-    let added = resolve(bot, table).and_then(|connection| write(plan, connection, name));
-    added
-        .inspect_err(|why| plan.skip(&bot.name, what, why))
-        .ok()
+    bot: &HermesProfile,
+    label: &str,
+    settings: &Value,
+    preferred_name: String,
+) -> Option<ImportedModel> {
+    let result =
+        resolve(bot, settings).and_then(|connection| add_table(plan, connection, preferred_name));
+    match result {
+        Ok(model) => Some(model),
+        Err(reason) => {
+            plan.skip(&bot.name, label, reason);
+            None
+        }
+    }
 }
 
-fn write(plan: &mut Plan, connection: Connection, name: String) -> Result<(String, bool), String> {
+/// A model that the home already has is used under its name there.
+fn add_table(
+    plan: &mut Plan,
+    connection: Connection,
+    name: String,
+) -> Result<ImportedModel, String> {
     let Connection {
         model,
         api,
@@ -82,53 +99,72 @@ fn write(plan: &mut Plan, connection: Connection, name: String) -> Result<(Strin
         context,
     } = connection;
     let fields = [("api", api), ("base_url", &base_url), ("model", &model)];
-    let secret = ("api_key", key.as_ref().map_or("", |(_, key)| key));
-    let is_same = |old: &Value| {
-        fields
-            .iter()
-            .chain([&secret])
-            .all(|(field, text)| plan.read(&old[field]) == *text)
-    };
+    let key_text = key.as_ref().map_or("", |key| &key.secret);
+    let describe = |name: &str| format!("fleet.toml: [models.{name}], {model} at {base_url}");
+
     let fleet = plan.fleet();
-    let mut existing = fleet["models"].as_object().into_iter().flatten();
-    let about = |name: &str| format!("fleet.toml: [models.{name}], {model} at {base_url}");
-    if let Some((name, _)) = existing.clone().find(|(_, old)| is_same(old)) {
-        plan.found(about(name), true);
-        return Ok((name.clone(), false));
+    for (existing_name, table) in fleet["models"].as_object().into_iter().flatten() {
+        let has_same_fields = fields
+            .iter()
+            .all(|(field, text)| plan.expand(&table[field]) == *text);
+        if has_same_fields && plan.expand(&table["api_key"]) == key_text {
+            plan.note_existing(describe(existing_name), true);
+            return Ok(ImportedModel {
+                name: existing_name.clone(),
+                is_new: false,
+            });
+        }
     }
-    if existing.any(|(old, _)| old.eq_ignore_ascii_case(&name)) {
-        plan.found(format!("fleet.toml: [models.{name}]"), false);
-        return Ok((name, false));
+    if has_model(&fleet, &name) {
+        plan.note_existing(format!("fleet.toml: [models.{name}]"), false);
+        return Ok(ImportedModel {
+            name,
+            is_new: false,
+        });
     }
-    let api_key = key
-        .map(|(variable, key)| plan.secret(&variable, &key))
-        .transpose()?;
-    plan.added(about(&name));
-    if api_key.is_none() {
+
+    let key_reference = match key {
+        Some(key) => Some(plan.add_secret(&key.variable, &key.secret)?),
+        None => None,
+    };
+    plan.note_added(describe(&name));
+    if key_reference.is_none() {
         plan.warn(format!(
             "No key was found for {base_url}. If it needs one, add `api_key` to [models.{name}]."
         ));
     }
+
     let table = plan.draft.table(&["models", &name]);
-    table.extend(fields.map(|(field, text)| (field, value(text))));
-    table.extend(api_key.map(|key| ("api_key", value(key))));
-    table.extend(context.map(|tokens| ("context", value(tokens))));
-    Ok((name, true))
+    for (field, text) in fields {
+        table[field] = value(text);
+    }
+    if let Some(reference) = key_reference {
+        table["api_key"] = value(reference);
+    }
+    if let Some(tokens) = context {
+        table["context"] = value(tokens);
+    }
+    Ok(ImportedModel { name, is_new: true })
+}
+
+fn has_model(fleet: &Value, name: &str) -> bool {
+    let Some(models) = fleet["models"].as_object() else {
+        return false;
+    };
+    models.keys().any(|other| other.eq_ignore_ascii_case(name))
 }
 
 pub fn has_default(plan: &Plan) -> bool {
-    plan.fleet()["models"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .any(|(name, _)| name.eq_ignore_ascii_case(DEFAULT))
+    has_model(&plan.fleet(), DEFAULT)
 }
 
-/// With no model from Hermes, a key in the environment decides, as on a first run.
+/// If Hermes gave no default model, a key in the environment decides, as on a first run.
 pub fn fill_default(plan: &mut Plan) {
-    if let Some(provider) = provider_in(&plan.env()).filter(|_| !has_default(plan)) {
+    if let Some(provider) = provider_in(&plan.env())
+        && !has_default(plan)
+    {
         plan.draft.table(&["models", DEFAULT])["provider"] = value(provider);
-        plan.added(format!(
+        plan.note_added(format!(
             "fleet.toml: [models.default], {provider}, whose key is in your environment"
         ));
     }

@@ -1,114 +1,121 @@
-//! A bot's `profile.toml`, `SOUL.md`, `MEMORY.md` and `USER.md`.
+//! Imports who a bot is: its `profile.toml`, `SOUL.md`, `MEMORY.md` and `USER.md`.
 
+use serde_json::Value;
 use toml_edit::{DocumentMut, value};
 
 use super::Plan;
-use super::source::Bot;
+use super::source::HermesProfile;
 use crate::base::random::fingerprint;
 use crate::base::text::head;
 
-/// Of the SOUL that Hermes 0.19 gives every new profile.
-const STOCK_SOUL: &str = "2765a846e1bb371d";
+/// The fingerprint of the SOUL that Hermes 0.19 gives every new profile.
+const STOCK_SOUL_FINGERPRINT: &str = "2765a846e1bb371d";
 /// Hermes adds this section itself, about commands that do not exist here.
-const MESSAGING: &str = "## Messaging other agents";
-const LONGEST_DESCRIPTION: usize = 300;
-const LONGEST_TITLE: usize = 60;
+const MESSAGING_HEADING: &str = "## Messaging other agents";
+const MAX_DESCRIPTION_CHARS: usize = 300;
+const MAX_TITLE_CHARS: usize = 60;
 
-pub fn import(plan: &mut Plan, bot: &Bot, model: Option<String>) {
-    let about = bot.data(plan, "profile.yaml");
-    let card = &about["ui_meta"]["hermes-bots"];
-    let line = |places: [&serde_json::Value; 2], most| {
-        places.iter().find_map(|it| one_line(it.as_str()?, most))
-    };
-    let title = line([&card["title"], &about["display_name"]], LONGEST_TITLE);
-    let description = line(
-        [&about["description"], &card["description"]],
-        LONGEST_DESCRIPTION,
-    )
-    .or_else(|| {
-        (!bot.is_built_in()).then(|| format!("The {} profile from Hermes Agent", bot.name))
-    });
-
-    let soul = without_messaging(&bot.read(plan, "SOUL.md"));
-    if !is_stock(&soul) {
-        plan.add_text(bot, "SOUL.md", &soul);
-    } else {
-        if !soul.is_empty() {
-            plan.skip(&bot.name, "SOUL.md", "it is the text that Hermes came with");
-        }
-        if let Some(description) = description.as_ref().filter(|_| !bot.is_built_in()) {
-            plan.add_text(
-                bot,
-                "SOUL.md",
-                &format!(
-                    "You are {}. {description}",
-                    title.as_ref().unwrap_or(&bot.name)
-                ),
-            );
-        }
+pub fn import(plan: &mut Plan, bot: &HermesProfile, model: Option<String>) {
+    let profile = bot.read_data(plan, "profile.yaml");
+    let card = &profile["ui_meta"]["hermes-bots"];
+    let title = one_line(&card["title"], MAX_TITLE_CHARS)
+        .or_else(|| one_line(&profile["display_name"], MAX_TITLE_CHARS));
+    let mut description = one_line(&profile["description"], MAX_DESCRIPTION_CHARS)
+        .or_else(|| one_line(&card["description"], MAX_DESCRIPTION_CHARS));
+    if description.is_none() && !bot.is_built_in() {
+        description = Some(format!("The {} profile from Hermes Agent", bot.name));
     }
 
-    let given = [
+    import_soul(plan, bot, title.as_deref(), description.as_deref());
+
+    let mut settings = DocumentMut::new();
+    for (key, text) in [
         ("description", description),
         ("title", title),
         ("model", model.filter(|name| name != "default")),
-    ];
-    let mut settings = DocumentMut::new();
-    settings.extend(
-        given
-            .into_iter()
-            .filter_map(|(key, text)| Some((key, value(text?)))),
-    );
+    ] {
+        if let Some(text) = text {
+            settings[key] = value(text);
+        }
+    }
     if !settings.is_empty() {
         plan.add_text(bot, "profile.toml", &settings.to_string());
     }
 
     for name in ["MEMORY.md", "USER.md"] {
-        let notes = entries(&bot.read(plan, &format!("memories/{name}")));
+        let memory = bot.read_text(plan, &format!("memories/{name}"));
+        let notes = to_markdown_list(&memory);
         if !notes.is_empty() {
             plan.add_text(bot, name, &notes);
         }
     }
 }
 
-/// In `profile.toml`, `${` would name a variable.
-fn one_line(text: &str, most: usize) -> Option<String> {
-    let line = text
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .replace("${", "$ {");
-    (!line.is_empty()).then(|| head(&line, most))
+fn import_soul(
+    plan: &mut Plan,
+    bot: &HermesProfile,
+    title: Option<&str>,
+    description: Option<&str>,
+) {
+    let soul = remove_messaging_section(&bot.read_text(plan, "SOUL.md"));
+    if !is_stock_soul(&soul) {
+        plan.add_text(bot, "SOUL.md", &soul);
+        return;
+    }
+    if !soul.is_empty() {
+        plan.skip(&bot.name, "SOUL.md", "it is the text that Hermes came with");
+    }
+    // A built-in bot has a SOUL already. Any other gets a minimal one.
+    if !bot.is_built_in()
+        && let Some(description) = description
+    {
+        let title = title.unwrap_or(&bot.name);
+        plan.add_text(bot, "SOUL.md", &format!("You are {title}. {description}"));
+    }
 }
 
-fn without_messaging(soul: &str) -> String {
-    let mut inside = false;
-    let kept = soul.lines().filter(|line| {
+/// Returns a string setting as one short line, or `None` if it is missing or blank.
+fn one_line(setting: &Value, max_chars: usize) -> Option<String> {
+    let words: Vec<_> = setting.as_str()?.split_whitespace().collect();
+    if words.is_empty() {
+        return None;
+    }
+    // In `profile.toml`, `${` would name a variable.
+    let line = words.join(" ").replace("${", "$ {");
+    Some(head(&line, max_chars))
+}
+
+fn remove_messaging_section(soul: &str) -> String {
+    let mut kept = Vec::new();
+    let mut is_in_section = false;
+    for line in soul.lines() {
         if line.starts_with("# ") || line.starts_with("## ") {
-            inside = line.trim_end() == MESSAGING;
+            is_in_section = line.trim_end() == MESSAGING_HEADING;
         }
-        !inside
-    });
-    kept.collect::<Vec<_>>().join("\n").trim().into()
+        if !is_in_section {
+            kept.push(line);
+        }
+    }
+    kept.join("\n").trim().into()
 }
 
-/// Older releases left a heading and a comment for people to write under.
-fn is_stock(soul: &str) -> bool {
-    let rest = soul.trim_start_matches("# Hermes Agent Persona").trim();
-    let is_comment = rest.starts_with("<!--")
-        && rest
+/// Whether nobody has written anything in this SOUL.
+fn is_stock_soul(soul: &str) -> bool {
+    // Older versions of Hermes left a heading and a comment for people to write under.
+    let body = soul.trim_start_matches("# Hermes Agent Persona").trim();
+    let is_one_comment = body.starts_with("<!--")
+        && body
             .split_once("-->")
             .is_some_and(|(_, after)| after.is_empty());
-    rest.is_empty() || is_comment || fingerprint(soul) == STOCK_SOUL
+    body.is_empty() || is_one_comment || fingerprint(soul) == STOCK_SOUL_FINGERPRINT
 }
 
-/// Hermes puts a line with `§` between entries.
-fn entries(memory: &str) -> String {
+/// Converts a memory file, in which Hermes puts a line with `§` between entries.
+fn to_markdown_list(memory: &str) -> String {
     let lines: Vec<_> = memory.lines().collect();
-    let entries = lines
+    lines
         .split(|line| line.trim() == "§")
-        .map(|entry| entry.join("\n  "));
-    entries
+        .map(|entry| entry.join("\n  "))
         .filter(|entry| !entry.trim().is_empty())
         .map(|entry| format!("- {}\n", entry.trim()))
         .collect()

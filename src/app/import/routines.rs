@@ -1,17 +1,18 @@
-//! Hermes's cron jobs, which become routines that are paused.
+//! Imports Hermes's cron jobs as routines, which start out paused.
 
 use jiff::tz::TimeZone;
 use serde_json::Value;
-use toml_edit::{Item, Table, value};
+use toml_edit::{Table, value};
 
 use super::Plan;
-use super::source::Bot;
+use super::source::{HermesProfile, items};
 use crate::base::text::head;
 use crate::base::time::Timestamp;
 use crate::config::{Agenda, BotId, LONGEST_PROMPT, MAX_ROUTINES, Schedule, TRIO, files};
 
-/// What a job may have that a routine has not.
-const LEFT_BEHIND: [&str; 5] = [
+const MAX_SHOWN_NAME_CHARS: usize = 80;
+/// JSON pointers to the settings of a job that a routine does not have.
+const UNSUPPORTED_SETTINGS: [&str; 5] = [
     "/model",
     "/context_from",
     "/enabled_toolsets",
@@ -19,36 +20,42 @@ const LEFT_BEHIND: [&str; 5] = [
     "/repeat/times",
 ];
 
-pub fn import(plan: &mut Plan, bot: &Bot, all: &[Bot]) {
-    let jobs = bot.data(plan, "cron/jobs.json");
-    for job in jobs["jobs"]
-        .as_array()
-        .or(jobs.as_array())
-        .into_iter()
-        .flatten()
-    {
+pub fn import(plan: &mut Plan, bot: &HermesProfile, all_bots: &[HermesProfile]) {
+    let file = bot.read_data(plan, "cron/jobs.json");
+    let jobs = if file.is_array() {
+        &file
+    } else {
+        &file["jobs"]
+    };
+    for job in items(jobs) {
         let name = job["name"]
             .as_str()
             .or(job["id"].as_str())
             .unwrap_or("unnamed");
-        let about = format!("routine `{}`", head(name, 80));
-        if let Err(why) = read(job, bot, all).and_then(|agenda| add(plan, &agenda)) {
-            plan.skip(&bot.name, about, why);
+        let description = format!("routine `{}`", head(name, MAX_SHOWN_NAME_CHARS));
+        let result = parse_job(job, bot, all_bots).and_then(|routine| add_routine(plan, &routine));
+        match result {
+            Ok(()) => report_unsupported_settings(plan, bot, job, &description),
+            Err(reason) => plan.skip(&bot.name, description, reason),
+        }
+    }
+}
+
+fn report_unsupported_settings(
+    plan: &mut Plan,
+    bot: &HermesProfile,
+    job: &Value,
+    description: &str,
+) {
+    let runs_once = job["schedule"]["kind"] == "once";
+    for pointer in UNSUPPORTED_SETTINGS {
+        if runs_once && pointer == "/repeat/times" {
             continue;
         }
-        let is_once = job["schedule"]["kind"] == "once";
-        for pointer in LEFT_BEHIND
-            .into_iter()
-            .filter(|pointer| !is_once || *pointer != "/repeat/times")
-        {
-            if job.pointer(pointer).is_some_and(is_set) {
-                let key = pointer.trim_start_matches('/').replace('/', ".");
-                plan.skip(
-                    &bot.name,
-                    format!("`{key}` of {about}"),
-                    "a routine here has no such setting",
-                );
-            }
+        if job.pointer(pointer).is_some_and(is_set) {
+            let key = pointer.trim_start_matches('/').replace('/', ".");
+            let what = format!("`{key}` of {description}");
+            plan.skip(&bot.name, what, "a routine here has no such setting");
         }
     }
 }
@@ -60,12 +67,46 @@ fn is_set(setting: &Value) -> bool {
         && setting.as_array().is_none_or(|list| !list.is_empty())
 }
 
-fn read(job: &Value, owner: &Bot, all: &[Bot]) -> Result<Agenda, String> {
+/// The error says why the job is skipped.
+fn parse_job(
+    job: &Value,
+    owner: &HermesProfile,
+    all_bots: &[HermesProfile],
+) -> Result<Agenda, String> {
     if is_set(&job["script"]) || is_set(&job["no_agent"]) {
         return Err("it runs a script; write a routine whose prompt has the bot run it".into());
     }
-    // The stored kind decides, since a bare "30m" has meant both once and again and again.
-    let given = &job["schedule"];
+    let schedule = parse_schedule(&job["schedule"])?;
+
+    // A job's name may begin with the bot that runs it.
+    let mut bot = BotId::new(&owner.name);
+    let mut title = job["name"].as_str().unwrap_or_default();
+    if let Some((named_bot, rest)) = Agenda::split_name(title) {
+        title = rest;
+        let named_bot = BotId::new(named_bot);
+        let is_imported = all_bots
+            .iter()
+            .any(|other| other.name == named_bot.as_str());
+        if is_imported || TRIO.contains(&named_bot.as_str()) {
+            bot = named_bot;
+        }
+    }
+
+    let prompt = job["prompt"].as_str().unwrap_or_default();
+    let mut prompt = prompt.replace("[SILENT]", "(pass)");
+    for skill in items(&job["skills"]).iter().filter_map(Value::as_str) {
+        prompt += &format!("\nUse the skill `{skill}`.");
+    }
+
+    // In `fleet.toml`, `${` would name a variable.
+    let title = title.replace("${", "$ {");
+    let prompt = prompt.replace("${", "$ {");
+    Agenda::new(bot, &title, schedule, &prompt)
+        .ok_or(format!("a prompt has 1 to {LONGEST_PROMPT} characters"))
+}
+
+fn parse_schedule(given: &Value) -> Result<Schedule, String> {
+    // The stored kind decides, since in Hermes a bare "30m" has meant both once and repeatedly.
     let text = match given["kind"].as_str() {
         Some("cron") => given["expr"].as_str().map(String::from),
         Some("interval") => given["minutes"]
@@ -76,46 +117,17 @@ fn read(job: &Value, owner: &Bot, all: &[Bot]) -> Result<Agenda, String> {
     };
     let schedule = Schedule::parse(&text.unwrap_or_default())
         .map_err(|_| "its schedule cannot be read; add it again with /routine")?;
-    if schedule
-        .next(Timestamp::now(), Timestamp::now(), &TimeZone::system())
-        .is_none()
-    {
+
+    let next_run = schedule.next(Timestamp::now(), Timestamp::now(), &TimeZone::system());
+    if next_run.is_none() {
         return Err("its time has passed".into());
     }
-
-    let name = job["name"].as_str().unwrap_or_default();
-    let (named, title) = Agenda::split_name(name)
-        .map_or((None, name), |(bot, title)| (Some(BotId::new(bot)), title));
-    let is_known = |bot: &BotId| {
-        TRIO.contains(&bot.as_str()) || all.iter().any(|known| known.name == bot.as_str())
-    };
-    let bot = named
-        .filter(is_known)
-        .unwrap_or_else(|| BotId::new(&owner.name));
-    let skills = job["skills"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str);
-    let skills: String = skills
-        .map(|skill| format!("\nUse the skill `{skill}`."))
-        .collect();
-    let prompt = job["prompt"]
-        .as_str()
-        .unwrap_or_default()
-        .replace("[SILENT]", "(pass)")
-        + &skills;
-    // In `fleet.toml`, `${` would name a variable.
-    let [title, prompt] = [title, &prompt].map(|text| text.replace("${", "$ {"));
-    Agenda::new(bot, &title, schedule, &prompt)
-        .ok_or(format!("a prompt has 1 to {LONGEST_PROMPT} characters"))
+    Ok(schedule)
 }
 
-fn add(plan: &mut Plan, agenda: &Agenda) -> Result<(), String> {
-    let (fleet, about) = (
-        plan.fleet(),
-        format!("fleet.toml: routine `{}`, paused", agenda.name()),
-    );
+fn add_routine(plan: &mut Plan, routine: &Agenda) -> Result<(), String> {
+    let fleet = plan.fleet();
+    let description = format!("fleet.toml: routine `{}`, paused", routine.name());
     let existing = match &fleet["routines"] {
         Value::Null => &[][..],
         Value::Array(tables) => tables,
@@ -126,37 +138,35 @@ fn add(plan: &mut Plan, agenda: &Agenda) -> Result<(), String> {
             );
         }
     };
-    let is_namesake = |old: &&Value| {
-        BotId::new(&plan.read(&old["bot"])) == agenda.bot
-            && plan.read(&old["title"]) == agenda.title
+    let has_same_name = |table: &&Value| {
+        BotId::new(&plan.expand(&table["bot"])) == routine.bot
+            && plan.expand(&table["title"]) == routine.title
     };
-    if let Some(old) = existing.iter().find(is_namesake) {
-        if old["schedule"] != agenda.schedule.to_string() || old["prompt"] != agenda.prompt {
+    if let Some(table) = existing.iter().find(has_same_name) {
+        if table["schedule"] != routine.schedule.to_string() || table["prompt"] != routine.prompt {
             return Err("this bot has another routine with that title; rename one".into());
         }
-        plan.found(about, true);
+        plan.note_existing(description, true);
         return Ok(());
     }
+
     if existing.len() >= MAX_ROUTINES {
         return Err(format!("fleet.toml takes {MAX_ROUTINES} routines"));
     }
-    // Half is left for escapes, and for the rest of the import.
-    if (plan.draft.fleet.to_string().len() + agenda.prompt.len()) as u64 > files::LARGEST / 2 {
+    // Half of the size limit is left for escapes, and for the rest of the import.
+    let new_size = plan.draft.fleet.to_string().len() + routine.prompt.len();
+    if new_size as u64 > files::LARGEST / 2 {
         return Err("fleet.toml would grow too large; add it with /routine".into());
     }
+
     let mut table = Table::new();
-    table["bot"] = value(agenda.bot.as_str());
-    table["title"] = value(&agenda.title);
-    table["schedule"] = value(agenda.schedule.to_string());
-    table["prompt"] = value(&agenda.prompt);
+    table["bot"] = value(routine.bot.as_str());
+    table["title"] = value(&routine.title);
+    table["schedule"] = value(routine.schedule.to_string());
+    table["prompt"] = value(&routine.prompt);
     table["paused"] = value(true);
-    let list = plan.draft.fleet.entry("routines").or_insert(Item::None);
-    let mut tables = std::mem::take(list)
-        .into_array_of_tables()
-        .unwrap_or_default();
-    tables.push(table);
-    *list = Item::ArrayOfTables(tables);
-    plan.added(about);
+    plan.append_table("routines", table);
+    plan.note_added(description);
     plan.warn(
         "Routines arrive paused. Send /routine resume <number> in the chat that each should \
          report to.",

@@ -1,4 +1,4 @@
-//! Skills, copied folder by folder.
+//! Imports a profile's skills. Each is a folder with a `SKILL.md`, and is copied whole.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,161 +6,191 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 
 use super::Plan;
-use super::plan::Content;
-use super::source::{Bot, entries};
+use super::plan::FileContent;
+use super::source::{HermesProfile, items, list_folder};
 use crate::config::files;
 
-/// Leaves room for the home's own within a bot's 200.
+/// A bot may have 200 skills, and this leaves room for the home's own.
 const MAX_SKILLS: usize = 150;
 const MAX_FOLDERS: usize = 10_000;
-const DEEPEST: usize = 4;
-const MAX_ENTRIES: usize = 2000;
-const MAX_BYTES: u64 = 20 << 20;
-const MAIN: &str = "SKILL.md";
+const MAX_DEPTH: usize = 4;
+const MAX_SKILL_FILES: usize = 2000;
+const MAX_SKILL_BYTES: u64 = 20 << 20;
+const SKILL_FILE: &str = "SKILL.md";
 
-pub fn import(plan: &mut Plan, bot: &Bot) {
-    let manifest = bot.read(plan, "skills/.bundled_manifest");
+pub fn import(plan: &mut Plan, bot: &HermesProfile) {
+    let manifest = bot.read_text(plan, "skills/.bundled_manifest");
     let bundled: Vec<_> = manifest
         .lines()
         .filter_map(|line| line.split(':').next())
         .collect();
-    let disabled = bot.config["skills"]["disabled"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let disabled: Vec<_> = disabled.filter_map(|name| name.as_str()).collect();
-    let (mut taken, mut stock) = (BTreeSet::new(), Vec::new());
-    for (name, folder) in find(plan, bot) {
+    let disabled: Vec<_> = items(&bot.config["skills"]["disabled"])
+        .iter()
+        .filter_map(|name| name.as_str())
+        .collect();
+
+    let mut imported = BTreeSet::new();
+    let mut skipped_bundled = Vec::new();
+    for (name, folder) in find_skills(plan, bot) {
         let what = format!("skill {name}");
-        let text = match files::read_prose(&folder.join(MAIN)) {
+        let text = match files::read_prose(&folder.join(SKILL_FILE)) {
             Ok(text) => text,
             Err(error) => {
                 plan.skip(&bot.name, what, error);
                 continue;
             }
         };
+
         // Hermes lists a skill by the name in its front matter.
-        let declared = text
-            .lines()
-            .find_map(|line| Some(line.strip_prefix("name:")?.trim().trim_matches(['"', '\''])));
-        let is_in = |list: &[&str]| list.contains(&declared.unwrap_or(&name));
-        let target = bot.target.join("skills").join(&name);
-        if is_in(&bundled) {
-            stock.push(name);
-        } else if is_in(&disabled) {
+        let listed_name = declared_name(&text).unwrap_or(&name);
+        if bundled.contains(&listed_name) {
+            skipped_bundled.push(name);
+        } else if disabled.contains(&listed_name) {
             plan.skip(&bot.name, what, "it is disabled in Hermes");
-        } else if taken.len() == MAX_SKILLS {
-            plan.skip(
-                &bot.name,
-                what,
-                format!("an import takes {MAX_SKILLS} skills for a bot"),
-            );
-        } else if !taken.insert(name) {
-            plan.skip(
-                &bot.name,
-                folder.display(),
-                "another skill's folder has this name; rename one",
-            );
-        } else if target.join(MAIN).exists() {
-            plan.found(
-                plan.shown(&target),
-                files::read_prose(&target.join(MAIN)).is_ok_and(|old| old == text),
-            );
-        } else if let Err(why) = copy(plan, bot, &folder, &target) {
-            plan.skip(&bot.name, what, why);
+        } else if imported.len() == MAX_SKILLS {
+            let reason = format!("an import takes {MAX_SKILLS} skills for a bot");
+            plan.skip(&bot.name, what, reason);
+        } else if imported.contains(&name) {
+            let reason = "another skill's folder has this name; rename one";
+            plan.skip(&bot.name, folder.display(), reason);
+        } else {
+            let target = bot.target.join("skills").join(&name);
+            imported.insert(name);
+            if let Err(reason) = add_skill(plan, bot, &folder, &target, &text) {
+                plan.skip(&bot.name, what, reason);
+            }
         }
     }
-    if !stock.is_empty() {
-        let why = "they are written for its tools; copy the folder of any that you changed";
-        plan.skip(
-            &bot.name,
-            format!("skills that came with Hermes ({})", stock.join(", ")),
-            why,
+
+    if !skipped_bundled.is_empty() {
+        let what = format!(
+            "skills that came with Hermes ({})",
+            skipped_bundled.join(", ")
         );
+        let reason = "they are written for its tools; copy the folder of any that you changed";
+        plan.skip(&bot.name, what, reason);
     }
 }
 
-/// The folders with a `SKILL.md`, through any categories. People link skills in, so links are
-/// followed here.
-fn find(plan: &mut Plan, bot: &Bot) -> Vec<(String, PathBuf)> {
-    let (mut found, mut categories) = (Vec::new(), vec![bot.folder.join("skills")]);
-    for _ in 0..DEEPEST {
-        let within = categories
-            .iter()
-            .flat_map(|category| entries(category))
-            .filter(|(_, path)| path.is_dir());
-        let (skills, others): (Vec<_>, Vec<_>) = within
-            .take(MAX_FOLDERS)
-            .partition(|(_, folder)| folder.join(MAIN).is_file());
-        found.extend(skills);
-        categories = others.into_iter().map(|(_, folder)| folder).collect();
+fn declared_name(skill_text: &str) -> Option<&str> {
+    let name = skill_text
+        .lines()
+        .find_map(|line| line.strip_prefix("name:"))?;
+    Some(name.trim().trim_matches(['"', '\'']))
+}
+
+/// Returns the name and path of each folder with a `SKILL.md`. Other folders are categories, and
+/// are searched in turn. People link skills in, so links are followed here.
+fn find_skills(plan: &mut Plan, bot: &HermesProfile) -> Vec<(String, PathBuf)> {
+    let mut skills = Vec::new();
+    let mut categories = vec![bot.folder.join("skills")];
+    for _ in 0..MAX_DEPTH {
+        let folders = std::mem::take(&mut categories)
+            .into_iter()
+            .flat_map(|category| list_folder(&category))
+            .filter(|(_, path)| path.is_dir())
+            .take(MAX_FOLDERS);
+        for (name, folder) in folders {
+            if folder.join(SKILL_FILE).is_file() {
+                skills.push((name, folder));
+            } else {
+                categories.push(folder);
+            }
+        }
     }
     if !categories.is_empty() {
-        plan.skip(
-            &bot.name,
-            format!("skills over {DEEPEST} folders deep"),
-            "move them up",
-        );
+        let what = format!("skills over {MAX_DEPTH} folders deep");
+        plan.skip(&bot.name, what, "move them up");
     }
-    found
+    skills
 }
 
-fn copy(plan: &mut Plan, bot: &Bot, folder: &Path, target: &Path) -> Result<(), String> {
-    let (mut names, mut left_out, mut bytes) = (Vec::new(), Vec::new(), 0);
-    let is_hidden = |name: &Path| {
-        name.iter()
-            .any(|part| part.as_encoded_bytes().starts_with(b"."))
-    };
+/// Plans to copy `folder`, whose `SKILL.md` is `text`, unless `target` is a skill already. The
+/// error says why the skill is skipped.
+fn add_skill(
+    plan: &mut Plan,
+    bot: &HermesProfile,
+    folder: &Path,
+    target: &Path,
+    text: &str,
+) -> Result<(), String> {
+    let existing_skill = target.join(SKILL_FILE);
+    if existing_skill.exists() {
+        let is_same = files::read_prose(&existing_skill).is_ok_and(|existing| existing == text);
+        plan.note_existing(plan.display_path(target), is_same);
+        return Ok(());
+    }
+
+    let SkillFiles {
+        mut copied,
+        left_out,
+    } = list_skill_files(folder)?;
+    if !copied.iter().any(|name| name == SKILL_FILE) {
+        return Err(format!(
+            "its {SKILL_FILE} is a link; copy the skill yourself"
+        ));
+    }
+    if !left_out.is_empty() {
+        let what = format!("{} in {}", left_out.join(", "), folder.display());
+        let reason =
+            "bots can read a skill's folder, and links and hidden files may lead to secrets";
+        plan.skip(&bot.name, what, reason);
+    }
+
+    // `SKILL.md` is written last, so that an import which was cut short is finished by the next.
+    copied.sort_by_key(|name| name == SKILL_FILE);
+    plan.note_added(format!("{}/", plan.display_path(target)));
+    for name in copied {
+        let source = folder.join(&name);
+        let file = target.join(&name);
+        if file.symlink_metadata().is_ok() {
+            let is_same = std::fs::read(&file).ok() == std::fs::read(source).ok();
+            plan.note_existing(plan.display_path(&file), is_same);
+        } else {
+            plan.files.push((file, FileContent::CopyOf(source)));
+        }
+    }
+    Ok(())
+}
+
+/// What a skill's folder holds, by paths relative to it.
+#[derive(Default)]
+struct SkillFiles {
+    copied: Vec<PathBuf>,
+    /// Hidden files, and all that is not a regular file, such as links.
+    left_out: Vec<String>,
+}
+
+fn list_skill_files(folder: &Path) -> Result<SkillFiles, String> {
     let mut walk = WalkBuilder::new(folder);
     walk.standard_filters(false)
         .sort_by_file_name(Ord::cmp)
         .filter_entry(|entry| entry.file_name() != ".git");
-    for (count, entry) in walk.build().skip(1).enumerate() {
-        let entry = entry.map_err(|error| format!("{error}; check its permissions"))?;
-        let about = entry
-            .metadata()
-            .map_err(|error| format!("{error}; check its permissions"))?;
-        let name = entry
-            .path()
-            .strip_prefix(folder)
-            .unwrap_or(entry.path())
-            .to_owned();
-        if about.is_file() && !is_hidden(&name) {
-            bytes += about.len();
-            names.push(name);
-        } else if !about.is_dir() {
-            left_out.push(name.display().to_string());
+    let unreadable = |error: ignore::Error| format!("{error}; check its permissions");
+
+    let mut files = SkillFiles::default();
+    let mut total_bytes = 0;
+    // The first entry is the folder itself.
+    for (index, entry) in walk.build().skip(1).enumerate() {
+        let entry = entry.map_err(unreadable)?;
+        let metadata = entry.metadata().map_err(unreadable)?;
+        let name = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+        if metadata.is_file() && !is_hidden(name) {
+            total_bytes += metadata.len();
+            files.copied.push(name.to_owned());
+        } else if !metadata.is_dir() {
+            files.left_out.push(name.display().to_string());
         }
-        if count >= MAX_ENTRIES || bytes > MAX_BYTES {
+        if index >= MAX_SKILL_FILES || total_bytes > MAX_SKILL_BYTES {
             return Err(format!(
-                "it has over {MAX_ENTRIES} files or 20 MiB; copy what it needs yourself"
+                "it has over {MAX_SKILL_FILES} files or 20 MiB; copy what it needs yourself"
             ));
         }
     }
-    if !names.iter().any(|name| name == MAIN) {
-        return Err(format!("its {MAIN} is a link; copy the skill yourself"));
-    }
-    if !left_out.is_empty() {
-        let why = "bots can read a skill's folder, and links and hidden files may lead to secrets";
-        plan.skip(
-            &bot.name,
-            format!("{} in {}", left_out.join(", "), folder.display()),
-            why,
-        );
-    }
-    // Last, so that an import which was cut short is finished by the next one.
-    names.sort_by_key(|name| name == MAIN);
-    plan.added(format!("{}/", plan.shown(target)));
-    for name in names {
-        match target.join(&name) {
-            file if file.symlink_metadata().is_ok() => {
-                plan.found(
-                    plan.shown(&file),
-                    std::fs::read(&file).ok() == std::fs::read(folder.join(name)).ok(),
-                );
-            }
-            file => plan.files.push((file, Content::CopyOf(folder.join(name)))),
-        }
-    }
-    Ok(())
+    Ok(files)
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.iter()
+        .any(|part| part.as_encoded_bytes().starts_with(b"."))
 }

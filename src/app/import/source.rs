@@ -1,5 +1,5 @@
-//! Hermes's profiles as they lie on disk. What cannot be read is listed as skipped, and the rest
-//! goes on.
+//! Reads Hermes's profiles from disk. What cannot be read is listed as skipped, and the import goes
+//! on with the rest.
 
 use std::path::{Path, PathBuf};
 
@@ -7,26 +7,31 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::Plan;
+use super::providers::related_key_variables;
 use crate::base::secret;
 use crate::config::{BotId, Env, Profiles, TRIO, assignment, files};
 
 const MAX_PROFILES: usize = 100;
-const SECRET_ENDINGS: [&str; 4] = ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
+const SECRET_SUFFIXES: [&str; 4] = ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
 
-pub struct Bot {
+/// One profile of Hermes Agent, which becomes one bot.
+pub struct HermesProfile {
     /// Its name in our home.
     pub name: String,
+    /// Its folder in Hermes's home.
     pub folder: PathBuf,
+    /// Its folder in our home.
     pub target: PathBuf,
+    /// Its `config.yaml`.
     pub config: Value,
-    /// Its own `.env`.
-    own: Env,
-    process: Env,
-    /// Its own, over the process's.
+    /// The variables of its `.env`.
+    own_env: Env,
+    process_env: Env,
+    /// The variables of both. Its own win.
     pub env: Env,
 }
 
-impl Bot {
+impl HermesProfile {
     pub fn is_built_in(&self) -> bool {
         TRIO.contains(&self.name.as_str())
     }
@@ -38,38 +43,38 @@ impl Bot {
             Value::Number(_) | Value::Bool(_) => value.to_string(),
             _ => return None,
         };
-        Some(text).filter(|text| !text.is_empty())
+        if text.is_empty() { None } else { Some(text) }
     }
 
-    /// The first of `keys` that `table` has.
-    pub fn first(&self, table: &Value, keys: &[&str]) -> Option<String> {
+    /// The text of the first of `keys` that `table` has.
+    pub fn first_text(&self, table: &Value, keys: &[&str]) -> Option<String> {
         keys.iter().find_map(|key| self.text(&table[key]))
     }
 
-    /// `hermes config set` puts some variables at the top of `config.yaml`.
+    /// Looks in `.env`, and then at the top of `config.yaml`, where `hermes config set` puts some
+    /// variables.
     pub fn variable(&self, name: &str) -> Option<String> {
-        self.own
+        self.own_env
             .get(name)
             .map(String::from)
             .or_else(|| self.text(&self.config[name]))
     }
 
-    /// If `key` is not the profile's own but the process's: the address that was exported with it.
+    /// If `key` comes from the process's environment and not from the profile's `.env`, returns the
+    /// address that was exported with it.
     pub fn exported_address(&self, key: &str) -> Option<&str> {
-        let holding = self
-            .process
+        self.process_env
             .iter()
-            .filter(|(name, value)| *value == key && self.own.get(name).is_none());
-        holding
+            .filter(|(name, value)| *value == key && self.own_env.get(name).is_none())
             .filter_map(|(name, _)| {
-                self.process
-                    .address_of_key(name, &super::providers::siblings(name))
+                self.process_env
+                    .address_of_key(name, &related_key_variables(name))
             })
             .min()
     }
 
     /// Each place in `config.yaml` that may hold a platform's settings.
-    pub fn tables(&self, platform: &str) -> impl Iterator<Item = &Value> {
+    pub fn platform_tables(&self, platform: &str) -> impl Iterator<Item = &Value> {
         let places = [
             &self.config["platforms"],
             &self.config["gateway"]["platforms"],
@@ -81,55 +86,98 @@ impl Bot {
             .flat_map(|table| [table, &table["extra"]])
     }
 
-    /// Such as `FEISHU_APP_ID`, or else `app_id` in Feishu's table.
+    /// Looks for a variable such as `FEISHU_APP_ID`, and then for `app_id` in Feishu's tables.
     pub fn setting(&self, platform: &str, key: &str) -> Option<String> {
         let variable = self.variable(&format!("{platform}_{key}").to_uppercase());
         variable.or_else(|| {
-            self.tables(platform)
+            self.platform_tables(platform)
                 .find_map(|table| self.text(&table[key]))
         })
     }
 
-    pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.own.iter().map(|(name, _)| name)
+    pub fn variable_names(&self) -> impl Iterator<Item = &str> {
+        self.own_env.iter().map(|(name, _)| name)
     }
 
-    /// Empty if there is no such file.
-    pub fn read(&self, plan: &mut Plan, name: &str) -> String {
+    /// Reads a file of the profile. The text is empty if it is missing or cannot be read.
+    pub fn read_text(&self, plan: &mut Plan, name: &str) -> String {
         let file = self.folder.join(name);
         // Opening a pipe would wait for ever.
-        let read = if file.is_file() {
-            files::read_prose(&file)
-        } else {
-            Ok(String::new())
-        };
-        read.inspect_err(|error| plan.skip(&self.name, name, error))
-            .unwrap_or_default()
+        if !file.is_file() {
+            return String::new();
+        }
+        match files::read_prose(&file) {
+            Ok(text) => text,
+            Err(error) => {
+                plan.skip(&self.name, name, error);
+                String::new()
+            }
+        }
     }
 
-    /// A YAML or JSON file, or null.
-    pub fn data(&self, plan: &mut Plan, name: &str) -> Value {
-        let parsed = match self.read(plan, name) {
-            text if text.is_empty() => return Value::Null,
-            text if name.ends_with(".json") => {
-                serde_json::from_str(&text).map_err(|error| error.line() as u64)
+    /// Reads a YAML or JSON file of the profile. The value is null if it is missing or malformed.
+    pub fn read_data(&self, plan: &mut Plan, name: &str) -> Value {
+        let text = self.read_text(plan, name);
+        if text.is_empty() {
+            return Value::Null;
+        }
+        // Only an error's line is kept, since the parser's own words may quote a secret.
+        let parsed = if name.ends_with(".json") {
+            serde_json::from_str(&text).map_err(|error| error.line() as u64)
+        } else {
+            serde_saphyr::from_str(&text)
+                .map_err(|error| error.location().map_or(1, |location| location.line()))
+        };
+        match parsed {
+            Ok(value) => value,
+            Err(line) => {
+                let reason = format!("line {line} is malformed; mend it and import again");
+                plan.skip(&self.name, name, reason);
+                Value::Null
             }
-            text => serde_saphyr::from_str(&text)
-                .map_err(|error| error.location().map_or(1, |at| at.line())),
-        };
-        // The parser's own words may quote a secret.
-        let report = |line: &u64| {
-            plan.skip(
-                &self.name,
-                name,
-                format!("line {line} is malformed; mend it and import again"),
-            )
-        };
-        parsed.inspect_err(report).unwrap_or_default()
+        }
+    }
+
+    /// Reads `.env` and `config.yaml`, and registers the secrets in `.env` for redaction.
+    fn load(&mut self, plan: &mut Plan) {
+        let text = self.read_text(plan, ".env");
+        let assignments: Vec<_> = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .map(assignment)
+            .collect();
+        if assignments.contains(&None) {
+            let reason = "only lines like NAME=value are read, with no escaped quote";
+            plan.skip(&self.name, "part of .env", reason);
+        }
+        self.own_env = assignments.into_iter().flatten().collect();
+
+        for (name, value) in self.own_env.iter() {
+            if SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix)) {
+                secret::hide(value);
+            }
+        }
+        self.config = self.read_data(plan, "config.yaml");
+        self.env = self.process_env.iter().chain(self.own_env.iter()).collect();
     }
 }
 
-pub fn root(given: &Path) -> Result<PathBuf> {
+/// The items of an array. Any other value has none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The items of an array. Any other value counts as a list of one.
+pub fn one_or_many(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        single => std::slice::from_ref(single),
+    }
+}
+
+/// Returns the canonical path of `given`, if it is a home of Hermes Agent.
+pub fn resolve_root(given: &Path) -> Result<PathBuf> {
     let fix = "Give the folder that holds Hermes's config.yaml, usually ~/.hermes";
     let root = given
         .canonicalize()
@@ -144,94 +192,64 @@ pub fn root(given: &Path) -> Result<PathBuf> {
     Ok(root)
 }
 
-/// What a folder holds, by name and without what is hidden.
-pub fn entries(folder: &Path) -> Vec<(String, PathBuf)> {
-    let all = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut all: Vec<_> = all
-        .map(|entry| {
-            (
-                entry.file_name().to_string_lossy().into_owned(),
-                entry.path(),
-            )
-        })
-        .collect();
-    all.retain(|(name, _)| !name.starts_with('.'));
-    all.sort();
-    all
+/// Returns the name and path of all that a folder holds and is not hidden, sorted by name.
+pub fn list_folder(folder: &Path) -> Vec<(String, PathBuf)> {
+    let Ok(entries) = std::fs::read_dir(folder) else {
+        return Vec::new();
+    };
+    let mut listed = Vec::new();
+    for entry in entries.flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if !name.starts_with('.') {
+            listed.push((name, entry.path()));
+        }
+    }
+    listed.sort();
+    listed
 }
 
-/// The default profile first.
-pub fn bots(plan: &mut Plan) -> Result<Vec<Bot>> {
+/// Reads every profile. The first is Hermes's default profile, whose folder is the home itself.
+pub fn read_profiles(plan: &mut Plan) -> Result<Vec<HermesProfile>> {
     let aliases = Profiles::aliases_in(&plan.home)?;
-    let named = entries(&plan.source.join("profiles"))
-        .into_iter()
-        .filter(|(_, folder)| folder.is_dir());
-    let mut bots: Vec<Bot> = Vec::new();
-    for (given, folder) in [(TRIO[0].into(), plan.source.clone())]
-        .into_iter()
-        .chain(named)
-    {
-        let mut id = BotId::new(&given);
+    let mut folders = list_folder(&plan.source.join("profiles"));
+    folders.retain(|(_, folder)| folder.is_dir());
+    folders.insert(0, (TRIO[0].into(), plan.source.clone()));
+
+    let mut bots: Vec<HermesProfile> = Vec::new();
+    for (hermes_name, folder) in folders {
+        let mut id = BotId::new(&hermes_name);
         if aliases.contains(&id) {
             id = BotId::new(&format!("hermes_{id}"));
             plan.warn(format!(
-                "@{given} already means someone else here, so that profile becomes {id}."
+                "@{hermes_name} already means someone else here, so that profile becomes {id}."
             ));
         }
+
         let name = id.to_string();
-        if !Profiles::is_name(&name) || !name.is_ascii() || bots.iter().any(|bot| bot.name == name)
-        {
-            let fix = "a name here is unique, and up to 32 letters, digits, `_` or `-`; use \
-                       `hermes profile rename`";
-            plan.skip(&given, "the whole profile", fix);
-        } else if bots.len() == MAX_PROFILES {
-            plan.skip(
-                &given,
-                "the whole profile",
-                format!("an import takes {MAX_PROFILES} profiles"),
-            );
-        } else {
-            let (target, env) = (Profiles::folder(&plan.home, &id)?, Env::default());
-            bots.push(open(
-                plan,
-                Bot {
-                    name,
-                    folder,
-                    target,
-                    config: Value::Null,
-                    own: env.clone(),
-                    process: plan.process.clone(),
-                    env,
-                },
-            ));
+        let is_taken = bots.iter().any(|bot| bot.name == name);
+        if !Profiles::is_name(&name) || !name.is_ascii() || is_taken {
+            let reason = "a name here is unique, and up to 32 letters, digits, `_` or `-`; use \
+                          `hermes profile rename`";
+            plan.skip(&hermes_name, "the whole profile", reason);
+            continue;
         }
+        if bots.len() == MAX_PROFILES {
+            let reason = format!("an import takes {MAX_PROFILES} profiles");
+            plan.skip(&hermes_name, "the whole profile", reason);
+            continue;
+        }
+
+        let mut bot = HermesProfile {
+            name,
+            folder,
+            target: Profiles::folder(&plan.home, &id)?,
+            config: Value::Null,
+            own_env: Env::default(),
+            process_env: plan.process_env.clone(),
+            env: Env::default(),
+        };
+        bot.load(plan);
+        bots.push(bot);
     }
     Ok(bots)
-}
-
-fn open(plan: &mut Plan, bot: Bot) -> Bot {
-    let text = bot.read(plan, ".env");
-    let lines = text
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let assignments: Vec<_> = lines.map(assignment).collect();
-    if assignments.contains(&None) {
-        plan.skip(
-            &bot.name,
-            "part of .env",
-            "only lines like NAME=value are read, with no escaped quote",
-        );
-    }
-    let own: Env = assignments.into_iter().flatten().collect();
-    let secrets = own
-        .iter()
-        .filter(|(name, _)| SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)));
-    secrets.for_each(|(_, value)| secret::hide(value));
-    Bot {
-        config: bot.data(plan, "config.yaml"),
-        env: plan.process.iter().chain(own.iter()).collect(),
-        own,
-        ..bot
-    }
 }
