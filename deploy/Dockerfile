@@ -3,7 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 # The binary embeds profiles/, cards/, playbooks/, console/ and deploy/fleet.toml, so src/ alone is not enough.
 COPY . .
-RUN cargo build --release --locked
+RUN cargo build --profile dist --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -11,7 +11,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --home-dir /srv/botfleet botfleet \
     && install -d -o botfleet -g botfleet -m 0700 /var/lib/botfleet
-COPY --from=build /source/target/release/botfleet /usr/local/bin/botfleet
+COPY --from=build /source/target/dist/botfleet /usr/local/bin/botfleet
 USER 10001:10001
 WORKDIR /srv/botfleet
 # Publish the console on the host's loopback only: -p 127.0.0.1:8750:8750
