@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use ipnet::IpNet;
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
@@ -27,13 +28,13 @@ const NOT_PUBLIC: &str = "it is not a public address, and only those may be fetc
 
 /// Proxies such as Clash and Surge answer every DNS query from this range, and route by the name
 /// behind it.
-const FAKE_IP: Range = v4([198, 18, 0, 0], 15);
+const FAKE_IP: IpNet = v4([198, 18, 0, 0], 15);
 /// A name that is public for certain. If it, too, resolves into [`FAKE_IP`], such a proxy is at
 /// work.
 pub const WITNESS: &str = "example.com";
-const NAT64: Range = v6([0x64, 0xff9b], 96);
-const GLOBAL_UNICAST: Range = v6([0x2000, 0], 3);
-const SPECIAL: [Range; 18] = [
+const NAT64: IpNet = v6([0x64, 0xff9b], 96);
+const GLOBAL_UNICAST: IpNet = v6([0x2000, 0], 3);
+const SPECIAL: [IpNet; 18] = [
     v4([0, 0, 0, 0], 8),
     v4([10, 0, 0, 0], 8),
     v4([100, 64, 0, 0], 10),
@@ -54,36 +55,22 @@ const SPECIAL: [Range; 18] = [
     v6([0x3fff, 0], 20),
 ];
 
-/// An address, and how many of its leading bits count.
-#[derive(Clone, Copy)]
-pub struct Range(pub IpAddr, pub u32);
-
-const fn v4([a, b, c, d]: [u8; 4], bits: u32) -> Range {
-    Range(IpAddr::V4(Ipv4Addr::new(a, b, c, d)), bits)
+const fn v4([a, b, c, d]: [u8; 4], prefix_len: u8) -> IpNet {
+    IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(a, b, c, d)), prefix_len)
 }
 
-const fn v6([a, b]: [u16; 2], bits: u32) -> Range {
-    Range(IpAddr::V6(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0)), bits)
-}
-
-impl Range {
-    pub fn holds(self, address: IpAddr) -> bool {
-        match (self.0, address) {
-            (IpAddr::V4(base), IpAddr::V4(other)) => {
-                (base.to_bits() ^ other.to_bits()).leading_zeros() >= self.1
-            }
-            (IpAddr::V6(base), IpAddr::V6(other)) => {
-                (base.to_bits() ^ other.to_bits()).leading_zeros() >= self.1
-            }
-            _ => false,
-        }
-    }
+/// Takes the first two segments of the address. The rest are zero.
+const fn v6([a, b]: [u16; 2], prefix_len: u8) -> IpNet {
+    IpNet::new_assert(
+        IpAddr::V6(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0)),
+        prefix_len,
+    )
 }
 
 /// Mapped and NAT64 addresses, like loopback and unique local ones, lie outside global unicast.
 pub fn is_public(address: IpAddr) -> bool {
-    (address.is_ipv4() || GLOBAL_UNICAST.holds(address))
-        && !SPECIAL.iter().any(|range| range.holds(address))
+    (address.is_ipv4() || GLOBAL_UNICAST.contains(&address))
+        && !SPECIAL.iter().any(|range| range.contains(&address))
 }
 
 pub fn literal(url: &Url) -> Option<IpAddr> {
@@ -174,7 +161,7 @@ impl Guard {
 
     /// The addresses of a DNS answer that may be connected to. One bad address spoils it.
     pub async fn check_answer(&self, mut answer: Vec<IpAddr>) -> Result<Vec<IpAddr>, String> {
-        let is_fake = |address: &IpAddr| FAKE_IP.holds(*address);
+        let is_fake = |address: &IpAddr| FAKE_IP.contains(address);
         if answer.iter().any(is_fake)
             && (self.lookup)(WITNESS.into())
                 .await
@@ -184,7 +171,7 @@ impl Guard {
             return Ok(answer);
         }
         // DNS64 adds these to the true answers.
-        answer.retain(|address| !NAT64.holds(*address));
+        answer.retain(|address| !NAT64.contains(address));
         let is_allowed = !answer.is_empty() && answer.iter().all(|address| (self.allows)(*address));
         if is_allowed {
             Ok(answer)

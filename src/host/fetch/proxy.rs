@@ -3,9 +3,10 @@
 //! `NO_PROXY` is matched here, not in the client, because the guard must know whether a request
 //! goes direct.
 
+use ipnet::IpNet;
 use reqwest::Url;
 
-use super::guard::{Range, literal};
+use super::guard::literal;
 use crate::base::secret::{self, Secret};
 use crate::config::Env;
 
@@ -83,11 +84,8 @@ fn covers(entry: &str, url: &Url) -> bool {
         return !domain.is_empty()
             && before.is_some_and(|before| before.is_empty() || before.ends_with('.'));
     };
-    match entry.split_once('/') {
-        Some((base, bits)) => base.parse().is_ok_and(|base| {
-            bits.parse()
-                .is_ok_and(|bits| Range(base, bits).holds(address))
-        }),
-        None => entry.trim_matches(['[', ']']).parse() == Ok(address),
+    match entry.parse::<IpNet>() {
+        Ok(network) => network.contains(&address),
+        Err(_) => entry.trim_matches(['[', ']']).parse() == Ok(address),
     }
 }

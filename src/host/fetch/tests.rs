@@ -284,6 +284,28 @@ fn no_proxy_covers_domains_and_ranges() {
 }
 
 #[test]
+fn no_proxy_ranges_may_be_ipv6_or_have_host_bits() {
+    let web = web(&[
+        ("https_proxy", "proxy.test:1080"),
+        (
+            "NO_PROXY",
+            "2400:3200::/32,8.8.8.8/24,9.9.9.9/33,[2001:4860::1]",
+        ),
+    ]);
+    let cases = [
+        ("[2400:3200::1]", true),
+        ("[2400:3201::1]", false),
+        ("[2001:4860::1]", true),
+        ("8.8.8.1", true),
+        ("9.9.9.9", false),
+    ];
+    for (host, is_direct) in cases {
+        let url = format!("https://{host}/").parse().unwrap();
+        assert_eq!(web.proxies.for_url(&url).is_none(), is_direct, "{host}");
+    }
+}
+
+#[test]
 fn html_becomes_readable_text() {
     let cases = [
         (
