@@ -1,6 +1,6 @@
 //! From a response's bytes to a page of text.
 
-use encoding_rs::{Encoding, GB18030, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 use reqwest::Url;
 
 use super::{MAX_BYTES, html};
@@ -43,36 +43,42 @@ pub fn check_type(content_type: &str, compression: Option<&str>) -> Result<(), S
 }
 
 impl Body {
+    /// Decodes by the byte-order mark, else by the declared charset, else as UTF-8.
     pub fn into_text(mut self) -> Result<String, String> {
         self.bytes.truncate(MAX_BYTES);
-        let start =
-            String::from_utf8_lossy(&self.bytes[..self.bytes.len().min(SNIFFED)]).to_lowercase();
-        let is_html = self.content_type.contains("html")
-            || (self.content_type.is_empty()
-                && (start.contains("<html") || start.contains("<!doctype html")));
-        let declared = charset(&self.content_type, "charset=")
-            .or_else(|| {
-                charset(&start, "charset=")
-                    .filter(|_| is_html)
-                    .map(Encoding::output_encoding)
-            })
-            .or_else(|| {
-                charset(&start, "encoding=")
-                    .filter(|_| start.starts_with("<?xml"))
-                    .map(Encoding::output_encoding)
-            });
-        let (text, ..) = declared
-            .unwrap_or_else(|| guess(&self.bytes))
-            .decode(&self.bytes);
+        let start = &self.bytes[..self.bytes.len().min(SNIFFED)];
+        let start = String::from_utf8_lossy(start).to_lowercase();
+        let looks_like_html = start.contains("<html") || start.contains("<!doctype html");
+        let is_html =
+            self.content_type.contains("html") || (self.content_type.is_empty() && looks_like_html);
+
+        let encoding = charset(&self.content_type, "charset=")
+            .or_else(|| charset_in_document(&start, is_html))
+            .unwrap_or(UTF_8);
+        let (text, ..) = encoding.decode(&self.bytes);
         if text.chars().take(SNIFFED).any(|c| c == '\0') {
             return Err(format!("This is a binary file. {DOWNLOAD}"));
         }
-        Ok(if is_html {
-            html::to_text(&text, &self.url)
+
+        if is_html {
+            Ok(html::to_text(&text, &self.url))
         } else {
-            text.into_owned()
-        })
+            Ok(text.into_owned())
+        }
     }
+}
+
+/// The charset that an HTML `<meta>` tag or an XML declaration names at the `start` of a document.
+fn charset_in_document(start: &str, is_html: bool) -> Option<&'static Encoding> {
+    // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    // `output_encoding` turns that into UTF-8.
+    if is_html && let Some(encoding) = charset(start, "charset=") {
+        return Some(encoding.output_encoding());
+    }
+    if start.starts_with("<?xml") {
+        return charset(start, "encoding=").map(Encoding::output_encoding);
+    }
+    None
 }
 
 fn charset(text: &str, key: &str) -> Option<&'static Encoding> {
@@ -83,24 +89,6 @@ fn charset(text: &str, key: &str) -> Option<&'static Encoding> {
             .next()?
             .as_bytes(),
     )
-}
-
-/// The first likely encoding that fits, forgiving a stray byte or a cut end.
-fn guess(bytes: &[u8]) -> &'static Encoding {
-    let fits = |encoding: &&'static Encoding| {
-        let text = encoding.decode_without_bom_handling(bytes).0;
-        text.matches('\u{fffd}').count() * 20 <= text.chars().filter(|c| !c.is_ascii()).count()
-    };
-    let is_cut_utf8 = str::from_utf8(bytes)
-        .is_err_and(|error| error.error_len().is_none() && bytes.len() == MAX_BYTES);
-    if is_cut_utf8 {
-        UTF_8
-    } else {
-        [UTF_8, GB18030]
-            .into_iter()
-            .find(fits)
-            .unwrap_or(WINDOWS_1252)
-    }
 }
 
 pub fn page(text: &str, offset: usize, most_characters: usize) -> Result<String, String> {
