@@ -1,5 +1,5 @@
-//! A question to the leads about one exact thing. It is answered once, and its card always ends
-//! with the outcome.
+//! A request for the leads to allow or deny one specific thing. It is answered once, and its card
+//! is always updated to show the outcome.
 
 use std::time::Duration;
 
@@ -14,21 +14,31 @@ use crate::chat::markdown::as_code;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Layout, Person, Place, Stamp, Text};
 use crate::config::{BotId, PersonId};
-use crate::store::{Job, Result, Store, Transaction, settle};
+use crate::store::{Collection, Job, Key, Result, Store, Transaction, settle};
 
-/// The start of the names of the queues in which approvals expire.
+/// The prefix of the queues in which approvals expire.
+// RENAME QUEUE QUEUE_PREFIX
 pub const QUEUE: &str = "approval:";
-/// Characters that a lead can be asked to read.
+/// How much text a lead can be asked to read.
+// RENAME LONGEST MAX_DETAIL_CHARS
 pub const LONGEST: usize = 12_000;
-const PENDING: &str = "pending:";
-const MAX_LISTED: usize = 200;
-const SHOWN_AFTERWARDS: usize = 600;
-const MAX_PINGS: usize = 5;
-/// For a question that holds up no worker.
+/// The timeout of an approval that holds up no worker.
+// RENAME LONG_WAIT LONG_TIMEOUT
 pub const LONG_WAIT: Duration = DAY.saturating_mul(7);
+/// How much of the detail remains once an approval is closed.
+const MAX_CLOSED_DETAIL_CHARS: usize = 600;
+const MAX_LISTED_APPROVALS: usize = 200;
+const MAX_PINGS: usize = 5;
+const ID_CHARS: usize = 10;
 
+const APPROVALS: Collection<Approval> = Collection::new("approval:");
+/// An index of the approvals that are still pending.
+const PENDING_IDS: Collection<String> = Collection::new("pending:");
+
+/// Whether an approval is still open, and if not, how it ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME State ApprovalState
 pub enum State {
     Pending,
     Allowed(Person),
@@ -38,21 +48,25 @@ pub enum State {
     Cancelled,
 }
 
+/// What is waiting for an approval.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Subject ApprovalSubject
 pub enum Subject {
-    /// A turn is waiting, under these epochs.
+    /// A turn's tool call, with the epochs under which the turn runs.
     Call(Stamp),
+    /// A note that a bot or a member wants remembered.
     Memory(Note),
-    /// A task has parked. Any outcome puts `job` in `queue`.
+    /// A parked task. Any outcome enqueues `job` on `queue`.
     Task {
         queue: String,
         job: Value,
-        /// The document that `Allow for this task` writes, where that is offered.
+        /// The key of the document that `Allow for this task` writes, if that button is offered.
         grant: Option<String>,
     },
 }
 
+/// A stored approval, pending or closed.
 #[derive(Serialize, Deserialize)]
 pub struct Approval {
     pub id: String,
@@ -60,18 +74,22 @@ pub struct Approval {
     pub state: State,
     pub expires: Timestamp,
     pub bot: BotId,
-    /// Where its cards are. The first is where the work is.
+    /// Where its cards are posted. The first place is where the work happens.
     places: Vec<Place>,
     pub question: Text,
-    /// Whole while it is pending.
+    /// The command, diff or note. It is shortened once the approval is closed.
+    #[serde(rename = "shown")]
+    // RENAME shown detail
     pub shown: String,
-    /// The documents that keep a lead's answer for good.
+    /// The keys of the documents in which a lead's answer is stored permanently.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     answer_keys: Vec<String>,
 }
 
+/// What is needed to ask for an approval.
+// RENAME Request ApprovalRequest
 pub struct Request<'a> {
-    /// All that makes it this one exact thing. Asking again with the same finds the same approval.
+    /// Everything that distinguishes this request. Equal identities share one approval.
     pub identity: &'a str,
     pub subject: Subject,
     pub bot: &'a BotId,
@@ -79,15 +97,19 @@ pub struct Request<'a> {
     pub leads: &'a [PersonId],
     pub question: Text,
     /// The command, diff or note.
+    // RENAME shown detail
     pub shown: &'a str,
     pub timeout: Duration,
 }
 
-fn key(id: &str) -> String {
+/// The name of an approval's timer, expiry queue, signal and card slot.
+fn resource_name(id: &str) -> String {
     format!("{QUEUE}{id}")
 }
 
 impl<'a> Request<'a> {
+    /// A request to add `note` to the bots' memory.
+    // RENAME to_remember for_note
     pub fn to_remember(
         identity: &'a str,
         note: &'a Note,
@@ -114,10 +136,11 @@ impl<'a> Request<'a> {
     pub fn id(&self) -> String {
         random::fingerprint(self.identity)
             .chars()
-            .take(10)
+            .take(ID_CHARS)
             .collect()
     }
 
+    /// Posts the approval, unless one with the same identity exists.
     pub async fn open(&self, transaction: &mut Transaction<'_>) -> Result<()> {
         if Approval::read(transaction, &self.id()).await?.is_none() {
             self.draft().post(transaction);
@@ -125,90 +148,94 @@ impl<'a> Request<'a> {
         Ok(())
     }
 
+    /// Builds the approval and its card without storing or posting either.
     pub fn draft(&self) -> Draft {
-        let id = self.id();
-        let leads: Vec<_> = self
-            .leads
-            .iter()
-            .filter(|lead| lead.0 == self.place.chat.0)
-            .take(MAX_PINGS)
-            .cloned()
-            .collect();
+        let mut places = vec![self.place.clone()];
+        places.extend(self.place.for_a_lead(self.leads));
         let approval = Approval {
+            id: self.id(),
             subject: self.subject.clone(),
             state: State::Pending,
             expires: Timestamp::now() + self.timeout,
             bot: self.bot.clone(),
-            places: [self.place.clone()]
-                .into_iter()
-                .chain(self.place.for_a_lead(self.leads))
-                .collect(),
+            places,
             question: self.question.clone(),
             shown: self.shown.into(),
             answer_keys: Vec::new(),
-            id,
         };
-        let card = Card::spoken(Layout::Approval, self.bot, as_code(self.shown))
+
+        let mut card = Card::spoken(Layout::Approval, self.bot, as_code(self.shown))
             .noting(Some(self.question.clone()));
-        let card = approval
-            .buttons()
+        for (label, command) in &approval.buttons() {
+            card = card.button(label, command);
+        }
+        card.pings = self.leads_to_ping();
+
+        Draft { approval, card }
+    }
+
+    /// The leads on the chat's platform. A direct chat needs no ping.
+    fn leads_to_ping(&self) -> Vec<PersonId> {
+        if self.place.direct {
+            return Vec::new();
+        }
+        self.leads
             .iter()
-            .fold(card, |card, (label, command)| card.button(label, command));
-        Draft(
-            approval,
-            Card {
-                pings: if self.place.direct { Vec::new() } else { leads },
-                ..card
-            },
-        )
+            .filter(|lead| lead.0 == self.place.chat.0)
+            .take(MAX_PINGS)
+            .cloned()
+            .collect()
     }
 }
 
 /// An approval that has not been asked for yet.
-pub struct Draft(Approval, Card);
+// RENAME Draft ApprovalDraft
+pub struct Draft {
+    approval: Approval,
+    card: Card,
+}
 
 impl Draft {
-    pub fn keeping_answer_in(mut self, keys: Vec<String>) -> Self {
-        self.0.answer_keys = keys;
+    /// Has a lead's answer stored permanently under each of `keys`.
+    pub fn with_answer_keys(mut self, keys: &[Key<State>]) -> Self {
+        self.approval.answer_keys = keys.iter().map(|key| key.as_str().to_owned()).collect();
         self
     }
 
+    /// Stores the approval, posts its card and starts its timer.
     pub fn post(self, transaction: &mut Transaction<'_>) {
-        let Self(approval, card) = self;
-        approval.show(transaction, &card);
+        let Self { approval, card } = self;
+        approval.save_and_post(transaction, &card);
         transaction.put_until(
-            &format!("{PENDING}{}", approval.id),
+            &PENDING_IDS.key(&approval.id),
             &approval.id,
             approval.expires,
         );
-        transaction.set_timer(
-            &key(&approval.id),
-            approval.expires,
-            &key(&approval.id),
-            &approval.id,
-        );
+
+        let name = resource_name(&approval.id);
+        transaction.set_timer(&name, approval.expires, &name, &approval.id);
     }
 }
 
 impl Approval {
     pub async fn read(transaction: &mut Transaction<'_>, id: &str) -> Result<Option<Self>> {
-        transaction.read(&key(id)).await
+        transaction.read(&APPROVALS.key(id)).await
     }
 
     pub fn place(&self) -> &Place {
         &self.places[0]
     }
 
+    /// The text key of each button's label, with the command that the button sends.
     pub fn buttons(&self) -> Vec<(&'static str, String)> {
-        let for_task = matches!(self.subject, Subject::Task { grant: Some(_), .. })
-            .then(|| ("allow_for_task", format!("/approve {} task", self.id)));
-        [
+        let mut buttons = vec![
             ("allow", format!("/approve {}", self.id)),
             ("deny", format!("/deny {}", self.id)),
-        ]
-        .into_iter()
-        .chain(for_task)
-        .collect()
+        ];
+        if matches!(self.subject, Subject::Task { grant: Some(_), .. }) {
+            buttons.push(("allow_for_task", format!("/approve {} task", self.id)));
+        }
+        buttons
     }
 
     pub fn outcome(&self) -> Text {
@@ -219,40 +246,44 @@ impl Approval {
             State::TimedOut => ("timed_out", None),
             State::Cancelled => ("cancelled", None),
         };
-        person.into_iter().fold(
-            Text::new("approval_outcome").with("state", state),
-            Text::about,
-        )
-    }
-
-    /// Gives a pending approval its one outcome, and does nothing to any other.
-    pub fn close(&mut self, transaction: &mut Transaction<'_>, state: State) {
-        if self.state == State::Pending {
-            (self.state, self.shown) = (state, head(&self.shown, SHOWN_AFTERWARDS));
-            if matches!(self.state, State::Allowed(_) | State::Denied(_)) {
-                for key in &self.answer_keys {
-                    transaction.put(key, &self.state);
-                }
-            }
-            transaction.delete(&format!("{PENDING}{}", self.id));
-            self.show(
-                transaction,
-                &Card::spoken(Layout::Approval, &self.bot, as_code(&self.shown))
-                    .noting(Some(self.outcome())),
-            );
-            transaction.cancel_timer(&key(&self.id));
-            transaction.signal(&key(&self.id));
-            if let Subject::Task { queue, job, .. } = &self.subject {
-                transaction.enqueue(queue, job);
-            }
+        let text = Text::new("approval_outcome").with("state", state);
+        match person {
+            Some(person) => text.about(person),
+            None => text,
         }
     }
 
-    fn show(&self, transaction: &mut Transaction<'_>, card: &Card) {
-        transaction.put_until(&key(&self.id), self, self.expires + DAY);
+    /// Gives a pending approval its outcome. An approval that is already closed stays as it is.
+    pub fn close(&mut self, transaction: &mut Transaction<'_>, state: State) {
+        if self.state != State::Pending {
+            return;
+        }
+        self.state = state;
+        self.shown = head(&self.shown, MAX_CLOSED_DETAIL_CHARS);
+
+        if matches!(self.state, State::Allowed(_) | State::Denied(_)) {
+            for key in &self.answer_keys {
+                transaction.put(&Key::<State>::new(key), &self.state);
+            }
+        }
+        transaction.delete(&PENDING_IDS.key(&self.id));
+        let card = Card::spoken(Layout::Approval, &self.bot, as_code(&self.shown))
+            .noting(Some(self.outcome()));
+        self.save_and_post(transaction, &card);
+
+        let name = resource_name(&self.id);
+        transaction.cancel_timer(&name);
+        transaction.signal(&name);
+        if let Subject::Task { queue, job, .. } = &self.subject {
+            transaction.enqueue(queue, job);
+        }
+    }
+
+    fn save_and_post(&self, transaction: &mut Transaction<'_>, card: &Card) {
+        transaction.put_until(&APPROVALS.key(&self.id), self, self.expires + DAY);
         for place in &self.places {
             let mut delivery = Delivery::new(place, card.clone());
-            delivery.slot = Some(key(&self.id));
+            delivery.slot = Some(resource_name(&self.id));
             outbox::post(transaction, &delivery);
         }
     }
@@ -265,41 +296,42 @@ pub async fn close(transaction: &mut Transaction<'_>, id: &str, state: State) ->
     Ok(())
 }
 
+/// The pending approvals, the first to expire first.
 pub async fn pending(store: &Store) -> Result<Vec<Approval>> {
-    let mut all = Vec::new();
-    for (_, id) in store.list::<String>(PENDING, "", MAX_LISTED).await? {
-        all.extend(store.get::<Approval>(&key(&id)).await?);
+    let mut approvals = Vec::new();
+    for (_, id) in store.list(&PENDING_IDS, "", MAX_LISTED_APPROVALS).await? {
+        approvals.extend(store.get(&APPROVALS.key(&id)).await?);
     }
-    all.sort_by_key(|approval| approval.expires);
-    Ok(all)
+    approvals.sort_by_key(|approval| approval.expires);
+    Ok(approvals)
 }
 
+/// An approval that is no longer stored counts as timed out.
 pub async fn state(store: &Store, id: &str) -> Result<State> {
-    Ok(store
-        .get::<Approval>(&key(id))
-        .await?
-        .map_or(State::TimedOut, |approval| approval.state))
+    let approval = store.get(&APPROVALS.key(id)).await?;
+    Ok(approval.map_or(State::TimedOut, |approval| approval.state))
 }
 
+// RENAME asker requesting_bot
 pub async fn asker(store: &Store, id: &str) -> Result<Option<BotId>> {
-    Ok(store
-        .get::<Approval>(&key(id))
-        .await?
-        .map(|approval| approval.bot))
+    let approval = store.get(&APPROVALS.key(id)).await?;
+    Ok(approval.map(|approval| approval.bot))
 }
 
-/// Waits for the outcome. The approval's timer sees to it that there is one.
+/// Waits until the approval is closed. Its timer guarantees that it will be.
+// RENAME outcome wait_for_outcome
 pub async fn outcome(store: &Store, id: &str) -> Result<State> {
-    let (mut signals, key) = (store.signals(), key(id));
+    let mut signals = store.signals();
+    let topic = resource_name(id);
     loop {
         match state(store, id).await? {
-            State::Pending => signals.any_of(&[&key]).await,
+            State::Pending => signals.any_of(&[&topic]).await,
             closed => return Ok(closed),
         }
     }
 }
 
-/// Performs the job that an approval's timer leaves.
+/// Runs the job that an approval's timer enqueues, which closes the approval as timed out.
 pub async fn expire(store: &Store, job: &Job) -> Result<()> {
     let id: String = job.payload()?;
     let attempt = || async {

@@ -13,13 +13,23 @@ use crate::base::text::ends;
 use crate::base::time::Timestamp;
 use crate::config::ChatId;
 
-const ROTATE_AT: u64 = 16 << 20;
-const TAIL: u64 = 256 << 10;
-const OLD_FILES: u8 = 4;
-const LONGEST_DETAIL: usize = 4000;
+/// The log is rotated once it is larger.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_ROTATED_FILES: u8 = 4;
+const MAX_TAIL_BYTES: u64 = 256 << 10;
+/// For the tool's name and for the verdict.
+const MAX_FIELD_CHARS: usize = 400;
+const MAX_DETAIL_CHARS: usize = 4000;
 
-pub struct Audit(Mutex<PathBuf>);
+/// Appends to the audit log, and rotates it.
+// RENAME Audit AuditLog
+pub struct Audit {
+    /// The lock also keeps two writers from rotating at once.
+    path: Mutex<PathBuf>,
+}
 
+/// One line of the audit log.
+// RENAME Record AuditRecord
 pub struct Record<'a> {
     pub agent: &'a str,
     pub chat: &'a ChatId,
@@ -31,60 +41,64 @@ pub struct Record<'a> {
 
 impl Audit {
     pub fn new(home: &Path) -> Self {
-        Self(Mutex::new(home.join("data/audit.log")))
+        Self {
+            path: Mutex::new(home.join("data/audit.log")),
+        }
     }
 
-    /// The newest lines, the oldest first.
+    /// The last lines of the log, in the order in which they were written.
     pub fn tail(&self) -> io::Result<String> {
-        let mut file = match File::open(&*lock(&self.0)) {
+        let mut file = match File::open(&*lock(&self.path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),
             opened => opened?,
         };
-        let (skipped, mut bytes) = (file.metadata()?.len().saturating_sub(TAIL), Vec::new());
-        file.seek(SeekFrom::Start(skipped))?;
-        file.take(TAIL).read_to_end(&mut bytes)?;
+        let start = file.metadata()?.len().saturating_sub(MAX_TAIL_BYTES);
+        file.seek(SeekFrom::Start(start))?;
+        let mut bytes = Vec::new();
+        file.take(MAX_TAIL_BYTES).read_to_end(&mut bytes)?;
+
         let text = String::from_utf8_lossy(&bytes);
-        Ok(if skipped > 0 {
-            text.split_once('\n').map_or("", |(_, whole)| whole)
-        } else {
-            &text
+        if start == 0 {
+            return Ok(text.into_owned());
         }
-        .to_owned())
+        let (_partial_line, whole_lines) = text.split_once('\n').unwrap_or_default();
+        Ok(whole_lines.to_owned())
     }
 
-    pub fn write(
-        &self,
-        zone: &TimeZone,
-        Record {
-            agent,
-            chat,
-            tool,
-            verdict,
-            detail,
-        }: &Record,
-    ) -> io::Result<()> {
-        // Whatever a model wrote is escaped, so that it cannot forge a line.
-        let [tool, verdict] =
-            [tool, verdict].map(|text| ends(text, 400).replace(char::is_control, " "));
-        let (time, detail) = (
-            Timestamp::now().format(zone, "%F %T %:z"),
-            ends(&redact(detail), LONGEST_DETAIL),
-        );
-        let line = format!(
-            "{time}  {chat}  {agent}  {tool}  {}  {detail:?}\n",
-            redact(&verdict)
-        );
+    pub fn write(&self, zone: &TimeZone, record: &Record) -> io::Result<()> {
+        let line = format_line(zone, record);
 
-        let path = lock(&self.0);
+        let path = lock(&self.path);
         let mut file = File::options().append(true).create(true).open(&*path)?;
         file.write_all(line.as_bytes())?;
-        if file.metadata()?.len() > ROTATE_AT {
-            let old = |age: u8| path.with_extension(format!("log.{age}"));
-            (1..OLD_FILES)
-                .rev()
-                .for_each(|age| drop(rename(old(age), old(age + 1))));
-            rename(&*path, old(1))?;
+        if file.metadata()?.len() > MAX_FILE_BYTES {
+            rotate(&path)?;
         }
         Ok(())
     }
+}
+
+/// Whatever a model wrote is escaped, so that it cannot forge a line.
+fn format_line(zone: &TimeZone, record: &Record) -> String {
+    let Record { agent, chat, .. } = record;
+    let time = Timestamp::now().format(zone, "%F %T %:z");
+    let tool = single_line(record.tool);
+    let verdict = single_line(record.verdict);
+    let verdict = redact(&verdict);
+    // `{:?}` quotes this string and escapes its line breaks.
+    let detail = ends(&redact(record.detail), MAX_DETAIL_CHARS);
+    format!("{time}  {chat}  {agent}  {tool}  {verdict}  {detail:?}\n")
+}
+
+fn single_line(text: &str) -> String {
+    ends(text, MAX_FIELD_CHARS).replace(char::is_control, " ")
+}
+
+/// Renames the log to `audit.log.1`, after moving each older file one number up.
+fn rotate(path: &Path) -> io::Result<()> {
+    let rotated = |number: u8| path.with_extension(format!("log.{number}"));
+    for number in (1..MAX_ROTATED_FILES).rev() {
+        let _ = rename(rotated(number), rotated(number + 1));
+    }
+    rename(path, rotated(1))
 }

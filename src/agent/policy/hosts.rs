@@ -1,4 +1,5 @@
-//! The hosts that leads have allowed or denied in the chat. Each is asked about once for a project.
+//! The hosts that leads have allowed or denied in the chat. Leads are asked about each host once
+//! per project.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,31 +11,37 @@ use crate::base::random;
 use crate::chat::{Place, Text};
 use crate::config::{BotId, ChatId, Config, HostRule, Network, PersonId, Project};
 use crate::host::fetch::dial::Dialer;
-use crate::store::{Result, Store, Transaction};
+use crate::store::{Collection, Key, Result, Store, Transaction};
 
+/// A lead's answer about a host. The id is `<fingerprint of the project or chat>:<host>`.
+const HOST_ANSWERS: Collection<State> = Collection::new("host:");
 const MAX_ANSWERS: usize = 1000;
 
-/// Whom an answer is for: the projects that a command can read, or else its chat.
+/// What an answer applies to: the projects that a command can read, or its chat if there are none.
+// RENAME Scope HostScope
 pub struct Scope<'a> {
     pub projects: &'a [Arc<Project>],
     pub chat: &'a ChatId,
 }
 
-/// What a command's refused hosts lead to.
+/// What to do about the hosts that the sandbox refused to a command.
 #[derive(Default)]
+// RENAME Refusal HostRefusal
 pub struct Refusal {
-    /// For the command's result. Empty if nothing was refused.
+    /// An explanation to add to the command's result. Empty if nothing was refused.
     pub note: String,
     /// The hosts that a lead is to be asked about.
     pub to_ask: Vec<String>,
 }
 
 impl Scope<'_> {
-    /// What the home says, with the hosts that leads have allowed.
+    /// The configured network, plus the hosts that leads have allowed.
     pub async fn network(&self, store: &Store, config: &Config) -> Result<Network> {
         let mut network = Network::of(&config.harness, self.projects.iter().map(Arc::as_ref));
         for (host, answer) in self.answers(store).await? {
-            if let (State::Allowed(_), Ok(mut rule)) = (answer, HostRule::parse(&host)) {
+            if matches!(answer, State::Allowed(_))
+                && let Ok(mut rule) = HostRule::parse(&host)
+            {
                 rule.must_be_public = true;
                 network.allow([rule]);
             }
@@ -42,7 +49,9 @@ impl Scope<'_> {
         Ok(network)
     }
 
-    /// A command that succeeds without a host did not need it, and nobody is troubled.
+    /// Explains the refused `hosts`, and picks those to ask a lead about. A command that succeeded
+    /// without a host did not need it, so nobody is asked then.
+    // RENAME refusal explain_refusal
     pub async fn refusal(
         &self,
         store: &Store,
@@ -53,6 +62,7 @@ impl Scope<'_> {
         if hosts.is_empty() {
             return Ok(Refusal::default());
         }
+
         let answers = self.answers(store).await?;
         let mut to_ask = Vec::new();
         let mut denied = Vec::new();
@@ -63,6 +73,7 @@ impl Scope<'_> {
                 _ => {}
             }
         }
+
         let mut note = format!("The sandbox refused connections to {}.", hosts.join(", "));
         if !denied.is_empty() {
             note += &format!(" A lead has denied {}.", denied.join(", "));
@@ -75,17 +86,17 @@ impl Scope<'_> {
         } else if has_failed {
             note += &format!(
                 " Only a lead can change that, with `network` under {} in fleet.toml.",
-                self.table()
+                self.config_table()
             );
         }
         Ok(Refusal { note, to_ask })
     }
 
-    /// Returns whether there was an answer.
+    /// Deletes the answers about `host`. Returns whether there were any.
     pub async fn forget(&self, transaction: &mut Transaction<'_>, host: &str) -> Result<bool> {
         let mut was_answered = false;
         for key in self.keys(host) {
-            was_answered |= transaction.read::<State>(&key).await?.is_some();
+            was_answered |= transaction.read(&key).await?.is_some();
             transaction.delete(&key);
         }
         Ok(was_answered)
@@ -93,15 +104,24 @@ impl Scope<'_> {
 
     async fn answers(&self, store: &Store) -> Result<Vec<(String, State)>> {
         let mut answers = Vec::new();
-        for prefix in self.keys("") {
-            for (key, answer) in store.list::<State>(&prefix, "", MAX_ANSWERS).await? {
-                answers.push((key[prefix.len()..].to_owned(), answer));
+        for collection in self.collections() {
+            for (key, answer) in store.list(&collection, "", MAX_ANSWERS).await? {
+                let host = &key[collection.prefix().len()..];
+                answers.push((host.to_owned(), answer));
             }
         }
         Ok(answers)
     }
 
-    fn keys(&self, host: &str) -> Vec<String> {
+    fn keys(&self, host: &str) -> Vec<Key<State>> {
+        self.collections()
+            .iter()
+            .map(|collection| collection.key(host))
+            .collect()
+    }
+
+    /// The answers of each project in the scope, or else those of the chat.
+    fn collections(&self) -> Vec<Collection<State>> {
         let mut owners: Vec<_> = self
             .projects
             .iter()
@@ -112,23 +132,26 @@ impl Scope<'_> {
         }
         owners
             .iter()
-            .map(|owner| format!("host:{}:{host}", random::fingerprint(owner)))
+            .map(|owner| HOST_ANSWERS.starting_with(format!("{}:", random::fingerprint(owner))))
             .collect()
     }
 
-    fn table(&self) -> String {
-        self.projects.first().map_or("[harness]".into(), |project| {
-            format!("[projects.{}]", project.name)
-        })
+    /// The table of `fleet.toml` in which a lead would list a host.
+    fn config_table(&self) -> String {
+        match self.projects.first() {
+            Some(project) => format!("[projects.{}]", project.name),
+            None => "[harness]".into(),
+        }
     }
 }
 
-/// Whether some hosts may be reached from now on.
+/// Asks the leads whether some hosts may be reached from now on.
+// RENAME Question HostQuestion
 pub struct Question<'a> {
     scope: Scope<'a>,
     hosts: Vec<String>,
     identity: String,
-    shown: String,
+    detail: String,
 }
 
 impl<'a> Question<'a> {
@@ -136,12 +159,12 @@ impl<'a> Question<'a> {
     pub fn new(scope: Scope<'a>, mut hosts: Vec<String>, occasion: &str) -> Self {
         hosts.sort();
         hosts.dedup();
-        let shown = hosts.join("\n");
+        let detail = hosts.join("\n");
         Self {
             scope,
             hosts,
-            identity: format!("{occasion} {shown}"),
-            shown,
+            identity: format!("{occasion} {detail}"),
+            detail,
         }
     }
 
@@ -167,24 +190,24 @@ impl<'a> Question<'a> {
             place,
             leads,
             question,
-            shown: &self.shown,
+            shown: &self.detail,
             timeout,
         }
     }
 
-    /// Posts `request`, whose answer is then kept for each host.
+    /// Posts `request` unless it exists already. Its answer will be stored for each host.
     pub async fn post(
         &self,
         transaction: &mut Transaction<'_>,
         request: &Request<'_>,
     ) -> Result<()> {
         if Approval::read(transaction, &request.id()).await?.is_none() {
-            let keys = self
+            let keys: Vec<_> = self
                 .hosts
                 .iter()
                 .flat_map(|host| self.scope.keys(host))
                 .collect();
-            request.draft().keeping_answer_in(keys).post(transaction);
+            request.draft().with_answer_keys(&keys).post(transaction);
         }
         Ok(())
     }

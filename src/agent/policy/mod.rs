@@ -1,5 +1,5 @@
-//! What a bot may do: the rules, the leads' approvals, and the record of both. It gives verdicts;
-//! its caller acts.
+//! What a bot may do: the rules for tool calls, the leads' approvals, and the audit log of both.
+//! This module only decides. Its callers act on the decisions.
 
 pub mod approval;
 mod audit;

@@ -1,157 +1,164 @@
-//! The verdict on a command line: the strictest of those on its parts.
+//! Judges a command line. Its verdict is the strictest of those on its simple commands.
 
-use super::script::{Part, Script, Step};
-use super::word::{self, Word};
-use super::{Case, Reason, outward, paths, pattern, read_only};
+use super::script::{ParsedScript, ScriptStep};
+use super::simple_command::SimpleCommand;
+use super::word::{self, ShellWord};
+use super::{AllowRules, Evaluation, Reason, outward, paths, pattern, read_only};
 use crate::base::text;
 use crate::config::{Rule, Subject, Verdict};
 
-pub const MAX_BYTES: usize = 64 * 1024;
-const LONGEST_QUOTE: usize = 200;
-const LONGEST_FOLDER: usize = 512;
+pub const MAX_COMMAND_BYTES: usize = 64 * 1024;
+/// How much of a command a reason quotes.
+const MAX_QUOTE_CHARS: usize = 200;
+const MAX_FOLDER_CHARS: usize = 512;
 /// How many words of unparsed text are tried as one command.
-const LONGEST_GUESS: usize = 16;
+const MAX_CANDIDATE_WORDS: usize = 16;
 
-pub fn judge(case: &mut Case, line: &str) {
-    if line.len() > MAX_BYTES {
-        return case.find(
-            Verdict::Deny,
-            Reason::LongCommand {
-                bytes: line.len(),
-                most: MAX_BYTES,
-            },
-        );
+pub fn judge(evaluation: &mut Evaluation, line: &str) {
+    if line.len() > MAX_COMMAND_BYTES {
+        let reason = Reason::LongCommand {
+            bytes: line.len(),
+            limit: MAX_COMMAND_BYTES,
+        };
+        evaluation.record(Verdict::Deny, reason);
+        return;
     }
-    // A line with no part at all is still a use of the tool.
-    case.apply_home(false, |_| false);
-    let script = Script::parse(line);
-    let mut murky = script.murky || script.abandoned;
-    let mut needs_sandbox = murky || script.elaborate;
+    // A line without any command is still a use of the tool.
+    evaluation.apply_tool_rules(AllowRules::Ignore);
+
+    let script = ParsedScript::parse(line);
+    let mut may_hide_commands = script.may_hide_commands || script.is_incomplete;
+    let mut needs_sandbox = may_hide_commands || script.has_complex_syntax;
     let mut folder = String::new();
     for step in &script.steps {
         match step {
-            Step::Write(target) => judge_write(case, &folder, &target.text),
-            Step::Run(part) => {
-                needs_sandbox |= !judge_part(case, part) && !read_only::is_read_only(part);
-                murky |= !part.plain && outward::is_undecided(&part.words);
-                for path in paths::changed_by(&part.words) {
-                    judge_write(case, &folder, &path);
+            ScriptStep::Write(target) => judge_write(evaluation, &folder, &target.text),
+            ScriptStep::Run(command) => {
+                let is_decided = judge_simple_command(evaluation, command);
+                needs_sandbox |= !is_decided && !read_only::is_read_only(command);
+                may_hide_commands |=
+                    !command.is_literal && outward::has_dynamic_subcommand(&command.words);
+                for path in paths::changed_by(&command.words) {
+                    judge_write(evaluation, &folder, &path);
                 }
-                if let [program, .., target] = part.words.as_slice()
+                if let [program, .., target] = command.words.as_slice()
                     && matches!(&*program.text, "cd" | "pushd")
                 {
-                    folder = text::head(&paths::resolve(&folder, &target.text), LONGEST_FOLDER);
+                    folder = text::head(&paths::resolve(&folder, &target.text), MAX_FOLDER_CHARS);
                 }
             }
         }
     }
-    if murky {
-        judge_text(case, line);
+
+    if may_hide_commands {
+        judge_raw_text(evaluation, line);
     }
-    if script.abandoned {
-        case.find(Verdict::Ask, Reason::Unclear);
+    if script.is_incomplete {
+        evaluation.record(Verdict::Ask, Reason::Unclear);
     }
-    if needs_sandbox && case.policy.unconfined {
-        case.find(Verdict::Ask, Reason::NoSandbox);
+    if needs_sandbox && evaluation.policy.unconfined {
+        evaluation.record(Verdict::Ask, Reason::NoSandbox);
     }
 }
 
 /// Returns whether one of the home's rules decided.
-fn judge_part(case: &mut Case, part: &Part) -> bool {
-    let spellings = pattern::spellings(part);
+fn judge_simple_command(evaluation: &mut Evaluation, command: &SimpleCommand) -> bool {
+    let spellings = pattern::spellings(command);
     let quote = || {
-        text::head(
-            &word::join(&[&part.assignments[..], &part.words].concat()),
-            LONGEST_QUOTE,
-        )
+        let words = [&command.assignments[..], &command.words].concat();
+        text::head(&word::join(&words), MAX_QUOTE_CHARS)
     };
-    if is_production(case, &spellings) {
-        case.find(Verdict::Deny, Reason::Production(quote()));
+    if is_production(evaluation, &spellings) {
+        evaluation.record(Verdict::Deny, Reason::Production(quote()));
     }
-    let decided = case.apply_home(part.plain, |rule| match &rule.subject {
+
+    let allow_rules = AllowRules::apply_if(command.is_literal);
+    let is_decided = evaluation.apply_home_rules(allow_rules, |rule| match &rule.subject {
         Subject::Command(allowed) if rule.verdict == Verdict::Allow => {
             pattern::matches_command(allowed, &spellings[0])
         }
-        _ => guards(rule, &spellings),
+        _ => is_guarded_by(&spellings, rule),
     });
-    let is_outward = outward::is_outward(&part.words);
-    case.ruling.is_outward |= is_outward;
-    if is_outward && !decided {
-        case.find(Verdict::Ask, Reason::Outward(quote()));
+
+    let is_outward = outward::is_outward(&command.words);
+    evaluation.decision.is_outward |= is_outward;
+    if is_outward && !is_decided {
+        evaluation.record(Verdict::Ask, Reason::Outward(quote()));
     }
-    decided
+    is_decided
 }
 
 /// Whether a `cd` is still in force is not known, so the path is judged both ways.
-fn judge_write(case: &mut Case, folder: &str, path: &str) {
+fn judge_write(evaluation: &mut Evaluation, folder: &str, path: &str) {
     for path in [paths::resolve(folder, path), paths::resolve("", path)] {
-        if !path.starts_with("/dev/") {
-            case.write(
-                &path,
-                0,
-                paths::is_relative(&path) && !path.contains(['$', '`']),
-            );
+        if path.starts_with("/dev/") {
+            continue;
         }
+        let is_literal = paths::is_relative(&path) && !path.contains(['$', '`']);
+        evaluation.judge_write(&path, 0, AllowRules::apply_if(is_literal));
     }
 }
 
-/// Looks for guarded commands anywhere in a line that its syntax tree does not explain. A guess
-/// lends nothing.
-fn judge_text(case: &mut Case, line: &str) {
-    let bare = line
+/// Looks for guarded commands anywhere in a line that its syntax tree does not fully explain.
+fn judge_raw_text(evaluation: &mut Evaluation, line: &str) {
+    let unquoted = line
         .replace("\\\n", "")
         .replace("\\n", "\n")
         .replace(['\'', '"', '\\'], "");
-    for phrase in bare.split(['\n', ';', '&', '|', '(', ')', '`']) {
-        let words: Vec<_> = phrase.split_whitespace().map(Word::literal).collect();
+    for phrase in unquoted.split(['\n', ';', '&', '|', '(', ')', '`']) {
+        let words: Vec<_> = phrase.split_whitespace().map(ShellWord::literal).collect();
         for start in 0..words.len() {
-            let mut words = words[start..words.len().min(start + LONGEST_GUESS)].to_vec();
-            words[0] = Word::literal(words[0].text.rsplit(['=', '<']).next().unwrap_or_default());
-            let spellings = pattern::spellings(&Part {
-                words,
-                ..Part::default()
-            });
-            if is_production(case, &spellings) {
-                case.find(
-                    Verdict::Deny,
-                    Reason::Production(text::head(&spellings[0], LONGEST_QUOTE)),
-                );
-            }
-            for rule in case
-                .policy
-                .harness
-                .rules
-                .iter()
-                .filter(|rule| guards(rule, &spellings))
-            {
-                let denies = rule.verdict == Verdict::Deny;
-                case.find(
-                    rule.verdict,
-                    if denies {
-                        Reason::Home(rule.reason.clone())
-                    } else {
-                        Reason::Unclear
-                    },
-                );
-            }
+            let end = words.len().min(start + MAX_CANDIDATE_WORDS);
+            judge_candidate(evaluation, words[start..end].to_vec());
         }
     }
-    let words = bare.split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_' | '.'));
+
+    let words = unquoted.split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_' | '.'));
     if outward::can_be_made_of(&words.map(str::to_lowercase).collect()) {
-        case.find(Verdict::Ask, Reason::Unclear);
+        evaluation.record(Verdict::Ask, Reason::Unclear);
     }
 }
 
-fn guards(rule: &Rule, spellings: &[String]) -> bool {
-    rule.verdict != Verdict::Allow
-        && matches!(&rule.subject, Subject::Command(guarded) if pattern::catches(guarded, spellings))
+/// Judges some words of unparsed text as if they were a command. Since that is only a guess, no
+/// rule lends credentials for it.
+fn judge_candidate(evaluation: &mut Evaluation, mut words: Vec<ShellWord>) {
+    let program = words[0].text.rsplit(['=', '<']).next().unwrap_or_default();
+    words[0] = ShellWord::literal(program);
+    let spellings = pattern::spellings(&SimpleCommand {
+        words,
+        ..SimpleCommand::default()
+    });
+
+    if is_production(evaluation, &spellings) {
+        let quote = text::head(&spellings[0], MAX_QUOTE_CHARS);
+        evaluation.record(Verdict::Deny, Reason::Production(quote));
+    }
+    for rule in &evaluation.policy.harness.rules {
+        if !is_guarded_by(&spellings, rule) {
+            continue;
+        }
+        let reason = if rule.verdict == Verdict::Deny {
+            Reason::Home(rule.reason.clone())
+        } else {
+            Reason::Unclear
+        };
+        evaluation.record(rule.verdict, reason);
+    }
 }
 
-fn is_production(case: &Case, spellings: &[String]) -> bool {
-    let mut patterns = case
+/// Whether `rule` asks about or denies a command with one of these spellings.
+fn is_guarded_by(spellings: &[String], rule: &Rule) -> bool {
+    let Subject::Command(guarded) = &rule.subject else {
+        return false;
+    };
+    rule.verdict != Verdict::Allow && pattern::matches_any_spelling(guarded, spellings)
+}
+
+fn is_production(evaluation: &Evaluation, spellings: &[String]) -> bool {
+    let mut patterns = evaluation
         .policy
         .projects
         .iter()
         .flat_map(|project| &project.production);
-    patterns.any(|production| pattern::catches(production, spellings))
+    patterns.any(|production| pattern::matches_any_spelling(production, spellings))
 }

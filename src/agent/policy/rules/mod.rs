@@ -1,6 +1,7 @@
-//! The verdict on a tool call. Pure: it reads no file and runs nothing.
+//! Decides whether a tool call is allowed, denied, or needs a lead's approval. This code is pure:
+//! it reads no file and runs nothing.
 //!
-//! These rules catch mistakes. The boundary is the sandbox.
+//! The rules catch mistakes. The security boundary is the sandbox.
 
 mod command;
 mod outward;
@@ -9,6 +10,7 @@ mod pattern;
 mod read_only;
 mod reason;
 mod script;
+mod simple_command;
 #[cfg(test)]
 mod tests;
 mod word;
@@ -19,7 +21,9 @@ use std::sync::Arc;
 pub use self::reason::Reason;
 use crate::config::{Credentials, Harness, Network, Project, Rule, Subject, Verdict};
 
+/// What a tool call does, as far as the rules care.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME Action ToolAction
 pub enum Action {
     /// Reading, searching or viewing a skill.
     Read,
@@ -31,7 +35,7 @@ pub enum Action {
     Write {
         /// Normalised, and relative to the workspace.
         path: String,
-        /// In an existing file; 0 for a new one.
+        /// How many lines of an existing file change; 0 for a new file.
         changed_lines: usize,
     },
     Command {
@@ -45,6 +49,8 @@ pub enum Action {
     },
 }
 
+/// The configuration under which a call is judged.
+// RENAME Policy ToolPolicy
 pub struct Policy<'a> {
     pub harness: &'a Harness,
     pub projects: &'a [Arc<Project>],
@@ -52,11 +58,15 @@ pub struct Policy<'a> {
     pub unconfined: bool,
 }
 
+/// The verdict on a tool call, with its reason.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME Ruling PolicyDecision
 pub struct Ruling {
     pub verdict: Verdict,
     pub reason: Reason,
-    /// Empty unless the verdict is to ask.
+    /// The credentials that the command gets if a lead approves. Empty unless the verdict is to
+    /// ask.
+    // RENAME lends credentials
     pub lends: Credentials,
     /// A part of the command pushes, publishes or deploys, whichever rule gave the verdict.
     pub is_outward: bool,
@@ -64,52 +74,64 @@ pub struct Ruling {
 
 #[must_use]
 pub fn judge(tool: &str, action: &Action, policy: &Policy) -> Ruling {
-    let mut case = Case {
+    let mut evaluation = Evaluation {
         tool,
         policy,
-        ruling: Ruling::ordinary(),
+        decision: Ruling::ordinary(),
     };
     match action {
-        Action::Fetch
-            if policy
-                .projects
-                .iter()
-                .any(|project| project.network == Some(Network::Off)) =>
-        {
-            case.find(Verdict::Deny, Reason::NoNetwork);
+        Action::Fetch if policy.forbids_network() => {
+            evaluation.record(Verdict::Deny, Reason::NoNetwork);
         }
-        Action::Read | Action::Fetch | Action::Team => _ = case.apply_home(true, |_| false),
-        // Each run has a budget of its own, so a bot that could schedule unasked would be past
-        // every cap.
+        Action::Read | Action::Fetch | Action::Team => {
+            evaluation.apply_tool_rules(AllowRules::Apply);
+        }
+        // Each run of a routine has its own budget, so a bot that could schedule without asking
+        // would escape every cap.
         Action::Schedule => {
-            if !case.apply_home(false, |_| false) {
-                case.find(Verdict::Ask, Reason::Schedule);
+            let is_decided = evaluation.apply_tool_rules(AllowRules::Ignore);
+            if !is_decided {
+                evaluation.record(Verdict::Ask, Reason::Schedule);
             }
         }
         Action::External { destructive } => {
-            if !case.apply_home(true, |_| false) && *destructive {
-                case.find(Verdict::Ask, Reason::Destructive);
+            let is_decided = evaluation.apply_tool_rules(AllowRules::Apply);
+            if !is_decided && *destructive {
+                evaluation.record(Verdict::Ask, Reason::Destructive);
             }
         }
         Action::Unclear => {
-            if !case.apply_home(true, |_| false) {
-                case.find(Verdict::Ask, Reason::Unclear);
+            let is_decided = evaluation.apply_tool_rules(AllowRules::Apply);
+            if !is_decided {
+                evaluation.record(Verdict::Ask, Reason::Unclear);
             }
         }
         Action::Write {
             path,
             changed_lines,
-        } => case.write(path, *changed_lines, true),
-        Action::Command { line } => command::judge(&mut case, line),
+        } => evaluation.judge_write(path, *changed_lines, AllowRules::Apply),
+        Action::Command { line } => command::judge(&mut evaluation, line),
     }
-    if case.ruling.verdict != Verdict::Ask {
-        case.ruling.lends = Credentials::default();
+
+    let mut decision = evaluation.decision;
+    if decision.verdict != Verdict::Ask {
+        decision.lends = Credentials::default();
     }
-    case.ruling
+    decision
+}
+
+impl Policy<'_> {
+    fn forbids_network(&self) -> bool {
+        self.projects
+            .iter()
+            .any(|project| project.network == Some(Network::Off))
+    }
 }
 
 impl Ruling {
-    /// A lead is asked about it as something that goes outside, such as a push.
+    /// Whether a lead is asked about the call as one that acts outside the workspace, such as a
+    /// push.
+    // RENAME asks_to_go_outside needs_outward_approval
     pub fn asks_to_go_outside(&self) -> bool {
         self.verdict == Verdict::Ask && (self.is_outward || self.lends != Credentials::default())
     }
@@ -124,64 +146,90 @@ impl Ruling {
     }
 }
 
-/// One call under judgement, with the strictest finding so far.
-struct Case<'a> {
-    tool: &'a str,
-    policy: &'a Policy<'a>,
-    ruling: Ruling,
+/// Whether the home's `allow` rules count. They do not for a command or path that may turn out to
+/// be something other than it reads.
+#[derive(Clone, Copy, PartialEq)]
+enum AllowRules {
+    Apply,
+    Ignore,
 }
 
-impl Case<'_> {
-    /// Among equally strict findings the first gives the reason.
-    fn find(&mut self, verdict: Verdict, reason: Reason) {
-        if verdict > self.ruling.verdict || self.ruling.reason == Reason::Ordinary {
-            (self.ruling.verdict, self.ruling.reason) = (verdict, reason);
+impl AllowRules {
+    fn apply_if(condition: bool) -> Self {
+        if condition { Self::Apply } else { Self::Ignore }
+    }
+}
+
+/// One call that is being judged, with the strictest verdict so far.
+struct Evaluation<'a> {
+    tool: &'a str,
+    policy: &'a Policy<'a>,
+    decision: Ruling,
+}
+
+impl Evaluation<'_> {
+    /// Keeps the stricter verdict. Among equally strict ones, the first gives the reason.
+    fn record(&mut self, verdict: Verdict, reason: Reason) {
+        if verdict > self.decision.verdict || self.decision.reason == Reason::Ordinary {
+            self.decision.verdict = verdict;
+            self.decision.reason = reason;
         }
     }
 
-    /// Applies the home's rules that name the tool or that `matches` picks. If any did, the
-    /// built-in ones have no say.
-    fn apply_home(&mut self, may_allow: bool, matches: impl Fn(&Rule) -> bool) -> bool {
-        let mut decided = false;
+    /// Applies the home's rules that name the tool. Returns whether there were any.
+    fn apply_tool_rules(&mut self, allow_rules: AllowRules) -> bool {
+        self.apply_home_rules(allow_rules, |_| false)
+    }
+
+    /// Applies the home's rules that name the tool or that `matches` selects. Returns whether there
+    /// were any, in which case they replace the built-in rules.
+    fn apply_home_rules(
+        &mut self,
+        allow_rules: AllowRules,
+        matches: impl Fn(&Rule) -> bool,
+    ) -> bool {
+        let mut is_decided = false;
         for rule in &self.policy.harness.rules {
             let applies = match &rule.subject {
                 Subject::Tool(name) => pattern::matches(name, self.tool),
                 Subject::Command(_) | Subject::Path(_) => matches(rule),
             };
-            if applies && (may_allow || rule.verdict != Verdict::Allow) {
-                self.find(rule.verdict, Reason::Home(rule.reason.clone()));
-                self.lend(&rule.lends);
-                decided = true;
+            if applies && (allow_rules == AllowRules::Apply || rule.verdict != Verdict::Allow) {
+                self.record(rule.verdict, Reason::Home(rule.reason.clone()));
+                self.add_credentials(&rule.lends);
+                is_decided = true;
             }
         }
-        decided
+        is_decided
     }
 
-    fn lend(&mut self, more: &Credentials) {
-        let Credentials { env, files } = &mut self.ruling.lends;
-        for variable in &more.env {
+    fn add_credentials(&mut self, credentials: &Credentials) {
+        let Credentials { env, files } = &mut self.decision.lends;
+        for variable in &credentials.env {
             if !env.iter().any(|(name, _)| *name == variable.0) {
                 env.push(variable.clone());
             }
         }
-        for file in &more.files {
+        for file in &credentials.files {
             if !files.contains(file) {
                 files.push(file.clone());
             }
         }
     }
 
-    fn write(&mut self, path: &str, lines: usize, may_allow: bool) {
+    fn judge_write(&mut self, path: &str, lines: usize, allow_rules: AllowRules) {
         let covers =
             |rule: &Rule| matches!(&rule.subject, Subject::Path(glob) if paths::covers(glob, path));
-        if self.apply_home(may_allow, covers) {
+        let is_decided = self.apply_home_rules(allow_rules, covers);
+        if is_decided {
             return;
         }
-        let most = self.policy.harness.max_edit_lines;
-        if lines > most {
-            self.find(Verdict::Deny, Reason::LargeEdit { lines, most });
+
+        let limit = self.policy.harness.max_edit_lines;
+        if lines > limit {
+            self.record(Verdict::Deny, Reason::LargeEdit { lines, limit });
         } else if paths::is_protected(path) {
-            self.find(Verdict::Ask, Reason::ProtectedFile(path.into()));
+            self.record(Verdict::Ask, Reason::ProtectedFile(path.into()));
         }
     }
 }

@@ -1,14 +1,16 @@
-//! The commands that push, publish, deploy, open a remote shell or take more rights.
+//! Recognises "outward" commands: those that push, publish, deploy, open a remote shell or gain
+//! privileges.
 
 use std::collections::HashSet;
 
-use super::word::{self, Word};
+use super::word::{self, ShellWord};
 
-const ALWAYS: &str =
+/// Programs that are outward whatever their arguments.
+const OUTWARD_PROGRAMS: &str =
     "sudo doas su pkexec ssh scp sftp mosh telnet rsh ansible ansible-playbook gh-pages";
 
 /// Programs, and their subcommands that act outside.
-const SUBCOMMANDS: &[(&str, &str)] = &[
+const OUTWARD_SUBCOMMANDS: &[(&str, &str)] = &[
     (
         "git",
         "push, send-email, send-pack, subtree push, lfs push, svn dcommit",
@@ -67,53 +69,62 @@ const SUBCOMMANDS: &[(&str, &str)] = &[
     ("az", "webapp deploy, webapp up, deployment group create"),
 ];
 
+/// The outward subcommands of the program `name`.
 fn subcommands_of(name: &str) -> impl Iterator<Item = &'static str> {
-    let rows = SUBCOMMANDS
+    let rows = OUTWARD_SUBCOMMANDS
         .iter()
         .filter(move |(programs, _)| programs.split(' ').any(|program| program == name));
     rows.flat_map(|(_, subcommands)| subcommands.split(", "))
 }
 
-pub fn is_outward(words: &[Word]) -> bool {
+pub fn is_outward(words: &[ShellWord]) -> bool {
     let Some((program, arguments)) = words.split_first() else {
         return false;
     };
-    let has = |option: &str| arguments.iter().any(|word| word.text == option);
+    let has_option = |option: &str| arguments.iter().any(|word| word.text == option);
     let starts_at = |start: usize, subcommand: &str| {
         let mut operands = arguments[start..].iter().filter(|word| !word.is_option());
         subcommand
             .split(' ')
             .all(|expected| operands.next().is_some_and(|word| word.text == expected))
     };
+
     match program.program() {
         "rsync" => arguments
             .iter()
             .any(|word| !word.is_option() && word.text.contains(':')),
-        "docker" if has("--push") => true,
-        "vercel" if arguments.is_empty() || has("--prod") => true,
-        name if ALWAYS.split(' ').any(|always| always == name) => true,
+        "docker" if has_option("--push") => true,
+        "vercel" if arguments.is_empty() || has_option("--prod") => true,
+        name if OUTWARD_PROGRAMS.split(' ').any(|outward| outward == name) => true,
         name => {
-            let starts = word::subcommands(arguments);
+            let starts = word::subcommand_positions(arguments);
             subcommands_of(name)
                 .any(|subcommand| starts.iter().any(|start| starts_at(*start, subcommand)))
         }
     }
 }
 
-/// Whether a program that can act outside gets its subcommand only when it runs.
-pub fn is_undecided(words: &[Word]) -> bool {
-    words.split_first().is_some_and(|(program, arguments)| {
-        let is_computed = |start: &usize| arguments[*start].computed || arguments[*start].glob;
-        subcommands_of(program.program()).next().is_some()
-            && word::subcommands(arguments).last().is_none_or(is_computed)
-    })
+/// Whether the program has outward subcommands, and its subcommand is only known at run time.
+pub fn has_dynamic_subcommand(words: &[ShellWord]) -> bool {
+    let Some((program, arguments)) = words.split_first() else {
+        return false;
+    };
+    if subcommands_of(program.program()).next().is_none() {
+        return false;
+    }
+    match word::subcommand_positions(arguments).last() {
+        Some(&start) => arguments[start].is_computed || arguments[start].has_glob,
+        None => true,
+    }
 }
 
 /// Whether an outward command could be put together from these words.
 pub fn can_be_made_of(words: &HashSet<String>) -> bool {
     let is_present = |subcommand: &str| subcommand.split(' ').all(|word| words.contains(word));
-    ALWAYS.split(' ').any(|program| words.contains(program))
-        || SUBCOMMANDS.iter().any(|(programs, subcommands)| {
+    OUTWARD_PROGRAMS
+        .split(' ')
+        .any(|program| words.contains(program))
+        || OUTWARD_SUBCOMMANDS.iter().any(|(programs, subcommands)| {
             programs.split(' ').any(|program| words.contains(program))
                 && subcommands.split(", ").any(is_present)
         })

@@ -1,13 +1,13 @@
-//! The commands that may run unasked where there is no sandbox.
+//! The commands that may run without approval where there is no sandbox.
 
 use super::paths;
-use super::script::Part;
-use super::word::Word;
+use super::simple_command::SimpleCommand;
+use super::word::ShellWord;
 
-/// Programs that only read, and how the options start that make them write, run something, or take
-/// names from a file. `git` is absent because a repository's own configuration can make it run
-/// anything.
-const READERS: &[(&str, &str)] = &[
+/// Programs that only read, each with the prefixes of the options that make it write, run
+/// something, or take file names from a file. `git` is absent because a repository's own
+/// configuration can make it run anything.
+const READ_ONLY_PROGRAMS: &[(&str, &str)] = &[
     (
         "ls cat head tail nl cut tr cmp stat grep pwd echo true false basename dirname",
         "",
@@ -17,27 +17,33 @@ const READERS: &[(&str, &str)] = &[
     ("find", "-exec -ok -delete -fprint -fls -files0"),
 ];
 
-pub fn is_read_only(part: &Part) -> bool {
-    let Some((program, arguments)) = part.words.split_first() else {
+pub fn is_read_only(command: &SimpleCommand) -> bool {
+    let Some((program, arguments)) = command.words.split_first() else {
         return false;
     };
-    let is_reader = |&(programs, unsafe_options): &(&str, &str)| {
-        let is_unsafe = |word: &Word| {
-            unsafe_options
-                .split_whitespace()
-                .any(|start| word.text.starts_with(start))
-        };
-        programs.split(' ').any(|name| name == program.text) && !arguments.iter().any(is_unsafe)
-    };
     // A bare `cd` goes home, and `cd -` goes anywhere.
-    let descends = program.text == "cd"
+    let enters_subfolder = program.text == "cd"
         && matches!(arguments, [folder] if !folder.is_option() && !folder.text.is_empty());
-    part.plain && (descends || READERS.iter().any(is_reader)) && arguments.iter().all(stays_inside)
+    command.is_literal
+        && (enters_subfolder || only_reads(program, arguments))
+        && arguments.iter().all(stays_inside)
 }
 
-/// A glob can expand to `..`, or to a file named like an option.
-fn stays_inside(word: &Word) -> bool {
-    let holds_path =
+/// Whether an argument can only name something below the current folder. A glob does not qualify:
+/// it can expand to `..`, or to a file named like an option.
+fn stays_inside(word: &ShellWord) -> bool {
+    let is_option_with_path =
         word.is_option() && (word.text.contains(['/', '~']) || word.text.contains(".."));
-    !word.glob && !holds_path && paths::is_relative(&word.text)
+    !word.has_glob && !is_option_with_path && paths::is_relative(&word.text)
+}
+
+fn only_reads(program: &ShellWord, arguments: &[ShellWord]) -> bool {
+    READ_ONLY_PROGRAMS.iter().any(|(programs, unsafe_options)| {
+        let is_unsafe = |word: &ShellWord| {
+            unsafe_options
+                .split_whitespace()
+                .any(|prefix| word.text.starts_with(prefix))
+        };
+        programs.split(' ').any(|name| name == program.text) && !arguments.iter().any(is_unsafe)
+    })
 }

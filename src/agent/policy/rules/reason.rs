@@ -4,9 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// The rule behind a verdict. Its `Display` form is written for the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
+// RENAME Reason VerdictReason
 pub enum Reason {
+    /// No rule applies.
     Ordinary,
     /// The `reason` of a home's rule.
     Home(String),
@@ -18,16 +21,19 @@ pub enum Reason {
     Production(String),
     LargeEdit {
         lines: usize,
-        most: usize,
+        #[serde(rename = "most")]
+        limit: usize,
     },
     LongCommand {
         bytes: usize,
-        most: usize,
+        #[serde(rename = "most")]
+        limit: usize,
     },
     NoSandbox,
     NoNetwork,
     /// The command cannot be understood well enough, and something guarded may hide in it.
     Unclear,
+    /// An MCP server marks the tool as destructive.
     Destructive,
     Schedule,
 }
@@ -38,19 +44,19 @@ impl fmt::Display for Reason {
             Self::Ordinary => f.write_str("no rule guards it"),
             Self::Home(reason) => f.write_str(reason),
             Self::ProtectedFile(path) => write!(f, "it changes {path}, a protected file"),
-            Self::Outward(part) => write!(f, "`{part}` acts outside the workspace"),
-            Self::Production(part) => write!(f, "`{part}` touches production"),
-            Self::LargeEdit { lines, most } => {
+            Self::Outward(command) => write!(f, "`{command}` acts outside the workspace"),
+            Self::Production(command) => write!(f, "`{command}` touches production"),
+            Self::LargeEdit { lines, limit } => {
                 write!(
                     f,
-                    "the edit changes {lines} lines and the limit is {most}; split it into \
+                    "the edit changes {lines} lines and the limit is {limit}; split it into \
                      smaller edits"
                 )
             }
-            Self::LongCommand { bytes, most } => {
+            Self::LongCommand { bytes, limit } => {
                 write!(
                     f,
-                    "the command has {bytes} bytes and the limit is {most}; put long text in a \
+                    "the command has {bytes} bytes and the limit is {limit}; put long text in a \
                      file first"
                 )
             }

@@ -1,86 +1,74 @@
-//! A command line, taken apart into the simple commands that it may run.
+//! Parses a command line into the simple commands that it may run and the files that it redirects
+//! to.
 
 use std::collections::HashMap;
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, Parser, Tree};
 
-use super::word::{self, Word};
-use super::wrappers::{self, Inner};
+use super::simple_command::SimpleCommand;
+use super::word::{self, ShellWord};
+use super::wrappers::{self, NestedCommand};
 
-/// Wrappers and `sh -c` strings inside one another.
-const DEEPEST: usize = 8;
-/// All the text parsed for one line, since nested strings are parsed again.
+/// How deeply wrappers and `sh -c` strings may be nested.
+const MAX_NESTING_DEPTH: usize = 8;
+/// The total for one line. Nested strings are parsed again, and count again.
 const MAX_PARSED_BYTES: usize = 256 * 1024;
 /// The grammar takes quadratic time on a broken pipeline.
 const MAX_PIPES: usize = 2000;
 
-/// One simple command.
-#[derive(Debug, Default)]
-pub struct Part {
-    pub assignments: Vec<Word>,
-    /// Empty for a bare assignment.
-    pub words: Vec<Word>,
-    /// It runs exactly as it reads: no variable, substitution, redirection or parse error.
-    pub plain: bool,
-}
+/// The redirections that apply to a command from outside its node, by the node's id. The grammar
+/// attaches a redirection to the whole list or pipeline that it ends.
+type OuterRedirects<'tree> = HashMap<usize, Vec<Node<'tree>>>;
 
+/// One thing that a command line does.
 #[derive(Debug)]
-pub enum Step {
-    Run(Part),
+pub enum ScriptStep {
+    Run(SimpleCommand),
     /// The target of an output redirection.
-    Write(Word),
+    Write(ShellWord),
 }
 
+/// A parsed command line, and how far the parse can be trusted.
 #[derive(Debug, Default)]
-pub struct Script {
+pub struct ParsedScript {
     /// In reading order. A wrapper and what it wraps are a step each.
-    pub steps: Vec<Step>,
-    /// It has more than commands joined by `;`, `|`, `&&` and `||`.
-    pub elaborate: bool,
-    /// It may run something that is not among the steps.
-    pub murky: bool,
-    /// It is too deep or too long to follow.
-    pub abandoned: bool,
+    pub steps: Vec<ScriptStep>,
+    /// The line has more than commands joined by `;`, `|`, `&&` and `||`.
+    pub has_complex_syntax: bool,
+    /// The line may run something that is not among the steps.
+    pub may_hide_commands: bool,
+    /// The line is too deeply nested or too long to parse to the end.
+    pub is_incomplete: bool,
     parsed_bytes: usize,
 }
 
-impl Script {
+impl ParsedScript {
     pub fn parse(line: &str) -> Self {
         let mut script = Self::default();
-        script.read(line, true, 0);
+        script.add_source(line, true, 0);
         script
     }
 
-    fn read(&mut self, source: &str, plain: bool, depth: usize) {
+    /// Adds the steps of `source`, which is the whole line or a string that is passed to a shell.
+    fn add_source(&mut self, source: &str, is_literal: bool, depth: usize) {
         self.parsed_bytes += source.len();
-        let mut parser = Parser::new();
-        let ready = self.parsed_bytes <= MAX_PARSED_BYTES
-            && source.matches('|').count() <= MAX_PIPES
-            && parser
-                .set_language(&tree_sitter_bash::LANGUAGE.into())
-                .is_ok();
-        // The grammar's scanner calls C's `isdigit` on any code point, and can crash the process on
-        // `{🙂`. So it gets ASCII of the same length, and words are read from the original.
-        let ascii: Vec<u8> = source
-            .bytes()
-            .map(|byte| if byte.is_ascii() { byte } else { b'_' })
-            .collect();
-        let Some(tree) = ready.then(|| parser.parse(&ascii, None)).flatten() else {
-            self.abandoned = true;
+        let Some(tree) = self.syntax_tree(source) else {
+            self.is_incomplete = true;
             return;
         };
         // The grammar takes these characters for spaces, and the shell does not.
-        let broken = tree.root_node().has_error() || source.contains(['\r', '\x0b', '\x0c', '\0']);
-        self.murky |= broken;
+        let is_misparsed =
+            tree.root_node().has_error() || source.contains(['\r', '\x0b', '\x0c', '\0']);
+        self.may_hide_commands |= is_misparsed;
 
-        // The grammar hangs a redirection on the whole list or pipeline that it ends.
-        let mut redirects: HashMap<usize, Vec<Node>> = HashMap::new();
-        // A stack of our own, because the tree can be thousands of nodes deep.
-        let mut stack = vec![(tree.root_node(), plain && !broken)];
-        while let Some((node, mut plain)) = stack.pop() {
+        let mut redirects = OuterRedirects::new();
+        // An explicit stack, because the tree can be thousands of nodes deep.
+        let mut stack = vec![(tree.root_node(), is_literal && !is_misparsed)];
+        while let Some((node, mut is_literal)) = stack.pop() {
             let children: Vec<_> = node.named_children(&mut node.walk()).collect();
             if overruns_line(node, source) {
-                (self.murky, plain) = (true, false);
+                self.may_hide_commands = true;
+                is_literal = false;
             }
             match node.kind() {
                 "program" | "list" | "pipeline" | "comment" => {}
@@ -88,47 +76,88 @@ impl Script {
                 | "concatenation" => {}
                 "command" => {
                     let outer = redirects.remove(&node.id()).unwrap_or_default();
-                    self.command(
-                        &[children.as_slice(), &outer].concat(),
-                        source,
-                        plain,
-                        depth,
-                    );
+                    let nodes = [children.as_slice(), &outer].concat();
+                    self.add_command_nodes(&nodes, source, is_literal, depth);
                 }
-                kind => {
-                    self.elaborate = true;
-                    match kind {
-                        "redirected_statement" => {
-                            match node.child_by_field_name("body").and_then(last_command) {
-                                Some(command) => redirects
-                                    .entry(command.id())
-                                    .or_default()
-                                    .extend(&children[1..]),
-                                None => plain = false,
-                            }
-                        }
-                        "command_substitution" | "process_substitution" => plain = false,
-                        "file_redirect" => {
-                            self.steps.extend(written(node, source).map(Step::Write))
-                        }
-                        "heredoc_redirect" => self.murky |= hides_substitution(&children, source),
-                        "variable_assignment" => {
-                            let assignments = word::read(&[node], source);
-                            self.steps.push(Step::Run(Part {
-                                assignments,
-                                ..Part::default()
-                            }));
-                        }
-                        _ => {}
-                    }
+                _ => {
+                    let keeps_children_literal =
+                        self.add_complex_node(node, &children, source, &mut redirects);
+                    is_literal &= keeps_children_literal;
                 }
             }
-            stack.extend(children.into_iter().rev().map(|child| (child, plain)));
+            stack.extend(children.into_iter().rev().map(|child| (child, is_literal)));
         }
     }
 
-    fn command(&mut self, children: &[Node], source: &str, mut plain: bool, depth: usize) {
-        let (mut assignments, mut words, mut input) = (Vec::new(), Vec::new(), None);
+    /// `None` if a limit is exceeded.
+    fn syntax_tree(&self, source: &str) -> Option<Tree> {
+        if self.parsed_bytes > MAX_PARSED_BYTES || source.matches('|').count() > MAX_PIPES {
+            return None;
+        }
+        let mut parser = Parser::new();
+        parser
+            .set_language(&tree_sitter_bash::LANGUAGE.into())
+            .ok()?;
+
+        // The grammar's scanner calls C's `isdigit` on any code point, and can crash the process on
+        // `{🙂`. So it gets ASCII of the same length, and words are read from the original.
+        let ascii: Vec<u8> = source
+            .bytes()
+            .map(|byte| if byte.is_ascii() { byte } else { b'_' })
+            .collect();
+        parser.parse(&ascii, None)
+    }
+
+    /// Handles any syntax beyond words, commands, lists and pipelines. Returns whether the commands
+    /// below `node` can still count as literal.
+    fn add_complex_node<'tree>(
+        &mut self,
+        node: Node<'tree>,
+        children: &[Node<'tree>],
+        source: &str,
+        redirects: &mut OuterRedirects<'tree>,
+    ) -> bool {
+        self.has_complex_syntax = true;
+        match node.kind() {
+            "redirected_statement" => {
+                let Some(command) = node.child_by_field_name("body").and_then(last_command) else {
+                    return false;
+                };
+                redirects
+                    .entry(command.id())
+                    .or_default()
+                    .extend(&children[1..]);
+            }
+            "command_substitution" | "process_substitution" => return false,
+            "file_redirect" => {
+                if let Some(target) = output_target(node, source) {
+                    self.steps.push(ScriptStep::Write(target));
+                }
+            }
+            "heredoc_redirect" => self.may_hide_commands |= hides_substitution(children, source),
+            "variable_assignment" => {
+                let assignments = word::read(&[node], source);
+                self.steps.push(ScriptStep::Run(SimpleCommand {
+                    assignments,
+                    ..SimpleCommand::default()
+                }));
+            }
+            _ => {}
+        }
+        true
+    }
+
+    /// Adds the command that consists of `children`: assignments, words and redirections.
+    fn add_command_nodes(
+        &mut self,
+        children: &[Node],
+        source: &str,
+        mut is_literal: bool,
+        depth: usize,
+    ) {
+        let mut assignments = Vec::new();
+        let mut words = Vec::new();
+        let mut input = None;
         for &child in children {
             match child.kind() {
                 "variable_assignment" => assignments.push(child),
@@ -151,41 +180,44 @@ impl Script {
                     continue;
                 }
             }
-            plain = false;
+            is_literal = false;
         }
-        let part = Part {
+
+        let command = SimpleCommand {
             assignments: word::read(&assignments, source),
             words: word::read(&words, source),
-            plain,
+            is_literal,
         };
-        self.run(part, input, depth);
+        self.add_command(command, input, depth);
     }
 
-    fn run(&mut self, mut part: Part, input: Option<&str>, depth: usize) {
-        part.plain &= part.assignments.is_empty() && !part.words.iter().any(|word| word.computed);
-        self.murky |= part
-            .words
-            .first()
-            .is_some_and(|name| name.computed || (name.glob && name.text != "["));
-        let (inners, plain) = (wrappers::inside(&part.words), part.plain);
-        self.steps.push(Step::Run(part));
-        if depth == DEEPEST && !inners.is_empty() {
-            self.abandoned = true;
+    /// Adds `command` and whatever it runs in turn. `input` is its here-document.
+    fn add_command(&mut self, mut command: SimpleCommand, input: Option<&str>, depth: usize) {
+        command.is_literal &=
+            command.assignments.is_empty() && !command.words.iter().any(|word| word.is_computed);
+        if let Some(program) = command.words.first() {
+            self.may_hide_commands |=
+                program.is_computed || (program.has_glob && program.text != "[");
+        }
+        let nested_commands = wrappers::nested_commands(&command.words);
+        let is_literal = command.is_literal;
+        self.steps.push(ScriptStep::Run(command));
+
+        if depth == MAX_NESTING_DEPTH && !nested_commands.is_empty() {
+            self.is_incomplete = true;
             return;
         }
-        for inner in inners {
-            match (inner, input) {
-                (Inner::Command(part), _) => self.run(
-                    Part {
-                        plain: plain && part.plain,
-                        ..part
-                    },
-                    input,
-                    depth + 1,
-                ),
-                (Inner::Source(source), _) => self.read(&source, plain, depth + 1),
-                (Inner::Input, Some(source)) => self.read(source, false, depth + 1),
-                (Inner::Input, None) => self.murky = true,
+        for nested in nested_commands {
+            match nested {
+                NestedCommand::Command(mut command) => {
+                    command.is_literal &= is_literal;
+                    self.add_command(command, input, depth + 1);
+                }
+                NestedCommand::Source(source) => self.add_source(&source, is_literal, depth + 1),
+                NestedCommand::Input => match input {
+                    Some(source) => self.add_source(source, false, depth + 1),
+                    None => self.may_hide_commands = true,
+                },
             }
         }
     }
@@ -193,9 +225,9 @@ impl Script {
 
 /// The grammar sometimes reads on past the line break that ends a command, and reports no error.
 fn overruns_line(node: Node, source: &str) -> bool {
-    let breaks = |text: &str| text.replace("\\\n", "").contains('\n');
+    let has_line_break = |text: &str| text.replace("\\\n", "").contains('\n');
     match node.kind() {
-        "word" | "simple_expansion" => breaks(word::text(node, source)),
+        "word" | "simple_expansion" => has_line_break(word::text(node, source)),
         "command"
         | "concatenation"
         | "file_redirect"
@@ -206,7 +238,7 @@ fn overruns_line(node: Node, source: &str) -> bool {
             children.windows(2).any(|pair| {
                 source
                     .get(pair[0].end_byte()..pair[1].start_byte())
-                    .is_some_and(breaks)
+                    .is_some_and(has_line_break)
             })
         }
         _ => false,
@@ -220,16 +252,18 @@ fn last_command(mut node: Node) -> Option<Node> {
     (node.kind() == "command").then_some(node)
 }
 
-fn written(redirect: Node, source: &str) -> Option<Word> {
+/// The file that a redirection writes to, if any.
+fn output_target(redirect: Node, source: &str) -> Option<ShellWord> {
     let operator = redirect
         .children(&mut redirect.walk())
         .find(|child| !child.is_named())?
         .kind();
     let target = redirect.child_by_field_name("destination")?;
     let is_descriptor = operator == ">&" && target.kind() == "number";
-    word::read(&[target], source)
-        .pop()
-        .filter(|_| operator.contains('>') && !is_descriptor)
+    if !operator.contains('>') || is_descriptor {
+        return None;
+    }
+    word::read(&[target], source).pop()
 }
 
 /// The grammar misses backquotes, and some `$(…)`, in a here-document that the shell expands.

@@ -1,4 +1,4 @@
-//! Commands are only judged here. None is run.
+//! Tests of the rules. Commands are only judged here, and never run.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -19,7 +19,9 @@ rules = [
   { command = "cargo test*", verdict = "allow" },
   { command = "./release.sh *", verdict = "allow" },
   { command = "expr *", verdict = "ask", reason = "arithmetic" },
-  { command = "kubectl apply*", verdict = "ask", env = { KUBE = "lent-to-kubectl" }, files = ["/kube/config"] },
+  { command = "kubectl apply*", verdict = "ask", env = { KUBE = "lent-to-kubectl" }, files = [
+    "/kube/config",
+  ] },
   { command = "git push*--force*", verdict = "deny" },
   { path = "migrations", verdict = "deny" },
   { path = "docs/AGENTS.md", verdict = "allow" },
@@ -50,72 +52,70 @@ impl Home {
         )
     }
 
-    fn run(&self, line: &str) -> Ruling {
+    fn judge_command(&self, line: &str) -> Ruling {
         self.judge("terminal", Action::Command { line: line.into() }, false)
     }
 }
 
 /// `lines` are separated by ` ¦ ` or a line break, and `⏎` is a line break within one.
 #[track_caller]
-fn check(unconfined: bool, verdict: Verdict, kind: &str, lines: &str) {
+fn check(unconfined: bool, verdict: Verdict, reason_prefix: &str, lines: &str) {
     let home = Home::new(HOME);
-    let lines = lines
-        .split(['\n', '¦'])
-        .map(|line| line.trim().replace('⏎', "\n"));
-    let rulings = lines.map(|line| {
-        (
-            home.judge(
-                "terminal",
-                Action::Command { line: line.clone() },
-                unconfined,
-            ),
-            line,
-        )
-    });
-    let is_right = |ruling: &Ruling| {
-        ruling.verdict == verdict && format!("{:?}", ruling.reason).starts_with(kind)
-    };
-    let wrong: Vec<_> = rulings
-        .filter(|(ruling, _)| !is_right(ruling))
-        .map(|(r, line)| (line, r.reason))
-        .collect();
-    assert_eq!(wrong, []);
+    let mut mismatches = Vec::new();
+    for line in lines.split(['\n', '¦']) {
+        let line = line.trim().replace('⏎', "\n");
+        let action = Action::Command { line: line.clone() };
+        let decision = home.judge("terminal", action, unconfined);
+        let has_reason = format!("{:?}", decision.reason).starts_with(reason_prefix);
+        if decision.verdict != verdict || !has_reason {
+            mismatches.push((line, decision.reason));
+        }
+    }
+    assert_eq!(mismatches, []);
 }
 
 #[test]
-fn ordinary_work_is_not_nagged() {
-    let lines = r#"cargo build 2>&1 | tail -20 ¦ sh script.sh ¦ rm -rf target ¦ echo $(date) > out.txt ¦ echo 结果 ¦
-        for f in *.rs; do wc -l "$f"; done ¦ git commit -m "git push later" ¦ git stash push ¦ grep -r sudo .
-        git --no-pager stash push ¦ git log --grep push ¦ command -v ssh ¦ which sudo ¦ echo ok # git push
-        "$PYTHON" -m pytest ¦ eval "$(pyenv init -)" ¦ for x in check doc; do cargo $x; done ¦ echo "unclosed
-        cat > notes.md <<'EOF'⏎run `git push`⏎EOF ¦ cat .gitignore AGENTS.md ¦ sed -n 1p .gitignore
-        cp AGENTS.md copy.md ¦ rsync -a a/ b/ ¦ kubectl -n x get pods ¦ [ -f x ] && echo push ¦ wc < AGENTS.md
-        git -C "$dir" commit -m push ¦ npm install ¦ python3 -m venv .venv ¦ ls > /dev/null"#;
+fn ordinary_commands_are_allowed() {
+    let lines = r#"cargo build 2>&1 | tail -20 ¦ sh script.sh ¦ rm -rf target
+        echo $(date) > out.txt ¦ echo 结果 ¦  ¦ for f in *.rs; do wc -l "$f"; done
+        git commit -m "git push later" ¦ git stash push ¦ grep -r sudo .
+        git --no-pager stash push ¦ git log --grep push ¦ command -v ssh ¦ which sudo
+        echo ok # git push ¦ "$PYTHON" -m pytest ¦ eval "$(pyenv init -)"
+        for x in check doc; do cargo $x; done ¦ echo "unclosed
+        cat > notes.md <<'EOF'⏎run `git push`⏎EOF ¦ cat .gitignore AGENTS.md
+        sed -n 1p .gitignore ¦ cp AGENTS.md copy.md ¦ rsync -a a/ b/ ¦ kubectl -n x get pods
+        [ -f x ] && echo push ¦ wc < AGENTS.md ¦ git -C "$dir" commit -m push ¦ npm install
+        python3 -m venv .venv ¦ ls > /dev/null"#;
     check(false, Allow, "Ordinary", lines);
 }
 
 #[test]
-fn an_outward_part_is_found_wherever_it_stands() {
-    let lines = r#"git push ¦ true && git push ¦ a | git push ¦ (git push) ¦ { git push; } ¦ git push & ¦ ! git push
-        echo $(git push) ¦ echo "`git push`" ¦ x=$(git push) ¦ cat <(git push) ¦ f() { git push; } ¦ a⏎git push
-        while true; do git push; done ¦ if git push; then a; fi ¦ case x in x) git push;; esac
-        "git" 'push' ¦ g"i"t pu\sh ¦ \git push ¦ /usr/bin/git push ¦ git \⏎ push ¦ gi\⏎t push ¦ git $'push'
-        A=1 git push ¦ env -u B A=1 git push ¦ env -S 'git push' ¦ command git push ¦ nohup git push
-        time git push ¦ timeout -s KILL 5 git push ¦ ls | xargs -n 1 git push ¦ find . -exec git push {} \;
-        git -C x -c a=b push ¦ git --git-dir=x push ¦ git 2>/dev/null push ¦ >log git push ¦ a && git >log push
-        sh -c 'git push' ¦ bash -lc "cd x && git push" ¦ bash -eo pipefail -c 'git push' ¦ eval git push
-        sh -c "sh -c \"git push\"" ¦ sh <<EOF⏎git push⏎EOF ¦ cd x && bash -s <<'EOF'⏎git push⏎EOF
-        cat <<EOF && git push⏎x⏎EOF ¦ trap 'git push' EXIT ¦ sudo ls ¦ ssh host ¦ scp a host: ¦ rsync a host:b
-        cargo +nightly publish ¦ npm publish ¦ npx -y vercel@latest --prod ¦ python -m twine upload x
-        docker push x ¦ terraform -chdir=x apply ¦ gh pr merge 1 ¦ make deploy ¦ uv run twine upload x"#;
+fn outward_command_is_found_in_any_position() {
+    let lines = r#"git push ¦ true && git push ¦ a | git push ¦ (git push) ¦ { git push; }
+        git push & ¦ ! git push ¦ echo $(git push) ¦ echo "`git push`" ¦ x=$(git push)
+        cat <(git push) ¦ f() { git push; } ¦ a⏎git push ¦ while true; do git push; done
+        if git push; then a; fi ¦ case x in x) git push;; esac ¦ "git" 'push' ¦ g"i"t pu\sh
+        \git push ¦ /usr/bin/git push ¦ git \⏎ push ¦ gi\⏎t push ¦ git $'push' ¦ A=1 git push
+        env -u B A=1 git push ¦ env -S 'git push' ¦ command git push ¦ nohup git push
+        time git push ¦ timeout -s KILL 5 git push ¦ ls | xargs -n 1 git push
+        find . -exec git push {} \; ¦ git -C x -c a=b push ¦ git --git-dir=x push
+        git 2>/dev/null push ¦ >log git push ¦ a && git >log push ¦ sh -c 'git push'
+        bash -lc "cd x && git push" ¦ bash -eo pipefail -c 'git push' ¦ eval git push
+        sh -c "sh -c \"git push\"" ¦ sh <<EOF⏎git push⏎EOF
+        cd x && bash -s <<'EOF'⏎git push⏎EOF ¦ cat <<EOF && git push⏎x⏎EOF
+        trap 'git push' EXIT ¦ sudo ls ¦ ssh host ¦ scp a host: ¦ rsync a host:b
+        cargo +nightly publish ¦ npm publish ¦ npx -y vercel@latest --prod
+        python -m twine upload x ¦ docker push x ¦ terraform -chdir=x apply ¦ gh pr merge 1
+        make deploy ¦ uv run twine upload x"#;
     check(false, Ask, "Outward", lines);
 }
 
 #[test]
-fn what_cannot_be_followed_asks_if_something_guarded_may_be_in_it() {
-    let lines = r#"c="git push"; $c ¦ g=git; $g push ¦ x=push; git $x ¦ echo 'git push' | sh ¦ git {push,}
-        sh <<< 'git push' ¦ cat <<EOF | bash⏎git push⏎EOF ¦ c='expr 1'; eval "$c" ¦ echo push | xargs git
-        cat <<EOF⏎`git push`⏎EOF ¦ env env env env env env env env env env ls"#;
+fn unclear_line_asks_if_it_may_hide_a_guarded_command() {
+    let lines = r#"c="git push"; $c ¦ g=git; $g push ¦ x=push; git $x ¦ echo 'git push' | sh
+        git {push,} ¦ sh <<< 'git push' ¦ cat <<EOF | bash⏎git push⏎EOF ¦ c='expr 1'; eval "$c"
+        echo push | xargs git ¦ cat <<EOF⏎`git push`⏎EOF
+        env env env env env env env env env env ls"#;
     check(false, Ask, "Unclear", lines);
     check(
         false,
@@ -126,20 +126,19 @@ fn what_cannot_be_followed_asks_if_something_guarded_may_be_in_it() {
 }
 
 #[test]
-fn a_homes_rules_come_first_and_only_plain_parts_are_allowed() {
+fn home_rules_take_precedence_and_allow_only_literal_commands() {
     check(
         false,
         Allow,
         "Home",
         "git push origin bot/x ¦ ls && timeout 9 git push origin 'bot/x' ¦ ./release.sh test",
     );
-    let not_plain = "git push origin bot/$(id) ¦ git push origin bot/$x ¦ git push origin bot/x > \
-                     log
-        A=1 git push origin bot/x ¦ ./git push origin bot/x ¦ git -C .. push origin bot/x ¦ xargs \
-                     git push origin bot/x
-        git push origin bot/x; git push ¦ sudo git push origin bot/x ¦ env A=1 git push origin \
-                     bot/x";
-    check(false, Ask, "Outward", not_plain);
+    let not_literal = "git push origin bot/$(id) ¦ git push origin bot/$x
+        git push origin bot/x > log ¦ A=1 git push origin bot/x ¦ ./git push origin bot/x
+        git -C .. push origin bot/x ¦ xargs git push origin bot/x
+        git push origin bot/x; git push ¦ sudo git push origin bot/x
+        env A=1 git push origin bot/x";
+    check(false, Ask, "Outward", not_literal);
     check(
         false,
         Ask,
@@ -156,23 +155,21 @@ fn a_homes_rules_come_first_and_only_plain_parts_are_allowed() {
 
 #[test]
 fn production_is_always_denied() {
-    let lines = "./release.sh prod ¦ sh release.sh prod ¦ sudo /app/release.sh production ¦ psql \
-                 -h prod-db
-        PGHOST=prod-db psql ¦ export PGHOST=prod-db ¦ kubectl --context live delete pod x
-        ssh host ./release.sh prod ¦ echo './release.sh prod' | sh";
+    let lines = "./release.sh prod ¦ sh release.sh prod ¦ sudo /app/release.sh production
+        psql -h prod-db ¦ PGHOST=prod-db psql ¦ export PGHOST=prod-db
+        kubectl --context live delete pod x ¦ ssh host ./release.sh prod
+        echo './release.sh prod' | sh";
     check(false, Deny, "Production", lines);
 }
 
 #[test]
-fn a_commands_writes_count() {
-    let lines = "echo x >> .gitignore ¦ echo x >'./a/../AGENTS.md' ¦ a | tee -a sub/.gitignore ¦ \
-                 > agents.md
-        sed -i s/a/b/ .gitlab-ci.yml ¦ cp x .github/workflows/ci.yml ¦ cp x/AGENTS.md . ¦ mv \
-                 .gitignore old
-        cp -t .github/workflows x ¦ cd .github && echo > workflows/ci.yml ¦ cat > AGENTS.md \
-                 <<EOF⏎x⏎EOF
-        cat <<EOF > AGENTS.md⏎x⏎EOF ¦ rm .gitignore ¦ echo > $PWD/.gitignore ¦ { a; } &> \
-                 Jenkinsfile";
+fn path_rules_apply_to_files_that_a_command_writes() {
+    let lines = "echo x >> .gitignore ¦ echo x >'./a/../AGENTS.md' ¦ a | tee -a sub/.gitignore
+        > agents.md ¦ sed -i s/a/b/ .gitlab-ci.yml ¦ cp x .github/workflows/ci.yml
+        cp x/AGENTS.md . ¦ mv .gitignore old ¦ cp -t .github/workflows x
+        cd .github && echo > workflows/ci.yml ¦ cat > AGENTS.md <<EOF⏎x⏎EOF
+        cat <<EOF > AGENTS.md⏎x⏎EOF ¦ rm .gitignore ¦ echo > $PWD/.gitignore
+        { a; } &> Jenkinsfile";
     check(false, Ask, "ProtectedFile", lines);
     check(
         false,
@@ -184,25 +181,28 @@ fn a_commands_writes_count() {
 }
 
 #[test]
-fn without_a_sandbox_only_plain_reading_inside_is_unasked() {
+fn without_a_sandbox_only_reading_the_workspace_is_allowed() {
     check(
         true,
         Allow,
         "",
         "ls -la ¦ cd src && grep -rn 'a.*b' . | head -5 ¦ find . -name '*.rs' ¦ cargo test -q",
     );
-    let lines = r#"cargo build ¦ cat /etc/hosts ¦ cat ~/x ¦ cat a/../../x ¦ cat "$HOME/x" ¦ cat $(a) ¦ cat .*/x ¦ cd
-        cd - ¦ cd "" ¦ cat '/'x ¦ cat \/x ¦ cat {/x,y} ¦ cat .{.,}/x ¦ grep -f/x y ¦ grep --file=/x y ¦ cat < /x ¦ ls > x
-        find . -delete ¦ rg --pre x y ¦ ./ls ¦ PATH=. ls ¦ PATH=.; ls ¦ ls() { cat x; } ¦ git status ¦ ls "
-        sh -c ls ¦ cargo test; rm x ¦ cat $'\x2fx' ¦ cat .\⏎./x ¦ wc --files0-from=x"#;
+    let lines = r#"cargo build ¦ cat /etc/hosts ¦ cat ~/x ¦ cat a/../../x ¦ cat "$HOME/x"
+        cat $(a) ¦ cat .*/x ¦ cd ¦ cd - ¦ cd "" ¦ cat '/'x ¦ cat \/x ¦ cat {/x,y} ¦ cat .{.,}/x
+        grep -f/x y ¦ grep --file=/x y ¦ cat < /x ¦ ls > x ¦ find . -delete ¦ rg --pre x y
+        ./ls ¦ PATH=. ls ¦ PATH=.; ls ¦ ls() { cat x; } ¦ git status ¦ ls " ¦ sh -c ls
+        cargo test; rm x ¦ cat $'\x2fx' ¦ cat .\⏎./x ¦ wc --files0-from=x"#;
     check(true, Ask, "NoSandbox", lines);
     check(true, Ask, "Outward", "rm x; git push");
 }
 
 #[test]
-fn only_matching_ask_rules_lend() {
+fn only_matching_ask_rules_lend_credentials() {
     let home = Home::new(HOME);
-    let lends = home.run("kubectl apply -f a && kubectl apply -f b").lends;
+    let lends = home
+        .judge_command("kubectl apply -f a && kubectl apply -f b")
+        .lends;
     assert_eq!(
         (lends.env.len(), lends.files),
         (1, vec!["/kube/config".into()])
@@ -213,12 +213,16 @@ fn only_matching_ask_rules_lend() {
         "kubectl apply; psql prod-db",
         "echo kubectl apply | sh",
     ] {
-        assert_eq!(home.run(line).lends, Credentials::default(), "{line}");
+        assert_eq!(
+            home.judge_command(line).lends,
+            Credentials::default(),
+            "{line}"
+        );
     }
 }
 
 #[test]
-fn other_actions() {
+fn actions_other_than_commands_get_their_verdicts() {
     let write = |path: &str, changed_lines| Action::Write {
         path: path.into(),
         changed_lines,
@@ -243,7 +247,7 @@ fn other_actions() {
             Deny,
             Reason::LargeEdit {
                 lines: 51,
-                most: 50,
+                limit: 50,
             },
         ),
         (
@@ -303,7 +307,7 @@ fn other_actions() {
     assert!(
         Reason::LargeEdit {
             lines: 51,
-            most: 50
+            limit: 50
         }
         .to_string()
         .contains("split it")
@@ -311,11 +315,14 @@ fn other_actions() {
 }
 
 #[test]
-fn text_beyond_ascii_is_safe_to_parse_and_kept() {
+fn non_ascii_text_is_parsed_safely_and_preserved() {
     let home = Home::new(HOME);
-    assert_eq!(home.run("echo {🙂 {1..\u{10ffff}}").verdict, Allow);
     assert_eq!(
-        home.run("git push 源 \"分支\"").reason,
+        home.judge_command("echo {🙂 {1..\u{10ffff}}").verdict,
+        Allow
+    );
+    assert_eq!(
+        home.judge_command("git push 源 \"分支\"").reason,
         Reason::Outward("git push 源 分支".into())
     );
 }
@@ -323,12 +330,12 @@ fn text_beyond_ascii_is_safe_to_parse_and_kept() {
 #[test]
 fn size_and_depth_are_bounded() {
     let home = Home::new(HOME);
-    let most = command::MAX_BYTES;
+    let limit = command::MAX_COMMAND_BYTES;
     assert_eq!(
-        home.run(&"x".repeat(most + 1)).reason,
+        home.judge_command(&"x".repeat(limit + 1)).reason,
         Reason::LongCommand {
-            bytes: most + 1,
-            most
+            bytes: limit + 1,
+            limit
         }
     );
     let nested = format!("{}git push{}", "a $(".repeat(5000), ")".repeat(5000));
@@ -344,12 +351,12 @@ fn size_and_depth_are_bounded() {
         "eval ".repeat(5000),
         format!("{}git push", "cd a && ".repeat(5000)),
     ] {
-        assert_eq!(home.run(&line).verdict, Ask);
+        assert_eq!(home.judge_command(&line).verdict, Ask);
     }
 }
 
 #[test]
-fn nothing_panics_and_a_guarded_part_never_makes_a_line_more_lenient() {
+fn adding_a_guarded_command_never_makes_the_verdict_more_lenient() {
     let pieces = "git¦push¦ ¦ ¦ ¦ ¦sh -c ¦eval ¦env ¦sudo ¦expr ¦prod-db¦ls¦cp ¦-t¦cd \
                   ¦a=¦$a¦$(¦(¦)¦{¦}¦'¦\"¦`¦\\¦;¦&&¦|¦\n¦>¦<¦<<E\n¦\nE\n¦#¦if ¦then \
                   ¦fi¦.gitignore¦..¦/¦*¦结¦🙂";
@@ -365,15 +372,22 @@ fn nothing_panics_and_a_guarded_part_never_makes_a_line_more_lenient() {
         ..Default::default()
     };
     proptest!(config, |(line in line, noise in any::<String>())| {
-        let (line, _) = (line.concat(), home.run(&noise));
-        for (guarded, least) in [("git push", Ask), ("psql prod-db", Deny)] {
-            prop_assert!(home.run(&format!("{guarded}\n{line}")).verdict >= least, "{guarded} before {line:?}");
+        home.judge_command(&noise);
+        let line = line.concat();
+        for (guarded, minimum) in [("git push", Ask), ("psql prod-db", Deny)] {
+            let verdict = home.judge_command(&format!("{guarded}\n{line}")).verdict;
+            prop_assert!(verdict >= minimum, "{guarded} before {line:?}");
+
             // An open here-document takes what follows as text.
             if !line.contains("<<") {
-                let after = home.run(&format!("{line} \n\n{guarded}")).verdict;
+                let after = home.judge_command(&format!("{line} \n\n{guarded}")).verdict;
                 // What follows can complete a broken line, and so replace a guess with knowledge.
-                let before = if script::Script::parse(&line).murky { Allow } else { home.run(&line).verdict };
-                prop_assert!(after >= before.max(least), "{guarded} after {line:?}");
+                let before = if script::ParsedScript::parse(&line).may_hide_commands {
+                    Allow
+                } else {
+                    home.judge_command(&line).verdict
+                };
+                prop_assert!(after >= before.max(minimum), "{guarded} after {line:?}");
             }
         }
     });

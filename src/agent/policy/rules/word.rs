@@ -1,12 +1,12 @@
-//! A shell word with its quoting removed.
+//! Reads shell words from the syntax tree, and removes their quoting.
 
 use tree_sitter::Node;
 
 /// A longer expansion is not copied into the word, or nested ones would take quadratic memory.
-const LONGEST_EXPANSION: usize = 200;
+const MAX_EXPANSION_BYTES: usize = 200;
 const MAX_SUBCOMMANDS: usize = 32;
-/// Global options known to take no value. Any other may or may not.
-const SWITCHES: [&str; 7] = [
+/// Global options that are known to take no value. Any other may or may not take one.
+const OPTIONS_WITHOUT_VALUE: [&str; 7] = [
     "--no-pager",
     "--bare",
     "-P",
@@ -16,17 +16,18 @@ const SWITCHES: [&str; 7] = [
     "--",
 ];
 
+/// A shell word with its quoting removed.
 #[derive(Clone, Debug, Default)]
-pub struct Word {
+pub struct ShellWord {
     /// Expansions stay as they were typed.
     pub text: String,
-    /// It holds a variable, a substitution or a brace list.
-    pub computed: bool,
-    /// It holds an unquoted `*`, `?` or `[`.
-    pub glob: bool,
+    /// Whether it has a variable, a substitution or a brace list.
+    pub is_computed: bool,
+    /// Whether it has an unquoted `*`, `?` or `[`.
+    pub has_glob: bool,
 }
 
-impl Word {
+impl ShellWord {
     pub fn literal(text: &str) -> Self {
         Self {
             text: text.into(),
@@ -45,6 +46,7 @@ impl Word {
         self.text.starts_with('-')
     }
 
+    /// Adds the text of `node` to the end of this word.
     pub fn append(&mut self, node: Node, source: &str) {
         let raw = text(node, source);
         match node.kind() {
@@ -62,49 +64,52 @@ impl Word {
                     .trim_start_matches('$')
                     .trim_matches('\'')
                     .replace("\\n", "\n");
-                self.computed |= raw.contains('\\');
+                self.is_computed |= raw.contains('\\');
             }
-            "string" => {
-                let mut from = node.start_byte() + 1;
-                for child in node
-                    .named_children(&mut node.walk())
-                    .filter(|child| child.kind() != "string_content")
-                {
-                    self.unescape(
-                        source.get(from..child.start_byte()).unwrap_or_default(),
-                        is_special_in_quotes,
-                    );
-                    self.expansion(text(child, source));
-                    from = child.end_byte();
-                }
-                let rest = source.get(from..node.end_byte()).unwrap_or_default();
-                self.unescape(rest.strip_suffix('"').unwrap_or(rest), is_special_in_quotes);
-            }
+            "string" => self.append_double_quoted(node, source),
             kind if !node.is_named() || matches!(kind, "word" | "number" | "variable_name") => {
-                self.unescape(raw, |_| true);
-                self.glob |= raw.contains(['*', '?', '[']);
-                self.computed |=
+                self.append_unescaped(raw, |_| true);
+                self.has_glob |= raw.contains(['*', '?', '[']);
+                self.is_computed |=
                     raw.contains(['$', '`']) || (raw.contains(',') && self.text.contains('{'));
             }
-            _ => self.expansion(raw),
+            _ => self.append_expansion(raw),
         }
     }
 
-    fn expansion(&mut self, raw: &str) {
-        self.text += if raw.len() > LONGEST_EXPANSION {
+    fn append_double_quoted(&mut self, node: Node, source: &str) {
+        let mut position = node.start_byte() + 1;
+        for child in node.named_children(&mut node.walk()) {
+            if child.kind() == "string_content" {
+                continue;
+            }
+            let before = source.get(position..child.start_byte()).unwrap_or_default();
+            self.append_unescaped(before, is_special_in_quotes);
+            self.append_expansion(text(child, source));
+            position = child.end_byte();
+        }
+
+        let rest = source.get(position..node.end_byte()).unwrap_or_default();
+        self.append_unescaped(rest.strip_suffix('"').unwrap_or(rest), is_special_in_quotes);
+    }
+
+    fn append_expansion(&mut self, raw: &str) {
+        self.text += if raw.len() > MAX_EXPANSION_BYTES {
             "$_"
         } else {
             raw
         };
-        self.computed = true;
+        self.is_computed = true;
     }
 
-    fn unescape(&mut self, raw: &str, is_escapable: fn(char) -> bool) {
+    fn append_unescaped(&mut self, raw: &str, is_escapable: fn(char) -> bool) {
         let mut chars = raw.chars().peekable();
         while let Some(c) = chars.next() {
             match chars.next_if(|next| c == '\\' && is_escapable(*next)) {
+                // A line continuation.
                 Some('\n') => {}
-                escaped => self.text.push(escaped.unwrap_or(c)),
+                Some(escaped) => self.text.push(escaped),
+                None => self.text.push(c),
             }
         }
     }
@@ -120,11 +125,14 @@ pub fn text<'a>(node: Node, source: &'a str) -> &'a str {
 
 /// The words of `nodes`. The grammar splits a word at a line continuation, where the shell does
 /// not.
-pub fn read(nodes: &[Node], source: &str) -> Vec<Word> {
-    let (mut words, mut end) = (Vec::<Word>::new(), 0);
+pub fn read(nodes: &[Node], source: &str) -> Vec<ShellWord> {
+    let mut words: Vec<ShellWord> = Vec::new();
+    let mut end = 0;
     for node in nodes {
-        if words.is_empty() || !matches!(source.get(end..node.start_byte()), Some("" | "\\\n")) {
-            words.push(Word::default());
+        let gap = source.get(end..node.start_byte());
+        let continues_word = matches!(gap, Some("" | "\\\n"));
+        if words.is_empty() || !continues_word {
+            words.push(ShellWord::default());
         }
         if let Some(word) = words.last_mut() {
             word.append(*node, source);
@@ -134,7 +142,7 @@ pub fn read(nodes: &[Node], source: &str) -> Vec<Word> {
     words
 }
 
-pub fn join(words: &[Word]) -> String {
+pub fn join(words: &[ShellWord]) -> String {
     words
         .iter()
         .map(|word| word.text.as_str())
@@ -143,19 +151,21 @@ pub fn join(words: &[Word]) -> String {
 }
 
 /// Where a subcommand may start among a program's arguments: in `-C x push`, at `x` or at `push`.
-pub fn subcommands(arguments: &[Word]) -> Vec<usize> {
-    let (mut starts, mut may_be_value) = (Vec::new(), false);
+pub fn subcommand_positions(arguments: &[ShellWord]) -> Vec<usize> {
+    let mut starts = Vec::new();
+    let mut may_be_value = false;
     for (index, word) in arguments.iter().enumerate() {
         if word.text.starts_with(['-', '+']) {
             may_be_value = word.is_option()
                 && !word.text.contains('=')
-                && !SWITCHES.contains(&word.text.as_str());
+                && !OPTIONS_WITHOUT_VALUE.contains(&word.text.as_str());
             continue;
         }
         starts.push(index);
-        if !std::mem::take(&mut may_be_value) {
+        if !may_be_value {
             break;
         }
+        may_be_value = false;
     }
     starts.split_off(starts.len().saturating_sub(MAX_SUBCOMMANDS))
 }

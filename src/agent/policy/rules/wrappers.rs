@@ -1,7 +1,7 @@
-//! Programs that run another command.
+//! Finds the commands that run inside another, as in `env`, `xargs` or `sh -c`.
 
-use super::script::Part;
-use super::word::{self, Word};
+use super::simple_command::SimpleCommand;
+use super::word::{self, ShellWord};
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
 
@@ -55,113 +55,143 @@ const WRAPPERS: &[(&str, &str, usize)] = &[
     ("python3 -m", "", 0),
 ];
 
-pub enum Inner {
-    Command(Part),
+/// What a wrapper or a shell is told to run.
+pub enum NestedCommand {
+    Command(SimpleCommand),
     /// Text for a shell.
     Source(String),
     /// A shell reads its commands from standard input, or from somewhere computed.
     Input,
 }
 
-/// What the command `words` runs in its turn.
-pub fn inside(words: &[Word]) -> Vec<Inner> {
+/// What the command `words` runs in turn.
+pub fn nested_commands(words: &[ShellWord]) -> Vec<NestedCommand> {
     let Some((program, arguments)) = words.split_first() else {
         return Vec::new();
     };
     let first = arguments.first().map(|word| word.text.as_str());
     match program.program() {
-        "eval" => vec![Inner::Source(word::join(arguments))],
-        "trap" => first
-            .map(|source| Inner::Source(source.into()))
-            .into_iter()
-            .collect(),
+        "eval" => vec![NestedCommand::Source(word::join(arguments))],
+        "trap" => match first {
+            Some(source) => vec![NestedCommand::Source(source.into())],
+            None => Vec::new(),
+        },
         "command" if matches!(first, Some("-v" | "-V")) => Vec::new(),
-        "find" => {
-            let actions = arguments
-                .split(|word| matches!(&*word.text, "-exec" | "-execdir" | "-ok" | "-okdir"));
-            let commands = actions
-                .skip(1)
-                .filter_map(|rest| rest.split(|w| matches!(&*w.text, ";" | "+")).next());
-            commands.map(|words| command(words, false)).collect()
+        "find" => find_actions(arguments),
+        "su" => {
+            let start = arguments.iter().position(|word| word.text == "-c");
+            parse_shell_arguments(&arguments[start.unwrap_or(0)..])
         }
-        "su" => shell(
-            &arguments[arguments
-                .iter()
-                .position(|word| word.text == "-c")
-                .unwrap_or_default()..],
-        ),
-        name if SHELLS.contains(&name) || matches!(name, "source" | ".") => shell(arguments),
-        name => wrapped(name, arguments).into_iter().collect(),
+        name if SHELLS.contains(&name) || matches!(name, "source" | ".") => {
+            parse_shell_arguments(arguments)
+        }
+        name => parse_wrapper(name, arguments).into_iter().collect(),
     }
 }
 
-fn command(words: &[Word], plain: bool) -> Inner {
-    let (assignments, words) = words.split_at(
-        words
-            .iter()
-            .take_while(|word| word.text.contains('='))
-            .count(),
-    );
-    Inner::Command(Part {
+/// The commands of `find -exec` and its relatives.
+fn find_actions(arguments: &[ShellWord]) -> Vec<NestedCommand> {
+    let starts_action =
+        |word: &ShellWord| matches!(&*word.text, "-exec" | "-execdir" | "-ok" | "-okdir");
+    let ends_action = |word: &ShellWord| matches!(&*word.text, ";" | "+");
+    arguments
+        .split(starts_action)
+        .skip(1)
+        .filter_map(|action| action.split(ends_action).next())
+        .map(|words| parse_command(words, false))
+        .collect()
+}
+
+fn parse_command(words: &[ShellWord], is_literal: bool) -> NestedCommand {
+    let assignment_count = words
+        .iter()
+        .take_while(|word| word.text.contains('='))
+        .count();
+    let (assignments, words) = words.split_at(assignment_count);
+    NestedCommand::Command(SimpleCommand {
         assignments: assignments.into(),
         words: words.into(),
-        plain,
+        is_literal,
     })
 }
 
-fn shell(arguments: &[Word]) -> Vec<Inner> {
-    let (mut rest, mut letters) = (arguments, String::new());
+/// What a shell with these arguments runs: a `-c` string, a script file, or its input.
+fn parse_shell_arguments(arguments: &[ShellWord]) -> Vec<NestedCommand> {
+    let mut rest = arguments;
+    let mut short_options = String::new();
     while let [option, after @ ..] = rest
         && option.text.starts_with(['-', '+'])
     {
-        let short = !option.text.starts_with("--");
-        letters += if short { &option.text } else { "" };
-        let has_value = if short {
+        let is_short = !option.text.starts_with("--");
+        if is_short {
+            short_options += &option.text;
+        }
+        let has_value = if is_short {
             option.text.ends_with(['o', 'O'])
         } else {
             option.text.ends_with("file")
         };
         rest = after.get(usize::from(has_value)..).unwrap_or_default();
     }
+
     match rest.first() {
-        Some(source) if letters.contains('c') => vec![Inner::Source(source.text.clone())],
-        Some(file) if !letters.contains('s') && file.text != "/dev/stdin" => {
-            vec![command(rest, true)]
+        Some(source) if short_options.contains('c') => {
+            vec![NestedCommand::Source(source.text.clone())]
         }
-        _ => vec![Inner::Input],
+        Some(file) if !short_options.contains('s') && file.text != "/dev/stdin" => {
+            vec![parse_command(rest, true)]
+        }
+        _ => vec![NestedCommand::Input],
     }
 }
 
-fn wrapped(name: &str, arguments: &[Word]) -> Option<Inner> {
-    let (mut rest, valued, mut operands) =
-        WRAPPERS.iter().find_map(|&(wrapper, valued, operands)| {
-            let rest = match wrapper.split_once(' ') {
-                Some((program, verb)) if program == name && arguments.first()?.text == verb => {
-                    &arguments[1..]
-                }
-                None if wrapper == name => arguments,
-                _ => return None,
-            };
-            Some((rest, valued, operands))
-        })?;
-    let mut plain = name != "xargs";
+/// What the program `name` runs, if it is one of [`WRAPPERS`].
+fn parse_wrapper(name: &str, arguments: &[ShellWord]) -> Option<NestedCommand> {
+    let (mut rest, options_with_value, mut operands_to_skip) = find_wrapper(name, arguments)?;
+    let mut is_literal = name != "xargs";
     loop {
         let (word, after) = rest.split_first()?;
-        if matches!(
+        let precedes_source = matches!(
             (name, &*word.text),
             ("env", "-S" | "--split-string") | ("npx" | "npm" | "flock", "-c")
-        ) {
-            return Some(Inner::Source(word::join(after)));
-        } else if word.is_option() {
-            // These options change the folder or the variables that the command runs with.
-            plain &= name != "env";
-            rest = after.get(usize::from(valued.split(' ').any(|option| option == word.text))..)?;
-        } else if operands > 0 {
-            (rest, operands) = (after, operands - 1);
+        );
+        if precedes_source {
+            return Some(NestedCommand::Source(word::join(after)));
+        }
+
+        if word.is_option() {
+            // The options of `env` change the folder or the variables that the command runs with.
+            is_literal &= name != "env";
+            let has_value = options_with_value
+                .split(' ')
+                .any(|option| option == word.text);
+            rest = after.get(usize::from(has_value)..)?;
+        } else if operands_to_skip > 0 {
+            rest = after;
+            operands_to_skip -= 1;
         } else if matches!(name, "ssh" | "watch") {
-            return Some(Inner::Source(word::join(rest)));
+            return Some(NestedCommand::Source(word::join(rest)));
         } else {
-            return Some(command(rest, plain));
+            return Some(parse_command(rest, is_literal));
         }
     }
+}
+
+/// Returns the arguments after the wrapper's own words, and the rest of its row in [`WRAPPERS`].
+fn find_wrapper<'a>(
+    name: &str,
+    arguments: &'a [ShellWord],
+) -> Option<(&'a [ShellWord], &'static str, usize)> {
+    let first_argument = arguments.first().map(|word| word.text.as_str());
+    for &(wrapper, options_with_value, operand_count) in WRAPPERS {
+        let rest = match wrapper.split_once(' ') {
+            Some((program, verb)) if program == name && first_argument == Some(verb) => {
+                &arguments[1..]
+            }
+            None if wrapper == name => arguments,
+            _ => continue,
+        };
+        return Some((rest, options_with_value, operand_count));
+    }
+    None
 }
