@@ -300,7 +300,9 @@ pub async fn close(transaction: &mut Transaction<'_>, id: &str, state: State) ->
 pub async fn pending(store: &Store) -> Result<Vec<Approval>> {
     let mut approvals = Vec::new();
     for (_, id) in store.list(&PENDING_IDS, "", MAX_LISTED_APPROVALS).await? {
-        approvals.extend(store.get(&APPROVALS.key(&id)).await?);
+        if let Some(approval) = store.get(&APPROVALS.key(&id)).await? {
+            approvals.push(approval);
+        }
     }
     approvals.sort_by_key(|approval| approval.expires);
     Ok(approvals)

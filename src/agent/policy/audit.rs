@@ -98,6 +98,7 @@ fn single_line(text: &str) -> String {
 fn rotate(path: &Path) -> io::Result<()> {
     let rotated = |number: u8| path.with_extension(format!("log.{number}"));
     for number in (1..MAX_ROTATED_FILES).rev() {
+        // The older file may not exist yet.
         let _ = rename(rotated(number), rotated(number + 1));
     }
     rename(path, rotated(1))

@@ -147,7 +147,11 @@ fn parse_shell_arguments(arguments: &[ShellWord]) -> Vec<NestedCommand> {
 
 /// What the program `name` runs, if it is one of [`WRAPPERS`].
 fn parse_wrapper(name: &str, arguments: &[ShellWord]) -> Option<NestedCommand> {
-    let (mut rest, options_with_value, mut operands_to_skip) = find_wrapper(name, arguments)?;
+    let WrapperCall {
+        arguments: mut rest,
+        options_with_value,
+        mut operands_to_skip,
+    } = find_wrapper(name, arguments)?;
     let mut is_literal = name != "xargs";
     loop {
         let (word, after) = rest.split_first()?;
@@ -177,21 +181,29 @@ fn parse_wrapper(name: &str, arguments: &[ShellWord]) -> Option<NestedCommand> {
     }
 }
 
-/// Returns the arguments after the wrapper's own words, and the rest of its row in [`WRAPPERS`].
-fn find_wrapper<'a>(
-    name: &str,
+/// A use of one of [`WRAPPERS`].
+struct WrapperCall<'a> {
+    /// What follows the wrapper's own words.
     arguments: &'a [ShellWord],
-) -> Option<(&'a [ShellWord], &'static str, usize)> {
+    options_with_value: &'static str,
+    operands_to_skip: usize,
+}
+
+fn find_wrapper<'a>(name: &str, arguments: &'a [ShellWord]) -> Option<WrapperCall<'a>> {
     let first_argument = arguments.first().map(|word| word.text.as_str());
-    for &(wrapper, options_with_value, operand_count) in WRAPPERS {
-        let rest = match wrapper.split_once(' ') {
+    for &(wrapper, options_with_value, operands_to_skip) in WRAPPERS {
+        let arguments = match wrapper.split_once(' ') {
             Some((program, verb)) if program == name && first_argument == Some(verb) => {
                 &arguments[1..]
             }
             None if wrapper == name => arguments,
             _ => continue,
         };
-        return Some((rest, options_with_value, operand_count));
+        return Some(WrapperCall {
+            arguments,
+            options_with_value,
+            operands_to_skip,
+        });
     }
     None
 }
