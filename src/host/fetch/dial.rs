@@ -1,5 +1,5 @@
-//! Connections on behalf of a sandboxed command: direct and to a checked address, or through the
-//! user's proxy.
+//! Opens connections on behalf of a sandboxed command, either directly to a checked address or
+//! through the user's proxy.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
@@ -18,17 +18,17 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::guard::{Guard, literal};
+use super::guard::{AddressGuard, ip_literal};
 use super::proxy::Proxies;
 use crate::config::{Env, is_on_the_machine_or_link};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
-/// How long one address has to itself before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(250);
-const SOCKS_PORT: u16 = 1080;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long an attempt on one address runs before the next address is tried in parallel.
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+const DEFAULT_SOCKS_PORT: u16 = 1080;
 
-/// Reaches a proxy, with TLS if its URL says so.
-static TO_PROXY: LazyLock<HttpsConnector<HttpConnector>> = LazyLock::new(|| {
+/// Connects to a proxy, with TLS if its URL says so.
+static PROXY_CONNECTOR: LazyLock<HttpsConnector<HttpConnector>> = LazyLock::new(|| {
     #[allow(
         deprecated,
         reason = "all of our TLS comes from ring, so that the build needs only a C compiler"
@@ -44,84 +44,95 @@ static TO_PROXY: LazyLock<HttpsConnector<HttpConnector>> = LazyLock::new(|| {
         .build()
 });
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+/// A TCP or TLS stream.
+pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
+/// An open stream, and what is at its other end.
 pub struct Connection {
-    pub stream: Box<dyn Stream>,
+    pub stream: Box<dyn ByteStream>,
     pub peer: Peer,
 }
 
+/// What is at the other end of a connection.
 pub enum Peer {
+    /// The server itself, or a tunnel to it.
     Server,
-    /// It takes requests with their whole URL, and this login.
+    /// An HTTP proxy. Requests must carry their whole URL, and this `Proxy-Authorization`.
     HttpProxy(Option<HeaderValue>),
 }
 
+/// Why no connection was made.
 #[derive(Debug, PartialEq)]
 pub enum DialError {
-    /// The name leads to an address that it may not lead to.
+    /// The host, or an address that it resolves to, is not allowed.
     Forbidden,
     Failed(String),
 }
 
+/// Resolves a host, checks its addresses and connects to it.
 pub struct Dialer {
-    guard: Guard,
+    guard: AddressGuard,
     proxies: Proxies,
 }
 
 impl Dialer {
-    /// It takes the proxy variables from `env`.
+    /// Takes the proxy variables from `env`.
     pub fn new(env: &Env) -> Self {
         Self {
-            guard: Guard::public(),
-            proxies: Proxies::of(env),
+            guard: AddressGuard::public(),
+            proxies: Proxies::from_env(env),
         }
     }
 
+    /// The ports of the user's proxies.
     pub fn proxy_ports(&self) -> Vec<u16> {
-        let urls = self
-            .proxies
+        self.proxies
             .all()
-            .filter_map(|proxy| Url::parse(proxy.expose()).ok());
-        urls.map(|url| url.port_or_known_default().unwrap_or(SOCKS_PORT))
+            .filter_map(|proxy| Url::parse(proxy.expose()).ok())
+            .map(|url| url.port_or_known_default().unwrap_or(DEFAULT_SOCKS_PORT))
             .collect()
     }
 
-    /// Whether `web_fetch` would go there.
+    /// Whether `web_fetch` would accept the host of `url`.
     pub async fn is_public(&self, url: &Url) -> bool {
         if self.proxies.for_url(url).is_some() {
-            self.check_for_proxy(url).await.is_ok()
-        } else {
-            matches!(
-                tokio::time::timeout(TIMEOUT, self.resolve(url, true)).await,
-                Ok(Ok(_))
-            )
+            return self.check_for_proxy(url).await.is_ok();
         }
+        let resolved = tokio::time::timeout(CONNECT_TIMEOUT, self.resolve(url, true)).await;
+        matches!(resolved, Ok(Ok(_)))
     }
 
-    /// An `https` URL gets a plain stream to its host and port, whatever is then spoken on it.
+    /// An `https` URL gets a raw stream to its host and port. The caller may speak TLS or any other
+    /// protocol on it.
     pub async fn connect(&self, url: &Url, must_be_public: bool) -> Result<Connection, DialError> {
         let connecting = async {
             let Some(proxy) = self.proxies.for_url(url) else {
-                let addresses = self.resolve(url, must_be_public).await?;
-                let stream =
-                    connect_to_any(&addresses, url.port_or_known_default().unwrap_or_default())
-                        .await;
-                return Ok(Connection {
-                    stream: Box::new(stream.map_err(failed)?),
-                    peer: Peer::Server,
-                });
+                return self.connect_directly(url, must_be_public).await;
             };
             if must_be_public {
                 self.check_for_proxy(url).await?;
             }
-            through_proxy(proxy.expose(), url).await
+            connect_through_proxy(proxy.expose(), url).await
         };
-        tokio::time::timeout(TIMEOUT, connecting)
+        tokio::time::timeout(CONNECT_TIMEOUT, connecting)
             .await
             .map_err(|_| DialError::Failed("timed out".into()))?
+    }
+
+    async fn connect_directly(
+        &self,
+        url: &Url,
+        must_be_public: bool,
+    ) -> Result<Connection, DialError> {
+        let addresses = self.resolve(url, must_be_public).await?;
+        let port = url.port_or_known_default().unwrap_or_default();
+        let stream = connect_to_any(&addresses, port).await.map_err(failed)?;
+        Ok(Connection {
+            stream: Box::new(stream),
+            peer: Peer::Server,
+        })
     }
 
     async fn check_for_proxy(&self, url: &Url) -> Result<(), DialError> {
@@ -134,19 +145,21 @@ impl Dialer {
             .map_err(|_| DialError::Forbidden)
     }
 
-    /// The very addresses to connect to, so that a second answer from DNS cannot differ.
+    /// Returns the checked addresses. The caller connects to these rather than to the name, since a
+    /// second DNS answer could differ.
     async fn resolve(&self, url: &Url, must_be_public: bool) -> Result<Vec<IpAddr>, DialError> {
         if must_be_public {
             self.guard
                 .check_host(url)
                 .map_err(|_| DialError::Forbidden)?;
         }
-        let mut addresses = match literal(url) {
+        let mut addresses = match ip_literal(url) {
             Some(address) => vec![address],
             None => (self.guard.lookup)(url.host_str().unwrap_or_default().into())
                 .await
                 .map_err(failed)?,
         };
+
         if must_be_public {
             return self
                 .guard
@@ -163,12 +176,13 @@ impl Dialer {
     }
 }
 
-/// The first to answer wins, so a broken route for IPv6 costs little. There must be an address.
+/// The first address to answer wins, so a broken IPv6 route costs little time. `addresses` must not
+/// be empty.
 pub async fn connect_to_any(addresses: &[IpAddr], port: u16) -> std::io::Result<TcpStream> {
     let attempts = (0..).zip(addresses).map(|(position, address)| {
         Box::pin(async move {
             if position > 0 {
-                tokio::time::sleep(HEAD_START * position).await;
+                tokio::time::sleep(ATTEMPT_DELAY * position).await;
             }
             TcpStream::connect(SocketAddr::new(*address, port)).await
         })
@@ -178,7 +192,7 @@ pub async fn connect_to_any(addresses: &[IpAddr], port: u16) -> std::io::Result<
     Ok(stream)
 }
 
-async fn through_proxy(proxy: &str, url: &Url) -> Result<Connection, DialError> {
+async fn connect_through_proxy(proxy: &str, url: &Url) -> Result<Connection, DialError> {
     let host = url.host_str().unwrap_or_default();
     let port = url.port_or_known_default().unwrap_or_default();
     let target: Uri = format!("{}://{host}:{port}", url.scheme())
@@ -189,17 +203,15 @@ async fn through_proxy(proxy: &str, url: &Url) -> Result<Connection, DialError> 
             "the gateway's HTTP_PROXY or HTTPS_PROXY is not usable".into(),
         ));
     };
-    if proxy
-        .uri()
-        .scheme_str()
-        .is_some_and(|scheme| scheme.starts_with("socks"))
-    {
-        return through_socks(&proxy, target).await;
+
+    let proxy_scheme = proxy.uri().scheme_str().unwrap_or_default();
+    if proxy_scheme.starts_with("socks") {
+        return connect_through_socks(&proxy, target).await;
     }
     let login = proxy.basic_auth().cloned();
-    // Many proxies tunnel only to the port of HTTPS.
+    // Plain HTTP is not tunnelled, because many proxies allow `CONNECT` only to port 443.
     if url.scheme() == "http" {
-        let stream = TO_PROXY
+        let stream = PROXY_CONNECTOR
             .clone()
             .call(proxy.uri().clone())
             .await
@@ -209,7 +221,8 @@ async fn through_proxy(proxy: &str, url: &Url) -> Result<Connection, DialError> 
             peer: Peer::HttpProxy(login),
         });
     }
-    let mut tunnel = Tunnel::new(proxy.uri().clone(), TO_PROXY.clone());
+
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), PROXY_CONNECTOR.clone());
     if let Some(login) = login {
         tunnel = tunnel.with_auth(login);
     }
@@ -220,13 +233,11 @@ async fn through_proxy(proxy: &str, url: &Url) -> Result<Connection, DialError> 
     })
 }
 
-async fn through_socks(proxy: &Intercept, target: Uri) -> Result<Connection, DialError> {
+async fn connect_through_socks(proxy: &Intercept, target: Uri) -> Result<Connection, DialError> {
     let host = proxy.uri().host().unwrap_or_default();
-    let port = proxy.uri().port_u16().unwrap_or(SOCKS_PORT);
-    let mut socks = SocksV5::new(
-        format!("http://{host}:{port}").parse().map_err(failed)?,
-        HttpConnector::new(),
-    );
+    let port = proxy.uri().port_u16().unwrap_or(DEFAULT_SOCKS_PORT);
+    let proxy_uri = format!("http://{host}:{port}").parse().map_err(failed)?;
+    let mut socks = SocksV5::new(proxy_uri, HttpConnector::new());
     if let Some((user, password)) = proxy.raw_auth() {
         socks = socks.with_auth(user.into(), password.into());
     }
@@ -252,7 +263,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_trusted_name_may_point_inward_but_never_at_the_machine() {
+    async fn trusted_name_may_resolve_to_a_private_address_but_not_to_this_machine() {
         let cases = [
             ("93.184.216.34", true, true),
             ("10.1.2.3", true, false),
@@ -263,13 +274,13 @@ mod tests {
         let url = Url::parse("https://mirror.example.com").unwrap();
         for (answer, is_trusted, is_public) in cases {
             let address: IpAddr = answer.parse().unwrap();
-            let guard = Guard {
+            let guard = AddressGuard {
                 lookup: Arc::new(move |_| Box::pin(async move { Ok(vec![address]) })),
-                ..Guard::public()
+                ..AddressGuard::public()
             };
             let dialer = Dialer {
                 guard,
-                proxies: Proxies::of(&Env::default()),
+                proxies: Proxies::from_env(&Env::default()),
             };
             let expected = |is_allowed| {
                 if is_allowed {

@@ -1,4 +1,5 @@
-//! Which URLs and addresses may be fetched.
+//! Decides which URLs and addresses may be fetched, so that a model cannot reach this machine or
+//! its private network.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -12,9 +13,11 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use crate::base::text::head;
 
-const LONGEST_URL: usize = 8000;
-/// Behind a proxy there may be no DNS at all, so it is not waited on for long.
-const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(3);
+const MAX_URL_BYTES: usize = 8000;
+
+const MAX_QUOTED_URL_CHARS: usize = 100;
+/// This is short, because a machine behind a proxy may have no DNS at all.
+const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 const LOCAL_SUFFIXES: [&str; 7] = [
     "localhost",
     "local",
@@ -28,13 +31,13 @@ const NOT_PUBLIC: &str = "it is not a public address, and only those may be fetc
 
 /// Proxies such as Clash and Surge answer every DNS query from this range, and route by the name
 /// behind it.
-const FAKE_IP: IpNet = v4([198, 18, 0, 0], 15);
-/// A name that is public for certain. If it, too, resolves into [`FAKE_IP`], such a proxy is at
-/// work.
-pub const WITNESS: &str = "example.com";
+const FAKE_IP_RANGE: IpNet = v4([198, 18, 0, 0], 15);
+/// If even this name resolves into [`FAKE_IP_RANGE`], such a proxy is in use.
+pub const KNOWN_PUBLIC_HOST: &str = "example.com";
 const NAT64: IpNet = v6([0x64, 0xff9b], 96);
 const GLOBAL_UNICAST: IpNet = v6([0x2000, 0], 3);
-const SPECIAL: [IpNet; 18] = [
+/// Private, loopback, link-local, multicast and other special-purpose ranges.
+const SPECIAL_RANGES: [IpNet; 18] = [
     v4([0, 0, 0, 0], 8),
     v4([10, 0, 0, 0], 8),
     v4([100, 64, 0, 0], 10),
@@ -45,7 +48,7 @@ const SPECIAL: [IpNet; 18] = [
     v4([192, 0, 2, 0], 24),
     v4([192, 88, 99, 0], 24),
     v4([192, 168, 0, 0], 16),
-    FAKE_IP,
+    FAKE_IP_RANGE,
     v4([198, 51, 100, 0], 24),
     v4([203, 0, 113, 0], 24),
     v4([224, 0, 0, 0], 3),
@@ -70,28 +73,30 @@ const fn v6([a, b]: [u16; 2], prefix_len: u8) -> IpNet {
 /// Mapped and NAT64 addresses, like loopback and unique local ones, lie outside global unicast.
 pub fn is_public(address: IpAddr) -> bool {
     (address.is_ipv4() || GLOBAL_UNICAST.contains(&address))
-        && !SPECIAL.iter().any(|range| range.contains(&address))
+        && !SPECIAL_RANGES.iter().any(|range| range.contains(&address))
 }
 
-pub fn literal(url: &Url) -> Option<IpAddr> {
+fn is_fake_ip(address: &IpAddr) -> bool {
+    FAKE_IP_RANGE.contains(address)
+}
+
+/// The host of `url`, if it is an IP address rather than a name.
+pub fn ip_literal(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 
-/// A URL as the model gave it, or as a redirect from `base` did.
-pub fn parse(text: &str, base: Option<&Url>) -> Result<Url, String> {
+/// Parses a URL that the model gave, or that a redirect from `base` gave.
+pub fn parse_url(text: &str, base: Option<&Url>) -> Result<Url, String> {
     let text = text.trim();
     let unusable = |why: &str| {
-        format!(
-            "{:?} {why}. Give a URL like https://example.com/page.",
-            head(text, 100)
-        )
+        let quoted = head(text, MAX_QUOTED_URL_CHARS);
+        format!("{quoted:?} {why}. Give a URL like https://example.com/page.")
     };
-    let url = Url::options()
-        .base_url(base)
-        .parse(text)
-        .ok()
-        .filter(|_| text.len() <= LONGEST_URL);
-    let url = url.ok_or_else(|| unusable("is not a usable URL"))?;
+
+    let url = match Url::options().base_url(base).parse(text) {
+        Ok(url) if text.len() <= MAX_URL_BYTES => url,
+        _ => return Err(unusable("is not a usable URL")),
+    };
     if !["http", "https"].contains(&url.scheme()) {
         return Err(unusable("is not http or https"));
     }
@@ -100,9 +105,11 @@ pub fn parse(text: &str, base: Option<&Url>) -> Result<Url, String> {
             "A URL with a user name or password is not fetched. Give it without them.".into(),
         );
     }
-    let is_inherited = base.is_some_and(|base| base.host() == url.host());
-    if let Some(IpAddr::V4(address)) = literal(&url)
-        && !is_inherited
+
+    // The parser also reads forms such as `0x7f.1` as an IPv4 address.
+    let has_host_of_base = base.is_some_and(|base| base.host() == url.host());
+    if let Some(IpAddr::V4(address)) = ip_literal(&url)
+        && !has_host_of_base
         && !text.contains(&format!("//{address}"))
     {
         return Err(unusable("spells its address in an unusual way"));
@@ -110,33 +117,33 @@ pub fn parse(text: &str, base: Option<&Url>) -> Result<Url, String> {
     Ok(url)
 }
 
-type Lookup = dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Send + Sync;
+type DnsLookup = dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Send + Sync;
 
+/// Checks hosts and DNS answers. Tests replace both fields.
 #[derive(Clone)]
-pub struct Guard {
-    pub allows: fn(IpAddr) -> bool,
-    pub lookup: Arc<Lookup>,
+pub struct AddressGuard {
+    pub is_allowed: fn(IpAddr) -> bool,
+    pub lookup: Arc<DnsLookup>,
 }
 
-impl Guard {
+impl AddressGuard {
+    /// Allows only public addresses, and uses the system's resolver.
     pub fn public() -> Self {
         async fn lookup(name: String) -> io::Result<Vec<IpAddr>> {
-            Ok(tokio::net::lookup_host((name, 0))
-                .await?
-                .map(|found| found.ip())
-                .collect())
+            let sockets = tokio::net::lookup_host((name, 0)).await?;
+            Ok(sockets.map(|socket| socket.ip()).collect())
         }
         Self {
-            allows: is_public,
+            is_allowed: is_public,
             lookup: Arc::new(|name| Box::pin(lookup(name))),
         }
     }
 
-    /// Judges what can be judged without DNS.
+    /// Makes the checks that need no DNS.
     pub fn check_host(&self, url: &Url) -> Result<(), String> {
         let name = url.host_str().unwrap_or_default().trim_end_matches('.');
-        let is_allowed = match literal(url) {
-            Some(address) => (self.allows)(address),
+        let is_allowed = match ip_literal(url) {
+            Some(address) => (self.is_allowed)(address),
             None => name
                 .rsplit_once('.')
                 .is_some_and(|(_, suffix)| !LOCAL_SUFFIXES.contains(&suffix)),
@@ -148,40 +155,45 @@ impl Guard {
         }
     }
 
-    /// A proxy resolves names itself, so one that does not resolve here is left to it.
+    /// Checks the DNS answer for a request that goes through a proxy. A proxy resolves names
+    /// itself, so a name that does not resolve here is left to it.
     pub async fn check_for_proxy(&self, url: &Url) -> Result<(), String> {
         let Some(name) = url.domain() else {
             return Ok(());
         };
-        match tokio::time::timeout(LOOKUP_BEHIND_PROXY, (self.lookup)(name.into())).await {
-            Ok(Ok(answer)) if !answer.is_empty() => self.check_answer(answer).await.map(drop),
-            _ => Ok(()),
+        let lookup = (self.lookup)(name.into());
+        if let Ok(Ok(answer)) = tokio::time::timeout(PROXIED_LOOKUP_TIMEOUT, lookup).await
+            && !answer.is_empty()
+        {
+            self.check_answer(answer).await?;
         }
+        Ok(())
     }
 
-    /// The addresses of a DNS answer that may be connected to. One bad address spoils it.
+    /// Returns the addresses of a DNS answer that may be connected to. If one address is not
+    /// allowed, the whole answer is refused.
     pub async fn check_answer(&self, mut answer: Vec<IpAddr>) -> Result<Vec<IpAddr>, String> {
-        let is_fake = |address: &IpAddr| FAKE_IP.contains(address);
-        if answer.iter().any(is_fake)
-            && (self.lookup)(WITNESS.into())
-                .await
-                .is_ok_and(|it| it.iter().any(is_fake))
-        {
-            answer.retain(is_fake);
+        if answer.iter().any(is_fake_ip) && self.is_behind_fake_ip_proxy().await {
+            answer.retain(is_fake_ip);
             return Ok(answer);
         }
+
         // DNS64 adds these to the true answers.
         answer.retain(|address| !NAT64.contains(address));
-        let is_allowed = !answer.is_empty() && answer.iter().all(|address| (self.allows)(*address));
-        if is_allowed {
+        if !answer.is_empty() && answer.iter().all(|address| (self.is_allowed)(*address)) {
             Ok(answer)
         } else {
             Err(NOT_PUBLIC.into())
         }
     }
+
+    async fn is_behind_fake_ip_proxy(&self) -> bool {
+        let answer = (self.lookup)(KNOWN_PUBLIC_HOST.into()).await;
+        answer.is_ok_and(|addresses| addresses.iter().any(is_fake_ip))
+    }
 }
 
-impl Resolve for Guard {
+impl Resolve for AddressGuard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();
         Box::pin(async move {
@@ -189,11 +201,10 @@ impl Resolve for Guard {
                 .await
                 .map_err(|_| "the name does not resolve")?;
             let checked = guard.check_answer(answer).await?;
-            Ok(Box::new(
-                checked
-                    .into_iter()
-                    .map(|address| SocketAddr::new(address, 0)),
-            ) as Addrs)
+            let sockets = checked
+                .into_iter()
+                .map(|address| SocketAddr::new(address, 0));
+            Ok(Box::new(sockets) as Addrs)
         })
     }
 }

@@ -1,4 +1,5 @@
-//! Fetching a public web page as text, and connecting on behalf of a command.
+//! Outgoing network access that a model directs: fetching a public web page as text for
+//! `web_fetch`, and [opening connections](dial) on behalf of a sandboxed command.
 
 pub mod dial;
 mod guard;
@@ -14,43 +15,52 @@ use std::time::Duration;
 use reqwest::header::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION,
 };
-use reqwest::{Client, Response, Url, redirect};
+use reqwest::{Client, Response, StatusCode, Url, redirect};
 
-use self::guard::Guard;
+use self::guard::AddressGuard;
 use self::proxy::Proxies;
 use crate::base::http::{explain, read_at_most};
 use crate::base::secret::Secret;
 use crate::base::text::head;
 use crate::config::Env;
 
-const MAX_TIME: Duration = Duration::from_secs(30);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 10;
-const MAX_BYTES: usize = 5_000_000;
-const LONGEST_ERROR_PAGE: usize = 400;
+const MAX_BODY_BYTES: usize = 5_000_000;
+const MAX_ERROR_PAGE_CHARS: usize = 400;
+const MAX_SHOWN_URL_CHARS: usize = 300;
+const USER_AGENT: &str = concat!(
+    "Mozilla/5.0 (compatible; botfleet/",
+    env!("CARGO_PKG_VERSION"),
+    ")"
+);
 
+/// Fetches public web pages. Its HTTP clients are built on first use.
+// RENAME Web Fetcher
 pub struct Web {
-    guard: Guard,
+    guard: AddressGuard,
     proxies: Proxies,
-    most_time: Duration,
-    direct: OnceLock<Client>,
-    /// For http and for https, which may have different proxies.
-    proxied: [OnceLock<Client>; 2],
+    timeout: Duration,
+    direct_client: OnceLock<Client>,
+    http_proxy_client: OnceLock<Client>,
+    https_proxy_client: OnceLock<Client>,
 }
 
 impl Web {
     pub fn new(env: &Env) -> Self {
-        Self::guarded(env, Guard::public())
+        Self::with_guard(env, AddressGuard::public())
     }
 
-    fn guarded(env: &Env, guard: Guard) -> Self {
-        let proxies = Proxies::of(env);
+    fn with_guard(env: &Env, guard: AddressGuard) -> Self {
+        let proxies = Proxies::from_env(env);
         Self {
             guard,
             proxies,
-            most_time: MAX_TIME,
-            direct: OnceLock::new(),
-            proxied: Default::default(),
+            timeout: FETCH_TIMEOUT,
+            direct_client: OnceLock::new(),
+            http_proxy_client: OnceLock::new(),
+            https_proxy_client: OnceLock::new(),
         }
     }
 
@@ -60,43 +70,36 @@ impl Web {
         &self,
         url: &str,
         offset: usize,
-        most_characters: usize,
+        max_chars: usize,
     ) -> Result<String, String> {
-        let url = guard::parse(url, None)?;
-        let slow = |_| {
-            format!(
+        let url = guard::parse_url(url, None)?;
+        let download = tokio::time::timeout(self.timeout, self.download(url.clone()));
+        let Ok(downloaded) = download.await else {
+            return Err(format!(
                 "The page took over {} s. Try again later, or use another source.",
-                MAX_TIME.as_secs()
-            )
+                FETCH_TIMEOUT.as_secs()
+            ));
         };
-        let (status, body) = tokio::time::timeout(self.most_time, self.download(url.clone()))
+        let (status, body) = downloaded?;
+
+        let notes = download_notes(&url, &body);
+        let text = tokio::task::spawn_blocking(move || body.into_text())
             .await
-            .map_err(slow)??;
-        let mut notes = String::new();
-        if body.url != url {
-            notes += &format!("[Redirected to {}]\n", head(body.url.as_str(), 300));
-        }
-        if body.bytes.len() > MAX_BYTES {
-            notes += &format!(
-                "[Only the first {} MB were fetched.]\n",
-                MAX_BYTES / 1_000_000
-            );
-        }
-        let text = tokio::task::spawn_blocking(move || body.into_text()).await;
-        let text =
-            text.unwrap_or_else(|_| Err("The page could not be read. Use another source.".into()));
+            .unwrap_or_else(|_| Err("The page could not be read. Use another source.".into()));
         if !status.is_success() {
-            let said = head(&text.unwrap_or_default(), LONGEST_ERROR_PAGE);
+            let error_page = head(&text.unwrap_or_default(), MAX_ERROR_PAGE_CHARS);
             return Err(format!(
                 "The server answered {status}. Check the URL, or use another \
-                 source.\n{notes}{said}"
+                 source.\n{notes}{error_page}"
             ));
         }
-        let room = most_characters.saturating_sub(notes.chars().count());
-        Ok(notes + &text::page(&text?, offset, room)?)
+
+        let remaining_chars = max_chars.saturating_sub(notes.chars().count());
+        Ok(notes + &text::page(&text?, offset, remaining_chars)?)
     }
 
-    async fn download(&self, mut url: Url) -> Result<(reqwest::StatusCode, text::Body), String> {
+    /// Follows redirects itself, so that the guard checks each of them.
+    async fn download(&self, mut url: Url) -> Result<(StatusCode, text::Body), String> {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.get(&url).await?;
             let header = |name: HeaderName| {
@@ -106,26 +109,27 @@ impl Web {
                     .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
             };
             let status = response.status();
-            if let Some(location) = header(LOCATION).filter(|_| status.is_redirection()) {
-                url = guard::parse(&location, Some(&url))
+            if status.is_redirection()
+                && let Some(location) = header(LOCATION)
+            {
+                url = guard::parse_url(&location, Some(&url))
                     .map_err(|why| format!("The page redirects. {why}"))?;
                 continue;
             }
+
             let content_type = header(CONTENT_TYPE).unwrap_or_default().to_lowercase();
             if status.is_success() {
                 text::check_type(&content_type, header(CONTENT_ENCODING).as_deref())?;
             }
-            let bytes = read_at_most(response, MAX_BYTES)
+            let bytes = read_at_most(response, MAX_BODY_BYTES)
                 .await
-                .map_err(|error| failed(&url, &explain(&error)))?;
-            return Ok((
-                status,
-                text::Body {
-                    url,
-                    content_type,
-                    bytes,
-                },
-            ));
+                .map_err(|error| fetch_error(&url, &explain(&error)))?;
+            let body = text::Body {
+                url,
+                content_type,
+                bytes,
+            };
+            return Ok((status, body));
         }
         Err(format!(
             "The page redirects more than {MAX_REDIRECTS} times; it may need a login. Use another \
@@ -136,30 +140,33 @@ impl Web {
     async fn get(&self, url: &Url) -> Result<Response, String> {
         self.guard
             .check_host(url)
-            .map_err(|why| failed(url, &why))?;
+            .map_err(|why| fetch_error(url, &why))?;
         let client = match self.proxies.for_url(url) {
             Some(proxy) => {
                 self.guard
                     .check_for_proxy(url)
                     .await
-                    .map_err(|why| failed(url, &why))?;
-                self.client(
-                    &self.proxied[usize::from(url.scheme() == "https")],
-                    Some(proxy),
-                )?
+                    .map_err(|why| fetch_error(url, &why))?;
+                let slot = if url.scheme() == "https" {
+                    &self.https_proxy_client
+                } else {
+                    &self.http_proxy_client
+                };
+                self.client(slot, Some(proxy))?
             }
-            None => self.client(&self.direct, None)?,
+            None => self.client(&self.direct_client, None)?,
         };
-        let request = client
+
+        client
             .get(url.clone())
-            .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
-        request
+            .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8")
             .header(ACCEPT_ENCODING, "identity")
             .send()
             .await
-            .map_err(|error| failed(url, &explain(&error)))
+            .map_err(|error| fetch_error(url, &explain(&error)))
     }
 
+    /// The client in `slot`, which is built if there is none yet.
     fn client<'a>(
         &self,
         slot: &'a OnceLock<Client>,
@@ -173,15 +180,10 @@ impl Web {
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_max_idle_per_host(1)
-            .user_agent(concat!(
-                "Mozilla/5.0 (compatible; botfleet/",
-                env!("CARGO_PKG_VERSION"),
-                ")"
-            ));
+            .user_agent(USER_AGENT);
         let builder = match proxy {
-            Some(proxy) => builder.proxy(proxy::parse(proxy)?),
-            // The guard is the resolver, so the addresses that it checks are the very ones
-            // connected to.
+            Some(proxy) => builder.proxy(proxy::for_reqwest(proxy)?),
+            // With the guard as its resolver, the client connects only to checked addresses.
             None => builder.dns_resolver(Arc::new(self.guard.clone())),
         };
         let client = builder
@@ -191,7 +193,21 @@ impl Web {
     }
 }
 
-fn failed(url: &Url, why: &str) -> String {
+/// Lines that tell the model of a redirect or a truncated download.
+fn download_notes(requested_url: &Url, body: &text::Body) -> String {
+    let mut notes = String::new();
+    if body.url != *requested_url {
+        let final_url = head(body.url.as_str(), MAX_SHOWN_URL_CHARS);
+        notes += &format!("[Redirected to {final_url}]\n");
+    }
+    if body.bytes.len() > MAX_BODY_BYTES {
+        let megabytes = MAX_BODY_BYTES / 1_000_000;
+        notes += &format!("[Only the first {megabytes} MB were fetched.]\n");
+    }
+    notes
+}
+
+fn fetch_error(url: &Url, why: &str) -> String {
     format!(
         "Cannot fetch from {}: {why}. Check the URL, or use another source.",
         url.host_str().unwrap_or_default()

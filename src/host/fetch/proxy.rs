@@ -6,29 +6,32 @@
 use ipnet::IpNet;
 use reqwest::Url;
 
-use super::guard::literal;
+use super::guard::ip_literal;
 use crate::base::secret::{self, Secret};
 use crate::config::Env;
 
+const UNUSABLE_PROXY: &str =
+    "The machine's HTTP_PROXY or HTTPS_PROXY is not usable. Tell the person you work for.";
+
+/// The URLs of the proxies, which are secret because they may hold a password.
 pub struct Proxies {
     http: Option<Secret>,
     https: Option<Secret>,
-    except: String,
+    /// In lower case.
+    no_proxy: String,
 }
 
 impl Proxies {
-    pub fn of(env: &Env) -> Self {
-        let get = |name: &str| env.get(name).or_else(|| env.get(&name.to_lowercase()));
+    pub fn from_env(env: &Env) -> Self {
+        let variable = |name: &str| env.get(name).or_else(|| env.get(&name.to_lowercase()));
         let proxy = |name| {
-            get(name)
-                .or_else(|| get("ALL_PROXY"))
-                .map(|url| Secret::new(whole(url)))
+            let url = variable(name).or_else(|| variable("ALL_PROXY"))?;
+            Some(Secret::new(normalize_scheme(url)))
         };
-        let except = get("NO_PROXY").unwrap_or_default().to_lowercase();
         Self {
             http: proxy("HTTP_PROXY"),
             https: proxy("HTTPS_PROXY"),
-            except,
+            no_proxy: variable("NO_PROXY").unwrap_or_default().to_lowercase(),
         }
     }
 
@@ -36,23 +39,24 @@ impl Proxies {
         self.http.iter().chain(&self.https)
     }
 
+    /// `None` if a request for `url` goes direct.
     pub fn for_url(&self, url: &Url) -> Option<&Secret> {
         let proxy = if url.scheme() == "https" {
-            &self.https
+            self.https.as_ref()?
         } else {
-            &self.http
+            self.http.as_ref()?
         };
-        proxy.as_ref().filter(|_| {
-            !self
-                .except
-                .split([',', ' '])
-                .any(|entry| covers(entry, url))
-        })
+        let mut entries = self.no_proxy.split([',', ' ']);
+        if entries.any(|entry| matches_no_proxy_entry(url, entry)) {
+            return None;
+        }
+        Some(proxy)
     }
 }
 
-/// With `socks5`, the client would resolve the name here a second time, unchecked.
-fn whole(url: &str) -> String {
+/// Adds a missing scheme, and turns `socks5` into `socks5h`. With `socks5`, the client would
+/// resolve the name here a second time, unchecked.
+fn normalize_scheme(url: &str) -> String {
     match url.split_once("://") {
         Some(("socks5", rest)) => format!("socks5h://{rest}"),
         Some(_) => url.into(),
@@ -60,29 +64,26 @@ fn whole(url: &str) -> String {
     }
 }
 
-pub fn parse(proxy: &Secret) -> Result<reqwest::Proxy, String> {
-    let url = Url::parse(proxy.expose())
-        .ok()
-        .filter(|url| ["http", "https", "socks5h"].contains(&url.scheme()));
-    let url = url
-        .filter(Url::has_host)
-        .inspect(|url| secret::hide(url.password().unwrap_or_default()));
-    url.and_then(|url| reqwest::Proxy::all(url).ok())
-        .ok_or_else(|| {
-            "The machine's HTTP_PROXY or HTTPS_PROXY is not usable. Tell the person you work for."
-                .into()
-        })
+/// Also registers the proxy's password for redaction.
+pub fn for_reqwest(proxy: &Secret) -> Result<reqwest::Proxy, String> {
+    let url = Url::parse(proxy.expose()).map_err(|_| UNUSABLE_PROXY)?;
+    if !["http", "https", "socks5h"].contains(&url.scheme()) || !url.has_host() {
+        return Err(UNUSABLE_PROXY.into());
+    }
+    secret::hide(url.password().unwrap_or_default());
+    reqwest::Proxy::all(url).map_err(|_| UNUSABLE_PROXY.into())
 }
 
-fn covers(entry: &str, url: &Url) -> bool {
+/// An entry is `*`, a domain with its subdomains, an address, or a range of addresses.
+fn matches_no_proxy_entry(url: &Url, entry: &str) -> bool {
     if entry == "*" {
         return true;
     }
-    let Some(address) = literal(url) else {
+    let Some(address) = ip_literal(url) else {
         let domain = entry.trim_start_matches(['*', '.']);
-        let before = url.host_str().and_then(|host| host.strip_suffix(domain));
+        let subdomain = url.host_str().and_then(|host| host.strip_suffix(domain));
         return !domain.is_empty()
-            && before.is_some_and(|before| before.is_empty() || before.ends_with('.'));
+            && subdomain.is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'));
     };
     match entry.parse::<IpNet>() {
         Ok(network) => network.contains(&address),

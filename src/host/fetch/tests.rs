@@ -11,8 +11,8 @@ use tokio::net::TcpListener;
 
 use super::*;
 
-/// Knows only `names`, each with its addresses.
-fn guard(allows: fn(IpAddr) -> bool, names: &[(&'static str, &'static str)]) -> Guard {
+/// A guard whose DNS knows only `names`, each with its addresses.
+fn guard(is_allowed: fn(IpAddr) -> bool, names: &[(&'static str, &'static str)]) -> AddressGuard {
     let names = names.to_vec();
     let lookup = move |name: String| {
         let known = names
@@ -21,8 +21,8 @@ fn guard(allows: fn(IpAddr) -> bool, names: &[(&'static str, &'static str)]) -> 
             .ok_or(std::io::ErrorKind::NotFound.into());
         known.map(|(_, answer)| addresses(answer))
     };
-    Guard {
-        allows,
+    AddressGuard {
+        is_allowed,
         lookup: Arc::new(move |name| Box::pin(std::future::ready(lookup(name)))),
     }
 }
@@ -34,12 +34,12 @@ fn addresses(text: &str) -> Vec<IpAddr> {
 }
 
 /// `site.test` is the test's listener, and counts as public.
-fn web(env: &[(&str, &str)]) -> Web {
+fn fetcher(env: &[(&str, &str)]) -> Web {
     let guard = guard(
         |address| address == Ipv4Addr::LOCALHOST,
         &[("site.test", "127.0.0.1")],
     );
-    Web::guarded(&env.iter().copied().collect(), guard)
+    Web::with_guard(&env.iter().copied().collect(), guard)
 }
 
 type Requests = Arc<Mutex<Vec<String>>>;
@@ -47,7 +47,8 @@ type Requests = Arc<Mutex<Vec<String>>>;
 /// Answers each request from its target, and keeps the connection open.
 async fn serve(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> (u16, Requests) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (port, requests) = (listener.local_addr().unwrap().port(), Requests::default());
+    let port = listener.local_addr().unwrap().port();
+    let requests = Requests::default();
     let seen = requests.clone();
     tokio::spawn(async move {
         let mut open = Vec::new();
@@ -56,12 +57,8 @@ async fn serve(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> (u16, Reque
             while !request.ends_with(b"\r\n\r\n") {
                 request.push(stream.read_u8().await.unwrap());
             }
-            let target = String::from_utf8(request)
-                .unwrap()
-                .split(' ')
-                .nth(1)
-                .unwrap()
-                .to_owned();
+            let request = String::from_utf8(request).unwrap();
+            let target = request.split(' ').nth(1).unwrap().to_owned();
             let reply = answer(&target);
             seen.lock().unwrap().push(target);
             let _ = stream.write_all(&reply).await;
@@ -73,15 +70,10 @@ async fn serve(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> (u16, Reque
 
 fn reply(status: u16, header: &str, body: &[u8]) -> Vec<u8> {
     let length = body.len();
-    [
-        format!(
-            "HTTP/1.1 {status} X\r\n{header}\r\nconnection: close\r\ncontent-length: \
-             {length}\r\n\r\n"
-        )
-        .as_bytes(),
-        body,
-    ]
-    .concat()
+    let head = format!(
+        "HTTP/1.1 {status} X\r\n{header}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n"
+    );
+    [head.as_bytes(), body].concat()
 }
 
 #[test]
@@ -101,12 +93,13 @@ fn only_public_addresses_are_public() {
 }
 
 #[test]
-fn urls_are_judged_before_any_lookup() {
+fn bad_urls_are_refused_without_a_lookup() {
     let judge = |text| {
-        guard::parse(text, None).and_then(|url| guard(guard::is_public, &[]).check_host(&url))
+        guard::parse_url(text, None).and_then(|url| guard(guard::is_public, &[]).check_host(&url))
     };
-    let refused = "file:///a ftp://a.test/ a.test http://u:p@a.test/ http://u@a.test/ http://localhost/ \
-        http://A.LOCALHOST./ http://intranet/ http://a.internal/ http://127.1/ http://2130706433/ http://0x7f.0.0.1/ \
+    let refused = "file:///a ftp://a.test/ a.test http://u:p@a.test/ http://u@a.test/ \
+        http://localhost/ http://A.LOCALHOST./ http://intranet/ http://a.internal/ \
+        http://127.1/ http://2130706433/ http://0x7f.0.0.1/ \
         http://0177.0.0.1/ http://0x08080808/ http://１２７.0.0.1/ http://127.0.0.1./ http://[::1]/ \
         http://[::ffff:127.0.0.1]/ http://198.18.0.1/ http://";
     for url in refused.split_whitespace() {
@@ -123,7 +116,7 @@ fn urls_are_judged_before_any_lookup() {
 }
 
 #[tokio::test]
-async fn dns_answers_are_judged_whole() {
+async fn one_private_address_refuses_the_whole_dns_answer() {
     let cases = [
         (
             "1.1.1.1",
@@ -137,10 +130,13 @@ async fn dns_answers_are_judged_whole() {
         ("198.18.0.2", "198.18.0.7 fd00::7", Some("198.18.0.7")),
         ("198.18.0.2", "10.0.0.1", None),
     ];
-    for (witness, answer, expected) in cases {
-        let checked = guard(guard::is_public, &[(guard::WITNESS, witness)])
-            .check_answer(addresses(answer))
-            .await;
+    for (known_host_answer, answer, expected) in cases {
+        let checked = guard(
+            guard::is_public,
+            &[(guard::KNOWN_PUBLIC_HOST, known_host_answer)],
+        )
+        .check_answer(addresses(answer))
+        .await;
         assert_eq!(checked.ok(), expected.map(addresses), "{answer}");
     }
 }
@@ -149,10 +145,11 @@ async fn dns_answers_are_judged_whole() {
 async fn a_refused_listener_is_never_reached() {
     let (port, requests) = serve(|_| reply(200, "a: b", b"private")).await;
     let strict = || guard(guard::is_public, &[("site.test", "127.0.0.1")]);
-    let (direct, proxy) = (Env::default(), format!("127.0.0.1:{port}"));
+    let direct = Env::default();
+    let proxy = format!("127.0.0.1:{port}");
     for env in [direct, [("HTTP_PROXY", &*proxy)].into_iter().collect()] {
         for host in ["127.0.0.1", "site.test", "localhost"] {
-            let error = Web::guarded(&env, strict())
+            let error = Web::with_guard(&env, strict())
                 .fetch(&format!("http://{host}:{port}/"), 0, 999)
                 .await
                 .unwrap_err();
@@ -163,7 +160,7 @@ async fn a_refused_listener_is_never_reached() {
 }
 
 #[tokio::test]
-async fn each_redirect_is_judged() {
+async fn each_redirect_is_checked() {
     let (port, requests) = serve(|target| match target.split_once("?to=") {
         Some((_, location)) => reply(302, &format!("location: {location}"), b""),
         None => reply(200, "a: b", b"public"),
@@ -173,31 +170,26 @@ async fn each_redirect_is_judged() {
     let env = [("HTTP_PROXY".to_owned(), format!("http://127.0.0.1:{port}"))]
         .into_iter()
         .collect();
-    let web = Web::guarded(
+    let fetcher = Web::with_guard(
         &env,
         guard(guard::is_public, &[("inner.test", "127.0.0.1")]),
     );
     for host in ["127.0.0.1", "inner.test", "2130706433", "u:p@far.test"] {
-        assert!(
-            web.fetch(
-                &format!("http://far.test/?to=http://{host}:{port}/"),
-                0,
-                999
-            )
-            .await
-            .is_err(),
-            "{host}"
-        );
+        let url = format!("http://far.test/?to=http://{host}:{port}/");
+        assert!(fetcher.fetch(&url, 0, 999).await.is_err(), "{host}");
     }
     assert_eq!(requests.lock().unwrap().len(), 4);
     assert_eq!(
-        web.fetch("http://far.test/?to=/b", 0, 999).await.unwrap(),
+        fetcher
+            .fetch("http://far.test/?to=/b", 0, 999)
+            .await
+            .unwrap(),
         "[Redirected to http://far.test/b]\npublic"
     );
 }
 
 #[tokio::test]
-async fn answers_of_every_kind_give_a_clear_result() {
+async fn every_kind_of_response_gives_a_clear_result() {
     let gbk = |text: &str| encoding_rs::GBK.encode(text).0.into_owned();
     let (port, _) = serve(move |target| match target {
         "/header" => reply(
@@ -217,7 +209,11 @@ async fn answers_of_every_kind_give_a_clear_result() {
         "/bytes" => reply(200, "content-type: application/octet-stream", b"a\0b"),
         "/loop" => reply(301, "location: /loop", b""),
         "/empty" => reply(200, "content-type: text/html", b"<script>go()</script>"),
-        "/endless" => [&b"HTTP/1.1 200 OK\r\n\r\n"[..], &vec![b'x'; MAX_BYTES + 1]].concat(),
+        "/endless" => [
+            &b"HTTP/1.1 200 OK\r\n\r\n"[..],
+            &vec![b'x'; MAX_BODY_BYTES + 1],
+        ]
+        .concat(),
         _ => reply(404, "content-type: text/html", b"<p>No such page"),
     })
     .await;
@@ -234,13 +230,11 @@ async fn answers_of_every_kind_give_a_clear_result() {
         ("loop", Err("more than 10 times")),
         ("missing", Err("404 Not Found")),
     ];
-    let web = web(&[]);
+    let fetcher = fetcher(&[]);
     for (path, expected) in cases {
-        match (
-            web.fetch(&format!("http://site.test:{port}/{path}"), 0, 500)
-                .await,
-            expected,
-        ) {
+        let url = format!("http://site.test:{port}/{path}");
+        let result = fetcher.fetch(&url, 0, 500).await;
+        match (result, expected) {
             (Ok(text), Ok(part)) | (Err(text), Err(part)) if text.contains(part) => {
                 assert!(text.len() <= 500)
             }
@@ -252,26 +246,24 @@ async fn answers_of_every_kind_give_a_clear_result() {
 #[tokio::test]
 async fn a_stalled_body_times_out() {
     let (port, _) = serve(|_| b"HTTP/1.1 200 OK\r\n\r\nstart".into()).await;
-    let web = Web {
-        most_time: Duration::from_millis(200),
-        ..web(&[])
+    let fetcher = Web {
+        timeout: Duration::from_millis(200),
+        ..fetcher(&[])
     };
-    assert!(
-        web.fetch(&format!("http://site.test:{port}/"), 0, 500)
-            .await
-            .unwrap_err()
-            .contains("took over")
-    );
+    let url = format!("http://site.test:{port}/");
+    let error = fetcher.fetch(&url, 0, 500).await.unwrap_err();
+    assert!(error.contains("took over"));
 }
 
 #[test]
 fn no_proxy_covers_domains_and_ranges() {
-    let web = web(&[
+    let fetcher = fetcher(&[
         ("https_proxy", "socks5://proxy.test:1080"),
         ("NO_PROXY", "a.test, .b.test,8.8.0.0/16,1.1.1.1"),
     ]);
     let proxy = |url: String| {
-        web.proxies
+        fetcher
+            .proxies
             .for_url(&url.parse().unwrap())
             .map(Secret::expose)
     };
@@ -289,7 +281,7 @@ fn no_proxy_covers_domains_and_ranges() {
 
 #[test]
 fn no_proxy_ranges_may_be_ipv6_or_have_host_bits() {
-    let web = web(&[
+    let fetcher = fetcher(&[
         ("https_proxy", "proxy.test:1080"),
         (
             "NO_PROXY",
@@ -305,7 +297,7 @@ fn no_proxy_ranges_may_be_ipv6_or_have_host_bits() {
     ];
     for (host, is_direct) in cases {
         let url = format!("https://{host}/").parse().unwrap();
-        assert_eq!(web.proxies.for_url(&url).is_none(), is_direct, "{host}");
+        assert_eq!(fetcher.proxies.for_url(&url).is_none(), is_direct, "{host}");
     }
 }
 
@@ -350,14 +342,18 @@ fn html_becomes_readable_text() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn pages_add_up_to_the_text(whole in "[a登🙂\n]{1,400}", most in 90..200usize) {
+    fn pages_add_up_to_the_text(whole in "[a登🙂\n]{1,400}", max_chars in 90..200usize) {
         let mut seen = String::new();
         while seen.len() < whole.len() {
-            let page = text::page(&whole, seen.chars().count(), most).unwrap();
-            prop_assert!(page.chars().count() <= most);
+            let page = text::page(&whole, seen.chars().count(), max_chars).unwrap();
+            prop_assert!(page.chars().count() <= max_chars);
             seen += page.split("\n[").next().unwrap();
         }
         prop_assert_eq!(seen, whole);
@@ -366,13 +362,18 @@ proptest! {
     #[test]
     fn no_ipv6_wrapping_of_an_address_is_public(bits: u32) {
         let inner = u128::from(bits);
-        for wrapped in [inner, 0xffff << 32 | inner, 0x64_ff9b << 96 | inner, 0x2002 << 112 | inner << 80] {
+        let mapped = 0xffff << 32 | inner;
+        let nat64 = 0x64_ff9b << 96 | inner;
+        let six_to_four = 0x2002 << 112 | inner << 80;
+        for wrapped in [inner, mapped, nat64, six_to_four] {
             prop_assert!(!guard::is_public(IpAddr::V6(wrapped.into())));
         }
     }
 
     #[test]
-    fn any_tag_soup_is_read(soup in "(</?(a|pre|li|ol|td|svg|code|h1|base)( href=x)?/?>|[登 <&]){0,40}") {
+    fn malformed_html_never_panics(
+        soup in "(</?(a|pre|li|ol|td|svg|code|h1|base)( href=x)?/?>|[登 <&]){0,40}"
+    ) {
         html::to_text(&soup, &"https://a.test/".parse().unwrap());
     }
 }

@@ -1,28 +1,25 @@
-//! The process that git starts in a filter's place. It runs the filter in the sandbox, and passes
-//! its streams on.
+//! The hidden subcommand that git starts in place of a filter. It runs the filter in the sandbox,
+//! and relays its streams.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
 
-use super::plan::{Layout, Plan, Request, Role};
+use super::plan::{ProcessRole, ReaperPlan};
+use super::request::{PreparedCommand, SandboxRequest};
 use super::{Kind, Sandbox, Supervised};
 use crate::config::{Credentials, Env, Network};
 use crate::host::git::Filter;
 
+const BUFFER_BYTES: usize = 64 * 1024;
+
 pub fn main() -> ExitCode {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    match runtime
-        .map_err(Into::into)
-        .and_then(|runtime| runtime.block_on(run()))
-    {
+    match run_blocking() {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => {
             eprintln!(
@@ -38,16 +35,25 @@ pub fn main() -> ExitCode {
     }
 }
 
+fn run_blocking() -> Result<bool> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(run())
+}
+
 /// Returns whether the filter succeeded.
 async fn run() -> Result<bool> {
     let mut arguments = std::env::args_os()
         .skip(2)
         .map(|argument| argument.to_string_lossy().into_owned());
-    let filter: Filter = serde_json::from_str(&arguments.next().context("it has no orders")?)?;
+    let filter_json = arguments.next().context("it has no orders")?;
+    let filter: Filter = serde_json::from_str(&filter_json)?;
     let command = match arguments.next() {
-        Some(file) => with_file(&filter.command, &shlex::try_quote(&file)?),
+        Some(file) => expand_file_name(&filter.command, &shlex::try_quote(&file)?),
         None => filter.command.clone(),
     };
+
     let sandbox = Sandbox::new(&filter.home, environment(&filter.command));
     let kind = sandbox.kind(filter.sandbox).await;
     ensure!(
@@ -57,7 +63,7 @@ async fn run() -> Result<bool> {
 
     fs::create_dir_all(&filter.writable)?;
     fs::create_dir_all(&filter.folder)?;
-    let request = Request {
+    let request = SandboxRequest {
         command,
         workspace: filter.writable,
         readable: vec![filter.readable],
@@ -66,27 +72,31 @@ async fn run() -> Result<bool> {
         credentials: Credentials::default(),
         settings: filter.sandbox,
     };
-    let Layout {
+    let PreparedCommand {
         mut launch,
         view,
         scratch,
-        link,
-    } = request.lay_out(&sandbox.host, kind)?;
+        network,
+    } = request.prepare(&sandbox.host, kind)?;
     let writable = std::mem::replace(&mut launch.cwd, filter.folder.canonicalize()?);
     launch.env.insert(
         "BOTFLEET_WRITABLE".into(),
         writable.to_string_lossy().into(),
     );
-    let walls = launch.wall_in(&sandbox.host, kind, view, &scratch, &link)?;
-    relay(Supervised::start(&Plan {
+    let confinement = launch.confine(&sandbox.host, kind, view, &scratch, &network)?;
+
+    let plan = ReaperPlan {
         launch,
-        role: Role::Session { scratch, walls },
-    })?)
-    .await
+        role: ProcessRole::Session {
+            scratch,
+            confinement,
+        },
+    };
+    relay_streams(Supervised::start(&plan)?).await
 }
 
 /// Expands `%f` and `%%` as git does.
-fn with_file(command: &str, quoted_file: &str) -> String {
+fn expand_file_name(command: &str, quoted_file: &str) -> String {
     command
         .split("%%")
         .map(|part| part.replace("%f", quoted_file))
@@ -94,54 +104,47 @@ fn with_file(command: &str, quoted_file: &str) -> String {
         .join("%")
 }
 
-/// A tool often installs itself with the full path of a virtual environment's Python. What is on
-/// the PATH is visible.
+/// This process's environment, with the folder of the filter's program added to `PATH`. A tool
+/// often installs itself with the full path of a virtual environment's Python, and the sandbox
+/// shows what is on `PATH`.
 fn environment(command: &str) -> Env {
     let mut env: Vec<_> = Env::of_process()
         .iter()
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .collect();
-    let program = shlex::Shlex::new(command)
-        .next()
-        .map(PathBuf::from)
-        .filter(|program| program.is_absolute());
-    if let Some(folder) = program
-        .as_deref()
-        .and_then(Path::parent)
-        .filter(|folder| folder.ends_with("bin"))
-        && let Some((_, search)) = env.iter_mut().find(|(name, _)| name == "PATH")
+    if let Some(program) = shlex::Shlex::new(command).next().map(PathBuf::from)
+        && program.is_absolute()
+        && let Some(folder) = program.parent()
+        && folder.ends_with("bin")
+        && let Some((_, search_path)) = env.iter_mut().find(|(name, _)| name == "PATH")
     {
-        *search += &format!(":{}", folder.display());
+        *search_path += &format!(":{}", folder.display());
     }
     env.into_iter().collect()
 }
 
-async fn relay(
-    Supervised {
-        stdin,
-        stdout,
-        stderr,
-        guard: _guard,
-        mut supervisor,
-    }: Supervised,
-) -> Result<bool> {
-    let input = File::from(stdin.into_owned_fd()?);
-    let output = File::from(stdout.into_owned_fd()?);
-    let errors = File::from(stderr.into_owned_fd()?);
-    let unbuffered = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    // A filter need not read all of its input.
-    thread::spawn(move || pump(io::stdin(), input));
-    let complaining = thread::spawn(move || pump(errors, io::stderr()));
-    pump(output, unbuffered)?;
-    let status = supervisor.wait().await?;
-    let _ = complaining.join();
+/// Returns whether the filter succeeded.
+async fn relay_streams(mut process: Supervised) -> Result<bool> {
+    let input = File::from(process.stdin.into_owned_fd()?);
+    let output = File::from(process.stdout.into_owned_fd()?);
+    let errors = File::from(process.stderr.into_owned_fd()?);
+    let unbuffered_stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+
+    // This thread is never joined, because a filter need not read all of its input.
+    thread::spawn(move || copy_stream(io::stdin(), input));
+    let error_thread = thread::spawn(move || copy_stream(errors, io::stderr()));
+    copy_stream(output, unbuffered_stdout)?;
+
+    let status = process.supervisor.wait().await?;
+    // Losing the filter's messages does not change its result.
+    let _ = error_thread.join();
     Ok(status.success())
 }
 
-/// `io::copy` would splice, and hold the lock of a pipe that git writes too for as long as it
-/// waits.
-fn pump(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
-    let mut buffer = vec![0; 64 * 1024];
+/// Like `io::copy`, but without `splice`. While that call waits for input, it holds the lock of the
+/// output pipe, which git also writes to.
+fn copy_stream(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
+    let mut buffer = vec![0; BUFFER_BYTES];
     loop {
         match from.read(&mut buffer) {
             Ok(0) => return Ok(()),

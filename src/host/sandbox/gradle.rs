@@ -1,57 +1,56 @@
-//! Lends `./gradlew` the distributions that the user has already.
+//! Lets `./gradlew` use the Gradle distributions that the user has already downloaded.
 //!
-//! Gradle's download site sends the wrapper on to a forge, which no command reaches unasked.
+//! The wrapper cannot download them itself: Gradle's site redirects to a code hosting site, which a
+//! command may not reach without approval.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
+use super::folders::readable_entries;
 use super::host::Host;
 
 const DISTRIBUTIONS: &str = "wrapper/dists";
 
 /// Links each unpacked distribution into the command's own Gradle home, where the wrapper can take
 /// its locks. Returns the folder that the command must be able to read.
-pub fn lend_distributions(host: &Host, cache: &Path) -> Option<PathBuf> {
-    let users = host
+pub fn link_distributions(host: &Host, cache: &Path) -> Option<PathBuf> {
+    let user_distributions = host
         .locate("GRADLE_USER_HOME", ".gradle")?
         .join(DISTRIBUTIONS);
-    // Commands write there too, so no link may lead us out of it.
+    // Commands can write to the cache, so a link in it must not lead out of it.
     let cache = Dir::open_ambient_dir(cache, cap_std::ambient_authority()).ok()?;
-    for download in entries(&users).flat_map(|version| entries(&version)) {
-        let own = Path::new("gradle")
-            .join(DISTRIBUTIONS)
-            .join(download.strip_prefix(&users).ok()?);
-        let is_whole = entries(&download).any(|file| is_marker(&file));
-        if is_whole && let Err(error) = link(&download, &cache, &own) {
+
+    for download in paths_in(&user_distributions).flat_map(|version| paths_in(&version)) {
+        let name = download.strip_prefix(&user_distributions).ok()?;
+        let destination = Path::new("gradle").join(DISTRIBUTIONS).join(name);
+        if !paths_in(&download).any(|file| is_unpacked_marker(&file)) {
+            continue;
+        }
+        if let Err(error) = link_distribution(&download, &cache, &destination) {
             tracing::debug!(%error, "cannot lend a Gradle distribution");
         }
     }
-    Some(users)
+    Some(user_distributions)
 }
 
-fn link(download: &Path, cache: &Dir, own: &Path) -> io::Result<()> {
-    cache.create_dir_all(own)?;
-    for entry in entries(download).filter(|entry| entry.is_dir() || is_marker(entry)) {
-        let place = own.join(entry.file_name().unwrap_or_default());
-        if cache.symlink_metadata(&place).is_err() {
-            cache.symlink_contents(&entry, place)?;
+fn link_distribution(download: &Path, cache: &Dir, destination: &Path) -> io::Result<()> {
+    cache.create_dir_all(destination)?;
+    for path in paths_in(download).filter(|path| path.is_dir() || is_unpacked_marker(path)) {
+        let link = destination.join(path.file_name().unwrap_or_default());
+        if cache.symlink_metadata(&link).is_err() {
+            cache.symlink_contents(&path, link)?;
         }
     }
     Ok(())
 }
 
-/// The wrapper writes it once the distribution is unpacked.
-fn is_marker(file: &Path) -> bool {
+/// The wrapper writes this file once the distribution is unpacked.
+fn is_unpacked_marker(file: &Path) -> bool {
     file.extension().is_some_and(|extension| extension == "ok")
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    readable_entries(folder).map(|entry| entry.path())
 }

@@ -1,18 +1,19 @@
-//! What on this machine a command needs, and what it must never see.
+//! Finds the paths on this machine that a command needs, such as toolchains, and those that it must
+//! never see.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::view::{Access, View};
+use super::folders::readable_entries;
+use super::view::{Access, FileView};
 use super::{maven, settings};
 use crate::config::Env;
 
-/// `resolv.conf` is named because it is often a link into `/run`.
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf /nix/store \
-                      /snap /home/linuxbrew/.linuxbrew /sys/devices/system/cpu /sys/fs/cgroup \
-                      /sys/kernel/mm";
+/// Every command may read these. `resolv.conf` is named because it is often a link into `/run`.
+const SYSTEM_PATHS: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf \
+                            /nix/store /snap /home/linuxbrew/.linuxbrew /sys/devices/system/cpu \
+                            /sys/fs/cgroup /sys/kernel/mm";
 /// Anyone may read these, but they tend to hold secrets.
 const SYSTEM_SECRETS: &str = "/etc/environment /etc/botfleet /etc/default/botfleet \
                               /etc/systemd/system /etc/apt/auth.conf /etc/apt/auth.conf.d";
@@ -20,8 +21,8 @@ const SYSTEM_SECRETS: &str = "/etc/environment /etc/botfleet /etc/default/botfle
 const USER_SECRETS: &str = ".ssh .aws .azure .gnupg .kube .docker .netrc .npmrc .pypirc \
                             .git-credentials .config .cargo/credentials .cargo/credentials.toml \
                             .local/share/keyrings";
-/// Never opened as a whole just because a variable names them.
-const SHARED: &str = "/tmp /var/tmp /run /var/run /dev/shm /proc /home";
+/// A variable or setting that names one of these does not make it readable.
+const SHARED_FOLDERS: &str = "/tmp /var/tmp /run /var/run /dev/shm /proc /home";
 
 /// The variable that locates a toolchain, and its usual place in the user's home.
 pub const TOOLCHAINS: [(&str, &str); 10] = [
@@ -40,8 +41,12 @@ pub const TOOLCHAINS: [(&str, &str); 10] = [
 /// Java.
 const BESIDE_BIN: &str = "lib lib64 libexec include pyvenv.cfg ssl/openssl.cnf ssl/cacert.pem \
                           boot conf/logging conf/security conf/logging.properties";
-const GO_ROOT_SIGN: &str = "pkg/tool";
+/// A folder that has this is a Go installation, which is needed whole.
+const GO_ROOT_MARKER: &str = "pkg/tool";
+const ANY_EXECUTE_BIT: u32 = 0o111;
+const WORLD_READ_BIT: u32 = 0o004;
 
+/// The machine that commands run on, as the gateway's environment describes it.
 pub struct Host {
     /// The botfleet home.
     pub home: PathBuf,
@@ -49,15 +54,15 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn path(&self) -> &str {
+    pub fn search_path(&self) -> &str {
         self.env
             .get("PATH")
             .unwrap_or("/usr/local/bin:/usr/bin:/bin")
     }
 
     pub fn shell(&self) -> PathBuf {
-        find("/bin:/usr/bin", "bash")
-            .or_else(|| find(self.path(), "bash"))
+        find_program("/bin:/usr/bin", "bash")
+            .or_else(|| find_program(self.search_path(), "bash"))
             .unwrap_or_else(|| "/bin/sh".into())
     }
 
@@ -68,123 +73,141 @@ impl Host {
             .or_else(std::env::home_dir)
     }
 
-    /// Where `variable` points, or else `usual` in the user's home.
-    pub fn locate(&self, variable: &str, usual: &str) -> Option<PathBuf> {
-        self.env
-            .get(variable)
-            .map(PathBuf::from)
-            .or_else(|| Some(self.user_home()?.join(usual)))
+    /// Where `variable` points, or else `default_path` in the user's home.
+    pub fn locate(&self, variable: &str, default_path: &str) -> Option<PathBuf> {
+        match self.env.get(variable) {
+            Some(path) => Some(path.into()),
+            None => Some(self.user_home()?.join(default_path)),
+        }
     }
 
-    /// The system's folders, and those of `implied` that give nothing private away.
-    pub fn view(&self, implied: &[PathBuf]) -> View {
-        let real = |path: &Path| path.canonicalize().ok();
-        let whole = SHARED
+    /// A view of the system's folders and of the `implied` paths, which variables and settings
+    /// name. A path is left out if it contains a shared folder or the user's home, or if it lies in
+    /// the botfleet home.
+    pub fn base_view(&self, implied: &[PathBuf]) -> FileView {
+        let shared_folders: Vec<_> = SHARED_FOLDERS
             .split(' ')
             .map(PathBuf::from)
             .chain(self.user_home())
-            .chain([std::env::temp_dir()]);
-        let whole: Vec<_> = whole.filter_map(|path| real(&path)).collect();
-        let home = real(&self.home);
-        let harmless = |path: PathBuf| {
-            !whole.iter().any(|folder| folder.starts_with(&path))
+            .chain([std::env::temp_dir()])
+            .filter_map(|path| path.canonicalize().ok())
+            .collect();
+        let home = self.home.canonicalize().ok();
+        let is_harmless = |path: PathBuf| {
+            !shared_folders
+                .iter()
+                .any(|folder| folder.starts_with(&path))
                 && !home.as_ref().is_some_and(|home| path.starts_with(home))
         };
-        let mut view = View::default();
-        view.add(SYSTEM.split(' '), Access::Read);
-        view.add(
-            implied
-                .iter()
-                .filter(|path| path.is_absolute() && real(path).is_some_and(harmless)),
-            Access::Read,
-        );
+        let harmless_paths = implied
+            .iter()
+            .filter(|path| path.is_absolute() && path.canonicalize().is_ok_and(is_harmless));
+
+        let mut view = FileView::default();
+        view.add(SYSTEM_PATHS.split(' '), Access::Read);
+        view.add(harmless_paths, Access::Read);
         view
     }
 
-    pub fn toolchains(&self) -> Vec<PathBuf> {
-        let mut found: Vec<_> = TOOLCHAINS
+    /// The paths outside the system's folders that the user's compilers and tools need.
+    pub fn toolchain_paths(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<_> = TOOLCHAINS
             .iter()
-            .filter_map(|(name, usual)| self.locate(name, usual))
+            .filter_map(|(variable, default_path)| self.locate(variable, default_path))
             .collect();
-        let mut bins = BTreeSet::new();
-        for folder in std::env::split_paths(self.path())
-            .filter(|folder| folder.is_absolute() && !is_system(folder))
-        {
-            // Installers such as pipx put only a link on the PATH.
-            let links = entries(&folder)
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-            let targets = links.filter_map(|link| link.path().canonicalize().ok());
-            for program in targets.filter(|target| !is_system(target) && is_program(target)) {
-                bins.extend(
-                    program
-                        .parent()
-                        .filter(|parent| parent.ends_with("bin"))
-                        .map(Path::to_owned),
-                );
-                found.push(program);
+
+        let mut program_folders = BTreeSet::new();
+        for folder in std::env::split_paths(self.search_path()) {
+            if !folder.is_absolute() || is_system(&folder) {
+                continue;
             }
-            bins.insert(folder);
-        }
-        for bin in bins {
-            match bin.parent().filter(|_| bin.ends_with("bin")) {
-                Some(root) if root.join(GO_ROOT_SIGN).is_dir() => found.push(root.into()),
-                Some(root) if Some(root) != self.user_home().as_deref() => {
-                    found.extend(BESIDE_BIN.split(' ').map(|name| root.join(name)));
+            for program in linked_programs(&folder) {
+                if let Some(parent) = program.parent()
+                    && parent.ends_with("bin")
+                {
+                    program_folders.insert(parent.to_owned());
                 }
-                _ => {}
+                paths.push(program);
             }
-            found.push(bin);
+            program_folders.insert(folder);
         }
-        found
+
+        for folder in program_folders {
+            if folder.ends_with("bin")
+                && let Some(root) = folder.parent()
+            {
+                if root.join(GO_ROOT_MARKER).is_dir() {
+                    paths.push(root.into());
+                } else if Some(root) != self.user_home().as_deref() {
+                    paths.extend(BESIDE_BIN.split(' ').map(|name| root.join(name)));
+                }
+            }
+            paths.push(folder);
+        }
+        paths
     }
 
-    pub fn private(&self) -> Vec<PathBuf> {
-        let mut private = vec![self.home.clone()];
-        // They may be links to files elsewhere.
-        private.extend([".env", crate::config::FILE].map(|name| self.home.join(name)));
-        private.extend(SYSTEM_SECRETS.split(' ').map(PathBuf::from));
-        private.extend(
-            self.user_home()
-                .iter()
-                .flat_map(|home| USER_SECRETS.split(' ').map(|name| home.join(name))),
-        );
-        private.extend(settings::system_files_with_credentials());
-        private.extend(maven::installations_credentials(self));
+    /// The paths to hide even where they lie in a readable folder.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let mut paths = vec![self.home.clone()];
+        // These two may be links to files outside the home.
+        paths.extend([".env", crate::config::FILE].map(|name| self.home.join(name)));
+        paths.extend(SYSTEM_SECRETS.split(' ').map(PathBuf::from));
+        if let Some(user_home) = self.user_home() {
+            paths.extend(USER_SECRETS.split(' ').map(|name| user_home.join(name)));
+        }
+        paths.extend(settings::system_files_with_credentials());
+        if let Some(file) = maven::global_settings_with_credentials(self) {
+            paths.push(file);
+        }
         // A gateway that runs as root owns /etc/shadow, so file modes alone would not keep a
         // command out.
-        not_for_everyone(Path::new("/etc"), &mut private);
-        private
+        collect_not_world_readable(Path::new("/etc"), &mut paths);
+        paths
     }
 }
 
-/// Looks in the absolute folders of `path` only: the others depend on the current folder.
-pub fn find(path: &str, program: &str) -> Option<PathBuf> {
-    std::env::split_paths(path)
+/// Looks only in the absolute folders of `search_path`: the others depend on the current folder.
+pub fn find_program(search_path: &str, program: &str) -> Option<PathBuf> {
+    std::env::split_paths(search_path)
         .map(|folder| folder.join(program))
         .find(|file| file.is_absolute() && is_program(file))
 }
 
 fn is_program(file: &Path) -> bool {
-    file.metadata()
-        .is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o111 != 0)
+    let Ok(metadata) = file.metadata() else {
+        return false;
+    };
+    metadata.is_file() && metadata.permissions().mode() & ANY_EXECUTE_BIT != 0
 }
 
 fn is_system(path: &Path) -> bool {
-    SYSTEM.split(' ').any(|folder| path.starts_with(folder))
+    SYSTEM_PATHS
+        .split(' ')
+        .any(|folder| path.starts_with(folder))
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
+/// The programs outside the system's folders that the links in `folder` lead to. Installers such as
+/// pipx put only a link on the `PATH`.
+fn linked_programs(folder: &Path) -> Vec<PathBuf> {
+    readable_entries(folder)
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        .filter_map(|link| link.path().canonicalize().ok())
+        .filter(|target| !is_system(target) && is_program(target))
+        .collect()
 }
 
-fn not_for_everyone(folder: &Path, found: &mut Vec<PathBuf>) {
-    for entry in
-        entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
-    {
-        match entry.metadata() {
-            Ok(about) if about.permissions().mode() & 0o004 == 0 => found.push(entry.path()),
-            Ok(about) if about.is_dir() => not_for_everyone(&entry.path(), found),
-            _ => {}
+fn collect_not_world_readable(folder: &Path, found: &mut Vec<PathBuf>) {
+    let entries = readable_entries(folder)
+        .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+    for entry in entries {
+        let Ok(metadata) = entry.metadata() else {
+            continue;
+        };
+        if metadata.permissions().mode() & WORLD_READ_BIT == 0 {
+            found.push(entry.path());
+        } else if metadata.is_dir() {
+            collect_not_world_readable(&entry.path(), found);
         }
     }
 }
@@ -192,9 +215,10 @@ fn not_for_everyone(folder: &Path, found: &mut Vec<PathBuf>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::fs;
 
     #[test]
-    fn what_only_its_owner_may_read_is_found() {
+    fn file_that_is_not_world_readable_is_found() {
         let folder = tempfile::tempdir().unwrap();
         for (name, mode) in [("passwd", 0o644), ("shadow", 0o640)] {
             fs::write(folder.path().join(name), "").unwrap();
@@ -202,7 +226,7 @@ mod tests {
                 .unwrap();
         }
         let mut found = Vec::new();
-        not_for_everyone(folder.path(), &mut found);
+        collect_not_world_readable(folder.path(), &mut found);
         assert_eq!(found, [folder.path().join("shadow")]);
     }
 }

@@ -1,4 +1,5 @@
-//! The limits that a process can put on itself: Landlock, capabilities and a system call filter.
+//! The restrictions that a Linux process can put on itself: Landlock, dropped capabilities and a
+//! seccomp filter.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -16,13 +17,14 @@ use seccompiler::SeccompCmpArgLen::{Dword, Qword};
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{BpfProgram, SeccompAction, SeccompCondition, SeccompFilter, SeccompRule};
 
-use super::network::Reach;
-use super::plan::Walls;
+use super::folders::readable_entries;
+use super::network::NetworkAccess;
+use super::plan::Confinement;
 use super::view::{Access, Layer};
 
-/// Before this one, any file could be truncated.
-const OLDEST: ABI = ABI::V3;
-const NEWEST: ABI = ABI::V9;
+/// Older versions of Landlock let any file be truncated.
+const MIN_ABI: ABI = ABI::V3;
+const MAX_ABI: ABI = ABI::V9;
 const DEVICES: [&str; 6] = [
     "/dev/null",
     "/dev/zero",
@@ -32,72 +34,84 @@ const DEVICES: [&str; 6] = [
     "/dev/tty",
 ];
 /// A command has no right to listen on a lower port, so whatever answers on one is not its own.
-const FIRST_FREE_PORT: u16 = 1024;
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 /// On x86-64, every call has a second number with this bit set.
-const X32: i64 = 0x4000_0000;
+const X32_SYSCALL_BIT: i64 = 0x4000_0000;
 
-pub fn raise(walls: &Walls) -> anyhow::Result<()> {
-    match walls {
-        // Abstract sockets, such as a desktop's, belong to the network namespace, which is usually
-        // shared.
-        Walls::Bubblewrap => {
+/// Confines this process and everything that it starts. It cannot be undone.
+pub fn apply(confinement: &Confinement) -> anyhow::Result<()> {
+    match confinement {
+        // Abstract sockets, such as a desktop's, belong to the network namespace, which bubblewrap
+        // may share with the machine.
+        Confinement::Bubblewrap => {
             Ruleset::default()
                 .scope(Scope::AbstractUnixSocket)?
                 .create()?
                 .restrict_self()?;
         }
-        Walls::Landlock { layers, reach } => {
-            let ruleset = ruleset(layers)?;
+        Confinement::Landlock { layers, reach } => {
+            let ruleset = file_ruleset(layers)?;
             drop_capabilities()?;
-            if let Reach::Ports { open, closed } = reach {
+            if let NetworkAccess::Ports { open, closed } = reach {
                 filter_ports(open, closed)?;
             }
             ruleset.restrict_self()?;
-            let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-            let sockets_are_confined = strict.handle_access(AccessFs::ResolveUnix).is_ok();
-            filter_calls(Sockets {
-                reach,
-                unix: sockets_are_confined,
+            filter_syscalls(AllowedSockets {
+                network: reach,
+                unix: can_confine_unix_sockets(),
             })?;
         }
-        Walls::Open { network: false } => filter_calls(Sockets {
-            reach: &Reach::Nothing,
-            unix: true,
-        })
-        .context("cannot enforce `network = false`")?,
-        Walls::Open { network: true } => {}
+        Confinement::Open { network: false } => {
+            let allowed = AllowedSockets {
+                network: &NetworkAccess::Nothing,
+                unix: true,
+            };
+            filter_syscalls(allowed).context("cannot enforce `network = false`")?;
+        }
+        Confinement::Open { network: true } => {}
     }
     Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
 }
 
-fn ruleset(layers: &[Layer]) -> anyhow::Result<RulesetCreated> {
-    let read = AccessFs::from_read(NEWEST);
-    let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
+fn can_confine_unix_sockets() -> bool {
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::ResolveUnix)
+        .is_ok()
+}
+
+fn file_ruleset(layers: &[Layer]) -> anyhow::Result<RulesetCreated> {
+    let read = AccessFs::from_read(MAX_ABI);
+    let write = AccessFs::from_all(MAX_ABI) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
     let mut ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(AccessFs::from_all(OLDEST))
+        .handle_access(AccessFs::from_all(MIN_ABI))
         .context("this needs Landlock, on Linux 6.2 or later")?
         .set_compatibility(CompatLevel::BestEffort)
-        .handle_access(AccessFs::from_all(NEWEST))?
-        .scope(Scope::from_all(NEWEST))?
+        .handle_access(AccessFs::from_all(MAX_ABI))?
+        .scope(Scope::from_all(MAX_ABI))?
         .create()?
         .add_rules(path_beneath_rules(
             DEVICES,
             AccessFs::ReadFile | AccessFs::WriteFile,
         ))?
         .add_rules(path_beneath_rules(["/proc"], read))?;
-    let hidden = layers.iter().filter(|layer| layer.access == Access::Hidden);
-    let hidden: Vec<_> = hidden.map(|layer| layer.path.as_path()).collect();
+
+    let hidden: Vec<_> = layers
+        .iter()
+        .filter(|layer| layer.access == Access::Hidden)
+        .map(|layer| layer.path.as_path())
+        .collect();
     for layer in layers {
         if let Some(copy) = &layer.stand_in {
-            let files = super::stand_in::originals(copy, &layer.path);
+            let files = super::stand_in::original_files(copy, &layer.path);
             ruleset = ruleset.add_rules(path_beneath_rules([&layer.path], AccessFs::ReadDir))?;
             ruleset = ruleset.add_rules(path_beneath_rules(files, read))?;
         }
         let rights = match layer.access {
             Access::Hidden => continue,
             Access::Read => read,
-            // It may be the socket of an SSH agent.
+            // A lent file may be the socket of an SSH agent.
             Access::Lent => read | AccessFs::ResolveUnix,
             Access::Write => write,
         };
@@ -121,8 +135,9 @@ fn grant(
     if inside.is_empty() {
         return Ok(ruleset.add_rules(path_beneath_rules([path], rights))?);
     }
+
     let mut ruleset = ruleset.add_rules(path_beneath_rules([path], AccessFs::ReadDir))?;
-    for entry in std::fs::read_dir(path).into_iter().flatten().flatten() {
+    for entry in readable_entries(path) {
         // A rule on a link would open up its target.
         if entry.file_type().is_ok_and(|kind| !kind.is_symlink())
             && !inside.contains(&entry.path().as_path())
@@ -140,28 +155,31 @@ pub fn can_filter_ports() -> bool {
         .is_ok()
 }
 
-/// Landlock judges a connection by its port alone. A test's own server may come to listen on any
-/// port that is free now, so just those stay open.
+/// Landlock judges a connection by its port alone. A server that the command starts may listen on
+/// any port that is free at this moment, so those stay open, apart from the `closed` ones.
 fn filter_ports(open: &[u16], closed: &[u16]) -> anyhow::Result<()> {
-    let both = AccessNet::ConnectTcp | AccessNet::ConnectSendUdp;
+    let connect_rights = AccessNet::ConnectTcp | AccessNet::ConnectSendUdp;
     let mut taken = listening_ports()?;
     taken.extend(closed);
-    let free = (FIRST_FREE_PORT..=u16::MAX).filter(|port| !taken.contains(port));
+    let free = (FIRST_UNPRIVILEGED_PORT..=u16::MAX).filter(|port| !taken.contains(port));
+
     // A layer that does not grant `Refer` forbids every move between folders, whatever the other
     // layers allow.
     let ruleset = Ruleset::default()
-        .handle_access(both)?
+        .handle_access(connect_rights)?
         .handle_access(AccessFs::Refer)?
         .create()?;
     let mut ruleset = ruleset.add_rules(path_beneath_rules(["/"], AccessFs::Refer))?;
     for port in free.chain(open.iter().copied()) {
-        ruleset = ruleset.add_rule(NetPort::new(port, both))?;
+        ruleset = ruleset.add_rule(NetPort::new(port, connect_rights))?;
     }
     ruleset.restrict_self()?;
     Ok(())
 }
 
+/// The TCP and UDP ports on which some process of this machine listens.
 fn listening_ports() -> anyhow::Result<BTreeSet<u16>> {
+    // The kernel's codes for a socket's state.
     const LISTENING: &str = "0A";
     const UNCONNECTED: &str = "07";
     let mut ports = BTreeSet::new();
@@ -180,10 +198,8 @@ fn listening_ports() -> anyhow::Result<BTreeSet<u16>> {
             if let [_, local, _, state, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
                 && state == wanted
             {
-                ports.insert(u16::from_str_radix(
-                    local.rsplit(':').next().unwrap_or_default(),
-                    16,
-                )?);
+                let hex_port = local.rsplit(':').next().unwrap_or_default();
+                ports.insert(u16::from_str_radix(hex_port, 16)?);
             }
         }
     }
@@ -193,7 +209,8 @@ fn listening_ports() -> anyhow::Result<BTreeSet<u16>> {
 /// With root's capabilities, the environment of any process is readable in spite of Landlock.
 fn drop_capabilities() -> rustix::io::Result<()> {
     for capability in CapabilitySet::all().iter() {
-        // Only root may. `no_new_privs`, which Landlock sets, keeps anyone from regaining them.
+        // This fails unless we are root. Either way `no_new_privs`, which Landlock sets, keeps the
+        // process from regaining a capability.
         let _ = remove_capability_from_bounding_set(capability);
     }
     let none = CapabilitySet::empty();
@@ -207,63 +224,70 @@ fn drop_capabilities() -> rustix::io::Result<()> {
     )
 }
 
-/// The kinds that may be opened.
-struct Sockets<'a> {
-    reach: &'a Reach,
+/// The kinds of socket that a process may open.
+struct AllowedSockets<'a> {
+    network: &'a NetworkAccess,
     unix: bool,
 }
 
-fn filter_calls(allowed: Sockets) -> anyhow::Result<()> {
-    let unix = libc::AF_UNIX as u64;
-    let family = |comparison| {
-        anyhow::Ok(SeccompRule::new(vec![SeccompCondition::new(
-            0, Dword, comparison, unix,
-        )?])?)
+/// Installs a seccomp filter. A call fails with `EPERM` if any of its rules matches, and a rule
+/// matches if all of its conditions on the call's arguments hold.
+fn filter_syscalls(allowed: AllowedSockets) -> anyhow::Result<()> {
+    let compare_family_to_unix = |comparison| {
+        let condition = SeccompCondition::new(0, Dword, comparison, libc::AF_UNIX as u64)?;
+        anyhow::Ok(SeccompRule::new(vec![condition])?)
     };
-    // A call with no rules is always refused. io_uring could open sockets unseen.
-    let mut refused =
-        BTreeMap::from([libc::SYS_io_uring_setup, libc::SYS_keyctl].map(|call| (call, Vec::new())));
+
+    // A call with no rules is always refused. io_uring could open sockets that the filter never
+    // sees.
+    let mut refused = BTreeMap::from([
+        (libc::SYS_io_uring_setup, Vec::new()),
+        (libc::SYS_keyctl, Vec::new()),
+    ]);
+
     // Lowering another process's limits is a way to kill it.
-    let others_limits = vec![
-        SeccompCondition::new(0, Dword, Ne, 0)?,
-        SeccompCondition::new(2, Qword, Ne, 0)?,
-    ];
-    refused.insert(libc::SYS_prlimit64, vec![SeccompRule::new(others_limits)?]);
-    match allowed.reach {
-        Reach::Nothing => refused
-            .entry(libc::SYS_socket)
-            .or_default()
-            .push(family(Ne)?),
-        Reach::Ports { .. } => refused.extend(ways_round_the_port_filter()?),
-        Reach::Everything => {}
+    let names_a_process = SeccompCondition::new(0, Dword, Ne, 0)?;
+    let sets_a_limit = SeccompCondition::new(2, Qword, Ne, 0)?;
+    let rule = SeccompRule::new(vec![names_a_process, sets_a_limit])?;
+    refused.insert(libc::SYS_prlimit64, vec![rule]);
+
+    match allowed.network {
+        NetworkAccess::Nothing => {
+            let is_not_unix = compare_family_to_unix(Ne)?;
+            refused
+                .entry(libc::SYS_socket)
+                .or_default()
+                .push(is_not_unix);
+        }
+        NetworkAccess::Ports { .. } => refused.extend(port_filter_bypasses()?),
+        NetworkAccess::Everything => {}
     }
     if !allowed.unix {
-        refused
-            .entry(libc::SYS_socket)
-            .or_default()
-            .push(family(Eq)?);
+        let is_unix = compare_family_to_unix(Eq)?;
+        refused.entry(libc::SYS_socket).or_default().push(is_unix);
     }
     if cfg!(target_arch = "x86_64") {
-        refused.extend(
-            refused
-                .clone()
-                .into_iter()
-                .map(|(call, rules)| (call | X32, rules)),
-        );
+        for (call, rules) in refused.clone() {
+            refused.insert(call | X32_SYSCALL_BIT, rules);
+        }
     }
+
     let refusal = SeccompAction::Errno(libc::EPERM as u32);
-    let filter = SeccompFilter::new(
-        refused,
-        SeccompAction::Allow,
-        refusal,
-        std::env::consts::ARCH.try_into()?,
-    )?;
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter = SeccompFilter::new(refused, SeccompAction::Allow, refusal, architecture)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
 }
 
-/// Landlock sees only plain TCP and UDP. Multipath TCP, SCTP and TCP Fast Open would connect
-/// unjudged.
-fn ways_round_the_port_filter() -> anyhow::Result<BTreeMap<i64, Vec<SeccompRule>>> {
+/// The calls that would get past [`filter_ports`]. Landlock sees only plain TCP and UDP, so
+/// Multipath TCP, SCTP and TCP Fast Open would connect unchecked.
+fn port_filter_bypasses() -> anyhow::Result<BTreeMap<i64, Vec<SeccompRule>>> {
+    // The positions of the arguments of `socket`.
+    const FAMILY: u8 = 0;
+    const TYPE: u8 = 1;
+    const PROTOCOL: u8 = 2;
+    // The higher bits of the type are flags.
+    const TYPE_MASK: u64 = 0xf;
+
     let argument = |index, comparison, value: i32| {
         SeccompCondition::new(index, Dword, comparison, value as u64)
     };
@@ -274,37 +298,35 @@ fn ways_round_the_port_filter() -> anyhow::Result<BTreeMap<i64, Vec<SeccompRule>
             .collect::<Result<Vec<_>, _>>()
     };
 
-    let other_family = none_of(
-        0,
-        &[
-            libc::AF_UNIX,
-            libc::AF_NETLINK,
-            libc::AF_INET,
-            libc::AF_INET6,
-        ],
-    )?;
-    let mut sockets = vec![SeccompRule::new(other_family)?];
+    let allowed_families = [
+        libc::AF_UNIX,
+        libc::AF_NETLINK,
+        libc::AF_INET,
+        libc::AF_INET6,
+    ];
+    let other_family = none_of(FAMILY, &allowed_families)?;
+    let mut socket_rules = vec![SeccompRule::new(other_family)?];
     for family in [libc::AF_INET, libc::AF_INET6] {
-        let mut other_protocol = none_of(2, &[0, libc::IPPROTO_TCP, libc::IPPROTO_UDP])?;
-        other_protocol.push(argument(0, Eq, family)?);
-        // This kind is SCTP even if no protocol is named. The higher bits are flags.
-        let packets = vec![
-            argument(0, Eq, family)?,
-            argument(1, MaskedEq(0xf), libc::SOCK_SEQPACKET)?,
+        let mut other_protocol = none_of(PROTOCOL, &[0, libc::IPPROTO_TCP, libc::IPPROTO_UDP])?;
+        other_protocol.push(argument(FAMILY, Eq, family)?);
+        socket_rules.push(SeccompRule::new(other_protocol)?);
+
+        // This type is SCTP even if no protocol is named.
+        let sequenced_packets = vec![
+            argument(FAMILY, Eq, family)?,
+            argument(TYPE, MaskedEq(TYPE_MASK), libc::SOCK_SEQPACKET)?,
         ];
-        sockets.extend([
-            SeccompRule::new(other_protocol)?,
-            SeccompRule::new(packets)?,
-        ]);
+        socket_rules.push(SeccompRule::new(sequenced_packets)?);
     }
-    let mut refused = BTreeMap::from([(libc::SYS_socket, sockets)]);
-    for (call, flags) in [
+
+    let mut refused = BTreeMap::from([(libc::SYS_socket, socket_rules)]);
+    for (call, flags_index) in [
         (libc::SYS_sendto, 3),
         (libc::SYS_sendmsg, 2),
         (libc::SYS_sendmmsg, 3),
     ] {
         let fast_open = argument(
-            flags,
+            flags_index,
             MaskedEq(libc::MSG_FASTOPEN as u64),
             libc::MSG_FASTOPEN,
         )?;

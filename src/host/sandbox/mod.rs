@@ -1,15 +1,19 @@
-//! Runs a bot's shell commands. `docs/sandbox.md` says what each kind stops.
+//! Runs a bot's shell commands and coding agents in a sandbox. `docs/sandbox.md` says what each
+//! kind of sandbox stops.
 //!
-//! The gateway makes a [`plan::Plan`] and re-runs its own binary as a [`supervisor`], which
-//! outlives the gateway just long enough to kill what the command started. The supervisor re-runs
-//! the binary once more, to [`confine`] itself and become the command.
+//! Three processes are involved:
+//!
+//! 1. The gateway turns a [`request`] into a [`plan`], and runs its own binary again as the reaper.
+//! 2. The [`reaper`] watches the command's limits. It outlives the gateway just long enough to kill
+//!    whatever the command started.
+//! 3. The reaper runs the binary once more, to [`confine`] itself and execute the command.
 
 mod bubblewrap;
 mod confine;
 mod filter;
+mod folders;
 mod gradle;
 mod host;
-mod kept;
 mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -17,14 +21,16 @@ mod login;
 mod maven;
 mod network;
 mod output;
-mod plain;
+mod output_files;
 mod plan;
 mod process;
+mod reaper;
+mod request;
 mod scratch;
 mod session;
 mod settings;
 mod stand_in;
-mod supervisor;
+mod strip_ansi;
 mod variables;
 mod view;
 
@@ -42,9 +48,10 @@ use self::host::Host;
 pub use self::limits::Limit;
 pub use self::login::wait_for_login;
 pub use self::network::RefusedHosts;
-use self::output::Output;
-use self::plan::{Plan, Request};
+use self::output::OutputCollector;
+use self::plan::ReaperPlan;
 pub use self::process::Supervised;
+use self::request::SandboxRequest;
 pub use self::session::{Session, own_binary, pane_command};
 use crate::base::secret::Secret;
 use crate::base::text::ends;
@@ -52,42 +59,55 @@ use crate::config::{Credentials, Env, Network, SandboxChoice, SandboxSettings};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// The mechanism that confines commands on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
+// RENAME Kind SandboxKind
 pub enum Kind {
     Bubblewrap,
     Landlock,
-    /// None is available, so the harness asks.
+    /// No sandbox is available, so a command that is not read-only needs approval.
     None,
-    /// A lead chose so.
+    /// A lead has switched the sandbox off.
     Off,
 }
 
+/// A shell command to run, and what it may use.
+// RENAME Job CommandSpec
 pub struct Job<'a> {
     pub command: &'a str,
     /// The current folder, and the only lasting writable place besides `cache`.
     pub workspace: &'a Path,
     pub readable: &'a [PathBuf],
-    /// For package caches. Jobs that share it can change what the others build.
+    /// For package caches. Commands that share it can change what the others build.
     pub cache: &'a Path,
     pub network: &'a Network,
     pub credentials: &'a Credentials,
     pub timeout: Duration,
+    /// Longer output is cut in the middle.
+    // RENAME most_characters max_output_chars
     pub most_characters: usize,
 }
 
+/// How a command ended, and what it printed.
 #[derive(Debug)]
+// RENAME Finished FinishedCommand
 pub struct Finished {
     pub exit: Exit,
     pub output: String,
     /// If the output was cut: the file that has all of it, relative to the workspace.
+    // RENAME kept output_file
     pub kept: Option<String>,
+    // RENAME took duration
     pub took: Duration,
     /// The hosts that it tried to reach and was not allowed to.
+    // RENAME refused refused_hosts
     pub refused: Vec<String>,
 }
 
+/// Why a command ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// RENAME Exit CommandExit
 pub enum Exit {
     Code(i32),
     /// Bubblewrap reports a signal as a shell does, as the code 128 + n.
@@ -97,28 +117,29 @@ pub enum Exit {
     OverLimit(Limit),
 }
 
+/// Starts commands, coding agents and servers, and knows which kinds of sandbox work here.
 pub struct Sandbox {
     host: Arc<Host>,
-    /// What each kind's probe said.
-    bubblewrap: OnceCell<Result<(), String>>,
-    landlock: OnceCell<Result<(), String>>,
+    bubblewrap_probe: OnceCell<Result<(), String>>,
+    landlock_probe: OnceCell<Result<(), String>>,
 }
 
 impl Sandbox {
-    /// No command sees `home`, apart from the folders in it that its job names.
+    /// No command sees `home`, apart from the folders in it that the command is given.
     pub fn new(home: &Path, env: Env) -> Self {
-        network::allow_many_open_files();
+        network::raise_open_file_limit();
         let host = Arc::new(Host {
             home: home.to_owned(),
             env,
         });
         Self {
             host,
-            bubblewrap: OnceCell::new(),
-            landlock: OnceCell::new(),
+            bubblewrap_probe: OnceCell::new(),
+            landlock_probe: OnceCell::new(),
         }
     }
 
+    /// The first kind that `settings` allow and that works on this machine.
     pub async fn kind(&self, settings: SandboxSettings) -> Kind {
         let candidates: &[Kind] = match settings.choice {
             SandboxChoice::Off => return Kind::Off,
@@ -134,46 +155,47 @@ impl Sandbox {
         Kind::None
     }
 
-    /// Under [`Kind::None`] the command runs unconfined. Dropping the future kills every
-    /// descendant.
-    pub async fn run(&self, settings: SandboxSettings, job: Job<'_>) -> io::Result<Finished> {
+    /// Without a sandbox the command runs unconfined. Dropping the future kills the command and
+    /// every descendant.
+    pub async fn run(&self, settings: SandboxSettings, spec: Job<'_>) -> io::Result<Finished> {
         let kind = self.kind(settings).await;
         let started = Instant::now();
-        let (host, request) = (self.host.clone(), Request::of(&job, settings));
-        let (plan, link) =
-            spawn_blocking(move || Plan::for_command(&host, kind, &request)).await??;
-        let refused = RefusedHosts::default();
-        let proxy = link.serve(refused.clone());
-        let mut output = Output::new(job.most_characters);
-        let exit = process::run(&plan, job.timeout, &mut output).await?;
+        let host = self.host.clone();
+        let request = SandboxRequest::new(&spec, settings);
+        let (plan, network) =
+            spawn_blocking(move || ReaperPlan::for_command(&host, kind, &request)).await??;
+
+        let refused_hosts = RefusedHosts::default();
+        let proxy = network.serve(refused_hosts.clone());
+        let mut output = OutputCollector::new(spec.most_characters);
+        let exit = process::run(&plan, spec.timeout, &mut output).await?;
         drop(proxy);
+
         let workspace = plan.launch.cwd;
-        let (output, kept) = spawn_blocking(move || output.finish(&workspace)).await?;
+        let (output, output_file) = spawn_blocking(move || output.finish(&workspace)).await?;
         Ok(Finished {
             exit,
             output,
-            kept,
+            kept: output_file,
             took: started.elapsed(),
-            refused: refused.take(),
+            refused: refused_hosts.take(),
         })
     }
 
-    /// Runs a lead's own command as they would: in `folder`, with the gateway's environment and no
-    /// walls.
+    /// Runs a lead's own command as they would: in `folder`, with the gateway's environment, and
+    /// unconfined.
     pub async fn run_trusted(
         &self,
         command: &str,
         folder: &Path,
         timeout: Duration,
-        most_characters: usize,
+        max_output_chars: usize,
     ) -> io::Result<Finished> {
-        let (started, plan) = (
-            Instant::now(),
-            Plan::for_trusted(&self.host, command, folder)?,
-        );
-        let mut output = Output::new(usize::MAX);
+        let started = Instant::now();
+        let plan = ReaperPlan::for_trusted(&self.host, command, folder)?;
+        let mut output = OutputCollector::new(usize::MAX);
         let exit = process::run(&plan, timeout, &mut output).await?;
-        let output = ends(&output.into_text(), most_characters);
+        let output = ends(&output.into_text(), max_output_chars);
         Ok(Finished {
             exit,
             output,
@@ -183,8 +205,9 @@ impl Sandbox {
         })
     }
 
-    /// Starts a trusted, long-lived program: unconfined, but with a clean environment and no way to
-    /// outlive us.
+    /// Starts a trusted, long-lived program such as an MCP server. It is unconfined, but has a
+    /// clean environment and cannot outlive the gateway.
+    // RENAME spawn_supervised spawn_server
     pub fn spawn_supervised(
         &self,
         program: &str,
@@ -192,31 +215,34 @@ impl Sandbox {
         env: &[(String, Secret)],
         cwd: &Path,
     ) -> io::Result<Supervised> {
-        Supervised::start(&Plan::for_server(&self.host, program, args, env, cwd)?)
+        Supervised::start(&ReaperPlan::for_server(
+            &self.host, program, args, env, cwd,
+        )?)
     }
 
-    /// Starts a coding agent.
-    pub async fn open(
-        &self,
-        settings: SandboxSettings,
-        session: Session,
-    ) -> io::Result<Supervised> {
-        let (host, kind) = (self.host.clone(), self.kind(settings).await);
+    /// Starts a coding agent. Unlike a command, it is refused if no sandbox is available.
+    // RENAME open spawn_agent
+    pub async fn open(&self, settings: SandboxSettings, spec: Session) -> io::Result<Supervised> {
+        let host = self.host.clone();
+        let kind = self.kind(settings).await;
         if kind == Kind::None {
             return Err(io::Error::other(
                 "this machine has no sandbox; install bubblewrap, or set harness.sandbox = \"off\"",
             ));
         }
-        let refused = session.refused.clone();
-        let (plan, link) = spawn_blocking(move || session.plan(&host, kind, settings)).await??;
-        let mut supervised = Supervised::start(&plan)?;
-        supervised.guard.proxy = link.serve(refused);
-        Ok(supervised)
+
+        let refused_hosts = spec.refused.clone();
+        let (plan, network) =
+            spawn_blocking(move || spec.into_plan(&host, kind, settings)).await??;
+        let mut process = Supervised::start(&plan)?;
+        process.guard.proxy = network.serve(refused_hosts);
+        Ok(process)
     }
 
-    /// A program of this machine, by name or path.
+    /// Finds a program on this machine, by name or path.
+    // RENAME locate locate_program
     pub fn locate(&self, program: &str) -> io::Result<PathBuf> {
-        session::locate(&self.host, program)
+        session::locate_program(&self.host, program)
     }
 
     /// Why bubblewrap or Landlock does not work here. Each is tried once.
@@ -225,28 +251,27 @@ impl Sandbox {
             return Some("it needs Linux");
         }
         let probe = || async {
-            let outcome = self.probe(kind).await.map_err(|error| error.to_string());
-            outcome
-                .inspect_err(|error| tracing::info!(?kind, error, "this sandbox is not available"))
+            let result = self.probe(kind).await.map_err(|error| error.to_string());
+            if let Err(error) = &result {
+                tracing::info!(?kind, error, "this sandbox is not available");
+            }
+            result
         };
-        let known = if kind == Kind::Bubblewrap {
-            &self.bubblewrap
+        let cached = if kind == Kind::Bubblewrap {
+            &self.bubblewrap_probe
         } else {
-            &self.landlock
+            &self.landlock_probe
         };
-        known
-            .get_or_init(probe)
-            .await
-            .as_ref()
-            .err()
-            .map(String::as_str)
+        let result = cached.get_or_init(probe).await;
+        result.as_ref().err().map(String::as_str)
     }
 
-    /// Only running something tells: a container may have `bwrap` and forbid its namespaces.
+    /// Runs an empty command. Nothing less is proof: a container may have `bwrap` and yet forbid
+    /// its namespaces.
     async fn probe(&self, kind: Kind) -> io::Result<()> {
         let host = self.host.clone();
-        let plan = spawn_blocking(move || Plan::for_probe(&host, kind)).await??;
-        let mut output = Output::new(usize::MAX);
+        let plan = spawn_blocking(move || ReaperPlan::for_probe(&host, kind)).await??;
+        let mut output = OutputCollector::new(usize::MAX);
         match process::run(&plan, PROBE_TIMEOUT, &mut output).await? {
             Exit::Code(0) => Ok(()),
             exit => Err(io::Error::other(format!(
@@ -257,17 +282,19 @@ impl Sandbox {
     }
 }
 
-/// Plays the part of a hidden subcommand, if this process was started as one. Call it before any
-/// thread starts.
+/// Runs one of the sandbox's hidden subcommands, if this process was started as one. Call it before
+/// any thread starts.
+// RENAME confine_main run_hidden_subcommand
 pub fn confine_main() -> Option<ExitCode> {
-    match std::env::args_os().nth(1)?.to_str()? {
-        supervisor::SUBCOMMAND => Some(supervisor::main()),
-        confine::SUBCOMMAND => Some(confine::not_run(confine::become_command())),
-        network::handover::SUBCOMMAND => Some(confine::not_run(
-            network::handover::listen_and_become_command(),
-        )),
-        network::ssh::SUBCOMMAND => Some(network::ssh::main()),
-        crate::host::git::FILTER_SUBCOMMAND => Some(filter::main()),
-        _ => None,
-    }
+    let exit_code = match std::env::args_os().nth(1)?.to_str()? {
+        reaper::SUBCOMMAND => reaper::main(),
+        confine::SUBCOMMAND => confine::report_exec_failure(confine::confine_and_exec()),
+        network::handover::SUBCOMMAND => {
+            confine::report_exec_failure(network::handover::listen_and_exec())
+        }
+        network::ssh::SUBCOMMAND => network::ssh::main(),
+        crate::host::git::FILTER_SUBCOMMAND => filter::main(),
+        _ => return None,
+    };
+    Some(exit_code)
 }

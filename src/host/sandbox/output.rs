@@ -1,144 +1,151 @@
-//! A command's output in bounded memory: cleaned, then rid of secrets, and only then cut.
+//! Collects a command's output in bounded memory.
+//!
+//! Escape sequences are stripped first, secrets are redacted next, and the text is cut last. In any
+//! other order, a colour or a cut could split a secret and let it through.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::kept;
-use super::plain::Plain;
+use super::output_files;
+use super::strip_ansi::AnsiStripper;
 use crate::base::secret::{redact, settled};
 
 /// A command that writes more is killed.
-const MAX_BYTES: usize = 16 << 20;
+const MAX_OUTPUT_BYTES: usize = 16 << 20;
 /// Only a secret that overlaps itself, printed over and over, can hold back this much.
-const MAX_UNSETTLED: usize = 256 << 10;
+const MAX_PENDING_BYTES: usize = 256 << 10;
 
-pub struct Output {
-    most: usize,
-    plain: Plain,
-    /// Text that may be the start of a secret.
-    unsettled: String,
+/// Keeps the start and the end of the output in memory, and all of it in a file once it is long.
+pub struct OutputCollector {
+    max_chars: usize,
+    stripper: AnsiStripper,
+    /// Text that is held back because it may be the start of a secret.
+    pending: String,
+    /// Empty until the output is too long to show.
     head: String,
     tail: String,
-    characters: usize,
-    received: usize,
-    written: usize,
-    /// Everything, once it is too long to show.
+    raw_bytes: usize,
+    redacted_bytes: usize,
+    redacted_chars: usize,
+    /// All of the output, once it is too long to show.
     spool: Option<io::Result<File>>,
 }
 
-impl Output {
-    pub fn new(most_characters: usize) -> Self {
+impl OutputCollector {
+    pub fn new(max_chars: usize) -> Self {
         Self {
-            most: most_characters,
-            plain: Plain::default(),
-            unsettled: String::new(),
+            max_chars,
+            stripper: AnsiStripper::default(),
+            pending: String::new(),
             head: String::new(),
             tail: String::new(),
-            characters: 0,
-            received: 0,
-            written: 0,
+            raw_bytes: 0,
+            redacted_bytes: 0,
+            redacted_chars: 0,
             spool: None,
         }
     }
 
     pub fn is_full(&self) -> bool {
-        self.received.max(self.written) > MAX_BYTES
+        self.raw_bytes.max(self.redacted_bytes) > MAX_OUTPUT_BYTES
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.received += bytes.len();
-        self.plain.push(bytes, &mut self.unsettled);
-        let length = self.unsettled.len();
-        self.release(if length > MAX_UNSETTLED {
-            length
+        self.raw_bytes += bytes.len();
+        self.stripper.push(bytes, &mut self.pending);
+        let ready_bytes = if self.pending.len() > MAX_PENDING_BYTES {
+            self.pending.len()
         } else {
-            settled(&self.unsettled)
-        });
+            settled(&self.pending)
+        };
+        self.release_pending(ready_bytes);
     }
 
     pub fn into_text(mut self) -> String {
         self.flush();
-        self.shown()
+        self.text_to_show()
     }
 
     /// The text to show and, if it was cut, the name of the file in `workspace` that has it all.
     pub fn finish(mut self, workspace: &Path) -> (String, Option<String>) {
         self.flush();
-        let shown = self.shown();
-        let kept = self
-            .spool
-            .map(|spool| kept::keep(spool?, workspace))
-            .transpose();
-        (
-            shown,
-            kept.inspect_err(|error| tracing::warn!(%error, "cannot keep a command's output"))
-                .unwrap_or(None),
-        )
+        let text = self.text_to_show();
+        let Some(spool) = self.spool else {
+            return (text, None);
+        };
+        match spool.and_then(|spool| output_files::save(spool, workspace)) {
+            Ok(name) => (text, Some(name)),
+            Err(error) => {
+                tracing::warn!(%error, "cannot keep a command's output");
+                (text, None)
+            }
+        }
     }
 
     fn flush(&mut self) {
         // If we stopped reading, what is held back may be most of a secret.
         if !self.is_full() {
-            self.plain.finish(&mut self.unsettled);
-            self.release(self.unsettled.len());
+            self.stripper.finish(&mut self.pending);
+            self.release_pending(self.pending.len());
         }
     }
 
-    fn release(&mut self, length: usize) {
-        let rest = self.unsettled.split_off(length);
-        let text = std::mem::replace(&mut self.unsettled, rest);
+    /// Redacts the first `length` bytes of the pending text, and adds them to the output.
+    fn release_pending(&mut self, length: usize) {
+        let rest = self.pending.split_off(length);
+        let text = std::mem::replace(&mut self.pending, rest);
         let text = redact(&text);
-        self.characters += text.chars().count();
-        self.written += text.len();
+        self.redacted_chars += text.chars().count();
+        self.redacted_bytes += text.len();
         self.tail.push_str(&text);
-        if self.characters <= self.most {
+        if self.redacted_chars <= self.max_chars {
             return;
         }
+
         // Until the first cut, the tail holds everything.
         let unwritten = if self.spool.is_none() {
-            self.head = first(&self.tail, self.most).into();
+            self.head = first_chars(&self.tail, self.max_chars).into();
             self.tail.as_str()
         } else {
             &text
         };
-        let spool = self.spool.take().unwrap_or_else(kept::spool);
-        self.spool =
-            Some(spool.and_then(|mut file| file.write_all(unwritten.as_bytes()).map(|()| file)));
-        self.tail = last(&self.tail, self.most).into();
+        let spool = self.spool.get_or_insert_with(output_files::create_spool);
+        if let Ok(file) = spool {
+            let written = file.write_all(unwritten.as_bytes());
+            if let Err(error) = written {
+                *spool = Err(error);
+            }
+        }
+        self.tail = last_chars(&self.tail, self.max_chars).into();
     }
 
-    fn shown(&self) -> String {
-        if self.characters <= self.most {
+    fn text_to_show(&self) -> String {
+        if self.redacted_chars <= self.max_chars {
             return self.tail.clone();
         }
         let marker = |count: usize| format!("\n[… {count} characters left out …]\n");
-        let room = self
-            .most
-            .saturating_sub(marker(self.characters).chars().count());
-        [
-            first(&self.head, room / 2),
-            &marker(self.characters - room),
-            last(&self.tail, room - room / 2),
-        ]
-        .concat()
+        let max_marker_chars = marker(self.redacted_chars).chars().count();
+        let shown_chars = self.max_chars.saturating_sub(max_marker_chars);
+
+        let head = first_chars(&self.head, shown_chars / 2);
+        let tail = last_chars(&self.tail, shown_chars - shown_chars / 2);
+        [head, &marker(self.redacted_chars - shown_chars), tail].concat()
     }
 }
 
-fn first(text: &str, count: usize) -> &str {
-    &text[..text
-        .char_indices()
-        .nth(count)
-        .map_or(text.len(), |(index, _)| index)]
+fn first_chars(text: &str, count: usize) -> &str {
+    match text.char_indices().nth(count) {
+        Some((end, _)) => &text[..end],
+        None => text,
+    }
 }
 
-fn last(text: &str, count: usize) -> &str {
-    &text[text
-        .char_indices()
-        .rev()
-        .take(count)
-        .last()
-        .map_or(text.len(), |(index, _)| index)..]
+fn last_chars(text: &str, count: usize) -> &str {
+    match text.char_indices().rev().take(count).last() {
+        Some((start, _)) => &text[start..],
+        None => "",
+    }
 }
 
 #[cfg(test)]
@@ -146,17 +153,16 @@ mod tests {
     use super::*;
     use crate::base::secret::hide;
 
-    fn collect(text: &str, chunk: usize, most: usize) -> (String, Option<String>) {
+    /// Returns the text to show, and the content of the output file if there is one.
+    fn collect(text: &str, chunk_size: usize, max_chars: usize) -> (String, Option<String>) {
         let workspace = tempfile::tempdir().unwrap();
-        let mut output = Output::new(most);
-        text.as_bytes()
-            .chunks(chunk)
-            .for_each(|bytes| output.push(bytes));
-        let (shown, kept) = output.finish(workspace.path());
-        (
-            shown,
-            kept.map(|name| std::fs::read_to_string(workspace.path().join(name)).unwrap()),
-        )
+        let mut output = OutputCollector::new(max_chars);
+        for chunk in text.as_bytes().chunks(chunk_size) {
+            output.push(chunk);
+        }
+        let (shown, file) = output.finish(workspace.path());
+        let saved = file.map(|name| std::fs::read_to_string(workspace.path().join(name)).unwrap());
+        (shown, saved)
     }
 
     #[test]
@@ -174,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn no_chunk_colour_or_cut_lets_part_of_a_secret_out() {
+    fn secret_is_redacted_across_chunks_colours_and_cuts() {
         hide("zq-output-key");
         hide("zq-output-key-longer");
         let text = "zq-output-key-longer zq-out\x1b[1mput-key ".repeat(5) + "zq-";

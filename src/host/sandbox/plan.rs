@@ -1,5 +1,5 @@
-//! What the gateway tells a supervisor. It travels on a socket, since anyone can read a process's
-//! arguments.
+//! The messages between the gateway and a reaper. They travel on a socket, since anyone can read a
+//! process's arguments.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -9,181 +9,90 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::host::Host;
-use super::limits::{Limit, Limits};
-use super::network::{self, Link, Reach, handover};
+use super::host::{Host, find_program};
+use super::limits::{Limit, ResourceLimits};
+use super::network::{CommandNetwork, NetworkAccess, handover};
+use super::request::{PreparedCommand, SandboxRequest};
 use super::scratch::Scratch;
-use super::settings::Settings;
-use super::view::{Access, Layer, View};
-use super::{Job, Kind, bubblewrap, own_binary, variables};
+use super::view::{Access, FileView, Layer};
+use super::{Kind, bubblewrap, own_binary, variables};
 use crate::base::secret::Secret;
-use crate::config::{Credentials, Network, SandboxSettings};
 
+/// Tells a reaper what to run, and how.
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
-    pub launch: Launch,
-    pub role: Role,
+pub struct ReaperPlan {
+    pub launch: LaunchSpec,
+    pub role: ProcessRole,
 }
 
+/// The kind of program that a reaper runs.
 #[derive(Serialize, Deserialize)]
-pub enum Role {
+pub enum ProcessRole {
+    /// It has no input, and its errors are mixed into its output. The reaper answers with an
+    /// [`ExitReport`].
     Command {
         scratch: Scratch,
-        walls: Walls,
+        #[serde(rename = "walls")]
+        confinement: Confinement,
     },
-    /// It keeps its three streams apart, and the supervisor exits as it did.
+    /// A coding agent or a git filter. It keeps its three streams apart, and the reaper exits with
+    /// its exit code.
     Session {
         scratch: Scratch,
-        walls: Walls,
+        #[serde(rename = "walls")]
+        confinement: Confinement,
     },
+    /// A trusted, long-lived program, which is not confined.
     Server,
 }
 
+/// A program with its arguments, environment and limits.
 #[derive(Serialize, Deserialize)]
-pub struct Launch {
+pub struct LaunchSpec {
     pub program: PathBuf,
     pub args: Vec<OsString>,
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
     /// A lead's own programs have none.
-    pub limits: Option<Limits>,
+    pub limits: Option<ResourceLimits>,
 }
 
+/// The restrictions that a process puts on itself before it executes the program.
 #[derive(Serialize, Deserialize)]
-pub enum Walls {
-    /// The launch's arguments say the rest.
+pub enum Confinement {
+    /// The program is `bwrap`, and its arguments hold most of the restrictions.
     Bubblewrap,
     Landlock {
         layers: Vec<Layer>,
-        reach: Reach,
+        reach: NetworkAccess,
     },
-    Open {
-        network: bool,
-    },
+    /// No sandbox. At most the network is switched off.
+    Open { network: bool },
 }
 
-/// A supervisor's answer.
+/// Tells the gateway how a command ended.
 #[derive(Serialize, Deserialize)]
-pub enum Report {
+pub enum ExitReport {
     Code(i32),
     Signal(i32),
     OverLimit(Limit),
     Failed(String),
 }
 
-/// A [`Job`] that can move to the thread that reads the disk.
-pub struct Request {
-    pub command: String,
-    pub workspace: PathBuf,
-    pub readable: Vec<PathBuf>,
-    pub cache: PathBuf,
-    pub network: Network,
-    pub credentials: Credentials,
-    pub settings: SandboxSettings,
-}
-
-/// What a request comes to, before any walls are put round it.
-pub struct Layout {
-    pub launch: Launch,
-    pub view: View,
-    pub scratch: Scratch,
-    pub link: Link,
-}
-
-impl Request {
-    pub fn of(job: &Job, settings: SandboxSettings) -> Self {
-        Self {
-            command: job.command.into(),
-            workspace: job.workspace.into(),
-            readable: job.readable.into(),
-            cache: job.cache.into(),
-            network: job.network.clone(),
-            credentials: job.credentials.clone(),
-            settings,
-        }
-    }
-
-    pub fn lay_out(&self, host: &Host, kind: Kind) -> io::Result<Layout> {
-        let workspace = self
-            .workspace
-            .canonicalize()
-            .map_err(about(&self.workspace))?;
-        std::fs::create_dir_all(&self.cache).map_err(about(&self.cache))?;
-        let cache = self.cache.canonicalize()?;
-        if host.home.canonicalize().is_ok_and(|home| home == workspace) {
-            return Err(io::Error::other(
-                "the botfleet home cannot be a workspace; use another folder",
-            ));
-        }
-        let mut scratch = Scratch::new()?;
-        let mut settings = Settings::read(host);
-        let mut env = variables::for_command(host, &scratch, &cache);
-        env.extend(exposed(&self.credentials.env));
-        if matches!(kind, Kind::Bubblewrap | Kind::Landlock) {
-            variables::move_javas_folders(&mut env, &scratch);
-        }
-        let unprotected_store_port = self.settings.unprotected_store_port;
-        let wanted = network::Wanted {
-            host,
-            kind,
-            network: &self.network,
-            unprotected_store_port,
-        };
-        let link = wanted.link(&mut env, &mut settings)?;
-
-        settings.install_cargo(&cache).map_err(about(&cache))?;
-        scratch.add_files(settings.home_files(&cache));
-        scratch.link(host, &self.credentials.files);
-
-        let mut implied = host.toolchains();
-        implied.extend(settings.paths.into_iter().chain(variables::paths(host)));
-        implied.extend(super::gradle::lend_distributions(host, &cache));
-        if kind == Kind::Landlock {
-            implied.extend(Settings::cargo_files_above(&workspace));
-        }
-        let mut view = host.view(&implied);
-        view.add(&self.readable, Access::Read);
-        super::stand_in::hide_projects(host, self.readable.iter().chain([&workspace]), &mut view);
-        super::stand_in::add(host, kind, &self.readable, &mut view, &mut env);
-        view.add([&self.workspace, &self.cache], Access::Write);
-        view.add(host.private(), Access::Hidden);
-        view.add(&self.credentials.files, Access::Lent);
-        // It opens the proxy's ports, and carries ssh through the proxy.
-        view.add([own_binary()?], Access::Read);
-
-        let limits = Limits::new(
-            &self.settings,
-            vec![workspace.clone(), cache, scratch.root.clone()],
-        );
-        let args = vec!["-c".into(), (&self.command).into()];
-        let launch = Launch {
-            program: host.shell(),
-            args,
-            env,
-            cwd: workspace,
-            limits: Some(limits),
-        };
-        Ok(Layout {
+impl ReaperPlan {
+    pub fn for_command(
+        host: &Host,
+        kind: Kind,
+        request: &SandboxRequest,
+    ) -> io::Result<(Self, CommandNetwork)> {
+        let PreparedCommand {
             launch,
             view,
             scratch,
-            link,
-        })
-    }
-}
-
-impl Plan {
-    pub fn for_command(host: &Host, kind: Kind, request: &Request) -> io::Result<(Self, Link)> {
-        let Layout {
-            launch,
-            view,
-            scratch,
-            link,
-        } = request.lay_out(host, kind)?;
-        Ok((
-            Self::confined(host, kind, launch, view, scratch, &link)?,
-            link,
-        ))
+            network,
+        } = request.prepare(host, kind)?;
+        let plan = Self::confined(host, kind, launch, view, scratch, &network)?;
+        Ok((plan, network))
     }
 
     pub fn for_trusted(host: &Host, command: &str, folder: &Path) -> io::Result<Self> {
@@ -192,117 +101,125 @@ impl Plan {
             .iter()
             .map(|(name, value)| (name.into(), value.into()))
             .collect();
-        let args = vec!["-c".into(), command.into()];
-        let launch = Launch {
+        let launch = LaunchSpec {
             program: host.shell(),
-            args,
+            args: vec!["-c".into(), command.into()],
             env,
             cwd: folder.into(),
             limits: None,
         };
+        let view = FileView::default();
+        let scratch = Scratch::new()?;
         Self::confined(
             host,
             Kind::Off,
             launch,
-            View::default(),
-            Scratch::new()?,
-            &Link::Open,
+            view,
+            scratch,
+            &CommandNetwork::Open,
         )
     }
 
-    /// Without the machine's network, since some machines allow every namespace but a network's.
+    /// An empty command that shows whether `kind` works. Its network is off, since some machines
+    /// allow every namespace except a network's.
     pub fn for_probe(host: &Host, kind: Kind) -> io::Result<Self> {
         let scratch = Scratch::new()?;
-        let args = vec!["-c".into(), ":".into()];
-        let launch = Launch {
+        let launch = LaunchSpec {
             program: "/bin/sh".into(),
-            args,
+            args: vec!["-c".into(), ":".into()],
             env: BTreeMap::new(),
             cwd: scratch.home(),
             limits: None,
         };
-        Self::confined(host, kind, launch, host.view(&[]), scratch, &Link::Off)
+        let view = host.base_view(&[]);
+        Self::confined(host, kind, launch, view, scratch, &CommandNetwork::Off)
     }
 
     pub fn for_server(
         host: &Host,
         program: &str,
         args: &[String],
-        given: &[(String, Secret)],
+        extra_env: &[(String, Secret)],
         cwd: &Path,
     ) -> io::Result<Self> {
-        let cwd = cwd.canonicalize().map_err(about(cwd))?;
+        let cwd = cwd.canonicalize().map_err(with_path(cwd))?;
         let mut env = variables::for_server(host);
-        env.extend(exposed(given));
+        env.extend(variables::expose(extra_env));
         let found = if program.contains('/') {
             Some(cwd.join(program)).filter(|file| file.is_file())
         } else {
-            super::host::find(env.get("PATH").map_or("", String::as_str), program)
+            find_program(env.get("PATH").map_or("", String::as_str), program)
         };
-        let program = found.ok_or_else(|| not_installed(program))?;
+
+        let launch = LaunchSpec {
+            program: found.ok_or_else(|| program_not_found(program))?,
+            args: args.iter().map(Into::into).collect(),
+            env,
+            cwd,
+            limits: None,
+        };
         Ok(Self {
-            launch: Launch {
-                program,
-                args: args.iter().map(Into::into).collect(),
-                env,
-                cwd,
-                limits: None,
-            },
-            role: Role::Server,
+            launch,
+            role: ProcessRole::Server,
         })
     }
 
     fn confined(
         host: &Host,
         kind: Kind,
-        mut launch: Launch,
-        view: View,
+        mut launch: LaunchSpec,
+        view: FileView,
         scratch: Scratch,
-        link: &Link,
+        network: &CommandNetwork,
     ) -> io::Result<Self> {
-        let walls = launch.wall_in(host, kind, view, &scratch, link)?;
-        Ok(Self {
-            launch,
-            role: Role::Command { scratch, walls },
-        })
+        let confinement = launch.confine(host, kind, view, &scratch, network)?;
+        let role = ProcessRole::Command {
+            scratch,
+            confinement,
+        };
+        Ok(Self { launch, role })
     }
 }
 
-impl Launch {
-    pub fn wall_in(
+impl LaunchSpec {
+    /// Returns the confinement to launch this with. Under bubblewrap, it also wraps the program in
+    /// `bwrap`.
+    pub fn confine(
         &mut self,
         host: &Host,
         kind: Kind,
-        mut view: View,
+        mut view: FileView,
         scratch: &Scratch,
-        link: &Link,
-    ) -> io::Result<Walls> {
+        network: &CommandNetwork,
+    ) -> io::Result<Confinement> {
         view.add_resolved(scratch.root.clone(), Access::Write);
-        Ok(match kind {
+        match kind {
             Kind::Bubblewrap => {
-                let bwrap = super::host::find(host.path(), "bwrap")
-                    .ok_or_else(|| not_installed("bwrap"))?;
-                let mut args = bubblewrap::arguments(&view, &scratch.temp(), &self.cwd, link);
-                if let Some((_, ports)) = link.handover() {
+                let bwrap = find_program(host.search_path(), "bwrap")
+                    .ok_or_else(|| program_not_found("bwrap"))?;
+                let mut args = bubblewrap::arguments(&view, &scratch.temp(), &self.cwd, network);
+                if let Some((_, ports)) = network.handover() {
                     args.push(own_binary()?.into());
                     args.extend(handover::arguments(&ports));
                 }
-                args.push(std::mem::replace(&mut self.program, bwrap).into());
-                self.args.splice(..0, args);
-                Walls::Bubblewrap
+                let program = std::mem::replace(&mut self.program, bwrap);
+                args.push(program.into());
+                args.append(&mut self.args);
+                self.args = args;
+                Ok(Confinement::Bubblewrap)
             }
-            Kind::Landlock => Walls::Landlock {
+            Kind::Landlock => Ok(Confinement::Landlock {
                 layers: view.layers(),
-                reach: link.reach(),
-            },
-            Kind::None | Kind::Off => Walls::Open {
-                network: matches!(link, Link::Open),
-            },
-        })
+                reach: network.access(),
+            }),
+            Kind::None | Kind::Off => Ok(Confinement::Open {
+                network: matches!(network, CommandNetwork::Open),
+            }),
+        }
     }
 }
 
-/// One line of JSON.
+/// A message is one line of JSON.
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
@@ -315,17 +232,12 @@ pub fn decode<T: DeserializeOwned>(from: impl Read) -> io::Result<T> {
     Ok(serde_json::from_str(&line)?)
 }
 
-fn exposed(variables: &[(String, Secret)]) -> impl Iterator<Item = (String, String)> {
-    variables
-        .iter()
-        .map(|(name, value)| (name.clone(), value.expose().to_owned()))
-}
-
-pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+/// For `map_err`: puts `path` before the error's message.
+pub fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-pub fn not_installed(program: &str) -> io::Error {
+pub fn program_not_found(program: &str) -> io::Error {
     io::Error::new(
         io::ErrorKind::NotFound,
         format!("the program `{program}` was not found"),

@@ -1,8 +1,8 @@
-//! The gateway's end of a supervisor.
+//! Starts a reaper from the gateway, and collects its output and its report.
 //!
 //! Safe Rust hands a child only three descriptors, so the control socket takes the place of
-//! standard error. The supervisor kills everything when that socket ends, which the kernel sees to
-//! even after `kill -9`.
+//! standard error. The reaper kills everything when that socket closes, which the kernel does even
+//! after `kill -9`.
 
 use std::io::{self, Write};
 use std::net::Shutdown;
@@ -16,33 +16,37 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::output::Output;
-use super::plan::{self, Plan, Report};
-use super::{Exit, supervisor};
+use super::output::OutputCollector;
+use super::plan::{self, ExitReport, ReaperPlan};
+use super::{Exit, reaper};
 
-/// How long a supervisor gets to clean up. It goes on by itself afterwards.
-const CLEAN_UP: Duration = Duration::from_secs(5);
+/// How long a reaper gets to clean up. It goes on by itself afterwards.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long to wait for the output's end, which never comes if an unconfined command killed its
-/// supervisor.
-const LAST_OUTPUT: Duration = Duration::from_secs(1);
+/// reaper.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+const BUFFER_BYTES: usize = 32 * 1024;
 
-/// A running program. Take the pipes out, and keep `guard` for as long as it should run.
+/// A program that runs under a reaper. Take the pipes out, and keep `guard` for as long as the
+/// program should run.
+// RENAME Supervised SpawnedProcess
 pub struct Supervised {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
-    pub guard: Guard,
-    /// Waiting for it gives the exit code of a session.
+    pub guard: KillGuard,
+    /// For a coding agent or a filter, waiting for the reaper gives the program's exit code.
+    // RENAME supervisor reaper
     pub supervisor: Child,
 }
 
 /// Dropping it kills the program and every descendant.
-pub struct Guard {
+pub struct KillGuard {
     control: UnixStream,
     pub(super) proxy: Option<AbortOnDropHandle<()>>,
 }
 
-impl Drop for Guard {
+impl Drop for KillGuard {
     fn drop(&mut self) {
         // Closing is not enough while `stderr` holds the same socket.
         let _ = self.control.shutdown(Shutdown::Write);
@@ -50,15 +54,16 @@ impl Drop for Guard {
 }
 
 impl Supervised {
-    pub(super) fn start(plan: &Plan) -> io::Result<Self> {
-        let (mut child, stdout, mut control) = spawn(Stdio::piped())?;
+    pub(super) fn start(plan: &ReaperPlan) -> io::Result<Self> {
+        let (mut child, mut control) = spawn_reaper(Stdio::piped())?;
+        let stdout = child.stdout.take().expect("it is piped");
         control.write_all(&plan::encode(plan)?)?;
         let stderr = ChildStderr::from_std(OwnedFd::from(control.try_clone()?).into())?;
         Ok(Self {
             stdin: child.stdin.take().expect("it is piped"),
             stdout,
             stderr,
-            guard: Guard {
+            guard: KillGuard {
                 control,
                 proxy: None,
             },
@@ -67,8 +72,8 @@ impl Supervised {
     }
 }
 
-/// This very binary, even if an upgrade has replaced its file.
-pub fn rerun(subcommand: &str) -> io::Result<std::process::Command> {
+/// A command that runs this very binary, even if an upgrade has replaced its file.
+pub fn own_subcommand(subcommand: &str) -> io::Result<std::process::Command> {
     let binary = if cfg!(target_os = "linux") {
         "/proc/self/exe".into()
     } else {
@@ -83,55 +88,70 @@ pub fn rerun(subcommand: &str) -> io::Result<std::process::Command> {
     Ok(command)
 }
 
-fn spawn(stdin: Stdio) -> io::Result<(Child, ChildStdout, UnixStream)> {
+/// Returns the reaper, whose output is piped, and our end of its control socket.
+fn spawn_reaper(stdin: Stdio) -> io::Result<(Child, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
-    let mut command = tokio::process::Command::from(rerun(supervisor::SUBCOMMAND)?);
-    let mut child = command
+    let mut command = tokio::process::Command::from(own_subcommand(reaper::SUBCOMMAND)?);
+    let child = command
         .stdin(stdin)
         .stdout(Stdio::piped())
         .stderr(OwnedFd::from(theirs))
         .spawn()?;
-    let stdout = child.stdout.take().expect("it is piped");
-    Ok((child, stdout, ours))
+    Ok((child, ours))
 }
 
-pub async fn run(plan: &Plan, timeout: Duration, output: &mut Output) -> io::Result<Exit> {
-    let (mut child, mut stdout, control) = spawn(Stdio::null())?;
+/// Runs a command until it ends, times out or fills `output`.
+pub async fn run(
+    plan: &ReaperPlan,
+    timeout: Duration,
+    output: &mut OutputCollector,
+) -> io::Result<Exit> {
+    let (mut child, control) = spawn_reaper(Stdio::null())?;
+    let mut stdout = child.stdout.take().expect("it is piped");
     control.set_nonblocking(true)?;
     let mut control = tokio::net::UnixStream::from_std(control)?;
     control.write_all(&plan::encode(plan)?).await?;
 
-    let mut stopped = tokio::select! {
-        full = copy(&mut stdout, output) => full?.then_some(Exit::TooMuchOutput),
+    // The reaper holds the pipe open, so the output does not end just because a running command
+    // closes it.
+    let mut forced_exit = tokio::select! {
+        is_full = read_output(&mut stdout, output) => is_full?.then_some(Exit::TooMuchOutput),
         _ = child.wait() => None,
         () = tokio::time::sleep(timeout) => Some(Exit::TimedOut),
     };
-    // The supervisor holds the pipe open, so its end never means that a running command merely
-    // closed it.
+
+    // This tells the reaper to kill what is left. It fails if the reaper has already exited.
     let _ = control.shutdown().await;
-    let _ = tokio::time::timeout(CLEAN_UP, child.wait()).await;
-    if let Ok(Ok(true)) = tokio::time::timeout(LAST_OUTPUT, copy(&mut stdout, output)).await {
-        stopped.get_or_insert(Exit::TooMuchOutput);
+    let _ = tokio::time::timeout(CLEANUP_TIMEOUT, child.wait()).await;
+    let is_full = tokio::time::timeout(DRAIN_TIMEOUT, read_output(&mut stdout, output)).await;
+    if matches!(is_full, Ok(Ok(true))) {
+        forced_exit.get_or_insert(Exit::TooMuchOutput);
     }
-    if let Some(exit) = stopped {
-        return Ok(exit);
+
+    match forced_exit {
+        Some(exit) => Ok(exit),
+        None => read_report(&mut control).await,
     }
+}
+
+async fn read_report(control: &mut tokio::net::UnixStream) -> io::Result<Exit> {
     let mut report = Vec::new();
-    let _ = tokio::time::timeout(LAST_OUTPUT, control.read_to_end(&mut report)).await;
+    // Whatever has arrived is decoded, even if reading then fails.
+    let _ = tokio::time::timeout(DRAIN_TIMEOUT, control.read_to_end(&mut report)).await;
     match plan::decode(report.as_slice()) {
-        Ok(Report::Code(code)) => Ok(Exit::Code(code)),
-        Ok(Report::Signal(signal)) => Ok(Exit::Signal(signal)),
-        Ok(Report::OverLimit(limit)) => Ok(Exit::OverLimit(limit)),
-        Ok(Report::Failed(why)) => Err(io::Error::other(why)),
+        Ok(ExitReport::Code(code)) => Ok(Exit::Code(code)),
+        Ok(ExitReport::Signal(signal)) => Ok(Exit::Signal(signal)),
+        Ok(ExitReport::OverLimit(limit)) => Ok(Exit::OverLimit(limit)),
+        Ok(ExitReport::Failed(why)) => Err(io::Error::other(why)),
         Err(_) => Err(io::Error::other(
             "the command's supervisor was killed, so its outcome is unknown",
         )),
     }
 }
 
-/// Reads to the end, or until the output is full, which gives `true`.
-async fn copy(from: &mut ChildStdout, output: &mut Output) -> io::Result<bool> {
-    let mut buffer = vec![0; 32 * 1024];
+/// Reads to the end, or until `output` is full. Returns whether it is full.
+async fn read_output(from: &mut ChildStdout, output: &mut OutputCollector) -> io::Result<bool> {
+    let mut buffer = vec![0; BUFFER_BYTES];
     while !output.is_full() {
         match from.read(&mut buffer).await? {
             0 => return Ok(false),

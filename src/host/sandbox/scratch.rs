@@ -1,5 +1,5 @@
-//! One command's private home and temporary folder. The supervisor makes and removes them, so a
-//! crash leaves none.
+//! One command's private home and temporary folder. The gateway plans them, and the reaper creates
+//! and removes them, so a crash of the gateway leaves none behind.
 
 use std::fs::DirBuilder;
 use std::io;
@@ -11,9 +11,10 @@ use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::host::Host;
-use super::login::{Lent, Login};
+use super::login::{LoginCopy, LoginSync};
 use crate::base::{lock, random, remove_folder};
 
+/// Where the folders will be, and what to put in the home. Nothing exists until [`Self::create`].
 #[derive(Serialize, Deserialize)]
 pub struct Scratch {
     pub root: PathBuf,
@@ -22,9 +23,9 @@ pub struct Scratch {
     /// Names in the home, with their targets.
     links: Vec<(PathBuf, PathBuf)>,
     /// A coding agent's login, which is copied for as long as the rest exists.
-    pub login: Option<Box<Login>>,
+    pub login: Option<Box<LoginCopy>>,
     #[serde(skip)]
-    lent: Mutex<Option<Lent>>,
+    login_sync: Mutex<Option<LoginSync>>,
 }
 
 impl Scratch {
@@ -37,7 +38,7 @@ impl Scratch {
             files: Vec::new(),
             links: Vec::new(),
             login: None,
-            lent: Mutex::default(),
+            login_sync: Mutex::default(),
         })
     }
 
@@ -53,17 +54,20 @@ impl Scratch {
         self.files.extend(files);
     }
 
-    /// Has what is lent from the user's home appear under the same name, where programs look for
-    /// it.
-    pub fn link(&mut self, host: &Host, lent: &[PathBuf]) {
-        let Some(home) = host.user_home() else { return };
-        let named = lent
-            .iter()
-            .filter_map(|file| Some((file.strip_prefix(&home).ok()?.to_owned(), file.clone())));
-        self.links.extend(named);
+    /// Makes those of `files` that are in the user's home appear under the same names in this home,
+    /// where programs look for them.
+    pub fn add_credential_links(&mut self, host: &Host, files: &[PathBuf]) {
+        let Some(user_home) = host.user_home() else {
+            return;
+        };
+        for file in files {
+            if let Ok(name) = file.strip_prefix(&user_home) {
+                self.add_link(name, file);
+            }
+        }
     }
 
-    pub fn link_as(&mut self, name: &Path, target: &Path) {
+    pub fn add_link(&mut self, name: &Path, target: &Path) {
         self.links.push((name.into(), target.into()));
     }
 
@@ -77,21 +81,22 @@ impl Scratch {
             make_parent(name).and_then(|()| home.write(name, text))?;
         }
         for (name, target) in &self.links {
-            // It replaces a filtered copy. Inside a folder that is lent too this fails, and is not
-            // needed.
+            // A link replaces the filtered copy of a settings file. Inside a folder that is itself
+            // linked, both steps fail, and neither is needed.
             let _ = home
                 .remove_file(name)
                 .or_else(|_| home.remove_dir_all(name));
             let _ = make_parent(name).and_then(|()| home.symlink_contents(target, name));
         }
         if let Some(login) = &self.login {
-            *lock(&self.lent) = Some(login.lend(&self.home())?);
+            *lock(&self.login_sync) = Some(login.install(&self.home())?);
         }
         Ok(())
     }
 
     pub fn remove(&self) {
-        drop(lock(&self.lent).take());
+        // This syncs the login one last time, and removes its copy.
+        drop(lock(&self.login_sync).take());
         let _ = remove_folder(&self.root);
     }
 }

@@ -1,178 +1,192 @@
-//! A coding agent: confined like a command, but with input, and with its own login.
+//! Plans the launch of a coding agent. It is confined like a command, but it has input, and its own
+//! copy of the user's login.
 
+use std::ffi::OsString;
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::host::{Host, find};
+use super::host::{Host, find_program};
 use super::login::LoginPlan;
-use super::network::{Link, RefusedHosts};
-use super::plan::{Launch, Layout, Plan, Request, Role, Walls, about, not_installed};
+use super::network::{CommandNetwork, RefusedHosts};
+use super::plan::{Confinement, LaunchSpec, ProcessRole, ReaperPlan, program_not_found, with_path};
+use super::request::{PreparedCommand, SandboxRequest};
 use super::view::Access;
 use super::{Kind, confine, variables};
 use crate::base::secret::Secret;
-use crate::config::{Network, Runtime, SandboxSettings};
+use crate::config::{Credentials, Network, Runtime, SandboxSettings};
 
-/// It keeps a command from typing into the gateway's terminal. A pane holds nothing but the agent.
-const NO_TERMINAL: &str = "--new-session";
+/// The option of `bwrap` that keeps a command from typing into the gateway's terminal. An agent in
+/// a tmux pane runs without it, since the pane holds nothing but the agent.
+const NEW_SESSION_OPTION: &str = "--new-session";
 
+/// A coding agent to start, and what it may use.
+// RENAME Session AgentProcessSpec
 pub struct Session {
-    pub runtime: std::sync::Arc<Runtime>,
+    pub runtime: Arc<Runtime>,
     pub arguments: Vec<String>,
-    /// These take the place of the runtime's.
+    /// These override the runtime's variables.
     pub env: Vec<(String, Secret)>,
     pub workspace: PathBuf,
     /// For its copy of the login, and for its sessions, which last from one start to the next.
+    // RENAME private private_folder
     pub private: PathBuf,
     pub readable: Vec<PathBuf>,
     pub cache: PathBuf,
-    pub credentials: crate::config::Credentials,
+    pub credentials: Credentials,
     pub network: Network,
-    /// Where the hosts that it is refused are noted.
+    /// Where its proxy records the hosts that it refuses.
+    // RENAME refused refused_hosts
     pub refused: RefusedHosts,
-    /// With this, it runs in the one pane of a tmux server that listens here, outside the walls.
+    /// If set, the agent runs in the only pane of a tmux server that listens here. The server
+    /// itself is not confined.
     pub tmux_socket: Option<PathBuf>,
 }
 
-/// This program's file, for others to start.
+/// The path of this binary, by which other programs can start it.
 pub fn own_binary() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
-    // Linux adds this once an upgrade has replaced the file.
-    Ok(path
-        .to_str()
-        .and_then(|text| text.strip_suffix(" (deleted)"))
-        .map_or(path.clone(), PathBuf::from))
+    // Linux adds this suffix once an upgrade has replaced the file.
+    if let Some(text) = path.to_str()
+        && let Some(original) = text.strip_suffix(" (deleted)")
+    {
+        return Ok(original.into());
+    }
+    Ok(path)
 }
 
-pub(super) fn locate(host: &Host, program: &str) -> io::Result<PathBuf> {
-    let found = match program.contains('/') {
-        true => std::path::absolute(program)
+pub(super) fn locate_program(host: &Host, program: &str) -> io::Result<PathBuf> {
+    let found = if program.contains('/') {
+        std::path::absolute(program)
             .ok()
-            .filter(|file| file.is_file()),
-        false => find(host.path(), program),
+            .filter(|file| file.is_file())
+    } else {
+        find_program(host.search_path(), program)
     };
-    found.ok_or_else(|| not_installed(program))
+    found.ok_or_else(|| program_not_found(program))
 }
 
 impl Session {
-    pub(super) fn plan(
-        self,
+    pub(super) fn into_plan(
+        mut self,
         host: &Host,
         kind: Kind,
         settings: SandboxSettings,
-    ) -> io::Result<(Plan, Link)> {
-        let Self {
-            runtime,
-            arguments,
-            env,
-            workspace,
-            private,
-            mut readable,
-            cache,
-            mut credentials,
-            network,
-            tmux_socket,
-            ..
-        } = self;
-        let program = locate(host, &runtime.program)?;
-        readable.extend(runtime.readable.iter().cloned().chain([program.clone()]));
+    ) -> io::Result<(ReaperPlan, CommandNetwork)> {
+        let program = locate_program(host, &self.runtime.program)?;
+        self.readable.extend_from_slice(&self.runtime.readable);
+        self.readable.push(program.clone());
 
-        private_folder(&private)?;
-        let private = private.canonicalize()?;
-        let copy = LoginPlan::new(&runtime, &private, &workspace)?;
-        readable.extend(copy.installation_of(&program));
-        readable.extend(copy.installation_of(&program.canonicalize()?));
-        let mut redirect = |text: &str| match copy.installation_of(text.as_ref()) {
-            Some(installation) => {
-                readable.push(installation);
-                text.to_owned()
+        create_private_folder(&self.private)?;
+        let login_folder = self.private.canonicalize()?;
+        let login_plan = LoginPlan::new(&self.runtime, &login_folder, &self.workspace)?;
+        for path in [program.clone(), program.canonicalize()?] {
+            if let Some(installation) = login_plan.installation_of(&path) {
+                self.readable.push(installation);
             }
-            None => copy.redirect(text),
-        };
-        credentials.env.push((
-            "HOME".into(),
-            Secret::unlisted(copy.login.home().display().to_string()),
-        ));
-        for (name, value) in &copy.proxies {
-            credentials
-                .env
-                .push((name.clone(), Secret::unlisted(value.clone())));
         }
-        let arguments: Vec<_> = arguments.iter().map(|word| redirect(word)).collect();
-        for (name, value) in runtime.env.iter().chain(&env) {
-            credentials
-                .env
-                .push((name.clone(), Secret::unlisted(redirect(value.expose()))));
-        }
-        let request = Request {
+        self.point_at_login_copy(&login_plan);
+
+        let request = SandboxRequest {
+            // The agent's program takes the place of the shell below.
             command: String::new(),
-            workspace,
-            readable,
-            cache,
-            network,
-            credentials,
+            workspace: self.workspace,
+            readable: self.readable,
+            cache: self.cache,
+            network: self.network,
+            credentials: self.credentials,
             settings,
         };
-        let Layout {
-            launch,
+        let PreparedCommand {
+            mut launch,
             mut view,
             mut scratch,
-            link,
-        } = request.lay_out(host, kind)?;
+            network,
+        } = request.prepare(host, kind)?;
 
-        view.add(copy.shared.iter().chain([&private]), Access::Write);
-        for (name, target) in &copy.links {
-            scratch.link_as(name, target);
+        view.add(
+            login_plan.shared.iter().chain([&login_folder]),
+            Access::Write,
+        );
+        for (name, target) in &login_plan.links {
+            scratch.add_link(name, target);
         }
-        scratch.login = Some(Box::new(copy.login));
-        let mut launch = Launch {
-            program,
-            args: arguments.into_iter().map(Into::into).collect(),
-            ..launch
-        };
-        if tmux_socket.is_some() {
+        scratch.login = Some(Box::new(login_plan.login));
+
+        launch.program = program;
+        launch.args = self.arguments.into_iter().map(Into::into).collect();
+        if self.tmux_socket.is_some() {
             launch
                 .env
                 .retain(|name, _| name != "CI" && name != "NO_COLOR");
             launch.env.insert("TERM".into(), "screen-256color".into());
         }
-        let walls = launch.wall_in(host, kind, view, &scratch, &link)?;
-        let plan = match tmux_socket {
-            Some(socket) => Plan {
-                launch: tmux_server(host, &socket, launch, walls)?,
-                role: Role::Session {
-                    scratch,
-                    walls: Walls::Open { network: true },
-                },
-            },
-            None => Plan {
-                launch,
-                role: Role::Session { scratch, walls },
-            },
+        let mut confinement = launch.confine(host, kind, view, &scratch, &network)?;
+        if let Some(socket) = &self.tmux_socket {
+            // The reaper starts the server, and the agent is confined in the server's pane.
+            launch = tmux_server(host, socket, launch, confinement)?;
+            confinement = Confinement::Open { network: true };
+        }
+
+        let role = ProcessRole::Session {
+            scratch,
+            confinement,
         };
-        Ok((plan, link))
+        Ok((ReaperPlan { launch, role }, network))
+    }
+
+    /// Rewrites the arguments, and adds the agent's variables to its credentials, so that both name
+    /// the copy of the login. A file that is not copied keeps its path, and becomes readable.
+    fn point_at_login_copy(&mut self, login_plan: &LoginPlan) {
+        let mut redirect = |text: &str| match login_plan.installation_of(text.as_ref()) {
+            Some(installation) => {
+                self.readable.push(installation);
+                text.to_owned()
+            }
+            None => login_plan.redirect(text),
+        };
+        let mut set_variable = |name: &str, value: String| {
+            self.credentials
+                .env
+                .push((name.into(), Secret::unlisted(value)));
+        };
+
+        set_variable("HOME", login_plan.login.home().display().to_string());
+        for (name, value) in &login_plan.proxies {
+            set_variable(name, value.clone());
+        }
+        for argument in &mut self.arguments {
+            *argument = redirect(argument);
+        }
+        for (name, value) in self.runtime.env.iter().chain(&self.env) {
+            set_variable(name, redirect(value.expose()));
+        }
     }
 }
 
-/// A tmux server can make its clients run commands, so it must not be one that the agent controls.
-fn tmux_server(host: &Host, socket: &Path, mut agent: Launch, walls: Walls) -> io::Result<Launch> {
-    private_folder(socket.parent().unwrap_or(socket))?;
-    if let Walls::Bubblewrap = walls {
-        agent.args.retain(|argument| argument != NO_TERMINAL);
+/// The launch of a tmux server that has the agent's launch in its environment, for
+/// [`pane_command`]. The server stays outside the sandbox: it can make its clients run commands, so
+/// the agent must not control it.
+fn tmux_server(
+    host: &Host,
+    socket: &Path,
+    mut agent: LaunchSpec,
+    confinement: Confinement,
+) -> io::Result<LaunchSpec> {
+    create_private_folder(socket.parent().unwrap_or(socket))?;
+    if let Confinement::Bubblewrap = confinement {
+        agent.args.retain(|argument| argument != NEW_SESSION_OPTION);
     }
+
     let mut env = variables::for_server(host);
-    env.insert(
-        confine::ORDERS.into(),
-        serde_json::to_string(&(&agent, walls))?,
-    );
-    let args = ["-D", "-u", "-f", "/dev/null", "-S"]
-        .into_iter()
-        .map(Into::into)
-        .chain([socket.into()])
-        .collect();
-    Ok(Launch {
-        program: locate(host, "tmux")?,
+    let spec = serde_json::to_string(&(&agent, confinement))?;
+    env.insert(confine::SPEC_VARIABLE.into(), spec);
+    let mut args = Vec::from(["-D", "-u", "-f", "/dev/null", "-S"].map(OsString::from));
+    args.push(socket.into());
+    Ok(LaunchSpec {
+        program: locate_program(host, "tmux")?,
         args,
         env,
         cwd: "/".into(),
@@ -180,8 +194,8 @@ fn tmux_server(host: &Host, socket: &Path, mut agent: Launch, walls: Walls) -> i
     })
 }
 
-/// What a tmux server of [`Session`] runs in its pane.
-pub fn pane_command() -> io::Result<[std::ffi::OsString; 3]> {
+/// The command that an agent's tmux server runs in its pane. It confines and starts the agent.
+pub fn pane_command() -> io::Result<[OsString; 3]> {
     Ok([
         own_binary()?.into(),
         confine::SUBCOMMAND.into(),
@@ -189,10 +203,10 @@ pub fn pane_command() -> io::Result<[std::ffi::OsString; 3]> {
     ])
 }
 
-fn private_folder(path: &Path) -> io::Result<()> {
+fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(path)
-        .map_err(about(path))
+        .map_err(with_path(path))
 }

@@ -1,5 +1,5 @@
-//! Copies of the package managers' settings that keep mirrors, proxies and certificates, and no
-//! credentials.
+//! Makes a command's copies of the package managers' settings. They keep mirrors, proxies and
+//! certificates, but no credentials.
 
 use std::collections::BTreeMap;
 use std::fs::read_to_string;
@@ -12,106 +12,116 @@ use regex::Regex;
 use toml::{Table, Value};
 
 use super::host::Host;
-use super::maven::Maven;
+use super::maven::MavenSettings;
 use crate::base::random;
 
 // The keys to keep. A key also counts if it ends in one of them after `:` or `-`, as in
 // `@scope:registry`.
-const NPM: &str = "registry proxy noproxy cafile ca ca[] strict-ssl disturl mirror";
-const PIP: &str = "index-url trusted-host find-links proxy timeout retries cert";
-const GIT: &str = "name email proxy sslcainfo sslcapath sslverify insteadof defaultbranch";
-const GO: &str = "goproxy gosumdb gonosumdb gonoproxy goprivate goinsecure gotoolchain";
-const CARGO: &str = "source registries registry http net";
-const UV: &str = "index index-url extra-index-url native-tls";
+const NPM_KEYS: &str = "registry proxy noproxy cafile ca ca[] strict-ssl disturl mirror";
+const PIP_KEYS: &str = "index-url trusted-host find-links proxy timeout retries cert";
+const GIT_KEYS: &str = "name email proxy sslcainfo sslcapath sslverify insteadof defaultbranch";
+const GO_KEYS: &str = "goproxy gosumdb gonosumdb gonoproxy goprivate goinsecure gotoolchain";
+const CARGO_KEYS: &str = "source registries registry http net";
+const UV_KEYS: &str = "index index-url extra-index-url native-tls";
 
 const GITCONFIG: &str = ".gitconfig";
 
-/// Where a file is, the variable that moves it, the place of its copy in the private home, and the
-/// keys to keep. Files with one copy are joined, and the later one wins.
-const FILES: [(&str, &str, &str, &str); 13] = [
-    ("/etc/npmrc", "", ".npmrc", NPM),
-    ("/usr/etc/npmrc", "", ".npmrc", NPM),
-    ("/usr/local/etc/npmrc", "", ".npmrc", NPM),
-    (".npmrc", "NPM_CONFIG_USERCONFIG", ".npmrc", NPM),
+/// Each row has a file's default path, the variable that overrides that path, the name of its copy
+/// in the private home, and the keys to keep. Files that share a copy are joined, and the later one
+/// wins.
+const SETTINGS_FILES: [(&str, &str, &str, &str); 13] = [
+    ("/etc/npmrc", "", ".npmrc", NPM_KEYS),
+    ("/usr/etc/npmrc", "", ".npmrc", NPM_KEYS),
+    ("/usr/local/etc/npmrc", "", ".npmrc", NPM_KEYS),
+    (".npmrc", "NPM_CONFIG_USERCONFIG", ".npmrc", NPM_KEYS),
     // pip refuses a section that comes twice, so the last of these replace the ones before.
-    ("/etc/pip.conf", "", ".pip/pip.conf", PIP),
-    (".pip/pip.conf", "", ".pip/pip.conf", PIP),
+    ("/etc/pip.conf", "", ".pip/pip.conf", PIP_KEYS),
+    (".pip/pip.conf", "", ".pip/pip.conf", PIP_KEYS),
     (
         ".config/pip/pip.conf",
         "PIP_CONFIG_FILE",
         ".config/pip/pip.conf",
-        PIP,
+        PIP_KEYS,
     ),
-    ("/etc/gitconfig", "", GITCONFIG, GIT),
-    (".config/git/config", "", GITCONFIG, GIT),
-    (".gitconfig", "GIT_CONFIG_GLOBAL", GITCONFIG, GIT),
-    (".config/go/env", "GOENV", ".config/go/env", GO),
-    ("/etc/uv/uv.toml", "", ".config/uv/uv.toml", UV),
+    ("/etc/gitconfig", "", GITCONFIG, GIT_KEYS),
+    (".config/git/config", "", GITCONFIG, GIT_KEYS),
+    (".gitconfig", "GIT_CONFIG_GLOBAL", GITCONFIG, GIT_KEYS),
+    (".config/go/env", "GOENV", ".config/go/env", GO_KEYS),
+    ("/etc/uv/uv.toml", "", ".config/uv/uv.toml", UV_KEYS),
     (
         ".config/uv/uv.toml",
         "UV_CONFIG_FILE",
         ".config/uv/uv.toml",
-        UV,
+        UV_KEYS,
     ),
 ];
 
-static LOGIN: LazyLock<Regex> =
+static USERINFO: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(^|://)[^/ \t\n"',]+@"#).expect("it is valid"));
 static URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"https?://[^ \t\r\n"',|]+"#).expect("it is valid"));
 
+/// The filtered settings of npm, pip, uv, Go, git, Cargo and Maven.
 #[derive(Default)]
-pub struct Settings {
+pub struct PackageSettings {
     /// For the private home: each name with its text.
     files: Vec<(PathBuf, String)>,
     /// What the settings refer to, such as certificates.
     pub paths: Vec<PathBuf>,
     cargo: String,
-    pub maven: Maven,
+    pub maven: MavenSettings,
 }
 
-impl Settings {
+impl PackageSettings {
     pub fn read(host: &Host) -> Self {
         let mut settings = Self {
-            maven: Maven::read(host),
+            maven: MavenSettings::read(host),
             ..Self::default()
         };
-        for (usual, variable, copy, keys) in FILES {
-            let Some(Ok(text)) = host.locate(variable, usual).map(read_to_string) else {
-                continue;
-            };
-            let text = if keys == UV {
-                filter_toml(&text, keys)
-            } else {
-                filter_lines(&text, keys)
-            };
-            settings.note_paths(&text);
-            match settings
-                .files
-                .iter_mut()
-                .find(|(name, _)| name == Path::new(copy))
+        for (default_path, variable, copy_name, keys) in SETTINGS_FILES {
+            if let Some(file) = host.locate(variable, default_path)
+                && let Ok(text) = read_to_string(file)
             {
-                Some((_, before)) if keys == PIP || keys == UV => *before = text,
-                Some((_, before)) => before.push_str(&text),
-                None => settings.files.push((copy.into(), text)),
+                settings.add_file(copy_name, &text, keys);
             }
         }
-        let cargo = host
-            .locate("CARGO_HOME", ".cargo")
-            .into_iter()
-            .flat_map(|folder| cargo_files(&folder));
-        if let Some(text) = cargo.filter_map(|file| read_to_string(file).ok()).next() {
-            let text = filter_toml(&text, CARGO);
-            settings.note_paths(&text);
+
+        if let Some(folder) = host.locate("CARGO_HOME", ".cargo")
+            && let Some(text) = cargo_files(&folder)
+                .iter()
+                .find_map(|file| read_to_string(file).ok())
+        {
+            let text = filter_toml(&text, CARGO_KEYS);
+            settings.record_paths(&text);
             settings.cargo = text;
         }
         settings
     }
 
+    /// Adds the `keys` of a settings file to the copy of that name.
+    fn add_file(&mut self, copy_name: &str, text: &str, keys: &str) {
+        let text = if keys == UV_KEYS {
+            filter_toml(text, keys)
+        } else {
+            filter_lines(text, keys)
+        };
+        self.record_paths(&text);
+
+        let copy = self
+            .files
+            .iter_mut()
+            .find(|(name, _)| name == Path::new(copy_name));
+        match copy {
+            Some((_, earlier)) if keys == PIP_KEYS || keys == UV_KEYS => *earlier = text,
+            Some((_, earlier)) => earlier.push_str(&text),
+            None => self.files.push((copy_name.into(), text)),
+        }
+    }
+
     /// Each file for the private home, with its text.
     pub fn home_files(&self, cache: &Path) -> Vec<(PathBuf, String)> {
         let mut files = self.files.clone();
-        files.push((".m2/settings.xml".into(), self.maven.settings(cache)));
+        files.push((".m2/settings.xml".into(), self.maven.to_xml(cache)));
         files
     }
 
@@ -123,7 +133,7 @@ impl Settings {
             .files
             .iter_mut()
             .map(|(name, text)| (name == Path::new(GITCONFIG), text));
-        for (is_gits, text) in files.chain([(false, &mut self.cargo)]) {
+        for (is_gitconfig, text) in files.chain([(false, &mut self.cargo)]) {
             let mut kept = String::new();
             for line in text.lines() {
                 let (key, value) = line.split_once('=').unwrap_or_default();
@@ -136,8 +146,9 @@ impl Settings {
                     }
                 };
                 let value = value.trim_matches([' ', '"', '\'']);
-                // Git's is often meant for one forge. npm writes the others for "none".
-                if !is_gits && !["", "null", "false"].contains(&value) {
+                // Git's proxy is often meant for one server only. npm writes `null` or `false` for
+                // no proxy.
+                if !is_gitconfig && !["", "null", "false"].contains(&value) {
                     found.entry(variable).or_insert(value.to_owned());
                 }
             }
@@ -146,8 +157,8 @@ impl Settings {
         found
     }
 
-    /// The URLs of the package managers' mirrors. Call it after [`Self::take_proxy`]. Git's URLs
-    /// are forges.
+    /// The URLs of the package managers' mirrors. Call it after [`Self::take_proxy`], or a proxy
+    /// would count as one. Git's URLs are left out, since they name code hosting sites.
     pub fn mirrors(&self) -> Vec<String> {
         let files = self
             .files
@@ -161,30 +172,31 @@ impl Settings {
             .collect()
     }
 
-    /// Cargo keeps its settings with its cache. Commands write there too, so no link may lead us
-    /// out of it.
+    /// Writes Cargo's settings into `cache`, where Cargo looks for them. Commands can write there
+    /// too, so a link in it must not lead out of it.
     pub fn install_cargo(&self, cache: &Path) -> io::Result<()> {
         let cache = Dir::open_ambient_dir(cache, cap_std::ambient_authority())?;
         if cache
             .symlink_metadata("cargo")
-            .is_ok_and(|about| !about.is_dir())
+            .is_ok_and(|metadata| !metadata.is_dir())
         {
             cache.remove_file("cargo")?;
         }
         cache.create_dir_all("cargo")?;
         if cache
             .symlink_metadata("cargo/config.toml")
-            .is_ok_and(|about| about.is_dir())
+            .is_ok_and(|metadata| metadata.is_dir())
         {
             cache.remove_dir_all("cargo/config.toml")?;
         }
-        let draft = format!("cargo/{}", random::id());
-        cache.write(&draft, &self.cargo)?;
-        cache.rename(&draft, &cache, "cargo/config.toml")
+
+        let temporary = format!("cargo/{}", random::id());
+        cache.write(&temporary, &self.cargo)?;
+        cache.rename(&temporary, &cache, "cargo/config.toml")
     }
 
-    /// Cargo reads the settings of every folder above it, and fails on one that it can see but not
-    /// open.
+    /// The settings files above `workspace` that hold no credentials. Cargo reads those of every
+    /// folder above it, and fails on one that it can see but not open.
     pub fn cargo_files_above(workspace: &Path) -> impl Iterator<Item = PathBuf> {
         let files = workspace
             .ancestors()
@@ -195,31 +207,34 @@ impl Settings {
         })
     }
 
-    fn note_paths(&mut self, text: &str) {
-        let words = text
-            .split([' ', '\t', '\n', '=', '"', '\''])
-            .map(|word| word.trim_start_matches("file://"));
-        self.paths.extend(
-            words
-                .filter(|word| word.starts_with('/'))
-                .map(PathBuf::from),
-        );
+    fn record_paths(&mut self, text: &str) {
+        for word in text.split([' ', '\t', '\n', '=', '"', '\'']) {
+            let word = word.trim_start_matches("file://");
+            if word.starts_with('/') {
+                self.paths.push(word.into());
+            }
+        }
     }
 }
 
 pub fn system_files_with_credentials() -> impl Iterator<Item = PathBuf> {
-    let system = FILES
+    let system = SETTINGS_FILES
         .into_iter()
         .map(|(file, ..)| PathBuf::from(file))
         .filter(|file| file.is_absolute());
     system.filter(|file| read_to_string(file).is_ok_and(|text| has_credentials(&text)))
 }
 
-/// Takes `user:password@` out of every address. `ssh://git@` names no one, and stays.
-pub fn without_logins(text: &str) -> String {
-    let strip =
-        |found: &regex::Captures| found[usize::from(!found[0].ends_with("://git@"))].to_owned();
-    LOGIN.replace_all(text, strip).into()
+/// Takes `user:password@` out of every address. `ssh://git@` is no secret, and stays.
+pub fn strip_userinfo(text: &str) -> String {
+    let strip = |found: &regex::Captures| {
+        if found[0].ends_with("://git@") {
+            found[0].to_owned()
+        } else {
+            found[1].to_owned()
+        }
+    };
+    USERINFO.replace_all(text, strip).into()
 }
 
 pub fn urls_in(text: &str) -> Vec<String> {
@@ -233,10 +248,10 @@ fn cargo_files(folder: &Path) -> [PathBuf; 2] {
 }
 
 fn has_credentials(text: &str) -> bool {
-    names_a_credential(text) || without_logins(text) != text
+    mentions_credential(text) || strip_userinfo(text) != text
 }
 
-fn names_a_credential(text: &str) -> bool {
+fn mentions_credential(text: &str) -> bool {
     let text = text.to_lowercase();
     let signs = [
         "token",
@@ -251,61 +266,74 @@ fn names_a_credential(text: &str) -> bool {
     signs.iter().any(|sign| text.contains(sign))
 }
 
-/// For files of `key = value` lines and `[sections]`, where an indented line without a key
-/// continues a value.
+/// Keeps the `keys` of a file of `key = value` lines and `[sections]`, in which an indented line
+/// without a key continues a value.
 fn filter_lines(text: &str, keys: &str) -> String {
-    let wanted = |key: &str| {
-        let key = key.trim().to_lowercase().replace('_', "-");
-        let ends_in = |known| {
-            key.strip_suffix(known)
-                .is_some_and(|rest| rest.is_empty() || rest.ends_with([':', '-']))
-        };
-        keys.split(' ').any(ends_in) && !names_a_credential(&key)
-    };
-    let (mut kept, mut keeping) = (String::new(), false);
-    for line in text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with(['#', ';']))
-    {
-        let line = match line.split_once('=') {
-            _ if line.trim_start().starts_with('[') => {
-                keeping = false;
-                Some(without_logins(line))
-            }
-            Some((key, value)) => {
-                keeping = wanted(key);
-                let value = value.trim();
+    let mut kept = String::new();
+    let mut is_in_kept_value = false;
+    for line in text.lines() {
+        let trimmed = line.trim_start();
+        if trimmed.starts_with(['#', ';']) {
+            continue;
+        }
+
+        if trimmed.starts_with('[') {
+            is_in_kept_value = false;
+            kept += &format!("{}\n", strip_userinfo(line));
+        } else if let Some((key, value)) = line.split_once('=') {
+            let key = key.trim();
+            is_in_kept_value = is_kept_key(key, keys);
+            if is_in_kept_value {
                 // An e-mail address only looks like a login.
-                let value = if key.trim() == "email" {
-                    value.into()
+                let value = if key == "email" {
+                    value.trim().to_owned()
                 } else {
-                    without_logins(value)
+                    strip_userinfo(value.trim())
                 };
-                keeping.then(|| format!("{}={value}", key.trim()))
+                kept += &format!("{key}={value}\n");
             }
-            None => (keeping && line.starts_with([' ', '\t'])).then(|| without_logins(line)),
-        };
-        kept.extend(line.map(|line| line + "\n"));
+        } else if is_in_kept_value && line.starts_with([' ', '\t']) {
+            kept += &format!("{}\n", strip_userinfo(line));
+        }
     }
     kept
 }
 
+fn is_kept_key(key: &str, keys: &str) -> bool {
+    let key = key.to_lowercase().replace('_', "-");
+    let ends_in = |known| {
+        key.strip_suffix(known)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with([':', '-']))
+    };
+    keys.split(' ').any(ends_in) && !mentions_credential(&key)
+}
+
+/// Keeps the top-level `keys` of a TOML file.
 fn filter_toml(text: &str, keys: &str) -> String {
-    fn clean(value: &mut Value) {
-        match value {
-            Value::String(text) => *text = without_logins(text),
-            Value::Array(values) => values.iter_mut().for_each(clean),
-            Value::Table(table) => {
-                table.retain(|key, _| !names_a_credential(key));
-                table.iter_mut().for_each(|(_, value)| clean(value));
-            }
-            _ => {}
-        }
-    }
     let mut table: Table = text.parse().unwrap_or_default();
     table.retain(|key, _| keys.split(' ').any(|known| known == key));
-    table.iter_mut().for_each(|(_, value)| clean(value));
+    for (_, value) in table.iter_mut() {
+        remove_credentials(value);
+    }
     table.to_string()
+}
+
+fn remove_credentials(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = strip_userinfo(text),
+        Value::Array(values) => {
+            for value in values {
+                remove_credentials(value);
+            }
+        }
+        Value::Table(table) => {
+            table.retain(|key, _| !mentions_credential(key));
+            for (_, value) in table.iter_mut() {
+                remove_credentials(value);
+            }
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]
@@ -314,20 +342,21 @@ mod tests {
 
     #[test]
     fn line_files_keep_mirrors_only() {
-        let npm = "registry=https://me:p@ss@n.example/\n//n.example/:_authToken=x\n@us:registry=https://u.example/@us\n; x";
+        let npm = "registry=https://me:p@ss@n.example/\n//n.example/:_authToken=x\n\
+                   @us:registry=https://u.example/@us\n; x";
         assert_eq!(
-            filter_lines(npm, NPM),
+            filter_lines(npm, NPM_KEYS),
             "registry=https://n.example/\n@us:registry=https://u.example/@us\n"
         );
         let pip = "[global]\nextra_index_url =\n  https://x@p.example\nclient-cert = /x\n  /y\n";
         assert_eq!(
-            filter_lines(pip, PIP),
+            filter_lines(pip, PIP_KEYS),
             "[global]\nextra_index_url=\n  https://p.example\n"
         );
         let git = "[user]\n\temail = a@b.example\n[url \"https://x@g.example\"]\n\tinsteadOf = \
                    g:\n[http]\n\textraHeader = x";
         let kept = "[user]\nemail=a@b.example\n[url \"https://g.example\"]\ninsteadOf=g:\n[http]\n";
-        assert_eq!(filter_lines(git, GIT), kept);
+        assert_eq!(filter_lines(git, GIT_KEYS), kept);
     }
 
     #[test]
@@ -335,21 +364,25 @@ mod tests {
         let files = [
             (
                 GITCONFIG,
-                "[http]\nproxy=http://localhost:1080\n[url \"https://forge.example/\"]\ninsteadOf=f:\n",
+                "[http]\nproxy=http://localhost:1080\n\
+                 [url \"https://forge.example/\"]\ninsteadOf=f:\n",
             ),
             (
                 ".npmrc",
-                "proxy=null\nhttps-proxy=localhost:7890\nnoproxy=.corp\nregistry=http://localhost:4873/\n",
+                "proxy=null\nhttps-proxy=localhost:7890\nnoproxy=.corp\n\
+                 registry=http://localhost:4873/\n",
             ),
             (
                 ".config/go/env",
                 "GOPROXY=https://a.example,https://b.example|direct\n",
             ),
         ];
-        let mut settings = Settings {
+        let mut settings = PackageSettings {
             files: files.map(|(name, text)| (name.into(), text.into())).into(),
-            cargo: "[http]\nproxy = \"localhost:7890\"\n[source.m]\nregistry = \"sparse+https://c.example/\"\n".into(),
-            ..Settings::default()
+            cargo: "[http]\nproxy = \"localhost:7890\"\n\
+                    [source.m]\nregistry = \"sparse+https://c.example/\"\n"
+                .into(),
+            ..PackageSettings::default()
         };
         assert_eq!(
             settings.take_proxy(),
@@ -378,7 +411,7 @@ mod tests {
         let text = "registries.us = { index = 'sparse+https://a:b@c.example/', token = 'x' \
                     }\n[env]\nKEY = 'x'";
         assert_eq!(
-            filter_toml(text, CARGO),
+            filter_toml(text, CARGO_KEYS),
             "[registries.us]\nindex = \"sparse+https://c.example/\"\n"
         );
     }

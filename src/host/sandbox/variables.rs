@@ -1,19 +1,22 @@
-//! The environment of a child: an allow-list of the gateway's, and where to put caches.
+//! Builds a child's environment: an allowlist of the gateway's variables, plus the locations of its
+//! home and caches.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::host::{Host, TOOLCHAINS};
 use super::scratch::Scratch;
-use super::settings::{urls_in, without_logins};
+use super::settings::{strip_userinfo, urls_in};
+use crate::base::secret::Secret;
 
-// Names match in any case, as those of proxies and of npm come in both.
+// The lists of variables to pass on. Case is ignored, since those of proxies and of npm are written
+// both ways.
 const BASIC: &str = "USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES LC_NUMERIC \
                      LC_TIME TZ HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY";
 const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE CURL_CA_BUNDLE \
                             REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO GIT_SSL_CAPATH \
                             PIP_CERT CARGO_HTTP_CAINFO NPM_CONFIG_CAFILE";
-/// These name folders to read, too.
+/// The folders that these name become readable, as do the files in [`CERTIFICATES`].
 const FOLDERS: &str = "GOROOT JAVA_HOME PIP_FIND_LINKS";
 const TOOLS: &str = "RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL CARGO_HTTP_PROXY CARGO_HTTP_TIMEOUT \
                      CARGO_HTTP_MULTIPLEXING CARGO_NET_RETRY CARGO_NET_GIT_FETCH_WITH_CLI \
@@ -35,6 +38,7 @@ const FIXED: [(&str, &str); 7] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_CONFIG_NOSYSTEM", "1"),
 ];
+/// Each variable with its folder in the command's cache.
 const CACHES: [(&str, &str); 8] = [
     ("CARGO_HOME", "cargo"),
     ("npm_config_cache", "npm"),
@@ -47,36 +51,50 @@ const CACHES: [(&str, &str); 8] = [
 ];
 
 pub fn for_command(host: &Host, scratch: &Scratch, cache: &Path) -> BTreeMap<String, String> {
-    let passed = host.env.iter().filter(|(name, _)| {
-        listed(&[BASIC, CERTIFICATES, FOLDERS, TOOLS], name) || names_a_mirror(name)
-    });
-    let mut env: BTreeMap<_, _> = passed
-        .map(|(name, value)| (name.to_owned(), without_logins(value)))
-        .collect();
-    env.extend(
-        FIXED
-            .into_iter()
-            .chain([("PATH", host.path())])
-            .map(|(name, value)| (name.into(), value.into())),
-    );
+    let mut env = BTreeMap::new();
+    for (name, value) in host.env.iter() {
+        if is_listed(&[BASIC, CERTIFICATES, FOLDERS, TOOLS], name) || is_mirror_variable(name) {
+            env.insert(name.to_owned(), strip_userinfo(value));
+        }
+    }
+    for (name, value) in FIXED {
+        env.insert(name.into(), value.into());
+    }
+    env.insert("PATH".into(), host.search_path().into());
 
-    // Toolchains would look for themselves in the private home.
-    let toolchains = TOOLCHAINS
-        .iter()
-        .filter_map(|(name, usual)| Some((*name, host.locate(name, usual)?)));
-    let user_packages = host
-        .locate("PYTHONUSERBASE", ".local")
-        .filter(|base| base.join("lib").is_dir());
-    let places = (toolchains.filter(|(_, folder)| folder.is_dir()))
-        .chain(user_packages.map(|base| ("PYTHONUSERBASE", base)))
-        .chain(CACHES.map(|(name, folder)| (name, cache.join(folder))))
-        .chain([("HOME", scratch.home()), ("TMPDIR", scratch.temp())]);
-    env.extend(places.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
+    let mut set_path = |name: &str, path: PathBuf| {
+        env.insert(name.into(), path.to_string_lossy().into());
+    };
+    // Without these, toolchains would look for themselves in the private home.
+    for (name, default_path) in TOOLCHAINS {
+        if let Some(folder) = host.locate(name, default_path)
+            && folder.is_dir()
+        {
+            set_path(name, folder);
+        }
+    }
+    if let Some(base) = host.locate("PYTHONUSERBASE", ".local")
+        && base.join("lib").is_dir()
+    {
+        set_path("PYTHONUSERBASE", base);
+    }
+    for (name, folder) in CACHES {
+        set_path(name, cache.join(folder));
+    }
+    set_path("HOME", scratch.home());
+    set_path("TMPDIR", scratch.temp());
     env
 }
 
+/// The variables with their secret values as plain text.
+pub fn expose(variables: &[(String, Secret)]) -> impl Iterator<Item = (String, String)> {
+    variables
+        .iter()
+        .map(|(name, value)| (name.clone(), value.expose().to_owned()))
+}
+
 /// Java takes no notice of `HOME` and `TMPDIR`, and would use folders that the sandbox hides.
-pub fn move_javas_folders(env: &mut BTreeMap<String, String>, scratch: &Scratch) {
+pub fn redirect_java_folders(env: &mut BTreeMap<String, String>, scratch: &Scratch) {
     let options = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
     let ours = format!(
         "-Duser.home='{}' -Djava.io.tmpdir='{}'",
@@ -88,12 +106,15 @@ pub fn move_javas_folders(env: &mut BTreeMap<String, String>, scratch: &Scratch)
 
 /// The URLs of the mirrors that a command's variables name.
 pub fn mirrors(env: &BTreeMap<String, String>) -> Vec<String> {
-    let naming = env.iter().filter(|(name, _)| names_a_mirror(name));
-    naming.flat_map(|(_, value)| urls_in(value)).collect()
+    env.iter()
+        .filter(|(name, _)| is_mirror_variable(name))
+        .flat_map(|(_, value)| urls_in(value))
+        .collect()
 }
 
-fn names_a_mirror(name: &str) -> bool {
-    listed(&[MIRRORS], name) || name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX")
+fn is_mirror_variable(name: &str) -> bool {
+    is_listed(&[MIRRORS], name)
+        || (name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX"))
 }
 
 /// A trusted program keeps the real home, and the proxy's login.
@@ -101,23 +122,22 @@ pub fn for_server(host: &Host) -> BTreeMap<String, String> {
     let passed = host
         .env
         .iter()
-        .filter(|(name, _)| listed(&[BASIC, CERTIFICATES, "HOME TMPDIR"], name));
+        .filter(|(name, _)| is_listed(&[BASIC, CERTIFICATES, "HOME TMPDIR"], name));
     passed
-        .chain([("PATH", host.path())])
+        .chain([("PATH", host.search_path())])
         .map(|(name, value)| (name.into(), value.into()))
         .collect()
 }
 
 /// The files and folders that the passed variables name.
 pub fn paths(host: &Host) -> impl Iterator<Item = PathBuf> {
-    let naming = host
-        .env
+    host.env
         .iter()
-        .filter(|(name, _)| listed(&[CERTIFICATES, FOLDERS], name));
-    naming.flat_map(|(_, value)| std::env::split_paths(value))
+        .filter(|(name, _)| is_listed(&[CERTIFICATES, FOLDERS], name))
+        .flat_map(|(_, value)| std::env::split_paths(value))
 }
 
-fn listed(lists: &[&str], name: &str) -> bool {
+fn is_listed(lists: &[&str], name: &str) -> bool {
     lists
         .iter()
         .flat_map(|list| list.split(' '))
@@ -129,7 +149,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn mirrors_get_in_and_credentials_do_not() {
+    fn mirrors_are_passed_on_and_credentials_are_not() {
         let given = [
             ("MODEL_KEY", "hidden"),
             ("CARGO_REGISTRIES_OURS_TOKEN", "hidden"),

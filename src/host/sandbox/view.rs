@@ -1,11 +1,13 @@
-//! Which paths a command sees. The deepest layer above a path decides, and what has none is hidden.
+//! Describes which paths a command sees, as layers. The deepest layer that contains a path decides
+//! its access, and a path in no layer is hidden.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// Where two name the same path, the later one wins.
+/// What a command may do with a path. If a path is given two of these, the one that is listed later
+/// here wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Access {
     Read,
@@ -15,6 +17,7 @@ pub enum Access {
     Write,
 }
 
+/// The access to a path, and to everything below it that no deeper layer covers.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layer {
     pub path: PathBuf,
@@ -23,16 +26,18 @@ pub struct Layer {
     pub stand_in: Option<PathBuf>,
 }
 
+/// Collects the access to paths, in any order, and turns it into [`Layer`]s.
 #[derive(Default)]
-pub struct View {
-    /// By real path.
+pub struct FileView {
+    /// By canonical path.
     access: BTreeMap<PathBuf, Access>,
-    /// The names that led to real paths through links.
-    names: BTreeMap<PathBuf, PathBuf>,
+    /// Each path that was given through a link, with its canonical path.
+    aliases: BTreeMap<PathBuf, PathBuf>,
+    /// Each hidden folder that has a stand-in, with that stand-in.
     stand_ins: BTreeMap<PathBuf, PathBuf>,
 }
 
-impl View {
+impl FileView {
     /// Paths that do not exist are left out.
     pub fn add(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>, access: Access) {
         for path in paths {
@@ -40,15 +45,17 @@ impl View {
             let Ok(real) = path.canonicalize() else {
                 continue;
             };
-            let plain =
+            let is_normal =
                 path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
-            if real != path && plain && access != Access::Hidden {
-                self.names.insert(path.components().collect(), real.clone());
+            if real != path && is_normal && access != Access::Hidden {
+                self.aliases
+                    .insert(path.components().collect(), real.clone());
             }
             self.add_resolved(real, access);
         }
     }
 
+    /// For a path that is canonical already. It need not exist yet.
     pub fn add_resolved(&mut self, path: PathBuf, access: Access) {
         self.access
             .entry(path)
@@ -63,22 +70,23 @@ impl View {
         }
     }
 
-    /// Parents first, and only those that change something.
+    /// Parents come first. A path that would change nothing gets no layer.
     pub fn layers(&self) -> Vec<Layer> {
         let mut layers: Vec<Layer> = Vec::new();
         for (path, &access) in &self.access {
-            let needless = match (access_at(&layers, path), access) {
+            let is_redundant = match (access_at(&layers, path), access) {
+                // What is in a writable folder stays writable, and what is lent is lent whole.
                 (Access::Write, Access::Read | Access::Lent) | (Access::Lent, Access::Hidden) => {
                     true
                 }
-                (above, access) => above == access,
+                (inherited, access) => inherited == access,
             };
             let stand_in = if access == Access::Hidden {
                 self.stand_ins.get(path).cloned()
             } else {
                 None
             };
-            if !needless || stand_in.is_some() {
+            if !is_redundant || stand_in.is_some() {
                 layers.push(Layer {
                     path: path.clone(),
                     access,
@@ -93,8 +101,9 @@ impl View {
     pub fn links(&self) -> Vec<(&Path, &Path)> {
         let layers = self.layers();
         let mut links: Vec<(&Path, &Path)> = Vec::new();
-        for (name, target) in &self.names {
-            let is_hidden = access_at(&layers, name) == Access::Hidden && !self.stands_in_for(name);
+        for (name, target) in &self.aliases {
+            let is_hidden =
+                access_at(&layers, name) == Access::Hidden && !self.is_link_in_stand_in(name);
             if is_hidden && !links.iter().any(|(link, _)| name.starts_with(link)) {
                 links.push((name, target));
             }
@@ -102,12 +111,12 @@ impl View {
         links
     }
 
-    fn stands_in_for(&self, name: &Path) -> bool {
-        let has_it = |(hidden, copy): (&PathBuf, &PathBuf)| {
+    /// Whether a stand-in has a link of its own at `name` or above it.
+    fn is_link_in_stand_in(&self, name: &Path) -> bool {
+        self.stand_ins.iter().any(|(hidden, copy)| {
             name.strip_prefix(hidden)
                 .is_ok_and(|inner| inner.ancestors().any(|part| copy.join(part).is_symlink()))
-        };
-        self.stand_ins.iter().any(has_it)
+        })
     }
 }
 
@@ -125,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_home_in_a_project_is_hidden_and_the_workspace_in_it_is_not() {
-        let mut view = View::default();
+        let mut view = FileView::default();
         let given = [
             ("/p/home/work", Write),
             ("/p/home/work/venv", Read),
@@ -137,9 +146,9 @@ mod tests {
             ("/p/key", Hidden),
             ("/unseen/anyway", Hidden),
         ];
-        given
-            .into_iter()
-            .for_each(|(path, access)| view.add_resolved(path.into(), access));
+        for (path, access) in given {
+            view.add_resolved(path.into(), access);
+        }
         let expected = [
             ("/p", Read),
             ("/p/home", Hidden),

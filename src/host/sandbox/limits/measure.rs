@@ -1,16 +1,19 @@
-//! What Linux says about memory, processes and disks. What cannot be read, as on macOS, counts as
-//! nothing used.
+//! Measures memory, processes and disk space, mostly through Linux's `/proc`. What cannot be read,
+//! as on macOS, counts as unused.
 
 use std::fs;
 use std::path::Path;
 
+use crate::host::sandbox::folders::readable_entries;
+
+/// The size and the free space of a file system, in bytes.
 #[derive(Clone, Copy)]
-pub struct Disk {
+pub struct DiskSpace {
     pub size: u64,
     pub free: u64,
 }
 
-impl Disk {
+impl DiskSpace {
     pub fn of(folder: &Path) -> Option<Self> {
         let disk = rustix::fs::statvfs(folder).ok()?;
         Some(Self {
@@ -20,18 +23,18 @@ impl Disk {
     }
 }
 
-/// A process's descendants.
+/// What the descendants of a process use.
 #[derive(Default)]
-pub struct Tree {
-    /// Each process's id, with the memory that it holds alone or with others.
+pub struct ProcessTree {
+    /// Each process's id, with its memory in bytes, shared pages included.
     processes: Vec<(String, u64)>,
     pub threads: u64,
-    /// What several of them share counts for each.
+    /// In bytes. A shared page counts once for each process that has it.
     pub memory: u64,
 }
 
-impl Tree {
-    /// It stops counting above `max_threads`, so that it ends even while they multiply.
+impl ProcessTree {
+    /// Stops counting above `max_threads`, so that it ends even while the processes multiply.
     pub fn below_this_process(max_threads: u64) -> Self {
         let mut tree = Self::default();
         let mut waiting = children("self");
@@ -40,7 +43,7 @@ impl Tree {
         {
             let status = read(format!("/proc/{id}/status"));
             // Mapped files are left out: the kernel can drop them.
-            let memory = kibibytes(&status, &["RssAnon:", "RssShmem:", "VmSwap:"]);
+            let memory = sum_as_bytes(&status, &["RssAnon:", "RssShmem:", "VmSwap:"]);
             tree.threads += number(&status, "Threads:").unwrap_or(0);
             tree.memory += memory;
             waiting.extend(children(&id));
@@ -49,21 +52,23 @@ impl Tree {
         tree
     }
 
-    /// Forked workers share most of their parent's pages. Finding that out is slow.
-    pub fn memory_counted_once(&self) -> u64 {
-        let share_of = |(id, whole): &(String, u64)| match fs::read_to_string(format!(
-            "/proc/{id}/smaps_rollup"
-        )) {
-            Ok(pages) => kibibytes(&pages, &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]),
-            // A process can forbid being looked into.
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => *whole,
-            Err(_) => 0,
-        };
-        self.processes.iter().map(share_of).sum()
+    /// The total with each shared page counted once, which is slow to find out. It matters for
+    /// forked workers, which share most of their parent's pages.
+    pub fn proportional_memory(&self) -> u64 {
+        let mut total = 0;
+        for (id, full_memory) in &self.processes {
+            total += match fs::read_to_string(format!("/proc/{id}/smaps_rollup")) {
+                Ok(pages) => sum_as_bytes(&pages, &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]),
+                // A process can forbid others to inspect it.
+                Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => *full_memory,
+                Err(_) => 0,
+            };
+        }
+        total
     }
 }
 
-/// The machine's, or less in a container or a service that has a limit.
+/// The machine's memory in bytes, or the limit of this container or service if that is lower.
 pub fn machine_memory() -> u64 {
     let mut lowest =
         number(&read("/proc/meminfo"), "MemTotal:").map_or(u64::MAX, |total| total * 1024);
@@ -83,6 +88,7 @@ pub fn machine_memory() -> u64 {
 
 #[cfg(target_os = "linux")]
 pub fn machine_threads() -> u64 {
+    // The file reads like `0.10 0.20 0.30 1/234 5678`, where 234 is the number of threads.
     let load = read("/proc/loadavg");
     let total = load.split([' ', '/']).nth(4);
     total
@@ -90,28 +96,21 @@ pub fn machine_threads() -> u64 {
         .unwrap_or(u32::MAX.into())
 }
 
-/// How many processes the kernel has killed for memory since it started.
+/// How many processes the kernel has killed for lack of memory since it started.
 pub fn oom_kills() -> u64 {
     number(&read("/proc/vmstat"), "oom_kill ").unwrap_or(0)
 }
 
 fn children(id: &str) -> Vec<String> {
     let mut children = Vec::new();
-    for thread in fs::read_dir(format!("/proc/{id}/task"))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        children.extend(
-            read(thread.path().join("children"))
-                .split_whitespace()
-                .map(String::from),
-        );
+    for thread in readable_entries(Path::new(&format!("/proc/{id}/task"))) {
+        let ids = read(thread.path().join("children"));
+        children.extend(ids.split_whitespace().map(String::from));
     }
     children
 }
 
-/// A process may give itself a name that is not UTF-8.
+/// The conversion is lossy because a process may give itself a name that is not UTF-8.
 fn read(file: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
 }
@@ -122,11 +121,8 @@ fn number(text: &str, label: &str) -> Option<u64> {
     rest.split_whitespace().next()?.parse().ok()
 }
 
-/// The sum of these lines, in bytes.
-fn kibibytes(text: &str, labels: &[&str]) -> u64 {
-    labels
-        .iter()
-        .filter_map(|label| number(text, label))
-        .sum::<u64>()
-        * 1024
+/// Adds up the lines with these labels, whose numbers are in KiB.
+fn sum_as_bytes(text: &str, labels: &[&str]) -> u64 {
+    let kibibytes: u64 = labels.iter().filter_map(|label| number(text, label)).sum();
+    kibibytes * 1024
 }

@@ -1,7 +1,7 @@
-//! How much memory, how many processes and how much disk a command may take.
+//! Limits the memory, processes and disk space that a command may use.
 //!
 //! The kernel enforces totals only through a cgroup, which an ordinary user cannot count on having.
-//! So the command's supervisor measures them several times a second.
+//! So the command's reaper measures them several times a second.
 
 mod measure;
 
@@ -12,25 +12,28 @@ use std::time::{Duration, Instant};
 use bytesize::{ByteSize, GIB, MIB};
 use serde::{Deserialize, Serialize};
 
-use self::measure::{Disk, Tree};
+use self::measure::{DiskSpace, ProcessTree};
 use crate::config::SandboxSettings;
 
 /// What a command leaves to the gateway and the system, unless `max_memory` says otherwise.
-const MEMORY_RESERVE: u64 = 512 * MIB;
-const DISK_RESERVE: u64 = 256 * MIB;
-/// On a disk that is short already, a command may still read, delete, and write this little.
-const DISK_ALLOWANCE: u64 = MIB;
-/// The kernel does not say whom it killed for memory. A command that lost this much so soon
-/// afterwards was its choice.
-const LOSS_TO_A_KILL: u64 = 128 * MIB;
-const AFTER_A_KILL: Duration = Duration::from_secs(1);
-const INTERVAL: Duration = Duration::from_millis(100);
-/// Within a second's writing of the reserve.
-const INTERVAL_NEAR_A_FULL_DISK: Duration = Duration::from_millis(20);
-const MAX_INTERVAL: Duration = Duration::from_secs(1);
+const MEMORY_RESERVE_BYTES: u64 = 512 * MIB;
+const DISK_RESERVE_BYTES: u64 = 256 * MIB;
+/// On a disk that is already below the reserve, a command may still write this much.
+const DISK_ALLOWANCE_BYTES: u64 = MIB;
+/// The kernel does not say which process it killed for lack of memory. If a command's memory drops
+/// by more than this within [`OOM_KILL_WINDOW`] of a kill, the command is taken to be the victim.
+const MIN_OOM_KILL_DROP_BYTES: u64 = 128 * MIB;
+const OOM_KILL_WINDOW: Duration = Duration::from_secs(1);
+const MIN_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// With less free space than this, a second of writing could reach the reserve.
+const LOW_DISK_BYTES: u64 = 2 * GIB;
+const LOW_DISK_CHECK_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The limits of one command.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Limits {
+pub struct ResourceLimits {
+    /// In bytes.
     memory: u64,
     /// Threads count too.
     processes: u64,
@@ -38,8 +41,9 @@ pub struct Limits {
     folders: Vec<PathBuf>,
 }
 
-/// A limit that a command has passed, with its figure.
+/// A limit that a command has exceeded, with the limit's value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME Limit ExceededLimit
 pub enum Limit {
     Memory(u64),
     /// The kernel killed a process before the limit was reached.
@@ -74,7 +78,7 @@ impl fmt::Display for Limit {
     }
 }
 
-impl Limits {
+impl ResourceLimits {
     pub fn new(settings: &SandboxSettings, folders: Vec<PathBuf>) -> Self {
         let memory = settings
             .max_memory
@@ -86,67 +90,69 @@ impl Limits {
         }
     }
 
-    /// What the kernel can do between two measurements. It is called in the process that becomes
-    /// the command.
+    /// Sets the limits with which the kernel protects the machine between two measurements. Call it
+    /// in the process that executes the command.
     #[cfg(target_os = "linux")]
-    pub fn apply_backstops(&self) {
+    pub fn apply_kernel_limits(&self) {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        // Failing either, the measurements still hold. If memory runs out, the command dies before
-        // the gateway.
+
+        // If memory runs out, the command is killed before the gateway. Errors are ignored here and
+        // below, since the measurements still apply.
         let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-        // This counts all of the user's threads, so it is set above those that there are.
-        let ceiling = measure::machine_threads() + 2 * self.processes;
-        let ceiling = Some(
-            getrlimit(Resource::Nproc)
-                .current
-                .map_or(ceiling, |current| current.min(ceiling)),
-        );
-        let _ = setrlimit(
-            Resource::Nproc,
-            Rlimit {
-                current: ceiling,
-                maximum: ceiling,
-            },
-        );
+
+        // This limit counts all of the user's threads, so it is set above those that exist.
+        let mut max_threads = measure::machine_threads() + 2 * self.processes;
+        if let Some(current) = getrlimit(Resource::Nproc).current {
+            max_threads = max_threads.min(current);
+        }
+        let limit = Rlimit {
+            current: Some(max_threads),
+            maximum: Some(max_threads),
+        };
+        let _ = setrlimit(Resource::Nproc, limit);
     }
 }
 
 fn default_memory(machine: u64) -> u64 {
-    machine.saturating_sub(MEMORY_RESERVE).max(machine / 2)
+    machine
+        .saturating_sub(MEMORY_RESERVE_BYTES)
+        .max(machine / 2)
 }
 
-/// The reserve, if a command has taken a disk from `before` to `now` and below it.
-fn breaks_reserve(before: Disk, now: Disk) -> Option<u64> {
+/// The disk's reserve in bytes, if free space has shrunk since `before` and is below the reserve.
+fn violated_reserve(before: DiskSpace, now: DiskSpace) -> Option<u64> {
     // A small temporary folder must stay usable.
-    let reserve = DISK_RESERVE.min(now.size / 2);
-    (now.free < reserve && now.free + DISK_ALLOWANCE < before.free).then_some(reserve)
+    let reserve = DISK_RESERVE_BYTES.min(now.size / 2);
+    (now.free < reserve && now.free + DISK_ALLOWANCE_BYTES < before.free).then_some(reserve)
 }
 
-/// Follows the kernel's kills for memory, which it counts for the whole machine.
-struct Kills {
+/// Works out whether an out-of-memory kill hit this command. The kernel only counts those kills for
+/// the whole machine.
+struct OomKillTracker {
     count: u64,
     last_memory: u64,
-    /// When the latest was seen, and what the command held just before.
+    /// When the latest kill was seen, and the command's memory just before it.
     latest: Option<(Instant, u64)>,
-    hit_this_command: bool,
+    has_hit_this_command: bool,
 }
 
-impl Kills {
+impl OomKillTracker {
     fn new(count: u64) -> Self {
         Self {
             count,
             last_memory: 0,
             latest: None,
-            hit_this_command: false,
+            has_hit_this_command: false,
         }
     }
 
-    fn note(&mut self, now: Instant, count: u64, memory: u64) {
+    fn record(&mut self, now: Instant, count: u64, memory: u64) {
         if count > self.count {
             self.latest = Some((now, self.last_memory));
         }
         if let Some((at, before)) = self.latest {
-            self.hit_this_command |= now - at < AFTER_A_KILL && memory + LOSS_TO_A_KILL < before;
+            self.has_hit_this_command |=
+                now - at < OOM_KILL_WINDOW && memory + MIN_OOM_KILL_DROP_BYTES < before;
         }
         self.count = count;
         self.last_memory = memory;
@@ -154,64 +160,66 @@ impl Kills {
 }
 
 /// Measures the descendants of this process against their limits.
-pub struct Watch {
-    limits: Limits,
-    /// Each folder, with the most room that its disk has had since the start.
-    disks: Vec<(PathBuf, Disk)>,
-    kills: Kills,
+pub struct LimitMonitor {
+    limits: ResourceLimits,
+    /// Each folder, with the most free space that its disk has had since the start.
+    disks: Vec<(PathBuf, DiskSpace)>,
+    oom_kills: OomKillTracker,
     /// How long to wait before the next check.
     pub interval: Duration,
 }
 
-impl Watch {
-    pub fn start(limits: &Limits) -> Self {
+impl LimitMonitor {
+    pub fn start(limits: &ResourceLimits) -> Self {
         let disks = limits
             .folders
             .iter()
-            .filter_map(|folder| Some((folder.clone(), Disk::of(folder)?)));
+            .filter_map(|folder| Some((folder.clone(), DiskSpace::of(folder)?)));
         Self {
             limits: limits.clone(),
             disks: disks.collect(),
-            kills: Kills::new(measure::oom_kills()),
-            interval: INTERVAL_NEAR_A_FULL_DISK,
+            oom_kills: OomKillTracker::new(measure::oom_kills()),
+            interval: LOW_DISK_CHECK_INTERVAL,
         }
     }
 
     pub fn check(&mut self) -> Option<Limit> {
         let started = Instant::now();
-        let tree = Tree::below_this_process(self.limits.processes);
+        let tree = ProcessTree::below_this_process(self.limits.processes);
         if tree.threads > self.limits.processes {
             return Some(Limit::Processes(self.limits.processes));
         }
-        self.kills.note(started, measure::oom_kills(), tree.memory);
-        if tree.memory > self.limits.memory && tree.memory_counted_once() > self.limits.memory {
+        self.oom_kills
+            .record(started, measure::oom_kills(), tree.memory);
+        if tree.memory > self.limits.memory && tree.proportional_memory() > self.limits.memory {
             return Some(Limit::Memory(self.limits.memory));
         }
         // Measuring takes at most a tenth of one core.
-        self.interval = (started.elapsed() * 10).clamp(INTERVAL, MAX_INTERVAL);
+        self.interval = (started.elapsed() * 10).clamp(MIN_CHECK_INTERVAL, MAX_CHECK_INTERVAL);
         self.check_disks()
     }
 
-    /// For what happened after the last check.
+    /// Checks what happened between the last check and the command's end.
     pub fn check_at_end(&mut self, has_failed: bool) -> Option<Limit> {
-        self.kills.note(Instant::now(), measure::oom_kills(), 0);
-        if has_failed && self.kills.hit_this_command {
+        self.oom_kills
+            .record(Instant::now(), measure::oom_kills(), 0);
+        if has_failed && self.oom_kills.has_hit_this_command {
             return Some(Limit::MachineMemory);
         }
         self.check_disks()
     }
 
     fn check_disks(&mut self) -> Option<Limit> {
-        for (folder, roomiest) in &mut self.disks {
-            let Some(now) = Disk::of(folder) else {
+        for (folder, most_free) in &mut self.disks {
+            let Some(now) = DiskSpace::of(folder) else {
                 continue;
             };
-            if let Some(reserve) = breaks_reserve(*roomiest, now) {
+            if let Some(reserve) = violated_reserve(*most_free, now) {
                 return Some(Limit::Disk(reserve));
             }
-            roomiest.free = roomiest.free.max(now.free);
-            if now.free < 2 * GIB {
-                self.interval = self.interval.min(INTERVAL_NEAR_A_FULL_DISK);
+            most_free.free = most_free.free.max(now.free);
+            if now.free < LOW_DISK_BYTES {
+                self.interval = self.interval.min(LOW_DISK_CHECK_INTERVAL);
             }
         }
         None
@@ -234,12 +242,12 @@ mod tests {
             ("beyond half of it", 64, 64, 30, Some(32)),
         ];
         for (case, size, before, now, reserve) in cases {
-            let disk = |free| Disk {
+            let disk = |free| DiskSpace {
                 size: size * MIB,
                 free: free * MIB,
             };
             assert_eq!(
-                breaks_reserve(disk(before), disk(now)),
+                violated_reserve(disk(before), disk(now)),
                 reserve.map(|it| it * MIB),
                 "{case}"
             );
@@ -247,18 +255,18 @@ mod tests {
     }
 
     #[test]
-    fn a_kill_elsewhere_on_the_machine_is_not_this_commands() {
+    fn oom_kill_elsewhere_is_not_blamed_on_this_command() {
         let was_hit = |readings: &[(u64, u64, u64)]| {
             let start = Instant::now();
-            let mut kills = Kills::new(0);
+            let mut kills = OomKillTracker::new(0);
             for (millis, count, mebibytes) in readings {
-                kills.note(
+                kills.record(
                     start + Duration::from_millis(*millis),
                     *count,
                     mebibytes * MIB,
                 );
             }
-            kills.hit_this_command
+            kills.has_hit_this_command
         };
         assert!(was_hit(&[
             (0, 0, 900),

@@ -1,4 +1,5 @@
-//! How an agent's copy of a settings file differs from the user's.
+//! Edits an agent's copy of a settings file. The copy loses the user's proxies, standing
+//! permissions and other projects.
 
 use std::io;
 use std::path::Path;
@@ -9,7 +10,7 @@ use super::CopiedFile;
 use crate::config::{AgentPreset, RuntimeKind, agent_settings, assignment};
 
 /// The text of the copy, if it must differ. Variables that name a proxy move from it to `proxies`.
-pub fn edited(
+pub fn edited_text(
     preset: &AgentPreset,
     kind: RuntimeKind,
     file: &CopiedFile,
@@ -18,11 +19,10 @@ pub fn edited(
 ) -> io::Result<Option<String>> {
     let is_among = |names: &[&str]| names.iter().any(|name| file.name == Path::new(name));
     if is_among(preset.copied) && file.name.ends_with(".env") {
-        return Ok(Some(without_proxy_lines(
-            &std::fs::read_to_string(&file.source)?,
-            proxies,
-        )));
+        let text = std::fs::read_to_string(&file.source)?;
+        return Ok(Some(take_proxy_lines(&text, proxies)));
     }
+
     let is_settings = is_among(preset.settings);
     let project_table = preset
         .project_table
@@ -34,6 +34,7 @@ pub fn edited(
     if text.trim().is_empty() {
         return Ok(None);
     }
+
     let unreadable = || {
         io::Error::other(format!(
             "{} cannot be parsed; correct it",
@@ -51,6 +52,7 @@ pub fn edited(
     if let Some(projects) = project_table.and_then(|(_, key)| values.get_mut(key)) {
         keep_only_trust(projects, workspace);
     }
+
     if values == original {
         return Ok(None);
     }
@@ -59,7 +61,7 @@ pub fn edited(
         .ok_or_else(unreadable)
 }
 
-fn names_a_proxy(variable: &str) -> bool {
+fn is_proxy_variable(variable: &str) -> bool {
     ["http_proxy", "https_proxy", "all_proxy", "no_proxy"]
         .contains(&variable.to_lowercase().as_str())
 }
@@ -68,25 +70,34 @@ fn take_proxies(settings: &mut Value, proxies: &mut Vec<(String, String)>) {
     let Some(env) = settings.get_mut("env").and_then(Value::as_object_mut) else {
         return;
     };
-    for (name, value) in env.iter().filter(|(name, _)| names_a_proxy(name)) {
-        proxies.extend(value.as_str().map(|value| (name.clone(), value.to_owned())));
+    for (name, value) in env.iter() {
+        if is_proxy_variable(name)
+            && let Some(value) = value.as_str()
+        {
+            proxies.push((name.clone(), value.to_owned()));
+        }
     }
-    env.retain(|name, _| !names_a_proxy(name));
+    env.retain(|name, _| !is_proxy_variable(name));
 }
 
-fn without_proxy_lines(text: &str, proxies: &mut Vec<(String, String)>) -> String {
+/// Moves the proxy variables of a `.env` file to `proxies`, and returns the other lines.
+fn take_proxy_lines(text: &str, proxies: &mut Vec<(String, String)>) -> String {
     let mut kept = String::new();
     for line in text.lines() {
-        match assignment(line).filter(|(name, _)| names_a_proxy(name)) {
-            Some((name, value)) => proxies.push((name.into(), value.into())),
-            None => kept.extend([line, "\n"]),
+        if let Some((name, value)) = assignment(line)
+            && is_proxy_variable(name)
+        {
+            proxies.push((name.into(), value.into()));
+        } else {
+            kept += line;
+            kept += "\n";
         }
     }
     kept
 }
 
-/// Of the user's projects, the agent needs to know only whether it may work in a folder above its
-/// own.
+/// Keeps only the projects that contain `workspace`, and only their flags. The agent needs no more
+/// than to know whether it may work there.
 fn keep_only_trust(projects: &mut Value, workspace: &Path) {
     let Some(projects) = projects.as_object_mut() else {
         return;

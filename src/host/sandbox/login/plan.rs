@@ -1,4 +1,4 @@
-//! Which of the user's files an agent gets a copy of, and where it finds them.
+//! Decides which of the user's files an agent gets a copy of, and where it finds them.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,39 +6,40 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{CopiedFile, Login, edit};
+use super::{CopiedFile, LoginCopy, edit};
 use crate::config::{AgentPreset, Runtime, RuntimeKind};
 
 const MAX_FILES: usize = 10_000;
-const MAX_BYTES: u64 = 256 << 20;
+const MAX_TOTAL_BYTES: u64 = 256 << 20;
 
-/// What the usual agents call their records of earlier work. A preset needs no guess: it lists what
-/// is copied.
-static HISTORY: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches the names that common agents give their records of earlier work, which are not copied.
+/// It is not used for a preset, which lists what to copy.
+static HISTORY_NAME: LazyLock<Regex> = LazyLock::new(|| {
     let words = "sessions|histor|transcript|conversation";
     let names = "^(chats?|projects|threads|checkpoints|logs?|tmp)$";
     let endings = r"\.(jsonl|log|db|sqlite3?)(-wal|-shm)?$";
     Regex::new(&format!("(?i){words}|{names}|{endings}")).expect("it is valid")
 });
 
+/// The copy to make, and how the agent's sandbox must be set up for it.
 pub struct LoginPlan {
-    pub login: Login,
+    pub login: LoginCopy,
     /// Names in the agent's home, with the copies that they lead to.
     pub links: Vec<(PathBuf, PathBuf)>,
-    /// The agent can find these only by their own paths, where no copy can stand in for them.
+    /// The agent finds these only by their original paths, so they are shared rather than copied.
     pub shared: Vec<PathBuf>,
-    /// The variables that name a proxy in the user's settings. Left there, they would lead the
-    /// agent past the gateway's proxy, and so nowhere.
+    /// The proxy variables that were taken out of the copied settings. With them the agent would
+    /// try to bypass the gateway's proxy, and reach nothing.
     pub proxies: Vec<(String, String)>,
     /// The user's paths, with their copies.
-    moved: Vec<(PathBuf, PathBuf)>,
-    bytes: u64,
+    copied_paths: Vec<(PathBuf, PathBuf)>,
+    total_bytes: u64,
 }
 
 impl LoginPlan {
     /// `folder` is where the copy will be.
     pub fn new(runtime: &Runtime, folder: &Path, workspace: &Path) -> io::Result<Self> {
-        let login = Login {
+        let login = LoginCopy {
             folder: folder.into(),
             folders: Vec::new(),
             files: Vec::new(),
@@ -49,42 +50,56 @@ impl LoginPlan {
             links: Vec::new(),
             shared: Vec::new(),
             proxies: Vec::new(),
-            moved: Vec::new(),
-            bytes: 0,
+            copied_paths: Vec::new(),
+            total_bytes: 0,
         };
-        for (index, place) in runtime.state.iter().enumerate() {
-            if place.seen_as.is_none() && !mentions(runtime, &place.path) {
-                plan.shared.push(place.path.clone());
-                continue;
-            }
-            let name = place.seen_as.clone().unwrap_or_else(|| {
-                Path::new(&format!("state-{index}"))
-                    .join(place.path.file_name().unwrap_or_default())
-            });
-            // Without the first, an agent that needs only a key could not resume its work.
-            let is_folder = place.path.is_dir() || index == 0 && !place.path.exists();
-            if is_folder {
-                plan.login.folders.push(name.clone());
-            }
-            if place.seen_as.is_some() && (is_folder || place.path.exists()) {
-                plan.links.push((name.clone(), folder.join(&name)));
-            }
-            plan.moved
-                .push((place.path.components().collect(), folder.join(&name)));
-            match runtime.preset.filter(|preset| index < preset.state.len()) {
-                Some(preset) => plan.add_listed(preset, runtime.kind, &place.path, &name)?,
-                None => plan.add_all_but_history(&place.path, &name)?,
-            }
+
+        for index in 0..runtime.state.len() {
+            plan.add_state_path(runtime, index)?;
         }
         if let Some(preset) = runtime.preset {
             for file in &mut plan.login.files {
                 file.edited =
-                    edit::edited(preset, runtime.kind, file, workspace, &mut plan.proxies)?;
+                    edit::edited_text(preset, runtime.kind, file, workspace, &mut plan.proxies)?;
             }
         }
         Ok(plan)
     }
 
+    /// Adds the file or folder at `index` in the runtime's `state`.
+    fn add_state_path(&mut self, runtime: &Runtime, index: usize) -> io::Result<()> {
+        let state = &runtime.state[index];
+        let source = &state.path;
+        if state.seen_as.is_none() && !is_mentioned_by(runtime, source) {
+            self.shared.push(source.clone());
+            return Ok(());
+        }
+
+        let name = state.seen_as.clone().unwrap_or_else(|| {
+            Path::new(&format!("state-{index}")).join(source.file_name().unwrap_or_default())
+        });
+        let copy = self.login.folder.join(&name);
+        // The first folder is created even if the user has none. Without it, an agent that needs
+        // only an API key could not resume its work.
+        let is_folder = source.is_dir() || (index == 0 && !source.exists());
+        if is_folder {
+            self.login.folders.push(name.clone());
+        }
+        if state.seen_as.is_some() && (is_folder || source.exists()) {
+            self.links.push((name.clone(), copy.clone()));
+        }
+        self.copied_paths
+            .push((source.components().collect(), copy));
+
+        match runtime.preset {
+            Some(preset) if index < preset.state.len() => {
+                self.add_listed(preset, runtime.kind, source, &name)
+            }
+            _ => self.add_all_but_history(source, &name),
+        }
+    }
+
+    /// Adds the files below `source` that the preset lists.
     fn add_listed(
         &mut self,
         preset: &AgentPreset,
@@ -92,12 +107,12 @@ impl LoginPlan {
         source: &Path,
         name: &Path,
     ) -> io::Result<()> {
-        for listed in preset
+        let listed_names = preset
             .settings
             .iter()
             .chain(preset.copied)
-            .chain(preset.allowing_files)
-        {
+            .chain(preset.allowing_files);
+        for listed in listed_names {
             let Ok(rest) = Path::new(listed).strip_prefix(name) else {
                 continue;
             };
@@ -113,12 +128,10 @@ impl LoginPlan {
 
     fn add_all_but_history(&mut self, source: &Path, name: &Path) -> io::Result<()> {
         let before = self.login.files.len();
-        self.add(source, name, |name| !HISTORY.is_match(name))?;
-        self.login.cleared.extend(
-            self.login.files[before..]
-                .iter()
-                .map(|file| file.name.clone()),
-        );
+        self.add(source, name, |name| !HISTORY_NAME.is_match(name))?;
+        for file in &self.login.files[before..] {
+            self.login.cleared.push(file.name.clone());
+        }
         Ok(())
     }
 
@@ -129,9 +142,12 @@ impl LoginPlan {
         walk.standard_filters(false).follow_links(true);
         walk.filter_entry(move |entry| entry.file_name().to_str().is_some_and(is_wanted));
         for entry in walk.build().flatten() {
-            let Some(found) = entry.path().metadata().ok().filter(|found| found.is_file()) else {
+            let Ok(metadata) = entry.path().metadata() else {
                 continue;
             };
+            if !metadata.is_file() {
+                continue;
+            }
             let rest = entry
                 .path()
                 .strip_prefix(source)
@@ -141,40 +157,42 @@ impl LoginPlan {
                 source: entry.path().into(),
                 edited: None,
             });
-            self.bytes += found.len();
-            if self.login.files.len() > MAX_FILES || self.bytes > MAX_BYTES {
+            self.total_bytes += metadata.len();
+            if self.login.files.len() > MAX_FILES || self.total_bytes > MAX_TOTAL_BYTES {
                 return Err(io::Error::other(format!(
                     "with {}, its login has over {MAX_FILES} files or {} MiB. Name a folder with \
                      less in it as `state`, and where it is installed as `readable`",
                     source.display(),
-                    MAX_BYTES >> 20
+                    MAX_TOTAL_BYTES >> 20
                 )));
             }
         }
         Ok(())
     }
 
-    /// What to open for reading if `path` names something in the user's folders that is not copied,
-    /// such as the agent's own program.
+    /// What the agent must be able to read to use `path`, if that is a file in one of the user's
+    /// state folders that is not copied, such as the agent's own program.
     pub fn installation_of(&self, path: &Path) -> Option<PathBuf> {
         if !path.is_file() || self.login.files.iter().any(|file| file.source == path) {
             return None;
         }
-        self.moved
-            .iter()
-            .find_map(|(place, _)| Some(place.join(path.strip_prefix(place).ok()?.iter().next()?)))
+        self.copied_paths.iter().find_map(|(original, _)| {
+            let top_entry = path.strip_prefix(original).ok()?.iter().next()?;
+            Some(original.join(top_entry))
+        })
     }
 
-    /// Points a variable or an argument that names the user's login, as `CODEX_HOME` does, at the
-    /// copy.
+    /// Rewrites a variable's value or an argument that names the user's login, as `CODEX_HOME`
+    /// does, so that it names the copy.
     pub fn redirect(&self, text: &str) -> String {
         let mut text = text.to_owned();
-        for (place, copy) in &self.moved {
-            let Some(pattern) = pattern_for(place) else {
+        for (original, copy) in &self.copied_paths {
+            let Some(pattern) = path_pattern(original) else {
                 continue;
             };
-            let moved = |found: &Captures| format!("{}{}{}", &found[1], copy.display(), &found[2]);
-            text = pattern.replace_all(&text, moved).into_owned();
+            let replacement =
+                |found: &Captures| format!("{}{}{}", &found[1], copy.display(), &found[2]);
+            text = pattern.replace_all(&text, replacement).into_owned();
         }
         text
     }
@@ -185,18 +203,16 @@ fn join(path: &Path, rest: &Path) -> PathBuf {
     path.iter().chain(rest).collect()
 }
 
-/// Matches `path` as a whole, with the character on each side.
-fn pattern_for(path: &Path) -> Option<Regex> {
+/// Matches `path` as a whole, and captures the character on each side.
+fn path_pattern(path: &Path) -> Option<Regex> {
     let path: PathBuf = path.components().collect();
-    Regex::new(&format!(
-        r"(^|[^\w./-]){}($|[^\w.-])",
-        regex::escape(path.to_str()?)
-    ))
-    .ok()
+    let escaped = regex::escape(path.to_str()?);
+    Regex::new(&format!(r"(^|[^\w./-]){escaped}($|[^\w.-])")).ok()
 }
 
-fn mentions(runtime: &Runtime, path: &Path) -> bool {
+/// Whether a variable or an argument of the runtime names `path`.
+fn is_mentioned_by(runtime: &Runtime, path: &Path) -> bool {
     let values = runtime.env.iter().map(|(_, value)| value.expose());
     let mut texts = values.chain(runtime.arguments.iter().map(String::as_str));
-    pattern_for(path).is_some_and(|pattern| texts.any(|text| pattern.is_match(text)))
+    path_pattern(path).is_some_and(|pattern| texts.any(|text| pattern.is_match(text)))
 }

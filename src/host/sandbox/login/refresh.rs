@@ -1,8 +1,7 @@
-//! What may go back from an agent's copy of a login to the user's: new values of its tokens, and
-//! nothing else.
+//! Merges the tokens that an agent has refreshed back into the user's login file.
 //!
-//! A login file can also hold addresses and commands, which the user's own agent would obey outside
-//! any sandbox.
+//! Nothing but tokens and their expiry times goes back. A login file can also hold addresses and
+//! commands, which the user's own agent would obey outside any sandbox.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -28,49 +27,60 @@ pub fn is_credential(name: &Path) -> bool {
 }
 
 /// The user's file with the agent's tokens in it. `None` if that changes nothing.
-pub fn merge(name: &Path, users: &[u8], agents: &[u8]) -> Option<Vec<u8>> {
-    let users = str::from_utf8(users).ok()?;
-    let agents = str::from_utf8(agents).ok()?;
-    if users == agents {
+pub fn merge(name: &Path, user_bytes: &[u8], agent_bytes: &[u8]) -> Option<Vec<u8>> {
+    let user_text = str::from_utf8(user_bytes).ok()?;
+    let agent_text = str::from_utf8(agent_bytes).ok()?;
+    if user_text == agent_text {
         return None;
     }
-    let Some(original) = agent_settings::parse(name, users) else {
-        let is_bare_token = |text: &str| !text.trim().is_empty() && text.lines().all(is_token);
-        return (is_bare_token(users) && is_bare_token(agents)).then(|| agents.into());
+
+    let Some(original) = agent_settings::parse(name, user_text) else {
+        if is_bare_token(user_text) && is_bare_token(agent_text) {
+            return Some(agent_text.into());
+        }
+        return None;
     };
     let mut merged = original.clone();
-    take_tokens(&mut merged, &agent_settings::parse(name, agents)?);
+    copy_tokens(&mut merged, &agent_settings::parse(name, agent_text)?);
     if merged == original {
         return None;
     }
     agent_settings::format(name, &merged).map(String::into_bytes)
 }
 
-fn take_tokens(users: &mut Value, agents: &Value) {
-    match (users, agents) {
-        (Value::Object(users), Value::Object(agents)) => {
-            for (key, value) in agents {
-                let is_fit = value.is_number()
-                    || value
-                        .as_str()
-                        .is_some_and(|text| !text.is_empty() && is_token(text));
-                if is_fit && TOKEN_KEY.is_match(key) {
-                    users.insert(key.clone(), value.clone());
-                } else if let Some(inner) = users.get_mut(key) {
-                    take_tokens(inner, value);
+fn copy_tokens(user: &mut Value, agent: &Value) {
+    match (user, agent) {
+        (Value::Object(user), Value::Object(agent)) => {
+            for (key, value) in agent {
+                if is_token_or_number(value) && TOKEN_KEY.is_match(key) {
+                    user.insert(key.clone(), value.clone());
+                } else if let Some(inner) = user.get_mut(key) {
+                    copy_tokens(inner, value);
                 }
             }
         }
-        (Value::Array(users), Value::Array(agents)) if users.len() == agents.len() => {
-            for (users, agents) in users.iter_mut().zip(agents) {
-                take_tokens(users, agents);
+        (Value::Array(user), Value::Array(agent)) if user.len() == agent.len() => {
+            for (user, agent) in user.iter_mut().zip(agent) {
+                copy_tokens(user, agent);
             }
         }
         _ => {}
     }
 }
 
-fn is_token(text: &str) -> bool {
+fn is_token_or_number(value: &Value) -> bool {
+    match value {
+        Value::Number(_) => true,
+        Value::String(text) => !text.is_empty() && has_only_token_chars(text),
+        _ => false,
+    }
+}
+
+fn is_bare_token(file_text: &str) -> bool {
+    !file_text.trim().is_empty() && file_text.lines().all(has_only_token_chars)
+}
+
+fn has_only_token_chars(text: &str) -> bool {
     text.chars()
         .all(|c| c.is_ascii_alphanumeric() || "+/=_.:~-".contains(c))
 }
@@ -97,11 +107,18 @@ mod tests {
     }
 
     #[test]
-    fn only_tokens_and_their_times_go_back() {
-        let users = json!({"a": {"type": "oauth", "access": "old", "refresh": "old", "expires": 1, "url": "u"}});
-        let renewed = json!({"a": {"type": "oauth", "access": "new", "refresh": "old", "expires": 2, "url": "u"}});
+    fn only_tokens_and_expiry_times_are_merged() {
+        let user = json!({
+            "a": {"type": "oauth", "access": "old", "refresh": "old", "expires": 1, "url": "u"},
+        });
+        let renewed = json!({
+            "a": {"type": "oauth", "access": "new", "refresh": "old", "expires": 2, "url": "u"},
+        });
         let with_more = json!({
-            "a": {"type": "wellknown", "access": "new", "refresh": "", "expires": 2, "url": "other", "command": "x"},
+            "a": {
+                "type": "wellknown", "access": "new", "refresh": "", "expires": 2,
+                "url": "other", "command": "x",
+            },
             "https://other.example": {"type": "wellknown", "token": "t"},
         });
         let cases = [
@@ -115,29 +132,29 @@ mod tests {
             (r#"{"a": {"access": "ha"#.into(), None),
             ("bare".into(), None),
         ];
-        for (agents, expected) in cases {
+        for (agent, expected) in cases {
             let merged = merge(
                 "auth.json".as_ref(),
-                users.to_string().as_bytes(),
-                agents.as_bytes(),
+                user.to_string().as_bytes(),
+                agent.as_bytes(),
             );
             let merged: Option<Value> = merged.map(|bytes| serde_json::from_slice(&bytes).unwrap());
-            assert_eq!(merged.as_ref(), expected, "{agents}");
+            assert_eq!(merged.as_ref(), expected, "{agent}");
         }
     }
 
     #[test]
-    fn a_bare_token_goes_back_only_as_a_bare_token() {
-        for (agents, is_taken) in [
+    fn bare_token_is_only_replaced_by_a_bare_token() {
+        for (agent, is_taken) in [
             ("bmV3:a2V5==\n", true),
             ("", false),
             ("touch x", false),
             (r#"{"a":1}"#, false),
         ] {
             assert_eq!(
-                merge("token".as_ref(), b"old\n", agents.as_bytes()).is_some(),
+                merge("token".as_ref(), b"old\n", agent.as_bytes()).is_some(),
                 is_taken,
-                "{agents}"
+                "{agent}"
             );
         }
         let merged = merge(

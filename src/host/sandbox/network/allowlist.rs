@@ -1,5 +1,5 @@
-//! Which hosts the proxy lets a command reach. It decides on names alone; the dialer judges their
-//! addresses.
+//! Decides which hosts the proxy lets a command reach. It looks at names only. The dialer checks
+//! their addresses.
 
 use crate::config::HostRule;
 
@@ -20,39 +20,44 @@ const REGISTRIES: [&str; 7] = [
      mirrors.ustc.edu.cn *.tuna.tsinghua.edu.cn",
 ];
 
+/// Whether a command may connect to a host and port.
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum HostVerdict {
     Refused,
     /// A listed port of this machine.
     Local,
+    /// Allowed even if the name resolves to a private address.
     Trusted,
+    /// Allowed only if the name resolves to public addresses.
     IfPublic,
 }
 
+/// The hosts that one command may reach.
 pub struct Allowlist {
     rules: Vec<HostRule>,
-    /// No rule opens it.
+    /// This port is refused on every host, whatever the rules say.
     closed_port: Option<u16>,
 }
 
 impl Allowlist {
-    /// The registries are always on it.
+    /// The package registries are always added to `rules`.
     pub fn new(mut rules: Vec<HostRule>, closed_port: Option<u16>) -> Self {
         let registries = REGISTRIES.iter().flat_map(|hosts| hosts.split(' '));
         rules.extend(registries.map(|host| HostRule::parse(host).expect("it is a constant")));
         Self { rules, closed_port }
     }
 
-    pub fn judge(&self, host: &str, port: u16) -> Verdict {
+    pub fn judge(&self, host: &str, port: u16) -> HostVerdict {
         if self.closed_port == Some(port) {
-            return Verdict::Refused;
+            return HostVerdict::Refused;
         }
+        // A rule that trusts the host wins over one that wants it to be public.
         let covering = self.rules.iter().filter(|rule| rule.covers(host, port));
         match covering.min_by_key(|rule| rule.must_be_public) {
-            None => Verdict::Refused,
-            Some(rule) if rule.must_be_public => Verdict::IfPublic,
-            Some(rule) if rule.local_port().is_some() => Verdict::Local,
-            Some(_) => Verdict::Trusted,
+            None => HostVerdict::Refused,
+            Some(rule) if rule.must_be_public => HostVerdict::IfPublic,
+            Some(rule) if rule.local_port().is_some() => HostVerdict::Local,
+            Some(_) => HostVerdict::Trusted,
         }
     }
 
@@ -81,13 +86,38 @@ mod tests {
             Some(6379),
         );
         let cases = [
-            ("pypi.org", 443, Verdict::Trusted, Verdict::Trusted),
-            ("nexus.corp", 8081, Verdict::Trusted, Verdict::Trusted),
-            ("nexus.corp", 6379, Verdict::Refused, Verdict::Refused),
-            ("localhost", 5432, Verdict::Local, Verdict::Local),
-            ("localhost", 8750, Verdict::Refused, Verdict::Refused),
-            ("upload.pypi.org", 443, Verdict::Refused, Verdict::IfPublic),
-            ("169.254.169.254", 80, Verdict::Refused, Verdict::IfPublic),
+            ("pypi.org", 443, HostVerdict::Trusted, HostVerdict::Trusted),
+            (
+                "nexus.corp",
+                8081,
+                HostVerdict::Trusted,
+                HostVerdict::Trusted,
+            ),
+            (
+                "nexus.corp",
+                6379,
+                HostVerdict::Refused,
+                HostVerdict::Refused,
+            ),
+            ("localhost", 5432, HostVerdict::Local, HostVerdict::Local),
+            (
+                "localhost",
+                8750,
+                HostVerdict::Refused,
+                HostVerdict::Refused,
+            ),
+            (
+                "upload.pypi.org",
+                443,
+                HostVerdict::Refused,
+                HostVerdict::IfPublic,
+            ),
+            (
+                "169.254.169.254",
+                80,
+                HostVerdict::Refused,
+                HostVerdict::IfPublic,
+            ),
         ];
         for (host, port, usually, once_approved) in cases {
             assert_eq!(usual.judge(host, port), usually, "{host}:{port}");

@@ -1,7 +1,7 @@
-//! How the gateway comes to listen inside a private network.
+//! Lets the gateway listen on ports inside a sandbox's private network.
 //!
 //! The first program in the sandbox opens the ports, passes their sockets out over a Unix socket,
-//! and becomes the command. A socket stays in the network in which it was made, so no relay has to
+//! and executes the command. A socket stays in the network in which it was made, so no relay has to
 //! run beside the command.
 
 use std::convert::Infallible;
@@ -33,7 +33,8 @@ const CLOSE_ON_EXEC: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 #[cfg(not(target_os = "linux"))]
 const CLOSE_ON_EXEC: RecvFlags = RecvFlags::empty();
 
-/// The gateway's end. It serves once, and is gone before the command starts.
+/// The gateway's end of the Unix socket. It accepts one connection, and is gone before the command
+/// starts.
 pub struct Handover {
     folder: TempDir,
     listener: UnixListener,
@@ -45,12 +46,12 @@ impl Handover {
             .prefix("botfleet-network-")
             .tempdir()?;
         std::fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        // A socket's path may have only 107 bytes, which the temporary folder's alone may pass.
+
+        // A socket's path may have only 107 bytes. The folder's own path may be longer, so it is
+        // named through a descriptor.
         let opened = File::open(&folder)?;
-        let listener = UnixListener::bind(format!(
-            "/proc/self/fd/{}/{SOCKET_NAME}",
-            opened.as_raw_fd()
-        ))?;
+        let short_path = format!("/proc/self/fd/{}/{SOCKET_NAME}", opened.as_raw_fd());
+        let listener = UnixListener::bind(short_path)?;
         Ok(Self { folder, listener })
     }
 
@@ -58,6 +59,7 @@ impl Handover {
         self.folder.path().join(SOCKET_NAME)
     }
 
+    /// Waits for the sandbox to connect, and returns the listeners that it sends.
     pub async fn receive(self) -> io::Result<Vec<TcpListener>> {
         self.listener.set_nonblocking(true)?;
         let (stream, _) = tokio::net::UnixListener::from_std(self.listener)?
@@ -66,7 +68,7 @@ impl Handover {
         drop(self.folder);
         let mut listeners = Vec::new();
         while let Some(listener) = stream
-            .async_io(Interest::READABLE, || receive_one(&stream))
+            .async_io(Interest::READABLE, || receive_listener(&stream))
             .await?
         {
             listeners.push(listener);
@@ -75,7 +77,7 @@ impl Handover {
     }
 }
 
-fn receive_one(stream: impl AsFd) -> io::Result<Option<TcpListener>> {
+fn receive_listener(stream: impl AsFd) -> io::Result<Option<TcpListener>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(
@@ -90,14 +92,14 @@ fn receive_one(stream: impl AsFd) -> io::Result<Option<TcpListener>> {
     Ok(sockets.next().map(TcpListener::from))
 }
 
-/// The arguments that have this binary open `ports`. The command follows them.
+/// The arguments that make this binary open `ports`. The command's arguments follow them.
 pub fn arguments(ports: &[u16]) -> [OsString; 2] {
     let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
     [SUBCOMMAND.into(), ports.join(",").into()]
 }
 
-/// The sandbox's end.
-pub fn listen_and_become_command() -> anyhow::Result<Infallible> {
+/// The sandbox's end, which only returns if it fails.
+pub fn listen_and_exec() -> anyhow::Result<Infallible> {
     let mut arguments = std::env::args_os().skip(2);
     let ports = arguments.next().context("no ports")?;
     let program = arguments.next().context("no program")?;
@@ -107,16 +109,16 @@ pub fn listen_and_become_command() -> anyhow::Result<Infallible> {
         let port: u16 = port.parse()?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .with_context(|| format!("port {port}"))?;
-        send_one(&gateway, &listener)?;
+        send_listener(&gateway, &listener)?;
         // `localhost` may mean either, but not every machine has IPv6.
         if let Ok(listener) = TcpListener::bind((Ipv6Addr::LOCALHOST, port)) {
-            send_one(&gateway, &listener)?;
+            send_listener(&gateway, &listener)?;
         }
     }
     Err(Command::new(program).args(arguments).exec().into())
 }
 
-fn send_one(gateway: &UnixStream, listener: &TcpListener) -> io::Result<()> {
+fn send_listener(gateway: &UnixStream, listener: &TcpListener) -> io::Result<()> {
     let sockets = [listener.as_fd()];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);

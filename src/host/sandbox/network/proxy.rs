@@ -1,5 +1,5 @@
-//! One command's way out: an HTTP proxy that reads only where a request goes, and the relays of its
-//! local ports.
+//! The HTTP proxy through which one command reaches the network. It reads only where a request
+//! goes. It also relays the listed ports of this machine into the sandbox.
 
 use std::convert::Infallible;
 use std::io;
@@ -21,55 +21,90 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::allowlist::{Allowlist, Verdict};
+use super::allowlist::{Allowlist, HostVerdict};
 use crate::base::lock;
 use crate::config::plain_host;
-use crate::host::fetch::dial::{Connection, DialError, Dialer, Peer, Stream, connect_to_any};
+use crate::host::fetch::dial::{ByteStream, Connection, DialError, Dialer, Peer, connect_to_any};
 
-/// Further ones wait.
+/// Further connections wait.
 const MAX_CONNECTIONS: usize = 512;
-const MAX_REFUSALS_KEPT: usize = 20;
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+const MAX_REFUSED_HOSTS: usize = 20;
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 const LOOPBACK: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::LOCALHOST),
     IpAddr::V6(Ipv6Addr::LOCALHOST),
 ];
 
-/// The hosts that were refused, each once, with its port unless that is the web's.
+/// The hosts that a proxy has refused, each once. A port other than 80 and 443 is part of the name.
 #[derive(Clone, Default)]
 pub struct RefusedHosts(Arc<Mutex<Vec<String>>>);
 
 impl RefusedHosts {
-    /// Those since the last call.
+    /// Returns the hosts that were refused since the last call.
     pub fn take(&self) -> Vec<String> {
         std::mem::take(&mut lock(&self.0))
     }
 
     fn add(&self, host: &str) {
         let mut hosts = lock(&self.0);
-        if hosts.len() < MAX_REFUSALS_KEPT && !hosts.iter().any(|known| known == host) {
+        if hosts.len() < MAX_REFUSED_HOSTS && !hosts.iter().any(|known| known == host) {
             hosts.push(host.into());
         }
     }
 }
 
+/// The proxy of one command.
 pub struct Proxy {
     allowlist: Allowlist,
     dialer: Dialer,
-    /// Where the command finds the proxy. Any other listener stands for the machine's port of the
-    /// same number.
+    /// Where the command finds the proxy. A listener on any other port is relayed to the machine's
+    /// port of the same number.
     port: u16,
     refused: RefusedHosts,
     connections: Arc<Semaphore>,
 }
 
-/// What one client's connection has going besides its requests, and which ends with it.
+/// What belongs to one client's connection, and ends with it.
 #[derive(Default)]
-struct Client {
+struct ClientState {
     /// Set by a `CONNECT`, after which the connection speaks no more HTTP.
-    tunnel: Option<(OnUpgrade, Box<dyn Stream>)>,
-    /// It carries the body of the latest plain response.
+    tunnel: Option<(OnUpgrade, Box<dyn ByteStream>)>,
+    /// The task that receives the body of the latest forwarded response.
     server: Option<AbortOnDropHandle<hyper::Result<()>>>,
+}
+
+/// The server that a request is for.
+struct Destination {
+    url: Url,
+    host: String,
+    port: u16,
+}
+
+impl Destination {
+    /// `None` unless the request is a `CONNECT` or has an absolute `http://` URL.
+    fn of<B>(request: &Request<B>) -> Option<Self> {
+        let scheme = match request.uri().scheme_str() {
+            None if request.method() == Method::CONNECT => "https",
+            Some("http") if request.method() != Method::CONNECT => "http",
+            _ => return None,
+        };
+        let requested = Url::parse(&format!("{scheme}://{}", request.uri().authority()?)).ok()?;
+        let host = plain_host(&requested)?;
+        let port = requested.port_or_known_default()?;
+        // The URL is rebuilt from its parts, so that what is checked is what is connected to.
+        let url = Url::parse(&format!("{scheme}://{host}:{port}")).ok()?;
+        Some(Self { url, host, port })
+    }
+
+    /// The host, with its port unless that is a default one.
+    fn name(&self) -> String {
+        let Self { host, port, .. } = self;
+        if [80, 443].contains(port) {
+            host.clone()
+        } else {
+            format!("{host}:{port}")
+        }
+    }
 }
 
 impl Proxy {
@@ -91,17 +126,18 @@ impl Proxy {
         let mut clients = JoinSet::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {
-                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
                 continue;
             };
             let permit = self.connections.clone().acquire_owned().await;
+            // Frees the tasks that have finished.
             while clients.try_join_next().is_some() {}
             let proxy = self.clone();
             clients.spawn(async move {
                 // A connection that breaks is the command's to report.
                 let _ = stream.set_nodelay(true);
                 let _ = if port == proxy.port {
-                    proxy.attend(stream).await
+                    proxy.serve_client(stream).await
                 } else {
                     relay(stream, port).await
                 };
@@ -110,8 +146,8 @@ impl Proxy {
         }
     }
 
-    async fn attend(&self, stream: TcpStream) -> anyhow::Result<()> {
-        let client = Mutex::new(Client::default());
+    async fn serve_client(&self, stream: TcpStream) -> anyhow::Result<()> {
+        let client = Mutex::new(ClientState::default());
         let service = service_fn(|request| async {
             Ok::<_, Infallible>(self.answer(request, &client).await)
         });
@@ -128,53 +164,48 @@ impl Proxy {
         Ok(())
     }
 
-    async fn answer(&self, request: Request<Incoming>, client: &Mutex<Client>) -> Response<Body> {
-        let Some((url, host, port)) = destination(&request) else {
-            return error(
-                StatusCode::BAD_REQUEST,
-                "this proxy takes CONNECT, and requests for http:// URLs",
-            );
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        client: &Mutex<ClientState>,
+    ) -> Response<Body> {
+        let Some(destination) = Destination::of(&request) else {
+            let text = "this proxy takes CONNECT, and requests for http:// URLs";
+            return error_response(StatusCode::BAD_REQUEST, text);
         };
-        let name = if [80, 443].contains(&port) {
-            host.clone()
-        } else {
-            format!("{host}:{port}")
-        };
-        let connection = match self.connect(&url, &host, port).await {
+
+        let name = destination.name();
+        let connection = match self.connect(&destination).await {
             Ok(connection) => connection,
             Err(DialError::Forbidden) => {
                 self.refused.add(&name);
-                return error(
-                    StatusCode::FORBIDDEN,
-                    &format!("{name} is not among the hosts that the sandbox allows"),
-                );
+                let text = format!("{name} is not among the hosts that the sandbox allows");
+                return error_response(StatusCode::FORBIDDEN, &text);
             }
             Err(DialError::Failed(why)) => {
-                return error(
-                    StatusCode::BAD_GATEWAY,
-                    &format!("cannot reach {name}: {why}"),
-                );
+                let text = format!("cannot reach {name}: {why}");
+                return error_response(StatusCode::BAD_GATEWAY, &text);
             }
         };
+
         if request.method() == Method::CONNECT {
             lock(client).tunnel = Some((hyper::upgrade::on(request), connection.stream));
             return Response::new(Body::empty());
         }
-        let response = forward(request, &url, connection, client).await;
+        let response = forward(request, &destination.url, connection, client).await;
         response.unwrap_or_else(|why| {
-            error(
-                StatusCode::BAD_GATEWAY,
-                &format!("{name} did not answer: {why}"),
-            )
+            let text = format!("{name} did not answer: {why}");
+            error_response(StatusCode::BAD_GATEWAY, &text)
         })
     }
 
-    async fn connect(&self, url: &Url, host: &str, port: u16) -> Result<Connection, DialError> {
-        match self.allowlist.judge(host, port) {
-            Verdict::Refused => Err(DialError::Forbidden),
-            Verdict::Trusted => self.dialer.connect(url, false).await,
-            Verdict::IfPublic => self.dialer.connect(url, true).await,
-            Verdict::Local => match connect_to_any(&LOOPBACK, port).await {
+    async fn connect(&self, destination: &Destination) -> Result<Connection, DialError> {
+        let Destination { url, host, port } = destination;
+        match self.allowlist.judge(host, *port) {
+            HostVerdict::Refused => Err(DialError::Forbidden),
+            HostVerdict::Trusted => self.dialer.connect(url, false).await,
+            HostVerdict::IfPublic => self.dialer.connect(url, true).await,
+            HostVerdict::Local => match connect_to_any(&LOOPBACK, *port).await {
                 Ok(stream) => Ok(Connection {
                     stream: Box::new(stream),
                     peer: Peer::Server,
@@ -185,29 +216,12 @@ impl Proxy {
     }
 }
 
-/// The URL of the server that a request is for, with its host and port.
-fn destination<B>(request: &Request<B>) -> Option<(Url, String, u16)> {
-    let scheme = match request.uri().scheme_str() {
-        None if request.method() == Method::CONNECT => "https",
-        Some("http") if request.method() != Method::CONNECT => "http",
-        _ => return None,
-    };
-    let url = Url::parse(&format!("{scheme}://{}", request.uri().authority()?)).ok()?;
-    let host = plain_host(&url)?;
-    let port = url.port_or_known_default()?;
-    // Made anew, so that what is judged is what is connected to.
-    Some((
-        Url::parse(&format!("{scheme}://{host}:{port}")).ok()?,
-        host,
-        port,
-    ))
-}
-
+/// Sends a plain HTTP request on, and returns the server's response.
 async fn forward(
     mut request: Request<Incoming>,
     server: &Url,
     connection: Connection,
-    client: &Mutex<Client>,
+    client: &Mutex<ClientState>,
 ) -> anyhow::Result<Response<Body>> {
     let origin = server.origin().ascii_serialization();
     let path = request
@@ -216,7 +230,7 @@ async fn forward(
         .map_or("/", |path| path.as_str())
         .to_owned();
     let headers = request.headers_mut();
-    // Another name could reach another site at the same address.
+    // A `Host` of the client's choice could reach another site at the same address.
     headers.insert(
         HOST,
         HeaderValue::from_str(origin.trim_start_matches("http://"))?,
@@ -226,7 +240,9 @@ async fn forward(
     let target = match connection.peer {
         Peer::Server => path,
         Peer::HttpProxy(login) => {
-            headers.extend(login.map(|login| (PROXY_AUTHORIZATION, login)));
+            if let Some(login) = login {
+                headers.insert(PROXY_AUTHORIZATION, login);
+            }
             origin + &path
         }
     };
@@ -247,7 +263,7 @@ async fn relay(mut client: TcpStream, port: u16) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn error(status: StatusCode, text: &str) -> Response<Body> {
+fn error_response(status: StatusCode, text: &str) -> Response<Body> {
     let mut response = Response::new(Body::from(format!("botfleet: {text}\n")));
     *response.status_mut() = status;
     response
@@ -258,7 +274,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_destination_has_one_spelling() {
+    fn destination_is_normalized() {
         let cases = [
             ("CONNECT", "PyPI.org.:443", Some("pypi.org 443")),
             ("CONNECT", "2130706433:6379", Some("localhost 6379")),
@@ -278,7 +294,8 @@ mod tests {
                 .uri(target)
                 .body(())
                 .unwrap();
-            let found = destination(&request).map(|(_, host, port)| format!("{host} {port}"));
+            let found = Destination::of(&request)
+                .map(|Destination { host, port, .. }| format!("{host} {port}"));
             assert_eq!(found.as_deref(), expected, "{target}");
         }
     }

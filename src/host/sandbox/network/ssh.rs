@@ -1,7 +1,10 @@
-//! ssh knows no proxy variables, so git has it start this binary as its `ProxyCommand`.
+//! The hidden subcommand that carries ssh through the gateway's proxy. ssh ignores the proxy
+//! variables, so git has it start this binary as its `ProxyCommand`.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -53,9 +56,8 @@ fn tunnel() -> anyhow::Result<()> {
         io::copy(&mut io::stdin(), &mut to_server)?;
         to_server.shutdown(Shutdown::Write)
     });
-    // Unlike `io::stdout`, a file holds nothing back until a line ends.
-    let mut stdout =
-        std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?);
+    // `io::stdout` would buffer until a line ends.
+    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     io::copy(&mut from_server, &mut stdout)?;
     Ok(())
 }

@@ -6,7 +6,7 @@ use encoding_rs::{Decoder, UTF_8};
 /// Removes ANSI escape sequences and control characters, and replaces invalid UTF-8.
 ///
 /// A carriage return ends a line, so each state of a progress bar gets a line of its own.
-pub struct Plain {
+pub struct AnsiStripper {
     /// Holds the start of a character whose end is in the next chunk.
     decoder: Decoder,
     escapes: StripBytes,
@@ -14,7 +14,7 @@ pub struct Plain {
     is_after_return: bool,
 }
 
-impl Default for Plain {
+impl Default for AnsiStripper {
     fn default() -> Self {
         Self {
             decoder: UTF_8.new_decoder_without_bom_handling(),
@@ -24,7 +24,7 @@ impl Default for Plain {
     }
 }
 
-impl Plain {
+impl AnsiStripper {
     /// Appends the plain text of the next chunk to `text`.
     pub fn push(&mut self, bytes: &[u8], text: &mut String) {
         let decoded = self.decode(bytes, false);
@@ -85,7 +85,7 @@ mod tests {
     #[track_caller]
     fn check(bytes: &[u8], expected: &str) {
         for chunk_size in 1..=bytes.len() {
-            let mut stripper = Plain::default();
+            let mut stripper = AnsiStripper::default();
             let mut text = String::new();
             for chunk in bytes.chunks(chunk_size) {
                 stripper.push(chunk, &mut text);

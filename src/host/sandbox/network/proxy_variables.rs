@@ -1,18 +1,19 @@
-//! The proxy variables of a command: reading the user's, and putting ours in their place.
+//! A command's proxy variables. The user's are read to find the upstream proxy, and are then
+//! replaced by ones that name the gateway's proxy.
 
 use std::collections::BTreeMap;
 
 use crate::config::Env;
-use crate::host::sandbox::settings::without_logins;
+use crate::host::sandbox::settings::strip_userinfo;
 
-/// Most programs read one of the first four. Cargo, npm and Yarn would prefer a settings file to
-/// those.
+/// Most programs read one of the first four. Cargo, npm and Yarn get their own variables, because
+/// they prefer their settings files to the general ones.
 const PROXY_VARIABLES: &str = "HTTP_PROXY HTTPS_PROXY http_proxy https_proxy ALL_PROXY all_proxy \
                                CARGO_HTTP_PROXY npm_config_proxy npm_config_https_proxy \
                                YARN_HTTP_PROXY YARN_HTTPS_PROXY";
-const GENERAL: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
-/// One program's own variable, and the general one that it stands in for.
-const OF_ONE_PROGRAM: [(&str, &str); 7] = [
+const GENERAL_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+/// Variables that only one program reads, each with the general variable of the same meaning.
+const PROGRAM_VARIABLES: [(&str, &str); 7] = [
     ("pip_proxy", "all_proxy"),
     ("cargo_http_proxy", "all_proxy"),
     ("npm_config_proxy", "all_proxy"),
@@ -22,42 +23,55 @@ const OF_ONE_PROGRAM: [(&str, &str); 7] = [
     ("yarn_https_proxy", "all_proxy"),
 ];
 /// The command's own loopback, in the spellings that different clients understand.
-const DIRECT: &str = "localhost,.localhost,127.0.0.1,127.0.0.0/8,::1,[::1],0.0.0.0";
+const LOOPBACK_HOSTS: &str = "localhost,.localhost,127.0.0.1,127.0.0.0/8,::1,[::1],0.0.0.0";
 
-/// The general variable that `name` is or stands in for. A project's `TRUST_PROXY` is none.
+/// The general proxy variable that `name` corresponds to, if any. Names are listed exactly, so that
+/// a project's `TRUST_PROXY` does not count.
 fn general_name(name: &str) -> Option<&'static str> {
-    let own = OF_ONE_PROGRAM
+    for (specific, general) in PROGRAM_VARIABLES {
+        if specific.eq_ignore_ascii_case(name) {
+            return Some(general);
+        }
+    }
+    GENERAL_VARIABLES
         .into_iter()
-        .find(|(own, _)| own.eq_ignore_ascii_case(name));
-    own.map(|(_, general)| general).or(GENERAL
-        .into_iter()
-        .find(|general| general.eq_ignore_ascii_case(name)))
+        .find(|general| general.eq_ignore_ascii_case(name))
 }
 
 /// The variables that name the proxy to chain to: the command's own, else the gateway's, else a
 /// settings file's.
-pub fn users_proxy(
+pub fn upstream_proxy(
     gateway: &Env,
     command: &BTreeMap<String, String>,
     from_settings: BTreeMap<&str, String>,
 ) -> Env {
-    // The gateway's own were passed on without their logins.
+    // The command inherits the gateway's variables without their logins. Those copies must not
+    // replace the originals.
     let is_inherited = |name: &str, value: &str| {
         gateway
             .get(name)
-            .is_some_and(|own| without_logins(own) == value)
+            .is_some_and(|original| strip_userinfo(original) == value)
     };
-    let own = command
+    let gateway_variables: Vec<_> = gateway.iter().collect();
+    let command_variables: Vec<_> = command
         .iter()
-        .map(|(name, value)| (name.as_str(), value.as_str()));
-    let own = own.filter(|(name, value)| !is_inherited(name, value));
+        .map(|(name, value)| (name.as_str(), value.as_str()))
+        .filter(|(name, value)| !is_inherited(name, value))
+        .collect();
 
     let mut chosen = from_settings;
-    for mut variables in [gateway.iter().collect::<Vec<_>>(), own.collect()] {
+    for mut variables in [gateway_variables, command_variables] {
         // The general ones go last, and so win.
-        variables.sort_by_key(|(name, _)| (GENERAL.contains(&name.to_lowercase().as_str()), *name));
+        variables.sort_by_key(|(name, _)| {
+            (
+                GENERAL_VARIABLES.contains(&name.to_lowercase().as_str()),
+                *name,
+            )
+        });
         for (name, value) in variables {
-            chosen.extend(general_name(name).map(|general| (general, value.to_owned())));
+            if let Some(general) = general_name(name) {
+                chosen.insert(general, value.to_owned());
+            }
         }
     }
     chosen
@@ -72,9 +86,10 @@ pub fn point_at_proxy(env: &mut BTreeMap<String, String>, port: u16, ssh_option:
     for name in PROXY_VARIABLES.split(' ') {
         env.insert(name.into(), format!("http://127.0.0.1:{port}"));
     }
+
     // The machine's name usually means its loopback too.
     let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-    let direct = format!("{DIRECT},{}", machine.trim());
+    let direct = format!("{LOOPBACK_HOSTS},{}", machine.trim());
     for name in ["NO_PROXY", "no_proxy"] {
         env.insert(name.into(), direct.trim_end_matches(',').into());
     }
@@ -85,6 +100,7 @@ pub fn point_at_proxy(env: &mut BTreeMap<String, String>, port: u16, ssh_option:
     for scheme in ["http", "https"] {
         *java += &format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}");
     }
+
     let ssh = env
         .entry("GIT_SSH_COMMAND".into())
         .or_insert_with(|| "ssh".into());
@@ -129,7 +145,7 @@ mod tests {
                 .iter()
                 .map(|(name, value)| (name.to_string(), value.to_string()))
                 .collect();
-            let env = users_proxy(
+            let env = upstream_proxy(
                 &gateway.iter().copied().collect(),
                 &command,
                 [("all_proxy", "file".into())].into(),

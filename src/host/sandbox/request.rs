@@ -1,0 +1,127 @@
+//! Works out what a command or coding agent gets: its variables, files, network and limits.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::host::Host;
+use super::limits::ResourceLimits;
+use super::network::{CommandNetwork, NetworkRequest};
+use super::plan::{LaunchSpec, with_path};
+use super::scratch::Scratch;
+use super::settings::PackageSettings;
+use super::view::{Access, FileView};
+use super::{Job, Kind, gradle, own_binary, stand_in, variables};
+use crate::config::{Credentials, Network, SandboxSettings};
+
+/// What to run and what it may use. It owns its data, so that it can move to a blocking thread.
+pub struct SandboxRequest {
+    pub command: String,
+    pub workspace: PathBuf,
+    pub readable: Vec<PathBuf>,
+    pub cache: PathBuf,
+    pub network: Network,
+    pub credentials: Credentials,
+    pub settings: SandboxSettings,
+}
+
+/// The parts of a command's sandbox. A caller may adjust them before [`LaunchSpec::confine`].
+pub struct PreparedCommand {
+    pub launch: LaunchSpec,
+    pub view: FileView,
+    pub scratch: Scratch,
+    pub network: CommandNetwork,
+}
+
+impl SandboxRequest {
+    pub fn new(spec: &Job, settings: SandboxSettings) -> Self {
+        Self {
+            command: spec.command.into(),
+            workspace: spec.workspace.into(),
+            readable: spec.readable.into(),
+            cache: spec.cache.into(),
+            network: spec.network.clone(),
+            credentials: spec.credentials.clone(),
+            settings,
+        }
+    }
+
+    /// This blocks, since it reads and writes files.
+    pub fn prepare(&self, host: &Host, kind: Kind) -> io::Result<PreparedCommand> {
+        let workspace = self
+            .workspace
+            .canonicalize()
+            .map_err(with_path(&self.workspace))?;
+        std::fs::create_dir_all(&self.cache).map_err(with_path(&self.cache))?;
+        let cache = self.cache.canonicalize()?;
+        if host.home.canonicalize().is_ok_and(|home| home == workspace) {
+            return Err(io::Error::other(
+                "the botfleet home cannot be a workspace; use another folder",
+            ));
+        }
+
+        let mut scratch = Scratch::new()?;
+        let mut settings = PackageSettings::read(host);
+        let mut env = variables::for_command(host, &scratch, &cache);
+        env.extend(variables::expose(&self.credentials.env));
+        if matches!(kind, Kind::Bubblewrap | Kind::Landlock) {
+            variables::redirect_java_folders(&mut env, &scratch);
+        }
+        let network_request = NetworkRequest {
+            host,
+            kind,
+            network: &self.network,
+            unprotected_store_port: self.settings.unprotected_store_port,
+        };
+        let network = network_request.prepare(&mut env, &mut settings)?;
+
+        settings.install_cargo(&cache).map_err(with_path(&cache))?;
+        scratch.add_files(settings.home_files(&cache));
+        scratch.add_credential_links(host, &self.credentials.files);
+
+        let mut implied = implied_paths(host, kind, &settings, &workspace);
+        if let Some(distributions) = gradle::link_distributions(host, &cache) {
+            implied.push(distributions);
+        }
+        let mut view = host.base_view(&implied);
+        view.add(&self.readable, Access::Read);
+        stand_in::hide_other_projects(host, self.readable.iter().chain([&workspace]), &mut view);
+        stand_in::show_mirrors(host, kind, &self.readable, &mut view, &mut env);
+        view.add([&self.workspace, &self.cache], Access::Write);
+        view.add(host.private_paths(), Access::Hidden);
+        view.add(&self.credentials.files, Access::Lent);
+        // Inside the sandbox, this binary opens the proxy's ports and tunnels ssh.
+        view.add([own_binary()?], Access::Read);
+
+        let writable_folders = vec![workspace.clone(), cache, scratch.root.clone()];
+        let limits = ResourceLimits::new(&self.settings, writable_folders);
+        let launch = LaunchSpec {
+            program: host.shell(),
+            args: vec!["-c".into(), (&self.command).into()],
+            env,
+            cwd: workspace,
+            limits: Some(limits),
+        };
+        Ok(PreparedCommand {
+            launch,
+            view,
+            scratch,
+            network,
+        })
+    }
+}
+
+/// The paths that nobody listed, but that the user's toolchains, settings and variables need.
+fn implied_paths(
+    host: &Host,
+    kind: Kind,
+    settings: &PackageSettings,
+    workspace: &Path,
+) -> Vec<PathBuf> {
+    let mut paths = host.toolchain_paths();
+    paths.extend_from_slice(&settings.paths);
+    paths.extend(variables::paths(host));
+    if kind == Kind::Landlock {
+        paths.extend(PackageSettings::cargo_files_above(workspace));
+    }
+    paths
+}
