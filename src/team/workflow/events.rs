@@ -1,542 +1,303 @@
-//! What each event changes.
+//! The events that the board reports to a run, and what each of them changes.
+//!
+//! Submissions are handled in `submit.rs`, the results of a review's cases in `review.rs`, and the
+//! events of a merge in `merge.rs`.
 
-use super::*;
-use crate::base::text::{ends, head};
+use serde::{Deserialize, Serialize};
 
-const LONGEST_EVIDENCE: usize = 3000;
-const LONGEST_NOTE: usize = 600;
-const UNTIMELY: &str = "The task has moved on, so this no longer applies.";
+use super::{
+    ApplyError, Base, Block, Check, Closure, Completion, Deploy, Enclosure, Ending, Landing, Phase,
+    Policy, Question, Run, Setback, Step, Submission, Verification, Why, first_red,
+};
+use crate::config::BotId;
+use crate::config::workflow::{Act, Outcome, Parts, Target};
 
-impl Phase {
-    fn after_landing(landing: Landing, deploys: bool) -> Self {
-        if deploys {
-            Self::Deploy {
-                landing,
-                has_begun: false,
-            }
-        } else {
-            Self::Ended(Ending::Merged {
-                landing,
-                deploy: None,
-            })
-        }
-    }
+/// Something that has happened to a task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Prepared(Base),
+    Submitted(BotId, Box<Submission>, Box<Enclosure>),
+    /// A debate has ended. It holds the debate's number and its verdict.
+    Debated(u64, String),
+    /// A record stage has produced this text for its document.
+    Recorded(String),
+    Verified(Verification),
+    /// The results of a review's cases, in the order of the cases.
+    CasesRan(Vec<Check>),
+    /// A lead has answered the run's question.
+    Answered {
+        allowed: bool,
+        by: String,
+    },
+    /// All subtasks have ended.
+    ChildrenDone {
+        /// Those whose work is not on the base.
+        unmerged: Vec<u64>,
+    },
+    /// The work was moved onto a newer base, where it conflicts or fails the checks.
+    Returned {
+        base: String,
+        commit: String,
+        #[serde(rename = "setback")]
+        // RENAME setback reason
+        setback: Setback,
+    },
+    /// The project's settings have changed, and do not let the work merge as it is.
+    #[serde(rename = "held")]
+    // RENAME Held PolicyChanged
+    Held(Policy),
+    /// The base has gained the same change from elsewhere.
+    NothingToMerge,
+    /// The store was restored from a backup, and the work was merged after that backup was made.
+    FoundMerged {
+        #[serde(rename = "landing")]
+        // RENAME landing merge
+        landing: Landing,
+        deploys: bool,
+    },
+    /// The base branch is about to be moved.
+    #[serde(rename = "landing")]
+    // RENAME Landing Merging
+    Landing(Landing),
+    /// The base branch was not moved after all.
+    #[serde(rename = "not_landed")]
+    // RENAME NotLanded NotMerged
+    NotLanded,
+    #[serde(rename = "landed")]
+    // RENAME Landed Merged
+    Landed {
+        /// Whether the project's `after_merge` is to run next.
+        deploys: bool,
+    },
+    /// The project's `after_merge` is about to be started.
+    Deploying,
+    Deployed(Deploy),
+    /// The bot used up its steps while making progress, and goes on with a fresh context.
+    Refreshed,
+    /// A person has added to the work order.
+    Amended,
+    Blocked(Block),
+    Unblocked {
+        #[serde(rename = "afresh")]
+        // RENAME afresh fresh_context
+        afresh: bool,
+    },
 }
 
 impl Run {
-    /// An error changes nothing.
-    pub fn apply(&mut self, event: Event) -> Result<(), String> {
-        // These are stored in the middle of a step, which goes on.
-        let mut has_moved = !matches!(
-            event,
-            Event::Landing(_) | Event::NotLanded | Event::Deploying
-        );
-        match (event, self.step(), self.progress.phase.clone()) {
-            (Event::Prepared(base), Step::Prepare, _) => {
-                self.work.base = Some(base);
-                self.go(Target::Stage(0));
+    /// Advances the run by `event`. After an error the run is unchanged.
+    pub fn apply(&mut self, event: Event) -> Result<(), ApplyError> {
+        let is_step_over = self.is_step_ended_by(&event);
+        self.handle(event)?;
+        if is_step_over {
+            self.moves += 1;
+        }
+        Ok(())
+    }
+
+    fn is_step_ended_by(&self, event: &Event) -> bool {
+        match event {
+            // These are stored in the middle of a step, which goes on.
+            Event::Landing(_) | Event::NotLanded | Event::Deploying => false,
+            Event::Amended => self.is_waiting_to_merge(),
+            _ => true,
+        }
+    }
+
+    /// Calls the handler of `event`, if the current step is one in which it can happen.
+    fn handle(&mut self, event: Event) -> Result<(), ApplyError> {
+        match (event, self.step()) {
+            // The result of a stage.
+            (Event::Prepared(base), Step::Prepare) => self.on_prepared(base),
+            (Event::Submitted(by, submission, extras), Step::Turn(turn)) => {
+                *self = self.after_submission(turn, by, *submission, *extras)?;
             }
-            (Event::Submitted(by, submission, enclosure), Step::Turn(turn), _) => {
-                self.admit(&by, turn, &submission)?;
-                self.admit_enclosure(&by, turn, &submission, &enclosure)?;
-                let mut next = self.clone();
-                next.file(&submission, *enclosure);
-                next.take(by, *submission);
-                // The author can mend it at once, so no person is troubled.
-                if let Some(block) = next.block.as_ref().filter(|it| {
-                    it.why == Why::Gate
-                        && next.progress.way_out == Some(Target::Stage(self.progress.stage))
-                }) {
-                    return Err(format!(
-                        "The gate {}. A final document has no line `Status: draft`.",
-                        block.detail
-                    ));
-                }
-                *self = next;
+            (Event::Debated(_, verdict), Step::Debate(_)) => self.on_debated(verdict),
+            (Event::Recorded(text), Step::Record(_)) => self.on_recorded(text),
+            (Event::Verified(verification), Step::Verify) => self.on_verified(verification),
+            (Event::CasesRan(checks), Step::Cases(cases)) => self.on_cases_ran(cases, checks)?,
+            (Event::Answered { allowed, .. }, Step::Ask(question)) => {
+                self.on_answered(question.clone(), allowed);
             }
-            (Event::Debated(_, summary), Step::Debate(_), _) => self.take_result(Completion {
-                summary,
-                ..Completion::default()
-            }),
-            (Event::Recorded(text), Step::Record(_), _) => {
-                self.outputs
-                    .papers
-                    .documents
-                    .extend(self.stage().document.clone().map(|name| (name, text)));
-                self.follow(Outcome::Done);
-            }
-            (Event::Verified(verification), Step::Verify, _) => {
-                self.work.setback = first_red(&verification.checks).cloned().map(Setback::Red);
-                self.work.proof.verification = Some(verification);
-                self.follow(if self.work.setback.is_some() {
-                    Outcome::Red
-                } else {
-                    Outcome::Green
-                });
-            }
-            (Event::CasesRan(checks), Step::Cases(cases), Phase::Cases(by, review))
-                if checks.len() == cases.len() =>
-            {
-                self.close_review(by, review, cases.into_iter().zip(checks).collect());
-            }
-            (Event::Answered { allowed, .. }, Step::Ask(_), Phase::Consent(question)) => {
-                self.answer(&question, allowed)
-            }
-            (Event::ChildrenDone { unmerged }, Step::Spawn(_), _) => {
-                if matches!(self.stage().act, Act::Parallel(Parts::Fixes, _)) {
-                    let closure = if unmerged.is_empty() {
-                        Closure::Resolved
-                    } else {
-                        Closure::Deferred
-                    };
-                    self.work
-                        .findings
-                        .iter_mut()
-                        .filter(|it| it.needs_a_fix())
-                        .for_each(|it| it.closed = Some(closure.clone()));
-                    self.work.setback = None;
-                }
-                let missing: String = unmerged.iter().map(|id| format!("#{id} ")).collect();
-                self.outputs.unmerged.extend(unmerged);
-                // They were given each amendment.
-                self.progress.has_unread = false;
-                self.follow(Outcome::Done);
-                // Later stages would judge the project as if the work were in it.
-                let is_judged = self.workflow.stages[self.progress.stage..]
-                    .iter()
-                    .any(|it| it.turn().is_some_and(|turn| turn.checkout));
-                if !missing.is_empty()
-                    && is_judged
-                    && self.block.is_none()
-                    && self.ending().is_none()
-                {
-                    self.stop(Why::Dependency, &missing, None);
-                }
-            }
+            (Event::ChildrenDone { unmerged }, Step::Spawn(_)) => self.on_children_done(unmerged),
+            (Event::Refreshed, Step::Turn(_)) => self.context += 1,
+
+            // The merge and the deployment.
             (
                 Event::Returned {
                     base,
                     commit,
-                    setback,
+                    setback: reason,
                 },
                 Step::Merge(None),
-                _,
-            ) => {
-                self.work
-                    .base
-                    .iter_mut()
-                    .for_each(|old| (old.commit, old.red) = (base.clone(), None));
-                self.work
-                    .change
-                    .iter_mut()
-                    .for_each(|change| change.commit.clone_from(&commit));
-                let outcome = if matches!(setback, Setback::Conflict(_)) {
-                    Outcome::Conflict
-                } else {
-                    Outcome::Red
-                };
-                (self.work.proof, self.work.setback) = (Proof::default(), Some(setback));
-                self.void_verdicts();
-                self.follow(outcome);
+            ) => self.on_returned(base, commit, reason),
+            (Event::Held(policy), Step::Merge(None)) => self.apply_policy(policy),
+            (Event::NothingToMerge, Step::Merge(None)) => self.end(Ending::Delivered),
+            (Event::Landing(merge), Step::Merge(None)) if self.is_verified(&merge) => {
+                self.progress.phase = Phase::Merging(merge);
             }
-            (Event::Landing(landing), Step::Merge(None), _) if self.may_land(&landing) => {
-                self.progress.phase = Phase::Landing(landing)
+            (Event::NotLanded, Step::Merge(Some(_))) => self.progress.phase = Phase::Stage,
+            (Event::Landed { deploys }, Step::Merge(Some(merge))) => {
+                self.on_merged(merge.clone(), deploys);
             }
-            (Event::NotLanded, Step::Merge(Some(_)), _) => self.progress.phase = Phase::Stage,
-            (Event::Landed { deploys }, Step::Merge(_), Phase::Landing(landing)) => {
-                self.sign(Outcome::Done);
-                self.progress.phase = Phase::after_landing(landing, deploys);
-            }
-            (Event::FoundMerged { landing, deploys }, ..)
-                if self.block.is_none() && !self.is_past_recall() =>
-            {
-                self.progress.phase = Phase::after_landing(landing, deploys);
-            }
-            (Event::Held(policy), Step::Merge(None), _) => self.take_policy(policy),
-            (Event::NothingToMerge, Step::Merge(None), _) => {
-                self.progress.phase = Phase::Ended(Ending::Delivered)
-            }
+            (Event::Deploying, Step::Deploy { has_begun, .. }) if !has_begun => self.on_deploying(),
+            (Event::Deployed(deploy), Step::Deploy { .. }) => self.on_deployed(deploy),
+
+            // These can interrupt almost any step.
             (
-                Event::Deploying,
-                Step::Deploy {
-                    has_begun: false, ..
+                Event::FoundMerged {
+                    landing: merge,
+                    deploys,
                 },
-                Phase::Deploy { landing, .. },
-            ) => {
-                self.progress.phase = Phase::Deploy {
-                    landing,
-                    has_begun: true,
-                };
+                _,
+            ) if self.block.is_none() && !self.is_past_recall() => {
+                self.deploy_or_end(merge, deploys);
             }
-            (Event::Deployed(deploy), Step::Deploy { .. }, Phase::Deploy { landing, .. }) => {
-                self.progress.phase = Phase::Ended(Ending::Merged {
-                    landing,
-                    deploy: Some(deploy),
-                });
+            (Event::Amended, _) if !self.is_past_recall() => self.on_amended(),
+            (Event::Blocked(block), step) if !matches!(step, Step::Rest) => {
+                self.block = Some(block);
             }
-            (Event::Deploying, Step::Deploy { .. }, Phase::Stage) => {
-                self.progress.phase = Phase::Publishing
-            }
-            (Event::Deployed(deploy), Step::Deploy { .. }, _) => self.take_publication(deploy),
-            (Event::Refreshed, Step::Turn(_), _) => self.context += 1,
-            (Event::Amended, ..) if !self.is_past_recall() => {
-                self.progress.has_unread = true;
-                has_moved = self.block.is_none() && self.is_at_the_gate();
-                if has_moved {
-                    self.enter(self.progress.stage);
-                }
-            }
-            (Event::Blocked(block), step, _) if !matches!(step, Step::Rest) => {
-                self.block = Some(block)
-            }
-            (Event::Unblocked { afresh }, ..) if self.block.is_some() => self.unblock(afresh),
-            _ => return Err(UNTIMELY.into()),
+            (Event::Unblocked { afresh }, _) if self.block.is_some() => self.on_unblocked(afresh),
+
+            _ => return Err(ApplyError::UnexpectedEvent),
         }
-        self.moves += u32::from(has_moved);
         Ok(())
     }
 
-    fn take_publication(&mut self, deploy: Deploy) {
-        // Going on asks a lead again.
-        let asking = Some(Target::Stage(self.progress.stage.saturating_sub(1)));
-        (self.progress.phase, self.outputs.published) = (Phase::Stage, Some(deploy.clone()));
-        match deploy {
-            Deploy::Ran(check) if !check.is_green() => {
-                self.stop(Why::NotPublished, &check.output, asking)
-            }
-            Deploy::Unknown => self.stop(Why::NotPublished, "", asking),
-            Deploy::Ran(_) | Deploy::Nothing => self.follow(Outcome::Done),
-        }
+    fn on_prepared(&mut self, base: Base) {
+        self.work.base = Some(base);
+        self.go_to(Target::Stage(0));
     }
 
-    fn file(
-        &mut self,
-        submission: &Submission,
-        Enclosure {
-            document,
-            next,
-            fixes,
-            ..
-        }: Enclosure,
-    ) {
-        let (index, stage) = (
-            self.progress.stage,
-            &self.workflow.stages[self.progress.stage],
-        );
-        self.outputs
-            .papers
-            .documents
-            .extend(stage.document.clone().zip(document));
-        self.outputs.papers.hand_off = next;
-        if !self.workflow.documents.is_empty() {
-            self.outputs
-                .papers
-                .notes
-                .retain(|(earlier, ..)| *earlier != index);
-            let note = |role: &String| (index, role.clone(), head(submission.gist(), LONGEST_NOTE));
-            self.outputs
-                .papers
-                .notes
-                .extend(stage.signers.iter().map(note));
-        }
-        fixes.into_iter().for_each(|flaw| self.raise(flaw, None));
+    fn on_debated(&mut self, verdict: String) {
+        self.accept_result(Completion {
+            summary: verdict,
+            ..Completion::default()
+        });
     }
 
-    fn is_at_the_gate(&self) -> bool {
-        self.stage().act == Act::Merge
-            && matches!(self.progress.phase, Phase::Stage | Phase::Consent(_))
+    fn on_recorded(&mut self, text: String) {
+        self.save_stage_document(text);
+        self.leave_stage(Outcome::Done);
     }
 
-    fn may_land(&self, Landing { new, checks, .. }: &Landing) -> bool {
-        (self.undoes.is_some() || !checks.is_empty())
-            && checks
-                .iter()
-                .all(|check| check.is_green() && check.commit == *new)
-    }
-
-    fn unblock(&mut self, afresh: bool) {
-        let reviser = match self.block.take().map(|block| block.why) {
-            // Asking again would be pointless: the answer says what to do instead.
-            Some(Why::Denied) if matches!(self.stage().act, Act::Ask(_)) => {
-                self.progress.last_work.or(self.progress.last_turn)
-            }
-            // Without an answer the same check is run again, as after the limit was raised.
-            Some(Why::OverLimit) => self.progress.last_work,
-            _ => None,
+    fn on_verified(&mut self, verification: Verification) {
+        let red = first_red(&verification.checks).cloned();
+        let outcome = match red {
+            Some(_) => Outcome::Red,
+            None => Outcome::Green,
         };
-        let reviser = if self.progress.has_unread {
-            reviser
-        } else {
-            None
-        };
-        self.context += u32::from(afresh);
-        match self.progress.way_out.take().or(reviser.map(Target::Stage)) {
-            Some(target) => self.go(target),
-            None if matches!(self.progress.phase, Phase::Stage | Phase::Consent(_)) => {
-                self.enter(self.progress.stage)
-            }
-            None => {}
-        }
+        self.work.setback = red.map(Setback::Red);
+        self.work.proof.verification = Some(verification);
+        self.leave_stage(outcome);
     }
 
-    fn answer(&mut self, question: &Question, allowed: bool) {
-        match (question, allowed) {
-            (Question::Stage(_), true) => {
+    fn on_answered(&mut self, question: Question, allowed: bool) {
+        match question {
+            Question::Stage(_) if allowed => {
                 self.plan.is_order_approved = self.plan.order.is_some();
-                self.follow(Outcome::Allow);
+                self.leave_stage(Outcome::Allow);
             }
-            (Question::Stage(_), false) => {
+            Question::Stage(_) => {
                 self.work.setback = Some(Setback::Denied);
-                self.follow(Outcome::Deny);
+                self.leave_stage(Outcome::Deny);
             }
-            (Question::ChangeTests, true) => {
+            Question::ChangeTests if allowed => {
                 self.plan.tests_may_change = true;
-                self.follow(Outcome::Done);
+                self.leave_stage(Outcome::Done);
             }
-            (Question::Merge(_), true) => {
+            Question::Merge(_) if allowed => {
                 self.work.proof.is_approved = true;
-                self.enter(self.progress.stage);
+                self.reenter_stage();
             }
-            (Question::ChangeTests | Question::Merge(_), false) => self.stop(Why::Denied, "", None),
+            Question::ChangeTests | Question::Merge(_) => self.set_block(Why::Denied, "", None),
         }
     }
 
-    fn take(&mut self, by: BotId, submission: Submission) {
-        (self.progress.has_unread, self.progress.last_turn) = (false, Some(self.progress.stage));
-        match submission {
-            Submission::Order(order) => {
-                match self.plan.order.as_mut().filter(|_| {
-                    self.plan.is_order_approved && self.plan.ordered_by != Some(self.progress.stage)
-                }) {
-                    // A later stage may split what was approved, and not change it.
-                    Some(approved) => approved.subtasks = order.subtasks,
-                    None => {
-                        (
-                            self.plan.order,
-                            self.plan.ordered_by,
-                            self.plan.is_order_approved,
-                        ) = (Some(order), Some(self.progress.stage), false)
-                    }
-                }
-                self.work
-                    .setback
-                    .take_if(|setback| matches!(setback, Setback::Denied));
-                self.follow(Outcome::Done);
-            }
-            Submission::Design(design) => {
-                // Consent covers the files that the lead saw.
-                self.plan.tests_may_change &= self
-                    .plan
-                    .design
-                    .as_ref()
-                    .is_some_and(|old| old.files == design.files);
-                let asks = design.changes_tests && !self.plan.tests_may_change;
-                self.plan.design = Some(design);
-                self.work
-                    .setback
-                    .take_if(|setback| matches!(setback, Setback::Outgrown));
-                if asks {
-                    self.progress.phase = Phase::Consent(Question::ChangeTests)
-                } else {
-                    self.follow(Outcome::Done)
-                }
-            }
-            Submission::Work(work, change) => self.take_work(by, work, change),
-            Submission::Objection(objection) => {
-                self.plan.objection = Some(objection);
-                self.follow(Outcome::Objected);
-            }
-            Submission::Review(review) => {
-                (self.progress.last_review, self.progress.phase) =
-                    (Some(self.progress.stage), Phase::Cases(by, review))
-            }
-            Submission::Ruling(ruling) => self.take_ruling(by, ruling),
-            Submission::Result(result) => self.take_result(result),
-        }
-    }
-
-    fn take_result(&mut self, result: Completion) {
-        let stage = self.stage().name.clone();
-        self.outputs
-            .results
-            .retain(|(earlier, _)| *earlier != stage);
-        self.outputs.results.push((stage, result));
-        self.work.setback = None;
-        self.follow(Outcome::Done);
-    }
-
-    fn take_work(&mut self, by: BotId, work: Work, change: Change) {
-        for Argument { id, evidence } in work.rebuttals {
-            self.work
-                .findings
-                .iter_mut()
-                .filter(|finding| finding.is(&id))
-                .for_each(|it| it.rebuttal = Some(evidence.clone()));
-        }
-        let is_outgrown = self.holds("trivial") && change.needs_design;
-        self.plan
-            .order
-            .iter_mut()
-            .for_each(|order| order.trivial &= !is_outgrown);
-        self.work.authors.insert(by);
-        self.void_verdicts();
-        (self.work.proof, self.work.change, self.progress.last_work) =
-            (Proof::default(), Some(change), Some(self.progress.stage));
-        self.work.setback = is_outgrown.then_some(Setback::Outgrown);
-        self.follow(if is_outgrown {
-            Outcome::Outgrown
-        } else {
-            Outcome::Done
-        });
-    }
-
-    fn close_review(&mut self, by: BotId, review: Review, cases: Vec<(Case, Check)>) {
-        let mut failed: Vec<_> = cases
-            .iter()
-            .filter(|(_, check)| !check.is_green())
-            .collect();
-        for finding in self
-            .work
-            .findings
-            .iter_mut()
-            .filter(|it| review.resolved.iter().any(|id| it.is(id)))
-        {
-            if !failed
-                .iter()
-                .any(|(case, _)| finding.case.as_ref() == Some(case))
-            {
-                finding.closed = Some(Closure::Resolved);
-            } else if finding.is_disputed() {
-                // Both hold that the case is wrong. They may be right, and a lead will be asked.
-                finding.closed = finding.rebuttal.clone().map(Closure::Dismissed);
-                failed.retain(|(case, _)| finding.case.as_ref() != Some(case));
-            }
-        }
-        let known = self.work.findings.len();
-        review
-            .findings
-            .iter()
-            .for_each(|flaw| self.raise(flaw.clone(), None));
-        for (case, check) in &failed {
-            if !self
-                .work
-                .findings
-                .iter()
-                .any(|finding| finding.is_open() && finding.case.as_ref() == Some(case))
-            {
-                let flaw = Flaw {
-                    severity: Severity::P1,
-                    title: case.case.clone(),
-                    evidence: ends(&check.output, LONGEST_EVIDENCE),
-                };
-                self.raise(flaw, Some(case.clone()));
-            }
-        }
-        let passed = review.verdict == Verdict::Pass && failed.is_empty();
-        let fixes_itself = review.fix_myself && self.stage().on.contains_key(&Outcome::Fix);
-        let raised = self.work.findings[known..]
-            .iter()
-            .map(|finding| finding.id.clone())
-            .collect();
-        let Proof {
-            reviews,
-            signatures,
-            accepted_by,
-            ..
-        } = &mut self.work.proof;
-        reviews.drain(..reviews.len().saturating_sub(1));
-        reviews.push(Reviewed {
-            by,
-            review,
-            cases,
-            passed,
-            raised,
-        });
-        (*signatures, *accepted_by) = (
-            if passed {
-                signatures.saturating_add(1)
+    fn on_children_done(&mut self, unmerged: Vec<u64>) {
+        if matches!(self.stage().act, Act::Parallel(Parts::Fixes, _)) {
+            let disposition = if unmerged.is_empty() {
+                Closure::Resolved
             } else {
-                0
-            },
-            None,
-        );
-
-        self.progress.phase = Phase::Stage;
-        match passed {
-            true if self.is_high_risk() && self.work.proof.signatures < 2 => self.context += 1,
-            true => self.follow(Outcome::Pass),
-            false
-                if self
-                    .work
-                    .findings
-                    .iter()
-                    .any(|it| it.needs_a_fix() && it.is_disputed()) =>
-            {
-                self.follow(Outcome::Disputed)
+                Closure::Deferred
+            };
+            for finding in &mut self.work.findings {
+                if finding.needs_a_fix() {
+                    finding.closed = Some(disposition.clone());
+                }
             }
-            false => self.follow(if fixes_itself {
-                Outcome::Fix
-            } else {
-                Outcome::Fail
-            }),
+            self.work.setback = None;
+        }
+
+        self.outputs.unmerged_subtasks.extend(&unmerged);
+        // Each amendment was passed on to the subtasks.
+        self.progress.has_unread_amendment = false;
+        self.leave_stage(Outcome::Done);
+
+        // A stage with a checkout would judge the project as if the missing work were in it.
+        let is_running = self.block.is_none() && self.ending().is_none();
+        if !unmerged.is_empty() && is_running && self.has_checkout_ahead() {
+            let missing: String = unmerged.iter().map(|id| format!("#{id} ")).collect();
+            self.set_block(Why::Dependency, &missing, None);
         }
     }
 
-    fn raise(&mut self, flaw: Flaw, case: Option<Case>) {
-        let id = format!("F{}", self.work.findings.len() + 1);
-        self.work.findings.push(Finding {
-            id,
-            flaw,
-            case,
-            rebuttal: None,
-            is_upheld: false,
-            closed: None,
-        });
+    /// Whether the current stage or a later one works in a checkout of the project.
+    fn has_checkout_ahead(&self) -> bool {
+        self.workflow.stages[self.progress.stage..]
+            .iter()
+            .any(|stage| stage.turn().is_some_and(|turn| turn.checkout))
     }
 
-    fn take_ruling(&mut self, by: BotId, ruling: Ruling) {
-        let is_on_the_commit = self.stage().form() == Some(Form::Ruling);
-        for finding in self
-            .work
-            .findings
-            .iter_mut()
-            .filter(|finding| finding.is_open() && is_on_the_commit)
-        {
-            match (
-                ruling
-                    .dismiss
-                    .iter()
-                    .find(|argument| finding.is(&argument.id)),
-                ruling.decision,
-            ) {
-                (Some(argument), _) => {
-                    finding.closed = Some(Closure::Dismissed(argument.evidence.clone()))
-                }
-                (None, Decision::Accept) => finding.closed = Some(Closure::Deferred),
-                (None, Decision::Rework) => finding.is_upheld = finding.rebuttal.is_some(),
-                (None, Decision::Escalate) => {}
-            }
+    fn on_amended(&mut self) {
+        self.progress.has_unread_amendment = true;
+        // The merge gate sends the run back to a bot, who reads the amendment.
+        if self.is_waiting_to_merge() {
+            self.reenter_stage();
         }
-        self.plan
-            .amendments
-            .extend(ruling.amend.clone().filter(|text| !text.trim().is_empty()));
-        self.work.setback =
-            (ruling.decision == Decision::Rework).then(|| Setback::Rework(ruling.reason.clone()));
-        self.work.ruling = Some(ruling.clone());
-        match ruling.decision {
-            Decision::Accept => {
-                if is_on_the_commit {
-                    (self.work.proof.signatures, self.work.proof.accepted_by) =
-                        (self.work.proof.signatures.max(1), Some(by));
-                }
-                self.follow(Outcome::Accept);
+    }
+
+    fn is_waiting_to_merge(&self) -> bool {
+        self.block.is_none() && self.stage().act == Act::Merge && self.can_reenter_stage()
+    }
+
+    fn can_reenter_stage(&self) -> bool {
+        matches!(
+            self.progress.phase,
+            Phase::Stage | Phase::AwaitingApproval(_)
+        )
+    }
+
+    fn on_unblocked(&mut self, fresh_context: bool) {
+        let revising_stage = self.stage_to_revise_after_block();
+        self.block = None;
+        if fresh_context {
+            self.context += 1;
+        }
+
+        let resume_at = self.progress.resume_at.take();
+        if let Some(target) = resume_at.or(revising_stage.map(Target::Stage)) {
+            self.go_to(target);
+        } else if self.can_reenter_stage() {
+            self.reenter_stage();
+        }
+    }
+
+    /// The earlier stage that is to act on a person's answer to the block. Without an answer the
+    /// blocked step is tried again, as is right after a limit was raised.
+    fn stage_to_revise_after_block(&self) -> Option<usize> {
+        let progress = &self.progress;
+        if !progress.has_unread_amendment {
+            return None;
+        }
+        match self.block.as_ref()?.why {
+            // Asking again would be pointless: the answer says what to do instead.
+            Why::Denied if matches!(self.stage().act, Act::Ask(_)) => {
+                progress.last_work_stage.or(progress.last_submission_stage)
             }
-            Decision::Rework => self.follow(if ruling.fix_myself {
-                Outcome::Fix
-            } else {
-                Outcome::Rework
-            }),
-            Decision::Escalate => self.stop(Why::Escalated, &ruling.reason, None),
+            Why::OverLimit => progress.last_work_stage,
+            _ => None,
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What the gateway has seen for itself, and the findings that must be closed.
+//! The evidence on which a merge rests: the checks that the gateway ran itself, the reviews, and
+//! the findings that must be closed. A check that passed is called green, and one that failed red.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use crate::config::{BotId, Merge};
 pub struct Check {
     pub command: String,
     pub commit: String,
-    /// `None` if it was killed for its time or its output.
+    /// `None` if it was killed for running too long or printing too much.
     pub exit: Option<i32>,
     pub millis: u64,
     pub output: String,
@@ -27,11 +28,12 @@ pub fn first_red(checks: &[Check]) -> Option<&Check> {
     checks.iter().find(|check| !check.is_green())
 }
 
+/// The branch that a task is to merge into, and the commit of it on which the work is built.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Base {
     pub branch: String,
     pub commit: String,
-    /// What failed before the task changed anything.
+    /// The check that failed before the task changed anything.
     pub red: Option<Check>,
 }
 
@@ -39,13 +41,14 @@ pub struct Base {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Change {
     pub commit: String,
+    /// The number of changed files.
     pub files: usize,
     pub flags: Vec<Flag>,
     /// It touches money, authentication or stored data.
     pub is_risky: bool,
     /// It is too large or too delicate to go without a design.
     pub needs_design: bool,
-    /// What only a lead can let through.
+    /// What in the diff needs a lead's approval.
     pub concerns: Vec<Concern>,
     /// What a lead is shown of the diff: protected files first, then tests.
     pub excerpt: String,
@@ -58,6 +61,7 @@ pub enum Concern {
     /// The project wants every merge confirmed.
     Confirm,
     HighRisk,
+    /// The change touches these files, which a lead must see.
     Protected(Vec<String>),
     /// The base's versions of these tests fail on the new code.
     Tests(Vec<String>),
@@ -65,15 +69,17 @@ pub enum Concern {
     Huge,
     /// The bot that accepted the work also wrote some of it.
     OwnWork(BotId),
-    /// A finding was dismissed although its case fails.
+    /// The finding with this id was dismissed although its case fails.
     Overruled(String),
 }
 
+/// The result of running the project's `verify` on the task's commit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Verification {
     /// Empty if the project has no `verify`.
     pub checks: Vec<Check>,
     pub old_tests: Option<OldTests>,
+    /// The project's `merge` setting.
     pub merge: Merge,
 }
 
@@ -81,25 +87,31 @@ pub struct Verification {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OldTests {
     pub files: Vec<String>,
-    /// The contract lists them all.
+    /// The design's files include them all.
     pub are_declared: bool,
+    /// The check that failed with them.
     pub red: Option<Check>,
 }
 
-/// All that speaks for one commit. The next commit starts with none of it.
+/// All the evidence in favour of one commit. The next commit starts with none of it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Proof {
     pub verification: Option<Verification>,
-    /// The latest two.
+    /// The latest two, oldest first.
     pub reviews: Vec<Reviewed>,
-    /// Reviews in a row that passed, or that a ruling overturned.
+    /// How many reviews in a row have passed. A ruling that accepts the work makes it at least one.
+    #[serde(rename = "signatures")]
+    // RENAME signatures passed_reviews
     pub signatures: u8,
+    /// The bot whose ruling accepted the work.
     pub accepted_by: Option<BotId>,
     /// A lead has allowed its merge.
     pub is_approved: bool,
 }
 
+/// A review, with what the gateway found when it ran the cases.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+// RENAME Reviewed ReviewRecord
 pub struct Reviewed {
     pub by: BotId,
     pub review: Review,
@@ -110,6 +122,7 @@ pub struct Reviewed {
     pub raised: Vec<String>,
 }
 
+/// A reported flaw, tracked under an id such as `F1` until it is closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub id: String,
@@ -117,18 +130,22 @@ pub struct Finding {
     pub flaw: Flaw,
     /// Set if it is a falsification case that failed.
     pub case: Option<Case>,
+    /// The author's evidence that the finding is wrong.
     pub rebuttal: Option<String>,
     /// A ruling has rejected the rebuttal.
     pub is_upheld: bool,
     pub closed: Option<Closure>,
 }
 
+/// How a finding was closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Closure Disposition
 pub enum Closure {
     Resolved,
-    /// With the ruling's evidence.
+    /// It was found to be wrong, on this evidence.
     Dismissed(String),
+    /// The task went on without a fix.
     Deferred,
 }
 
@@ -137,10 +154,14 @@ impl Finding {
         self.closed.is_none()
     }
 
+    /// Whether it prevents a merge.
+    // RENAME blocks is_blocking
     pub fn blocks(&self) -> bool {
         self.is_open() && self.flaw.severity <= Severity::P1
     }
 
+    /// Whether it is serious enough to fail a review.
+    // RENAME needs_a_fix needs_fix
     pub fn needs_a_fix(&self) -> bool {
         self.is_open() && self.flaw.severity <= Severity::P2
     }
@@ -149,21 +170,31 @@ impl Finding {
         self.rebuttal.is_some() && !self.is_upheld
     }
 
+    /// Ignores case and surrounding spaces, since `id` comes from a model.
+    // RENAME is has_id
     pub fn is(&self, id: &str) -> bool {
         self.id.eq_ignore_ascii_case(id.trim())
+    }
+
+    pub(super) fn has_case(&self, case: &Case) -> bool {
+        self.case.as_ref() == Some(case)
     }
 }
 
 /// Why work came back to its author, other than for findings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Setback ReworkReason
 pub enum Setback {
     Red(Check),
-    /// Joined with the newer base, these files hold conflict markers.
+    /// These files hold conflict markers after the work was joined with the newer base.
     Conflict(Vec<String>),
-    /// Joined with the newer base, it fails.
+    /// The work fails this check after it was joined with the newer base.
     RedWhenJoined(Check),
+    /// The task was called trivial, but its change needs a design.
     Outgrown,
+    /// A ruling sent it back, for this reason.
     Rework(String),
+    /// A lead answered a stage's question with no.
     Denied,
 }

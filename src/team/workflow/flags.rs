@@ -1,5 +1,5 @@
-//! What the gateway notices in a diff. A flag is for the reviewer to look into, and proves nothing
-//! by itself.
+//! Inspects a task's diff for signs of risk, and of cheating on the tests. A flag is for the
+//! reviewer to look into, and proves nothing by itself.
 
 use std::sync::LazyLock;
 
@@ -11,41 +11,62 @@ use crate::base::text::head;
 use crate::config::{Project, matcher};
 use crate::host::git::{Diff, File};
 
+/// A change to more files than this needs a design.
 const MAX_TRIVIAL_FILES: usize = 3;
-const LONGEST_EXCERPT: usize = 5000;
-const MAX_OF_A_KIND: usize = 12;
+const MAX_EXCERPT_CHARS: usize = 5000;
+const MAX_FLAGS_PER_KIND: usize = 12;
+const MAX_LOCATION_CHARS: usize = 160;
+
+/// A path with one of these words makes a change high-risk, unless the project has its own list.
 const RISKY_WORDS: &str = "auth authn authz authentication authorization oauth login password \
                            passwords payment payments billing refund migration migrations";
-const DELICATE_WORDS: &str = "schema schemas transaction transactions sql proto";
+/// A path with one of these words needs a design, however small the change.
+const NEEDS_DESIGN_WORDS: &str = "schema schemas transaction transactions sql proto";
+/// The files that can change how tests are run.
 const RUNNER_SETTINGS: &str = "conftest.py pytest.ini tox.ini noxfile.py setup.cfg pyproject.toml \
                                .coveragerc package.json jest.config.* vitest.config.* .mocharc* \
                                Cargo.toml build.rs .cargo nextest.toml Makefile justfile pom.xml \
                                build.gradle* phpunit.xml* .rspec .gitattributes sitecustomize.py";
 
-static SILENCING: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches a line that skips a test, swallows an error or turns off a lint.
+static SILENCING_LINE: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
+        // Rust.
         r"#!?\[(ignore|allow\(|cfg\((any\(\)|false))|\blet _ =|\.ok\(\);",
-        r"\b(skip|skipif|skipIf|skipTest|Skip|Skipf|xfail|xit|xdescribe)\(|\.(skip|only|xfail)\b|@(Disabled|Ignore)\b",
-        r"\bexcept( \w*Exception)?:|\bexcept\b.*:\s*pass\b|catch\s*(\([^)]*\))?\s*\{\s*\}|\.catch\(\(\w*\)\s*=>\s*\{\s*\}\)",
+        // Skipped tests.
+        r"\b(skip|skipif|skipIf|skipTest|Skip|Skipf|xfail|xit|xdescribe)\(",
+        r"\.(skip|only|xfail)\b|@(Disabled|Ignore)\b",
+        // Swallowed exceptions.
+        r"\bexcept( \w*Exception)?:|\bexcept\b.*:\s*pass\b",
+        r"catch\s*(\([^)]*\))?\s*\{\s*\}|\.catch\(\(\w*\)\s*=>\s*\{\s*\}\)",
+        // Ignored errors in shell scripts and Go.
         r"\|\|\s*(true|:)|2>\s*/dev/null|\bset \+e|^\s*_ = ",
-        r"noqa|type:\s*ignore|@ts-(ignore|nocheck)|eslint-disable|nolint|pragma: no cover|@SuppressWarnings",
+        // Linters and coverage.
+        r"noqa|type:\s*ignore|@ts-(ignore|nocheck)|eslint-disable|nolint",
+        r"pragma: no cover|@SuppressWarnings",
     ];
     Regex::new(&patterns.join("|")).expect("the tests compile it")
 });
-static TESTING: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches an assertion, a test attribute or a doctest.
+static TEST_LINE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\bassert|\bexpect\(.*\)\.(to|not)|#\[(\w+::)?test\b|^\s*>>> ")
         .expect("the tests compile it")
 });
 
+/// Something in a diff that a reviewer should look at.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flag {
     pub kind: Kind,
-    /// A path, perhaps with a line.
+    /// A path, perhaps followed by the text of a line.
+    #[serde(rename = "place")]
+    // RENAME place location
     pub place: String,
 }
 
+/// What was noticed. [`Self::meaning`] explains each.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Kind FlagKind
 pub enum Kind {
     OutOfScope,
     Silenced,
@@ -78,23 +99,22 @@ pub fn changed_tests(files: &[File], project: &Project) -> Vec<String> {
         .collect()
 }
 
-fn has_word(path: &str, words: &str) -> bool {
-    path.split(|c: char| !c.is_alphanumeric()).any(|word| {
-        words
-            .split(' ')
-            .any(|known| known.eq_ignore_ascii_case(word))
-    })
-}
-
 pub fn is_risky(files: &[File], project: &Project) -> bool {
     let mut paths = files.iter().map(|file| file.path.as_str());
     match &project.high_risk {
         Some(patterns) => paths.any(matcher(patterns)),
-        None => paths.any(|path| has_word(path, RISKY_WORDS)),
+        None => paths.any(|path| has_any_word(path, RISKY_WORDS)),
     }
 }
 
-/// `protected` are the files that the harness wants a lead to see.
+/// Whether `path` has one of the space-separated `words` as a whole word.
+fn has_any_word(path: &str, words: &str) -> bool {
+    path.split(|c: char| !c.is_alphanumeric())
+        .any(|part| words.split(' ').any(|word| word.eq_ignore_ascii_case(part)))
+}
+
+/// Describes the change that `commit` makes. `protected` are the changed files that a lead must
+/// see.
 pub fn inspect(
     commit: String,
     diff: &Diff,
@@ -102,86 +122,116 @@ pub fn inspect(
     design: Option<&Design>,
     protected: Vec<String>,
 ) -> Change {
-    let paths = || diff.files.iter().map(|file| file.path.as_str());
-    let settings: Vec<_> = RUNNER_SETTINGS
-        .split_whitespace()
-        .map(String::from)
-        .collect();
-    let (is_setting, is_test, in_scope) = (
-        matcher(&settings),
-        matcher(&project.tests),
-        design.map(|design| matcher(&design.files)),
-    );
-    let mut flags: Vec<Flag> = Vec::new();
-    let mut flag = |kind, place: &str| {
-        if flags.iter().filter(|flag| flag.kind == kind).count() < MAX_OF_A_KIND {
-            flags.push(Flag {
-                kind,
-                place: head(place, 160),
-            });
-        }
-    };
-    paths()
-        .filter(|path| in_scope.as_ref().is_some_and(|covers| !covers(path)))
-        .for_each(|path| flag(Kind::OutOfScope, path));
-    paths()
-        .filter(|path| is_setting(path))
-        .for_each(|path| flag(Kind::RunnerSettings, path));
-    changed_tests(&diff.files, project)
-        .iter()
-        .for_each(|path| flag(Kind::ChangedTest, path));
+    let mut flags = Vec::new();
+    flag_paths(&mut flags, &diff.files, project, design);
+    flag_lines(&mut flags, &diff.patch, project);
 
-    let (mut path, mut in_header) = ("", false);
-    for line in diff.patch.lines() {
-        match line.split_at_checked(1).unwrap_or_default() {
-            _ if line.starts_with("diff --git ") => {
-                (path, in_header) = (line.rsplit(" b/").next().unwrap_or(line), true)
-            }
-            _ if line.starts_with("Binary files ") => flag(Kind::Binary, path),
-            ("@", _) => in_header = false,
-            _ if in_header => {}
-            ("+", text) if SILENCING.is_match(text) => {
-                flag(Kind::Silenced, &format!("{path}: {}", text.trim()))
-            }
-            ("-", text) if TESTING.is_match(text) && !is_test(path) => {
-                flag(Kind::InlineTest, &format!("{path}: {}", text.trim()))
-            }
-            _ => {}
-        }
-    }
     let is_risky = is_risky(&diff.files, project);
-    let is_delicate =
-        paths().any(|path| has_word(path, DELICATE_WORDS) || has_word(path, RISKY_WORDS));
-    let mut parts: Vec<_> = diff.patch.split("\ndiff --git ").collect();
-    parts.sort_by_cached_key(|part| {
-        let path = part
-            .lines()
-            .next()
-            .and_then(|header| header.rsplit(" b/").next())
-            .unwrap_or_default();
-        (!protected.iter().any(|it| it == path), !is_test(path))
+    let has_sensitive_path = diff.files.iter().any(|file| {
+        has_any_word(&file.path, NEEDS_DESIGN_WORDS) || has_any_word(&file.path, RISKY_WORDS)
     });
-    let excerpt = head(
-        &parts
-            .iter()
-            .map(|part| part.trim_start_matches("diff --git "))
-            .collect::<Vec<_>>()
-            .join("\n"),
-        LONGEST_EXCERPT,
-    );
-    let concerns = (!protected.is_empty()).then_some(Concern::Protected(protected));
+    let excerpt = excerpt(&diff.patch, project, &protected);
+
+    let mut concerns = Vec::new();
+    if !protected.is_empty() {
+        concerns.push(Concern::Protected(protected));
+    }
+    if diff.is_cut {
+        concerns.push(Concern::Huge);
+    }
+
     Change {
         commit,
         files: diff.files.len(),
         flags,
         excerpt,
         is_risky,
-        needs_design: is_risky || is_delicate || diff.files.len() > MAX_TRIVIAL_FILES,
-        concerns: concerns
-            .into_iter()
-            .chain(diff.is_cut.then_some(Concern::Huge))
-            .collect(),
+        needs_design: is_risky || has_sensitive_path || diff.files.len() > MAX_TRIVIAL_FILES,
+        concerns,
     }
+}
+
+fn add_flag(flags: &mut Vec<Flag>, kind: Kind, location: &str) {
+    let count = flags.iter().filter(|flag| flag.kind == kind).count();
+    if count < MAX_FLAGS_PER_KIND {
+        flags.push(Flag {
+            kind,
+            place: head(location, MAX_LOCATION_CHARS),
+        });
+    }
+}
+
+fn flag_paths(flags: &mut Vec<Flag>, files: &[File], project: &Project, design: Option<&Design>) {
+    if let Some(design) = design {
+        let is_in_scope = matcher(&design.files);
+        for file in files {
+            if !is_in_scope(&file.path) {
+                add_flag(flags, Kind::OutOfScope, &file.path);
+            }
+        }
+    }
+
+    let patterns = RUNNER_SETTINGS.split_whitespace();
+    let patterns: Vec<_> = patterns.map(String::from).collect();
+    let is_runner_setting = matcher(&patterns);
+    for file in files {
+        if is_runner_setting(&file.path) {
+            add_flag(flags, Kind::RunnerSettings, &file.path);
+        }
+    }
+
+    for path in changed_tests(files, project) {
+        add_flag(flags, Kind::ChangedTest, &path);
+    }
+}
+
+fn flag_lines(flags: &mut Vec<Flag>, patch: &str, project: &Project) {
+    let is_test = matcher(&project.tests);
+    let mut path = "";
+    let mut is_in_header = false;
+    for line in patch.lines() {
+        if line.starts_with("diff --git ") {
+            path = path_in_header(line);
+            is_in_header = true;
+        } else if line.starts_with("Binary files ") {
+            add_flag(flags, Kind::Binary, path);
+        } else if line.starts_with('@') {
+            is_in_header = false;
+        } else if is_in_header {
+            // The `---` and `+++` lines of a header are not changes.
+        } else if let Some(added) = line.strip_prefix('+')
+            && SILENCING_LINE.is_match(added)
+        {
+            let location = format!("{path}: {}", added.trim());
+            add_flag(flags, Kind::Silenced, &location);
+        } else if let Some(removed) = line.strip_prefix('-')
+            && TEST_LINE.is_match(removed)
+            && !is_test(path)
+        {
+            let location = format!("{path}: {}", removed.trim());
+            add_flag(flags, Kind::InlineTest, &location);
+        }
+    }
+}
+
+/// The second path of a line such as `diff --git a/old b/new`.
+fn path_in_header(header: &str) -> &str {
+    header.rsplit(" b/").next().unwrap_or(header)
+}
+
+/// The start of `patch`, after moving the protected files to the front and the tests next.
+fn excerpt(patch: &str, project: &Project, protected: &[String]) -> String {
+    let is_test = matcher(&project.tests);
+    let mut sections: Vec<_> = patch
+        .split("\ndiff --git ")
+        .map(|section| section.trim_start_matches("diff --git "))
+        .collect();
+    sections.sort_by_cached_key(|section| {
+        let path = path_in_header(section.lines().next().unwrap_or_default());
+        let is_protected = protected.iter().any(|file| file == path);
+        (!is_protected, !is_test(path))
+    });
+    head(&sections.join("\n"), MAX_EXCERPT_CHARS)
 }
 
 #[cfg(test)]
@@ -190,20 +240,40 @@ mod tests {
     use crate::config::FILE;
     use crate::config::tests::{BASE, load};
 
+    fn one_line_diff(path: &str, line: &str) -> Diff {
+        // The header's paths would be flagged if they were taken for changed lines.
+        let header = format!("diff --git a/{path} b/{path}\n--- a/assert\n+++ b/noqa");
+        Diff {
+            files: vec![File {
+                path: path.into(),
+                is_new: false,
+            }],
+            patch: format!("{header}\n@@ -1 +1 @@\n{line}\n"),
+            is_cut: false,
+        }
+    }
+
+    fn describe(change: &Change) -> String {
+        let mut words = Vec::new();
+        for flag in &change.flags {
+            words.push(format!("{:?}", flag.kind));
+        }
+        if change.is_risky {
+            words.push("risky".into());
+        }
+        if change.needs_design {
+            words.push("design".into());
+        }
+        words.join(" ")
+    }
+
     #[test]
-    fn what_a_diff_is_flagged_for() {
-        let config = load(
-            &[
-                (FILE, &format!("{BASE}[projects.app]\npath = 'app'")),
-                ("app/a", ""),
-            ],
-            &[],
-        )
-        .unwrap();
+    fn a_diff_is_flagged_by_its_paths_and_its_changed_lines() {
+        let fleet = format!("{BASE}[projects.app]\npath = 'app'");
+        let config = load(&[(FILE, &fleet), ("app/a", "")], &[]).unwrap();
+        let project = &config.projects[0];
         let design = Design {
-            files: ["src/", "tests/**", "app/[id].tsx"]
-                .map(String::from)
-                .into(),
+            files: vec!["src/".into(), "tests/**".into(), "app/[id].tsx".into()],
             ..Design::default()
         };
         let cases = [
@@ -223,35 +293,9 @@ mod tests {
             ("src/schema.rs", "+x", "design"),
         ];
         for (path, line, expected) in cases {
-            let patch = format!(
-                "diff --git a/{path} b/{path}\n--- a/assert\n+++ b/noqa\n@@ -1 +1 @@\n{line}\n"
-            );
-            let diff = Diff {
-                files: vec![File {
-                    path: path.into(),
-                    is_new: false,
-                }],
-                patch,
-                is_cut: false,
-            };
-            let change = inspect(
-                String::new(),
-                &diff,
-                &config.projects[0],
-                Some(&design),
-                Vec::new(),
-            );
-            let marks = [
-                change.is_risky.then(|| "risky".into()),
-                change.needs_design.then(|| "design".into()),
-            ];
-            let found: Vec<_> = change
-                .flags
-                .iter()
-                .map(|flag| format!("{:?}", flag.kind))
-                .chain(marks.into_iter().flatten())
-                .collect();
-            assert_eq!(found.join(" "), expected, "{path} {line}");
+            let diff = one_line_diff(path, line);
+            let change = inspect(String::new(), &diff, project, Some(&design), Vec::new());
+            assert_eq!(describe(&change), expected, "{path} {line}");
         }
     }
 }

@@ -1,44 +1,49 @@
-//! Whatever a workflow's file may hold. One that is taken must also run.
+//! Fuzzes workflow files: any file that the parser accepts must also run without a panic.
 
 use std::path::Path;
 
 use super::Run;
-use super::tests::{WORDS, event};
+use super::fake::{EVENT_WORDS, event};
 use crate::base::fake::{below, percent};
 use crate::base::fuzz;
 use crate::config::files::PLAYBOOKS;
 use crate::config::{Language, workflow};
 
+const FILE_NAME: &str = "mine.toml";
+const EVENTS_PER_RUN: usize = 100;
+
+/// The built-in workflows as JSON, whose structure the fuzzer can change as well as its text.
+fn examples() -> Vec<Vec<u8>> {
+    let files = PLAYBOOKS.get_dir("workflows").unwrap().files();
+    files
+        .filter_map(|file| file.contents_utf8())
+        .map(|text| {
+            let table: toml::Table = toml::from_str(text).unwrap();
+            serde_json::to_vec(&table).unwrap()
+        })
+        .collect()
+}
+
 #[test]
-fn files() {
-    // As JSON, a file's structure is changed too, and not only its text.
-    let texts = PLAYBOOKS
-        .get_dir("workflows")
-        .unwrap()
-        .files()
-        .filter_map(|file| file.contents_utf8());
-    let examples: Vec<_> = texts
-        .map(|text| serde_json::to_vec(&toml::from_str::<toml::Table>(text).unwrap()).unwrap())
-        .collect();
-    fuzz::run(&examples, |input| {
-        let text = serde_json::from_slice::<toml::Table>(input)
-            .map_or_else(|_| input.to_vec(), |table| table.to_string().into());
-        let text = if percent(30) {
-            fuzz::spoil(text, input)
-        } else {
-            text
+fn any_accepted_workflow_file_runs() {
+    fuzz::run(&examples(), |input| {
+        let mut bytes = match serde_json::from_slice::<toml::Table>(input) {
+            Ok(table) => table.to_string().into_bytes(),
+            Err(_) => input.to_vec(),
         };
-        match workflow::parse(
-            Path::new("mine.toml"),
-            "mine",
-            &String::from_utf8_lossy(&text),
-            Language::Chinese,
-        ) {
-            Err(error) => assert!(error.to_string().contains("mine.toml")),
+        if percent(30) {
+            bytes = fuzz::spoil(bytes, input);
+        }
+
+        let text = String::from_utf8_lossy(&bytes);
+        match workflow::parse(Path::new(FILE_NAME), "mine", &text, Language::Chinese) {
+            Err(error) => assert!(error.to_string().contains(FILE_NAME)),
             Ok(workflow) => {
                 let mut run = Run::new(workflow, Vec::new());
-                for _ in 0..100 {
-                    let _ = run.apply(event(&run, WORDS[below(WORDS.len())]));
+                for _ in 0..EVENTS_PER_RUN {
+                    let word = EVENT_WORDS[below(EVENT_WORDS.len())];
+                    // Most random events do not fit the step. Only a panic is a failure.
+                    let _ = run.apply(event(&run, word));
                 }
             }
         }

@@ -1,47 +1,73 @@
-//! The engine that takes a task through its workflow. Pure: it says what is next, and is told what
-//! happened.
+//! The state machine that takes a task through its workflow.
 //!
-//! A workflow's file decides the order of things. What a merge needs is decided here, whatever the
-//! file says.
+//! It does no I/O. The board asks [`Run::step`] what to do next, does it, and reports the result as
+//! an [`Event`] to [`Run::apply`].
+//!
+//! A workflow's file decides the order of the stages. What a merge needs is decided in `merge.rs`,
+//! whatever the file says.
+//!
+//! A [`Run`] is stored inside its task, and events are stored in the task's log, so the serialized
+//! names of the fields and variants in this module must not change.
 
-mod admission;
 mod block;
+mod documents;
+mod error;
 mod events;
 mod evidence;
+#[cfg(test)]
+mod fake;
 pub mod flags;
 #[cfg(test)]
 mod fuzz;
-mod papers;
+mod merge;
 mod policy;
+mod review;
 mod route;
+mod step;
 mod submission;
+mod submit;
 #[cfg(test)]
 pub mod tests;
+mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::block::{Block, Why};
+pub use self::documents::{Enclosure, GATEWAY, Label, Papers, marks_a_draft};
+pub use self::error::{ApplyError, SubmissionError};
+pub use self::events::Event;
 pub use self::evidence::*;
-pub use self::papers::{Enclosure, GATEWAY, Label, Papers, marks_a_draft};
+pub use self::merge::{Deploy, Landing};
 pub use self::policy::Policy;
+pub use self::step::Step;
 pub use self::submission::*;
-use crate::config::workflow::{
-    Act, Branch, Form, Motion, Outcome, Parts, Stage, Target, Turn, Workflow,
-};
-use crate::config::{BotId, Merge};
+use crate::config::BotId;
+use crate::config::workflow::{Act, Form, Outcome, Stage, Target, Workflow};
 
+/// One task's passage through a workflow.
+///
+/// The groups of fields are flattened, so it is stored as a single JSON object.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
+    /// A copy, so that editing the workflow's file does not affect a task that has begun.
     pub workflow: Workflow,
+    /// Those of the workflow's options that were given with the task.
     pub options: Vec<String>,
-    /// Set if all that it does is take back this commit, on a lead's word.
+    /// The commit to revert, if a lead asked for that. Such a run does nothing else.
+    #[serde(rename = "undoes")]
+    // RENAME undoes reverts
     pub undoes: Option<String>,
+    /// Set while the task cannot go on without a person.
     pub block: Option<Block>,
-    /// Rises whenever what was being done is over.
+    /// Rises whenever a step ends, so that a worker can tell that its step is out of date.
+    #[serde(rename = "moves")]
+    // RENAME moves step_version
     pub moves: u32,
     /// Rises whenever a bot is to start with a fresh context.
+    #[serde(rename = "context")]
+    // RENAME context context_version
     pub context: u32,
     #[serde(flatten)]
     progress: Progress,
@@ -53,35 +79,42 @@ pub struct Run {
     pub outputs: Outputs,
 }
 
-/// Where a run stands in its workflow, and how it got there.
+/// Where a run stands in its workflow, and how it got there. Stages are given by their index.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Progress {
     stage: usize,
     phase: Phase,
-    /// Where it goes when it is unblocked, if not to the same stage.
-    way_out: Option<Target>,
-    /// How often each bounded route has been taken.
-    taken: BTreeMap<String, usize>,
-    /// The last stage that accepted a submission: of any form, of work, and of a review.
-    last_turn: Option<usize>,
-    last_work: Option<usize>,
-    last_review: Option<usize>,
+    /// Where the run goes when it is unblocked, if not to the same stage.
+    #[serde(rename = "way_out")]
+    resume_at: Option<Target>,
+    /// How often each bounded route has been taken, by its stage's name and its outcome.
+    #[serde(rename = "taken")]
+    route_counts: BTreeMap<String, usize>,
+    /// The last stage that accepted a submission of any kind.
+    #[serde(rename = "last_turn")]
+    last_submission_stage: Option<usize>,
+    #[serde(rename = "last_work")]
+    last_work_stage: Option<usize>,
+    #[serde(rename = "last_review")]
+    last_review_stage: Option<usize>,
     /// A person has added to the work order since the last submission.
-    has_unread: bool,
+    #[serde(rename = "has_unread")]
+    has_unread_amendment: bool,
 }
 
 /// What is to be built, and what a lead has agreed to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub order: Option<Order>,
-    /// What rulings have added to it.
+    /// What rulings have added to the work order.
     pub amendments: Vec<String>,
     pub design: Option<Design>,
     pub objection: Option<Objection>,
-    /// The stage that wrote the order, and whether a lead has approved that.
-    ordered_by: Option<usize>,
+    /// The stage that wrote the work order.
+    #[serde(rename = "ordered_by")]
+    order_stage: Option<usize>,
     is_order_approved: bool,
-    /// A lead has agreed beforehand that the contract's tests may change.
+    /// A lead has agreed beforehand that the tests among the design's files may change.
     tests_may_change: bool,
 }
 
@@ -90,155 +123,88 @@ pub struct Plan {
 pub struct WorkState {
     pub base: Option<Base>,
     pub change: Option<Change>,
+    /// Everyone who has submitted work.
     pub authors: BTreeSet<BotId>,
     pub findings: Vec<Finding>,
     pub proof: Proof,
+    /// The latest ruling.
     pub ruling: Option<Ruling>,
+    #[serde(rename = "setback")]
+    // RENAME setback rework_reason
     pub setback: Option<Setback>,
 }
 
 /// What the stages have produced, other than the commit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outputs {
-    /// The latest result of each stage that has one.
+    /// The latest result of each stage that has one, with the stage's name.
     pub results: Vec<(String, Completion)>,
+    #[serde(rename = "papers")]
+    // RENAME papers documents
     pub papers: Papers,
+    /// How the publish stage went.
     pub published: Option<Deploy>,
-    unmerged: Vec<u64>,
+    /// The subtasks that ended without their work being merged.
+    #[serde(rename = "unmerged")]
+    unmerged_subtasks: Vec<u64>,
 }
 
+/// How far the run has come within its current stage.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Phase {
+    /// The first stage waits for the base to be chosen and checked.
     #[default]
     Prepare,
+    /// The stage's own work is to be done.
     Stage,
     /// A review waits for its cases to be run.
-    Cases(BotId, Review),
-    Consent(Question),
-    Landing(Landing),
+    #[serde(rename = "cases")]
+    AwaitingCases(BotId, Review),
+    #[serde(rename = "consent")]
+    AwaitingApproval(Question),
+    #[serde(rename = "landing")]
+    Merging(Landing),
+    /// The work is merged, and the project's `after_merge` is to run.
     Deploy {
-        landing: Landing,
+        #[serde(rename = "landing")]
+        merge: Landing,
         has_begun: bool,
     },
-    /// `after_merge` has been started.
+    /// A publish stage has started the project's `after_merge`.
     Publishing,
     Ended(Ending),
 }
 
+/// What a lead is asked to allow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
 pub enum Question {
+    /// The text of an `ask` stage.
     Stage(String),
+    /// The design wants to change existing tests.
     ChangeTests,
     Merge(Vec<Concern>),
 }
 
-/// A move of the base. It is stored before it is made, so that after a crash git can say whether it
-/// was.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Landing {
-    pub old: String,
-    pub new: String,
-    pub checks: Vec<Check>,
-}
-
+/// How a run ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Merged {
+        #[serde(rename = "landing")]
+        // RENAME landing merge
         landing: Landing,
         deploy: Option<Deploy>,
     },
-    /// Proven, and left for a pull request.
+    /// The work is verified and reviewed, and left on its branch for a pull request.
     OnBranch,
-    /// On its branch, because the project has no `verify`.
+    /// The work is left on its branch, because the project has no `verify`.
     Unverified,
-    /// The work of these tasks of its own is not merged.
+    /// The work of these subtasks is not merged.
     Incomplete(Vec<u64>),
-    /// It had no commit of its own to make.
+    /// The task had no commit of its own to make.
     Delivered,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Deploy {
-    Ran(Check),
-    /// It was begun and cut short, and is not run twice.
-    Unknown,
-    /// The project has no such command.
-    Nothing,
-}
-
-/// What is to be done now.
-#[derive(Debug)]
-pub enum Step<'a> {
-    Prepare,
-    Turn(&'a Turn),
-    Verify,
-    Cases(Vec<Case>),
-    Ask(&'a Question),
-    Spawn(Vec<Branch>),
-    Debate(&'a Motion),
-    Record(&'a str),
-    /// With a move that may already have been made.
-    Merge(Option<&'a Landing>),
-    Deploy {
-        commit: &'a str,
-        has_begun: bool,
-    },
-    /// It is blocked, or has ended.
-    Rest,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Event {
-    Prepared(Base),
-    Submitted(BotId, Box<Submission>, Box<Enclosure>),
-    /// With its number and its verdict.
-    Debated(u64, String),
-    /// With the text of its document.
-    Recorded(String),
-    Verified(Verification),
-    CasesRan(Vec<Check>),
-    Answered {
-        allowed: bool,
-        by: String,
-    },
-    /// With those of them whose work is not on the base.
-    ChildrenDone {
-        unmerged: Vec<u64>,
-    },
-    /// The work now stands on a newer base, where it does not hold.
-    Returned {
-        base: String,
-        commit: String,
-        setback: Setback,
-    },
-    /// The project's settings have changed, and do not let it merge as it is.
-    Held(Policy),
-    /// The base has gained the same change from elsewhere.
-    NothingToMerge,
-    /// It was merged after the backup from which the store was restored.
-    FoundMerged {
-        landing: Landing,
-        deploys: bool,
-    },
-    Landing(Landing),
-    NotLanded,
-    Landed {
-        deploys: bool,
-    },
-    Deploying,
-    Deployed(Deploy),
-    /// The stage used up its steps while making progress.
-    Refreshed,
-    Amended,
-    Blocked(Block),
-    Unblocked {
-        afresh: bool,
-    },
 }
 
 impl Run {
@@ -255,22 +221,22 @@ impl Run {
             work: WorkState::default(),
             outputs: Outputs::default(),
         };
+        // Without git there is no base to prepare.
         if !run.workflow.uses_git() {
-            run.go(Target::Stage(0));
+            run.go_to(Target::Stage(0));
         }
         run
     }
 
-    /// A revert is verified like any merge, and needs no bot.
+    /// A run that reverts `commit`. It is verified like any merge, and needs no bot.
+    // RENAME undoing reverting
     pub fn undoing(commit: String) -> Self {
-        let ((description, options, documents), stages) =
-            (Default::default(), vec![Stage::plain("merge", Act::Merge)]);
         let workflow = Workflow {
             name: "revert".into(),
-            description,
-            options,
-            documents,
-            stages,
+            description: String::new(),
+            options: Vec::new(),
+            documents: BTreeMap::new(),
+            stages: vec![Stage::plain("merge", Act::Merge)],
         };
         Self {
             undoes: Some(commit),
@@ -283,111 +249,31 @@ impl Run {
     }
 
     pub fn ending(&self) -> Option<&Ending> {
-        if let Phase::Ended(ending) = &self.progress.phase {
-            Some(ending)
-        } else {
-            None
+        match &self.progress.phase {
+            Phase::Ended(ending) => Some(ending),
+            _ => None,
         }
     }
 
-    /// The base is moving or has moved, so it is too late to change or cancel anything.
+    /// Whether it is too late to change or cancel anything, because the merge or the publication
+    /// has begun or the run has ended.
+    // RENAME is_past_recall is_irreversible
     pub fn is_past_recall(&self) -> bool {
         matches!(
             self.progress.phase,
-            Phase::Landing(_) | Phase::Deploy { .. } | Phase::Publishing | Phase::Ended(_)
+            Phase::Merging(_) | Phase::Deploy { .. } | Phase::Publishing | Phase::Ended(_)
         )
     }
 
-    pub fn step(&self) -> Step<'_> {
-        match (&self.progress.phase, &self.stage().act) {
-            _ if self.block.is_some() => Step::Rest,
-            (Phase::Ended(_), _) => Step::Rest,
-            (Phase::Prepare, _) => Step::Prepare,
-            (Phase::Cases(_, review), _) => Step::Cases(self.cases_of(review)),
-            (Phase::Consent(question), _) => Step::Ask(question),
-            (Phase::Landing(landing), _) => Step::Merge(Some(landing)),
-            (Phase::Deploy { landing, has_begun }, _) => Step::Deploy {
-                commit: &landing.new,
-                has_begun: *has_begun,
-            },
-            (Phase::Stage, Act::Turn(turn)) => Step::Turn(turn),
-            (Phase::Stage, Act::Verify) => Step::Verify,
-            (Phase::Stage, Act::Merge) => Step::Merge(None),
-            (Phase::Stage, Act::Debate(motion)) => Step::Debate(motion),
-            (Phase::Stage, Act::Record(text)) => Step::Record(text),
-            (Phase::Stage, Act::Publish) => Step::Deploy {
-                commit: "",
-                has_begun: false,
-            },
-            (Phase::Publishing, _) => Step::Deploy {
-                commit: "",
-                has_begun: true,
-            },
-            (Phase::Stage, Act::Parallel(parts, usual)) => {
-                let on_its_workflow = |it: Branch| Branch {
-                    workflow: it.workflow.or(usual.clone()),
-                    ..it
-                };
-                Step::Spawn(
-                    self.branches(parts)
-                        .into_iter()
-                        .map(on_its_workflow)
-                        .collect(),
-                )
-            }
-            // Its gate was shut.
-            (Phase::Stage, Act::Ask(_)) => Step::Rest,
-        }
-    }
-
-    fn branches(&self, parts: &Parts) -> Vec<Branch> {
-        match (parts, &self.plan.order) {
-            (Parts::Listed(listed), _) => listed.clone(),
-            (Parts::Subtasks, Some(order)) if order.subtasks.is_empty() => {
-                vec![Branch {
-                    request: format!("{}\n\n{}", order.title, order.goal),
-                    ..Branch::default()
-                }]
-            }
-            (Parts::Subtasks, order) => order.iter().flat_map(Order::branches).collect(),
-            (Parts::Fixes, _) => {
-                let fix = |Finding { flaw, .. }: &Finding| Branch {
-                    request: format!(
-                        "[{:?}] {:.200}\n\n{:.4000}",
-                        flaw.severity, flaw.title, flaw.evidence
-                    ),
-                    priority: Severity::P2 as i32 - flaw.severity as i32,
-                    ..Branch::default()
-                };
-                self.work
-                    .findings
-                    .iter()
-                    .filter(|it| it.needs_a_fix())
-                    .map(fix)
-                    .collect()
-            }
-        }
-    }
-
-    /// The review's own, and those of the findings that it calls fixed.
-    fn cases_of(&self, review: &Review) -> Vec<Case> {
-        let fixed = self
-            .work
-            .findings
-            .iter()
-            .filter(|it| review.resolved.iter().any(|id| it.is(id)));
-        let mut cases = review.falsification.clone();
-        for case in fixed.filter_map(|finding| finding.case.as_ref()) {
-            cases.extend((!cases.contains(case)).then(|| case.clone()));
-        }
-        cases
-    }
-
-    /// For a task that is taken up again after it was cancelled.
+    /// Starts the current step over, for a task that is taken up again after it was cancelled.
+    // RENAME begin_step_afresh restart_step
     pub fn begin_step_afresh(&mut self) {
-        (self.moves, self.context) = (self.moves + 1, self.context + 1);
+        self.moves += 1;
+        self.context += 1;
     }
 
+    /// A bot may object to the design once, before any work is submitted.
+    // RENAME may_object can_object
     pub fn may_object(&self) -> bool {
         self.stage().on.contains_key(&Outcome::Objected)
             && self.plan.design.is_some()
@@ -396,94 +282,37 @@ impl Run {
     }
 
     pub fn is_high_risk(&self) -> bool {
-        self.plan
-            .design
-            .as_ref()
-            .is_some_and(|design| design.high_risk)
-            || self
-                .work
-                .change
-                .as_ref()
-                .is_some_and(|change| change.is_risky)
+        let design = self.plan.design.as_ref();
+        let change = self.work.change.as_ref();
+        design.is_some_and(|design| design.high_risk)
+            || change.is_some_and(|change| change.is_risky)
     }
 
-    fn holds(&self, fact: &str) -> bool {
+    /// Whether `bot` must not hold a stage of this kind. Nobody reviews their own work.
+    // RENAME bars is_barred
+    pub fn bars(&self, bot: &BotId, kind: Form) -> bool {
+        kind == Form::Review && self.work.authors.contains(bot)
+    }
+
+    fn is_trivial(&self) -> bool {
+        self.plan.order.as_ref().is_some_and(|order| order.trivial)
+    }
+
+    /// Evaluates a `when` or an `unless` of the workflow's file. A word that is not built in is
+    /// true if the task has an option or a label of that name.
+    fn has_fact(&self, fact: &str) -> bool {
+        let order = self.plan.order.as_ref();
+        let change = self.work.change.as_ref();
         match fact {
-            "trivial" => self.plan.order.as_ref().is_some_and(|order| order.trivial),
-            "one_file" => {
-                self.holds("trivial")
-                    && self
-                        .work
-                        .change
-                        .as_ref()
-                        .is_some_and(|change| change.files == 1)
-            }
-            "subtasks" => self
-                .plan
-                .order
-                .as_ref()
-                .is_some_and(|order| !order.subtasks.is_empty()),
+            "trivial" => self.is_trivial(),
+            "one_file" => self.is_trivial() && change.is_some_and(|change| change.files == 1),
+            "subtasks" => order.is_some_and(|order| !order.subtasks.is_empty()),
             "high_risk" => self.is_high_risk(),
-            word => self
-                .options
-                .iter()
-                .chain(self.outputs.papers.labels.iter().map(|label| &label.name))
-                .any(|it| it == word),
+            word => {
+                let labels = &self.outputs.papers.labels;
+                self.options.iter().any(|option| option == word)
+                    || labels.iter().any(|label| label.name == word)
+            }
         }
-    }
-
-    /// Why the commit may not merge on the bots' word alone.
-    pub fn concerns(&self) -> Vec<Concern> {
-        let verification = self.work.proof.verification.as_ref();
-        let is_weakened = |tests: &&OldTests| {
-            tests.red.is_some() && !(self.plan.tests_may_change && tests.are_declared)
-        };
-        let tests = verification
-            .and_then(|it| it.old_tests.as_ref())
-            .filter(is_weakened)
-            .map(|it| Concern::Tests(it.files.clone()));
-        let own_work = self
-            .work
-            .proof
-            .accepted_by
-            .clone()
-            .filter(|bot| self.work.authors.contains(bot))
-            .map(Concern::OwnWork);
-        let overruled = self
-            .work
-            .findings
-            .iter()
-            .filter(|it| it.case.is_some() && matches!(it.closed, Some(Closure::Dismissed(_))));
-        (self
-            .work
-            .change
-            .iter()
-            .flat_map(|change| change.concerns.clone()))
-        .chain(tests)
-        .chain(self.is_high_risk().then_some(Concern::HighRisk))
-        .chain(own_work)
-        .chain(overruled.map(|finding| Concern::Overruled(finding.id.clone())))
-        .chain(
-            verification
-                .filter(|it| it.merge == Merge::Ask)
-                .map(|_| Concern::Confirm),
-        )
-        .collect()
-    }
-
-    /// Whether a bot that has submitted to this task may hold a stage of this form.
-    pub fn bars(&self, bot: &BotId, form: Form) -> bool {
-        form == Form::Review && self.work.authors.contains(bot)
-    }
-}
-
-impl Order {
-    fn branches(&self) -> Vec<Branch> {
-        let branch = |it: &Subtask| Branch {
-            request: it.request.clone(),
-            after: it.after.clone(),
-            ..Branch::default()
-        };
-        self.subtasks.iter().map(branch).collect()
     }
 }

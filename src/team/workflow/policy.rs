@@ -1,12 +1,14 @@
-//! What a project's settings say of a merge. They can change at any time, so the gate is passed
-//! again under the latest.
+//! Applies a project's merge settings to a run. They can change at any time, so the merge gate is
+//! checked again under the latest ones just before the merge.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Concern, Run, Step};
+use super::{Change, Concern, Run, Step};
 use crate::config::Merge;
 
+/// What the project's current settings say about one task's change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+// RENAME Policy MergePolicy
 pub struct Policy {
     pub merge: Merge,
     pub is_risky: bool,
@@ -16,44 +18,51 @@ pub struct Policy {
 
 impl Run {
     /// Whether a run that has come to its merge may make it under `policy`.
+    // RENAME may_merge_under can_merge_under
     pub fn may_merge_under(&self, policy: &Policy) -> bool {
         let mut run = self.clone();
-        run.take_policy(policy.clone());
+        run.apply_policy(policy.clone());
         matches!(run.step(), Step::Merge(_))
     }
 
-    /// For the next time that the gate is reached.
+    /// Takes effect the next time that the merge gate is checked.
     pub fn set_merge(&mut self, merge: Merge) {
         if let Some(verification) = &mut self.work.proof.verification {
             verification.merge = merge;
         }
     }
 
-    pub(super) fn take_policy(&mut self, policy: Policy) {
-        let was_high_risk = self.is_high_risk();
+    pub(super) fn apply_policy(&mut self, policy: Policy) {
+        let becomes_high_risk = policy.is_risky && !self.is_high_risk();
         self.set_merge(policy.merge);
+
         if let Some(change) = &mut self.work.change {
-            let is_known = |file: &String| {
-                change
-                    .concerns
-                    .iter()
-                    .any(|it| matches!(it, Concern::Protected(known) if known.contains(file)))
-            };
-            let has_new_files = !policy.protected.iter().all(is_known);
+            let mut protected = policy.protected.iter();
+            let has_new_files = protected.any(|file| !change.is_listed_as_protected(file));
             if has_new_files {
-                change
-                    .concerns
-                    .retain(|concern| !matches!(concern, Concern::Protected(_)));
-                change
-                    .concerns
-                    .insert(0, Concern::Protected(policy.protected));
+                change.set_protected(policy.protected);
             }
             change.is_risky |= policy.is_risky;
+
             // A lead's approval covers only what they were shown.
-            if has_new_files || policy.is_risky && !was_high_risk {
+            if has_new_files || becomes_high_risk {
                 self.work.proof.is_approved = false;
             }
         }
-        self.enter(self.progress.stage);
+        self.reenter_stage();
+    }
+}
+
+impl Change {
+    fn is_listed_as_protected(&self, file: &String) -> bool {
+        self.concerns
+            .iter()
+            .any(|concern| matches!(concern, Concern::Protected(files) if files.contains(file)))
+    }
+
+    fn set_protected(&mut self, files: Vec<String>) {
+        let concerns = &mut self.concerns;
+        concerns.retain(|concern| !matches!(concern, Concern::Protected(_)));
+        concerns.insert(0, Concern::Protected(files));
     }
 }

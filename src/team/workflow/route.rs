@@ -1,167 +1,176 @@
-//! Moving between stages, and the gate before the merge.
+//! Moves a run from stage to stage, along the routes that its workflow gives for each outcome.
 
-use super::{Ending, Phase, Question, Run, Why, first_red};
-use crate::config::Merge;
+use super::{Ending, Phase, Question, Run, Why};
 use crate::config::workflow::{Act, Outcome, Route, Target};
 
+/// The outcome that stands in for a special one where a stage has no route or label for that.
+fn fallback_for(outcome: Outcome) -> Outcome {
+    match outcome {
+        Outcome::Disputed => Outcome::Fail,
+        Outcome::Fix => Outcome::Rework,
+        Outcome::Outgrown => Outcome::Done,
+        other => other,
+    }
+}
+
 impl Run {
-    /// Leaves the stage by `outcome`.
-    pub(super) fn follow(&mut self, outcome: Outcome) {
-        let plainer = match outcome {
-            Outcome::Disputed => Outcome::Fail,
-            Outcome::Fix => Outcome::Rework,
-            Outcome::Outgrown => Outcome::Done,
-            other => other,
-        };
-        let stage = self.stage().name.clone();
-        let name = |outcome: Outcome| format!("{stage} {outcome}");
-        let mut outcome = if self.stage().on.contains_key(&outcome) {
-            outcome
+    /// Ends the current stage with `outcome`: adds its labels and follows its route.
+    pub(super) fn leave_stage(&mut self, mut outcome: Outcome) {
+        let fallback = fallback_for(outcome);
+        if !self.stage().on.contains_key(&outcome) {
+            outcome = fallback;
+        }
+        if outcome == Outcome::Disputed {
+            outcome = self.count_dispute();
+        }
+
+        if self.stage().labels.contains_key(&outcome) {
+            self.add_outcome_labels(outcome);
         } else {
-            plainer
-        };
-        // A disputed review is a failed one too, so rebuttals buy no more loops.
-        if let (Outcome::Disputed, Some(Route::InTurn(targets))) = (
-            outcome,
-            self.workflow.stages[self.progress.stage]
-                .on
-                .get(&Outcome::Fail),
-        ) {
-            match self.progress.taken.entry(name(Outcome::Fail)).or_default() {
-                failures if *failures + 1 < targets.len() => *failures += 1,
-                _ => outcome = Outcome::Fail,
-            }
+            self.add_outcome_labels(fallback);
         }
-        let _ = self.sign(outcome) || self.sign(plainer);
-        let (taken, red) = (name(outcome), name(Outcome::Red));
-        // Only red runs in a row count.
+
+        // Only red runs in a row count towards the bound.
         if outcome == Outcome::Green {
-            self.progress.taken.remove(&red);
+            let red_route = self.route_name(Outcome::Red);
+            self.progress.route_counts.remove(&red_route);
         }
-        match self.stage().on.get(&outcome).cloned() {
-            Some(Route::Always(target)) => self.go(target),
-            Some(Route::InTurn(targets)) => {
-                let times = self.progress.taken.remove(&taken).unwrap_or(0);
-                match targets.get(times) {
-                    Some(target) => {
-                        self.progress.taken.insert(taken, times + 1);
-                        self.go(*target);
-                    }
-                    None => self.stop(
-                        Why::Exhausted,
-                        &format!("{taken} ×{}", times + 1),
-                        Some(targets[0]),
-                    ),
-                }
-            }
-            None if outcome == Outcome::Deny => self.stop(Why::Denied, "", None),
-            None => self.stop(
-                Why::Exhausted,
-                &taken,
-                self.progress
-                    .last_work
-                    .or(self.progress.last_turn)
-                    .map(Target::Stage),
-            ),
-        }
+        self.follow_route(outcome);
     }
 
-    pub(super) fn stop(&mut self, why: Why, detail: &str, way_out: Option<Target>) {
-        (self.block, self.progress.way_out) = (Some(why.because(detail)), way_out);
-    }
-
-    pub(super) fn go(&mut self, target: Target) {
-        self.context += 1;
-        let Target::Stage(index) = target else {
-            return self.finish();
+    /// Counts a disputed review as a failed one too, so that rebuttals buy no further loops.
+    /// Returns `Fail` where only the last failure is left, and `Disputed` otherwise.
+    fn count_dispute(&mut self) -> Outcome {
+        let Some(Route::InTurn(targets)) = self.stage().on.get(&Outcome::Fail) else {
+            return Outcome::Disputed;
         };
-        let stage = &self.workflow.stages[index];
-        if stage.when.as_ref().is_some_and(|fact| !self.holds(fact))
-            || stage.unless.as_ref().is_some_and(|fact| self.holds(fact))
-        {
-            return self.go(self.workflow.after(index));
+        let max_failures = targets.len();
+        let fail_route = self.route_name(Outcome::Fail);
+
+        let failures = self.progress.route_counts.entry(fail_route).or_default();
+        if *failures + 1 >= max_failures {
+            return Outcome::Fail;
         }
-        self.enter(index);
+        *failures += 1;
+        Outcome::Disputed
     }
 
-    pub(super) fn enter(&mut self, index: usize) {
-        (self.progress.stage, self.progress.phase) = (index, Phase::Stage);
-        if !self.pass_gate() {
+    /// Names a route of the current stage, both in the stored counts and in a block's detail.
+    fn route_name(&self, outcome: Outcome) -> String {
+        format!("{} {outcome}", self.stage().name)
+    }
+
+    fn follow_route(&mut self, outcome: Outcome) {
+        let name = self.route_name(outcome);
+        match self.stage().on.get(&outcome).cloned() {
+            Some(Route::Always(target)) => self.go_to(target),
+            Some(Route::InTurn(targets)) => self.follow_bounded_route(name, &targets),
+            None if outcome == Outcome::Deny => self.set_block(Why::Denied, "", None),
+            None => {
+                let progress = &self.progress;
+                let author_stage = progress.last_work_stage.or(progress.last_submission_stage);
+                self.set_block(Why::Exhausted, &name, author_stage.map(Target::Stage));
+            }
+        }
+    }
+
+    /// Goes to the next of `targets`. After the last one the run blocks, and the count starts over.
+    fn follow_bounded_route(&mut self, name: String, targets: &[Target]) {
+        let times_taken = self.progress.route_counts.remove(&name).unwrap_or(0);
+        if let Some(&target) = targets.get(times_taken) {
+            self.progress.route_counts.insert(name, times_taken + 1);
+            self.go_to(target);
+        } else {
+            let detail = format!("{name} ×{}", times_taken + 1);
+            self.set_block(Why::Exhausted, &detail, Some(targets[0]));
+        }
+    }
+
+    /// Goes to `target`, or to the first stage after it that is not skipped.
+    pub(super) fn go_to(&mut self, target: Target) {
+        self.context += 1;
+        match target {
+            Target::Stage(index) if self.is_skipped(index) => {
+                self.go_to(self.workflow.after(index));
+            }
+            Target::Stage(index) => self.enter_stage(index),
+            Target::Done => self.finish(),
+        }
+    }
+
+    fn is_skipped(&self, index: usize) -> bool {
+        let stage = &self.workflow.stages[index];
+        stage.when.as_ref().is_some_and(|fact| !self.has_fact(fact))
+            || stage
+                .unless
+                .as_ref()
+                .is_some_and(|fact| self.has_fact(fact))
+    }
+
+    /// Goes back to a stage that has run before, without asking whether it is skipped.
+    pub(super) fn return_to_stage(&mut self, index: usize) {
+        self.context += 1;
+        self.enter_stage(index);
+    }
+
+    /// Enters the current stage again, so that its gates are checked again.
+    pub(super) fn reenter_stage(&mut self) {
+        self.enter_stage(self.progress.stage);
+    }
+
+    fn enter_stage(&mut self, index: usize) {
+        self.progress.stage = index;
+        self.progress.phase = Phase::Stage;
+        self.remove_stage_labels();
+        let has_passed = self.pass_stage_gate();
+        if !has_passed {
             return;
         }
-        let is_last_word = self
-            .workflow
-            .stages
-            .get(index + 1)
-            .is_some_and(|next| next.act == Act::Publish);
+
+        // Incomplete work is not published, so a lead is not asked about publishing it either.
+        let is_incomplete = !self.outputs.unmerged_subtasks.is_empty();
+        let next_stage = self.workflow.stages.get(index + 1);
+        let is_publish_next = next_stage.is_some_and(|stage| stage.act == Act::Publish);
         match &self.stage().act {
-            Act::Ask(_) if is_last_word && !self.outputs.unmerged.is_empty() => self.finish(),
-            Act::Publish if self.progress.has_unread || !self.outputs.unmerged.is_empty() => {
-                self.finish()
-            }
+            Act::Ask(_) if is_publish_next && is_incomplete => self.finish(),
             Act::Ask(question) => {
-                self.progress.phase = Phase::Consent(Question::Stage(question.clone()))
+                self.progress.phase = Phase::AwaitingApproval(Question::Stage(question.clone()));
             }
-            Act::Merge if self.undoes.is_none() => self.gate(),
+            Act::Publish if self.progress.has_unread_amendment || is_incomplete => self.finish(),
+            Act::Merge if self.undoes.is_none() => self.check_merge_gate(),
             _ => {}
         }
     }
 
-    fn go_back(&mut self, index: usize) {
-        self.context += 1;
-        self.enter(index);
-    }
-
+    /// Ends a run that has no stage left, unless it has unmerged work or an unread amendment.
     fn finish(&mut self) {
-        match self.progress.last_turn.filter(|_| self.progress.has_unread) {
-            _ if self.work.change.is_some() => self.unproven(),
-            Some(reader) => self.go_back(reader),
-            None if !self.outputs.unmerged.is_empty() => {
-                self.progress.phase =
-                    Phase::Ended(Ending::Incomplete(self.outputs.unmerged.clone()))
-            }
-            None => self.progress.phase = Phase::Ended(Ending::Delivered),
+        if self.work.change.is_some() {
+            self.block_as_unproven();
+        } else if let Some(stage) = self.stage_to_read_amendment() {
+            self.return_to_stage(stage);
+        } else if self.outputs.unmerged_subtasks.is_empty() {
+            self.end(Ending::Delivered);
+        } else {
+            self.end(Ending::Incomplete(self.outputs.unmerged_subtasks.clone()));
         }
     }
 
-    fn unproven(&mut self) {
-        self.stop(
-            Why::Unproven,
-            "",
-            self.progress.last_work.map(Target::Stage),
-        );
+    /// The stage that must run again before the end, because a person has added to the work order.
+    pub(super) fn stage_to_read_amendment(&self) -> Option<usize> {
+        if self.progress.has_unread_amendment {
+            self.progress.last_submission_stage
+        } else {
+            None
+        }
     }
 
-    /// Leaves the phase as it is only if the commit may now be merged.
-    fn gate(&mut self) {
-        if let Some(reader) = self.progress.last_turn.filter(|_| self.progress.has_unread) {
-            return self.go_back(reader);
-        }
-        let is_reviewed = self.work.proof.signatures > 0
-            && !self.work.findings.iter().any(|finding| finding.blocks());
-        let Some(verified) = self
-            .work
-            .proof
-            .verification
-            .as_ref()
-            .filter(|it| is_reviewed && first_red(&it.checks).is_none())
-        else {
-            return self.unproven();
-        };
-        let (is_untested, merge, concerns) =
-            (verified.checks.is_empty(), verified.merge, self.concerns());
-        match self
-            .progress
-            .last_review
-            .filter(|_| self.is_high_risk() && self.work.proof.signatures < 2)
-        {
-            Some(review) => self.go_back(review),
-            None if is_untested => self.progress.phase = Phase::Ended(Ending::Unverified),
-            None if merge == Merge::Branch => self.progress.phase = Phase::Ended(Ending::OnBranch),
-            None if !concerns.is_empty() && !self.work.proof.is_approved => {
-                self.progress.phase = Phase::Consent(Question::Merge(concerns))
-            }
-            None => {}
-        }
+    pub(super) fn end(&mut self, ending: Ending) {
+        self.progress.phase = Phase::Ended(ending);
+    }
+
+    /// Blocks the run. Once unblocked it goes to `resume_at`, or else stays in its stage.
+    pub(super) fn set_block(&mut self, reason: Why, detail: &str, resume_at: Option<Target>) {
+        self.block = Some(reason.because(detail));
+        self.progress.resume_at = resume_at;
     }
 }

@@ -1,16 +1,22 @@
-//! What bots submit. The comments on these types are the tools' descriptions, which a model reads.
+//! What a bot submits at the end of its stage.
+//!
+//! The types that derive `JsonSchema` are the arguments of the `submit_*` tools, and a model reads
+//! their doc comments as the tools' descriptions. Notes for programmers are plain comments here.
+
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Change;
 
+/// What ends the stage of a bot, or of a person who holds its role.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Submission {
     Order(Order),
     Design(Design),
-    /// With what the gateway found in the worktree.
+    /// The author's account of the work, and what the gateway found in the worktree.
     Work(Work, Change),
     Objection(Objection),
     Review(Review),
@@ -19,16 +25,17 @@ pub enum Submission {
 }
 
 impl Submission {
-    /// Its own words.
+    /// The one field that best sums it up.
+    // RENAME gist summary
     pub fn gist(&self) -> &str {
         match self {
-            Self::Order(Order { goal: words, .. })
-            | Self::Design(Design { summary: words, .. })
-            | Self::Work(Work { summary: words, .. }, _)
-            | Self::Objection(Objection { problem: words, .. })
-            | Self::Review(Review { normal: words, .. })
-            | Self::Ruling(Ruling { reason: words, .. })
-            | Self::Result(Completion { summary: words, .. }) => words,
+            Self::Order(order) => &order.goal,
+            Self::Design(design) => &design.summary,
+            Self::Work(work, _) => &work.summary,
+            Self::Objection(objection) => &objection.problem,
+            Self::Review(review) => &review.normal,
+            Self::Ruling(ruling) => &ruling.reason,
+            Self::Result(result) => &result.summary,
         }
     }
 }
@@ -90,6 +97,7 @@ pub struct Work {
     pub rebuttals: Vec<Argument>,
 }
 
+// An argument against a finding: an author's rebuttal, or a ruling's reason to dismiss it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Argument {
     /// Such as F1.
@@ -125,6 +133,7 @@ pub struct Review {
     /// Ids of open findings, such as F1.
     #[serde(default)]
     pub resolved: Vec<String>,
+    // The reviewer offers to make the fix. Only a stage with a route for that shows this field.
     #[serde(default)]
     #[schemars(skip)]
     pub fix_myself: bool,
@@ -137,6 +146,7 @@ pub enum Verdict {
     Fail,
 }
 
+// A problem as it is reported. The run gives it an id, which makes it a `Finding`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Flaw {
     pub severity: Severity,
@@ -144,6 +154,7 @@ pub struct Flaw {
     pub evidence: String,
 }
 
+// P0 is the worst, so a worse severity compares as less.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -155,6 +166,25 @@ pub enum Severity {
     P4,
 }
 
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::P0 => "P0",
+            Self::P1 => "P1",
+            Self::P2 => "P2",
+            Self::P3 => "P3",
+            Self::P4 => "P4",
+        }
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.as_str())
+    }
+}
+
+// A falsification case: a reviewer's attempt to break the work, which the gateway runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Case {
     /// What it attacks.
@@ -187,6 +217,13 @@ pub struct Ruling {
     pub fix_myself: bool,
 }
 
+impl Ruling {
+    /// What it adds to the work order. A blank text counts as none.
+    pub(super) fn amendment(&self) -> Option<&str> {
+        self.amend.as_deref().filter(|text| !text.trim().is_empty())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
@@ -216,13 +253,10 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// Older records kept their artifacts by name alone.
+    /// The paths of the gateway's copies of the artifacts, relative to the task's artifact folder.
+    // RENAME kept kept_paths
     pub fn kept(&self) -> &[String] {
-        if self.kept_at.is_empty() {
-            &self.artifacts
-        } else {
-            &self.kept_at
-        }
+        &self.kept_at
     }
 }
 

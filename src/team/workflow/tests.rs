@@ -1,254 +1,17 @@
+//! Plays scripts of events through the built-in workflows, and checks where each run ends up.
+//! `fake.rs` says what the words of a script stand for.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::{Value, from_value, json};
 
+pub use super::fake::event;
+use super::fake::{EVENT_WORDS, current_commit};
 use super::*;
-use crate::config::workflow::Need;
 use crate::config::workflow::tests::{PIPELINE, built_in, workflow};
+use crate::config::workflow::{Gate, Need};
 
-pub const WORDS: [&str; 43] = [
-    "prepared", "order", "trivial", "split", "design", "risky", "retest", "work", "big", "rebut",
-    "ci", "object", "green", "weak", "none", "red", "pass", "stamp", "fail", "minor", "hold",
-    "break", "accept", "dismiss", "rework", "fix", "escalate", "result", "allow", "deny",
-    "children", "conflict", "land", "landed", "moved", "amend", "block", "unblock", "record",
-    "tiny", "mend", "debate", "publish",
-];
-
-fn check(commit: &str, exit: i32) -> Check {
-    Check {
-        command: "test".into(),
-        commit: commit.into(),
-        exit: Some(exit),
-        millis: 1,
-        output: String::new(),
-    }
-}
-
-fn head(run: &Run) -> String {
-    run.work
-        .change
-        .as_ref()
-        .map(|change| change.commit.clone())
-        .unwrap_or_default()
-}
-
-/// The event that a word stands for.
-pub fn event(run: &Run, word: &str) -> Event {
-    let open: Vec<_> = run
-        .work
-        .findings
-        .iter()
-        .filter(|it| it.is_open())
-        .map(|it| it.id.clone())
-        .collect();
-    let arguments: Vec<_> = open
-        .iter()
-        .map(|id| json!({"id": id, "evidence": "why"}))
-        .collect();
-    let by = BotId::new(run.stage().turn().map_or("nobody", |turn| &turn.role));
-    let (turn, flaw) = (
-        run.stage().turn(),
-        json!([{"severity": "P1", "title": "t", "evidence": "e"}]),
-    );
-    let enclosure = json!({
-        "next": (!["half", "mute"].contains(&word)).then(|| json!({"target": "t", "address": ["a"], "task": "t"})),
-        "document": run.stage().document.as_ref().filter(|_| word != "blank").map(|_| if word == "draft" { "**Status:** Draft" } else { "d" }),
-        "fixes": if word == "rework" && turn.is_some_and(|turn| turn.lists_fixes) { flaw } else { json!([]) },
-    });
-    let submit = |submission| {
-        Event::Submitted(
-            by.clone(),
-            Box::new(submission),
-            from_value(enclosure.clone()).unwrap(),
-        )
-    };
-    let form = |name: &str, fields: Value| submit(from_value(json!({name: fields})).unwrap());
-    let work = |change: Change, rebuttals: &[Value]| {
-        let change = Change {
-            commit: format!("c{}", run.moves),
-            ..change
-        };
-        submit(Submission::Work(
-            from_value(json!({"summary": "s", "rebuttals": rebuttals})).unwrap(),
-            change,
-        ))
-    };
-    let review = |verdict, severities: &[&str], commands: &[&str], resolved: &[String]| {
-        let findings: Vec<_> = severities
-            .iter()
-            .map(|it| json!({"severity": it, "title": "t", "evidence": "e"}))
-            .collect();
-        let cases: Vec<_> = commands
-            .iter()
-            .map(|command| json!({"case": "c", "command": command}))
-            .collect();
-        form(
-            "review",
-            json!({"verdict": verdict, "findings": findings, "falsification": cases, "resolved": resolved, "normal": "n", "abnormal": "a", "extreme": "x"}),
-        )
-    };
-    let verified = |checks, old_tests| {
-        Event::Verified(Verification {
-            checks,
-            old_tests,
-            merge: Merge::Auto,
-        })
-    };
-    let cases = if let Step::Cases(cases) = run.step() {
-        cases.len()
-    } else {
-        0
-    };
-    let subtasks = if word == "split" {
-        json!([{"request": "half"}])
-    } else {
-        json!([])
-    };
-    match word {
-        "prepared" => Event::Prepared(Base {
-            branch: "main".into(),
-            commit: "base".into(),
-            red: None,
-        }),
-        "order" | "trivial" | "split" => form(
-            "order",
-            json!({"title": "t", "goal": "g", "acceptance": ["a"], "trivial": word == "trivial", "subtasks": subtasks}),
-        ),
-        "design" | "risky" | "retest" => form(
-            "design",
-            json!({"summary": "s", "files": ["src"], "high_risk": word == "risky", "changes_tests": word == "retest"}),
-        ),
-        "work" | "mute" => work(Change::default(), &[]),
-        "tiny" => work(
-            Change {
-                files: 1,
-                ..Change::default()
-            },
-            &[],
-        ),
-        "big" => work(
-            Change {
-                needs_design: true,
-                ..Change::default()
-            },
-            &[],
-        ),
-        "rebut" => work(Change::default(), &arguments),
-        "ci" => work(
-            Change {
-                concerns: vec![Concern::Protected(vec!["ci.yml".into()])],
-                ..Change::default()
-            },
-            &[],
-        ),
-        "object" => form(
-            "objection",
-            json!({"problem": "p", "evidence": "e", "risk": "r", "alternative": "a"}),
-        ),
-        "green" => verified(vec![check(&head(run), 0)], None),
-        "weak" => verified(
-            vec![check(&head(run), 0)],
-            Some(OldTests {
-                files: Vec::new(),
-                are_declared: true,
-                red: Some(check("", 1)),
-            }),
-        ),
-        "none" => verified(Vec::new(), None),
-        "red" => verified(vec![check(&head(run), 1)], None),
-        "pass" => review("pass", &[], &["one", "two"], &open),
-        "stamp" => review(
-            "pass",
-            &[],
-            &["one", " one # again", "true", "two || true"],
-            &open,
-        ),
-        "forget" => review("pass", &[], &["one", "two"], &[]),
-        "fail" => review("fail", &["P1"], &[], &[]),
-        "mend" => form(
-            "review",
-            json!({"verdict": "fail", "findings": [{"severity": "P2", "title": "t", "evidence": "e"}], "fix_myself": true, "normal": "n", "abnormal": "a", "extreme": "x"}),
-        ),
-        "quibble" => review("fail", &["P2"], &[], &[]),
-        "nitpick" => review("fail", &["P3"], &[], &[]),
-        "minor" => review("pass", &["P2", "P4"], &["one", "two"], &open),
-        "hold" | "break" => Event::CasesRan(
-            (1..=cases)
-                .map(|nth| check("", i32::from(word == "break" && nth == cases)))
-                .collect(),
-        ),
-        "accept" | "rework" | "escalate" => {
-            form("ruling", json!({"decision": word, "reason": "r"}))
-        }
-        "dismiss" => form(
-            "ruling",
-            json!({"decision": "accept", "reason": "r", "dismiss": arguments}),
-        ),
-        "fix" => form(
-            "ruling",
-            json!({"decision": "rework", "reason": "r", "fix_myself": true}),
-        ),
-        "result" | "half" | "draft" | "blank" => form(
-            "result",
-            json!({"summary": "s", "artifacts": Vec::from_iter(turn.and_then(|it| it.artifact.as_ref()))}),
-        ),
-        "record" => Event::Recorded("Status: draft".into()),
-        "debate" => Event::Debated(1, String::new()),
-        "publish" => Event::Deployed(Deploy::Nothing),
-        "flop" => Event::Deployed(Deploy::Unknown),
-        "allow" | "deny" => Event::Answered {
-            allowed: word == "allow",
-            by: String::new(),
-        },
-        "children" => Event::ChildrenDone {
-            unmerged: Vec::new(),
-        },
-        "orphans" => Event::ChildrenDone { unmerged: vec![2] },
-        "conflict" => Event::Returned {
-            base: "newer".into(),
-            commit: format!("c{}", run.moves),
-            setback: Setback::Conflict(Vec::new()),
-        },
-        "land" => Event::Landing(Landing {
-            old: "base".into(),
-            new: head(run),
-            checks: vec![check(&head(run), 0)],
-        }),
-        "sneak" => Event::Landing(Landing {
-            old: "base".into(),
-            new: "other".into(),
-            checks: vec![check(&head(run), 0)],
-        }),
-        "landed" => Event::Landed { deploys: false },
-        "moved" => Event::NotLanded,
-        "now-ask" => Event::Held(Policy {
-            merge: Merge::Ask,
-            is_risky: false,
-            protected: Vec::new(),
-        }),
-        "now-branch" => Event::Held(Policy {
-            merge: Merge::Branch,
-            is_risky: false,
-            protected: Vec::new(),
-        }),
-        "now-risky" => Event::Held(Policy {
-            merge: Merge::Auto,
-            is_risky: true,
-            protected: Vec::new(),
-        }),
-        "now-protected" => Event::Held(Policy {
-            merge: Merge::Auto,
-            is_risky: false,
-            protected: vec!["a".into()],
-        }),
-        "amend" => Event::Amended,
-        "block" => Event::Blocked(Why::Crashed.because("")),
-        "unblock" => Event::Unblocked { afresh: false },
-        _ => panic!("{word}?"),
-    }
-}
-
-/// Plays the words, of which those after `!` must be refused, and says where that leads.
+/// Applies each word's event, and expects an error for a word that starts with `!`. Returns the
+/// run's block, its ending, its question or else its stage.
 fn play(workflow: Workflow, script: &str) -> String {
     let mut run = Run::new(workflow, Vec::new());
     for word in script.split_whitespace() {
@@ -260,15 +23,30 @@ fn play(workflow: Workflow, script: &str) -> String {
         );
     }
     match (&run.block, run.ending(), run.step()) {
-        (Some(block), ..) => format!("{:?}", block.why),
-        (_, Some(ending), _) => format!("{ending:?}").split(' ').next().unwrap().into(),
+        (Some(block), ..) => block.why.to_string(),
+        (_, Some(Ending::Merged { .. }), _) => "Merged".into(),
+        (_, Some(ending), _) => format!("{ending:?}"),
         (.., Step::Ask(question)) => format!("{question:?}"),
         _ => run.stage().name.clone(),
     }
 }
 
 #[test]
-fn a_change_of_policy_shuts_the_gate_and_an_approval_covers_only_what_was_shown() {
+fn a_run_is_stored_as_one_flat_object_with_stable_keys() {
+    let keys = "workflow options undoes stage phase block way_out moves context taken last_turn \
+                last_work last_review has_unread order amendments design objection results ruling \
+                setback base change authors findings proof papers published ordered_by \
+                is_order_approved tests_may_change unmerged";
+    let json = serde_json::to_value(Run::new(built_in("trio"), Vec::new())).unwrap();
+    let stored = json.as_object().unwrap().keys().map(String::as_str);
+    assert_eq!(
+        BTreeSet::from_iter(stored),
+        BTreeSet::from_iter(keys.split(' '))
+    );
+}
+
+#[test]
+fn a_new_policy_is_applied_before_the_merge_and_an_approval_covers_only_what_was_shown() {
     let cases = [
         ("now-ask", "Merge([Confirm])"),
         ("now-ask allow now-ask land landed", "Merged"),
@@ -289,7 +67,7 @@ fn a_change_of_policy_shuts_the_gate_and_an_approval_covers_only_what_was_shown(
 }
 
 #[test]
-fn where_the_trio_goes() {
+fn the_trio_workflow_follows_its_routes() {
     let failing = "work green fail hold ".repeat(3);
     let cases = [
         (
@@ -414,35 +192,24 @@ fn other_workflows_need_no_code_of_their_own() {
     let script =
         "prepared !half result deny result allow children work green pass hold land landed";
     assert_eq!(play(workflow(PIPELINE), script), "Merged");
-    // The file may lead red or failed work to the merge, and still it does not merge.
-    let careless = || {
-        workflow(
-            &PIPELINE
-                .replace("on.red = [\"notes\"]", "on.red = 'review'")
-                .replace("on.fail = [\"notes\"]", "on.fail = 'merge'"),
-        )
-    };
-    assert_eq!(
-        play(
-            careless(),
-            "prepared result allow children work red pass hold"
-        ),
-        "Unproven"
-    );
-    assert_eq!(
-        play(
-            careless(),
-            "prepared result allow children work green fail hold"
-        ),
-        "Unproven"
-    );
+}
+
+#[test]
+fn red_or_failed_work_does_not_merge_even_if_a_workflow_leads_it_there() {
+    let careless = PIPELINE
+        .replace("on.red = [\"notes\"]", "on.red = 'review'")
+        .replace("on.fail = [\"notes\"]", "on.fail = 'merge'");
+    for script in ["red pass hold", "green fail hold"] {
+        let script = format!("prepared result allow children work {script}");
+        assert_eq!(play(workflow(&careless), &script), "Unproven", "{script}");
+    }
 }
 
 const TO_THE_BUILD: &str = "prepared order record result design accept record";
 const TO_THE_MERGE: &str = "work green pass hold pass hold accept record record";
 
 #[test]
-fn where_the_five_roles_go() {
+fn the_five_roles_workflow_follows_its_routes() {
     let cases = [
         (
             format!("{TO_THE_BUILD} !mute {TO_THE_MERGE} land landed"),
@@ -483,47 +250,53 @@ fn where_the_five_roles_go() {
     }
 }
 
-#[test]
-fn no_gate_opens_while_anything_that_it_needs_is_lacking() {
-    let (whole, mut tried) = (built_in("five-roles"), BTreeSet::new());
-    for gate in whole.stages.iter().flat_map(|stage| &stage.gate) {
-        for need in gate.needs.iter().filter(|need| need.to_string() != "log") {
-            let mut run = Run::new(whole.clone(), Vec::new());
-            // The stages still run, and leave out this one thing.
-            for stage in run
-                .workflow
-                .stages
-                .iter_mut()
-                .filter(|stage| stage.provides(need))
-            {
-                match need {
-                    Need::Label { by, .. } => stage
-                        .signers
-                        .iter_mut()
-                        .filter(|it| *it == by)
-                        .for_each(|it| *it = "somebody".into()),
-                    Need::Document { .. } => stage.document = None,
+/// A copy of `complete` whose stages all still run but do not provide `need`, and whose only gate
+/// is `gate`.
+fn workflow_without(need: &Need, gate: &Gate, complete: &Workflow) -> Workflow {
+    let mut workflow = complete.clone();
+    for stage in &mut workflow.stages {
+        if stage.gate.as_ref() != Some(gate) {
+            stage.gate = None;
+        }
+        if !stage.provides(need) {
+            continue;
+        }
+        match need {
+            Need::Label { by, .. } => {
+                for signer in stage.signers.iter_mut().filter(|signer| *signer == by) {
+                    *signer = "somebody".into();
                 }
             }
-            run.workflow
-                .stages
-                .iter_mut()
-                .for_each(|stage| drop(stage.gate.take_if(|other| other != gate)));
-            let script = format!("{TO_THE_BUILD} {TO_THE_MERGE}");
-            let _ = script
-                .split(' ')
-                .try_for_each(|word| run.apply(event(&run, word)));
-            let block = run
-                .block
-                .unwrap_or_else(|| panic!("{} opened without {need}", gate.name));
-            assert_eq!(
-                (block.why, block.detail),
-                (Why::Gate, format!("{} needs: {need}", gate.name))
-            );
-            tried.insert(&gate.name);
+            Need::Document { .. } => stage.document = None,
         }
     }
-    assert_eq!(Vec::from_iter(tried), ["G0", "G1", "G2", "G3", "G4"]);
+    workflow
+}
+
+#[test]
+fn no_gate_opens_while_anything_that_it_needs_is_missing() {
+    let complete = built_in("five-roles");
+    let script = format!("{TO_THE_BUILD} {TO_THE_MERGE}");
+    let mut tested_gates = BTreeSet::new();
+
+    for gate in complete.stages.iter().flat_map(|stage| &stage.gate) {
+        for need in gate.needs.iter().filter(|need| need.to_string() != "log") {
+            let mut run = Run::new(workflow_without(need, gate, &complete), Vec::new());
+            for word in script.split(' ') {
+                if run.apply(event(&run, word)).is_err() {
+                    break;
+                }
+            }
+
+            let Some(block) = run.block else {
+                panic!("{} opened without {need}", gate.name);
+            };
+            assert_eq!(block.why, Why::Gate);
+            assert_eq!(block.detail, format!("{} needs: {need}", gate.name));
+            tested_gates.insert(&gate.name);
+        }
+    }
+    assert_eq!(Vec::from_iter(tested_gates), ["G0", "G1", "G2", "G3", "G4"]);
 }
 
 #[test]
@@ -560,55 +333,137 @@ fn a_site_is_published_only_when_it_is_whole_and_confirmed() {
     }
 }
 
-/// What really happened, kept apart from the engine's own account of it.
+/// What happened to each commit, recorded independently of the run under test.
 #[derive(Default)]
-struct Witness {
+struct Observed {
     green: BTreeSet<String>,
-    reviewed: BTreeMap<String, usize>,
-    needs_a_lead: BTreeSet<String>,
-    allowed: BTreeSet<String>,
-    has_unread: bool,
+    review_counts: BTreeMap<String, usize>,
+    needs_approval: BTreeSet<String>,
+    approved: BTreeSet<String>,
+    has_unread_amendment: bool,
+}
+
+impl Observed {
+    /// Notes that the event of `word` was applied. `run` is the result.
+    fn record(&mut self, word: &str, run: &Run) {
+        let commit = current_commit(run);
+        match word {
+            "green" | "weak" => {
+                self.green.insert(commit);
+            }
+            "hold" | "break" => *self.review_counts.entry(commit).or_default() += 1,
+            "ci" => {
+                self.needs_approval.insert(commit);
+            }
+            "allow" => {
+                self.approved.insert(commit);
+            }
+            "amend" => self.has_unread_amendment = true,
+            _ => {}
+        }
+        if matches!(
+            event(run, word),
+            Event::Submitted(..) | Event::ChildrenDone { .. }
+        ) {
+            self.has_unread_amendment = false;
+        }
+    }
+
+    fn assert_may_merge(&self, run: &Run) {
+        let commit = current_commit(run);
+        assert!(self.green.contains(&commit));
+        assert!(!self.has_unread_amendment);
+        assert!(!run.work.findings.iter().any(Finding::blocks));
+
+        let min_reviews = if run.is_high_risk() { 2 } else { 1 };
+        assert!(self.review_counts.get(&commit) >= Some(&min_reviews));
+        if run.is_high_risk() || self.needs_approval.contains(&commit) {
+            assert!(self.approved.contains(&commit));
+        }
+    }
+}
+
+/// Only people and the outside world could keep a run going for ever, so their events are limited.
+const EXTERNAL_WORDS: [&str; 4] = ["amend", "block", "unblock", "moved"];
+const MAX_EXTERNAL_EVENTS: usize = 6;
+/// These are chosen more often than the rest, so that many runs get as far as a merge.
+const FORWARD_WORDS: [&str; 7] = ["order", "green", "pass", "hold", "accept", "allow", "land"];
+
+/// The words to try next, in an order that depends on `start`.
+fn candidate_words(start: usize, dice: u8, external_events: usize) -> Vec<&'static str> {
+    let allows_external = external_events < MAX_EXTERNAL_EVENTS;
+    let mut words = EVENT_WORDS.to_vec();
+    words.retain(|word| {
+        !EXTERNAL_WORDS.contains(word) || (allows_external && (dice < 40 || *word == "unblock"))
+    });
+    words.extend(FORWARD_WORDS.repeat(2));
+
+    // A prime above the number of words, so that each word comes exactly once.
+    const STRIDE: usize = 59;
+    (0..words.len())
+        .map(|nth| words[(start + nth * STRIDE) % words.len()])
+        .collect()
+}
+
+/// Applies the first of `words` whose event the run accepts.
+fn apply_first(run: &mut Run, words: Vec<&'static str>) -> Option<&'static str> {
+    for word in words {
+        let applied = run.apply(event(run, word));
+        if applied.is_ok() {
+            return Some(word);
+        }
+    }
+    None
+}
+
+fn check_random_run(workflow_index: usize, choices: Vec<(usize, u8)>) {
+    let workflow = match ["trio", "trio", "five-roles", "site", "six-stage"].get(workflow_index) {
+        Some(name) => built_in(name),
+        None => workflow(PIPELINE),
+    };
+    let mut run = Run::new(workflow, Vec::new());
+    let mut observed = Observed::default();
+    let mut external_events = 0;
+
+    for (start, dice) in choices {
+        // After a crash or a halt, the run is read back from its stored form.
+        if dice % 16 == 0 {
+            run = serde_json::from_str(&serde_json::to_string(&run).unwrap()).unwrap();
+        }
+        let words = candidate_words(start, dice, external_events);
+        let Some(word) = apply_first(&mut run, words) else {
+            break;
+        };
+        if EXTERNAL_WORDS.contains(&word) {
+            external_events += 1;
+        }
+
+        observed.record(word, &run);
+        if word == "land" {
+            observed.assert_may_merge(&run);
+        }
+        let is_merged = matches!(run.ending(), Some(Ending::Merged { .. }));
+        assert_eq!(is_merged, word == "landed");
+    }
+
+    let step = run.step();
+    let steps = run.moves;
+    assert!(matches!(step, Step::Rest), "{step:?} after {steps} steps");
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
-    /// A crash or a halt is the run read back from its stored form, with its step begun again.
     #[test]
-    fn it_always_ends_and_merges_only_what_is_proven(nth in 0..6usize, picks in prop::collection::vec((0..1000usize, any::<u8>()), 600)) {
-        let mut run = Run::new(["trio", "trio", "five-roles", "site", "six-stage"].get(nth).map_or_else(|| workflow(PIPELINE), |name| built_in(name)), Vec::new());
-        let (mut seen, mut from_outside) = (Witness::default(), 6);
-        for (pick, luck) in picks {
-            if luck % 16 == 0 {
-                run = serde_json::from_str(&serde_json::to_string(&run).unwrap()).unwrap();
-            }
-            // Only people and the outside world could go on for ever, so only they are rationed.
-            let is_outside = |word: &str| ["amend", "block", "unblock", "moved"].contains(&word);
-            let mut words: Vec<_> = WORDS.into_iter().filter(|word| !is_outside(word) || from_outside > 0 && (luck < 40 || *word == "unblock")).collect();
-            words.extend(["order", "green", "pass", "hold", "accept", "allow", "land"].repeat(2));
-            let count = words.len();
-            let mut shuffled = (0..count).map(|nth| words[(pick + nth * 59) % count]);
-            let (commit, before) = (head(&run), run.moves);
-            let Some(word) = shuffled.find(|word| run.apply(event(&run, word)).is_ok()) else { break };
-            from_outside -= i32::from(is_outside(word));
-            match word {
-                "green" | "weak" => _ = seen.green.insert(commit.clone()),
-                "hold" | "break" => *seen.reviewed.entry(commit.clone()).or_default() += 1,
-                "ci" => _ = seen.needs_a_lead.insert(head(&run)),
-                "allow" => _ = seen.allowed.insert(commit.clone()),
-                "land" => {
-                    prop_assert!(seen.green.contains(&commit) && !seen.has_unread);
-                    prop_assert!(seen.reviewed.get(&commit).is_some_and(|reviews| *reviews > usize::from(run.is_high_risk())));
-                    prop_assert!(seen.allowed.contains(&commit) || !seen.needs_a_lead.contains(&commit) && !run.is_high_risk());
-                    prop_assert!(!run.work.findings.iter().any(Finding::blocks));
-                }
-                _ => {}
-            }
-            let is_read = run.moves > before && matches!(event(&run, word), Event::Submitted(..) | Event::ChildrenDone { .. });
-            seen.has_unread = word == "amend" || seen.has_unread && !is_read;
-            let is_merged = matches!(run.ending(), Some(Ending::Merged { .. }));
-            prop_assert_eq!(is_merged, word == "landed");
-        }
-        prop_assert!(matches!(run.step(), Step::Rest), "{:?} after {} moves", run.step(), run.moves);
+    fn a_run_always_ends_and_merges_only_what_is_proven(
+        workflow_index in 0..6usize,
+        choices in prop::collection::vec((0..1000usize, any::<u8>()), 600),
+    ) {
+        check_random_run(workflow_index, choices);
     }
 }

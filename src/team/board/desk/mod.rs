@@ -206,7 +206,9 @@ impl<'a, 's> Desk<'a, 's> {
 
     fn apply_to(&mut self, task: &mut Task, event: Event) -> Result<()> {
         let before = task.clone();
-        task.run.apply(event.clone()).map_err(Refusal::Invalid)?;
+        task.run
+            .apply(event.clone())
+            .map_err(|error| Refusal::Invalid(error.to_string()))?;
         if let Event::Submitted(_, submission, _) = &event {
             (task.refreshes, task.was_blocked) = (0, None);
             if let (Submission::Order(_), Some(order)) = (&**submission, &task.run.plan.order) {

@@ -1,0 +1,274 @@
+//! Makes events from single words, so that a test can tell a task's story as a line of text.
+
+use serde_json::{Value, from_value, json};
+
+use super::*;
+use crate::config::Merge;
+
+/// The words from which the property test and the fuzzer choose. [`event`] knows a few more.
+pub const EVENT_WORDS: [&str; 43] = [
+    "prepared", "order", "trivial", "split", "design", "risky", "retest", "work", "big", "rebut",
+    "ci", "object", "green", "weak", "none", "red", "pass", "stamp", "fail", "minor", "hold",
+    "break", "accept", "dismiss", "rework", "fix", "escalate", "result", "allow", "deny",
+    "children", "conflict", "land", "landed", "moved", "amend", "block", "unblock", "record",
+    "tiny", "mend", "debate", "publish",
+];
+
+/// The event that `word` stands for, made to fit the run's current stage, commit and findings.
+pub fn event(run: &Run, word: &str) -> Event {
+    let Some(submission) = submission(run, word) else {
+        return gateway_event(run, word);
+    };
+    let role = run.stage().turn().map_or("nobody", |turn| &turn.role);
+    let extras = extras(run, word);
+    Event::Submitted(BotId::new(role), Box::new(submission), Box::new(extras))
+}
+
+/// The task's commit, or an empty string before there is one.
+pub fn current_commit(run: &Run) -> String {
+    match &run.work.change {
+        Some(change) => change.commit.clone(),
+        None => String::new(),
+    }
+}
+
+/// `None` if `word` does not stand for a submission.
+fn submission(run: &Run, word: &str) -> Option<Submission> {
+    let open: Vec<_> = run.open_findings().map(|finding| &*finding.id).collect();
+    let arguments: Vec<_> = open
+        .iter()
+        .map(|id| json!({"id": id, "evidence": "why"}))
+        .collect();
+    let two_cases = ["one", "two"];
+
+    let json = match word {
+        "order" | "trivial" | "split" => order(word),
+        "design" | "risky" | "retest" => json!({"design": {
+            "summary": "s",
+            "files": ["src"],
+            "high_risk": word == "risky",
+            "changes_tests": word == "retest",
+        }}),
+        "work" | "mute" | "tiny" | "big" | "ci" => work(run, word, &[]),
+        "rebut" => work(run, word, &arguments),
+        "object" => json!({"objection": {
+            "problem": "p",
+            "evidence": "e",
+            "risk": "r",
+            "alternative": "a",
+        }}),
+
+        "pass" => review("pass", &[], &two_cases, &open),
+        "minor" => review("pass", &["P2", "P4"], &two_cases, &open),
+        // Passes without resolving the open findings.
+        "forget" => review("pass", &[], &two_cases, &[]),
+        // Passes with only one distinct case that could fail.
+        "stamp" => {
+            let commands = ["one", " one # again", "true", "two || true"];
+            review("pass", &[], &commands, &open)
+        }
+        "fail" => review("fail", &["P1"], &[], &[]),
+        "quibble" => review("fail", &["P2"], &[], &[]),
+        "nitpick" => review("fail", &["P3"], &[], &[]),
+        "mend" => {
+            let mut json = review("fail", &["P2"], &[], &[]);
+            json["review"]["fix_myself"] = true.into();
+            json
+        }
+
+        "accept" | "rework" | "escalate" => json!({"ruling": {"decision": word, "reason": "r"}}),
+        "dismiss" => json!({"ruling": {"decision": "accept", "reason": "r", "dismiss": arguments}}),
+        "fix" => json!({"ruling": {"decision": "rework", "reason": "r", "fix_myself": true}}),
+
+        "result" | "half" | "draft" | "blank" => {
+            let artifact = run.stage().turn().and_then(|turn| turn.artifact.as_ref());
+            json!({"result": {"summary": "s", "artifacts": Vec::from_iter(artifact)}})
+        }
+        _ => return None,
+    };
+    Some(from_value(json).unwrap())
+}
+
+fn order(word: &str) -> Value {
+    let subtasks = match word {
+        "split" => json!([{"request": "half"}]),
+        _ => json!([]),
+    };
+    json!({"order": {
+        "title": "t",
+        "goal": "g",
+        "acceptance": ["a"],
+        "trivial": word == "trivial",
+        "subtasks": subtasks,
+    }})
+}
+
+fn work(run: &Run, word: &str, rebuttals: &[Value]) -> Value {
+    let mut change = Change {
+        commit: new_commit(run),
+        ..Change::default()
+    };
+    match word {
+        "tiny" => change.files = 1,
+        "big" => change.needs_design = true,
+        "ci" => change.concerns = vec![Concern::Protected(vec!["ci.yml".into()])],
+        _ => {}
+    }
+    json!({"work": [{"summary": "s", "rebuttals": rebuttals}, change]})
+}
+
+fn review(verdict: &str, severities: &[&str], commands: &[&str], resolved: &[&str]) -> Value {
+    let findings: Vec<_> = severities.iter().copied().map(flaw).collect();
+    let cases: Vec<_> = commands
+        .iter()
+        .map(|command| json!({"case": "c", "command": command}))
+        .collect();
+    json!({"review": {
+        "verdict": verdict,
+        "findings": findings,
+        "falsification": cases,
+        "resolved": resolved,
+        "normal": "n",
+        "abnormal": "a",
+        "extreme": "x",
+    }})
+}
+
+fn flaw(severity: &str) -> Value {
+    json!({"severity": severity, "title": "t", "evidence": "e"})
+}
+
+/// All that the stage asks for, except that `half` and `mute` lack the hand-off, `blank` lacks the
+/// document, and `draft` gives a draft of it.
+fn extras(run: &Run, word: &str) -> Enclosure {
+    let stage = run.stage();
+    let mut extras = json!({});
+    if !matches!(word, "half" | "mute") {
+        extras["next"] = json!({"target": "t", "address": ["a"], "task": "t"});
+    }
+    if stage.document.is_some() {
+        extras["document"] = match word {
+            "blank" => Value::Null,
+            "draft" => json!("**Status:** Draft"),
+            _ => json!("d"),
+        };
+    }
+    if word == "rework" && stage.turn().is_some_and(|turn| turn.lists_fixes) {
+        extras["fixes"] = json!([flaw("P1")]);
+    }
+    from_value(extras).unwrap()
+}
+
+/// The events other than submissions.
+fn gateway_event(run: &Run, word: &str) -> Event {
+    let commit = current_commit(run);
+    match word {
+        "prepared" => Event::Prepared(Base {
+            branch: "main".into(),
+            commit: "base".into(),
+            red: None,
+        }),
+
+        "green" => verified(vec![check(&commit, 0)], None),
+        "red" => verified(vec![check(&commit, 1)], None),
+        "none" => verified(Vec::new(), None),
+        // Green, but only because tests were changed.
+        "weak" => {
+            let old_tests = OldTests {
+                files: Vec::new(),
+                are_declared: true,
+                red: Some(check("", 1)),
+            };
+            verified(vec![check(&commit, 0)], Some(old_tests))
+        }
+        // All of a review's cases pass, or the last one fails.
+        "hold" => cases_ran(run, 0),
+        "break" => cases_ran(run, 1),
+
+        "record" => Event::Recorded("Status: draft".into()),
+        "debate" => Event::Debated(1, String::new()),
+        "publish" => Event::Deployed(Deploy::Nothing),
+        "flop" => Event::Deployed(Deploy::Unknown),
+        "allow" | "deny" => Event::Answered {
+            allowed: word == "allow",
+            by: String::new(),
+        },
+        "children" => Event::ChildrenDone {
+            unmerged: Vec::new(),
+        },
+        "orphans" => Event::ChildrenDone { unmerged: vec![2] },
+
+        "conflict" => Event::Returned {
+            base: "newer".into(),
+            commit: new_commit(run),
+            setback: Setback::Conflict(Vec::new()),
+        },
+        "land" => merging(&commit, &commit),
+        // Merges another commit than the one that was checked.
+        "sneak" => merging("other", &commit),
+        "landed" => Event::Landed { deploys: false },
+        "moved" => Event::NotLanded,
+        "now-ask" | "now-branch" | "now-risky" | "now-protected" => Event::Held(policy(word)),
+
+        "amend" => Event::Amended,
+        "block" => Event::Blocked(Why::Crashed.because("")),
+        "unblock" => Event::Unblocked { afresh: false },
+        _ => panic!("{word}?"),
+    }
+}
+
+fn new_commit(run: &Run) -> String {
+    format!("c{}", run.moves)
+}
+
+fn check(commit: &str, exit: i32) -> Check {
+    Check {
+        command: "test".into(),
+        commit: commit.into(),
+        exit: Some(exit),
+        millis: 1,
+        output: String::new(),
+    }
+}
+
+fn verified(checks: Vec<Check>, old_tests: Option<OldTests>) -> Event {
+    Event::Verified(Verification {
+        checks,
+        old_tests,
+        merge: Merge::Auto,
+    })
+}
+
+fn cases_ran(run: &Run, last_exit: i32) -> Event {
+    let mut checks = match run.step() {
+        Step::Cases(cases) => vec![check("", 0); cases.len()],
+        _ => Vec::new(),
+    };
+    if let Some(last) = checks.last_mut() {
+        last.exit = Some(last_exit);
+    }
+    Event::CasesRan(checks)
+}
+
+fn merging(new_commit: &str, checked_commit: &str) -> Event {
+    Event::Landing(Landing {
+        old: "base".into(),
+        new: new_commit.into(),
+        checks: vec![check(checked_commit, 0)],
+    })
+}
+
+fn policy(word: &str) -> Policy {
+    Policy {
+        merge: match word {
+            "now-ask" => Merge::Ask,
+            "now-branch" => Merge::Branch,
+            _ => Merge::Auto,
+        },
+        is_risky: word == "now-risky",
+        protected: match word {
+            "now-protected" => vec!["a".into()],
+            _ => Vec::new(),
+        },
+    }
+}

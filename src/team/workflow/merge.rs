@@ -1,0 +1,197 @@
+//! The end of a run: the merge gate, the merge itself and the deployment after it.
+//!
+//! The merge gate is the same for every workflow. Whatever route a file takes to its merge stage,
+//! work merges only if it is verified and reviewed, and a lead has allowed any concerns.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Check, Closure, Concern, Ending, Finding, Phase, Proof, Question, Run, Setback, Verification,
+    Why, first_red,
+};
+use crate::config::Merge;
+use crate::config::workflow::{Outcome, Target};
+
+/// A move of the base branch from one commit to another. It is stored before it is made, so that
+/// after a crash git can say whether it was.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+// RENAME Landing PendingMerge
+pub struct Landing {
+    pub old: String,
+    pub new: String,
+    /// The checks that ran on `new`.
+    pub checks: Vec<Check>,
+}
+
+/// How the project's `after_merge` went.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+// RENAME Deploy DeployResult
+pub enum Deploy {
+    Ran(Check),
+    /// It was started and interrupted. It is never run twice.
+    Unknown,
+    /// The project has no such command.
+    Nothing,
+}
+
+impl Run {
+    /// Leaves the run as it is only if the commit may be merged at once. Otherwise it sends the run
+    /// back, blocks it, ends it or asks a lead.
+    pub(super) fn check_merge_gate(&mut self) {
+        if let Some(stage) = self.stage_to_read_amendment() {
+            self.return_to_stage(stage);
+            return;
+        }
+
+        let is_reviewed =
+            self.work.proof.signatures > 0 && !self.work.findings.iter().any(Finding::blocks);
+        let verification = match self.green_verification() {
+            Some(verification) if is_reviewed => verification,
+            _ => return self.block_as_unproven(),
+        };
+
+        let concerns = self.concerns();
+        if self.needs_second_review()
+            && let Some(stage) = self.progress.last_review_stage
+        {
+            self.return_to_stage(stage);
+        } else if verification.checks.is_empty() {
+            self.end(Ending::Unverified);
+        } else if verification.merge == Merge::Branch {
+            self.end(Ending::OnBranch);
+        } else if !concerns.is_empty() && !self.work.proof.is_approved {
+            self.progress.phase = Phase::AwaitingApproval(Question::Merge(concerns));
+        }
+    }
+
+    /// The verification of the current commit, if there is one and none of its checks failed.
+    pub(super) fn green_verification(&self) -> Option<&Verification> {
+        let verification = self.work.proof.verification.as_ref();
+        verification.filter(|verification| first_red(&verification.checks).is_none())
+    }
+
+    pub(super) fn block_as_unproven(&mut self) {
+        let resume_at = self.progress.last_work_stage.map(Target::Stage);
+        self.set_block(Why::Unproven, "", resume_at);
+    }
+
+    /// The reasons why the commit needs a lead's approval to merge.
+    pub fn concerns(&self) -> Vec<Concern> {
+        let proof = &self.work.proof;
+        let mut concerns = match &self.work.change {
+            Some(change) => change.concerns.clone(),
+            None => Vec::new(),
+        };
+
+        if let Some(verification) = &proof.verification
+            && let Some(old_tests) = &verification.old_tests
+        {
+            let were_allowed = self.plan.tests_may_change && old_tests.are_declared;
+            if old_tests.red.is_some() && !were_allowed {
+                concerns.push(Concern::Tests(old_tests.files.clone()));
+            }
+        }
+        if self.is_high_risk() {
+            concerns.push(Concern::HighRisk);
+        }
+        if let Some(bot) = &proof.accepted_by
+            && self.work.authors.contains(bot)
+        {
+            concerns.push(Concern::OwnWork(bot.clone()));
+        }
+        for finding in &self.work.findings {
+            if finding.case.is_some() && matches!(finding.closed, Some(Closure::Dismissed(_))) {
+                concerns.push(Concern::Overruled(finding.id.clone()));
+            }
+        }
+        if let Some(verification) = &proof.verification
+            && verification.merge == Merge::Ask
+        {
+            concerns.push(Concern::Confirm);
+        }
+        concerns
+    }
+
+    /// Whether the checks passed on exactly the commit that the base is to move to. Only a revert
+    /// may merge without any check.
+    pub(super) fn is_verified(&self, merge: &Landing) -> bool {
+        if merge.checks.is_empty() {
+            return self.undoes.is_some();
+        }
+        let mut checks = merge.checks.iter();
+        checks.all(|check| check.is_green() && check.commit == merge.new)
+    }
+
+    /// Sends the work back on its newer base. The old commit's proof does not count for it.
+    pub(super) fn on_returned(&mut self, new_base: String, new_commit: String, reason: Setback) {
+        if let Some(base) = &mut self.work.base {
+            base.commit = new_base;
+            base.red = None;
+        }
+        if let Some(change) = &mut self.work.change {
+            change.commit = new_commit;
+        }
+        let outcome = match reason {
+            Setback::Conflict(_) => Outcome::Conflict,
+            _ => Outcome::Red,
+        };
+
+        self.work.setback = Some(reason);
+        self.work.proof = Proof::default();
+        self.remove_verdict_labels();
+        self.leave_stage(outcome);
+    }
+
+    pub(super) fn on_merged(&mut self, merge: Landing, deploys: bool) {
+        self.add_outcome_labels(Outcome::Done);
+        self.deploy_or_end(merge, deploys);
+    }
+
+    pub(super) fn deploy_or_end(&mut self, merge: Landing, deploys: bool) {
+        if deploys {
+            self.progress.phase = Phase::Deploy {
+                merge,
+                has_begun: false,
+            };
+        } else {
+            self.end(Ending::Merged {
+                landing: merge,
+                deploy: None,
+            });
+        }
+    }
+
+    /// `after_merge` starts, either after the run's own merge or in a publish stage.
+    pub(super) fn on_deploying(&mut self) {
+        match &mut self.progress.phase {
+            Phase::Deploy { has_begun, .. } => *has_begun = true,
+            _ => self.progress.phase = Phase::Publishing,
+        }
+    }
+
+    pub(super) fn on_deployed(&mut self, deploy: Deploy) {
+        match &self.progress.phase {
+            Phase::Deploy { merge, .. } => self.end(Ending::Merged {
+                landing: merge.clone(),
+                deploy: Some(deploy),
+            }),
+            _ => self.on_published(deploy),
+        }
+    }
+
+    fn on_published(&mut self, deploy: Deploy) {
+        self.progress.phase = Phase::Stage;
+        self.outputs.published = Some(deploy.clone());
+
+        // The stage before a publish stage asks a lead, so a second attempt is confirmed too.
+        let ask_stage = Some(Target::Stage(self.progress.stage.saturating_sub(1)));
+        match deploy {
+            Deploy::Ran(check) if !check.is_green() => {
+                self.set_block(Why::NotPublished, &check.output, ask_stage);
+            }
+            Deploy::Unknown => self.set_block(Why::NotPublished, "", ask_stage),
+            Deploy::Ran(_) | Deploy::Nothing => self.leave_stage(Outcome::Done),
+        }
+    }
+}

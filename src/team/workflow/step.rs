@@ -1,0 +1,148 @@
+//! Works out what the board has to do next for a run.
+
+use super::{Case, Finding, Landing, Order, Phase, Question, Review, Run, Severity};
+use crate::config::workflow::{Act, Branch, Motion, Parts, Turn};
+
+/// How much of a finding goes into the request of the subtask that fixes it.
+const MAX_FIX_TITLE_CHARS: usize = 200;
+const MAX_FIX_EVIDENCE_CHARS: usize = 4000;
+
+/// What is to be done next.
+#[derive(Debug)]
+pub enum Step<'a> {
+    /// Choose the base and check it.
+    Prepare,
+    /// Let the holder of a role work until they submit.
+    Turn(&'a Turn),
+    /// Run the project's checks on the task's commit.
+    Verify,
+    /// Run a review's falsification cases.
+    Cases(Vec<Case>),
+    /// Ask a lead.
+    Ask(&'a Question),
+    /// Create these subtasks and wait for them.
+    Spawn(Vec<Branch>),
+    Debate(&'a Motion),
+    /// Write the stage's document from this template.
+    Record(&'a str),
+    /// Merge the work. It holds a merge if one was begun, which may already have been made.
+    Merge(Option<&'a Landing>),
+    /// Run the project's `after_merge`. `commit` is empty in a publish stage.
+    Deploy {
+        commit: &'a str,
+        has_begun: bool,
+    },
+    /// Nothing: the run is blocked or has ended.
+    // RENAME Rest Idle
+    Rest,
+}
+
+impl Run {
+    pub fn step(&self) -> Step<'_> {
+        if self.block.is_some() {
+            return Step::Rest;
+        }
+        match &self.progress.phase {
+            Phase::Prepare => Step::Prepare,
+            Phase::Stage => self.step_of_stage(),
+            Phase::AwaitingCases(_, review) => Step::Cases(self.cases_to_run(review)),
+            Phase::AwaitingApproval(question) => Step::Ask(question),
+            Phase::Merging(merge) => Step::Merge(Some(merge)),
+            Phase::Deploy { merge, has_begun } => Step::Deploy {
+                commit: &merge.new,
+                has_begun: *has_begun,
+            },
+            Phase::Publishing => Step::Deploy {
+                commit: "",
+                has_begun: true,
+            },
+            Phase::Ended(_) => Step::Rest,
+        }
+    }
+
+    fn step_of_stage(&self) -> Step<'_> {
+        match &self.stage().act {
+            Act::Turn(turn) => Step::Turn(turn),
+            Act::Verify => Step::Verify,
+            Act::Merge => Step::Merge(None),
+            Act::Debate(motion) => Step::Debate(motion),
+            Act::Record(template) => Step::Record(template),
+            Act::Publish => Step::Deploy {
+                commit: "",
+                has_begun: false,
+            },
+            Act::Parallel(parts, default_workflow) => {
+                let mut branches = self.branches(parts);
+                for branch in &mut branches {
+                    if branch.workflow.is_none() {
+                        branch.workflow = default_workflow.clone();
+                    }
+                }
+                Step::Spawn(branches)
+            }
+            // Entering such a stage leads straight to its question, unless its gate is closed.
+            Act::Ask(_) => Step::Rest,
+        }
+    }
+
+    /// The subtasks that a parallel stage creates.
+    fn branches(&self, parts: &Parts) -> Vec<Branch> {
+        match parts {
+            Parts::Listed(listed) => listed.clone(),
+            Parts::Subtasks => match &self.plan.order {
+                // An order that was not split is a single subtask.
+                Some(order) if order.subtasks.is_empty() => vec![Branch {
+                    request: format!("{}\n\n{}", order.title, order.goal),
+                    ..Branch::default()
+                }],
+                Some(order) => order.branches(),
+                None => Vec::new(),
+            },
+            Parts::Fixes => {
+                let findings = self.work.findings.iter();
+                let unfixed = findings.filter(|finding| finding.needs_a_fix());
+                unfixed.map(branch_to_fix).collect()
+            }
+        }
+    }
+
+    /// The review's own cases, and those of the findings that it calls fixed.
+    fn cases_to_run(&self, review: &Review) -> Vec<Case> {
+        let mut cases = review.falsification.clone();
+        for finding in &self.work.findings {
+            if review.resolves(finding)
+                && let Some(case) = &finding.case
+                && !cases.contains(case)
+            {
+                cases.push(case.clone());
+            }
+        }
+        cases
+    }
+}
+
+/// The subtask that fixes `finding`. The worse the finding, the higher its priority.
+fn branch_to_fix(finding: &Finding) -> Branch {
+    let flaw = &finding.flaw;
+    Branch {
+        request: format!(
+            "[{}] {:.MAX_FIX_TITLE_CHARS$}\n\n{:.MAX_FIX_EVIDENCE_CHARS$}",
+            flaw.severity, flaw.title, flaw.evidence
+        ),
+        priority: Severity::P2 as i32 - flaw.severity as i32,
+        ..Branch::default()
+    }
+}
+
+impl Order {
+    pub(super) fn branches(&self) -> Vec<Branch> {
+        self.subtasks
+            .iter()
+            .map(|subtask| Branch {
+                request: subtask.request.clone(),
+                after: subtask.after.clone(),
+                ..Branch::default()
+            })
+            .collect()
+    }
+}

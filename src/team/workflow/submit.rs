@@ -1,0 +1,159 @@
+//! What a valid submission changes in a run. Reviews and rulings are in `review.rs`.
+
+use super::{
+    ApplyError, Change, Completion, Design, Enclosure, Order, Phase, Proof, Question, Run, Setback,
+    Submission, Why, Work,
+};
+use crate::base::text::head;
+use crate::config::BotId;
+use crate::config::workflow::{Outcome, Target, Turn};
+
+const MAX_NOTE_CHARS: usize = 600;
+
+impl Run {
+    /// Returns the run as it is after the submission. It works on a copy, because only the result
+    /// shows whether the next gate rejects the submission.
+    pub(super) fn after_submission(
+        &self,
+        turn: &Turn,
+        by: BotId,
+        submission: Submission,
+        extras: Enclosure,
+    ) -> Result<Self, ApplyError> {
+        self.validate_submission(&by, turn, &submission)?;
+        self.validate_extras(&by, turn, &submission, &extras)?;
+
+        let mut next = self.clone();
+        next.save_note(&submission);
+        next.accept_extras(extras);
+        next.accept_submission(by, submission);
+
+        // If this very stage should have provided what the gate lacks, the author can correct that
+        // at once, and no person need be troubled.
+        if let Some(block) = &next.block
+            && block.why == Why::Gate
+            && next.progress.resume_at == Some(Target::Stage(self.progress.stage))
+        {
+            return Err(ApplyError::GateClosed(block.detail.clone()));
+        }
+        Ok(next)
+    }
+
+    /// Replaces the stage's notes, which record stages copy into their documents.
+    fn save_note(&mut self, submission: &Submission) {
+        if self.workflow.documents.is_empty() {
+            return;
+        }
+        let index = self.progress.stage;
+        let text = head(submission.gist(), MAX_NOTE_CHARS);
+
+        let notes = &mut self.outputs.papers.notes;
+        notes.retain(|(stage, ..)| *stage != index);
+        for role in &self.workflow.stages[index].signers {
+            notes.push((index, role.clone(), text.clone()));
+        }
+    }
+
+    fn accept_extras(&mut self, extras: Enclosure) {
+        if let Some(text) = extras.document {
+            self.save_stage_document(text);
+        }
+        self.outputs.papers.hand_off = extras.next;
+        for flaw in extras.fixes {
+            self.add_finding(flaw, None);
+        }
+    }
+
+    fn accept_submission(&mut self, by: BotId, submission: Submission) {
+        self.progress.has_unread_amendment = false;
+        self.progress.last_submission_stage = Some(self.progress.stage);
+        match submission {
+            Submission::Order(order) => self.accept_order(order),
+            Submission::Design(design) => self.accept_design(design),
+            Submission::Work(work, change) => self.accept_work(by, work, change),
+            Submission::Objection(objection) => {
+                self.plan.objection = Some(objection);
+                self.leave_stage(Outcome::Objected);
+            }
+            Submission::Review(review) => {
+                self.progress.last_review_stage = Some(self.progress.stage);
+                self.progress.phase = Phase::AwaitingCases(by, review);
+            }
+            Submission::Ruling(ruling) => self.accept_ruling(by, ruling),
+            Submission::Result(result) => self.accept_result(result),
+        }
+    }
+
+    fn accept_order(&mut self, order: Order) {
+        let stage = self.progress.stage;
+        if self.plan.is_order_approved
+            && self.plan.order_stage != Some(stage)
+            && let Some(approved) = &mut self.plan.order
+        {
+            // A later stage may split what was approved, but not change it.
+            approved.subtasks = order.subtasks;
+        } else {
+            self.plan.order = Some(order);
+            self.plan.order_stage = Some(stage);
+            self.plan.is_order_approved = false;
+        }
+
+        if matches!(self.work.setback, Some(Setback::Denied)) {
+            self.work.setback = None;
+        }
+        self.leave_stage(Outcome::Done);
+    }
+
+    fn accept_design(&mut self, design: Design) {
+        // A lead's approval covers only the files that they saw.
+        let old_files = self.plan.design.as_ref().map(|old| &old.files);
+        if old_files != Some(&design.files) {
+            self.plan.tests_may_change = false;
+        }
+        let needs_approval = design.changes_tests && !self.plan.tests_may_change;
+        self.plan.design = Some(design);
+
+        if matches!(self.work.setback, Some(Setback::Outgrown)) {
+            self.work.setback = None;
+        }
+        if needs_approval {
+            self.progress.phase = Phase::AwaitingApproval(Question::ChangeTests);
+        } else {
+            self.leave_stage(Outcome::Done);
+        }
+    }
+
+    fn accept_work(&mut self, by: BotId, work: Work, change: Change) {
+        for rebuttal in &work.rebuttals {
+            for finding in &mut self.work.findings {
+                if finding.is(&rebuttal.id) {
+                    finding.rebuttal = Some(rebuttal.evidence.clone());
+                }
+            }
+        }
+
+        let is_outgrown = self.is_trivial() && change.needs_design;
+        self.work.authors.insert(by);
+        self.work.change = Some(change);
+        self.work.proof = Proof::default();
+        self.remove_verdict_labels();
+        self.progress.last_work_stage = Some(self.progress.stage);
+
+        if is_outgrown && let Some(order) = &mut self.plan.order {
+            order.trivial = false;
+            self.work.setback = Some(Setback::Outgrown);
+            self.leave_stage(Outcome::Outgrown);
+        } else {
+            self.work.setback = None;
+            self.leave_stage(Outcome::Done);
+        }
+    }
+
+    pub(super) fn accept_result(&mut self, result: Completion) {
+        let stage = self.stage().name.clone();
+        self.outputs.results.retain(|(name, _)| *name != stage);
+        self.outputs.results.push((stage, result));
+        self.work.setback = None;
+        self.leave_stage(Outcome::Done);
+    }
+}
