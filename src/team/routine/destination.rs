@@ -1,5 +1,5 @@
-//! The chat in which a routine runs and reports. It is looked up for each run, since rooms and
-//! leads change.
+//! Finds the chat in which a routine runs and reports. It is looked up for each run, since rooms
+//! and leads change.
 
 use serde::Serialize;
 
@@ -9,6 +9,7 @@ use crate::config::{Audience, Config, Platform, Room};
 use crate::store::{Result, Store};
 use crate::team::room::{Group, Settings, access};
 
+/// Where a routine runs.
 pub struct Destination {
     pub place: Place,
     pub room: Room,
@@ -17,7 +18,7 @@ pub struct Destination {
 /// Why a routine has nowhere to run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
-pub enum Astray {
+pub enum DestinationError {
     #[error("its bot has no profile")]
     NoBot,
     #[error("its chat is no room, or no account reaches it")]
@@ -28,83 +29,103 @@ pub enum Astray {
     NotALead,
 }
 
-/// Reads the fleet's groups once, however many routines ask.
-#[derive(Default)]
-pub(super) struct Atlas(Option<Vec<Group>>);
-
-impl Atlas {
-    pub async fn find(
-        &mut self,
+impl Destination {
+    pub(super) async fn find(
         store: &Store,
         config: &Config,
+        rooms: &mut RoomCache,
         routine: &Routine,
-    ) -> Result<Result<Destination, Astray>> {
-        let bot = &routine.agenda.bot;
+    ) -> Result<Result<Self, DestinationError>> {
+        let bot = &routine.spec.bot;
         if config.profiles.get(bot).is_none() {
-            return Ok(Err(Astray::NoBot));
+            return Ok(Err(DestinationError::NoBot));
         }
-        let place = match (&routine.agenda.audience, &routine.place) {
-            (Some(Audience::Lead(lead)), _) => {
-                match config.voice(lead.0, std::slice::from_ref(bot)) {
-                    Some(via) => Some(Place::direct_with(store, lead, &via).await?),
-                    None => None,
-                }
-            }
-            (Some(Audience::Room(name)), _) => {
-                self.group(store, config, |room| room.name == *name).await?
-            }
-            (None, Some(place)) => Some(place.clone()),
-            (None, None) => self
-                .group(store, config, |room| room.bots.contains(bot))
-                .await?
-                .or_else(|| Some(Place::console())),
+        let Some(mut place) = find_place(store, config, rooms, routine).await? else {
+            return Ok(Err(DestinationError::NoRoom));
         };
-        let Some(mut place) = place else {
-            return Ok(Err(Astray::NoRoom));
-        };
-        let reading = &mut store.begin();
-        let Some(room) = Settings::read(reading, &mut place)
-            .await?
-            .room(config, &place)
-        else {
-            return Ok(Err(Astray::NoRoom));
-        };
-        if config.account(&place.via).is_none() {
-            // A group outlives the account that heard the order, and a direct chat does not.
-            let Some(via) = config
-                .voice(place.chat.0, &room.bots)
-                .filter(|_| !place.direct)
-            else {
-                return Ok(Err(Astray::NoRoom));
-            };
-            place.via = via;
-        }
-        Ok(match &place.peer {
-            Some(peer) if !access::is_lead(reading, config, peer).await? => Err(Astray::NotALead),
-            None if place.chat.0 != Platform::Web && !room.bots.contains(bot) => {
-                Err(Astray::NotInRoom)
-            }
-            _ => Ok(Destination { place, room }),
-        })
-    }
 
-    async fn group(
+        // It is never committed, so what it reads cannot make the caller's commit conflict.
+        let mut read_only = store.begin();
+        let settings = Settings::read(&mut read_only, &mut place).await?;
+        let Some(room) = settings.room(config, &place) else {
+            return Ok(Err(DestinationError::NoRoom));
+        };
+
+        // If the account is gone, another one can reach a group, but not a direct chat.
+        if config.account(&place.via).is_none() {
+            match config.voice(place.chat.0, &room.bots) {
+                Some(account) if !place.direct => place.via = account,
+                _ => return Ok(Err(DestinationError::NoRoom)),
+            }
+        }
+
+        if let Some(peer) = &place.peer {
+            if !access::is_lead(&mut read_only, config, peer).await? {
+                return Ok(Err(DestinationError::NotALead));
+            }
+        } else if place.chat.0 != Platform::Web && !room.bots.contains(bot) {
+            return Ok(Err(DestinationError::NotInRoom));
+        }
+        Ok(Ok(Self { place, room }))
+    }
+}
+
+/// The first of these that the routine has: its configured audience, the chat in which it was
+/// added, a room of its bot, and the console.
+async fn find_place(
+    store: &Store,
+    config: &Config,
+    rooms: &mut RoomCache,
+    routine: &Routine,
+) -> Result<Option<Place>> {
+    let bot = &routine.spec.bot;
+    match (&routine.spec.audience, &routine.place) {
+        (Some(Audience::Lead(lead)), _) => {
+            let Some(account) = config.voice(lead.0, std::slice::from_ref(bot)) else {
+                return Ok(None);
+            };
+            Ok(Some(Place::direct_with(store, lead, &account).await?))
+        }
+        (Some(Audience::Room(name)), _) => {
+            rooms.find(store, config, |room| room.name == *name).await
+        }
+        (None, Some(place)) => Ok(Some(place.clone())),
+        (None, None) => {
+            let place = rooms
+                .find(store, config, |room| room.bots.contains(bot))
+                .await?;
+            Ok(Some(place.unwrap_or_else(Place::console)))
+        }
+    }
+}
+
+/// Reads the fleet's groups once, however many routines need them.
+#[derive(Default)]
+pub(super) struct RoomCache {
+    groups: Option<Vec<Group>>,
+}
+
+impl RoomCache {
+    /// The place of the first room that `is_wanted`, if an account reaches it.
+    async fn find(
         &mut self,
         store: &Store,
         config: &Config,
-        wanted: impl Fn(&Room) -> bool,
+        is_wanted: impl Fn(&Room) -> bool,
     ) -> Result<Option<Place>> {
-        if self.0.is_none() {
-            self.0 = Some(Group::all(store, config).await?);
+        if self.groups.is_none() {
+            self.groups = Some(Group::all(store, config).await?);
         }
-        let fitting = self.0.iter().flatten().filter(|group| wanted(&group.room));
-        // A room of `fleet.toml` comes before one that a `/room` gave the same name.
-        let group = fitting.min_by_key(|group| !config.rooms.contains_key(&group.chat));
-        Ok(group.and_then(|it| {
-            Some(Place::new(
-                it.chat.clone(),
-                config.voice(it.chat.0, &it.room.bots)?,
-            ))
-        }))
+        let groups = self.groups.iter().flatten();
+
+        // A room of `fleet.toml` comes before one to which `/room` gave the same name.
+        let Some(group) = groups
+            .filter(|group| is_wanted(&group.room))
+            .min_by_key(|group| !config.rooms.contains_key(&group.chat))
+        else {
+            return Ok(None);
+        };
+        let account = config.voice(group.chat.0, &group.room.bots);
+        Ok(account.map(|account| Place::new(group.chat.clone(), account)))
     }
 }

@@ -1,247 +1,306 @@
-//! What happens to routines with nobody asking: a timer comes due, a run ends, or the home is read.
+//! What happens to routines without anyone asking: a timer fires, a run ends, the configuration is
+//! loaded, or the clock is set back.
 
 use serde::{Deserialize, Serialize};
 
-use super::desk::{Desk, Obstacle};
-use super::orders::Refusal;
-use super::state::{MAX_FAILURES, Outcome, Routine, Wake};
-use super::view::moment;
+use super::commands::Refusal;
+use super::destination::DestinationError;
+use super::state::{Due, MAX_FAILURES, Routine, RunOutcome};
+use super::transaction::{Desk, StartError};
+use super::view::format_time;
+use crate::base::time::Timestamp;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Place, Text, Tone};
-use crate::config::{ChatId, Config, Origin};
+use crate::config::{Agenda, ChatId, Config, Origin};
 use crate::store::{Job, Result, Store, settle};
 use crate::team::room::{End, Report, access};
 
-/// The start of the names of its queues.
+/// Each routine has a queue, named by this prefix and its number.
+// RENAME QUEUE QUEUE_PREFIX
 pub const QUEUE: &str = "routine:";
 
-/// The payload of the job. Untagged, because a room sends its report without knowing this type.
+/// The payload of a job. It is untagged, because a room sends its report without knowing this type.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-pub(super) enum Summons {
+pub(super) enum RoutineJob {
     Timer,
-    Ended(Report),
+    RunEnded(Report),
 }
 
+/// Handles one job of a routine's queue.
+// RENAME perform run_job
 pub async fn perform(store: &Store, config: &Config, job: &Job) -> Result<()> {
-    let summons: Summons = job.payload()?;
-    let number = job
-        .queue()
-        .trim_start_matches(QUEUE)
-        .parse()
-        .unwrap_or_default();
+    let payload: RoutineJob = job.payload()?;
+    let number = job.queue().trim_start_matches(QUEUE);
+    // No routine has the number 0, so a job with a bad number is just finished.
+    let number = number.parse().unwrap_or(0);
     settle(|| async {
         let mut transaction = store.begin();
         transaction.finish(&job.lease);
-        let mut desk = Desk::new(&mut transaction, config);
-        if let Some(mut routine) = desk.load(number).await? {
-            let has_given_up = match &summons {
-                Summons::Timer => desk.wake(number, &mut routine).await?,
-                Summons::Ended(Report {
-                    cause,
-                    end: End::Undelivered,
-                }) => {
-                    desk.pause_as_unread(number, &mut routine, cause).await?;
-                    false
-                }
-                Summons::Ended(Report { cause, end }) => routine.end(cause, *end),
-            };
-            if has_given_up {
-                let text =
-                    about("routine_gave_up", number, &routine).with("failures", MAX_FAILURES);
-                // A plain notice cannot mention anyone.
-                let card = Card::task(Tone::Error, text, String::new());
-                let card = Card {
-                    pings: access::leads(store, config).await?,
-                    ..card
-                };
-                desk.notify(
-                    &routine,
-                    card.button("resume_routine", &format!("/routine resume {number}")),
-                )
-                .await?;
-            }
-            desk.save(number, &routine);
-        }
+        let mut routines = Desk::new(&mut transaction, config);
+        routines.handle_job(number, &payload).await?;
         transaction.commit().await
     })
     .await
 }
 
-/// Brings the store in line with the home's routines and its time zone.
+/// Brings the stored routines in line with the configured ones, and with the time zone.
+// RENAME adopt sync_with_config
 pub async fn adopt(store: &Store, config: &Config) -> Result<()> {
     settle(|| async {
         let mut transaction = store.begin();
-        Desk::new(&mut transaction, config).adopt().await?;
+        Desk::new(&mut transaction, config).sync_all().await?;
         transaction.commit().await
     })
     .await
 }
 
-/// Plans anew the routines that were planned by a clock which has been set back since.
+/// Reschedules the routines that were scheduled by a clock which has been set back since.
+// RENAME replan reschedule
 pub async fn replan(store: &Store, config: &Config) -> Result<()> {
     settle(|| async {
         let mut transaction = store.begin();
-        Desk::new(&mut transaction, config).replan().await?;
+        Desk::new(&mut transaction, config).reschedule_all().await?;
         transaction.commit().await
     })
     .await
 }
 
-fn about(key: &str, number: u64, routine: &Routine) -> Text {
+/// The text `key`, with the values that every text about a routine has.
+fn routine_text(key: &str, number: u64, routine: &Routine) -> Text {
     Text::new(key)
         .with("id", number)
-        .with("name", routine.agenda.name())
+        .with("name", routine.spec.name())
 }
 
 impl Desk<'_, '_> {
-    /// Returns whether the routine has failed once too often.
-    async fn wake(&mut self, number: u64, routine: &mut Routine) -> Result<bool> {
-        let (now, zone) = (self.now, &self.config.timezone);
-        let (outcome, due) = match routine.wake(now, zone) {
-            Wake::NotYet => return Ok(false),
-            Wake::Missed(due) => (Outcome::Missed, due),
-            Wake::Run if self.is_halted().await? => (Outcome::Halted, now),
-            Wake::Run => match self.destination(routine).await? {
-                Ok(destination) => match self.begin(number, routine, &destination).await? {
-                    Ok(()) => return Ok(false),
-                    Err(Obstacle::Halted) => (Outcome::Halted, now),
-                    Err(Obstacle::Busy) => (Outcome::Busy, now),
-                },
-                Err(astray) => {
-                    tracing::warn!(routine = number, %astray, "a routine cannot run");
-                    let text = about("routine_refused", number, routine)
-                        .with("refusal", Refusal::Astray(astray));
-                    self.notify(routine, Card::error(text)).await?;
-                    return Ok(routine.fail(now));
-                }
-            },
-        };
-        tracing::info!(routine = number, ?outcome, "a routine was skipped");
-        if outcome != Outcome::Missed {
-            routine.skip(now, outcome);
-        }
-        // A skip that the next run will make good is only recorded.
-        if outcome == Outcome::Missed || routine.is_over() {
-            let text = about("routine_skipped", number, routine).with("outcome", outcome);
-            let text = text
-                .with("due", moment(due, zone))
-                .with("next", routine.next.map(|next| moment(next, zone)));
-            self.notify(
-                routine,
-                Card::warning(text).button("run_routine", &format!("/routine run {number}")),
-            )
-            .await?;
-        }
-        Ok(false)
-    }
-
-    /// In the routine's chat or, where it has none any more, in a lead's and the console's.
-    async fn notify(&mut self, routine: &Routine, card: Card) -> Result<()> {
-        if let Ok(found) = self.destination(routine).await? {
-            outbox::post(
-                self.transaction,
-                &Delivery::new(&found.place, card).voiced_by(found.room.lead()),
-            );
+    async fn handle_job(&mut self, number: u64, job: &RoutineJob) -> Result<()> {
+        let Some(mut routine) = self.load(number).await? else {
             return Ok(());
+        };
+        match job {
+            RoutineJob::Timer => self.on_timer(number, &mut routine).await?,
+            RoutineJob::RunEnded(report) => self.on_run_ended(number, &mut routine, report).await?,
         }
-        self.tell_a_lead(card, None).await
+        self.save(number, &routine);
+        Ok(())
     }
 
-    /// The chat did not take what the run `cause` had to say, as when it has removed the bot.
-    async fn pause_as_unread(
+    async fn on_timer(&mut self, number: u64, routine: &mut Routine) -> Result<()> {
+        match routine.advance_to(self.now, &self.config.timezone) {
+            Due::NotYet => Ok(()),
+            Due::Now => self.start_scheduled_run(number, routine).await,
+            Due::Missed(due) => {
+                log_skip(number, RunOutcome::Missed);
+                self.announce_skip(number, routine, RunOutcome::Missed, due)
+                    .await
+            }
+        }
+    }
+
+    async fn start_scheduled_run(&mut self, number: u64, routine: &mut Routine) -> Result<()> {
+        if self.is_halted().await? {
+            return self.skip_run(number, routine, RunOutcome::Halted).await;
+        }
+        let destination = match self.destination(routine).await? {
+            Ok(destination) => destination,
+            Err(error) => return self.fail_run(number, routine, error).await,
+        };
+        let outcome = match self.start_run(number, routine, &destination).await? {
+            Ok(()) => return Ok(()),
+            Err(StartError::Halted) => RunOutcome::Halted,
+            Err(StartError::Busy) => RunOutcome::Busy,
+        };
+        self.skip_run(number, routine, outcome).await
+    }
+
+    async fn skip_run(
         &mut self,
         number: u64,
         routine: &mut Routine,
-        cause: &str,
+        outcome: RunOutcome,
     ) -> Result<()> {
-        let was_paused = routine.pause.is_some();
-        let is_paused = routine.end(cause, End::Undelivered);
-        // Runs that had begun before the pause have nothing to add.
-        if was_paused {
-            return Ok(());
+        log_skip(number, outcome);
+        routine.record_skip(self.now, outcome);
+        // A skip is only recorded if a later run will make up for it.
+        if routine.is_over() {
+            self.announce_skip(number, routine, outcome, self.now)
+                .await?;
         }
-        tracing::warn!(routine = number, "a routine's report cannot be delivered");
-        let chat = routine.latest.as_ref().map(|(chat, _)| chat);
-        let text = about("routine_undelivered", number, routine).with("is_paused", is_paused);
-        self.tell_a_lead(
-            Card::error(text.with("chat", chat.map(ChatId::to_string))),
-            chat,
-        )
-        .await
+        Ok(())
     }
 
-    /// In the console, and in the first direct chat with a lead that is not `unreachable`.
-    async fn tell_a_lead(&mut self, card: Card, unreachable: Option<&ChatId>) -> Result<()> {
-        let store = self.transaction.store();
-        let leads = access::leads(store, self.config).await?;
-        'accounts: for account in &self.config.accounts {
-            for lead in leads.iter().filter(|lead| lead.0 == account.id.0) {
-                let place = Place::direct_with(store, lead, &account.id).await?;
-                if Some(&place.chat) != unreachable {
-                    outbox::post(self.transaction, &Delivery::new(&place, card.clone()));
-                    break 'accounts;
-                }
+    async fn fail_run(
+        &mut self,
+        number: u64,
+        routine: &mut Routine,
+        error: DestinationError,
+    ) -> Result<()> {
+        tracing::warn!(routine = number, astray = %error, "a routine cannot run");
+        let text = routine_text("routine_refused", number, routine)
+            .with("refusal", Refusal::NoDestination(error));
+        self.notify(routine, Card::error(text)).await?;
+
+        let is_paused = routine.record_failed_start(self.now);
+        if is_paused {
+            self.announce_failure_pause(number, routine).await?;
+        }
+        Ok(())
+    }
+
+    async fn on_run_ended(
+        &mut self,
+        number: u64,
+        routine: &mut Routine,
+        report: &Report,
+    ) -> Result<()> {
+        let was_paused = routine.pause.is_some();
+        let is_paused = routine.record_end(&report.cause, report.end);
+        if report.end == End::Undelivered {
+            // A run that began before the pause has nothing new to tell.
+            if !was_paused {
+                self.announce_undelivered(number, routine, is_paused)
+                    .await?;
             }
+        } else if is_paused {
+            self.announce_failure_pause(number, routine).await?;
+        }
+        Ok(())
+    }
+
+    async fn announce_skip(
+        &mut self,
+        number: u64,
+        routine: &Routine,
+        outcome: RunOutcome,
+        due: Timestamp,
+    ) -> Result<()> {
+        let zone = &self.config.timezone;
+        let text = routine_text("routine_skipped", number, routine)
+            .with("outcome", outcome)
+            .with("due", format_time(due, zone))
+            .with("next", routine.next.map(|next| format_time(next, zone)));
+        let card = Card::warning(text).button("run_routine", &format!("/routine run {number}"));
+        self.notify(routine, card).await
+    }
+
+    async fn announce_failure_pause(&mut self, number: u64, routine: &Routine) -> Result<()> {
+        let text = routine_text("routine_gave_up", number, routine).with("failures", MAX_FAILURES);
+        // It is a task's card, because a plain notice cannot mention anyone.
+        let mut card = Card::task(Tone::Error, text, String::new());
+        card.pings = access::leads(self.transaction.store(), self.config).await?;
+        let card = card.button("resume_routine", &format!("/routine resume {number}"));
+        self.notify(routine, card).await
+    }
+
+    /// Tells a lead that the chat refused a run's answer, as when it has removed the bot.
+    async fn announce_undelivered(
+        &mut self,
+        number: u64,
+        routine: &Routine,
+        is_paused: bool,
+    ) -> Result<()> {
+        tracing::warn!(routine = number, "a routine's report cannot be delivered");
+        let chat = routine.last_run.as_ref().map(|(chat, _)| chat);
+        let text = routine_text("routine_undelivered", number, routine)
+            .with("is_paused", is_paused)
+            .with("chat", chat.map(ChatId::to_string));
+        self.notify_lead(Card::error(text), chat).await
+    }
+
+    /// Posts in the routine's chat or, if it has none any more, to a lead and the console.
+    async fn notify(&mut self, routine: &Routine, card: Card) -> Result<()> {
+        let Ok(destination) = self.destination(routine).await? else {
+            return self.notify_lead(card, None).await;
+        };
+        let delivery = Delivery::new(&destination.place, card).voiced_by(destination.room.lead());
+        outbox::post(self.transaction, &delivery);
+        Ok(())
+    }
+
+    /// Posts in one lead's direct chat, other than `unreachable`, and in the console.
+    async fn notify_lead(&mut self, card: Card, unreachable: Option<&ChatId>) -> Result<()> {
+        if let Some(place) = self.find_lead_chat(unreachable).await? {
+            outbox::post(self.transaction, &Delivery::new(&place, card.clone()));
         }
         outbox::post(self.transaction, &Delivery::new(&Place::console(), card));
         Ok(())
     }
 
-    async fn replan(&mut self) -> Result<()> {
-        for (number, _) in self.index().await?.entries {
-            let Some(old) = self.load(number).await? else {
+    async fn find_lead_chat(&self, unreachable: Option<&ChatId>) -> Result<Option<Place>> {
+        let store = self.transaction.store();
+        let leads = access::leads(store, self.config).await?;
+        for account in &self.config.accounts {
+            let platform = account.id.0;
+            for lead in leads.iter().filter(|lead| lead.0 == platform) {
+                let place = Place::direct_with(store, lead, &account.id).await?;
+                if Some(&place.chat) != unreachable {
+                    return Ok(Some(place));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn reschedule_all(&mut self) -> Result<()> {
+        for (number, _) in self.load_index().await?.entries {
+            let Some(stored) = self.load(number).await? else {
                 continue;
             };
-            let mut routine = old.clone();
-            routine.revise(old.agenda.clone(), self.now, &self.config.timezone);
-            if routine != old {
+            let mut routine = stored.clone();
+            routine.update(stored.spec.clone(), self.now, &self.config.timezone);
+            if routine != stored {
                 self.save(number, &routine);
             }
         }
         Ok(())
     }
 
-    async fn adopt(&mut self) -> Result<()> {
-        let (config, before) = (self.config, self.index().await?);
-        let mut index = before.clone();
-        for (origin, _) in &config.routines {
-            if index.entries.iter().all(|(_, known)| known != origin) {
+    async fn sync_all(&mut self) -> Result<()> {
+        let configured = &self.config.routines;
+        let stored_index = self.load_index().await?;
+        let mut index = stored_index.clone();
+        for (origin, _) in configured {
+            if !index.entries.iter().any(|(_, listed)| listed == origin) {
                 index.add(origin.clone());
             }
         }
+
         for (number, origin) in index.entries.clone() {
-            let wanted = config
-                .routines
-                .iter()
-                .find(|(known, _)| *known == origin)
-                .map(|(_, agenda)| agenda.clone());
-            match (self.load(number).await?, wanted) {
+            let stored = self.load(number).await?;
+            let entry = configured.iter().find(|(listed, _)| *listed == origin);
+            match (stored, entry) {
+                // It was removed from the configuration.
                 (_, None) if origin != Origin::Chat => self.delete(&mut index, number),
+                // It was added in a chat and cannot be read. A person can remove it.
                 (None, None) => {}
-                (None, Some(agenda)) => self.save(
-                    number,
-                    &Routine::new(agenda, None, self.now, &config.timezone),
-                ),
-                (Some(old), wanted) => {
-                    let mut routine = old.clone();
-                    routine.revise(
-                        wanted.unwrap_or_else(|| old.agenda.clone()),
-                        self.now,
-                        &config.timezone,
-                    );
-                    if routine != old {
-                        self.save(number, &routine);
-                    } else if routine.next.is_some() {
-                        // In case its job was dropped. A timer that comes twice does no harm.
-                        self.set_timer(number, &routine);
-                    }
+                (None, Some((_, spec))) => {
+                    let routine = Routine::new(spec.clone(), None, self.now, &self.config.timezone);
+                    self.save(number, &routine);
                 }
+                (Some(stored), Some((_, spec))) => self.sync_one(number, &stored, spec),
+                (Some(stored), None) => self.sync_one(number, &stored, &stored.spec),
             }
         }
-        if index != before {
+
+        if index != stored_index {
             self.save_index(&index);
         }
         Ok(())
     }
+
+    fn sync_one(&mut self, number: u64, stored: &Routine, spec: &Agenda) {
+        let mut routine = stored.clone();
+        routine.update(spec.clone(), self.now, &self.config.timezone);
+        if routine != *stored {
+            self.save(number, &routine);
+        } else if routine.next.is_some() {
+            // The timer's job may have been dropped. A timer that fires twice does no harm.
+            self.update_timer(number, &routine);
+        }
+    }
+}
+
+fn log_skip(number: u64, outcome: RunOutcome) {
+    tracing::info!(routine = number, ?outcome, "a routine was skipped");
 }

@@ -1,18 +1,19 @@
 //! Routines: work that a bot does on a schedule.
 //!
-//! [`state`] decides, [`Desk`] commits its decisions, and each routine has one named timer, whose
-//! job is [`perform`].
+//! Each routine is a document in the store, with one timer for its next run. `state` decides when
+//! that is, `transaction` reads and writes routines, and `jobs` handles a timer that fires. A run
+//! itself is an ordinary turn in the routine's room, which reports back how it ended.
 
-mod desk;
+mod commands;
 mod destination;
 mod jobs;
-mod orders;
 mod state;
 #[cfg(test)]
 mod tests;
+mod transaction;
 mod view;
 
-pub use self::desk::Desk;
+pub use self::commands::{Order, Refusal, Verb};
 pub use self::jobs::{QUEUE, adopt, perform, replan};
-pub use self::orders::{Order, Refusal, Verb};
+pub use self::transaction::Desk;
 pub use self::view::Line;

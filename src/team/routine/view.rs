@@ -1,20 +1,22 @@
-//! Routines as people, bots and the console see them.
+//! Lists routines for people, bots and the console, and decides which of them a chat may see.
 
 use std::fmt;
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::desk::Desk;
-use super::destination::{Astray, Destination};
-use super::state::{Outcome, Pause, Routine};
+use super::destination::DestinationError;
+use super::state::{PauseReason, Routine, RunOutcome};
+use super::transaction::Desk;
 use crate::base::time::Timestamp;
 use crate::chat::Place;
 use crate::config::{BotId, Origin, Platform};
 use crate::store::Result;
 use crate::team::room::access;
 
+/// A routine as it is shown. Card templates and the console read its serialized form.
 #[derive(Clone, Default, Serialize)]
+// RENAME Line RoutineSummary
 pub struct Line {
     pub id: u64,
     /// `None` if the routine cannot be read.
@@ -24,32 +26,28 @@ pub struct Line {
     pub schedule: String,
     pub prompt: String,
     pub origin: &'static str,
-    pub pause: Option<Pause>,
+    pub pause: Option<PauseReason>,
     pub next: Option<String>,
     /// The room's name, or `None` for a direct chat.
     pub room: Option<String>,
-    pub astray: Option<Astray>,
+    #[serde(rename = "astray")]
+    pub destination_error: Option<DestinationError>,
     /// Newest first.
-    pub runs: Vec<Run>,
+    pub runs: Vec<RunSummary>,
 }
 
+/// A run's record as it is shown.
 #[derive(Clone, Serialize)]
-pub struct Run {
+pub struct RunSummary {
     at: String,
-    outcome: Outcome,
+    outcome: RunOutcome,
     times: u32,
 }
 
-/// On the fleet's clock, with seconds only where there are any.
-pub(super) fn moment(time: Timestamp, zone: &TimeZone) -> String {
-    time.format(
-        zone,
-        if time.0.div_euclid(1000) % 60 == 0 {
-            "%F %R"
-        } else {
-            "%F %T"
-        },
-    )
+/// Formats the date and the time, with seconds only if they are not zero.
+pub(super) fn format_time(time: Timestamp, zone: &TimeZone) -> String {
+    let has_seconds = time.0.div_euclid(1000) % 60 != 0;
+    time.format(zone, if has_seconds { "%F %T" } else { "%F %R" })
 }
 
 impl Line {
@@ -62,120 +60,130 @@ impl Line {
     }
 }
 
-/// For a model.
+/// The line that a model is shown.
 impl fmt::Display for Line {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            id, name, schedule, ..
-        } = self;
-        let state = match (&self.bot, &self.next, self.pause) {
+        let status = match (&self.bot, &self.next, self.pause) {
             (None, ..) => "unreadable".into(),
             (_, Some(next), _) => format!("next run {next}"),
-            (_, None, Some(Pause::Failing)) => "paused after failures".into(),
+            (_, None, Some(PauseReason::Failing)) => "paused after failures".into(),
             (_, None, Some(_)) => "paused".into(),
             (_, None, None) => "over".into(),
         };
-        write!(formatter, "{id}. {name} ({schedule}): {state}")?;
-        self.runs.first().map_or(Ok(()), |last| {
-            write!(formatter, "; last {}: {:?}", last.at, last.outcome)
-        })
+        write!(
+            formatter,
+            "{}. {} ({}): {status}",
+            self.id, self.name, self.schedule
+        )?;
+        if let Some(last) = self.runs.first() {
+            write!(formatter, "; last {}: {}", last.at, last.outcome)?;
+        }
+        Ok(())
     }
 }
 
 impl Desk<'_, '_> {
+    /// The name of the fleet's time zone, or its offset if it has none.
+    // RENAME zone zone_name
     pub fn zone(&self) -> String {
         let zone = &self.config.timezone;
-        zone.iana_name()
-            .map_or_else(|| self.now.format(zone, "UTC%:z"), String::from)
+        match zone.iana_name() {
+            Some(name) => name.into(),
+            None => self.now.format(zone, "UTC%:z"),
+        }
     }
 
-    /// The time now, with the weekday and the zone.
+    /// The current time, with the weekday and the time zone.
+    // RENAME clock format_now
     pub fn clock(&self) -> String {
-        format!(
-            "{} ({})",
-            self.now.format(&self.config.timezone, "%a %F %R"),
-            self.zone()
-        )
+        let now = self.now.format(&self.config.timezone, "%a %F %R");
+        format!("{now} ({})", self.zone())
     }
 
-    /// The routines that can be seen from `here`, by number.
+    /// The routines that can be seen from `here`, in the order of their numbers.
     pub async fn list(&mut self, here: &Place) -> Result<Vec<Line>> {
-        let mut lines = Vec::new();
-        for (number, origin) in self.index().await?.entries {
-            let routine = self.peek(number).await?;
-            if !self.shows(routine.as_ref(), here).await? {
+        let mut summaries = Vec::new();
+        for (number, origin) in self.load_index().await?.entries {
+            let routine = self.load_unguarded(number).await?;
+            if !self.is_visible(routine.as_ref(), here).await? {
                 continue;
             }
-            lines.push(match routine {
-                Some(mut routine) => {
-                    if !self.is_under_way(&routine).await? {
-                        routine.write_off();
-                    }
-                    self.line(number, &origin, routine).await?
-                }
-                None => Line::unreadable(number),
-            });
+            let Some(mut routine) = routine else {
+                summaries.push(Line::unreadable(number));
+                continue;
+            };
+
+            if !self.is_running(&routine).await? {
+                routine.mark_unfinished_as_stopped();
+            }
+            summaries.push(self.summarize(number, &origin, routine).await?);
         }
-        Ok(lines)
+        Ok(summaries)
     }
 
-    /// A group sees its own routines and those that have no chat yet. The console and a lead's
-    /// direct chat see all.
-    pub(super) async fn shows(&mut self, routine: Option<&Routine>, here: &Place) -> Result<bool> {
+    /// The console and a lead's direct chat see all routines. A group sees its own, those that have
+    /// no chat yet, and those that cannot be read, for which `routine` is `None`.
+    pub(super) async fn is_visible(
+        &mut self,
+        routine: Option<&Routine>,
+        here: &Place,
+    ) -> Result<bool> {
         if let Some(peer) = &here.peer {
-            return access::is_lead(&mut self.transaction.store().begin(), self.config, peer).await;
+            let mut read_only = self.transaction.store().begin();
+            return access::is_lead(&mut read_only, self.config, peer).await;
         }
-        let Some(routine) = routine.filter(|_| here.chat.0 != Platform::Web) else {
+        if here.chat.0 == Platform::Web {
+            return Ok(true);
+        }
+        let Some(routine) = routine else {
             return Ok(true);
         };
-        Ok(match (&routine.agenda.audience, &routine.place) {
-            (None, Some(place)) => place.chat == here.chat,
-            (None, None) if routine.pause == Some(Pause::Off) => true,
-            _ => self
-                .destination(routine)
-                .await?
-                .is_ok_and(|found| found.place.chat == here.chat),
-        })
+
+        match (&routine.spec.audience, &routine.place) {
+            (None, Some(place)) => Ok(place.chat == here.chat),
+            (None, None) if routine.pause == Some(PauseReason::Off) => Ok(true),
+            _ => {
+                let destination = self.destination(routine).await?;
+                Ok(destination.is_ok_and(|destination| destination.place.chat == here.chat))
+            }
+        }
     }
 
-    pub(super) async fn line(
+    pub(super) async fn summarize(
         &mut self,
-        id: u64,
+        number: u64,
         origin: &Origin,
         routine: Routine,
     ) -> Result<Line> {
-        let (found, zone) = (self.destination(&routine).await?, &self.config.timezone);
-        let Routine {
-            agenda,
-            pause,
-            next,
-            records,
-            ..
-        } = routine;
-        let runs = records.iter().rev().map(|it| Run {
-            at: moment(it.at, zone),
-            outcome: it.outcome,
-            times: it.times,
+        let destination = self.destination(&routine).await?;
+        let room = match &destination {
+            Ok(destination) if !destination.place.direct => Some(destination.room.name.clone()),
+            _ => None,
+        };
+
+        let zone = &self.config.timezone;
+        let runs = routine.records.iter().rev().map(|record| RunSummary {
+            at: format_time(record.at, zone),
+            outcome: record.outcome,
+            times: record.times,
         });
+        let spec = routine.spec;
         Ok(Line {
-            id,
-            name: agenda.name(),
-            bot: Some(agenda.bot),
-            title: agenda.title,
-            schedule: agenda.schedule.to_string(),
-            prompt: agenda.prompt,
+            id: number,
+            name: spec.name(),
+            bot: Some(spec.bot),
+            title: spec.title,
+            schedule: spec.schedule.to_string(),
+            prompt: spec.prompt,
             origin: match origin {
                 Origin::Shipped(_) => "shipped",
                 Origin::File(_) => "file",
                 Origin::Chat => "chat",
             },
-            pause,
-            next: next.map(|next| moment(next, zone)),
-            astray: found.as_ref().err().copied(),
-            room: found
-                .ok()
-                .filter(|found| !found.place.direct)
-                .map(|Destination { room, .. }| room.name),
+            pause: routine.pause,
+            next: routine.next.map(|next| format_time(next, zone)),
+            room,
+            destination_error: destination.err(),
             runs: runs.collect(),
         })
     }
