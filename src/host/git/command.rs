@@ -1,26 +1,31 @@
-//! One run of `git`.
+//! Builds and runs one `git` process, with a timeout and a limit on its output.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use super::{Error, Result};
 use crate::base::backoff;
 use crate::base::secret::redact;
 use crate::base::text::ends;
 
-const TIMEOUT: Duration = Duration::from_secs(600);
-const LARGEST_OUTPUT: usize = 64 << 20;
-const LONGEST_COMPLAINT: usize = 800;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const DEFAULT_MAX_OUTPUT_BYTES: usize = 64 << 20;
+const MAX_STDERR_BYTES: usize = 1 << 20;
+/// How much of git's standard error an error message quotes.
+const MAX_ERROR_CHARS: usize = 800;
 /// A git that an earlier gateway or a person started may still hold a lock.
-const MAX_TRIES: u32 = 5;
-/// Nothing may run a program, wander into a submodule, go on in the background, or take one object
-/// for another.
+const MAX_ATTEMPTS: u32 = 5;
+/// These stop git from running programs, entering submodules, continuing in the background and
+/// substituting one object for another.
 const SETTINGS: [&str; 12] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -35,45 +40,88 @@ const SETTINGS: [&str; 12] = [
     "core.useReplaceRefs=false",
     "i18n.commitEncoding=UTF-8",
 ];
-/// These would point git elsewhere, or change what a command means. Others may be a credential
-/// helper's, and stay.
-const UNSET: &str = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY \
-                     GIT_NAMESPACE GIT_CONFIG GIT_CONFIG_PARAMETERS GIT_SHALLOW_FILE \
-                     GIT_GRAFT_FILE GIT_ATTR_SOURCE GIT_EXTERNAL_DIFF GIT_DIFF_OPTS \
-                     GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS \
-                     GIT_ICASE_PATHSPECS GIT_AUTHOR_DATE GIT_COMMITTER_DATE";
+/// Variables that would point git at another repository, or change what a command means. All others
+/// are passed on, because a credential helper may need them.
+const REMOVED_VARIABLES: [&str; 19] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_NAMESPACE",
+    "GIT_CONFIG",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_SHALLOW_FILE",
+    "GIT_GRAFT_FILE",
+    "GIT_ATTR_SOURCE",
+    "GIT_EXTERNAL_DIFF",
+    "GIT_DIFF_OPTS",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_AUTHOR_DATE",
+    "GIT_COMMITTER_DATE",
+];
 
-pub struct Git {
+/// A builder for one run of `git`.
+pub struct GitCommand {
     command: Command,
     folder: PathBuf,
-    /// How many settings its environment holds.
-    settings: usize,
+    /// How many `GIT_CONFIG_KEY_n` variables the command's environment holds.
+    setting_count: usize,
     input: Vec<u8>,
     timeout: Duration,
-    most: usize,
+    max_output_bytes: usize,
 }
 
-pub struct Output {
-    pub code: Option<i32>,
-    pub bytes: Vec<u8>,
-    pub is_cut: bool,
-    complaint: String,
+/// The result of a `git` process that has exited, successfully or not.
+pub struct GitOutput {
+    pub exit_code: Option<i32>,
+    pub stdout: Vec<u8>,
+    /// Whether `stdout` reached the size limit.
+    pub is_truncated: bool,
+    stderr: String,
 }
 
-impl Output {
-    /// It found a lock, or a worktree that was just being added or removed.
-    fn met_another_git(&self) -> bool {
-        let says = |words| self.complaint.contains(words);
-        says(".lock': File exists") || says("failed to read") && says("worktrees/")
+impl GitOutput {
+    /// The standard output, if git succeeded and the output is complete.
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        if self.is_truncated {
+            return Err(Error::Failed(
+                "git's answer is too large; are generated files ignored?".into(),
+            ));
+        }
+        if self.exit_code != Some(0) {
+            let message = ends(redact(&self.stderr).trim(), MAX_ERROR_CHARS);
+            return Err(Error::Failed(message));
+        }
+        Ok(self.stdout)
+    }
+
+    /// Like [`Self::into_bytes`], as text without the trailing newlines.
+    pub fn into_text(self) -> Result<String> {
+        let bytes = self.into_bytes()?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(text.trim_end_matches('\n').to_owned())
+    }
+
+    /// Whether git ran into another git: its lock, or a worktree that it was adding or removing.
+    fn is_contention(&self) -> bool {
+        let is_locked = self.stderr.contains(".lock': File exists");
+        let is_worktree_changing =
+            self.stderr.contains("failed to read") && self.stderr.contains("worktrees/");
+        is_locked || is_worktree_changing
     }
 }
 
-impl Git {
-    /// It reaches no remote, not even for what a partial clone lacks.
-    pub fn at(folder: &Path) -> Self {
+impl GitCommand {
+    /// A command that cannot reach any remote, not even for objects that a partial clone lacks.
+    pub fn offline(folder: &Path) -> Self {
         Self::online(folder).envs([("GIT_ALLOW_PROTOCOL", "none"), ("GIT_NO_LAZY_FETCH", "1")])
     }
 
+    /// A command that may reach remotes.
     pub fn online(folder: &Path) -> Self {
         let mut command = Command::new("git");
         command
@@ -88,61 +136,64 @@ impl Git {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        for name in UNSET.split_whitespace() {
+        for name in REMOVED_VARIABLES {
             command.env_remove(name);
         }
-        let settings = std::env::var("GIT_CONFIG_COUNT")
+
+        let setting_count = std::env::var("GIT_CONFIG_COUNT")
             .ok()
             .and_then(|count| count.parse().ok())
             .unwrap_or(0);
+
         Self {
             command,
             folder: folder.into(),
-            settings,
+            setting_count,
             input: Vec::new(),
-            timeout: TIMEOUT,
-            most: LARGEST_OUTPUT,
+            timeout: DEFAULT_TIMEOUT,
+            max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES,
         }
     }
 
-    /// Another run, in the same folder and with the same environment.
-    pub fn beside(&self) -> Self {
+    /// A new command with the same folder and environment, and no arguments.
+    pub fn sibling(&self) -> Self {
         let variables = self
             .command
             .as_std()
             .get_envs()
             .filter_map(|(name, value)| Some((name, value?)));
         Self {
-            settings: self.settings,
-            ..Self::at(&self.folder).envs(variables)
+            setting_count: self.setting_count,
+            ..Self::offline(&self.folder).envs(variables)
         }
     }
 
-    /// Overrides the user's. Unlike `-c`, it takes any key, and may follow the arguments.
+    /// Overrides one of the user's git settings. Unlike `-c`, this takes any key, and may be called
+    /// after [`Self::args`].
     pub fn setting(mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        let index = self.setting_count;
+        self.setting_count += 1;
         self.command
-            .env(format!("GIT_CONFIG_KEY_{}", self.settings), key);
-        self.command
-            .env(format!("GIT_CONFIG_VALUE_{}", self.settings), value);
-        self.settings += 1;
-        self.command
-            .env("GIT_CONFIG_COUNT", self.settings.to_string());
+            .env(format!("GIT_CONFIG_KEY_{index}"), key)
+            .env(format!("GIT_CONFIG_VALUE_{index}"), value)
+            .env("GIT_CONFIG_COUNT", self.setting_count.to_string());
         self
     }
 
     /// The settings whose keys match, each with the value in force.
     pub async fn settings_matching(self, pattern: &str) -> Result<BTreeMap<String, String>> {
-        let listed = self
+        let listing = self
             .args(["config", "-z", "--get-regexp", pattern])
-            .maybe()
+            .query()
             .await?
             .unwrap_or_default();
-        let settings = listed
-            .split_terminator('\0')
-            .map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
-        Ok(settings
-            .map(|(key, value)| (key.into(), value.into()))
-            .collect())
+
+        let mut settings = BTreeMap::new();
+        for entry in listing.split_terminator('\0') {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            settings.insert(key.into(), value.into());
+        }
+        Ok(settings)
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -165,112 +216,121 @@ impl Git {
         }
     }
 
-    pub fn within(self, timeout: Duration) -> Self {
+    pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
-    pub fn reading_at_most(self, most: usize) -> Self {
-        Self { most, ..self }
-    }
-
-    pub async fn run(self) -> Result<String> {
-        self.output().await?.text()
-    }
-
-    /// For a question, which git denies with the exit code 1.
-    pub async fn maybe(self) -> Result<Option<String>> {
-        let output = self.output().await?;
-        if output.code == Some(1) {
-            Ok(None)
-        } else {
-            output.text().map(Some)
+    pub fn max_output_bytes(self, max_output_bytes: usize) -> Self {
+        Self {
+            max_output_bytes,
+            ..self
         }
     }
 
-    /// A stop does not kill it: that would leave a lock, or half a checkout.
-    pub async fn output(mut self) -> Result<Output> {
-        let persisting = async move {
-            let mut tries = 0;
-            loop {
-                tries += 1;
-                let output = self
-                    .once()
-                    .await
-                    .map_err(|error| Error::Failed(format!("cannot run git: {error}")))?;
-                if tries == MAX_TRIES || !output.met_another_git() {
-                    return Ok(output);
-                }
-                tokio::time::sleep(backoff::after(tries)).await;
-            }
-        };
-        tokio::spawn(persisting)
+    /// Runs the command, and returns its output as text.
+    pub async fn run(self) -> Result<String> {
+        self.output().await?.into_text()
+    }
+
+    /// Runs the command, and returns its output as bytes.
+    pub async fn run_for_bytes(self) -> Result<Vec<u8>> {
+        self.output().await?.into_bytes()
+    }
+
+    /// Runs a command that says "no" with exit code 1, and returns `None` for that.
+    pub async fn query(self) -> Result<Option<String>> {
+        let output = self.output().await?;
+        if output.exit_code == Some(1) {
+            return Ok(None);
+        }
+        output.into_text().map(Some)
+    }
+
+    /// Runs the command in a task of its own. Dropping this future does not kill git, because that
+    /// would leave a lock or half a checkout.
+    pub async fn output(self) -> Result<GitOutput> {
+        tokio::spawn(self.run_with_retries())
             .await
             .unwrap_or_else(|error| Err(Error::Failed(error.to_string())))
     }
 
-    async fn once(&mut self) -> std::io::Result<Output> {
+    async fn run_with_retries(mut self) -> Result<GitOutput> {
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let output = self
+                .run_once()
+                .await
+                .map_err(|error| Error::Failed(format!("cannot run git: {error}")))?;
+            if attempts == MAX_ATTEMPTS || !output.is_contention() {
+                return Ok(output);
+            }
+            tokio::time::sleep(backoff::after(attempts)).await;
+        }
+    }
+
+    async fn run_once(&mut self) -> io::Result<GitOutput> {
         let mut child = self.command.spawn()?;
-        let (stdin, stdout, stderr) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let feeding = async {
-            // Git says why, if it did not want all of it.
-            let _ = stdin.expect("it is piped").write_all(&self.input).await;
+        let mut stdin = child.stdin.take().expect("it is piped");
+        let stdout = child.stdout.take().expect("it is piped");
+        let stderr = child.stderr.take().expect("it is piped");
+
+        let write_input = async {
+            // If git does not read all of its input, its standard error says why.
+            let _ = stdin.write_all(&self.input).await;
+            // Closing the pipe tells git that the input has ended.
+            drop(stdin);
         };
-        let all = async {
+        let communicate = async {
             tokio::join!(
-                feeding,
-                read(stdout, self.most),
-                read(stderr, 1 << 20),
+                write_input,
+                read_limited(stdout, self.max_output_bytes),
+                read_limited(stderr, MAX_STDERR_BYTES),
                 child.wait()
             )
         };
-        let Ok(((), bytes, complaint, status)) = tokio::time::timeout(self.timeout, all).await
-        else {
-            // Unlike SIGKILL, this lets git remove its locks.
-            let group = child
-                .id()
-                .and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
-            group.map(|group| {
-                rustix::process::kill_process_group(group, rustix::process::Signal::TERM)
-            });
-            return Err(std::io::ErrorKind::TimedOut.into());
+        let outcome = tokio::time::timeout(self.timeout, communicate).await;
+        let Ok(((), stdout, stderr, status)) = outcome else {
+            terminate(&child);
+            return Err(io::ErrorKind::TimedOut.into());
         };
-        let (bytes, complaint) = (bytes?, String::from_utf8_lossy(&complaint?).into_owned());
-        Ok(Output {
-            code: status?.code(),
-            is_cut: bytes.len() == self.most,
-            bytes,
-            complaint,
+
+        let stdout = stdout?;
+        let stderr = String::from_utf8_lossy(&stderr?).into_owned();
+        Ok(GitOutput {
+            exit_code: status?.code(),
+            is_truncated: stdout.len() == self.max_output_bytes,
+            stdout,
+            stderr,
         })
     }
 }
 
-async fn read(pipe: Option<impl AsyncRead + Unpin>, most: usize) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pipe.expect("it is piped")
-        .take(most as u64)
-        .read_to_end(&mut bytes)
-        .await
-        .map(|_| bytes)
+/// Sends SIGTERM to git's process group. Unlike SIGKILL, it lets git remove its locks.
+fn terminate(child: &Child) {
+    if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        let _ = kill_process_group(group, Signal::TERM);
+    }
 }
 
-impl Output {
-    pub fn whole(self) -> Result<Vec<u8>> {
-        match self.code {
-            _ if self.is_cut => Err(Error::Failed(
-                "git's answer is too large; are generated files ignored?".into(),
-            )),
-            Some(0) => Ok(self.bytes),
-            _ => Err(Error::Failed(ends(
-                redact(&self.complaint).trim(),
-                LONGEST_COMPLAINT,
-            ))),
-        }
-    }
+async fn read_limited(pipe: impl AsyncRead + Unpin, max_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.take(max_bytes as u64).read_to_end(&mut bytes).await?;
+    Ok(bytes)
+}
 
-    pub fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.whole()?)
-            .trim_end_matches('\n')
-            .to_owned())
-    }
+/// The entries of a list that git wrote with `-z`.
+pub fn nul_separated(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    list.split(|byte| *byte == 0)
+        .filter(|entry| !entry.is_empty())
+}
+
+/// Appends an entry to a list that git will read with `-z`.
+pub fn push_nul_terminated(list: &mut Vec<u8>, entry: &[u8]) {
+    list.extend_from_slice(entry);
+    list.push(0);
+}
+
+pub fn bytes_to_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
 }

@@ -2,17 +2,21 @@
 
 use super::{Repository, Result};
 
-/// Bytes of a patch that are looked at.
-const LARGEST_PATCH: usize = 2 << 20;
+/// A larger patch is truncated.
+const MAX_PATCH_BYTES: usize = 2 << 20;
 
+/// The changed files and the unified patch between two commits or trees.
 #[derive(Default)]
 pub struct Diff {
     pub files: Vec<File>,
     pub patch: String,
-    /// The patch is not whole.
+    /// Whether `patch` was cut off at the size limit.
+    // RENAME is_cut is_truncated
     pub is_cut: bool,
 }
 
+/// A file that was added, changed or deleted.
+// RENAME File ChangedFile
 pub struct File {
     pub path: String,
     pub is_new: bool,
@@ -20,8 +24,9 @@ pub struct File {
 
 impl Repository {
     /// A renamed file counts as deleted and added, so that no rule misses its old name.
+    // RENAME files changed_files
     pub async fn files(&self, from: &str, to: &str) -> Result<Vec<File>> {
-        let listed = self
+        let listing = self
             .git([
                 "diff-tree",
                 "-r",
@@ -33,10 +38,11 @@ impl Repository {
             ])
             .run()
             .await?;
-        let fields: Vec<_> = listed.split('\0').collect();
-        let file = |[letter, path]: &[&str; 2]| File {
+
+        let fields: Vec<_> = listing.split('\0').collect();
+        let file = |[status, path]: &[&str; 2]| File {
             path: (*path).into(),
-            is_new: *letter == "A",
+            is_new: *status == "A",
         };
         Ok(fields.as_chunks().0.iter().map(file).collect())
     }
@@ -55,10 +61,15 @@ impl Repository {
         ]);
         let (files, patch) = tokio::try_join!(
             self.files(from, to),
-            patch.reading_at_most(LARGEST_PATCH).output()
+            patch.max_output_bytes(MAX_PATCH_BYTES).output()
         )?;
-        let is_cut = patch.is_cut;
-        let bytes = if is_cut { patch.bytes } else { patch.whole()? };
+
+        let is_cut = patch.is_truncated;
+        let bytes = if is_cut {
+            patch.stdout
+        } else {
+            patch.into_bytes()?
+        };
         Ok(Diff {
             files,
             patch: String::from_utf8_lossy(&bytes).into_owned(),

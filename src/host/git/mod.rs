@@ -1,5 +1,5 @@
 //! A project's repository, through the real `git`. Hooks never run, filters run in the sandbox, and
-//! nothing that a bot wrote is asked about git.
+//! no file that a bot could have written is trusted for facts about the repository.
 
 mod command;
 mod diff;
@@ -8,19 +8,26 @@ mod programs;
 mod remote;
 mod snapshot;
 mod top_file;
-mod tree;
 mod trusted;
+mod worktree;
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use self::command::Git;
+use self::command::GitCommand;
 pub use self::diff::{Diff, File};
 pub use self::mirror::Mirror;
 pub use self::programs::{Confinement, FILTER_SUBCOMMAND, Filter};
 pub use self::top_file::TopFile;
-pub use self::tree::Tree;
+pub use self::worktree::Tree;
 use crate::config::{Config, Project};
 
+const MIN_VERSION: [u32; 2] = [2, 31];
+/// The mode that git gives a submodule's entry.
+const SUBMODULE_MODE: &str = "160000";
+
+/// Why an operation on a repository failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -38,52 +45,62 @@ pub enum Error {
     Failed(String),
 }
 
+/// The result of an operation on a repository.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// What git calls itself, if it is recent enough.
+/// The output of `git version`, or an error if git is too old.
 pub async fn version(folder: &Path) -> Result<String> {
-    let version = Git::at(folder).args(["version"]).run().await?;
+    let version = GitCommand::offline(folder).args(["version"]).run().await?;
     let numbers: Vec<u32> = version
         .split([' ', '.'])
         .filter_map(|word| word.parse().ok())
         .collect();
-    if numbers[..] < [2, 31][..] {
-        Err(Error::Failed(format!("{version} is too old")))
-    } else {
-        Ok(version)
+    if numbers[..] < MIN_VERSION[..] {
+        return Err(Error::Failed(format!("{version} is too old")));
     }
+    Ok(version)
 }
 
+/// Whether a git mode is that of a regular file, executable or not.
+fn is_regular_file_mode(mode: &str) -> bool {
+    mode.starts_with("100")
+}
+
+/// A person's checkout of a project, and the repository behind it.
 #[derive(Clone, Debug)]
 pub struct Repository {
-    top: PathBuf,
+    /// The top folder of the checkout.
+    root: PathBuf,
     /// The `.git` that all its worktrees share.
-    common: PathBuf,
-    /// The git folder of `top`, which differs if that is itself a linked worktree.
-    own: PathBuf,
-    confinement: Option<Confinement>,
+    common_folder: PathBuf,
+    /// The git folder of `root`. It differs from `common_folder` if the checkout is itself a linked
+    /// worktree.
+    own_folder: PathBuf,
+    filter_sandbox: Option<Confinement>,
 }
 
 impl Repository {
-    /// For reading. Whatever needs a filter fails.
+    /// Opens a repository for reading. Any operation that needs a filter fails.
     pub async fn open(path: &Path) -> Result<Self> {
-        Self::find(Git::at(path), path).await
+        Self::find(GitCommand::offline(path), path).await
     }
 
-    /// For work on its files.
+    /// Opens a project's repository for work on its files, with filters running in the sandbox.
+    // RENAME of open_project
     pub async fn of(config: &Config, project: &Project) -> Result<Self> {
-        let confinement = Confinement::new(config, Mirror::new(&config.home, project));
-        Ok(Self::open(&project.path).await?.confined(confinement))
+        let filter_sandbox = Confinement::new(config, Mirror::new(&config.home, project));
+        Ok(Self::open(&project.path).await?.confined(filter_sandbox))
     }
 
-    pub fn confined(self, confinement: Confinement) -> Self {
+    // RENAME confined with_filter_sandbox
+    pub fn confined(self, filter_sandbox: Confinement) -> Self {
         Self {
-            confinement: Some(confinement),
+            filter_sandbox: Some(filter_sandbox),
             ..self
         }
     }
 
-    async fn find(git: Git, path: &Path) -> Result<Self> {
+    async fn find(git: GitCommand, path: &Path) -> Result<Self> {
         let arguments = [
             "rev-parse",
             "--path-format=absolute",
@@ -91,37 +108,41 @@ impl Repository {
             "--git-common-dir",
             "--git-dir",
         ];
-        let found = git.args(arguments).output().await?.text();
-        let found =
-            found.map_err(|error| Error::NotARepository(format!("{}: {error}", path.display())))?;
-        let [top, common, own] = found.lines().collect::<Vec<_>>()[..] else {
+        let output = git.args(arguments).output().await?;
+        let text = output
+            .into_text()
+            .map_err(|error| Error::NotARepository(format!("{}: {error}", path.display())))?;
+
+        let lines: Vec<_> = text.lines().collect();
+        let [root, common_folder, own_folder] = lines[..] else {
             return Err(Error::Failed("git 2.31 or later is needed".into()));
         };
-        if Path::new(top).canonicalize().ok() != path.canonicalize().ok() {
+        if Path::new(root).canonicalize().ok() != path.canonicalize().ok() {
             return Err(Error::NotARepository(format!(
-                "{} is only a folder within {top}",
+                "{} is only a folder within {root}",
                 path.display()
             )));
         }
         Ok(Self {
-            top: top.into(),
-            common: common.into(),
-            own: own.into(),
-            confinement: None,
+            root: root.into(),
+            common_folder: common_folder.into(),
+            own_folder: own_folder.into(),
+            filter_sandbox: None,
         })
     }
 
     pub fn git_folder(&self) -> &Path {
-        &self.common
+        &self.common_folder
     }
 
-    fn git<const N: usize>(&self, arguments: [&str; N]) -> Git {
-        Git::at(&self.top).args(arguments)
+    fn git<const N: usize>(&self, arguments: [&str; N]) -> GitCommand {
+        GitCommand::offline(&self.root).args(arguments)
     }
 
-    /// For every command that reads or writes a worktree's files or its index, or moves a ref.
-    async fn guarded(&self, git: Git) -> Result<Git> {
-        programs::replace(git, &self.common, self.confinement.as_ref()).await
+    /// Stops `git` from running the user's programs outside the sandbox. Required for every command
+    /// that reads or writes a worktree's files or its index, or moves a ref.
+    async fn guard(&self, git: GitCommand) -> Result<GitCommand> {
+        programs::override_programs(git, &self.common_folder, self.filter_sandbox.as_ref()).await
     }
 
     /// The branch that tasks build on and merge into: the one that the project names, or else the
@@ -134,30 +155,33 @@ impl Repository {
     }
 
     pub async fn checked_out_branch(&self) -> Result<String> {
-        let head = self.git(["symbolic-ref", "-q", "HEAD"]).maybe().await?;
+        let head = self.git(["symbolic-ref", "-q", "HEAD"]).query().await?;
         let branch = head
             .as_deref()
             .and_then(|head| head.strip_prefix("refs/heads/"))
             .ok_or(Error::Detached)?;
-        self.tip(branch)
-            .await?
-            .map(|_| branch.into())
-            .ok_or(Error::Empty)
+        if self.tip(branch).await?.is_none() {
+            return Err(Error::Empty);
+        }
+        Ok(branch.into())
     }
 
+    // RENAME tip branch_tip
     pub async fn tip(&self, branch: &str) -> Result<Option<String>> {
         self.commit_at(&format!("refs/heads/{branch}")).await
     }
 
     /// The commit that a ref or a revision names, if there is one.
+    // RENAME commit_at resolve_commit
     pub async fn commit_at(&self, name: &str) -> Result<Option<String>> {
         self.git(["rev-parse", "-q", "--verify", &format!("{name}^{{commit}}")])
-            .maybe()
+            .query()
             .await
     }
 
-    /// The branch's own commit, and the one to build on: its remote's, if that is simply further
-    /// on.
+    /// Returns the branch's local commit, and the commit to build on. That is the upstream's if the
+    /// branch can be fast-forwarded to it, and otherwise the local one.
+    // RENAME newest fetch_newest
     pub async fn newest(&self, branch: &str) -> Result<(String, String)> {
         let (local, newest) = self.fetch_branch(branch).await?;
         self.download(&newest).await?;
@@ -169,34 +193,36 @@ impl Repository {
             .tip(branch)
             .await?
             .ok_or_else(|| Error::NoBranch(branch.into()))?;
+
         let format = "--format=%(upstream:remotename) %(upstream:remoteref) %(upstream)";
         let upstream = self
             .git(["for-each-ref", format, &format!("refs/heads/{branch}")])
             .run()
             .await?;
-        let [remote, theirs, tracking] = upstream.split_whitespace().collect::<Vec<_>>()[..] else {
+        let fields: Vec<_> = upstream.split_whitespace().collect();
+        let [remote, remote_ref, tracking_ref] = fields[..] else {
             return Ok((local.clone(), local));
         };
-        if let Err(error) = self.fetch(remote, theirs).await {
+
+        if let Err(error) = self.fetch(remote, remote_ref).await {
             tracing::warn!(%error, branch, "cannot fetch, so the work builds on what is here");
         }
-        match self
-            .git(["rev-parse", "-q", "--verify", tracking])
-            .maybe()
-            .await?
+        let fetched = self
+            .git(["rev-parse", "-q", "--verify", tracking_ref])
+            .query()
+            .await?;
+        if let Some(fetched) = fetched
+            && self.contains(&fetched, &local).await?
         {
-            Some(ahead) if self.contains(&ahead, &local).await? => Ok((local, ahead)),
-            _ => Ok((local.clone(), local)),
+            return Ok((local, fetched));
         }
+        Ok((local.clone(), local))
     }
 
     /// Whether `commit` is `descendant` or in its history.
     pub async fn contains(&self, descendant: &str, commit: &str) -> Result<bool> {
-        Ok(self
-            .git(["merge-base", "--is-ancestor", commit, descendant])
-            .maybe()
-            .await?
-            .is_some())
+        let command = self.git(["merge-base", "--is-ancestor", commit, descendant]);
+        Ok(command.query().await?.is_some())
     }
 
     pub async fn tree_of(&self, commit: &str) -> Result<String> {
@@ -205,7 +231,7 @@ impl Repository {
             .await
     }
 
-    /// Needs no identity of the user's.
+    /// Creates a commit, without moving any ref. The user needs no git identity for it.
     pub async fn commit(
         &self,
         tree: &str,
@@ -227,20 +253,22 @@ impl Repository {
     }
 
     /// Moves `branch` forward. Returns false, having done nothing, if it is no longer at `old`.
+    // RENAME advance fast_forward
     pub async fn advance(&self, branch: &str, old: &str, new: &str) -> Result<bool> {
-        let is_unmoved = async || Ok(self.tip(branch).await?.as_deref() == Some(old));
-        if !is_unmoved().await? {
+        if !self.is_branch_at(branch, old).await? {
             return Ok(false);
         }
-        let name = format!("refs/heads/{branch}");
-        if self.is_being_rebased(&name) {
+
+        let ref_name = format!("refs/heads/{branch}");
+        if self.is_being_rebased(&ref_name) {
             return Err(Error::Dirty(format!(
                 "{branch} is being rebased; finish or abort that first"
             )));
         }
+
         let checkout = self.checkout_of(branch).await?.unwrap_or_default();
-        let moved = match Path::new(&checkout).is_dir() {
-            true => Git::at(checkout.as_ref()).args([
+        let command = if Path::new(&checkout).is_dir() {
+            GitCommand::offline(checkout.as_ref()).args([
                 "merge",
                 "-q",
                 "--ff-only",
@@ -249,17 +277,28 @@ impl Repository {
                 "--no-squash",
                 "--no-verify-signatures",
                 new,
-            ]),
-            false => self.git(["update-ref", "-m", "botfleet: merge", &name, new, old]),
+            ])
+        } else {
+            self.git(["update-ref", "-m", "botfleet: merge", &ref_name, new, old])
         };
-        match self.guarded(moved).await?.run().await {
-            Ok(_) => Ok(true),
-            Err(_) if !is_unmoved().await? => Ok(false),
-            Err(error) if checkout.is_empty() => Err(error),
-            Err(error) => Err(Error::Dirty(format!("{checkout}: {error}"))),
+        let Err(error) = self.guard(command).await?.run().await else {
+            return Ok(true);
+        };
+
+        if !self.is_branch_at(branch, old).await? {
+            return Ok(false);
         }
+        if checkout.is_empty() {
+            return Err(error);
+        }
+        Err(Error::Dirty(format!("{checkout}: {error}")))
     }
 
+    async fn is_branch_at(&self, branch: &str, commit: &str) -> Result<bool> {
+        Ok(self.tip(branch).await?.as_deref() == Some(commit))
+    }
+
+    /// The path of the worktree in which `branch` is checked out.
     async fn checkout_of(&self, branch: &str) -> Result<Option<String>> {
         let path = self
             .git([
@@ -272,23 +311,27 @@ impl Repository {
         Ok(Some(path).filter(|path| !path.is_empty()))
     }
 
-    /// No worktree is then on the branch, and aborting the rebase would drop whatever was merged
-    /// meanwhile.
-    fn is_being_rebased(&self, name: &str) -> bool {
-        let others = std::fs::read_dir(self.common.join("worktrees"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let files = others.chain([self.common.clone()]).flat_map(|folder| {
-            ["rebase-merge", "rebase-apply"].map(|kind| folder.join(kind).join("head-name"))
-        });
-        files
-            .filter_map(|file| std::fs::read_to_string(file).ok())
-            .any(|head| head.trim_end() == name)
+    /// During a rebase no worktree is on the branch, and aborting the rebase would drop whatever
+    /// was merged meanwhile.
+    fn is_being_rebased(&self, ref_name: &str) -> bool {
+        let mut git_folders = vec![self.common_folder.clone()];
+        if let Ok(worktrees) = fs::read_dir(self.common_folder.join("worktrees")) {
+            git_folders.extend(worktrees.flatten().map(|entry| entry.path()));
+        }
+
+        for folder in git_folders {
+            for file in ["rebase-merge/head-name", "rebase-apply/head-name"] {
+                let head = fs::read_to_string(folder.join(file));
+                if head.is_ok_and(|head| head.trim_end() == ref_name) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// The files below `paths` that neither the checkout nor `commit` tracks.
+    // RENAME untracked untracked_files
     pub async fn untracked(&self, paths: &[String], commit: &str) -> Result<Vec<String>> {
         let present = self
             .git(["--literal-pathspecs", "ls-files", "-z", "--others", "--"])
@@ -308,7 +351,8 @@ impl Repository {
             .args(paths)
             .run()
             .await?;
-        let tracked: std::collections::HashSet<_> = tracked.split('\0').collect();
+
+        let tracked: HashSet<_> = tracked.split('\0').collect();
         Ok(present
             .split_terminator('\0')
             .filter(|path| !tracked.contains(path))
@@ -316,21 +360,22 @@ impl Repository {
             .collect())
     }
 
-    /// Keeps a commit that no branch holds from being collected.
+    /// Points the ref `name` at `commit`, which saves a commit that no branch holds from garbage
+    /// collection.
+    // RENAME keep set_ref
     pub async fn keep(&self, name: &str, commit: &str) -> Result<()> {
-        self.guarded(self.git(["update-ref", name, commit]))
-            .await?
-            .run()
-            .await
-            .map(drop)
+        let update = self.git(["update-ref", name, commit]);
+        self.guard(update).await?.run().await?;
+        Ok(())
     }
 
-    /// Deletes a branch only if it is still at `commit`, and nobody is on it.
+    /// Deletes a branch only if it is still at `commit`, and is not checked out.
     pub async fn delete_branch(&self, branch: &str, commit: &str) -> Result<()> {
         if self.checkout_of(branch).await?.is_some() {
             return Ok(());
         }
         let delete = self.git(["update-ref", "-d", &format!("refs/heads/{branch}"), commit]);
-        self.guarded(delete).await?.run().await.map(drop)
+        self.guard(delete).await?.run().await?;
+        Ok(())
     }
 }

@@ -1,22 +1,24 @@
-//! The programs that a user's settings have git start. A bot chooses what they read, and may have
-//! written them, so each is replaced before git touches a file: a filter runs in the sandbox, and
-//! the others do not run.
+//! The programs that git starts because of a user's settings. A bot chooses their input, and may
+//! have written them, so each is overridden before git touches a file: a filter runs in the
+//! sandbox, and the others do not run.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::command::Git;
+use super::command::GitCommand;
 use super::{Error, Mirror, Result};
 use crate::config::{Config, SandboxSettings};
 
-/// The hidden subcommand that git starts in a filter's place. Its arguments are a [`Filter`] as
-/// JSON, and a file's name.
+/// The hidden subcommand that git starts instead of a filter. Its arguments are a [`FilterCommand`]
+/// as JSON, and a file's name.
 pub const FILTER_SUBCOMMAND: &str = "__filter";
 
-const NAMING_A_PROGRAM: [&str; 5] = [
+/// The settings whose values name a program.
+const PROGRAM_KEY_PATTERNS: [&str; 5] = [
     r"filter\..*\.(clean|smudge|process)",
     r"merge\..*\.driver",
     r"hook\..*\.command",
@@ -26,17 +28,18 @@ const NAMING_A_PROGRAM: [&str; 5] = [
     r"branch\..*\.mergeoptions",
 ];
 /// Git's own merge of lines. What it cannot merge is a conflict.
-const PLAIN_MERGE: &str =
+const BUILT_IN_MERGE: &str =
     "git merge-file --marker-size=%L -L ours -L base -L theirs %A %O %B || exit 1";
 
 /// One filter's command, and all that it may reach. It has no network.
 #[derive(Serialize, Deserialize)]
+// RENAME Filter FilterCommand
 pub struct Filter {
     pub home: PathBuf,
     pub sandbox: SandboxSettings,
-    /// For a shell.
+    /// A shell command line.
     pub command: String,
-    /// Where it starts.
+    /// The command's working folder.
     pub folder: PathBuf,
     pub readable: PathBuf,
     pub writable: PathBuf,
@@ -45,39 +48,57 @@ pub struct Filter {
 
 /// Where a project's filters run.
 #[derive(Clone, Debug)]
+// RENAME Confinement FilterSandbox
 pub struct Confinement {
     home: PathBuf,
     sandbox: SandboxSettings,
     pub(super) mirror: Mirror,
-    is_refreshed: Arc<OnceCell<()>>,
+    /// Set once the mirror has been refreshed for the filters' sake.
+    mirror_refreshed: Arc<OnceCell<()>>,
 }
 
-/// Returns `git` with every such program replaced. Without a confinement, filters fail.
-pub(super) async fn replace(
-    mut git: Git,
-    common: &Path,
-    confinement: Option<&Confinement>,
-) -> Result<Git> {
-    let pattern = format!(r"^({}|lfs\.storage)$", NAMING_A_PROGRAM.join("|"));
-    // Asked in the very same place, since settings can depend on the worktree and its branch.
-    let mut settings = git.beside().settings_matching(&pattern).await?;
-    let lfs_storage = common.join(
-        settings
-            .remove("lfs.storage")
-            .unwrap_or_else(|| "lfs".into()),
-    );
+/// Returns `git` with every such program overridden. Without a sandbox, filters fail.
+pub(super) async fn override_programs(
+    mut git: GitCommand,
+    common_folder: &Path,
+    filter_sandbox: Option<&Confinement>,
+) -> Result<GitCommand> {
+    let pattern = format!(r"^({}|lfs\.storage)$", PROGRAM_KEY_PATTERNS.join("|"));
+    // Settings can depend on the worktree and its branch, so they are read in the same environment.
+    let mut settings = git.sibling().settings_matching(&pattern).await?;
+    let lfs_storage = settings
+        .remove("lfs.storage")
+        .unwrap_or_else(|| "lfs".into());
+    let lfs_storage = common_folder.join(lfs_storage);
     settings.retain(|_, command| !command.is_empty());
 
-    let has_own_filters = settings
+    let has_custom_filters = settings
         .keys()
         .any(|key| key.starts_with("filter.") && !is_lfs(key));
-    if has_own_filters && let Some(confinement) = confinement {
-        confinement
-            .is_refreshed
-            .get_or_try_init(|| confinement.mirror.refresh())
+    if has_custom_filters && let Some(sandbox) = filter_sandbox {
+        sandbox
+            .mirror_refreshed
+            .get_or_try_init(|| sandbox.mirror.refresh())
             .await?;
     }
-    // Git passes over a failure of a filter that is not required, and takes the content as it is.
+
+    git = require_filters(git, &settings);
+    for (index, (key, command)) in settings.iter().enumerate() {
+        if let Some(harmless) = harmless_value(key) {
+            git = git.setting(key, harmless);
+        } else if let Some(sandbox) = filter_sandbox {
+            let filter = sandbox.filter(key, command, &lfs_storage);
+            git = redirect_filter(git, key, index, &filter)?;
+        } else {
+            git = git.setting(key, "false");
+        }
+    }
+    Ok(git)
+}
+
+/// Marks every filter as required. Git ignores the failure of one that is not, and takes the
+/// content as it is. A required filter needs both directions, so a missing one becomes `cat`.
+fn require_filters(mut git: GitCommand, settings: &BTreeMap<String, String>) -> GitCommand {
     let filters = settings
         .keys()
         .filter(|key| key.starts_with("filter."))
@@ -91,33 +112,31 @@ pub(super) async fn replace(
             }
         }
     }
-    for (index, (key, command)) in settings.iter().enumerate() {
-        if let Some(harmless) = harmless_value(key) {
-            git = git.setting(key, harmless);
-        } else if let Some(confinement) = confinement {
-            let filter = confinement.filter(key, command, &lfs_storage);
-            let orders =
-                serde_json::to_string(&filter).map_err(|error| Error::Failed(error.to_string()))?;
-            let variable = format!("BOTFLEET_FILTER_{index}");
-            let file = if key.ends_with(".process") { "" } else { "%f" };
-            git = git.setting(
-                key,
-                format!(r#""$BOTFLEET_BINARY" {FILTER_SUBCOMMAND} "${variable}" {file}"#),
-            );
-            git = git
-                .envs([(variable, orders)])
-                .envs([("BOTFLEET_BINARY", own_binary()?)]);
-        } else {
-            git = git.setting(key, "false");
-        }
-    }
-    Ok(git)
+    git
 }
 
-/// `None` for a filter.
+/// Sets `key` to [`FILTER_SUBCOMMAND`]. The filter travels in an environment variable, which
+/// `index` makes unique.
+fn redirect_filter(
+    git: GitCommand,
+    key: &str,
+    index: usize,
+    filter: &Filter,
+) -> Result<GitCommand> {
+    let json = serde_json::to_string(filter).map_err(|error| Error::Failed(error.to_string()))?;
+    let variable = format!("BOTFLEET_FILTER_{index}");
+    let file = if key.ends_with(".process") { "" } else { "%f" };
+    let command = format!(r#""$BOTFLEET_BINARY" {FILTER_SUBCOMMAND} "${variable}" {file}"#);
+    Ok(git
+        .setting(key, command)
+        .envs([(variable, json)])
+        .envs([("BOTFLEET_BINARY", own_binary()?)]))
+}
+
+/// A value for `key` that runs none of the user's programs, or `None` if `key` is a filter's.
 fn harmless_value(key: &str) -> Option<&'static str> {
     match key.split('.').next()? {
-        "merge" => Some(PLAIN_MERGE),
+        "merge" => Some(BUILT_IN_MERGE),
         "hook" => Some("true"),
         "pull" => Some("recursive"),
         "branch" => Some(""),
@@ -131,7 +150,7 @@ impl Confinement {
             home: config.home.clone(),
             sandbox: config.harness.sandbox,
             mirror,
-            is_refreshed: Arc::default(),
+            mirror_refreshed: Arc::default(),
         }
     }
 

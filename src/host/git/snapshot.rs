@@ -1,42 +1,44 @@
-//! From a worktree's files to a tree that holds exactly what was changed in them.
+//! Turns a worktree's files into a git tree that holds exactly the changes made to them.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Error, Result, Tree};
+use super::command::{bytes_to_path, nul_separated, push_nul_terminated};
+use super::{Error, Result, Tree, is_regular_file_mode};
 use crate::config::GENERATED;
 
-/// The folders of sub-agents.
-const DELEGATED: &str = "/delegated/";
+const SUB_AGENT_FOLDER: &str = "/delegated/";
 /// Keeps a command line well below the system's limit.
-const MAX_PATHS_AT_ONCE: usize = 200;
+const MAX_PATHS_PER_COMMAND: usize = 200;
 
 impl Tree {
-    /// Stores its files as a tree, without the new ones that are generated, ignored or in `copied`.
+    /// Stores the worktree's files as a tree, and returns its id. New files are left out if they
+    /// are generated, ignored or in `copied`.
     ///
     /// `git add` would run git in any repository within the folder, under that one's configuration.
     pub async fn snapshot(&self, copied: &[String]) -> Result<String> {
-        self.stop_skipping().await?;
+        self.clear_skip_flags().await?;
         let new = self.new_files(copied).await?;
-        let gone = self.list(["--deleted"]).await?;
-        self.update_index(["--force-remove"], gone).await?;
+        let deleted = self.list_files(["--deleted"]).await?;
+        self.update_index(["--force-remove"], deleted).await?;
         // The new ones go first: one may be a link that has taken a folder's place.
         self.update_index(["--add", "--remove", "--replace"], new)
             .await?;
-        let known = self.list(["--cached"]).await?;
-        self.update_index(["--remove"], known).await?;
-        self.keep_untouched().await?;
+        let tracked = self.list_files(["--cached"]).await?;
+        self.update_index(["--remove"], tracked).await?;
+        self.revert_untouched_files().await?;
         self.git(["write-tree"]).await?.run().await
     }
 
-    async fn list(&self, options: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Vec<u8>> {
+    async fn list_files(
+        &self,
+        options: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Result<Vec<u8>> {
         self.git(["ls-files", "-z"])
             .await?
             .args(options)
-            .output()
-            .await?
-            .whole()
+            .run_for_bytes()
+            .await
     }
 
     pub(super) async fn update_index<const N: usize>(
@@ -52,96 +54,114 @@ impl Tree {
             .await?
             .args(options)
             .args(["-z", "--stdin"]);
-        update.input(paths).run().await.map(drop)
+        update.input(paths).run().await?;
+        Ok(())
     }
 
-    /// The new files that are left out only for a person's own ignore lists, which a bot cannot
-    /// see.
+    /// The new files that a snapshot left out only because of a person's own ignore lists, which a
+    /// bot cannot see.
+    // RENAME ignored_by_a_person privately_ignored_files
     pub async fn ignored_by_a_person(&self, copied: &[String]) -> Result<Vec<String>> {
         let options = ["--others", "--exclude-per-directory=.gitignore"].map(String::from);
-        let others = self.list(options.into_iter().chain(generated())).await?;
+        let untracked = self
+            .list_files(options.into_iter().chain(generated_excludes()))
+            .await?;
         // After a snapshot, all other new files are in the index.
-        let own = entries(&others)
-            .map(as_path)
+        let ignored = nul_separated(&untracked)
+            .map(bytes_to_path)
             .filter(|file| !copied.iter().any(|path| file.starts_with(path)));
-        Ok(own.map(|file| file.display().to_string()).collect())
+        Ok(ignored.map(|file| file.display().to_string()).collect())
     }
 
+    /// The untracked files that belong in a snapshot, as a NUL-separated list.
     async fn new_files(&self, copied: &[String]) -> Result<Vec<u8>> {
         let mut options = vec!["--others".to_owned(), "--exclude-standard".into()];
-        options.extend(generated());
-        let others = self.list(options).await?;
+        options.extend(generated_excludes());
+        let untracked = self.list_files(options).await?;
         let tracked = if copied.is_empty() {
             Vec::new()
         } else {
-            self.list(["--cached"]).await?
+            self.list_files(["--cached"]).await?
         };
+
         // In a folder that the project shares with `copy`, a file that the checkout lacks is the
         // bot's own.
-        let (shared, wholly_copied): (Vec<_>, Vec<_>) = copied
-            .iter()
-            .partition(|folder| entries(&tracked).any(|file| as_path(file).starts_with(folder)));
+        let (shared, wholly_copied): (Vec<_>, Vec<_>) = copied.iter().partition(|folder| {
+            nul_separated(&tracked).any(|file| bytes_to_path(file).starts_with(folder))
+        });
         let is_copied = |path: &Path| {
             let is_in = |folder: &&String| path.starts_with(folder);
             wholly_copied.iter().any(is_in)
-                || shared.iter().any(is_in) && self.repository.top.join(path).exists()
+                || shared.iter().any(is_in) && self.repository.root.join(path).exists()
         };
+
         let mut new = Vec::new();
-        for file in entries(&others).filter(|file| !is_copied(as_path(file))) {
+        for file in nul_separated(&untracked).filter(|file| !is_copied(bytes_to_path(file))) {
             if file.ends_with(b"/") {
                 let nested = String::from_utf8_lossy(file);
                 return Err(Error::Failed(format!(
                     "{nested} is a git repository of its own; remove it or its .git"
                 )));
             }
-            new.extend([file, b"\0"].concat());
+            push_nul_terminated(&mut new, file);
         }
         Ok(new)
     }
 
-    /// Git takes a file that its index says to skip for unchanged, or for deleted. An index gets
-    /// such marks from a sparse checkout, from `core.ignoreStat`, or from a person.
-    pub(super) async fn stop_skipping(&self) -> Result<()> {
-        let listed = self.list(["--cached", "-v"]).await?;
-        let mut marked = Vec::new();
+    /// Clears the skip-worktree and assume-unchanged flags, and checks out the skipped files that
+    /// are absent. Git takes a flagged file for unchanged, or for deleted. An index gets these
+    /// flags from a sparse checkout, from `core.ignoreStat`, or from a person.
+    pub(super) async fn clear_skip_flags(&self) -> Result<()> {
+        let listing = self.list_files(["--cached", "-v"]).await?;
+        let mut flagged = Vec::new();
         let mut absent = Vec::new();
-        for entry in entries(&listed) {
+        for entry in nul_separated(&listing) {
             let [tag, b' ', file @ ..] = entry else {
                 continue;
             };
             let is_skipped = tag.eq_ignore_ascii_case(&b'S');
             if is_skipped || *tag == b'h' {
-                marked.extend([file, b"\0"].concat());
+                push_nul_terminated(&mut flagged, file);
             }
-            if is_skipped && self.path.join(as_path(file)).symlink_metadata().is_err() {
-                absent.extend([file, b"\0"].concat());
+            if is_skipped
+                && self
+                    .path
+                    .join(bytes_to_path(file))
+                    .symlink_metadata()
+                    .is_err()
+            {
+                push_nul_terminated(&mut absent, file);
             }
         }
-        // The marks go last, so that a crash in between leaves no file that looks deleted.
+
+        // The flags are cleared last, so that a crash in between leaves no file that looks deleted.
         if !absent.is_empty() {
-            self.repository.fetch_missing(&self.head().await?).await?;
-            let folder = tempfile::tempdir().map_err(|error| Error::Failed(error.to_string()))?;
-            let unmarked = [("GIT_INDEX_FILE", folder.path().join("index"))];
-            self.git(["read-tree", "HEAD"])
-                .await?
-                .envs(unmarked.clone())
-                .run()
-                .await?;
-            self.git(["checkout-index", "-z", "--stdin"])
-                .await?
-                .envs(unmarked)
-                .input(absent)
-                .run()
-                .await?;
+            self.check_out_skipped_files(absent).await?;
         }
-        self.update_index(["--no-skip-worktree"], marked.clone())
+
+        self.update_index(["--no-skip-worktree"], flagged.clone())
             .await?;
-        self.update_index(["--no-assume-unchanged"], marked).await
+        self.update_index(["--no-assume-unchanged"], flagged).await
     }
 
-    /// A file that was committed before its filter or its rule for line endings looks changed
-    /// whenever git reads it.
-    async fn keep_untouched(&self) -> Result<()> {
+    /// Uses a temporary index, which has no flags. `paths` is NUL-separated.
+    async fn check_out_skipped_files(&self, paths: Vec<u8>) -> Result<()> {
+        let head = self.head().await?;
+        self.repository.fetch_missing(&head).await?;
+
+        let folder = tempfile::tempdir().map_err(|error| Error::Failed(error.to_string()))?;
+        let index = [("GIT_INDEX_FILE", folder.path().join("index"))];
+        let read_tree = self.git(["read-tree", "HEAD"]).await?;
+        read_tree.envs(index.clone()).run().await?;
+        let checkout = self.git(["checkout-index", "-z", "--stdin"]).await?;
+        checkout.envs(index).input(paths).run().await?;
+        Ok(())
+    }
+
+    /// Puts the committed blob back in the index for each file whose bytes still equal it. A file
+    /// that was committed before its filter or its rule for line endings looks changed whenever git
+    /// reads it.
+    async fn revert_untouched_files(&self) -> Result<()> {
         let diff = self
             .git([
                 "diff-index",
@@ -153,34 +173,30 @@ impl Tree {
                 "--",
             ])
             .await?;
-        let diff = diff.output().await?.whole()?;
-        let fields: Vec<_> = entries(&diff).collect();
+        let diff = diff.run_for_bytes().await?;
+        let fields: Vec<_> = nul_separated(&diff).collect();
         let modified: Vec<_> = fields
             .as_chunks()
             .0
             .iter()
-            .filter_map(Modified::plain_file)
+            .filter_map(ModifiedFile::parse)
             .collect();
+
         let mut untouched = Vec::new();
-        for files in modified.chunks(MAX_PATHS_AT_ONCE) {
+        for files in modified.chunks(MAX_PATHS_PER_COMMAND) {
             let hash = self.git(["hash-object", "--no-filters", "--"]).await?;
             let blobs = hash
-                .args(files.iter().map(|file| as_path(file.path)))
+                .args(files.iter().map(|file| bytes_to_path(file.path)))
                 .run()
                 .await?;
             for (file, blob) in files.iter().zip(blobs.lines()) {
                 if blob == file.old_blob {
-                    untouched.extend(
-                        [
-                            format!("{} {blob}\t", file.mode).as_bytes(),
-                            file.path,
-                            b"\0",
-                        ]
-                        .concat(),
-                    );
+                    untouched.extend(format!("{} {blob}\t", file.mode).bytes());
+                    push_nul_terminated(&mut untouched, file.path);
                 }
             }
         }
+
         if !untouched.is_empty() {
             self.git(["update-index", "-z", "--index-info"])
                 .await?
@@ -192,39 +208,29 @@ impl Tree {
     }
 }
 
-fn generated() -> impl Iterator<Item = String> {
+fn generated_excludes() -> impl Iterator<Item = String> {
     GENERATED
         .into_iter()
-        .chain([DELEGATED])
+        .chain([SUB_AGENT_FOLDER])
         .map(|pattern| format!("--exclude={pattern}"))
 }
 
-struct Modified<'a> {
+struct ModifiedFile<'a> {
     path: &'a [u8],
     mode: &'a str,
     old_blob: &'a str,
 }
 
-impl<'a> Modified<'a> {
-    /// From an entry of git's raw diff.
-    fn plain_file(&[header, path]: &[&'a [u8]; 2]) -> Option<Self> {
-        let mut words = str::from_utf8(header).ok()?.split(' ');
-        let mode = words.nth(1)?;
-        let old_blob = words.next()?;
-        mode.starts_with("100").then_some(Self {
+impl<'a> ModifiedFile<'a> {
+    /// Parses an entry of git's raw diff. Returns `None` unless it is about a regular file.
+    fn parse(&[header, path]: &[&'a [u8]; 2]) -> Option<Self> {
+        let mut fields = str::from_utf8(header).ok()?.split(' ');
+        let mode = fields.nth(1)?;
+        let old_blob = fields.next()?;
+        is_regular_file_mode(mode).then_some(Self {
             path,
             mode,
             old_blob,
         })
     }
-}
-
-/// The entries of a list that git wrote with `-z`.
-pub(super) fn entries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
-    list.split(|byte| *byte == 0)
-        .filter(|entry| !entry.is_empty())
-}
-
-pub(super) fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
 }

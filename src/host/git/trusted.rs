@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use super::{Repository, Result};
 
 const LFS_SETTINGS: &str = ".lfsconfig";
-/// The last words of the keys that name a program which a fetch starts. LFS calls a transfer's
-/// `path` and `args`.
+/// The last parts of the keys that name a program which a fetch starts. `path` and `args` are those
+/// of an LFS custom transfer.
 const PROGRAM_KEYS: [&str; 8] = [
     "sshcommand",
     "helper",
@@ -27,73 +27,89 @@ const PROGRAM_VARIABLES: [&str; 5] = [
 ];
 
 impl Repository {
-    /// Relative to the top. They need not exist yet.
+    /// The paths are relative to the checkout, and need not exist yet.
     pub async fn trusted_files(&self) -> Result<Vec<PathBuf>> {
-        let listed = self
+        let listing = self
             .git(["config", "-z", "--show-origin", "--list"])
             .run()
             .await?;
-        let fields: Vec<_> = listed.split('\0').collect();
-        let mut paths = vec![self.top.join(LFS_SETTINGS)];
+        let fields: Vec<_> = listing.split('\0').collect();
+
+        let mut paths = vec![self.root.join(LFS_SETTINGS)];
         let mut commands: Vec<_> = PROGRAM_VARIABLES
             .iter()
             .filter_map(|name| std::env::var(name).ok())
             .collect();
+
         for [origin, setting] in fields.as_chunks().0 {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, ""));
-            let file = origin.strip_prefix("file:").map(|file| self.top.join(file));
+            let file = origin
+                .strip_prefix("file:")
+                .map(|file| self.root.join(file));
+            let key_name = key.rsplit('.').next().unwrap_or_default();
             if key.starts_with("include") {
-                paths.extend(
-                    file.iter()
-                        .map(|file| file.with_file_name("").join(with_home(value))),
-                );
-            } else if key
-                .rsplit('.')
-                .next()
-                .is_some_and(|name| PROGRAM_KEYS.contains(&name))
-            {
+                if let Some(file) = &file {
+                    paths.push(file.with_file_name("").join(expand_home(value)));
+                }
+            } else if PROGRAM_KEYS.contains(&key_name) {
                 commands.push(value.into());
             }
-            paths.extend(file);
+            if let Some(file) = file {
+                paths.push(file);
+            }
         }
+
         for command in commands {
-            let command = command.trim_start_matches('!');
-            let words = shlex::split(command).unwrap_or_default();
-            let named = words
-                .iter()
-                .filter_map(|word| word.rsplit('=').next())
-                .chain([command]);
-            paths.extend(named.map(|word| self.own.join(with_home(word.trim_end_matches(';')))));
+            paths.extend(self.paths_in_command(&command));
         }
-        let real: Vec<_> = paths
-            .iter()
-            .filter_map(|path| path.canonicalize().ok())
-            .collect();
-        let all = paths.iter().map(|path| without_dots(path)).chain(real);
-        Ok(all
-            .filter_map(|path| Some(path.strip_prefix(&self.top).ok()?.to_owned()))
-            .collect())
+
+        let resolved = paths.iter().filter_map(|path| path.canonicalize().ok());
+        let mut trusted = Vec::new();
+        for path in paths.iter().map(|path| normalize(path)).chain(resolved) {
+            if let Ok(relative) = path.strip_prefix(&self.root) {
+                trusted.push(relative.to_owned());
+            }
+        }
+        Ok(trusted)
+    }
+
+    /// Every path that a command line could name: each word, and the whole line. They are resolved
+    /// from the git folder, where a fetch runs.
+    fn paths_in_command(&self, command: &str) -> Vec<PathBuf> {
+        let command = command.trim_start_matches('!');
+        let words = shlex::split(command).unwrap_or_default();
+        let values = words.iter().filter_map(|word| word.rsplit('=').next());
+        values
+            .chain([command])
+            .map(|value| {
+                self.own_folder
+                    .join(expand_home(value.trim_end_matches(';')))
+            })
+            .collect()
     }
 }
 
-fn with_home(path: &str) -> PathBuf {
+fn expand_home(path: &str) -> PathBuf {
     let below_home = path
         .strip_prefix("~/")
         .or_else(|| path.strip_prefix("$HOME/"));
-    match below_home.zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(rest),
-        None => path.into(),
+    if let Some(rest) = below_home
+        && let Some(home) = std::env::home_dir()
+    {
+        return home.join(rest);
     }
+    path.into()
 }
 
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
+/// Resolves `..` without looking at the disk.
+fn normalize(path: &Path) -> PathBuf {
+    let mut normalized = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            normalized.pop();
         } else {
-            plain.push(part);
+            normalized.push(component);
         }
     }
-    plain
+    normalized
 }

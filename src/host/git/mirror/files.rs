@@ -7,85 +7,96 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use super::tracked::{self, Tracked};
-use super::{Mirror, failed};
+use super::tracked::{self, TrackedFile};
+use super::{Mirror, copy_error};
 use crate::base::remove_folder;
 use crate::host::git::Result;
-use crate::host::git::snapshot::{as_path, entries};
+use crate::host::git::command::{bytes_to_path, nul_separated};
 
 const MAX_FILE_BYTES: u64 = 100 << 20;
-/// For a project that git does not track.
-const MAX_PLAIN_ENTRIES: usize = 200_000;
+/// Limits the walk of a project that git does not track.
+const MAX_WALKED_ENTRIES: usize = 200_000;
 
-/// Paths, as a tree of names.
+/// A set of paths, as a tree with one node for each component.
 #[derive(Default)]
-struct Names {
-    inner: BTreeMap<OsString, Names>,
-    /// The file to copy in the place of the checkout's.
-    stored: Option<PathBuf>,
+struct PathTree {
+    children: BTreeMap<OsString, PathTree>,
+    /// The file to copy instead of the checkout's. See [`TrackedFile::stored_copy`].
+    stored_copy: Option<PathBuf>,
 }
 
-impl Names {
+impl PathTree {
+    /// Adds `path`, up to any `.git` in it, and returns its node.
     fn add(&mut self, path: &Path) -> &mut Self {
-        let mut names = self;
+        let mut node = self;
         for name in path.iter().take_while(|name| *name != ".git") {
-            names = names.inner.entry(name.into()).or_default();
+            node = node.children.entry(name.into()).or_default();
         }
-        names
+        node
     }
 }
 
+/// Copies what has changed, and removes what the project no longer has.
 pub async fn refresh(mirror: &Mirror) -> Result<()> {
-    let listed = list(mirror).await?;
+    let files = list_files(mirror).await?;
     let mirror = mirror.clone();
-    let copying = tokio::task::spawn_blocking(move || {
-        let closed = [
-            mirror.home.canonicalize()?,
-            mirror.home.join("data").canonicalize()?,
-        ];
-        let mut wanted = Names::default();
-        if closed.contains(&mirror.project) {
-            tracing::warn!("the project is the botfleet home, of which bots are shown nothing");
-        } else if let Some(listed) = listed {
-            for Tracked { path, stored } in listed {
-                wanted.add(&path).stored = stored;
-            }
-        } else {
-            add_plain_files(&mirror, &mut wanted);
-        }
-        copy_folder(&wanted, &mirror.project, &mirror.files(), &closed)
-    });
-    copying
+    tokio::task::spawn_blocking(move || copy_project(&mirror, files))
         .await
         .unwrap_or_else(|error| Err(error.into()))
-        .map_err(failed)
+        .map_err(copy_error)
+}
+
+/// `files` is `None` if git does not track the project.
+fn copy_project(mirror: &Mirror, files: Option<Vec<TrackedFile>>) -> io::Result<()> {
+    let forbidden = [
+        mirror.home.canonicalize()?,
+        mirror.home.join("data").canonicalize()?,
+    ];
+
+    let mut wanted = PathTree::default();
+    if forbidden.contains(&mirror.project) {
+        tracing::warn!("the project is the botfleet home, of which bots are shown nothing");
+    } else if let Some(files) = files {
+        for file in files {
+            wanted.add(&file.path).stored_copy = file.stored_copy;
+        }
+    } else {
+        add_walked_files(mirror, &mut wanted);
+    }
+    copy_folder(&wanted, &mirror.project, &mirror.files(), &forbidden)
 }
 
 /// The tracked files and those that `copy` names, or `None` if git tracks nothing in this folder.
-async fn list(mirror: &Mirror) -> Result<Option<Vec<Tracked>>> {
+async fn list_files(mirror: &Mirror) -> Result<Option<Vec<TrackedFile>>> {
     let tracked = tracked::list(mirror).await;
-    let is_a_checkout = mirror.project.join(".git").exists();
-    if !is_a_checkout && !tracked.as_ref().is_ok_and(|files| !files.is_empty()) {
+    let is_checkout = mirror.project.join(".git").exists();
+    let has_tracked_files = tracked.as_ref().is_ok_and(|files| !files.is_empty());
+    if !is_checkout && !has_tracked_files {
         return Ok(None);
     }
-    let mut listed = tracked?;
+
+    let mut files = tracked?;
     if !mirror.copy.is_empty() {
-        let copied =
-            mirror
-                .in_project()
-                .args(["--literal-pathspecs", "ls-files", "-z", "--others", "--"]);
-        let copied = copied.args(&mirror.copy).output().await?.whole()?;
-        listed.extend(entries(&copied).map(|path| Tracked {
-            path: as_path(path).into(),
-            stored: None,
-        }));
+        let untracked = mirror
+            .project_git()
+            .args(["--literal-pathspecs", "ls-files", "-z", "--others", "--"])
+            .args(&mirror.copy)
+            .run_for_bytes()
+            .await?;
+        for path in nul_separated(&untracked) {
+            files.push(TrackedFile {
+                path: bytes_to_path(path).into(),
+                stored_copy: None,
+            });
+        }
     }
-    Ok(Some(listed))
+    Ok(Some(files))
 }
 
-/// Without git to ask: all but the hidden files and those that a `.gitignore` names.
-fn add_plain_files(mirror: &Mirror, wanted: &mut Names) {
-    let usual = ignore::WalkBuilder::new(&mirror.project)
+/// For a project without git: adds every file that is neither hidden nor named by a `.gitignore`,
+/// and everything that `copy` names.
+fn add_walked_files(mirror: &Mirror, wanted: &mut PathTree) {
+    let visible = ignore::WalkBuilder::new(&mirror.project)
         .require_git(false)
         .build();
     let copied = mirror.copy.iter().map(|path| mirror.project.join(path));
@@ -94,41 +105,44 @@ fn add_plain_files(mirror: &Mirror, wanted: &mut Names) {
             .standard_filters(false)
             .build()
     });
-    for entry in usual.chain(copied).take(MAX_PLAIN_ENTRIES).flatten() {
+    for entry in visible.chain(copied).take(MAX_WALKED_ENTRIES).flatten() {
         if let Ok(path) = entry.path().strip_prefix(&mirror.project) {
             wanted.add(path);
         }
     }
 }
 
+/// Makes `to` hold exactly the `wanted` paths of `from`, except for the `forbidden` folders.
 /// Follows no link on either side, since a merged commit can put one anywhere.
-fn copy_folder(wanted: &Names, from: &Path, to: &Path, closed: &[PathBuf]) -> io::Result<()> {
+fn copy_folder(wanted: &PathTree, from: &Path, to: &Path, forbidden: &[PathBuf]) -> io::Result<()> {
     for entry in fs::read_dir(to)? {
         let entry = entry?;
-        if entry.file_name() != ".git" && !wanted.inner.contains_key(&entry.file_name()) {
+        if entry.file_name() != ".git" && !wanted.children.contains_key(&entry.file_name()) {
             remove(&entry.path())?;
         }
     }
-    for (name, entry) in &wanted.inner {
-        let source = entry.stored.clone().unwrap_or_else(|| from.join(name));
+
+    for (name, entry) in &wanted.children {
+        let source = entry.stored_copy.clone().unwrap_or_else(|| from.join(name));
         let target = to.join(name);
-        match source.symlink_metadata() {
-            Ok(found) if found.is_dir() && !closed.contains(&source) => {
-                if !target.symlink_metadata().is_ok_and(|old| old.is_dir()) {
-                    remove(&target)?;
-                    fs::create_dir(&target)?;
-                }
-                copy_folder(entry, &source, &target, closed)?;
+        let Ok(metadata) = source.symlink_metadata() else {
+            remove(&target)?;
+            continue;
+        };
+
+        let is_leaf = entry.children.is_empty();
+        if metadata.is_dir() && !forbidden.contains(&source) {
+            if !target.symlink_metadata().is_ok_and(|old| old.is_dir()) {
+                remove(&target)?;
+                fs::create_dir(&target)?;
             }
-            Ok(found) if found.is_symlink() && entry.inner.is_empty() => {
-                copy_link(&source, &target)?
-            }
-            Ok(found)
-                if found.is_file() && entry.inner.is_empty() && found.len() <= MAX_FILE_BYTES =>
-            {
-                copy_file(&source, &target)?
-            }
-            _ => remove(&target)?,
+            copy_folder(entry, &source, &target, forbidden)?;
+        } else if metadata.is_symlink() && is_leaf {
+            copy_link(&source, &target)?;
+        } else if metadata.is_file() && is_leaf && metadata.len() <= MAX_FILE_BYTES {
+            copy_file(&source, &target)?;
+        } else {
+            remove(&target)?;
         }
     }
     Ok(())
@@ -143,35 +157,47 @@ fn copy_link(source: &Path, target: &Path) -> io::Result<()> {
     symlink(destination, target)
 }
 
-/// The copy gets the file's time, by which this and git's index know it as unchanged. A file that
-/// has just gone, or that may not be read, is left out.
+/// The copy gets the source's modification time, by which this function and git's index know that
+/// it is unchanged. A source that has just disappeared, or may not be read, is left out.
 pub fn copy_file(source: &Path, target: &Path) -> io::Result<()> {
-    let stamp = |about: Metadata| (about.len(), about.mode(), about.mtime(), about.mtime_nsec());
+    let stamp = |metadata: Metadata| {
+        (
+            metadata.len(),
+            metadata.mode(),
+            metadata.mtime(),
+            metadata.mtime_nsec(),
+        )
+    };
     let old = target.symlink_metadata().ok();
     if old.clone().map(stamp) == source.symlink_metadata().ok().map(stamp) {
         return Ok(());
     }
+
     let flags = rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::CLOEXEC;
     let Ok(mut original) =
         rustix::fs::open(source, flags, rustix::fs::Mode::empty()).map(File::from)
     else {
         return remove(target);
     };
-    let about = original.metadata()?;
-    let mut draft = tempfile::NamedTempFile::new_in(target.with_file_name(""))?;
-    io::copy(&mut original, draft.as_file_mut())?;
-    draft.as_file().set_permissions(about.permissions())?;
-    draft.as_file().set_modified(about.modified()?)?;
+
+    let metadata = original.metadata()?;
+    let mut temporary = tempfile::NamedTempFile::new_in(target.with_file_name(""))?;
+    io::copy(&mut original, temporary.as_file_mut())?;
+    temporary
+        .as_file()
+        .set_permissions(metadata.permissions())?;
+    temporary.as_file().set_modified(metadata.modified()?)?;
     if old.is_some_and(|old| old.is_dir()) {
         remove(target)?;
     }
-    draft.persist(target)?;
+    temporary.persist(target)?;
     Ok(())
 }
 
+/// Removes a file, link or folder, if it exists.
 pub fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => remove_folder(path),
+        Ok(metadata) if metadata.is_dir() => remove_folder(path),
         Ok(_) => fs::remove_file(path),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error),

@@ -8,16 +8,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files::{copy_file, remove};
-use super::{Mirror, failed, replace, settings};
+use super::{Mirror, copy_error, settings, write_atomically};
 use crate::base::time::DAY;
-use crate::host::git::command::Git;
-use crate::host::git::{Repository, Result, Tree};
+use crate::host::git::command::GitCommand;
+use crate::host::git::{Repository, Result, SUBMODULE_MODE, Tree};
 
-const SHOWN_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/botfleet"];
-/// Lists the objects that the packs hold, with all that they lead to.
-const PACKED: &str = "packed";
-/// With more packs, or one older than a day, all are made anew. That also drops what no branch
-/// holds any longer.
+const MIRRORED_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/botfleet"];
+/// Lists the ids whose objects are in the packs, together with everything reachable from them.
+const PACKED_IDS_FILE: &str = "packed";
+/// With more packs than this, or with one older than a day, everything is packed afresh. That also
+/// drops the objects that no branch holds any longer.
 const MAX_PACKS: usize = 50;
 /// Enough for 26 million objects.
 const MAX_OBJECT_LIST_BYTES: usize = 1 << 30;
@@ -25,18 +25,19 @@ const MAX_OBJECT_LIST_BYTES: usize = 1 << 30;
 /// Gives the mirror the branch and the index of the person's checkout.
 pub async fn refresh_checkout(mirror: &Mirror, repository: &Repository) -> Result<()> {
     let head = mirror
-        .in_project()
+        .project_git()
         .args(["rev-parse", "-q", "--verify", "HEAD"])
-        .maybe()
+        .query()
         .await?;
     let branch = mirror
-        .in_project()
+        .project_git()
         .args(["symbolic-ref", "-q", "HEAD"])
-        .maybe()
+        .query()
         .await?;
+
     let mut needed = BTreeSet::from_iter(head.clone());
     if head.is_some() {
-        let staged = mirror.in_project().args([
+        let staged = mirror.project_git().args([
             "diff-index",
             "--cached",
             "--no-renames",
@@ -46,111 +47,117 @@ pub async fn refresh_checkout(mirror: &Mirror, repository: &Repository) -> Resul
         ]);
         needed.extend(staged.run().await?.lines().filter_map(staged_blob));
     }
+
     let git_folder = mirror.git_folder();
     refresh(mirror, repository, &git_folder, needed).await?;
-    write_head(&git_folder, branch, head.unwrap_or_default()).map_err(failed)?;
-    copy_index(&repository.own, &git_folder).map_err(failed)
+    write_head(&git_folder, branch, head.unwrap_or_default()).map_err(copy_error)?;
+    copy_index(&repository.own_folder, &git_folder).map_err(copy_error)
 }
 
-/// From a line of git's raw diff.
+/// The new blob in a line of git's raw diff, unless the line is about a submodule.
 fn staged_blob(line: &str) -> Option<String> {
-    let [_, mode, _, blob, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+    let fields: Vec<_> = line.split(' ').collect();
+    let [_, mode, _, blob, ..] = fields[..] else {
         return None;
     };
-    let is_a_submodule = mode == "160000";
-    (!is_a_submodule).then(|| blob.into())
+    if mode == SUBMODULE_MODE {
+        return None;
+    }
+    Some(blob.into())
 }
 
-/// Returns the copy of the tree's index.
-pub async fn adopt(
+/// Registers `worktree` as a worktree of the mirror, and returns the path of the copy of its index.
+pub async fn add_worktree(
     mirror: &Mirror,
-    tree: &Tree,
+    worktree: &Tree,
     branch: Option<String>,
     head: String,
 ) -> Result<PathBuf> {
-    let admin = mirror
-        .git_folder()
-        .join("worktrees")
-        .join(tree.admin.file_name().unwrap_or_default());
-    refresh(
-        mirror,
-        &tree.repository,
-        &admin,
-        BTreeSet::from([head.clone()]),
-    )
-    .await?;
+    let name = worktree.git_folder.file_name().unwrap_or_default();
+    let git_folder = mirror.git_folder().join("worktrees").join(name);
+    let needed = BTreeSet::from([head.clone()]);
+    refresh(mirror, &worktree.repository, &git_folder, needed).await?;
 
-    let writing = || {
-        write_head(&admin, branch, head)?;
-        replace(&admin.join("commondir"), b"../..\n")?;
-        replace(
-            &admin.join("gitdir"),
-            tree.path.join(".git").as_os_str().as_bytes(),
-        )?;
-        copy_index(&tree.admin, &admin)?;
-        tree.link_to(&admin.canonicalize()?)
-    };
-    writing().map_err(failed)?;
-    Ok(admin.join("index"))
+    write_head(&git_folder, branch, head).map_err(copy_error)?;
+    link_worktree(worktree, &git_folder).map_err(copy_error)?;
+    Ok(git_folder.join("index"))
 }
 
+/// Points `worktree` and its `git_folder` in the mirror at each other.
+fn link_worktree(worktree: &Tree, git_folder: &Path) -> io::Result<()> {
+    let git_file = worktree.path.join(".git");
+    write_atomically(&git_folder.join("commondir"), b"../..\n")?;
+    write_atomically(&git_folder.join("gitdir"), git_file.as_os_str().as_bytes())?;
+    copy_index(&worktree.git_folder, git_folder)?;
+    worktree.write_git_file(&git_folder.canonicalize()?)
+}
+
+/// Makes the next refresh pack everything afresh.
 pub fn expire(mirror: &Mirror) -> io::Result<()> {
-    remove(&mirror.folder.join(PACKED))
+    remove(&mirror.folder.join(PACKED_IDS_FILE))
 }
 
-/// `needed` are the objects that the checkout or worktree whose git folder is `owner` needs,
-/// besides those of the refs.
+/// Copies the refs, the settings and the objects. `needed` are the objects, besides those of the
+/// refs, that one checkout or worktree needs. They are recorded in its `checkout_git_folder`.
 async fn refresh(
     mirror: &Mirror,
     repository: &Repository,
-    owner: &Path,
+    checkout_git_folder: &Path,
     needed: BTreeSet<String>,
 ) -> Result<()> {
     let refs = mirror
-        .in_project()
+        .project_git()
         .args(["for-each-ref", "--format=%(objectname) %(refname)"])
-        .args(SHOWN_REFS);
-    let refs = refs.output().await?.whole()?;
-    let settings = settings::filtered(mirror).await?;
+        .args(MIRRORED_REFS)
+        .run_for_bytes()
+        .await?;
+    let settings = settings::render(mirror).await?;
 
     let git_folder = mirror.git_folder();
-    let preparing = || {
-        for folder in ["objects/pack", "refs", "worktrees"] {
-            fs::create_dir_all(git_folder.join(folder))?;
+    prepare_git_folder(mirror, repository, &settings).map_err(copy_error)?;
+    write_ids(&checkout_git_folder.join("needed"), &needed).map_err(copy_error)?;
+
+    let mut wanted = collect_needed_ids(&git_folder, repository).map_err(copy_error)?;
+    for line in String::from_utf8_lossy(&refs).lines() {
+        if let Some((id, _name)) = line.split_once(' ') {
+            wanted.insert(id.to_owned());
         }
-        replace(&git_folder.join("config"), settings.as_bytes())?;
-        if !git_folder.join("HEAD").exists() {
-            replace(&git_folder.join("HEAD"), b"ref: refs/heads/main\n")?;
-        }
-        let shallow = git_folder.join("shallow");
-        if fs::read(&shallow).ok() != fs::read(repository.common.join("shallow")).ok() {
-            expire(mirror)?;
-            copy_file(&repository.common.join("shallow"), &shallow)?;
-        }
-        write_ids(&owner.join("needed"), &needed)?;
-        needed_by_all(&git_folder, repository)
-    };
-    let mut wanted = preparing().map_err(failed)?;
-    wanted.extend(
-        String::from_utf8_lossy(&refs)
-            .lines()
-            .filter_map(|line| Some(line.split_once(' ')?.0.to_owned())),
-    );
-    pack(mirror, repository, &wanted).await?;
-    replace(&git_folder.join("packed-refs"), &refs).map_err(failed)
+    }
+    update_packs(mirror, repository, &wanted).await?;
+    write_atomically(&git_folder.join("packed-refs"), &refs).map_err(copy_error)
 }
 
-/// Forgets the worktrees that the repository no longer has.
-fn needed_by_all(git_folder: &Path, repository: &Repository) -> io::Result<BTreeSet<String>> {
+/// Writes the folders and small files that make the mirror's `.git` a repository.
+fn prepare_git_folder(mirror: &Mirror, repository: &Repository, settings: &str) -> io::Result<()> {
+    let git_folder = mirror.git_folder();
+    for folder in ["objects/pack", "refs", "worktrees"] {
+        fs::create_dir_all(git_folder.join(folder))?;
+    }
+    write_atomically(&git_folder.join("config"), settings.as_bytes())?;
+    if !git_folder.join("HEAD").exists() {
+        write_atomically(&git_folder.join("HEAD"), b"ref: refs/heads/main\n")?;
+    }
+
+    let shallow = git_folder.join("shallow");
+    let original_shallow = repository.common_folder.join("shallow");
+    if fs::read(&shallow).ok() != fs::read(&original_shallow).ok() {
+        expire(mirror)?;
+        copy_file(&original_shallow, &shallow)?;
+    }
+    Ok(())
+}
+
+/// The objects that the checkout and all worktrees need. Also removes from the mirror the worktrees
+/// that the repository no longer has.
+fn collect_needed_ids(git_folder: &Path, repository: &Repository) -> io::Result<BTreeSet<String>> {
     let mut needed = read_ids(&git_folder.join("needed"));
     for entry in fs::read_dir(git_folder.join("worktrees"))? {
         let entry = entry?;
-        if repository
-            .common
+        let original = repository
+            .common_folder
             .join("worktrees")
-            .join(entry.file_name())
-            .exists()
-        {
+            .join(entry.file_name());
+        if original.exists() {
             needed.extend(read_ids(&entry.path().join("needed")));
         } else {
             remove(&entry.path())?;
@@ -159,95 +166,116 @@ fn needed_by_all(git_folder: &Path, repository: &Repository) -> io::Result<BTree
     Ok(needed)
 }
 
-/// Copies the objects that `wanted` lead to, and that are not there yet.
-async fn pack(mirror: &Mirror, repository: &Repository, wanted: &BTreeSet<String>) -> Result<()> {
-    let git_folder = mirror.git_folder();
-    let folder = git_folder.join("objects/pack");
-    let old: Vec<PathBuf> = fs::read_dir(&folder)
-        .map_err(failed)?
+/// Copies the objects that are reachable from `wanted` and are not in the mirror yet.
+async fn update_packs(
+    mirror: &Mirror,
+    repository: &Repository,
+    wanted: &BTreeSet<String>,
+) -> Result<()> {
+    let pack_folder = mirror.git_folder().join("objects/pack");
+    let old_files: Vec<PathBuf> = fs::read_dir(&pack_folder)
+        .map_err(copy_error)?
         .flatten()
         .map(|entry| entry.path())
         .collect();
-    let packs = old.iter().filter(|file| {
-        file.extension()
-            .is_some_and(|extension| extension == "pack")
-    });
-    let record = mirror.folder.join(PACKED);
-    let mut packed = if old.is_empty() {
+    let packed_ids_file = mirror.folder.join(PACKED_IDS_FILE);
+    let mut packed = if old_files.is_empty() {
         BTreeSet::new()
     } else {
-        read_ids(&record)
+        read_ids(&packed_ids_file)
     };
     if *wanted == packed {
         return Ok(());
     }
-    if packs.count() >= MAX_PACKS || old.iter().any(|file| is_older_than_a_day(file)) {
+    if needs_repacking(&old_files) {
         packed.clear();
     }
-    let revisions = wanted
-        .iter()
-        .map(|id| format!("{id}\n"))
-        .chain(packed.iter().map(|id| format!("^{id}\n")));
 
-    // It runs in the mirror and borrows the repository's objects, so it writes nothing there and
-    // needs none of its settings.
-    let objects = repository
-        .common
-        .join("objects")
-        .to_string_lossy()
-        .replace('\\', r"\\")
-        .replace('"', r#"\""#);
-    let git = Git::at(&git_folder).envs([("GIT_DIR", &git_folder)]);
-    let git = git
-        .envs([("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{objects}\""))])
-        .setting("pack.packSizeLimit", "0");
-    // `pack-objects --revs` would fail on the trees that a treeless clone lacks.
-    let list = git.beside().args([
-        "rev-list",
-        "--objects",
-        "--no-object-names",
-        "--missing=allow-any",
-        "--stdin",
-    ]);
-    let list = list
-        .input(revisions.collect::<String>())
-        .reading_at_most(MAX_OBJECT_LIST_BYTES);
-    let listed = list.output().await?.whole()?;
-    let git = git.args([
-        "pack-objects",
-        "-q",
-        "--non-empty",
-        "--delta-base-offset",
-        "--window=0",
-    ]);
-    let name = format!(
-        "pack-{}",
-        git.args([folder.join("pack")]).input(listed).run().await?
-    );
+    let pack_name = write_pack(mirror, repository, wanted, &packed).await?;
+    write_ids(&packed_ids_file, wanted).map_err(copy_error)?;
 
-    write_ids(&record, wanted).map_err(failed)?;
+    // The new pack holds everything, so the old ones can go.
     if packed.is_empty() {
-        for file in old
-            .iter()
-            .filter(|file| file.file_stem().is_none_or(|stem| *stem != *name))
-        {
-            remove(file).map_err(failed)?;
+        for file in &old_files {
+            if file.file_stem().is_none_or(|stem| *stem != *pack_name) {
+                remove(file).map_err(copy_error)?;
+            }
         }
     }
     Ok(())
 }
 
+fn needs_repacking(files: &[PathBuf]) -> bool {
+    let is_pack = |file: &&PathBuf| {
+        file.extension()
+            .is_some_and(|extension| extension == "pack")
+    };
+    files.iter().filter(is_pack).count() >= MAX_PACKS
+        || files.iter().any(|file| is_older_than_a_day(file))
+}
+
+/// Packs the objects that are reachable from `wanted` but not from `packed`. Returns the pack's
+/// file name without its extension.
+async fn write_pack(
+    mirror: &Mirror,
+    repository: &Repository,
+    wanted: &BTreeSet<String>,
+    packed: &BTreeSet<String>,
+) -> Result<String> {
+    // Git runs in the mirror and borrows the repository's objects, so it writes nothing in the
+    // repository and needs none of its settings.
+    let git_folder = mirror.git_folder();
+    let alternate = repository
+        .common_folder
+        .join("objects")
+        .to_string_lossy()
+        .replace('\\', r"\\")
+        .replace('"', r#"\""#);
+    let git = GitCommand::offline(&git_folder)
+        .envs([("GIT_DIR", &git_folder)])
+        .envs([(
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+            format!("\"{alternate}\""),
+        )])
+        .setting("pack.packSizeLimit", "0");
+
+    // `pack-objects --revs` would fail on the trees that a treeless clone lacks.
+    let included = wanted.iter().map(|id| format!("{id}\n"));
+    let excluded = packed.iter().map(|id| format!("^{id}\n"));
+    let revisions: String = included.chain(excluded).collect();
+    let objects = git
+        .sibling()
+        .args(["rev-list", "--objects", "--no-object-names"])
+        .args(["--missing=allow-any", "--stdin"])
+        .input(revisions)
+        .max_output_bytes(MAX_OBJECT_LIST_BYTES)
+        .run_for_bytes()
+        .await?;
+
+    let hash = git
+        .args(["pack-objects", "-q", "--non-empty"])
+        .args(["--delta-base-offset", "--window=0"])
+        .args([git_folder.join("objects/pack/pack")])
+        .input(objects)
+        .run()
+        .await?;
+    Ok(format!("pack-{hash}"))
+}
+
 fn is_older_than_a_day(file: &Path) -> bool {
-    let written = file.metadata().and_then(|about| about.modified());
-    written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > DAY))
+    let modified = file.metadata().and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|modified| modified.elapsed().is_ok_and(|age| age > DAY))
 }
 
 fn write_head(git_folder: &Path, branch: Option<String>, commit: String) -> io::Result<()> {
-    let head = branch.map_or(commit, |branch| format!("ref: {branch}"));
-    replace(&git_folder.join("HEAD"), format!("{head}\n").as_bytes())
+    let head = match branch {
+        Some(branch) => format!("ref: {branch}"),
+        None => commit,
+    };
+    write_atomically(&git_folder.join("HEAD"), format!("{head}\n").as_bytes())
 }
 
-/// With the files that a split index refers to.
+/// Copies the index, and the files that a split index refers to.
 fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
     let mut shared = BTreeSet::new();
     for entry in fs::read_dir(from)?.chain(fs::read_dir(to)?) {
@@ -256,10 +284,11 @@ fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
             shared.insert(name);
         }
     }
-    shared
-        .into_iter()
-        .chain(["index".into()])
-        .try_for_each(|name| copy_file(&from.join(&name), &to.join(&name)))
+
+    for name in shared {
+        copy_file(&from.join(&name), &to.join(&name))?;
+    }
+    copy_file(&from.join("index"), &to.join("index"))
 }
 
 fn read_ids(file: &Path) -> BTreeSet<String> {
@@ -271,11 +300,6 @@ fn read_ids(file: &Path) -> BTreeSet<String> {
 }
 
 fn write_ids(file: &Path, ids: &BTreeSet<String>) -> io::Result<()> {
-    replace(
-        file,
-        ids.iter()
-            .map(|id| format!("{id}\n"))
-            .collect::<String>()
-            .as_bytes(),
-    )
+    let text: String = ids.iter().map(|id| format!("{id}\n")).collect();
+    write_atomically(file, text.as_bytes())
 }

@@ -1,8 +1,8 @@
-//! What bots are shown in a project's place: a copy of its tracked files, with a `.git` that holds
-//! its history.
+//! The mirror: what bots see in place of a project. It is a copy of the project's tracked files,
+//! with a `.git` that holds its history.
 //!
-//! The checkout itself holds ignored files, and its `.git` holds logins in many files and stashes
-//! among its objects. So nothing of either is shown, and what is safe is copied out.
+//! The checkout itself holds ignored files, and its `.git` holds credentials in many files and
+//! stashes among its objects. So bots see neither, and only what is safe is copied out.
 
 mod files;
 mod history;
@@ -15,19 +15,20 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::command::Git;
+use super::command::GitCommand;
 use super::{Error, Repository, Result, Tree};
-use crate::base::random;
+use crate::base::{random, remove_folder};
 use crate::config::{Config, Project};
 
-const MIRRORS: &str = "data/mirrors";
+const MIRRORS_FOLDER: &str = "data/mirrors";
 /// A link to the project, by which the sandbox knows what a mirror stands for.
-const ORIGINAL: &str = "original";
-const LOCK_RETRY: Duration = Duration::from_millis(10);
+const PROJECT_LINK: &str = "original";
+const LOCK_RETRY_DELAY: Duration = Duration::from_millis(10);
 
-/// Landlock cannot put the mirror at the project's path, so this takes git there. The paths are set
+/// A wrapper around `git`. Landlock cannot mount the mirror at the project's path, so this script
+/// translates the current folder and the arguments. [`Mirror::write_launcher`] puts the variables
 /// before it.
-const LAUNCHER: &str = r#"
+const LAUNCHER_SCRIPT: &str = r#"
 move() {
     case $1/ in
         "$data"/*) moved=$1 ;;
@@ -42,21 +43,25 @@ for argument do
     move "$argument"
     set -- "$@" "$moved"
 done
-case $PATH in *"$launcher":*) PATH=${PATH%%"$launcher":*}${PATH#*"$launcher":} ;; *) PATH=/usr/bin:/bin ;; esac
+case $PATH in
+    *"$launcher":*) PATH=${PATH%%"$launcher":*}${PATH#*"$launcher":} ;;
+    *) PATH=/usr/bin:/bin ;;
+esac
 exec git "$@"
 "#;
 
+/// The paths of one project's mirror.
 #[derive(Clone, Debug)]
 pub struct Mirror {
     folder: PathBuf,
     home: PathBuf,
     project: PathBuf,
-    /// The untracked paths that it holds too.
+    /// The project's `copy` setting: untracked paths that the mirror holds too.
     copy: Vec<String>,
 }
 
 impl Mirror {
-    /// Touches no disk.
+    /// Only computes paths. The first refresh creates the folder.
     pub fn new(home: &Path, project: &Project) -> Self {
         let name = random::fingerprint(&format!("{} {}", project.name, project.path.display()));
         let folder = Self::all_in(home).join(name);
@@ -69,25 +74,31 @@ impl Mirror {
     }
 
     /// The folder of a home's mirrors.
+    // RENAME all_in root_folder
     pub fn all_in(home: &Path) -> PathBuf {
-        home.join(MIRRORS)
+        home.join(MIRRORS_FOLDER)
     }
 
-    /// Before a command runs: the sandbox hides every project that has a mirror, so each gets one,
-    /// if only empty.
+    /// Gives every project a mirror, if only an empty one. Call this before running a command,
+    /// because the sandbox hides the projects that have a mirror.
+    // RENAME make_all create_all
     pub fn make_all(config: &Config) -> Result<()> {
-        config.projects.iter().try_for_each(|project| {
+        for project in &config.projects {
             Self::new(&config.home, project)
                 .make_folder()
-                .map_err(failed)
-        })
+                .map_err(copy_error)?;
+        }
+        Ok(())
     }
 
-    /// The mirror that `path` is or lies in, for finding its parts.
+    /// The mirror that `path` is or lies in. It is good for finding paths, but not for refreshing,
+    /// since its `copy` list is empty.
+    // RENAME holding containing
     pub fn holding(home: &Path, path: &Path) -> Option<Self> {
-        let all = Self::all_in(home);
-        let folder = all.join(path.strip_prefix(&all).ok()?.iter().next()?);
-        let project = folder.join(ORIGINAL).read_link().ok()?;
+        let root = Self::all_in(home);
+        let name = path.strip_prefix(&root).ok()?.iter().next()?;
+        let folder = root.join(name);
+        let project = folder.join(PROJECT_LINK).read_link().ok()?;
         Some(Self {
             folder,
             home: home.into(),
@@ -105,89 +116,100 @@ impl Mirror {
         &self.project
     }
 
+    // RENAME files files_folder
     pub fn files(&self) -> PathBuf {
         self.folder.join("files")
     }
 
-    /// All that git needs in a worktree that has been [shown](Tree::show).
+    /// The mirror's `.git`. It is all that git needs in a worktree after
+    /// [`Tree::attach_to_mirror`].
     pub fn git_folder(&self) -> PathBuf {
         self.files().join(".git")
     }
 
-    /// For the front of the PATH: its `git` works on the mirror when it is pointed at the project.
+    /// A folder for the front of `PATH`. Its `git` works on the mirror when it is pointed at the
+    /// project.
+    // RENAME launcher launcher_folder
     pub fn launcher(&self) -> PathBuf {
         self.folder.join("bin")
     }
 
+    /// Brings only the files up to date.
     pub async fn refresh_files(&self) -> Result<()> {
-        self.locked(|mirror| async move { files::refresh(&mirror).await })
+        self.with_lock(|mirror| async move { files::refresh(&mirror).await })
             .await
     }
 
     /// Brings the files, the history and the index up to date.
     pub async fn refresh(&self) -> Result<()> {
-        self.locked(|mirror| async move {
+        self.with_lock(|mirror| async move {
             files::refresh(&mirror).await?;
-            mirror.write_launcher().map_err(failed)?;
-            let copied = match Repository::find(mirror.in_project(), &mirror.project).await {
-                Ok(repository) => history::refresh_checkout(&mirror, &repository).await,
-                Err(Error::NotARepository(_)) => crate::base::remove_folder(&mirror.git_folder()).map_err(failed),
-                Err(error) => Err(error),
-            };
-            // Most commands need only the files.
-            if let Err(error) = copied {
-                tracing::warn!(%error, project = %mirror.project.display(), "the history that bots see is out of date");
+            mirror.write_launcher().map_err(copy_error)?;
+
+            // Most commands need only the files, so this failure is not fatal.
+            if let Err(error) = mirror.refresh_history().await {
+                let project = mirror.project.display();
+                tracing::warn!(%error, %project, "the history that bots see is out of date");
             }
             Ok(())
         })
         .await
     }
 
-    /// Makes `tree` a worktree of the mirror, for all but the gateway's own git.
-    pub(super) async fn adopt(&self, tree: &Tree) -> Result<()> {
-        // Asking the tree for a git may refresh the mirror, so it comes before the lock.
-        let head = tree.head().await?;
-        let branch = tree
+    async fn refresh_history(&self) -> Result<()> {
+        match Repository::find(self.project_git(), &self.project).await {
+            Ok(repository) => history::refresh_checkout(self, &repository).await,
+            Err(Error::NotARepository(_)) => remove_folder(&self.git_folder()).map_err(copy_error),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Makes `worktree` a worktree of the mirror, for every git but the gateway's own.
+    pub(super) async fn add_worktree(&self, worktree: &Tree) -> Result<()> {
+        // `Worktree::git` may refresh the mirror, so it must be called before the lock is taken.
+        let head = worktree.head().await?;
+        let branch = worktree
             .git(["symbolic-ref", "-q", "HEAD"])
             .await?
-            .maybe()
+            .query()
             .await?;
-        let unstage = tree.git(["read-tree", "--reset", "HEAD"]).await?;
-        let tree = tree.clone();
-        self.locked(|mirror| async move {
-            let index = history::adopt(&mirror, &tree, branch, head).await?;
+        let unstage = worktree.git(["read-tree", "--reset", "HEAD"]).await?;
+
+        let worktree = worktree.clone();
+        self.with_lock(|mirror| async move {
+            let index = history::add_worktree(&mirror, &worktree, branch, head).await?;
             // After a refused submission the index names files that no commit holds.
-            unstage
-                .envs([("GIT_INDEX_FILE", index)])
-                .run()
-                .await
-                .map(drop)
+            unstage.envs([("GIT_INDEX_FILE", index)]).run().await?;
+            Ok(())
         })
         .await
     }
 
-    /// For when the repository has gained objects of commits that were copied before.
+    /// Makes the next refresh copy the whole history again. Needed when the repository has gained
+    /// objects of commits that were copied before.
     pub(super) async fn expire_history(&self) -> Result<()> {
-        self.locked(|mirror| async move { history::expire(&mirror).map_err(failed) })
+        self.with_lock(|mirror| async move { history::expire(&mirror).map_err(copy_error) })
             .await
     }
 
-    /// Only for commands that read. They start no program, so the project may be another user's.
-    fn in_project(&self) -> Git {
-        Git::at(&self.project).setting("safe.directory", &self.project)
+    /// Git in the real project, only for commands that read. They start no program, so it is safe
+    /// even if the project belongs to another user.
+    fn project_git(&self) -> GitCommand {
+        GitCommand::offline(&self.project).setting("safe.directory", &self.project)
     }
 
-    /// The work goes on if its caller is stopped, so that the lock is never given up halfway.
-    async fn locked<F>(&self, work: impl FnOnce(Self) -> F + Send + 'static) -> Result<()>
+    /// Runs `work` under the mirror's file lock. The work continues if the caller is cancelled, so
+    /// that the lock is never released halfway.
+    async fn with_lock<F>(&self, work: impl FnOnce(Self) -> F + Send + 'static) -> Result<()>
     where
         F: Future<Output = Result<()>> + Send,
     {
         let mirror = self.clone();
-        let working = tokio::spawn(async move {
-            let _lock = mirror.lock().await.map_err(failed)?;
+        let task = tokio::spawn(async move {
+            let _lock = mirror.lock().await.map_err(copy_error)?;
             work(mirror).await
         });
-        working.await.map_err(|error| failed(error.into()))?
+        task.await.map_err(|error| copy_error(error.into()))?
     }
 
     async fn lock(&self) -> io::Result<File> {
@@ -196,7 +218,7 @@ impl Mirror {
         loop {
             match file.try_lock() {
                 Ok(()) => break,
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_RETRY).await,
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_RETRY_DELAY).await,
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
@@ -204,14 +226,14 @@ impl Mirror {
     }
 
     fn make_folder(&self) -> io::Result<()> {
-        let original = self.folder.join(ORIGINAL);
+        let link = self.folder.join(PROJECT_LINK);
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(self.files())?;
-        match symlink(&self.project, original) {
+        match symlink(&self.project, link) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            made => made,
+            result => result,
         }
     }
 
@@ -222,33 +244,37 @@ impl Mirror {
             ("data", self.home.join("data").canonicalize()?),
             ("launcher", self.launcher()),
         ];
+
         let mut script = String::from("#!/bin/sh\n");
         for (name, path) in paths {
             let path = path.to_string_lossy();
-            script += &format!(
-                "{name}={}\n",
-                shlex::try_quote(&path).map_err(io::Error::other)?
-            );
+            let quoted = shlex::try_quote(&path).map_err(io::Error::other)?;
+            script += &format!("{name}={quoted}\n");
         }
+
         let file = self.launcher().join("git");
-        replace(&file, (script + LAUNCHER).as_bytes())?;
+        write_atomically(&file, (script + LAUNCHER_SCRIPT).as_bytes())?;
         fs::set_permissions(file, fs::Permissions::from_mode(0o700))
     }
 }
 
-/// A running command sees the old content or the new, never a part.
-fn replace(file: &Path, content: &[u8]) -> io::Result<()> {
+/// Replaces `file` unless it is unchanged. A running command sees the old content or the new, never
+/// a part.
+fn write_atomically(file: &Path, content: &[u8]) -> io::Result<()> {
     if fs::read(file).is_ok_and(|old| old == content) {
         return Ok(());
     }
+
     let folder = file.with_file_name("");
     fs::create_dir_all(&folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(content)?;
-    draft.persist(file)?;
+    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+    temporary.write_all(content)?;
+    temporary.persist(file)?;
     Ok(())
 }
 
-fn failed(error: io::Error) -> Error {
-    Error::Failed(format!("cannot copy the project to {MIRRORS}: {error}"))
+fn copy_error(error: io::Error) -> Error {
+    Error::Failed(format!(
+        "cannot copy the project to {MIRRORS_FOLDER}: {error}"
+    ))
 }

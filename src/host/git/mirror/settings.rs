@@ -1,76 +1,86 @@
-//! The mirror's `.git/config`: written anew from a few of the repository's settings, with no login
-//! in any address.
+//! The mirror's `.git/config`: written from a few of the repository's settings, with the
+//! credentials removed from every address.
 
 use super::Mirror;
 use crate::host::git::Result;
 
-const KEPT: &str = r"^(remote\..*\.(url|pushurl|fetch)|branch\..*\.(remote|merge)|core\.(autocrlf|eol)|user\.(name|email))$";
-/// The copy of an index must know the copy of a file by its size and time alone. LFS gets a store
-/// that it can write.
-const FIXED: &str = r#"[core]
+/// Matches the keys that are copied from the repository.
+const COPIED_KEYS: &str = concat!(
+    r"^(remote\..*\.(url|pushurl|fetch)",
+    r"|branch\..*\.(remote|merge)",
+    r"|core\.(autocrlf|eol)",
+    r"|user\.(name|email))$",
+);
+/// The copied index must recognise a copied file by its size and time alone. LFS gets a store that
+/// it can write to.
+const FIXED_SETTINGS: &str = r#"[core]
 	checkStat = minimal
 	trustCtime = false
 [filter "lfs"]
 	clean = git -c lfs.storage=\"$TMPDIR/lfs\" lfs clean -- %f
 "#;
 
-pub async fn filtered(mirror: &Mirror) -> Result<String> {
+/// The text of the mirror's config file.
+pub async fn render(mirror: &Mirror) -> Result<String> {
     let format = mirror
-        .in_project()
+        .project_git()
         .args(["rev-parse", "--show-object-format"])
         .run()
         .await?;
-    let mut text = String::from(FIXED);
+
+    let mut text = String::from(FIXED_SETTINGS);
     if format != "sha1" {
         text += &format!(
             "[core]\n\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = {format}\n"
         );
     }
-    for (key, value) in mirror.in_project().settings_matching(KEPT).await? {
-        text.extend(entry(&key, &value));
+    for (key, value) in mirror.project_git().settings_matching(COPIED_KEYS).await? {
+        if let Some(entry) = render_entry(&key, &value) {
+            text += &entry;
+        }
     }
     Ok(text)
 }
 
-fn entry(key: &str, value: &str) -> Option<String> {
+/// One setting with its section heading, or `None` if it could hold a secret.
+fn render_entry(key: &str, value: &str) -> Option<String> {
     let (section, name) = key.rsplit_once('.')?;
-    let is_an_address = ["url", "pushurl", "remote"].contains(&name);
-    let value = if is_an_address {
-        without_login(value)?
+    let is_address = ["url", "pushurl", "remote"].contains(&name);
+    let value = if is_address {
+        strip_credentials(value)?
     } else {
         value.into()
     };
+
     let heading = match section.split_once('.') {
         // A partial fetch from an address makes a remote that is named by it.
         Some((_, remote)) if remote.contains(':') => return None,
-        Some((kind, name)) => format!("{kind} {}", quoted(name)),
+        Some((kind, name)) => format!("{kind} {}", quote(name)),
         None => section.into(),
     };
-    Some(format!("[{heading}]\n\t{name} = {}\n", quoted(&value)))
+    Some(format!("[{heading}]\n\t{name} = {}\n", quote(&value)))
 }
 
-fn quoted(text: &str) -> String {
-    format!(
-        "\"{}\"",
-        text.replace('\\', r"\\")
-            .replace('"', r#"\""#)
-            .replace('\n', r"\n")
-    )
+fn quote(text: &str) -> String {
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('"', r#"\""#)
+        .replace('\n', r"\n");
+    format!("\"{escaped}\"")
 }
 
-/// `None` for a helper's address, which may hold anything.
-fn without_login(address: &str) -> Option<String> {
-    if address
-        .split('[')
-        .next()
-        .is_some_and(|before_ipv6| before_ipv6.contains("::"))
-    {
+/// Returns `None` for a remote helper's address (`helper::…`), which may hold anything.
+fn strip_credentials(address: &str) -> Option<String> {
+    let before_ipv6 = address.split('[').next().unwrap_or_default();
+    if before_ipv6.contains("::") {
         return None;
     }
+
     let (scheme, rest) = address.split_once("://").unwrap_or(("", address));
     // The last `@`, since a password may hold a `/` or an `@` that nobody escaped.
-    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-    let place = place.split(['?', '#']).next().unwrap_or_default();
+    let (login, location) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let location = location.split(['?', '#']).next().unwrap_or_default();
+
     // For ssh a user's name is part of the address. For any other scheme it may be a token.
     let user = login.split(':').next().unwrap_or_default();
     let keeps_user = !user.is_empty() && (scheme.is_empty() || scheme.contains("ssh"));
@@ -79,11 +89,11 @@ fn without_login(address: &str) -> Option<String> {
     } else {
         String::new()
     };
-    Some(if scheme.is_empty() {
-        format!("{user}{place}")
+    if scheme.is_empty() {
+        Some(format!("{user}{location}"))
     } else {
-        format!("{scheme}://{user}{place}")
-    })
+        Some(format!("{scheme}://{user}{location}"))
+    }
 }
 
 #[cfg(test)]
@@ -91,7 +101,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_address_keeps_its_place_and_loses_its_login() {
+    fn credentials_are_stripped_from_addresses() {
         let cases = [
             (
                 "https://me:token@forge.example/app.git",
@@ -123,10 +133,10 @@ mod tests {
             ("s3::key:token", None),
         ];
         for (address, expected) in cases {
-            assert_eq!(without_login(address).as_deref(), expected, "{address}");
+            assert_eq!(strip_credentials(address).as_deref(), expected, "{address}");
         }
         assert_eq!(
-            entry("remote.https://token@forge.example/app.fetch", "x"),
+            render_entry("remote.https://token@forge.example/app.fetch", "x"),
             None
         );
     }

@@ -1,0 +1,358 @@
+//! The worktrees that the gateway makes. A bot can change a worktree's `.git` file, so its git
+//! folder is always looked up in the repository.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::command::{GitCommand, nul_separated, push_nul_terminated};
+use super::{Error, Repository, Result};
+use crate::base::remove_folder;
+
+/// A person's settings suit their own checkout. These make sure that in the gateway's worktrees
+/// every file is present, every change is seen, and the index is one file.
+const SETTINGS: [(&str, &str); 11] = [
+    ("core.sparseCheckout", "false"),
+    ("index.sparse", "false"),
+    ("core.ignoreStat", "false"),
+    ("core.trustCtime", "true"),
+    ("core.checkStat", "default"),
+    ("core.fileMode", "true"),
+    ("core.symlinks", "true"),
+    (
+        "core.ignoreCase",
+        if cfg!(target_os = "macos") {
+            "true"
+        } else {
+            "false"
+        },
+    ),
+    ("core.splitIndex", "false"),
+    ("core.untrackedCache", "false"),
+    ("merge.renormalize", "false"),
+];
+
+/// A linked worktree that the gateway made.
+#[derive(Clone)]
+// RENAME Tree Worktree
+pub struct Tree {
+    pub(super) repository: Repository,
+    pub(super) path: PathBuf,
+    /// Its folder in the repository's `.git/worktrees/`.
+    pub(super) git_folder: PathBuf,
+}
+
+/// The result of a cherry-pick or a revert.
+// RENAME Picked AppliedChange
+pub struct Picked {
+    pub tree: String,
+    /// The files that hold conflict markers.
+    pub conflicts: Vec<String>,
+}
+
+impl Repository {
+    /// The worktree at `path`, if there is one.
+    // RENAME tree find_worktree
+    pub fn tree(&self, path: &Path) -> Option<Tree> {
+        let path = path.parent()?.canonicalize().ok()?.join(path.file_name()?);
+        let git_folder = fs::read_dir(self.common_folder.join("worktrees"))
+            .ok()?
+            .flatten()
+            .map(|entry| entry.path())
+            .find(|git_folder| is_git_folder_of(git_folder, &path))?;
+        Some(Tree {
+            repository: self.clone(),
+            path,
+            git_folder,
+        })
+    }
+
+    /// A checkout of exactly `commit`, on no branch. Of all else that was there, only the folders
+    /// `keep` stay.
+    // RENAME clean_tree clean_worktree
+    pub async fn clean_tree(&self, path: &Path, commit: &str, keep: &[String]) -> Result<Tree> {
+        if let Some(worktree) = self.tree(path)
+            && path.is_dir()
+            && worktree.reset(commit).await.is_ok()
+        {
+            let excludes = keep.iter().map(|folder| format!("--exclude=/{folder}/"));
+            let clean = worktree.git(["clean", "-qffdx"]).await?.args(excludes);
+            if clean.run().await.is_ok() {
+                return Ok(worktree);
+            }
+        }
+
+        self.remove_tree(path).await?;
+        let worktree = self.add_worktree(path, &["--detach"], commit).await?;
+        worktree.reset(commit).await?;
+        Ok(worktree)
+    }
+
+    /// The worktree of `branch` as it was left, or else a new one. A new branch starts at `commit`.
+    // RENAME branch_tree branch_worktree
+    pub async fn branch_tree(&self, path: &Path, branch: &str, commit: &str) -> Result<Tree> {
+        // Until its first checkout has ended, a worktree has no index, and holds nobody's work.
+        if let Some(worktree) = self.tree(path)
+            && path.is_dir()
+            && worktree.git_folder.join("index").exists()
+        {
+            worktree.clear_skip_flags().await?;
+            worktree.switch_to(branch).await?;
+            return Ok(worktree);
+        }
+
+        if self.tree(path).is_none()
+            && fs::read_dir(path).is_ok_and(|mut files| files.next().is_some())
+        {
+            return Err(Error::Failed(format!(
+                "{} holds files but is no worktree of this repository; move it away",
+                path.display()
+            )));
+        }
+
+        self.remove_tree(path).await?;
+        let worktree = match self.tip(branch).await? {
+            Some(_) => self.add_worktree(path, &[], branch).await?,
+            None => {
+                self.add_worktree(path, &["--no-track", "-B", branch], commit)
+                    .await?
+            }
+        };
+        worktree.reset("HEAD").await?;
+        Ok(worktree)
+    }
+
+    /// The tree of `commit` with these files added or replaced. No worktree is involved, so no link
+    /// can mislead it.
+    // RENAME with_files tree_with_files
+    pub async fn with_files(&self, commit: &str, files: &[(String, String)]) -> Result<String> {
+        let folder = tempfile::tempdir().map_err(|error| Error::Failed(error.to_string()))?;
+        let index = folder.path().join("index");
+        let mut entries = String::new();
+        for (path, text) in files {
+            let blob = self
+                .git(["hash-object", "-w", "--stdin"])
+                .input(text.clone())
+                .run()
+                .await?;
+            entries += &format!("100644 {blob}\t{path}\0");
+        }
+
+        let git = |arguments: &[&str]| {
+            self.git([])
+                .envs([("GIT_INDEX_FILE", &index)])
+                .args(arguments)
+        };
+        git(&["read-tree", commit]).run().await?;
+        git(&["update-index", "--add", "-z", "--index-info"])
+            .input(entries)
+            .run()
+            .await?;
+        git(&["write-tree"]).run().await
+    }
+
+    async fn add_worktree(&self, path: &Path, options: &[&str], start: &str) -> Result<Tree> {
+        // Locked, or git would forget a worktree whose `.git` file a bot has deleted.
+        let add = self
+            .git(["worktree", "add", "-q", "--no-checkout", "--lock"])
+            .args(options)
+            .args([path])
+            .args([start]);
+        self.guard(add).await?.run().await?;
+        self.tree(path)
+            .ok_or_else(|| Error::Failed(format!("git made no worktree at {}", path.display())))
+    }
+
+    /// Removes the worktree at `path`. Unlike `git worktree prune`, this touches no other.
+    // RENAME remove_tree remove_worktree
+    pub async fn remove_tree(&self, path: &Path) -> Result<()> {
+        let mut folders = vec![path.to_owned()];
+        if let Some(worktree) = self.tree(path) {
+            folders.push(worktree.git_folder);
+        }
+
+        let remove_all = move || folders.iter().try_for_each(|folder| remove_folder(folder));
+        tokio::task::spawn_blocking(remove_all)
+            .await
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|error| Error::Failed(format!("cannot remove {}: {error}", path.display())))
+    }
+}
+
+/// Whether `git_folder`, a folder in `.git/worktrees/`, belongs to the worktree at `path`.
+fn is_git_folder_of(git_folder: &Path, path: &Path) -> bool {
+    let Ok(git_file) = fs::read_to_string(git_folder.join("gitdir")) else {
+        return false;
+    };
+    // Git may be set to write a relative path.
+    let git_file = git_folder.join(git_file.trim_end_matches('\n'));
+    let Some(worktree) = git_file.parent() else {
+        return false;
+    };
+
+    // Only the parent is resolved, since the worktree's own folder may be gone.
+    let parent = worktree
+        .parent()
+        .and_then(|parent| parent.canonicalize().ok());
+    parent.as_deref() == path.parent() && worktree.file_name() == path.file_name()
+}
+
+impl Tree {
+    pub(super) async fn git<const N: usize>(&self, arguments: [&str; N]) -> Result<GitCommand> {
+        let mut git = GitCommand::offline(&self.path)
+            .envs([("GIT_DIR", &self.git_folder), ("GIT_WORK_TREE", &self.path)]);
+        for (key, value) in SETTINGS {
+            git = git.setting(key, value);
+        }
+        self.repository.guard(git.args(arguments)).await
+    }
+
+    /// Puts the worktree back on `branch` after [`Self::detach`], and keeps uncommitted changes.
+    async fn switch_to(&self, branch: &str) -> Result<()> {
+        let ref_name = format!("refs/heads/{branch}");
+        let head = self
+            .git(["symbolic-ref", "-q", "HEAD"])
+            .await?
+            .query()
+            .await?;
+        if head.as_ref() == Some(&ref_name) {
+            return Ok(());
+        }
+
+        // While the branch was free, a person may have checked it out, or added to it.
+        if let Some(checkout) = self.repository.checkout_of(branch).await? {
+            return Err(Error::Failed(format!(
+                "{branch} is checked out in {checkout}; switch to another branch there"
+            )));
+        }
+        if self.repository.tip(branch).await?.is_some() {
+            // The exit code only says whether files have changed, so it is ignored.
+            let refresh = self.git(["update-index", "-q", "--ignore-submodules", "--refresh"]);
+            refresh.await?.output().await?;
+            self.run(["read-tree", "-m", "-u", "HEAD", &ref_name])
+                .await?;
+        } else {
+            self.run(["update-ref", &ref_name, "HEAD"]).await?;
+        }
+        self.run(["symbolic-ref", "HEAD", &ref_name]).await?;
+        Ok(())
+    }
+
+    async fn run<const N: usize>(&self, arguments: [&str; N]) -> Result<String> {
+        self.git(arguments).await?.run().await
+    }
+
+    /// Lets a sandboxed command use git in this worktree, through the project's mirror.
+    // RENAME show attach_to_mirror
+    pub async fn show(&self) -> Result<()> {
+        match &self.repository.filter_sandbox {
+            Some(filter_sandbox) => filter_sandbox.mirror.add_worktree(self).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Points the worktree's `.git` file at `git_folder`, whatever a bot has put in its place.
+    pub(super) fn write_git_file(&self, git_folder: &Path) -> std::io::Result<()> {
+        let file = self.path.join(".git");
+        match file.symlink_metadata() {
+            Ok(metadata) if metadata.is_dir() => remove_folder(&file)?,
+            Ok(_) => fs::remove_file(&file)?,
+            Err(_) => {}
+        }
+        let content = [b"gitdir: ", git_folder.as_os_str().as_bytes(), b"\n"].concat();
+        fs::File::create_new(file)?.write_all(&content)
+    }
+
+    pub async fn head(&self) -> Result<String> {
+        self.run(["rev-parse", "--verify", "HEAD"]).await
+    }
+
+    /// Sets the files, and the branch if there is one, to `commit`.
+    pub async fn reset(&self, commit: &str) -> Result<()> {
+        let commit = self.run(["rev-parse", "--verify", commit]).await?;
+        self.repository.fetch_missing(&commit).await?;
+        self.clear_skip_flags().await?;
+        self.run(["reset", "-q", "--hard", &commit, "--"]).await?;
+        Ok(())
+    }
+
+    /// Moves the branch to `commit`, and leaves the files as they are.
+    // RENAME point_at move_branch
+    pub async fn point_at(&self, commit: &str) -> Result<()> {
+        self.run(["update-ref", "-m", "botfleet: work", "HEAD", commit])
+            .await?;
+        Ok(())
+    }
+
+    /// Frees the branch, so that a person can check it out, and links the worktree to the real
+    /// repository again, so that they can commit in it.
+    pub async fn detach(&self) -> Result<()> {
+        self.write_git_file(&self.git_folder)
+            .map_err(|error| Error::Failed(format!("{}: {error}", self.path.display())))?;
+        self.run(["update-ref", "--no-deref", "HEAD", "HEAD"])
+            .await?;
+        Ok(())
+    }
+
+    /// Puts `paths` back as they were in `commit`.
+    pub async fn restore(&self, commit: &str, paths: &[String]) -> Result<()> {
+        let restore = self.git([
+            "--literal-pathspecs",
+            "checkout",
+            "-q",
+            commit,
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ]);
+        restore.await?.input(paths.join("\0")).run().await?;
+        Ok(())
+    }
+
+    /// Applies the change that `commit` made. Only for a worktree that no bot can write to.
+    // RENAME pick cherry_pick
+    pub async fn pick(&self, commit: &str) -> Result<Picked> {
+        self.apply("cherry-pick", commit).await
+    }
+
+    /// Like [`Self::cherry_pick`], for the opposite change.
+    pub async fn revert(&self, commit: &str) -> Result<Picked> {
+        self.apply("revert", commit).await
+    }
+
+    async fn apply(&self, subcommand: &str, commit: &str) -> Result<Picked> {
+        // Here git takes the first `pull.twohead` that it reads, so a later setting cannot replace
+        // the user's.
+        let strategies = self
+            .git([])
+            .await?
+            .settings_matching(r"^pull\.twohead$")
+            .await?;
+        let mut command = self.git([subcommand, "--no-commit"]).await?;
+        if !strategies.is_empty() {
+            command = command.args(["--strategy=recursive"]);
+        }
+        let output = command.args([commit]).output().await?;
+
+        let list_unmerged = self.git(["ls-files", "-z", "--unmerged"]).await?;
+        let unmerged = list_unmerged.run_for_bytes().await?;
+        let mut paths: Vec<_> = nul_separated(&unmerged)
+            .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1))
+            .collect();
+        paths.dedup();
+        // A failure is an error unless conflicts explain it.
+        if paths.is_empty() {
+            output.into_bytes()?;
+        }
+
+        let mut path_list = Vec::new();
+        let mut conflicts = Vec::new();
+        for path in paths {
+            push_nul_terminated(&mut path_list, path);
+            conflicts.push(String::from_utf8_lossy(path).into_owned());
+        }
+        self.update_index(["--add", "--remove"], path_list).await?;
+        let tree = self.run(["write-tree"]).await?;
+        Ok(Picked { tree, conflicts })
+    }
+}
