@@ -1,4 +1,4 @@
-//! A change to one file: planned first, so that the harness can judge it, and then applied.
+//! A change to one file. It is planned first, so that the policy can check it, and then applied.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
@@ -10,191 +10,200 @@ use cap_std::fs::Dir;
 use similar::{ChangeTag, TextDiff};
 
 use super::lines::is_binary;
-use super::locate::Place;
-use super::{Workspace, beneath, hash, patch, size};
+use super::resolve::Location;
+use super::{Workspace, hash, nofollow, patch, size};
 use crate::base::lock;
 use crate::base::secret::{MASK, redact};
 use crate::base::text::head;
 
-pub const LARGEST_FILE: usize = 8_000_000;
-/// More than a lead can be asked to read, so that a cut diff is never approved.
-const LONGEST_DIFF: usize = 16_000;
+pub const MAX_EDITED_BYTES: usize = 8_000_000;
+/// More than a lead can be asked to read, so that a truncated diff is never approved.
+const MAX_DIFF_CHARS: usize = 16_000;
 /// After this the diff is still right, but may not be the shortest.
-const DIFF_TIME: Duration = Duration::from_secs(2);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Makes checking and replacing one step, so that of two edits planned on the same content only one
-/// is applied.
-static APPLYING: Mutex<()> = Mutex::new(());
+/// Makes checking and replacing a file one step, so that of two edits planned on the same content
+/// only one is applied.
+static APPLY_LOCK: Mutex<()> = Mutex::new(());
 
+/// A planned change to one file, for [`Workspace::apply`].
 #[derive(Clone, Debug)]
 pub struct Edit {
     /// Relative to the workspace, with links resolved.
     pub path: String,
     /// The greater of lines removed and lines added; 0 for a new file.
     pub changed_lines: usize,
-    /// Unified, and cut if long.
+    /// A unified diff, truncated if it is long.
     pub diff: String,
     target: PathBuf,
-    /// The hash of what the plan saw.
-    before: Option<String>,
+    /// The hash of the content that the plan saw, or `None` for a new file.
+    old_hash: Option<String>,
     content: String,
+    /// What the model is told once the edit is applied.
     confirmation: String,
 }
 
+struct ExistingFile {
+    content: Vec<u8>,
+    mode: u32,
+}
+
 impl Workspace {
+    /// Plans to create a file, or to replace all of its content.
     pub fn plan_write(&self, path: &str, content: &str) -> Result<Edit, String> {
-        let roots = self.roots()?;
-        let place = roots.for_writing(path)?;
+        let roots = self.open_roots()?;
+        let location = roots.resolve_for_writing(path)?;
         if path.ends_with('/') {
             return Err(format!(
                 "{path} names a folder. Give a file's path; its folders are created for you."
             ));
         }
-        let before =
-            present(place.root(), &place.path).map_err(|error| unwritable(path, &error))?;
-        let mut edit = Edit::new(
-            &place,
-            before.as_ref().map(|(bytes, _)| &bytes[..]),
-            content.into(),
-        )?;
-        if let Ok((other, _)) = roots.for_reading(path)
-            && !other.is_own()
+
+        let existing = read_existing(location.root(), &location.path)
+            .map_err(|error| write_error(path, &error))?;
+        let old = existing.as_ref().map(|file| &file.content[..]);
+        let mut edit = Edit::new(&location, old, content.into())?;
+
+        // The model may believe that it is changing the project's file of this name.
+        if let Ok((other, _)) = roots.resolve_for_reading(path)
+            && !other.is_in_workspace()
         {
-            edit.confirmation +=
-                &format!(" It is in your workspace; {} is unchanged.", other.shown());
+            let other = other.shown_path();
+            edit.confirmation += &format!(" It is in your workspace; {other} is unchanged.");
         }
         Ok(edit)
     }
 
-    /// Replaces `old`, which must occur once unless `all`.
+    /// Plans to replace `old` with `new`. Unless `all` is set, `old` must occur exactly once.
     pub fn plan_patch(&self, path: &str, old: &str, new: &str, all: bool) -> Result<Edit, String> {
-        let roots = self.roots()?;
-        let place = roots.for_writing(path)?;
-        let Some((before, _)) =
-            present(place.root(), &place.path).map_err(|error| unwritable(path, &error))?
-        else {
-            roots
-                .for_reading(path)
-                .map_err(|missing| format!("{missing} To create it, use write_file."))?;
-            return Err(roots.read_only(path));
+        let roots = self.open_roots()?;
+        let location = roots.resolve_for_writing(path)?;
+        let existing = read_existing(location.root(), &location.path)
+            .map_err(|error| write_error(path, &error))?;
+        let Some(existing) = existing else {
+            return Err(match roots.resolve_for_reading(path) {
+                Ok(_) => roots.read_only_message(path),
+                Err(problem) => format!("{problem} To create it, use write_file."),
+            });
         };
-        let text = str::from_utf8(&before).ok().filter(|_| !is_binary(&before));
-        let text = text.ok_or_else(|| {
-            format!("{path} is not UTF-8 text. Change or convert it in the terminal.")
-        })?;
+
+        let text = editable_text(path, &existing.content)?;
         let content =
             patch::replace(text, old, new, all).map_err(|problem| format!("{path}: {problem}"))?;
-        Edit::new(&place, Some(&before), content)
+        Edit::new(&location, Some(&existing.content), content)
     }
 
+    /// Writes the file, unless it has changed since the edit was planned.
     pub fn apply(&self, edit: &Edit) -> Result<String, String> {
-        let root = self.open()?;
-        let failed = |error: io::Error| unwritable(&edit.path, &error);
-        let _turn = lock(&APPLYING);
-        let now = present(&root, &edit.target).map_err(failed)?;
-        if now.as_ref().map(|(bytes, _)| hash(bytes)) != edit.before {
+        let root = self.open_root()?;
+        let to_message = |error: io::Error| write_error(&edit.path, &error);
+
+        let _guard = lock(&APPLY_LOCK);
+        let existing = read_existing(&root, &edit.target).map_err(to_message)?;
+        if existing.as_ref().map(|file| hash(&file.content)) != edit.old_hash {
             return Err(format!(
                 "{} changed meanwhile, so nothing was written. Read it and try again.",
                 edit.path
             ));
         }
-        let (parent, name) = beneath::split(&edit.target).map_err(failed)?;
-        let parent = beneath::make_folders(&root, parent).map_err(failed)?;
-        beneath::replace(
-            &parent,
-            name,
-            edit.content.as_bytes(),
-            now.map(|(_, mode)| mode),
-        )
-        .map_err(failed)?;
+
+        let (parent, name) = nofollow::split_path(&edit.target).map_err(to_message)?;
+        let parent = nofollow::create_folders(&root, parent).map_err(to_message)?;
+        let mode = existing.map(|file| file.mode);
+        nofollow::write_atomically(&parent, name, edit.content.as_bytes(), mode)
+            .map_err(to_message)?;
         Ok(edit.confirmation.clone())
     }
 }
 
 impl Edit {
-    fn new(place: &Place, before: Option<&[u8]>, content: String) -> Result<Self, String> {
-        let path = place.shown();
-        if content.len() > LARGEST_FILE {
-            return Err(format!(
-                "{path} would be over {}. Make it in the terminal.",
-                size(LARGEST_FILE as u64)
-            ));
-        }
-        let old = String::from_utf8_lossy(before.unwrap_or_default());
-        if content.matches(MASK).count() > old.matches(MASK).count() && redact(&old) != old {
-            return Err(format!(
-                "{path} holds a secret that you see as {MASK}, and this would put the mask in its \
-                 place. Use patch, and leave that value out of it."
-            ));
-        }
-        let lines = TextDiff::configure()
-            .timeout(DIFF_TIME)
-            .diff_lines(&*old, content.as_str());
-        let count = |tag| {
-            lines
-                .iter_all_changes()
-                .filter(|change| change.tag() == tag)
-                .count()
-        };
-        let (removed, added) = (count(ChangeTag::Delete), count(ChangeTag::Insert));
-        let from = if before.is_some() {
-            format!("a/{path}")
-        } else {
+    /// `old` is `None` for a new file.
+    fn new(location: &Location, old: Option<&[u8]>, content: String) -> Result<Self, String> {
+        let path = location.shown_path();
+        let is_new = old.is_none();
+        let old_text = &*String::from_utf8_lossy(old.unwrap_or_default());
+        check_content(&path, old_text, &content)?;
+
+        let line_diff = TextDiff::configure()
+            .timeout(DIFF_TIMEOUT)
+            .diff_lines(old_text, content.as_str());
+        let old_name = if is_new {
             "/dev/null".into()
-        };
-        let diff = head(
-            &lines
-                .unified_diff()
-                .header(&from, &format!("b/{path}"))
-                .to_string(),
-            LONGEST_DIFF,
-        );
-        let confirmation = match (
-            before,
-            lines
-                .iter_all_changes()
-                .position(|it| it.tag() != ChangeTag::Equal),
-        ) {
-            (None, _) => format!(
-                "Created {path} ({added} line{}).",
-                if added == 1 { "" } else { "s" }
-            ),
-            (_, None) => format!("{path} already had this content."),
-            (_, Some(same)) => format!(
-                "Changed {path} from line {} (+{added} -{removed}).",
-                same + 1
-            ),
-        };
-        let changed_lines = if before.is_some() {
-            removed.max(added)
         } else {
-            0
+            format!("a/{path}")
         };
-        let target = place.path.clone();
+        let unified_diff = line_diff
+            .unified_diff()
+            .header(&old_name, &format!("b/{path}"))
+            .to_string();
+
+        let tags = || line_diff.iter_all_changes().map(|change| change.tag());
+        let removed = tags().filter(|tag| *tag == ChangeTag::Delete).count();
+        let added = tags().filter(|tag| *tag == ChangeTag::Insert).count();
+        let first_change = tags().position(|tag| tag != ChangeTag::Equal);
+        let confirmation = if is_new {
+            let plural = if added == 1 { "" } else { "s" };
+            format!("Created {path} ({added} line{plural}).")
+        } else if let Some(index) = first_change {
+            let line = index + 1;
+            format!("Changed {path} from line {line} (+{added} -{removed}).")
+        } else {
+            format!("{path} already had this content.")
+        };
+
         Ok(Self {
             path,
-            changed_lines,
-            diff,
-            target,
-            before: before.map(hash),
+            changed_lines: if is_new { 0 } else { removed.max(added) },
+            diff: head(&unified_diff, MAX_DIFF_CHARS),
+            target: location.path.clone(),
+            old_hash: old.map(hash),
             content,
             confirmation,
         })
     }
 }
 
-/// A file's content and mode, if it exists.
-fn present(root: &Dir, path: &Path) -> io::Result<Option<(Vec<u8>, u32)>> {
-    match beneath::file_at(root, path, &[]) {
-        Ok(file) => Ok(Some((
-            beneath::contents(&file, LARGEST_FILE as u64)?,
-            file.metadata()?.permissions().mode(),
-        ))),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
+/// Refuses new content that is too large, or that would overwrite a secret with its mask.
+fn check_content(path: &str, old: &str, new: &str) -> Result<(), String> {
+    if new.len() > MAX_EDITED_BYTES {
+        return Err(format!(
+            "{path} would be over {}. Make it in the terminal.",
+            size(MAX_EDITED_BYTES as u64)
+        ));
+    }
+
+    let adds_mask = new.matches(MASK).count() > old.matches(MASK).count();
+    if adds_mask && redact(old) != old {
+        return Err(format!(
+            "{path} holds a secret that you see as {MASK}, and this would put the mask in its \
+             place. Use patch, and leave that value out of it."
+        ));
+    }
+    Ok(())
+}
+
+fn editable_text<'a>(path: &str, content: &'a [u8]) -> Result<&'a str, String> {
+    match str::from_utf8(content) {
+        Ok(text) if !is_binary(content) => Ok(text),
+        _ => Err(format!(
+            "{path} is not UTF-8 text. Change or convert it in the terminal."
+        )),
     }
 }
 
-fn unwritable(path: &str, error: &io::Error) -> String {
+/// Returns `None` if there is no such file.
+fn read_existing(root: &Dir, path: &Path) -> io::Result<Option<ExistingFile>> {
+    let file = match nofollow::open_file_at(root, path, &[]) {
+        Ok(file) => file,
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(error),
+    };
+    Ok(Some(ExistingFile {
+        content: nofollow::read_limited(&file, MAX_EDITED_BYTES as u64)?,
+        mode: file.metadata()?.permissions().mode(),
+    }))
+}
+
+fn write_error(path: &str, error: &io::Error) -> String {
     format!("Cannot write {path}: {error}. Choose another path, or use the terminal.")
 }

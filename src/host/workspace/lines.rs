@@ -1,4 +1,4 @@
-//! A file's lines in flat memory, however long the file or its lines.
+//! Reads a file line by line in bounded memory, however long the file or its lines are.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -6,58 +6,65 @@ use std::io::{self, BufRead, BufReader, Read, Take};
 
 use crate::base::secret::redact;
 
-const SNIFFED: usize = 8192;
+/// A file counts as binary if it has a NUL among this many leading bytes.
+const BINARY_CHECK_BYTES: usize = 8192;
+const BUFFER_BYTES: usize = 64 << 10;
 
-pub struct Lines {
+/// Yields a file's lines without their line endings, and with secrets masked.
+pub struct LineReader {
     reader: BufReader<Take<File>>,
     line: Vec<u8>,
-    kept: u64,
+    max_line_bytes: u64,
 }
 
 pub fn is_binary(bytes: &[u8]) -> bool {
-    bytes.iter().take(SNIFFED).any(|byte| *byte == 0)
+    bytes.iter().take(BINARY_CHECK_BYTES).any(|byte| *byte == 0)
 }
 
-impl Lines {
-    /// Reads at most `scanned` bytes, and keeps at most `kept` of a line. `None` for a binary file.
-    pub fn new(file: File, scanned: u64, kept: u64) -> io::Result<Option<Self>> {
-        let mut reader = BufReader::with_capacity(8 * SNIFFED, file.take(scanned));
-        Ok((!is_binary(reader.fill_buf()?)).then(|| Self {
+impl LineReader {
+    /// Returns `None` for a binary file. Whatever lies beyond either limit is left out.
+    pub fn new(file: File, max_file_bytes: u64, max_line_bytes: u64) -> io::Result<Option<Self>> {
+        let mut reader = BufReader::with_capacity(BUFFER_BYTES, file.take(max_file_bytes));
+        if is_binary(reader.fill_buf()?) {
+            return Ok(None);
+        }
+        Ok(Some(Self {
             reader,
             line: Vec::new(),
-            kept,
+            max_line_bytes,
         }))
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Cow<'_, str>>> {
+    pub fn next_line(&mut self) -> io::Result<Option<Cow<'_, str>>> {
         self.line.clear();
-        if self
-            .reader
-            .by_ref()
-            .take(self.kept)
-            .read_until(b'\n', &mut self.line)?
-            == 0
-        {
+        let mut limited = self.reader.by_ref().take(self.max_line_bytes);
+        if limited.read_until(b'\n', &mut self.line)? == 0 {
             return Ok(None);
         }
-        if self.line.pop_if(|byte| *byte == b'\n').is_none() {
+
+        if self.line.ends_with(b"\n") {
+            self.line.pop();
+        } else {
             self.reader.skip_until(b'\n')?;
         }
-        self.line.pop_if(|byte| *byte == b'\r');
-        // Before anyone cuts the line, and perhaps a secret with it.
+        if self.line.ends_with(b"\r") {
+            self.line.pop();
+        }
+
+        // Secrets are masked here, before a caller can shorten the line and cut one in half.
         let line = String::from_utf8_lossy(&self.line);
         Ok(Some(match redact(&line) {
-            Cow::Owned(hidden) => hidden.into(),
+            Cow::Owned(masked) => masked.into(),
             Cow::Borrowed(_) => line,
         }))
     }
 
-    /// Passes up to `most` lines, and says how many there were.
-    pub fn skip(&mut self, most: usize) -> io::Result<usize> {
-        let mut passed = 0;
-        while passed < most && self.reader.skip_until(b'\n')? > 0 {
-            passed += 1;
+    /// Skips up to `max_lines` lines, and returns how many there were.
+    pub fn skip_lines(&mut self, max_lines: usize) -> io::Result<usize> {
+        let mut skipped = 0;
+        while skipped < max_lines && self.reader.skip_until(b'\n')? > 0 {
+            skipped += 1;
         }
-        Ok(passed)
+        Ok(skipped)
     }
 }

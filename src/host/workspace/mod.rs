@@ -1,15 +1,16 @@
-//! The folder that a bot works in, what it may read besides, and the file tools' work on them.
+//! A bot's workspace: the folder that it works in, the other folders that it may read, and the file
+//! operations behind its tools.
 //!
-//! Everything here that is not `async` blocks. Errors are written for the model, and say what to do
-//! instead.
+//! Every function here that is not `async` blocks. Error messages are written for the model, and
+//! say what to do instead.
 
-mod beneath;
 pub mod checkpoint;
 mod edit;
 mod lines;
-mod locate;
+mod nofollow;
 mod patch;
 mod read;
+mod resolve;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -29,31 +30,34 @@ pub use self::edit::Edit;
 use crate::config::{GENERATED, Project};
 use crate::host::git::Mirror;
 
-const WORK: &str = "data/work";
+/// The folder in the home that holds all workspaces.
+const WORK_FOLDER: &str = "data/work";
 
+/// One folder that a bot may write to, and any number that it may only read.
 #[derive(Clone, Debug)]
 pub struct Workspace {
     home: PathBuf,
     name: String,
     root: PathBuf,
     readable: Vec<PathBuf>,
-    /// Their folders are among the readable ones.
+    /// The mirrors whose folders are in `readable`.
     mirrors: Vec<Mirror>,
 }
 
 impl Workspace {
-    /// Touches no disk. `home` is absolute, and `name` is a trusted relative path.
+    /// Only computes paths. `home` is absolute, and `name` is a trusted relative path.
     pub fn new(home: &Path, name: &str, readable: Vec<PathBuf>) -> Self {
         Self {
             home: home.into(),
             name: name.into(),
-            root: home.join(WORK).join(name),
+            root: home.join(WORK_FOLDER).join(name),
             readable,
             mirrors: Vec::new(),
         }
     }
 
-    /// Where one of `projects` is readable, its mirror is read in its place.
+    /// Replaces each readable folder that is one of `projects` with that project's mirror.
+    // RENAME mirroring with_mirrors
     pub fn mirroring(mut self, projects: &[Arc<Project>]) -> Self {
         for project in projects {
             if let Some(path) = self.readable.iter_mut().find(|path| **path == project.path) {
@@ -65,18 +69,19 @@ impl Workspace {
         self
     }
 
-    /// Before a file tool reads.
+    /// Updates the mirrors' files. Call this before a file tool reads.
     pub async fn refresh_project_files(&self) -> Result<(), String> {
         for mirror in &self.mirrors {
-            mirror.refresh_files().await.map_err(unreadable_project)?;
+            mirror.refresh_files().await.map_err(refresh_error)?;
         }
         Ok(())
     }
 
-    /// Before a command runs, which may also ask git.
+    /// Updates the mirrors' files and history. Call this before running a command, which may use
+    /// git.
     pub async fn refresh_projects(&self) -> Result<(), String> {
         for mirror in &self.mirrors {
-            mirror.refresh().await.map_err(unreadable_project)?;
+            mirror.refresh().await.map_err(refresh_error)?;
         }
         Ok(())
     }
@@ -85,29 +90,25 @@ impl Workspace {
         self.mirrors.iter().find(|mirror| mirror.folder() == folder)
     }
 
-    /// The readable folders as a bot knows them.
+    /// The readable folders as a bot knows them: a mirror goes by its project's path.
+    // RENAME named_folders readable_as_shown
     pub fn named_folders(&self) -> impl Iterator<Item = &Path> {
-        self.readable.iter().map(|folder| {
-            self.mirror_at(folder)
-                .map_or(folder.as_path(), Mirror::project)
-        })
+        self.readable
+            .iter()
+            .map(|folder| match self.mirror_at(folder) {
+                Some(mirror) => mirror.project(),
+                None => folder.as_path(),
+            })
     }
 
     /// A sub-agent's workspace, from which this one can be read.
     pub fn child(&self, name: &str) -> Self {
-        let readable = [&self.root]
-            .into_iter()
-            .chain(&self.readable)
-            .cloned()
-            .collect();
-        let child = Self::new(
-            &self.home,
-            &format!("{}/delegated/{name}", self.name),
-            readable,
-        );
+        let name = format!("{}/delegated/{name}", self.name);
+        let mut readable = vec![self.root.clone()];
+        readable.extend_from_slice(&self.readable);
         Self {
             mirrors: self.mirrors.clone(),
-            ..child
+            ..Self::new(&self.home, &name, readable)
         }
     }
 
@@ -119,19 +120,21 @@ impl Workspace {
         &self.root
     }
 
-    /// For the sandbox.
+    /// The real paths of the readable folders, for the sandbox.
     pub fn readable(&self) -> &[PathBuf] {
         &self.readable
     }
 
-    /// Creates the root, refusing one that is a link or lies behind one.
+    /// Creates the root if it is missing. Fails if it is a link or lies behind one.
+    // RENAME ensure ensure_exists
     pub fn ensure(&self) -> Result<(), String> {
-        self.open().map(drop)
+        self.open_root()?;
+        Ok(())
     }
 
-    fn open(&self) -> Result<Dir, String> {
-        self.open_work()
-            .and_then(|work| beneath::make_folders(&work, Path::new(&self.name)))
+    fn open_root(&self) -> Result<Dir, String> {
+        self.open_work_folder()
+            .and_then(|work| nofollow::create_folders(&work, Path::new(&self.name)))
             .map_err(|error| {
                 format!(
                     "The workspace {} cannot be used: {error}. Tell the person you work for.",
@@ -140,19 +143,20 @@ impl Workspace {
             })
     }
 
-    /// No bot can write above this folder, so links on the way to it are the owner's.
-    fn open_work(&self) -> io::Result<Dir> {
-        let work = self.home.join(WORK);
-        make_private(&work)?;
+    /// Links on the way to this folder are followed: no bot can write above it, so they are the
+    /// owner's.
+    fn open_work_folder(&self) -> io::Result<Dir> {
+        let work = self.home.join(WORK_FOLDER);
+        create_private_folder(&work)?;
         Dir::open_ambient_dir(work, ambient_authority())
     }
 }
 
-fn unreadable_project(error: crate::host::git::Error) -> String {
+fn refresh_error(error: crate::host::git::Error) -> String {
     format!("The project cannot be read: {error}. Tell the person you work for.")
 }
 
-/// Checkpoints and searches pass these folders by, at any depth.
+/// Checkpoints and searches skip folders with these names, at any depth.
 fn is_generated(name: &OsStr) -> bool {
     name == ".git"
         || GENERATED
@@ -160,10 +164,11 @@ fn is_generated(name: &OsStr) -> bool {
             .any(|pattern| name == pattern.trim_matches('/'))
 }
 
-fn make_private(folder: &Path) -> io::Result<()> {
+fn create_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
+// RENAME hash sha256_hex
 pub fn hash(bytes: &[u8]) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
     digest
@@ -173,7 +178,8 @@ pub fn hash(bytes: &[u8]) -> String {
         .collect()
 }
 
-/// A size as people write it.
+/// A size as people write it, such as `1.5 MB`.
+// RENAME size format_size
 pub fn size(bytes: u64) -> String {
     match bytes {
         0..1_000 => format!("{bytes} B"),

@@ -1,17 +1,25 @@
-//! Replacing exact text, and explaining why it could not be found.
+//! Replaces exact text for the `patch` tool, and explains to the model why a match failed.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::edit::LARGEST_FILE;
+use super::edit::MAX_EDITED_BYTES;
 use crate::base::text::head;
 
-const MAX_LISTED: usize = 20;
+const MAX_LISTED_MATCHES: usize = 20;
 const MAX_SHOWN_LINES: usize = 30;
-const LONGEST_SHOWN_LINE: usize = 300;
-/// Bounds on the search for the nearest match.
+const MAX_SHOWN_LINE_CHARS: usize = 300;
+/// The search for the nearest match looks at this many lines of the file.
 const MAX_COMPARED_LINES: usize = 50_000;
-const MAX_PROBES: usize = 5;
+/// It looks for this many of the wanted lines.
+const MAX_PROBE_LINES: usize = 5;
+/// A line resembles a wanted one if their [`similarity`] is above this.
+const SIMILARITY_THRESHOLD: f64 = 0.5;
 
+/// Two neighbouring characters.
+type Bigram = (char, char);
+
+/// Replaces `old` in `text` with `new`. Unless `all` is set, `old` must occur exactly once.
 pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<String, String> {
     if old.is_empty() {
         return Err(
@@ -21,149 +29,171 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<String, St
     if old == new {
         return Err("`old` and `new` are the same. Put the changed text in `new`.".into());
     }
-    // Reading hides line endings, so the model cannot be expected to quote them.
-    let crlf = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
-    let is_crlf = text.matches("\r\n").count() * 2 > text.matches('\n').count();
-    let mut spellings = [(old.to_owned(), new.to_owned()), (crlf(old), crlf(new))];
-    if is_crlf {
-        spellings.reverse();
-    }
-    let (old, new) = spellings
-        .iter()
-        .find(|(old, _)| text.contains(old))
-        .ok_or_else(|| no_match(text, old))?;
+    let Some((old, new)) = match_line_endings(text, old, new) else {
+        return Err(explain_no_match(text, old));
+    };
+
     if !all {
-        let starts = starts(text, old);
-        if starts.len() > 1 {
-            return Err(several(text, &starts));
+        let offsets = match_offsets(text, &old);
+        if offsets.len() > 1 {
+            return Err(explain_several_matches(text, &offsets));
         }
     }
-    if text
-        .matches(old)
-        .count()
-        .saturating_mul(new.len().saturating_sub(old.len()))
-        > LARGEST_FILE
-    {
+
+    let growth_per_match = new.len().saturating_sub(old.len());
+    let growth = text.matches(&old).count().saturating_mul(growth_per_match);
+    if growth > MAX_EDITED_BYTES {
         return Err("the result would be too large. Make this change in the terminal.".into());
     }
-    Ok(text.replace(old, new))
+    Ok(text.replace(&old, &new))
 }
 
-/// Where `old` begins, overlaps included, up to one more than is listed.
-fn starts(text: &str, old: &str) -> Vec<usize> {
-    let step = old.chars().next().map_or(1, char::len_utf8);
-    let next = |start: &usize| Some(start + step + text.get(start + step..)?.find(old)?);
-    std::iter::successors(text.find(old), next)
-        .take(MAX_LISTED + 1)
-        .collect()
+/// Returns `old` and `new` with the line endings with which `old` occurs in `text`. Reading hides
+/// line endings, so the model cannot be expected to quote them.
+fn match_line_endings(text: &str, old: &str, new: &str) -> Option<(String, String)> {
+    let mut spellings = [
+        (old.to_owned(), new.to_owned()),
+        (to_crlf(old), to_crlf(new)),
+    ];
+    let is_mostly_crlf = text.matches("\r\n").count() * 2 > text.matches('\n').count();
+    if is_mostly_crlf {
+        spellings.reverse();
+    }
+    spellings.into_iter().find(|(old, _)| text.contains(old))
 }
 
-fn several(text: &str, starts: &[usize]) -> String {
-    let line = |start: &usize| {
-        text.bytes()
-            .take(*start)
-            .filter(|byte| *byte == b'\n')
-            .count()
-            + 1
-    };
-    let lines: Vec<_> = starts
+fn to_crlf(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', "\r\n")
+}
+
+/// Where `old` begins, overlapping matches included. Stops at one more than an error lists.
+fn match_offsets(text: &str, old: &str) -> Vec<usize> {
+    let first_char_bytes = old.chars().next().map_or(1, char::len_utf8);
+    let mut offsets = Vec::new();
+    let mut start = 0;
+    while offsets.len() <= MAX_LISTED_MATCHES
+        && let Some(distance) = text[start..].find(old)
+    {
+        offsets.push(start + distance);
+        start += distance + first_char_bytes;
+    }
+    offsets
+}
+
+fn explain_several_matches(text: &str, offsets: &[usize]) -> String {
+    let line_numbers: Vec<_> = offsets
         .iter()
-        .take(MAX_LISTED)
-        .map(|start| line(start).to_string())
+        .take(MAX_LISTED_MATCHES)
+        .map(|offset| line_number_at(text, *offset).to_string())
         .collect();
-    let more = if starts.len() > MAX_LISTED {
-        " and more"
-    } else {
-        ""
-    };
+    let mut listed = line_numbers.join(", ");
+    if offsets.len() > MAX_LISTED_MATCHES {
+        listed += " and more";
+    }
     format!(
-        "`old` matches at lines {}{more}. Add the lines around the one you mean, or set `all` to \
-         replace every one.",
-        lines.join(", ")
+        "`old` matches at lines {listed}. Add the lines around the one you mean, or set `all` to \
+         replace every one."
     )
 }
 
-fn no_match(text: &str, old: &str) -> String {
+fn line_number_at(text: &str, offset: usize) -> usize {
+    text[..offset].matches('\n').count() + 1
+}
+
+fn explain_no_match(text: &str, old: &str) -> String {
     let lines: Vec<_> = text.lines().take(MAX_COMPARED_LINES).collect();
     let wanted: Vec<_> = old.lines().collect();
-    let Some(start) = nearest(&lines, &wanted) else {
+    let Some(start) = find_nearest_match(&lines, &wanted) else {
         return "`old` is not in the file, nor is anything like it. Read the file, and copy the \
                 text exactly."
             .into();
     };
-    let found = &lines[start..lines.len().min(start + wanted.len())];
-    let differs = found
+
+    let end = lines.len().min(start + wanted.len());
+    let found = &lines[start..end];
+    let first_difference = found
         .iter()
         .zip(&wanted)
         .position(|(found, wanted)| found != wanted);
-    let hint = match differs {
-        _ if found
-            .concat()
-            .split_whitespace()
-            .eq(wanted.concat().split_whitespace()) =>
-        {
-            " differs only in white space".into()
-        }
-        Some(index) => format!(" first differs at line {}", start + index + 1),
-        None => String::new(),
+    let hint = if has_same_words(&found.concat(), &wanted.concat()) {
+        " differs only in white space".into()
+    } else if let Some(index) = first_difference {
+        format!(" first differs at line {}", start + index + 1)
+    } else {
+        String::new()
     };
-    let hidden = differs.unwrap_or(0).saturating_sub(MAX_SHOWN_LINES / 2);
-    let rows = found
-        .iter()
-        .zip(start + 1..)
-        .skip(hidden)
-        .take(MAX_SHOWN_LINES);
-    let rows: String = rows
-        .map(|(line, number)| format!("{number}\t{}\n", head(line, LONGEST_SHOWN_LINE)))
-        .collect();
+
+    // A long match is shown around its first difference.
+    let skipped = first_difference
+        .unwrap_or(0)
+        .saturating_sub(MAX_SHOWN_LINES / 2);
+    let mut rows = String::new();
+    for (index, line) in found.iter().enumerate().skip(skipped).take(MAX_SHOWN_LINES) {
+        let number = start + index + 1;
+        rows += &format!("{number}\t{}\n", head(line, MAX_SHOWN_LINE_CHARS));
+    }
     format!(
         "`old` is not in the file. The nearest match{hint}:\n{rows}Copy the text exactly, without \
          the line numbers."
     )
 }
 
-/// Each of the longest wanted lines votes for the starts that would put a line like it in its
-/// place.
-fn nearest(lines: &[&str], wanted: &[&str]) -> Option<usize> {
+fn has_same_words(a: &str, b: &str) -> bool {
+    a.split_whitespace().eq(b.split_whitespace())
+}
+
+/// The index in `lines` at which `wanted` most likely begins.
+///
+/// The longest wanted lines serve as probes. Each line that resembles a probe votes for the start
+/// that would put the probe there.
+fn find_nearest_match(lines: &[&str], wanted: &[&str]) -> Option<usize> {
     let mut probes: Vec<_> = wanted
         .iter()
         .map(|line| line.trim())
         .enumerate()
-        .filter(|it| !it.1.is_empty())
+        .filter(|(_, line)| !line.is_empty())
         .collect();
-    probes.sort_by_key(|(_, line)| std::cmp::Reverse(line.len()));
+    probes.sort_by_key(|(_, line)| Reverse(line.len()));
+
     let mut votes = HashMap::<usize, f64>::new();
-    for (offset, probe) in probes.into_iter().take(MAX_PROBES) {
-        let probe = pairs(probe);
+    for (offset, probe) in probes.into_iter().take(MAX_PROBE_LINES) {
+        let probe = bigrams(probe);
         for (index, line) in lines.iter().enumerate() {
-            let line = pairs(line.trim());
-            let shared = probe
-                .iter()
-                .filter(|pair| line.binary_search(pair).is_ok())
-                .count() as f64;
-            // Mostly how much of the probe is there, since `old` may be part of a line.
-            let likeness = shared / (0.8 * probe.len() as f64 + 0.2 * line.len() as f64).max(1.0);
-            if likeness > 0.5 {
-                *votes.entry(index.saturating_sub(offset)).or_default() += likeness * likeness;
+            let score = similarity(&probe, &bigrams(line.trim()));
+            if score > SIMILARITY_THRESHOLD {
+                *votes.entry(index.saturating_sub(offset)).or_default() += score * score;
             }
         }
     }
-    votes
+
+    // The earlier start wins a tie.
+    let best = votes
         .into_iter()
-        .max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))
-        .map(|(start, _)| start)
+        .max_by(|(start_a, a), (start_b, b)| a.total_cmp(b).then(start_b.cmp(start_a)));
+    best.map(|(start, _)| start)
 }
 
-/// The distinct pairs of neighbouring characters, sorted.
-fn pairs(line: &str) -> Vec<(char, char)> {
-    let mut pairs: Vec<_> = line
+/// A score from 0 to 1. It mostly measures how much of the probe is in the line, since `old` may be
+/// only part of a line.
+fn similarity(probe: &[Bigram], line: &[Bigram]) -> f64 {
+    let shared = probe
+        .iter()
+        .filter(|bigram| line.binary_search(bigram).is_ok())
+        .count();
+    let weighted_length = 0.8 * probe.len() as f64 + 0.2 * line.len() as f64;
+    shared as f64 / weighted_length.max(1.0)
+}
+
+/// The distinct bigrams at the start of `line`, sorted.
+fn bigrams(line: &str) -> Vec<Bigram> {
+    let mut bigrams: Vec<_> = line
         .chars()
         .zip(line.chars().skip(1))
-        .take(LONGEST_SHOWN_LINE)
+        .take(MAX_SHOWN_LINE_CHARS)
         .collect();
-    pairs.sort_unstable();
-    pairs.dedup();
-    pairs
+    bigrams.sort_unstable();
+    bigrams.dedup();
+    bigrams
 }
 
 #[cfg(test)]
@@ -174,7 +204,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn replacements() {
+    fn a_replacement_keeps_the_files_line_endings() {
         let cases = [
             ("a\nb\n", "b", "c", false, "a\nc\n"),
             ("a\r\nb\r\n", "a\nb", "x\ny\nz", false, "x\r\ny\r\nz\r\n"),
@@ -210,12 +240,22 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn line_endings_make_no_difference(text in "[a登 \n]{0,30}\n", old in "[a登 \n]{1,4}", new in "[b🙂\n]{0,4}", all: bool) {
+        fn line_endings_make_no_difference(
+            text in "[a登 \n]{0,30}\n",
+            old in "[a登 \n]{1,4}",
+            new in "[b🙂\n]{0,4}",
+            all: bool
+        ) {
             let crlf = |text: &str| text.replace('\n', "\r\n");
-            prop_assert_eq!(replace(&crlf(&text), &old, &new, all), replace(&text, &old, &new, all).map(|it| crlf(&it)));
+            let expected = replace(&text, &old, &new, all).map(|result| crlf(&result));
+            prop_assert_eq!(replace(&crlf(&text), &old, &new, all), expected);
         }
     }
 }

@@ -1,160 +1,173 @@
-//! A page of a file or of a folder.
+//! Reads one page of a file's lines or of a folder's entries, for the `read_file` tool.
 
 use std::io;
 
-use super::lines::Lines;
-use super::locate::Place;
-use super::{Workspace, beneath, size};
+use super::lines::LineReader;
+use super::resolve::Location;
+use super::{Workspace, nofollow, size};
 use crate::base::text::head;
 
-const DEFAULT_LINES: usize = 2000;
-const LONGEST_LINE: usize = 2000;
+const DEFAULT_ROWS: usize = 2000;
+const MAX_LINE_CHARS: usize = 2000;
+/// Enough for one character more than is shown, so that a longer line is noticed.
+const MAX_LINE_BYTES: u64 = 4 * (MAX_LINE_CHARS as u64 + 1);
 /// How far into a file a page may lie, which bounds the time that finding it takes.
-const MAX_SCANNED: u64 = 128_000_000;
+const MAX_SCANNED_BYTES: u64 = 128_000_000;
 /// The lines of a larger file are not counted.
-const MAX_COUNTED: u64 = 16_000_000;
-/// Characters set aside for the note that ends a page.
-const NOTE: usize = 160;
+const MAX_COUNTED_BYTES: u64 = 16_000_000;
+/// Set aside for the notes that end a page.
+const RESERVED_NOTE_CHARS: usize = 160;
 
+/// A page that is being filled with rows: a file's lines, or a folder's entries.
 struct Page {
     text: String,
-    first: usize,
-    count: usize,
-    limit: usize,
-    room: usize,
+    /// Rows are numbered from 1.
+    first_row: usize,
+    row_count: usize,
+    max_rows: usize,
+    remaining_chars: usize,
 }
 
 impl Page {
-    /// Whether the row was taken. The first always is, cut if need be, so that paging gets on.
-    fn add(&mut self, row: &str) -> bool {
+    /// Returns false if the page is full. The first row is always added, cut if necessary, so that
+    /// paging makes progress.
+    fn try_add(&mut self, row: &str) -> bool {
         let length = row.chars().count() + 1;
-        if self.count == self.limit || (self.count > 0 && length > self.room) {
+        if self.row_count == self.max_rows || (self.row_count > 0 && length > self.remaining_chars)
+        {
             return false;
         }
-        self.text += &head(row, self.room.saturating_sub(1));
+        self.text += &head(row, self.remaining_chars.saturating_sub(1));
         self.text.push('\n');
-        self.room = self.room.saturating_sub(length);
-        self.count += 1;
+        self.remaining_chars = self.remaining_chars.saturating_sub(length);
+        self.row_count += 1;
         true
     }
 
-    fn next(&self) -> usize {
-        self.first + self.count
+    fn next_row(&self) -> usize {
+        self.first_row + self.row_count
     }
 
-    fn unfinished(self, rows: &str, whole: &str) -> String {
-        let next = self.next();
-        format!(
-            "{}[{rows} {}-{} of {whole}. Continue with offset={next}.]",
-            self.text,
-            self.first,
-            next - 1
-        )
+    /// A note such as `[Lines 1-20 of 90. Continue with offset=21.]`.
+    fn continuation_note(&self, noun: &str, total: &str) -> String {
+        let first = self.first_row;
+        let next = self.next_row();
+        let last = next - 1;
+        format!("[{noun} {first}-{last} of {total}. Continue with offset={next}.]")
     }
 }
 
 impl Workspace {
-    /// Numbered lines from line `offset`, which counts from 1. A folder is listed.
+    /// Returns numbered lines from line `offset`, which counts from 1. A folder is listed.
     pub fn read(
         &self,
         path: &str,
         offset: Option<usize>,
         limit: Option<usize>,
-        most_characters: usize,
+        max_chars: usize,
     ) -> Result<String, String> {
-        let roots = self.roots()?;
-        let (place, metadata) = roots.for_reading(path)?;
+        let roots = self.open_roots()?;
+        let (location, metadata) = roots.resolve_for_reading(path)?;
+
         // A file found in a project must not pass for one in the workspace.
-        let is_elsewhere = !place.is_own() && place.shown() != path;
-        let text = if is_elsewhere {
-            format!("[{}]\n", place.shown())
+        let heading = if !location.is_in_workspace() && location.shown_path() != path {
+            format!("[{}]\n", location.shown_path())
         } else {
             String::new()
         };
-        let room = most_characters.saturating_sub(NOTE + text.chars().count());
-        let limit = limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES);
+        let reserved_chars = RESERVED_NOTE_CHARS + heading.chars().count();
         let page = Page {
-            text,
-            first: offset.unwrap_or(1).max(1),
-            count: 0,
-            limit,
-            room,
+            text: heading,
+            first_row: offset.unwrap_or(1).max(1),
+            row_count: 0,
+            max_rows: limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_ROWS),
+            remaining_chars: max_chars.saturating_sub(reserved_chars),
         };
-        let outcome = if metadata.is_dir() {
-            list(&place, page)
+
+        let result = if metadata.is_dir() {
+            list_folder(&location, page)
         } else {
-            number(&place, metadata.len(), page)
+            read_lines(&location, metadata.len(), page)
         };
-        outcome.map_err(|error| format!("Cannot read {path}: {error}."))
+        result.map_err(|error| format!("Cannot read {path}: {error}."))
     }
 }
 
-fn number(place: &Place, bytes: u64, mut page: Page) -> io::Result<String> {
-    let Some(mut lines) = Lines::new(place.file()?, MAX_SCANNED, 4 * (LONGEST_LINE as u64 + 1))?
-    else {
-        let fix = "Inspect or convert it in the terminal, or pass it on with send_file";
+fn read_lines(location: &Location, file_bytes: u64, mut page: Page) -> io::Result<String> {
+    let file = location.open_file()?;
+    let Some(mut reader) = LineReader::new(file, MAX_SCANNED_BYTES, MAX_LINE_BYTES)? else {
         return Err(io::Error::other(format!(
-            "it is a binary file of {}. {fix}",
-            size(bytes)
+            "it is a binary file of {}. Inspect or convert it in the terminal, or pass it on with \
+             send_file",
+            size(file_bytes)
         )));
     };
-    let passed = lines.skip(page.first - 1)?;
-    while let Some(line) = lines.next()? {
-        let cut = if line.chars().nth(LONGEST_LINE).is_some() {
-            " [line cut]"
-        } else {
-            ""
-        };
-        if !page.add(&format!(
-            "{}\t{}{cut}",
-            page.next(),
-            head(&line, LONGEST_LINE)
-        )) {
-            let whole = match bytes {
-                ..=MAX_COUNTED => (page.next() + lines.skip(usize::MAX)?).to_string(),
-                _ => format!("a file of {}", size(bytes)),
-            };
-            return Ok(page.unfinished("Lines", &whole));
+
+    let skipped = reader.skip_lines(page.first_row - 1)?;
+    let mut has_more = false;
+    while let Some(line) = reader.next_line()? {
+        if !page.try_add(&numbered_row(page.next_row(), &line)) {
+            has_more = true;
+            break;
         }
     }
-    if bytes > MAX_SCANNED {
-        let (reach, whole) = (size(MAX_SCANNED), size(bytes));
-        page.text += &format!(
-            "[Only the first {reach} of {whole} can be read here. Use tail or sed in the \
-             terminal.]"
-        );
-    } else if bytes == 0 {
-        page.text += "[The file is empty.]";
-    } else if page.count == 0 {
+
+    let note = if has_more {
+        let total = if file_bytes <= MAX_COUNTED_BYTES {
+            (page.next_row() + reader.skip_lines(usize::MAX)?).to_string()
+        } else {
+            format!("a file of {}", size(file_bytes))
+        };
+        page.continuation_note("Lines", &total)
+    } else if file_bytes > MAX_SCANNED_BYTES {
+        format!(
+            "[Only the first {} of {} can be read here. Use tail or sed in the terminal.]",
+            size(MAX_SCANNED_BYTES),
+            size(file_bytes)
+        )
+    } else if file_bytes == 0 {
+        "[The file is empty.]".into()
+    } else if page.row_count == 0 {
         return Err(io::Error::other(format!(
-            "it ends at line {passed}. Give a smaller offset"
+            "it ends at line {skipped}. Give a smaller offset"
         )));
-    }
-    Ok(page.text)
+    } else {
+        String::new()
+    };
+    Ok(page.text + &note)
 }
 
-fn list(place: &Place, mut page: Page) -> io::Result<String> {
-    let folder = place.folder()?;
-    let names = beneath::names(&folder)?;
-    for name in names.iter().skip(page.first - 1) {
+fn numbered_row(number: usize, line: &str) -> String {
+    let mut row = format!("{number}\t{}", head(line, MAX_LINE_CHARS));
+    if line.chars().count() > MAX_LINE_CHARS {
+        row += " [line cut]";
+    }
+    row
+}
+
+fn list_folder(location: &Location, mut page: Page) -> io::Result<String> {
+    let folder = location.open_folder()?;
+    let names = nofollow::list_names(&folder)?;
+    for name in names.iter().skip(page.first_row - 1) {
         let detail = match folder.symlink_metadata(name) {
-            Ok(found) if found.is_dir() => "/".into(),
-            Ok(found) if found.is_file() => format!(" ({})", size(found.len())),
-            Ok(found) if found.is_symlink() => " (link)".into(),
+            Ok(metadata) if metadata.is_dir() => "/".into(),
+            Ok(metadata) if metadata.is_file() => format!(" ({})", size(metadata.len())),
+            Ok(metadata) if metadata.is_symlink() => " (link)".into(),
             _ => " (not a regular file)".into(),
         };
-        if !page.add(&format!("{}{detail}", name.display())) {
-            let more = if names.len() == beneath::MAX_ENTRIES {
-                " or more"
-            } else {
-                ""
-            };
-            return Ok(page.unfinished("Entries", &format!("{}{more}", names.len())));
+        if !page.try_add(&format!("{}{detail}", name.display())) {
+            let mut total = names.len().to_string();
+            if names.len() == nofollow::MAX_FOLDER_ENTRIES {
+                total += " or more";
+            }
+            let note = page.continuation_note("Entries", &total);
+            return Ok(page.text + &note);
         }
     }
+
     if names.is_empty() {
         page.text += "[The folder is empty.]";
-    } else if page.count == 0 {
+    } else if page.row_count == 0 {
         return Err(io::Error::other(format!(
             "it ends at entry {}. Give a smaller offset",
             names.len()

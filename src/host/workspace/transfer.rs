@@ -1,119 +1,122 @@
-//! Whole files, on their way to a chat or from one.
+//! Reads and writes whole files: those sent to a chat or received from one, and those that the
+//! gateway itself puts in a workspace.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use super::{Workspace, beneath, hash};
+use cap_std::fs::Dir;
+
+use super::{Workspace, hash, nofollow};
 use crate::base::random;
 
-const INBOX: &str = "inbox";
-/// At four bytes a character, a name with these and a suffix still fits in 255 bytes.
-const LONGEST_STEM: usize = 50;
-const LONGEST_EXTENSION: usize = 10;
+const INBOX_FOLDER: &str = "inbox";
+/// At four bytes a character, a stem, a suffix and an extension still fit in 255 bytes.
+const MAX_STEM_CHARS: usize = 50;
+const MAX_EXTENSION_BYTES: usize = 10;
 
 impl Workspace {
+    /// Fails unless `path` exists and may be read.
+    // RENAME has check_exists
     pub fn has(&self, path: &str) -> Result<(), String> {
-        self.roots()?.for_reading(path).map(drop)
+        self.open_roots()?.resolve_for_reading(path)?;
+        Ok(())
     }
 
-    /// A file's name and content.
-    pub fn load(&self, path: &str, most_bytes: u64) -> Result<(String, Vec<u8>), String> {
-        let roots = self.roots()?;
-        let (place, _) = roots.for_reading(path)?;
-        let bytes = place
-            .file()
-            .and_then(|file| beneath::contents(&file, most_bytes))
+    /// Returns a file's name and content.
+    // RENAME load load_file
+    pub fn load(&self, path: &str, max_bytes: u64) -> Result<(String, Vec<u8>), String> {
+        let roots = self.open_roots()?;
+        let (location, _) = roots.resolve_for_reading(path)?;
+        let bytes = location
+            .open_file()
+            .and_then(|file| nofollow::read_limited(&file, max_bytes))
             .map_err(|error| {
                 format!(
                     "Cannot take {path}: {error}. Pack or split it in the terminal, or choose \
                      another file."
                 )
             })?;
-        Ok((
-            place
-                .path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
-            bytes,
-        ))
+        let name = location.path.file_name().unwrap_or_default();
+        Ok((name.to_string_lossy().into_owned(), bytes))
     }
 
-    /// Writes a file for the gateway itself. No link that a commit holds can lead it elsewhere.
+    /// Writes a file for the gateway itself. No link that a commit holds can redirect the write.
+    // RENAME put put_file
     pub fn put(&self, path: &Path, bytes: &[u8], mode: u32) -> Result<(), String> {
-        let root = self.open()?;
-        let written = beneath::split(path).and_then(|(parent, name)| {
-            beneath::replace(
-                &beneath::make_folders(&root, parent)?,
-                name,
-                bytes,
-                Some(mode),
-            )
-        });
-        written.map_err(|error| format!("cannot write {}: {error}", path.display()))
+        let root = self.open_root()?;
+        let to_message = |error: io::Error| format!("cannot write {}: {error}", path.display());
+        let (parent, name) = nofollow::split_path(path).map_err(to_message)?;
+        let parent = nofollow::create_folders(&root, parent).map_err(to_message)?;
+        nofollow::write_atomically(&parent, name, bytes, Some(mode)).map_err(to_message)
     }
 
-    /// Removes what [`Self::put`] wrote, if it is still there.
+    /// Removes a file that `put_file` wrote, if it is still there.
+    // RENAME discard remove_file
     pub fn discard(&self, path: &Path) {
-        let _ = self.open().map(|root| root.remove_file(path));
+        if let Ok(root) = self.open_root() {
+            // A bot may have removed it already.
+            let _ = root.remove_file(path);
+        }
     }
 
-    /// Saves a file that someone sent, and returns its path. `name` may be anything.
+    /// Saves a file that someone sent, and returns its path. `name` is untrusted. No file is
+    /// overwritten, and the same file sent twice is saved once.
+    // RENAME receive save_attachment
     pub fn receive(&self, name: &str, bytes: &[u8]) -> Result<String, String> {
-        let failed =
-            |error: io::Error| format!("The file could not be saved in {INBOX}/: {error}.");
-        let inbox = beneath::make_folders(&self.open()?, Path::new(INBOX)).map_err(failed)?;
-        let (stem, extension) = tame(name);
-        let by_content: String = hash(bytes).chars().take(8).collect();
-        for suffix in [
-            String::new(),
-            format!("-{by_content}"),
-            format!("-{}", random::id()),
-        ] {
-            let name = format!("{stem}{suffix}{extension}");
-            let is_same = || {
-                let held = beneath::file(&inbox, name.as_ref());
-                held.and_then(|file| beneath::contents(&file, bytes.len() as u64))
-                    .is_ok_and(|held| held == bytes)
-            };
-            match beneath::create(&inbox, name.as_ref(), bytes, None) {
-                Err(error) if error.kind() != ErrorKind::AlreadyExists => {
-                    return Err(failed(error));
-                }
-                Err(_) if !is_same() => {}
-                _ => return Ok(format!("{INBOX}/{name}")),
-            }
-        }
-        Err(failed(ErrorKind::AlreadyExists.into()))
+        let root = self.open_root()?;
+        save_in_inbox(&root, name, bytes)
+            .map_err(|error| format!("The file could not be saved in {INBOX_FOLDER}/: {error}."))
     }
 }
 
-/// A stem and an extension that are not hidden and need no quoting in a shell.
-fn tame(name: &str) -> (String, String) {
-    let last = name.rsplit(['/', '\\']).next().unwrap_or_default();
-    let plain: String = last
-        .chars()
-        .map(|c| {
-            if c.is_alphanumeric() || ".-".contains(c) {
-                c
-            } else {
-                '_'
+fn save_in_inbox(root: &Dir, name: &str, bytes: &[u8]) -> io::Result<String> {
+    let inbox = nofollow::create_folders(root, Path::new(INBOX_FOLDER))?;
+    let (stem, extension) = sanitize_name(name);
+    let suffixes = [
+        String::new(),
+        format!("-{:.8}", hash(bytes)),
+        format!("-{}", random::id()),
+    ];
+
+    for suffix in suffixes {
+        let name = format!("{stem}{suffix}{extension}");
+        let is_saved = match nofollow::create_new(&inbox, name.as_ref(), bytes, None) {
+            Ok(()) => true,
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                has_content(&inbox, &name, bytes)
             }
-        })
-        .collect();
-    let is_extension =
-        |text: &str| text.is_ascii() && (1..=LONGEST_EXTENSION).contains(&text.len());
-    let (stem, extension) = match plain.trim_matches(['.', '-']).rsplit_once('.') {
+            Err(error) => return Err(error),
+        };
+        if is_saved {
+            return Ok(format!("{INBOX_FOLDER}/{name}"));
+        }
+    }
+    Err(ErrorKind::AlreadyExists.into())
+}
+
+fn has_content(folder: &Dir, name: &str, expected: &[u8]) -> bool {
+    nofollow::open_file(folder, name.as_ref())
+        .and_then(|file| nofollow::read_limited(&file, expected.len() as u64))
+        .is_ok_and(|content| content == expected)
+}
+
+/// Returns a stem and an extension (with its dot) that make a name which is not hidden and needs no
+/// quoting in a shell.
+fn sanitize_name(name: &str) -> (String, String) {
+    let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
+    let name = name.replace(|c: char| !c.is_alphanumeric() && c != '.' && c != '-', "_");
+    let name = name.trim_matches(['.', '-']);
+
+    let (stem, extension) = match name.rsplit_once('.') {
         Some((stem, extension)) if is_extension(extension) => (stem, format!(".{extension}")),
-        _ => (plain.trim_matches(['.', '-']), String::new()),
+        _ => (name, String::new()),
     };
-    (
-        if stem.is_empty() {
-            "file".into()
-        } else {
-            stem.chars().take(LONGEST_STEM).collect()
-        },
-        extension,
-    )
+    if stem.is_empty() {
+        return ("file".into(), extension);
+    }
+    (stem.chars().take(MAX_STEM_CHARS).collect(), extension)
+}
+
+fn is_extension(text: &str) -> bool {
+    text.is_ascii() && (1..=MAX_EXTENSION_BYTES).contains(&text.len())
 }

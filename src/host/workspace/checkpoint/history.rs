@@ -1,4 +1,4 @@
-//! Which content each path had at each checkpoint. Only changes are recorded.
+//! Records which content each path had at each checkpoint. Only changes are stored.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,16 +10,20 @@ use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::base::time::Timestamp;
 
-const LONGEST_LABEL: usize = 100;
+const MAX_LABEL_CHARS: usize = 100;
+/// Pruning always leaves this many, so that the last step can be undone.
+const MIN_CHECKPOINTS: usize = 2;
 
+/// A workspace's checkpoints, and the versions of its files.
 #[derive(Default, Deserialize, Serialize)]
 pub struct History {
     pub workspace: String,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
-    pub(super) files: BTreeMap<String, Record>,
+    pub(super) files: BTreeMap<String, FileHistory>,
 }
 
+/// One saved state of a workspace.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Checkpoint {
     pub number: u64,
@@ -29,15 +33,18 @@ pub struct Checkpoint {
     pub changes: usize,
 }
 
+/// The versions of one file.
 #[derive(Default, Deserialize, Serialize)]
-pub(super) struct Record {
-    /// Each content, with the checkpoint that first saw it. `None` is a file that was gone, or not
-    /// saved.
+pub(super) struct FileHistory {
+    /// Each content, with the number of the checkpoint that first saw it. `None` means that the
+    /// file was gone, or was not saved.
     versions: Vec<(u64, Option<Content>)>,
     /// What `stat` said of the newest version. While it says the same, the file need not be read.
-    pub stamp: Option<String>,
+    #[serde(rename = "stamp")]
+    pub stat_signature: Option<String>,
 }
 
+/// One version of a file. The store holds its bytes under `hash`.
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub(super) struct Content {
     pub hash: String,
@@ -45,119 +52,141 @@ pub(super) struct Content {
     pub mode: u32,
 }
 
-/// The files of a workspace as they are now, each with its stamp.
-pub(super) type Present = BTreeMap<String, (Content, Option<String>)>;
+/// A file as it is now.
+pub(super) struct ScannedFile {
+    pub content: Content,
+    pub stat_signature: Option<String>,
+}
 
-impl Record {
-    pub fn at(&self, checkpoint: u64) -> Option<&Content> {
-        self.versions
+impl FileHistory {
+    pub fn content_at(&self, checkpoint: u64) -> Option<&Content> {
+        let (_, content) = self
+            .versions
             .iter()
-            .rfind(|(since, _)| *since <= checkpoint)?
-            .1
-            .as_ref()
+            .rfind(|(since, _)| *since <= checkpoint)?;
+        content.as_ref()
     }
 
-    pub fn newest(&self) -> Option<&Content> {
-        self.at(u64::MAX)
+    pub fn newest_content(&self) -> Option<&Content> {
+        self.content_at(u64::MAX)
+    }
+
+    /// Forgets the versions that had been replaced by the time of `checkpoint`.
+    fn forget_before(&mut self, checkpoint: u64) {
+        let in_force = self
+            .versions
+            .iter()
+            .rposition(|(since, _)| *since <= checkpoint);
+        self.versions.drain(..in_force.unwrap_or(0));
+    }
+
+    fn contents(&self) -> impl Iterator<Item = &Content> {
+        self.versions
+            .iter()
+            .filter_map(|(_, content)| content.as_ref())
     }
 }
 
 impl History {
     /// Whether any version of the file or folder is saved.
+    // RENAME has contains
     pub fn has(&self, path: &Path) -> bool {
-        self.under(path).next().is_some()
+        self.files_under(path).next().is_some()
     }
 
     /// The checkpoints at which a file or folder changed, each with its size then, or `None` if it
     /// was gone.
     pub fn versions(&self, path: &Path) -> Vec<(&Checkpoint, Option<u64>)> {
-        let records: Vec<_> = self.under(path).map(|(_, record)| record).collect();
-        let mut before = vec![None; records.len()];
+        let files: Vec<_> = self.files_under(path).map(|(_, file)| file).collect();
+        let mut previous = vec![None; files.len()];
         let mut versions = Vec::new();
         for checkpoint in &self.checkpoints {
-            let then: Vec<_> = records
+            let contents: Vec<_> = files
                 .iter()
-                .map(|record| record.at(checkpoint.number))
+                .map(|file| file.content_at(checkpoint.number))
                 .collect();
-            if then != before {
-                versions.push((
-                    checkpoint,
-                    then.iter()
-                        .flatten()
-                        .map(|content| content.size)
-                        .reduce(|a, b| a + b),
-                ));
+            if contents != previous {
+                let sizes = contents.iter().flatten().map(|content| content.size);
+                versions.push((checkpoint, sizes.reduce(|a, b| a + b)));
             }
-            before = then;
+            previous = contents;
         }
         versions
     }
 
-    pub(super) fn under(&self, path: &Path) -> impl Iterator<Item = (&String, &Record)> {
+    pub(super) fn files_under(&self, path: &Path) -> impl Iterator<Item = (&String, &FileHistory)> {
         self.files
             .iter()
             .filter(move |(name, _)| Path::new(name).starts_with(path))
     }
 
-    /// Adds a checkpoint if `present` differs from the last. Returns whether there is anything to
-    /// write.
-    pub(super) fn record(&mut self, mut present: Present, label: &str) -> bool {
+    /// Adds a checkpoint if the `scanned` files differ from the last one. Returns whether the
+    /// history has changed in any way, and so must be written.
+    pub(super) fn record(
+        &mut self,
+        mut scanned: BTreeMap<String, ScannedFile>,
+        label: &str,
+    ) -> bool {
         let number = self.checkpoints.last().map_or(1, |last| last.number + 1);
-        for path in present.keys() {
+        for path in scanned.keys() {
             self.files.entry(path.clone()).or_default();
         }
-        let (mut changes, mut restamped) = (0, false);
-        for (path, record) in &mut self.files {
-            let (content, stamp) = present
-                .remove(path)
-                .map_or((None, None), |(content, stamp)| (Some(content), stamp));
-            if record.newest() != content.as_ref() {
-                record.versions.push((number, content));
+
+        let mut changes = 0;
+        let mut has_new_signatures = false;
+        for (path, file) in &mut self.files {
+            let (content, stat_signature) = match scanned.remove(path) {
+                Some(scanned) => (Some(scanned.content), scanned.stat_signature),
+                None => (None, None),
+            };
+            if file.newest_content() != content.as_ref() {
+                file.versions.push((number, content));
                 changes += 1;
             }
-            restamped |= record.stamp != stamp;
-            record.stamp = stamp;
+            if file.stat_signature != stat_signature {
+                file.stat_signature = stat_signature;
+                has_new_signatures = true;
+            }
         }
+
         if changes > 0 {
-            let label = head(&redact(label).replace(char::is_control, " "), LONGEST_LABEL);
+            let label = redact(label).replace(char::is_control, " ");
             self.checkpoints.push(Checkpoint {
                 number,
                 time: Timestamp::now(),
-                label,
+                label: head(&label, MAX_LABEL_CHARS),
                 changes,
             });
         }
-        changes > 0 || restamped
+        changes > 0 || has_new_signatures
     }
 
-    /// Forgets the oldest checkpoints until the rest fit. The last two stay, so that the last step
-    /// can be undone.
+    /// Forgets the oldest checkpoints until the rest fit the limits. Returns whether it forgot any.
     pub(super) fn prune(&mut self, limits: &Limits) -> bool {
-        let before = self.checkpoints.len();
-        while self.checkpoints.len() > 2
-            && (self.checkpoints.len() > limits.checkpoints
-                || self.contents().values().sum::<u64>() > limits.stored_bytes)
-        {
+        let old_count = self.checkpoints.len();
+        while self.checkpoints.len() > MIN_CHECKPOINTS && self.is_over(limits) {
             self.checkpoints.remove(0);
             let oldest = self.checkpoints[0].number;
-            self.files.retain(|_, record| {
-                let in_force = record
-                    .versions
-                    .iter()
-                    .rposition(|(since, _)| *since <= oldest);
-                record.versions.drain(..in_force.unwrap_or(0));
-                record.versions.iter().any(|(_, content)| content.is_some())
-            });
+            for file in self.files.values_mut() {
+                file.forget_before(oldest);
+            }
+            self.files
+                .retain(|_, file| file.contents().next().is_some());
         }
-        self.checkpoints.len() < before
+        self.checkpoints.len() < old_count
     }
 
-    /// The size of each content that is still needed, by its hash.
-    pub(super) fn contents(&self) -> BTreeMap<&str, u64> {
-        let versions = self.files.values().flat_map(|record| &record.versions);
-        versions
-            .filter_map(|(_, content)| content.as_ref())
-            .map(|content| (&*content.hash, content.size))
+    fn is_over(&self, limits: &Limits) -> bool {
+        self.checkpoints.len() > limits.max_checkpoints
+            || self.sizes_by_hash().values().sum::<u64>() > limits.max_stored_bytes
+    }
+
+    /// The size of each content that is still needed.
+    pub(super) fn sizes_by_hash(&self) -> BTreeMap<&str, u64> {
+        self.files
+            .values()
+            .flat_map(FileHistory::contents)
+            .map(|content| (content.hash.as_str(), content.size))
             .collect()
     }
 }

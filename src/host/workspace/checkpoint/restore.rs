@@ -1,103 +1,128 @@
-//! Bringing saved files back. The errors here are for a person.
+//! Restores files from a checkpoint, for `botfleet restore`. The errors here are for a person.
 
 use std::io;
 use std::path::Path;
 
 use cap_std::fs::Dir;
 
-use super::history::{Checkpoint, Content};
-use super::store::Store;
-use super::{LIMITS, scan};
-use crate::host::workspace::{Workspace, beneath};
+use super::history::{Checkpoint, Content, History};
+use super::store::CheckpointStore;
+use super::{LIMITS, Limits, scan};
+use crate::host::workspace::{Workspace, nofollow};
 
-pub struct Restored {
+/// A restore prunes nothing, since the oldest checkpoint may be the one that is wanted.
+const LIMITS_WITHOUT_PRUNING: Limits = Limits {
+    max_checkpoints: usize::MAX,
+    max_stored_bytes: u64::MAX,
+    ..LIMITS
+};
+
+/// What a restore did.
+pub struct RestoreReport {
     pub from: Checkpoint,
     pub files: Vec<String>,
-    /// The files that could not be brought back, each with the reason.
+    /// The files that could not be restored, each with the reason.
     pub failures: Vec<(String, String)>,
 }
 
+/// A file whose content at some checkpoint differs from its present content.
+struct ChangedFile<'a> {
+    path: &'a str,
+    old_content: &'a Content,
+    /// Whether what is at the path now is in the newest checkpoint.
+    is_saved: bool,
+}
+
 impl Workspace {
-    /// Puts back a file, or the files of a folder, as at checkpoint `at`, or else at the last one
+    /// Restores a file, or the files of a folder, from checkpoint `at`, or else from the last one
     /// that differs from now. Nothing is deleted, and nothing is overwritten that is not saved.
-    pub fn restore(&self, path: &Path, at: Option<u64>) -> Result<Restored, String> {
-        let root = self.open()?;
-        let unsaved = |error: io::Error| {
-            format!("nothing was restored, since the present state cannot be saved: {error}")
-        };
-        let store = Store::lock(&self.home, &self.name).map_err(unsaved)?;
-        // Nothing is pruned yet: the oldest checkpoint may be the one that is wanted.
-        let limits = super::Limits {
-            checkpoints: usize::MAX,
-            stored_bytes: u64::MAX,
-            ..LIMITS
-        };
-        let history = scan::save(&store, &root, "before restore", &limits).map_err(unsaved)?;
-        let records: Vec<_> = history.under(path).collect();
-        let differing = |number: u64| {
-            let then = records.iter().filter_map(move |(name, record)| {
-                Some((*name, record.at(number)?, record.newest()))
-            });
-            then.filter(|(_, then, now)| Some(*then) != *now)
-        };
-        let shown = self.root.join(path).display().to_string();
-        let mut newest_first = history.checkpoints.iter().rev();
-        let from = match at {
-            None => newest_first
-                .find(|checkpoint| differing(checkpoint.number).next().is_some())
-                .ok_or_else(|| format!("{shown} has no earlier version"))?,
-            Some(number) => newest_first
-                .find(|it| {
-                    it.number == number
-                        && records
-                            .iter()
-                            .any(|(_, record)| record.at(number).is_some())
-                })
-                .ok_or_else(|| {
-                    format!("no checkpoint {number} holds {shown}; --list shows those that do")
-                })?,
-        };
-        let mut restored = Restored {
+    pub fn restore(&self, path: &Path, at: Option<u64>) -> Result<RestoreReport, String> {
+        let root = self.open_root()?;
+        let store = CheckpointStore::lock(&self.home, &self.name).map_err(save_error)?;
+        let history =
+            scan::take_checkpoint(&store, &root, "before restore", &LIMITS_WITHOUT_PRUNING)
+                .map_err(save_error)?;
+        let from = self.choose_checkpoint(&history, path, at)?;
+
+        let mut report = RestoreReport {
             from: from.clone(),
             files: Vec::new(),
             failures: Vec::new(),
         };
-        for (name, then, now) in differing(from.number) {
-            match put_back(&store, &root, Path::new(name), then, now.is_some()) {
-                Ok(()) => restored.files.push(name.clone()),
-                Err(error) => restored.failures.push((name.clone(), error.to_string())),
+        for file in changed_since(&history, path, from.number) {
+            match restore_file(&store, &root, &file) {
+                Ok(()) => report.files.push(file.path.into()),
+                Err(error) => report.failures.push((file.path.into(), error.to_string())),
             }
         }
-        if let Err(error) = scan::save(
-            &store,
-            &root,
-            &format!("restored from checkpoint {}", from.number),
-            &limits,
-        ) {
+
+        let label = format!("restored from checkpoint {}", from.number);
+        if let Err(error) = scan::take_checkpoint(&store, &root, &label, &LIMITS_WITHOUT_PRUNING) {
             tracing::warn!("no checkpoint could be taken after the restore: {error}");
         }
-        Ok(restored)
+        Ok(report)
+    }
+
+    fn choose_checkpoint<'a>(
+        &self,
+        history: &'a History,
+        path: &Path,
+        at: Option<u64>,
+    ) -> Result<&'a Checkpoint, String> {
+        let shown = self.root.join(path).display().to_string();
+        let mut newest_first = history.checkpoints.iter().rev();
+        let Some(number) = at else {
+            return newest_first
+                .find(|checkpoint| !changed_since(history, path, checkpoint.number).is_empty())
+                .ok_or_else(|| format!("{shown} has no earlier version"));
+        };
+
+        let holds_path = history
+            .files_under(path)
+            .any(|(_, file)| file.content_at(number).is_some());
+        match newest_first.find(|checkpoint| checkpoint.number == number) {
+            Some(checkpoint) if holds_path => Ok(checkpoint),
+            _ => Err(format!(
+                "no checkpoint {number} holds {shown}; --list shows those that do"
+            )),
+        }
     }
 }
 
-fn put_back(
-    store: &Store,
-    root: &Dir,
-    path: &Path,
-    content: &Content,
-    is_saved: bool,
-) -> io::Result<()> {
-    let (parent, name) = beneath::split(path)?;
-    let parent = beneath::make_folders(root, parent)?;
-    if !is_saved && parent.symlink_metadata(name).is_ok() {
+/// The files under `path` that `checkpoint` holds, and that have since been changed or deleted.
+fn changed_since<'a>(
+    history: &'a History,
+    path: &'a Path,
+    checkpoint: u64,
+) -> Vec<ChangedFile<'a>> {
+    let mut changed = Vec::new();
+    for (path, file) in history.files_under(path) {
+        let newest = file.newest_content();
+        if let Some(old_content) = file.content_at(checkpoint)
+            && Some(old_content) != newest
+        {
+            changed.push(ChangedFile {
+                path,
+                old_content,
+                is_saved: newest.is_some(),
+            });
+        }
+    }
+    changed
+}
+
+fn restore_file(store: &CheckpointStore, root: &Dir, file: &ChangedFile) -> io::Result<()> {
+    let (parent, name) = nofollow::split_path(Path::new(file.path))?;
+    let parent = nofollow::create_folders(root, parent)?;
+    if !file.is_saved && parent.symlink_metadata(name).is_ok() {
         return Err(io::Error::other(
             "what is there now is in no checkpoint; move it away first",
         ));
     }
-    beneath::replace(
-        &parent,
-        name,
-        &store.get(&content.hash)?,
-        Some(content.mode),
-    )
+    let bytes = store.read_object(&file.old_content.hash)?;
+    nofollow::write_atomically(&parent, name, &bytes, Some(file.old_content.mode))
+}
+
+fn save_error(error: io::Error) -> String {
+    format!("nothing was restored, since the present state cannot be saved: {error}")
 }

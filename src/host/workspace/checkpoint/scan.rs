@@ -1,110 +1,148 @@
-//! Taking a checkpoint.
+//! Takes a checkpoint: scans a workspace's files, and saves those that have changed.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 
 use super::Limits;
-use super::history::{Content, History, Present, Record};
-use super::store::Store;
+use super::history::{Content, FileHistory, History, ScannedFile};
+use super::store::CheckpointStore;
 use crate::base::time::Timestamp;
-use crate::host::workspace::beneath::{self, Entry, Step};
 use crate::host::workspace::is_generated;
+use crate::host::workspace::nofollow::{self, WalkAction};
 
-const MAX_ENTRIES: usize = 100_000;
-/// File times are coarse, so a file this fresh could change again without its stamp changing.
-const SETTLING_SECONDS: i64 = 2;
+const MAX_VISITED_ENTRIES: usize = 100_000;
+/// File times are coarse, so a younger file could change again and keep its `stat` signature.
+const MIN_SIGNATURE_AGE_SECONDS: i64 = 2;
 
-pub fn save(store: &Store, root: &Dir, label: &str, limits: &Limits) -> io::Result<History> {
-    let mut history = store.history()?;
-    let settled = Timestamp::now().0 / 1000 - SETTLING_SECONDS;
-    let mut files = list(root, limits);
-    // A flood of new files must not push out those that are already looked after.
-    files
-        .sort_by_cached_key(|(path, _)| history.files.get(path).and_then(Record::newest).is_none());
-    let (mut present, mut room, listed) = (Present::new(), limits.checkpoint_bytes, files.len());
+/// Returns the history, with a new checkpoint if anything has changed.
+pub fn take_checkpoint(
+    store: &CheckpointStore,
+    root: &Dir,
+    label: &str,
+    limits: &Limits,
+) -> io::Result<History> {
+    let mut history = store.read_history()?;
+    let signature_cutoff = Timestamp::now().0 / 1000 - MIN_SIGNATURE_AGE_SECONDS;
+    let mut files = list_files(root, limits);
+    let file_count = files.len();
+    // New files go last, so that a flood of them cannot push out those that are already saved.
+    files.sort_by_cached_key(|(path, _)| {
+        let file = history.files.get(path);
+        file.and_then(FileHistory::newest_content).is_none()
+    });
+
+    let mut scanned = BTreeMap::new();
+    let mut remaining_bytes = limits.max_checkpoint_bytes;
     for (path, metadata) in files {
-        if present.len() == limits.files || metadata.len() > room {
+        if scanned.len() == limits.max_files || metadata.len() > remaining_bytes {
             continue;
         }
-        let stamp = (metadata.ctime() < settled).then(|| stamp(&metadata));
-        let unchanged = history
-            .files
-            .get(&path)
-            .filter(|record| stamp.is_some() && record.stamp == stamp);
-        let content = match unchanged.and_then(Record::newest) {
-            Some(content) => content.clone(),
-            None => {
-                let file = beneath::file_at(root, Path::new(&path), &[]);
-                let Ok(bytes) = file.and_then(|file| beneath::contents(&file, limits.file_bytes))
-                else {
-                    continue;
-                };
-                Content {
-                    hash: store.put(&bytes)?,
-                    size: bytes.len() as u64,
-                    mode: metadata.mode() & 0o777,
-                }
-            }
+        let stat_signature = stat_signature(&metadata, signature_cutoff);
+        let content = match unchanged_content(&history, &path, stat_signature.as_deref()) {
+            Some(content) => Some(content.clone()),
+            None => save_file(store, root, &path, &metadata, limits)?,
         };
-        room = room.saturating_sub(content.size);
-        present.insert(path, (content, stamp));
+        if let Some(content) = content {
+            remaining_bytes = remaining_bytes.saturating_sub(content.size);
+            let file = ScannedFile {
+                content,
+                stat_signature,
+            };
+            scanned.insert(path, file);
+        }
     }
-    let left_out = listed - present.len();
-    if history.record(present, label) {
-        if left_out > 0 {
-            tracing::warn!(
-                "the checkpoint of {} leaves out {left_out} files",
-                history.workspace
-            );
-        }
-        let pruned = history.prune(limits);
-        store.write_history(&history)?;
-        if pruned {
-            store.collect(&history)?;
-        }
+
+    let left_out = file_count - scanned.len();
+    let has_changed = history.record(scanned, label);
+    if !has_changed {
+        return Ok(history);
+    }
+    if left_out > 0 {
+        tracing::warn!(
+            "the checkpoint of {} leaves out {left_out} files",
+            history.workspace
+        );
+    }
+
+    let was_pruned = history.prune(limits);
+    store.write_history(&history)?;
+    if was_pruned {
+        store.remove_unused_objects(&history)?;
     }
     Ok(history)
 }
 
-fn list(root: &Dir, limits: &Limits) -> Vec<(String, Metadata)> {
-    let (mut files, mut entries) = (Vec::new(), 0);
-    beneath::walk(
-        root,
-        Path::new(""),
-        &mut |Entry {
-                  name,
-                  path,
-                  metadata,
-                  ..
-              }| {
-            entries += 1;
-            if metadata.is_file() && metadata.len() <= limits.file_bytes {
-                files.extend(
-                    path.to_str()
-                        .map(|path| (path.to_owned(), metadata.clone())),
-                );
-            }
-            if entries == MAX_ENTRIES {
-                Step::Stop
-            } else if metadata.is_dir() && !is_generated(name) {
-                Step::Enter
-            } else {
-                Step::Next
-            }
-        },
-    );
+/// The file's newest saved content, if its `stat` signature shows that it has not changed since.
+fn unchanged_content<'a>(
+    history: &'a History,
+    path: &str,
+    stat_signature: Option<&str>,
+) -> Option<&'a Content> {
+    let file = history.files.get(path)?;
+    if stat_signature.is_none() || file.stat_signature.as_deref() != stat_signature {
+        return None;
+    }
+    file.newest_content()
+}
+
+/// Copies a file into the store. Returns `None` if it cannot be read.
+fn save_file(
+    store: &CheckpointStore,
+    root: &Dir,
+    path: &str,
+    metadata: &Metadata,
+    limits: &Limits,
+) -> io::Result<Option<Content>> {
+    let bytes = nofollow::open_file_at(root, Path::new(path), &[])
+        .and_then(|file| nofollow::read_limited(&file, limits.max_file_bytes));
+    let Ok(bytes) = bytes else {
+        return Ok(None);
+    };
+    Ok(Some(Content {
+        hash: store.write_object(&bytes)?,
+        size: bytes.len() as u64,
+        mode: metadata.mode() & 0o777,
+    }))
+}
+
+fn list_files(root: &Dir, limits: &Limits) -> Vec<(String, Metadata)> {
+    let mut files = Vec::new();
+    let mut visited = 0;
+    nofollow::walk(root, Path::new(""), &mut |entry| {
+        visited += 1;
+        if entry.metadata.is_file()
+            && entry.metadata.len() <= limits.max_file_bytes
+            && let Some(path) = entry.path.to_str()
+        {
+            files.push((path.to_owned(), entry.metadata.clone()));
+        }
+
+        if visited == MAX_VISITED_ENTRIES {
+            WalkAction::Stop
+        } else if entry.metadata.is_dir() && !is_generated(entry.name) {
+            WalkAction::Descend
+        } else {
+            WalkAction::Continue
+        }
+    });
     files
 }
 
-/// The change time is in it because, unlike the modification time, no program can set it back.
-fn stamp(metadata: &Metadata) -> String {
-    format!(
+/// A text that changes whenever the file does, or `None` unless the file last changed before
+/// `cutoff`. It holds the change time because, unlike the modification time, no program can set
+/// that back.
+fn stat_signature(metadata: &Metadata, cutoff: i64) -> Option<String> {
+    if metadata.ctime() >= cutoff {
+        return None;
+    }
+    Some(format!(
         "{}:{}:{}.{}",
         metadata.ino(),
         metadata.len(),
         metadata.ctime(),
         metadata.ctime_nsec()
-    )
+    ))
 }
