@@ -1,10 +1,12 @@
-//! Coding agents, driven over ACP, as a plain command or in tmux. Each kind turns what its agent
-//! does into [`Event`]s.
+//! Runs an external coding agent in the sandbox: over ACP, as a plain command, or in tmux.
+//!
+//! Each of the three drivers turns what its agent does into the same [`Event`]s, which the caller
+//! answers.
 
 mod acp;
-mod asking;
+mod ask_mode;
 mod command;
-mod mailbox;
+mod file_protocol;
 mod process;
 mod refusals;
 mod tmux;
@@ -17,6 +19,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
+use self::process::SpawnedAgent;
 pub use self::refusals::Refusals;
 use crate::base::secret::Secret;
 use crate::config::{Credentials, Harness, HostRule, Network, Runtime, RuntimeKind};
@@ -24,10 +27,12 @@ use crate::host::sandbox::{Sandbox, Session};
 use crate::host::workspace::Workspace;
 use crate::model::{Image, ToolSpec};
 
-const MAX_WAITING_EVENTS: usize = 64;
-/// From its start until it can be prompted.
+const MAX_QUEUED_EVENTS: usize = 64;
+/// From an agent's start until it can be prompted.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// Everything that is needed to start a coding agent.
+// RENAME Launch CodingAgentLaunch
 pub struct Launch<'a> {
     pub runtime: &'a Arc<Runtime>,
     pub sandbox: &'a Sandbox,
@@ -35,87 +40,119 @@ pub struct Launch<'a> {
     pub workspace: &'a Workspace,
     pub readable: Vec<PathBuf>,
     pub cache: PathBuf,
-    /// For its copy of the login, and its sessions. No other agent may be given the same.
+    /// Holds the agent's copy of the login, and its sessions. No two agents may share one.
+    // RENAME private private_folder
     pub private: PathBuf,
     pub credentials: Credentials,
-    /// The project's. The agent's own hosts are added to it.
+    /// The project's network rules. The agent's own hosts are added to them.
     pub network: Network,
+    // RENAME refused refusals
     pub refused: Refusals,
     pub tools: Vec<&'a ToolSpec>,
-    /// The agent's own name for the conversation to go on with.
+    /// The agent's own id of the session to resume.
     pub session: Option<String>,
     pub tmux_socket: PathBuf,
 }
 
+/// Something that the agent did. An event that holds a sender waits for an answer on it.
+// RENAME Event CodingAgentEvent
 pub enum Event {
-    /// It waits for a prompt. Unless it `remembers`, that has to hold everything.
+    /// The agent waits for a prompt.
     Ready {
+        /// What it said at the end of its last turn.
+        // RENAME said last_reply
         said: String,
+        /// Whether it remembers the earlier prompts. If not, this one has to hold everything.
+        // RENAME remembers has_history
         remembers: bool,
         prompt: oneshot::Sender<Prompt>,
     },
+    /// The id by which a new session can be resumed.
+    // RENAME Session SessionStarted
     Session(String),
-    /// What it is doing, in a few words.
+    /// What the agent is doing, in a few words.
     Step(String),
-    /// A command of its own has failed, and was refused these hosts.
+    /// One of the agent's commands has failed, and the proxy refused it these hosts.
+    // RENAME Refused HostsRefused
     Refused(Vec<String>),
-    /// What its session has cost so far.
+    /// What the session has cost so far.
     Cost(f64),
-    /// It asks before it acts.
+    /// The agent asks before it acts. One decision covers all the requests.
+    // RENAME Wish PermissionRequested
     Wish(Vec<Wish>, oneshot::Sender<Permit>),
-    /// It calls a tool of the gateway, by name and with JSON.
+    /// The agent calls a tool of the gateway, with this name and these JSON arguments.
+    // RENAME Call ToolCall
     Call(String, String, oneshot::Sender<Result<String, String>>),
-    /// A person should look at it. With its last words.
+    /// A person should look at the agent. The text is its latest output.
+    // RENAME Attention NeedsAttention
     Attention(Attention, String),
     Failed(Fault),
 }
 
+/// The input for one turn of the agent.
 #[derive(Default)]
 pub struct Prompt {
     pub text: String,
     pub images: Vec<Image>,
 }
 
+/// Something that the agent asks permission to do with its own tools.
 #[derive(Debug, PartialEq)]
+// RENAME Wish PermissionRequest
 pub enum Wish {
     Run(String),
     Write(PathBuf),
     Read(String),
     Fetch(String),
-    /// Another tool of its own.
+    /// Any other of its tools.
     Other(String),
-    /// A command that it does not show.
+    /// A command whose command line the agent does not show.
+    // RENAME Unclear HiddenCommand
     Unclear(String),
-    /// A choice that it wants a person to make.
+    /// A choice that the agent wants a person to make.
     Choice,
 }
 
+/// The answer to a request for permission.
 #[derive(PartialEq)]
+// RENAME Permit PermissionDecision
 pub enum Permit {
+    // RENAME Given Allow
     Given,
-    /// Its turn is ended too, since a refusal can carry no words and the next prompt can.
+    /// This also ends the agent's turn, since a refusal cannot carry a reason and the next prompt
+    /// can.
+    // RENAME Withheld Deny
     Withheld,
 }
 
+/// Why an agent needs a person.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Attention AttentionReason
 pub enum Attention {
     Login,
     Question,
     Stalled,
 }
 
+/// Why an agent cannot continue.
 #[derive(Clone, Debug, thiserror::Error)]
+// RENAME Fault CodingAgentError
 pub enum Fault {
+    /// The agent, or a program that it needs, could not be started.
     #[error("{0}")]
+    // RENAME Missing CannotStart
     Missing(String),
     #[error("it is not signed in: {0}")]
     SignedOut(String),
+    /// The agent does not use the configured model.
     #[error("{0}")]
+    // RENAME Model WrongModel
     Model(String),
     #[error("it worked for its whole `timeout` of {} seconds", .0.as_secs())]
     TimedOut(Duration),
     #[error("{0}")]
+    // RENAME Broken Failed
     Broken(String),
 }
 
@@ -125,82 +162,98 @@ impl From<std::io::Error> for Fault {
     }
 }
 
-/// The side that answers. If it has gone, the driver is about to be dropped, so a question just
-/// never returns.
+/// A driver's end of the event channel.
+///
+/// If the receiver is gone, the driver is about to be dropped. So an event is then discarded, and a
+/// request never returns.
 #[derive(Clone)]
-struct Host(mpsc::Sender<Event>);
+struct EventSender(mpsc::Sender<Event>);
 
-impl Host {
-    async fn tell(&self, event: Event) {
+impl EventSender {
+    async fn send(&self, event: Event) {
         let _ = self.0.send(event).await;
     }
 
-    /// For what the next event of its kind makes good.
-    fn mention(&self, event: Event) {
+    /// Discards the event if the queue is full. For events that the next of their kind supersedes.
+    fn try_send(&self, event: Event) {
         let _ = self.0.try_send(event);
     }
 
-    async fn ask<T>(&self, event: impl FnOnce(oneshot::Sender<T>) -> Event) -> T {
-        let (answer, answered) = oneshot::channel();
-        self.tell(event(answer)).await;
-        match answered.await {
+    /// Sends the event that `make_event` builds around a responder, and waits for the answer.
+    async fn request<T>(&self, make_event: impl FnOnce(oneshot::Sender<T>) -> Event) -> T {
+        let (responder, response) = oneshot::channel();
+        self.send(make_event(responder)).await;
+        match response.await {
             Ok(answer) => answer,
             Err(_) => std::future::pending().await,
         }
     }
 
-    async fn prompt(&self, said: String, remembers: bool) -> Prompt {
-        self.ask(|prompt| Event::Ready {
-            said,
-            remembers,
-            prompt,
+    async fn request_prompt(&self, last_reply: String, has_history: bool) -> Prompt {
+        self.request(|responder| Event::Ready {
+            said: last_reply,
+            remembers: has_history,
+            prompt: responder,
         })
         .await
+    }
+
+    async fn call_tool(&self, name: String, arguments: String) -> Result<String, String> {
+        self.request(|responder| Event::Call(name, arguments, responder))
+            .await
     }
 }
 
 impl Launch<'_> {
-    /// Runs the agent for as long as `host` does. However that ends, every process of the agent
-    /// ends with it.
+    /// Runs the agent for as long as `handle_events` runs. However that ends, every process of the
+    /// agent ends with it.
+    // RENAME drive run
     pub async fn drive<T, F: Future<Output = T>>(
         self,
-        host: impl FnOnce(mpsc::Receiver<Event>) -> F,
+        handle_events: impl FnOnce(mpsc::Receiver<Event>) -> F,
     ) -> T {
-        let (sender, events) = mpsc::channel(MAX_WAITING_EVENTS);
-        let driving = async {
-            let host = Host(sender);
-            let Err(mut fault) = match self.runtime.kind {
-                RuntimeKind::Acp => Box::pin(acp::drive(&self, &host)).await,
-                RuntimeKind::Command => Box::pin(command::drive(&self, &host)).await,
-                RuntimeKind::Tmux => Box::pin(tmux::drive(&self, &host)).await,
-            };
-            // An agent takes the proxy's refusal of its model for anything, even for an expired
-            // login.
-            if let Fault::SignedOut(reason) | Fault::Model(reason) | Fault::Broken(reason) =
-                &mut fault
-            {
-                *reason += &self.refused.hint(self.runtime);
-            }
-            host.tell(Event::Failed(fault)).await;
+        let (sender, receiver) = mpsc::channel(MAX_QUEUED_EVENTS);
+        let driver = async {
+            let events = EventSender(sender);
+            let error = self.run_until_failure(&events).await;
+            events.send(Event::Failed(error)).await;
             std::future::pending::<Infallible>().await
         };
         tokio::select! {
             biased;
-            outcome = host(events) => outcome,
-            never = driving => match never {},
+            output = handle_events(receiver) => output,
+            never = driver => match never {},
         }
     }
 
-    /// `tools_port` is where the gateway offers its tools.
-    async fn start(
+    async fn run_until_failure(&self, events: &EventSender) -> Fault {
+        let Err(mut error) = match self.runtime.kind {
+            RuntimeKind::Acp => Box::pin(acp::run(self, events)).await,
+            RuntimeKind::Command => Box::pin(command::run(self, events)).await,
+            RuntimeKind::Tmux => Box::pin(tmux::run(self, events)).await,
+        };
+        // When the proxy refuses its model's host, an agent may report anything, even an expired
+        // login.
+        if let Fault::SignedOut(reason) | Fault::Model(reason) | Fault::Broken(reason) = &mut error
+        {
+            *reason += &self.refused.hint(self.runtime);
+        }
+        error
+    }
+
+    /// Starts the agent's process in the sandbox. `tools_port` is where the gateway serves its
+    /// tools.
+    async fn spawn(
         &self,
         arguments: Vec<String>,
         env: Vec<(String, Secret)>,
         tools_port: Option<u16>,
-    ) -> Result<process::Started, Fault> {
+    ) -> Result<SpawnedAgent, Fault> {
         let mut network = self.network.clone();
         network.allow(self.runtime.hosts.iter().cloned());
         network.allow(tools_port.map(HostRule::localhost));
+
+        let uses_tmux = self.runtime.kind == RuntimeKind::Tmux;
         let session = Session {
             runtime: self.runtime.clone(),
             arguments,
@@ -212,11 +265,22 @@ impl Launch<'_> {
             credentials: self.credentials.clone(),
             network,
             refused: self.refused.recent.clone(),
-            tmux_socket: (self.runtime.kind == RuntimeKind::Tmux).then(|| self.tmux_socket.clone()),
+            tmux_socket: uses_tmux.then(|| self.tmux_socket.clone()),
         };
-        let opened = self.sandbox.open(self.harness.sandbox, session).await;
-        opened
-            .map(process::Started::from)
-            .map_err(|error| Fault::Missing(error.to_string()))
+        match self.sandbox.open(self.harness.sandbox, session).await {
+            Ok(supervised) => Ok(SpawnedAgent::from(supervised)),
+            Err(error) => Err(Fault::Missing(error.to_string())),
+        }
+    }
+
+    /// Runs blocking `work` on the workspace, on another thread.
+    async fn with_workspace<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace) -> T + Send + 'static,
+    ) -> Result<T, Fault> {
+        let workspace = self.workspace.clone();
+        tokio::task::spawn_blocking(move || work(&workspace))
+            .await
+            .map_err(|error| Fault::Broken(error.to_string()))
     }
 }

@@ -1,11 +1,11 @@
-//! An agent's process, and what its end means.
+//! An agent's process, and the error to report when it ends.
 
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use regex::Regex;
 use tokio::io::AsyncReadExt;
-use tokio::process::{Child, ChildStdin, ChildStdout};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,91 +15,96 @@ use crate::base::secret::redact;
 use crate::base::text::keep_tail;
 use crate::host::sandbox::Supervised;
 
-const KEPT_BYTES: usize = 8192;
-const QUOTED_LINES: usize = 8;
-const LAST_WORDS_WAIT: Duration = Duration::from_secs(2);
+const MAX_STDERR_BYTES: usize = 8192;
+const MAX_QUOTED_LINES: usize = 8;
+/// How long a failing agent gets to exit, and then to close its standard error.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// How the usual agents say that they need a login.
+/// Matches the ways in which the usual agents say that they need a login.
 pub static SIGNED_OUT: LazyLock<Regex> = LazyLock::new(|| {
-    let phrases = r"(?i)not (logged|signed) in|please (log|sign) ?in|(log|sign) ?in (with|to continue|required|method)|run .{0,20}login|authentication (required|failed)|(invalid|incorrect) api key|(login|token|session) (has )?expired|请先?登录|未登录";
+    let phrases = concat!(
+        r"(?i)not (logged|signed) in",
+        r"|please (log|sign) ?in",
+        r"|(log|sign) ?in (with|to continue|required|method)",
+        r"|run .{0,20}login",
+        r"|authentication (required|failed)",
+        r"|(invalid|incorrect) api key",
+        r"|(login|token|session) (has )?expired",
+        r"|请先?登录|未登录",
+    );
     Regex::new(phrases).expect("it is a constant")
 });
 
-pub struct Started {
+/// An agent that has just been started, with its pipes.
+pub struct SpawnedAgent {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
-    pub life: Life,
+    pub process: AgentProcess,
 }
 
-/// Dropping it kills the agent and every descendant.
-pub struct Life {
+/// A running agent. Dropping this kills the agent and all its descendants.
+pub struct AgentProcess {
     supervisor: Child,
-    errors: Arc<Mutex<Vec<u8>>>,
-    draining: AbortOnDropHandle<()>,
+    stderr_tail: Arc<Mutex<Vec<u8>>>,
+    stderr_reader: AbortOnDropHandle<()>,
     _guard: Box<dyn Send + Sync>,
 }
 
-impl From<Supervised> for Started {
-    fn from(
-        Supervised {
-            stdin,
-            stdout,
-            mut stderr,
-            guard,
-            supervisor,
-        }: Supervised,
-    ) -> Self {
-        let errors = Arc::<Mutex<Vec<u8>>>::default();
-        let kept = errors.clone();
-        let draining = AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut chunk = vec![0; KEPT_BYTES];
-            while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
-                keep_tail(&mut lock(&kept), &chunk[..count], KEPT_BYTES);
-            }
-        }));
+impl From<Supervised> for SpawnedAgent {
+    fn from(supervised: Supervised) -> Self {
+        let stderr_tail = Arc::<Mutex<Vec<u8>>>::default();
+        let stderr_reader = tokio::spawn(read_stderr(supervised.stderr, stderr_tail.clone()));
         Self {
-            stdin,
-            stdout,
-            life: Life {
-                supervisor,
-                errors,
-                draining,
-                _guard: Box::new(guard),
+            stdin: supervised.stdin,
+            stdout: supervised.stdout,
+            process: AgentProcess {
+                supervisor: supervised.supervisor,
+                stderr_tail,
+                stderr_reader: AbortOnDropHandle::new(stderr_reader),
+                _guard: Box::new(supervised.guard),
             },
         }
     }
 }
 
-impl Life {
-    pub async fn exit_code(&mut self) -> i32 {
-        self.supervisor
-            .wait()
-            .await
-            .ok()
-            .and_then(|status| status.code())
-            .unwrap_or(-1)
-    }
-
-    /// Why it has ended, going by its last words on `stdout` and on standard error.
-    pub async fn ending(mut self, stdout: &str) -> Fault {
-        let code = timeout(LAST_WORDS_WAIT, self.exit_code()).await.ok();
-        let _ = timeout(LAST_WORDS_WAIT, &mut self.draining).await;
-        ended(
-            code,
-            &format!("{stdout}\n{}", String::from_utf8_lossy(&lock(&self.errors))),
-        )
+async fn read_stderr(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
+    let mut buffer = vec![0; MAX_STDERR_BYTES];
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        keep_tail(&mut lock(&tail), &buffer[..count], MAX_STDERR_BYTES);
     }
 }
 
-pub fn ended(code: Option<i32>, output: &str) -> Fault {
-    let words = last_lines(output);
-    match code {
-        _ if SIGNED_OUT.is_match(&words) => Fault::SignedOut(words),
-        Some(code) => Fault::Broken(format!("it ended with exit code {code}.\n{words}")),
-        None => Fault::Broken(format!("it stopped answering.\n{words}")),
+impl AgentProcess {
+    /// Waits for the agent to exit. Returns its exit code, or -1 if it has none.
+    pub async fn wait(&mut self) -> i32 {
+        match self.supervisor.wait().await {
+            Ok(status) => status.code().unwrap_or(-1),
+            Err(_) => -1,
+        }
+    }
+
+    /// Explains why the agent has ended, from `stdout` and the end of its standard error.
+    pub async fn into_error(mut self, stdout: &str) -> Fault {
+        let exit_code = timeout(EXIT_TIMEOUT, self.wait()).await.ok();
+        // If the pipe stays open, what has arrived so far has to do.
+        let _ = timeout(EXIT_TIMEOUT, &mut self.stderr_reader).await;
+        let stderr = String::from_utf8_lossy(&lock(&self.stderr_tail)).into_owned();
+        exit_error(exit_code, &format!("{stdout}\n{stderr}"))
     }
 }
 
+pub fn exit_error(exit_code: Option<i32>, output: &str) -> Fault {
+    let output = last_lines(output);
+    if SIGNED_OUT.is_match(&output) {
+        return Fault::SignedOut(output);
+    }
+    match exit_code {
+        Some(code) => Fault::Broken(format!("it ended with exit code {code}.\n{output}")),
+        None => Fault::Broken(format!("it stopped answering.\n{output}")),
+    }
+}
+
+/// The last few lines that are not blank, with secrets masked.
 pub fn last_lines(text: &str) -> String {
     let text = redact(text);
     let lines: Vec<_> = text
@@ -107,5 +112,5 @@ pub fn last_lines(text: &str) -> String {
         .map(str::trim_end)
         .filter(|line| !line.is_empty())
         .collect();
-    lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n")
+    lines[lines.len().saturating_sub(MAX_QUOTED_LINES)..].join("\n")
 }

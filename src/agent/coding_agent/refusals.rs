@@ -1,5 +1,5 @@
-//! The hosts that the proxy has refused an agent: those that it wanted itself, and those that its
-//! commands did.
+//! Tracks the hosts that the proxy refuses an agent, and tells those that the agent itself wanted
+//! from those that its commands wanted.
 
 use std::sync::{Arc, Mutex};
 
@@ -7,39 +7,44 @@ use crate::base::lock;
 use crate::config::Runtime;
 use crate::host::sandbox::RefusedHosts;
 
-const MAX_KEPT: usize = 20;
+const MAX_AGENT_HOSTS: usize = 20;
 
+/// The hosts that were refused to one agent. Clones share their state.
 #[derive(Clone, Default)]
+// RENAME Refusals HostRefusals
 pub struct Refusals {
+    /// The proxy adds to these. They are not yet attributed to the agent or to a command.
     pub(super) recent: RefusedHosts,
-    /// Refused while no command ran: its model's, or its telemetry's. No lead is asked about them.
-    own: Arc<Mutex<Vec<String>>>,
+    /// Refused while no command ran, so they serve the agent's model or its telemetry. No lead is
+    /// asked about them.
+    agent_hosts: Arc<Mutex<Vec<String>>>,
 }
 
 impl Refusals {
-    /// Counts those since the last look as its own.
-    pub(super) fn blame_the_agent(&self) {
-        let mut own = lock(&self.own);
+    /// Counts the recent refusals as the agent's own.
+    pub(super) fn attribute_to_agent(&self) {
+        let mut agent_hosts = lock(&self.agent_hosts);
         for host in self.recent.take() {
-            if own.len() < MAX_KEPT && !own.contains(&host) {
-                own.push(host);
+            if agent_hosts.len() < MAX_AGENT_HOSTS && !agent_hosts.contains(&host) {
+                agent_hosts.push(host);
             }
         }
     }
 
-    /// Those since the last look, but for its own.
-    pub(super) fn take_for_a_command(&self) -> Vec<String> {
+    /// Takes the recent refusals, except for hosts that are known to be the agent's own.
+    pub(super) fn take_command_hosts(&self) -> Vec<String> {
         let mut hosts = self.recent.take();
-        hosts.retain(|host| !lock(&self.own).contains(host));
+        hosts.retain(|host| !lock(&self.agent_hosts).contains(host));
         hosts
     }
 
     /// A line to add to the reason for which an agent has failed. Empty if nothing was refused.
+    // RENAME hint failure_hint
     pub fn hint(&self, runtime: &Runtime) -> String {
-        self.blame_the_agent();
-        let hosts = lock(&self.own).join(", ");
+        self.attribute_to_agent();
+        let hosts = lock(&self.agent_hosts).join(", ");
         if hosts.is_empty() {
-            return hosts;
+            return String::new();
         }
         let name = &runtime.name;
         format!(

@@ -1,7 +1,10 @@
-//! The tools of configured MCP servers, over stdio and HTTP.
+//! The Model Context Protocol (MCP). As a client, this connects to the configured servers over
+//! stdio or HTTP, and makes their tools available to bots. As a server, it gives the gateway's
+//! tools to a coding agent.
 
+mod connection;
 mod http;
-mod link;
+// RENAME-MODULE offer tool_server
 pub mod offer;
 mod schema;
 mod server;
@@ -15,37 +18,43 @@ use std::sync::{Arc, Mutex};
 use serde::Serialize;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use self::server::Server;
+use self::server::ServerHandle;
 pub use self::tool::RemoteTool;
 use crate::base::http::Clients;
 use crate::base::lock;
 use crate::base::secret::Secret;
 use crate::config::McpServer;
 
+/// The process of a stdio server that has just been started.
+// RENAME Spawned SpawnedServer
 pub struct Spawned {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
-    /// Dropping it ends the process tree.
+    /// Dropping this kills the process and its descendants.
+    // RENAME keep process_guard
     pub keep: Box<dyn Send + Sync>,
 }
 
-/// Starts a program with its arguments and variables.
+/// Starts a program with its arguments and environment variables.
+// RENAME Spawn ServerSpawner
 pub type Spawn =
     Arc<dyn Fn(&str, &[String], &[(String, Secret)]) -> std::io::Result<Spawned> + Send + Sync>;
 
+/// How one server is doing, for `/status` and the console.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Health {
+pub struct ServerHealth {
     pub server: String,
     pub tools: usize,
     pub problem: Option<String>,
 }
 
-/// Dropping it ends every server.
+/// The connections to all configured servers. Dropping this stops them.
+// RENAME Servers McpServers
 pub struct Servers {
     clients: Arc<Clients>,
     spawn: Spawn,
-    running: Mutex<Vec<Server>>,
+    running: Mutex<Vec<ServerHandle>>,
 }
 
 impl Servers {
@@ -57,13 +66,13 @@ impl Servers {
         }
     }
 
-    /// Connects new servers in the background, and ends those that were removed or changed.
+    /// Connects new servers in the background, and stops those that were removed or changed.
     pub fn configure(&self, servers: &[McpServer]) {
         let mut running = lock(&self.running);
         running.retain(|server| servers.contains(&server.config));
         for config in servers {
             if !running.iter().any(|server| server.config == *config) {
-                running.push(Server::start(
+                running.push(ServerHandle::start(
                     config.clone(),
                     self.clients.clone(),
                     self.spawn.clone(),
@@ -73,18 +82,21 @@ impl Servers {
         running.sort_by(|a, b| a.config.name.cmp(&b.config.name));
     }
 
-    /// Sorted by server and name. A server that is down keeps its last list, so that the prompt
-    /// stays the same.
-    pub async fn tools(&self, wanted: impl Fn(&str) -> bool + Send) -> Vec<Arc<RemoteTool>> {
+    /// The tools of the servers whose names `is_wanted` accepts, sorted by server and name. A
+    /// server that is down keeps its last list, so that the prompt stays the same.
+    pub async fn tools(&self, is_wanted: impl Fn(&str) -> bool + Send) -> Vec<Arc<RemoteTool>> {
         let lists: Vec<_> = lock(&self.running)
             .iter()
-            .filter(|server| wanted(&server.config.name))
-            .map(Server::tools)
+            .filter(|server| is_wanted(&server.config.name))
+            .map(ServerHandle::tools)
             .collect();
         futures_util::future::join_all(lists).await.concat()
     }
 
-    pub fn health(&self) -> Vec<Health> {
-        lock(&self.running).iter().map(Server::health).collect()
+    pub fn health(&self) -> Vec<ServerHealth> {
+        lock(&self.running)
+            .iter()
+            .map(ServerHandle::health)
+            .collect()
     }
 }

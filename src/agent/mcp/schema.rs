@@ -1,38 +1,42 @@
-//! A server's tool names and schemas, fitted to what every model provider accepts.
+//! Adapts a server's tool names and parameter schemas to what every model provider accepts.
 
 use ring::digest::{SHA256, digest};
 use serde_json::{Map, Value, json};
 
-const LONGEST_NAME: usize = 64;
-const MAX_BYTES: usize = 32 * 1024;
-const DEEPEST_REFERENCE: usize = 8;
+const MAX_NAME_BYTES: usize = 64;
+const NAME_DIGEST_BYTES: usize = 3;
+const MAX_SCHEMA_BYTES: usize = 32 * 1024;
+const MAX_REFERENCE_DEPTH: usize = 8;
+/// What each value counts for the quotes or brackets around it.
+const VALUE_OVERHEAD_BYTES: usize = 2;
 
-/// A name that had to be altered ends in a digest of the original, which keeps it apart and the
-/// same on every start.
-pub fn name(server: &str, tool: &str) -> String {
-    let whole = format!("{server}_{tool}");
-    let mut fitted = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    if fitted == whole && whole.len() <= LONGEST_NAME {
-        return whole;
+/// The name by which the model knows a tool. A name that had to be altered ends in a digest of the
+/// original, which keeps it distinct, and the same on every start.
+pub fn tool_name(server: &str, tool: &str) -> String {
+    let full_name = format!("{server}_{tool}");
+    let mut safe_name = full_name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    if safe_name == full_name && full_name.len() <= MAX_NAME_BYTES {
+        return full_name;
     }
-    let tag: String = digest(&SHA256, tool.as_bytes()).as_ref()[..3]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    fitted.truncate(LONGEST_NAME - tag.len() - 1);
-    format!("{fitted}_{tag}")
+
+    let mut suffix = String::from("_");
+    for byte in &digest(&SHA256, tool.as_bytes()).as_ref()[..NAME_DIGEST_BYTES] {
+        suffix += &format!("{byte:02x}");
+    }
+    safe_name.truncate(MAX_NAME_BYTES - suffix.len());
+    safe_name + &suffix
 }
 
-/// The schema without `$schema` and with local references written out. One too large becomes "any
-/// object".
+/// The schema without `$schema`, and with local references inlined. One that is too large becomes
+/// "any object".
 pub fn parameters(schema: &Map<String, Value>) -> Value {
     let root = Value::Object(schema.clone());
     let mut inliner = Inliner {
         root: &root,
-        open: vec!["#"],
-        room: MAX_BYTES,
+        open_references: vec!["#"],
+        remaining_bytes: MAX_SCHEMA_BYTES,
     };
-    let mut schema = match inliner.schema(&root) {
+    let mut schema = match inliner.inline(&root) {
         Some(Value::Object(schema)) => schema,
         _ => Map::new(),
     };
@@ -41,62 +45,85 @@ pub fn parameters(schema: &Map<String, Value>) -> Value {
     schema.into()
 }
 
+/// Replaces each `$ref` with its target. Every method returns `None` once the result is too large.
 struct Inliner<'a> {
     root: &'a Value,
-    /// The references being written out, to notice a cycle.
-    open: Vec<&'a str>,
-    /// Bytes left, because a few references can expand exponentially.
-    room: usize,
+    /// The references that are being inlined, to detect a cycle.
+    open_references: Vec<&'a str>,
+    /// There is a budget because a few references can expand exponentially.
+    remaining_bytes: usize,
 }
 
 impl<'a> Inliner<'a> {
-    fn schema(&mut self, value: &'a Value) -> Option<Value> {
-        self.spend(2)?;
-        let fields = match value {
-            Value::Object(fields) => fields,
-            Value::Array(items) => return items.iter().map(|item| self.schema(item)).collect(),
-            other => return self.data(other),
-        };
-        let mut inlined = Map::new();
-        if let Some(reference) = fields.get("$ref").and_then(Value::as_str)
-            && let Some(target) = reference
-                .strip_prefix('#')
-                .and_then(|pointer| self.root.pointer(pointer))
-            && !self.open.contains(&reference)
-            && self.open.len() <= DEEPEST_REFERENCE
-        {
-            self.open.push(reference);
-            if let Value::Object(target) = self.schema(target)? {
-                inlined = target;
-            }
-            self.open.pop();
+    fn inline(&mut self, value: &'a Value) -> Option<Value> {
+        self.spend(VALUE_OVERHEAD_BYTES)?;
+        match value {
+            Value::Object(fields) => self.inline_object(fields),
+            Value::Array(items) => items.iter().map(|item| self.inline(item)).collect(),
+            other => self.copy_literal(other),
         }
+    }
+
+    fn inline_object(&mut self, fields: &'a Map<String, Value>) -> Option<Value> {
+        let mut inlined = match fields.get("$ref").and_then(Value::as_str) {
+            Some(reference) => self.inline_reference(reference)?,
+            None => Map::new(),
+        };
+
         for (key, value) in fields {
             self.spend(key.len())?;
             let value = match (key.as_str(), value) {
                 ("$ref" | "$schema" | "$defs" | "definitions", _) => continue,
-                ("default" | "const" | "enum" | "examples", _) => self.data(value)?,
-                // These keys are the arguments' names, which may look like keywords.
+                ("default" | "const" | "enum" | "examples", _) => self.copy_literal(value)?,
                 ("properties" | "patternProperties", Value::Object(properties)) => {
-                    self.spend(properties.keys().map(String::len).sum())?;
-                    let inlined = properties
-                        .iter()
-                        .map(|(name, schema)| Some((name.clone(), self.schema(schema)?)));
-                    inlined.collect::<Option<Map<_, _>>>()?.into()
+                    self.inline_properties(properties)?
                 }
-                _ => self.schema(value)?,
+                _ => self.inline(value)?,
             };
             inlined.insert(key.clone(), value);
         }
         Some(inlined.into())
     }
 
-    fn data(&mut self, value: &Value) -> Option<Value> {
-        self.spend(value.to_string().len()).map(|()| value.clone())
+    /// The fields of the reference's target. There are none if the reference is not local, is part
+    /// of a cycle, or is nested too deeply.
+    fn inline_reference(&mut self, reference: &'a str) -> Option<Map<String, Value>> {
+        let pointer = reference.strip_prefix('#');
+        let Some(target) = pointer.and_then(|pointer| self.root.pointer(pointer)) else {
+            return Some(Map::new());
+        };
+        if self.open_references.contains(&reference)
+            || self.open_references.len() > MAX_REFERENCE_DEPTH
+        {
+            return Some(Map::new());
+        }
+
+        self.open_references.push(reference);
+        let target = self.inline(target)?;
+        self.open_references.pop();
+        match target {
+            Value::Object(fields) => Some(fields),
+            _ => Some(Map::new()),
+        }
+    }
+
+    /// These keys are the names of arguments, so they are kept even if they look like keywords.
+    fn inline_properties(&mut self, properties: &'a Map<String, Value>) -> Option<Value> {
+        let mut inlined = Map::new();
+        for (name, schema) in properties {
+            self.spend(name.len())?;
+            inlined.insert(name.clone(), self.inline(schema)?);
+        }
+        Some(inlined.into())
+    }
+
+    fn copy_literal(&mut self, value: &Value) -> Option<Value> {
+        self.spend(value.to_string().len())?;
+        Some(value.clone())
     }
 
     fn spend(&mut self, bytes: usize) -> Option<()> {
-        self.room = self.room.checked_sub(bytes)?;
+        self.remaining_bytes = self.remaining_bytes.checked_sub(bytes)?;
         Some(())
     }
 }
@@ -106,7 +133,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_fit_and_stay_apart() {
+    fn names_are_valid_and_distinct() {
         let long = "x".repeat(70);
         let names = [
             "a_b",
@@ -117,19 +144,18 @@ mod tests {
             &long,
             &format!("{long}y"),
         ]
-        .map(|tool| name("s", tool));
+        .map(|tool| tool_name("s", tool));
         assert_eq!(names[0], "s_a_b");
-        let fit = regex::Regex::new("^[A-Za-z0-9_-]{1,64}$").unwrap();
-        assert!(
-            names
-                .iter()
-                .enumerate()
-                .all(|(index, name)| fit.is_match(name) && !names[..index].contains(name))
-        );
+
+        let valid = regex::Regex::new("^[A-Za-z0-9_-]{1,64}$").unwrap();
+        for (index, name) in names.iter().enumerate() {
+            assert!(valid.is_match(name), "{name}");
+            assert!(!names[..index].contains(name), "{name}");
+        }
     }
 
     #[test]
-    fn references_are_written_out_and_cycles_cut() {
+    fn references_are_inlined_and_cycles_are_cut() {
         let node = json!({"type": "object", "properties": {"next": {"$ref": "#/$defs/Node"}}});
         let properties = json!({"definitions": {"$ref": "#/$defs/Node", "description": "d"}});
         let given = json!({"$schema": "x", "$defs": {"Node": node}, "properties": properties});
@@ -141,14 +167,13 @@ mod tests {
     }
 
     #[test]
-    fn a_schema_that_explodes_becomes_any_object() {
-        let level = |n: usize| {
-            (
-                n.to_string(),
-                json!({"anyOf": vec![json!({"$ref": format!("#/$defs/{}", n + 1)}); 50]}),
-            )
-        };
-        let given = json!({"$ref": "#/$defs/0", "$defs": (0..8).map(level).collect::<Map<_, _>>()});
+    fn a_schema_that_expands_too_far_becomes_any_object() {
+        let mut definitions = Map::new();
+        for level in 0..8 {
+            let next = json!({"$ref": format!("#/$defs/{}", level + 1)});
+            definitions.insert(level.to_string(), json!({"anyOf": vec![next; 50]}));
+        }
+        let given = json!({"$ref": "#/$defs/0", "$defs": definitions});
         assert_eq!(
             parameters(given.as_object().unwrap()),
             json!({"type": "object", "properties": {}})

@@ -1,4 +1,4 @@
-//! The task that keeps one server connected and its list of tools current.
+//! The task that keeps one server connected, and its list of tools current.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -10,138 +10,137 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::{self, Link};
-use super::{Health, RemoteTool, Spawn, http, stdio};
+use super::connection::{self, ConnectionSignals, describe_error};
+use super::{RemoteTool, ServerHealth, Spawn, http, stdio};
 use crate::base::backoff;
 use crate::base::http::Clients;
 use crate::config::{McpServer, McpTransport};
 
 /// How long after its start a server may hold up a turn.
-const FIRST_WAIT: Duration = Duration::from_secs(10);
-/// Long enough for `npx` or `uvx` to fetch the server first.
-const START_LIMIT: Duration = Duration::from_secs(120);
-const PING_LIMIT: Duration = Duration::from_secs(10);
-/// A connection that lasted this long clears the count of failures.
-const STEADY: Duration = Duration::from_secs(30);
-const RELIST_PAUSE: Duration = Duration::from_secs(1);
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long enough for `npx` or `uvx` to download the server first.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// A connection that lasted this long resets the count of failures.
+const MIN_STABLE_UPTIME: Duration = Duration::from_secs(30);
+const MIN_RELIST_INTERVAL: Duration = Duration::from_secs(1);
 pub const MAX_TOOLS: usize = 100;
 const MAX_PAGES: usize = 100;
+const NO_ANSWER: &str = "it stopped answering";
 
+/// Whether a server can be called.
 #[derive(Clone)]
-pub enum State {
+pub enum ServerState {
     Starting,
-    Up(Peer<RoleClient>, Arc<Link>),
+    Up(Peer<RoleClient>, Arc<ConnectionSignals>),
     Down { problem: String, failures: u32 },
 }
 
-pub struct Server {
+/// A view of one server's task. Dropping this stops the task and the server.
+pub struct ServerHandle {
     pub config: McpServer,
     started: Instant,
-    state: watch::Receiver<State>,
-    listing: watch::Receiver<Listing>,
+    state: watch::Receiver<ServerState>,
+    tool_list: watch::Receiver<ToolList>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
-struct Listing {
+struct ToolList {
     tools: Vec<Arc<RemoteTool>>,
-    /// What is amiss with a list that is usable all the same.
+    /// What is wrong with a list that can still be used.
     warning: Option<String>,
 }
 
-impl Server {
+impl ServerHandle {
     pub fn start(config: McpServer, clients: Arc<Clients>, spawn: Spawn) -> Self {
-        let (state, listing) = (
-            watch::Sender::new(State::Starting),
-            watch::Sender::default(),
-        );
-        Self {
+        let task = ServerTask {
             config: config.clone(),
-            started: Instant::now(),
-            state: state.subscribe(),
-            listing: listing.subscribe(),
-            _task: AbortOnDropHandle::new(tokio::spawn(
-                Keeper {
-                    config,
-                    clients,
-                    spawn,
-                    state,
-                    listing,
-                }
-                .run(),
-            )),
-        }
-    }
-
-    pub fn tools(&self) -> impl Future<Output = Vec<Arc<RemoteTool>>> + use<> {
-        let (mut state, listing, deadline) = (
-            self.state.clone(),
-            self.listing.clone(),
-            self.started + FIRST_WAIT,
-        );
-        async move {
-            _ = timeout_at(
-                deadline,
-                state.wait_for(|state| !matches!(state, State::Starting)),
-            )
-            .await;
-            listing.borrow().tools.clone()
-        }
-    }
-
-    pub fn health(&self) -> Health {
-        let listing = self.listing.borrow();
-        let problem = match &*self.state.borrow() {
-            State::Starting => Some("still starting".into()),
-            State::Up(_, link) => link
-                .problem()
-                .map(String::from)
-                .or_else(|| listing.warning.clone()),
-            State::Down { problem, .. } => Some(problem.clone()),
+            clients,
+            spawn,
+            state: watch::Sender::new(ServerState::Starting),
+            tool_list: watch::Sender::default(),
         };
-        Health {
+        Self {
+            config,
+            started: Instant::now(),
+            state: task.state.subscribe(),
+            tool_list: task.tool_list.subscribe(),
+            _task: AbortOnDropHandle::new(tokio::spawn(task.run())),
+        }
+    }
+
+    /// The latest list of tools. This waits a little for a server that has just been started.
+    pub fn tools(&self) -> impl Future<Output = Vec<Arc<RemoteTool>>> + use<> {
+        let mut state = self.state.clone();
+        let tool_list = self.tool_list.clone();
+        let deadline = self.started + FIRST_LIST_TIMEOUT;
+        async move {
+            let started = state.wait_for(|state| !matches!(state, ServerState::Starting));
+            // A server that is late has no tools yet.
+            let _ = timeout_at(deadline, started).await;
+            tool_list.borrow().tools.clone()
+        }
+    }
+
+    pub fn health(&self) -> ServerHealth {
+        let tool_list = self.tool_list.borrow();
+        let problem = match &*self.state.borrow() {
+            ServerState::Starting => Some("still starting".into()),
+            ServerState::Up(_, signals) => match signals.problem() {
+                Some(problem) => Some(problem.into()),
+                None => tool_list.warning.clone(),
+            },
+            ServerState::Down { problem, .. } => Some(problem.clone()),
+        };
+        ServerHealth {
             server: self.config.name.clone(),
-            tools: listing.tools.len(),
+            tools: tool_list.tools.len(),
             problem,
         }
     }
 }
 
-struct Keeper {
+struct ServerTask {
     config: McpServer,
     clients: Arc<Clients>,
     spawn: Spawn,
-    state: watch::Sender<State>,
-    listing: watch::Sender<Listing>,
+    state: watch::Sender<ServerState>,
+    tool_list: watch::Sender<ToolList>,
 }
 
-impl Keeper {
+impl ServerTask {
+    /// Connects, and reconnects after every failure.
     async fn run(self) {
         let mut failures = 0u32;
         loop {
-            let (link, began) = (Arc::new(Link::default()), Instant::now());
+            let signals = Arc::new(ConnectionSignals::default());
+            let started = Instant::now();
             let problem = tokio::select! {
-                Err(problem) = self.serve(&link) => link.fail(&problem),
-                problem = link.failure() => problem,
+                Err(problem) = self.run_connection(&signals) => signals.fail(&problem),
+                problem = signals.wait_for_failure() => problem,
             };
-            let was_steady =
-                matches!(*self.state.borrow(), State::Up(..)) && began.elapsed() > STEADY;
-            failures = if was_steady {
-                1
-            } else {
-                failures.saturating_add(1)
-            };
+
+            let was_up = matches!(*self.state.borrow(), ServerState::Up(..));
+            if was_up && started.elapsed() > MIN_STABLE_UPTIME {
+                failures = 0;
+            }
+            failures = failures.saturating_add(1);
+            // A server that stays down is logged less and less often.
             if failures.is_power_of_two() {
                 tracing::warn!(server = self.config.name, problem, "an MCP server is down");
             }
-            self.state.send_replace(State::Down { problem, failures });
+
+            self.state
+                .send_replace(ServerState::Down { problem, failures });
             sleep(backoff::after(failures)).await;
         }
     }
 
-    /// Dropping the future closes the session and ends the process.
-    async fn serve(&self, link: &Arc<Link>) -> Result<Infallible, String> {
-        let mut _process = None;
+    /// Runs one connection until it fails. Dropping the future closes the session and kills the
+    /// server's process.
+    async fn run_connection(&self, signals: &Arc<ConnectionSignals>) -> Result<Infallible, String> {
+        let mut _process_guard = None;
         let connect = async {
             let session = match &self.config.transport {
                 McpTransport::Stdio {
@@ -149,101 +148,117 @@ impl Keeper {
                     arguments,
                     env,
                 } => {
-                    let spawned = (self.spawn)(program, arguments, env);
-                    let spawned =
-                        spawned.map_err(|error| format!("cannot start {program}: {error}"))?;
-                    let (pipes, keep) = stdio::open(spawned, link.clone());
-                    _process = Some(keep);
-                    link::handshake(pipes, link).await?
+                    let spawned = (self.spawn)(program, arguments, env)
+                        .map_err(|error| format!("cannot start {program}: {error}"))?;
+                    let (transport, guard) = stdio::open(spawned, signals.clone());
+                    _process_guard = Some(guard);
+                    connection::handshake(transport, signals).await?
                 }
                 McpTransport::Http {
                     url,
                     headers,
                     proxy,
                 } => {
-                    link::handshake(
-                        http::open(&self.clients, url, headers, proxy, link.clone())?,
-                        link,
-                    )
-                    .await?
+                    let transport =
+                        http::open(&self.clients, url, headers, proxy, signals.clone())?;
+                    connection::handshake(transport, signals).await?
                 }
             };
-            self.list(session.peer()).await?;
+            self.refresh_tools(session.peer()).await?;
             Ok::<_, String>(session)
         };
-        let session = timeout(START_LIMIT, connect)
+        let session = timeout(START_TIMEOUT, connect)
             .await
             .map_err(|_| "it did not finish starting in time")??;
+
         let peer = session.peer().clone();
         self.state
-            .send_replace(State::Up(peer.clone(), link.clone()));
+            .send_replace(ServerState::Up(peer.clone(), signals.clone()));
         tokio::select! {
             _ = session.waiting() => Err("the connection closed".into()),
-            failure = self.follow(&peer, link) => failure,
+            failure = self.handle_signals(&peer, signals) => failure,
         }
     }
 
-    async fn follow(&self, peer: &Peer<RoleClient>, link: &Link) -> Result<Infallible, String> {
-        let silent = |_| "it stopped answering";
+    async fn handle_signals(
+        &self,
+        peer: &Peer<RoleClient>,
+        signals: &ConnectionSignals,
+    ) -> Result<Infallible, String> {
         loop {
             tokio::select! {
-                () = link.tools_changed.notified() => {
-                    timeout(START_LIMIT, self.list(peer)).await.map_err(silent)??;
-                    sleep(RELIST_PAUSE).await;
+                () = signals.tools_changed.notified() => {
+                    let refresh = timeout(START_TIMEOUT, self.refresh_tools(peer));
+                    refresh.await.map_err(|_| NO_ANSWER)??;
+                    sleep(MIN_RELIST_INTERVAL).await;
                 }
-                () = link.doubted.notified() => {
-                    let ping = peer.send_request(ClientRequest::PingRequest(PingRequest::default()));
-                    match timeout(PING_LIMIT, ping).await.map_err(silent)? {
-                        // A refusal is a sign of life too.
-                        Ok(_) | Err(ServiceError::McpError(_)) => {}
-                        Err(error) => return Err(link::explain(&error)),
-                    }
-                }
+                () = signals.needs_ping.notified() => ping(peer).await?,
             }
         }
     }
 
-    async fn list(&self, peer: &Peer<RoleClient>) -> Result<(), String> {
-        let allowed = self.config.tools.as_ref();
-        let is_allowed =
-            |tool: &Tool| allowed.is_none_or(|names| names.iter().any(|name| *name == tool.name));
-        let (mut tools, mut cursor) = (Vec::<RemoteTool>::new(), None);
-        let mut is_cut = false;
+    /// Lists the server's tools, and publishes those that the configuration allows.
+    async fn refresh_tools(&self, peer: &Peer<RoleClient>) -> Result<(), String> {
+        let mut tools = Vec::<RemoteTool>::new();
+        let mut is_truncated = false;
+        let mut params = None;
         for _ in 0..MAX_PAGES {
-            let params =
-                cursor.map(|cursor| PaginatedRequestParams::default().with_cursor(Some(cursor)));
-            let page = peer.list_tools(params).await;
-            let page =
-                page.map_err(|error| format!("cannot list its tools: {}", link::explain(&error)))?;
-            for tool in page.tools.into_iter().filter(is_allowed) {
+            let page = peer
+                .list_tools(params)
+                .await
+                .map_err(|error| format!("cannot list its tools: {}", describe_error(&error)))?;
+            for tool in page.tools.iter().filter(|tool| self.is_allowed(tool)) {
                 if tools.len() == MAX_TOOLS {
-                    is_cut = true;
-                } else if !tools.iter().any(|known| known.original == tool.name) {
-                    tools.push(RemoteTool::new(&self.config, &tool, self.state.subscribe()));
+                    is_truncated = true;
+                } else if !contains_tool(&tools, &tool.name) {
+                    tools.push(RemoteTool::new(&self.config, tool, self.state.subscribe()));
                 }
             }
-            cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
-            if is_cut || cursor.is_none() {
+
+            let cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
+            if is_truncated || cursor.is_none() {
                 break;
             }
+            params = Some(PaginatedRequestParams::default().with_cursor(cursor));
         }
-        let missing = allowed
-            .into_iter()
-            .flatten()
-            .find(|name| !tools.iter().any(|tool| tool.original == **name));
-        let warning = if is_cut {
+
+        let warning = if is_truncated {
             Some(format!(
                 "only its first {MAX_TOOLS} tools are offered; choose some with `tools`"
             ))
         } else {
+            let mut configured = self.config.tools.iter().flatten();
+            let missing = configured.find(|name| !contains_tool(&tools, name));
             missing.map(|name| format!("it has no tool `{name}`"))
         };
+
         tools.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
         tools.dedup_by(|a, b| a.spec.name == b.spec.name);
-        self.listing.send_replace(Listing {
+        self.tool_list.send_replace(ToolList {
             tools: tools.into_iter().map(Arc::new).collect(),
             warning,
         });
         Ok(())
+    }
+
+    fn is_allowed(&self, tool: &Tool) -> bool {
+        match &self.config.tools {
+            Some(names) => names.iter().any(|name| *name == tool.name),
+            None => true,
+        }
+    }
+}
+
+fn contains_tool(tools: &[RemoteTool], remote_name: &str) -> bool {
+    tools.iter().any(|tool| tool.remote_name == remote_name)
+}
+
+async fn ping(peer: &Peer<RoleClient>) -> Result<(), String> {
+    let request = ClientRequest::PingRequest(PingRequest::default());
+    match timeout(PING_TIMEOUT, peer.send_request(request)).await {
+        // An error response also shows that the server is alive.
+        Ok(Ok(_) | Err(ServiceError::McpError(_))) => Ok(()),
+        Ok(Err(error)) => Err(describe_error(&error)),
+        Err(_) => Err(NO_ANSWER.into()),
     }
 }

@@ -1,4 +1,5 @@
-//! Messages over a child's pipes. Unlike the SDK's transport, it says why a server failed.
+//! Carries MCP messages over a child process's pipes. Unlike the SDK's own transport, this one
+//! reports why a server failed.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -13,130 +14,139 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Spawned;
-use super::link::{Link, MAX_MESSAGE_BYTES, TOO_LARGE};
+use super::connection::{ConnectionSignals, MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE};
 use crate::base::secret::redact;
 use crate::base::{lock, text};
 
-/// Many servers print a banner or a log line, so some lines in a row that are not messages are
-/// passed over.
+/// Many servers print a banner or a log line, so this many lines in a row may be something other
+/// than a message.
 const MAX_STRAY_LINES: usize = 1000;
-const MAX_UNSENT: usize = 256;
-const KEPT_STDERR_BYTES: usize = 8192;
-const QUOTED_CHARACTERS: usize = 300;
+const MAX_UNSENT_MESSAGES: usize = 256;
+const MAX_STDERR_BYTES: usize = 8192;
+const STDERR_BUFFER_BYTES: usize = 64 << 10;
+const MAX_QUOTED_CHARS: usize = 300;
 /// Keeps a server that floods its standard error from taking a core of ours.
-const STDERR_PAUSE: Duration = Duration::from_millis(5);
-/// For a dying server's last words to arrive.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(100);
+const STDERR_READ_INTERVAL: Duration = Duration::from_millis(5);
+/// The time for an exiting server's last output to arrive.
+const EXIT_OUTPUT_DELAY: Duration = Duration::from_millis(100);
 
-pub struct Pipes {
+/// The pipes of one server's process.
+pub struct StdioTransport {
     stdin: Arc<tokio::sync::Mutex<ChildStdin>>,
     stdout: BufReader<ChildStdout>,
-    /// Kept here because `receive` may be cancelled in mid-line.
-    line: Vec<u8>,
+    /// Kept here because `receive` may be cancelled in the middle of a line.
+    partial_line: Vec<u8>,
     stray_lines: usize,
-    stderr: Arc<Mutex<Vec<u8>>>,
-    link: Arc<Link>,
+    stderr_tail: Arc<Mutex<Vec<u8>>>,
+    signals: Arc<ConnectionSignals>,
 }
 
-/// The transport, and a value that keeps the process alive.
-pub fn open(spawned: Spawned, link: Arc<Link>) -> (Pipes, impl Send) {
-    let stderr = Arc::<Mutex<_>>::default();
-    let drain = AbortOnDropHandle::new(tokio::spawn(drain_stderr(spawned.stderr, stderr.clone())));
-    let (stdin, stdout) = (
-        Arc::new(spawned.stdin.into()),
-        BufReader::new(spawned.stdout),
-    );
-    (
-        Pipes {
-            stdin,
-            stdout,
-            line: Vec::new(),
-            stray_lines: 0,
-            stderr,
-            link,
-        },
-        (spawned.keep, drain),
-    )
+/// Returns the transport, and a guard that keeps the process alive.
+pub fn open(spawned: Spawned, signals: Arc<ConnectionSignals>) -> (StdioTransport, impl Send) {
+    let stderr_tail = Arc::<Mutex<_>>::default();
+    let stderr_reader = tokio::spawn(read_stderr(spawned.stderr, stderr_tail.clone()));
+    let guard = (spawned.keep, AbortOnDropHandle::new(stderr_reader));
+    let transport = StdioTransport {
+        stdin: Arc::new(spawned.stdin.into()),
+        stdout: BufReader::new(spawned.stdout),
+        partial_line: Vec::new(),
+        stray_lines: 0,
+        stderr_tail,
+        signals,
+    };
+    (transport, guard)
 }
 
-async fn drain_stderr(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
-    let mut chunk = vec![0; 8 * KEPT_STDERR_BYTES];
-    while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
-        text::keep_tail(&mut lock(&tail), &chunk[..count], KEPT_STDERR_BYTES);
-        sleep(STDERR_PAUSE).await;
+async fn read_stderr(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
+    let mut buffer = vec![0; STDERR_BUFFER_BYTES];
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        text::keep_tail(&mut lock(&tail), &buffer[..count], MAX_STDERR_BYTES);
+        sleep(STDERR_READ_INTERVAL).await;
     }
 }
 
-async fn explain_exit(stderr: &Mutex<Vec<u8>>) -> String {
-    sleep(LAST_WORDS_WAIT).await;
-    let tail = redact(String::from_utf8_lossy(&lock(stderr)).trim()).into_owned();
-    match tail.char_indices().rev().take(QUOTED_CHARACTERS).last() {
-        Some((start, _)) => format!("it exited, saying: {}", &tail[start..]),
-        None => "it exited".into(),
+async fn describe_exit(stderr_tail: &Mutex<Vec<u8>>) -> String {
+    sleep(EXIT_OUTPUT_DELAY).await;
+    let stderr = String::from_utf8_lossy(&lock(stderr_tail)).into_owned();
+    let stderr = redact(stderr.trim());
+    if stderr.is_empty() {
+        return "it exited".into();
     }
+
+    let skipped = stderr.chars().count().saturating_sub(MAX_QUOTED_CHARS);
+    let quoted: String = stderr.chars().skip(skipped).collect();
+    format!("it exited, saying: {quoted}")
 }
 
-impl Pipes {
-    async fn next(&mut self) -> Result<ServerJsonRpcMessage, String> {
+impl StdioTransport {
+    async fn read_message(&mut self) -> Result<ServerJsonRpcMessage, String> {
         loop {
-            // Each message that waits to be written holds the pipe.
-            if Arc::strong_count(&self.stdin) > MAX_UNSENT {
+            // Each message that waits to be written holds a reference to the pipe.
+            if Arc::strong_count(&self.stdin) > MAX_UNSENT_MESSAGES {
                 return Err("it does not read its input".into());
             }
-            let room = MAX_MESSAGE_BYTES.saturating_sub(self.line.len()) as u64;
-            let read = (&mut self.stdout)
-                .take(room)
-                .read_until(b'\n', &mut self.line)
-                .await;
-            if read.is_err() || !self.line.ends_with(b"\n") {
-                let is_full = self.line.len() >= MAX_MESSAGE_BYTES;
-                return Err(if is_full {
-                    TOO_LARGE.into()
-                } else {
-                    explain_exit(&self.stderr).await
-                });
-            }
-            let line = std::mem::take(&mut self.line);
+
+            let line = self.read_line().await?;
             if let Ok(message) = serde_json::from_slice(&line) {
                 self.stray_lines = 0;
                 return Ok(message);
             }
+
             self.stray_lines += 1;
             if self.stray_lines > MAX_STRAY_LINES {
-                let sample = text::head(
-                    &redact(String::from_utf8_lossy(&line).trim()),
-                    QUOTED_CHARACTERS,
-                );
-                return Err(format!("its output is not MCP: {sample}"));
+                let line = String::from_utf8_lossy(&line);
+                let quoted = text::head(&redact(line.trim()), MAX_QUOTED_CHARS);
+                return Err(format!("its output is not MCP: {quoted}"));
             }
+        }
+    }
+
+    async fn read_line(&mut self) -> Result<Vec<u8>, String> {
+        let remaining_bytes = MAX_MESSAGE_BYTES.saturating_sub(self.partial_line.len());
+        let result = (&mut self.stdout)
+            .take(remaining_bytes as u64)
+            .read_until(b'\n', &mut self.partial_line)
+            .await;
+
+        if result.is_ok() && self.partial_line.ends_with(b"\n") {
+            Ok(std::mem::take(&mut self.partial_line))
+        } else if self.partial_line.len() >= MAX_MESSAGE_BYTES {
+            Err(MESSAGE_TOO_LARGE.into())
+        } else {
+            Err(describe_exit(&self.stderr_tail).await)
         }
     }
 }
 
-impl Transport<RoleClient> for Pipes {
+impl Transport<RoleClient> for StdioTransport {
     type Error = io::Error;
 
     fn send(
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let (stdin, stderr, link) = (self.stdin.clone(), self.stderr.clone(), self.link.clone());
+        let stdin = self.stdin.clone();
+        let stderr_tail = self.stderr_tail.clone();
+        let signals = self.signals.clone();
         async move {
             let mut line = serde_json::to_vec(&message)?;
             line.push(b'\n');
             let written = stdin.lock().await.write_all(&line).await;
             if written.is_err() {
-                link.fail(&explain_exit(&stderr).await);
+                signals.fail(&describe_exit(&stderr_tail).await);
             }
             written
         }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        self.next()
-            .await
-            .map_err(|problem| self.link.fail(&problem))
-            .ok()
+        match self.read_message().await {
+            Ok(message) => Some(message),
+            Err(problem) => {
+                self.signals.fail(&problem);
+                None
+            }
+        }
     }
 
     async fn close(&mut self) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! One tool of a server, and a call to it.
+//! A tool on an MCP server: how it is described to the model, and how it is called.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,35 +10,40 @@ use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::link::{self, Link};
+use super::connection::{ConnectionSignals, describe_error};
 use super::schema;
-use super::server::State;
+use super::server::ServerState;
 use crate::base::secret::redact;
 use crate::base::text;
 use crate::config::McpServer;
 use crate::model::ToolSpec;
 
-pub const LONGEST_RESULT: usize = 50_000;
-const LONGEST_DESCRIPTION: usize = 2000;
+pub const MAX_RESULT_CHARS: usize = 50_000;
+const MAX_DESCRIPTION_CHARS: usize = 2000;
 /// How long a call waits for a server that is being restarted.
-const RESTART_WAIT: Duration = Duration::from_secs(10);
+const RESTART_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this many failures in a row, a call does not wait.
-const HOPELESS: u32 = 4;
+const MAX_AWAITED_FAILURES: u32 = 4;
 
+/// One of the tools that a server has listed.
 pub struct RemoteTool {
     pub spec: ToolSpec,
     pub read_only: bool,
-    /// Only when the server says so explicitly.
+    /// True only if the server says so explicitly.
     pub destructive: bool,
     pub server: String,
     /// The name that the server knows it by.
-    pub original: String,
+    pub remote_name: String,
     timeout: Duration,
-    state: watch::Receiver<State>,
+    state: watch::Receiver<ServerState>,
 }
 
 impl RemoteTool {
-    pub(super) fn new(server: &McpServer, tool: &Tool, state: watch::Receiver<State>) -> Self {
+    pub(super) fn new(
+        server: &McpServer,
+        tool: &Tool,
+        state: watch::Receiver<ServerState>,
+    ) -> Self {
         let hints = tool.annotations.clone().unwrap_or_default();
         let destructive = hints.destructive_hint == Some(true);
         let description = tool
@@ -48,96 +53,111 @@ impl RemoteTool {
             .unwrap_or(&tool.name);
         Self {
             spec: ToolSpec {
-                name: schema::name(&server.name, &tool.name),
-                description: text::head(&redact(description.trim()), LONGEST_DESCRIPTION),
+                name: schema::tool_name(&server.name, &tool.name),
+                description: text::head(&redact(description.trim()), MAX_DESCRIPTION_CHARS),
                 parameters: schema::parameters(&tool.input_schema).into(),
             },
             read_only: hints.read_only_hint == Some(true) && !destructive,
             destructive,
             server: server.name.clone(),
-            original: tool.name.to_string(),
+            remote_name: tool.name.to_string(),
             timeout: server.timeout,
             state,
         }
     }
 
-    /// Both outcomes are text for the model. Dropping the future cancels the request, and no call
-    /// is ever repeated.
+    /// Both the result and the error are text for the model. Dropping the future cancels the
+    /// request, and no call is ever repeated.
     pub async fn call(&self, arguments: &str) -> Result<String, String> {
-        let arguments = serde_json::from_str(if arguments.trim().is_empty() {
+        let arguments = if arguments.trim().is_empty() {
             "{}"
         } else {
             arguments
-        })
-        .map_err(|error| format!("The arguments must be one JSON object: {error}"))?;
+        };
+        let arguments = serde_json::from_str(arguments)
+            .map_err(|error| format!("The arguments must be one JSON object: {error}"))?;
+
         let server = &self.server;
-        let (peer, link) = self.connection().await.map_err(|problem| {
+        let (peer, signals) = self.wait_for_connection().await.map_err(|problem| {
             format!("The MCP server {server} is not available, so the call was not made: {problem}")
         })?;
-        let request = CallToolRequestParams::new(self.original.clone()).with_arguments(arguments);
+
+        let request =
+            CallToolRequestParams::new(self.remote_name.clone()).with_arguments(arguments);
         let answer = tokio::select! {
             biased;
             answer = timeout(self.timeout, peer.call_tool_once(request)) => answer.ok(),
-            _ = link.failure() => None,
+            _ = signals.wait_for_failure() => None,
         };
         let problem = match answer {
-            Some(Ok(CallToolResponse::Complete(result))) => return render(&result),
+            Some(Ok(CallToolResponse::Complete(result))) => return render_result(&result),
             Some(Ok(_)) => {
                 return Err("The tool asked for a kind of follow-up that is not supported.".into());
             }
-            Some(Err(error @ ServiceError::McpError(_))) => return Err(link::explain(&error)),
-            Some(Err(error)) => link::explain(&error),
+            Some(Err(error @ ServiceError::McpError(_))) => return Err(describe_error(&error)),
+            Some(Err(error)) => describe_error(&error),
             None => format!("no answer within {} s", self.timeout.as_secs()),
         };
-        link.doubted.notify_one();
-        let problem = link.problem().unwrap_or(&problem);
+
+        signals.needs_ping.notify_one();
+        let problem = signals.problem().unwrap_or(&problem);
         Err(format!(
             "The call to the MCP server {server} failed, and may or may not have taken effect: \
              {problem}"
         ))
     }
 
-    async fn connection(&self) -> Result<(Peer<RoleClient>, Arc<Link>), String> {
+    async fn wait_for_connection(
+        &self,
+    ) -> Result<(Peer<RoleClient>, Arc<ConnectionSignals>), String> {
         let mut state = self.state.clone();
-        let is_settled = |state: &State| match state {
-            State::Starting => false,
-            State::Up(_, link) => link.problem().is_none(),
-            State::Down { failures, .. } => *failures >= HOPELESS,
-        };
-        _ = timeout(RESTART_WAIT.min(self.timeout), state.wait_for(is_settled)).await;
+        let settled = state.wait_for(|state| !is_worth_waiting(state));
+        // If the time runs out, the state says why.
+        let _ = timeout(RESTART_TIMEOUT.min(self.timeout), settled).await;
         if state.has_changed().is_err() {
             return Err("its configuration was changed or removed".into());
         }
+
         let state = state.borrow().clone();
         match state {
-            State::Starting => Err("it is still starting".into()),
-            State::Up(peer, link) => link
-                .problem()
-                .map(String::from)
-                .map_or(Ok((peer, link)), Err),
-            State::Down { problem, .. } => Err(problem),
+            ServerState::Starting => Err("it is still starting".into()),
+            ServerState::Up(peer, signals) => match signals.problem() {
+                Some(problem) => Err(problem.into()),
+                None => Ok((peer, signals)),
+            },
+            ServerState::Down { problem, .. } => Err(problem),
         }
     }
 }
 
-fn render(result: &CallToolResult) -> Result<String, String> {
-    let mut blocks: Vec<_> = result.content.iter().map(describe).collect();
-    if !result
+/// Whether the server is not usable, but may soon be.
+fn is_worth_waiting(state: &ServerState) -> bool {
+    match state {
+        ServerState::Starting => true,
+        ServerState::Up(_, signals) => signals.problem().is_some(),
+        ServerState::Down { failures, .. } => *failures < MAX_AWAITED_FAILURES,
+    }
+}
+
+fn render_result(result: &CallToolResult) -> Result<String, String> {
+    let mut blocks: Vec<_> = result.content.iter().map(render_block).collect();
+    let has_text = result
         .content
         .iter()
-        .any(|block| matches!(block, ContentBlock::Text(_)))
-    {
-        blocks.extend(result.structured_content.iter().map(ToString::to_string));
+        .any(|block| matches!(block, ContentBlock::Text(_)));
+    if !has_text && let Some(structured) = &result.structured_content {
+        blocks.push(structured.to_string());
     }
-    let whole = blocks.join("\n");
-    // Before the cut, which could leave half of a secret unrecognised.
-    let whole = redact(&whole);
-    let text = match whole.chars().count() {
+
+    // Secrets are masked first, since half of one would not be recognised after truncation.
+    let joined = blocks.join("\n");
+    let masked = redact(&joined);
+    let text = match masked.chars().count() {
         0 => "(no output)".into(),
-        1..=LONGEST_RESULT => whole.into_owned(),
+        1..=MAX_RESULT_CHARS => masked.into_owned(),
         count => format!(
             "{}\n[cut: the whole has {count} characters]",
-            text::head(&whole, LONGEST_RESULT)
+            text::head(&masked, MAX_RESULT_CHARS)
         ),
     };
     if result.is_error == Some(true) {
@@ -147,7 +167,7 @@ fn render(result: &CallToolResult) -> Result<String, String> {
     }
 }
 
-fn describe(block: &ContentBlock) -> String {
+fn render_block(block: &ContentBlock) -> String {
     match block {
         ContentBlock::Text(block) => block.text.clone(),
         ContentBlock::Image(image) => format!("[an image ({}), not shown]", image.mime_type),

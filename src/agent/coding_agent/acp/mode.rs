@@ -1,65 +1,57 @@
-//! Selecting the mode in which an agent asks. A resumed session may be in any other.
+//! Selects the session mode in which an agent asks before it acts. A resumed session may be in any
+//! other mode.
 
 use agent_client_protocol::v1::schema::{
     SessionConfigOptionCategory, SessionConfigValueId, SetSessionConfigOptionRequest,
     SetSessionModeRequest,
 };
 
-use super::{Opened, Talk, Talked, explain, model};
+use super::ConversationResult;
+use super::conversation::Conversation;
+use super::model::{choices, find_select_option};
+use super::session::AcpSession;
 use crate::agent::coding_agent::Fault;
 use crate::base::lock;
 
-impl Talk<'_> {
-    /// An agent offers its modes as such, as an option, or not at all.
-    pub(super) async fn choose_mode(&self, opened: &Opened) -> Talked<()> {
-        let Some(wanted) = self.asking.mode else {
+impl Conversation<'_> {
+    /// An agent offers its modes as a list of modes, as a configuration option, or not at all.
+    pub(super) async fn select_mode(&self, session: &AcpSession) -> ConversationResult<()> {
+        let Some(wanted) = self.ask_mode.mode_id else {
             return Ok(());
         };
-        let session = opened.session.clone();
-        let lacking = || {
-            Some(Fault::Broken(format!(
-                "it has no mode `{wanted}`, which botfleet needs; update it"
-            )))
-        };
-        if let Some(modes) = &opened.modes {
-            if !modes
-                .available_modes
-                .iter()
-                .any(|mode| *mode.id.0 == *wanted)
-            {
-                return Err(lacking());
+
+        if let Some(modes) = &session.modes {
+            let available = &modes.available_modes;
+            if !available.iter().any(|mode| *mode.id.0 == *wanted) {
+                return Err(missing_mode_error(wanted).into());
             }
             if *modes.current_mode_id.0 != *wanted {
-                let request = SetSessionModeRequest::new(session, wanted);
-                self.agent
-                    .send_request(request)
-                    .block_task()
-                    .await
-                    .map_err(explain)?;
+                let request = SetSessionModeRequest::new(session.id.clone(), wanted);
+                self.send(request).await?;
             }
         } else if let Some((option, select)) =
-            model::selector(&opened.options, SessionConfigOptionCategory::Mode)
+            find_select_option(&session.options, SessionConfigOptionCategory::Mode)
         {
-            if !model::offered(select)
-                .iter()
-                .any(|mode| *mode.value.0 == *wanted)
-            {
-                return Err(lacking());
+            if !choices(select).iter().any(|mode| *mode.value.0 == *wanted) {
+                return Err(missing_mode_error(wanted).into());
             }
             if *select.current_value.0 != *wanted {
                 let request = SetSessionConfigOptionRequest::new(
-                    session,
+                    session.id.clone(),
                     option.id.clone(),
                     SessionConfigValueId::new(wanted),
                 );
-                self.agent
-                    .send_request(request)
-                    .block_task()
-                    .await
-                    .map_err(explain)?;
+                self.send(request).await?;
             }
         }
-        lock(self.news).mode = Some(wanted);
+
+        lock(self.updates).required_mode = Some(wanted);
         Ok(())
     }
+}
+
+fn missing_mode_error(mode: &str) -> Fault {
+    Fault::Broken(format!(
+        "it has no mode `{mode}`, which botfleet needs; update it"
+    ))
 }

@@ -1,4 +1,4 @@
-//! Selecting the configured model, and seeing that it was selected.
+//! Selects the configured model, and checks that the agent has switched to it.
 
 use std::time::Duration;
 
@@ -8,14 +8,18 @@ use agent_client_protocol::v1::schema::{
     SessionConfigSelectOption, SessionConfigSelectOptions, SessionConfigValueId,
     SetSessionConfigOptionRequest,
 };
+use serde_json::Value;
 
-use super::{Opened, Talk, Talked, explain};
+use super::ConversationResult;
+use super::conversation::Conversation;
+use super::session::AcpSession;
 use crate::agent::coding_agent::Fault;
 use crate::base::lock;
 
-const UPDATE_WAIT: Duration = Duration::from_secs(5);
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn selector(
+/// The first option of `category` that is a choice from a list, and that list.
+pub fn find_select_option(
     options: &[SessionConfigOption],
     category: SessionConfigOptionCategory,
 ) -> Option<(&SessionConfigOption, &SessionConfigSelect)> {
@@ -27,11 +31,13 @@ pub fn selector(
     })
 }
 
-pub fn in_use(options: &[SessionConfigOption]) -> Option<&SessionConfigValueId> {
-    selector(options, SessionConfigOptionCategory::Model).map(|(_, select)| &select.current_value)
+pub fn current_model(options: &[SessionConfigOption]) -> Option<&SessionConfigValueId> {
+    let (_, select) = find_select_option(options, SessionConfigOptionCategory::Model)?;
+    Some(&select.current_value)
 }
 
-pub fn offered(select: &SessionConfigSelect) -> Vec<&SessionConfigSelectOption> {
+/// The values that can be selected, from all groups.
+pub fn choices(select: &SessionConfigSelect) -> Vec<&SessionConfigSelectOption> {
     match &select.options {
         SessionConfigSelectOptions::Ungrouped(all) => all.iter().collect(),
         SessionConfigSelectOptions::Grouped(groups) => {
@@ -41,74 +47,79 @@ pub fn offered(select: &SessionConfigSelect) -> Vec<&SessionConfigSelectOption> 
     }
 }
 
-impl Talk<'_> {
-    /// By its id, or else by the name that the agent shows.
-    pub(super) async fn choose_model(&self, opened: &Opened) -> Talked<()> {
+impl Conversation<'_> {
+    pub(super) async fn select_model(&self, session: &AcpSession) -> ConversationResult<()> {
         let Some(wanted) = &self.launch.runtime.model else {
             return Ok(());
         };
-        let (option, select) = selector(&opened.options, SessionConfigOptionCategory::Model)
-            .ok_or_else(|| {
-                Fault::Model(format!(
-                    "it offers no choice of model, so `{wanted}` cannot be confirmed"
-                ))
-            })?;
-        let all = offered(select);
-        let by_id = all.iter().find(|model| *model.value.0 == **wanted);
-        let Some(model) = by_id.or_else(|| {
-            all.iter()
-                .find(|model| model.name.eq_ignore_ascii_case(wanted))
-        }) else {
-            let named = |model: &&SessionConfigSelectOption| match model
-                .name
-                .eq_ignore_ascii_case(&model.value.0)
-            {
-                true => model.value.to_string(),
-                false => format!("{} ({})", model.value, model.name),
-            };
-            let names: Vec<_> = all.iter().map(named).collect();
-            return Err(Some(Fault::Model(format!(
-                "it has no model `{wanted}`. It offers: {}",
-                names.join(", ")
-            ))));
+        let Some((option, select)) =
+            find_select_option(&session.options, SessionConfigOptionCategory::Model)
+        else {
+            let problem =
+                format!("it offers no choice of model, so `{wanted}` cannot be confirmed");
+            return Err(Fault::Model(problem).into());
         };
-        if select.current_value != model.value {
+        let model = find_model(select, wanted)?;
+
+        if select.current_value != *model {
             let request = SetSessionConfigOptionRequest::new(
-                opened.session.clone(),
+                session.id.clone(),
                 option.id.clone(),
-                model.value.clone(),
+                model.clone(),
             );
-            // Droid leaves the options out of its answer, and sends them as an update.
-            let request =
-                UntypedMessage::new("session/set_config_option", request).map_err(explain)?;
-            let mut answer = self
-                .agent
-                .send_request(request)
-                .block_task()
-                .await
-                .map_err(explain)?;
-            let told = answer.get_mut("configOptions").map(serde_json::Value::take);
-            let is_confirmed =
-                match told.and_then(|told| serde_json::from_value::<Vec<_>>(told).ok()) {
-                    Some(options) => in_use(&options) == Some(&model.value),
-                    None => {
-                        let mut reported = lock(self.news).reported_model.subscribe();
-                        let switched = async {
-                            reported
-                                .wait_for(|now| now.as_ref() == Some(&model.value))
-                                .await
-                                .is_ok()
-                        };
-                        tokio::time::timeout(UPDATE_WAIT, switched).await == Ok(true)
-                    }
-                };
-            if !is_confirmed {
-                return Err(Some(Fault::Model(format!(
-                    "it was told to use `{wanted}`, and did not switch to it"
-                ))));
+            // The request is untyped because Droid leaves the options out of its response.
+            let request = UntypedMessage::new("session/set_config_option", request)?;
+            let response = self.send(request).await?;
+            if !self.has_switched_to(model, response).await {
+                let problem = format!("it was told to use `{wanted}`, and did not switch to it");
+                return Err(Fault::Model(problem).into());
             }
         }
-        lock(self.news).model = Some(model.value.clone());
+
+        lock(self.updates).required_model = Some(model.clone());
         Ok(())
+    }
+
+    /// Looks at the options in `response`. If it has none, waits for them to come as an update.
+    async fn has_switched_to(&self, model: &SessionConfigValueId, mut response: Value) -> bool {
+        if let Some(options) = response.get_mut("configOptions")
+            && let Ok(options) = serde_json::from_value::<Vec<_>>(options.take())
+        {
+            return current_model(&options) == Some(model);
+        }
+
+        let mut reported = lock(self.updates).reported_model.subscribe();
+        let switch = reported.wait_for(|current| current.as_ref() == Some(model));
+        let result = tokio::time::timeout(CONFIRMATION_TIMEOUT, switch).await;
+        matches!(result, Ok(Ok(_)))
+    }
+}
+
+/// Finds a model by its id, or else by the name that the agent shows.
+fn find_model<'a>(
+    select: &'a SessionConfigSelect,
+    wanted: &str,
+) -> Result<&'a SessionConfigValueId, Fault> {
+    let models = choices(select);
+    let by_id = models.iter().find(|model| *model.value.0 == *wanted);
+    let by_name = models
+        .iter()
+        .find(|model| model.name.eq_ignore_ascii_case(wanted));
+    if let Some(model) = by_id.or(by_name) {
+        return Ok(&model.value);
+    }
+
+    let names: Vec<_> = models.into_iter().map(describe_model).collect();
+    Err(Fault::Model(format!(
+        "it has no model `{wanted}`. It offers: {}",
+        names.join(", ")
+    )))
+}
+
+fn describe_model(model: &SessionConfigSelectOption) -> String {
+    if model.name.eq_ignore_ascii_case(&model.value.0) {
+        model.value.to_string()
+    } else {
+        format!("{} ({})", model.value, model.name)
     }
 }

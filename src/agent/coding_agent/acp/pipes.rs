@@ -1,5 +1,5 @@
-//! An agent's standard streams as lines. The protocol's crate would take a line of any length, and
-//! pass over garbage.
+//! Carries ACP messages as lines over an agent's standard streams. The protocol crate's own
+//! transport would accept a line of any length, and ignore garbage.
 
 use std::io;
 
@@ -16,63 +16,72 @@ use crate::agent::coding_agent::process::SIGNED_OUT;
 use crate::base::secret::redact;
 use crate::base::text::head;
 
-const LONGEST_LINE: u64 = 16 << 20;
+const MAX_LINE_BYTES: usize = 16 << 20;
+const MAX_QUOTED_CHARS: usize = 200;
 
+/// The one field that every JSON-RPC message has.
 #[derive(Deserialize)]
-struct Message {
+struct JsonRpcEnvelope {
     #[serde(rename = "jsonrpc")]
     _version: IgnoredAny,
 }
 
-pub fn lines(
+/// A line that is not a message ends the incoming stream, and the reason is sent to `errors`.
+pub fn transport(
     stdin: ChildStdin,
     stdout: ChildStdout,
-    alarm: mpsc::Sender<Fault>,
+    errors: mpsc::Sender<Fault>,
 ) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send>
 {
     let outgoing = sink::unfold(stdin, async |mut stdin, line: String| {
-        // That it has gone shows at the other end, with its last words.
+        // If the agent has exited, the reading side reports that, with the agent's last output.
         let _ = stdin.write_all((line + "\n").as_bytes()).await;
         Ok(stdin)
     });
-    let incoming = stream::unfold(
-        (BufReader::new(stdout), alarm),
-        async |(mut stdout, alarm)| {
-            let line = next(&mut stdout)
-                .await
-                .map_err(|fault| alarm.try_send(fault))
-                .ok()??;
-            Some((Ok(line), (stdout, alarm)))
-        },
-    );
+
+    let state = (BufReader::new(stdout), errors);
+    let incoming = stream::unfold(state, async |(mut stdout, errors)| {
+        match read_message(&mut stdout).await {
+            Ok(Some(line)) => Some((Ok(line), (stdout, errors))),
+            Ok(None) => None,
+            Err(error) => {
+                // The channel holds one error, and only the first is reported.
+                let _ = errors.try_send(error);
+                None
+            }
+        }
+    });
     Lines::new(outgoing, incoming)
 }
 
-async fn next(stdout: &mut BufReader<ChildStdout>) -> Result<Option<String>, Fault> {
+/// Returns `None` at the end of the output.
+async fn read_message(stdout: &mut BufReader<ChildStdout>) -> Result<Option<String>, Fault> {
     loop {
         let mut bytes = Vec::new();
         let length = stdout
-            .take(LONGEST_LINE)
+            .take(MAX_LINE_BYTES as u64)
             .read_until(b'\n', &mut bytes)
             .await?;
-        match String::from_utf8_lossy(&bytes).trim() {
-            _ if length as u64 == LONGEST_LINE => {
-                return Err(Fault::Broken("it sent a line of over 16 MiB".into()));
-            }
-            _ if length == 0 => return Ok(None),
-            "" => {}
-            line if line.starts_with('{') && serde_json::from_str::<Message>(line).is_ok() => {
-                return Ok(Some(line.into()));
-            }
-            line if SIGNED_OUT.is_match(line) => {
-                return Err(Fault::SignedOut(head(&redact(line), 200)));
-            }
-            line => {
-                return Err(Fault::Broken(format!(
-                    "its output is not ACP: {}",
-                    head(&redact(line), 200)
-                )));
-            }
+        if length == 0 {
+            return Ok(None);
         }
+        if length == MAX_LINE_BYTES {
+            return Err(Fault::Broken("it sent a line of over 16 MiB".into()));
+        }
+
+        let line = String::from_utf8_lossy(&bytes);
+        let line = line.trim();
+        if line.is_empty() {
+            continue;
+        }
+        if line.starts_with('{') && serde_json::from_str::<JsonRpcEnvelope>(line).is_ok() {
+            return Ok(Some(line.into()));
+        }
+
+        let quoted = head(&redact(line), MAX_QUOTED_CHARS);
+        if SIGNED_OUT.is_match(line) {
+            return Err(Fault::SignedOut(quoted));
+        }
+        return Err(Fault::Broken(format!("its output is not ACP: {quoted}")));
     }
 }

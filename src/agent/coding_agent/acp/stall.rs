@@ -1,4 +1,4 @@
-//! Noticing that an agent has gone silent in the middle of a turn.
+//! Notices that an agent has gone silent in the middle of a turn.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -7,115 +7,135 @@ use tokio::time::Instant;
 
 use crate::base::lock;
 
-/// A build or a test run may rightly be silent for much longer than a model.
-const WHILE_A_TOOL_RUNS: u32 = 5;
+/// A build or a test run may be silent this many times longer than a model.
+const RUNNING_TOOL_FACTOR: u32 = 5;
 
-/// When the agent last gave a sign of life.
-pub struct Pulse(Mutex<Signs>);
-
-struct Signs {
-    last: Instant,
-    /// How many of its calls the gateway has yet to answer. Meanwhile its silence is ours.
-    open_calls: usize,
-    was_reported: bool,
+/// Measures how long an agent has been silent.
+pub struct StallDetector {
+    state: Mutex<State>,
 }
 
-pub struct Answering<'a>(&'a Pulse);
+struct State {
+    last_activity: Instant,
+    /// How many [`PauseGuard`]s exist.
+    pauses: usize,
+    is_stall_reported: bool,
+}
 
+/// While this exists, the agent waits for the gateway, and its silence does not count.
+pub struct PauseGuard<'a> {
+    detector: &'a StallDetector,
+}
+
+/// The result of [`StallDetector::check`].
 #[derive(Debug, PartialEq)]
-pub enum Silence {
-    Tolerable,
-    /// Comes once for each silence.
+pub enum StallStatus {
+    /// There is nothing new to report.
+    Unchanged,
+    /// Returned once for each stall.
     Stalled,
-    Hopeless(Duration),
+    /// The stall has outlasted the grace period. Holds the length of the silence.
+    TimedOut(Duration),
 }
 
-impl Pulse {
+impl StallDetector {
     pub fn new() -> Self {
-        Self(Mutex::new(Signs {
-            last: Instant::now(),
-            open_calls: 0,
-            was_reported: false,
-        }))
+        Self {
+            state: Mutex::new(State {
+                last_activity: Instant::now(),
+                pauses: 0,
+                is_stall_reported: false,
+            }),
+        }
     }
 
-    pub fn beat(&self) {
-        let mut signs = lock(&self.0);
-        signs.last = Instant::now();
-        signs.was_reported = false;
+    pub fn record_activity(&self) {
+        let mut state = lock(&self.state);
+        state.last_activity = Instant::now();
+        state.is_stall_reported = false;
     }
 
-    pub fn answering(&self) -> Answering<'_> {
-        lock(&self.0).open_calls += 1;
-        Answering(self)
+    pub fn pause(&self) -> PauseGuard<'_> {
+        lock(&self.state).pauses += 1;
+        PauseGuard { detector: self }
     }
 
-    /// `patience` is how long a stall may last.
-    pub fn check(&self, stall: Duration, patience: Duration, runs_a_tool: bool) -> Silence {
-        let mut signs = lock(&self.0);
-        let silent = signs.last.elapsed();
-        let allowed = if runs_a_tool {
-            stall * WHILE_A_TOOL_RUNS
+    /// A silence is a stall after `stall_timeout`, and may then last for `grace_period` more.
+    pub fn check(
+        &self,
+        stall_timeout: Duration,
+        grace_period: Duration,
+        is_tool_running: bool,
+    ) -> StallStatus {
+        let mut state = lock(&self.state);
+        let silence = state.last_activity.elapsed();
+        let max_silence = if is_tool_running {
+            stall_timeout * RUNNING_TOOL_FACTOR
         } else {
-            stall
+            stall_timeout
         };
-        if signs.open_calls > 0 || silent < allowed {
-            Silence::Tolerable
-        } else if !signs.was_reported {
-            signs.was_reported = true;
-            Silence::Stalled
-        } else if silent >= allowed + patience {
-            Silence::Hopeless(silent)
+
+        if state.pauses > 0 || silence < max_silence {
+            StallStatus::Unchanged
+        } else if !state.is_stall_reported {
+            state.is_stall_reported = true;
+            StallStatus::Stalled
+        } else if silence >= max_silence + grace_period {
+            StallStatus::TimedOut(silence)
         } else {
-            Silence::Tolerable
+            StallStatus::Unchanged
         }
     }
 }
 
-impl Drop for Answering<'_> {
+impl Drop for PauseGuard<'_> {
     fn drop(&mut self) {
-        self.0.beat();
-        lock(&self.0.0).open_calls -= 1;
+        self.detector.record_activity();
+        lock(&self.detector.state).pauses -= 1;
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Silence::*;
+    use super::StallStatus::*;
     use super::*;
 
-    /// Looks each second for 100 seconds, or until it gives up.
-    async fn watch(pulse: &Pulse, runs_a_tool: bool) -> Vec<(u64, Silence)> {
+    const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+    const GRACE_PERIOD: Duration = Duration::from_secs(20);
+
+    /// Checks every second for 100 seconds, or until the stall times out.
+    async fn observe(detector: &StallDetector, is_tool_running: bool) -> Vec<(u64, StallStatus)> {
         let mut seen = Vec::new();
         for second in 1..=100 {
             tokio::time::advance(Duration::from_secs(1)).await;
-            match pulse.check(
-                Duration::from_secs(10),
-                Duration::from_secs(20),
-                runs_a_tool,
-            ) {
-                Tolerable => {}
+            match detector.check(STALL_TIMEOUT, GRACE_PERIOD, is_tool_running) {
+                Unchanged => {}
                 Stalled => seen.push((second, Stalled)),
-                hopeless => return seen.into_iter().chain([(second, hopeless)]).collect(),
+                TimedOut(silence) => {
+                    seen.push((second, TimedOut(silence)));
+                    break;
+                }
             }
         }
         seen
     }
 
     #[tokio::test(start_paused = true)]
-    async fn only_its_own_silence_counts_and_a_running_tool_gets_longer() {
-        let pulse = Pulse::new();
-        let answering = pulse.answering();
-        assert_eq!(watch(&pulse, false).await, []);
-        drop(answering);
+    async fn a_pause_does_not_count_and_a_running_tool_gets_longer() {
+        let detector = StallDetector::new();
+        let pause = detector.pause();
+        assert_eq!(observe(&detector, false).await, []);
+
+        drop(pause);
         assert_eq!(
-            watch(&pulse, false).await,
-            [(10, Stalled), (30, Hopeless(Duration::from_secs(30)))]
+            observe(&detector, false).await,
+            [(10, Stalled), (30, TimedOut(Duration::from_secs(30)))]
         );
-        pulse.beat();
+
+        detector.record_activity();
         assert_eq!(
-            watch(&pulse, true).await,
-            [(50, Stalled), (70, Hopeless(Duration::from_secs(70)))]
+            observe(&detector, true).await,
+            [(50, Stalled), (70, TimedOut(Duration::from_secs(70)))]
         );
     }
 }

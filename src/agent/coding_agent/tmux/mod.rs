@@ -1,35 +1,41 @@
-//! An interactive agent, in the one pane of a private tmux server. Nothing reports a change there,
-//! so it is polled.
+//! Drives an interactive agent in the only pane of a private tmux server. Nothing reports a change
+//! there, so the pane is polled.
 
-mod watch;
+mod idle;
 
 use std::convert::Infallible;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
-use self::watch::{Look, Watch};
-use super::process::{ended, last_lines};
-use super::{Attention, Event, Fault, Host, Launch, START_TIMEOUT, mailbox};
+use self::idle::{IdleDetector, PaneStatus};
+use super::process::{exit_error, last_lines};
+use super::{Attention, Event, EventSender, Fault, Launch, START_TIMEOUT, file_protocol};
 use crate::base::random;
 use crate::host::sandbox::pane_command;
 
-const POLL: Duration = Duration::from_millis(250);
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-/// For typed text to show, and for Enter to have an effect.
-const ECHO_WAIT: Duration = Duration::from_secs(5);
-const MAX_ENTERS: usize = 3;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How often to try to reach a server that is starting.
+const CONNECT_INTERVAL: Duration = Duration::from_millis(25);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
+/// For typed text to show, for Enter to have an effect, and for tmux to learn an exit code.
+const REACTION_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ENTER_PRESSES: usize = 3;
 const MAX_WATCHED_FILES: usize = 20_000;
-const SESSION: &str = "agent";
+const SESSION_NAME: &str = "agent";
+/// The first pane of the session's first window.
+const PANE_TARGET: &str = "agent:0.0";
 
+/// The agent's pane. Dropping it removes the server's socket.
 struct Pane<'a> {
     launch: &'a Launch<'a>,
-    host: &'a Host,
-    tmux: PathBuf,
+    events: &'a EventSender,
+    tmux_binary: PathBuf,
 }
 
 impl Drop for Pane<'_> {
@@ -38,38 +44,51 @@ impl Drop for Pane<'_> {
     }
 }
 
-pub(super) async fn drive(launch: &Launch<'_>, host: &Host) -> Result<Infallible, Fault> {
-    let tmux = launch
+pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Infallible, Fault> {
+    let tmux_binary = launch
         .sandbox
         .locate("tmux")
         .map_err(|error| Fault::Missing(error.to_string()))?;
     // A killed server leaves its socket behind.
     let _ = std::fs::remove_file(&launch.tmux_socket);
-    let (pane, mut server) = (
-        Pane { launch, host, tmux },
-        launch
-            .start(launch.runtime.arguments.clone(), Vec::new(), None)
-            .await?,
-    );
+
+    let pane = Pane {
+        launch,
+        events,
+        tmux_binary,
+    };
+    let arguments = launch.runtime.arguments.clone();
+    let mut server = launch.spawn(arguments, Vec::new(), None).await?;
     tokio::select! {
-        opened = timeout(START_TIMEOUT, pane.open()) => opened.map_err(|_| Fault::Broken("tmux did not start".into()))??,
-        _ = server.life.exit_code() => return Err(server.life.ending("tmux could not start.").await),
+        created = timeout(START_TIMEOUT, pane.create()) => match created {
+            Ok(result) => result?,
+            Err(_) => return Err(Fault::Broken("tmux did not start".into())),
+        },
+        _ = server.process.wait() => {
+            return Err(server.process.into_error("tmux could not start.").await);
+        }
     }
-    host.mention(Event::Step(format!("tmux {}", launch.runtime.name)));
-    pane.until_it_rests(false).await?;
-    let (mut remembers, mut said, mut reply) = (false, String::new(), String::new());
+    events.try_send(Event::Step(format!("tmux {}", launch.runtime.name)));
+    pane.wait_until_idle(false).await?;
+
+    let mut has_history = false;
+    let mut reply = String::new();
+    let mut tool_result = String::new();
     loop {
-        let prompt = host.prompt(said, remembers).await.text;
-        launch
-            .post(prompt + &launch.how_to_call(false) + &reply)
-            .await?;
-        pane.send(&mailbox::pointer()).await?;
-        (remembers, said) = (true, last_lines(&pane.until_it_rests(true).await?));
-        reply = match launch.collect().await? {
-            Some(call) => host.deliver(call).await,
+        let mut brief = events.request_prompt(reply, has_history).await.text;
+        brief += &launch.tool_instructions(false);
+        brief += &tool_result;
+        launch.write_brief(brief).await?;
+        pane.type_line(&file_protocol::brief_pointer()).await?;
+        has_history = true;
+
+        let screen = pane.wait_until_idle(true).await?;
+        reply = last_lines(&screen);
+        tool_result = match launch.read_call_file().await? {
+            Some(call) => events.forward_call(call).await,
             None => {
-                host.tell(Event::Attention(Attention::Stalled, said.clone()))
-                    .await;
+                let event = Event::Attention(Attention::Stalled, reply.clone());
+                events.send(event).await;
                 String::new()
             }
         };
@@ -77,185 +96,192 @@ pub(super) async fn drive(launch: &Launch<'_>, host: &Host) -> Result<Infallible
 }
 
 impl Pane<'_> {
-    async fn call(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String, Fault> {
-        let mut command = Command::new(&self.tmux);
-        // With -N it starts no server of its own.
+    /// Runs a tmux command against the server, and returns its output.
+    async fn tmux(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String, Fault> {
+        let mut command = Command::new(&self.tmux_binary);
+        // With -N, tmux starts no server of its own.
         command
             .args(["-N", "-u", "-S"])
             .arg(&self.launch.tmux_socket)
             .args(arguments)
             .env_clear()
+            .stdin(Stdio::null())
             .kill_on_drop(true);
-        let output = timeout(
-            CALL_TIMEOUT,
-            command.stdin(std::process::Stdio::null()).output(),
-        )
-        .await;
-        let output = output.map_err(|_| Fault::Broken("tmux does not answer".into()))??;
-        match output.status.success() {
-            true => Ok(String::from_utf8_lossy(&output.stdout).into()),
-            false => Err(Fault::Broken(format!(
-                "tmux: {}",
-                String::from_utf8_lossy(&output.stderr).trim()
-            ))),
-        }
-    }
-
-    async fn open(&self) -> Result<(), Fault> {
-        // The pane stays when the agent ends, so that its last words can be read.
-        while self
-            .call(&[
-                "set",
-                "-g",
-                "remain-on-exit",
-                "on",
-                ";",
-                "set",
-                "-s",
-                "set-clipboard",
-                "off",
-            ])
-            .await
-            .is_err()
-        {
-            sleep(POLL / 10).await;
-        }
-        let start = ["new-session", "-d", "-x", "200", "-y", "50", "-s", SESSION].map(Into::into);
-        self.call(&[&start[..], &pane_command()?].concat())
-            .await
-            .map(drop)
-    }
-
-    /// What it shows. Fails once the agent has ended.
-    async fn read(&self) -> Result<String, Fault> {
-        let state = [
-            "display",
-            "-p",
-            "-t",
-            &format!("{SESSION}:0.0"),
-            "#{pane_dead} #{pane_dead_status}",
-        ]
-        .map(String::from);
-        let capture = [";", "capture-pane", "-p", "-J", "-t", &state[3]].map(String::from);
-        let deadline = Instant::now() + ECHO_WAIT;
-        let code = loop {
-            let answer = self.call(&[&state[..], &capture].concat()).await?;
-            let (state, text) = answer.split_once('\n').unwrap_or_default();
-            match state.strip_prefix("1 ").map(str::parse) {
-                None => return Ok(text.trim_end().into()),
-                // The terminal closes before tmux has the exit code.
-                Some(Err(_)) if Instant::now() < deadline => self.reap().await?,
-                Some(code) => break code.ok(),
-            }
+        let Ok(output) = timeout(COMMAND_TIMEOUT, command.output()).await else {
+            return Err(Fault::Broken("tmux does not answer".into()));
         };
-        Err(ended(
-            code,
-            &self
-                .call(&["capture-pane", "-p", "-J", "-S", "-50"])
-                .await?,
-        ))
+
+        let output = output?;
+        if !output.status.success() {
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            return Err(Fault::Broken(format!("tmux: {}", stderr.trim())));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into())
     }
 
-    /// tmux can miss a child's end, and looks for all of them when another one ends.
-    async fn reap(&self) -> Result<(), Fault> {
-        sleep(POLL).await;
-        self.call(&["run-shell", "-b", "exit"]).await.map(drop)
+    /// Waits for the server, and starts the agent in a new session.
+    async fn create(&self) -> Result<(), Fault> {
+        // The pane stays when the agent exits, so that its last output can be read.
+        let keep_pane = ["set", "-g", "remain-on-exit", "on"];
+        let disable_clipboard = ["set", "-s", "set-clipboard", "off"];
+        let configure = [&keep_pane[..], &[";"], &disable_clipboard].concat();
+        while self.tmux(&configure).await.is_err() {
+            sleep(CONNECT_INTERVAL).await;
+        }
+
+        let new_session = [
+            "new-session",
+            "-d",
+            "-x",
+            "200",
+            "-y",
+            "50",
+            "-s",
+            SESSION_NAME,
+        ];
+        let mut arguments = new_session.map(OsString::from).to_vec();
+        arguments.extend(pane_command()?);
+        self.tmux(&arguments).await?;
+        Ok(())
     }
 
-    /// Whether the pane comes to satisfy `wanted` in time.
-    async fn comes_to(&self, wanted: impl Fn(&str) -> bool) -> Result<bool, Fault> {
-        let deadline = Instant::now() + ECHO_WAIT;
+    /// The text that the pane shows. Fails once the agent has exited.
+    async fn read_screen(&self) -> Result<String, Fault> {
+        let status_format = "#{pane_dead} #{pane_dead_status}";
+        let print_status = ["display", "-p", "-t", PANE_TARGET, status_format];
+        let print_screen = ["capture-pane", "-p", "-J", "-t", PANE_TARGET];
+        let print_both = [&print_status[..], &[";"], &print_screen].concat();
+
+        let deadline = Instant::now() + REACTION_TIMEOUT;
+        let exit_code = loop {
+            let output = self.tmux(&print_both).await?;
+            let (status, screen) = output.split_once('\n').unwrap_or_default();
+            // The status of a dead pane is 1, followed by the exit code.
+            let Some(exit_code) = status.strip_prefix("1 ") else {
+                return Ok(screen.trim_end().into());
+            };
+
+            // The terminal closes before tmux has the exit code.
+            let exit_code = exit_code.parse().ok();
+            if exit_code.is_some() || Instant::now() >= deadline {
+                break exit_code;
+            }
+            self.reap_children().await?;
+        };
+
+        let scrollback = self
+            .tmux(&["capture-pane", "-p", "-J", "-S", "-50"])
+            .await?;
+        Err(exit_error(exit_code, &scrollback))
+    }
+
+    /// tmux can miss a child's exit. It checks all its children when another one exits, so this
+    /// starts one that exits at once.
+    async fn reap_children(&self) -> Result<(), Fault> {
+        sleep(POLL_INTERVAL).await;
+        self.tmux(&["run-shell", "-b", "exit"]).await?;
+        Ok(())
+    }
+
+    /// Returns whether the screen met `condition` in time.
+    async fn wait_for_screen(&self, condition: impl Fn(&str) -> bool) -> Result<bool, Fault> {
+        let deadline = Instant::now() + REACTION_TIMEOUT;
         while Instant::now() < deadline {
-            sleep(POLL).await;
-            if wanted(&self.read().await?) {
+            sleep(POLL_INTERVAL).await;
+            if condition(&self.read_screen().await?) {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Types, sees it shown, presses Enter and sees that taken. An Enter that comes with the text
-    /// is often lost.
-    async fn send(&self, line: &str) -> Result<(), Fault> {
-        let (mark, target) = (format!("[{:.6}]", random::id()), format!("{SESSION}:0.0"));
-        self.call(&["send-keys", "-t", &target, "-l", &format!("{line} {mark}")])
+    /// Types `line`, waits for it to show, and then presses Enter until the screen changes. An
+    /// Enter that is sent together with the text is often lost.
+    async fn type_line(&self, line: &str) -> Result<(), Fault> {
+        // The marker tells this line from the same line typed earlier.
+        let marker = format!("[{:.6}]", random::id());
+        let text = format!("{line} {marker}");
+        self.tmux(&["send-keys", "-t", PANE_TARGET, "-l", &text])
             .await?;
-        if self.comes_to(|text| text.contains(&mark)).await? {
-            for _ in 0..MAX_ENTERS {
-                sleep(POLL).await;
-                let typed = self.read().await?;
-                self.call(&["send-keys", "-t", &target, "Enter"]).await?;
-                if self.comes_to(|text| text != typed).await? {
+
+        if self
+            .wait_for_screen(|screen| screen.contains(&marker))
+            .await?
+        {
+            for _ in 0..MAX_ENTER_PRESSES {
+                sleep(POLL_INTERVAL).await;
+                let before = self.read_screen().await?;
+                self.tmux(&["send-keys", "-t", PANE_TARGET, "Enter"])
+                    .await?;
+                if self.wait_for_screen(|screen| screen != before).await? {
                     return Ok(());
                 }
             }
         }
+
+        let output = last_lines(&self.read_screen().await?);
         Err(Fault::Broken(format!(
-            "it did not take what was typed.\n{}",
-            last_lines(&self.read().await?)
+            "it did not take what was typed.\n{output}"
         )))
     }
 
-    /// Waits until it is idle: `is_at_work`, also until it has left a call or has stalled. Returns
-    /// the pane.
-    async fn until_it_rests(&self, is_at_work: bool) -> Result<String, Fault> {
-        let (runtime, began) = (self.launch.runtime, Instant::now());
-        let mut watch = Watch::new(
-            &runtime.busy,
-            runtime.stall,
+    /// Waits until the agent is idle, and returns the screen. An agent that `is_prompted` must also
+    /// have written a call, or have been still for the whole stall timeout.
+    async fn wait_until_idle(&self, is_prompted: bool) -> Result<String, Fault> {
+        let started = Instant::now();
+        let mut detector = IdleDetector::new(
+            &self.launch.runtime.busy,
+            self.launch.runtime.stall,
             self.launch.harness.approval_timeout,
-            is_at_work,
+            is_prompted,
         );
         loop {
-            sleep(POLL).await;
-            let text = self.read().await?;
-            let (mut files, mut has_called) = (None, false);
-            // Walking the files costs more, so it is done only when the pane leaves a doubt.
-            if is_at_work && watch.needs_files(&text, began.elapsed()) {
-                files = Some(
-                    self.launch
-                        .on_files(|files| fingerprint(files.root()))
-                        .await?,
-                );
-                has_called = self.launch.collect().await?.is_some();
+            sleep(POLL_INTERVAL).await;
+            let screen = self.read_screen().await?;
+
+            // Walking the files costs more than reading the screen, so it is done less often.
+            let mut files = None;
+            let mut has_called = false;
+            if is_prompted && detector.needs_files(&screen, started.elapsed()) {
+                let walk = self
+                    .launch
+                    .with_workspace(|workspace| fingerprint(workspace.root()));
+                files = Some(walk.await?);
+                has_called = self.launch.read_call_file().await?.is_some();
             }
-            match watch.look(&text, files, has_called, began.elapsed()) {
-                Look::Again => {}
-                Look::Rests => return Ok(text),
-                Look::Needs(attention) => {
-                    self.host
-                        .tell(Event::Attention(attention, last_lines(&text)))
-                        .await
+
+            match detector.observe(&screen, files, has_called, started.elapsed()) {
+                PaneStatus::Undecided => {}
+                PaneStatus::Idle => return Ok(screen),
+                PaneStatus::NeedsAttention(reason) => {
+                    let event = Event::Attention(reason, last_lines(&screen));
+                    self.events.send(event).await;
                 }
-                Look::GaveUp(Attention::Login) => return Err(Fault::SignedOut(last_lines(&text))),
-                Look::GaveUp(_) => {
-                    return Err(Fault::Broken(format!(
-                        "nobody answered it.\n{}",
-                        last_lines(&text)
-                    )));
+                PaneStatus::TimedOut(Attention::Login) => {
+                    return Err(Fault::SignedOut(last_lines(&screen)));
+                }
+                PaneStatus::TimedOut(_) => {
+                    let output = last_lines(&screen);
+                    return Err(Fault::Broken(format!("nobody answered it.\n{output}")));
                 }
             }
         }
     }
 }
 
+/// A hash of the names, sizes and times of the files in `folder` that git does not ignore.
 fn fingerprint(folder: &Path) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    for entry in ignore::WalkBuilder::new(folder)
+    let walk = ignore::WalkBuilder::new(folder)
         .hidden(false)
         .parents(false)
-        .build()
-        .flatten()
-        .take(MAX_WATCHED_FILES)
-    {
-        (
-            entry.path(),
-            entry
-                .metadata()
-                .ok()
-                .map(|about| (about.len(), about.modified().ok())),
-        )
-            .hash(&mut hasher);
+        .build();
+    let mut hasher = DefaultHasher::new();
+    for entry in walk.flatten().take(MAX_WATCHED_FILES) {
+        entry.path().hash(&mut hasher);
+        if let Ok(metadata) = entry.metadata() {
+            metadata.len().hash(&mut hasher);
+            metadata.modified().ok().hash(&mut hasher);
+        }
     }
     hasher.finish()
 }

@@ -1,4 +1,4 @@
-//! Servers that work, and servers that do not.
+//! Tests of the MCP client against fake servers, and the helpers that they share.
 
 mod http;
 mod stdio;
@@ -40,16 +40,15 @@ fn spawn(
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    let (stdin, stdout) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
     Ok(Spawned {
-        stdin,
-        stdout,
+        stdin: child.stdin.take().unwrap(),
+        stdout: child.stdout.take().unwrap(),
         stderr: child.stderr.take().unwrap(),
         keep: Box::new(child),
     })
 }
 
-async fn until(condition: impl Fn() -> bool) {
+async fn wait_until(condition: impl Fn() -> bool) {
     let wait = async {
         while !condition() {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -61,6 +60,6 @@ async fn until(condition: impl Fn() -> bool) {
 }
 
 #[track_caller]
-fn assert_says(text: String, expected: &str) {
+fn assert_contains(text: String, expected: &str) {
     assert!(text.contains(expected), "{text:.500}");
 }

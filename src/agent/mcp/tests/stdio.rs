@@ -1,22 +1,28 @@
+//! Tests of servers that run as a child process.
+
 use std::path::Path;
 
 use super::*;
 
-/// Has one tool, which answers with its process id unless its arguments say otherwise. It logs what
-/// it reads to `$1`.
-const SERVER: &str = r#"
+/// A server with one tool, which answers with the process id unless its arguments say otherwise. It
+/// logs what it reads to `$1`.
+const SERVER_SCRIPT: &str = r#"
 echo 'a banner'
 while read -r line; do
   echo "$line" >> "$1"
   id=${line#*'"id":'}; id=${id%%[,\}]*}
   case $line in
-    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"s","version":"1"}}';;
+    *'"initialize"'*)
+      info='{"name":"s","version":"1"}'
+      result='{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":'$info'}';;
     *tools/list*) result='{"tools":[{"name":"t","inputSchema":{}}]}';;
     *'"ping"'*) result='{}';;
     *'"die"'*) echo 'last words' >&2; exit;;
     *'"huge"'*) exec cat /dev/zero;;
     *'"hang"'*) continue;;
-    *tools/call*) head -c 1000000 /dev/zero >&2; result='{"content":[{"type":"text","text":"'$$'"}]}';;
+    *tools/call*)
+      head -c 1000000 /dev/zero >&2
+      result='{"content":[{"type":"text","text":"'$$'"}]}';;
     *) continue;;
   esac
   echo '{"jsonrpc":"2.0","id":'$id',"result":'"$result"'}'
@@ -34,9 +40,13 @@ fn program(program: &str, arguments: &[&str]) -> McpServer {
     })
 }
 
-fn scripted() -> (McpServer, impl Fn(&str) -> usize) {
+/// The script as a server, and a function that counts a text in the script's log.
+fn scripted_server() -> (McpServer, impl Fn(&str) -> usize) {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let server = program("sh", &["-c", SERVER, "sh", log.path().to_str().unwrap()]);
+    let server = program(
+        "sh",
+        &["-c", SERVER_SCRIPT, "sh", log.path().to_str().unwrap()],
+    );
     (server, move |text: &str| {
         std::fs::read_to_string(&log).unwrap().matches(text).count()
     })
@@ -59,7 +69,7 @@ async fn a_server_that_cannot_start_says_why() {
     for (server, expected) in cases {
         let servers = start(server);
         assert!(servers.tools(|_| true).await.is_empty());
-        assert_says(servers.health()[0].problem.clone().unwrap(), expected);
+        assert_contains(servers.health()[0].problem.clone().unwrap(), expected);
     }
 }
 
@@ -67,39 +77,34 @@ async fn a_server_that_cannot_start_says_why() {
 async fn a_silent_server_holds_up_only_the_first_turn() {
     let servers = start(program("sleep", &["60"]));
     for seconds in [10, 0] {
-        let began = tokio::time::Instant::now();
+        let started = tokio::time::Instant::now();
         assert!(servers.tools(|_| true).await.is_empty());
-        assert_eq!(began.elapsed().as_secs(), seconds);
+        assert_eq!(started.elapsed().as_secs(), seconds);
     }
 }
 
 #[tokio::test]
 async fn a_dead_server_is_restarted_and_the_call_is_not_repeated() {
-    let (server, count) = scripted();
+    let (server, count) = scripted_server();
     let servers = start(server);
     let tool = servers.tools(|_| true).await.remove(0);
     let first = tool.call("").await.unwrap();
-    assert_says(
+    assert_contains(
         tool.call(r#"{"die":1}"#).await.unwrap_err(),
         "may or may not have taken effect: it exited",
     );
     assert_eq!(servers.tools(|_| true).await[0].spec.name, "s_t");
-    assert_says(tool.call(r#"{"huge":1}"#).await.unwrap_err(), "over 4 MiB");
+    assert_contains(tool.call(r#"{"huge":1}"#).await.unwrap_err(), "over 4 MiB");
     assert_ne!(tool.call("{}").await.unwrap(), first);
-    assert_eq!(
-        (
-            count("\"die\""),
-            count("\"huge\""),
-            servers.health()[0].problem.clone()
-        ),
-        (1, 1, None)
-    );
-    assert_says(tool.call("[1]").await.unwrap_err(), "one JSON object");
+    assert_eq!(count("\"die\""), 1);
+    assert_eq!(count("\"huge\""), 1);
+    assert_eq!(servers.health()[0].problem, None);
+    assert_contains(tool.call("[1]").await.unwrap_err(), "one JSON object");
 }
 
 #[tokio::test]
 async fn a_call_that_is_dropped_or_times_out_is_cancelled() {
-    let (server, count) = scripted();
+    let (server, count) = scripted_server();
     let servers = start(McpServer {
         timeout: Duration::from_secs(1),
         ..server
@@ -107,19 +112,19 @@ async fn a_call_that_is_dropped_or_times_out_is_cancelled() {
     let tool = servers.tools(|_| true).await.remove(0);
     tokio::select! {
         _ = tool.call(r#"{"hang":1}"#) => panic!("the call ended"),
-        () = until(|| count("hang") == 1) => {}
+        () = wait_until(|| count("hang") == 1) => {}
     }
-    until(|| count("notifications/cancelled") == 1).await;
-    assert_says(
+    wait_until(|| count("notifications/cancelled") == 1).await;
+    assert_contains(
         tool.call(r#"{"hang":1}"#).await.unwrap_err(),
         "no answer within 1 s",
     );
-    until(|| count("notifications/cancelled") == 2 && count("\"ping\"") == 1).await;
+    wait_until(|| count("notifications/cancelled") == 2 && count("\"ping\"") == 1).await;
 }
 
 #[tokio::test]
 async fn a_reload_ends_only_what_changed() {
-    let (server, _log) = scripted();
+    let (server, _log) = scripted_server();
     let servers = start(server.clone());
     assert!(servers.tools(|name| name != "s").await.is_empty());
     let tool = servers.tools(|_| true).await.remove(0);
@@ -128,8 +133,8 @@ async fn a_reload_ends_only_what_changed() {
     assert_eq!(tool.call("").await.unwrap(), process);
     servers.configure(&[]);
     let process = rustix::process::Pid::from_raw(process.parse().unwrap()).unwrap();
-    until(|| rustix::process::test_kill_process(process).is_err()).await;
-    assert_says(tool.call("").await.unwrap_err(), "changed or removed");
+    wait_until(|| rustix::process::test_kill_process(process).is_err()).await;
+    assert_contains(tool.call("").await.unwrap_err(), "changed or removed");
 }
 
 #[tokio::test]
@@ -141,7 +146,7 @@ async fn the_real_time_server() {
         path.to_str().unwrap(),
         &["--local-timezone", "UTC"],
     ));
-    until(|| servers.health()[0].problem.as_deref() != Some("still starting")).await;
+    wait_until(|| servers.health()[0].problem.as_deref() != Some("still starting")).await;
     assert_eq!(servers.health()[0].problem, None);
     let tools = servers.tools(|_| true).await;
     assert_eq!(
@@ -150,8 +155,8 @@ async fn the_real_time_server() {
     );
     let arguments =
         r#"{"source_timezone": "UTC", "time": "01:30", "target_timezone": "Asia/Shanghai"}"#;
-    assert_says(tools[0].call(arguments).await.unwrap(), "09:30");
-    assert_says(
+    assert_contains(tools[0].call(arguments).await.unwrap(), "09:30");
+    assert_contains(
         tools[1]
             .call(r#"{"timezone": "Nowhere"}"#)
             .await

@@ -1,5 +1,5 @@
-//! Starting an ACP agent in the mode in which it asks before it acts, whatever the user's variables
-//! and settings say.
+//! The settings that make an ACP agent ask before it acts, whatever the user's own variables and
+//! settings say.
 
 use std::time::Duration;
 
@@ -11,41 +11,44 @@ use crate::config::{Credentials, Network, RuntimeKind, agent_settings};
 use crate::host::sandbox::{Exit, Job, Kind};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
+/// Bubblewrap's exit code for a failure of its own.
+const BUBBLEWRAP_FAILURE: Exit = Exit::Code(1);
 
+/// How to put one agent in the mode in which it asks.
 #[derive(Default)]
-pub struct Asking {
-    /// The id of the session's mode.
-    pub mode: Option<&'static str>,
-    /// These take the place of the user's.
+pub struct AskMode {
+    /// The id of the session mode to select.
+    pub mode_id: Option<&'static str>,
+    /// These variables replace the user's.
     pub env: Vec<(String, Secret)>,
     /// Sent when a session is opened.
-    pub meta: Option<Map<String, Value>>,
+    pub session_meta: Option<Map<String, Value>>,
 }
 
 impl Launch<'_> {
     /// Whether the agent asks only from inside a sandbox of its own, and that cannot start inside
     /// ours.
     pub async fn lacks_own_sandbox(&self) -> bool {
-        let has_one = self
+        let has_own_sandbox = self
             .runtime
             .preset
             .is_some_and(|preset| preset.mode_without_sandbox.is_some());
-        if !has_one || self.runtime.kind != RuntimeKind::Acp {
+        if !has_own_sandbox || self.runtime.kind != RuntimeKind::Acp {
             return false;
         }
         match self.sandbox.kind(self.harness.sandbox).await {
             Kind::Landlock => true,
             // Mapping root into a new user namespace takes a capability that we have dropped.
             Kind::Bubblewrap => {
-                rustix::process::geteuid().is_root() || self.forbids_nesting().await
+                rustix::process::geteuid().is_root() || self.is_nesting_forbidden().await
             }
             Kind::None | Kind::Off => false,
         }
     }
 
-    /// Some AppArmor profiles let bubblewrap make namespaces, and not what it starts. In doubt, the
-    /// agent is left to ask.
-    async fn forbids_nesting(&self) -> bool {
+    /// Some AppArmor profiles let bubblewrap create namespaces, but not the programs that it
+    /// starts. In doubt this returns false, so that the agent keeps asking.
+    async fn is_nesting_forbidden(&self) -> bool {
         let Ok(bwrap) = self.sandbox.locate("bwrap") else {
             return false;
         };
@@ -53,6 +56,7 @@ impl Launch<'_> {
         let Ok(bwrap) = shlex::try_quote(&bwrap) else {
             return false;
         };
+
         let job = Job {
             command: &format!(
                 "{bwrap} --unshare-user --unshare-pid --unshare-net --ro-bind / / /bin/sh -c :"
@@ -65,59 +69,68 @@ impl Launch<'_> {
             timeout: PROBE_TIMEOUT,
             most_characters: usize::MAX,
         };
-        // That is bubblewrap's code for a failure of its own.
-        self.sandbox
-            .run(self.harness.sandbox, job)
-            .await
-            .is_ok_and(|finished| finished.exit == Exit::Code(1))
+        let result = self.sandbox.run(self.harness.sandbox, job).await;
+        result.is_ok_and(|finished| finished.exit == BUBBLEWRAP_FAILURE)
     }
 
-    pub(super) async fn asking(&self) -> Result<Asking, Fault> {
+    pub(super) async fn ask_mode(&self) -> Result<AskMode, Fault> {
         let Some(preset) = self.runtime.preset else {
-            return Ok(Asking::default());
+            return Ok(AskMode::default());
         };
-        let mode = if self.lacks_own_sandbox().await {
+        let mode_id = if self.lacks_own_sandbox().await {
             preset.mode_without_sandbox
         } else {
             preset.mode
         };
+
         let mut env = Vec::new();
-        if let (Some(name), Some(mode)) = (preset.mode_variable, mode) {
-            env.push((name.to_owned(), Secret::unlisted(mode.into())));
+        if let Some(name) = preset.mode_variable
+            && let Some(mode_id) = mode_id
+        {
+            env.push((name.to_owned(), Secret::unlisted(mode_id.into())));
         }
         if let Some((name, ours)) = preset.settings_variable {
-            let users = self
-                .credentials
-                .env
-                .iter()
-                .chain(&self.runtime.env)
-                .rfind(|(given, _)| given == name);
-            let merged = overlay(users.map_or("{}", |(_, value)| value.expose()), ours);
-            let merged = merged.ok_or_else(|| {
-                Fault::Broken(format!("its variable {name} is not a JSON object"))
-            })?;
+            let users = self.configured_variable(name).unwrap_or("{}");
+            let Some(merged) = merge_settings(users, ours) else {
+                return Err(Fault::Broken(format!(
+                    "its variable {name} is not a JSON object"
+                )));
+            };
             env.push((name.to_owned(), Secret::unlisted(merged)));
         }
-        let meta = preset
+
+        let session_meta = preset
             .session_meta
             .and_then(|text| serde_json::from_str(text).ok());
-        Ok(Asking { mode, env, meta })
+        Ok(AskMode {
+            mode_id,
+            env,
+            session_meta,
+        })
+    }
+
+    /// The value that the user has given to one of the agent's variables. The last one wins.
+    fn configured_variable(&self, name: &str) -> Option<&str> {
+        let mut variables = self.credentials.env.iter().chain(&self.runtime.env);
+        let (_, value) = variables.rfind(|(variable, _)| variable == name)?;
+        Some(value.expose())
     }
 }
 
-fn overlay(users: &str, ours: &str) -> Option<String> {
+/// Lays our JSON settings over the user's. Returns `None` if either cannot be parsed.
+fn merge_settings(users: &str, ours: &str) -> Option<String> {
     let mut merged = agent_settings::parse_json(users)?;
-    merge(&mut merged, agent_settings::parse_json(ours)?);
+    merge_values(&mut merged, agent_settings::parse_json(ours)?);
     Some(merged.to_string())
 }
 
 /// Our keys go last, since the last rule that matches is the one that counts.
-fn merge(users: &mut Value, ours: Value) {
+fn merge_values(users: &mut Value, ours: Value) {
     match (users, ours) {
         (Value::Object(users), Value::Object(ours)) => {
             for (key, value) in ours {
                 let mut merged = users.shift_remove(&key).unwrap_or_default();
-                merge(&mut merged, value);
+                merge_values(&mut merged, value);
                 users.insert(key, merged);
             }
         }
@@ -130,17 +143,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn our_rules_come_after_the_users_and_the_rest_stays() {
+    fn our_rules_come_last_and_the_users_other_settings_stay() {
         let ours = r#"{"permission": {"bash": "ask"}}"#;
         let users = r#"{"permission": {"bash": {"*": "allow"}, "*": "allow"}, "model": "m"}"#;
         assert_eq!(
-            overlay(users, ours).unwrap(),
+            merge_settings(users, ours).unwrap(),
             r#"{"model":"m","permission":{"*":"allow","bash":"ask"}}"#
         );
         assert_eq!(
-            overlay(r#"{"permission": "allow"}"#, ours).unwrap(),
+            merge_settings(r#"{"permission": "allow"}"#, ours).unwrap(),
             r#"{"permission":{"bash":"ask"}}"#
         );
-        assert_eq!(overlay("allow", ours), None);
+        assert_eq!(merge_settings("allow", ours), None);
     }
 }
