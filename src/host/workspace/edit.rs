@@ -61,7 +61,10 @@ impl Workspace {
 
         let existing = read_existing(location.root(), &location.path)
             .map_err(|error| write_error(path, &error))?;
-        let old = existing.as_ref().map(|file| &file.content[..]);
+        let old = match &existing {
+            Some(file) => Some(editable_text(path, &file.content)?),
+            None => None,
+        };
         let mut edit = Edit::new(&location, old, content.into())?;
 
         // The model may believe that it is changing the project's file of this name.
@@ -90,7 +93,7 @@ impl Workspace {
         let text = editable_text(path, &existing.content)?;
         let content =
             patch::replace(text, old, new, all).map_err(|problem| format!("{path}: {problem}"))?;
-        Edit::new(&location, Some(&existing.content), content)
+        Edit::new(&location, Some(text), content)
     }
 
     /// Writes the file, unless it has changed since the edit was planned.
@@ -118,10 +121,10 @@ impl Workspace {
 
 impl Edit {
     /// `old` is `None` for a new file.
-    fn new(location: &Location, old: Option<&[u8]>, content: String) -> Result<Self, String> {
+    fn new(location: &Location, old: Option<&str>, content: String) -> Result<Self, String> {
         let path = location.shown_path();
         let is_new = old.is_none();
-        let old_text = &*String::from_utf8_lossy(old.unwrap_or_default());
+        let old_text = old.unwrap_or_default();
         check_content(&path, old_text, &content)?;
 
         let line_diff = TextDiff::configure()
@@ -156,7 +159,7 @@ impl Edit {
             changed_lines: if is_new { 0 } else { removed.max(added) },
             diff: head(&unified_diff, MAX_DIFF_CHARS),
             target: location.path.clone(),
-            old_hash: old.map(hash),
+            old_hash: old.map(|text| hash(text.as_bytes())),
             content,
             confirmation,
         })
@@ -182,6 +185,7 @@ fn check_content(path: &str, old: &str, new: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// The model cannot see the bytes of a file that is not UTF-8 text, so an edit would lose them.
 fn editable_text<'a>(path: &str, content: &'a [u8]) -> Result<&'a str, String> {
     match str::from_utf8(content) {
         Ok(text) if !is_binary(content) => Ok(text),

@@ -10,11 +10,13 @@ use crate::base::secret::redact;
 const BINARY_CHECK_BYTES: usize = 8192;
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// Yields a file's lines without their line endings, and with secrets masked.
+/// Yields a file's lines without their line endings, and with secrets masked. Bytes that are not
+/// UTF-8 become replacement characters.
 pub struct LineReader {
     reader: BufReader<Take<File>>,
     line: Vec<u8>,
     max_line_bytes: u64,
+    has_invalid_utf8: bool,
 }
 
 pub fn is_binary(bytes: &[u8]) -> bool {
@@ -32,6 +34,7 @@ impl LineReader {
             reader,
             line: Vec::new(),
             max_line_bytes,
+            has_invalid_utf8: false,
         }))
     }
 
@@ -42,13 +45,21 @@ impl LineReader {
             return Ok(None);
         }
 
+        let mut is_truncated = false;
         if self.line.ends_with(b"\n") {
             self.line.pop();
         } else {
+            is_truncated =
+                self.line.len() as u64 == self.max_line_bytes || self.reader.get_ref().limit() == 0;
             self.reader.skip_until(b'\n')?;
         }
         if self.line.ends_with(b"\r") {
             self.line.pop();
+        }
+
+        if let Err(error) = str::from_utf8(&self.line) {
+            let is_split_by_limit = is_truncated && error.error_len().is_none();
+            self.has_invalid_utf8 |= !is_split_by_limit;
         }
 
         // Secrets are masked here, before a caller can shorten the line and cut one in half.
@@ -57,6 +68,11 @@ impl LineReader {
             Cow::Owned(masked) => masked.into(),
             Cow::Borrowed(_) => line,
         }))
+    }
+
+    /// Whether any line that was returned had bytes that are not UTF-8.
+    pub fn has_invalid_utf8(&self) -> bool {
+        self.has_invalid_utf8
     }
 
     /// Skips up to `max_lines` lines, and returns how many there were.

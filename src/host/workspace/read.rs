@@ -1,6 +1,8 @@
 //! Reads one page of a file's lines or of a folder's entries, for the `read_file` tool.
 
-use std::io;
+use std::io::{self, Read};
+
+use encoding_rs::{Encoding, UTF_8};
 
 use super::lines::LineReader;
 use super::resolve::Location;
@@ -17,6 +19,7 @@ const MAX_SCANNED_BYTES: u64 = 128_000_000;
 const MAX_COUNTED_BYTES: u64 = 16_000_000;
 /// Set aside for the notes that end a page.
 const RESERVED_NOTE_CHARS: usize = 160;
+const NOT_UTF8_NOTE: &str = "[This is not UTF-8 text, so some bytes are shown as \u{fffd}.]\n";
 
 /// A page that is being filled with rows: a file's lines, or a folder's entries.
 struct Page {
@@ -97,9 +100,8 @@ fn read_lines(location: &Location, file_bytes: u64, mut page: Page) -> io::Resul
     let file = location.open_file()?;
     let Some(mut reader) = LineReader::new(file, MAX_SCANNED_BYTES, MAX_LINE_BYTES)? else {
         return Err(io::Error::other(format!(
-            "it is a binary file of {}. Inspect or convert it in the terminal, or pass it on with \
-             send_file",
-            size(file_bytes)
+            "it is {}. Inspect or convert it in the terminal, or pass it on with send_file",
+            describe_binary(location, file_bytes)?
         )));
     };
 
@@ -110,6 +112,9 @@ fn read_lines(location: &Location, file_bytes: u64, mut page: Page) -> io::Resul
             has_more = true;
             break;
         }
+    }
+    if reader.has_invalid_utf8() {
+        page.text += NOT_UTF8_NOTE;
     }
 
     let note = if has_more {
@@ -135,6 +140,16 @@ fn read_lines(location: &Location, file_bytes: u64, mut page: Page) -> io::Resul
         String::new()
     };
     Ok(page.text + &note)
+}
+
+/// UTF-16 text looks binary because of its NUL bytes, but a byte-order mark identifies it.
+fn describe_binary(location: &Location, file_bytes: u64) -> io::Result<String> {
+    let mut start = Vec::new();
+    location.open_file()?.take(3).read_to_end(&mut start)?;
+    Ok(match Encoding::for_bom(&start) {
+        Some((encoding, _)) if encoding != UTF_8 => format!("{} text, not UTF-8", encoding.name()),
+        _ => format!("a binary file of {}", size(file_bytes)),
+    })
 }
 
 fn numbered_row(number: usize, line: &str) -> String {

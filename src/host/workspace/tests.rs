@@ -131,6 +131,34 @@ fn every_kind_of_file_gives_a_clear_result() {
 }
 
 #[test]
+fn a_file_that_is_not_utf8_is_explained_and_never_edited() {
+    let fixture = Fixture::new();
+    let workspace = &fixture.workspace;
+    let cases: [(&[u8], _); 4] = [
+        (b"a caf\xe9", Ok("not UTF-8 text")),
+        (b"a \xb5\xc7\xc2\xbc\n", Ok("not UTF-8 text")),
+        (b"\xff\xfea\0\n\0", Err("UTF-16LE text, not UTF-8")),
+        (b"a\0b", Err("binary file")),
+    ];
+    for (content, expected) in cases {
+        fixture.write("file", content);
+        assert_contains(fixture.read("file"), expected);
+
+        let write = workspace.plan_write("file", "b");
+        assert_contains(write.map(|edit| edit.path), Err("not UTF-8 text"));
+        let patch = workspace.plan_patch("file", "a", "b", false);
+        assert_contains(patch.map(|edit| edit.path), Err("not UTF-8 text"));
+    }
+}
+
+#[test]
+fn a_long_line_that_is_cut_inside_a_character_is_still_utf8() {
+    let fixture = Fixture::new();
+    fixture.write("file", format!("a{}", "长".repeat(9000)));
+    assert!(!fixture.read("file").unwrap().contains("not UTF-8"));
+}
+
+#[test]
 fn nothing_outside_is_read_or_written() {
     let fixture = Fixture::new();
     let workspace = &fixture.workspace;
