@@ -1,5 +1,5 @@
-//! Seeded chance and a clock that follows tokio's paused one, for the thread that runs a
-//! simulation.
+//! Seeded random numbers, and a wall clock that follows tokio's paused clock. Both apply only to
+//! the thread that sets them up, which is the one that runs a simulation or a fuzz test.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -8,38 +8,47 @@ use tokio::time::Instant;
 
 use super::time::Timestamp;
 
-const BEGINNING: Timestamp = Timestamp(1_800_000_000_000);
+const START_TIME: Timestamp = Timestamp(1_800_000_000_000);
 
 thread_local! {
-    static STATE: Cell<Option<u64>> = const { Cell::new(None) };
-    static BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
+    static RANDOM_STATE: Cell<Option<u64>> = const { Cell::new(None) };
+    static CLOCK_STARTED_AT: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
+/// Makes this thread's random numbers repeatable, including those of [`super::random`].
 pub fn seed(seed: u64) {
-    STATE.set(Some(seed));
+    RANDOM_STATE.set(Some(seed));
 }
 
+/// Makes [`Timestamp::now`] on this thread start at a fixed date and follow tokio's clock.
+// RENAME start_the_clock start_clock
 pub fn start_the_clock() {
-    BEGAN.set(Some(Instant::now()));
+    CLOCK_STARTED_AT.set(Some(Instant::now()));
 }
 
+/// The fake time, or `None` if this thread has not started the clock.
 pub fn now() -> Option<Timestamp> {
-    BEGAN.get().map(|began| BEGINNING + began.elapsed())
+    let started_at = CLOCK_STARTED_AT.get()?;
+    Some(START_TIME + started_at.elapsed())
 }
 
-/// SplitMix64.
+/// The next number of a SplitMix64 generator, or `None` if this thread is not seeded.
 pub fn number() -> Option<u64> {
-    let state = STATE.get()?.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    STATE.set(Some(state));
+    let state = RANDOM_STATE.get()?.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    RANDOM_STATE.set(Some(state));
     let mixed = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     Some(mixed ^ mixed >> 31)
 }
 
+/// A random number in `0..limit`, or 0 if that range is empty.
+// RENAME below random_below
 pub fn below(limit: usize) -> usize {
     (number().expect("the thread is seeded") % limit.max(1) as u64) as usize
 }
 
+/// True in `chance` out of 100 calls.
+// RENAME percent percent_chance
 pub fn percent(chance: usize) -> bool {
     below(100) < chance
 }
@@ -48,14 +57,17 @@ pub fn one_of<T>(items: &[T]) -> &T {
     &items[below(items.len())]
 }
 
+// RENAME pause_up_to sleep_up_to_ms
 pub async fn pause_up_to(milliseconds: usize) {
     tokio::time::sleep(Duration::from_millis(below(milliseconds + 1) as u64)).await;
 }
 
-/// A number from the environment, by which a quick test becomes a long one.
+/// Reads a number from the environment, such as one that turns a quick test into a long one.
+// RENAME setting env_number
 pub fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|text| {
-        text.parse()
-            .unwrap_or_else(|_| panic!("{name} is not a number"))
-    })
+    let text = std::env::var(name).ok()?;
+    let Ok(number) = text.parse() else {
+        panic!("{name} is not a number");
+    };
+    Some(number)
 }

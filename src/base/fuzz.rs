@@ -1,4 +1,5 @@
-//! Feeds a parser seeded mutations of good inputs: a few hundred, or for `BOTFLEET_FUZZ_SECONDS`.
+//! A small fuzzer that feeds a parser seeded mutations of valid inputs. It tries a few hundred, or
+//! runs for `BOTFLEET_FUZZ_SECONDS` if that is set.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
@@ -8,136 +9,155 @@ use serde_json::{Value, json};
 use super::fake::{self, below, one_of, percent, setting};
 
 const QUICK_CASES: u64 = 300;
-const LONGEST: usize = 32 << 10;
-const SCRAPS: &str = "\n|\n\n|\r|\0|\t|    \
-                      |`|```|~~~|*|**|_|~|<|>|</|&|&#0;|\\|\"|'|[|]|](|![|(|)|{|}|#|- |1. |> \
-                      |@|＠|/|／|:|=|,|.|😀|长|İ|ß|\u{200b}|\u{202e}|\u{3000}|\u{feff}|e\\
-                      u{301}|0|-1|99999999999999999999|<at id=all>|<think>|</think>|@_user_1|${X}";
+const MAX_INPUT_BYTES: usize = 32 << 10;
+/// Pieces of text that tend to trip parsers, separated by `|`.
+const FRAGMENTS: &str = "\n|\n\n|\r|\0|\t|    \
+    |`|```|~~~|*|**|_|~|<|>|</|&|&#0;|\\|\"|'|[|]|](|![|(|)|{|}|#|- |1. |> \
+    |@|＠|/|／|:|=|,|.|😀|长|İ|ß|\u{200b}|\u{202e}|\u{3000}|\u{feff}|e\u{301}\
+    |0|-1|99999999999999999999|<at id=all>|<think>|</think>|@_user_1|${X}";
 
-/// `target` panics if an input breaks what it promises.
+/// Calls `target` with mutations of `examples`. `target` reports a failure by panicking.
 pub fn run(examples: &[impl AsRef<[u8]>], target: impl Fn(&[u8])) {
-    let (until, mut tried) = (
-        setting("BOTFLEET_FUZZ_SECONDS").map(|it| Instant::now() + Duration::from_secs(it)),
-        0,
-    );
-    let first = setting("BOTFLEET_SEED").unwrap_or(0);
-    while until.map_or(tried < QUICK_CASES, |until| Instant::now() < until) {
-        fake::seed(first + tried);
+    let deadline = setting("BOTFLEET_FUZZ_SECONDS")
+        .map(|seconds| Instant::now() + Duration::from_secs(seconds));
+    let first_seed = setting("BOTFLEET_SEED").unwrap_or(0);
+
+    let mut cases = 0;
+    while deadline.map_or(cases < QUICK_CASES, |deadline| Instant::now() < deadline) {
+        let seed = first_seed + cases;
+        fake::seed(seed);
         let mut input = one_of(examples).as_ref().to_vec();
-        for _ in 0..1 + below(*one_of(&[2, 6, 20])) {
+        let mutations = 1 + below(*one_of(&[2, 6, 20]));
+        for _ in 0..mutations {
             input = spoil(input, one_of(examples).as_ref());
         }
+
         if catch_unwind(AssertUnwindSafe(|| target(&input))).is_err() {
-            panic!(
-                "BOTFLEET_SEED={} gives this input again: {:?}",
-                first + tried,
-                String::from_utf8_lossy(&input)
-            );
+            let input = String::from_utf8_lossy(&input);
+            panic!("BOTFLEET_SEED={seed} gives this input again: {input:?}");
         }
-        tried += 1;
+        cases += 1;
     }
-    println!(
-        "{}: {tried} inputs",
-        std::thread::current().name().unwrap_or_default()
-    );
+
+    let thread = std::thread::current();
+    println!("{}: {cases} inputs", thread.name().unwrap_or_default());
 }
 
-/// JSON mostly stays JSON, so that a mutation gets past the JSON parser to ours.
-pub fn spoil(mut bytes: Vec<u8>, other: &[u8]) -> Vec<u8> {
+/// Makes one random change to `bytes`, which may copy a part of `donor`. JSON mostly stays valid
+/// JSON, so that the mutation gets past the JSON parser and reaches ours.
+// RENAME spoil mutate
+pub fn spoil(bytes: Vec<u8>, donor: &[u8]) -> Vec<u8> {
     if let Ok(mut value @ (Value::Object(_) | Value::Array(_))) = serde_json::from_slice(&bytes)
         && percent(97)
     {
-        spoil_value(
-            &mut value,
-            &serde_json::from_slice(other).unwrap_or_default(),
-        );
-        return Some(value.to_string().into_bytes())
-            .filter(|spoilt| spoilt.len() < LONGEST)
-            .unwrap_or(bytes);
+        let donor = serde_json::from_slice(donor).unwrap_or_default();
+        mutate_json(&mut value, &donor);
+        let mutated = value.to_string().into_bytes();
+        if mutated.len() >= MAX_INPUT_BYTES {
+            return bytes;
+        }
+        return mutated;
     }
-    let (at, from) = (below(bytes.len() + 1), below(other.len() + 1));
-    let end = (at + below(*one_of(&[2, 12, 200]))).min(bytes.len());
-    let scrap = || {
-        one_of(&SCRAPS.split('|').chain(["|"]).collect::<Vec<_>>())
-            .as_bytes()
-            .to_vec()
-    };
-    let (range, new) = match below(8) {
-        0 => (at..end, Vec::new()),
-        1 => (at..(at + 1).min(bytes.len()), vec![below(256) as u8]),
-        2 => (at..at, bytes[at..end].repeat(*one_of(&[1, 3, 60]))),
-        3 => (
-            at..end,
-            other[from..].iter().take(below(200)).copied().collect(),
+    mutate_bytes(bytes, donor)
+}
+
+fn mutate_bytes(mut bytes: Vec<u8>, donor: &[u8]) -> Vec<u8> {
+    let start = below(bytes.len() + 1);
+    let donor_start = below(donor.len() + 1);
+    let end = (start + below(*one_of(&[2, 12, 200]))).min(bytes.len());
+
+    let (range, replacement) = match below(8) {
+        // Delete a range.
+        0 => (start..end, Vec::new()),
+        // Overwrite one byte.
+        1 => (start..(start + 1).min(bytes.len()), vec![below(256) as u8]),
+        // Repeat a range.
+        2 => (start..start, bytes[start..end].repeat(*one_of(&[1, 3, 60]))),
+        // Replace a range with a part of the donor.
+        3 => {
+            let donated = donor[donor_start..].iter().take(below(200));
+            (start..end, donated.copied().collect())
+        }
+        // Insert a fragment, many times or once.
+        4 => (
+            start..start,
+            random_fragment().repeat(below(*one_of(&[10, 600]))),
         ),
-        4 => (at..at, scrap().repeat(below(*one_of(&[10, 600])))),
-        _ => (at..at, scrap()),
+        _ => (start..start, random_fragment()),
     };
-    bytes.splice(range, new);
-    bytes.truncate(LONGEST);
+    bytes.splice(range, replacement);
+    bytes.truncate(MAX_INPUT_BYTES);
     bytes
 }
 
-fn some_part(value: &Value) -> &Value {
+fn random_fragment() -> Vec<u8> {
+    let fragments: Vec<_> = FRAGMENTS.split('|').chain(["|"]).collect();
+    one_of(&fragments).as_bytes().to_vec()
+}
+
+/// `value` itself, or a value at any depth inside it.
+fn random_node(value: &Value) -> &Value {
     match value {
-        Value::Array(items) if !items.is_empty() && percent(70) => some_part(one_of(items)),
-        Value::Object(fields) if percent(70) => fields
-            .values()
-            .nth(below(fields.len()))
-            .map_or(value, some_part),
+        Value::Array(items) if !items.is_empty() && percent(70) => random_node(one_of(items)),
+        Value::Object(fields) if percent(70) => {
+            let child = fields.values().nth(below(fields.len()));
+            child.map_or(value, random_node)
+        }
         _ => value,
     }
 }
 
-fn spoil_value(value: &mut Value, other: &Value) {
+fn mutate_json(value: &mut Value, donor: &Value) {
     match value {
         Value::Array(items) if !items.is_empty() && percent(95) => {
-            match (below(10), below(items.len())) {
-                (0, at) => drop(items.remove(at)),
-                (1, at) => items.insert(at, one_of(items).clone()),
-                (_, at) => spoil_value(&mut items[at], other),
+            let action = below(10);
+            let index = below(items.len());
+            match action {
+                0 => {
+                    items.remove(index);
+                }
+                1 => items.insert(index, one_of(items).clone()),
+                _ => mutate_json(&mut items[index], donor),
             }
         }
         Value::Object(fields) if !fields.is_empty() && percent(95) => {
-            let key = fields
-                .keys()
-                .nth(below(fields.len()))
-                .cloned()
-                .unwrap_or_default();
-            match (below(12), some_part(other)) {
-                (0, _) => drop(fields.remove(&key)),
+            let index = below(fields.len());
+            let key = fields.keys().nth(index).cloned().unwrap_or_default();
+            let action = below(12);
+            let donated = random_node(donor);
+            match (action, donated) {
+                (0, _) => {
+                    fields.remove(&key);
+                }
                 (1, Value::Object(more)) => fields.extend(more.clone()),
-                _ => spoil_value(&mut fields[&key], other),
+                _ => mutate_json(&mut fields[&key], donor),
             }
         }
         Value::String(text) if percent(80) => {
-            let donor = some_part(other).as_str().unwrap_or_default();
-            *text = String::from_utf8_lossy(&spoil(
-                std::mem::take(text).into_bytes(),
-                donor.as_bytes(),
-            ))
-            .into();
+            let donated = random_node(donor).as_str().unwrap_or_default();
+            let mutated = spoil(std::mem::take(text).into_bytes(), donated.as_bytes());
+            *text = String::from_utf8_lossy(&mutated).into();
         }
         Value::Number(_) if percent(80) => {
-            *value = one_of(&[
+            let numbers = [
                 json!(below(40)),
                 json!(u64::MAX),
                 json!(i64::MIN),
                 json!(i64::MAX),
                 json!(0.5),
-            ])
-            .clone()
+            ];
+            *value = one_of(&numbers).clone();
         }
         _ => {
-            *value = one_of(&[
+            let replacements = [
                 json!(null),
                 json!(true),
                 json!(""),
                 json!([]),
                 json!({}),
-                some_part(other).clone(),
-            ])
-            .clone()
+                random_node(donor).clone(),
+            ];
+            *value = one_of(&replacements).clone();
         }
     }
 }

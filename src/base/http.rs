@@ -14,15 +14,19 @@ use super::secret::{Secret, redact};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
 
+/// The proxy through which a client connects.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+// RENAME Proxy HttpProxy
 pub struct Proxy {
     pub url: Secret,
     /// The value of `NO_PROXY`.
+    // RENAME except no_proxy
     pub except: String,
 }
 
 /// Shares connection pools and certificate stores between everything that has the same proxy.
 #[derive(Default)]
+// RENAME Clients HttpClients
 pub struct Clients(Mutex<HashMap<Option<Proxy>, Client>>);
 
 impl Clients {
@@ -31,40 +35,44 @@ impl Clients {
         if let Some(client) = clients.get(proxy) {
             return Ok(client.clone());
         }
+
         // HTTP/1.1 only, so that the same client can open a WebSocket.
         let mut builder = Client::builder()
             .http1_only()
             .no_proxy()
-            .redirect(Policy::custom(within_origin))
+            .redirect(Policy::custom(follow_within_origin))
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("botfleet/", env!("CARGO_PKG_VERSION")));
         if let Some(Proxy { url, except }) = proxy {
-            builder = builder
-                .proxy(reqwest::Proxy::all(url.expose())?.no_proxy(NoProxy::from_string(except)));
+            let no_proxy = NoProxy::from_string(except);
+            builder = builder.proxy(reqwest::Proxy::all(url.expose())?.no_proxy(no_proxy));
         }
+
         let client = builder.build()?;
         clients.insert(proxy.clone(), client.clone());
         Ok(client)
     }
 }
 
-/// Keys travel in headers and bodies that a redirect would carry to another server.
-fn within_origin(attempt: Attempt) -> Action {
-    let stays = attempt
+/// Follows a redirect only within the request's origin, because it would otherwise carry the
+/// credentials in headers and bodies to another server.
+fn follow_within_origin(attempt: Attempt) -> Action {
+    let is_same_origin = attempt
         .previous()
         .first()
         .is_some_and(|first| first.origin() == attempt.url().origin());
-    if stays && attempt.previous().len() <= MAX_REDIRECTS {
+    if is_same_origin && attempt.previous().len() <= MAX_REDIRECTS {
         attempt.follow()
     } else {
         attempt.stop()
     }
 }
 
-/// Reads a body, stopping once it is longer than `most` bytes.
-pub async fn read_at_most(mut response: Response, most: usize) -> reqwest::Result<Vec<u8>> {
+/// Reads a body, stopping once it is longer than `max_bytes`. A result that is longer than that
+/// tells the caller that the body was over the limit.
+pub async fn read_at_most(mut response: Response, max_bytes: usize) -> reqwest::Result<Vec<u8>> {
     let mut body = Vec::new();
-    while body.len() <= most
+    while body.len() <= max_bytes
         && let Some(chunk) = response.chunk().await?
     {
         body.extend_from_slice(&chunk);
@@ -72,14 +80,15 @@ pub async fn read_at_most(mut response: Response, most: usize) -> reqwest::Resul
     Ok(body)
 }
 
-/// What went wrong at the bottom of a network error. The URL is left out: it may hold a credential.
+/// The root cause of a network error. The URL is left out, because it may hold a credential.
+// RENAME explain describe_error
 pub fn explain(error: &reqwest::Error) -> String {
     if error.is_timeout() {
         return "timed out".into();
     }
-    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    cause.map_or_else(
-        || "the request failed".into(),
-        |cause| redact(&cause.to_string()).into_owned(),
-    )
+    let root_cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    match root_cause {
+        Some(cause) => redact(&cause.to_string()).into_owned(),
+        None => "the request failed".into(),
+    }
 }

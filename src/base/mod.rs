@@ -1,4 +1,4 @@
-//! Small things that every layer needs and that know nothing about bots.
+//! Utilities that every layer needs and that know nothing about bots.
 
 pub mod backoff;
 #[cfg(test)]
@@ -17,30 +17,36 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Locks a mutex, also after a panic in another task: one broken turn must not take the others with
-/// it.
+/// Locks a mutex and ignores poisoning, so that a panic in one task does not spread to others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes a folder if it is there, also where tools such as Go have left read-only ones in it.
+/// Removes a folder if it exists, even if it holds read-only folders, as Go's module cache does.
 pub fn remove_folder(folder: &Path) -> io::Result<()> {
-    fn unlock(folder: &Path) {
-        if folder.symlink_metadata().is_ok_and(|about| about.is_dir()) {
-            let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-            fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .for_each(|entry| unlock(&entry.path()));
-        }
+    let Err(error) = fs::remove_dir_all(folder) else {
+        return Ok(());
+    };
+    make_folders_writable(folder);
+    if error.kind() == io::ErrorKind::NotFound {
+        return Ok(());
     }
-    fs::remove_dir_all(folder).or_else(|error| {
-        unlock(folder);
-        if error.kind() == io::ErrorKind::NotFound {
-            Ok(())
-        } else {
-            fs::remove_dir_all(folder)
-        }
-    })
+    fs::remove_dir_all(folder)
+}
+
+/// Recurses without following symbolic links, and ignores errors.
+fn make_folders_writable(path: &Path) {
+    if !path
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir())
+    {
+        return;
+    }
+    let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
+    let Ok(entries) = fs::read_dir(path) else {
+        return;
+    };
+    for entry in entries.flatten() {
+        make_folders_writable(&entry.path());
+    }
 }

@@ -8,14 +8,11 @@ pub fn number() -> u64 {
     if let Some(seeded) = super::fake::number() {
         return seeded;
     }
-    u64::from_le_bytes(
-        generate(&SystemRandom::new())
-            .expect("the system provides randomness")
-            .expose(),
-    )
+    let random = generate(&SystemRandom::new()).expect("the system provides randomness");
+    u64::from_le_bytes(random.expose())
 }
 
-/// Sixteen hex digits.
+/// Sixteen random hex digits.
 pub fn id() -> String {
     format!("{:016x}", number())
 }

@@ -1,45 +1,42 @@
-//! Shortening text by characters, so that no cut falls inside one.
+//! Helpers for text. Limits count characters, so that no cut falls inside one.
 
-/// At most `most` characters from the start, the last being `…` if anything was left out.
-pub fn head(text: &str, most: usize) -> String {
-    if text.chars().nth(most).is_none() {
+/// How alike two names must be for one to be suggested for the other, from 0 to 1.
+const MIN_SIMILARITY: f64 = 0.85;
+
+/// At most `max_chars` characters from the start, the last being `…` if anything was left out.
+// RENAME head truncate_end
+pub fn head(text: &str, max_chars: usize) -> String {
+    if text.chars().nth(max_chars).is_none() {
         return text.to_owned();
     }
     text.chars()
-        .take(most.saturating_sub(1))
+        .take(max_chars.saturating_sub(1))
         .chain(['…'])
-        .take(most)
+        .take(max_chars)
         .collect()
 }
 
-/// About `most` characters from both ends, with a note of how many are left out between them.
-pub fn ends(text: &str, most: usize) -> String {
-    let Some(left_out) = text
-        .chars()
-        .count()
-        .checked_sub(most)
-        .filter(|over| *over > 0)
-    else {
+/// About `max_chars` characters from both ends, with a note of how many are left out between them.
+// RENAME ends truncate_middle
+pub fn ends(text: &str, max_chars: usize) -> String {
+    let left_out = text.chars().count().saturating_sub(max_chars);
+    if left_out == 0 {
         return text.into();
-    };
-    let (start, end) = (
-        text.chars().take(most / 2),
-        text.chars().skip(most / 2 + left_out),
-    );
-    format!(
-        "{}\n[{left_out} characters left out]\n{}",
-        start.collect::<String>(),
-        end.collect::<String>()
-    )
+    }
+    let start: String = text.chars().take(max_chars / 2).collect();
+    let end: String = text.chars().skip(max_chars / 2 + left_out).collect();
+    format!("{start}\n[{left_out} characters left out]\n{end}")
 }
 
-/// Adds `more`, and keeps the last `most` bytes.
-pub fn keep_tail(kept: &mut Vec<u8>, more: &[u8], most: usize) {
-    kept.extend(more);
-    kept.drain(..kept.len().saturating_sub(most));
+/// Appends `bytes` to `buffer`, and keeps only its last `max_bytes`.
+// RENAME keep_tail append_keeping_tail
+pub fn keep_tail(buffer: &mut Vec<u8>, bytes: &[u8], max_bytes: usize) {
+    buffer.extend(bytes);
+    buffer.drain(..buffer.len().saturating_sub(max_bytes));
 }
 
-/// A list in Markdown.
+/// Formats `items` as a Markdown list.
+// RENAME bullets bullet_list
 pub fn bullets(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     items
         .into_iter()
@@ -47,19 +44,20 @@ pub fn bullets(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         .collect()
 }
 
-/// Without the control characters that a terminal would obey.
+/// Replaces the control characters that a terminal would obey with `?`.
 pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !"\n\t".contains(c), "?")
 }
 
-/// The candidate that `typed` is most likely a slip for.
+/// The candidate of which `typed` is most likely a misspelling.
+// RENAME nearest closest_match
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = candidates
+    let typed = typed.to_lowercase();
+    candidates
         .into_iter()
-        .map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));
-    scored
-        .filter(|(score, _)| *score > 0.85)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|name| (strsim::jaro_winkler(&typed, name), name))
+        .filter(|(score, _)| *score > MIN_SIMILARITY)
+        .max_by(|(left, _), (right, _)| left.total_cmp(right))
         .map(|(_, name)| name)
 }
 
@@ -69,7 +67,9 @@ mod tests {
 
     #[test]
     fn any_limit_cuts_between_characters() {
-        let cuts: Vec<_> = (0..=8).map(|most| head("修复登录超时🙂", most)).collect();
+        let cuts: Vec<_> = (0..=8)
+            .map(|max_chars| head("修复登录超时🙂", max_chars))
+            .collect();
         let whole = "修复登录超时🙂";
         assert_eq!(
             cuts,
@@ -88,7 +88,7 @@ mod tests {
     }
 
     #[test]
-    fn the_middle_goes_first() {
+    fn truncating_the_middle_keeps_both_ends() {
         assert_eq!(
             [ends("修复登录超时🙂", 4), ends("修复", 2)],
             ["修复\n[3 characters left out]\n时🙂", "修复"]
