@@ -1,109 +1,92 @@
-//! What a database must provide. Time is always passed in, so the conformance suite needs no clock.
+//! The interface that a database must provide, which SQLite and Redis implement.
+//!
+//! The time is always passed in, so the conformance suite needs no clock.
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{Commit, Result, format};
+use super::{Commit, Job, Lease, Result};
 use crate::base::time::Timestamp;
 
-/// How long a lease outlives a gateway that has stopped renewing it.
-pub const LEASE: Duration = Duration::from_secs(15);
+/// How long a lease stays valid after its gateway has stopped renewing it.
+pub const LEASE_DURATION: Duration = Duration::from_secs(15);
 
-pub type Reply<'a, T> = BoxFuture<'a, Result<T>>;
+/// What each method of a [`Backend`] returns.
+pub type BackendFuture<'a, T> = BoxFuture<'a, Result<T>>;
 
+/// A database. It sees keys and values only as strings; [`super::Store`] gives them their types.
 pub trait Backend: Send + Sync {
-    fn get<'a>(&'a self, key: &'a str, now: Timestamp) -> Reply<'a, Option<Document>>;
+    /// The document at `key`, unless it has expired by `now`.
+    fn get<'a>(&'a self, key: &'a str, now: Timestamp) -> BackendFuture<'a, Option<Document>>;
+
+    /// Up to `limit` documents whose keys start with `prefix` and sort after `after`, in key order.
     fn list<'a>(
         &'a self,
         prefix: &'a str,
         after: &'a str,
-        most: usize,
+        limit: usize,
         now: Timestamp,
-    ) -> Reply<'a, Page>;
-    fn entries<'a>(&'a self, log: &'a str, after: u64, last: u64) -> Reply<'a, Vec<(u64, String)>>;
-    fn counter<'a>(&'a self, name: &'a str) -> Reply<'a, i64>;
-    fn queued<'a>(&'a self, queue: &'a str, most: usize) -> Reply<'a, Vec<String>>;
-    /// Applies a commit, then claims from the queues that it touched.
-    fn commit(&self, commit: Commit, claim: Claim) -> Reply<'_, Claimed>;
-    /// Moves due timers to their queues, then claims from every queue.
-    fn claim(&self, claim: Claim) -> Reply<'_, Claimed>;
+    ) -> BackendFuture<'a, DocumentPage>;
+
+    /// The entries of a log that are numbered above `after` and up to `last`.
+    fn entries<'a>(
+        &'a self,
+        log: &'a str,
+        after: u64,
+        last: u64,
+    ) -> BackendFuture<'a, Vec<(u64, String)>>;
+
+    /// The value of a counter, which is 0 until something is added.
+    fn counter<'a>(&'a self, name: &'a str) -> BackendFuture<'a, i64>;
+
+    /// The payloads of the first `limit` jobs of a queue.
+    fn queued<'a>(&'a self, queue: &'a str, limit: usize) -> BackendFuture<'a, Vec<String>>;
+
+    /// Applies a commit, then claims jobs from the queues that it touched.
+    fn commit(&self, commit: Commit, claim: Claim) -> BackendFuture<'_, Claimed>;
+
+    /// Moves due timers to their queues, then claims jobs from every queue.
+    fn claim(&self, claim: Claim) -> BackendFuture<'_, Claimed>;
+
     /// Ends every lease of a gateway.
-    fn release<'a>(&'a self, gateway: &'a str) -> Reply<'a, ()>;
-    /// What is known to be damaged, with the way to restore it.
+    fn release<'a>(&'a self, gateway: &'a str) -> BackendFuture<'a, ()>;
+
+    /// Describes any damage that has been found, and how to restore the store.
     fn damage(&self) -> Option<String> {
         None
     }
+
+    /// Whether the database's file was deleted, emptied or replaced since it was opened.
     fn is_file_lost(&self) -> bool {
         false
     }
 }
 
-/// Keys with their values.
-pub type Page = Vec<(String, String)>;
+/// One page of a listing: keys with their encoded values.
+pub type DocumentPage = Vec<(String, String)>;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("a document changed while it was being decided on")]
-    Conflict,
-    #[error("the job's lease has ended")]
-    LeaseLost,
-    #[error("the store is unavailable: {0}")]
-    Unavailable(String),
-    #[error("the stored value `{key}` cannot be read: {reason}")]
-    Unreadable { key: String, reason: String },
-}
-
-impl Error {
-    pub(super) fn unavailable(cause: impl Display) -> Self {
-        Self::Unavailable(cause.to_string())
-    }
-}
-
+/// An encoded value, with the version that its last write gave it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
     pub version: String,
     pub value: String,
 }
 
-/// The right to run the first job of a queue.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Lease {
-    pub(super) queue: String,
-    pub(super) token: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Job {
-    pub lease: Lease,
-    pub(super) payload: String,
-}
-
-impl Job {
-    pub fn queue(&self) -> &str {
-        &self.lease.queue
-    }
-
-    pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
-        format::decode(self.queue(), &self.payload)
-    }
-}
-
-/// A gateway's offer to run up to `most` jobs.
+/// A gateway's offer to run jobs. Each job that it gets is leased to it under `token`.
 #[derive(Serialize)]
 pub struct Claim {
     pub gateway: String,
     pub token: String,
     pub now: Timestamp,
-    pub most: usize,
-    /// It takes a job only if no other gateway can.
+    pub max_jobs: usize,
+    /// The gateway is shutting down, and takes a job only if no other gateway can.
     pub is_leaving: bool,
 }
 
 impl Claim {
+    /// The first job of `queue`, leased under this claim.
     pub fn job(&self, queue: String, payload: String) -> Job {
         Job {
             lease: Lease {
@@ -115,13 +98,27 @@ impl Claim {
     }
 }
 
+/// What a [`Claim`] got.
 #[derive(Debug, Default)]
+// RENAME Claimed ClaimedJobs
 pub struct Claimed {
     pub jobs: Vec<Job>,
-    /// When something that was seen and left can be claimed. This is why nothing polls.
+    /// When the next job or timer that was seen but not claimed becomes due. The gateway claims
+    /// again at that time, so it need not poll.
     pub next_due: Option<Timestamp>,
 }
 
+impl Claimed {
+    /// No jobs, and a request to claim again at `due`.
+    pub fn retry_at(due: Timestamp) -> Self {
+        Self {
+            jobs: Vec::new(),
+            next_due: Some(due),
+        }
+    }
+}
+
+/// The earlier of two times, either of which may be absent.
 pub fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
     a.into_iter().chain(b).min()
 }

@@ -1,7 +1,12 @@
-//! Being one of several gateways. On SQLite there is only one, and none of this costs anything.
+//! Running as one of several gateways on one Redis: heartbeats, notices and affinities. On SQLite
+//! there is only one gateway, and none of this costs anything.
+//!
+//! An *affinity* is a document that holds a gateway's name. It ties something, such as a project or
+//! a connection, to that gateway.
 
 use std::convert::Infallible;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -9,29 +14,34 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::backend::{Backend, Claimed, LEASE};
-use super::redis::{Beat, Notice, Redis};
-use super::signals::ANYTHING;
-use super::{Gateway, Job, Lease, MAX_RUNNING_JOBS, Result, Store, settle};
+use super::backend::{Backend, Claimed, LEASE_DURATION};
+use super::redis::{Heartbeat, Notice, Redis};
+use super::signals::ANY_TOPIC;
+use super::{Gateway, Job, Key, Lease, MAX_RUNNING_JOBS, Result, Store, settle};
 use crate::base::time::Timestamp;
 
-/// The start of the keys of seats: documents that hold a gateway's name.
+/// The prefix of the key of every affinity.
+// RENAME SEATS AFFINITY_PREFIX
 pub const SEATS: &str = "seat:";
+// RENAME BEAT HEARTBEAT_INTERVAL
 pub(super) const BEAT: Duration = Duration::from_secs(2);
-/// A gateway gives up what it could not renew for this long, which is well before the others take
-/// it.
+/// A gateway gives up the leases and affinities that it could not renew for this long, which is
+/// well before other gateways may take them.
+// RENAME SURE_FOR RENEWAL_TIMEOUT
 pub(super) const SURE_FOR: Duration = Duration::from_secs(9);
 
 impl Store {
+    /// Whether other gateways may be using the store too.
     pub fn is_shared(&self) -> bool {
         self.0.redis.is_some()
     }
 
+    /// This gateway's name.
     pub fn gateway(&self) -> &str {
         &self.0.gateway
     }
 
-    /// Those that have run lately, by name. Empty on SQLite.
+    /// The gateways that have run lately, sorted by name. Empty on SQLite.
     pub async fn gateways(&self) -> Result<Vec<Gateway>> {
         match &self.0.redis {
             Some(redis) => redis.gateways().await,
@@ -39,23 +49,25 @@ impl Store {
         }
     }
 
-    /// Who is in a seat, and whether that gateway is up.
-    pub async fn seated(&self, seat: &str) -> Result<Option<(String, bool)>> {
-        let Some(name) = self.get::<String>(seat).await? else {
+    /// The name of the gateway that holds `affinity`, and whether that gateway is up.
+    // RENAME seated affinity_holder
+    pub async fn seated(&self, affinity: &str) -> Result<Option<(String, bool)>> {
+        let Some(holder) = self.get(&Key::<String>::new(affinity)).await? else {
             return Ok(None);
         };
-        self.is_up(&name).await.map(|is_up| Some((name, is_up)))
+        let is_up = self.is_up(&holder).await?;
+        Ok(Some((holder, is_up)))
     }
 
     async fn is_up(&self, name: &str) -> Result<bool> {
-        Ok(self
-            .gateways()
-            .await?
+        let gateways = self.gateways().await?;
+        Ok(gateways
             .iter()
             .any(|gateway| gateway.name == name && gateway.is_up))
     }
 
-    /// Offers to run `capacity` turns, and hears the others for as long as the result is kept.
+    /// Joins the other gateways, offering to run `capacity` turns at once. Returns the task that
+    /// receives their notices, which runs until it is dropped.
     pub async fn join(&self, capacity: usize) -> anyhow::Result<Option<AbortOnDropHandle<()>>> {
         let Some(redis) = self.0.redis.clone() else {
             return Ok(None);
@@ -65,27 +77,24 @@ impl Store {
             redis.join(name).await?,
             "a gateway named {name} is running already. Give each its own"
         );
+
         // What this gateway held before a crash need not wait for its leases to run out.
         redis.release(name).await?;
         self.0.capacity.store(capacity, Ordering::Relaxed);
         self.beat(&[], false).await?;
-        let store = self.clone();
-        Ok(Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            loop {
-                if let Err(error) = store.listen(&redis).await {
-                    tracing::debug!(%error, "cannot hear the other gateways");
-                }
-                sleep(BEAT / 4).await;
-            }
-        }))))
+
+        let listener = tokio::spawn(self.clone().listen_forever(redis));
+        Ok(Some(AbortOnDropHandle::new(listener)))
     }
 
-    /// Returns once another process has started under its name, as when this one was frozen.
+    /// Returns once another process has joined under this gateway's name, as can happen while this
+    /// process is frozen.
     pub async fn superseded(&self) {
         self.0.superseded.cancelled().await;
     }
 
-    /// From now on the others get its new jobs and its seats.
+    /// Announces that this gateway is shutting down, so that the others take its new jobs and its
+    /// affinities.
     pub async fn leave(&self) {
         self.0.is_leaving.store(true, Ordering::Relaxed);
         if let Err(error) = self.beat(&[], true).await {
@@ -93,54 +102,59 @@ impl Store {
         }
     }
 
-    /// Renews `leases` too, and returns those that are lost.
-    pub(super) async fn beat(&self, leases: &[Lease], is_news: bool) -> Result<Vec<Lease>> {
+    /// Sends a heartbeat and renews `leases`. Returns those of them that are lost. With
+    /// `notify_others`, the other gateways read the store again at once.
+    // RENAME beat send_heartbeat
+    pub(super) async fn beat(&self, leases: &[Lease], notify_others: bool) -> Result<Vec<Lease>> {
         let Some(redis) = &self.0.redis else {
             return Ok(Vec::new());
         };
-        let beat = Beat {
+        let heartbeat = Heartbeat {
             version: env!("CARGO_PKG_VERSION").into(),
             capacity: self.0.capacity.load(Ordering::Relaxed),
-            most: MAX_RUNNING_JOBS,
+            max_jobs: MAX_RUNNING_JOBS,
             is_leaving: self.0.is_leaving.load(Ordering::Relaxed),
-            until: Timestamp::now() + LEASE,
+            until: Timestamp::now() + LEASE_DURATION,
         };
-        let sent = Instant::now();
-        let lost = redis
-            .beat(self.gateway(), &beat, leases, is_news)
-            .await
-            .inspect_err(|error| {
-                if error.to_string().contains("superseded") {
-                    self.0.superseded.cancel();
-                }
-            })?;
-        self.0.sure_until.send_replace(sent + SURE_FOR);
-        Ok(lost)
+
+        let sent_at = Instant::now();
+        let result = redis
+            .send_heartbeat(self.gateway(), &heartbeat, leases, notify_others)
+            .await;
+        match &result {
+            Ok(_) => {
+                self.0.alive_until.send_replace(sent_at + SURE_FOR);
+            }
+            Err(error) if error.to_string().contains("superseded") => self.0.superseded.cancel(),
+            Err(_) => {}
+        }
+        result
     }
 
+    async fn listen_forever(self, redis: Arc<Redis>) {
+        loop {
+            if let Err(error) = self.listen(&redis).await {
+                tracing::debug!(%error, "cannot hear the other gateways");
+            }
+            sleep(BEAT / 4).await;
+        }
+    }
+
+    /// Handles notices until the connection fails.
     async fn listen(&self, redis: &Redis) -> Result<()> {
         let mut notices = pin!(redis.notices(self.gateway()).await?);
         tracing::debug!("hearing the other gateways");
-        self.look_again();
-        // Its own heartbeat comes back this way, so silence means a dead connection.
+        self.resynchronize();
+
+        // The gateway's own heartbeats come back as notices, so silence means a dead connection.
         while let Ok(Some(notice)) = timeout(3 * BEAT, notices.next()).await {
             match notice {
                 Notice::Signal(from, _) if from == self.gateway() => {}
-                Notice::Signal(_, topic) if topic == ANYTHING => self.look_again(),
-                Notice::Signal(_, topic) => self.raise(&topic),
+                Notice::Signal(_, topic) if topic == ANY_TOPIC => self.resynchronize(),
+                Notice::Signal(_, topic) => self.signal_locally(&topic),
                 Notice::Job(queue, token, payload) => {
-                    // It may have waited in a socket for longer than its lease.
                     let lease = Lease { queue, token };
-                    if redis
-                        .renew(std::slice::from_ref(&lease), Timestamp::now())
-                        .await?
-                        .is_empty()
-                    {
-                        self.hand_over(Ok(Claimed {
-                            jobs: vec![Job { lease, payload }],
-                            next_due: None,
-                        }))?;
-                    }
+                    self.accept_job(redis, Job { lease, payload }).await?;
                 }
                 Notice::Pulse => {}
             }
@@ -148,84 +162,101 @@ impl Store {
         Ok(())
     }
 
-    fn look_again(&self) {
-        self.raise(ANYTHING);
-        let _ = self.hand_over(Ok(Claimed {
-            jobs: Vec::new(),
-            next_due: Some(Timestamp::now()),
-        }));
+    /// Starts a job that another gateway has leased to this one. The lease is renewed first,
+    /// because the notice may have waited in a socket for longer than the lease lasts.
+    async fn accept_job(&self, redis: &Redis, job: Job) -> Result<()> {
+        let lost = redis
+            .renew(std::slice::from_ref(&job.lease), Timestamp::now())
+            .await?;
+        if !lost.is_empty() {
+            return Ok(());
+        }
+        self.hand_over(Ok(Claimed {
+            jobs: vec![job],
+            next_due: None,
+        }))
     }
 
-    /// Runs `work` whenever this gateway is in `seat`, which it takes from any that is down. If
-    /// `work` ends, it leaves the seat to the others for a while. Meanwhile `waiting` is told who
-    /// has it, if that can be known.
+    /// Wakes everything that waits for a signal and looks for jobs, for when any change may have
+    /// been missed.
+    fn resynchronize(&self) {
+        self.signal_locally(ANY_TOPIC);
+        let _ = self.hand_over(Ok(Claimed::retry_at(Timestamp::now())));
+    }
+
+    /// Runs `work` whenever this gateway holds `affinity`, which it takes over from any gateway
+    /// that is down. If `work` ends, the affinity is left to the others for a while. As long as
+    /// this gateway does not hold it, `on_waiting` is called with its holder, if that is known.
+    // RENAME while_seated while_holding_affinity
     pub async fn while_seated<F: Future<Output = ()>, W: Future<Output = ()>>(
         &self,
-        seat: &str,
+        affinity: &str,
         work: impl Fn() -> F,
-        waiting: impl Fn(Option<String>) -> W,
+        on_waiting: impl Fn(Option<String>) -> W,
     ) -> Infallible {
+        let key = Key::new(affinity);
         let mut signals = self.signals();
         loop {
-            match settle(|| self.try_to_sit(seat)).await {
-                Ok(Some(name)) if name == self.gateway() => tokio::select! {
+            let holder = settle(|| self.try_take_affinity(&key)).await.ok().flatten();
+            if holder.as_deref() == Some(self.gateway()) {
+                tokio::select! {
                     biased;
-                    () = self.doubt(seat) => continue,
+                    () = self.wait_for_affinity_loss(&key) => continue,
                     () = work() => {
-                        let _ = settle(|| self.vacate(seat)).await;
+                        let _ = settle(|| self.release_affinity(&key)).await;
                         sleep(2 * BEAT).await;
                     }
-                },
-                holder => waiting(holder.ok().flatten()).await,
+                }
+            } else {
+                on_waiting(holder).await;
             }
-            let _ = timeout(BEAT, signals.any_of(&[seat])).await;
+            let _ = timeout(BEAT, signals.any_of(&[affinity])).await;
         }
     }
 
-    /// Returns who is in it now.
-    async fn try_to_sit(&self, seat: &str) -> Result<Option<String>> {
-        if *self.0.sure_until.borrow() <= Instant::now() {
+    /// Returns the holder afterwards, or `None` while this gateway's own heartbeat is overdue.
+    async fn try_take_affinity(&self, affinity: &Key<String>) -> Result<Option<String>> {
+        if *self.0.alive_until.borrow() <= Instant::now() {
             return Ok(None);
         }
         let mut transaction = self.begin();
-        if let Some(name) = transaction.read::<String>(seat).await?
-            && name != self.gateway()
-            && self.is_up(&name).await?
+        if let Some(holder) = transaction.read(affinity).await?
+            && holder != self.gateway()
+            && self.is_up(&holder).await?
         {
-            return Ok(Some(name));
+            return Ok(Some(holder));
         }
-        // Also over its own name, which foils another that has just found it down.
-        transaction.put(seat, &self.gateway());
-        transaction
-            .commit()
-            .await
-            .map(|()| Some(self.gateway().into()))
+
+        // The name is written even if it is there already. That makes the commit of another
+        // gateway conflict, if that one has just found this one down.
+        let own_name = self.gateway().to_owned();
+        transaction.put(affinity, &own_name);
+        transaction.commit().await?;
+        Ok(Some(own_name))
     }
 
-    async fn vacate(&self, seat: &str) -> Result<()> {
+    async fn release_affinity(&self, affinity: &Key<String>) -> Result<()> {
         let mut transaction = self.begin();
-        if transaction
-            .read::<String>(seat)
-            .await?
-            .is_some_and(|name| name == self.gateway())
-        {
-            transaction.delete(seat);
-            transaction.signal(seat);
+        let holder = transaction.read(affinity).await?;
+        if holder.as_deref() == Some(self.gateway()) {
+            transaction.delete(affinity);
+            transaction.signal(affinity.as_str());
         }
         transaction.commit().await
     }
 
-    /// Returns once another has the seat, or a heartbeat is so late that another may soon take it.
-    async fn doubt(&self, seat: &str) {
-        let mut beats = self.0.sure_until.subscribe();
+    /// Returns once another gateway holds `affinity`, or this one's heartbeat is so late that
+    /// another may soon take it.
+    async fn wait_for_affinity_loss(&self, affinity: &Key<String>) {
+        let mut alive_until = self.0.alive_until.subscribe();
         loop {
-            let until = *beats.borrow_and_update();
-            if timeout_at(until, beats.changed()).await.is_err()
-                || until <= Instant::now()
-                || self
-                    .get::<String>(seat)
-                    .await
-                    .is_ok_and(|name| name.as_deref() != Some(self.gateway()))
+            let deadline = *alive_until.borrow_and_update();
+            let next_heartbeat = timeout_at(deadline, alive_until.changed()).await;
+            if next_heartbeat.is_err() || deadline <= Instant::now() {
+                return;
+            }
+            if let Ok(holder) = self.get(affinity).await
+                && holder.as_deref() != Some(self.gateway())
             {
                 return;
             }

@@ -7,6 +7,7 @@ use super::{AnyKey, KeyOf, Lease};
 use crate::base::random;
 use crate::base::time::Timestamp;
 
+/// Changes that [`super::Store::commit`] applies all together, or not at all.
 #[derive(Debug, Default, Serialize)]
 pub struct Commit {
     pub(super) guards: Vec<Guard>,
@@ -15,13 +16,14 @@ pub struct Commit {
     pub(super) signals: Vec<String>,
 }
 
-/// The document must have this version, or with `None` be absent.
+/// A condition of a commit: the document must have this version, or with `None` be absent.
 #[derive(Debug, Serialize)]
 pub(super) struct Guard {
     pub key: String,
     pub version: Option<String>,
 }
 
+/// One change. The Redis script gets it as JSON, and has a function for each `op`.
 #[derive(Debug, Serialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub(super) enum Write {
@@ -38,18 +40,18 @@ pub(super) enum Write {
         log: String,
         value: String,
     },
-    Trim {
+    TrimLog {
         log: String,
         before: u64,
     },
-    Erase {
+    DeleteLog {
         log: String,
     },
-    Add {
+    AddToCounter {
         counter: String,
         amount: i64,
     },
-    Reset {
+    ResetCounter {
         counter: String,
     },
     Enqueue {
@@ -66,7 +68,7 @@ pub(super) enum Write {
     Finish {
         queue: String,
     },
-    Amend {
+    UpdatePayload {
         queue: String,
         payload: String,
     },
@@ -76,26 +78,45 @@ pub(super) enum Write {
     },
 }
 
+/// A job to add to a queue, at once or when a timer is due.
 #[derive(Debug, Serialize)]
 pub(super) struct NewJob {
     pub queue: String,
-    /// A [`Placement`], as `jobs.lua` reads it. If empty, whoever finds the job runs it.
+    /// An encoded [`Placement`]. If empty, whichever gateway finds the job runs it.
     pub placement: String,
     pub payload: String,
 }
 
-/// Which of several gateways runs a job. A seat is the key of a document that holds a gateway's
-/// name.
+/// Which of several gateways runs a job. Each string is the key of an affinity: a document that
+/// holds a gateway's name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Placement {
-    /// The one that commits it or, while that is down, the one with the most room.
+    /// The gateway that commits the job or, while that is down, the one with the most free
+    /// capacity.
     Here,
-    /// The one in this seat or, if there is none that is up, the one with the most room.
+    /// The affinity's holder or, if it has none that is up, the gateway with the most free
+    /// capacity.
+    #[serde(rename = "near")]
+    // RENAME Near Preferred
     Near(String),
-    /// Only the one in this seat, for which the queue waits. While the seat is empty, the one with
-    /// the most room.
+    /// Only the affinity's holder, for which the queue waits. While there is no holder, the gateway
+    /// with the most free capacity.
+    #[serde(rename = "at")]
+    // RENAME At Pinned
     At(String),
+}
+
+impl Placement {
+    /// The form that `jobs.lua` reads, in which a newline would end it.
+    fn encode(&self) -> String {
+        let encoded = match self {
+            Self::Here => "~@".into(),
+            Self::Near(affinity) => format!("~{affinity}"),
+            Self::At(affinity) => affinity.clone(),
+        };
+        encoded.replace('\n', " ")
+    }
 }
 
 impl NewJob {
@@ -109,30 +130,33 @@ impl NewJob {
 }
 
 impl Commit {
-    pub(super) fn expect(&mut self, key: &str, version: Option<String>) {
+    /// Refuses the commit unless the document has `version`, or with `None` is absent.
+    pub(super) fn require_version(&mut self, key: &str, version: Option<String>) {
         self.guards.push(Guard {
             key: key.into(),
             version,
         });
     }
 
-    /// It would change nothing.
+    /// Whether the commit would change nothing.
     pub fn is_empty(&self) -> bool {
         self.writes.is_empty()
     }
 
     /// Refuses the commit unless the lease is still held.
+    // RENAME hold require_lease
     pub fn hold(&mut self, lease: &Lease) {
         if !self.leases.contains(lease) {
             self.leases.push(lease.clone());
         }
     }
 
+    /// Creates or replaces a document.
     pub fn put<T: Serialize>(&mut self, key: &(impl KeyOf<T> + ?Sized), value: &T) {
         self.put_document(key.name(), value, None);
     }
 
-    /// From `expires` on, the document counts as absent.
+    /// Creates or replaces a document, which counts as absent from `expires` on.
     pub fn put_until<T: Serialize>(
         &mut self,
         key: &(impl KeyOf<T> + ?Sized),
@@ -143,7 +167,8 @@ impl Commit {
     }
 
     fn put_document(&mut self, key: &str, value: &impl Serialize, expires: Option<Timestamp>) {
-        // A random version cannot come round again after the document was deleted and made anew.
+        // Unlike a counter, a random version does not repeat when a document is deleted and created
+        // again.
         self.writes.push(Write::Put {
             key: key.into(),
             version: random::id(),
@@ -157,6 +182,7 @@ impl Commit {
         self.writes.push(Write::Delete { key: key.into() });
     }
 
+    /// Adds an entry to the end of a log.
     pub fn append<T: Serialize>(&mut self, log: &(impl KeyOf<T> + ?Sized), entry: &T) {
         let log = log.name();
         self.writes.push(Write::Append {
@@ -167,48 +193,49 @@ impl Commit {
 
     /// Removes the entries numbered below `before`. The newest always stays, so numbers never
     /// repeat.
+    // RENAME trim trim_log
     pub fn trim(&mut self, log: &(impl AnyKey + ?Sized), before: u64) {
         let log = log.any_name();
-        self.writes.push(Write::Trim {
+        self.writes.push(Write::TrimLog {
             log: log.into(),
             before,
         });
     }
 
     /// Removes the whole log. Its numbers begin again.
+    // RENAME erase delete_log
     pub fn erase(&mut self, log: &(impl AnyKey + ?Sized)) {
         let log = log.any_name();
-        self.writes.push(Write::Erase { log: log.into() });
+        self.writes.push(Write::DeleteLog { log: log.into() });
     }
 
+    // RENAME reset reset_counter
     pub fn reset(&mut self, counter: &str) {
-        self.writes.push(Write::Reset {
+        self.writes.push(Write::ResetCounter {
             counter: counter.into(),
         });
     }
 
+    // RENAME add add_to_counter
     pub fn add(&mut self, counter: &str, amount: i64) {
-        self.writes.push(Write::Add {
+        self.writes.push(Write::AddToCounter {
             counter: counter.into(),
             amount,
         });
     }
 
-    /// Jobs of one queue run one after another, and different queues run in parallel.
+    /// Adds a job to a queue. Jobs of one queue run one after another, and different queues run in
+    /// parallel.
     pub fn enqueue(&mut self, queue: &str, payload: &impl Serialize) {
         self.writes.push(Write::Enqueue {
             job: NewJob::new(queue, String::new(), payload),
         });
     }
 
+    /// Like [`Self::enqueue`], with a say in which gateway runs the job.
     pub fn enqueue_placed(&mut self, placement: &Placement, queue: &str, payload: &impl Serialize) {
-        let placement = match placement {
-            Placement::Here => "~@".into(),
-            Placement::Near(seat) => format!("~{seat}"),
-            Placement::At(seat) => seat.clone(),
-        };
         self.writes.push(Write::Enqueue {
-            job: NewJob::new(queue, placement.replace('\n', " "), payload),
+            job: NewJob::new(queue, placement.encode(), payload),
         });
     }
 
@@ -233,10 +260,11 @@ impl Commit {
         });
     }
 
-    /// Records how far the leased job has come. The lease stays.
+    /// Replaces the payload of the leased job, to record its progress. The lease stays.
+    // RENAME amend update_payload
     pub fn amend(&mut self, lease: &Lease, payload: &impl Serialize) {
         self.hold(lease);
-        self.writes.push(Write::Amend {
+        self.writes.push(Write::UpdatePayload {
             queue: lease.queue.clone(),
             payload: encode(payload),
         });
@@ -251,7 +279,8 @@ impl Commit {
         });
     }
 
-    /// Tells every gateway's [`super::Signals`] once the commit is applied.
+    /// Wakes whatever waits for `topic` in [`super::Signals`], on every gateway, once the commit is
+    /// applied.
     pub fn signal(&mut self, topic: &str) {
         self.signals.push(topic.into());
     }

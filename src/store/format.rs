@@ -13,6 +13,7 @@ pub fn encode(value: &impl Serialize) -> String {
     format!("{VERSION} {json}")
 }
 
+/// `key` is only for the error message.
 pub fn decode<T: DeserializeOwned>(key: &str, stored: &str) -> Result<T> {
     let decoded = match stored.split_once(' ') {
         Some((VERSION, json)) => serde_json::from_str(json).map_err(|error| error.to_string()),

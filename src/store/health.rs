@@ -1,15 +1,16 @@
-//! Whether the store can be relied on.
+//! Checks of whether the store works, and a way to go on past a value that cannot be read.
 
 use std::sync::atomic::Ordering;
 
-use super::{Commit, Error, Result, Store};
+use super::{Commit, Error, Key, Result, Store};
 use crate::base::time::{MINUTE, Timestamp};
 
 /// What to do about a store that is damaged or has lost its content.
 pub const HOW_TO_RESTORE: &str =
     "With the gateway ended, run `botfleet restore --backup <file> --replace`";
 
-const PROBE: &str = "probe";
+/// A short-lived document, written only to see whether commits work again.
+const PROBE: Key<()> = Key::fixed("probe");
 
 impl Store {
     /// Whether SQLite's file was deleted, emptied or replaced since it was opened. No commit
@@ -18,8 +19,8 @@ impl Store {
         self.0.backend.is_file_lost()
     }
 
-    /// Fails if damage has been found, or if commits fail. It writes only after a commit has
-    /// failed.
+    /// Fails if damage has been found, or if commits fail. The check writes to the store only if
+    /// the last commit failed.
     pub async fn check(&self) -> Result<()> {
         if let Some(damage) = self.0.backend.damage() {
             return Err(Error::Unavailable(damage));
@@ -28,14 +29,16 @@ impl Store {
             return Ok(());
         }
         let mut probe = Commit::default();
-        probe.put_until(PROBE, &(), Timestamp::now() + MINUTE);
+        probe.put_until(&PROBE, &(), Timestamp::now() + MINUTE);
         self.commit(probe).await
     }
 }
 
-/// `None` in place of a value that cannot be decoded, for callers that must go on without it.
-pub fn unless_unreadable<T>(read: Result<T>) -> Result<Option<T>> {
-    match read {
+/// Logs a value that cannot be decoded and gives `None` in its place, for callers that must go on
+/// without it.
+// RENAME unless_unreadable skip_unreadable
+pub fn unless_unreadable<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
         Ok(value) => Ok(Some(value)),
         Err(error @ Error::Unreadable { .. }) => {
             tracing::error!(%error, "going on without a stored value");

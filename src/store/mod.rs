@@ -8,9 +8,12 @@ mod cluster;
 mod commit;
 #[cfg(test)]
 mod conformance;
+mod error;
 mod format;
 mod health;
+mod job;
 mod key;
+mod record;
 mod redis;
 mod signals;
 mod snapshot;
@@ -31,16 +34,18 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::backend::{Backend, Claim, Claimed};
-pub use self::backend::{Error, Job, Lease};
 pub use self::cluster::SEATS;
 pub use self::commit::{Commit, Placement};
+pub use self::error::{Error, Result};
 pub use self::health::{HOW_TO_RESTORE, unless_unreadable};
+pub use self::job::{Job, Lease};
 use self::key::{AnyKey, KeyOf};
 pub use self::key::{Collection, Key};
+pub use self::record::Record;
 use self::redis::Redis;
 pub use self::redis::{Address, Gateway, Weakness};
 pub use self::signals::Signals;
-pub use self::snapshot::{Location, Record};
+pub use self::snapshot::Location;
 #[cfg(test)]
 pub use self::sqlite::fake;
 pub use self::transaction::{Transaction, patiently, settle};
@@ -50,70 +55,77 @@ use crate::base::{backoff, random};
 
 /// The most jobs that one gateway runs at once. Others wait in the store.
 const MAX_RUNNING_JOBS: usize = 4096;
+/// How many documents [`Store::each`] reads at a time.
+const SCAN_PAGE_SIZE: usize = 500;
+/// A subscriber that falls further behind than this takes every topic as signalled.
+const SIGNAL_BUFFER_SIZE: usize = 64;
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// A cheap handle on the store, as one named gateway sees it.
+/// A handle on the store, as one named gateway sees it. It is cheap to clone.
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
+pub struct Store(Arc<Inner>);
 
-struct Shared {
+struct Inner {
     backend: Arc<dyn Backend>,
-    /// The same, if other gateways may share it.
+    /// The back end again, if it is Redis, for what only several gateways need.
     redis: Option<Arc<Redis>>,
+    /// This gateway's name.
     gateway: String,
-    /// 0 until it has joined, so that a mere command takes no job from the others.
+    /// How many turns this gateway offers to run. It is 0 until the gateway has joined, so that a
+    /// command-line process takes no job from the gateways.
     capacity: AtomicUsize,
     is_leaving: AtomicBool,
+    /// Cancelled once another process has joined under this gateway's name.
     superseded: CancellationToken,
-    /// Until when the others are sure to count it as up.
-    sure_until: watch::Sender<Instant>,
+    /// Until when the other gateways are sure to count this one as up.
+    alive_until: watch::Sender<Instant>,
+    // RENAME running running_jobs
     running: AtomicUsize,
-    /// Bounded by `MAX_RUNNING_JOBS`, since only claimed jobs enter it.
-    claimed: mpsc::UnboundedSender<Claimed>,
+    /// The way to the job runner. `MAX_RUNNING_JOBS` bounds it, since only claimed jobs enter it.
+    claimed_jobs: mpsc::UnboundedSender<Claimed>,
     signals: broadcast::Sender<Arc<str>>,
-    commits: watch::Sender<u64>,
+    commit_count: watch::Sender<u64>,
     last_commit_failed: AtomicBool,
-    urgent: watch::Sender<urgent::Pending>,
+    urgent_changes: watch::Sender<urgent::PendingChanges>,
 }
 
 impl Store {
-    /// The caller makes sure that no other gateway has the file open.
+    /// Opens or creates a SQLite store. The caller makes sure that no other gateway has it open.
     pub fn sqlite(file: &Path, gateway: &str) -> anyhow::Result<(Self, Worker)> {
-        Ok(Self::over(
-            Arc::new(sqlite::Sqlite::open(file)?),
-            None,
-            gateway,
-        ))
+        let backend = Arc::new(sqlite::Sqlite::open(file)?);
+        Ok(Self::with_backend(backend, None, gateway))
     }
 
-    /// It runs no job before [`Self::join`].
+    /// Connects to a Redis store. The gateway runs no job until it has called [`Self::join`].
     pub async fn redis(address: &Address, gateway: &str) -> anyhow::Result<(Self, Worker)> {
         let redis = Arc::new(Redis::connect(address).await?);
-        Ok(Self::over(redis.clone(), Some(redis), gateway))
+        Ok(Self::with_backend(redis.clone(), Some(redis), gateway))
     }
 
-    fn over(backend: Arc<dyn Backend>, redis: Option<Arc<Redis>>, gateway: &str) -> (Self, Worker) {
-        let (claimed, jobs) = mpsc::unbounded_channel();
-        let signals = broadcast::Sender::new(64);
-        let store = Self(Arc::new(Shared {
+    fn with_backend(
+        backend: Arc<dyn Backend>,
+        redis: Option<Arc<Redis>>,
+        gateway: &str,
+    ) -> (Self, Worker) {
+        let (job_sender, job_receiver) = mpsc::unbounded_channel();
+        let store = Self(Arc::new(Inner {
             backend,
             redis,
             gateway: gateway.into(),
             capacity: 0.into(),
             is_leaving: false.into(),
             superseded: CancellationToken::new(),
-            sure_until: watch::Sender::new(Instant::now()),
+            alive_until: watch::Sender::new(Instant::now()),
             running: 0.into(),
-            claimed,
-            signals,
-            commits: watch::Sender::new(0),
+            claimed_jobs: job_sender,
+            signals: broadcast::Sender::new(SIGNAL_BUFFER_SIZE),
+            commit_count: watch::Sender::new(0),
             last_commit_failed: false.into(),
-            urgent: watch::Sender::default(),
+            urgent_changes: watch::Sender::default(),
         }));
-        (store.clone(), Worker::new(store, jobs))
+        (store.clone(), Worker::new(store, job_receiver))
     }
 
+    /// Starts a transaction. Nothing is locked or sent until it commits.
     pub fn begin(&self) -> Transaction<'_> {
         Transaction::new(self)
     }
@@ -130,18 +142,18 @@ impl Store {
             .transpose()
     }
 
-    /// Up to `most` documents whose keys start with `prefix` and sort after `after`, in key order.
+    /// Up to `limit` documents whose keys start with `prefix` and sort after `after`, in key order.
     pub async fn list<T: DeserializeOwned>(
         &self,
         prefix: &(impl KeyOf<T> + ?Sized),
         after: &str,
-        most: usize,
+        limit: usize,
     ) -> Result<Vec<(String, T)>> {
         let prefix = prefix.name();
         let page = self
             .0
             .backend
-            .list(prefix, after, most, Timestamp::now())
+            .list(prefix, after, limit, Timestamp::now())
             .await?;
         page.into_iter()
             .map(|(key, value)| format::decode(&key, &value).map(|value| (key, value)))
@@ -153,19 +165,18 @@ impl Store {
         &'a self,
         prefix: &'a (impl KeyOf<T> + ?Sized),
     ) -> BoxStream<'a, Result<(String, T)>> {
-        const PAGE: usize = 500;
+        // The state is the key after which the next page starts, or `None` after the last page.
         let pages = stream::try_unfold(Some(String::new()), move |after| async move {
             let Some(after) = after else {
                 return Ok::<_, Error>(None);
             };
             if !after.is_empty() {
-                // SQLite's reads never wait, so a long scan would keep the thread from everything
-                // else.
+                // SQLite's reads never yield, so a long scan would starve the thread's other tasks.
                 tokio::task::yield_now().await;
             }
-            let page = self.list::<T>(prefix, &after, PAGE).await?;
-            let next = page.get(PAGE - 1).map(|(key, _)| key.clone());
-            Ok(Some((stream::iter(page).map(Ok), next)))
+            let page = self.list::<T>(prefix, &after, SCAN_PAGE_SIZE).await?;
+            let next_after = page.get(SCAN_PAGE_SIZE - 1).map(|(key, _)| key.clone());
+            Ok(Some((stream::iter(page).map(Ok), next_after)))
         });
         pages.try_flatten().boxed()
     }
@@ -193,12 +204,10 @@ impl Store {
         self.0.backend.counter(name).await
     }
 
-    /// The first `most` jobs of a queue, the running one included.
-    pub async fn queued<T: DeserializeOwned>(&self, queue: &str, most: usize) -> Result<Vec<T>> {
-        self.0
-            .backend
-            .queued(queue, most)
-            .await?
+    /// The payloads of the first `limit` jobs of a queue, the running one included.
+    pub async fn queued<T: DeserializeOwned>(&self, queue: &str, limit: usize) -> Result<Vec<T>> {
+        let payloads = self.0.backend.queued(queue, limit).await?;
+        payloads
             .iter()
             .map(|payload| format::decode(queue, payload))
             .collect()
@@ -209,68 +218,80 @@ impl Store {
         if commit.is_empty() {
             return Ok(());
         }
-        let store = self.clone();
-        // On a task of its own: if the caller is cancelled, the claimed jobs must still reach the
-        // worker.
-        let applied = tokio::spawn(async move {
-            let signals = commit.signals.clone();
-            let outcome = store.0.backend.commit(commit, store.claim()).await;
-            if matches!(outcome, Ok(_) | Err(Error::Unavailable(_))) {
-                store
-                    .0
-                    .last_commit_failed
-                    .store(outcome.is_err(), Ordering::Relaxed);
-                signals.iter().for_each(|topic| store.raise(topic));
-                store.0.commits.send_modify(|count| *count += 1);
-            }
-            store.hand_over(outcome)
-        });
-        applied
-            .await
+        // The commit gets a task of its own: if the caller is cancelled, the claimed jobs must
+        // still reach the job runner.
+        let task = tokio::spawn(self.clone().apply(commit));
+        task.await
             .unwrap_or_else(|error| Err(Error::unavailable(error)))
     }
 
-    /// Counts this gateway's commits, for whoever shows the state and wants to know when to look
-    /// again.
-    pub fn commits(&self) -> watch::Receiver<u64> {
-        self.0.commits.subscribe()
+    async fn apply(self, commit: Commit) -> Result<()> {
+        let signals = commit.signals.clone();
+        let outcome = self.0.backend.commit(commit, self.claim()).await;
+
+        // After `Unavailable`, it may be only the reply that was lost.
+        let may_be_applied = matches!(outcome, Ok(_) | Err(Error::Unavailable(_)));
+        if may_be_applied {
+            self.0
+                .last_commit_failed
+                .store(outcome.is_err(), Ordering::Relaxed);
+            for topic in &signals {
+                self.signal_locally(topic);
+            }
+            self.0.commit_count.send_modify(|count| *count += 1);
+        }
+        self.hand_over(outcome)
     }
 
+    /// The number of this gateway's commits, so that a view of the state knows when to refresh.
+    // RENAME commits watch_commits
+    pub fn commits(&self) -> watch::Receiver<u64> {
+        self.0.commit_count.subscribe()
+    }
+
+    /// An offer to run as many more jobs as this gateway has room for.
+    // RENAME claim new_claim
     fn claim(&self) -> Claim {
-        let works = !self.is_shared() || self.0.capacity.load(Ordering::Relaxed) > 0;
+        let runs_jobs = !self.is_shared() || self.0.capacity.load(Ordering::Relaxed) > 0;
+        let max_jobs = if runs_jobs {
+            MAX_RUNNING_JOBS.saturating_sub(self.0.running.load(Ordering::Relaxed))
+        } else {
+            0
+        };
         Claim {
             gateway: self.0.gateway.clone(),
             token: random::id(),
             now: Timestamp::now(),
-            most: if works {
-                MAX_RUNNING_JOBS.saturating_sub(self.0.running.load(Ordering::Relaxed))
-            } else {
-                0
-            },
+            max_jobs,
             is_leaving: self.0.is_leaving.load(Ordering::Relaxed),
         }
     }
 
+    /// Passes the outcome of a claim on to the job runner, and returns its error if it has one.
+    // RENAME hand_over dispatch_claimed
     fn hand_over(&self, outcome: Result<Claimed>) -> Result<()> {
-        let (claimed, result) = match outcome {
-            Ok(claimed) => (claimed, Ok(())),
+        match outcome {
+            Ok(claimed) => {
+                self.send_to_runner(claimed);
+                Ok(())
+            }
             // Only the reply may have been lost, so look for jobs that nobody knows about.
-            Err(error @ Error::Unavailable(_)) => (
-                Claimed {
-                    jobs: Vec::new(),
-                    next_due: Some(Timestamp::now() + backoff::after(2)),
-                },
-                Err(error),
-            ),
-            Err(error) => return Err(error),
-        };
-        if !claimed.jobs.is_empty() || claimed.next_due.is_some() {
-            self.0
-                .running
-                .fetch_add(claimed.jobs.len(), Ordering::Relaxed);
-            // Without a worker the gateway is ending, and the leases end with it.
-            let _ = self.0.claimed.send(claimed);
+            Err(error @ Error::Unavailable(_)) => {
+                self.send_to_runner(Claimed::retry_at(Timestamp::now() + backoff::after(2)));
+                Err(error)
+            }
+            Err(error) => Err(error),
         }
-        result
+    }
+
+    fn send_to_runner(&self, claimed: Claimed) {
+        if claimed.jobs.is_empty() && claimed.next_due.is_none() {
+            return;
+        }
+        self.0
+            .running
+            .fetch_add(claimed.jobs.len(), Ordering::Relaxed);
+        // If the runner has gone, the gateway is shutting down, and the leases end with it.
+        let _ = self.0.claimed_jobs.send(claimed);
     }
 }

@@ -1,4 +1,5 @@
-//! Hints to read the store again, from this gateway's commits and the others'.
+//! Signals: hints that something has changed and the store is worth reading again. They come from
+//! the commits of this gateway and of the others.
 
 use std::sync::Arc;
 
@@ -6,46 +7,57 @@ use tokio::sync::{broadcast, watch};
 
 use super::{Result, Store, urgent};
 
-/// Stands for every topic, as when some may have been missed.
-pub(super) const ANYTHING: &str = "";
+/// A topic that matches every other. It is sent when signals may have been missed.
+pub(super) const ANY_TOPIC: &str = "";
 
+/// A subscription to the store's signals.
 pub struct Signals {
-    raised: broadcast::Receiver<Arc<str>>,
-    urgent: watch::Receiver<urgent::Pending>,
+    receiver: broadcast::Receiver<Arc<str>>,
+    urgent_changes: watch::Receiver<urgent::PendingChanges>,
 }
 
 impl Store {
-    /// What is signalled from now on.
+    /// Subscribes to the signals that are sent from now on.
     pub fn signals(&self) -> Signals {
         Signals {
-            raised: self.0.signals.subscribe(),
-            urgent: self.0.urgent.subscribe(),
+            receiver: self.0.signals.subscribe(),
+            urgent_changes: self.0.urgent_changes.subscribe(),
         }
     }
 
-    pub(super) fn raise(&self, topic: &str) {
-        drop(self.0.signals.send(topic.into()));
+    /// Signals `topic` within this process.
+    pub(super) fn signal_locally(&self, topic: &str) {
+        let _ = self.0.signals.send(topic.into());
     }
 }
 
 impl Signals {
     /// Returns when one of `topics` was signalled, or may have been.
+    // RENAME any_of wait_for
     pub async fn any_of(&mut self, topics: &[impl AsRef<str>]) {
-        next_of(&mut self.raised, topics).await;
+        receive_matching(&mut self.receiver, topics).await;
     }
 
-    /// The same, but fails while an [urgent](Store::urgently) change to one of `topics` is overdue.
+    /// Like `wait_for`, but fails while a change to one of `topics` that was made with
+    /// `Store::commit_urgently` is overdue.
+    // RENAME next_or_overdue wait_unless_overdue
     pub async fn next_or_overdue(&mut self, topics: &[impl AsRef<str>]) -> Result<()> {
         tokio::select! {
             biased;
-            error = urgent::overdue(&mut self.urgent, topics) => Err(error),
-            () = next_of(&mut self.raised, topics) => Ok(()),
+            error = urgent::wait_until_overdue(&mut self.urgent_changes, topics) => Err(error),
+            () = receive_matching(&mut self.receiver, topics) => Ok(()),
         }
     }
 }
 
-async fn next_of(raised: &mut broadcast::Receiver<Arc<str>>, topics: &[impl AsRef<str>]) {
-    let is_ours =
-        |topic: &str| topic == ANYTHING || topics.iter().any(|ours| ours.as_ref() == topic);
-    while raised.recv().await.is_ok_and(|topic| !is_ours(&topic)) {}
+/// Also returns if the receiver has lagged, since a matching signal may be among those it missed.
+async fn receive_matching(
+    receiver: &mut broadcast::Receiver<Arc<str>>,
+    topics: &[impl AsRef<str>],
+) {
+    while let Ok(topic) = receiver.recv().await {
+        if &*topic == ANY_TOPIC || topics.iter().any(|wanted| wanted.as_ref() == &*topic) {
+            return;
+        }
+    }
 }

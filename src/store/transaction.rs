@@ -1,18 +1,27 @@
-//! Read, decide, commit; on a conflict, read and decide again.
+//! Optimistic transactions: read, decide and commit, and after a conflict do all three again.
 
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 
-use super::{Commit, Error, KeyOf, Result, Store, format};
+use super::{Collection, Commit, Error, KeyOf, Result, Store, format};
 use crate::base::time::{MINUTE, Timestamp};
 use crate::base::{backoff, random};
 
 const MAX_CONFLICTS: u64 = 64;
-const MAX_TRIES_WHILE_AWAY: u32 = 10;
+/// How many conflicts are retried without a delay.
+const IMMEDIATE_RETRIES: u64 = 3;
+const MAX_TRIES_WHILE_UNAVAILABLE: u32 = 10;
 
-/// A [`Commit`] that is guarded by everything read through it. It does not see its own writes.
+/// The markers of [`Transaction::once_per`], each of which expires at the end of its period.
+const ONCE_MARKERS: Collection<()> = Collection::new("once:");
+/// When each marker was set. It is a separate document because a marker's stored form is `()`, and
+/// the first release set markers without a time.
+const ONCE_MARKER_TIMES: Collection<Timestamp> = Collection::new("once-at:");
+
+/// A [`Commit`] that fails with a conflict if any document that was read through it has changed
+/// since. Its reads do not see its own writes.
 pub struct Transaction<'a> {
     store: &'a Store,
     commit: Commit,
@@ -37,6 +46,7 @@ impl<'a> Transaction<'a> {
         self.store
     }
 
+    /// Reads a document, and makes the commit depend on its staying as it is.
     pub async fn read<T: DeserializeOwned>(
         &mut self,
         key: &(impl KeyOf<T> + ?Sized),
@@ -48,26 +58,30 @@ impl<'a> Transaction<'a> {
             .map(|document| format::decode(key, &document.value))
             .transpose()?;
         self.commit
-            .expect(key, document.map(|document| document.version));
+            .require_version(key, document.map(|document| document.version));
         Ok(value)
     }
 
     /// True at most once in each `period` for a `name`, provided that the transaction is committed.
     pub async fn once_per(&mut self, period: Duration, name: &str) -> Result<bool> {
-        let key = format!("once:{name}");
-        // Apart from `key`, which every gateway on the store must be able to read as `()`.
-        let time_key = format!("once-at:{name}");
+        let marker_key = ONCE_MARKERS.key(name);
+        let time_key = ONCE_MARKER_TIMES.key(name);
         let now = Timestamp::now();
-        let first = match self.read::<IgnoredAny>(&key).await? {
+
+        let is_first = match self.read(&marker_key).await? {
             None => true,
-            // The clock has been set back since, so the document would outlast its period.
-            Some(_) => self.read::<Timestamp>(&time_key).await? > Some(now + MINUTE),
+            // A marker from the future means that the clock was set back. It is replaced, because
+            // it would outlast its period.
+            Some(()) => {
+                let marked_at = self.read(&time_key).await?;
+                marked_at.is_some_and(|marked_at| marked_at > now + MINUTE)
+            }
         };
-        if first {
-            self.put_until(&key, &(), now + period);
+        if is_first {
+            self.put_until(&marker_key, &(), now + period);
             self.put_until(&time_key, &now, now + period);
         }
-        Ok(first)
+        Ok(is_first)
     }
 
     pub fn savepoint(&self) -> Savepoint {
@@ -102,32 +116,36 @@ impl DerefMut for Transaction<'_> {
     }
 }
 
-/// Runs `attempt` again for as long as its commit meets a conflict.
+/// Runs `attempt` again each time its commit meets a conflict, up to a limit.
+// RENAME settle retry_on_conflict
 pub async fn settle<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
     for conflicts in 0..MAX_CONFLICTS {
         match attempt().await {
-            Err(Error::Conflict) if conflicts < 3 => {}
+            Err(Error::Conflict) if conflicts < IMMEDIATE_RETRIES => {}
             Err(Error::Conflict) => {
-                tokio::time::sleep(Duration::from_millis(random::number() % conflicts)).await
+                let jitter = Duration::from_millis(random::number() % conflicts);
+                tokio::time::sleep(jitter).await;
             }
-            settled => return settled,
+            result => return result,
         }
     }
     Err(Error::unavailable("too many writers at once"))
 }
 
-/// Waits a while for a store that is away, where giving up would waste finished work.
+/// Runs `attempt` again, for a few minutes, while the store is unavailable. This is for commits
+/// whose loss would waste finished work.
+// RENAME patiently retry_while_unavailable
 pub async fn patiently<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
-    for tries in 1..MAX_TRIES_WHILE_AWAY {
+    for tries in 1..MAX_TRIES_WHILE_UNAVAILABLE {
         match attempt().await {
             Err(Error::Unavailable(_)) => tokio::time::sleep(backoff::after(tries)).await,
-            answered => return answered,
+            result => return result,
         }
     }
     attempt().await

@@ -1,8 +1,8 @@
 //! Changes that must take effect even while they cannot be stored, such as a stop.
 //!
 //! An urgent change is first noted in memory, under a topic. Until it is stored, whoever depends on
-//! that topic waits or fails as if the store were away. What is in memory thus only holds work
-//! back, and the store alone decides.
+//! that topic waits, or fails as if the store were unavailable. The note in memory therefore only
+//! holds work back; what happens to that work is still decided by the store alone.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -13,10 +13,10 @@ use tokio::time::{sleep, timeout};
 use super::{Error, Result, Store};
 
 /// How long running work may go on while the first try is still under way.
-const MAX_DELAY: Duration = Duration::from_secs(1);
+const SLOW_AFTER: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-/// Beyond this many, only a change to a topic that has none is kept.
-const MAX_PENDING: usize = 256;
+/// With this many changes pending, a new one is accepted only if its topic has none yet.
+const MAX_PENDING_CHANGES: usize = 256;
 
 tokio::task_local! {
     /// Set in the task that stores an urgent change, which must not wait for itself.
@@ -24,27 +24,36 @@ tokio::task_local! {
 }
 
 /// The urgent changes that are not stored yet.
-pub(super) type Pending = Vec<Change>;
+pub(super) type PendingChanges = Vec<UrgentChange>;
 
-pub(super) struct Change {
+/// The note in memory of one urgent change.
+pub(super) struct UrgentChange {
     id: String,
     topic: String,
-    state: State,
-    /// Set once it is slow or has failed.
+    state: ChangeState,
+    /// Why it is not stored yet. Set once it is slow or has failed.
     problem: Option<String>,
 }
 
+impl UrgentChange {
+    fn matches(&self, topic: &str, id: &str) -> bool {
+        self.topic == topic && self.id == id
+    }
+}
+
+/// How the storing of a change is going, from best to worst.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-enum State {
+enum ChangeState {
     Storing,
-    /// The first try has taken longer than [`MAX_DELAY`].
+    /// The first try has taken longer than [`SLOW_AFTER`].
     Slow,
     Failed,
 }
 
 /// The worst state among the changes to any of `topics`.
-fn state_of(pending: &[Change], topics: &[impl AsRef<str>]) -> Option<State> {
-    let is_relevant = |change: &&Change| topics.iter().any(|topic| topic.as_ref() == change.topic);
+fn worst_state(pending: &[UrgentChange], topics: &[impl AsRef<str>]) -> Option<ChangeState> {
+    let is_relevant =
+        |change: &&UrgentChange| topics.iter().any(|topic| topic.as_ref() == change.topic);
     pending
         .iter()
         .filter(is_relevant)
@@ -57,43 +66,38 @@ fn not_stored_yet() -> Error {
 }
 
 /// Returns once a change to one of `topics` is slow to be stored, or has failed to be.
-pub(super) async fn overdue(
-    pending: &mut watch::Receiver<Pending>,
+pub(super) async fn wait_until_overdue(
+    pending: &mut watch::Receiver<PendingChanges>,
     topics: &[impl AsRef<str>],
 ) -> Error {
-    // If the store has gone, there is no going on either.
+    // The wait fails only if the store was dropped, and then work cannot go on either.
     let _ = pending
-        .wait_for(|pending| state_of(pending, topics) >= Some(State::Slow))
+        .wait_for(|pending| worst_state(pending, topics) >= Some(ChangeState::Slow))
         .await;
     not_stored_yet()
 }
 
-/// Keeps a change in memory until it is dropped.
-struct Ticket {
+/// Keeps a change in the pending list until this guard is dropped.
+struct ChangeGuard {
     store: Store,
     topic: String,
     id: String,
 }
 
-impl Change {
-    fn is(&self, topic: &str, id: &str) -> bool {
-        self.topic == topic && self.id == id
-    }
-}
-
-impl Ticket {
+impl ChangeGuard {
     /// `None` if the change is in memory already, or there is no room for it.
-    fn take(store: &Store, topic: &str, id: &str) -> Option<Self> {
+    fn try_register(store: &Store, topic: &str, id: &str) -> Option<Self> {
         let mut is_added = false;
-        store.0.urgent.send_if_modified(|pending| {
-            let is_known = pending.iter().any(|change| change.is(topic, id));
-            let has_room = pending.len() < MAX_PENDING || state_of(pending, &[topic]).is_none();
+        store.0.urgent_changes.send_if_modified(|pending| {
+            let is_known = pending.iter().any(|change| change.matches(topic, id));
+            let has_room =
+                pending.len() < MAX_PENDING_CHANGES || worst_state(pending, &[topic]).is_none();
             is_added = has_room && !is_known;
             if is_added {
-                pending.push(Change {
+                pending.push(UrgentChange {
                     id: id.into(),
                     topic: topic.into(),
-                    state: State::Storing,
+                    state: ChangeState::Storing,
                     problem: None,
                 });
             }
@@ -107,11 +111,11 @@ impl Ticket {
         })
     }
 
-    fn set(&self, state: State, problem: String) {
-        self.store.0.urgent.send_modify(|pending| {
+    fn set_state(&self, state: ChangeState, problem: String) {
+        self.store.0.urgent_changes.send_modify(|pending| {
             if let Some(change) = pending
                 .iter_mut()
-                .find(|change| change.is(&self.topic, &self.id))
+                .find(|change| change.matches(&self.topic, &self.id))
             {
                 change.state = state;
                 change.problem = Some(problem);
@@ -120,15 +124,18 @@ impl Ticket {
     }
 
     /// Reports the outcome of the first try, and goes on trying while the store is unavailable.
-    async fn persist<T, F>(self, attempt: impl Fn() -> F, report: oneshot::Sender<Result<T>>)
-    where
+    async fn store_with_retries<T, F>(
+        self,
+        attempt: impl Fn() -> F,
+        report: oneshot::Sender<Result<T>>,
+    ) where
         F: Future<Output = Result<T>>,
     {
         let mut first_try = pin!(attempt());
-        let outcome = match timeout(MAX_DELAY, &mut first_try).await {
+        let outcome = match timeout(SLOW_AFTER, &mut first_try).await {
             Ok(outcome) => outcome,
             Err(_elapsed) => {
-                self.set(State::Slow, "the store does not answer".into());
+                self.set_state(ChangeState::Slow, "the store does not answer".into());
                 first_try.await
             }
         };
@@ -137,28 +144,33 @@ impl Ticket {
             let _ = report.send(outcome);
             return;
         };
+
         tracing::error!(%error, topic = self.topic, "a stop cannot be stored, and holds in memory");
-        self.set(State::Failed, error.to_string());
+        self.set_state(ChangeState::Failed, error.to_string());
         let _ = report.send(outcome);
+
         loop {
             sleep(RETRY_INTERVAL).await;
             match attempt().await {
                 Err(Error::Unavailable(_)) => {}
                 Err(error) => {
-                    return tracing::error!(%error, "a stop that held in memory has failed");
+                    tracing::error!(%error, "a stop that held in memory has failed");
+                    return;
                 }
-                Ok(_) => return tracing::info!("a stop that held in memory is stored"),
+                Ok(_) => {
+                    tracing::info!("a stop that held in memory is stored");
+                    return;
+                }
             }
         }
     }
 }
 
-impl Drop for Ticket {
+impl Drop for ChangeGuard {
     fn drop(&mut self) {
-        self.store
-            .0
-            .urgent
-            .send_modify(|pending| pending.retain(|change| !change.is(&self.topic, &self.id)));
+        self.store.0.urgent_changes.send_modify(|pending| {
+            pending.retain(|change| !change.matches(&self.topic, &self.id));
+        });
     }
 }
 
@@ -168,21 +180,23 @@ impl Store {
     ///
     /// [`Error::Unavailable`] means that the change holds in memory, and is tried again until it is
     /// stored.
+    // RENAME urgently commit_urgently
     pub async fn urgently<T, A, F>(&self, topic: &str, id: &str, attempt: A) -> Result<T>
     where
         A: Fn() -> F + Send + 'static,
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let ticket = loop {
-            match Ticket::take(self, topic, id) {
-                Some(ticket) => break ticket,
+        let guard = loop {
+            match ChangeGuard::try_register(self, topic, id) {
+                Some(guard) => break guard,
                 None => self.wait_for_urgent(&[topic]).await?,
             }
         };
         let (report, outcome) = oneshot::channel();
-        // On a task of its own, since it outlives its caller.
-        tokio::spawn(IS_STORING.scope((), ticket.persist(attempt, report)));
+
+        // The change is stored by a task of its own, since the retries outlive the caller.
+        tokio::spawn(IS_STORING.scope((), guard.store_with_retries(attempt, report)));
         outcome
             .await
             .unwrap_or_else(|error| Err(Error::unavailable(error)))
@@ -190,8 +204,9 @@ impl Store {
 
     /// Why a change to `topic` holds only in memory, if one is slow to be stored or has failed to
     /// be.
+    // RENAME why_overdue overdue_reason
     pub fn why_overdue(&self, topic: &str) -> Option<String> {
-        let pending = self.0.urgent.borrow();
+        let pending = self.0.urgent_changes.borrow();
         pending
             .iter()
             .filter(|change| change.topic == topic)
@@ -200,17 +215,23 @@ impl Store {
 
     /// Waits until the urgent changes to `topics` are stored. Fails while one of them cannot be.
     pub async fn wait_for_urgent(&self, topics: &[&str]) -> Result<()> {
-        if self.0.urgent.borrow().is_empty() || IS_STORING.try_with(|()| ()).is_ok() {
+        let is_storing_task = IS_STORING.try_with(|()| ()).is_ok();
+        if is_storing_task || self.0.urgent_changes.borrow().is_empty() {
             return Ok(());
         }
-        let is_decided =
-            |pending: &Pending| matches!(state_of(pending, topics), None | Some(State::Failed));
-        let mut changes = self.0.urgent.subscribe();
+
+        let is_decided = |pending: &PendingChanges| {
+            matches!(
+                worst_state(pending, topics),
+                None | Some(ChangeState::Failed)
+            )
+        };
+        let mut changes = self.0.urgent_changes.subscribe();
         let pending = changes
             .wait_for(is_decided)
             .await
             .map_err(Error::unavailable)?;
-        match state_of(&pending, topics) {
+        match worst_state(&pending, topics) {
             None => Ok(()),
             Some(_) => Err(not_stored_yet()),
         }
@@ -234,17 +255,17 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_change_that_fails_holds_only_its_topic_and_only_until_it_is_stored() {
+    async fn failed_change_blocks_only_its_topic_until_it_is_stored() {
         let (_folder, store) = store();
-        let is_away = Arc::new(AtomicBool::new(true));
+        let is_unavailable = Arc::new(AtomicBool::new(true));
         let attempt = {
             let store = store.clone();
-            let is_away = is_away.clone();
+            let is_unavailable = is_unavailable.clone();
             move || {
                 let store = store.clone();
-                let is_away = is_away.load(Ordering::Relaxed);
+                let is_unavailable = is_unavailable.load(Ordering::Relaxed);
                 async move {
-                    if is_away {
+                    if is_unavailable {
                         return Err(Error::unavailable("the disk is full"));
                     }
                     store.wait_for_urgent(&["ours"]).await
@@ -254,7 +275,7 @@ mod tests {
         assert!(store.urgently("ours", "1", attempt.clone()).await.is_err());
         assert!(store.urgently("ours", "1", attempt).await.is_err());
         assert_eq!(
-            store.0.urgent.borrow().len(),
+            store.0.urgent_changes.borrow().len(),
             1,
             "a second copy is kept too"
         );
@@ -270,7 +291,7 @@ mod tests {
                 .is_none()
         );
 
-        is_away.store(false, Ordering::Relaxed);
+        is_unavailable.store(false, Ordering::Relaxed);
         sleep(2 * RETRY_INTERVAL).await;
         assert!(store.wait_for_urgent(&["ours"]).await.is_ok());
     }
@@ -278,22 +299,22 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_slow_change_interrupts_running_work_and_keeps_new_work_waiting() {
         let (_folder, store) = store();
-        let began = Instant::now();
-        let storing = store.urgently("ours", "1", || sleep(10 * MAX_DELAY).map(Ok));
+        let started_at = Instant::now();
+        let storing = store.urgently("ours", "1", || sleep(10 * SLOW_AFTER).map(Ok));
         let running = async {
             store
                 .signals()
                 .next_or_overdue(&["ours"])
                 .await
                 .unwrap_err();
-            began.elapsed()
+            started_at.elapsed()
         };
         let starting = async {
             store.wait_for_urgent(&["ours"]).await.unwrap();
-            began.elapsed()
+            started_at.elapsed()
         };
         let (stored, interrupted, started) = tokio::join!(biased; storing, running, starting);
         stored.unwrap();
-        assert_eq!((interrupted, started), (MAX_DELAY, 10 * MAX_DELAY));
+        assert_eq!((interrupted, started), (SLOW_AFTER, 10 * SLOW_AFTER));
     }
 }

@@ -1,232 +1,64 @@
-//! One suite that every back end must pass, on a pretend clock.
+//! One suite of tests that every back end must pass. Each call is given a made-up time.
 
 mod sharing;
+mod test_store;
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
 
 use futures_util::future::join_all;
 
-use super::backend::{Backend, Claim, Claimed};
-use super::redis::Redis;
+use self::test_store::{TestStore, claim_at, other_claim_at, payloads, time};
+use super::backend::Claim;
 use super::sqlite::Sqlite;
-use super::{Address, Commit, Error, Job, Location, Placement, Record, Result, format};
-use crate::base::random;
-use crate::base::secret::Secret;
-use crate::base::time::Timestamp;
+use super::{Commit, Error, Key, Placement, Record};
 
+const KEY: Key<&str> = Key::fixed("key");
+const LOG: Key<char> = Key::fixed("log");
+
+/// Makes two tests of each case, one for each back end.
 macro_rules! suite {
     ($($case:ident),* $(,)?) => {
         mod sqlite {
             $(#[tokio::test]
             async fn $case() {
-                super::$case(super::Subject::sqlite()).await;
+                super::$case(super::TestStore::sqlite()).await;
             })*
         }
         mod redis {
             $(#[tokio::test]
             #[ignore = "needs redis-server"]
             async fn $case() {
-                super::$case(super::Subject::redis().await).await;
+                super::$case(super::TestStore::redis().await).await;
             })*
         }
     };
 }
 
 suite!(
-    guards_hold_versions_and_absences,
+    guards_check_versions_and_absence,
     a_refused_commit_changes_nothing,
     documents_expire,
     documents_list_by_prefix_in_pages,
     logs_are_numbered_read_by_range_and_trimmed,
     logs_and_counters_can_be_removed,
-    of_many_writers_under_one_guard_one_wins,
+    only_one_of_many_writers_with_the_same_guard_wins,
     jobs_run_in_order_within_a_queue_and_in_parallel_across_queues,
-    a_retry_keeps_its_place,
+    a_postponed_job_keeps_its_place,
     an_ended_lease_commits_nothing,
     a_timer_joins_its_queue_only_when_due,
     a_full_gateway_leaves_jobs_for_later,
     everything_outlasts_a_restart,
-    a_snapshot_moves_to_sqlite_and_back_over_what_was_there,
+    a_snapshot_moves_between_back_ends_and_replaces_their_content,
     a_snapshot_that_breaks_off_replaces_nothing,
-    a_snapshot_sees_no_half_of_a_commit,
+    a_snapshot_never_sees_half_of_a_commit,
 );
 
-struct Subject {
-    backend: Box<dyn Backend>,
-    folder: tempfile::TempDir,
-    server: Option<RedisServer>,
-}
-
-struct RedisServer {
-    process: Child,
-    address: Address,
-}
-
-impl Drop for RedisServer {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-impl Subject {
-    fn sqlite() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        Self {
-            backend: Box::new(Sqlite::open(&folder.path().join("db")).unwrap()),
-            folder,
-            server: None,
-        }
-    }
-
-    async fn redis() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let port = std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
-        let process = Command::new("redis-server")
-            .args([
-                "--bind",
-                "127.0.0.1",
-                "--port",
-                &port.to_string(),
-                "--save",
-                "",
-            ])
-            .current_dir(folder.path())
-            .stdout(Stdio::piped())
-            .spawn()
-            .expect("redis-server is installed");
-        let url = Secret::unlisted(format!("redis://127.0.0.1:{port}"));
-        let address = Address {
-            url,
-            password: None,
-            certificates: None,
-            prefix: "fleet".into(),
-        };
-        let mut server = RedisServer { process, address };
-        let mut log = BufReader::new(server.process.stdout.as_mut().unwrap()).lines();
-        assert!(log.any(|line| line.unwrap().contains("Ready to accept connections")));
-        Self {
-            backend: Box::new(Redis::connect(&server.address).await.unwrap()),
-            folder,
-            server: Some(server),
-        }
-    }
-
-    /// As after `kill -9`: nothing was released beforehand.
-    async fn restart(self) -> Self {
-        drop(self.backend);
-        let backend: Box<dyn Backend> = match &self.server {
-            Some(server) => Box::new(Redis::connect(&server.address).await.unwrap()),
-            None => Box::new(Sqlite::open(&self.folder.path().join("db")).unwrap()),
-        };
-        backend.release("one").await.unwrap();
-        Self {
-            backend,
-            folder: self.folder,
-            server: self.server,
-        }
-    }
-
-    fn location(&self) -> Location {
-        match &self.server {
-            Some(server) => Location::Redis(server.address.clone()),
-            None => Location::Sqlite(self.folder.path().join("db")),
-        }
-    }
-
-    async fn export(&self) -> Vec<Record> {
-        let mut records = Vec::new();
-        let keep = |record| {
-            records.push(record);
-            Ok(())
-        };
-        self.location().export(keep).await.unwrap();
-        records
-    }
-
-    async fn replace(self, records: Vec<Record>) -> Self {
-        let location = self.location();
-        // No gateway has the store open during a restore.
-        let closed = Self {
-            backend: Self::sqlite().backend,
-            folder: self.folder,
-            server: self.server,
-        };
-        drop(self.backend);
-        location.replace(records.into_iter().map(Ok)).await.unwrap();
-        closed.restart().await
-    }
-
-    async fn try_commit(&self, claim: Claim, build: impl FnOnce(&mut Commit)) -> Result<Claimed> {
-        let mut commit = Commit::default();
-        build(&mut commit);
-        self.backend.commit(commit, claim).await
-    }
-
-    async fn commit(&self, build: impl FnOnce(&mut Commit)) -> Claimed {
-        self.try_commit(at(0), build).await.unwrap()
-    }
-
-    async fn claim(&self, claim: Claim) -> Claimed {
-        self.backend.claim(claim).await.unwrap()
-    }
-
-    async fn version(&self, key: &str) -> Option<String> {
-        self.backend
-            .get(key, at(0).now)
-            .await
-            .unwrap()
-            .map(|document| document.version)
-    }
-
-    async fn value(&self, key: &str, ms: i64) -> Option<String> {
-        let document = self.backend.get(key, at(ms).now).await.unwrap()?;
-        Some(format::decode(key, &document.value).unwrap())
-    }
-
-    async fn entries(&self, after: u64, last: u64) -> Vec<(u64, char)> {
-        let entries = self.backend.entries("log", after, last).await.unwrap();
-        entries
-            .iter()
-            .map(|(number, value)| (*number, format::decode("log", value).unwrap()))
-            .collect()
-    }
-}
-
-/// Gateway `one`, so many milliseconds into the test.
-fn at(ms: i64) -> Claim {
-    Claim {
-        gateway: "one".into(),
-        token: random::id(),
-        now: Timestamp(1_800_000_000_000 + ms),
-        most: 100,
-        is_leaving: false,
-    }
-}
-
-fn other_at(ms: i64) -> Claim {
-    Claim {
-        gateway: "two".into(),
-        ..at(ms)
-    }
-}
-
-fn names(jobs: &[Job]) -> Vec<String> {
-    jobs.iter().map(|job| job.payload().unwrap()).collect()
-}
-
-async fn guards_hold_versions_and_absences(store: Subject) {
+async fn guards_check_versions_and_absence(store: TestStore) {
     const TEXT: &str = "修复🙂 \"quoted\"\n\0\\";
     let put_if = |version: Option<String>| {
-        store.try_commit(at(0), |commit| {
-            commit.expect("key", version);
-            commit.put("key", &TEXT);
+        store.try_commit(claim_at(0), |commit| {
+            commit.require_version("key", version);
+            commit.put(&KEY, &TEXT);
         })
     };
     put_if(None).await.unwrap();
@@ -237,7 +69,7 @@ async fn guards_hold_versions_and_absences(store: Subject) {
     put_if(first.clone()).await.unwrap();
     assert!(matches!(put_if(first.clone()).await, Err(Error::Conflict)));
 
-    store.commit(|commit| commit.delete("key")).await;
+    store.commit(|commit| commit.delete(&KEY)).await;
     put_if(None).await.unwrap();
     assert!(
         matches!(put_if(first).await, Err(Error::Conflict)),
@@ -245,37 +77,39 @@ async fn guards_hold_versions_and_absences(store: Subject) {
     );
 }
 
-async fn a_refused_commit_changes_nothing(store: Subject) {
-    let refused = store.try_commit(at(0), |commit| {
-        commit.put("key", &"value");
-        commit.append("log", &'a');
+async fn a_refused_commit_changes_nothing(store: TestStore) {
+    let refused = store.try_commit(claim_at(0), |commit| {
+        commit.put(&KEY, &"value");
+        commit.append(&LOG, &'a');
         commit.add("count", 1);
         commit.enqueue("queue", &"job");
-        commit.set_timer("timer", at(0).now, "queue", &"timed");
-        commit.expect("other", Some("a version".into()));
+        commit.set_timer("timer", time(0), "queue", &"timed");
+        commit.require_version("other", Some("a version".into()));
     });
     assert!(matches!(refused.await, Err(Error::Conflict)));
     assert_eq!(store.value("key", 0).await, None);
     assert_eq!(store.entries(0, 9).await, []);
     assert_eq!(store.backend.counter("count").await.unwrap(), 0);
-    assert!(store.claim(at(0)).await.jobs.is_empty());
+    assert!(store.claim(claim_at(0)).await.jobs.is_empty());
 }
 
-async fn documents_expire(store: Subject) {
+async fn documents_expire(store: TestStore) {
     store
         .commit(|commit| {
-            ["brief", "kept"]
-                .iter()
-                .for_each(|key| commit.put_until(key, key, at(10).now))
+            for key in ["brief", "kept"] {
+                commit.put_until(&Key::new(key), &key, time(10));
+            }
         })
         .await;
-    store.commit(|commit| commit.put("kept", &"for good")).await;
+    store
+        .commit(|commit| commit.put(&Key::new("kept"), &"for good"))
+        .await;
     assert_eq!(store.value("brief", 9).await.as_deref(), Some("brief"));
     assert_eq!(store.value("brief", 10).await, None);
 
     for _ in 0..200 {
-        let counted = store.try_commit(at(10), |commit| {
-            commit.expect("brief", None);
+        let counted = store.try_commit(claim_at(10), |commit| {
+            commit.require_version("brief", None);
             commit.add("count", 1);
         });
         counted.await.expect("an expired document is absent");
@@ -288,98 +122,92 @@ async fn documents_expire(store: Subject) {
     assert_eq!(store.value("kept", 99).await.as_deref(), Some("for good"));
 }
 
-async fn documents_list_by_prefix_in_pages(store: Subject) {
+async fn documents_list_by_prefix_in_pages(store: TestStore) {
     let keys = ["a", "a%:", "a%:1", "a%:3", "a%:中", "a%;", "ab:1"];
     store
-        .commit(|commit| keys.iter().for_each(|key| commit.put(key, &0)))
+        .commit(|commit| {
+            for key in keys {
+                commit.put(&Key::new(key), &0);
+            }
+        })
         .await;
     store
-        .commit(|commit| commit.put_until("a%:2", &0, at(1).now))
+        .commit(|commit| commit.put_until(&Key::new("a%:2"), &0, time(1)))
         .await;
     let page = async |after| -> Vec<String> {
-        store
-            .backend
-            .list("a%:", after, 3, at(5).now)
-            .await
-            .unwrap()
-            .into_iter()
-            .map(|(key, _)| key)
-            .collect()
+        let documents = store.backend.list("a%:", after, 3, time(5)).await.unwrap();
+        documents.into_iter().map(|(key, _)| key).collect()
     };
     assert_eq!(page("").await, ["a%:", "a%:1", "a%:3"]);
     assert_eq!(page("a%:3").await, ["a%:中"]);
     assert!(page("a%:中").await.is_empty());
 }
 
-async fn logs_are_numbered_read_by_range_and_trimmed(store: Subject) {
-    store.commit(|commit| commit.trim("log", 5)).await;
+async fn logs_are_numbered_read_by_range_and_trimmed(store: TestStore) {
+    store.commit(|commit| commit.trim(&LOG, 5)).await;
     store
         .commit(|commit| {
-            "abcd"
-                .chars()
-                .for_each(|letter| commit.append("log", &letter))
+            for letter in 'a'..='d' {
+                commit.append(&LOG, &letter);
+            }
         })
         .await;
-    store.commit(|commit| commit.append("other", &'x')).await;
+    store
+        .commit(|commit| commit.append(&Key::new("other"), &'x'))
+        .await;
     assert_eq!(store.entries(1, 3).await, [(2, 'b'), (3, 'c')]);
-    store.commit(|commit| commit.trim("log", 3)).await;
+    store.commit(|commit| commit.trim(&LOG, 3)).await;
     assert_eq!(store.entries(0, 99).await, [(3, 'c'), (4, 'd')]);
-    store.commit(|commit| commit.trim("log", 99)).await;
-    store.commit(|commit| commit.append("log", &'e')).await;
+    store.commit(|commit| commit.trim(&LOG, 99)).await;
+    store.commit(|commit| commit.append(&LOG, &'e')).await;
     assert_eq!(store.entries(0, 99).await, [(4, 'd'), (5, 'e')]);
 }
 
-async fn logs_and_counters_can_be_removed(store: Subject) {
-    store.commit(|commit| commit.append("log", &'a')).await;
+async fn logs_and_counters_can_be_removed(store: TestStore) {
+    store.commit(|commit| commit.append(&LOG, &'a')).await;
     store.commit(|commit| commit.add("count", 1)).await;
-    store.commit(|commit| commit.erase("log")).await;
+    store.commit(|commit| commit.erase(&LOG)).await;
     store.commit(|commit| commit.reset("count")).await;
     assert!(store.location().is_empty().await.unwrap());
 }
 
-async fn of_many_writers_under_one_guard_one_wins(store: Subject) {
+async fn only_one_of_many_writers_with_the_same_guard_wins(store: TestStore) {
     let guarded = (0..50).map(|_| {
-        store.try_commit(at(0), |commit| {
-            commit.expect("key", None);
-            commit.put("key", &"mine");
+        store.try_commit(claim_at(0), |commit| {
+            commit.require_version("key", None);
+            commit.put(&KEY, &"mine");
             commit.add("winners", 1);
         })
     });
-    assert_eq!(
-        join_all(guarded)
-            .await
-            .iter()
-            .filter(|outcome| outcome.is_ok())
-            .count(),
-        1
-    );
+    let outcomes = join_all(guarded).await;
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 1);
     assert_eq!(store.backend.counter("winners").await.unwrap(), 1);
 
-    join_all(
-        (-10..40).map(|step| store.commit(move |commit| commit.add("sum", step * 10_000_000_000))),
-    )
-    .await;
+    let additions =
+        (-10..40).map(|step| store.commit(move |commit| commit.add("sum", step * 10_000_000_000)));
+    join_all(additions).await;
     assert_eq!(
         store.backend.counter("sum").await.unwrap(),
         725 * 10_000_000_000
     );
 }
 
-async fn jobs_run_in_order_within_a_queue_and_in_parallel_across_queues(store: Subject) {
+async fn jobs_run_in_order_within_a_queue_and_in_parallel_across_queues(store: TestStore) {
     let jobs = [("a", "a1"), ("a", "a2"), ("b", "b1")];
     let first = store
         .commit(|commit| {
-            jobs.iter()
-                .for_each(|(queue, name)| commit.enqueue(queue, name))
+            for (queue, name) in jobs {
+                commit.enqueue(queue, &name);
+            }
         })
         .await;
     assert_eq!(
-        names(&first.jobs),
+        payloads(&first.jobs),
         ["a1", "b1"],
         "a commit claims its own jobs"
     );
     assert_eq!(first.next_due, None);
-    assert!(store.claim(other_at(0)).await.jobs.is_empty());
+    assert!(store.claim(other_claim_at(0)).await.jobs.is_empty());
     assert_eq!(
         store.backend.queued("a", 9).await.unwrap(),
         [r#"1 "a1""#, r#"1 "a2""#]
@@ -389,57 +217,54 @@ async fn jobs_run_in_order_within_a_queue_and_in_parallel_across_queues(store: S
     let second = store
         .commit(|commit| commit.finish(&first.jobs[0].lease))
         .await;
-    assert_eq!(names(&second.jobs), ["a2"]);
+    assert_eq!(payloads(&second.jobs), ["a2"]);
     let third = store.commit(|commit| {
         commit.enqueue("a", &"a3");
         commit.finish(&second.jobs[0].lease);
     });
-    assert_eq!(names(&third.await.jobs), ["a3"]);
+    assert_eq!(payloads(&third.await.jobs), ["a3"]);
 }
 
-async fn a_retry_keeps_its_place(store: Subject) {
-    let lease = store
+async fn a_postponed_job_keeps_its_place(store: TestStore) {
+    let mut claimed = store
         .commit(|commit| commit.enqueue("queue", &"first"))
-        .await
-        .jobs
-        .remove(0)
-        .lease;
+        .await;
+    let lease = claimed.jobs.remove(0).lease;
     store
         .commit(|commit| commit.amend(&lease, &"first, half done"))
         .await;
     let postponed = store
-        .commit(|commit| commit.postpone(&lease, at(30).now))
+        .commit(|commit| commit.postpone(&lease, time(30)))
         .await;
     assert_eq!(
         (postponed.jobs.len(), postponed.next_due),
-        (0, Some(at(30).now))
+        (0, Some(time(30)))
     );
-    assert!(
-        store
-            .commit(|commit| commit.enqueue("queue", &"second"))
-            .await
-            .jobs
-            .is_empty()
+    let behind = store
+        .commit(|commit| commit.enqueue("queue", &"second"))
+        .await;
+    assert!(behind.jobs.is_empty());
+    assert_eq!(store.claim(claim_at(29)).await.next_due, Some(time(30)));
+    assert_eq!(
+        payloads(&store.claim(claim_at(30)).await.jobs),
+        ["first, half done"]
     );
-    assert_eq!(store.claim(at(29)).await.next_due, Some(at(30).now));
-    assert_eq!(names(&store.claim(at(30)).await.jobs), ["first, half done"]);
 }
 
-async fn an_ended_lease_commits_nothing(store: Subject) {
+async fn an_ended_lease_commits_nothing(store: TestStore) {
     let queued = store.commit(|commit| {
-        ["first", "second"]
-            .iter()
-            .for_each(|name| commit.enqueue("queue", name))
+        commit.enqueue("queue", &"first");
+        commit.enqueue("queue", &"second");
     });
     let old = queued.await.jobs.remove(0).lease;
-    let finish = |lease| store.try_commit(at(0), move |commit| commit.finish(lease));
+    let finish = |lease| store.try_commit(claim_at(0), move |commit| commit.finish(lease));
     store.backend.release("two").await.unwrap();
     assert!(
-        store.claim(other_at(0)).await.jobs.is_empty(),
+        store.claim(other_claim_at(0)).await.jobs.is_empty(),
         "another gateway's lease was released"
     );
     store.backend.release("one").await.unwrap();
-    let new = store.claim(other_at(0)).await.jobs.remove(0).lease;
+    let new = store.claim(other_claim_at(0)).await.jobs.remove(0).lease;
     assert!(matches!(finish(&old).await, Err(Error::LeaseLost)));
 
     let twice = join_all([finish(&new), finish(&new)]).await;
@@ -450,144 +275,128 @@ async fn an_ended_lease_commits_nothing(store: Subject) {
     );
 }
 
-async fn a_timer_joins_its_queue_only_when_due(store: Subject) {
+async fn a_timer_joins_its_queue_only_when_due(store: TestStore) {
     let set = store.commit(|commit| {
-        commit.set_timer("moved", at(10).now, "queue", &"replaced");
-        commit.set_timer("moved", at(20).now, "queue", &"timed");
-        commit.set_timer("dropped", at(15).now, "queue", &"cancelled");
+        commit.set_timer("moved", time(10), "queue", &"replaced");
+        commit.set_timer("moved", time(20), "queue", &"timed");
+        commit.set_timer("dropped", time(15), "queue", &"cancelled");
         commit.cancel_timer("dropped");
         commit.enqueue("queue", &"at once");
     });
     let set = set.await;
     assert_eq!(
-        names(&set.jobs),
+        payloads(&set.jobs),
         ["at once"],
         "a waiting timer holds up nothing"
     );
-    assert!(set.next_due.is_some_and(|due| due <= at(20).now));
+    assert!(set.next_due.is_some_and(|due| due <= time(20)));
     store
         .commit(|commit| commit.finish(&set.jobs[0].lease))
         .await;
 
-    let early = store.claim(at(19)).await;
-    assert_eq!((early.jobs.len(), early.next_due), (0, Some(at(20).now)));
-    let due = store.claim(at(20)).await;
-    assert_eq!(names(&due.jobs), ["timed"]);
+    let early = store.claim(claim_at(19)).await;
+    assert_eq!((early.jobs.len(), early.next_due), (0, Some(time(20))));
+    let due = store.claim(claim_at(20)).await;
+    assert_eq!(payloads(&due.jobs), ["timed"]);
     store
         .commit(|commit| commit.finish(&due.jobs[0].lease))
         .await;
-    let after = store.claim(at(99)).await;
+    let after = store.claim(claim_at(99)).await;
     assert_eq!((after.jobs.len(), after.next_due), (0, None));
 }
 
-async fn a_full_gateway_leaves_jobs_for_later(store: Subject) {
+async fn a_full_gateway_leaves_jobs_for_later(store: TestStore) {
     let queue_three = |commit: &mut Commit| {
-        ["a", "b", "c"]
-            .iter()
-            .for_each(|name| commit.enqueue(name, name))
+        for name in ["a", "b", "c"] {
+            commit.enqueue(name, &name);
+        }
     };
-    let first = store
-        .try_commit(Claim { most: 1, ..at(0) }, queue_three)
-        .await
-        .unwrap();
-    assert_eq!(names(&first.jobs), ["a"]);
-    assert!(first.next_due.is_some_and(|due| due <= at(0).now));
-    assert_eq!(
-        names(&store.claim(Claim { most: 1, ..at(0) }).await.jobs),
-        ["b"]
-    );
-    assert_eq!(names(&store.claim(at(0)).await.jobs), ["c"]);
+    let claim_one = || Claim {
+        max_jobs: 1,
+        ..claim_at(0)
+    };
+    let first = store.try_commit(claim_one(), queue_three).await.unwrap();
+    assert_eq!(payloads(&first.jobs), ["a"]);
+    assert!(first.next_due.is_some_and(|due| due <= time(0)));
+    assert_eq!(payloads(&store.claim(claim_one()).await.jobs), ["b"]);
+    assert_eq!(payloads(&store.claim(claim_at(0)).await.jobs), ["c"]);
 }
 
-async fn everything_outlasts_a_restart(store: Subject) {
+async fn everything_outlasts_a_restart(store: TestStore) {
     let before = store.commit(|commit| {
-        commit.put("key", &"value");
-        commit.append("log", &'a');
+        commit.put(&KEY, &"value");
+        commit.append(&LOG, &'a');
         commit.add("count", 3);
         commit.enqueue("a", &"was running");
-        commit.set_timer("timer", at(5).now, "b", &"timed");
+        commit.set_timer("timer", time(5), "b", &"timed");
     });
-    assert_eq!(names(&before.await.jobs), ["was running"]);
+    assert_eq!(payloads(&before.await.jobs), ["was running"]);
     let store = store.restart().await;
     assert_eq!(store.value("key", 0).await.as_deref(), Some("value"));
     assert_eq!(store.entries(0, 9).await, [(1, 'a')]);
     assert_eq!(store.backend.counter("count").await.unwrap(), 3);
     assert_eq!(
-        names(&store.claim(at(5)).await.jobs),
+        payloads(&store.claim(claim_at(5)).await.jobs),
         ["was running", "timed"]
     );
 }
 
-async fn a_snapshot_moves_to_sqlite_and_back_over_what_was_there(store: Subject) {
+async fn a_snapshot_moves_between_back_ends_and_replaces_their_content(store: TestStore) {
     assert!(store.location().is_empty().await.unwrap());
     let claimed = store.commit(|commit| {
-        commit.put("key", &"值\n\0");
-        commit.put_until("brief", &"soon gone", at(7).now);
-        "abc".chars().for_each(|entry| commit.append("log", &entry));
-        commit.trim("log", 2);
+        commit.put(&KEY, &"值\n\0");
+        commit.put_until(&Key::new("brief"), &"soon gone", time(7));
+        for letter in 'a'..='c' {
+            commit.append(&LOG, &letter);
+        }
+        commit.trim(&LOG, 2);
         commit.add("count", -5_000_000_000);
         commit.enqueue("a", &"was running");
         commit.enqueue("a", &"behind it");
         commit.enqueue("b", &"postponed");
-        commit.put("seat", &"two");
-        commit.enqueue_placed(&Placement::At("seat".into()), "c", &"pinned");
-        commit.set_timer("timer", at(9).now, "d", &"timed");
+        commit.put(&Key::new("affinity"), &"two");
+        commit.enqueue_placed(&Placement::At("affinity".into()), "c", &"pinned");
+        commit.set_timer("timer", time(9), "d", &"timed");
     });
     let postponed = claimed.await.jobs.remove(1).lease;
     store
-        .commit(|commit| commit.postpone(&postponed, at(5).now))
+        .commit(|commit| commit.postpone(&postponed, time(5)))
         .await;
     assert!(!store.location().is_empty().await.unwrap());
 
-    let other = Subject::sqlite().replace(store.export().await).await;
+    let other = TestStore::sqlite().replace(store.export().await).await;
     store
-        .commit(|commit| commit.put("later", &"not in the snapshot"))
+        .commit(|commit| commit.put(&Key::new("later"), &"not in the snapshot"))
         .await;
     let store = store.replace(other.export().await).await;
     for store in [other, store] {
         assert_eq!(store.value("key", 0).await.as_deref(), Some("值\n\0"));
         assert!(store.value("brief", 6).await.is_some());
-        assert_eq!(
-            (store.value("brief", 7).await, store.value("later", 0).await),
-            (None, None)
-        );
-        store.commit(|commit| commit.append("log", &'d')).await;
+        assert_eq!(store.value("brief", 7).await, None);
+        assert_eq!(store.value("later", 0).await, None);
+        store.commit(|commit| commit.append(&LOG, &'d')).await;
         assert_eq!(store.entries(0, 9).await, [(2, 'b'), (3, 'c'), (4, 'd')]);
         assert_eq!(
             store.backend.counter("count").await.unwrap(),
             -5_000_000_000
         );
-        let kept = format!("{:?}", store.export().await);
-        assert!(
-            [5, 9]
-                .iter()
-                .all(|ms| kept.contains(&format!("due: {:?}", at(*ms).now)))
-                && kept.contains("placement: \"seat\"")
-        );
-        let running = store.claim(other_at(1000)).await.jobs;
-        assert_eq!(
-            names(&running).into_iter().collect::<BTreeSet<_>>(),
-            ["was running", "postponed", "pinned", "timed"]
-                .map(String::from)
-                .into()
-        );
-        let running: Vec<_> = running
-            .into_iter()
-            .filter(|job| job.queue() == "a")
-            .collect();
-        assert_eq!(
-            names(
-                &store
-                    .commit(|commit| commit.finish(&running[0].lease))
-                    .await
-                    .jobs
-            ),
-            ["behind it"]
-        );
+
+        let exported = format!("{:?}", store.export().await);
+        for ms in [5, 9] {
+            assert!(exported.contains(&format!("due: {:?}", time(ms))));
+        }
+        assert!(exported.contains("placement: \"affinity\""));
+
+        let running = store.claim(other_claim_at(1000)).await.jobs;
+        let expected = ["was running", "postponed", "pinned", "timed"].map(String::from);
+        assert_eq!(BTreeSet::from_iter(payloads(&running)), expected.into());
+        let first = running.iter().find(|job| job.queue() == "a").unwrap();
+        let next = store.commit(|commit| commit.finish(&first.lease)).await;
+        assert_eq!(payloads(&next.jobs), ["behind it"]);
     }
 }
 
-async fn a_snapshot_that_breaks_off_replaces_nothing(store: Subject) {
+async fn a_snapshot_that_breaks_off_replaces_nothing(store: TestStore) {
     store.commit(|commit| commit.add("count", 1)).await;
     let records = [
         Ok(Record::Counter {
@@ -597,24 +406,16 @@ async fn a_snapshot_that_breaks_off_replaces_nothing(store: Subject) {
         Err(anyhow::anyhow!("cut short")),
     ];
     assert!(store.location().replace(records.into_iter()).await.is_err());
-    assert_eq!(
-        store
-            .restart()
-            .await
-            .backend
-            .counter("count")
-            .await
-            .unwrap(),
-        1
-    );
+    let store = store.restart().await;
+    assert_eq!(store.backend.counter("count").await.unwrap(), 1);
 }
 
-async fn a_snapshot_sees_no_half_of_a_commit(store: Subject) {
-    let both = |commit: &mut Commit| {
-        commit.append("log", &'a');
+async fn a_snapshot_never_sees_half_of_a_commit(store: TestStore) {
+    let append_and_count = |commit: &mut Commit| {
+        commit.append(&LOG, &'a');
         commit.add("count", 1);
     };
-    store.commit(both).await;
+    store.commit(append_and_count).await;
     let export = async {
         for _ in 0..20 {
             let records = store.export().await;
@@ -631,7 +432,7 @@ async fn a_snapshot_sees_no_half_of_a_commit(store: Subject) {
     };
     let write = async {
         loop {
-            store.commit(both).await;
+            store.commit(append_and_count).await;
         }
     };
     tokio::select! {

@@ -1,4 +1,4 @@
-//! What about a Redis could cost data.
+//! Finds settings of a Redis server that could lose or expose data, for `botfleet doctor`.
 
 use std::collections::HashMap;
 
@@ -9,13 +9,16 @@ use crate::base::time::Timestamp;
 use crate::store::{Result, Store};
 
 /// Leases are timed by the gateways' clocks, with this much to spare.
-const MAX_SKEW_MS: i64 = 1000;
+const MAX_CLOCK_SKEW_MS: i64 = 1000;
 
+/// Something about a Redis server that puts the fleet's data at risk.
 #[derive(Debug, PartialEq)]
+// RENAME Weakness RedisRisk
 pub enum Weakness {
+    /// It deletes keys when its memory is full. Holds its `maxmemory-policy`.
     Evicts(String),
     NoAppendOnlyFile,
-    /// With its `appendfsync`, or `None` if it will not say.
+    /// It does not sync each write. Holds its `appendfsync`, or `None` if it will not say.
     SyncsLate(Option<String>),
     NoPassword,
     ClockDiffers {
@@ -24,52 +27,64 @@ pub enum Weakness {
 }
 
 impl Store {
+    /// Empty on SQLite.
+    // RENAME weaknesses redis_risks
     pub async fn weaknesses(&self) -> Result<Vec<Weakness>> {
         match &self.0.redis {
-            Some(redis) => redis.weaknesses().await,
+            Some(redis) => redis.risks().await,
             None => Ok(Vec::new()),
         }
     }
 }
 
 impl Redis {
-    async fn weaknesses(&self) -> Result<Vec<Weakness>> {
+    async fn risks(&self) -> Result<Vec<Weakness>> {
         let info: String = self.query(&cmd("INFO")).await?;
-        let told: HashMap<_, _> = info
+        let info: HashMap<_, _> = info
             .lines()
             .filter_map(|line| line.split_once(':'))
             .collect();
-        // Hosted services often forbid CONFIG.
-        let sync = self
-            .query::<(String, String)>(cmd("CONFIG").arg("GET").arg("appendfsync"))
-            .await
-            .ok()
-            .map(|it| it.1);
-        let before = Timestamp::now();
-        let (seconds, micros): (i64, i64) = self.query(&cmd("TIME")).await?;
-        let theirs = seconds * 1000 + micros / 1000;
-        let skew = theirs - theirs.clamp(before.0, Timestamp::now().0.max(before.0));
+        let sync_policy = self.sync_policy().await;
+        let skew_ms = self.clock_skew_ms().await?;
+        let settings = self.client.get_connection_info().redis_settings();
 
-        let (policy, persists) = (
-            told.get("maxmemory_policy"),
-            told.get("aof_enabled") == Some(&"1"),
-        );
-        let found = [
-            policy
-                .filter(|policy| **policy != "noeviction")
-                .map(|policy| Weakness::Evicts(policy.to_string())),
-            (!persists).then_some(Weakness::NoAppendOnlyFile),
-            (persists && sync.as_deref() != Some("always")).then_some(Weakness::SyncsLate(sync)),
-            self.client
-                .get_connection_info()
-                .redis_settings()
-                .password()
-                .is_none()
-                .then_some(Weakness::NoPassword),
-            (skew.abs() > MAX_SKEW_MS).then_some(Weakness::ClockDiffers {
-                seconds: skew / 1000,
-            }),
-        ];
-        Ok(found.into_iter().flatten().collect())
+        let mut risks = Vec::new();
+        if let Some(&policy) = info.get("maxmemory_policy")
+            && policy != "noeviction"
+        {
+            risks.push(Weakness::Evicts(policy.into()));
+        }
+        if info.get("aof_enabled") != Some(&"1") {
+            risks.push(Weakness::NoAppendOnlyFile);
+        } else if sync_policy.as_deref() != Some("always") {
+            risks.push(Weakness::SyncsLate(sync_policy));
+        }
+        if settings.password().is_none() {
+            risks.push(Weakness::NoPassword);
+        }
+        if skew_ms.abs() > MAX_CLOCK_SKEW_MS {
+            risks.push(Weakness::ClockDiffers {
+                seconds: skew_ms / 1000,
+            });
+        }
+        Ok(risks)
+    }
+
+    /// `None` if the server will not say: hosted services often forbid `CONFIG`.
+    async fn sync_policy(&self) -> Option<String> {
+        let reply = self
+            .query(cmd("CONFIG").arg("GET").arg("appendfsync"))
+            .await;
+        let (_name, policy): (String, String) = reply.ok()?;
+        Some(policy)
+    }
+
+    /// How far the server's clock is ahead of ours, beyond what the round trip explains.
+    async fn clock_skew_ms(&self) -> Result<i64> {
+        let sent_at = Timestamp::now();
+        let (seconds, micros): (i64, i64) = self.query(&cmd("TIME")).await?;
+        let received_at = Timestamp::now().max(sent_at);
+        let server_ms = seconds * 1000 + micros / 1000;
+        Ok(server_ms - server_ms.clamp(sent_at.0, received_at.0))
     }
 }

@@ -1,14 +1,16 @@
--- What a gateway can ask.
+-- The operations that a gateway calls, each with one JSON argument.
 local FORGET_GATEWAYS_AFTER_MS = 24 * 3600 * 1000
 local operations = {}
 
 function operations.list(page)
-  local found, from = {}, page.resume and '(' .. page.from or '[' .. page.from
-  while #found < page.most do
-    local keys = redis.call('ZRANGEBYLEX', docs, from, '(' .. page.prefix .. '\255', 'LIMIT', 0, page.most - #found)
+  local found = {}
+  local from = page.resume and '(' .. page.from or '[' .. page.from
+  local to = '(' .. page.prefix .. '\255'
+  while #found < page.limit do
+    local keys = redis.call('ZRANGEBYLEX', docs, from, to, 'LIMIT', 0, page.limit - #found)
     if #keys == 0 then break end
     for _, key in ipairs(keys) do
-      local _, value = document(key, page.now)
+      local _, value = read_document(key, page.now)
       if value then found[#found + 1] = { key, value } end
     end
     from = '(' .. keys[#keys]
@@ -16,30 +18,45 @@ function operations.list(page)
   return found
 end
 
-local function signal(from, topic) redis.call('PUBLISH', channel .. 'all', cjson.encode({ signal = { from, topic } })) end
+local function signal(from, topic)
+  redis.call('PUBLISH', channel_prefix .. 'all', cjson.encode({ signal = { from, topic } }))
+end
 
 function operations.commit(request)
-  local commit, claim, touched = request.commit, request.claim, {}
+  local commit = request.commit
+  local claim = request.claim
   for _, lease in ipairs(commit.leases) do
-    if not holds(lease) then return { 'lease', {}, false } end
+    if not is_held(lease) then return { 'lease', {}, false } end
   end
   for _, guard in ipairs(commit.guards) do
-    if document(guard.key, claim.now) ~= guard.version then return { 'conflict', {}, false } end
+    if read_document(guard.key, claim.now) ~= guard.version then
+      return { 'conflict', {}, false }
+    end
   end
-  for _, write in ipairs(commit.writes) do touched[#touched + 1] = writes[write.op](write, claim) end
+
+  local touched = {}
+  for _, write in ipairs(commit.writes) do
+    touched[#touched + 1] = writes[write.op](write, claim)
+  end
   for _, queue in ipairs(touched) do claim_first(queue, claim) end
   for _, topic in ipairs(commit.signals) do signal(claim.gateway, topic) end
-  for _, key in ipairs(redis.call('ZRANGEBYSCORE', expiry, '-inf', claim.now, 'LIMIT', 0, 16)) do delete(key) end
+
+  local expired = redis.call('ZRANGEBYSCORE', expiry, '-inf', claim.now, 'LIMIT', 0, 16)
+  for _, key in ipairs(expired) do delete_document(key) end
   return { 'ok', claimed, next_due }
 end
 
 function operations.claim(claim)
-  for _, name in ipairs(redis.call('ZRANGEBYSCORE', timers, '-inf', claim.now, 'LIMIT', 0, 1024)) do
+  local due_timers = redis.call('ZRANGEBYSCORE', timers, '-inf', claim.now, 'LIMIT', 0, 1024)
+  for _, name in ipairs(due_timers) do
     enqueue(cjson.decode(redis.call('HGET', timer_jobs, name)), claim.now)
     writes.cancel_timer({ name = name })
   end
   note_due(redis.call('ZRANGE', timers, 0, 0, 'WITHSCORES')[2])
-  for _, queue in ipairs(redis.call('ZRANGEBYSCORE', due_times, '-inf', claim.now, 'LIMIT', 0, claim.most)) do
+
+  local due_queues =
+    redis.call('ZRANGEBYSCORE', due_times, '-inf', claim.now, 'LIMIT', 0, claim.max_jobs)
+  for _, queue in ipairs(due_queues) do
     claim_first(queue, claim)
   end
   note_due(redis.call('ZRANGE', due_times, 0, 0, 'WITHSCORES')[2])
@@ -49,7 +66,7 @@ end
 function operations.renew(request)
   local lost = {}
   for _, lease in ipairs(request.leases) do
-    if holds(lease) then
+    if is_held(lease) then
       set_due(lease.queue, request.now + lease_ms)
     else
       lost[#lost + 1] = { lease.queue, lease.token }
@@ -60,9 +77,9 @@ end
 
 function operations.beat(request)
   redis.call('HSET', gateways, request.gateway, request.beat)
-  -- Its own listener learns from this that it still hears.
-  redis.call('PUBLISH', channel .. 'to:' .. request.gateway, '"pulse"')
-  if request.is_news then signal(request.gateway, '') end
+  -- This tells the gateway's own listener that its connection still works.
+  redis.call('PUBLISH', channel_prefix .. 'to:' .. request.gateway, '"pulse"')
+  if request.notify_others then signal(request.gateway, '') end
   return operations.renew(request)
 end
 
@@ -86,17 +103,22 @@ function operations.join(request)
   redis.call('HSET', prefix .. 'processes', request.gateway, request.process)
   local all = redis.call('HGETALL', gateways)
   for index = 1, #all, 2 do
-    if all[index] ~= request.gateway and cjson.decode(all[index + 1])['until'] < request.now - FORGET_GATEWAYS_AFTER_MS then
-      redis.call('HDEL', gateways, all[index])
-      redis.call('HDEL', prefix .. 'processes', all[index])
+    local name = all[index]
+    local cutoff = request.now - FORGET_GATEWAYS_AFTER_MS
+    if name ~= request.gateway and cjson.decode(all[index + 1])['until'] < cutoff then
+      redis.call('HDEL', gateways, name)
+      redis.call('HDEL', prefix .. 'processes', name)
     end
   end
   return 1
 end
 
 function operations.gateways()
-  local rows, all = {}, redis.call('HGETALL', gateways)
-  for index = 1, #all, 2 do rows[#rows + 1] = { all[index], all[index + 1], load_of(all[index]) } end
+  local rows = {}
+  local all = redis.call('HGETALL', gateways)
+  for index = 1, #all, 2 do
+    rows[#rows + 1] = { all[index], all[index + 1], lease_count(all[index]) }
+  end
   return rows
 end
 

@@ -1,4 +1,4 @@
-//! Notices that the file is damaged, from SQLite's errors and from the file itself.
+//! Detects a damaged database, from SQLite's errors and from the file's metadata.
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
@@ -9,58 +9,65 @@ use rusqlite::ErrorCode;
 
 use crate::store::{Error, HOW_TO_RESTORE};
 
-pub fn shows_damage(error: &rusqlite::Error) -> bool {
+pub fn is_damage_error(error: &rusqlite::Error) -> bool {
     matches!(
         error.sqlite_error_code(),
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
     )
 }
 
-/// Damage stays known once it was met, since the next query may well miss the bad page.
+/// Remembers the first damage that was found, since the next query may well miss the bad page.
 #[derive(Default)]
-pub struct Damage {
-    /// `None` for a database that is in memory, or only looked into.
+pub struct DamageTracker {
+    /// `None` for a database that is in memory, or only inspected.
     file: Option<PathBuf>,
+    /// The inode that the file had when it was opened.
     inode: Option<u64>,
-    found: OnceLock<String>,
+    description: OnceLock<String>,
 }
 
-impl Damage {
-    pub fn of(file: &Path) -> Self {
+impl DamageTracker {
+    pub fn for_file(file: &Path) -> Self {
         Self {
             file: Some(file.into()),
-            inode: file.metadata().ok().map(|about| about.ino()),
-            found: OnceLock::new(),
+            inode: file.metadata().ok().map(|metadata| metadata.ino()),
+            description: OnceLock::new(),
         }
     }
 
     /// Turns SQLite's error into the store's, and remembers it if it shows damage.
-    pub fn judge(&self, error: &rusqlite::Error) -> Error {
-        if shows_damage(error) {
-            return Error::Unavailable(self.note(&format!("it is damaged ({error})")));
+    pub fn to_store_error(&self, error: &rusqlite::Error) -> Error {
+        if is_damage_error(error) {
+            return Error::Unavailable(self.record(&format!("it is damaged ({error})")));
         }
         Error::unavailable(error)
     }
 
-    pub fn found(&self) -> Option<String> {
-        self.loss().or_else(|| self.found.get().cloned())
+    /// Describes the damage, if there is any.
+    pub fn describe(&self) -> Option<String> {
+        self.file_loss().or_else(|| self.description.get().cloned())
     }
 
-    /// SQLite goes on with a file that was deleted, and all that it commits there is lost.
-    pub fn loss(&self) -> Option<String> {
+    /// Describes the damage if the file was deleted, emptied or replaced. SQLite itself goes on
+    /// with a deleted file, and all that it commits there is lost.
+    pub fn file_loss(&self) -> Option<String> {
         let is_lost = match self.file.as_ref()?.metadata() {
-            Ok(about) => about.len() == 0 || Some(about.ino()) != self.inode,
+            Ok(metadata) => metadata.len() == 0 || Some(metadata.ino()) != self.inode,
             Err(error) => error.kind() == ErrorKind::NotFound,
         };
-        is_lost.then(|| self.note("its file was deleted, emptied or replaced"))
+        if !is_lost {
+            return None;
+        }
+        Some(self.record("its file was deleted, emptied or replaced"))
     }
 
-    fn note(&self, problem: &str) -> String {
-        let describe = || {
+    /// Remembers and logs `problem` if it is the first. Returns the first one's description.
+    fn record(&self, problem: &str) -> String {
+        let description = self.description.get_or_init(|| {
             let damage = format!("{problem}. {HOW_TO_RESTORE}");
             tracing::error!("the store cannot be used: {damage}");
             damage
-        };
-        self.found.get_or_init(describe).clone()
+        });
+        description.clone()
     }
 }

@@ -1,41 +1,46 @@
-//! The real SQLite back end, in memory and on the caller's thread, behind a line that is slow and
-//! fails.
+//! A store for simulations: the real SQLite back end, in memory and on the caller's thread, behind
+//! a connection that adds random delays and failures.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 
 use rusqlite::Connection;
 
-use super::writer::{Request, Writer};
-use super::{Joined, Sqlite};
+use super::writer::{Writer, WriterRequest};
+use super::{JoinOnDrop, STATEMENT_CACHE_SIZE, Sqlite, query_rows};
 use crate::base::fake::{pause_up_to, percent};
 use crate::base::lock;
 use crate::base::time::Timestamp;
-use crate::store::backend::{Backend, Claim, Claimed, Document, Page, Reply};
+use crate::store::backend::{Backend, BackendFuture, Claim, Claimed, Document, DocumentPage};
 use crate::store::commit::Write;
 use crate::store::{Commit, Error, Job, Store, Worker};
 
 const GATEWAY: &str = "one";
 const MAX_LATENCY_MS: usize = 4;
 
-/// Given a document's key and value, returns what is stored instead, if anything. For planting
-/// faults.
+/// Given a document's key and value, returns what is stored instead, if anything. A test uses it to
+/// plant faults.
 pub type Tamper = fn(&str, String) -> Option<String>;
 
+/// The stored data, which outlives the simulated processes that connect to it.
+// RENAME Database FakeDatabase
 pub struct Database {
     sqlite: Sqlite,
-    writer: Mutex<(Writer, mpsc::Receiver<Request>)>,
+    writer: Mutex<(Writer, mpsc::Receiver<WriterRequest>)>,
     /// The share of commits that fail or lose their reply, in percent. A tenth as many reads fail.
+    // RENAME trouble failure_percent
     pub trouble: AtomicUsize,
     tamper: Tamper,
 }
 
-/// One process's way to it.
+/// One simulated process's connection to the database.
+// RENAME Line FakeConnection
 pub struct Line {
     database: Arc<Database>,
-    is_cut: AtomicBool,
-    /// Claimed by commits whose replies were lost. They come back, as when their leases run out.
-    orphans: Mutex<Vec<Job>>,
+    is_disconnected: AtomicBool,
+    /// Jobs that were claimed by commits whose replies were lost. The next claim returns them, as
+    /// if their leases had run out.
+    orphaned_jobs: Mutex<Vec<Job>>,
 }
 
 impl Database {
@@ -43,21 +48,25 @@ impl Database {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let open = |name: &str| Connection::open(name).unwrap();
         let name = format!(
-            "file:pretend{}?mode=memory&cache=shared",
+            "file:fake{}?mode=memory&cache=shared",
             COUNT.fetch_add(1, Relaxed)
         );
-        let (writing, (requests, received)) = (open(&name), mpsc::channel());
-        writing.execute_batch(include_str!("schema.sql")).unwrap();
-        writing.set_prepared_statement_cache_capacity(32);
-        let recent = Arc::default();
-        let writer = Writer::new(writing, Arc::clone(&recent), Arc::default());
+        let connection = open(&name);
+        connection
+            .execute_batch(include_str!("schema.sql"))
+            .unwrap();
+        connection.set_prepared_statement_cache_capacity(STATEMENT_CACHE_SIZE);
+
+        let (requests, received) = mpsc::channel();
+        let cache = Arc::default();
+        let writer = Writer::new(connection, Arc::clone(&cache), Arc::default());
         let damage = Arc::default();
         let sqlite = Sqlite {
             reader: Mutex::new(open(&name)),
-            recent,
+            cache,
             damage,
             requests,
-            _writer: Joined(None),
+            _writer: JoinOnDrop(None),
         };
         Arc::new(Self {
             sqlite,
@@ -68,83 +77,82 @@ impl Database {
     }
 
     pub async fn connect(self: &Arc<Self>) -> (Store, Worker, Arc<Line>) {
-        self.write(self.sqlite.release(GATEWAY)).await.unwrap();
+        self.run_writer(self.sqlite.release(GATEWAY)).await.unwrap();
         let line = Arc::new(Line {
             database: self.clone(),
-            is_cut: false.into(),
-            orphans: Mutex::default(),
+            is_disconnected: false.into(),
+            orphaned_jobs: Mutex::default(),
         });
-        let (store, worker) = Store::over(line.clone(), None, GATEWAY);
+        let (store, worker) = Store::with_backend(line.clone(), None, GATEWAY);
         (store, worker, line)
     }
 
-    /// Ends every lease while its job still runs, and has the jobs claimed again: so it is when a
-    /// gateway freezes.
+    /// Ends every lease while its job still runs, and has the jobs claimed again, as happens
+    /// when a gateway freezes.
     pub async fn revoke_leases(&self, store: &Store) {
-        self.write(self.sqlite.release(GATEWAY)).await.unwrap();
+        self.run_writer(self.sqlite.release(GATEWAY)).await.unwrap();
         store
-            .hand_over(Ok(Claimed {
-                jobs: Vec::new(),
-                next_due: Some(Timestamp::now()),
-            }))
+            .hand_over(Ok(Claimed::retry_at(Timestamp::now())))
             .unwrap();
     }
 
+    /// The queues that have a job.
     pub fn busy_queues(&self) -> Vec<String> {
-        super::rows(
-            &lock(&self.sqlite.reader),
-            "SELECT DISTINCT queue FROM jobs",
-            [],
-            |row| row.get(0),
-        )
-        .unwrap()
+        let sql = "SELECT DISTINCT queue FROM jobs";
+        query_rows(&lock(&self.sqlite.reader), sql, [], |row| row.get(0)).unwrap()
     }
 
-    fn write<'a, T>(&self, asked: Reply<'a, T>) -> Reply<'a, T> {
+    /// Serves the request that was just sent, in place of the writer's thread.
+    fn run_writer<'a, T>(&self, reply: BackendFuture<'a, T>) -> BackendFuture<'a, T> {
         let (writer, requests) = &mut *lock(&self.writer);
         writer.serve(requests.try_recv().unwrap(), requests);
-        asked
+        reply
     }
 }
 
 impl Line {
+    /// Makes every later commit fail, as if the process had been killed.
+    // RENAME cut disconnect
     pub fn cut(&self) {
-        self.is_cut.store(true, Relaxed);
+        self.is_disconnected.store(true, Relaxed);
     }
 
-    fn is_troubled(&self) -> bool {
-        self.is_cut.load(Relaxed) || percent(self.database.trouble.load(Relaxed))
+    fn should_fail(&self) -> bool {
+        self.is_disconnected.load(Relaxed) || percent(self.database.trouble.load(Relaxed))
     }
 
     fn read<'a, T: Send + 'a>(
         &'a self,
-        read: impl FnOnce(&'a Sqlite) -> Reply<'a, T> + Send + 'a,
-    ) -> Reply<'a, T> {
+        read: impl FnOnce(&'a Sqlite) -> BackendFuture<'a, T> + Send + 'a,
+    ) -> BackendFuture<'a, T> {
         Box::pin(async move {
-            if percent(10) && self.is_troubled() {
+            if percent(10) && self.should_fail() {
                 return Err(Error::unavailable("a read failed"));
             }
-            let answer = read(&self.database.sqlite).await;
+            let result = read(&self.database.sqlite).await;
             // Late enough, now and then, for another commit to come between.
             if percent(20) {
                 pause_up_to(MAX_LATENCY_MS).await;
             }
-            answer
+            result
         })
     }
 
-    async fn change<'a>(
+    async fn write<'a>(
         &'a self,
-        ask: impl FnOnce(&'a Sqlite) -> Reply<'a, Claimed>,
+        send_request: impl FnOnce(&'a Sqlite) -> BackendFuture<'a, Claimed>,
     ) -> Result<Claimed, Error> {
         pause_up_to(MAX_LATENCY_MS).await;
-        if self.is_troubled() {
+        if self.should_fail() {
             return Err(Error::unavailable("a commit failed"));
         }
-        let claimed = self.database.write(ask(&self.database.sqlite)).await?;
+        let claimed = self
+            .database
+            .run_writer(send_request(&self.database.sqlite))
+            .await?;
         pause_up_to(MAX_LATENCY_MS).await;
-        if self.is_troubled() {
-            lock(&self.orphans).extend(claimed.jobs);
+        if self.should_fail() {
+            lock(&self.orphaned_jobs).extend(claimed.jobs);
             return Err(Error::unavailable("a reply was lost"));
         }
         Ok(claimed)
@@ -152,7 +160,7 @@ impl Line {
 }
 
 impl Backend for Line {
-    fn get<'a>(&'a self, key: &'a str, now: Timestamp) -> Reply<'a, Option<Document>> {
+    fn get<'a>(&'a self, key: &'a str, now: Timestamp) -> BackendFuture<'a, Option<Document>> {
         self.read(move |sqlite| sqlite.get(key, now))
     }
 
@@ -160,45 +168,53 @@ impl Backend for Line {
         &'a self,
         prefix: &'a str,
         after: &'a str,
-        most: usize,
+        limit: usize,
         now: Timestamp,
-    ) -> Reply<'a, Page> {
-        self.read(move |sqlite| sqlite.list(prefix, after, most, now))
+    ) -> BackendFuture<'a, DocumentPage> {
+        self.read(move |sqlite| sqlite.list(prefix, after, limit, now))
     }
 
-    fn entries<'a>(&'a self, log: &'a str, after: u64, last: u64) -> Reply<'a, Vec<(u64, String)>> {
+    fn entries<'a>(
+        &'a self,
+        log: &'a str,
+        after: u64,
+        last: u64,
+    ) -> BackendFuture<'a, Vec<(u64, String)>> {
         self.read(move |sqlite| sqlite.entries(log, after, last))
     }
 
-    fn counter<'a>(&'a self, name: &'a str) -> Reply<'a, i64> {
+    fn counter<'a>(&'a self, name: &'a str) -> BackendFuture<'a, i64> {
         self.read(move |sqlite| sqlite.counter(name))
     }
 
-    fn queued<'a>(&'a self, queue: &'a str, most: usize) -> Reply<'a, Vec<String>> {
-        self.read(move |sqlite| sqlite.queued(queue, most))
+    fn queued<'a>(&'a self, queue: &'a str, limit: usize) -> BackendFuture<'a, Vec<String>> {
+        self.read(move |sqlite| sqlite.queued(queue, limit))
     }
 
-    fn commit(&self, mut commit: Commit, claim: Claim) -> Reply<'_, Claimed> {
+    fn commit(&self, mut commit: Commit, claim: Claim) -> BackendFuture<'_, Claimed> {
         commit.writes.retain_mut(|write| {
             let Write::Put { key, value, .. } = write else {
                 return true;
             };
-            (self.database.tamper)(key, std::mem::take(value))
-                .map(|stored| *value = stored)
-                .is_some()
+            let Some(tampered) = (self.database.tamper)(key, std::mem::take(value)) else {
+                return false;
+            };
+            *value = tampered;
+            true
         });
-        Box::pin(self.change(|sqlite| sqlite.commit(commit, claim)))
+        Box::pin(self.write(|sqlite| sqlite.commit(commit, claim)))
     }
 
-    fn claim(&self, claim: Claim) -> Reply<'_, Claimed> {
+    fn claim(&self, claim: Claim) -> BackendFuture<'_, Claimed> {
         Box::pin(async {
-            let mut claimed = self.change(|sqlite| sqlite.claim(claim)).await?;
-            claimed.jobs.append(&mut lock(&self.orphans));
+            let mut claimed = self.write(|sqlite| sqlite.claim(claim)).await?;
+            claimed.jobs.append(&mut lock(&self.orphaned_jobs));
             Ok(claimed)
         })
     }
 
-    fn release<'a>(&'a self, gateway: &'a str) -> Reply<'a, ()> {
-        self.database.write(self.database.sqlite.release(gateway))
+    fn release<'a>(&'a self, gateway: &'a str) -> BackendFuture<'a, ()> {
+        self.database
+            .run_writer(self.database.sqlite.release(gateway))
     }
 }

@@ -1,16 +1,16 @@
-//! A look into a file that a gateway may have open.
+//! Read-only checks of a SQLite file that a gateway may have open.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::damage::shows_damage;
-use super::{Joined, Sqlite};
+use super::damage::is_damage_error;
+use super::{JoinOnDrop, Sqlite};
 use crate::store::Store;
 
-fn open(file: &Path) -> rusqlite::Result<Connection> {
-    // Opened read-only, SQLite could not take away the two files that it puts beside this one.
+fn open_for_queries(file: &Path) -> rusqlite::Result<Connection> {
+    // The file is opened for writing, or SQLite could not remove its `-wal` and `-shm` files.
     let reader =
         Connection::open_with_flags(file, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
     reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")?;
@@ -20,12 +20,12 @@ fn open(file: &Path) -> rusqlite::Result<Connection> {
 impl Store {
     /// Reads every page of the file, and returns the first fault among them.
     pub fn find_damage(file: &Path) -> anyhow::Result<Option<String>> {
-        let check =
-            || open(file)?.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
-        match check() {
-            Ok(verdict) if verdict == "ok" => Ok(None),
-            Ok(verdict) => Ok(verdict.lines().last().map(String::from)),
-            Err(error) if shows_damage(&error) => Ok(Some(error.to_string())),
+        let report: rusqlite::Result<String> = open_for_queries(file)
+            .and_then(|reader| reader.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)));
+        match report {
+            Ok(report) if report == "ok" => Ok(None),
+            Ok(report) => Ok(report.lines().last().map(String::from)),
+            Err(error) if is_damage_error(&error) => Ok(Some(error.to_string())),
             Err(error) => Err(error.into()),
         }
     }
@@ -36,15 +36,17 @@ impl Store {
         if let Some(damage) = Self::find_damage(file)? {
             anyhow::bail!("it is damaged: {damage}");
         }
-        let reader = open(file)?;
+        let reader = open_for_queries(file)?;
         anyhow::ensure!(!reader.is_readonly("main")?, "this user cannot write to it");
+
         let backend = Sqlite {
             reader: Mutex::new(reader),
-            recent: Default::default(),
+            cache: Default::default(),
             damage: Default::default(),
             requests: mpsc::channel().0,
-            _writer: Joined(None),
+            _writer: JoinOnDrop(None),
         };
-        Ok(Self::over(Arc::new(backend), None, "").0)
+        let (store, _worker) = Self::with_backend(Arc::new(backend), None, "");
+        Ok(store)
     }
 }

@@ -1,4 +1,4 @@
-//! A file's whole content, out and in.
+//! Exports and replaces the whole content of a SQLite file.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -9,12 +9,14 @@ use rusqlite::{Connection, OpenFlags, Row};
 use tempfile::NamedTempFile;
 
 use super::migrations;
+use super::writes::execute;
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::store::Record;
 
 type Convert = fn(&Row) -> rusqlite::Result<Record>;
 
+/// For each table, the query that reads it and the function that converts its rows.
 const TABLES: [(&str, Convert); 5] = [
     ("SELECT key, value, expires FROM documents", |row| {
         let (key, value, expires): (_, _, Option<i64>) = row.try_into()?;
@@ -64,33 +66,33 @@ const TABLES: [(&str, Convert); 5] = [
     ),
 ];
 
-fn open(file: &Path) -> Result<Connection> {
+fn open_read_only(file: &Path) -> Result<Connection> {
     ensure!(
         file.exists(),
         "{} does not exist, so no gateway has run here yet",
         file.display()
     );
     let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    let is_ours = migrations()
+    let has_current_schema = migrations()
         .pending_migrations(&connection)
         .is_ok_and(|pending| pending == 0);
     ensure!(
-        is_ours,
+        has_current_schema,
         "{} is damaged, or another version of botfleet wrote it",
         file.display()
     );
     Ok(connection)
 }
 
-pub fn export(file: &Path, mut keep: impl FnMut(Record) -> Result<()>) -> Result<()> {
-    let mut connection = open(file)?;
-    // In WAL mode a transaction reads one instant, and holds up no writer.
-    let instant = connection.transaction()?;
+pub fn export(file: &Path, mut on_record: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    let mut connection = open_read_only(file)?;
+    // In WAL mode a transaction sees the file at one instant, and holds up no writer.
+    let transaction = connection.transaction()?;
     for (sql, convert) in TABLES {
-        instant
-            .prepare(sql)?
-            .query_map([], convert)?
-            .try_for_each(|record| keep(record?))?;
+        let mut statement = transaction.prepare(sql)?;
+        for record in statement.query_map([], convert)? {
+            on_record(record?)?;
+        }
     }
     Ok(())
 }
@@ -99,57 +101,26 @@ pub fn is_empty(file: &Path) -> Result<bool> {
     if !file.exists() {
         return Ok(true);
     }
-    let connection = open(file)?;
-    TABLES.iter().try_fold(true, |empty, (sql, _)| {
-        Ok(empty && !connection.prepare(sql)?.exists([])?)
-    })
+    let connection = open_read_only(file)?;
+    for (sql, _) in TABLES {
+        if connection.prepare(sql)?.exists([])? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Fills a new file and moves it into place, which works even if the old one is damaged.
 pub fn replace(file: &Path, records: impl Iterator<Item = Result<Record>>) -> Result<()> {
     let folder = file.parent().context("the database is in no folder")?;
-    let (fresh, version) = (
-        NamedTempFile::new_in(folder)?.into_temp_path(),
-        random::id(),
-    );
-    let mut connection = Connection::open(&fresh)?;
+    let new_file = NamedTempFile::new_in(folder)?.into_temp_path();
+    let version = random::id();
+
+    let mut connection = Connection::open(&new_file)?;
     migrations().to_latest(&mut connection)?;
     let transaction = connection.transaction()?;
     for (place, record) in (1_i64..).zip(records) {
-        let insert = |sql| transaction.prepare_cached(sql);
-        match record? {
-            Record::Document {
-                key,
-                value,
-                expires,
-            } => insert("INSERT INTO documents VALUES (?1, ?2, ?3, ?4)")?.execute((
-                key,
-                &version,
-                value,
-                expires.map(|at| at.0),
-            )),
-            Record::Entry { log, number, value } => {
-                insert("INSERT INTO entries VALUES (?1, ?2, ?3)")?.execute((log, number, value))
-            }
-            Record::Counter { name, value } => {
-                insert("INSERT INTO counters VALUES (?1, ?2)")?.execute((name, value))
-            }
-            Record::Job {
-                queue,
-                placement,
-                due,
-                payload,
-            } => insert("INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5)")?
-                .execute((queue, place, placement, due.0, payload)),
-            Record::Timer {
-                name,
-                queue,
-                placement,
-                due,
-                payload,
-            } => insert("INSERT INTO timers VALUES (?1, ?2, ?3, ?4, ?5)")?
-                .execute((name, due.0, queue, placement, payload)),
-        }?;
+        insert(&transaction, record?, &version, place)?;
     }
     transaction.commit()?;
     drop(connection);
@@ -158,14 +129,63 @@ pub fn replace(file: &Path, records: impl Iterator<Item = Result<Record>>) -> Re
     for suffix in ["-wal", "-shm"] {
         let mut journal = file.as_os_str().to_owned();
         journal.push(suffix);
-        fs::remove_file(journal).or_else(|error| {
-            if error.kind() == ErrorKind::NotFound {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })?;
+        if let Err(error) = fs::remove_file(journal)
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(error.into());
+        }
     }
-    fresh.persist(file)?;
+    new_file.persist(file)?;
     Ok(File::open(folder)?.sync_all()?)
+}
+
+/// A document gets `version`, and a job gets `place` as its position in its queue.
+fn insert(
+    connection: &Connection,
+    record: Record,
+    version: &str,
+    place: i64,
+) -> rusqlite::Result<()> {
+    match record {
+        Record::Document {
+            key,
+            value,
+            expires,
+        } => execute(
+            connection,
+            "INSERT INTO documents VALUES (?1, ?2, ?3, ?4)",
+            (key, version, value, expires.map(|at| at.0)),
+        ),
+        Record::Entry { log, number, value } => execute(
+            connection,
+            "INSERT INTO entries VALUES (?1, ?2, ?3)",
+            (log, number, value),
+        ),
+        Record::Counter { name, value } => execute(
+            connection,
+            "INSERT INTO counters VALUES (?1, ?2)",
+            (name, value),
+        ),
+        Record::Job {
+            queue,
+            placement,
+            due,
+            payload,
+        } => execute(
+            connection,
+            "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5)",
+            (queue, place, placement, due.0, payload),
+        ),
+        Record::Timer {
+            name,
+            queue,
+            placement,
+            due,
+            payload,
+        } => execute(
+            connection,
+            "INSERT INTO timers VALUES (?1, ?2, ?3, ?4, ?5)",
+            (name, due.0, queue, placement, payload),
+        ),
+    }
 }
