@@ -1,251 +1,241 @@
-//! A conversation made fit for one model, whichever models wrote it. Pure.
+//! Adapts a conversation to the model that is about to read it, whichever models wrote it.
 //!
-//! No entry depends on what comes after its results, so a longer conversation begins as the shorter
-//! one did.
+//! How a message is adapted never depends on what comes after its tool results. A longer
+//! conversation therefore begins as the shorter one did, which providers' caches need.
 
 use std::collections::HashSet;
 
-use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::images::{Picture, Pictures};
-use super::{Assistant, Message, Request, ToolCall, ToolSpec, answer, raw};
+use super::body::RequestBody;
+use super::images::{EncodedImage, EncodedImages};
+use super::{Assistant, Message, Request, ToolCall, ToolSpec, answer, to_raw_json};
 use crate::base::random::fingerprint;
 use crate::config::{Api, Model};
 
-/// The shortest limit that a provider is known to have.
-const LONGEST_ID: usize = 40;
-/// Providers refuse empty texts.
-const NOTHING: &str = "(empty)";
+/// The lowest limit that a provider is known to have.
+const MAX_CALL_ID_BYTES: usize = 40;
+/// Sent in place of a blank text, which providers refuse.
+const EMPTY_TEXT: &str = "(empty)";
 const NO_RESULT: &str = "This call has no result.";
 
-pub struct Adapted<'a> {
+/// A [`Request`] that `model` will accept, ready to be written in its wire format.
+pub struct AdaptedRequest<'a> {
     pub model: &'a Model,
     pub system: &'a str,
     pub tools: &'a [&'a ToolSpec],
-    pub entries: Vec<Entry<'a>>,
+    pub messages: Vec<AdaptedMessage<'a>>,
 }
 
-pub enum Entry<'a> {
+/// Unlike in a [`Message`], tool results are part of the answer that called for them.
+pub enum AdaptedMessage<'a> {
     User {
         text: String,
-        pictures: Vec<Picture<'a>>,
+        images: Vec<EncodedImage<'a>>,
     },
-    Assistant(Said<'a>),
+    Assistant(AdaptedAnswer<'a>),
 }
 
-pub struct Said<'a> {
-    /// Blank only beside calls.
+/// An earlier answer of this model or of another, with the results of its tool calls.
+pub struct AdaptedAnswer<'a> {
+    /// Blank only if there are calls.
     pub text: &'a str,
-    /// With ids that the provider takes, and arguments that are a JSON object.
+    /// With ids that the provider accepts, and arguments that are a JSON object.
     pub calls: Vec<ToolCall>,
     /// One for each call, in their order.
-    pub results: Vec<Outcome<'a>>,
-    /// Only if this model wrote it.
+    pub results: Vec<CallResult<'a>>,
+    /// `None` if another model wrote the answer.
     pub opaque: Option<&'a Map<String, Value>>,
 }
 
-pub struct Outcome<'a> {
+/// What one tool call returned.
+pub struct CallResult<'a> {
     pub text: &'a str,
     pub failed: bool,
 }
 
-impl<'a> Adapted<'a> {
-    pub fn new(model: &'a Model, request: &Request<'a>, pictures: &'a Pictures<'a>) -> Self {
-        let (mut entries, mut ids) = (Vec::new(), HashSet::new());
-        for run in request
+impl<'a> AdaptedRequest<'a> {
+    pub fn new(model: &'a Model, request: &Request<'a>, images: &'a EncodedImages<'a>) -> Self {
+        let mut messages = Vec::new();
+        let mut used_ids = HashSet::new();
+        // Each group is one answer and all that follows it, up to the next answer.
+        let groups = request
             .messages
-            .chunk_by(|_, next| !matches!(next, Message::Assistant(_)))
-        {
-            let mut rest: Vec<_> = run.iter().collect();
-            if let Message::Assistant(said) = &run[0] {
-                entries.push(Entry::Assistant(adapt(model, said, &mut rest, &mut ids)));
+            .chunk_by(|_, next| !matches!(next, Message::Assistant(_)));
+        for group in groups {
+            let mut remaining: Vec<_> = group.iter().collect();
+            if let Message::Assistant(answer) = &group[0] {
+                let answer = adapt_answer(model, answer, &mut remaining, &mut used_ids);
+                messages.push(AdaptedMessage::Assistant(answer));
             }
-            entries.extend(
-                rest.into_iter()
-                    .filter_map(|message| from_user(message, pictures)),
+            messages.extend(
+                remaining
+                    .into_iter()
+                    .filter_map(|message| to_user_message(message, images)),
             );
         }
         Self {
             model,
             system: request.system,
             tools: request.tools,
-            entries,
+            messages,
         }
     }
 
     /// Treats every answer as another model's. Returns whether that changed anything.
-    pub fn disown(&mut self) -> bool {
-        let own = self.entries.iter_mut().filter_map(|entry| match entry {
-            Entry::Assistant(said) => said.opaque.take(),
-            Entry::User { .. } => None,
-        });
-        own.count() > 0
+    pub fn strip_opaque_fields(&mut self) -> bool {
+        let mut has_changed = false;
+        for message in &mut self.messages {
+            if let AdaptedMessage::Assistant(answer) = message {
+                has_changed |= answer.opaque.is_some();
+                answer.opaque = None;
+            }
+        }
+        has_changed
     }
 
-    /// The same for each request of a conversation, so that all reach the machine that has its
-    /// prefix.
+    /// The same for each request of a conversation, so that the provider routes them all to the
+    /// machine that has cached its beginning.
     pub fn cache_key(&self) -> String {
-        let opening = if let Some(Entry::User { text, .. }) = self.entries.first() {
-            text
-        } else {
-            ""
+        let opening = match self.messages.first() {
+            Some(AdaptedMessage::User { text, .. }) => text,
+            _ => "",
         };
         fingerprint(&format!("{}{opening}", self.system))
     }
 
-    /// Ends a body. The conversation goes last, so that a later request begins with the same bytes.
-    pub fn close(
+    /// Puts the parts of a body together. The model's `extra` fields override `settings`.
+    pub fn finish_body(
         &self,
-        mut head: Value,
+        mut settings: Value,
         tools: &[impl Serialize],
-        field: &'static str,
+        conversation_field: &'static str,
         conversation: Vec<Value>,
-    ) -> Body {
+    ) -> RequestBody {
         for (field, value) in &self.model.extra {
-            head[field] = value.clone();
+            settings[field] = value.clone();
         }
-        Body {
-            head,
-            tools: (!tools.is_empty()).then(|| raw(&tools)),
-            field,
+        RequestBody {
+            settings,
+            tools: (!tools.is_empty()).then(|| to_raw_json(&tools)),
+            conversation_field,
             conversation,
         }
     }
 }
 
-pub struct Body {
-    head: Value,
-    tools: Option<Box<RawValue>>,
-    field: &'static str,
-    conversation: Vec<Value>,
-}
-
-impl Serialize for Body {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut body = serializer.serialize_map(None)?;
-        let is_ours = |field: &str| field == self.field || field == "tools" && self.tools.is_some();
-        for (field, value) in self
-            .head
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(field, _)| !is_ours(field))
-        {
-            body.serialize_entry(field, value)?;
-        }
-        self.tools
-            .iter()
-            .try_for_each(|tools| body.serialize_entry("tools", tools))?;
-        body.serialize_entry(self.field, &self.conversation)?;
-        body.end()
-    }
-}
-
-fn or_nothing(text: &str) -> &str {
+fn non_blank(text: &str) -> &str {
     if text.trim().is_empty() {
-        NOTHING
+        EMPTY_TEXT
     } else {
         text
     }
 }
 
-fn from_user<'a>(message: &'a Message, all: &'a Pictures<'a>) -> Option<Entry<'a>> {
-    let mut pictures = Vec::new();
+/// `None` for an answer.
+fn to_user_message<'a>(
+    message: &'a Message,
+    encoded: &'a EncodedImages<'a>,
+) -> Option<AdaptedMessage<'a>> {
+    let mut shown = Vec::new();
     let text = match message {
         Message::Assistant(_) => return None,
-        // Its call is out of the window.
+        // The call that it belongs to is no longer in the conversation.
         Message::ToolResult { text, .. } => format!("The result of an earlier tool call:\n{text}"),
         Message::User { text, images } => {
-            let notes = images
-                .iter()
-                .filter_map(|image| all.get(image).map(|picture| pictures.push(picture)).err());
-            std::iter::once(text.clone())
-                .chain(notes)
-                .collect::<Vec<_>>()
-                .join("\n")
+            let mut lines = vec![text.clone()];
+            for image in images {
+                match encoded.get(image) {
+                    Ok(image) => shown.push(image),
+                    Err(note) => lines.push(note),
+                }
+            }
+            lines.join("\n")
         }
     };
-    Some(Entry::User {
-        text: or_nothing(&text).into(),
-        pictures,
+    Some(AdaptedMessage::User {
+        text: non_blank(&text).into(),
+        images: shown,
     })
 }
 
-/// Takes the results of its calls out of `rest`.
-fn adapt<'a>(
+/// Takes the results of the answer's calls out of `remaining`.
+fn adapt_answer<'a>(
     model: &Model,
-    said: &'a Assistant,
-    rest: &mut Vec<&'a Message>,
-    ids: &mut HashSet<String>,
-) -> Said<'a> {
-    let is_own = answer::is_by(said, model);
-    let (mut calls, mut results) = (Vec::new(), Vec::new());
-    for call in &said.calls {
-        let at = rest
-            .iter()
-            .position(|it| matches!(it, Message::ToolResult { call: id, .. } if *id == call.id));
-        results.push(match at.map(|at| rest.remove(at)) {
-            Some(Message::ToolResult { text, failed, .. }) => Outcome {
-                text: or_nothing(text),
-                failed: *failed,
-            },
-            _ => Outcome {
-                text: NO_RESULT,
-                failed: true,
-            },
-        });
-
-        let is_plain = (1..=LONGEST_ID).contains(&call.id.len())
-            && call
-                .id
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        // Kimi reads the tool's name from its own ids. The other formats refuse one that is used
-        // twice.
-        let keeps = (is_own && model.api == Api::ChatCompletions)
-            || ((is_own || is_plain) && !ids.contains(&call.id));
-        let id = if keeps {
-            call.id.clone()
-        } else {
-            format!(
-                "call_{}",
-                fingerprint(&format!("{} {}", ids.len(), call.id))
-            )
-        };
-        ids.insert(id.clone());
-
-        // Some servers parse the history's arguments, and would refuse every request after one
-        // slip.
-        let sound = serde_json::from_str::<Value>(&call.arguments)
-            .is_ok_and(|arguments| arguments.is_object());
-        let arguments = if sound {
-            call.arguments.clone()
-        } else {
-            "{}".into()
-        };
+    answer: &'a Assistant,
+    remaining: &mut Vec<&'a Message>,
+    used_ids: &mut HashSet<String>,
+) -> AdaptedAnswer<'a> {
+    let is_own = answer::is_written_by(answer, model);
+    let mut calls = Vec::new();
+    let mut results = Vec::new();
+    for call in &answer.calls {
+        results.push(take_result(remaining, &call.id));
+        let id = acceptable_id(model, &call.id, is_own, used_ids);
+        used_ids.insert(id.clone());
         calls.push(ToolCall {
             opaque: call.opaque.clone(),
-            ..ToolCall::new(id, call.name.clone(), arguments)
+            ..ToolCall::new(id, call.name.clone(), acceptable_arguments(call))
         });
     }
-    let text = if is_own {
-        &said.text
-    } else {
-        without_reasoning(&said.text)
-    };
-    let text = if calls.is_empty() {
-        or_nothing(text)
-    } else {
-        text
-    };
-    Said {
+
+    let mut text = answer.text.as_str();
+    if !is_own {
+        text = without_reasoning(text);
+    }
+    if calls.is_empty() {
+        text = non_blank(text);
+    }
+    AdaptedAnswer {
         text,
         calls,
         results,
-        opaque: is_own.then_some(&said.opaque),
+        opaque: is_own.then_some(&answer.opaque),
+    }
+}
+
+fn take_result<'a>(messages: &mut Vec<&'a Message>, call_id: &str) -> CallResult<'a> {
+    let position = messages
+        .iter()
+        .position(|message| matches!(message, Message::ToolResult { call, .. } if call == call_id));
+    let result = position.map(|position| messages.remove(position));
+    match result {
+        Some(Message::ToolResult { text, failed, .. }) => CallResult {
+            text: non_blank(text),
+            failed: *failed,
+        },
+        _ => CallResult {
+            text: NO_RESULT,
+            failed: true,
+        },
+    }
+}
+
+/// `id` itself if the provider will accept it, and otherwise a stable replacement.
+fn acceptable_id(model: &Model, id: &str, is_own: bool, used_ids: &HashSet<String>) -> String {
+    // Kimi reads the tool's name from its own ids, so they stay even if they repeat. The other
+    // formats refuse an id that is used twice.
+    if is_own && model.api == Api::ChatCompletions {
+        return id.into();
+    }
+    let is_portable = (1..=MAX_CALL_ID_BYTES).contains(&id.len())
+        && id
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if (is_own || is_portable) && !used_ids.contains(id) {
+        return id.into();
+    }
+    let hash = fingerprint(&format!("{} {id}", used_ids.len()));
+    format!("call_{hash}")
+}
+
+/// Some servers parse the arguments of earlier calls. After one malformed call, they would refuse
+/// every request.
+fn acceptable_arguments(call: &ToolCall) -> String {
+    match serde_json::from_str(&call.arguments) {
+        Ok(Value::Object(_)) => call.arguments.clone(),
+        _ => "{}".into(),
     }
 }
 

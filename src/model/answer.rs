@@ -1,34 +1,43 @@
-//! What holds for an answer in any format: its bounds, its origin and its last checks.
+//! What the three wire formats share in reading a model's answer: size limits, a record of which
+//! model wrote it, and the last checks.
 
-use serde_json::Value;
+use std::collections::HashSet;
+
+use serde_json::{Map, Value};
 
 use super::{Assistant, Completion, Error, Kind, Usage};
 use crate::base::random;
 use crate::base::secret::redact;
 use crate::config::Model;
 
-pub const LONGEST_TEXT: usize = 256 << 10;
-const LONGEST_REST: usize = 2 << 20;
+pub const MAX_TEXT_BYTES: usize = 256 << 10;
+const MAX_OTHER_BYTES: usize = 2 << 20;
 const MAX_CALLS: usize = 64;
-const ORIGIN: &str = "origin";
+/// The opaque field that identifies the model that wrote an answer.
+const ORIGIN_FIELD: &str = "origin";
 
-/// Bytes of text, and of everything else that is kept of an answer.
+/// How large an answer has grown.
 #[derive(Default)]
-pub struct Size {
-    pub text: usize,
-    pub rest: usize,
+pub struct AnswerSize {
+    pub text_bytes: usize,
+    /// Everything else that is kept, such as reasoning and the arguments of calls.
+    pub other_bytes: usize,
 }
 
-impl Size {
+impl AnswerSize {
+    /// Fails if the answer is too large, or has too many tool calls.
     pub fn check(&self, calls: usize) -> Result<(), Error> {
-        if self.text > LONGEST_TEXT || self.rest > LONGEST_REST || calls > MAX_CALLS {
+        if self.text_bytes > MAX_TEXT_BYTES
+            || self.other_bytes > MAX_OTHER_BYTES
+            || calls > MAX_CALLS
+        {
             return Err(Error::new(Kind::Rejected, "the answer went on without end"));
         }
         Ok(())
     }
 }
 
-/// A name is not enough: after a reload it may stand for another provider.
+/// Identifies a model. Its name is not enough: after a reload that may stand for another provider.
 fn origin(model: &Model) -> String {
     random::fingerprint(&format!(
         "{} {}{} {}",
@@ -39,10 +48,10 @@ fn origin(model: &Model) -> String {
     ))
 }
 
-pub fn blank(model: &Model) -> Assistant {
-    let opaque = [(ORIGIN.to_owned(), origin(model).into())]
-        .into_iter()
-        .collect();
+/// An answer without content, marked as written by `model`.
+pub fn empty(model: &Model) -> Assistant {
+    let mut opaque = Map::new();
+    opaque.insert(ORIGIN_FIELD.into(), origin(model).into());
     Assistant {
         model: model.name.clone(),
         opaque,
@@ -50,17 +59,19 @@ pub fn blank(model: &Model) -> Assistant {
     }
 }
 
-pub fn is_by(said: &Assistant, model: &Model) -> bool {
-    said.opaque
-        .get(ORIGIN)
+pub fn is_written_by(answer: &Assistant, model: &Model) -> bool {
+    answer
+        .opaque
+        .get(ORIGIN_FIELD)
         .is_some_and(|known| *known == origin(model))
 }
 
-pub fn text_of(value: &Value) -> Option<&str> {
+pub fn non_empty_str(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
-pub fn extend(field: &mut Value, piece: &str) {
+/// Appends `piece` to a JSON string. Any other value is replaced by it.
+pub fn append_text(field: &mut Value, piece: &str) {
     match field {
         Value::String(text) => text.push_str(piece),
         other => *other = piece.into(),
@@ -69,23 +80,24 @@ pub fn extend(field: &mut Value, piece: &str) {
 
 /// Reads the usage of both of OpenAI's formats, whose input includes what was cached.
 pub fn openai_usage(usage: &Value) -> Option<Usage> {
-    let find = |places: &[&str]| {
-        places
+    let largest_at = |pointers: &[&str]| {
+        pointers
             .iter()
-            .filter_map(|place| usage.pointer(place)?.as_u64())
+            .filter_map(|pointer| usage.pointer(pointer)?.as_u64())
             .max()
     };
-    let total = find(&["/total_tokens"]);
-    let output = find(&["/completion_tokens", "/output_tokens"]).unwrap_or(0);
-    let input = find(&["/prompt_tokens", "/input_tokens"])
+    let total = largest_at(&["/total_tokens"]);
+    let output = largest_at(&["/completion_tokens", "/output_tokens"]).unwrap_or(0);
+    let input = largest_at(&["/prompt_tokens", "/input_tokens"])
         .or(total.map(|total| total.saturating_sub(output)))?;
-    let cached = find(&[
+    let cached = largest_at(&[
         "/prompt_tokens_details/cached_tokens",
         "/input_tokens_details/cached_tokens",
         "/prompt_cache_hit_tokens",
         "/cached_tokens",
     ]);
     let cached = cached.unwrap_or(0).min(input);
+
     // Some providers count reasoning only in the total.
     Some(Usage {
         input: input - cached,
@@ -94,24 +106,25 @@ pub fn openai_usage(usage: &Value) -> Option<Usage> {
     })
 }
 
-pub fn broken_off() -> Error {
+/// For a stream that ended before the provider said that the answer was complete.
+pub fn incomplete_error() -> Error {
     Error::new(Kind::Unavailable, "the answer ended before it was complete")
 }
 
-/// Hides secrets, and makes each call fit to be run and answered.
+/// Hides secrets, and gives each call a unique id and arguments, so that it can be run and
+/// answered. An answer that was cut off in its calls is an error.
 pub fn complete(mut message: Assistant, cut_off: bool) -> Result<Completion, Error> {
     if cut_off && !message.calls.is_empty() {
         return Err(Error::new(Kind::CutOff, "length"));
     }
     message.text = redact(&message.text).into_owned();
-    for position in 0..message.calls.len() {
-        let taken = message.calls[..position]
-            .iter()
-            .any(|earlier| earlier.id == message.calls[position].id);
-        let call = &mut message.calls[position];
-        if call.id.is_empty() || taken {
+
+    let mut ids = HashSet::new();
+    for call in &mut message.calls {
+        if call.id.is_empty() || ids.contains(&call.id) {
             call.id = format!("call_{}", random::id());
         }
+        ids.insert(call.id.clone());
         if call.arguments.trim().is_empty() {
             call.arguments = "{}".into();
         }

@@ -1,4 +1,5 @@
-//! Why a call failed, and so whether waiting helps. The status alone does not say.
+//! Why a model call failed, and so whether a retry helps. The HTTP status alone does not say, so
+//! providers' error codes and wording are read too.
 
 use std::time::Duration;
 
@@ -10,9 +11,19 @@ use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::config::Model;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
-const RATE: [&str; 4] = ["rate limit", "rate_limit", "throttling", "overloaded"];
-const QUOTA: [&str; 10] = [
+const MAX_DETAIL_CHARS: usize = 300;
+/// A provider that asks for a longer wait is taken to have run out of quota.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
+
+// The numeric codes that providers such as MiniMax and GLM put in the body.
+const QUOTA_CODES: [u64; 7] = [1008, 1113, 1304, 1308, 1309, 1310, 2056];
+const BAD_KEY_CODES: [u64; 2] = [1004, 2049];
+const OVERFLOW_CODES: [u64; 1] = [1261];
+const FILTER_CODES: [u64; 3] = [1026, 1027, 1301];
+const REJECTED_CODES: [u64; 1] = [2013];
+
+const RATE_LIMIT_PHRASES: [&str; 4] = ["rate limit", "rate_limit", "throttling", "overloaded"];
+const QUOTA_PHRASES: [&str; 10] = [
     "credit balance is too low",
     "api usage limits",
     "exceeded your current quota",
@@ -24,7 +35,7 @@ const QUOTA: [&str; 10] = [
     "exceeded_current_quota",
     "arrearage",
 ];
-const OVERFLOW: [&str; 13] = [
+const OVERFLOW_PHRASES: [&str; 13] = [
     "input is too long",
     "context_length_exceeded",
     "context window",
@@ -39,7 +50,7 @@ const OVERFLOW: [&str; 13] = [
     "input token count",
     "exceeds the available context size",
 ];
-const FILTERED: [&str; 6] = [
+const FILTER_PHRASES: [&str; 6] = [
     "content_filter",
     "content exists risk",
     "data_inspection_failed",
@@ -48,29 +59,37 @@ const FILTERED: [&str; 6] = [
     "sensitive",
 ];
 
+/// What kind of failure it was, which decides what the caller does next.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Kind ModelErrorKind
 pub enum Kind {
     /// The only kind that is worth another try.
     Unavailable,
     BadKey,
+    /// The account has no credit or quota left.
     Quota,
+    /// The request does not fit the model's context window.
     Overflow,
+    /// The provider's content filter stopped the request or the answer.
     Filtered,
     /// The output limit came before any answer.
     CutOff,
+    /// Any other refusal.
     Rejected,
 }
 
+/// A failed model call.
 #[derive(Debug, PartialEq)]
 pub struct Error {
     pub kind: Kind,
-    /// Its name in `fleet.toml`.
+    /// The model's name in `fleet.toml`.
     pub model: String,
-    /// Safe to show.
+    /// Short and free of secrets, so it is safe to show.
     pub detail: String,
     /// The wait that the provider asked for.
     pub retry_after: Option<Duration>,
+    /// The status was 429.
     pub(super) is_throttled: bool,
 }
 
@@ -79,7 +98,7 @@ impl Error {
         Self {
             kind,
             model: String::new(),
-            detail: head(redact(detail).trim(), 300),
+            detail: head(redact(detail).trim(), MAX_DETAIL_CHARS),
             retry_after: None,
             is_throttled: false,
         }
@@ -93,8 +112,8 @@ impl Error {
         }
     }
 
-    /// The provider would not take back the reasoning that it sealed.
-    pub(super) fn refuses_reasoning(&self) -> bool {
+    /// Whether the provider refused signed or encrypted reasoning from its earlier answers.
+    pub(super) fn is_reasoning_refused(&self) -> bool {
         let detail = self.detail.to_lowercase();
         let phrases = [
             "in `thinking` block",
@@ -104,7 +123,7 @@ impl Error {
         self.kind == Kind::Rejected && phrases.iter().any(|phrase| detail.contains(phrase))
     }
 
-    pub(super) fn in_stream(event: &Value) -> Self {
+    pub(super) fn from_stream_event(event: &Value) -> Self {
         Self::from_response(200, &HeaderMap::new(), &event.to_string())
     }
 
@@ -112,70 +131,18 @@ impl Error {
     pub(super) fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let json = json.get(0).unwrap_or(&json);
-        let (error, minimax) = (&json["error"], &json["base_resp"]);
-        let message = [
-            &error["message"],
-            error,
-            &minimax["status_msg"],
-            &json["message"],
-        ]
-        .into_iter()
-        .find_map(Value::as_str);
-        let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
-        let code = number(&error["code"]).or(number(&minimax["status_code"]));
+        let lowercase_body = body.to_lowercase();
+        let code = error_code(json);
+        let retry_after = retry_after(headers, &lowercase_body);
 
-        let header = |name| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
-        let lower = body.to_lowercase();
-        // Gemini names its wait in the body.
-        let in_words = || {
-            lower
-                .split_once("please retry in ")?
-                .1
-                .split_once('s')?
-                .0
-                .parse()
-                .ok()
+        // Inside a stream, an HTTP status can only come as the error's code.
+        let effective_status = match code {
+            Some(code @ 400..600) if status == 200 => code,
+            _ => status.into(),
         };
-        let seconds = header("retry-after-ms")
-            .map(|ms| ms / 1000.0)
-            .or(header("retry-after"))
-            .or_else(in_words);
-        let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let kind = classify(effective_status, code, &lowercase_body, retry_after);
 
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        let effective = code
-            .filter(|code| status == 200 && (400..600).contains(code))
-            .unwrap_or(status.into());
-        let kind = match (effective, code) {
-            _ if retry_after.is_some_and(|wait| wait > LONGEST_WAIT) => Kind::Quota,
-            (_, Some(1008 | 1113 | 1304 | 1308 | 1309 | 1310 | 2056)) => Kind::Quota,
-            (401, _) | (_, Some(1004 | 2049)) => Kind::BadKey,
-            _ if says(&["pass a valid api key"]) => Kind::BadKey,
-            // Gemini has the same words for a minute's quota as for a day's.
-            (429, _) if says(&["perminute"]) && !says(&["perday"]) => Kind::Unavailable,
-            (_, Some(1261)) | (413, _) => Kind::Overflow,
-            (_, Some(1026 | 1027 | 1301)) => Kind::Filtered,
-            (402, _) if retry_after.is_some() => Kind::Unavailable,
-            (402, _) => Kind::Quota,
-            // Qwen reports mere throttling as `insufficient_quota`, with a link to its token
-            // limits.
-            _ if says(&QUOTA) && !says(&["token-limit", "allocated quota"]) => Kind::Quota,
-            (429, _) => Kind::Unavailable,
-            _ if says(&RATE) => Kind::Unavailable,
-            _ if says(&OVERFLOW) => Kind::Overflow,
-            _ if says(&FILTERED) && !says(&["case-sensitive", "case sensitive", "insensitive"]) => {
-                Kind::Filtered
-            }
-            (_, Some(2013)) => Kind::Rejected,
-            (200, _) if says(&["invalid_request_error", "invalid_prompt"]) => Kind::Rejected,
-            (200 | 408 | 409 | 500.., _) => Kind::Unavailable,
-            _ => Kind::Rejected,
-        };
-        let message = message.unwrap_or(if body.trim_start().starts_with('<') {
-            "a web page came back"
-        } else {
-            body
-        });
+        let message = error_message(json, body);
         let detail = if status == 200 {
             message.to_owned()
         } else {
@@ -183,9 +150,102 @@ impl Error {
         };
         Self {
             retry_after,
-            is_throttled: effective == 429,
+            is_throttled: effective_status == 429,
             ..Self::new(kind, &detail)
         }
+    }
+}
+
+/// `base_resp` is MiniMax's.
+fn error_code(json: &Value) -> Option<u64> {
+    let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
+    number(&json["error"]["code"]).or(number(&json["base_resp"]["status_code"]))
+}
+
+fn error_message<'a>(json: &'a Value, body: &'a str) -> &'a str {
+    let candidates = [
+        &json["error"]["message"],
+        &json["error"],
+        &json["base_resp"]["status_msg"],
+        &json["message"],
+    ];
+    if let Some(message) = candidates.into_iter().find_map(Value::as_str) {
+        return message;
+    }
+    if body.trim_start().starts_with('<') {
+        return "a web page came back";
+    }
+    body
+}
+
+fn retry_after(headers: &HeaderMap, lowercase_body: &str) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
+    let seconds = if let Some(ms) = header("retry-after-ms") {
+        ms / 1000.0
+    } else if let Some(seconds) = header("retry-after") {
+        seconds
+    } else {
+        // Gemini names its wait in the body.
+        let (_, rest) = lowercase_body.split_once("please retry in ")?;
+        let (seconds, _) = rest.split_once('s')?;
+        seconds.parse().ok()?
+    };
+    Duration::try_from_secs_f64(seconds).ok()
+}
+
+/// The order of the checks matters, since one response often matches several.
+fn classify(
+    status: u64,
+    code: Option<u64>,
+    lowercase_body: &str,
+    retry_after: Option<Duration>,
+) -> Kind {
+    let has_code = |codes: &[u64]| code.is_some_and(|code| codes.contains(&code));
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lowercase_body.contains(phrase));
+
+    if retry_after.is_some_and(|wait| wait > MAX_RETRY_AFTER) || has_code(&QUOTA_CODES) {
+        return Kind::Quota;
+    }
+    if status == 401 || has_code(&BAD_KEY_CODES) || says(&["pass a valid api key"]) {
+        return Kind::BadKey;
+    }
+    // Gemini has the same words for a minute's quota as for a day's.
+    if status == 429 && says(&["perminute"]) && !says(&["perday"]) {
+        return Kind::Unavailable;
+    }
+    if status == 413 || has_code(&OVERFLOW_CODES) {
+        return Kind::Overflow;
+    }
+    if has_code(&FILTER_CODES) {
+        return Kind::Filtered;
+    }
+    if status == 402 {
+        return if retry_after.is_some() {
+            Kind::Unavailable
+        } else {
+            Kind::Quota
+        };
+    }
+    // Qwen reports mere throttling as `insufficient_quota`, with a link to its token limits.
+    if says(&QUOTA_PHRASES) && !says(&["token-limit", "allocated quota"]) {
+        return Kind::Quota;
+    }
+    if status == 429 || says(&RATE_LIMIT_PHRASES) {
+        return Kind::Unavailable;
+    }
+    if says(&OVERFLOW_PHRASES) {
+        return Kind::Overflow;
+    }
+    if says(&FILTER_PHRASES) && !says(&["case-sensitive", "case sensitive", "insensitive"]) {
+        return Kind::Filtered;
+    }
+    if has_code(&REJECTED_CODES) {
+        return Kind::Rejected;
+    }
+    match status {
+        200 if says(&["invalid_request_error", "invalid_prompt"]) => Kind::Rejected,
+        200 | 408 | 409 | 500.. => Kind::Unavailable,
+        _ => Kind::Rejected,
     }
 }
 
@@ -194,7 +254,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_can_succeed_is_tried_again() {
+    fn responses_are_classified_by_status_code_and_wording() {
         let cases = [
             (
                 401,
@@ -290,13 +350,11 @@ mod tests {
     }
 
     #[test]
-    fn a_named_wait_is_kept_unless_it_is_too_long_to_sit_out() {
+    fn retry_after_is_kept_and_a_long_one_means_no_quota() {
         let after = |seconds: &str| {
-            let error = Error::from_response(
-                429,
-                &HeaderMap::from_iter([(reqwest::header::RETRY_AFTER, seconds.parse().unwrap())]),
-                "",
-            );
+            let headers =
+                HeaderMap::from_iter([(reqwest::header::RETRY_AFTER, seconds.parse().unwrap())]);
+            let error = Error::from_response(429, &headers, "");
             (error.kind, error.retry_after.map(|wait| wait.as_millis()))
         };
         assert_eq!(after("1.5"), (Kind::Unavailable, Some(1500)));

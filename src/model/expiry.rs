@@ -2,51 +2,56 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-
 use super::ledger::{Account, Day};
 use crate::base::time::{DAY, Timestamp};
-use crate::config::{BotId, Config};
-use crate::store::{Commit, Result, Store};
+use crate::config::Config;
+use crate::store::{Commit, Key, Result, Store};
 
-/// The first moment whose day may still be stored.
-const FROM: &str = "ledger-from";
-const PAGE: u64 = 1000;
+/// The earliest moment whose day may still be stored.
+const LEDGER_START: Key<Timestamp> = Key::fixed("ledger-from");
+const PAGE_SIZE: u64 = 1000;
 
-#[derive(Deserialize)]
-struct Names {
-    bot: BotId,
-    model: String,
-}
-
+/// Deletes the charges and counters of the days that had ended by `cutoff`.
 pub async fn forget_days_before(store: &Store, config: &Config, cutoff: Timestamp) -> Result<()> {
-    let mut from = store.get(FROM).await?.unwrap_or(cutoff - DAY);
-    while from + DAY <= cutoff {
-        let (day, mut commit, mut names) =
-            (Day::of(from, config), Commit::default(), BTreeSet::new());
-        // Counters cannot be listed, and the home may no longer know every bot and model.
-        for page in 0.. {
-            let charges = store
-                .entries::<Names>(&day.log(), page * PAGE, (page + 1) * PAGE)
-                .await?;
-            if charges.is_empty() {
-                break;
-            }
-            names.extend(charges.into_iter().map(|(_, it)| (it.bot, it.model)));
-        }
-        let accounts = names
-            .iter()
-            .flat_map(|(bot, model)| [Account::Bot(bot), Account::Model(model)]);
-        for account in accounts.chain([Account::Fleet]) {
-            ["tokens", "cost", "cached"]
-                .into_iter()
-                .for_each(|unit| commit.reset(&day.counter(account, unit)));
-        }
-        commit.erase(&day.log());
-        // Half a day, so that a change of the clocks skips none.
-        from = from + DAY / 2;
-        commit.put(FROM, &from);
+    let mut start = store.get(&LEDGER_START).await?.unwrap_or(cutoff - DAY);
+    while start + DAY <= cutoff {
+        let mut commit = Commit::default();
+        delete_day(store, &Day::of(start, config), &mut commit).await?;
+        // A step of half a day skips no date when the clocks change.
+        start = start + DAY / 2;
+        commit.put(&LEDGER_START, &start);
         store.commit(commit).await?;
     }
+    Ok(())
+}
+
+async fn delete_day(store: &Store, day: &Day, commit: &mut Commit) -> Result<()> {
+    // Counters cannot be listed, and the home may no longer have every bot and model. So their
+    // names are taken from the day's charges.
+    let log = day.log();
+    let mut names = BTreeSet::new();
+    for page in 0.. {
+        let charges = store
+            .entries(&log, page * PAGE_SIZE, (page + 1) * PAGE_SIZE)
+            .await?;
+        if charges.is_empty() {
+            break;
+        }
+        names.extend(
+            charges
+                .into_iter()
+                .map(|(_, charge)| (charge.bot, charge.model)),
+        );
+    }
+
+    let accounts = names
+        .iter()
+        .flat_map(|(bot, model)| [Account::Bot(bot), Account::Model(model)]);
+    for account in accounts.chain([Account::Fleet]) {
+        for unit in ["tokens", "cost", "cached"] {
+            commit.reset(&day.counter(account, unit));
+        }
+    }
+    commit.erase(&log);
     Ok(())
 }

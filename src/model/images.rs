@@ -1,6 +1,7 @@
-//! The images of a request, read from their files within bounds.
+//! Reads the images of a request from their files, within size limits.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::Path;
 
 use base64::Engine;
@@ -10,49 +11,49 @@ use tokio::io::AsyncReadExt;
 use super::{Image, Message};
 use crate::config::{Api, Model};
 
-const LARGEST: u64 = 5 << 20;
-const LARGEST_SUM: u64 = 16 << 20;
-const TYPES: [&str; 4] = ["image/jpeg", "image/png", "image/gif", "image/webp"];
+const MAX_IMAGE_BYTES: u64 = 5 << 20;
+const MAX_TOTAL_BYTES: u64 = 16 << 20;
+const MEDIA_TYPES: [&str; 4] = ["image/jpeg", "image/png", "image/gif", "image/webp"];
 const MISSING: &str = "its file is missing";
 
-pub struct Picture<'a> {
+/// An image as it goes into a request.
+pub struct EncodedImage<'a> {
     pub media_type: &'a str,
     pub base64: &'a str,
 }
 
-impl Picture<'_> {
-    pub fn url(&self) -> String {
+impl EncodedImage<'_> {
+    pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
     }
 }
 
 /// Each file in base64, or the reason why it is not shown.
 #[derive(Default)]
-pub struct Pictures<'a>(HashMap<&'a Path, Result<String, &'static str>>);
+pub struct EncodedImages<'a>(HashMap<&'a Path, Result<String, &'static str>>);
 
-impl<'a> Pictures<'a> {
+impl<'a> EncodedImages<'a> {
     pub async fn read(model: &Model, messages: &'a [Message]) -> Self {
-        let (mut pictures, mut room) = (Self::default(), LARGEST_SUM);
+        let mut files = HashMap::new();
+        let mut remaining_bytes = MAX_TOTAL_BYTES;
         // When not all fit, the newest matter most.
         for message in messages.iter().rev() {
             let Message::User { images, .. } = message else {
                 continue;
             };
             for image in images {
-                if !pictures.0.contains_key(image.file.as_path()) {
-                    pictures
-                        .0
-                        .insert(&image.file, encode(model, image, &mut room).await);
+                if let Entry::Vacant(entry) = files.entry(image.file.as_path()) {
+                    entry.insert(encode(model, image, &mut remaining_bytes).await);
                 }
             }
         }
-        pictures
+        Self(files)
     }
 
     /// The error is a line that tells the model what it is missing.
-    pub fn get(&'a self, image: &'a Image) -> Result<Picture<'a>, String> {
+    pub fn get(&'a self, image: &'a Image) -> Result<EncodedImage<'a>, String> {
         match self.0.get(image.file.as_path()).unwrap_or(&Err(MISSING)) {
-            Ok(base64) => Ok(Picture {
+            Ok(base64) => Ok(EncodedImage {
                 media_type: &image.media_type,
                 base64,
             }),
@@ -64,38 +65,42 @@ impl<'a> Pictures<'a> {
     }
 }
 
-async fn encode(model: &Model, image: &Image, room: &mut u64) -> Result<String, &'static str> {
+async fn encode(
+    model: &Model,
+    image: &Image,
+    remaining_bytes: &mut u64,
+) -> Result<String, &'static str> {
     if model.images == Some(false) {
         return Err("this model cannot see images");
     }
-    if !TYPES.contains(&image.media_type.as_str()) {
+    if !MEDIA_TYPES.contains(&image.media_type.as_str()) {
         return Err("it is not a JPEG, PNG, GIF or WebP");
     }
-    // Opening a pipe would wait for ever.
+
     let metadata = tokio::fs::metadata(&image.file)
         .await
-        .ok()
-        .filter(|it| it.is_file() && it.len() > 0);
-    let size = metadata.ok_or(MISSING)?.len();
-    // Anthropic measures the encoded form.
-    if size
-        > if model.api == Api::Anthropic {
-            LARGEST / 4 * 3
-        } else {
-            LARGEST
-        }
-    {
+        .map_err(|_| MISSING)?;
+    let size = metadata.len();
+    // Opening a pipe would wait for ever.
+    if !metadata.is_file() || size == 0 {
+        return Err(MISSING);
+    }
+    let max_bytes = match model.api {
+        // Anthropic measures the encoded form.
+        Api::Anthropic => MAX_IMAGE_BYTES / 4 * 3,
+        _ => MAX_IMAGE_BYTES,
+    };
+    if size > max_bytes {
         return Err("it is too large");
     }
-    *room = room
+    *remaining_bytes = remaining_bytes
         .checked_sub(size)
         .ok_or("other images fill the request")?;
-    let (file, mut bytes) = (
-        tokio::fs::File::open(&image.file)
-            .await
-            .map_err(|_| MISSING)?,
-        Vec::new(),
-    );
+
+    let file = tokio::fs::File::open(&image.file)
+        .await
+        .map_err(|_| MISSING)?;
+    let mut bytes = Vec::new();
     file.take(size)
         .read_to_end(&mut bytes)
         .await

@@ -1,16 +1,18 @@
-//! Language models: a conversation in words that belong to no provider, and calls that retry what
-//! can succeed.
+//! Language models: a conversation in types that belong to no provider, a client that sends it in
+//! each provider's wire format, and the ledger of what that costs.
 
+mod adapt;
 mod answer;
 mod anthropic;
+mod body;
 mod chat_completions;
+mod client;
 mod error;
 pub mod expiry;
 #[cfg(test)]
 pub mod fake;
 #[cfg(test)]
 mod fuzz;
-mod history;
 mod images;
 pub mod ledger;
 mod parts;
@@ -21,26 +23,22 @@ mod transport;
 pub mod usage;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+pub use self::client::Caller;
 pub use self::error::{Error, Kind};
-use self::history::Adapted;
-use self::images::Pictures;
-use self::transport::exchange;
-use crate::base::backoff;
-use crate::base::http::Clients;
 use crate::base::secret::{self, Mask};
-use crate::config::{Api, Model, Models};
+use crate::config::Model;
 
-const MAX_TRIES: u32 = 3;
-/// About a minute, for a limit on concurrent calls that another bot on the same key is using up.
-const MAX_TRIES_WHEN_THROTTLED: u32 = 8;
+/// What an image is estimated to cost.
 const IMAGE_TOKENS: usize = 1500;
+/// What a message is estimated to cost beyond its content.
+const MESSAGE_OVERHEAD_TOKENS: usize = 4;
 
+/// One message of a conversation with a model, as it is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
@@ -51,6 +49,7 @@ pub enum Message {
     },
     Assistant(Assistant),
     ToolResult {
+        /// The id of the call that it answers.
         call: String,
         text: String,
         #[serde(default)]
@@ -58,14 +57,16 @@ pub enum Message {
     },
 }
 
-/// Read each time a request is built, so that no history holds its bytes.
+/// An image in a message. Its file is read for each request, so that no history holds its bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     pub file: PathBuf,
     pub media_type: String,
 }
 
+/// A model's answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+// RENAME Assistant AssistantMessage
 pub struct Assistant {
     /// As the model wrote it, with any reasoning tags.
     pub text: String,
@@ -73,17 +74,19 @@ pub struct Assistant {
     pub calls: Vec<ToolCall>,
     /// The name of the model that wrote it.
     pub model: String,
-    /// What only that model gets back. To be stored unchanged.
+    /// Data that only that model gets back, such as its reasoning. It must be stored unchanged.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub opaque: Map<String, Value>,
 }
 
+/// A model's request to run a tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
     /// JSON, if the model got it right.
     pub arguments: String,
+    /// Data that only the model that made the call gets back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Value>,
     /// The secrets that `arguments` held as the model wrote them.
@@ -101,12 +104,16 @@ impl ToolCall {
         }
     }
 
-    /// Makes it fit to be stored and shown, once.
+    /// Hides the secrets in the arguments, so that they can be stored and shown. A second call
+    /// would lose the masks.
     pub fn mask_secrets(&mut self) {
-        (self.arguments, self.masks) = secret::mask(&self.arguments);
+        let (arguments, masks) = secret::mask(&self.arguments);
+        self.arguments = arguments;
+        self.masks = masks;
     }
 }
 
+/// A tool as it is described to a model.
 #[derive(Clone, Debug, Serialize)]
 pub struct ToolSpec {
     pub name: String,
@@ -130,21 +137,37 @@ impl Schema {
 
 impl From<Value> for Schema {
     fn from(value: Value) -> Self {
-        Self(raw(&value))
+        Self(to_raw_json(&value))
     }
 }
 
-fn raw(value: &impl Serialize) -> Box<RawValue> {
+fn to_raw_json(value: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(value)
         .expect("wire types have string keys and no failing serializer")
 }
 
+/// What a model is asked.
 pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Message],
     pub tools: &'a [&'a ToolSpec],
 }
 
+impl Request<'_> {
+    pub fn estimate_tokens(&self) -> usize {
+        let tools: usize = self
+            .tools
+            .iter()
+            .map(|tool| {
+                estimate_tokens(tool.parameters.text()) + estimate_tokens(&tool.description)
+            })
+            .sum();
+        let messages: usize = self.messages.iter().map(Message::estimate_tokens).sum();
+        tools + messages + estimate_tokens(self.system)
+    }
+}
+
+/// The result of a call that succeeded.
 #[derive(Debug, PartialEq)]
 pub struct Completion {
     pub message: Assistant,
@@ -152,6 +175,7 @@ pub struct Completion {
     pub cut_off: bool,
 }
 
+/// The tokens that a call used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// The input that was not read from a cache.
@@ -162,28 +186,29 @@ pub struct Usage {
 
 /// What can be seen of a call while it runs.
 pub enum Delta<'a> {
-    /// A try begins, and the text of the one before is void.
+    /// An attempt begins. Any text from the one before is to be discarded.
     Begin(&'a Model),
     Text(&'a str),
     /// Reasoning, or the arguments of a call.
     Hidden(&'a str),
-    /// The total of this try so far, which may yet fail.
+    /// The total of this attempt so far, which may yet fail.
     Usage(Usage),
 }
 
-pub type Watcher<'a> = &'a (dyn Fn(Delta) + Sync);
+/// Is called with each [`Delta`] of a call.
+pub type DeltaHandler<'a> = &'a (dyn Fn(Delta) + Sync);
 
 /// A cautious guess: a token is about three ASCII characters, or one of any other script.
 pub fn estimate_tokens(text: &str) -> usize {
-    // Most runs are all ASCII, which is told a word at a time.
-    let count = |run: &[u8]| {
-        if run.is_ascii() {
-            run.len()
+    // Most chunks are all ASCII, which `is_ascii` checks a machine word at a time.
+    let count_ascii = |chunk: &[u8]| {
+        if chunk.is_ascii() {
+            chunk.len()
         } else {
-            run.iter().filter(|byte| byte.is_ascii()).count()
+            chunk.iter().filter(|byte| byte.is_ascii()).count()
         }
     };
-    let ascii: usize = text.as_bytes().chunks(64).map(count).sum();
+    let ascii: usize = text.as_bytes().chunks(64).map(count_ascii).sum();
     ascii.div_ceil(3) + text.chars().count() - ascii
 }
 
@@ -196,144 +221,18 @@ impl Message {
     }
 
     pub fn estimate_tokens(&self) -> usize {
-        4 + match self {
+        let content = match self {
             Self::User { text, images } => estimate_tokens(text) + images.len() * IMAGE_TOKENS,
             Self::ToolResult { text, .. } => estimate_tokens(text),
-            Self::Assistant(said) => {
-                let arguments = said.calls.iter().map(|call| call.arguments.as_str());
-                let reasoning = chat_completions::REASONING_TEXTS
+            Self::Assistant(answer) => {
+                let arguments = answer.calls.iter().map(|call| call.arguments.as_str());
+                let reasoning = chat_completions::REASONING_TEXT_FIELDS
                     .iter()
-                    .filter_map(|it| said.opaque.get(*it)?.as_str());
-                let texts = arguments.chain(reasoning).chain([said.text.as_str()]);
-                texts.map(estimate_tokens).sum::<usize>() + parts::estimate_thoughts(said)
+                    .filter_map(|field| answer.opaque.get(*field)?.as_str());
+                let texts = arguments.chain(reasoning).chain([answer.text.as_str()]);
+                texts.map(estimate_tokens).sum::<usize>() + parts::estimate_thought_tokens(answer)
             }
-        }
-    }
-}
-
-pub struct Caller(pub Arc<Clients>);
-
-impl Caller {
-    /// Asks `model`, and if that fails, its configured fallback. The answer names the model that
-    /// gave it.
-    pub async fn complete(
-        &self,
-        models: &Models,
-        model: &Model,
-        request: &Request<'_>,
-        watch: Watcher<'_>,
-    ) -> Result<Completion, Error> {
-        #[cfg(test)]
-        if let Some(script) = fake::SCRIPT.get() {
-            return script(request).await;
-        }
-        let error = match self.persist(model, request, watch).await {
-            Err(error) if error.kind != Kind::Overflow => error,
-            outcome => return outcome,
         };
-        let Some(fallback) = models.fallback_of(model) else {
-            return Err(error);
-        };
-        let also = |second: Error| Error {
-            detail: format!("{}; {}: {}", error.detail, second.model, second.detail),
-            ..error
-        };
-        self.persist(fallback, request, watch).await.map_err(also)
-    }
-
-    /// Whether `model` answers at all: one try, and no fallback.
-    pub async fn probe(&self, model: &Model) -> Result<(), Error> {
-        let request = Request {
-            system: "Reply with one word.",
-            messages: &[Message::user("Hello")],
-            tools: &[],
-        };
-        let pictures = Pictures::read(model, request.messages).await;
-        self.try_once(&Adapted::new(model, &request, &pictures), &|_| {})
-            .await
-            .map(drop)
-    }
-
-    async fn persist(
-        &self,
-        model: &Model,
-        request: &Request<'_>,
-        watch: Watcher<'_>,
-    ) -> Result<Completion, Error> {
-        let pictures = Pictures::read(model, request.messages).await;
-        let mut history = Adapted::new(model, request, &pictures);
-        let mut tries = 0;
-        loop {
-            tries += 1;
-            watch(Delta::Begin(model));
-            let error = match self.try_once(&history, watch).await {
-                Ok(completion) => return Ok(completion),
-                Err(error) => Error {
-                    model: model.name.clone(),
-                    ..error
-                },
-            };
-            tracing::warn!(model = model.name, kind = ?error.kind, detail = error.detail, tries, "a model call failed");
-            // Sealed reasoning can lapse unseen, as with a change of account, and would then fail
-            // every later turn.
-            if error.refuses_reasoning() && tries < MAX_TRIES && history.disown() {
-                continue;
-            }
-            let waits_it_out =
-                error.is_throttled && error.retry_after.is_none() && model.fallback.is_none();
-            if error.kind != Kind::Unavailable
-                || tries
-                    >= if waits_it_out {
-                        MAX_TRIES_WHEN_THROTTLED
-                    } else {
-                        MAX_TRIES
-                    }
-            {
-                return Err(error);
-            }
-            tokio::time::sleep(error.retry_after.unwrap_or_else(|| backoff::after(tries))).await;
-        }
-    }
-
-    async fn try_once(
-        &self,
-        history: &Adapted<'_>,
-        watch: Watcher<'_>,
-    ) -> Result<Completion, Error> {
-        let (clients, model) = (&self.0, history.model);
-        match model.api {
-            Api::ChatCompletions => {
-                let assembly = chat_completions::Assembly::new(model);
-                exchange(
-                    clients,
-                    model,
-                    chat_completions::body(history),
-                    assembly,
-                    watch,
-                )
-                .await
-            }
-            Api::Responses => {
-                exchange(
-                    clients,
-                    model,
-                    responses::body(history),
-                    responses::Assembly::new(model),
-                    watch,
-                )
-                .await
-            }
-            Api::Anthropic => {
-                let (body, prefix) = anthropic::body(history);
-                exchange(
-                    clients,
-                    model,
-                    body,
-                    anthropic::Assembly::new(model, prefix),
-                    watch,
-                )
-                .await
-            }
-        }
+        MESSAGE_OVERHEAD_TOKENS + content
     }
 }

@@ -1,108 +1,120 @@
-//! Answers that are a sequence of thoughts, texts and calls, and must go back in that order.
+//! Answers that are a sequence of thoughts, texts and calls, and must be sent back in that order.
 //!
-//! Texts and calls are stored once, in the message. An opaque layout holds the thoughts and points
-//! at the rest.
+//! Texts and calls are stored once, in the message. A *layout* among its opaque fields holds the
+//! thoughts, and says where the texts and calls go.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::history::Said;
+use super::adapt::AdaptedAnswer;
 use super::{Assistant, ToolCall, estimate_tokens};
 use crate::base::secret::redact;
 
-const LAYOUT: &str = "layout";
+const LAYOUT_FIELD: &str = "layout";
 
-/// The `Value` of a text or a call holds the provider's other fields of it, or is null.
+/// One part of an answer. The `Value` of a text or a call holds the other fields that the provider
+/// sent with it, or is null.
 pub enum Part {
     Thought(Value),
     Text(String, Value),
     Call(ToolCall, Value),
 }
 
+/// How the layout stores a [`Part`]. A text is a range of the message's text, and a call is the
+/// message's next call.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Slot {
+enum LayoutSlot {
     Thought(Value),
     Text(Range<usize>, Value),
     Call(Value),
 }
 
-/// Fills a blank `message`.
+/// Fills an empty `message` from its parts.
 pub fn join(mut message: Assistant, mut parts: Vec<Part>) -> Assistant {
     parts.retain(|part| !matches!(part, Part::Text(text, _) if text.trim().is_empty()));
     // Providers refuse a thought that leads to nothing.
-    while parts
-        .pop_if(|part| matches!(part, Part::Thought(_)))
-        .is_some()
-    {}
-    let slots = parts.into_iter().map(|part| match part {
-        Part::Thought(thought) => Slot::Thought(thought),
-        Part::Text(text, fields) => {
-            if !message.text.is_empty() {
-                message.text.push_str("\n\n");
+    while let Some(Part::Thought(_)) = parts.last() {
+        parts.pop();
+    }
+
+    let mut slots = Vec::new();
+    for part in parts {
+        match part {
+            Part::Thought(thought) => slots.push(LayoutSlot::Thought(thought)),
+            Part::Text(text, fields) => {
+                if !message.text.is_empty() {
+                    message.text.push_str("\n\n");
+                }
+                let start = message.text.len();
+                message.text.push_str(&redact(&text));
+                slots.push(LayoutSlot::Text(start..message.text.len(), fields));
             }
-            let start = message.text.len();
-            message.text.push_str(&redact(&text));
-            Slot::Text(start..message.text.len(), fields)
+            Part::Call(call, fields) => {
+                message.calls.push(call);
+                slots.push(LayoutSlot::Call(fields));
+            }
         }
-        Part::Call(call, fields) => {
-            message.calls.push(call);
-            Slot::Call(fields)
-        }
-    });
-    let layout = json!(slots.collect::<Vec<_>>());
-    // A sealed thought cannot be edited, so one that holds a secret is not kept.
+    }
+
+    let layout = json!(slots);
+    // A signed thought cannot be edited, so one that holds a secret is not kept.
     let stored = layout.to_string();
     if redact(&stored) == stored {
-        message.opaque.insert(LAYOUT.into(), layout);
+        message.opaque.insert(LAYOUT_FIELD.into(), layout);
     }
     message
 }
 
-/// The parts as they came if `said` is the model's own and unchanged, and else only its text and
+/// The original parts, if the answer is the model's own and unchanged. Otherwise only its text and
 /// calls.
-pub fn split(said: &Said) -> Vec<Part> {
-    as_they_came(said)
-        .filter(|parts| !parts.is_empty())
-        .unwrap_or_else(|| {
-            let text =
-                (!said.text.trim().is_empty()).then(|| Part::Text(said.text.into(), Value::Null));
-            text.into_iter()
-                .chain(
-                    said.calls
-                        .iter()
-                        .map(|call| Part::Call(call.clone(), Value::Null)),
-                )
-                .collect()
-        })
+pub fn split(answer: &AdaptedAnswer) -> Vec<Part> {
+    if let Some(parts) = original_parts(answer)
+        && !parts.is_empty()
+    {
+        return parts;
+    }
+    let mut parts = Vec::new();
+    if !answer.text.trim().is_empty() {
+        parts.push(Part::Text(answer.text.into(), Value::Null));
+    }
+    for call in &answer.calls {
+        parts.push(Part::Call(call.clone(), Value::Null));
+    }
+    parts
 }
 
-fn as_they_came(said: &Said) -> Option<Vec<Part>> {
-    let slots = Vec::<Slot>::deserialize(said.opaque?.get(LAYOUT)?).ok()?;
-    let (mut calls, mut end) = (said.calls.iter(), 0);
-    let parts = slots.into_iter().map(|slot| match slot {
-        Slot::Thought(thought) => Some(Part::Thought(thought)),
-        Slot::Text(range, fields) => {
-            end = range.end;
-            Some(Part::Text(said.text.get(range)?.into(), fields))
-        }
-        Slot::Call(fields) => Some(Part::Call(calls.next()?.clone(), fields)),
-    });
-    let parts = parts.collect::<Option<_>>()?;
-    (end == said.text.len() && calls.next().is_none()).then_some(parts)
+/// `None` if there is no layout, or it no longer matches the answer's text and calls.
+fn original_parts(answer: &AdaptedAnswer) -> Option<Vec<Part>> {
+    let slots = Vec::<LayoutSlot>::deserialize(answer.opaque?.get(LAYOUT_FIELD)?).ok()?;
+    let mut calls = answer.calls.iter();
+    let mut text_end = 0;
+    let mut parts = Vec::new();
+    for slot in slots {
+        let part = match slot {
+            LayoutSlot::Thought(thought) => Part::Thought(thought),
+            LayoutSlot::Text(range, fields) => {
+                text_end = range.end;
+                Part::Text(answer.text.get(range)?.into(), fields)
+            }
+            LayoutSlot::Call(fields) => Part::Call(calls.next()?.clone(), fields),
+        };
+        parts.push(part);
+    }
+    let covers_everything = text_end == answer.text.len() && calls.len() == 0;
+    covers_everything.then_some(parts)
 }
 
-/// A seal is the reasoning in base64, so its length is a fair guide even when the text is left out.
-pub fn estimate_thoughts(said: &Assistant) -> usize {
-    let slots = said
-        .opaque
-        .get(LAYOUT)
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten();
+/// A thought's signature is the reasoning in base64, so its length is a fair guide even when the
+/// text is left out.
+pub fn estimate_thought_tokens(answer: &Assistant) -> usize {
+    let Some(Value::Array(slots)) = answer.opaque.get(LAYOUT_FIELD) else {
+        return 0;
+    };
     slots
+        .iter()
         .filter_map(|slot| slot.get("thought"))
         .map(|thought| estimate_tokens(&thought.to_string()) / 2)
         .sum()

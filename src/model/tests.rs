@@ -1,13 +1,15 @@
-//! What must hold in every format, and helpers for the tests of each.
+//! Tests of what must hold in every wire format, and helpers for the tests of each.
 
 use std::sync::Mutex;
 
 use serde_json::json;
 
-use super::transport::Assemble;
+use super::adapt::AdaptedRequest;
+use super::images::EncodedImages;
+use super::transport::StreamAssembler;
 use super::*;
 use crate::base::lock;
-use crate::config::test_model;
+use crate::config::{Api, test_model};
 
 const FORMATS: [&str; 3] = [
     "provider = 'qwen'",
@@ -15,16 +17,20 @@ const FORMATS: [&str; 3] = [
     "provider = 'anthropic'",
 ];
 
+/// What the deltas of a call added up to.
 #[derive(Default)]
-pub struct Seen {
+pub struct SeenDeltas {
     pub text: String,
     pub hidden: String,
     pub usage: Usage,
 }
 
-pub fn run(mut assembly: impl Assemble, events: &[Value]) -> (Result<Completion, Kind>, Seen) {
-    let seen = Mutex::new(Seen::default());
-    let watch = |delta: Delta| match delta {
+pub fn assemble_events(
+    mut assembler: impl StreamAssembler,
+    events: &[Value],
+) -> (Result<Completion, Kind>, SeenDeltas) {
+    let seen = Mutex::new(SeenDeltas::default());
+    let on_delta = |delta: Delta| match delta {
         Delta::Begin(_) => {}
         Delta::Text(text) => lock(&seen).text.push_str(text),
         Delta::Hidden(text) => lock(&seen).hidden.push_str(text),
@@ -32,15 +38,15 @@ pub fn run(mut assembly: impl Assemble, events: &[Value]) -> (Result<Completion,
     };
     let outcome = events
         .iter()
-        .try_for_each(|event| assembly.add(event, &watch))
-        .and_then(|()| assembly.finish());
+        .try_for_each(|event| assembler.add(event, &on_delta))
+        .and_then(|()| assembler.finish());
     (
         outcome.map_err(|error| error.kind),
         seen.into_inner().unwrap(),
     )
 }
 
-pub fn body_of(model: &Model, messages: &[Message]) -> Value {
+pub fn request_body(model: &Model, messages: &[Message]) -> Value {
     let tool = ToolSpec {
         name: "t".into(),
         description: "T".into(),
@@ -49,33 +55,30 @@ pub fn body_of(model: &Model, messages: &[Message]) -> Value {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .build()
         .unwrap();
-    let pictures = runtime.block_on(Pictures::read(model, messages));
+    let images = runtime.block_on(EncodedImages::read(model, messages));
     let tools = [&tool];
-    let history = Adapted::new(
-        model,
-        &Request {
-            system: "S",
-            messages,
-            tools: &tools,
-        },
-        &pictures,
-    );
+    let request = Request {
+        system: "S",
+        messages,
+        tools: &tools,
+    };
+    let request = AdaptedRequest::new(model, &request, &images);
     json!(match model.api {
-        Api::ChatCompletions => chat_completions::body(&history),
-        Api::Responses => responses::body(&history),
-        Api::Anthropic => anthropic::body(&history).0,
+        Api::ChatCompletions => chat_completions::body(&request),
+        Api::Responses => responses::body(&request),
+        Api::Anthropic => anthropic::body(&request).0,
     })
 }
 
-pub fn calling(model: &Model, id: &str, arguments: &str) -> Assistant {
+pub fn answer_with_call(model: &Model, id: &str, arguments: &str) -> Assistant {
     let call = ToolCall::new(id.into(), "t".into(), arguments.into());
     Assistant {
         calls: vec![call],
-        ..answer::blank(model)
+        ..answer::empty(model)
     }
 }
 
-pub fn result(call: &str) -> Message {
+pub fn tool_result(call: &str) -> Message {
     Message::ToolResult {
         call: call.into(),
         text: "done".into(),
@@ -86,23 +89,28 @@ pub fn result(call: &str) -> Message {
 #[test]
 fn each_request_begins_with_the_bytes_of_the_one_before() {
     for model in FORMATS.map(test_model) {
-        let mut thoughtful = calling(&model, "b", "{}");
-        thoughtful
+        let mut with_reasoning = answer_with_call(&model, "b", "{}");
+        with_reasoning
             .opaque
             .insert("reasoning_content".into(), "plan".into());
-        let foreign = Message::Assistant(calling(&test_model("provider = 'kimi'"), "t:0", "{}"));
+        let foreign = Message::Assistant(answer_with_call(
+            &test_model("provider = 'kimi'"),
+            "t:0",
+            "{}",
+        ));
         let steps = [
             vec![Message::user("one")],
             vec![Message::user("two")],
-            vec![foreign.clone(), result("t:0")],
-            vec![Message::Assistant(thoughtful), result("b")],
+            vec![foreign.clone(), tool_result("t:0")],
+            vec![Message::Assistant(with_reasoning), tool_result("b")],
             vec![Message::user("three")],
-            vec![foreign, result("t:0")],
+            vec![foreign, tool_result("t:0")],
         ];
-        let (mut messages, mut before) = (Vec::new(), String::new());
+        let mut messages = Vec::new();
+        let mut before = String::new();
         for step in steps {
             messages.extend(step);
-            let body = body_of(&model, &messages).to_string();
+            let body = request_body(&model, &messages).to_string();
             assert!(body.starts_with(&before), "{before}\n{body}");
             before = body.strip_suffix("]}").unwrap().into();
         }
@@ -114,12 +122,9 @@ fn an_image_is_sent_or_its_absence_is_explained() {
     let folder = tempfile::tempdir().unwrap();
     let image = |name: &str, size: Option<u64>, media_type: &str| {
         let file = folder.path().join(name);
-        size.inspect(|size| {
-            std::fs::File::create(&file)
-                .unwrap()
-                .set_len(*size)
-                .unwrap()
-        });
+        if let Some(size) = size {
+            std::fs::File::create(&file).unwrap().set_len(size).unwrap();
+        }
         [Message::User {
             text: "look".into(),
             images: vec![Image {
@@ -156,7 +161,8 @@ fn an_image_is_sent_or_its_absence_is_explained() {
             ("", &image("a.svg", Some(3), "image/svg+xml"), "not a JPEG"),
         ];
         for (setting, messages, expected) in cases {
-            let body = body_of(&test_model(&format!("{format}\n{setting}")), messages).to_string();
+            let body =
+                request_body(&test_model(&format!("{format}\n{setting}")), messages).to_string();
             assert!(body.contains(expected), "{body}");
         }
     }

@@ -1,4 +1,5 @@
-//! One streamed exchange with a provider, bounded in time and size, whatever its format.
+//! Sends one request to a provider and reads its streamed answer, within limits of time and size.
+//! A [`StreamAssembler`] interprets the events of each wire format.
 
 use std::time::Duration;
 
@@ -9,132 +10,134 @@ use serde_json::Value;
 use sse_stream::SseStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::history::Body;
-use super::{Completion, Error, Kind, Watcher};
+use super::body::RequestBody;
+use super::{Completion, DeltaHandler, Error, Kind};
 use crate::base::http::{Clients, explain, read_at_most};
 use crate::base::time::MINUTE;
 use crate::config::{Api, Model, Vendor};
 
-/// Keep-alive comments and pings do not count as progress.
-const LONGEST_SILENCE: Duration = MINUTE.saturating_mul(5);
-const LONGEST_CALL: Duration = MINUTE.saturating_mul(30);
+/// How long a provider may make no progress. Keep-alive comments and pings do not count.
+const IDLE_TIMEOUT: Duration = MINUTE.saturating_mul(5);
+const CALL_TIMEOUT: Duration = MINUTE.saturating_mul(30);
 /// After the finish reason only the usage is still to come.
-const LONGEST_EPILOGUE: Duration = Duration::from_secs(2);
+const USAGE_TIMEOUT: Duration = Duration::from_secs(2);
 /// After the last event the end of the body is awaited only so that the connection can be used
 /// again.
-const LONGEST_GOODBYE: Duration = Duration::from_millis(50);
-const LARGEST_STREAM: usize = 64 << 20;
-const LARGEST_BODY: usize = 1 << 20;
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(50);
+const MAX_STREAM_BYTES: usize = 64 << 20;
+const MAX_BODY_BYTES: usize = 1 << 20;
 
+/// How far a stream has come.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
-    Open,
-    /// The answer is whole, but more events may follow.
-    Epilogue,
-    Over,
+pub enum StreamStage {
+    Answering,
+    /// The answer is complete, but more events may follow, such as the usage.
+    Answered,
+    Ended,
 }
 
-/// Puts the events of one format together.
-pub trait Assemble {
+/// Puts an answer together from the events of one wire format.
+pub trait StreamAssembler {
     /// Takes one event, or a whole answer that was not streamed.
-    fn add(&mut self, event: &Value, watch: Watcher) -> Result<(), Error>;
-    fn stage(&self) -> Stage;
+    fn add(&mut self, event: &Value, on_delta: DeltaHandler) -> Result<(), Error>;
+    fn stage(&self) -> StreamStage;
     fn finish(self) -> Result<Completion, Error>;
 }
 
+/// Sends `body` to `model`, and gives what comes back to `assembler`.
 pub async fn exchange(
     clients: &Clients,
     model: &Model,
-    body: Body,
-    mut assembly: impl Assemble,
-    watch: Watcher<'_>,
+    body: RequestBody,
+    mut assembler: impl StreamAssembler,
+    on_delta: DeltaHandler<'_>,
 ) -> Result<Completion, Error> {
-    let call = post(
-        &clients.get(&model.endpoint.proxy).map_err(unreachable)?,
-        model,
-    )
-    .json(&body)
-    .send();
-    // With images it is large, and the stream may last for minutes.
+    let client = clients.get(&model.endpoint.proxy).map_err(network_error)?;
+    let request = build_post(&client, model).json(&body).send();
+    // With images the body is large, and the stream may last for minutes.
     drop(body);
-    let response = timeout(LONGEST_SILENCE, call)
+    let response = timeout(IDLE_TIMEOUT, request)
         .await
-        .map_err(|_| silent())?
-        .map_err(unreachable)?;
+        .map_err(|_| idle_error())?
+        .map_err(network_error)?;
 
-    let (status, headers) = (response.status(), response.headers().clone());
-    let is_whole = headers
+    let status = response.status();
+    let headers = response.headers().clone();
+    let is_json = headers
         .get(CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-    if status.is_success() && !is_whole {
-        follow(response, &mut assembly, watch).await?;
-        return assembly.finish();
+    if status.is_success() && !is_json {
+        read_stream(response, &mut assembler, on_delta).await?;
+        return assembler.finish();
     }
-    let body = timeout(LONGEST_SILENCE, read_at_most(response, LARGEST_BODY)).await;
-    let body = body.map_err(|_| silent())?.map_err(unreachable)?;
+
+    let body = timeout(IDLE_TIMEOUT, read_at_most(response, MAX_BODY_BYTES)).await;
+    let body = body.map_err(|_| idle_error())?.map_err(network_error)?;
     let body = String::from_utf8_lossy(&body);
     if !status.is_success() {
         return Err(Error::from_response(status.as_u16(), &headers, &body));
     }
-    assembly.add(&parse(&body)?, watch)?;
-    assembly.finish()
+    assembler.add(&parse(&body)?, on_delta)?;
+    assembler.finish()
 }
 
-fn post(client: &Client, model: &Model) -> RequestBuilder {
-    let call = client
-        .post(format!("{}{}", model.endpoint.base_url, model.api.path()))
-        .timeout(LONGEST_CALL);
-    let call = if model.api == Api::Anthropic {
-        call.header("anthropic-version", "2023-06-01")
-    } else {
-        call
-    };
+fn build_post(client: &Client, model: &Model) -> RequestBuilder {
+    let url = format!("{}{}", model.endpoint.base_url, model.api.path());
+    let mut request = client.post(url).timeout(CALL_TIMEOUT);
+    if model.api == Api::Anthropic {
+        request = request.header("anthropic-version", "2023-06-01");
+    }
+
     let Some(key) = model.api_key.as_ref().map(|key| key.expose()) else {
-        return call;
+        return request;
     };
     match (model.api, model.vendor) {
-        (Api::Anthropic, Vendor::Anthropic | Vendor::Other) => call.header("x-api-key", key),
+        (Api::Anthropic, Vendor::Anthropic | Vendor::Other) => request.header("x-api-key", key),
         // Providers that copy the format differ in which of the two they read.
-        (Api::Anthropic, _) => call.header("x-api-key", key).bearer_auth(key),
-        _ => call.bearer_auth(key),
+        (Api::Anthropic, _) => request.header("x-api-key", key).bearer_auth(key),
+        _ => request.bearer_auth(key),
     }
 }
 
-pub(super) async fn follow(
+/// Gives server-sent events to `assembler`. A stream that breaks off is no error here: the
+/// assembler knows whether it has a complete answer.
+pub(super) async fn read_stream(
     response: Response,
-    assembly: &mut impl Assemble,
-    watch: Watcher<'_>,
+    assembler: &mut impl StreamAssembler,
+    on_delta: DeltaHandler<'_>,
 ) -> Result<(), Error> {
     let mut received = 0;
     let bounded = response.bytes_stream().take_while(move |bytes| {
         received += bytes.as_ref().map_or(0, |bytes| bytes.len());
-        std::future::ready(received <= LARGEST_STREAM)
+        std::future::ready(received <= MAX_STREAM_BYTES)
     });
     let mut events = std::pin::pin!(SseStream::from_bytes_stream(bounded));
-    let mut progress = Instant::now();
-    while assembly.stage() != Stage::Over {
-        let is_open = assembly.stage() == Stage::Open;
-        let patience = if is_open {
-            LONGEST_SILENCE
+    let mut last_progress = Instant::now();
+
+    while assembler.stage() != StreamStage::Ended {
+        let is_answering = assembler.stage() == StreamStage::Answering;
+        let time_limit = if is_answering {
+            IDLE_TIMEOUT
         } else {
-            LONGEST_EPILOGUE
+            USAGE_TIMEOUT
         };
-        let event = match timeout_at(progress + patience, events.next()).await {
+        let event = match timeout_at(last_progress + time_limit, events.next()).await {
             Ok(Some(Ok(event))) => event,
-            Err(_) if is_open => return Err(silent()),
+            Err(_) if is_answering => return Err(idle_error()),
             _ => return Ok(()),
         };
-        match event.data.as_deref().unwrap_or_default().trim() {
-            "" => {}
-            "[DONE]" => break,
-            _ if event.event.as_deref() == Some("ping") => {}
-            data => {
-                assembly.add(&parse(data)?, watch)?;
-                progress = Instant::now();
-            }
+        let data = event.data.as_deref().unwrap_or_default().trim();
+        if data == "[DONE]" {
+            break;
         }
+        if data.is_empty() || event.event.as_deref() == Some("ping") {
+            continue;
+        }
+        assembler.add(&parse(data)?, on_delta)?;
+        last_progress = Instant::now();
     }
-    drop(timeout(LONGEST_GOODBYE, events.next()).await);
+    // The answer stands whether or not the body ends in time.
+    let _ = timeout(DRAIN_TIMEOUT, events.next()).await;
     Ok(())
 }
 
@@ -142,10 +145,10 @@ fn parse(data: &str) -> Result<Value, Error> {
     serde_json::from_str(data).map_err(|_| Error::new(Kind::Unavailable, "the answer was garbled"))
 }
 
-fn unreachable(error: reqwest::Error) -> Error {
+fn network_error(error: reqwest::Error) -> Error {
     Error::new(Kind::Unavailable, &explain(&error))
 }
 
-fn silent() -> Error {
+fn idle_error() -> Error {
     Error::new(Kind::Unavailable, "no progress for five minutes")
 }

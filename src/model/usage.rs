@@ -1,4 +1,4 @@
-//! What was spent on each of the last days.
+//! A report from the ledger of what was spent on each of the last days.
 
 use serde::Serialize;
 
@@ -7,62 +7,70 @@ use crate::base::time::{DAY, Timestamp};
 use crate::config::{Config, Spend};
 use crate::store::{Result, Store};
 
+/// One day's spending.
 #[derive(Serialize)]
+// RENAME Daily DailyUsage
 pub struct Daily {
     /// The date.
     pub name: String,
     pub spent: Spend,
+    /// The tokens that providers read from their caches.
     pub cached: u64,
     pub bots: Vec<Share>,
     pub models: Vec<Share>,
 }
 
+/// What one bot or model spent on a day.
 #[derive(Serialize)]
+// RENAME Share UsageShare
 pub struct Share {
     pub name: String,
     pub spent: Spend,
 }
 
-/// Today first. The shares are those of the bots and models that the home has now.
+/// The last `count` days, today first. Shares are given only for the bots and models that the home
+/// has now.
+// RENAME of_days recent_days
 pub async fn of_days(store: &Store, config: &Config, count: u32) -> Result<Vec<Daily>> {
-    // Counted from midday, which no change of the clocks moves to another date.
-    let (length, mut days) = (DAY.as_secs().cast_signed() * 1000, Vec::new());
-    let midday = Timestamp::now().next_midnight(&config.timezone).0 - length / 2;
-    for day in (0..count).map(|ago| Day::of(Timestamp(midday - i64::from(ago) * length), config)) {
-        let mut daily = Daily {
-            name: day.name().into(),
-            spent: day.spent(store, Account::Fleet).await?,
-            cached: 0,
-            bots: Vec::new(),
-            models: Vec::new(),
-        };
-        if daily.spent != Spend::default() {
-            daily.cached = day.cached(store).await?;
-            for bot in config.profiles.iter() {
-                daily
-                    .bots
-                    .extend(share(store, &day, Account::Bot(&bot.id), bot.id.as_str()).await?);
-            }
-            for name in config.engines() {
-                daily
-                    .models
-                    .extend(share(store, &day, Account::Model(name), name).await?);
-            }
-        }
-        days.push(daily);
+    // Days are counted back from midday, which no change of the clocks moves to another date.
+    let midday = Timestamp::now().next_midnight(&config.timezone) - DAY / 2;
+    let mut days = Vec::new();
+    for days_ago in 0..count {
+        let day = Day::of(midday - DAY * days_ago, config);
+        days.push(read_day(store, config, &day).await?);
     }
     Ok(days)
 }
 
-async fn share(
-    store: &Store,
-    day: &Day,
-    account: Account<'_>,
-    name: &str,
-) -> Result<Option<Share>> {
-    let spent = day.spent(store, account).await?;
-    Ok((spent != Spend::default()).then(|| Share {
-        name: name.into(),
-        spent,
-    }))
+async fn read_day(store: &Store, config: &Config, day: &Day) -> Result<Daily> {
+    let mut usage = Daily {
+        name: day.name().into(),
+        spent: day.spent(store, Account::Fleet).await?,
+        cached: 0,
+        bots: Vec::new(),
+        models: Vec::new(),
+    };
+    if usage.spent == Spend::default() {
+        return Ok(usage);
+    }
+
+    usage.cached = day.cached_tokens(store).await?;
+    for bot in config.profiles.iter() {
+        let spent = day.spent(store, Account::Bot(&bot.id)).await?;
+        add_share(&mut usage.bots, bot.id.as_str(), spent);
+    }
+    for name in config.engines() {
+        let spent = day.spent(store, Account::Model(name)).await?;
+        add_share(&mut usage.models, name, spent);
+    }
+    Ok(usage)
+}
+
+fn add_share(shares: &mut Vec<Share>, name: &str, spent: Spend) {
+    if spent != Spend::default() {
+        shares.push(Share {
+            name: name.into(),
+            spent,
+        });
+    }
 }

@@ -1,16 +1,18 @@
-//! The body of a request, with only those thinking blocks that are still valid.
+//! Builds the body of a request, with only those thinking blocks that are still valid.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::PREFIX;
+use super::PREFIX_FIELD;
 use crate::base::random::fingerprint;
-use crate::model::history::{Adapted, Body, Entry, Said};
+use crate::model::adapt::{AdaptedAnswer, AdaptedMessage, AdaptedRequest, CallResult};
+use crate::model::body::RequestBody;
+use crate::model::images::EncodedImage;
 use crate::model::parts::{self, Part};
-use crate::model::{Schema, raw};
+use crate::model::{Schema, ToolCall, to_raw_json};
 
 /// The format demands a limit.
-const DEFAULT_MAX_OUTPUT: usize = 32_000;
+const DEFAULT_MAX_OUTPUT_TOKENS: usize = 32_000;
 
 #[derive(Serialize)]
 struct Tool<'a> {
@@ -20,155 +22,174 @@ struct Tool<'a> {
 }
 
 /// The messages so far, and the fingerprint of all that a thinking block at their end is bound to.
-struct Wire {
+struct Conversation {
     messages: Vec<Value>,
     prefix: String,
 }
 
-impl Wire {
-    /// The server joins neighbours of one role. Doing it here would change a message that was
-    /// already sent.
+impl Conversation {
+    /// Consecutive messages of one role are left for the server to join. Joining them here would
+    /// change a message that was already sent.
     fn push(&mut self, role: &str, content: Vec<Value>) {
         let message = json!({"role": role, "content": content});
         self.prefix = fingerprint(&format!("{}{message}", self.prefix));
         self.messages.push(message);
     }
 
-    /// A model speaks only after a user.
-    fn prompt(&mut self) {
+    /// The format lets a model speak only after a user's message.
+    fn ensure_user_is_last(&mut self) {
         if self
             .messages
             .last()
             .is_none_or(|last| last["role"] != "user")
         {
-            self.push("user", vec![text("Continue.")]);
+            self.push("user", vec![text_block("Continue.")]);
         }
     }
 
-    fn push_answer(&mut self, said: &Said) {
-        self.prompt();
-        let is_bound_here = said
-            .opaque
-            .and_then(|opaque| opaque.get(PREFIX))
-            .is_some_and(|it| *it == self.prefix);
-        let blocks = parts::split(said).into_iter().filter_map(|part| match part {
-            Part::Thought(block) => is_bound_here.then_some(block),
-            Part::Text(words, _) => Some(text(&words)),
-            Part::Call(call, _) => {
-                let input: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-                Some(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input}))
-            }
-        });
+    fn push_answer(&mut self, answer: &AdaptedAnswer) {
+        self.ensure_user_is_last();
+        let stored_prefix = answer.opaque.and_then(|opaque| opaque.get(PREFIX_FIELD));
+        let is_thinking_valid = stored_prefix.is_some_and(|prefix| *prefix == self.prefix);
+        let blocks = parts::split(answer)
+            .into_iter()
+            .filter_map(|part| match part {
+                Part::Thought(block) => is_thinking_valid.then_some(block),
+                Part::Text(text, _) => Some(text_block(&text)),
+                Part::Call(call, _) => Some(tool_use_block(&call)),
+            });
         self.push("assistant", blocks.collect());
-        let results = said.calls.iter().zip(&said.results).map(|(call, result)| {
-            json!({"type": "tool_result", "tool_use_id": call.id, "content": result.text, "is_error": result.failed})
-        });
-        if !said.calls.is_empty() {
+
+        if !answer.calls.is_empty() {
+            let results = answer
+                .calls
+                .iter()
+                .zip(&answer.results)
+                .map(|(call, result)| tool_result_block(call, result));
             self.push("user", results.collect());
         }
     }
 }
 
-fn text(text: &str) -> Value {
+fn tool_use_block(call: &ToolCall) -> Value {
+    let input: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
+}
+
+fn tool_result_block(call: &ToolCall, result: &CallResult) -> Value {
+    json!({
+        "type": "tool_result",
+        "tool_use_id": call.id,
+        "content": result.text,
+        "is_error": result.failed,
+    })
+}
+
+fn image_block(image: &EncodedImage) -> Value {
+    let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+    json!({"type": "image", "source": source})
+}
+
+fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
-/// Also gives the fingerprint to store with the answer.
-pub fn body(history: &Adapted) -> (Body, String) {
-    let model = history.model;
-    let tools = history.tools.iter();
-    let tools: Vec<_> = tools
-        .map(|it| Tool {
-            name: &it.name,
-            description: &it.description,
-            input_schema: &it.parameters,
+/// Returns the body, and the fingerprint to store with the answer.
+pub fn body(request: &AdaptedRequest) -> (RequestBody, String) {
+    let tools: Vec<_> = request
+        .tools
+        .iter()
+        .map(|spec| Tool {
+            name: &spec.name,
+            description: &spec.description,
+            input_schema: &spec.parameters,
         })
         .collect();
 
-    let mut wire = Wire {
+    let mut conversation = Conversation {
         messages: Vec::new(),
-        prefix: fingerprint(raw(&(history.system, &tools)).get()),
+        prefix: fingerprint(to_raw_json(&(request.system, &tools)).get()),
     };
-    for entry in &history.entries {
-        match entry {
-            Entry::User {
-                text: words,
-                pictures,
-            } => {
-                let images = pictures.iter().map(|it| {
-                    json!({"type": "image", "source": {"type": "base64", "media_type": it.media_type, "data": it.base64}})
-                });
-                wire.push("user", images.chain([text(words)]).collect());
+    for message in &request.messages {
+        match message {
+            AdaptedMessage::User { text, images } => {
+                let mut blocks: Vec<_> = images.iter().map(image_block).collect();
+                blocks.push(text_block(text));
+                conversation.push("user", blocks);
             }
-            Entry::Assistant(said) => wire.push_answer(said),
+            AdaptedMessage::Assistant(answer) => conversation.push_answer(answer),
         }
     }
-    wire.prompt();
+    conversation.ensure_user_is_last();
 
-    let max_tokens = model
-        .max_output
-        .map_or(DEFAULT_MAX_OUTPUT.min(model.context / 4), |tokens| {
-            tokens as usize
-        });
-    let mut body = json!({"model": model.model, "stream": true, "max_tokens": max_tokens});
-    let mut system = text(history.system);
+    let body = request.finish_body(settings(request), &tools, "messages", conversation.messages);
+    (body, conversation.prefix)
+}
+
+fn settings(request: &AdaptedRequest) -> Value {
+    let model = request.model;
+    let max_tokens = match model.max_output {
+        Some(tokens) => tokens as usize,
+        None => DEFAULT_MAX_OUTPUT_TOKENS.min(model.context / 4),
+    };
+    let mut settings = json!({"model": model.model, "stream": true, "max_tokens": max_tokens});
+
+    let mut system = text_block(request.system);
     if model.cache {
-        // At the top level the mark follows the conversation's end, with no message rewritten to
-        // move it.
-        body["cache_control"] = json!({"type": "ephemeral"});
-        // This one outlives a compaction. A longer-lived mark may not follow a shorter, so both are
-        // alike.
-        system["cache_control"] = model
-            .extra
-            .get("cache_control")
-            .unwrap_or(&body["cache_control"])
-            .clone();
+        // A cache mark at the top level follows the conversation's end, so no message has to be
+        // rewritten to move it.
+        let default_mark = json!({"type": "ephemeral"});
+        settings["cache_control"] = default_mark.clone();
+        // The system prompt's mark outlives a compaction. A longer-lived mark may not follow a
+        // shorter-lived one, so a configured mark applies to both.
+        let configured_mark = model.extra.get("cache_control").cloned();
+        system["cache_control"] = configured_mark.unwrap_or(default_mark);
     }
-    if !history.system.trim().is_empty() {
-        body["system"] = json!([system]);
+    if !request.system.trim().is_empty() {
+        settings["system"] = json!([system]);
     }
-    (
-        history.close(body, &tools, "messages", wire.messages),
-        wire.prefix,
-    )
+    settings
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::config::test_model;
-    use crate::model::images::Pictures;
-    use crate::model::tests::{body_of, calling, result};
+    use crate::model::images::EncodedImages;
+    use crate::model::tests::{answer_with_call, request_body, tool_result};
     use crate::model::{Message, Request, ToolSpec, answer};
 
     #[test]
     fn thinking_goes_back_only_while_all_before_it_is_unchanged() {
-        let (model, pictures) = (test_model("provider = 'anthropic'"), Pictures::default());
+        let model = test_model("provider = 'anthropic'");
+        let images = EncodedImages::default();
+        // Gives the number of thinking blocks in the body, and its fingerprint.
         let build = |system, tools: &[&ToolSpec], messages: &[Message]| {
-            let (body, prefix) = body(&Adapted::new(
-                &model,
-                &Request {
-                    system,
-                    messages,
-                    tools,
-                },
-                &pictures,
-            ));
-            (raw(&body).get().matches("signature").count(), prefix)
+            let request = Request {
+                system,
+                messages,
+                tools,
+            };
+            let (body, prefix) = body(&AdaptedRequest::new(&model, &request, &images));
+            (
+                to_raw_json(&body).get().matches("signature").count(),
+                prefix,
+            )
         };
-        let go_on = |system, messages: &mut Vec<Message>| {
+        let add_answer = |system, messages: &mut Vec<Message>| {
             let parts = vec![
                 Part::Thought(json!({"signature": "s"})),
                 Part::Text("hi".into(), Value::Null),
             ];
-            let mut said = parts::join(answer::blank(&model), parts);
-            said.opaque
-                .insert(PREFIX.into(), build(system, &[], messages).1.into());
-            messages.extend([Message::Assistant(said), Message::user("more")]);
+            let mut answer = parts::join(answer::empty(&model), parts);
+            answer
+                .opaque
+                .insert(PREFIX_FIELD.into(), build(system, &[], messages).1.into());
+            messages.extend([Message::Assistant(answer), Message::user("more")]);
         };
         let mut messages = vec![Message::user("first")];
-        go_on("S", &mut messages);
-        go_on("S", &mut messages);
+        add_answer("S", &mut messages);
+        add_answer("S", &mut messages);
         let tool = ToolSpec {
             name: "t".into(),
             description: String::new(),
@@ -178,45 +199,51 @@ mod tests {
         assert_eq!(build("S", &[&tool], &messages).0, 0);
         assert_eq!(build("S", &[], &messages[2..]).0, 0);
         assert_eq!(build("reloaded", &[], &messages).0, 0);
-        go_on("reloaded", &mut messages);
+        add_answer("reloaded", &mut messages);
         assert_eq!(build("reloaded", &[], &messages).0, 1);
     }
 
     #[test]
     fn a_history_from_another_provider_is_made_acceptable() {
-        let mut said = calling(
+        let mut answer = answer_with_call(
             &test_model("provider = 'minimax'"),
             "functions.t:0",
             r#"{"a":1}"#,
         );
-        said.text = "<think>hm</think>\n".into();
-        let said = Message::Assistant(said);
+        answer.text = "<think>hm</think>\n".into();
+        let answer = Message::Assistant(answer);
         let messages = [
-            said.clone(),
+            answer.clone(),
             Message::user(""),
-            result("functions.t:0"),
-            said,
+            tool_result("functions.t:0"),
+            answer,
         ];
-        let body = body_of(&test_model("provider = 'anthropic'"), &messages);
+        let body = request_body(&test_model("provider = 'anthropic'"), &messages);
         let id = |index: usize| {
             body["messages"][index]["content"][0]["id"]
                 .as_str()
                 .unwrap()
         };
-        let call = |id| json!({"role": "assistant", "content": [{"type": "tool_use", "id": id, "name": "t", "input": {"a": 1}}]});
+        let call = |id| {
+            let block = json!({"type": "tool_use", "id": id, "name": "t", "input": {"a": 1}});
+            json!({"role": "assistant", "content": [block]})
+        };
         let user = |block| json!({"role": "user", "content": [block]});
-        let answer = |id, text, failed| {
-            user(
-                json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": failed}),
-            )
+        let result = |id, text, failed| {
+            user(json!({
+                "type": "tool_result",
+                "tool_use_id": id,
+                "content": text,
+                "is_error": failed,
+            }))
         };
         let expected = [
-            user(text("Continue.")),
+            user(text_block("Continue.")),
             call(id(1)),
-            answer(id(1), "done", false),
-            user(text("(empty)")),
+            result(id(1), "done", false),
+            user(text_block("(empty)")),
             call(id(4)),
-            answer(id(4), "This call has no result.", true),
+            result(id(4), "This call has no result.", true),
         ];
         assert_eq!(body["messages"], json!(expected));
         assert!(id(1) != id(4) && !id(1).contains(':'));

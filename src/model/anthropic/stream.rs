@@ -1,174 +1,180 @@
-//! Puts a streamed answer together from its blocks. Pure.
+//! Puts a streamed answer together from its content blocks.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::PREFIX;
+use super::PREFIX_FIELD;
 use crate::config::Model;
-use crate::model::answer::{self, Size, text_of};
+use crate::model::answer::{self, AnswerSize, non_empty_str};
 use crate::model::parts::{self, Part};
-use crate::model::transport::{Assemble, Stage};
-use crate::model::{Assistant, Completion, Delta, Error, Kind, ToolCall, Usage, Watcher};
+use crate::model::transport::{StreamAssembler, StreamStage};
+use crate::model::{Assistant, Completion, Delta, DeltaHandler, Error, Kind, ToolCall, Usage};
 
-const COUNTS: [&str; 4] = [
+const USAGE_FIELDS: [&str; 4] = [
     "input_tokens",
     "cache_creation_input_tokens",
     "cache_read_input_tokens",
     "output_tokens",
 ];
 
-pub struct Assembly {
+/// The state of one streamed answer.
+pub struct Assembler {
     message: Assistant,
     blocks: BTreeMap<u64, Value>,
-    size: Size,
-    counts: [u64; COUNTS.len()],
+    size: AnswerSize,
+    token_counts: [u64; USAGE_FIELDS.len()],
     stop_reason: Option<String>,
-    is_over: bool,
+    has_ended: bool,
 }
 
-impl Assembly {
+impl Assembler {
     pub fn new(model: &Model, prefix: String) -> Self {
-        let mut message = answer::blank(model);
-        message.opaque.insert(PREFIX.into(), prefix.into());
+        let mut message = answer::empty(model);
+        message.opaque.insert(PREFIX_FIELD.into(), prefix.into());
         Self {
             message,
             blocks: BTreeMap::new(),
-            size: Size::default(),
-            counts: [0; _],
+            size: AnswerSize::default(),
+            token_counts: [0; _],
             stop_reason: None,
-            is_over: false,
+            has_ended: false,
         }
     }
 
     /// Counts are totals, and an event may leave some out.
-    fn count(&mut self, usage: &Value, watch: Watcher) {
-        if usage.is_object() {
-            for (count, field) in self.counts.iter_mut().zip(COUNTS) {
-                *count = usage[field]
-                    .as_u64()
-                    .filter(|count| *count > 0)
-                    .unwrap_or(*count);
-            }
-            let [input, written, cached, output] = self.counts;
-            watch(Delta::Usage(Usage {
-                input: input.saturating_add(written),
-                cached,
-                output,
-            }));
+    fn update_usage(&mut self, usage: &Value, on_delta: DeltaHandler) {
+        if !usage.is_object() {
+            return;
         }
+        for (count, field) in self.token_counts.iter_mut().zip(USAGE_FIELDS) {
+            if let Some(reported @ 1..) = usage[field].as_u64() {
+                *count = reported;
+            }
+        }
+        let [input, cache_written, cached, output] = self.token_counts;
+        on_delta(Delta::Usage(Usage {
+            input: input.saturating_add(cache_written),
+            cached,
+            output,
+        }));
     }
 
-    fn start(&mut self, index: u64, block: &Value, watch: Watcher) {
-        if let Some(text) = text_of(&block["text"]) {
-            self.size.text += text.len();
-            watch(Delta::Text(text));
+    fn start_block(&mut self, index: u64, block: &Value, on_delta: DeltaHandler) {
+        if let Some(text) = non_empty_str(&block["text"]) {
+            self.size.text_bytes += text.len();
+            on_delta(Delta::Text(text));
         }
         if block.is_object() {
-            self.size.rest += block.to_string().len();
+            self.size.other_bytes += block.to_string().len();
             self.blocks.insert(index, block.clone());
         }
     }
 
-    fn extend(&mut self, index: u64, delta: &Value, watch: Watcher) -> Result<(), Error> {
+    fn extend_block(
+        &mut self,
+        index: u64,
+        delta: &Value,
+        on_delta: DeltaHandler,
+    ) -> Result<(), Error> {
         for field in ["text", "thinking", "partial_json", "signature"] {
-            let Some(piece) = text_of(&delta[field]) else {
+            let Some(piece) = non_empty_str(&delta[field]) else {
                 continue;
             };
             let block = self
                 .blocks
                 .get_mut(&index)
                 .ok_or_else(|| Error::new(Kind::Unavailable, "the answer was garbled"))?;
-            answer::extend(&mut block[field], piece);
-            *if field == "text" {
-                &mut self.size.text
-            } else {
-                &mut self.size.rest
-            } += piece.len();
+            answer::append_text(&mut block[field], piece);
             match field {
-                "text" => watch(Delta::Text(piece)),
-                "signature" => {}
-                _ => watch(Delta::Hidden(piece)),
+                "text" => {
+                    self.size.text_bytes += piece.len();
+                    on_delta(Delta::Text(piece));
+                }
+                "signature" => self.size.other_bytes += piece.len(),
+                _ => {
+                    self.size.other_bytes += piece.len();
+                    on_delta(Delta::Hidden(piece));
+                }
             }
         }
         Ok(())
     }
 }
 
-fn part(block: Value) -> Option<Part> {
+fn to_part(block: Value) -> Option<Part> {
     let field = |name: &str| block[name].as_str().unwrap_or_default().to_owned();
     match block["type"].as_str()? {
         "text" => Some(Part::Text(field("text"), Value::Null)),
         "thinking" | "redacted_thinking" => Some(Part::Thought(block)),
         "tool_use" => {
-            let whole = || {
-                block
-                    .get("input")
-                    .filter(|input| input.is_object())
-                    .map(Value::to_string)
+            let arguments = if let Some(streamed) = non_empty_str(&block["partial_json"]) {
+                streamed.to_owned()
+            } else if block["input"].is_object() {
+                block["input"].to_string()
+            } else {
+                String::new()
             };
-            let arguments = text_of(&block["partial_json"])
-                .map(String::from)
-                .or_else(whole)
-                .unwrap_or_default();
-            Some(Part::Call(
-                ToolCall::new(field("id"), field("name"), arguments),
-                Value::Null,
-            ))
+            let call = ToolCall::new(field("id"), field("name"), arguments);
+            Some(Part::Call(call, Value::Null))
         }
         _ => None,
     }
 }
 
-impl Assemble for Assembly {
-    fn add(&mut self, event: &Value, watch: Watcher) -> Result<(), Error> {
+impl StreamAssembler for Assembler {
+    fn add(&mut self, event: &Value, on_delta: DeltaHandler) -> Result<(), Error> {
         if !event["error"].is_null() {
-            return Err(Error::in_stream(event));
+            return Err(Error::from_stream_event(event));
         }
         let index = event["index"].as_u64().unwrap_or_default();
         match event["type"].as_str().unwrap_or_default() {
-            "message_start" => self.count(&event["message"]["usage"], watch),
-            "content_block_start" => self.start(index, &event["content_block"], watch),
-            "content_block_delta" => self.extend(index, &event["delta"], watch)?,
+            "message_start" => self.update_usage(&event["message"]["usage"], on_delta),
+            "content_block_start" => self.start_block(index, &event["content_block"], on_delta),
+            "content_block_delta" => self.extend_block(index, &event["delta"], on_delta)?,
+            // `message` is a whole answer that was not streamed.
             "message_delta" | "message" => {
                 for (index, block) in (0..).zip(event["content"].as_array().into_iter().flatten()) {
-                    self.start(index, block, watch);
+                    self.start_block(index, block, on_delta);
                 }
-                self.count(&event["usage"], watch);
-                let reason = text_of(&event.get("delta").unwrap_or(event)["stop_reason"]);
-                self.stop_reason = reason.map(String::from).or(self.stop_reason.take());
+                self.update_usage(&event["usage"], on_delta);
+                let delta = event.get("delta").unwrap_or(event);
+                if let Some(reason) = non_empty_str(&delta["stop_reason"]) {
+                    self.stop_reason = Some(reason.into());
+                }
             }
-            "message_stop" => self.is_over = true,
+            "message_stop" => self.has_ended = true,
             _ => {}
         }
-        self.size.check(
-            self.blocks
-                .values()
-                .filter(|block| block["type"] == "tool_use")
-                .count(),
-        )
+
+        let calls = self
+            .blocks
+            .values()
+            .filter(|block| block["type"] == "tool_use");
+        self.size.check(calls.count())
     }
 
-    fn stage(&self) -> Stage {
-        match self.stop_reason {
-            _ if self.is_over => Stage::Over,
-            Some(_) => Stage::Epilogue,
-            None => Stage::Open,
+    fn stage(&self) -> StreamStage {
+        if self.has_ended {
+            StreamStage::Ended
+        } else if self.stop_reason.is_some() {
+            StreamStage::Answered
+        } else {
+            StreamStage::Answering
         }
     }
 
     fn finish(self) -> Result<Completion, Error> {
-        let reason = self.stop_reason.ok_or_else(answer::broken_off)?;
-        let kind = match reason.as_str() {
-            "refusal" => Kind::Filtered,
-            "model_context_window_exceeded" => Kind::Overflow,
-            "schema_enforcement_failed" => Kind::Unavailable,
+        let reason = self.stop_reason.ok_or_else(answer::incomplete_error)?;
+        match reason.as_str() {
+            "refusal" => Err(Error::new(Kind::Filtered, &reason)),
+            "model_context_window_exceeded" => Err(Error::new(Kind::Overflow, &reason)),
+            "schema_enforcement_failed" => Err(Error::new(Kind::Unavailable, &reason)),
             _ => {
-                let parts = self.blocks.into_values().filter_map(part).collect();
-                return answer::complete(parts::join(self.message, parts), reason == "max_tokens");
+                let parts = self.blocks.into_values().filter_map(to_part).collect();
+                answer::complete(parts::join(self.message, parts), reason == "max_tokens")
             }
-        };
-        Err(Error::new(kind, &reason))
+        }
     }
 }
 
@@ -178,11 +184,11 @@ mod tests {
 
     use super::*;
     use crate::config::test_model;
-    use crate::model::tests::{Seen, run};
+    use crate::model::tests::{SeenDeltas, assemble_events};
 
-    fn assemble(events: &[Value]) -> (Result<Completion, Kind>, Seen) {
-        run(
-            Assembly::new(&test_model("provider = 'anthropic'"), String::new()),
+    fn assemble(events: &[Value]) -> (Result<Completion, Kind>, SeenDeltas) {
+        assemble_events(
+            Assembler::new(&test_model("provider = 'anthropic'"), String::new()),
             events,
         )
     }
@@ -196,12 +202,21 @@ mod tests {
     }
 
     fn stop(reason: &str) -> Value {
-        json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 31}})
+        json!({
+            "type": "message_delta",
+            "delta": {"stop_reason": reason},
+            "usage": {"output_tokens": 31},
+        })
     }
 
     #[test]
     fn blocks_grow_by_their_deltas_and_usage_is_a_total() {
-        let usage = json!({"input_tokens": 4, "cache_creation_input_tokens": 6, "cache_read_input_tokens": 70, "output_tokens": 1});
+        let usage = json!({
+            "input_tokens": 4,
+            "cache_creation_input_tokens": 6,
+            "cache_read_input_tokens": 70,
+            "output_tokens": 1,
+        });
         let (completion, seen) = assemble(&[
             json!({"type": "message_start", "message": {"usage": usage}}),
             start(0, json!({"type": "thinking", "thinking": ""})),
@@ -224,14 +239,8 @@ mod tests {
             stop("tool_use"),
         ]);
         let message = completion.unwrap().message;
-        assert_eq!(
-            message
-                .calls
-                .iter()
-                .map(|call| &call.arguments)
-                .collect::<Vec<_>>(),
-            ["{\"k\":1}", "{}"]
-        );
+        let arguments: Vec<_> = message.calls.iter().map(|call| &call.arguments).collect();
+        assert_eq!(arguments, ["{\"k\":1}", "{}"]);
         assert_eq!(
             [message.text, seen.text, seen.hidden],
             ["hi", "hi", "plan{\"k\":1}"]
@@ -247,11 +256,9 @@ mod tests {
     }
 
     #[test]
-    fn only_a_proper_ending_is_an_answer() {
-        let (text, call) = (
-            start(0, json!({"type": "text", "text": "hi"})),
-            start(0, json!({"type": "tool_use"})),
-        );
+    fn only_a_normal_ending_gives_an_answer() {
+        let text = start(0, json!({"type": "text", "text": "hi"}));
+        let call = start(0, json!({"type": "tool_use"}));
         let error = |kind| json!({"type": "error", "error": {"type": kind, "message": "m"}});
         let cases = [
             (&text, stop("end_turn"), Ok(false)),
@@ -269,7 +276,7 @@ mod tests {
             (&text, error("invalid_request_error"), Err(Kind::Rejected)),
             (
                 &text,
-                delta(0, "text", &"x".repeat(answer::LONGEST_TEXT)),
+                delta(0, "text", &"x".repeat(answer::MAX_TEXT_BYTES)),
                 Err(Kind::Rejected),
             ),
             (
@@ -280,7 +287,9 @@ mod tests {
         ];
         for (number, (first, last, expected)) in cases.into_iter().enumerate() {
             assert_eq!(
-                assemble(&[first.clone(), last]).0.map(|it| it.cut_off),
+                assemble(&[first.clone(), last])
+                    .0
+                    .map(|completion| completion.cut_off),
                 expected,
                 "case {number}"
             );

@@ -1,12 +1,13 @@
-//! OpenAI's Chat Completions, which most providers speak, each with its quirks.
+//! The wire format of OpenAI's Chat Completions API, which most providers use,
+//! each with its quirks.
 
 mod request;
 mod schema;
 mod stream;
 
 pub use self::request::body;
-pub use self::stream::Assembly;
+pub use self::stream::Assembler;
 
-const REASONING: &str = "reasoning_content";
+const REASONING_FIELD: &str = "reasoning_content";
 /// The fields in which reasoning comes as plain text.
-pub const REASONING_TEXTS: [&str; 2] = [REASONING, "reasoning"];
+pub const REASONING_TEXT_FIELDS: [&str; 2] = [REASONING_FIELD, "reasoning"];

@@ -1,14 +1,16 @@
-//! The body of a request, in the form that the most providers accept.
+//! Builds the body of a request, in the form that the most providers accept.
 
 use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{REASONING, REASONING_TEXTS, schema};
+use super::{REASONING_FIELD, REASONING_TEXT_FIELDS, schema};
 use crate::config::{Model, Vendor};
 use crate::model::ToolSpec;
-use crate::model::history::{Adapted, Body, Entry, Said};
+use crate::model::adapt::{AdaptedAnswer, AdaptedMessage, AdaptedRequest};
+use crate::model::body::RequestBody;
+use crate::model::images::EncodedImage;
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
@@ -16,75 +18,68 @@ struct Tool<'a> {
     function: Cow<'a, ToolSpec>,
 }
 
-pub fn body(history: &Adapted) -> Body {
-    let model = history.model;
-    let mut body =
+pub fn body(request: &AdaptedRequest) -> RequestBody {
+    let tools: Vec<_> = request
+        .tools
+        .iter()
+        .map(|spec| tool(request.model, spec))
+        .collect();
+    request.finish_body(settings(request), &tools, "messages", messages(request))
+}
+
+fn settings(request: &AdaptedRequest) -> Value {
+    let model = request.model;
+    let mut settings =
         json!({"model": model.model, "stream": true, "stream_options": {"include_usage": true}});
     if let Some(tokens) = model.max_output {
-        let is_new = matches!(
-            model.vendor,
-            Vendor::OpenAi | Vendor::Kimi | Vendor::MiniMax
-        );
-        body[if is_new {
-            "max_completion_tokens"
-        } else {
-            "max_tokens"
-        }] = tokens.into();
+        let field = match model.vendor {
+            Vendor::OpenAi | Vendor::Kimi | Vendor::MiniMax => "max_completion_tokens",
+            _ => "max_tokens",
+        };
+        settings[field] = tokens.into();
     }
+
     match model.vendor {
-        Vendor::OpenAi if model.cache => body["prompt_cache_key"] = history.cache_key().into(),
+        Vendor::OpenAi if model.cache => settings["prompt_cache_key"] = request.cache_key().into(),
         Vendor::OpenRouter if model.cache && model.model.contains("anthropic/") => {
-            body["cache_control"] = json!({"type": "ephemeral"});
+            settings["cache_control"] = json!({"type": "ephemeral"});
         }
-        Vendor::Glm if !history.tools.is_empty() => {
+        Vendor::Glm if !request.tools.is_empty() => {
             // Without these it drops replayed reasoning, and is silent while it writes a long call.
-            body["thinking"] = json!({"type": "enabled", "clear_thinking": false});
-            body["tool_stream"] = true.into();
+            settings["thinking"] = json!({"type": "enabled", "clear_thinking": false});
+            settings["tool_stream"] = true.into();
         }
         _ => {}
     }
-    let tools = history.tools.iter().map(|&tool| {
-        let mut function = Cow::Borrowed(tool);
-        if model.vendor == Vendor::Kimi {
-            function.to_mut().parameters = schema::plain(&tool.parameters.to_value()).into();
-        }
-        Tool { function }
-    });
-    history.close(
-        body,
-        &tools.collect::<Vec<_>>(),
-        "messages",
-        messages(history),
-    )
+    settings
 }
 
-fn messages(history: &Adapted) -> Vec<Value> {
-    let mut messages = vec![json!({"role": "system", "content": history.system})];
-    let mut thinks = always_wants_reasoning(history.model);
-    for entry in &history.entries {
-        match entry {
-            Entry::User { text, pictures } if pictures.is_empty() => {
-                messages.push(json!({"role": "user", "content": text}));
-            }
-            Entry::User { text, pictures } => {
-                let images = pictures
-                    .iter()
-                    .map(|it| json!({"type": "image_url", "image_url": {"url": it.url()}}));
-                let content: Vec<_> = images
-                    .chain([json!({"type": "text", "text": text})])
-                    .collect();
-                messages.push(json!({"role": "user", "content": content}));
-            }
-            Entry::Assistant(said) => {
-                let mut message = assistant(history.model, said);
-                // An unknown server that has thought gets the field from there on. Earlier messages
-                // must not change.
-                thinks |= message.get(REASONING).is_some();
-                if thinks && message.get(REASONING).is_none() {
-                    message[REASONING] = " ".into();
+fn tool<'a>(model: &Model, spec: &'a ToolSpec) -> Tool<'a> {
+    let mut function = Cow::Borrowed(spec);
+    if model.vendor == Vendor::Kimi {
+        function.to_mut().parameters = schema::simplify(&spec.parameters.to_value()).into();
+    }
+    Tool { function }
+}
+
+fn messages(request: &AdaptedRequest) -> Vec<Value> {
+    let mut messages = vec![json!({"role": "system", "content": request.system})];
+    let mut wants_reasoning = always_wants_reasoning(request.model);
+    for message in &request.messages {
+        match message {
+            AdaptedMessage::User { text, images } => messages.push(user_message(text, images)),
+            AdaptedMessage::Assistant(answer) => {
+                let mut message = assistant_message(request.model, answer);
+                // Once any other server has sent reasoning, it gets the field on every later
+                // message. Earlier messages must not change.
+                if message.get(REASONING_FIELD).is_some() {
+                    wants_reasoning = true;
+                } else if wants_reasoning {
+                    message[REASONING_FIELD] = " ".into();
                 }
                 messages.push(message);
-                for (call, result) in said.calls.iter().zip(&said.results) {
+
+                for (call, result) in answer.calls.iter().zip(&answer.results) {
                     messages.push(
                         json!({"role": "tool", "tool_call_id": call.id, "content": result.text}),
                     );
@@ -95,8 +90,20 @@ fn messages(history: &Adapted) -> Vec<Value> {
     messages
 }
 
-/// DeepSeek and Kimi want the field on every message, also through a relay, and a space where there
-/// was none.
+fn user_message(text: &str, images: &[EncodedImage]) -> Value {
+    if images.is_empty() {
+        return json!({"role": "user", "content": text});
+    }
+    let mut content: Vec<_> = images
+        .iter()
+        .map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}))
+        .collect();
+    content.push(json!({"type": "text", "text": text}));
+    json!({"role": "user", "content": content})
+}
+
+/// DeepSeek and Kimi want the reasoning field on every answer, even through a relay. A space stands
+/// for no reasoning.
 fn always_wants_reasoning(model: &Model) -> bool {
     match model.vendor {
         Vendor::DeepSeek | Vendor::Kimi => true,
@@ -107,27 +114,34 @@ fn always_wants_reasoning(model: &Model) -> bool {
     }
 }
 
-fn assistant(model: &Model, said: &Said) -> Value {
+fn assistant_message(model: &Model, answer: &AdaptedAnswer) -> Value {
     let mut message = json!({"role": "assistant"});
-    if !said.text.trim().is_empty() {
-        message["content"] = said.text.into();
+    if !answer.text.trim().is_empty() {
+        message["content"] = answer.text.into();
     }
-    let calls = said.calls.iter().enumerate().map(|(index, call)| {
+
+    let is_own = answer.opaque.is_some();
+    let calls = answer.calls.iter().enumerate().map(|(index, call)| {
         let function = json!({"name": call.name, "arguments": call.arguments});
         let mut wire = json!({"id": call.id, "type": "function", "function": function});
-        if let Some(opaque) = call.opaque.as_ref().filter(|_| said.opaque.is_some()) {
+        if is_own && let Some(opaque) = &call.opaque {
             wire["extra_content"] = opaque.clone();
         } else if model.vendor == Vendor::Gemini && index == 0 {
+            // Gemini demands a signature on an answer's first call, or else this placeholder.
             wire["extra_content"] =
                 json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
         }
         wire
     });
-    if !said.calls.is_empty() {
+    if !answer.calls.is_empty() {
         message["tool_calls"] = calls.collect();
     }
-    for field in REASONING_TEXTS.into_iter().chain(["reasoning_details"]) {
-        if let Some(value) = said.opaque.and_then(|opaque| opaque.get(field)) {
+
+    for field in REASONING_TEXT_FIELDS
+        .into_iter()
+        .chain(["reasoning_details"])
+    {
+        if let Some(value) = answer.opaque.and_then(|opaque| opaque.get(field)) {
             message[field] = value.clone();
         }
     }
@@ -138,7 +152,7 @@ fn assistant(model: &Model, said: &Said) -> Value {
 mod tests {
     use super::*;
     use crate::config::test_model;
-    use crate::model::tests::{body_of, calling, result};
+    use crate::model::tests::{answer_with_call, request_body, tool_result};
     use crate::model::{Assistant, Message};
 
     #[test]
@@ -166,7 +180,7 @@ mod tests {
             ),
         ];
         for (table, fields) in cases {
-            let body = body_of(&test_model(&format!("{table}\nmax_output = 9")), &[]);
+            let body = request_body(&test_model(&format!("{table}\nmax_output = 9")), &[]);
             let keys: Vec<_> = body
                 .as_object()
                 .unwrap()
@@ -202,29 +216,38 @@ mod tests {
             ),
         ];
         for (table, reasoning, signature) in cases {
-            let said = |model: &Model, id| {
-                let mut said: Assistant = calling(model, id, "{broken");
-                said.opaque.insert(REASONING.into(), "plan".into());
-                said.calls[0].opaque = Some(json!(1));
-                [Message::Assistant(said), result(id)]
+            let answer = |model: &Model, id| {
+                let mut answer: Assistant = answer_with_call(model, id, "{broken");
+                answer.opaque.insert(REASONING_FIELD.into(), "plan".into());
+                answer.calls[0].opaque = Some(json!(1));
+                [Message::Assistant(answer), tool_result(id)]
             };
-            let (model, other) = (test_model(table), test_model("provider = 'qwen'"));
-            let body = body_of(
+            let model = test_model(table);
+            let other = test_model("provider = 'qwen'");
+            let body = request_body(
                 &model,
-                &[said(&other, "a"), said(&model, "t:0"), said(&other, "c")].concat(),
+                &[
+                    answer(&other, "a"),
+                    answer(&model, "t:0"),
+                    answer(&other, "c"),
+                ]
+                .concat(),
             );
             let [first, own, last] = [1, 3, 5].map(|index| &body["messages"][index]);
             assert_eq!(
-                [first, own, last].map(|message| message[REASONING].clone()),
+                [first, own, last].map(|message| message[REASONING_FIELD].clone()),
                 reasoning,
                 "{table}"
             );
             assert_eq!(first["tool_calls"][0]["extra_content"], signature);
             let function = json!({"name": "t", "arguments": "{}"});
-            assert_eq!(
-                own["tool_calls"],
-                json!([{"id": "t:0", "type": "function", "function": function, "extra_content": 1}])
-            );
+            let call = json!({
+                "id": "t:0",
+                "type": "function",
+                "function": function,
+                "extra_content": 1,
+            });
+            assert_eq!(own["tool_calls"], json!([call]));
         }
     }
 }

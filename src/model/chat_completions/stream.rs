@@ -1,109 +1,127 @@
-//! Puts a streamed answer together, forgiving what providers are known to get wrong. Pure.
+//! Puts a streamed answer together, allowing for what providers are known to get wrong.
 
 use serde_json::Value;
 
-use super::REASONING_TEXTS;
+use super::REASONING_TEXT_FIELDS;
 use crate::base::secret::redact;
 use crate::config::{Model, Vendor};
-use crate::model::answer::{self, Size, text_of};
-use crate::model::transport::{Assemble, Stage};
-use crate::model::{Assistant, Completion, Delta, Error, Kind, ToolCall, Watcher};
+use crate::model::answer::{self, AnswerSize, non_empty_str};
+use crate::model::transport::{StreamAssembler, StreamStage};
+use crate::model::{Assistant, Completion, Delta, DeltaHandler, Error, Kind, ToolCall};
 
-pub struct Assembly {
+/// The state of one streamed answer.
+pub struct Assembler {
     message: Assistant,
     /// The `index` under which each call was streamed.
-    indexes: Vec<Option<u64>>,
-    size: Size,
+    call_indexes: Vec<Option<u64>>,
+    size: AnswerSize,
     finish_reason: Option<String>,
     /// MiniMax may repeat all of its reasoning so far in each piece.
-    repeats: bool,
+    repeats_reasoning: bool,
 }
 
-impl Assembly {
+impl Assembler {
     pub fn new(model: &Model) -> Self {
-        let (message, repeats) = (answer::blank(model), model.vendor == Vendor::MiniMax);
         Self {
-            message,
-            indexes: Vec::new(),
-            size: Size::default(),
+            message: answer::empty(model),
+            call_indexes: Vec::new(),
+            size: AnswerSize::default(),
             finish_reason: None,
-            repeats,
+            repeats_reasoning: model.vendor == Vendor::MiniMax,
         }
     }
 
-    /// Pieces of one block of reasoning share their type and index.
-    fn add_detail(&mut self, piece: &Value, watch: Watcher) {
+    fn add_reasoning(&mut self, delta: &Value, on_delta: DeltaHandler) {
+        // A server may send the same reasoning in several fields. Only the first is reported.
+        let mut report = on_delta;
+        for field in REASONING_TEXT_FIELDS {
+            if let Some(piece) = non_empty_str(&delta[field]) {
+                self.size.other_bytes += piece.len();
+                let reasoning = self.message.opaque.entry(field).or_insert(Value::Null);
+                answer::append_text(reasoning, piece);
+                report(Delta::Hidden(piece));
+                report = &|_| {};
+            }
+        }
+        for piece in delta["reasoning_details"].as_array().into_iter().flatten() {
+            self.add_reasoning_detail(piece, report);
+        }
+    }
+
+    /// Pieces of one block of reasoning share their type and index. A piece with `data` is always
+    /// a block of its own.
+    fn add_reasoning_detail(&mut self, piece: &Value, on_delta: DeltaHandler) {
         let details = self
             .message
             .opaque
             .entry("reasoning_details")
             .or_insert(Value::Array(Vec::new()));
-        let (Some(details), Some(fields)) = (details.as_array_mut(), piece.as_object()) else {
+        let (Value::Array(details), Value::Object(fields)) = (details, piece) else {
             return;
         };
-        let same =
-            |last: &&mut Value| last["type"] == piece["type"] && last["index"] == piece["index"];
-        let Some(last) = details
-            .last_mut()
-            .filter(|_| !fields.contains_key("data"))
-            .filter(same)
-        else {
-            self.size.rest += piece.to_string().len();
-            text_of(&piece["text"])
-                .into_iter()
-                .for_each(|text| watch(Delta::Hidden(text)));
-            return details.push(piece.clone());
-        };
-        for (field, text) in fields
-            .iter()
-            .filter_map(|(field, value)| Some((field, text_of(value)?)))
-        {
-            let so_far = last[field]
-                .as_str()
-                .filter(|_| self.repeats && field == "text")
-                .unwrap_or_default();
-            let text = text.strip_prefix(so_far).unwrap_or(text);
-            match field.as_str() {
-                "text" | "summary" => {
-                    watch(Delta::Hidden(text));
-                    answer::extend(&mut last[field], text);
-                }
-                _ if last[field] == text => continue,
-                _ => last[field] = text.into(),
+        let continued = details.last_mut().filter(|last| {
+            !fields.contains_key("data")
+                && last["type"] == piece["type"]
+                && last["index"] == piece["index"]
+        });
+        let Some(block) = continued else {
+            self.size.other_bytes += piece.to_string().len();
+            if let Some(text) = non_empty_str(&piece["text"]) {
+                on_delta(Delta::Hidden(text));
             }
-            self.size.rest += field.len() + text.len();
+            details.push(piece.clone());
+            return;
+        };
+
+        for (field, value) in fields {
+            let Some(mut text) = non_empty_str(value) else {
+                continue;
+            };
+            if self.repeats_reasoning && field == "text" {
+                let so_far = block[field].as_str().unwrap_or_default();
+                text = text.strip_prefix(so_far).unwrap_or(text);
+            }
+            if field == "text" || field == "summary" {
+                on_delta(Delta::Hidden(text));
+                answer::append_text(&mut block[field], text);
+            } else if block[field] == text {
+                continue;
+            } else {
+                block[field] = text.into();
+            }
+            self.size.other_bytes += field.len() + text.len();
         }
     }
 
-    /// Some servers send no `index`, some the same one for every call, and some no `id`.
-    fn add_call(&mut self, piece: &Value, watch: Watcher) {
-        let (calls, index, id) = (
-            &mut self.message.calls,
-            piece["index"].as_u64(),
-            text_of(&piece["id"]),
-        );
-        let known = match id {
-            Some(id) => calls
-                .iter()
-                .zip(&self.indexes)
-                .rposition(|(call, at)| call.id == id && (index.is_none() || *at == index)),
-            None => self
-                .indexes
-                .iter()
-                .rposition(|at| index.is_none() || *at == index),
-        };
-        let position = known.unwrap_or_else(|| {
-            calls.push(ToolCall {
-                id: id.unwrap_or_default().into(),
-                ..ToolCall::default()
-            });
-            self.indexes.push(index);
-            calls.len() - 1
+    /// The position of the call that `piece` continues or begins. Some servers send no `index`,
+    /// some the same one for every call, and some no `id`.
+    fn find_or_add_call(&mut self, piece: &Value) -> usize {
+        let index = piece["index"].as_u64();
+        let id = non_empty_str(&piece["id"]);
+        let mut calls = self.message.calls.iter().zip(&self.call_indexes);
+        let known = calls.rposition(|(call, call_index)| {
+            id.is_none_or(|id| call.id == id) && (index.is_none() || *call_index == index)
         });
-        let (call, function) = (&mut calls[position], &piece["function"]);
-        if let Some(name) = text_of(&function["name"]) {
+        if let Some(position) = known {
+            return position;
+        }
+
+        self.message.calls.push(ToolCall {
+            id: id.unwrap_or_default().into(),
+            ..ToolCall::default()
+        });
+        self.call_indexes.push(index);
+        self.message.calls.len() - 1
+    }
+
+    fn add_call_piece(&mut self, piece: &Value, on_delta: DeltaHandler) {
+        let position = self.find_or_add_call(piece);
+        let call = &mut self.message.calls[position];
+        let function = &piece["function"];
+        if let Some(name) = non_empty_str(&function["name"]) {
             call.name = name.into();
         }
+
         let arguments = match &function["arguments"] {
             Value::String(text) => text.clone(),
             whole @ Value::Object(_) => {
@@ -113,102 +131,83 @@ impl Assembly {
             _ => String::new(),
         };
         call.arguments.push_str(&arguments);
-        self.size.rest += arguments.len();
-        watch(Delta::Hidden(&arguments));
-        call.opaque = piece
-            .get("extra_content")
-            .filter(|opaque| !opaque.is_null())
-            .cloned()
-            .or(call.opaque.take());
+        self.size.other_bytes += arguments.len();
+        on_delta(Delta::Hidden(&arguments));
+
+        if !piece["extra_content"].is_null() {
+            call.opaque = Some(piece["extra_content"].clone());
+        }
     }
 }
 
-impl Assemble for Assembly {
-    fn stage(&self) -> Stage {
-        if self.finish_reason.is_some() {
-            Stage::Epilogue
-        } else {
-            Stage::Open
+/// MiniMax reports an error in `base_resp`.
+fn is_error(chunk: &Value) -> bool {
+    let minimax_code = chunk["base_resp"]["status_code"].as_u64();
+    !chunk["error"].is_null() || minimax_code.is_some_and(|code| code != 0)
+}
+
+/// `None` for a reason that leaves a usable answer.
+fn failure_kind(finish_reason: &str) -> Option<Kind> {
+    match finish_reason {
+        "content_filter" | "sensitive" => Some(Kind::Filtered),
+        "model_context_window_exceeded" => Some(Kind::Overflow),
+        "error" | "network_error" | "aborted" | "insufficient_system_resource" => {
+            Some(Kind::Unavailable)
         }
+        _ => None,
     }
+}
 
-    fn add(&mut self, chunk: &Value, watch: Watcher) -> Result<(), Error> {
+impl StreamAssembler for Assembler {
+    fn add(&mut self, chunk: &Value, on_delta: DeltaHandler) -> Result<(), Error> {
         let choice = &chunk["choices"][0];
-        if let Some(usage) = [chunk, choice]
-            .iter()
-            .find_map(|holder| answer::openai_usage(&holder["usage"]))
-        {
-            watch(Delta::Usage(usage));
+        let usage = answer::openai_usage(&chunk["usage"])
+            .or_else(|| answer::openai_usage(&choice["usage"]));
+        if let Some(usage) = usage {
+            on_delta(Delta::Usage(usage));
         }
-        if !chunk["error"].is_null()
-            || chunk["base_resp"]["status_code"]
-                .as_u64()
-                .is_some_and(|code| code != 0)
-        {
-            return Err(Error::in_stream(chunk));
+        if is_error(chunk) {
+            return Err(Error::from_stream_event(chunk));
         }
-        self.finish_reason = self
-            .finish_reason
-            .take()
-            .or(text_of(&choice["finish_reason"]).map(String::from));
+        if self.finish_reason.is_none() {
+            self.finish_reason = non_empty_str(&choice["finish_reason"]).map(String::from);
+        }
 
+        // An answer that was not streamed has a `message` in place of a `delta`.
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        for piece in [&delta["content"], &delta["refusal"]]
-            .into_iter()
-            .filter_map(text_of)
-        {
-            self.size.text += piece.len();
-            self.message.text.push_str(piece);
-            watch(Delta::Text(piece));
-        }
-        // A server may send the same reasoning in several fields.
-        let mut told = false;
-        for field in REASONING_TEXTS {
-            if let Some(piece) = text_of(&delta[field]) {
-                self.size.rest += piece.len();
-                answer::extend(
-                    self.message.opaque.entry(field).or_insert(Value::Null),
-                    piece,
-                );
-                if !std::mem::replace(&mut told, true) {
-                    watch(Delta::Hidden(piece));
-                }
+        for field in ["content", "refusal"] {
+            if let Some(piece) = non_empty_str(&delta[field]) {
+                self.size.text_bytes += piece.len();
+                self.message.text.push_str(piece);
+                on_delta(Delta::Text(piece));
             }
         }
-        for detail in delta["reasoning_details"].as_array().into_iter().flatten() {
-            self.add_detail(detail, if told { &|_| {} } else { watch });
+        self.add_reasoning(delta, on_delta);
+        for piece in delta["tool_calls"].as_array().into_iter().flatten() {
+            self.add_call_piece(piece, on_delta);
         }
-        delta["tool_calls"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .for_each(|call| self.add_call(call, watch));
-        self.size.check(self.indexes.len())
+        self.size.check(self.call_indexes.len())
+    }
+
+    fn stage(&self) -> StreamStage {
+        if self.finish_reason.is_some() {
+            StreamStage::Answered
+        } else {
+            StreamStage::Answering
+        }
     }
 
     fn finish(mut self) -> Result<Completion, Error> {
-        let failed = |kind, detail: &str| Err(Error::new(kind, detail));
-        let cut_off = match self.finish_reason.as_deref() {
-            None => return Err(answer::broken_off()),
-            Some(reason @ ("content_filter" | "sensitive")) => {
-                return failed(Kind::Filtered, reason);
-            }
-            Some(reason @ "model_context_window_exceeded") => {
-                return failed(Kind::Overflow, reason);
-            }
-            Some(
-                reason @ ("error" | "network_error" | "aborted" | "insufficient_system_resource"),
-            ) => {
-                return failed(Kind::Unavailable, reason);
-            }
-            Some(reason) => reason == "length",
-        };
-        for field in REASONING_TEXTS {
+        let reason = self.finish_reason.ok_or_else(answer::incomplete_error)?;
+        if let Some(kind) = failure_kind(&reason) {
+            return Err(Error::new(kind, &reason));
+        }
+        for field in REASONING_TEXT_FIELDS {
             if let Some(Value::String(text)) = self.message.opaque.get_mut(field) {
                 *text = redact(text).into_owned();
             }
         }
-        answer::complete(self.message, cut_off)
+        answer::complete(self.message, reason == "length")
     }
 }
 
@@ -219,8 +218,8 @@ mod tests {
     use super::*;
     use crate::config::test_model;
     use crate::model::Usage;
-    use crate::model::answer::LONGEST_TEXT;
-    use crate::model::tests::run;
+    use crate::model::answer::MAX_TEXT_BYTES;
+    use crate::model::tests::assemble_events;
 
     fn assemble(deltas: &[Value], finish_reason: Option<&str>) -> Result<Completion, Kind> {
         let chunks = deltas
@@ -229,7 +228,7 @@ mod tests {
         let chunks: Vec<_> = chunks
             .chain([json!({"choices": [{"finish_reason": finish_reason}]})])
             .collect();
-        run(Assembly::new(&test_model("provider = 'minimax'")), &chunks).0
+        assemble_events(Assembler::new(&test_model("provider = 'minimax'")), &chunks).0
     }
 
     #[test]
@@ -246,7 +245,8 @@ mod tests {
                 json!({"choices": [{"usage": usage}]}),
                 json!({"usage": usage, "error": {}}),
             ] {
-                let seen = run(Assembly::new(&test_model("provider = 'kimi'")), &[chunk]).1;
+                let seen =
+                    assemble_events(Assembler::new(&test_model("provider = 'kimi'")), &[chunk]).1;
                 assert_eq!(
                     seen.usage,
                     Usage {
@@ -271,8 +271,12 @@ mod tests {
 
     #[test]
     fn two_calls_survive_each_known_way_of_streaming_them() {
-        let piece = |index: Option<u8>, id: &str, name: &str, arguments: &str| json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]});
-        let (zero, one) = (Some(0), Some(1));
+        let piece = |index: Option<u8>, id: &str, name: &str, arguments: &str| {
+            let function = json!({"name": name, "arguments": arguments});
+            json!({"tool_calls": [{"index": index, "id": id, "function": function}]})
+        };
+        let zero = Some(0);
+        let one = Some(1);
         let ways = [
             [
                 piece(zero, "x", "a", "{\"k\""),
@@ -313,16 +317,16 @@ mod tests {
 
     #[test]
     fn reasoning_is_kept_apart_from_the_text() {
-        let thought = |text: &str, signature: &str| json!({"content": null, "reasoning_content": text, "reasoning_details": [{"index": 0, "text": text, "signature": signature}]});
-        let completion = assemble(
-            &[
-                thought("pl", ""),
-                thought("an", "s"),
-                json!({"content": "hi"}),
-            ],
-            Some("stop"),
-        )
-        .unwrap();
+        let thought = |text: &str, signature: &str| {
+            let detail = json!({"index": 0, "text": text, "signature": signature});
+            json!({"content": null, "reasoning_content": text, "reasoning_details": [detail]})
+        };
+        let deltas = [
+            thought("pl", ""),
+            thought("an", "s"),
+            json!({"content": "hi"}),
+        ];
+        let completion = assemble(&deltas, Some("stop")).unwrap();
         let Assistant { text, opaque, .. } = completion.message;
         assert_eq!(
             (text.as_str(), &opaque["reasoning_content"]),
@@ -335,11 +339,9 @@ mod tests {
     }
 
     #[test]
-    fn only_a_proper_ending_is_an_answer() {
-        let (text, call) = (
-            json!({"content": "hi"}),
-            json!({"tool_calls": [{"id": "x"}]}),
-        );
+    fn only_a_normal_ending_gives_an_answer() {
+        let text = json!({"content": "hi"});
+        let call = json!({"tool_calls": [{"id": "x"}]});
         let cases = [
             (&text, Some("length"), Ok(true)),
             (&text, None, Err(Kind::Unavailable)),
@@ -351,7 +353,7 @@ mod tests {
             (&text, Some("content_filter"), Err(Kind::Filtered)),
             (&call, Some("length"), Err(Kind::CutOff)),
             (
-                &json!({"content": "x".repeat(LONGEST_TEXT + 1)}),
+                &json!({"content": "x".repeat(MAX_TEXT_BYTES + 1)}),
                 Some("stop"),
                 Err(Kind::Rejected),
             ),

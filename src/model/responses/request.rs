@@ -1,10 +1,12 @@
-//! The body of a request, with the whole conversation as its input.
+//! Builds the body of a request, with the whole conversation as its input.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::ToolSpec;
-use crate::model::history::{Adapted, Body, Entry};
+use crate::model::adapt::{AdaptedMessage, AdaptedRequest};
+use crate::model::body::RequestBody;
+use crate::model::images::EncodedImage;
 use crate::model::parts::{self, Part};
 
 #[derive(Serialize)]
@@ -15,18 +17,19 @@ struct Tool<'a> {
     strict: bool,
 }
 
-pub fn body(history: &Adapted) -> Body {
-    let model = history.model;
-    let mut body = json!({"model": model.model, "stream": true, "store": false});
+pub fn body(request: &AdaptedRequest) -> RequestBody {
+    let model = request.model;
+    let mut settings = json!({"model": model.model, "stream": true, "store": false});
     if let Some(tokens) = model.max_output {
-        body["max_output_tokens"] = tokens.into();
+        settings["max_output_tokens"] = tokens.into();
     }
     if model.cache {
-        body["prompt_cache_key"] = history.cache_key().into();
+        settings["prompt_cache_key"] = request.cache_key().into();
     }
-    body["instructions"] = history.system.into();
+    settings["instructions"] = request.system.into();
+
     // Strict mode, the default here, would make every optional argument a required one.
-    let tools: Vec<_> = history
+    let tools: Vec<_> = request
         .tools
         .iter()
         .map(|spec| Tool {
@@ -35,44 +38,58 @@ pub fn body(history: &Adapted) -> Body {
         })
         .collect();
 
-    let mut input = Vec::new();
-    for entry in &history.entries {
-        match entry {
-            Entry::User { text, pictures } => {
-                let images = pictures.iter().map(
-                    |it| json!({"type": "input_image", "image_url": it.url(), "detail": "auto"}),
-                );
-                let content: Vec<_> = images
-                    .chain([json!({"type": "input_text", "text": text})])
-                    .collect();
-                input.push(json!({"role": "user", "content": content}));
+    request.finish_body(settings, &tools, "input", input_items(request))
+}
+
+fn input_items(request: &AdaptedRequest) -> Vec<Value> {
+    let mut items = Vec::new();
+    for message in &request.messages {
+        match message {
+            AdaptedMessage::User { text, images } => {
+                let mut content: Vec<_> = images.iter().map(input_image).collect();
+                content.push(json!({"type": "input_text", "text": text}));
+                items.push(json!({"role": "user", "content": content}));
             }
-            Entry::Assistant(said) => {
-                input.extend(parts::split(said).into_iter().map(item));
-                for (call, result) in said.calls.iter().zip(&said.results) {
-                    input.push(json!({"type": "function_call_output", "call_id": call.id, "output": result.text}));
+            AdaptedMessage::Assistant(answer) => {
+                items.extend(parts::split(answer).into_iter().map(to_item));
+                for (call, result) in answer.calls.iter().zip(&answer.results) {
+                    items.push(json!({
+                        "type": "function_call_output",
+                        "call_id": call.id,
+                        "output": result.text,
+                    }));
                 }
             }
         }
     }
-    history.close(body, &tools, "input", input)
+    items
 }
 
-fn item(part: Part) -> Value {
-    let (mut item, fields) = match part {
-        Part::Thought(item) => return item,
+fn input_image(image: &EncodedImage) -> Value {
+    json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"})
+}
+
+fn to_item(part: Part) -> Value {
+    match part {
+        Part::Thought(item) => item,
         Part::Text(text, fields) => {
             let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
-            (
-                json!({"type": "message", "role": "assistant", "content": content}),
-                fields,
-            )
+            let item = json!({"type": "message", "role": "assistant", "content": content});
+            with_fields(item, &fields)
         }
-        Part::Call(call, fields) => (
-            json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}),
-            fields,
-        ),
-    };
+        Part::Call(call, fields) => {
+            let item = json!({
+                "type": "function_call",
+                "call_id": call.id,
+                "name": call.name,
+                "arguments": call.arguments,
+            });
+            with_fields(item, &fields)
+        }
+    }
+}
+
+fn with_fields(mut item: Value, fields: &Value) -> Value {
     for (field, value) in fields.as_object().into_iter().flatten() {
         item[field] = value.clone();
     }
@@ -84,23 +101,32 @@ mod tests {
     use super::*;
     use crate::config::test_model;
     use crate::model::Message;
-    use crate::model::responses::Assembly;
-    use crate::model::tests::{body_of, result, run};
+    use crate::model::responses::Assembler;
+    use crate::model::tests::{assemble_events, request_body, tool_result};
 
     #[test]
     fn items_go_back_unchanged_but_only_to_their_model() {
         let content = json!([{"type": "output_text", "text": "hi", "annotations": []}]);
         let items = json!([
             {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"},
-            {"type": "message", "id": "msg_1", "role": "assistant", "phase": "commentary", "content": content},
+            {
+                "type": "message",
+                "id": "msg_1",
+                "role": "assistant",
+                "phase": "commentary",
+                "content": content,
+            },
             {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "t", "arguments": "{}"},
             {"type": "function_call_output", "call_id": "c", "output": "done"},
         ]);
         let model = test_model("provider = 'openai'");
         let whole = json!({"object": "response", "status": "completed", "output": items});
-        let said = run(Assembly::new(&model), &[whole]).0.unwrap().message;
-        let messages = [Message::Assistant(said), result("c")];
-        assert_eq!(body_of(&model, &messages)["input"], items);
+        let answer = assemble_events(Assembler::new(&model), &[whole])
+            .0
+            .unwrap()
+            .message;
+        let messages = [Message::Assistant(answer), tool_result("c")];
+        assert_eq!(request_body(&model, &messages)["input"], items);
 
         let plain = json!([
             {"type": "message", "role": "assistant", "content": content},
@@ -108,13 +134,8 @@ mod tests {
             items[3],
         ]);
         for change in ["model = 'other'", "base_url = 'http://other'"] {
-            assert_eq!(
-                body_of(
-                    &test_model(&format!("provider = 'openai'\n{change}")),
-                    &messages
-                )["input"],
-                plain
-            );
+            let other = test_model(&format!("provider = 'openai'\n{change}"));
+            assert_eq!(request_body(&other, &messages)["input"], plain);
         }
     }
 }

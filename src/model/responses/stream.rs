@@ -1,95 +1,104 @@
-//! Puts a streamed answer together from its finished items. Deltas are only for whoever watches.
-//! Pure.
+//! Puts a streamed answer together from its finished items. The deltas before them only serve to
+//! show progress, and to save a text that is cut off.
 
 use serde_json::{Value, json};
 
 use crate::config::Model;
-use crate::model::answer::{self, Size, text_of};
+use crate::model::answer::{self, AnswerSize, non_empty_str};
 use crate::model::parts::{self, Part};
-use crate::model::transport::{Assemble, Stage};
-use crate::model::{Assistant, Completion, Delta, Error, Kind, ToolCall, Watcher};
+use crate::model::transport::{StreamAssembler, StreamStage};
+use crate::model::{Assistant, Completion, Delta, DeltaHandler, Error, Kind, ToolCall};
 
 /// The fields of an item that the message itself holds.
-const STORED: [&str; 6] = ["type", "role", "content", "call_id", "name", "arguments"];
+const MESSAGE_FIELDS: [&str; 6] = ["type", "role", "content", "call_id", "name", "arguments"];
 
-pub struct Assembly {
+/// The state of one streamed answer.
+pub struct Assembler {
     message: Assistant,
     parts: Vec<Part>,
     /// The text of an item that is not finished.
-    open_text: String,
+    unfinished_text: String,
     calls_begun: usize,
-    streamed: Size,
-    kept: Size,
-    /// Reasoning came that cannot go back, and the ids of the items after it would demand it.
-    lost_reasoning: bool,
-    /// Whether it was cut off, once it has ended.
-    ending: Option<bool>,
+    streamed_size: AnswerSize,
+    kept_size: AnswerSize,
+    /// Reasoning came that cannot be sent back. The items after it must lose their ids, or the
+    /// provider would demand that reasoning.
+    has_lost_reasoning: bool,
+    /// Whether the answer was cut off. `None` until it has ended.
+    cut_off: Option<bool>,
 }
 
-impl Assembly {
+impl Assembler {
     pub fn new(model: &Model) -> Self {
         Self {
-            message: answer::blank(model),
+            message: answer::empty(model),
             parts: Vec::new(),
-            open_text: String::new(),
+            unfinished_text: String::new(),
             calls_begun: 0,
-            streamed: Size::default(),
-            kept: Size::default(),
-            lost_reasoning: false,
-            ending: None,
+            streamed_size: AnswerSize::default(),
+            kept_size: AnswerSize::default(),
+            has_lost_reasoning: false,
+            cut_off: None,
         }
     }
 
-    fn calls(&self) -> usize {
+    fn finished_calls(&self) -> usize {
         self.parts
             .iter()
             .filter(|part| matches!(part, Part::Call(..)))
             .count()
     }
 
-    fn keep(&mut self, item: &Value) {
-        self.kept.rest += item.to_string().len();
+    /// The fields of `item` that must be stored in the layout to send it back.
+    fn extra_fields(&self, item: &Value) -> Value {
+        let mut fields = item.as_object().cloned().unwrap_or_default();
+        fields.retain(|name, _| {
+            let is_unusable_id = self.has_lost_reasoning && name == "id";
+            !MESSAGE_FIELDS.contains(&name.as_str()) && !is_unusable_id
+        });
+        fields.into()
+    }
+
+    fn add_item(&mut self, item: &Value) {
+        self.kept_size.other_bytes += item.to_string().len();
         let field = |name: &str| item[name].as_str().unwrap_or_default().to_owned();
-        let is_extra =
-            |name: &str| !(STORED.contains(&name) || (self.lost_reasoning && name == "id"));
-        let fields = item
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(name, _)| is_extra(name));
-        let fields: Value = fields.map(|(name, value)| (name, value.clone())).collect();
+        let fields = self.extra_fields(item);
         match item["type"].as_str().unwrap_or_default() {
             "message" => {
                 let content = item["content"].as_array().into_iter().flatten();
                 let text: String = content
-                    .filter_map(|it| text_of(&it["text"]).or(text_of(&it["refusal"])))
+                    .filter_map(|piece| {
+                        non_empty_str(&piece["text"]).or(non_empty_str(&piece["refusal"]))
+                    })
                     .collect();
-                self.kept.text += text.len();
-                self.open_text.clear();
+                self.kept_size.text_bytes += text.len();
+                self.unfinished_text.clear();
                 self.parts.push(Part::Text(text, fields));
             }
             "function_call" => {
                 let call = ToolCall::new(field("call_id"), field("name"), field("arguments"));
                 self.parts.push(Part::Call(call, fields));
             }
-            // With nothing stored at the provider, a bare id refers to nothing.
-            "reasoning"
-                if text_of(&item["encrypted_content"]).is_none()
-                    && item["content"][0].is_null() =>
-            {
-                self.lost_reasoning = true;
+            "reasoning" => {
+                let has_content = non_empty_str(&item["encrypted_content"]).is_some()
+                    || !item["content"][0].is_null();
+                if has_content {
+                    self.parts.push(Part::Thought(item.clone()));
+                } else {
+                    // With nothing stored at the provider, a bare id refers to nothing.
+                    self.has_lost_reasoning = true;
+                }
             }
-            "reasoning" => self.parts.push(Part::Thought(item.clone())),
             _ => {}
         }
     }
 
-    fn end(&mut self, response: &Value, status: &str, watch: Watcher) -> Result<(), Error> {
+    fn end(&mut self, response: &Value, status: &str, on_delta: DeltaHandler) -> Result<(), Error> {
         if let Some(usage) = answer::openai_usage(&response["usage"]) {
-            watch(Delta::Usage(usage));
+            on_delta(Delta::Usage(usage));
         }
         if !["completed", "incomplete"].contains(&status) {
-            return Err(Error::in_stream(
+            return Err(Error::from_stream_event(
                 &json!({"error": response["error"], "message": status}),
             ));
         }
@@ -97,70 +106,77 @@ impl Assembly {
             return Err(Error::new(Kind::Filtered, "content_filter"));
         }
         if self.parts.is_empty() {
-            response["output"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .for_each(|item| self.keep(item));
+            for item in response["output"].as_array().into_iter().flatten() {
+                self.add_item(item);
+            }
         }
-        self.ending = Some(status == "incomplete");
+        self.cut_off = Some(status == "incomplete");
         Ok(())
     }
-}
 
-impl Assemble for Assembly {
-    fn add(&mut self, event: &Value, watch: Watcher) -> Result<(), Error> {
+    fn add_event(&mut self, event: &Value, on_delta: DeltaHandler) -> Result<(), Error> {
+        // This is a whole answer that was not streamed.
+        if event["object"] == "response" {
+            let status = event["status"].as_str().unwrap_or_default();
+            return self.end(event, status, on_delta);
+        }
         let kind = event["type"].as_str().unwrap_or_default();
+        if kind == "error" || !event["error"].is_null() {
+            return Err(Error::from_stream_event(event));
+        }
+
         let piece = event["delta"].as_str().unwrap_or_default();
         match kind.trim_start_matches("response.") {
-            _ if event["object"] == "response" => {
-                self.end(event, event["status"].as_str().unwrap_or_default(), watch)?
-            }
-            _ if kind == "error" || !event["error"].is_null() => {
-                return Err(Error::in_stream(event));
-            }
             "output_text.delta" | "refusal.delta" => {
-                self.streamed.text += piece.len();
-                self.open_text.push_str(piece);
-                watch(Delta::Text(piece));
+                self.streamed_size.text_bytes += piece.len();
+                self.unfinished_text.push_str(piece);
+                on_delta(Delta::Text(piece));
             }
             "function_call_arguments.delta"
             | "reasoning_text.delta"
             | "reasoning_summary_text.delta" => {
-                self.streamed.rest += piece.len();
-                watch(Delta::Hidden(piece));
+                self.streamed_size.other_bytes += piece.len();
+                on_delta(Delta::Hidden(piece));
             }
-            "output_item.added" => {
-                self.calls_begun += usize::from(event["item"]["type"] == "function_call")
+            "output_item.added" if event["item"]["type"] == "function_call" => {
+                self.calls_begun += 1
             }
-            "output_item.done" => self.keep(&event["item"]),
+            "output_item.done" => self.add_item(&event["item"]),
             status @ ("completed" | "incomplete" | "failed") => {
-                self.end(&event["response"], status, watch)?
+                self.end(&event["response"], status, on_delta)?;
             }
             _ => {}
         }
-        self.streamed.check(self.calls_begun)?;
-        self.kept.check(self.calls())
+        Ok(())
+    }
+}
+
+impl StreamAssembler for Assembler {
+    fn add(&mut self, event: &Value, on_delta: DeltaHandler) -> Result<(), Error> {
+        self.add_event(event, on_delta)?;
+        self.streamed_size.check(self.calls_begun)?;
+        self.kept_size.check(self.finished_calls())
     }
 
-    fn stage(&self) -> Stage {
-        if self.ending.is_some() {
-            Stage::Over
+    fn stage(&self) -> StreamStage {
+        if self.cut_off.is_some() {
+            StreamStage::Ended
         } else {
-            Stage::Open
+            StreamStage::Answering
         }
     }
 
     fn finish(mut self) -> Result<Completion, Error> {
-        let cut_off = self.ending.ok_or_else(answer::broken_off)?;
-        if self.calls_begun > self.calls() {
+        let cut_off = self.cut_off.ok_or_else(answer::incomplete_error)?;
+        if self.calls_begun > self.finished_calls() {
             return Err(if cut_off {
                 Error::new(Kind::CutOff, "length")
             } else {
-                answer::broken_off()
+                answer::incomplete_error()
             });
         }
-        self.parts.push(Part::Text(self.open_text, Value::Null));
+        self.parts
+            .push(Part::Text(self.unfinished_text, Value::Null));
         answer::complete(parts::join(self.message, self.parts), cut_off)
     }
 }
@@ -169,7 +185,7 @@ impl Assemble for Assembly {
 mod tests {
     use super::*;
     use crate::config::test_model;
-    use crate::model::tests::{body_of, run};
+    use crate::model::tests::{assemble_events, request_body};
     use crate::model::{Message, Usage};
 
     fn done(item: Value) -> Value {
@@ -181,9 +197,13 @@ mod tests {
     }
 
     #[test]
-    fn text_is_shown_as_it_comes_and_unsealed_reasoning_is_not_kept() {
+    fn text_is_shown_as_it_comes_and_reasoning_without_content_is_dropped() {
         let model = test_model("provider = 'openai'");
-        let usage = json!({"input_tokens": 90, "input_tokens_details": {"cached_tokens": 60}, "output_tokens": 9});
+        let usage = json!({
+            "input_tokens": 90,
+            "input_tokens_details": {"cached_tokens": 60},
+            "output_tokens": 9,
+        });
         let events = [
             json!({"type": "response.reasoning_summary_text.delta", "delta": "plan"}),
             done(json!({"type": "reasoning", "id": "rs_1", "summary": []})),
@@ -191,7 +211,7 @@ mod tests {
             done(json!({"type": "message", "id": "msg_1", "content": [{"text": "hi"}]})),
             end("completed", json!({"usage": usage})),
         ];
-        let (completion, seen) = run(Assembly::new(&model), &events);
+        let (completion, seen) = assemble_events(Assembler::new(&model), &events);
         let message = completion.unwrap().message;
         assert_eq!(
             [&message.text, &seen.text, &seen.hidden],
@@ -206,14 +226,14 @@ mod tests {
             }
         );
         assert!(
-            !body_of(&model, &[Message::Assistant(message)])
+            !request_body(&model, &[Message::Assistant(message)])
                 .to_string()
                 .contains("\"id\"")
         );
     }
 
     #[test]
-    fn only_a_proper_ending_is_an_answer() {
+    fn only_a_normal_ending_gives_an_answer() {
         let text = json!({"type": "response.output_text.delta", "delta": "hi"});
         let call = json!({"type": "response.output_item.added", "item": {"type": "function_call"}});
         let incomplete = |reason| {
@@ -249,16 +269,16 @@ mod tests {
             ),
             (
                 &text,
-                json!({"type": text["type"], "delta": "x".repeat(answer::LONGEST_TEXT)}),
+                json!({"type": text["type"], "delta": "x".repeat(answer::MAX_TEXT_BYTES)}),
                 Err(Kind::Rejected),
             ),
         ];
         let model = test_model("provider = 'openai'");
         for (number, (first, last, expected)) in cases.into_iter().enumerate() {
-            let outcome = run(Assembly::new(&model), &[first.clone(), last]).0;
+            let outcome = assemble_events(Assembler::new(&model), &[first.clone(), last]).0;
             assert_eq!(
-                outcome.map(|it| (it.cut_off, it.message.text)),
-                expected.map(|it| (it, "hi".into())),
+                outcome.map(|completion| (completion.cut_off, completion.message.text)),
+                expected.map(|cut_off| (cut_off, "hi".into())),
                 "case {number}"
             );
         }

@@ -1,0 +1,213 @@
+//! Collects the charges of running work in memory, until a commit stores them.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use super::budget::BudgetUse;
+use super::call_meter::CallMeter;
+use super::{
+    Account, Charge, Day, Standing, TaskBudget, spent_on, task_counter, task_model_counter,
+};
+use crate::base::lock;
+use crate::base::time::Timestamp;
+use crate::config::{BotId, Config, Spend};
+use crate::model::{Request, Usage};
+use crate::store::{Commit, Result, Store};
+
+/// What one task has spent, its sub-agents included. In chat, a task is one turn.
+pub struct Meter {
+    bot: BotId,
+    /// What the ledger calls the task.
+    task: String,
+    /// Only for a task of the board.
+    budget: Option<TaskBudget>,
+    state: Mutex<MeterState>,
+}
+
+#[derive(Default)]
+struct MeterState {
+    total: Spend,
+    unstored: Vec<Charge>,
+}
+
+impl Meter {
+    pub fn new(bot: BotId, task: String) -> Self {
+        Self {
+            bot,
+            task,
+            budget: None,
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn for_task(bot: BotId, budget: TaskBudget) -> Self {
+        Self {
+            budget: Some(budget),
+            ..Self::new(bot, format!("#{}", budget.task))
+        }
+    }
+
+    /// A name for the task's budget, which changes when the task is given a fresh one.
+    pub fn budget_name(&self) -> String {
+        match self.budget {
+            Some(budget) => format!("#{}:{}", budget.family, budget.forgiven.tokens),
+            None => self.task.clone(),
+        }
+    }
+
+    pub fn total(&self) -> Spend {
+        lock(&self.state).total
+    }
+
+    /// The charges to `task` that are not stored yet, each with its model's name.
+    pub fn unstored_for(&self, task: u64) -> Vec<(String, Spend)> {
+        if !self.charged_tasks().contains(&task) {
+            return Vec::new();
+        }
+        let state = lock(&self.state);
+        state
+            .unstored
+            .iter()
+            .map(|charge| (charge.model.clone(), charge.spend))
+            .collect()
+    }
+
+    /// The tasks of the board that this meter charges: its own, and that one's root task.
+    fn charged_tasks(&self) -> BTreeSet<u64> {
+        match self.budget {
+            Some(budget) => BTreeSet::from([budget.task, budget.family]),
+            None => BTreeSet::new(),
+        }
+    }
+
+    /// Counts what the task had spent before a restart.
+    pub fn carry_over(&self, spent: Spend) {
+        lock(&self.state).total = spent;
+    }
+
+    /// The budget that is nearest to its end, counting the charges that are not stored yet.
+    // RENAME standing budget_status
+    pub async fn standing(&self, store: &Store, config: &Config) -> Result<Standing> {
+        let day = Day::of(Timestamp::now(), config);
+        let stored_today = day.spent(store, Account::Fleet).await?;
+        let daily_budget = day.budget(store, config).await?;
+        let stored_for_task = match self.budget {
+            Some(budget) => Some(spent_on(store, budget.family).await? - budget.forgiven),
+            None => None,
+        };
+
+        let state = lock(&self.state);
+        let unstored = state
+            .unstored
+            .iter()
+            .fold(Spend::default(), |sum, charge| sum + charge.spend);
+        let daily = BudgetUse {
+            used: stored_today + unstored,
+            budget: daily_budget,
+        };
+        let task = BudgetUse {
+            used: stored_for_task.map_or(state.total, |stored| stored + unstored),
+            budget: config.budget.task,
+        };
+        Ok(Standing::nearest(daily, task))
+    }
+
+    /// Charges for work that is not a model call of the gateway's, such as a coding agent's.
+    pub fn charge(&self, model: &str, spend: Spend) {
+        if spend != Spend::default() {
+            self.add_charge(model.into(), Usage::default(), spend, spend.tokens > 0);
+        }
+    }
+
+    pub(super) fn add_charge(&self, model: String, usage: Usage, spend: Spend, estimated: bool) {
+        let mut state = lock(&self.state);
+        state.total = state.total + spend;
+        state.unstored.push(Charge {
+            at: Timestamp::now(),
+            bot: self.bot.clone(),
+            model,
+            task: self.task.clone(),
+            usage,
+            spend,
+            estimated,
+        });
+    }
+
+    /// Starts to meter one call. Whatever it used is charged when the result is dropped, even in
+    /// mid-stream.
+    // RENAME watch start_call
+    pub fn watch<'a>(&'a self, request: &'a Request<'a>) -> CallMeter<'a> {
+        CallMeter::new(self, request)
+    }
+
+    /// Adds the charges that are not stored yet to `commit`. They return to the meter unless
+    /// `mark_stored` is called on the result.
+    // RENAME enter write_charges
+    pub fn enter(&self, commit: &mut Commit, config: &Config) -> Entered<'_> {
+        let charges = std::mem::take(&mut lock(&self.state).unstored);
+        for charge in &charges {
+            self.write_charge(commit, &Day::of(charge.at, config), charge);
+        }
+        Entered {
+            meter: self,
+            charges,
+        }
+    }
+
+    fn write_charge(&self, commit: &mut Commit, day: &Day, charge: &Charge) {
+        let accounts = [
+            Account::Fleet,
+            Account::Bot(&charge.bot),
+            Account::Model(&charge.model),
+        ];
+        for (unit, amount) in [("tokens", charge.spend.tokens), ("cost", charge.spend.cost)] {
+            for account in accounts {
+                add_capped(commit, &day.counter(account, unit), amount);
+            }
+            for task in self.charged_tasks() {
+                add_capped(commit, &task_counter(task, unit), amount);
+                add_capped(
+                    commit,
+                    &task_model_counter(task, &charge.model, unit),
+                    amount,
+                );
+            }
+        }
+        add_capped(
+            commit,
+            &day.counter(Account::Fleet, "cached"),
+            charge.usage.cached,
+        );
+        commit.append(&day.log(), charge);
+    }
+}
+
+/// The cap keeps an absurd figure from a provider from overflowing the counter.
+fn add_capped(commit: &mut Commit, counter: &str, amount: u64) {
+    if amount > 0 {
+        commit.add(counter, amount.min(u32::MAX.into()).cast_signed());
+    }
+}
+
+/// Charges that were written to a commit which has not succeeded yet. If this is dropped, they
+/// return to their meter for another try.
+#[must_use]
+// RENAME Entered PendingCharges
+pub struct Entered<'a> {
+    meter: &'a Meter,
+    charges: Vec<Charge>,
+}
+
+impl Entered<'_> {
+    /// Call this once the commit has succeeded.
+    // RENAME stored mark_stored
+    pub fn stored(mut self) {
+        self.charges.clear();
+    }
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        lock(&self.meter.state).unstored.append(&mut self.charges);
+    }
+}
