@@ -1,10 +1,11 @@
-//! `[auditor]`: which tasks are long enough to be audited unasked.
+//! The `[auditor]` table: which tasks are long enough to be audited without anyone asking.
 
 use serde::Deserialize;
 
 use super::Error;
 use super::source::Source;
 
+/// The thresholds beyond which a task is audited automatically.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auditor {
@@ -27,17 +28,17 @@ impl Default for Auditor {
 
 impl Auditor {
     pub(super) fn check(self, source: &Source) -> Result<Self, Error> {
-        let limits = [
+        let thresholds = [
             ("minutes", self.after_minutes),
             ("loops", self.after_loops),
             ("tokens", self.after_tokens),
         ];
-        match limits.into_iter().find(|(_, limit)| *limit == 0) {
-            Some((unit, _)) => Err(source.error(
-                format!("auditor.after_{unit}"),
-                "write 1 or more; automatic = false switches these audits off",
-            )),
-            None => Ok(self),
+        for (unit, threshold) in thresholds {
+            if threshold == 0 {
+                let fix = "write 1 or more; automatic = false switches these audits off";
+                return Err(source.error(format!("auditor.after_{unit}"), fix));
+            }
         }
+        Ok(self)
     }
 }

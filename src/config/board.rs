@@ -1,4 +1,4 @@
-//! `[board]` and `[lanes.<name>]`.
+//! The `[board]` and `[lanes.<name>]` tables: how many tasks run at once, and who may take them.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,15 @@ use serde::Deserialize;
 use super::source::Source;
 use super::{BotId, Error, Profiles};
 
-const DEFAULT_PARALLEL: usize = 4;
+const DEFAULT_MAX_PARALLEL: usize = 4;
+const MAX_PARALLEL: usize = 100;
 
+/// The settings of the task board.
 #[derive(Debug)]
 pub struct Board {
-    /// Tasks that run at once.
+    /// How many tasks may run at once.
     pub max_parallel: usize,
-    /// Each kind of work, with who may take it.
+    /// Each kind of work, with the bots that may take it.
     pub lanes: BTreeMap<String, Vec<BotId>>,
 }
 
@@ -25,7 +27,7 @@ pub(super) struct Table {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Lane {
+pub(super) struct LaneTable {
     bots: Vec<String>,
 }
 
@@ -33,26 +35,24 @@ impl Board {
     pub(super) fn check(
         source: &Source,
         table: Table,
-        lanes: BTreeMap<String, Lane>,
+        lane_tables: BTreeMap<String, LaneTable>,
         profiles: &Profiles,
     ) -> Result<Self, Error> {
-        let max_parallel = table.max_parallel.unwrap_or(DEFAULT_PARALLEL);
-        if !(1..=100).contains(&max_parallel) {
-            return Err(source.error("board.max_parallel", "write a number from 1 to 100"));
-        }
-        let lane = |(name, Lane { bots }): (String, Lane)| {
+        let max_parallel = table.max_parallel.unwrap_or(DEFAULT_MAX_PARALLEL);
+        source.check_range("board.max_parallel", max_parallel, 1..=MAX_PARALLEL)?;
+
+        let mut lanes = BTreeMap::new();
+        for (name, lane) in lane_tables {
             let key = format!("lanes.{name}.bots");
-            if bots.is_empty() {
+            if lane.bots.is_empty() {
                 return Err(source.error(key, "list the bots that may take this lane's tasks"));
             }
-            let bots = bots
-                .iter()
-                .map(|bot| profiles.check_name(source, key.clone(), bot));
-            Ok((name.to_lowercase(), bots.collect::<Result<_, _>>()?))
-        };
+            let bots = profiles.check_names(source, &key, &lane.bots)?;
+            lanes.insert(name.to_lowercase(), bots);
+        }
         Ok(Self {
             max_parallel,
-            lanes: lanes.into_iter().map(lane).collect::<Result<_, _>>()?,
+            lanes,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! `[budget]`.
+//! The `[budget]` table: how many tokens and how much money a day and a task may use.
 
 use std::ops::{Add, Sub};
 
@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::source::Source;
 
-/// An amount of both things that are budgeted.
+const DEFAULT_DAILY_TOKENS: f64 = 50e6;
+const DEFAULT_DAILY_COST: f64 = 200.0;
+const DEFAULT_TASK_TOKENS: f64 = 10e6;
+const DEFAULT_TASK_COST: f64 = 50.0;
+
+/// An amount of tokens and of money.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
     pub tokens: u64,
@@ -16,6 +21,8 @@ pub struct Spend {
 }
 
 impl Spend {
+    /// Converts an amount of money to the unit of `cost`.
+    // RENAME millionths to_millionths
     pub fn millionths(amount: f64) -> u64 {
         (amount * 1e6).round() as u64
     }
@@ -43,6 +50,7 @@ impl Sub for Spend {
     }
 }
 
+/// The most that may be spent in one day, and on one task.
 #[derive(Debug)]
 pub struct Budget {
     pub daily: Spend,
@@ -60,26 +68,29 @@ pub(super) struct Table {
 
 impl Budget {
     pub(super) fn check(source: &Source, table: Table) -> Result<Self, Error> {
-        let amount = |key: &str, given: Option<f64>, default: f64| match given.unwrap_or(default) {
-            amount if amount.is_finite() && amount > 0.0 => Ok(amount),
-            _ => Err(source.error(
-                format!("budget.{key}"),
-                "write a number above 0; a budget cannot be switched off",
-            )),
+        let amount = |key: &str, given: Option<f64>, default: f64| {
+            let amount = given.unwrap_or(default);
+            if !amount.is_finite() || amount <= 0.0 {
+                let fix = "write a number above 0; a budget cannot be switched off";
+                return Err(source.error(format!("budget.{key}"), fix));
+            }
+            Ok(amount)
         };
-        let spend = |tokens: f64, cost: f64| Spend {
-            tokens: tokens.ceil() as u64,
-            cost: Spend::millionths(cost).max(1),
-        };
+        let daily_tokens = amount("daily_tokens", table.daily_tokens, DEFAULT_DAILY_TOKENS)?;
+        let daily_cost = amount("daily_cost", table.daily_cost, DEFAULT_DAILY_COST)?;
+        let task_tokens = amount("task_tokens", table.task_tokens, DEFAULT_TASK_TOKENS)?;
+        let task_cost = amount("task_cost", table.task_cost, DEFAULT_TASK_COST)?;
         Ok(Self {
-            daily: spend(
-                amount("daily_tokens", table.daily_tokens, 50e6)?,
-                amount("daily_cost", table.daily_cost, 200.0)?,
-            ),
-            task: spend(
-                amount("task_tokens", table.task_tokens, 10e6)?,
-                amount("task_cost", table.task_cost, 50.0)?,
-            ),
+            daily: spending_limit(daily_tokens, daily_cost),
+            task: spending_limit(task_tokens, task_cost),
         })
+    }
+}
+
+/// Neither part is rounded down to zero.
+fn spending_limit(tokens: f64, cost: f64) -> Spend {
+    Spend {
+        tokens: tokens.ceil() as u64,
+        cost: Spend::millionths(cost).max(1),
     }
 }

@@ -1,4 +1,5 @@
-//! `[debate]`, the modes, and the teams in `playbooks/debates/`.
+//! The settings of debates: the `[debate]` table, the modes, and the teams that are defined in
+//! `playbooks/debates/`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,19 +12,22 @@ use super::files::{self, PLAYBOOKS};
 use super::source::Source;
 use super::{Error, Language, Profiles};
 
-/// In place of a list, it names every team.
+/// The words that name every team, in place of a list.
 pub const ALL_TEAMS: [&str; 2] = ["all_teams", "全部团队"];
+// RENAME FEWEST_SIDES MIN_SIDES
 pub const FEWEST_SIDES: usize = 2;
 pub const MAX_SIDES: usize = 24;
-const DEFAULT_TEAMS: usize = 5;
-const DEFAULT_TIMEOUT: u64 = 300;
-const LONGEST_TIMEOUT: u64 = 3600;
-const LONGEST_VIEW: usize = 4000;
-const LONGEST_TITLE: usize = 40;
-const HEAVIEST: u32 = 5;
+const DEFAULT_MAX_TEAMS: usize = 5;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
+const MAX_TIMEOUT_SECONDS: u64 = 3600;
+const MAX_VIEWPOINT_CHARS: usize = 4000;
+const MAX_TITLE_CHARS: usize = 40;
+const MAX_WEIGHT: u32 = 5;
 
+/// How the sides of a debate take their turns and reach a result.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "&str", try_from = "String")]
+// RENAME Mode DebateMode
 pub enum Mode {
     SequentialReview,
     ParallelDebate,
@@ -36,7 +40,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// Each with its name and its Chinese alias.
+    /// Every mode, with its name and its Chinese alias.
     pub const ALL: [(Self, &str, &str); 8] = [
         (Self::SequentialReview, "sequential_review", "顺序评审"),
         (Self::ParallelDebate, "parallel_debate", "并行辩论"),
@@ -56,19 +60,18 @@ impl Mode {
         Self::ALL.map(|(_, name, _)| name)
     }
 
-    /// The error lists the real ones.
+    /// Reads a name or an alias. The error lists the modes that exist.
     pub fn parse(typed: &str) -> Result<Self, String> {
         let word = typed.trim().to_lowercase().replace('-', "_");
-        let found = Self::ALL
-            .into_iter()
-            .find(|(_, name, alias)| word == *name || word == *alias);
-        let unknown = || {
-            format!(
-                "there is no debate mode `{typed:.64}`. Use one of: {}",
-                Self::names().join(", ")
-            )
-        };
-        found.map(|(mode, ..)| mode).ok_or_else(unknown)
+        for (mode, name, alias) in Self::ALL {
+            if word == name || word == alias {
+                return Ok(mode);
+            }
+        }
+        let known = Self::names().join(", ");
+        Err(format!(
+            "there is no debate mode `{typed:.64}`. Use one of: {known}"
+        ))
     }
 }
 
@@ -95,25 +98,30 @@ impl fmt::Display for Mode {
     }
 }
 
-/// A point of view.
+/// A point of view that can take a side in a debate, such as security or performance.
 #[derive(Debug)]
 pub struct Team {
     pub name: String,
     /// In the fleet's language.
     pub title: String,
+    /// Its Chinese title in lower case, by which people may name it in either language.
     alias: Option<String>,
-    /// What its vote counts in a jury.
+    /// How much its vote counts in a jury.
     pub weight: u32,
-    /// Words of a question that call for it, in lower case.
+    /// The words of a question that make this team relevant to it, in lower case.
     pub topics: Vec<String>,
+    /// What it cares about and what evidence it demands.
+    // RENAME view viewpoint
     pub view: String,
 }
 
+/// The limits of debates, and the teams that can take part.
 #[derive(Debug)]
+// RENAME Debates DebateSettings
 pub struct Debates {
-    /// How many take part when none are named.
+    /// How many teams take part when none are named.
     pub max_teams: usize,
-    /// For one statement.
+    /// The time limit for one statement.
     pub timeout: Duration,
     /// In the order of their names.
     pub teams: Vec<Team>,
@@ -128,7 +136,7 @@ pub(super) struct Table {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Header {
+struct FrontMatter {
     title: Option<String>,
     title_zh: Option<String>,
     weight: Option<u32>,
@@ -142,172 +150,156 @@ impl Debates {
         table: Table,
         language: Language,
     ) -> Result<Self, Error> {
-        let (max_teams, timeout) = (
-            table.max_teams.unwrap_or(DEFAULT_TEAMS),
-            table.timeout.unwrap_or(DEFAULT_TIMEOUT),
-        );
-        if !(FEWEST_SIDES..=MAX_SIDES).contains(&max_teams) {
-            return Err(source.error(
-                "debate.max_teams",
-                format!("write a number from {FEWEST_SIDES} to {MAX_SIDES}"),
-            ));
-        }
-        if !(1..=LONGEST_TIMEOUT).contains(&timeout) {
-            return Err(source.error(
-                "debate.timeout",
-                format!("write seconds, from 1 to {LONGEST_TIMEOUT}"),
-            ));
-        }
-        let mut teams = BTreeMap::new();
-        let mut add = |file: &Path, text: &str| {
-            let team = Team::read(file, text, language)
-                .map_err(|problem| Error::new(file, "", problem))?;
-            teams.insert(team.name.clone(), team);
-            Ok::<_, Error>(())
-        };
-        for file in PLAYBOOKS
-            .get_dir("debates")
-            .into_iter()
-            .flat_map(|folder| folder.files())
-        {
-            add(file.path(), file.contents_utf8().unwrap_or_default())?;
-        }
-        let own = std::fs::read_dir(home.join("playbooks/debates"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        for file in own
-            .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
-            .map(|it| it.path())
-        {
-            if file
-                .extension()
-                .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
-            {
-                add(&file, &files::read_prose(&file)?)?;
-            }
+        let max_teams = table.max_teams.unwrap_or(DEFAULT_MAX_TEAMS);
+        source.check_range("debate.max_teams", max_teams, FEWEST_SIDES..=MAX_SIDES)?;
+
+        let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        if !(1..=MAX_TIMEOUT_SECONDS).contains(&seconds) {
+            let fix = format!("write seconds, from 1 to {MAX_TIMEOUT_SECONDS}");
+            return Err(source.error("debate.timeout", fix));
         }
         Ok(Self {
             max_teams,
-            timeout: Duration::from_secs(timeout),
-            teams: teams.into_values().collect(),
+            timeout: Duration::from_secs(seconds),
+            teams: load_teams(home, language)?,
         })
     }
 
-    /// By its name or its Chinese title.
+    /// Finds a team by its name or its Chinese title.
     pub fn team(&self, typed: &str) -> Option<&Team> {
         let typed = typed.trim().to_lowercase();
-        let by_alias = || {
-            self.teams
-                .iter()
-                .find(|team| team.alias.as_ref() == Some(&typed))
-        };
+        if let Some(team) = self.teams.iter().find(|team| team.name == typed) {
+            return Some(team);
+        }
         self.teams
             .iter()
-            .find(|team| team.name == typed)
-            .or_else(by_alias)
+            .find(|team| team.alias.as_ref() == Some(&typed))
     }
 
-    /// One team, or all of them.
+    /// The teams that one word names: a single team, or all of them.
+    // RENAME meant_by teams_named
     pub fn meant_by(&self, typed: &str) -> Option<&[Team]> {
-        let all = || {
-            ALL_TEAMS
-                .contains(&typed.to_lowercase().as_str())
-                .then_some(&self.teams[..])
-        };
-        self.team(typed).map(std::slice::from_ref).or_else(all)
+        if let Some(team) = self.team(typed) {
+            return Some(std::slice::from_ref(team));
+        }
+        if ALL_TEAMS.contains(&typed.to_lowercase().as_str()) {
+            return Some(&self.teams);
+        }
+        None
     }
 
-    /// The distinct teams that a list means. The error lists the real ones. An empty list leaves
-    /// the choice to code.
+    /// The distinct teams that a list names. An empty list is valid: the gateway then chooses. The
+    /// error for an unknown name lists the teams that exist.
+    // RENAME check resolve_teams
     pub fn check(&self, names: &[String]) -> Result<Vec<&Team>, String> {
         let mut teams: Vec<&Team> = Vec::new();
         for name in names {
-            let Some(meant) = self.meant_by(name) else {
+            let Some(named) = self.meant_by(name) else {
                 let known: Vec<_> = self.teams.iter().map(|team| team.name.as_str()).collect();
+                let known = known.join(", ");
                 return Err(format!(
-                    "there is no debate team `{name:.64}`. Use some of: {}",
-                    known.join(", ")
+                    "there is no debate team `{name:.64}`. Use some of: {known}"
                 ));
             };
-            for team in meant {
-                teams.extend(
-                    teams
-                        .iter()
-                        .all(|known| known.name != team.name)
-                        .then_some(team),
-                );
+            for team in named {
+                if !teams.iter().any(|earlier| earlier.name == team.name) {
+                    teams.push(team);
+                }
             }
         }
-        match names.is_empty() || (FEWEST_SIDES..=MAX_SIDES).contains(&teams.len()) {
-            true => Ok(teams),
-            false => Err(format!("name {FEWEST_SIDES} to {MAX_SIDES} teams, or none")),
+        if !names.is_empty() && !(FEWEST_SIDES..=MAX_SIDES).contains(&teams.len()) {
+            return Err(format!("name {FEWEST_SIDES} to {MAX_SIDES} teams, or none"));
         }
+        Ok(teams)
     }
 }
 
+/// A team of the home replaces the built-in one of the same name.
+fn load_teams(home: &Path, language: Language) -> Result<Vec<Team>, Error> {
+    let parse = |file: &Path, text: &str| {
+        Team::parse(file, text, language).map_err(|problem| Error::of_file(file, problem))
+    };
+    let mut teams = BTreeMap::new();
+    for (file, text) in files::built_in_folder(&PLAYBOOKS, "debates") {
+        let team = parse(file, text)?;
+        teams.insert(team.name.clone(), team);
+    }
+    for file in files::list_folder(&home.join("playbooks/debates")) {
+        let extension = file.extension().unwrap_or_default();
+        if extension.eq_ignore_ascii_case("md") && !files::is_hidden(&file) {
+            let team = parse(&file, &files::read_prose(&file)?)?;
+            teams.insert(team.name.clone(), team);
+        }
+    }
+    Ok(teams.into_values().collect())
+}
+
 impl Team {
-    fn read(file: &Path, text: &str, language: Language) -> Result<Self, String> {
-        let name = file
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
+    fn parse(file: &Path, text: &str, language: Language) -> Result<Self, String> {
+        let name = files::lowercase_stem(file);
         if !Profiles::is_name(&name) {
-            return Err(
-                "a team's name has up to 32 letters, digits, _ and -; rename the file".into(),
-            );
+            let problem = "a team's name has up to 32 letters, digits, _ and -; rename the file";
+            return Err(problem.into());
         }
-        let (header, view) = match text.strip_prefix("---\n") {
-            Some(rest) => rest
-                .split_once("\n---")
-                .ok_or("its header has no closing `---` line; add one")?,
-            None => ("", text),
-        };
-        let Header {
-            title,
-            title_zh,
-            weight,
-            topics,
-        } = match header.trim() {
-            "" => Header::default(),
-            _ => serde_saphyr::from_str(header).map_err(|error| {
-                format!("its header may have title, title_zh, weight and topics, as YAML: {error}")
-            })?,
-        };
-        let (view, weight) = (view.trim(), weight.unwrap_or(1));
-        if !(1..=LONGEST_VIEW).contains(&view.chars().count()) {
+
+        let (front_matter, body) = split_front_matter(text)?;
+        let viewpoint = body.trim();
+        if !(1..=MAX_VIEWPOINT_CHARS).contains(&viewpoint.chars().count()) {
             return Err(format!(
-                "say in 1 to {LONGEST_VIEW} characters what it cares about and what evidence it \
-                 demands"
+                "say in 1 to {MAX_VIEWPOINT_CHARS} characters what it cares about and what \
+                 evidence it demands"
             ));
         }
-        if !(1..=HEAVIEST).contains(&weight) {
-            return Err(format!("write a `weight` from 1 to {HEAVIEST}"));
+
+        let weight = front_matter.weight.unwrap_or(1);
+        if !(1..=MAX_WEIGHT).contains(&weight) {
+            return Err(format!("write a `weight` from 1 to {MAX_WEIGHT}"));
         }
-        let alias = title_zh.as_ref().map(|title| title.to_lowercase());
-        let title = title_zh
-            .filter(|_| language == Language::Chinese)
-            .or(title)
-            .unwrap_or_else(|| name.clone());
-        if !(1..=LONGEST_TITLE).contains(&title.chars().count()) || title.contains('\n') {
+
+        let alias = front_matter.title_zh.as_deref().map(str::to_lowercase);
+        let title = match language {
+            Language::Chinese => front_matter.title_zh.or(front_matter.title),
+            Language::English => front_matter.title,
+        };
+        let title = title.unwrap_or_else(|| name.clone());
+        if !(1..=MAX_TITLE_CHARS).contains(&title.chars().count()) || title.contains('\n') {
             return Err(format!(
-                "write a title of one line and up to {LONGEST_TITLE} characters"
+                "write a title of one line and up to {MAX_TITLE_CHARS} characters"
             ));
         }
-        let topics = topics
+
+        let topics = front_matter
+            .topics
             .iter()
             .map(|topic| topic.trim().to_lowercase())
-            .filter(|topic| !topic.is_empty());
+            .filter(|topic| !topic.is_empty())
+            .collect();
         Ok(Self {
             name,
             title,
             alias,
             weight,
-            topics: topics.collect(),
-            view: view.into(),
+            topics,
+            view: viewpoint.into(),
         })
     }
+}
+
+/// Returns the YAML between two `---` lines at the top of a team's file, and the rest of the file.
+fn split_front_matter(text: &str) -> Result<(FrontMatter, &str), String> {
+    let Some(rest) = text.strip_prefix("---\n") else {
+        return Ok((FrontMatter::default(), text));
+    };
+    let Some((yaml, body)) = rest.split_once("\n---") else {
+        return Err("its header has no closing `---` line; add one".into());
+    };
+    if yaml.trim().is_empty() {
+        return Ok((FrontMatter::default(), body));
+    }
+    let front_matter = serde_saphyr::from_str(yaml).map_err(|error| {
+        format!("its header may have title, title_zh, weight and topics, as YAML: {error}")
+    })?;
+    Ok((front_matter, body))
 }
 
 #[cfg(test)]
@@ -318,13 +310,8 @@ mod tests {
     #[test]
     fn a_home_adds_and_replaces_teams() {
         let built_in = load(&[], &[("LANG", "zh")]).unwrap().debates;
-        assert_eq!(
-            (
-                built_in.teams.len(),
-                built_in.team("安全").unwrap().title.as_str()
-            ),
-            (16, "安全")
-        );
+        assert_eq!(built_in.teams.len(), 16);
+        assert_eq!(built_in.team("安全").unwrap().title, "安全");
         assert!(
             built_in
                 .teams
@@ -347,10 +334,8 @@ mod tests {
             .iter()
             .map(|team| (team.view.as_str(), team.weight))
             .collect();
-        assert_eq!(
-            (named, own.check(&["all_teams".into()]).unwrap().len()),
-            (vec![("Sleep.", 1), ("Rows.", 3)], 17)
-        );
+        assert_eq!(named, [("Sleep.", 1), ("Rows.", 3)]);
+        assert_eq!(own.check(&["all_teams".into()]).unwrap().len(), 17);
         assert!(
             own.check(&["data".into(), "nope".into()])
                 .unwrap_err()
@@ -377,16 +362,10 @@ mod tests {
     #[test]
     fn a_mode_is_stored_by_its_name_and_a_wrong_one_lists_them_all() {
         for (mode, name, alias) in Mode::ALL {
-            assert_eq!(
-                (serde_json::json!(mode), Mode::parse(alias)),
-                (name.into(), Ok(mode))
-            );
-            assert!(
-                serde_json::from_str::<Mode>("\"duel\"")
-                    .unwrap_err()
-                    .to_string()
-                    .contains(name)
-            );
+            assert_eq!(serde_json::json!(mode), name);
+            assert_eq!(Mode::parse(alias), Ok(mode));
+            let error = serde_json::from_str::<Mode>("\"duel\"").unwrap_err();
+            assert!(error.to_string().contains(name));
         }
     }
 }

@@ -9,18 +9,20 @@ use std::path::{Path, PathBuf};
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::env::assignment;
-use super::{Config, Env, Error, FILE, Language, files};
+use super::{Config, ENV_FILE, Env, Error, FILE, LOCALE_VARIABLES, Language, files};
 use crate::base::{random, secret};
 
-/// Nothing is written before [`Draft::save`].
+/// An edited copy of both files. Nothing is written before `save`.
 #[derive(Clone)]
+// RENAME Draft ConfigDraft
 pub struct Draft {
     home: PathBuf,
     pub fleet: DocumentMut,
-    variables: String,
+    /// The text of `.env`.
+    env_text: String,
     /// The comments that end a file with no tables. They may be settings to uncomment, so new
     /// tables go below them.
-    notes: String,
+    trailing_comments: String,
 }
 
 impl Draft {
@@ -28,150 +30,157 @@ impl Draft {
     pub fn open(home: &Path) -> Result<Self, Error> {
         let file = home.join(FILE);
         let text = files::read(&file)?.unwrap_or_default();
-        // That parser's errors never repeat a line, which may hold a secret.
+        // Syntax errors come from this parser, which never quotes a line that may hold a secret.
         super::parse_literal::<serde::de::IgnoredAny>(&file, &text)?;
         let mut fleet: DocumentMut = text
             .parse()
-            .map_err(|_| Error::new(&file, "", "is not TOML; mend it first"))?;
-        let mut notes = String::new();
-        if fleet.iter().all(|(_, item)| item.is_value()) {
-            notes = fleet.trailing().as_str().unwrap_or_default().into();
+            .map_err(|_| Error::of_file(&file, "is not TOML; mend it first"))?;
+
+        let mut trailing_comments = String::new();
+        let has_tables = fleet.iter().any(|(_, item)| !item.is_value());
+        if !has_tables {
+            trailing_comments = fleet.trailing().as_str().unwrap_or_default().into();
             fleet.set_trailing("");
         }
         Ok(Self {
             home: home.into(),
             fleet,
-            notes,
-            variables: files::read(&home.join(".env"))?.unwrap_or_default(),
+            trailing_comments,
+            env_text: files::read(&home.join(ENV_FILE))?.unwrap_or_default(),
         })
     }
 
-    /// The home's language or else the locale's, even while the rest does not check.
+    /// The home's language or else the locale's, even while the rest of the file is invalid.
     pub fn language(&self, env: &Env) -> Language {
-        let tag = self
-            .fleet
-            .get("language")
-            .and_then(Item::as_str)
-            .or(env.first(&["LC_ALL", "LC_MESSAGES", "LANG"]));
+        let configured = self.fleet.get("language").and_then(Item::as_str);
+        let tag = configured.or(env.first_set(&LOCALE_VARIABLES));
         tag.and_then(Language::parse).unwrap_or(Language::English)
     }
 
-    /// The table at a path such as `["models", "default"]`, made if it is missing.
+    /// The table at a path such as `["models", "default"]`, which is created if it is missing.
     pub fn table(&mut self, path: &[&str]) -> &mut Table {
-        path.iter().fold(self.fleet.as_table_mut(), |table, name| {
+        let mut table = self.fleet.as_table_mut();
+        for name in path {
             let item = table.entry(name).or_insert(Item::None);
             let mut inner = std::mem::take(item).into_table().unwrap_or_default();
             inner.set_implicit(true);
-            item.or_insert(Item::Table(inner))
-                .as_table_mut()
-                .expect("it was just made one")
-        })
+            *item = Item::Table(inner);
+            table = item.as_table_mut().expect("it was just made one");
+        }
+        table
     }
 
-    /// Puts a secret in `.env`, and returns what stands for it in `fleet.toml`.
+    /// Puts a secret in `.env`, and returns the `${NAME}` that stands for it in `fleet.toml`.
+    // RENAME secret add_secret
     pub fn secret(&mut self, name: &str, value: &str) -> Result<String, Error> {
         let value = value.trim();
         secret::hide(value);
-        let lines = [
-            format!("{name}={value}"),
-            format!("{name}='{value}'"),
-            format!("{name}=\"{value}\""),
-        ];
-        let line = lines.into_iter().find(|line| {
-            !value.is_empty()
-                && !value.contains(char::is_control)
-                && assignment(line) == Some((name, value))
-        });
-        let line = line.ok_or_else(|| {
-            Error::new(
-                &self.home.join(".env"),
-                name,
-                "that is no key; copy it again, as one line",
-            )
-        })?;
-        let others = self
-            .variables
-            .lines()
-            .filter(|old| assignment(old.trim()).is_none_or(|(old, _)| old != name));
-        self.variables = others
-            .chain([line.as_str()])
-            .map(|line| format!("{line}\n"))
-            .collect();
+        let Some(new_line) = format_env_line(name, value) else {
+            let problem = "that is no key; copy it again, as one line";
+            return Err(Error::new(&self.home.join(ENV_FILE), name, problem));
+        };
+
+        let mut text = String::new();
+        for line in self.env_text.lines() {
+            let is_replaced = assignment(line.trim()).is_some_and(|(other, _)| other == name);
+            if !is_replaced {
+                text += &format!("{line}\n");
+            }
+        }
+        self.env_text = format!("{text}{new_line}\n");
         Ok(format!("${{{name}}}"))
     }
 
-    /// If there is just one room and it has no project, it gets this one. Returns whether that was
-    /// so.
+    /// If there is just one room and it has no project, it gets this one. Returns whether it did.
+    // RENAME give_only_room assign_project_to_only_room
     pub fn give_only_room(&mut self, config: &Config, project: &str) -> bool {
         let rooms: Vec<_> = config.rooms.values().collect();
-        let only = rooms
-            .first()
-            .filter(|room| rooms.len() == 1 && room.projects.is_empty());
-        only.map(|room| self.table(&["rooms", &room.name])["project"] = toml_edit::value(project))
-            .is_some()
+        let [room] = rooms[..] else { return false };
+        if !room.projects.is_empty() {
+            return false;
+        }
+        self.table(&["rooms", &room.name])["project"] = toml_edit::value(project);
+        true
     }
 
-    fn text(&self) -> String {
-        if self.notes.is_empty() {
+    fn fleet_text(&self) -> String {
+        if self.trailing_comments.is_empty() {
             return self.fleet.to_string();
         }
-        let [mut keys, mut tables] = [self.fleet.clone(), self.fleet.clone()];
+        let mut keys = self.fleet.clone();
         keys.retain(|_, item| item.is_value());
+        let mut tables = self.fleet.clone();
         tables.retain(|_, item| !item.is_value());
-        format!("{keys}{}\n\n{tables}", self.notes.trim_end())
+        format!("{keys}{}\n\n{tables}", self.trailing_comments.trim_end())
     }
 
     /// The configuration that saving would give. As always, the process's variables win over those
     /// of `.env`.
     pub fn check(&self, env: &Env, tools: &[&str]) -> Result<Config, Error> {
-        Config::read(
-            &self.home,
-            &self.text(),
-            &env.with_text(&self.home.join(".env"), &self.variables)?,
-            tools,
-        )
+        let env = env.with_text(&self.home.join(ENV_FILE), &self.env_text)?;
+        Config::parse(&self.home, &self.fleet_text(), &env, tools)
     }
 
     /// Each file is replaced whole or not at all, and `.env` first, so that `fleet.toml` never
-    /// names what is missing.
+    /// names a variable that is missing.
     pub fn save(&self) -> Result<(), Error> {
-        let fleet = self.text();
-        for (name, text) in [(".env", &self.variables), (FILE, &fleet)]
-            .into_iter()
-            .filter(|(_, text)| !text.is_empty())
-        {
-            let file = self.home.join(name);
-            replace(&file, text.as_bytes()).map_err(|error| {
-                Error::new(
-                    &file,
-                    "",
-                    format!("cannot be written: {error}. Check its permissions"),
-                )
-            })?;
+        self.save_file(ENV_FILE, &self.env_text)?;
+        self.save_file(FILE, &self.fleet_text())
+    }
+
+    fn save_file(&self, name: &str, text: &str) -> Result<(), Error> {
+        if text.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let file = self.home.join(name);
+        replace(&file, text.as_bytes()).map_err(|error| {
+            let problem = format!("cannot be written: {error}. Check its permissions");
+            Error::of_file(&file, problem)
+        })
     }
 }
 
-/// Replaces a file, or the one that it links to, with one that only its owner can read.
+/// A line for `.env` that reads back as exactly this value, with quotes only if it needs them.
+fn format_env_line(name: &str, value: &str) -> Option<String> {
+    if value.is_empty() || value.contains(char::is_control) {
+        return None;
+    }
+    let candidates = [
+        format!("{name}={value}"),
+        format!("{name}='{value}'"),
+        format!("{name}=\"{value}\""),
+    ];
+    candidates
+        .into_iter()
+        .find(|line| assignment(line) == Some((name, value)))
+}
+
+/// Atomically replaces a file, or the one that it links to, with one that only its owner can read.
+// RENAME replace replace_file
 pub fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
-    let file = &file.canonicalize().unwrap_or_else(|_| file.into());
+    let file = files::canonical_or_same(file);
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(file.with_file_name(""))?;
-    let new = file.with_file_name(format!(".new-{}", random::id()));
-    let written = File::options()
+
+    let temporary = file.with_file_name(format!(".new-{}", random::id()));
+    let result = write_private(&temporary, bytes).and_then(|()| fs::rename(&temporary, &file));
+    if result.is_err() {
+        // The first error is the one to report.
+        let _ = fs::remove_file(&temporary);
+    }
+    result
+}
+
+fn write_private(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut opened = File::options()
         .write(true)
         .create_new(true)
         .mode(0o600)
-        .open(&new)
-        .and_then(|mut opened| {
-            opened.write_all(bytes)?;
-            opened.sync_all()?;
-            fs::rename(&new, file)
-        });
-    written.inspect_err(|_| drop(fs::remove_file(&new)))
+        .open(file)?;
+    opened.write_all(bytes)?;
+    opened.sync_all()
 }
 
 #[cfg(test)]
@@ -179,7 +188,7 @@ mod tests {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
-    use crate::config::tests::BASE;
+    use crate::config::tests::{BASE, TOOLS};
 
     #[test]
     fn a_setting_that_is_uncommented_later_is_still_at_the_top() {
@@ -189,7 +198,7 @@ mod tests {
         draft.table(&["board"])["max_parallel"] = toml_edit::value(2);
         draft.fleet["language"] = toml_edit::value("zh");
         assert_eq!(
-            draft.text(),
+            draft.fleet_text(),
             "language = \"zh\"\n# timezone = 'UTC'\n# [server]\n\n[board]\nmax_parallel = 2\n"
         );
     }
@@ -203,34 +212,15 @@ mod tests {
         assert!(draft.secret("KEY", "two\nlines").is_err());
         let key = draft.secret("KEY", " new#key ").unwrap();
         draft.table(&["models", "default"])["api_key"] = toml_edit::value(key);
-        let config = draft
-            .check(&Env::default(), &crate::config::tests::TOOLS)
-            .unwrap();
-        assert_eq!(
-            config
-                .models
-                .get("default")
-                .unwrap()
-                .api_key
-                .as_ref()
-                .unwrap()
-                .expose(),
-            "new#key"
-        );
+        let config = draft.check(&Env::default(), &TOOLS).unwrap();
+        let model = config.models.get("default").unwrap();
+        assert_eq!(model.api_key.as_ref().unwrap().expose(), "new#key");
 
         draft.save().unwrap();
         let read = |name| fs::read_to_string(home.path().join(name)).unwrap();
         assert!(read(FILE).starts_with("# ours\n") && !read(FILE).contains("new#key"));
         assert_eq!(read(".env"), "# keys\nOTHER=1\nKEY=new#key\n");
-        assert_eq!(
-            home.path()
-                .join(".env")
-                .metadata()
-                .unwrap()
-                .permissions()
-                .mode()
-                & 0o777,
-            0o600
-        );
+        let metadata = home.path().join(".env").metadata().unwrap();
+        assert_eq!(metadata.permissions().mode() & 0o777, 0o600);
     }
 }

@@ -1,10 +1,15 @@
-//! Variables: the process's own, over those of a home's `.env`.
+//! Environment variables: those of the process, and those of a home's `.env` that it does not set.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::{Error, files};
 
+const ESCAPE_HINT: &str = "For a literal `${`, write `$${`";
+/// The opening and closing quotes of a value. Input methods and word processors write curly ones.
+const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
+
+/// A set of environment variables.
 #[derive(Clone, Default)]
 pub struct Env {
     values: HashMap<String, String>,
@@ -13,6 +18,8 @@ pub struct Env {
 }
 
 impl Env {
+    /// Leaves out the variables that are not Unicode.
+    // RENAME of_process from_process
     pub fn of_process() -> Self {
         std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
@@ -25,38 +32,28 @@ impl Env {
     }
 
     pub(super) fn with_text(&self, file: &Path, text: &str) -> Result<Self, Error> {
-        let mut all = HashMap::new();
+        let mut env = Self::default();
         for (index, line) in text.lines().map(str::trim).enumerate() {
-            if !line.is_empty() && !line.starts_with('#') {
-                let bad = || {
-                    Error::new(
-                        file,
-                        "",
-                        format!(
-                            "line {}: write it as NAME=value, closing any quote",
-                            index + 1
-                        ),
-                    )
-                };
-                let (name, value) = assignment(line).ok_or_else(bad)?;
-                all.insert(name.to_owned(), value.to_owned());
+            if line.is_empty() || line.starts_with('#') {
+                continue;
+            }
+            let Some((name, value)) = assignment(line) else {
+                let number = index + 1;
+                let problem = format!("line {number}: write it as NAME=value, closing any quote");
+                return Err(Error::of_file(file, problem));
+            };
+            env.values.insert(name.to_owned(), value.to_owned());
+            if self.get(name).is_none() {
+                env.from_file.insert(name.to_owned());
             }
         }
-        let from_file = all
-            .keys()
-            .filter(|name| self.get(name).is_none())
-            .cloned()
-            .collect();
-        all.extend(
-            self.values
-                .clone()
-                .into_iter()
-                .filter(|(_, value)| !value.is_empty()),
-        );
-        Ok(Self {
-            values: all,
-            from_file,
-        })
+
+        for (name, value) in &self.values {
+            if !value.is_empty() {
+                env.values.insert(name.clone(), value.clone());
+            }
+        }
+        Ok(env)
     }
 
     /// An empty variable counts as unset.
@@ -74,51 +71,56 @@ impl Env {
             .filter_map(|name| Some((name.as_str(), self.get(name)?)))
     }
 
-    /// The address that a key was given with: `X_BASE_URL` for `X_API_KEY`, if both were set in the
-    /// same place. A relay's key is often exported under its vendor's name. `siblings` are the
-    /// provider's other names for its key, whose addresses count too.
+    /// The base URL that goes with an API key: `X_BASE_URL` for `X_API_KEY`, if both come from the
+    /// process or both from `.env`. This matters because a relay's key is often exported under the
+    /// vendor's name. `siblings` are the provider's other key variables, whose URLs count too.
+    // RENAME address_of_key base_url_for_key
     pub fn address_of_key(&self, variable: &str, siblings: &[impl AsRef<str>]) -> Option<&str> {
         self.get(variable)?;
-        let keys = [variable]
-            .into_iter()
-            .chain(siblings.iter().map(AsRef::as_ref));
-        let prefixes = keys.filter_map(|key| key.strip_suffix("_API_KEY"));
-        let names: Vec<_> = prefixes
-            .flat_map(|prefix| [format!("{prefix}_BASE_URL"), format!("{prefix}_API_BASE")])
-            .collect();
-        let is_beside =
-            |name: &&String| self.from_file.contains(*name) == self.from_file.contains(variable);
-        names
-            .iter()
-            .filter(is_beside)
-            .find_map(|name| self.get(name))
+        let is_key_from_file = self.from_file.contains(variable);
+        for key in std::iter::once(variable).chain(siblings.iter().map(AsRef::as_ref)) {
+            let Some(prefix) = key.strip_suffix("_API_KEY") else {
+                continue;
+            };
+            for name in [format!("{prefix}_BASE_URL"), format!("{prefix}_API_BASE")] {
+                if self.from_file.contains(&name) == is_key_from_file
+                    && let Some(url) = self.get(&name)
+                {
+                    return Some(url);
+                }
+            }
+        }
+        None
     }
 
-    /// The first of `names` that is set.
-    pub(super) fn first(&self, names: &[&str]) -> Option<&str> {
+    /// The value of the first of `names` that is set.
+    pub(super) fn first_set(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.get(name))
     }
 
-    /// Replaces each `${NAME}`, and each `$${` by `${`. The error is the problem with its fix.
+    /// Replaces each `${NAME}` by its value, and each `$${` by `${`. The error includes the fix.
     pub fn expand(&self, mut text: &str) -> Result<String, String> {
-        const ESCAPE: &str = "For a literal `${`, write `$${`";
         let mut expanded = String::new();
         while let Some((before, after)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
-                expanded.extend([before, "${"]);
+                expanded.push_str(before);
+                expanded.push_str("${");
                 text = after;
                 continue;
             }
-            let (name, rest) = after
-                .split_once('}')
-                .ok_or_else(|| format!("a `${{` is never closed; add the `}}`. {ESCAPE}"))?;
-            let unset = || {
-                format!(
-                    "the variable {name} is not set. Export it, or add `{name}=…` to .env in the \
-                     home. {ESCAPE}"
-                )
+            let Some((name, rest)) = after.split_once('}') else {
+                return Err(format!(
+                    "a `${{` is never closed; add the `}}`. {ESCAPE_HINT}"
+                ));
             };
-            expanded.extend([before, self.get(name.trim()).ok_or_else(unset)?]);
+            let Some(value) = self.get(name.trim()) else {
+                return Err(format!(
+                    "the variable {name} is not set. Export it, or add `{name}=…` to .env in the \
+                     home. {ESCAPE_HINT}"
+                ));
+            };
+            expanded.push_str(before);
+            expanded.push_str(value);
             text = rest;
         }
         Ok(expanded + text)
@@ -138,28 +140,35 @@ impl<Text: Into<String>> FromIterator<(Text, Text)> for Env {
     }
 }
 
-/// Values are taken literally, since a secret may well hold `$`, `#` or `\`.
+/// Reads a line of `.env` as a name and a value. Values are taken literally, since a secret may
+/// well hold `$`, `#` or `\`.
+// RENAME assignment parse_env_line
 pub fn assignment(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = line.split_once('=')?;
-    let name = match name.split_whitespace().collect::<Vec<_>>()[..] {
-        [name] | ["export", name]
-            if name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) =>
-        {
-            name
-        }
-        _ => return None,
+    let (left, value) = line.split_once('=')?;
+    let words: Vec<_> = left.split_whitespace().collect();
+    let ([name] | ["export", name]) = words[..] else {
+        return None;
     };
-    let quotes = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
-    if let Some((inside, close)) = quotes
-        .iter()
-        .find_map(|(open, close)| Some((value.trim().strip_prefix(*open)?, close)))
+    if !name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
     {
-        let (value, rest) = inside.split_once(*close)?;
-        return (rest.is_empty() || rest.trim_start().starts_with('#')).then_some((name, value));
+        return None;
     }
-    Some((name, value.split(" #").next()?.split("\t#").next()?.trim()))
+    Some((name, parse_value(value)?))
+}
+
+/// Removes the quotes around a value, and a comment after it.
+fn parse_value(text: &str) -> Option<&str> {
+    for (open, close) in QUOTES {
+        if let Some(inside) = text.trim().strip_prefix(open) {
+            let (value, rest) = inside.split_once(close)?;
+            let is_complete = rest.is_empty() || rest.trim_start().starts_with('#');
+            return is_complete.then_some(value);
+        }
+    }
+    let before_comment = text.split(" #").next()?.split("\t#").next()?;
+    Some(before_comment.trim())
 }
 
 #[cfg(test)]

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use config::ConfigError as ParserError;
+
 use crate::base::secret::redact;
 use crate::base::text::nearest;
 
+/// A mistake in one of a home's files, in words for the person who must correct it.
 #[derive(Debug)]
 pub struct Error {
     file: PathBuf,
@@ -23,72 +26,72 @@ impl Error {
         }
     }
 
-    pub(super) fn from_parser(file: &Path, error: config::ConfigError) -> Self {
-        use config::ConfigError::{At, FileParse, NotFound, Type};
+    /// A problem with a whole file or folder.
+    pub(super) fn of_file(file: &Path, problem: impl fmt::Display) -> Self {
+        Self::new(file, "", problem)
+    }
+
+    /// Rewords an error of the `config` crate, so that it names the fix and quotes no secret.
+    pub(super) fn from_parser(file: &Path, error: ParserError) -> Self {
         match error {
-            FileParse { cause, .. } => {
+            ParserError::FileParse { cause, .. } => {
                 // The parser quotes the offending line, which may hold a secret.
                 let text = cause.to_string();
-                let (quoted, said): (Vec<_>, Vec<_>) =
+                let (quoted, explanation): (Vec<_>, Vec<_>) =
                     text.lines().partition(|line| line.contains('|'));
-                Self::new(
-                    file,
-                    "",
-                    format!("{}. {}", said.join(": "), syntax_fix(&quoted.concat())),
-                )
+                let fix = syntax_fix(&quoted.concat());
+                Self::of_file(file, format!("{}. {fix}", explanation.join(": ")))
             }
-            Type {
+            ParserError::Type {
                 key,
                 unexpected,
                 expected,
                 ..
-            } => Self::new(
-                file,
-                key.unwrap_or_default(),
-                format!("found {unexpected}; write {expected} instead"),
-            ),
-            NotFound(key) => Self::new(
-                file,
-                key.replace("].", "]").replace(']', "]."),
-                "this key is missing; add it",
-            ),
-            At { error, key, .. } => {
+            } => {
+                let problem = format!("found {unexpected}; write {expected} instead");
+                Self::new(file, key.unwrap_or_default(), problem)
+            }
+            ParserError::NotFound(key) => {
+                // The parser may leave out the dot after an index, as in `feishu[0]app_id`.
+                let key = key.replace("].", "]").replace(']', "].");
+                Self::new(file, key, "this key is missing; add it")
+            }
+            ParserError::At { error, key, .. } => {
                 let inner = Self::from_parser(file, *error);
-                let path: Vec<_> = key
-                    .into_iter()
-                    .chain([inner.key])
-                    .filter(|part| !part.is_empty())
-                    .collect();
+                let mut path = vec![key.unwrap_or_default(), inner.key];
+                path.retain(|part| !part.is_empty());
                 Self {
                     key: path.join("."),
                     ..inner
                 }
             }
-            other => {
-                let message = other.to_string();
-                let mut quoted = message.split('`').skip(1).step_by(2);
-                match quoted.next() {
-                    Some(typed) if message.starts_with("unknown field") => Self::new(
-                        file,
-                        typed,
-                        format!("unknown key. {}", choose(typed, quoted)),
-                    ),
-                    _ if message.ends_with("map, expected a sequence") => Self::new(
-                        file,
-                        "",
-                        "this is a list of tables; write its header in [[double brackets]]",
-                    ),
-                    _ if message.ends_with("expected a sequence") => {
-                        Self::new(file, "", "write a list, like [\"a\", \"b\"]")
-                    }
-                    _ => Self::new(file, "", &message),
-                }
-            }
+            other => Self::from_serde_message(file, &other.to_string()),
         }
+    }
+
+    fn from_serde_message(file: &Path, message: &str) -> Self {
+        // The message puts the unknown field in backticks, and then each of the known ones.
+        let mut names = message.split('`').skip(1).step_by(2);
+        if message.starts_with("unknown field")
+            && let Some(unknown) = names.next()
+        {
+            let fix = choose(unknown, names);
+            return Self::new(file, unknown, format!("unknown key. {fix}"));
+        }
+
+        let problem = if message.ends_with("map, expected a sequence") {
+            "this is a list of tables; write its header in [[double brackets]]"
+        } else if message.ends_with("expected a sequence") {
+            "write a list, like [\"a\", \"b\"]"
+        } else {
+            message
+        };
+        Self::of_file(file, problem)
     }
 }
 
-/// What pasting or an input method leaves in a line is hard to see, so it is named.
+/// The fix for a line that is not TOML. It names what pasting or an input method left in the line,
+/// since that is hard to see.
 fn syntax_fix(line: &str) -> &'static str {
     if line.contains("```") {
         "Remove the ``` lines that came with the pasted text"
@@ -102,7 +105,8 @@ fn syntax_fix(line: &str) -> &'static str {
     }
 }
 
-/// The fix for a name that is not one of `known`.
+/// The fix for a name that is not one of `known`: the nearest one, or else the list.
+// RENAME choose suggest_names
 pub fn choose<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     match nearest(typed, known.iter().copied()) {
@@ -114,15 +118,11 @@ pub fn choose<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.key.as_str() {
-            "" => write!(formatter, "{}: {}", self.file.display(), self.problem),
-            key => write!(
-                formatter,
-                "{}: `{key}`: {}",
-                self.file.display(),
-                self.problem
-            ),
+        write!(formatter, "{}: ", self.file.display())?;
+        if !self.key.is_empty() {
+            write!(formatter, "`{}`: ", self.key)?;
         }
+        formatter.write_str(&self.problem)
     }
 }
 

@@ -2,8 +2,9 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
-/// Folders that tools fill and can fill again, as `.gitignore` would name them. Those with a
-/// leading slash could be a project's own further down, so git keeps them there.
+/// Folders that tools generate, as `.gitignore` would name them. A leading slash limits one to the
+/// top of the project, since further down that name could hold the project's own files.
+// RENAME GENERATED GENERATED_FOLDERS
 pub const GENERATED: [&str; 14] = [
     "/.botfleet-output/",
     "/target/",
@@ -21,8 +22,9 @@ pub const GENERATED: [&str; 14] = [
     ".next/",
 ];
 
-/// As in `.gitignore`: a bare name matches in any folder, and a folder covers what is in it. Case
-/// is ignored.
+/// Compiles a pattern as `.gitignore` would read it: a bare name matches in any folder, and a
+/// folder covers what is in it. Case is ignored.
+// RENAME glob compile_glob
 pub fn glob(pattern: &str) -> Option<GlobMatcher> {
     let path = pattern.trim_start_matches("./").trim_end_matches('/');
     let anchored = if path.contains('/') {
@@ -30,12 +32,12 @@ pub fn glob(pattern: &str) -> Option<GlobMatcher> {
     } else {
         format!("**/{path}")
     };
-    let whole = if anchored.ends_with("**") {
+    let with_contents = if anchored.ends_with("**") {
         anchored
     } else {
         format!("{anchored}{{,/**}}")
     };
-    let glob = GlobBuilder::new(&whole)
+    let glob = GlobBuilder::new(&with_contents)
         .literal_separator(true)
         .empty_alternates(true)
         .case_insensitive(true)
@@ -43,7 +45,9 @@ pub fn glob(pattern: &str) -> Option<GlobMatcher> {
     Some(glob.ok()?.compile_matcher())
 }
 
-/// A path that looks like a pattern, such as `app/[id].tsx`, also matches itself.
+/// Returns a test of whether a path matches any of `patterns`. A path that looks like a pattern,
+/// such as `app/[id].tsx`, also matches itself.
+// RENAME matcher path_matcher
 pub fn matcher(patterns: &[String]) -> impl Fn(&str) -> bool {
     let globs: Vec<_> = patterns
         .iter()

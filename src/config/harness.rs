@@ -1,4 +1,5 @@
-//! `[harness]` and its `[[harness.rules]]`.
+//! The `[harness]` table and its `[[harness.rules]]`: the sandbox for the bots' commands, and the
+//! rules that allow a tool call, deny it or ask a lead.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -11,32 +12,36 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::globs::glob;
 use super::network::{self, Network};
-use super::source::Source;
+use super::secrets;
+use super::source::{Source, collapse_whitespace};
 use crate::base::secret::Secret;
 
 const DEFAULT_MAX_EDIT_LINES: usize = 50;
-const DEFAULT_APPROVAL_SECONDS: u32 = 600;
+const DEFAULT_APPROVAL_TIMEOUT_SECONDS: u32 = 600;
+const MAX_APPROVAL_TIMEOUT_SECONDS: u64 = 86_400;
 const DEFAULT_MAX_PROCESSES: u64 = 4096;
 const MIN_PROCESSES: u64 = 16;
-const MIN_MEMORY: u64 = 32 * MIB;
+const MAX_PROCESSES: u64 = 1_000_000;
+const MIN_MEMORY_BYTES: u64 = 32 * MIB;
 
+/// The limits and rules under which the bots use their tools.
 #[derive(Debug)]
 pub struct Harness {
     pub sandbox: SandboxSettings,
-    /// For a command that has no project, or whose project does not say.
+    /// The network of a command that has no project, or whose project does not set one.
     pub network: Network,
     /// The most lines that one edit may change in an existing file.
     pub max_edit_lines: usize,
-    /// How long a call waits for a lead.
+    /// How long a tool call waits for a lead's approval.
     pub approval_timeout: Duration,
     pub rules: Vec<Rule>,
 }
 
-/// What holds for every command of a home.
+/// The settings of the sandbox that apply to every command of a home.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct SandboxSettings {
     pub choice: SandboxChoice,
-    /// In bytes. With none, it follows from the machine's.
+    /// In bytes. If it is not set, it is derived from the machine's memory.
     pub max_memory: Option<u64>,
     pub max_processes: u64,
     /// Where the store listens, if it is a Redis without a password.
@@ -53,15 +58,16 @@ impl SandboxSettings {
         }
     }
 
-    /// The error holds the fix.
+    /// Reads a size such as `8GiB` as bytes. The error holds the fix.
     pub fn parse_memory(text: &str) -> Result<u64, String> {
         match text.trim().parse() {
-            Ok(ByteSize(bytes @ MIN_MEMORY..)) => Ok(bytes),
+            Ok(ByteSize(bytes @ MIN_MEMORY_BYTES..)) => Ok(bytes),
             _ => Err("write a size of 32 MiB or more with its unit, like \"8GiB\"".into()),
         }
     }
 }
 
+/// Which mechanism confines commands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SandboxChoice {
     /// Bubblewrap where it works, else Landlock, else none.
@@ -71,24 +77,30 @@ pub enum SandboxChoice {
     Off,
 }
 
-/// From the most lenient to the strictest.
+/// What a rule says about a tool call, ordered from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+// RENAME Verdict RuleVerdict
 pub enum Verdict {
     Allow,
     Ask,
     Deny,
 }
 
+/// One of the `[[harness.rules]]`.
 #[derive(Debug)]
+// RENAME Rule HarnessRule
 pub struct Rule {
     pub subject: Subject,
     pub verdict: Verdict,
     pub reason: String,
-    /// Empty unless it is a command rule that asks.
+    /// What the command gets once a lead approves it. Only a command rule that asks has any.
+    // RENAME lends credentials
     pub lends: Credentials,
 }
 
+/// What a rule applies to.
 #[derive(Debug)]
+// RENAME Subject RuleSubject
 pub enum Subject {
     /// One simple command, its words joined by single spaces. `*` matches anything.
     Command(String),
@@ -98,7 +110,7 @@ pub enum Subject {
     Tool(String),
 }
 
-/// What a command gets beyond the sandbox's usual view.
+/// The variables and files that a command gets beyond what the sandbox usually shows it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Credentials {
     pub env: Vec<(String, Secret)>,
@@ -138,95 +150,110 @@ impl Harness {
         table: Table,
         unprotected_store_port: Option<u16>,
     ) -> Result<Self, Error> {
-        let choice = match table.sandbox.map(|choice| choice.to_lowercase()).as_deref() {
-            None | Some("auto") => SandboxChoice::Auto,
-            Some("bubblewrap" | "bwrap") => SandboxChoice::Bubblewrap,
-            Some("landlock") => SandboxChoice::Landlock,
-            Some("off") => SandboxChoice::Off,
-            Some(_) => {
-                return Err(source.error(
-                    "harness.sandbox",
-                    "write \"auto\", \"bubblewrap\", \"landlock\" or \"off\"",
-                ));
-            }
-        };
+        let choice = check_sandbox_choice(source, table.sandbox.as_deref())?;
         let max_memory = table
             .max_memory
             .as_deref()
             .map(SandboxSettings::parse_memory)
-            .transpose();
-        let max_memory = max_memory.map_err(|fix| source.error("harness.max_memory", fix))?;
+            .transpose()
+            .map_err(|fix| source.error("harness.max_memory", fix))?;
         let max_processes = table.max_processes.unwrap_or(DEFAULT_MAX_PROCESSES);
-        if !(MIN_PROCESSES..=1_000_000).contains(&max_processes) {
-            return Err(source.error("harness.max_processes", "write a number from 16 to 1000000"));
-        }
+        source.check_range(
+            "harness.max_processes",
+            max_processes,
+            MIN_PROCESSES..=MAX_PROCESSES,
+        )?;
+        let sandbox = SandboxSettings {
+            choice,
+            max_memory,
+            max_processes,
+            unprotected_store_port,
+        };
+
         let network = match table.network {
             Some(setting) => Network::check(source, "harness.network", setting)?,
             None => Network::Listed(Vec::new()),
         };
-        if table.max_edit_lines == Some(0) {
+
+        let max_edit_lines = table.max_edit_lines.unwrap_or(DEFAULT_MAX_EDIT_LINES);
+        if max_edit_lines == 0 {
             return Err(source.error("harness.max_edit_lines", "write 1 or more"));
         }
-        if table
+
+        let seconds = table
             .approval_timeout
-            .is_some_and(|seconds| !(1..=86_400).contains(&seconds))
-        {
-            return Err(source.error("harness.approval_timeout", "write 1 to 86400 seconds"));
+            .unwrap_or(DEFAULT_APPROVAL_TIMEOUT_SECONDS);
+        let approval_timeout = source.check_seconds(
+            "harness.approval_timeout",
+            seconds.into(),
+            MAX_APPROVAL_TIMEOUT_SECONDS,
+        )?;
+
+        let mut rules = Vec::new();
+        for (index, rule) in table.rules.into_iter().enumerate() {
+            rules.push(check_rule(source, index, rule)?);
         }
-        let rules = table
-            .rules
-            .into_iter()
-            .enumerate()
-            .map(|(index, rule)| check_rule(source, index, rule));
         Ok(Self {
-            sandbox: SandboxSettings {
-                choice,
-                max_memory,
-                max_processes,
-                unprotected_store_port,
-            },
+            sandbox,
             network,
-            max_edit_lines: table.max_edit_lines.unwrap_or(DEFAULT_MAX_EDIT_LINES),
-            approval_timeout: Duration::from_secs(
-                table
-                    .approval_timeout
-                    .unwrap_or(DEFAULT_APPROVAL_SECONDS)
-                    .into(),
-            ),
-            rules: rules.collect::<Result<_, _>>()?,
+            max_edit_lines,
+            approval_timeout,
+            rules,
         })
     }
 }
 
+fn check_sandbox_choice(source: &Source, word: Option<&str>) -> Result<SandboxChoice, Error> {
+    match word.unwrap_or("auto").to_lowercase().as_str() {
+        "auto" => Ok(SandboxChoice::Auto),
+        "bubblewrap" | "bwrap" => Ok(SandboxChoice::Bubblewrap),
+        "landlock" => Ok(SandboxChoice::Landlock),
+        "off" => Ok(SandboxChoice::Off),
+        _ => {
+            let fix = "write \"auto\", \"bubblewrap\", \"landlock\" or \"off\"";
+            Err(source.error("harness.sandbox", fix))
+        }
+    }
+}
+
 fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, Error> {
-    let bad =
+    let error =
         |key: &str, problem: &str| source.error(format!("harness.rules[{index}]{key}"), problem);
     let subject = match (table.command, table.path, table.tool) {
-        (Some(command), None, None) if !command.is_empty() => Subject::Command(words(&command)),
+        (Some(command), None, None) if !command.is_empty() => {
+            Subject::Command(collapse_whitespace(&command))
+        }
         (None, None, Some(tool)) if !tool.is_empty() => Subject::Tool(tool),
-        (None, Some(path), None) if !path.is_empty() => Subject::Path(
-            glob(&path)
-                .ok_or_else(|| bad(".path", "not a pattern; write it like \"migrations/**\""))?,
-        ),
-        _ => return Err(bad("", "give exactly one of `command`, `path` and `tool`")),
+        (None, Some(path), None) if !path.is_empty() => {
+            let problem = "not a pattern; write it like \"migrations/**\"";
+            Subject::Path(glob(&path).ok_or_else(|| error(".path", problem))?)
+        }
+        _ => {
+            return Err(error(
+                "",
+                "give exactly one of `command`, `path` and `tool`",
+            ));
+        }
     };
     let verdict = match table.verdict.to_lowercase().as_str() {
         "allow" => Verdict::Allow,
         "ask" => Verdict::Ask,
         "deny" => Verdict::Deny,
-        _ => return Err(bad(".verdict", "write \"allow\", \"ask\" or \"deny\"")),
+        _ => return Err(error(".verdict", "write \"allow\", \"ask\" or \"deny\"")),
     };
-    let lends = Credentials {
-        env: secrets(table.env),
-        files: table.files.iter().map(|file| source.path(file)).collect(),
+
+    let credentials = Credentials {
+        env: secrets::redact_all(table.env),
+        files: table
+            .files
+            .iter()
+            .map(|file| source.resolve_path(file))
+            .collect(),
     };
-    if lends != Credentials::default()
-        && (verdict != Verdict::Ask || !matches!(subject, Subject::Command(_)))
-    {
-        return Err(bad(
-            "",
-            "only a `command` rule with the verdict \"ask\" can lend `env` or `files`",
-        ));
+    let can_have_credentials = verdict == Verdict::Ask && matches!(subject, Subject::Command(_));
+    if credentials != Credentials::default() && !can_have_credentials {
+        let problem = "only a `command` rule with the verdict \"ask\" can lend `env` or `files`";
+        return Err(error("", problem));
     }
     Ok(Rule {
         subject,
@@ -234,17 +261,6 @@ fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, E
         reason: table
             .reason
             .unwrap_or_else(|| "a rule in fleet.toml".into()),
-        lends,
+        lends: credentials,
     })
-}
-
-pub(super) fn words(pattern: &str) -> String {
-    pattern.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-pub(super) fn secrets(variables: BTreeMap<String, String>) -> Vec<(String, Secret)> {
-    variables
-        .into_iter()
-        .map(|(name, value)| (name, Secret::new(value)))
-        .collect()
 }

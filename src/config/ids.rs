@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// A service on which people chat with the bots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
@@ -23,23 +24,22 @@ impl Platform {
         }
     }
 
-    /// Splits `platform:id`. The prefix may be missing, since the shape of an id gives its platform
-    /// away.
-    fn split(text: &str) -> Option<(Self, &str)> {
+    /// Splits `platform:id`. The prefix may be missing, since only Telegram's ids are numbers.
+    fn split_id(text: &str) -> Option<(Self, &str)> {
         let text = text.trim();
-        let (prefix, id) = text
-            .split_once([':', '：'])
-            .map_or(("", text), |(prefix, id)| (prefix, id.trim()));
+        let (prefix, id) = text.split_once([':', '：']).unwrap_or(("", text));
+        let id = id.trim();
+        if !id.chars().all(is_id_char) {
+            return None;
+        }
+
         let platform = if id.parse::<i64>().is_ok() {
             Self::Telegram
         } else {
             Self::Feishu
         };
-        let plain = id
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         match (prefix.to_lowercase().as_str(), platform) {
-            ("", _) | ("telegram", Self::Telegram) | ("feishu" | "lark", Self::Feishu) if plain => {
+            ("", _) | ("telegram", Self::Telegram) | ("feishu" | "lark", Self::Feishu) => {
                 Some((platform, id))
             }
             _ => None,
@@ -47,12 +47,17 @@ impl Platform {
     }
 }
 
+pub(super) fn is_id_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}
+
 /// A profile's name, in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct BotId(Arc<str>);
 
 impl BotId {
-    /// Set where a person holds a role. No bot's name has a colon.
+    /// Where a person holds a role, their id stands in for a bot's name, and this returns it. The
+    /// two cannot be confused, since no bot's name has a colon.
     pub fn person(&self) -> Option<PersonId> {
         PersonId::parse(self.as_str())
     }
@@ -122,20 +127,23 @@ impl ChatId {
         if text.trim().eq_ignore_ascii_case("web:console") {
             return Some(Self::console());
         }
-        let (platform, id) = Platform::split(text)?;
-        (id.starts_with("oc_") || platform == Platform::Telegram && id.starts_with('-'))
-            .then(|| Self::new(platform, id))
+        let (platform, id) = Platform::split_id(text)?;
+        let is_group = match platform {
+            Platform::Feishu => id.starts_with("oc_"),
+            Platform::Telegram | Platform::Web => id.starts_with('-'),
+        };
+        is_group.then(|| Self::new(platform, id))
     }
 }
 
 impl PersonId {
     pub fn parse(text: &str) -> Option<Self> {
-        let (platform, id) = Platform::split(text)?;
-        let valid = match platform {
+        let (platform, id) = Platform::split_id(text)?;
+        let is_person = match platform {
             Platform::Feishu => id.starts_with("on_") || id.starts_with("ou_"),
             Platform::Telegram | Platform::Web => id.starts_with(|c: char| c.is_ascii_digit()),
         };
-        valid.then(|| Self::new(platform, id))
+        is_person.then(|| Self::new(platform, id))
     }
 }
 

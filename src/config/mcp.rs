@@ -1,4 +1,4 @@
-//! `[mcp.<name>]`.
+//! The `[mcp.<name>]` tables: the MCP servers whose tools the bots may use.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,27 +7,29 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 
 use super::endpoint::{self, Endpoint};
+use super::ids::is_id_char;
 use super::source::CommandLine;
-use super::{Error, Source};
+use super::{Error, Source, secrets};
 use crate::base::http::Proxy;
 use crate::base::secret::{self, Secret};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
-const LONGEST_TIMEOUT_SECONDS: u64 = 3600;
+const MAX_TIMEOUT_SECONDS: u64 = 3600;
 /// Leaves room for the tool's own name within the 64 characters that providers take.
-const LONGEST_NAME: usize = 24;
-const CREDENTIAL_NAMES: [&str; 6] = ["key", "token", "secret", "password", "auth", "cookie"];
+const MAX_NAME_CHARS: usize = 24;
 
+/// The settings of one MCP server.
 #[derive(Clone, Debug, PartialEq)]
 pub struct McpServer {
     pub name: String,
     pub transport: McpTransport,
-    /// For one call.
+    /// The time limit for one call.
     pub timeout: Duration,
     /// The only tools to offer, by the server's own names.
     pub tools: Option<Vec<String>>,
 }
 
+/// How an MCP server is reached: as a child process, or at a URL.
 #[derive(Clone, Debug, PartialEq)]
 pub enum McpTransport {
     Stdio {
@@ -56,73 +58,70 @@ pub(super) struct Table {
     tools: Option<Vec<String>>,
 }
 
-/// `taken` are the other names that a profile's `tools` may list.
+/// `tool_names` are the other names that a profile's `tools` may list.
 pub(super) fn check(
     source: &Source,
     tables: BTreeMap<String, Table>,
-    taken: &[&str],
+    tool_names: &[&str],
 ) -> Result<Vec<McpServer>, Error> {
-    let mut servers: Vec<McpServer> = Vec::new();
+    let mut servers = Vec::new();
     for (name, table) in tables {
-        let key = format!("mcp.{name}");
-        let is_fit = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-        if !(1..=LONGEST_NAME).contains(&name.len()) || !name.chars().all(is_fit) {
-            return Err(source.error(
-                key,
-                format!("name it with up to {LONGEST_NAME} letters, digits, `-` and `_`"),
-            ));
-        }
-        if name == "mcp" || taken.contains(&name.as_str()) {
-            return Err(source.error(
-                key,
-                "this name means something else in a profile's `tools`; choose another",
-            ));
-        }
-        if let Some(other) = servers
-            .iter()
-            .find(|other| name.starts_with(&format!("{}_", other.name)))
-        {
-            let problem = format!(
-                "its tools' names could clash with those of mcp.{}; write `-` for `_`",
-                other.name
-            );
-            return Err(source.error(key, problem));
-        }
-        let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        if !(1..=LONGEST_TIMEOUT_SECONDS).contains(&seconds) {
-            return Err(source.error(
-                format!("{key}.timeout"),
-                format!("write 1 to {LONGEST_TIMEOUT_SECONDS} seconds"),
-            ));
-        }
-        let transport = match (table.command, table.url) {
-            (Some(command), None) if table.headers.is_empty() && table.proxy.is_none() => {
-                let (program, arguments) =
-                    command.split(source, format!("{key}.command"), "uvx mcp-server-time")?;
-                McpTransport::Stdio {
-                    program,
-                    arguments,
-                    env: values(table.env),
-                }
-            }
-            (None, Some(url)) if table.env.is_empty() => {
-                check_http(source, &key, &url, table.headers, table.proxy)?
-            }
-            _ => {
-                return Err(source.error(
-                    key,
-                    "give either `command` with `env`, or `url` with `headers` and `proxy`",
-                ));
-            }
-        };
-        servers.push(McpServer {
-            name,
-            transport,
-            timeout: Duration::from_secs(seconds),
-            tools: table.tools,
-        });
+        check_name(&name, tool_names, &servers)
+            .map_err(|problem| source.error(format!("mcp.{name}"), problem))?;
+        servers.push(check_server(source, name, table)?);
     }
     Ok(servers)
+}
+
+fn check_name(name: &str, tool_names: &[&str], earlier: &[McpServer]) -> Result<(), String> {
+    if !(1..=MAX_NAME_CHARS).contains(&name.len()) || !name.chars().all(is_id_char) {
+        return Err(format!(
+            "name it with up to {MAX_NAME_CHARS} letters, digits, `-` and `_`"
+        ));
+    }
+    if name == "mcp" || tool_names.contains(&name) {
+        return Err("this name means something else in a profile's `tools`; choose another".into());
+    }
+    for other in earlier {
+        if name.starts_with(&format!("{}_", other.name)) {
+            return Err(format!(
+                "its tools' names could clash with those of mcp.{}; write `-` for `_`",
+                other.name
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check_server(source: &Source, name: String, table: Table) -> Result<McpServer, Error> {
+    let key = format!("mcp.{name}");
+    let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+    let timeout = source.check_seconds(format!("{key}.timeout"), seconds, MAX_TIMEOUT_SECONDS)?;
+
+    let transport = match (table.command, table.url) {
+        (Some(command), None) if table.headers.is_empty() && table.proxy.is_none() => {
+            let (program, arguments) =
+                command.split(source, format!("{key}.command"), "uvx mcp-server-time")?;
+            McpTransport::Stdio {
+                program,
+                arguments,
+                env: secrets::redact_credentials(table.env),
+            }
+        }
+        (None, Some(url)) if table.env.is_empty() => {
+            check_http(source, &key, &url, table.headers, table.proxy)?
+        }
+        _ => {
+            let fix = "give either `command` with `env`, or `url` with `headers` and `proxy`";
+            return Err(source.error(key, fix));
+        }
+    };
+    Ok(McpServer {
+        name,
+        transport,
+        timeout,
+        tools: table.tools,
+    })
 }
 
 fn check_http(
@@ -132,57 +131,30 @@ fn check_http(
     headers: BTreeMap<String, String>,
     proxy: Option<String>,
 ) -> Result<McpTransport, Error> {
-    let url = endpoint::parse_url(url, &["http", "https"]).ok_or_else(|| {
-        source.error(
-            format!("{key}.url"),
-            "not a usable URL; write it like https://mcp.example.com/mcp",
-        )
-    })?;
-    url.query_pairs()
-        .filter(|(name, _)| is_credential(name))
-        .for_each(|(_, value)| secret::hide(&value));
-    let headers = values(headers);
+    let Some(url) = endpoint::parse_url(url, &["http", "https"]) else {
+        let problem = "not a usable URL; write it like https://mcp.example.com/mcp";
+        return Err(source.error(format!("{key}.url"), problem));
+    };
+    for (name, value) in url.query_pairs() {
+        if secrets::is_credential_name(&name) {
+            secret::hide(&value);
+        }
+    }
+
+    let headers = secrets::redact_credentials(headers);
     for (name, value) in &headers {
         if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value.expose()).is_err() {
             return Err(source.error(format!("{key}.headers.{name}"), "not a valid HTTP header"));
         }
     }
-    let proxy = Endpoint::check(
-        source,
-        key,
-        &url.origin().ascii_serialization(),
-        proxy.as_deref(),
-    )?
-    .proxy;
+
+    let origin = url.origin().ascii_serialization();
+    let endpoint = Endpoint::check(source, key, &origin, proxy.as_deref())?;
     Ok(McpTransport::Http {
         url: Secret::unlisted(url.into()),
         headers,
-        proxy,
+        proxy: endpoint.proxy,
     })
-}
-
-fn is_credential(name: &str) -> bool {
-    CREDENTIAL_NAMES
-        .iter()
-        .any(|part| name.to_lowercase().contains(part))
-}
-
-/// Only credentials are redacted, or a value such as `production` would vanish from every text.
-pub(super) fn values(table: BTreeMap<String, String>) -> Vec<(String, Secret)> {
-    let wrap = |(name, value): (String, String)| {
-        if !is_credential(&name) {
-            // A database URL carries its password.
-            reqwest::Url::parse(&value)
-                .iter()
-                .filter_map(|url| url.password())
-                .for_each(secret::hide);
-            return (name, Secret::unlisted(value));
-        }
-        // A server that repeats a token leaves out the `Bearer`.
-        secret::hide(value.split_once(' ').map_or("", |(_, token)| token));
-        (name, Secret::new(value))
-    };
-    table.into_iter().map(wrap).collect()
 }
 
 #[cfg(test)]

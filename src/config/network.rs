@@ -1,4 +1,4 @@
-//! The `network` key: which hosts a command may reach.
+//! The `network` key of `[harness]` and of a project: which hosts a command may reach.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -11,16 +11,20 @@ use super::{Error, Harness, Project};
 
 const MAX_HOSTS: usize = 200;
 /// A command has no right to listen on a lower port, so none can be brought into its sandbox.
-const FIRST_LOCAL_PORT: u16 = 1024;
+const MIN_LOCAL_PORT: u16 = 1024;
 const LOCALHOST: &str = "localhost";
 const ANY_HOST: &str = "*";
-const FORMS: &str = "write it like \"api.example.com\", \"*.example.com\" or \"localhost:5432\"";
+const HOST_EXAMPLES: &str =
+    "write it like \"api.example.com\", \"*.example.com\" or \"localhost:5432\"";
+/// The limit of DNS.
+const MAX_HOST_CHARS: usize = 253;
 
+/// What a command may reach.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Network {
-    /// `false`.
+    /// Nothing. It is written `false`.
     Off,
-    /// `true`: all that the machine reaches.
+    /// Everything that the machine reaches. It is written `true`.
     Open,
     /// The package registries and these hosts, through the gateway's proxy.
     Listed(Vec<HostRule>),
@@ -31,12 +35,13 @@ pub enum Network {
 pub struct HostRule {
     /// In lower case, as a URL spells it.
     host: String,
-    /// With none, any.
+    /// If this is not set, every port is allowed.
     port: Option<u16>,
-    /// Nobody vouches for where the name points, so it must not point into a private network.
+    /// Set if nobody vouches for where the name points, so it must not lead to a private network.
     pub must_be_public: bool,
 }
 
+/// The `network` key as it is written.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "write true, false or a list of hosts")]
 pub(super) enum Setting {
@@ -46,22 +51,18 @@ pub(super) enum Setting {
 }
 
 impl Network {
-    /// What holds for a command that can read all of `projects`. The strictest of them decides, and
-    /// their lists add up.
+    /// The network of a command that can read all of `projects`. The strictest of them decides, and
+    /// their lists of hosts add up.
+    // RENAME of for_projects
     pub fn of<'a>(harness: &Harness, projects: impl IntoIterator<Item = &'a Project>) -> Self {
-        Self::combine(
-            &harness.network,
-            projects
-                .into_iter()
-                .map(|project| project.network.clone())
-                .collect(),
-        )
+        let settings = projects.into_iter().map(|project| project.network.clone());
+        Self::combine(&harness.network, settings.collect())
     }
 
     fn combine(default: &Self, settings: Vec<Option<Self>>) -> Self {
         let settings: Vec<_> = settings
             .into_iter()
-            .map(|own| own.unwrap_or_else(|| default.clone()))
+            .map(|setting| setting.unwrap_or_else(|| default.clone()))
             .collect();
         if settings.is_empty() {
             return default.clone();
@@ -72,6 +73,7 @@ impl Network {
         if settings.iter().all(|setting| *setting == Self::Open) {
             return Self::Open;
         }
+
         let mut combined = Self::Listed(Vec::new());
         for setting in settings.into_iter().chain([default.clone()]) {
             if let Self::Listed(rules) = setting {
@@ -81,7 +83,7 @@ impl Network {
         combined
     }
 
-    /// Adds hosts to a list. `true` and `false` stay as they are.
+    /// Adds hosts to a list. `Off` and `Open` stay as they are.
     pub fn allow(&mut self, more: impl IntoIterator<Item = HostRule>) {
         let Self::Listed(rules) = self else { return };
         for rule in more {
@@ -104,16 +106,22 @@ impl Network {
             Setting::Hosts(hosts) => hosts,
         };
         if hosts.len() > MAX_HOSTS {
-            return Err(source.error(
-                key,
-                format!("list {MAX_HOSTS} hosts at most; \"*.example.com\" covers many"),
-            ));
+            let fix = format!("list {MAX_HOSTS} hosts at most; \"*.example.com\" covers many");
+            return Err(source.error(key, fix));
         }
-        let rules: Result<_, _> = hosts.iter().map(|host| HostRule::parse(host)).collect();
-        rules
-            .map(Self::Listed)
-            .map_err(|problem| source.error(key, problem))
+        check_hosts(source, key, &hosts).map(Self::Listed)
     }
+}
+
+pub(super) fn check_hosts(
+    source: &Source,
+    key: &str,
+    hosts: &[String],
+) -> Result<Vec<HostRule>, Error> {
+    hosts
+        .iter()
+        .map(|host| HostRule::parse(host).map_err(|problem| source.error(key, problem)))
+        .collect()
 }
 
 impl HostRule {
@@ -123,41 +131,47 @@ impl HostRule {
         let text = text.trim().replace('：', ":");
         let (scheme, rest) = text.split_once("://").unwrap_or(("", &text));
         let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-        // Without its login, which must not get into an error.
+        // A user name and a password must not get into an error.
         let authority = authority.rsplit('@').next().unwrap_or_default();
-        let bad = |problem: &str| format!("`{authority}` {problem}");
 
-        let domain = authority
+        let wildcard_domain = authority
             .strip_prefix("*.")
             .or_else(|| authority.strip_prefix('.'));
-        let url = Url::parse(&format!("http://{}", domain.unwrap_or(authority))).ok();
-        let Some((host, url)) = url.and_then(|url| Some((plain_host(&url)?, url))) else {
-            return Err(bad(&format!("is not a host; {FORMS}")));
+        let not_a_host = || format!("`{authority}` is not a host; {HOST_EXAMPLES}");
+        let url = format!("http://{}", wildcard_domain.unwrap_or(authority));
+        let url = Url::parse(&url).map_err(|_| not_a_host())?;
+        let mut host = plain_host(&url).ok_or_else(not_a_host)?;
+
+        // `Url` drops the port 80, since it was given the scheme `http`.
+        let written_port = if authority.ends_with(":80") {
+            Some(80)
+        } else {
+            url.port()
         };
         let port = match scheme {
-            // A URL drops its scheme's own port.
-            _ if authority.ends_with(":80") => Some(80),
-            "http" => url.port().or(Some(80)),
-            "https" => url.port().or(Some(443)),
-            _ => url.port(),
+            "http" => written_port.or(Some(80)),
+            "https" => written_port.or(Some(443)),
+            _ => written_port,
         };
-        if host == LOCALHOST && port.is_none_or(|port| port < FIRST_LOCAL_PORT) {
-            return Err(bad("needs a port from 1024 up, as in \"localhost:5432\"; \
-                            for a lower one, set `network = true`"));
+
+        if host == LOCALHOST && port.is_none_or(|port| port < MIN_LOCAL_PORT) {
+            return Err(format!(
+                "`{authority}` needs a port from {MIN_LOCAL_PORT} up, as in \"localhost:5432\"; \
+                 for a lower one, set `network = true`"
+            ));
         }
-        if host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(is_on_the_machine_or_link)
+        if let Ok(address) = host.trim_matches(['[', ']']).parse()
+            && is_on_the_machine_or_link(address)
         {
-            return Err(bad("is an address that commands never reach; for this \
-                            machine, write \"localhost:<port>\""));
+            return Err(format!(
+                "`{authority}` is an address that commands never reach; for this machine, write \
+                 \"localhost:<port>\""
+            ));
         }
-        let host = if domain.is_some() {
-            format!("*.{host}")
-        } else {
-            host
-        };
+
+        if wildcard_domain.is_some() {
+            host = format!("*.{host}");
+        }
         Ok(Self {
             host,
             port,
@@ -181,7 +195,7 @@ impl HostRule {
         }
     }
 
-    /// The port of this machine that it names.
+    /// The port, if the rule names one of this machine.
     pub fn local_port(&self) -> Option<u16> {
         if self.host == LOCALHOST {
             self.port
@@ -190,13 +204,13 @@ impl HostRule {
         }
     }
 
-    /// `host` comes from [`plain_host`].
+    /// `host` must come from `canonical_host`.
     pub fn covers(&self, host: &str, port: u16) -> bool {
-        let is_the_host = match self.host.strip_prefix(ANY_HOST) {
+        let is_host_covered = match self.host.strip_prefix(ANY_HOST) {
             Some(ending) => host.ends_with(ending) && host != LOCALHOST,
             None => host == self.host,
         };
-        is_the_host && self.port.is_none_or(|own| own == port)
+        is_host_covered && self.port.is_none_or(|own| own == port)
     }
 }
 
@@ -209,33 +223,36 @@ impl fmt::Display for HostRule {
     }
 }
 
-/// The one spelling of a URL's host, which is safe to show as text.
+/// A URL's host in the one spelling that rules are compared with, which is safe to show as text.
+// RENAME plain_host canonical_host
 pub fn plain_host(url: &Url) -> Option<String> {
     let host = url.host_str()?.trim_end_matches('.');
     if ["127.0.0.1", "[::1]"].contains(&host) {
         return Some(LOCALHOST.into());
     }
-    let is_plain = host
-        .chars()
-        .all(|it| it.is_ascii_alphanumeric() || "-_.:[]".contains(it));
-    (is_plain && (1..=253).contains(&host.len())).then(|| host.into())
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:[]".contains(c);
+    if !(1..=MAX_HOST_CHARS).contains(&host.len()) || !host.chars().all(is_allowed) {
+        return None;
+    }
+    Some(host.into())
 }
 
-/// The machine itself and its cloud's metadata service, which no name may lead a command to.
+/// Whether an address is the machine itself, on its link, or its cloud's metadata service. No host
+/// name may lead a command to these.
+// RENAME is_on_the_machine_or_link is_local_or_metadata_address
 pub fn is_on_the_machine_or_link(address: IpAddr) -> bool {
     match address.to_canonical() {
-        // The last is Alibaba Cloud's metadata service.
         IpAddr::V4(v4) => {
-            v4.is_loopback()
-                || v4.is_link_local()
-                || matches!(v4.octets(), [0, ..] | [100, 100, 100, 200])
+            let is_unspecified = v4.octets()[0] == 0;
+            let is_alibaba_metadata = v4.octets() == [100, 100, 100, 200];
+            v4.is_loopback() || v4.is_link_local() || is_unspecified || is_alibaba_metadata
         }
-        // The last is Amazon's.
         IpAddr::V6(v6) => {
+            let is_amazon_metadata = matches!(v6.segments(), [0xfd00, 0xec2, ..]);
             v6.is_loopback()
                 || v6.is_unspecified()
                 || v6.is_unicast_link_local()
-                || matches!(v6.segments(), [0xfd00, 0xec2, ..])
+                || is_amazon_metadata
         }
     }
 }
@@ -314,9 +331,9 @@ mod tests {
         let barred = "127.0.0.2 0.0.0.0 169.254.169.254 100.100.100.200 ::1 :: fe80::1 \
                       fd00:ec2::254 ::ffff:169.254.0.1";
         let reachable = "10.0.0.1 192.168.1.1 100.64.0.1 93.184.216.34 fd12::1 2606:4700::1";
-        let judge = |address: &str| is_on_the_machine_or_link(address.parse().unwrap());
-        assert!(barred.split(' ').all(judge));
-        assert!(!reachable.split(' ').any(judge));
+        let is_barred = |address: &str| is_on_the_machine_or_link(address.parse().unwrap());
+        assert!(barred.split(' ').all(is_barred));
+        assert!(!reachable.split(' ').any(is_barred));
     }
 
     #[test]
@@ -326,7 +343,7 @@ mod tests {
             Network::Listed(
                 hosts
                     .iter()
-                    .map(|it| HostRule::parse(it).unwrap())
+                    .map(|host| HostRule::parse(host).unwrap())
                     .collect(),
             )
         };

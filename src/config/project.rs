@@ -1,4 +1,5 @@
-//! `[projects.<name>]`.
+//! The `[projects.<name>]` tables: the git repositories that tasks work on, with the commands that
+//! check them.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -9,45 +10,64 @@ use serde::{Deserialize, Serialize};
 
 use super::globs::glob;
 use super::network::{self, Network};
-use super::source::{OneOrMany, Source};
-use super::{Credentials, Error, files, harness, mcp, store};
+use super::source::{OneOrMany, Source, collapse_whitespace};
+use super::{Credentials, Error, files, secrets, store};
 
-const DEFAULT_TIMEOUT: u64 = 1800;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
+const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 const MAX_COMMANDS: usize = 10;
-const USUAL_TESTS: &str = "test tests spec __tests__ __snapshots__ testdata test_* *_test.* \
-                           *_tests.* *_spec.* *.test.* *.spec.* tests.* *.snap";
+const DEFAULT_TEST_PATTERNS: [&str; 14] = [
+    "test",
+    "tests",
+    "spec",
+    "__tests__",
+    "__snapshots__",
+    "testdata",
+    "test_*",
+    "*_test.*",
+    "*_tests.*",
+    "*_spec.*",
+    "*.test.*",
+    "*.spec.*",
+    "tests.*",
+    "*.snap",
+];
 
+/// A git repository, with the settings for tasks on it.
 #[derive(Debug)]
 pub struct Project {
     pub name: String,
     pub path: PathBuf,
     /// The commands that check it.
     pub verify: Vec<String>,
-    /// The gateway that has it. With none, that is the first to start with it.
+    /// The name of the gateway that hosts it. By default that is the first to start with it.
     pub gateway: Option<String>,
     /// The commands that prepare a fresh checkout.
     pub setup: Vec<String>,
     /// Ignored files that a checkout needs.
     pub copy: Vec<String>,
-    /// Build folders that outlast the cleaning of a checkout.
+    /// Build folders that are kept when a checkout is cleaned.
     pub keep: Vec<String>,
     pub env: Credentials,
-    /// For each check.
+    /// The time limit for each check.
     pub timeout: Duration,
-    /// With none, that of `[harness]` holds.
+    /// If this is not set, that of `[harness]` applies.
     pub network: Option<Network>,
     /// Patterns of commands that touch production, and so are denied.
     pub production: Vec<String>,
     pub branch: Option<String>,
     pub merge: Option<Merge>,
+    /// Patterns of the paths that hold tests.
     pub tests: Vec<String>,
-    /// With `None`, the words in a path decide.
+    /// Patterns of the paths that are risky to change. By default the words in a path decide.
     pub high_risk: Option<Vec<String>>,
     pub after_merge: Option<String>,
 }
 
+/// What happens to a task's work once it is accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+// RENAME Merge MergeMode
 pub enum Merge {
     Auto,
     /// A lead confirms it.
@@ -57,30 +77,39 @@ pub enum Merge {
 }
 
 impl Project {
-    /// Its `AGENTS.md` as it is now, since the project changes while the gateway runs.
+    /// Reads its `AGENTS.md` afresh, since the project changes while the gateway runs.
+    // RENAME conventions read_conventions
     pub fn conventions(&self) -> String {
-        let file = self.path.join("AGENTS.md");
+        let Ok(target) = self.path.join("AGENTS.md").canonicalize() else {
+            return String::new();
+        };
         // A link in a repository may point anywhere, such as at the user's keys or the project's
         // `.env`.
-        let is_prose =
-            |target: &PathBuf| target.is_file() && target.extension().is_some_and(|it| it == "md");
-        let inside = file
-            .canonicalize()
-            .ok()
-            .filter(|target| target.starts_with(&self.path) && is_prose(target));
-        let read = inside.map(|target| {
-            files::read_prose(&target).inspect_err(|error| tracing::warn!("{error}"))
-        });
-        read.and_then(Result::ok).unwrap_or_default()
+        let is_markdown = target.is_file() && target.extension().unwrap_or_default() == "md";
+        if !target.starts_with(&self.path) || !is_markdown {
+            return String::new();
+        }
+        match files::read_prose(&target) {
+            Ok(text) => text,
+            Err(error) => {
+                tracing::warn!("{error}");
+                String::new()
+            }
+        }
     }
 
-    pub fn merge_in(&self, open_room: bool) -> Merge {
-        self.merge
-            .unwrap_or(if open_room || self.after_merge.is_some() {
-                Merge::Ask
-            } else {
-                Merge::Auto
-            })
+    /// Unless the project says otherwise, a lead confirms a merge if anyone could have asked for
+    /// the task, or if a command runs after it.
+    // RENAME merge_in merge_mode
+    pub fn merge_in(&self, is_open_room: bool) -> Merge {
+        if let Some(mode) = self.merge {
+            return mode;
+        }
+        if is_open_room || self.after_merge.is_some() {
+            Merge::Ask
+        } else {
+            Merge::Auto
+        }
     }
 }
 
@@ -105,119 +134,153 @@ pub(super) struct Table {
     after_merge: Option<String>,
 }
 
+/// `is_store_shared` says whether there may be other gateways, on the same Redis.
 pub(super) fn check(
     source: &Source,
     name: String,
     table: Table,
-    is_shared: bool,
+    is_store_shared: bool,
 ) -> Result<Arc<Project>, Error> {
-    let bad = |key: &str, problem: &str| source.error(format!("projects.{name}.{key}"), problem);
-    let gateway = store::plain_name(source, &format!("projects.{name}.gateway"), table.gateway)?;
-    // The gateway that has it finds out when it takes its seat.
-    let elsewhere = (is_shared && gateway.is_some()).then(|| source.path(&table.path));
-    let Some(path) = source
-        .path(&table.path)
-        .canonicalize()
-        .ok()
-        .filter(|path| path.is_dir())
-        .or(elsewhere)
-    else {
-        return Err(bad(
-            "path",
-            &format!(
-                "{} is not a folder; give the path of the project's checkout",
-                table.path
-            ),
-        ));
+    let key = |key: &str| format!("projects.{name}.{key}");
+    store::check_name(source, &key("gateway"), table.gateway.as_deref())?;
+    // The gateway that hosts the project checks the path when it claims it.
+    let may_be_elsewhere = is_store_shared && table.gateway.is_some();
+    let path = check_path(source, &key("path"), &table.path, may_be_elsewhere)?;
+    let merge = check_merge_mode(source, &key("merge"), table.merge)?;
+
+    let verify = check_commands(source, &key("verify"), table.verify)?;
+    let setup = check_commands(source, &key("setup"), table.setup)?;
+    let copy = check_inner_paths(source, &key("copy"), table.copy)?;
+    let keep = check_inner_paths(source, &key("keep"), table.keep)?;
+    let env = Credentials {
+        env: secrets::redact_credentials(table.env),
+        files: Vec::new(),
     };
-    let user = source
-        .env
-        .get("HOME")
-        .and_then(|user| PathBuf::from(user).canonicalize().ok());
-    if user.is_some_and(|user| user.starts_with(&path)) {
-        return Err(bad(
-            "path",
-            "bots could read all your files there; give the folder of one project",
-        ));
+    let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+    let timeout = source.check_seconds(key("timeout"), seconds, MAX_TIMEOUT_SECONDS)?;
+    let network = match table.network {
+        Some(setting) => Some(Network::check(source, &key("network"), setting)?),
+        None => None,
+    };
+    let production = OneOrMany::list(table.production)
+        .iter()
+        .map(|pattern| collapse_whitespace(pattern))
+        .collect();
+    let tests = check_patterns(source, &key("tests"), table.tests)?;
+    let high_risk = check_patterns(source, &key("high_risk"), table.high_risk)?;
+
+    Ok(Arc::new(Project {
+        name,
+        path,
+        verify,
+        gateway: table.gateway,
+        setup,
+        copy: copy.unwrap_or_default(),
+        keep: keep.unwrap_or_else(|| vec!["target".into()]),
+        env,
+        timeout,
+        network,
+        production,
+        branch: table.branch.filter(|branch| !branch.is_empty()),
+        merge,
+        tests: tests.unwrap_or_else(|| DEFAULT_TEST_PATTERNS.map(String::from).into()),
+        high_risk,
+        after_merge: table.after_merge.filter(|command| !command.is_empty()),
+    }))
+}
+
+/// The folder need not exist if the project may be on another gateway's machine.
+fn check_path(
+    source: &Source,
+    key: &str,
+    written: &str,
+    may_be_elsewhere: bool,
+) -> Result<PathBuf, Error> {
+    let mut path = source.resolve_path(written);
+    if let Ok(canonical) = path.canonicalize()
+        && canonical.is_dir()
+    {
+        path = canonical;
+    } else if !may_be_elsewhere {
+        let problem = format!("{written} is not a folder; give the path of the project's checkout");
+        return Err(source.error(key, problem));
     }
-    let list = |key, given: Option<OneOrMany>, is_sound: fn(&str) -> bool, fix| {
-        let Some(items) = given.map(|given| OneOrMany::list(Some(given))) else {
-            return Ok(None);
-        };
-        match items.iter().find(|item| item.is_empty() || !is_sound(item)) {
-            Some(item) => Err(bad(key, &format!("`{item}` is not {fix}"))),
-            None => Ok(Some(items)),
-        }
-    };
-    let commands = |key, given| match list(
-        key,
-        given,
-        |_| true,
-        "a command; write one, or remove the key",
-    )? {
-        Some(commands) if commands.len() > MAX_COMMANDS => {
-            Err(bad(key, "list 10 commands at most"))
-        }
-        commands => Ok(commands.unwrap_or_default()),
-    };
-    let patterns = |key, given| {
-        list(
-            key,
-            given,
-            |it| glob(it).is_some(),
-            "a pattern; write it like \"src/auth/**\"",
-        )
-    };
+
+    if let Some(user_home) = source.env.get("HOME")
+        && let Ok(user_home) = Path::new(user_home).canonicalize()
+        && user_home.starts_with(&path)
+    {
+        let problem = "bots could read all your files there; give the folder of one project";
+        return Err(source.error(key, problem));
+    }
+    Ok(path)
+}
+
+fn check_merge_mode(
+    source: &Source,
+    key: &str,
+    word: Option<String>,
+) -> Result<Option<Merge>, Error> {
+    let Some(word) = word else { return Ok(None) };
+    match word.to_lowercase().as_str() {
+        "auto" => Ok(Some(Merge::Auto)),
+        "ask" => Ok(Some(Merge::Ask)),
+        "branch" => Ok(Some(Merge::Branch)),
+        _ => Err(source.error(key, "write \"auto\", \"ask\" or \"branch\"")),
+    }
+}
+
+fn check_commands(
+    source: &Source,
+    key: &str,
+    given: Option<OneOrMany>,
+) -> Result<Vec<String>, Error> {
+    let expected = "a command; write one, or remove the key";
+    let commands = check_list(source, key, given, |_| true, expected)?.unwrap_or_default();
+    if commands.len() > MAX_COMMANDS {
+        return Err(source.error(key, format!("list {MAX_COMMANDS} commands at most")));
+    }
+    Ok(commands)
+}
+
+fn check_patterns(
+    source: &Source,
+    key: &str,
+    given: Option<OneOrMany>,
+) -> Result<Option<Vec<String>>, Error> {
+    let is_pattern = |pattern: &str| glob(pattern).is_some();
+    let expected = "a pattern; write it like \"src/auth/**\"";
+    check_list(source, key, given, is_pattern, expected)
+}
+
+fn check_inner_paths(
+    source: &Source,
+    key: &str,
+    given: Option<OneOrMany>,
+) -> Result<Option<Vec<String>>, Error> {
     let is_inside = |path: &str| {
         Path::new(path)
             .components()
             .all(|part| matches!(part, Component::Normal(_)))
     };
-    let paths = |key, given| {
-        list(
-            key,
-            given,
-            is_inside,
-            "a path within the project; write it like \"config/test.env\"",
-        )
-    };
-    let merge = match table.merge.map(|word| word.to_lowercase()).as_deref() {
-        None => None,
-        Some("auto") => Some(Merge::Auto),
-        Some("ask") => Some(Merge::Ask),
-        Some("branch") => Some(Merge::Branch),
-        Some(_) => return Err(bad("merge", "write \"auto\", \"ask\" or \"branch\"")),
-    };
-    let timeout = Some(table.timeout.unwrap_or(DEFAULT_TIMEOUT))
-        .filter(|seconds| (1..=86_400).contains(seconds));
-    let network = table
-        .network
-        .map(|setting| Network::check(source, &format!("projects.{name}.network"), setting));
-    Ok(Arc::new(Project {
-        verify: commands("verify", table.verify)?,
-        setup: commands("setup", table.setup)?,
-        copy: paths("copy", table.copy)?.unwrap_or_default(),
-        keep: paths("keep", table.keep)?.unwrap_or_else(|| vec!["target".into()]),
-        env: Credentials {
-            env: mcp::values(table.env),
-            files: Vec::new(),
-        },
-        timeout: Duration::from_secs(
-            timeout.ok_or_else(|| bad("timeout", "write 1 to 86400 seconds"))?,
-        ),
-        network: network.transpose()?,
-        production: OneOrMany::list(table.production)
-            .iter()
-            .map(|pattern| harness::words(pattern))
-            .collect(),
-        branch: table.branch.filter(|branch| !branch.is_empty()),
-        tests: patterns("tests", table.tests)?
-            .unwrap_or_else(|| USUAL_TESTS.split(' ').map(String::from).collect()),
-        high_risk: patterns("high_risk", table.high_risk)?,
-        after_merge: table.after_merge.filter(|command| !command.is_empty()),
-        merge,
-        gateway,
-        path,
-        name,
-    }))
+    let expected = "a path within the project; write it like \"config/test.env\"";
+    check_list(source, key, given, is_inside, expected)
+}
+
+/// Checks that no item is empty or invalid. Returns `None` if the key is left out.
+fn check_list(
+    source: &Source,
+    key: &str,
+    given: Option<OneOrMany>,
+    is_valid: fn(&str) -> bool,
+    expected: &str,
+) -> Result<Option<Vec<String>>, Error> {
+    let Some(given) = given else { return Ok(None) };
+    let items = given.into_vec();
+    for item in &items {
+        if item.is_empty() || !is_valid(item) {
+            return Err(source.error(key, format!("`{item}` is not {expected}")));
+        }
+    }
+    Ok(Some(items))
 }

@@ -1,140 +1,138 @@
-//! A guess at a repository's `verify` command, for a person to confirm.
+//! Guesses a repository's `verify` command, for a person to confirm.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-const MAX_BYTES: u64 = 1024 * 1024;
+use super::files;
+
+const MAX_FILE_BYTES: u64 = 1024 * 1024;
+const GRADLE_FILES: [&str; 4] = [
+    "build.gradle",
+    "build.gradle.kts",
+    "settings.gradle",
+    "settings.gradle.kts",
+];
+const PYTHON_SETTINGS_FILES: [&str; 5] = [
+    "pyproject.toml",
+    "setup.cfg",
+    "tox.ini",
+    "requirements.txt",
+    "requirements-dev.txt",
+];
+const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
 /// The command that runs a repository's tests, judged from the files at its top. It runs nothing.
+// RENAME propose_verify detect_verify_command
 pub fn propose_verify(repository: &Path) -> Option<String> {
-    let top = Top(repository);
-    let by_manifest = |manifest, command| top.has(&[manifest]).then_some(command);
-    by_manifest("Cargo.toml", "cargo test")
-        .or_else(|| by_manifest("go.mod", "go test ./..."))
-        .or_else(|| {
-            by_manifest(
-                "pom.xml",
-                if top.has(&["mvnw"]) {
-                    "./mvnw -B test"
-                } else {
-                    "mvn -B test"
-                },
-            )
-        })
-        .or_else(|| top.gradle())
-        .or_else(|| top.node())
-        .or_else(|| top.pytest())
-        .or_else(|| top.make())
-        .map(String::from)
-}
-
-struct Top<'a>(&'a Path);
-
-impl Top<'_> {
-    fn has(&self, names: &[&str]) -> bool {
-        names.iter().any(|name| self.0.join(name).is_file())
-    }
-
-    /// Empty for what is missing or no plain file.
-    fn text(&self, name: &str) -> String {
-        let mut bytes = Vec::new();
-        let read = self.has(&[name]).then(|| {
-            File::open(self.0.join(name))?
-                .take(MAX_BYTES)
-                .read_to_end(&mut bytes)
-        });
-        match read {
-            Some(Ok(_)) => String::from_utf8_lossy(&bytes)
-                .trim_start_matches('\u{feff}')
-                .into(),
-            _ => String::new(),
+    let root = RepositoryRoot(repository);
+    let command = if root.has("Cargo.toml") {
+        "cargo test"
+    } else if root.has("go.mod") {
+        "go test ./..."
+    } else if root.has("pom.xml") {
+        if root.has("mvnw") {
+            "./mvnw -B test"
+        } else {
+            "mvn -B test"
         }
-    }
-
-    fn gradle(&self) -> Option<&'static str> {
-        let command = if self.has(&["gradlew"]) {
+    } else if GRADLE_FILES.iter().any(|name| root.has(name)) {
+        if root.has("gradlew") {
             "./gradlew test"
         } else {
             "gradle test"
-        };
-        self.has(&[
-            "build.gradle",
-            "build.gradle.kts",
-            "settings.gradle",
-            "settings.gradle.kts",
-        ])
-        .then_some(command)
+        }
+    } else if let Some(command) = root.node_command() {
+        command
+    } else if root.uses_pytest() {
+        // As a module, pytest can import from the top folder.
+        if root.has("uv.lock") {
+            "uv run pytest"
+        } else {
+            "python3 -m pytest"
+        }
+    } else if root.has_make_test_rule() {
+        "make test"
+    } else {
+        return None;
+    };
+    Some(command.into())
+}
+
+struct RepositoryRoot<'a>(&'a Path);
+
+impl RepositoryRoot<'_> {
+    fn has(&self, name: &str) -> bool {
+        self.0.join(name).is_file()
+    }
+
+    /// Empty for what is missing, unreadable or not a regular file.
+    fn read(&self, name: &str) -> String {
+        if !self.has(name) {
+            return String::new();
+        }
+        let bytes = files::read_at_most(&self.0.join(name), MAX_FILE_BYTES).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        text.trim_start_matches('\u{feff}').into()
     }
 
     /// A fresh worktree has no `node_modules`, so the command installs what the tests need.
-    fn node(&self) -> Option<&'static str> {
-        let package: serde_json::Value = serde_json::from_str(&self.text("package.json")).ok()?;
+    fn node_command(&self) -> Option<&'static str> {
+        let package: serde_json::Value = serde_json::from_str(&self.read("package.json")).ok()?;
+        let script = package["scripts"]["test"].as_str()?;
         // `npm init` writes a script that only fails.
-        let is_real =
-            |script: &&str| !script.trim().is_empty() && !script.contains("no test specified");
-        package["scripts"]["test"].as_str().filter(is_real)?;
-        let lists = |key| {
-            package[key]
-                .as_object()
-                .is_some_and(|packages| !packages.is_empty())
-        };
-        Some(if self.has(&["pnpm-lock.yaml"]) {
+        if script.trim().is_empty() || script.contains("no test specified") {
+            return None;
+        }
+
+        let has_dependencies = ["dependencies", "devDependencies"]
+            .into_iter()
+            .filter_map(|key| package[key].as_object())
+            .any(|packages| !packages.is_empty());
+        let command = if self.has("pnpm-lock.yaml") {
             "pnpm install --frozen-lockfile && pnpm test"
-        } else if self.has(&["yarn.lock"]) {
+        } else if self.has("yarn.lock") {
             "yarn install --frozen-lockfile && yarn test"
-        } else if !["dependencies", "devDependencies"].into_iter().any(lists) {
+        } else if !has_dependencies {
             "npm test"
-        } else if self.has(&["package-lock.json"]) {
+        } else if self.has("package-lock.json") {
             "npm ci && npm test"
         } else {
             "npm install --no-package-lock && npm test"
-        })
-    }
-
-    fn pytest(&self) -> Option<&'static str> {
-        let settings = [
-            "pyproject.toml",
-            "setup.cfg",
-            "tox.ini",
-            "requirements.txt",
-            "requirements-dev.txt",
-        ];
-        let names = ["", "tests", "test"]
-            .into_iter()
-            .flat_map(|folder| self.0.join(folder).read_dir())
-            .flatten();
-        let mut names = names
-            .flatten()
-            .filter_map(|entry| entry.file_name().into_string().ok());
-        let is_used = self.has(&["pytest.ini", "conftest.py"])
-            || settings
-                .iter()
-                .any(|name| self.text(name).contains("pytest"))
-            || names.any(|name| name.starts_with("test_") && name.ends_with(".py"));
-        // As a module, pytest can import from the top folder.
-        is_used.then(|| {
-            if self.has(&["uv.lock"]) {
-                "uv run pytest"
-            } else {
-                "python3 -m pytest"
-            }
-        })
-    }
-
-    fn make(&self) -> Option<&'static str> {
-        let is_rule = |line: &str| {
-            let (targets, rest) = line.split_once(':').unwrap_or_default();
-            let is_other =
-                line.starts_with(['\t', '#']) || targets.contains('=') || rest.starts_with('=');
-            !is_other && targets.split_whitespace().any(|target| target == "test")
         };
-        let has_rule = |name: &&str| self.text(name).lines().any(is_rule);
-        ["GNUmakefile", "makefile", "Makefile"]
-            .iter()
-            .any(has_rule)
-            .then_some("make test")
+        Some(command)
     }
+
+    fn uses_pytest(&self) -> bool {
+        let mentions_pytest = |name| self.read(name).contains("pytest");
+        self.has("pytest.ini")
+            || self.has("conftest.py")
+            || PYTHON_SETTINGS_FILES.into_iter().any(mentions_pytest)
+            || self.has_python_test_file()
+    }
+
+    fn has_python_test_file(&self) -> bool {
+        ["", "tests", "test"]
+            .into_iter()
+            .flat_map(|folder| files::list_folder(&self.0.join(folder)))
+            .map(|file| files::name_of(&file))
+            .any(|name| name.starts_with("test_") && name.ends_with(".py"))
+    }
+
+    fn has_make_test_rule(&self) -> bool {
+        MAKEFILES
+            .iter()
+            .any(|name| self.read(name).lines().any(is_test_rule))
+    }
+}
+
+/// Whether a line of a makefile begins the rule for the target `test`.
+fn is_test_rule(line: &str) -> bool {
+    let (targets, rest) = line.split_once(':').unwrap_or_default();
+    let is_recipe_or_comment = line.starts_with(['\t', '#']);
+    let is_assignment = targets.contains('=') || rest.starts_with('=');
+    if is_recipe_or_comment || is_assignment {
+        return false;
+    }
+    targets.split_whitespace().any(|target| target == "test")
 }
 
 #[cfg(test)]
@@ -152,7 +150,7 @@ mod tests {
             "package.json",
             r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#,
         );
-        for (files, expected) in [
+        let cases = [
             (vec![], None),
             (vec![("Cargo.toml", ""), tested], Some("cargo test")),
             (vec![("go.mod", "")], Some("go test ./...")),
@@ -184,11 +182,12 @@ mod tests {
                 vec![("Makefile", ".PHONY: test\ntest := 1\n# test: no\n")],
                 None,
             ),
-        ] {
+        ];
+        for (files, expected) in cases {
             let folder = tempfile::tempdir().unwrap();
-            files
-                .iter()
-                .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+            for (name, text) in &files {
+                std::fs::write(folder.path().join(name), text).unwrap();
+            }
             assert_eq!(
                 propose_verify(folder.path()).as_deref(),
                 expected,

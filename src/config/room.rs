@@ -1,6 +1,6 @@
-//! `[rooms.<name>]`.
+//! The `[rooms.<name>]` tables: the groups in which the bots work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,10 @@ use super::{
 };
 
 pub const MAX_BOTS: usize = 6;
-const HIGHEST_CAP: u32 = 100;
+/// The highest value of `max_rounds` and of `max_messages`.
+const MAX_CAP: u32 = 100;
 
+/// A group's bots, projects and rules.
 #[derive(Clone, Debug)]
 pub struct Room {
     pub name: String,
@@ -21,11 +23,11 @@ pub struct Room {
     pub projects: Vec<Arc<Project>>,
     pub listen: Listen,
     pub caps: Caps,
-    /// Everyone in the group is a member.
+    /// Whether everyone in the group counts as a member.
     pub open: bool,
-    /// For a task that names none.
+    /// The workflow of a task that names none.
     pub workflow: Option<String>,
-    /// Over the profiles' own. A person stands here under their id.
+    /// Who holds each role, overriding the profiles. A person is listed under their id.
     pub roles: BTreeMap<String, BotId>,
 }
 
@@ -48,9 +50,10 @@ impl Room {
     }
 }
 
-/// Whose unaddressed message opens a discussion.
+/// Whose message opens a discussion when it addresses no bot.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+// RENAME Listen ListenMode
 pub enum Listen {
     Leads,
     All,
@@ -68,8 +71,9 @@ impl Listen {
     }
 }
 
-/// The budget of one cause.
+/// The limits on the discussion that follows from one trigger, such as a person's message.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// RENAME Caps DiscussionCaps
 pub struct Caps {
     pub rounds: u32,
     pub messages: u32,
@@ -106,102 +110,141 @@ impl Table {
     }
 }
 
+/// The parts of the configuration that a room refers to.
+pub(super) struct Context<'a> {
+    pub profiles: &'a Profiles,
+    pub projects: &'a [Arc<Project>],
+    pub accounts: &'a [Account],
+    pub workflows: &'a Workflows,
+}
+
 pub(super) fn check(
     source: &Source,
     tables: BTreeMap<String, Table>,
-    profiles: &Profiles,
-    projects: &[Arc<Project>],
-    accounts: &[Account],
-    workflows: &Workflows,
+    context: &Context,
 ) -> Result<BTreeMap<ChatId, Room>, Error> {
-    let mut rooms: BTreeMap<ChatId, Room> = BTreeMap::new();
+    let mut rooms = BTreeMap::new();
     for (name, table) in tables {
-        let key = |key: &str| format!("rooms.{name}.{key}");
-        let fix = "not a group's id. Send /whoami in the group, and write \"feishu:oc_…\" or \
-                   \"telegram:-100…\"";
-        let chat = ChatId::parse(&table.chat).ok_or_else(|| source.error(key("chat"), fix))?;
-        if let Some(twin) = rooms.get(&chat) {
-            return Err(source.error(
-                key("chat"),
-                format!("rooms.{} has this chat too; remove one", twin.name),
-            ));
-        }
-        if chat.0 != Platform::Web && !accounts.iter().any(|account| account.id.0 == chat.0) {
-            return Err(source.error(
-                key("chat"),
-                format!("no account can reach it; add a [[{}]] entry", chat.0.name()),
-            ));
-        }
-
-        let names = table.bots.unwrap_or_else(|| TRIO.map(String::from).into());
-        let bots: Vec<_> = names
-            .iter()
-            .map(|bot| profiles.check_name(source, key("bots"), bot))
-            .collect::<Result<_, _>>()?;
-        if !(1..=MAX_BOTS).contains(&bots.len())
-            || (1..bots.len()).any(|index| bots[..index].contains(&bots[index]))
-        {
-            return Err(source.error(
-                key("bots"),
-                "list 1 to 6 bots, each once, with the lead bot first",
-            ));
-        }
-        let mut room = Room {
-            open: table.open,
-            ..Room::new(name.clone(), bots)
-        };
-
-        for name in OneOrMany::list(table.project) {
-            let project = projects
-                .iter()
-                .find(|project| project.name.eq_ignore_ascii_case(&name))
-                .ok_or_else(|| {
-                    let fix = choose(&name, projects.iter().map(|project| project.name.as_str()));
-                    source.error(
-                        key("project"),
-                        format!("there is no [projects.{name}]. {fix}"),
-                    )
-                })?;
-            room.projects.push(project.clone());
-        }
-        if let Some(name) = table.workflow.map(|name| name.to_lowercase()) {
-            if !workflows.contains_key(&name) {
-                let fix = choose(&name, workflows.keys().map(String::as_str));
-                return Err(
-                    source.error(key("workflow"), format!("there is no such workflow. {fix}"))
-                );
-            }
-            room.workflow = Some(name);
-        }
-        for (role, name) in table.roles {
-            let key = key(&format!("roles.{role}"));
-            let bot = match PersonId::parse(&name) {
-                Some(person) => BotId::new(&person.to_string()),
-                None => profiles.check_name(source, key.clone(), &name)?,
-            };
-            if !room.bots.contains(&bot) && bot.person().is_none() {
-                return Err(
-                    source.error(key, format!("{bot} is not in this room; add it to `bots`"))
-                );
-            }
-            room.roles.insert(role.to_lowercase(), bot);
-        }
-        if let Some(word) = table.listen {
-            let fix = "write \"leads\", \"all\" or \"mentions\"";
-            room.listen = Listen::parse(&word).ok_or_else(|| source.error(key("listen"), fix))?;
-        }
-        let cap = |name: &str, value: u32| match value {
-            1..=HIGHEST_CAP => Ok(value),
-            _ => Err(source.error(key(name), "write a number from 1 to 100")),
-        };
-        room.caps = Caps {
-            rounds: cap("max_rounds", table.max_rounds.unwrap_or(room.caps.rounds))?,
-            messages: cap(
-                "max_messages",
-                table.max_messages.unwrap_or(room.caps.messages),
-            )?,
-        };
+        let chat = context
+            .find_chat(&table.chat, &rooms)
+            .map_err(|problem| source.error(format!("rooms.{name}.chat"), problem))?;
+        let room = check_room(source, &name, table, context)?;
         rooms.insert(chat, room);
     }
     Ok(rooms)
+}
+
+fn check_room(source: &Source, name: &str, table: Table, context: &Context) -> Result<Room, Error> {
+    let key = |key: &str| format!("rooms.{name}.{key}");
+    let bots = context.check_bots(source, &key("bots"), table.bots)?;
+    let mut room = Room::new(name.into(), bots);
+    room.open = table.open;
+
+    for project in OneOrMany::list(table.project) {
+        let project = context
+            .find_project(&project)
+            .map_err(|problem| source.error(key("project"), problem))?;
+        room.projects.push(project);
+    }
+
+    if let Some(workflow) = table.workflow {
+        let workflow = workflow.to_lowercase();
+        if !context.workflows.contains_key(&workflow) {
+            let fix = choose(&workflow, context.workflows.keys().map(String::as_str));
+            let problem = format!("there is no such workflow. {fix}");
+            return Err(source.error(key("workflow"), problem));
+        }
+        room.workflow = Some(workflow);
+    }
+
+    for (role, holder) in table.roles {
+        let key = key(&format!("roles.{role}"));
+        let holder = context.check_role_holder(source, &key, &holder, &room)?;
+        room.roles.insert(role.to_lowercase(), holder);
+    }
+
+    if let Some(word) = table.listen {
+        let fix = "write \"leads\", \"all\" or \"mentions\"";
+        room.listen = Listen::parse(&word).ok_or_else(|| source.error(key("listen"), fix))?;
+    }
+    if let Some(rounds) = table.max_rounds {
+        source.check_range(key("max_rounds"), rounds, 1..=MAX_CAP)?;
+        room.caps.rounds = rounds;
+    }
+    if let Some(messages) = table.max_messages {
+        source.check_range(key("max_messages"), messages, 1..=MAX_CAP)?;
+        room.caps.messages = messages;
+    }
+    Ok(room)
+}
+
+impl Context<'_> {
+    /// The chat must be a group that an account can reach and that no earlier room has.
+    fn find_chat(&self, id: &str, earlier: &BTreeMap<ChatId, Room>) -> Result<ChatId, String> {
+        let Some(chat) = ChatId::parse(id) else {
+            let problem = "not a group's id. Send /whoami in the group, and write \
+                           \"feishu:oc_…\" or \"telegram:-100…\"";
+            return Err(problem.into());
+        };
+        if let Some(other) = earlier.get(&chat) {
+            return Err(format!(
+                "rooms.{} has this chat too; remove one",
+                other.name
+            ));
+        }
+        let has_account = self.accounts.iter().any(|account| account.id.0 == chat.0);
+        if chat.0 != Platform::Web && !has_account {
+            let platform = chat.0.name();
+            return Err(format!(
+                "no account can reach it; add a [[{platform}]] entry"
+            ));
+        }
+        Ok(chat)
+    }
+
+    fn check_bots(
+        &self,
+        source: &Source,
+        key: &str,
+        names: Option<Vec<String>>,
+    ) -> Result<Vec<BotId>, Error> {
+        let names = names.unwrap_or_else(|| TRIO.map(String::from).into());
+        let bots = self.profiles.check_names(source, key, &names)?;
+        let distinct: BTreeSet<_> = bots.iter().collect();
+        if !(1..=MAX_BOTS).contains(&bots.len()) || distinct.len() != bots.len() {
+            let fix = format!("list 1 to {MAX_BOTS} bots, each once, with the lead bot first");
+            return Err(source.error(key, fix));
+        }
+        Ok(bots)
+    }
+
+    fn find_project(&self, name: &str) -> Result<Arc<Project>, String> {
+        for project in self.projects {
+            if project.name.eq_ignore_ascii_case(name) {
+                return Ok(project.clone());
+            }
+        }
+        let known = self.projects.iter().map(|project| project.name.as_str());
+        let fix = choose(name, known);
+        Err(format!("there is no [projects.{name}]. {fix}"))
+    }
+
+    /// A role is held by a person, or by one of the room's bots.
+    fn check_role_holder(
+        &self,
+        source: &Source,
+        key: &str,
+        name: &str,
+        room: &Room,
+    ) -> Result<BotId, Error> {
+        let holder = match PersonId::parse(name) {
+            Some(person) => BotId::new(&person.to_string()),
+            None => self.profiles.check_name(source, key, name)?,
+        };
+        if !room.bots.contains(&holder) && holder.person().is_none() {
+            let problem = format!("{holder} is not in this room; add it to `bots`");
+            return Err(source.error(key, problem));
+        }
+        Ok(holder)
+    }
 }

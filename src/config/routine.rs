@@ -1,23 +1,25 @@
-//! `[[routines]]`, and the routines that ship switched off.
+//! The `[[routines]]` tables, and the built-in routines, which start out paused.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::files::{PLAYBOOKS, built_in};
-use super::source::Source;
+use super::source::{Source, collapse_whitespace};
 use super::{Account, BotId, ChatId, Error, Language, PersonId, Profiles, Room, Schedule, choose};
 use crate::base::secret::redact;
 use crate::base::text::head;
 
-/// Of `fleet.toml`, and as many again from chats.
+/// The limit for those of `fleet.toml`. As many again may be created from chats.
 pub const MAX_ROUTINES: usize = 50;
+// RENAME LONGEST_PROMPT MAX_ROUTINE_PROMPT_CHARS
 pub const LONGEST_PROMPT: usize = 8000;
-const LONGEST_TITLE: usize = 60;
-const SHIPPED: [&str; 2] = ["inspection", "report"];
+const MAX_TITLE_CHARS: usize = 60;
+const BUILT_IN_ROUTINES: [&str; 2] = ["inspection", "report"];
 
 /// What a routine is to do, when, and for whom.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME Agenda RoutineSpec
 pub struct Agenda {
     pub bot: BotId,
     pub title: String,
@@ -27,6 +29,7 @@ pub struct Agenda {
     pub paused: bool,
 }
 
+/// Where a routine's results are sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Audience {
@@ -35,34 +38,36 @@ pub enum Audience {
     Lead(PersonId),
 }
 
-/// Whose agenda it is. A routine keeps its number and its past for as long as this stays the same.
+/// Where a routine was defined. It keeps its number and its past runs for as long as this stays the
+/// same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Origin RoutineOrigin
 pub enum Origin {
+    /// A built-in routine, by the name of its file.
+    #[serde(rename = "shipped")]
+    // RENAME Shipped BuiltIn
     Shipped(String),
-    /// By its name.
+    /// One of `fleet.toml`, by its name.
     File(String),
     Chat,
 }
 
 impl Agenda {
-    /// `None` if the prompt is empty or too long. With no title, the prompt's first line is one.
+    /// Returns `None` if the prompt is empty or too long. The title defaults to the prompt's first
+    /// line.
     pub fn new(bot: BotId, title: &str, schedule: Schedule, prompt: &str) -> Option<Self> {
         let prompt = redact(prompt.trim()).into_owned();
+        if !(1..=LONGEST_PROMPT).contains(&prompt.chars().count()) {
+            return None;
+        }
         let title = if title.trim().is_empty() {
             prompt.lines().next()?
         } else {
             title
         };
-        let title = head(
-            &redact(title)
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" "),
-            LONGEST_TITLE,
-        );
-        let fits = (1..=LONGEST_PROMPT).contains(&prompt.chars().count());
-        fits.then_some(Self {
+        let title = head(&collapse_whitespace(&redact(title)), MAX_TITLE_CHARS);
+        Some(Self {
             bot,
             title,
             schedule,
@@ -76,12 +81,10 @@ impl Agenda {
         format!("[bot:{}] {}", self.bot, self.title)
     }
 
-    /// The bot that a name like `[bot:hermes] Report` begins with, and the rest.
+    /// Splits a name like `[bot:hermes] Report` into the bot and the title.
     pub fn split_name(name: &str) -> Option<(&str, &str)> {
-        name.trim_start()
-            .strip_prefix("[bot:")?
-            .split_once(']')
-            .map(|(bot, rest)| (bot.trim(), rest.trim()))
+        let (bot, title) = name.trim_start().strip_prefix("[bot:")?.split_once(']')?;
+        Some((bot.trim(), title.trim()))
     }
 }
 
@@ -99,122 +102,126 @@ pub(super) struct Table {
     paused: bool,
 }
 
-/// What a routine may name.
-pub(super) struct Surroundings<'a> {
+/// The parts of the configuration that a routine refers to.
+pub(super) struct Context<'a> {
     pub language: Language,
     pub profiles: &'a Profiles,
     pub rooms: &'a BTreeMap<ChatId, Room>,
     pub accounts: &'a [Account],
 }
 
-/// The shipped ones come first, except those that the home has under the same name.
+/// Returns the built-in routines, and then the home's own. One of the home replaces a built-in one
+/// of the same name.
 pub(super) fn check(
     source: &Source,
     tables: Vec<Table>,
-    known: &Surroundings,
+    context: &Context,
 ) -> Result<Vec<(Origin, Agenda)>, Error> {
     if tables.len() > MAX_ROUTINES {
-        return Err(source.error(
-            "routines",
-            format!("there may be {MAX_ROUTINES}; remove some"),
-        ));
+        let problem = format!("there may be {MAX_ROUTINES}; remove some");
+        return Err(source.error("routines", problem));
     }
-    let mut own: Vec<(Origin, Agenda)> = Vec::new();
+
+    let mut own: Vec<Agenda> = Vec::new();
     for (index, table) in tables.into_iter().enumerate() {
-        let agenda = table.check(source, &format!("routines[{index}]"), known)?;
-        if own
-            .iter()
-            .any(|(_, earlier)| earlier.name() == agenda.name())
-        {
-            return Err(source.error(
-                format!("routines[{index}].title"),
-                "this bot has that title twice; change one",
-            ));
+        let spec = table.check(source, &format!("routines[{index}]"), context)?;
+        if own.iter().any(|earlier| earlier.name() == spec.name()) {
+            let problem = "this bot has that title twice; change one";
+            return Err(source.error(format!("routines[{index}].title"), problem));
         }
-        own.push((Origin::File(agenda.name()), agenda));
+        own.push(spec);
     }
-    let mut all = Vec::new();
-    for name in SHIPPED {
-        let chinese =
-            (known.language == Language::Chinese).then(|| format!("routines/{name}.zh.toml"));
-        let files = [format!("routines/{name}.toml")].into_iter().chain(chinese);
-        let table: Table = source.parse(
-            &files
-                .filter_map(|file| built_in(&PLAYBOOKS, &file))
-                .collect::<Vec<_>>(),
-        )?;
-        let agenda = table.check(source, name, known)?;
-        if own.iter().all(|(_, other)| other.name() != agenda.name()) {
-            all.push((Origin::Shipped(name.into()), agenda));
+
+    let mut routines = Vec::new();
+    for name in BUILT_IN_ROUTINES {
+        let spec = load_built_in(source, name, context)?;
+        let is_replaced = own.iter().any(|other| other.name() == spec.name());
+        if !is_replaced {
+            routines.push((Origin::Shipped(name.into()), spec));
         }
     }
-    all.extend(own);
-    Ok(all)
+    for spec in own {
+        routines.push((Origin::File(spec.name()), spec));
+    }
+    Ok(routines)
+}
+
+fn load_built_in(source: &Source, name: &str, context: &Context) -> Result<Agenda, Error> {
+    let mut files = vec![format!("routines/{name}.toml")];
+    if context.language == Language::Chinese {
+        files.push(format!("routines/{name}.zh.toml"));
+    }
+    let layers: Vec<_> = files
+        .iter()
+        .filter_map(|file| built_in(&PLAYBOOKS, file))
+        .collect();
+    let table: Table = source.parse(&layers)?;
+    table.check(source, name, context)
 }
 
 impl Table {
-    fn check(self, source: &Source, table: &str, known: &Surroundings) -> Result<Agenda, Error> {
-        let error = |key: &str, problem: String| source.error(format!("{table}.{key}"), problem);
-        let bot = known
-            .profiles
-            .check_name(source, format!("{table}.bot"), &self.bot)?;
-        let schedule =
-            Schedule::parse(&self.schedule).map_err(|bad| error("schedule", bad.to_string()))?;
+    fn check(self, source: &Source, table: &str, context: &Context) -> Result<Agenda, Error> {
+        let key = |key: &str| format!("{table}.{key}");
+        let bot = context.profiles.check_name(source, key("bot"), &self.bot)?;
+        let schedule = Schedule::parse(&self.schedule)
+            .map_err(|error| source.error(key("schedule"), error))?;
         let audience = match (self.room, self.direct) {
             (Some(_), Some(_)) => {
-                return Err(error("direct", "it has a `room` too; remove one".into()));
+                return Err(source.error(key("direct"), "it has a `room` too; remove one"));
             }
-            (Some(name), None) => Some(
-                known
-                    .room(&name, &bot)
-                    .map_err(|problem| error("room", problem))?,
-            ),
-            (None, Some(id)) => Some(
-                known
-                    .lead(&id)
-                    .map_err(|problem| error("direct", problem))?,
-            ),
+            (Some(name), None) => {
+                let audience = context.room_audience(&name, &bot);
+                Some(audience.map_err(|problem| source.error(key("room"), problem))?)
+            }
+            (None, Some(id)) => {
+                let audience = context.lead_audience(&id);
+                Some(audience.map_err(|problem| source.error(key("direct"), problem))?)
+            }
             (None, None) => None,
         };
-        let agenda = Agenda::new(bot, &self.title, schedule, &self.prompt)
-            .ok_or_else(|| error("prompt", format!("write 1 to {LONGEST_PROMPT} characters")))?;
+
+        let Some(spec) = Agenda::new(bot, &self.title, schedule, &self.prompt) else {
+            let fix = format!("write 1 to {LONGEST_PROMPT} characters");
+            return Err(source.error(key("prompt"), fix));
+        };
         Ok(Agenda {
             audience,
             paused: self.paused,
-            ..agenda
+            ..spec
         })
     }
 }
 
-impl Surroundings<'_> {
-    fn room(&self, name: &str, bot: &BotId) -> Result<Audience, String> {
+impl Context<'_> {
+    fn room_audience(&self, name: &str, bot: &BotId) -> Result<Audience, String> {
         let room = self
             .rooms
             .values()
-            .find(|room| room.name.eq_ignore_ascii_case(name))
-            .ok_or_else(|| {
-                let fix = choose(name, self.rooms.values().map(|room| room.name.as_str()));
-                format!("there is no [rooms.{name}]. {fix}")
-            })?;
-        match room.bots.contains(bot) {
-            true => Ok(Audience::Room(room.name.clone())),
-            false => Err(format!(
+            .find(|room| room.name.eq_ignore_ascii_case(name));
+        let Some(room) = room else {
+            let fix = choose(name, self.rooms.values().map(|room| room.name.as_str()));
+            return Err(format!("there is no [rooms.{name}]. {fix}"));
+        };
+        if !room.bots.contains(bot) {
+            return Err(format!(
                 "{bot} is not in that room; add it to the room's `bots`"
-            )),
+            ));
         }
+        Ok(Audience::Room(room.name.clone()))
     }
 
-    /// Whether they are a lead shows only in the store, because of `/claim`.
-    fn lead(&self, id: &str) -> Result<Audience, String> {
-        let lead = PersonId::parse(id)
-            .ok_or("write a lead's id, like \"feishu:on_…\" or \"telegram:1001\"")?;
-        match self.accounts.iter().any(|account| account.id.0 == lead.0) {
-            true => Ok(Audience::Lead(lead)),
-            false => Err(format!(
-                "no account can reach them; add a [[{}]] entry",
-                lead.0.name()
-            )),
+    /// This cannot check that the person is a lead, since `/claim` records leads in the store.
+    fn lead_audience(&self, id: &str) -> Result<Audience, String> {
+        let Some(lead) = PersonId::parse(id) else {
+            return Err("write a lead's id, like \"feishu:on_…\" or \"telegram:1001\"".into());
+        };
+        if !self.accounts.iter().any(|account| account.id.0 == lead.0) {
+            let platform = lead.0.name();
+            return Err(format!(
+                "no account can reach them; add a [[{platform}]] entry"
+            ));
         }
+        Ok(Audience::Lead(lead))
     }
 }
 
@@ -223,7 +230,7 @@ mod tests {
     use crate::config::FILE;
     use crate::config::tests::{BASE, load};
 
-    const ONE: &str =
+    const ROUTINE: &str =
         "[[routines]]\nbot = 'A'\ntitle = 'Look'\nschedule = 'every 1h'\nprompt = 'Look around.'\n";
 
     fn names(routines: &str, locale: &str) -> Result<Vec<String>, String> {
@@ -235,12 +242,12 @@ mod tests {
         Ok(config
             .routines
             .iter()
-            .map(|(_, agenda)| format!("{} {}", agenda.name(), agenda.paused))
+            .map(|(_, spec)| format!("{} {}", spec.name(), spec.paused))
             .collect())
     }
 
     #[test]
-    fn two_ship_switched_off_and_a_homes_own_takes_the_place_of_its_namesake() {
+    fn built_in_routines_are_paused_and_replaced_by_own_ones_of_the_same_name() {
         assert_eq!(
             names("", "zh").unwrap(),
             [
@@ -250,7 +257,7 @@ mod tests {
         );
         assert_eq!(
             names(
-                &ONE.replace("'Look'", "'Weekly architecture inspection'"),
+                &ROUTINE.replace("'Look'", "'Weekly architecture inspection'"),
                 "en"
             )
             .unwrap(),
@@ -265,30 +272,36 @@ mod tests {
     fn each_mistake_names_its_key_and_the_fix() {
         let cases = [
             (
-                ONE.replace("every 1h", "hourly"),
+                ROUTINE.replace("every 1h", "hourly"),
                 "`routines[0].schedule`: not a schedule. Write it like \"0 9 * * 1\"",
             ),
-            (ONE.replace("'A'", "'b_codr'"), "Did you mean `b_coder`?"),
             (
-                ONE.replace("Look around.", " "),
+                ROUTINE.replace("'A'", "'b_codr'"),
+                "Did you mean `b_coder`?",
+            ),
+            (
+                ROUTINE.replace("Look around.", " "),
                 "`routines[0].prompt`: write 1 to 8000",
             ),
             (
-                format!("{ONE}room = 'devs'"),
+                format!("{ROUTINE}room = 'devs'"),
                 "there is no [rooms.devs]. Did you mean `dev`?",
             ),
             (
-                ONE.replace("'A'", "'b_coder'") + "room = 'dev'",
+                ROUTINE.replace("'A'", "'b_coder'") + "room = 'dev'",
                 "b_coder is not in that room",
             ),
-            (format!("{ONE}direct = 'Lena'"), "write a lead's id"),
+            (format!("{ROUTINE}direct = 'Lena'"), "write a lead's id"),
             (
-                format!("{ONE}direct = 'telegram:1'"),
+                format!("{ROUTINE}direct = 'telegram:1'"),
                 "add a [[telegram]] entry",
             ),
-            (format!("{ONE}room = 'dev'\ndirect = 'on_1'"), "remove one"),
-            (ONE.repeat(2), "`routines[1].title`"),
-            (ONE.repeat(51), "there may be 50"),
+            (
+                format!("{ROUTINE}room = 'dev'\ndirect = 'on_1'"),
+                "remove one",
+            ),
+            (ROUTINE.repeat(2), "`routines[1].title`"),
+            (ROUTINE.repeat(51), "there may be 50"),
         ];
         for (routines, expected) in cases {
             let error = names(&routines, "en").unwrap_err();

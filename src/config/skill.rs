@@ -1,18 +1,22 @@
-//! Skills: folders with a `SKILL.md`. Only its name and description are kept; a bot reads the rest
-//! on demand.
+//! Finds a bot's skills, which are folders with a `SKILL.md`. Only the name and the description are
+//! kept; a bot reads the rest on demand.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Error, files};
+use super::Error;
+use super::files::{self, PLAYBOOKS};
+use super::source::collapse_whitespace;
 use crate::base::text::head;
 
 pub const MAX_SKILLS: usize = 200;
-const LONGEST_NAME: usize = 64;
-const LONGEST_DESCRIPTION: usize = 200;
+const MAX_NAME_CHARS: usize = 64;
+const MAX_DESCRIPTION_CHARS: usize = 200;
+const SKILL_FILE: &str = "SKILL.md";
 
+/// Instructions for one kind of job, which a bot reads when it needs them.
 #[derive(Debug)]
 pub struct Skill {
     pub name: String,
@@ -21,7 +25,9 @@ pub struct Skill {
     pub content: Content,
 }
 
+/// Where the text of a skill is.
 #[derive(Debug)]
+// RENAME Content SkillContent
 pub enum Content {
     BuiltIn(&'static str),
     Folder(PathBuf),
@@ -29,132 +35,139 @@ pub enum Content {
 
 impl Skill {
     pub fn folder(&self) -> Option<&PathBuf> {
-        if let Content::Folder(folder) = &self.content {
-            Some(folder)
-        } else {
-            None
+        match &self.content {
+            Content::Folder(folder) => Some(folder),
+            Content::BuiltIn(_) => None,
         }
     }
 }
 
-/// The built-in skills and those in `roots`, directly or within a category's folder. A later root
-/// overrides an earlier one.
+/// The built-in skills and those in `roots`. A later root overrides an earlier one.
 pub(super) fn load(roots: &[PathBuf]) -> Result<Vec<Skill>, Error> {
-    let built_in = files::PLAYBOOKS
-        .get_dir("skills")
-        .into_iter()
-        .flat_map(|skills| skills.dirs());
-    let built_in = built_in.filter_map(|skill| {
-        let text = files::PLAYBOOKS
-            .get_file(skill.path().join("SKILL.md"))?
-            .contents_utf8()?;
-        Some(Skill {
-            content: Content::BuiltIn(text),
-            ..describe(text, skill.path().into())
-        })
-    });
-    let mut skills: BTreeMap<_, _> = built_in.map(|skill| (skill.name.clone(), skill)).collect();
+    let mut skills = BTreeMap::new();
+    for skill in built_in_skills() {
+        skills.insert(skill.name.clone(), skill);
+    }
     for root in roots {
-        let is_skill = |folder: &Path| folder.join("SKILL.md").is_file();
-        let candidates = folders(root).into_iter().flat_map(|folder| {
-            if is_skill(&folder) {
-                vec![folder]
-            } else {
-                folders(&folder)
-            }
-        });
-        for folder in candidates.filter(|folder| is_skill(folder)) {
-            let skill = describe(&files::read_prose(&folder.join("SKILL.md"))?, folder);
+        for folder in skill_folders(root) {
+            let text = files::read_prose(&folder.join(SKILL_FILE))?;
+            let skill = parse(&text, folder);
             skills.insert(skill.name.clone(), skill);
         }
         if skills.len() > MAX_SKILLS {
-            return Err(Error::new(
-                root,
-                "",
-                format!("a bot may have {MAX_SKILLS} skills; remove some"),
-            ));
+            let problem = format!("a bot may have {MAX_SKILLS} skills; remove some");
+            return Err(Error::of_file(root, problem));
         }
     }
     Ok(skills.into_values().collect())
 }
 
-fn folders(root: &Path) -> Vec<PathBuf> {
-    let visible = std::fs::read_dir(root)
+fn built_in_skills() -> Vec<Skill> {
+    let Some(root) = PLAYBOOKS.get_dir("skills") else {
+        return Vec::new();
+    };
+    let mut skills = Vec::new();
+    for folder in root.dirs() {
+        if let Some(file) = PLAYBOOKS.get_file(folder.path().join(SKILL_FILE))
+            && let Some(text) = file.contents_utf8()
+        {
+            skills.push(Skill {
+                content: Content::BuiltIn(text),
+                ..parse(text, folder.path().into())
+            });
+        }
+    }
+    skills
+}
+
+/// The skills directly in `root`, and those within a category's folder.
+fn skill_folders(root: &Path) -> Vec<PathBuf> {
+    let is_skill = |folder: &PathBuf| folder.join(SKILL_FILE).is_file();
+    let mut found = Vec::new();
+    for folder in subfolders(root) {
+        if is_skill(&folder) {
+            found.push(folder);
+        } else {
+            found.extend(subfolders(&folder).into_iter().filter(is_skill));
+        }
+    }
+    found
+}
+
+fn subfolders(root: &Path) -> Vec<PathBuf> {
+    let mut folders: Vec<_> = files::list_folder(root)
         .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-    let mut folders: Vec<_> = visible
-        .filter_map(|entry| entry.path().canonicalize().ok())
+        .filter(|path| !files::is_hidden(path))
+        .filter_map(|path| path.canonicalize().ok())
         .filter(|path| path.is_dir())
         .collect();
     folders.sort();
     folders
 }
 
-fn describe(text: &str, folder: PathBuf) -> Skill {
-    let (yaml, body) = text
+/// Without front matter, the folder's name is the name and the first line is the description.
+fn parse(text: &str, folder: PathBuf) -> Skill {
+    let (front_matter, body) = text
         .strip_prefix("---")
         .and_then(|rest| rest.split_once("\n---"))
         .unwrap_or(("", text));
-    let fields: Map<String, Value> = serde_saphyr::from_str(yaml).unwrap_or_default();
+    let fields: Map<String, Value> = serde_saphyr::from_str(front_matter).unwrap_or_default();
     let field = |key: &str| {
-        let parsed = fields
-            .iter()
-            .find(|(name, _)| name.trim().eq_ignore_ascii_case(key));
-        let parsed = parsed.and_then(|(_, value)| value.as_str().map(String::from));
-        parsed
-            .or_else(|| typed(yaml, key))
+        yaml_field(&fields, key)
+            .or_else(|| lenient_field(front_matter, key))
             .filter(|text| !text.trim().is_empty())
     };
-    let one_line =
-        |text: &str, most| head(&text.split_whitespace().collect::<Vec<_>>().join(" "), most);
-    let first_words = body
-        .lines()
-        .map(|line| line.trim_start_matches('#').trim())
-        .find(|line| !line.is_empty());
-    let name = field("name").unwrap_or_else(|| {
-        folder
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    });
-    let description = one_line(
-        field("description")
-            .as_deref()
-            .or(first_words)
-            .unwrap_or_default(),
-        LONGEST_DESCRIPTION,
-    );
+
+    let name = field("name").unwrap_or_else(|| files::name_of(&folder));
+    let description = field("description").unwrap_or_else(|| first_line(body).into());
     Skill {
-        name: one_line(&name, LONGEST_NAME),
-        description,
+        name: head(&collapse_whitespace(&name), MAX_NAME_CHARS),
+        description: head(&collapse_whitespace(&description), MAX_DESCRIPTION_CHARS),
         content: Content::Folder(folder),
     }
 }
 
-/// A field of front matter that is not YAML, as with a colon in an unquoted description, or a
-/// full-width one after a key.
-fn typed(front: &str, key: &str) -> Option<String> {
+fn first_line(markdown: &str) -> &str {
+    markdown
+        .lines()
+        .map(|line| line.trim_start_matches('#').trim())
+        .find(|line| !line.is_empty())
+        .unwrap_or_default()
+}
+
+fn yaml_field(fields: &Map<String, Value>, key: &str) -> Option<String> {
+    let (_, value) = fields
+        .iter()
+        .find(|(name, _)| name.trim().eq_ignore_ascii_case(key))?;
+    value.as_str().map(String::from)
+}
+
+/// Reads a field of front matter that is not valid YAML, as with a colon in an unquoted
+/// description, or a full-width one after a key.
+fn lenient_field(front_matter: &str, key: &str) -> Option<String> {
     let indent = |line: &str| line.chars().take_while(|c| c.is_whitespace()).count();
-    let mut lines = front
+    let mut lines = front_matter
         .lines()
         .filter(|line| !line.trim().is_empty())
         .peekable();
-    let top = indent(lines.peek()?);
+    let top_indent = indent(lines.peek()?);
     let first = lines.find_map(|line| {
         let (name, value) = line.split_once([':', '：'])?;
-        (indent(line) <= top && name.trim().eq_ignore_ascii_case(key)).then_some(value.trim())
+        let is_the_field = indent(line) <= top_indent && name.trim().eq_ignore_ascii_case(key);
+        is_the_field.then_some(value.trim())
     })?;
-    let first = if first.chars().all(|c| ">|+-".contains(c)) {
-        ""
-    } else {
-        first
-    };
-    let text = lines
-        .take_while(|line| indent(line) > top)
-        .fold(first.to_owned(), |text, line| text + " " + line);
+
+    let mut text = String::new();
+    // A header such as `>` or `|-` only says that the value follows on the next lines.
+    let is_block_header = first.chars().all(|c| ">|+-".contains(c));
+    if !is_block_header {
+        text.push_str(first);
+    }
+    for line in lines.take_while(|line| indent(line) > top_indent) {
+        text.push(' ');
+        text.push_str(line);
+    }
+
     let unquoted = ['"', '\'']
         .into_iter()
         .find_map(|quote| text.trim().strip_prefix(quote)?.strip_suffix(quote));
@@ -194,7 +207,7 @@ mod tests {
         for (text, expected) in cases {
             let Skill {
                 name, description, ..
-            } = describe(text, "skills/folder".into());
+            } = parse(text, "skills/folder".into());
             assert_eq!(format!("{name}: {description}"), expected);
         }
     }

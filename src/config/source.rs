@@ -1,7 +1,10 @@
-//! One TOML file: read into a type, with variables expanded and errors that point into it.
+//! Reads one TOML file into a type, with variables expanded and with errors that name the file and
+//! the key.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use config::{File, FileFormat, Value, ValueKind};
 use serde::Deserialize;
@@ -19,6 +22,7 @@ const SECRET_KEYS: [&str; 6] = [
     "verification_token",
 ];
 
+/// The file that is being read, with the variables that it may refer to.
 pub struct Source<'a> {
     pub file: PathBuf,
     pub env: &'a Env,
@@ -29,22 +33,51 @@ impl Source<'_> {
         Error::new(&self.file, key, problem)
     }
 
-    /// A path as people write it: from `~`, from the root, or from the file's own folder.
-    pub fn path(&self, text: &str) -> PathBuf {
+    pub fn check_range<T>(
+        &self,
+        key: impl Into<String>,
+        number: T,
+        range: RangeInclusive<T>,
+    ) -> Result<(), Error>
+    where
+        T: PartialOrd + Display,
+    {
+        if range.contains(&number) {
+            return Ok(());
+        }
+        let fix = format!("write a number from {} to {}", range.start(), range.end());
+        Err(self.error(key, fix))
+    }
+
+    pub fn check_seconds(
+        &self,
+        key: impl Into<String>,
+        seconds: u64,
+        max_seconds: u64,
+    ) -> Result<Duration, Error> {
+        if !(1..=max_seconds).contains(&seconds) {
+            return Err(self.error(key, format!("write 1 to {max_seconds} seconds")));
+        }
+        Ok(Duration::from_secs(seconds))
+    }
+
+    /// Reads a path as people write it: from `~`, from the root, or from the file's own folder.
+    pub fn resolve_path(&self, text: &str) -> PathBuf {
         match (Path::new(text).strip_prefix("~"), self.env.get("HOME")) {
-            (Ok(rest), Some(user)) => Path::new(user).join(rest),
+            (Ok(rest), Some(user_home)) => Path::new(user_home).join(rest),
             _ => self.file.with_file_name("").join(text),
         }
     }
 
-    /// Each layer overrides those before it, key by key.
+    /// Parses several TOML texts as one. Each overrides those before it, key by key.
     pub fn parse<T: DeserializeOwned>(&self, layers: &[&str]) -> Result<T, Error> {
-        let mut root = merge(&self.file, layers)?;
+        let mut root = merge_layers(&self.file, layers)?;
         self.expand(&mut root, "")?;
         root.try_deserialize()
             .map_err(|error| Error::from_parser(&self.file, error))
     }
 
+    /// Expands the variables in every string within `value`, whose dotted path is `key`.
     fn expand(&self, value: &mut Value, key: &str) -> Result<(), Error> {
         match &mut value.kind {
             ValueKind::String(text) => {
@@ -52,12 +85,9 @@ impl Source<'_> {
                     .env
                     .expand(text.trim())
                     .map_err(|problem| self.error(key, problem))?;
-                // Known before anything can fail, so that no error repeats it.
-                if key
-                    .rsplit('.')
-                    .next()
-                    .is_some_and(|name| SECRET_KEYS.contains(&name))
-                {
+                // A secret is registered before any check runs, so that no error repeats it.
+                let name = key.rsplit('.').next().unwrap_or_default();
+                if SECRET_KEYS.contains(&name) {
                     secret::hide(text);
                 }
             }
@@ -77,6 +107,7 @@ impl Source<'_> {
     }
 }
 
+/// The value of a key that takes a list, in which a single item needs no brackets.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "write a string or a list of strings")]
 pub enum OneOrMany {
@@ -85,15 +116,20 @@ pub enum OneOrMany {
 }
 
 impl OneOrMany {
-    pub fn list(given: Option<Self>) -> Vec<String> {
-        match given {
-            Some(Self::One(item)) => vec![item],
-            Some(Self::Many(items)) => items,
-            None => Vec::new(),
+    pub fn into_vec(self) -> Vec<String> {
+        match self {
+            Self::One(item) => vec![item],
+            Self::Many(items) => items,
         }
+    }
+
+    /// A key that is left out counts as an empty list.
+    pub fn list(given: Option<Self>) -> Vec<String> {
+        given.map(Self::into_vec).unwrap_or_default()
     }
 }
 
+/// A command, written as one line with a shell's quoting or as a list of words.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "write a string or a list of strings")]
 pub enum CommandLine {
@@ -102,43 +138,45 @@ pub enum CommandLine {
 }
 
 impl CommandLine {
-    /// The program and its arguments.
+    /// Returns the program and its arguments. `example` is for the error.
     pub fn split(
         self,
         source: &Source,
         key: String,
         example: &str,
     ) -> Result<(String, Vec<String>), Error> {
-        let words = match self {
+        let mut words = match self {
             Self::Line(line) => shlex::split(&line).unwrap_or_default(),
             Self::Words(words) => words,
         };
-        let Some((program, arguments)) = words
-            .split_first()
-            .filter(|(program, _)| !program.is_empty())
-        else {
-            return Err(source.error(
-                key,
-                format!("empty, or a quote is not closed; write it like {example:?}"),
-            ));
-        };
+        if words.first().is_none_or(String::is_empty) {
+            let problem = format!("empty, or a quote is not closed; write it like {example:?}");
+            return Err(source.error(key, problem));
+        }
+
+        let program = words.remove(0);
         let program = if program.contains('/') {
-            source.path(program).display().to_string()
+            source.resolve_path(&program).display().to_string()
         } else {
-            program.clone()
+            program
         };
-        Ok((program, arguments.into()))
+        Ok((program, words))
     }
 }
 
-/// Reads TOML as it stands, with no variables.
+/// Trims a text, and replaces each run of whitespace in it by one space.
+pub fn collapse_whitespace(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Reads TOML as it stands, without expanding variables.
 pub fn parse_literal<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T, Error> {
-    merge(file, &[text])?
+    merge_layers(file, &[text])?
         .try_deserialize()
         .map_err(|error| Error::from_parser(file, error))
 }
 
-fn merge(file: &Path, layers: &[&str]) -> Result<Value, Error> {
+fn merge_layers(file: &Path, layers: &[&str]) -> Result<Value, Error> {
     let sources: Vec<_> = layers
         .iter()
         .map(|layer| File::from_str(layer, FileFormat::Toml))

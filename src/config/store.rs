@@ -1,5 +1,6 @@
-//! `[store]`.
+//! The `[store]` table: whether the fleet's data is in SQLite or in Redis, and how long it is kept.
 
+use reqwest::Url;
 use serde::Deserialize;
 
 use super::source::Source;
@@ -8,10 +9,18 @@ use crate::base::secret::Secret;
 use crate::store::Address;
 
 const REDIS_PORT: u16 = 6379;
+const DEFAULT_PREFIX: &str = "botfleet";
+const MAX_NAME_CHARS: usize = 64;
+const DEFAULT_KEEP_ENTRIES: u64 = 5000;
+const MIN_KEEP_ENTRIES: u64 = 1000;
+const DEFAULT_KEEP_DAYS: u32 = 400;
+const MIN_KEEP_DAYS: u32 = 30;
+const MAX_KEEP_DAYS: u32 = 36_500;
 
+/// Where the store is, and how much it keeps.
 #[derive(Debug)]
-pub struct Storage {
-    /// With none, it is SQLite.
+pub struct StoreSettings {
+    /// If this is not set, the store is SQLite.
     pub redis: Option<Address>,
     /// How many entries each transcript and history keeps.
     pub keep_entries: u64,
@@ -30,97 +39,83 @@ pub(super) struct Table {
     keep_days: Option<u32>,
 }
 
-/// For what becomes part of a key or a channel.
-pub(super) fn plain_name(
-    source: &Source,
-    key: &str,
-    name: Option<String>,
-) -> Result<Option<String>, Error> {
-    let is_plain = |name: &String| {
-        (1..=64).contains(&name.len())
-            && name
-                .chars()
-                .all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
-    };
-    match name {
-        Some(name) if !is_plain(&name) => {
-            Err(source.error(key, "write 1 to 64 letters, digits, `_`, `-` or `.`"))
-        }
-        name => Ok(name),
+/// Checks an optional name that becomes part of a Redis key or channel.
+pub(super) fn check_name(source: &Source, key: &str, name: Option<&str>) -> Result<(), Error> {
+    let Some(name) = name else { return Ok(()) };
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    if !(1..=MAX_NAME_CHARS).contains(&name.len()) || !name.chars().all(is_allowed) {
+        let fix = format!("write 1 to {MAX_NAME_CHARS} letters, digits, `_`, `-` or `.`");
+        return Err(source.error(key, fix));
     }
+    Ok(())
 }
 
-impl Storage {
+impl StoreSettings {
     /// The port of a Redis that has no password.
     pub(super) fn unprotected_port(&self) -> Option<u16> {
         let redis = self.redis.as_ref()?;
-        let url = reqwest::Url::parse(redis.url.expose()).ok()?;
-        let password = redis
-            .password
-            .as_ref()
-            .map(Secret::expose)
-            .or(url.password());
+        let url = Url::parse(redis.url.expose()).ok()?;
+        let password = match &redis.password {
+            Some(password) => password.expose(),
+            None => url.password().unwrap_or_default(),
+        };
         password
-            .unwrap_or_default()
             .is_empty()
             .then(|| url.port().unwrap_or(REDIS_PORT))
     }
 
     pub(super) fn check(source: &Source, table: Table) -> Result<Self, Error> {
-        let Table {
-            url,
-            password,
-            ca_file,
-            prefix,
-            keep_entries,
-            keep_days,
-        } = table;
-        let (keep_entries, keep_days) = (keep_entries.unwrap_or(5000), keep_days.unwrap_or(400));
-        if keep_entries < 1000 {
-            return Err(source.error("store.keep_entries", "write 1000 or more"));
+        let keep_entries = table.keep_entries.unwrap_or(DEFAULT_KEEP_ENTRIES);
+        if keep_entries < MIN_KEEP_ENTRIES {
+            let fix = format!("write {MIN_KEEP_ENTRIES} or more");
+            return Err(source.error("store.keep_entries", fix));
         }
-        if !(30..=36_500).contains(&keep_days) {
-            return Err(source.error("store.keep_days", "write a number from 30 to 36500"));
-        }
-        let Some(url) = url else {
-            return match password.or(ca_file).or(prefix) {
-                Some(_) => Err(source.error(
-                    "store.url",
-                    "missing; `password`, `ca_file` and `prefix` are for Redis",
-                )),
-                None => Ok(Self {
-                    redis: None,
-                    keep_entries,
-                    keep_days,
-                }),
-            };
-        };
-        let Some(parsed) = endpoint::parse_url(&url, &["redis", "rediss"]) else {
-            return Err(source.error(
-                "store.url",
-                "write it like \"redis://host:6379\", or remove it to use SQLite",
-            ));
-        };
-        let read = |file: String| match files::read(&source.path(&file))? {
-            _ if parsed.scheme() != "rediss" => {
-                Err(source.error("store.ca_file", "it needs a URL that begins with rediss://"))
-            }
-            Some(text) if text.contains("BEGIN CERTIFICATE") => Ok(text),
-            _ => Err(source.error(
-                "store.ca_file",
-                format!("{file} is missing, or holds no certificate in PEM"),
-            )),
-        };
-        let address = Address {
-            certificates: ca_file.map(read).transpose()?,
-            url: Secret::new(url),
-            password: password.map(Secret::new),
-            prefix: plain_name(source, "store.prefix", prefix)?.unwrap_or("botfleet".into()),
-        };
+        let keep_days = table.keep_days.unwrap_or(DEFAULT_KEEP_DAYS);
+        source.check_range("store.keep_days", keep_days, MIN_KEEP_DAYS..=MAX_KEEP_DAYS)?;
+
         Ok(Self {
-            redis: Some(address),
+            redis: check_redis(source, table)?,
             keep_entries,
             keep_days,
         })
     }
+}
+
+fn check_redis(source: &Source, table: Table) -> Result<Option<Address>, Error> {
+    let Some(url) = table.url else {
+        if table.password.is_some() || table.ca_file.is_some() || table.prefix.is_some() {
+            let problem = "missing; `password`, `ca_file` and `prefix` are for Redis";
+            return Err(source.error("store.url", problem));
+        }
+        return Ok(None);
+    };
+    let Some(parsed) = endpoint::parse_url(&url, &["redis", "rediss"]) else {
+        let fix = "write it like \"redis://host:6379\", or remove it to use SQLite";
+        return Err(source.error("store.url", fix));
+    };
+
+    let certificates = match table.ca_file {
+        Some(file) => Some(read_certificates(source, &file, &parsed)?),
+        None => None,
+    };
+    let address = Address {
+        certificates,
+        url: Secret::new(url),
+        password: table.password.map(Secret::new),
+        prefix: table.prefix.unwrap_or_else(|| DEFAULT_PREFIX.into()),
+    };
+    check_name(source, "store.prefix", Some(&address.prefix))?;
+    Ok(Some(address))
+}
+
+fn read_certificates(source: &Source, file: &str, url: &Url) -> Result<String, Error> {
+    let text = files::read(&source.resolve_path(file))?.unwrap_or_default();
+    if url.scheme() != "rediss" {
+        return Err(source.error("store.ca_file", "it needs a URL that begins with rediss://"));
+    }
+    if !text.contains("BEGIN CERTIFICATE") {
+        let problem = format!("{file} is missing, or holds no certificate in PEM");
+        return Err(source.error("store.ca_file", problem));
+    }
+    Ok(text)
 }

@@ -1,4 +1,8 @@
-//! Whole homes, good and bad.
+//! Tests that load whole homes, valid and invalid, and the helpers with which other tests do so.
+
+use std::cell::RefCell;
+
+use tempfile::TempDir;
 
 use super::*;
 
@@ -26,27 +30,33 @@ app_secret = "feishu-secret-value"
 chat = "feishu:oc_dev"
 "#;
 
+thread_local! {
+    /// Homes are kept for the rest of the test, as a project's files are read when they are needed.
+    static HOMES: RefCell<Vec<TempDir>> = RefCell::default();
+}
+
+/// Loads a temporary home that holds `files`. Its `fleet.toml` is [`BASE`] unless they include one.
 pub fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Config, String> {
-    // Kept for the rest of the test, as a project's files are read when they are needed.
-    thread_local!(static HOMES: std::cell::RefCell<Vec<std::rc::Rc<tempfile::TempDir>>> = Default::default());
-    let home = std::rc::Rc::new(tempfile::tempdir().unwrap());
-    HOMES.with_borrow_mut(|homes| homes.push(home.clone()));
+    let folder = tempfile::tempdir().unwrap();
+    let home = folder.path().to_owned();
+    HOMES.with_borrow_mut(|homes| homes.push(folder));
+
     for (name, text) in [(FILE, BASE)].iter().chain(files) {
-        let file = home.path().join(name);
+        let file = home.join(name);
         std::fs::create_dir_all(file.parent().unwrap()).unwrap();
         std::fs::write(file, text).unwrap();
     }
-    let user = home.path().to_str().unwrap();
+    let user = home.to_str().unwrap();
     let env = [("KEY", "model-key-value"), ("HOME", user)]
         .iter()
         .chain(variables)
         .copied()
         .collect();
-    Config::load(home.path(), &env, &TOOLS)
+    Config::load(&home, &env, &TOOLS)
         .map_err(|error| error.to_string().replace(&format!("{user}/"), ""))
 }
 
-fn with(addition: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
+fn load_with(addition: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
     load(&[(FILE, &format!("{BASE}{addition}"))], variables)
 }
 
@@ -81,7 +91,7 @@ fn each_mistake_names_the_file_the_key_and_the_fix() {
     ];
     let mut errors: Vec<_> = additions
         .iter()
-        .map(|addition| with(addition, &[]).unwrap_err())
+        .map(|addition| load_with(addition, &[]).unwrap_err())
         .collect();
     let files = [
         ("profiles/hermes/profile.toml", "model = 'opus'"),
@@ -99,10 +109,12 @@ fn each_mistake_names_the_file_the_key_and_the_fix() {
 #[test]
 fn files_work_as_people_save_them() {
     let fleet = format!(
-        "\u{feff}{BASE}project = ['App']\n[[telegram]]\ntoken = ' ${{TOKEN}} '\n[rooms.tg]\nchat \
-         = -100\n"
-    ) + "bots = ['@B_Coder']\n[access]\nleads = [1001]\n[projects.app]\npath = \
-                     '~/app'\n";
+        "\u{feff}{BASE}project = ['App']\n\
+         [[telegram]]\ntoken = ' ${{TOKEN}} '\n\
+         [rooms.tg]\nchat = -100\nbots = ['@B_Coder']\n\
+         [access]\nleads = [1001]\n\
+         [projects.app]\npath = '~/app'\n"
+    );
     let files = [
         (FILE, fleet.replace('\n', "\r\n")),
         (
@@ -145,17 +157,10 @@ fn a_home_overrides_a_built_in_profile_key_by_key() {
     ];
     let config = load(&files, &[("LANG", "zh_CN.UTF-8")]).unwrap();
     let architect = config.profiles.find("@架构").unwrap();
-    assert_eq!(
-        (
-            architect.model.model.as_str(),
-            &architect.model.extra["topK"]
-        ),
-        ("big", &3.into())
-    );
-    assert_eq!(
-        (architect.look.title.as_str(), architect.look.color),
-        ("A Bot 首席架构", "blue")
-    );
+    assert_eq!(architect.model.model, "big");
+    assert_eq!(architect.model.extra["topK"], 3);
+    assert_eq!(architect.look.title, "A Bot 首席架构");
+    assert_eq!(architect.look.color, "blue");
     assert!(architect.soul.contains("首席架构"));
 }
 

@@ -1,4 +1,5 @@
-//! An account's `webhook`, and `server.webhooks`. No form of them lets a request in without proof.
+//! An account's `webhook` table, and the address `server.webhooks` at which its events arrive.
+//! Every webhook has a secret, so no setting lets an unauthenticated request in.
 
 use std::net::SocketAddr;
 
@@ -6,20 +7,21 @@ use serde::Deserialize;
 
 use super::endpoint::parse_url;
 use super::source::Source;
-use super::{Account, AccountId, Config, Error};
+use super::{Account, AccountId, Config, Error, parse_socket_address};
 use crate::base::secret::Secret;
 
-const ADDRESS: &str = "server.webhooks";
-const SHORTEST_KEY: usize = 16;
+const ADDRESS_KEY: &str = "server.webhooks";
+const MIN_KEY_CHARS: usize = 16;
 
+/// What an account needs in order to receive its events as HTTP requests.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Webhook {
     Feishu {
         encrypt_key: Secret,
         verification_token: Secret,
     },
-    /// The public address that the path is added to. The secret token is derived from the bot's
-    /// token.
+    /// `url` is the public address that the path is added to. The secret token is derived from the
+    /// bot's token.
     Telegram { url: String },
 }
 
@@ -31,36 +33,36 @@ impl Webhook {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Feishu {
+pub(super) struct FeishuTable {
     encrypt_key: String,
     verification_token: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Telegram {
+pub(super) struct TelegramTable {
     url: String,
 }
 
-impl Feishu {
+impl FeishuTable {
     pub(super) fn check(self, source: &Source, table: &str) -> Result<Webhook, Error> {
-        let check = |key: &str, value: String| {
-            if value.chars().count() < SHORTEST_KEY {
+        let check_key = |key: &str, value: String| {
+            if value.chars().count() < MIN_KEY_CHARS {
                 let fix = "Copy it from Encryption Strategy, under Events and Callbacks in the \
                            developer console";
-                let problem = format!("missing, or shorter than {SHORTEST_KEY} characters. {fix}");
+                let problem = format!("missing, or shorter than {MIN_KEY_CHARS} characters. {fix}");
                 return Err(source.error(format!("{table}.webhook.{key}"), problem));
             }
             Ok(Secret::new(value))
         };
         Ok(Webhook::Feishu {
-            encrypt_key: check("encrypt_key", self.encrypt_key)?,
-            verification_token: check("verification_token", self.verification_token)?,
+            encrypt_key: check_key("encrypt_key", self.encrypt_key)?,
+            verification_token: check_key("verification_token", self.verification_token)?,
         })
     }
 }
 
-impl Telegram {
+impl TelegramTable {
     pub(super) fn check(self, source: &Source, table: &str) -> Result<Webhook, Error> {
         let url = parse_url(&self.url, &["https"])
             .filter(|url| url.query().is_none() && url.fragment().is_none());
@@ -73,31 +75,26 @@ impl Telegram {
     }
 }
 
-pub(super) fn address(
+/// Checks `server.webhooks`. `console` is the address of `server.listen`.
+pub(super) fn check_address(
     source: &Source,
-    written: Option<&str>,
+    configured: Option<&str>,
     console: SocketAddr,
     accounts: &[Account],
 ) -> Result<Option<SocketAddr>, Error> {
     let error = |problem: &str| {
-        source.error(
-            ADDRESS,
-            format!("{problem}; write it like \"127.0.0.1:8751\""),
-        )
+        let problem = format!("{problem}; write it like \"127.0.0.1:8751\"");
+        source.error(ADDRESS_KEY, problem)
     };
-    let Some(written) = written else {
-        let needing = accounts.iter().find(|account| account.webhook.is_some());
-        return needing.map_or(Ok(None), |account| {
-            Err(error(&format!(
-                "missing, and {} has a webhook",
-                account.table
-            )))
-        });
+    let Some(configured) = configured else {
+        if let Some(account) = first_with_webhook(accounts) {
+            let problem = format!("missing, and {} has a webhook", account.table);
+            return Err(error(&problem));
+        }
+        return Ok(None);
     };
-    let address: SocketAddr = written
-        .replace("localhost", "127.0.0.1")
-        .parse()
-        .map_err(|_| error("not an address"))?;
+
+    let address = parse_socket_address(configured).ok_or_else(|| error("not an address"))?;
     if address.port() != 0 && address.port() == console.port() {
         return Err(error(
             "this is the port of `server.listen`, which must stay private",
@@ -106,19 +103,18 @@ pub(super) fn address(
     Ok(Some(address))
 }
 
+fn first_with_webhook(accounts: &[Account]) -> Option<&Account> {
+    accounts.iter().find(|account| account.webhook.is_some())
+}
+
 impl Config {
-    /// Refuses an edit that would leave an account deaf, in a gateway that was started with `self`.
+    /// Refuses an edit that adds a webhook if the gateway, which was started with `self`, does not
+    /// listen for any. That account would receive nothing.
+    // RENAME can_receive_for check_webhooks_after_edit
     pub fn can_receive_for(&self, edited: &Self) -> Result<(), Error> {
-        if self.webhooks.is_none()
-            && edited
-                .accounts
-                .iter()
-                .any(|account| account.webhook.is_some())
-        {
-            return Err(edited.error(
-                ADDRESS,
-                "the gateway was started without it. Restart the gateway",
-            ));
+        if self.webhooks.is_none() && first_with_webhook(&edited.accounts).is_some() {
+            let problem = "the gateway was started without it. Restart the gateway";
+            return Err(edited.error(ADDRESS_KEY, problem));
         }
         Ok(())
     }

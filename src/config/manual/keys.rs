@@ -7,43 +7,37 @@ use std::iter::once;
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 
-/// A step to an entry that people name, as in `[models.<name>]`.
-pub const ANY: &str = "*";
-const ITEM: &str = "[]";
+/// Stands in a path for a name that people choose, as in `[models.<name>]`.
+pub const ANY_NAME: &str = "*";
+const LIST_ITEM: &str = "[]";
 
-/// Dotted paths. A list adds no step.
+/// A set of keys, as dotted paths. The items of a list have the path of the list.
 #[derive(Default)]
 pub struct Keys(pub BTreeSet<String>);
 
 impl Keys {
     pub fn of<T: DeserializeOwned>(root: &str) -> Self {
-        let (mut keys, mut paths) = (Self::default(), vec![Vec::new()]);
-        while let Some(path) = paths.pop() {
+        let mut keys = Self::default();
+        let mut pending = vec![Vec::new()];
+        while let Some(path) = pending.pop() {
             let steps = Cell::new(&[][..]);
-            assert!(
-                T::deserialize(Probe {
-                    path: &path,
-                    steps: &steps
-                })
-                .is_err()
-            );
-            paths.extend(
-                steps
-                    .get()
-                    .iter()
-                    .map(|step| [&path[..], &[*step]].concat()),
-            );
-            keys.0.insert(
-                once(root)
-                    .chain(path.into_iter().filter(|step| *step != ITEM))
-                    .collect::<Vec<_>>()
-                    .join("."),
-            );
+            let probe = Probe {
+                path: &path,
+                steps: &steps,
+            };
+            assert!(T::deserialize(probe).is_err());
+            for step in steps.get() {
+                pending.push([&path[..], &[*step]].concat());
+            }
+
+            let mut names = vec![root];
+            names.extend(path.into_iter().filter(|step| *step != LIST_ITEM));
+            keys.0.insert(names.join("."));
         }
         keys
     }
 
-    pub fn and(mut self, more: Self) -> Self {
+    pub fn union(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self
     }
@@ -53,24 +47,24 @@ impl Keys {
         self.0.iter().filter(move |key| key.starts_with(&prefix))
     }
 
-    /// The key that `name` is within `table`.
-    pub fn step(&self, table: &str, name: &str) -> Option<String> {
-        [name, ANY]
+    /// The path of the key `name` within `table`, if it is accepted.
+    pub fn child(&self, table: &str, name: &str) -> Option<String> {
+        [name, ANY_NAME]
             .into_iter()
             .map(|name| format!("{table}.{name}"))
             .find(|key| self.0.contains(key))
     }
 
-    /// The key that a name such as `lanes.<name>.bots` is within `table`.
+    /// The same for a dotted name such as `lanes.<name>.bots`.
     pub fn find(&self, table: &str, dotted: &str) -> Option<String> {
         dotted
             .split('.')
-            .try_fold(table.to_owned(), |table, name| self.step(&table, name))
+            .try_fold(table.to_owned(), |table, name| self.child(&table, name))
     }
 }
 
-/// Leads a type down `path`, notes which steps it could take from there, and gives up. So it never
-/// needs a valid value.
+/// A deserializer that leads a type down `path`, records in `steps` where it could go from there,
+/// and then fails. So it never needs a valid value.
 struct Probe<'a> {
     path: &'a [&'static str],
     steps: &'a Cell<&'static [&'static str]>,
@@ -106,11 +100,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(SeqDeserializer::new(once(self.descend(&[ITEM])?.1)))
+        let (_, item) = self.descend(&[LIST_ITEM])?;
+        visitor.visit_seq(SeqDeserializer::new(once(item)))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_struct("", &[ANY], visitor)
+        self.deserialize_struct("", &[ANY_NAME], visitor)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -123,8 +118,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple tuple_struct
-        enum identifier ignored_any
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
+        tuple tuple_struct enum identifier ignored_any
     }
 }
 

@@ -1,5 +1,5 @@
-//! Holds the manual to the keys that the parsers accept. The end of `docs/configuration.md` says
-//! which tables count.
+//! Tests that the manual lists exactly the keys that the parsers accept. The end of
+//! `docs/configuration.md` says which tables count.
 
 mod homes;
 mod keys;
@@ -11,191 +11,210 @@ use std::path::Path;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
-use self::keys::ANY;
+use self::keys::ANY_NAME;
 pub use self::keys::Keys;
-use super::{File, profile, workflow};
+use super::load::FleetFile;
+use super::profile::ProfileFile;
+use super::{files, workflow};
 
-/// Each with `.toml`, as the manual names them.
-const FILES: [&str; 3] = ["fleet", "profile", "<workflow>"];
+// The kinds of file, as the manual names them but without `.toml`. Each is the root of its keys.
+const FLEET: &str = "fleet";
+const PROFILE: &str = "profile";
+const WORKFLOW: &str = "<workflow>";
+const FILE_STEMS: [&str; 3] = [FLEET, PROFILE, WORKFLOW];
 
-fn accepted() -> Keys {
-    Keys::of::<File>(FILES[0])
-        .and(Keys::of::<profile::File>(FILES[1]))
-        .and(workflow::tests::accepted_keys(FILES[2]))
+fn accepted_keys() -> Keys {
+    Keys::of::<FleetFile>(FLEET)
+        .union(Keys::of::<ProfileFile>(PROFILE))
+        .union(workflow::tests::accepted_keys(WORKFLOW))
 }
 
-struct Audit {
-    keys: Keys,
-    listed: BTreeSet<String>,
-    faults: Vec<String>,
-}
-
-impl Audit {
-    fn faults(keys: Keys, pages: &[(String, String)]) -> Vec<String> {
-        let mut audit = Self {
-            keys,
-            listed: BTreeSet::new(),
-            faults: Vec::new(),
-        };
-        for (page, text) in pages {
-            audit.page(page, text);
+/// Every way in which `pages`, each a name and a text, disagree with `keys`.
+fn find_mismatches(keys: Keys, pages: &[(String, String)]) -> Vec<String> {
+    let mut checker = ManualChecker {
+        keys,
+        listed: BTreeSet::new(),
+        mismatches: Vec::new(),
+    };
+    for (page, text) in pages {
+        checker.check_page(page, text);
+    }
+    for key in &checker.keys.0 {
+        if !key.ends_with(ANY_NAME) && !checker.is_listed(key) {
+            checker.mismatches.push(format!("no table lists {key}"));
         }
-        let Self {
-            keys,
-            listed,
-            mut faults,
-        } = audit;
-        let is_listed = |key: &String| {
-            [key]
-                .into_iter()
-                .chain(keys.below(key))
-                .any(|key| listed.contains(key))
-        };
-        let missing = keys
-            .0
-            .iter()
-            .filter(|key| !key.ends_with(ANY) && !is_listed(key));
-        faults.extend(missing.map(|key| format!("no table lists {key}")));
-        faults
+    }
+    checker.mismatches
+}
+
+struct ManualChecker {
+    keys: Keys,
+    /// The keys that the pages so far have listed.
+    listed: BTreeSet<String>,
+    mismatches: Vec<String>,
+}
+
+impl ManualChecker {
+    /// A table counts as listed if one of its keys is.
+    fn is_listed(&self, key: &str) -> bool {
+        self.listed.contains(key) || self.keys.below(key).any(|key| self.listed.contains(key))
     }
 
-    fn page(&mut self, page: &str, text: &str) {
-        let (mut words, mut spans, mut heading) = (String::new(), Vec::new(), Vec::new());
-        let (mut column, mut in_head, mut tables, mut is_toml) = (0, false, Vec::new(), false);
-        for event in Parser::new_ext(text, Options::ENABLE_TABLES) {
+    fn check_page(&mut self, page: &str, markdown: &str) {
+        // The plain text and the code spans of the current heading, cell or code block.
+        let mut text = String::new();
+        let mut spans = Vec::new();
+        let mut heading_spans = Vec::new();
+        // The TOML tables whose keys the current Markdown table lists.
+        let mut tables = Vec::new();
+        let mut is_first_cell = false;
+        let mut is_header_row = false;
+        let mut is_toml = false;
+
+        for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
             match event {
-                Event::Text(text) => words += &text,
+                Event::Text(more) => text += &more,
                 Event::Code(span) => spans.push(span.to_string()),
-                Event::Start(Tag::TableHead) => (column, in_head) = (0, true),
-                Event::Start(Tag::TableRow) => (column, in_head) = (0, false),
-                Event::Start(tag @ (Tag::Heading { .. } | Tag::TableCell | Tag::CodeBlock(_))) => {
-                    is_toml = matches!(tag, Tag::CodeBlock(CodeBlockKind::Fenced(language)) if &*language == "toml");
-                    (words, spans) = Default::default();
+                Event::Start(tag @ (Tag::TableHead | Tag::TableRow)) => {
+                    is_first_cell = true;
+                    is_header_row = tag == Tag::TableHead;
                 }
-                Event::End(TagEnd::Heading(_)) => heading = spans.clone(),
-                Event::End(TagEnd::CodeBlock) if is_toml => self.example(page, &words),
-                Event::End(TagEnd::TableCell) => {
-                    match (column, in_head) {
-                        (0, true) if words.split(' ').next() != Some("Key") => tables.clear(),
-                        (0, true) => {
-                            tables =
-                                self.tables(page, if spans.is_empty() { &heading } else { &spans })
-                        }
-                        (0, false) if !tables.is_empty() => {
-                            spans.iter().for_each(|name| self.row(page, &tables, name))
-                        }
-                        _ => {}
+                Event::Start(tag @ (Tag::Heading { .. } | Tag::TableCell | Tag::CodeBlock(_))) => {
+                    is_toml = tag == Tag::CodeBlock(CodeBlockKind::Fenced("toml".into()));
+                    text.clear();
+                    spans.clear();
+                }
+                Event::End(TagEnd::Heading(_)) => heading_spans = spans.clone(),
+                Event::End(TagEnd::CodeBlock) if is_toml => self.check_example(page, &text),
+                Event::End(TagEnd::TableCell) if is_first_cell => {
+                    is_first_cell = false;
+                    if !is_header_row {
+                        self.check_row(page, &tables, &spans);
+                    } else if text.split(' ').next() == Some("Key") {
+                        let title = if spans.is_empty() {
+                            &heading_spans
+                        } else {
+                            &spans
+                        };
+                        tables = self.tables_in_title(page, title);
+                    } else {
+                        tables.clear();
                     }
-                    column += 1;
                 }
                 _ => {}
             }
         }
     }
 
-    /// What the rows under a title such as "`[[feishu]]` and `[[telegram]]`" are keys of.
-    fn tables(&mut self, page: &str, title: &[String]) -> Vec<String> {
+    /// The TOML tables that a title such as "`[[feishu]]` and `[[telegram]]`" names. A title that
+    /// names none stands for the top of `fleet.toml`.
+    fn tables_in_title(&mut self, page: &str, title: &[String]) -> Vec<String> {
         let mut tables = Vec::new();
-        for name in title
-            .iter()
-            .filter(|name| name.starts_with('[') || name.ends_with(".toml"))
-        {
-            let found = FILES
-                .into_iter()
-                .find_map(|file| match name.strip_suffix(".toml") {
-                    Some(stem) => (stem == file).then(|| file.into()),
-                    None => self.keys.find(file, name.trim_matches(['[', ']'])),
-                });
-            match found {
+        for name in title {
+            let table = if let Some(stem) = name.strip_suffix(".toml") {
+                FILE_STEMS.contains(&stem).then(|| stem.to_owned())
+            } else if name.starts_with('[') {
+                let dotted = name.trim_matches(['[', ']']);
+                FILE_STEMS
+                    .into_iter()
+                    .find_map(|root| self.keys.find(root, dotted))
+            } else {
+                continue;
+            };
+            match table {
                 Some(table) => tables.push(table),
-                None => self.faults.push(format!("{page}: there is no {name}")),
+                None => self.mismatches.push(format!("{page}: there is no {name}")),
             }
         }
         if tables.is_empty() {
-            vec![FILES[0].into()]
-        } else {
-            tables
+            tables.push(FLEET.into());
         }
+        tables
     }
 
-    fn row(&mut self, page: &str, tables: &[String], name: &str) {
-        let found: Vec<_> = tables
-            .iter()
-            .filter_map(|table| self.keys.find(table, name))
-            .collect();
-        if found.is_empty() {
-            self.faults.push(format!(
-                "{page}: {name} is no key of {}",
-                tables.join(" or ")
-            ));
+    /// Each of `names` must be a key of one of `tables`, unless the row is not about keys at all.
+    fn check_row(&mut self, page: &str, tables: &[String], names: &[String]) {
+        if tables.is_empty() {
+            return;
         }
-        self.listed.extend(found);
+        for name in names {
+            let found: Vec<_> = tables
+                .iter()
+                .filter_map(|table| self.keys.find(table, name))
+                .collect();
+            if found.is_empty() {
+                let tables = tables.join(" or ");
+                self.mismatches
+                    .push(format!("{page}: {name} is no key of {tables}"));
+            }
+            self.listed.extend(found);
+        }
     }
 
     /// An example may be of any of the files. Its commented-out keys count too.
-    fn example(&mut self, page: &str, text: &str) {
-        let whole = Regex::new(r"(?m)^(?:# )+([\w.]+ = |\[)")
-            .unwrap()
-            .replace_all(text, "$1");
-        let Ok(table) = toml::from_str(&whole).or_else(|_| toml::from_str(text)) else {
-            return self.faults.push(format!("{page}: an example is not TOML"));
+    fn check_example(&mut self, page: &str, text: &str) {
+        let commented_key = Regex::new(r"(?m)^(?:# )+([\w.]+ = |\[)").unwrap();
+        let uncommented = commented_key.replace_all(text, "$1");
+        let Ok(table) = toml::from_str(&uncommented).or_else(|_| toml::from_str(text)) else {
+            self.mismatches
+                .push(format!("{page}: an example is not TOML"));
+            return;
         };
+
         let example = toml::Value::Table(table);
-        let strays = FILES
-            .map(|file| self.strays(file, &example))
-            .into_iter()
-            .min_by_key(Vec::len)
-            .unwrap();
-        self.faults.extend(
-            strays
-                .iter()
-                .map(|key| format!("{page}: an example has {key}")),
-        );
+        let unknown_by_file = FILE_STEMS.map(|root| self.unknown_keys(root, &example));
+        let best_fit = unknown_by_file.into_iter().min_by_key(Vec::len).unwrap();
+        for key in best_fit {
+            self.mismatches
+                .push(format!("{page}: an example has {key}"));
+        }
     }
 
-    fn strays(&self, at: &str, value: &toml::Value) -> Vec<String> {
+    fn unknown_keys(&self, key: &str, value: &toml::Value) -> Vec<String> {
+        let mut unknown = Vec::new();
         match value {
-            toml::Value::Array(items) => items
-                .iter()
-                .flat_map(|item| self.strays(at, item))
-                .collect(),
-            toml::Value::Table(table) if self.keys.below(at).next().is_some() => {
-                let within = |(name, value): (&String, _)| match self.keys.step(at, name) {
-                    Some(key) => self.strays(&key, value),
-                    None => vec![format!("{at}.{name}")],
-                };
-                table.iter().flat_map(within).collect()
+            toml::Value::Array(items) => {
+                for item in items {
+                    unknown.extend(self.unknown_keys(key, item));
+                }
             }
-            _ => Vec::new(),
+            toml::Value::Table(table) if self.keys.below(key).next().is_some() => {
+                for (name, value) in table {
+                    match self.keys.child(key, name) {
+                        Some(child) => unknown.extend(self.unknown_keys(&child, value)),
+                        None => unknown.push(format!("{key}.{name}")),
+                    }
+                }
+            }
+            _ => {}
         }
+        unknown
     }
 }
 
-fn manual() -> Vec<(String, String)> {
+/// The name and the text of each page. The starter `fleet.toml` counts as a page with one example.
+fn manual_pages() -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files = [root.join("docs"), root.into()]
-        .into_iter()
-        .flat_map(|folder| fs::read_dir(folder).unwrap());
-    let pages = files
-        .map(|entry| entry.unwrap().path())
-        .filter(|file| file.extension().is_some_and(|it| it == "md"));
-    let read = |file: &Path| fs::read_to_string(file).unwrap();
-    let starter = (
-        "deploy/fleet.toml".into(),
-        format!("```toml\n{}```", read(&root.join("deploy/fleet.toml"))),
-    );
+    let mut pages = Vec::new();
+    for folder in [root.join("docs"), root.into()] {
+        for entry in fs::read_dir(folder).unwrap() {
+            let file = entry.unwrap().path();
+            if file.extension().unwrap_or_default() == "md" {
+                pages.push((files::name_of(&file), fs::read_to_string(&file).unwrap()));
+            }
+        }
+    }
+    let starter = fs::read_to_string(root.join("deploy/fleet.toml")).unwrap();
+    pages.push(("deploy/fleet.toml".into(), format!("```toml\n{starter}```")));
     pages
-        .map(|file| (file.file_name().unwrap().display().to_string(), read(&file)))
-        .chain([starter])
-        .collect()
 }
 
 #[test]
 fn the_manual_lists_every_key_and_no_other() {
-    let faults = Audit::faults(accepted(), &manual());
+    let mismatches = find_mismatches(accepted_keys(), &manual_pages());
     assert!(
-        faults.is_empty(),
-        "{faults:#?}\nThe end of docs/configuration.md says which tables count."
+        mismatches.is_empty(),
+        "{mismatches:#?}\nThe end of docs/configuration.md says which tables count."
     );
 }
 
@@ -203,19 +222,19 @@ fn the_manual_lists_every_key_and_no_other() {
 fn each_kind_of_drift_is_caught() {
     let page = "## `[rooms.<name>]`\n\n| Key | Meaning |\n|---|---|\n| `chat`, `gone` | \
                 |\n\n```toml\n[[harness.rules]]\nverdict = 'ask'\n# why = 'x'\n```\n";
-    let mut pages = manual();
+    let mut pages = manual_pages();
     pages.push(("new.md".into(), page.into()));
     // `timeout` is listed for other tables, which must not count for this one.
-    let keys = accepted().and(Keys(["fleet.rooms.*.timeout".into()].into()));
-    let faults = Audit::faults(keys, &pages);
-    for fault in [
+    let keys = accepted_keys().union(Keys(["fleet.rooms.*.timeout".into()].into()));
+    let mismatches = find_mismatches(keys, &pages);
+    for expected in [
         "new.md: gone is no key of fleet.rooms.*",
         "new.md: an example has fleet.harness.rules.why",
         "no table lists fleet.rooms.*.timeout",
     ] {
         assert!(
-            faults.iter().any(|found| found == fault),
-            "{fault}: {faults:#?}"
+            mismatches.iter().any(|found| found == expected),
+            "{expected}: {mismatches:#?}"
         );
     }
     for key in [
@@ -223,6 +242,6 @@ fn each_kind_of_drift_is_caught() {
         "profile.aliases",
         "<workflow>.stage.parallel.after",
     ] {
-        assert!(accepted().0.contains(key), "{key}");
+        assert!(accepted_keys().0.contains(key), "{key}");
     }
 }

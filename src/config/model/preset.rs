@@ -1,11 +1,11 @@
-//! The providers that are known by name.
+//! The model providers that a home can choose by name, with their addresses and default models.
 
 use reqwest::Url;
 
 use super::Api;
 use crate::config::Env;
 
-/// Whose quirks a request must respect.
+/// The maker of an API, whose quirks a request must respect.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Vendor {
     DeepSeek,
@@ -21,6 +21,7 @@ pub enum Vendor {
     Other,
 }
 
+/// What is known of one provider.
 #[derive(Clone, Copy)]
 pub struct Preset {
     pub name: &'static str,
@@ -29,14 +30,16 @@ pub struct Preset {
     base_url: &'static str,
     /// Where the provider also speaks Anthropic's format.
     anthropic_url: Option<&'static str>,
-    /// The variables that may hold its key. None: it needs no key.
+    /// The variables that may hold its API key. Empty if it needs no key.
+    // RENAME keys key_variables
     pub keys: &'static [&'static str],
+    /// The model that is used if the table names none.
     pub model: Option<&'static str>,
-    /// Whether the default model can see.
+    /// Whether the default model accepts images.
     pub images: Option<bool>,
 }
 
-const BLANK: Preset = Preset {
+const DEFAULTS: Preset = Preset {
     name: "",
     vendor: Vendor::Other,
     api: Api::ChatCompletions,
@@ -53,7 +56,7 @@ const KIMI: Preset = Preset {
     anthropic_url: Some("https://api.moonshot.cn/anthropic"),
     keys: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],
     model: Some("kimi-k3"),
-    ..BLANK
+    ..DEFAULTS
 };
 const MINIMAX: Preset = Preset {
     name: "minimax",
@@ -62,7 +65,7 @@ const MINIMAX: Preset = Preset {
     anthropic_url: Some("https://api.minimaxi.com/anthropic"),
     keys: &["MINIMAX_API_KEY"],
     model: Some("MiniMax-M3"),
-    ..BLANK
+    ..DEFAULTS
 };
 const GLM: Preset = Preset {
     name: "glm",
@@ -72,7 +75,7 @@ const GLM: Preset = Preset {
     keys: &["ZHIPUAI_API_KEY", "ZAI_API_KEY"],
     model: Some("glm-5.3"),
     images: Some(false),
-    ..BLANK
+    ..DEFAULTS
 };
 const QWEN: Preset = Preset {
     name: "qwen",
@@ -80,10 +83,10 @@ const QWEN: Preset = Preset {
     base_url: "https://dashscope.aliyuncs.com/compatible-mode/v1",
     keys: &["DASHSCOPE_API_KEY"],
     model: Some("qwen3.7-plus"),
-    ..BLANK
+    ..DEFAULTS
 };
 
-/// The order decides which one a key in the environment stands for.
+/// If the keys of several providers are set, the first in this order is chosen.
 pub const PRESETS: [Preset; 14] = [
     Preset {
         name: "deepseek",
@@ -92,7 +95,7 @@ pub const PRESETS: [Preset; 14] = [
         anthropic_url: Some("https://api.deepseek.com/anthropic"),
         keys: &["DEEPSEEK_API_KEY"],
         model: Some("deepseek-flash"),
-        ..BLANK
+        ..DEFAULTS
     },
     KIMI,
     Preset {
@@ -129,7 +132,7 @@ pub const PRESETS: [Preset; 14] = [
         base_url: "https://api.openai.com/v1",
         keys: &["OPENAI_API_KEY"],
         model: Some("gpt-6.2-sol"),
-        ..BLANK
+        ..DEFAULTS
     },
     Preset {
         name: "anthropic",
@@ -138,14 +141,14 @@ pub const PRESETS: [Preset; 14] = [
         base_url: "https://api.anthropic.com",
         keys: &["ANTHROPIC_API_KEY"],
         model: Some("claude-sonnet-5-5"),
-        ..BLANK
+        ..DEFAULTS
     },
     Preset {
         name: "openrouter",
         vendor: Vendor::OpenRouter,
         base_url: "https://openrouter.ai/api/v1",
         keys: &["OPENROUTER_API_KEY"],
-        ..BLANK
+        ..DEFAULTS
     },
     Preset {
         name: "gemini",
@@ -153,19 +156,19 @@ pub const PRESETS: [Preset; 14] = [
         base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         keys: &["GEMINI_API_KEY"],
         model: Some("gemini-3.8-flash"),
-        ..BLANK
+        ..DEFAULTS
     },
     Preset {
         name: "ollama",
         vendor: Vendor::Ollama,
         base_url: "http://localhost:11434/v1",
-        ..BLANK
+        ..DEFAULTS
     },
 ];
 
 impl Preset {
-    /// The address that the key in `variable` was given with, if that is another than the
-    /// provider's.
+    /// The base URL that was exported with the key in `variable`, unless it is the provider's own.
+    // RENAME relay_of relay_url
     pub fn relay_of<'a>(&self, env: &'a Env, variable: &str) -> Option<&'a str> {
         env.address_of_key(variable, self.keys)
             .filter(|address| !is_same_server(address, self.base_url))
@@ -173,41 +176,50 @@ impl Preset {
 
     /// Where the provider is known to speak `api`.
     pub fn base_url(&self, api: Api) -> Option<&'static str> {
-        match api {
-            _ if api == self.api => Some(self.base_url),
-            Api::ChatCompletions if self.api == Api::Responses => Some(self.base_url),
-            Api::Anthropic => self.anthropic_url,
-            _ => None,
+        // A provider with the Responses API has Chat Completions at the same address.
+        let is_same_address =
+            api == self.api || (api == Api::ChatCompletions && self.api == Api::Responses);
+        if is_same_address {
+            Some(self.base_url)
+        } else if api == Api::Anthropic {
+            self.anthropic_url
+        } else {
+            None
         }
     }
 }
 
 impl Vendor {
-    pub(super) fn at(base_url: &str) -> Self {
+    pub(super) fn from_url(base_url: &str) -> Self {
+        for preset in presets() {
+            if is_same_server(preset.base_url, base_url) {
+                return preset.vendor;
+            }
+        }
         // Kimi's subscription plan has a host of its own.
-        let known = PRESETS
-            .iter()
-            .map(|preset| (preset.base_url, preset.vendor));
-        let mut known = known.chain([("https://api.kimi.com", Self::Kimi)]);
-        known
-            .find(|(url, _)| is_same_server(url, base_url))
-            .map_or(Self::Other, |(_, vendor)| vendor)
+        if is_same_server("https://api.kimi.com", base_url) {
+            return Self::Kimi;
+        }
+        Self::Other
     }
 }
 
+/// Whether two URLs have the same scheme, host and port.
 pub fn is_same_server(one: &str, other: &str) -> bool {
     let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
     origin(one) == origin(other)
 }
 
-/// The first provider that needs nothing but a key which `env` holds.
+/// The first provider that has a default model and whose key `env` holds.
+// RENAME provider_in provider_from_env
 pub fn provider_in(env: &Env) -> Option<&'static str> {
     PRESETS
         .iter()
-        .find(|preset| preset.model.is_some() && env.first(preset.keys).is_some())
+        .find(|preset| preset.model.is_some() && env.first_set(preset.keys).is_some())
         .map(|preset| preset.name)
 }
 
+// RENAME presets provider_presets
 pub fn presets() -> &'static [Preset] {
     &PRESETS
 }

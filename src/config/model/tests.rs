@@ -1,7 +1,9 @@
-//! Tables of single models.
+//! Tests of how one model's table is read.
 
+use super::preset::PRESETS;
 use super::*;
-use crate::config::Env;
+use crate::config::tests::load;
+use crate::config::{Env, FILE};
 
 fn read(table: &str, variables: &[(&str, &str)]) -> Result<Model, String> {
     let source = Source {
@@ -10,12 +12,12 @@ fn read(table: &str, variables: &[(&str, &str)]) -> Result<Model, String> {
     };
     source
         .parse(&[table])
-        .and_then(|table| check(&source, DEFAULT, table))
+        .and_then(|table: Table| table.check(&source, DEFAULT_MODEL))
         .map_err(|error| error.to_string())
 }
 
-/// Every provider's key is set.
-pub fn model(table: &str) -> Model {
+/// Reads a model's table while every provider's key is set.
+pub fn test_model(table: &str) -> Model {
     let keys = PRESETS
         .iter()
         .flat_map(|preset| preset.keys)
@@ -58,30 +60,24 @@ fn a_preset_fills_in_what_is_not_written() {
         ),
     ];
     for (table, url, vendor) in cases {
-        let model = model(table);
-        assert_eq!(
-            (model.endpoint.base_url + model.api.path(), model.vendor),
-            (url.into(), vendor)
-        );
+        let model = test_model(table);
+        assert_eq!(model.endpoint.base_url + model.api.path(), url);
+        assert_eq!(model.vendor, vendor);
         assert_eq!(
             model.api_key.is_some(),
             table.contains("provider"),
             "only a named provider gets its key"
         );
     }
-    assert_eq!(model("provider = 'glm'").images, Some(false));
-    let other = model("provider = 'glm'\nmodel = 'm'\nprices = { input = 2, output = 8.5 }");
-    assert_eq!(
-        (other.images, other.prices),
-        (
-            None,
-            Some(Prices {
-                input: 2.0,
-                cached: 0.2,
-                output: 8.5
-            })
-        )
-    );
+    assert_eq!(test_model("provider = 'glm'").images, Some(false));
+    let other = test_model("provider = 'glm'\nmodel = 'm'\nprices = { input = 2, output = 8.5 }");
+    assert_eq!(other.images, None);
+    let prices = Prices {
+        input: 2.0,
+        cached: 0.2,
+        output: 8.5,
+    };
+    assert_eq!(other.prices, Some(prices));
 }
 
 #[test]
@@ -133,14 +129,9 @@ fn an_exported_key_goes_to_the_address_that_was_exported_with_it() {
             ("ANTHROPIC_BASE_URL", exported),
         ];
         let text = format!("[models.default]\nprovider = 'anthropic'\n{table}");
-        let config = crate::config::tests::load(&[(crate::config::FILE, &text)], &env).unwrap();
-        config
-            .models
-            .get("default")
-            .unwrap()
-            .endpoint
-            .base_url
-            .clone()
+        let config = load(&[(FILE, &text)], &env).unwrap();
+        let model = config.models.get("default").unwrap();
+        model.endpoint.base_url.clone()
     };
     assert_eq!(
         address("", "https://relay.example/api"),

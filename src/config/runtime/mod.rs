@@ -1,8 +1,9 @@
-//! `[runtimes.<name>]`: a coding agent that does a bot's task stages.
+//! The `[runtimes.<name>]` tables: the coding agents, such as Claude Code, that can do a bot's task
+//! stages in place of its model.
 
+pub mod agent_settings;
 mod hosts;
 mod preset;
-pub mod settings;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,19 +13,20 @@ use std::time::Duration;
 use regex::Regex;
 use serde::Deserialize;
 
+pub use self::preset::AgentPreset;
 use self::preset::PRESETS;
-pub use self::preset::Preset;
 use super::source::{CommandLine, OneOrMany};
-use super::{Error, HostRule, Source, choose, mcp};
+use super::{Error, HostRule, Source, choose, files, network, secrets};
 use crate::base::secret::Secret;
 
-const MODEL: &str = "{model}";
+const MODEL_PLACEHOLDER: &str = "{model}";
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
-const DEFAULT_STALL_SECONDS: u64 = 120;
-const MAX_SECONDS: u64 = 86_400;
+const DEFAULT_STALL_TIMEOUT_SECONDS: u64 = 120;
+const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 const DEFAULT_TOKENS_PER_MINUTE: u64 = 50_000;
-const DEFAULT_BUSY: &str = r"(?i)(esc|ctrl.c) (again )?to (interrupt|cancel|stop)";
+const DEFAULT_BUSY_PATTERN: &str = r"(?i)(esc|ctrl.c) (again )?to (interrupt|cancel|stop)";
 
+/// How the gateway talks to a coding agent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RuntimeKind {
     Acp,
@@ -32,6 +34,7 @@ pub enum RuntimeKind {
     Tmux,
 }
 
+/// The settings of one coding agent.
 #[derive(Debug)]
 pub struct Runtime {
     pub name: String,
@@ -40,24 +43,30 @@ pub struct Runtime {
     pub arguments: Vec<String>,
     pub model: Option<String>,
     pub env: Vec<(String, Secret)>,
-    pub state: Vec<State>,
+    /// Where the user keeps its login and its settings.
+    pub state: Vec<StatePath>,
+    /// Further files and folders that it may read.
     pub readable: Vec<PathBuf>,
     /// Its model and login hosts.
     pub hosts: Vec<HostRule>,
-    pub preset: Option<&'static Preset>,
-    /// For one run of a stage, without the waits for a lead.
+    pub preset: Option<&'static AgentPreset>,
+    /// The time limit for one run of a stage, without the waits for a lead.
     pub timeout: Duration,
     pub tokens_per_minute: u64,
-    /// How long it may show no sign of life, and what its pane shows while it works.
+    /// How long it may show no sign of life.
+    // RENAME stall stall_timeout
     pub stall: Duration,
+    /// What its tmux pane shows while it works.
+    // RENAME busy busy_pattern
     pub busy: Regex,
 }
 
 /// A file or folder of the user's, of which the agent gets a copy.
 #[derive(Clone, Debug, PartialEq)]
-pub struct State {
+pub struct StatePath {
     pub path: PathBuf,
-    /// Its name in the agent's private home folder.
+    /// Its path within the agent's private home folder.
+    // RENAME seen_as path_in_agent_home
     pub seen_as: Option<PathBuf>,
 }
 
@@ -79,26 +88,30 @@ pub(super) struct Table {
     busy: Option<String>,
 }
 
+/// A home's coding agents, by their names in lower case.
 #[derive(Debug)]
 pub struct Runtimes(BTreeMap<String, Arc<Runtime>>);
 
 impl Runtimes {
-    /// The presets are there without a table.
-    pub(super) fn check(source: &Source, tables: BTreeMap<String, Table>) -> Result<Self, Error> {
-        let presets = PRESETS
-            .iter()
-            .map(|preset| (preset.name.to_owned(), Table::default()));
-        let all: BTreeMap<_, _> = presets
-            .chain(
-                tables
-                    .into_iter()
-                    .map(|(name, it)| (name.to_lowercase(), it)),
-            )
-            .collect();
-        let checked = all
-            .into_iter()
-            .map(|(name, table)| Ok((name.clone(), Arc::new(check(source, name, table)?))));
-        checked.collect::<Result<_, _>>().map(Self)
+    /// Every preset is a runtime even without a table.
+    pub(super) fn check(
+        source: &Source,
+        own_tables: BTreeMap<String, Table>,
+    ) -> Result<Self, Error> {
+        let mut tables = BTreeMap::new();
+        for preset in &PRESETS {
+            tables.insert(preset.name.to_owned(), Table::default());
+        }
+        for (name, table) in own_tables {
+            tables.insert(name.to_lowercase(), table);
+        }
+
+        let mut runtimes = BTreeMap::new();
+        for (name, table) in tables {
+            let runtime = check_runtime(source, &name, table)?;
+            runtimes.insert(name, Arc::new(runtime));
+        }
+        Ok(Self(runtimes))
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Runtime>> {
@@ -120,162 +133,165 @@ impl Runtimes {
     }
 }
 
-fn check(source: &Source, name: String, table: Table) -> Result<Runtime, Error> {
+fn check_runtime(source: &Source, name: &str, table: Table) -> Result<Runtime, Error> {
     let key = |key: &str| format!("runtimes.{name}.{key}");
-    let preset = PRESETS.iter().find(|it| {
-        it.name
-            .eq_ignore_ascii_case(table.preset.as_deref().unwrap_or(&name))
-    });
-    if let (None, Some(given)) = (preset, &table.preset) {
-        return Err(source.error(
-            key("preset"),
-            choose(given, PRESETS.iter().map(|preset| preset.name)),
-        ));
-    }
-    let kind = match table
-        .kind
-        .as_deref()
-        .unwrap_or("acp")
-        .to_lowercase()
-        .as_str()
-    {
-        "acp" => RuntimeKind::Acp,
-        "command" => RuntimeKind::Command,
-        "tmux" => RuntimeKind::Tmux,
-        other => return Err(source.error(key("kind"), choose(other, ["acp", "command", "tmux"]))),
-    };
-    let usual = preset
-        .filter(|_| kind == RuntimeKind::Acp)
-        .map(|preset| CommandLine::Line(preset.command.into()));
-    let command = table.command.or(usual);
-    let command = command
-        .ok_or_else(|| source.error(key("command"), "missing; write how the agent is started"))?;
-    let (program, mut arguments) = command.split(source, key("command"), "kimi acp")?;
-    match (
-        &table.model,
-        arguments.iter().any(|word| word.contains(MODEL)),
-    ) {
-        (Some(model), true) => arguments
-            .iter_mut()
-            .for_each(|word| *word = word.replace(MODEL, model)),
-        (None, true) => {
-            return Err(source.error(
-                key("model"),
-                format!("missing, and `command` holds {MODEL}"),
-            ));
-        }
-        (Some(_), false) if kind != RuntimeKind::Acp => {
-            return Err(source.error(
-                key("command"),
-                format!("it would not use `model`; add `--model {MODEL}` or the like"),
-            ));
-        }
-        _ => {}
-    }
-    let seconds = |name, given: Option<u64>, usual| match given.unwrap_or(usual) {
-        seconds @ 1..=MAX_SECONDS => Ok(Duration::from_secs(seconds)),
-        _ => Err(source.error(key(name), format!("write 1 to {MAX_SECONDS} seconds"))),
-    };
-    if table.tokens_per_minute == Some(0) {
-        return Err(source.error(
-            key("tokens_per_minute"),
-            "write a number above 0; a budget cannot be switched off",
-        ));
-    }
-    let busy = Regex::new(table.busy.as_deref().unwrap_or(DEFAULT_BUSY));
-    let installed = preset
-        .into_iter()
-        .flat_map(|preset| preset.readable)
-        .map(|path| (*path).to_owned());
-    let state = state(
-        source,
-        &key("state"),
-        table.state,
-        preset.map_or(&[], |preset| preset.state),
-    )?;
-    let env = mcp::values(table.env);
+    let preset = find_preset(name, table.preset.as_deref())
+        .map_err(|fix| source.error(key("preset"), fix))?;
+    let kind = parse_kind(table.kind.as_deref()).map_err(|fix| source.error(key("kind"), fix))?;
 
-    let listed: Result<Vec<_>, _> = OneOrMany::list(table.network)
-        .iter()
-        .map(|host| HostRule::parse(host))
-        .collect();
-    let mut hosts = listed.map_err(|problem| source.error(key("network"), problem))?;
-    hosts.extend(hosts::in_variables(&env));
-    if let Some(preset) = preset {
-        hosts.extend(hosts::of_preset(preset, &state));
+    let command = match (table.command, preset) {
+        (Some(command), _) => command,
+        (None, Some(preset)) if kind == RuntimeKind::Acp => {
+            CommandLine::Line(preset.command.into())
+        }
+        (None, _) => {
+            return Err(source.error(key("command"), "missing; write how the agent is started"));
+        }
+    };
+    let (program, mut arguments) = command.split(source, key("command"), "kimi acp")?;
+    insert_model(source, name, kind, table.model.as_deref(), &mut arguments)?;
+
+    let tokens_per_minute = table.tokens_per_minute.unwrap_or(DEFAULT_TOKENS_PER_MINUTE);
+    if tokens_per_minute == 0 {
+        let fix = "write a number above 0; a budget cannot be switched off";
+        return Err(source.error(key("tokens_per_minute"), fix));
     }
+
+    let preset_state = preset.map(|preset| preset.state).unwrap_or_default();
+    let state = check_state(source, &key("state"), table.state, preset_state)?;
+    let env = secrets::redact_credentials(table.env);
+
+    let mut hosts = network::check_hosts(source, &key("network"), &OneOrMany::list(table.network))?;
+    hosts.extend(hosts::from_variables(&env));
+    let mut readable = Vec::new();
+    if let Some(preset) = preset {
+        hosts.extend(hosts::from_preset(preset, &state));
+        readable.extend(preset.readable.iter().map(|path| source.resolve_path(path)));
+    }
+    for path in OneOrMany::list(table.readable) {
+        readable.push(source.resolve_path(&path));
+    }
+
+    let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+    let timeout = source.check_seconds(key("timeout"), seconds, MAX_TIMEOUT_SECONDS)?;
+    let seconds = table.stall.unwrap_or(DEFAULT_STALL_TIMEOUT_SECONDS);
+    let stall_timeout = source.check_seconds(key("stall"), seconds, MAX_TIMEOUT_SECONDS)?;
+    let busy_pattern = Regex::new(table.busy.as_deref().unwrap_or(DEFAULT_BUSY_PATTERN))
+        .map_err(|error| source.error(key("busy"), format!("not a regular expression: {error}")))?;
+
     Ok(Runtime {
-        state,
-        hosts,
-        readable: installed
-            .chain(OneOrMany::list(table.readable))
-            .map(|path| source.path(&path))
-            .collect(),
-        preset,
-        timeout: seconds("timeout", table.timeout, DEFAULT_TIMEOUT_SECONDS)?,
-        stall: seconds("stall", table.stall, DEFAULT_STALL_SECONDS)?,
-        busy: busy.map_err(|error| {
-            source.error(key("busy"), format!("not a regular expression: {error}"))
-        })?,
-        tokens_per_minute: table.tokens_per_minute.unwrap_or(DEFAULT_TOKENS_PER_MINUTE),
-        env,
-        model: table.model,
-        name,
+        name: name.into(),
         kind,
         program,
         arguments,
+        model: table.model,
+        env,
+        state,
+        readable,
+        hosts,
+        preset,
+        timeout,
+        tokens_per_minute,
+        stall: stall_timeout,
+        busy: busy_pattern,
     })
 }
 
-/// What is given takes the place of the preset's, in order. The rest keeps its own name.
-fn state(
+/// A table without a `preset` has the one of its own name, if there is one.
+fn find_preset(runtime: &str, given: Option<&str>) -> Result<Option<&'static AgentPreset>, String> {
+    let name = given.unwrap_or(runtime);
+    let preset = PRESETS
+        .iter()
+        .find(|preset| preset.name.eq_ignore_ascii_case(name));
+    if preset.is_none() && given.is_some() {
+        return Err(choose(name, PRESETS.iter().map(|preset| preset.name)));
+    }
+    Ok(preset)
+}
+
+fn parse_kind(word: Option<&str>) -> Result<RuntimeKind, String> {
+    match word.unwrap_or("acp").to_lowercase().as_str() {
+        "acp" => Ok(RuntimeKind::Acp),
+        "command" => Ok(RuntimeKind::Command),
+        "tmux" => Ok(RuntimeKind::Tmux),
+        other => Err(choose(other, ["acp", "command", "tmux"])),
+    }
+}
+
+/// Replaces `{model}` in the arguments. Only an ACP agent can be told its model in another way.
+fn insert_model(
+    source: &Source,
+    runtime: &str,
+    kind: RuntimeKind,
+    model: Option<&str>,
+    arguments: &mut [String],
+) -> Result<(), Error> {
+    let has_placeholder = arguments
+        .iter()
+        .any(|argument| argument.contains(MODEL_PLACEHOLDER));
+    let Some(model) = model else {
+        if has_placeholder {
+            let problem = format!("missing, and `command` holds {MODEL_PLACEHOLDER}");
+            return Err(source.error(format!("runtimes.{runtime}.model"), problem));
+        }
+        return Ok(());
+    };
+    if !has_placeholder && kind != RuntimeKind::Acp {
+        let problem =
+            format!("it would not use `model`; add `--model {MODEL_PLACEHOLDER}` or the like");
+        return Err(source.error(format!("runtimes.{runtime}.command"), problem));
+    }
+
+    for argument in arguments {
+        *argument = argument.replace(MODEL_PLACEHOLDER, model);
+    }
+    Ok(())
+}
+
+/// The given paths replace the preset's, in order: the agent sees the first under the name of the
+/// preset's first, and so on. A further one keeps its path within the user's home folder.
+fn check_state(
     source: &Source,
     key: &str,
     given: Option<OneOrMany>,
-    usual: &[&str],
-) -> Result<Vec<State>, Error> {
-    let (user, is_given) = (source.env.get("HOME").map(Path::new), given.is_some());
-    let paths: Vec<_> = match user {
-        Some(user) if !is_given => usual.iter().map(|name| user.join(name)).collect(),
-        _ => OneOrMany::list(given)
-            .iter()
-            .map(|path| source.path(path))
-            .collect(),
-    };
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-    let homes: Vec<_> = user
-        .into_iter()
-        .chain(source.file.parent())
-        .map(real)
-        .collect();
-    if is_given
-        && paths
-            .iter()
-            .any(|path| homes.iter().any(|home| home.starts_with(real(path))))
-    {
-        return Err(source.error(
-            key,
-            "this would open a whole home to the agent; name only its login folder",
-        ));
-    }
-    let place = |(index, path): (usize, PathBuf)| {
-        let own = user
-            .and_then(|user| path.strip_prefix(user).ok())
-            .map(PathBuf::from);
-        State {
-            seen_as: usual.get(index).map(PathBuf::from).or(own),
-            path,
+    preset_state: &[&str],
+) -> Result<Vec<StatePath>, Error> {
+    let user_home = source.env.get("HOME").map(Path::new);
+    let mut paths = Vec::new();
+    if let Some(given) = given {
+        for path in given.into_vec() {
+            let path = source.resolve_path(&path);
+            if contains_a_home(source, &path) {
+                let problem =
+                    "this would open a whole home to the agent; name only its login folder";
+                return Err(source.error(key, problem));
+            }
+            paths.push(path);
         }
-    };
-    Ok(paths.into_iter().enumerate().map(place).collect())
+    } else if let Some(user_home) = user_home {
+        paths.extend(preset_state.iter().map(|name| user_home.join(name)));
+    }
+
+    let mut state = Vec::new();
+    for (index, path) in paths.into_iter().enumerate() {
+        let preset_name = preset_state.get(index).map(Path::new);
+        let own_name = user_home.and_then(|user_home| path.strip_prefix(user_home).ok());
+        state.push(StatePath {
+            seen_as: preset_name.or(own_name).map(PathBuf::from),
+            path,
+        });
+    }
+    Ok(state)
 }
 
-/// Where the user keeps the file that the agent sees as `name` in its home folder.
-fn locate(state: &[State], name: &str) -> Option<PathBuf> {
-    state.iter().find_map(|place| {
-        let rest = Path::new(name).strip_prefix(place.seen_as.as_ref()?).ok()?;
-        Some(place.path.iter().chain(rest).collect())
-    })
+/// Whether `path` is or contains the user's home folder, or the fleet's home.
+fn contains_a_home(source: &Source, path: &Path) -> bool {
+    let path = files::canonical_or_same(path);
+    let homes = [source.env.get("HOME").map(Path::new), source.file.parent()];
+    homes
+        .into_iter()
+        .flatten()
+        .any(|home| files::canonical_or_same(home).starts_with(&path))
 }
 
 #[cfg(test)]
@@ -289,20 +305,14 @@ mod tests {
             (FILE, &*format!("{BASE}{text}")),
             ("profiles/b_coder/profile.toml", "runtime = 'Claude'"),
         ];
-        load(&files, &[("HOME", "/u")]).map(|config| {
-            config
-                .profiles
-                .find("b_coder")
-                .unwrap()
-                .runtime
-                .clone()
-                .unwrap()
-        })
+        let config = load(&files, &[("HOME", "/u")])?;
+        let coder = config.profiles.find("b_coder").unwrap();
+        Ok(coder.runtime.clone().unwrap())
     }
 
     #[test]
     fn a_preset_needs_no_table_and_a_login_may_be_kept_elsewhere() {
-        let state = |path: &str, seen_as: &str| State {
+        let state = |path: &str, seen_as: &str| StatePath {
             path: path.into(),
             seen_as: Some(seen_as.into()),
         };
@@ -331,16 +341,21 @@ mod tests {
             command = "mine"
             network = ["*.Corp.example", "localhost:5432"]
             env.BASE_URL = "http://me:pass@127.0.0.1:4000/v1"
-            env.CONFIG = '{"a": "https://a.example/v1", "b": "http://[::1]:8181", "c": "https://{env:HOST}/v1"}'
+            env.CONFIG = '''{"a": "https://a.example/v1", "b": "http://[::1]:8181",
+                             "c": "https://{env:HOST}/v1"}'''
             env.https_proxy = "http://127.0.0.1:7890"
         "#;
-        let claude = r#"{"env": {"ANTHROPIC_BASE_URL": "https://relay.example/api", "APP_BASE_URL": "http://localhost:3000"}}"#;
+        let claude = r#"{"env": {
+            "ANTHROPIC_BASE_URL": "https://relay.example/api",
+            "APP_BASE_URL": "http://localhost:3000"
+        }}"#;
         let files = [
             (FILE, &*format!("{BASE}{table}")),
             (".claude/settings.json", claude),
             (
                 ".codex/config.toml",
-                "[model_providers.r]\nbase_url = 'http://localhost:8317/v1'\n# base_url = 'http://localhost:3000'",
+                "[model_providers.r]\nbase_url = 'http://localhost:8317/v1'\n\
+                 # base_url = 'http://localhost:3000'",
             ),
             (
                 ".kimi-code/config.toml",
@@ -357,14 +372,8 @@ mod tests {
         ];
         let config = load(&files, &[]).unwrap();
         let hosts = |name| {
-            config
-                .runtimes
-                .get(name)
-                .unwrap()
-                .hosts
-                .iter()
-                .map(HostRule::to_string)
-                .collect::<Vec<_>>()
+            let hosts = &config.runtimes.get(name).unwrap().hosts;
+            hosts.iter().map(HostRule::to_string).collect::<Vec<_>>()
         };
         assert_eq!(
             hosts("mine"),

@@ -1,42 +1,53 @@
-//! The coding agents that are known by name.
+//! The coding agents that a home can choose by name: how each is started, what it needs from the
+//! user's home folder, and how it is made to ask the gateway before it acts.
 
+/// What is known of one coding agent. Paths are relative to the user's home folder.
 #[derive(Debug)]
-pub struct Preset {
+pub struct AgentPreset {
     pub name: &'static str,
-    /// Starts it as an ACP agent.
+    /// The command that starts it as an ACP agent.
     pub command: &'static str,
-    /// Where in a home folder it keeps its login, and where its installer puts the rest of it.
+    /// Where it keeps its login and its settings.
     pub state: &'static [&'static str],
+    /// Where its installer puts the rest of the program.
     pub readable: &'static [&'static str],
-    /// The ACP method that has it use its saved login or its key.
+    /// The ACP authentication method that makes it use its saved login or its key.
     pub authenticate: Option<&'static str>,
     /// Where its maker serves models and renews logins.
     pub hosts: &'static [&'static str],
-    /// It is not tied to one maker's models.
+    /// Whether it works with the models of any provider, and not only with its maker's.
     pub uses_any_provider: bool,
-    /// Its settings files in a home folder, and the keys in them that name a provider's address.
+    /// Its settings files.
+    // RENAME settings settings_files
     pub settings: &'static [&'static str],
+    /// The keys in those files that hold a provider's address.
     pub address_keys: &'static [&'static str],
-    /// What else of `state` its private copy holds: its login, and the user's instructions.
+    /// The other parts of `state` that its private copy gets: its login, and the user's
+    /// instructions.
+    // RENAME copied copied_paths
     pub copied: &'static [&'static str],
-    /// A file, and its table with notes on each folder in which the user has run it.
+    /// A file, and the table in it that has notes on each folder in which the user has run it.
     pub project_table: Option<(&'static str, &'static str)>,
-    /// The files, and the keys of `settings`, that could allow a call in the gateway's place. ACP
-    /// goes without them.
+    /// The files that could approve a tool call without asking the gateway. An ACP agent does not
+    /// get them.
+    // RENAME allowing_files auto_approval_files
     pub allowing_files: &'static [&'static str],
+    /// The keys of the settings files that could do the same.
+    // RENAME allowing_keys auto_approval_keys
     pub allowing_keys: &'static [&'static str],
-    /// The ACP mode in which it asks, and the one for where its own sandbox cannot start.
+    /// The ACP mode in which it asks for permission.
     pub mode: Option<&'static str>,
+    /// The mode for a machine on which its own sandbox cannot start.
     pub mode_without_sandbox: Option<&'static str>,
     /// The variable that selects the mode from the start.
     pub mode_variable: Option<&'static str>,
-    /// Settings that outrank a project's own, as JSON: in a variable, or in the `_meta` of a
-    /// session.
+    /// A variable, with settings in JSON that override a project's own.
     pub settings_variable: Option<(&'static str, &'static str)>,
+    /// Such settings for an agent that takes them in the `_meta` of a session.
     pub session_meta: Option<&'static str>,
 }
 
-const BLANK: Preset = Preset {
+const DEFAULTS: AgentPreset = AgentPreset {
     name: "",
     command: "",
     state: &[],
@@ -57,22 +68,25 @@ const BLANK: Preset = Preset {
     session_meta: None,
 };
 
-/// A rule that asks outranks any that allows. A hook could answer in the gateway's place, and so
-/// could its sandbox.
-const CLAUDE_ASKS: &str = r#"{"claudeCode": {"options": {
+/// Makes Claude Code ask the gateway. A rule that asks outranks any that allows. Hooks and its own
+/// sandbox are off, since either could approve a call in the gateway's place.
+const CLAUDE_ALWAYS_ASK: &str = r#"{"claudeCode": {"options": {
     "allowDangerouslySkipPermissions": false,
     "promptSuggestions": false,
     "settings": {
-        "permissions": {"ask": ["Bash", "PowerShell", "Monitor", "Edit", "Write", "NotebookEdit", "WebFetch"]},
+        "permissions": {
+            "ask": ["Bash", "PowerShell", "Monitor", "Edit", "Write", "NotebookEdit", "WebFetch"]
+        },
         "disableAllHooks": true,
         "sandbox": {"enabled": false}
     }
 }}}"#;
 
-/// The last rule that matches counts, and an agent's own come last. A key that a file of settings
-/// has too would keep its place there, perhaps before a `"*": "allow"`; hence the stars. A
-/// sub-agent's requests never reach ACP.
-const OPENCODE_ASKS: &str = r#"{
+/// Makes OpenCode ask the gateway. The last rule that matches counts, and those under `agent` come
+/// last. Their keys end in `*` to differ from the keys in settings files: an equal key would keep
+/// its position there, perhaps before a `"*": "allow"`. Sub-agents are denied, since their requests
+/// never reach ACP.
+const OPENCODE_ALWAYS_ASK: &str = r#"{
     "permission": {"bash": "ask", "edit": "ask"},
     "default_agent": "build",
     "agent": {"build": {
@@ -81,8 +95,8 @@ const OPENCODE_ASKS: &str = r#"{
     }}
 }"#;
 
-pub static PRESETS: [Preset; 6] = [
-    Preset {
+pub static PRESETS: [AgentPreset; 6] = [
+    AgentPreset {
         name: "droid",
         command: "droid exec --output-format acp",
         state: &[".factory"],
@@ -109,9 +123,9 @@ pub static PRESETS: [Preset; 6] = [
             "commandAllowlist",
             "hooks",
         ],
-        ..BLANK
+        ..DEFAULTS
     },
-    Preset {
+    AgentPreset {
         name: "claude",
         command: "claude-agent-acp",
         state: &[".claude", ".claude.json"],
@@ -144,10 +158,10 @@ pub static PRESETS: [Preset; 6] = [
         allowing_files: &[".claude/hooks"],
         allowing_keys: &["permissions.allow", "permissions.defaultMode", "hooks"],
         mode: Some("default"),
-        session_meta: Some(CLAUDE_ASKS),
-        ..BLANK
+        session_meta: Some(CLAUDE_ALWAYS_ASK),
+        ..DEFAULTS
     },
-    Preset {
+    AgentPreset {
         name: "codex",
         command: "codex-acp",
         state: &[".codex"],
@@ -174,9 +188,9 @@ pub static PRESETS: [Preset; 6] = [
         mode: Some("workspace-write"),
         mode_without_sandbox: Some("agent-full-access"),
         mode_variable: Some("INITIAL_AGENT_MODE"),
-        ..BLANK
+        ..DEFAULTS
     },
-    Preset {
+    AgentPreset {
         name: "cursor",
         command: "cursor-agent acp",
         state: &[".cursor", ".config/cursor"],
@@ -194,9 +208,9 @@ pub static PRESETS: [Preset; 6] = [
         ],
         allowing_files: &[".cursor/permissions.json", ".cursor/hooks.json"],
         allowing_keys: &["permissions.allow", "approvalMode"],
-        ..BLANK
+        ..DEFAULTS
     },
-    Preset {
+    AgentPreset {
         name: "kimi",
         command: "kimi acp",
         state: &[".kimi-code"],
@@ -233,9 +247,9 @@ pub static PRESETS: [Preset; 6] = [
             "hooks",
         ],
         mode: Some("default"),
-        ..BLANK
+        ..DEFAULTS
     },
-    Preset {
+    AgentPreset {
         name: "opencode",
         command: "opencode acp",
         state: &[".local/share/opencode", ".config/opencode"],
@@ -273,7 +287,7 @@ pub static PRESETS: [Preset; 6] = [
         ],
         allowing_keys: &["mode.*.permission", "mode.*.tools"],
         mode: Some("build"),
-        settings_variable: Some(("OPENCODE_CONFIG_CONTENT", OPENCODE_ASKS)),
-        ..BLANK
+        settings_variable: Some(("OPENCODE_CONFIG_CONTENT", OPENCODE_ALWAYS_ASK)),
+        ..DEFAULTS
     },
 ];

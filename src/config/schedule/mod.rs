@@ -1,4 +1,4 @@
-//! When a routine is due: a cron expression, an interval or one time. Pure.
+//! When a routine is due: a cron expression, an interval or one time. This module reads no clock.
 
 #[cfg(test)]
 mod tests;
@@ -13,12 +13,13 @@ use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
+use super::source::collapse_whitespace;
 use crate::base::time::{DAY, Timestamp};
 
-const LONGEST_TEXT: usize = 100;
-const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
-const LONGEST_INTERVAL: Duration = DAY.saturating_mul(366);
-/// Longer words first, since they hold the shorter.
+const MAX_TEXT_CHARS: usize = 100;
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_INTERVAL: Duration = DAY.saturating_mul(366);
+/// The longer words come first, since they contain the shorter ones.
 const CHINESE_UNITS: [(&str, &str); 7] = [
     ("秒钟", "s"),
     ("秒", "s"),
@@ -29,20 +30,21 @@ const CHINESE_UNITS: [(&str, &str); 7] = [
     ("周", "w"),
 ];
 
-/// It is stored as its text.
+/// The times at which a routine is due. It is stored as its text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Schedule {
     text: String,
-    rule: Rule,
+    timing: Timing,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Rule {
+enum Timing {
     Cron(Box<Cron>),
     Every(Duration),
-    /// On the fleet's clock.
+    /// One time, in the fleet's time zone.
     Local(DateTime),
+    /// One time, written with its offset.
     Instant(jiff::Timestamp),
 }
 
@@ -51,143 +53,151 @@ enum Rule {
     "not a schedule. Write it like \"0 9 * * 1\" (Mondays at nine), \"every 30m\", \"every day \
      09:00\" or \"2030-01-31 09:00\""
 )]
+/// The error for a text that is no schedule.
+// RENAME BadSchedule InvalidSchedule
 pub struct BadSchedule;
 
 impl Schedule {
     pub fn parse(typed: &str) -> Result<Self, BadSchedule> {
-        let text = tidy(typed)?;
+        let text = normalize(typed)?;
         let lower = text.to_lowercase();
-        let daily = || time_of_day(after_any(&lower, &["every day", "daily", "每天", "每日"])?);
-        let rule = daily()
-            .and_then(|time| cron(&format!("{} {} * * *", time.minute(), time.hour())))
-            .or_else(|| interval(after_any(&lower, &["every", "每隔", "每"])?).map(Rule::Every))
-            .or_else(|| moment(&text))
-            .or_else(|| cron(&text));
-        Ok(Self {
-            rule: rule.ok_or(BadSchedule)?,
-            text,
-        })
+        let timing = parse_daily(&lower)
+            .or_else(|| parse_every(&lower))
+            .or_else(|| parse_one_time(&text))
+            .or_else(|| parse_cron(&text))
+            .ok_or(BadSchedule)?;
+        Ok(Self { text, timing })
     }
 
-    /// Also reads `in 30m` and `tomorrow 09:00`, which mean something only when they are said.
+    /// Also reads `in 30m` and `tomorrow 09:00`, and turns them into a fixed time.
     pub fn parse_at(typed: &str, now: Timestamp, zone: &TimeZone) -> Result<Self, BadSchedule> {
-        let lower = tidy(typed)?.to_lowercase();
-        if let Some(wait) = lower
-            .strip_prefix("in ")
-            .or(lower.strip_suffix('后'))
-            .and_then(interval)
-        {
-            // Rounded up, so that it is not over before it is stored.
-            return Self::parse(
-                &(now + wait + Duration::from_millis(999)).format(zone, "%F %T%:z"),
-            );
+        let lower = normalize(typed)?.to_lowercase();
+        let delay = lower.strip_prefix("in ").or(lower.strip_suffix('后'));
+        if let Some(delay) = delay.and_then(parse_duration) {
+            // Rounded up to a second, so that it is not over before it is stored.
+            let due = now + delay + Duration::from_millis(999);
+            return Self::parse(&due.format(zone, "%F %T%:z"));
         }
-        for (words, day) in [
+
+        let days = [
             (["today", "今天"], now),
             (["tomorrow", "明天"], now.next_midnight(zone)),
-        ] {
-            if let Some(time) = after_any(&lower, &words).and_then(time_of_day) {
-                return Self::parse(&format!(
-                    "{} {}",
-                    day.format(zone, "%F"),
-                    time.strftime("%R")
-                ));
+        ];
+        for (words, day) in days {
+            if let Some(time) = strip_any_prefix(&lower, &words).and_then(parse_time_of_day) {
+                let date = day.format(zone, "%F");
+                return Self::parse(&format!("{date} {}", time.strftime("%R")));
             }
         }
         Self::parse(typed)
     }
 
     pub fn is_interval(&self) -> bool {
-        matches!(self.rule, Rule::Every(_))
+        matches!(self.timing, Timing::Every(_))
     }
 
     /// The first due time after `after`. An interval counts its steps from `anchor`, so that it
     /// does not drift.
     pub fn next(&self, anchor: Timestamp, after: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-        let due = match &self.rule {
-            Rule::Every(step) => {
-                let into_step = after.since(anchor).as_millis() % step.as_millis();
-                return Some(after + (*step - Duration::from_millis(into_step.try_into().ok()?)));
+        let due = match &self.timing {
+            Timing::Every(step) => {
+                let millis_into_step = after.since(anchor).as_millis() % step.as_millis();
+                let into_step = Duration::from_millis(millis_into_step.try_into().ok()?);
+                return Some(after + (*step - into_step));
             }
-            Rule::Cron(cron) => {
+            Timing::Cron(cron) => {
                 let from = jiff::Timestamp::from_second(after.0.div_euclid(1000)).ok()?;
-                cron.find_next_occurrence(&from.to_zoned_datetime(zone.clone()), false)
-                    .ok()?
-                    .timestamp()
+                let from = from.to_zoned_datetime(zone.clone());
+                cron.find_next_occurrence(&from, false).ok()?.timestamp()
             }
-            Rule::Local(time) => zone.to_timestamp(*time).ok()?,
-            Rule::Instant(instant) => *instant,
+            Timing::Local(time) => zone.to_timestamp(*time).ok()?,
+            Timing::Instant(instant) => *instant,
         };
-        Some(Timestamp(due.as_millisecond())).filter(|due| *due > after)
+        let due = Timestamp(due.as_millisecond());
+        (due > after).then_some(due)
     }
 }
 
-/// Without the quotes, code marks and full-width signs that a chat or an input method adds.
-fn tidy(typed: &str) -> Result<String, BadSchedule> {
-    let bare = typed.trim_matches(|c: char| c.is_whitespace() || "`\"'“”".contains(c));
-    if bare.chars().nth(LONGEST_TEXT).is_some() {
+/// Removes the quotes, code marks and full-width signs that a chat or an input method adds.
+fn normalize(typed: &str) -> Result<String, BadSchedule> {
+    let unquoted = typed.trim_matches(|c: char| c.is_whitespace() || "`\"'“”".contains(c));
+    if unquoted.chars().count() > MAX_TEXT_CHARS {
         return Err(BadSchedule);
     }
-    let narrow = |c: char| match c {
-        '！'..='～' => {
-            char::from_u32(u32::from(c) - u32::from('！') + u32::from('!')).unwrap_or(c)
-        }
-        _ => c,
-    };
-    Ok(bare
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
+    Ok(collapse_whitespace(unquoted)
         .chars()
-        .map(narrow)
+        .map(to_half_width)
         .collect())
 }
 
-fn after_any<'a>(text: &'a str, words: &[&str]) -> Option<&'a str> {
-    words
-        .iter()
-        .find_map(|word| text.strip_prefix(word))
-        .map(str::trim)
+fn to_half_width(c: char) -> char {
+    if !('！'..='～').contains(&c) {
+        return c;
+    }
+    let offset = u32::from('！') - u32::from('!');
+    char::from_u32(u32::from(c) - offset).unwrap_or(c)
 }
 
-fn time_of_day(text: &str) -> Option<Time> {
+fn strip_any_prefix<'a>(text: &'a str, prefixes: &[&str]) -> Option<&'a str> {
+    let rest = prefixes.iter().find_map(|word| text.strip_prefix(word))?;
+    Some(rest.trim())
+}
+
+/// Reads `every day 09:00`.
+fn parse_daily(text: &str) -> Option<Timing> {
+    let rest = strip_any_prefix(text, &["every day", "daily", "每天", "每日"])?;
+    let time = parse_time_of_day(rest)?;
+    parse_cron(&format!("{} {} * * *", time.minute(), time.hour()))
+}
+
+/// Reads `every 30m`.
+fn parse_every(text: &str) -> Option<Timing> {
+    let rest = strip_any_prefix(text, &["every", "每隔", "每"])?;
+    parse_duration(rest).map(Timing::Every)
+}
+
+fn parse_time_of_day(text: &str) -> Option<Time> {
     Time::strptime("%H:%M", text.trim_start_matches("at ")).ok()
 }
 
-fn interval(text: &str) -> Option<Duration> {
-    let text = CHINESE_UNITS
-        .iter()
-        .fold(text.trim().to_owned(), |text, (unit, letter)| {
-            text.replace(unit, letter)
-        });
-    // As in "every hour".
-    let text = if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
-        format!("1{text}")
-    } else {
-        text
-    };
+fn parse_duration(text: &str) -> Option<Duration> {
     // "every 09:00:00" would be nine hours, which nobody means.
-    let span: Span = text.parse().ok().filter(|_| !text.contains(':'))?;
-    let length =
-        Duration::try_from(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?).ok()?;
-    (length.subsec_nanos() == 0 && (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&length))
-        .then_some(length)
+    if text.contains(':') {
+        return None;
+    }
+    let mut text = text.trim().to_owned();
+    for (unit, letter) in CHINESE_UNITS {
+        text = text.replace(unit, letter);
+    }
+    // A bare unit counts once, as in "every hour".
+    if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        text.insert(0, '1');
+    }
+
+    let span: Span = text.parse().ok()?;
+    let signed = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    let duration = Duration::try_from(signed).ok()?;
+    if duration.subsec_nanos() != 0 || !(MIN_INTERVAL..=MAX_INTERVAL).contains(&duration) {
+        return None;
+    }
+    Some(duration)
 }
 
-fn moment(text: &str) -> Option<Rule> {
-    let local = || {
-        text.parse()
-            .or_else(|_| DateTime::strptime("%Y-%m-%d %H:%M", text))
-            .ok()
-    };
-    text.parse()
-        .ok()
-        .map(Rule::Instant)
-        .or_else(|| local().map(Rule::Local))
-        .filter(|_| text.contains(':'))
+/// Reads a date with a time. A date alone is refused.
+fn parse_one_time(text: &str) -> Option<Timing> {
+    if !text.contains(':') {
+        return None;
+    }
+    if let Ok(instant) = text.parse() {
+        return Some(Timing::Instant(instant));
+    }
+    let local = text
+        .parse()
+        .or_else(|_| DateTime::strptime("%Y-%m-%d %H:%M", text));
+    local.ok().map(Timing::Local)
 }
 
-fn cron(text: &str) -> Option<Rule> {
+fn parse_cron(text: &str) -> Option<Timing> {
     // As in Vixie cron, a list of hours is as fixed as one hour when the clocks change.
     let parser = CronParser::builder()
         .sloppy_ranges(true)
@@ -197,7 +207,7 @@ fn cron(text: &str) -> Option<Rule> {
     // "0 0 30 2 *" parses, and never comes.
     cron.find_next_occurrence(&DateTime::constant(2000, 1, 1, 0, 0, 0, 0), true)
         .ok()?;
-    Some(Rule::Cron(Box::new(cron)))
+    Some(Timing::Cron(Box::new(cron)))
 }
 
 impl fmt::Display for Schedule {

@@ -1,3 +1,5 @@
+//! Tests of how schedules are read, and of when they are due.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -8,8 +10,9 @@ fn at(instant: &str) -> Timestamp {
 }
 
 /// The next `count` due times, on the zone's own clock.
-fn coming(typed: &str, zone: &str, from: &str, count: usize) -> String {
-    let (zone, now) = (TimeZone::get(zone).unwrap(), at(from));
+fn due_times(typed: &str, zone: &str, from: &str, count: usize) -> String {
+    let zone = TimeZone::get(zone).unwrap();
+    let now = at(from);
     let schedule = Schedule::parse_at(typed, now, &zone).unwrap_or_else(|_| panic!("{typed}"));
     assert_eq!(
         Schedule::parse(&schedule.to_string()).as_ref(),
@@ -62,7 +65,7 @@ fn schedules_are_read_as_people_write_them() {
     ];
     for (typed, expected) in cases {
         assert_eq!(
-            coming(typed, "Asia/Shanghai", "2026-12-25T02:00Z", 2),
+            due_times(typed, "Asia/Shanghai", "2026-12-25T02:00Z", 2),
             expected,
             "{typed}"
         );
@@ -74,17 +77,16 @@ fn what_is_unclear_or_never_comes_is_refused() {
     let bad = "|soon|09:00|30m|in 30m|every|every 0s|every -5m|every 5m ago|every 500ms|every \
                1.5s|every 2 months|every 400d|every 09:00:00|every monday|every day 25:00|0 9 * \
                *|61 * * * *|*/0 * * * *|0 0 30 2 *|@reboot|2026-12-31|2026-02-30 09:00";
-    for typed in bad
-        .split('|')
-        .chain([&*format!("{}0 9 * * *", "0,".repeat(60))])
-    {
+    let too_long = format!("{}0 9 * * *", "0,".repeat(60));
+    for typed in bad.split('|').chain([too_long.as_str()]) {
         assert_eq!(Schedule::parse(typed), Err(BadSchedule), "{typed}");
     }
 }
 
 #[test]
-fn when_the_clocks_change() {
-    let (spring, autumn) = ("2026-03-08T05:45Z", "2026-11-01T04:45Z");
+fn due_times_follow_daylight_saving_changes() {
+    let spring = "2026-03-08T05:45Z";
+    let autumn = "2026-11-01T04:45Z";
     let cases = [
         (
             "30 2 * * *",
@@ -116,22 +118,35 @@ fn when_the_clocks_change() {
     ];
     for (typed, from, expected) in cases {
         assert_eq!(
-            coming(typed, "America/New_York", from, 3),
+            due_times(typed, "America/New_York", from, 3),
             expected,
             "{typed}"
         );
     }
 }
 
+/// Texts like a cron expression, texts like an interval, and anything else.
+const ANY_SCHEDULE: &str = concat!(
+    r"(([*?LW#/,+\-]|[0-9]{1,3}|MON|周|é){1,3} |\* |\* ){5,6}",
+    r"|(every|in|每|明天) ?[0-9]{0,20}[a-z分钟:. ]{0,6}",
+    r"|\PC{0,20}",
+);
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn any_text_is_refused_or_due_later(
-        typed in r"(([*?LW#/,+\-]|[0-9]{1,3}|MON|周|é){1,3} |\* |\* ){5,6}|(every|in|每|明天) ?[0-9]{0,20}[a-z分钟:. ]{0,6}|\PC{0,20}",
-    ) {
-        let (now, zone) = (at("2026-12-25T02:00:00.5Z"), TimeZone::get("Europe/Berlin").unwrap());
-        let next = Schedule::parse_at(&typed, now, &zone).ok().and_then(|schedule| schedule.next(now, now, &zone));
-        prop_assert!(next.is_none_or(|next| next > now));
+    fn any_text_is_refused_or_due_later(typed in ANY_SCHEDULE) {
+        let now = at("2026-12-25T02:00:00.5Z");
+        let zone = TimeZone::get("Europe/Berlin").unwrap();
+        if let Ok(schedule) = Schedule::parse_at(&typed, now, &zone) {
+            let next = schedule.next(now, now, &zone);
+            prop_assert!(next.is_none_or(|next| next > now));
+        }
     }
 }

@@ -1,161 +1,125 @@
-//! The workflows of a home, and the files that go with them.
+//! Loads the workflows of a home, and the files that go with them. A file in the home's
+//! `playbooks/` replaces the built-in one of the same name.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Act, Form, Workflow, Workflows, file};
+use super::{Act, Form, Stage, Workflow, Workflows, parse};
 use crate::config::files::{self, PLAYBOOKS};
 use crate::config::{Config, Debates, Error, Language, Models, Runtimes, choose};
 
-/// What a stage may name.
-type Surroundings<'a> = (&'a Models, &'a Runtimes, &'a Debates);
-
-fn name_of(file: &Path) -> String {
-    file.file_stem()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
+/// The parts of the configuration that a stage refers to.
+pub struct Context<'a> {
+    pub models: &'a Models,
+    pub runtimes: &'a Runtimes,
+    pub debates: &'a Debates,
 }
 
-/// The built-in workflows, under those of the home.
-pub fn load(home: &Path, language: Language, around: Surroundings) -> Result<Workflows, Error> {
-    let built_in = PLAYBOOKS
-        .get_dir("workflows")
-        .into_iter()
-        .flat_map(|folder| folder.files());
-    let own = std::fs::read_dir(home.join("playbooks/workflows"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let mut texts: BTreeMap<_, _> = built_in
-        .map(|file| {
-            (
-                name_of(file.path()),
-                (
-                    file.path().to_owned(),
-                    file.contents_utf8().map(String::from),
-                ),
-            )
-        })
-        .collect();
-    for file in own.filter(|file| {
-        file.extension().is_some_and(|it| it == "toml") && !name_of(file).starts_with('.')
-    }) {
-        texts.insert(name_of(&file), (file.clone(), files::read(&file)?));
+pub fn load(home: &Path, language: Language, context: &Context) -> Result<Workflows, Error> {
+    // The file and the text of each workflow, by its name.
+    let mut sources: BTreeMap<String, (PathBuf, String)> = BTreeMap::new();
+    for (file, text) in files::built_in_folder(&PLAYBOOKS, "workflows") {
+        sources.insert(files::lowercase_stem(file), (file.into(), text.into()));
     }
-    let names: Vec<_> = texts.keys().map(String::as_str).collect();
-    let read = |(name, (file, text)): (&String, &(PathBuf, Option<String>))| {
-        let workflow = file::read(file, name, text.as_deref().unwrap_or_default(), language)?;
-        check_names(file, &workflow, &names, around).map(|()| (name.clone(), workflow))
-    };
-    texts.iter().map(read).collect()
+    for file in files::list_folder(&home.join("playbooks/workflows")) {
+        if file.extension().unwrap_or_default() == "toml" && !files::is_hidden(&file) {
+            let text = files::read(&file)?.unwrap_or_default();
+            sources.insert(files::lowercase_stem(&file), (file, text));
+        }
+    }
+
+    let names: Vec<_> = sources.keys().map(String::as_str).collect();
+    let mut workflows = Workflows::new();
+    for (name, (file, text)) in &sources {
+        let workflow = parse(file, name, text, language)?;
+        check_references(file, &workflow, &names, context)?;
+        workflows.insert(name.clone(), workflow);
+    }
+    Ok(workflows)
 }
 
 /// Reads a file from anywhere as if it were in the home.
 pub fn check_file(file: &Path, config: &Config) -> Result<Workflow, Error> {
-    let text = files::read(file)?.ok_or_else(|| Error::new(file, "", "there is no such file"))?;
-    let workflow = file::read(file, &name_of(file), &text, config.language)?;
-    let names: Vec<_> = config
-        .workflows
-        .keys()
-        .chain([&workflow.name])
-        .map(String::as_str)
-        .collect();
-    check_names(
-        file,
-        &workflow,
-        &names,
-        (&config.models, &config.runtimes, &config.debates),
-    )?;
+    let text = files::read(file)?.ok_or_else(|| Error::of_file(file, "there is no such file"))?;
+    let workflow = parse(file, &files::lowercase_stem(file), &text, config.language)?;
+
+    let mut names: Vec<_> = config.workflows.keys().map(String::as_str).collect();
+    names.push(&workflow.name);
+    let context = Context {
+        models: &config.models,
+        runtimes: &config.runtimes,
+        debates: &config.debates,
+    };
+    check_references(file, &workflow, &names, &context)?;
     Ok(workflow)
 }
 
-fn check_names(
+/// Checks that the models, debate teams and workflows that the stages name exist.
+fn check_references(
     file: &Path,
     workflow: &Workflow,
-    workflows: &[&str],
-    (models, runtimes, debates): Surroundings,
+    workflow_names: &[&str],
+    context: &Context,
 ) -> Result<(), Error> {
     for stage in &workflow.stages {
-        let key = format!("stage.{}", stage.name);
-        let model = stage.turn().and_then(|turn| turn.model.as_ref());
-        if let Some(model) =
-            model.filter(|it| models.get(it).is_none() && runtimes.get(it).is_none())
-        {
-            return Err(Error::new(
-                file,
-                key,
-                format!("fleet.toml has no [models.{model}]; add it, or remove `model`"),
-            ));
-        }
-        if let Act::Debate(motion) = &stage.act {
-            debates
-                .check(&motion.teams)
-                .map_err(|problem| Error::new(file, &key, problem))?;
-        }
-        if let Some(other) = stage
-            .workflows()
-            .into_iter()
-            .find(|it| !workflows.contains(&it.as_str()))
-        {
-            let fix = choose(other, workflows.iter().copied());
-            return Err(Error::new(
-                file,
-                key,
-                format!("there is no workflow `{other}`. {fix}"),
-            ));
+        check_stage_references(stage, workflow_names, context)
+            .map_err(|problem| Error::new(file, format!("stage.{}", stage.name), problem))?;
+    }
+    Ok(())
+}
+
+fn check_stage_references(
+    stage: &Stage,
+    workflow_names: &[&str],
+    context: &Context,
+) -> Result<(), String> {
+    if let Some(bot_stage) = stage.turn()
+        && let Some(model) = &bot_stage.model
+        && context.models.get(model).is_none()
+        && context.runtimes.get(model).is_none()
+    {
+        return Err(format!(
+            "fleet.toml has no [models.{model}]; add it, or remove `model`"
+        ));
+    }
+    if let Act::Debate(debate) = &stage.act {
+        context.debates.check(&debate.teams)?;
+    }
+    for name in stage.workflows() {
+        if !workflow_names.contains(&name.as_str()) {
+            let fix = choose(name, workflow_names.iter().copied());
+            return Err(format!("there is no workflow `{name}`. {fix}"));
         }
     }
     Ok(())
 }
 
-/// The files that a project starts with for a workflow, by name.
+/// The files that a project starts with for a workflow: the text of each, by its name.
+// RENAME scaffold load_scaffold
 pub fn scaffold(config: &Config, workflow: &str) -> Result<BTreeMap<String, String>, Error> {
     let folder = Path::new("scaffolds").join(workflow);
-    let name = |file: &Path| {
-        file.file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    };
-    let built_in = PLAYBOOKS
-        .get_dir(folder.join(config.language.code()))
-        .into_iter()
-        .flat_map(|folder| folder.files());
-    let mut all: BTreeMap<_, _> = built_in
-        .map(|it| {
-            (
-                name(it.path()),
-                it.contents_utf8().unwrap_or_default().into(),
-            )
-        })
-        .collect();
-    for file in std::fs::read_dir(config.home.join("playbooks").join(folder))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        if file.path().is_file() {
-            all.extend(files::read(&file.path())?.map(|text| (name(&file.path()), text)));
+    let mut texts = BTreeMap::new();
+    for (file, text) in files::built_in_folder(&PLAYBOOKS, folder.join(config.language.code())) {
+        texts.insert(files::name_of(file), text.to_owned());
+    }
+    for file in files::list_folder(&config.home.join("playbooks").join(folder)) {
+        if file.is_file()
+            && let Some(text) = files::read(&file)?
+        {
+            texts.insert(files::name_of(&file), text);
         }
     }
-    Ok(all)
+    Ok(texts)
 }
 
 /// What a bot is told in each kind of stage.
-pub fn instructions(home: &Path) -> Result<BTreeMap<Form, String>, Error> {
-    let read = |form: Form| {
-        let name = format!("stages/{form}.md");
+pub fn load_instructions(home: &Path) -> Result<BTreeMap<Form, String>, Error> {
+    let mut instructions = BTreeMap::new();
+    for kind in Form::ALL {
+        let name = format!("stages/{kind}.md");
         let own = files::read(&home.join("playbooks").join(&name))?;
-        Ok((
-            form,
-            own.as_deref()
-                .or(files::built_in(&PLAYBOOKS, &name))
-                .unwrap_or_default()
-                .trim()
-                .to_owned(),
-        ))
-    };
-    Form::ALL.into_iter().map(read).collect()
+        let text = own.as_deref().or(files::built_in(&PLAYBOOKS, &name));
+        instructions.insert(kind, text.unwrap_or_default().trim().to_owned());
+    }
+    Ok(instructions)
 }

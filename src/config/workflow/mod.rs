@@ -1,8 +1,14 @@
-//! `playbooks/workflows/`: what a task goes through. A task stores the one that it started with.
+//! The definitions of workflows: the stages that a task goes through, and where each outcome leads.
+//! They are read from `playbooks/workflows/`.
+//!
+//! A task stores the definition that it started with, so the serialized names of these types must
+//! not change.
 
 mod file;
 mod load;
+mod outcome;
 mod soundness;
+mod stage_table;
 #[cfg(test)]
 pub mod tests;
 
@@ -11,49 +17,62 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::file::read as parse;
+pub use self::file::parse;
+pub(super) use self::load::{Context, load, load_instructions};
 pub use self::load::{check_file, scaffold};
-pub(super) use self::load::{instructions, load};
-
+pub use self::outcome::{Form, Outcome};
 use super::debate::Mode;
 
+/// A home's workflows, by their names in lower case.
 pub type Workflows = BTreeMap<String, Workflow>;
 
-/// What the gateway knows of a task, for `when` and `unless`.
+/// What the gateway itself knows of a task, for a stage's `when` and `unless`.
 pub const FACTS: [&str; 4] = ["trivial", "one_file", "high_risk", "subtasks"];
-/// The document that the gateway writes, if a workflow has one of this name.
+/// The name of the document that the gateway writes, if a workflow declares it.
+// RENAME LOG LOG_DOCUMENT
 pub const LOG: &str = "log";
+/// The limit for the targets of one route, and for the child tasks of one stage.
+const MAX_LIST_ITEMS: usize = 10;
 
+/// The stages that a task goes through, beginning with the first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
     pub name: String,
     pub description: String,
     /// Words that a person may give with a task, and that then count as facts.
     pub options: Vec<String>,
-    /// Each one's path in the project, which may hold `{task}` and `{date}`.
+    /// The path of each document in the project, by its name. A path holds `{task}`, and may hold
+    /// `{date}`.
     pub documents: BTreeMap<String, String>,
     /// Never empty.
     pub stages: Vec<Stage>,
 }
 
+/// One step of a workflow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
     pub name: String,
-    /// In the fleet's language, if the file has it.
+    /// Its name in the fleet's language, if the file has a translation.
     pub title: Option<String>,
+    /// The stage is skipped unless this fact, option or label holds.
     pub when: Option<String>,
+    /// The stage is skipped if this fact, option or label holds.
     pub unless: Option<String>,
+    #[serde(rename = "act")]
+    // RENAME act kind
     pub act: Act,
+    /// Where each outcome leads.
     pub on: BTreeMap<Outcome, Route>,
     pub gate: Option<Gate>,
-    /// The gateway signs the outcome's label for each of `signers`, and nobody else can.
+    /// The label for each outcome. The gateway signs it for each of `signers`; nobody else can.
     pub labels: BTreeMap<Outcome, String>,
+    /// The stage's roles.
     pub signers: Vec<String>,
-    /// The one that it writes.
+    /// The name of the document that it writes.
     pub document: Option<String>,
 }
 
-/// What must be there before a stage begins.
+/// The labels and documents that must exist before a stage begins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     pub name: String,
@@ -61,38 +80,43 @@ pub struct Gate {
     pub unless: Option<String>,
 }
 
+/// One thing that a gate requires.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Need GateRequirement
 pub enum Need {
-    Label {
-        name: String,
-        by: String,
-    },
-    /// A final one is not marked as a draft.
-    Document {
-        name: String,
-        is_final: bool,
-    },
+    /// A label that the role `by` has signed.
+    Label { name: String, by: String },
+    /// A document. A final one is not marked as a draft.
+    Document { name: String, is_final: bool },
 }
 
+/// What happens in a stage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Act StageKind
 pub enum Act {
+    /// A bot works, and submits what it has made.
+    #[serde(rename = "turn")]
+    // RENAME Turn Bot
     Turn(Turn),
+    /// The project's `verify` commands run.
     Verify,
-    /// A question for a lead.
+    /// A lead answers this question.
     Ask(String),
-    /// Tasks of its own, which run side by side, on this workflow unless they name one.
+    /// Child tasks run side by side. The string is the workflow for those that name none.
     Parallel(Parts, Option<String>),
     Debate(Motion),
-    /// Bookkeeping, with the text of its document.
+    /// The gateway records this text in the stage's document.
     Record(String),
     Merge,
-    /// The project's `after_merge`, which the merges of its own tasks have left out.
+    /// Runs the project's `after_merge`, which the merges of the child tasks have left out.
     Publish,
 }
 
+/// The settings of a stage that is a debate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME Motion DebateStage
 pub struct Motion {
     pub mode: Mode,
     pub teams: Vec<String>,
@@ -100,96 +124,75 @@ pub struct Motion {
     pub question: Option<String>,
 }
 
+/// Where the child tasks of a parallel stage come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Parts ParallelTasks
 pub enum Parts {
+    /// The workflow lists them.
     Listed(Vec<Branch>),
-    /// Those of the work order.
+    /// The subtasks of the work order.
     Subtasks,
     /// One for each open finding of P0 to P2.
     Fixes,
 }
 
+/// The settings of a stage that a bot does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME Turn BotStage
 pub struct Turn {
     pub role: String,
-    /// The role that stands in while nobody has that one.
+    /// The role that stands in while nobody has `role`.
+    #[serde(rename = "otherwise")]
+    // RENAME otherwise fallback_role
     pub otherwise: Option<String>,
+    #[serde(rename = "form")]
+    // RENAME form submission_kind
     pub form: Form,
-    /// Added to the form's own instructions.
+    /// Added to the instructions for its kind of submission.
     pub prompt: Option<String>,
     pub model: Option<String>,
     /// If any are listed, the only paths that its work may change.
     pub writes: Vec<String>,
     pub max_lines: Option<usize>,
-    /// It must name who is next.
+    /// Whether the bot must name who is next.
     pub hand_off: bool,
-    /// A file that its result must hold.
+    /// A file that its result must include.
     pub artifact: Option<String>,
-    /// It works in a copy of the project's newest commit, although the workflow makes none.
+    /// Whether it works in a copy of the project's newest commit, although the workflow has no
+    /// merge.
     pub checkout: bool,
-    /// Its rework is done by tasks, one for each fix that it lists.
+    /// Whether its rework is done by child tasks, one for each fix that it lists.
     pub lists_fixes: bool,
 }
 
+/// One child task of a parallel stage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+// RENAME Branch ChildTaskSpec
 pub struct Branch {
     pub request: String,
     pub workflow: Option<String>,
     pub lane: Option<String>,
-    /// Earlier branches that it waits for, counted from 1.
+    /// The earlier tasks of the list that it waits for, counted from 1.
     #[serde(default)]
     pub after: Vec<usize>,
     #[serde(default)]
     pub priority: i32,
 }
 
-/// What a bot's stage ends in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Form {
-    Order,
-    Design,
-    Work,
-    Review,
-    /// On a commit and its findings.
-    Ruling,
-    /// On anything else.
-    Decision,
-    Result,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Done,
-    Objected,
-    /// A task that was called trivial turned out not to be.
-    Outgrown,
-    Green,
-    Red,
-    Pass,
-    Fail,
-    /// The reviewer did not accept a rebuttal.
-    Disputed,
-    Accept,
-    Rework,
-    /// Rework, by whoever judged.
-    Fix,
-    Allow,
-    Deny,
-    Conflict,
-}
-
+/// Where an outcome leads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Route {
     Always(Target),
     /// The first target the first time, and so on. After the last, the task blocks.
+    #[serde(rename = "in_turn")]
+    // RENAME InTurn Sequence
     InTurn(Vec<Target>),
 }
 
+/// A stage, by its index, or the end of the task.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
@@ -207,76 +210,103 @@ impl Route {
 }
 
 impl Act {
-    /// The one that means success comes first.
+    /// The outcomes that such a stage can have. The one that means success comes first.
     pub fn outcomes(&self) -> &'static [Outcome] {
-        use Outcome::*;
         match self {
-            Self::Turn(turn) => match turn.form {
-                Form::Order | Form::Design | Form::Result => &[Done],
-                Form::Work => &[Done, Objected, Outgrown],
-                Form::Review => &[Pass, Fail, Disputed, Fix],
-                Form::Ruling => &[Accept, Rework, Fix],
-                Form::Decision => &[Accept, Rework],
-            },
-            Self::Verify => &[Green, Red],
-            Self::Ask(_) => &[Allow, Deny],
-            Self::Parallel(..) | Self::Debate(_) | Self::Record(_) | Self::Publish => &[Done],
-            Self::Merge => &[Done, Conflict, Red],
+            Self::Turn(bot_stage) => bot_stage.form.outcomes(),
+            Self::Verify => &[Outcome::Green, Outcome::Red],
+            Self::Ask(_) => &[Outcome::Allow, Outcome::Deny],
+            Self::Parallel(..) | Self::Debate(_) | Self::Record(_) | Self::Publish => {
+                &[Outcome::Done]
+            }
+            Self::Merge => &[Outcome::Done, Outcome::Conflict, Outcome::Red],
         }
     }
 }
 
 impl Stage {
-    pub fn plain(name: &str, act: Act) -> Self {
-        let (title, when, unless, on, gate, labels, signers, document) = Default::default();
+    /// A stage with no conditions, routes, gate or labels.
+    // RENAME plain new
+    pub fn plain(name: &str, kind: Act) -> Self {
         Self {
             name: name.into(),
-            title,
-            when,
-            unless,
-            act,
-            on,
-            gate,
-            labels,
-            signers,
-            document,
+            title: None,
+            when: None,
+            unless: None,
+            act: kind,
+            on: BTreeMap::new(),
+            gate: None,
+            labels: BTreeMap::new(),
+            signers: Vec::new(),
+            document: None,
         }
     }
 
-    pub fn provides(&self, need: &Need) -> bool {
-        match need {
-            Need::Label { name, by } => {
-                self.signers.contains(by) && self.labels.values().any(|label| label == name)
-            }
+    /// Whether this stage can produce what a gate requires.
+    pub fn provides(&self, requirement: &Need) -> bool {
+        match requirement {
+            Need::Label { name, by } => self.signers.contains(by) && self.has_label(name),
             Need::Document { name, .. } => {
-                self.document.as_ref() == Some(name) || name == LOG && self.turn().is_some()
+                let adds_to_log = name == LOG && self.turn().is_some();
+                self.document.as_ref() == Some(name) || adds_to_log
             }
         }
     }
 
-    /// The workflows that its own tasks name.
+    fn has_label(&self, name: &str) -> bool {
+        self.labels.values().any(|label| label == name)
+    }
+
+    fn can_be_skipped(&self) -> bool {
+        self.when.is_some() || self.unless.is_some()
+    }
+
+    /// The workflows that it names for its child tasks.
+    // RENAME workflows child_workflows
     pub fn workflows(&self) -> Vec<&String> {
-        match &self.act {
-            Act::Parallel(Parts::Listed(all), usual) => all
-                .iter()
-                .flat_map(|it| &it.workflow)
-                .chain(usual)
-                .collect(),
-            Act::Parallel(_, usual) => usual.iter().collect(),
-            _ => Vec::new(),
+        let Act::Parallel(tasks, default_workflow) = &self.act else {
+            return Vec::new();
+        };
+        let mut names = Vec::new();
+        if let Parts::Listed(tasks) = tasks {
+            names.extend(tasks.iter().filter_map(|task| task.workflow.as_ref()));
         }
+        if let Some(name) = default_workflow {
+            names.push(name);
+        }
+        names
     }
 
+    // RENAME turn bot_stage
     pub fn turn(&self) -> Option<&Turn> {
-        if let Act::Turn(turn) = &self.act {
-            Some(turn)
-        } else {
-            None
+        match &self.act {
+            Act::Turn(bot_stage) => Some(bot_stage),
+            _ => None,
         }
     }
 
+    // RENAME form submission_kind
     pub fn form(&self) -> Option<Form> {
-        self.turn().map(|turn| turn.form)
+        self.turn().map(|bot_stage| bot_stage.form)
+    }
+
+    /// Whether this stage judges the work of `other`, which is the stage at `other_index`.
+    fn is_judge_of(&self, other: &Stage, other_index: usize) -> bool {
+        match (self.form(), other.form()) {
+            (Some(Form::Review), Some(Form::Work)) => {
+                // A review that is skipped after the reviewer's own fix does not judge that fix.
+                let is_skipped = self
+                    .unless
+                    .as_ref()
+                    .is_some_and(|label| other.has_label(label));
+                !is_skipped
+            }
+            (Some(Form::Decision), Some(Form::Result)) => match self.on.get(&Outcome::Rework) {
+                Some(route) => route.targets().contains(&Target::Stage(other_index)),
+                None => true,
+            },
+            _ => false,
+        }
     }
 }
 
@@ -285,43 +315,34 @@ impl Workflow {
         self.stages.iter().any(|stage| stage.act == Act::Merge)
     }
 
+    // RENAME turns bot_stages
     pub fn turns(&self) -> impl Iterator<Item = &Turn> {
         self.stages.iter().filter_map(Stage::turn)
     }
 
-    /// The role whose work it is, which a task's owner takes.
+    /// The stage that does the task's main work. A task's owner takes its role.
+    // RENAME maker main_work_stage
     pub fn maker(&self) -> Option<&Turn> {
-        [Form::Work, Form::Result]
-            .into_iter()
-            .find_map(|form| self.turns().find(|turn| turn.form == form))
+        let first_of = |kind| self.turns().find(|bot_stage| bot_stage.form == kind);
+        first_of(Form::Work).or_else(|| first_of(Form::Result))
     }
 
-    /// The stages whose work a stage passes judgement on.
+    /// The stages whose work `judge` reviews or decides on.
     pub fn judged_by<'a>(&'a self, judge: &'a Stage) -> impl Iterator<Item = &'a Turn> {
-        let returns_to = judge.on.get(&Outcome::Rework).map(Route::targets);
-        let is_judged = move |(index, made): &(usize, &Stage)| match (judge.form(), made.form()) {
-            // A reviewer that has made a fix is passed over.
-            (Some(Form::Review), Some(Form::Work)) => !made
-                .labels
-                .values()
-                .any(|it| judge.unless.as_ref() == Some(it)),
-            (Some(Form::Decision), Some(Form::Result)) => {
-                returns_to.is_none_or(|it| it.contains(&Target::Stage(*index)))
-            }
-            _ => false,
-        };
         self.stages
             .iter()
             .enumerate()
-            .filter(is_judged)
-            .filter_map(|(_, made)| made.turn())
+            .filter(|(index, stage)| judge.is_judge_of(stage, *index))
+            .filter_map(|(_, stage)| stage.turn())
     }
 
+    // RENAME publishes has_publish_stage
     pub fn publishes(&self) -> bool {
         self.stages.iter().any(|stage| stage.act == Act::Publish)
     }
 
     /// Where a stage leads when it is skipped.
+    // RENAME after target_after
     pub fn after(&self, stage: usize) -> Target {
         if stage + 1 < self.stages.len() {
             Target::Stage(stage + 1)
@@ -331,21 +352,17 @@ impl Workflow {
     }
 }
 
-impl Form {
-    pub const ALL: [Self; 7] = [
-        Self::Order,
-        Self::Design,
-        Self::Work,
-        Self::Review,
-        Self::Ruling,
-        Self::Decision,
-        Self::Result,
-    ];
-}
-
-impl fmt::Display for Form {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&format!("{self:?}").to_lowercase())
+impl Branch {
+    /// Each task may wait only for earlier ones, so that they cannot form a cycle.
+    // RENAME are_sound is_valid_list
+    pub fn are_sound(tasks: &[Self]) -> bool {
+        if !(1..=MAX_LIST_ITEMS).contains(&tasks.len()) {
+            return false;
+        }
+        tasks.iter().enumerate().all(|(index, task)| {
+            let waits_for_earlier = task.after.iter().all(|number| (1..=index).contains(number));
+            waits_for_earlier && !task.request.trim().is_empty()
+        })
     }
 }
 
@@ -354,14 +371,9 @@ impl fmt::Display for Need {
         match self {
             Self::Label { name, by } => write!(formatter, "{name} by {by}"),
             Self::Document { name, is_final } => {
-                write!(formatter, "{}{name}", if *is_final { "final " } else { "" })
+                let prefix = if *is_final { "final " } else { "" };
+                write!(formatter, "{prefix}{name}")
             }
         }
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&format!("{self:?}").to_lowercase())
     }
 }

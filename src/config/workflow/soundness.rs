@@ -1,188 +1,228 @@
-//! What must hold of a workflow as a whole, so that every task on it ends and no work slips past
-//! its checks.
+//! Checks a workflow as a whole, so that every task on it ends and no work slips past its checks.
+//! Most checks ask what can be reached if only some exits of the stages may be taken.
 
 use super::{Act, Form, Need, Outcome, Route, Stage, Target, Workflow};
 
+/// A way to leave a stage.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit<'a> {
+    /// The stage ran, and ended in this outcome.
+    Ran(Outcome, &'a Route),
+    /// Its `when` or `unless` kept it from running.
+    Skipped,
+}
+
 /// The error is a stage's index with its problem.
 pub fn check(workflow: &Workflow) -> Result<(), (usize, String)> {
-    let reached = reach(workflow, vec![Target::Stage(0)], |_, _| true);
-    for (index, stage) in workflow.stages.iter().enumerate() {
-        let problem = if !reached.contains(&Target::Stage(index)) {
-            Some("nothing leads to this stage; name it in another's `on`, or remove it".into())
-        } else if onward(workflow, index, is_unbounded).contains(&Target::Stage(index)) {
-            Some(
-                "it is in a loop with no bound; write one way back as a list, like on.fail = \
-                 [\"build\", \"build\"]"
-                    .into(),
-            )
-        } else {
-            (own_judge(workflow, stage).or_else(|| shut_gate(workflow, stage))).or_else(|| {
-                shortcut(workflow, index)
-                    .or(misfit(workflow, index))
-                    .map(String::from)
-            })
-        };
-        problem.map_or(Ok(()), |problem| Err((index, problem)))?;
+    for index in 0..workflow.stages.len() {
+        check_stage(workflow, index).map_err(|problem| (index, problem))?;
     }
     Ok(())
 }
 
-fn is_unbounded(_: &Stage, way: Option<(Outcome, &Route)>) -> bool {
-    way.is_none_or(|(_, route)| matches!(route, Route::Always(_)))
-}
-
-fn own_judge(workflow: &Workflow, stage: &Stage) -> Option<String> {
-    let judge = stage.turn()?;
-    let is_author = workflow
-        .judged_by(stage)
-        .any(|made| made.role == judge.role);
-    is_author.then(|| {
-        format!(
-            "the role `{}` would review its own work; give this stage to another",
-            judge.role
-        )
-    })
-}
-
-fn shut_gate(workflow: &Workflow, stage: &Stage) -> Option<String> {
-    let is_provided = |need: &&Need| {
-        let is_declared =
-            !matches!(need, Need::Document { name, .. } if !workflow.documents.contains_key(name));
-        is_declared && workflow.stages.iter().any(|other| other.provides(need))
-    };
-    let lacking = stage
-        .gate
-        .as_ref()?
-        .needs
-        .iter()
-        .find(|need| !is_provided(need))?;
-    Some(format!(
-        "no stage gives `{lacking}`; write \"<label> by <role>\", \"<document>\" or \"final \
-         <document>\""
-    ))
-}
-
-fn misfit(workflow: &Workflow, index: usize) -> Option<&'static str> {
-    let (stage, here) = (&workflow.stages[index], Target::Stage(index));
-    let leads_here = |other: &Stage| {
-        other
-            .on
-            .values()
-            .filter(|route| route.targets().contains(&here))
-            .count()
-    };
-    let is_confirmed = index
-        .checked_sub(1)
-        .map(|before| &workflow.stages[before])
-        .is_some_and(|before| {
-            let is_certain = before.when.is_none() && before.unless.is_none();
-            let is_the_only_way = workflow.stages.iter().map(leads_here).sum::<usize>() == 1;
-            is_certain
-                && is_the_only_way
-                && before.on.get(&Outcome::Allow) == Some(&Route::Always(here))
-        });
-    match &stage.act {
-        Act::Publish if workflow.uses_git() => {
-            Some("a workflow with a merge runs `after_merge` there; remove this stage")
-        }
-        Act::Publish if !is_confirmed => Some(
-            "only a lead can publish; put a stage with `ask` right before it, and no other way to \
-             it",
-        ),
-        _ if stage.document.is_some() && !workflow.uses_git() => {
-            Some("documents go in with the merge, and there is none; use `artifact`")
-        }
-        _ => None,
-    }
-}
-
-fn shortcut(workflow: &Workflow, index: usize) -> Option<&'static str> {
+fn check_stage(workflow: &Workflow, index: usize) -> Result<(), String> {
     let stage = &workflow.stages[index];
-    let is_merge = |target: &Target| matches!(target, Target::Stage(stage) if workflow.stages[*stage].act == Act::Merge);
-    let merges_without = |gate: fn(&Stage) -> bool| {
-        onward(workflow, index, |stage, way| way.is_none() || !gate(stage))
-            .iter()
-            .any(is_merge)
+    check_reachable(workflow, index)?;
+    check_loops_are_bounded(workflow, index)?;
+    check_no_self_review(workflow, stage)?;
+    check_gate_can_open(workflow, stage)?;
+    check_work_comes_first(workflow, index)?;
+    check_way_to_merge(workflow, index)?;
+    check_publishing(workflow, index)?;
+    if stage.document.is_some() && !workflow.uses_git() {
+        return Err("documents go in with the merge, and there is none; use `artifact`".into());
+    }
+    Ok(())
+}
+
+fn check_reachable(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
+    let reachable = reachable_from(workflow, vec![Target::Stage(0)], |_, _| true);
+    if !reachable.contains(&Target::Stage(index)) {
+        return Err("nothing leads to this stage; name it in another's `on`, or remove it");
+    }
+    Ok(())
+}
+
+/// A route that is a list can be taken only so many times, so every loop needs one.
+fn check_loops_are_bounded(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
+    let reachable = reachable_after(workflow, index, |_, exit| {
+        matches!(exit, Exit::Skipped | Exit::Ran(_, Route::Always(_)))
+    });
+    if reachable.contains(&Target::Stage(index)) {
+        return Err(
+            "it is in a loop with no bound; write one way back as a list, like \
+                    on.fail = [\"build\", \"build\"]",
+        );
+    }
+    Ok(())
+}
+
+fn check_no_self_review(workflow: &Workflow, stage: &Stage) -> Result<(), String> {
+    let Some(judge) = stage.turn() else {
+        return Ok(());
     };
+    let role = &judge.role;
+    if workflow.judged_by(stage).any(|judged| judged.role == *role) {
+        return Err(format!(
+            "the role `{role}` would review its own work; give this stage to another"
+        ));
+    }
+    Ok(())
+}
+
+fn check_gate_can_open(workflow: &Workflow, stage: &Stage) -> Result<(), String> {
+    let Some(gate) = &stage.gate else {
+        return Ok(());
+    };
+    for requirement in &gate.needs {
+        let is_declared = match requirement {
+            Need::Document { name, .. } => workflow.documents.contains_key(name),
+            Need::Label { .. } => true,
+        };
+        let is_provided = workflow
+            .stages
+            .iter()
+            .any(|other| other.provides(requirement));
+        if !is_declared || !is_provided {
+            return Err(format!(
+                "no stage gives `{requirement}`; write \"<label> by <role>\", \"<document>\" or \
+                 \"final <document>\""
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// A stage that checks, judges or merges work must not be reachable before there is any.
+fn check_work_comes_first(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
+    let stage = &workflow.stages[index];
     let needs_work = matches!(stage.act, Act::Verify | Act::Merge)
         || matches!(stage.form(), Some(Form::Review | Form::Ruling));
-    let before_any_work = || {
-        let has_not_built = |stage: &Stage, way: Option<(Outcome, &Route)>| {
-            stage.form() != Some(Form::Work)
-                || way.is_none_or(|(outcome, _)| outcome == Outcome::Objected)
-        };
-        reach(workflow, vec![Target::Stage(0)], has_not_built).contains(&Target::Stage(index))
-    };
-    match stage.form() {
-        _ if needs_work && before_any_work() => {
-            Some("it can come before any work; put a stage with submit = \"work\" before it")
-        }
-        Some(Form::Work) => {
-            let ends_unmerged = onward(workflow, index, |stage, way| {
-                stage.act != Act::Merge || way.is_none()
-            });
-            if ends_unmerged.contains(&Target::Done) || !workflow.uses_git() {
-                Some(
-                    "its work can reach the end unmerged; lead every way to a stage with merge = \
-                     true",
-                )
-            } else if merges_without(|stage| stage.act == Act::Verify) {
-                Some(
-                    "its work can reach the merge unverified; put a stage with check = \"verify\" \
-                     between them",
-                )
-            } else if merges_without(|stage| stage.form() == Some(Form::Review)) {
-                Some(
-                    "its work can reach the merge unreviewed; put a stage with submit = \
-                     \"review\" between them",
-                )
-            } else {
-                None
-            }
-        }
-        _ => None,
+    if !needs_work {
+        return Ok(());
     }
+
+    let without_work = reachable_from(workflow, vec![Target::Stage(0)], |stage, exit| {
+        stage.form() != Some(Form::Work)
+            || matches!(exit, Exit::Skipped | Exit::Ran(Outcome::Objected, _))
+    });
+    if without_work.contains(&Target::Stage(index)) {
+        return Err("it can come before any work; put a stage with submit = \"work\" before it");
+    }
+    Ok(())
 }
 
-/// A way is an outcome with its route, or `None` for being skipped.
+/// Every way on from a stage that submits work must verify it, review it and merge it.
+fn check_way_to_merge(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
+    if workflow.stages[index].form() != Some(Form::Work) {
+        return Ok(());
+    }
+    let reachable_without = |is_avoided: fn(&Stage) -> bool| {
+        reachable_after(workflow, index, |stage, exit| {
+            exit == Exit::Skipped || !is_avoided(stage)
+        })
+    };
+    let is_merge = |target: &Target| match target {
+        Target::Stage(index) => workflow.stages[*index].act == Act::Merge,
+        Target::Done => false,
+    };
+
+    let unmerged = reachable_without(|stage| stage.act == Act::Merge);
+    if unmerged.contains(&Target::Done) || !workflow.uses_git() {
+        return Err(
+            "its work can reach the end unmerged; lead every way to a stage with \
+                    merge = true",
+        );
+    }
+    let unverified = reachable_without(|stage| stage.act == Act::Verify);
+    if unverified.iter().any(is_merge) {
+        return Err("its work can reach the merge unverified; put a stage with \
+                    check = \"verify\" between them");
+    }
+    let unreviewed = reachable_without(|stage| stage.form() == Some(Form::Review));
+    if unreviewed.iter().any(is_merge) {
+        return Err("its work can reach the merge unreviewed; put a stage with \
+                    submit = \"review\" between them");
+    }
+    Ok(())
+}
+
+fn check_publishing(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
+    if workflow.stages[index].act != Act::Publish {
+        return Ok(());
+    }
+    if workflow.uses_git() {
+        return Err("a workflow with a merge runs `after_merge` there; remove this stage");
+    }
+    if !is_behind_approval(workflow, index) {
+        return Err(
+            "only a lead can publish; put a stage with `ask` right before it, and no \
+                    other way to it",
+        );
+    }
+    Ok(())
+}
+
+/// Whether the only way to a stage is a lead's approval in the stage right before it.
+fn is_behind_approval(workflow: &Workflow, index: usize) -> bool {
+    let Some(previous) = workflow.stages[..index].last() else {
+        return false;
+    };
+    let target = Target::Stage(index);
+    let routes_to_it = workflow
+        .stages
+        .iter()
+        .flat_map(|stage| stage.on.values())
+        .filter(|route| route.targets().contains(&target))
+        .count();
+
+    routes_to_it == 1
+        && !previous.can_be_skipped()
+        && previous.on.get(&Outcome::Allow) == Some(&Route::Always(target))
+}
+
+/// The targets to which one stage leads through the exits that `may_take` allows.
 fn successors(
     workflow: &Workflow,
     index: usize,
-    open: &impl Fn(&Stage, Option<(Outcome, &Route)>) -> bool,
+    may_take: &impl Fn(&Stage, Exit) -> bool,
 ) -> Vec<Target> {
     let stage = &workflow.stages[index];
-    let routes = stage
-        .on
-        .iter()
-        .filter(|(outcome, route)| open(stage, Some((**outcome, route))));
-    let may_be_skipped = (stage.when.is_some() || stage.unless.is_some()) && open(stage, None);
-    routes
-        .flat_map(|(_, route)| route.targets())
-        .copied()
-        .chain(may_be_skipped.then(|| workflow.after(index)))
-        .collect()
+    let mut targets = Vec::new();
+    for (outcome, route) in &stage.on {
+        if may_take(stage, Exit::Ran(*outcome, route)) {
+            targets.extend_from_slice(route.targets());
+        }
+    }
+    if stage.can_be_skipped() && may_take(stage, Exit::Skipped) {
+        targets.push(workflow.after(index));
+    }
+    targets
 }
 
-fn onward(
+/// What can be reached after leaving a stage. That includes the stage only if it is in a loop.
+fn reachable_after(
     workflow: &Workflow,
     index: usize,
-    open: impl Fn(&Stage, Option<(Outcome, &Route)>) -> bool,
+    may_take: impl Fn(&Stage, Exit) -> bool,
 ) -> Vec<Target> {
-    reach(workflow, successors(workflow, index, &open), open)
+    reachable_from(workflow, successors(workflow, index, &may_take), may_take)
 }
 
-fn reach(
+/// The targets in `pending`, and all that they lead to through the exits that `may_take` allows.
+fn reachable_from(
     workflow: &Workflow,
     mut pending: Vec<Target>,
-    open: impl Fn(&Stage, Option<(Outcome, &Route)>) -> bool,
+    may_take: impl Fn(&Stage, Exit) -> bool,
 ) -> Vec<Target> {
     let mut reached = Vec::new();
     while let Some(target) = pending.pop() {
-        if !reached.contains(&target) {
-            reached.push(target);
-            if let Target::Stage(index) = target {
-                pending.extend(successors(workflow, index, &open));
-            }
+        if reached.contains(&target) {
+            continue;
+        }
+        reached.push(target);
+        if let Target::Stage(index) = target {
+            pending.extend(successors(workflow, index, &may_take));
         }
     }
     reached

@@ -1,3 +1,5 @@
+//! Tests of the errors for invalid workflows, and workflows for the tests of other modules.
+
 use std::path::Path;
 
 use super::*;
@@ -6,12 +8,14 @@ use crate::config::files::{self, PLAYBOOKS};
 use crate::config::manual::Keys;
 
 pub fn workflow(text: &str) -> Workflow {
-    file::read(Path::new("test.toml"), "test", text, Language::English).unwrap()
+    parse(Path::new("test.toml"), "test", text, Language::English).unwrap()
 }
 
-/// An untagged enum hides the tables in `parallel` from the walk, so they get one of their own.
+/// The keys of a workflow file. An untagged enum hides those within `parallel` from `Keys::of`, so
+/// they are added separately.
 pub fn accepted_keys(root: &str) -> Keys {
-    Keys::of::<file::File>(root).and(Keys::of::<Branch>(&format!("{root}.stage.parallel")))
+    Keys::of::<file::WorkflowFile>(root)
+        .union(Keys::of::<Branch>(&format!("{root}.stage.parallel")))
 }
 
 pub fn built_in(name: &str) -> Workflow {
@@ -23,7 +27,8 @@ pub const PIPELINE: &str = r#"
 stage = [
   { name = "research", role = "analyst", submit = "result", hand_off = true },
   { name = "direction", ask = "Is this the direction?", on.deny = ["research"] },
-  { name = "halves", parallel = [{ request = "front end", workflow = "trio" }, { request = "back end", after = [1] }] },
+  { name = "halves", parallel = [
+    { request = "front end", workflow = "trio" }, { request = "back end", after = [1] }] },
   { name = "notes", role = "writer", submit = "work", writes = ["docs/**"] },
   { name = "verify", check = "verify", on.red = ["notes"] },
   { name = "review", role = "reviewer", submit = "review", on.fail = ["notes"] },
@@ -31,8 +36,8 @@ stage = [
 ]"#;
 
 #[test]
-fn each_fault_names_its_stage_and_its_fix() {
-    let faults = [
+fn each_mistake_names_its_stage_and_its_fix() {
+    let mistakes = [
         (
             "on.fail = [\"notes\"]",
             "on.fail = 'notes'",
@@ -109,8 +114,8 @@ fn each_fault_names_its_stage_and_its_fix() {
         ),
         ("check = \"verify\"", "chek = 'verify'", "chek"),
     ];
-    for (from, to, expected) in faults {
-        let error = file::read(
+    for (from, to, expected) in mistakes {
+        let error = parse(
             Path::new("site.toml"),
             "site",
             &PIPELINE.replacen(from, to, 1),
@@ -133,7 +138,7 @@ fn nothing_leads_to_publishing_but_a_leads_consent() {
         ("on.deny = [\"launch\", \"launch\"]", "on.deny = 'publish'"),
         (confirm, &format!("{confirm}\nwhen = 'high_risk'")),
     ] {
-        let error = file::read(
+        let error = parse(
             Path::new("site.toml"),
             "site",
             &site.replacen(from, to, 1),

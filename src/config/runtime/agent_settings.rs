@@ -1,4 +1,5 @@
-//! A coding agent's own settings, which are TOML, or JSON that may hold comments.
+//! Reads and edits a coding agent's own settings files, which are TOML, or JSON that may hold
+//! comments.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -6,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-// Each matches strings too, and keeps them, so that nothing inside a string is taken out.
+// Both patterns also match strings, which are put back, so that nothing is removed from a string.
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"("(?:[^"\\]|\\.)*")|//[^\n]*|(?s:/\*.*?\*/)"#).expect("it is valid")
 });
@@ -28,6 +29,7 @@ pub fn parse(file: &Path, text: &str) -> Option<Value> {
     }
 }
 
+/// Reads a JSON object that may have comments and trailing commas.
 pub fn parse_json(text: &str) -> Option<Value> {
     let text = COMMENT.replace_all(text, "$1");
     let text = TRAILING_COMMA.replace_all(&text, "$1$2");
@@ -47,14 +49,18 @@ pub fn format(file: &Path, values: &Value) -> Option<String> {
 pub fn remove(value: &mut Value, path: &str) {
     match (value, path.split_once('.')) {
         (Value::Object(table), Some(("*", rest))) => {
-            table.values_mut().for_each(|inner| remove(inner, rest))
+            for inner in table.values_mut() {
+                remove(inner, rest);
+            }
         }
         (Value::Object(table), Some((step, rest))) => {
             if let Some(inner) = table.get_mut(step) {
                 remove(inner, rest);
             }
         }
-        (Value::Object(table), None) => drop(table.shift_remove(path)),
+        (Value::Object(table), None) => {
+            table.shift_remove(path);
+        }
         (Value::Array(items), None) => {
             if let Some((key, unwanted)) = path.split_once('=') {
                 items.retain(|item| item[key] != unwanted);
@@ -92,7 +98,11 @@ mod tests {
 
     #[test]
     fn only_what_a_path_names_is_removed() {
-        let mut values = json!({"a": {"x": {"b": 1, "c": 2}}, "rules": [{"is": "allow"}, {"is": "deny"}], "d": 3});
+        let mut values = json!({
+            "a": {"x": {"b": 1, "c": 2}},
+            "rules": [{"is": "allow"}, {"is": "deny"}],
+            "d": 3,
+        });
         for path in ["a.*.b", "rules.is=allow", "d.e", "f"] {
             remove(&mut values, path);
         }
@@ -103,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn comments_and_trailing_commas_go_and_strings_stay() {
+    fn comments_and_trailing_commas_are_removed_except_in_strings() {
         let text = "{ // why\n \"a\": \"http://x/*,]\\\"*/\", /* \"b\": 1,\n */ \"c\": [1, ], }";
         assert_eq!(
             parse_json(text),
