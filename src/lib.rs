@@ -25,6 +25,9 @@ mod host;
 // One run of one bot: the model loop, and the policy checks on its tool calls.
 mod agent;
 
+// The one lifecycle of long jobs: stops, pauses, crashes and charges.
+mod jobs;
+
 // What bots do together: rooms, tasks, debates, audits and routines.
 mod team;
 

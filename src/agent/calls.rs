@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 use super::consent::REFUSED;
 use super::history::result_of;
 use super::tool::{Answer, Change, Nature, Perform, Plan};
-use super::{Agent, History, Interruption, Mandate, Step};
+use super::{Agent, History, Notice, RunError, RunResult};
 use crate::agent::policy::Record;
 use crate::agent::policy::approval;
 use crate::agent::policy::rules::{self, Action, Policy, Ruling};
@@ -15,8 +15,7 @@ use crate::base::lock;
 use crate::base::secret::{redact, unmask};
 use crate::base::text::{ends, head};
 use crate::base::time::HOUR;
-use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Text};
+
 use crate::config::Verdict;
 use crate::host::sandbox;
 use crate::model::ToolCall;
@@ -43,7 +42,7 @@ impl Agent<'_> {
     pub(super) async fn answer_next_calls(
         &self,
         history: &mut History,
-    ) -> Step<Vec<(ToolCall, bool)>> {
+    ) -> RunResult<Vec<(ToolCall, bool)>> {
         let open = history.open_calls();
         let reads = open
             .iter()
@@ -83,7 +82,7 @@ impl Agent<'_> {
             }
             // A submission is stored and shown, and its cases and documents are run and committed
             // as they stand there.
-            Some(Nature::Concludes) if self.mandate.assignment.is_some() => {
+            Some(Nature::Concludes) if self.context.assignment.is_some() => {
                 Err(HELD_A_SECRET.into())
             }
             _ => Ok(call.arguments.clone()),
@@ -91,23 +90,18 @@ impl Agent<'_> {
     }
 
     /// For a call that was started and has no result.
-    async fn give_up<'c>(&self, call: &ToolCall, position: u64) -> Step<Cleared<'c>> {
-        let Mandate {
-            turn, bot, place, ..
-        } = self.mandate;
-        self.settle(|mut transaction| async move {
+    async fn give_up<'c>(&self, call: &ToolCall, position: u64) -> RunResult<Cleared<'c>> {
+        let turn = &self.context.turn;
+        self.transact(|mut transaction| async move {
             self.withdraw_questions(&mut transaction).await?;
             if transaction
                 .once_per(HOUR, &format!("unknown:{turn}:{position}"))
                 .await?
             {
-                let text = Text::new("outcome_unknown")
-                    .with("bot", bot)
-                    .with("tool", head(&call.name, 64));
-                outbox::post(
-                    &mut transaction,
-                    &Delivery::new(place, Card::warning(text).by(bot)),
-                );
+                let notice = Notice::OutcomeUnknown { tool: &call.name };
+                self.services
+                    .notifier
+                    .notify(&mut transaction, self, notice);
             }
             transaction.commit().await
         })
@@ -123,7 +117,7 @@ impl Agent<'_> {
         calls: &'c [ToolCall],
         arguments: &'c [Answer],
         history: &mut History,
-    ) -> Step<Vec<Cleared<'c>>> {
+    ) -> RunResult<Vec<Cleared<'c>>> {
         let is_barred =
             self.nature_of(&calls[0]) == Some(Nature::Acts) && self.was_refused().await?;
         let judged = join_all(
@@ -176,6 +170,7 @@ impl Agent<'_> {
             },
             None => {
                 let own: Vec<_> = self
+                    .instructions
                     .tools
                     .iter()
                     .map(|tool| tool.spec().name.as_str())
@@ -206,7 +201,7 @@ impl Agent<'_> {
             }
         };
         {
-            let progress = &mut *lock(&self.mandate.progress);
+            let progress = &mut *lock(&self.context.progress);
             let step = format!(
                 "{} {}",
                 call.name,
@@ -223,11 +218,11 @@ impl Agent<'_> {
             }
         }
 
-        let harness = &self.mandate.config.harness;
+        let harness = &self.context.config.harness;
         let is_command = matches!(plan.action, Action::Command { .. });
         let unconfined =
             is_command && self.services.sandbox.kind(harness.sandbox).await == sandbox::Kind::None;
-        let (config, projects) = (self.mandate.config.clone(), self.room.projects.clone());
+        let (config, projects) = (self.context.config.clone(), self.room.projects.clone());
         let (tool, action) = (call.name.clone(), plan.action.clone());
         // Parsing a long command takes a while.
         let judging = move || {
@@ -267,15 +262,15 @@ impl Agent<'_> {
         detail: &str,
     ) -> Result<(), String> {
         let record = Record {
-            agent: &self.name,
-            chat: &self.mandate.place.chat,
+            agent: &self.identity.name,
+            chat: &self.context.place.chat,
             tool: &call.name,
             verdict,
             detail,
         };
         self.services
-            .audit
-            .write(&self.mandate.config.timezone, &record)
+            .audit_log
+            .write(&self.context.config.timezone, &record)
             .map_err(|error| {
                 tracing::error!(%error, "cannot write the audit log");
                 format!("Not run, because the audit log cannot be written: {error}.")
@@ -287,10 +282,10 @@ impl Agent<'_> {
         call: &ToolCall,
         change: &dyn Change,
         history: &mut History,
-    ) -> Step<bool> {
+    ) -> RunResult<bool> {
         let so_far = &*history;
         let answer = self
-            .settle(|mut transaction| async move {
+            .transact(|mut transaction| async move {
                 let answer = change.apply(self, &mut transaction).await?;
                 self.commit(transaction, so_far, Some(&result_of(call, &answer)))
                     .await
@@ -307,13 +302,13 @@ impl Agent<'_> {
         calls: &[ToolCall],
         cleared: Vec<Cleared<'_>>,
         history: &mut History,
-    ) -> Step<Vec<bool>> {
+    ) -> RunResult<Vec<bool>> {
         if cleared[0].is_ok() && self.nature_of(&calls[0]) == Some(Nature::Acts) {
             // From this commit on, the call is never run again.
             history.start_acting();
             self.save(history).await?;
         } else {
-            self.transaction().await?.ok_or(Interruption::STOPPED)?;
+            self.begin_guarded().await?.ok_or(RunError::STOPPED)?;
         }
         let answers = join_all(
             calls
@@ -322,7 +317,7 @@ impl Agent<'_> {
                 .map(|(call, cleared)| async move { self.run_one(call, cleared?).await }),
         )
         .await;
-        let tidy = |text: &String| ends(&redact(text), self.longest_result() + RESULT_MARGIN);
+        let tidy = |text: &String| ends(&redact(text), self.max_result_chars() + RESULT_MARGIN);
         for (call, answer) in calls.iter().zip(&answers) {
             history.push(result_of(call, &answer.as_ref().map(tidy).map_err(tidy)));
         }
@@ -335,7 +330,7 @@ impl Agent<'_> {
         let Perform::Outside(run) = plan.perform else {
             return Err("This tool must be called on its own.".into());
         };
-        if self.is_disposable
+        if self.environment.is_disposable
             || !matches!(plan.action, Action::Write { .. } | Action::Command { .. })
         {
             return run(ruling).await;
@@ -354,7 +349,7 @@ impl Agent<'_> {
         let before = checkpoint(format!("before {label}")).await?;
         let answer = run(ruling).await;
         match checkpoint(label).await {
-            Ok(after) => lock(&self.mandate.progress).has_changed_files |= after != before,
+            Ok(after) => lock(&self.context.progress).has_changed_files |= after != before,
             Err(error) => tracing::warn!(error, "cannot checkpoint a workspace"),
         }
         answer

@@ -1,8 +1,10 @@
 //! Makes a history smaller: old messages become a summary, while the task and the latest steps stay
 //! as they are.
 
-use super::{Agent, History, Step, speech};
+use super::model_call::Output;
+use super::{Agent, History, RunResult, speech};
 use crate::base::text::ends;
+use crate::config::Model;
 use crate::model::{self, Kind, Message, Request, estimate_tokens};
 
 const MAX_MESSAGES: usize = 400;
@@ -144,11 +146,16 @@ impl Agent<'_> {
         let messages = history.messages();
         messages.len() > MAX_MESSAGES
             || images(messages) > MAX_IMAGES
-            || history.estimate_tokens() > self.room_for_history()
+            || history.estimate_tokens() > self.max_history_tokens()
     }
 
     /// Shrinks the history to about `tokens`, and stores it. Returns whether that changed anything.
-    pub(super) async fn compact(&self, history: &mut History, tokens: usize) -> Step<bool> {
+    pub(super) async fn compact(
+        &self,
+        model: &Model,
+        history: &mut History,
+        tokens: usize,
+    ) -> RunResult<bool> {
         let Split {
             old,
             task,
@@ -158,7 +165,7 @@ impl Agent<'_> {
         let summary = if old.is_empty() {
             None
         } else {
-            Some(self.summarise(&old, tokens).await?)
+            Some(self.summarise(model, &old, tokens).await?)
         };
         let opening = opening + summary.iter().len();
         let messages: Vec<_> = summary.into_iter().chain(task).chain(recent).collect();
@@ -170,16 +177,20 @@ impl Agent<'_> {
     }
 
     /// Turns all of a history into its summary, between turns. Returns the tokens before and after.
-    pub async fn compress(&self, history: &mut History) -> Step<(usize, usize)> {
+    pub async fn compress(
+        &self,
+        model: &Model,
+        history: &mut History,
+    ) -> RunResult<(usize, usize)> {
         let before = history.estimate_tokens();
         if history.messages().len() > 1 {
             history.cancel_open_calls();
             let request = [Message::user(as_text(
                 history.messages(),
-                self.room_for_history(),
+                self.max_history_tokens(),
             ))];
             let summary = self
-                .request_summary(&request, self.room_for_history() / 2)
+                .request_summary(model, &request, self.max_history_tokens() / 2)
                 .await??;
             history.rewrite(vec![summary], 1);
             self.save(history).await?;
@@ -189,9 +200,9 @@ impl Agent<'_> {
 
     /// If no summary can be had, the turn goes on with the previous one: failing here would fail
     /// for ever.
-    async fn summarise(&self, old: &[Message], tokens: usize) -> Step<Message> {
+    async fn summarise(&self, model: &Model, old: &[Message], tokens: usize) -> RunResult<Message> {
         let request = [Message::user(as_text(old, tokens * 3 / 2))];
-        match self.request_summary(&request, tokens).await? {
+        match self.request_summary(model, &request, tokens).await? {
             Ok(summary) => Ok(summary),
             Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Quota | Kind::BadKey) => {
                 Err(error.into())
@@ -207,22 +218,23 @@ impl Agent<'_> {
 
     async fn request_summary(
         &self,
+        model: &Model,
         messages: &[Message],
         tokens: usize,
-    ) -> Step<Result<Message, model::Error>> {
+    ) -> RunResult<Result<Message, model::Error>> {
         let completion = self
             .complete(
-                &self.model,
+                model,
                 &Request {
                     system: INSTRUCTIONS,
                     messages,
                     tools: &[],
                 },
-                false,
+                Output::Hidden,
             )
             .await?;
         let summary = completion.and_then(|done| {
-            speech::of_whole(&done.message.text).ok_or_else(|| model::Error::cut_off(&self.model))
+            speech::of_whole(&done.message.text).ok_or_else(|| model::Error::cut_off(model))
         });
         Ok(summary.map(|text| Message::user(format!("{HEADING}\n{}", cut(&text, tokens / 4)))))
     }

@@ -1,6 +1,6 @@
 //! Asking a lead about one call, and what follows when they do not agree.
 
-use super::{Agent, Interruption, Outcome, Step};
+use super::{Agent, Engine, Interruption, RunError, RunResult};
 use crate::agent::policy::approval::{self, Request, State, Subject};
 use crate::agent::policy::rules::{Action, Reason};
 use crate::base::secret::redact;
@@ -23,10 +23,10 @@ impl Agent<'_> {
         action: &Action,
         detail: &str,
         reason: &Reason,
-    ) -> Step<Result<(), String>> {
-        let (mandate, detail) = (self.mandate, redact(detail).into_owned());
+    ) -> RunResult<Result<(), String>> {
+        let (context, detail) = (self.context, redact(detail).into_owned());
         let mut offered_grant = None;
-        if let Some(assignment) = &mandate.assignment {
+        if let Some(assignment) = &context.assignment {
             // A grant covers this very command, or this file.
             let what = if let Action::Write { path, .. } = action {
                 path
@@ -42,7 +42,7 @@ impl Agent<'_> {
                 ));
             }
             // A sub-agent's history is not stored, so it cannot be parked.
-            if self.depth > 0 {
+            if self.identity.is_sub_agent() {
                 let refusal = format!(
                     "Not run: it needs a lead ({reason}), whom a sub-agent cannot wait for. Leave \
                      it to your parent, in your report."
@@ -53,18 +53,18 @@ impl Agent<'_> {
             }
             offered_grant = Some(grant);
         }
-        let (subject, timeout) = mandate.waiter(offered_grant);
+        let (subject, timeout) = context.waiter(offered_grant);
         let question = Text::new("approval_asked")
-            .with("bot", &self.name)
+            .with("bot", &self.identity.name)
             .with("tool", &call.name);
         let request = Request {
             identity: &format!(
                 "{} {} {position} {} {} {detail}",
-                mandate.turn, self.name, call.name, call.arguments
+                context.turn, self.identity.name, call.name, call.arguments
             ),
             subject,
-            bot: &mandate.bot,
-            place: &mandate.place,
+            bot: &context.bot,
+            place: &context.place,
             leads: &self.leads,
             question: question
                 .with("reason", reason)
@@ -84,7 +84,7 @@ impl Agent<'_> {
                 "timed out".into(),
                 "The request timed out with no lead's answer, and the call did not run.",
             ),
-            State::Cancelled => return Err(Interruption::STOPPED),
+            State::Cancelled => return Err(RunError::STOPPED),
         };
         self.note_refusal().await?;
         Ok(self
@@ -98,10 +98,10 @@ impl Agent<'_> {
         self.services.store.commit(commit).await
     }
 
-    pub(super) async fn wait_for(&self, request: &Request<'_>) -> Step<State> {
-        let (id, waiting_for) = (request.id(), &self.mandate.waiting_for);
+    pub(super) async fn wait_for(&self, request: &Request<'_>) -> RunResult<State> {
+        let (id, waiting_for) = (request.id(), &self.context.waiting_for);
         lock(waiting_for).push(id.clone());
-        self.settle(|mut transaction| async move {
+        self.transact(|mut transaction| async move {
             request.open(&mut transaction).await?;
             transaction
                 .read::<Vec<String>>(&self.questions_key())
@@ -116,8 +116,8 @@ impl Agent<'_> {
         .await?;
         let state = match request.subject {
             // A coding agent would lose its place, so it is kept running for a while.
-            Subject::Task { .. } if self.runtime.is_some() => {
-                let patience = self.mandate.config.harness.approval_timeout;
+            Subject::Task { .. } if matches!(self.engine, Engine::CodingAgent(_)) => {
+                let patience = self.context.config.harness.approval_timeout;
                 match tokio::time::timeout(patience, approval::outcome(&self.services.store, &id))
                     .await
                 {
@@ -131,7 +131,7 @@ impl Agent<'_> {
         };
         lock(waiting_for).retain(|waiting| *waiting != id);
         if state == State::Pending {
-            Err(Interruption::Ended(Outcome::Parked(id)))
+            Err(Interruption::Parked(id).into())
         } else {
             Ok(state)
         }
@@ -160,10 +160,10 @@ impl Agent<'_> {
     }
 
     fn refusal_key(&self) -> String {
-        format!("refused:{}", self.mandate.origin)
+        format!("refused:{}", self.context.origin)
     }
 
     fn questions_key(&self) -> String {
-        format!("questions:{}", self.mandate.turn)
+        format!("questions:{}", self.context.turn)
     }
 }

@@ -1,6 +1,7 @@
 //! A stage that a coding agent does. It runs its own loop; the gateway prompts it, judges its calls
 //! and keeps the clock.
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,16 +12,13 @@ use tokio::time::{Instant, timeout_at};
 use super::history::{self, Session};
 use super::tool::{Answer, Nature};
 use super::{
-    Agent, Failure, History, Interruption, MAX_REFUSALS, Outcome, SUBMIT_REMINDER, Speech, Step,
-    permits,
+    Agent, Failure, History, Interruption, MAX_REFUSALS, Notice, Reply, RunError, RunResult,
+    SUBMIT_REMINDER, Speech, permits,
 };
 use crate::agent::coding_agent::{Attention, Event, Fault, Launch, Permit, Prompt, Refusals, Wish};
 use crate::base::secret::redact;
 use crate::base::text::{ends, head};
 use crate::base::{lock, random};
-use crate::chat::markdown::as_code;
-use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Text, Tone};
 use crate::config::{Network, Runtime, RuntimeKind, Spend};
 use crate::host::workspace;
 use crate::model::{Assistant, Message, ToolCall};
@@ -67,8 +65,23 @@ struct Hosting<'a> {
     told_of_hosts: Vec<String>,
 }
 
-fn failed<T>(failure: Failure) -> Step<T> {
-    Err(Interruption::Ended(Outcome::Failed(failure)))
+/// Ends the hosting of a coding agent, from however deep within it.
+enum Exit {
+    Replied(Reply),
+    Error(RunError),
+}
+
+impl<E: Into<RunError>> From<E> for Exit {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+/// `Ok` means that the stage goes on.
+type Flow<T> = Result<T, Exit>;
+
+fn failed<T>(failure: Failure) -> Flow<T> {
+    Err(failure.into())
 }
 
 impl Agent<'_> {
@@ -76,35 +89,46 @@ impl Agent<'_> {
         &self,
         runtime: &Arc<Runtime>,
         history: &mut History,
-    ) -> Step<Outcome> {
+    ) -> RunResult<Reply> {
+        let Err(exit) = self.host_until_exit(runtime, history).await;
+        match exit {
+            Exit::Replied(reply) => Ok(reply),
+            Exit::Error(error) => Err(error),
+        }
+    }
+
+    async fn host_until_exit(
+        &self,
+        runtime: &Arc<Runtime>,
+        history: &mut History,
+    ) -> Flow<Infallible> {
         if self.network().await? == Network::Off {
             let problem =
                 "it needs the network, which `network = false` in fleet.toml does not allow".into();
-            return failed(Failure::Runtime(
+            return failed(Failure::CodingAgent(
                 runtime.name.clone(),
                 Fault::Broken(problem),
             ));
         }
         let offered: Vec<_> = self
+            .instructions
             .tools
             .iter()
             .filter(|tool| !permits::REPLACED.contains(&&*tool.spec().name))
             .cloned()
             .collect();
         let specs: Vec<_> = offered.iter().map(|tool| tool.spec()).collect();
-        let agent = Agent {
-            system: format!("{}\n\n{ENGINE}", self.system),
-            tools: offered
-                .iter()
-                .cloned()
-                .chain(permits::for_rights_of(&self.tools))
-                .collect(),
-            ..self.clone()
-        };
+        let mut agent = self.clone();
+        agent.instructions.system_prompt += &format!("\n\n{ENGINE}");
+        agent.instructions.tools = offered.clone();
+        agent
+            .instructions
+            .tools
+            .extend(permits::for_rights_of(&self.instructions.tools));
         if let Ok(tools) = serde_json::value::to_raw_value(&specs) {
             history.use_prompt(history::Prompt {
                 model: runtime.name.clone(),
-                system: agent.system.clone(),
+                system: agent.instructions.system_prompt.clone(),
                 tools,
             });
         }
@@ -151,12 +175,16 @@ impl Agent<'_> {
             let launch = Launch {
                 runtime,
                 sandbox: &self.services.sandbox,
-                harness: &self.mandate.config.harness,
-                workspace: &self.workspace,
-                readable: [self.workspace.readable(), &self.visible].concat(),
-                cache: self.cache.clone(),
+                harness: &self.context.config.harness,
+                workspace: &self.environment.workspace,
+                readable: [
+                    self.environment.workspace.readable(),
+                    &self.environment.extra_readable,
+                ]
+                .concat(),
+                cache: self.environment.package_cache.clone(),
                 private: self.private_folder(runtime),
-                credentials: self.credentials.clone(),
+                credentials: self.environment.credentials.clone(),
                 session: session.map(|session| session.id.clone()),
                 tmux_socket: self.tmux_socket(),
                 tools: specs.clone(),
@@ -173,27 +201,28 @@ impl Agent<'_> {
     /// Beside the workspace, so that it goes with the task's files. Each bot has its own, so that a
     /// reviewer neither reads the author's session nor obeys settings that the author has left.
     fn private_folder(&self, runtime: &Runtime) -> PathBuf {
-        let owner = workspace::hash(format!("{}\n{}", self.mandate.bot, runtime.name).as_bytes());
-        self.workspace
+        let owner = workspace::hash(format!("{}\n{}", self.context.bot, runtime.name).as_bytes());
+        self.environment
+            .workspace
             .root()
             .with_file_name(format!("agent-{owner:.12}"))
     }
 
     fn tmux_socket(&self) -> PathBuf {
         let task = self
-            .mandate
+            .context
             .assignment
             .as_ref()
             .map_or(0, |assignment| assignment.task);
-        self.mandate.config.home.join(format!("data/tmux/{task}"))
+        self.context.config.home.join(format!("data/tmux/{task}"))
     }
 }
 
 impl Hosting<'_> {
     /// Settles what the last run left open, before the agent is started.
-    async fn take_up(&mut self) -> Step<()> {
+    async fn take_up(&mut self) -> Flow<()> {
         let agent = self.agent;
-        lock(&agent.mandate.progress).heard = self.history.cursor();
+        lock(&agent.context.progress).heard = self.history.cursor();
         // A prompt may fail on its way, so only what the agent has reacted to counts as heard.
         let is_its_own = |message: &&Message| matches!(message, Message::Assistant(said) if said.text != PROMPTED);
         if self
@@ -238,7 +267,7 @@ impl Hosting<'_> {
                     if agent.nature_of(&call) == Some(Nature::Concludes)
                         && matches!(answered[..], [(_, false)]) =>
                 {
-                    return Err(Interruption::Ended(Outcome::Concluded));
+                    return Err(Exit::Replied(Reply::Submitted));
                 }
                 Ok(_) => self.news.push(format!(
                     "Your call of {} ended so: {}",
@@ -246,13 +275,13 @@ impl Hosting<'_> {
                     self.last_result()
                 )),
                 // Its question was withdrawn.
-                Err(Interruption::Ended(Outcome::Stopped)) => {}
-                Err(other) => return Err(other),
+                Err(RunError::Interrupted(Interruption::Stopped)) => {}
+                Err(other) => return Err(other.into()),
             }
             self.history.cancel_open_calls();
         }
         agent.check_budget().await?;
-        let is_disposable = agent.is_disposable;
+        let is_disposable = agent.environment.is_disposable;
         let ready = agent.on_files(move |files| match is_disposable {
             true => files.ensure(),
             false => files.checkpoint("before a coding agent's run").map(drop),
@@ -262,13 +291,13 @@ impl Hosting<'_> {
             .or_else(|problem| self.fail(Fault::Broken(problem)))
     }
 
-    fn fail<T>(&self, fault: Fault) -> Step<T> {
-        failed(Failure::Runtime(self.runtime.name.clone(), fault))
+    fn fail<T>(&self, fault: Fault) -> Flow<T> {
+        failed(Failure::CodingAgent(self.runtime.name.clone(), fault))
     }
 
     /// The stage ends by an interruption. This returns only if the agent is to be started again, on
     /// a wider `network`.
-    async fn attend(&mut self, mut events: mpsc::Receiver<Event>, network: Network) -> Step<()> {
+    async fn attend(&mut self, mut events: mpsc::Receiver<Event>, network: Network) -> Flow<()> {
         loop {
             let (began, left) = (
                 Instant::now(),
@@ -311,7 +340,7 @@ impl Hosting<'_> {
                     self.agent.save(self.history).await?;
                 }
                 Some(Event::Step(step)) => {
-                    lock(&self.agent.mandate.progress).step =
+                    lock(&self.agent.context.progress).step =
                         redact(&step).lines().next().map(|line| head(line, 80));
                 }
                 Some(Event::Refused(hosts)) => {
@@ -348,7 +377,7 @@ impl Hosting<'_> {
             (self.worked - std::mem::replace(&mut self.charged, self.worked)).as_secs_f64() / 60.0;
         let tokens = (minutes * self.runtime.tokens_per_minute as f64).round() as u64;
         self.agent
-            .mandate
+            .context
             .meter
             .charge(&self.runtime.name, Spend { tokens, cost: 0 });
     }
@@ -360,7 +389,7 @@ impl Hosting<'_> {
         // Some agents count from nothing again in a resumed session.
         let cost = total.checked_sub(session.cost).unwrap_or(total);
         self.agent
-            .mandate
+            .context
             .meter
             .charge(&self.runtime.name, Spend { tokens: 0, cost });
         self.history.set_session(Some(Session {
@@ -374,7 +403,7 @@ impl Hosting<'_> {
         let Some(steering) = self.agent.steering else {
             return Ok(());
         };
-        if let Some((news, cursor)) = steering.since(self.agent, self.history.cursor()).await? {
+        if let Some((news, cursor)) = steering.since(self.history.cursor()).await? {
             if let Message::User { text, .. } = &news {
                 self.news.push(text.clone());
             }
@@ -386,11 +415,11 @@ impl Hosting<'_> {
 
     /// Whatever asks for them is about to hand them to the agent.
     fn take_news(&mut self) -> Vec<String> {
-        lock(&self.agent.mandate.progress).heard = self.history.cursor();
+        lock(&self.agent.context.progress).heard = self.history.cursor();
         std::mem::take(&mut self.news)
     }
 
-    async fn next_prompt(&mut self, said: String, remembers: bool) -> Step<Prompt> {
+    async fn next_prompt(&mut self, said: String, remembers: bool) -> Flow<Prompt> {
         let said = ends(redact(&said).trim(), LONGEST_ANSWER);
         if self.prompts > 0 && !said.is_empty() {
             self.record(said.clone(), Vec::new());
@@ -401,7 +430,7 @@ impl Hosting<'_> {
         if has_just_stopped && std::mem::replace(&mut self.was_reminded, true) {
             // Some agents report an unreachable model as if they had said it.
             let text = said + &self.refused_hosts.hint(self.runtime);
-            return Err(Interruption::Ended(Outcome::Spoke(Speech {
+            return Err(Exit::Replied(Reply::Spoke(Speech {
                 text,
                 fallback: None,
                 cut_off: false,
@@ -413,7 +442,7 @@ impl Hosting<'_> {
         }
         let (mut parts, mut images, mut news) = (Vec::new(), Vec::new(), self.take_news());
         if !remembers {
-            parts.push(self.agent.system.clone());
+            parts.push(self.agent.instructions.system_prompt.clone());
             for message in self.history.messages() {
                 if let Message::User {
                     text,
@@ -460,7 +489,7 @@ impl Hosting<'_> {
         }
     }
 
-    async fn through_the_gate(&mut self, name: String, arguments: &str) -> Step<Answer> {
+    async fn through_the_gate(&mut self, name: String, arguments: &str) -> Flow<Answer> {
         self.calls += 1;
         if self.calls > MAX_CALLS {
             return failed(Failure::TooManySteps);
@@ -476,7 +505,7 @@ impl Hosting<'_> {
         })
     }
 
-    async fn weigh(&mut self, wishes: Vec<Wish>) -> Step<Permit> {
+    async fn weigh(&mut self, wishes: Vec<Wish>) -> Flow<Permit> {
         self.listen().await?;
         if !self.news.is_empty() {
             self.news.push(
@@ -487,7 +516,8 @@ impl Hosting<'_> {
             return Ok(Permit::Withheld);
         }
         for wish in wishes {
-            let Some(call) = permits::call_for(wish, self.agent.workspace.root()) else {
+            let Some(call) = permits::call_for(wish, self.agent.environment.workspace.root())
+            else {
                 self.news.push(NO_CHOICES.into());
                 return Ok(Permit::Withheld);
             };
@@ -505,10 +535,11 @@ impl Hosting<'_> {
         Ok(Permit::Given)
     }
 
-    async fn serve(&mut self, name: String, arguments: String) -> Step<Answer> {
+    async fn serve(&mut self, name: String, arguments: String) -> Flow<Answer> {
         self.has_called = true;
         let Some(tool) = self
             .agent
+            .instructions
             .tools
             .iter()
             .find(|tool| tool.spec().name == name && self.offered.contains(&name))
@@ -524,7 +555,7 @@ impl Hosting<'_> {
             match &answer {
                 Ok(_) => {
                     self.charge_for_time();
-                    return Err(Interruption::Ended(Outcome::Concluded));
+                    return Err(Exit::Replied(Reply::Submitted));
                 }
                 Err(problem) if self.refusals == MAX_REFUSALS => {
                     return failed(Failure::Refused(problem.clone()));
@@ -544,41 +575,35 @@ impl Hosting<'_> {
         Ok(answer.map(with_news).map_err(with_news))
     }
 
-    async fn call_a_person(&mut self, attention: Attention, pane: &str) -> Step<()> {
+    async fn call_a_person(&mut self, attention: Attention, screen: &str) -> Flow<()> {
         self.notices += 1;
-        let (agent, socket) = (self.agent, self.agent.tmux_socket().display().to_string());
-        let task = agent
-            .mandate
-            .assignment
-            .as_ref()
-            .map(|assignment| assignment.task);
-        let text = Text::new("agent_waits")
-            .with("id", task)
-            .with("runtime", &self.runtime.name)
-            .with("kind", attention);
-        let attach = format!(
-            "tmux -S {} attach",
-            shlex::try_quote(&socket).unwrap_or_default()
-        );
-        let attach = (self.runtime.kind == RuntimeKind::Tmux).then_some(attach);
-        let card = &Card::task(
-            Tone::Warning,
-            text.with("attach", attach),
-            as_code(&ends(pane, 1000)),
-        );
         if self.notices > MAX_NOTICES {
-            Ok(())
-        } else {
-            agent
-                .settle(|mut transaction| async move {
-                    outbox::post(
-                        &mut transaction,
-                        &Delivery::new(&agent.mandate.place, card.clone())
-                            .voiced_by(&agent.mandate.bot),
-                    );
-                    transaction.commit().await
-                })
-                .await
+            return Ok(());
         }
+        let agent = self.agent;
+        let runtime = self.runtime;
+
+        let mut attach_command = None;
+        if runtime.kind == RuntimeKind::Tmux {
+            let socket = agent.tmux_socket().display().to_string();
+            let socket = shlex::try_quote(&socket).unwrap_or_default();
+            attach_command = Some(format!("tmux -S {socket} attach"));
+        }
+        let attach_command = attach_command.as_deref();
+
+        let notify = agent.transact(|mut transaction| async move {
+            let notice = Notice::CodingAgentWaits {
+                runtime: &runtime.name,
+                attention,
+                attach_command,
+                screen,
+            };
+            agent
+                .services
+                .notifier
+                .notify(&mut transaction, agent, notice);
+            transaction.commit().await
+        });
+        Ok(notify.await?)
     }
 }

@@ -1,7 +1,7 @@
 //! The network of an agent's commands, and asking a lead about the hosts that a failed one was
 //! refused.
 
-use super::{Agent, Interruption, Step};
+use super::{Agent, RunError, RunResult};
 use crate::agent::policy::approval::State;
 use crate::agent::policy::hosts::{Question, Scope};
 use crate::base::lock;
@@ -12,7 +12,7 @@ use crate::store::Result;
 impl Agent<'_> {
     pub async fn network(&self) -> Result<Network> {
         self.host_scope()
-            .network(&self.services.store, &self.mandate.config)
+            .network(&self.services.store, &self.context.config)
             .await
     }
 
@@ -28,35 +28,35 @@ impl Agent<'_> {
                 has_failed,
             )
             .await?;
-        lock(&self.mandate.hosts_to_ask).extend(refusal.to_ask);
+        lock(&self.context.hosts_to_ask).extend(refusal.to_ask);
         Ok(refusal.note)
     }
 
     /// `position` is the history's, and tells this question from the turn's others.
-    pub(super) async fn ask_about_hosts(&self, position: u64) -> Step<()> {
+    pub(super) async fn ask_about_hosts(&self, position: u64) -> RunResult<()> {
         // A sub-agent in a task cannot be parked, so its parent asks.
-        if self.depth > 0 && self.mandate.assignment.is_some() {
+        if self.identity.is_sub_agent() && self.context.assignment.is_some() {
             return Ok(());
         }
-        let hosts = std::mem::take(&mut *lock(&self.mandate.hosts_to_ask));
+        let hosts = std::mem::take(&mut *lock(&self.context.hosts_to_ask));
         if hosts.is_empty() {
             return Ok(());
         }
         let question = Question::new(
             self.host_scope(),
             hosts,
-            &format!("{} {} {position}", self.mandate.turn, self.name),
+            &format!("{} {} {position}", self.context.turn, self.identity.name),
         );
-        let (subject, timeout) = self.mandate.waiter(None);
+        let (subject, timeout) = self.context.waiter(None);
         let request = question.request(
             subject,
             timeout,
-            &self.mandate.bot,
-            &self.mandate.place,
+            &self.context.bot,
+            &self.context.place,
             &self.leads,
         );
         let (question, request) = (&question, &request);
-        self.settle(|mut transaction| async move {
+        self.transact(|mut transaction| async move {
             question.post(&mut transaction, request).await?;
             transaction.commit().await
         })
@@ -67,7 +67,7 @@ impl Agent<'_> {
             State::Allowed(lead) => format!("allowed by {}", lead.id),
             State::Denied(lead) => format!("denied by {}", lead.id),
             State::TimedOut | State::Pending => "timed out".into(),
-            State::Cancelled => return Err(Interruption::STOPPED),
+            State::Cancelled => return Err(RunError::STOPPED),
         };
         // Nothing runs on this record, so a failure to write it is only logged.
         let _ = self.record(
@@ -87,7 +87,7 @@ impl Agent<'_> {
     fn host_scope(&self) -> Scope<'_> {
         Scope {
             projects: &self.room.projects,
-            chat: &self.mandate.place.chat,
+            chat: &self.context.place.chat,
         }
     }
 }

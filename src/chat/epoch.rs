@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Person;
 use super::written::{Latest, Written};
 use crate::base::time::Timestamp;
-use crate::config::{BotId, ChatId};
+use crate::config::{Actor, BotId, ChatId};
 use crate::store::{Commit, Result, Signals, Store, Transaction, unless_unreadable};
 
 const FLEET: &str = "epoch:fleet";
@@ -50,7 +50,9 @@ struct Chat {
 pub struct Stamp {
     fleet: u64,
     chat: u64,
-    bot: BotId,
+    /// A stop of this bot alone voids the work too.
+    #[serde(rename = "bot")]
+    actor: Actor,
 }
 
 /// The epochs that apply in one chat.
@@ -129,16 +131,25 @@ impl Epochs {
     }
 
     pub fn stamp(&self, bot: &BotId) -> Stamp {
+        self.stamp_for(Actor::Bot(bot.clone()))
+    }
+
+    pub fn stamp_for(&self, actor: Actor) -> Stamp {
         Stamp {
             fleet: self.fleet.epoch,
             chat: self.chat.epoch,
-            bot: bot.clone(),
+            actor,
         }
     }
 
     pub fn allow(&self, stamp: &Stamp) -> bool {
-        let last_stop = self.chat.bots.get(&stamp.bot).unwrap_or(&self.chat.all);
-        stamp.fleet == self.fleet.epoch && stamp.chat >= *last_stop
+        let mut last_stop = self.chat.all;
+        if let Actor::Bot(bot) = &stamp.actor
+            && let Some(own_stop) = self.chat.bots.get(bot)
+        {
+            last_stop = *own_stop;
+        }
+        stamp.fleet == self.fleet.epoch && stamp.chat >= last_stop
     }
 
     /// Whether something that was `written` then has been overtaken by a halt, a resume or a stop
@@ -197,7 +208,7 @@ impl Epochs {
 impl Stamp {
     pub fn for_bot(&self, bot: &BotId) -> Self {
         Self {
-            bot: bot.clone(),
+            actor: Actor::Bot(bot.clone()),
             ..*self
         }
     }
@@ -215,11 +226,7 @@ pub struct StopSignals {
 }
 
 impl StopSignals {
-    pub fn new(store: &Store, chat: &ChatId) -> Self {
-        Self::over(store.signals(), chat)
-    }
-
-    pub fn over(signals: Signals, chat: &ChatId) -> Self {
+    pub fn new(signals: Signals, chat: &ChatId) -> Self {
         Self {
             signals,
             topics: vec![FLEET.into(), key_of(chat)],

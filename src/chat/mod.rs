@@ -1,6 +1,7 @@
 //! The chat platforms: what comes in from them, and the cards that go out. Their wire types go no
 //! further.
 
+pub mod access;
 mod cards;
 mod channel;
 mod connection;
@@ -11,12 +12,14 @@ mod epoch;
 pub mod fake;
 mod feishu;
 mod files;
+pub mod hearing;
 pub mod inspection;
 mod live;
 pub mod markdown;
 mod message;
 pub mod outbox;
 mod pacer;
+pub mod settings;
 mod telegram;
 mod web;
 pub mod webhook;

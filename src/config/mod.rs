@@ -5,6 +5,7 @@
 //! names the file, the key and the fix. `load` runs those checks and builds the [`Config`].
 
 mod account;
+mod actor;
 pub mod additions;
 mod auditor;
 mod board;
@@ -51,6 +52,7 @@ use std::sync::{Arc, Mutex};
 use jiff::tz::TimeZone;
 
 pub use self::account::Account;
+pub use self::actor::Actor;
 pub use self::auditor::Auditor;
 pub use self::board::Board;
 pub use self::budget::{Budget, Spend};

@@ -19,6 +19,12 @@ pub struct Job {
     pub(super) payload: String,
 }
 
+impl Lease {
+    pub fn queue(&self) -> &str {
+        &self.queue
+    }
+}
+
 impl Job {
     pub fn queue(&self) -> &str {
         &self.lease.queue

@@ -70,6 +70,7 @@ struct Inner {
     redis: Option<Arc<Redis>>,
     /// This gateway's name.
     gateway: String,
+    process_id: String,
     /// How many turns this gateway offers to run. It is 0 until the gateway has joined, so that a
     /// command-line process takes no job from the gateways.
     capacity: AtomicUsize,
@@ -111,6 +112,7 @@ impl Store {
             backend,
             redis,
             gateway: gateway.into(),
+            process_id: random::id(),
             capacity: 0.into(),
             is_leaving: false.into(),
             superseded: CancellationToken::new(),
@@ -123,6 +125,11 @@ impl Store {
             urgent_changes: watch::Sender::default(),
         }));
         (store.clone(), Worker::new(store, job_receiver))
+    }
+
+    /// Tells this process from all others that have used the store, also under the same name.
+    pub fn process_id(&self) -> &str {
+        &self.0.process_id
     }
 
     /// Starts a transaction. Nothing is locked or sent until it commits.

@@ -48,11 +48,15 @@ impl Worker {
     }
 
     /// Calls `perform` for each job, which must finish or postpone it in a commit unless the
-    /// gateway is ending.
-    pub async fn run<P, F>(mut self, perform: P, shutdown: CancellationToken)
-    where
-        P: Fn(Job) -> F + Clone + Send + 'static,
-        F: Future<Output = Result<()>> + Send + 'static,
+    /// gateway is ending. A job that keeps failing goes to `give_up`, which must finish it.
+    pub async fn run<P, G>(
+        mut self,
+        perform: impl Fn(Job) -> P + Clone + Send + Sync + 'static,
+        give_up: impl Fn(Job) -> G + Clone + Send + Sync + 'static,
+        shutdown: CancellationToken,
+    ) where
+        P: Future<Output = Result<()>> + Send + 'static,
+        G: Future<Output = Result<()>> + Send + 'static,
     {
         let mut next_due = Some(Timestamp::now());
         let mut deadline = None;
@@ -73,7 +77,9 @@ impl Worker {
                     next_due = earliest(next_due, claimed.next_due);
                     for job in claimed.jobs {
                         let lease = job.lease.clone();
-                        let task = self.tasks.spawn(persevere(self.store.clone(), job, perform.clone()));
+                        let store = self.store.clone();
+                        let running = run_job(store, job, perform.clone(), give_up.clone());
+                        let task = self.tasks.spawn(running);
                         self.leases.insert(task.id(), Held { lease, task, sure_until: Instant::now() + SURE_FOR });
                     }
                 }
@@ -146,28 +152,52 @@ async fn until(due: Option<Timestamp>) {
     }
 }
 
-/// Performs one job, waiting out a store that is away.
-async fn persevere<F>(store: Store, job: Job, perform: impl Fn(Job) -> F)
+/// Sees to it that a job leaves its queue, whatever is wrong with it.
+async fn run_job<P, G>(
+    store: Store,
+    job: Job,
+    perform: impl Fn(Job) -> P,
+    give_up: impl Fn(Job) -> G,
+) where
+    P: Future<Output = Result<()>>,
+    G: Future<Output = Result<()>>,
+{
+    if run_with_retries(&job, MAX_FAULTS, perform).await {
+        return;
+    }
+    tracing::error!(queue = job.queue(), "dropping a job that keeps failing");
+    if run_with_retries(&job, 1, give_up).await {
+        return;
+    }
+    let finish = |job: Job| {
+        let mut commit = Commit::default();
+        commit.finish(&job.lease);
+        store.commit(commit)
+    };
+    run_with_retries(&job, u32::MAX, finish).await;
+}
+
+/// Tries until the job has succeeded or is no longer ours, and then returns true. Returns false
+/// after `max_faults` errors or panics. A store that is away is no fault, and is waited for.
+async fn run_with_retries<F>(job: &Job, max_faults: u32, attempt: impl Fn(Job) -> F) -> bool
 where
     F: Future<Output = Result<()>>,
 {
-    let (mut failures, mut faults) = (0, 0);
+    let mut failures = 0;
+    let mut faults = 0;
     loop {
-        let outcome = if faults < MAX_FAULTS {
-            AssertUnwindSafe(perform(job.clone())).catch_unwind().await
-        } else {
-            tracing::error!(queue = job.queue(), "dropping a job that keeps failing");
-            let mut commit = Commit::default();
-            commit.finish(&job.lease);
-            Ok(store.commit(commit).await)
-        };
-        match outcome {
-            Ok(Ok(()) | Err(Error::LeaseLost)) => return,
+        match AssertUnwindSafe(attempt(job.clone())).catch_unwind().await {
+            Ok(Ok(()) | Err(Error::LeaseLost)) => return true,
             Ok(Err(error)) => {
-                faults += u32::from(!matches!(error, Error::Unavailable(_)));
                 tracing::warn!(queue = job.queue(), %error, "a job failed");
+                if !matches!(error, Error::Unavailable(_)) {
+                    faults += 1;
+                }
             }
             Err(_panic) => faults += 1,
+        }
+        if faults >= max_faults {
+            return false;
         }
         failures += 1;
         sleep(backoff::after(failures)).await;
@@ -201,7 +231,8 @@ mod tests {
                 Ok(())
             }
         };
-        worker.run(perform, shutdown).await;
+        let give_up = |_: Job| async { panic!("giving up fails too") };
+        worker.run(perform, give_up, shutdown).await;
         let performed: Vec<_> = std::iter::from_fn(|| performed.try_recv().ok()).collect();
         assert_eq!(performed, ["poison", "poison", "poison", "sound"]);
     }

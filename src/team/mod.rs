@@ -19,3 +19,14 @@ pub mod auditor;
 
 // Work on a schedule.
 pub mod routine;
+
+use crate::jobs::control::JobKinds;
+
+/// Every kind of long job. `/status`, `/stop`, `/halt`, `/continue` and `/resume` work from this.
+pub const JOB_KINDS: JobKinds = JobKinds(&[
+    &board::Tasks,
+    &debate::Debates,
+    &room::Turns,
+    &room::Compressions,
+    &auditor::Audits,
+]);

@@ -1,10 +1,10 @@
 //! `/allow @person`: makes people members.
 
 use super::{Context, Invocation};
+use crate::chat::access;
 use crate::chat::{Card, Person, Span, Text};
 use crate::config::{AccountId, PersonId};
 use crate::store::Result;
-use crate::team::room::access;
 
 const MAX_AT_ONCE: usize = 20;
 

@@ -2,12 +2,12 @@
 
 use super::{Command, Context, Invocation, only_a_lead};
 use crate::base::time::Timestamp;
+use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::config::Spend;
+use crate::jobs::pause;
 use crate::model::ledger::{Account, Day};
 use crate::store::Result;
-use crate::team::room::access::Role;
-use crate::team::room::pausing;
 
 /// More than this is a slip of the finger.
 const LARGEST_RAISE: f64 = 1e12;
@@ -20,7 +20,7 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<C
         _ if context.role < Some(Role::Lead) => return Ok(only_a_lead(Command::Budget)),
         None => return Ok(Card::warning(Text::new("budget_usage"))),
         Some(more) => {
-            pausing::lift(&mut context.transaction);
+            pause::renew_daily_budget(&mut context.transaction);
             day.raise(&mut context.transaction, config, more).await?
         }
     };

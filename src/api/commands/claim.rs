@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::{Context, Invocation, Services};
 use crate::base::random;
 use crate::base::time::{DAY, Timestamp};
+use crate::chat::access;
 use crate::chat::{Card, Text};
 use crate::config::Config;
 use crate::store::{Commit, Result};
-use crate::team::room::access;
 
 const PAUSE_BETWEEN_REFUSALS: Duration = Duration::from_secs(30);
 

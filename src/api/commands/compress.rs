@@ -5,7 +5,7 @@ use crate::base::text::head;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
-use crate::team::room::Compress;
+use crate::team::room::CompressJob;
 
 const BETWEEN_TWO: std::time::Duration = std::time::Duration::from_secs(10);
 const MAX_NAME_SHOWN: usize = 48;
@@ -41,7 +41,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
             )
             .await?
         {
-            Compress {
+            CompressJob {
                 bot: bot.clone(),
                 place: place.clone(),
                 stamp: context.epochs.stamp(bot),

@@ -4,11 +4,11 @@ use super::steer::number;
 use super::{Context, Invocation};
 use crate::chat::{Card, Text};
 use crate::config::Room;
+use crate::jobs::control::Selection;
 use crate::store::Result;
-use crate::team::auditor::docket;
+use crate::team::JOB_KINDS;
 use crate::team::board::view::Sight;
 use crate::team::board::{Desk, Fault};
-use crate::team::debate::docket::{Docket, Wait};
 
 /// What is to go on.
 #[derive(Debug, PartialEq)]
@@ -24,35 +24,21 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     if let Some(halted) = context.halt_notice() {
         return Ok(halted);
     }
-    let mut tasks = Vec::new();
-    match target(&invocation.arguments) {
+    let selection = match target(&invocation.arguments) {
         None => return Ok(Card::warning(Text::new("continue_usage"))),
         Some(Target::Tasks(ids)) => return continue_tasks(context, &ids).await,
-        Some(Target::Talk) => {}
-        Some(Target::Everything) => {
-            let mut desk = Desk::open(&mut context.transaction, context.config).await?;
-            tasks = desk.go_on(&context.incoming.place.chat).await?;
-            desk.close().await?;
-        }
-    }
-    let (waits, chat) = (
-        [Wait::Continue, Wait::Tomorrow],
-        Some(&context.incoming.place.chat),
-    );
-    let debates = Docket::wake(&mut context.transaction, &waits, chat).await?;
-    let audits = docket::go_on(&mut context.transaction, &context.incoming.place.chat).await?;
-    let went_on = context.driver(room).await?.resume().await?
-        || !tasks.is_empty()
-        || !debates.is_empty()
-        || audits;
-    Ok(Card::info(
-        Text::new(if went_on {
-            "continuing"
-        } else {
-            "nothing_to_continue"
-        })
-        .with("tasks", tasks),
-    ))
+        Some(Target::Talk) => Selection::AllButTasks,
+        Some(Target::Everything) => Selection::Everything,
+    };
+    let continued = JOB_KINDS
+        .continue_in(&mut context.chat_scope(room), selection)
+        .await?;
+    let key = if continued.anything {
+        "continuing"
+    } else {
+        "nothing_to_continue"
+    };
+    Ok(Card::info(Text::new(key).with("tasks", continued.tasks)))
 }
 
 async fn continue_tasks(context: &mut Context<'_>, ids: &[u64]) -> Result<Card> {

@@ -3,6 +3,7 @@
 use super::Context;
 use super::steer::number;
 use crate::base::text::head;
+use crate::chat::settings::room_at;
 use crate::chat::{Card, Quote, Text};
 use crate::config::debate::{ALL_TEAMS, Mode};
 use crate::config::{ChatId, Profiles, Room};
@@ -10,7 +11,6 @@ use crate::store::Result;
 use crate::team::board::{self, Choice, Desk, Fault};
 use crate::team::debate::docket::{Docket, Request};
 use crate::team::debate::{Debate, Ending, Record, Refusal, cards, is_a_side};
-use crate::team::room::room_at;
 
 const COMMAS: [char; 3] = [',', '，', '、'];
 /// Within what the board takes as a request.

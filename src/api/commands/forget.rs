@@ -2,9 +2,9 @@
 
 use super::{Context, Invocation};
 use crate::agent::policy::memory;
+use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::store::Result;
-use crate::team::room::access::Role;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
     let chat = &context.incoming.place.chat;

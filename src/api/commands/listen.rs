@@ -1,9 +1,9 @@
 //! `/listen [leads|all|mentions]`: whose unaddressed message opens a discussion.
 
 use super::{Command, Context, Invocation, only_a_lead};
+use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::config::{Listen, Room};
-use crate::team::room::access::Role;
 
 pub fn run(context: &mut Context, room: &Room, invocation: &Invocation) -> Card {
     if context.incoming.place.direct {

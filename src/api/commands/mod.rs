@@ -36,9 +36,8 @@ mod task;
 mod usage;
 mod whoami;
 
+use std::fmt::Display;
 use std::sync::Arc;
-
-use serde::Serialize;
 
 pub use self::claim::ClaimCode;
 pub use self::halt_file::HaltFile;
@@ -47,13 +46,15 @@ pub use self::reloader::Reloader;
 pub use self::resume::end_halt;
 pub use self::steer::steer;
 use crate::agent::mcp::Servers;
+use crate::chat::access::Role;
+use crate::chat::settings::Settings;
 use crate::chat::{Card, Chats, Epochs, Incoming, Text};
-use crate::config::{BotId, Config, Room};
+use crate::config::{Config, Room};
 use crate::host::sandbox::Sandbox;
-use crate::store::{Result, Store, Transaction, unless_unreadable};
+use crate::jobs::control::ChatScope;
+use crate::store::{Result, Store, Transaction};
 use crate::team::board::view::Sight;
-use crate::team::room::access::Role;
-use crate::team::room::{Driver, Settings};
+use crate::team::room::Driver;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Command {
@@ -212,6 +213,16 @@ impl<'a> Context<'a> {
         .await
     }
 
+    fn chat_scope<'b>(&'b mut self, room: &'b Room) -> ChatScope<'b, 'a> {
+        ChatScope {
+            transaction: &mut self.transaction,
+            config: self.config,
+            room,
+            epochs: &self.epochs,
+            place: &self.incoming.place,
+        }
+    }
+
     /// The message after its command's name, as it was written, with its code and its mentions.
     fn rest(&self) -> &'a str {
         parse::split_name(
@@ -310,38 +321,18 @@ pub fn only_a_lead(command: Command) -> Card {
     Card::warning(Text::new("only_a_lead").with("command", command.name()))
 }
 
-/// Whether a stop had to leave something out. A document that cannot be decoded may spoil its list,
-/// but not the stop.
-#[derive(Default)]
-struct Omissions {
-    any: bool,
-}
-
-impl Omissions {
-    fn or_default<T: Default>(&mut self, read: Result<T>) -> Result<T> {
-        let value = unless_unreadable(read)?;
-        self.any |= value.is_none();
-        Ok(value.unwrap_or_default())
-    }
-}
-
-/// Names each bot once, as `hermes` or `hermes ×3`.
-fn tally(turns: &[BotId]) -> impl Serialize {
-    let mut counts: Vec<(&BotId, usize)> = Vec::new();
-    for bot in turns {
-        match counts.iter_mut().find(|(known, _)| *known == bot) {
+/// Gives each name once, as `hermes` or `hermes ×3`.
+fn tally<T: Display + PartialEq>(names: &[T]) -> Vec<String> {
+    let mut counts: Vec<(&T, usize)> = Vec::new();
+    for name in names {
+        match counts.iter_mut().find(|(known, _)| *known == name) {
             Some((_, count)) => *count += 1,
-            None => counts.push((bot, 1)),
+            None => counts.push((name, 1)),
         }
     }
-    counts
-        .iter()
-        .map(|(bot, count)| {
-            if *count == 1 {
-                bot.to_string()
-            } else {
-                format!("{bot} ×{count}")
-            }
-        })
-        .collect::<Vec<_>>()
+    let labels = counts.into_iter().map(|(name, count)| match count {
+        1 => name.to_string(),
+        _ => format!("{name} ×{count}"),
+    });
+    labels.collect()
 }

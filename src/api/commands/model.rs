@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::{Command, Context, Invocation, only_a_lead};
 use crate::agent::models::Choices;
+use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
 use crate::team::room::Mentions;
-use crate::team::room::access::Role;
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
     let config = context.config;

@@ -6,11 +6,11 @@ use serde_json::json;
 use super::steer::number;
 use super::{Context, Invocation};
 use crate::base::text::head;
+use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::store::Result;
 use crate::team::auditor::proposal::{self, Decision, Proposal};
 use crate::team::board::view::Sight;
-use crate::team::room::access::Role;
 
 /// So many fit on a card.
 const PAGE: usize = 12;

@@ -9,9 +9,9 @@ use crate::api::tools;
 use crate::base::lock;
 use crate::chat::Chats;
 use crate::config::{self, Config, Current, Env};
+use crate::jobs::affinity;
 use crate::store::{self, Store};
 use crate::team::auditor::{Home, Problem};
-use crate::team::room::seats;
 use crate::team::routine;
 
 /// The latest `/reload`: an id, and the gateway that took it.
@@ -51,7 +51,7 @@ impl Reloader {
             adopted.inspect_err(
                 |error| tracing::error!(%error, "the routines were not reloaded; reload again"),
             )?;
-            if let Err(error) = seats::assign_projects(store, &self.current.get(), None).await {
+            if let Err(error) = affinity::assign_projects(store, &self.current.get(), None).await {
                 tracing::error!(%error, "a project was not given to its gateway");
             }
         }

@@ -4,10 +4,10 @@ use super::{Context, Invocation};
 use crate::agent::policy::approval::Request;
 use crate::agent::policy::memory::{self, LONGEST_NOTE, Note};
 use crate::base::text::head;
+use crate::chat::access::{self, Role};
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
-use crate::team::room::access::{self, Role};
 
 /// So many fit on a card.
 const PAGE: usize = 15;

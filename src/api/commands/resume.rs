@@ -4,8 +4,7 @@ use super::steer::number;
 use super::{Context, Invocation};
 use crate::chat::{Card, Epochs, Text, Written};
 use crate::store::Commit;
-use crate::team::board::Errand;
-use crate::team::debate;
+use crate::team::JOB_KINDS;
 
 pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     // Whoever names a task or a routine does not mean to let the whole fleet loose.
@@ -29,6 +28,5 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
 
 pub fn end_halt(epochs: &mut Epochs, commit: &mut Commit, written: Written) {
     epochs.resume(commit, written);
-    Errand::Schedule.enqueue(commit);
-    debate::Errand::resume(commit);
+    JOB_KINDS.end_halt(commit);
 }

@@ -4,10 +4,10 @@
 use super::allow::{Named, named};
 use super::{Context, Invocation};
 use crate::agent::policy::hosts::Scope;
+use crate::chat::access;
 use crate::chat::{Card, Person, Text};
 use crate::config::{HostRule, PersonId};
 use crate::store::Result;
-use crate::team::room::access;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
     if let Some(host) = named_host(invocation) {

@@ -2,9 +2,10 @@
 
 use super::{Command, Context, Invocation};
 use crate::base::text::head;
+use crate::chat::hearing::Hearing;
+use crate::chat::settings::{Adopted, Settings};
 use crate::chat::{Card, Span, Text};
 use crate::config::MAX_BOTS;
-use crate::team::room::{Adopted, Hearing, Settings};
 
 const LONGEST_NAME: usize = 40;
 

@@ -3,12 +3,12 @@
 use super::steer::number;
 use super::{Context, Invocation};
 use crate::base::text::head;
+use crate::chat::access::Role;
 use crate::chat::markdown::as_code;
 use crate::chat::{Card, Text, Tone};
 use crate::config::{Agenda, BotId, Profiles, Room};
 use crate::store::Result;
 use crate::team::room::Mentions;
-use crate::team::room::access::Role;
 use crate::team::routine::{Desk, Line, Order, Refusal, Verb};
 
 /// So many fit on a card.

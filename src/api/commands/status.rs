@@ -2,34 +2,31 @@
 
 use super::{Context, tally};
 use crate::base::time::Timestamp;
+use crate::chat::hearing::Hearing;
 use crate::chat::outbox::Undelivered;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::model::ledger::{Account, Day};
 use crate::store::Result;
-use crate::team::auditor::docket;
-use crate::team::board::view;
-use crate::team::debate::docket::Docket;
-use crate::team::room::{Activity, Hearing};
+use crate::team::JOB_KINDS;
 
 pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card> {
     let (store, place) = (&context.services.store, &context.incoming.place);
-    let Activity {
-        mut running,
-        queued,
-    } = Activity::of_chat(store, &context.epochs, &place.chat).await?;
-    running.extend(docket::running(store, Some(&place.chat)).await?);
+    let mut jobs = JOB_KINDS
+        .list(store, &context.epochs, Some(&place.chat))
+        .await?;
+    if let Some(error) = jobs.unreadable.pop() {
+        // A list with something left out might say that nothing is running.
+        return Err(error);
+    }
     let room = room.filter(|_| !place.direct);
     let doubt = room.and(context.settings.hearing.in_doubt(place));
     let mut text = Text::new("status")
         .with("doubt", doubt)
-        .with("running", tally(&running))
-        .with("tasks", view::under_way(store, Some(&place.chat)).await?)
-        .with(
-            "debates",
-            Docket::under_way(store, Some(&place.chat)).await?,
-        )
-        .with("queued", tally(&queued))
+        .with("running", tally(&jobs.running_names()))
+        .with("tasks", &jobs.tasks)
+        .with("debates", &jobs.debates)
+        .with("queued", tally(&jobs.queued))
         .with(
             "undelivered",
             Undelivered::list(store, context.config, Some(&place.chat)).await?,

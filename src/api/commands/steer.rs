@@ -3,11 +3,12 @@
 
 use super::parse::split_name;
 use super::{Command, Context};
+use crate::chat::settings::room_at;
 use crate::chat::{Card, Span, Text};
+use crate::jobs::attachments::Attached;
 use crate::store::Result;
 use crate::team::board::view::{self, Sight};
 use crate::team::board::{Comment, Desk, Fault, Refusal};
-use crate::team::room::{Attached, room_at};
 
 pub(super) fn number(word: &str) -> Option<u64> {
     word.trim_start_matches(['#', '＃'])

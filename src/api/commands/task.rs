@@ -4,9 +4,10 @@ use super::Context;
 use super::steer::number;
 use crate::chat::{Card, Span, Text};
 use crate::config::{Config, Room};
+use crate::jobs::attachments::Attached;
 use crate::store::Result;
 use crate::team::board::{Choice, Desk, Fault, Request};
-use crate::team::room::{Attached, surroundings};
+use crate::team::room::surroundings;
 
 /// The task's own card is the answer.
 pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>> {

@@ -18,11 +18,10 @@ use crate::base::time::Timestamp;
 use crate::chat::{Epochs, Halt, Person, Written};
 use crate::config::{ChatId, Config, Spend};
 use crate::model::usage::{self, Daily, Share};
-use crate::store::{self, Store, settle, unless_unreadable};
-use crate::team::auditor::docket;
+use crate::store::{self, Store, settle};
+use crate::team::JOB_KINDS;
 use crate::team::board::api::{self, Answer};
-use crate::team::board::{Fault, Refusal, view};
-use crate::team::room::Activity;
+use crate::team::board::{Fault, Refusal};
 
 pub const ROUTE: &str = "/api/control";
 /// In the home, where no bot can read it: the address and a token.
@@ -182,14 +181,11 @@ async fn store_halt(store: &Store, halt: &Halt) -> store::Result<String> {
     let mut epochs = Epochs::read_to_stop(&mut transaction, &ChatId::console()).await?;
     let mut text = String::from("It was halted already.");
     if epochs.halted().is_none() {
-        let turns =
-            unless_unreadable(Activity::of_fleet(store, &epochs).await)?.unwrap_or_default();
-        let audits = unless_unreadable(docket::running(store, None).await)?.unwrap_or_default();
-        let tasks = unless_unreadable(view::under_way(store, None).await)?.unwrap_or_default();
-        let turns = turns.running.len() + turns.queued.len() + audits.len();
+        let jobs = JOB_KINDS.list(store, &epochs, None).await?;
+        let turns = jobs.running.len() + jobs.queued.len() + jobs.audits;
         text = format!(
             "Halted. Turns stopped: {turns}. Tasks paused: {}.",
-            tasks.len()
+            jobs.tasks.len()
         );
     }
     epochs.halt(&mut transaction, halt.clone(), Written::ByGateway(halt.at));

@@ -14,7 +14,7 @@ const MAX_SHOWN: usize = 50;
 
 fn summary(record: &Record, docket: &Docket) -> Value {
     let (state, decision) = match (&record.ending, docket.entry(record.number)) {
-        (_, Some(open)) if open.wait.is_some() => ("paused", None),
+        (_, Some(open)) if open.pause.is_some() => ("paused", None),
         (_, Some(_)) => ("running", None),
         (Some(Ending::Verdict(verdict)), _) => ("decided", Some(&verdict.decision)),
         (Some(Ending::NoVerdict(_)), _) => ("no_verdict", None),

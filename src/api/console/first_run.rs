@@ -83,7 +83,12 @@ pub(super) async fn model(
         .get("default")
         .filter(|_| !checked.models.are_unset())
         .ok_or_else(|| Refused::bad("Choose a provider."))?;
-    match tokio::time::timeout(PROBE_TIMEOUT, console.crew.services.caller.probe(model)).await {
+    match tokio::time::timeout(
+        PROBE_TIMEOUT,
+        console.agent_services.model_client.probe(model),
+    )
+    .await
+    {
         Ok(Ok(())) => {
             candidate.keep();
             apply(&console, &draft).await

@@ -26,20 +26,20 @@ use serde_json::Value;
 
 pub use self::door::{Door, SESSIONS};
 pub use self::room::Words;
+use crate::agent;
 use crate::api::inbox::Inbox;
 use crate::base::secret::redact;
 use crate::chat::{LARGEST_FILE, Web};
 use crate::config::{self, Env};
 use crate::store::{self, Store};
 use crate::team::board::Fault;
-use crate::team::room::Crew;
 
 /// Of any request but a file's.
 const LARGEST_BODY: usize = 256 << 10;
 
 pub struct Console {
     pub inbox: Arc<Inbox>,
-    pub crew: Arc<Crew>,
+    pub agent_services: Arc<agent::Services>,
     pub web: Web,
     pub door: Door,
     pub address: SocketAddr,

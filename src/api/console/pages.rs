@@ -13,10 +13,10 @@ use super::snapshot::Snapshot;
 use super::{Answer, Refused, Shared, first_run};
 use crate::agent::models::Choices;
 use crate::agent::policy::approval;
+use crate::chat::settings::room_at;
 use crate::chat::{Place, Text};
 use crate::model::usage;
 use crate::team::auditor::proposal;
-use crate::team::room::room_at;
 use crate::team::routine::Desk;
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
@@ -127,7 +127,11 @@ pub(super) async fn spend(State(console): Shared) -> Answer {
 }
 
 pub(super) async fn audit(State(console): Shared) -> Answer {
-    let tail = console.crew.services.audit.tail().map_err(Refused::bad)?;
+    let tail = console
+        .agent_services
+        .audit_log
+        .tail()
+        .map_err(Refused::bad)?;
     let read = |line: &str| {
         let [time, chat, agent, tool, rest] = line.splitn(5, "  ").collect::<Vec<_>>()[..] else {
             return None;

@@ -15,8 +15,8 @@ use crate::base::text::head;
 use crate::base::time::Timestamp;
 use crate::chat::{Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Span};
 use crate::config::Language;
+use crate::jobs::affinity;
 use crate::store;
-use crate::team::room::seats;
 
 const MAX_FILES: usize = 6;
 
@@ -65,10 +65,10 @@ impl Console {
         }
         if !files.is_empty() && not_shown.is_none() {
             let mut commit = store::Commit::default();
-            seats::take(
+            affinity::take(
                 self.store(),
                 &mut commit,
-                &seats::of_chat(&Place::console().chat),
+                &affinity::of_chat(&Place::console().chat),
             );
             self.store().commit(commit).await?;
         }

@@ -8,17 +8,18 @@ use crate::base::time::Timestamp;
 use crate::chat::outbox::Undelivered;
 use crate::chat::{Epochs, Halt, Health, Person};
 use crate::config::{BotId, ChatId, Config, Spend};
+use crate::jobs::control::Activity;
 use crate::model::ledger::{Account, Day};
 use crate::store::{Error, Gateway, Result, Store};
-use crate::team::auditor::{docket, proposal};
+use crate::team::JOB_KINDS;
+use crate::team::auditor::proposal;
 use crate::team::board::{State, view};
-use crate::team::room::Activity;
 
 #[derive(Serialize)]
 pub struct Snapshot {
     pub version: &'static str,
     pub halted: Option<Halted>,
-    pub running_turns: Vec<BotId>,
+    pub running_turns: Vec<String>,
     pub queued_turns: Vec<BotId>,
     pub tasks: Tasks,
     pub approvals: usize,
@@ -94,14 +95,14 @@ impl Snapshot {
             };
             halt = Some(HaltFile::of(&config.home).read().unwrap_or(unknown));
         }
-        let Activity { running, queued } = match &epochs {
-            // What a pending halt has ended is still in the store.
-            Some(epochs) if !is_halt_pending => {
-                problems.or_default(Activity::of_fleet(store, epochs).await)?
-            }
-            _ => Activity::default(),
-        };
-        let audits = problems.or_default(docket::running(store, None).await)?;
+        let mut jobs = Activity::default();
+        // What a pending halt has ended is still in the store.
+        if !is_halt_pending && let Some(epochs) = &epochs {
+            jobs = JOB_KINDS.list(store, epochs, None).await?;
+        }
+        for error in &jobs.unreadable {
+            problems.add(error);
+        }
         let states = problems.or_default(view::states(store).await)?;
         let approvals = problems.or_default(approval::pending(store).await)?.len();
         let proposals = problems.or_default(proposal::count_pending(store).await)?;
@@ -116,8 +117,8 @@ impl Snapshot {
                     .unwrap_or_else(|| halt.by.id.to_string()),
                 since: halt.at.format(&config.timezone, "%F %R"),
             }),
-            running_turns: [running, audits].concat(),
-            queued_turns: queued,
+            running_turns: jobs.running_names(),
+            queued_turns: jobs.queued,
             tasks: Tasks {
                 waiting: count(State::Waiting),
                 ready: count(State::Ready),
@@ -147,14 +148,18 @@ struct Problems {
 
 impl Problems {
     fn or_default<T: Default>(&mut self, read: Result<T>) -> Result<T> {
-        let problem = match read {
-            Err(error @ Error::Unreadable { .. }) => error.to_string(),
-            Err(error @ Error::Unavailable(_)) if self.is_halt_pending => error.to_string(),
+        match read {
+            Err(error @ Error::Unreadable { .. }) => self.add(&error),
+            Err(error @ Error::Unavailable(_)) if self.is_halt_pending => self.add(&error),
             read => return read,
-        };
+        }
+        Ok(T::default())
+    }
+
+    fn add(&mut self, error: &Error) {
+        let problem = error.to_string();
         if !self.found.contains(&problem) {
             self.found.push(problem);
         }
-        Ok(T::default())
     }
 }

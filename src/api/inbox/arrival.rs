@@ -9,13 +9,15 @@ use super::standing::KnownRoles;
 use crate::api::commands::{self, Command, Context, Invocation, Parsed, Services};
 use crate::base::random;
 use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
+use crate::chat::access::{self, Role};
+use crate::chat::hearing::Hearing;
 use crate::chat::outbox::{self, Delivery};
+use crate::chat::settings::Settings;
 use crate::chat::{Card, Contact, Epochs, Incoming, Layout, Span, Stamp, Text, Tone};
 use crate::config::{AccountId, BotId, Config, Listen, Room};
 use crate::store::{Result, Transaction, unless_unreadable};
 use crate::team::board::Task;
-use crate::team::room::access::{self, Role};
-use crate::team::room::{Call, Entry, Hearing, Settings};
+use crate::team::room::{Call, Entry};
 
 const STALE_AFTER: Duration = MINUTE.saturating_mul(15);
 /// Longer than any platform redelivers.

@@ -12,11 +12,11 @@ use super::reading::Reading;
 use crate::api::commands::Parsed;
 use crate::base::time::{DAY, MINUTE};
 use crate::base::{lock, random};
+use crate::chat::access::Role;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Chats, Incoming, Place, Text};
 use crate::config::{Config, Listen, Platform};
 use crate::store::{Error, Result, settle};
-use crate::team::room::access::Role;
 
 const NOTICE_INTERVAL: Duration = MINUTE.saturating_mul(10);
 const MAX_RECENT_NOTICES: usize = 1024;

@@ -21,10 +21,10 @@ use self::failure::Notices;
 use self::reading::Reading;
 use self::standing::KnownRoles;
 use crate::api::commands::{Command, Parsed, Services};
+use crate::chat::settings::Settings;
 use crate::chat::{self, Event, Incoming, Receipt, Text};
 use crate::config::{Config, Current};
 use crate::store::{self, Result, settle};
-use crate::team::room::Settings;
 
 /// A store that hangs must not keep the next message from being read, which may be a stop.
 const MAX_DECISION_TIME: Duration = Duration::from_secs(10);

@@ -8,10 +8,10 @@ use tokio::time::timeout;
 
 use super::Inbox;
 use crate::base::lock;
+use crate::chat::access::{self, Role};
+use crate::chat::settings::Settings;
 use crate::chat::{Incoming, Person, Place};
 use crate::config::{Config, PersonId, Room};
-use crate::team::room::Settings;
-use crate::team::room::access::{self, Role};
 
 const MAX_KNOWN_ROLES: usize = 4096;
 const READ_TIMEOUT: Duration = Duration::from_millis(500);

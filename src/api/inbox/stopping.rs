@@ -8,10 +8,10 @@ use super::standing::{KnownRoles, Standing};
 use super::{Inbox, in_time, or_unreadable};
 use crate::api::commands::{self, Command, Context, HaltFile, Services};
 use crate::chat::outbox::{self, Delivery};
+use crate::chat::settings::Settings;
 use crate::chat::{Card, Epochs, Halt, Incoming, Text};
 use crate::config::Config;
 use crate::store::{Error, Result, settle};
-use crate::team::room::Settings;
 
 /// A stop or halt from someone who may give it.
 pub struct Stop {

@@ -57,14 +57,14 @@ impl Change for Starting {
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
             let (
-                mandate,
+                context,
                 Self {
                     question,
                     mode,
                     teams,
                 },
-            ) = (agent.mandate, self);
-            let (config, room, place) = (&mandate.config, &agent.room, &mandate.place);
+            ) = (agent.context, self);
+            let (config, room, place) = (&context.config, &agent.room, &context.place);
             let request = Request {
                 question: question.clone(),
                 quote: None,
@@ -84,10 +84,10 @@ impl Change for Starting {
             // request.
             let mut driver = Driver::open(transaction, config, room, &epochs, place).await?;
             let paid = driver
-                .start_task(&mandate.turn, "a debate, in whatever words")
+                .start_task(&context.turn, "a debate, in whatever words")
                 .await?;
             let record = Record {
-                messages: driver.messages_left(&mandate.turn),
+                messages: driver.messages_left(&context.turn),
                 ..record
             };
             Ok(match paid {

@@ -38,7 +38,7 @@ impl Change for Decline {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
-            count(agent, transaction, &agent.mandate.bot, &self.role)
+            count(agent, transaction, &agent.context.bot, &self.role)
                 .await
                 .map(Ok)
         })
@@ -52,20 +52,20 @@ pub(super) async fn count(
     bot: &BotId,
     role: &str,
 ) -> Result<String> {
-    let (mandate, role) = (
-        agent.mandate,
+    let (context, role) = (
+        agent.context,
         head(role.trim().trim_start_matches('@'), 40).to_lowercase(),
     );
-    let mut boundary = Boundary::read(transaction, &mandate.place.chat, bot).await?;
+    let mut boundary = Boundary::read(transaction, &context.place.chat, bot).await?;
     if let Some((lead, reason)) = &boundary.overridden {
         return Ok(format!(
             "{lead} has overridden this for one task ({reason}). Call task_start with {bot} as \
              its owner."
         ));
     }
-    let is_new = boundary.count(&mandate.origin);
-    boundary.write(transaction, &mandate.place.chat, bot);
-    let holder = roles::holder(&role, &mandate.config, &agent.room)
+    let is_new = boundary.count(&context.origin);
+    boundary.write(transaction, &context.place.chat, bot);
+    let holder = roles::holder(&role, &context.config, &agent.room)
         .map_or(String::new(), |holder| format!(", which {holder} holds"));
     Ok(match boundary.refusals {
         0 | 1 => format!(
@@ -85,7 +85,7 @@ pub(super) async fn count(
                 );
                 outbox::post(
                     transaction,
-                    &Delivery::new(&mandate.place, card).voiced_by(bot),
+                    &Delivery::new(&context.place, card).voiced_by(bot),
                 );
             }
             format!(

@@ -1,4 +1,4 @@
-//! `delegate_task`: sub-agents. They share the turn's mandate, and so its rights, its budget and
+//! `delegate_task`: sub-agents. They share the turn's `RunContext`, and so its rights, its budget and
 //! its halt.
 
 use futures_util::future::join_all;
@@ -7,7 +7,10 @@ use serde::Deserialize;
 
 use crate::agent::policy::rules::Action;
 use crate::agent::tool::{Answer, Arguments, Nature, Plan, Planned};
-use crate::agent::{Agent, Duty, Failure, History, Outcome, prompt};
+use crate::agent::{
+    Agent, Engine, Failure, History, Instructions, Interruption, Reply, RequiredEnding, RunError,
+    prompt,
+};
 use crate::base::random;
 use crate::base::text::ends;
 use crate::model::Message;
@@ -15,6 +18,7 @@ use crate::model::Message;
 const MAX_AT_ONCE: usize = 5;
 /// Children and grandchildren.
 const DEEPEST: u8 = 2;
+const NO_REPORT: &str = "It ended without a report.";
 
 /// Run up to 5 sub-agents in parallel and get their reports. Each starts with no context and an
 /// empty folder, has your tools, and can read your files.
@@ -48,7 +52,7 @@ impl Arguments for DelegateTask {
 
 impl DelegateTask {
     async fn run(self, parent: &Agent<'_>) -> Answer {
-        let share = parent.longest_result() / self.tasks.len();
+        let share = parent.max_result_chars() / self.tasks.len();
         let children = self.tasks.iter().zip(1..).map(async |(task, number)| {
             let name: String = random::id().chars().take(6).collect();
             let report = work(&child(parent, &name, self.cheap == Some(true)), task).await;
@@ -70,32 +74,34 @@ impl DelegateTask {
 }
 
 fn child<'a>(parent: &Agent<'a>, name: &str, cheap: bool) -> Agent<'a> {
-    let (config, depth) = (&parent.mandate.config, parent.depth + 1);
-    let mut tools = parent.tools.clone();
+    let config = &parent.context.config;
+    let mut child = parent.clone();
+    child.identity = parent.identity.child(name);
+    child.environment.workspace = parent.environment.workspace.child(name);
+    if cheap && let Some(model) = config.models.get("cheap") {
+        child.engine = Engine::Model(model.clone());
+    }
+
+    let may_delegate = child.identity.depth < DEEPEST;
+    let mut tools = parent.instructions.tools.clone();
     tools.retain(|tool| {
         matches!(tool.nature(), Nature::Reads | Nature::Acts)
-            && (depth < DEEPEST || tool.spec().name != DelegateTask::NAME)
+            && (may_delegate || tool.spec().name != DelegateTask::NAME)
     });
-    Agent {
-        model: config
-            .models
-            .get("cheap")
-            .filter(|_| cheap)
-            .unwrap_or(&parent.model)
-            .clone(),
-        name: format!("{}/{name}", parent.name),
-        depth,
-        system: prompt::for_delegate(config, &parent.profile, &parent.room, parent.post),
+    let mode = parent.instructions.mode;
+    child.instructions = Instructions {
+        system_prompt: prompt::for_delegate(config, &parent.identity.profile, &parent.room, mode),
         tools,
-        workspace: parent.workspace.child(name),
-        duty: Duty::None,
-        ..parent.clone()
-    }
+        mode,
+        required_ending: RequiredEnding::Anything,
+    };
+    child
 }
 
 async fn work(child: &Agent<'_>, task: &str) -> Answer {
     let mut history = History::default();
     let parents = child
+        .environment
         .workspace
         .root()
         .ancestors()
@@ -103,35 +109,37 @@ async fn work(child: &Agent<'_>, task: &str) -> Answer {
         .map(|folder| folder.display().to_string())
         .unwrap_or_default();
     history.begin(
-        &child.name,
+        &child.identity.name,
         Message::user(format!(
             "{task}\n\n[The folder of the agent that sent you is {parents}.]"
         )),
         0,
     );
-    Err(match child.run(&mut history).await {
-        Ok(Outcome::Spoke(speech)) => {
-            return Ok(speech
-                .fallback
-                .map(|model| format!("[by the fallback model \"{model}\"] "))
-                .unwrap_or_default()
-                + &speech.text);
-        }
-        Ok(Outcome::Passed | Outcome::Concluded | Outcome::Parked(_)) => {
-            "It ended without a report.".into()
-        }
-        Ok(Outcome::Paused(_)) => "Unfinished: the budget or the provider's quota ran out.".into(),
-        Ok(Outcome::Failed(Failure::Model(error))) => {
+    match child.run(&mut history).await {
+        Ok(Reply::Spoke(speech)) => Ok(match speech.fallback {
+            Some(model) => format!("[by the fallback model \"{model}\"] {}", speech.text),
+            None => speech.text,
+        }),
+        Ok(Reply::Passed | Reply::Submitted) => Err(NO_REPORT.into()),
+        Err(RunError::Interrupted(interruption)) => Err(explain(interruption)),
+        Err(RunError::Store(error)) => Err(format!("Unfinished: {error}.")),
+    }
+}
+
+fn explain(interruption: Interruption) -> String {
+    match interruption {
+        Interruption::Stopped => "Stopped.".into(),
+        Interruption::Parked(_) => NO_REPORT.into(),
+        Interruption::Paused(_) => "Unfinished: the budget or the provider's quota ran out.".into(),
+        Interruption::Failed(Failure::Model(error)) => {
             format!(
                 "Failed: the model \"{}\" said {}",
                 error.model, error.detail
             )
         }
-        Ok(Outcome::Failed(Failure::Stuck(tool))) => {
+        Interruption::Failed(Failure::Stuck(tool)) => {
             format!("Failed: it kept making the same failing call to {tool}.")
         }
-        Ok(Outcome::Failed(_)) => "Unfinished: it ran out of steps.".into(),
-        Ok(Outcome::Stopped) => "Stopped.".into(),
-        Err(error) => format!("Unfinished: {error}."),
-    })
+        Interruption::Failed(_) => "Unfinished: it ran out of steps.".into(),
+    }
 }

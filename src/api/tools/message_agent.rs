@@ -9,7 +9,7 @@ use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
 use crate::chat::Epochs;
 use crate::config::BotId;
 use crate::store::{Result, Transaction};
-use crate::team::room::{Driver, HandOffError, LONGEST_WORD};
+use crate::team::room::{Driver, HandOffError, MAX_HAND_OFF_CHARS};
 
 /// Hand work to one teammate. Returns at once; you are woken when they answer, so do not wait or
 /// ask again. They see only this message, not your files, and people see it too.
@@ -27,9 +27,9 @@ impl Arguments for MessageAgent {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (profiles, bots, sender) = (
-            &agent.mandate.config.profiles,
+            &agent.context.config.profiles,
             &agent.room.bots,
-            &agent.mandate.bot,
+            &agent.context.bot,
         );
         let Some(target) = profiles
             .find(&self.target)
@@ -47,9 +47,9 @@ impl Arguments for MessageAgent {
         if target.id == *sender {
             return Err("You cannot message yourself. Do the work, or choose a teammate.".into());
         }
-        if self.message.trim().is_empty() || self.message.chars().count() > LONGEST_WORD {
+        if self.message.trim().is_empty() || self.message.chars().count() > MAX_HAND_OFF_CHARS {
             return Err(format!(
-                "The message must be 1 to {LONGEST_WORD} characters long."
+                "The message must be 1 to {MAX_HAND_OFF_CHARS} characters long."
             ));
         }
         Ok(Plan::in_store(
@@ -74,19 +74,19 @@ impl Change for HandOff {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
-            let (mandate, target) = (agent.mandate, &self.target);
-            let epochs = Epochs::read(transaction, &mandate.place.chat).await?;
+            let (context, target) = (agent.context, &self.target);
+            let epochs = Epochs::read(transaction, &context.place.chat).await?;
             let mut driver = Driver::open(
                 transaction,
-                &mandate.config,
+                &context.config,
                 &agent.room,
                 &epochs,
-                &mandate.place,
+                &context.place,
             )
             .await?;
             Ok(
                 match driver
-                    .hand_off(&mandate.turn, target, self.message.clone())
+                    .hand_off(&context.turn, target, self.message.clone())
                     .await?
                 {
                     Ok(()) => Ok(format!(

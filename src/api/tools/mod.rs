@@ -214,9 +214,11 @@ async fn conclude(
     done: Result<String, Refusal>,
 ) -> store::Result<Answer> {
     let answer = match done {
-        Ok(answer) if agent.post == Post::Chat => pay_for_message(agent, desk.transaction)
-            .await?
-            .map(|()| answer),
+        Ok(answer) if agent.instructions.mode == Post::Chat => {
+            pay_for_message(agent, desk.transaction)
+                .await?
+                .map(|()| answer)
+        }
         done => done.map_err(|refusal| refusal.to_string()),
     };
     if answer.is_ok() {
@@ -230,17 +232,17 @@ async fn pay_for_message(
     agent: &Agent<'_>,
     transaction: &mut Transaction<'_>,
 ) -> store::Result<Result<(), String>> {
-    let mandate = agent.mandate;
-    let epochs = Epochs::read(transaction, &mandate.place.chat).await?;
+    let context = agent.context;
+    let epochs = Epochs::read(transaction, &context.place.chat).await?;
     let mut driver = Driver::open(
         transaction,
-        &mandate.config,
+        &context.config,
         &agent.room,
         &epochs,
-        &mandate.place,
+        &context.place,
     )
     .await?;
-    Ok(if driver.spend_message(&mandate.turn).await? {
+    Ok(if driver.spend_message(&context.turn).await? {
         Ok(())
     } else {
         Err(CAPPED.into())

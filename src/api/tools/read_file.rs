@@ -22,9 +22,9 @@ impl Arguments for ReadFile {
     const NATURE: Nature = Nature::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let (detail, most) = (self.path.clone(), agent.longest_result());
+        let (detail, most) = (self.path.clone(), agent.max_result_chars());
         let reading = async move {
-            agent.workspace.refresh_project_files().await?;
+            agent.environment.workspace.refresh_project_files().await?;
             agent
                 .on_files(move |files| files.read(&self.path, self.offset, self.limit, most))
                 .await

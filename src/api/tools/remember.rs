@@ -21,7 +21,7 @@ impl Arguments for Remember {
     const NATURE: Nature = Nature::Speaks;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let note = Note::new(Some(agent.mandate.bot.clone()), &self.text);
+        let note = Note::new(Some(agent.context.bot.clone()), &self.text);
         Ok(Plan::in_store(
             self.text,
             Proposal(note.ok_or(format!(
@@ -43,15 +43,15 @@ impl Change for Proposal {
             if let Err(capped) = super::pay_for_message(agent, transaction).await? {
                 return Ok(Err(capped));
             }
-            let (mandate, identity) = (
-                agent.mandate,
-                format!("{} {}", agent.mandate.turn, self.0.text),
+            let (context, identity) = (
+                agent.context,
+                format!("{} {}", agent.context.turn, self.0.text),
             );
             Request::to_remember(
                 &identity,
                 &self.0,
-                &mandate.bot,
-                &mandate.place,
+                &context.bot,
+                &context.place,
                 &agent.leads,
             )
             .open(transaction)

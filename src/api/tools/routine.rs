@@ -78,14 +78,14 @@ impl Routine {
     fn addition(self, agent: &Agent) -> Result<Order, String> {
         let bot = match self.bot.filter(|name| !name.trim().is_empty()) {
             Some(name) => agent
-                .mandate
+                .context
                 .config
                 .profiles
                 .find(&name)
                 .ok_or("There is no such teammate.")?
                 .id
                 .clone(),
-            None => agent.mandate.bot.clone(),
+            None => agent.context.bot.clone(),
         };
         let (schedule, prompt) = self
             .schedule
@@ -102,9 +102,9 @@ impl Routine {
 
 async fn list(agent: &Agent<'_>) -> Result<String> {
     let mut reading = agent.services.store.begin();
-    let mut desk = Desk::new(&mut reading, &agent.mandate.config);
+    let mut desk = Desk::new(&mut reading, &agent.context.config);
     let lines: String = desk
-        .list(&agent.mandate.place)
+        .list(&agent.context.place)
         .await?
         .iter()
         .map(|line| format!("\n{line}"))
@@ -126,8 +126,8 @@ async fn rehearse(order: &Order, agent: &Agent<'_>) -> Result<Answer> {
             .into()));
     }
     let mut discarded = agent.services.store.begin();
-    let mut desk = Desk::new(&mut discarded, &agent.mandate.config);
-    let line = match desk.obey(order, &agent.mandate.place).await? {
+    let mut desk = Desk::new(&mut discarded, &agent.context.config);
+    let line = match desk.obey(order, &agent.context.place).await? {
         Ok(line) => line,
         Err(refusal) => return Ok(Err(refusal.to_string())),
     };
@@ -159,8 +159,8 @@ impl Change for Order {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
-            let mut desk = Desk::new(transaction, &agent.mandate.config);
-            Ok(match desk.obey(self, &agent.mandate.place).await? {
+            let mut desk = Desk::new(transaction, &agent.context.config);
+            Ok(match desk.obey(self, &agent.context.place).await? {
                 Ok(_) if matches!(self, Self::Change(Verb::Remove, _)) => Ok("Removed.".into()),
                 Ok(line) => Ok(format!("Done. {line}. Times are in {}.", desk.zone())),
                 Err(refusal) => Err(refusal.to_string()),

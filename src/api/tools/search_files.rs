@@ -28,7 +28,7 @@ impl Arguments for SearchFiles {
                 glob,
             },
             most,
-        ) = (self, agent.longest_result());
+        ) = (self, agent.max_result_chars());
         let detail = [&pattern]
             .into_iter()
             .chain(&path)
@@ -37,7 +37,7 @@ impl Arguments for SearchFiles {
             .collect::<Vec<_>>()
             .join(" ");
         let searching = async move {
-            agent.workspace.refresh_project_files().await?;
+            agent.environment.workspace.refresh_project_files().await?;
             agent
                 .on_files(move |files| {
                     files.search(&pattern, path.as_deref(), glob.as_deref(), most)

@@ -24,7 +24,7 @@ impl Arguments for SendFile {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let path = self.path.clone();
-        agent.workspace.refresh_project_files().await?;
+        agent.environment.workspace.refresh_project_files().await?;
         let (name, bytes) = agent
             .on_files(move |files| files.load(&path, LARGEST_FILE as u64))
             .await?;
@@ -38,7 +38,7 @@ impl Arguments for SendFile {
             );
         }
         let copy = agent
-            .mandate
+            .context
             .config
             .home
             .join("data/outbox")
@@ -79,13 +79,13 @@ impl Change for Sending {
             if let Err(error) = self.copy().await {
                 return Ok(Err(format!("The file could not be queued: {error}.")));
             }
-            let (mandate, name) = (agent.mandate, &self.upload.name);
+            let (context, name) = (agent.context, &self.upload.name);
             let mut delivery = Delivery::new(
-                &mandate.place,
-                Card::spoken(Layout::Reply, &mandate.bot, format!("[file {name}]")),
+                &context.place,
+                Card::spoken(Layout::Reply, &context.bot, format!("[file {name}]")),
             );
             (delivery.file, delivery.stamp) =
-                (Some(self.upload.clone()), Some(mandate.stamp.clone()));
+                (Some(self.upload.clone()), Some(context.stamp.clone()));
             outbox::post(transaction, &delivery);
             Ok(Ok(format!("{name} is on its way to the chat.")))
         })

@@ -24,7 +24,7 @@ impl Arguments for SkillView {
     const NATURE: Nature = Nature::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let skills = &agent.profile.skills;
+        let skills = &agent.identity.profile.skills;
         let skill = skills
             .iter()
             .find(|skill| skill.name.eq_ignore_ascii_case(self.name.trim()));
@@ -40,7 +40,7 @@ impl Arguments for SkillView {
                     Ok((*text).to_owned())
                 }));
             }
-            Content::Folder(folder) => (folder.clone(), agent.longest_result()),
+            Content::Folder(folder) => (folder.clone(), agent.max_result_chars()),
         };
         let path = folder
             .join(self.file.as_deref().unwrap_or("SKILL.md"))

@@ -60,7 +60,7 @@ macro_rules! submits {
                     result.next.clone_from(&enclosure.next);
                 }
                 let event = Event::Submitted(
-                    agent.mandate.bot.clone(),
+                    agent.context.bot.clone(),
                     submission.into(),
                     enclosure.into(),
                 );
@@ -104,7 +104,7 @@ async fn enclose(
     if let Some(next) = &next {
         deliverable::check_hand_off(agent, task, next).await?;
     }
-    let reads = lock(&agent.mandate.progress).reads.clone();
+    let reads = lock(&agent.context.progress).reads.clone();
     let seen_with = |tool: &str| {
         reads
             .iter()
@@ -204,7 +204,7 @@ impl Tool for Extended {
 
 async fn own_task(agent: &Agent<'_>) -> std::result::Result<Task, String> {
     let id = agent
-        .mandate
+        .context
         .assignment
         .as_ref()
         .map_or(0, |assignment| assignment.task);
@@ -232,16 +232,16 @@ impl Change for Submitting {
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
             let Self(id, event) = self;
-            let mut desk = Desk::open(transaction, &agent.mandate.config).await?;
-            desk.meter = Some(&agent.mandate.meter);
-            let heard = lock(&agent.mandate.progress).heard;
+            let mut desk = Desk::open(transaction, &agent.context.config).await?;
+            desk.meter = Some(&agent.context.meter);
+            let heard = lock(&agent.context.progress).heard;
             let task = desk.task(*id).await?;
             if task.amendments() > heard {
                 return Ok(Err("Not taken: a person has just added to the work \
                                order. Read that, and then decide again."
                     .into()));
             }
-            crate::team::board::policy::refresh_merge(&mut desk, &agent.mandate.config, task)
+            crate::team::board::policy::refresh_merge(&mut desk, &agent.context.config, task)
                 .await?;
             match Fault::split(desk.apply(*id, event.clone()).await)? {
                 Ok(()) => desk.close().await.map(|()| Ok("Taken.".into())),

@@ -21,7 +21,7 @@ impl Arguments for TaskBlock {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let task = agent
-            .mandate
+            .context
             .assignment
             .as_ref()
             .filter(|_| !self.reason.trim().is_empty())

@@ -33,17 +33,17 @@ impl Change for TaskComment {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
-            let (mandate, store) = (agent.mandate, &agent.services.store);
+            let (context, store) = (agent.context, &agent.services.store);
             // Only on a person's behalf: a worker cannot rewrite what it is held to, and nor can a
             // routine.
             let comment = Comment {
-                by: mandate.bot.to_string(),
+                by: context.bot.to_string(),
                 text: self.text.clone(),
-                amends: mandate.asker.is_some(),
+                amends: context.asker.is_some(),
                 attached: None,
             };
-            let mut desk = Desk::open(transaction, &mandate.config).await?;
-            let added = match Sight::from(store, &mandate.config, &mandate.place)
+            let mut desk = Desk::open(transaction, &context.config).await?;
+            let added = match Sight::from(store, &context.config, &context.place)
                 .await?
                 .task(store, self.id)
                 .await

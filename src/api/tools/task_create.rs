@@ -38,7 +38,7 @@ impl Change for TaskCreate {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
-            let mandate = agent.mandate;
+            let context = agent.context;
             let choice = Choice {
                 lane: self.lane.clone(),
                 priority: self.priority.unwrap_or(0),
@@ -47,10 +47,10 @@ impl Change for TaskCreate {
             };
             let request = Request {
                 is_for_later: true,
-                ..Request::new(self.request.clone(), choice, &mandate.place)
+                ..Request::new(self.request.clone(), choice, &context.place)
             };
-            let mut desk = Desk::open(transaction, &mandate.config).await?;
-            let created = match &mandate.assignment {
+            let mut desk = Desk::open(transaction, &context.config).await?;
+            let created = match &context.assignment {
                 Some(assignment) => {
                     desk.create_from(assignment.task, &agent.room, request)
                         .await

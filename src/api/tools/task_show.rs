@@ -32,14 +32,14 @@ impl Arguments for TaskShow {
 
 impl TaskShow {
     async fn read(self, agent: &Agent<'_>) -> Result<String, Fault> {
-        let (store, config) = (&agent.services.store, &agent.mandate.config);
-        let sight = Sight::from(store, config, &agent.mandate.place).await?;
+        let (store, config) = (&agent.services.store, &agent.context.config);
+        let sight = Sight::from(store, config, &agent.context.place).await?;
         if let Some(id) = self.id {
             let task = sight.task(store, id).await?;
             // Its own log holds the other stages' verdicts, and a second review must not lean on
             // the first.
             let is_own = agent
-                .mandate
+                .context
                 .assignment
                 .as_ref()
                 .is_some_and(|assignment| assignment.task == id);

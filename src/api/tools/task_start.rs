@@ -43,10 +43,10 @@ impl Change for TaskStart {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
-            let (mandate, store) = (agent.mandate, &agent.services.store);
+            let (context, store) = (agent.context, &agent.services.store);
             let (by, attached) = (
-                mandate.asker.clone(),
-                surroundings(store, &mandate.place.conversation()).await?,
+                context.asker.clone(),
+                surroundings(store, &context.place.conversation()).await?,
             );
             let Self {
                 request,
@@ -62,14 +62,14 @@ impl Change for TaskStart {
                 after: after.clone(),
                 ..Choice::default()
             };
-            let mut desk = Desk::open(transaction, &mandate.config).await?;
+            let mut desk = Desk::open(transaction, &context.config).await?;
             let id = match Fault::split(
                 desk.create(
                     &agent.room,
                     Request {
                         by,
                         attached,
-                        ..Request::new(request.clone(), choice, &mandate.place)
+                        ..Request::new(request.clone(), choice, &context.place)
                     },
                 )
                 .await,
@@ -83,16 +83,16 @@ impl Change for TaskStart {
                 }
                 Err(refusal) => return Ok(Err(refusal.to_string())),
             };
-            let epochs = Epochs::read(desk.transaction, &mandate.place.chat).await?;
+            let epochs = Epochs::read(desk.transaction, &context.place.chat).await?;
             let mut driver = Driver::open(
                 desk.transaction,
-                &mandate.config,
+                &context.config,
                 &agent.room,
                 &epochs,
-                &mandate.place,
+                &context.place,
             )
             .await?;
-            match driver.start_task(&mandate.turn, request).await? {
+            match driver.start_task(&context.turn, request).await? {
                 Ok(()) => desk.close().await.map(|()| {
                     Ok(format!(
                         "Task #{id} is on the board, and its card is in the chat. Say so in one \

@@ -53,19 +53,19 @@ impl Change for TaskUpdate {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<Answer>> {
         Box::pin(async move {
-            let (mandate, store, by) = (
-                agent.mandate,
+            let (context, store, by) = (
+                agent.context,
                 &agent.services.store,
-                agent.mandate.bot.as_str(),
+                agent.context.bot.as_str(),
             );
-            if mandate.asker.is_none() {
+            if context.asker.is_none() {
                 return Ok(Err("Not done: only a person can ask for this. Tell them \
                                what you would do."
                     .into()));
             }
-            let mut desk = Desk::open(transaction, &mandate.config).await?;
+            let mut desk = Desk::open(transaction, &context.config).await?;
             let done = match (
-                Sight::from(store, &mandate.config, &mandate.place)
+                Sight::from(store, &context.config, &context.place)
                     .await?
                     .task(store, self.id)
                     .await,
@@ -90,7 +90,7 @@ impl Change for TaskUpdate {
                     .with("command", command);
                 outbox::post(
                     transaction,
-                    &Delivery::new(&mandate.place, Card::info(text).by(&mandate.bot)),
+                    &Delivery::new(&context.place, Card::info(text).by(&context.bot)),
                 );
             }
             Ok(answer)

@@ -46,7 +46,7 @@ impl Arguments for Terminal {
 impl Terminal {
     async fn run(self, agent: &Agent<'_>, ruling: Ruling) -> Answer {
         let (config, seconds) = (
-            &agent.mandate.config,
+            &agent.context.config,
             self.timeout
                 .unwrap_or(DEFAULT_SECONDS)
                 .clamp(1, MAX_SECONDS),
@@ -59,20 +59,24 @@ impl Terminal {
         let mut credentials = ruling.lends;
         credentials
             .env
-            .splice(..0, agent.credentials.env.iter().cloned());
+            .splice(..0, agent.environment.credentials.env.iter().cloned());
         agent.on_files(Workspace::ensure).await?;
         crate::host::git::Mirror::make_all(config)
             .map_err(|error| format!("The command could not be started: {error}."))?;
-        agent.workspace.refresh_projects().await?;
+        agent.environment.workspace.refresh_projects().await?;
         let job = Job {
             command: &self.command,
-            workspace: agent.workspace.root(),
-            readable: &[agent.workspace.readable(), &agent.visible].concat(),
-            cache: &agent.cache,
+            workspace: agent.environment.workspace.root(),
+            readable: &[
+                agent.environment.workspace.readable(),
+                &agent.environment.extra_readable,
+            ]
+            .concat(),
+            cache: &agent.environment.package_cache,
             network: &network,
             credentials: &credentials,
             timeout: Duration::from_secs(seconds),
-            most_characters: agent.longest_result(),
+            most_characters: agent.max_result_chars(),
         };
         let finished = agent
             .services

@@ -24,8 +24,12 @@ impl Arguments for WebFetch {
         let fetch = async move {
             agent
                 .services
-                .web
-                .fetch(&self.url, self.offset.unwrap_or(0), agent.longest_result())
+                .fetcher
+                .fetch(
+                    &self.url,
+                    self.offset.unwrap_or(0),
+                    agent.max_result_chars(),
+                )
                 .await
         };
         Ok(Plan::outside(Action::Fetch, detail, fetch))

@@ -21,8 +21,8 @@ use crate::chat::Epochs;
 use crate::config::{self, ChatId, Env, Language, SandboxChoice, SandboxSettings, draft};
 use crate::host::sandbox::{self, Sandbox};
 use crate::store::Store;
+use crate::team::JOB_KINDS;
 use crate::team::board::{State, Task, report};
-use crate::team::room::Activity;
 
 const PROJECT_FILES: [(&str, &str); 2] = [
     ("backoff.sh", include_str!("project/backoff.sh")),
@@ -201,6 +201,6 @@ async fn play(console: Arc<Console>, script: Arc<Script>, headless: bool) -> Res
 
 async fn has_running_turns(store: &Store) -> Result<bool> {
     let epochs = Epochs::read(&mut store.begin(), &ChatId::console()).await?;
-    let activity = Activity::of_fleet(store, &epochs).await?;
+    let activity = JOB_KINDS.list(store, &epochs, None).await?;
     Ok(!activity.running.is_empty())
 }

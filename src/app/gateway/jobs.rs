@@ -4,56 +4,58 @@ use std::sync::Arc;
 
 use super::retention;
 use crate::agent::policy::approval;
-use crate::chat::{Chats, outbox};
-use crate::config::Current;
-use crate::store::{Error, Job, Result, Store};
+use crate::chat::outbox;
+use crate::jobs::{Supervisor, pause};
+use crate::store::{Error, Job, Result};
 use crate::team::auditor::{self, Auditor};
 use crate::team::board::{self, Workers};
-use crate::team::debate::{self, Sittings};
-use crate::team::room::{self, Turns, pausing, queueing};
-use crate::team::routine;
+use crate::team::room::{self, TurnRunner, queueing};
+use crate::team::{JOB_KINDS, debate, routine};
 
-pub struct Jobs {
-    pub store: Store,
-    pub config: Current,
-    pub chats: Arc<Chats>,
-    pub turns: Turns,
+pub struct JobRouter {
+    pub supervisor: Supervisor,
+    pub turns: TurnRunner,
     pub tasks: Workers,
-    pub debates: Sittings,
     pub auditor: Auditor,
 }
 
-impl Jobs {
+impl JobRouter {
+    /// Each future is boxed, so that a small job does not take the memory of the largest.
     pub async fn perform(self: Arc<Self>, job: Job) -> Result<()> {
-        match job.queue() {
-            queue if queue.starts_with(room::QUEUE) => Box::pin(self.turns.take(job)).await,
-            queue if queue.starts_with(outbox::QUEUE) => Box::pin(self.chats.deliver(job)).await,
-            queue if queue.starts_with(approval::QUEUE) => {
-                Box::pin(approval::expire(&self.store, &job)).await
-            }
-            queue if queue.starts_with(board::QUEUE) => Box::pin(self.tasks.perform(job)).await,
-            queue if queue.starts_with(auditor::QUEUE) => Box::pin(self.auditor.perform(job)).await,
-            queue if queue.starts_with(routine::QUEUE) => {
-                Box::pin(routine::perform(&self.store, &self.config.get(), &job)).await
-            }
-            queue if queue.starts_with(debate::QUEUE) => Box::pin(self.debates.perform(job)).await,
-            queue if queue.starts_with(queueing::QUEUE) => {
-                Box::pin(queueing::perform(&self.store, &job)).await
-            }
-            retention::QUEUE => {
-                Box::pin(retention::perform(&self.store, &self.config.get(), &job)).await
-            }
-            // At midnight, and when a lead raises the budget.
-            pausing::QUEUE => {
-                Box::pin(self.debates.budget_renewed()).await?;
-                Box::pin(self.tasks.budget_renewed()).await?;
-                Box::pin(self.auditor.budget_renewed()).await?;
-                Box::pin(pausing::perform(&self.store, &self.config.get(), &job)).await
-            }
-            queue => Err(Error::Unreadable {
+        let store = self.supervisor.store();
+        let config = &self.supervisor.config.get();
+        let queue = job.queue();
+        if queue.starts_with(room::QUEUE) {
+            Box::pin(self.turns.perform(job)).await
+        } else if queue.starts_with(outbox::QUEUE) {
+            Box::pin(self.supervisor.chats.deliver(job)).await
+        } else if queue.starts_with(approval::QUEUE) {
+            Box::pin(approval::expire(store, &job)).await
+        } else if queue.starts_with(board::QUEUE) {
+            Box::pin(self.tasks.perform(job)).await
+        } else if queue.starts_with(auditor::QUEUE) {
+            Box::pin(self.auditor.perform(job)).await
+        } else if queue.starts_with(routine::QUEUE) {
+            Box::pin(routine::perform(store, config, &job)).await
+        } else if queue.starts_with(debate::QUEUE) {
+            Box::pin(debate::perform(&self.supervisor, job)).await
+        } else if queue.starts_with(queueing::QUEUE) {
+            Box::pin(queueing::perform(store, &job)).await
+        } else if queue == retention::QUEUE {
+            Box::pin(retention::perform(store, config, &job)).await
+        } else if queue == pause::BUDGET_RENEWAL_QUEUE {
+            Box::pin(JOB_KINDS.renew_daily_budget(store, config, &job)).await
+        } else {
+            Err(Error::Unreadable {
                 key: queue.into(),
                 reason: "this botfleet has no such job".into(),
-            }),
+            })
         }
+    }
+
+    /// Ends a job that keeps failing.
+    pub async fn give_up(self: Arc<Self>, job: Job) -> Result<()> {
+        let config = self.supervisor.config.get();
+        Box::pin(JOB_KINDS.give_up(self.supervisor.store(), &config, &job)).await
     }
 }

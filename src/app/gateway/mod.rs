@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::data::Data;
-use self::jobs::Jobs;
+use self::jobs::JobRouter;
 use crate::agent;
 use crate::agent::mcp::{Servers, Spawn, Spawned};
 use crate::api::commands::{ClaimCode, Reloader, Services};
@@ -32,10 +32,11 @@ use crate::base::http::Clients;
 use crate::chat::{Chats, Web};
 use crate::config::{Config, Current, Env};
 use crate::host::sandbox::{Sandbox, Supervised};
+use crate::jobs::notices::ChatNotifier;
+use crate::jobs::{Supervisor, affinity};
 use crate::team::auditor::Auditor;
 use crate::team::board::{Workers, view};
-use crate::team::debate::Sittings;
-use crate::team::room::{Crew, Turns, seats};
+use crate::team::room::TurnRunner;
 use crate::team::routine;
 
 /// Runs until SIGTERM or SIGINT. SIGHUP reloads the home.
@@ -85,7 +86,7 @@ where
         .await
         .map_err(|error| config.error("server.name", error))?;
     let mark = integrity::mark_as_used(&config, &store).await?;
-    seats::assign_projects(&store, &config, Some(&data.gateway)).await?;
+    affinity::assign_projects(&store, &config, Some(&data.gateway)).await?;
     routine::adopt(&store, &config).await?;
 
     let (current, clients, shutdown) = (
@@ -94,22 +95,30 @@ where
         CancellationToken::new(),
     );
     let chats = Arc::new(Chats::new(store.clone(), clients.clone(), config.clone())?);
-    let outside = agent::Services::new(store.clone(), clients.clone(), &config.home, &env);
-    let servers = Arc::new(Servers::new(
-        clients,
-        supervised(outside.sandbox.clone(), config.home.clone()),
-    ));
+    let sandbox = Arc::new(Sandbox::new(&config.home, env.clone()));
+    let spawn = supervised(sandbox.clone(), config.home.clone());
+    let servers = Arc::new(Servers::new(clients.clone(), spawn));
     servers.configure(&config.mcp);
-    let crew = Arc::new(Crew {
-        services: outside,
-        toolbox: Box::new(Tools::new(servers.clone())),
-        bulletin: view::bulletin,
-    });
-    let (jobs, inbox) = assemble(&crew, current, &chats, servers, &env, &shutdown);
+    let agent_services = Arc::new(agent::Services::new(
+        store.clone(),
+        clients,
+        sandbox,
+        Tools::new(servers.clone()),
+        ChatNotifier,
+        &config.home,
+        &env,
+    ));
+    let supervisor = Supervisor {
+        services: agent_services.clone(),
+        chats: chats.clone(),
+        config: current,
+        shutdown: shutdown.clone(),
+    };
+    let (jobs, inbox) = assemble(supervisor, servers, &env);
     inbox.learn_leads(&config).await;
     let console = Arc::new(Console {
         inbox: inbox.clone(),
-        crew,
+        agent_services,
         web: Web::new(store.clone(), &config.home),
         door: Door::new(),
         address: listener.local_addr()?,
@@ -132,7 +141,10 @@ where
     )));
     let hourly = retention::schedule(inbox.services.store.clone(), inbox.config.clone());
     let _retention = AbortOnDropHandle::new(tokio::spawn(hourly));
-    let working = tokio::spawn(worker.run(move |job| jobs.clone().perform(job), shutdown.clone()));
+    let router = jobs.clone();
+    let perform = move |job| router.clone().perform(job);
+    let give_up = move |job| jobs.clone().give_up(job);
+    let working = tokio::spawn(worker.run(perform, give_up, shutdown.clone()));
 
     let mut listening = Box::pin(chats.listen(inbox.clone()));
     let mut following = Box::pin(
@@ -175,63 +187,35 @@ where
 
 /// What performs the jobs, and what decides on events.
 fn assemble(
-    crew: &Arc<Crew>,
-    current: Current,
-    chats: &Arc<Chats>,
+    supervisor: Supervisor,
     servers: Arc<Servers>,
     env: &Env,
-    shutdown: &CancellationToken,
-) -> (Arc<Jobs>, Arc<Inbox>) {
-    let store = &crew.services.store;
-    let tasks = Workers::new(
-        crew.clone(),
-        current.clone(),
-        chats.clone(),
-        shutdown.clone(),
-    );
-    let turns = Turns::new(
-        crew.clone(),
-        current.clone(),
-        chats.clone(),
-        shutdown.clone(),
-    );
-    let debates = Sittings {
-        crew: crew.clone(),
-        chats: chats.clone(),
-        config: current.clone(),
-        shutdown: shutdown.clone(),
-    };
+) -> (Arc<JobRouter>, Arc<Inbox>) {
     let reloader = Arc::new(Reloader::new(
-        current.clone(),
-        chats.clone(),
+        supervisor.config.clone(),
+        supervisor.chats.clone(),
         servers.clone(),
         env.clone(),
     ));
-    let auditor = Auditor {
-        crew: crew.clone(),
-        chats: chats.clone(),
-        config: current.clone(),
-        home: reloader.clone(),
-        shutdown: shutdown.clone(),
-    };
-    let jobs = Arc::new(Jobs {
-        store: store.clone(),
-        config: current.clone(),
-        chats: chats.clone(),
-        turns,
-        tasks,
-        debates,
-        auditor,
-    });
     let services = Services {
-        store: store.clone(),
-        chats: chats.clone(),
-        sandbox: crew.services.sandbox.clone(),
+        store: supervisor.store().clone(),
+        chats: supervisor.chats.clone(),
+        sandbox: supervisor.services.sandbox.clone(),
         servers,
-        reloader,
+        reloader: reloader.clone(),
         claim_code: ClaimCode::new(),
     };
-    (jobs, Arc::new(Inbox::new(services, current)))
+    let inbox = Inbox::new(services, supervisor.config.clone());
+    let jobs = JobRouter {
+        turns: TurnRunner::new(supervisor.clone(), view::bulletin),
+        tasks: Workers::new(supervisor.clone()),
+        auditor: Auditor {
+            supervisor: supervisor.clone(),
+            home: reloader,
+        },
+        supervisor,
+    };
+    (Arc::new(jobs), Arc::new(inbox))
 }
 
 /// The repository in which the process was started, unless that is the user's whole home.

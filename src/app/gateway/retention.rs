@@ -9,6 +9,7 @@ use futures_util::TryStreamExt;
 use serde::de::IgnoredAny;
 
 use crate::agent::History;
+use crate::agent::chat_folder_name;
 use crate::base::remove_folder;
 use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
 use crate::config::{Config, Current};
@@ -16,7 +17,7 @@ use crate::host::workspace::checkpoint;
 use crate::model::expiry;
 use crate::store::{Commit, Job, Placement, Result, Store};
 use crate::team::board::leftovers;
-use crate::team::room::{folder_of, transcript};
+use crate::team::room::transcript;
 use crate::team::routine;
 
 pub const QUEUE: &str = "retention";
@@ -95,7 +96,7 @@ async fn folders_in_use(store: &Store) -> Result<HashSet<String>> {
     Ok(conversations
         .iter()
         .filter_map(|conversation| conversation.split('/').next())
-        .map(folder_of)
+        .map(chat_folder_name)
         .collect())
 }
 

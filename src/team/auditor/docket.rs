@@ -5,14 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::Errand;
 use crate::base::random;
 use crate::chat::{Card, Epochs, Place, Stamp, Text};
-use crate::config::{BotId, ChatId};
+use crate::config::{Actor, ChatId};
+use crate::jobs::Pause;
 use crate::store::{Commit, Placement, Result, Store, Transaction};
 use crate::team::board::Task;
 
 const KEY: &str = "audits";
 const MAX_OPEN: usize = 10;
-/// Stands for a bot in stamps and in lists of what runs, so stopping one bot stops no audit.
-const NAME: &str = "auditor";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Audit {
@@ -24,17 +23,8 @@ pub(super) struct Audit {
     placement: Placement,
     /// How often it was given a fresh budget.
     renewals: u32,
-    /// Starts that have not come to an orderly end.
-    pub loose_starts: u8,
-    pub pause: Option<Pause>,
-}
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Pause {
-    DailyBudget,
-    /// Its own budget, or the provider's quota.
-    UntilTold,
+    pub pause: Option<Pause>,
 }
 
 impl Audit {
@@ -56,7 +46,9 @@ impl Audit {
     }
 
     fn go_on(&mut self, commit: &mut Commit) {
-        self.renewals += u32::from(self.pause.take() == Some(Pause::UntilTold));
+        if let Some(Pause::TaskBudget | Pause::Quota) = self.pause.take() {
+            self.renewals += 1;
+        }
         self.enqueue(commit);
     }
 }
@@ -149,7 +141,7 @@ pub async fn open(
         None if !task.has_begun() => return Ok(Err(Refusal::NotBegun)),
         None if all.len() >= MAX_OPEN => return Ok(Err(Refusal::Full)),
         None => {
-            let (id, stamp) = (random::id(), epochs.stamp(&BotId::new(NAME)));
+            let (id, stamp) = (random::id(), epochs.stamp_for(Actor::Gateway));
             let audit = Audit {
                 id,
                 task: task.id,
@@ -157,7 +149,7 @@ pub async fn open(
                 stamp,
                 placement: task.placement(),
                 renewals: 0,
-                loose_starts: 0,
+
                 pause: None,
             };
             audit.enqueue(transaction);
@@ -201,14 +193,10 @@ async fn unpause(
     Ok(any)
 }
 
-/// The auditor's name once for each audit that runs, in one chat or in all.
-pub async fn running(store: &Store, chat: Option<&ChatId>) -> Result<Vec<BotId>> {
-    let is_meant =
-        |audit: &Audit| audit.pause.is_none() && chat.is_none_or(|chat| audit.place.chat == *chat);
-    Ok(read_live(&mut store.begin())
-        .await?
-        .into_iter()
-        .filter(is_meant)
-        .map(|_| BotId::new(NAME))
-        .collect())
+/// How many audits are running, in one chat or in all.
+pub(super) async fn count_running(store: &Store, chat: Option<&ChatId>) -> Result<usize> {
+    let mut audits = read_live(&mut store.begin()).await?;
+    audits.retain(|audit| audit.pause.is_none());
+    audits.retain(|audit| chat.is_none_or(|chat| audit.place.chat == *chat));
+    Ok(audits.len())
 }

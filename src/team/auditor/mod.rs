@@ -5,7 +5,9 @@
 //! only one that `target` names.
 
 mod applying;
+mod audit_run;
 mod brief;
+mod control;
 mod conventions;
 pub mod docket;
 mod plain_file;
@@ -22,6 +24,7 @@ mod worker;
 use serde::{Deserialize, Serialize};
 
 pub use self::applying::Home;
+pub use self::control::Audits;
 pub use self::worker::Auditor;
 use crate::chat::Place;
 use crate::store::{Commit, Placement};

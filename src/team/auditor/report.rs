@@ -3,14 +3,14 @@
 use super::docket::Audit;
 use super::proposal;
 use super::submission::{Findings, Taken};
-use crate::agent::Mandate;
+use crate::agent::RunContext;
+use crate::chat::access;
 use crate::chat::markdown::as_code;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Chats, Text, Tone};
 use crate::config::draft;
 use crate::store::{Result, Transaction};
 use crate::team::board::Task;
-use crate::team::room::access;
 
 pub struct Report {
     pub task: Task,
@@ -25,7 +25,7 @@ impl Report {
         transaction: &mut Transaction<'_>,
         chats: &Chats,
         audit: &Audit,
-        mandate: &Mandate,
+        context: &RunContext,
     ) -> Result<()> {
         let (
             Self {
@@ -34,13 +34,13 @@ impl Report {
                 model,
             },
             config,
-        ) = (self, &mandate.config);
+        ) = (self, &context.config);
         let leads = access::leads(transaction.store(), config).await?;
         let places: Vec<_> = [audit.place.clone()]
             .into_iter()
             .chain(audit.place.for_a_lead(&leads))
             .collect();
-        let proposals = proposal::file(transaction, task.id, &mandate.bot, &places, drafts).await?;
+        let proposals = proposal::file(transaction, task.id, &context.bot, &places, drafts).await?;
 
         let file = task.records(config).join(format!(
             "audit-{}.md",
@@ -56,7 +56,7 @@ impl Report {
                 .with("workflow_is_at_fault", findings.workflow_fault.is_some())
                 .with("proposals", proposals.len())
                 .with("model", model)
-                .with("spent", mandate.meter.total())
+                .with("spent", context.meter.total())
                 .with("file", None::<&str>),
         );
         let diffs = proposals
@@ -80,7 +80,7 @@ impl Report {
         let card = Card::task(Tone::Info, verdict.with("file", shown), body);
         outbox::post(
             transaction,
-            &Delivery::new(&audit.place, card).voiced_by(&mandate.bot),
+            &Delivery::new(&audit.place, card).voiced_by(&context.bot),
         );
         for (index, proposal) in proposals.iter().enumerate() {
             // One mention is enough for all of them.

@@ -38,8 +38,8 @@ impl<'a> Scope<'a> {
     pub async fn of(agent: &'a Agent<'a>) -> Result<Self, String> {
         let (store, config, turn) = (
             &agent.services.store,
-            &*agent.mandate.config,
-            &agent.mandate.turn,
+            &*agent.context.config,
+            &agent.context.turn,
         );
         let audit = docket::find(&mut store.begin(), |audit| audit.turn() == *turn).await;
         let audit = audit
@@ -114,7 +114,7 @@ impl Arguments for ReadLog {
                 Ok(page(
                     &Scope::of(agent).await?.log(self.task).await?,
                     self.from,
-                    agent.longest_result(),
+                    agent.max_result_chars(),
                 ))
             },
         ))
@@ -136,7 +136,7 @@ impl Arguments for ReadGuidance {
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (target, config) = (
             Scope::of(agent).await?.target(&self.file)?,
-            &*agent.mandate.config,
+            &*agent.context.config,
         );
         Ok(Plan::outside(Action::Read, target.name(), async move {
             let file = target
@@ -146,7 +146,7 @@ impl Arguments for ReadGuidance {
             Ok(page(
                 &plain(file.as_deref().unwrap_or(target.built_in(config))),
                 self.from,
-                agent.longest_result(),
+                agent.max_result_chars(),
             ))
         }))
     }

@@ -7,10 +7,10 @@ use super::view::{self, Sight};
 use super::{Choice, Comment, Desk, Fault, Refusal, Request, Task, report};
 use crate::base::secret::redact;
 use crate::chat::Place;
+use crate::chat::settings::room_at;
 use crate::config::{Config, Room, choose};
 use crate::model::ledger::spent_on;
 use crate::store::{self, Store, settle};
-use crate::team::room::room_at;
 
 const BY: &str = "the command line";
 const PAGE: usize = 200;

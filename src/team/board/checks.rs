@@ -236,7 +236,7 @@ impl Site<'_> {
         let kind = self
             .worker
             .all
-            .crew
+            .supervisor
             .services
             .sandbox
             .kind(self.worker.config.harness.sandbox)
@@ -379,7 +379,7 @@ impl Site<'_> {
         commit: &str,
     ) -> Stepped<Check> {
         self.needs_a_sandbox().await?;
-        crate::base::lock(&self.worker.mandate.progress).step =
+        crate::base::lock(&self.worker.context.progress).step =
             Some(crate::base::text::head(command, 80));
         let readable = [self.history()];
         let network = self.network().await?;
@@ -387,7 +387,7 @@ impl Site<'_> {
         let finished = self
             .worker
             .all
-            .crew
+            .supervisor
             .services
             .sandbox
             .run(self.worker.config.harness.sandbox, job)

@@ -1,17 +1,17 @@
 //! A stage that is a debate.
 
 use super::prose::{self, bullets, sections};
-use super::stage::block_for;
+
 use super::task::What;
 use super::worker::{Ended, Stepped, Trouble, Worker};
-use crate::agent::Agent;
+use crate::agent::Environment;
 use crate::base::text::head;
 use crate::chat::markdown::as_code;
-use crate::config::Room;
+
 use crate::config::workflow::Motion;
 use crate::host::workspace::Workspace;
 use crate::store;
-use crate::team::debate::{self, Debate, Held, Said};
+use crate::team::debate::{self, Debate, DebateOutcome, Said, Venue};
 use crate::team::workflow::{Event, Why};
 
 /// Every team is sent the background, so each of its parts is kept short.
@@ -28,39 +28,25 @@ impl Worker<'_> {
         }: &Motion,
     ) -> Stepped<Ended> {
         let task = self.task;
-        let chatting = self
-            .all
-            .crew
-            .agent(self.mandate)
-            .await?
-            .map_err(block_for)?;
-        let projects: Vec<_> = task
-            .project
-            .iter()
-            .filter_map(|name| self.config.project(name))
-            .cloned()
-            .collect();
+        let chair = self.agent_builder().await?;
+        let projects = &chair.room.projects;
         let (workspace, diff) = match self.code_as_it_stands().await {
             Ok(found) => found,
             Err(Trouble::Block(_)) if !task.run.workflow.uses_git() => {
                 let readable = projects.iter().map(|it| it.path.clone()).collect();
                 (
                     task.folder(self.config, "files", readable)
-                        .mirroring(&projects),
+                        .mirroring(projects),
                     String::new(),
                 )
             }
             Err(trouble) => return Err(trouble),
         };
-        let agent = Agent {
-            room: Room {
-                projects,
-                ..chatting.room.clone()
-            },
+        let environment = Environment {
             workspace,
-            steering: Some(self),
-            ..chatting
+            ..chair.chat_environment()
         };
+        let venue = Venue::new(chair, environment).await?;
         let question = format!(
             "{}\n{}",
             task.title,
@@ -73,11 +59,13 @@ impl Worker<'_> {
             mode: *mode,
             teams: teams.clone(),
         };
-        Ok(match debate::hold(&agent, &motion).await? {
-            Held::Verdict(verdict) => Ended::With(Event::Debated(verdict.debate, verdict.markdown)),
-            Held::NoVerdict(why) => Ended::With(Event::Blocked(Why::NoVerdict.because(why))),
-            Held::Paused(pause) => Ended::Paused(pause),
-            Held::Stopped => Ended::Quietly,
+        Ok(match debate::hold(&venue, &motion).await? {
+            DebateOutcome::Verdict(verdict) => {
+                Ended::With(Event::Debated(verdict.debate, verdict.markdown))
+            }
+            DebateOutcome::NoVerdict(why) => {
+                Ended::With(Event::Blocked(Why::NoVerdict.because(why)))
+            }
         })
     }
 

@@ -73,11 +73,11 @@ pub async fn capture(agent: &Agent<'_>, task: &Task, mut work: Work) -> Result<S
         .projects
         .first()
         .ok_or("The task has no project.")?;
-    let repository = Repository::of(&agent.mandate.config, project)
+    let repository = Repository::of(&agent.context.config, project)
         .await
         .map_err(failed)?;
     let worktree = repository
-        .tree(agent.workspace.root())
+        .tree(agent.environment.workspace.root())
         .ok_or("Your worktree is gone. Call task_block.")?;
     let tree = worktree.snapshot(&project.copy).await.map_err(failed)?;
     let left_out = worktree
@@ -91,12 +91,12 @@ pub async fn capture(agent: &Agent<'_>, task: &Task, mut work: Work) -> Result<S
             format!("\n\nLeft out of the commit, since this machine's git ignores them: {names}");
     }
     let change = inspect(
-        &agent.mandate.config,
+        &agent.context.config,
         project,
         &repository,
         task,
         &tree,
-        agent.mandate.bot.as_str(),
+        agent.context.bot.as_str(),
     )
     .await;
     let change = change.map_err(|problem| problem + &note)?;
@@ -254,7 +254,7 @@ pub(super) fn protected(
 pub fn vet(agent: &Agent, cases: &[Case]) -> Result<(), String> {
     cases.iter().try_for_each(|case| {
         match judge(
-            &agent.mandate.config,
+            &agent.context.config,
             &agent.room.projects,
             "terminal",
             &Action::Command {
@@ -276,7 +276,7 @@ pub fn vet(agent: &Agent, cases: &[Case]) -> Result<(), String> {
 /// Its target must be somebody, and each path of its address must exist, if only as one of the
 /// task's documents.
 pub async fn check_hand_off(agent: &Agent<'_>, task: &Task, next: &HandOff) -> Result<(), String> {
-    let (run, config) = (&task.run, &agent.mandate.config);
+    let (run, config) = (&task.run, &agent.context.config);
     let target = next.target.trim().trim_start_matches('@').to_lowercase();
     let is_known = run.workflow.turns().any(|turn| turn.role == target)
         || config.profiles.find(&target).is_some();
@@ -335,7 +335,7 @@ pub async fn keep(
             "Give {MAX_ARTIFACTS} artifacts at most. Pack the rest into one file."
         ));
     }
-    let folder = task.artifact_folder(&agent.mandate.config);
+    let folder = task.artifact_folder(&agent.context.config);
     let keeping = move |files: &Workspace| {
         let (mut names, mut kept_at) = (Vec::new(), Vec::new());
         for path in &result.artifacts {

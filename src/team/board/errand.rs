@@ -22,12 +22,17 @@ pub enum Errand {
     Watch(u64),
     /// A halt has ended, or a setting has changed, so more may start.
     Schedule,
+    /// The task was changed with no scheduling, so its card and what follows from it are due.
+    Reschedule(u64),
 }
 
 impl Errand {
     pub(super) fn queue(&self) -> String {
         match self {
-            Self::Work { task, .. } | Self::Answered(task) | Self::Tidy(task) => {
+            Self::Work { task, .. }
+            | Self::Answered(task)
+            | Self::Tidy(task)
+            | Self::Reschedule(task) => {
                 format!("{QUEUE}{task}")
             }
             Self::Watch(task) => format!("{QUEUE}{task}:watch"),

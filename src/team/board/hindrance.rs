@@ -2,13 +2,14 @@
 //! failed test.
 
 use super::checks::Site;
-use super::worker::{Stepped, Trouble};
+use super::worker::Stepped;
+use crate::agent::Interruption;
 use crate::agent::policy::hosts::{Question, Scope};
 use crate::base::lock;
+use crate::chat::access;
 use crate::config::Network;
 use crate::host::sandbox::{Exit, Finished};
 use crate::store::settle;
-use crate::team::room::access;
 use crate::team::workflow::Why;
 
 impl Site<'_> {
@@ -32,7 +33,7 @@ impl Site<'_> {
             Exit::TimedOut => true,
             Exit::Signal(_) | Exit::TooMuchOutput => false,
         };
-        let services = &self.worker.all.crew.services;
+        let services = &self.worker.all.supervisor.services;
         let refusal = self
             .host_scope()
             .refusal(
@@ -45,19 +46,19 @@ impl Site<'_> {
         if refusal.to_ask.is_empty() {
             return Ok(());
         }
-        Err(Trouble::Parked(self.ask_about(refusal.to_ask).await?))
+        Err(Interruption::Parked(self.ask_about(refusal.to_ask).await?).into())
     }
 
     /// Returns the approval's id.
     async fn ask_about(&self, hosts: Vec<String>) -> Stepped<String> {
-        let mandate = self.worker.mandate;
+        let context = self.worker.context;
         let store = self.worker.all.store();
         // A denial names this as what was denied.
-        lock(&mandate.progress).step = Some(hosts.join(", "));
+        lock(&context.progress).step = Some(hosts.join(", "));
         let leads = access::leads(store, self.worker.config).await?;
-        let question = Question::new(self.host_scope(), hosts, &mandate.turn);
-        let (subject, timeout) = mandate.waiter(None);
-        let request = question.request(subject, timeout, &mandate.bot, &mandate.place, &leads);
+        let question = Question::new(self.host_scope(), hosts, &context.turn);
+        let (subject, timeout) = context.waiter(None);
+        let request = question.request(subject, timeout, &context.bot, &context.place, &leads);
         settle(|| async {
             let mut transaction = store.begin();
             question.post(&mut transaction, &request).await?;

@@ -212,7 +212,7 @@ impl Worker<'_> {
         let name = self.task.project.as_deref().unwrap_or_default();
         let _one_at_a_time = self.all.take_turns_at(&format!("deploy/{name}")).await;
         // Another task's may have taken a long time.
-        let config = self.all.config.get();
+        let config = self.all.supervisor.config.get();
         let Some(project) = config.project(name) else {
             return ended(Deploy::Nothing);
         };
@@ -252,7 +252,7 @@ impl Worker<'_> {
         if let Err(error) = self.record_deploy(project, commit).await {
             return not_run(error.to_string());
         }
-        let sandbox = &self.all.crew.services.sandbox;
+        let sandbox = &self.all.supervisor.services.sandbox;
         match sandbox
             .run_trusted(command, &project.path, project.timeout, LONGEST_OUTPUT)
             .await

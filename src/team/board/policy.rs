@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::checks::Site;
 use super::worker::{Ended, Stepped, Worker};
 use super::{Desk, Task, deliverable};
+use crate::chat::settings::room_at;
 use crate::config::{Config, Merge, Project};
 use crate::store::{Result, Transaction};
-use crate::team::room::room_at;
 use crate::team::workflow::{Event, Policy, Why, flags};
 
 pub(super) async fn merge_for(
@@ -50,7 +50,7 @@ impl Worker<'_> {
             }
         }
         // After a reload the step begins again, so that its checks are the new ones too.
-        let is_reloaded = !Arc::ptr_eq(&self.all.config.get(), &self.mandate.config);
+        let is_reloaded = !Arc::ptr_eq(&self.all.supervisor.config.get(), &self.context.config);
         Ok(is_reloaded.then_some(Ended::Quietly))
     }
 

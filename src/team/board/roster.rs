@@ -17,11 +17,6 @@ pub fn backlog_key(id: u64) -> String {
     format!("{BACKLOG}-{:020}", u64::MAX - id)
 }
 
-/// As older stores have it. These sort after all of [`backlog_key`].
-pub fn old_backlog_key(id: u64) -> String {
-    format!("{BACKLOG}{id:012}")
-}
-
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
     pub last_id: u64,

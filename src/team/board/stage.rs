@@ -1,69 +1,54 @@
 //! A bot's stage: a fresh context, the folder that its form calls for, and its own tool to end
 //! with.
 
-use std::path::PathBuf;
-
-use futures_util::future::BoxFuture;
+use async_trait::async_trait;
 
 use super::brief::{self, Brief};
 use super::checks::Site;
 use super::desk::HandedIn;
 use super::worker::{Ended, Stepped, Worker};
 use super::{Task, deliverable, prose};
-use crate::agent::coding_agent::Fault;
+
 use crate::agent::policy::memory;
 use crate::agent::tool::{Extras, Post};
-use crate::agent::{Agent, Duty, Failure, History, Outcome, Steering, prompt};
+use crate::agent::{
+    Agent, AgentBuilder, Engine, Environment, Failure, History, Instructions, Interruption, Reply,
+    RequiredEnding, RunError, Steering, prompt,
+};
 use crate::base::lock;
-use crate::base::secret::redact;
+
+use crate::config::Skill;
 use crate::config::workflow::{self, Form, Turn};
-use crate::config::{Room, Skill};
+use crate::jobs::attachments::{Attached, AttachmentLoader};
 use crate::model::{Image, Message};
 use crate::store::{self, Commit};
-use crate::team::room::{Attached, Fetcher};
-use crate::team::workflow::{Block, Event, Setback, Submission, Why, Work};
+use crate::team::workflow::{Event, Setback, Submission, Why, Work};
 
 const MAX_REFRESHES: u8 = 5;
 
+#[async_trait]
 impl Steering for Worker<'_> {
-    fn since<'t>(
-        &'t self,
-        agent: &'t Agent<'t>,
-        cursor: u64,
-    ) -> BoxFuture<'t, store::Result<Option<(Message, u64)>>> {
-        Box::pin(async move {
-            let Some(task) = Task::load(self.all.store(), self.task.id)
-                .await?
-                .filter(|task| task.amendments() > cursor)
-            else {
-                return Ok(None);
-            };
-            let new = task
-                .comments
-                .iter()
-                .filter(|comment| comment.amends)
-                .skip(cursor as usize);
-            let (attached, images) = self
-                .fetch(
-                    agent,
-                    new.filter_map(|comment| comment.attached.as_ref())
-                        .collect(),
-                )
-                .await?;
-            Ok(Some((
-                Message::User {
-                    text: brief::amendments_since(&task, cursor) + &attached,
-                    images,
-                },
-                task.amendments(),
-            )))
-        })
+    async fn since(&self, cursor: u64) -> store::Result<Option<(Message, u64)>> {
+        let Some(task) = Task::load(self.all.store(), self.task.id).await? else {
+            return Ok(None);
+        };
+        if task.amendments() <= cursor {
+            return Ok(None);
+        }
+        let amendments = task.comments.iter().filter(|comment| comment.amends);
+        let attachments = amendments
+            .skip(cursor as usize)
+            .filter_map(|comment| comment.attached.as_ref())
+            .collect();
+        let (attached, images) = self.fetch(attachments).await?;
+        let text = brief::amendments_since(&task, cursor) + &attached;
+        Ok(Some((Message::User { text, images }, task.amendments())))
     }
 }
 
 impl Worker<'_> {
     pub(super) async fn take_turn(&self, turn: &Turn) -> Stepped<Ended> {
-        let (task, mandate, store) = (self.task, self.mandate, self.all.store());
+        let (task, context, store) = (self.task, self.context, self.all.store());
         if let Some(handed_in) = &task.handed_in {
             return self.take_from_branch(handed_in).await;
         }
@@ -78,7 +63,7 @@ impl Worker<'_> {
         let mut history = History::load(
             store,
             &conversation,
-            &mandate.bot,
+            &context.bot,
             self.config.store.keep_entries,
         )
         .await?;
@@ -89,6 +74,7 @@ impl Worker<'_> {
         };
         // A coding agent reads without the tools, which do this for themselves.
         agent
+            .environment
             .workspace
             .refresh_projects()
             .await
@@ -100,39 +86,37 @@ impl Worker<'_> {
                 form: turn.form,
                 upstream: &upstream,
                 trouble,
-                room: agent.room_for_history() / 2,
+                room: agent.max_history_tokens() / 2,
             };
             history.begin(
-                &mandate.turn,
-                self.opening(brief, &agent, site.as_ref()).await?,
+                &context.turn,
+                self.opening(brief, site.as_ref()).await?,
                 task.amendments(),
             );
-        } else if history.spent_by(&mandate.turn).is_none() {
-            history.go_on(&mandate.turn, Message::user(brief::after_a_block(task)), 0);
+        } else if history.spent_by(&context.turn).is_none() {
+            history.go_on(&context.turn, Message::user(brief::after_a_block(task)), 0);
         }
 
-        let outcome = agent.run(&mut history).await?;
-        if outcome.is_indigestible() {
+        let result = agent.run(&mut history).await;
+        if result.as_ref().is_err_and(RunError::poisons_history) {
             let mut commit = Commit::default();
             history.abandon_turn();
-            history.save(&mut commit, None, mandate.meter.total());
+            history.save(&mut commit, None, context.meter.total());
             store.commit(commit).await?;
         }
-        Ok(match outcome {
-            Outcome::Concluded | Outcome::Stopped => Ended::Quietly,
-            Outcome::Parked(approval) => Ended::Parked(approval),
-            Outcome::Paused(pause) => Ended::Paused(pause),
-            Outcome::Spoke(speech) => {
-                Ended::With(Event::Blocked(Why::NoSubmission.because(speech.text)))
-            }
-            Outcome::Passed => Ended::With(Event::Blocked(Why::NoSubmission.because(""))),
-            Outcome::Failed(Failure::TooManySteps)
-                if lock(&mandate.progress).has_changed_files && task.refreshes < MAX_REFRESHES =>
+        let deserves_a_fresh_context =
+            lock(&context.progress).has_changed_files && task.refreshes < MAX_REFRESHES;
+        match result {
+            Ok(Reply::Submitted) => Ok(Ended::Quietly),
+            Ok(Reply::Spoke(speech)) => Err(Why::NoSubmission.because(speech.text).into()),
+            Ok(Reply::Passed) => Err(Why::NoSubmission.because("").into()),
+            Err(RunError::Interrupted(Interruption::Failed(Failure::TooManySteps)))
+                if deserves_a_fresh_context =>
             {
-                Ended::With(Event::Refreshed)
+                Ok(Ended::With(Event::Refreshed))
             }
-            Outcome::Failed(failure) => Ended::With(Event::Blocked(block_for(failure))),
-        })
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// The work of a person, who has committed it to the task's branch.
@@ -200,93 +184,120 @@ impl Worker<'_> {
         Ok(tasks)
     }
 
-    async fn agent<'a>(
-        &'a self,
+    /// A builder for the step's bot, which sees only the task's own project and hears its comments.
+    pub(super) async fn agent_builder(&self) -> Stepped<AgentBuilder<'_>> {
+        let mut builder = AgentBuilder::load(&self.all.supervisor.services, self.context).await?;
+        let project = self
+            .task
+            .project
+            .as_deref()
+            .and_then(|name| self.config.project(name));
+        builder.room.projects = project.into_iter().cloned().collect();
+        builder.steering = Some(self);
+        Ok(builder)
+    }
+
+    async fn agent(
+        &self,
         turn: &Turn,
         site: Option<&Site<'_>>,
         upstream: &[Task],
-    ) -> Stepped<Agent<'a>> {
-        let (task, config, crew) = (self.task, self.config, &self.all.crew);
-        let chatting = crew.agent(self.mandate).await?.map_err(block_for)?;
-        let (profile, project) = (
-            &chatting.profile,
-            task.project
-                .as_deref()
-                .and_then(|name| config.project(name)),
-        );
-        let room = Room {
-            projects: project.into_iter().cloned().collect(),
-            ..chatting.room.clone()
+    ) -> Stepped<Agent<'_>> {
+        let builder = self.agent_builder().await?;
+        let engine = self.engine(&builder, turn).await?;
+        let instructions = self.instructions(&builder, turn).await?;
+        let environment = self.environment(&builder, turn, site, upstream);
+        Ok(builder.build(engine, instructions, environment))
+    }
+
+    /// A coding agent, else the model that the stage names, else the bot's own.
+    async fn engine(&self, builder: &AgentBuilder<'_>, turn: &Turn) -> Stepped<Engine> {
+        let name = turn.model.as_deref();
+        if let Some(runtime) = self.config.runtime_for(builder.profile(), name) {
+            return Ok(Engine::CodingAgent(runtime.clone()));
+        }
+        let model = match name {
+            Some(name) => builder.named_model(name)?,
+            None => builder.own_model().await?,
         };
-        let stage = task.run.stage();
+        Ok(Engine::Model(model))
+    }
+
+    async fn instructions(&self, builder: &AgentBuilder<'_>, turn: &Turn) -> Stepped<Instructions> {
+        let stage = self.task.run.stage();
         let extras = Extras {
-            objection: task.run.may_object(),
+            objection: self.task.run.may_object(),
             hand_off: turn.hand_off,
             document: stage.document.is_some(),
             fixes: turn.lists_fixes,
             own_fix: turn.form == Form::Review && stage.on.contains_key(&workflow::Outcome::Fix),
         };
-        let post = Post::Stage {
+        let mode = Post::Stage {
             form: turn.form,
             extras,
         };
-        let notes = memory::read(&mut self.all.store().begin(), &task.place.chat).await?;
+        let notes = memory::read(&mut self.all.store().begin(), &self.task.place.chat).await?;
+        Ok(Instructions {
+            system_prompt: prompt::for_stage(
+                self.config,
+                builder.profile(),
+                &builder.room,
+                &notes,
+                turn,
+            ),
+            tools: builder.tools(mode).await,
+            mode,
+            required_ending: RequiredEnding::Submission,
+        })
+    }
 
-        let name = match turn.form {
+    fn environment(
+        &self,
+        builder: &AgentBuilder<'_>,
+        turn: &Turn,
+        site: Option<&Site<'_>>,
+        upstream: &[Task],
+    ) -> Environment {
+        let task = self.task;
+        let config = self.config;
+        let profile = builder.profile();
+        let project = builder.room.projects.first();
+        let folder = match turn.form {
             Form::Work => "tree",
             Form::Result => "files",
             _ => "copy",
         };
+
+        let mut readable = Vec::new();
+        for task in upstream.iter().chain([task]) {
+            readable.push(task.artifact_folder(config));
+        }
+        if folder != "files" {
+            readable.push(task.folder(config, "files", Vec::new()).root().into());
+        }
         let has_a_checkout = site.is_some() && turn.form != Form::Result;
-        let readable: Vec<PathBuf> = (upstream
-            .iter()
-            .chain([task])
-            .map(|task| task.artifact_folder(config)))
-        .chain((name != "files").then(|| task.folder(config, "files", Vec::new()).root().into()))
-        .chain(
-            project
-                .filter(|_| !has_a_checkout)
-                .map(|project| project.path.clone()),
-        )
-        .chain(profile.skills.iter().filter_map(Skill::folder).cloned())
-        .collect();
-        let mut credentials = chatting.credentials.clone();
-        credentials.env.splice(
-            ..0,
-            project.iter().flat_map(|project| project.env.env.clone()),
-        );
-        let runtime = config.runtime_for(profile, turn.model.as_deref()).cloned();
-        let model = turn
-            .model
-            .as_ref()
-            .filter(|_| runtime.is_none())
-            .map(|name| {
-                config
-                    .models
-                    .get(name)
-                    .ok_or_else(|| block_for(Failure::NoModel(name.clone())))
-            });
-        Ok(Agent {
-            model: model.transpose()?.unwrap_or(&chatting.model).clone(),
-            system: prompt::for_stage(config, profile, &room, &notes, turn),
-            tools: crew.toolbox.tools_for(profile, &room, post).await,
+        if !has_a_checkout && let Some(project) = project {
+            readable.push(project.path.clone());
+        }
+        readable.extend(profile.skills.iter().filter_map(Skill::folder).cloned());
+
+        let mut credentials = profile.credentials.clone();
+        if let Some(project) = project {
+            credentials.env.splice(..0, project.env.env.clone());
+        }
+        let package_cache = match site {
+            Some(site) => site.cache(&format!("bot-{}", profile.id)),
+            None => builder.chat_environment().package_cache,
+        };
+        Environment {
             workspace: task
-                .folder(config, name, readable)
-                .mirroring(&room.projects),
-            cache: site.map_or_else(
-                || chatting.cache.clone(),
-                |site| site.cache(&format!("bot-{}", profile.id)),
-            ),
-            visible: site.iter().map(|site| site.history()).collect(),
-            is_disposable: name == "copy",
-            duty: Duty::Submit,
-            steering: Some(self),
-            runtime,
+                .folder(config, folder, readable)
+                .mirroring(&builder.room.projects),
+            package_cache,
+            extra_readable: site.iter().map(|site| site.history()).collect(),
             credentials,
-            post,
-            room,
-            ..chatting.clone()
-        })
+            is_disposable: folder == "copy",
+        }
     }
 
     /// Makes the stage's checkout ready. Returns what the bot should know if `setup` failed.
@@ -297,7 +308,7 @@ impl Worker<'_> {
         form: Form,
         is_fresh: bool,
     ) -> Stepped<Option<String>> {
-        let (run, folder) = (&self.task.run, &agent.workspace);
+        let (run, folder) = (&self.task.run, &agent.environment.workspace);
         let base = &match &run.work.base {
             Some(base) => base.commit.clone(),
             None => site.base().await?.1,
@@ -356,7 +367,8 @@ impl Worker<'_> {
             needs_setup = false;
         }
         let failed = if needs_setup {
-            site.set_up(folder, &agent.cache, commit).await?
+            site.set_up(folder, &agent.environment.package_cache, commit)
+                .await?
         } else {
             None
         };
@@ -364,36 +376,21 @@ impl Worker<'_> {
     }
 
     /// Attachments go to a folder that is no part of any commit.
-    async fn fetch(
-        &self,
-        agent: &Agent<'_>,
-        all: Vec<&Attached>,
-    ) -> store::Result<(String, Vec<Image>)> {
-        let receiver = Agent {
-            workspace: self.task.folder(self.config, "files", Vec::new()),
-            ..agent.clone()
-        };
-        let (mut fetcher, mut text) = (Fetcher::new(&receiver, &self.all.chats), String::new());
+    async fn fetch(&self, all: Vec<&Attached>) -> store::Result<(String, Vec<Image>)> {
+        let workspace = self.task.folder(self.config, "files", Vec::new());
+        let chats = &self.all.supervisor.chats;
+        let mut loader = AttachmentLoader::new(chats, &self.context.place, &workspace);
+        let mut text = String::new();
         for attached in all {
-            text += &fetcher.fetch(attached).await?;
+            text += &loader.fetch(attached).await?;
         }
-        let folder = receiver.workspace.root().display();
-        Ok((
-            if text.is_empty() {
-                text
-            } else {
-                format!("Paths are below {folder}.{text}")
-            },
-            fetcher.images,
-        ))
+        if !text.is_empty() {
+            text = format!("Paths are below {}.{text}", workspace.root().display());
+        }
+        Ok((text, loader.images))
     }
 
-    async fn opening(
-        &self,
-        brief: Brief<'_>,
-        agent: &Agent<'_>,
-        site: Option<&Site<'_>>,
-    ) -> Stepped<Message> {
+    async fn opening(&self, brief: Brief<'_>, site: Option<&Site<'_>>) -> Stepped<Message> {
         let later = self
             .task
             .comments
@@ -401,7 +398,7 @@ impl Worker<'_> {
             .rev()
             .filter_map(|comment| comment.attached.as_ref());
         let (attached, images) = self
-            .fetch(agent, later.chain(&self.task.attached).collect())
+            .fetch(later.chain(&self.task.attached).collect())
             .await?;
         let shows_the_diff = matches!(brief.form, Form::Review | Form::Ruling | Form::Design)
             && self.task.run.work.change.is_some();
@@ -416,30 +413,5 @@ impl Worker<'_> {
             text: brief.write(attached, diff),
             images,
         })
-    }
-}
-
-pub(super) fn block_for(failure: Failure) -> Block {
-    match failure {
-        Failure::Model(error) => {
-            Why::ModelFailed.because(format!("models.{}: {}", error.model, error.detail))
-        }
-        Failure::NoModel(name) => {
-            Why::ModelFailed.because(format!("fleet.toml has no [models.{name}]"))
-        }
-        Failure::Refused(last) => Why::Refused.because(last),
-        Failure::TooManySteps => Why::Stalled.because(""),
-        Failure::Stuck(tool) => Why::Stalled.because(tool),
-        Failure::NoProfile => Why::Roles.because("the bot's profile was removed"),
-        Failure::Runtime(name, fault) => {
-            let why = match fault {
-                Fault::Missing(_) => Why::AgentMissing,
-                Fault::SignedOut(_) => Why::AgentSignedOut,
-                Fault::Model(_) => Why::AgentModel,
-                Fault::TimedOut(_) | Fault::Broken(_) => Why::AgentFailed,
-            };
-            why.because(redact(&format!("runtimes.{name}: {fault}")))
-        }
-        Failure::Internal => Why::Internal.because(""),
     }
 }

@@ -10,8 +10,9 @@ use crate::base::time::Timestamp;
 use crate::chat::{Person, Place, Stamp};
 use crate::config::{BotId, Config, Spend};
 use crate::host::workspace::Workspace;
+use crate::jobs::attachments::Attached;
+use crate::jobs::{Pause, affinity};
 use crate::store::{Placement, Result, Store};
-use crate::team::room::{Attached, seats};
 use crate::team::workflow::{Ending, Event, Run};
 
 pub(super) const TASKS: &str = "task:";
@@ -42,7 +43,7 @@ pub struct Task {
     /// The first task of those that led to it, which holds the budget and counts the tasks made for
     /// all.
     pub family: u64,
-    #[serde(alias = "cards_made")]
+
     pub tasks_made: usize,
     pub forgiven: Spend,
     pub comments: Vec<Comment>,
@@ -57,8 +58,7 @@ pub struct Task {
     pub pause: Option<Pause>,
     /// The worker's latest tool call.
     pub step: Option<String>,
-    /// Of the present step.
-    pub crashes: u8,
+    /// How often the present stage has been given a fresh context.
     pub refreshes: u8,
     /// The tasks that its present stage has made.
     pub children: Vec<u64>,
@@ -105,20 +105,10 @@ pub struct Dispatch {
     pub stamp: Stamp,
     /// `None` for a step of the gateway's own.
     pub bot: Option<BotId>,
-    /// The process that is at it. Found by another, this tells of a crash.
-    pub process: Option<String>,
+
     /// Its gateway is down, so it leaves its place among `max_parallel` to others.
     #[serde(default)]
     pub is_stranded: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Pause {
-    Stopped,
-    DailyBudget,
-    TaskBudget,
-    Quota,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -241,9 +231,10 @@ impl Task {
 
     /// Names the gateway that has its files.
     pub(super) fn seat(&self) -> String {
-        self.project
-            .as_deref()
-            .map_or_else(|| seats::of_tasks(&self.place.chat), seats::of_project)
+        self.project.as_deref().map_or_else(
+            || affinity::of_tasks(&self.place.chat),
+            affinity::of_project,
+        )
     }
 
     pub fn placement(&self) -> Placement {

@@ -5,12 +5,12 @@ use super::task::{State, Task};
 use super::{Workers, deliverable, documents, report};
 use crate::base::{random, remove_folder};
 use crate::chat::outbox::{self, Delivery, Upload};
+use crate::chat::settings::room_at;
 use crate::chat::{Card, Layout};
 use crate::config::workflow::{Act, Stage};
 use crate::config::{Config, Project};
 use crate::host::git::{self, Repository};
 use crate::store::{Lease, Result};
-use crate::team::room::room_at;
 use crate::team::workflow::Ending;
 
 /// The queue that gets the number of each task that has ended. The auditor decides whether it was

@@ -9,11 +9,12 @@ use super::task::{State, Status, TASKS, Task};
 use super::{Fault, Refusal, cards, prose};
 use crate::base::text::head;
 use crate::base::time::{DAY, Timestamp};
+use crate::chat::access;
+use crate::chat::settings::room_at;
 use crate::chat::{Card, Place, Text, Tone};
 use crate::config::{ChatId, Config, Room, Spend};
 use crate::model::ledger::spent_on;
 use crate::store::{Result, Store};
-use crate::team::room::{access, room_at};
 
 const MAX_IN_A_PROMPT: usize = 15;
 const MAX_ON_A_CARD: usize = 12;

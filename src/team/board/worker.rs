@@ -1,39 +1,42 @@
-//! One step of one task: doing it, showing its progress, and storing how it ended.
+//! Does one step of one task, and shows its progress.
 
 use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::task::{Pause, Status, Task, What};
-use super::{Desk, Fault, Workers, policy};
-use crate::agent::policy::approval::{self, State};
-use crate::agent::{self, Mandate};
+use super::task::{Task, What};
+use super::{Desk, Workers, cards};
+use crate::agent::coding_agent::Fault;
+use crate::agent::{Failure, RunContext, RunError, RunResult};
 use crate::base::lock;
+use crate::base::secret::redact;
+use crate::chat::{Card, Tone};
 use crate::config::Config;
 use crate::host::git;
 use crate::store::{self, Result, settle};
-use crate::team::room::{Until, pausing};
 use crate::team::workflow::{Block, Event, Step, Why};
 
 const NOTE_STEP_EVERY: Duration = Duration::from_secs(10);
 
-/// How a step ended.
+/// What a step came to.
+// RENAME Ended StepOutcome
 pub(super) enum Ended {
+    /// The workflow is yet to be told of this.
+    // RENAME With Event
     With(Event),
-    Parked(String),
-    Paused(agent::Pause),
-    /// It has stored its own outcome, or was stopped.
+    /// The step has stored its own outcome, or has found that it must be done again.
+    // RENAME Quietly NothingToApply
     Quietly,
 }
 
 /// Why a step could not be done.
+// RENAME Trouble StepError
 pub(super) enum Trouble {
     Block(Block),
-    /// It waits for this approval.
-    Parked(String),
-    Store(store::Error),
+    Run(RunError),
 }
 
+// RENAME Stepped StepResult
 pub(super) type Stepped<T> = std::result::Result<T, Trouble>;
 
 impl From<Block> for Trouble {
@@ -42,9 +45,9 @@ impl From<Block> for Trouble {
     }
 }
 
-impl From<store::Error> for Trouble {
-    fn from(error: store::Error) -> Self {
-        Self::Store(error)
+impl<E: Into<RunError>> From<E> for Trouble {
+    fn from(error: E) -> Self {
+        Self::Run(error.into())
     }
 }
 
@@ -65,12 +68,21 @@ impl From<git::Error> for Trouble {
 pub(super) struct Worker<'a> {
     pub all: &'a Workers,
     pub task: &'a Task,
-    pub mandate: &'a Mandate,
+    pub context: &'a RunContext,
     pub config: &'a Config,
 }
 
 impl Worker<'_> {
-    pub async fn step(&self) -> Stepped<Ended> {
+    /// Does the step. A block is an event like any other.
+    pub async fn run_step(&self) -> RunResult<Ended> {
+        match Box::pin(self.step()).await {
+            Ok(ended) => Ok(ended),
+            Err(Trouble::Block(block)) => Ok(Ended::With(Event::Blocked(block))),
+            Err(Trouble::Run(error)) => Err(error),
+        }
+    }
+
+    async fn step(&self) -> Stepped<Ended> {
         #[cfg(test)]
         if let Some(script) = super::fake::SCRIPT.get() {
             return self.follow(script).await;
@@ -108,7 +120,7 @@ impl Worker<'_> {
     ) -> Result<bool> {
         let attempt = || async {
             let mut transaction = self.all.store().begin();
-            if !self.mandate.holds(&mut transaction).await? {
+            if !self.context.may_act(&mut transaction).await? {
                 return Ok(false);
             }
             let mut desk = Desk::open(&mut transaction, self.config).await?;
@@ -133,6 +145,28 @@ impl Worker<'_> {
         self.store_midway(|_| {}, Some(event)).await
     }
 
+    /// Tells the chat and the task's log that the step is taken up again after a crash.
+    pub async fn announce_restart(&self) -> Result<()> {
+        let attempt = || async {
+            let mut transaction = self.all.store().begin();
+            if !self.context.may_act(&mut transaction).await? {
+                return Ok(());
+            }
+            let mut desk = Desk::open(&mut transaction, self.config).await?;
+            let mut task = desk.task(self.task.id).await?;
+            desk.record(
+                &mut task,
+                What::Note("Taken up again after a crash.".into()),
+            );
+            let text = cards::text("task_news", &task).with("kind", "restarted");
+            desk.tell(&task, Card::task(Tone::Warning, text, String::new()));
+            desk.put(task);
+            desk.close().await?;
+            transaction.commit().await
+        };
+        settle(attempt).await
+    }
+
     /// Keeps the step in the task for whoever asks, and edits the card ever less often. Ends only
     /// in an error.
     pub async fn show_progress(&self) -> Result<()> {
@@ -140,7 +174,7 @@ impl Worker<'_> {
         for tick in 1u32.. {
             sleep(NOTE_STEP_EVERY).await;
             let (step, is_shown) = (
-                lock(&self.mandate.progress).step.clone(),
+                lock(&self.context.progress).step.clone(),
                 tick.is_power_of_two() || tick.is_multiple_of(32),
             );
             if step != noted || is_shown && tick > 4 {
@@ -158,68 +192,31 @@ impl Worker<'_> {
         }
         std::future::pending().await
     }
+}
 
-    pub async fn conclude(&self, ended: &Ended) -> Result<()> {
-        let (mandate, id) = (self.mandate, self.task.id);
-        let mut transaction = self.all.store().begin();
-        transaction.finish(&mandate.lease);
-        let (holds, charges) = (
-            mandate.holds(&mut transaction).await?,
-            mandate.wind_up(&mut transaction).await?,
-        );
-        let mut desk = Desk::open(&mut transaction, self.config).await?;
-        let mut task = desk.task(id).await?;
-        let is_ours = task
-            .dispatch()
-            .zip(mandate.assignment.as_ref())
-            .is_some_and(|(current, ours)| current.id == ours.dispatch);
-        match ended {
-            // It was asked just before the task was cancelled.
-            Ended::Parked(approval)
-                if task.run.moves != self.task.run.moves || task.state().has_ended() =>
-            {
-                approval::close(desk.transaction, approval, State::Cancelled).await?;
-            }
-            _ if !is_ours => {}
-            Ended::With(event) if holds => {
-                task.refreshes += u8::from(matches!(event, Event::Refreshed));
-                policy::refresh_merge(&mut desk, &self.all.config.get(), task).await?;
-                if let Err(refusal) = Fault::split(desk.apply(id, event.clone()).await)? {
-                    desk.apply(
-                        id,
-                        Event::Blocked(Why::Internal.because(refusal.to_string())),
-                    )
-                    .await?;
-                }
-            }
-            Ended::Parked(approval) => {
-                task.step.clone_from(&lock(&mandate.progress).step);
-                desk.put(Task {
-                    status: Status::Asking {
-                        approval: approval.clone(),
-                        moves: task.run.moves,
-                    },
-                    ..task
-                });
-            }
-            Ended::Paused(pause) if holds => {
-                task.pause = Some(match pause {
-                    _ if pausing::until(pause) == Until::Tomorrow => Pause::DailyBudget,
-                    agent::Pause::Budget(_) => Pause::TaskBudget,
-                    agent::Pause::Quota(_) => Pause::Quota,
-                });
-                pausing::set_alarm(desk.transaction, self.config, pause);
-                desk.tell(&task, pausing::notice(pause, mandate));
-                desk.record(&mut task, What::Note("Paused for money.".into()));
-                desk.put(task);
-            }
-            // A halt: the step is done again after it.
-            Ended::With(_) | Ended::Paused(_) | Ended::Quietly => desk.put(Task {
-                status: Status::Ready,
-                ..task
-            }),
+/// How a failure blocks a task.
+pub(super) fn block_for(failure: &Failure) -> Block {
+    match failure {
+        Failure::Model(error) => {
+            Why::ModelFailed.because(format!("models.{}: {}", error.model, error.detail))
         }
-        desk.close().await?;
-        transaction.commit().await.map(|()| charges.stored())
+        Failure::NoModel(name) => {
+            Why::ModelFailed.because(format!("fleet.toml has no [models.{name}]"))
+        }
+        Failure::Refused(last) => Why::Refused.because(last.as_str()),
+        Failure::TooManySteps => Why::Stalled.because(""),
+        Failure::Stuck(tool) => Why::Stalled.because(tool.as_str()),
+        Failure::NoProfile => Why::Roles.because("the bot's profile was removed"),
+        Failure::CodingAgent(name, fault) => {
+            let why = match fault {
+                Fault::Missing(_) => Why::AgentMissing,
+                Fault::SignedOut(_) => Why::AgentSignedOut,
+                Fault::Model(_) => Why::AgentModel,
+                Fault::TimedOut(_) | Fault::Broken(_) => Why::AgentFailed,
+            };
+            why.because(redact(&format!("runtimes.{name}: {fault}")))
+        }
+        Failure::Crashed => Why::Crashed.because(""),
+        Failure::Internal => Why::Internal.because(""),
     }
 }

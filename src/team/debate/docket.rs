@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::cards;
-use super::job::Errand;
 use super::prose::Prose;
+use super::queue::DebateJob;
 use super::record::{Debate, Earlier, Motion, Record};
 use super::seating::{self, Refusal};
 use crate::base::random;
@@ -15,6 +15,7 @@ use crate::base::time::Timestamp;
 use crate::chat::{Place, Quote, outbox};
 use crate::config::debate::Mode;
 use crate::config::{BotId, ChatId, Config, Room, Spend};
+use crate::jobs::Pause;
 use crate::store::{Commit, Result, Store, Transaction};
 
 const KEY: &str = "debates";
@@ -38,17 +39,10 @@ pub struct Open {
     /// A stop of any of these ends it.
     bots: Vec<BotId>,
     /// With none, it has a job.
-    pub wait: Option<Wait>,
+    #[serde(rename = "wait")]
+    pub pause: Option<Pause>,
     /// What it had spent when it was last given a fresh budget.
     pub(super) forgiven: Spend,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Wait {
-    Resume,
-    Tomorrow,
-    Continue,
 }
 
 /// A debate as a person or a bot asks for it.
@@ -86,7 +80,7 @@ impl Docket {
         let running = docket
             .open
             .iter()
-            .filter(|it| it.wait.is_none() && chat.is_none_or(|chat| it.chat == *chat));
+            .filter(|it| it.pause.is_none() && chat.is_none_or(|chat| it.chat == *chat));
         Ok(running.map(|open| open.number).collect())
     }
 
@@ -163,7 +157,7 @@ impl Docket {
     /// Lets those go on that wait for any of `waits`, in one chat or in all.
     pub async fn wake(
         transaction: &mut Transaction<'_>,
-        waits: &[Wait],
+        waits: &[Pause],
         chat: Option<&ChatId>,
     ) -> Result<Vec<u64>> {
         let (mut docket, mut woken) = (Self::read(transaction).await?, Vec::new());
@@ -172,16 +166,16 @@ impl Docket {
             .iter_mut()
             .filter(|open| chat.is_none_or(|chat| open.chat == *chat))
         {
-            let Some(wait) = open.wait.take_if(|wait| waits.contains(wait)) else {
+            let Some(wait) = open.pause.take_if(|wait| waits.contains(wait)) else {
                 continue;
             };
             let Some(record) = Record::read(transaction, open.number).await? else {
                 continue;
             };
-            if wait == Wait::Continue {
+            if matches!(wait, Pause::TaskBudget | Pause::Quota) {
                 open.forgiven = record.spent;
             }
-            Errand::sit(transaction, &record);
+            DebateJob::enqueue_hold(transaction, &record);
             woken.push(open.number);
         }
         if !woken.is_empty() {
@@ -190,11 +184,11 @@ impl Docket {
         Ok(woken)
     }
 
-    pub(super) fn pause(&mut self, number: u64, wait: Wait) {
+    pub(super) fn pause(&mut self, number: u64, wait: Pause) {
         self.open
             .iter_mut()
             .filter(|open| open.number == number)
-            .for_each(|open| open.wait = Some(wait));
+            .for_each(|open| open.pause = Some(wait));
     }
 
     pub(super) fn strike(&mut self, number: u64) {
@@ -221,10 +215,10 @@ impl Docket {
             number,
             chat: record.place.chat.clone(),
             bots,
-            wait: None,
+            pause: None,
             forgiven: record.spent,
         });
-        Errand::sit(commit, record);
+        DebateJob::enqueue_hold(commit, record);
     }
 
     pub(super) async fn draft(
@@ -250,7 +244,7 @@ impl Docket {
             motion,
             quote: None,
             place: place.clone(),
-            placement: crate::team::room::seats::for_talk(room, &place.chat),
+            placement: crate::jobs::affinity::for_talk(room, &place.chat),
             began: Timestamp::now(),
             chair: room.lead().clone(),
             sides,

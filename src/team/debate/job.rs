@@ -1,237 +1,173 @@
-//! The job of a debate that belongs to no task. Each has one queue, so two sittings of it never
+//! The job of a debate that belongs to no task. Each has one queue, so two runs of it never
 //! overlap.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-
-use futures_util::FutureExt;
-use serde::{Deserialize, Serialize};
-use tokio_util::sync::CancellationToken;
+use async_trait::async_trait;
 use tracing::Instrument;
 
-use super::docket::{Docket, Wait};
+use super::docket::Docket;
+use super::queue::DebateJob;
 use super::record::{Debate, Record};
-use super::sitting::{Held, hold};
-use crate::agent::{Failure, Mandate};
-use crate::chat::{Card, Chats, Epochs, StopSignals, Text, outbox};
-use crate::config::Current;
-use crate::store::{Commit, Error, Job, Lease, Result, Store, settle};
-use crate::team::room::{Crew, Until, pausing};
+use super::sitting::{DebateOutcome, hold};
+use super::venue::Venue;
+use crate::agent::{AgentBuilder, Failure, Interruption, RunContext, RunResult};
+use crate::chat::{Epochs, outbox};
+use crate::jobs::{Outcome, Pause, Supervised, Supervisor, notices};
+use crate::store::{Commit, Job, Lease, Result, Transaction, settle};
 
-/// The start of the names of its queues.
-pub const QUEUE: &str = "debate:";
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Errand {
-    Sit(u64),
-    /// A halt has ended.
-    Resume,
-}
-
-impl Errand {
-    pub fn resume(commit: &mut Commit) {
-        commit.enqueue(QUEUE, &Self::Resume);
-    }
-
-    pub(super) fn sit(commit: &mut Commit, record: &Record) {
-        commit.enqueue_placed(
-            &record.placement,
-            &format!("{QUEUE}{}", record.number),
-            &Self::Sit(record.number),
-        );
-    }
-}
-
-/// The error is the text that says why it could not be held at all.
-type Sat = std::result::Result<Held, Text>;
-
-pub struct Sittings {
-    pub crew: Arc<Crew>,
-    pub chats: Arc<Chats>,
-    pub config: Current,
-    pub shutdown: CancellationToken,
-}
-
-impl Sittings {
-    fn store(&self) -> &Store {
-        &self.crew.services.store
-    }
-
-    pub async fn perform(&self, job: Job) -> Result<()> {
-        match job.payload()? {
-            Errand::Sit(debate) => {
-                self.sit(debate, &job.lease)
-                    .instrument(tracing::info_span!("debate", debate))
-                    .await
-            }
-            Errand::Resume => self.wake(Wait::Resume, Some(&job.lease)).await,
-        }
-    }
-
-    /// Lets the debates go on that wait for the day's budget.
-    pub async fn budget_renewed(&self) -> Result<()> {
-        self.wake(Wait::Tomorrow, None).await
-    }
-
-    async fn wake(&self, wait: Wait, job: Option<&Lease>) -> Result<()> {
-        let attempt = || async {
-            let mut transaction = self.store().begin();
-            job.inspect(|lease| transaction.finish(lease));
-            Docket::wake(&mut transaction, &[wait], None).await?;
-            transaction.commit().await
-        };
-        settle(attempt).await
-    }
-
-    async fn sit(&self, number: u64, lease: &Lease) -> Result<()> {
-        // Taken first, so that no stop after the beginning is missed.
-        let signals = self.store().signals();
-        let Some((debate, mandate)) = settle(|| self.begin(number, lease)).await? else {
-            return Ok(());
-        };
-        let mut stops = StopSignals::over(signals, &mandate.place.chat);
-        let stopped = stops.until(|| async {
-            let reading = &mut self.store().begin();
-            Ok(!mandate.holds(reading).await?
-                || Docket::read(reading).await?.entry(number).is_none())
-        });
-        let sitting = async {
-            match AssertUnwindSafe(Box::pin(self.hold(&debate, &mandate)))
-                .catch_unwind()
+pub async fn perform(supervisor: &Supervisor, job: Job) -> Result<()> {
+    match job.payload()? {
+        DebateJob::Hold(number) => {
+            let run = DebateRun { supervisor, number };
+            let span = tracing::info_span!("debate", debate = number);
+            supervisor
+                .supervise(&run, &job.lease)
+                .instrument(span)
                 .await
-            {
-                Ok(Err(error @ Error::Unreadable { .. })) => {
-                    tracing::error!(%error, "the debate cannot go on");
-                    Ok(Err(Text::new("internal_failure")))
-                }
-                Err(_panic) => Ok(Err(Text::new("internal_failure"))),
-                Ok(sat) => sat,
-            }
-        };
-        let sat = tokio::select! {
-            biased;
-            sat = sitting => Some(sat?),
-            stop = stopped => {
-                stop?;
-                Some(Ok(Held::Stopped))
-            }
-            () = self.shutdown.cancelled() => None,
-        };
-        match sat {
-            Some(sat) => settle(|| self.conclude(&debate, &mandate, &sat)).await,
-            // The job stays in the store, and the next start takes it up.
-            None => mandate.pay(self.store()).await,
+        }
+        DebateJob::EndHalt => {
+            let attempt = || async {
+                let mut transaction = supervisor.store().begin();
+                transaction.finish(&job.lease);
+                Docket::wake(&mut transaction, &[Pause::Halted], None).await?;
+                transaction.commit().await
+            };
+            settle(attempt).await
         }
     }
+}
 
-    /// Returns `None`, having ended the job, if the debate is not to be held now.
-    async fn begin(&self, number: u64, lease: &Lease) -> Result<Option<(Debate, Mandate)>> {
-        let mut transaction = self.store().begin();
-        let debate = Debate::load(self.store(), number).await?;
-        if let Some(debate) = debate {
-            // Before the docket: a stop between the two reads then shows in one or the other.
-            let epochs = Epochs::read(&mut transaction, &debate.record.place.chat).await?;
-            let mut docket = Docket::read(&mut transaction).await?;
-            match docket
-                .entry(number)
-                .filter(|open| open.wait.is_none())
-                .map(|open| open.forgiven)
-            {
-                None => {}
-                Some(_) if epochs.halted().is_some() => {
-                    docket.pause(number, Wait::Resume);
-                    docket.save(&mut transaction);
-                }
-                Some(forgiven) => {
-                    let (chair, place) = (debate.record.chair.clone(), debate.record.place.clone());
-                    let (turn, stamp) = (format!("debate-{number}"), epochs.stamp(&chair));
-                    let mandate =
-                        Mandate::new(turn, chair, place, stamp, lease.clone(), self.config.get());
-                    mandate.meter.carry_over(debate.spent() - forgiven);
-                    return Ok(Some((debate, mandate)));
-                }
-            }
+struct DebateRun<'a> {
+    supervisor: &'a Supervisor,
+    number: u64,
+}
+
+#[async_trait]
+impl Supervised for DebateRun<'_> {
+    type State = Record;
+    type Output = DebateOutcome;
+
+    const MAX_CRASHES: u8 = 3;
+
+    async fn begin(
+        &self,
+        transaction: &mut Transaction<'_>,
+        lease: &Lease,
+    ) -> Result<Option<(RunContext, Record)>> {
+        let Some(debate) = Debate::load(self.supervisor.store(), self.number).await? else {
+            return Ok(None);
+        };
+        // Read before the index, so that a stop between the two reads shows in one or the other.
+        let epochs = Epochs::read(transaction, &debate.record.place.chat).await?;
+        let mut docket = Docket::read(transaction).await?;
+        let Some(open) = docket.entry(self.number) else {
+            return Ok(None);
+        };
+        if open.pause.is_some() {
+            return Ok(None);
         }
-        transaction.finish(lease);
-        transaction.commit().await.map(|()| None)
+        if epochs.halted().is_some() {
+            docket.pause(self.number, Pause::Halted);
+            docket.save(transaction);
+            return Ok(None);
+        }
+
+        let record = &debate.record;
+        let context = RunContext::new(
+            format!("debate-{}", self.number),
+            record.chair.clone(),
+            record.place.clone(),
+            epochs.stamp(&record.chair),
+            lease.clone(),
+            self.supervisor.config.get(),
+        );
+        context.meter.carry_over(debate.spent() - open.forgiven);
+        Ok(Some((context, debate.record)))
     }
 
-    async fn hold(&self, debate: &Debate, mandate: &Mandate) -> Result<Sat> {
-        self.fetch_background(&debate.record, &mandate.lease)
-            .await?;
-        Ok(match self.crew.agent(mandate).await? {
-            Ok(agent) => Ok(hold(&agent, &debate.record.motion).await?),
-            Err(Failure::NoModel(model)) => Err(Text::new("no_model").with("model", model)),
-            Err(_) => Err(Text::new("no_profile")),
-        })
+    async fn work(&self, context: &RunContext, record: &Record) -> RunResult<DebateOutcome> {
+        self.fetch_background(record, &context.lease).await?;
+        let chair = AgentBuilder::load(&self.supervisor.services, context).await?;
+        let environment = chair.chat_environment();
+        let venue = Venue::new(chair, environment).await?;
+        hold(&venue, &record.motion).await
     }
 
+    async fn conclude(
+        &self,
+        transaction: &mut Transaction<'_>,
+        context: &RunContext,
+        record: &Record,
+        outcome: &Outcome<DebateOutcome>,
+    ) -> Result<()> {
+        // A debate that has come to its end has stored and posted that itself.
+        let interruption = match outcome {
+            Ok(DebateOutcome::Verdict(verdict)) => {
+                tracing::info!(confidence = verdict.confidence, "decided");
+                return Ok(());
+            }
+            Ok(DebateOutcome::NoVerdict(why)) => {
+                tracing::info!(why, "no verdict");
+                return Ok(());
+            }
+            Err(interruption) => interruption,
+        };
+        let mut docket = Docket::read(transaction).await?;
+        if docket.entry(self.number).is_none() {
+            // A stop has closed it.
+            return Ok(());
+        }
+        match interruption {
+            Interruption::Paused(limit) => {
+                docket.pause(self.number, limit.into());
+                docket.save(transaction);
+                outbox::post(
+                    transaction,
+                    &record.delivery(notices::paused(limit, context)),
+                );
+            }
+            // A halt. The next job sees whether it still lasts.
+            Interruption::Stopped | Interruption::Parked(_) => {
+                DebateJob::enqueue_hold(transaction, record);
+            }
+            Interruption::Failed(failure) => close_as_failed(transaction, docket, record, failure),
+        }
+        Ok(())
+    }
+
+    async fn is_wanted(&self, _context: &RunContext) -> Result<bool> {
+        let docket = Docket::read(&mut self.supervisor.store().begin()).await?;
+        Ok(docket.entry(self.number).is_some())
+    }
+}
+
+impl DebateRun<'_> {
     /// Here and not in the command, which must not wait for a platform.
     async fn fetch_background(&self, record: &Record, lease: &Lease) -> Result<()> {
         let Some(quote) = &record.quote else {
             return Ok(());
         };
-        let mut record = Record {
-            quote: None,
-            ..record.clone()
-        };
-        record.motion.background = self
-            .chats
-            .quoted(&record.place, quote)
-            .await?
-            .map(|it| it.text)
-            .unwrap_or_default();
+        let quoted = self.supervisor.chats.quoted(&record.place, quote).await?;
+        let mut record = record.clone();
+        record.quote = None;
+        record.motion.background = quoted.map(|message| message.text).unwrap_or_default();
+
         let mut commit = Commit::default();
         commit.hold(lease);
         record.save(&mut commit);
-        self.store().commit(commit).await
+        self.supervisor.store().commit(commit).await
     }
+}
 
-    async fn conclude(
-        &self,
-        Debate { record, .. }: &Debate,
-        mandate: &Mandate,
-        sat: &Sat,
-    ) -> Result<()> {
-        let (number, mut transaction) = (record.number, self.store().begin());
-        transaction.finish(&mandate.lease);
-        let (holds, charges) = (
-            mandate.holds(&mut transaction).await?,
-            mandate.wind_up(&mut transaction).await?,
-        );
-        let mut docket = Docket::read(&mut transaction).await?;
-        match sat {
-            Ok(Held::Verdict(verdict)) => {
-                tracing::info!(confidence = verdict.confidence, "decided")
-            }
-            Ok(Held::NoVerdict(why)) => tracing::info!(why, "no verdict"),
-            _ if docket.entry(number).is_none() => {}
-            Ok(Held::Paused(pause)) if holds => {
-                let wait = match pausing::until(pause) {
-                    Until::Tomorrow => Wait::Tomorrow,
-                    Until::Told => Wait::Continue,
-                };
-                docket.pause(number, wait);
-                docket.save(&mut transaction);
-                pausing::set_alarm(&mut transaction, &mandate.config, pause);
-                outbox::post(
-                    &mut transaction,
-                    &record.delivery(pausing::notice(pause, mandate)),
-                );
-            }
-            // A halt. The next job sees whether it still lasts.
-            Ok(Held::Paused(_) | Held::Stopped) => Errand::sit(&mut transaction, record),
-            Err(text) => {
-                docket.strike(number);
-                docket.save(&mut transaction);
-                let card = Card::error(text.clone().with("bot", &record.chair));
-                outbox::post(
-                    &mut transaction,
-                    &record.delivery(card.button("ask_again", &format!("/debate retry {number}"))),
-                );
-            }
-        }
-        transaction.commit().await.map(|()| charges.stored())
-    }
+/// Closes a debate that cannot be held, with a card that says why and offers another try.
+pub(super) fn close_as_failed(
+    commit: &mut Commit,
+    mut docket: Docket,
+    record: &Record,
+    failure: &Failure,
+) {
+    docket.strike(record.number);
+    docket.save(commit);
+    let retry = format!("/debate retry {}", record.number);
+    let card = notices::failed(failure, record.chair.as_str()).button("ask_again", &retry);
+    outbox::post(commit, &record.delivery(card));
 }

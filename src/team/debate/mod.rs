@@ -2,15 +2,17 @@
 //! why not.
 //!
 //! [`plan`], [`tally`] and [`verdict`] decide, [`hold`] asks the models and commits, and
-//! [`Sittings`] performs the jobs of the debates that belong to no task.
+//! [`perform`] runs the jobs of the debates that belong to no task.
 
 mod ballot;
 mod briefs;
 pub mod cards;
+mod control;
 pub mod docket;
 mod job;
 mod plan;
 pub mod prose;
+mod queue;
 mod record;
 mod seating;
 mod sitting;
@@ -18,10 +20,15 @@ mod speaker;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod venue;
 mod verdict;
 
-pub use self::job::{Errand, QUEUE, Sittings};
+pub use self::control::Debates;
+pub use self::job::perform;
+pub use self::queue::QUEUE;
+pub use self::record::Motion;
 pub use self::record::{Debate, Record, Said};
 pub use self::seating::{Refusal, is_a_side};
+pub use self::sitting::{DebateOutcome, hold};
+pub use self::venue::Venue;
 pub use self::verdict::Ending;
-pub use self::{record::Motion, sitting::Held, sitting::hold};

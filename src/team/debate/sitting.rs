@@ -8,146 +8,121 @@ use super::cards;
 use super::docket::{self, Docket};
 use super::plan::{Next, Showing};
 use super::prose::Prose;
-use super::record::{Debate, Motion, Record};
+use super::record::{Call, Debate, Motion, Record};
 use super::seating::Refusal;
-use super::speaker::{self, Spoken};
+use super::speaker;
+use super::venue::{SpendBaseline, Venue};
 use super::verdict::{Ending, Verdict};
-use crate::agent::{Agent, Pause};
+use crate::agent::{Interruption, RunError, RunResult};
 use crate::chat::{Epochs, outbox};
-use crate::config::Spend;
 use crate::store::{Error, Result, Transaction, settle};
 use crate::team::room::{Driver, Entry};
 
-#[derive(Clone, Copy)]
-pub(super) struct Tab {
-    /// By the debate, before this sitting.
-    earlier: Spend,
-    /// What the meter showed when the sitting began.
-    metered: Spend,
-}
-
-impl Tab {
-    pub fn spent(self, agent: &Agent) -> Spend {
-        self.earlier + (agent.mandate.meter.total() - self.metered)
-    }
-}
-
-pub enum Held {
+pub enum DebateOutcome {
     Verdict(Verdict),
     /// Why, as Markdown. Held again, it asks only those who were absent when it ended.
     NoVerdict(String),
-    /// The caller tells the chat.
-    Paused(Pause),
-    Stopped,
 }
 
-/// Holds the debate `motion.id` on the agent's mandate, or takes it up where it was. It may be
-/// dropped at any point.
-pub async fn hold(agent: &Agent<'_>, motion: &Motion) -> Result<Held> {
-    let language = agent.mandate.config.language;
-    let number = match settle(|| open(agent, motion)).await? {
-        Some(Ok(number)) => number,
-        Some(Err(refusal)) => return Ok(Held::NoVerdict(refusal.to_string())),
-        None => return Ok(Held::Stopped),
+/// Holds the debate `motion.id`, or takes it up where it was. It may be dropped at any point. Of a
+/// pause, the caller tells the chat.
+pub async fn hold(venue: &Venue<'_>, motion: &Motion) -> RunResult<DebateOutcome> {
+    let language = venue.context().config.language;
+    let opened = settle(|| open(venue, motion)).await?;
+    let number = match opened.ok_or(RunError::STOPPED)? {
+        Ok(number) => number,
+        Err(refusal) => return Ok(DebateOutcome::NoVerdict(refusal.to_string())),
     };
-    let mut debate = load(agent, number).await?;
-    let tab = Tab {
+    let debate = load(venue, number).await?;
+    let baseline = SpendBaseline {
         earlier: debate.spent(),
-        metered: agent.mandate.meter.total(),
+        metered: venue.context().meter.total(),
     };
-    if let Some(Ending::Verdict(verdict)) = debate.record.ending {
-        return Ok(Held::Verdict(verdict));
+    match debate.record.ending {
+        Some(Ending::Verdict(verdict)) => return Ok(DebateOutcome::Verdict(verdict)),
+        Some(Ending::NoVerdict(_)) => commit(venue, &debate, baseline, Change::Reopen).await?,
+        None => {}
     }
-    if debate.record.ending.is_some() && !commit(agent, &debate, tab, Change::Reopen).await? {
-        return Ok(Held::Stopped);
-    }
+
     // Each pass stores a statement for every call of a finite plan, or returns.
     loop {
-        debate = load(agent, number).await?;
-        let (ending, held) = match debate.next() {
-            Next::Ask(calls) => {
-                let is_behind =
-                    debate.showing() == Showing::Digests && debate.record.digests < calls[0].round;
-                if is_behind && !commit(agent, &debate, tab, Change::Digest(calls[0].round)).await?
-                {
-                    return Ok(Held::Stopped);
-                }
-                let debate = Arc::new(debate);
-                // All are awaited, so that a pause throws away nothing that is already being paid
-                // for.
-                let spoken = join_all(
-                    calls
-                        .iter()
-                        .map(|call| Box::pin(speaker::ask(agent, &debate, *call, tab))),
-                )
-                .await;
-                let spoken = spoken.into_iter().collect::<Result<Vec<_>>>()?;
-                match spoken
-                    .into_iter()
-                    .find(|spoken| !matches!(spoken, Spoken::Stored))
-                {
-                    None => continue,
-                    Some(Spoken::Paused(pause))
-                        if commit(agent, &debate, tab, Change::Pause).await? =>
-                    {
-                        return Ok(Held::Paused(pause));
-                    }
-                    Some(_) => return Ok(Held::Stopped),
-                }
-            }
+        let debate = load(venue, number).await?;
+        match debate.next() {
+            Next::Ask(calls) => ask_all(venue, debate, &calls, baseline).await?,
             Next::Decide(ruling) => {
                 let verdict = debate.verdict(ruling, language);
-                (Ending::Verdict(verdict.clone()), Held::Verdict(verdict))
+                let ending = Ending::Verdict(verdict.clone());
+                commit(venue, &debate, baseline, Change::End(&ending)).await?;
+                return Ok(DebateOutcome::Verdict(verdict));
             }
             Next::GiveUp(reason) => {
                 let why = Prose(&debate, language).no_verdict(&reason);
-                (Ending::NoVerdict(reason), Held::NoVerdict(why))
+                let ending = Ending::NoVerdict(reason);
+                commit(venue, &debate, baseline, Change::End(&ending)).await?;
+                return Ok(DebateOutcome::NoVerdict(why));
             }
-        };
-        return Ok(
-            if commit(agent, &debate, tab, Change::End(&ending)).await? {
-                held
-            } else {
-                Held::Stopped
-            },
-        );
+        }
     }
 }
 
-/// `None` if the agent may no longer act.
-async fn open(agent: &Agent<'_>, motion: &Motion) -> Result<Option<Result<u64, Refusal>>> {
-    let (store, mandate) = (&agent.services.store, agent.mandate);
-    let mut transaction = store.begin();
-    if !mandate.holds(&mut transaction).await? {
+/// Asks for some statements of one round, all at once.
+async fn ask_all(
+    venue: &Venue<'_>,
+    debate: Debate,
+    calls: &[Call],
+    baseline: SpendBaseline,
+) -> RunResult<()> {
+    let round = calls[0].round;
+    if debate.showing() == Showing::Digests && debate.record.digests < round {
+        commit(venue, &debate, baseline, Change::Digest(round)).await?;
+    }
+
+    // All are awaited, so that a pause throws away nothing that is already being paid for.
+    let debate = Arc::new(debate);
+    let asking = calls
+        .iter()
+        .map(|call| Box::pin(speaker::ask(venue, &debate, *call, baseline)));
+    let result: RunResult<()> = join_all(asking).await.into_iter().collect();
+    if let Err(RunError::Interrupted(Interruption::Paused(_))) = result {
+        commit(venue, &debate, baseline, Change::Pause).await?;
+    }
+    result
+}
+
+/// Returns the debate's number, having stored it if it is new. `None` if the run may no longer act.
+async fn open(venue: &Venue<'_>, motion: &Motion) -> Result<Option<Result<u64, Refusal>>> {
+    let context = venue.context();
+    let mut transaction = venue.store().begin();
+    if !context.may_act(&mut transaction).await? {
         return Ok(None);
     }
     if let Some(number) = transaction.read(&docket::id_key(&motion.id)).await? {
         return Ok(Some(Ok(number)));
     }
+
     let docket = Docket::read(&mut transaction).await?;
-    let record = match docket
-        .draft(store, &mandate.config, &agent.room, &mandate.place, motion)
-        .await?
-    {
-        Ok(record) => Record {
-            stage_of: mandate.assignment.as_ref().map(|it| it.task),
-            ..record
-        },
+    let room = &venue.chair.room;
+    let drafted = docket.draft(venue.store(), &context.config, room, &context.place, motion);
+    let mut record = match drafted.await? {
+        Ok(record) => record,
         Err(refusal) => return Ok(Some(Err(refusal))),
     };
+    record.stage_of = context
+        .assignment
+        .as_ref()
+        .map(|assignment| assignment.task);
     let number = record.number;
-    docket.file(&mut transaction, &mandate.config, record);
-    transaction.commit().await.map(|()| Some(Ok(number)))
+    docket.file(&mut transaction, &context.config, record);
+    transaction.commit().await?;
+    Ok(Some(Ok(number)))
 }
 
-async fn load(agent: &Agent<'_>, number: u64) -> Result<Debate> {
-    let lost = || Error::Unreadable {
+async fn load(venue: &Venue<'_>, number: u64) -> Result<Debate> {
+    let debate = Debate::load(venue.store(), number).await?;
+    debate.ok_or_else(|| Error::Unreadable {
         key: format!("debate:{number}"),
         reason: "it is missing".into(),
-    };
-    Debate::load(&agent.services.store, number)
-        .await?
-        .ok_or_else(lost)
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -160,40 +135,45 @@ enum Change<'a> {
     End(&'a Ending),
 }
 
-/// Returns false if the agent may no longer act.
-async fn commit(agent: &Agent<'_>, debate: &Debate, tab: Tab, change: Change<'_>) -> Result<bool> {
+/// Stores a change to the debate, with the charges so far.
+async fn commit(
+    venue: &Venue<'_>,
+    debate: &Debate,
+    baseline: SpendBaseline,
+    change: Change<'_>,
+) -> RunResult<()> {
+    let context = venue.context();
     let attempt = || async {
-        let (mandate, mut transaction) = (agent.mandate, agent.services.store.begin());
-        let stored = Record::read(&mut transaction, debate.record.number).await?;
-        let (Some(record), true) = (stored, mandate.holds(&mut transaction).await?) else {
-            return Ok(false);
+        let mut transaction = venue.store().begin();
+        let Some(record) = Record::read(&mut transaction, debate.record.number).await? else {
+            return Ok(Err(RunError::STOPPED));
         };
+        if !context.may_act(&mut transaction).await? {
+            return Ok(Err(RunError::STOPPED));
+        }
         let mut debate = Debate {
-            record: Record {
-                spent: tab.spent(agent),
-                ..record
-            },
-            ..debate.clone()
+            record,
+            statements: debate.statements.clone(),
         };
-        apply(agent, &mut transaction, &mut debate, change).await?;
+        debate.record.spent = baseline.spent(context);
+        apply(venue, &mut transaction, &mut debate, change).await?;
         debate.record.save(&mut transaction);
-        let charges = mandate.meter.enter(&mut transaction, &mandate.config);
-        transaction
-            .commit()
-            .await
-            .map(|()| charges.stored())
-            .map(|()| true)
+        let charges = context.meter.enter(&mut transaction, &context.config);
+        transaction.commit().await?;
+        charges.stored();
+        Ok(Ok(()))
     };
-    settle(attempt).await
+    settle(attempt).await?
 }
 
 async fn apply(
-    agent: &Agent<'_>,
+    venue: &Venue<'_>,
     transaction: &mut Transaction<'_>,
     debate: &mut Debate,
     change: Change<'_>,
 ) -> Result<()> {
-    let (mandate, language) = (agent.mandate, agent.mandate.config.language);
+    let context = venue.context();
+    let language = context.config.language;
     match change {
         Change::Pause => {}
         Change::Reopen => {
@@ -210,7 +190,7 @@ async fn apply(
                 let mut delivery = debate
                     .record
                     .delivery(cards::digest(debate, round, language));
-                delivery.stamp = Some(mandate.stamp.clone());
+                delivery.stamp = Some(context.stamp.clone());
                 outbox::post(transaction, &delivery);
             }
             debate.record.digests = until;
@@ -240,8 +220,8 @@ async fn apply(
                 let epochs = Epochs::read(transaction, &record.place.chat).await?;
                 Driver::open(
                     transaction,
-                    &mandate.config,
-                    &agent.room,
+                    &context.config,
+                    &venue.chair.room,
                     &epochs,
                     &record.place,
                 )

@@ -9,11 +9,14 @@ use futures_util::future::BoxFuture;
 use super::ballot::{Ballot, Ruling};
 use super::plan::Showing;
 use super::record::{Absence, Call, Debate, Said, Statement};
-use super::sitting::Tab;
+use super::venue::{SpendBaseline, Venue};
 use super::{briefs, cards};
 use crate::agent::models::Choices;
-use crate::agent::tool::{Answer, Change, Nature, Plan, Planned, Tool};
-use crate::agent::{Agent, Duty, Failure, History, Outcome, Pause};
+use crate::agent::tool::{Answer, Change, Nature, Plan, Planned, Post, Tool};
+use crate::agent::{
+    Agent, Engine, Failure, History, Instructions, Interruption, Reply, RequiredEnding, RunError,
+    RunResult,
+};
 use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::chat::outbox;
@@ -21,21 +24,15 @@ use crate::config::BotId;
 use crate::model::{Message, ToolSpec};
 use crate::store::{Result, Transaction, settle};
 
-const READING: [&str; 2] = ["read_file", "search_files"];
 const MAX_READS: usize = 12;
 
-pub(super) enum Spoken {
-    Stored,
-    Paused(Pause),
-    Stopped,
-}
-
+/// Asks one side, or the judge, and stores its statement or its absence.
 pub(super) async fn ask(
-    agent: &Agent<'_>,
+    venue: &Venue<'_>,
     debate: &Arc<Debate>,
     call: Call,
-    tab: Tab,
-) -> Result<Spoken> {
+    baseline: SpendBaseline,
+) -> RunResult<()> {
     let spec = debate
         .form(call)
         .map_or_else(Ruling::spec, |form| form.spec());
@@ -43,26 +40,26 @@ pub(super) async fn ask(
         spec,
         debate: debate.clone(),
         call,
-        tab,
+        baseline,
     });
-    let Some(speaker) = speaker(agent, &lectern).await? else {
-        return lectern.complete(agent, Absence::Removed, Vec::new()).await;
+    let Some(speaker) = speaker(venue, &lectern).await? else {
+        return lectern.complete(venue, Absence::Removed, Vec::new()).await;
     };
-    let (config, mut history) = (&agent.mandate.config, History::default());
+    let config = &venue.context().config;
+    let mut history = History::default();
     history.begin(
-        &speaker.name,
-        Message::user(briefs::opening(debate, call, speaker.room_for_history())),
+        &speaker.identity.name,
+        Message::user(briefs::opening(debate, call, speaker.max_history_tokens())),
         0,
     );
-    if let Some(steering) = agent.steering
-        && let Some((amendments, _)) = steering.since(agent, 0).await?
+    if let Some(steering) = venue.chair.steering
+        && let Some((amendments, _)) = steering.since(0).await?
     {
         history.push(amendments);
     }
     let speaking = async {
-        let outcome = speaker.run(&mut history).await?;
-        if !matches!(outcome, Outcome::Spoke(_) | Outcome::Passed) {
-            return Ok(outcome);
+        if let Reply::Submitted = speaker.run(&mut history).await? {
+            return Ok(Reply::Submitted);
         }
         history.push(Message::user(format!(
             "Words alone are not counted. Call {} now.",
@@ -70,23 +67,19 @@ pub(super) async fn ask(
         )));
         speaker.run(&mut history).await
     };
-    let otherwise = match tokio::time::timeout(config.debates.timeout, speaking)
-        .await
-        .ok()
-        .transpose()?
-    {
-        None => Absence::TimedOut,
-        Some(Outcome::Paused(pause)) => return Ok(Spoken::Paused(pause)),
-        Some(Outcome::Stopped) => return Ok(Spoken::Stopped),
-        Some(Outcome::Failed(Failure::Model(error))) => {
-            let detail = error
-                .detail
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ");
-            Absence::Failed(head(&format!("models.{}: {detail}", error.model), 200))
+    let otherwise = match tokio::time::timeout(config.debates.timeout, speaking).await {
+        Err(_elapsed) => Absence::TimedOut,
+        Ok(Err(RunError::Interrupted(Interruption::Failed(Failure::Model(error))))) => {
+            let words: Vec<_> = error.detail.split_whitespace().collect();
+            Absence::Failed(head(
+                &format!("models.{}: {}", error.model, words.join(" ")),
+                200,
+            ))
         }
-        Some(_) => Absence::Malformed,
+        Ok(
+            Ok(_) | Err(RunError::Interrupted(Interruption::Failed(_) | Interruption::Parked(_))),
+        ) => Absence::Malformed,
+        Ok(Err(error)) => return Err(error),
     };
     let mut models = Vec::new();
     for message in history.messages() {
@@ -99,12 +92,12 @@ pub(super) async fn ask(
             models.push(model.model.clone());
         }
     }
-    lectern.complete(agent, otherwise, models).await
+    lectern.complete(venue, otherwise, models).await
 }
 
 /// `None` if a reload has removed it.
-async fn speaker<'a>(agent: &Agent<'a>, lectern: &Arc<Lectern>) -> Result<Option<Agent<'a>>> {
-    let (config, record) = (&agent.mandate.config, &lectern.debate.record);
+async fn speaker<'a>(venue: &Venue<'a>, lectern: &Arc<Lectern>) -> Result<Option<Agent<'a>>> {
+    let (config, record) = (&venue.context().config, &lectern.debate.record);
     let side = lectern
         .debate
         .form(lectern.call)
@@ -118,7 +111,7 @@ async fn speaker<'a>(agent: &Agent<'a>, lectern: &Arc<Lectern>) -> Result<Option
             let Some(profile) = config.profiles.get(&bot) else {
                 return Ok(None);
             };
-            let own = Choices::read(&mut agent.services.store.begin())
+            let own = Choices::read(&mut venue.store().begin())
                 .await?
                 .model_of(config, profile)
                 .ok();
@@ -144,40 +137,39 @@ async fn speaker<'a>(agent: &Agent<'a>, lectern: &Arc<Lectern>) -> Result<Option
     let Some(model) = model else { return Ok(None) };
 
     let reads = Arc::new(AtomicUsize::new(0));
-    let reading = agent
-        .tools
-        .iter()
-        .filter(|tool| READING.contains(&tool.spec().name.as_str()));
-    let reading = reading.map(|tool| {
-        Arc::new(Rationed {
+    let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
+    for tool in &venue.reading_tools {
+        tools.push(Arc::new(Rationed {
             tool: tool.clone(),
             reads: reads.clone(),
-        }) as Arc<dyn Tool>
-    });
-    let folders = [agent.workspace.root()]
+        }));
+    }
+    tools.push(lectern.clone());
+
+    let workspace = &venue.environment.workspace;
+    let folders = [workspace.root()]
         .into_iter()
-        .chain(agent.workspace.named_folders());
+        .chain(workspace.named_folders());
     let folders: Vec<_> = folders.map(|folder| folder.display().to_string()).collect();
-    Ok(Some(Agent {
-        model,
-        name: format!(
-            "{}/debate-{}/{}",
-            agent.name,
-            record.number,
-            side.map_or("judge", |side| &side.name)
-        ),
-        depth: agent.depth + 1,
-        system: redact(&briefs::system(
-            side.is_none(),
-            &folders,
-            &format!("{}\n\n{self_image}", config.soul),
-        ))
-        .into(),
-        tools: reading.chain([lectern.clone() as Arc<dyn Tool>]).collect(),
-        duty: Duty::None,
-        steering: None,
-        ..agent.clone()
-    }))
+    let persona = format!("{}\n\n{self_image}", config.soul);
+    let instructions = Instructions {
+        system_prompt: redact(&briefs::system(side.is_none(), &folders, &persona)).into(),
+        tools,
+        mode: Post::Chat,
+        required_ending: RequiredEnding::Anything,
+    };
+
+    let role = side.map_or("judge", |side| &side.name);
+    let mut builder = venue.chair.clone();
+    builder.identity = builder
+        .identity
+        .child(&format!("debate-{}/{role}", record.number));
+    builder.steering = None;
+    Ok(Some(builder.build(
+        Engine::Model(model),
+        instructions,
+        venue.environment.clone(),
+    )))
 }
 
 /// The tool that takes one statement.
@@ -185,7 +177,7 @@ struct Lectern {
     spec: ToolSpec,
     debate: Arc<Debate>,
     call: Call,
-    tab: Tab,
+    baseline: SpendBaseline,
 }
 
 impl Lectern {
@@ -206,36 +198,34 @@ impl Lectern {
     /// Stores the absence unless a statement was taken, and names any fallback that stood in.
     async fn complete(
         &self,
-        agent: &Agent<'_>,
+        venue: &Venue<'_>,
         otherwise: Absence,
         models: Vec<String>,
-    ) -> Result<Spoken> {
-        let (mandate, key) = (agent.mandate, self.call.key(self.debate.record.number));
+    ) -> RunResult<()> {
+        let (context, key) = (venue.context(), self.call.key(self.debate.record.number));
         let attempt = || async {
-            let mut transaction = agent.services.store.begin();
+            let mut transaction = venue.store().begin();
             let said = match transaction.read::<Statement>(&key).await? {
-                Some(taken) if taken.models == models => return Ok(Spoken::Stored),
+                Some(taken) if taken.models == models => return Ok(Ok(())),
                 Some(taken) => taken.said,
                 None => Said::Absent(otherwise.clone()),
             };
-            if !mandate.holds(&mut transaction).await? {
-                return Ok(Spoken::Stopped);
+            if !context.may_act(&mut transaction).await? {
+                return Ok(Err(RunError::STOPPED));
             }
             let statement = Statement {
                 call: self.call,
                 said,
                 models: models.clone(),
-                spent: self.tab.spent(agent),
+                spent: self.baseline.spent(context),
             };
             transaction.put(&key, &statement);
-            let charges = mandate.meter.enter(&mut transaction, &mandate.config);
-            transaction
-                .commit()
-                .await
-                .map(|()| charges.stored())
-                .map(|()| Spoken::Stored)
+            let charges = context.meter.enter(&mut transaction, &context.config);
+            transaction.commit().await?;
+            charges.stored();
+            Ok(Ok(()))
         };
-        settle(attempt).await
+        settle(attempt).await?
     }
 }
 
@@ -271,26 +261,32 @@ impl Change for Taking<'_> {
             let (
                 Self(
                     Lectern {
-                        debate, call, tab, ..
+                        debate,
+                        call,
+                        baseline,
+                        ..
                     },
                     said,
                 ),
-                mandate,
-            ) = (self, agent.mandate);
-            let models = vec![agent.model.model.clone()];
+                context,
+            ) = (self, agent.context);
+            let models = match &agent.engine {
+                Engine::Model(model) => vec![model.model.clone()],
+                Engine::CodingAgent(runtime) => vec![runtime.name.clone()],
+            };
             let statement = Statement {
                 call: *call,
                 said: said.clone(),
                 models,
-                spent: tab.spent(agent),
+                spent: baseline.spent(context),
             };
             transaction.put(&call.key(debate.record.number), &statement);
             if let (Said::Ballot(ballot), Showing::Statements) = (said, debate.showing()) {
-                let card = cards::statement(debate, *call, ballot, mandate.config.language);
+                let card = cards::statement(debate, *call, ballot, context.config.language);
                 let stamp = card
                     .author
                     .as_ref()
-                    .map_or_else(|| mandate.stamp.clone(), |bot| mandate.stamp.for_bot(bot));
+                    .map_or_else(|| context.stamp.clone(), |bot| context.stamp.for_bot(bot));
                 let mut delivery = debate.record.delivery(card);
                 delivery.stamp = Some(stamp);
                 outbox::post(transaction, &delivery);

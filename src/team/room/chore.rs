@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::floor::Until;
-use super::pausing;
-use crate::agent::{History, Outcome, PASS};
+use crate::agent::{History, Interruption, PASS, Reply};
+use crate::jobs::{Outcome, Pause};
 use crate::model::Message;
 use crate::store::Commit;
 
@@ -36,14 +35,16 @@ pub enum End {
 }
 
 impl Chore {
-    pub(super) fn report(&self, commit: &mut Commit, cause: &str, outcome: &Outcome) {
+    pub(super) fn report(&self, commit: &mut Commit, cause: &str, outcome: &Outcome<Reply>) {
         let end = match outcome {
-            Outcome::Spoke(_) => End::Spoke,
-            Outcome::Passed | Outcome::Concluded | Outcome::Parked(_) => End::Passed,
-            Outcome::Paused(pause) if pausing::until(pause) == Until::Tomorrow => End::Postponed,
+            Ok(Reply::Spoke(_)) => End::Spoke,
+            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => End::Passed,
+            Err(Interruption::Paused(limit)) if Pause::from(limit) == Pause::DailyBudget => {
+                End::Postponed
+            }
             // Every further run would meet the same spent quota, and tell the chat again.
-            Outcome::Paused(_) | Outcome::Failed(_) => End::Failed,
-            Outcome::Stopped => End::Stopped,
+            Err(Interruption::Paused(_) | Interruption::Failed(_)) => End::Failed,
+            Err(Interruption::Stopped) => End::Stopped,
         };
         commit.enqueue(
             &self.queue,
@@ -68,9 +69,9 @@ impl Chore {
 
 /// Nobody is waiting for a routine, so a closing pass also withdraws what it said beside its tool
 /// calls.
-pub(super) fn silenced_by_a_pass(outcome: Outcome, history: &History) -> Outcome {
-    match (&outcome, history.messages().last()) {
-        (Outcome::Spoke(_), Some(Message::Assistant(said))) if said.text == PASS => Outcome::Passed,
-        _ => outcome,
+pub(super) fn silenced_by_a_pass(reply: Reply, history: &History) -> Reply {
+    match (&reply, history.messages().last()) {
+        (Reply::Spoke(_), Some(Message::Assistant(said))) if said.text == PASS => Reply::Passed,
+        _ => reply,
     }
 }

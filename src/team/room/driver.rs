@@ -9,17 +9,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::chore::Chore;
-use super::compress::Compress;
+use super::compress::CompressJob;
 use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, Roll, StartError, Stopped};
 use super::queueing;
 use super::transcript::{Entry, Transcript};
-use super::turn::Order;
-use crate::agent::{History, Mandate};
+use super::turn::TurnJob;
+use crate::agent::{History, RunContext};
 use crate::base::random;
 use crate::base::time::{DAY, MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Layout, Place, Text};
 use crate::config::{BotId, ChatId, Config, Room};
+use crate::jobs::control::Activity;
 use crate::store::{Result, Store, Transaction};
 
 const FLOORS: &str = "floor:";
@@ -42,38 +43,35 @@ fn key(chat: &ChatId) -> String {
     format!("{FLOORS}{chat}")
 }
 
-/// The bots that have a turn running and waiting, once for each turn.
-#[derive(Default)]
-pub struct Activity {
-    pub running: Vec<BotId>,
-    pub queued: Vec<BotId>,
+/// Adds the running and waiting turns of one chat, or of all.
+pub(super) async fn list_turns(
+    store: &Store,
+    epochs: &Epochs,
+    chat: Option<&ChatId>,
+    activity: &mut Activity,
+) -> Result<()> {
+    let mut add = |stored: Stored<Roll>| {
+        if stored.fleet_epoch == epochs.fleet_epoch() {
+            let Roll { running, due } = stored.floor;
+            activity
+                .running
+                .extend(running.into_iter().map(|turn| turn.due.bot));
+            activity.queued.extend(due.into_iter().map(|due| due.bot));
+        }
+    };
+    let Some(chat) = chat else {
+        return each_floor(store, add).await;
+    };
+    if let Some(stored) = store.get(&key(chat)).await? {
+        add(stored);
+    }
+    Ok(())
 }
 
-impl Activity {
-    pub async fn of_fleet(store: &Store, epochs: &Epochs) -> Result<Self> {
-        let mut activity = Self::default();
-        each_floor(store, |stored| activity.add(epochs, stored))
-            .await
-            .map(|()| activity)
-    }
-
-    pub async fn of_chat(store: &Store, epochs: &Epochs, chat: &ChatId) -> Result<Self> {
-        let mut activity = Self::default();
-        store
-            .get(&key(chat))
-            .await?
-            .into_iter()
-            .for_each(|stored| activity.add(epochs, stored));
-        Ok(activity)
-    }
-
-    fn add(&mut self, epochs: &Epochs, Stored { fleet_epoch, floor }: Stored<Roll>) {
-        if fleet_epoch == epochs.fleet_epoch() {
-            self.running
-                .extend(floor.running.into_iter().map(|turn| turn.due.bot));
-            self.queued.extend(floor.due.into_iter().map(|due| due.bot));
-        }
-    }
+/// Whether `turn` is running, as far as the floor knows. A halt shows only in the epochs.
+pub(super) async fn has_the_floor(store: &Store, chat: &ChatId, turn: &str) -> Result<bool> {
+    let stored: Option<Stored> = store.get(&key(chat)).await?;
+    Ok(stored.is_some_and(|stored| stored.floor.is_running(turn)))
 }
 
 async fn each_floor<F: DeserializeOwned + Send>(
@@ -259,7 +257,7 @@ impl<'a, 's> Driver<'a, 's> {
             .iter()
             .filter(|turn| !bots.is_empty() && !self.floor.is_running(turn))
         {
-            Mandate::revoke(self.transaction, turn);
+            RunContext::revoke(self.transaction, turn);
         }
         let whose: String = bots
             .iter()
@@ -276,7 +274,7 @@ impl<'a, 's> Driver<'a, 's> {
     /// compression is under way.
     pub async fn start_afresh(&mut self, bots: &[BotId]) -> Result<bool> {
         if self.floor.is_busy_in(self.place)
-            || Compress::is_pending(self.transaction.store(), self.place).await?
+            || CompressJob::is_pending(self.transaction.store(), self.place).await?
         {
             return Ok(false);
         }
@@ -285,8 +283,13 @@ impl<'a, 's> Driver<'a, 's> {
             History::forget(self.transaction, &self.place.conversation(), bot, cursor).await?;
             // The Bot Chat is shared by all topics, so only the main conversation resets it.
             if self.place.topic.is_none() && !self.is_at_work() {
-                History::forget(self.transaction, &Order::bot_chat(self.place, bot), bot, 0)
-                    .await?;
+                History::forget(
+                    self.transaction,
+                    &TurnJob::bot_chat(self.place, bot),
+                    bot,
+                    0,
+                )
+                .await?;
             }
         }
         self.floor.abandon(self.place);
@@ -314,13 +317,14 @@ impl<'a, 's> Driver<'a, 's> {
                         self.length_of(&place).await?,
                     );
                     let reply_to = reply_to.filter(|_| !place.direct);
-                    Order {
+                    TurnJob {
                         asker: self.floor.asker_of(&turn.due),
                         turn,
                         place,
                         reply_to,
                         stamp,
                         last_entry,
+                        queued_by: Some(self.transaction.store().process_id().into()),
                     }
                     .enqueue(self.transaction, self.room);
                 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use futures_util::TryStreamExt;
 use serde::de::IgnoredAny;
 
-use super::{Hearing, Settings};
 use crate::chat::Place;
+use crate::chat::hearing::Hearing;
+use crate::chat::settings::Settings;
 use crate::config::{AccountId, ChatId, Config, Room};
 use crate::store::{Result, Store};
 

@@ -1,13 +1,14 @@
 //! What a bot is told when its turn begins.
 
-use super::access::Role;
-use super::attachments::{Attached, Fetcher};
 use super::floor::{Due, Errand, Reason, Word};
 use super::transcript::{self, Entry};
+use crate::agent::Agent;
 use crate::base::text::head;
 use crate::base::time::Timestamp;
-use crate::chat::Place;
+use crate::chat::access::Role;
+use crate::chat::{Chats, Place};
 use crate::config::{BotId, Config};
+use crate::jobs::attachments::{Attached, AttachmentLoader, attribute, inert};
 use crate::model::{Message, estimate_tokens};
 use crate::store::Result;
 
@@ -49,7 +50,9 @@ pub fn unanswered(target: &BotId, word: &Word) -> String {
 }
 
 pub struct Reader<'a> {
-    pub fetcher: Fetcher<'a>,
+    pub agent: &'a Agent<'a>,
+    pub chats: &'a Chats,
+    pub attachments: AttachmentLoader<'a>,
     pub due: &'a Due,
 }
 
@@ -62,9 +65,9 @@ impl Reader<'_> {
         facts: Option<String>,
     ) -> Result<Message> {
         let (store, place, tokens) = (
-            &self.fetcher.agent.services.store,
-            &self.fetcher.agent.mandate.place,
-            self.fetcher.agent.room_for_history() / 2,
+            &self.agent.services.store,
+            &self.agent.context.place,
+            self.agent.max_history_tokens() / 2,
         );
         let after = cursor.max(last.saturating_sub(MAX_ENTRIES));
         let mut entries = transcript::read(store, &place.conversation(), after, last).await?;
@@ -100,7 +103,7 @@ impl Reader<'_> {
             .join("\n");
         Ok(Message::User {
             text,
-            images: self.fetcher.images,
+            images: self.attachments.images,
         })
     }
 
@@ -133,7 +136,7 @@ impl Reader<'_> {
             } => {
                 let place = &Place {
                     via: via.clone(),
-                    ..self.fetcher.agent.mandate.place.clone()
+                    ..self.agent.context.place.clone()
                 };
                 let role = if *role == Role::Lead {
                     "lead"
@@ -146,14 +149,14 @@ impl Reader<'_> {
                     .filter(|quote| !quote.is_root || number == 1)
                     .cloned();
                 let attached = self
-                    .fetcher
+                    .attachments
                     .fetch(&Attached {
                         via: via.clone(),
                         files: files.clone(),
                         quote,
                     })
                     .await?;
-                let name = attribute(&self.fetcher.chats.name_of(place, person).await?);
+                let name = attribute(&self.chats.name_of(place, person).await?);
                 (
                     format!("from=\"{name}\" role=\"{role}\""),
                     inert(text) + &attached,
@@ -165,7 +168,7 @@ impl Reader<'_> {
     fn cue(&self) -> Option<String> {
         let why = match self.due.reason {
             _ if self.due.paused.is_some() => return Some(GO_ON.into()),
-            Reason::Addressed if self.fetcher.agent.mandate.place.direct => return None,
+            Reason::Addressed if self.agent.context.place.direct => return None,
             Reason::Addressed | Reason::HandedOff | Reason::Scheduled => {
                 return Some(format!("[@{}, you were addressed. Answer.]", self.due.bot));
             }
@@ -175,7 +178,7 @@ impl Reader<'_> {
         };
         Some(format!(
             "[Round {} of {}. {why}, or reply (pass).]",
-            self.due.round, self.fetcher.agent.room.caps.rounds
+            self.due.round, self.agent.room.caps.rounds
         ))
     }
 }
@@ -202,27 +205,6 @@ fn share_out(sizes: &[usize], tokens: usize) -> (usize, usize) {
             .find(|share| total(kept, *share) <= tokens)
             .unwrap_or(0),
     )
-}
-
-pub(super) fn attribute(name: &str) -> String {
-    name.replace(['"', '<', '>', '\n'], " ")
-}
-
-/// Keeps text from closing its own tag, or opening one in another's name.
-pub(super) fn inert(text: &str) -> String {
-    let mut pieces = text.split('<');
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |safe, piece| {
-        let name = piece
-            .trim_start_matches('/')
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .next();
-        safe + if matches!(name, Some("message" | "quote" | "file")) {
-            "&lt;"
-        } else {
-            "<"
-        } + piece
-    })
 }
 
 #[cfg(test)]

@@ -3,12 +3,12 @@
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::access::Role;
-use super::attachments::Attached;
 use crate::agent::History;
 use crate::base::time::Timestamp;
+use crate::chat::access::Role;
 use crate::chat::{File, Person, Quote};
 use crate::config::{AccountId, BotId};
+use crate::jobs::attachments::Attached;
 use crate::store::{Commit, Result, Store, Transaction, settle};
 
 const TRANSCRIPTS: &str = "transcript:";

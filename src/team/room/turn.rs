@@ -1,50 +1,47 @@
-//! The job that gives a bot its turn: it runs the agent under a live card until it is done or
-//! stopped.
+//! The job that gives a bot its turn: it runs the agent under a live card.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::attachments::Fetcher;
-use super::chore;
-use super::compress::Compress;
+use super::compress::{CompressJob, CompressRun};
 use super::conclusion::Conclusion;
-use super::crew::Crew;
-use super::driver::current_floor;
 use super::floor::{Reason, Turn};
 use super::news::{self, Reader};
-use super::seats;
 use super::slots::Slots;
-use crate::agent::{Agent, Duty, Failure, History, Mandate, Outcome};
-use crate::base::lock;
-use crate::chat::{
-    Card, Chats, Epochs, Layout, LiveCard, MessageId, Person, Place, Stamp, StopSignals, Text,
+use super::{chore, driver};
+use crate::agent::{
+    Agent, AgentBuilder, History, Reply, RequiredEnding, RunContext, RunError, RunResult,
 };
-use crate::config::{BotId, Current, Room};
+use crate::base::lock;
+use crate::chat::{Card, Layout, Live, LiveCard, MessageId, Person, Place, Stamp, Text};
+use crate::config::{BotId, Config, Room};
+use crate::jobs::attachments::AttachmentLoader;
+use crate::jobs::{Outcome, Supervised, Supervisor, affinity};
 use crate::model::Message;
-use crate::store::{self, Commit, Job, Result, Store, patiently, settle};
+use crate::store::{Commit, Job, Lease, Result, Store, Transaction};
 
 /// The start of the names of its queues.
 pub const QUEUE: &str = "turn:";
 /// A stopped turn waits this long to update its card, so that in a halt the processor first ends
 /// all the others.
-const STOPPING_GOES_FIRST: Duration = Duration::from_millis(100);
+const STOPPED_CARD_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Payload {
-    Turn(Box<Order>),
-    Compress(Box<Compress>),
+    Turn(Box<TurnJob>),
+    Compress(Box<CompressJob>),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct TurnJob {
     pub turn: Turn,
     pub asker: Option<Person>,
     pub place: Place,
@@ -53,9 +50,12 @@ pub(super) struct Order {
     /// The end of the transcript when the turn was given. What is said later belongs to a later
     /// turn.
     pub last_entry: u64,
+    /// The id of the process that gave the turn.
+    #[serde(default)]
+    pub queued_by: Option<String>,
 }
 
-impl Order {
+impl TurnJob {
     pub fn bot_chat(place: &Place, bot: &BotId) -> String {
         format!("{}/@{bot}", place.chat)
     }
@@ -71,270 +71,290 @@ impl Order {
     /// begins.
     pub fn enqueue(self, commit: &mut Commit, room: &Room) {
         commit.enqueue_placed(
-            &seats::for_talk(room, &self.place.chat),
+            &affinity::for_talk(room, &self.place.chat),
             &format!("{QUEUE}{}", self.conversation()),
             &Payload::Turn(Box::new(self)),
         );
     }
 }
 
-pub struct Turns {
-    pub(super) crew: Arc<Crew>,
-    pub(super) config: Current,
-    chats: Arc<Chats>,
+/// Gives the facts that a turn in a place is told besides the conversation, such as the open tasks.
+pub type ExtraContext =
+    for<'a> fn(&'a Store, &'a Config, &'a Place) -> BoxFuture<'a, Result<Option<String>>>;
+
+/// Performs the jobs in the conversations' queues.
+pub struct TurnRunner {
+    supervisor: Supervisor,
     slots: Slots,
-    pub(super) shutdown: CancellationToken,
+    extra_context: ExtraContext,
 }
 
-impl Turns {
-    pub fn new(
-        crew: Arc<Crew>,
-        config: Current,
-        chats: Arc<Chats>,
-        shutdown: CancellationToken,
-    ) -> Self {
+impl TurnRunner {
+    pub fn new(supervisor: Supervisor, extra_context: ExtraContext) -> Self {
         Self {
-            slots: Slots::new(config.get().max_turns),
-            crew,
-            config,
-            chats,
-            shutdown,
+            slots: Slots::new(supervisor.config.get().max_turns),
+            supervisor,
+            extra_context,
         }
     }
 
-    pub(super) fn store(&self) -> &Store {
-        &self.crew.services.store
-    }
-
-    pub async fn take(&self, job: Job) -> Result<()> {
-        let order = match job.payload()? {
-            Payload::Turn(order) => order,
-            Payload::Compress(compress) => {
-                return Box::pin(compress.perform(self, job.lease)).await;
+    pub async fn perform(&self, job: Job) -> Result<()> {
+        let supervisor = &self.supervisor;
+        let lease = &job.lease;
+        match &job.payload()? {
+            Payload::Turn(job) => {
+                let span =
+                    tracing::info_span!("turn", bot = %job.turn.due.bot, chat = %job.place.chat);
+                let run = TurnRun { runner: self, job };
+                supervisor.supervise(&run, lease).instrument(span).await
             }
-        };
-        let Order {
-            turn, place, stamp, ..
-        } = &*order;
-        let span = tracing::info_span!("turn", bot = %turn.due.bot, chat = %place.chat);
-        let mut mandate = Mandate::new(
+            Payload::Compress(job) => {
+                let run = CompressRun { supervisor, job };
+                Box::pin(supervisor.supervise(&run, lease)).await
+            }
+        }
+    }
+}
+
+struct TurnRun<'a> {
+    runner: &'a TurnRunner,
+    job: &'a TurnJob,
+}
+
+/// What a turn's work and its live card leave for its conclusion.
+struct TurnState {
+    began: Instant,
+    /// Set when the agent's run has returned.
+    history: OnceLock<History>,
+    /// Set if a live card is, or may be, in the chat.
+    live_card: OnceLock<Live>,
+}
+
+#[async_trait]
+impl Supervised for TurnRun<'_> {
+    type State = TurnState;
+    type Output = Reply;
+
+    /// More than for a task, since all turns that run beside a fatal one count its crashes too.
+    const MAX_CRASHES: u8 = 3;
+
+    async fn begin(
+        &self,
+        _transaction: &mut Transaction<'_>,
+        lease: &Lease,
+    ) -> Result<Option<(RunContext, TurnState)>> {
+        let TurnJob {
+            turn,
+            place,
+            stamp,
+            asker,
+            ..
+        } = self.job;
+        let mut context = RunContext::new(
             turn.id.clone(),
             turn.due.bot.clone(),
             place.clone(),
             stamp.clone(),
-            job.lease,
-            self.config.get(),
+            lease.clone(),
+            self.runner.supervisor.config.get(),
         );
-        mandate.asker.clone_from(&order.asker);
-        mandate.origin = format!("{}:{}", place.chat, turn.due.origin());
-        self.take_ordered(&order, &mandate).instrument(span).await
+        context.asker.clone_from(asker);
+        context.origin = format!("{}:{}", place.chat, turn.due.origin());
+        let state = TurnState {
+            began: Instant::now(),
+            history: OnceLock::new(),
+            live_card: OnceLock::new(),
+        };
+        Ok(Some((context, state)))
     }
 
-    async fn take_ordered(&self, order: &Order, mandate: &Mandate) -> Result<()> {
-        let (began, done) = (Instant::now(), CancellationToken::new());
-        let card = LiveCard {
-            turn: &mandate.turn,
-            lease: &mandate.lease,
-            place: &order.place,
-            reply_to: order.reply_to.as_ref(),
+    async fn work(&self, context: &RunContext, state: &TurnState) -> RunResult<Reply> {
+        lock(&context.progress).is_queued = true;
+        let _slot = self.runner.slots.take(&context.place.chat).await;
+        lock(&context.progress).is_queued = false;
+
+        let due = &self.job.turn.due;
+        let required_ending = if due.reason == Reason::Addressed {
+            RequiredEnding::Answer
+        } else {
+            RequiredEnding::Anything
         };
-        let mut history = None;
-        let working = async {
-            let _done = done.drop_guard_ref();
-            self.shutdown
-                .run_until_cancelled(self.work_until_stopped(order, mandate, &mut history))
-                .await
-        };
-        let showing =
-            AssertUnwindSafe(card.run(&self.chats, || progress_card(order, mandate, began), &done));
-        let (outcome, live) = tokio::join!(working, showing.catch_unwind());
-        // The job stays in the store, and the next start takes it up again.
-        let Some(outcome) = outcome else {
-            return mandate.pay(self.store()).await;
-        };
-        let (outcome, live) = match (outcome, live.unwrap_or(Ok(None))) {
-            (Ok(outcome), Ok(live)) => (outcome, live),
-            // The next try begins with an empty meter.
-            (Err(error), _) | (_, Err(error)) => {
-                return patiently(|| mandate.pay(self.store()))
-                    .await
-                    .and(Err(error));
-            }
-        };
-        if live.is_some() && matches!(outcome, Outcome::Stopped) {
-            sleep(STOPPING_GOES_FIRST).await;
+        let builder = AgentBuilder::load(&self.runner.supervisor.services, context).await?;
+        let model = builder.own_model().await?;
+        let agent = builder.build_for_chat(model, required_ending).await?;
+        let mut history = self.open_history(&agent).await?;
+
+        let mut result = agent.run(&mut history).await;
+        if due.chore().is_some() {
+            result = result.map(|reply| chore::silenced_by_a_pass(reply, &history));
         }
-        if let Some(history) = history.as_mut().filter(|_| outcome.is_indigestible()) {
+        if result.as_ref().is_err_and(RunError::poisons_history) {
             history.abandon_turn();
         }
+        state.history.get_or_init(|| history);
+        result
+    }
+
+    async fn conclude(
+        &self,
+        transaction: &mut Transaction<'_>,
+        context: &RunContext,
+        state: &TurnState,
+        outcome: &Outcome<Reply>,
+    ) -> Result<()> {
+        self.live_card(context).close(transaction);
         let conclusion = Conclusion {
-            order,
-            mandate,
-            outcome: &outcome,
-            history: history.as_ref(),
-            card: &card,
-            live,
+            job: self.job,
+            context,
+            history: state.history.get(),
+            live_card: state.live_card.get(),
         };
-        let ended = patiently(|| settle(|| conclusion.commit(self.store()))).await?;
-        tracing::info!(ended, ms = began.elapsed().as_millis(), "turn over");
+        let ended = conclusion.write(transaction, outcome).await?;
+        tracing::info!(ended, ms = state.began.elapsed().as_millis(), "turn over");
         Ok(())
     }
 
-    async fn work_until_stopped(
+    async fn show_progress(
         &self,
-        order: &Order,
-        mandate: &Mandate,
-        history: &mut Option<History>,
-    ) -> Result<Outcome> {
-        let mut signals = StopSignals::new(self.store(), &order.place.chat);
-        if !self.has_the_floor(order).await? {
-            return Ok(Outcome::Stopped);
-        }
-        let stopped = signals.until(|| async { Ok(!self.has_the_floor(order).await?) });
-        let working = AssertUnwindSafe(Box::pin(self.work(order, mandate, history))).catch_unwind();
-        tokio::select! {
-            biased;
-            stopped = stopped => stopped.map(|()| Outcome::Stopped),
-            ended = working => or_internal_failure(ended),
-        }
-    }
-
-    async fn has_the_floor(&self, order: &Order) -> Result<bool> {
-        let epochs = Epochs::read(&mut self.store().begin(), &order.place.chat).await?;
-        if !epochs.allow(&order.stamp) {
-            return Ok(false);
-        }
-        let floor = current_floor(self.store(), &epochs, &order.place.chat).await?;
-        Ok(floor.is_some_and(|floor| floor.is_running(&order.turn.id)))
-    }
-
-    async fn work(
-        &self,
-        order: &Order,
-        mandate: &Mandate,
-        history: &mut Option<History>,
-    ) -> Result<Outcome> {
-        lock(&mandate.progress).is_queued = true;
-        let _slot = self.slots.take(&order.place.chat).await;
-        lock(&mandate.progress).is_queued = false;
-        let (config, due) = (&*mandate.config, &order.turn.due);
-        let agent = match self.crew.agent(mandate).await? {
-            Ok(agent) => Agent {
-                duty: if due.reason == Reason::Addressed {
-                    Duty::Answer
-                } else {
-                    Duty::None
-                },
-                ..agent
-            },
-            Err(failure) => return Ok(Outcome::Failed(failure)),
+        context: &RunContext,
+        state: &TurnState,
+        done: &CancellationToken,
+    ) -> Result<()> {
+        let chats = &self.runner.supervisor.chats;
+        let progress = || progress_card(self.job, context, state.began);
+        let Some(live) = self.live_card(context).run(chats, progress, done).await? else {
+            return Ok(());
         };
-        let mut loaded = History::load(
+        state.live_card.get_or_init(|| live);
+        let was_cut_off = state.history.get().is_none();
+        if was_cut_off {
+            sleep(STOPPED_CARD_DELAY).await;
+        }
+        Ok(())
+    }
+
+    async fn is_wanted(&self, context: &RunContext) -> Result<bool> {
+        driver::has_the_floor(self.store(), &context.place.chat, &context.turn).await
+    }
+
+    fn was_queued_here(&self) -> bool {
+        self.job.queued_by.as_deref() == Some(self.store().process_id())
+    }
+}
+
+impl TurnRun<'_> {
+    fn store(&self) -> &Store {
+        self.runner.supervisor.store()
+    }
+
+    fn live_card<'a>(&'a self, context: &'a RunContext) -> LiveCard<'a> {
+        LiveCard {
+            turn: &context.turn,
+            lease: &context.lease,
+            place: &context.place,
+            reply_to: self.job.reply_to.as_ref(),
+        }
+    }
+
+    /// Loads the bot's history and adds the turn's input, unless a restart finds that there.
+    async fn open_history(&self, agent: &Agent<'_>) -> Result<History> {
+        let context = agent.context;
+        let mut history = History::load(
             self.store(),
-            &order.conversation(),
-            &due.bot,
-            config.store.keep_entries,
+            &self.job.conversation(),
+            &context.bot,
+            context.config.store.keep_entries,
         )
         .await?;
-        if let Some(spent) = loaded.spent_by(&order.turn.id) {
-            mandate.meter.carry_over(spent);
-        } else {
-            let news = match &due.errand {
-                Some(errand) if due.chore().is_some() => {
-                    // Said again after a pause, since another routine may have used this Bot Chat
-                    // meanwhile.
-                    let told = due
-                        .paused
-                        .map(|_| news::GO_ON.into())
-                        .into_iter()
-                        .chain([news::of_errand(config, errand)]);
-                    let facts = (self.crew.bulletin)(self.store(), config, &order.place).await?;
-                    Message::user(told.chain(facts).collect::<Vec<_>>().join("\n"))
-                }
-                Some(_) if due.paused.is_some() => Message::user(news::GO_ON),
-                Some(errand) => Message::user(news::of_errand(config, errand)),
-                None => {
-                    let reader = Reader {
-                        fetcher: Fetcher::new(&agent, &self.chats),
-                        due,
-                    };
-                    let facts = (self.crew.bulletin)(self.store(), config, &order.place).await?;
-                    reader
-                        .unread(loaded.cursor(), order.last_entry, facts)
-                        .await?
-                }
-            };
-            let start = if due.paused.is_some() {
-                History::go_on
-            } else {
-                History::begin
-            };
-            start(&mut loaded, &order.turn.id, news, order.last_entry);
+        if let Some(spent) = history.spent_by(&context.turn) {
+            context.meter.carry_over(spent);
+            return Ok(history);
         }
-        let history = history.insert(loaded);
-        let outcome = agent.run(history).await?;
-        Ok(if due.chore().is_some() {
-            chore::silenced_by_a_pass(outcome, history)
+
+        let input = self.input(agent, history.cursor()).await?;
+        if self.job.turn.due.paused.is_some() {
+            history.go_on(&context.turn, input, self.job.last_entry);
         } else {
-            outcome
-        })
+            history.begin(&context.turn, input, self.job.last_entry);
+        }
+        Ok(history)
+    }
+
+    /// What the bot is told: the conversation after `cursor`, a hand-off or a routine's prompt.
+    async fn input(&self, agent: &Agent<'_>, cursor: u64) -> Result<Message> {
+        let due = &self.job.turn.due;
+        let config = &agent.context.config;
+        let extra_context = || (self.runner.extra_context)(self.store(), config, &self.job.place);
+
+        let Some(errand) = &due.errand else {
+            let chats = &self.runner.supervisor.chats;
+            let workspace = &agent.environment.workspace;
+            let reader = Reader {
+                agent,
+                chats,
+                attachments: AttachmentLoader::new(chats, &self.job.place, workspace),
+                due,
+            };
+            let facts = extra_context().await?;
+            return reader.unread(cursor, self.job.last_entry, facts).await;
+        };
+
+        let mut lines = Vec::new();
+        if due.paused.is_some() {
+            lines.push(news::GO_ON.to_owned());
+        }
+        if due.chore().is_some() {
+            // Said again after a pause, since another routine may have used this Bot Chat meanwhile.
+            lines.push(news::of_errand(config, errand));
+            lines.extend(extra_context().await?);
+        } else if due.paused.is_none() {
+            lines.push(news::of_errand(config, errand));
+        }
+        Ok(Message::user(lines.join("\n")))
     }
 }
 
-/// A panic or an unreadable history ends this turn with a visible reason, and harms no other.
-fn or_internal_failure(ended: std::thread::Result<Result<Outcome>>) -> Result<Outcome> {
-    match ended {
-        Ok(Err(error @ store::Error::Unreadable { .. })) => {
-            tracing::error!(%error, "a turn failed");
-            Ok(Outcome::Failed(Failure::Internal))
-        }
-        Ok(outcome) => outcome,
-        Err(_panic) => Ok(Outcome::Failed(Failure::Internal)),
-    }
-}
-
-fn progress_card(order: &Order, mandate: &Mandate, began: Instant) -> Option<Card> {
-    let (due, progress) = (&order.turn.due, lock(&mandate.progress));
+/// What the live card shows now, if anything.
+fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<Card> {
+    let due = &job.turn.due;
+    let progress = lock(&context.progress);
     let text = progress.text();
+
     // A pass is never shown, so a turn that may end in one stays unseen until it has something to
     // show. A routine stays unseen to its end.
-    if due.chore().is_some()
-        || due.reason < Reason::HandedOff
-            && text.is_none()
-            && progress.step.is_none()
-            && !progress.is_queued
-    {
+    let may_pass = due.reason < Reason::HandedOff;
+    let has_news = text.is_some() || progress.step.is_some() || progress.is_queued;
+    if due.chore().is_some() || (may_pass && !has_news) {
         return None;
     }
-    // Without the time the card stays the same, and so costs no updates while people are being
-    // waited for.
-    let note = match mandate.is_waiting_for_a_lead() {
-        _ if progress.is_queued => Text::new("queued_for_a_slot"),
-        true => Text::new("waiting_for_a_lead"),
-        false => {
-            let note = Text::new("progress")
-                .with("writing", text.is_some())
-                .with("step", &progress.step);
-            note.with("calls", progress.calls)
-                .with("seconds", began.elapsed().as_secs())
-        }
+
+    // While it waits, the card leaves out the time. It then stays the same, and costs no updates.
+    let note = if progress.is_queued {
+        Text::new("queued_for_a_slot")
+    } else if context.is_waiting_for_a_lead() {
+        Text::new("waiting_for_a_lead")
+    } else {
+        Text::new("progress")
+            .with("writing", text.is_some())
+            .with("step", &progress.step)
+            .with("calls", progress.calls)
+            .with("seconds", began.elapsed().as_secs())
     };
-    Some(
-        Card::spoken(Layout::Progress, &due.bot, text.unwrap_or_default())
-            .noting(Some(note))
-            .button("stop", "/stop"),
-    )
+    let card = Card::spoken(Layout::Progress, &due.bot, text.unwrap_or_default());
+    Some(card.noting(Some(note)).button("stop", "/stop"))
 }
 
 #[cfg(test)]
 mod tests {
-    use futures_util::future::BoxFuture;
+    use std::sync::Arc;
 
     use super::*;
     use crate::agent::Services;
     use crate::agent::tool::{Post, Tool, Toolbox};
-    use crate::chat::outbox;
-    use crate::config::{AccountId, Env, Platform, Profile, Room};
+    use crate::chat::{Chats, Epochs, outbox};
+    use crate::config::{AccountId, Current, Env, Platform, Profile};
+    use crate::host::sandbox::Sandbox;
+    use crate::jobs::notices::ChatNotifier;
     use crate::team::room::{Call, Driver};
 
     struct Broken;
@@ -378,30 +398,39 @@ mod tests {
         transaction.commit().await.unwrap();
 
         let chats = Arc::new(Chats::new(store.clone(), Arc::default(), config.clone()).unwrap());
-        let services = Services::new(store.clone(), Arc::default(), &config.home, &Env::default());
-        let crew = Arc::new(Crew {
-            services,
-            toolbox: Box::new(Broken),
-            bulletin: |_, _, _| Box::pin(async { Ok(None) }),
-        });
-        let turns = Arc::new(Turns::new(
-            crew,
-            Current::new(config.clone()),
+        let env = Env::default();
+        let sandbox = Arc::new(Sandbox::new(&config.home, env.clone()));
+        let services = Services::new(
+            store.clone(),
+            Arc::default(),
+            sandbox,
+            Broken,
+            ChatNotifier,
+            &config.home,
+            &env,
+        );
+        let supervisor = Supervisor {
+            services: Arc::new(services),
             chats,
-            CancellationToken::new(),
-        ));
+            config: Current::new(config.clone()),
+            shutdown: CancellationToken::new(),
+        };
+        let turns = Arc::new(TurnRunner::new(supervisor, |_, _, _| {
+            Box::pin(async { Ok(None) })
+        }));
         let (done, mut taken) = tokio::sync::mpsc::unbounded_channel();
         let perform = move |job: Job| {
             let (turns, done) = (turns.clone(), done.clone());
             async move {
                 // Nothing is sent, so the outbox keeps what the turns had to say.
                 if job.queue().starts_with(QUEUE) {
-                    done.send(turns.take(job).await).unwrap();
+                    done.send(turns.perform(job).await).unwrap();
                 }
                 Ok(())
             }
         };
-        let _worker = tokio::spawn(worker.run(perform, CancellationToken::new()));
+        let _worker =
+            tokio::spawn(worker.run(perform, |_| async { Ok(()) }, CancellationToken::new()));
         for _ in 0..2 {
             taken.recv().await.unwrap().unwrap();
         }

@@ -5,9 +5,11 @@ use serde::Serialize;
 
 use super::state::Routine;
 use crate::chat::Place;
+use crate::chat::access;
+use crate::chat::settings::Settings;
 use crate::config::{Audience, Config, Platform, Room};
 use crate::store::{Result, Store};
-use crate::team::room::{Group, Settings, access};
+use crate::team::room::Group;
 
 /// Where a routine runs.
 pub struct Destination {

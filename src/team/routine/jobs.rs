@@ -9,11 +9,12 @@ use super::state::{Due, MAX_FAILURES, Routine, RunOutcome};
 use super::transaction::{Desk, StartError};
 use super::view::format_time;
 use crate::base::time::Timestamp;
+use crate::chat::access;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Place, Text, Tone};
 use crate::config::{Agenda, ChatId, Config, Origin};
 use crate::store::{Job, Result, Store, settle};
-use crate::team::room::{End, Report, access};
+use crate::team::room::{End, Report};
 
 /// Each routine has a queue, named by this prefix and its number.
 // RENAME QUEUE QUEUE_PREFIX

@@ -10,9 +10,9 @@ use super::state::{PauseReason, Routine, RunOutcome};
 use super::transaction::Desk;
 use crate::base::time::Timestamp;
 use crate::chat::Place;
+use crate::chat::access;
 use crate::config::{BotId, Origin, Platform};
 use crate::store::Result;
-use crate::team::room::access;
 
 /// A routine as it is shown. Card templates and the console read its serialized form.
 #[derive(Clone, Default, Serialize)]

@@ -6,9 +6,10 @@ use futures_util::future::join_all;
 use super::finding::{Check, Finding};
 use crate::app::cli::terminal::tr;
 use crate::base::http::Clients;
+use crate::chat::hearing::Hearing;
 use crate::chat::inspection::{Fact, Topic, inspect};
 use crate::config::{Account, BotId, ChatId, Config, Language, Platform};
-use crate::team::room::{Group, Hearing};
+use crate::team::room::Group;
 
 /// The accounts that speak for `bots` on a platform, or all of the platform's if none does.
 pub fn accounts_for_bots<'a>(

@@ -13,10 +13,11 @@ use crate::agent::policy::hosts::Scope;
 use crate::api::tools;
 use crate::app::cli::terminal::tr;
 use crate::app::gateway::integrity;
+use crate::chat::access;
 use crate::chat::inspection::check_cards;
 use crate::config::{self, ChatId, Config, Env, FILE, Language};
 use crate::store::{Store, Weakness};
-use crate::team::room::{Group, access};
+use crate::team::room::Group;
 
 /// The permission bits for the group and for everyone else.
 const OTHER_USERS_MODE: u32 = 0o077;

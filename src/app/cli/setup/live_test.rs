@@ -19,10 +19,10 @@ use crate::app::cli::doctor::accounts::{accounts_for_bots, likely_causes};
 use crate::app::cli::terminal::{show, tr};
 use crate::app::gateway::data::Data;
 use crate::base::{random, remove_folder};
+use crate::chat::hearing::Hearing;
 use crate::chat::{Card, Chats, Event, Health, Inbox, Incoming, Person, Place, Receipt, Text};
 use crate::config::{AccountId, BotId, Config, Language, Platform, TRIO};
 use crate::store::{self, Store};
-use crate::team::room::Hearing;
 
 const MAX_WAITING_EVENTS: usize = 256;
 /// Time for the last acknowledgements to be sent. Without them, the platform would deliver the

@@ -8,8 +8,9 @@ use super::live_test::TestedGroup;
 use crate::app::cli::terminal::{show, tr};
 use crate::app::gateway::data::Data;
 use crate::chat::Place;
+use crate::chat::access;
+use crate::chat::settings::Settings;
 use crate::config::Config;
-use crate::team::room::{Settings, access};
 
 impl Wizard<'_> {
     pub(super) async fn create_room(&mut self, group: &TestedGroup) -> Result<()> {

@@ -20,7 +20,7 @@ use crate::agent::tool::{Post, Tool, Toolbox, derive};
 use crate::api::inbox::Inbox;
 use crate::api::tools::Tools;
 use crate::app::gateway::assemble;
-use crate::app::gateway::jobs::Jobs;
+use crate::app::gateway::jobs::JobRouter;
 use crate::base::fake::{self, below, one_of, pause_up_to, percent};
 use crate::base::lock;
 use crate::base::time::Timestamp;
@@ -28,12 +28,14 @@ use crate::chat::fake::Platform;
 use crate::chat::{Event, Inbox as _, Incoming, MessageId, Person, Place, Span};
 use crate::config::tests::{BASE, load};
 use crate::config::{Config, Current, Env, FILE, TRIO};
+use crate::host::sandbox::Sandbox;
+use crate::jobs::Supervisor;
+use crate::jobs::notices::ChatNotifier;
 use crate::model::fake::SCRIPT as MODEL;
 use crate::store::fake::{Database, Line};
 use crate::store::{self, Commit, Job};
 use crate::team::board::fake::SCRIPT as STEP;
 use crate::team::board::{State, Task, view};
-use crate::team::room::Crew;
 
 /// People write, and things go wrong, for about this long.
 const SPAN_MS: usize = 4000;
@@ -226,22 +228,27 @@ impl World {
             Env::default(),
             CancellationToken::new(),
         );
-        let services = Services::new(store.clone(), Arc::default(), &config.home, &env);
-        let crew = Arc::new(Crew {
-            services,
-            toolbox: Box::new(Kit(tools.clone())),
-            bulletin: view::bulletin,
-        });
-        let chats = Arc::new(platform.chats(store));
-        let (jobs, inbox) = assemble(
-            &crew,
-            Current::new(config.clone()),
-            &chats,
-            servers.clone(),
+        let sandbox = Arc::new(Sandbox::new(&config.home, env.clone()));
+        let services = Services::new(
+            store.clone(),
+            Arc::default(),
+            sandbox,
+            Kit(tools.clone()),
+            ChatNotifier,
+            &config.home,
             &env,
-            &shutdown,
         );
-        let working = tokio::spawn(worker.run(move |job| perform(jobs.clone(), job), shutdown));
+        let supervisor = Supervisor {
+            services: Arc::new(services),
+            chats: Arc::new(platform.chats(store)),
+            config: Current::new(config.clone()),
+            shutdown: shutdown.clone(),
+        };
+        let (jobs, inbox) = assemble(supervisor, servers.clone(), &env);
+        let router = jobs.clone();
+        let give_up = move |job| router.clone().give_up(job);
+        let working =
+            tokio::spawn(worker.run(move |job| perform(jobs.clone(), job), give_up, shutdown));
         let (killed, _working) = (CancellationToken::new(), AbortOnDropHandle::new(working));
         *lock(&self.process) = Some(Process {
             inbox,
@@ -354,13 +361,13 @@ impl World {
     }
 }
 
-async fn perform(jobs: Arc<Jobs>, job: Job) -> store::Result<()> {
+async fn perform(jobs: Arc<JobRouter>, job: Job) -> store::Result<()> {
     let payload: Value = job.payload()?;
     // Tidying up after a task is all files and git.
     if payload.get("tidy").is_some() {
         let mut commit = Commit::default();
         commit.finish(&job.lease);
-        return jobs.store.commit(commit).await;
+        return jobs.supervisor.store().commit(commit).await;
     }
     let of_turn = |key| {
         payload["turn"]["turn"]["due"][key]

@@ -7,11 +7,11 @@ use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::{Person, Place};
 use crate::config::{Config, Room, Spend, choose};
+use crate::jobs::attachments::Attached;
 use crate::team::board::boundary::Boundary;
 use crate::team::board::roles;
 use crate::team::board::task::{Status, Task, What};
 use crate::team::board::view::Sight;
-use crate::team::room::Attached;
 use crate::team::workflow::{Ending, Run};
 
 const LONGEST_REQUEST: usize = 16_000;
@@ -208,7 +208,7 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
         },
         pause: None,
         step: None,
-        crashes: 0,
+
         refreshes: 0,
         children: Vec::new(),
         excused: Vec::new(),

@@ -21,12 +21,13 @@ use crate::agent::policy::approval::Draft;
 use crate::base::random;
 use crate::base::text::head;
 use crate::base::time::Timestamp;
+use crate::chat::access;
 use crate::chat::outbox::{self, Delivery};
+use crate::chat::settings::room_at;
 use crate::chat::{Card, Text};
 use crate::config::{BotId, Config};
 use crate::model::ledger::{Meter, spent_by_model, spent_on};
 use crate::store::{self, Transaction};
-use crate::team::room::{access, room_at};
 use crate::team::workflow::{Event, Submission};
 
 const LONGEST_TITLE: usize = 80;
@@ -216,7 +217,8 @@ impl<'a, 's> Desk<'a, 's> {
             }
         }
         if task.run.moves != before.run.moves {
-            (task.crashes, task.step, task.handed_in) = (0, None, None);
+            task.step = None;
+            task.handed_in = None;
             // Any other event is its worker's own, which must not be cut off while it stores it.
             if task.dispatch().is_some() && !matches!(event, Event::Amended) {
                 self.stale.push(Task::warrant(task.id));
@@ -247,7 +249,6 @@ impl<'a, 's> Desk<'a, 's> {
         }
         for mut task in std::mem::take(&mut self.changed).into_values() {
             if task.state() == State::Backlog {
-                self.transaction.delete(&roster::old_backlog_key(task.id));
                 self.transaction
                     .put(&roster::backlog_key(task.id), &Line::of(&task));
             } else {
@@ -264,6 +265,9 @@ impl<'a, 's> Desk<'a, 's> {
     /// Writes the changed tasks, and reads nothing. What follows from the change waits for the next
     /// decision.
     pub fn close_without_scheduling(self) {
+        for key in &self.stale {
+            self.transaction.delete(key);
+        }
         self.transaction.put(roster::KEY, &self.roster);
         for (key, entry) in &self.log {
             self.transaction.append(key, entry);

@@ -6,12 +6,13 @@ use crate::agent::policy::approval::{self, Subject};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::Epochs;
+use crate::chat::access;
+use crate::chat::settings::{lead_bot_at, room_at};
 use crate::config::workflow::{Branch, Form};
-use crate::config::{BotId, Room};
+use crate::config::{Actor, Room};
 use crate::team::board::task::{Dispatch, State, Status, Task};
 use crate::team::board::{Errand, absence, cards, documents, prose, roles};
-use crate::team::room::{access, room_at};
-use crate::team::workflow::{Closure, Event, GATEWAY, Question, Step, Why};
+use crate::team::workflow::{Closure, Event, Question, Step, Why};
 
 impl Desk<'_, '_> {
     pub(super) async fn schedule(&mut self) -> Result<()> {
@@ -180,10 +181,7 @@ impl Desk<'_, '_> {
     }
 
     async fn ask(&mut self, task: &Task, question: &Question) -> Result<String> {
-        let lead = self
-            .room_of(task)
-            .await?
-            .map_or_else(|| BotId::new(GATEWAY), |room| room.lead().clone());
+        let lead = lead_bot_at(self.transaction, self.config, &task.place).await?;
         let (queue, job) = Errand::answered(task.id);
         let (text, shown) = cards::question(task, question);
         let request = approval::Request {
@@ -316,13 +314,13 @@ impl Desk<'_, '_> {
             return Ok(());
         }
         let bot = bot.filter(|_| task.handed_in.is_none());
-        let stamp = epochs.stamp(bot.as_ref().unwrap_or(&BotId::new(GATEWAY)));
+        let stamp = epochs.stamp_for(bot.clone().map_or(Actor::Gateway, Actor::Bot));
         let dispatch = Dispatch {
             id: random::id(),
             moves: task.run.moves,
             stamp,
             bot,
-            process: None,
+
             is_stranded: false,
         };
         self.transaction.put(&Task::warrant(task.id), &dispatch.id);

@@ -6,10 +6,11 @@ use super::{Desk, Fault, Refusal, Result};
 use crate::agent::policy::approval;
 use crate::base::time::Timestamp;
 use crate::config::{BotId, ChatId};
+use crate::jobs::Pause;
 use crate::model::ledger::spent_on;
 use crate::store::{self, unless_unreadable};
 use crate::team::board::roster::{self, Line};
-use crate::team::board::task::{Comment, Pause, State, Status, Task, What};
+use crate::team::board::task::{Comment, State, Status, Task, What};
 use crate::team::workflow::{Event, Run};
 
 const LONGEST_COMMENT: usize = 4000;
@@ -48,10 +49,7 @@ impl Desk<'_, '_> {
 
     fn leave_backlog(&mut self, task: &mut Task) {
         if task.state() == State::Backlog {
-            self.stale.extend([
-                roster::backlog_key(task.id),
-                roster::old_backlog_key(task.id),
-            ]);
+            self.stale.push(roster::backlog_key(task.id));
             task.left_backlog = Some(Timestamp::now());
         }
     }

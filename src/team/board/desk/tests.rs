@@ -258,7 +258,7 @@ async fn a_folder_goes_once_its_task_is_tidied_and_old_enough() {
         commit.finish(&job.lease);
         async move { store.commit(commit).await }
     };
-    worker.run(finish, ending).await;
+    worker.run(finish, |_| async { Ok(()) }, ending).await;
     assert_eq!(left_after(399).await, [false, true, true]);
     assert_eq!(left_after(401).await, [false, false, true]);
 }

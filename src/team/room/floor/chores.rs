@@ -1,9 +1,10 @@
 //! How a routine's run takes the floor.
 
 use super::state::{Cause, origin};
-use super::{Due, Effect, Errand, Floor, Reason, Until, Word};
+use super::{Due, Effect, Errand, Floor, Reason, Word};
 use crate::chat::Place;
 use crate::config::{BotId, Room};
+use crate::jobs::Pause;
 use crate::team::room::Chore;
 
 impl Floor {
@@ -38,7 +39,7 @@ impl Floor {
     pub fn is_under_way(&self, cause: &str) -> bool {
         let parked = self.causes.iter().flat_map(|cause| &cause.parked);
         self.active()
-            .chain(parked.filter(|due| due.paused == Some(Until::Tomorrow)))
+            .chain(parked.filter(|due| due.paused == Some(Pause::DailyBudget)))
             .any(|due| due.origin() == cause)
     }
 

@@ -13,11 +13,12 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::state::{Cap, Due, Errand, Reason, Turn, Until, Word};
+pub use self::state::{Cap, Due, Errand, Reason, Turn, Word};
 use self::state::{Cause, Sender};
 pub use self::terms::{Call, Effect, Ending, HandOffError, StartError, Stopped};
 use crate::chat::Place;
 use crate::config::{BotId, MAX_BOTS, Room};
+use crate::jobs::Pause;
 
 /// Running and waiting turns in one chat.
 const MAX_TURNS: usize = 256;
@@ -272,7 +273,7 @@ impl Floor {
 
     /// Lets the turns that wait for the day's budget go on, under their old caps.
     pub fn unpause(&mut self, room: &Room) -> Vec<Effect> {
-        let is_over = |due: &mut Due| due.paused == Some(Until::Tomorrow);
+        let is_over = |due: &mut Due| due.paused == Some(Pause::DailyBudget);
         let dues: Vec<_> = self
             .causes
             .iter_mut()

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chat::{MessageId, Person, Place};
 use crate::config::{BotId, Caps};
+use crate::jobs::Pause;
 use crate::team::room::Chore;
 
 /// A person's message, a routine's run or a `/continue`, with the one budget for all that follows
@@ -109,7 +110,7 @@ pub struct Due {
     /// Set if the turn is taken in the bot's Bot Chat, and not in the conversation.
     pub errand: Option<Errand>,
     /// Set if the turn was begun before, and is to go on from its history.
-    pub paused: Option<Until>,
+    pub paused: Option<Pause>,
 }
 
 impl Due {
@@ -135,15 +136,6 @@ impl Due {
 /// A `/continue` is named after the cause that it continues.
 pub(super) fn origin(cause: &str) -> &str {
     cause.split_once('+').map_or(cause, |(first, _)| first)
-}
-
-/// What a paused turn waits for. `/continue` ends either wait, and a lead's `/budget` brings
-/// tomorrow forward.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Until {
-    Tomorrow,
-    Told,
 }
 
 /// From the weakest claim on the floor to the strongest.

@@ -1,8 +1,9 @@
 //! What the floor is told, and what it answers.
 
-use super::{Cap, Turn, Until};
+use super::{Cap, Turn};
 use crate::chat::{MessageId, Person, Place};
 use crate::config::BotId;
+use crate::jobs::Pause;
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
@@ -45,7 +46,7 @@ pub enum Ending {
         calls_team: bool,
     },
     Passed,
-    Paused(Until),
+    Paused(Pause),
     Failed,
 }
 

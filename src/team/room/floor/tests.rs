@@ -74,7 +74,7 @@ fn play(room: &Room, script: &str) -> String {
             ("/stop", _) => floor.stop(room, &named).1,
             ("midnight", _) => floor.unpause(room),
             (_, "pause") => floor
-                .end(room, &turn(), Ending::Paused(Until::Told))
+                .end(room, &turn(), Ending::Paused(Pause::TaskBudget))
                 .unwrap(),
             (_, "pass") => floor.end(room, &turn(), Ending::Passed).unwrap(),
             (_, "fail") => floor.end(room, &turn(), Ending::Failed).unwrap(),

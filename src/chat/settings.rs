@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Hearing;
+use super::hearing::Hearing;
 use crate::chat::Place;
 use crate::config::{BotId, ChatId, Config, Listen, Platform, Room};
 use crate::store::{Commit, Result, Transaction};
@@ -33,7 +33,7 @@ fn key(chat: &ChatId) -> String {
 }
 
 impl Settings {
-    pub(super) const PREFIX: &str = "chat:";
+    pub const PREFIX: &str = "chat:";
 
     /// A renumbered chat keeps all its state under its first id, to which this turns `place`.
     pub async fn read(transaction: &mut Transaction<'_>, place: &mut Place) -> Result<Self> {
@@ -154,6 +154,17 @@ pub async fn room_of_work(
     Ok(room_at(transaction, config, place)
         .await?
         .unwrap_or_else(|| Room::new(String::new(), vec![bot.clone()])))
+}
+
+/// The bot whose account speaks for the gateway in a place: its room's lead, or else the team's.
+pub async fn lead_bot_at(
+    transaction: &mut Transaction<'_>,
+    config: &Config,
+    place: &Place,
+) -> Result<BotId> {
+    let room = room_at(transaction, config, place).await?;
+    let room = room.unwrap_or_else(|| config.console_room());
+    Ok(room.lead().clone())
 }
 
 pub async fn room_at(

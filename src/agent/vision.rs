@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Agent, History, Step, speech};
+use super::model_call::Output;
+use super::{Agent, History, RunResult, speech};
+use crate::config::Model;
 use crate::model::{Message, Request};
 
 const DESCRIBE: &str = "Describe the images for a colleague who cannot see them and has to answer \
@@ -14,24 +16,28 @@ const BLIND: &str =
 impl Agent<'_> {
     /// Has the `vision` model put the turn's images into words, unless the bot's model may see them
     /// itself.
-    pub(super) async fn look_at_images(&self, history: &mut History) -> Step<()> {
+    pub(super) async fn look_at_images(
+        &self,
+        model: &Model,
+        history: &mut History,
+    ) -> RunResult<()> {
         let (opening, messages) = (history.opening(), history.messages());
         let Some(news @ Message::User { text, images }) = messages.get(opening) else {
             return Ok(());
         };
-        if images.is_empty() || self.model.images == Some(true) {
+        if images.is_empty() || model.images == Some(true) {
             return Ok(());
         }
-        let models = &self.mandate.config.models;
+        let models = &self.context.config.models;
         let own_eyes = |vision: &&Arc<_>| {
             models
                 .get("default")
                 .is_none_or(|default| !Arc::ptr_eq(vision, default))
-                || self.model.images == Some(false)
+                || model.images == Some(false)
         };
         let vision = models
             .get("vision")
-            .filter(|vision| vision.name != self.model.name && vision.images != Some(false))
+            .filter(|vision| vision.name != model.name && vision.images != Some(false))
             .filter(own_eyes);
         let note = match vision {
             Some(vision) => {
@@ -41,7 +47,7 @@ impl Agent<'_> {
                     tools: &[],
                 };
                 let seen = self
-                    .complete(vision, &request, false)
+                    .complete(vision, &request, Output::Hidden)
                     .await?
                     .ok()
                     .and_then(|seen| speech::of_whole(&seen.message.text));
@@ -52,7 +58,7 @@ impl Agent<'_> {
                     )
                 })
             }
-            None if self.model.images.is_none() => return Ok(()),
+            None if model.images.is_none() => return Ok(()),
             None => BLIND.into(),
         };
         let mut messages = messages.to_vec();
@@ -63,7 +69,7 @@ impl Agent<'_> {
 }
 
 /// Takes the images out of a history that a provider has refused. Returns whether there were any.
-pub(super) fn go_blind(history: &mut History) -> bool {
+pub(super) fn strip_images(history: &mut History) -> bool {
     let without = history.messages().iter().map(|message| match message {
         Message::User { text, images } if !images.is_empty() => {
             Message::user(format!("{text}\n{BLIND}"))

@@ -1,4 +1,5 @@
-//! What a turn and its sub-agents share: its authority, its meter, and what people can see of it.
+//! What an agent and its sub-agents share in one run: their right to act, their meter, and the
+//! progress that people see.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,13 +16,16 @@ use crate::config::{BotId, Config};
 use crate::model::ledger::{Entered, Meter};
 use crate::store::{Commit, Lease, Result, Store, Transaction};
 
-pub struct Mandate {
+/// One run of a job: a turn, a compression, a step of a task, a debate or an audit.
+pub struct RunContext {
+    /// Names the run, across restarts.
     pub turn: String,
     /// The request that all this work goes back to. Consent that a lead withholds is withheld for
     /// the whole of it.
     pub origin: String,
     /// The person whose message in the chat it goes back to. A routine and a stage have none.
     pub asker: Option<Person>,
+    /// Whose account speaks for the run. The gateway's own work borrows the room's lead bot.
     pub bot: BotId,
     pub place: Place,
     pub stamp: Stamp,
@@ -30,6 +34,8 @@ pub struct Mandate {
     pub meter: Meter,
     /// Set if the turn is a stage of a task.
     pub assignment: Option<Assignment>,
+    /// The process that last worked on it died.
+    pub follows_crash: bool,
     pub progress: Mutex<Progress>,
     /// The approvals that it is waiting for.
     pub(super) waiting_for: Mutex<Vec<String>>,
@@ -76,7 +82,7 @@ fn revoked_key(turn: &str) -> String {
     format!("revoked:{turn}")
 }
 
-impl Mandate {
+impl RunContext {
     pub fn new(
         turn: String,
         bot: BotId,
@@ -86,7 +92,7 @@ impl Mandate {
         config: Arc<Config>,
     ) -> Self {
         let meter = Meter::new(bot.clone(), turn.clone());
-        let (progress, waiting_for) = Default::default();
+
         Self {
             origin: turn.clone(),
             asker: None,
@@ -98,14 +104,15 @@ impl Mandate {
             config,
             meter,
             assignment: None,
-            progress,
-            waiting_for,
+            follows_crash: false,
+            progress: Mutex::default(),
+            waiting_for: Mutex::default(),
             hosts_to_ask: Mutex::default(),
         }
     }
 
     /// Whether the turn may still act. The transaction commits only while that stays so.
-    pub async fn holds(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
+    pub async fn may_act(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
         transaction.hold(&self.lease);
         let is_assigned = match &self.assignment {
             Some(Assignment {
@@ -152,16 +159,18 @@ impl Mandate {
         !lock(&self.waiting_for).is_empty()
     }
 
-    /// Stores the charges of a turn that the gateway's end cuts short.
-    pub async fn pay(&self, store: &Store) -> Result<()> {
+    /// Stores the charges that are not stored yet, in a commit of their own.
+    pub async fn flush_usage(&self, store: &Store) -> Result<()> {
         let mut commit = Commit::default();
-        let entered = self.meter.enter(&mut commit, &self.config);
-        store.commit(commit).await.map(|()| entered.stored())
+        let charges = self.meter.enter(&mut commit, &self.config);
+        store.commit(commit).await?;
+        charges.stored();
+        Ok(())
     }
 
     /// Adds to the turn's last commit what outlives it, however it ended: its charges and its open
     /// questions.
-    pub async fn wind_up(&self, transaction: &mut Transaction<'_>) -> Result<Entered<'_>> {
+    pub async fn finish(&self, transaction: &mut Transaction<'_>) -> Result<Entered<'_>> {
         let waiting_for = lock(&self.waiting_for).clone();
         for id in waiting_for {
             approval::close(transaction, &id, State::Cancelled).await?;

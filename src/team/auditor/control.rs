@@ -1,0 +1,82 @@
+//! Lists, stops and continues audits.
+
+use async_trait::async_trait;
+
+use super::{Errand, QUEUE, audit_run, docket};
+use crate::agent::Failure;
+use crate::chat::Epochs;
+use crate::config::{BotId, ChatId, Config};
+use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
+use crate::store::{Job, Result, Store, Transaction, settle};
+use crate::team::board;
+
+pub struct Audits;
+
+#[async_trait]
+impl JobKind for Audits {
+    async fn list(
+        &self,
+        store: &Store,
+        _epochs: &Epochs,
+        chat: Option<&ChatId>,
+        activity: &mut Activity,
+    ) -> Result<()> {
+        activity.audits = docket::count_running(store, chat).await?;
+        Ok(())
+    }
+
+    /// The raised epoch ends them. An audit is the gateway's own work, so no stop of a bot does.
+    async fn stop(
+        &self,
+        chat: &mut ChatScope<'_, '_>,
+        bots: &[BotId],
+        stopped: &mut Stopped,
+    ) -> Result<()> {
+        let running =
+            docket::count_running(chat.transaction.store(), Some(&chat.place.chat)).await?;
+        if bots.is_empty() {
+            stopped.jobs.audits = running;
+        } else {
+            stopped.others_go_on |= running > 0;
+        }
+        Ok(())
+    }
+
+    async fn give_up(
+        &self,
+        transaction: &mut Transaction<'_>,
+        _config: &Config,
+        job: &Job,
+    ) -> Result<()> {
+        if !job.queue().starts_with(QUEUE) || job.queue() == board::ENDED {
+            return Ok(());
+        }
+        let Errand::Audit { id, .. } = job.payload()? else {
+            return Ok(());
+        };
+        if let Some(audit) = docket::find(transaction, |audit| audit.id == id).await? {
+            audit_run::post_failure(transaction, &audit, &Failure::Internal);
+            audit_run::close(transaction, &audit).await?;
+        }
+        Ok(())
+    }
+
+    async fn continue_in(
+        &self,
+        chat: &mut ChatScope<'_, '_>,
+        _selection: Selection,
+        continued: &mut Continued,
+    ) -> Result<()> {
+        continued.anything |= docket::go_on(chat.transaction, &chat.place.chat).await?;
+        Ok(())
+    }
+
+    async fn renew_daily_budget(&self, store: &Store, _config: &Config) -> Result<()> {
+        let attempt = || async {
+            let mut transaction = store.begin();
+            docket::budget_renewed(&mut transaction).await?;
+            transaction.commit().await
+        };
+        settle(attempt).await
+    }
+}

@@ -1,0 +1,56 @@
+//! What all speakers of a debate share.
+
+use std::sync::Arc;
+
+use crate::agent::tool::{Post, Tool};
+use crate::agent::{AgentBuilder, Environment, Failure, RunContext};
+use crate::config::Spend;
+use crate::store::Store;
+
+/// The tools with which a speaker can look at the code.
+const READING_TOOLS: [&str; 2] = ["read_file", "search_files"];
+
+/// Where a debate is held. Each speaker is a sub-agent of the chair with a model of its own, so the
+/// chair needs none.
+pub struct Venue<'a> {
+    pub(super) chair: AgentBuilder<'a>,
+    pub(super) environment: Environment,
+    pub(super) reading_tools: Vec<Arc<dyn Tool>>,
+}
+
+impl<'a> Venue<'a> {
+    pub async fn new(chair: AgentBuilder<'a>, environment: Environment) -> Result<Self, Failure> {
+        chair.require_models()?;
+        let mut reading_tools = chair.tools(Post::Chat).await;
+        reading_tools.retain(|tool| READING_TOOLS.contains(&tool.spec().name.as_str()));
+        Ok(Self {
+            chair,
+            environment,
+            reading_tools,
+        })
+    }
+
+    pub(super) fn context(&self) -> &'a RunContext {
+        self.chair.context
+    }
+
+    pub(super) fn store(&self) -> &'a Store {
+        &self.chair.services.store
+    }
+}
+
+/// Tells a debate's own spending from the run's meter, which may also count a task's.
+#[derive(Clone, Copy)]
+pub(super) struct SpendBaseline {
+    /// By the debate, before this run.
+    pub earlier: Spend,
+    /// What the meter showed when this run took the debate up.
+    pub metered: Spend,
+}
+
+impl SpendBaseline {
+    /// What the debate has spent in all.
+    pub fn spent(self, context: &RunContext) -> Spend {
+        self.earlier + (context.meter.total() - self.metered)
+    }
+}
