@@ -1,110 +1,167 @@
-//! What the gateway needs from one account on one platform.
+//! The interface between the gateway and a chat platform. Start here to add a platform.
+//!
+//! A [`Channel`] is one account on one platform. It only translates: ordering, retries, rate
+//! limiting, reconnecting and deduplication are done for it.
+//!
+//! - **Receiving.** [`Channel::listen`] turns the platform's events into [`Event`]s and passes them
+//!   to [`receive_all`]. It acknowledges an event to the platform only once it has a receipt, so
+//!   that a crash loses nothing.
+//! - **Sending.** The outbox renders a card and calls [`Channel::send`]. A channel makes one
+//!   attempt, and picks the [`SendError`] that tells the outbox what to do next.
+//!
+//! To add a platform:
+//!
+//! 1. Add a variant to `config::Platform`, and the account's table in `config/account.rs`. The
+//!    compiler then points to every `match` that needs an arm.
+//! 2. Implement [`Channel`] in a module of its own, and keep the platform's wire types inside it.
+//!    `console.rs` is the shortest example, and `telegram/` the simplest real one.
+//! 3. Create the channel in `new_channel` in `chat/mod.rs`.
+//! 4. Put its layouts in the repository's `cards/<platform>/`, its size limits in
+//!    `chat/cards/render.rs` and its markup in `chat/markdown/`. List it in `check_layouts` in
+//!    `chat/cards/templates.rs`.
+//! 5. Let `doctor` check its credentials, in `chat/inspection.rs`.
+//!
+//! [`Event`]: super::Event
+//! [`receive_all`]: super::inbox::receive_all
 
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::cards::Rendered;
-use super::connection::Link;
+use super::cards::RenderedMessage;
+use super::connection::ChannelContext;
 use super::pacer::Limit;
 use super::webhook::{Answer, Delivery};
 use super::{File, MessageId, Place, Span};
 use crate::config::{ChatId, PersonId};
 
-/// For a file to go up or come down.
+/// The time limit for uploading or downloading a file.
 pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub type Sending<'a, T> = BoxFuture<'a, Result<T, SendError>>;
+/// One call to the platform. It is boxed so that [`Channel`] can be a trait object.
+pub type SendFuture<'a, T> = BoxFuture<'a, Result<T, SendError>>;
 
+/// One account on one platform. Methods with a default are for features that not all platforms
+/// have.
 pub trait Channel: Send + Sync {
-    /// Connects, and receives events until the connection ends.
-    fn listen<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Disconnect>;
-    /// Checks a request to the account's webhook, and stores its event.
-    fn accept<'a>(&'a self, _link: &'a Link, _delivery: Delivery<'a>) -> BoxFuture<'a, Answer> {
+    /// Connects, calls [`ChannelContext::report_connected`], and receives events until the
+    /// connection ends. The caller then waits and calls it again.
+    fn listen<'a>(&'a self, context: &'a ChannelContext) -> BoxFuture<'a, Disconnect>;
+
+    /// Authenticates a request to the account's webhook, and passes its event to the inbox.
+    fn handle_webhook<'a>(
+        &'a self,
+        _context: &'a ChannelContext,
+        _request: Delivery<'a>,
+    ) -> BoxFuture<'a, Answer> {
         Box::pin(std::future::ready(Answer::NoSuchWebhook))
     }
-    /// The name by which other accounts see this one mentioned, once it is known.
-    fn name(&self) -> Option<&str>;
-    /// Finds out its name without connecting, if it can.
-    fn learn_name(&self) -> BoxFuture<'_, ()> {
+
+    /// The name under which other accounts see this one mentioned, once it is known.
+    fn mention_name(&self) -> Option<&str>;
+
+    /// Asks the platform for [`Self::mention_name`] without listening. It is called while another
+    /// gateway holds the account's connection.
+    fn load_mention_name(&self) -> BoxFuture<'_, ()> {
         Box::pin(std::future::ready(()))
     }
-    /// Whether sending twice under one key posts only once.
+
+    /// Whether sending twice with one idempotency key posts only once. If not, the outbox repeats
+    /// a send whose outcome is unknown at most once.
     fn is_idempotent(&self) -> bool;
-    fn limits(&self, place: &Place) -> Vec<Limit>;
-    fn send<'a>(&'a self, post: Post<'a>) -> Sending<'a, MessageId>;
+
+    /// The platform's rate limits that a call to `place` counts against. The caller keeps to them.
+    fn rate_limits(&self, place: &Place) -> Vec<Limit>;
+
+    /// Makes one attempt to post a message.
+    fn send<'a>(&'a self, message: OutgoingMessage<'a>) -> SendFuture<'a, MessageId>;
+
+    /// Replaces the content of a message that this account sent.
     fn edit<'a>(
         &'a self,
         place: &'a Place,
         message: &'a MessageId,
-        content: &'a Rendered,
-    ) -> Sending<'a, ()>;
-    fn delete<'a>(&'a self, place: &'a Place, message: &'a MessageId) -> Sending<'a, ()>;
+        content: &'a RenderedMessage,
+    ) -> SendFuture<'a, ()>;
 
+    /// Removes a message that this account sent.
+    fn delete<'a>(&'a self, place: &'a Place, message: &'a MessageId) -> SendFuture<'a, ()>;
+
+    /// Makes one attempt to post a file called `name`.
     fn send_file<'a>(
         &'a self,
         place: &'a Place,
-        key: &'a str,
+        idempotency_key: &'a str,
         name: &'a str,
         bytes: Vec<u8>,
-    ) -> Sending<'a, MessageId>;
-    /// Stops reading once it has more than `most` bytes.
-    fn download<'a>(&'a self, file: &'a File, most: usize) -> Sending<'a, Vec<u8>>;
+    ) -> SendFuture<'a, MessageId>;
 
-    /// A message's content, on platforms whose events do not carry what they quote.
-    fn fetch<'a>(&'a self, _message: &'a MessageId) -> Sending<'a, Option<Vec<Span>>> {
+    /// Fetches a file that this account received. It stops reading once it has more than
+    /// `max_bytes`, so the caller can tell from the length that the file is too large.
+    fn download<'a>(&'a self, file: &'a File, max_bytes: usize) -> SendFuture<'a, Vec<u8>>;
+
+    /// Fetches a message's content, on platforms whose events do not carry what they quote.
+    fn fetch_message<'a>(&'a self, _message: &'a MessageId) -> SendFuture<'a, Option<Vec<Span>>> {
         Box::pin(std::future::ready(Ok(None)))
     }
 
-    /// A member's name, on platforms whose events do not carry it.
-    fn name_of<'a>(
+    /// Fetches a member's name, on platforms whose events do not carry it.
+    fn fetch_member_name<'a>(
         &'a self,
         _chat: &'a ChatId,
         _person: &'a PersonId,
-    ) -> Sending<'a, Option<String>> {
+    ) -> SendFuture<'a, Option<String>> {
         Box::pin(std::future::ready(Ok(None)))
     }
 }
 
-pub struct Post<'a> {
+/// What [`Channel::send`] is to post, and where.
+pub struct OutgoingMessage<'a> {
     pub place: &'a Place,
     pub reply_to: Option<&'a MessageId>,
-    pub content: &'a Rendered,
-    /// The same for every try of this content.
-    pub key: &'a str,
+    pub content: &'a RenderedMessage,
+    /// The same for every attempt at this content.
+    pub idempotency_key: &'a str,
 }
 
-/// Each variant says what to do next.
+/// Why a call to the platform failed. The variant decides what the outbox does next.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SendError {
+    /// A rate limit was hit. The outbox waits this long and retries.
     #[error("the platform asks to wait {0:?}")]
     RetryAfter(Duration),
-    /// Nothing was posted, and a later try may work.
+    /// Nothing was posted, and a later attempt may work. The outbox backs off and retries.
     #[error("{0}")]
     Unsent(String),
-    /// It may or may not have been posted.
+    /// It may or may not have been posted, as after a timeout. Choose this when in doubt.
     #[error("outcome unknown: {0}")]
     Unknown(String),
+    /// The platform has given the chat a new id. The outbox sends there.
     #[error("the chat is now {0}")]
     Moved(ChatId),
-    /// The same request would fail again.
+    /// The same request would fail again. The outbox changes it, or gives up.
     #[error("{1}")]
-    Refused(Refusal, String),
+    Refused(RefusalKind, String),
 }
 
+/// What the platform objects to, which tells the outbox what to change.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
+pub enum RefusalKind {
+    /// The outbox tries shorter parts.
     TooLong,
+    /// The markup or the words are not accepted. The outbox tries plain text.
     Content,
-    /// The message or topic that it answers is gone.
+    /// The message or topic that it answers is gone. The outbox sends without it.
     Target,
+    /// The account is no member of the chat. The outbox tries the one that heard the message.
     NotInChat,
-    /// The account's credentials are no longer good.
+    /// The account's credentials are not valid.
     Account,
     Other,
 }
 
 impl SendError {
+    /// Only a request that could not connect is known not to have arrived.
     pub fn from_network(error: &reqwest::Error) -> Self {
         let reason = crate::base::http::explain(error);
         if error.is_connect() {
@@ -115,12 +172,16 @@ impl SendError {
     }
 }
 
+/// Why [`Channel::listen`] ended.
 #[derive(Debug, PartialEq)]
 pub enum Disconnect {
+    /// Connecting again may work.
     Lost(String),
-    /// Only the operator can mend it, at `key` of the account's table. `problem` ends with the fix.
+    /// The platform rejects the account's settings, which only the operator can fix.
     Refused {
+        /// The setting at fault, in the account's table of the configuration.
         key: &'static str,
+        /// What is wrong, followed by how to fix it.
         problem: String,
     },
 }

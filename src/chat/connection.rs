@@ -1,4 +1,6 @@
-//! Keeps one account connected, and knows how that is going.
+//! Keeps one account connected, and tracks the state of its connection.
+//!
+//! When several gateways share a store, only one at a time connects each account.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
@@ -19,19 +21,24 @@ use crate::base::{backoff, lock};
 use crate::config::{Account, AccountId, Config, Platform};
 use crate::store::{SEATS, Store};
 
-/// A connection that lasted this long was sound, so its loss starts the back-off afresh.
-const SOUND_AFTER: Duration = Duration::from_secs(30);
-const HAND_OVER_AFTER: Duration = Duration::from_secs(20);
-const RETRY_REFUSED: Duration = MINUTE.saturating_mul(5);
+/// The loss of a connection that lasted this long resets the back-off.
+const STABLE_AFTER: Duration = Duration::from_secs(30);
+const HAND_OVER_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// An account that is down at this many checks in a row is left to another gateway.
+const CHECKS_BEFORE_HAND_OVER: u32 = 4;
+const REFUSED_RETRY_INTERVAL: Duration = MINUTE.saturating_mul(5);
 
+/// The state of an account's connection, as this gateway sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
+// RENAME State ConnectionState
 pub enum State {
     Connecting,
     Connected,
     /// Another gateway holds it.
     Standby,
     Reconnecting,
+    /// The platform rejects the account's settings.
     Refused,
 }
 
@@ -41,38 +48,41 @@ impl State {
     }
 }
 
+/// An account's connection, as `status` and the health check show it.
 #[derive(Clone, Debug, Serialize)]
+// RENAME Health AccountHealth
 pub struct Health {
     pub account: String,
     pub state: State,
+    /// What went wrong, or on standby which gateway holds the connection.
     pub detail: Option<String>,
 }
 
+/// A configured account, with its channel and its health.
 pub struct Connection {
     pub account: Account,
     pub channel: Box<dyn Channel>,
     health: Mutex<Health>,
 }
 
-/// A listening channel's way to the rest of the gateway.
-pub struct Link {
+/// What a channel needs to receive: the inbox for its events, and a way to report its health.
+pub struct ChannelContext {
     pub inbox: Arc<dyn Inbox>,
     pub connection: Arc<Connection>,
 }
 
-impl Link {
-    pub fn connected(&self) {
-        if self.connection.set(State::Connected, None) != State::Connected
-            && self.connection.account.id.0 != Platform::Web
-        {
+impl ChannelContext {
+    pub fn report_connected(&self) {
+        let previous = self.connection.set_state(State::Connected, None);
+        if previous != State::Connected && self.connection.account.id.0 != Platform::Web {
             tracing::info!(account = %self.connection.account.id, "connected");
         }
     }
 
-    /// The platform answers, but its events do not arrive.
-    pub fn troubled(&self, reason: &str) {
+    /// Reports that the platform answers calls, but that its events do not arrive.
+    pub fn report_problem(&self, reason: &str) {
         self.connection
-            .set(State::Reconnecting, Some(redact(reason).into_owned()));
+            .set_state(State::Reconnecting, Some(redact(reason).into_owned()));
         tracing::warn!(account = %self.connection.account.id, reason, "events do not arrive");
     }
 }
@@ -91,9 +101,10 @@ impl Connection {
         }
     }
 
-    pub fn limits(&self, place: &Place) -> Vec<Limit> {
+    /// The channel's rate limits, or none if the account is configured with `pace = false`.
+    pub fn rate_limits(&self, place: &Place) -> Vec<Limit> {
         if self.account.is_paced {
-            self.channel.limits(place)
+            self.channel.rate_limits(place)
         } else {
             Vec::new()
         }
@@ -103,102 +114,115 @@ impl Connection {
         lock(&self.health).clone()
     }
 
-    /// Returns the state before.
-    fn set(&self, state: State, detail: Option<String>) -> State {
+    pub fn is_up(&self) -> bool {
+        self.health().state.is_up()
+    }
+
+    pub fn has_mention_name(&self, name: &str) -> bool {
+        self.channel
+            .mention_name()
+            .is_some_and(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// Returns the previous state.
+    fn set_state(&self, state: State, detail: Option<String>) -> State {
         let mut health = lock(&self.health);
         health.detail = detail;
         std::mem::replace(&mut health.state, state)
     }
 }
 
-/// Names the gateway that holds an account's connection.
-pub fn seat_of(account: &AccountId) -> String {
+/// The name that a gateway claims in the store while it holds the account's connection.
+pub fn affinity_of(account: &AccountId) -> String {
     format!("{SEATS}account:{account}")
 }
 
-/// Connects whenever no other gateway has the account.
-pub async fn hold(store: Store, link: Link, config: Arc<Config>, refused: Arc<Notify>) {
-    let connection = &link.connection;
+/// Keeps the account connected whenever no other gateway holds it. Notifies `refused` if the
+/// platform rejects the very first attempt.
+pub async fn run(store: Store, context: ChannelContext, config: Arc<Config>, refused: Arc<Notify>) {
+    let connection = &context.connection;
     if !store.is_shared() || connection.account.id.0 == Platform::Web {
-        match keep_connected(&link, &config, &refused).await {}
+        match keep_connected(&context, &config, &refused).await {}
     }
+
     let connect = || async {
         tokio::select! {
-            never = keep_connected(&link, &config, &refused) => match never {},
-            () = another_may_do_better(&store, connection) => {}
+            never = keep_connected(&context, &config, &refused) => match never {},
+            () = wait_until_hand_over(&store, connection) => {}
         }
     };
-    let waiting = |holder: Option<String>| async move {
-        match holder {
-            Some(holder) => {
-                connection.set(State::Standby, Some(holder));
-                // This gateway's accounts must recognise mentions of it.
-                connection.channel.learn_name().await;
-            }
-            None => {
-                drop(connection.set(State::Reconnecting, Some("the store is unavailable".into())))
-            }
+    let stand_by = |holder: Option<String>| async move {
+        if let Some(holder) = holder {
+            connection.set_state(State::Standby, Some(holder));
+            // This gateway's accounts must recognise mentions of it.
+            connection.channel.load_mention_name().await;
+        } else {
+            connection.set_state(State::Reconnecting, Some("the store is unavailable".into()));
         }
     };
     store
-        .while_seated(&seat_of(&connection.account.id), connect, waiting)
+        .while_seated(&affinity_of(&connection.account.id), connect, stand_by)
         .await;
 }
 
-/// It may be only this machine that cannot reach the platform.
-async fn another_may_do_better(store: &Store, connection: &Connection) {
-    let mut looks = 0;
+/// Returns once the account has been down for a while and another gateway is up, since it may be
+/// only this machine that cannot reach the platform.
+async fn wait_until_hand_over(store: &Store, connection: &Connection) {
+    let mut failed_checks = 0;
     loop {
-        sleep(HAND_OVER_AFTER / 4).await;
-        looks = if matches!(
-            connection.health().state,
-            State::Connecting | State::Reconnecting
-        ) {
-            looks + 1
-        } else {
-            0
-        };
-        if looks >= 4
-            && store
-                .gateways()
-                .await
-                .is_ok_and(|all| all.iter().filter(|it| it.is_up).count() > 1)
-        {
-            return tracing::warn!(account = %connection.account.id, "leaving the connection to another gateway");
+        sleep(HAND_OVER_CHECK_INTERVAL).await;
+        match connection.health().state {
+            State::Connecting | State::Reconnecting => failed_checks += 1,
+            State::Connected | State::Standby | State::Refused => failed_checks = 0,
+        }
+        if failed_checks >= CHECKS_BEFORE_HAND_OVER && is_another_gateway_up(store).await {
+            tracing::warn!(
+                account = %connection.account.id,
+                "leaving the connection to another gateway"
+            );
+            return;
         }
     }
 }
 
-/// Never gives up. Notifies `refused` when the platform turns down the very first attempt.
-async fn keep_connected(link: &Link, config: &Config, refused: &Notify) -> Infallible {
-    let Connection {
-        account, channel, ..
-    } = &*link.connection;
+async fn is_another_gateway_up(store: &Store) -> bool {
+    let Ok(gateways) = store.gateways().await else {
+        return false;
+    };
+    gateways.iter().filter(|gateway| gateway.is_up).count() > 1
+}
+
+/// Listens, and reconnects with a back-off for ever.
+async fn keep_connected(context: &ChannelContext, config: &Config, refused: &Notify) -> Infallible {
+    let connection = &context.connection;
+    let account = &connection.account;
     let mut failures = 0;
     loop {
         let began = Instant::now();
-        let ended = AssertUnwindSafe(channel.listen(link)).catch_unwind().await;
-        failures = if began.elapsed() > SOUND_AFTER {
-            1
-        } else {
-            failures + 1
-        };
-        let wait = match ended.unwrap_or_else(|_| Disconnect::Lost("an internal error".into())) {
+        let disconnect = AssertUnwindSafe(connection.channel.listen(context))
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|_| Disconnect::Lost("an internal error".into()));
+        if began.elapsed() > STABLE_AFTER {
+            failures = 0;
+        }
+        failures += 1;
+
+        let wait = match disconnect {
             Disconnect::Lost(reason) => {
                 let wait = backoff::after(failures);
-                link.connection
-                    .set(State::Reconnecting, Some(redact(&reason).into_owned()));
+                connection.set_state(State::Reconnecting, Some(redact(&reason).into_owned()));
                 tracing::warn!(account = %account.id, %reason, ?wait, "reconnecting");
                 wait
             }
             Disconnect::Refused { key, problem } => {
                 let error = config.error(format!("{}.{key}", account.table), problem);
                 tracing::error!(account = %account.id, "{error}");
-                if link.connection.set(State::Refused, Some(error.to_string())) == State::Connecting
-                {
+                let previous = connection.set_state(State::Refused, Some(error.to_string()));
+                if previous == State::Connecting {
                     refused.notify_one();
                 }
-                RETRY_REFUSED
+                REFUSED_RETRY_INTERVAL
             }
         };
         sleep(wait).await;
@@ -219,18 +243,17 @@ mod tests {
 
     /// Counts the look-ups, all of which fail.
     #[derive(Default)]
-    struct Outage(AtomicUsize);
+    struct FailingResolver(AtomicUsize);
 
-    impl Resolve for Outage {
+    impl Resolve for FailingResolver {
         fn resolve(&self, _: Name) -> Resolving {
             self.0.fetch_add(1, Ordering::Relaxed);
-            Box::pin(std::future::ready(Err("Temporary failure in name \
-                                             resolution"
-                .into())))
+            let error = "Temporary failure in name resolution";
+            Box::pin(std::future::ready(Err(error.into())))
         }
     }
 
-    impl Inbox for Outage {
+    impl Inbox for FailingResolver {
         fn receive(&self, _: Event) -> BoxFuture<'_, crate::store::Result<Receipt>> {
             unreachable!("nothing can arrive")
         }
@@ -239,14 +262,8 @@ mod tests {
     #[test]
     fn an_account_keeps_to_the_platforms_rates_unless_it_is_unpaced() {
         for (line, is_paced) in [("", true), ("pace = false", false)] {
-            let config = load(
-                &[(
-                    FILE,
-                    &format!("{BASE}[[telegram]]\ntoken = '1:telegram-secret'\n{line}"),
-                )],
-                &[],
-            )
-            .unwrap();
+            let source = format!("{BASE}[[telegram]]\ntoken = '1:telegram-secret'\n{line}");
+            let config = load(&[(FILE, &source)], &[]).unwrap();
             let account = config
                 .accounts
                 .iter()
@@ -257,52 +274,47 @@ mod tests {
                 Box::new(Telegram::new(account, reqwest::Client::new())),
             );
             let place = Place::new(ChatId::new(Platform::Telegram, -1), account.id.clone());
-            assert_eq!(connection.limits(&place).is_empty(), !is_paced);
+            assert_eq!(connection.rate_limits(&place).is_empty(), !is_paced);
         }
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_name_that_does_not_resolve_is_tried_ever_more_slowly_and_never_given_up() {
-        let config = load(
-            &[(
-                FILE,
-                &format!("{BASE}[[telegram]]\ntoken = '1:telegram-secret'"),
-            )],
-            &[],
-        )
-        .unwrap();
+    async fn a_failing_dns_lookup_is_retried_for_ever_with_a_back_off() {
+        let source = format!("{BASE}[[telegram]]\ntoken = '1:telegram-secret'");
+        let config = load(&[(FILE, &source)], &[]).unwrap();
         for account in config
             .accounts
             .iter()
             .filter(|account| account.id.0 != Platform::Web)
         {
-            let outage = Arc::new(Outage::default());
+            let resolver = Arc::new(FailingResolver::default());
             let client = reqwest::Client::builder()
                 .no_proxy()
-                .dns_resolver(outage.clone())
+                .dns_resolver(resolver.clone())
                 .build()
                 .unwrap();
             let channel: Box<dyn Channel> = match account.id.0 {
                 Platform::Feishu => Box::new(Feishu::new(account, client)),
                 _ => Box::new(Telegram::new(account, client)),
             };
-            let link = Link {
-                inbox: outage.clone(),
+            let context = ChannelContext {
+                inbox: resolver.clone(),
                 connection: Arc::new(Connection::new(account.clone(), channel)),
             };
             let refused = Notify::new();
-            let mut trying = Box::pin(keep_connected(&link, &config, &refused));
+            let mut trying = Box::pin(keep_connected(&context, &config, &refused));
             let mut tries_in = async |minutes: u32| {
                 let _ = tokio::time::timeout(MINUTE * minutes, &mut trying).await;
-                outage.0.swap(0, Ordering::Relaxed)
+                resolver.0.swap(0, Ordering::Relaxed)
             };
-            let (early, late) = (tries_in(10).await, tries_in(10).await);
+            let early = tries_in(10).await;
+            let late = tries_in(10).await;
             assert!(
                 early < 100 && late >= 5,
                 "{}: {early}, then {late}",
                 account.id
             );
-            assert_eq!(link.connection.health().state, State::Reconnecting);
+            assert_eq!(context.connection.health().state, State::Reconnecting);
         }
     }
 }

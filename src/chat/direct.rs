@@ -1,43 +1,61 @@
-//! Sends a short notice past the outbox, for when the store or the chat's queue is what does not
-//! work.
+//! Sends a short card without the outbox: in one attempt, and with no need of the store.
 
 use tokio::time::{Instant, sleep_until};
 
-use super::cards::{Form, People};
-use super::channel::{Post, SendError};
-use super::{Card, Chats, Place};
-use crate::base::lock;
+use super::channel::{OutgoingMessage, SendError};
+use super::connection::Connection;
+use super::{Card, Chats, Place, Snapshot};
+use crate::base::{lock, random};
 
 impl Chats {
-    /// Makes one try, with the account through which `place` is reached. It needs nothing from the
-    /// store.
+    /// Sends a notice for when the store or the chat's queue is what does not work. It uses the
+    /// account `place.via`, and keeps to its rate limits.
     pub async fn send_directly(
         &self,
         place: &Place,
         card: &Card,
-        key: &str,
+        idempotency_key: &str,
     ) -> Result<(), SendError> {
-        let view = self.view();
-        let removed = || SendError::Unsent("its account was removed".into());
-        let connection = view.connection(&place.via).ok_or_else(removed)?;
-        let limits = connection.limits(place);
+        let snapshot = self.snapshot();
+        let Some(connection) = snapshot.connection(&place.via) else {
+            return Err(SendError::Unsent("its account was removed".into()));
+        };
+
+        let limits = connection.rate_limits(place);
         loop {
             let admitted = lock(&self.pacer).admit(Instant::now(), &limits);
             let Err(later) = admitted else { break };
             sleep_until(later).await;
         }
-        let (content, _) = view
-            .cards
-            .first_part(card, place, &People::default(), Form::default());
-        connection
-            .channel
-            .send(Post {
-                place,
-                reply_to: None,
-                content: &content,
-                key,
-            })
-            .await
-            .map(drop)
+        send_once(&snapshot, connection, place, card, idempotency_key).await
     }
+
+    /// Sends a card at once with the account `place.via`, so that the caller learns whether sending
+    /// works.
+    // RENAME try_to_send send_test_card
+    pub async fn try_to_send(&self, place: &Place, card: &Card) -> Result<(), SendError> {
+        let snapshot = self.snapshot();
+        let Some(connection) = snapshot.connection(&place.via) else {
+            return Err(SendError::Unsent("no such account".into()));
+        };
+        send_once(&snapshot, connection, place, card, &random::id()).await
+    }
+}
+
+async fn send_once(
+    snapshot: &Snapshot,
+    connection: &Connection,
+    place: &Place,
+    card: &Card,
+    idempotency_key: &str,
+) -> Result<(), SendError> {
+    let content = snapshot.renderer.render_simple(card, place);
+    let message = OutgoingMessage {
+        place,
+        reply_to: None,
+        content: &content,
+        idempotency_key,
+    };
+    connection.channel.send(message).await?;
+    Ok(())
 }

@@ -1,45 +1,59 @@
-//! Who people are and what quoted messages said. The platform is asked once, and the answer is
-//! kept.
+//! Remembers what a platform's events leave out: people's names, how to mention them, the ids of
+//! their direct chats, and the content of quoted messages. The platform is asked once, and the
+//! answer is stored.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
+use super::channel::SendFuture;
 use super::{Chats, File, MessageId, Person, Place, Quote, Span};
 use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::base::time::{DAY, HOUR, Timestamp};
 use crate::config::{AccountId, BotId, ChatId, PersonId, Platform};
-use crate::store::{Commit, Result, Store, Transaction};
+use crate::store::{Collection, Commit, Key, Result, Store, Transaction};
 
-const KEEP_SAID: Duration = DAY.saturating_mul(30);
-const KEEP_NAMES: Duration = DAY.saturating_mul(7);
+const MESSAGES: Collection<Said> = Collection::new("said:");
+const CONTACTS: Collection<Contact> = Collection::new("contact:");
+const DIRECT_CHATS: Collection<ChatId> = Collection::new("direct:");
+/// `None` records a look-up that found nothing, so that it is not repeated at once.
+const NAMES: Collection<Option<String>> = Collection::new("name:");
+
+const MESSAGE_TTL: Duration = DAY.saturating_mul(30);
+const NAME_TTL: Duration = DAY.saturating_mul(7);
+const MISSING_NAME_TTL: Duration = HOUR;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
-const LONGEST_QUOTE: usize = 4000;
-const LONGEST_NAME: usize = 48;
+const MAX_QUOTE_CHARS: usize = 4000;
+const MAX_NAME_CHARS: usize = 48;
+/// How much of a person's id stands in for a name that is unknown.
+const ID_SUFFIX_CHARS: usize = 4;
 
-/// A message that can be quoted.
+/// The content of a message, stored in case somebody quotes it.
 #[derive(Debug, Serialize, Deserialize)]
+// RENAME Said QuotableMessage
 pub struct Said {
+    /// The bot that wrote it, if one did.
     pub bot: Option<BotId>,
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<File>,
+    /// The task that it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<u64>,
 }
 
 impl Said {
-    fn key(chat: &ChatId, message: &MessageId) -> String {
+    fn key(chat: &ChatId, message: &MessageId) -> Key<Self> {
         let account = message.only_for.as_ref().map_or("", |account| &account.1);
-        format!("said:{chat}:{account}:{}", message.id)
+        MESSAGES.key(format!("{chat}:{account}:{}", message.id))
     }
 
-    pub(super) fn by(bot: Option<&BotId>, text: &str) -> Self {
+    pub(super) fn new(bot: Option<&BotId>, text: &str) -> Self {
         Self {
             bot: bot.cloned(),
-            text: clean(text),
+            text: sanitize(text),
             files: Vec::new(),
             task: None,
         }
@@ -49,7 +63,7 @@ impl Said {
         commit.put_until(
             &Self::key(chat, message),
             self,
-            Timestamp::now() + KEEP_SAID,
+            Timestamp::now() + MESSAGE_TTL,
         );
     }
 }
@@ -62,12 +76,13 @@ pub struct Contact {
 }
 
 impl Contact {
-    fn key(account: &AccountId, person: &PersonId) -> String {
-        format!("contact:{account}:{person}")
+    fn key(account: &AccountId, person: &PersonId) -> Key<Self> {
+        CONTACTS.key(format!("{account}:{person}"))
     }
 
-    /// A Feishu card can mention only by open id, which shows nowhere but in that person's own
-    /// messages.
+    /// Stores how to mention the sender of a message. A Feishu card can mention only by open id,
+    /// which appears nowhere but in that person's own messages.
+    // RENAME learn record
     pub async fn learn(
         transaction: &mut Transaction<'_>,
         account: &AccountId,
@@ -86,18 +101,21 @@ impl Contact {
 }
 
 impl Place {
-    fn direct_key(account: &AccountId, person: &PersonId) -> String {
-        format!("direct:{account}:{person}")
+    fn direct_chat_key(account: &AccountId, person: &PersonId) -> Key<ChatId> {
+        DIRECT_CHATS.key(format!("{account}:{person}"))
     }
 
-    /// Feishu tells a direct chat's own id only with a message from it.
+    /// Stores the id of a Feishu direct chat, which Feishu reveals only with a message from it.
+    // RENAME learn record_direct_chat
     pub async fn learn(&self, transaction: &mut Transaction<'_>, person: &Person) -> Result<()> {
-        for id in [&person.id]
-            .into_iter()
-            .chain(&person.local_id)
-            .filter(|id| self.direct && id.0 == Platform::Feishu)
-        {
-            let key = Self::direct_key(&self.via, id);
+        if !self.direct {
+            return Ok(());
+        }
+        for id in [&person.id].into_iter().chain(&person.local_id) {
+            if id.0 != Platform::Feishu {
+                continue;
+            }
+            let key = Self::direct_chat_key(&self.via, id);
             if transaction.read(&key).await?.as_ref() != Some(&self.chat) {
                 transaction.put(&key, &self.chat);
             }
@@ -105,93 +123,82 @@ impl Place {
         Ok(())
     }
 
-    /// Once `person` has written to `via`, this is that very conversation, which their stop and
-    /// their reply reach.
+    /// The direct chat between `person` and the account `via`. Once they have written there, it has
+    /// the chat's real id, so that their stops and replies belong to the same conversation.
     pub async fn direct_with(store: &Store, person: &PersonId, via: &AccountId) -> Result<Self> {
-        let place = Self::with_person(person, via);
-        Ok(Self {
-            chat: store
-                .get(&Self::direct_key(via, person))
-                .await?
-                .unwrap_or(place.chat),
-            ..place
-        })
+        let mut place = Self::with_person(person, via);
+        if let Some(chat) = store.get(&Self::direct_chat_key(via, person)).await? {
+            place.chat = chat;
+        }
+        Ok(place)
     }
 }
 
 impl Quote {
-    /// Fit to be stored.
+    /// Redacts secrets from the text and shortens it, so that it can be stored.
+    // RENAME cleaned sanitized
     pub fn cleaned(self) -> Self {
         Self {
-            text: self.text.as_deref().map(clean),
+            text: self.text.as_deref().map(sanitize),
             ..self
         }
     }
 }
 
-fn clean(text: &str) -> String {
-    head(&redact(text), LONGEST_QUOTE)
+fn sanitize(text: &str) -> String {
+    head(&redact(text), MAX_QUOTE_CHARS)
 }
 
 impl Chats {
-    /// What is known of a quoted message without asking the platform.
+    /// What the store knows of a quoted message. The platform is not asked.
+    // RENAME recall stored_quote
     pub async fn recall(&self, place: &Place, quote: &Quote) -> Result<Option<Said>> {
-        self.store
-            .get(&Said::key(&place.chat, &quote.message))
-            .await
+        let key = Said::key(&place.chat, &quote.message);
+        self.store.get(&key).await
     }
 
-    /// What a quoted message said, or `None` if that cannot be found out.
+    /// The content of a quoted message from the store, the event or the platform, in that order.
+    // RENAME quoted resolve_quote
     pub async fn quoted(&self, place: &Place, quote: &Quote) -> Result<Option<Said>> {
-        if let Some(said) = self.recall(place, quote).await? {
-            return Ok(Some(said));
+        if let Some(stored) = self.recall(place, quote).await? {
+            return Ok(Some(stored));
         }
         if let Some(text) = &quote.text {
             return Ok(Some(Said {
                 files: quote.files.clone(),
-                ..Said::by(None, text)
+                ..Said::new(None, text)
             }));
         }
-        let view = self.view();
-        let Some(connection) = view.connection(&place.via) else {
+
+        let snapshot = self.snapshot();
+        let Some(connection) = snapshot.connection(&place.via) else {
             return Ok(None);
         };
-        let Some(spans) = ask(connection.channel.fetch(&quote.message)).await else {
+        let Some(spans) = try_lookup(connection.channel.fetch_message(&quote.message)).await else {
             return Ok(None);
         };
         let text: String = spans.iter().map(ToString::to_string).collect();
-        let (said, mut commit) = (
-            Said {
-                files: Span::files(&spans),
-                ..Said::by(None, &text)
-            },
-            Commit::default(),
-        );
-        said.record(&mut commit, &place.chat, &quote.message);
+        let fetched = Said {
+            files: Span::files(&spans),
+            ..Said::new(None, &text)
+        };
+
+        let mut commit = Commit::default();
+        fetched.record(&mut commit, &place.chat, &quote.message);
         self.store.commit(commit).await?;
-        Ok(Some(said))
+        Ok(Some(fetched))
     }
 
-    /// A short name on one line. Where none can be had, the end of the person's id tells them
-    /// apart.
+    /// A person's name, short and on one line. If it is unknown, the end of their id stands in.
+    // RENAME name_of display_name
     pub async fn name_of(&self, place: &Place, person: &Person) -> Result<String> {
         let name = match &person.name {
             Some(name) => Some(name.clone()),
-            None => self.look_up(place, person).await?,
+            None => self.look_up_name(place, person).await?,
         };
-        let name = name.unwrap_or_else(|| {
-            let id = &person.id.1;
-            format!(
-                "user-{}",
-                id.chars()
-                    .skip(id.chars().count().saturating_sub(4))
-                    .collect::<String>()
-            )
-        });
-        Ok(head(
-            &name.split_whitespace().collect::<Vec<_>>().join(" "),
-            LONGEST_NAME,
-        ))
+        let name = name.unwrap_or_else(|| placeholder_name(&person.id));
+        let words: Vec<_> = name.split_whitespace().collect();
+        Ok(head(&words.join(" "), MAX_NAME_CHARS))
     }
 
     /// Those of `people` whom `account` can mention.
@@ -202,52 +209,65 @@ impl Chats {
     ) -> Result<Vec<Contact>> {
         let mut contacts = Vec::new();
         for person in people.iter().filter(|person| person.0 == account.0) {
-            let by_id = (person.0 == Platform::Telegram).then(|| Contact {
-                id: person.1.to_string(),
-                name: None,
-            });
-            contacts.extend(
-                self.store
-                    .get(&Contact::key(account, person))
-                    .await?
-                    .or(by_id),
-            );
+            if let Some(contact) = self.store.get(&Contact::key(account, person)).await? {
+                contacts.push(contact);
+            } else if person.0 == Platform::Telegram {
+                contacts.push(Contact {
+                    id: person.1.to_string(),
+                    name: None,
+                });
+            }
         }
-        contacts.retain(|contact| {
-            contact
-                .id
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || c == '_')
-        });
+
+        // The id goes into a layout's markup.
+        let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        contacts.retain(|contact| contact.id.chars().all(is_safe));
         Ok(contacts)
     }
 
-    async fn look_up(&self, place: &Place, person: &Person) -> Result<Option<String>> {
-        let (key, view) = (format!("name:{}", person.id), self.view());
-        let kept: Option<Option<String>> = self.store.get(&key).await?;
+    async fn look_up_name(&self, place: &Place, person: &Person) -> Result<Option<String>> {
+        let key = NAMES.key(&person.id);
+        let snapshot = self.snapshot();
+        if let Some(cached) = self.store.get(&key).await? {
+            return Ok(cached);
+        }
         // A direct chat holds one person, whose name is not worth a call.
-        let Some(connection) = view
-            .connection(&place.via)
-            .filter(|_| kept.is_none() && !place.direct)
-        else {
-            return Ok(kept.flatten());
+        if place.direct {
+            return Ok(None);
+        }
+        let Some(connection) = snapshot.connection(&place.via) else {
+            return Ok(None);
         };
-        let name = ask(connection.channel.name_of(place.address(), &person.id)).await;
+
+        let channel = &connection.channel;
+        let name = try_lookup(channel.fetch_member_name(place.address(), &person.id)).await;
+        let ttl = if name.is_some() {
+            NAME_TTL
+        } else {
+            MISSING_NAME_TTL
+        };
         let mut commit = Commit::default();
-        commit.put_until(
-            &key,
-            &name,
-            Timestamp::now() + if name.is_some() { KEEP_NAMES } else { HOUR },
-        );
+        commit.put_until(&key, &name, Timestamp::now() + ttl);
         self.store.commit(commit).await?;
         Ok(name)
     }
 }
 
-/// A look-up that fails must not keep anyone from an answer.
-async fn ask<T>(lookup: super::channel::Sending<'_, Option<T>>) -> Option<T> {
-    let answer = timeout(LOOKUP_TIMEOUT, lookup).await.ok()?;
-    answer
-        .inspect_err(|error| tracing::warn!(%error, "a look-up failed"))
-        .ok()?
+fn placeholder_name(person: &PersonId) -> String {
+    let id = &person.1;
+    let skipped = id.chars().count().saturating_sub(ID_SUFFIX_CHARS);
+    let suffix: String = id.chars().skip(skipped).collect();
+    format!("user-{suffix}")
+}
+
+/// Treats a slow or failed look-up as one that found nothing, so that it holds up no answer.
+async fn try_lookup<T>(lookup: SendFuture<'_, Option<T>>) -> Option<T> {
+    match timeout(LOOKUP_TIMEOUT, lookup).await {
+        Ok(Ok(found)) => found,
+        Ok(Err(error)) => {
+            tracing::warn!(%error, "a look-up failed");
+            None
+        }
+        Err(_elapsed) => None,
+    }
 }

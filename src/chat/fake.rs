@@ -1,5 +1,5 @@
-//! A platform in memory that, like Feishu, posts once for each key. It refuses sends and loses
-//! their answers.
+//! An in-memory platform for the simulation. Like Feishu, it posts once for each idempotency key.
+//! It can refuse calls and lose their responses at random.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,50 +7,63 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
-use super::cards::{Cards, Rendered};
-use super::channel::{Channel, Disconnect, Post, Refusal, SendError, Sending};
-use super::connection::{Connection, Link};
+use super::cards::{CardRenderer, RenderedMessage};
+use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
+use super::connection::{ChannelContext, Connection};
 use super::pacer::Limit;
-use super::{Chats, File, MessageId, Place, View};
+use super::{Chats, File, MessageId, Place, Snapshot};
 use crate::base::fake::{below, pause_up_to, percent};
 use crate::base::lock;
 use crate::config::Config;
 use crate::store::Store;
 
+/// The one chat that all the fake accounts post to.
 #[derive(Default)]
+// RENAME Wall FakeChat
 pub struct Wall {
     pub posts: Vec<Shown>,
-    /// The share of calls that go wrong, in percent.
+    /// The share of calls that go wrong.
+    // RENAME trouble failure_percent
     pub trouble: usize,
 }
 
+/// A message as people in the chat see it.
 #[derive(Debug)]
+// RENAME Shown FakeMessage
 pub struct Shown {
-    key: String,
+    idempotency_key: String,
     pub reply_to: Option<String>,
     pub markdown: String,
+    /// It is a progress card, with a stop button.
     pub is_live: bool,
 }
 
+/// Outlives the simulated gateways, each of which gets its [`Chats`] from it.
+// RENAME Platform FakePlatform
 pub struct Platform {
+    // RENAME wall chat
     pub wall: Arc<Mutex<Wall>>,
-    view: Arc<View>,
+    snapshot: Arc<Snapshot>,
 }
 
-struct Account(Arc<Mutex<Wall>>);
+struct FakeChannel(Arc<Mutex<Wall>>);
 
 impl Platform {
     pub fn new(config: Arc<Config>) -> Self {
-        let wall = Arc::<Mutex<Wall>>::default();
-        let connect = |account| Arc::new(Connection::new(account, Box::new(Account(wall.clone()))));
-        let connections = config.accounts.iter().cloned().map(connect).collect();
+        let shared = Arc::<Mutex<Wall>>::default();
+        let mut connections = Vec::new();
+        for account in &config.accounts {
+            let channel = Box::new(FakeChannel(shared.clone()));
+            connections.push(Arc::new(Connection::new(account.clone(), channel)));
+        }
+        let snapshot = Snapshot {
+            renderer: CardRenderer::load(config.clone()).unwrap(),
+            config,
+            connections,
+        };
         Self {
-            view: Arc::new(View {
-                cards: Cards::load(config.clone()).unwrap(),
-                config,
-                connections,
-            }),
-            wall,
+            snapshot: Arc::new(snapshot),
+            wall: shared,
         }
     }
 
@@ -58,60 +71,58 @@ impl Platform {
         Chats {
             store,
             clients: Arc::default(),
-            view: watch::Sender::new(self.view.clone()),
+            snapshot: watch::Sender::new(self.snapshot.clone()),
             pacer: Mutex::default(),
         }
     }
 }
 
-impl Account {
+impl FakeChannel {
+    /// Applies `effect` after a delay. A failing call fails either before the effect or after it.
     async fn call<T>(&self, effect: impl FnOnce(&mut Vec<Shown>) -> T) -> Result<T, SendError> {
         pause_up_to(40).await;
-        let is_troubled = percent(lock(&self.0).trouble);
+        let fails = percent(lock(&self.0).trouble);
         match below(3) {
-            0 if is_troubled => return Err(SendError::Unsent("refused".into())),
-            1 if is_troubled => return Err(SendError::RetryAfter(Duration::from_secs(1))),
+            0 if fails => return Err(SendError::Unsent("refused".into())),
+            1 if fails => return Err(SendError::RetryAfter(Duration::from_secs(1))),
             _ => {}
         }
         let answer = effect(&mut lock(&self.0).posts);
         pause_up_to(40).await;
-        if is_troubled {
+        if fails {
             Err(SendError::Unknown("the answer was lost".into()))
         } else {
             Ok(answer)
         }
     }
 
-    fn change(&self, message: &MessageId, markdown: String, is_live: bool) -> Sending<'_, ()> {
+    fn change(&self, message: &MessageId, markdown: String, is_live: bool) -> SendFuture<'_, ()> {
         let index: usize = message.id.parse().unwrap();
-        Box::pin(
-            self.call(move |posts| {
-                (posts[index].markdown, posts[index].is_live) = (markdown, is_live)
-            }),
-        )
+        Box::pin(self.call(move |posts| {
+            posts[index].markdown = markdown;
+            posts[index].is_live = is_live;
+        }))
     }
 }
 
-fn is_live(content: &Rendered) -> bool {
+fn is_live(content: &RenderedMessage) -> bool {
     content
         .buttons
         .iter()
         .any(|button| button.command == "/stop")
 }
 
-fn no_files<'a, T: Send + 'a>() -> Sending<'a, T> {
-    Box::pin(std::future::ready(Err(SendError::Refused(
-        Refusal::Other,
-        "it has no files".into(),
-    ))))
+fn no_files<'a, T: Send + 'a>() -> SendFuture<'a, T> {
+    let error = SendError::Refused(RefusalKind::Other, "it has no files".into());
+    Box::pin(std::future::ready(Err(error)))
 }
 
-impl Channel for Account {
-    fn listen<'a>(&'a self, _: &'a Link) -> BoxFuture<'a, Disconnect> {
+impl Channel for FakeChannel {
+    fn listen<'a>(&'a self, _: &'a ChannelContext) -> BoxFuture<'a, Disconnect> {
         Box::pin(std::future::pending())
     }
 
-    fn name(&self) -> Option<&str> {
+    fn mention_name(&self) -> Option<&str> {
         None
     }
 
@@ -119,37 +130,23 @@ impl Channel for Account {
         true
     }
 
-    fn limits(&self, _: &Place) -> Vec<Limit> {
+    fn rate_limits(&self, _: &Place) -> Vec<Limit> {
         Vec::new()
     }
 
-    fn send<'a>(
-        &'a self,
-        Post {
-            reply_to,
-            content,
-            key,
-            ..
-        }: Post<'a>,
-    ) -> Sending<'a, MessageId> {
+    fn send<'a>(&'a self, message: OutgoingMessage<'a>) -> SendFuture<'a, MessageId> {
         Box::pin(self.call(move |posts| {
-            let index = posts
-                .iter()
-                .position(|post| post.key == key)
-                .unwrap_or_else(|| {
-                    let (reply_to, markdown) = (
-                        reply_to.map(|message| message.id.clone()),
-                        content.source.clone(),
-                    );
-                    posts.push(Shown {
-                        key: key.into(),
-                        reply_to,
-                        markdown,
-                        is_live: is_live(content),
-                    });
-                    posts.len() - 1
-                });
-            MessageId::shared(index.to_string())
+            let key = message.idempotency_key;
+            if let Some(index) = posts.iter().position(|post| post.idempotency_key == key) {
+                return MessageId::shared(index.to_string());
+            }
+            posts.push(Shown {
+                idempotency_key: key.into(),
+                reply_to: message.reply_to.map(|target| target.id.clone()),
+                markdown: message.content.source.clone(),
+                is_live: is_live(message.content),
+            });
+            MessageId::shared((posts.len() - 1).to_string())
         }))
     }
 
@@ -157,12 +154,12 @@ impl Channel for Account {
         &'a self,
         _: &'a Place,
         message: &'a MessageId,
-        content: &'a Rendered,
-    ) -> Sending<'a, ()> {
+        content: &'a RenderedMessage,
+    ) -> SendFuture<'a, ()> {
         self.change(message, content.source.clone(), is_live(content))
     }
 
-    fn delete<'a>(&'a self, _: &'a Place, message: &'a MessageId) -> Sending<'a, ()> {
+    fn delete<'a>(&'a self, _: &'a Place, message: &'a MessageId) -> SendFuture<'a, ()> {
         self.change(message, String::new(), false)
     }
 
@@ -172,11 +169,11 @@ impl Channel for Account {
         _: &'a str,
         _: &'a str,
         _: Vec<u8>,
-    ) -> Sending<'a, MessageId> {
+    ) -> SendFuture<'a, MessageId> {
         no_files()
     }
 
-    fn download<'a>(&'a self, _: &'a File, _: usize) -> Sending<'a, Vec<u8>> {
+    fn download<'a>(&'a self, _: &'a File, _: usize) -> SendFuture<'a, Vec<u8>> {
         no_files()
     }
 }

@@ -5,53 +5,46 @@ use std::path::{Path, PathBuf};
 use super::{Chats, File, Place};
 use crate::base::random;
 
-/// Telegram lets a bot download no more, and the same holds for sending so that there is one limit.
+/// Telegram lets a bot download no more. It applies to all platforms, and to sending too, so that
+/// users have one limit to know.
+// RENAME LARGEST_FILE MAX_FILE_BYTES
 pub const LARGEST_FILE: usize = 20 << 20;
-const LARGEST_FOLDER: u64 = 1 << 30;
+const MAX_FOLDER_BYTES: u64 = 1 << 30;
 
-/// The media type of a picture that models can read, told by its first bytes.
+/// The media type of an image that models can read, detected from its first bytes.
 pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
-        _ => None,
+    if bytes.starts_with(b"\x89PNG") {
+        Some("image/png")
+    } else if bytes.starts_with(b"\xff\xd8\xff") {
+        Some("image/jpeg")
+    } else if bytes.starts_with(b"GIF8") {
+        Some("image/gif")
+    } else if bytes.starts_with(b"RIFF") && bytes.get(8..12) == Some(b"WEBP") {
+        Some("image/webp")
+    } else {
+        None
     }
 }
 
 impl Chats {
-    /// Where the file is kept, and its content. The error says why it cannot be had, for the bot to
-    /// pass on.
+    /// Returns the file's path and content, and downloads it first if need be. The error is a
+    /// reason for the bot to pass on.
+    // RENAME file fetch_file
     pub async fn file(&self, place: &Place, file: &File) -> Result<(PathBuf, Vec<u8>), String> {
         let too_large = || format!("it is over {} MiB", LARGEST_FILE >> 20);
         if file.size.is_some_and(|size| size > LARGEST_FILE as u64) {
             return Err(too_large());
         }
-        let view = self.view();
-        let folder = view.config.home.join("data/files");
-        let path = folder.join(random::fingerprint(&format!(
-            "{} {} {}",
-            place.chat, file.message, file.key
-        )));
+
+        let snapshot = self.snapshot();
+        let folder = snapshot.config.home.join("data/files");
+        let identity = format!("{} {} {}", place.chat, file.message, file.key);
+        let path = folder.join(random::fingerprint(&identity));
         if let Ok(bytes) = tokio::fs::read(&path).await {
             return Ok((path, bytes));
         }
-        let connection = view
+
+        let connection = snapshot
             .connection(&place.via)
             .ok_or("the account that received it is gone")?;
         let bytes = connection
@@ -62,33 +55,42 @@ impl Chats {
         if bytes.len() > LARGEST_FILE {
             return Err(too_large());
         }
-        let kept = tokio::task::spawn_blocking(move || {
-            keep(&folder, &path, &bytes).map(|()| (path, bytes))
+
+        let saving = tokio::task::spawn_blocking(move || match save(&folder, &path, &bytes) {
+            Ok(()) => Ok((path, bytes)),
+            Err(error) => Err(format!("it could not be saved: {error}")),
         });
-        kept.await
-            .map_err(|error| error.to_string())?
-            .map_err(|error| format!("it could not be saved: {error}"))
+        saving.await.map_err(|error| error.to_string())?
     }
 }
 
-/// Writes the file whole or not at all, and makes room by removing the oldest.
-pub(super) fn keep(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+/// Writes the file at `path` in `folder` atomically, and keeps the folder within its size limit.
+pub(super) fn save(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)?;
-    let draft = path.with_extension(random::id());
-    std::fs::write(&draft, bytes)?;
-    std::fs::rename(draft, path)?;
-    let described = std::fs::read_dir(folder)?.filter_map(|entry| {
-        let (entry, metadata) = entry
-            .and_then(|entry| entry.metadata().map(|metadata| (entry, metadata)))
-            .ok()?;
-        Some((metadata.modified().ok()?, metadata.len(), entry.path()))
-    });
-    let (mut files, mut total): (Vec<_>, u64) = (described.collect(), 0);
+    let temporary = path.with_extension(random::id());
+    std::fs::write(&temporary, bytes)?;
+    std::fs::rename(temporary, path)?;
+    evict_oldest(folder)
+}
+
+fn evict_oldest(folder: &Path) -> std::io::Result<()> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        if let Ok(entry) = entry
+            && let Ok(metadata) = entry.metadata()
+            && let Ok(modified) = metadata.modified()
+        {
+            files.push((modified, metadata.len(), entry.path()));
+        }
+    }
     files.sort();
-    for (_, size, old) in files.into_iter().rev() {
-        total += size;
-        if total > LARGEST_FOLDER {
-            let _ = std::fs::remove_file(old);
+
+    let mut total_bytes = 0;
+    for (_, size, path) in files.into_iter().rev() {
+        total_bytes += size;
+        if total_bytes > MAX_FOLDER_BYTES {
+            // Another download may have removed it already.
+            let _ = std::fs::remove_file(path);
         }
     }
     Ok(())

@@ -1,41 +1,49 @@
-//! What a platform says about an account. Nothing here receives events, so a running gateway loses
-//! none.
+//! Checks an account's setup by asking its platform, for `doctor` and `setup`. Nothing here
+//! receives events, so it takes none away from a running gateway.
 
 use std::sync::Arc;
 
-use super::cards::{Cards, Form, People};
-use super::channel::{Post, SendError};
-use super::{Card, Chats, Place, feishu, telegram};
+use super::cards::CardRenderer;
+use super::{feishu, telegram};
 use crate::base::http::Clients;
-use crate::base::random;
 use crate::config::{self, Account, ChatId, Config, Platform};
 
+/// One thing that was found out about an account.
 #[derive(Debug, PartialEq)]
+// RENAME Fact AccountFact
 pub enum Fact {
-    /// With the bot's name, if it has one yet.
+    /// The credentials work. It holds the bot's name, which may still be empty.
     SignedIn(String),
     BadCredentials(String),
     Unreachable(String),
-    /// The tenant lets the app make no call.
+    /// The Feishu tenant blocks all of the app's calls.
     Barred(String),
     Published,
     Unpublished(String),
+    /// The permissions that a Feishu app lacks.
     Scopes {
         lacks_needed: Vec<&'static str>,
         lacks_useful: Vec<&'static str>,
     },
+    /// The account is in this group.
     Member(ChatId),
+    /// The account is not in this group.
     Absent(ChatId),
+    /// Telegram's privacy mode is off, so the bot sees all of a group's messages.
     PrivacyOff,
     /// Privacy mode is on, and does not matter, since the bot is an admin of every group asked
     /// about.
     AdminEverywhere,
     PrivacyOn,
+    /// A webhook is set at Telegram, although the account is configured to poll.
     Webhook,
+    /// A check could not be made, for this reason.
     Unknown(Topic, String),
 }
 
+/// A check that can fail without ending the inspection.
 #[derive(Debug, PartialEq)]
+// RENAME Topic AccountCheck
 pub enum Topic {
     Scopes,
     Membership(ChatId),
@@ -44,38 +52,19 @@ pub enum Topic {
 
 /// The first fact is about the credentials. `groups` are those that the account should be in.
 pub async fn inspect(clients: &Clients, account: &Account, groups: &[ChatId]) -> Vec<Fact> {
-    match (clients.get(&account.endpoint.proxy), account.id.0) {
-        (Err(error), _) => vec![Fact::Unreachable(error.to_string())],
-        (Ok(_), Platform::Web) => Vec::new(),
-        (Ok(client), Platform::Feishu) => feishu::inspect::facts(account, client, groups).await,
-        (Ok(client), Platform::Telegram) => telegram::inspect::facts(account, client, groups).await,
+    let client = match clients.get(&account.endpoint.proxy) {
+        Ok(client) => client,
+        Err(error) => return vec![Fact::Unreachable(error.to_string())],
+    };
+    match account.id.0 {
+        Platform::Web => Vec::new(),
+        Platform::Feishu => feishu::inspect::facts(account, client, groups).await,
+        Platform::Telegram => telegram::inspect::facts(account, client, groups).await,
     }
 }
 
-/// Whether the home's own layouts and texts can be used.
+/// Checks that the home's own layouts and texts can be used.
 pub fn check_cards(config: Arc<Config>) -> Result<(), config::Error> {
-    Cards::load(config).map(drop)
-}
-
-impl Chats {
-    /// One try, by `place.via` and past the outbox, so that the caller learns how it went.
-    pub async fn try_to_send(&self, place: &Place, card: &Card) -> Result<(), SendError> {
-        let view = self.view();
-        let connection = view
-            .connection(&place.via)
-            .ok_or_else(|| SendError::Unsent("no such account".into()))?;
-        let (content, _) = view
-            .cards
-            .first_part(card, place, &People::default(), Form::default());
-        connection
-            .channel
-            .send(Post {
-                place,
-                reply_to: None,
-                content: &content,
-                key: &random::id(),
-            })
-            .await
-            .map(drop)
-    }
+    CardRenderer::load(config)?;
+    Ok(())
 }

@@ -1,5 +1,6 @@
-//! The one card that shows a slow turn at work. Its updates are lossy: none is queued, and only its
-//! id is stored.
+//! The live card: the one message that shows a slow turn's progress, and is edited as it goes on.
+//!
+//! Updates bypass the outbox and may be lost. Only the card's id is stored.
 
 use std::time::Duration;
 
@@ -7,49 +8,61 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::cards::{Form, People};
-use super::channel::{Post, SendError};
+use super::cards::RenderedMessage;
+use super::channel::{OutgoingMessage, SendError};
+use super::connection::Connection;
 use super::{Card, Chats, MessageId, Place, Said, outbox};
 use crate::base::lock;
 use crate::base::time::{DAY, MINUTE, Timestamp};
 use crate::config::AccountId;
-use crate::store::{Commit, Lease, Result, patiently};
+use crate::store::{Collection, Commit, Key, Lease, Result, patiently};
+
+/// The live card of each running turn.
+const LIVE_MESSAGES: Collection<Live> = Collection::new("live:");
+const LIVE_MESSAGE_TTL: Duration = DAY.saturating_mul(14);
 
 const FIRST_SHOWN_AFTER: Duration = Duration::from_millis(1500);
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const MIN_UPDATE_INTERVAL: Duration = Duration::from_secs(3);
+const MAX_UPDATE_INTERVAL: Duration = MINUTE;
 
-/// A live card that is, or may be, in the chat. The turn's last word takes its place.
+/// A message that is, or may be, in the chat, and that later content is to replace. A turn's final
+/// answer replaces its live card in this way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME Live LiveMessage
 pub struct Live {
     pub(super) account: AccountId,
-    /// The key under which it was sent.
-    pub(super) key: String,
-    /// `None` if the platform's answer never came.
+    #[serde(rename = "key")]
+    pub(super) idempotency_key: String,
+    /// `None` if the platform's response never came.
     pub(super) message: Option<MessageId>,
 }
 
+/// Sends and updates the live card of one turn.
 pub struct LiveCard<'a> {
-    /// Names the turn, across restarts.
+    /// The turn's id, which stays the same across restarts.
     pub turn: &'a str,
     pub lease: &'a Lease,
     pub place: &'a Place,
     pub reply_to: Option<&'a MessageId>,
 }
 
-/// The wait after a card has been shown `times` times. It grows, because each update counts against
-/// a quota.
-fn pause_after(times: u32) -> Duration {
-    (Duration::from_secs(3) * 3u32.pow(times.clamp(1, 9) - 1) / 2u32.pow(times.clamp(1, 9) - 1))
-        .min(MINUTE)
+/// The wait after a number of `updates`. It grows by half each time, because each update counts
+/// against a quota.
+fn interval_after(updates: u32) -> Duration {
+    // The cap is reached by then, and a larger exponent could overflow.
+    let exponent = updates.clamp(1, 9) - 1;
+    let interval = MIN_UPDATE_INTERVAL * 3u32.pow(exponent) / 2u32.pow(exponent);
+    interval.min(MAX_UPDATE_INTERVAL)
 }
 
 impl LiveCard<'_> {
-    fn key(&self) -> String {
-        format!("live:{}", self.turn)
+    fn key(&self) -> Key<Live> {
+        LIVE_MESSAGES.key(self.turn)
     }
 
-    /// Shows `progress`, where it has something to show, until `done`. A call in flight is awaited,
-    /// so that it cannot land on top of the final card.
+    /// Shows what `progress` returns until `done` is cancelled. A call in flight is awaited, so
+    /// that it cannot overwrite the final card.
     pub async fn run(
         &self,
         chats: &Chats,
@@ -57,23 +70,25 @@ impl LiveCard<'_> {
         done: &CancellationToken,
     ) -> Result<Option<Live>> {
         let key = self.key();
-        let mut live: Option<Live> = patiently(|| chats.store.get(&key)).await?;
-        let (mut wait, mut times, mut shown) = (FIRST_SHOWN_AFTER, 0, None);
+        let mut live = patiently(|| chats.store.get(&key)).await?;
+        let mut wait = FIRST_SHOWN_AFTER;
+        let mut updates = 0;
+        let mut shown = None;
         while done.run_until_cancelled(sleep(wait)).await.is_some() {
             let Some(card) = progress().filter(|card| shown.as_ref() != Some(card)) else {
-                wait = LOOK_AGAIN;
+                wait = POLL_INTERVAL;
                 continue;
             };
             wait = match self.show(chats, &card, &mut live).await {
-                Ok(Some(least)) => {
-                    times += 1;
-                    shown = Some(card).filter(|_| live.is_some());
-                    pause_after(times).max(least)
+                Ok(Some(min_wait)) => {
+                    updates += 1;
+                    shown = if live.is_some() { Some(card) } else { None };
+                    interval_after(updates).max(min_wait)
                 }
-                Ok(None) => LOOK_AGAIN,
+                Ok(None) => POLL_INTERVAL,
                 Err(error) => {
                     tracing::warn!(%error, "cannot show progress");
-                    MINUTE
+                    MAX_UPDATE_INTERVAL
                 }
             };
         }
@@ -85,84 +100,105 @@ impl LiveCard<'_> {
         commit.delete(&self.key());
     }
 
-    /// Returns the least time to wait after a call, or `None` if now is not the moment for one.
+    /// Sends or edits the card. Returns how long the platform asks to wait before the next call, or
+    /// `None` if no call was made.
     async fn show(
         &self,
         chats: &Chats,
         card: &Card,
         live: &mut Option<Live>,
     ) -> Result<Option<Duration>> {
-        let view = chats.view();
+        let snapshot = chats.snapshot();
         let connection = match live {
-            Some(live) => view.connection(&live.account),
-            None => view.voice(card.author.as_ref(), self.place),
+            Some(live) => snapshot.connection(&live.account),
+            None => snapshot.connection_for_bot(card.author.as_ref(), self.place),
         };
         let Some(connection) = connection else {
             return Ok(None);
         };
-        let channel = &connection.channel;
-        let may_repeat =
-            !channel.is_idempotent() && live.as_ref().is_some_and(|live| live.message.is_none());
+
+        let is_id_lost = live.as_ref().is_some_and(|live| live.message.is_none());
+        if is_id_lost && !connection.channel.is_idempotent() {
+            // Sending again might show a second card.
+            return Ok(None);
+        }
         // Waiting messages go first: they were said earlier, and may be waiting out a rate limit.
-        if may_repeat
-            || !outbox::waiting(&chats.store, &self.place.chat, 1)
-                .await?
-                .is_empty()
-            || !lock(&chats.pacer).admit_spare(Instant::now(), &connection.limits(self.place))
-        {
+        let waiting = outbox::waiting(&chats.store, &self.place.chat, 1).await?;
+        if !waiting.is_empty() {
+            return Ok(None);
+        }
+        let limits = connection.rate_limits(self.place);
+        let is_admitted = lock(&chats.pacer).admit_spare(Instant::now(), &limits);
+        if !is_admitted {
             return Ok(None);
         }
 
-        let (content, _) =
-            view.cards
-                .first_part(card, self.place, &People::default(), Form::default());
-        let outcome = if let Some(message) = live.as_ref().and_then(|live| live.message.as_ref()) {
-            channel.edit(self.place, message, &content).await
-        } else {
-            let sending = Live {
-                account: connection.account.id.clone(),
-                key: format!("{}-live", self.turn),
-                message: None,
-            };
-            // Stored first: after a crash in between, the same key finds the card again.
-            self.keep(chats, card, &sending).await?;
-            let post = Post {
-                place: self.place,
-                reply_to: self.reply_to,
-                content: &content,
-                key: &sending.key,
-            };
-            let sent = channel.send(post).await;
-            let may_exist = live.is_some() || matches!(sent, Ok(_) | Err(SendError::Unknown(_)));
-            *live = may_exist.then(|| Live {
-                message: sent.as_ref().ok().cloned(),
-                ..sending
-            });
-            if let Some(live) = live.as_ref().filter(|_| sent.is_ok()) {
-                self.keep(chats, card, live).await?;
-            }
-            sent.map(drop)
+        let content = snapshot.renderer.render_simple(card, self.place);
+        let error = match live.as_ref().and_then(|live| live.message.as_ref()) {
+            Some(message) => connection
+                .channel
+                .edit(self.place, message, &content)
+                .await
+                .err(),
+            None => self.send(chats, connection, card, &content, live).await?,
         };
-        let failure = outcome
-            .inspect_err(|error| tracing::debug!(%error, "a progress update was lost"))
-            .err();
-        Ok(Some(if let Some(SendError::RetryAfter(wait)) = failure {
-            wait
-        } else {
-            Duration::ZERO
-        }))
+        if let Some(error) = error {
+            tracing::debug!(%error, "a progress update was lost");
+            if let SendError::RetryAfter(wait) = error {
+                return Ok(Some(wait));
+            }
+        }
+        Ok(Some(Duration::ZERO))
     }
 
-    async fn keep(&self, chats: &Chats, card: &Card, live: &Live) -> Result<()> {
+    /// Sends the card as a new message and updates `live`. Returns the platform's error, if any.
+    async fn send(
+        &self,
+        chats: &Chats,
+        connection: &Connection,
+        card: &Card,
+        content: &RenderedMessage,
+        live: &mut Option<Live>,
+    ) -> Result<Option<SendError>> {
+        let mut pending = Live {
+            account: connection.account.id.clone(),
+            idempotency_key: format!("{}-live", self.turn),
+            message: None,
+        };
+        // It is stored first, so that after a crash the same key finds the card again.
+        self.save(chats, card, &pending).await?;
+
+        let message = OutgoingMessage {
+            place: self.place,
+            reply_to: self.reply_to,
+            content,
+            idempotency_key: &pending.idempotency_key,
+        };
+        let result = connection.channel.send(message).await;
+        match result {
+            Ok(id) => {
+                pending.message = Some(id);
+                let sent = live.insert(pending);
+                self.save(chats, card, sent).await?;
+                Ok(None)
+            }
+            Err(error) => {
+                let may_exist = live.is_some() || matches!(error, SendError::Unknown(_));
+                if may_exist {
+                    *live = Some(pending);
+                }
+                Ok(Some(error))
+            }
+        }
+    }
+
+    async fn save(&self, chats: &Chats, card: &Card, live: &Live) -> Result<()> {
         let mut commit = Commit::default();
         commit.hold(self.lease);
-        commit.put_until(&self.key(), live, Timestamp::now() + 14 * DAY);
+        commit.put_until(&self.key(), live, Timestamp::now() + LIVE_MESSAGE_TTL);
         if let Some(message) = &live.message {
-            Said::by(card.author.as_ref(), &card.markdown).record(
-                &mut commit,
-                &self.place.chat,
-                message,
-            );
+            let quotable = Said::new(card.author.as_ref(), &card.markdown);
+            quotable.record(&mut commit, &self.place.chat, message);
         }
         chats.store.commit(commit).await
     }
@@ -175,9 +211,9 @@ mod tests {
     #[test]
     fn a_ten_minute_turn_costs_few_updates() {
         let mut elapsed = FIRST_SHOWN_AFTER;
-        let moments = (1..).map(|times| {
+        let moments = (1..).map(|updates| {
             let shown_at = elapsed;
-            elapsed += pause_after(times);
+            elapsed += interval_after(updates);
             shown_at.as_secs()
         });
         let moments: Vec<_> = moments.take_while(|seconds| *seconds < 600).collect();

@@ -1,20 +1,12 @@
-//! What arrives from a platform, in words that belong to none.
+//! Incoming messages, their senders and their places, in types that are the same for all platforms.
 
-use std::collections::{HashMap, VecDeque};
 use std::fmt;
-use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join, join_all};
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
 
 use super::Written;
 use crate::base::time::Timestamp;
 use crate::config::{AccountId, ChatId, PersonId, Platform};
-use crate::store;
-
-/// How long a stop waits for an event in front of it.
-const MAX_STOP_DELAY: Duration = Duration::from_secs(1);
 
 /// Where a message was said, and so where its answers go.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +19,7 @@ pub struct Place {
     pub topic: Option<Topic>,
     /// An account that is known to be in the chat.
     pub via: AccountId,
+    /// Whether this is a direct chat with one person, and not a group.
     pub direct: bool,
     /// The person on the other side of a direct chat.
     pub peer: Option<PersonId>,
@@ -44,13 +37,15 @@ impl Place {
         }
     }
 
-    /// No lead can see a member's direct chat, so what needs one goes to a lead's own as well.
+    /// A lead's direct chat, if this is the direct chat of someone who is no lead. No lead can see
+    /// such a chat, so whatever needs a lead's attention is sent there as well.
+    // RENAME for_a_lead escalation_place
     pub fn for_a_lead(&self, leads: &[PersonId]) -> Option<Self> {
-        let is_private = self.peer.as_ref().is_some_and(|peer| !leads.contains(peer));
-        let lead = leads
-            .iter()
-            .find(|lead| lead.0 == self.chat.0)
-            .filter(|_| is_private)?;
+        let peer = self.peer.as_ref()?;
+        if leads.contains(peer) {
+            return None;
+        }
+        let lead = leads.iter().find(|lead| lead.0 == self.chat.0)?;
         Some(Self::with_person(lead, &self.via))
     }
 
@@ -71,6 +66,7 @@ impl Place {
         Self::new(ChatId::console(), AccountId::console())
     }
 
+    /// The platform's current id for the chat, to which messages are sent.
     pub fn address(&self) -> &ChatId {
         self.moved_to.as_ref().unwrap_or(&self.chat)
     }
@@ -84,6 +80,7 @@ impl Place {
     }
 }
 
+/// A thread within a group.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Topic {
     pub id: String,
@@ -91,14 +88,16 @@ pub struct Topic {
     pub root: String,
 }
 
+/// The platform's id for a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MessageId {
     pub id: String,
-    /// Set where each account numbers the chat's messages in its own way.
+    /// The only account for which `id` is valid, in a chat where each numbers messages differently.
     pub only_for: Option<AccountId>,
 }
 
 impl MessageId {
+    /// An id that is the same for every account.
     pub fn shared(id: impl Into<String>) -> Self {
         Self {
             id: id.into(),
@@ -107,6 +106,7 @@ impl MessageId {
     }
 }
 
+/// A human user of a platform.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Person {
     pub id: PersonId,
@@ -129,10 +129,10 @@ impl Person {
         }
     }
 
-    /// Whoever has the gateway's console or its command line, which `by` names. They are a lead.
-    pub fn operator(by: &str) -> Self {
+    /// The person at the gateway's console or command line, who counts as a lead.
+    pub fn operator(name: &str) -> Self {
         Self {
-            name: Some(by.into()),
+            name: Some(name.into()),
             ..Self::new(PersonId::new(Platform::Web, "lead"))
         }
     }
@@ -143,7 +143,7 @@ impl Person {
 pub enum Span {
     /// The person's own words. Only these can hold a command, a stop word or a typed name.
     Text(String),
-    /// Code, a link or forwarded text: the bots read it, and it has no authority.
+    /// Code, a link or forwarded text. The bots read it, but it never counts as a command.
     Data(String),
     /// A native mention of one of the fleet's accounts.
     Account(AccountId),
@@ -156,48 +156,45 @@ pub enum Span {
     Everyone,
     Sticker,
     File(File),
-    /// Something that cannot be read, by its kind.
+    /// An attachment that cannot be read, such as a video. The string says what kind it is.
     Attachment(String),
 }
 
 /// An image or file in a message. It is fetched only when a bot's turn needs it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct File {
+    /// The id of the message that holds it.
     pub message: String,
-    /// The platform's handle on it, good for the account that received the message.
+    /// The platform's id for the file, valid for the account that received the message.
     pub key: String,
-    /// `None` for a picture that was sent as one.
+    /// `None` for an image that was sent as a photo, and not as a file.
     pub name: Option<String>,
     pub size: Option<u64>,
 }
 
 impl Span {
     pub fn files(spans: &[Self]) -> Vec<File> {
-        spans
-            .iter()
-            .filter_map(|span| {
-                if let Self::File(file) = span {
-                    Some(file.clone())
-                } else {
-                    None
-                }
-            })
-            .collect()
+        let mut files = Vec::new();
+        for span in spans {
+            if let Self::File(file) = span {
+                files.push(file.clone());
+            }
+        }
+        files
     }
 }
 
-/// As a model reads it.
+/// The text that a model sees for a span.
 impl fmt::Display for Span {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) | Self::Data(text) => formatter.write_str(text),
             Self::Account(_) => Ok(()),
             Self::Bot(name) | Self::Handle(name) => write!(formatter, "@{name}"),
-            Self::Person(person) => write!(
-                formatter,
-                "@{}",
-                person.name.as_deref().unwrap_or("someone")
-            ),
+            Self::Person(person) => {
+                let name = person.name.as_deref().unwrap_or("someone");
+                write!(formatter, "@{name}")
+            }
             Self::Everyone => formatter.write_str("@everyone"),
             Self::Sticker => formatter.write_str("[sticker]"),
             Self::File(File {
@@ -211,14 +208,15 @@ impl fmt::Display for Span {
     }
 }
 
+/// The message that an incoming message replies to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quote {
     pub message: MessageId,
-    /// Who wrote it, if the platform says so at once.
+    /// Who wrote it, if the event says so.
     pub author: Option<Person>,
     pub text: Option<String>,
     pub files: Vec<File>,
-    /// It opened the topic, and the person did not pick it out.
+    /// It is quoted only because it opened the topic, and not by the person's choice.
     pub is_root: bool,
 }
 
@@ -227,7 +225,7 @@ pub struct Quote {
 pub struct Incoming {
     /// The same for every copy and redelivery of it within its chat.
     pub key: String,
-    /// `None` for a press.
+    /// `None` for a button press.
     pub message: Option<MessageId>,
     pub place: Place,
     pub sender: Person,
@@ -237,11 +235,13 @@ pub struct Incoming {
 }
 
 impl Incoming {
+    // RENAME is_from_the_console is_from_console
     pub fn is_from_the_console(&self) -> bool {
         self.place.chat.0 == Platform::Web
     }
 
-    /// A platform dates only messages, so a press has the time of its arrival.
+    /// A platform dates only messages, so a button press has the time of its arrival.
+    // RENAME written written_at
     pub fn written(&self) -> Written {
         if self.message.is_none() || self.is_from_the_console() {
             return Written::ByGateway(self.sent);
@@ -250,97 +250,13 @@ impl Incoming {
     }
 }
 
+/// Something that happened on a platform.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Message(Box<Incoming>),
-    ChatMoved { from: ChatId, to: ChatId },
-}
-
-/// The event is dealt with, and whatever it changed is stored.
-#[derive(Debug, Default)]
-pub struct Receipt {
-    /// A word for the person who pressed a button.
-    pub toast: Option<String>,
-}
-
-/// Decides what an event means. An error asks the platform to deliver it again.
-pub trait Inbox: Send + Sync {
-    fn receive(&self, event: Event) -> BoxFuture<'_, store::Result<Receipt>>;
-
-    /// For an event that waits behind one which is slow to be stored, or failed. Only a stop goes
-    /// ahead, and gives `Some`.
-    fn receive_if_a_stop(&self, _event: Event) -> BoxFuture<'_, Option<store::Result<Receipt>>> {
-        Box::pin(std::future::ready(None))
-    }
-}
-
-/// Hands over a batch in order within each chat and in parallel across chats, so that their commits
-/// share a sync. Returns each tag with its receipt, or with `None` if the event must be delivered
-/// again.
-pub(super) async fn receive_all<Tag>(
-    inbox: &dyn Inbox,
-    events: Vec<(Tag, Event)>,
-) -> Vec<(Tag, Option<Receipt>)> {
-    let mut chats: HashMap<ChatId, Vec<(Tag, Event)>> = HashMap::new();
-    for (tag, event) in events {
-        let chat = match &event {
-            Event::Message(incoming) => &incoming.place.chat,
-            Event::ChatMoved { to, .. } => to,
-        };
-        chats.entry(chat.clone()).or_default().push((tag, event));
-    }
-    let in_order = chats
-        .into_values()
-        .map(|events| receive_in_order(inbox, events.into()));
-    join_all(in_order).await.into_iter().flatten().collect()
-}
-
-/// Once an event is slow or has failed, the stops behind it go ahead. After a failure nothing else
-/// does.
-async fn receive_in_order<Tag>(
-    inbox: &dyn Inbox,
-    mut waiting: VecDeque<(Tag, Event)>,
-) -> Vec<(Tag, Option<Receipt>)> {
-    let mut receipts = Vec::new();
-    while let Some((tag, event)) = waiting.pop_front() {
-        let mut receiving = inbox.receive(event);
-        let (outcome, stops) = match timeout(MAX_STOP_DELAY, &mut receiving).await {
-            Ok(Ok(receipt)) => (Ok(receipt), Vec::new()),
-            Ok(Err(error)) => (Err(error), receive_stops(inbox, &mut waiting).await),
-            Err(_elapsed) => join(receiving, receive_stops(inbox, &mut waiting)).await,
-        };
-        let is_stored = outcome.is_ok() && stops.iter().all(|(_, receipt)| receipt.is_some());
-        receipts.push((tag, receipt_of(outcome)));
-        receipts.extend(stops);
-        if !is_stored {
-            receipts.extend(waiting.drain(..).map(|(tag, _)| (tag, None)));
-        }
-    }
-    receipts
-}
-
-/// Takes the stops out of `waiting`, and hands them over all at once.
-async fn receive_stops<Tag>(
-    inbox: &dyn Inbox,
-    waiting: &mut VecDeque<(Tag, Event)>,
-) -> Vec<(Tag, Option<Receipt>)> {
-    let offers: Vec<_> = waiting
-        .iter()
-        .map(|(_, event)| inbox.receive_if_a_stop(event.clone()))
-        .collect();
-    let outcomes = join_all(offers).await;
-    let mut receipts = Vec::new();
-    for ((tag, event), outcome) in std::mem::take(waiting).into_iter().zip(outcomes) {
-        match outcome {
-            Some(outcome) => receipts.push((tag, receipt_of(outcome))),
-            None => waiting.push_back((tag, event)),
-        }
-    }
-    receipts
-}
-
-fn receipt_of(outcome: store::Result<Receipt>) -> Option<Receipt> {
-    outcome
-        .inspect_err(|error| tracing::warn!(%error, "not stored"))
-        .ok()
+    /// The platform has given a chat a new id, as when a Telegram group becomes a supergroup.
+    ChatMoved {
+        from: ChatId,
+        to: ChatId,
+    },
 }

@@ -1,10 +1,14 @@
-//! The chat platforms: what comes in from them, and the cards that go out. Their wire types go no
-//! further.
+//! The chat platforms: the messages that come in from them, and the cards that go out.
+//!
+//! [`Chats`] holds a connection for each account. Events arrive as the platform-neutral types of
+//! `message.rs`, and cards leave through the [`outbox`]. A platform's wire types stay in its own
+//! module. To add a platform, start at `channel.rs`.
 
 pub mod access;
 mod cards;
 mod channel;
 mod connection;
+mod console;
 mod direct;
 mod directory;
 mod epoch;
@@ -13,6 +17,7 @@ pub mod fake;
 mod feishu;
 mod files;
 pub mod hearing;
+mod inbox;
 pub mod inspection;
 mod live;
 pub mod markdown;
@@ -21,7 +26,6 @@ pub mod outbox;
 mod pacer;
 pub mod settings;
 mod telegram;
-mod web;
 pub mod webhook;
 mod written;
 
@@ -31,39 +35,44 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::cards::Cards;
+use self::cards::CardRenderer;
 pub use self::cards::{Card, Layout, Text, Tone};
 use self::channel::Channel;
-use self::connection::{Connection, Link, hold};
+use self::connection::{ChannelContext, Connection};
 pub use self::connection::{Health, State};
+pub use self::console::Web;
 pub use self::directory::{Contact, Said};
 pub use self::epoch::{Epochs, Halt, Stamp, StopSignals};
 pub use self::feishu::registration::{NewApp, Registration};
 pub use self::files::{LARGEST_FILE, image_type};
+pub use self::inbox::{Inbox, Receipt};
 pub use self::live::{Live, LiveCard};
-pub use self::message::{
-    Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Receipt, Span, Topic,
-};
+pub use self::message::{Event, File, Incoming, MessageId, Person, Place, Quote, Span, Topic};
 use self::pacer::Pacer;
-pub use self::web::Web;
 pub use self::written::Written;
 use crate::base::http::Clients;
-use crate::config::{self, AccountId, BotId, Config, Platform};
+use crate::config::{self, Account, AccountId, BotId, Config, Platform};
 use crate::store::Store;
 
-/// All the fleet's accounts.
+/// All the fleet's accounts, through which it receives and sends.
 pub struct Chats {
     store: Store,
     clients: Arc<Clients>,
-    view: watch::Sender<Arc<View>>,
+    snapshot: watch::Sender<Arc<Snapshot>>,
     pacer: Mutex<Pacer>,
 }
 
-/// What a reload replaces.
-struct View {
+/// Everything that depends on the configuration. A reload replaces it whole.
+struct Snapshot {
     config: Arc<Config>,
-    cards: Cards,
+    renderer: CardRenderer,
     connections: Vec<Arc<Connection>>,
+}
+
+/// The task that keeps one account connected. Dropping it disconnects the account.
+struct Listener {
+    connection: Arc<Connection>,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl Chats {
@@ -72,61 +81,45 @@ impl Chats {
         clients: Arc<Clients>,
         config: Arc<Config>,
     ) -> Result<Self, config::Error> {
-        let view = watch::Sender::new(Arc::new(View::new(config, &store, &clients, &[])?));
+        let snapshot = Snapshot::new(config, &store, &clients, &[])?;
         Ok(Self {
             store,
             clients,
-            view,
+            snapshot: watch::Sender::new(Arc::new(snapshot)),
             pacer: Mutex::default(),
         })
     }
 
-    /// Takes up a new configuration, or on an error keeps the old. An unchanged account stays
+    /// Applies a new configuration, or on an error keeps the old. An unchanged account stays
     /// connected.
     pub fn configure(&self, config: Arc<Config>) -> Result<(), config::Error> {
-        self.view.send_replace(Arc::new(View::new(
-            config,
-            &self.store,
-            &self.clients,
-            &self.view().connections,
-        )?));
+        let old = self.snapshot();
+        let new = Snapshot::new(config, &self.store, &self.clients, &old.connections)?;
+        self.snapshot.send_replace(Arc::new(new));
         Ok(())
     }
 
-    /// Keeps every account connected until it is dropped. Returns only if all of them are refused
-    /// from the start.
+    /// Keeps every account connected until the future is dropped. It returns only if the platforms
+    /// refuse all accounts from the start.
     pub async fn listen(&self, inbox: Arc<dyn Inbox>) -> Vec<Health> {
-        let (mut views, refused) = (self.view.subscribe(), Arc::new(Notify::new()));
-        let mut tasks: HashMap<AccountId, (Arc<Connection>, AbortOnDropHandle<()>)> =
-            HashMap::new();
-        let mut reloaded = false;
+        let mut snapshots = self.snapshot.subscribe();
+        let refused = Arc::new(Notify::new());
+        let mut listeners: HashMap<AccountId, Listener> = HashMap::new();
+        let mut was_reloaded = false;
         loop {
-            let view = views.borrow_and_update().clone();
-            tasks.retain(|_, (running, _)| {
-                view.connections
-                    .iter()
-                    .any(|wanted| Arc::ptr_eq(wanted, running))
-            });
-            for connection in &view.connections {
-                tasks
+            let snapshot = snapshots.borrow_and_update().clone();
+            listeners.retain(|_, listener| snapshot.has_connection(&listener.connection));
+            for connection in &snapshot.connections {
+                listeners
                     .entry(connection.account.id.clone())
                     .or_insert_with(|| {
-                        let link = Link {
-                            inbox: inbox.clone(),
-                            connection: connection.clone(),
-                        };
-                        let task = tokio::spawn(hold(
-                            self.store.clone(),
-                            link,
-                            view.config.clone(),
-                            refused.clone(),
-                        ));
-                        (connection.clone(), AbortOnDropHandle::new(task))
+                        self.spawn_listener(connection, &inbox, &snapshot.config, &refused)
                     });
             }
+
             tokio::select! {
-                _ = views.changed() => reloaded = true,
-                () = refused.notified(), if !reloaded => {
+                _ = snapshots.changed() => was_reloaded = true,
+                () = refused.notified(), if !was_reloaded => {
                     let health = self.health();
                     if health.iter().all(|account| account.state == State::Refused) {
                         return health;
@@ -136,81 +129,97 @@ impl Chats {
         }
     }
 
+    fn spawn_listener(
+        &self,
+        connection: &Arc<Connection>,
+        inbox: &Arc<dyn Inbox>,
+        config: &Arc<Config>,
+        refused: &Arc<Notify>,
+    ) -> Listener {
+        let context = ChannelContext {
+            inbox: inbox.clone(),
+            connection: connection.clone(),
+        };
+        let task = connection::run(self.store.clone(), context, config.clone(), refused.clone());
+        Listener {
+            connection: connection.clone(),
+            _task: AbortOnDropHandle::new(tokio::spawn(task)),
+        }
+    }
+
+    /// The state of each account's connection, leaving out the console's.
     pub fn health(&self) -> Vec<Health> {
-        let view = self.view();
-        view.connections
+        self.snapshot()
+            .connections
             .iter()
-            .filter(|it| it.account.id.0 != Platform::Web)
+            .filter(|connection| connection.account.id.0 != Platform::Web)
             .map(|connection| connection.health())
             .collect()
     }
 
+    /// Renders `text` in the configured language.
+    // RENAME text render_text
     pub fn text(&self, text: &Text) -> String {
-        self.view().cards.text(text, None)
+        self.snapshot().renderer.render_text(text, None)
     }
 
-    /// Recognises mentions of the fleet's other accounts, which one account sees only by name.
+    /// Turns mentions of the fleet's other accounts into [`Span::Account`]. The receiving account
+    /// sees them only as names, and a name that several accounts have is left alone.
+    // RENAME recognise resolve_mentions
     pub fn recognise(&self, incoming: &mut Incoming) {
-        let view = self.view();
+        let snapshot = self.snapshot();
+        let platform = incoming.place.chat.0;
         for span in &mut incoming.spans {
-            if let Span::Bot(name) | Span::Handle(name) = span {
-                let mut named = view.on(incoming.place.chat.0).filter(|connection| {
-                    connection
-                        .channel
-                        .name()
-                        .is_some_and(|known| known.eq_ignore_ascii_case(name))
-                });
-                if let (Some(only), None) = (named.next(), named.next()) {
-                    *span = Span::Account(only.account.id.clone());
-                }
+            let (Span::Bot(name) | Span::Handle(name)) = span else {
+                continue;
+            };
+            let named: Vec<_> = snapshot
+                .connections_on(platform)
+                .filter(|connection| connection.has_mention_name(name))
+                .collect();
+            if let [only] = named[..] {
+                *span = Span::Account(only.account.id.clone());
             }
         }
     }
 
-    fn view(&self) -> Arc<View> {
-        self.view.borrow().clone()
+    fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.borrow().clone()
     }
 }
 
-impl View {
+impl Snapshot {
+    /// Reuses those of `old_connections` whose account has not changed.
     fn new(
         config: Arc<Config>,
         store: &Store,
         clients: &Clients,
-        old: &[Arc<Connection>],
+        old_connections: &[Arc<Connection>],
     ) -> Result<Self, config::Error> {
-        let connect = |account: &config::Account| {
-            if let Some(unchanged) = old.iter().find(|connection| connection.account == *account) {
-                return Ok(unchanged.clone());
+        let console_account = console::account();
+        let mut connections = Vec::new();
+        for account in config.accounts.iter().chain([&console_account]) {
+            if let Some(unchanged) = old_connections.iter().find(|old| old.account == *account) {
+                connections.push(unchanged.clone());
+            } else {
+                let channel = new_channel(account, &config, store, clients)?;
+                connections.push(Arc::new(Connection::new(account.clone(), channel)));
             }
-            let unusable = |error| {
-                config.error(
-                    format!("{}.proxy", account.table),
-                    format!("unusable: {error}"),
-                )
-            };
-            let client = || clients.get(&account.endpoint.proxy).map_err(unusable);
-            let channel: Box<dyn Channel> = match account.id.0 {
-                Platform::Feishu => Box::new(feishu::Feishu::new(account, client()?)),
-                Platform::Telegram => Box::new(telegram::Telegram::new(account, client()?)),
-                Platform::Web => Box::new(Web::new(store.clone(), &config.home)),
-            };
-            Ok(Arc::new(Connection::new(account.clone(), channel)))
-        };
-        let connections = config
-            .accounts
-            .iter()
-            .chain([&web::account()])
-            .map(connect)
-            .collect::<Result<_, config::Error>>()?;
+        }
         Ok(Self {
-            cards: Cards::load(config.clone())?,
+            renderer: CardRenderer::load(config.clone())?,
             config,
             connections,
         })
     }
 
-    fn on(&self, platform: Platform) -> impl Iterator<Item = &Arc<Connection>> {
+    fn has_connection(&self, connection: &Arc<Connection>) -> bool {
+        self.connections
+            .iter()
+            .any(|own| Arc::ptr_eq(own, connection))
+    }
+
+    fn connections_on(&self, platform: Platform) -> impl Iterator<Item = &Arc<Connection>> {
         self.connections
             .iter()
             .filter(move |connection| connection.account.id.0 == platform)
@@ -222,18 +231,37 @@ impl View {
             .find(|connection| connection.account.id == *account)
     }
 
-    /// The account that speaks for `bot` in `place`: its own, else a shared one, else the one that
-    /// heard the message.
-    fn voice(&self, bot: Option<&BotId>, place: &Place) -> Option<&Arc<Connection>> {
+    /// The account that sends for `bot` in `place`: its own, else a shared one, else the one that
+    /// received the message.
+    fn connection_for_bot(&self, bot: Option<&BotId>, place: &Place) -> Option<&Arc<Connection>> {
         let via = self.connection(&place.via);
         if place.direct || bot.is_none() {
             return via;
         }
-        let having = |profile| {
+        let with_profile = |profile| {
             via.into_iter()
-                .chain(self.on(place.chat.0))
-                .find(|c| c.account.profile.as_ref() == profile)
+                .chain(self.connections_on(place.chat.0))
+                .find(|connection| connection.account.profile.as_ref() == profile)
         };
-        having(bot).or_else(|| having(None)).or(via)
+        with_profile(bot).or_else(|| with_profile(None)).or(via)
     }
+}
+
+fn new_channel(
+    account: &Account,
+    config: &Config,
+    store: &Store,
+    clients: &Clients,
+) -> Result<Box<dyn Channel>, config::Error> {
+    let client = || {
+        clients.get(&account.endpoint.proxy).map_err(|error| {
+            let key = format!("{}.proxy", account.table);
+            config.error(key, format!("unusable: {error}"))
+        })
+    };
+    Ok(match account.id.0 {
+        Platform::Feishu => Box::new(feishu::Feishu::new(account, client()?)),
+        Platform::Telegram => Box::new(telegram::Telegram::new(account, client()?)),
+        Platform::Web => Box::new(Web::new(store.clone(), &config.home)),
+    })
 }

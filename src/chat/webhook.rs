@@ -1,4 +1,5 @@
-//! A request to an account's webhook, and what becomes of it.
+//! Routes a webhook request to its account's channel, and has the helpers that channels use to
+//! authenticate one.
 
 use std::sync::Arc;
 
@@ -6,22 +7,28 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use super::connection::Link;
+use super::connection::ChannelContext;
 use super::{Chats, Inbox};
 use crate::config::Webhook;
 
+/// An HTTP request to an account's webhook. It is not authenticated yet.
 #[derive(Clone, Copy)]
+// RENAME Delivery WebhookRequest
 pub struct Delivery<'a> {
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
 }
 
+/// How to answer a webhook request.
+// RENAME Answer WebhookResponse
 pub enum Answer {
-    /// Whatever it changed is stored.
+    /// Whatever the request changed is stored. This is the response's body.
+    // RENAME Done Accepted
     Done(Value),
-    /// The reason is for the log. Told to the sender, it would help to forge a request.
+    /// The reason is only for the log, since it would help the sender to forge a request.
     Rejected(&'static str),
-    /// It was not stored, and must come again.
+    /// It was not stored, and the platform must send it again.
+    // RENAME Later RetryLater
     Later,
     NoSuchWebhook,
 }
@@ -33,8 +40,8 @@ impl Delivery<'_> {
     }
 }
 
-/// Takes the same time wherever the two differ.
-pub(super) fn proves(given: &[u8], expected: &str) -> bool {
+/// Compares with a secret in a time that does not reveal where the two differ.
+pub(super) fn matches_secret(given: &[u8], expected: &str) -> bool {
     given.ct_eq(expected.as_bytes()).into()
 }
 
@@ -47,33 +54,22 @@ pub(super) fn hex(bytes: impl AsRef<[u8]>) -> String {
 }
 
 impl Chats {
-    pub async fn accept(
-        &self,
-        inbox: Arc<dyn Inbox>,
-        path: &str,
-        delivery: Delivery<'_>,
-    ) -> Answer {
-        let view = self.view();
-        let mut with_webhooks = view
-            .connections
-            .iter()
-            .filter(|connection| connection.account.webhook.is_some());
-        match with_webhooks
-            .find(|connection| Webhook::path(&connection.account.id) == path.trim_end_matches('/'))
-        {
-            Some(connection) => {
-                connection
-                    .channel
-                    .accept(
-                        &Link {
-                            inbox,
-                            connection: connection.clone(),
-                        },
-                        delivery,
-                    )
-                    .await
-            }
-            None => Answer::NoSuchWebhook,
-        }
+    /// Passes `request` to the account whose webhook is at `path`.
+    // RENAME accept handle_webhook
+    pub async fn accept(&self, inbox: Arc<dyn Inbox>, path: &str, request: Delivery<'_>) -> Answer {
+        let snapshot = self.snapshot();
+        let path = path.trim_end_matches('/');
+        let connection = snapshot.connections.iter().find(|connection| {
+            connection.account.webhook.is_some() && Webhook::path(&connection.account.id) == path
+        });
+        let Some(connection) = connection else {
+            return Answer::NoSuchWebhook;
+        };
+
+        let context = ChannelContext {
+            inbox,
+            connection: connection.clone(),
+        };
+        connection.channel.handle_webhook(&context, request).await
     }
 }

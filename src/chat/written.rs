@@ -13,22 +13,26 @@ const MAX_CLOCK_SKEW: Duration = Duration::from_secs(2);
 const RESOLUTION: Duration = Duration::from_secs(1);
 /// How far a platform's time may lie ahead of both the gateway's clock and the platform's own
 /// latest message.
-const MAX_LEAD: Duration = MINUTE.saturating_mul(15);
+const MAX_TIME_AHEAD: Duration = MINUTE.saturating_mul(15);
+/// Two clocks that differ by no more than this count as agreeing.
+const MAX_AGREEING_SKEW: Duration = MINUTE;
 
 /// When something was written, and by whose clock.
 #[derive(Clone, Copy, Debug)]
+// RENAME Written WrittenAt
 pub enum Written {
     ByPlatform(Timestamp),
     ByGateway(Timestamp),
 }
 
-/// When the latest of some commands was written.
+/// When the latest stop, halt or resume was written, by each of the two clocks.
 #[derive(Default, Serialize, Deserialize)]
+// RENAME Latest LatestCommandTime
 pub(super) struct Latest {
-    /// Never later than the gateway's clock was then.
+    /// The command's time, capped at the gateway's clock when it was recorded.
     #[serde(rename = "written")]
     by_gateway: Option<Timestamp>,
-    /// As the platform gave it.
+    /// The command's time as the platform gave it.
     #[serde(
         rename = "written_by_platform",
         default,
@@ -38,7 +42,9 @@ pub(super) struct Latest {
 }
 
 impl Latest {
-    /// A command that arrives late must not let through what an earlier arrival has overtaken.
+    /// Records a command. The time never goes back, so a command that arrives late cannot let
+    /// through messages that a newer one has already cancelled.
+    // RENAME raise record
     pub fn raise(&mut self, written: Written) {
         let (Written::ByPlatform(at) | Written::ByGateway(at)) = written;
         self.by_gateway = self.gateway_time().max(Some(at.min(Timestamp::now())));
@@ -47,6 +53,7 @@ impl Latest {
         }
     }
 
+    /// Whether the latest command was clearly written after `written`.
     pub fn is_after(&self, written: Written) -> bool {
         let (latest, at) = match written {
             Written::ByPlatform(at) => (self.gateway_time().max(self.platform_time(at)), at),
@@ -55,20 +62,21 @@ impl Latest {
         latest.is_some_and(|latest| latest.since(at) > RESOLUTION)
     }
 
-    /// A time in the future came from a clock that has been set back since, and would overtake
-    /// every message.
+    /// Ignores a time in the future. It came from a clock that has since been set back, and would
+    /// cancel every new message.
     fn gateway_time(&self) -> Option<Timestamp> {
         self.by_gateway
             .filter(|at| *at <= Timestamp::now() + MAX_CLOCK_SKEW)
     }
 
-    /// The gateway's clock alone cannot discredit it, since that may be behind. It takes a message,
-    /// `dated` by the platform, which agrees with that clock. Otherwise one wrong date would leave
-    /// everybody unheard for good.
-    fn platform_time(&self, dated: Timestamp) -> Option<Timestamp> {
+    /// Ignores a time that is far in the future, since one wrong date would otherwise cancel all
+    /// messages for good. The gateway's clock may itself be behind, so the time counts as wrong
+    /// only if the platform's `message_time` for a new message agrees with that clock.
+    fn platform_time(&self, message_time: Timestamp) -> Option<Timestamp> {
         let now = Timestamp::now();
-        let clocks_agree = now.since(dated).max(dated.since(now)) <= MINUTE;
-        let is_far_ahead = self.by_platform > Some(now + MAX_LEAD);
+        let clocks_agree =
+            now.since(message_time).max(message_time.since(now)) <= MAX_AGREEING_SKEW;
+        let is_far_ahead = self.by_platform > Some(now + MAX_TIME_AHEAD);
         if clocks_agree && is_far_ahead {
             return None;
         }

@@ -1,5 +1,8 @@
-//! What the gateway says: a [`Card`] is data, and becomes a platform's message only when it is
-//! sent.
+//! Cards: what the gateway and its bots say. A [`Card`] is platform-neutral data, and is rendered
+//! into a platform's messages only when it is sent.
+//!
+//! The templates are in the repository's `cards/` folder: a layout for each kind of card on each
+//! platform, and the gateway's texts in each language. A home can override any of them.
 
 mod render;
 mod templates;
@@ -9,11 +12,12 @@ mod tests;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use self::render::{Form, People, Rendered};
-pub use self::templates::Cards;
+pub use self::render::{PeopleInfo, RenderOptions, RenderedMessage};
+pub use self::templates::CardRenderer;
 use super::Person;
 use crate::config::{BotId, PersonId};
 
+/// One thing to say in a chat. A long card becomes several messages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Card {
     pub layout: Layout,
@@ -28,6 +32,7 @@ pub struct Card {
     pub pings: Vec<PersonId>,
 }
 
+/// The kind of a card, which selects its template.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Layout {
@@ -46,6 +51,7 @@ pub enum Layout {
     Notice(Tone),
 }
 
+/// Selects the colour or icon of a notice or a task's card.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
@@ -55,14 +61,14 @@ pub enum Tone {
     Error,
 }
 
-/// Pressing it is the same as typing its command, which the card shows too.
+/// A button. Pressing it is the same as typing its command, which the card shows too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Button {
     label: Text,
     command: String,
 }
 
-/// An entry of `cards/texts/` with its values. It is always shown as plain text.
+/// The key of a template in `cards/texts/`, with values for it. It is shown as plain text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Text {
     key: String,
@@ -81,12 +87,14 @@ impl Text {
         }
     }
 
+    /// Sets one of the template's values.
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
         self.values
             .insert(name.into(), serde_json::to_value(value).unwrap_or_default());
         self
     }
 
+    // RENAME about with_person
     pub fn about(self, person: &Person) -> Self {
         Self {
             person: Some(person.clone()),
@@ -96,6 +104,8 @@ impl Text {
 }
 
 impl Card {
+    /// A card with a bot's own words.
+    // RENAME spoken from_bot
     pub fn spoken(layout: Layout, author: &BotId, markdown: String) -> Self {
         Self {
             layout,
@@ -138,6 +148,7 @@ impl Card {
         }
     }
 
+    // RENAME by with_author
     pub fn by(self, author: &BotId) -> Self {
         Self {
             author: Some(author.clone()),
@@ -145,11 +156,13 @@ impl Card {
         }
     }
 
+    // RENAME noting with_note
     pub fn noting(self, note: Option<Text>) -> Self {
         Self { note, ..self }
     }
 
-    /// `label` is the key of a text.
+    /// Adds a button. `label` is the key of a text.
+    // RENAME button with_button
     pub fn button(mut self, label: &str, command: &str) -> Self {
         self.buttons.push(Button {
             label: Text::new(label),

@@ -3,38 +3,44 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Card, Cards, Layout};
+use super::{Button, Card, CardRenderer, Layout};
 use crate::chat::{Contact, Place, feishu, markdown};
 use crate::config::{Look, Platform};
 
-/// Bytes of a request. Feishu's limit is 30 KB, after its own markup has grown.
-const FEISHU_BYTES: usize = 24_000;
-const FEISHU_TABLES: usize = 3;
-/// UTF-16 units of visible text, and bytes with the markup.
-const TELEGRAM_LENGTH: usize = 4096;
-const TELEGRAM_BYTES: usize = 32_000;
-/// A piece this short goes out whatever the layout adds, so that splitting never ends in crumbs.
-const ALWAYS_FITS: usize = 64;
+/// The size of a request. Feishu allows 30 KB, measured after it has expanded the markup.
+const MAX_FEISHU_BYTES: usize = 24_000;
+const MAX_FEISHU_TABLES: usize = 3;
+/// The length of the visible text.
+const MAX_TELEGRAM_UTF16_UNITS: usize = 4096;
+/// The size of the text with its markup.
+const MAX_TELEGRAM_BYTES: usize = 32_000;
+/// A piece this short counts as fitting whatever the layout adds, so that a large layout cannot
+/// split a text into tiny pieces.
+const MIN_PIECE_BYTES: usize = 64;
 
-/// How plain a message has to be, after the platform refused a richer form.
+/// How much to simplify a message, after the platform has refused a richer or longer one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Form {
+pub struct RenderOptions {
+    /// Use plain text, without the layout.
     pub plain: bool,
-    /// How often the size limit has been halved.
+    /// How often to halve the size limit.
     pub halvings: u8,
 }
 
+/// One message in a platform's own format.
 #[derive(Debug)]
-pub struct Rendered {
+pub struct RenderedMessage {
     /// A Feishu card's JSON, Telegram's HTML, or plain text.
     pub body: String,
     pub plain: bool,
     pub buttons: Vec<RenderedButton>,
     /// The Markdown that it shows.
     pub source: String,
-    within_limits: bool,
+    /// Whether it is within the platform's size limits.
+    fits: bool,
 }
 
+/// A button, with its label in the configured language.
 #[derive(Clone, Debug, Serialize)]
 pub struct RenderedButton {
     pub label: String,
@@ -46,13 +52,13 @@ pub struct RenderedButton {
 
 /// What had to be looked up about the people whom a card names.
 #[derive(Default)]
-pub struct People {
-    /// The name for its note.
+pub struct PeopleInfo {
+    /// The name of the person whom the card's note is about.
     pub name: Option<String>,
     pub pings: Vec<Contact>,
 }
 
-/// What a layout can show, apart from the model's words.
+/// What a layout shows around the model's words.
 #[derive(Serialize)]
 struct Frame {
     author: Option<Look>,
@@ -62,8 +68,9 @@ struct Frame {
     pings: Vec<Contact>,
 }
 
+/// All the values that a layout's template can use.
 #[derive(Serialize)]
-struct Values<'a> {
+struct LayoutValues<'a> {
     #[serde(flatten)]
     frame: &'a Frame,
     /// Already in the platform's markup.
@@ -86,171 +93,198 @@ impl Layout {
         }
     }
 
-    pub(super) fn file(self, platform: Platform) -> String {
-        format!(
-            "{}/{}.{}",
-            platform.name(),
-            self.name(),
-            if platform == Platform::Feishu {
-                "json"
-            } else {
-                "html"
-            }
-        )
+    /// The path of its template within `cards/`.
+    pub(super) fn template_path(self, platform: Platform) -> String {
+        let extension = if platform == Platform::Feishu {
+            "json"
+        } else {
+            "html"
+        };
+        format!("{}/{}.{extension}", platform.name(), self.name())
     }
 }
 
-impl Cards {
-    /// As much of `card` as one message holds, and the Markdown that is left.
-    pub fn first_part(
+impl CardRenderer {
+    /// Renders as much of `card` as one message holds. Also returns the Markdown that is left.
+    pub fn render_first_part(
         &self,
         card: &Card,
         place: &Place,
-        people: &People,
-        form: Form,
-    ) -> (Rendered, String) {
+        people: &PeopleInfo,
+        options: RenderOptions,
+    ) -> (RenderedMessage, String) {
         let mut frame = self.frame(card, place, people);
         let render = |frame: &Frame, piece: &str| {
-            let rich = (!form.plain)
-                .then(|| self.rich(card.layout, frame, place.chat.0, piece, form.halvings));
-            let rich = rich.and_then(|rich| {
-                rich.inspect_err(|error| tracing::error!(%error, "a layout is broken"))
-                    .ok()
-            });
-            rich.unwrap_or_else(|| plain(frame, place.chat.0, piece, form.halvings))
+            self.render_piece(card.layout, frame, place.chat.0, piece, options)
         };
-        if card.markdown.len() <= FEISHU_BYTES {
+        if card.markdown.len() <= MAX_FEISHU_BYTES {
             let whole = render(&frame, &card.markdown);
-            if whole.within_limits {
+            if whole.fits {
                 return (whole, String::new());
             }
         }
-        let fits = |piece: &str| piece.len() <= ALWAYS_FITS || render(&frame, piece).within_limits;
-        let (piece, rest) = markdown::take(&card.markdown, fits);
-        // Nobody is asked to decide before all of it has shown.
+
+        let fits = |piece: &str| piece.len() <= MIN_PIECE_BYTES || render(&frame, piece).fits;
+        let (piece, rest) = markdown::split_first(&card.markdown, fits);
+        // Nobody is asked to approve something before all of it has been shown.
         if card.layout == Layout::Approval && !rest.trim().is_empty() {
-            (frame.buttons, frame.pings) = (Vec::new(), Vec::new());
+            frame.buttons.clear();
+            frame.pings.clear();
         }
         (render(&frame, &piece), rest)
     }
 
-    pub(super) fn check_layout(&self, card: &Card, place: &Place) -> Result<(), String> {
-        let rendered = self.rich(
-            card.layout,
-            &self.frame(card, place, &People::default()),
-            place.chat.0,
-            &card.markdown,
-            0,
+    /// Renders a card that mentions nobody. Whatever does not fit in one message is left out.
+    pub fn render_simple(&self, card: &Card, place: &Place) -> RenderedMessage {
+        let (content, _rest) = self.render_first_part(
+            card,
+            place,
+            &PeopleInfo::default(),
+            RenderOptions::default(),
         );
-        rendered.map(drop).map_err(|error| error.to_string())
+        content
     }
 
-    fn frame(&self, card: &Card, place: &Place, people: &People) -> Frame {
-        let look = |bot| {
-            self.config
-                .profiles
-                .get(bot)
-                .map_or_else(|| Look::plain(bot.as_str()), |bot| bot.look.clone())
+    /// Checks that the card's layout renders, with no fallback to plain text.
+    pub(super) fn check_layout(&self, card: &Card, place: &Place) -> anyhow::Result<()> {
+        let frame = self.frame(card, place, &PeopleInfo::default());
+        self.render_rich(card.layout, &frame, place.chat.0, &card.markdown, 0)?;
+        Ok(())
+    }
+
+    fn frame(&self, card: &Card, place: &Place, people: &PeopleInfo) -> Frame {
+        let author = card
+            .author
+            .as_ref()
+            .map(|bot| match self.config.profiles.get(bot) {
+                Some(profile) => profile.look.clone(),
+                None => Look::plain(bot.as_str()),
+            });
+        let tone = match card.layout {
+            Layout::Notice(tone) | Layout::Task(tone) => Some(tone),
+            _ => None,
         };
-        let buttons = card.buttons.iter().map(|button| RenderedButton {
-            label: self.text(&button.label, None),
-            command: button.command.clone(),
-            value: (place.chat.0 == Platform::Feishu)
-                .then(|| feishu::button_value(&button.command, place)),
-        });
+        let name = people.name.as_deref();
         Frame {
-            author: card.author.as_ref().map(look),
-            tone: if let Layout::Notice(tone) | Layout::Task(tone) = card.layout {
-                json!(tone)
-            } else {
-                Value::Null
-            },
-            note: card
-                .note
-                .as_ref()
-                .map(|note| self.text(note, people.name.as_deref())),
+            author,
+            tone: json!(tone),
+            note: card.note.as_ref().map(|note| self.render_text(note, name)),
+            buttons: card
+                .buttons
+                .iter()
+                .map(|button| self.render_button(button, place))
+                .collect(),
             pings: people.pings.clone(),
-            buttons: buttons.collect(),
         }
     }
 
-    fn rich(
+    fn render_button(&self, button: &Button, place: &Place) -> RenderedButton {
+        let value = match place.chat.0 {
+            Platform::Feishu => Some(feishu::button_value(&button.command, place)),
+            Platform::Telegram | Platform::Web => None,
+        };
+        RenderedButton {
+            label: self.render_text(&button.label, None),
+            command: button.command.clone(),
+            value,
+        }
+    }
+
+    /// Renders one piece of Markdown in its frame. A broken layout falls back to plain text.
+    fn render_piece(
+        &self,
+        layout: Layout,
+        frame: &Frame,
+        platform: Platform,
+        piece: &str,
+        options: RenderOptions,
+    ) -> RenderedMessage {
+        if !options.plain {
+            match self.render_rich(layout, frame, platform, piece, options.halvings) {
+                Ok(message) => return message,
+                Err(error) => tracing::error!(%error, "a layout is broken"),
+            }
+        }
+        render_plain(frame, platform, piece, options.halvings)
+    }
+
+    fn render_rich(
         &self,
         layout: Layout,
         frame: &Frame,
         platform: Platform,
         piece: &str,
         halvings: u8,
-    ) -> anyhow::Result<Rendered> {
-        let fill = |body: &str| self.fill(&layout.file(platform), &Values { frame, body });
-        let (body, within_limits) = match platform {
+    ) -> anyhow::Result<RenderedMessage> {
+        let template = layout.template_path(platform);
+        let fill = |body: &str| self.render_layout(&template, &LayoutValues { frame, body });
+        let (body, fits) = match platform {
             Platform::Feishu => {
                 let markdown = markdown::to_feishu(piece);
-                let card = serde_json::from_str::<Value>(&fill(&markdown.content)?)?.to_string();
-                let fits = markdown.tables <= FEISHU_TABLES
-                    && quoted_length(&card) <= FEISHU_BYTES >> halvings;
+                // Parsing checks the layout's JSON, and writing it again makes it compact.
+                let card: Value = serde_json::from_str(&fill(&markdown.content)?)?;
+                let card = card.to_string();
+                let fits = markdown.tables <= MAX_FEISHU_TABLES
+                    && quoted_length(&card) <= MAX_FEISHU_BYTES >> halvings;
                 (card, fits)
             }
             Platform::Web => {
-                let card = json!({"layout": layout.name(), "frame": frame, "body": markdown::to_tree(piece)});
-                (card.to_string(), piece.len() <= FEISHU_BYTES)
+                let body = markdown::to_tree(piece);
+                let card = json!({"layout": layout.name(), "frame": frame, "body": body});
+                (card.to_string(), piece.len() <= MAX_FEISHU_BYTES)
             }
             Platform::Telegram => {
                 let markdown = markdown::to_telegram(piece);
                 let html = fill(&markdown.html)?.trim().to_owned();
                 // The layout's own tags are counted as if they showed, which errs on the safe side.
-                let length = utf16_length(&html).saturating_sub(utf16_length(&markdown.html))
-                    + markdown.length;
-                let fits = length <= TELEGRAM_LENGTH >> halvings && html.len() <= TELEGRAM_BYTES;
+                let layout_length =
+                    utf16_length(&html).saturating_sub(utf16_length(&markdown.html));
+                let fits = layout_length + markdown.length <= MAX_TELEGRAM_UTF16_UNITS >> halvings
+                    && html.len() <= MAX_TELEGRAM_BYTES;
                 (html, fits)
             }
         };
-        Ok(Rendered {
+        Ok(RenderedMessage {
             body,
             plain: false,
             buttons: frame.buttons.clone(),
             source: piece.into(),
-            within_limits,
+            fits,
         })
     }
 }
 
-/// Needs no template and no markup, so there is little left to refuse.
-fn plain(frame: &Frame, platform: Platform, piece: &str, halvings: u8) -> Rendered {
-    let header = frame
-        .author
-        .iter()
-        .map(|author| format!("{} {} {}", author.dot, author.emoji, author.title));
-    let commands = frame
-        .buttons
-        .iter()
-        .map(|button| format!("{}: {}", button.label, button.command));
-    let lines = header
-        .chain([piece.to_owned()])
-        .chain(frame.note.clone())
-        .chain(commands);
-    let text = lines
-        .filter(|line| !line.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n");
-    let (within_limits, body) = match platform {
+/// Uses no template and no markup, so that the platform has little left to refuse.
+fn render_plain(frame: &Frame, platform: Platform, piece: &str, halvings: u8) -> RenderedMessage {
+    let mut lines = Vec::new();
+    if let Some(author) = &frame.author {
+        lines.push(format!("{} {} {}", author.dot, author.emoji, author.title));
+    }
+    lines.push(piece.to_owned());
+    if let Some(note) = &frame.note {
+        lines.push(note.clone());
+    }
+    for button in &frame.buttons {
+        lines.push(format!("{}: {}", button.label, button.command));
+    }
+    lines.retain(|line| !line.is_empty());
+
+    let mut body = lines.join("\n");
+    let fits = match platform {
         Platform::Feishu => {
-            let text = markdown::defuse_tags(&text);
-            (
-                quoted_length(&json!(text).to_string()) <= FEISHU_BYTES >> halvings,
-                text,
-            )
+            body = markdown::defuse_tags(&body);
+            quoted_length(&json!(body).to_string()) <= MAX_FEISHU_BYTES >> halvings
         }
         Platform::Telegram | Platform::Web => {
-            (utf16_length(&text) <= TELEGRAM_LENGTH >> halvings, text)
+            utf16_length(&body) <= MAX_TELEGRAM_UTF16_UNITS >> halvings
         }
     };
-    Rendered {
+    RenderedMessage {
         body,
         plain: true,
         buttons: frame.buttons.clone(),
         source: piece.into(),
-        within_limits,
+        fits,
     }
 }
 

@@ -1,7 +1,8 @@
-//! Loads `cards/`. The home's layouts and texts are checked at once, and a built-in one is compiled
-//! when first used.
+//! Loads the templates for layouts and texts. Those that the home overrides are checked on loading,
+//! and a built-in one is compiled when it is first used.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use minijinja::value::Serde;
@@ -14,118 +15,131 @@ use crate::chat::Place;
 use crate::config::files::{self, CARDS};
 use crate::config::{AccountId, BotId, ChatId, Config, Error, Platform, choose, parse_literal};
 
-const FUEL: u64 = 50_000;
+/// Limits the work of one rendering, so that a template with an endless loop fails.
+const MAX_FUEL: u64 = 50_000;
 /// Short enough that a text always fits one message, next to a header.
-const LONGEST_TEXT: usize = 1800;
+const MAX_TEXT_CHARS: usize = 1800;
 
-pub struct Cards {
+/// Renders cards and texts with the templates of one configuration.
+pub struct CardRenderer {
     pub(super) config: Arc<Config>,
     layouts: Environment<'static>,
     texts: Environment<'static>,
 }
 
-impl Cards {
+impl CardRenderer {
     pub fn load(config: Arc<Config>) -> Result<Self, Error> {
-        let cards = Self {
+        let renderer = Self {
             layouts: load_layouts(&config)?,
             texts: load_texts(&config)?,
             config,
         };
-        if cards.layouts.templates().next().is_some() {
-            cards.try_out()?;
+        let has_overrides = renderer.layouts.templates().next().is_some();
+        if has_overrides {
+            renderer.check_layouts()?;
         }
-        Ok(cards)
+        Ok(renderer)
     }
 
-    /// `person` is the name of [`Text::person`], if it was looked up.
-    pub fn text(&self, text: &Text, person: Option<&str>) -> String {
+    /// `person_name` is the name of [`Text::person`], if it was looked up. If the template is
+    /// broken, this returns the text's key and values.
+    pub fn render_text(&self, text: &Text, person_name: Option<&str>) -> String {
+        let known_name = text
+            .person
+            .as_ref()
+            .and_then(|person| person.name.as_deref());
         let mut values = text.values.clone();
-        values.insert(
-            "person".into(),
-            person
-                .or(text.person.as_ref().and_then(|it| it.name.as_deref()))
-                .into(),
-        );
-        match self
+        values.insert("person".into(), person_name.or(known_name).into());
+
+        let rendered = self
             .texts
             .get_template(&text.key)
-            .and_then(|template| template.render(Serde(&values)))
-        {
-            Ok(words) => head(words.trim(), LONGEST_TEXT),
+            .and_then(|template| template.render(Serde(&values)));
+        match rendered {
+            Ok(words) => head(words.trim(), MAX_TEXT_CHARS),
             Err(error) => {
                 tracing::error!(%error, "a text of cards/texts is broken");
-                head(
-                    &format!("{} {}", text.key, serde_json::Value::Object(values)),
-                    LONGEST_TEXT,
-                )
+                let raw = format!("{} {}", text.key, serde_json::Value::Object(values));
+                head(&raw, MAX_TEXT_CHARS)
             }
         }
     }
 
-    pub(super) fn fill(
+    pub(super) fn render_layout(
         &self,
-        layout: &str,
+        template_path: &str,
         values: &impl Serialize,
     ) -> Result<String, minijinja::Error> {
-        self.layouts.get_template(layout)?.render(Serde(values))
+        self.layouts
+            .get_template(template_path)?
+            .render(Serde(values))
     }
 
-    /// Finds a broken layout now, and not when an answer needs it.
-    fn try_out(&self) -> Result<(), Error> {
-        let note = Text::new("stopped_turn");
-        let spoken = [
-            Layout::Reply,
-            Layout::HandOff,
-            Layout::Progress,
-            Layout::Approval,
-            Layout::Step,
-            Layout::Review,
-            Layout::Debate,
-            Layout::Verdict,
-            Layout::Task(Tone::Info),
-        ]
-        .map(|layout| {
-            Card::spoken(layout, &BotId::new("hermes"), "text".into())
-                .noting(Some(note.clone()))
-                .button("stop", "/stop")
-        });
+    /// Renders every layout once, so that a broken one is found before an answer needs it.
+    fn check_layouts(&self) -> Result<(), Error> {
+        let cards = sample_cards();
         for platform in [Platform::Feishu, Platform::Telegram] {
             let place = Place::new(ChatId::new(platform, 0), AccountId::new(platform, 0));
-            for card in spoken.iter().chain([&Card::info(note.clone())]) {
-                self.check_layout(card, &place).map_err(|problem| {
-                    let file = self
-                        .config
-                        .home
-                        .join("cards")
-                        .join(card.layout.file(platform));
-                    Error::new(
-                        &file,
-                        "",
-                        format!("{problem}. Mend it, or delete it to use the built-in one"),
-                    )
-                })?;
+            for card in &cards {
+                if let Err(problem) = self.check_layout(card, &place) {
+                    let template = card.layout.template_path(platform);
+                    let file = self.config.home.join("cards").join(template);
+                    return Err(broken_layout(&file, problem));
+                }
             }
         }
         Ok(())
     }
 }
 
-/// 950, 12.5k or 50M.
-fn tokens(count: u64) -> String {
-    let (scale, unit) = [(1e6, "M"), (1e3, "k")]
-        .into_iter()
-        .find(|(scale, _)| count as f64 >= *scale)
-        .unwrap_or((1.0, ""));
-    format!("{:.1}", count as f64 / scale)
-        .trim_end_matches(".0")
-        .to_owned()
-        + unit
+/// One card for each layout.
+fn sample_cards() -> Vec<Card> {
+    let note = Text::new("stopped_turn");
+    let mut cards = Vec::new();
+    for layout in [
+        Layout::Reply,
+        Layout::HandOff,
+        Layout::Progress,
+        Layout::Approval,
+        Layout::Step,
+        Layout::Review,
+        Layout::Debate,
+        Layout::Verdict,
+        Layout::Task(Tone::Info),
+    ] {
+        let card = Card::spoken(layout, &BotId::new("hermes"), "text".into())
+            .noting(Some(note.clone()))
+            .button("stop", "/stop");
+        cards.push(card);
+    }
+    cards.push(Card::info(note));
+    cards
+}
+
+fn broken_layout(file: &Path, problem: impl std::fmt::Display) -> Error {
+    let problem = format!("{problem}. Mend it, or delete it to use the built-in one");
+    Error::new(file, "", problem)
+}
+
+/// Formats a count as 950, 12.5k or 50M.
+fn format_tokens(count: u64) -> String {
+    let (scale, unit) = match count {
+        1_000_000.. => (1e6, "M"),
+        1000.. => (1e3, "k"),
+        _ => (1.0, ""),
+    };
+    let number = format!("{:.1}", count as f64 / scale);
+    format!("{}{unit}", number.trim_end_matches(".0"))
+}
+
+fn format_money(millionths: u64) -> String {
+    format!("{:.2}", millionths as f64 / 1e6)
 }
 
 fn environment(escape: fn(&str) -> AutoEscape) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_fuel(Some(FUEL));
+    environment.set_fuel(Some(MAX_FUEL));
     environment.set_debug(false);
     environment.set_auto_escape_callback(escape);
     environment
@@ -148,15 +162,10 @@ fn load_layouts(config: &Config) -> Result<Environment<'static>, Error> {
         let Some(source) = files::read(&file)? else {
             continue;
         };
-        let added =
-            layouts.add_template_owned(built_in.path().to_string_lossy().into_owned(), source);
-        added.map_err(|error| {
-            Error::new(
-                &file,
-                "",
-                format!("{error}. Mend it, or delete it to use the built-in one"),
-            )
-        })?;
+        let name = built_in.path().to_string_lossy().into_owned();
+        layouts
+            .add_template_owned(name, source)
+            .map_err(|error| broken_layout(&file, error))?;
     }
     Ok(layouts)
 }
@@ -164,50 +173,43 @@ fn load_layouts(config: &Config) -> Result<Environment<'static>, Error> {
 fn load_texts(config: &Config) -> Result<Environment<'static>, Error> {
     let name = format!("texts/{}.toml", config.language.code());
     let file = config.home.join("cards").join(&name);
-    let all: BTreeMap<String, String> =
+    let built_in: BTreeMap<String, String> =
         parse_literal(&file, files::built_in(&CARDS, &name).unwrap_or_default())?;
-    let own: BTreeMap<String, String> =
+    let overrides: BTreeMap<String, String> =
         parse_literal(&file, &files::read(&file)?.unwrap_or_default())?;
-    let mut texts = environment(|_| AutoEscape::None);
-    texts.add_filter("tokens", tokens);
-    texts.add_filter("money", |millionths: u64| {
-        format!("{:.2}", millionths as f64 / 1e6)
-    });
-    for (key, source) in own {
-        let Some(built_in) = all.get(&key) else {
-            return Err(Error::new(
-                &file,
-                &key,
-                format!(
-                    "unknown text. {}",
-                    choose(&key, all.keys().map(String::as_str))
-                ),
-            ));
-        };
-        let variables = |source| {
-            texts
-                .template_from_str(source)
-                .map(|template| template.undeclared_variables(false))
-        };
-        let (used, given) = (variables(&source), variables(built_in).unwrap_or_default());
-        if let Some(unknown) = used.unwrap_or_default().difference(&given).next() {
-            let fix = choose(unknown, given.iter().map(String::as_str));
-            return Err(Error::new(
-                &file,
-                key,
-                format!("this text has no value `{unknown}`. {fix}"),
-            ));
-        }
 
-        let added = texts.add_template_owned(key.clone(), source);
-        added.map_err(|error| {
-            Error::new(
-                &file,
-                key,
-                format!("{error}. Mend it, or remove it to use the built-in text"),
-            )
-        })?;
+    let mut texts = environment(|_| AutoEscape::None);
+    texts.add_filter("tokens", format_tokens);
+    texts.add_filter("money", format_money);
+    for (key, source) in overrides {
+        let Some(original) = built_in.get(&key) else {
+            let fix = choose(&key, built_in.keys().map(String::as_str));
+            return Err(Error::new(&file, &key, format!("unknown text. {fix}")));
+        };
+        check_variables(&texts, &source, original)
+            .map_err(|problem| Error::new(&file, &key, problem))?;
+        if let Err(error) = texts.add_template_owned(key.clone(), source) {
+            let problem = format!("{error}. Mend it, or remove it to use the built-in text");
+            return Err(Error::new(&file, key, problem));
+        }
     }
-    texts.set_loader(move |key| Ok(all.get(key).cloned()));
+    texts.set_loader(move |key| Ok(built_in.get(key).cloned()));
     Ok(texts)
+}
+
+/// An override may use only the values that the `original` text uses, since it is given no others.
+fn check_variables(texts: &Environment, source: &str, original: &str) -> Result<(), String> {
+    let variables = |source| {
+        texts
+            .template_from_str(source)
+            .map(|template| template.undeclared_variables(false))
+            .unwrap_or_default()
+    };
+    let used = variables(source);
+    let given = variables(original);
+    if let Some(unknown) = used.difference(&given).next() {
+        let fix = choose(unknown, given.iter().map(String::as_str));
+        return Err(format!("this text has no value `{unknown}`. {fix}"));
+    }
+    Ok(())
 }

@@ -1,18 +1,42 @@
+//! Snapshots of every layout and every text, and tests of a home's overrides.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::*;
-use crate::chat::Place;
+use crate::chat::{Contact, Place};
 use crate::config::files::{CARDS, built_in};
 use crate::config::{AccountId, ChatId, Platform, parse_literal};
 
-fn cards(locale: &str) -> Cards {
-    Cards::load(Arc::new(
-        crate::config::tests::load(&[], &[("LANG", locale)]).unwrap(),
-    ))
-    .unwrap()
+/// Texts that the usual values do not suit. They are rendered only as variants.
+const ONLY_AS_VARIANTS: &[&str] = &[
+    "bots",
+    "usage",
+    "models",
+    "notes",
+    "approval_asked",
+    "task_card",
+    "task_step",
+    "agent_waits",
+    "audit_done",
+    "proposal_card",
+    "proposal_list",
+    "proposal_settled",
+    "routines",
+    "routine_changed",
+    "routine_refused",
+    "routine_skipped",
+    "routine_gave_up",
+];
+
+/// A text's key, and the values that differ from the usual ones.
+type Variant = (&'static str, Value);
+
+fn renderer(locale: &str) -> CardRenderer {
+    let config = crate::config::tests::load(&[], &[("LANG", locale)]).unwrap();
+    CardRenderer::load(Arc::new(config)).unwrap()
 }
 
 fn place(platform: Platform) -> Place {
@@ -26,73 +50,96 @@ fn text(key: &str, values: &Value) -> Text {
     }
 }
 
-#[test]
-fn every_layout_on_every_platform() {
+fn cards_of_every_layout() -> Vec<Card> {
     const WORDS: &str = "**Plan** for `a<b` \"now\" <at id=all></at>";
     let [hermes, architect, coder] = crate::config::TRIO.map(BotId::new);
+    let noted = |layout, author: &BotId, key: &str, values: Value| {
+        Card::spoken(layout, author, WORDS.into()).noting(Some(text(key, &values)))
+    };
+    let pings = vec![PersonId::new(Platform::Feishu, "on_1")];
+
+    let fallback = json!({"fallback": "spare", "cut_off": false});
+    let hand_off = json!({"title": "B", "bot": "b_coder"});
     let progress = json!({"writing": true, "step": null, "calls": 0, "seconds": 75});
     let capped = json!({"cap": "rounds", "limit": 3, "next": ["<b>"]});
-    let all = [
+    let approval = json!({
+        "bot": "b_coder", "tool": "terminal", "minutes": 10,
+        "reason": {"kind": "outward", "detail": "git push"},
+    });
+    let step = json!({"id": 1, "kind": "design", "detail": false});
+    let review = json!({"id": 1, "passed": true, "resolved": [], "cases": 2});
+    let blocked = json!({"id": 1, "title": "<b>", "why": "question"});
+    let round = json!({"id": 1, "round": 2});
+    let verdict = json!({
+        "id": 1, "title": "<b>", "mode": "jury_panel", "is_decided": true, "used": ["m"],
+        "spent": {"tokens": 9, "cost": 0},
+    });
+    vec![
         Card::spoken(Layout::Reply, &hermes, WORDS.into()),
-        Card::spoken(Layout::Reply, &coder, WORDS.into())
-            .noting(Some(text("reply_note", &json!({"fallback": "spare", "cut_off": false})))),
-        Card::spoken(Layout::HandOff, &architect, WORDS.into())
-            .noting(Some(text("hand_off", &json!({"title": "B", "bot": "b_coder"})))),
-        Card::spoken(Layout::Progress, &coder, WORDS.into())
-            .noting(Some(text("progress", &progress)))
-            .button("stop", "/stop"),
+        noted(Layout::Reply, &coder, "reply_note", fallback),
+        noted(Layout::HandOff, &architect, "hand_off", hand_off),
+        noted(Layout::Progress, &coder, "progress", progress).button("stop", "/stop"),
         Card::warning(text("capped", &capped)).button("continue", "/continue"),
-        Card { pings: vec![PersonId::new(Platform::Feishu, "on_1")], ..Card::spoken(Layout::Approval, &coder, "```\ngit push\n```".into()) }
-            .noting(Some(text("approval_asked", &json!({"bot": "b_coder", "tool": "terminal", "minutes": 10, "reason": {"kind": "outward", "detail": "git push"}}))))
-            .button("allow", "/approve 1a2b3c4d")
-            .button("deny", "/deny 1a2b3c4d"),
-        Card::spoken(Layout::Step, &architect, WORDS.into()).noting(Some(text("task_step", &json!({"id": 1, "kind": "design", "detail": false})))),
-        Card::spoken(Layout::Review, &architect, WORDS.into()).noting(Some(text("task_review", &json!({"id": 1, "passed": true, "resolved": [], "cases": 2})))),
-        Card { pings: vec![PersonId::new(Platform::Feishu, "on_1")], ..Card::task(Tone::Error, text("task_blocked", &json!({"id": 1, "title": "<b>", "why": "question"})), WORDS.into()) },
-        Card { author: None, ..Card::spoken(Layout::Debate, &hermes, WORDS.into()) }.noting(Some(text("debate_round", &json!({"id": 1, "round": 2})))),
-        Card::spoken(Layout::Verdict, &hermes, WORDS.into())
-            .noting(Some(text("debate_verdict", &json!({"id": 1, "title": "<b>", "mode": "jury_panel", "is_decided": true, "used": ["m"], "spent": {"tokens": 9, "cost": 0}}))))
+        Card {
+            markdown: "```\ngit push\n```".into(),
+            pings: pings.clone(),
+            ..noted(Layout::Approval, &coder, "approval_asked", approval)
+        }
+        .button("allow", "/approve 1a2b3c4d")
+        .button("deny", "/deny 1a2b3c4d"),
+        noted(Layout::Step, &architect, "task_step", step),
+        noted(Layout::Review, &architect, "task_review", review),
+        Card {
+            pings,
+            ..Card::task(Tone::Error, text("task_blocked", &blocked), WORDS.into())
+        },
+        Card {
+            author: None,
+            ..noted(Layout::Debate, &hermes, "debate_round", round)
+        },
+        noted(Layout::Verdict, &hermes, "debate_verdict", verdict)
             .button("make_task", "/debate task 1"),
         Card::info(Text::new("stopped_turn")).by(&coder),
         Card::error(text("no_profile", &json!({"bot": "gone"}))).by(&BotId::new("gone")),
-    ];
+    ]
+}
+
+#[test]
+fn every_layout_on_every_platform() {
+    let contact: Contact = serde_json::from_value(json!({"id": "ou_1", "name": "Li"})).unwrap();
     for (platform, locale) in [(Platform::Feishu, "zh"), (Platform::Telegram, "en")] {
-        let cards = cards(locale);
-        let render = |card: &Card, plain| {
-            cards
-                .first_part(
-                    card,
-                    &place(platform),
-                    &People {
-                        name: None,
-                        pings: card
-                            .pings
-                            .iter()
-                            .map(|_| {
-                                serde_json::from_value(json!({"id": "ou_1", "name": "Li"})).unwrap()
-                            })
-                            .collect(),
-                    },
-                    Form { plain, halvings: 0 },
-                )
-                .0
-        };
-        let shown = all
-            .iter()
-            .flat_map(|card| [render(card, false), render(card, true)])
-            .map(|part| part.body);
-        insta::assert_snapshot!(platform.name(), shown.collect::<Vec<_>>().join("\n\n"));
+        let renderer = renderer(locale);
+        let mut shown = Vec::new();
+        for card in cards_of_every_layout() {
+            let people = PeopleInfo {
+                name: None,
+                pings: vec![contact.clone(); card.pings.len()],
+            };
+            for plain in [false, true] {
+                let options = RenderOptions { plain, halvings: 0 };
+                let (part, _) =
+                    renderer.render_first_part(&card, &place(platform), &people, options);
+                shown.push(part.body);
+            }
+        }
+        insta::assert_snapshot!(platform.name(), shown.join("\n\n"));
     }
 }
 
-fn texts_of_routines() -> Vec<(&'static str, Value)> {
-    let (name, time, zone) = ("[bot:hermes] Report", "2026-12-28 09:00", "Asia/Shanghai");
+fn routine_variants() -> Vec<Variant> {
+    let name = "[bot:hermes] Report";
+    let time = "2026-12-28 09:00";
+    let zone = "Asia/Shanghai";
     let routine = |pause: Option<&str>, next: Option<&str>, outcomes: &str| {
         let runs: Vec<_> = (1..)
             .zip(outcomes.split_whitespace())
-            .map(|(times, it)| json!({"at": time, "outcome": it, "times": times}))
+            .map(|(times, outcome)| json!({"at": time, "outcome": outcome, "times": times}))
             .collect();
-        json!({"id": 3, "bot": "hermes", "name": name, "schedule": "0 9 * * 1", "origin": "shipped", "room": "dev", "astray": null, "pause": pause, "next": next, "runs": runs})
+        json!({
+            "id": 3, "bot": "hermes", "name": name, "schedule": "0 9 * * 1",
+            "origin": "shipped", "room": "dev", "astray": null, "pause": pause, "next": next,
+            "runs": runs,
+        })
     };
     let busy = routine(
         None,
@@ -154,16 +201,23 @@ fn texts_of_routines() -> Vec<(&'static str, Value)> {
     texts
 }
 
-fn texts_of_audits() -> Vec<(&'static str, Value)> {
+fn audit_variants() -> Vec<Variant> {
     let done = |result: &str, cause: Option<&str>| {
         let file = cause.map(|_| "data/tasks/1-ab12/audit-1a2b3c.md");
-        json!({"result": result, "cause": cause, "workflow_is_at_fault": cause.is_some(), "proposals": 2, "file": file})
+        json!({
+            "result": result, "cause": cause, "workflow_is_at_fault": cause.is_some(),
+            "proposals": 2, "file": file,
+        })
     };
     let proposal = |state: &str, problem: Option<&str>, is_aside: Option<bool>| {
         let values = json!({
-            "number": 3, "file": "SOUL.md", "reason": "Why.", "evidence": [{"task": 1, "quote": "Q"}], "state": state,
-            "problem": problem.map(|kind| json!({"kind": kind, "detail": "X"})), "is_brief": problem.is_some(),
-            "committed": is_aside.map(|it| json!({"branch": "b", "commit": "1a2b3c4d5e6f", "is_aside": it})),
+            "number": 3, "file": "SOUL.md", "reason": "Why.",
+            "evidence": [{"task": 1, "quote": "Q"}], "state": state,
+            "problem": problem.map(|kind| json!({"kind": kind, "detail": "X"})),
+            "is_brief": problem.is_some(),
+            "committed": is_aside.map(|aside| json!({
+                "branch": "b", "commit": "1a2b3c4d5e6f", "is_aside": aside,
+            })),
         });
         ("proposal_card", values)
     };
@@ -172,7 +226,10 @@ fn texts_of_audits() -> Vec<(&'static str, Value)> {
         ("audit_done", done("partly", Some("dispatching"))),
         (
             "proposal_list",
-            json!({"lines": [{"number": 3, "file": "SOUL.md", "state": "pending", "id": 1}], "next": 2}),
+            json!({
+                "lines": [{"number": 3, "file": "SOUL.md", "state": "pending", "id": 1}],
+                "next": 2,
+            }),
         ),
         ("proposal_list", json!({"lines": [], "next": null})),
         proposal("accepted", None, Some(false)),
@@ -203,62 +260,104 @@ fn texts_of_audits() -> Vec<(&'static str, Value)> {
     texts
 }
 
-#[test]
-fn every_text_in_both_languages() {
-    let bot = json!({"look": {"dot": "🟢", "title": "B"}, "names": ["b_coder", "b"], "description": "Codes", "model": "m", "roles": ["coder"]});
+fn spend() -> Value {
+    json!({"tokens": 12_500, "cost": 1_250_000})
+}
+
+fn usage_rows() -> Value {
+    json!([{"name": "hermes", "spent": spend()}])
+}
+
+fn task() -> Value {
+    json!({
+        "id": 1, "title": "T", "state": "running", "workflow": "trio", "stage": "build",
+        "is_preparing": false, "bot": "b_coder",
+        "step": "terminal make", "is_asking": false, "stage_title": null,
+        "awaits_a_person": false, "pause": null, "waits_for": [2], "why": "no_branch",
+        "comments": 1, "findings": 2,
+    })
+}
+
+/// Values that suit most texts.
+fn usual_values() -> Value {
     let account = json!({"account": "telegram:7", "state": "reconnecting", "detail": "timed out"});
     let usual = json!({
-        "bot": "b_coder", "bots": ["hermes", "b_coder"], "title": "B", "tool": "message_agent", "calls": 2, "seconds": 5,
-        "writing": false, "fallback": "spare", "cut_off": true, "cap": "messages", "limit": 10, "next": ["hermes"],
-        "kind": "unavailable", "model": "default", "detail": "HTTP 503", "reason": "Feishu 230028", "since": "12-25 09:30",
-        "meant": "halt", "command": "halt", "running": ["hermes ×2"], "queued": ["b_coder"], "unsent": 1, "others": true,
-        "room": "dev", "listen": "leads", "rounds": 3, "messages": 10, "tokens": 1200, "accounts": [account],
-        "version": "1.0.0", "people": ["Li"], "revoked": ["Li"], "listed": ["Wu"], "unknown": ["Xu"],
-        "needs_restart": ["store.url"], "error": "fleet.toml: why", "id": "telegram:1", "chat": "telegram:-1", "role": null,
+        "bot": "b_coder", "bots": ["hermes", "b_coder"], "title": "B", "tool": "message_agent",
+        "calls": 2, "seconds": 5,
+        "writing": false, "fallback": "spare", "cut_off": true, "cap": "messages", "limit": 10,
+        "next": ["hermes"],
+        "kind": "unavailable", "model": "default", "detail": "HTTP 503",
+        "reason": "Feishu 230028", "since": "12-25 09:30",
+        "meant": "halt", "command": "halt", "running": ["hermes ×2"], "queued": ["b_coder"],
+        "unsent": 1, "others": true,
+        "room": "dev", "listen": "leads", "rounds": 3, "messages": 10, "tokens": 1200,
+        "accounts": [account],
+        "version": "1.0.0", "people": ["Li"], "revoked": ["Li"], "listed": ["Wu"],
+        "unknown": ["Xu"],
+        "needs_restart": ["store.url"], "error": "fleet.toml: why", "id": "telegram:1",
+        "chat": "telegram:-1", "role": null,
     });
-    let spend = json!({"tokens": 12_500, "cost": 1_250_000});
-    let rows = json!([{"name": "hermes", "spent": spend}]);
+    let spend = spend();
     let more = json!({
-        "step": "terminal cargo test", "sandbox": "landlock", "servers": [{"server": "time", "tools": 2, "problem": null}],
-        "minutes": 10, "state": "allowed", "most": 500, "notes": [[1, "b_coder", "Use tabs."]], "text": "Use tabs.",
-        "percent": 80, "standing": {"limit": "daily_tokens", "used": 40_000_000, "budget": 50_000_000},
-        "reset": "12-26 00:00 CST", "raised": true, "spent": spend, "daily": spend, "task": spend, "cached": 900,
-        "models": rows, "days": [], "known": ["default", "strong"], "before": 9000, "after": 400,
+        "step": "terminal cargo test", "sandbox": "landlock",
+        "servers": [{"server": "time", "tools": 2, "problem": null}],
+        "minutes": 10, "state": "allowed", "most": 500, "notes": [[1, "b_coder", "Use tabs."]],
+        "text": "Use tabs.",
+        "percent": 80,
+        "standing": {"limit": "daily_tokens", "used": 40_000_000, "budget": 50_000_000},
+        "reset": "12-26 00:00 CST", "raised": true, "spent": spend, "daily": spend,
+        "task": spend, "cached": 900,
+        "models": usage_rows(), "days": [], "known": ["default", "strong"], "before": 9000,
+        "after": 400,
         "projects": ["app"], "host": "github.com", "was_answered": true, "everywhere": [],
         "doubt": {"unmentioned": false, "press": false},
-        "gateway": "one", "project": "app", "gateways": [{"name": "one", "is_up": true, "jobs": 3}, {"name": "two", "is_up": false}],
+        "gateway": "one", "project": "app",
+        "gateways": [{"name": "one", "is_up": true, "jobs": 3}, {"name": "two", "is_up": false}],
     });
-    let task = json!({
-        "id": 1, "title": "T", "state": "running", "workflow": "trio", "stage": "build", "is_preparing": false, "bot": "b_coder",
-        "step": "terminal make", "is_asking": false, "stage_title": null, "awaits_a_person": false, "pause": null, "waits_for": [2], "why": "no_branch", "comments": 1, "findings": 2,
-    });
+    let task = task();
     let of_tasks = json!({
         "by_model": [["cheap", spend], ["strong", spend]], "stage": "review", "form": "review",
-        "tasks": [1, 2], "unmerged": [2], "project": "app", "passed": false, "resolved": ["F1"], "cases": 2, "why": "internal", "base": "main",
-        "commit": "1a2b3c4d5e", "branch": "botfleet/task-1-ab12", "deploy": null, "files": 2, "needs_care": false, "reviewer": "a_architect",
-        "findings": 3, "left": 1, "is_blocked": true, "refusal": {"kind": "no_task", "detail": 7}, "english": "There is no task #7 here.",
-        "workflows": [["solo", "One bot"]], "open": [task], "backlog": [task], "more": 3, "question": {"kind": "change_tests"},
+        "tasks": [1, 2], "unmerged": [2], "project": "app", "passed": false, "resolved": ["F1"],
+        "cases": 2, "why": "internal", "base": "main",
+        "commit": "1a2b3c4d5e", "branch": "botfleet/task-1-ab12", "deploy": null, "files": 2,
+        "needs_care": false, "reviewer": "a_architect",
+        "findings": 3, "left": 1, "is_blocked": true,
+        "refusal": {"kind": "no_task", "detail": 7}, "english": "There is no task #7 here.",
+        "workflows": [["solo", "One bot"]], "open": [task], "backlog": [task], "more": 3,
+        "question": {"kind": "change_tests"},
     });
     let of_debates = json!({
-        "debates": [3], "mode": "jury_panel", "sides": ["Security", "Data"], "heading": "Round 1 · Data · 80%", "round": 1,
-        "is_decided": true, "used": ["small", "large"], "modes": [["jury_panel", "陪审团"]], "teams": [["data", "数据"]], "number": 7,
+        "debates": [3], "mode": "jury_panel", "sides": ["Security", "Data"],
+        "heading": "Round 1 · Data · 80%", "round": 1,
+        "is_decided": true, "used": ["small", "large"], "modes": [["jury_panel", "陪审团"]],
+        "teams": [["data", "数据"]], "number": 7,
     });
     let of_delivery =
         json!({"name": "Report", "is_paused": true, "is_retried": true, "is_kept": false});
-    let usual = Value::Object(
-        [usual, more, of_tasks, of_debates, of_delivery]
-            .iter()
-            .flat_map(|values| values.as_object().unwrap().clone())
-            .collect(),
-    );
-    let idle = json!({"running": [], "queued": [], "unsent": 0, "others": false, "room": null, "sandbox": "off", "tasks": [], "debates": [], "doubt": null});
+
+    let mut values = Map::new();
+    for group in [usual, more, of_tasks, of_debates, of_delivery] {
+        values.extend(group.as_object().unwrap().clone());
+    }
+    Value::Object(values)
+}
+
+fn command_variants() -> Vec<Variant> {
+    let bot = json!({
+        "look": {"dot": "🟢", "title": "B"}, "names": ["b_coder", "b"], "description": "Codes",
+        "model": "m", "roles": ["coder"],
+    });
+    let idle = json!({
+        "running": [], "queued": [], "unsent": 0, "others": false, "room": null,
+        "sandbox": "off", "tasks": [], "debates": [], "doubt": null,
+    });
     let mut variants = vec![
         ("bots", json!({"bots": [bot]})),
         ("listening", json!({"listen": "mentions"})),
     ];
     variants.extend(["stopped", "halted", "status"].map(|key| (key, idle.clone())));
     variants.extend([
-        ("usage", json!({"bots": rows})),
+        ("usage", json!({"bots": usage_rows()})),
         (
             "models",
             json!({"bots": [{"bot": "hermes", "name": "default", "model": "m"}]}),
@@ -294,10 +393,16 @@ fn every_text_in_both_languages() {
         ["denied", "timed_out", "cancelled"]
             .map(|state| ("approval_outcome", json!({"state": state}))),
     );
-    let number = |mut changes: Value| {
-        changes["id"] = 1.into();
-        changes
-    };
+    variants
+}
+
+fn with_task_id(mut values: Value) -> Value {
+    values["id"] = 1.into();
+    values
+}
+
+fn task_variants() -> Vec<Variant> {
+    let mut variants = Vec::new();
     for state in [
         "running",
         "done",
@@ -308,7 +413,7 @@ fn every_text_in_both_languages() {
         "waiting",
         "ready",
     ] {
-        let mut task = task.clone();
+        let mut task = task();
         task["state"] = state.into();
         variants.push(("task_card", json!({"task": task})));
     }
@@ -323,12 +428,15 @@ fn every_text_in_both_languages() {
         ("decision", json!("rework")),
         ("result", json!(null)),
     ];
-    variants.extend(
-        steps.map(|(kind, detail)| ("task_step", number(json!({"kind": kind, "detail": detail})))),
-    );
+    variants.extend(steps.map(|(kind, detail)| {
+        (
+            "task_step",
+            with_task_id(json!({"kind": kind, "detail": detail})),
+        )
+    }));
     variants.extend(
         ["red_base", "red", "conflict", "red_when_joined"]
-            .map(|kind| ("task_news", number(json!({"kind": kind})))),
+            .map(|kind| ("task_news", with_task_id(json!({"kind": kind})))),
     );
     let endings = [
         ("merged", json!(null)),
@@ -340,10 +448,12 @@ fn every_text_in_both_languages() {
         ("delivered", json!("deployed")),
         ("delivered", json!("nothing")),
     ];
-    variants.extend(
-        endings
-            .map(|(kind, deploy)| ("task_done", number(json!({"kind": kind, "deploy": deploy})))),
-    );
+    variants.extend(endings.map(|(kind, deploy)| {
+        (
+            "task_done",
+            with_task_id(json!({"kind": kind, "deploy": deploy})),
+        )
+    }));
     let concerns = [
         "confirm",
         "high_risk",
@@ -356,7 +466,7 @@ fn every_text_in_both_languages() {
     .map(|kind| json!({"kind": kind, "detail": ["X"]}));
     variants.push((
         "task_question",
-        number(json!({"question": {"kind": "merge", "detail": concerns}})),
+        with_task_id(json!({"question": {"kind": "merge", "detail": concerns}})),
     ));
     let blocks = "question escalated exhausted no_submission refused stalled denied unanswered \
                   crashed model_failed roles dependency too_many_tasks unproven no_project \
@@ -366,25 +476,30 @@ fn every_text_in_both_languages() {
     variants.extend(
         blocks
             .split(' ')
-            .map(|why| ("task_blocked", number(json!({"why": why})))),
+            .map(|why| ("task_blocked", with_task_id(json!({"why": why})))),
     );
     variants.extend(["work", "result"].map(|form| {
         (
             "task_your_turn",
-            number(json!({"form": form, "role": "po"})),
+            with_task_id(json!({"form": form, "role": "po"})),
         )
     }));
-    let waits =
-        |kind| number(json!({"kind": kind, "runtime": "droid", "attach": "tmux -S s attach"}));
+    let waits = |kind| {
+        with_task_id(json!({"kind": kind, "runtime": "droid", "attach": "tmux -S s attach"}))
+    };
     variants.extend(["login", "question", "stalled"].map(|kind| ("agent_waits", waits(kind))));
     variants.push((
         "agent_waits",
-        number(json!({"kind": "stalled", "runtime": "codex", "attach": null})),
+        with_task_id(json!({"kind": "stalled", "runtime": "codex", "attach": null})),
     ));
-    variants.push((
+    variants
+}
+
+fn debate_variants() -> Vec<Variant> {
+    let mut variants = vec![(
         "debate_verdict",
         json!({"is_decided": false, "used": [], "spent": {"tokens": 99, "cost": 40}}),
-    ));
+    )];
     variants.extend(
         ["unknown", "undecided", "decided"].map(|kind| ("debate_cannot", json!({"kind": kind}))),
     );
@@ -401,10 +516,16 @@ fn every_text_in_both_languages() {
             json!({"refusal": {"kind": kind, "detail": detail}}),
         )
     }));
+    variants
+}
+
+fn failure_variants() -> Vec<Variant> {
+    let mut variants = Vec::new();
     let kinds = ["bad_key", "overflow", "filtered", "cut_off", "rejected"];
     variants.extend(kinds.map(|kind| ("model_failed", json!({"kind": kind}))));
-    let undelivered = [true, false]
-        .map(|it| json!({"since": "12-25 09:30", "reason": "Feishu 2200", "is_retried": it}));
+    let undelivered = [true, false].map(
+        |retried| json!({"since": "12-25 09:30", "reason": "Feishu 2200", "is_retried": retried}),
+    );
     variants.extend([
         ("status", json!({"undelivered": undelivered})),
         ("stopped", json!({"is_incomplete": true})),
@@ -413,51 +534,41 @@ fn every_text_in_both_languages() {
         ("skipped_stale", json!({"clock": "2026-12-25 09:30 CST"})),
         ("set_aside", json!({"is_retried": false})),
     ]);
-    variants.extend(texts_of_routines());
-    variants.extend(texts_of_audits());
+    variants
+}
 
-    let keys = ["en", "zh"].map(|language| {
-        let source = built_in(&CARDS, &format!("texts/{language}.toml")).unwrap();
-        let keys: BTreeSet<String> = parse_literal::<BTreeMap<_, String>>("".as_ref(), source)
-            .unwrap()
-            .into_keys()
-            .collect();
-        let (cards, mut shown) = (cards(language), String::new());
-        let plain = keys
-            .iter()
-            .filter(|key| {
-                ![
-                    "bots",
-                    "usage",
-                    "models",
-                    "notes",
-                    "approval_asked",
-                    "task_card",
-                    "task_step",
-                    "agent_waits",
-                ]
-                .contains(&key.as_str())
-                    && ![
-                        "audit_done",
-                        "proposal_card",
-                        "proposal_list",
-                        "proposal_settled",
-                    ]
-                    .contains(&key.as_str())
-                    && ![
-                        "routines",
-                        "routine_changed",
-                        "routine_refused",
-                        "routine_skipped",
-                        "routine_gave_up",
-                    ]
-                    .contains(&key.as_str())
-            })
-            .map(|key| (key.as_str(), json!({})));
-        for (key, changes) in plain.chain(variants.clone()) {
+fn text_keys(language: &str) -> BTreeSet<String> {
+    let source = built_in(&CARDS, &format!("texts/{language}.toml")).unwrap();
+    let texts: BTreeMap<String, String> = parse_literal("".as_ref(), source).unwrap();
+    texts.into_keys().collect()
+}
+
+#[test]
+fn every_text_in_both_languages() {
+    let keys = text_keys("en");
+    assert_eq!(keys, text_keys("zh"));
+
+    let mut cases: Vec<(&str, Value)> = Vec::new();
+    for key in &keys {
+        if !ONLY_AS_VARIANTS.contains(&key.as_str()) {
+            cases.push((key, json!({})));
+        }
+    }
+    cases.extend(command_variants());
+    cases.extend(task_variants());
+    cases.extend(debate_variants());
+    cases.extend(failure_variants());
+    cases.extend(routine_variants());
+    cases.extend(audit_variants());
+
+    let usual = usual_values();
+    for language in ["en", "zh"] {
+        let renderer = renderer(language);
+        let mut shown = String::new();
+        for (key, changes) in &cases {
             let mut text = text(key, &usual);
             text.values.extend(changes.as_object().unwrap().clone());
-            let words = cards.text(&text, Some("Li"));
+            let words = renderer.render_text(&text, Some("Li"));
             assert!(
                 !words.starts_with(&format!("{key} {{")),
                 "{language} {key} is broken"
@@ -465,9 +576,7 @@ fn every_text_in_both_languages() {
             shown += &format!("[{key}] {words}\n");
         }
         insta::assert_snapshot!(language, shown);
-        keys
-    });
-    assert_eq!(keys[0], keys[1]);
+    }
 }
 
 #[test]
@@ -481,19 +590,10 @@ fn a_home_overrides_layouts_and_texts_and_a_broken_one_is_refused() {
             home: home.path().into(),
             ..crate::config::tests::load(&[], &[]).unwrap()
         };
-        let cards = Cards::load(Arc::new(config)).map_err(|error| error.to_string())?;
+        let renderer = CardRenderer::load(Arc::new(config)).map_err(|error| error.to_string())?;
         let card = Card::info(Text::new("resumed"));
-        Ok::<_, String>(
-            cards
-                .first_part(
-                    &card,
-                    &place(Platform::Telegram),
-                    &People::default(),
-                    Form::default(),
-                )
-                .0
-                .body,
-        )
+        let message = renderer.render_simple(&card, &place(Platform::Telegram));
+        Ok::<_, String>(message.body)
     };
     assert_eq!(
         load("texts/en.toml", "resumed = 'Go <on>'").unwrap(),

@@ -1,22 +1,26 @@
-//! A message's `content`, of any type, as spans.
+//! Turns the `content` of a Feishu message, whatever its type, into [`Span`]s.
 
 use serde_json::Value;
 
 use crate::chat::{File, Person, Span};
 use crate::config::{PersonId, Platform};
 
-/// What a message's content refers to, as the app with the open id `me` sees it.
-pub struct References<'a> {
+/// What is needed, besides a message's content, to understand it.
+pub struct MessageContext<'a> {
+    /// The message's id.
     pub message: &'a str,
+    /// The message's `mentions`, which the content refers to by placeholders such as `@_user_1`.
     pub mentions: &'a [Value],
+    /// The receiving bot's open id, and the span that a mention of it becomes.
     pub me: Option<(&'a str, Span)>,
 }
 
-/// Absent, null and empty are all the same to Feishu.
+/// A string field. Feishu uses absent, null and empty alike, so all three give `None`.
 pub fn field<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object[key].as_str().filter(|text| !text.is_empty())
 }
 
+/// The items of an array, or none if `value` is something else.
 pub fn array(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -24,48 +28,59 @@ pub fn array(value: &Value) -> &[Value] {
 /// People are known by their union id, which all of a developer's apps share.
 pub fn person(ids: &Value) -> Option<Person> {
     let id = |key| field(ids, key).map(|id| PersonId::new(Platform::Feishu, id));
+    let open_id = id("open_id");
+    let person = Person::new(id("union_id").or(open_id.clone())?);
     Some(Person {
-        local_id: id("open_id"),
-        ..Person::new(id("union_id").or(id("open_id"))?)
+        local_id: open_id,
+        ..person
     })
 }
 
-impl References<'_> {
-    /// `object` holds its key and, unless it is a picture, its name.
-    fn file(&self, object: &Value) -> Option<Span> {
-        let name = field(object, "file_key")
-            .map(|_| field(object, "file_name").unwrap_or("file").to_owned());
-        let key = field(object, "file_key")
-            .or(field(object, "image_key"))?
-            .to_owned();
+impl MessageContext<'_> {
+    /// `object` has either a `file_key` and a name, or an `image_key`.
+    fn file_span(&self, object: &Value) -> Option<Span> {
+        let (key, name) = match field(object, "file_key") {
+            Some(key) => (key, Some(field(object, "file_name").unwrap_or("file"))),
+            None => (field(object, "image_key")?, None),
+        };
         Some(Span::File(File {
             message: self.message.into(),
-            key,
-            name,
+            key: key.into(),
+            name: name.map(String::from),
             size: None,
         }))
     }
 
-    fn resolve(&self, key: &str) -> Option<Span> {
-        if matches!(key, "@_all" | "all") {
+    fn mention_span(&self, placeholder: &str) -> Option<Span> {
+        if matches!(placeholder, "@_all" | "all") {
             return Some(Span::Everyone);
         }
-        let mention = self.mentions.iter().find(|mention| mention["key"] == key)?;
+        let mention = self
+            .mentions
+            .iter()
+            .find(|mention| mention["key"] == placeholder)?;
+        if let Some((own_open_id, span)) = &self.me
+            && field(&mention["id"], "open_id") == Some(own_open_id)
+        {
+            return Some(span.clone());
+        }
+
         let name = field(mention, "name").unwrap_or("someone").to_owned();
-        Some(match (&self.me, person(&mention["id"])) {
-            (Some((me, span)), _) if field(&mention["id"], "open_id") == Some(me) => span.clone(),
-            _ if mention["mentioned_type"] == "bot" => Span::Bot(name),
-            (_, Some(person)) => Span::Person(Person {
+        if mention["mentioned_type"] == "bot" {
+            return Some(Span::Bot(name));
+        }
+        Some(match person(&mention["id"]) {
+            Some(person) => Span::Person(Person {
                 name: Some(name),
                 ..person
             }),
-            (_, None) => Span::Data(format!("@{name}")),
+            None => Span::Data(format!("@{name}")),
         })
     }
 
-    /// Replaces each placeholder in one pass, taking all its digits: `@_user_1` is a prefix of
-    /// `@_user_10`.
-    fn split(&self, mut text: &str, spans: &mut Vec<Span>) {
+    /// Adds `text` to `spans`, with its placeholders turned into mentions. A placeholder takes all
+    /// the digits that follow, since `@_user_1` is a prefix of `@_user_10`.
+    fn push_text(&self, mut text: &str, spans: &mut Vec<Span>) {
         let mut words = String::new();
         while let Some((before, after)) = text.split_once("@_") {
             words.push_str(before);
@@ -73,10 +88,12 @@ impl References<'_> {
                 Some(number) => number.trim_start_matches(|c: char| c.is_ascii_digit()),
                 None => after.strip_prefix("all").unwrap_or(after),
             };
-            let key = format!("@_{}", after.strip_suffix(rest).unwrap_or_default());
-            match self.resolve(&key) {
-                Some(span) => spans.extend([Span::Text(std::mem::take(&mut words)), span]),
-                None => words.push_str(&key),
+            let placeholder = format!("@_{}", after.strip_suffix(rest).unwrap_or_default());
+            if let Some(mention) = self.mention_span(&placeholder) {
+                spans.push(Span::Text(std::mem::take(&mut words)));
+                spans.push(mention);
+            } else {
+                words.push_str(&placeholder);
             }
             text = rest;
         }
@@ -84,92 +101,109 @@ impl References<'_> {
     }
 }
 
-/// `None` if the content is missing or broken.
-pub fn spans(kind: &str, content: &str, references: &References) -> Option<Vec<Span>> {
+/// Returns `None` if the content is missing or broken.
+pub fn to_spans(message_type: &str, content: &str, context: &MessageContext) -> Option<Vec<Span>> {
     let parsed = || serde_json::from_str::<Value>(content).ok();
     let mut spans = Vec::new();
-    match kind {
-        "text" => references.split(parsed()?["text"].as_str()?, &mut spans),
-        "post" => post(&parsed()?, references, &mut spans),
-        "image" | "file" => spans.push(references.file(&parsed()?)?),
+    match message_type {
+        "text" => context.push_text(parsed()?["text"].as_str()?, &mut spans),
+        "post" => push_post(&parsed()?, context, &mut spans),
+        "image" | "file" => spans.push(context.file_span(&parsed()?)?),
         "sticker" => spans.push(Span::Sticker),
         "interactive" => {
-            let (card, mut lines) = (parsed()?, Vec::new());
-            card_text(&card, &mut lines);
+            let card = parsed()?;
+            let mut lines = Vec::new();
+            collect_card_text(&card, &mut lines);
             spans.push(Span::Data(lines.join("\n")));
         }
         "merge_forward" => spans.push(Span::Attachment("forwarded messages".into())),
         "media" => spans.push(Span::Attachment("video".into())),
-        _ => {
-            let name =
-                parsed().and_then(|content| Some(format!(" {}", field(&content, "file_name")?)));
-            spans.push(Span::Attachment(format!(
-                "{kind}{}",
-                name.unwrap_or_default()
-            )));
+        other => {
+            let content = parsed().unwrap_or_default();
+            spans.push(Span::Attachment(match field(&content, "file_name") {
+                Some(name) => format!("{other} {name}"),
+                None => other.into(),
+            }));
         }
     }
     spans.retain(|span| *span != Span::Text(String::new()));
     Some(spans)
 }
 
-fn post(post: &Value, references: &References, spans: &mut Vec<Span>) {
+/// Adds the spans of a "post", which is Feishu's rich text: a title, and lines of elements.
+fn push_post(content: &Value, context: &MessageContext, spans: &mut Vec<Span>) {
     // A received post is bare, and a sent one is wrapped in its locale.
-    let wrapped = post
+    let post = content
         .as_object()
-        .and_then(|locales| locales.values().find(|body| body["content"].is_array()));
-    let (post, outer) = (wrapped.unwrap_or(post), post);
-    // In `content_v2`, mentions, code and pictures may be mere Markdown.
-    let lines = Some(array(&post["content"]))
-        .filter(|lines| !lines.is_empty())
-        .unwrap_or(array(&post["content_v2"]));
-    spans.extend(field(post, "title").map(|title| Span::Text(format!("{title}\n"))));
+        .and_then(|locales| locales.values().find(|body| body["content"].is_array()))
+        .unwrap_or(content);
+    // `content_v2` is the second choice, since its mentions, code and images may be mere Markdown.
+    let mut lines = array(&post["content"]);
+    if lines.is_empty() {
+        lines = array(&post["content_v2"]);
+    }
+
+    if let Some(title) = field(post, "title") {
+        spans.push(Span::Text(format!("{title}\n")));
+    }
     for (index, line) in lines.iter().enumerate() {
-        spans.extend((index > 0).then(|| Span::Text("\n".into())));
+        if index > 0 {
+            spans.push(Span::Text("\n".into()));
+        }
         for element in array(line) {
-            let value = |key| field(element, key).unwrap_or_default();
-            match value("tag") {
-                "text" | "md" => references.split(value("text"), spans),
-                "at" => spans.push(
-                    references
-                        .resolve(value("user_id"))
-                        .unwrap_or(Span::Bot(value("user_name").into())),
-                ),
-                "a" => spans.push(Span::Data(format!(
-                    "[{}]({})",
-                    value("text"),
-                    value("href")
-                ))),
-                "code_block" => {
-                    let (language, code) =
-                        (value("language").to_lowercase(), value("text").trim_end());
-                    spans.push(Span::Data(format!("```{language}\n{code}\n```")));
-                }
-                "img" => spans.extend(references.file(element)),
-                "media" => spans.push(Span::Attachment("video".into())),
-                "emotion" => spans.push(Span::Data(format!("[{}]", value("emoji_type")))),
-                _ => spans.push(Span::Data(value("text").into())),
-            }
+            push_post_element(element, context, spans);
         }
     }
-    // So come files that have a caption, and several at once.
-    for file in array(post.get("files").unwrap_or(&outer["files"])) {
-        spans.extend(if file["is_folder"] == true {
-            Some(Span::Attachment("folder".into()))
-        } else {
-            references.file(file)
-        });
+
+    // A file with a caption, or several files at once, also arrive as a post.
+    for file in array(post.get("files").unwrap_or(&content["files"])) {
+        if file["is_folder"] == true {
+            spans.push(Span::Attachment("folder".into()));
+        } else if let Some(span) = context.file_span(file) {
+            spans.push(span);
+        }
     }
 }
 
-/// The words of a card, whatever its layout. The JSON parser has bounded the depth.
-fn card_text<'a>(node: &'a Value, lines: &mut Vec<&'a str>) {
-    array(node).iter().for_each(|item| card_text(item, lines));
-    for (key, value) in node.as_object().into_iter().flatten() {
+fn push_post_element(element: &Value, context: &MessageContext, spans: &mut Vec<Span>) {
+    let value = |key| field(element, key).unwrap_or_default();
+    let text = value("text");
+    match value("tag") {
+        "text" | "md" => context.push_text(text, spans),
+        "at" => {
+            let mention = context.mention_span(value("user_id"));
+            spans.push(mention.unwrap_or(Span::Bot(value("user_name").into())));
+        }
+        "a" => spans.push(Span::Data(format!("[{text}]({})", value("href")))),
+        "code_block" => {
+            let language = value("language").to_lowercase();
+            let code = text.trim_end();
+            spans.push(Span::Data(format!("```{language}\n{code}\n```")));
+        }
+        "img" => {
+            if let Some(image) = context.file_span(element) {
+                spans.push(image);
+            }
+        }
+        "media" => spans.push(Span::Attachment("video".into())),
+        "emotion" => spans.push(Span::Data(format!("[{}]", value("emoji_type")))),
+        _ => spans.push(Span::Data(text.into())),
+    }
+}
+
+/// Collects a card's visible text, whatever its layout. The JSON parser has bounded the depth.
+fn collect_card_text<'a>(node: &'a Value, lines: &mut Vec<&'a str>) {
+    for item in array(node) {
+        collect_card_text(item, lines);
+    }
+    let Some(object) = node.as_object() else {
+        return;
+    };
+    for (key, value) in object {
         match (key.as_str(), value.as_str()) {
             ("title" | "content" | "text", Some(text)) => lines.push(text),
             ("config" | "behaviors" | "value", _) => {}
-            _ => card_text(value, lines),
+            _ => collect_card_text(value, lines),
         }
     }
 }
@@ -186,17 +220,20 @@ mod tests {
         let me = Span::Account(AccountId::new(Platform::Feishu, "cli_1"));
         let list = [
             json!({"key": "@_user_1", "id": {"open_id": "ou_me"}}),
-            json!({"key": "@_user_10", "id": {"open_id": "ou_x"}, "name": "Other", "mentioned_type": "bot"}),
+            json!({
+                "key": "@_user_10",
+                "id": {"open_id": "ou_x"},
+                "name": "Other",
+                "mentioned_type": "bot",
+            }),
         ];
-        let references = References {
+        let context = MessageContext {
             message: "om_1",
             mentions: &list,
             me: Some(("ou_me", me.clone())),
         };
-        let (text, data) = (
-            |text: &str| Span::Text(text.into()),
-            |text: &str| Span::Data(text.into()),
-        );
+        let text = |text: &str| Span::Text(text.into());
+        let data = |text: &str| Span::Data(text.into());
         let post = json!({"title": "T", "content": [
             [{"tag": "at", "user_id": "@_user_1"}, {"tag": "a", "text": "@b", "href": "http://h"}],
             [{"tag": "code_block", "language": "RUST", "text": "/halt\n"}]]});
@@ -207,7 +244,10 @@ mod tests {
             text("\n"),
             data("```rust\n/halt\n```"),
         ];
-        let card = json!({"header": {"title": {"content": "H"}}, "body": {"elements": [{"content": "B"}]}});
+        let card = json!({
+            "header": {"title": {"content": "H"}},
+            "body": {"elements": [{"content": "B"}]},
+        });
         let cases = [
             (
                 "text",
@@ -223,7 +263,10 @@ mod tests {
             ("post", post, Some(in_post)),
             (
                 "post",
-                json!({"content": [[{"tag": "text", "text": "see"}]], "files": [{"file_key": "k", "file_name": "a.pdf"}]}),
+                json!({
+                    "content": [[{"tag": "text", "text": "see"}]],
+                    "files": [{"file_key": "k", "file_name": "a.pdf"}],
+                }),
                 Some(vec![
                     text("see"),
                     Span::File(File {
@@ -254,7 +297,7 @@ mod tests {
         ];
         for (kind, content, expected) in cases {
             assert_eq!(
-                spans(kind, &content.to_string(), &references),
+                to_spans(kind, &content.to_string(), &context),
                 expected,
                 "{content}"
             );

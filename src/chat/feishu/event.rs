@@ -1,17 +1,20 @@
-//! Feishu's event envelopes, as the gateway's own events.
+//! Parses the JSON envelope of a Feishu event into an [`Event`]: a message or a button press.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::content::{self, References, array, field};
+use super::content::{self, MessageContext, array, field};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::{Event, Incoming, MessageId, Place, Quote, Span, Topic};
 use crate::config::{AccountId, ChatId, Platform};
 
+const MESSAGE_EVENT: &str = "im.message.receive_v1";
+const PRESS_EVENT: &str = "card.action.trigger";
 const MALFORMED: &str = "malformed event";
 
-/// A press says nothing of the topic or the kind of chat, so the button carries them.
+/// What a button sends back when pressed. A press's event says nothing of the topic or the kind of
+/// chat, so the button carries them.
 #[derive(Serialize, Deserialize)]
 struct ButtonValue {
     command: String,
@@ -34,32 +37,35 @@ pub fn has_mentions(envelope: &Value) -> bool {
 }
 
 pub fn is_press(envelope: &Value) -> bool {
-    envelope["header"]["event_type"] == "card.action.trigger"
+    envelope["header"]["event_type"] == PRESS_EVENT
 }
 
-/// `me` is the receiving bot's open id. The error is why the event is ignored.
-pub fn parse(envelope: &Value, account: &AccountId, me: &str) -> Result<Event, &'static str> {
+/// The error is the reason for ignoring the event.
+pub fn parse(
+    envelope: &Value,
+    account: &AccountId,
+    own_open_id: &str,
+) -> Result<Event, &'static str> {
     let event = &envelope["event"];
     let incoming = match field(&envelope["header"], "event_type").ok_or(MALFORMED)? {
-        _ if is_press(envelope) => press(envelope, account),
-        "im.message.receive_v1"
-            if field(&event["sender"], "sender_type").is_some_and(|kind| kind != "user") =>
-        {
-            return Err("from a bot");
+        PRESS_EVENT => parse_press(envelope, account),
+        MESSAGE_EVENT => {
+            if field(&event["sender"], "sender_type").is_some_and(|kind| kind != "user") {
+                return Err("from a bot");
+            }
+            parse_message(event, account, own_open_id)
         }
-        "im.message.receive_v1" => message(event, account, me),
         _ => return Err("not a message"),
     };
-    incoming
-        .map(|incoming| Event::Message(Box::new(incoming)))
-        .ok_or(MALFORMED)
+    let incoming = incoming.ok_or(MALFORMED)?;
+    Ok(Event::Message(Box::new(incoming)))
 }
 
 fn place(chat: &str, account: &AccountId) -> Place {
     Place::new(ChatId::new(Platform::Feishu, chat), account.clone())
 }
 
-fn message(event: &Value, account: &AccountId, me: &str) -> Option<Incoming> {
+fn parse_message(event: &Value, account: &AccountId, own_open_id: &str) -> Option<Incoming> {
     let message = &event["message"];
     let id = field(message, "message_id")?;
     let root = field(message, "root_id").unwrap_or(id);
@@ -74,10 +80,10 @@ fn message(event: &Value, account: &AccountId, me: &str) -> Option<Incoming> {
         files: Vec::new(),
         is_root: topic.is_some() && parent == root,
     });
-    let references = References {
+    let context = MessageContext {
         message: id,
         mentions: array(&message["mentions"]),
-        me: Some((me, Span::Account(account.clone()))),
+        me: Some((own_open_id, Span::Account(account.clone()))),
     };
     Some(Incoming {
         key: id.into(),
@@ -91,16 +97,16 @@ fn message(event: &Value, account: &AccountId, me: &str) -> Option<Incoming> {
         sent: field(message, "create_time")
             .and_then(|time| time.parse().ok())
             .map_or_else(Timestamp::now, Timestamp),
-        spans: content::spans(
+        spans: content::to_spans(
             field(message, "message_type")?,
             field(message, "content")?,
-            &references,
+            &context,
         )?,
         quote,
     })
 }
 
-fn press(envelope: &Value, account: &AccountId) -> Option<Incoming> {
+fn parse_press(envelope: &Value, account: &AccountId) -> Option<Incoming> {
     let event = &envelope["event"];
     let ButtonValue {
         command,
@@ -116,7 +122,7 @@ fn press(envelope: &Value, account: &AccountId) -> Option<Incoming> {
             ..place(field(&event["context"], "open_chat_id")?, account)
         },
         sender: content::person(&event["operator"])?,
-        // A press is never delivered late.
+        // Feishu never delivers a press late.
         sent: Timestamp::now(),
         spans: vec![Span::Text(command)],
         quote: None,
@@ -161,7 +167,7 @@ mod tests {
     }
 
     #[test]
-    fn a_press_returns_to_the_place_of_its_card() {
+    fn a_press_has_the_place_of_its_card() {
         let mut press = envelope("card_action");
         assert_eq!(
             parsed(&press).unwrap_err(),

@@ -1,4 +1,5 @@
-//! The frames of the long connection (`pbbp2.Frame`), and the joining of split events.
+//! The protobuf frames of Feishu's WebSocket (`pbbp2.Frame`), and the reassembly of events that
+//! come split across several frames.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -7,11 +8,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-pub const LARGEST_EVENT: usize = 16 << 20;
+pub const MAX_EVENT_BYTES: usize = 16 << 20;
 const MAX_PARTS: usize = 4096;
-const MAX_UNFINISHED: usize = 16;
-const KEEP_UNFINISHED: Duration = Duration::from_secs(10);
-const CONTROL: i32 = 0;
+const MAX_PARTIAL_EVENTS: usize = 16;
+const REASSEMBLY_TIMEOUT: Duration = Duration::from_secs(10);
+const CONTROL_METHOD: i32 = 0;
 
 /// Fields 1 to 4 are `required` so that they are written even when zero, which the server insists
 /// on.
@@ -45,6 +46,7 @@ struct Header {
     value: String,
 }
 
+/// How an event is acknowledged to Feishu.
 pub enum Ack {
     Stored,
     /// Stored, with the answer to a button press.
@@ -61,14 +63,15 @@ impl Frame {
         }];
         Self {
             service,
-            method: CONTROL,
+            method: CONTROL_METHOD,
             headers,
             ..Self::default()
         }
     }
 
+    /// A control frame is a ping or a pong. All others carry events.
     pub fn is_control(&self) -> bool {
-        self.method == CONTROL
+        self.method == CONTROL_METHOD
     }
 
     pub fn header(&self, key: &str) -> Option<&str> {
@@ -79,7 +82,7 @@ impl Frame {
     }
 
     /// An acknowledgement is the frame itself, with another payload.
-    pub fn acknowledge(mut self, ack: &Ack, took: Duration) -> Self {
+    pub fn acknowledge(mut self, ack: &Ack, elapsed: Duration) -> Self {
         let payload = match ack {
             Ack::Stored => json!({"code": 200}),
             Ack::Answered(answer) => {
@@ -89,65 +92,67 @@ impl Frame {
         };
         self.headers.push(Header {
             key: "biz_rt".into(),
-            value: took.as_millis().to_string(),
+            value: elapsed.as_millis().to_string(),
         });
         self.payload = Some(payload.to_string().into_bytes());
         self
     }
 }
 
+/// Collects the parts of split events. When it holds too much, it drops the stalest event.
 #[derive(Default)]
-pub struct Joiner(VecDeque<Unfinished>);
+pub struct Reassembler {
+    events: VecDeque<PartialEvent>,
+}
 
-struct Unfinished {
+struct PartialEvent {
     id: String,
     began: Instant,
     parts: BTreeMap<usize, Vec<u8>>,
 }
 
-impl Joiner {
+impl Reassembler {
     /// Takes the frame's payload, and returns the whole event if this part completes it.
     pub fn add(&mut self, frame: &mut Frame, now: Instant) -> Option<Vec<u8>> {
-        let number = |key| {
-            frame
-                .header(key)
-                .and_then(|value| value.parse::<usize>().ok())
-        };
-        let (sum, seq) = (number("sum").unwrap_or(1), number("seq").unwrap_or(0));
+        let number = |key| frame.header(key)?.parse::<usize>().ok();
+        let part_count = number("sum").unwrap_or(1);
+        let index = number("seq").unwrap_or(0);
         let part = frame.payload.take().unwrap_or_default();
-        if sum <= 1 {
+        if part_count <= 1 {
             return Some(part);
         }
-        let id = frame
-            .header("message_id")
-            .filter(|_| sum <= MAX_PARTS && seq < sum)?;
-        self.0.retain(|event| now - event.began < KEEP_UNFINISHED);
-        let known = self
-            .0
-            .iter()
-            .position(|event| event.id == id)
-            .and_then(|index| self.0.remove(index));
-        let mut event = known.unwrap_or_else(|| Unfinished {
+        if part_count > MAX_PARTS || index >= part_count {
+            return None;
+        }
+        let id = frame.header("message_id")?;
+
+        self.events
+            .retain(|event| now - event.began < REASSEMBLY_TIMEOUT);
+        let mut event = self.take_event(id).unwrap_or_else(|| PartialEvent {
             id: id.into(),
             began: now,
             parts: BTreeMap::new(),
         });
-        event.parts.insert(seq, part);
-        if event.parts.keys().copied().eq(0..sum) {
+        event.parts.insert(index, part);
+        if event.parts.keys().copied().eq(0..part_count) {
             return Some(event.parts.into_values().flatten().collect());
         }
-        self.0.push_back(event);
-        let held = |events: &VecDeque<Unfinished>| {
-            events
-                .iter()
-                .flat_map(|e| e.parts.values())
-                .map(Vec::len)
-                .sum::<usize>()
-        };
-        while self.0.len() > MAX_UNFINISHED || held(&self.0) > LARGEST_EVENT {
-            self.0.pop_front();
+
+        self.events.push_back(event);
+        while self.events.len() > MAX_PARTIAL_EVENTS || self.held_bytes() > MAX_EVENT_BYTES {
+            self.events.pop_front();
         }
         None
+    }
+
+    fn take_event(&mut self, id: &str) -> Option<PartialEvent> {
+        let position = self.events.iter().position(|event| event.id == id)?;
+        self.events.remove(position)
+    }
+
+    fn held_bytes(&self) -> usize {
+        let parts = self.events.iter().flat_map(|event| event.parts.values());
+        parts.map(Vec::len).sum()
     }
 }
 
@@ -194,7 +199,8 @@ pub mod tests {
         let frames = vectors["frames"].as_array().unwrap();
         assert_eq!(frames.len(), 11);
         for vector in frames {
-            let (wire, fields) = (bytes(&vector["hex"]), &vector["fields"]);
+            let wire = bytes(&vector["hex"]);
+            let fields = &vector["fields"];
             let frame = Frame::decode(&wire[..]).unwrap();
             let headers: Vec<_> = frame
                 .headers
@@ -242,9 +248,9 @@ pub mod tests {
             ("multipart_1", Ack::Stored, 1, "multipart_ack"),
             ("card_action", Ack::Answered(toast), 1, "card_action_ack"),
         ];
-        for (event, ack, took, expected) in cases {
+        for (event, ack, elapsed, expected) in cases {
             assert_eq!(
-                parsed(vector(event).acknowledge(&ack, Duration::from_millis(took))),
+                parsed(vector(event).acknowledge(&ack, Duration::from_millis(elapsed))),
                 parsed(vector(expected))
             );
         }
@@ -256,16 +262,16 @@ pub mod tests {
 
     #[test]
     fn parts_are_joined_as_bytes_in_any_order_unless_they_come_too_late() {
-        let (multipart, start) = (&vectors()["multipart"], Instant::now());
+        let multipart = &vectors()["multipart"];
+        let start = Instant::now();
         let deliver = |gap: Duration| {
-            let (mut joiner, order) = (
-                Joiner::default(),
-                multipart["delivery_order"].as_array().unwrap(),
-            );
-            let added = (0..)
-                .zip(order)
-                .map(|(n, name)| joiner.add(&mut vector(name.as_str().unwrap()), start + gap * n));
-            added.collect::<Vec<_>>()
+            let mut reassembler = Reassembler::default();
+            let mut results = Vec::new();
+            for (index, name) in (0..).zip(multipart["delivery_order"].as_array().unwrap()) {
+                let mut frame = vector(name.as_str().unwrap());
+                results.push(reassembler.add(&mut frame, start + gap * index));
+            }
+            results
         };
         let whole = multipart["payload_utf8"]
             .as_str()
@@ -273,12 +279,12 @@ pub mod tests {
             .as_bytes()
             .to_vec();
         assert_eq!(deliver(Duration::ZERO), [None, None, Some(whole)]);
-        assert_eq!(deliver(KEEP_UNFINISHED), [None, None, None]);
+        assert_eq!(deliver(REASSEMBLY_TIMEOUT), [None, None, None]);
     }
 
     #[test]
     fn unfinished_events_are_bounded() {
-        let mut joiner = Joiner::default();
+        let mut reassembler = Reassembler::default();
         for number in 0..100 {
             let mut frame = vector("multipart_0");
             frame.headers.insert(
@@ -288,8 +294,8 @@ pub mod tests {
                     value: number.to_string(),
                 },
             );
-            joiner.add(&mut frame, Instant::now());
+            reassembler.add(&mut frame, Instant::now());
         }
-        assert_eq!(joiner.0.len(), MAX_UNFINISHED);
+        assert_eq!(reassembler.events.len(), MAX_PARTIAL_EVENTS);
     }
 }

@@ -1,4 +1,4 @@
-//! Whatever Feishu, or anyone who can reach a webhook, may send.
+//! Fuzzes the parsers with whatever Feishu, or anyone who can reach a webhook, may send.
 
 use aes::cipher::block_padding::Pkcs7;
 use aes::cipher::{BlockModeEncrypt, KeyIvInit};
@@ -9,8 +9,8 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::frame::{Ack, Frame, Joiner, LARGEST_EVENT};
-use super::webhook::{Opened, open};
+use super::frame::{Ack, Frame, MAX_EVENT_BYTES, Reassembler};
+use super::webhook::{Payload, verify};
 use super::{event, frame};
 use crate::base::fake::percent;
 use crate::base::fuzz;
@@ -32,9 +32,13 @@ fn envelopes() -> Vec<String> {
         .unwrap()
         .clone();
     let row = json!([
-        {"tag": "text", "text": "/stop @_user_1", "style": ["bold"]}, {"tag": "at", "user_id": "@_user_1"},
-        {"tag": "a", "text": "a", "href": "h"}, {"tag": "code_block", "language": "sh", "text": "/halt"},
-        {"tag": "img", "image_key": "k"}, {"tag": "md", "text": "**b**"}, {"tag": "emotion", "emoji_type": "OK"},
+        {"tag": "text", "text": "/stop @_user_1", "style": ["bold"]},
+        {"tag": "at", "user_id": "@_user_1"},
+        {"tag": "a", "text": "a", "href": "h"},
+        {"tag": "code_block", "language": "sh", "text": "/halt"},
+        {"tag": "img", "image_key": "k"},
+        {"tag": "md", "text": "**b**"},
+        {"tag": "emotion", "emoji_type": "OK"},
     ]);
     let contents = [
         ("post", json!({"title": "t", "content": [row]})),
@@ -52,25 +56,17 @@ fn envelopes() -> Vec<String> {
 
 #[test]
 fn frames() {
-    let encoded: Vec<_> = frame::tests::all_vectors()
-        .iter()
-        .map(Frame::encode_to_vec)
-        .collect();
+    let valid = frame::tests::all_vectors();
+    let encoded: Vec<_> = valid.iter().map(Frame::encode_to_vec).collect();
     fuzz::run(&encoded, |input| {
         let Ok(frame) = Frame::decode(input) else {
             return;
         };
-        let mut joiner = Joiner::default();
-        // Among sound frames, of which some are parts of one event.
-        for mut part in [frame.clone()]
-            .into_iter()
-            .chain(encoded.iter().map(|it| Frame::decode(&it[..]).unwrap()))
-        {
-            assert!(
-                joiner
-                    .add(&mut part, Instant::now())
-                    .is_none_or(|event| event.len() <= LARGEST_EVENT)
-            );
+        let mut reassembler = Reassembler::default();
+        // The input is followed by valid frames, some of which are parts of one event.
+        for mut part in std::iter::once(frame.clone()).chain(valid.clone()) {
+            let event = reassembler.add(&mut part, Instant::now());
+            assert!(event.is_none_or(|event| event.len() <= MAX_EVENT_BYTES));
         }
         let ack = frame.acknowledge(&Ack::Stored, Default::default());
         assert_eq!(Frame::decode(&ack.encode_to_vec()[..]), Ok(ack));
@@ -98,10 +94,8 @@ fn webhooks() {
     let sign = |body: &[u8]| hex(digest(&SHA256, &[KEY.as_bytes(), body].concat()));
     let with_token = |text: String| {
         let mut envelope: Value = serde_json::from_str(&text).unwrap();
-        (
-            envelope["header"]["token"],
-            envelope["header"]["create_time"],
-        ) = (json!("the-token"), json!("1767225600000"));
+        envelope["header"]["token"] = json!("the-token");
+        envelope["header"]["create_time"] = json!("1767225600000");
         envelope.to_string()
     };
     let challenge =
@@ -112,16 +106,11 @@ fn webhooks() {
         .chain([challenge])
         .collect();
     fuzz::run(&examples, |plain| {
-        let cipher = cbc::Encryptor::<aes::Aes256>::new_from_slices(
-            digest(&SHA256, KEY.as_bytes()).as_ref(),
-            &[0; 16],
-        );
-        let sealed = [
-            vec![0; 16],
-            cipher.unwrap().encrypt_padded_vec::<Pkcs7>(plain),
-        ]
-        .concat();
-        let signed = json!({"encrypt": BASE64_STANDARD.encode(sealed)})
+        let aes_key = digest(&SHA256, KEY.as_bytes());
+        let iv = [0; 16];
+        let cipher = cbc::Encryptor::<aes::Aes256>::new_from_slices(aes_key.as_ref(), &iv).unwrap();
+        let encrypted = [iv.to_vec(), cipher.encrypt_padded_vec::<Pkcs7>(plain)].concat();
+        let signed = json!({"encrypt": BASE64_STANDARD.encode(encrypted)})
             .to_string()
             .into_bytes();
         let body = if percent(50) {
@@ -133,16 +122,12 @@ fn webhooks() {
             "x-lark-signature".parse().unwrap(),
             sign(&signed).parse().unwrap(),
         )]);
-        let opened = open(
-            Delivery {
-                headers: &headers,
-                body: &body,
-            },
-            KEY,
-            "the-token",
-            Timestamp(1_767_225_600_000),
-        );
-        if let Ok(Opened::Event(envelope)) = opened {
+        let request = Delivery {
+            headers: &headers,
+            body: &body,
+        };
+        let result = verify(request, KEY, "the-token", Timestamp(1_767_225_600_000));
+        if let Ok(Payload::Event(envelope)) = result {
             assert!(body == signed && envelope["header"]["token"] == "the-token");
         }
     });

@@ -1,24 +1,28 @@
-//! What Feishu's REST API can tell about an app. Its subscriptions to events are not among that.
+//! Checks an app's credentials, scopes and groups through the REST API. The API cannot tell which
+//! events the app subscribes to.
 
-use reqwest::{Client, Method};
+use reqwest::Client;
+use serde_json::Value;
 
 use super::api::{Api, BAD_CREDENTIALS};
-use super::content::{array, field};
-use super::segment;
-use crate::chat::channel::{Refusal, SendError};
+use super::content::field;
+use super::members_path;
+use crate::chat::channel::{RefusalKind, SendError};
 use crate::chat::inspection::{Fact, Topic};
 use crate::config::{Account, ChatId};
 
-const ENABLED: i64 = 2;
-const GRANTED: i64 = 1;
-const NOT_A_MEMBER: [i64; 2] = [232011, 232009];
-const MISSING_SCOPE: [i64; 1] = [99991672];
-/// An address that is not allowed, and a spent monthly quota.
-const BARRED: [i64; 2] = [99991401, 99991403];
+const ACTIVATE_STATUS_ENABLED: i64 = 2;
+const GRANT_STATUS_GRANTED: i64 = 1;
 const MAX_CHAT_PAGES: usize = 10;
 
-// In each row, the scope to ask for and then those that do as well.
-const NEEDED: [&[&str]; 3] = [
+// Error codes.
+const NOT_A_MEMBER: [i64; 2] = [232011, 232009];
+const MISSING_SCOPE: [i64; 1] = [99991672];
+/// An IP address that is not allowed, and a spent monthly quota.
+const BARRED: [i64; 2] = [99991401, 99991403];
+
+// Any scope of a row will do. The first is the one to recommend.
+const NEEDED_SCOPES: [&[&str]; 3] = [
     &["im:message:send_as_bot", "im:message"],
     &["im:message.p2p_msg:readonly", "im:message.p2p_msg"],
     &[
@@ -27,7 +31,7 @@ const NEEDED: [&[&str]; 3] = [
         "im:message.group_msg.include_bot:read",
     ],
 ];
-const USEFUL: [&[&str]; 3] = [
+const USEFUL_SCOPES: [&[&str]; 3] = [
     &["im:message:readonly", "im:message"],
     &["im:chat.members:read", "im:chat:readonly", "im:chat"],
     &["im:resource", "im:resource:upload"],
@@ -35,23 +39,13 @@ const USEFUL: [&[&str]; 3] = [
 
 pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<Fact> {
     let api = Api::new(account, client);
-    let mut facts = match api.call(Method::GET, "bot/v3/info", &[], None).await {
-        Ok(reply) => {
-            let (name, status) = (
-                field(&reply["bot"], "app_name"),
-                &reply["bot"]["activate_status"],
-            );
-            let state = match *status == ENABLED {
-                true => Fact::Published,
-                false => Fact::Unpublished(format!("activate_status {status}")),
-            };
-            vec![Fact::SignedIn(name.unwrap_or_default().into()), state]
-        }
+    let mut facts = match api.get("bot/v3/info", &[]).await {
+        Ok(reply) => bot_facts(&reply["bot"]),
         Err(error) if has_code(&error, &BARRED) => return vec![Fact::Barred(error.to_string())],
         Err(error) if has_code(&error, &BAD_CREDENTIALS) => {
             return vec![Fact::BadCredentials(error.to_string())];
         }
-        Err(SendError::Refused(Refusal::Account, reason)) => {
+        Err(SendError::Refused(RefusalKind::Account, reason)) => {
             return vec![Fact::BadCredentials(reason)];
         }
         Err(SendError::Refused(_, reason)) => {
@@ -59,11 +53,9 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
         }
         Err(error) => return vec![Fact::Unreachable(error.to_string())],
     };
-    facts.push(
-        scopes(&api)
-            .await
-            .unwrap_or_else(|reason| Fact::Unknown(Topic::Scopes, reason)),
-    );
+
+    let scopes = check_scopes(&api).await;
+    facts.push(scopes.unwrap_or_else(|reason| Fact::Unknown(Topic::Scopes, reason)));
     for chat in groups {
         facts.push(match is_member(&api, chat).await {
             Ok(true) => Fact::Member(chat.clone()),
@@ -74,61 +66,74 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
     facts
 }
 
-fn has_code(error: &SendError, codes: &[i64]) -> bool {
-    codes
-        .iter()
-        .any(|code| error.to_string().starts_with(&format!("Feishu {code}:")))
+fn bot_facts(bot: &Value) -> Vec<Fact> {
+    let name = field(bot, "app_name").unwrap_or_default();
+    let status = &bot["activate_status"];
+    let publication = if *status == ACTIVATE_STATUS_ENABLED {
+        Fact::Published
+    } else {
+        Fact::Unpublished(format!("activate_status {status}"))
+    };
+    vec![Fact::SignedIn(name.into()), publication]
 }
 
-async fn scopes(api: &Api) -> Result<Fact, String> {
+fn has_code(error: &SendError, codes: &[i64]) -> bool {
+    let reason = error.to_string();
+    codes
+        .iter()
+        .any(|code| reason.starts_with(&format!("Feishu {code}:")))
+}
+
+async fn check_scopes(api: &Api) -> Result<Fact, String> {
     let reply = api
-        .call(Method::GET, "application/v6/scopes", &[], None)
+        .get("application/v6/scopes", &[])
         .await
         .map_err(|error| error.to_string())?;
     let listed = reply["data"]["scopes"]
         .as_array()
         .ok_or("the answer lists no scopes")?;
-    let granted = listed
+    let granted: Vec<_> = listed
         .iter()
-        .filter(|scope| scope["grant_status"] == GRANTED && scope["scope_type"] != "user");
-    let granted: Vec<_> = granted
+        .filter(|scope| {
+            scope["grant_status"] == GRANT_STATUS_GRANTED && scope["scope_type"] != "user"
+        })
         .filter_map(|scope| field(scope, "scope_name"))
         .collect();
-    let lacking = |rows: [&[&'static str]; 3]| {
-        rows.iter()
-            .filter(|row| !row.iter().any(|scope| granted.contains(scope)))
-            .map(|row| row[0])
-            .collect()
-    };
     Ok(Fact::Scopes {
-        lacks_needed: lacking(NEEDED),
-        lacks_useful: lacking(USEFUL),
+        lacks_needed: missing_scopes(&NEEDED_SCOPES, &granted),
+        lacks_useful: missing_scopes(&USEFUL_SCOPES, &granted),
     })
 }
 
-/// Two calls can tell, and each needs a scope of its own.
+fn missing_scopes(rows: &[&[&'static str]], granted: &[&str]) -> Vec<&'static str> {
+    rows.iter()
+        .filter(|row| !row.iter().any(|scope| granted.contains(scope)))
+        .map(|row| row[0])
+        .collect()
+}
+
+/// Asks for the chat's members or, if the app lacks the scope for that, for the app's chats.
 async fn is_member(api: &Api, chat: &ChatId) -> Result<bool, SendError> {
-    let path = format!("im/v1/chats/{}/members", segment(&chat.1));
-    match api
-        .call(Method::GET, &path, &[("page_size", "1")], None)
-        .await
-    {
-        Ok(_) => return Ok(true),
-        Err(error) if has_code(&error, &NOT_A_MEMBER) => return Ok(false),
-        Err(error) if !has_code(&error, &MISSING_SCOPE) => return Err(error),
-        Err(_) => {}
+    match api.get(&members_path(chat), &[("page_size", "1")]).await {
+        Ok(_) => Ok(true),
+        Err(error) if has_code(&error, &NOT_A_MEMBER) => Ok(false),
+        Err(error) if has_code(&error, &MISSING_SCOPE) => is_in_chat_list(api, chat).await,
+        Err(error) => Err(error),
     }
-    let mut token = String::new();
+}
+
+async fn is_in_chat_list(api: &Api, chat: &ChatId) -> Result<bool, SendError> {
+    let mut page_token = None;
     for _ in 0..MAX_CHAT_PAGES {
-        let mut query = vec![("page_size", "100")];
-        query.extend((!token.is_empty()).then_some(("page_token", token.as_str())));
-        let page = &api.call(Method::GET, "im/v1/chats", &query, None).await?["data"];
-        let is_listed = array(&page["items"])
-            .iter()
-            .any(|item| item["chat_id"] == *chat.1);
-        match field(page, "page_token").filter(|_| !is_listed && page["has_more"] == true) {
-            Some(next) => token = next.into(),
-            None => return Ok(is_listed),
+        let page = api
+            .get_page("im/v1/chats", &[], page_token.as_deref())
+            .await?;
+        if page.items.iter().any(|item| item["chat_id"] == *chat.1) {
+            return Ok(true);
+        }
+        page_token = page.next_token;
+        if page_token.is_none() {
+            return Ok(false);
         }
     }
     Err(SendError::Unsent("the app is in over 1,000 groups".into()))

@@ -1,47 +1,60 @@
-//! From an envelope to its acknowledgement, whether it came by the long connection or by webhook.
+//! Passes Feishu's events to the inbox and decides how to acknowledge each, whether they came over
+//! the WebSocket or by webhook.
 
 use serde_json::{Value, json};
 
 use super::frame::Ack;
 use super::{Feishu, event};
-use crate::chat::connection::Link;
-use crate::chat::message::receive_all;
+use crate::chat::Receipt;
+use crate::chat::connection::ChannelContext;
+use crate::chat::inbox::receive_all;
 
-/// Gives the events to the inbox, and says how to acknowledge each.
-pub async fn store<Tag>(
+/// Takes each event's JSON envelope with a tag of the caller's, and returns each tag with its
+/// acknowledgement, in no particular order.
+pub async fn receive<Tag>(
     feishu: &Feishu,
-    link: &Link,
-    events: Vec<(Tag, Value)>,
+    context: &ChannelContext,
+    envelopes: Vec<(Tag, Value)>,
 ) -> Vec<(Tag, Ack)> {
-    let (mut acks, mut parsed) = (Vec::new(), Vec::new());
-    for (tag, envelope) in events {
-        let me = match event::has_mentions(&envelope) {
-            true => feishu
-                .identity()
-                .await
-                .map(|identity| identity.open_id.as_str()),
-            false => Some(""),
-        };
-        match me.map(|me| event::parse(&envelope, &link.connection.account.id, me)) {
-            Some(Ok(event)) => parsed.push(((tag, event::is_press(&envelope)), event)),
-            // Sent again, it would be no easier to read.
-            Some(Err(reason)) => {
-                tracing::info!(reason, account = %link.connection.account.id, "ignored");
+    let account = &context.connection.account.id;
+    let mut acks = Vec::new();
+    let mut events = Vec::new();
+    for (tag, envelope) in envelopes {
+        // The bot's own id is needed only to recognise mentions of it.
+        let mut own_open_id = "";
+        if event::has_mentions(&envelope) {
+            let Some(identity) = feishu.identity().await else {
+                acks.push((tag, Ack::Failed));
+                continue;
+            };
+            own_open_id = &identity.open_id;
+        }
+
+        match event::parse(&envelope, account, own_open_id) {
+            Ok(event) => events.push(((tag, event::is_press(&envelope)), event)),
+            // It is acknowledged, since a second delivery would be no different.
+            Err(reason) => {
+                tracing::info!(reason, %account, "ignored");
                 acks.push((tag, Ack::Stored));
             }
-            None => acks.push((tag, Ack::Failed)),
         }
     }
-    for ((tag, is_press), receipt) in receive_all(&*link.inbox, parsed).await {
-        let ack = match receipt.map(|receipt| receipt.toast) {
-            Some(Some(toast)) if is_press => {
-                Ack::Answered(json!({"toast": {"type": "warning", "content": toast}}))
-            }
-            Some(_) if is_press => Ack::Answered(json!({})),
-            Some(_) => Ack::Stored,
-            None => Ack::Failed,
-        };
-        acks.push((tag, ack));
+
+    for ((tag, is_press), receipt) in receive_all(&*context.inbox, events).await {
+        acks.push((tag, ack_for(receipt, is_press)));
     }
     acks
+}
+
+fn ack_for(receipt: Option<Receipt>, is_press: bool) -> Ack {
+    let Some(receipt) = receipt else {
+        return Ack::Failed;
+    };
+    if !is_press {
+        return Ack::Stored;
+    }
+    Ack::Answered(match receipt.toast {
+        Some(toast) => json!({"toast": {"type": "warning", "content": toast}}),
+        None => json!({}),
+    })
 }

@@ -1,4 +1,7 @@
-//! Feishu and Lark: one custom app.
+//! The [`Channel`] for one Feishu or Lark app.
+//!
+//! Events arrive over a WebSocket (`socket.rs`) or by webhook (`webhook.rs`). Both pass them to
+//! `intake.rs`, which has `event.rs` parse them. Messages leave through the REST API (`api.rs`).
 
 mod api;
 mod content;
@@ -14,36 +17,38 @@ mod webhook;
 
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reqwest::multipart::{Form, Part};
 use reqwest::{Client, Method};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use self::api::Api;
-use self::content::{References, array, field};
+use self::content::{MessageContext, array, field};
 pub use self::event::button_value;
-use super::cards::Rendered;
-use super::channel::{Channel, Disconnect, Post, Refusal, SendError, Sending};
-use super::connection::Link;
+use super::cards::RenderedMessage;
+use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
+use super::connection::ChannelContext;
 use super::pacer::Limit;
 use super::webhook::{Answer, Delivery};
 use super::{File, MessageId, Place, Span, image_type};
 use crate::config::{Account, ChatId, PersonId};
 
-/// A second, and a margin for two calls that travel at different speeds.
-const SECOND: Duration = Duration::from_millis(1100);
-/// Within the three seconds that an acknowledgement may take.
+// Rate windows have a margin, since two calls may travel at different speeds.
+const SECOND_WINDOW: Duration = Duration::from_millis(1100);
+const MINUTE_WINDOW: Duration = Duration::from_secs(61);
+/// Shorter than the three seconds that Feishu waits for an event's acknowledgement.
 const IDENTITY_TIMEOUT: Duration = Duration::from_secs(2);
-const LARGEST_PICTURE: usize = 10_000_000;
+const MAX_IMAGE_BYTES: usize = 10_000_000;
 const MAX_MEMBER_PAGES: usize = 10;
 
+/// One custom app.
 pub struct Feishu {
     api: Api,
     identity: OnceCell<Identity>,
 }
 
+/// How the app's bot appears in mentions.
 struct Identity {
     open_id: String,
     name: String,
@@ -57,64 +62,92 @@ impl Feishu {
         }
     }
 
-    /// Asked for until it is known, and then never again.
+    /// The bot's identity, which is cached once it has been fetched. A failure is logged.
     async fn identity(&self) -> Option<&Identity> {
-        let fetch = self.identity.get_or_try_init(async || {
-            let reply = self.api.call(Method::GET, "bot/v3/info", &[], None).await?;
-            let value = |key| field(&reply["bot"], key).map(String::from);
-            let open_id = value("open_id").ok_or(SendError::Unsent("the app has no bot".into()))?;
-            Ok::<_, SendError>(Identity {
-                open_id,
-                name: value("app_name").unwrap_or_default(),
-            })
-        });
-        let fetched = tokio::time::timeout(IDENTITY_TIMEOUT, fetch).await;
-        let fetched = fetched.unwrap_or_else(|_| Err(SendError::Unsent("timed out".into())));
+        let fetching = self.identity.get_or_try_init(|| self.fetch_identity());
+        let error = match tokio::time::timeout(IDENTITY_TIMEOUT, fetching).await {
+            Ok(Ok(identity)) => return Some(identity),
+            Ok(Err(error)) => error,
+            Err(_elapsed) => SendError::Unsent("timed out".into()),
+        };
         let app = &self.api.app_id;
-        fetched
-            .inspect_err(|error| tracing::warn!(app, %error, "cannot recognise mentions; is the app published?"))
-            .ok()
+        tracing::warn!(app, %error, "cannot recognise mentions; is the app published?");
+        None
+    }
+
+    async fn fetch_identity(&self) -> Result<Identity, SendError> {
+        let reply = self.api.get("bot/v3/info", &[]).await?;
+        let Some(open_id) = field(&reply["bot"], "open_id") else {
+            return Err(SendError::Unsent("the app has no bot".into()));
+        };
+        Ok(Identity {
+            open_id: open_id.into(),
+            name: field(&reply["bot"], "app_name").unwrap_or_default().into(),
+        })
     }
 
     async fn post(
         &self,
         place: &Place,
         reply_to: Option<&MessageId>,
-        key: &str,
-        kind: &str,
+        idempotency_key: &str,
+        message_type: &str,
         content: &str,
     ) -> Result<MessageId, SendError> {
-        let mut body = json!({"msg_type": kind, "content": content, "uuid": key});
+        let mut body =
+            json!({"msg_type": message_type, "content": content, "uuid": idempotency_key});
         // Replying to one of its messages is the only way into a topic.
         let root = place.topic.as_ref().map(|topic| &topic.root);
         let reply = if let Some(target) = reply_to.map(|message| &message.id).or(root) {
             body["reply_in_thread"] = root.is_some().into();
-            self.api
-                .call(
-                    Method::POST,
-                    &format!("{}/reply", message_path(target)),
-                    &[],
-                    Some(&body),
-                )
-                .await?
+            let path = format!("{}/reply", message_path(target));
+            self.api.call(Method::POST, &path, &[], Some(&body)).await?
         } else {
             let receiver = &*place.address().1;
             body["receive_id"] = receiver.into();
+            let query = [("receive_id_type", id_type(receiver))];
             self.api
-                .call(
-                    Method::POST,
-                    "im/v1/messages",
-                    &[("receive_id_type", id_type(receiver))],
-                    Some(&body),
-                )
+                .call(Method::POST, "im/v1/messages", &query, Some(&body))
                 .await?
         };
         field(&reply["data"], "message_id")
             .map(MessageId::shared)
             .ok_or(SendError::Unknown("no message id".into()))
     }
+
+    /// Uploads `bytes` as an image if possible, and else as a file. Returns the type and content of
+    /// a message that shows the upload.
+    async fn upload(&self, name: &str, bytes: &[u8]) -> Result<(&'static str, Value), SendError> {
+        let part = || Part::bytes(bytes.to_vec()).file_name(name.to_owned());
+
+        if image_type(bytes).is_some() && bytes.len() <= MAX_IMAGE_BYTES {
+            let form = || {
+                Form::new()
+                    .text("image_type", "message")
+                    .part("image", part())
+            };
+            match self.api.upload("im/v1/images", form).await {
+                Ok(reply) => {
+                    return Ok(("image", json!({"image_key": reply["data"]["image_key"]})));
+                }
+                // An image with too many pixels can still go as a file.
+                Err(SendError::Refused(..)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+
+        let form = || {
+            Form::new()
+                .text("file_type", "stream")
+                .text("file_name", name.to_owned())
+                .part("file", part())
+        };
+        let reply = self.api.upload("im/v1/files", form).await?;
+        Ok(("file", json!({"file_key": reply["data"]["file_key"]})))
+    }
 }
 
+/// The API's name for the kind of `id`, which its prefix reveals.
 fn id_type(id: &str) -> &'static str {
     match id.split_once('_') {
         Some(("on", _)) => "union_id",
@@ -123,155 +156,112 @@ fn id_type(id: &str) -> &'static str {
     }
 }
 
-/// Ids come from events, and must stay one segment of a path.
-fn segment(id: &str) -> String {
+/// Ids come from events, so they are stripped of anything that could change a URL's path.
+fn path_segment(id: &str) -> String {
     id.chars()
         .filter(|c| c.is_ascii_alphanumeric() || "_-".contains(*c))
         .collect()
 }
 
 fn message_path(id: &str) -> String {
-    format!("im/v1/messages/{}", segment(id))
+    format!("im/v1/messages/{}", path_segment(id))
+}
+
+fn members_path(chat: &ChatId) -> String {
+    format!("im/v1/chats/{}/members", path_segment(&chat.1))
+}
+
+/// The spans of one item of a fetched message, or `None` if it is deleted or broken.
+fn item_spans(message: &MessageId, item: &Value) -> Option<Vec<Span>> {
+    if item["deleted"] == true {
+        return None;
+    }
+    let context = MessageContext {
+        message: &message.id,
+        mentions: array(&item["mentions"]),
+        me: None,
+    };
+    let message_type = field(item, "msg_type")?;
+    content::to_spans(message_type, field(&item["body"], "content")?, &context)
 }
 
 impl Channel for Feishu {
-    fn listen<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Disconnect> {
+    fn listen<'a>(&'a self, context: &'a ChannelContext) -> BoxFuture<'a, Disconnect> {
         Box::pin(async {
-            let Err(ended) = match link.connection.account.webhook {
-                Some(_) => webhook::listen(self, link).await,
-                None => socket::listen(self, link).await,
+            let Err(disconnect) = match context.connection.account.webhook {
+                Some(_) => webhook::listen(self, context).await,
+                None => socket::listen(self, context).await,
             };
-            ended
+            disconnect
         })
     }
 
-    fn accept<'a>(&'a self, link: &'a Link, delivery: Delivery<'a>) -> BoxFuture<'a, Answer> {
-        Box::pin(webhook::accept(self, link, delivery))
+    fn handle_webhook<'a>(
+        &'a self,
+        context: &'a ChannelContext,
+        request: Delivery<'a>,
+    ) -> BoxFuture<'a, Answer> {
+        Box::pin(webhook::handle(self, context, request))
     }
 
-    fn name(&self) -> Option<&str> {
+    fn mention_name(&self) -> Option<&str> {
         self.identity.get().map(|identity| identity.name.as_str())
     }
 
-    fn learn_name(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.identity().map(drop))
+    fn load_mention_name(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            self.identity().await;
+        })
     }
 
     fn is_idempotent(&self) -> bool {
         true
     }
 
-    fn limits(&self, place: &Place) -> Vec<Limit> {
+    fn rate_limits(&self, place: &Place) -> Vec<Limit> {
         let app = &self.api.app_id;
         vec![
             // Shared by all the bots in the chat.
             Limit {
                 key: place.chat.to_string(),
                 count: 5,
-                window: SECOND,
+                window: SECOND_WINDOW,
             },
             Limit {
                 key: format!("{app}/s"),
                 count: 50,
-                window: SECOND,
+                window: SECOND_WINDOW,
             },
             Limit {
                 key: format!("{app}/min"),
                 count: 1000,
-                window: Duration::from_secs(61),
+                window: MINUTE_WINDOW,
             },
         ]
     }
 
-    fn send<'a>(
-        &'a self,
-        Post {
+    fn send<'a>(&'a self, message: OutgoingMessage<'a>) -> SendFuture<'a, MessageId> {
+        let OutgoingMessage {
             place,
             reply_to,
             content,
-            key,
-        }: Post<'a>,
-    ) -> Sending<'a, MessageId> {
+            idempotency_key,
+        } = message;
         Box::pin(async move {
-            match content.plain {
-                true => {
-                    self.post(
-                        place,
-                        reply_to,
-                        key,
-                        "text",
-                        &json!({"text": content.body}).to_string(),
-                    )
+            if content.plain {
+                let text = json!({"text": content.body}).to_string();
+                self.post(place, reply_to, idempotency_key, "text", &text)
                     .await
-                }
-                false => {
-                    self.post(place, reply_to, key, "interactive", &content.body)
-                        .await
-                }
-            }
-        })
-    }
-
-    fn send_file<'a>(
-        &'a self,
-        place: &'a Place,
-        key: &'a str,
-        name: &'a str,
-        bytes: Vec<u8>,
-    ) -> Sending<'a, MessageId> {
-        Box::pin(async move {
-            let is_picture = image_type(&bytes).is_some() && bytes.len() <= LARGEST_PICTURE;
-            let bytes = &bytes;
-            let upload = |kind: &'static str, fields: Vec<(&'static str, &'a str)>| async move {
-                let form = || {
-                    let fields = fields.iter().fold(Form::new(), |form, (field, value)| {
-                        form.text(*field, (*value).to_owned())
-                    });
-                    fields.part(kind, Part::bytes(bytes.clone()).file_name(name.to_owned()))
-                };
-                self.api
-                    .upload(&format!("im/v1/{kind}s"), form)
-                    .await
-                    .map(|uploaded| (kind, uploaded))
-            };
-            let as_picture = if is_picture {
-                Some(upload("image", vec![("image_type", "message")]).await)
             } else {
-                None
-            };
-            let (kind, uploaded) = match as_picture {
-                // A picture with too many pixels can still go as a file.
-                None | Some(Err(SendError::Refused(..))) => {
-                    upload("file", vec![("file_type", "stream"), ("file_name", name)]).await?
-                }
-                Some(uploaded) => uploaded?,
-            };
-            let handle = format!("{kind}_key");
-            self.post(
-                place,
-                None,
-                key,
-                kind,
-                &json!({&handle: uploaded["data"][&handle]}).to_string(),
-            )
-            .await
-        })
-    }
-
-    fn download<'a>(&'a self, file: &'a File, most: usize) -> Sending<'a, Vec<u8>> {
-        Box::pin(async move {
-            let path = format!(
-                "{}/resources/{}",
-                message_path(&file.message),
-                segment(&file.key)
-            );
-            self.api
-                .download(
-                    &path,
-                    &[("type", if file.name.is_some() { "file" } else { "image" })],
-                    most,
+                self.post(
+                    place,
+                    reply_to,
+                    idempotency_key,
+                    "interactive",
+                    &content.body,
                 )
                 .await
+            }
         })
     }
 
@@ -279,88 +269,94 @@ impl Channel for Feishu {
         &'a self,
         _: &'a Place,
         message: &'a MessageId,
-        content: &'a Rendered,
-    ) -> Sending<'a, ()> {
+        content: &'a RenderedMessage,
+    ) -> SendFuture<'a, ()> {
         Box::pin(async move {
             if content.plain {
-                return Err(SendError::Refused(
-                    Refusal::Other,
-                    "a card cannot become text".into(),
-                ));
+                let reason = "a card cannot become text".into();
+                return Err(SendError::Refused(RefusalKind::Other, reason));
             }
+            let path = message_path(&message.id);
             let body = json!({"content": content.body});
             self.api
-                .call(Method::PATCH, &message_path(&message.id), &[], Some(&body))
-                .await
-                .map(drop)
-        })
-    }
-
-    fn delete<'a>(&'a self, _: &'a Place, message: &'a MessageId) -> Sending<'a, ()> {
-        Box::pin(async move {
-            self.api
-                .call(Method::DELETE, &message_path(&message.id), &[], None)
-                .await
-                .map(drop)
-        })
-    }
-
-    fn fetch<'a>(&'a self, message: &'a MessageId) -> Sending<'a, Option<Vec<Span>>> {
-        Box::pin(async move {
-            // Without this, a card comes back as a plea to upgrade the client.
-            let query = [("card_msg_content_type", "user_card_content")];
-            let reply = self
-                .api
-                .call(Method::GET, &message_path(&message.id), &query, None)
+                .call(Method::PATCH, &path, &[], Some(&body))
                 .await?;
-            let items = array(&reply["data"]["items"])
-                .iter()
-                .filter(|item| item["deleted"] != true)
-                .filter_map(|item| {
-                    let references = References {
-                        message: &message.id,
-                        mentions: array(&item["mentions"]),
-                        me: None,
-                    };
-                    content::spans(
-                        field(item, "msg_type")?,
-                        field(&item["body"], "content")?,
-                        &references,
-                    )
-                });
-            Ok(
-                Some(items.collect::<Vec<_>>().join(&Span::Data("\n".into())))
-                    .filter(|spans| !spans.is_empty()),
-            )
+            Ok(())
         })
     }
 
-    fn name_of<'a>(
+    fn delete<'a>(&'a self, _: &'a Place, message: &'a MessageId) -> SendFuture<'a, ()> {
+        Box::pin(async move {
+            let path = message_path(&message.id);
+            self.api.call(Method::DELETE, &path, &[], None).await?;
+            Ok(())
+        })
+    }
+
+    fn send_file<'a>(
+        &'a self,
+        place: &'a Place,
+        idempotency_key: &'a str,
+        name: &'a str,
+        bytes: Vec<u8>,
+    ) -> SendFuture<'a, MessageId> {
+        Box::pin(async move {
+            let (message_type, content) = self.upload(name, &bytes).await?;
+            self.post(
+                place,
+                None,
+                idempotency_key,
+                message_type,
+                &content.to_string(),
+            )
+            .await
+        })
+    }
+
+    fn download<'a>(&'a self, file: &'a File, max_bytes: usize) -> SendFuture<'a, Vec<u8>> {
+        Box::pin(async move {
+            let message = message_path(&file.message);
+            let path = format!("{message}/resources/{}", path_segment(&file.key));
+            let kind = if file.name.is_some() { "file" } else { "image" };
+            self.api.download(&path, &[("type", kind)], max_bytes).await
+        })
+    }
+
+    fn fetch_message<'a>(&'a self, message: &'a MessageId) -> SendFuture<'a, Option<Vec<Span>>> {
+        Box::pin(async move {
+            // Without this, a card comes back as a request to upgrade the client.
+            let query = [("card_msg_content_type", "user_card_content")];
+            let reply = self.api.get(&message_path(&message.id), &query).await?;
+            let items: Vec<_> = array(&reply["data"]["items"])
+                .iter()
+                .filter_map(|item| item_spans(message, item))
+                .collect();
+            let spans = items.join(&Span::Data("\n".into()));
+            Ok(if spans.is_empty() { None } else { Some(spans) })
+        })
+    }
+
+    fn fetch_member_name<'a>(
         &'a self,
         chat: &'a ChatId,
         person: &'a PersonId,
-    ) -> Sending<'a, Option<String>> {
+    ) -> SendFuture<'a, Option<String>> {
         Box::pin(async move {
-            let (path, mut token) = (
-                format!("im/v1/chats/{}/members", segment(&chat.1)),
-                String::new(),
-            );
+            let path = members_path(chat);
+            let query = [("member_id_type", id_type(&person.1))];
+            let mut page_token = None;
             for _ in 0..MAX_MEMBER_PAGES {
-                let mut query = vec![("member_id_type", id_type(&person.1)), ("page_size", "100")];
-                query.extend((!token.is_empty()).then_some(("page_token", token.as_str())));
-                let page = &self.api.call(Method::GET, &path, &query, None).await?["data"];
-                let member = array(&page["items"])
-                    .iter()
-                    .find(|member| member["member_id"] == *person.1);
-                match field(page, "page_token")
-                    .filter(|_| member.is_none() && page["has_more"] == true)
-                {
-                    Some(next) => token = next.into(),
-                    None => {
-                        return Ok(member
-                            .and_then(|member| field(member, "name"))
-                            .map(String::from));
-                    }
+                let page = self
+                    .api
+                    .get_page(&path, &query, page_token.as_deref())
+                    .await?;
+                let mut members = page.items.iter();
+                if let Some(member) = members.find(|member| member["member_id"] == *person.1) {
+                    return Ok(field(member, "name").map(String::from));
+                }
+                page_token = page.next_token;
+                if page_token.is_none() {
+                    break;
                 }
             }
             Ok(None)

@@ -1,4 +1,4 @@
-//! Creating an app from a QR scan: Feishu's device flow (RFC 8628).
+//! Creates a Feishu app for a person who scans a QR code, by Feishu's device flow (RFC 8628).
 
 use std::io::Write;
 use std::time::Duration;
@@ -12,33 +12,40 @@ use reqwest::{Client, Url};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::api::TIMEOUT;
+use super::api::REQUEST_TIMEOUT;
 use super::content::field;
 use crate::base::http::{explain, read_at_most};
 use crate::base::secret::Secret;
 use crate::base::text::head;
 use crate::config::PersonId;
 
-const LONGEST_LIFE: u64 = 600;
-const USUAL_INTERVAL: u64 = 5;
+const MAX_LIFETIME_SECONDS: u64 = 600;
+const DEFAULT_POLL_SECONDS: u64 = 5;
+const MAX_POLL_SECONDS: u64 = 60;
+/// What RFC 8628 adds to the poll interval for each `slow_down`.
+const SLOW_DOWN_STEP: Duration = Duration::from_secs(5);
 const MAX_FAILURES_IN_A_ROW: u32 = 5;
-const LARGEST_REPLY: usize = 64 << 10;
-/// What the gateway uses and Feishu's template leaves out.
+const MAX_REPLY_BYTES: usize = 64 << 10;
+const MAX_ERROR_CHARS: usize = 200;
+/// The scopes that the gateway uses and Feishu's app template leaves out.
 const EXTRA_SCOPES: [&str; 2] = ["im:message.group_msg", "im:chat.members:read"];
 
+/// A registration that waits for a person to confirm it.
 pub struct Registration {
     /// For the person to scan or open.
     pub link: Url,
     client: Client,
     origin: String,
     device_code: Secret,
-    interval: Duration,
-    ends: Instant,
+    poll_interval: Duration,
+    expires: Instant,
 }
 
+/// The app that a registration has created.
 pub struct NewApp {
     pub id: String,
     pub secret: Secret,
+    /// The person who scanned the code.
     pub scanner: Option<PersonId>,
     pub is_lark: bool,
 }
@@ -46,124 +53,135 @@ pub struct NewApp {
 impl Registration {
     /// `base_url` is that of the API. A Lark tenant begins at Feishu too.
     pub async fn begin(client: Client, base_url: &str, name: &str) -> Result<Self> {
-        let known = ["https://open.feishu.cn", "https://open.larksuite.com"].contains(&base_url);
-        let origin = if known {
-            "https://accounts.feishu.cn"
-        } else {
-            base_url
-        }
-        .to_owned();
+        let origin = match base_url {
+            "https://open.feishu.cn" | "https://open.larksuite.com" => "https://accounts.feishu.cn",
+            other => other,
+        };
         let form = [
             ("action", "begin"),
             ("archetype", "PersonalAgent"),
             ("auth_method", "client_secret"),
             ("request_user_info", "open_id"),
         ];
-        let reply = post(&client, &origin, &form).await?;
-        let link =
-            field(&reply, "verification_uri_complete").and_then(|link| Url::parse(link).ok());
-        let (mut link, code) = link
-            .zip(field(&reply, "device_code"))
-            .with_context(|| complaint(&reply))?;
+        let reply = post(&client, origin, &form).await?;
+
+        let mut link = field(&reply, "verification_uri_complete")
+            .and_then(|link| Url::parse(link).ok())
+            .with_context(|| error_message(&reply))?;
+        let device_code = field(&reply, "device_code").with_context(|| error_message(&reply))?;
         link.query_pairs_mut()
             .append_pair("name", name)
-            .append_pair("addons", &addons()?);
-        let seconds = |key, usual, most| {
-            Duration::from_secs(reply[key].as_u64().unwrap_or(usual).clamp(1, most))
+            .append_pair("addons", &encode_extra_scopes()?);
+
+        let seconds = |key, default, max| {
+            Duration::from_secs(reply[key].as_u64().unwrap_or(default).clamp(1, max))
         };
+        let lifetime = seconds("expires_in", MAX_LIFETIME_SECONDS, MAX_LIFETIME_SECONDS);
         Ok(Self {
             link,
             client,
-            origin,
-            device_code: Secret::new(code.into()),
-            interval: seconds("interval", USUAL_INTERVAL, 60),
-            ends: Instant::now() + seconds("expires_in", LONGEST_LIFE, LONGEST_LIFE),
+            origin: origin.into(),
+            device_code: Secret::new(device_code.into()),
+            poll_interval: seconds("interval", DEFAULT_POLL_SECONDS, MAX_POLL_SECONDS),
+            expires: Instant::now() + lifetime,
         })
     }
 
     /// Waits until the person has confirmed or declined, or the code has expired.
     pub async fn finish(mut self) -> Result<NewApp> {
-        let (mut failures, mut is_lark) = (0, false);
-        while Instant::now() < self.ends {
-            sleep(self.interval).await;
-            let form = [
-                ("action", "poll"),
-                ("device_code", self.device_code.expose()),
-            ];
-            let reply = match post(&self.client, &self.origin, &form).await {
+        let mut failures = 0;
+        let mut is_lark = false;
+        while Instant::now() < self.expires {
+            sleep(self.poll_interval).await;
+            let reply = match self.poll().await {
                 Ok(reply) => reply,
-                Err(error) if failures + 1 == MAX_FAILURES_IN_A_ROW => return Err(error),
-                Err(_) => {
+                Err(error) => {
                     failures += 1;
+                    if failures == MAX_FAILURES_IN_A_ROW {
+                        return Err(error);
+                    }
                     continue;
                 }
             };
             failures = 0;
-            let moves = !is_lark && reply["user_info"]["tenant_brand"] == "lark";
-            is_lark |= moves;
-            if let Some((id, secret)) =
-                field(&reply, "client_id").zip(field(&reply, "client_secret"))
-            {
-                let scanner = field(&reply["user_info"], "open_id").and_then(PersonId::parse);
-                return Ok(NewApp {
-                    id: id.into(),
-                    secret: Secret::new(secret.into()),
-                    scanner,
-                    is_lark,
-                });
+
+            let turns_out_lark = !is_lark && reply["user_info"]["tenant_brand"] == "lark";
+            if turns_out_lark {
+                is_lark = true;
+                self.origin = self
+                    .origin
+                    .replace("accounts.feishu.cn", "accounts.larksuite.com");
+            }
+            if let Some(app) = new_app(&reply, is_lark) {
+                return Ok(app);
+            }
+            if turns_out_lark {
+                // Whatever else Feishu's server says, it is Lark's that knows the result.
+                continue;
             }
             match field(&reply, "error") {
-                _ if moves => {
-                    self.origin = self
-                        .origin
-                        .replace("accounts.feishu.cn", "accounts.larksuite.com")
-                }
                 None | Some("authorization_pending") => {}
-                Some("slow_down") => self.interval += Duration::from_secs(USUAL_INTERVAL),
-                Some(_) => bail!(complaint(&reply)),
+                Some("slow_down") => self.poll_interval += SLOW_DOWN_STEP,
+                Some(_) => bail!(error_message(&reply)),
             }
         }
         bail!("the code has expired")
     }
+
+    async fn poll(&self) -> Result<Value> {
+        let form = [
+            ("action", "poll"),
+            ("device_code", self.device_code.expose()),
+        ];
+        post(&self.client, &self.origin, &form).await
+    }
 }
 
-/// A reply is JSON whatever its status, and "not yet" comes as HTTP 400.
+fn new_app(reply: &Value, is_lark: bool) -> Option<NewApp> {
+    let id = field(reply, "client_id")?;
+    let secret = field(reply, "client_secret")?;
+    Some(NewApp {
+        id: id.into(),
+        secret: Secret::new(secret.into()),
+        scanner: field(&reply["user_info"], "open_id").and_then(PersonId::parse),
+        is_lark,
+    })
+}
+
+/// Returns the reply's JSON even for a client error, since "not yet" comes as HTTP 400.
 async fn post(client: &Client, origin: &str, form: &[(&str, &str)]) -> Result<Value> {
-    let request = client
+    let network_error = |error: reqwest::Error| anyhow::Error::msg(explain(&error));
+    let response = client
         .post(format!("{origin}/oauth/v1/app/registration"))
         .form(form)
-        .timeout(TIMEOUT);
-    let exchange = async {
-        let response = request.send().await?;
-        Ok((
-            response.status(),
-            read_at_most(response, LARGEST_REPLY).await?,
-        ))
-    };
-    let (status, body) = exchange
+        .timeout(REQUEST_TIMEOUT)
+        .send()
         .await
-        .map_err(|error| anyhow::Error::msg(explain(&error)))?;
-    let reply = serde_json::from_slice(&body)
-        .ok()
-        .filter(|_| !status.is_server_error());
-    reply.with_context(|| format!("Feishu answered HTTP {status}"))
+        .map_err(network_error)?;
+    let status = response.status();
+    let body = read_at_most(response, MAX_REPLY_BYTES)
+        .await
+        .map_err(network_error)?;
+
+    if !status.is_server_error()
+        && let Ok(reply) = serde_json::from_slice(&body)
+    {
+        return Ok(reply);
+    }
+    bail!("Feishu answered HTTP {status}")
 }
 
-fn complaint(reply: &Value) -> String {
-    head(
-        field(reply, "error")
-            .or(field(reply, "msg"))
-            .unwrap_or("the answer was not understood"),
-        200,
-    )
+fn error_message(reply: &Value) -> String {
+    let message = field(reply, "error")
+        .or(field(reply, "msg"))
+        .unwrap_or("the answer was not understood");
+    head(message, MAX_ERROR_CHARS)
 }
 
-fn addons() -> Result<String> {
-    let mut packer = GzEncoder::new(Vec::new(), Compression::best());
-    packer.write_all(
-        json!({"scopes": {"tenant": EXTRA_SCOPES}})
-            .to_string()
-            .as_bytes(),
-    )?;
-    Ok(URL_SAFE_NO_PAD.encode(packer.finish()?))
+/// The link's `addons` parameter: JSON, compressed with gzip, in base64.
+fn encode_extra_scopes() -> Result<String> {
+    let addons = json!({"scopes": {"tenant": EXTRA_SCOPES}}).to_string();
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    encoder.write_all(addons.as_bytes())?;
+    Ok(URL_SAFE_NO_PAD.encode(encoder.finish()?))
 }

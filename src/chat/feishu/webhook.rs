@@ -1,4 +1,5 @@
-//! Events by webhook: the challenge, the signature, decryption, the token and the replay window.
+//! Receives events by webhook. A request must have the right signature, decrypt with the app's key,
+//! carry its verification token, and be recent.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -6,162 +7,161 @@ use std::time::Duration;
 use aes::cipher::block_padding::Pkcs7;
 use aes::cipher::{BlockModeDecrypt, KeyIvInit};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::Method;
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::api::BAD_CREDENTIALS_FIX;
 use super::content::field;
 use super::frame::Ack;
 use super::{Feishu, event, intake};
 use crate::base::time::{HOUR, MINUTE, Timestamp};
-use crate::chat::channel::{Disconnect, Refusal, SendError};
-use crate::chat::connection::Link;
-use crate::chat::webhook::{Answer, Delivery, hex, proves};
+use crate::chat::channel::{Disconnect, RefusalKind, SendError};
+use crate::chat::connection::ChannelContext;
+use crate::chat::webhook::{Answer, Delivery, hex, matches_secret};
 use crate::config::Webhook;
 
-/// Feishu's last retry comes after a little over seven hours. Within the window, the inbox knows a
-/// repeat by its id.
+/// Feishu's last retry comes after a little over seven hours. Within this window, the inbox
+/// recognises a repeat by its id.
 const EVENT_WINDOW: Duration = HOUR.saturating_mul(8);
 /// A press is never delivered again, so this only allows for a clock that is off.
 const PRESS_WINDOW: Duration = MINUTE.saturating_mul(5);
-/// Only a challenge comes unsigned, so a stranger cannot have more than this decrypted.
-const LARGEST_UNSIGNED: usize = 1024;
-const BLOCK: usize = 16;
+/// Only the small challenge comes unsigned, so nothing larger is decrypted for a stranger.
+const MAX_UNSIGNED_BYTES: usize = 1024;
+const IV_BYTES: usize = 16;
+const BAD_SIGNATURE: &str = "the signature is wrong or missing; check webhook.encrypt_key";
 
+/// What an authentic request holds.
 #[derive(Debug, PartialEq)]
-pub(super) enum Opened {
+pub(super) enum Payload {
+    /// A value to echo, with which Feishu tests the webhook's address.
     Challenge(Value),
+    /// An event's envelope.
     Event(Value),
 }
 
-/// There is nothing to connect to, so this only finds out whether the app can answer.
-pub async fn listen(feishu: &Feishu, link: &Link) -> Result<Infallible, Disconnect> {
+/// There is nothing to connect to, so this only checks that the app can make calls.
+pub async fn listen(feishu: &Feishu, context: &ChannelContext) -> Result<Infallible, Disconnect> {
     if feishu.identity().await.is_none() {
-        match feishu.api.call(Method::GET, "bot/v3/info", &[], None).await {
-            Err(SendError::Refused(Refusal::Account, reason)) => {
-                let fix = "Copy the App ID and App Secret again from the app's Credentials page";
+        match feishu.api.get("bot/v3/info", &[]).await {
+            Err(SendError::Refused(RefusalKind::Account, reason)) => {
                 return Err(Disconnect::Refused {
                     key: "app_secret",
-                    problem: format!("refused ({reason}). {fix}"),
+                    problem: format!("refused ({reason}). {BAD_CREDENTIALS_FIX}"),
                 });
             }
-            // An app is published only after its webhook has answered the challenge.
+            // An app can be published only after its webhook has answered the challenge.
             Ok(_) | Err(SendError::Refused(..)) => {}
             Err(error) => return Err(Disconnect::Lost(error.to_string())),
         }
     }
-    link.connected();
+    context.report_connected();
     std::future::pending().await
 }
 
-pub async fn accept(feishu: &Feishu, link: &Link, delivery: Delivery<'_>) -> Answer {
+pub async fn handle(feishu: &Feishu, context: &ChannelContext, request: Delivery<'_>) -> Answer {
     let Some(Webhook::Feishu {
         encrypt_key,
         verification_token,
-    }) = &link.connection.account.webhook
+    }) = &context.connection.account.webhook
     else {
         return Answer::NoSuchWebhook;
     };
-    match open(
-        delivery,
-        encrypt_key.expose(),
-        verification_token.expose(),
-        Timestamp::now(),
-    ) {
-        Err(reason) => Answer::Rejected(reason),
-        Ok(Opened::Challenge(challenge)) => Answer::Done(json!({"challenge": challenge})),
-        Ok(Opened::Event(envelope)) => match intake::store(feishu, link, vec![((), envelope)])
-            .await
-            .pop()
-        {
-            Some(((), Ack::Stored)) => Answer::Done(json!({})),
-            Some(((), Ack::Answered(answer))) => Answer::Done(answer),
-            Some(((), Ack::Failed)) | None => Answer::Later,
-        },
+    let key = encrypt_key.expose();
+    let token = verification_token.expose();
+    let envelope = match verify(request, key, token, Timestamp::now()) {
+        Err(reason) => return Answer::Rejected(reason),
+        Ok(Payload::Challenge(challenge)) => return Answer::Done(json!({"challenge": challenge})),
+        Ok(Payload::Event(envelope)) => envelope,
+    };
+
+    let mut acks = intake::receive(feishu, context, vec![((), envelope)]).await;
+    match acks.pop() {
+        Some(((), Ack::Stored)) => Answer::Done(json!({})),
+        Some(((), Ack::Answered(answer))) => Answer::Done(answer),
+        Some(((), Ack::Failed)) | None => Answer::Later,
     }
 }
 
-pub(super) fn open(
-    delivery: Delivery,
+/// Authenticates and decrypts a request. The error is for the log.
+pub(super) fn verify(
+    request: Delivery,
     key: &str,
     token: &str,
     now: Timestamp,
-) -> Result<Opened, &'static str> {
-    let (timestamp, nonce) = (
-        delivery.header("x-lark-request-timestamp"),
-        delivery.header("x-lark-request-nonce"),
-    );
-    let signature = hex(digest(
-        &SHA256,
-        &[timestamp, nonce, key.as_bytes(), delivery.body].concat(),
-    ));
-    let is_signed = proves(delivery.header("x-lark-signature"), &signature);
-    let unsigned = "the signature is wrong or missing; check webhook.encrypt_key";
-    if !is_signed && delivery.body.len() > LARGEST_UNSIGNED {
-        return Err(unsigned);
+) -> Result<Payload, &'static str> {
+    let is_signed = has_valid_signature(request, key);
+    if !is_signed && request.body.len() > MAX_UNSIGNED_BYTES {
+        return Err(BAD_SIGNATURE);
     }
-    let plain = decrypt(delivery.body, key).unwrap_or_default();
-    let mut envelope: Value = serde_json::from_slice(&plain)
+    let plaintext = decrypt(request.body, key).unwrap_or_default();
+    let mut envelope: Value = serde_json::from_slice(&plaintext)
         .map_err(|_| "it cannot be decrypted; check webhook.encrypt_key")?;
     let is_challenge = envelope["type"] == "url_verification";
     if !is_signed && !is_challenge {
-        return Err(unsigned);
+        return Err(BAD_SIGNATURE);
     }
-    let given = field(
-        if is_challenge {
-            &envelope
-        } else {
-            &envelope["header"]
-        },
-        "token",
-    );
-    if !proves(given.unwrap_or_default().as_bytes(), token) {
+
+    let given_token = if is_challenge {
+        field(&envelope, "token")
+    } else {
+        field(&envelope["header"], "token")
+    };
+    if !matches_secret(given_token.unwrap_or_default().as_bytes(), token) {
         return Err("the token is wrong; check webhook.verification_token");
     }
+
     if is_challenge {
-        return Ok(Opened::Challenge(envelope["challenge"].take()));
+        return Ok(Payload::Challenge(envelope["challenge"].take()));
     }
-    let window = if event::is_press(&envelope) {
-        PRESS_WINDOW
-    } else {
-        EVENT_WINDOW
-    };
-    match created(&envelope) {
-        Some(created) if now.since(created).max(created.since(now)) <= window => {
-            Ok(Opened::Event(envelope))
-        }
-        _ => Err("it is outside the replay window; check this machine's clock"),
+    if !is_recent(&envelope, now) {
+        return Err("it is outside the replay window; check this machine's clock");
     }
+    Ok(Payload::Event(envelope))
+}
+
+fn has_valid_signature(request: Delivery, key: &str) -> bool {
+    let timestamp = request.header("x-lark-request-timestamp");
+    let nonce = request.header("x-lark-request-nonce");
+    let signed = [timestamp, nonce, key.as_bytes(), request.body].concat();
+    let expected = hex(digest(&SHA256, &signed));
+    matches_secret(request.header("x-lark-signature"), &expected)
 }
 
 fn decrypt(body: &[u8], key: &str) -> Option<Vec<u8>> {
     #[derive(Deserialize)]
-    struct Sealed {
+    struct EncryptedBody {
         encrypt: String,
     }
-    let bytes = BASE64_STANDARD
-        .decode(serde_json::from_slice::<Sealed>(body).ok()?.encrypt)
-        .ok()?;
-    let (iv, blocks) = bytes.split_at_checked(BLOCK)?;
-    let cipher = cbc::Decryptor::<aes::Aes256>::new_from_slices(
-        digest(&SHA256, key.as_bytes()).as_ref(),
-        iv,
-    )
-    .ok()?;
+
+    let body: EncryptedBody = serde_json::from_slice(body).ok()?;
+    let bytes = BASE64_STANDARD.decode(body.encrypt).ok()?;
+    let (iv, blocks) = bytes.split_at_checked(IV_BYTES)?;
+    let aes_key = digest(&SHA256, key.as_bytes());
+    let cipher = cbc::Decryptor::<aes::Aes256>::new_from_slices(aes_key.as_ref(), iv).ok()?;
     cipher.decrypt_padded_vec::<Pkcs7>(blocks).ok()
 }
 
+fn is_recent(envelope: &Value, now: Timestamp) -> bool {
+    let window = if event::is_press(envelope) {
+        PRESS_WINDOW
+    } else {
+        EVENT_WINDOW
+    };
+    created_at(envelope).is_some_and(|created| now.since(created).max(created.since(now)) <= window)
+}
+
 /// Taken from the signed body, because Feishu documents no format for the timestamp header.
-fn created(envelope: &Value) -> Option<Timestamp> {
+fn created_at(envelope: &Value) -> Option<Timestamp> {
     // Messages count in milliseconds and presses in microseconds.
-    const SURELY_MICROSECONDS: i64 = 100_000_000_000_000;
+    const MIN_MICROSECONDS: i64 = 100_000_000_000_000;
     let time: i64 = field(&envelope["header"], "create_time")?.parse().ok()?;
-    Some(Timestamp(if time >= SURELY_MICROSECONDS {
+    let milliseconds = if time >= MIN_MICROSECONDS {
         time / 1000
     } else {
         time
-    }))
+    };
+    Some(Timestamp(milliseconds))
 }
 
 #[cfg(test)]
@@ -170,7 +170,7 @@ mod tests {
 
     use super::*;
 
-    const MADE: Timestamp = Timestamp(1_767_225_600_000);
+    const CREATED: Timestamp = Timestamp(1_767_225_600_000);
 
     fn vectors() -> Value {
         serde_json::from_str(include_str!("webhook_vectors.json")).unwrap()
@@ -180,7 +180,7 @@ mod tests {
         value[key].as_str().unwrap()
     }
 
-    fn opened(name: &str, now: Timestamp) -> Result<Opened, &'static str> {
+    fn verify_vector(name: &str, now: Timestamp) -> Result<Payload, &'static str> {
         let all = vectors();
         let vector = all["webhook"]
             .as_array()
@@ -188,21 +188,17 @@ mod tests {
             .iter()
             .find(|vector| vector["name"] == name)
             .unwrap();
-        let headers = vector["headers"].as_object().unwrap().iter();
-        let headers: HeaderMap = headers
-            .map(|(name, value)| {
-                (
-                    name.parse::<HeaderName>().unwrap(),
-                    value.as_str().unwrap().parse().unwrap(),
-                )
-            })
-            .collect();
-        let delivery = Delivery {
+        let mut headers = HeaderMap::new();
+        for (name, value) in vector["headers"].as_object().unwrap() {
+            let name: HeaderName = name.parse().unwrap();
+            headers.append(name, value.as_str().unwrap().parse().unwrap());
+        }
+        let request = Delivery {
             headers: &headers,
             body: text(vector, "body").as_bytes(),
         };
-        open(
-            delivery,
+        verify(
+            request,
             text(&all, "encrypt_key"),
             text(&all, "verification_token"),
             now,
@@ -219,14 +215,17 @@ mod tests {
         assert_eq!(all["webhook"].as_array().unwrap().len(), 8);
         for vector in all["webhook"].as_array().unwrap() {
             let name = text(vector, "name");
-            let expected = (vector["accept"] == true).then(|| {
-                let plain: Value = serde_json::from_str(text(vector, "plaintext")).unwrap();
-                plain
-                    .get("challenge")
-                    .cloned()
-                    .map_or(Opened::Event(plain), Opened::Challenge)
-            });
-            assert_eq!(opened(name, MADE).ok(), expected, "{name}");
+            let result = verify_vector(name, CREATED);
+            if vector["accept"] != true {
+                assert!(result.is_err(), "{name}");
+                continue;
+            }
+            let plaintext: Value = serde_json::from_str(text(vector, "plaintext")).unwrap();
+            let expected = match plaintext.get("challenge") {
+                Some(challenge) => Payload::Challenge(challenge.clone()),
+                None => Payload::Event(plaintext),
+            };
+            assert_eq!(result, Ok(expected), "{name}");
         }
     }
 
@@ -243,10 +242,10 @@ mod tests {
     #[test]
     fn a_genuine_request_is_good_only_within_its_window() {
         for (name, window) in [("message", EVENT_WINDOW), ("card_action", PRESS_WINDOW)] {
-            let edge = (MADE + window).0 - MADE.0;
-            let is_taken = [-edge - 1, -edge, edge, edge + 1]
-                .map(|off| opened(name, Timestamp(MADE.0 + off)).is_ok());
-            assert_eq!(is_taken, [false, true, true, false], "{name}");
+            let edge = (CREATED + window).0 - CREATED.0;
+            let is_accepted = [-edge - 1, -edge, edge, edge + 1]
+                .map(|off| verify_vector(name, Timestamp(CREATED.0 + off)).is_ok());
+            assert_eq!(is_accepted, [false, true, true, false], "{name}");
         }
     }
 }

@@ -1,31 +1,33 @@
-//! Text from elsewhere, as a block of a card.
+//! Puts untrusted text, such as a command or its output, safely into a Markdown code block.
 
 /// A code block that shows `text` as it is, with nothing that could hide or reorder a part of it.
+// RENAME as_code code_block
 pub fn as_code(text: &str) -> String {
-    let hides = |c: char| {
-        c.is_control() && !"\n\t".contains(c)
-            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-    };
-    let visible: String = text
-        .chars()
-        .map(|c| {
-            if hides(c) {
-                c.escape_default().to_string()
-            } else {
-                c.into()
-            }
-        })
-        .collect();
-    let fence = "`".repeat(
-        visible
-            .split(|c| c != '`')
-            .map(str::len)
-            .max()
-            .unwrap_or(0)
-            .max(2)
-            + 1,
-    );
+    let mut visible = String::with_capacity(text.len());
+    for c in text.chars() {
+        if can_hide_text(c) {
+            visible.extend(c.escape_default());
+        } else {
+            visible.push(c);
+        }
+    }
+    let fence = backticks_around(&visible, 3);
     format!("{fence}\n{}\n{fence}", visible.trim_end())
+}
+
+/// Control characters, zero-width characters and those that change the direction of text.
+fn can_hide_text(c: char) -> bool {
+    match c {
+        '\n' | '\t' => false,
+        '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' => true,
+        _ => c.is_control(),
+    }
+}
+
+/// A run of at least `min_length` backticks that is longer than any in `code`.
+pub(super) fn backticks_around(code: &str, min_length: usize) -> String {
+    let longest_run = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(min_length.max(longest_run + 1))
 }
 
 #[cfg(test)]

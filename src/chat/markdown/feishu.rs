@@ -1,25 +1,28 @@
-//! Markdown for a card's `markdown` element.
+//! Renders Markdown in the dialect of a Feishu card's `markdown` element, with everything escaped
+//! that Feishu would treat as a tag or a mention.
 
 use pulldown_cmark::Alignment;
 
-use super::tree::{self, Block, Inline, Style};
+use super::code::backticks_around;
+use super::tree::{self, Block, Inline, Row, Style};
 
+/// The content of a `markdown` element.
 #[derive(Debug)]
 pub struct FeishuMarkdown {
     pub content: String,
-    /// Feishu refuses a card with too many.
+    /// The number of tables. Feishu refuses a card with too many.
     pub tables: usize,
 }
 
 pub fn to_feishu(source: &str) -> FeishuMarkdown {
     let lines = render_blocks(&tree::document(source), false);
+    let texts: Vec<_> = lines.iter().map(|line| line.text.as_str()).collect();
     FeishuMarkdown {
-        content: lines
+        content: texts.join("\n"),
+        tables: lines
             .iter()
-            .map(|line| line.text.as_str())
-            .collect::<Vec<_>>()
-            .join("\n"),
-        tables: lines.iter().filter(|line| line.kind == Kind::Table).count(),
+            .filter(|line| line.kind == LineKind::Table)
+            .count(),
     }
 }
 
@@ -32,8 +35,8 @@ pub fn defuse_tags(text: &str) -> String {
     )
 }
 
-/// Feishu does not promise that tags are dead in code. A mention needs attributes, so `Vec<Person>`
-/// is left alone.
+/// Breaks mentions in code, where Feishu does not promise to ignore tags. A mention needs
+/// attributes, so `Vec<Person>` is left alone.
 fn defuse_code(code: &str) -> String {
     break_tags(code, &["at", "person"], &['/'])
 }
@@ -44,30 +47,36 @@ fn break_tags(text: &str, names: &[&str], name_ends: &[char]) -> String {
     let mut parts = text.split('<');
     let mut broken = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let name = |name: &&str| {
-            part.split_at_checked(name.len())
-                .filter(|(head, _)| head.eq_ignore_ascii_case(name))
-        };
-        let is_end = |c: char| c.is_whitespace() || name_ends.contains(&c);
-        // What follows the text may be white space too.
-        let is_tag = names
+        broken.push('<');
+        if names
             .iter()
-            .filter_map(name)
-            .any(|(_, after)| after.is_empty() || after.starts_with(is_end));
-        broken.extend([if is_tag { "<\u{200B}" } else { "<" }, part]);
+            .any(|name| starts_with_tag_name(part, name, name_ends))
+        {
+            broken.push('\u{200B}');
+        }
+        broken.push_str(part);
     }
     broken
+}
+
+fn starts_with_tag_name(text: &str, name: &str, name_ends: &[char]) -> bool {
+    let Some((head, after)) = text.split_at_checked(name.len()) else {
+        return false;
+    };
+    // The end of the text counts, since white space may be put after it.
+    let is_end = |c: char| c.is_whitespace() || name_ends.contains(&c);
+    head.eq_ignore_ascii_case(name) && after.chars().next().is_none_or(is_end)
 }
 
 /// One line of text, or a whole fence or table. Those two start at the margin even inside a list or
 /// quote.
 struct Line {
     text: String,
-    kind: Kind,
+    kind: LineKind,
 }
 
 #[derive(PartialEq)]
-enum Kind {
+enum LineKind {
     Text,
     Fence,
     Table,
@@ -77,249 +86,279 @@ impl Line {
     fn text(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
-            kind: Kind::Text,
+            kind: LineKind::Text,
         }
     }
 }
 
 fn render_blocks(blocks: &[Block], in_item: bool) -> Vec<Line> {
-    let mut lines = Vec::new();
+    let mut lines: Vec<Line> = Vec::new();
     for block in blocks {
-        // Only such a list may follow a paragraph without a blank line.
-        let is_tight = in_item
-            && matches!(block, Block::List { first_number: None | Some(1), items }
-                if matches!(items.first().and_then(|item| item.first()), Some(Block::Paragraph(_))));
-        if lines
-            .last()
-            .is_some_and(|last: &Line| !is_tight || last.kind != Kind::Text)
-        {
-            lines.push(Line::text(""));
+        if let Some(last) = lines.last() {
+            let is_tight = in_item && last.kind == LineKind::Text && can_interrupt_paragraph(block);
+            if !is_tight {
+                lines.push(Line::text(""));
+            }
         }
         lines.extend(render_block(block));
     }
     lines
 }
 
+/// Whether `block` is a list that CommonMark lets follow a paragraph without a blank line.
+fn can_interrupt_paragraph(block: &Block) -> bool {
+    let Block::List {
+        first_number: None | Some(1),
+        items,
+    } = block
+    else {
+        return false;
+    };
+    let first_block = items.first().and_then(|item| item.first());
+    matches!(first_block, Some(Block::Paragraph(_)))
+}
+
 fn render_block(block: &Block) -> Vec<Line> {
     match block {
-        Block::Paragraph(inlines) => {
-            let text = render_inlines(inlines, false);
-            let lines: Vec<_> = text
-                .lines()
-                .map(str::trim_ascii)
-                .filter(|line| !line.is_empty())
-                .map(escape_start)
-                .collect();
-            // Feishu may ignore a bare newline; two spaces make it a break.
-            lines.join("  \n").lines().map(Line::text).collect()
-        }
+        Block::Paragraph(inlines) => render_paragraph(inlines),
         Block::Heading(level, inlines) => {
-            vec![Line::text(format!(
-                "{} {}",
-                "#".repeat(*level),
-                render_inlines(inlines, false).replace('\n', " ")
-            ))]
+            let text = render_inlines(inlines, false).replace('\n', " ");
+            vec![Line::text(format!("{} {text}", "#".repeat(*level)))]
         }
         Block::Code { language, code } => {
             let fence = backticks_around(code, 3);
             vec![Line {
                 text: format!("{fence}{language}\n{}\n{fence}", defuse_code(code)),
-                kind: Kind::Fence,
+                kind: LineKind::Fence,
             }]
         }
         Block::Quote(blocks) => {
             let mut lines = render_blocks(blocks, false);
-            lines
-                .iter_mut()
-                .filter(|line| line.kind == Kind::Text)
-                .for_each(|line| line.text.insert_str(0, "> "));
+            for line in &mut lines {
+                if line.kind == LineKind::Text {
+                    line.text.insert_str(0, "> ");
+                }
+            }
             lines
         }
         Block::List {
             first_number,
             items,
-        } => {
-            let mut lines = Vec::new();
-            for (index, item) in (0..).zip(items) {
-                let marker =
-                    first_number.map_or("- ".into(), |first| format!("{}. ", first + index));
-                lines.extend(render_item(&marker, item, index + 1 == items.len() as u64));
-            }
-            lines
-        }
-        Block::Table { alignments, rows } => {
-            let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
-            let cell = |cell: &Vec<Inline>| render_inlines(cell, true);
-            let rule = |alignment: &Alignment| match alignment {
-                Alignment::Center => ":-:".into(),
-                Alignment::Right => "--:".into(),
-                Alignment::Left | Alignment::None => "---".into(),
-            };
-            let mut lines: Vec<_> = rows
-                .iter()
-                .map(|cells| row(cells.iter().map(cell).collect()))
-                .collect();
-            lines.insert(
-                lines.len().min(1),
-                row(alignments.iter().map(rule).collect()),
-            );
-            vec![Line {
-                text: lines.join("\n"),
-                kind: Kind::Table,
-            }]
-        }
+        } => render_list(*first_number, items),
+        Block::Table { alignments, rows } => vec![render_table(alignments, rows)],
         Block::Rule => vec![Line::text("---")],
     }
 }
 
+fn render_paragraph(inlines: &[Inline]) -> Vec<Line> {
+    let text = render_inlines(inlines, false);
+    let lines: Vec<_> = text
+        .lines()
+        .map(str::trim_ascii)
+        .filter(|line| !line.is_empty())
+        .map(escape_line_start)
+        .collect();
+    // Feishu may ignore a bare newline; two spaces make it a break.
+    lines.join("  \n").lines().map(Line::text).collect()
+}
+
+fn render_table(alignments: &[Alignment], rows: &[Row]) -> Line {
+    let mut lines = Vec::new();
+    for row in rows {
+        let cells: Vec<_> = row.iter().map(|cell| render_inlines(cell, true)).collect();
+        lines.push(format!("| {} |", cells.join(" | ")));
+    }
+
+    let rules: Vec<_> = alignments
+        .iter()
+        .map(|alignment| match alignment {
+            Alignment::Center => ":-:",
+            Alignment::Right => "--:",
+            Alignment::Left | Alignment::None => "---",
+        })
+        .collect();
+    let after_header = lines.len().min(1);
+    lines.insert(after_header, format!("| {} |", rules.join(" | ")));
+    Line {
+        text: lines.join("\n"),
+        kind: LineKind::Table,
+    }
+}
+
+fn render_list(first_number: Option<u64>, items: &[Vec<Block>]) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for (index, item) in items.iter().enumerate() {
+        let marker = match first_number {
+            Some(first) => format!("{}. ", first + index as u64),
+            None => "- ".into(),
+        };
+        let is_last = index + 1 == items.len();
+        lines.extend(render_item(&marker, item, is_last));
+    }
+    lines
+}
+
 fn render_item(marker: &str, blocks: &[Block], is_last: bool) -> Vec<Line> {
     let mut lines = render_blocks(blocks, true);
-    if lines.first().is_none_or(|line| line.kind != Kind::Text) {
+    // The marker needs a line of text to stand on.
+    if lines.first().is_none_or(|line| line.kind != LineKind::Text) {
         lines.splice(0..0, [Line::text(""), Line::text("")]);
     }
+
     // A fence or table at the margin ends the item, and indented text after it would turn into
     // code.
-    let inside = lines
+    let lines_inside = lines
         .iter()
-        .take_while(|line| line.kind == Kind::Text)
+        .take_while(|line| line.kind == LineKind::Text)
         .count();
     let width = marker.len().max(4);
-    for (index, line) in lines.iter_mut().take(inside).enumerate() {
-        match (index, blocks.first()) {
-            (0, Some(Block::Paragraph(_))) => line.text.insert_str(0, marker),
-            (0, _) => line.text.insert_str(0, &format!("{marker:width$}")),
-            _ if line.text.is_empty() => {}
-            _ => line.text.insert_str(0, &" ".repeat(width)),
+    let first_prefix = match blocks.first() {
+        Some(Block::Paragraph(_)) => marker.to_owned(),
+        _ => format!("{marker:width$}"),
+    };
+    lines[0].text.insert_str(0, &first_prefix);
+    for line in &mut lines[1..lines_inside] {
+        if !line.text.is_empty() {
+            line.text.insert_str(0, &" ".repeat(width));
         }
     }
-    if inside < lines.len() && !is_last {
+
+    if lines_inside < lines.len() && !is_last {
         lines.push(Line::text(""));
     }
     lines
 }
 
 fn render_inlines(inlines: &[Inline], in_cell: bool) -> String {
-    let mut out = String::new();
+    let mut output = String::new();
     for inline in inlines {
         let next = match inline {
             Inline::Text(text) => escape(text, in_cell),
-            // Parsers disagree on whether `\\|` ends a cell, which would expose the rest of the
-            // span.
-            Inline::Code(code) if in_cell && code.contains("\\|") => escape(code, in_cell),
-            Inline::Code(code) => {
-                let ticks = backticks_around(code, 1);
-                let is_spaced =
-                    code.starts_with(' ') && code.ends_with(' ') && !code.trim().is_empty();
-                let pad = if is_spaced || ticks.len() > 1 {
-                    " "
-                } else {
-                    ""
-                };
-                let code = defuse_code(code).replace('|', if in_cell { "\\|" } else { "|" });
-                format!("{ticks}{pad}{code}{pad}{ticks}")
-            }
-            Inline::Styled(style, inner) => {
-                let mark = match style {
-                    Style::Bold => "**",
-                    Style::Italic => "*",
-                    Style::Strike => "~~",
-                };
-                let inner = render_inlines(inner, in_cell);
-                if inner.trim().is_empty() {
-                    inner
-                } else {
-                    format!("{mark}{}{mark}", inner.trim())
-                }
-            }
+            Inline::Code(code) => render_code_span(code, in_cell),
+            Inline::Styled(style, inner) => render_styled(*style, inner, in_cell),
             Inline::Link { url, label } => format!("[{}]({url})", render_inlines(label, in_cell)),
         };
-        if out.ends_with('!') && next.starts_with('[') {
-            out.pop();
-            out.push_str(&entity('!'));
-        } else if needs_space(&out, &next) {
-            out.push(' ');
+        if output.ends_with('!') && next.starts_with('[') {
+            // The `!` would turn the link into an image.
+            output.pop();
+            output.push_str(&entity('!'));
+        } else if needs_space(&output, &next) {
+            output.push(' ');
         }
-        out.push_str(&next);
+        output.push_str(&next);
     }
-    out
+    output
 }
 
-/// Whether delimiters would merge at this joint, or be ignored for standing between punctuation and
-/// a letter.
-fn needs_space(left: &str, right: &str) -> bool {
-    const MARKS: [char; 2] = ['*', '~'];
-    let closes_badly = || !left.trim_end_matches('*').ends_with(char::is_alphanumeric);
-    let opens_badly = || {
-        !right
-            .trim_start_matches('*')
-            .starts_with(char::is_alphanumeric)
+fn render_code_span(code: &str, in_cell: bool) -> String {
+    // Parsers disagree on whether `\\|` ends a cell, which would expose the rest of the span.
+    if in_cell && code.contains("\\|") {
+        return escape(code, in_cell);
+    }
+    let ticks = backticks_around(code, 1);
+    let is_spaced = code.starts_with(' ') && code.ends_with(' ') && !code.trim().is_empty();
+    let padding = if is_spaced || ticks.len() > 1 {
+        " "
+    } else {
+        ""
     };
-    ['*', '~', '`']
+
+    let mut code = defuse_code(code);
+    if in_cell {
+        code = code.replace('|', "\\|");
+    }
+    format!("{ticks}{padding}{code}{padding}{ticks}")
+}
+
+fn render_styled(style: Style, inner: &[Inline], in_cell: bool) -> String {
+    let inner = render_inlines(inner, in_cell);
+    if inner.trim().is_empty() {
+        return inner;
+    }
+    let delimiter = match style {
+        Style::Bold => "**",
+        Style::Italic => "*",
+        Style::Strike => "~~",
+    };
+    format!("{delimiter}{}{delimiter}", inner.trim())
+}
+
+/// Whether, without a space between `left` and `right`, delimiters would merge, or be ignored for
+/// standing between punctuation and a letter.
+fn needs_space(left: &str, right: &str) -> bool {
+    const STYLE_MARKS: [char; 2] = ['*', '~'];
+    let would_merge = ['*', '~', '`']
         .iter()
-        .any(|&mark| left.ends_with(mark) && right.starts_with(mark))
-        || left.ends_with(MARKS) && right.starts_with(char::is_alphanumeric) && closes_badly()
-        || right.starts_with(MARKS) && left.ends_with(char::is_alphanumeric) && opens_badly()
+        .any(|&mark| left.ends_with(mark) && right.starts_with(mark));
+    let would_not_close = left.ends_with(STYLE_MARKS)
+        && right.starts_with(char::is_alphanumeric)
+        && !left.trim_end_matches('*').ends_with(char::is_alphanumeric);
+    let would_not_open = right.starts_with(STYLE_MARKS)
+        && left.ends_with(char::is_alphanumeric)
+        && !right
+            .trim_start_matches('*')
+            .starts_with(char::is_alphanumeric);
+    would_merge || would_not_close || would_not_open
 }
 
-fn backticks_around(code: &str, at_least: usize) -> String {
-    let longest_run = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(at_least.max(longest_run + 1))
-}
-
+/// The HTML entity for `c`, which is how Feishu escapes a character.
 fn entity(c: char) -> String {
     format!("&#{};", u32::from(c))
 }
 
+/// Escapes only what could be read as markup, so that ordinary text stays readable.
 fn escape(text: &str, in_cell: bool) -> String {
     let mut escaped = String::with_capacity(text.len());
     for (index, c) in text.char_indices() {
-        let (before, after) = (&text[..index], &text[index + c.len_utf8()..]);
+        let before = &text[..index];
+        let after = &text[index + c.len_utf8()..];
         let is_markup = match c {
             '<' | '`' | '[' | ']' | '~' | '\r' => true,
             '&' => {
-                after.starts_with('#')
-                    || after
-                        .trim_start_matches(char::is_alphanumeric)
-                        .starts_with(';')
+                let after_name = after.trim_start_matches(char::is_alphanumeric);
+                after.starts_with('#') || after_name.starts_with(';')
             }
             '*' => {
-                !(before.ends_with(' ')
-                    && after.starts_with(' ')
-                    && !before.trim_end_matches(' ').is_empty())
+                let is_between_spaces = before.ends_with(' ') && after.starts_with(' ');
+                !is_between_spaces || before.trim_end_matches(' ').is_empty()
             }
             '_' => {
-                !(before.ends_with(char::is_alphanumeric)
-                    && after.starts_with(char::is_alphanumeric))
+                let is_inside_word = before.ends_with(char::is_alphanumeric)
+                    && after.starts_with(char::is_alphanumeric);
+                !is_inside_word
             }
             '\\' => !after.starts_with(char::is_alphanumeric),
             '|' => in_cell,
             _ => false,
         };
         if is_markup {
-            escaped.push_str(&entity(c))
+            escaped.push_str(&entity(c));
         } else {
-            escaped.push(c)
+            escaped.push(c);
         }
     }
     escaped
 }
 
 /// Keeps a line of a paragraph from being read as the start of another block.
-fn escape_start(line: &str) -> String {
+fn escape_line_start(line: &str) -> String {
     let (digits, rest) = line.split_at(line.find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
-    let mut after = rest.chars();
-    let Some(mark) = after.next() else {
+    let mut chars = rest.chars();
+    let Some(mark) = chars.next() else {
         return line.into();
     };
-    let after = after.as_str();
+    let after = chars.as_str();
+
     let ends_word = after.is_empty() || after.starts_with([' ', '\t']);
-    let opens_block = match mark {
-        '.' | ')' => !digits.is_empty() && ends_word,
-        _ if !digits.is_empty() => false,
-        '>' | '|' => true,
-        '*' | '+' => ends_word,
-        '#' | '-' | '=' | ':' => !after.starts_with(char::is_alphanumeric),
-        _ => false,
+    let opens_block = if digits.is_empty() {
+        match mark {
+            '>' | '|' => true,
+            '*' | '+' => ends_word,
+            '#' | '-' | '=' | ':' => !after.starts_with(char::is_alphanumeric),
+            _ => false,
+        }
+    } else {
+        matches!(mark, '.' | ')') && ends_word
     };
     if opens_block {
         format!("{digits}{}{after}", entity(mark))

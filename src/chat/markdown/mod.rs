@@ -1,4 +1,4 @@
-//! A model's Markdown, rendered for each platform and cut into messages.
+//! Renders a model's Markdown for each platform, and splits it into messages.
 //!
 //! Output is always written afresh from the parsed text, so nothing in the source reaches a
 //! platform as live markup.
@@ -17,10 +17,10 @@ mod tree;
 pub use code::as_code;
 pub use feishu::{defuse_tags, to_feishu};
 pub use parse::prose;
-pub use split::take;
+pub use split::split_first;
 pub use telegram::to_telegram;
 
-/// For the console, which builds its elements from it and so never parses markup.
+/// The document as JSON. The console builds its elements from this, and so never parses markup.
 pub fn to_tree(source: &str) -> serde_json::Value {
     serde_json::json!(tree::document(source))
 }

@@ -1,13 +1,15 @@
-//! HTML for Telegram's `parse_mode`.
+//! Renders Markdown as the HTML that Telegram accepts. That has no headings, lists or tables, so
+//! they are drawn with text.
 
 use pulldown_cmark::Alignment;
 use unicode_width::UnicodeWidthStr;
 
-use super::tree::{self, Block, Inline, Style};
+use super::tree::{self, Block, Inline, Row, Style};
 
 /// A wider cell overflows its column, rather than making every row as wide.
 const MAX_COLUMN_WIDTH: usize = 32;
 
+/// The text of a message with the `HTML` parse mode.
 #[derive(Debug)]
 pub struct TelegramHtml {
     pub html: String,
@@ -23,7 +25,7 @@ pub fn to_telegram(source: &str) -> TelegramHtml {
     }
 }
 
-pub fn escape_html(text: &str) -> String {
+fn escape_html(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
@@ -31,20 +33,28 @@ pub fn escape_html(text: &str) -> String {
 }
 
 fn visible_length(html: &str) -> usize {
-    let mut chars = html.chars();
     let mut length = 0;
-    while let Some(c) = chars.next() {
-        length += match c {
-            '<' => chars.find(|&c| c == '>').map_or(0, |_| 0),
-            '&' => chars.find(|&c| c == ';').map_or(0, |_| 1),
-            _ => c.len_utf16(),
-        };
+    // Inside a tag or an entity, the character that ends it.
+    let mut markup_end = None;
+    for c in html.chars() {
+        if let Some(end) = markup_end {
+            if c == end {
+                markup_end = None;
+            }
+        } else if c == '<' {
+            markup_end = Some('>');
+        } else if c == '&' {
+            markup_end = Some(';');
+            length += 1;
+        } else {
+            length += c.len_utf16();
+        }
     }
     length
 }
 
 /// `indent` goes before every line of text but the first, where the list marker stands.
-fn render_blocks(blocks: &[Block], indent: &str, quoted: bool) -> String {
+fn render_blocks(blocks: &[Block], indent: &str, in_quote: bool) -> String {
     let mut html = String::new();
     for block in blocks {
         if !html.is_empty() {
@@ -56,12 +66,12 @@ fn render_blocks(blocks: &[Block], indent: &str, quoted: bool) -> String {
                 html.push_str(indent);
             }
         }
-        html.push_str(&render_block(block, indent, quoted));
+        html.push_str(&render_block(block, indent, in_quote));
     }
     html
 }
 
-fn render_block(block: &Block, indent: &str, quoted: bool) -> String {
+fn render_block(block: &Block, indent: &str, in_quote: bool) -> String {
     let new_line = format!("\n{indent}");
     match block {
         Block::Paragraph(inlines) => render_inlines(inlines, &[], false).replace('\n', &new_line),
@@ -78,7 +88,7 @@ fn render_block(block: &Block, indent: &str, quoted: bool) -> String {
             )
         }
         // Quotes cannot nest.
-        Block::Quote(blocks) if quoted => render_blocks(blocks, "", true),
+        Block::Quote(blocks) if in_quote => render_blocks(blocks, "", true),
         Block::Quote(blocks) => format!(
             "<blockquote>{}</blockquote>",
             render_blocks(blocks, "", true)
@@ -87,20 +97,17 @@ fn render_block(block: &Block, indent: &str, quoted: bool) -> String {
             first_number,
             items,
         } => {
-            let indent = format!("{indent}    ");
-            let render_item = |(index, item): (u64, &Vec<Block>)| {
-                let text = render_blocks(item, &indent, quoted);
-                match first_number {
+            let item_indent = format!("{indent}    ");
+            let mut lines = Vec::new();
+            for (index, item) in (0..).zip(items) {
+                let text = render_blocks(item, &item_indent, in_quote);
+                lines.push(match first_number {
                     Some(first) => format!("{}. {text}", first + index),
                     None if text.starts_with(['☐', '☑']) => text,
                     None => format!("• {text}"),
-                }
-            };
-            (0..)
-                .zip(items)
-                .map(render_item)
-                .collect::<Vec<_>>()
-                .join(&new_line)
+                });
+            }
+            lines.join(&new_line)
         }
         Block::Table { alignments, rows } => {
             format!("<pre>{}</pre>", escape_html(&align_table(alignments, rows)))
@@ -111,76 +118,86 @@ fn render_block(block: &Block, indent: &str, quoted: bool) -> String {
 
 /// Styles wrap each text on its own, because code may stand inside neither a style nor a link.
 fn render_inlines(inlines: &[Inline], styles: &[Style], in_link: bool) -> String {
-    let render = |inline: &Inline| match inline {
-        Inline::Code(code) if !in_link => format!("<code>{}</code>", escape_html(code)),
-        Inline::Text(text) | Inline::Code(text) => [
-            (Style::Strike, "s"),
-            (Style::Italic, "i"),
-            (Style::Bold, "b"),
-        ]
+    inlines
         .iter()
-        .filter(|(style, _)| styles.contains(style))
-        .fold(escape_html(text), |html, (_, tag)| {
-            format!("<{tag}>{html}</{tag}>")
-        }),
-        Inline::Styled(style, inner) => {
-            render_inlines(inner, &[styles, &[*style]].concat(), in_link)
-        }
-        Inline::Link { url, label } => {
-            format!(
-                "<a href=\"{}\">{}</a>",
-                escape_html(url),
-                render_inlines(label, styles, true)
-            )
-        }
-    };
-    inlines.iter().map(render).collect()
+        .map(|inline| render_inline(inline, styles, in_link))
+        .collect()
 }
 
-fn align_table(alignments: &[Alignment], rows: &[Vec<Vec<Inline>>]) -> String {
+fn render_inline(inline: &Inline, styles: &[Style], in_link: bool) -> String {
+    match inline {
+        Inline::Code(code) if !in_link => format!("<code>{}</code>", escape_html(code)),
+        Inline::Text(text) | Inline::Code(text) => render_styled_text(text, styles),
+        Inline::Styled(style, inner) => {
+            let styles = [styles, &[*style]].concat();
+            render_inlines(inner, &styles, in_link)
+        }
+        Inline::Link { url, label } => {
+            let label = render_inlines(label, styles, true);
+            format!("<a href=\"{}\">{label}</a>", escape_html(url))
+        }
+    }
+}
+
+fn render_styled_text(text: &str, styles: &[Style]) -> String {
+    let mut html = escape_html(text);
+    for (style, tag) in [
+        (Style::Strike, "s"),
+        (Style::Italic, "i"),
+        (Style::Bold, "b"),
+    ] {
+        if styles.contains(&style) {
+            html = format!("<{tag}>{html}</{tag}>");
+        }
+    }
+    html
+}
+
+/// Draws a table for a fixed-width font.
+fn align_table(alignments: &[Alignment], rows: &[Row]) -> String {
     let rows: Vec<Vec<_>> = rows
         .iter()
         .map(|row| row.iter().map(|cell| tree::plain_text(cell)).collect())
         .collect();
-    let widest = |column| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell: &String| cell.width())
-            .max()
-    };
     let widths: Vec<_> = (0..alignments.len())
-        .map(|column| widest(column).unwrap_or(0).min(MAX_COLUMN_WIDTH))
+        .map(|column| column_width(&rows, column))
         .collect();
-    let pad = |(cell, (width, alignment)): (&String, (&usize, &Alignment))| {
+
+    let mut lines: Vec<_> = rows
+        .iter()
+        .map(|row| align_row(row, &widths, alignments))
+        .collect();
+    let rules: Vec<_> = widths.iter().map(|&width| "-".repeat(width)).collect();
+    let after_header = lines.len().min(1);
+    lines.insert(after_header, rules.join("-+-"));
+    lines.join("\n")
+}
+
+fn column_width(rows: &[Vec<String>], column: usize) -> usize {
+    let cells = rows.iter().filter_map(|row| row.get(column));
+    let widest = cells.map(|cell| cell.width()).max().unwrap_or(0);
+    widest.min(MAX_COLUMN_WIDTH)
+}
+
+/// Empty cells at the end of the row are left out.
+fn align_row(row: &[String], widths: &[usize], alignments: &[Alignment]) -> String {
+    let filled = row
+        .iter()
+        .rposition(|cell| !cell.is_empty())
+        .map_or(0, |last| last + 1);
+    let mut cells = Vec::new();
+    for (cell, (width, alignment)) in row[..filled].iter().zip(widths.iter().zip(alignments)) {
         let spare = width.saturating_sub(cell.width());
         let left = match alignment {
             Alignment::Right => spare,
             Alignment::Center => spare / 2,
             Alignment::Left | Alignment::None => 0,
         };
-        format!("{}{cell}{}", " ".repeat(left), " ".repeat(spare - left))
-    };
-    let line = |row: &Vec<String>| {
-        let filled = row
-            .iter()
-            .rposition(|cell| !cell.is_empty())
-            .map_or(0, |last| last + 1);
-        let cells: Vec<_> = row
-            .iter()
-            .take(filled)
-            .zip(widths.iter().zip(alignments))
-            .map(pad)
-            .collect();
-        cells.join(" | ").trim_end().to_owned()
-    };
-    let mut lines: Vec<_> = rows.iter().map(line).collect();
-    lines.insert(
-        lines.len().min(1),
-        widths
-            .iter()
-            .map(|&width| "-".repeat(width))
-            .collect::<Vec<_>>()
-            .join("-+-"),
-    );
-    lines.join("\n")
+        cells.push(format!(
+            "{}{cell}{}",
+            " ".repeat(left),
+            " ".repeat(spare - left)
+        ));
+    }
+    cells.join(" | ").trim_end().to_owned()
 }

@@ -1,3 +1,5 @@
+//! Examples and properties of rendering and splitting.
+
 use std::cell::Cell;
 
 use proptest::prelude::*;
@@ -5,13 +7,14 @@ use proptest::test_runner::RngSeed;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 
 use super::feishu::FeishuMarkdown;
-use super::split::take_plain;
+use super::split::split_first_plain;
 use super::*;
 
 fn pieces(source: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
-    let (mut pieces, mut rest) = (Vec::new(), source.to_owned());
+    let mut pieces = Vec::new();
+    let mut rest = source.to_owned();
     while !rest.is_empty() {
-        let (piece, shorter) = take(&rest, &fits);
+        let (piece, shorter) = split_first(&rest, &fits);
         assert!(shorter.len() < rest.len(), "no progress on {rest:?}");
         pieces.push(piece);
         rest = shorter;
@@ -40,7 +43,7 @@ fn feishu_leaves_ordinary_text_alone() {
 }
 
 #[test]
-fn feishu_rewrites() {
+fn feishu_escapes_tags_and_rewrites_what_it_cannot_show() {
     for (source, expected) in [
         (
             "<at id=all></at> &lt; \\<b>",
@@ -90,7 +93,7 @@ fn plain_messages_have_no_live_tags() {
 }
 
 #[test]
-fn telegram_rewrites() {
+fn telegram_gets_escaped_html_with_only_its_own_tags() {
     for (source, expected) in [
         (
             "Vec<String> if a<b & c>d, **not** &lt;",
@@ -131,7 +134,7 @@ fn telegram_aligns_tables_by_display_width() {
 }
 
 #[test]
-fn prose_is_what_the_author_says() {
+fn mentions_count_only_outside_code_quotes_and_links() {
     for (source, expected) in [
         (
             "@a_architect and **@b_coder**go",
@@ -159,7 +162,7 @@ fn prose_is_what_the_author_says() {
 }
 
 #[test]
-fn cuts_fall_in_the_best_place_and_are_mended() {
+fn cuts_fall_in_the_best_place_and_reopen_code_blocks_and_tables() {
     for (source, limit, piece, rest) in [
         ("short", 5, "short", ""),
         (
@@ -219,7 +222,7 @@ fn cuts_fall_in_the_best_place_and_are_mended() {
         ),
     ] {
         assert_eq!(
-            take(source, |text| text.len() <= limit),
+            split_first(source, |text| text.len() <= limit),
             (piece.into(), rest.into()),
             "{source:?}"
         );
@@ -234,7 +237,10 @@ fn a_long_answer_arrives_whole() {
     let code: String = (7..1500)
         .map(|n| format!("if a < b && c > d {{ w{n}x(); }} // 修复登录超时\n"))
         .collect();
-    let fits = |text: &str| matches!(to_feishu(text), card if card.tables <= 3 && card.content.len() <= 20_000);
+    let fits = |text: &str| {
+        let card = to_feishu(text);
+        card.tables <= 3 && card.content.len() <= 20_000
+    };
     let cards: Vec<_> = pieces(&format!("{tables}```rust\n{code}```"), fits)
         .iter()
         .map(|text| to_feishu(text))
@@ -255,7 +261,7 @@ fn a_long_answer_arrives_whole() {
 #[test]
 fn a_huge_text_costs_few_bounded_checks() {
     let calls = Cell::new(0);
-    take(&"word ".repeat(200_000), |text| {
+    split_first(&"word ".repeat(200_000), |text| {
         calls.set(calls.get() + 1);
         assert!(text.len() <= 64 * 1024);
         text.len() <= 4000
@@ -302,16 +308,17 @@ fn numbered_words(text: &str) -> Vec<usize> {
         .collect()
 }
 
-/// Scraps of syntax in any order.
-fn scraps() -> impl Strategy<Value = String> {
-    const SCRAPS: &str = "\n¦\n¦\n\n¦\r¦\r\n¦ ¦ ¦    ¦\t¦a¦修¦：¦🙂¦\u{3000}¦\u{FDD0}¦*¦**¦_¦~¦~~¦`¦``¦```¦~~~¦\\¦!¦[¦]¦(¦)¦:¦|¦\
-        > ¦- ¦1. ¦# ¦---¦=¦[x] ¦<¦>¦&¦&#60;¦\"¦<at id=all>¦<font>¦</b>¦<!--¦<https://e.com>¦](https://e.com)¦](b)¦![¦\
-        \n|a|b|\n|-|-|\n¦\n-|-\n¦`<font>`";
-    prop::collection::vec(
-        prop::sample::select(SCRAPS.split('¦').collect::<Vec<_>>()),
-        0..40,
-    )
-    .prop_map(|all| all.concat())
+/// Fragments of syntax in any order.
+fn syntax_fragments() -> impl Strategy<Value = String> {
+    const FRAGMENTS: &str = concat!(
+        "\n¦\n¦\n\n¦\r¦\r\n¦ ¦ ¦    ¦\t¦a¦修¦：¦🙂¦\u{3000}¦\u{FDD0}¦",
+        "*¦**¦_¦~¦~~¦`¦``¦```¦~~~¦\\¦!¦[¦]¦(¦)¦:¦|¦",
+        "> ¦- ¦1. ¦# ¦---¦=¦[x] ¦<¦>¦&¦&#60;¦\"¦<at id=all>¦<font>¦</b>¦<!--¦",
+        "<https://e.com>¦](https://e.com)¦](b)¦![¦",
+        "\n|a|b|\n|-|-|\n¦\n-|-\n¦`<font>`",
+    );
+    let fragment = prop::sample::select(FRAGMENTS.split('¦').collect::<Vec<_>>());
+    prop::collection::vec(fragment, 0..40).prop_map(|fragments| fragments.concat())
 }
 
 /// Well-formed blocks, some nested, whose words are numbered in order.
@@ -355,10 +362,14 @@ fn words_in_code(source: &str) -> Vec<usize> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn telegram_tags_are_known_and_legally_nested(source in scraps()) {
+    fn telegram_tags_are_known_and_legally_nested(source in syntax_fragments()) {
         let html = to_telegram(&source).html;
         let mut open = Vec::new();
         for tag in html.split('<').skip(1).map(|tag| tag.split([' ', '>']).next().unwrap()) {
@@ -373,22 +384,30 @@ proptest! {
                 "b" | "i" | "s" => &["blockquote", "a", "b", "i"],
                 _ => panic!("unknown tag in {html}"),
             };
-            prop_assert!(open.iter().all(|parent| parents.contains(parent) && *parent != tag), "{html}");
+            let is_legal = open.iter().all(|parent| parents.contains(parent) && *parent != tag);
+            prop_assert!(is_legal, "{html}");
             open.push(tag);
         }
         prop_assert!(open.is_empty());
     }
 
     #[test]
-    fn feishu_has_no_live_tag_or_image(source in scraps()) {
+    fn feishu_has_no_live_tag_or_image(source in syntax_fragments()) {
         let FeishuMarkdown { content, tables } = to_feishu(&source);
         prop_assert!(!content.contains("<at "));
         let mut found_tables = 0;
-        for event in Parser::new_ext(&content, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
+        let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
+        for event in Parser::new_ext(&content, options) {
             match event {
-                Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => panic!("live: {content:?}"),
-                Event::Start(Tag::Link { dest_url, .. }) => prop_assert!(dest_url.starts_with("https://")),
-                Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)) => panic!("stray indent: {content:?}"),
+                Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => {
+                    panic!("live: {content:?}");
+                }
+                Event::Start(Tag::Link { dest_url, .. }) => {
+                    prop_assert!(dest_url.starts_with("https://"));
+                }
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)) => {
+                    panic!("stray indent: {content:?}");
+                }
                 Event::Start(Tag::Table(_)) => found_tables += 1,
                 _ => {}
             }
@@ -401,18 +420,23 @@ proptest! {
         let fits = |text: &str| to_telegram(text).length <= limit;
         let pieces = pieces(&source, fits);
         prop_assert!(pieces.iter().all(|piece| fits(piece)));
-        let shown: Vec<_> = pieces.iter().flat_map(|piece| numbered_words(&to_feishu(piece).content)).collect();
+        let shown: Vec<_> = pieces
+            .iter()
+            .flat_map(|piece| numbered_words(&to_feishu(piece).content))
+            .collect();
         prop_assert_eq!(shown, Vec::from_iter(0..words), "{:?}", pieces);
         let in_code: Vec<_> = pieces.iter().flat_map(|piece| words_in_code(piece)).collect();
         prop_assert_eq!(in_code, words_in_code(&source), "{:?}", pieces);
     }
 
     #[test]
-    fn any_text_splits_at_any_limit(source in scraps(), limit in 0..60usize) {
+    fn any_text_splits_at_any_limit(source in syntax_fragments(), limit in 0..60usize) {
         let fits = |text: &str| text.len() <= limit;
-        prop_assert!(!prose(&source).contains('\u{FDD0}'), "a wedge leaked");
-        prop_assert!(pieces(&source, fits).iter().all(|piece| fits(piece) || piece.chars().count() == 1));
-        let (piece, rest) = take_plain(&source, fits);
+        prop_assert!(!prose(&source).contains('\u{FDD0}'), "a separator leaked");
+        for piece in pieces(&source, fits) {
+            prop_assert!(fits(&piece) || piece.chars().count() == 1);
+        }
+        let (piece, rest) = split_first_plain(&source, fits);
         prop_assert!(fits(&piece) || piece.chars().count() == 1);
         prop_assert_eq!(piece + &rest, source);
     }

@@ -1,5 +1,5 @@
-//! The document as the renderers need it: of bounded depth, with only web links, and no style
-//! inside itself.
+//! Builds the tree that all renderers work from. It is safe by construction: its depth is bounded,
+//! its links are web addresses, and no style is nested inside itself.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
@@ -12,6 +12,10 @@ use super::parse;
 /// Lists and quotes below this depth are flattened, which bounds both recursion and indentation.
 const MAX_DEPTH: usize = 6;
 
+/// The cells of one row of a table.
+pub(super) type Row = Vec<Vec<Inline>>;
+
+/// A part of a document that starts on a line of its own.
 #[derive(Serialize)]
 #[serde(tag = "kind", content = "of", rename_all = "snake_case")]
 pub(super) enum Block {
@@ -29,11 +33,12 @@ pub(super) enum Block {
     Table {
         #[serde(skip)]
         alignments: Vec<Alignment>,
-        rows: Vec<Vec<Vec<Inline>>>,
+        rows: Vec<Row>,
     },
     Rule,
 }
 
+/// A part of a paragraph, a heading or a table's cell.
 #[derive(Serialize)]
 #[serde(tag = "kind", content = "of", rename_all = "snake_case")]
 pub(super) enum Inline {
@@ -47,6 +52,7 @@ pub(super) enum Inline {
     },
 }
 
+/// A kind of emphasis.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Style {
@@ -63,12 +69,14 @@ pub(super) fn document(source: &str) -> Vec<Block> {
     Reader(events.into_iter().peekable()).blocks(0)
 }
 
+/// A recursive-descent reader of the parser's events.
 struct Reader(Peekable<IntoIter<Event<'static>>>);
 
 impl Reader {
     /// Reads through the end of the enclosing container.
     fn blocks(&mut self, depth: usize) -> Vec<Block> {
         let mut blocks = Vec::new();
+        // The number of open tags that are ignored, whose ends must be ignored too.
         let mut flattened = 0;
         loop {
             // Tight list items have no paragraph events, so any run of text is a paragraph.
@@ -88,13 +96,18 @@ impl Reader {
                     flattened -= 1
                 }
                 Some(Event::End(TagEnd::BlockQuote(_) | TagEnd::Item)) | None => return blocks,
-                Some(Event::Start(tag)) => blocks.extend(self.block(tag, depth)),
+                Some(Event::Start(tag)) => {
+                    if let Some(block) = self.block(tag, depth) {
+                        blocks.push(block);
+                    }
+                }
                 Some(Event::Rule) => blocks.push(Block::Rule),
                 Some(_) => {}
             }
         }
     }
 
+    /// Reads the block that `tag` starts. A paragraph gives `None`, and is left to the caller.
     fn block(&mut self, tag: Tag, depth: usize) -> Option<Block> {
         Some(match tag {
             Tag::Heading { level, .. } => Block::Heading(level as usize, self.leaf()),
@@ -123,11 +136,16 @@ impl Reader {
         })
     }
 
+    /// Reads each child with `read`, through the end of their parent.
     fn children<T>(&mut self, read: impl Fn(&mut Self) -> T) -> Vec<T> {
-        std::iter::from_fn(|| matches!(self.0.next(), Some(Event::Start(_))).then(|| read(self)))
-            .collect()
+        let mut children = Vec::new();
+        while let Some(Event::Start(_)) = self.0.next() {
+            children.push(read(self));
+        }
+        children
     }
 
+    /// Reads through the end of a block that holds only inlines.
     fn leaf(&mut self) -> Vec<Inline> {
         let inlines = self.inlines(&[], false);
         self.0.next();
@@ -137,6 +155,7 @@ impl Reader {
     /// Reads through the end of the enclosing span, or up to the next block event.
     fn inlines(&mut self, styles: &[Style], in_link: bool) -> Vec<Inline> {
         let mut inlines = Vec::new();
+        // The number of open tags that are ignored, whose ends must be ignored too.
         let mut flattened = 0;
         while let Some(event) = self.0.next_if(is_inline) {
             match event {
@@ -147,17 +166,11 @@ impl Reader {
                 }
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                     if !in_link && parse::is_web_address(&dest_url) {
-                        let mut label = self.inlines(styles, true);
-                        if plain_text(&label).trim().is_empty() {
-                            label = vec![Inline::Text(dest_url.to_string())];
-                        }
-                        inlines.push(Inline::Link {
-                            url: encode_url(&dest_url),
-                            label,
-                        });
+                        inlines.push(self.link(&dest_url, styles));
                     } else {
                         flattened += 1;
-                        if !in_link && matches!(self.0.peek(), Some(Event::End(_))) {
+                        let has_no_label = matches!(self.0.peek(), Some(Event::End(_)));
+                        if !in_link && has_no_label {
                             push_text(&mut inlines, &dest_url);
                         }
                     }
@@ -171,10 +184,8 @@ impl Reader {
                     if styles.contains(&style) {
                         flattened += 1;
                     } else {
-                        inlines.push(Inline::Styled(
-                            style,
-                            self.inlines(&[styles, &[style]].concat(), in_link),
-                        ));
+                        let styles = [styles, &[style]].concat();
+                        inlines.push(Inline::Styled(style, self.inlines(&styles, in_link)));
                     }
                 }
                 Event::End(_) if flattened > 0 => flattened -= 1,
@@ -183,6 +194,18 @@ impl Reader {
             }
         }
         inlines
+    }
+
+    /// Reads through the end of a link. One without a label shows its address.
+    fn link(&mut self, url: &str, styles: &[Style]) -> Inline {
+        let mut label = self.inlines(styles, true);
+        if plain_text(&label).trim().is_empty() {
+            label = vec![Inline::Text(url.into())];
+        }
+        Inline::Link {
+            url: encode_url(url),
+            label,
+        }
     }
 }
 
@@ -194,6 +217,7 @@ fn is_inline(event: &Event) -> bool {
     }
 }
 
+/// Whether the tag marks up a part of a line, and is no block.
 pub(super) fn is_span(tag: TagEnd) -> bool {
     matches!(
         tag,
@@ -211,27 +235,32 @@ fn push_text(inlines: &mut Vec<Inline>, text: &str) {
 
 /// Percent-encodes whatever could end a link, an attribute or a table cell.
 fn encode_url(url: &str) -> String {
-    let is_unsafe = |c: char| c.is_ascii_control() || " <>()\"`\\|".contains(c);
-    url.chars()
-        .map(|c| {
-            if is_unsafe(c) {
-                format!("%{:02X}", u32::from(c))
-            } else {
-                c.into()
-            }
-        })
-        .collect()
+    let mut encoded = String::with_capacity(url.len());
+    for c in url.chars() {
+        if c.is_ascii_control() || " <>()\"`\\|".contains(c) {
+            encoded.push_str(&format!("%{:02X}", u32::from(c)));
+        } else {
+            encoded.push(c);
+        }
+    }
+    encoded
 }
 
 /// The text without styles; a link is followed by its address.
 pub(super) fn plain_text(inlines: &[Inline]) -> String {
-    let plain = |inline: &Inline| match inline {
-        Inline::Text(text) | Inline::Code(text) => text.clone(),
-        Inline::Styled(_, inner) => plain_text(inner),
-        Inline::Link { url, label } => match plain_text(label) {
-            label if label == *url => label,
-            label => format!("{label} ({url})"),
-        },
-    };
-    inlines.iter().map(plain).collect()
+    let mut plain = String::new();
+    for inline in inlines {
+        match inline {
+            Inline::Text(text) | Inline::Code(text) => plain.push_str(text),
+            Inline::Styled(_, inner) => plain.push_str(&plain_text(inner)),
+            Inline::Link { url, label } => {
+                let label = plain_text(label);
+                plain.push_str(&label);
+                if label != *url {
+                    plain.push_str(&format!(" ({url})"));
+                }
+            }
+        }
+    }
+    plain
 }

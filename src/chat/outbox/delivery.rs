@@ -1,4 +1,5 @@
-//! One card on its way to a chat, and what to do after each answer of the platform. Pure.
+//! The stored state of one card on its way to a chat, and the rules for what follows a failed
+//! attempt. Nothing here calls the platform or the store.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,59 +7,71 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::time::{HOUR, Timestamp};
+use crate::base::time::{DAY, HOUR, Timestamp};
 use crate::base::{backoff, random};
-use crate::chat::cards::Form;
-use crate::chat::channel::{Refusal, SendError};
+use crate::chat::cards::RenderOptions;
+use crate::chat::channel::{RefusalKind, SendError};
 use crate::chat::{Card, Live, MessageId, Place, Stamp, Text};
 use crate::config::BotId;
+use crate::store::{Collection, Key};
+
+/// The message that fills each slot.
+const SLOTS: Collection<Live> = Collection::new("slot:");
+pub(super) const SLOT_TTL: Duration = DAY.saturating_mul(14);
 
 const GIVE_UP_AFTER: Duration = HOUR.saturating_mul(24);
-/// Tries in a row before even an old one is given up, since it may only look old by a clock that
-/// was wrong.
-const MIN_FAILURES: u32 = 7;
+/// Even an old delivery gets this many attempts, since a wrong clock may have made it look old.
+const MIN_FAILURES_TO_GIVE_UP: u32 = 7;
 const SET_ASIDE_AFTER: Duration = Duration::from_secs(30);
-const STUCK_AFTER: u32 = 4;
+const FAILURES_UNTIL_STUCK: u32 = 4;
 const MAX_HALVINGS: u8 = 4;
 
+/// A card to be sent, and how far that has got. A long card goes out in several parts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delivery {
     pub place: Place,
-    /// What is still to be shown. With `None`, the live card is only taken down.
+    /// What is still to be shown. With `None`, all that is left is to remove `replaces`.
     pub(super) card: Option<Card>,
     /// The bot whose account should send it.
-    pub(super) voice: Option<BotId>,
+    #[serde(rename = "voice")]
+    pub(super) sender: Option<BotId>,
     pub reply_to: Option<MessageId>,
     /// Set on a bot's own words, which a stop discards.
     pub stamp: Option<Stamp>,
+    /// The message, such as a live card, that the first part is to replace by an edit.
     pub replaces: Option<Live>,
-    /// Names its place in the chat. A later delivery to the same slot takes that place, and is no
-    /// new message.
+    /// A name for its message, such as a task's status card. A later delivery with the same slot
+    /// edits that message.
     pub slot: Option<String>,
     /// Sent in place of the card, which then only says who it is from.
     pub file: Option<Upload>,
     /// The task that it is about. A reply to it joins that task's work order.
     pub task: Option<u64>,
-    /// The job that follows if it cannot be delivered, with its queue.
+    /// A queue and a job to put on it, should the delivery be given up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub if_undeliverable: Option<(String, Value)>,
-    /// It has left its chat's queue, and is tried in one of its own.
+    /// It was set aside: it has left its chat's queue, and is retried in one of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_aside: bool,
-    /// How long the platform has kept failing this part. It is summed up, and so needs no clock.
+    /// How long the platform has kept failing this part. As a sum, it ignores clock changes.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub(super) failing_for: Duration,
     pub(super) id: String,
     created: Timestamp,
-    /// Rises whenever the request changes, so that a key is never reused for other content.
+    /// Rises whenever the request changes, so that other content gets another idempotency key.
     revision: u32,
-    pub(super) form: Form,
+    #[serde(rename = "form")]
+    pub(super) render_options: RenderOptions,
     /// The platform's reason for refusing even the plain form of this part.
-    refused: Option<String>,
+    #[serde(rename = "refused")]
+    refusal_reason: Option<String>,
+    /// Failed attempts at this part.
     failures: u32,
+    /// Those of them that may have been posted all the same.
     unknown_outcomes: u32,
 }
 
+/// A file to be sent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Upload {
     pub name: String,
@@ -66,10 +79,12 @@ pub struct Upload {
     pub path: PathBuf,
 }
 
+/// What to do after a failed attempt.
 #[derive(Debug, PartialEq)]
-pub(super) enum Next {
+pub(super) enum Recovery {
+    /// Make the same request after this wait.
     Retry(Duration),
-    /// Try at once, in the changed form.
+    /// Try at once, with a changed request.
     Again,
     /// Go on as if this part had arrived.
     Skip,
@@ -79,18 +94,19 @@ pub(super) enum Next {
 impl Delivery {
     pub fn new(place: &Place, card: Card) -> Self {
         Self {
-            voice: card.author.clone(),
+            sender: card.author.clone(),
             card: Some(card),
             ..Self::nothing(place)
         }
     }
 
-    /// Shows nothing, and so only takes down the card that it replaces.
+    /// A delivery without a card, which only removes the message that it replaces.
+    // RENAME nothing without_card
     pub fn nothing(place: &Place) -> Self {
         Self {
             place: place.clone(),
             card: None,
-            voice: None,
+            sender: None,
             reply_to: None,
             stamp: None,
             replaces: None,
@@ -103,38 +119,41 @@ impl Delivery {
             id: random::id(),
             created: Timestamp::now(),
             revision: 0,
-            form: Form::default(),
-            refused: None,
+            render_options: RenderOptions::default(),
+            refusal_reason: None,
             failures: 0,
             unknown_outcomes: 0,
         }
     }
 
-    /// Has a notice sent by the account of `bot`.
+    /// Has it sent by the account of `bot`, unless the card has an author.
+    // RENAME voiced_by with_default_sender
     pub fn voiced_by(mut self, bot: &BotId) -> Self {
-        self.voice.get_or_insert_with(|| bot.clone());
+        self.sender.get_or_insert_with(|| bot.clone());
         self
     }
 
-    /// The document that says which message fills its slot.
-    pub(super) fn slot_key(&self) -> Option<String> {
-        self.slot
-            .as_ref()
-            .map(|slot| format!("slot:{}:{slot}", self.place.chat))
+    pub(super) fn slot_key(&self) -> Option<Key<Live>> {
+        let slot = self.slot.as_ref()?;
+        Some(SLOTS.key(format!("{}:{slot}", self.place.chat)))
     }
 
-    pub(super) fn is_untouched(&self) -> bool {
+    pub(super) fn is_first_revision(&self) -> bool {
         self.revision == 0
     }
 
-    pub(super) fn key(&self) -> String {
+    /// Nothing is left to send or to remove.
+    pub(super) fn is_done(&self) -> bool {
+        self.card.is_none() && self.replaces.is_none()
+    }
+
+    pub(super) fn idempotency_key(&self) -> String {
         format!("{}-{}", self.id, self.revision)
     }
 
-    /// It has failed again and again, and surely without showing, so another account may safely
-    /// try.
+    /// It has failed repeatedly and is known not to be posted, so another account may safely try.
     pub(super) fn is_stuck(&self) -> bool {
-        self.failures >= STUCK_AFTER && self.unknown_outcomes == 0
+        self.failures >= FAILURES_UNTIL_STUCK && self.unknown_outcomes == 0
     }
 
     /// It has held up its chat for long enough.
@@ -147,100 +166,117 @@ impl Delivery {
         self.unknown_outcomes > 0
     }
 
-    /// What stands in for a part that the platform would not take in any form.
-    pub(super) fn apology(&self) -> Option<Card> {
-        let text = Text::new("refused_by_platform").with("reason", self.refused.as_ref()?);
+    /// The card that stands in for a part that the platform refuses in every form.
+    pub(super) fn refusal_notice(&self) -> Option<Card> {
+        let text = Text::new("refused_by_platform").with("reason", self.refusal_reason.as_ref()?);
         Some(Card {
             author: self.card.as_ref()?.author.clone(),
             ..Card::error(text)
         })
     }
 
-    /// Drops what is unsent. A live card must still end, so it ends as stopped.
+    /// Drops what is unsent after a stop. A bot's live card is changed to say that it was stopped.
     pub(super) fn discard(&mut self) {
-        let author = self
-            .card
-            .take()
-            .and_then(|card| card.author)
-            .filter(|_| self.replaces.is_some());
-        self.card = author.map(|bot| Card::info(Text::new("stopped_turn")).by(&bot));
-        (self.stamp, self.refused, self.form) = (None, None, Form::default());
+        let author = self.card.take().and_then(|card| card.author);
+        if let Some(bot) = author
+            && self.replaces.is_some()
+        {
+            self.card = Some(Card::info(Text::new("stopped_turn")).by(&bot));
+        }
+        self.stamp = None;
+        self.refusal_reason = None;
+        self.render_options = RenderOptions::default();
         self.revision += 1;
     }
 
-    /// Moves on to the Markdown that is left, if any.
+    /// Moves on to the next part. `rest` is the Markdown that is left, if any.
     pub(super) fn advance(&mut self, rest: String) {
-        self.card = self
-            .card
-            .take()
-            .filter(|_| !rest.trim().is_empty())
-            .map(|card| Card {
-                markdown: rest,
-                ..card
-            });
-        (self.reply_to, self.replaces, self.refused, self.form.plain) = (None, None, None, false);
-        (self.failures, self.unknown_outcomes) = (0, 0);
+        if rest.trim().is_empty() {
+            self.card = None;
+        } else if let Some(card) = &mut self.card {
+            card.markdown = rest;
+        }
+        self.reply_to = None;
+        self.replaces = None;
+        self.refusal_reason = None;
+        self.render_options.plain = false;
+        self.failures = 0;
+        self.unknown_outcomes = 0;
         self.failing_for = Duration::ZERO;
         self.revision += 1;
     }
 
-    /// `repeatable` says whether making the same request again is sure to show only once.
-    pub(super) fn after(&mut self, error: SendError, repeatable: bool, now: Timestamp) -> Next {
-        if now.since(self.created) > GIVE_UP_AFTER && self.failures >= MIN_FAILURES {
-            return Next::GiveUp;
+    /// Counts a failed attempt and decides what follows. `is_idempotent` says whether the same
+    /// request, made again, is sure to show only once.
+    pub(super) fn record_failure(
+        &mut self,
+        error: SendError,
+        is_idempotent: bool,
+        now: Timestamp,
+    ) -> Recovery {
+        if now.since(self.created) > GIVE_UP_AFTER && self.failures >= MIN_FAILURES_TO_GIVE_UP {
+            return Recovery::GiveUp;
         }
         self.failures += 1;
         match error {
-            SendError::RetryAfter(wait) => Next::Retry(wait.clamp(backoff::after(1), HOUR)),
-            SendError::Unknown(_) if !repeatable && self.unknown_outcomes > 0 => Next::Skip,
+            SendError::RetryAfter(wait) => Recovery::Retry(wait.clamp(backoff::after(1), HOUR)),
+            SendError::Unsent(_) => Recovery::Retry(backoff::after(self.failures)),
             SendError::Unknown(_) => {
+                if !is_idempotent && self.is_in_doubt() {
+                    return Recovery::Skip;
+                }
                 self.unknown_outcomes += 1;
-                Next::Retry(backoff::after(self.failures))
+                Recovery::Retry(backoff::after(self.failures))
             }
-            SendError::Refused(Refusal::Account, _)
-                if self.voice.is_none() && self.replaces.is_none() =>
-            {
-                Next::Retry(backoff::after(self.failures))
+            SendError::Moved(to) => {
+                if *self.place.address() == to {
+                    return Recovery::GiveUp;
+                }
+                self.place.moved_to = Some(to);
+                self.reply_to = None;
+                self.replaces = None;
+                Recovery::Again
             }
-            SendError::Unsent(_) => Next::Retry(backoff::after(self.failures)),
-            SendError::Moved(to) if *self.place.address() != to => {
-                (self.place.moved_to, self.reply_to, self.replaces) = (Some(to), None, None);
-                Next::Again
-            }
-            SendError::Moved(_) => Next::GiveUp,
-            SendError::Refused(refusal, reason) => {
+            SendError::Refused(kind, reason) => {
+                // With no other account to fall back on, it waits for the credentials to be fixed.
+                if kind == RefusalKind::Account && self.sender.is_none() && self.replaces.is_none()
+                {
+                    return Recovery::Retry(backoff::after(self.failures));
+                }
                 self.revision += 1;
-                self.fall_back(refusal, reason)
+                self.fall_back(kind, reason)
             }
         }
     }
 
-    /// Each arm gives something up, so this always comes to an end.
-    fn fall_back(&mut self, refusal: Refusal, reason: String) -> Next {
-        let was_edit = refusal != Refusal::TooLong && self.replaces.take().is_some();
-        match refusal {
-            Refusal::TooLong | Refusal::Content | Refusal::Other
-                if self.file.is_some() && self.refused.is_none() =>
-            {
-                self.refused = Some(reason);
-            }
-            Refusal::TooLong if self.form.halvings < MAX_HALVINGS => self.form.halvings += 1,
-            Refusal::TooLong | Refusal::Content if !self.form.plain => self.form.plain = true,
-            _ if was_edit => {}
-            Refusal::TooLong | Refusal::Content if self.refused.is_none() => {
-                self.refused = Some(reason)
-            }
-            Refusal::TooLong | Refusal::Content => return Next::Skip,
-            Refusal::Target if self.reply_to.is_some() => self.reply_to = None,
-            Refusal::Target if self.place.topic.is_some() => self.place.topic = None,
-            Refusal::NotInChat | Refusal::Account | Refusal::Other if self.voice.is_some() => {
-                self.voice = None
-            }
-            Refusal::Target | Refusal::NotInChat | Refusal::Account | Refusal::Other => {
-                return Next::GiveUp;
-            }
+    /// Makes the request simpler after a refusal. Each call gives something up, so the attempts
+    /// come to an end.
+    fn fall_back(&mut self, kind: RefusalKind, reason: String) -> Recovery {
+        use RefusalKind::{Account, Content, NotInChat, Other, Target, TooLong};
+
+        // A refused edit becomes a new message, unless a shorter edit may still work.
+        let abandons_edit = kind != TooLong && self.replaces.is_some();
+        if abandons_edit {
+            self.replaces = None;
         }
-        Next::Again
+
+        let was_upload = self.file.is_some() && self.refusal_reason.is_none();
+        let options = &mut self.render_options;
+        match kind {
+            TooLong | Content | Other if was_upload => self.refusal_reason = Some(reason),
+            TooLong if options.halvings < MAX_HALVINGS => options.halvings += 1,
+            TooLong | Content if !options.plain => options.plain = true,
+            Content | Target | NotInChat | Account | Other if abandons_edit => {}
+            TooLong | Content if self.refusal_reason.is_none() => {
+                self.refusal_reason = Some(reason);
+            }
+            TooLong | Content => return Recovery::Skip,
+            Target if self.reply_to.is_some() => self.reply_to = None,
+            Target if self.place.topic.is_some() => self.place.topic = None,
+            NotInChat | Account | Other if self.sender.is_some() => self.sender = None,
+            Target | NotInChat | Account | Other => return Recovery::GiveUp,
+        }
+        Recovery::Again
     }
 }
 
@@ -250,7 +286,7 @@ mod tests {
     use crate::chat::{Layout, Topic};
     use crate::config::{AccountId, ChatId, Platform};
 
-    fn answer() -> Delivery {
+    fn reply() -> Delivery {
         let mut place = Place::new(
             ChatId::new(Platform::Feishu, "oc_1"),
             AccountId::new(Platform::Feishu, "cli_1"),
@@ -266,14 +302,19 @@ mod tests {
         }
     }
 
-    /// Meets `error` until the delivery stops trying, and returns the keys that it used.
-    fn meet(delivery: &mut Delivery, error: &SendError, repeatable: bool) -> (Vec<String>, Next) {
-        let (mut keys, mut now) = (Vec::new(), delivery.created);
+    /// Fails with `error` until the delivery stops trying, and returns the keys that it used.
+    fn fail_repeatedly(
+        delivery: &mut Delivery,
+        error: &SendError,
+        is_idempotent: bool,
+    ) -> (Vec<String>, Recovery) {
+        let mut keys = Vec::new();
+        let mut now = delivery.created;
         loop {
-            keys.push(delivery.key());
-            match delivery.after(error.clone(), repeatable, now) {
-                Next::Retry(wait) => now = now + wait,
-                Next::Again => {}
+            keys.push(delivery.idempotency_key());
+            match delivery.record_failure(error.clone(), is_idempotent, now) {
+                Recovery::Retry(wait) => now = now + wait,
+                Recovery::Again => {}
                 end => return (keys, end),
             }
         }
@@ -282,14 +323,14 @@ mod tests {
     #[test]
     fn every_refusal_ends_after_its_fallbacks_each_under_a_new_key() {
         let cases = [
-            (Refusal::TooLong, 7, Next::Skip),
-            (Refusal::Content, 3, Next::Skip),
-            (Refusal::Target, 3, Next::GiveUp),
-            (Refusal::NotInChat, 2, Next::GiveUp),
+            (RefusalKind::TooLong, 7, Recovery::Skip),
+            (RefusalKind::Content, 3, Recovery::Skip),
+            (RefusalKind::Target, 3, Recovery::GiveUp),
+            (RefusalKind::NotInChat, 2, Recovery::GiveUp),
         ];
         for (refusal, tries, expected) in cases {
-            let mut delivery = answer();
-            let (mut keys, end) = meet(
+            let mut delivery = reply();
+            let (mut keys, end) = fail_repeatedly(
                 &mut delivery,
                 &SendError::Refused(refusal, "why".into()),
                 true,
@@ -297,9 +338,9 @@ mod tests {
             keys.dedup();
             assert_eq!((keys.len(), &end), (tries, &expected), "{refusal:?}");
             assert_eq!(
-                delivery.apology().is_some(),
-                end == Next::Skip,
-                "lost content must be owned up to"
+                delivery.refusal_notice().is_some(),
+                end == Recovery::Skip,
+                "the chat must be told of lost content"
             );
         }
     }
@@ -307,31 +348,31 @@ mod tests {
     #[test]
     fn an_unknown_outcome_repeats_once_unless_the_key_makes_it_safe() {
         let lost = SendError::Unknown("timed out".into());
-        let (keys, end) = meet(&mut answer(), &lost, false);
-        assert_eq!((keys.len(), end), (2, Next::Skip));
+        let (keys, end) = fail_repeatedly(&mut reply(), &lost, false);
+        assert_eq!((keys.len(), end), (2, Recovery::Skip));
 
-        let (keys, end) = meet(&mut answer(), &lost, true);
-        assert_eq!(end, Next::GiveUp);
+        let (keys, end) = fail_repeatedly(&mut reply(), &lost, true);
+        assert_eq!(end, Recovery::GiveUp);
         assert!(keys.len() > 1000 && keys.iter().all(|key| *key == keys[0]));
     }
 
     #[test]
     fn a_clock_that_is_set_forward_does_not_make_one_failure_the_last() {
-        let mut delivery = answer();
-        let next = delivery.after(
+        let mut delivery = reply();
+        let next = delivery.record_failure(
             SendError::Unsent("refused".into()),
             true,
             delivery.created + 2 * GIVE_UP_AFTER,
         );
-        assert!(matches!(next, Next::Retry(_)));
+        assert!(matches!(next, Recovery::Retry(_)));
     }
 
     #[test]
-    fn the_platform_names_the_wait() {
+    fn a_rate_limit_is_retried_after_the_wait_that_the_platform_gives() {
         let wait = Duration::from_secs(30);
         assert_eq!(
-            answer().after(SendError::RetryAfter(wait), false, Timestamp::now()),
-            Next::Retry(wait)
+            reply().record_failure(SendError::RetryAfter(wait), false, Timestamp::now()),
+            Recovery::Retry(wait)
         );
     }
 }

@@ -1,4 +1,4 @@
-//! Calls through teloxide, and what each of its errors asks of us.
+//! Calls the Bot API through teloxide, and turns its errors into [`SendError`]s.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -11,26 +11,27 @@ use teloxide::{ApiError, Bot, RequestError};
 
 use crate::base::secret::redact;
 use crate::base::text::head;
-use crate::chat::channel::{Refusal, SendError};
+use crate::chat::channel::{RefusalKind, SendError};
 use crate::config::{ChatId, Platform};
 
 /// Longer than the ten seconds that teloxide sleeps after a server error.
-pub const TIMEOUT: Duration = Duration::from_secs(20);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_REASON_CHARS: usize = 300;
 
-/// A method whose answer is read leniently. With teloxide's own types, a message that was sent but
-/// holds something newer than they are would look like a failure, and be sent again.
+/// A method of the Bot API, with a lenient type for its result. With teloxide's own types, a sent
+/// message with a field that teloxide does not know would look like a failure, and be sent again.
 pub trait Method: Send + Sync + 'static {
     const NAME: &str;
-    type Answer: DeserializeOwned + Send;
+    type Output: DeserializeOwned + Send;
 }
 
 macro_rules! methods {
-    ($($name:ident -> $answer:ty),*) => {$(
+    ($($name:ident -> $output:ty),*) => {$(
         pub struct $name;
 
         impl Method for $name {
             const NAME: &str = stringify!($name);
-            type Answer = $answer;
+            type Output = $output;
         }
     )*};
 }
@@ -42,78 +43,91 @@ methods!(
     EditMessageText -> Value,
     DeleteMessage -> Value,
     GetFile -> Value,
+    GetChatMember -> Value,
     GetWebhookInfo -> Value,
     SetWebhook -> Value,
     DeleteWebhook -> Value,
     AnswerCallbackQuery -> Value
 );
 
+/// Lets teloxide send untyped arguments for the method `M`.
 #[derive(Serialize)]
 #[serde(transparent)]
-struct Call<M>(Value, #[serde(skip)] PhantomData<M>);
+struct Arguments<M>(Value, #[serde(skip)] PhantomData<M>);
 
-impl<M: Method> Payload for Call<M> {
+impl<M: Method> Payload for Arguments<M> {
     const NAME: &str = M::NAME;
-    type Output = M::Answer;
+    type Output = M::Output;
 }
 
+/// Why a call failed. Polling needs more detail than a [`SendError`] keeps.
 #[derive(Debug)]
-pub enum Failure {
+pub enum CallError {
     TimedOut,
     Request(RequestError),
+}
+
+impl CallError {
+    /// Whether Telegram answered with an error whose description contains `phrase`.
+    pub fn is_api_error_with(&self, phrase: &str) -> bool {
+        let Self::Request(RequestError::Api(error)) = self else {
+            return false;
+        };
+        error.to_string().contains(phrase)
+    }
 }
 
 pub async fn call<M: Method>(
     bot: &Bot,
     arguments: Value,
-    limit: Duration,
-) -> Result<M::Answer, Failure> {
-    let request = JsonRequest::new(bot.clone(), Call::<M>(arguments, PhantomData));
-    tokio::time::timeout(limit, request)
+    timeout: Duration,
+) -> Result<M::Output, CallError> {
+    let request = JsonRequest::new(bot.clone(), Arguments::<M>(arguments, PhantomData));
+    tokio::time::timeout(timeout, request)
         .await
-        .map_err(|_| Failure::TimedOut)?
-        .map_err(Failure::Request)
+        .map_err(|_| CallError::TimedOut)?
+        .map_err(CallError::Request)
 }
 
-impl From<Failure> for SendError {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::TimedOut => Self::Unknown("timed out".into()),
-            Failure::Request(RequestError::RetryAfter(wait)) => Self::RetryAfter(wait.duration()),
-            Failure::Request(RequestError::MigrateToChatId(to)) => {
+impl From<CallError> for SendError {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::TimedOut => Self::Unknown("timed out".into()),
+            CallError::Request(RequestError::RetryAfter(wait)) => Self::RetryAfter(wait.duration()),
+            CallError::Request(RequestError::MigrateToChatId(to)) => {
                 Self::Moved(ChatId::new(Platform::Telegram, to.0))
             }
-            Failure::Request(RequestError::Network(error)) => Self::from_network(&error),
-            Failure::Request(RequestError::Api(ApiError::Unknown(description))) => {
-                judge(&description)
+            CallError::Request(RequestError::Network(error)) => Self::from_network(&error),
+            CallError::Request(RequestError::Api(ApiError::Unknown(description))) => {
+                classify(&description)
             }
-            Failure::Request(RequestError::Api(error)) => judge(&error.to_string()),
-            Failure::Request(_) => Self::Unknown("the answer was not Telegram's".into()),
+            CallError::Request(RequestError::Api(error)) => classify(&error.to_string()),
+            CallError::Request(_) => Self::Unknown("the answer was not Telegram's".into()),
         }
     }
 }
 
-/// The answer to a call that was made without teloxide.
-pub fn read_answer<T: DeserializeOwned>(body: &[u8]) -> Result<T, SendError> {
-    let answer: Value = serde_json::from_slice(body).unwrap_or_default();
-    let parameters = &answer["parameters"];
-    match (
-        parameters["retry_after"].as_u64(),
-        parameters["migrate_to_chat_id"].as_i64(),
-    ) {
-        (Some(seconds), _) => Err(SendError::RetryAfter(Duration::from_secs(seconds))),
-        (_, Some(to)) => Err(SendError::Moved(ChatId::new(Platform::Telegram, to))),
-        _ => T::deserialize(&answer["result"])
-            .map_err(|_| judge(answer["description"].as_str().unwrap_or("no answer"))),
+/// Parses the response to a call that was made without teloxide.
+pub fn parse_response<T: DeserializeOwned>(body: &[u8]) -> Result<T, SendError> {
+    let response: Value = serde_json::from_slice(body).unwrap_or_default();
+    let parameters = &response["parameters"];
+    if let Some(seconds) = parameters["retry_after"].as_u64() {
+        return Err(SendError::RetryAfter(Duration::from_secs(seconds)));
     }
+    if let Some(to) = parameters["migrate_to_chat_id"].as_i64() {
+        return Err(SendError::Moved(ChatId::new(Platform::Telegram, to)));
+    }
+    T::deserialize(&response["result"])
+        .map_err(|_| classify(response["description"].as_str().unwrap_or("no answer")))
 }
 
-/// teloxide drops the status, so the description is all there is.
-fn judge(description: &str) -> SendError {
-    let (reason, lower) = (head(&redact(description), 300), description.to_lowercase());
+/// Classifies an error by its description, since teloxide drops the HTTP status.
+fn classify(description: &str) -> SendError {
+    let reason = head(&redact(description), MAX_REASON_CHARS);
+    let lower = description.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let refusal = if says(&["too long", "too_long", "too large", "too big"]) {
-        Refusal::TooLong
+        RefusalKind::TooLong
     } else if says(&[
         "parse entities",
         "text is empty",
@@ -121,20 +135,20 @@ fn judge(description: &str) -> SendError {
         "entity",
         "url",
     ]) {
-        Refusal::Content
+        RefusalKind::Content
     } else if says(&[
         "replied not found",
         "thread not found",
         "topic_closed",
         "topic_deleted",
     ]) {
-        Refusal::Target
+        RefusalKind::Target
     } else if says(&["kicked", "not a member", "chat not found"]) {
-        Refusal::NotInChat
+        RefusalKind::NotInChat
     } else if says(&["bad request", "forbidden"]) {
-        Refusal::Other
+        RefusalKind::Other
     } else if says(&["invalid bot token", "unauthorized"]) {
-        Refusal::Account
+        RefusalKind::Account
     } else if says(&["too many requests"]) {
         return SendError::Unsent(reason);
     } else {
@@ -148,25 +162,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_refusal_is_judged_by_its_description() {
+    fn a_refusal_is_classified_by_its_description() {
         let cases = [
-            ("Bad Request: message is too long", Some(Refusal::TooLong)),
-            ("Bad Request: MESSAGE_TOO_LONG", Some(Refusal::TooLong)),
+            (
+                "Bad Request: message is too long",
+                Some(RefusalKind::TooLong),
+            ),
+            ("Bad Request: MESSAGE_TOO_LONG", Some(RefusalKind::TooLong)),
             (
                 "Bad Request: can't parse entities: Unsupported start tag \"br\" at byte offset 5",
-                Some(Refusal::Content),
+                Some(RefusalKind::Content),
             ),
             (
                 "Bad Request: message thread not found",
-                Some(Refusal::Target),
+                Some(RefusalKind::Target),
             ),
             (
                 "Forbidden: bot was kicked from the supergroup chat",
-                Some(Refusal::NotInChat),
+                Some(RefusalKind::NotInChat),
             ),
             (
                 "Forbidden: bot was blocked by the user",
-                Some(Refusal::Other),
+                Some(RefusalKind::Other),
             ),
             ("Bad Gateway", None),
         ];
@@ -177,7 +194,7 @@ mod tests {
                 SendError::Refused(refusal, description.into())
             });
             assert_eq!(
-                SendError::from(Failure::Request(RequestError::Api(error))),
+                SendError::from(CallError::Request(RequestError::Api(error))),
                 expected
             );
         }

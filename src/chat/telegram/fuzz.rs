@@ -1,4 +1,4 @@
-//! Whatever Telegram may send.
+//! Fuzzes the parser of updates with whatever Telegram may send.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -10,11 +10,13 @@ use crate::config::{AccountId, Platform};
 
 #[test]
 fn updates() {
-    let (chat, from) = (
-        json!({"id": -100, "type": "supergroup"}),
-        json!({"id": 9, "first_name": "L", "username": "l"}),
-    );
-    let entity = |kind, offset, length| json!({"type": kind, "offset": offset, "length": length, "user": from, "url": "u"});
+    let chat = json!({"id": -100, "type": "supergroup"});
+    let from = json!({"id": 9, "first_name": "L", "username": "l"});
+    let entity = |kind, offset, length| {
+        json!({
+            "type": kind, "offset": offset, "length": length, "user": from, "url": "u",
+        })
+    };
     let entities = [
         ("bot_command", 0, 11),
         ("mention", 15, 6),
@@ -23,18 +25,23 @@ fn updates() {
         ("text_link", 29, 2),
     ];
     let message = json!({
-        "message_id": 5, "date": 1, "chat": chat, "from": from, "text": "/stop@a_bot 😀 @a_bot code L 你好",
+        "message_id": 5, "date": 1, "chat": chat, "from": from,
+        "text": "/stop@a_bot 😀 @a_bot code L 你好",
         "entities": entities.map(|(kind, offset, length)| entity(kind, offset, length)),
     });
     let with_more = json!({
-        "message_id": 6, "date": 1, "chat": chat, "from": from, "caption": "c", "reply_to_message": message,
-        "message_thread_id": 3, "is_topic_message": true, "photo": [{"file_id": "f", "file_size": 1}],
+        "message_id": 6, "date": 1, "chat": chat, "from": from, "caption": "c",
+        "reply_to_message": message,
+        "message_thread_id": 3, "is_topic_message": true,
+        "photo": [{"file_id": "f", "file_size": 1}],
         "document": {"file_id": "f", "file_name": "n"}, "quote": {"text": "q"},
     });
     let examples = [
         json!({"message": message}),
         json!({"message": with_more}),
-        json!({"message": {"message_id": 7, "chat": chat, "from": from, "text": "/halt", "forward_origin": {}}}),
+        json!({"message": {
+            "message_id": 7, "chat": chat, "from": from, "text": "/halt", "forward_origin": {},
+        }}),
         json!({"message": {"message_id": 8, "chat": chat, "migrate_to_chat_id": -200}}),
         json!({"callback_query": {"id": "1", "from": from, "message": message, "data": "/stop"}}),
     ];
@@ -44,18 +51,16 @@ fn updates() {
     };
     fuzz::run(&examples.map(|update| update.to_string()), |input| {
         let update: serde_json::Value = serde_json::from_slice(input).unwrap_or_default();
-        if let Ok(Ok(Event::Message(incoming))) =
-            Update::deserialize(&update).map(|update| update.parse(&me))
+        if let Ok(parsed) = Update::deserialize(&update)
+            && let Ok(Event::Message(incoming)) = parsed.parse(&me)
         {
-            let is_borrowed =
+            let is_forwarded =
                 incoming.message.is_some() && update["message"].get("forward_origin").is_some();
-            assert!(
-                !is_borrowed
-                    || !incoming
-                        .spans
-                        .iter()
-                        .any(|span| matches!(span, Span::Text(_)))
-            );
+            let has_own_words = incoming
+                .spans
+                .iter()
+                .any(|span| matches!(span, Span::Text(_)));
+            assert!(!(is_forwarded && has_own_words));
         }
     });
 }

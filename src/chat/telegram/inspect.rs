@@ -1,87 +1,88 @@
-//! What Telegram can tell about a bot without `getUpdates`, which would end a running gateway's
-//! poll.
+//! Checks a bot's token, groups, privacy mode and webhook. It never calls `getUpdates`, which would
+//! end a running gateway's poll.
 
 use reqwest::Client;
 use serde_json::{Value, json};
 
-use super::api::{Method, TIMEOUT, call};
-use super::{Telegram, number};
-use crate::chat::channel::{Refusal, SendError};
+use super::api::{GetChatMember, GetWebhookInfo, Method};
+use super::{Telegram, numeric_id};
+use crate::chat::channel::{RefusalKind, SendError};
 use crate::chat::inspection::{Fact, Topic};
 use crate::config::{Account, ChatId};
 
-macro_rules! questions {
-    ($($name:ident),*) => {$(
-        struct $name;
+/// Like `api::GetMe`, but with all the fields of the response.
+struct GetMeAsJson;
 
-        impl Method for $name {
-            const NAME: &str = stringify!($name);
-            type Answer = Value;
-        }
-    )*};
+impl Method for GetMeAsJson {
+    const NAME: &str = "GetMe";
+    type Output = Value;
 }
-
-questions!(GetMe, GetChatMember, GetWebhookInfo);
 
 pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<Fact> {
     let telegram = Telegram::new(account, client);
-    let me = match ask::<GetMe>(&telegram, json!({})).await {
+    let me = match telegram
+        .call::<GetMeAsJson>(json!({}))
+        .await
+        .map_err(SendError::from)
+    {
         Ok(me) => me,
         Err(SendError::Refused(_, reason)) => return vec![Fact::BadCredentials(reason)],
         Err(error) => return vec![Fact::Unreachable(error.to_string())],
     };
-    let mut facts = vec![Fact::SignedIn(format!(
-        "@{}",
-        me["username"].as_str().unwrap_or_default()
-    ))];
-    let mut admin_of = 0;
+    let username = me["username"].as_str().unwrap_or_default();
+    let mut facts = vec![Fact::SignedIn(format!("@{username}"))];
+
+    let mut admin_groups = 0;
     for chat in groups {
-        let asking = async |chat: &ChatId| {
-            ask::<GetChatMember>(
-                &telegram,
-                json!({"chat_id": number(&chat.1), "user_id": me["id"]}),
-            )
-            .await
+        let membership = match get_member(&telegram, chat, &me["id"]).await {
+            Err(SendError::Moved(to)) => get_member(&telegram, &to, &me["id"]).await,
+            result => result,
         };
-        let answer = match asking(chat).await {
-            Err(SendError::Moved(to)) => asking(&to).await,
-            answer => answer,
-        };
-        facts.push(match answer {
+        let fact = match membership {
             Ok(member) if has_left(&member) => Fact::Absent(chat.clone()),
             Ok(member) => {
-                admin_of += usize::from(member["status"] == "administrator");
+                if member["status"] == "administrator" {
+                    admin_groups += 1;
+                }
                 Fact::Member(chat.clone())
             }
-            Err(SendError::Refused(Refusal::NotInChat, _)) => Fact::Absent(chat.clone()),
+            Err(SendError::Refused(RefusalKind::NotInChat, _)) => Fact::Absent(chat.clone()),
             Err(error) => Fact::Unknown(Topic::Membership(chat.clone()), error.to_string()),
-        });
+        };
+        facts.push(fact);
     }
-    facts.push(match me["can_read_all_group_messages"] == true {
-        true => Fact::PrivacyOff,
-        false if admin_of > 0 && admin_of == groups.len() => Fact::AdminEverywhere,
-        false => Fact::PrivacyOn,
-    });
-    if account.webhook.is_some() {
-        return facts;
-    }
-    match ask::<GetWebhookInfo>(&telegram, json!({})).await {
-        Ok(webhook) => facts.extend(
-            webhook["url"]
-                .as_str()
-                .filter(|url| !url.is_empty())
-                .map(|_| Fact::Webhook),
-        ),
-        Err(error) => facts.push(Fact::Unknown(Topic::Webhook, error.to_string())),
+
+    let privacy = if me["can_read_all_group_messages"] == true {
+        Fact::PrivacyOff
+    } else if admin_groups > 0 && admin_groups == groups.len() {
+        Fact::AdminEverywhere
+    } else {
+        Fact::PrivacyOn
+    };
+    facts.push(privacy);
+
+    if account.webhook.is_none() {
+        match has_webhook(&telegram).await {
+            Ok(true) => facts.push(Fact::Webhook),
+            Ok(false) => {}
+            Err(error) => facts.push(Fact::Unknown(Topic::Webhook, error.to_string())),
+        }
     }
     facts
 }
 
-async fn ask<M: Method<Answer = Value>>(
+async fn get_member(
     telegram: &Telegram,
-    arguments: Value,
+    chat: &ChatId,
+    user_id: &Value,
 ) -> Result<Value, SendError> {
-    Ok(call::<M>(&telegram.bot, arguments, TIMEOUT).await?)
+    let arguments = json!({"chat_id": numeric_id(&chat.1), "user_id": user_id});
+    Ok(telegram.call::<GetChatMember>(arguments).await?)
+}
+
+async fn has_webhook(telegram: &Telegram) -> Result<bool, SendError> {
+    let info = telegram.call::<GetWebhookInfo>(json!({})).await?;
+    Ok(info["url"].as_str().is_some_and(|url| !url.is_empty()))
 }
 
 fn has_left(member: &Value) -> bool {

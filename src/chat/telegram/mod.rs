@@ -1,4 +1,7 @@
-//! Telegram: one bot account.
+//! The [`Channel`] for one Telegram bot.
+//!
+//! Updates arrive by long polling (`poll.rs`) or by webhook (`webhook.rs`). Both pass them to
+//! `intake.rs`, which has `update.rs` parse them. Messages leave through the Bot API (`api.rs`).
 
 mod api;
 #[cfg(test)]
@@ -20,12 +23,14 @@ use teloxide::{ApiError, Bot, RequestError};
 use tokio::sync::OnceCell;
 
 use self::api::{
-    DeleteMessage, EditMessageText, Failure, GetFile, GetMe, SendMessage, TIMEOUT, call,
-    read_answer,
+    CallError, DeleteMessage, EditMessageText, GetFile, GetMe, Method, REQUEST_TIMEOUT,
+    SendMessage, parse_response,
 };
-use super::cards::Rendered;
-use super::channel::{Channel, Disconnect, Post, SendError, Sending, TRANSFER_TIMEOUT};
-use super::connection::Link;
+use super::cards::RenderedMessage;
+use super::channel::{
+    Channel, Disconnect, OutgoingMessage, SendError, SendFuture, TRANSFER_TIMEOUT,
+};
+use super::connection::ChannelContext;
 use super::pacer::Limit;
 use super::webhook::{Answer, Delivery};
 use super::{File, MessageId, Place};
@@ -33,13 +38,14 @@ use crate::base::http::read_at_most;
 use crate::base::time::MINUTE;
 use crate::config::{Account, AccountId, Webhook};
 
-const LARGEST_ANSWER: usize = 1 << 20;
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
+/// One bot account.
 pub struct Telegram {
     bot: Bot,
     account: AccountId,
     username: OnceCell<String>,
-    position: Mutex<poll::Position>,
+    poll_state: Mutex<poll::PollState>,
 }
 
 impl Telegram {
@@ -54,190 +60,164 @@ impl Telegram {
             bot,
             account: account.id.clone(),
             username: OnceCell::new(),
-            position: Mutex::default(),
+            poll_state: Mutex::default(),
         }
     }
 
-    /// Asked for until it is known, and then never again.
-    async fn me(&self) -> Result<update::Me<'_>, Failure> {
-        let ask = async || {
-            Ok(call::<GetMe>(&self.bot, json!({}), TIMEOUT)
-                .await?
-                .username
-                .unwrap_or_default())
-        };
+    async fn call<M: Method>(&self, arguments: Value) -> Result<M::Output, CallError> {
+        api::call::<M>(&self.bot, arguments, REQUEST_TIMEOUT).await
+    }
+
+    /// The bot's identity. Its username is cached once it has been fetched.
+    async fn me(&self) -> Result<update::Me<'_>, CallError> {
+        let username = self
+            .username
+            .get_or_try_init(|| self.fetch_username())
+            .await?;
         Ok(update::Me {
             account: &self.account,
-            username: self.username.get_or_try_init(ask).await?,
+            username,
         })
     }
 
-    /// It holds the token, and must not be shown.
+    async fn fetch_username(&self) -> Result<String, CallError> {
+        let user = self.call::<GetMe>(json!({})).await?;
+        Ok(user.username.unwrap_or_default())
+    }
+
+    /// The URL holds the token, and must not be shown.
     fn url(&self, prefix: &str, path: &str) -> String {
-        format!(
-            "{}/{prefix}bot{}/{path}",
-            self.bot.api_url().as_str().trim_end_matches('/'),
-            self.bot.token()
-        )
+        let api_url = self.bot.api_url();
+        let base = api_url.as_str().trim_end_matches('/');
+        format!("{base}/{prefix}bot{}/{path}", self.bot.token())
+    }
+
+    fn can_reply_to(&self, message: &MessageId) -> bool {
+        message
+            .only_for
+            .as_ref()
+            .is_none_or(|account| *account == self.account)
     }
 }
 
-/// Files go past teloxide, which reads without a bound and whose typed answer would fail on
-/// anything newer than it.
+/// Uploads or downloads a file without teloxide, which reads without a size limit, and whose typed
+/// response fails on anything that Telegram has added since.
 async fn transfer(
     request: RequestBuilder,
-    most: usize,
+    max_bytes: usize,
 ) -> Result<(StatusCode, Vec<u8>), SendError> {
     let response = request
         .timeout(TRANSFER_TIMEOUT)
         .send()
         .await
         .map_err(|error| SendError::from_network(&error))?;
-    Ok((
-        response.status(),
-        read_at_most(response, most)
-            .await
-            .map_err(|error| SendError::from_network(&error))?,
-    ))
+    let status = response.status();
+    let body = read_at_most(response, max_bytes)
+        .await
+        .map_err(|error| SendError::from_network(&error))?;
+    Ok((status, body))
 }
 
-/// The id at the start of a chat's, topic's or message's name.
-fn number(id: &str) -> Option<i64> {
+/// Telegram's number for a chat, topic or message. Our id for a direct chat has `@<account>` after
+/// the number.
+fn numeric_id(id: &str) -> Option<i64> {
     id.split('@').next()?.parse().ok()
 }
 
-/// What sending and editing have in common.
-fn arguments(place: &Place, content: &Rendered) -> Value {
-    let chat = number(&place.address().1);
-    let mut arguments = json!({"chat_id": chat, "text": content.body, "link_preview_options": {"is_disabled": true}});
+/// The arguments that sending and editing have in common.
+fn content_arguments(place: &Place, content: &RenderedMessage) -> Value {
+    let mut arguments = json!({
+        "chat_id": numeric_id(&place.address().1),
+        "text": content.body,
+        "link_preview_options": {"is_disabled": true},
+    });
     if !content.plain {
         arguments["parse_mode"] = "HTML".into();
     }
     if !content.buttons.is_empty() {
-        let row = content
+        let row: Value = content
             .buttons
             .iter()
-            .map(|button| json!({"text": button.label, "callback_data": button.command}));
-        arguments["reply_markup"] = json!({"inline_keyboard": [row.collect::<Value>()]});
+            .map(|button| json!({"text": button.label, "callback_data": button.command}))
+            .collect();
+        arguments["reply_markup"] = json!({"inline_keyboard": [row]});
     }
     arguments
 }
 
 impl Channel for Telegram {
-    fn listen<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Disconnect> {
+    fn listen<'a>(&'a self, context: &'a ChannelContext) -> BoxFuture<'a, Disconnect> {
         Box::pin(async {
-            let Err(ended) = match &link.connection.account.webhook {
-                Some(Webhook::Telegram { url }) => webhook::listen(self, link, url).await,
-                _ => poll::listen(self, link).await,
+            let Err(disconnect) = match &context.connection.account.webhook {
+                Some(Webhook::Telegram { url }) => webhook::listen(self, context, url).await,
+                _ => poll::listen(self, context).await,
             };
-            ended
+            disconnect
         })
     }
 
-    fn accept<'a>(&'a self, link: &'a Link, delivery: Delivery<'a>) -> BoxFuture<'a, Answer> {
-        Box::pin(webhook::accept(self, link, delivery))
+    fn handle_webhook<'a>(
+        &'a self,
+        context: &'a ChannelContext,
+        request: Delivery<'a>,
+    ) -> BoxFuture<'a, Answer> {
+        Box::pin(webhook::handle(self, context, request))
     }
 
-    fn name(&self) -> Option<&str> {
+    fn mention_name(&self) -> Option<&str> {
         self.username.get().map(String::as_str)
     }
 
-    fn learn_name(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async { drop(self.me().await) })
+    fn load_mention_name(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            // After a failure the name stays unknown, and the next call asks again.
+            let _ = self.me().await;
+        })
     }
 
     fn is_idempotent(&self) -> bool {
         false
     }
 
-    fn limits(&self, place: &Place) -> Vec<Limit> {
-        let (account, chat, second) = (&self.account.1, &place.chat.1, Duration::from_secs(1));
+    fn rate_limits(&self, place: &Place) -> Vec<Limit> {
+        let account = &self.account.1;
+        let chat = &place.chat.1;
         let mut limits = vec![
             Limit {
                 key: format!("{account}/{chat}/s"),
                 count: 1,
-                window: second,
+                window: Duration::from_secs(1),
             },
             Limit {
                 key: format!("{account}/s"),
                 count: 30,
-                window: second,
+                window: Duration::from_secs(1),
             },
         ];
-        limits.extend((!place.direct).then(|| Limit {
-            key: format!("{account}/{chat}/min"),
-            count: 20,
-            window: MINUTE,
-        }));
+        if !place.direct {
+            limits.push(Limit {
+                key: format!("{account}/{chat}/min"),
+                count: 20,
+                window: MINUTE,
+            });
+        }
         limits
     }
 
-    fn send<'a>(
-        &'a self,
-        Post {
-            place,
-            reply_to,
-            content,
-            ..
-        }: Post<'a>,
-    ) -> Sending<'a, MessageId> {
-        let mut arguments = arguments(place, content);
-        if let Some(topic) = &place.topic {
-            arguments["message_thread_id"] = number(&topic.id).into();
+    fn send<'a>(&'a self, message: OutgoingMessage<'a>) -> SendFuture<'a, MessageId> {
+        let mut arguments = content_arguments(message.place, message.content);
+        if let Some(topic) = &message.place.topic {
+            arguments["message_thread_id"] = numeric_id(&topic.id).into();
         }
-        if let Some(target) = reply_to.filter(|target| {
-            target
-                .only_for
-                .as_ref()
-                .is_none_or(|only| *only == self.account)
-        }) {
+        if let Some(target) = message.reply_to
+            && self.can_reply_to(target)
+        {
             arguments["reply_parameters"] =
-                json!({"message_id": number(&target.id), "allow_sending_without_reply": true});
+                json!({"message_id": numeric_id(&target.id), "allow_sending_without_reply": true});
         }
         Box::pin(async move {
-            Ok(call::<SendMessage>(&self.bot, arguments, TIMEOUT)
-                .await?
-                .id(&self.account))
-        })
-    }
-
-    fn send_file<'a>(
-        &'a self,
-        place: &'a Place,
-        _: &'a str,
-        name: &'a str,
-        bytes: Vec<u8>,
-    ) -> Sending<'a, MessageId> {
-        let mut form = Form::new().text(
-            "chat_id",
-            number(&place.address().1).unwrap_or_default().to_string(),
-        );
-        if let Some(topic) = &place.topic {
-            form = form.text("message_thread_id", topic.id.clone());
-        }
-        let form = form.percent_encode_noop().part(
-            "document",
-            Part::bytes(bytes).file_name(name.replace('"', "'")),
-        );
-        let request = self
-            .bot
-            .client()
-            .post(self.url("", "sendDocument"))
-            .multipart(form);
-        Box::pin(async move {
-            let (_, body) = transfer(request, LARGEST_ANSWER).await?;
-            Ok(read_answer::<update::Message>(&body)?.id(&self.account))
-        })
-    }
-
-    fn download<'a>(&'a self, file: &'a File, most: usize) -> Sending<'a, Vec<u8>> {
-        Box::pin(async move {
-            let found = call::<GetFile>(&self.bot, json!({"file_id": file.key}), TIMEOUT).await?;
-            let url = self.url("file/", found["file_path"].as_str().unwrap_or_default());
-            match transfer(self.bot.client().get(url), most).await? {
-                (status, bytes) if status.is_success() => Ok(bytes),
-                (status, _) => Err(SendError::Unsent(format!("HTTP {status}"))),
-            }
+            let sent = self.call::<SendMessage>(arguments).await?;
+            Ok(sent.id(&self.account))
         })
     }
 
@@ -245,27 +225,63 @@ impl Channel for Telegram {
         &'a self,
         place: &'a Place,
         message: &'a MessageId,
-        content: &'a Rendered,
-    ) -> Sending<'a, ()> {
-        let mut arguments = arguments(place, content);
-        arguments["message_id"] = number(&message.id).into();
+        content: &'a RenderedMessage,
+    ) -> SendFuture<'a, ()> {
+        let mut arguments = content_arguments(place, content);
+        arguments["message_id"] = numeric_id(&message.id).into();
         Box::pin(async move {
-            match call::<EditMessageText>(&self.bot, arguments, TIMEOUT).await {
-                Ok(_) | Err(Failure::Request(RequestError::Api(ApiError::MessageNotModified))) => {
-                    Ok(())
-                }
-                Err(failure) => Err(failure.into()),
+            match self.call::<EditMessageText>(arguments).await {
+                Ok(_) => Ok(()),
+                Err(CallError::Request(RequestError::Api(ApiError::MessageNotModified))) => Ok(()),
+                Err(error) => Err(error.into()),
             }
         })
     }
 
-    fn delete<'a>(&'a self, place: &'a Place, message: &'a MessageId) -> Sending<'a, ()> {
-        let arguments =
-            json!({"chat_id": number(&place.address().1), "message_id": number(&message.id)});
+    fn delete<'a>(&'a self, place: &'a Place, message: &'a MessageId) -> SendFuture<'a, ()> {
+        let arguments = json!({
+            "chat_id": numeric_id(&place.address().1),
+            "message_id": numeric_id(&message.id),
+        });
         Box::pin(async move {
-            Ok(call::<DeleteMessage>(&self.bot, arguments, TIMEOUT)
-                .await
-                .map(drop)?)
+            self.call::<DeleteMessage>(arguments).await?;
+            Ok(())
+        })
+    }
+
+    fn send_file<'a>(
+        &'a self,
+        place: &'a Place,
+        _idempotency_key: &'a str,
+        name: &'a str,
+        bytes: Vec<u8>,
+    ) -> SendFuture<'a, MessageId> {
+        let chat_id = numeric_id(&place.address().1).unwrap_or_default();
+        let mut form = Form::new().text("chat_id", chat_id.to_string());
+        if let Some(topic) = &place.topic {
+            form = form.text("message_thread_id", topic.id.clone());
+        }
+        let document = Part::bytes(bytes).file_name(name.replace('"', "'"));
+        let form = form.percent_encode_noop().part("document", document);
+
+        let url = self.url("", "sendDocument");
+        let request = self.bot.client().post(url).multipart(form);
+        Box::pin(async move {
+            let (_, body) = transfer(request, MAX_RESPONSE_BYTES).await?;
+            let sent: update::Message = parse_response(&body)?;
+            Ok(sent.id(&self.account))
+        })
+    }
+
+    fn download<'a>(&'a self, file: &'a File, max_bytes: usize) -> SendFuture<'a, Vec<u8>> {
+        Box::pin(async move {
+            let found = self.call::<GetFile>(json!({"file_id": file.key})).await?;
+            let url = self.url("file/", found["file_path"].as_str().unwrap_or_default());
+            let (status, bytes) = transfer(self.bot.client().get(url), max_bytes).await?;
+            if !status.is_success() {
+                return Err(SendError::Unsent(format!("HTTP {status}")));
+            }
+            Ok(bytes)
         })
     }
 }

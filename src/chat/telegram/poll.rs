@@ -1,4 +1,5 @@
-//! Long polling. An update is confirmed to Telegram only after it is stored.
+//! Receives updates by long polling. An update is confirmed to Telegram, by raising the offset of
+//! the next poll, only after it is stored.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -7,111 +8,130 @@ use serde_json::{Value, json};
 use teloxide::{ApiError, RequestError};
 use tokio::time::{sleep, timeout};
 
-use super::api::{Failure, GetUpdates, TIMEOUT, call};
-use super::intake::{WANTED_UPDATES, store};
+use super::api::{CallError, GetUpdates, REQUEST_TIMEOUT, call};
+use super::intake::{self, WANTED_UPDATES};
 use super::{Telegram, webhook};
 use crate::base::lock;
 use crate::base::time::HOUR;
 use crate::chat::channel::{Disconnect, SendError};
-use crate::chat::connection::Link;
+use crate::chat::connection::ChannelContext;
 
-const LONG_POLL: Duration = Duration::from_secs(50);
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(50);
 /// A poll that has waited this long without an error has reached Telegram.
-const HELD: Duration = Duration::from_secs(2);
-const WHILE_NOT_STORED: Duration = Duration::from_secs(1);
-const LASTING_CONFLICT: u32 = 3;
+const CONNECTED_AFTER: Duration = Duration::from_secs(2);
+/// The wait after updates could not be stored. It does not grow like the back-off of a lost
+/// connection, since a stop may be among the next updates.
+const STORE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// This many conflicts in a row mean that another process polls with the same token.
+const PERSISTENT_CONFLICTS: u32 = 3;
 
-/// What outlasts one connection.
+/// The state of polling, which is kept across reconnects.
 #[derive(Clone, Copy, Default)]
-pub struct Position {
+pub struct PollState {
     offset: i64,
+    /// How many polls in a row Telegram has ended because another one began.
     conflicts: u32,
 }
 
-pub async fn listen(telegram: &Telegram, link: &Link) -> Result<Infallible, Disconnect> {
+pub async fn listen(
+    telegram: &Telegram,
+    context: &ChannelContext,
+) -> Result<Infallible, Disconnect> {
     let is_first = !telegram.username.initialized();
     let me = telegram
         .me()
         .await
-        .map_err(|failure| explain(telegram, failure))?;
+        .map_err(|error| to_disconnect(telegram, error))?;
     if is_first {
-        link.connected();
+        context.report_connected();
     }
+
     loop {
-        let updates = poll(telegram, link).await?;
-        // After a quiet week ids start again at random, and an old offset would confirm them
-        // unseen.
-        let offset = updates
-            .iter()
-            .filter_map(|update| update["update_id"].as_i64())
-            .max()
-            .map_or(0, |id| id.saturating_add(1));
-        if !store(telegram, link, &me, updates).await {
-            // Not the growing wait of a lost connection, since a stop may be among the next
-            // updates.
-            sleep(WHILE_NOT_STORED).await;
-            continue;
+        let updates = poll(telegram, context).await?;
+        let offset = next_offset(&updates);
+        let is_stored = intake::receive(telegram, context, &me, updates).await;
+        if is_stored {
+            *lock(&telegram.poll_state) = PollState {
+                offset,
+                conflicts: 0,
+            };
+        } else {
+            sleep(STORE_RETRY_INTERVAL).await;
         }
-        *lock(&telegram.position) = Position {
-            offset,
-            conflicts: 0,
-        };
     }
 }
 
-async fn poll(telegram: &Telegram, link: &Link) -> Result<Vec<Value>, Disconnect> {
-    let Position { offset, conflicts } = *lock(&telegram.position);
-    let arguments = json!({"offset": offset, "timeout": LONG_POLL.as_secs(), "allowed_updates": WANTED_UPDATES});
-    let mut request = std::pin::pin!(call::<GetUpdates>(
+/// An empty poll resets the offset. After a quiet week Telegram restarts its ids at random, and an
+/// old offset would confirm new updates unseen.
+fn next_offset(updates: &[Value]) -> i64 {
+    let ids = updates
+        .iter()
+        .filter_map(|update| update["update_id"].as_i64());
+    ids.max().map_or(0, |id| id.saturating_add(1))
+}
+
+async fn poll(telegram: &Telegram, context: &ChannelContext) -> Result<Vec<Value>, Disconnect> {
+    let PollState { offset, conflicts } = *lock(&telegram.poll_state);
+    let arguments = json!({
+        "offset": offset,
+        "timeout": LONG_POLL_TIMEOUT.as_secs(),
+        "allowed_updates": WANTED_UPDATES,
+    });
+    let request = call::<GetUpdates>(
         &telegram.bot,
         arguments,
-        LONG_POLL + TIMEOUT
-    ));
-    let answer = match timeout(HELD, &mut request).await {
-        Ok(answer) => answer,
-        Err(_) => {
-            // Two rivals each hold the poll for a while, which is no sign of health.
-            if conflicts < LASTING_CONFLICT {
-                link.connected();
+        LONG_POLL_TIMEOUT + REQUEST_TIMEOUT,
+    );
+    let mut request = std::pin::pin!(request);
+    let result = match timeout(CONNECTED_AFTER, &mut request).await {
+        Ok(result) => result,
+        Err(_elapsed) => {
+            // Two processes with one token each hold the poll for a while, which proves nothing.
+            if conflicts < PERSISTENT_CONFLICTS {
+                context.report_connected();
             }
             request.await
         }
     };
-    if let Err(Failure::Request(RequestError::RetryAfter(wait))) = &answer {
+
+    let error = match result {
+        Ok(updates) => {
+            context.report_connected();
+            return Ok(updates);
+        }
+        Err(error) => error,
+    };
+    if let CallError::Request(RequestError::RetryAfter(wait)) = &error {
         sleep(wait.duration().min(HOUR)).await;
     }
-    if matches!(&answer, Err(Failure::Request(RequestError::Api(error))) if error.to_string().contains("webhook is active"))
-    {
-        webhook::withdraw(telegram).await?;
-        return Err(Disconnect::Lost(
-            "a webhook was still set, and is now removed".into(),
-        ));
+    if error.is_api_error_with("webhook is active") {
+        webhook::delete(telegram).await?;
+        let reason = "a webhook was still set, and is now removed";
+        return Err(Disconnect::Lost(reason.into()));
     }
-    answer
-        .inspect(|_| link.connected())
-        .map_err(|failure| explain(telegram, failure))
+    Err(to_disconnect(telegram, error))
 }
 
-pub fn explain(telegram: &Telegram, failure: Failure) -> Disconnect {
-    let refused = |problem: &str| Disconnect::Refused {
-        key: "token",
-        problem: problem.into(),
-    };
-    match failure {
-        Failure::Request(RequestError::Api(ApiError::InvalidToken)) => {
-            refused("Telegram refused it. Copy the token again from BotFather")
-        }
-        Failure::Request(RequestError::Api(error)) if error.to_string().contains("Conflict") => {
-            let mut position = lock(&telegram.position);
-            position.conflicts += 1;
-            Disconnect::Lost(match position.conflicts {
-                ..LASTING_CONFLICT => "the poll was cut short".into(),
-                _ => "another process is using this token".into(),
-            })
-        }
-        other => match other.into() {
-            SendError::Unknown(reason) => Disconnect::Lost(reason),
-            error => Disconnect::Lost(error.to_string()),
-        },
+/// Says how a failed call ends the connection, and counts it if it is a conflict.
+pub fn to_disconnect(telegram: &Telegram, error: CallError) -> Disconnect {
+    if let CallError::Request(RequestError::Api(ApiError::InvalidToken)) = error {
+        return Disconnect::Refused {
+            key: "token",
+            problem: "Telegram refused it. Copy the token again from BotFather".into(),
+        };
+    }
+    if error.is_api_error_with("Conflict") {
+        let mut state = lock(&telegram.poll_state);
+        state.conflicts += 1;
+        let reason = if state.conflicts < PERSISTENT_CONFLICTS {
+            "the poll was cut short"
+        } else {
+            "another process is using this token"
+        };
+        return Disconnect::Lost(reason.into());
+    }
+    match SendError::from(error) {
+        SendError::Unknown(reason) => Disconnect::Lost(reason),
+        error => Disconnect::Lost(error.to_string()),
     }
 }

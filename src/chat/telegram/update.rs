@@ -1,7 +1,7 @@
-//! Telegram's updates, as the gateway's own events.
+//! Parses a Telegram update into an [`Event`].
 //!
-//! They are read into types of our own, because teloxide's drop the text of a message with an
-//! entity newer than it.
+//! The wire types are our own, because teloxide's drop the text of a message that has a kind of
+//! entity which teloxide does not know.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -11,7 +11,8 @@ use crate::base::time::Timestamp;
 use crate::chat::{Event, File, Incoming, MessageId, Person, Place, Quote, Span, Topic};
 use crate::config::{AccountId, ChatId, PersonId, Platform};
 
-const UNREADABLE: [&str; 9] = [
+/// The fields of a message that hold an attachment which bots cannot read.
+const UNREADABLE_KINDS: [&str; 9] = [
     "animation",
     "video",
     "video_note",
@@ -23,12 +24,14 @@ const UNREADABLE: [&str; 9] = [
     "rich_message",
 ];
 
+/// One event, as Telegram sends it.
 #[derive(Deserialize)]
 pub struct Update {
     message: Option<Message>,
     pub callback_query: Option<Press>,
 }
 
+/// A press of a button, which Telegram calls a callback query.
 #[derive(Deserialize)]
 pub struct Press {
     pub id: String,
@@ -37,6 +40,7 @@ pub struct Press {
     data: String,
 }
 
+/// A message that was received or sent.
 #[derive(Deserialize)]
 pub struct Message {
     message_id: i64,
@@ -65,6 +69,7 @@ struct Chat {
     kind: String,
 }
 
+/// A person or a bot.
 #[derive(Deserialize)]
 pub struct User {
     id: i64,
@@ -75,6 +80,7 @@ pub struct User {
     pub username: Option<String>,
 }
 
+/// A marked range of a message's text, such as a mention, a link or code.
 #[derive(Deserialize)]
 struct Entity {
     #[serde(rename = "type")]
@@ -93,7 +99,7 @@ pub struct Me<'a> {
 }
 
 impl Update {
-    /// The error is why the update is ignored.
+    /// The error is the reason for ignoring the update.
     pub fn parse(&self, me: &Me) -> Result<Event, &'static str> {
         if let Some(press) = &self.callback_query {
             return Ok(Event::Message(Box::new(Incoming {
@@ -111,18 +117,17 @@ impl Update {
     }
 }
 
+fn non_empty(text: String) -> Option<String> {
+    if text.is_empty() { None } else { Some(text) }
+}
+
 impl User {
     fn person(&self) -> Person {
-        let name = self
-            .first_name
-            .iter()
-            .chain(&self.last_name)
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join(" ");
+        let names = [self.first_name.as_deref(), self.last_name.as_deref()];
+        let name = names.into_iter().flatten().collect::<Vec<_>>().join(" ");
         Person {
             handle: self.username.as_ref().map(|name| name.to_lowercase()),
-            name: Some(name).filter(|name| !name.is_empty()),
+            name: non_empty(name),
             ..Person::new(PersonId::new(Platform::Telegram, self.id))
         }
     }
@@ -131,9 +136,14 @@ impl User {
 impl Message {
     /// Only a supergroup numbers its messages the same for every account.
     pub fn id(&self, account: &AccountId) -> MessageId {
+        let is_shared = self.chat.kind == "supergroup";
         MessageId {
             id: self.message_id.to_string(),
-            only_for: (self.chat.kind != "supergroup").then(|| account.clone()),
+            only_for: if is_shared {
+                None
+            } else {
+                Some(account.clone())
+            },
         }
     }
 
@@ -145,12 +155,14 @@ impl Message {
         } else {
             self.chat.id.to_string()
         };
-        // Replies outside topics carry a thread id too, which Telegram would refuse to take back.
-        let thread = self.message_thread_id.filter(|_| self.is_topic_message);
-        let topic = thread.map(|id| Topic {
-            id: id.to_string(),
-            root: id.to_string(),
-        });
+        // Replies outside topics carry a thread id too, which Telegram refuses in a sent message.
+        let topic = match self.message_thread_id {
+            Some(id) if self.is_topic_message => Some(Topic {
+                id: id.to_string(),
+                root: id.to_string(),
+            }),
+            _ => None,
+        };
         Place {
             topic,
             direct,
@@ -159,18 +171,17 @@ impl Message {
     }
 
     fn parse(&self, me: &Me) -> Result<Event, &'static str> {
-        let moved = self.migrate_to_chat_id.map(|to| (self.chat.id, to));
-        if let Some((from, to)) =
-            moved.or(self.migrate_from_chat_id.map(|from| (from, self.chat.id)))
-        {
-            let [from, to] = [from, to].map(|id| ChatId::new(Platform::Telegram, id));
-            return Ok(Event::ChatMoved { from, to });
+        if let Some(to) = self.migrate_to_chat_id {
+            return Ok(chat_moved(self.chat.id, to));
         }
-        let sender = self
-            .from
-            .as_ref()
-            .filter(|_| !self.others.contains_key("sender_chat"))
-            .ok_or("anonymous sender")?;
+        if let Some(from) = self.migrate_from_chat_id {
+            return Ok(chat_moved(from, self.chat.id));
+        }
+
+        let sender = match &self.from {
+            Some(sender) if !self.others.contains_key("sender_chat") => sender,
+            _ => return Err("anonymous sender"),
+        };
         if sender.is_bot {
             return Err("from a bot");
         }
@@ -178,44 +189,45 @@ impl Message {
         if spans.is_empty() {
             return Err("not a message");
         }
-        // Nothing that all accounts share names a basic group's message, so it is known by what it
-        // is.
-        let key = match self.chat.kind.as_str() {
-            "group" => {
-                let file = self
-                    .file()
-                    .and_then(|file| file["file_unique_id"].as_str())
-                    .unwrap_or_default();
-                random::fingerprint(&format!(
-                    "{} {} {file} {}",
-                    sender.id,
-                    self.date,
-                    self.plain_text()
-                ))
-            }
-            _ => self.message_id.to_string(),
-        };
-        // In a topic, a message that replies to nothing is shown as a reply to the topic's
-        // creation.
-        let quoted = self
-            .reply_to_message
-            .as_ref()
-            .filter(|quoted| !quoted.others.contains_key("forum_topic_created"));
+
         Ok(Event::Message(Box::new(Incoming {
-            key,
+            key: self.deduplication_key(sender),
             message: Some(self.id(me.account)),
             place: self.place(me.account),
             sender: sender.person(),
             sent: Timestamp(self.date.saturating_mul(1000)),
             spans,
-            quote: quoted.map(|quoted| Quote {
-                message: quoted.id(me.account),
-                author: quoted.from.as_ref().map(User::person),
-                text: Some(quoted.plain_text()).filter(|text| !text.is_empty()),
-                files: Span::files(quoted.attachment().as_slice()),
-                is_root: false,
-            }),
+            quote: self.quote(me.account),
         })))
+    }
+
+    /// The same for each account's copy of the message. In a basic group every account numbers
+    /// messages differently, so there the key is a fingerprint of the message itself.
+    fn deduplication_key(&self, sender: &User) -> String {
+        if self.chat.kind != "group" {
+            return self.message_id.to_string();
+        }
+        let file = self
+            .file()
+            .and_then(|file| file["file_unique_id"].as_str())
+            .unwrap_or_default();
+        let text = self.plain_text();
+        random::fingerprint(&format!("{} {} {file} {text}", sender.id, self.date))
+    }
+
+    fn quote(&self, account: &AccountId) -> Option<Quote> {
+        let quoted = self.reply_to_message.as_ref()?;
+        // In a topic, a message that replies to nothing arrives as a reply to the topic's creation.
+        if quoted.others.contains_key("forum_topic_created") {
+            return None;
+        }
+        Some(Quote {
+            message: quoted.id(account),
+            author: quoted.from.as_ref().map(User::person),
+            text: non_empty(quoted.plain_text()),
+            files: Span::files(quoted.attachment().as_slice()),
+            is_root: false,
+        })
     }
 
     /// A document, or the largest size of a photo.
@@ -226,71 +238,90 @@ impl Message {
     }
 
     fn attachment(&self) -> Option<Span> {
-        let unreadable = UNREADABLE
-            .into_iter()
-            .find(|kind| self.others.contains_key(*kind));
-        let file = self.file().and_then(|file| {
-            let name = self
-                .others
-                .get("document")
-                .map(|_| file["file_name"].as_str().unwrap_or("file").to_owned());
-            let (message, key) = (
-                self.message_id.to_string(),
-                file["file_id"].as_str()?.to_owned(),
-            );
-            Some(Span::File(File {
-                message,
-                key,
+        for kind in UNREADABLE_KINDS {
+            if self.others.contains_key(kind) {
+                return Some(Span::Attachment(kind.into()));
+            }
+        }
+        if let Some(file) = self.file()
+            && let Some(file_id) = file["file_id"].as_str()
+        {
+            let name = if self.others.contains_key("document") {
+                Some(file["file_name"].as_str().unwrap_or("file").to_owned())
+            } else {
+                None
+            };
+            return Some(Span::File(File {
+                message: self.message_id.to_string(),
+                key: file_id.into(),
                 name,
                 size: file["file_size"].as_u64(),
-            }))
-        });
-        unreadable
-            .map(|kind| Span::Attachment(kind.into()))
-            .or(file)
-            .or(self.others.get("sticker").map(|_| Span::Sticker))
+            }));
+        }
+        if self.others.contains_key("sticker") {
+            return Some(Span::Sticker);
+        }
+        None
     }
 
     fn plain_text(&self) -> String {
-        self.attachment()
-            .iter()
-            .map(ToString::to_string)
-            .chain([self.text.clone()])
-            .collect()
+        match self.attachment() {
+            Some(attachment) => format!("{attachment}{}", self.text),
+            None => self.text.clone(),
+        }
     }
 
     fn spans(&self, me: &Me) -> Result<Vec<Span>, &'static str> {
-        if self.others.contains_key("forward_origin") {
-            let text = Span::Data(format!(
-                "[forwarded, written by someone else] {}",
-                self.text
-            ));
-            return Ok([text].into_iter().chain(self.attachment()).collect());
+        let mut spans = if self.others.contains_key("forward_origin") {
+            let text = format!("[forwarded, written by someone else] {}", self.text);
+            vec![Span::Data(text)]
+        } else {
+            self.text_spans(me)?
+        };
+        if let Some(attachment) = self.attachment() {
+            spans.push(attachment);
         }
+        Ok(spans)
+    }
+
+    /// Splits the text at its entities. One that overlaps an earlier span, or lies outside the
+    /// text, is skipped.
+    fn text_spans(&self, me: &Me) -> Result<Vec<Span>, &'static str> {
         // Offsets count UTF-16 units.
         let units: Vec<u16> = self.text.encode_utf16().collect();
         let slice = |from: usize, to: usize| units.get(from..to).map(String::from_utf16_lossy);
-        let (mut spans, mut done) = (Vec::new(), 0);
+
+        let mut spans = Vec::new();
+        let mut position = 0;
         for entity in &self.entities {
             let end = entity.offset.saturating_add(entity.length);
-            let Some((before, covered)) = slice(done, entity.offset).zip(slice(entity.offset, end))
-            else {
-                continue;
-            };
-            if let Some(span) = entity.span(covered, me)? {
-                spans.extend([Span::Text(before), span]);
-                done = end;
+            if let Some(before) = slice(position, entity.offset)
+                && let Some(covered) = slice(entity.offset, end)
+                && let Some(span) = entity.span(covered, me)?
+            {
+                spans.push(Span::Text(before));
+                spans.push(span);
+                position = end;
             }
         }
-        spans.extend(slice(done, units.len()).map(Span::Text));
+        if let Some(rest) = slice(position, units.len()) {
+            spans.push(Span::Text(rest));
+        }
         spans.retain(|span| *span != Span::Text(String::new()));
-        spans.extend(self.attachment());
         Ok(spans)
     }
 }
 
+fn chat_moved(from: i64, to: i64) -> Event {
+    Event::ChatMoved {
+        from: ChatId::new(Platform::Telegram, from),
+        to: ChatId::new(Platform::Telegram, to),
+    }
+}
+
 impl Entity {
-    /// `None` for mere styling.
+    /// The span for the `text` that the entity covers, or `None` if it stays ordinary text. The
+    /// error is a reason for ignoring the whole message.
     fn span(&self, text: String, me: &Me) -> Result<Option<Span>, &'static str> {
         let is_me = |name: &str| name.eq_ignore_ascii_case(me.username);
         Ok(Some(match self.kind.as_str() {
@@ -332,7 +363,10 @@ mod tests {
     use super::*;
 
     fn parse(fields: Value) -> Result<Incoming, &'static str> {
-        let mut message = json!({"message_id": 5, "date": 1, "chat": {"id": -100, "type": "supergroup"}, "from": {"id": 9}});
+        let mut message = json!({
+            "message_id": 5, "date": 1, "chat": {"id": -100, "type": "supergroup"},
+            "from": {"id": 9},
+        });
         message
             .as_object_mut()
             .unwrap()
@@ -350,13 +384,14 @@ mod tests {
         }
     }
 
+    fn entity(kind: &str, offset: u64, length: u64) -> Value {
+        json!({"type": kind, "offset": offset, "length": length})
+    }
+
     #[test]
     fn entities_become_spans() {
-        let entity = |kind: &str, offset: u64, length: u64| json!({"type": kind, "offset": offset, "length": length});
-        let (text, me) = (
-            |text: &str| Span::Text(text.into()),
-            Span::Account(AccountId::new(Platform::Telegram, 7)),
-        );
+        let text = |text: &str| Span::Text(text.into());
+        let me = Span::Account(AccountId::new(Platform::Telegram, 7));
         let cases = [
             (
                 "😀你好 @A_bot",
@@ -393,7 +428,7 @@ mod tests {
     }
 
     #[test]
-    fn borrowed_words_and_hidden_senders_have_no_authority() {
+    fn forwarded_text_and_anonymous_senders_cannot_give_commands() {
         let forwarded = parse(json!({"text": "/halt", "forward_origin": {}})).unwrap();
         assert!(matches!(forwarded.spans[..], [Span::Data(_)]));
         assert_eq!(
@@ -403,9 +438,14 @@ mod tests {
     }
 
     #[test]
-    fn a_topic_is_neither_every_thread_nor_a_reply() {
-        let opening = json!({"message_id": 3, "chat": {"id": -100, "type": "supergroup"}, "forum_topic_created": {}});
-        let in_topic = json!({"text": "x", "message_thread_id": 3, "is_topic_message": true, "reply_to_message": opening});
+    fn a_message_in_a_topic_quotes_nothing_and_a_reply_thread_is_no_topic() {
+        let opening = json!({
+            "message_id": 3, "chat": {"id": -100, "type": "supergroup"}, "forum_topic_created": {},
+        });
+        let in_topic = json!({
+            "text": "x", "message_thread_id": 3, "is_topic_message": true,
+            "reply_to_message": opening,
+        });
         let in_topic = parse(in_topic).unwrap();
         assert_eq!(
             (in_topic.place.conversation().as_str(), in_topic.quote),
