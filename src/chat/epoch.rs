@@ -299,6 +299,25 @@ mod tests {
     }
 
     #[test]
+    fn a_stop_of_a_bot_spares_the_gateways_own_work_whatever_the_bot_is_called() {
+        let mut epochs = Epochs {
+            fleet: Fleet::default(),
+            chat: Chat::default(),
+            chat_key: String::new(),
+        };
+        let stored = serde_json::to_value(epochs.stamp_for(Actor::Gateway)).unwrap();
+        let stamp: Stamp = serde_json::from_value(stored).unwrap();
+        let written = Written::ByPlatform(Timestamp(0));
+
+        let namesakes = ["gateway", "auditor"].map(BotId::new);
+        epochs.stop(&mut Commit::default(), &namesakes, written);
+        assert!(epochs.allow(&stamp));
+
+        epochs.stop(&mut Commit::default(), &[], written);
+        assert!(!epochs.allow(&stamp));
+    }
+
+    #[test]
     fn a_stop_by_a_clock_that_was_ahead_overtakes_nothing() {
         let now = Timestamp::now();
         let tomorrow = now + crate::base::time::DAY;
