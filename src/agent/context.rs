@@ -12,7 +12,7 @@ use crate::base::lock;
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Epochs, Person, Place, Stamp};
-use crate::config::{BotId, Config};
+use crate::config::{BotId, Config, TaskId};
 use crate::model::ledger::{Entered, Meter};
 use crate::store::{Commit, Lease, Result, Store, Transaction};
 
@@ -44,7 +44,7 @@ pub struct RunContext {
 }
 
 pub struct Assignment {
-    pub task: u64,
+    pub task: TaskId,
     /// The turn may act only while the document `warrant` holds `dispatch`.
     pub warrant: String,
     pub dispatch: String,

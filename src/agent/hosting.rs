@@ -19,7 +19,7 @@ use crate::agent::coding_agent::{Attention, Event, Fault, Launch, Permit, Prompt
 use crate::base::secret::redact;
 use crate::base::text::{ends, head};
 use crate::base::{lock, random};
-use crate::config::{Network, Runtime, RuntimeKind, Spend};
+use crate::config::{Network, Runtime, RuntimeKind, Spend, TaskId};
 use crate::host::workspace;
 use crate::model::{Assistant, Message, ToolCall};
 use crate::store::{self};
@@ -213,7 +213,7 @@ impl Agent<'_> {
             .context
             .assignment
             .as_ref()
-            .map_or(0, |assignment| assignment.task);
+            .map_or(TaskId::default(), |assignment| assignment.task);
         self.context.config.home.join(format!("data/tmux/{task}"))
     }
 }

@@ -12,7 +12,7 @@ use super::{Chats, File, MessageId, Person, Place, Quote, Span};
 use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::base::time::{DAY, HOUR, Timestamp};
-use crate::config::{AccountId, BotId, ChatId, PersonId, Platform};
+use crate::config::{AccountId, BotId, ChatId, PersonId, Platform, TaskId};
 use crate::store::{Collection, Commit, Key, Result, Store, Transaction};
 
 const MESSAGES: Collection<Said> = Collection::new("said:");
@@ -41,7 +41,7 @@ pub struct Said {
     pub files: Vec<File>,
     /// The task that it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub task: Option<u64>,
+    pub task: Option<TaskId>,
 }
 
 impl Said {

@@ -56,12 +56,6 @@ pub(super) fn is_id_char(c: char) -> bool {
 pub struct BotId(Arc<str>);
 
 impl BotId {
-    /// Where a person holds a role, their id stands in for a bot's name, and this returns it. The
-    /// two cannot be confused, since no bot's name has a colon.
-    pub fn person(&self) -> Option<PersonId> {
-        PersonId::parse(self.as_str())
-    }
-
     pub fn new(name: &str) -> Self {
         Self(name.trim().trim_start_matches('@').to_lowercase().into())
     }

@@ -39,6 +39,7 @@ mod skill;
 mod source;
 pub mod starter;
 mod store;
+mod task_id;
 #[cfg(test)]
 pub mod tests;
 mod webhook;
@@ -83,6 +84,7 @@ pub use self::skill::{Content, MAX_SKILLS, Skill};
 use self::source::Source;
 pub use self::source::parse_literal;
 use self::store::StoreSettings;
+pub use self::task_id::TaskId;
 pub use self::webhook::Webhook;
 use self::workflow::{Form, Workflows};
 use crate::base::lock;

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{OneOrMany, Source};
 use super::{
-    Account, BotId, ChatId, Error, PersonId, Platform, Profiles, Project, TRIO, Workflows, choose,
+    Account, Actor, BotId, ChatId, Error, PersonId, Platform, Profiles, Project, TRIO, Workflows,
+    choose,
 };
 
 pub const MAX_BOTS: usize = 6;
@@ -27,8 +28,8 @@ pub struct Room {
     pub open: bool,
     /// The workflow of a task that names none.
     pub workflow: Option<String>,
-    /// Who holds each role, overriding the profiles. A person is listed under their id.
-    pub roles: BTreeMap<String, BotId>,
+    /// Who holds each role, overriding the profiles.
+    pub roles: BTreeMap<String, Actor>,
 }
 
 impl Room {
@@ -236,15 +237,15 @@ impl Context<'_> {
         key: &str,
         name: &str,
         room: &Room,
-    ) -> Result<BotId, Error> {
-        let holder = match PersonId::parse(name) {
-            Some(person) => BotId::new(&person.to_string()),
-            None => self.profiles.check_name(source, key, name)?,
-        };
-        if !room.bots.contains(&holder) && holder.person().is_none() {
-            let problem = format!("{holder} is not in this room; add it to `bots`");
+    ) -> Result<Actor, Error> {
+        if let Some(person) = PersonId::parse(name) {
+            return Ok(Actor::Person(person));
+        }
+        let bot = self.profiles.check_name(source, key, name)?;
+        if !room.bots.contains(&bot) {
+            let problem = format!("{bot} is not in this room; add it to `bots`");
             return Err(source.error(key, problem));
         }
-        Ok(holder)
+        Ok(Actor::Bot(bot))
     }
 }

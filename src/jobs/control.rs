@@ -5,7 +5,7 @@ use async_trait::async_trait;
 
 use super::crashes::CrashMarker;
 use crate::chat::{Epochs, Place};
-use crate::config::{BotId, ChatId, Config, Room};
+use crate::config::{BotId, ChatId, Config, Room, TaskId};
 use crate::store::{Commit, Error, Job, Result, Store, Transaction, settle};
 
 /// What people can do to all jobs of one kind.
@@ -73,7 +73,7 @@ pub struct Activity {
     pub running: Vec<BotId>,
     /// A bot once for each of its turns that waits for the floor.
     pub queued: Vec<BotId>,
-    pub tasks: Vec<u64>,
+    pub tasks: Vec<TaskId>,
     pub debates: Vec<u64>,
     pub audits: usize,
     /// Documents that cannot be decoded, whose jobs are missing above. They must not spoil a stop.
@@ -99,7 +99,7 @@ pub enum Selection {
 #[derive(Default)]
 pub struct Continued {
     pub anything: bool,
-    pub tasks: Vec<u64>,
+    pub tasks: Vec<TaskId>,
 }
 
 /// All kinds of jobs.

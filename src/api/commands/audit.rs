@@ -3,13 +3,19 @@
 use super::steer::number;
 use super::{Context, Invocation};
 use crate::chat::{Card, Text};
+use crate::config::TaskId;
 use crate::store::Result;
 use crate::team::auditor::docket;
 use crate::team::board::Fault;
 use crate::team::board::view::Sight;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
-    let Some(id) = invocation.arguments.first().and_then(|word| number(word)) else {
+    let Some(id) = invocation
+        .arguments
+        .first()
+        .and_then(|word| number(word))
+        .map(TaskId)
+    else {
         return Ok(Card::warning(
             Text::new("name_a_task").with("command", invocation.command.name()),
         ));

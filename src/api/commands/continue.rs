@@ -3,7 +3,7 @@
 use super::steer::number;
 use super::{Context, Invocation};
 use crate::chat::{Card, Text};
-use crate::config::Room;
+use crate::config::{Room, TaskId};
 use crate::jobs::control::Selection;
 use crate::store::Result;
 use crate::team::JOB_KINDS;
@@ -17,7 +17,7 @@ enum Target {
     Everything,
     /// The same, but no task.
     Talk,
-    Tasks(Vec<u64>),
+    Tasks(Vec<TaskId>),
 }
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
@@ -41,7 +41,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     Ok(Card::info(Text::new(key).with("tasks", continued.tasks)))
 }
 
-async fn continue_tasks(context: &mut Context<'_>, ids: &[u64]) -> Result<Card> {
+async fn continue_tasks(context: &mut Context<'_>, ids: &[TaskId]) -> Result<Card> {
     let store = &context.services.store;
     let sight = Sight::from(store, context.config, &context.incoming.place).await?;
     for &id in ids {
@@ -72,9 +72,9 @@ fn target(arguments: &[String]) -> Option<Target> {
         ["talk" | "讨论"] => return Some(Target::Talk),
         ["task" | "任务", numbers @ ..] | numbers => numbers,
     };
-    let mut ids: Vec<u64> = numbers
+    let mut ids: Vec<TaskId> = numbers
         .iter()
-        .map(|word| number(word))
+        .map(|word| number(word).map(TaskId))
         .collect::<Option<_>>()?;
     ids.sort_unstable();
     ids.dedup();
@@ -90,9 +90,12 @@ mod tests {
         let cases = [
             ("", Some(Target::Everything)),
             ("Talk", Some(Target::Talk)),
-            ("62", Some(Target::Tasks(vec![62]))),
-            ("task #62, 7、62", Some(Target::Tasks(vec![7, 62]))),
-            ("任务 62。", Some(Target::Tasks(vec![62]))),
+            ("62", Some(Target::Tasks(vec![TaskId(62)]))),
+            (
+                "task #62, 7、62",
+                Some(Target::Tasks(vec![TaskId(7), TaskId(62)])),
+            ),
+            ("任务 62。", Some(Target::Tasks(vec![TaskId(62)]))),
             ("task", None),
             ("6two", None),
             ("debate 3", None),

@@ -5,6 +5,7 @@ use super::parse::split_name;
 use super::{Command, Context};
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Span, Text};
+use crate::config::TaskId;
 use crate::jobs::attachments::Attached;
 use crate::store::Result;
 use crate::team::board::view::{self, Sight};
@@ -19,7 +20,7 @@ pub(super) fn number(word: &str) -> Option<u64> {
 
 pub async fn run(context: &mut Context<'_>, command: Command) -> Result<Option<Card>> {
     let (word, words) = split_name(context.rest());
-    let Some(id) = number(word) else {
+    let Some(id) = number(word).map(TaskId) else {
         return Ok(Some(Card::warning(
             Text::new("name_a_task").with("command", command.name()),
         )));
@@ -31,7 +32,7 @@ pub async fn run(context: &mut Context<'_>, command: Command) -> Result<Option<C
 pub async fn steer(
     context: &mut Context<'_>,
     command: Command,
-    id: u64,
+    id: TaskId,
     words: &str,
 ) -> Result<Option<Card>> {
     let (store, config) = (&context.services.store, context.config);

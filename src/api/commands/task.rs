@@ -3,7 +3,7 @@
 use super::Context;
 use super::steer::number;
 use crate::chat::{Card, Span, Text};
-use crate::config::{Config, Room};
+use crate::config::{Config, Room, TaskId};
 use crate::jobs::attachments::Attached;
 use crate::store::Result;
 use crate::team::board::{Choice, Desk, Fault, Request};
@@ -66,7 +66,7 @@ fn read<'a>(mut text: &'a str, config: &Config, room: &Room) -> (Choice, &'a str
             .filter(|word| word.starts_with(['#', '＃']))
             .and_then(number)
         {
-            after.push(id);
+            after.push(TaskId(id));
             (rest, text) = (first_word(rest).1, first_word(rest).1);
         }
     }

@@ -9,8 +9,8 @@ use super::{Answer, Refused, Shared, timeline};
 use crate::base::secret::redact;
 use crate::base::text::head;
 use crate::chat::Text;
-use crate::config::Spend;
 use crate::config::workflow::{Act, Stage, Target};
+use crate::config::{Spend, TaskId};
 use crate::host::git::Repository;
 use crate::model::ledger::spent_on;
 use crate::store;
@@ -53,7 +53,7 @@ pub(super) async fn board(State(console): Shared) -> Answer {
     Ok(Json(tasks.into_iter().flatten().collect()))
 }
 
-pub(super) async fn task(State(console): Shared, Path(id): Path<u64>) -> Answer {
+pub(super) async fn task(State(console): Shared, Path(id): Path<TaskId>) -> Answer {
     let (store, config) = (console.store(), console.inbox.config.get());
     let task = Sight::ALL.task(store, id).await?;
     let (run, log) = (&task.run, task.log(store).await?);
@@ -123,7 +123,7 @@ fn picture(run: &Run, is_past: impl Fn(&str) -> bool) -> Vec<Value> {
 /// Only a commit that the task's own log names.
 pub(super) async fn diff(
     State(console): Shared,
-    Path((id, commit)): Path<(u64, String)>,
+    Path((id, commit)): Path<(TaskId, String)>,
 ) -> Answer {
     let task = Sight::ALL.task(console.store(), id).await?;
     let names_it = |what: &What| match what {

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::chat::markdown::to_tree;
+use crate::config::BotId;
 use crate::team::board::{Entry, What};
 use crate::team::workflow::{
     Argument, Block, Check, Decision, Deploy, Event, Setback, Submission, Verdict, first_red,
@@ -93,7 +94,10 @@ fn of_event(event: &Event) -> Option<Moment<'_>> {
         },
         Event::Submitted(by, submission, enclosure) => {
             let mut moment = Moment {
-                by: Some(enclosure.person.as_deref().unwrap_or(by.as_str())),
+                by: enclosure
+                    .person
+                    .as_deref()
+                    .or(by.as_bot().map(BotId::as_str)),
                 ..of_submission(submission)
             };
             let fixes = enclosure

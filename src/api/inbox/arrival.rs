@@ -14,7 +14,7 @@ use crate::chat::hearing::Hearing;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::Settings;
 use crate::chat::{Card, Contact, Epochs, Incoming, Layout, Span, Stamp, Text, Tone};
-use crate::config::{AccountId, BotId, Config, Listen, Room};
+use crate::config::{AccountId, BotId, Config, Listen, Room, TaskId};
 use crate::store::{Result, Transaction, unless_unreadable};
 use crate::team::board::Task;
 use crate::team::room::{Call, Entry};
@@ -393,7 +393,7 @@ impl Arrival<'_> {
     }
 
     /// The open task whose card the message answers, unless it is meant for someone else.
-    async fn task_replied_to(&self) -> Result<Option<u64>> {
+    async fn task_replied_to(&self) -> Result<Option<TaskId>> {
         let Context {
             services, incoming, ..
         } = &self.context;

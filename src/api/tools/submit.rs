@@ -13,6 +13,7 @@ use crate::agent::tool::{
     Answer, Arguments, Change, Extras, Nature, Plan, Planned, Tool, schema_of,
 };
 use crate::base::lock;
+use crate::config::{Actor, TaskId};
 use crate::model::ToolSpec;
 use crate::store::{Result, Transaction};
 use crate::team::board::{Desk, Fault, Task, deliverable};
@@ -60,7 +61,7 @@ macro_rules! submits {
                     result.next.clone_from(&enclosure.next);
                 }
                 let event = Event::Submitted(
-                    agent.context.bot.clone(),
+                    Actor::Bot(agent.context.bot.clone()),
                     submission.into(),
                     enclosure.into(),
                 );
@@ -70,11 +71,15 @@ macro_rules! submits {
     };
 }
 
-submits!("submit_order", Order, |order, _, task| match task.parent {
-    Some(_) if !order.subtasks.is_empty() =>
-        return Err("This task is a part of another, and cannot be split again.".into()),
-    _ => Submission::Order(order),
-});
+submits!(
+    "submit_order",
+    Order,
+    |order, _, task| match task.relations.parent {
+        Some(_) if !order.subtasks.is_empty() =>
+            return Err("This task is a part of another, and cannot be split again.".into()),
+        _ => Submission::Order(order),
+    }
+);
 submits!("submit_design", Design, |design, _, _| Submission::Design(
     design
 ));
@@ -207,7 +212,7 @@ async fn own_task(agent: &Agent<'_>) -> std::result::Result<Task, String> {
         .context
         .assignment
         .as_ref()
-        .map_or(0, |assignment| assignment.task);
+        .map_or(TaskId::default(), |assignment| assignment.task);
     let unavailable = |error| format!("Not submitted: {error}. Try again.");
     if agent.was_refused().await.map_err(unavailable)? {
         return Err(
@@ -222,7 +227,7 @@ async fn own_task(agent: &Agent<'_>) -> std::result::Result<Task, String> {
         .ok_or_else(|| "You are not at work on a task.".into())
 }
 
-pub(super) struct Submitting(pub u64, pub Event);
+pub(super) struct Submitting(pub TaskId, pub Event);
 
 impl Change for Submitting {
     fn apply<'t>(

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::view::Sight;
 use crate::team::board::{Comment, Desk, Fault};
@@ -13,7 +14,7 @@ use crate::team::board::{Comment, Desk, Fault};
 /// Add to an open task. From a chat, pass on only what a person asked for: it joins the work order.
 #[derive(Deserialize, JsonSchema)]
 pub struct TaskComment {
-    id: u64,
+    id: TaskId,
     text: String,
 }
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::{Choice, Desk, Fault, Request};
 
@@ -19,7 +20,7 @@ pub struct TaskCreate {
     priority: Option<i32>,
     /// Tasks that it needs.
     #[serde(default)]
-    after: Vec<u64>,
+    after: Vec<TaskId>,
 }
 
 impl Arguments for TaskCreate {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::agent::Agent;
 use crate::agent::policy::rules::Action;
 use crate::agent::tool::{Arguments, Nature, Plan, Planned};
+use crate::config::TaskId;
 use crate::model::ledger::spent_on;
 use crate::team::board::view::{self, Sight};
 use crate::team::board::{Fault, Task, report};
@@ -15,7 +16,7 @@ const MAX_LISTED: usize = 60;
 /// Read a task, or without an id list the board.
 #[derive(Deserialize, JsonSchema)]
 pub struct TaskShow {
-    id: Option<u64>,
+    id: Option<TaskId>,
 }
 
 impl Arguments for TaskShow {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
 use crate::chat::Epochs;
+use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::{Choice, Desk, Fault, Refusal, Request};
 use crate::team::room::{Driver, StartError, surroundings};
@@ -24,7 +25,7 @@ pub struct TaskStart {
     owner: Option<String>,
     /// Tasks to wait for.
     #[serde(default)]
-    after: Vec<u64>,
+    after: Vec<TaskId>,
 }
 
 impl Arguments for TaskStart {

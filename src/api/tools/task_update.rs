@@ -8,6 +8,7 @@ use crate::agent::Agent;
 use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text};
+use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::view::Sight;
 use crate::team::board::{Desk, Fault};
@@ -15,7 +16,7 @@ use crate::team::board::{Desk, Fault};
 /// Do to a task what a person has asked for. `retry` also starts a card of the backlog.
 #[derive(Deserialize, JsonSchema)]
 pub struct TaskUpdate {
-    id: u64,
+    id: TaskId,
     action: Action,
     /// With `unblock`: the person's answer.
     answer: Option<String>,

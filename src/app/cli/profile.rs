@@ -145,8 +145,8 @@ fn referencing_keys(config: &Config, id: &BotId) -> Vec<String> {
         if room.bots.contains(id) {
             keys.push(format!("rooms.{}.bots", room.name));
         }
-        for (role, bot) in &room.roles {
-            if bot == id {
+        for (role, holder) in &room.roles {
+            if holder.as_bot() == Some(id) {
                 keys.push(format!("rooms.{}.roles.{role}", room.name));
             }
         }

@@ -18,7 +18,7 @@ use crate::api::console::{Console, Words};
 use crate::app::gateway;
 use crate::base::{random, remove_folder};
 use crate::chat::Epochs;
-use crate::config::{self, ChatId, Env, Language, SandboxChoice, SandboxSettings, draft};
+use crate::config::{self, ChatId, Env, Language, SandboxChoice, SandboxSettings, TaskId, draft};
 use crate::host::sandbox::{self, Sandbox};
 use crate::store::Store;
 use crate::team::JOB_KINDS;
@@ -33,7 +33,7 @@ const CHINESE_SCRIPT: &str = include_str!("zh.toml");
 /// The pause between the task and the discussion.
 const SCENE_DELAY: Duration = Duration::from_secs(3);
 /// The home is new, so the demo's task is its first.
-const TASK_NUMBER: u64 = 1;
+const TASK_NUMBER: TaskId = TaskId(1);
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -12,7 +12,7 @@ use crate::base::{backoff, random};
 use crate::chat::cards::RenderOptions;
 use crate::chat::channel::{RefusalKind, SendError};
 use crate::chat::{Card, Live, MessageId, Place, Stamp, Text};
-use crate::config::BotId;
+use crate::config::{BotId, TaskId};
 use crate::store::{Collection, Key};
 
 /// The message that fills each slot.
@@ -46,7 +46,7 @@ pub struct Delivery {
     /// Sent in place of the card, which then only says who it is from.
     pub file: Option<Upload>,
     /// The task that it is about. A reply to it joins that task's work order.
-    pub task: Option<u64>,
+    pub task: Option<TaskId>,
     /// A queue and a job to put on it, should the delivery be given up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub if_undeliverable: Option<(String, Value)>,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Spend;
+use crate::config::{Spend, TaskId};
 
 const WARN_AT_PERCENT: u64 = 80;
 
@@ -33,12 +33,10 @@ impl Limit {
 /// against the budget of its root task.
 #[derive(Clone, Copy)]
 pub struct TaskBudget {
-    pub task: u64,
-    // RENAME family root_task
-    pub family: u64,
+    pub task: TaskId,
+    pub root_task: TaskId,
     /// What the root task had spent when it was last given a fresh budget.
-    // RENAME forgiven baseline
-    pub forgiven: Spend,
+    pub budget_baseline: Spend,
 }
 
 /// What has been spent of a day's or a task's budget.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::base::lock;
 use crate::base::time::Timestamp;
-use crate::config::{BotId, Config, Spend};
+use crate::config::{BotId, Config, Spend, TaskId};
 use crate::model::{Request, Usage};
 use crate::store::{Commit, Result, Store};
 
@@ -50,7 +50,7 @@ impl Meter {
     /// A name for the task's budget, which changes when the task is given a fresh one.
     pub fn budget_name(&self) -> String {
         match self.budget {
-            Some(budget) => format!("#{}:{}", budget.family, budget.forgiven.tokens),
+            Some(budget) => format!("#{}:{}", budget.root_task, budget.budget_baseline.tokens),
             None => self.task.clone(),
         }
     }
@@ -60,7 +60,7 @@ impl Meter {
     }
 
     /// The charges to `task` that are not stored yet, each with its model's name.
-    pub fn unstored_for(&self, task: u64) -> Vec<(String, Spend)> {
+    pub fn unstored_for(&self, task: TaskId) -> Vec<(String, Spend)> {
         if !self.charged_tasks().contains(&task) {
             return Vec::new();
         }
@@ -73,9 +73,9 @@ impl Meter {
     }
 
     /// The tasks of the board that this meter charges: its own, and that one's root task.
-    fn charged_tasks(&self) -> BTreeSet<u64> {
+    fn charged_tasks(&self) -> BTreeSet<TaskId> {
         match self.budget {
-            Some(budget) => BTreeSet::from([budget.task, budget.family]),
+            Some(budget) => BTreeSet::from([budget.task, budget.root_task]),
             None => BTreeSet::new(),
         }
     }
@@ -92,7 +92,7 @@ impl Meter {
         let stored_today = day.spent(store, Account::Fleet).await?;
         let daily_budget = day.budget(store, config).await?;
         let stored_for_task = match self.budget {
-            Some(budget) => Some(spent_on(store, budget.family).await? - budget.forgiven),
+            Some(budget) => Some(spent_on(store, budget.root_task).await? - budget.budget_baseline),
             None => None,
         };
 

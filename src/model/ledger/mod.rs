@@ -11,7 +11,7 @@ pub use self::budget::{Standing, TaskBudget};
 pub use self::meter::{Entered, Meter};
 use super::Usage;
 use crate::base::time::{DAY, Timestamp};
-use crate::config::{BotId, Config, Spend};
+use crate::config::{BotId, Config, Spend, TaskId};
 use crate::store::{Collection, Key, Result, Store, Transaction};
 
 /// A log for each date.
@@ -102,11 +102,11 @@ impl Day {
     }
 }
 
-fn task_counter(task: u64, unit: &str) -> String {
+fn task_counter(task: TaskId, unit: &str) -> String {
     format!("spend:task:{task}:{unit}")
 }
 
-fn task_model_counter(task: u64, model: &str, unit: &str) -> String {
+fn task_model_counter(task: TaskId, model: &str, unit: &str) -> String {
     format!("spend:task:{task}:model:{model}:{unit}")
 }
 
@@ -122,7 +122,7 @@ async fn read_spend(store: &Store, counter_name: impl Fn(&str) -> String) -> Res
 
 /// What a task of the board has spent. For a root task, that includes the tasks made from it.
 // RENAME spent_on spent_on_task
-pub async fn spent_on(store: &Store, task: u64) -> Result<Spend> {
+pub async fn spent_on(store: &Store, task: TaskId) -> Result<Spend> {
     read_spend(store, |unit| task_counter(task, unit)).await
 }
 
@@ -130,7 +130,7 @@ pub async fn spent_on(store: &Store, task: u64) -> Result<Spend> {
 pub async fn spent_by_model(
     store: &Store,
     config: &Config,
-    task: u64,
+    task: TaskId,
 ) -> Result<Vec<(String, Spend)>> {
     let mut by_model = Vec::new();
     for name in config.engines() {

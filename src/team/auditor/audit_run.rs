@@ -48,7 +48,7 @@ impl Supervised for AuditRun<'_> {
         let config = self.supervisor.config.get();
         let Some(room) = room_at(transaction, &config, &audit.place).await? else {
             tracing::warn!(
-                task = audit.task,
+                task = audit.task.0,
                 "no audit, as its chat is no longer a room"
             );
             close(transaction, &audit).await?;

@@ -7,7 +7,7 @@ use crate::base::secret::redact;
 use crate::base::text::ends;
 use crate::chat::Place;
 use crate::chat::markdown::as_code;
-use crate::config::{Config, Language};
+use crate::config::{Config, Language, TaskId};
 use crate::store::{Result, Store};
 use crate::team::board::view::{self, Sight};
 use crate::team::board::{Fault, Task, report};
@@ -121,7 +121,7 @@ pub async fn opening(
     Ok(text)
 }
 
-async fn in_sight(store: &Store, sight: &Sight, ids: &[u64], most: usize) -> Result<Vec<Task>> {
+async fn in_sight(store: &Store, sight: &Sight, ids: &[TaskId], most: usize) -> Result<Vec<Task>> {
     let mut tasks = Vec::new();
     for id in ids {
         if tasks.len() < most {

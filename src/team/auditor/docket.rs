@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Errand;
 use crate::base::random;
 use crate::chat::{Card, Epochs, Place, Stamp, Text};
-use crate::config::{Actor, ChatId};
+use crate::config::{Actor, ChatId, TaskId};
 use crate::jobs::Pause;
 use crate::store::{Commit, Placement, Result, Store, Transaction};
 use crate::team::board::Task;
@@ -16,7 +16,7 @@ const MAX_OPEN: usize = 10;
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Audit {
     pub id: String,
-    pub task: u64,
+    pub task: TaskId,
     /// Where it was asked for. It reads only the tasks that can be seen from there.
     pub place: Place,
     pub stamp: Stamp,
@@ -63,7 +63,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub fn card(self, task: u64) -> Card {
+    pub fn card(self, task: TaskId) -> Card {
         Card::warning(
             Text::new("audit_refused")
                 .with("id", task)
@@ -120,8 +120,8 @@ pub(super) async fn replace(
 }
 
 /// The document that is there once a family has had its audit.
-pub(super) fn audited(family: u64) -> String {
-    format!("audited:{family}")
+pub(super) fn audited(root_task: TaskId) -> String {
+    format!("audited:{root_task}")
 }
 
 /// Starts an audit, or lets a paused one of the same task go on.
@@ -156,8 +156,8 @@ pub async fn open(
             all.push(audit);
         }
     }
-    if task.id == task.family && task.state().has_ended() {
-        transaction.put(&audited(task.family), &());
+    if task.id == task.relations.root_task && task.state().has_ended() {
+        transaction.put(&audited(task.relations.root_task), &());
     }
     transaction.put(KEY, &all);
     Ok(Ok(()))

@@ -27,6 +27,7 @@ pub use self::applying::Home;
 pub use self::control::Audits;
 pub use self::worker::Auditor;
 use crate::chat::Place;
+use crate::config::TaskId;
 use crate::store::{Commit, Placement};
 
 /// The start of the names of its queues.
@@ -36,7 +37,7 @@ pub const QUEUE: &str = "audit:";
 #[serde(rename_all = "snake_case")]
 enum Errand {
     Audit {
-        task: u64,
+        task: TaskId,
         id: String,
     },
     /// A lead has accepted or undone it, and waits for the outcome in `asked_in`.

@@ -11,7 +11,7 @@ use crate::base::text::head;
 use crate::chat::markdown::as_code;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Layout, Person, Place, Text};
-use crate::config::{BotId, PersonId};
+use crate::config::{BotId, PersonId, TaskId};
 use crate::store::{Commit, Placement, Result, Store, Transaction};
 use crate::team::board::Fault;
 use crate::team::board::Task;
@@ -76,7 +76,7 @@ impl State {
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
-    pub task: u64,
+    pub task: TaskId,
     /// Words from that task's log, copied exactly. Up to 200 characters.
     pub quote: String,
 }
@@ -93,7 +93,7 @@ pub(super) struct Draft {
 #[derive(Serialize, Deserialize)]
 pub struct Proposal {
     pub number: u64,
-    pub task: u64,
+    pub task: TaskId,
     pub state: State,
     /// Whose account and look its card has.
     pub bot: BotId,
@@ -121,7 +121,7 @@ pub(super) fn revision_key(number: u64) -> String {
 /// Numbers and stores the drafts. Their cards are posted by [`Proposal::ask`].
 pub(super) async fn file(
     transaction: &mut Transaction<'_>,
-    task: u64,
+    task: TaskId,
     bot: &BotId,
     places: &[Place],
     drafts: &[Draft],

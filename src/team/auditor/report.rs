@@ -50,7 +50,7 @@ impl Report {
             body(chats, findings),
             Text::new("audit_done")
                 .with("id", task.id)
-                .with("title", &task.title)
+                .with("title", &task.details.title)
                 .with("result", findings.result)
                 .with("cause", findings.cause)
                 .with("workflow_is_at_fault", findings.workflow_fault.is_some())
@@ -71,7 +71,7 @@ impl Report {
         // missing file.
         let kept = draft::replace(&file, whole.as_bytes());
         let kept = kept.inspect_err(
-            |error| tracing::warn!(%error, task = task.id, "cannot keep an audit's report"),
+            |error| tracing::warn!(%error, task = task.id.0, "cannot keep an audit's report"),
         );
         let shown = kept
             .ok()

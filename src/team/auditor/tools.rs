@@ -13,7 +13,7 @@ use crate::agent::Agent;
 use crate::agent::policy::rules::Action;
 use crate::agent::tool::{Arguments, Nature, Plan, Planned, Tool, derive};
 use crate::base::secret::redact;
-use crate::config::Config;
+use crate::config::{Config, TaskId};
 use crate::store::Store;
 use crate::team::board::view::Sight;
 use crate::team::board::{Task, report};
@@ -67,7 +67,7 @@ impl<'a> Scope<'a> {
         })
     }
 
-    pub async fn log(&self, id: u64) -> Result<String, String> {
+    pub async fn log(&self, id: TaskId) -> Result<String, String> {
         let task = self
             .sight
             .task(self.store, id)
@@ -97,7 +97,7 @@ fn page(text: &str, from: Option<usize>, most: usize) -> String {
 /// Read a task's log, such as a part that was left out.
 #[derive(Deserialize, JsonSchema)]
 struct ReadLog {
-    task: u64,
+    task: TaskId,
     /// The first character to show.
     from: Option<usize>,
 }

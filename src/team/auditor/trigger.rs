@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::docket::{self, Refusal};
 use crate::base::time::Timestamp;
 use crate::chat::outbox::{self, Delivery};
-use crate::config::{self, Config};
+use crate::config::{self, Config, TaskId};
 use crate::model::ledger::spent_on;
 use crate::store::{Result, Store, Transaction};
 use crate::team::board::{Entry, State, Task, What};
@@ -38,14 +38,17 @@ fn loops<'a>(stages: impl IntoIterator<Item = &'a str>) -> u64 {
 /// The tasks into which `task` was split, and theirs, by number. A task waits for its parts, so
 /// `after` has them.
 async fn parts(store: &Store, task: &Task) -> Result<Vec<Task>> {
-    let (mut found, mut pending) = (Vec::new(), vec![(task.id, task.after.clone())]);
+    let (mut found, mut pending) = (
+        Vec::new(),
+        vec![(task.id, task.schedule.depends_on.clone())],
+    );
     while let Some((whole, after)) = pending.pop() {
         for id in after.into_iter().filter(|id| *id > whole) {
             if let Some(part) = Task::load(store, id)
                 .await?
-                .filter(|it| it.parent == Some(whole))
+                .filter(|it| it.relations.parent == Some(whole))
             {
-                pending.push((id, part.after.clone()));
+                pending.push((id, part.schedule.depends_on.clone()));
                 found.push(part);
             }
         }
@@ -76,7 +79,12 @@ async fn measure(store: &Store, first: &Task, parts: &[Task]) -> Result<Length> 
             .find(|entry| matches!(entry.what, What::Event(_)))
             .map(|entry| entry.at);
         let took = began
-            .map(|began| task.ended.unwrap_or_else(Timestamp::now).since(began))
+            .map(|began| {
+                task.lifecycle
+                    .ended
+                    .unwrap_or_else(Timestamp::now)
+                    .since(began)
+            })
             .unwrap_or_default();
         let is_submission =
             |entry: &&Entry| matches!(entry.what, What::Event(Event::Submitted(..)));
@@ -94,7 +102,7 @@ async fn measure(store: &Store, first: &Task, parts: &[Task]) -> Result<Length> 
 pub async fn consider(
     transaction: &mut Transaction<'_>,
     config: &Config,
-    ended: u64,
+    ended: TaskId,
 ) -> Result<()> {
     let store = transaction.store();
     let Some(ended) = Task::load(store, ended)
@@ -105,7 +113,10 @@ pub async fn consider(
     };
     // Whoever cancels a task wants no more spent on it.
     let is_finished = |task: &Task| task.state().has_ended() && task.state() != State::Cancelled;
-    let Some(first) = Task::load(store, ended.family).await?.filter(is_finished) else {
+    let Some(first) = Task::load(store, ended.relations.root_task)
+        .await?
+        .filter(is_finished)
+    else {
         return Ok(());
     };
     if transaction

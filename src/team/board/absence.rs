@@ -6,7 +6,7 @@ use super::task::{Dispatch, Status};
 use super::{Desk, Errand, Task, cards};
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Card, Tone};
-use crate::config::Config;
+use crate::config::{Config, TaskId};
 use crate::store::{Lease, Result, Store, Transaction};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -18,7 +18,7 @@ pub(super) fn watch(transaction: &mut Transaction<'_>, task: &Task) {
     }
 }
 
-pub(super) async fn look(store: &Store, config: &Config, id: u64, lease: &Lease) -> Result<()> {
+pub(super) async fn look(store: &Store, config: &Config, id: TaskId, lease: &Lease) -> Result<()> {
     let mut transaction = store.begin();
     transaction.finish(lease);
     if let Some(mut task) = transaction.read::<Task>(&Task::key(id)).await?

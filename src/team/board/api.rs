@@ -8,7 +8,7 @@ use super::{Choice, Comment, Desk, Fault, Refusal, Request, Task, report};
 use crate::base::secret::redact;
 use crate::chat::Place;
 use crate::chat::settings::room_at;
-use crate::config::{Config, Room, choose};
+use crate::config::{Config, Room, TaskId, choose};
 use crate::model::ledger::spent_on;
 use crate::store::{self, Store, settle};
 
@@ -28,7 +28,7 @@ pub enum Call {
         board: Option<String>,
     },
     /// Show a task with its whole log, as Markdown
-    Show { id: u64 },
+    Show { id: TaskId },
     /// Start a task in a room of fleet.toml, or in the console's
     Add {
         request: String,
@@ -46,7 +46,7 @@ pub enum Call {
         owner: Option<String>,
         /// A task to wait for
         #[arg(long, value_name = "ID")]
-        after: Vec<u64>,
+        after: Vec<TaskId>,
         /// The higher starts first
         #[arg(long, default_value_t, allow_hyphen_values = true)]
         priority: i32,
@@ -55,25 +55,25 @@ pub enum Call {
         later: bool,
     },
     /// Add to a task's work order
-    Comment { id: u64, text: String },
+    Comment { id: TaskId, text: String },
     /// Let a blocked task go on, with an answer for its worker
-    Unblock { id: u64, answer: Option<String> },
+    Unblock { id: TaskId, answer: Option<String> },
     /// Start a backlog task, or the stage of a blocked or cancelled one afresh
-    Retry { id: u64 },
+    Retry { id: TaskId },
     /// Stop a task. Its work stays on its branch
-    Cancel { id: u64 },
+    Cancel { id: TaskId },
     /// Take back what a task merged
-    Revert { id: u64 },
+    Revert { id: TaskId },
     /// Change a task's priority, board, dependencies or metadata
     Edit {
-        id: u64,
+        id: TaskId,
         #[arg(long, allow_hyphen_values = true)]
         priority: Option<i32>,
         #[arg(long)]
         board: Option<String>,
         /// One more task to wait for
         #[arg(long, value_name = "ID")]
-        after: Vec<u64>,
+        after: Vec<TaskId>,
         /// An empty value removes the key
         #[arg(long, value_name = "KEY=VALUE")]
         set: Vec<String>,
@@ -125,7 +125,7 @@ async fn list(
     all: bool,
     board: Option<&str>,
 ) -> store::Result<Answer> {
-    let (mut lines, mut values, mut last) = (Vec::new(), Vec::new(), 0);
+    let (mut lines, mut values, mut last) = (Vec::new(), Vec::new(), TaskId::default());
     let mut lists = if all {
         Vec::new()
     } else {
@@ -146,7 +146,7 @@ async fn list(
         last = newest.id;
         for task in tasks
             .iter()
-            .filter(|task| board.is_none_or(|board| task.board.eq_ignore_ascii_case(board)))
+            .filter(|task| board.is_none_or(|board| task.details.board.eq_ignore_ascii_case(board)))
         {
             let spent = spent_on(store, task.id).await?;
             lines.push(view::line(task, spent));
@@ -164,7 +164,7 @@ async fn list(
 }
 
 /// Returns the task to show.
-async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<u64, Fault> {
+async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<TaskId, Fault> {
     match call {
         Call::Add {
             request,

@@ -28,6 +28,7 @@ pub struct Brief<'a> {
 
 fn comments(task: &Task, amends: bool, after: u64) -> String {
     let wanted = task
+        .details
         .comments
         .iter()
         .filter(|comment| comment.amends == amends)
@@ -45,7 +46,10 @@ pub fn amendments_since(task: &Task, cursor: u64) -> String {
 pub fn after_a_block(task: &Task) -> String {
     format!(
         "[The task was blocked ({}). A person has unblocked it, so go on.]",
-        task.was_blocked.as_deref().unwrap_or("no reason is known")
+        task.current_stage
+            .unblock_note
+            .as_deref()
+            .unwrap_or("no reason is known")
     )
 }
 
@@ -86,7 +90,7 @@ impl Brief<'_> {
                 ("Open findings", findings(Finding::is_open)),
                 (
                     "Where you were",
-                    if task.refreshes > 0 {
+                    if task.current_stage.refreshes > 0 {
                         refreshed.into()
                     } else {
                         String::new()
@@ -101,7 +105,7 @@ impl Brief<'_> {
         let order = sections(
             "##",
             [
-                ("Request", task.request.clone()),
+                ("Request", task.details.request.clone()),
                 (
                     "Sent around the request (some of it may be unrelated)",
                     attached,
@@ -225,7 +229,12 @@ impl Brief<'_> {
             [urgent, order, evidence]
         };
         let text = fit(
-            &format!("# Task #{}: {}\n\n{}", task.id, task.title, parts.concat()),
+            &format!(
+                "# Task #{}: {}\n\n{}",
+                task.id,
+                task.details.title,
+                parts.concat()
+            ),
             self.room,
         );
         let room = self
@@ -260,7 +269,7 @@ impl Brief<'_> {
     }
 
     fn earlier(&self, other: &Task) -> String {
-        let role = if self.task.parent == Some(other.id) {
+        let role = if self.task.relations.parent == Some(other.id) {
             "This task is one part of it, so do only your own request, and give no subtasks"
         } else {
             "This task builds on it"
@@ -281,7 +290,7 @@ impl Brief<'_> {
         format!(
             "### #{} {} ({:?}. {role}.)\n{}{files}\n",
             other.id,
-            other.title,
+            other.details.title,
             other.state(),
             head(&gist.unwrap_or_default(), 4000)
         )

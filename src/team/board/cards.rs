@@ -9,7 +9,7 @@ use crate::base::text::{ends, head};
 use crate::base::time::Timestamp;
 use crate::chat::markdown::as_code;
 use crate::chat::{Card, Layout, Text, Tone};
-use crate::config::{BotId, Config, PersonId, Spend};
+use crate::config::{Actor, BotId, Config, PersonId, Spend};
 use crate::team::workflow::{
     Argument, Check, Closure, Deploy, Ending, Event, Finding, Label, Question, Setback, Submission,
     first_red,
@@ -23,25 +23,25 @@ const MAX_PINGS: usize = 3;
 pub fn text(key: &str, task: &Task) -> Text {
     Text::new(key)
         .with("id", task.id)
-        .with("title", &task.title)
+        .with("title", &task.details.title)
 }
 
 /// What a task's card shows, apart from its time and its cost.
 pub fn facts(task: &Task) -> serde_json::Value {
     json!({
         "id": task.id,
-        "title": task.title,
+        "title": task.details.title,
         "state": task.state(),
         "workflow": task.run.workflow.name,
         "stage": task.run.stage().name,
         "stage_title": task.run.stage().title,
         "awaits_a_person": matches!(task.status, Status::Awaiting { .. }),
         "is_preparing": task.run.workflow.uses_git() && task.run.work.base.is_none(),
-        "bot": task.dispatch().and_then(|dispatch| dispatch.bot.as_ref()),
-        "step": task.step,
+        "bot": task.dispatch().and_then(|dispatch| dispatch.actor.as_bot()),
+        "step": task.current_stage.last_tool_call,
         "is_asking": matches!(task.status, Status::Asking { .. }),
         "pause": task.pause,
-        "waits_for": task.waits_for,
+        "waits_for": task.schedule.waits_for,
         "why": task.run.block.as_ref().map(|block| block.why),
         "comments": task.amendments(),
         "findings": task.run.work.findings.iter().filter(|finding| finding.is_open()).count(),
@@ -59,9 +59,14 @@ pub fn minutes(task: &Task) -> u64 {
     if task.state() == State::Backlog {
         return 0;
     }
-    task.ended
+    task.lifecycle
+        .ended
         .unwrap_or_else(Timestamp::now)
-        .since(task.left_backlog.unwrap_or(task.created))
+        .since(
+            task.lifecycle
+                .left_backlog
+                .unwrap_or(task.lifecycle.created),
+        )
         .as_secs()
         / 60
 }
@@ -94,7 +99,7 @@ impl Teller {
     pub fn finish(&self, task: &Task, card: Card) -> Card {
         let needs_a_person =
             matches!(card.layout, Layout::Task(Tone::Success | Tone::Error)) && !task.place.direct;
-        let people = task.by.as_ref().map_or_else(
+        let people = task.details.requester.as_ref().map_or_else(
             || self.leads.iter().take(MAX_PINGS).cloned().collect(),
             |by| vec![by.id.clone()],
         );
@@ -142,7 +147,7 @@ pub fn question(task: &Task, question: &Question) -> (Text, String) {
         .or(run.plan.design.as_ref().map(|design| &design.summary))
         .cloned()
         .or(run.plan.order.as_ref().map(prose::order))
-        .unwrap_or_else(|| task.request.clone()),
+        .unwrap_or_else(|| task.details.request.clone()),
         Question::ChangeTests => run
             .plan
             .design
@@ -242,10 +247,11 @@ pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<
             .as_ref()
             .map(|red| news("red_base", evidence([red]))),
         Event::Submitted(by, submission, enclosure) => {
-            let author = enclosure
-                .person
-                .as_ref()
-                .map_or_else(|| by.clone(), |name| BotId::new(&format!("👤 {name}")));
+            // A card shows a person as it would a bot that has no profile.
+            let author = match &enclosure.person {
+                Some(name) => BotId::new(&format!("👤 {name}")),
+                None => BotId::new(&by.to_string()),
+            };
             submitted(before, task, &author, submission)
         }
         Event::Verified(verified) if first_red(&verified.checks).is_some() => {
@@ -332,12 +338,12 @@ fn on_file(before: &Task, task: &Task, event: &Event) -> String {
         .into()
 }
 
-pub fn your_turn(task: &Task, holder: &BotId) -> Card {
+pub fn your_turn(task: &Task, holder: &Actor) -> Card {
     let (run, stage) = (&task.run, task.run.stage());
     let before = (run.work.setback.as_ref().map(prose::setback))
         .or(run.outputs.papers.hand_off.as_ref().map(prose::hand_off))
         .or(run.plan.order.as_ref().map(prose::order))
-        .unwrap_or_else(|| task.request.clone());
+        .unwrap_or_else(|| task.details.request.clone());
     let body = format!(
         "{}\n\n{}",
         head(&before, LONGEST_RESULT),
@@ -353,7 +359,7 @@ pub fn your_turn(task: &Task, holder: &BotId) -> Card {
         run.work.base.as_ref().map(|base| short(&base.commit)),
     );
     Card {
-        pings: holder.person().into_iter().collect(),
+        pings: holder.as_person().cloned().into_iter().collect(),
         ..Card::task(Tone::Warning, note, body)
     }
 }
@@ -469,12 +475,9 @@ fn reviewed(before: &Task, task: &Task) -> Option<Card> {
         .with("passed", review.passed)
         .with("resolved", resolved)
         .with("cases", review.cases.len());
-    let author = if review.by.person().is_some() {
-        &BotId::new("👤")
-    } else {
-        &review.by
-    };
-    let body = if review.by.person().is_some() && review.passed {
+    let person_mark = BotId::new("👤");
+    let author = review.by.as_bot().unwrap_or(&person_mark);
+    let body = if review.by.is_person() && review.passed {
         head(&review.review.normal, LONGEST_WORDS)
     } else {
         body

@@ -49,7 +49,7 @@ impl Worker<'_> {
         let venue = Venue::new(chair, environment).await?;
         let question = format!(
             "{}\n{}",
-            task.title,
+            task.details.title,
             question.as_deref().unwrap_or_default()
         );
         let motion = debate::Motion {
@@ -104,7 +104,7 @@ impl Worker<'_> {
                         run.plan
                             .order
                             .as_ref()
-                            .map_or_else(|| self.task.request.clone(), prose::order),
+                            .map_or_else(|| self.task.details.request.clone(), prose::order),
                     ),
                 ),
                 (

@@ -11,7 +11,7 @@ use crate::base::secret::{MASK, redact};
 use crate::base::text::head;
 use crate::chat::LARGEST_FILE;
 use crate::config::workflow::LOG;
-use crate::config::{Config, Project, Verdict, matcher};
+use crate::config::{Actor, Config, Project, Verdict, matcher};
 use crate::host::git::{self, Repository};
 use crate::host::workspace::{self, Workspace};
 use crate::team::workflow::{Case, Change, Completion, HandOff, Setback, Submission, Work, flags};
@@ -35,7 +35,7 @@ pub(super) fn message(task: &Task) -> String {
         .map(|commit| format!("This reverts commit {commit}.\n\n"));
     format!(
         "{}\n\n{}Botfleet-Task: {}\n",
-        task.title,
+        task.details.title,
         goal.or(undone).unwrap_or_default(),
         task.id
     )
@@ -46,7 +46,7 @@ pub(super) fn author(task: &Task) -> String {
         .work
         .authors
         .iter()
-        .find(|bot| bot.person().is_none())
+        .find_map(Actor::as_bot)
         .map_or("botfleet".into(), ToString::to_string)
 }
 

@@ -6,11 +6,11 @@ use super::report;
 use super::task::{Entry, Task, What};
 use crate::base::secret::redact;
 use crate::config::workflow::{Act, LOG, Outcome, Workflow};
-use crate::config::{Config, glob};
-use crate::team::workflow::{Event, GATEWAY, Submission};
+use crate::config::{Actor, Config, glob};
+use crate::team::workflow::{Event, Submission};
 
 pub fn path(task: &Task, config: &Config, name: &str) -> Option<String> {
-    let date = task.created.format(&config.timezone, "%F");
+    let date = task.lifecycle.created.format(&config.timezone, "%F");
     Some(
         task.run
             .workflow
@@ -52,8 +52,11 @@ pub fn record(task: &Task, template: &str) -> String {
         .plan
         .order
         .as_ref()
-        .map_or_else(|| task.request.clone(), prose::order);
-    let (notes, title) = (bullets(notes), format!("#{} {}", task.id, task.title));
+        .map_or_else(|| task.details.request.clone(), prose::order);
+    let (notes, title) = (
+        bullets(notes),
+        format!("#{} {}", task.id, task.details.title),
+    );
     // In one pass, so that nothing that a bot wrote is taken for a placeholder.
     let values = [("{title}", title), ("{order}", order), ("{notes}", notes)];
     let fill = |piece: &str| {
@@ -81,8 +84,9 @@ pub fn for_the_merge(task: &Task, config: &Config, log: &[Entry]) -> Vec<(String
     let closing = merge.and_then(|stage| {
         let (label, signers) = (stage.labels.get(&Outcome::Done)?, stage.signers.join(", "));
         Some(format!(
-            "## With this commit · {} · {GATEWAY}\n\n- **Labels:** {label} by {signers}\n",
-            stage.name
+            "## With this commit · {} · {}\n\n- **Labels:** {label} by {signers}\n",
+            stage.name,
+            Actor::Gateway
         ))
     });
     with_log(
@@ -113,7 +117,10 @@ fn with_log(task: &Task, config: &Config, log: String) -> Vec<(String, String)> 
 fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
     let stages = &task.run.workflow.stages;
     let (mut text, mut handed) = (
-        format!("# Communication log of #{} {}\n\n", task.id, task.title),
+        format!(
+            "# Communication log of #{} {}\n\n",
+            task.id, task.details.title
+        ),
         None,
     );
     for Entry {
@@ -161,14 +168,14 @@ fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
             }
             What::Event(Event::Blocked(block)) => {
                 fields.push(("Blocker", format!("{:?} {}", block.why, block.detail)));
-                (GATEWAY.into(), String::new())
+                (Actor::Gateway.to_string(), String::new())
             }
             // Commands' output is in the task's report.
             What::Event(
                 Event::Verified(crate::team::workflow::Verification { checks, .. })
                 | Event::CasesRan(checks),
             ) => (
-                GATEWAY.into(),
+                Actor::Gateway.to_string(),
                 checks
                     .iter()
                     .map(|check| prose::outcome(check) + "\n")
@@ -176,7 +183,10 @@ fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
             ),
             // They would change the commit with each try to merge it.
             What::Event(Event::Landing(_) | Event::NotLanded) => continue,
-            other => (GATEWAY.into(), report::tell(other).unwrap_or_default()),
+            other => (
+                Actor::Gateway.to_string(),
+                report::tell(other).unwrap_or_default(),
+            ),
         };
         fields.push(("Labels", labels.join(", ")));
         let fields = bullets(

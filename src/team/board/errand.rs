@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Task;
+use crate::config::TaskId;
 use crate::store::Commit;
 
 /// The start of the names of its queues.
@@ -12,18 +13,18 @@ pub const QUEUE: &str = "task:";
 #[serde(rename_all = "snake_case")]
 pub enum Errand {
     Work {
-        task: u64,
+        task: TaskId,
         dispatch: String,
     },
     /// The approval on which it is parked may have an outcome.
-    Answered(u64),
-    Tidy(u64),
+    Answered(TaskId),
+    Tidy(TaskId),
     /// Looks whether the gateway that must do its step is up.
-    Watch(u64),
+    Watch(TaskId),
     /// A halt has ended, or a setting has changed, so more may start.
     Schedule,
     /// The task was changed with no scheduling, so its card and what follows from it are due.
-    Reschedule(u64),
+    Reschedule(TaskId),
 }
 
 impl Errand {
@@ -49,7 +50,7 @@ impl Errand {
         commit.enqueue_placed(&task.placement(), &self.queue(), &self);
     }
 
-    pub(super) fn answered(task: u64) -> (String, serde_json::Value) {
+    pub(super) fn answered(task: TaskId) -> (String, serde_json::Value) {
         (
             Self::Answered(task).queue(),
             serde_json::json!(Self::Answered(task)),

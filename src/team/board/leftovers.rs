@@ -61,14 +61,14 @@ async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Re
         .split('-')
         .next()
         .and_then(|id| id.parse().ok())
-        .unwrap_or(0);
+        .unwrap_or_default();
     let Some(task) = Task::load(store, id)
         .await?
         .filter(|task| task.slug == slug)
     else {
         return Ok(());
     };
-    let (Some(ended), folder) = (task.ended, task.tree(config)) else {
+    let (Some(ended), folder) = (task.lifecycle.ended, task.tree(config)) else {
         return Ok(());
     };
     if !folder.root().exists() {
@@ -126,5 +126,5 @@ async fn is_at_rest(store: &Store, task: &Task) -> Result<bool> {
         .is_empty()
         && Task::load(store, task.id)
             .await?
-            .is_some_and(|now| now.ended == task.ended))
+            .is_some_and(|now| now.lifecycle.ended == task.lifecycle.ended))
 }

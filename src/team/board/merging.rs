@@ -88,7 +88,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn deploys(&self, project: &Project) -> bool {
-        project.after_merge.is_some() && !self.task.holds_publication
+        project.after_merge.is_some() && !self.task.relations.defers_publication
     }
 
     /// Makes a stored move, or else stores that it was not made.

@@ -36,7 +36,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
         spent_on(store, task.id).await?,
     );
     let parts = [
-        ("Request", task.request.clone()),
+        ("Request", task.details.request.clone()),
         (
             "Findings",
             task.run.work.findings.iter().map(prose::finding).collect(),
@@ -64,7 +64,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
     Ok(format!(
         "# Task #{}: {}\n\n{}\n\n{}",
         task.id,
-        task.title,
+        task.details.title,
         super::view::line(task, spent),
         sections("##", parts)
     ))

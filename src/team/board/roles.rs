@@ -2,24 +2,32 @@
 
 use super::Task;
 use crate::config::workflow::{Stage, Turn, Workflow};
-use crate::config::{BotId, Config, Room};
+use crate::config::{Actor, BotId, Config, Room};
 use crate::team::workflow::Step;
 
 /// The bot or person that has a role in a room, apart from any task.
-pub fn holder<'a>(role: &str, config: &'a Config, room: &'a Room) -> Option<&'a BotId> {
+pub fn holder(role: &str, config: &Config, room: &Room) -> Option<Actor> {
+    if let Some(holder) = room.roles.get(role) {
+        return Some(holder.clone());
+    }
     let by_profile = |bot: &&BotId| {
         config
             .profiles
             .get(bot)
             .is_some_and(|it| it.roles.iter().any(|own| own.eq_ignore_ascii_case(role)))
     };
-    (room.roles.get(role))
-        .or_else(|| config.board.lanes.get(role)?.first())
+    config
+        .board
+        .lanes
+        .get(role)
+        .and_then(|bots| bots.first())
         .or_else(|| room.bots.iter().find(by_profile))
         .or_else(|| ["lead", "owner"].contains(&role).then(|| room.lead()))
+        .cloned()
+        .map(Actor::Bot)
 }
 
-pub fn usual_holder<'a>(turn: &Turn, config: &'a Config, room: &'a Room) -> Option<&'a BotId> {
+pub fn usual_holder(turn: &Turn, config: &Config, room: &Room) -> Option<Actor> {
     [&turn.role]
         .into_iter()
         .chain(&turn.otherwise)
@@ -32,11 +40,10 @@ pub fn can_staff(workflow: &Workflow, config: &Config, room: &Room) -> bool {
         .all(|turn| usual_holder(turn, config, room).is_some())
 }
 
-/// Who takes the task's next step, or `None` if that is the gateway's. The error says what the
-/// workflow lacks.
+/// Who takes the task's next step. The error says what the workflow lacks.
 ///
 /// Every stage is cast each time, so that a task stops before its work and not after it.
-pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Option<BotId>, String> {
+pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Actor, String> {
     let (run, workflow) = (&task.run, &task.run.workflow);
     let taker = |turn: &Turn| {
         let is_the_owners = turn.role == "owner"
@@ -44,9 +51,11 @@ pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Option<BotId>, 
                 .maker()
                 .is_some_and(|maker| maker.role == turn.role);
         let taker = task
+            .schedule
             .owner
-            .as_ref()
+            .clone()
             .filter(|_| is_the_owners)
+            .map(Actor::Bot)
             .or_else(|| usual_holder(turn, config, room));
         taker.ok_or_else(|| format!("no bot here has the role `{}`", turn.role))
     };
@@ -54,9 +63,11 @@ pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Option<BotId>, 
         let (bot, is_now) = (taker(turn)?, stage == run.stage());
         // A stage that may never be reached is held against its author only once it has been.
         let first = workflow.judged_by(stage).next().map(taker).transpose()?;
-        match first == Some(bot) || run.bars(bot, turn.form) && (is_now || stage.unless.is_none()) {
+        match first.as_ref() == Some(&bot)
+            || run.bars(&bot, turn.form) && (is_now || stage.unless.is_none())
+        {
             true => Err(format!("{bot} would review its own work")),
-            false => Ok(bot.clone()),
+            false => Ok(bot),
         }
     };
     for stage in workflow.stages.iter().filter(|stage| {
@@ -68,8 +79,8 @@ pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Option<BotId>, 
         stage.turn().map(|turn| checked(stage, turn)).transpose()?;
     }
     match run.step() {
-        Step::Turn(turn) => checked(run.stage(), turn).map(Some),
-        Step::Debate(_) => Ok(Some(room.lead().clone())),
-        _ => Ok(None),
+        Step::Turn(turn) => checked(run.stage(), turn),
+        Step::Debate(_) => Ok(Actor::Bot(room.lead().clone())),
+        _ => Ok(Actor::Gateway),
     }
 }

@@ -6,20 +6,20 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 
 use super::task::{State, Status, Task};
-use crate::config::{BotId, ChatId};
+use crate::config::{BotId, ChatId, TaskId};
 
 pub const KEY: &str = "board";
 pub const BACKLOG: &str = "backlog:";
 const MAX_RECENT: usize = 20;
 
 /// These sort with the newest first, so that showing a few reads only a few.
-pub fn backlog_key(id: u64) -> String {
-    format!("{BACKLOG}-{:020}", u64::MAX - id)
+pub fn backlog_key(id: TaskId) -> String {
+    format!("{BACKLOG}-{:020}", u64::MAX - id.0)
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
-    pub last_id: u64,
+    pub last_id: TaskId,
     pub open: Vec<Line>,
     /// The tasks that ended last.
     pub recent: Vec<Line>,
@@ -27,12 +27,12 @@ pub struct Roster {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Line {
-    pub id: u64,
+    pub id: TaskId,
     pub chat: ChatId,
     pub project: Option<String>,
     pub owner: Option<BotId>,
     pub state: State,
-    pub waits_for: Vec<u64>,
+    pub waits_for: Vec<TaskId>,
     pub is_paused: bool,
     pub has_a_worker: bool,
     #[serde(default)]
@@ -47,14 +47,14 @@ impl Line {
             id: task.id,
             chat: task.place.chat.clone(),
             project: task.project.clone(),
-            owner: task.owner.clone(),
+            owner: task.schedule.owner.clone(),
             state: task.state(),
-            waits_for: task.waits_for.clone(),
+            waits_for: task.schedule.waits_for.clone(),
             is_paused: task.pause.is_some(),
             has_a_worker: matches!(task.status, Status::Running(_)),
             is_stranded: task.dispatch().is_some_and(|dispatch| dispatch.is_stranded),
             has_begun: task.run.moves > 0,
-            priority: task.priority,
+            priority: task.schedule.priority,
         }
     }
 }
@@ -109,7 +109,7 @@ impl Roster {
         lines
     }
 
-    pub fn ids(&self, wanted: impl Fn(&Line) -> bool) -> Vec<u64> {
+    pub fn ids(&self, wanted: impl Fn(&Line) -> bool) -> Vec<TaskId> {
         self.open
             .iter()
             .filter(|line| wanted(line))

@@ -35,7 +35,11 @@ impl Steering for Worker<'_> {
         if task.amendments() <= cursor {
             return Ok(None);
         }
-        let amendments = task.comments.iter().filter(|comment| comment.amends);
+        let amendments = task
+            .details
+            .comments
+            .iter()
+            .filter(|comment| comment.amends);
         let attachments = amendments
             .skip(cursor as usize)
             .filter_map(|comment| comment.attached.as_ref())
@@ -49,7 +53,7 @@ impl Steering for Worker<'_> {
 impl Worker<'_> {
     pub(super) async fn take_turn(&self, turn: &Turn) -> Stepped<Ended> {
         let (task, context, store) = (self.task, self.context, self.all.store());
-        if let Some(handed_in) = &task.handed_in {
+        if let Some(handed_in) = &task.current_stage.handed_in {
             return self.take_from_branch(handed_in).await;
         }
         let site = if task.run.workflow.uses_git() || turn.checkout && task.project.is_some() {
@@ -104,8 +108,8 @@ impl Worker<'_> {
             history.save(&mut commit, None, context.meter.total());
             store.commit(commit).await?;
         }
-        let deserves_a_fresh_context =
-            lock(&context.progress).has_changed_files && task.refreshes < MAX_REFRESHES;
+        let deserves_a_fresh_context = lock(&context.progress).has_changed_files
+            && task.current_stage.refreshes < MAX_REFRESHES;
         match result {
             Ok(Reply::Submitted) => Ok(Ended::Quietly),
             Ok(Reply::Spoke(speech)) => Err(Why::NoSubmission.because(speech.text).into()),
@@ -178,7 +182,13 @@ impl Worker<'_> {
     /// The task that it is a part of, and those that it builds on.
     async fn upstream(&self) -> store::Result<Vec<Task>> {
         let mut tasks = Vec::new();
-        for id in self.task.parent.iter().chain(&self.task.after) {
+        for id in self
+            .task
+            .relations
+            .parent
+            .iter()
+            .chain(&self.task.schedule.depends_on)
+        {
             tasks.extend(Task::load(self.all.store(), *id).await?);
         }
         Ok(tasks)
@@ -393,12 +403,13 @@ impl Worker<'_> {
     async fn opening(&self, brief: Brief<'_>, site: Option<&Site<'_>>) -> Stepped<Message> {
         let later = self
             .task
+            .details
             .comments
             .iter()
             .rev()
             .filter_map(|comment| comment.attached.as_ref());
         let (attached, images) = self
-            .fetch(later.chain(&self.task.attached).collect())
+            .fetch(later.chain(&self.task.details.attached).collect())
             .await?;
         let shows_the_diff = matches!(brief.form, Form::Review | Form::Ruling | Form::Design)
             && self.task.run.work.change.is_some();

@@ -11,6 +11,7 @@ use crate::agent::{Assignment, Interruption, RunContext, RunResult};
 use crate::base::lock;
 use crate::chat::Epochs;
 use crate::chat::settings::lead_bot_at;
+use crate::config::TaskId;
 use crate::jobs::{Outcome, Supervised, affinity, notices};
 use crate::model::ledger::{Meter, TaskBudget};
 use crate::store::{Lease, Result, Transaction};
@@ -18,7 +19,7 @@ use crate::team::workflow::{Event, Why};
 
 pub(super) struct StepRun<'a> {
     pub workers: &'a Workers,
-    pub task: u64,
+    pub task: TaskId,
     /// The id of the dispatch that queued this job. The task may have had another since.
     pub dispatch: String,
 }
@@ -139,14 +140,18 @@ impl StepRun<'_> {
         lease: &Lease,
     ) -> Result<RunContext> {
         let config = self.workers.supervisor.config.get();
-        let bot = match &dispatch.bot {
+        let bot = match dispatch.actor.as_bot() {
             Some(bot) => bot.clone(),
             None => lead_bot_at(desk.transaction, &config, &task.place).await?,
         };
         let budget = TaskBudget {
             task: task.id,
-            family: task.family,
-            forgiven: desk.task(task.family).await?.forgiven,
+            root_task: task.relations.root_task,
+            budget_baseline: desk
+                .task(task.relations.root_task)
+                .await?
+                .relations
+                .budget_baseline,
         };
         let mut context = RunContext::new(
             format!("task-{}-{}", task.slug, dispatch.moves),
@@ -180,7 +185,9 @@ impl StepRun<'_> {
                 return self.apply_event(desk, task, event).await;
             }
             Err(Interruption::Parked(approval)) => {
-                task.step.clone_from(&lock(&context.progress).step);
+                task.current_stage
+                    .last_tool_call
+                    .clone_from(&lock(&context.progress).step);
                 task.status = Status::Asking {
                     approval: approval.clone(),
                     moves: task.run.moves,
@@ -205,7 +212,7 @@ impl StepRun<'_> {
         event: Event,
     ) -> Result<()> {
         if let Event::Refreshed = event {
-            task.refreshes += 1;
+            task.current_stage.refreshes += 1;
         }
         policy::refresh_merge(desk, &self.workers.supervisor.config.get(), task).await?;
         if let Err(refusal) = Fault::split(desk.apply(self.task, event).await)? {

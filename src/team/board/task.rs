@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::desk::HandedIn;
 use crate::base::time::Timestamp;
 use crate::chat::{Person, Place, Stamp};
-use crate::config::{BotId, Config, Spend};
+use crate::config::{Actor, BotId, Config, Spend, TaskId};
 use crate::host::workspace::Workspace;
 use crate::jobs::attachments::Attached;
 use crate::jobs::{Pause, affinity};
@@ -17,61 +17,113 @@ use crate::team::workflow::{Ending, Event, Run};
 
 pub(super) const TASKS: &str = "task:";
 
+/// A task on the board. The groups of fields are flattened, so it is stored as a single JSON object.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
-    pub id: u64,
+    pub id: TaskId,
     /// Names its branch and folders. It is more than the number, so that a new store never takes
     /// over an old task's.
     pub slug: String,
+    pub place: Place,
+    pub project: Option<String>,
+    pub run: Run,
+    pub status: Status,
+    pub pause: Option<Pause>,
+    #[serde(flatten)]
+    pub details: Details,
+    #[serde(flatten)]
+    pub schedule: Schedule,
+    #[serde(flatten)]
+    pub relations: Relations,
+    #[serde(flatten)]
+    pub lifecycle: Lifecycle,
+    #[serde(flatten)]
+    pub current_stage: StageState,
+    #[serde(flatten)]
+    pub reporting: Reporting,
+}
+
+/// What was asked for and by whom, and what has been added since.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Details {
     pub board: String,
     pub title: String,
     pub request: String,
     pub attached: Vec<Attached>,
-    pub place: Place,
-    /// Who asked for it.
-    pub by: Option<Person>,
-    pub project: Option<String>,
+    #[serde(rename = "by")]
+    pub requester: Option<Person>,
+    pub comments: Vec<Comment>,
+    pub metadata: BTreeMap<String, String>,
+}
+
+/// What decides when a task starts, and which bot takes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Schedule {
     pub lane: Option<String>,
     pub owner: Option<BotId>,
     /// The higher starts first.
     pub priority: i32,
-    /// The tasks that it builds on, and those of them that it is still waiting for.
-    pub after: Vec<u64>,
-    pub waits_for: Vec<u64>,
-    /// The task that waits for it.
-    pub parent: Option<u64>,
-    /// The first task of those that led to it, which holds the budget and counts the tasks made for
-    /// all.
-    pub family: u64,
+    /// The tasks that it builds on.
+    #[serde(rename = "after")]
+    pub depends_on: Vec<TaskId>,
+    /// Those of `depends_on` that have not ended.
+    pub waits_for: Vec<TaskId>,
+    /// Those of `depends_on` that ended with nothing to build on, of which people have been told.
+    #[serde(rename = "excused")]
+    pub acknowledged_dependencies: Vec<TaskId>,
+}
 
+/// A task's ties to the tasks that led to it, and to those that it led to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Relations {
+    /// The task that waits for it.
+    pub parent: Option<TaskId>,
+    /// The tasks that its present stage has made.
+    pub children: Vec<TaskId>,
+    /// The first of the tasks that led to it, or else the task itself. The root task holds the
+    /// budget and counts the tasks made, for all of them.
+    #[serde(rename = "family")]
+    pub root_task: TaskId,
+    /// In a root task, how many tasks it has led to.
     pub tasks_made: usize,
-    pub forgiven: Spend,
-    pub comments: Vec<Comment>,
-    pub metadata: BTreeMap<String, String>,
+    /// In a root task, what had been spent when it was last given a fresh budget.
+    #[serde(rename = "forgiven")]
+    pub budget_baseline: Spend,
+    /// It is part of a task that publishes once a lead agrees, so its merge runs no `after_merge`.
+    #[serde(rename = "holds_publication")]
+    pub defers_publication: bool,
+    pub reverted_by: Option<TaskId>,
+}
+
+/// When a task was created, started and ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lifecycle {
     pub created: Timestamp,
     #[serde(default)]
     pub left_backlog: Option<Timestamp>,
-    pub ended: Option<Timestamp>,
-    pub reverted_by: Option<u64>,
-    pub run: Run,
-    pub status: Status,
-    pub pause: Option<Pause>,
-    /// The worker's latest tool call.
-    pub step: Option<String>,
-    /// How often the present stage has been given a fresh context.
-    pub refreshes: u8,
-    /// The tasks that its present stage has made.
-    pub children: Vec<u64>,
-    /// Those of `after` that ended with nothing to build on, of which people have been told.
-    pub excused: Vec<u64>,
-    /// What its worker is told when it goes on after a block.
-    pub was_blocked: Option<String>,
-    pub handed_in: Option<Box<HandedIn>>,
-    /// It is part of a task that publishes once a lead agrees, so its merge runs no `after_merge`.
-    pub holds_publication: bool,
     pub has_started: bool,
+    pub ended: Option<Timestamp>,
+}
+
+/// What the board keeps about the stage that a task is in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StageState {
+    #[serde(rename = "step")]
+    pub last_tool_call: Option<String>,
+    /// How often the stage has been given a fresh context.
+    pub refreshes: u8,
+    /// What its worker is told when it goes on after a block.
+    #[serde(rename = "was_blocked")]
+    pub unblock_note: Option<String>,
+    pub handed_in: Option<Box<HandedIn>>,
+}
+
+/// What has been written to a task's card and to its log.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reporting {
     /// A fingerprint of what its card shows. Clearing it has the card brought up to date.
-    pub shown: String,
+    #[serde(rename = "shown")]
+    pub card_hash: String,
     pub log_length: u64,
 }
 
@@ -89,7 +141,7 @@ pub enum Status {
     },
     /// Parked until the person who holds the stage submits.
     Awaiting {
-        holder: BotId,
+        holder: Actor,
         moves: u32,
     },
     /// Its run is blocked, or has ended.
@@ -103,8 +155,9 @@ pub struct Dispatch {
     pub id: String,
     pub moves: u32,
     pub stamp: Stamp,
-    /// `None` for a step of the gateway's own.
-    pub bot: Option<BotId>,
+    /// A bot or the gateway. A person's stage is not dispatched.
+    #[serde(rename = "bot")]
+    pub actor: Actor,
 
     /// Its gateway is down, so it leaves its place among `max_parallel` to others.
     #[serde(default)]
@@ -159,13 +212,13 @@ impl State {
 }
 
 impl Task {
-    pub(super) fn key(id: u64) -> String {
+    pub(super) fn key(id: TaskId) -> String {
         format!("{TASKS}{id:012}")
     }
 
     /// The document that says which dispatch may act for the task. Its name is also signalled when
     /// that changes.
-    pub(super) fn warrant(id: u64) -> String {
+    pub(super) fn warrant(id: TaskId) -> String {
         format!("warrant:{id}")
     }
 
@@ -173,13 +226,13 @@ impl Task {
         format!("task-log:{}", self.id)
     }
 
-    pub async fn load(store: &Store, id: u64) -> Result<Option<Self>> {
+    pub async fn load(store: &Store, id: TaskId) -> Result<Option<Self>> {
         store.get(&Self::key(id)).await
     }
 
     pub async fn log(&self, store: &Store) -> Result<Vec<Entry>> {
         Ok(store
-            .entries(&self.log_key(), 0, self.log_length)
+            .entries(&self.log_key(), 0, self.reporting.log_length)
             .await?
             .into_iter()
             .map(|(_, entry)| entry)
@@ -203,7 +256,7 @@ impl Task {
 
     /// One that only waits for tasks of its own has never had a worker.
     pub fn has_begun(&self) -> bool {
-        self.has_started || self.run.moves > 0 || !self.children.is_empty()
+        self.lifecycle.has_started || self.run.moves > 0 || !self.relations.children.is_empty()
     }
 
     pub fn can_be_built_on(&self) -> bool {
@@ -223,7 +276,8 @@ impl Task {
 
     /// How many things people have added to the work order.
     pub fn amendments(&self) -> u64 {
-        self.comments
+        self.details
+            .comments
             .iter()
             .filter(|comment| comment.amends)
             .count() as u64

@@ -8,7 +8,7 @@ use crate::chat::outbox::{self, Delivery, Upload};
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Layout};
 use crate::config::workflow::{Act, Stage};
-use crate::config::{Config, Project};
+use crate::config::{Config, Project, TaskId};
 use crate::host::git::{self, Repository};
 use crate::store::{Lease, Result};
 use crate::team::workflow::Ending;
@@ -18,7 +18,7 @@ use crate::team::workflow::Ending;
 pub const ENDED: &str = "audit:ended";
 
 impl Workers {
-    pub(super) async fn tidy(&self, config: &Config, id: u64, lease: &Lease) -> Result<()> {
+    pub(super) async fn tidy(&self, config: &Config, id: TaskId, lease: &Lease) -> Result<()> {
         let mut transaction = self.store().begin();
         transaction.finish(lease);
         let Some(task) = Task::load(self.store(), id)
@@ -32,7 +32,7 @@ impl Workers {
         if let Err(error) =
             deliverable::write(&task.records(config), "report.md", report.as_bytes())
         {
-            tracing::warn!(%error, task = id, "cannot write the report");
+            tracing::warn!(%error, task = id.0, "cannot write the report");
         }
         drop_superseded_artifacts(config, &task);
         let room = room_at(&mut self.store().begin(), config, &task.place)
@@ -50,7 +50,7 @@ impl Workers {
                 .and_then(|bytes| deliverable::write(&folder, &copy, &bytes))
             {
                 Ok(()) => {
-                    let author = task.owner.as_ref().unwrap_or(room.lead());
+                    let author = task.schedule.owner.as_ref().unwrap_or(room.lead());
                     let mut delivery = Delivery::new(
                         &task.place,
                         Card::spoken(Layout::Reply, author, format!("[file {name}]")),
@@ -61,7 +61,7 @@ impl Workers {
                     });
                     outbox::post(&mut transaction, &delivery);
                 }
-                Err(error) => tracing::warn!(%error, task = id, "cannot deliver an artifact"),
+                Err(error) => tracing::warn!(%error, task = id.0, "cannot deliver an artifact"),
             }
         }
         let unmerged = match task.run.ending() {
@@ -82,7 +82,7 @@ impl Workers {
             // A debate can do without git.
             && (task.run.work.base.is_some() || !matches!(error, git::Error::NotARepository(_)))
         {
-            tracing::warn!(%error, task = id, "its worktrees stay");
+            tracing::warn!(%error, task = id.0, "its worktrees stay");
         }
         transaction.commit().await
     }

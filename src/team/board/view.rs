@@ -12,7 +12,7 @@ use crate::base::time::{DAY, Timestamp};
 use crate::chat::access;
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Place, Text, Tone};
-use crate::config::{ChatId, Config, Room, Spend};
+use crate::config::{ChatId, Config, Room, Spend, TaskId};
 use crate::model::ledger::spent_on;
 use crate::store::{Result, Store};
 
@@ -64,7 +64,7 @@ impl Sight {
         self.covers(&Line::of(task))
     }
 
-    pub async fn task(&self, store: &Store, id: u64) -> Result<Task, Fault> {
+    pub async fn task(&self, store: &Store, id: TaskId) -> Result<Task, Fault> {
         Ok(Task::load(store, id)
             .await?
             .filter(|task| self.sees(task))
@@ -72,7 +72,7 @@ impl Sight {
     }
 
     /// The open tasks, with those under way first.
-    pub async fn open(&self, store: &Store) -> Result<Vec<u64>> {
+    pub async fn open(&self, store: &Store) -> Result<Vec<TaskId>> {
         let roster: Roster = store.get(roster::KEY).await?.unwrap_or_default();
         Ok(roster
             .foremost()
@@ -83,7 +83,7 @@ impl Sight {
     }
 
     /// Up to `most` of the backlog, the newest first.
-    pub async fn backlog(&self, store: &Store, most: usize) -> Result<Vec<u64>> {
+    pub async fn backlog(&self, store: &Store, most: usize) -> Result<Vec<TaskId>> {
         let seen = store
             .each::<Line>(BACKLOG)
             .try_filter(|(_, line)| ready(self.covers(line)));
@@ -107,11 +107,9 @@ impl Sight {
             ids.sort_unstable();
             for id in ids {
                 let task = Task::load(store, id).await?;
-                shown.extend(task.map(|task| {
-                    cards::facts(&Task {
-                        title: head(&task.title, 40),
-                        ..task
-                    })
+                shown.extend(task.map(|mut task| {
+                    task.details.title = head(&task.details.title, 40);
+                    cards::facts(&task)
                 }));
             }
         }
@@ -127,13 +125,13 @@ impl Sight {
 }
 
 /// The tasks that have a worker, in one chat or in all.
-pub async fn under_way(store: &Store, chat: Option<&ChatId>) -> Result<Vec<u64>> {
+pub async fn under_way(store: &Store, chat: Option<&ChatId>) -> Result<Vec<TaskId>> {
     let roster: Roster = store.get(roster::KEY).await?.unwrap_or_default();
     Ok(roster.ids(|line| line.has_a_worker && chat.is_none_or(|chat| line.chat == *chat)))
 }
 
 /// The open tasks' numbers with their states, and then those of the tasks that ended last.
-pub async fn states(store: &Store) -> Result<Vec<(u64, State)>> {
+pub async fn states(store: &Store) -> Result<Vec<(TaskId, State)>> {
     let Roster { open, recent, .. } = store.get(roster::KEY).await?.unwrap_or_default();
     Ok(open
         .iter()
@@ -143,7 +141,7 @@ pub async fn states(store: &Store) -> Result<Vec<(u64, State)>> {
 }
 
 /// Up to `most` tasks of any state with numbers above `after`.
-pub async fn page(store: &Store, after: u64, most: usize) -> Result<Vec<Task>> {
+pub async fn page(store: &Store, after: TaskId, most: usize) -> Result<Vec<Task>> {
     Ok(store
         .list(TASKS, &Task::key(after), most)
         .await?
@@ -155,7 +153,7 @@ pub async fn page(store: &Store, after: u64, most: usize) -> Result<Vec<Task>> {
 pub async fn card(store: &Store, task: &Task) -> Result<Card> {
     let run = &task.run;
     let goal = run.plan.order.as_ref().map_or_else(
-        || head(&task.request, 1500),
+        || head(&task.details.request, 1500),
         |it| format!("{}\n\n{}", it.goal, prose::bullets(&it.acceptance)),
     );
     let block = run
@@ -189,8 +187,8 @@ pub fn line(task: &Task, spent: Spend) -> String {
     let (state, run) = (task.state(), &task.run);
     let worker = task.dispatch().map(|dispatch| {
         dispatch
-            .bot
-            .as_ref()
+            .actor
+            .as_bot()
             .map_or("the gateway", |bot| bot.as_str())
     });
     let parts = [
@@ -198,12 +196,15 @@ pub fn line(task: &Task, spent: Spend) -> String {
         (!state.has_ended() && state != State::Backlog)
             .then(|| format!("stage {}", run.stage().name)),
         worker.map(|worker| format!("with {worker}")),
-        task.step.as_ref().map(|step| format!("step: {step}")),
+        task.current_stage
+            .last_tool_call
+            .as_ref()
+            .map(|step| format!("step: {step}")),
         matches!(task.status, Status::Asking { .. })
             .then(|| "waiting for a lead's approval".into()),
         task.pause.map(|pause| format!("paused ({pause:?})")),
-        (!task.waits_for.is_empty() && !state.has_ended())
-            .then(|| format!("after {:?}", task.waits_for)),
+        (!task.schedule.waits_for.is_empty() && !state.has_ended())
+            .then(|| format!("after {:?}", task.schedule.waits_for)),
         run.block
             .as_ref()
             .map(|block| format!("{:?}: {}", block.why, head(&block.detail, 200))),
@@ -222,7 +223,7 @@ pub fn line(task: &Task, spent: Spend) -> String {
     format!(
         "#{} {} [{}]",
         task.id,
-        task.title,
+        task.details.title,
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     )
     .replace(char::is_control, " ")
@@ -242,16 +243,16 @@ pub fn json(task: &Task, spent: Spend, config: &Config) -> Value {
     let time = |at: Timestamp| at.format(&jiff::tz::TimeZone::UTC, "%Y-%m-%dT%H:%M:%SZ");
     let finding = |it: &crate::team::workflow::Finding| json!({"id": it.id, "severity": it.flaw.severity, "title": it.flaw.title, "open": it.is_open()});
     json!({
-        "id": task.id, "board": task.board, "title": task.title, "state": task.state(), "paused": task.pause,
-        "workflow": run.workflow.name, "stage": run.stage().name, "project": task.project, "step": task.step,
-        "worker": task.dispatch().and_then(|dispatch| dispatch.bot.as_ref()), "asking": matches!(task.status, Status::Asking { .. }), "lane": task.lane,
-        "owner": task.owner, "priority": task.priority, "after": task.after, "parent": task.parent,
-        "chat": task.place.chat.to_string(), "request": task.request, "acceptance": run.plan.order.as_ref().map(|it| &it.acceptance),
-        "block": run.block, "comments": task.comments.iter().map(|it| json!({"by": it.by, "text": it.text})).collect::<Vec<_>>(), "metadata": task.metadata, "artifacts": task.artifacts(config),
+        "id": task.id, "board": task.details.board, "title": task.details.title, "state": task.state(), "paused": task.pause,
+        "workflow": run.workflow.name, "stage": run.stage().name, "project": task.project, "step": task.current_stage.last_tool_call,
+        "worker": task.dispatch().and_then(|dispatch| dispatch.actor.as_bot()), "asking": matches!(task.status, Status::Asking { .. }), "lane": task.schedule.lane,
+        "owner": task.schedule.owner, "priority": task.schedule.priority, "after": task.schedule.depends_on, "parent": task.relations.parent,
+        "chat": task.place.chat.to_string(), "request": task.details.request, "acceptance": run.plan.order.as_ref().map(|it| &it.acceptance),
+        "block": run.block, "comments": task.details.comments.iter().map(|it| json!({"by": it.by, "text": it.text})).collect::<Vec<_>>(), "metadata": task.details.metadata, "artifacts": task.artifacts(config),
         "findings": run.work.findings.iter().map(finding).collect::<Vec<_>>(),
         "branch": run.work.change.as_ref().map(|_| task.branch()), "commit": run.work.change.as_ref().map(|it| &it.commit),
         "merged": merged(task), "tokens": spent.tokens, "cost": spent.cost as f64 / 1e6,
-        "created": time(task.created), "ended": task.ended.map(time),
+        "created": time(task.lifecycle.created), "ended": task.lifecycle.ended.map(time),
     })
 }
 
@@ -276,6 +277,7 @@ pub fn bulletin<'a>(
             match Task::load(store, found.id).await? {
                 Some(task)
                     if task
+                        .lifecycle
                         .ended
                         .is_none_or(|ended| Timestamp::now().since(ended) < DAY) =>
                 {

@@ -179,9 +179,9 @@ impl Worker<'_> {
             );
             if step != noted || is_shown && tick > 4 {
                 let note = |task: &mut Task| {
-                    task.step.clone_from(&step);
+                    task.current_stage.last_tool_call.clone_from(&step);
                     if is_shown {
-                        task.shown.clear();
+                        task.reporting.card_hash.clear();
                     }
                 };
                 if let Err(error @ store::Error::LeaseLost) = self.change(note).await {

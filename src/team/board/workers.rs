@@ -11,7 +11,7 @@ use super::task::{Status, Task};
 use super::{Desk, Errand};
 use crate::agent::policy::approval::{self, State};
 use crate::base::lock;
-use crate::config::Config;
+use crate::config::{Config, TaskId};
 use crate::jobs::Supervisor;
 use crate::store::{Job, Lease, Result, Store, settle};
 use crate::team::workflow::{Event, Step, Why};
@@ -49,7 +49,7 @@ impl Workers {
                     task,
                     dispatch,
                 };
-                let span = tracing::info_span!("task", task);
+                let span = tracing::info_span!("task", task = task.0);
                 self.supervisor
                     .supervise(&run, lease)
                     .instrument(span)
@@ -66,7 +66,7 @@ impl Workers {
     }
 
     /// Starts whatever can start, having taken a fresh look at `task`.
-    async fn schedule(&self, config: &Config, task: Option<u64>, lease: &Lease) -> Result<()> {
+    async fn schedule(&self, config: &Config, task: Option<TaskId>, lease: &Lease) -> Result<()> {
         let mut transaction = self.store().begin();
         transaction.finish(lease);
         let mut desk = Desk::open(&mut transaction, config).await?;
@@ -78,7 +78,7 @@ impl Workers {
         transaction.commit().await
     }
 
-    async fn take_answer(&self, config: &Config, id: u64, lease: &Lease) -> Result<()> {
+    async fn take_answer(&self, config: &Config, id: TaskId, lease: &Lease) -> Result<()> {
         let mut transaction = self.store().begin();
         transaction.finish(lease);
         let mut desk = Desk::open(&mut transaction, config).await?;
@@ -114,7 +114,10 @@ impl Workers {
                 State::Denied(_) => {
                     desk.apply(
                         id,
-                        Event::Blocked(Why::Denied.because(task.step.unwrap_or_default())),
+                        Event::Blocked(
+                            Why::Denied
+                                .because(task.current_stage.last_tool_call.unwrap_or_default()),
+                        ),
                     )
                     .await?
                 }

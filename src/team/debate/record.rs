@@ -8,7 +8,7 @@ use super::verdict::Ending;
 use crate::base::time::Timestamp;
 use crate::chat::{Place, Quote};
 use crate::config::debate::{MAX_SIDES, Mode};
-use crate::config::{BotId, Spend};
+use crate::config::{BotId, Spend, TaskId};
 use crate::store::{Commit, Placement, Result, Store, Transaction};
 
 /// Two rounds and the ruling.
@@ -54,9 +54,9 @@ pub struct Record {
     /// For a meta review.
     pub earlier: Vec<Earlier>,
     /// Set if it is a stage of this task.
-    pub stage_of: Option<u64>,
+    pub stage_of: Option<TaskId>,
     /// The task that was made of its verdict.
-    pub task: Option<u64>,
+    pub task: Option<TaskId>,
     /// How many rounds the chat has had a digest of.
     pub digests: usize,
     pub spent: Spend,

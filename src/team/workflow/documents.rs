@@ -8,10 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, HandOff, Run, Why};
+use crate::config::Actor;
 use crate::config::workflow::{Form, LOG, Need, Outcome, Target};
-
-/// Stands in place of a bot's name for what the gateway does itself.
-pub const GATEWAY: &str = "gateway";
 
 /// A document is a draft if a line starts with one of these, ignoring case, spaces and Markdown.
 const DRAFT_MARKERS: [&str; 3] = ["status:draft", "status:exploring", "状态:草稿"];
@@ -52,6 +50,8 @@ pub struct Papers {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     pub name: String,
+    /// The role in whose name it was added, or `gateway` for a gate's label. A role may have that
+    /// name too, so this alone does not tell the two apart.
     pub by: String,
     stage: usize,
     /// Tells this label from an equal one that the stage earned on an earlier visit.
@@ -122,7 +122,7 @@ impl Run {
         let mut missing = gate.needs;
         missing.retain(|need| !self.is_met(need));
         let Some(first_missing) = missing.first() else {
-            self.add_label(gate.name, GATEWAY.into());
+            self.add_label(gate.name, Actor::Gateway.to_string());
             return true;
         };
 
@@ -136,10 +136,11 @@ impl Run {
     fn is_met(&self, need: &Need) -> bool {
         let documents = &self.outputs.papers;
         match need {
-            Need::Label { name, by } => documents
-                .labels
-                .iter()
-                .any(|label| label.name == *name && label.by == *by),
+            Need::Label { name, by } => documents.labels.iter().any(|label| {
+                // A gate's own label does not count for a role that is called `gateway`.
+                let is_from_role = self.workflow.stages[label.stage].provides(need);
+                is_from_role && label.name == *name && label.by == *by
+            }),
             // The gateway writes the log, which has an entry from the first submission on.
             Need::Document { name, .. } if name == LOG => {
                 self.progress.last_submission_stage.is_some()

@@ -9,15 +9,15 @@ use super::{
     ApplyError, Base, Block, Check, Closure, Completion, Deploy, Enclosure, Ending, Landing, Phase,
     Policy, Question, Run, Setback, Step, Submission, Verification, Why, first_red,
 };
-use crate::config::BotId;
 use crate::config::workflow::{Act, Outcome, Parts, Target};
+use crate::config::{Actor, TaskId};
 
 /// Something that has happened to a task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Prepared(Base),
-    Submitted(BotId, Box<Submission>, Box<Enclosure>),
+    Submitted(Actor, Box<Submission>, Box<Enclosure>),
     /// A debate has ended. It holds the debate's number and its verdict.
     Debated(u64, String),
     /// A record stage has produced this text for its document.
@@ -33,7 +33,7 @@ pub enum Event {
     /// All subtasks have ended.
     ChildrenDone {
         /// Those whose work is not on the base.
-        unmerged: Vec<u64>,
+        unmerged: Vec<TaskId>,
     },
     /// The work was moved onto a newer base, where it conflicts or fails the checks.
     Returned {
@@ -215,7 +215,7 @@ impl Run {
         }
     }
 
-    fn on_children_done(&mut self, unmerged: Vec<u64>) {
+    fn on_children_done(&mut self, unmerged: Vec<TaskId>) {
         if matches!(self.stage().act, Act::Parallel(Parts::Fixes, _)) {
             let disposition = if unmerged.is_empty() {
                 Closure::Resolved

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flags::Flag;
 use super::{Case, Flaw, Review, Severity};
-use crate::config::{BotId, Merge};
+use crate::config::{Actor, Merge};
 
 /// One command that the gateway ran.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,7 +68,7 @@ pub enum Concern {
     /// The diff is too large to have been looked at whole.
     Huge,
     /// The bot that accepted the work also wrote some of it.
-    OwnWork(BotId),
+    OwnWork(Actor),
     /// The finding with this id was dismissed although its case fails.
     Overruled(String),
 }
@@ -104,7 +104,7 @@ pub struct Proof {
     // RENAME signatures passed_reviews
     pub signatures: u8,
     /// The bot whose ruling accepted the work.
-    pub accepted_by: Option<BotId>,
+    pub accepted_by: Option<Actor>,
     /// A lead has allowed its merge.
     pub is_approved: bool,
 }
@@ -113,7 +113,7 @@ pub struct Proof {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 // RENAME Reviewed ReviewRecord
 pub struct Reviewed {
-    pub by: BotId,
+    pub by: Actor,
     pub review: Review,
     pub cases: Vec<(Case, Check)>,
     /// The verdict, after the gateway has run the cases.

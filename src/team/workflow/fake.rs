@@ -3,7 +3,7 @@
 use serde_json::{Value, from_value, json};
 
 use super::*;
-use crate::config::Merge;
+use crate::config::{Actor, BotId, Merge, TaskId};
 
 /// The words from which the property test and the fuzzer choose. [`event`] knows a few more.
 pub const EVENT_WORDS: [&str; 43] = [
@@ -21,7 +21,11 @@ pub fn event(run: &Run, word: &str) -> Event {
     };
     let role = run.stage().turn().map_or("nobody", |turn| &turn.role);
     let extras = extras(run, word);
-    Event::Submitted(BotId::new(role), Box::new(submission), Box::new(extras))
+    Event::Submitted(
+        Actor::Bot(BotId::new(role)),
+        Box::new(submission),
+        Box::new(extras),
+    )
 }
 
 /// The task's commit, or an empty string before there is one.
@@ -196,7 +200,9 @@ fn gateway_event(run: &Run, word: &str) -> Event {
         "children" => Event::ChildrenDone {
             unmerged: Vec::new(),
         },
-        "orphans" => Event::ChildrenDone { unmerged: vec![2] },
+        "orphans" => Event::ChildrenDone {
+            unmerged: vec![TaskId(2)],
+        },
 
         "conflict" => Event::Returned {
             base: "newer".into(),

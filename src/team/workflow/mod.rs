@@ -35,7 +35,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::block::{Block, Why};
-pub use self::documents::{Enclosure, GATEWAY, Label, Papers, marks_a_draft};
+pub use self::documents::{Enclosure, Label, Papers, marks_a_draft};
 pub use self::error::{ApplyError, SubmissionError};
 pub use self::events::Event;
 pub use self::evidence::*;
@@ -43,8 +43,8 @@ pub use self::merge::{Deploy, Landing};
 pub use self::policy::Policy;
 pub use self::step::Step;
 pub use self::submission::*;
-use crate::config::BotId;
 use crate::config::workflow::{Act, Form, Outcome, Stage, Target, Workflow};
+use crate::config::{Actor, TaskId};
 
 /// One task's passage through a workflow.
 ///
@@ -124,7 +124,7 @@ pub struct WorkState {
     pub base: Option<Base>,
     pub change: Option<Change>,
     /// Everyone who has submitted work.
-    pub authors: BTreeSet<BotId>,
+    pub authors: BTreeSet<Actor>,
     pub findings: Vec<Finding>,
     pub proof: Proof,
     /// The latest ruling.
@@ -146,7 +146,7 @@ pub struct Outputs {
     pub published: Option<Deploy>,
     /// The subtasks that ended without their work being merged.
     #[serde(rename = "unmerged")]
-    unmerged_subtasks: Vec<u64>,
+    unmerged_subtasks: Vec<TaskId>,
 }
 
 /// How far the run has come within its current stage.
@@ -160,7 +160,7 @@ enum Phase {
     Stage,
     /// A review waits for its cases to be run.
     #[serde(rename = "cases")]
-    AwaitingCases(BotId, Review),
+    AwaitingCases(Actor, Review),
     #[serde(rename = "consent")]
     AwaitingApproval(Question),
     #[serde(rename = "landing")]
@@ -202,7 +202,7 @@ pub enum Ending {
     /// The work is left on its branch, because the project has no `verify`.
     Unverified,
     /// The work of these subtasks is not merged.
-    Incomplete(Vec<u64>),
+    Incomplete(Vec<TaskId>),
     /// The task had no commit of its own to make.
     Delivered,
 }
@@ -288,10 +288,10 @@ impl Run {
             || change.is_some_and(|change| change.is_risky)
     }
 
-    /// Whether `bot` must not hold a stage of this kind. Nobody reviews their own work.
+    /// Whether `actor` must not hold a stage of this kind. Nobody reviews their own work.
     // RENAME bars is_barred
-    pub fn bars(&self, bot: &BotId, kind: Form) -> bool {
-        kind == Form::Review && self.work.authors.contains(bot)
+    pub fn bars(&self, actor: &Actor, kind: Form) -> bool {
+        kind == Form::Review && self.work.authors.contains(actor)
     }
 
     fn is_trivial(&self) -> bool {

@@ -8,7 +8,7 @@ use super::{
     Run, Setback, Severity, Verdict, Why,
 };
 use crate::base::text::ends;
-use crate::config::BotId;
+use crate::config::Actor;
 use crate::config::workflow::{Form, Outcome};
 
 /// How much of a failed case's output its finding keeps.
@@ -161,7 +161,7 @@ impl Run {
         }
     }
 
-    pub(super) fn accept_ruling(&mut self, by: BotId, ruling: Ruling) {
+    pub(super) fn accept_ruling(&mut self, by: Actor, ruling: Ruling) {
         // A decision stage submits a ruling too, but on something other than the commit.
         let is_on_commit = self.stage().form() == Some(Form::Ruling);
         if is_on_commit {

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Change;
+use crate::config::TaskId;
 
 /// What ends the stage of a bot, or of a person who holds its role.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,7 +57,7 @@ pub struct Order {
     pub preferences: Vec<String>,
     /// Numbers of related tasks.
     #[serde(default)]
-    pub related: Vec<u64>,
+    pub related: Vec<TaskId>,
     #[serde(default)]
     pub cautions: Vec<String>,
     pub on_failure: Option<String>,

@@ -5,7 +5,7 @@ use super::{
     Submission, Why, Work,
 };
 use crate::base::text::head;
-use crate::config::BotId;
+use crate::config::Actor;
 use crate::config::workflow::{Outcome, Target, Turn};
 
 const MAX_NOTE_CHARS: usize = 600;
@@ -16,7 +16,7 @@ impl Run {
     pub(super) fn after_submission(
         &self,
         turn: &Turn,
-        by: BotId,
+        by: Actor,
         submission: Submission,
         extras: Enclosure,
     ) -> Result<Self, ApplyError> {
@@ -64,7 +64,7 @@ impl Run {
         }
     }
 
-    fn accept_submission(&mut self, by: BotId, submission: Submission) {
+    fn accept_submission(&mut self, by: Actor, submission: Submission) {
         self.progress.has_unread_amendment = false;
         self.progress.last_submission_stage = Some(self.progress.stage);
         match submission {
@@ -123,7 +123,7 @@ impl Run {
         }
     }
 
-    fn accept_work(&mut self, by: BotId, work: Work, change: Change) {
+    fn accept_work(&mut self, by: Actor, work: Work, change: Change) {
         for rebuttal in &work.rebuttals {
             for finding in &mut self.work.findings {
                 if finding.is(&rebuttal.id) {

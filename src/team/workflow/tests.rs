@@ -8,7 +8,7 @@ pub use super::fake::event;
 use super::fake::{EVENT_WORDS, current_commit};
 use super::*;
 use crate::config::workflow::tests::{PIPELINE, built_in, workflow};
-use crate::config::workflow::{Gate, Need};
+use crate::config::workflow::{Gate, Need, Route};
 
 /// Applies each word's event, and expects an error for a word that starts with `!`. Returns the
 /// run's block, its ending, its question or else its stage.
@@ -162,7 +162,7 @@ fn the_trio_workflow_follows_its_routes() {
         ),
         (
             "order design work green pass hold fix work green pass hold accept",
-            "Merge([OwnWork(BotId(\"lead\"))])",
+            "Merge([OwnWork(Bot(BotId(\"lead\")))])",
         ),
         (
             "order design work green pass hold accept amend !land",
@@ -297,6 +297,43 @@ fn no_gate_opens_while_anything_that_it_needs_is_missing() {
         }
     }
     assert_eq!(Vec::from_iter(tested_gates), ["G0", "G1", "G2", "G3", "G4"]);
+}
+
+#[test]
+fn a_gates_own_label_does_not_count_for_a_role_called_gateway() {
+    let need = Need::Label {
+        name: "OK".into(),
+        by: "gateway".into(),
+    };
+    let gate = |name: &str, needs| Gate {
+        name: name.into(),
+        needs,
+        unless: None,
+    };
+    let mut workflow = built_in("solo");
+    workflow.stages = vec![
+        Stage::plain("first", Act::Record(String::new())),
+        Stage::plain("second", Act::Record(String::new())),
+    ];
+    workflow.stages[0]
+        .on
+        .insert(Outcome::Done, Route::Always(Target::Stage(1)));
+    workflow.stages[0].gate = Some(gate("OK", Vec::new()));
+    workflow.stages[1].gate = Some(gate("G", vec![need]));
+
+    let is_blocked = |workflow: &Workflow| {
+        // The labels must mean the same after they were stored.
+        let stored = serde_json::to_value(Run::new(workflow.clone(), Vec::new())).unwrap();
+        assert_eq!(stored["papers"]["labels"][0]["by"], "gateway");
+        let mut run: Run = serde_json::from_value(stored).unwrap();
+        run.apply(Event::Recorded(String::new())).unwrap();
+        run.block.is_some()
+    };
+    assert!(is_blocked(&workflow));
+
+    workflow.stages[0].signers = vec!["gateway".into()];
+    workflow.stages[0].labels.insert(Outcome::Done, "OK".into());
+    assert!(!is_blocked(&workflow));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::{
     Order, Review, Ruling, Run, Severity, Submission, SubmissionError, Verdict, Work,
 };
 use crate::config::workflow::{Act, Branch, Form, Parts, Turn};
-use crate::config::{BotId, glob};
+use crate::config::{Actor, glob};
 
 const MAX_SUBMISSION_BYTES: usize = 48_000;
 pub(super) const MAX_DOCUMENT_CHARS: usize = 20_000;
@@ -25,7 +25,7 @@ type Result = std::result::Result<(), SubmissionError>;
 impl Run {
     pub(super) fn validate_submission(
         &self,
-        by: &BotId,
+        by: &Actor,
         turn: &Turn,
         submission: &Submission,
     ) -> Result {
@@ -48,7 +48,7 @@ impl Run {
 
     pub(super) fn validate_extras(
         &self,
-        by: &BotId,
+        by: &Actor,
         turn: &Turn,
         submission: &Submission,
         extras: &Enclosure,
@@ -132,7 +132,7 @@ impl Run {
         require_text("alternative", &objection.alternative)
     }
 
-    fn validate_review(&self, by: &BotId, review: &Review) -> Result {
+    fn validate_review(&self, by: &Actor, review: &Review) -> Result {
         require_text("normal", &review.normal)?;
         require_text("abnormal", &review.abnormal)?;
         require_text("extreme", &review.extreme)?;
@@ -162,7 +162,7 @@ impl Run {
         Ok(())
     }
 
-    fn validate_passing_review(&self, by: &BotId, review: &Review) -> Result {
+    fn validate_passing_review(&self, by: &Actor, review: &Review) -> Result {
         if has_flaw_as_bad_as(&review.findings, Severity::P1) {
             return Err(SubmissionError::PassWithNewBlocker);
         }
@@ -225,8 +225,8 @@ impl Run {
 }
 
 /// A person who holds a role is not held to the rules about hand-offs, artifacts and cases.
-fn is_bot(submitter: &BotId) -> bool {
-    submitter.person().is_none()
+fn is_bot(submitter: &Actor) -> bool {
+    !submitter.is_person()
 }
 
 fn is_argued(finding: &Finding, arguments: &[Argument]) -> bool {
@@ -269,7 +269,7 @@ fn validate_decision(ruling: &Ruling) -> Result {
     require_text("reason", &ruling.reason)
 }
 
-fn validate_result(by: &BotId, turn: &Turn, result: &Completion) -> Result {
+fn validate_result(by: &Actor, turn: &Turn, result: &Completion) -> Result {
     require_text("summary", &result.summary)?;
     if let Some(name) = &turn.artifact
         && !result.artifacts.contains(name)

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::base::random::fingerprint;
 use crate::base::time::Timestamp;
 use crate::chat::fake::Shown;
+use crate::config::TaskId;
 
 pub const MAX_MESSAGES: usize = 4;
 pub const MAX_ROUNDS: usize = 2;
@@ -23,8 +24,8 @@ pub struct Record {
     /// When each model call, command and step of a task began.
     pub starts: Vec<Timestamp>,
     /// By task and commit.
-    pub green: BTreeSet<(u64, String)>,
-    pub merges: Vec<(u64, String)>,
+    pub green: BTreeSet<(TaskId, String)>,
+    pub merges: Vec<(TaskId, String)>,
     pub tasks: Vec<String>,
     /// Queues that never came to rest, and tasks that were left running.
     pub unfinished: Vec<String>,

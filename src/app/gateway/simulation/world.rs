@@ -27,7 +27,7 @@ use crate::base::time::Timestamp;
 use crate::chat::fake::Platform;
 use crate::chat::{Event, Inbox as _, Incoming, MessageId, Person, Place, Span};
 use crate::config::tests::{BASE, load};
-use crate::config::{Config, Current, Env, FILE, TRIO};
+use crate::config::{Config, Current, Env, FILE, TRIO, TaskId};
 use crate::host::sandbox::Sandbox;
 use crate::jobs::Supervisor;
 use crate::jobs::notices::ChatNotifier;
@@ -334,7 +334,7 @@ impl World {
                 break;
             }
         }
-        let tasks = view::page(&self.inbox().services.store, 0, 100)
+        let tasks = view::page(&self.inbox().services.store, TaskId::default(), 100)
             .await
             .unwrap();
         let is_stuck = |task: &&Task| {
@@ -353,8 +353,8 @@ impl World {
                 .collect();
             record.tasks = tasks
                 .iter()
-                .filter(|task| task.family == task.id)
-                .map(|task| task.request.clone())
+                .filter(|task| task.relations.root_task == task.id)
+                .map(|task| task.details.request.clone())
                 .collect();
         });
         drop(lock(&self.process).take());

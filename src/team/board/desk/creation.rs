@@ -6,11 +6,13 @@ use super::{Desk, Refusal, Result, title_of};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::{Person, Place};
-use crate::config::{Config, Room, Spend, choose};
+use crate::config::{Actor, Config, Room, TaskId, choose};
 use crate::jobs::attachments::Attached;
 use crate::team::board::boundary::Boundary;
 use crate::team::board::roles;
-use crate::team::board::task::{Status, Task, What};
+use crate::team::board::task::{
+    Details, Lifecycle, Relations, Reporting, Schedule, StageState, Status, Task, What,
+};
 use crate::team::board::view::Sight;
 use crate::team::workflow::{Ending, Run};
 
@@ -28,7 +30,7 @@ pub struct Choice {
     pub project: Option<String>,
     pub lane: Option<String>,
     pub owner: Option<String>,
-    pub after: Vec<u64>,
+    pub after: Vec<TaskId>,
     pub priority: i32,
 }
 
@@ -176,30 +178,10 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
         found.ok_or_else(|| unknown("bot", &name, takers.iter().map(|bot| bot.as_str())))
     });
     Ok(Task {
-        id: 0,
+        id: TaskId::default(),
         slug: String::new(),
-        board: project.map_or("main".into(), |project| project.name.to_lowercase()),
-        title: title_of(&text),
-        request: text.trim().into(),
-        attached,
         place,
-        by,
         project: project.map(|project| project.name.clone()),
-        lane,
-        owner: owner.transpose()?,
-        priority: choice.priority,
-        waits_for: choice.after.clone(),
-        after: choice.after,
-        parent: None,
-        family: 0,
-        tasks_made: 0,
-        forgiven: Spend::default(),
-        comments: Vec::new(),
-        metadata: BTreeMap::new(),
-        created: Timestamp::now(),
-        left_backlog: None,
-        ended: None,
-        reverted_by: None,
         run: Run::new(workflow.clone(), options),
         status: if is_for_later {
             Status::Backlog
@@ -207,22 +189,37 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
             Status::Ready
         },
         pause: None,
-        step: None,
-
-        refreshes: 0,
-        children: Vec::new(),
-        excused: Vec::new(),
-        was_blocked: None,
-        handed_in: None,
-        holds_publication: false,
-        has_started: false,
-        shown: String::new(),
-        log_length: 0,
+        details: Details {
+            board: project.map_or("main".into(), |project| project.name.to_lowercase()),
+            title: title_of(&text),
+            request: text.trim().into(),
+            attached,
+            requester: by,
+            comments: Vec::new(),
+            metadata: BTreeMap::new(),
+        },
+        schedule: Schedule {
+            lane,
+            owner: owner.transpose()?,
+            priority: choice.priority,
+            waits_for: choice.after.clone(),
+            depends_on: choice.after,
+            acknowledged_dependencies: Vec::new(),
+        },
+        relations: Relations::default(),
+        lifecycle: Lifecycle {
+            created: Timestamp::now(),
+            left_backlog: None,
+            has_started: false,
+            ended: None,
+        },
+        current_stage: StageState::default(),
+        reporting: Reporting::default(),
     })
 }
 
 impl Desk<'_, '_> {
-    pub async fn create(&mut self, room: &Room, request: Request) -> Result<u64> {
+    pub async fn create(&mut self, room: &Room, request: Request) -> Result<TaskId> {
         let task = self.admit(room, request).await?;
         let overridden = self.cross_boundary(&task, room).await?;
         let id = self.file(task, None);
@@ -242,6 +239,7 @@ impl Desk<'_, '_> {
     /// overridden its refusal.
     async fn cross_boundary(&mut self, task: &Task, room: &Room) -> Result<Option<String>> {
         let owner = task
+            .schedule
             .owner
             .as_ref()
             .and_then(|bot| self.config.profiles.get(bot))
@@ -251,7 +249,7 @@ impl Desk<'_, '_> {
         };
         let is_its_own_work = maker.role == "owner"
             || owner.roles.contains(&maker.role)
-            || roles::usual_holder(maker, self.config, room) == Some(&owner.id);
+            || roles::usual_holder(maker, self.config, room) == Some(Actor::Bot(owner.id.clone()));
         let Some((lead, reason)) = Boundary::read(self.transaction, &task.place.chat, &owner.id)
             .await?
             .overridden
@@ -276,18 +274,23 @@ impl Desk<'_, '_> {
     }
 
     /// One that a task's worker makes. It counts against that task's family.
-    pub async fn create_from(&mut self, maker: u64, room: &Room, request: Request) -> Result<u64> {
+    pub async fn create_from(
+        &mut self,
+        maker: TaskId,
+        room: &Room,
+        request: Request,
+    ) -> Result<TaskId> {
         let maker = self.task(maker).await?;
         let task = self.admit_from(&maker, room, request).await?;
         self.cross_boundary(&task, room).await?;
-        self.count_made(maker.family, 1).await?;
+        self.count_made(maker.relations.root_task, 1).await?;
         Ok(self.file(task, Some(&maker)))
     }
 
     /// Starts a task that takes back what task `id` merged.
-    pub async fn revert(&mut self, id: u64, room: &Room, by: Option<Person>) -> Result<u64> {
+    pub async fn revert(&mut self, id: TaskId, room: &Room, by: Option<Person>) -> Result<TaskId> {
         let mut merged = self.task(id).await?;
-        let is_undone = match merged.reverted_by {
+        let is_undone = match merged.relations.reverted_by {
             Some(earlier) => !matches!(self.task(earlier).await?.status, Status::Cancelled),
             None => false,
         };
@@ -301,7 +304,7 @@ impl Desk<'_, '_> {
         let request = Request {
             by,
             ..Request::new(
-                format!("Revert #{id}: {}", merged.title),
+                format!("Revert #{id}: {}", merged.details.title),
                 choice,
                 &merged.place,
             )
@@ -311,7 +314,7 @@ impl Desk<'_, '_> {
             ..self.admit(room, request).await?
         };
         let revert = self.file(task, None);
-        merged.reverted_by = Some(revert);
+        merged.relations.reverted_by = Some(revert);
         self.record(&mut merged, What::Note(format!("#{revert} takes it back.")));
         self.put(merged);
         Ok(revert)
@@ -347,7 +350,7 @@ impl Desk<'_, '_> {
         self.admit(
             room,
             Request {
-                by: maker.by.clone(),
+                by: maker.details.requester.clone(),
                 ..request
             },
         )
@@ -366,12 +369,12 @@ impl Desk<'_, '_> {
     pub(super) async fn check_more_dependencies(
         &mut self,
         task: &Task,
-        more: &[u64],
+        more: &[TaskId],
     ) -> Result<()> {
         let mut count = more.len();
-        for id in &task.after {
+        for id in &task.schedule.depends_on {
             // Its own subtasks have a limit of their own.
-            count += usize::from(self.task(*id).await?.parent != Some(task.id));
+            count += usize::from(self.task(*id).await?.relations.parent != Some(task.id));
         }
         check_count(count)?;
         let (mut pending, mut seen) = (more.to_vec(), BTreeSet::new());
@@ -380,7 +383,7 @@ impl Desk<'_, '_> {
                 // A cancelled task may be taken up again, and then waits again.
                 let other = self.task(next).await?;
                 if other.run.ending().is_none() {
-                    pending.extend(other.after);
+                    pending.extend(other.schedule.depends_on);
                 }
             }
         }
@@ -391,23 +394,23 @@ impl Desk<'_, '_> {
         }
     }
 
-    pub(super) async fn count_made(&mut self, family: u64, more: usize) -> Result<()> {
-        let mut first = self.task(family).await?;
-        first.tasks_made += more;
-        if first.tasks_made > MAX_MADE {
+    pub(super) async fn count_made(&mut self, root_task: TaskId, more: usize) -> Result<()> {
+        let mut first = self.task(root_task).await?;
+        first.relations.tasks_made += more;
+        if first.relations.tasks_made > MAX_MADE {
             return Err(Refusal::TooManyTasks(MAX_MADE).into());
         }
         self.put(first);
         Ok(())
     }
 
-    pub(super) fn file(&mut self, mut task: Task, maker: Option<&Task>) -> u64 {
-        self.roster.last_id += 1;
+    pub(super) fn file(&mut self, mut task: Task, maker: Option<&Task>) -> TaskId {
+        self.roster.last_id = self.roster.last_id.next();
         let id = self.roster.last_id;
-        (task.id, task.slug, task.family) = (
+        (task.id, task.slug, task.relations.root_task) = (
             id,
             format!("{id}-{:.4}", random::id()),
-            maker.map_or(id, |maker| maker.family),
+            maker.map_or(id, |maker| maker.relations.root_task),
         );
         let origin = maker
             .map(|maker| format!(" by task #{}", maker.id))

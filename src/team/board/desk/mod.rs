@@ -25,7 +25,7 @@ use crate::chat::access;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Text};
-use crate::config::{BotId, Config};
+use crate::config::{BotId, Config, TaskId};
 use crate::model::ledger::{Meter, spent_by_model, spent_on};
 use crate::store::{self, Transaction};
 use crate::team::workflow::{Event, Submission};
@@ -37,21 +37,21 @@ const LONGEST_TITLE: usize = 80;
 #[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
 pub enum Refusal {
     #[error("There is no task #{0} here. /board lists the tasks.")]
-    NoTask(u64),
+    NoTask(TaskId),
     #[error("Task #{0} has ended. Start a new one for what is left.")]
-    Ended(u64),
+    Ended(TaskId),
     #[error("Task #{0} is being merged, so it is too late. /revert can take it back afterwards.")]
-    Merging(u64),
+    Merging(TaskId),
     #[error("Task #{0} is not blocked.")]
-    NotBlocked(u64),
+    NotBlocked(TaskId),
     #[error(
         "Task #{0} is under way already. Only a blocked, cancelled or backlog task can be started."
     )]
-    UnderWay(u64),
+    UnderWay(TaskId),
     #[error("Task #{0} has no merge that could be taken back.")]
-    NotMerged(u64),
+    NotMerged(TaskId),
     #[error("Task #{0} would end up waiting for itself.")]
-    Cycle(u64),
+    Cycle(TaskId),
     #[error("{0} tasks are open, which is the limit. Finish or cancel some first.")]
     Full(usize),
     #[error("One task may lead to {0} others at most. Put the rest in a comment.")]
@@ -66,9 +66,9 @@ pub enum Refusal {
     )]
     NeedsProject(String),
     #[error("Task #{0} is not waiting for you.")]
-    NotYours(u64),
+    NotYours(TaskId),
     #[error("Begin with `accept` or `rework`, like /submit {0} rework it loses the draft.")]
-    NoVerdict(u64),
+    NoVerdict(TaskId),
     #[error("{0} keeps to its role, and this is the work of `{1}`. Start it with no owner.")]
     Boundary(BotId, String),
     /// It says what was wrong, and what to write instead.
@@ -129,15 +129,15 @@ pub struct Desk<'a, 's> {
     roster: Roster,
     as_read: Roster,
     /// A transaction does not see its own writes, so they are kept here.
-    changed: BTreeMap<u64, Task>,
-    unsettled: BTreeSet<u64>,
+    changed: BTreeMap<TaskId, Task>,
+    unsettled: BTreeSet<TaskId>,
     log: Vec<(String, Entry)>,
-    cards: Vec<(u64, Card)>,
+    cards: Vec<(TaskId, Card)>,
     questions: Vec<Draft>,
     /// Documents to delete.
     stale: Vec<String>,
     /// Tasks whose workers or questions are to be called off, each as it stood.
-    released: Vec<(u64, Status)>,
+    released: Vec<(TaskId, Status)>,
 }
 
 impl<'a, 's> Desk<'a, 's> {
@@ -163,7 +163,7 @@ impl<'a, 's> Desk<'a, 's> {
         })
     }
 
-    pub async fn task(&mut self, id: u64) -> Result<Task> {
+    pub async fn task(&mut self, id: TaskId) -> Result<Task> {
         match self.changed.get(&id) {
             Some(task) => Ok(task.clone()),
             None => Ok(self
@@ -181,7 +181,7 @@ impl<'a, 's> Desk<'a, 's> {
     }
 
     pub(super) fn record(&mut self, task: &mut Task, what: What) {
-        task.log_length += 1;
+        task.reporting.log_length += 1;
         self.log.push((
             task.log_key(),
             Entry {
@@ -198,7 +198,7 @@ impl<'a, 's> Desk<'a, 's> {
     }
 
     /// Tells the task's workflow what has happened. It may refuse, as [`Refusal::Invalid`].
-    pub async fn apply(&mut self, id: u64, event: Event) -> Result<()> {
+    pub async fn apply(&mut self, id: TaskId, event: Event) -> Result<()> {
         let mut task = self.task(id).await?;
         self.apply_to(&mut task, event)?;
         self.put(task);
@@ -211,14 +211,17 @@ impl<'a, 's> Desk<'a, 's> {
             .apply(event.clone())
             .map_err(|error| Refusal::Invalid(error.to_string()))?;
         if let Event::Submitted(_, submission, _) = &event {
-            (task.refreshes, task.was_blocked) = (0, None);
+            (
+                task.current_stage.refreshes,
+                task.current_stage.unblock_note,
+            ) = (0, None);
             if let (Submission::Order(_), Some(order)) = (&**submission, &task.run.plan.order) {
-                task.title = title_of(&order.title);
+                task.details.title = title_of(&order.title);
             }
         }
         if task.run.moves != before.run.moves {
-            task.step = None;
-            task.handed_in = None;
+            task.current_stage.last_tool_call = None;
+            task.current_stage.handed_in = None;
             // Any other event is its worker's own, which must not be cut off while it stores it.
             if task.dispatch().is_some() && !matches!(event, Event::Amended) {
                 self.stale.push(Task::warrant(task.id));
@@ -287,8 +290,8 @@ impl<'a, 's> Desk<'a, 's> {
             .collect();
         let gist = random::fingerprint(&cards::gist(task));
         // A task that was cancelled in the backlog has never been in the chat.
-        let is_news =
-            task.shown != gist && (task.state() != State::Cancelled || !task.shown.is_empty());
+        let is_news = task.reporting.card_hash != gist
+            && (task.state() != State::Cancelled || !task.reporting.card_hash.is_empty());
         if !is_news && told.is_empty() {
             return Ok(());
         }
@@ -326,7 +329,7 @@ impl<'a, 's> Desk<'a, 's> {
             );
         }
         if is_news {
-            task.shown = gist;
+            task.reporting.card_hash = gist;
         }
         Ok(())
     }

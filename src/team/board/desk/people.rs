@@ -4,8 +4,8 @@
 use super::{Desk, Refusal, Result};
 use crate::base::secret::redact;
 use crate::chat::Person;
-use crate::config::BotId;
 use crate::config::workflow::{Form, Turn};
+use crate::config::{Actor, TaskId};
 use crate::team::board::task::{Status, Task};
 use crate::team::workflow::{
     Completion, Decision, Design, Enclosure, Event, Flaw, Order, Review, Ruling, Severity, Step,
@@ -17,14 +17,15 @@ const YES: [&str; 6] = ["accept", "pass", "yes", "通过", "接受", "同意"];
 const NO: [&str; 6] = ["rework", "fail", "no", "不通过", "返工", "驳回"];
 
 impl Desk<'_, '_> {
-    pub async fn submit(&mut self, id: u64, person: &Person, words: &str) -> Result<()> {
+    pub async fn submit(&mut self, id: TaskId, person: &Person, words: &str) -> Result<()> {
         let (mut task, words) = (self.task(id).await?, redact(words.trim()));
         let (Status::Awaiting { holder, .. }, Step::Turn(turn)) =
             (task.status.clone(), task.run.step())
         else {
             return Err(Refusal::NotYours(id).into());
         };
-        if ![Some(&person.id), person.local_id.as_ref()].contains(&holder.person().as_ref()) {
+        let mut ids = std::iter::once(&person.id).chain(&person.local_id);
+        if !ids.any(|id| holder == Actor::Person(id.clone())) {
             return Err(Refusal::NotYours(id).into());
         }
         if !(1..=LONGEST_WORDS).contains(&words.chars().count()) {
@@ -42,7 +43,7 @@ impl Desk<'_, '_> {
                 Event::Submitted(holder, submission.into(), enclosure.into()),
             )?,
             None => {
-                (task.handed_in, task.status) = (
+                (task.current_stage.handed_in, task.status) = (
                     Some(Box::new((holder, words.into(), enclosure))),
                     Status::Ready,
                 )
@@ -54,7 +55,7 @@ impl Desk<'_, '_> {
 }
 
 /// Work that waits on the task's branch for the gateway to look at it.
-pub type HandedIn = (BotId, String, Enclosure);
+pub type HandedIn = (Actor, String, Enclosure);
 
 /// Their words go below what the document says already, and end its time as a draft.
 fn document(task: &Task, words: &str) -> Option<String> {

@@ -9,7 +9,7 @@ use crate::chat::Epochs;
 use crate::chat::access;
 use crate::chat::settings::{lead_bot_at, room_at};
 use crate::config::workflow::{Branch, Form};
-use crate::config::{Actor, Room};
+use crate::config::{Actor, Room, TaskId};
 use crate::team::board::task::{Dispatch, State, Status, Task};
 use crate::team::board::{Errand, absence, cards, documents, prose, roles};
 use crate::team::workflow::{Closure, Event, Question, Step, Why};
@@ -84,7 +84,7 @@ impl Desk<'_, '_> {
         self.roster.at_work() < self.config.board.max_parallel
     }
 
-    async fn settle(&mut self, id: u64) -> Result<()> {
+    async fn settle(&mut self, id: TaskId) -> Result<()> {
         let mut task = self.task(id).await?;
         match &task.status {
             Status::Backlog => return Ok(()),
@@ -121,7 +121,7 @@ impl Desk<'_, '_> {
             );
         }
         match task.run.step() {
-            _ if !task.waits_for.is_empty() => self.rest(task, Status::Waiting),
+            _ if !task.schedule.waits_for.is_empty() => self.rest(task, Status::Waiting),
             _ if task.pause.is_some() => self.rest(task, Status::Ready),
             Step::Ask(question) => {
                 let approval = self.ask(&task, question).await?;
@@ -133,9 +133,9 @@ impl Desk<'_, '_> {
                 self.apply_to(&mut task, Event::Recorded(text))?;
                 self.put(task);
             }
-            Step::Spawn(branches) if branches.is_empty() || !task.children.is_empty() => {
+            Step::Spawn(branches) if branches.is_empty() || !task.relations.children.is_empty() => {
                 let mut unmerged = Vec::new();
-                for child in std::mem::take(&mut task.children) {
+                for child in std::mem::take(&mut task.relations.children) {
                     unmerged.extend((!self.task(child).await?.can_be_built_on()).then_some(child));
                 }
                 self.apply_to(&mut task, Event::ChildrenDone { unmerged })?;
@@ -160,23 +160,27 @@ impl Desk<'_, '_> {
 
     /// Notes which it still waits for, and returns those that are newly found to have left nothing
     /// to build on.
-    async fn look_at_dependencies(&mut self, task: &mut Task) -> Result<Vec<u64>> {
+    async fn look_at_dependencies(&mut self, task: &mut Task) -> Result<Vec<TaskId>> {
         let mut unusable = Vec::new();
-        task.waits_for.clear();
-        for id in task.after.clone() {
+        task.schedule.waits_for.clear();
+        for id in task.schedule.depends_on.clone() {
             let other = self.task(id).await?;
             // What its own tasks leave on their branches shows in how it ends.
             let is_reported_later =
-                other.parent == Some(task.id) && other.state() != State::Cancelled;
+                other.relations.parent == Some(task.id) && other.state() != State::Cancelled;
             if !other.state().has_ended() {
-                task.waits_for.push(id);
-                task.excused.retain(|excused| *excused != id);
-            } else if !other.can_be_built_on() && !is_reported_later && !task.excused.contains(&id)
+                task.schedule.waits_for.push(id);
+                task.schedule
+                    .acknowledged_dependencies
+                    .retain(|excused| *excused != id);
+            } else if !other.can_be_built_on()
+                && !is_reported_later
+                && !task.schedule.acknowledged_dependencies.contains(&id)
             {
                 unusable.push(id);
             }
         }
-        task.excused.extend(&unusable);
+        task.schedule.acknowledged_dependencies.extend(&unusable);
         Ok(unusable)
     }
 
@@ -203,7 +207,7 @@ impl Desk<'_, '_> {
         Ok(request.id())
     }
 
-    async fn spawn(&mut self, id: u64, branches: Vec<Branch>) -> Result<()> {
+    async fn spawn(&mut self, id: TaskId, branches: Vec<Branch>) -> Result<()> {
         let parent = self.task(id).await?;
         let room = self
             .room_of(&parent)
@@ -227,21 +231,22 @@ impl Desk<'_, '_> {
             let choice = Choice {
                 workflow,
                 lane,
-                priority: parent.priority.saturating_add(priority),
+                priority: parent.schedule.priority.saturating_add(priority),
                 ..Choice::default()
             };
             let request = Request {
-                attached: parent.attached.clone(),
+                attached: parent.details.attached.clone(),
                 ..Request::new(request, choice, &parent.place)
             };
             children.push(self.admit_from(&parent, &room, request).await?);
         }
-        self.count_made(parent.family, children.len()).await?;
-        let (mut ids, holds_publication) = (
-            Vec::<u64>::new(),
-            parent.holds_publication || parent.run.workflow.publishes(),
+        self.count_made(parent.relations.root_task, children.len())
+            .await?;
+        let (mut ids, defers_publication) = (
+            Vec::<TaskId>::new(),
+            parent.relations.defers_publication || parent.run.workflow.publishes(),
         );
-        for (child, branch) in children.into_iter().zip(&branches) {
+        for (mut child, branch) in children.into_iter().zip(&branches) {
             let after: Vec<_> = branch
                 .after
                 .iter()
@@ -249,26 +254,22 @@ impl Desk<'_, '_> {
                 .copied()
                 .collect();
             let comments = parent
+                .details
                 .comments
                 .iter()
                 .filter(|comment| comment.amends)
                 .cloned()
                 .collect();
-            ids.push(self.file(
-                Task {
-                    parent: Some(id),
-                    waits_for: after.clone(),
-                    after,
-                    comments,
-                    holds_publication,
-                    ..child
-                },
-                Some(&parent),
-            ));
+            child.relations.parent = Some(id);
+            child.relations.defers_publication = defers_publication;
+            child.schedule.waits_for = after.clone();
+            child.schedule.depends_on = after;
+            child.details.comments = comments;
+            ids.push(self.file(child, Some(&parent)));
         }
         let mut parent = self.task(id).await?;
-        parent.after.extend(&ids);
-        parent.children = ids;
+        parent.schedule.depends_on.extend(&ids);
+        parent.relations.children = ids;
         self.put(parent);
         Ok(())
     }
@@ -278,23 +279,24 @@ impl Desk<'_, '_> {
             return self.block(task, Why::Roles, NO_ROOM);
         };
         if let Some(takers) = task
+            .schedule
             .lane
             .as_ref()
             .and_then(|lane| self.config.board.lanes.get(lane))
         {
-            task.owner = task.owner.or_else(|| {
+            task.schedule.owner = task.schedule.owner.or_else(|| {
                 takers
                     .iter()
                     .min_by_key(|bot| self.roster.load_of(bot))
                     .cloned()
             });
         }
-        let bot = match roles::cast(&task, self.config, &room) {
-            Ok(bot) => bot,
+        let actor = match roles::cast(&task, self.config, &room) {
+            Ok(actor) => actor,
             Err(problem) => return self.block(task, Why::Roles, &problem),
         };
         // Where a work order is to come, START waits for its acceptance criteria.
-        if !task.has_started
+        if !task.lifecycle.has_started
             && !task
                 .run
                 .workflow
@@ -303,24 +305,31 @@ impl Desk<'_, '_> {
         {
             self.tell(&task, cards::start(&task));
         }
-        task.has_started = true;
-        if let Some(holder) = bot
-            .clone()
-            .filter(|bot| bot.person().is_some() && task.handed_in.is_none())
-        {
-            self.tell(&task, cards::your_turn(&task, &holder));
+        task.lifecycle.has_started = true;
+        // Work that a person has handed in is fetched from its branch by the gateway.
+        let actor = if task.current_stage.handed_in.is_some() {
+            Actor::Gateway
+        } else {
+            actor
+        };
+        if actor.is_person() {
+            self.tell(&task, cards::your_turn(&task, &actor));
             let moves = task.run.moves;
-            self.rest(task, Status::Awaiting { holder, moves });
+            self.rest(
+                task,
+                Status::Awaiting {
+                    holder: actor,
+                    moves,
+                },
+            );
             return Ok(());
         }
-        let bot = bot.filter(|_| task.handed_in.is_none());
-        let stamp = epochs.stamp_for(bot.clone().map_or(Actor::Gateway, Actor::Bot));
+        let stamp = epochs.stamp_for(actor.clone());
         let dispatch = Dispatch {
             id: random::id(),
             moves: task.run.moves,
             stamp,
-            bot,
-
+            actor,
             is_stranded: false,
         };
         self.transaction.put(&Task::warrant(task.id), &dispatch.id);
@@ -335,10 +344,10 @@ impl Desk<'_, '_> {
     }
 
     async fn end(&mut self, mut task: Task) -> Result<()> {
-        if task.ended.is_some() {
+        if task.lifecycle.ended.is_some() {
             return Ok(());
         }
-        (task.ended, task.pause) = (Some(Timestamp::now()), None);
+        (task.lifecycle.ended, task.pause) = (Some(Timestamp::now()), None);
         let (ended, status) = (task.clone(), task.status.clone());
         self.rest(task, status);
         self.unsettled

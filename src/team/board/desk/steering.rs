@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Desk, Fault, Refusal, Result};
 use crate::agent::policy::approval;
 use crate::base::time::Timestamp;
-use crate::config::{BotId, ChatId};
+use crate::config::{BotId, ChatId, TaskId};
 use crate::jobs::Pause;
 use crate::model::ledger::spent_on;
 use crate::store::{self, unless_unreadable};
@@ -19,7 +19,7 @@ const LARGEST_METADATA: usize = 4000;
 
 impl Desk<'_, '_> {
     /// A task that can still be changed.
-    async fn open_task(&mut self, id: u64) -> Result<Task> {
+    async fn open_task(&mut self, id: TaskId) -> Result<Task> {
         match self.task(id).await? {
             task if task.state().has_ended() => Err(Refusal::Ended(id).into()),
             task if task.run.is_past_recall() => Err(Refusal::Merging(id).into()),
@@ -30,12 +30,13 @@ impl Desk<'_, '_> {
     /// The task, and the open ones that it made to wait for.
     async fn with_children(&mut self, first: Task) -> Result<Vec<Task>> {
         let (mut all, mut next) = (vec![first], 0);
-        while let Some((parent, children)) =
-            all.get(next).map(|task| (task.id, task.children.clone()))
+        while let Some((parent, children)) = all
+            .get(next)
+            .map(|task| (task.id, task.relations.children.clone()))
         {
             for id in children {
                 let task = self.task(id).await?;
-                if task.parent == Some(parent)
+                if task.relations.parent == Some(parent)
                     && !task.state().has_ended()
                     && !task.run.is_past_recall()
                 {
@@ -50,11 +51,11 @@ impl Desk<'_, '_> {
     fn leave_backlog(&mut self, task: &mut Task) {
         if task.state() == State::Backlog {
             self.stale.push(roster::backlog_key(task.id));
-            task.left_backlog = Some(Timestamp::now());
+            task.lifecycle.left_backlog = Some(Timestamp::now());
         }
     }
 
-    pub async fn comment(&mut self, id: u64, comment: Comment) -> Result<()> {
+    pub async fn comment(&mut self, id: TaskId, comment: Comment) -> Result<()> {
         let task = self.open_task(id).await?;
         if !(1..=LONGEST_COMMENT).contains(&comment.text.trim().chars().count()) {
             return Err(Refusal::Length(LONGEST_COMMENT).into());
@@ -65,11 +66,11 @@ impl Desk<'_, '_> {
         } else {
             MAX_COMMENTS / 2
         };
-        if task.comments.len() >= most {
+        if task.details.comments.len() >= most {
             return Err(Refusal::TooManyComments(most).into());
         }
         for mut task in self.with_children(task).await? {
-            task.comments.push(comment.clone());
+            task.details.comments.push(comment.clone());
             self.record(&mut task, What::Comment(comment.clone()));
             if comment.amends {
                 self.apply_to(&mut task, Event::Amended)?;
@@ -79,7 +80,7 @@ impl Desk<'_, '_> {
         Ok(())
     }
 
-    pub async fn cancel(&mut self, id: u64, by: &str) -> Result<()> {
+    pub async fn cancel(&mut self, id: TaskId, by: &str) -> Result<()> {
         let task = self.open_task(id).await?;
         for mut task in self.with_children(task).await? {
             self.release(&task);
@@ -92,7 +93,7 @@ impl Desk<'_, '_> {
     }
 
     /// The worker goes on where it was, and reads `answer`.
-    pub async fn unblock(&mut self, id: u64, by: &str, answer: &str) -> Result<()> {
+    pub async fn unblock(&mut self, id: TaskId, by: &str, answer: &str) -> Result<()> {
         if self.task(id).await?.state() != State::Blocked {
             return Err(Refusal::NotBlocked(id).into());
         }
@@ -109,7 +110,11 @@ impl Desk<'_, '_> {
             .await?;
         }
         let mut task = self.task(id).await?;
-        (task.was_blocked, task.pause, task.refreshes) = (
+        (
+            task.current_stage.unblock_note,
+            task.pause,
+            task.current_stage.refreshes,
+        ) = (
             task.run
                 .block
                 .as_ref()
@@ -124,7 +129,7 @@ impl Desk<'_, '_> {
 
     /// Starts a task of the backlog, or the stage of a blocked or cancelled task in a fresh
     /// context.
-    pub async fn retry(&mut self, id: u64, by: &str) -> Result<()> {
+    pub async fn retry(&mut self, id: TaskId, by: &str) -> Result<()> {
         let mut task = self.task(id).await?;
         let was_cancelled = task.state() == State::Cancelled;
         match task.state() {
@@ -142,7 +147,8 @@ impl Desk<'_, '_> {
                 .workflows
                 .get(&task.run.workflow.name)
                 .unwrap_or(&task.run.workflow);
-            (task.run, task.family) = (Run::new(workflow.clone(), task.run.options.clone()), id);
+            (task.run, task.relations.root_task) =
+                (Run::new(workflow.clone(), task.run.options.clone()), id);
         }
         // Starting afresh, it need not wait for files that are out of reach.
         if task.project.is_none()
@@ -156,15 +162,20 @@ impl Desk<'_, '_> {
             self.stale.push(task.seat());
         }
         self.leave_backlog(&mut task);
-        (task.status, task.ended, task.pause, task.refreshes) = (Status::Ready, None, None, 0);
+        (
+            task.status,
+            task.lifecycle.ended,
+            task.pause,
+            task.current_stage.refreshes,
+        ) = (Status::Ready, None, None, 0);
         self.record(&mut task, What::Note(format!("Started by {by}.")));
         // A cancelled task must not find its old worker's history or approvals either.
         if task.run.block.is_some() {
             self.apply_to(&mut task, Event::Unblocked { afresh: true })?;
-        } else if task.has_started || task.run.moves > 0 {
+        } else if task.lifecycle.has_started || task.run.moves > 0 {
             task.run.begin_step_afresh();
         }
-        let children = task.children.clone();
+        let children = task.relations.children.clone();
         self.put(task);
         for child in children.into_iter().filter(|_| was_cancelled) {
             if self.task(child).await?.state() == State::Cancelled {
@@ -177,10 +188,10 @@ impl Desk<'_, '_> {
 
     pub async fn edit(
         &mut self,
-        id: u64,
+        id: TaskId,
         priority: Option<i32>,
         board: Option<String>,
-        after: &[u64],
+        after: &[TaskId],
         set: BTreeMap<String, String>,
     ) -> Result<()> {
         let mut task = self.open_task(id).await?;
@@ -197,15 +208,16 @@ impl Desk<'_, '_> {
         }
         let more: Vec<_> = after
             .iter()
-            .filter(|new| !task.after.contains(new))
+            .filter(|new| !task.schedule.depends_on.contains(new))
             .copied()
             .collect();
         if !more.is_empty() {
             self.check_more_dependencies(&task, &more).await?;
         }
-        task.metadata.extend(set);
-        task.metadata.retain(|_, value| !value.is_empty());
+        task.details.metadata.extend(set);
+        task.details.metadata.retain(|_, value| !value.is_empty());
         if task
+            .details
             .metadata
             .iter()
             .map(|(key, value)| key.len() + value.len())
@@ -215,11 +227,11 @@ impl Desk<'_, '_> {
         {
             return Err(Refusal::Length(LARGEST_METADATA).into());
         }
-        task.after.extend(&more);
-        task.waits_for.extend(more);
-        (task.priority, task.board) = (
-            priority.unwrap_or(task.priority),
-            board.unwrap_or(task.board),
+        task.schedule.depends_on.extend(&more);
+        task.schedule.waits_for.extend(more);
+        (task.schedule.priority, task.details.board) = (
+            priority.unwrap_or(task.schedule.priority),
+            board.unwrap_or(task.details.board),
         );
         self.record(&mut task, What::Note("Edited.".into()));
         self.put(task);
@@ -228,7 +240,7 @@ impl Desk<'_, '_> {
 
     /// Pauses the tasks that began in `chat`, or those on which one of `bots` is at work. Returns
     /// them.
-    pub async fn stop(&mut self, chat: &ChatId, bots: &[BotId]) -> Result<Vec<u64>> {
+    pub async fn stop(&mut self, chat: &ChatId, bots: &[BotId]) -> Result<Vec<TaskId>> {
         let mut stopped = Vec::new();
         for id in self
             .roster
@@ -245,7 +257,9 @@ impl Desk<'_, '_> {
                     unless_unreadable(approval::asker(self.transaction.store(), approval).await)?
                         .flatten()
                 }
-                _ => task.dispatch().and_then(|dispatch| dispatch.bot.clone()),
+                _ => task
+                    .dispatch()
+                    .and_then(|dispatch| dispatch.actor.as_bot().cloned()),
             };
             if task.pause != Some(Pause::Stopped)
                 && (bots.is_empty() || worker.is_some_and(|bot| bots.contains(&bot)))
@@ -260,13 +274,13 @@ impl Desk<'_, '_> {
     }
 
     /// Ends the pause of every task in `chat`. Returns them.
-    pub async fn go_on(&mut self, chat: &ChatId) -> Result<Vec<u64>> {
+    pub async fn go_on(&mut self, chat: &ChatId) -> Result<Vec<TaskId>> {
         self.unpause(|line| line.chat == *chat, |_| true).await
     }
 
     /// Ends the pause of these tasks, and of those that they made to wait for. Returns the ones
     /// that were paused.
-    pub async fn go_on_with(&mut self, ids: &[u64]) -> Result<Vec<u64>> {
+    pub async fn go_on_with(&mut self, ids: &[TaskId]) -> Result<Vec<TaskId>> {
         let mut meant = Vec::new();
         for &id in ids {
             let task = self.task(id).await?;
@@ -287,11 +301,11 @@ impl Desk<'_, '_> {
         &mut self,
         among: impl Fn(&Line) -> bool,
         is_over: fn(Pause) -> bool,
-    ) -> Result<Vec<u64>> {
+    ) -> Result<Vec<TaskId>> {
         let mut resumed = Vec::new();
         for id in self.roster.ids(|line| line.is_paused && among(line)) {
             let mut task = self.task(id).await?;
-            let (pause, family) = (task.pause.take(), task.family);
+            let (pause, root_task) = (task.pause.take(), task.relations.root_task);
             if !pause.is_some_and(is_over) {
                 continue;
             }
@@ -299,10 +313,9 @@ impl Desk<'_, '_> {
             self.put(task);
             resumed.push(id);
             if pause == Some(Pause::TaskBudget) {
-                let first = Task {
-                    forgiven: spent_on(self.transaction.store(), family).await?,
-                    ..self.task(family).await?
-                };
+                let spent = spent_on(self.transaction.store(), root_task).await?;
+                let mut first = self.task(root_task).await?;
+                first.relations.budget_baseline = spent;
                 self.put(first);
             }
         }

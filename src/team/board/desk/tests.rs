@@ -54,7 +54,7 @@ impl Scene {
         Ok(outcome)
     }
 
-    async fn add(&self, room: &str, change: impl FnOnce(&mut Request)) -> Result<u64> {
+    async fn add(&self, room: &str, change: impl FnOnce(&mut Request)) -> Result<TaskId> {
         let (place, room) = self.room(room);
         let mut request = Request::new("work".into(), Choice::default(), &place);
         change(&mut request);
@@ -70,7 +70,7 @@ impl Scene {
         }
     }
 
-    async fn alter(&self, id: u64, change: impl FnOnce(&mut Task)) {
+    async fn alter(&self, id: TaskId, change: impl FnOnce(&mut Task)) {
         let altering = async |desk: &mut Desk<'_, '_>| {
             let mut task = desk.task(id).await?;
             change(&mut task);
@@ -80,9 +80,27 @@ impl Scene {
         self.decide(altering).await.unwrap();
     }
 
-    async fn task(&self, id: u64) -> Task {
+    async fn task(&self, id: TaskId) -> Task {
         Task::load(&self.store, id).await.unwrap().unwrap()
     }
+}
+
+#[tokio::test]
+async fn a_task_is_stored_as_one_flat_object_with_stable_keys() {
+    let keys = "id slug board title request attached place by project lane owner priority after \
+                waits_for parent family tasks_made forgiven comments metadata created \
+                left_backlog ended reverted_by run status pause step refreshes children excused \
+                was_blocked handed_in holds_publication has_started shown log_length";
+    let scene = Scene::new();
+    scene.add_many(1, false).await;
+
+    let json = serde_json::to_value(scene.task(TaskId(1)).await).unwrap();
+    let stored = json.as_object().unwrap().keys().map(String::as_str);
+    assert_eq!(
+        BTreeSet::from_iter(stored),
+        BTreeSet::from_iter(keys.split(' '))
+    );
+    assert!(json["status"]["running"].get("bot").is_some());
 }
 
 #[tokio::test]
@@ -90,16 +108,19 @@ async fn a_task_builds_only_on_what_its_chat_can_see() {
     let scene = Scene::new();
     scene.add_many(1, false).await;
     let hidden = scene
-        .add("other", |request| request.choice.after = vec![1])
+        .add("other", |request| request.choice.after = vec![TaskId(1)])
         .await;
-    assert!(matches!(hidden, Err(Fault::Refused(Refusal::NoTask(1)))));
+    assert!(matches!(
+        hidden,
+        Err(Fault::Refused(Refusal::NoTask(TaskId(1))))
+    ));
     scene
-        .add("dev", |request| request.choice.after = vec![1])
+        .add("dev", |request| request.choice.after = vec![TaskId(1)])
         .await
         .unwrap();
     scene
         .add("other", |request| {
-            (request.choice.after, request.sight) = (vec![1], Some(Sight::ALL))
+            (request.choice.after, request.sight) = (vec![TaskId(1)], Some(Sight::ALL))
         })
         .await
         .unwrap();
@@ -115,12 +136,12 @@ async fn a_desk_that_is_not_closed_writes_nothing() {
         let mut transaction = scene.store.begin();
         let mut desk = Desk::open(&mut transaction, &scene.config).await.unwrap();
         if is_cancelled {
-            desk.cancel(1, "me").await
+            desk.cancel(TaskId(1), "me").await
         } else {
-            desk.apply(1, blocked.clone()).await
+            desk.apply(TaskId(1), blocked.clone()).await
         }
         .unwrap();
-        desk.retry(2, "me").await.unwrap();
+        desk.retry(TaskId(2), "me").await.unwrap();
         assert!(transaction.is_empty());
     }
 }
@@ -139,7 +160,7 @@ async fn a_queue_does_not_push_the_running_task_out_of_sight() {
     );
     assert_eq!(
         Sight::ALL.open(&scene.store).await.unwrap()[..3],
-        [1, 20, 19]
+        [1, 20, 19].map(TaskId)
     );
 }
 
@@ -153,9 +174,12 @@ async fn a_stranded_task_leaves_its_place_to_the_next() {
         };
         dispatch.is_stranded = true;
     };
-    scene.alter(1, strand).await;
+    scene.alter(TaskId(1), strand).await;
     assert_eq!(
-        [scene.task(2).await.state(), scene.task(3).await.state()],
+        [
+            scene.task(TaskId(2)).await.state(),
+            scene.task(TaskId(3)).await.state()
+        ],
         [State::Running, State::Ready]
     );
 }
@@ -165,46 +189,67 @@ async fn the_backlog_is_listed_from_its_newest_and_its_time_does_not_count() {
     let scene = Scene::new();
     scene.add_many(4, true).await;
     scene
-        .alter(3, |task| task.created = task.created - DAY)
+        .alter(TaskId(3), |task| {
+            task.lifecycle.created = task.lifecycle.created - DAY
+        })
         .await;
-    assert_eq!(Sight::ALL.backlog(&scene.store, 2).await.unwrap(), [4, 3]);
+    assert_eq!(
+        Sight::ALL.backlog(&scene.store, 2).await.unwrap(),
+        [4, 3].map(TaskId)
+    );
     scene
-        .decide(async |desk| desk.retry(3, "me").await)
+        .decide(async |desk| desk.retry(TaskId(3), "me").await)
         .await
         .unwrap();
     scene
-        .decide(async |desk| desk.cancel(1, "me").await)
+        .decide(async |desk| desk.cancel(TaskId(1), "me").await)
         .await
         .unwrap();
-    assert_eq!(Sight::ALL.backlog(&scene.store, 9).await.unwrap(), [4, 2]);
-    assert!(cards::minutes(&scene.task(3).await) < 60);
+    assert_eq!(
+        Sight::ALL.backlog(&scene.store, 9).await.unwrap(),
+        [4, 2].map(TaskId)
+    );
+    assert!(cards::minutes(&scene.task(TaskId(3)).await) < 60);
 }
 
 #[tokio::test]
 async fn subtasks_do_not_count_as_dependencies() {
     let scene = Scene::new();
     scene.add_many(43, true).await;
-    for part in 2..=22 {
-        scene.alter(part, |task| task.parent = Some(1)).await;
-    }
-    scene.alter(1, |task| task.after = (2..=22).collect()).await;
-    let edit = async |after: Vec<u64>| {
+    for part in (2..=22).map(TaskId) {
         scene
-            .decide(async |desk| desk.edit(1, Some(5), None, &after, BTreeMap::new()).await)
+            .alter(part, |task| task.relations.parent = Some(TaskId(1)))
+            .await;
+    }
+    scene
+        .alter(TaskId(1), |task| {
+            task.schedule.depends_on = (2..=22).map(TaskId).collect()
+        })
+        .await;
+    let edit = async |after: Vec<TaskId>| {
+        scene
+            .decide(async |desk| {
+                desk.edit(TaskId(1), Some(5), None, &after, BTreeMap::new())
+                    .await
+            })
             .await
     };
     edit(Vec::new()).await.unwrap();
-    edit((23..=42).collect()).await.unwrap();
-    assert!(edit(vec![43]).await.is_err());
+    edit((23..=42).map(TaskId).collect()).await.unwrap();
+    assert!(edit(vec![TaskId(43)]).await.is_err());
 }
 
 #[tokio::test]
 async fn a_new_task_reads_no_further_than_what_it_waits_for() {
     let scene = Scene::new();
     scene.add_many(1, true).await;
-    scene.alter(1, |task| task.after = vec![404]).await;
     scene
-        .add("dev", |request| request.choice.after = vec![1])
+        .alter(TaskId(1), |task| {
+            task.schedule.depends_on = vec![TaskId(404)]
+        })
+        .await;
+    scene
+        .add("dev", |request| request.choice.after = vec![TaskId(1)])
         .await
         .unwrap();
 }
@@ -220,16 +265,18 @@ async fn a_folder_goes_once_its_task_is_tidied_and_old_enough() {
         scene.add_many(3, true).await;
         // Any end but a cancellation.
         scene
-            .alter(1, |task| task.ended = Some(Timestamp::now()))
+            .alter(TaskId(1), |task| {
+                task.lifecycle.ended = Some(Timestamp::now())
+            })
             .await;
         scene
-            .decide(async |desk| desk.cancel(2, "me").await)
+            .decide(async |desk| desk.cancel(TaskId(2), "me").await)
             .await
             .unwrap();
         scene
     };
     let mut folders = Vec::new();
-    for id in 1..=3 {
+    for id in (1..=3).map(TaskId) {
         folders.push(Task::load(&store, id).await.unwrap().unwrap().folder(
             &config,
             "files",
