@@ -22,9 +22,9 @@ fn hermes() -> Scratch {
         ),
         (
             ".hermes/.env",
-            "DEEPSEEK_API_KEY=first-secret\nFEISHU_APP_ID=cli_1\nFEISHU_APP_SECRET=feishu-secret\\
-             nFEISHU_DOMAIN=lark\nFEISHU_ALLOWED_USERS=ou_1, on_2\nNOTE=\"a \
-             \\\"quote\\\"\"\nDISCORD_BOT_TOKEN=discord-secret",
+            "DEEPSEEK_API_KEY=first-secret\nFEISHU_APP_ID=cli_1\nFEISHU_APP_SECRET=feishu-secret\n\
+             FEISHU_DOMAIN=lark\nFEISHU_ALLOWED_USERS=ou_1, on_2\n\
+             NOTE=\"a \\\"quote\\\"\"\nDISCORD_BOT_TOKEN=discord-secret",
         ),
         (
             ".hermes/SOUL.md",
@@ -301,8 +301,8 @@ fn each_way_to_name_a_model_keeps_its_address_format_and_key() {
         ),
     ];
     let env = format!(
-        "{TOKEN}OPENROUTER_API_KEY=a\nOPENAI_API_KEY=b\nANTHROPIC_API_KEY=c\\
-         nKIMI_API_KEY=sk-kimi-d\nRELAY=e"
+        "{TOKEN}OPENROUTER_API_KEY=a\nOPENAI_API_KEY=b\nANTHROPIC_API_KEY=c\n\
+         KIMI_API_KEY=sk-kimi-d\nRELAY=e"
     );
     for (config, expected) in cases {
         let config = format!("{config}\nfallback_providers: [{{provider: openai, model: gpt}}]");
