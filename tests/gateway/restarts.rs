@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::support::{
-    Fleet, Layout, MEMBER, Place, Platform, Reply, Request, feishu, on_both, say, scripts::obliging,
+    Call, Fleet, Layout, MEMBER, Place, Platform, Reply, Request, feishu, on_both, say,
+    scripts::obliging,
 };
 
 /// Holds the first request, which a restart then cuts.
@@ -106,8 +107,8 @@ async fn a_turn_cut_by_a_kill_resumes_and_ends_its_live_card(platform: Platform)
     let mut fleet = Fleet::start(platform, slow_at_first).await;
     fleet.chat.say("<@hermes> ping-1").await;
     let card = fleet.chat.live_card().await;
-    // A later commit makes sure that the card's id is stored.
-    fleet.status(Place::Group).await;
+    // The gateway stores the card's id before it first updates the card.
+    fleet.chat.called(Call::Edit, "", 1).await;
     fleet.crash_and_restart().await;
 
     fleet.chat.ended_as(&card, "pong-1").await;

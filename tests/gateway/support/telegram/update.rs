@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use super::{OTHER_GROUP, SUPERGROUP, bot_id, id_shift};
+use super::{BASIC_GROUP, OTHER_GROUP, SUPERGROUP, bot_id, id_shift};
 use crate::support::{
     say::{LEAD, Person, Piece, Place, Say, person_named, since_epoch},
     wire::{Event, Post, Said, Wire},
@@ -91,17 +91,26 @@ pub(super) fn post_object(wire: &Wire, account: usize, post: &Post) -> Value {
     message
 }
 
-fn said_object(wire: &Wire, account: usize, said: &Said) -> Value {
-    let say = &said.say;
-    let mut message = head(account, said.number, &said.chat, say.topic(), user(say.by));
-    // Only the date tells a basic group's equal texts apart, and a test repeats itself faster than
-    // a person can.
+/// Only the date tells a basic group's equal texts apart, and a test repeats itself faster than a
+/// person can. So there, each repeat is dated two seconds later. Other chats get the true date: a
+/// `/resume` that is dated ahead would have the gateway skip the messages that follow it.
+fn date_of(wire: &Wire, said: &Said) -> u64 {
+    let date = since_epoch(said.say.at).as_secs();
+    if said.chat != BASIC_GROUP {
+        return date;
+    }
     let repeats = wire
         .said
         .iter()
-        .filter(|it| it.number < said.number && it.say.text == say.text)
+        .filter(|other| other.number < said.number && other.say.text == said.say.text)
         .count() as u64;
-    message["date"] = (since_epoch(say.at).as_secs() + 2 * repeats).into();
+    date + 2 * repeats
+}
+
+fn said_object(wire: &Wire, account: usize, said: &Said) -> Value {
+    let say = &said.say;
+    let mut message = head(account, said.number, &said.chat, say.topic(), user(say.by));
+    message["date"] = date_of(wire, said).into();
 
     let (mut text, mut entities) = (String::new(), Vec::new());
     for piece in say.pieces() {
