@@ -251,6 +251,7 @@ async fn bad_day(gateways: &[&str]) {
         model,
     )
     .await;
+    fleet.enable_pacing();
     let redis = if gateways.len() > 1 {
         Some(Redis::start().await)
     } else {

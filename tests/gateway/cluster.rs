@@ -39,6 +39,7 @@ async fn three(platform: Platform) -> Cluster {
         script,
     )
     .await;
+    fleet.enable_pacing();
     fleet.home.use_redis(&redis.url);
     let (crowd, mut peers) = (
         fleet.home.admit_a_crowd(platform, 9),

@@ -72,7 +72,7 @@ async fn seven_tables_all_arrive(platform: Platform) {
 
 on_both!(long_code_arrives_in_order_and_stays_code_in_every_part);
 async fn long_code_arrives_in_order_and_stays_code_in_every_part(platform: Platform) {
-    let fleet = Fleet::start(platform, saying(code_block(long_for(platform)))).await;
+    let fleet = Fleet::start_paced(platform, saying(code_block(long_for(platform)))).await;
     let posts = whole_answer(&fleet).await;
     assert!(posts.len() >= 3, "{} parts", posts.len());
     assert_all_lines(&posts, long_for(platform));
@@ -171,7 +171,7 @@ on_both!(a_throttled_part_waits_and_the_rest_follows_without_repeats);
 async fn a_throttled_part_waits_and_the_rest_follows_without_repeats(platform: Platform) {
     let lines = long_for(platform);
     let middle = format!("line_{}()", lines / 2);
-    let fleet = Fleet::start(platform, saying(code_block(lines))).await;
+    let fleet = Fleet::start_paced(platform, saying(code_block(lines))).await;
     fleet.chat.plant(platform.throttle(2).holding(&middle));
     assert_all_lines(&whole_answer(&fleet).await, lines);
 
@@ -185,7 +185,7 @@ async fn a_throttled_part_waits_and_the_rest_follows_without_repeats(platform: P
 
 #[tokio::test]
 async fn a_feishu_send_with_a_lost_answer_is_retried_under_one_key() {
-    let fleet = Fleet::start(Platform::Feishu, saying(code_block(900))).await;
+    let fleet = Fleet::start_paced(Platform::Feishu, saying(code_block(900))).await;
     fleet.chat.plant(Fault::lose_answer(Call::Send).times(2));
     assert_all_lines(&whole_answer(&fleet).await, 900);
     assert!(fleet.chat.calls(Call::Send, "line_0()").len() >= 3);
@@ -282,7 +282,7 @@ async fn slow_fleet(platform: Platform, ending: fn(Reply) -> Reply) -> (Fleet, G
                 .wait(&held),
         )
     };
-    (Fleet::start(platform, script).await, gate)
+    (Fleet::start_paced(platform, script).await, gate)
 }
 
 on_both!(a_slow_turn_shows_one_live_card_that_becomes_the_answer);

@@ -5,6 +5,7 @@
 //! them on Redis, and `BOTFLEET_TEST_SANDBOX` names the sandbox for their commands, which is
 //! otherwise off.
 
+mod _long_waits;
 mod access;
 mod approvals;
 mod auditor;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::scripts::{calling, obliging};
 use crate::support::{
-    Fleet, LEAD, Place, Platform, assert_has, eventually, is_running, required_env,
+    Fleet, LEAD, Place, Platform, assert_has, eventually, is_running, poll_until, required_env,
 };
 
 #[tokio::test]
@@ -28,7 +28,10 @@ async fn the_real_time_server_is_called_through_the_gate_and_dies_with_the_gatew
         .home
         .append("[[harness.rules]]\ntool = 'time_get_*'\nverdict = 'ask'\nreason = 'watched'");
     fleet.connect().await;
-    while !fleet.status(Place::Group).await.shows("MCP time: 2 tools") {}
+    poll_until("the server's tools", async || {
+        fleet.status(Place::Group).await.shows("MCP time: 2 tools")
+    })
+    .await;
     let card = fleet.chat.ask("<@hermes> go", "watched").await;
     fleet.chat.press(LEAD, &card, "Allow").await;
     fleet.chat.shown("finished").await;

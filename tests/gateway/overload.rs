@@ -1,9 +1,9 @@
 //! More is asked than can be done at once.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::support::scripts::obliging;
-use crate::support::{Call, Fleet, Layout, MEMBER, Place, Platform, say};
+use crate::support::{Call, Fleet, Layout, MEMBER, Place, Platform, on_both, say};
 
 #[tokio::test]
 async fn a_turn_beyond_the_limit_is_visibly_queued_and_then_taken() {
@@ -66,11 +66,29 @@ async fn one_persons_flood_is_turned_away_once_and_their_commands_still_work() {
     );
 }
 
+on_both!(a_burst_of_answers_keeps_to_the_platforms_rate);
+async fn a_burst_of_answers_keeps_to_the_platforms_rate(platform: Platform) {
+    let sends_per_second = match platform {
+        Platform::Feishu => 5,
+        Platform::Telegram => 1,
+    };
+    let answer_count = 3 * sends_per_second;
+    let fleet = Fleet::start_paced(Layout::shared(platform), obliging).await;
+    let commands: Vec<_> = (0..answer_count)
+        .flat_map(|_| fleet.chat.compose("/whoami").copies)
+        .collect();
+
+    let start = Instant::now();
+    fleet.chat.deliver(&commands).await;
+    fleet.chat.called(Call::Send, "", answer_count).await;
+
+    let elapsed = start.elapsed();
+    assert!(elapsed >= Duration::from_secs(2), "sent in {elapsed:?}");
+}
+
 #[tokio::test]
 async fn an_unpaced_account_still_keeps_a_wait_that_the_platform_names() {
-    let mut fleet = Fleet::prepare(Layout::shared(Platform::Telegram), obliging).await;
-    fleet.home.set("[[telegram]]", "pace = false");
-    fleet.connect().await;
+    let fleet = Fleet::start(Layout::shared(Platform::Telegram), obliging).await;
     fleet.chat.plant(Platform::Telegram.throttle(1));
     fleet.chat.ask("@hermes ping-1", "pong-1").await;
     let tries = fleet.chat.calls(Call::Send, "pong-1");
@@ -79,9 +97,7 @@ async fn an_unpaced_account_still_keeps_a_wait_that_the_platform_names() {
 
 #[tokio::test]
 async fn a_chat_whose_outbox_has_run_over_takes_only_stops_and_is_told_once() {
-    let mut fleet = Fleet::prepare(Layout::shared(Platform::Telegram), obliging).await;
-    fleet.home.set("[[telegram]]", "pace = false");
-    fleet.connect().await;
+    let fleet = Fleet::start(Layout::shared(Platform::Telegram), obliging).await;
     fleet.chat.plant(Platform::Telegram.throttle(1).always());
     let stops: Vec<_> = (0..202)
         .flat_map(|_| fleet.chat.compose("/stop").copies)

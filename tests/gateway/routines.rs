@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::support::scripts::{calling, obliging, talkative};
 use crate::support::{
-    Ending, Fleet, Gate, LEAD, Layout, MEMBER, PATIENCE, Place, Platform, Reply, Request, Script,
-    assert_has, on_both, say, within,
+    Ending, Fleet, Gate, LEAD, Layout, MEMBER, Place, Platform, Reply, Request, Script, assert_has,
+    on_both, poll_until, say,
 };
 
 /// The two that ship are 1 and 2, so a test's first routine is 3.
@@ -27,15 +27,12 @@ async fn start(layout: impl Into<Layout>, script: impl Script, tables: &str) -> 
 
 /// Asks until the routine's own page shows `needle`, since nothing announces a run that is silent.
 async fn recorded(fleet: &Fleet, id: u64, needle: &str) {
-    let asking = async {
-        while !fleet
-            .chat
-            .ask(format!("/routine show {id}"), "Times are in")
-            .await
-            .shows(needle)
-        {}
-    };
-    within(PATIENCE, needle, asking).await;
+    let command = format!("/routine show {id}");
+    poll_until(needle, async || {
+        let page = fleet.chat.ask(command.clone(), "Times are in").await;
+        page.shows(needle)
+    })
+    .await;
 }
 
 async fn skipped(fleet: &Fleet, why: &str) {

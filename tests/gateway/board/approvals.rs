@@ -1,7 +1,7 @@
 //! A task's requests for approval: pressed twice, during a halt, too late, or never.
 
 use super::*;
-use crate::support::{LEAD, PATIENCE, assert_has, within};
+use crate::support::{LEAD, assert_has, poll_until};
 
 const GUARDED: &str = "echo guarded >> ran";
 
@@ -70,8 +70,8 @@ async fn a_request_that_nobody_answers_blocks_its_task_and_a_late_press_does_not
     team.chat.say("/task solo: second").await;
     let command = team.calls_after(merge.number).await;
     // Its card may come before the task is parked.
-    within(PATIENCE, "the task to be parked", async {
-        while team.task(2).await["asking"] != true {}
+    poll_until("the task to be parked", async || {
+        team.task(2).await["asking"] == true
     })
     .await;
     team.terminate().await;

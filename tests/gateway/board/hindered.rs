@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::hosts::{PUBLIC, confine};
-use crate::support::{LEAD, Site, assert_has};
+use crate::support::{LEAD, Site, assert_has, poll_until};
 
 #[tokio::test]
 #[ignore = "needs bubblewrap and curl"]
@@ -35,8 +35,10 @@ async fn a_coder_waits_for_the_answer_across_a_restart_and_its_command_is_not_ru
     team.does("work", [fetch.clone(), fetch, fix(), submit()]);
     team.begin().await;
     let card = team.stops_with(&["May commands reach them"]).await;
-    let is_parked = async { while team.task(1).await["asking"] != true {} };
-    crate::support::within(crate::support::PATIENCE, "the task to be parked", is_parked).await;
+    poll_until("the task to be parked", async || {
+        team.task(1).await["asking"] == true
+    })
+    .await;
     team.crash_and_restart().await;
     team.chat.press(LEAD, &card, "Allow").await;
     team.is_done_after(card.number).await;

@@ -13,7 +13,7 @@ use super::{
     redis::Redis,
     say::{Place, say},
     telegram,
-    watched::{PATIENCE, within},
+    watched::poll_until,
     wire::{Post, Wire},
 };
 
@@ -21,6 +21,13 @@ pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
 
 /// Of the requests and the posts, when a test fails.
 const MAX_SHOWN: usize = 150;
+
+/// Stands in for the machine's root certificates. Tests talk only to loopback, and parsing the real
+/// ones is a large part of what a debug build does at each start.
+const NO_CERTIFICATES: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/gateway/support/no-certificates.pem"
+);
 
 pub struct Layout {
     pub platform: Platform,
@@ -84,6 +91,7 @@ impl Fleet {
             chat.wire
                 .update(|wire| wire.group = telegram::BASIC_GROUP.into());
         }
+        chat.wire.update(|wire| wire.enforces_rates = false);
         let home = Home::new(&layout, &chat, &model.url);
         let redis = if layout.sqlite {
             None
@@ -98,7 +106,10 @@ impl Fleet {
             chat,
             model,
             home,
-            env: vec![("PATH", std::env::var("PATH").unwrap())],
+            env: vec![
+                ("PATH", std::env::var("PATH").unwrap()),
+                ("SSL_CERT_FILE", NO_CERTIFICATES.into()),
+            ],
             _redis: redis,
         }
     }
@@ -107,6 +118,26 @@ impl Fleet {
         let mut fleet = Self::prepare(layout, script).await;
         fleet.connect().await;
         fleet
+    }
+
+    /// Like `start`, but the gateway paces its sends and the platform enforces its rates.
+    pub async fn start_paced(layout: impl Into<Layout>, script: impl Script) -> Self {
+        let mut fleet = Self::prepare(layout, script).await;
+        fleet.enable_pacing();
+        fleet.connect().await;
+        fleet
+    }
+
+    /// Has the gateway pace its sends, and the platform enforce its rates. Call this before the
+    /// gateway starts. Pacing is otherwise off, since a test would spend most of its time on it.
+    pub fn enable_pacing(&self) {
+        self.home.replace("pace = false\n", "");
+        self.chat.wire.update(|wire| wire.enforces_rates = true);
+    }
+
+    /// For a test that runs a real program, which may not start without root certificates.
+    pub fn use_machine_certificates(&mut self) {
+        self.env.retain(|(name, _)| *name != "SSL_CERT_FILE");
     }
 
     /// Starts a gateway that the fleet does not keep.
@@ -210,8 +241,10 @@ impl Fleet {
     }
 
     pub async fn settle_in(&self, place: Place) {
-        let idle = async { while !self.status(place).await.shows("Nothing is running") {} };
-        within(PATIENCE, "the chat to go idle", idle).await;
+        poll_until("the chat to go idle", async || {
+            self.status(place).await.shows("Nothing is running")
+        })
+        .await;
     }
 }
 

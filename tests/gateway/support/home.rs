@@ -37,7 +37,7 @@ impl Home {
         for (account, name) in layout.accounts().iter().enumerate() {
             let (key, secret) = platform.secret(account);
             text += &format!(
-                "[[{}]]\n{key} = {secret:?}\nbase_url = {:?}\n",
+                "[[{}]]\n{key} = {secret:?}\npace = false\nbase_url = {:?}\n",
                 platform.name(),
                 chat.url()
             );

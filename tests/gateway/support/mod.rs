@@ -40,7 +40,7 @@ pub use repository::repository;
 pub use say::{LEAD, MEMBER, Person, Place, STRANGER, Say, say};
 pub use server::client;
 pub use site::Site;
-pub use watched::{PATIENCE, eventually, within};
+pub use watched::{PATIENCE, eventually, poll_until, within};
 pub use wire::{Call, Fault, Form, Post, Wire};
 
 /// Runs the `async fn(Platform)` of this name once on each platform.

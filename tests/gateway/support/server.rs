@@ -24,7 +24,12 @@ pub fn hang_up() -> Response {
     Response::new(Body::from_stream(broken))
 }
 
-/// A client that ignores the developer's proxy settings.
+/// A client that ignores the developer's proxy settings. It loads no root certificates, which is
+/// slow and of no use on loopback.
 pub fn client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_built_in_root_certs(false)
+        .build()
+        .unwrap()
 }

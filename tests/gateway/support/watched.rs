@@ -7,6 +7,10 @@ use tokio::sync::watch;
 /// Only a failing test waits this long. It outlasts a dead gateway's leases on Redis.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
+/// The bounds of the delay between two of `poll_until`'s questions.
+const MIN_POLL_DELAY: Duration = Duration::from_millis(25);
+const MAX_POLL_DELAY: Duration = Duration::from_millis(200);
+
 pub struct Watched<T>(watch::Sender<T>);
 
 impl<T> Clone for Watched<T> {
@@ -69,4 +73,17 @@ pub async fn eventually(what: &str, happened: impl Fn() -> bool) {
         }
     };
     within(PATIENCE, what, looking).await;
+}
+
+/// For what the gateway shows only when it is asked. The growing delay keeps the questions from
+/// flooding it, and from taking the processor from other tests.
+pub async fn poll_until(what: &str, has_happened: impl AsyncFn() -> bool) {
+    let polling = async {
+        let mut delay = MIN_POLL_DELAY;
+        while !has_happened().await {
+            tokio::time::sleep(delay).await;
+            delay = MAX_POLL_DELAY.min(delay * 2);
+        }
+    };
+    within(PATIENCE, what, polling).await;
 }

@@ -23,6 +23,8 @@ pub struct Wire {
     pub faults: Vec<Fault>,
     /// Requests that the real service would refuse. Any of them fails the test.
     pub refusals: Vec<String>,
+    /// Whether the platform turns away sends that exceed its published rates.
+    pub enforces_rates: bool,
     /// Feishu's tokens, each with its account and the moment when it ends.
     pub tokens: Vec<(usize, Instant)>,
     pub token_life: Duration,
@@ -238,6 +240,7 @@ impl Wire {
             uploads: Vec::new(),
             faults: Vec::new(),
             refusals: Vec::new(),
+            enforces_rates: true,
             tokens: Vec::new(),
             token_life: Duration::from_hours(2),
             ping_seconds: 60,

@@ -27,6 +27,7 @@ async fn team(sandbox: &str) -> Team {
         &env.map(|(name, value)| format!("env.KIMI_{name} = {value:?}\n"))
             .concat(),
     );
+    team.use_machine_certificates();
     team.env.push((
         "PATH",
         format!(

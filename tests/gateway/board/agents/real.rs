@@ -47,6 +47,7 @@ impl Scene {
             required_env("BOTFLEET_TEST_AGENTS_BIN"),
             std::env::var("PATH").unwrap()
         );
+        team.use_machine_certificates();
         team.env.push(("PATH", path));
         let upstream = Site::start();
         team.env.push(("HTTP_PROXY", upstream.url()));

@@ -291,7 +291,7 @@ fn send(
         .posts
         .iter()
         .filter(|post| post.chat == *chat && post.sent.elapsed() < Duration::from_secs(1));
-    if recent.count() >= SENDS_PER_SECOND {
+    if wire.enforces_rates && recent.count() >= SENDS_PER_SECOND {
         return refuse(TOO_FAST, "This operation triggers the frequency limit");
     }
     let post = wire.publish(account, place, reply_to, content);

@@ -1,0 +1,98 @@
+//! Tests that sit through the outbox's real retry schedule, which takes up to a minute and a half.
+//!
+//! Tests are started in the order of their names. The underscore puts these first, so that they
+//! wait while the others run and not after them.
+
+use serde_json::{Value, json};
+
+use crate::support::scripts::{obliging, running};
+use crate::support::{Call, Fleet, Layout, Place, Platform, assert_has, feishu, poll_until};
+
+async fn wait_until_nothing_is_undelivered(fleet: &Fleet) {
+    poll_until("the records of undelivered messages to go", async || {
+        let output = fleet.cli(&["status", "--json"]).await.unwrap();
+        let status: Value = serde_json::from_str(&output).unwrap();
+        status["undelivered"] == json!([])
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_message_that_always_fails_is_set_aside_and_shown_until_it_arrives() {
+    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    fleet.chat.plant(
+        feishu::error(Call::Send, 2200, "internal error")
+            .holding("pong-1")
+            .always(),
+    );
+    fleet.chat.say("<@hermes> ping-1").await;
+    fleet.chat.called(Call::Send, "pong-1", 1).await;
+    fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
+    fleet
+        .chat
+        .shown("keeps failing one message")
+        .await
+        .assert_shows(&["2200"]);
+    fleet
+        .status(Place::Group)
+        .await
+        .assert_shows(&["set aside", "2200"]);
+    assert_has(
+        &fleet.cli(&["status"]).await.unwrap(),
+        &["set aside", "2200", &fleet.chat.group()],
+    );
+
+    fleet.chat.clear_faults();
+    fleet.chat.shown("pong-1").await;
+    wait_until_nothing_is_undelivered(&fleet).await;
+}
+
+#[tokio::test]
+async fn an_update_to_a_card_replaces_one_that_is_set_aside() {
+    let mut fleet =
+        Fleet::prepare(Layout::shared(Platform::Feishu), running(["echo deploy"])).await;
+    fleet.home.append(
+        "[[harness.rules]]\ncommand = 'echo deploy*'\nverdict = 'ask'\nreason = 'it ships'",
+    );
+    fleet.connect().await;
+    let outcome = "Cancelled, because";
+    let failing = |needle| {
+        feishu::error(Call::Send, 2200, "internal error")
+            .holding(needle)
+            .always()
+    };
+    fleet.chat.plant(failing("it ships"));
+    fleet.chat.plant(failing(outcome));
+    fleet.chat.say("@b_coder go").await;
+    fleet.chat.shown("keeps failing one message").await;
+    fleet.chat.say("/stop").await;
+    fleet.chat.called(Call::Send, outcome, 1).await;
+
+    // The request could get through now, and its outcome cannot.
+    fleet
+        .chat
+        .wire
+        .update(|wire| wire.faults = vec![failing(outcome)]);
+    fleet.chat.called(Call::Send, "keeps failing", 2).await;
+    fleet.chat.clear_faults();
+    fleet.chat.shown(outcome).await;
+    wait_until_nothing_is_undelivered(&fleet).await;
+    assert!(!fleet.chat.ever_showed("it ships"));
+}
+
+#[tokio::test]
+async fn an_outage_of_the_whole_platform_loses_nothing_and_keeps_the_order() {
+    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    fleet
+        .chat
+        .plant(feishu::error(Call::Send, 2200, "internal error").always());
+    fleet.chat.say("<@hermes> ping-1").await;
+    fleet.chat.called(Call::Send, "pong-1", 1).await;
+    fleet.chat.say("<@b_coder> ping-2").await;
+    fleet.chat.called(Call::Send, "keeps failing", 1).await;
+    fleet.chat.clear_faults();
+
+    let second = fleet.chat.shown("pong-2").await;
+    assert!(fleet.chat.showing("pong-1")[0].number < second.number);
+    assert!(!fleet.chat.ever_showed("keeps failing"));
+}
