@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use super::models::Choices;
-use super::policy::memory::{self, Note};
-use super::tool::{Post, Tool};
+use super::policy::memory::{self, MemoryNote};
+use super::tool::{AgentMode, Tool};
 use super::{
     Agent, Engine, Environment, Failure, Identity, Instructions, RequiredEnding, RunContext,
     RunResult, Services, Steering, prompt,
@@ -85,8 +85,8 @@ impl<'a> AgentBuilder<'a> {
         let config = &self.context.config;
         let instructions = Instructions {
             system_prompt: prompt::system(config, self.profile(), &self.room, &notes),
-            tools: self.tools(Post::Chat).await,
-            mode: Post::Chat,
+            tools: self.tools(AgentMode::Chat).await,
+            mode: AgentMode::Chat,
             required_ending,
         };
         let environment = self.chat_environment();
@@ -113,14 +113,14 @@ impl<'a> AgentBuilder<'a> {
 
     /// Fails in a new home that has no model yet.
     pub fn require_models(&self) -> Result<(), Failure> {
-        if self.context.config.models.are_unset() {
+        if self.context.config.models.is_unconfigured() {
             return Err(Failure::NoModel(self.profile().model.name.clone()));
         }
         Ok(())
     }
 
     /// The tools that the bot's profile gives it in `mode`.
-    pub async fn tools(&self, mode: Post) -> Vec<Arc<dyn Tool>> {
+    pub async fn tools(&self, mode: AgentMode) -> Vec<Arc<dyn Tool>> {
         let toolbox = &self.services.toolbox;
         toolbox.tools_for(self.profile(), &self.room, mode).await
     }
@@ -137,7 +137,7 @@ impl<'a> AgentBuilder<'a> {
         let readable = projects.chain(skills).cloned().collect();
 
         Environment {
-            workspace: Workspace::new(home, &folder, readable).mirroring(&self.room.projects),
+            workspace: Workspace::new(home, &folder, readable).with_mirrors(&self.room.projects),
             package_cache: home.join("data/cache").join(&folder),
             extra_readable: Vec::new(),
             credentials: self.profile().credentials.clone(),
@@ -146,7 +146,7 @@ impl<'a> AgentBuilder<'a> {
     }
 
     /// What the chat remembers, and in a lead's direct chat also the bot's private notes.
-    async fn notes_for_chat(&self) -> store::Result<Vec<Note>> {
+    async fn notes_for_chat(&self) -> store::Result<Vec<MemoryNote>> {
         let place = &self.context.place;
         let mut notes = memory::read(&mut self.services.store.begin(), &place.chat).await?;
 
@@ -156,7 +156,7 @@ impl<'a> AgentBuilder<'a> {
             .any(|lead| Some(lead) == place.peer.as_ref());
         let private_memory = &self.profile().private_memory;
         if place.direct && peer_is_a_lead && !private_memory.is_empty() {
-            notes.push(Note {
+            notes.push(MemoryNote {
                 bot: None,
                 text: format!("About the user:\n{private_memory}"),
                 everywhere: false,

@@ -6,17 +6,17 @@ use tokio::task::spawn_blocking;
 
 use super::consent::REFUSED;
 use super::history::result_of;
-use super::tool::{Answer, Change, Nature, Perform, Plan};
+use super::tool::{Change, Perform, Plan, ToolEffect, ToolResult};
 use super::{Agent, History, Notice, RunError, RunResult};
-use crate::agent::policy::Record;
+use crate::agent::policy::AuditRecord;
 use crate::agent::policy::approval;
-use crate::agent::policy::rules::{self, Action, Policy, Ruling};
+use crate::agent::policy::rules::{self, PolicyDecision, ToolAction, ToolPolicy};
 use crate::base::lock;
 use crate::base::secret::{redact, unmask};
-use crate::base::text::{ends, head};
+use crate::base::text::{truncate_end, truncate_middle};
 use crate::base::time::HOUR;
 
-use crate::config::Verdict;
+use crate::config::RuleVerdict;
 use crate::host::sandbox;
 use crate::model::ToolCall;
 
@@ -31,7 +31,7 @@ const HELD_A_SECRET: &str = "Not done: where you see [REDACTED], this call held 
 
 struct Judged<'a> {
     plan: Plan<'a>,
-    ruling: Ruling,
+    ruling: PolicyDecision,
 }
 
 type Cleared<'a> = Result<Judged<'a>, String>;
@@ -47,7 +47,7 @@ impl Agent<'_> {
         let reads = open
             .iter()
             .take(MAX_READS_AT_ONCE)
-            .take_while(|call| self.nature_of(call) == Some(Nature::Reads))
+            .take_while(|call| self.effect_of(call) == Some(ToolEffect::Reads))
             .count();
         let calls = open[..if history.is_acting() { 1 } else { reads.max(1) }].to_vec();
         let arguments: Vec<_> = calls.iter().map(|call| self.arguments_of(call)).collect();
@@ -72,17 +72,17 @@ impl Agent<'_> {
     }
 
     /// What a bot writes or runs is never changed. What it says keeps its masks.
-    fn arguments_of(&self, call: &ToolCall) -> Answer {
+    fn arguments_of(&self, call: &ToolCall) -> ToolResult {
         if call.masks.is_empty() {
             return Ok(call.arguments.clone());
         }
-        match self.nature_of(call) {
-            Some(Nature::Reads | Nature::Acts) => {
+        match self.effect_of(call) {
+            Some(ToolEffect::Reads | ToolEffect::Acts) => {
                 unmask(&call.arguments, &call.masks).ok_or(HELD_A_SECRET.into())
             }
             // A submission is stored and shown, and its cases and documents are run and committed
             // as they stand there.
-            Some(Nature::Concludes) if self.context.assignment.is_some() => {
+            Some(ToolEffect::Concludes) if self.context.assignment.is_some() => {
                 Err(HELD_A_SECRET.into())
             }
             _ => Ok(call.arguments.clone()),
@@ -115,11 +115,11 @@ impl Agent<'_> {
     async fn clear<'c>(
         &'c self,
         calls: &'c [ToolCall],
-        arguments: &'c [Answer],
+        arguments: &'c [ToolResult],
         history: &mut History,
     ) -> RunResult<Vec<Cleared<'c>>> {
         let is_barred =
-            self.nature_of(&calls[0]) == Some(Nature::Acts) && self.was_refused().await?;
+            self.effect_of(&calls[0]) == Some(ToolEffect::Acts) && self.was_refused().await?;
         let judged = join_all(
             calls
                 .iter()
@@ -130,7 +130,7 @@ impl Agent<'_> {
         let asks = |judged: &Cleared| {
             judged
                 .as_ref()
-                .is_ok_and(|judged| judged.ruling.verdict == Verdict::Ask)
+                .is_ok_and(|judged| judged.ruling.verdict == RuleVerdict::Ask)
         };
         if !judged.iter().any(asks) {
             return Ok(judged);
@@ -140,7 +140,7 @@ impl Agent<'_> {
         let asked = (history.position()..).zip(calls).zip(judged).map(
             |((position, call), judged)| async move {
                 match judged {
-                    Ok(judged) if judged.ruling.verdict == Verdict::Ask => Ok(self
+                    Ok(judged) if judged.ruling.verdict == RuleVerdict::Ask => Ok(self
                         .ask_a_lead(
                             call,
                             position,
@@ -160,7 +160,7 @@ impl Agent<'_> {
     async fn judge<'c>(
         &'c self,
         call: &'c ToolCall,
-        arguments: &'c Answer,
+        arguments: &'c ToolResult,
         is_barred: bool,
     ) -> Cleared<'c> {
         let planned = match self.tool_for(call) {
@@ -177,7 +177,7 @@ impl Agent<'_> {
                     .collect();
                 Err(format!(
                     "You have no tool `{}`. Yours are: {}.",
-                    head(&call.name, 64),
+                    truncate_end(&call.name, 64),
                     own.join(", ")
                 ))
             }
@@ -194,7 +194,7 @@ impl Agent<'_> {
                 return self
                     .record(
                         call,
-                        &format!("refused ({})", head(&problem, 120)),
+                        &format!("refused ({})", truncate_end(&problem, 120)),
                         &call.arguments,
                     )
                     .and(Err(problem));
@@ -207,10 +207,10 @@ impl Agent<'_> {
                 call.name,
                 redact(plan.detail.lines().next().unwrap_or_default())
             );
-            (progress.step, progress.calls) = (Some(head(&step, 80)), progress.calls + 1);
+            (progress.step, progress.calls) = (Some(truncate_end(&step, 80)), progress.calls + 1);
             progress.output.clear();
-            let read = (call.name.clone(), head(&redact(&plan.detail), 200));
-            if plan.action == Action::Read
+            let read = (call.name.clone(), truncate_end(&redact(&plan.detail), 200));
+            if plan.action == ToolAction::Read
                 && progress.reads.len() < MAX_READS_NOTED
                 && !progress.reads.contains(&read)
             {
@@ -219,9 +219,9 @@ impl Agent<'_> {
         }
 
         let harness = &self.context.config.harness;
-        let is_command = matches!(plan.action, Action::Command { .. });
+        let is_command = matches!(plan.action, ToolAction::Command { .. });
         let unconfined =
-            is_command && self.services.sandbox.kind(harness.sandbox).await == sandbox::Kind::None;
+            is_command && self.services.sandbox.kind(harness.sandbox).await == sandbox::SandboxKind::None;
         let (config, projects) = (self.context.config.clone(), self.room.projects.clone());
         let (tool, action) = (call.name.clone(), plan.action.clone());
         // Parsing a long command takes a while.
@@ -229,7 +229,7 @@ impl Agent<'_> {
             rules::judge(
                 &tool,
                 &action,
-                &Policy {
+                &ToolPolicy {
                     harness: &config.harness,
                     projects: &projects,
                     unconfined,
@@ -245,12 +245,14 @@ impl Agent<'_> {
         let verdict = format!("{:?} ({})", ruling.verdict, ruling.reason).to_lowercase();
         self.record(call, &verdict, &plan.detail)?;
         match ruling.verdict {
-            Verdict::Deny => Err(format!("Denied: {}.", ruling.reason)),
-            Verdict::Ask if plan.detail.chars().count() > approval::LONGEST => Err(format!(
-                "This needs a lead's approval ({}), and is too long for them to read: split it.",
-                ruling.reason
-            )),
-            Verdict::Allow | Verdict::Ask => Ok(Judged { plan, ruling }),
+            RuleVerdict::Deny => Err(format!("Denied: {}.", ruling.reason)),
+            RuleVerdict::Ask if plan.detail.chars().count() > approval::MAX_DETAIL_CHARS => {
+                Err(format!(
+                    "This needs a lead's approval ({}), and is too long for them to read: split it.",
+                    ruling.reason
+                ))
+            }
+            RuleVerdict::Allow | RuleVerdict::Ask => Ok(Judged { plan, ruling }),
         }
     }
 
@@ -261,7 +263,7 @@ impl Agent<'_> {
         verdict: &str,
         detail: &str,
     ) -> Result<(), String> {
-        let record = Record {
+        let record = AuditRecord {
             agent: &self.identity.name,
             chat: &self.context.place.chat,
             tool: &call.name,
@@ -303,7 +305,7 @@ impl Agent<'_> {
         cleared: Vec<Cleared<'_>>,
         history: &mut History,
     ) -> RunResult<Vec<bool>> {
-        if cleared[0].is_ok() && self.nature_of(&calls[0]) == Some(Nature::Acts) {
+        if cleared[0].is_ok() && self.effect_of(&calls[0]) == Some(ToolEffect::Acts) {
             // From this commit on, the call is never run again.
             history.start_acting();
             self.save(history).await?;
@@ -317,7 +319,8 @@ impl Agent<'_> {
                 .map(|(call, cleared)| async move { self.run_one(call, cleared?).await }),
         )
         .await;
-        let tidy = |text: &String| ends(&redact(text), self.max_result_chars() + RESULT_MARGIN);
+        let tidy =
+            |text: &String| truncate_middle(&redact(text), self.max_result_chars() + RESULT_MARGIN);
         for (call, answer) in calls.iter().zip(&answers) {
             history.push(result_of(call, &answer.as_ref().map(tidy).map_err(tidy)));
         }
@@ -326,16 +329,16 @@ impl Agent<'_> {
         Ok(answers.iter().map(Result::is_err).collect())
     }
 
-    async fn run_one(&self, call: &ToolCall, Judged { plan, ruling }: Judged<'_>) -> Answer {
+    async fn run_one(&self, call: &ToolCall, Judged { plan, ruling }: Judged<'_>) -> ToolResult {
         let Perform::Outside(run) = plan.perform else {
             return Err("This tool must be called on its own.".into());
         };
         if self.environment.is_disposable
-            || !matches!(plan.action, Action::Write { .. } | Action::Command { .. })
+            || !matches!(plan.action, ToolAction::Write { .. } | ToolAction::Command { .. })
         {
             return run(ruling).await;
         }
-        let label = head(
+        let label = truncate_end(
             &format!(
                 "{} {}",
                 call.name,

@@ -3,9 +3,9 @@
 
 use super::model_call::Output;
 use super::{Agent, History, RunResult, speech};
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 use crate::config::Model;
-use crate::model::{self, Kind, Message, Request, estimate_tokens};
+use crate::model::{self, Message, ModelErrorKind, Request, estimate_tokens};
 
 const MAX_MESSAGES: usize = 400;
 const MAX_IMAGES: usize = 12;
@@ -93,7 +93,7 @@ fn cut(text: &str, tokens: usize) -> String {
     if size <= tokens {
         text.into()
     } else {
-        ends(text, text.chars().count() * tokens / size)
+        truncate_middle(text, text.chars().count() * tokens / size)
     }
 }
 
@@ -204,7 +204,7 @@ impl Agent<'_> {
         let request = [Message::user(as_text(old, tokens * 3 / 2))];
         match self.request_summary(model, &request, tokens).await? {
             Ok(summary) => Ok(summary),
-            Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Quota | Kind::BadKey) => {
+            Err(error) if matches!(error.kind, ModelErrorKind::Unavailable | ModelErrorKind::Quota | ModelErrorKind::BadKey) => {
                 Err(error.into())
             }
             Err(_) => Ok(match old.first() {
@@ -246,14 +246,14 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::model::{Assistant, ToolCall};
+    use crate::model::{AssistantMessage, ToolCall};
 
     /// Each step is an answer with that many calls, whose results have that many characters.
     fn turn(task: &str, steps: &[(usize, usize)]) -> Vec<Message> {
         let step = |(calls, size): &(usize, usize)| {
-            let said = Message::Assistant(Assistant {
+            let said = Message::Assistant(AssistantMessage {
                 calls: vec![ToolCall::default(); *calls],
-                ..Assistant::default()
+                ..AssistantMessage::default()
             });
             let result = Message::ToolResult {
                 call: String::new(),

@@ -1,8 +1,8 @@
 //! Asking a lead about one call, and what follows when they do not agree.
 
 use super::{Agent, Engine, Interruption, RunError, RunResult};
-use crate::agent::policy::approval::{self, Request, State, Subject};
-use crate::agent::policy::rules::{Action, Reason};
+use crate::agent::policy::approval::{self, ApprovalRequest, ApprovalState, ApprovalSubject};
+use crate::agent::policy::rules::{ToolAction, VerdictReason};
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
 use crate::base::{lock, random};
@@ -20,15 +20,15 @@ impl Agent<'_> {
         &self,
         call: &ToolCall,
         position: u64,
-        action: &Action,
+        action: &ToolAction,
         detail: &str,
-        reason: &Reason,
+        reason: &VerdictReason,
     ) -> RunResult<Result<(), String>> {
         let (context, detail) = (self.context, redact(detail).into_owned());
         let mut offered_grant = None;
         if let Some(assignment) = &context.assignment {
             // A grant covers this very command, or this file.
-            let what = if let Action::Write { path, .. } = action {
+            let what = if let ToolAction::Write { path, .. } = action {
                 path
             } else {
                 &format!("{} {detail}", call.name)
@@ -57,7 +57,7 @@ impl Agent<'_> {
         let question = Text::new("approval_asked")
             .with("bot", &self.identity.name)
             .with("tool", &call.name);
-        let request = Request {
+        let request = ApprovalRequest {
             identity: &format!(
                 "{} {} {position} {} {} {detail}",
                 context.turn, self.identity.name, call.name, call.arguments
@@ -69,22 +69,22 @@ impl Agent<'_> {
             question: question
                 .with("reason", reason)
                 .with("minutes", timeout.as_secs().div_ceil(60)),
-            shown: &detail,
+            detail: &detail,
             timeout,
         };
         let (verdict, refusal) = match self.wait_for(&request).await? {
-            State::Allowed(lead) => {
+            ApprovalState::Allowed(lead) => {
                 return Ok(self.record(call, &format!("allowed by {}", lead.id), &detail));
             }
-            State::Denied(lead) => (
+            ApprovalState::Denied(lead) => (
                 format!("denied by {}", lead.id),
                 "A lead denied this call, and it did not run.",
             ),
-            State::TimedOut | State::Pending => (
+            ApprovalState::TimedOut | ApprovalState::Pending => (
                 "timed out".into(),
                 "The request timed out with no lead's answer, and the call did not run.",
             ),
-            State::Cancelled => return Err(RunError::STOPPED),
+            ApprovalState::Cancelled => return Err(RunError::STOPPED),
         };
         self.note_refusal().await?;
         Ok(self
@@ -98,7 +98,7 @@ impl Agent<'_> {
         self.services.store.commit(commit).await
     }
 
-    pub(super) async fn wait_for(&self, request: &Request<'_>) -> RunResult<State> {
+    pub(super) async fn wait_for(&self, request: &ApprovalRequest<'_>) -> RunResult<ApprovalState> {
         let (id, waiting_for) = (request.id(), &self.context.waiting_for);
         lock(waiting_for).push(id.clone());
         self.transact(|mut transaction| async move {
@@ -116,21 +116,24 @@ impl Agent<'_> {
         .await?;
         let state = match request.subject {
             // A coding agent would lose its place, so it is kept running for a while.
-            Subject::Task { .. } if matches!(self.engine, Engine::CodingAgent(_)) => {
+            ApprovalSubject::Task { .. } if matches!(self.engine, Engine::CodingAgent(_)) => {
                 let patience = self.context.config.harness.approval_timeout;
-                match tokio::time::timeout(patience, approval::outcome(&self.services.store, &id))
-                    .await
+                match tokio::time::timeout(
+                    patience,
+                    approval::wait_for_outcome(&self.services.store, &id),
+                )
+                .await
                 {
                     // A denial blocks the task, by way of the job that it leaves.
-                    Ok(Ok(State::Denied(_))) | Err(_) => State::Pending,
+                    Ok(Ok(ApprovalState::Denied(_))) | Err(_) => ApprovalState::Pending,
                     Ok(state) => state?,
                 }
             }
-            Subject::Task { .. } => approval::state(&self.services.store, &id).await?,
-            _ => approval::outcome(&self.services.store, &id).await?,
+            ApprovalSubject::Task { .. } => approval::state(&self.services.store, &id).await?,
+            _ => approval::wait_for_outcome(&self.services.store, &id).await?,
         };
         lock(waiting_for).retain(|waiting| *waiting != id);
-        if state == State::Pending {
+        if state == ApprovalState::Pending {
             Err(Interruption::Parked(id).into())
         } else {
             Ok(state)
@@ -144,7 +147,7 @@ impl Agent<'_> {
             .await?
             .unwrap_or_default()
         {
-            approval::close(transaction, &id, State::Cancelled).await?;
+            approval::close(transaction, &id, ApprovalState::Cancelled).await?;
         }
         Ok(())
     }

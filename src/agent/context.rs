@@ -7,13 +7,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::speech;
-use crate::agent::policy::approval::{self, State, Subject};
+use crate::agent::policy::approval::{self, ApprovalState, ApprovalSubject};
 use crate::base::lock;
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
-use crate::chat::{Epochs, Person, Place, Stamp};
+use crate::chat::{EpochSnapshot, Epochs, Person, Place};
 use crate::config::{BotId, Config, TaskId};
-use crate::model::ledger::{Entered, Meter};
+use crate::model::ledger::{Meter, PendingCharges};
 use crate::store::{Commit, Lease, Result, Store, Transaction};
 
 /// One run of a job: a turn, a compression, a step of a task, a debate or an audit.
@@ -28,7 +28,7 @@ pub struct RunContext {
     /// Whose account speaks for the run. The gateway's own work borrows the room's lead bot.
     pub bot: BotId,
     pub place: Place,
-    pub stamp: Stamp,
+    pub stamp: EpochSnapshot,
     pub lease: Lease,
     pub config: Arc<Config>,
     pub meter: Meter,
@@ -87,7 +87,7 @@ impl RunContext {
         turn: String,
         bot: BotId,
         place: Place,
-        stamp: Stamp,
+        stamp: EpochSnapshot,
         lease: Lease,
         config: Arc<Config>,
     ) -> Self {
@@ -113,7 +113,7 @@ impl RunContext {
 
     /// Whether the turn may still act. The transaction commits only while that stays so.
     pub async fn may_act(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
-        transaction.hold(&self.lease);
+        transaction.require_lease(&self.lease);
         let is_assigned = match &self.assignment {
             Some(Assignment {
                 warrant, dispatch, ..
@@ -136,20 +136,20 @@ impl RunContext {
 
     /// What waits for a lead's answer, and for how long. A task may be offered the document
     /// `grant`.
-    pub fn waiter(&self, grant: Option<String>) -> (Subject, Duration) {
+    pub fn waiter(&self, grant: Option<String>) -> (ApprovalSubject, Duration) {
         match &self.assignment {
             Some(Assignment {
                 wake: (queue, job), ..
             }) => (
-                Subject::Task {
+                ApprovalSubject::Task {
                     queue: queue.clone(),
                     job: job.clone(),
                     grant,
                 },
-                approval::LONG_WAIT,
+                approval::LONG_TIMEOUT,
             ),
             None => (
-                Subject::Call(self.stamp.clone()),
+                ApprovalSubject::Call(self.stamp.clone()),
                 self.config.harness.approval_timeout,
             ),
         }
@@ -162,19 +162,19 @@ impl RunContext {
     /// Stores the charges that are not stored yet, in a commit of their own.
     pub async fn flush_usage(&self, store: &Store) -> Result<()> {
         let mut commit = Commit::default();
-        let charges = self.meter.enter(&mut commit, &self.config);
+        let charges = self.meter.write_charges(&mut commit, &self.config);
         store.commit(commit).await?;
-        charges.stored();
+        charges.mark_stored();
         Ok(())
     }
 
     /// Adds to the turn's last commit what outlives it, however it ended: its charges and its open
     /// questions.
-    pub async fn finish(&self, transaction: &mut Transaction<'_>) -> Result<Entered<'_>> {
+    pub async fn finish(&self, transaction: &mut Transaction<'_>) -> Result<PendingCharges<'_>> {
         let waiting_for = lock(&self.waiting_for).clone();
         for id in waiting_for {
-            approval::close(transaction, &id, State::Cancelled).await?;
+            approval::close(transaction, &id, ApprovalState::Cancelled).await?;
         }
-        Ok(self.meter.enter(transaction, &self.config))
+        Ok(self.meter.write_charges(transaction, &self.config))
     }
 }

@@ -10,18 +10,21 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::history::{self, Session};
-use super::tool::{Answer, Nature};
+use super::tool::{ToolEffect, ToolResult};
 use super::{
     Agent, Failure, History, Interruption, MAX_REFUSALS, Notice, Reply, RunError, RunResult,
     SUBMIT_REMINDER, Speech, permits,
 };
-use crate::agent::coding_agent::{Attention, Event, Fault, Launch, Permit, Prompt, Refusals, Wish};
+use crate::agent::coding_agent::{
+    AttentionReason, CodingAgentError, CodingAgentEvent, CodingAgentLaunch, HostRefusals,
+    PermissionDecision, PermissionRequest, Prompt,
+};
 use crate::base::secret::redact;
-use crate::base::text::{ends, head};
+use crate::base::text::{truncate_end, truncate_middle};
 use crate::base::{lock, random};
 use crate::config::{Network, Runtime, RuntimeKind, Spend, TaskId};
 use crate::host::workspace;
-use crate::model::{Assistant, Message, ToolCall};
+use crate::model::{AssistantMessage, Message, ToolCall};
 use crate::store::{self};
 
 const MAX_PROMPTS: usize = 30;
@@ -61,7 +64,7 @@ struct Hosting<'a> {
     notices: usize,
     was_reminded: bool,
     has_called: bool,
-    refused_hosts: Refusals,
+    refused_hosts: HostRefusals,
     told_of_hosts: Vec<String>,
 }
 
@@ -107,7 +110,7 @@ impl Agent<'_> {
                 "it needs the network, which `network = false` in fleet.toml does not allow".into();
             return failed(Failure::CodingAgent(
                 runtime.name.clone(),
-                Fault::Broken(problem),
+                CodingAgentError::Failed(problem),
             ));
         }
         let offered: Vec<_> = self
@@ -163,7 +166,7 @@ impl Agent<'_> {
             notices,
             was_reminded,
             has_called,
-            refused_hosts: Refusals::default(),
+            refused_hosts: HostRefusals::default(),
             told_of_hosts: Vec::new(),
         };
         hosting.take_up().await?;
@@ -172,7 +175,7 @@ impl Agent<'_> {
                 .history
                 .session()
                 .filter(|session| session.runtime == runtime.name);
-            let launch = Launch {
+            let launch = CodingAgentLaunch {
                 runtime,
                 sandbox: &self.services.sandbox,
                 harness: &self.context.config.harness,
@@ -183,25 +186,24 @@ impl Agent<'_> {
                 ]
                 .concat(),
                 cache: self.environment.package_cache.clone(),
-                private: self.private_folder(runtime),
+                private_folder: self.private_folder(runtime),
                 credentials: self.environment.credentials.clone(),
                 session: session.map(|session| session.id.clone()),
                 tmux_socket: self.tmux_socket(),
                 tools: specs.clone(),
                 network: self.network().await?,
-                refused: hosting.refused_hosts.clone(),
+                refusals: hosting.refused_hosts.clone(),
             };
             let network = launch.network.clone();
-            launch
-                .drive(|events| hosting.attend(events, network))
-                .await?;
+            launch.run(|events| hosting.attend(events, network)).await?;
         }
     }
 
     /// Beside the workspace, so that it goes with the task's files. Each bot has its own, so that a
     /// reviewer neither reads the author's session nor obeys settings that the author has left.
     fn private_folder(&self, runtime: &Runtime) -> PathBuf {
-        let owner = workspace::hash(format!("{}\n{}", self.context.bot, runtime.name).as_bytes());
+        let owner =
+            workspace::sha256_hex(format!("{}\n{}", self.context.bot, runtime.name).as_bytes());
         self.environment
             .workspace
             .root()
@@ -264,7 +266,7 @@ impl Hosting<'_> {
                     self.granted = Some((call.name, call.arguments));
                 }
                 Ok(answered)
-                    if agent.nature_of(&call) == Some(Nature::Concludes)
+                    if agent.effect_of(&call) == Some(ToolEffect::Concludes)
                         && matches!(answered[..], [(_, false)]) =>
                 {
                     return Err(Exit::Replied(Reply::Submitted));
@@ -283,21 +285,25 @@ impl Hosting<'_> {
         agent.check_budget().await?;
         let is_disposable = agent.environment.is_disposable;
         let ready = agent.on_files(move |files| match is_disposable {
-            true => files.ensure(),
+            true => files.ensure_exists(),
             false => files.checkpoint("before a coding agent's run").map(drop),
         });
         ready
             .await
-            .or_else(|problem| self.fail(Fault::Broken(problem)))
+            .or_else(|problem| self.fail(CodingAgentError::Failed(problem)))
     }
 
-    fn fail<T>(&self, fault: Fault) -> Flow<T> {
+    fn fail<T>(&self, fault: CodingAgentError) -> Flow<T> {
         failed(Failure::CodingAgent(self.runtime.name.clone(), fault))
     }
 
     /// The stage ends by an interruption. This returns only if the agent is to be started again, on
     /// a wider `network`.
-    async fn attend(&mut self, mut events: mpsc::Receiver<Event>, network: Network) -> Flow<()> {
+    async fn attend(
+        &mut self,
+        mut events: mpsc::Receiver<CodingAgentEvent>,
+        network: Network,
+    ) -> Flow<()> {
         loop {
             let (began, left) = (
                 Instant::now(),
@@ -310,10 +316,13 @@ impl Hosting<'_> {
             self.worked += began.elapsed();
             if self.worked >= self.runtime.timeout {
                 self.charge_for_time();
-                return self.fail(Fault::TimedOut(self.runtime.timeout));
+                return self.fail(CodingAgentError::TimedOut(self.runtime.timeout));
             }
             if self.worked >= self.charged + CHARGE_EVERY
-                || matches!(event, Some(Event::Wish(..) | Event::Ready { .. }))
+                || matches!(
+                    event,
+                    Some(CodingAgentEvent::PermissionRequested(..) | CodingAgentEvent::Ready { .. })
+                )
             {
                 self.charge_for_time();
                 self.agent.check_budget().await?;
@@ -322,28 +331,32 @@ impl Hosting<'_> {
             // A receiver is gone only if the agent is, and its fault comes next.
             match event {
                 None => {}
-                Some(Event::Ready {
-                    said,
-                    remembers,
+                Some(CodingAgentEvent::Ready {
+                    last_reply: said,
+                    has_history: remembers,
                     prompt,
                 }) => drop(prompt.send(self.next_prompt(said, remembers).await?)),
-                Some(Event::Wish(wishes, permit)) => drop(permit.send(self.weigh(wishes).await?)),
-                Some(Event::Call(name, arguments, answer)) => {
+                Some(CodingAgentEvent::PermissionRequested(wishes, permit)) => {
+                    drop(permit.send(self.weigh(wishes).await?))
+                }
+                Some(CodingAgentEvent::ToolCall(name, arguments, answer)) => {
                     drop(answer.send(self.serve(name, arguments).await?))
                 }
-                Some(Event::Session(id)) => {
+                Some(CodingAgentEvent::SessionStarted(id)) => {
                     self.history.set_session(Some(Session {
                         runtime: self.runtime.name.clone(),
-                        id: head(&id, 256),
+                        id: truncate_end(&id, 256),
                         cost: 0,
                     }));
                     self.agent.save(self.history).await?;
                 }
-                Some(Event::Step(step)) => {
-                    lock(&self.agent.context.progress).step =
-                        redact(&step).lines().next().map(|line| head(line, 80));
+                Some(CodingAgentEvent::Step(step)) => {
+                    lock(&self.agent.context.progress).step = redact(&step)
+                        .lines()
+                        .next()
+                        .map(|line| truncate_end(line, 80));
                 }
-                Some(Event::Refused(hosts)) => {
+                Some(CodingAgentEvent::HostsRefused(hosts)) => {
                     let note = self.agent.note_refused_hosts(&hosts, true).await?;
                     Box::pin(self.agent.ask_about_hosts(self.history.position())).await?;
                     if self.agent.network().await? != network {
@@ -356,13 +369,13 @@ impl Hosting<'_> {
                         self.news.push(note);
                     }
                 }
-                Some(Event::Cost(total)) => self.charge_cost(Spend::millionths(total)),
-                Some(Event::Attention(attention, pane)) => {
+                Some(CodingAgentEvent::Cost(total)) => self.charge_cost(Spend::to_millionths(total)),
+                Some(CodingAgentEvent::NeedsAttention(attention, pane)) => {
                     self.call_a_person(attention, &pane).await?
                 }
-                Some(Event::Failed(fault)) => {
+                Some(CodingAgentEvent::Failed(fault)) => {
                     // It may be the stored session that breaks it, and would again.
-                    if self.prompts == 0 && matches!(fault, Fault::Broken(_)) {
+                    if self.prompts == 0 && matches!(fault, CodingAgentError::Failed(_)) {
                         self.history.set_session(None);
                         self.agent.save(self.history).await?;
                     }
@@ -420,7 +433,7 @@ impl Hosting<'_> {
     }
 
     async fn next_prompt(&mut self, said: String, remembers: bool) -> Flow<Prompt> {
-        let said = ends(redact(&said).trim(), LONGEST_ANSWER);
+        let said = truncate_middle(redact(&said).trim(), LONGEST_ANSWER);
         if self.prompts > 0 && !said.is_empty() {
             self.record(said.clone(), Vec::new());
         }
@@ -429,7 +442,7 @@ impl Hosting<'_> {
             self.prompts > 0 && self.news.is_empty() && !std::mem::take(&mut self.has_called);
         if has_just_stopped && std::mem::replace(&mut self.was_reminded, true) {
             // Some agents report an unreachable model as if they had said it.
-            let text = said + &self.refused_hosts.hint(self.runtime);
+            let text = said + &self.refused_hosts.failure_hint(self.runtime);
             return Err(Exit::Replied(Reply::Spoke(Speech {
                 text,
                 fallback: None,
@@ -473,11 +486,11 @@ impl Hosting<'_> {
     }
 
     fn record(&mut self, text: String, calls: Vec<ToolCall>) {
-        self.history.push(Message::Assistant(Assistant {
+        self.history.push(Message::Assistant(AssistantMessage {
             text,
             calls,
             model: self.runtime.name.clone(),
-            ..Assistant::default()
+            ..AssistantMessage::default()
         }));
     }
 
@@ -489,7 +502,7 @@ impl Hosting<'_> {
         }
     }
 
-    async fn through_the_gate(&mut self, name: String, arguments: &str) -> Flow<Answer> {
+    async fn through_the_gate(&mut self, name: String, arguments: &str) -> Flow<ToolResult> {
         self.calls += 1;
         if self.calls > MAX_CALLS {
             return failed(Failure::TooManySteps);
@@ -505,7 +518,7 @@ impl Hosting<'_> {
         })
     }
 
-    async fn weigh(&mut self, wishes: Vec<Wish>) -> Flow<Permit> {
+    async fn weigh(&mut self, wishes: Vec<PermissionRequest>) -> Flow<PermissionDecision> {
         self.listen().await?;
         if !self.news.is_empty() {
             self.news.push(
@@ -513,29 +526,29 @@ impl Hosting<'_> {
                  still fits."
                     .into(),
             );
-            return Ok(Permit::Withheld);
+            return Ok(PermissionDecision::Deny);
         }
         for wish in wishes {
             let Some(call) = permits::call_for(wish, self.agent.environment.workspace.root())
             else {
                 self.news.push(NO_CHOICES.into());
-                return Ok(Permit::Withheld);
+                return Ok(PermissionDecision::Deny);
             };
             if self.granted.take_if(|granted| *granted == call).is_some() {
                 continue;
             }
             if let Err(problem) = self.through_the_gate(call.0, &call.1).await? {
-                let subject = head(&redact(&permits::subject_of(&call.1)), 200);
+                let subject = truncate_end(&redact(&permits::subject_of(&call.1)), 200);
                 self.news.push(format!(
                     "The gateway did not let you do this: {subject}\n{problem}"
                 ));
-                return Ok(Permit::Withheld);
+                return Ok(PermissionDecision::Deny);
             }
         }
-        Ok(Permit::Given)
+        Ok(PermissionDecision::Allow)
     }
 
-    async fn serve(&mut self, name: String, arguments: String) -> Flow<Answer> {
+    async fn serve(&mut self, name: String, arguments: String) -> Flow<ToolResult> {
         self.has_called = true;
         let Some(tool) = self
             .agent
@@ -550,7 +563,7 @@ impl Hosting<'_> {
             )));
         };
         let answer = self.through_the_gate(name, &arguments).await?;
-        if tool.nature() == Nature::Concludes {
+        if tool.effect() == ToolEffect::Concludes {
             self.refusals += 1;
             match &answer {
                 Ok(_) => {
@@ -575,7 +588,7 @@ impl Hosting<'_> {
         Ok(answer.map(with_news).map_err(with_news))
     }
 
-    async fn call_a_person(&mut self, attention: Attention, screen: &str) -> Flow<()> {
+    async fn call_a_person(&mut self, attention: AttentionReason, screen: &str) -> Flow<()> {
         self.notices += 1;
         if self.notices > MAX_NOTICES {
             return Ok(());

@@ -37,11 +37,11 @@ pub use self::history::History;
 pub use self::outcome::{Failure, Interruption, Reply, RunError, RunResult, Speech, SpendLimit};
 pub use self::services::{Notice, Notifier, Services};
 pub use self::speech::PASS;
-use self::tool::{Nature, Post, Tool};
+use self::tool::{AgentMode, Tool, ToolEffect};
 use crate::config::{Credentials, Model, PersonId, Profile, Room, Runtime};
 use crate::host::workspace::Workspace;
 use crate::model::{Message, ToolCall};
-use crate::store::{self, Transaction, settle};
+use crate::store::{self, Transaction, retry_on_conflict};
 
 /// How many of a stage's submissions may be refused before it fails.
 const MAX_REFUSALS: usize = 3;
@@ -92,7 +92,7 @@ pub enum Engine {
 pub struct Instructions {
     pub system_prompt: String,
     pub tools: Vec<Arc<dyn Tool>>,
-    pub mode: Post,
+    pub mode: AgentMode,
     pub required_ending: RequiredEnding,
 }
 
@@ -178,8 +178,8 @@ impl Agent<'_> {
         tools.iter().find(|tool| tool.spec().name == call.name)
     }
 
-    fn nature_of(&self, call: &ToolCall) -> Option<Nature> {
-        self.tool_for(call).map(|tool| tool.nature())
+    fn effect_of(&self, call: &ToolCall) -> Option<ToolEffect> {
+        self.tool_for(call).map(|tool| tool.effect())
     }
 
     /// Begins a transaction that commits only while the agent may still act. Returns `None` if it
@@ -203,7 +203,7 @@ impl Agent<'_> {
             };
             change(transaction).await.map(Some)
         };
-        settle(attempt).await?.ok_or(RunError::STOPPED)
+        retry_on_conflict(attempt).await?.ok_or(RunError::STOPPED)
     }
 
     /// Commits `transaction` together with the history, then `appended`, and the charges so far.
@@ -215,9 +215,9 @@ impl Agent<'_> {
     ) -> store::Result<()> {
         let meter = &self.context.meter;
         history.save(&mut transaction, appended, meter.total());
-        let charges = meter.enter(&mut transaction, &self.context.config);
+        let charges = meter.write_charges(&mut transaction, &self.context.config);
         transaction.commit().await?;
-        charges.stored();
+        charges.mark_stored();
         Ok(())
     }
 

@@ -6,8 +6,8 @@ use super::{Agent, History, Notice, RunResult, SpendLimit, speech, vision};
 use crate::base::lock;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Model;
-use crate::model::ledger::{Day, Standing};
-use crate::model::{self, Completion, Delta, Kind, Message, Request, ToolSpec};
+use crate::model::ledger::{BudgetStatus, LedgerDay};
+use crate::model::{self, Completion, Delta, Message, ModelErrorKind, Request, ToolSpec};
 
 /// How often a history is halved when the provider finds it too long.
 const MAX_SHRINKS: usize = 3;
@@ -75,12 +75,12 @@ impl Agent<'_> {
             };
             let is_worth_retrying = match error.kind {
                 // The estimate, or the configured window, was too generous.
-                Kind::Overflow if shrinks < MAX_SHRINKS => {
+                ModelErrorKind::Overflow if shrinks < MAX_SHRINKS => {
                     shrinks += 1;
                     let target = history.estimate_tokens() / 2;
                     Box::pin(self.compact(model, history, target)).await?
                 }
-                Kind::Rejected if model.images != Some(true) => vision::strip_images(history),
+                ModelErrorKind::Rejected if model.images != Some(true) => vision::strip_images(history),
                 _ => false,
             };
             if !is_worth_retrying {
@@ -108,9 +108,9 @@ impl Agent<'_> {
         output: Output,
     ) -> RunResult<Result<Completion, model::Error>> {
         self.check_budget().await?;
-        let metered_call = self.context.meter.watch(request);
+        let metered_call = self.context.meter.start_call(request);
         let on_delta = |delta: Delta| {
-            metered_call.see(&delta);
+            metered_call.observe(&delta);
             if output == Output::Shown {
                 let mut progress = lock(&self.context.progress);
                 match delta {
@@ -124,7 +124,7 @@ impl Agent<'_> {
         let client = &self.services.model_client;
         let result = client.complete(models, model, request, &on_delta).await;
         if result.is_err() {
-            metered_call.failed();
+            metered_call.mark_failed();
         }
         Ok(result)
     }
@@ -133,7 +133,7 @@ impl Agent<'_> {
     pub(super) async fn check_budget(&self) -> RunResult<()> {
         let store = &self.services.store;
         let meter = &self.context.meter;
-        let budget = meter.standing(store, &self.context.config).await?;
+        let budget = meter.budget_status(store, &self.context.config).await?;
         if budget.is_spent() {
             return Err(SpendLimit::Budget(budget).into());
         }
@@ -144,10 +144,10 @@ impl Agent<'_> {
     }
 
     /// Warns once for each budget, and again after it has been raised.
-    async fn warn_about(&self, budget: Standing) -> RunResult<()> {
+    async fn warn_about(&self, budget: BudgetStatus) -> RunResult<()> {
         let period = if budget.is_daily() {
-            Day::of(Timestamp::now(), &self.context.config)
-                .name()
+            LedgerDay::of(Timestamp::now(), &self.context.config)
+                .date()
                 .into()
         } else {
             self.context.meter.budget_name()

@@ -1,6 +1,6 @@
 //! The agent loop: ask the model, run the tools that it calls, and ask again until it has replied.
 
-use super::tool::Nature;
+use super::tool::ToolEffect;
 use super::{
     Agent, Failure, History, MAX_REFUSALS, Reply, RequiredEnding, RunResult, SUBMIT_REMINDER,
     Speech, history, speech,
@@ -96,7 +96,7 @@ impl Agent<'_> {
         }
         while !history.open_calls().is_empty() {
             for (call, has_failed) in Box::pin(self.answer_next_calls(history)).await? {
-                if self.nature_of(&call) == Some(Nature::Concludes) {
+                if self.effect_of(&call) == Some(ToolEffect::Concludes) {
                     if !has_failed {
                         return Ok(true);
                     }
@@ -135,7 +135,7 @@ impl Agent<'_> {
         for (text, calls) in texts_of_this_turn(history) {
             let speaks_in_chat = calls
                 .iter()
-                .any(|call| self.nature_of(call) == Some(Nature::Speaks));
+                .any(|call| self.effect_of(call) == Some(ToolEffect::Speaks));
             if calls.is_empty() || speaks_in_chat || text.chars().count() >= MIN_REMARK_CHARS {
                 parts.push(text);
             }

@@ -31,7 +31,7 @@ impl Choices {
     /// place unasked.
     pub fn model_of(&self, config: &Config, profile: &Profile) -> Result<Arc<Model>, String> {
         match self.0.get(&profile.id) {
-            _ if config.models.are_unset() => Err(profile.model.name.clone()),
+            _ if config.models.is_unconfigured() => Err(profile.model.name.clone()),
             Some(name) => config.models.get(name).cloned().ok_or_else(|| name.clone()),
             None => Ok(profile.model.clone()),
         }

@@ -2,8 +2,8 @@
 //! refused.
 
 use super::{Agent, RunError, RunResult};
-use crate::agent::policy::approval::State;
-use crate::agent::policy::hosts::{Question, Scope};
+use crate::agent::policy::approval::ApprovalState;
+use crate::agent::policy::hosts::{HostQuestion, HostScope};
 use crate::base::lock;
 use crate::config::Network;
 use crate::model::ToolCall;
@@ -21,7 +21,7 @@ impl Agent<'_> {
     pub async fn note_refused_hosts(&self, hosts: &[String], has_failed: bool) -> Result<String> {
         let refusal = self
             .host_scope()
-            .refusal(
+            .explain_refusal(
                 &self.services.store,
                 &self.services.dialer,
                 hosts,
@@ -42,7 +42,7 @@ impl Agent<'_> {
         if hosts.is_empty() {
             return Ok(());
         }
-        let question = Question::new(
+        let question = HostQuestion::new(
             self.host_scope(),
             hosts,
             &format!("{} {} {position}", self.context.turn, self.identity.name),
@@ -64,10 +64,10 @@ impl Agent<'_> {
 
         let answer = self.wait_for(request).await?;
         let verdict = match &answer {
-            State::Allowed(lead) => format!("allowed by {}", lead.id),
-            State::Denied(lead) => format!("denied by {}", lead.id),
-            State::TimedOut | State::Pending => "timed out".into(),
-            State::Cancelled => return Err(RunError::STOPPED),
+            ApprovalState::Allowed(lead) => format!("allowed by {}", lead.id),
+            ApprovalState::Denied(lead) => format!("denied by {}", lead.id),
+            ApprovalState::TimedOut | ApprovalState::Pending => "timed out".into(),
+            ApprovalState::Cancelled => return Err(RunError::STOPPED),
         };
         // Nothing runs on this record, so a failure to write it is only logged.
         let _ = self.record(
@@ -76,16 +76,16 @@ impl Agent<'_> {
                 ..ToolCall::default()
             },
             &verdict,
-            request.shown,
+            request.detail,
         );
-        if !matches!(answer, State::Allowed(_)) {
+        if !matches!(answer, ApprovalState::Allowed(_)) {
             self.note_refusal().await?;
         }
         Ok(())
     }
 
-    fn host_scope(&self) -> Scope<'_> {
-        Scope {
+    fn host_scope(&self) -> HostScope<'_> {
+        HostScope {
             projects: &self.room.projects,
             chat: &self.context.place.chat,
         }

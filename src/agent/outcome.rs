@@ -1,8 +1,8 @@
 //! How an agent's run ends: in a [`Reply`], or in an [`Interruption`].
 
-use super::coding_agent::Fault;
-use crate::model::ledger::Standing;
-use crate::model::{self, Kind};
+use super::coding_agent::CodingAgentError;
+use crate::model::ledger::BudgetStatus;
+use crate::model::{self, ModelErrorKind};
 use crate::store;
 
 pub type RunResult<T> = Result<T, RunError>;
@@ -39,7 +39,7 @@ pub enum Interruption {
 /// The limit on spending that work has reached.
 pub enum SpendLimit {
     /// One of the home's own budgets.
-    Budget(Standing),
+    Budget(BudgetStatus),
     /// The provider's quota.
     Quota(model::Error),
 }
@@ -56,7 +56,7 @@ pub enum Failure {
     /// The home has no model of this name.
     NoModel(String),
     /// The coding agent of this name failed.
-    CodingAgent(String, Fault),
+    CodingAgent(String, CodingAgentError),
     /// The gateway's process died again and again during this work.
     Crashed,
     /// A panic, or stored data that cannot be read.
@@ -77,7 +77,7 @@ impl Interruption {
         let Self::Failed(Failure::Model(error)) = self else {
             return false;
         };
-        matches!(error.kind, Kind::Filtered | Kind::Overflow)
+        matches!(error.kind, ModelErrorKind::Filtered | ModelErrorKind::Overflow)
     }
 }
 
@@ -110,7 +110,7 @@ impl From<SpendLimit> for RunError {
 
 impl From<model::Error> for RunError {
     fn from(error: model::Error) -> Self {
-        if error.kind == Kind::Quota {
+        if error.kind == ModelErrorKind::Quota {
             SpendLimit::Quota(error).into()
         } else {
             Failure::Model(error).into()

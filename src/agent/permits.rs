@@ -7,9 +7,9 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::Agent;
-use super::tool::{Nature, Plan, Planned, Tool};
-use crate::agent::coding_agent::Wish;
-use crate::agent::policy::rules::Action;
+use super::tool::{Plan, Planned, Tool, ToolEffect};
+use crate::agent::coding_agent::PermissionRequest;
+use crate::agent::policy::rules::ToolAction;
 use crate::model::ToolSpec;
 
 /// The gateway's tools for which a coding agent has its own, so that it is not offered them.
@@ -25,26 +25,26 @@ pub const REPLACED: [&str; 7] = [
 const OTHER: &str = "agent_tool";
 const UNCLEAR: &str = "agent_command";
 
-type Reading = fn(&str) -> Action;
+type Reading = fn(&str) -> ToolAction;
 
-struct Permit(ToolSpec, Nature, Reading);
+struct Permit(ToolSpec, ToolEffect, Reading);
 
 /// One for each right that `tools` give the bot, under the same name, so that a home's rules apply.
 pub fn for_rights_of(tools: &[Arc<dyn Tool>]) -> impl Iterator<Item = Arc<dyn Tool>> {
-    let all: [(&str, &str, Nature, Reading); 6] = [
-        ("terminal", "terminal", Nature::Acts, |line| {
-            Action::Command { line: line.into() }
+    let all: [(&str, &str, ToolEffect, Reading); 6] = [
+        ("terminal", "terminal", ToolEffect::Acts, |line| {
+            ToolAction::Command { line: line.into() }
         }),
-        (UNCLEAR, "terminal", Nature::Acts, |_| Action::Unclear),
-        ("write_file", "write_file", Nature::Acts, |path| {
-            Action::Write {
+        (UNCLEAR, "terminal", ToolEffect::Acts, |_| ToolAction::Unclear),
+        ("write_file", "write_file", ToolEffect::Acts, |path| {
+            ToolAction::Write {
                 path: path.into(),
                 changed_lines: 0,
             }
         }),
-        ("read_file", "read_file", Nature::Reads, |_| Action::Read),
-        ("web_fetch", "web_fetch", Nature::Reads, |_| Action::Fetch),
-        (OTHER, "read_file", Nature::Acts, |_| Action::External {
+        ("read_file", "read_file", ToolEffect::Reads, |_| ToolAction::Read),
+        ("web_fetch", "web_fetch", ToolEffect::Reads, |_| ToolAction::Fetch),
+        (OTHER, "read_file", ToolEffect::Acts, |_| ToolAction::External {
             destructive: false,
         }),
     ];
@@ -62,15 +62,15 @@ pub fn for_rights_of(tools: &[Arc<dyn Tool>]) -> impl Iterator<Item = Arc<dyn To
 }
 
 /// The stand-in's name and its arguments. A choice is no action, and has none.
-pub fn call_for(wish: Wish, folder: &Path) -> Option<(String, String)> {
+pub fn call_for(wish: PermissionRequest, folder: &Path) -> Option<(String, String)> {
     let (name, subject) = match wish {
-        Wish::Run(line) => ("terminal", line),
-        Wish::Write(path) => ("write_file", within(folder, &path).display().to_string()),
-        Wish::Read(what) => ("read_file", what),
-        Wish::Fetch(url) => ("web_fetch", url),
-        Wish::Other(what) => (OTHER, what),
-        Wish::Unclear(what) => (UNCLEAR, what),
-        Wish::Choice => return None,
+        PermissionRequest::Run(line) => ("terminal", line),
+        PermissionRequest::Write(path) => ("write_file", within(folder, &path).display().to_string()),
+        PermissionRequest::Read(what) => ("read_file", what),
+        PermissionRequest::Fetch(url) => ("web_fetch", url),
+        PermissionRequest::Other(what) => (OTHER, what),
+        PermissionRequest::HiddenCommand(what) => (UNCLEAR, what),
+        PermissionRequest::Choice => return None,
     };
     Some((
         name.into(),
@@ -100,7 +100,7 @@ impl Tool for Permit {
         &self.0
     }
 
-    fn nature(&self) -> Nature {
+    fn effect(&self) -> ToolEffect {
         self.1
     }
 

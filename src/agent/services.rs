@@ -4,25 +4,25 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Agent;
-use super::coding_agent::Attention;
-use super::policy::Audit;
+use super::coding_agent::AttentionReason;
+use super::policy::AuditLog;
 use super::tool::Toolbox;
-use crate::base::http::Clients;
+use crate::base::http::HttpClients;
 use crate::config::Env;
-use crate::host::fetch::Web;
+use crate::host::fetch::Fetcher;
 use crate::host::fetch::dial::Dialer;
 use crate::host::sandbox::Sandbox;
-use crate::model::Caller;
-use crate::model::ledger::Standing;
+use crate::model::ModelClient;
+use crate::model::ledger::BudgetStatus;
 use crate::store::{Commit, Store};
 
 /// An agent's ways to the outside world.
 pub struct Services {
     pub store: Store,
-    pub model_client: Caller,
-    pub audit_log: Audit,
+    pub model_client: ModelClient,
+    pub audit_log: AuditLog,
     pub sandbox: Arc<Sandbox>,
-    pub fetcher: Web,
+    pub fetcher: Fetcher,
     pub dialer: Dialer,
     pub toolbox: Box<dyn Toolbox>,
     pub notifier: Box<dyn Notifier>,
@@ -31,7 +31,7 @@ pub struct Services {
 impl Services {
     pub fn new(
         store: Store,
-        clients: Arc<Clients>,
+        clients: Arc<HttpClients>,
         sandbox: Arc<Sandbox>,
         toolbox: impl Toolbox + 'static,
         notifier: impl Notifier + 'static,
@@ -40,10 +40,10 @@ impl Services {
     ) -> Self {
         Self {
             store,
-            model_client: Caller(clients),
-            audit_log: Audit::new(home),
+            model_client: ModelClient(clients),
+            audit_log: AuditLog::new(home),
             sandbox,
-            fetcher: Web::new(env),
+            fetcher: Fetcher::new(env),
             dialer: Dialer::new(env),
             toolbox: Box::new(toolbox),
             notifier: Box::new(notifier),
@@ -54,13 +54,13 @@ impl Services {
 /// Something that people should learn while an agent is still at work.
 pub enum Notice<'a> {
     /// A budget is nearly spent.
-    BudgetWarning(Standing),
+    BudgetWarning(BudgetStatus),
     /// A call to this tool was cut off by a crash, and is not repeated.
     OutcomeUnknown { tool: &'a str },
     /// A coding agent needs a person.
     CodingAgentWaits {
         runtime: &'a str,
-        attention: Attention,
+        attention: AttentionReason,
         /// The shell command that attaches to its terminal, if it has one.
         attach_command: Option<&'a str>,
         /// What its terminal shows.

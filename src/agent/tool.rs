@@ -12,18 +12,18 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Agent;
-use crate::agent::policy::rules::{Action, Ruling};
-use crate::config::workflow::Form;
+use crate::agent::policy::rules::{PolicyDecision, ToolAction};
+use crate::config::workflow::SubmissionKind;
 use crate::config::{Profile, Room};
 use crate::model::ToolSpec;
 use crate::store::{self, Transaction};
 
 /// A result for the model. A refusal or a mistake is one too, and says how to do better.
-pub type Answer = Result<String, String>;
+pub type ToolResult = Result<String, String>;
 pub type Planned<'a> = Result<Plan<'a>, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Nature {
+pub enum ToolEffect {
     /// It changes nothing, so it may run beside its like, and again after a crash.
     Reads,
     /// It changes the world, and runs at most once.
@@ -36,15 +36,18 @@ pub enum Nature {
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
-    fn nature(&self) -> Nature;
+    fn effect(&self) -> ToolEffect;
     fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>>;
 }
 
 /// Where a bot is at work.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Post {
+pub enum AgentMode {
     Chat,
-    Stage { form: Form, extras: Extras },
+    Stage {
+        form: SubmissionKind,
+        extras: Extras,
+    },
 }
 
 /// What a stage's submission may or must hold besides its form's own.
@@ -63,12 +66,12 @@ pub trait Toolbox: Send + Sync {
         &'a self,
         profile: &'a Profile,
         room: &'a Room,
-        post: Post,
+        post: AgentMode,
     ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>>;
 }
 
 pub struct Plan<'a> {
-    pub action: Action,
+    pub action: ToolAction,
     /// The command, diff or arguments, as a lead and the audit log see them.
     pub detail: String,
     pub perform: Perform<'a>,
@@ -76,7 +79,7 @@ pub struct Plan<'a> {
 
 pub enum Perform<'a> {
     /// It is given the ruling under which it runs, with whatever credentials that lends.
-    Outside(Box<dyn FnOnce(Ruling) -> BoxFuture<'a, Answer> + Send + 'a>),
+    Outside(Box<dyn FnOnce(PolicyDecision) -> BoxFuture<'a, ToolResult> + Send + 'a>),
     InStore(Box<dyn Change + 'a>),
 }
 
@@ -87,14 +90,14 @@ pub trait Change: Send + Sync {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, store::Result<Answer>>;
+    ) -> BoxFuture<'t, store::Result<ToolResult>>;
 }
 
 impl<'a> Plan<'a> {
     pub fn outside(
-        action: Action,
+        action: ToolAction,
         detail: String,
-        run: impl Future<Output = Answer> + Send + 'a,
+        run: impl Future<Output = ToolResult> + Send + 'a,
     ) -> Self {
         Self {
             action,
@@ -105,7 +108,7 @@ impl<'a> Plan<'a> {
 
     pub fn in_store(detail: String, change: impl Change + 'a) -> Self {
         Self {
-            action: Action::Team,
+            action: ToolAction::Team,
             detail,
             perform: Perform::InStore(Box::new(change)),
         }
@@ -116,7 +119,7 @@ impl<'a> Plan<'a> {
 /// the schema.
 pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
-    const NATURE: Nature;
+    const EFFECT: ToolEffect;
 
     fn plan<'a>(self, agent: &'a Agent<'a>) -> impl Future<Output = Planned<'a>> + Send + 'a;
 }
@@ -166,8 +169,8 @@ impl<A: Arguments> Tool for Derived<A> {
         &self.0
     }
 
-    fn nature(&self) -> Nature {
-        A::NATURE
+    fn effect(&self) -> ToolEffect {
+        A::EFFECT
     }
 
     fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {

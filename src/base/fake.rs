@@ -21,8 +21,7 @@ pub fn seed(seed: u64) {
 }
 
 /// Makes [`Timestamp::now`] on this thread start at a fixed date and follow tokio's clock.
-// RENAME start_the_clock start_clock
-pub fn start_the_clock() {
+pub fn start_clock() {
     CLOCK_STARTED_AT.set(Some(Instant::now()));
 }
 
@@ -42,29 +41,25 @@ pub fn number() -> Option<u64> {
 }
 
 /// A random number in `0..limit`, or 0 if that range is empty.
-// RENAME below random_below
-pub fn below(limit: usize) -> usize {
+pub fn random_below(limit: usize) -> usize {
     (number().expect("the thread is seeded") % limit.max(1) as u64) as usize
 }
 
 /// True in `chance` out of 100 calls.
-// RENAME percent percent_chance
-pub fn percent(chance: usize) -> bool {
-    below(100) < chance
+pub fn percent_chance(chance: usize) -> bool {
+    random_below(100) < chance
 }
 
 pub fn one_of<T>(items: &[T]) -> &T {
-    &items[below(items.len())]
+    &items[random_below(items.len())]
 }
 
-// RENAME pause_up_to sleep_up_to_ms
-pub async fn pause_up_to(milliseconds: usize) {
-    tokio::time::sleep(Duration::from_millis(below(milliseconds + 1) as u64)).await;
+pub async fn sleep_up_to_ms(milliseconds: usize) {
+    tokio::time::sleep(Duration::from_millis(random_below(milliseconds + 1) as u64)).await;
 }
 
 /// Reads a number from the environment, such as one that turns a quick test into a long one.
-// RENAME setting env_number
-pub fn setting(name: &str) -> Option<u64> {
+pub fn env_number(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
     let Ok(number) = text.parse() else {
         panic!("{name} is not a number");

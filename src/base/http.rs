@@ -16,21 +16,18 @@ const MAX_REDIRECTS: usize = 5;
 
 /// The proxy through which a client connects.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-// RENAME Proxy HttpProxy
-pub struct Proxy {
+pub struct HttpProxy {
     pub url: Secret,
     /// The value of `NO_PROXY`.
-    // RENAME except no_proxy
-    pub except: String,
+    pub no_proxy: String,
 }
 
 /// Shares connection pools and certificate stores between everything that has the same proxy.
 #[derive(Default)]
-// RENAME Clients HttpClients
-pub struct Clients(Mutex<HashMap<Option<Proxy>, Client>>);
+pub struct HttpClients(Mutex<HashMap<Option<HttpProxy>, Client>>);
 
-impl Clients {
-    pub fn get(&self, proxy: &Option<Proxy>) -> reqwest::Result<Client> {
+impl HttpClients {
+    pub fn get(&self, proxy: &Option<HttpProxy>) -> reqwest::Result<Client> {
         let mut clients = lock(&self.0);
         if let Some(client) = clients.get(proxy) {
             return Ok(client.clone());
@@ -43,7 +40,11 @@ impl Clients {
             .redirect(Policy::custom(follow_within_origin))
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("botfleet/", env!("CARGO_PKG_VERSION")));
-        if let Some(Proxy { url, except }) = proxy {
+        if let Some(HttpProxy {
+            url,
+            no_proxy: except,
+        }) = proxy
+        {
             let no_proxy = NoProxy::from_string(except);
             builder = builder.proxy(reqwest::Proxy::all(url.expose())?.no_proxy(no_proxy));
         }
@@ -81,8 +82,7 @@ pub async fn read_at_most(mut response: Response, max_bytes: usize) -> reqwest::
 }
 
 /// The root cause of a network error. The URL is left out, because it may hold a credential.
-// RENAME explain describe_error
-pub fn explain(error: &reqwest::Error) -> String {
+pub fn describe_error(error: &reqwest::Error) -> String {
     if error.is_timeout() {
         return "timed out".into();
     }

@@ -46,8 +46,7 @@ impl Secret {
     }
 
     /// Wraps an ordinary value that is passed along with credentials. [`redact`] leaves it alone.
-    // RENAME unlisted unredacted
-    pub fn unlisted(value: String) -> Self {
+    pub fn unredacted(value: String) -> Self {
         Self(value)
     }
 
@@ -78,12 +77,11 @@ pub fn hide(value: &str) {
 
 /// A value that may turn out to be no secret, such as a key that has yet to be tried. It is hidden
 /// until this is dropped, and afterwards only if it is [kept](Self::keep) or was hidden before.
-// RENAME Candidate ProvisionalSecret
-pub struct Candidate {
+pub struct ProvisionalSecret {
     forget_on_drop: Option<String>,
 }
 
-impl Candidate {
+impl ProvisionalSecret {
     pub fn new(value: &str) -> Self {
         let was_known = known_secrets().iter().any(|secret| secret == value);
         hide(value);
@@ -97,7 +95,7 @@ impl Candidate {
     }
 }
 
-impl Drop for Candidate {
+impl Drop for ProvisionalSecret {
     fn drop(&mut self) {
         if let Some(value) = &self.forget_on_drop {
             known_secrets_mut().retain(|secret| secret != value);
@@ -176,8 +174,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 
 /// How many bytes of a text that is still arriving can go to [`redact`] now without splitting a
 /// secret.
-// RENAME settled redactable_prefix_len
-pub fn settled(text: &str) -> usize {
+pub fn redactable_prefix_len(text: &str) -> usize {
     let known = known_secrets();
     let mut cut = text.len();
     while let Some(start) = known
@@ -232,7 +229,7 @@ mod tests {
     fn dropped_provisional_secret_is_forgotten_unless_known_before() {
         hide("zq-known-before");
         let [known, rejected, accepted] =
-            ["zq-known-before", "zq-rejected", "zq-accepted"].map(Candidate::new);
+            ["zq-known-before", "zq-rejected", "zq-accepted"].map(ProvisionalSecret::new);
         let (masked, masks) = mask("zq-rejected");
         assert_eq!(masked, MASK);
         drop(known);

@@ -4,8 +4,7 @@
 const MIN_SIMILARITY: f64 = 0.85;
 
 /// At most `max_chars` characters from the start, the last being `…` if anything was left out.
-// RENAME head truncate_end
-pub fn head(text: &str, max_chars: usize) -> String {
+pub fn truncate_end(text: &str, max_chars: usize) -> String {
     if text.chars().nth(max_chars).is_none() {
         return text.to_owned();
     }
@@ -17,8 +16,7 @@ pub fn head(text: &str, max_chars: usize) -> String {
 }
 
 /// About `max_chars` characters from both ends, with a note of how many are left out between them.
-// RENAME ends truncate_middle
-pub fn ends(text: &str, max_chars: usize) -> String {
+pub fn truncate_middle(text: &str, max_chars: usize) -> String {
     let left_out = text.chars().count().saturating_sub(max_chars);
     if left_out == 0 {
         return text.into();
@@ -29,15 +27,13 @@ pub fn ends(text: &str, max_chars: usize) -> String {
 }
 
 /// Appends `bytes` to `buffer`, and keeps only its last `max_bytes`.
-// RENAME keep_tail append_keeping_tail
-pub fn keep_tail(buffer: &mut Vec<u8>, bytes: &[u8], max_bytes: usize) {
+pub fn append_keeping_tail(buffer: &mut Vec<u8>, bytes: &[u8], max_bytes: usize) {
     buffer.extend(bytes);
     buffer.drain(..buffer.len().saturating_sub(max_bytes));
 }
 
 /// Formats `items` as a Markdown list.
-// RENAME bullets bullet_list
-pub fn bullets(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+pub fn bullet_list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     items
         .into_iter()
         .map(|item| format!("- {}\n", item.as_ref().trim().replace('\n', "\n  ")))
@@ -50,8 +46,10 @@ pub fn printable(text: &str) -> String {
 }
 
 /// The candidate of which `typed` is most likely a misspelling.
-// RENAME nearest closest_match
-pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn closest_match<'a>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     candidates
         .into_iter()
@@ -68,7 +66,7 @@ mod tests {
     #[test]
     fn any_limit_cuts_between_characters() {
         let cuts: Vec<_> = (0..=8)
-            .map(|max_chars| head("修复登录超时🙂", max_chars))
+            .map(|max_chars| truncate_end("修复登录超时🙂", max_chars))
             .collect();
         let whole = "修复登录超时🙂";
         assert_eq!(
@@ -90,7 +88,10 @@ mod tests {
     #[test]
     fn truncating_the_middle_keeps_both_ends() {
         assert_eq!(
-            [ends("修复登录超时🙂", 4), ends("修复", 2)],
+            [
+                truncate_middle("修复登录超时🙂", 4),
+                truncate_middle("修复", 2)
+            ],
             ["修复\n[3 characters left out]\n时🙂", "修复"]
         );
     }
@@ -98,9 +99,9 @@ mod tests {
     #[test]
     fn only_a_close_name_is_suggested() {
         assert_eq!(
-            nearest("max_round", ["max_rounds", "max_messages"]),
+            closest_match("max_round", ["max_rounds", "max_messages"]),
             Some("max_rounds")
         );
-        assert_eq!(nearest("colour", ["chat", "bots"]), None);
+        assert_eq!(closest_match("colour", ["chat", "bots"]), None);
     }
 }

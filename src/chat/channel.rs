@@ -31,7 +31,7 @@ use futures_util::future::BoxFuture;
 use super::cards::RenderedMessage;
 use super::connection::ChannelContext;
 use super::pacer::Limit;
-use super::webhook::{Answer, Delivery};
+use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place, Span};
 use crate::config::{ChatId, PersonId};
 
@@ -52,9 +52,9 @@ pub trait Channel: Send + Sync {
     fn handle_webhook<'a>(
         &'a self,
         _context: &'a ChannelContext,
-        _request: Delivery<'a>,
-    ) -> BoxFuture<'a, Answer> {
-        Box::pin(std::future::ready(Answer::NoSuchWebhook))
+        _request: WebhookRequest<'a>,
+    ) -> BoxFuture<'a, WebhookResponse> {
+        Box::pin(std::future::ready(WebhookResponse::NoSuchWebhook))
     }
 
     /// The name under which other accounts see this one mentioned, once it is known.
@@ -163,7 +163,7 @@ pub enum RefusalKind {
 impl SendError {
     /// Only a request that could not connect is known not to have arrived.
     pub fn from_network(error: &reqwest::Error) -> Self {
-        let reason = crate::base::http::explain(error);
+        let reason = crate::base::http::describe_error(error);
         if error.is_connect() {
             Self::Unsent(reason)
         } else {

@@ -19,7 +19,7 @@ use crate::base::secret::redact;
 use crate::base::time::MINUTE;
 use crate::base::{backoff, lock};
 use crate::config::{Account, AccountId, Config, Platform};
-use crate::store::{SEATS, Store};
+use crate::store::{AFFINITY_PREFIX, Store};
 
 /// The loss of a connection that lasted this long resets the back-off.
 const STABLE_AFTER: Duration = Duration::from_secs(30);
@@ -31,8 +31,7 @@ const REFUSED_RETRY_INTERVAL: Duration = MINUTE.saturating_mul(5);
 /// The state of an account's connection, as this gateway sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-// RENAME State ConnectionState
-pub enum State {
+pub enum ConnectionState {
     Connecting,
     Connected,
     /// Another gateway holds it.
@@ -42,7 +41,7 @@ pub enum State {
     Refused,
 }
 
-impl State {
+impl ConnectionState {
     pub fn is_up(self) -> bool {
         matches!(self, Self::Connected | Self::Standby)
     }
@@ -50,10 +49,9 @@ impl State {
 
 /// An account's connection, as `status` and the health check show it.
 #[derive(Clone, Debug, Serialize)]
-// RENAME Health AccountHealth
-pub struct Health {
+pub struct AccountHealth {
     pub account: String,
-    pub state: State,
+    pub state: ConnectionState,
     /// What went wrong, or on standby which gateway holds the connection.
     pub detail: Option<String>,
 }
@@ -62,7 +60,7 @@ pub struct Health {
 pub struct Connection {
     pub account: Account,
     pub channel: Box<dyn Channel>,
-    health: Mutex<Health>,
+    health: Mutex<AccountHealth>,
 }
 
 /// What a channel needs to receive: the inbox for its events, and a way to report its health.
@@ -73,8 +71,8 @@ pub struct ChannelContext {
 
 impl ChannelContext {
     pub fn report_connected(&self) {
-        let previous = self.connection.set_state(State::Connected, None);
-        if previous != State::Connected && self.connection.account.id.0 != Platform::Web {
+        let previous = self.connection.set_state(ConnectionState::Connected, None);
+        if previous != ConnectionState::Connected && self.connection.account.id.0 != Platform::Web {
             tracing::info!(account = %self.connection.account.id, "connected");
         }
     }
@@ -82,16 +80,16 @@ impl ChannelContext {
     /// Reports that the platform answers calls, but that its events do not arrive.
     pub fn report_problem(&self, reason: &str) {
         self.connection
-            .set_state(State::Reconnecting, Some(redact(reason).into_owned()));
+            .set_state(ConnectionState::Reconnecting, Some(redact(reason).into_owned()));
         tracing::warn!(account = %self.connection.account.id, reason, "events do not arrive");
     }
 }
 
 impl Connection {
     pub fn new(account: Account, channel: Box<dyn Channel>) -> Self {
-        let health = Health {
+        let health = AccountHealth {
             account: account.id.to_string(),
-            state: State::Connecting,
+            state: ConnectionState::Connecting,
             detail: None,
         };
         Self {
@@ -110,7 +108,7 @@ impl Connection {
         }
     }
 
-    pub fn health(&self) -> Health {
+    pub fn health(&self) -> AccountHealth {
         lock(&self.health).clone()
     }
 
@@ -125,7 +123,7 @@ impl Connection {
     }
 
     /// Returns the previous state.
-    fn set_state(&self, state: State, detail: Option<String>) -> State {
+    fn set_state(&self, state: ConnectionState, detail: Option<String>) -> ConnectionState {
         let mut health = lock(&self.health);
         health.detail = detail;
         std::mem::replace(&mut health.state, state)
@@ -134,7 +132,7 @@ impl Connection {
 
 /// The name that a gateway claims in the store while it holds the account's connection.
 pub fn affinity_of(account: &AccountId) -> String {
-    format!("{SEATS}account:{account}")
+    format!("{AFFINITY_PREFIX}account:{account}")
 }
 
 /// Keeps the account connected whenever no other gateway holds it. Notifies `refused` if the
@@ -153,15 +151,15 @@ pub async fn run(store: Store, context: ChannelContext, config: Arc<Config>, ref
     };
     let stand_by = |holder: Option<String>| async move {
         if let Some(holder) = holder {
-            connection.set_state(State::Standby, Some(holder));
+            connection.set_state(ConnectionState::Standby, Some(holder));
             // This gateway's accounts must recognise mentions of it.
             connection.channel.load_mention_name().await;
         } else {
-            connection.set_state(State::Reconnecting, Some("the store is unavailable".into()));
+            connection.set_state(ConnectionState::Reconnecting, Some("the store is unavailable".into()));
         }
     };
     store
-        .while_seated(&affinity_of(&connection.account.id), connect, stand_by)
+        .while_holding_affinity(&affinity_of(&connection.account.id), connect, stand_by)
         .await;
 }
 
@@ -172,8 +170,8 @@ async fn wait_until_hand_over(store: &Store, connection: &Connection) {
     loop {
         sleep(HAND_OVER_CHECK_INTERVAL).await;
         match connection.health().state {
-            State::Connecting | State::Reconnecting => failed_checks += 1,
-            State::Connected | State::Standby | State::Refused => failed_checks = 0,
+            ConnectionState::Connecting | ConnectionState::Reconnecting => failed_checks += 1,
+            ConnectionState::Connected | ConnectionState::Standby | ConnectionState::Refused => failed_checks = 0,
         }
         if failed_checks >= CHECKS_BEFORE_HAND_OVER && is_another_gateway_up(store).await {
             tracing::warn!(
@@ -211,15 +209,15 @@ async fn keep_connected(context: &ChannelContext, config: &Config, refused: &Not
         let wait = match disconnect {
             Disconnect::Lost(reason) => {
                 let wait = backoff::after(failures);
-                connection.set_state(State::Reconnecting, Some(redact(&reason).into_owned()));
+                connection.set_state(ConnectionState::Reconnecting, Some(redact(&reason).into_owned()));
                 tracing::warn!(account = %account.id, %reason, ?wait, "reconnecting");
                 wait
             }
             Disconnect::Refused { key, problem } => {
                 let error = config.error(format!("{}.{key}", account.table), problem);
                 tracing::error!(account = %account.id, "{error}");
-                let previous = connection.set_state(State::Refused, Some(error.to_string()));
-                if previous == State::Connecting {
+                let previous = connection.set_state(ConnectionState::Refused, Some(error.to_string()));
+                if previous == ConnectionState::Connecting {
                     refused.notify_one();
                 }
                 REFUSED_RETRY_INTERVAL
@@ -239,7 +237,7 @@ mod tests {
     use super::*;
     use crate::chat::{Event, Receipt, feishu::Feishu, telegram::Telegram};
     use crate::config::tests::{BASE, load};
-    use crate::config::{ChatId, FILE};
+    use crate::config::{ChatId, FLEET_FILE};
 
     /// Counts the look-ups, all of which fail.
     #[derive(Default)]
@@ -263,7 +261,7 @@ mod tests {
     fn an_account_keeps_to_the_platforms_rates_unless_it_is_unpaced() {
         for (line, is_paced) in [("", true), ("pace = false", false)] {
             let source = format!("{BASE}[[telegram]]\ntoken = '1:telegram-secret'\n{line}");
-            let config = load(&[(FILE, &source)], &[]).unwrap();
+            let config = load(&[(FLEET_FILE, &source)], &[]).unwrap();
             let account = config
                 .accounts
                 .iter()
@@ -281,7 +279,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_failing_dns_lookup_is_retried_for_ever_with_a_back_off() {
         let source = format!("{BASE}[[telegram]]\ntoken = '1:telegram-secret'");
-        let config = load(&[(FILE, &source)], &[]).unwrap();
+        let config = load(&[(FLEET_FILE, &source)], &[]).unwrap();
         for account in config
             .accounts
             .iter()
@@ -314,7 +312,7 @@ mod tests {
                 "{}: {early}, then {late}",
                 account.id
             );
-            assert_eq!(context.connection.health().state, State::Reconnecting);
+            assert_eq!(context.connection.health().state, ConnectionState::Reconnecting);
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::base::random;
 use crate::base::secret::Secret;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::{Account, AccountId, Endpoint};
-use crate::store::{self, Collection, Commit, Key, Store, settle};
+use crate::store::{self, Collection, Commit, Key, Store, retry_on_conflict};
 
 const MESSAGES: Collection<ConsoleMessage> = Collection::new("web-post:");
 const LAST_NUMBER: Key<u64> = Key::fixed("web-last");
@@ -38,8 +38,7 @@ pub struct ConsoleMessage {
 
 /// The messages and files of the console's room.
 #[derive(Clone)]
-// RENAME Web ConsoleChannel
-pub struct Web {
+pub struct ConsoleChannel {
     store: Store,
     files_folder: PathBuf,
 }
@@ -57,7 +56,7 @@ pub(super) fn account() -> Account {
     };
     Account {
         id: AccountId::console(),
-        secret: Secret::unlisted(String::new()),
+        secret: Secret::unredacted(String::new()),
         endpoint,
         profile: None,
         webhook: None,
@@ -66,7 +65,7 @@ pub(super) fn account() -> Account {
     }
 }
 
-impl Web {
+impl ConsoleChannel {
     pub fn new(store: Store, home: &Path) -> Self {
         Self {
             store,
@@ -75,8 +74,7 @@ impl Web {
     }
 
     /// The latest messages, the oldest first.
-    // RENAME posts recent_messages
-    pub async fn posts(&self) -> store::Result<Vec<ConsoleMessage>> {
+    pub async fn recent_messages(&self) -> store::Result<Vec<ConsoleMessage>> {
         let last = self.store.get(&LAST_NUMBER).await?.unwrap_or(0);
         let after = message_key(last.saturating_sub(MAX_MESSAGES_SHOWN));
         let page = self
@@ -87,8 +85,7 @@ impl Web {
     }
 
     /// Adds a message, only once for each `idempotency_key`, and returns its number.
-    // RENAME add add_message
-    pub async fn add(&self, idempotency_key: &str, content: &Value) -> store::Result<u64> {
+    pub async fn add_message(&self, idempotency_key: &str, content: &Value) -> store::Result<u64> {
         let attempt = || async {
             let mut transaction = self.store.begin();
             let sent_key = SENT_NUMBERS.key(idempotency_key);
@@ -109,12 +106,11 @@ impl Web {
             transaction.commit().await?;
             Ok(number)
         };
-        settle(attempt).await
+        retry_on_conflict(attempt).await
     }
 
     /// Saves a file, and returns the key with which to read it.
-    // RENAME keep_file save_file
-    pub async fn keep_file(&self, bytes: Vec<u8>) -> std::io::Result<String> {
+    pub async fn save_file(&self, bytes: Vec<u8>) -> std::io::Result<String> {
         let key = random::id();
         let folder = self.files_folder.clone();
         let path = self.file_path(&key);
@@ -122,8 +118,7 @@ impl Web {
         Ok(key)
     }
 
-    // RENAME file read_file
-    pub async fn file(&self, key: &str) -> Option<Vec<u8>> {
+    pub async fn read_file(&self, key: &str) -> Option<Vec<u8>> {
         // The key comes from the browser, and becomes a part of a path.
         if !key.chars().all(|c| c.is_ascii_hexdigit()) {
             return None;
@@ -137,7 +132,7 @@ impl Web {
 
     async fn post(&self, idempotency_key: &str, content: Value) -> Result<MessageId, SendError> {
         let number = self
-            .add(idempotency_key, &content)
+            .add_message(idempotency_key, &content)
             .await
             .map_err(unknown_outcome)?;
         Ok(MessageId::shared(number.to_string()))
@@ -173,7 +168,7 @@ fn card_json(content: &RenderedMessage) -> Value {
         .unwrap_or_else(|_| json!({"layout": "plain", "text": content.body}))
 }
 
-impl Channel for Web {
+impl Channel for ConsoleChannel {
     fn listen<'a>(&'a self, context: &'a ChannelContext) -> BoxFuture<'a, Disconnect> {
         context.report_connected();
         Box::pin(std::future::pending())
@@ -217,7 +212,7 @@ impl Channel for Web {
     ) -> SendFuture<'a, MessageId> {
         Box::pin(async move {
             let file = self
-                .keep_file(bytes)
+                .save_file(bytes)
                 .await
                 .map_err(|error| SendError::Refused(RefusalKind::Other, error.to_string()))?;
             let content = json!({"layout": "file", "files": [{"key": file, "name": name}]});
@@ -227,7 +222,7 @@ impl Channel for Web {
 
     fn download<'a>(&'a self, file: &'a File, _: usize) -> SendFuture<'a, Vec<u8>> {
         Box::pin(async move {
-            self.file(&file.key).await.ok_or_else(|| {
+            self.read_file(&file.key).await.ok_or_else(|| {
                 SendError::Refused(RefusalKind::Other, "it is no longer kept".into())
             })
         })

@@ -32,8 +32,7 @@ impl Chats {
 
     /// Sends a card at once with the account `place.via`, so that the caller learns whether sending
     /// works.
-    // RENAME try_to_send send_test_card
-    pub async fn try_to_send(&self, place: &Place, card: &Card) -> Result<(), SendError> {
+    pub async fn send_test_card(&self, place: &Place, card: &Card) -> Result<(), SendError> {
         let snapshot = self.snapshot();
         let Some(connection) = snapshot.connection(&place.via) else {
             return Err(SendError::Unsent("no such account".into()));

@@ -10,12 +10,12 @@ use tokio::time::timeout;
 use super::channel::SendFuture;
 use super::{Chats, File, MessageId, Person, Place, Quote, Span};
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::{DAY, HOUR, Timestamp};
 use crate::config::{AccountId, BotId, ChatId, PersonId, Platform, TaskId};
 use crate::store::{Collection, Commit, Key, Result, Store, Transaction};
 
-const MESSAGES: Collection<Said> = Collection::new("said:");
+const MESSAGES: Collection<QuotableMessage> = Collection::new("said:");
 const CONTACTS: Collection<Contact> = Collection::new("contact:");
 const DIRECT_CHATS: Collection<ChatId> = Collection::new("direct:");
 /// `None` records a look-up that found nothing, so that it is not repeated at once.
@@ -32,8 +32,7 @@ const ID_SUFFIX_CHARS: usize = 4;
 
 /// The content of a message, stored in case somebody quotes it.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME Said QuotableMessage
-pub struct Said {
+pub struct QuotableMessage {
     /// The bot that wrote it, if one did.
     pub bot: Option<BotId>,
     pub text: String,
@@ -44,7 +43,7 @@ pub struct Said {
     pub task: Option<TaskId>,
 }
 
-impl Said {
+impl QuotableMessage {
     fn key(chat: &ChatId, message: &MessageId) -> Key<Self> {
         let account = message.only_for.as_ref().map_or("", |account| &account.1);
         MESSAGES.key(format!("{chat}:{account}:{}", message.id))
@@ -82,8 +81,7 @@ impl Contact {
 
     /// Stores how to mention the sender of a message. A Feishu card can mention only by open id,
     /// which appears nowhere but in that person's own messages.
-    // RENAME learn record
-    pub async fn learn(
+    pub async fn record(
         transaction: &mut Transaction<'_>,
         account: &AccountId,
         person: &Person,
@@ -106,8 +104,11 @@ impl Place {
     }
 
     /// Stores the id of a Feishu direct chat, which Feishu reveals only with a message from it.
-    // RENAME learn record_direct_chat
-    pub async fn learn(&self, transaction: &mut Transaction<'_>, person: &Person) -> Result<()> {
+    pub async fn record_direct_chat(
+        &self,
+        transaction: &mut Transaction<'_>,
+        person: &Person,
+    ) -> Result<()> {
         if !self.direct {
             return Ok(());
         }
@@ -136,8 +137,7 @@ impl Place {
 
 impl Quote {
     /// Redacts secrets from the text and shortens it, so that it can be stored.
-    // RENAME cleaned sanitized
-    pub fn cleaned(self) -> Self {
+    pub fn sanitized(self) -> Self {
         Self {
             text: self.text.as_deref().map(sanitize),
             ..self
@@ -146,27 +146,33 @@ impl Quote {
 }
 
 fn sanitize(text: &str) -> String {
-    head(&redact(text), MAX_QUOTE_CHARS)
+    truncate_end(&redact(text), MAX_QUOTE_CHARS)
 }
 
 impl Chats {
     /// What the store knows of a quoted message. The platform is not asked.
-    // RENAME recall stored_quote
-    pub async fn recall(&self, place: &Place, quote: &Quote) -> Result<Option<Said>> {
-        let key = Said::key(&place.chat, &quote.message);
+    pub async fn stored_quote(
+        &self,
+        place: &Place,
+        quote: &Quote,
+    ) -> Result<Option<QuotableMessage>> {
+        let key = QuotableMessage::key(&place.chat, &quote.message);
         self.store.get(&key).await
     }
 
     /// The content of a quoted message from the store, the event or the platform, in that order.
-    // RENAME quoted resolve_quote
-    pub async fn quoted(&self, place: &Place, quote: &Quote) -> Result<Option<Said>> {
-        if let Some(stored) = self.recall(place, quote).await? {
+    pub async fn resolve_quote(
+        &self,
+        place: &Place,
+        quote: &Quote,
+    ) -> Result<Option<QuotableMessage>> {
+        if let Some(stored) = self.stored_quote(place, quote).await? {
             return Ok(Some(stored));
         }
         if let Some(text) = &quote.text {
-            return Ok(Some(Said {
+            return Ok(Some(QuotableMessage {
                 files: quote.files.clone(),
-                ..Said::new(None, text)
+                ..QuotableMessage::new(None, text)
             }));
         }
 
@@ -178,9 +184,9 @@ impl Chats {
             return Ok(None);
         };
         let text: String = spans.iter().map(ToString::to_string).collect();
-        let fetched = Said {
+        let fetched = QuotableMessage {
             files: Span::files(&spans),
-            ..Said::new(None, &text)
+            ..QuotableMessage::new(None, &text)
         };
 
         let mut commit = Commit::default();
@@ -190,15 +196,14 @@ impl Chats {
     }
 
     /// A person's name, short and on one line. If it is unknown, the end of their id stands in.
-    // RENAME name_of display_name
-    pub async fn name_of(&self, place: &Place, person: &Person) -> Result<String> {
+    pub async fn display_name(&self, place: &Place, person: &Person) -> Result<String> {
         let name = match &person.name {
             Some(name) => Some(name.clone()),
             None => self.look_up_name(place, person).await?,
         };
         let name = name.unwrap_or_else(|| placeholder_name(&person.id));
         let words: Vec<_> = name.split_whitespace().collect();
-        Ok(head(&words.join(" "), MAX_NAME_CHARS))
+        Ok(truncate_end(&words.join(" "), MAX_NAME_CHARS))
     }
 
     /// Those of `people` whom `account` can mention.

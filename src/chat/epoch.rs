@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Person;
-use super::written::{Latest, Written};
+use super::written::{LatestCommandTime, WrittenAt};
 use crate::base::time::Timestamp;
 use crate::config::{Actor, BotId, ChatId};
-use crate::store::{Commit, Result, Signals, Store, Transaction, unless_unreadable};
+use crate::store::{Commit, Result, Signals, Store, Transaction, skip_unreadable};
 
 const FLEET: &str = "epoch:fleet";
 
@@ -28,7 +28,7 @@ struct Fleet {
     halt: Option<Halt>,
     /// When the last `/halt` or `/resume` was written.
     #[serde(flatten)]
-    written: Latest,
+    written: LatestCommandTime,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -40,14 +40,15 @@ struct Chat {
     bots: BTreeMap<BotId, u64>,
     /// When the last stop of the whole chat was written.
     #[serde(flatten)]
-    written: Latest,
+    written: LatestCommandTime,
     /// The same for each bot that was stopped alone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    written_for: BTreeMap<BotId, Latest>,
+    written_for: BTreeMap<BotId, LatestCommandTime>,
 }
 
+/// The epochs under which some work began. The work is void once they have risen.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct EpochSnapshot {
     fleet: u64,
     chat: u64,
     /// A stop of this bot alone voids the work too.
@@ -95,14 +96,14 @@ impl Epochs {
     pub async fn read_to_stop(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Self> {
         let chat_key = key_of(chat);
         let epoch = Timestamp::now().0.unsigned_abs();
-        let fleet = match unless_unreadable(transaction.read(FLEET).await)? {
+        let fleet = match skip_unreadable(transaction.read(FLEET).await)? {
             Some(stored) => stored.unwrap_or_default(),
             None => Fleet {
                 epoch,
                 ..Fleet::default()
             },
         };
-        let chat = match unless_unreadable(transaction.read(&chat_key).await)? {
+        let chat = match skip_unreadable(transaction.read(&chat_key).await)? {
             Some(stored) => stored.unwrap_or_default(),
             None => Chat {
                 epoch,
@@ -130,19 +131,19 @@ impl Epochs {
         self.fleet.halt.as_ref()
     }
 
-    pub fn stamp(&self, bot: &BotId) -> Stamp {
+    pub fn stamp(&self, bot: &BotId) -> EpochSnapshot {
         self.stamp_for(Actor::Bot(bot.clone()))
     }
 
-    pub fn stamp_for(&self, actor: Actor) -> Stamp {
-        Stamp {
+    pub fn stamp_for(&self, actor: Actor) -> EpochSnapshot {
+        EpochSnapshot {
             fleet: self.fleet.epoch,
             chat: self.chat.epoch,
             actor,
         }
     }
 
-    pub fn allow(&self, stamp: &Stamp) -> bool {
+    pub fn allow(&self, stamp: &EpochSnapshot) -> bool {
         let mut last_stop = self.chat.all;
         if let Actor::Bot(bot) = &stamp.actor
             && let Some(own_stop) = self.chat.bots.get(bot)
@@ -154,12 +155,12 @@ impl Epochs {
 
     /// Whether something that was `written` then has been overtaken by a halt, a resume or a stop
     /// of this chat. Platforms deliver late and out of order.
-    pub fn overtook(&self, written: Written) -> bool {
+    pub fn overtook(&self, written: WrittenAt) -> bool {
         self.fleet.written.is_after(written) || self.chat.written.is_after(written)
     }
 
     /// The same for a stop of `bot` alone.
-    pub fn overtook_for(&self, bot: &BotId, written: Written) -> bool {
+    pub fn overtook_for(&self, bot: &BotId, written: WrittenAt) -> bool {
         self.chat
             .written_for
             .get(bot)
@@ -167,12 +168,12 @@ impl Epochs {
     }
 
     /// Voids the work of `bots` in this chat, or of all if there are none.
-    pub fn stop(&mut self, commit: &mut Commit, bots: &[BotId], written: Written) {
+    pub fn stop(&mut self, commit: &mut Commit, bots: &[BotId], written: WrittenAt) {
         let chat = &mut self.chat;
         chat.epoch += 1;
         if bots.is_empty() {
             chat.all = chat.epoch;
-            chat.written.raise(written);
+            chat.written.record(written);
             chat.bots.clear();
         }
         for bot in bots {
@@ -180,7 +181,7 @@ impl Epochs {
             chat.written_for
                 .entry(bot.clone())
                 .or_default()
-                .raise(written);
+                .record(written);
         }
         commit.put(&self.chat_key, chat);
         commit.signal(&self.chat_key);
@@ -188,24 +189,24 @@ impl Epochs {
 
     /// If the fleet is halted already, this only keeps an earlier `/resume` that is still on its
     /// way from counting.
-    pub fn halt(&mut self, commit: &mut Commit, halt: Halt, written: Written) {
+    pub fn halt(&mut self, commit: &mut Commit, halt: Halt, written: WrittenAt) {
         if self.fleet.halt.is_none() {
             self.fleet.epoch += 1;
             self.fleet.halt = Some(halt);
             commit.signal(FLEET);
         }
-        self.fleet.written.raise(written);
+        self.fleet.written.record(written);
         commit.put(FLEET, &self.fleet);
     }
 
-    pub fn resume(&mut self, commit: &mut Commit, written: Written) {
+    pub fn resume(&mut self, commit: &mut Commit, written: WrittenAt) {
         self.fleet.halt = None;
-        self.fleet.written.raise(written);
+        self.fleet.written.record(written);
         commit.put(FLEET, &self.fleet);
     }
 }
 
-impl Stamp {
+impl EpochSnapshot {
     pub fn for_bot(&self, bot: &BotId) -> Self {
         Self {
             actor: Actor::Bot(bot.clone()),
@@ -247,7 +248,7 @@ impl StopSignals {
         mut is_stopped: impl FnMut() -> F,
     ) -> Result<()> {
         loop {
-            self.signals.next_or_overdue(&self.topics).await?;
+            self.signals.wait_unless_overdue(&self.topics).await?;
             if is_stopped().await? {
                 return Ok(());
             }
@@ -269,7 +270,7 @@ mod tests {
         };
         let (commit, bots) = (&mut Commit::default(), ["a", "b"].map(BotId::new));
         let mut stamps = Vec::new();
-        let at = |millis| Written::ByPlatform(Timestamp(millis));
+        let at = |millis| WrittenAt::ByPlatform(Timestamp(millis));
         let mut stamp_and_list = |epochs: &Epochs| {
             stamps.extend(bots.iter().map(|bot| epochs.stamp(bot)));
             stamps
@@ -306,8 +307,8 @@ mod tests {
             chat_key: String::new(),
         };
         let stored = serde_json::to_value(epochs.stamp_for(Actor::Gateway)).unwrap();
-        let stamp: Stamp = serde_json::from_value(stored).unwrap();
-        let written = Written::ByPlatform(Timestamp(0));
+        let stamp: EpochSnapshot = serde_json::from_value(stored).unwrap();
+        let written = WrittenAt::ByPlatform(Timestamp(0));
 
         let namesakes = ["gateway", "auditor"].map(BotId::new);
         epochs.stop(&mut Commit::default(), &namesakes, written);
@@ -329,11 +330,11 @@ mod tests {
             chat,
             chat_key: String::new(),
         };
-        assert!(!epochs.overtook(Written::ByPlatform(now)));
+        assert!(!epochs.overtook(WrittenAt::ByPlatform(now)));
 
-        epochs.stop(&mut Commit::default(), &[], Written::ByGateway(tomorrow));
-        assert!(!epochs.overtook(Written::ByPlatform(Timestamp::now())));
-        let earlier = Written::ByPlatform(now - std::time::Duration::from_secs(10));
+        epochs.stop(&mut Commit::default(), &[], WrittenAt::ByGateway(tomorrow));
+        assert!(!epochs.overtook(WrittenAt::ByPlatform(Timestamp::now())));
+        let earlier = WrittenAt::ByPlatform(now - std::time::Duration::from_secs(10));
         assert!(
             epochs.overtook(earlier),
             "the next stop has lost its own time"

@@ -12,25 +12,22 @@ use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendErro
 use super::connection::{ChannelContext, Connection};
 use super::pacer::Limit;
 use super::{Chats, File, MessageId, Place, Snapshot};
-use crate::base::fake::{below, pause_up_to, percent};
+use crate::base::fake::{percent_chance, random_below, sleep_up_to_ms};
 use crate::base::lock;
 use crate::config::Config;
 use crate::store::Store;
 
 /// The one chat that all the fake accounts post to.
 #[derive(Default)]
-// RENAME Wall FakeChat
-pub struct Wall {
-    pub posts: Vec<Shown>,
+pub struct FakeChat {
+    pub posts: Vec<FakeMessage>,
     /// The share of calls that go wrong.
-    // RENAME trouble failure_percent
-    pub trouble: usize,
+    pub failure_percent: usize,
 }
 
 /// A message as people in the chat see it.
 #[derive(Debug)]
-// RENAME Shown FakeMessage
-pub struct Shown {
+pub struct FakeMessage {
     idempotency_key: String,
     pub reply_to: Option<String>,
     pub markdown: String,
@@ -39,18 +36,16 @@ pub struct Shown {
 }
 
 /// Outlives the simulated gateways, each of which gets its [`Chats`] from it.
-// RENAME Platform FakePlatform
-pub struct Platform {
-    // RENAME wall chat
-    pub wall: Arc<Mutex<Wall>>,
+pub struct FakePlatform {
+    pub chat: Arc<Mutex<FakeChat>>,
     snapshot: Arc<Snapshot>,
 }
 
-struct FakeChannel(Arc<Mutex<Wall>>);
+struct FakeChannel(Arc<Mutex<FakeChat>>);
 
-impl Platform {
+impl FakePlatform {
     pub fn new(config: Arc<Config>) -> Self {
-        let shared = Arc::<Mutex<Wall>>::default();
+        let shared = Arc::<Mutex<FakeChat>>::default();
         let mut connections = Vec::new();
         for account in &config.accounts {
             let channel = Box::new(FakeChannel(shared.clone()));
@@ -63,7 +58,7 @@ impl Platform {
         };
         Self {
             snapshot: Arc::new(snapshot),
-            wall: shared,
+            chat: shared,
         }
     }
 
@@ -79,16 +74,19 @@ impl Platform {
 
 impl FakeChannel {
     /// Applies `effect` after a delay. A failing call fails either before the effect or after it.
-    async fn call<T>(&self, effect: impl FnOnce(&mut Vec<Shown>) -> T) -> Result<T, SendError> {
-        pause_up_to(40).await;
-        let fails = percent(lock(&self.0).trouble);
-        match below(3) {
+    async fn call<T>(
+        &self,
+        effect: impl FnOnce(&mut Vec<FakeMessage>) -> T,
+    ) -> Result<T, SendError> {
+        sleep_up_to_ms(40).await;
+        let fails = percent_chance(lock(&self.0).failure_percent);
+        match random_below(3) {
             0 if fails => return Err(SendError::Unsent("refused".into())),
             1 if fails => return Err(SendError::RetryAfter(Duration::from_secs(1))),
             _ => {}
         }
         let answer = effect(&mut lock(&self.0).posts);
-        pause_up_to(40).await;
+        sleep_up_to_ms(40).await;
         if fails {
             Err(SendError::Unknown("the answer was lost".into()))
         } else {
@@ -140,7 +138,7 @@ impl Channel for FakeChannel {
             if let Some(index) = posts.iter().position(|post| post.idempotency_key == key) {
                 return MessageId::shared(index.to_string());
             }
-            posts.push(Shown {
+            posts.push(FakeMessage {
                 idempotency_key: key.into(),
                 reply_to: message.reply_to.map(|target| target.id.clone()),
                 markdown: message.content.source.clone(),

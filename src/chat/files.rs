@@ -7,8 +7,7 @@ use crate::base::random;
 
 /// Telegram lets a bot download no more. It applies to all platforms, and to sending too, so that
 /// users have one limit to know.
-// RENAME LARGEST_FILE MAX_FILE_BYTES
-pub const LARGEST_FILE: usize = 20 << 20;
+pub const MAX_FILE_BYTES: usize = 20 << 20;
 const MAX_FOLDER_BYTES: u64 = 1 << 30;
 
 /// The media type of an image that models can read, detected from its first bytes.
@@ -29,10 +28,13 @@ pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
 impl Chats {
     /// Returns the file's path and content, and downloads it first if need be. The error is a
     /// reason for the bot to pass on.
-    // RENAME file fetch_file
-    pub async fn file(&self, place: &Place, file: &File) -> Result<(PathBuf, Vec<u8>), String> {
-        let too_large = || format!("it is over {} MiB", LARGEST_FILE >> 20);
-        if file.size.is_some_and(|size| size > LARGEST_FILE as u64) {
+    pub async fn fetch_file(
+        &self,
+        place: &Place,
+        file: &File,
+    ) -> Result<(PathBuf, Vec<u8>), String> {
+        let too_large = || format!("it is over {} MiB", MAX_FILE_BYTES >> 20);
+        if file.size.is_some_and(|size| size > MAX_FILE_BYTES as u64) {
             return Err(too_large());
         }
 
@@ -49,10 +51,10 @@ impl Chats {
             .ok_or("the account that received it is gone")?;
         let bytes = connection
             .channel
-            .download(file, LARGEST_FILE)
+            .download(file, MAX_FILE_BYTES)
             .await
             .map_err(|error| error.to_string())?;
-        if bytes.len() > LARGEST_FILE {
+        if bytes.len() > MAX_FILE_BYTES {
             return Err(too_large());
         }
 

@@ -7,13 +7,13 @@ use crate::chat::{Card, Incoming, Place, Span};
 use crate::config::Platform;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Hearing {
+pub struct ObservedDelivery {
     /// A message that mentions nobody.
     pub unmentioned: bool,
     pub press: bool,
 }
 
-impl Hearing {
+impl ObservedDelivery {
     pub const WHOLE: Self = Self {
         unmentioned: true,
         press: true,
@@ -61,7 +61,7 @@ impl Hearing {
     /// Gives `card` a button that does no harm, if `doubt` includes the buttons.
     pub fn offer_test(doubt: Option<Self>, card: Card) -> Card {
         if doubt.is_some_and(|hearing| !hearing.press) {
-            card.button("test_button", "/status")
+            card.with_button("test_button", "/status")
         } else {
             card
         }

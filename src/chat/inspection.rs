@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use super::cards::CardRenderer;
 use super::{feishu, telegram};
-use crate::base::http::Clients;
+use crate::base::http::HttpClients;
 use crate::config::{self, Account, ChatId, Config, Platform};
 
 /// One thing that was found out about an account.
 #[derive(Debug, PartialEq)]
-// RENAME Fact AccountFact
-pub enum Fact {
+pub enum AccountFact {
     /// The credentials work. It holds the bot's name, which may still be empty.
     SignedIn(String),
     BadCredentials(String),
@@ -38,23 +37,26 @@ pub enum Fact {
     /// A webhook is set at Telegram, although the account is configured to poll.
     Webhook,
     /// A check could not be made, for this reason.
-    Unknown(Topic, String),
+    Unknown(AccountCheck, String),
 }
 
 /// A check that can fail without ending the inspection.
 #[derive(Debug, PartialEq)]
-// RENAME Topic AccountCheck
-pub enum Topic {
+pub enum AccountCheck {
     Scopes,
     Membership(ChatId),
     Webhook,
 }
 
 /// The first fact is about the credentials. `groups` are those that the account should be in.
-pub async fn inspect(clients: &Clients, account: &Account, groups: &[ChatId]) -> Vec<Fact> {
+pub async fn inspect(
+    clients: &HttpClients,
+    account: &Account,
+    groups: &[ChatId],
+) -> Vec<AccountFact> {
     let client = match clients.get(&account.endpoint.proxy) {
         Ok(client) => client,
-        Err(error) => return vec![Fact::Unreachable(error.to_string())],
+        Err(error) => return vec![AccountFact::Unreachable(error.to_string())],
     };
     match account.id.0 {
         Platform::Web => Vec::new(),

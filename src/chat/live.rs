@@ -11,14 +11,14 @@ use tokio_util::sync::CancellationToken;
 use super::cards::RenderedMessage;
 use super::channel::{OutgoingMessage, SendError};
 use super::connection::Connection;
-use super::{Card, Chats, MessageId, Place, Said, outbox};
+use super::{Card, Chats, MessageId, Place, QuotableMessage, outbox};
 use crate::base::lock;
 use crate::base::time::{DAY, MINUTE, Timestamp};
 use crate::config::AccountId;
-use crate::store::{Collection, Commit, Key, Lease, Result, patiently};
+use crate::store::{Collection, Commit, Key, Lease, Result, retry_while_unavailable};
 
 /// The live card of each running turn.
-const LIVE_MESSAGES: Collection<Live> = Collection::new("live:");
+const LIVE_MESSAGES: Collection<LiveMessage> = Collection::new("live:");
 const LIVE_MESSAGE_TTL: Duration = DAY.saturating_mul(14);
 
 const FIRST_SHOWN_AFTER: Duration = Duration::from_millis(1500);
@@ -29,8 +29,7 @@ const MAX_UPDATE_INTERVAL: Duration = MINUTE;
 /// A message that is, or may be, in the chat, and that later content is to replace. A turn's final
 /// answer replaces its live card in this way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME Live LiveMessage
-pub struct Live {
+pub struct LiveMessage {
     pub(super) account: AccountId,
     #[serde(rename = "key")]
     pub(super) idempotency_key: String,
@@ -57,7 +56,7 @@ fn interval_after(updates: u32) -> Duration {
 }
 
 impl LiveCard<'_> {
-    fn key(&self) -> Key<Live> {
+    fn key(&self) -> Key<LiveMessage> {
         LIVE_MESSAGES.key(self.turn)
     }
 
@@ -68,9 +67,9 @@ impl LiveCard<'_> {
         chats: &Chats,
         progress: impl Fn() -> Option<Card>,
         done: &CancellationToken,
-    ) -> Result<Option<Live>> {
+    ) -> Result<Option<LiveMessage>> {
         let key = self.key();
-        let mut live = patiently(|| chats.store.get(&key)).await?;
+        let mut live = retry_while_unavailable(|| chats.store.get(&key)).await?;
         let mut wait = FIRST_SHOWN_AFTER;
         let mut updates = 0;
         let mut shown = None;
@@ -106,7 +105,7 @@ impl LiveCard<'_> {
         &self,
         chats: &Chats,
         card: &Card,
-        live: &mut Option<Live>,
+        live: &mut Option<LiveMessage>,
     ) -> Result<Option<Duration>> {
         let snapshot = chats.snapshot();
         let connection = match live {
@@ -158,9 +157,9 @@ impl LiveCard<'_> {
         connection: &Connection,
         card: &Card,
         content: &RenderedMessage,
-        live: &mut Option<Live>,
+        live: &mut Option<LiveMessage>,
     ) -> Result<Option<SendError>> {
-        let mut pending = Live {
+        let mut pending = LiveMessage {
             account: connection.account.id.clone(),
             idempotency_key: format!("{}-live", self.turn),
             message: None,
@@ -192,12 +191,12 @@ impl LiveCard<'_> {
         }
     }
 
-    async fn save(&self, chats: &Chats, card: &Card, live: &Live) -> Result<()> {
+    async fn save(&self, chats: &Chats, card: &Card, live: &LiveMessage) -> Result<()> {
         let mut commit = Commit::default();
-        commit.hold(self.lease);
+        commit.require_lease(self.lease);
         commit.put_until(&self.key(), live, Timestamp::now() + LIVE_MESSAGE_TTL);
         if let Some(message) = &live.message {
-            let quotable = Said::new(card.author.as_ref(), &card.markdown);
+            let quotable = QuotableMessage::new(card.author.as_ref(), &card.markdown);
             quotable.record(&mut commit, &self.place.chat, message);
         }
         chats.store.commit(commit).await

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Written;
+use super::WrittenAt;
 use crate::base::time::Timestamp;
 use crate::config::{AccountId, ChatId, PersonId, Platform};
 
@@ -39,8 +39,7 @@ impl Place {
 
     /// A lead's direct chat, if this is the direct chat of someone who is no lead. No lead can see
     /// such a chat, so whatever needs a lead's attention is sent there as well.
-    // RENAME for_a_lead escalation_place
-    pub fn for_a_lead(&self, leads: &[PersonId]) -> Option<Self> {
+    pub fn escalation_place(&self, leads: &[PersonId]) -> Option<Self> {
         let peer = self.peer.as_ref()?;
         if leads.contains(peer) {
             return None;
@@ -235,18 +234,16 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    // RENAME is_from_the_console is_from_console
-    pub fn is_from_the_console(&self) -> bool {
+    pub fn is_from_console(&self) -> bool {
         self.place.chat.0 == Platform::Web
     }
 
     /// A platform dates only messages, so a button press has the time of its arrival.
-    // RENAME written written_at
-    pub fn written(&self) -> Written {
-        if self.message.is_none() || self.is_from_the_console() {
-            return Written::ByGateway(self.sent);
+    pub fn written_at(&self) -> WrittenAt {
+        if self.message.is_none() || self.is_from_console() {
+            return WrittenAt::ByGateway(self.sent);
         }
-        Written::ByPlatform(self.sent)
+        WrittenAt::ByPlatform(self.sent)
     }
 }
 

@@ -38,26 +38,26 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cards::CardRenderer;
 pub use self::cards::{Card, Layout, Text, Tone};
 use self::channel::Channel;
+pub use self::connection::{AccountHealth, ConnectionState};
 use self::connection::{ChannelContext, Connection};
-pub use self::connection::{Health, State};
-pub use self::console::Web;
-pub use self::directory::{Contact, Said};
-pub use self::epoch::{Epochs, Halt, Stamp, StopSignals};
+pub use self::console::ConsoleChannel;
+pub use self::directory::{Contact, QuotableMessage};
+pub use self::epoch::{EpochSnapshot, Epochs, Halt, StopSignals};
 pub use self::feishu::registration::{NewApp, Registration};
-pub use self::files::{LARGEST_FILE, image_type};
+pub use self::files::{MAX_FILE_BYTES, image_type};
 pub use self::inbox::{Inbox, Receipt};
-pub use self::live::{Live, LiveCard};
+pub use self::live::{LiveCard, LiveMessage};
 pub use self::message::{Event, File, Incoming, MessageId, Person, Place, Quote, Span, Topic};
 use self::pacer::Pacer;
-pub use self::written::Written;
-use crate::base::http::Clients;
+pub use self::written::WrittenAt;
+use crate::base::http::HttpClients;
 use crate::config::{self, Account, AccountId, BotId, Config, Platform};
 use crate::store::Store;
 
 /// All the fleet's accounts, through which it receives and sends.
 pub struct Chats {
     store: Store,
-    clients: Arc<Clients>,
+    clients: Arc<HttpClients>,
     snapshot: watch::Sender<Arc<Snapshot>>,
     pacer: Mutex<Pacer>,
 }
@@ -78,7 +78,7 @@ struct Listener {
 impl Chats {
     pub fn new(
         store: Store,
-        clients: Arc<Clients>,
+        clients: Arc<HttpClients>,
         config: Arc<Config>,
     ) -> Result<Self, config::Error> {
         let snapshot = Snapshot::new(config, &store, &clients, &[])?;
@@ -101,7 +101,7 @@ impl Chats {
 
     /// Keeps every account connected until the future is dropped. It returns only if the platforms
     /// refuse all accounts from the start.
-    pub async fn listen(&self, inbox: Arc<dyn Inbox>) -> Vec<Health> {
+    pub async fn listen(&self, inbox: Arc<dyn Inbox>) -> Vec<AccountHealth> {
         let mut snapshots = self.snapshot.subscribe();
         let refused = Arc::new(Notify::new());
         let mut listeners: HashMap<AccountId, Listener> = HashMap::new();
@@ -121,7 +121,7 @@ impl Chats {
                 _ = snapshots.changed() => was_reloaded = true,
                 () = refused.notified(), if !was_reloaded => {
                     let health = self.health();
-                    if health.iter().all(|account| account.state == State::Refused) {
+                    if health.iter().all(|account| account.state == ConnectionState::Refused) {
                         return health;
                     }
                 }
@@ -148,7 +148,7 @@ impl Chats {
     }
 
     /// The state of each account's connection, leaving out the console's.
-    pub fn health(&self) -> Vec<Health> {
+    pub fn health(&self) -> Vec<AccountHealth> {
         self.snapshot()
             .connections
             .iter()
@@ -158,15 +158,13 @@ impl Chats {
     }
 
     /// Renders `text` in the configured language.
-    // RENAME text render_text
-    pub fn text(&self, text: &Text) -> String {
+    pub fn render_text(&self, text: &Text) -> String {
         self.snapshot().renderer.render_text(text, None)
     }
 
     /// Turns mentions of the fleet's other accounts into [`Span::Account`]. The receiving account
     /// sees them only as names, and a name that several accounts have is left alone.
-    // RENAME recognise resolve_mentions
-    pub fn recognise(&self, incoming: &mut Incoming) {
+    pub fn resolve_mentions(&self, incoming: &mut Incoming) {
         let snapshot = self.snapshot();
         let platform = incoming.place.chat.0;
         for span in &mut incoming.spans {
@@ -193,7 +191,7 @@ impl Snapshot {
     fn new(
         config: Arc<Config>,
         store: &Store,
-        clients: &Clients,
+        clients: &HttpClients,
         old_connections: &[Arc<Connection>],
     ) -> Result<Self, config::Error> {
         let console_account = console::account();
@@ -251,7 +249,7 @@ fn new_channel(
     account: &Account,
     config: &Config,
     store: &Store,
-    clients: &Clients,
+    clients: &HttpClients,
 ) -> Result<Box<dyn Channel>, config::Error> {
     let client = || {
         clients.get(&account.endpoint.proxy).map_err(|error| {
@@ -262,6 +260,6 @@ fn new_channel(
     Ok(match account.id.0 {
         Platform::Feishu => Box::new(feishu::Feishu::new(account, client()?)),
         Platform::Telegram => Box::new(telegram::Telegram::new(account, client()?)),
-        Platform::Web => Box::new(Web::new(store.clone(), &config.home)),
+        Platform::Web => Box::new(ConsoleChannel::new(store.clone(), &config.home)),
     })
 }

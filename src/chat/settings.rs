@@ -2,18 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::hearing::Hearing;
+use super::hearing::ObservedDelivery;
 use crate::chat::Place;
-use crate::config::{BotId, ChatId, Config, Listen, Platform, Room};
+use crate::config::{BotId, ChatId, Config, ListenMode, Platform, Room};
 use crate::store::{Commit, Result, Transaction};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Settings {
+pub struct ChatSettings {
     /// From `/room`. A room of the same chat in `fleet.toml` takes its place.
     pub adopted: Option<Adopted>,
-    pub listen: Option<Listen>,
+    pub listen: Option<ListenMode>,
     #[serde(default)]
-    pub hearing: Hearing,
+    pub hearing: ObservedDelivery,
     /// The id that the chat had before the platform renumbered it.
     formerly: Option<ChatId>,
     /// Its id since then, for work that began before and does not know it.
@@ -29,10 +29,10 @@ pub struct Adopted {
 }
 
 fn key(chat: &ChatId) -> String {
-    format!("{}{chat}", Settings::PREFIX)
+    format!("{}{chat}", ChatSettings::PREFIX)
 }
 
-impl Settings {
+impl ChatSettings {
     pub const PREFIX: &str = "chat:";
 
     /// A renumbered chat keeps all its state under its first id, to which this turns `place`.
@@ -56,7 +56,7 @@ impl Settings {
     }
 
     /// Writes only what is new, so twice at most in a chat's life.
-    pub fn note(&mut self, commit: &mut Commit, place: &Place, proof: Hearing) {
+    pub fn note(&mut self, commit: &mut Commit, place: &Place, proof: ObservedDelivery) {
         if self
             .hearing
             .in_doubt(place)
@@ -105,7 +105,7 @@ impl Settings {
     /// `None` for a group that nobody has made a room.
     pub fn room(&self, config: &Config, place: &Place) -> Option<Room> {
         if place.direct {
-            let mut bots = config.team();
+            let mut bots = config.active_bots();
             let owner = config
                 .account(&place.via)
                 .and_then(|account| account.profile.as_ref());
@@ -173,7 +173,7 @@ pub async fn room_at(
     place: &Place,
 ) -> Result<Option<Room>> {
     Ok(transaction
-        .read::<Settings>(&key(&place.chat))
+        .read::<ChatSettings>(&key(&place.chat))
         .await?
         .unwrap_or_default()
         .room(config, place))
@@ -194,7 +194,7 @@ mod tests {
             ChatId::new(Platform::Feishu, "oc_new"),
         );
         let mut transaction = store.begin();
-        Settings::follow_move(&mut transaction, &config, &from, &to)
+        ChatSettings::follow_move(&mut transaction, &config, &from, &to)
             .await
             .unwrap();
         transaction.commit().await.unwrap();

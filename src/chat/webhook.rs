@@ -13,27 +13,23 @@ use crate::config::Webhook;
 
 /// An HTTP request to an account's webhook. It is not authenticated yet.
 #[derive(Clone, Copy)]
-// RENAME Delivery WebhookRequest
-pub struct Delivery<'a> {
+pub struct WebhookRequest<'a> {
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
 }
 
 /// How to answer a webhook request.
-// RENAME Answer WebhookResponse
-pub enum Answer {
+pub enum WebhookResponse {
     /// Whatever the request changed is stored. This is the response's body.
-    // RENAME Done Accepted
-    Done(Value),
+    Accepted(Value),
     /// The reason is only for the log, since it would help the sender to forge a request.
     Rejected(&'static str),
     /// It was not stored, and the platform must send it again.
-    // RENAME Later RetryLater
-    Later,
+    RetryLater,
     NoSuchWebhook,
 }
 
-impl Delivery<'_> {
+impl WebhookRequest<'_> {
     /// Empty if it is missing.
     pub(super) fn header(&self, name: &str) -> &[u8] {
         self.headers.get(name).map_or(&[], |value| value.as_bytes())
@@ -55,15 +51,19 @@ pub(super) fn hex(bytes: impl AsRef<[u8]>) -> String {
 
 impl Chats {
     /// Passes `request` to the account whose webhook is at `path`.
-    // RENAME accept handle_webhook
-    pub async fn accept(&self, inbox: Arc<dyn Inbox>, path: &str, request: Delivery<'_>) -> Answer {
+    pub async fn handle_webhook(
+        &self,
+        inbox: Arc<dyn Inbox>,
+        path: &str,
+        request: WebhookRequest<'_>,
+    ) -> WebhookResponse {
         let snapshot = self.snapshot();
         let path = path.trim_end_matches('/');
         let connection = snapshot.connections.iter().find(|connection| {
             connection.account.webhook.is_some() && Webhook::path(&connection.account.id) == path
         });
         let Some(connection) = connection else {
-            return Answer::NoSuchWebhook;
+            return WebhookResponse::NoSuchWebhook;
         };
 
         let context = ChannelContext {

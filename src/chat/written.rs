@@ -19,16 +19,14 @@ const MAX_AGREEING_SKEW: Duration = MINUTE;
 
 /// When something was written, and by whose clock.
 #[derive(Clone, Copy, Debug)]
-// RENAME Written WrittenAt
-pub enum Written {
+pub enum WrittenAt {
     ByPlatform(Timestamp),
     ByGateway(Timestamp),
 }
 
 /// When the latest stop, halt or resume was written, by each of the two clocks.
 #[derive(Default, Serialize, Deserialize)]
-// RENAME Latest LatestCommandTime
-pub(super) struct Latest {
+pub(super) struct LatestCommandTime {
     /// The command's time, capped at the gateway's clock when it was recorded.
     #[serde(rename = "written")]
     by_gateway: Option<Timestamp>,
@@ -41,23 +39,22 @@ pub(super) struct Latest {
     by_platform: Option<Timestamp>,
 }
 
-impl Latest {
+impl LatestCommandTime {
     /// Records a command. The time never goes back, so a command that arrives late cannot let
     /// through messages that a newer one has already cancelled.
-    // RENAME raise record
-    pub fn raise(&mut self, written: Written) {
-        let (Written::ByPlatform(at) | Written::ByGateway(at)) = written;
+    pub fn record(&mut self, written: WrittenAt) {
+        let (WrittenAt::ByPlatform(at) | WrittenAt::ByGateway(at)) = written;
         self.by_gateway = self.gateway_time().max(Some(at.min(Timestamp::now())));
-        if let Written::ByPlatform(at) = written {
+        if let WrittenAt::ByPlatform(at) = written {
             self.by_platform = self.platform_time(at).max(Some(at));
         }
     }
 
     /// Whether the latest command was clearly written after `written`.
-    pub fn is_after(&self, written: Written) -> bool {
+    pub fn is_after(&self, written: WrittenAt) -> bool {
         let (latest, at) = match written {
-            Written::ByPlatform(at) => (self.gateway_time().max(self.platform_time(at)), at),
-            Written::ByGateway(at) => (self.gateway_time(), at),
+            WrittenAt::ByPlatform(at) => (self.gateway_time().max(self.platform_time(at)), at),
+            WrittenAt::ByGateway(at) => (self.gateway_time(), at),
         };
         latest.is_some_and(|latest| latest.since(at) > RESOLUTION)
     }

@@ -22,8 +22,7 @@ pub struct Spend {
 
 impl Spend {
     /// Converts an amount of money to the unit of `cost`.
-    // RENAME millionths to_millionths
-    pub fn millionths(amount: f64) -> u64 {
+    pub fn to_millionths(amount: f64) -> u64 {
         (amount * 1e6).round() as u64
     }
 }
@@ -91,6 +90,6 @@ impl Budget {
 fn spending_limit(tokens: f64, cost: f64) -> Spend {
     Spend {
         tokens: tokens.ceil() as u64,
-        cost: Spend::millionths(cost).max(1),
+        cost: Spend::to_millionths(cost).max(1),
     }
 }

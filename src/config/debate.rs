@@ -14,8 +14,7 @@ use super::{Error, Language, Profiles};
 
 /// The words that name every team, in place of a list.
 pub const ALL_TEAMS: [&str; 2] = ["all_teams", "全部团队"];
-// RENAME FEWEST_SIDES MIN_SIDES
-pub const FEWEST_SIDES: usize = 2;
+pub const MIN_SIDES: usize = 2;
 pub const MAX_SIDES: usize = 24;
 const DEFAULT_MAX_TEAMS: usize = 5;
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
@@ -27,8 +26,7 @@ const MAX_WEIGHT: u32 = 5;
 /// How the sides of a debate take their turns and reach a result.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "&str", try_from = "String")]
-// RENAME Mode DebateMode
-pub enum Mode {
+pub enum DebateMode {
     SequentialReview,
     ParallelDebate,
     AdversarialDebate,
@@ -39,7 +37,7 @@ pub enum Mode {
     CrossTeamConflictDetector,
 }
 
-impl Mode {
+impl DebateMode {
     /// Every mode, with its name and its Chinese alias.
     pub const ALL: [(Self, &str, &str); 8] = [
         (Self::SequentialReview, "sequential_review", "顺序评审"),
@@ -75,16 +73,16 @@ impl Mode {
     }
 }
 
-impl From<Mode> for &str {
-    fn from(mode: Mode) -> Self {
-        Mode::ALL
+impl From<DebateMode> for &str {
+    fn from(mode: DebateMode) -> Self {
+        DebateMode::ALL
             .into_iter()
             .find(|(known, ..)| *known == mode)
             .map_or("", |(_, name, _)| name)
     }
 }
 
-impl TryFrom<String> for Mode {
+impl TryFrom<String> for DebateMode {
     type Error = String;
 
     fn try_from(typed: String) -> Result<Self, String> {
@@ -92,7 +90,7 @@ impl TryFrom<String> for Mode {
     }
 }
 
-impl fmt::Display for Mode {
+impl fmt::Display for DebateMode {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str((*self).into())
     }
@@ -111,14 +109,12 @@ pub struct Team {
     /// The words of a question that make this team relevant to it, in lower case.
     pub topics: Vec<String>,
     /// What it cares about and what evidence it demands.
-    // RENAME view viewpoint
-    pub view: String,
+    pub viewpoint: String,
 }
 
 /// The limits of debates, and the teams that can take part.
 #[derive(Debug)]
-// RENAME Debates DebateSettings
-pub struct Debates {
+pub struct DebateSettings {
     /// How many teams take part when none are named.
     pub max_teams: usize,
     /// The time limit for one statement.
@@ -143,7 +139,7 @@ struct FrontMatter {
     topics: Vec<String>,
 }
 
-impl Debates {
+impl DebateSettings {
     pub(super) fn load(
         home: &Path,
         source: &Source,
@@ -151,7 +147,7 @@ impl Debates {
         language: Language,
     ) -> Result<Self, Error> {
         let max_teams = table.max_teams.unwrap_or(DEFAULT_MAX_TEAMS);
-        source.check_range("debate.max_teams", max_teams, FEWEST_SIDES..=MAX_SIDES)?;
+        source.check_range("debate.max_teams", max_teams, MIN_SIDES..=MAX_SIDES)?;
 
         let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         if !(1..=MAX_TIMEOUT_SECONDS).contains(&seconds) {
@@ -177,8 +173,7 @@ impl Debates {
     }
 
     /// The teams that one word names: a single team, or all of them.
-    // RENAME meant_by teams_named
-    pub fn meant_by(&self, typed: &str) -> Option<&[Team]> {
+    pub fn teams_named(&self, typed: &str) -> Option<&[Team]> {
         if let Some(team) = self.team(typed) {
             return Some(std::slice::from_ref(team));
         }
@@ -190,11 +185,10 @@ impl Debates {
 
     /// The distinct teams that a list names. An empty list is valid: the gateway then chooses. The
     /// error for an unknown name lists the teams that exist.
-    // RENAME check resolve_teams
-    pub fn check(&self, names: &[String]) -> Result<Vec<&Team>, String> {
+    pub fn resolve_teams(&self, names: &[String]) -> Result<Vec<&Team>, String> {
         let mut teams: Vec<&Team> = Vec::new();
         for name in names {
-            let Some(named) = self.meant_by(name) else {
+            let Some(named) = self.teams_named(name) else {
                 let known: Vec<_> = self.teams.iter().map(|team| team.name.as_str()).collect();
                 let known = known.join(", ");
                 return Err(format!(
@@ -207,8 +201,8 @@ impl Debates {
                 }
             }
         }
-        if !names.is_empty() && !(FEWEST_SIDES..=MAX_SIDES).contains(&teams.len()) {
-            return Err(format!("name {FEWEST_SIDES} to {MAX_SIDES} teams, or none"));
+        if !names.is_empty() && !(MIN_SIDES..=MAX_SIDES).contains(&teams.len()) {
+            return Err(format!("name {MIN_SIDES} to {MAX_SIDES} teams, or none"));
         }
         Ok(teams)
     }
@@ -237,7 +231,7 @@ fn load_teams(home: &Path, language: Language) -> Result<Vec<Team>, Error> {
 impl Team {
     fn parse(file: &Path, text: &str, language: Language) -> Result<Self, String> {
         let name = files::lowercase_stem(file);
-        if !Profiles::is_name(&name) {
+        if !Profiles::is_valid_name(&name) {
             let problem = "a team's name has up to 32 letters, digits, _ and -; rename the file";
             return Err(problem.into());
         }
@@ -280,7 +274,7 @@ impl Team {
             alias,
             weight,
             topics,
-            view: viewpoint.into(),
+            viewpoint: viewpoint.into(),
         })
     }
 }
@@ -316,7 +310,7 @@ mod tests {
             built_in
                 .teams
                 .iter()
-                .all(|team| team.view.contains("You demand") && !team.topics.is_empty())
+                .all(|team| team.viewpoint.contains("You demand") && !team.topics.is_empty())
         );
 
         let files = [
@@ -328,20 +322,24 @@ mod tests {
         ];
         let own = load(&files, &[]).unwrap().debates;
         let named = own
-            .check(&["NIGHT", "data", "night"].map(String::from))
+            .resolve_teams(&["NIGHT", "data", "night"].map(String::from))
             .unwrap();
         let named: Vec<_> = named
             .iter()
-            .map(|team| (team.view.as_str(), team.weight))
+            .map(|team| (team.viewpoint.as_str(), team.weight))
             .collect();
         assert_eq!(named, [("Sleep.", 1), ("Rows.", 3)]);
-        assert_eq!(own.check(&["all_teams".into()]).unwrap().len(), 17);
+        assert_eq!(own.resolve_teams(&["all_teams".into()]).unwrap().len(), 17);
         assert!(
-            own.check(&["data".into(), "nope".into()])
+            own.resolve_teams(&["data".into(), "nope".into()])
                 .unwrap_err()
                 .contains("frontend, night, observability")
         );
-        assert!(own.check(&["data".into()]).unwrap_err().contains("2 to 24"));
+        assert!(
+            own.resolve_teams(&["data".into()])
+                .unwrap_err()
+                .contains("2 to 24")
+        );
     }
 
     #[test]
@@ -361,10 +359,10 @@ mod tests {
 
     #[test]
     fn a_mode_is_stored_by_its_name_and_a_wrong_one_lists_them_all() {
-        for (mode, name, alias) in Mode::ALL {
+        for (mode, name, alias) in DebateMode::ALL {
             assert_eq!(serde_json::json!(mode), name);
-            assert_eq!(Mode::parse(alias), Ok(mode));
-            let error = serde_json::from_str::<Mode>("\"duel\"").unwrap_err();
+            assert_eq!(DebateMode::parse(alias), Ok(mode));
+            let error = serde_json::from_str::<DebateMode>("\"duel\"").unwrap_err();
             assert!(error.to_string().contains(name));
         }
     }

@@ -8,14 +8,13 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{DocumentMut, Item, Table};
 
-use super::env::assignment;
-use super::{Config, ENV_FILE, Env, Error, FILE, LOCALE_VARIABLES, Language, files};
+use super::env::parse_env_line;
+use super::{Config, ENV_FILE, Env, Error, FLEET_FILE, LOCALE_VARIABLES, Language, files};
 use crate::base::{random, secret};
 
 /// An edited copy of both files. Nothing is written before `save`.
 #[derive(Clone)]
-// RENAME Draft ConfigDraft
-pub struct Draft {
+pub struct ConfigDraft {
     home: PathBuf,
     pub fleet: DocumentMut,
     /// The text of `.env`.
@@ -25,10 +24,10 @@ pub struct Draft {
     trailing_comments: String,
 }
 
-impl Draft {
+impl ConfigDraft {
     /// The home need not exist.
     pub fn open(home: &Path) -> Result<Self, Error> {
-        let file = home.join(FILE);
+        let file = home.join(FLEET_FILE);
         let text = files::read(&file)?.unwrap_or_default();
         // Syntax errors come from this parser, which never quotes a line that may hold a secret.
         super::parse_literal::<serde::de::IgnoredAny>(&file, &text)?;
@@ -71,8 +70,7 @@ impl Draft {
     }
 
     /// Puts a secret in `.env`, and returns the `${NAME}` that stands for it in `fleet.toml`.
-    // RENAME secret add_secret
-    pub fn secret(&mut self, name: &str, value: &str) -> Result<String, Error> {
+    pub fn add_secret(&mut self, name: &str, value: &str) -> Result<String, Error> {
         let value = value.trim();
         secret::hide(value);
         let Some(new_line) = format_env_line(name, value) else {
@@ -82,7 +80,7 @@ impl Draft {
 
         let mut text = String::new();
         for line in self.env_text.lines() {
-            let is_replaced = assignment(line.trim()).is_some_and(|(other, _)| other == name);
+            let is_replaced = parse_env_line(line.trim()).is_some_and(|(other, _)| other == name);
             if !is_replaced {
                 text += &format!("{line}\n");
             }
@@ -92,8 +90,7 @@ impl Draft {
     }
 
     /// If there is just one room and it has no project, it gets this one. Returns whether it did.
-    // RENAME give_only_room assign_project_to_only_room
-    pub fn give_only_room(&mut self, config: &Config, project: &str) -> bool {
+    pub fn assign_project_to_only_room(&mut self, config: &Config, project: &str) -> bool {
         let rooms: Vec<_> = config.rooms.values().collect();
         let [room] = rooms[..] else { return false };
         if !room.projects.is_empty() {
@@ -125,7 +122,7 @@ impl Draft {
     /// names a variable that is missing.
     pub fn save(&self) -> Result<(), Error> {
         self.save_file(ENV_FILE, &self.env_text)?;
-        self.save_file(FILE, &self.fleet_text())
+        self.save_file(FLEET_FILE, &self.fleet_text())
     }
 
     fn save_file(&self, name: &str, text: &str) -> Result<(), Error> {
@@ -133,7 +130,7 @@ impl Draft {
             return Ok(());
         }
         let file = self.home.join(name);
-        replace(&file, text.as_bytes()).map_err(|error| {
+        replace_file(&file, text.as_bytes()).map_err(|error| {
             let problem = format!("cannot be written: {error}. Check its permissions");
             Error::of_file(&file, problem)
         })
@@ -152,12 +149,11 @@ fn format_env_line(name: &str, value: &str) -> Option<String> {
     ];
     candidates
         .into_iter()
-        .find(|line| assignment(line) == Some((name, value)))
+        .find(|line| parse_env_line(line) == Some((name, value)))
 }
 
 /// Atomically replaces a file, or the one that it links to, with one that only its owner can read.
-// RENAME replace replace_file
-pub fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn replace_file(file: &Path, bytes: &[u8]) -> io::Result<()> {
     let file = files::canonical_or_same(file);
     DirBuilder::new()
         .recursive(true)
@@ -193,8 +189,12 @@ mod tests {
     #[test]
     fn a_setting_that_is_uncommented_later_is_still_at_the_top() {
         let home = tempfile::tempdir().unwrap();
-        fs::write(home.path().join(FILE), "# timezone = 'UTC'\n# [server]").unwrap();
-        let mut draft = Draft::open(home.path()).unwrap();
+        fs::write(
+            home.path().join(FLEET_FILE),
+            "# timezone = 'UTC'\n# [server]",
+        )
+        .unwrap();
+        let mut draft = ConfigDraft::open(home.path()).unwrap();
         draft.table(&["board"])["max_parallel"] = toml_edit::value(2);
         draft.fleet["language"] = toml_edit::value("zh");
         assert_eq!(
@@ -206,11 +206,11 @@ mod tests {
     #[test]
     fn an_edit_keeps_comments_and_puts_the_secret_where_only_its_owner_reads() {
         let home = tempfile::tempdir().unwrap();
-        fs::write(home.path().join(FILE), format!("# ours\n{BASE}")).unwrap();
+        fs::write(home.path().join(FLEET_FILE), format!("# ours\n{BASE}")).unwrap();
         fs::write(home.path().join(".env"), "# keys\nexport KEY=old\nOTHER=1").unwrap();
-        let mut draft = Draft::open(home.path()).unwrap();
-        assert!(draft.secret("KEY", "two\nlines").is_err());
-        let key = draft.secret("KEY", " new#key ").unwrap();
+        let mut draft = ConfigDraft::open(home.path()).unwrap();
+        assert!(draft.add_secret("KEY", "two\nlines").is_err());
+        let key = draft.add_secret("KEY", " new#key ").unwrap();
         draft.table(&["models", "default"])["api_key"] = toml_edit::value(key);
         let config = draft.check(&Env::default(), &TOOLS).unwrap();
         let model = config.models.get("default").unwrap();
@@ -218,7 +218,7 @@ mod tests {
 
         draft.save().unwrap();
         let read = |name| fs::read_to_string(home.path().join(name)).unwrap();
-        assert!(read(FILE).starts_with("# ours\n") && !read(FILE).contains("new#key"));
+        assert!(read(FLEET_FILE).starts_with("# ours\n") && !read(FLEET_FILE).contains("new#key"));
         assert_eq!(read(".env"), "# keys\nOTHER=1\nKEY=new#key\n");
         let metadata = home.path().join(".env").metadata().unwrap();
         assert_eq!(metadata.permissions().mode() & 0o777, 0o600);

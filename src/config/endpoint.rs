@@ -6,7 +6,7 @@ use reqwest::Url;
 
 use super::source::Source;
 use super::{Env, Error};
-use crate::base::http::Proxy;
+use crate::base::http::HttpProxy;
 use crate::base::secret::{self, Secret};
 
 const HTTPS_PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
@@ -17,7 +17,7 @@ const HTTP_PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "http_proxy", "ALL_PROXY"
 pub struct Endpoint {
     /// Without a trailing slash.
     pub base_url: String,
-    pub proxy: Option<Proxy>,
+    pub proxy: Option<HttpProxy>,
 }
 
 impl Endpoint {
@@ -66,15 +66,15 @@ fn select_proxy<'a>(
     }
 }
 
-fn check_proxy(source: &Source, key: String, address: &str) -> Result<Proxy, Error> {
+fn check_proxy(source: &Source, key: String, address: &str) -> Result<HttpProxy, Error> {
     let Some(url) = parse_proxy(address) else {
         let fix = "not a usable proxy; write http://host:port, socks5://host:port or \"direct\"";
         return Err(source.error(key, fix));
     };
     let no_proxy = source.env.first_set(&["NO_PROXY", "no_proxy"]);
-    Ok(Proxy {
+    Ok(HttpProxy {
         url: Secret::new(url.into()),
-        except: no_proxy.unwrap_or_default().to_owned(),
+        no_proxy: no_proxy.unwrap_or_default().to_owned(),
     })
 }
 

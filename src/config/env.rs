@@ -19,8 +19,7 @@ pub struct Env {
 
 impl Env {
     /// Leaves out the variables that are not Unicode.
-    // RENAME of_process from_process
-    pub fn of_process() -> Self {
+    pub fn from_process() -> Self {
         std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect()
@@ -37,7 +36,7 @@ impl Env {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
-            let Some((name, value)) = assignment(line) else {
+            let Some((name, value)) = parse_env_line(line) else {
                 let number = index + 1;
                 let problem = format!("line {number}: write it as NAME=value, closing any quote");
                 return Err(Error::of_file(file, problem));
@@ -74,8 +73,7 @@ impl Env {
     /// The base URL that goes with an API key: `X_BASE_URL` for `X_API_KEY`, if both come from the
     /// process or both from `.env`. This matters because a relay's key is often exported under the
     /// vendor's name. `siblings` are the provider's other key variables, whose URLs count too.
-    // RENAME address_of_key base_url_for_key
-    pub fn address_of_key(&self, variable: &str, siblings: &[impl AsRef<str>]) -> Option<&str> {
+    pub fn base_url_for_key(&self, variable: &str, siblings: &[impl AsRef<str>]) -> Option<&str> {
         self.get(variable)?;
         let is_key_from_file = self.from_file.contains(variable);
         for key in std::iter::once(variable).chain(siblings.iter().map(AsRef::as_ref)) {
@@ -142,8 +140,7 @@ impl<Text: Into<String>> FromIterator<(Text, Text)> for Env {
 
 /// Reads a line of `.env` as a name and a value. Values are taken literally, since a secret may
 /// well hold `$`, `#` or `\`.
-// RENAME assignment parse_env_line
-pub fn assignment(line: &str) -> Option<(&str, &str)> {
+pub fn parse_env_line(line: &str) -> Option<(&str, &str)> {
     let (left, value) = line.split_once('=')?;
     let words: Vec<_> = left.split_whitespace().collect();
     let ([name] | ["export", name]) = words[..] else {
@@ -191,7 +188,7 @@ mod tests {
         ];
         for (line, value) in cases {
             assert_eq!(
-                assignment(line),
+                parse_env_line(line),
                 value.map(|value| ("KEY", value)),
                 "{line}"
             );
@@ -215,7 +212,7 @@ mod tests {
             )
             .unwrap();
         let addresses = ["A", "B", "C", "D"]
-            .map(|name| env.address_of_key(&format!("{name}_API_KEY"), &["OTHER_API_KEY"]));
+            .map(|name| env.base_url_for_key(&format!("{name}_API_KEY"), &["OTHER_API_KEY"]));
         assert_eq!(addresses, [Some("a"), None, Some("c"), None]);
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use config::ConfigError as ParserError;
 
 use crate::base::secret::redact;
-use crate::base::text::nearest;
+use crate::base::text::closest_match;
 
 /// A mistake in one of a home's files, in words for the person who must correct it.
 #[derive(Debug)]
@@ -75,7 +75,7 @@ impl Error {
         if message.starts_with("unknown field")
             && let Some(unknown) = names.next()
         {
-            let fix = choose(unknown, names);
+            let fix = suggest_names(unknown, names);
             return Self::new(file, unknown, format!("unknown key. {fix}"));
         }
 
@@ -106,10 +106,9 @@ fn syntax_fix(line: &str) -> &'static str {
 }
 
 /// The fix for a name that is not one of `known`: the nearest one, or else the list.
-// RENAME choose suggest_names
-pub fn choose<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggest_names<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    match nearest(typed, known.iter().copied()) {
+    match closest_match(typed, known.iter().copied()) {
         Some(name) => format!("Did you mean `{name}`?"),
         None if known.is_empty() => "None is defined".into(),
         None => format!("Use one of: {}", known.join(", ")),

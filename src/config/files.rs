@@ -8,8 +8,7 @@ use include_dir::{Dir, include_dir};
 
 use super::Error;
 
-// RENAME LARGEST MAX_TEXT_FILE_BYTES
-pub const LARGEST: u64 = 256 * 1024;
+pub const MAX_TEXT_FILE_BYTES: u64 = 256 * 1024;
 
 pub static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/profiles");
 pub static PLAYBOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/playbooks");
@@ -36,12 +35,12 @@ pub(super) fn built_in_folder(
 
 /// A file's text without a byte-order mark or CRLF, or `None` if there is no such file.
 pub fn read(file: &Path) -> Result<Option<String>, Error> {
-    let bytes = match read_at_most(file, LARGEST + 1) {
+    let bytes = match read_at_most(file, MAX_TEXT_FILE_BYTES + 1) {
         Ok(bytes) => bytes,
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(read_error(file, &error)),
     };
-    if bytes.len() as u64 > LARGEST {
+    if bytes.len() as u64 > MAX_TEXT_FILE_BYTES {
         return Err(Error::of_file(file, "is over 256 KiB; shorten it"));
     }
 

@@ -4,8 +4,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 /// Folders that tools generate, as `.gitignore` would name them. A leading slash limits one to the
 /// top of the project, since further down that name could hold the project's own files.
-// RENAME GENERATED GENERATED_FOLDERS
-pub const GENERATED: [&str; 14] = [
+pub const GENERATED_FOLDERS: [&str; 14] = [
     "/.botfleet-output/",
     "/target/",
     "/venv/",
@@ -24,8 +23,7 @@ pub const GENERATED: [&str; 14] = [
 
 /// Compiles a pattern as `.gitignore` would read it: a bare name matches in any folder, and a
 /// folder covers what is in it. Case is ignored.
-// RENAME glob compile_glob
-pub fn glob(pattern: &str) -> Option<GlobMatcher> {
+pub fn compile_glob(pattern: &str) -> Option<GlobMatcher> {
     let path = pattern.trim_start_matches("./").trim_end_matches('/');
     let anchored = if path.contains('/') {
         path.trim_start_matches('/').into()
@@ -47,11 +45,10 @@ pub fn glob(pattern: &str) -> Option<GlobMatcher> {
 
 /// Returns a test of whether a path matches any of `patterns`. A path that looks like a pattern,
 /// such as `app/[id].tsx`, also matches itself.
-// RENAME matcher path_matcher
-pub fn matcher(patterns: &[String]) -> impl Fn(&str) -> bool {
+pub fn path_matcher(patterns: &[String]) -> impl Fn(&str) -> bool {
     let globs: Vec<_> = patterns
         .iter()
-        .filter_map(|pattern| glob(pattern))
+        .filter_map(|pattern| compile_glob(pattern))
         .collect();
     move |path| {
         patterns.iter().any(|pattern| pattern == path)

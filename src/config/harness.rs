@@ -10,7 +10,7 @@ use globset::GlobMatcher;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use super::globs::glob;
+use super::globs::compile_glob;
 use super::network::{self, Network};
 use super::secrets;
 use super::source::{Source, collapse_whitespace};
@@ -34,7 +34,7 @@ pub struct Harness {
     pub max_edit_lines: usize,
     /// How long a tool call waits for a lead's approval.
     pub approval_timeout: Duration,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<HarnessRule>,
 }
 
 /// The settings of the sandbox that apply to every command of a home.
@@ -79,8 +79,7 @@ pub enum SandboxChoice {
 
 /// What a rule says about a tool call, ordered from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-// RENAME Verdict RuleVerdict
-pub enum Verdict {
+pub enum RuleVerdict {
     Allow,
     Ask,
     Deny,
@@ -88,20 +87,17 @@ pub enum Verdict {
 
 /// One of the `[[harness.rules]]`.
 #[derive(Debug)]
-// RENAME Rule HarnessRule
-pub struct Rule {
-    pub subject: Subject,
-    pub verdict: Verdict,
+pub struct HarnessRule {
+    pub subject: RuleSubject,
+    pub verdict: RuleVerdict,
     pub reason: String,
     /// What the command gets once a lead approves it. Only a command rule that asks has any.
-    // RENAME lends credentials
-    pub lends: Credentials,
+    pub credentials: Credentials,
 }
 
 /// What a rule applies to.
 #[derive(Debug)]
-// RENAME Subject RuleSubject
-pub enum Subject {
+pub enum RuleSubject {
     /// One simple command, its words joined by single spaces. `*` matches anything.
     Command(String),
     /// A path relative to the workspace.
@@ -216,17 +212,17 @@ fn check_sandbox_choice(source: &Source, word: Option<&str>) -> Result<SandboxCh
     }
 }
 
-fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, Error> {
+fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<HarnessRule, Error> {
     let error =
         |key: &str, problem: &str| source.error(format!("harness.rules[{index}]{key}"), problem);
     let subject = match (table.command, table.path, table.tool) {
         (Some(command), None, None) if !command.is_empty() => {
-            Subject::Command(collapse_whitespace(&command))
+            RuleSubject::Command(collapse_whitespace(&command))
         }
-        (None, None, Some(tool)) if !tool.is_empty() => Subject::Tool(tool),
+        (None, None, Some(tool)) if !tool.is_empty() => RuleSubject::Tool(tool),
         (None, Some(path), None) if !path.is_empty() => {
             let problem = "not a pattern; write it like \"migrations/**\"";
-            Subject::Path(glob(&path).ok_or_else(|| error(".path", problem))?)
+            RuleSubject::Path(compile_glob(&path).ok_or_else(|| error(".path", problem))?)
         }
         _ => {
             return Err(error(
@@ -236,9 +232,9 @@ fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, E
         }
     };
     let verdict = match table.verdict.to_lowercase().as_str() {
-        "allow" => Verdict::Allow,
-        "ask" => Verdict::Ask,
-        "deny" => Verdict::Deny,
+        "allow" => RuleVerdict::Allow,
+        "ask" => RuleVerdict::Ask,
+        "deny" => RuleVerdict::Deny,
         _ => return Err(error(".verdict", "write \"allow\", \"ask\" or \"deny\"")),
     };
 
@@ -250,17 +246,17 @@ fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Rule, E
             .map(|file| source.resolve_path(file))
             .collect(),
     };
-    let can_have_credentials = verdict == Verdict::Ask && matches!(subject, Subject::Command(_));
+    let can_have_credentials = verdict == RuleVerdict::Ask && matches!(subject, RuleSubject::Command(_));
     if credentials != Credentials::default() && !can_have_credentials {
         let problem = "only a `command` rule with the verdict \"ask\" can lend `env` or `files`";
         return Err(error("", problem));
     }
-    Ok(Rule {
+    Ok(HarnessRule {
         subject,
         verdict,
         reason: table
             .reason
             .unwrap_or_else(|| "a rule in fleet.toml".into()),
-        lends: credentials,
+        credentials,
     })
 }

@@ -20,8 +20,7 @@ impl Language {
         }
     }
 
-    // RENAME of_locale from_locale
-    pub fn of_locale(env: &Env) -> Self {
+    pub fn from_locale(env: &Env) -> Self {
         env.first_set(&LOCALE_VARIABLES)
             .and_then(Self::parse)
             .unwrap_or(Self::English)

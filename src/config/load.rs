@@ -9,9 +9,10 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::{
-    Auditor, Board, Budget, Config, Debates, ENV_FILE, Env, Error, FILE, Harness, Language, Models,
-    NO_HOME, PersonId, Profiles, Runtimes, Source, StoreSettings, account, board, budget, debate,
-    files, harness, mcp, model, profile, project, room, routine, runtime, store, webhook, workflow,
+    Auditor, Board, Budget, Config, DebateSettings, ENV_FILE, Env, Error, FLEET_FILE, Harness,
+    Language, MISSING_HOME_FIX, Models, PersonId, Profiles, Runtimes, Source, StoreSettings,
+    account, board, budget, debate, files, harness, mcp, model, profile, project, room, routine,
+    runtime, store, webhook, workflow,
 };
 use crate::base::random;
 
@@ -70,23 +71,25 @@ impl Config {
     /// `tools` are the names that a profile may list.
     pub fn load(home: &Path, env: &Env, tools: &[&str]) -> Result<Self, Error> {
         let env = env.with_file(&home.join(ENV_FILE))?;
-        let file = home.join(FILE);
+        let file = home.join(FLEET_FILE);
         let Some(text) = files::read(&file)? else {
-            return Err(Error::of_file(&file, format!("missing. {NO_HOME}")));
+            return Err(Error::of_file(
+                &file,
+                format!("missing. {MISSING_HOME_FIX}"),
+            ));
         };
         Self::parse(home, &text, &env, tools)
     }
 
     /// The built-in configuration, for a home that has no `fleet.toml` yet.
-    // RENAME blank without_fleet_file
-    pub fn blank(home: &Path, env: &Env, tools: &[&str]) -> Result<Self, Error> {
+    pub fn without_fleet_file(home: &Path, env: &Env, tools: &[&str]) -> Result<Self, Error> {
         Self::parse(home, "", env, tools)
     }
 
     /// Reads the home as if `text` were its `fleet.toml`.
     pub(super) fn parse(home: &Path, text: &str, env: &Env, tools: &[&str]) -> Result<Self, Error> {
         let source = &Source {
-            file: home.join(FILE),
+            file: home.join(FLEET_FILE),
             env,
         };
         let file: FleetFile = source.parse(&[text])?;
@@ -111,7 +114,7 @@ impl Config {
         };
         let profiles = Profiles::load(home, room_bots, &context)?;
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
-        let debates = Debates::load(home, source, file.debate, language)?;
+        let debates = DebateSettings::load(home, source, file.debate, language)?;
 
         let mut projects = Vec::new();
         for (name, table) in file.projects {
@@ -212,7 +215,7 @@ impl AccessTable {
 
 fn check_language(source: &Source, tag: Option<&str>) -> Result<Language, Error> {
     let Some(tag) = tag else {
-        return Ok(Language::of_locale(source.env));
+        return Ok(Language::from_locale(source.env));
     };
     Language::parse(tag).ok_or_else(|| source.error("language", "write \"zh\" or \"en\""))
 }

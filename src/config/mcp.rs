@@ -10,7 +10,7 @@ use super::endpoint::{self, Endpoint};
 use super::ids::is_id_char;
 use super::source::CommandLine;
 use super::{Error, Source, secrets};
-use crate::base::http::Proxy;
+use crate::base::http::HttpProxy;
 use crate::base::secret::{self, Secret};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
@@ -40,7 +40,7 @@ pub enum McpTransport {
     Http {
         url: Secret,
         headers: Vec<(String, Secret)>,
-        proxy: Option<Proxy>,
+        proxy: Option<HttpProxy>,
     },
 }
 
@@ -151,7 +151,7 @@ fn check_http(
     let origin = url.origin().ascii_serialization();
     let endpoint = Endpoint::check(source, key, &origin, proxy.as_deref())?;
     Ok(McpTransport::Http {
-        url: Secret::unlisted(url.into()),
+        url: Secret::unredacted(url.into()),
         headers,
         proxy: endpoint.proxy,
     })
@@ -160,11 +160,11 @@ fn check_http(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::FILE;
+    use crate::config::FLEET_FILE;
     use crate::config::tests::{BASE, load};
 
     fn servers(text: &str) -> Result<Vec<McpServer>, String> {
-        load(&[(FILE, &format!("{BASE}{text}"))], &[]).map(|config| config.mcp)
+        load(&[(FLEET_FILE, &format!("{BASE}{text}"))], &[]).map(|config| config.mcp)
     }
 
     #[test]

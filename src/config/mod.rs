@@ -11,6 +11,7 @@ mod auditor;
 mod board;
 mod budget;
 pub mod debate;
+pub mod detect_verify;
 pub mod draft;
 mod endpoint;
 mod env;
@@ -28,8 +29,6 @@ mod model;
 mod network;
 mod profile;
 mod project;
-// RENAME-MODULE proposal detect_verify
-pub mod proposal;
 mod room;
 mod routine;
 mod runtime;
@@ -57,13 +56,13 @@ pub use self::actor::Actor;
 pub use self::auditor::Auditor;
 pub use self::board::Board;
 pub use self::budget::{Budget, Spend};
-use self::debate::Debates;
+use self::debate::DebateSettings;
 pub use self::endpoint::Endpoint;
-pub use self::env::{Env, assignment};
-pub use self::error::{Error, choose};
-pub use self::globs::{GENERATED, glob, matcher};
+pub use self::env::{Env, parse_env_line};
+pub use self::error::{Error, suggest_names};
+pub use self::globs::{GENERATED_FOLDERS, compile_glob, path_matcher};
 pub use self::harness::{
-    Credentials, Harness, Rule, SandboxChoice, SandboxSettings, Subject, Verdict,
+    Credentials, Harness, HarnessRule, RuleSubject, RuleVerdict, SandboxChoice, SandboxSettings,
 };
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 use self::language::LOCALE_VARIABLES;
@@ -72,28 +71,31 @@ use self::load::parse_socket_address;
 pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
 pub use self::model::tests::test_model;
-pub use self::model::{Api, Model, Models, Vendor, is_same_server, presets, provider_in};
-pub use self::network::{HostRule, Network, is_on_the_machine_or_link, plain_host};
-pub use self::profile::{Look, Profile, Profiles, TEAM, TRIO};
-pub use self::project::{Merge, Project};
-pub use self::room::{Caps, Listen, MAX_BOTS, Room};
-pub use self::routine::{Agenda, Audience, LONGEST_PROMPT, MAX_ROUTINES, Origin};
+pub use self::model::{
+    Api, Model, Models, Vendor, is_same_server, provider_from_env, provider_presets,
+};
+pub use self::network::{HostRule, Network, canonical_host, is_local_or_metadata_address};
+pub use self::profile::{Appearance, Profile, Profiles, TEAM_MENTIONS, TRIO};
+pub use self::project::{MergeMode, Project};
+pub use self::room::{DiscussionCaps, ListenMode, MAX_BOTS, Room};
+pub use self::routine::{
+    Audience, MAX_ROUTINE_PROMPT_CHARS, MAX_ROUTINES, RoutineOrigin, RoutineSpec,
+};
 pub use self::runtime::{AgentPreset, Runtime, RuntimeKind, Runtimes, agent_settings};
-pub use self::schedule::{BadSchedule, Schedule};
-pub use self::skill::{Content, MAX_SKILLS, Skill};
+pub use self::schedule::{InvalidSchedule, Schedule};
+pub use self::skill::{MAX_SKILLS, Skill, SkillContent};
 use self::source::Source;
 pub use self::source::parse_literal;
 use self::store::StoreSettings;
 pub use self::task_id::TaskId;
 pub use self::webhook::Webhook;
-use self::workflow::{Form, Workflows};
+use self::workflow::{SubmissionKind, Workflows};
 use crate::base::lock;
 
-// RENAME FILE FLEET_FILE
-pub const FILE: &str = "fleet.toml";
+pub const FLEET_FILE: &str = "fleet.toml";
 const ENV_FILE: &str = ".env";
-// RENAME NO_HOME MISSING_HOME_FIX
-pub const NO_HOME: &str = "Run `botfleet setup` to make one, or name another home with --home";
+pub const MISSING_HOME_FIX: &str =
+    "Run `botfleet setup` to make one, or name another home with --home";
 
 /// Everything that a home configures.
 #[derive(Debug)]
@@ -121,14 +123,14 @@ pub struct Config {
     pub profiles: Profiles,
     pub accounts: Vec<Account>,
     pub rooms: BTreeMap<ChatId, Room>,
-    pub routines: Vec<(Origin, Agenda)>,
+    pub routines: Vec<(RoutineOrigin, RoutineSpec)>,
     pub projects: Vec<Arc<Project>>,
     pub board: Board,
-    pub debates: Debates,
+    pub debates: DebateSettings,
     pub auditor: Auditor,
     pub workflows: Workflows,
     /// What a bot is told in each kind of stage.
-    pub instructions: BTreeMap<Form, String>,
+    pub instructions: BTreeMap<SubmissionKind, String>,
     pub harness: Harness,
     pub mcp: Vec<McpServer>,
     /// The `SOUL.md` that all bots share.
@@ -144,8 +146,7 @@ impl Config {
 
     /// The account that speaks for `bots`: that of the first bot that has its own, else a shared
     /// one, else any on the platform.
-    // RENAME voice account_for_bots
-    pub fn voice(&self, platform: Platform, bots: &[BotId]) -> Option<AccountId> {
+    pub fn account_for_bots(&self, platform: Platform, bots: &[BotId]) -> Option<AccountId> {
         if platform == Platform::Web {
             return Some(AccountId::console());
         }
@@ -168,7 +169,7 @@ impl Config {
 
     /// The console's room in a home that does not configure one.
     pub fn console_room(&self) -> Room {
-        let mut bots = self.team();
+        let mut bots = self.active_bots();
         bots.truncate(MAX_BOTS);
         Room {
             projects: self.projects.clone(),
@@ -184,8 +185,7 @@ impl Config {
 
     /// The bots of a chat that names none: those of the rooms and the accounts. Without any room,
     /// that is every bot.
-    // RENAME team active_bots
-    pub fn team(&self) -> Vec<BotId> {
+    pub fn active_bots(&self) -> Vec<BotId> {
         let mut bots = Vec::new();
         for room in self.rooms.values() {
             bots.extend_from_slice(&room.bots);
@@ -212,8 +212,7 @@ impl Config {
     }
 
     /// The names under which the ledger may hold spending.
-    // RENAME engines model_and_runtime_names
-    pub fn engines(&self) -> BTreeSet<&String> {
+    pub fn model_and_runtime_names(&self) -> BTreeSet<&String> {
         let models = self.models.iter().map(|model| &model.name);
         models.chain(self.runtimes.names()).collect()
     }
@@ -240,17 +239,16 @@ impl Config {
 
     /// An error about a key of `fleet.toml` that shows only when it is used.
     pub fn error(&self, key: impl Into<String>, problem: impl std::fmt::Display) -> Error {
-        Error::new(&self.home.join(FILE), key, problem)
+        Error::new(&self.home.join(FLEET_FILE), key, problem)
     }
 }
 
 /// The configuration in force. Work takes a snapshot when it starts, so a reload never changes it
 /// halfway.
 #[derive(Clone)]
-// RENAME Current CurrentConfig
-pub struct Current(Arc<Mutex<Arc<Config>>>);
+pub struct CurrentConfig(Arc<Mutex<Arc<Config>>>);
 
-impl Current {
+impl CurrentConfig {
     pub fn new(config: Arc<Config>) -> Self {
         Self(Arc::new(Mutex::new(config)))
     }

@@ -53,8 +53,10 @@ pub(super) enum Setting {
 impl Network {
     /// The network of a command that can read all of `projects`. The strictest of them decides, and
     /// their lists of hosts add up.
-    // RENAME of for_projects
-    pub fn of<'a>(harness: &Harness, projects: impl IntoIterator<Item = &'a Project>) -> Self {
+    pub fn for_projects<'a>(
+        harness: &Harness,
+        projects: impl IntoIterator<Item = &'a Project>,
+    ) -> Self {
         let settings = projects.into_iter().map(|project| project.network.clone());
         Self::combine(&harness.network, settings.collect())
     }
@@ -140,7 +142,7 @@ impl HostRule {
         let not_a_host = || format!("`{authority}` is not a host; {HOST_EXAMPLES}");
         let url = format!("http://{}", wildcard_domain.unwrap_or(authority));
         let url = Url::parse(&url).map_err(|_| not_a_host())?;
-        let mut host = plain_host(&url).ok_or_else(not_a_host)?;
+        let mut host = canonical_host(&url).ok_or_else(not_a_host)?;
 
         // `Url` drops the port 80, since it was given the scheme `http`.
         let written_port = if authority.ends_with(":80") {
@@ -161,7 +163,7 @@ impl HostRule {
             ));
         }
         if let Ok(address) = host.trim_matches(['[', ']']).parse()
-            && is_on_the_machine_or_link(address)
+            && is_local_or_metadata_address(address)
         {
             return Err(format!(
                 "`{authority}` is an address that commands never reach; for this machine, write \
@@ -224,8 +226,7 @@ impl fmt::Display for HostRule {
 }
 
 /// A URL's host in the one spelling that rules are compared with, which is safe to show as text.
-// RENAME plain_host canonical_host
-pub fn plain_host(url: &Url) -> Option<String> {
+pub fn canonical_host(url: &Url) -> Option<String> {
     let host = url.host_str()?.trim_end_matches('.');
     if ["127.0.0.1", "[::1]"].contains(&host) {
         return Some(LOCALHOST.into());
@@ -239,8 +240,7 @@ pub fn plain_host(url: &Url) -> Option<String> {
 
 /// Whether an address is the machine itself, on its link, or its cloud's metadata service. No host
 /// name may lead a command to these.
-// RENAME is_on_the_machine_or_link is_local_or_metadata_address
-pub fn is_on_the_machine_or_link(address: IpAddr) -> bool {
+pub fn is_local_or_metadata_address(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {
             let is_unspecified = v4.octets()[0] == 0;
@@ -331,7 +331,7 @@ mod tests {
         let barred = "127.0.0.2 0.0.0.0 169.254.169.254 100.100.100.200 ::1 :: fe80::1 \
                       fd00:ec2::254 ::ffff:169.254.0.1";
         let reachable = "10.0.0.1 192.168.1.1 100.64.0.1 93.184.216.34 fd12::1 2606:4700::1";
-        let is_barred = |address: &str| is_on_the_machine_or_link(address.parse().unwrap());
+        let is_barred = |address: &str| is_local_or_metadata_address(address.parse().unwrap());
         assert!(barred.split(' ').all(is_barred));
         assert!(!reachable.split(' ').any(is_barred));
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::globs::glob;
+use super::globs::compile_glob;
 use super::network::{self, Network};
 use super::source::{OneOrMany, Source, collapse_whitespace};
 use super::{Credentials, Error, files, secrets, store};
@@ -56,7 +56,7 @@ pub struct Project {
     /// Patterns of commands that touch production, and so are denied.
     pub production: Vec<String>,
     pub branch: Option<String>,
-    pub merge: Option<Merge>,
+    pub merge: Option<MergeMode>,
     /// Patterns of the paths that hold tests.
     pub tests: Vec<String>,
     /// Patterns of the paths that are risky to change. By default the words in a path decide.
@@ -67,8 +67,7 @@ pub struct Project {
 /// What happens to a task's work once it is accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-// RENAME Merge MergeMode
-pub enum Merge {
+pub enum MergeMode {
     Auto,
     /// A lead confirms it.
     Ask,
@@ -78,8 +77,7 @@ pub enum Merge {
 
 impl Project {
     /// Reads its `AGENTS.md` afresh, since the project changes while the gateway runs.
-    // RENAME conventions read_conventions
-    pub fn conventions(&self) -> String {
+    pub fn read_conventions(&self) -> String {
         let Ok(target) = self.path.join("AGENTS.md").canonicalize() else {
             return String::new();
         };
@@ -100,15 +98,14 @@ impl Project {
 
     /// Unless the project says otherwise, a lead confirms a merge if anyone could have asked for
     /// the task, or if a command runs after it.
-    // RENAME merge_in merge_mode
-    pub fn merge_in(&self, is_open_room: bool) -> Merge {
+    pub fn merge_mode(&self, is_open_room: bool) -> MergeMode {
         if let Some(mode) = self.merge {
             return mode;
         }
         if is_open_room || self.after_merge.is_some() {
-            Merge::Ask
+            MergeMode::Ask
         } else {
-            Merge::Auto
+            MergeMode::Auto
         }
     }
 }
@@ -220,12 +217,12 @@ fn check_merge_mode(
     source: &Source,
     key: &str,
     word: Option<String>,
-) -> Result<Option<Merge>, Error> {
+) -> Result<Option<MergeMode>, Error> {
     let Some(word) = word else { return Ok(None) };
     match word.to_lowercase().as_str() {
-        "auto" => Ok(Some(Merge::Auto)),
-        "ask" => Ok(Some(Merge::Ask)),
-        "branch" => Ok(Some(Merge::Branch)),
+        "auto" => Ok(Some(MergeMode::Auto)),
+        "ask" => Ok(Some(MergeMode::Ask)),
+        "branch" => Ok(Some(MergeMode::Branch)),
         _ => Err(source.error(key, "write \"auto\", \"ask\" or \"branch\"")),
     }
 }
@@ -248,7 +245,7 @@ fn check_patterns(
     key: &str,
     given: Option<OneOrMany>,
 ) -> Result<Option<Vec<String>>, Error> {
-    let is_pattern = |pattern: &str| glob(pattern).is_some();
+    let is_pattern = |pattern: &str| compile_glob(pattern).is_some();
     let expected = "a pattern; write it like \"src/auth/**\"";
     check_list(source, key, given, is_pattern, expected)
 }

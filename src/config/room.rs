@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::source::{OneOrMany, Source};
 use super::{
     Account, Actor, BotId, ChatId, Error, PersonId, Platform, Profiles, Project, TRIO, Workflows,
-    choose,
+    suggest_names,
 };
 
 pub const MAX_BOTS: usize = 6;
@@ -22,8 +22,8 @@ pub struct Room {
     /// Never empty. The first is the lead bot.
     pub bots: Vec<BotId>,
     pub projects: Vec<Arc<Project>>,
-    pub listen: Listen,
-    pub caps: Caps,
+    pub listen: ListenMode,
+    pub caps: DiscussionCaps,
     /// Whether everyone in the group counts as a member.
     pub open: bool,
     /// The workflow of a task that names none.
@@ -38,8 +38,8 @@ impl Room {
             name,
             bots,
             projects: Vec::new(),
-            listen: Listen::Leads,
-            caps: Caps::default(),
+            listen: ListenMode::Leads,
+            caps: DiscussionCaps::default(),
             open: false,
             workflow: None,
             roles: BTreeMap::new(),
@@ -54,14 +54,13 @@ impl Room {
 /// Whose message opens a discussion when it addresses no bot.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-// RENAME Listen ListenMode
-pub enum Listen {
+pub enum ListenMode {
     Leads,
     All,
     Mentions,
 }
 
-impl Listen {
+impl ListenMode {
     pub fn parse(word: &str) -> Option<Self> {
         match word.to_lowercase().as_str() {
             "leads" | "负责人" => Some(Self::Leads),
@@ -74,13 +73,12 @@ impl Listen {
 
 /// The limits on the discussion that follows from one trigger, such as a person's message.
 #[derive(Clone, Copy, Debug, PartialEq)]
-// RENAME Caps DiscussionCaps
-pub struct Caps {
+pub struct DiscussionCaps {
     pub rounds: u32,
     pub messages: u32,
 }
 
-impl Default for Caps {
+impl Default for DiscussionCaps {
     fn default() -> Self {
         Self {
             rounds: 3,
@@ -151,7 +149,7 @@ fn check_room(source: &Source, name: &str, table: Table, context: &Context) -> R
     if let Some(workflow) = table.workflow {
         let workflow = workflow.to_lowercase();
         if !context.workflows.contains_key(&workflow) {
-            let fix = choose(&workflow, context.workflows.keys().map(String::as_str));
+            let fix = suggest_names(&workflow, context.workflows.keys().map(String::as_str));
             let problem = format!("there is no such workflow. {fix}");
             return Err(source.error(key("workflow"), problem));
         }
@@ -166,7 +164,7 @@ fn check_room(source: &Source, name: &str, table: Table, context: &Context) -> R
 
     if let Some(word) = table.listen {
         let fix = "write \"leads\", \"all\" or \"mentions\"";
-        room.listen = Listen::parse(&word).ok_or_else(|| source.error(key("listen"), fix))?;
+        room.listen = ListenMode::parse(&word).ok_or_else(|| source.error(key("listen"), fix))?;
     }
     if let Some(rounds) = table.max_rounds {
         source.check_range(key("max_rounds"), rounds, 1..=MAX_CAP)?;
@@ -226,7 +224,7 @@ impl Context<'_> {
             }
         }
         let known = self.projects.iter().map(|project| project.name.as_str());
-        let fix = choose(name, known);
+        let fix = suggest_names(name, known);
         Err(format!("there is no [projects.{name}]. {fix}"))
     }
 

@@ -6,21 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{PLAYBOOKS, built_in};
 use super::source::{Source, collapse_whitespace};
-use super::{Account, BotId, ChatId, Error, Language, PersonId, Profiles, Room, Schedule, choose};
+use super::{
+    Account, BotId, ChatId, Error, Language, PersonId, Profiles, Room, Schedule, suggest_names,
+};
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 /// The limit for those of `fleet.toml`. As many again may be created from chats.
 pub const MAX_ROUTINES: usize = 50;
-// RENAME LONGEST_PROMPT MAX_ROUTINE_PROMPT_CHARS
-pub const LONGEST_PROMPT: usize = 8000;
+pub const MAX_ROUTINE_PROMPT_CHARS: usize = 8000;
 const MAX_TITLE_CHARS: usize = 60;
 const BUILT_IN_ROUTINES: [&str; 2] = ["inspection", "report"];
 
 /// What a routine is to do, when, and for whom.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME Agenda RoutineSpec
-pub struct Agenda {
+pub struct RoutineSpec {
     pub bot: BotId,
     pub title: String,
     pub schedule: Schedule,
@@ -42,23 +42,21 @@ pub enum Audience {
 /// same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Origin RoutineOrigin
-pub enum Origin {
+pub enum RoutineOrigin {
     /// A built-in routine, by the name of its file.
     #[serde(rename = "shipped")]
-    // RENAME Shipped BuiltIn
-    Shipped(String),
+    BuiltIn(String),
     /// One of `fleet.toml`, by its name.
     File(String),
     Chat,
 }
 
-impl Agenda {
+impl RoutineSpec {
     /// Returns `None` if the prompt is empty or too long. The title defaults to the prompt's first
     /// line.
     pub fn new(bot: BotId, title: &str, schedule: Schedule, prompt: &str) -> Option<Self> {
         let prompt = redact(prompt.trim()).into_owned();
-        if !(1..=LONGEST_PROMPT).contains(&prompt.chars().count()) {
+        if !(1..=MAX_ROUTINE_PROMPT_CHARS).contains(&prompt.chars().count()) {
             return None;
         }
         let title = if title.trim().is_empty() {
@@ -66,7 +64,7 @@ impl Agenda {
         } else {
             title
         };
-        let title = head(&collapse_whitespace(&redact(title)), MAX_TITLE_CHARS);
+        let title = truncate_end(&collapse_whitespace(&redact(title)), MAX_TITLE_CHARS);
         Some(Self {
             bot,
             title,
@@ -116,13 +114,13 @@ pub(super) fn check(
     source: &Source,
     tables: Vec<Table>,
     context: &Context,
-) -> Result<Vec<(Origin, Agenda)>, Error> {
+) -> Result<Vec<(RoutineOrigin, RoutineSpec)>, Error> {
     if tables.len() > MAX_ROUTINES {
         let problem = format!("there may be {MAX_ROUTINES}; remove some");
         return Err(source.error("routines", problem));
     }
 
-    let mut own: Vec<Agenda> = Vec::new();
+    let mut own: Vec<RoutineSpec> = Vec::new();
     for (index, table) in tables.into_iter().enumerate() {
         let spec = table.check(source, &format!("routines[{index}]"), context)?;
         if own.iter().any(|earlier| earlier.name() == spec.name()) {
@@ -137,16 +135,16 @@ pub(super) fn check(
         let spec = load_built_in(source, name, context)?;
         let is_replaced = own.iter().any(|other| other.name() == spec.name());
         if !is_replaced {
-            routines.push((Origin::Shipped(name.into()), spec));
+            routines.push((RoutineOrigin::BuiltIn(name.into()), spec));
         }
     }
     for spec in own {
-        routines.push((Origin::File(spec.name()), spec));
+        routines.push((RoutineOrigin::File(spec.name()), spec));
     }
     Ok(routines)
 }
 
-fn load_built_in(source: &Source, name: &str, context: &Context) -> Result<Agenda, Error> {
+fn load_built_in(source: &Source, name: &str, context: &Context) -> Result<RoutineSpec, Error> {
     let mut files = vec![format!("routines/{name}.toml")];
     if context.language == Language::Chinese {
         files.push(format!("routines/{name}.zh.toml"));
@@ -160,7 +158,7 @@ fn load_built_in(source: &Source, name: &str, context: &Context) -> Result<Agend
 }
 
 impl Table {
-    fn check(self, source: &Source, table: &str, context: &Context) -> Result<Agenda, Error> {
+    fn check(self, source: &Source, table: &str, context: &Context) -> Result<RoutineSpec, Error> {
         let key = |key: &str| format!("{table}.{key}");
         let bot = context.profiles.check_name(source, key("bot"), &self.bot)?;
         let schedule = Schedule::parse(&self.schedule)
@@ -180,11 +178,11 @@ impl Table {
             (None, None) => None,
         };
 
-        let Some(spec) = Agenda::new(bot, &self.title, schedule, &self.prompt) else {
-            let fix = format!("write 1 to {LONGEST_PROMPT} characters");
+        let Some(spec) = RoutineSpec::new(bot, &self.title, schedule, &self.prompt) else {
+            let fix = format!("write 1 to {MAX_ROUTINE_PROMPT_CHARS} characters");
             return Err(source.error(key("prompt"), fix));
         };
-        Ok(Agenda {
+        Ok(RoutineSpec {
             audience,
             paused: self.paused,
             ..spec
@@ -199,7 +197,7 @@ impl Context<'_> {
             .values()
             .find(|room| room.name.eq_ignore_ascii_case(name));
         let Some(room) = room else {
-            let fix = choose(name, self.rooms.values().map(|room| room.name.as_str()));
+            let fix = suggest_names(name, self.rooms.values().map(|room| room.name.as_str()));
             return Err(format!("there is no [rooms.{name}]. {fix}"));
         };
         if !room.bots.contains(bot) {
@@ -227,7 +225,7 @@ impl Context<'_> {
 
 #[cfg(test)]
 mod tests {
-    use crate::config::FILE;
+    use crate::config::FLEET_FILE;
     use crate::config::tests::{BASE, load};
 
     const ROUTINE: &str =
@@ -238,7 +236,7 @@ mod tests {
             "{BASE}bots = ['hermes', 'a_architect']\n{}",
             routines.replace("'A'", "'A_Architect'")
         );
-        let config = load(&[(FILE, &fleet)], &[("LANG", locale)])?;
+        let config = load(&[(FLEET_FILE, &fleet)], &[("LANG", locale)])?;
         Ok(config
             .routines
             .iter()

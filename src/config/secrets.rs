@@ -35,7 +35,7 @@ pub fn redact_credentials(table: BTreeMap<String, String>) -> Vec<(String, Secre
             {
                 secret::hide(password);
             }
-            secrets.push((name, Secret::unlisted(value)));
+            secrets.push((name, Secret::unredacted(value)));
         }
     }
     secrets

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::Error;
 use super::files::{self, PLAYBOOKS};
 use super::source::collapse_whitespace;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 pub const MAX_SKILLS: usize = 200;
 const MAX_NAME_CHARS: usize = 64;
@@ -22,13 +22,12 @@ pub struct Skill {
     pub name: String,
     /// One line.
     pub description: String,
-    pub content: Content,
+    pub content: SkillContent,
 }
 
 /// Where the text of a skill is.
 #[derive(Debug)]
-// RENAME Content SkillContent
-pub enum Content {
+pub enum SkillContent {
     BuiltIn(&'static str),
     Folder(PathBuf),
 }
@@ -36,8 +35,8 @@ pub enum Content {
 impl Skill {
     pub fn folder(&self) -> Option<&PathBuf> {
         match &self.content {
-            Content::Folder(folder) => Some(folder),
-            Content::BuiltIn(_) => None,
+            SkillContent::Folder(folder) => Some(folder),
+            SkillContent::BuiltIn(_) => None,
         }
     }
 }
@@ -72,7 +71,7 @@ fn built_in_skills() -> Vec<Skill> {
             && let Some(text) = file.contents_utf8()
         {
             skills.push(Skill {
-                content: Content::BuiltIn(text),
+                content: SkillContent::BuiltIn(text),
                 ..parse(text, folder.path().into())
             });
         }
@@ -121,9 +120,9 @@ fn parse(text: &str, folder: PathBuf) -> Skill {
     let name = field("name").unwrap_or_else(|| files::name_of(&folder));
     let description = field("description").unwrap_or_else(|| first_line(body).into());
     Skill {
-        name: head(&collapse_whitespace(&name), MAX_NAME_CHARS),
-        description: head(&collapse_whitespace(&description), MAX_DESCRIPTION_CHARS),
-        content: Content::Folder(folder),
+        name: truncate_end(&collapse_whitespace(&name), MAX_NAME_CHARS),
+        description: truncate_end(&collapse_whitespace(&description), MAX_DESCRIPTION_CHARS),
+        content: SkillContent::Folder(folder),
     }
 }
 

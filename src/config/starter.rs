@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use super::{ENV_FILE, Env, Error, FILE, model};
+use super::{ENV_FILE, Env, Error, FLEET_FILE, model};
 
 const EXAMPLE: &str = include_str!("../../deploy/fleet.toml");
 const COMMENTED_MODEL: &str = "# [models.default]";
@@ -19,7 +19,7 @@ const COMMENTED_ACCOUNTS: [(&str, &str); 2] = [
 /// Writes the example, with the provider and the accounts whose variables are set. Returns false if
 /// there was a file already.
 pub fn write_if_missing(home: &Path, env: &Env) -> Result<bool, Error> {
-    let file = home.join(FILE);
+    let file = home.join(FLEET_FILE);
     if file.symlink_metadata().is_ok() {
         return Ok(false);
     }
@@ -33,7 +33,7 @@ pub fn write_if_missing(home: &Path, env: &Env) -> Result<bool, Error> {
 
 fn create_home(home: &Path, fleet_text: &str) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(home)?;
-    fs::write(home.join(FILE), fleet_text)
+    fs::write(home.join(FLEET_FILE), fleet_text)
 }
 
 fn starter_text(env: &Env) -> String {
@@ -50,7 +50,7 @@ fn starter_text(env: &Env) -> String {
     }
 
     let text = paragraphs.join("\n\n");
-    let Some(provider) = model::provider_in(env) else {
+    let Some(provider) = model::provider_from_env(env) else {
         return text;
     };
     text.replace(COMMENTED_MODEL, "[models.default]")

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::source::Source;
 use super::{Error, endpoint, files};
 use crate::base::secret::Secret;
-use crate::store::Address;
+use crate::store::RedisAddress;
 
 const REDIS_PORT: u16 = 6379;
 const DEFAULT_PREFIX: &str = "botfleet";
@@ -21,7 +21,7 @@ const MAX_KEEP_DAYS: u32 = 36_500;
 #[derive(Debug)]
 pub struct StoreSettings {
     /// If this is not set, the store is SQLite.
-    pub redis: Option<Address>,
+    pub redis: Option<RedisAddress>,
     /// How many entries each transcript and history keeps.
     pub keep_entries: u64,
     /// How long idle conversations and the ledger are kept.
@@ -81,7 +81,7 @@ impl StoreSettings {
     }
 }
 
-fn check_redis(source: &Source, table: Table) -> Result<Option<Address>, Error> {
+fn check_redis(source: &Source, table: Table) -> Result<Option<RedisAddress>, Error> {
     let Some(url) = table.url else {
         if table.password.is_some() || table.ca_file.is_some() || table.prefix.is_some() {
             let problem = "missing; `password`, `ca_file` and `prefix` are for Redis";
@@ -98,7 +98,7 @@ fn check_redis(source: &Source, table: Table) -> Result<Option<Address>, Error> 
         Some(file) => Some(read_certificates(source, &file, &parsed)?),
         None => None,
     };
-    let address = Address {
+    let address = RedisAddress {
         certificates,
         url: Secret::new(url),
         password: table.password.map(Secret::new),

@@ -41,7 +41,7 @@ pub fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Config
     let home = folder.path().to_owned();
     HOMES.with_borrow_mut(|homes| homes.push(folder));
 
-    for (name, text) in [(FILE, BASE)].iter().chain(files) {
+    for (name, text) in [(FLEET_FILE, BASE)].iter().chain(files) {
         let file = home.join(name);
         std::fs::create_dir_all(file.parent().unwrap()).unwrap();
         std::fs::write(file, text).unwrap();
@@ -57,7 +57,7 @@ pub fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Config
 }
 
 fn load_with(addition: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
-    load(&[(FILE, &format!("{BASE}{addition}"))], variables)
+    load(&[(FLEET_FILE, &format!("{BASE}{addition}"))], variables)
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn files_work_as_people_save_them() {
          [projects.app]\npath = '~/app'\n"
     );
     let files = [
-        (FILE, fleet.replace('\n', "\r\n")),
+        (FLEET_FILE, fleet.replace('\n', "\r\n")),
         (
             ".env",
             "\u{feff}export TOKEN=\"7:from-the-file\"\r\nKEY=overridden\r\n".into(),
@@ -141,7 +141,7 @@ fn files_work_as_people_save_them() {
         [BotId::new("b_coder")]
     );
     assert_eq!(
-        config.rooms[&ChatId::new(Platform::Feishu, "oc_dev")].projects[0].conventions(),
+        config.rooms[&ChatId::new(Platform::Feishu, "oc_dev")].projects[0].read_conventions(),
         "Use tabs.\nAlways."
     );
 }
@@ -152,15 +152,15 @@ fn a_home_overrides_a_built_in_profile_key_by_key() {
         "{BASE}[models.\"Opus-4.1\"]\nbase_url = 'http://h'\nmodel = 'big'\nextra = {{ topK = 3 }}"
     );
     let files = [
-        (FILE, fleet.as_str()),
+        (FLEET_FILE, fleet.as_str()),
         ("profiles/A_Architect/profile.toml", "model = 'opus-4.1'"),
     ];
     let config = load(&files, &[("LANG", "zh_CN.UTF-8")]).unwrap();
     let architect = config.profiles.find("@架构").unwrap();
     assert_eq!(architect.model.model, "big");
     assert_eq!(architect.model.extra["topK"], 3);
-    assert_eq!(architect.look.title, "A Bot 首席架构");
-    assert_eq!(architect.look.color, "blue");
+    assert_eq!(architect.appearance.title, "A Bot 首席架构");
+    assert_eq!(architect.appearance.color, "blue");
     assert!(architect.soul.contains("首席架构"));
 }
 
@@ -180,7 +180,7 @@ fn a_proxy_is_chosen_for_each_connection() {
     for (url, setting, expected) in cases {
         let fleet = format!("{BASE}[[telegram]]\ntoken = '1:a'\nbase_url = '{url}'\n{setting}");
         let config = load(
-            &[(FILE, &fleet)],
+            &[(FLEET_FILE, &fleet)],
             &[("https_proxy", "machine:1"), ("NO_PROXY", "inner")],
         )
         .unwrap();
@@ -188,7 +188,7 @@ fn a_proxy_is_chosen_for_each_connection() {
             .endpoint
             .proxy
             .as_ref()
-            .map(|proxy| (proxy.url.expose(), proxy.except.as_str()));
+            .map(|proxy| (proxy.url.expose(), proxy.no_proxy.as_str()));
         assert_eq!(proxy, expected.map(|url| (url, "inner")), "{url} {setting}");
     }
 }
@@ -217,12 +217,12 @@ fn the_starter_uses_the_account_that_is_in_the_environment() {
 fn conventions_follow_a_link_only_to_the_projects_own_prose() {
     let project = tempfile::tempdir().unwrap();
     let text = format!("{BASE}[projects.app]\npath = {:?}", project.path());
-    let config = load(&[(FILE, &text)], &[]).unwrap();
+    let config = load(&[(FLEET_FILE, &text)], &[]).unwrap();
     let link = project.path().join("AGENTS.md");
     for (target, expected) in [("CLAUDE.md", "the-text"), (".env", "")] {
         std::fs::write(project.path().join(target), "the-text").unwrap();
         std::os::unix::fs::symlink(target, &link).unwrap();
-        assert_eq!(config.projects[0].conventions(), expected);
+        assert_eq!(config.projects[0].read_conventions(), expected);
         std::fs::remove_file(&link).unwrap();
     }
 }

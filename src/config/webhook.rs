@@ -110,8 +110,7 @@ fn first_with_webhook(accounts: &[Account]) -> Option<&Account> {
 impl Config {
     /// Refuses an edit that adds a webhook if the gateway, which was started with `self`, does not
     /// listen for any. That account would receive nothing.
-    // RENAME can_receive_for check_webhooks_after_edit
-    pub fn can_receive_for(&self, edited: &Self) -> Result<(), Error> {
+    pub fn check_webhooks_after_edit(&self, edited: &Self) -> Result<(), Error> {
         if self.webhooks.is_none() && first_with_webhook(&edited.accounts).is_some() {
             let problem = "the gateway was started without it. Restart the gateway";
             return Err(edited.error(ADDRESS_KEY, problem));

@@ -2,24 +2,24 @@
 
 use crate::base::time::{DAY, Timestamp};
 use crate::config::{ChatId, Config, Room};
-use crate::store::{Commit, Placement, SEATS, Store, settle};
+use crate::store::{AFFINITY_PREFIX, Commit, Placement, Store, retry_on_conflict};
 
 pub fn of_project(name: &str) -> String {
-    format!("{SEATS}project:{}", name.to_lowercase())
+    format!("{AFFINITY_PREFIX}project:{}", name.to_lowercase())
 }
 
 pub fn of_chat(chat: &ChatId) -> String {
-    format!("{SEATS}chat:{chat}")
+    format!("{AFFINITY_PREFIX}chat:{chat}")
 }
 
 /// For the tasks of a chat that have no project.
 pub fn of_tasks(chat: &ChatId) -> String {
-    format!("{SEATS}tasks:{chat}")
+    format!("{AFFINITY_PREFIX}tasks:{chat}")
 }
 
 /// Talk goes on elsewhere, without the files, while their gateway is down.
 pub fn for_talk(room: &Room, chat: &ChatId) -> Placement {
-    Placement::Near(
+    Placement::Preferred(
         room.projects
             .first()
             .map_or_else(|| of_chat(chat), |project| of_project(&project.name)),
@@ -63,7 +63,7 @@ pub async fn assign_projects(
             }
             transaction.commit().await
         };
-        settle(attempt).await?;
+        retry_on_conflict(attempt).await?;
     }
     Ok(())
 }

@@ -65,7 +65,7 @@ impl<'a> AttachmentLoader<'a> {
     }
 
     async fn quote(&mut self, place: &Place, quote: &Quote) -> Result<String> {
-        let Some(said) = self.chats.quoted(place, quote).await? else {
+        let Some(said) = self.chats.resolve_quote(place, quote).await? else {
             return Ok(UNAVAILABLE.into());
         };
         let files = self.files(place, &said.files).await;
@@ -107,7 +107,7 @@ impl<'a> AttachmentLoader<'a> {
         file: &File,
         images: &mut Vec<Image>,
     ) -> Result<String, String> {
-        let (kept, bytes) = self.chats.file(place, file).await?;
+        let (kept, bytes) = self.chats.fetch_file(place, file).await?;
         let text = str::from_utf8(&bytes)
             .ok()
             .filter(|text| !text.contains('\0'))
@@ -133,7 +133,7 @@ impl<'a> AttachmentLoader<'a> {
             .clone()
             .unwrap_or_else(|| format!("image.{extension}"));
         let path = with_workspace(self.workspace, move |workspace| {
-            workspace.receive(&name, &text.map_or(bytes, String::into_bytes))
+            workspace.save_attachment(&name, &text.map_or(bytes, String::into_bytes))
         })
         .await?;
         Ok(format!(

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use super::crashes::CrashMarker;
 use crate::chat::{Epochs, Place};
 use crate::config::{BotId, ChatId, Config, Room, TaskId};
-use crate::store::{Commit, Error, Job, Result, Store, Transaction, settle};
+use crate::store::{Commit, Error, Job, Result, Store, Transaction, retry_on_conflict};
 
 /// What people can do to all jobs of one kind.
 #[async_trait]
@@ -173,7 +173,7 @@ impl JobKinds {
             }
             transaction.commit().await
         };
-        settle(attempt).await
+        retry_on_conflict(attempt).await
     }
 }
 

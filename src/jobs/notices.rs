@@ -1,9 +1,9 @@
 //! The cards that tell a chat what has happened to a job: warnings, pauses and failures.
 
 use crate::agent::{Agent, Failure, Notice, Notifier, RunContext, SpendLimit};
-use crate::base::text::{ends, head};
+use crate::base::text::{truncate_end, truncate_middle};
 use crate::base::time::Timestamp;
-use crate::chat::markdown::as_code;
+use crate::chat::markdown::code_block;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text, Tone};
 use crate::store::Commit;
@@ -24,17 +24,20 @@ impl Notifier for ChatNotifier {
                     .with("standing", budget)
                     .with("percent", budget.percent());
                 let mut places = vec![place.clone()];
-                places.extend(place.for_a_lead(&agent.leads));
+                places.extend(place.escalation_place(&agent.leads));
                 for place in places {
                     let delivery = Delivery::new(&place, Card::warning(text.clone()));
-                    outbox::post(commit, &delivery.voiced_by(agent.room.lead()));
+                    outbox::post(commit, &delivery.with_default_sender(agent.room.lead()));
                 }
             }
             Notice::OutcomeUnknown { tool } => {
                 let text = Text::new("outcome_unknown")
                     .with("bot", bot)
-                    .with("tool", head(tool, MAX_TOOL_NAME_CHARS));
-                outbox::post(commit, &Delivery::new(place, Card::warning(text).by(bot)));
+                    .with("tool", truncate_end(tool, MAX_TOOL_NAME_CHARS));
+                outbox::post(
+                    commit,
+                    &Delivery::new(place, Card::warning(text).with_author(bot)),
+                );
             }
             Notice::CodingAgentWaits {
                 runtime,
@@ -48,9 +51,9 @@ impl Notifier for ChatNotifier {
                     .with("runtime", runtime)
                     .with("kind", attention)
                     .with("attach", attach_command);
-                let screen = as_code(&ends(screen, MAX_SCREEN_CHARS));
+                let screen = code_block(&truncate_middle(screen, MAX_SCREEN_CHARS));
                 let card = Card::task(Tone::Warning, text, screen);
-                outbox::post(commit, &Delivery::new(place, card).voiced_by(bot));
+                outbox::post(commit, &Delivery::new(place, card).with_default_sender(bot));
             }
         }
     }
@@ -80,7 +83,7 @@ pub fn paused(limit: &SpendLimit, context: &RunContext) -> Card {
                 .with("model", &error.model)
                 .with("detail", &error.detail)
                 .with("reset", reset.map(|time| time.format(zone, TIME_FORMAT)));
-            Card::warning(text).button("continue", &command)
+            Card::warning(text).with_button("continue", &command)
         }
     }
 }
@@ -93,7 +96,9 @@ pub fn failed(failure: &Failure, bot: &str) -> Card {
             .with("model", &error.model)
             .with("detail", &error.detail),
         Failure::TooManySteps => Text::new("too_many_steps"),
-        Failure::Stuck(tool) => Text::new("stuck").with("tool", head(tool, MAX_TOOL_NAME_CHARS)),
+        Failure::Stuck(tool) => {
+            Text::new("stuck").with("tool", truncate_end(tool, MAX_TOOL_NAME_CHARS))
+        }
         Failure::NoProfile => Text::new("no_profile"),
         Failure::NoModel(model) => Text::new("no_model").with("model", model),
         Failure::Crashed => Text::new("kept_crashing"),

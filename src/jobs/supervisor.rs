@@ -15,8 +15,11 @@ use super::crashes::CrashMarker;
 use super::pause;
 use crate::agent::{Failure, Interruption, RunContext, RunError, RunResult, Services};
 use crate::chat::{Chats, StopSignals};
-use crate::config::Current;
-use crate::store::{Commit, Error, Lease, Result, Signals, Store, Transaction, patiently, settle};
+use crate::config::CurrentConfig;
+use crate::store::{
+    Commit, Error, Lease, Result, Signals, Store, Transaction, retry_on_conflict,
+    retry_while_unavailable,
+};
 
 /// How a job's work ended.
 pub type Outcome<T> = std::result::Result<T, Interruption>;
@@ -85,7 +88,7 @@ pub trait Supervised: Sync {
 pub struct Supervisor {
     pub services: Arc<Services>,
     pub chats: Arc<Chats>,
-    pub config: Current,
+    pub config: CurrentConfig,
     pub shutdown: CancellationToken,
 }
 
@@ -106,7 +109,7 @@ impl Supervisor {
     pub async fn supervise<J: Supervised>(&self, job: &J, lease: &Lease) -> Result<()> {
         // Subscribed first, so that no stop after the beginning is missed.
         let signals = self.store().signals();
-        let Some(run) = settle(|| self.begin(job, lease)).await? else {
+        let Some(run) = retry_on_conflict(|| self.begin(job, lease)).await? else {
             return Ok(());
         };
 
@@ -114,7 +117,7 @@ impl Supervisor {
         let result = self.see_through(job, &run, signals).await;
         if result.is_err() {
             // The next try begins with an empty meter.
-            patiently(|| run.context.flush_usage(self.store())).await?;
+            retry_while_unavailable(|| run.context.flush_usage(self.store())).await?;
         }
         usage_guard.disarm();
         result
@@ -131,7 +134,7 @@ impl Supervisor {
 
         let mut crash_marker = None;
         if !job.was_queued_here() {
-            transaction.hold(lease);
+            transaction.require_lease(lease);
             let marker = CrashMarker::set(&mut transaction, lease, &context.turn).await?;
             context.follows_crash = marker.follows_crash();
             crash_marker = Some(marker);
@@ -166,7 +169,10 @@ impl Supervisor {
 
         match outcome {
             // Giving up on a store that is away would waste the finished work.
-            Some(outcome) => patiently(|| settle(|| self.conclude(job, run, &outcome))).await,
+            Some(outcome) => {
+                retry_while_unavailable(|| retry_on_conflict(|| self.conclude(job, run, &outcome)))
+                    .await
+            }
             None => self.leave_for_next_start(run).await,
         }
     }
@@ -252,7 +258,7 @@ impl Supervisor {
         job.conclude(&mut transaction, context, &run.state, outcome)
             .await?;
         transaction.commit().await?;
-        charges.stored();
+        charges.mark_stored();
         Ok(())
     }
 
@@ -263,7 +269,7 @@ impl Supervisor {
             return Ok(());
         };
         let mut commit = Commit::default();
-        commit.hold(&run.context.lease);
+        commit.require_lease(&run.context.lease);
         marker.note_clean_exit(&mut commit, &run.context.lease);
         self.store().commit(commit).await
     }
@@ -295,7 +301,7 @@ impl Drop for UsageGuard {
             return;
         };
         runtime.spawn(async move {
-            if let Err(error) = patiently(|| context.flush_usage(&store)).await {
+            if let Err(error) = retry_while_unavailable(|| context.flush_usage(&store)).await {
                 tracing::warn!(%error, "cannot store the charges of a job that was cut off");
             }
         });

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::body::RequestBody;
 use super::images::{EncodedImage, EncodedImages};
-use super::{Assistant, Message, Request, ToolCall, ToolSpec, answer, to_raw_json};
+use super::{AssistantMessage, Message, Request, ToolCall, ToolSpec, answer, to_raw_json};
 use crate::base::random::fingerprint;
 use crate::config::{Api, Model};
 
@@ -163,7 +163,7 @@ fn to_user_message<'a>(
 /// Takes the results of the answer's calls out of `remaining`.
 fn adapt_answer<'a>(
     model: &Model,
-    answer: &'a Assistant,
+    answer: &'a AssistantMessage,
     remaining: &mut Vec<&'a Message>,
     used_ids: &mut HashSet<String>,
 ) -> AdaptedAnswer<'a> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::{Assistant, Completion, Error, Kind, Usage};
+use super::{AssistantMessage, Completion, Error, ModelErrorKind, Usage};
 use crate::base::random;
 use crate::base::secret::redact;
 use crate::config::Model;
@@ -31,7 +31,7 @@ impl AnswerSize {
             || self.other_bytes > MAX_OTHER_BYTES
             || calls > MAX_CALLS
         {
-            return Err(Error::new(Kind::Rejected, "the answer went on without end"));
+            return Err(Error::new(ModelErrorKind::Rejected, "the answer went on without end"));
         }
         Ok(())
     }
@@ -49,17 +49,17 @@ fn origin(model: &Model) -> String {
 }
 
 /// An answer without content, marked as written by `model`.
-pub fn empty(model: &Model) -> Assistant {
+pub fn empty(model: &Model) -> AssistantMessage {
     let mut opaque = Map::new();
     opaque.insert(ORIGIN_FIELD.into(), origin(model).into());
-    Assistant {
+    AssistantMessage {
         model: model.name.clone(),
         opaque,
-        ..Assistant::default()
+        ..AssistantMessage::default()
     }
 }
 
-pub fn is_written_by(answer: &Assistant, model: &Model) -> bool {
+pub fn is_written_by(answer: &AssistantMessage, model: &Model) -> bool {
     answer
         .opaque
         .get(ORIGIN_FIELD)
@@ -108,14 +108,14 @@ pub fn openai_usage(usage: &Value) -> Option<Usage> {
 
 /// For a stream that ended before the provider said that the answer was complete.
 pub fn incomplete_error() -> Error {
-    Error::new(Kind::Unavailable, "the answer ended before it was complete")
+    Error::new(ModelErrorKind::Unavailable, "the answer ended before it was complete")
 }
 
 /// Hides secrets, and gives each call a unique id and arguments, so that it can be run and
 /// answered. An answer that was cut off in its calls is an error.
-pub fn complete(mut message: Assistant, cut_off: bool) -> Result<Completion, Error> {
+pub fn complete(mut message: AssistantMessage, cut_off: bool) -> Result<Completion, Error> {
     if cut_off && !message.calls.is_empty() {
-        return Err(Error::new(Kind::CutOff, "length"));
+        return Err(Error::new(ModelErrorKind::CutOff, "length"));
     }
     message.text = redact(&message.text).into_owned();
 

@@ -6,11 +6,11 @@ use super::adapt::AdaptedRequest;
 use super::images::EncodedImages;
 use super::transport::exchange;
 use super::{
-    Completion, Delta, DeltaHandler, Error, Kind, Message, Request, anthropic, chat_completions,
-    responses,
+    Completion, Delta, DeltaHandler, Error, Message, ModelErrorKind, Request, anthropic,
+    chat_completions, responses,
 };
 use crate::base::backoff;
-use crate::base::http::Clients;
+use crate::base::http::HttpClients;
 use crate::config::{Api, Model, Models};
 
 const MAX_TRIES: u32 = 3;
@@ -18,10 +18,9 @@ const MAX_TRIES: u32 = 3;
 const MAX_TRIES_WHEN_THROTTLED: u32 = 8;
 
 /// The client for all models.
-// RENAME Caller ModelClient
-pub struct Caller(pub Arc<Clients>);
+pub struct ModelClient(pub Arc<HttpClients>);
 
-impl Caller {
+impl ModelClient {
     /// Asks `model`, and if that fails, its configured fallback. The answer names the model that
     /// gave it.
     pub async fn complete(
@@ -36,7 +35,7 @@ impl Caller {
             return script(request).await;
         }
         let error = match self.call_with_retries(model, request, on_delta).await {
-            Err(error) if error.kind != Kind::Overflow => error,
+            Err(error) if error.kind != ModelErrorKind::Overflow => error,
             outcome => return outcome,
         };
         let Some(fallback) = models.fallback_of(model) else {
@@ -97,7 +96,7 @@ impl Caller {
                     continue;
                 }
             }
-            if error.kind != Kind::Unavailable || tries >= max_tries(model, &error) {
+            if error.kind != ModelErrorKind::Unavailable || tries >= max_tries(model, &error) {
                 return Err(error);
             }
             let delay = error.retry_after.unwrap_or_else(|| backoff::after(tries));

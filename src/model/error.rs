@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::config::Model;
 
 const MAX_DETAIL_CHARS: usize = 300;
@@ -62,8 +62,7 @@ const FILTER_PHRASES: [&str; 6] = [
 /// What kind of failure it was, which decides what the caller does next.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Kind ModelErrorKind
-pub enum Kind {
+pub enum ModelErrorKind {
     /// The only kind that is worth another try.
     Unavailable,
     BadKey,
@@ -82,7 +81,7 @@ pub enum Kind {
 /// A failed model call.
 #[derive(Debug, PartialEq)]
 pub struct Error {
-    pub kind: Kind,
+    pub kind: ModelErrorKind,
     /// The model's name in `fleet.toml`.
     pub model: String,
     /// Short and free of secrets, so it is safe to show.
@@ -94,11 +93,11 @@ pub struct Error {
 }
 
 impl Error {
-    pub fn new(kind: Kind, detail: &str) -> Self {
+    pub fn new(kind: ModelErrorKind, detail: &str) -> Self {
         Self {
             kind,
             model: String::new(),
-            detail: head(redact(detail).trim(), MAX_DETAIL_CHARS),
+            detail: truncate_end(redact(detail).trim(), MAX_DETAIL_CHARS),
             retry_after: None,
             is_throttled: false,
         }
@@ -108,7 +107,7 @@ impl Error {
     pub fn cut_off(model: &Model) -> Self {
         Self {
             model: model.name.clone(),
-            ..Self::new(Kind::CutOff, "length")
+            ..Self::new(ModelErrorKind::CutOff, "length")
         }
     }
 
@@ -120,7 +119,7 @@ impl Error {
             "in `redacted_thinking` block",
             "encrypted content",
         ];
-        self.kind == Kind::Rejected && phrases.iter().any(|phrase| detail.contains(phrase))
+        self.kind == ModelErrorKind::Rejected && phrases.iter().any(|phrase| detail.contains(phrase))
     }
 
     pub(super) fn from_stream_event(event: &Value) -> Self {
@@ -199,53 +198,53 @@ fn classify(
     code: Option<u64>,
     lowercase_body: &str,
     retry_after: Option<Duration>,
-) -> Kind {
+) -> ModelErrorKind {
     let has_code = |codes: &[u64]| code.is_some_and(|code| codes.contains(&code));
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lowercase_body.contains(phrase));
 
     if retry_after.is_some_and(|wait| wait > MAX_RETRY_AFTER) || has_code(&QUOTA_CODES) {
-        return Kind::Quota;
+        return ModelErrorKind::Quota;
     }
     if status == 401 || has_code(&BAD_KEY_CODES) || says(&["pass a valid api key"]) {
-        return Kind::BadKey;
+        return ModelErrorKind::BadKey;
     }
     // Gemini has the same words for a minute's quota as for a day's.
     if status == 429 && says(&["perminute"]) && !says(&["perday"]) {
-        return Kind::Unavailable;
+        return ModelErrorKind::Unavailable;
     }
     if status == 413 || has_code(&OVERFLOW_CODES) {
-        return Kind::Overflow;
+        return ModelErrorKind::Overflow;
     }
     if has_code(&FILTER_CODES) {
-        return Kind::Filtered;
+        return ModelErrorKind::Filtered;
     }
     if status == 402 {
         return if retry_after.is_some() {
-            Kind::Unavailable
+            ModelErrorKind::Unavailable
         } else {
-            Kind::Quota
+            ModelErrorKind::Quota
         };
     }
     // Qwen reports mere throttling as `insufficient_quota`, with a link to its token limits.
     if says(&QUOTA_PHRASES) && !says(&["token-limit", "allocated quota"]) {
-        return Kind::Quota;
+        return ModelErrorKind::Quota;
     }
     if status == 429 || says(&RATE_LIMIT_PHRASES) {
-        return Kind::Unavailable;
+        return ModelErrorKind::Unavailable;
     }
     if says(&OVERFLOW_PHRASES) {
-        return Kind::Overflow;
+        return ModelErrorKind::Overflow;
     }
     if says(&FILTER_PHRASES) && !says(&["case-sensitive", "case sensitive", "insensitive"]) {
-        return Kind::Filtered;
+        return ModelErrorKind::Filtered;
     }
     if has_code(&REJECTED_CODES) {
-        return Kind::Rejected;
+        return ModelErrorKind::Rejected;
     }
     match status {
-        200 if says(&["invalid_request_error", "invalid_prompt"]) => Kind::Rejected,
-        200 | 408 | 409 | 500.. => Kind::Unavailable,
-        _ => Kind::Rejected,
+        200 if says(&["invalid_request_error", "invalid_prompt"]) => ModelErrorKind::Rejected,
+        200 | 408 | 409 | 500.. => ModelErrorKind::Unavailable,
+        _ => ModelErrorKind::Rejected,
     }
 }
 
@@ -259,86 +258,86 @@ mod tests {
             (
                 401,
                 r#"{"error":{"message":"Incorrect API key"}}"#,
-                Kind::BadKey,
+                ModelErrorKind::BadKey,
             ),
             (
                 429,
                 r#"{"error":{"message":"Too many tokens for the context window per minute"}}"#,
-                Kind::Unavailable,
+                ModelErrorKind::Unavailable,
             ),
             (
                 429,
                 r#"{"error":{"code":"insufficient_quota"}}"#,
-                Kind::Quota,
+                ModelErrorKind::Quota,
             ),
             (
                 429,
                 r#"{"error":{"code":"insufficient_quota","message":"Allocated quota exceeded"}}"#,
-                Kind::Unavailable,
+                ModelErrorKind::Unavailable,
             ),
-            (429, r#"{"error":{"code":"1113"}}"#, Kind::Quota),
-            (429, r#"{"error":{"code":"1302"}}"#, Kind::Unavailable),
-            (429, r#"{"error":{"code":"1310"}}"#, Kind::Quota),
+            (429, r#"{"error":{"code":"1113"}}"#, ModelErrorKind::Quota),
+            (429, r#"{"error":{"code":"1302"}}"#, ModelErrorKind::Unavailable),
+            (429, r#"{"error":{"code":"1310"}}"#, ModelErrorKind::Quota),
             (
                 429,
                 "You exceeded your current quota. Please retry in 17.3s. \
                  RequestsPerMinutePerProject",
-                Kind::Unavailable,
+                ModelErrorKind::Unavailable,
             ),
             (
                 429,
                 "You exceeded your current quota. Please retry in 17.3s. RequestsPerDayPerProject",
-                Kind::Quota,
+                ModelErrorKind::Quota,
             ),
             (
                 400,
                 "API key not valid. Please pass a valid API key.",
-                Kind::BadKey,
+                ModelErrorKind::BadKey,
             ),
-            (402, "Insufficient Balance", Kind::Quota),
+            (402, "Insufficient Balance", ModelErrorKind::Quota),
             (
                 500,
                 r#"{"error":{"message":"insufficient balance (1008)"}}"#,
-                Kind::Quota,
+                ModelErrorKind::Quota,
             ),
             (
                 200,
                 r#"{"base_resp":{"status_code":1004,"status_msg":"bad key"}}"#,
-                Kind::BadKey,
+                ModelErrorKind::BadKey,
             ),
             (
                 200,
                 r#"{"error":{"code":502,"message":"upstream"}}"#,
-                Kind::Unavailable,
+                ModelErrorKind::Unavailable,
             ),
             (
                 200,
                 r#"{"error":{"code":400,"message":"bad tools"}}"#,
-                Kind::Rejected,
+                ModelErrorKind::Rejected,
             ),
             (
                 400,
                 r#"{"error":{"message":"This model's maximum context length is 8192"}}"#,
-                Kind::Overflow,
+                ModelErrorKind::Overflow,
             ),
             (
                 400,
                 r#"{"error":{"message":"Content Exists Risk"}}"#,
-                Kind::Filtered,
+                ModelErrorKind::Filtered,
             ),
             (
                 400,
                 r#"{"error":{"message":"Your credit balance is too low"}}"#,
-                Kind::Quota,
+                ModelErrorKind::Quota,
             ),
             (
                 529,
                 r#"{"type":"error","error":{"type":"overloaded_error"}}"#,
-                Kind::Unavailable,
+                ModelErrorKind::Unavailable,
             ),
-            (404, "Model names are case-sensitive", Kind::Rejected),
-            (404, "<html>", Kind::Rejected),
-            (503, "", Kind::Unavailable),
+            (404, "Model names are case-sensitive", ModelErrorKind::Rejected),
+            (404, "<html>", ModelErrorKind::Rejected),
+            (503, "", ModelErrorKind::Unavailable),
         ];
         for (status, body, kind) in cases {
             assert_eq!(
@@ -357,8 +356,8 @@ mod tests {
             let error = Error::from_response(429, &headers, "");
             (error.kind, error.retry_after.map(|wait| wait.as_millis()))
         };
-        assert_eq!(after("1.5"), (Kind::Unavailable, Some(1500)));
-        assert_eq!(after("-1"), (Kind::Unavailable, None));
-        assert_eq!(after("3600").0, Kind::Quota);
+        assert_eq!(after("1.5"), (ModelErrorKind::Unavailable, Some(1500)));
+        assert_eq!(after("-1"), (ModelErrorKind::Unavailable, None));
+        assert_eq!(after("3600").0, ModelErrorKind::Quota);
     }
 }

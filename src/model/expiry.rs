@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::ledger::{Account, Day};
+use super::ledger::{LedgerDay, Spender};
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Config;
 use crate::store::{Commit, Key, Result, Store};
@@ -16,7 +16,7 @@ pub async fn forget_days_before(store: &Store, config: &Config, cutoff: Timestam
     let mut start = store.get(&LEDGER_START).await?.unwrap_or(cutoff - DAY);
     while start + DAY <= cutoff {
         let mut commit = Commit::default();
-        delete_day(store, &Day::of(start, config), &mut commit).await?;
+        delete_day(store, &LedgerDay::of(start, config), &mut commit).await?;
         // A step of half a day skips no date when the clocks change.
         start = start + DAY / 2;
         commit.put(&LEDGER_START, &start);
@@ -25,7 +25,7 @@ pub async fn forget_days_before(store: &Store, config: &Config, cutoff: Timestam
     Ok(())
 }
 
-async fn delete_day(store: &Store, day: &Day, commit: &mut Commit) -> Result<()> {
+async fn delete_day(store: &Store, day: &LedgerDay, commit: &mut Commit) -> Result<()> {
     // Counters cannot be listed, and the home may no longer have every bot and model. So their
     // names are taken from the day's charges.
     let log = day.log();
@@ -46,12 +46,12 @@ async fn delete_day(store: &Store, day: &Day, commit: &mut Commit) -> Result<()>
 
     let accounts = names
         .iter()
-        .flat_map(|(bot, model)| [Account::Bot(bot), Account::Model(model)]);
-    for account in accounts.chain([Account::Fleet]) {
+        .flat_map(|(bot, model)| [Spender::Bot(bot), Spender::Model(model)]);
+    for account in accounts.chain([Spender::Fleet]) {
         for unit in ["tokens", "cost", "cached"] {
-            commit.reset(&day.counter(account, unit));
+            commit.reset_counter(&day.counter(account, unit));
         }
     }
-    commit.erase(&log);
+    commit.delete_log(&log);
     Ok(())
 }

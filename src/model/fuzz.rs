@@ -7,7 +7,7 @@ use serde_json::json;
 use super::tests::{request_body, tool_result};
 use super::transport::{StreamAssembler, read_stream};
 use super::*;
-use crate::base::fake::percent;
+use crate::base::fake::percent_chance;
 use crate::base::fuzz;
 use crate::config::test_model;
 
@@ -28,8 +28,8 @@ fn fuzz_stream<A: StreamAssembler>(
             .iter()
             .flat_map(|event| format!(": ping\nevent: e\ndata: {event}\n\n").into_bytes())
             .collect();
-        if percent(20) {
-            body = fuzz::spoil(body, input);
+        if percent_chance(20) {
+            body = fuzz::mutate(body, input);
         }
 
         let mut assembler = new_assembler();
@@ -41,7 +41,7 @@ fn fuzz_stream<A: StreamAssembler>(
     });
 }
 
-fn assert_can_be_sent_back(model: &Model, answer: Assistant) {
+fn assert_can_be_sent_back(model: &Model, answer: AssistantMessage) {
     let ids: BTreeSet<_> = answer.calls.iter().map(|call| call.id.clone()).collect();
     assert_eq!(ids.len(), answer.calls.len());
     assert!(!ids.contains(""));

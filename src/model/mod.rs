@@ -28,8 +28,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-pub use self::client::Caller;
-pub use self::error::{Error, Kind};
+pub use self::client::ModelClient;
+pub use self::error::{Error, ModelErrorKind};
 use crate::base::secret::{self, Mask};
 use crate::config::Model;
 
@@ -47,7 +47,7 @@ pub enum Message {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
     },
-    Assistant(Assistant),
+    Assistant(AssistantMessage),
     ToolResult {
         /// The id of the call that it answers.
         call: String,
@@ -66,8 +66,7 @@ pub struct Image {
 
 /// A model's answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-// RENAME Assistant AssistantMessage
-pub struct Assistant {
+pub struct AssistantMessage {
     /// As the model wrote it, with any reasoning tags.
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -170,7 +169,7 @@ impl Request<'_> {
 /// The result of a call that succeeded.
 #[derive(Debug, PartialEq)]
 pub struct Completion {
-    pub message: Assistant,
+    pub message: AssistantMessage,
     /// The provider's output limit ended it.
     pub cut_off: bool,
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::adapt::AdaptedAnswer;
-use super::{Assistant, ToolCall, estimate_tokens};
+use super::{AssistantMessage, ToolCall, estimate_tokens};
 use crate::base::secret::redact;
 
 const LAYOUT_FIELD: &str = "layout";
@@ -33,7 +33,7 @@ enum LayoutSlot {
 }
 
 /// Fills an empty `message` from its parts.
-pub fn join(mut message: Assistant, mut parts: Vec<Part>) -> Assistant {
+pub fn join(mut message: AssistantMessage, mut parts: Vec<Part>) -> AssistantMessage {
     parts.retain(|part| !matches!(part, Part::Text(text, _) if text.trim().is_empty()));
     // Providers refuse a thought that leads to nothing.
     while let Some(Part::Thought(_)) = parts.last() {
@@ -109,7 +109,7 @@ fn original_parts(answer: &AdaptedAnswer) -> Option<Vec<Part>> {
 
 /// A thought's signature is the reasoning in base64, so its length is a fair guide even when the
 /// text is left out.
-pub fn estimate_thought_tokens(answer: &Assistant) -> usize {
+pub fn estimate_thought_tokens(answer: &AssistantMessage) -> usize {
     let Some(Value::Array(slots)) = answer.opaque.get(LAYOUT_FIELD) else {
         return 0;
     };

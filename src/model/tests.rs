@@ -28,7 +28,7 @@ pub struct SeenDeltas {
 pub fn assemble_events(
     mut assembler: impl StreamAssembler,
     events: &[Value],
-) -> (Result<Completion, Kind>, SeenDeltas) {
+) -> (Result<Completion, ModelErrorKind>, SeenDeltas) {
     let seen = Mutex::new(SeenDeltas::default());
     let on_delta = |delta: Delta| match delta {
         Delta::Begin(_) => {}
@@ -70,9 +70,9 @@ pub fn request_body(model: &Model, messages: &[Message]) -> Value {
     })
 }
 
-pub fn answer_with_call(model: &Model, id: &str, arguments: &str) -> Assistant {
+pub fn answer_with_call(model: &Model, id: &str, arguments: &str) -> AssistantMessage {
     let call = ToolCall::new(id.into(), "t".into(), arguments.into());
-    Assistant {
+    AssistantMessage {
         calls: vec![call],
         ..answer::empty(model)
     }

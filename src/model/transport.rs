@@ -11,8 +11,8 @@ use sse_stream::SseStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::body::RequestBody;
-use super::{Completion, DeltaHandler, Error, Kind};
-use crate::base::http::{Clients, explain, read_at_most};
+use super::{Completion, DeltaHandler, Error, ModelErrorKind};
+use crate::base::http::{HttpClients, describe_error, read_at_most};
 use crate::base::time::MINUTE;
 use crate::config::{Api, Model, Vendor};
 
@@ -46,7 +46,7 @@ pub trait StreamAssembler {
 
 /// Sends `body` to `model`, and gives what comes back to `assembler`.
 pub async fn exchange(
-    clients: &Clients,
+    clients: &HttpClients,
     model: &Model,
     body: RequestBody,
     mut assembler: impl StreamAssembler,
@@ -142,13 +142,13 @@ pub(super) async fn read_stream(
 }
 
 fn parse(data: &str) -> Result<Value, Error> {
-    serde_json::from_str(data).map_err(|_| Error::new(Kind::Unavailable, "the answer was garbled"))
+    serde_json::from_str(data).map_err(|_| Error::new(ModelErrorKind::Unavailable, "the answer was garbled"))
 }
 
 fn network_error(error: reqwest::Error) -> Error {
-    Error::new(Kind::Unavailable, &explain(&error))
+    Error::new(ModelErrorKind::Unavailable, &describe_error(&error))
 }
 
 fn idle_error() -> Error {
-    Error::new(Kind::Unavailable, "no progress for five minutes")
+    Error::new(ModelErrorKind::Unavailable, "no progress for five minutes")
 }

@@ -45,10 +45,10 @@ pub trait Backend: Send + Sync {
     fn queued<'a>(&'a self, queue: &'a str, limit: usize) -> BackendFuture<'a, Vec<String>>;
 
     /// Applies a commit, then claims jobs from the queues that it touched.
-    fn commit(&self, commit: Commit, claim: Claim) -> BackendFuture<'_, Claimed>;
+    fn commit(&self, commit: Commit, claim: Claim) -> BackendFuture<'_, ClaimedJobs>;
 
     /// Moves due timers to their queues, then claims jobs from every queue.
-    fn claim(&self, claim: Claim) -> BackendFuture<'_, Claimed>;
+    fn claim(&self, claim: Claim) -> BackendFuture<'_, ClaimedJobs>;
 
     /// Ends every lease of a gateway.
     fn release<'a>(&'a self, gateway: &'a str) -> BackendFuture<'a, ()>;
@@ -100,15 +100,14 @@ impl Claim {
 
 /// What a [`Claim`] got.
 #[derive(Debug, Default)]
-// RENAME Claimed ClaimedJobs
-pub struct Claimed {
+pub struct ClaimedJobs {
     pub jobs: Vec<Job>,
     /// When the next job or timer that was seen but not claimed becomes due. The gateway claims
     /// again at that time, so it need not poll.
     pub next_due: Option<Timestamp>,
 }
 
-impl Claimed {
+impl ClaimedJobs {
     /// No jobs, and a request to claim again at `due`.
     pub fn retry_at(due: Timestamp) -> Self {
         Self {

@@ -14,21 +14,18 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::backend::{Backend, Claimed, LEASE_DURATION};
+use super::backend::{Backend, ClaimedJobs, LEASE_DURATION};
 use super::redis::{Heartbeat, Notice, Redis};
 use super::signals::ANY_TOPIC;
-use super::{Gateway, Job, Key, Lease, MAX_RUNNING_JOBS, Result, Store, settle};
+use super::{GatewayStatus, Job, Key, Lease, MAX_RUNNING_JOBS, Result, Store, retry_on_conflict};
 use crate::base::time::Timestamp;
 
 /// The prefix of the key of every affinity.
-// RENAME SEATS AFFINITY_PREFIX
-pub const SEATS: &str = "seat:";
-// RENAME BEAT HEARTBEAT_INTERVAL
-pub(super) const BEAT: Duration = Duration::from_secs(2);
+pub const AFFINITY_PREFIX: &str = "seat:";
+pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// A gateway gives up the leases and affinities that it could not renew for this long, which is
 /// well before other gateways may take them.
-// RENAME SURE_FOR RENEWAL_TIMEOUT
-pub(super) const SURE_FOR: Duration = Duration::from_secs(9);
+pub(super) const RENEWAL_TIMEOUT: Duration = Duration::from_secs(9);
 
 impl Store {
     /// Whether other gateways may be using the store too.
@@ -42,7 +39,7 @@ impl Store {
     }
 
     /// The gateways that have run lately, sorted by name. Empty on SQLite.
-    pub async fn gateways(&self) -> Result<Vec<Gateway>> {
+    pub async fn gateways(&self) -> Result<Vec<GatewayStatus>> {
         match &self.0.redis {
             Some(redis) => redis.gateways().await,
             None => Ok(Vec::new()),
@@ -50,8 +47,7 @@ impl Store {
     }
 
     /// The name of the gateway that holds `affinity`, and whether that gateway is up.
-    // RENAME seated affinity_holder
-    pub async fn seated(&self, affinity: &str) -> Result<Option<(String, bool)>> {
+    pub async fn affinity_holder(&self, affinity: &str) -> Result<Option<(String, bool)>> {
         let Some(holder) = self.get(&Key::<String>::new(affinity)).await? else {
             return Ok(None);
         };
@@ -81,7 +77,7 @@ impl Store {
         // What this gateway held before a crash need not wait for its leases to run out.
         redis.release(name).await?;
         self.0.capacity.store(capacity, Ordering::Relaxed);
-        self.beat(&[], false).await?;
+        self.send_heartbeat(&[], false).await?;
 
         let listener = tokio::spawn(self.clone().listen_forever(redis));
         Ok(Some(AbortOnDropHandle::new(listener)))
@@ -97,15 +93,18 @@ impl Store {
     /// affinities.
     pub async fn leave(&self) {
         self.0.is_leaving.store(true, Ordering::Relaxed);
-        if let Err(error) = self.beat(&[], true).await {
+        if let Err(error) = self.send_heartbeat(&[], true).await {
             tracing::warn!(%error, "cannot tell the other gateways; they will notice");
         }
     }
 
     /// Sends a heartbeat and renews `leases`. Returns those of them that are lost. With
     /// `notify_others`, the other gateways read the store again at once.
-    // RENAME beat send_heartbeat
-    pub(super) async fn beat(&self, leases: &[Lease], notify_others: bool) -> Result<Vec<Lease>> {
+    pub(super) async fn send_heartbeat(
+        &self,
+        leases: &[Lease],
+        notify_others: bool,
+    ) -> Result<Vec<Lease>> {
         let Some(redis) = &self.0.redis else {
             return Ok(Vec::new());
         };
@@ -123,7 +122,7 @@ impl Store {
             .await;
         match &result {
             Ok(_) => {
-                self.0.alive_until.send_replace(sent_at + SURE_FOR);
+                self.0.alive_until.send_replace(sent_at + RENEWAL_TIMEOUT);
             }
             Err(error) if error.to_string().contains("superseded") => self.0.superseded.cancel(),
             Err(_) => {}
@@ -136,7 +135,7 @@ impl Store {
             if let Err(error) = self.listen(&redis).await {
                 tracing::debug!(%error, "cannot hear the other gateways");
             }
-            sleep(BEAT / 4).await;
+            sleep(HEARTBEAT_INTERVAL / 4).await;
         }
     }
 
@@ -147,7 +146,7 @@ impl Store {
         self.resynchronize();
 
         // The gateway's own heartbeats come back as notices, so silence means a dead connection.
-        while let Ok(Some(notice)) = timeout(3 * BEAT, notices.next()).await {
+        while let Ok(Some(notice)) = timeout(3 * HEARTBEAT_INTERVAL, notices.next()).await {
             match notice {
                 Notice::Signal(from, _) if from == self.gateway() => {}
                 Notice::Signal(_, topic) if topic == ANY_TOPIC => self.resynchronize(),
@@ -171,7 +170,7 @@ impl Store {
         if !lost.is_empty() {
             return Ok(());
         }
-        self.hand_over(Ok(Claimed {
+        self.dispatch_claimed(Ok(ClaimedJobs {
             jobs: vec![job],
             next_due: None,
         }))
@@ -181,14 +180,13 @@ impl Store {
     /// been missed.
     fn resynchronize(&self) {
         self.signal_locally(ANY_TOPIC);
-        let _ = self.hand_over(Ok(Claimed::retry_at(Timestamp::now())));
+        let _ = self.dispatch_claimed(Ok(ClaimedJobs::retry_at(Timestamp::now())));
     }
 
     /// Runs `work` whenever this gateway holds `affinity`, which it takes over from any gateway
     /// that is down. If `work` ends, the affinity is left to the others for a while. As long as
     /// this gateway does not hold it, `on_waiting` is called with its holder, if that is known.
-    // RENAME while_seated while_holding_affinity
-    pub async fn while_seated<F: Future<Output = ()>, W: Future<Output = ()>>(
+    pub async fn while_holding_affinity<F: Future<Output = ()>, W: Future<Output = ()>>(
         &self,
         affinity: &str,
         work: impl Fn() -> F,
@@ -197,20 +195,23 @@ impl Store {
         let key = Key::new(affinity);
         let mut signals = self.signals();
         loop {
-            let holder = settle(|| self.try_take_affinity(&key)).await.ok().flatten();
+            let holder = retry_on_conflict(|| self.try_take_affinity(&key))
+                .await
+                .ok()
+                .flatten();
             if holder.as_deref() == Some(self.gateway()) {
                 tokio::select! {
                     biased;
                     () = self.wait_for_affinity_loss(&key) => continue,
                     () = work() => {
-                        let _ = settle(|| self.release_affinity(&key)).await;
-                        sleep(2 * BEAT).await;
+                        let _ = retry_on_conflict(|| self.release_affinity(&key)).await;
+                        sleep(2 * HEARTBEAT_INTERVAL).await;
                     }
                 }
             } else {
                 on_waiting(holder).await;
             }
-            let _ = timeout(BEAT, signals.any_of(&[affinity])).await;
+            let _ = timeout(HEARTBEAT_INTERVAL, signals.wait_for(&[affinity])).await;
         }
     }
 

@@ -98,13 +98,11 @@ pub enum Placement {
     /// The affinity's holder or, if it has none that is up, the gateway with the most free
     /// capacity.
     #[serde(rename = "near")]
-    // RENAME Near Preferred
-    Near(String),
+    Preferred(String),
     /// Only the affinity's holder, for which the queue waits. While there is no holder, the gateway
     /// with the most free capacity.
     #[serde(rename = "at")]
-    // RENAME At Pinned
-    At(String),
+    Pinned(String),
 }
 
 impl Placement {
@@ -112,8 +110,8 @@ impl Placement {
     fn encode(&self) -> String {
         let encoded = match self {
             Self::Here => "~@".into(),
-            Self::Near(affinity) => format!("~{affinity}"),
-            Self::At(affinity) => affinity.clone(),
+            Self::Preferred(affinity) => format!("~{affinity}"),
+            Self::Pinned(affinity) => affinity.clone(),
         };
         encoded.replace('\n', " ")
     }
@@ -144,8 +142,7 @@ impl Commit {
     }
 
     /// Refuses the commit unless the lease is still held.
-    // RENAME hold require_lease
-    pub fn hold(&mut self, lease: &Lease) {
+    pub fn require_lease(&mut self, lease: &Lease) {
         if !self.leases.contains(lease) {
             self.leases.push(lease.clone());
         }
@@ -193,8 +190,7 @@ impl Commit {
 
     /// Removes the entries numbered below `before`. The newest always stays, so numbers never
     /// repeat.
-    // RENAME trim trim_log
-    pub fn trim(&mut self, log: &(impl AnyKey + ?Sized), before: u64) {
+    pub fn trim_log(&mut self, log: &(impl AnyKey + ?Sized), before: u64) {
         let log = log.any_name();
         self.writes.push(Write::TrimLog {
             log: log.into(),
@@ -203,21 +199,18 @@ impl Commit {
     }
 
     /// Removes the whole log. Its numbers begin again.
-    // RENAME erase delete_log
-    pub fn erase(&mut self, log: &(impl AnyKey + ?Sized)) {
+    pub fn delete_log(&mut self, log: &(impl AnyKey + ?Sized)) {
         let log = log.any_name();
         self.writes.push(Write::DeleteLog { log: log.into() });
     }
 
-    // RENAME reset reset_counter
-    pub fn reset(&mut self, counter: &str) {
+    pub fn reset_counter(&mut self, counter: &str) {
         self.writes.push(Write::ResetCounter {
             counter: counter.into(),
         });
     }
 
-    // RENAME add add_to_counter
-    pub fn add(&mut self, counter: &str, amount: i64) {
+    pub fn add_to_counter(&mut self, counter: &str, amount: i64) {
         self.writes.push(Write::AddToCounter {
             counter: counter.into(),
             amount,
@@ -254,16 +247,15 @@ impl Commit {
 
     /// Ends the leased job.
     pub fn finish(&mut self, lease: &Lease) {
-        self.hold(lease);
+        self.require_lease(lease);
         self.writes.push(Write::Finish {
             queue: lease.queue.clone(),
         });
     }
 
     /// Replaces the payload of the leased job, to record its progress. The lease stays.
-    // RENAME amend update_payload
-    pub fn amend(&mut self, lease: &Lease, payload: &impl Serialize) {
-        self.hold(lease);
+    pub fn update_payload(&mut self, lease: &Lease, payload: &impl Serialize) {
+        self.require_lease(lease);
         self.writes.push(Write::UpdatePayload {
             queue: lease.queue.clone(),
             payload: encode(payload),
@@ -272,7 +264,7 @@ impl Commit {
 
     /// Gives the leased job back, to run again at `until` in its old place.
     pub fn postpone(&mut self, lease: &Lease, until: Timestamp) {
-        self.hold(lease);
+        self.require_lease(lease);
         self.writes.push(Write::Postpone {
             queue: lease.queue.clone(),
             until,

@@ -36,8 +36,7 @@ impl Store {
 
 /// Logs a value that cannot be decoded and gives `None` in its place, for callers that must go on
 /// without it.
-// RENAME unless_unreadable skip_unreadable
-pub fn unless_unreadable<T>(result: Result<T>) -> Result<Option<T>> {
+pub fn skip_unreadable<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error @ Error::Unreadable { .. }) => {

@@ -33,23 +33,23 @@ use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::backend::{Backend, Claim, Claimed};
-pub use self::cluster::SEATS;
+use self::backend::{Backend, Claim, ClaimedJobs};
+pub use self::cluster::AFFINITY_PREFIX;
 pub use self::commit::{Commit, Placement};
 pub use self::error::{Error, Result};
-pub use self::health::{HOW_TO_RESTORE, unless_unreadable};
+pub use self::health::{HOW_TO_RESTORE, skip_unreadable};
 pub use self::job::{Job, Lease};
 use self::key::{AnyKey, KeyOf};
 pub use self::key::{Collection, Key};
-pub use self::record::Record;
+pub use self::record::SnapshotRecord;
 use self::redis::Redis;
-pub use self::redis::{Address, Gateway, Weakness};
+pub use self::redis::{GatewayStatus, RedisAddress, RedisRisk};
 pub use self::signals::Signals;
-pub use self::snapshot::Location;
+pub use self::snapshot::StoreLocation;
 #[cfg(test)]
 pub use self::sqlite::fake;
-pub use self::transaction::{Transaction, patiently, settle};
-pub use self::worker::Worker;
+pub use self::transaction::{Transaction, retry_on_conflict, retry_while_unavailable};
+pub use self::worker::JobRunner;
 use crate::base::time::Timestamp;
 use crate::base::{backoff, random};
 
@@ -79,10 +79,9 @@ struct Inner {
     superseded: CancellationToken,
     /// Until when the other gateways are sure to count this one as up.
     alive_until: watch::Sender<Instant>,
-    // RENAME running running_jobs
-    running: AtomicUsize,
+    running_jobs: AtomicUsize,
     /// The way to the job runner. `MAX_RUNNING_JOBS` bounds it, since only claimed jobs enter it.
-    claimed_jobs: mpsc::UnboundedSender<Claimed>,
+    claimed_jobs: mpsc::UnboundedSender<ClaimedJobs>,
     signals: broadcast::Sender<Arc<str>>,
     commit_count: watch::Sender<u64>,
     last_commit_failed: AtomicBool,
@@ -91,13 +90,13 @@ struct Inner {
 
 impl Store {
     /// Opens or creates a SQLite store. The caller makes sure that no other gateway has it open.
-    pub fn sqlite(file: &Path, gateway: &str) -> anyhow::Result<(Self, Worker)> {
+    pub fn sqlite(file: &Path, gateway: &str) -> anyhow::Result<(Self, JobRunner)> {
         let backend = Arc::new(sqlite::Sqlite::open(file)?);
         Ok(Self::with_backend(backend, None, gateway))
     }
 
     /// Connects to a Redis store. The gateway runs no job until it has called [`Self::join`].
-    pub async fn redis(address: &Address, gateway: &str) -> anyhow::Result<(Self, Worker)> {
+    pub async fn redis(address: &RedisAddress, gateway: &str) -> anyhow::Result<(Self, JobRunner)> {
         let redis = Arc::new(Redis::connect(address).await?);
         Ok(Self::with_backend(redis.clone(), Some(redis), gateway))
     }
@@ -106,7 +105,7 @@ impl Store {
         backend: Arc<dyn Backend>,
         redis: Option<Arc<Redis>>,
         gateway: &str,
-    ) -> (Self, Worker) {
+    ) -> (Self, JobRunner) {
         let (job_sender, job_receiver) = mpsc::unbounded_channel();
         let store = Self(Arc::new(Inner {
             backend,
@@ -117,14 +116,14 @@ impl Store {
             is_leaving: false.into(),
             superseded: CancellationToken::new(),
             alive_until: watch::Sender::new(Instant::now()),
-            running: 0.into(),
+            running_jobs: 0.into(),
             claimed_jobs: job_sender,
             signals: broadcast::Sender::new(SIGNAL_BUFFER_SIZE),
             commit_count: watch::Sender::new(0),
             last_commit_failed: false.into(),
             urgent_changes: watch::Sender::default(),
         }));
-        (store.clone(), Worker::new(store, job_receiver))
+        (store.clone(), JobRunner::new(store, job_receiver))
     }
 
     /// Tells this process from all others that have used the store, also under the same name.
@@ -234,7 +233,7 @@ impl Store {
 
     async fn apply(self, commit: Commit) -> Result<()> {
         let signals = commit.signals.clone();
-        let outcome = self.0.backend.commit(commit, self.claim()).await;
+        let outcome = self.0.backend.commit(commit, self.new_claim()).await;
 
         // After `Unavailable`, it may be only the reply that was lost.
         let may_be_applied = matches!(outcome, Ok(_) | Err(Error::Unavailable(_)));
@@ -247,21 +246,19 @@ impl Store {
             }
             self.0.commit_count.send_modify(|count| *count += 1);
         }
-        self.hand_over(outcome)
+        self.dispatch_claimed(outcome)
     }
 
     /// The number of this gateway's commits, so that a view of the state knows when to refresh.
-    // RENAME commits watch_commits
-    pub fn commits(&self) -> watch::Receiver<u64> {
+    pub fn watch_commits(&self) -> watch::Receiver<u64> {
         self.0.commit_count.subscribe()
     }
 
     /// An offer to run as many more jobs as this gateway has room for.
-    // RENAME claim new_claim
-    fn claim(&self) -> Claim {
+    fn new_claim(&self) -> Claim {
         let runs_jobs = !self.is_shared() || self.0.capacity.load(Ordering::Relaxed) > 0;
         let max_jobs = if runs_jobs {
-            MAX_RUNNING_JOBS.saturating_sub(self.0.running.load(Ordering::Relaxed))
+            MAX_RUNNING_JOBS.saturating_sub(self.0.running_jobs.load(Ordering::Relaxed))
         } else {
             0
         };
@@ -275,8 +272,7 @@ impl Store {
     }
 
     /// Passes the outcome of a claim on to the job runner, and returns its error if it has one.
-    // RENAME hand_over dispatch_claimed
-    fn hand_over(&self, outcome: Result<Claimed>) -> Result<()> {
+    fn dispatch_claimed(&self, outcome: Result<ClaimedJobs>) -> Result<()> {
         match outcome {
             Ok(claimed) => {
                 self.send_to_runner(claimed);
@@ -284,19 +280,19 @@ impl Store {
             }
             // Only the reply may have been lost, so look for jobs that nobody knows about.
             Err(error @ Error::Unavailable(_)) => {
-                self.send_to_runner(Claimed::retry_at(Timestamp::now() + backoff::after(2)));
+                self.send_to_runner(ClaimedJobs::retry_at(Timestamp::now() + backoff::after(2)));
                 Err(error)
             }
             Err(error) => Err(error),
         }
     }
 
-    fn send_to_runner(&self, claimed: Claimed) {
+    fn send_to_runner(&self, claimed: ClaimedJobs) {
         if claimed.jobs.is_empty() && claimed.next_due.is_none() {
             return;
         }
         self.0
-            .running
+            .running_jobs
             .fetch_add(claimed.jobs.len(), Ordering::Relaxed);
         // If the runner has gone, the gateway is shutting down, and the leases end with it.
         let _ = self.0.claimed_jobs.send(claimed);

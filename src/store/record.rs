@@ -10,8 +10,7 @@ use crate::base::time::Timestamp;
 /// One item of a snapshot. The entries of a log, and the jobs of a queue, come in their order.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-// RENAME Record SnapshotRecord
-pub enum Record {
+pub enum SnapshotRecord {
     Document {
         key: String,
         value: String,
@@ -41,7 +40,7 @@ pub enum Record {
     },
 }
 
-impl Record {
+impl SnapshotRecord {
     pub fn document<T: Serialize>(key: &(impl KeyOf<T> + ?Sized), value: &T) -> Self {
         Self::Document {
             key: key.name().into(),

@@ -33,15 +33,13 @@ impl Store {
 
 impl Signals {
     /// Returns when one of `topics` was signalled, or may have been.
-    // RENAME any_of wait_for
-    pub async fn any_of(&mut self, topics: &[impl AsRef<str>]) {
+    pub async fn wait_for(&mut self, topics: &[impl AsRef<str>]) {
         receive_matching(&mut self.receiver, topics).await;
     }
 
     /// Like `wait_for`, but fails while a change to one of `topics` that was made with
     /// `Store::commit_urgently` is overdue.
-    // RENAME next_or_overdue wait_unless_overdue
-    pub async fn next_or_overdue(&mut self, topics: &[impl AsRef<str>]) -> Result<()> {
+    pub async fn wait_unless_overdue(&mut self, topics: &[impl AsRef<str>]) -> Result<()> {
         tokio::select! {
             biased;
             error = urgent::wait_until_overdue(&mut self.urgent_changes, topics) => Err(error),

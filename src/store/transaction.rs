@@ -117,8 +117,7 @@ impl DerefMut for Transaction<'_> {
 }
 
 /// Runs `attempt` again each time its commit meets a conflict, up to a limit.
-// RENAME settle retry_on_conflict
-pub async fn settle<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
+pub async fn retry_on_conflict<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
@@ -137,8 +136,7 @@ where
 
 /// Runs `attempt` again, for a few minutes, while the store is unavailable. This is for commits
 /// whose loss would waste finished work.
-// RENAME patiently retry_while_unavailable
-pub async fn patiently<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
+pub async fn retry_while_unavailable<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {

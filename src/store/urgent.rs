@@ -180,8 +180,7 @@ impl Store {
     ///
     /// [`Error::Unavailable`] means that the change holds in memory, and is tried again until it is
     /// stored.
-    // RENAME urgently commit_urgently
-    pub async fn urgently<T, A, F>(&self, topic: &str, id: &str, attempt: A) -> Result<T>
+    pub async fn commit_urgently<T, A, F>(&self, topic: &str, id: &str, attempt: A) -> Result<T>
     where
         A: Fn() -> F + Send + 'static,
         T: Send + 'static,
@@ -204,8 +203,7 @@ impl Store {
 
     /// Why a change to `topic` holds only in memory, if one is slow to be stored or has failed to
     /// be.
-    // RENAME why_overdue overdue_reason
-    pub fn why_overdue(&self, topic: &str) -> Option<String> {
+    pub fn overdue_reason(&self, topic: &str) -> Option<String> {
         let pending = self.0.urgent_changes.borrow();
         pending
             .iter()
@@ -272,8 +270,13 @@ mod tests {
                 }
             }
         };
-        assert!(store.urgently("ours", "1", attempt.clone()).await.is_err());
-        assert!(store.urgently("ours", "1", attempt).await.is_err());
+        assert!(
+            store
+                .commit_urgently("ours", "1", attempt.clone())
+                .await
+                .is_err()
+        );
+        assert!(store.commit_urgently("ours", "1", attempt).await.is_err());
         assert_eq!(
             store.0.urgent_changes.borrow().len(),
             1,
@@ -282,11 +285,17 @@ mod tests {
 
         assert!(store.wait_for_urgent(&["other", "ours"]).await.is_err());
         assert!(store.wait_for_urgent(&["other"]).await.is_ok());
-        assert!(store.signals().next_or_overdue(&["ours"]).await.is_err());
         assert!(
             store
                 .signals()
-                .next_or_overdue(&["other"])
+                .wait_unless_overdue(&["ours"])
+                .await
+                .is_err()
+        );
+        assert!(
+            store
+                .signals()
+                .wait_unless_overdue(&["other"])
                 .now_or_never()
                 .is_none()
         );
@@ -300,11 +309,11 @@ mod tests {
     async fn a_slow_change_interrupts_running_work_and_keeps_new_work_waiting() {
         let (_folder, store) = store();
         let started_at = Instant::now();
-        let storing = store.urgently("ours", "1", || sleep(10 * SLOW_AFTER).map(Ok));
+        let storing = store.commit_urgently("ours", "1", || sleep(10 * SLOW_AFTER).map(Ok));
         let running = async {
             store
                 .signals()
-                .next_or_overdue(&["ours"])
+                .wait_unless_overdue(&["ours"])
                 .await
                 .unwrap_err();
             started_at.elapsed()

@@ -11,8 +11,8 @@ use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::backend::{Claimed, earliest};
-use super::cluster::{BEAT, SURE_FOR};
+use super::backend::{ClaimedJobs, earliest};
+use super::cluster::{HEARTBEAT_INTERVAL, RENEWAL_TIMEOUT};
 use super::{Commit, Error, Job, Lease, Result, Store};
 use crate::base::backoff;
 use crate::base::time::Timestamp;
@@ -23,9 +23,10 @@ const GRACE: Duration = Duration::from_secs(3);
 /// dropped.
 const MAX_FAULTS: u32 = 3;
 
-pub struct Worker {
+/// Runs the jobs that this gateway claims.
+pub struct JobRunner {
     store: Store,
-    claimed: mpsc::UnboundedReceiver<Claimed>,
+    claimed: mpsc::UnboundedReceiver<ClaimedJobs>,
     tasks: JoinSet<()>,
     leases: HashMap<Id, Held>,
 }
@@ -37,8 +38,8 @@ struct Held {
     sure_until: Instant,
 }
 
-impl Worker {
-    pub(super) fn new(store: Store, claimed: mpsc::UnboundedReceiver<Claimed>) -> Self {
+impl JobRunner {
+    pub(super) fn new(store: Store, claimed: mpsc::UnboundedReceiver<ClaimedJobs>) -> Self {
         Self {
             store,
             claimed,
@@ -60,7 +61,7 @@ impl Worker {
     {
         let mut next_due = Some(Timestamp::now());
         let mut deadline = None;
-        let mut beats = interval(BEAT);
+        let mut beats = interval(HEARTBEAT_INTERVAL);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while deadline.is_none() || !self.tasks.is_empty() || !self.claimed.is_empty() {
             let wait = next_due.filter(|_| self.tasks.len() < super::MAX_RUNNING_JOBS);
@@ -80,19 +81,19 @@ impl Worker {
                         let store = self.store.clone();
                         let running = run_job(store, job, perform.clone(), give_up.clone());
                         let task = self.tasks.spawn(running);
-                        self.leases.insert(task.id(), Held { lease, task, sure_until: Instant::now() + SURE_FOR });
+                        self.leases.insert(task.id(), Held { lease, task, sure_until: Instant::now() + RENEWAL_TIMEOUT });
                     }
                 }
                 Some(ended) = self.tasks.join_next_with_id() => {
                     self.leases.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
-                    self.store.0.running.fetch_sub(1, Ordering::Relaxed);
+                    self.store.0.running_jobs.fetch_sub(1, Ordering::Relaxed);
                 }
                 () = shutdown.cancelled(), if deadline.is_none() => deadline = Some(Instant::now() + GRACE),
                 () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => break,
                 () = until(wait) => {
                     next_due = None;
-                    let outcome = self.store.0.backend.claim(self.store.claim()).await;
-                    if let Err(error) = self.store.hand_over(outcome) {
+                    let outcome = self.store.0.backend.claim(self.store.new_claim()).await;
+                    if let Err(error) = self.store.dispatch_claimed(outcome) {
                         tracing::warn!(%error, "cannot look for jobs");
                     }
                 }
@@ -113,14 +114,14 @@ impl Worker {
             .values()
             .map(|held| held.lease.clone())
             .collect();
-        let renewed = self.store.beat(&leases, false).await;
+        let renewed = self.store.send_heartbeat(&leases, false).await;
         match &renewed {
             Ok(lost) => {
                 for held in self.leases.values_mut() {
                     if lost.contains(&held.lease) {
                         held.task.abort()
                     } else {
-                        held.sure_until = sent + SURE_FOR
+                        held.sure_until = sent + RENEWAL_TIMEOUT
                     }
                 }
             }

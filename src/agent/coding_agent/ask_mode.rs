@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{Fault, Launch};
+use super::{CodingAgentError, CodingAgentLaunch};
 use crate::base::secret::Secret;
 use crate::config::{Credentials, Network, RuntimeKind, agent_settings};
-use crate::host::sandbox::{Exit, Job, Kind};
+use crate::host::sandbox::{CommandExit, CommandSpec, SandboxKind};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 /// Bubblewrap's exit code for a failure of its own.
-const BUBBLEWRAP_FAILURE: Exit = Exit::Code(1);
+const BUBBLEWRAP_FAILURE: CommandExit = CommandExit::Code(1);
 
 /// How to put one agent in the mode in which it asks.
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct AskMode {
     pub session_meta: Option<Map<String, Value>>,
 }
 
-impl Launch<'_> {
+impl CodingAgentLaunch<'_> {
     /// Whether the agent asks only from inside a sandbox of its own, and that cannot start inside
     /// ours.
     pub async fn lacks_own_sandbox(&self) -> bool {
@@ -37,19 +37,19 @@ impl Launch<'_> {
             return false;
         }
         match self.sandbox.kind(self.harness.sandbox).await {
-            Kind::Landlock => true,
+            SandboxKind::Landlock => true,
             // Mapping root into a new user namespace takes a capability that we have dropped.
-            Kind::Bubblewrap => {
+            SandboxKind::Bubblewrap => {
                 rustix::process::geteuid().is_root() || self.is_nesting_forbidden().await
             }
-            Kind::None | Kind::Off => false,
+            SandboxKind::None | SandboxKind::Off => false,
         }
     }
 
     /// Some AppArmor profiles let bubblewrap create namespaces, but not the programs that it
     /// starts. In doubt this returns false, so that the agent keeps asking.
     async fn is_nesting_forbidden(&self) -> bool {
-        let Ok(bwrap) = self.sandbox.locate("bwrap") else {
+        let Ok(bwrap) = self.sandbox.locate_program("bwrap") else {
             return false;
         };
         let bwrap = bwrap.to_string_lossy();
@@ -57,7 +57,7 @@ impl Launch<'_> {
             return false;
         };
 
-        let job = Job {
+        let job = CommandSpec {
             command: &format!(
                 "{bwrap} --unshare-user --unshare-pid --unshare-net --ro-bind / / /bin/sh -c :"
             ),
@@ -67,13 +67,13 @@ impl Launch<'_> {
             network: &Network::Listed(Vec::new()),
             credentials: &Credentials::default(),
             timeout: PROBE_TIMEOUT,
-            most_characters: usize::MAX,
+            max_output_chars: usize::MAX,
         };
         let result = self.sandbox.run(self.harness.sandbox, job).await;
         result.is_ok_and(|finished| finished.exit == BUBBLEWRAP_FAILURE)
     }
 
-    pub(super) async fn ask_mode(&self) -> Result<AskMode, Fault> {
+    pub(super) async fn ask_mode(&self) -> Result<AskMode, CodingAgentError> {
         let Some(preset) = self.runtime.preset else {
             return Ok(AskMode::default());
         };
@@ -87,16 +87,16 @@ impl Launch<'_> {
         if let Some(name) = preset.mode_variable
             && let Some(mode_id) = mode_id
         {
-            env.push((name.to_owned(), Secret::unlisted(mode_id.into())));
+            env.push((name.to_owned(), Secret::unredacted(mode_id.into())));
         }
         if let Some((name, ours)) = preset.settings_variable {
             let users = self.configured_variable(name).unwrap_or("{}");
             let Some(merged) = merge_settings(users, ours) else {
-                return Err(Fault::Broken(format!(
+                return Err(CodingAgentError::Failed(format!(
                     "its variable {name} is not a JSON object"
                 )));
             };
-            env.push((name.to_owned(), Secret::unlisted(merged)));
+            env.push((name.to_owned(), Secret::unredacted(merged)));
         }
 
         let session_meta = preset

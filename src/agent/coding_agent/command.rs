@@ -7,9 +7,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
 
 use super::process::SpawnedAgent;
-use super::{Event, EventSender, Fault, Launch, file_protocol};
+use super::{CodingAgentError, CodingAgentEvent, CodingAgentLaunch, EventSender, file_protocol};
 use crate::base::secret::redact;
-use crate::base::text::keep_tail;
+use crate::base::text::append_keeping_tail;
 
 const PROMPT_PLACEHOLDER: &str = "{prompt}";
 /// Only the end of a longer output is kept.
@@ -18,7 +18,10 @@ const READ_BUFFER_BYTES: usize = 64 << 10;
 /// How far back to look for the last line of output.
 const MAX_STEP_BYTES: usize = 4096;
 
-pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Infallible, Fault> {
+pub(super) async fn run(
+    launch: &CodingAgentLaunch<'_>,
+    events: &EventSender,
+) -> Result<Infallible, CodingAgentError> {
     let mut output = String::new();
     let mut tool_result = String::new();
     loop {
@@ -40,10 +43,10 @@ pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Inf
 
 /// Runs the command to its end, and returns its output.
 async fn run_once(
-    launch: &Launch<'_>,
+    launch: &CodingAgentLaunch<'_>,
     events: &EventSender,
     prompt: String,
-) -> Result<String, Fault> {
+) -> Result<String, CodingAgentError> {
     launch.write_brief(prompt.clone()).await?;
 
     // An argument has to be short, and anyone can read it, so it only points to the brief.
@@ -82,9 +85,9 @@ async fn read_output(stdout: &mut ChildStdout, events: &EventSender) -> String {
     let mut output = Vec::new();
     let mut buffer = vec![0; READ_BUFFER_BYTES];
     while let Ok(count @ 1..) = stdout.read(&mut buffer).await {
-        keep_tail(&mut output, &buffer[..count], MAX_OUTPUT_BYTES);
+        append_keeping_tail(&mut output, &buffer[..count], MAX_OUTPUT_BYTES);
         if let Some(line) = last_complete_line(&output) {
-            events.try_send(Event::Step(line));
+            events.try_send(CodingAgentEvent::Step(line));
         }
     }
     String::from_utf8_lossy(&output).into_owned()

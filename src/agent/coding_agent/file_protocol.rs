@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{EventSender, Fault, Launch};
+use super::{CodingAgentError, CodingAgentLaunch, EventSender};
 use crate::host::workspace::Workspace;
 
 const BRIEF_FILE: &str = ".botfleet-output/brief.md";
@@ -40,7 +40,7 @@ pub fn fallback_instructions() -> String {
     )
 }
 
-impl Launch<'_> {
+impl CodingAgentLaunch<'_> {
     /// Writing the call file needs no permission, since the call is checked when it arrives.
     pub(super) fn is_call_file(&self, path: &Path) -> bool {
         let root = self.workspace.root();
@@ -75,33 +75,37 @@ impl Launch<'_> {
         text
     }
 
-    pub(super) async fn write_brief(&self, brief: String) -> Result<(), Fault> {
+    pub(super) async fn write_brief(&self, brief: String) -> Result<(), CodingAgentError> {
         self.prepare_files(BRIEF_FILE, brief).await
     }
 
     /// Writes the file that [`fallback_instructions`] refers to.
-    pub(super) async fn write_tools_file(&self) -> Result<(), Fault> {
+    pub(super) async fn write_tools_file(&self) -> Result<(), CodingAgentError> {
         let text = self.tool_instructions(false).trim_start().to_owned();
         self.prepare_files(TOOLS_FILE, text).await
     }
 
     /// Writes `text` to `path`, and removes the call that an earlier turn may have left.
-    async fn prepare_files(&self, path: &'static str, text: String) -> Result<(), Fault> {
+    async fn prepare_files(
+        &self,
+        path: &'static str,
+        text: String,
+    ) -> Result<(), CodingAgentError> {
         let write = move |workspace: &Workspace| {
-            workspace.discard(CALL_FILE.as_ref());
-            workspace.put(IGNORE_FILE.as_ref(), b"*\n", 0o600)?;
-            workspace.put(path.as_ref(), text.as_bytes(), 0o600)
+            workspace.remove_file(CALL_FILE.as_ref());
+            workspace.put_file(IGNORE_FILE.as_ref(), b"*\n", 0o600)?;
+            workspace.put_file(path.as_ref(), text.as_bytes(), 0o600)
         };
-        self.with_workspace(write).await?.map_err(Fault::Broken)
+        self.with_workspace(write).await?.map_err(CodingAgentError::Failed)
     }
 
     /// Returns `None` if there is no call file. The inner error tells the agent what is wrong with
     /// the file.
     pub(super) async fn read_call_file(
         &self,
-    ) -> Result<Option<Result<WrittenCall, String>>, Fault> {
+    ) -> Result<Option<Result<WrittenCall, String>>, CodingAgentError> {
         self.with_workspace(|workspace| {
-            workspace.has(CALL_FILE).ok()?;
+            workspace.check_exists(CALL_FILE).ok()?;
             Some(parse_call_file(workspace))
         })
         .await
@@ -109,7 +113,7 @@ impl Launch<'_> {
 }
 
 fn parse_call_file(workspace: &Workspace) -> Result<WrittenCall, String> {
-    let (_name, bytes) = workspace.load(CALL_FILE, MAX_CALL_BYTES)?;
+    let (_name, bytes) = workspace.load_file(CALL_FILE, MAX_CALL_BYTES)?;
     serde_json::from_slice(&bytes)
         .map_err(|error| format!("{CALL_FILE} is not {CALL_FORMAT}: {error}."))
 }

@@ -20,10 +20,10 @@ use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
 use self::process::SpawnedAgent;
-pub use self::refusals::Refusals;
+pub use self::refusals::HostRefusals;
 use crate::base::secret::Secret;
 use crate::config::{Credentials, Harness, HostRule, Network, Runtime, RuntimeKind};
-use crate::host::sandbox::{Sandbox, Session};
+use crate::host::sandbox::{AgentProcessSpec, Sandbox};
 use crate::host::workspace::Workspace;
 use crate::model::{Image, ToolSpec};
 
@@ -32,8 +32,7 @@ const MAX_QUEUED_EVENTS: usize = 64;
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Everything that is needed to start a coding agent.
-// RENAME Launch CodingAgentLaunch
-pub struct Launch<'a> {
+pub struct CodingAgentLaunch<'a> {
     pub runtime: &'a Arc<Runtime>,
     pub sandbox: &'a Sandbox,
     pub harness: &'a Harness,
@@ -41,13 +40,11 @@ pub struct Launch<'a> {
     pub readable: Vec<PathBuf>,
     pub cache: PathBuf,
     /// Holds the agent's copy of the login, and its sessions. No two agents may share one.
-    // RENAME private private_folder
-    pub private: PathBuf,
+    pub private_folder: PathBuf,
     pub credentials: Credentials,
     /// The project's network rules. The agent's own hosts are added to them.
     pub network: Network,
-    // RENAME refused refusals
-    pub refused: Refusals,
+    pub refusals: HostRefusals,
     pub tools: Vec<&'a ToolSpec>,
     /// The agent's own id of the session to resume.
     pub session: Option<String>,
@@ -55,38 +52,30 @@ pub struct Launch<'a> {
 }
 
 /// Something that the agent did. An event that holds a sender waits for an answer on it.
-// RENAME Event CodingAgentEvent
-pub enum Event {
+pub enum CodingAgentEvent {
     /// The agent waits for a prompt.
     Ready {
         /// What it said at the end of its last turn.
-        // RENAME said last_reply
-        said: String,
+        last_reply: String,
         /// Whether it remembers the earlier prompts. If not, this one has to hold everything.
-        // RENAME remembers has_history
-        remembers: bool,
+        has_history: bool,
         prompt: oneshot::Sender<Prompt>,
     },
     /// The id by which a new session can be resumed.
-    // RENAME Session SessionStarted
-    Session(String),
+    SessionStarted(String),
     /// What the agent is doing, in a few words.
     Step(String),
     /// One of the agent's commands has failed, and the proxy refused it these hosts.
-    // RENAME Refused HostsRefused
-    Refused(Vec<String>),
+    HostsRefused(Vec<String>),
     /// What the session has cost so far.
     Cost(f64),
     /// The agent asks before it acts. One decision covers all the requests.
-    // RENAME Wish PermissionRequested
-    Wish(Vec<Wish>, oneshot::Sender<Permit>),
+    PermissionRequested(Vec<PermissionRequest>, oneshot::Sender<PermissionDecision>),
     /// The agent calls a tool of the gateway, with this name and these JSON arguments.
-    // RENAME Call ToolCall
-    Call(String, String, oneshot::Sender<Result<String, String>>),
+    ToolCall(String, String, oneshot::Sender<Result<String, String>>),
     /// A person should look at the agent. The text is its latest output.
-    // RENAME Attention NeedsAttention
-    Attention(Attention, String),
-    Failed(Fault),
+    NeedsAttention(AttentionReason, String),
+    Failed(CodingAgentError),
 }
 
 /// The input for one turn of the agent.
@@ -98,8 +87,7 @@ pub struct Prompt {
 
 /// Something that the agent asks permission to do with its own tools.
 #[derive(Debug, PartialEq)]
-// RENAME Wish PermissionRequest
-pub enum Wish {
+pub enum PermissionRequest {
     Run(String),
     Write(PathBuf),
     Read(String),
@@ -107,29 +95,24 @@ pub enum Wish {
     /// Any other of its tools.
     Other(String),
     /// A command whose command line the agent does not show.
-    // RENAME Unclear HiddenCommand
-    Unclear(String),
+    HiddenCommand(String),
     /// A choice that the agent wants a person to make.
     Choice,
 }
 
 /// The answer to a request for permission.
 #[derive(PartialEq)]
-// RENAME Permit PermissionDecision
-pub enum Permit {
-    // RENAME Given Allow
-    Given,
+pub enum PermissionDecision {
+    Allow,
     /// This also ends the agent's turn, since a refusal cannot carry a reason and the next prompt
     /// can.
-    // RENAME Withheld Deny
-    Withheld,
+    Deny,
 }
 
 /// Why an agent needs a person.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Attention AttentionReason
-pub enum Attention {
+pub enum AttentionReason {
     Login,
     Question,
     Stalled,
@@ -137,28 +120,24 @@ pub enum Attention {
 
 /// Why an agent cannot continue.
 #[derive(Clone, Debug, thiserror::Error)]
-// RENAME Fault CodingAgentError
-pub enum Fault {
+pub enum CodingAgentError {
     /// The agent, or a program that it needs, could not be started.
     #[error("{0}")]
-    // RENAME Missing CannotStart
-    Missing(String),
+    CannotStart(String),
     #[error("it is not signed in: {0}")]
     SignedOut(String),
     /// The agent does not use the configured model.
     #[error("{0}")]
-    // RENAME Model WrongModel
-    Model(String),
+    WrongModel(String),
     #[error("it worked for its whole `timeout` of {} seconds", .0.as_secs())]
     TimedOut(Duration),
     #[error("{0}")]
-    // RENAME Broken Failed
-    Broken(String),
+    Failed(String),
 }
 
-impl From<std::io::Error> for Fault {
+impl From<std::io::Error> for CodingAgentError {
     fn from(error: std::io::Error) -> Self {
-        Self::Broken(error.to_string())
+        Self::Failed(error.to_string())
     }
 }
 
@@ -167,20 +146,23 @@ impl From<std::io::Error> for Fault {
 /// If the receiver is gone, the driver is about to be dropped. So an event is then discarded, and a
 /// request never returns.
 #[derive(Clone)]
-struct EventSender(mpsc::Sender<Event>);
+struct EventSender(mpsc::Sender<CodingAgentEvent>);
 
 impl EventSender {
-    async fn send(&self, event: Event) {
+    async fn send(&self, event: CodingAgentEvent) {
         let _ = self.0.send(event).await;
     }
 
     /// Discards the event if the queue is full. For events that the next of their kind supersedes.
-    fn try_send(&self, event: Event) {
+    fn try_send(&self, event: CodingAgentEvent) {
         let _ = self.0.try_send(event);
     }
 
     /// Sends the event that `make_event` builds around a responder, and waits for the answer.
-    async fn request<T>(&self, make_event: impl FnOnce(oneshot::Sender<T>) -> Event) -> T {
+    async fn request<T>(
+        &self,
+        make_event: impl FnOnce(oneshot::Sender<T>) -> CodingAgentEvent,
+    ) -> T {
         let (responder, response) = oneshot::channel();
         self.send(make_event(responder)).await;
         match response.await {
@@ -190,33 +172,32 @@ impl EventSender {
     }
 
     async fn request_prompt(&self, last_reply: String, has_history: bool) -> Prompt {
-        self.request(|responder| Event::Ready {
-            said: last_reply,
-            remembers: has_history,
+        self.request(|responder| CodingAgentEvent::Ready {
+            last_reply,
+            has_history,
             prompt: responder,
         })
         .await
     }
 
     async fn call_tool(&self, name: String, arguments: String) -> Result<String, String> {
-        self.request(|responder| Event::Call(name, arguments, responder))
+        self.request(|responder| CodingAgentEvent::ToolCall(name, arguments, responder))
             .await
     }
 }
 
-impl Launch<'_> {
+impl CodingAgentLaunch<'_> {
     /// Runs the agent for as long as `handle_events` runs. However that ends, every process of the
     /// agent ends with it.
-    // RENAME drive run
-    pub async fn drive<T, F: Future<Output = T>>(
+    pub async fn run<T, F: Future<Output = T>>(
         self,
-        handle_events: impl FnOnce(mpsc::Receiver<Event>) -> F,
+        handle_events: impl FnOnce(mpsc::Receiver<CodingAgentEvent>) -> F,
     ) -> T {
         let (sender, receiver) = mpsc::channel(MAX_QUEUED_EVENTS);
         let driver = async {
             let events = EventSender(sender);
             let error = self.run_until_failure(&events).await;
-            events.send(Event::Failed(error)).await;
+            events.send(CodingAgentEvent::Failed(error)).await;
             std::future::pending::<Infallible>().await
         };
         tokio::select! {
@@ -226,7 +207,7 @@ impl Launch<'_> {
         }
     }
 
-    async fn run_until_failure(&self, events: &EventSender) -> Fault {
+    async fn run_until_failure(&self, events: &EventSender) -> CodingAgentError {
         let Err(mut error) = match self.runtime.kind {
             RuntimeKind::Acp => Box::pin(acp::run(self, events)).await,
             RuntimeKind::Command => Box::pin(command::run(self, events)).await,
@@ -234,9 +215,10 @@ impl Launch<'_> {
         };
         // When the proxy refuses its model's host, an agent may report anything, even an expired
         // login.
-        if let Fault::SignedOut(reason) | Fault::Model(reason) | Fault::Broken(reason) = &mut error
+        if let CodingAgentError::SignedOut(reason) | CodingAgentError::WrongModel(reason) | CodingAgentError::Failed(reason) =
+            &mut error
         {
-            *reason += &self.refused.hint(self.runtime);
+            *reason += &self.refusals.failure_hint(self.runtime);
         }
         error
     }
@@ -248,28 +230,32 @@ impl Launch<'_> {
         arguments: Vec<String>,
         env: Vec<(String, Secret)>,
         tools_port: Option<u16>,
-    ) -> Result<SpawnedAgent, Fault> {
+    ) -> Result<SpawnedAgent, CodingAgentError> {
         let mut network = self.network.clone();
         network.allow(self.runtime.hosts.iter().cloned());
         network.allow(tools_port.map(HostRule::localhost));
 
         let uses_tmux = self.runtime.kind == RuntimeKind::Tmux;
-        let session = Session {
+        let session = AgentProcessSpec {
             runtime: self.runtime.clone(),
             arguments,
             env,
-            private: self.private.clone(),
+            private_folder: self.private_folder.clone(),
             workspace: self.workspace.root().into(),
             readable: self.readable.clone(),
             cache: self.cache.clone(),
             credentials: self.credentials.clone(),
             network,
-            refused: self.refused.recent.clone(),
+            refused_hosts: self.refusals.recent.clone(),
             tmux_socket: uses_tmux.then(|| self.tmux_socket.clone()),
         };
-        match self.sandbox.open(self.harness.sandbox, session).await {
+        match self
+            .sandbox
+            .spawn_agent(self.harness.sandbox, session)
+            .await
+        {
             Ok(supervised) => Ok(SpawnedAgent::from(supervised)),
-            Err(error) => Err(Fault::Missing(error.to_string())),
+            Err(error) => Err(CodingAgentError::CannotStart(error.to_string())),
         }
     }
 
@@ -277,10 +263,10 @@ impl Launch<'_> {
     async fn with_workspace<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Workspace) -> T + Send + 'static,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, CodingAgentError> {
         let workspace = self.workspace.clone();
         tokio::task::spawn_blocking(move || work(&workspace))
             .await
-            .map_err(|error| Fault::Broken(error.to_string()))
+            .map_err(|error| CodingAgentError::Failed(error.to_string()))
     }
 }

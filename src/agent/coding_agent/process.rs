@@ -9,11 +9,11 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Fault;
+use super::CodingAgentError;
 use crate::base::lock;
 use crate::base::secret::redact;
-use crate::base::text::keep_tail;
-use crate::host::sandbox::Supervised;
+use crate::base::text::append_keeping_tail;
+use crate::host::sandbox::SpawnedProcess;
 
 const MAX_STDERR_BYTES: usize = 8192;
 const MAX_QUOTED_LINES: usize = 8;
@@ -50,15 +50,15 @@ pub struct AgentProcess {
     _guard: Box<dyn Send + Sync>,
 }
 
-impl From<Supervised> for SpawnedAgent {
-    fn from(supervised: Supervised) -> Self {
+impl From<SpawnedProcess> for SpawnedAgent {
+    fn from(supervised: SpawnedProcess) -> Self {
         let stderr_tail = Arc::<Mutex<Vec<u8>>>::default();
         let stderr_reader = tokio::spawn(read_stderr(supervised.stderr, stderr_tail.clone()));
         Self {
             stdin: supervised.stdin,
             stdout: supervised.stdout,
             process: AgentProcess {
-                supervisor: supervised.supervisor,
+                supervisor: supervised.reaper,
                 stderr_tail,
                 stderr_reader: AbortOnDropHandle::new(stderr_reader),
                 _guard: Box::new(supervised.guard),
@@ -70,7 +70,7 @@ impl From<Supervised> for SpawnedAgent {
 async fn read_stderr(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
     let mut buffer = vec![0; MAX_STDERR_BYTES];
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-        keep_tail(&mut lock(&tail), &buffer[..count], MAX_STDERR_BYTES);
+        append_keeping_tail(&mut lock(&tail), &buffer[..count], MAX_STDERR_BYTES);
     }
 }
 
@@ -84,7 +84,7 @@ impl AgentProcess {
     }
 
     /// Explains why the agent has ended, from `stdout` and the end of its standard error.
-    pub async fn into_error(mut self, stdout: &str) -> Fault {
+    pub async fn into_error(mut self, stdout: &str) -> CodingAgentError {
         let exit_code = timeout(EXIT_TIMEOUT, self.wait()).await.ok();
         // If the pipe stays open, what has arrived so far has to do.
         let _ = timeout(EXIT_TIMEOUT, &mut self.stderr_reader).await;
@@ -93,14 +93,14 @@ impl AgentProcess {
     }
 }
 
-pub fn exit_error(exit_code: Option<i32>, output: &str) -> Fault {
+pub fn exit_error(exit_code: Option<i32>, output: &str) -> CodingAgentError {
     let output = last_lines(output);
     if SIGNED_OUT.is_match(&output) {
-        return Fault::SignedOut(output);
+        return CodingAgentError::SignedOut(output);
     }
     match exit_code {
-        Some(code) => Fault::Broken(format!("it ended with exit code {code}.\n{output}")),
-        None => Fault::Broken(format!("it stopped answering.\n{output}")),
+        Some(code) => CodingAgentError::Failed(format!("it ended with exit code {code}.\n{output}")),
+        None => CodingAgentError::Failed(format!("it stopped answering.\n{output}")),
     }
 }
 

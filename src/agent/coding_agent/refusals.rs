@@ -11,8 +11,7 @@ const MAX_AGENT_HOSTS: usize = 20;
 
 /// The hosts that were refused to one agent. Clones share their state.
 #[derive(Clone, Default)]
-// RENAME Refusals HostRefusals
-pub struct Refusals {
+pub struct HostRefusals {
     /// The proxy adds to these. They are not yet attributed to the agent or to a command.
     pub(super) recent: RefusedHosts,
     /// Refused while no command ran, so they serve the agent's model or its telemetry. No lead is
@@ -20,7 +19,7 @@ pub struct Refusals {
     agent_hosts: Arc<Mutex<Vec<String>>>,
 }
 
-impl Refusals {
+impl HostRefusals {
     /// Counts the recent refusals as the agent's own.
     pub(super) fn attribute_to_agent(&self) {
         let mut agent_hosts = lock(&self.agent_hosts);
@@ -39,8 +38,7 @@ impl Refusals {
     }
 
     /// A line to add to the reason for which an agent has failed. Empty if nothing was refused.
-    // RENAME hint failure_hint
-    pub fn hint(&self, runtime: &Runtime) -> String {
+    pub fn failure_hint(&self, runtime: &Runtime) -> String {
         self.attribute_to_agent();
         let hosts = lock(&self.agent_hosts).join(", ");
         if hosts.is_empty() {

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::{HISTORIES, Head, History, PROMPTS};
 use crate::base::time::Timestamp;
-use crate::store::{Commit, Result, Store, Transaction, settle};
+use crate::store::{Commit, Result, Store, Transaction, retry_on_conflict};
 
 impl History {
     /// Every bot's, of one conversation.
@@ -20,7 +20,7 @@ impl History {
             .await?
         {
             transaction.delete(&key);
-            transaction.erase(&key);
+            transaction.delete_log(&key);
         }
         Ok(())
     }
@@ -57,11 +57,11 @@ impl History {
                         .is_some_and(|head| is_idle(&head));
                 if goes {
                     transaction.delete(&key);
-                    transaction.erase(&key);
+                    transaction.delete_log(&key);
                 }
                 transaction.commit().await.map(|()| goes)
             };
-            if !is_idle(&head) || !settle(attempt).await? {
+            if !is_idle(&head) || !retry_on_conflict(attempt).await? {
                 unused.remove(&format!("{PROMPTS}{}", head.prompt));
             }
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use serde_json::value::RawValue;
 
-use super::tool::Answer;
+use super::tool::ToolResult;
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::config::{BotId, Spend};
@@ -285,7 +285,7 @@ impl History {
             commit.append(key, message);
             head.length += 1;
             if head.length.is_multiple_of(TRIM_EVERY) {
-                commit.trim(
+                commit.trim_log(
                     key,
                     head.length.saturating_sub(self.keep).min(head.forgotten) + 1,
                 );
@@ -299,7 +299,7 @@ impl History {
     }
 }
 
-pub fn result_of(call: &ToolCall, answer: &Answer) -> Message {
+pub fn result_of(call: &ToolCall, answer: &ToolResult) -> Message {
     let text = answer
         .clone()
         .unwrap_or_else(|problem| format!("Error: {problem}"));
@@ -313,7 +313,7 @@ pub fn result_of(call: &ToolCall, answer: &Answer) -> Message {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Assistant;
+    use crate::model::AssistantMessage;
 
     #[test]
     fn the_next_turn_closes_the_calls_that_a_stop_left_open() {
@@ -322,9 +322,9 @@ mod tests {
             ..ToolCall::default()
         });
         let mut history = History::default();
-        history.push(Message::Assistant(Assistant {
+        history.push(Message::Assistant(AssistantMessage {
             calls: calls.to_vec(),
-            ..Assistant::default()
+            ..AssistantMessage::default()
         }));
         history.push(result_of(&calls[0], &Ok("done".into())));
         history.start_acting();

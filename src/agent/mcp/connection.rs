@@ -100,5 +100,5 @@ fn describe_transport_error(error: &DynamicTransportError) -> String {
 }
 
 fn redact_and_truncate(problem: &str) -> String {
-    text::head(&redact(problem), MAX_PROBLEM_CHARS)
+    text::truncate_end(&redact(problem), MAX_PROBLEM_CHARS)
 }

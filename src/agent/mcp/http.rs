@@ -18,7 +18,7 @@ use rmcp::transport::streamable_http_client::{
 use sse_stream::{Sse, SseStream};
 
 use super::connection::{ConnectionSignals, MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE};
-use crate::base::http::{self, Clients, Proxy};
+use crate::base::http::{self, HttpClients, HttpProxy};
 use crate::base::secret::Secret;
 
 const SESSION_HEADER: &str = "mcp-session-id";
@@ -37,13 +37,15 @@ pub struct McpHttpClient {
 }
 
 pub fn open(
-    clients: &Clients,
+    clients: &HttpClients,
     url: &Secret,
     headers: &[(String, Secret)],
-    proxy: &Option<Proxy>,
+    proxy: &Option<HttpProxy>,
     signals: Arc<ConnectionSignals>,
 ) -> Result<StreamableHttpClientTransport<McpHttpClient>, String> {
-    let client = clients.get(proxy).map_err(|error| http::explain(&error))?;
+    let client = clients
+        .get(proxy)
+        .map_err(|error| http::describe_error(&error))?;
     let mut header_map = HeaderMap::new();
     for (name, value) in headers {
         let (name, value) = parse_header(name, value).ok_or("a header is invalid")?;
@@ -85,7 +87,7 @@ async fn status_error(response: Response) -> Error {
 async fn read_json(response: Response) -> Result<ServerJsonRpcMessage, Error> {
     let body = http::read_at_most(response, MAX_MESSAGE_BYTES)
         .await
-        .map_err(|error| client_error(http::explain(&error)))?;
+        .map_err(|error| client_error(http::describe_error(&error)))?;
     if body.len() > MAX_MESSAGE_BYTES {
         return Err(client_error(MESSAGE_TOO_LARGE));
     }
@@ -109,7 +111,7 @@ impl McpHttpClient {
         request
             .send()
             .await
-            .map_err(|error| client_error(http::explain(&error)))
+            .map_err(|error| client_error(http::describe_error(&error)))
     }
 
     /// The response's server-sent events. One that is too large fails the connection.
@@ -118,7 +120,7 @@ impl McpHttpClient {
         let counter = bytes_since_event.clone();
         let signals = self.signals.clone();
         let bytes = response.bytes_stream().map(move |chunk| {
-            let chunk = chunk.map_err(|error| io::Error::other(http::explain(&error)))?;
+            let chunk = chunk.map_err(|error| io::Error::other(http::describe_error(&error)))?;
             let buffered = counter.fetch_add(chunk.len(), Ordering::Relaxed);
             if buffered > MAX_MESSAGE_BYTES {
                 return Err(io::Error::other(signals.fail(MESSAGE_TOO_LARGE)));

@@ -4,14 +4,13 @@
 
 mod connection;
 mod http;
-// RENAME-MODULE offer tool_server
-pub mod offer;
 mod schema;
 mod server;
 mod stdio;
 #[cfg(test)]
 mod tests;
 mod tool;
+pub mod tool_server;
 
 use std::sync::{Arc, Mutex};
 
@@ -20,26 +19,24 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use self::server::ServerHandle;
 pub use self::tool::RemoteTool;
-use crate::base::http::Clients;
+use crate::base::http::HttpClients;
 use crate::base::lock;
 use crate::base::secret::Secret;
 use crate::config::McpServer;
 
 /// The process of a stdio server that has just been started.
-// RENAME Spawned SpawnedServer
-pub struct Spawned {
+pub struct SpawnedServer {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
     /// Dropping this kills the process and its descendants.
-    // RENAME keep process_guard
-    pub keep: Box<dyn Send + Sync>,
+    pub process_guard: Box<dyn Send + Sync>,
 }
 
 /// Starts a program with its arguments and environment variables.
-// RENAME Spawn ServerSpawner
-pub type Spawn =
-    Arc<dyn Fn(&str, &[String], &[(String, Secret)]) -> std::io::Result<Spawned> + Send + Sync>;
+pub type ServerSpawner = Arc<
+    dyn Fn(&str, &[String], &[(String, Secret)]) -> std::io::Result<SpawnedServer> + Send + Sync,
+>;
 
 /// How one server is doing, for `/status` and the console.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -50,15 +47,14 @@ pub struct ServerHealth {
 }
 
 /// The connections to all configured servers. Dropping this stops them.
-// RENAME Servers McpServers
-pub struct Servers {
-    clients: Arc<Clients>,
-    spawn: Spawn,
+pub struct McpServers {
+    clients: Arc<HttpClients>,
+    spawn: ServerSpawner,
     running: Mutex<Vec<ServerHandle>>,
 }
 
-impl Servers {
-    pub fn new(clients: Arc<Clients>, spawn: Spawn) -> Self {
+impl McpServers {
+    pub fn new(clients: Arc<HttpClients>, spawn: ServerSpawner) -> Self {
         Self {
             clients,
             spawn,

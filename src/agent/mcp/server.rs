@@ -11,9 +11,9 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{self, ConnectionSignals, describe_error};
-use super::{RemoteTool, ServerHealth, Spawn, http, stdio};
+use super::{RemoteTool, ServerHealth, ServerSpawner, http, stdio};
 use crate::base::backoff;
-use crate::base::http::Clients;
+use crate::base::http::HttpClients;
 use crate::config::{McpServer, McpTransport};
 
 /// How long after its start a server may hold up a turn.
@@ -53,7 +53,7 @@ struct ToolList {
 }
 
 impl ServerHandle {
-    pub fn start(config: McpServer, clients: Arc<Clients>, spawn: Spawn) -> Self {
+    pub fn start(config: McpServer, clients: Arc<HttpClients>, spawn: ServerSpawner) -> Self {
         let task = ServerTask {
             config: config.clone(),
             clients,
@@ -103,8 +103,8 @@ impl ServerHandle {
 
 struct ServerTask {
     config: McpServer,
-    clients: Arc<Clients>,
-    spawn: Spawn,
+    clients: Arc<HttpClients>,
+    spawn: ServerSpawner,
     state: watch::Sender<ServerState>,
     tool_list: watch::Sender<ToolList>,
 }

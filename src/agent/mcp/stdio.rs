@@ -13,7 +13,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Spawned;
+use super::SpawnedServer;
 use super::connection::{ConnectionSignals, MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE};
 use crate::base::secret::redact;
 use crate::base::{lock, text};
@@ -42,10 +42,13 @@ pub struct StdioTransport {
 }
 
 /// Returns the transport, and a guard that keeps the process alive.
-pub fn open(spawned: Spawned, signals: Arc<ConnectionSignals>) -> (StdioTransport, impl Send) {
+pub fn open(
+    spawned: SpawnedServer,
+    signals: Arc<ConnectionSignals>,
+) -> (StdioTransport, impl Send) {
     let stderr_tail = Arc::<Mutex<_>>::default();
     let stderr_reader = tokio::spawn(read_stderr(spawned.stderr, stderr_tail.clone()));
-    let guard = (spawned.keep, AbortOnDropHandle::new(stderr_reader));
+    let guard = (spawned.process_guard, AbortOnDropHandle::new(stderr_reader));
     let transport = StdioTransport {
         stdin: Arc::new(spawned.stdin.into()),
         stdout: BufReader::new(spawned.stdout),
@@ -60,7 +63,7 @@ pub fn open(spawned: Spawned, signals: Arc<ConnectionSignals>) -> (StdioTranspor
 async fn read_stderr(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
     let mut buffer = vec![0; STDERR_BUFFER_BYTES];
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-        text::keep_tail(&mut lock(&tail), &buffer[..count], MAX_STDERR_BYTES);
+        text::append_keeping_tail(&mut lock(&tail), &buffer[..count], MAX_STDERR_BYTES);
         sleep(STDERR_READ_INTERVAL).await;
     }
 }
@@ -95,7 +98,7 @@ impl StdioTransport {
             self.stray_lines += 1;
             if self.stray_lines > MAX_STRAY_LINES {
                 let line = String::from_utf8_lossy(&line);
-                let quoted = text::head(&redact(line.trim()), MAX_QUOTED_CHARS);
+                let quoted = text::truncate_end(&redact(line.trim()), MAX_QUOTED_CHARS);
                 return Err(format!("its output is not MCP: {quoted}"));
             }
         }

@@ -54,7 +54,7 @@ impl RemoteTool {
         Self {
             spec: ToolSpec {
                 name: schema::tool_name(&server.name, &tool.name),
-                description: text::head(&redact(description.trim()), MAX_DESCRIPTION_CHARS),
+                description: text::truncate_end(&redact(description.trim()), MAX_DESCRIPTION_CHARS),
                 parameters: schema::parameters(&tool.input_schema).into(),
             },
             read_only: hints.read_only_hint == Some(true) && !destructive,
@@ -157,7 +157,7 @@ fn render_result(result: &CallToolResult) -> Result<String, String> {
         1..=MAX_RESULT_CHARS => masked.into_owned(),
         count => format!(
             "{}\n[cut: the whole has {count} characters]",
-            text::head(&masked, MAX_RESULT_CHARS)
+            text::truncate_end(&masked, MAX_RESULT_CHARS)
         ),
     };
     if result.is_error == Some(true) {

@@ -6,25 +6,22 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::memory::Note;
+use super::memory::MemoryNote;
 use crate::base::random;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::{DAY, Timestamp};
-use crate::chat::markdown::as_code;
+use crate::chat::markdown::code_block;
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Layout, Person, Place, Stamp, Text};
+use crate::chat::{Card, EpochSnapshot, Layout, Person, Place, Text};
 use crate::config::{BotId, PersonId};
-use crate::store::{Collection, Job, Key, Result, Store, Transaction, settle};
+use crate::store::{Collection, Job, Key, Result, Store, Transaction, retry_on_conflict};
 
 /// The prefix of the queues in which approvals expire.
-// RENAME QUEUE QUEUE_PREFIX
-pub const QUEUE: &str = "approval:";
+pub const QUEUE_PREFIX: &str = "approval:";
 /// How much text a lead can be asked to read.
-// RENAME LONGEST MAX_DETAIL_CHARS
-pub const LONGEST: usize = 12_000;
+pub const MAX_DETAIL_CHARS: usize = 12_000;
 /// The timeout of an approval that holds up no worker.
-// RENAME LONG_WAIT LONG_TIMEOUT
-pub const LONG_WAIT: Duration = DAY.saturating_mul(7);
+pub const LONG_TIMEOUT: Duration = DAY.saturating_mul(7);
 /// How much of the detail remains once an approval is closed.
 const MAX_CLOSED_DETAIL_CHARS: usize = 600;
 const MAX_LISTED_APPROVALS: usize = 200;
@@ -38,8 +35,7 @@ const PENDING_IDS: Collection<String> = Collection::new("pending:");
 /// Whether an approval is still open, and if not, how it ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME State ApprovalState
-pub enum State {
+pub enum ApprovalState {
     Pending,
     Allowed(Person),
     Denied(Person),
@@ -51,12 +47,11 @@ pub enum State {
 /// What is waiting for an approval.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Subject ApprovalSubject
-pub enum Subject {
+pub enum ApprovalSubject {
     /// A turn's tool call, with the epochs under which the turn runs.
-    Call(Stamp),
+    Call(EpochSnapshot),
     /// A note that a bot or a member wants remembered.
-    Memory(Note),
+    Memory(MemoryNote),
     /// A parked task. Any outcome enqueues `job` on `queue`.
     Task {
         queue: String,
@@ -70,8 +65,8 @@ pub enum Subject {
 #[derive(Serialize, Deserialize)]
 pub struct Approval {
     pub id: String,
-    pub subject: Subject,
-    pub state: State,
+    pub subject: ApprovalSubject,
+    pub state: ApprovalState,
     pub expires: Timestamp,
     pub bot: BotId,
     /// Where its cards are posted. The first place is where the work happens.
@@ -79,45 +74,41 @@ pub struct Approval {
     pub question: Text,
     /// The command, diff or note. It is shortened once the approval is closed.
     #[serde(rename = "shown")]
-    // RENAME shown detail
-    pub shown: String,
+    pub detail: String,
     /// The keys of the documents in which a lead's answer is stored permanently.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     answer_keys: Vec<String>,
 }
 
 /// What is needed to ask for an approval.
-// RENAME Request ApprovalRequest
-pub struct Request<'a> {
+pub struct ApprovalRequest<'a> {
     /// Everything that distinguishes this request. Equal identities share one approval.
     pub identity: &'a str,
-    pub subject: Subject,
+    pub subject: ApprovalSubject,
     pub bot: &'a BotId,
     pub place: &'a Place,
     pub leads: &'a [PersonId],
     pub question: Text,
     /// The command, diff or note.
-    // RENAME shown detail
-    pub shown: &'a str,
+    pub detail: &'a str,
     pub timeout: Duration,
 }
 
 /// The name of an approval's timer, expiry queue, signal and card slot.
 fn resource_name(id: &str) -> String {
-    format!("{QUEUE}{id}")
+    format!("{QUEUE_PREFIX}{id}")
 }
 
-impl<'a> Request<'a> {
+impl<'a> ApprovalRequest<'a> {
     /// A request to add `note` to the bots' memory.
-    // RENAME to_remember for_note
-    pub fn to_remember(
+    pub fn for_note(
         identity: &'a str,
-        note: &'a Note,
+        note: &'a MemoryNote,
         bot: &'a BotId,
         place: &'a Place,
         leads: &'a [PersonId],
     ) -> Self {
-        let subject = Subject::Memory(note.clone());
+        let subject = ApprovalSubject::Memory(note.clone());
         let question = Text::new("memory_proposed")
             .with("bot", &note.bot)
             .with("everywhere", note.everywhere);
@@ -128,8 +119,8 @@ impl<'a> Request<'a> {
             place,
             leads,
             question,
-            shown: &note.text,
-            timeout: LONG_WAIT,
+            detail: &note.text,
+            timeout: LONG_TIMEOUT,
         }
     }
 
@@ -149,29 +140,29 @@ impl<'a> Request<'a> {
     }
 
     /// Builds the approval and its card without storing or posting either.
-    pub fn draft(&self) -> Draft {
+    pub fn draft(&self) -> ApprovalDraft {
         let mut places = vec![self.place.clone()];
-        places.extend(self.place.for_a_lead(self.leads));
+        places.extend(self.place.escalation_place(self.leads));
         let approval = Approval {
             id: self.id(),
             subject: self.subject.clone(),
-            state: State::Pending,
+            state: ApprovalState::Pending,
             expires: Timestamp::now() + self.timeout,
             bot: self.bot.clone(),
             places,
             question: self.question.clone(),
-            shown: self.shown.into(),
+            detail: self.detail.into(),
             answer_keys: Vec::new(),
         };
 
-        let mut card = Card::spoken(Layout::Approval, self.bot, as_code(self.shown))
-            .noting(Some(self.question.clone()));
+        let mut card = Card::from_bot(Layout::Approval, self.bot, code_block(self.detail))
+            .with_note(Some(self.question.clone()));
         for (label, command) in &approval.buttons() {
-            card = card.button(label, command);
+            card = card.with_button(label, command);
         }
         card.pings = self.leads_to_ping();
 
-        Draft { approval, card }
+        ApprovalDraft { approval, card }
     }
 
     /// The leads on the chat's platform. A direct chat needs no ping.
@@ -189,15 +180,14 @@ impl<'a> Request<'a> {
 }
 
 /// An approval that has not been asked for yet.
-// RENAME Draft ApprovalDraft
-pub struct Draft {
+pub struct ApprovalDraft {
     approval: Approval,
     card: Card,
 }
 
-impl Draft {
+impl ApprovalDraft {
     /// Has a lead's answer stored permanently under each of `keys`.
-    pub fn with_answer_keys(mut self, keys: &[Key<State>]) -> Self {
+    pub fn with_answer_keys(mut self, keys: &[Key<ApprovalState>]) -> Self {
         self.approval.answer_keys = keys.iter().map(|key| key.as_str().to_owned()).collect();
         self
     }
@@ -232,7 +222,7 @@ impl Approval {
             ("allow", format!("/approve {}", self.id)),
             ("deny", format!("/deny {}", self.id)),
         ];
-        if matches!(self.subject, Subject::Task { grant: Some(_), .. }) {
+        if matches!(self.subject, ApprovalSubject::Task { grant: Some(_), .. }) {
             buttons.push(("allow_for_task", format!("/approve {} task", self.id)));
         }
         buttons
@@ -240,41 +230,41 @@ impl Approval {
 
     pub fn outcome(&self) -> Text {
         let (state, person) = match &self.state {
-            State::Pending => ("pending", None),
-            State::Allowed(lead) => ("allowed", Some(lead)),
-            State::Denied(lead) => ("denied", Some(lead)),
-            State::TimedOut => ("timed_out", None),
-            State::Cancelled => ("cancelled", None),
+            ApprovalState::Pending => ("pending", None),
+            ApprovalState::Allowed(lead) => ("allowed", Some(lead)),
+            ApprovalState::Denied(lead) => ("denied", Some(lead)),
+            ApprovalState::TimedOut => ("timed_out", None),
+            ApprovalState::Cancelled => ("cancelled", None),
         };
         let text = Text::new("approval_outcome").with("state", state);
         match person {
-            Some(person) => text.about(person),
+            Some(person) => text.with_person(person),
             None => text,
         }
     }
 
     /// Gives a pending approval its outcome. An approval that is already closed stays as it is.
-    pub fn close(&mut self, transaction: &mut Transaction<'_>, state: State) {
-        if self.state != State::Pending {
+    pub fn close(&mut self, transaction: &mut Transaction<'_>, state: ApprovalState) {
+        if self.state != ApprovalState::Pending {
             return;
         }
         self.state = state;
-        self.shown = head(&self.shown, MAX_CLOSED_DETAIL_CHARS);
+        self.detail = truncate_end(&self.detail, MAX_CLOSED_DETAIL_CHARS);
 
-        if matches!(self.state, State::Allowed(_) | State::Denied(_)) {
+        if matches!(self.state, ApprovalState::Allowed(_) | ApprovalState::Denied(_)) {
             for key in &self.answer_keys {
-                transaction.put(&Key::<State>::new(key), &self.state);
+                transaction.put(&Key::<ApprovalState>::new(key), &self.state);
             }
         }
         transaction.delete(&PENDING_IDS.key(&self.id));
-        let card = Card::spoken(Layout::Approval, &self.bot, as_code(&self.shown))
-            .noting(Some(self.outcome()));
+        let card = Card::from_bot(Layout::Approval, &self.bot, code_block(&self.detail))
+            .with_note(Some(self.outcome()));
         self.save_and_post(transaction, &card);
 
         let name = resource_name(&self.id);
         transaction.cancel_timer(&name);
         transaction.signal(&name);
-        if let Subject::Task { queue, job, .. } = &self.subject {
+        if let ApprovalSubject::Task { queue, job, .. } = &self.subject {
             transaction.enqueue(queue, job);
         }
     }
@@ -289,7 +279,11 @@ impl Approval {
     }
 }
 
-pub async fn close(transaction: &mut Transaction<'_>, id: &str, state: State) -> Result<()> {
+pub async fn close(
+    transaction: &mut Transaction<'_>,
+    id: &str,
+    state: ApprovalState,
+) -> Result<()> {
     if let Some(mut approval) = Approval::read(transaction, id).await? {
         approval.close(transaction, state);
     }
@@ -309,25 +303,23 @@ pub async fn pending(store: &Store) -> Result<Vec<Approval>> {
 }
 
 /// An approval that is no longer stored counts as timed out.
-pub async fn state(store: &Store, id: &str) -> Result<State> {
+pub async fn state(store: &Store, id: &str) -> Result<ApprovalState> {
     let approval = store.get(&APPROVALS.key(id)).await?;
-    Ok(approval.map_or(State::TimedOut, |approval| approval.state))
+    Ok(approval.map_or(ApprovalState::TimedOut, |approval| approval.state))
 }
 
-// RENAME asker requesting_bot
-pub async fn asker(store: &Store, id: &str) -> Result<Option<BotId>> {
+pub async fn requesting_bot(store: &Store, id: &str) -> Result<Option<BotId>> {
     let approval = store.get(&APPROVALS.key(id)).await?;
     Ok(approval.map(|approval| approval.bot))
 }
 
 /// Waits until the approval is closed. Its timer guarantees that it will be.
-// RENAME outcome wait_for_outcome
-pub async fn outcome(store: &Store, id: &str) -> Result<State> {
+pub async fn wait_for_outcome(store: &Store, id: &str) -> Result<ApprovalState> {
     let mut signals = store.signals();
     let topic = resource_name(id);
     loop {
         match state(store, id).await? {
-            State::Pending => signals.any_of(&[&topic]).await,
+            ApprovalState::Pending => signals.wait_for(&[&topic]).await,
             closed => return Ok(closed),
         }
     }
@@ -339,8 +331,8 @@ pub async fn expire(store: &Store, job: &Job) -> Result<()> {
     let attempt = || async {
         let mut transaction = store.begin();
         transaction.finish(&job.lease);
-        close(&mut transaction, &id, State::TimedOut).await?;
+        close(&mut transaction, &id, ApprovalState::TimedOut).await?;
         transaction.commit().await
     };
-    settle(attempt).await
+    retry_on_conflict(attempt).await
 }

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use crate::base::lock;
 use crate::base::secret::redact;
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 use crate::base::time::Timestamp;
 use crate::config::ChatId;
 
@@ -22,15 +22,13 @@ const MAX_FIELD_CHARS: usize = 400;
 const MAX_DETAIL_CHARS: usize = 4000;
 
 /// Appends to the audit log, and rotates it.
-// RENAME Audit AuditLog
-pub struct Audit {
+pub struct AuditLog {
     /// The lock also keeps two writers from rotating at once.
     path: Mutex<PathBuf>,
 }
 
 /// One line of the audit log.
-// RENAME Record AuditRecord
-pub struct Record<'a> {
+pub struct AuditRecord<'a> {
     pub agent: &'a str,
     pub chat: &'a ChatId,
     pub tool: &'a str,
@@ -39,7 +37,7 @@ pub struct Record<'a> {
     pub detail: &'a str,
 }
 
-impl Audit {
+impl AuditLog {
     pub fn new(home: &Path) -> Self {
         Self {
             path: Mutex::new(home.join("data/audit.log")),
@@ -65,7 +63,7 @@ impl Audit {
         Ok(whole_lines.to_owned())
     }
 
-    pub fn write(&self, zone: &TimeZone, record: &Record) -> io::Result<()> {
+    pub fn write(&self, zone: &TimeZone, record: &AuditRecord) -> io::Result<()> {
         let line = format_line(zone, record);
 
         let path = lock(&self.path);
@@ -79,19 +77,19 @@ impl Audit {
 }
 
 /// Whatever a model wrote is escaped, so that it cannot forge a line.
-fn format_line(zone: &TimeZone, record: &Record) -> String {
-    let Record { agent, chat, .. } = record;
+fn format_line(zone: &TimeZone, record: &AuditRecord) -> String {
+    let AuditRecord { agent, chat, .. } = record;
     let time = Timestamp::now().format(zone, "%F %T %:z");
     let tool = single_line(record.tool);
     let verdict = single_line(record.verdict);
     let verdict = redact(&verdict);
     // `{:?}` quotes this string and escapes its line breaks.
-    let detail = ends(&redact(record.detail), MAX_DETAIL_CHARS);
+    let detail = truncate_middle(&redact(record.detail), MAX_DETAIL_CHARS);
     format!("{time}  {chat}  {agent}  {tool}  {verdict}  {detail:?}\n")
 }
 
 fn single_line(text: &str) -> String {
-    ends(text, MAX_FIELD_CHARS).replace(char::is_control, " ")
+    truncate_middle(text, MAX_FIELD_CHARS).replace(char::is_control, " ")
 }
 
 /// Renames the log to `audit.log.1`, after moving each older file one number up.

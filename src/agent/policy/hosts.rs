@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 
-use super::approval::{Approval, Request, State, Subject};
+use super::approval::{Approval, ApprovalRequest, ApprovalState, ApprovalSubject};
 use crate::base::random;
 use crate::chat::{Place, Text};
 use crate::config::{BotId, ChatId, Config, HostRule, Network, PersonId, Project};
@@ -14,32 +14,31 @@ use crate::host::fetch::dial::Dialer;
 use crate::store::{Collection, Key, Result, Store, Transaction};
 
 /// A lead's answer about a host. The id is `<fingerprint of the project or chat>:<host>`.
-const HOST_ANSWERS: Collection<State> = Collection::new("host:");
+const HOST_ANSWERS: Collection<ApprovalState> = Collection::new("host:");
 const MAX_ANSWERS: usize = 1000;
 
 /// What an answer applies to: the projects that a command can read, or its chat if there are none.
-// RENAME Scope HostScope
-pub struct Scope<'a> {
+pub struct HostScope<'a> {
     pub projects: &'a [Arc<Project>],
     pub chat: &'a ChatId,
 }
 
 /// What to do about the hosts that the sandbox refused to a command.
 #[derive(Default)]
-// RENAME Refusal HostRefusal
-pub struct Refusal {
+pub struct HostRefusal {
     /// An explanation to add to the command's result. Empty if nothing was refused.
     pub note: String,
     /// The hosts that a lead is to be asked about.
     pub to_ask: Vec<String>,
 }
 
-impl Scope<'_> {
+impl HostScope<'_> {
     /// The configured network, plus the hosts that leads have allowed.
     pub async fn network(&self, store: &Store, config: &Config) -> Result<Network> {
-        let mut network = Network::of(&config.harness, self.projects.iter().map(Arc::as_ref));
+        let mut network =
+            Network::for_projects(&config.harness, self.projects.iter().map(Arc::as_ref));
         for (host, answer) in self.answers(store).await? {
-            if matches!(answer, State::Allowed(_))
+            if matches!(answer, ApprovalState::Allowed(_))
                 && let Ok(mut rule) = HostRule::parse(&host)
             {
                 rule.must_be_public = true;
@@ -51,16 +50,15 @@ impl Scope<'_> {
 
     /// Explains the refused `hosts`, and picks those to ask a lead about. A command that succeeded
     /// without a host did not need it, so nobody is asked then.
-    // RENAME refusal explain_refusal
-    pub async fn refusal(
+    pub async fn explain_refusal(
         &self,
         store: &Store,
         dialer: &Dialer,
         hosts: &[String],
         has_failed: bool,
-    ) -> Result<Refusal> {
+    ) -> Result<HostRefusal> {
         if hosts.is_empty() {
-            return Ok(Refusal::default());
+            return Ok(HostRefusal::default());
         }
 
         let answers = self.answers(store).await?;
@@ -68,7 +66,7 @@ impl Scope<'_> {
         let mut denied = Vec::new();
         for host in hosts {
             match answers.iter().find(|(answered, _)| answered == host) {
-                Some((_, State::Denied(_))) => denied.push(host.as_str()),
+                Some((_, ApprovalState::Denied(_))) => denied.push(host.as_str()),
                 None if has_failed && is_public(dialer, host).await => to_ask.push(host.clone()),
                 _ => {}
             }
@@ -89,7 +87,7 @@ impl Scope<'_> {
                 self.config_table()
             );
         }
-        Ok(Refusal { note, to_ask })
+        Ok(HostRefusal { note, to_ask })
     }
 
     /// Deletes the answers about `host`. Returns whether there were any.
@@ -102,7 +100,7 @@ impl Scope<'_> {
         Ok(was_answered)
     }
 
-    async fn answers(&self, store: &Store) -> Result<Vec<(String, State)>> {
+    async fn answers(&self, store: &Store) -> Result<Vec<(String, ApprovalState)>> {
         let mut answers = Vec::new();
         for collection in self.collections() {
             for (key, answer) in store.list(&collection, "", MAX_ANSWERS).await? {
@@ -113,7 +111,7 @@ impl Scope<'_> {
         Ok(answers)
     }
 
-    fn keys(&self, host: &str) -> Vec<Key<State>> {
+    fn keys(&self, host: &str) -> Vec<Key<ApprovalState>> {
         self.collections()
             .iter()
             .map(|collection| collection.key(host))
@@ -121,7 +119,7 @@ impl Scope<'_> {
     }
 
     /// The answers of each project in the scope, or else those of the chat.
-    fn collections(&self) -> Vec<Collection<State>> {
+    fn collections(&self) -> Vec<Collection<ApprovalState>> {
         let mut owners: Vec<_> = self
             .projects
             .iter()
@@ -146,17 +144,16 @@ impl Scope<'_> {
 }
 
 /// Asks the leads whether some hosts may be reached from now on.
-// RENAME Question HostQuestion
-pub struct Question<'a> {
-    scope: Scope<'a>,
+pub struct HostQuestion<'a> {
+    scope: HostScope<'a>,
     hosts: Vec<String>,
     identity: String,
     detail: String,
 }
 
-impl<'a> Question<'a> {
+impl<'a> HostQuestion<'a> {
     /// Asking again on the same `occasion` finds the same approval.
-    pub fn new(scope: Scope<'a>, mut hosts: Vec<String>, occasion: &str) -> Self {
+    pub fn new(scope: HostScope<'a>, mut hosts: Vec<String>, occasion: &str) -> Self {
         hosts.sort();
         hosts.dedup();
         let detail = hosts.join("\n");
@@ -170,12 +167,12 @@ impl<'a> Question<'a> {
 
     pub fn request<'r>(
         &'r self,
-        subject: Subject,
+        subject: ApprovalSubject,
         timeout: Duration,
         bot: &'r BotId,
         place: &'r Place,
         leads: &'r [PersonId],
-    ) -> Request<'r> {
+    ) -> ApprovalRequest<'r> {
         let projects: Vec<_> = self
             .scope
             .projects
@@ -183,14 +180,14 @@ impl<'a> Question<'a> {
             .map(|project| &project.name)
             .collect();
         let question = Text::new("hosts_asked").with("projects", projects);
-        Request {
+        ApprovalRequest {
             identity: &self.identity,
             subject,
             bot,
             place,
             leads,
             question,
-            shown: &self.detail,
+            detail: &self.detail,
             timeout,
         }
     }
@@ -199,7 +196,7 @@ impl<'a> Question<'a> {
     pub async fn post(
         &self,
         transaction: &mut Transaction<'_>,
-        request: &Request<'_>,
+        request: &ApprovalRequest<'_>,
     ) -> Result<()> {
         if Approval::read(transaction, &request.id()).await?.is_none() {
             let keys: Vec<_> = self

@@ -7,17 +7,15 @@ use crate::config::{BotId, ChatId};
 use crate::store::{Collection, Key, Result, Transaction};
 
 /// The notes that apply in every chat.
-const GLOBAL_NOTES: Key<Vec<Note>> = Key::fixed("memory");
+const GLOBAL_NOTES: Key<Vec<MemoryNote>> = Key::fixed("memory");
 /// The notes of one chat, by its id.
-const CHAT_NOTES: Collection<Vec<Note>> = Collection::new("memory:");
+const CHAT_NOTES: Collection<Vec<MemoryNote>> = Collection::new("memory:");
 const MAX_NOTES: usize = 100;
-// RENAME LONGEST_NOTE MAX_NOTE_CHARS
-pub const LONGEST_NOTE: usize = 500;
+pub const MAX_NOTE_CHARS: usize = 500;
 
 /// One thing to remember.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME Note MemoryNote
-pub struct Note {
+pub struct MemoryNote {
     /// `None` for all bots.
     pub bot: Option<BotId>,
     pub text: String,
@@ -27,11 +25,11 @@ pub struct Note {
     pub everywhere: bool,
 }
 
-impl Note {
+impl MemoryNote {
     /// `None` if the text is empty or too long.
     pub fn new(bot: Option<BotId>, text: &str) -> Option<Self> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        if text.is_empty() || text.chars().count() > LONGEST_NOTE {
+        if text.is_empty() || text.chars().count() > MAX_NOTE_CHARS {
             return None;
         }
         Some(Self {
@@ -43,7 +41,7 @@ impl Note {
 }
 
 /// The notes that apply in `chat`: the global ones, and then its own.
-pub async fn read(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Vec<Note>> {
+pub async fn read(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Vec<MemoryNote>> {
     let mut notes = read_notes(transaction, &GLOBAL_NOTES).await?;
     for note in &mut notes {
         note.everywhere = true;
@@ -53,7 +51,11 @@ pub async fn read(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Ve
 }
 
 /// `chat` is where the note was made. Returns false if the memory is full.
-pub async fn add(transaction: &mut Transaction<'_>, chat: &ChatId, note: &Note) -> Result<bool> {
+pub async fn add(
+    transaction: &mut Transaction<'_>,
+    chat: &ChatId,
+    note: &MemoryNote,
+) -> Result<bool> {
     let (key, stored) = stored_form(chat, note);
     let mut notes = read_notes(transaction, &key).await?;
     if notes.contains(&stored) {
@@ -69,7 +71,11 @@ pub async fn add(transaction: &mut Transaction<'_>, chat: &ChatId, note: &Note) 
 }
 
 /// `note` comes from [`read`].
-pub async fn remove(transaction: &mut Transaction<'_>, chat: &ChatId, note: &Note) -> Result<()> {
+pub async fn remove(
+    transaction: &mut Transaction<'_>,
+    chat: &ChatId,
+    note: &MemoryNote,
+) -> Result<()> {
     let (key, stored) = stored_form(chat, note);
     let mut notes = read_notes(transaction, &key).await?;
     notes.retain(|other| *other != stored);
@@ -78,19 +84,22 @@ pub async fn remove(transaction: &mut Transaction<'_>, chat: &ChatId, note: &Not
 }
 
 /// The document that a note belongs in, and its form there.
-fn stored_form(chat: &ChatId, note: &Note) -> (Key<Vec<Note>>, Note) {
+fn stored_form(chat: &ChatId, note: &MemoryNote) -> (Key<Vec<MemoryNote>>, MemoryNote) {
     let key = if note.everywhere {
         GLOBAL_NOTES
     } else {
         CHAT_NOTES.key(chat)
     };
-    let stored = Note {
+    let stored = MemoryNote {
         everywhere: false,
         ..note.clone()
     };
     (key, stored)
 }
 
-async fn read_notes(transaction: &mut Transaction<'_>, key: &Key<Vec<Note>>) -> Result<Vec<Note>> {
+async fn read_notes(
+    transaction: &mut Transaction<'_>,
+    key: &Key<Vec<MemoryNote>>,
+) -> Result<Vec<MemoryNote>> {
     Ok(transaction.read(key).await?.unwrap_or_default())
 }

@@ -7,4 +7,4 @@ pub mod hosts;
 pub mod memory;
 pub mod rules;
 
-pub use self::audit::{Audit, Record};
+pub use self::audit::{AuditLog, AuditRecord};

@@ -1,7 +1,7 @@
 //! `/approve <id> [task]` and `/deny <id>`, which are also the buttons of an approval's card.
 
 use super::{Command, Context, Invocation};
-use crate::agent::policy::approval::{Approval, State, Subject};
+use crate::agent::policy::approval::{Approval, ApprovalState, ApprovalSubject};
 use crate::agent::policy::memory;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Card, Epochs, Text};
@@ -17,7 +17,7 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
             Text::new("no_such_approval").with("command", invocation.command.name()),
         )));
     };
-    if approval.state != State::Pending {
+    if approval.state != ApprovalState::Pending {
         return Ok(Some(Card::info(approval.outcome())));
     }
     let (lead, epochs) = (
@@ -25,15 +25,15 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
         Epochs::read(transaction, &approval.place().chat).await?,
     );
     let state = match &approval.subject {
-        Subject::Call(stamp) if !epochs.allow(stamp) => State::Cancelled,
-        _ if approval.expires <= Timestamp::now() => State::TimedOut,
-        _ if invocation.command == Command::Deny => State::Denied(lead),
-        Subject::Memory(note)
+        ApprovalSubject::Call(stamp) if !epochs.allow(stamp) => ApprovalState::Cancelled,
+        _ if approval.expires <= Timestamp::now() => ApprovalState::TimedOut,
+        _ if invocation.command == Command::Deny => ApprovalState::Denied(lead),
+        ApprovalSubject::Memory(note)
             if !memory::add(transaction, &approval.place().chat, note).await? =>
         {
             return Ok(Some(Card::warning(Text::new("memory_full"))));
         }
-        Subject::Task {
+        ApprovalSubject::Task {
             grant: Some(grant), ..
         } if invocation
             .arguments
@@ -41,9 +41,9 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
             .is_some_and(|word| ["task", "任务"].contains(&word.as_str())) =>
         {
             transaction.put_until(grant, &lead, Timestamp::now() + 30 * DAY);
-            State::Allowed(lead)
+            ApprovalState::Allowed(lead)
         }
-        Subject::Call(_) | Subject::Memory(_) | Subject::Task { .. } => State::Allowed(lead),
+        ApprovalSubject::Call(_) | ApprovalSubject::Memory(_) | ApprovalSubject::Task { .. } => ApprovalState::Allowed(lead),
     };
     approval.close(transaction, state);
     // Whoever pressed a button sees its card change.

@@ -6,8 +6,8 @@ use crate::chat::{Card, Text};
 use crate::config::TaskId;
 use crate::store::Result;
 use crate::team::auditor::docket;
-use crate::team::board::Fault;
-use crate::team::board::view::Sight;
+use crate::team::board::BoardError;
+use crate::team::board::view::TaskScope;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
     let Some(id) = invocation
@@ -21,8 +21,8 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<C
         ));
     };
     let (store, place) = (&context.services.store, &context.incoming.place);
-    let task = match Fault::split(
-        Sight::from(store, context.config, place)
+    let task = match BoardError::split(
+        TaskScope::from(store, context.config, place)
             .await?
             .task(store, id)
             .await,

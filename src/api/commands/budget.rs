@@ -6,7 +6,7 @@ use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::config::Spend;
 use crate::jobs::pause;
-use crate::model::ledger::{Account, Day};
+use crate::model::ledger::{LedgerDay, Spender};
 use crate::store::Result;
 
 /// More than this is a slip of the finger.
@@ -14,19 +14,20 @@ const LARGEST_RAISE: f64 = 1e12;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
     let (store, config, now) = (&context.services.store, context.config, Timestamp::now());
-    let (day, amount) = (Day::of(now, config), invocation.arguments.concat());
+    let (day, amount) = (LedgerDay::of(now, config), invocation.arguments.concat());
     let budget = match parse(&amount) {
         _ if amount.is_empty() => day.budget(store, config).await?,
         _ if context.role < Some(Role::Lead) => return Ok(only_a_lead(Command::Budget)),
         None => return Ok(Card::warning(Text::new("budget_usage"))),
         Some(more) => {
             pause::renew_daily_budget(&mut context.transaction);
-            day.raise(&mut context.transaction, config, more).await?
+            day.raise_budget(&mut context.transaction, config, more)
+                .await?
         }
     };
     let text = Text::new("budget")
         .with("raised", !amount.is_empty())
-        .with("spent", day.spent(store, Account::Fleet).await?);
+        .with("spent", day.spent(store, Spender::Fleet).await?);
     let reset = now
         .next_midnight(&config.timezone)
         .format(&config.timezone, "%m-%d %H:%M %Z");
@@ -57,7 +58,7 @@ fn parse(amount: &str) -> Option<Spend> {
     } else {
         Spend {
             tokens: 0,
-            cost: Spend::millionths(value),
+            cost: Spend::to_millionths(value),
         }
     };
     (value <= LARGEST_RAISE && spend != Spend::default()).then_some(spend)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Context, Invocation, Services};
+use super::{CommandServices, Context, Invocation};
 use crate::base::random;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::access;
@@ -26,7 +26,7 @@ fn key_of(code: &str) -> String {
     format!("claim-code:{}", random::fingerprint(&code.to_lowercase()))
 }
 
-impl Services {
+impl CommandServices {
     /// The command that makes a lead, while there are accounts and none.
     pub async fn claim(&self, config: &Config) -> Result<Option<String>> {
         let is_open = !config.accounts.is_empty()

@@ -1,7 +1,7 @@
 //! `/compress [@bot]`: has bots summarise their history of this conversation.
 
 use super::{Context, Invocation};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
@@ -20,7 +20,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
         .find(|word| word.starts_with('@'))
     {
         return Ok(Card::warning(
-            Text::new("not_in_room").with("bot", head(unknown, MAX_NAME_SHOWN)),
+            Text::new("not_in_room").with("bot", truncate_end(unknown, MAX_NAME_SHOWN)),
         ));
     }
     let (place, bots) = (

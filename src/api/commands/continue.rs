@@ -7,8 +7,8 @@ use crate::config::{Room, TaskId};
 use crate::jobs::control::Selection;
 use crate::store::Result;
 use crate::team::JOB_KINDS;
-use crate::team::board::view::Sight;
-use crate::team::board::{Desk, Fault};
+use crate::team::board::view::TaskScope;
+use crate::team::board::{BoardError, BoardTransaction};
 
 /// What is to go on.
 #[derive(Debug, PartialEq)]
@@ -43,13 +43,13 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
 
 async fn continue_tasks(context: &mut Context<'_>, ids: &[TaskId]) -> Result<Card> {
     let store = &context.services.store;
-    let sight = Sight::from(store, context.config, &context.incoming.place).await?;
+    let sight = TaskScope::from(store, context.config, &context.incoming.place).await?;
     for &id in ids {
-        if let Err(refusal) = Fault::split(sight.task(store, id).await)? {
+        if let Err(refusal) = BoardError::split(sight.task(store, id).await)? {
             return Ok(refusal.card());
         }
     }
-    let mut desk = Desk::open(&mut context.transaction, context.config).await?;
+    let mut desk = BoardTransaction::open(&mut context.transaction, context.config).await?;
     let resumed = desk.go_on_with(ids).await?;
     desk.close().await?;
     if resumed.is_empty() {

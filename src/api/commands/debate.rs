@@ -2,15 +2,15 @@
 
 use super::Context;
 use super::steer::number;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Quote, Text};
-use crate::config::debate::{ALL_TEAMS, Mode};
+use crate::config::debate::{ALL_TEAMS, DebateMode};
 use crate::config::{ChatId, Profiles, Room};
 use crate::store::Result;
-use crate::team::board::{self, Choice, Desk, Fault};
-use crate::team::debate::docket::{Docket, Request};
-use crate::team::debate::{Debate, Ending, Record, Refusal, cards, is_a_side};
+use crate::team::board::{self, BoardError, BoardTransaction, TaskOptions};
+use crate::team::debate::docket::{DebateIndex, DebateRequest};
+use crate::team::debate::{Debate, DebateRecord, DebateRefusal, Ending, cards, is_a_side};
 
 const COMMAS: [char; 3] = [',', '，', '、'];
 /// Within what the board takes as a request.
@@ -39,7 +39,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>>
                 .iter()
                 .map(|team| (&team.name, &team.title))
                 .collect();
-            let modes = Mode::ALL.map(|(_, name, alias)| (name, alias));
+            let modes = DebateMode::ALL.map(|(_, name, alias)| (name, alias));
             return Ok(Some(Card::info(
                 Text::new("debate_usage")
                     .with("modes", modes)
@@ -52,14 +52,14 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>>
     if let Some(halted) = context.halt_notice() {
         return Ok(Some(halted));
     }
-    let quote = context.incoming.quote.clone().map(Quote::cleaned);
-    let request = Request {
+    let quote = context.incoming.quote.clone().map(Quote::sanitized);
+    let request = DebateRequest {
         question: question.into(),
         quote,
         mode,
         teams,
     };
-    let docket = Docket::read(&mut context.transaction).await?;
+    let docket = DebateIndex::read(&mut context.transaction).await?;
     let admitted = docket
         .admit(
             &context.services.store,
@@ -82,7 +82,7 @@ async fn follow_up(context: &mut Context<'_>, action: Action, number: u64) -> Re
             .with("kind", kind)
     };
     let (config, here) = (context.config, &context.incoming.place.chat);
-    let record = Record::read(&mut context.transaction, number).await?;
+    let record = DebateRecord::read(&mut context.transaction, number).await?;
     let Some(record) =
         record.filter(|record| record.place.chat == *here || *here == ChatId::console())
     else {
@@ -103,7 +103,7 @@ async fn follow_up(context: &mut Context<'_>, action: Action, number: u64) -> Re
     if let Some(halted) = context.halt_notice() {
         return Ok(Some(halted));
     }
-    let docket = Docket::read(&mut context.transaction).await?;
+    let docket = DebateIndex::read(&mut context.transaction).await?;
     Ok(match (action, &record.ending) {
         (Action::Task, Some(Ending::Verdict(verdict))) => {
             let (decision, question, markdown) = (
@@ -130,24 +130,28 @@ async fn follow_up(context: &mut Context<'_>, action: Action, number: u64) -> Re
 /// In the debate's own room, also when it is asked for in the console.
 async fn make_task(
     context: &mut Context<'_>,
-    record: Record,
+    record: DebateRecord,
     text: String,
 ) -> Result<Option<Card>> {
     let Some(room) = room_at(&mut context.transaction, context.config, &record.place).await? else {
         return Ok(Some(super::not_a_room()));
     };
-    let request = board::Request::new(head(&text, LONGEST_TASK), Choice::default(), &record.place);
-    let request = board::Request {
+    let request = board::TaskRequest::new(
+        truncate_end(&text, LONGEST_TASK),
+        TaskOptions::default(),
+        &record.place,
+    );
+    let request = board::TaskRequest {
         by: Some(context.incoming.sender.clone()),
         ..request
     };
-    let mut desk = Desk::open(&mut context.transaction, context.config).await?;
-    let task = match Fault::split(desk.create(&room, request).await)? {
+    let mut desk = BoardTransaction::open(&mut context.transaction, context.config).await?;
+    let task = match BoardError::split(desk.create(&room, request).await)? {
         Ok(task) => task,
         Err(refusal) => return Ok(Some(refusal.card())),
     };
     desk.close().await?;
-    Record {
+    DebateRecord {
         task: Some(task),
         ..record
     }
@@ -183,18 +187,18 @@ fn first_word(text: &str) -> (&str, &str) {
 fn read(
     text: &str,
     is_a_side: impl Fn(&str) -> bool,
-) -> Result<(Option<Mode>, Vec<String>, &str), Refusal> {
+) -> Result<(Option<DebateMode>, Vec<String>, &str), DebateRefusal> {
     let (word, rest) = first_word(text);
-    let mode = Mode::parse(word).ok();
+    let mode = DebateMode::parse(word).ok();
     let text = if mode.is_some() { rest } else { text };
     if let Some((sides, question)) = sides(text, &is_a_side) {
         return Ok((mode, sides, question));
     }
     let following: Vec<_> = first_word(rest).0.split(COMMAS).collect();
     let is_followed_by_sides = following.len() > 1 && following.iter().all(|name| is_a_side(name));
-    let is_a_name = word.is_ascii() && Profiles::is_name(word) && !is_a_side(word);
+    let is_a_name = word.is_ascii() && Profiles::is_valid_name(word) && !is_a_side(word);
     if mode.is_none() && is_a_name && (word.contains('_') || is_followed_by_sides) {
-        return Err(Refusal::of_mode(word));
+        return Err(DebateRefusal::of_mode(word));
     }
     Ok((mode, Vec::new(), text))
 }
@@ -213,7 +217,7 @@ fn sides(text: &str, is_a_side: impl Fn(&str) -> bool) -> Option<(Vec<String>, &
     names.retain(|name| !name.is_empty());
     // "Security, or speed?" and "安全，还是速度" are questions, while "security,sped" is a slip.
     let is_a_name = |name: &&str| {
-        is_a_side(name) || name.is_ascii() && Profiles::is_name(name.trim_start_matches('@'))
+        is_a_side(name) || name.is_ascii() && Profiles::is_valid_name(name.trim_start_matches('@'))
     };
     let are_aliases = names.iter().all(|it| it.chars().count() <= LONGEST_ALIAS)
         && names.iter().any(|it| is_a_side(it));
@@ -271,7 +275,7 @@ mod tests {
                         sides.join(" ")
                     )
                 }
-                Err(Refusal::Mode(word, _)) => format!("no mode {word}"),
+                Err(DebateRefusal::Mode(word, _)) => format!("no mode {word}"),
                 Err(other) => other.to_string(),
             };
             assert_eq!(read, expected, "{typed}");

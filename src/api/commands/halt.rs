@@ -10,7 +10,7 @@ pub async fn run(context: &mut Context<'_>) -> Result<Card> {
         by: context.incoming.sender.clone(),
         at: context.incoming.sent,
     };
-    let written = context.incoming.written();
+    let written = context.incoming.written_at();
     if let Some(already) = context.halt_notice() {
         context.epochs.halt(&mut context.transaction, halt, written);
         return Ok(already);

@@ -45,16 +45,16 @@ pub use self::parse::{Invocation, Parsed, parse};
 pub use self::reloader::Reloader;
 pub use self::resume::end_halt;
 pub use self::steer::steer;
-use crate::agent::mcp::Servers;
+use crate::agent::mcp::McpServers;
 use crate::chat::access::Role;
-use crate::chat::settings::Settings;
+use crate::chat::settings::ChatSettings;
 use crate::chat::{Card, Chats, Epochs, Incoming, Text};
 use crate::config::{Config, Room};
 use crate::host::sandbox::Sandbox;
 use crate::jobs::control::ChatScope;
 use crate::store::{Result, Store, Transaction};
-use crate::team::board::view::Sight;
-use crate::team::room::Driver;
+use crate::team::board::view::TaskScope;
+use crate::team::room::RoomTransaction;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Command {
@@ -178,11 +178,11 @@ impl Command {
 }
 
 /// What commands need beyond the store.
-pub struct Services {
+pub struct CommandServices {
     pub store: Store,
     pub chats: Arc<Chats>,
     pub sandbox: Arc<Sandbox>,
-    pub servers: Arc<Servers>,
+    pub servers: Arc<McpServers>,
     pub reloader: Arc<Reloader>,
     pub claim_code: ClaimCode,
 }
@@ -190,20 +190,20 @@ pub struct Services {
 /// A message as it is being decided on.
 pub struct Context<'a> {
     pub transaction: Transaction<'a>,
-    pub services: &'a Services,
+    pub services: &'a CommandServices,
     pub config: &'a Config,
     pub incoming: Incoming,
     /// The message as the bots would read it.
     pub text: &'a str,
     /// `None` for a stranger.
     pub role: Option<Role>,
-    pub settings: Settings,
+    pub settings: ChatSettings,
     pub epochs: Epochs,
 }
 
 impl<'a> Context<'a> {
-    pub async fn driver<'b>(&'b mut self, room: &'b Room) -> Result<Driver<'b, 'a>> {
-        Driver::open(
+    pub async fn driver<'b>(&'b mut self, room: &'b Room) -> Result<RoomTransaction<'b, 'a>> {
+        RoomTransaction::open(
             &mut self.transaction,
             self.config,
             room,
@@ -239,7 +239,9 @@ impl<'a> Context<'a> {
         let halt = self.epochs.halted()?;
         let since = halt.at.format(&self.config.timezone, "%m-%d %H:%M");
         Some(Card::warning(
-            Text::new("is_halted").with("since", since).about(&halt.by),
+            Text::new("is_halted")
+                .with("since", since)
+                .with_person(&halt.by),
         ))
     }
 }
@@ -272,7 +274,7 @@ pub async fn run(
         (Command::Stop, None) => {
             stop::run(
                 context,
-                &Room::new(String::new(), context.config.team()),
+                &Room::new(String::new(), context.config.active_bots()),
                 invocation,
             )
             .await?
@@ -283,7 +285,7 @@ pub async fn run(
         (Command::Debate, Some(room)) => return debate::run(context, room).await,
         (Command::Board, _) => {
             let store = &context.services.store;
-            Sight::from(store, context.config, &context.incoming.place)
+            TaskScope::from(store, context.config, &context.incoming.place)
                 .await?
                 .board(store)
                 .await?

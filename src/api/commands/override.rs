@@ -3,7 +3,7 @@
 use super::Context;
 use super::parse::split_name;
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
@@ -27,7 +27,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
         ));
     }
     let by = lead.name.clone().unwrap_or_else(|| lead.id.to_string());
-    boundary.overridden = Some((by, head(&redact(reason.trim()), 500)));
+    boundary.overridden = Some((by, truncate_end(&redact(reason.trim()), 500)));
     boundary.write(&mut context.transaction, chat, bot);
     Ok(Card::info(Text::new("overridden").with("bot", bot)))
 }

@@ -1,7 +1,7 @@
 //! Recognises a command in a person's own words. Pure.
 
 use super::{Command, NAMES};
-use crate::base::text::nearest;
+use crate::base::text::closest_match;
 use crate::config::BotId;
 
 const BARE_WORDS: [(&str, Command); 6] = [
@@ -86,7 +86,7 @@ pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
             Parsed::Talk
         }
         // "/tmp is full" is a sentence.
-        None => match nearest(&name, NAMES.map(|(_, name, _)| name)) {
+        None => match closest_match(&name, NAMES.map(|(_, name, _)| name)) {
             None if has_more => Parsed::Talk,
             meant => Parsed::Unknown(meant),
         },

@@ -5,19 +5,19 @@ use serde_json::json;
 
 use super::steer::number;
 use super::{Context, Invocation};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::store::Result;
 use crate::team::auditor::proposal::{self, Decision, Proposal};
-use crate::team::board::view::Sight;
+use crate::team::board::view::TaskScope;
 
 /// So many fit on a card.
 const PAGE: usize = 12;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
     let store = &context.services.store;
-    let sight = Sight::from(store, context.config, &context.incoming.place).await?;
+    let sight = TaskScope::from(store, context.config, &context.incoming.place).await?;
     let verb = invocation.arguments.first().map(|word| word.to_lowercase());
     let wanted = invocation.arguments.last().and_then(|word| number(word));
     let usage = || Ok(Some(Card::warning(Text::new("proposal_usage"))));
@@ -58,11 +58,11 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
     }
 }
 
-async fn list(context: &Context<'_>, sight: &Sight, page: u64) -> Result<Card> {
+async fn list(context: &Context<'_>, sight: &TaskScope, page: u64) -> Result<Card> {
     let page = usize::try_from(page).unwrap_or(usize::MAX).max(1);
     let end = page.saturating_mul(PAGE);
     let all = proposal::list(&context.services.store, sight, end.saturating_add(1)).await?;
-    let line = |it: &Proposal| json!({"number": it.number, "state": it.state, "file": head(&it.file(), 70), "id": it.task});
+    let line = |it: &Proposal| json!({"number": it.number, "state": it.state, "file": truncate_end(&it.file(), 70), "id": it.task});
     let lines: Vec<_> = all.iter().skip(end - PAGE).take(PAGE).map(line).collect();
     Ok(Card::info(
         Text::new("proposal_list")

@@ -6,7 +6,7 @@ use super::reloader::ASKED;
 use crate::base::random;
 use crate::chat::{Card, Text};
 use crate::store;
-use crate::team::board::Errand;
+use crate::team::board::BoardJob;
 
 pub async fn run(context: &mut Context<'_>) -> store::Result<Card> {
     context
@@ -14,7 +14,7 @@ pub async fn run(context: &mut Context<'_>) -> store::Result<Card> {
         .put(ASKED, &(random::id(), context.services.store.gateway()));
     context.transaction.signal(ASKED);
     // The limit on parallel tasks may have risen.
-    Errand::Schedule.enqueue(&mut context.transaction);
+    BoardJob::Schedule.enqueue(&mut context.transaction);
     Ok(
         match context
             .services

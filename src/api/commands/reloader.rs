@@ -4,11 +4,11 @@
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
-use crate::agent::mcp::Servers;
+use crate::agent::mcp::McpServers;
 use crate::api::tools;
 use crate::base::lock;
 use crate::chat::Chats;
-use crate::config::{self, Config, Current, Env};
+use crate::config::{self, Config, CurrentConfig, Env};
 use crate::jobs::affinity;
 use crate::store::{self, Store};
 use crate::team::auditor::{Home, Problem};
@@ -18,16 +18,21 @@ use crate::team::routine;
 pub(super) const ASKED: &str = "reload";
 
 pub struct Reloader {
-    current: Current,
+    current: CurrentConfig,
     chats: Arc<Chats>,
-    servers: Arc<Servers>,
+    servers: Arc<McpServers>,
     env: Env,
     /// What the gateway started with. Held during a reload, so that two cannot mix their halves.
     first: Mutex<Arc<Config>>,
 }
 
 impl Reloader {
-    pub fn new(current: Current, chats: Arc<Chats>, servers: Arc<Servers>, env: Env) -> Self {
+    pub fn new(
+        current: CurrentConfig,
+        chats: Arc<Chats>,
+        servers: Arc<McpServers>,
+        env: Env,
+    ) -> Self {
         Self {
             first: Mutex::new(current.get()),
             current,
@@ -47,7 +52,7 @@ impl Reloader {
             self.apply(&first, Config::load(&first.home, &self.env, &tools::NAMES))
         };
         if applied.is_ok() {
-            let adopted = routine::adopt(store, &self.current.get()).await;
+            let adopted = routine::sync_with_config(store, &self.current.get()).await;
             adopted.inspect_err(
                 |error| tracing::error!(%error, "the routines were not reloaded; reload again"),
             )?;
@@ -63,7 +68,7 @@ impl Reloader {
         let (mut signals, read) = (store.signals(), || store.get::<(String, String)>(ASKED));
         let mut seen = read().await.unwrap_or_default();
         loop {
-            signals.any_of(&[ASKED]).await;
+            signals.wait_for(&[ASKED]).await;
             if let Ok(Some(asked)) = read().await
                 && seen.replace(asked.clone()).as_ref() != Some(&asked)
                 && asked.1 != store.gateway()
@@ -91,7 +96,7 @@ impl Reloader {
     ) -> Result<Vec<&'static str>, config::Error> {
         let applied = loaded
             .map(Arc::new)
-            .and_then(|config| first.can_receive_for(&config).map(|()| config));
+            .and_then(|config| first.check_webhooks_after_edit(&config).map(|()| config));
         let applied =
             applied.and_then(|config| self.chats.configure(config.clone()).map(|()| config));
         let config = applied.inspect_err(|error| {

@@ -1,9 +1,9 @@
 //! `/remember [everywhere] [@bot] [text]`: lists the notes, or adds one. A member's is a proposal.
 
 use super::{Context, Invocation};
-use crate::agent::policy::approval::Request;
-use crate::agent::policy::memory::{self, LONGEST_NOTE, Note};
-use crate::base::text::head;
+use crate::agent::policy::approval::ApprovalRequest;
+use crate::agent::policy::memory::{self, MAX_NOTE_CHARS, MemoryNote};
+use crate::base::text::truncate_end;
 use crate::chat::access::{self, Role};
 use crate::chat::{Card, Text};
 use crate::config::Room;
@@ -24,7 +24,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
         .map(|bot| bot.id.clone());
     if named.is_none() && first.starts_with('@') {
         return Ok(Card::warning(
-            Text::new("not_in_room").with("bot", head(first, 40)),
+            Text::new("not_in_room").with("bot", truncate_end(first, 40)),
         ));
     }
     let (is_everywhere_after, text) = if named.is_some() {
@@ -45,9 +45,9 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
         .first()
         .filter(|_| context.text.starts_with('@'))
         .cloned();
-    let Some(mut note) = Note::new(named.or(in_front), text) else {
+    let Some(mut note) = MemoryNote::new(named.or(in_front), text) else {
         return Ok(Card::warning(
-            Text::new("note_too_long").with("most", LONGEST_NOTE),
+            Text::new("note_too_long").with("most", MAX_NOTE_CHARS),
         ));
     };
     note.everywhere = is_everywhere_before || is_everywhere_after;
@@ -57,7 +57,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
             access::leads(&context.services.store, context.config).await?,
         );
         let identity = format!("{} {}", incoming.place.chat, incoming.key);
-        Request::to_remember(&identity, &note, room.lead(), &incoming.place, &leads)
+        ApprovalRequest::for_note(&identity, &note, room.lead(), &incoming.place, &leads)
             .open(&mut context.transaction)
             .await?;
         return Ok(Card::info(Text::new("note_proposed")));
@@ -105,7 +105,7 @@ async fn list(context: &mut Context<'_>, page: usize) -> Result<Card> {
         if note.everywhere {
             everywhere.push(number);
         }
-        shown.push((number, note.bot, head(&note.text, 70)));
+        shown.push((number, note.bot, truncate_end(&note.text, 70)));
     }
     let text = Text::new("notes")
         .with("notes", shown)

@@ -2,7 +2,7 @@
 
 use super::steer::number;
 use super::{Context, Invocation};
-use crate::chat::{Card, Epochs, Text, Written};
+use crate::chat::{Card, Epochs, Text, WrittenAt};
 use crate::store::Commit;
 use crate::team::JOB_KINDS;
 
@@ -21,12 +21,12 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     end_halt(
         &mut context.epochs,
         &mut context.transaction,
-        context.incoming.written(),
+        context.incoming.written_at(),
     );
     Card::info(Text::new("resumed"))
 }
 
-pub fn end_halt(epochs: &mut Epochs, commit: &mut Commit, written: Written) {
+pub fn end_halt(epochs: &mut Epochs, commit: &mut Commit, written: WrittenAt) {
     epochs.resume(commit, written);
     JOB_KINDS.end_halt(commit);
 }

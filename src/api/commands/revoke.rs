@@ -3,7 +3,7 @@
 
 use super::allow::{Named, named};
 use super::{Context, Invocation};
-use crate::agent::policy::hosts::Scope;
+use crate::agent::policy::hosts::HostScope;
 use crate::chat::access;
 use crate::chat::{Card, Person, Text};
 use crate::config::{HostRule, PersonId};
@@ -80,7 +80,7 @@ async fn forget_host(context: &mut Context<'_>, host: &str) -> Result<Card> {
         .room(context.config, place)
         .map(|room| room.projects)
         .unwrap_or_default();
-    let was_answered = Scope {
+    let was_answered = HostScope {
         projects: &projects,
         chat: &place.chat,
     }

@@ -1,9 +1,9 @@
 //! `/room [name] [@bot …]`: makes this group a room, for the project of that name or the only one.
 
 use super::{Command, Context, Invocation};
-use crate::base::text::head;
-use crate::chat::hearing::Hearing;
-use crate::chat::settings::{Adopted, Settings};
+use crate::base::text::truncate_end;
+use crate::chat::hearing::ObservedDelivery;
+use crate::chat::settings::{Adopted, ChatSettings};
 use crate::chat::{Card, Span, Text};
 use crate::config::MAX_BOTS;
 
@@ -15,8 +15,9 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
         return Card::info(Text::new("groups_only").with("command", Command::Room.name()));
     }
     let doubt = context.settings.hearing.in_doubt(place);
-    let welcome = |text: Text| Hearing::offer_test(doubt, Card::info(text.with("doubt", doubt)));
-    if let Some(room) = Settings::configured(context.config, place) {
+    let welcome =
+        |text: Text| ObservedDelivery::offer_test(doubt, Card::info(text.with("doubt", doubt)));
+    if let Some(room) = ChatSettings::configured(context.config, place) {
         return welcome(Text::new("room_is_configured").with("room", &room.name));
     }
     if invocation.bots.len() > MAX_BOTS
@@ -39,10 +40,15 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     let bots = match &old {
         _ if !invocation.bots.is_empty() && !only_heard => invocation.bots.clone(),
         Some(old) => old.bots.clone(),
-        None => context.config.team().into_iter().take(MAX_BOTS).collect(),
+        None => context
+            .config
+            .active_bots()
+            .into_iter()
+            .take(MAX_BOTS)
+            .collect(),
     };
-    let typed =
-        Some(head(&invocation.arguments.join(" "), LONGEST_NAME)).filter(|name| !name.is_empty());
+    let typed = Some(truncate_end(&invocation.arguments.join(" "), LONGEST_NAME))
+        .filter(|name| !name.is_empty());
     let name = typed
         .or(old.map(|old| old.name))
         .unwrap_or_else(|| "team".into());

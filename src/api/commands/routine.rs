@@ -2,14 +2,16 @@
 
 use super::steer::number;
 use super::{Context, Invocation};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::access::Role;
-use crate::chat::markdown::as_code;
+use crate::chat::markdown::code_block;
 use crate::chat::{Card, Text, Tone};
-use crate::config::{Agenda, BotId, Profiles, Room};
+use crate::config::{BotId, Profiles, Room, RoutineSpec};
 use crate::store::Result;
 use crate::team::room::Mentions;
-use crate::team::routine::{Desk, Line, Order, Refusal, Verb};
+use crate::team::routine::{
+    RoutineAction, RoutineCommand, RoutineRefusal, RoutineSummary, RoutineTransaction,
+};
 
 /// So many fit on a card.
 const PAGE: usize = 6;
@@ -25,7 +27,7 @@ enum Wish<'a> {
         schedule: String,
         prompt: &'a str,
     },
-    Change(Verb, u64),
+    Change(RoutineAction, u64),
     NoSuchBot(String),
     Unclear,
 }
@@ -35,8 +37,8 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
         read(context.rest(), &context.config.profiles),
         &context.incoming.place,
     );
-    let mut desk = Desk::new(&mut context.transaction, context.config);
-    let zone = desk.zone();
+    let mut desk = RoutineTransaction::new(&mut context.transaction, context.config);
+    let zone = desk.zone_name();
     let order = match wish {
         Wish::Unclear => return Ok(Card::info(Text::new("routine_usage"))),
         Wish::NoSuchBot(name) => {
@@ -44,7 +46,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
         }
         Wish::List { page } => return Ok(list(desk.list(place).await?, page, &zone)),
         Wish::Show(id) => return Ok(show(desk.list(place).await?, id, &zone)),
-        Wish::Change(verb, id) => Order::Change(verb, id),
+        Wish::Change(verb, id) => RoutineCommand::Change(verb, id),
         Wish::Add {
             bot,
             schedule,
@@ -56,7 +58,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
                 .filter(|_| context.text.starts_with('@'))
                 .cloned();
             let bot = bot.or(in_front).unwrap_or_else(|| room.lead().clone());
-            Order::Add {
+            RoutineCommand::Add {
                 bot,
                 title: String::new(),
                 schedule,
@@ -64,16 +66,16 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
             }
         }
     };
-    let verb = if let Order::Change(verb, _) = order {
+    let verb = if let RoutineCommand::Change(verb, _) = order {
         Some(verb)
     } else {
         None
     };
     // A member may stop work, and so may pause.
-    if verb != Some(Verb::Pause) && context.role < Some(Role::Lead) {
+    if verb != Some(RoutineAction::Pause) && context.role < Some(Role::Lead) {
         return Ok(Card::warning(Text::new("routine_needs_a_lead")));
     }
-    Ok(match desk.obey(&order, place).await? {
+    Ok(match desk.execute(&order, place).await? {
         Ok(line) => Card::info(
             Text::new("routine_changed")
                 .with("verb", verb)
@@ -84,7 +86,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     })
 }
 
-fn refused(refusal: Refusal) -> Card {
+fn refused(refusal: RoutineRefusal) -> Card {
     Card::warning(
         Text::new("routine_refused")
             .with("refusal", refusal)
@@ -92,15 +94,15 @@ fn refused(refusal: Refusal) -> Card {
     )
 }
 
-fn brief(line: Line) -> Line {
-    Line {
+fn brief(line: RoutineSummary) -> RoutineSummary {
+    RoutineSummary {
         prompt: String::new(),
-        schedule: head(&line.schedule, 40),
+        schedule: truncate_end(&line.schedule, 40),
         ..line
     }
 }
 
-fn list(lines: Vec<Line>, page: usize, zone: &str) -> Card {
+fn list(lines: Vec<RoutineSummary>, page: usize, zone: &str) -> Card {
     let pages = lines.len().div_ceil(PAGE).max(1);
     let page = page.clamp(1, pages);
     let shown: Vec<_> = lines
@@ -116,12 +118,12 @@ fn list(lines: Vec<Line>, page: usize, zone: &str) -> Card {
     Card::info(text.with("more", (page < pages).then_some(page + 1)))
 }
 
-fn show(lines: Vec<Line>, id: u64, zone: &str) -> Card {
+fn show(lines: Vec<RoutineSummary>, id: u64, zone: &str) -> Card {
     let Some(line) = lines.into_iter().find(|line| line.id == id) else {
-        return refused(Refusal::NoRoutine(id));
+        return refused(RoutineRefusal::NoRoutine(id));
     };
     let (prompt, text) = (
-        as_code(&line.prompt),
+        code_block(&line.prompt),
         Text::new("routines").with("routines", [brief(line)]),
     );
     Card::task(
@@ -151,10 +153,10 @@ fn read<'a>(text: &'a str, profiles: &Profiles) -> Wish<'a> {
         },
         "show" | "查看" => id.map_or(Wish::Unclear, Wish::Show),
         "add" | "添加" | "新建" => addition(rest, profiles),
-        "pause" | "暂停" => change(Verb::Pause),
-        "resume" | "恢复" | "启用" => change(Verb::Resume),
-        "run" | "运行" | "立即运行" => change(Verb::Run),
-        "remove" | "delete" | "删除" => change(Verb::Remove),
+        "pause" | "暂停" => change(RoutineAction::Pause),
+        "resume" | "恢复" | "启用" => change(RoutineAction::Resume),
+        "run" | "运行" | "立即运行" => change(RoutineAction::Run),
+        "remove" | "delete" | "删除" => change(RoutineAction::Remove),
         _ => Wish::Unclear,
     }
 }
@@ -165,11 +167,11 @@ fn addition<'a>(text: &'a str, profiles: &Profiles) -> Wish<'a> {
         return Wish::Unclear;
     };
     let front =
-        Agenda::split_name(front).map_or(front.into(), |(bot, rest)| format!("@{bot} {rest}"));
+        RoutineSpec::split_name(front).map_or(front.into(), |(bot, rest)| format!("@{bot} {rest}"));
     let (Mentions { bots, .. }, schedule) = Mentions::take(&front, profiles);
     // A lone `@daily` is cron's.
     match schedule.split_whitespace().collect::<Vec<_>>()[..] {
-        [name, _, ..] if name.starts_with('@') => Wish::NoSuchBot(head(name, 40)),
+        [name, _, ..] if name.starts_with('@') => Wish::NoSuchBot(truncate_end(name, 40)),
         _ if bots.len() > 1 => Wish::Unclear,
         _ => Wish::Add {
             bot: bots.into_iter().next(),
@@ -195,8 +197,8 @@ mod tests {
             ("", Wish::List { page: 1 }),
             ("列表 2", Wish::List { page: 2 }),
             ("#3", Wish::Show(3)),
-            ("Run now 3", Wish::Change(Verb::Run, 3)),
-            ("暂停3", Wish::Change(Verb::Pause, 3)),
+            ("Run now 3", Wish::Change(RoutineAction::Run, 3)),
+            ("暂停3", Wish::Change(RoutineAction::Pause, 3)),
             ("remove", Wish::Unclear),
             ("every Monday, look", Wish::Unclear),
             ("add every 5m look", Wish::Unclear),

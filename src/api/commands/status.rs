@@ -2,11 +2,11 @@
 
 use super::{Context, tally};
 use crate::base::time::Timestamp;
-use crate::chat::hearing::Hearing;
+use crate::chat::hearing::ObservedDelivery;
 use crate::chat::outbox::Undelivered;
 use crate::chat::{Card, Text};
 use crate::config::Room;
-use crate::model::ledger::{Account, Day};
+use crate::model::ledger::{LedgerDay, Spender};
 use crate::store::Result;
 use crate::team::JOB_KINDS;
 
@@ -37,8 +37,8 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
         .with("messages", room.map(|room| room.caps.messages))
         .with(
             "tokens",
-            Day::of(Timestamp::now(), context.config)
-                .spent(store, Account::Fleet)
+            LedgerDay::of(Timestamp::now(), context.config)
+                .spent(store, Spender::Fleet)
                 .await?
                 .tokens,
         )
@@ -60,7 +60,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
         )
         .with("version", env!("CARGO_PKG_VERSION"));
     if let Some(halt) = context.epochs.halted() {
-        text = text.about(&halt.by);
+        text = text.with_person(&halt.by);
     }
-    Ok(Hearing::offer_test(doubt, Card::info(text)))
+    Ok(ObservedDelivery::offer_test(doubt, Card::info(text)))
 }

@@ -8,8 +8,8 @@ use crate::chat::{Card, Span, Text};
 use crate::config::TaskId;
 use crate::jobs::attachments::Attached;
 use crate::store::Result;
-use crate::team::board::view::{self, Sight};
-use crate::team::board::{Comment, Desk, Fault, Refusal};
+use crate::team::board::view::{self, TaskScope};
+use crate::team::board::{BoardError, BoardTransaction, Comment, TaskRefusal};
 
 pub(super) fn number(word: &str) -> Option<u64> {
     word.trim_start_matches(['#', '＃'])
@@ -36,8 +36,8 @@ pub async fn steer(
     words: &str,
 ) -> Result<Option<Card>> {
     let (store, config) = (&context.services.store, context.config);
-    let task = match Fault::split(
-        Sight::from(store, config, &context.incoming.place)
+    let task = match BoardError::split(
+        TaskScope::from(store, config, &context.incoming.place)
             .await?
             .task(store, id)
             .await,
@@ -67,7 +67,7 @@ pub async fn steer(
         files,
         quote: None,
     });
-    let mut desk = Desk::open(&mut context.transaction, config).await?;
+    let mut desk = BoardTransaction::open(&mut context.transaction, config).await?;
     let done = match (command, room) {
         (Command::Comment, _) => {
             desk.comment(
@@ -89,9 +89,9 @@ pub async fn steer(
             .map(drop),
         (Command::Submit, _) => desk.submit(id, &incoming.sender, words).await,
         (Command::Cancel, _) => desk.cancel(id, &by).await,
-        _ => Err(Refusal::NoTask(id).into()),
+        _ => Err(TaskRefusal::NoTask(id).into()),
     };
-    if let Err(refusal) = Fault::split(done)? {
+    if let Err(refusal) = BoardError::split(done)? {
         return Ok(Some(refusal.card()));
     }
     let is_blocked = desk.task(id).await?.run.block.is_some();

@@ -4,7 +4,7 @@ use super::{Context, Invocation, tally};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Text};
 use crate::config::Room;
-use crate::store::{Result, unless_unreadable};
+use crate::store::{Result, skip_unreadable};
 use crate::team::JOB_KINDS;
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
@@ -13,12 +13,12 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
 
     let store = &context.services.store;
     let waiting = outbox::waiting(store, &context.incoming.place.chat, outbox::MAX_WAITING).await;
-    let waiting = unless_unreadable(waiting)?;
+    let waiting = skip_unreadable(waiting)?;
     let is_outbox_damaged = waiting.is_none();
     let waiting = waiting.unwrap_or_default();
 
     let to_send_before = count_speech_to_send(&waiting, &context.epochs);
-    let written = context.incoming.written();
+    let written = context.incoming.written_at();
     context.epochs.stop(&mut context.transaction, bots, written);
     let unsent = to_send_before - count_speech_to_send(&waiting, &context.epochs);
 

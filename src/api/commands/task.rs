@@ -6,7 +6,7 @@ use crate::chat::{Card, Span, Text};
 use crate::config::{Config, Room, TaskId};
 use crate::jobs::attachments::Attached;
 use crate::store::Result;
-use crate::team::board::{Choice, Desk, Fault, Request};
+use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
 use crate::team::room::surroundings;
 
 /// The task's own card is the answer.
@@ -31,7 +31,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>>
         surroundings(&context.services.store, &incoming.place.conversation()).await?;
     let (files, quote) = (
         Span::files(&incoming.spans),
-        incoming.quote.clone().map(|quote| quote.cleaned()),
+        incoming.quote.clone().map(|quote| quote.sanitized()),
     );
     if !files.is_empty() || quote.is_some() {
         attached.insert(
@@ -43,19 +43,19 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>>
             },
         );
     }
-    let request = Request {
+    let request = TaskRequest {
         by: Some(incoming.sender.clone()),
         attached,
-        ..Request::new(text.into(), choice, &incoming.place)
+        ..TaskRequest::new(text.into(), choice, &incoming.place)
     };
-    let mut desk = Desk::open(&mut context.transaction, context.config).await?;
-    match Fault::split(desk.create(room, request).await)? {
+    let mut desk = BoardTransaction::open(&mut context.transaction, context.config).await?;
+    match BoardError::split(desk.create(room, request).await)? {
         Ok(_) => desk.close().await.map(|()| None),
         Err(refusal) => Ok(Some(refusal.card())),
     }
 }
 
-fn read<'a>(mut text: &'a str, config: &Config, room: &Room) -> (Choice, &'a str) {
+fn read<'a>(mut text: &'a str, config: &Config, room: &Room) -> (TaskOptions, &'a str) {
     let first_word = |text: &'a str| {
         text.split_once(|c: char| c.is_whitespace() || ",，:：".contains(c))
             .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
@@ -74,12 +74,12 @@ fn read<'a>(mut text: &'a str, config: &Config, room: &Room) -> (Choice, &'a str
     let chosen = text
         .split_once([':', '：'])
         .and_then(|(words, rest)| Some((choose(words, config, room)?, rest.trim())));
-    let (choice, text) = chosen.unwrap_or((Choice::default(), text));
-    (Choice { after, ..choice }, text)
+    let (choice, text) = chosen.unwrap_or((TaskOptions::default(), text));
+    (TaskOptions { after, ..choice }, text)
 }
 
-fn choose(words: &str, config: &Config, room: &Room) -> Option<Choice> {
-    let mut choice = Choice::default();
+fn choose(words: &str, config: &Config, room: &Room) -> Option<TaskOptions> {
+    let mut choice = TaskOptions::default();
     for word in words.split_whitespace().map(str::to_lowercase) {
         let has_option = |chosen: &String| {
             chosen
@@ -88,18 +88,18 @@ fn choose(words: &str, config: &Config, room: &Room) -> Option<Choice> {
                 .is_some_and(|name| config.workflows[name].options.contains(&word))
         };
         match &mut choice {
-            Choice {
+            TaskOptions {
                 workflow: Some(chosen),
                 ..
             } if has_option(chosen) => *chosen += &format!(" {word}"),
-            Choice {
+            TaskOptions {
                 workflow: workflow @ None,
                 ..
             } if config.workflows.contains_key(&word) => *workflow = Some(word),
-            Choice {
+            TaskOptions {
                 lane: lane @ None, ..
             } if config.board.lanes.contains_key(&word) => *lane = Some(word),
-            Choice {
+            TaskOptions {
                 project: project @ None,
                 ..
             } if room
@@ -118,7 +118,7 @@ fn choose(words: &str, config: &Config, room: &Room) -> Option<Choice> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::FILE;
+    use crate::config::FLEET_FILE;
     use crate::config::tests::{BASE, load};
 
     #[test]
@@ -126,7 +126,7 @@ mod tests {
         let fleet = format!(
             "{BASE}project = 'app'\n[projects.app]\npath = 'app'\n[lanes.qa]\nbots = ['hermes']"
         );
-        let config = load(&[(FILE, &fleet), ("app/a", "")], &[]).unwrap();
+        let config = load(&[(FLEET_FILE, &fleet), ("app/a", "")], &[]).unwrap();
         let cases = [
             ("fix: the login", "|||[]|fix: the login"),
             ("after lunch, fix it", "|||[]|after lunch, fix it"),
@@ -140,7 +140,7 @@ mod tests {
         ];
         for (typed, expected) in cases {
             let (
-                Choice {
+                TaskOptions {
                     workflow,
                     project,
                     lane,

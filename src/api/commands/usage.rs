@@ -9,7 +9,7 @@ use crate::store::Result;
 const DAYS: u32 = 7;
 
 pub async fn run(context: &Context<'_>) -> Result<Card> {
-    let mut days = usage::of_days(&context.services.store, context.config, DAYS).await?;
+    let mut days = usage::recent_days(&context.services.store, context.config, DAYS).await?;
     let today = days.remove(0);
     days.retain(|day| day.spent != Spend::default());
     let text = Text::new("usage")

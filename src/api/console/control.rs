@@ -15,13 +15,13 @@ use super::snapshot::{Amount, Snapshot, Tasks};
 use super::{Console, Refused, Shared};
 use crate::api::commands::{HaltFile, end_halt};
 use crate::base::time::Timestamp;
-use crate::chat::{Epochs, Halt, Person, Written};
+use crate::chat::{Epochs, Halt, Person, WrittenAt};
 use crate::config::{ChatId, Config, Spend};
-use crate::model::usage::{self, Daily, Share};
-use crate::store::{self, Store, settle};
+use crate::model::usage::{self, DailyUsage, UsageShare};
+use crate::store::{self, Store, retry_on_conflict};
 use crate::team::JOB_KINDS;
 use crate::team::board::api::{self, Answer};
-use crate::team::board::{Fault, Refusal};
+use crate::team::board::{BoardError, TaskRefusal};
 
 pub const ROUTE: &str = "/api/control";
 /// In the home, where no bot can read it: the address and a token.
@@ -71,7 +71,7 @@ pub async fn perform(
     config: &Config,
     running: Option<&Console>,
     call: Call,
-) -> Result<Answer, Fault> {
+) -> Result<Answer, BoardError> {
     Ok(match call {
         Call::Task(call) => api::perform(store, config, call).await?,
         Call::Status => {
@@ -83,11 +83,11 @@ pub async fn perform(
             }
         }
         Call::Usage { days } => {
-            spending(usage::of_days(store, config, days.clamp(1, MAX_DAYS)).await?)
+            spending(usage::recent_days(store, config, days.clamp(1, MAX_DAYS)).await?)
         }
         Call::Halt => halt(store, config, running.is_some()).await?,
         Call::Resume => {
-            let text = if settle(|| resume(store)).await? {
+            let text = if retry_on_conflict(|| resume(store)).await? {
                 "Resumed. Tasks go on."
             } else {
                 "It was not halted."
@@ -100,7 +100,7 @@ pub async fn perform(
         Call::Link => {
             let link = running
                 .ok_or_else(|| {
-                    Refusal::Invalid(
+                    TaskRefusal::Invalid(
                         "No gateway is running. `botfleet` starts one, and prints a link.".into(),
                     )
                 })?
@@ -168,11 +168,16 @@ async fn halt_urgently(store: &Store, config: &Config, halt: Halt) -> store::Res
         let owned = owned.clone();
         async move {
             let (store, file, halt) = &*owned;
-            file.cover(halt, Box::pin(settle(|| store_halt(store, halt))))
-                .await
+            file.cover(
+                halt,
+                Box::pin(retry_on_conflict(|| store_halt(store, halt))),
+            )
+            .await
         }
     };
-    store.urgently(Epochs::HALT_TOPIC, &id, attempt).await
+    store
+        .commit_urgently(Epochs::HALT_TOPIC, &id, attempt)
+        .await
 }
 
 /// Returns what it did, in words.
@@ -188,7 +193,7 @@ async fn store_halt(store: &Store, halt: &Halt) -> store::Result<String> {
             jobs.tasks.len()
         );
     }
-    epochs.halt(&mut transaction, halt.clone(), Written::ByGateway(halt.at));
+    epochs.halt(&mut transaction, halt.clone(), WrittenAt::ByGateway(halt.at));
     transaction.commit().await?;
     Ok(text)
 }
@@ -203,7 +208,7 @@ async fn resume(store: &Store) -> store::Result<bool> {
     end_halt(
         &mut epochs,
         &mut transaction,
-        Written::ByGateway(Timestamp::now()),
+        WrittenAt::ByGateway(Timestamp::now()),
     );
     transaction.commit().await.map(|()| true)
 }
@@ -285,7 +290,7 @@ fn status(now: &Snapshot) -> String {
     lines.map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
-fn spending(mut days: Vec<Daily>) -> Answer {
+fn spending(mut days: Vec<DailyUsage>) -> Answer {
     days.retain(|day| day.spent != Spend::default());
     let row = |name: &str, spent: Spend| {
         format!(
@@ -294,7 +299,7 @@ fn spending(mut days: Vec<Daily>) -> Answer {
             Amount::from(spent).cost
         )
     };
-    let rows = |kind: &str, shares: &[Share]| {
+    let rows = |kind: &str, shares: &[UsageShare]| {
         shares
             .iter()
             .map(|it| row(&format!("  {kind} {}", it.name), it.spent))
@@ -306,13 +311,13 @@ fn spending(mut days: Vec<Daily>) -> Answer {
             row(&day.name, day.spent) + &rows("bot", &day.bots) + &rows("model", &day.models)
         })
         .collect();
-    let by_name = |shares: &[Share]| {
+    let by_name = |shares: &[UsageShare]| {
         shares
             .iter()
             .map(|it| (it.name.clone(), json!(Amount::from(it.spent))))
             .collect::<serde_json::Map<_, _>>()
     };
-    let describe = |day: &Daily| {
+    let describe = |day: &DailyUsage| {
         let Amount { tokens, cost } = day.spent.into();
         json!({"day": day.name, "tokens": tokens, "cost": cost, "cached": day.cached, "bots": by_name(&day.bots), "models": by_name(&day.models)})
     };

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::{Answer, Refused, Shared};
 use crate::chat::markdown::to_tree;
-use crate::team::debate::docket::Docket;
+use crate::team::debate::docket::DebateIndex;
 use crate::team::debate::prose::Prose;
-use crate::team::debate::{Debate, Ending, Record, Said};
+use crate::team::debate::{Debate, DebateRecord, Ending, Said};
 
 const MAX_SHOWN: usize = 50;
 
-fn summary(record: &Record, docket: &Docket) -> Value {
+fn summary(record: &DebateRecord, docket: &DebateIndex) -> Value {
     let (state, decision) = match (&record.ending, docket.entry(record.number)) {
         (_, Some(open)) if open.pause.is_some() => ("paused", None),
         (_, Some(_)) => ("running", None),
@@ -29,10 +29,10 @@ fn summary(record: &Record, docket: &Docket) -> Value {
 
 pub(super) async fn all(State(console): Shared) -> Answer {
     let (reading, mut all) = (&mut console.store().begin(), Vec::new());
-    let docket = Docket::read(reading).await?;
+    let docket = DebateIndex::read(reading).await?;
     for number in (1..=docket.count).rev().take(MAX_SHOWN) {
         all.extend(
-            Record::read(reading, number)
+            DebateRecord::read(reading, number)
                 .await?
                 .map(|record| summary(&record, &docket)),
         );
@@ -46,7 +46,7 @@ pub(super) async fn one(State(console): Shared, Path(number): Path<u64>) -> Answ
         .ok_or_else(Refused::missing)?;
     let (prose, docket) = (
         Prose(&debate, console.inbox.config.get().language),
-        Docket::read(&mut console.store().begin()).await?,
+        DebateIndex::read(&mut console.store().begin()).await?,
     );
     let side = |seat: usize| {
         let own = debate

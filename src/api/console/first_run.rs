@@ -11,17 +11,17 @@ use toml_edit::value;
 
 use super::{Answer, Console, Refused, Shared};
 use crate::api::tools;
-use crate::base::secret::Candidate;
-use crate::config::draft::Draft;
-use crate::config::proposal::propose_verify;
-use crate::config::{Config, presets};
+use crate::base::secret::ProvisionalSecret;
+use crate::config::draft::ConfigDraft;
+use crate::config::detect_verify::detect_verify_command;
+use crate::config::{Config, provider_presets};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn providers() -> Value {
-    presets()
+    provider_presets()
         .iter()
-        .map(|it| json!({"name": it.name, "model": it.model, "needs_key": !it.keys.is_empty()}))
+        .map(|it| json!({"name": it.name, "model": it.model, "needs_key": !it.key_variables.is_empty()}))
         .collect()
 }
 
@@ -30,7 +30,7 @@ pub(super) fn offer(console: &Console, config: &Config) -> Option<Value> {
         .started_in
         .as_ref()
         .filter(|_| config.projects.is_empty())?;
-    Some(json!({"path": path.to_string_lossy(), "verify": propose_verify(path)}))
+    Some(json!({"path": path.to_string_lossy(), "verify": detect_verify_command(path)}))
 }
 
 #[derive(Default, Deserialize)]
@@ -53,19 +53,19 @@ pub(super) async fn model(
     }): Json<Model>,
 ) -> Answer {
     let config = console.inbox.config.get();
-    if !config.models.are_unset() {
+    if !config.models.is_unconfigured() {
         return Err(Refused::bad(
             "The home has a model already. Change it in fleet.toml.",
         ));
     }
     // People paste all sorts of things here, and a word that stayed on the list would be masked in
     // every text.
-    let candidate = Candidate::new(key.trim());
-    let mut draft = Draft::open(&config.home)?;
+    let candidate = ProvisionalSecret::new(key.trim());
+    let mut draft = ConfigDraft::open(&config.home)?;
     let key = if key.trim().is_empty() {
         key
     } else {
-        draft.secret("BOTFLEET_MODEL_KEY", &key)?
+        draft.add_secret("BOTFLEET_MODEL_KEY", &key)?
     };
     for (name, text) in [
         ("provider", provider),
@@ -81,7 +81,7 @@ pub(super) async fn model(
     let model = checked
         .models
         .get("default")
-        .filter(|_| !checked.models.are_unset())
+        .filter(|_| !checked.models.is_unconfigured())
         .ok_or_else(|| Refused::bad("Choose a provider."))?;
     match tokio::time::timeout(
         PROBE_TIMEOUT,
@@ -124,18 +124,18 @@ pub(super) async fn project(
         .unwrap_or_default()
         .to_string_lossy()
         .replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-    let mut draft = Draft::open(&config.home)?;
+    let mut draft = ConfigDraft::open(&config.home)?;
     let table = draft.table(&["projects", &name.to_lowercase()]);
     table["path"] = value(&*path.to_string_lossy());
     if !verify.trim().is_empty() {
         table["verify"] = value(verify.trim());
     }
-    draft.give_only_room(&config, &name.to_lowercase());
+    draft.assign_project_to_only_room(&config, &name.to_lowercase());
     draft.check(&console.env, &tools::NAMES)?;
     apply(&console, &draft).await
 }
 
-async fn apply(console: &Console, draft: &Draft) -> Answer {
+async fn apply(console: &Console, draft: &ConfigDraft) -> Answer {
     draft.save()?;
     Ok(Json(json!(
         console

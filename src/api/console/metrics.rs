@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 
 use super::snapshot::{Amount, Snapshot, Tasks};
 use super::{Refused, Shared};
-use crate::model::usage::{self, Share};
+use crate::model::usage::{self, UsageShare};
 
 /// Each with its labels.
 type Samples = Vec<(String, f64)>;
@@ -14,7 +14,7 @@ type Samples = Vec<(String, f64)>;
 pub(super) async fn page(State(console): Shared) -> Result<impl IntoResponse, Refused> {
     let (store, config) = (console.store(), console.inbox.config.get());
     let now = Snapshot::take(store, &config, Some(console.inbox.services.chats.health())).await?;
-    let today = usage::of_days(store, &config, 1).await?.remove(0);
+    let today = usage::recent_days(store, &config, 1).await?.remove(0);
     let Tasks {
         waiting,
         ready,
@@ -28,7 +28,7 @@ pub(super) async fn page(State(console): Shared) -> Result<impl IntoResponse, Re
             .map(|(state, count)| (label("state", state), *count as f64))
             .collect()
     };
-    let shares = |name, shares: &[Share], of: fn(Amount) -> f64| {
+    let shares = |name, shares: &[UsageShare], of: fn(Amount) -> f64| {
         shares
             .iter()
             .map(|it| (label(name, &it.name), of(it.spent.into())))

@@ -29,10 +29,10 @@ pub use self::room::Words;
 use crate::agent;
 use crate::api::inbox::Inbox;
 use crate::base::secret::redact;
-use crate::chat::{LARGEST_FILE, Web};
+use crate::chat::{ConsoleChannel, MAX_FILE_BYTES};
 use crate::config::{self, Env};
 use crate::store::{self, Store};
-use crate::team::board::Fault;
+use crate::team::board::BoardError;
 
 /// Of any request but a file's.
 const LARGEST_BODY: usize = 256 << 10;
@@ -40,7 +40,7 @@ const LARGEST_BODY: usize = 256 << 10;
 pub struct Console {
     pub inbox: Arc<Inbox>,
     pub agent_services: Arc<agent::Services>,
-    pub web: Web,
+    pub web: ConsoleChannel,
     pub door: Door,
     pub address: SocketAddr,
     pub env: Env,
@@ -83,11 +83,11 @@ impl From<config::Error> for Refused {
     }
 }
 
-impl From<Fault> for Refused {
-    fn from(fault: Fault) -> Self {
+impl From<BoardError> for Refused {
+    fn from(fault: BoardError) -> Self {
         match fault {
-            Fault::Refused(refusal) => Self(StatusCode::CONFLICT, refusal.to_string()),
-            Fault::Store(error) => error.into(),
+            BoardError::Refused(refusal) => Self(StatusCode::CONFLICT, refusal.to_string()),
+            BoardError::Store(error) => error.into(),
         }
     }
 }
@@ -108,7 +108,7 @@ impl Console {
             .route("/api/room", get(room::posts).post(room::say))
             .route(
                 "/api/files",
-                post(room::upload).layer(DefaultBodyLimit::max(LARGEST_FILE)),
+                post(room::upload).layer(DefaultBodyLimit::max(MAX_FILE_BYTES)),
             )
             .route("/api/files/{key}", get(room::download))
             .route("/api/tasks", get(tasks::board))

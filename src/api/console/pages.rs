@@ -17,7 +17,7 @@ use crate::chat::settings::room_at;
 use crate::chat::{Place, Text};
 use crate::model::usage;
 use crate::team::auditor::proposal;
-use crate::team::routine::Desk;
+use crate::team::routine::RoutineTransaction;
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
 const TYPES: [(&str, &str); 4] = [
@@ -47,7 +47,7 @@ pub(super) async fn file(uri: Uri) -> Result<impl IntoResponse, Refused> {
 
 /// Answers once the count of commits is no longer `seen`.
 pub(super) async fn changes(State(console): Shared, Path(seen): Path<u64>) -> Json<Value> {
-    let mut commits = console.store().commits();
+    let mut commits = console.store().watch_commits();
     // The other gateways' commits are not counted.
     let wait = if console.store().is_shared() {
         LONGEST_WAIT / 5
@@ -76,7 +76,7 @@ pub(super) async fn overview(State(console): Shared) -> Answer {
             .model_of(&config, bot)
             .map(|model| model.model.clone())
             .ok();
-        json!({"id": bot.id, "look": bot.look, "description": bot.description, "model": model})
+        json!({"id": bot.id, "look": bot.appearance, "description": bot.description, "model": model})
     });
     Ok(Json(json!({
         "fleet": Snapshot::take(console.store(), &config, Some(services.chats.health())).await?,
@@ -88,7 +88,7 @@ pub(super) async fn overview(State(console): Shared) -> Answer {
         "store": if config.store.redis.is_some() { "Redis" } else { "SQLite" },
         "sandbox": services.sandbox.kind(config.harness.sandbox).await,
         "servers": services.servers.health(),
-        "providers": config.models.are_unset().then(first_run::providers),
+        "providers": config.models.is_unconfigured().then(first_run::providers),
         "claim": services.claim(&config).await?,
         "offer": first_run::offer(&console, &config),
     })))
@@ -97,32 +97,32 @@ pub(super) async fn overview(State(console): Shared) -> Answer {
 pub(super) async fn approvals(State(console): Shared) -> Answer {
     let chats = &console.inbox.services.chats;
     let buttons = |all: Vec<(&str, String)>| -> Value {
-        all.iter().map(|(label, command)| json!({"label": chats.text(&Text::new(label)), "command": command})).collect()
+        all.iter().map(|(label, command)| json!({"label": chats.render_text(&Text::new(label)), "command": command})).collect()
     };
     let (approvals, proposals) = (
         approval::pending(console.store()).await?,
         proposal::pending(console.store()).await?,
     );
     let approvals = approvals.iter().map(|it| {
-        json!({"id": it.id, "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.text(&it.question), "shown": it.shown, "expires": it.expires, "buttons": buttons(it.buttons())})
+        json!({"id": it.id, "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.render_text(&it.question), "shown": it.detail, "expires": it.expires, "buttons": buttons(it.buttons())})
     });
     let proposals = proposals.iter().map(|it| {
-        json!({"id": it.number.to_string(), "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.text(&it.text()), "shown": it.diff, "expires": null, "buttons": buttons(it.buttons())})
+        json!({"id": it.number.to_string(), "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.render_text(&it.text()), "shown": it.diff, "expires": null, "buttons": buttons(it.buttons())})
     });
     Ok(Json(approvals.chain(proposals).collect()))
 }
 
 pub(super) async fn routines(State(console): Shared) -> Answer {
     let (config, mut reading) = (console.inbox.config.get(), console.store().begin());
-    let mut desk = Desk::new(&mut reading, &config);
+    let mut desk = RoutineTransaction::new(&mut reading, &config);
     Ok(Json(
-        json!({"routines": desk.list(&Place::console()).await?, "zone": desk.zone()}),
+        json!({"routines": desk.list(&Place::console()).await?, "zone": desk.zone_name()}),
     ))
 }
 
 pub(super) async fn spend(State(console): Shared) -> Answer {
     Ok(Json(json!(
-        usage::of_days(console.store(), &console.inbox.config.get(), DAYS).await?
+        usage::recent_days(console.store(), &console.inbox.config.get(), DAYS).await?
     )))
 }
 

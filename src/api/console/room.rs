@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Answer, Console, Refused, Shared};
 use crate::base::random;
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::Timestamp;
 use crate::chat::{Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Span};
 use crate::config::Language;
@@ -58,7 +58,7 @@ impl Console {
         let mut not_shown = None;
         if !is_press {
             let content = json!({"layout": "person", "text": redact(&text), "files": files, "reply_to": reply_to});
-            match self.web.add(&key, &content).await {
+            match self.web.add_message(&key, &content).await {
                 Ok(number) => message = Some(MessageId::shared(number.to_string())),
                 Err(error) => not_shown = Some(error),
             }
@@ -76,7 +76,7 @@ impl Console {
             Span::File(File {
                 message: key.clone(),
                 key: it.key,
-                name: Some(head(&it.name, 100)),
+                name: Some(truncate_end(&it.name, 100)),
                 size: None,
             })
         });
@@ -114,7 +114,7 @@ impl Console {
 }
 
 pub(super) async fn posts(State(console): Shared) -> Answer {
-    Ok(Json(json!(console.web.posts().await?)))
+    Ok(Json(json!(console.web.recent_messages().await?)))
 }
 
 pub(super) async fn say(State(console): Shared, Json(words): Json<Words>) -> Answer {
@@ -135,7 +135,7 @@ pub(super) async fn upload(State(console): Shared, bytes: Bytes) -> Answer {
     Ok(Json(json!(
         console
             .web
-            .keep_file(bytes.into())
+            .save_file(bytes.into())
             .await
             .map_err(Refused::bad)?
     )))
@@ -146,7 +146,11 @@ pub(super) async fn download(
     State(console): Shared,
     Path(key): Path<String>,
 ) -> Result<impl IntoResponse, Refused> {
-    let bytes = console.web.file(&key).await.ok_or_else(Refused::missing)?;
+    let bytes = console
+        .web
+        .read_file(&key)
+        .await
+        .ok_or_else(Refused::missing)?;
     Ok((
         [
             (header::CONTENT_TYPE, "application/octet-stream"),

@@ -6,14 +6,14 @@ use crate::agent::policy::approval;
 use crate::api::commands::HaltFile;
 use crate::base::time::Timestamp;
 use crate::chat::outbox::Undelivered;
-use crate::chat::{Epochs, Halt, Health, Person};
+use crate::chat::{AccountHealth, Epochs, Halt, Person};
 use crate::config::{BotId, ChatId, Config, Spend};
 use crate::jobs::control::Activity;
-use crate::model::ledger::{Account, Day};
-use crate::store::{Error, Gateway, Result, Store};
+use crate::model::ledger::{LedgerDay, Spender};
+use crate::store::{Error, GatewayStatus, Result, Store};
 use crate::team::JOB_KINDS;
 use crate::team::auditor::proposal;
-use crate::team::board::{State, view};
+use crate::team::board::{TaskState, view};
 
 #[derive(Serialize)]
 pub struct Snapshot {
@@ -26,9 +26,9 @@ pub struct Snapshot {
     pub today: Amount,
     pub budget: Amount,
     /// `None` if no gateway runs.
-    pub accounts: Option<Vec<Health>>,
+    pub accounts: Option<Vec<AccountHealth>>,
     /// Empty on SQLite.
-    pub gateways: Vec<Gateway>,
+    pub gateways: Vec<GatewayStatus>,
     pub undelivered: Vec<Undelivered>,
     /// What is wrong with the store. The figures above leave out what cannot be read.
     pub store_problems: Vec<String>,
@@ -67,10 +67,10 @@ impl Snapshot {
     pub async fn take(
         store: &Store,
         config: &Config,
-        accounts: Option<Vec<Health>>,
+        accounts: Option<Vec<AccountHealth>>,
     ) -> Result<Self> {
-        let day = Day::of(Timestamp::now(), config);
-        let halt_problem = store.why_overdue(Epochs::HALT_TOPIC);
+        let day = LedgerDay::of(Timestamp::now(), config);
+        let halt_problem = store.overdue_reason(Epochs::HALT_TOPIC);
         let is_halt_pending = halt_problem.is_some();
         let mut problems = Problems {
             found: Vec::new(),
@@ -120,14 +120,14 @@ impl Snapshot {
             running_turns: jobs.running_names(),
             queued_turns: jobs.queued,
             tasks: Tasks {
-                waiting: count(State::Waiting),
-                ready: count(State::Ready),
-                running: count(State::Running),
-                blocked: count(State::Blocked),
+                waiting: count(TaskState::Waiting),
+                ready: count(TaskState::Ready),
+                running: count(TaskState::Running),
+                blocked: count(TaskState::Blocked),
             },
             approvals: approvals + proposals,
             today: problems
-                .or_default(day.spent(store, Account::Fleet).await)?
+                .or_default(day.spent(store, Spender::Fleet).await)?
                 .into(),
             budget: problems.or_default(day.budget(store, config).await)?.into(),
             accounts,

@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 
 use super::{Answer, Refused, Shared, timeline};
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::Text;
-use crate::config::workflow::{Act, Stage, Target};
+use crate::config::workflow::{Stage, StageKind, Target};
 use crate::config::{Spend, TaskId};
 use crate::host::git::Repository;
-use crate::model::ledger::spent_on;
+use crate::model::ledger::spent_on_task;
 use crate::store;
-use crate::team::board::view::{self, Sight};
-use crate::team::board::{Task, What};
+use crate::team::board::view::{self, TaskScope};
+use crate::team::board::{LogEvent, Task};
 use crate::team::workflow::{Block, Event, Run, Submission};
 
 const MAX_OF_THE_BACKLOG: usize = 50;
@@ -26,7 +26,7 @@ pub(super) async fn board(State(console): Shared) -> Answer {
     let (store, config) = (console.store(), &console.inbox.config.get());
     let (listed, backlog) = (
         view::states(store).await?,
-        Sight::ALL.backlog(store, MAX_OF_THE_BACKLOG).await?,
+        TaskScope::ALL.backlog(store, MAX_OF_THE_BACKLOG).await?,
     );
     let describe = |id| async move {
         let Some(task) = Task::load(store, id).await? else {
@@ -34,7 +34,7 @@ pub(super) async fn board(State(console): Shared) -> Answer {
         };
         // Most of a long list has not begun.
         let spent = if task.has_begun() {
-            spent_on(store, id).await?
+            spent_on_task(store, id).await?
         } else {
             Spend::default()
         };
@@ -55,7 +55,7 @@ pub(super) async fn board(State(console): Shared) -> Answer {
 
 pub(super) async fn task(State(console): Shared, Path(id): Path<TaskId>) -> Answer {
     let (store, config) = (console.store(), console.inbox.config.get());
-    let task = Sight::ALL.task(store, id).await?;
+    let task = TaskScope::ALL.task(store, id).await?;
     let (run, log) = (&task.run, task.log(store).await?);
     let stages = picture(run, |name| {
         log.iter()
@@ -70,13 +70,13 @@ pub(super) async fn task(State(console): Shared, Path(id): Path<TaskId>) -> Answ
             .inbox
             .services
             .chats
-            .text(&text.with("why", block.why))
+            .render_text(&text.with("why", block.reason))
             .lines()
             .skip(1)
             .collect()
     };
     Ok(Json(json!({
-        "task": view::json(&task, spent_on(store, id).await?, &config),
+        "task": view::json(&task, spent_on_task(store, id).await?, &config),
         "stages": stages,
         "findings": run.work.findings,
         "timeline": log.iter().filter_map(|entry| timeline::moment(entry, explain)).collect::<Value>(),
@@ -111,9 +111,9 @@ fn picture(run: &Run, is_past: impl Fn(&str) -> bool) -> Vec<Value> {
             })
             .collect();
         let role = stage
-            .turn()
+            .bot_stage()
             .map(|turn| turn.role.as_str())
-            .or(matches!(stage.act, Act::Ask(_)).then_some("👤"));
+            .or(matches!(stage.kind, StageKind::Ask(_)).then_some("👤"));
         let gate = stage.gate.as_ref().map(|gate| &gate.name);
         json!({"name": stage.name, "title": stage.title, "role": role, "gate": gate, "to": to, "is_past": is_past(&stage.name)})
     };
@@ -125,12 +125,12 @@ pub(super) async fn diff(
     State(console): Shared,
     Path((id, commit)): Path<(TaskId, String)>,
 ) -> Answer {
-    let task = Sight::ALL.task(console.store(), id).await?;
-    let names_it = |what: &What| match what {
-        What::Event(Event::Submitted(_, submission, _)) => {
+    let task = TaskScope::ALL.task(console.store(), id).await?;
+    let names_it = |what: &LogEvent| match what {
+        LogEvent::Event(Event::Submitted(_, submission, _)) => {
             matches!(&**submission, Submission::Work(_, change) if change.commit == commit)
         }
-        What::Event(Event::Landing(landing)) => landing.new == commit,
+        LogEvent::Event(Event::Merging(landing)) => landing.new == commit,
         _ => false,
     };
     let (config, is_named) = (
@@ -154,6 +154,6 @@ pub(super) async fn diff(
         .await
         .map_err(Refused::bad)?;
     Ok(Json(
-        json!({"patch": head(&redact(&diff.patch), LONGEST_DIFF), "is_cut": diff.patch.chars().nth(LONGEST_DIFF).is_some()}),
+        json!({"patch": truncate_end(&redact(&diff.patch), LONGEST_DIFF), "is_cut": diff.patch.chars().nth(LONGEST_DIFF).is_some()}),
     ))
 }

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use crate::chat::markdown::to_tree;
 use crate::config::BotId;
-use crate::team::board::{Entry, What};
+use crate::team::board::{LogEntry, LogEvent};
 use crate::team::workflow::{
-    Argument, Block, Check, Decision, Deploy, Event, Setback, Submission, Verdict, first_red,
+    Argument, Block, Check, Decision, DeployResult, Event, ReworkReason, Submission, Verdict,
+    first_red,
 };
 
 #[derive(Default, Serialize)]
@@ -26,36 +27,36 @@ struct Moment<'a> {
 }
 
 /// Whether it shows that its stage was done.
-pub fn is_a_step(what: &What) -> bool {
+pub fn is_a_step(what: &LogEvent) -> bool {
     matches!(
         what,
-        What::Event(
+        LogEvent::Event(
             Event::Submitted(..)
                 | Event::Verified(_)
                 | Event::Recorded(_)
                 | Event::Debated(..)
                 | Event::Deployed(_)
-                | Event::Landed { .. }
+                | Event::Merged { .. }
                 | Event::Answered { .. }
                 | Event::ChildrenDone { .. }
         )
     )
 }
 
-pub fn moment(entry: &Entry, explain: impl Fn(&Block) -> String) -> Option<Value> {
+pub fn moment(entry: &LogEntry, explain: impl Fn(&Block) -> String) -> Option<Value> {
     let mut moment = match &entry.what {
-        What::Note(note) => Moment {
+        LogEvent::Note(note) => Moment {
             kind: "note",
             words: note,
             ..Moment::default()
         },
-        What::Comment(comment) => Moment {
+        LogEvent::Comment(comment) => Moment {
             kind: "comment",
             by: Some(&comment.by),
             words: &comment.text,
             ..Moment::default()
         },
-        What::Event(Event::Blocked(block)) => {
+        LogEvent::Event(Event::Blocked(block)) => {
             let reasons = [explain(block), block.detail.clone()]
                 .into_iter()
                 .filter(|it| !it.is_empty())
@@ -67,7 +68,7 @@ pub fn moment(entry: &Entry, explain: impl Fn(&Block) -> String) -> Option<Value
                 ..Moment::default()
             }
         }
-        What::Event(event) => of_event(event)?,
+        LogEvent::Event(event) => of_event(event)?,
     };
     moment.lists.retain(|(_, items)| !items.is_empty());
     let mut value = json!(moment);
@@ -150,7 +151,7 @@ fn of_event(event: &Event) -> Option<Moment<'_>> {
             ..plain("answered")
         },
         Event::Returned {
-            setback: Setback::Conflict(files),
+            reason: ReworkReason::Conflict(files),
             ..
         } => Moment {
             is_good: Some(false),
@@ -158,19 +159,19 @@ fn of_event(event: &Event) -> Option<Moment<'_>> {
             ..plain("conflict")
         },
         Event::Returned {
-            setback: Setback::RedWhenJoined(red),
+            reason: ReworkReason::RedWhenJoined(red),
             ..
         } => ran("joined", std::slice::from_ref(red)),
-        Event::Landing(landing) => Moment {
+        Event::Merging(landing) => Moment {
             commit: Some(&landing.new),
             ..ran("joined", &landing.checks)
         },
-        Event::Landed { .. } => Moment {
+        Event::Merged { .. } => Moment {
             is_good: Some(true),
             ..plain("merged")
         },
-        Event::Deployed(Deploy::Ran(check)) => ran("deployed", std::slice::from_ref(check)),
-        Event::Deployed(Deploy::Unknown) => Moment {
+        Event::Deployed(DeployResult::Ran(check)) => ran("deployed", std::slice::from_ref(check)),
+        Event::Deployed(DeployResult::Unknown) => Moment {
             is_good: Some(false),
             ..plain("deployed")
         },
@@ -201,7 +202,7 @@ fn of_submission(submission: &Submission) -> Moment<'_> {
             let flags = change
                 .flags
                 .iter()
-                .map(|flag| format!("{}: {}", flag.place, flag.kind.meaning()));
+                .map(|flag| format!("{}: {}", flag.location, flag.kind.meaning()));
             (
                 "work",
                 &it.summary,

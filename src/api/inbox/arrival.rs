@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::reading::{Address, Reading};
 use super::standing::KnownRoles;
-use crate::api::commands::{self, Command, Context, Invocation, Parsed, Services};
+use crate::api::commands::{self, Command, CommandServices, Context, Invocation, Parsed};
 use crate::base::random;
 use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
 use crate::chat::access::{self, Role};
-use crate::chat::hearing::Hearing;
+use crate::chat::hearing::ObservedDelivery;
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::settings::Settings;
-use crate::chat::{Card, Contact, Epochs, Incoming, Layout, Span, Stamp, Text, Tone};
-use crate::config::{AccountId, BotId, Config, Listen, Room, TaskId};
-use crate::store::{Result, Transaction, unless_unreadable};
+use crate::chat::settings::ChatSettings;
+use crate::chat::{Card, Contact, EpochSnapshot, Epochs, Incoming, Layout, Span, Text, Tone};
+use crate::config::{AccountId, BotId, Config, ListenMode, Room, TaskId};
+use crate::store::{Result, Transaction, skip_unreadable};
 use crate::team::board::Task;
-use crate::team::room::{Call, Entry};
+use crate::team::room::{IncomingRequest, TranscriptEntry};
 
 const STALE_AFTER: Duration = MINUTE.saturating_mul(15);
 /// Longer than any platform redelivers.
@@ -33,7 +33,7 @@ pub const DUPLICATE: Ignored = "duplicate";
 #[derive(Default, Serialize, Deserialize)]
 struct Seen {
     /// It is in the transcript, under these epochs.
-    recorded: Option<Stamp>,
+    recorded: Option<EpochSnapshot>,
     woke: Vec<BotId>,
     /// Its command was refused aloud.
     refused: bool,
@@ -62,7 +62,7 @@ fn seen_key(incoming: &Incoming) -> String {
 /// Makes every further copy of the message a duplicate. Returns false if this one is.
 pub async fn settle_if_new(transaction: &mut Transaction<'_>, incoming: &Incoming) -> Result<bool> {
     let key = seen_key(incoming);
-    let seen: Seen = unless_unreadable(transaction.read(&key).await)?
+    let seen: Seen = skip_unreadable(transaction.read(&key).await)?
         .flatten()
         .unwrap_or_default();
     transaction.put_until(
@@ -77,14 +77,14 @@ pub async fn settle_if_new(transaction: &mut Transaction<'_>, incoming: &Incomin
 }
 
 pub async fn decide(
-    services: &Services,
+    services: &CommandServices,
     roles: &KnownRoles,
     config: &Config,
     mut incoming: Incoming,
     reading: &Reading,
 ) -> Result<Decided> {
     let mut transaction = services.store.begin();
-    let mut settings = Settings::read(&mut transaction, &mut incoming.place).await?;
+    let mut settings = ChatSettings::read(&mut transaction, &mut incoming.place).await?;
     let room = settings.room(config, &incoming.place);
     let key = seen_key(&incoming);
     let seen: Seen = transaction.read(&key).await?.unwrap_or_default();
@@ -102,12 +102,16 @@ pub async fn decide(
 
     // Each app knows a person by an id of its own, so every copy has something to teach.
     if role.is_some() {
-        Contact::learn(&mut transaction, &incoming.place.via, &incoming.sender).await?;
+        Contact::record(&mut transaction, &incoming.place.via, &incoming.sender).await?;
         incoming
             .place
-            .learn(&mut transaction, &incoming.sender)
+            .record_direct_chat(&mut transaction, &incoming.sender)
             .await?;
-        settings.note(&mut transaction, &incoming.place, Hearing::of(&incoming));
+        settings.note(
+            &mut transaction,
+            &incoming.place,
+            ObservedDelivery::of(&incoming),
+        );
     }
     if seen.settled {
         return transaction.commit().await.map(|()| Decided {
@@ -239,7 +243,7 @@ impl Arrival<'_> {
             return Ok(Some(NOT_ALLOWED));
         };
         let listens =
-            room.listen == Listen::All || room.listen == Listen::Leads && role == Role::Lead;
+            room.listen == ListenMode::All || room.listen == ListenMode::Leads && role == Role::Lead;
         let address = self
             .reading
             .address(room, place.direct, self.replied_to(room).await?);
@@ -292,7 +296,7 @@ impl Arrival<'_> {
         if let Some(bots) = &mut wakes
             && !bots.is_empty()
         {
-            let written = self.context.incoming.written();
+            let written = self.context.incoming.written_at();
             bots.retain(|bot| !self.context.epochs.overtook_for(bot, written));
             if bots.is_empty() {
                 return self.skip_for_stopped_bots().await;
@@ -320,7 +324,7 @@ impl Arrival<'_> {
         if wakes.is_some() && self.seen.woke.is_empty() && !self.is_within_rate().await? {
             let text = Text::new("too_fast")
                 .with("most", self.context.config.messages_per_minute)
-                .about(&sender);
+                .with_person(&sender);
             if self
                 .context
                 .transaction
@@ -339,9 +343,9 @@ impl Arrival<'_> {
             return Ok(Some("too many turns are waiting"));
         }
         if self.seen.recorded.is_none() {
-            let quote = quote.map(|quote| Box::new(quote.cleaned()));
+            let quote = quote.map(|quote| Box::new(quote.sanitized()));
             driver
-                .record(&Entry::Person {
+                .record(&TranscriptEntry::Person {
                     person: sender.clone(),
                     role,
                     text: self.reading.text.clone(),
@@ -358,7 +362,7 @@ impl Arrival<'_> {
         self.seen.woke.extend(addressees.iter().cloned());
         let may_grow = self.reading.others && !place.direct;
         driver
-            .call(Call {
+            .call(IncomingRequest {
                 cause: random::fingerprint(&key),
                 asker: Some(sender),
                 place,
@@ -406,7 +410,7 @@ impl Arrival<'_> {
         };
         let Some(id) = services
             .chats
-            .recall(&incoming.place, quote)
+            .stored_quote(&incoming.place, quote)
             .await?
             .and_then(|said| said.task)
         else {
@@ -430,7 +434,7 @@ impl Arrival<'_> {
         };
         if let Some(bot) = services
             .chats
-            .recall(&incoming.place, quote)
+            .stored_quote(&incoming.place, quote)
             .await?
             .and_then(|said| said.bot)
         {
@@ -458,7 +462,7 @@ impl Arrival<'_> {
             && self
                 .context
                 .epochs
-                .overtook(self.context.incoming.written())
+                .overtook(self.context.incoming.written_at())
     }
 
     async fn skip_as_overtaken(&mut self) -> Result<Option<Ignored>> {
@@ -492,7 +496,7 @@ impl Arrival<'_> {
         }
         let delivery = Delivery::new(&self.context.incoming.place, card);
         let delivery = match self.room {
-            Some(room) => delivery.voiced_by(room.lead()),
+            Some(room) => delivery.with_default_sender(room.lead()),
             None => delivery,
         };
         outbox::post(&mut self.context.transaction, &delivery);

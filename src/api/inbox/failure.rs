@@ -15,8 +15,8 @@ use crate::base::{lock, random};
 use crate::chat::access::Role;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Chats, Incoming, Place, Text};
-use crate::config::{Config, Listen, Platform};
-use crate::store::{Error, Result, settle};
+use crate::config::{Config, ListenMode, Platform};
+use crate::store::{Error, Result, retry_on_conflict};
 
 const NOTICE_INTERVAL: Duration = MINUTE.saturating_mul(10);
 const MAX_RECENT_NOTICES: usize = 1024;
@@ -60,7 +60,7 @@ impl Inbox {
         let role = standing.role?;
         let is_listened_to = match &standing.room {
             Some(room) => {
-                room.listen == Listen::All || room.listen == Listen::Leads && role == Role::Lead
+                room.listen == ListenMode::All || room.listen == ListenMode::Leads && role == Role::Lead
             }
             None => standing.may_be_a_room,
         };
@@ -110,7 +110,7 @@ impl Inbox {
                 }
                 transaction.commit().await
             };
-            settle(post).await?;
+            retry_on_conflict(post).await?;
         }
         Ok(Decided {
             ignored: Some("an internal error"),

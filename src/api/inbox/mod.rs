@@ -20,18 +20,18 @@ use tokio::time::timeout;
 use self::failure::Notices;
 use self::reading::Reading;
 use self::standing::KnownRoles;
-use crate::api::commands::{Command, Parsed, Services};
-use crate::chat::settings::Settings;
+use crate::api::commands::{Command, CommandServices, Parsed};
+use crate::chat::settings::ChatSettings;
 use crate::chat::{self, Event, Incoming, Receipt, Text};
-use crate::config::{Config, Current};
-use crate::store::{self, Result, settle};
+use crate::config::{Config, CurrentConfig};
+use crate::store::{self, Result, retry_on_conflict};
 
 /// A store that hangs must not keep the next message from being read, which may be a stop.
 const MAX_DECISION_TIME: Duration = Duration::from_secs(10);
 
 pub struct Inbox {
-    pub services: Arc<Services>,
-    pub config: Current,
+    pub services: Arc<CommandServices>,
+    pub config: CurrentConfig,
     roles: Arc<KnownRoles>,
     notices: Notices,
 }
@@ -56,7 +56,7 @@ impl chat::Inbox for Inbox {
                 return None;
             };
             let config = self.config.get();
-            self.services.chats.recognise(&mut incoming);
+            self.services.chats.resolve_mentions(&mut incoming);
             let reading = Arc::new(Reading::of(&incoming.spans, &config));
             let stop = self.authorised_stop(&config, &incoming, &reading).await?;
             let outcome = self.stop(&config, &incoming, &reading, stop).await;
@@ -66,7 +66,7 @@ impl chat::Inbox for Inbox {
 }
 
 impl Inbox {
-    pub fn new(services: Services, config: Current) -> Self {
+    pub fn new(services: CommandServices, config: CurrentConfig) -> Self {
         Self {
             services: Arc::new(services),
             config,
@@ -81,18 +81,19 @@ impl Inbox {
             Event::ChatMoved { from, to } => {
                 let follow = || async {
                     let mut transaction = self.services.store.begin();
-                    Settings::follow_move(&mut transaction, &self.config.get(), &from, &to).await?;
+                    ChatSettings::follow_move(&mut transaction, &self.config.get(), &from, &to)
+                        .await?;
                     transaction.commit().await
                 };
                 tracing::info!(%from, %to, "a chat has a new id");
-                settle(follow).await.map(|()| Receipt::default())
+                retry_on_conflict(follow).await.map(|()| Receipt::default())
             }
         }
     }
 
     async fn handle_message(&self, mut incoming: Incoming) -> Result<Receipt> {
         let config = self.config.get();
-        self.services.chats.recognise(&mut incoming);
+        self.services.chats.resolve_mentions(&mut incoming);
         let reading = Arc::new(Reading::of(&incoming.spans, &config));
         let outcome = match self.authorised_stop(&config, &incoming, &reading).await {
             Some(stop) => self.stop(&config, &incoming, &reading, stop).await,
@@ -119,7 +120,7 @@ impl Inbox {
         reading: &Reading,
     ) -> Result<arrival::Decided> {
         // The decision's future is large, and each wrapper would hold a copy of it on the stack.
-        let deciding = settle(|| {
+        let deciding = retry_on_conflict(|| {
             Box::pin(arrival::decide(
                 &self.services,
                 &self.roles,
@@ -148,11 +149,10 @@ impl Inbox {
         }
         let refused_press = incoming.message.is_none() && ignored == Some(arrival::NOT_ALLOWED);
         // In the console, a button may be on another page than the answer to it.
-        let toast =
-            complaint.filter(|_| incoming.message.is_none() && incoming.is_from_the_console());
+        let toast = complaint.filter(|_| incoming.message.is_none() && incoming.is_from_console());
         let toast = toast.or(refused_press.then(|| Text::new("press_refused")));
         Receipt {
-            toast: toast.map(|toast| self.services.chats.text(&toast)),
+            toast: toast.map(|toast| self.services.chats.render_text(&toast)),
         }
     }
 }

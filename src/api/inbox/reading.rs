@@ -2,7 +2,7 @@
 
 use crate::api::commands::{self, Command, Invocation, Parsed};
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::Span;
 use crate::config::{BotId, Config, Room};
 use crate::team::room::Mentions;
@@ -68,7 +68,7 @@ impl Reading {
                 _ => own.extend([' ', OTHER, ' ']),
             }
         }
-        let own = head(&own, LONGEST);
+        let own = truncate_end(&own, LONGEST);
         let typed = Mentions::in_prose(&own, &config.profiles);
         typed.bots.iter().for_each(|bot| mentions.add(bot));
         mentions.team = typed.team;
@@ -186,7 +186,7 @@ fn shortened(text: &str) -> String {
         Some(over) => {
             format!(
                 "{}\n[the last {} characters were cut off; tell the sender]",
-                head(text, LONGEST),
+                truncate_end(text, LONGEST),
                 over + 2
             )
         }
@@ -197,14 +197,14 @@ fn shortened(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::config::tests::{BASE, load};
-    use crate::config::{AccountId, FILE, PersonId, Platform};
+    use crate::config::{AccountId, FLEET_FILE, PersonId, Platform};
 
     fn config() -> Config {
         let fleet = format!(
             "{BASE}bots = ['hermes', 'b_coder']\n[[feishu]]\napp_id = 'cli_b'\napp_secret = \
              'x'\nprofile = 'b_coder'"
         );
-        load(&[(FILE, &fleet)], &[]).unwrap()
+        load(&[(FLEET_FILE, &fleet)], &[]).unwrap()
     }
 
     /// `|` parts the spans: `<1` and `<b` are the shared and the coder's account, `<x` a foreign

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::Inbox;
 use crate::base::lock;
 use crate::chat::access::{self, Role};
-use crate::chat::settings::Settings;
+use crate::chat::settings::ChatSettings;
 use crate::chat::{Incoming, Person, Place};
 use crate::config::{Config, PersonId, Room};
 
@@ -76,7 +76,7 @@ impl Inbox {
         let mut place = incoming.place.clone();
         let (settings, role) = tokio::join!(
             timeout(READ_TIMEOUT, async {
-                Settings::read(&mut store.begin(), &mut place).await
+                ChatSettings::read(&mut store.begin(), &mut place).await
             }),
             timeout(READ_TIMEOUT, async {
                 access::role_of(&mut store.begin(), config, &incoming.sender).await

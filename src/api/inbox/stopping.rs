@@ -6,12 +6,12 @@ use super::arrival::{self, Decided};
 use super::reading::Reading;
 use super::standing::{KnownRoles, Standing};
 use super::{Inbox, in_time, or_unreadable};
-use crate::api::commands::{self, Command, Context, HaltFile, Services};
+use crate::api::commands::{self, Command, CommandServices, Context, HaltFile};
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::settings::Settings;
+use crate::chat::settings::ChatSettings;
 use crate::chat::{Card, Epochs, Halt, Incoming, Text};
 use crate::config::Config;
-use crate::store::{Error, Result, settle};
+use crate::store::{Error, Result, retry_on_conflict};
 
 /// A stop or halt from someone who may give it.
 pub struct Stop {
@@ -79,7 +79,7 @@ impl Inbox {
                 HaltFile::of(&config.home).cover(&halt, storing).await
             }
         };
-        match in_time(self.services.store.urgently(&topic, &id, attempt)).await {
+        match in_time(self.services.store.commit_urgently(&topic, &id, attempt)).await {
             Err(Error::Unavailable(reason)) => {
                 let is_kept =
                     command == Command::Halt && HaltFile::of(&config.home).read().is_some();
@@ -87,11 +87,11 @@ impl Inbox {
                     .with("command", command.name())
                     .with("reason", &reason)
                     .with("is_kept", is_kept);
-                let words = self.services.chats.text(&text);
+                let words = self.services.chats.render_text(&text);
                 self.notices
                     .send_once(&self.services.chats, &id, &place, Card::warning(text));
                 // The console shows the error itself.
-                Err(Error::Unavailable(if incoming.is_from_the_console() {
+                Err(Error::Unavailable(if incoming.is_from_console() {
                     words
                 } else {
                     reason
@@ -104,14 +104,14 @@ impl Inbox {
 
 /// One attempt.
 async fn store_stop(
-    services: &Services,
+    services: &CommandServices,
     roles: &KnownRoles,
     config: &Config,
     incoming: &Incoming,
     reading: &Reading,
     standing: &Standing,
 ) -> Result<Decided> {
-    let deciding = settle(|| {
+    let deciding = retry_on_conflict(|| {
         Box::pin(arrival::decide(
             services,
             roles,
@@ -125,7 +125,7 @@ async fn store_stop(
         Err(error) => error,
     };
     tracing::error!(%error, "stopping with as little as can be read");
-    or_unreadable(settle(|| {
+    or_unreadable(retry_on_conflict(|| {
         Box::pin(stop_anyway(services, config, incoming, reading, standing))
     }))
     .await
@@ -133,7 +133,7 @@ async fn store_stop(
 
 /// Runs the command, and nothing else of what a message's arrival involves.
 async fn stop_anyway(
-    services: &Services,
+    services: &CommandServices,
     config: &Config,
     incoming: &Incoming,
     reading: &Reading,
@@ -152,7 +152,7 @@ async fn stop_anyway(
         });
     };
     let epochs = Epochs::read_to_stop(&mut transaction, &incoming.place.chat).await?;
-    let settings = Settings::default();
+    let settings = ChatSettings::default();
     let mut context = Context {
         transaction,
         services,

@@ -5,14 +5,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::chat::Epochs;
-use crate::config::debate::Mode;
+use crate::config::debate::DebateMode;
 use crate::store::{Result, Transaction};
-use crate::team::debate::Record;
-use crate::team::debate::Refusal;
-use crate::team::debate::docket::{Docket, Request};
-use crate::team::room::{Driver, StartError};
+use crate::team::debate::DebateRecord;
+use crate::team::debate::DebateRefusal;
+use crate::team::debate::docket::{DebateIndex, DebateRequest};
+use crate::team::room::{RoomTransaction, StartError};
 
 /// Have a hard choice debated. The verdict comes to this chat.
 #[derive(Deserialize, JsonSchema)]
@@ -27,12 +27,14 @@ pub struct Debate {
 
 impl Arguments for Debate {
     const NAME: &str = "debate";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
         let mode = self.mode.filter(|mode| !mode.trim().is_empty());
         let mode = mode
-            .map(|mode| Mode::parse(&mode).map_err(|_| Refusal::of_mode(&mode).to_string()))
+            .map(|mode| {
+                DebateMode::parse(&mode).map_err(|_| DebateRefusal::of_mode(&mode).to_string())
+            })
             .transpose()?;
         let starting = Starting {
             question: self.question.clone(),
@@ -45,7 +47,7 @@ impl Arguments for Debate {
 
 struct Starting {
     question: String,
-    mode: Option<Mode>,
+    mode: Option<DebateMode>,
     teams: Vec<String>,
 }
 
@@ -54,7 +56,7 @@ impl Change for Starting {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let (
                 context,
@@ -65,13 +67,13 @@ impl Change for Starting {
                 },
             ) = (agent.context, self);
             let (config, room, place) = (&context.config, &agent.room, &context.place);
-            let request = Request {
+            let request = DebateRequest {
                 question: question.clone(),
                 quote: None,
                 mode: *mode,
                 teams: teams.clone(),
             };
-            let docket = Docket::read(transaction).await?;
+            let docket = DebateIndex::read(transaction).await?;
             let record = match docket
                 .admit(&agent.services.store, config, room, place, request)
                 .await?
@@ -82,11 +84,12 @@ impl Change for Starting {
             let epochs = Epochs::read(transaction, &place.chat).await?;
             // Like a task, it costs a message, ends the discussion, and starts once for one
             // request.
-            let mut driver = Driver::open(transaction, config, room, &epochs, place).await?;
+            let mut driver =
+                RoomTransaction::open(transaction, config, room, &epochs, place).await?;
             let paid = driver
                 .start_task(&context.turn, "a debate, in whatever words")
                 .await?;
-            let record = Record {
+            let record = DebateRecord {
                 messages: driver.messages_left(&context.turn),
                 ..record
             };

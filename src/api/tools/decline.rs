@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
-use crate::base::text::head;
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::base::text::truncate_end;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text};
 use crate::config::BotId;
@@ -24,7 +24,7 @@ pub struct Decline {
 
 impl Arguments for Decline {
     const NAME: &str = "decline";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
         Ok(Plan::in_store(self.role.clone(), self))
@@ -36,7 +36,7 @@ impl Change for Decline {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             count(agent, transaction, &agent.context.bot, &self.role)
                 .await
@@ -54,7 +54,7 @@ pub(super) async fn count(
 ) -> Result<String> {
     let (context, role) = (
         agent.context,
-        head(role.trim().trim_start_matches('@'), 40).to_lowercase(),
+        truncate_end(role.trim().trim_start_matches('@'), 40).to_lowercase(),
     );
     let mut boundary = Boundary::read(transaction, &context.place.chat, bot).await?;
     if let Some((lead, reason)) = &boundary.overridden {
@@ -85,7 +85,7 @@ pub(super) async fn count(
                 );
                 outbox::post(
                     transaction,
-                    &Delivery::new(&context.place, card).voiced_by(bot),
+                    &Delivery::new(&context.place, card).with_default_sender(bot),
                 );
             }
             format!(

@@ -5,14 +5,14 @@ use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Answer, Arguments, Nature, Plan, Planned};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect, ToolResult};
 use crate::agent::{
     Agent, Engine, Failure, History, Instructions, Interruption, Reply, RequiredEnding, RunError,
     prompt,
 };
 use crate::base::random;
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 use crate::model::Message;
 
 const MAX_AT_ONCE: usize = 5;
@@ -32,7 +32,7 @@ pub struct DelegateTask {
 
 impl Arguments for DelegateTask {
     const NAME: &str = "delegate_task";
-    const NATURE: Nature = Nature::Acts;
+    const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         if !(1..=MAX_AT_ONCE).contains(&self.tasks.len())
@@ -43,7 +43,7 @@ impl Arguments for DelegateTask {
             ));
         }
         Ok(Plan::outside(
-            Action::Team,
+            ToolAction::Team,
             self.tasks.join("\n"),
             self.run(agent),
         ))
@@ -51,7 +51,7 @@ impl Arguments for DelegateTask {
 }
 
 impl DelegateTask {
-    async fn run(self, parent: &Agent<'_>) -> Answer {
+    async fn run(self, parent: &Agent<'_>) -> ToolResult {
         let share = parent.max_result_chars() / self.tasks.len();
         let children = self.tasks.iter().zip(1..).map(async |(task, number)| {
             let name: String = random::id().chars().take(6).collect();
@@ -60,7 +60,7 @@ impl DelegateTask {
                 report.is_ok(),
                 format!(
                     "## Task {number} (its files are in delegated/{name})\n{}",
-                    ends(&report.unwrap_or_else(|why| why), share)
+                    truncate_middle(&report.unwrap_or_else(|why| why), share)
                 ),
             )
         });
@@ -85,7 +85,7 @@ fn child<'a>(parent: &Agent<'a>, name: &str, cheap: bool) -> Agent<'a> {
     let may_delegate = child.identity.depth < DEEPEST;
     let mut tools = parent.instructions.tools.clone();
     tools.retain(|tool| {
-        matches!(tool.nature(), Nature::Reads | Nature::Acts)
+        matches!(tool.effect(), ToolEffect::Reads | ToolEffect::Acts)
             && (may_delegate || tool.spec().name != DelegateTask::NAME)
     });
     let mode = parent.instructions.mode;
@@ -98,7 +98,7 @@ fn child<'a>(parent: &Agent<'a>, name: &str, cheap: bool) -> Agent<'a> {
     child
 }
 
-async fn work(child: &Agent<'_>, task: &str) -> Answer {
+async fn work(child: &Agent<'_>, task: &str) -> ToolResult {
     let mut history = History::default();
     let parents = child
         .environment

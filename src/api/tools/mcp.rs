@@ -4,8 +4,8 @@ use futures_util::future::BoxFuture;
 
 use crate::agent::Agent;
 use crate::agent::mcp::RemoteTool;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Nature, Plan, Planned, Tool};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Plan, Planned, Tool, ToolEffect};
 use crate::model::ToolSpec;
 
 impl Tool for RemoteTool {
@@ -13,16 +13,16 @@ impl Tool for RemoteTool {
         &self.spec
     }
 
-    fn nature(&self) -> Nature {
+    fn effect(&self) -> ToolEffect {
         if self.read_only {
-            Nature::Reads
+            ToolEffect::Reads
         } else {
-            Nature::Acts
+            ToolEffect::Acts
         }
     }
 
     fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
-        let action = Action::External {
+        let action = ToolAction::External {
             destructive: self.destructive,
         };
         Box::pin(async move {

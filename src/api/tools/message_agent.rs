@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::chat::Epochs;
 use crate::config::BotId;
 use crate::store::{Result, Transaction};
-use crate::team::room::{Driver, HandOffError, MAX_HAND_OFF_CHARS};
+use crate::team::room::{HandOffError, MAX_HAND_OFF_CHARS, RoomTransaction};
 
 /// Hand work to one teammate. Returns at once; you are woken when they answer, so do not wait or
 /// ask again. They see only this message, not your files, and people see it too.
@@ -23,7 +23,7 @@ pub struct MessageAgent {
 
 impl Arguments for MessageAgent {
     const NAME: &str = "message_agent";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (profiles, bots, sender) = (
@@ -72,11 +72,11 @@ impl Change for HandOff {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let (context, target) = (agent.context, &self.target);
             let epochs = Epochs::read(transaction, &context.place.chat).await?;
-            let mut driver = Driver::open(
+            let mut driver = RoomTransaction::open(
                 transaction,
                 &context.config,
                 &agent.room,

@@ -29,14 +29,14 @@ use futures_util::future::BoxFuture;
 
 use self::submit::Submit;
 use crate::agent::Agent;
-use crate::agent::mcp::Servers;
-use crate::agent::tool::{Answer, Arguments, Nature, Post, Tool, Toolbox, derive};
+use crate::agent::mcp::McpServers;
+use crate::agent::tool::{AgentMode, Arguments, Tool, ToolEffect, ToolResult, Toolbox, derive};
 use crate::chat::Epochs;
-use crate::config::workflow::Form;
+use crate::config::workflow::SubmissionKind;
 use crate::config::{Profile, Room};
 use crate::store::{self, Transaction};
-use crate::team::board::{Desk, Refusal};
-use crate::team::room::Driver;
+use crate::team::board::{BoardTransaction, TaskRefusal};
+use crate::team::room::RoomTransaction;
 use crate::team::workflow;
 
 /// The names that a profile may list, besides those of MCP servers.
@@ -69,16 +69,16 @@ enum Offer {
     Always,
     /// If the profile lists this set, or the tool itself.
     Set(&'static str),
-    InStages(&'static [Form]),
+    InStages(&'static [SubmissionKind]),
 }
 
 pub struct Tools {
     built_in: Vec<(Offer, Arc<dyn Tool>)>,
-    servers: Arc<Servers>,
+    servers: Arc<McpServers>,
 }
 
 impl Tools {
-    pub fn new(servers: Arc<Servers>) -> Self {
+    pub fn new(servers: Arc<McpServers>) -> Self {
         use Offer::{Always, InStages, Set};
         let built_in = vec![
             (Always, derive::<message_agent::MessageAgent>()),
@@ -100,30 +100,33 @@ impl Tools {
             (Set("board"), derive::<task_update::TaskUpdate>()),
             (Set("routine"), derive::<routine::Routine>()),
             (Set("board"), derive::<debate::Debate>()),
-            (InStages(&Form::ALL), derive::<task_block::TaskBlock>()),
             (
-                InStages(&[Form::Order]),
+                InStages(&SubmissionKind::ALL),
+                derive::<task_block::TaskBlock>(),
+            ),
+            (
+                InStages(&[SubmissionKind::Order]),
                 derive::<Submit<workflow::Order>>(),
             ),
             (
-                InStages(&[Form::Design]),
+                InStages(&[SubmissionKind::Design]),
                 derive::<Submit<workflow::Design>>(),
             ),
             (
-                InStages(&[Form::Work]),
+                InStages(&[SubmissionKind::Work]),
                 derive::<Submit<workflow::Objection>>(),
             ),
-            (InStages(&[Form::Work]), derive::<Submit<workflow::Work>>()),
+            (InStages(&[SubmissionKind::Work]), derive::<Submit<workflow::Work>>()),
             (
-                InStages(&[Form::Review]),
+                InStages(&[SubmissionKind::Review]),
                 derive::<Submit<workflow::Review>>(),
             ),
             (
-                InStages(&[Form::Ruling, Form::Decision]),
+                InStages(&[SubmissionKind::Ruling, SubmissionKind::Decision]),
                 derive::<Submit<workflow::Ruling>>(),
             ),
             (
-                InStages(&[Form::Result]),
+                InStages(&[SubmissionKind::Result]),
                 derive::<Submit<workflow::Completion>>(),
             ),
         ];
@@ -131,27 +134,33 @@ impl Tools {
     }
 }
 
-fn is_offered(offer: Offer, tool: &dyn Tool, profile: &Profile, room: &Room, post: Post) -> bool {
+fn is_offered(
+    offer: Offer,
+    tool: &dyn Tool,
+    profile: &Profile,
+    room: &Room,
+    post: AgentMode,
+) -> bool {
     let (name, lists) = (tool.spec().name.as_str(), |name: &str| {
         profile.tools.iter().any(|listed| listed == name)
     });
     match (post, offer, name) {
-        (Post::Chat, _, message_agent::MessageAgent::NAME) => room.bots.len() > 1,
-        (Post::Chat, _, decline::Decline::NAME) => profile.keeps_to_role,
-        (Post::Chat, Offer::InStages(_), _) => false,
+        (AgentMode::Chat, _, message_agent::MessageAgent::NAME) => room.bots.len() > 1,
+        (AgentMode::Chat, _, decline::Decline::NAME) => profile.keeps_to_role,
+        (AgentMode::Chat, Offer::InStages(_), _) => false,
         (
-            Post::Stage { .. },
+            AgentMode::Stage { .. },
             _,
             task_comment::TaskComment::NAME | task_create::TaskCreate::NAME,
         ) => true,
-        (Post::Stage { extras, .. }, _, Submit::<workflow::Objection>::NAME) => extras.objection,
+        (AgentMode::Stage { extras, .. }, _, Submit::<workflow::Objection>::NAME) => extras.objection,
         // A stage has no place in the chat.
-        (Post::Stage { .. }, ..) if tool.nature() == Nature::Speaks => false,
-        (Post::Stage { form, .. }, Offer::InStages(forms), _) => forms.contains(&form),
-        (Post::Stage { .. }, Offer::Set("read"), _) => true,
+        (AgentMode::Stage { .. }, ..) if tool.effect() == ToolEffect::Speaks => false,
+        (AgentMode::Stage { form, .. }, Offer::InStages(forms), _) => forms.contains(&form),
+        (AgentMode::Stage { .. }, Offer::Set("read"), _) => true,
         (
-            Post::Stage {
-                form: Form::Work | Form::Result | Form::Review,
+            AgentMode::Stage {
+                form: SubmissionKind::Work | SubmissionKind::Result | SubmissionKind::Review,
                 ..
             },
             Offer::Set("write"),
@@ -167,14 +176,14 @@ impl Toolbox for Tools {
         &'a self,
         profile: &'a Profile,
         room: &'a Room,
-        post: Post,
+        post: AgentMode,
     ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
         Box::pin(async move {
             let own = self
                 .built_in
                 .iter()
                 .filter(|(offer, tool)| is_offered(*offer, &**tool, profile, room, post));
-            let extras = if let Post::Stage { extras, .. } = post {
+            let extras = if let AgentMode::Stage { extras, .. } = post {
                 extras
             } else {
                 Default::default()
@@ -210,11 +219,11 @@ impl Toolbox for Tools {
 /// Writes a change to the board. From a chat it costs a message, so that the caps bound it too.
 async fn conclude(
     agent: &Agent<'_>,
-    desk: Desk<'_, '_>,
-    done: Result<String, Refusal>,
-) -> store::Result<Answer> {
+    desk: BoardTransaction<'_, '_>,
+    done: Result<String, TaskRefusal>,
+) -> store::Result<ToolResult> {
     let answer = match done {
-        Ok(answer) if agent.instructions.mode == Post::Chat => {
+        Ok(answer) if agent.instructions.mode == AgentMode::Chat => {
             pay_for_message(agent, desk.transaction)
                 .await?
                 .map(|()| answer)
@@ -234,7 +243,7 @@ async fn pay_for_message(
 ) -> store::Result<Result<(), String>> {
     let context = agent.context;
     let epochs = Epochs::read(transaction, &context.place.chat).await?;
-    let mut driver = Driver::open(
+    let mut driver = RoomTransaction::open(
         transaction,
         &context.config,
         &agent.room,
@@ -255,7 +264,7 @@ mod tests {
 
     #[test]
     fn the_schemas_that_the_model_gets() {
-        let tools = Tools::new(Arc::new(Servers::new(
+        let tools = Tools::new(Arc::new(McpServers::new(
             Arc::default(),
             Arc::new(|_, _, _| Err(std::io::ErrorKind::NotFound.into())),
         )));

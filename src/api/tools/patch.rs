@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::write_file::plan_edit;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Nature, Planned};
+use crate::agent::tool::{Arguments, Planned, ToolEffect};
 
 /// Replace exact text in a file of your folder. Keep each edit small.
 #[derive(Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct Patch {
 
 impl Arguments for Patch {
     const NAME: &str = "patch";
-    const NATURE: Nature = Nature::Acts;
+    const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let Self {

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
 
 /// Read a text file with line numbers, a page at a time, or list a folder.
 #[derive(Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct ReadFile {
 
 impl Arguments for ReadFile {
     const NAME: &str = "read_file";
-    const NATURE: Nature = Nature::Reads;
+    const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (detail, most) = (self.path.clone(), agent.max_result_chars());
@@ -29,6 +29,6 @@ impl Arguments for ReadFile {
                 .on_files(move |files| files.read(&self.path, self.offset, self.limit, most))
                 .await
         };
-        Ok(Plan::outside(Action::Read, detail, reading))
+        Ok(Plan::outside(ToolAction::Read, detail, reading))
     }
 }

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::approval::Request;
-use crate::agent::policy::memory::{LONGEST_NOTE, Note};
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::policy::approval::ApprovalRequest;
+use crate::agent::policy::memory::{MAX_NOTE_CHARS, MemoryNote};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::store::{Result, Transaction};
 
 /// Propose one lasting fact or preference for your memory. A lead decides.
@@ -18,27 +18,27 @@ pub struct Remember {
 
 impl Arguments for Remember {
     const NAME: &str = "remember";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let note = Note::new(Some(agent.context.bot.clone()), &self.text);
+        let note = MemoryNote::new(Some(agent.context.bot.clone()), &self.text);
         Ok(Plan::in_store(
             self.text,
             Proposal(note.ok_or(format!(
-                "A note must be 1 to {LONGEST_NOTE} characters long."
+                "A note must be 1 to {MAX_NOTE_CHARS} characters long."
             ))?),
         ))
     }
 }
 
-struct Proposal(Note);
+struct Proposal(MemoryNote);
 
 impl Change for Proposal {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             if let Err(capped) = super::pay_for_message(agent, transaction).await? {
                 return Ok(Err(capped));
@@ -47,7 +47,7 @@ impl Change for Proposal {
                 agent.context,
                 format!("{} {}", agent.context.turn, self.0.text),
             );
-            Request::to_remember(
+            ApprovalRequest::for_note(
                 &identity,
                 &self.0,
                 &context.bot,

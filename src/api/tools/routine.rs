@@ -5,10 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Perform, Plan, Planned};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Change, Perform, Plan, Planned, ToolEffect, ToolResult};
 use crate::store::{Result, Transaction};
-use crate::team::routine::{Desk, Order, Verb};
+use crate::team::routine::{RoutineAction, RoutineCommand, RoutineTransaction};
 
 /// Schedule work, with results in this chat. A lead approves each change.
 #[derive(Deserialize, JsonSchema)]
@@ -39,18 +39,18 @@ enum Choice {
 
 impl Arguments for Routine {
     const NAME: &str = "routine";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let Some(order) = self.order(agent)? else {
             let listing = async { list(agent).await.map_err(|error| error.to_string()) };
-            return Ok(Plan::outside(Action::Read, "list".into(), listing));
+            return Ok(Plan::outside(ToolAction::Read, "list".into(), listing));
         };
         let detail = rehearse(&order, agent)
             .await
             .map_err(|error| error.to_string())??;
         Ok(Plan {
-            action: Action::Schedule,
+            action: ToolAction::Schedule,
             detail,
             perform: Perform::InStore(Box::new(order)),
         })
@@ -59,23 +59,23 @@ impl Arguments for Routine {
 
 impl Routine {
     /// `None` for a listing.
-    fn order(self, agent: &Agent) -> Result<Option<Order>, String> {
+    fn order(self, agent: &Agent) -> Result<Option<RoutineCommand>, String> {
         let verb = match self.action {
             Choice::List => return Ok(None),
             Choice::Add => return self.addition(agent).map(Some),
-            Choice::Pause => Verb::Pause,
-            Choice::Resume => Verb::Resume,
-            Choice::Run => Verb::Run,
-            Choice::Remove => Verb::Remove,
+            Choice::Pause => RoutineAction::Pause,
+            Choice::Resume => RoutineAction::Resume,
+            Choice::Run => RoutineAction::Run,
+            Choice::Remove => RoutineAction::Remove,
         };
-        Ok(Some(Order::Change(
+        Ok(Some(RoutineCommand::Change(
             verb,
             self.id
                 .ok_or("Give the routine's `id`, which `list` shows.")?,
         )))
     }
 
-    fn addition(self, agent: &Agent) -> Result<Order, String> {
+    fn addition(self, agent: &Agent) -> Result<RoutineCommand, String> {
         let bot = match self.bot.filter(|name| !name.trim().is_empty()) {
             Some(name) => agent
                 .context
@@ -91,7 +91,7 @@ impl Routine {
             .schedule
             .zip(self.prompt)
             .ok_or("Give a `schedule` and a `prompt`.")?;
-        Ok(Order::Add {
+        Ok(RoutineCommand::Add {
             bot,
             title: self.title.unwrap_or_default(),
             schedule,
@@ -102,7 +102,7 @@ impl Routine {
 
 async fn list(agent: &Agent<'_>) -> Result<String> {
     let mut reading = agent.services.store.begin();
-    let mut desk = Desk::new(&mut reading, &agent.context.config);
+    let mut desk = RoutineTransaction::new(&mut reading, &agent.context.config);
     let lines: String = desk
         .list(&agent.context.place)
         .await?
@@ -111,7 +111,7 @@ async fn list(agent: &Agent<'_>) -> Result<String> {
         .collect();
     Ok(format!(
         "It is now {}. The routines here:{}",
-        desk.clock(),
+        desk.format_now(),
         if lines.is_empty() { " none." } else { &lines }
     ))
 }
@@ -119,29 +119,29 @@ async fn list(agent: &Agent<'_>) -> Result<String> {
 /// Tries the order without committing it, so that no lead is asked about what would be refused.
 /// Returns what they read, which holds no clock: after a restart the same words must find the same
 /// approval.
-async fn rehearse(order: &Order, agent: &Agent<'_>) -> Result<Answer> {
+async fn rehearse(order: &RoutineCommand, agent: &Agent<'_>) -> Result<ToolResult> {
     if agent.was_refused().await? {
         return Ok(Err("A lead has not agreed to this request, so do not ask \
                        again. Say so, and end your turn."
             .into()));
     }
     let mut discarded = agent.services.store.begin();
-    let mut desk = Desk::new(&mut discarded, &agent.context.config);
-    let line = match desk.obey(order, &agent.context.place).await? {
+    let mut desk = RoutineTransaction::new(&mut discarded, &agent.context.config);
+    let line = match desk.execute(order, &agent.context.place).await? {
         Ok(line) => line,
         Err(refusal) => return Ok(Err(refusal.to_string())),
     };
     Ok(Ok(match order {
-        Order::Add { schedule, .. } => {
+        RoutineCommand::Add { schedule, .. } => {
             format!(
                 "add {}\n{} ({})\n\n{}",
                 line.name,
                 schedule.trim(),
-                desk.zone(),
+                desk.zone_name(),
                 line.prompt
             )
         }
-        Order::Change(verb, id) => {
+        RoutineCommand::Change(verb, id) => {
             format!(
                 "{} {id}. {}\n{}",
                 format!("{verb:?}").to_lowercase(),
@@ -152,17 +152,17 @@ async fn rehearse(order: &Order, agent: &Agent<'_>) -> Result<Answer> {
     }))
 }
 
-impl Change for Order {
+impl Change for RoutineCommand {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            let mut desk = Desk::new(transaction, &agent.context.config);
-            Ok(match desk.obey(self, &agent.context.place).await? {
-                Ok(_) if matches!(self, Self::Change(Verb::Remove, _)) => Ok("Removed.".into()),
-                Ok(line) => Ok(format!("Done. {line}. Times are in {}.", desk.zone())),
+            let mut desk = RoutineTransaction::new(transaction, &agent.context.config);
+            Ok(match desk.execute(self, &agent.context.place).await? {
+                Ok(_) if matches!(self, Self::Change(RoutineAction::Remove, _)) => Ok("Removed.".into()),
+                Ok(line) => Ok(format!("Done. {line}. Times are in {}.", desk.zone_name())),
                 Err(refusal) => Err(refusal.to_string()),
             })
         })

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
 
 /// Search your folder and the project for a regular expression. An empty pattern lists files.
 #[derive(Deserialize, JsonSchema)]
@@ -18,7 +18,7 @@ pub struct SearchFiles {
 
 impl Arguments for SearchFiles {
     const NAME: &str = "search_files";
-    const NATURE: Nature = Nature::Reads;
+    const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (
@@ -44,6 +44,6 @@ impl Arguments for SearchFiles {
                 })
                 .await
         };
-        Ok(Plan::outside(Action::Read, detail, searching))
+        Ok(Plan::outside(ToolAction::Read, detail, searching))
     }
 }

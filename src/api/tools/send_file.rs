@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::base::random;
 use crate::base::secret::redact;
 use crate::chat::outbox::{self, Delivery, Upload};
-use crate::chat::{Card, LARGEST_FILE, Layout};
+use crate::chat::{Card, Layout, MAX_FILE_BYTES};
 use crate::store::{Result, Transaction};
 
 /// Send a file or an image to the chat.
@@ -20,13 +20,13 @@ pub struct SendFile {
 
 impl Arguments for SendFile {
     const NAME: &str = "send_file";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let path = self.path.clone();
         agent.environment.workspace.refresh_project_files().await?;
         let (name, bytes) = agent
-            .on_files(move |files| files.load(&path, LARGEST_FILE as u64))
+            .on_files(move |files| files.load_file(&path, MAX_FILE_BYTES as u64))
             .await?;
         if bytes.is_empty() {
             return Err("The file is empty, and no platform takes an empty file.".into());
@@ -71,7 +71,7 @@ impl Change for Sending {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             if let Err(capped) = super::pay_for_message(agent, transaction).await? {
                 return Ok(Err(capped));
@@ -82,7 +82,7 @@ impl Change for Sending {
             let (context, name) = (agent.context, &self.upload.name);
             let mut delivery = Delivery::new(
                 &context.place,
-                Card::spoken(Layout::Reply, &context.bot, format!("[file {name}]")),
+                Card::from_bot(Layout::Reply, &context.bot, format!("[file {name}]")),
             );
             (delivery.file, delivery.stamp) =
                 (Some(self.upload.clone()), Some(context.stamp.clone()));

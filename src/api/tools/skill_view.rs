@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned};
-use crate::config::{Content, choose};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::config::{SkillContent, suggest_names};
 use crate::host::workspace::Workspace;
 
 /// Read one of your skills.
@@ -21,7 +21,7 @@ pub struct SkillView {
 
 impl Arguments for SkillView {
     const NAME: &str = "skill_view";
-    const NATURE: Nature = Nature::Reads;
+    const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let skills = &agent.identity.profile.skills;
@@ -31,16 +31,16 @@ impl Arguments for SkillView {
         let skill = skill.ok_or_else(|| {
             format!(
                 "You have no such skill. {}",
-                choose(&self.name, skills.iter().map(|skill| skill.name.as_str()))
+                suggest_names(&self.name, skills.iter().map(|skill| skill.name.as_str()))
             )
         })?;
         let (folder, most) = match &skill.content {
-            Content::BuiltIn(text) => {
-                return Ok(Plan::outside(Action::Read, self.name, async {
+            SkillContent::BuiltIn(text) => {
+                return Ok(Plan::outside(ToolAction::Read, self.name, async {
                     Ok((*text).to_owned())
                 }));
             }
-            Content::Folder(folder) => (folder.clone(), agent.max_result_chars()),
+            SkillContent::Folder(folder) => (folder.clone(), agent.max_result_chars()),
         };
         let path = folder
             .join(self.file.as_deref().unwrap_or("SKILL.md"))
@@ -54,6 +54,6 @@ impl Arguments for SkillView {
                 files.read(&path, offset, None, most)?
             ))
         };
-        Ok(Plan::outside(Action::Read, detail, agent.on_files(read)))
+        Ok(Plan::outside(ToolAction::Read, detail, agent.on_files(read)))
     }
 }

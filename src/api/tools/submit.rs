@@ -10,16 +10,16 @@ use serde_json::{Value, json};
 
 use crate::agent::Agent;
 use crate::agent::tool::{
-    Answer, Arguments, Change, Extras, Nature, Plan, Planned, Tool, schema_of,
+    Arguments, Change, Extras, Plan, Planned, Tool, ToolEffect, ToolResult, schema_of,
 };
 use crate::base::lock;
 use crate::config::{Actor, TaskId};
 use crate::model::ToolSpec;
 use crate::store::{Result, Transaction};
-use crate::team::board::{Desk, Fault, Task, deliverable};
+use crate::team::board::{BoardError, BoardTransaction, Task, deliverable};
 use crate::team::workflow::{
-    Completion, Design, Enclosure, Event, Flaw, HandOff, Objection, Order, Review, Ruling,
-    Submission, Work,
+    Completion, Design, Event, Flaw, HandOff, Objection, Order, Review, Ruling, Submission,
+    SubmissionExtras, Work,
 };
 
 /// A form with what some stages ask for besides. Only [`asking_for`] puts that into its schema.
@@ -47,7 +47,7 @@ macro_rules! submits {
     ($name:literal, $form:ty, |$it:ident, $agent:pat_param, $task:pat_param| $submission:expr) => {
         impl Arguments for Submit<$form> {
             const NAME: &str = $name;
-            const NATURE: Nature = Nature::Concludes;
+            const EFFECT: ToolEffect = ToolEffect::Concludes;
 
             async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
                 let (detail, task) = (
@@ -105,7 +105,7 @@ async fn enclose(
     document: Option<String>,
     next: Option<HandOff>,
     fixes: Vec<Flaw>,
-) -> std::result::Result<Enclosure, String> {
+) -> std::result::Result<SubmissionExtras, String> {
     if let Some(next) = &next {
         deliverable::check_hand_off(agent, task, next).await?;
     }
@@ -117,7 +117,7 @@ async fn enclose(
             .map(|(_, what)| what.clone())
             .collect()
     };
-    Ok(Enclosure {
+    Ok(SubmissionExtras {
         document,
         next,
         fixes,
@@ -198,8 +198,8 @@ impl Tool for Extended {
         &self.1
     }
 
-    fn nature(&self) -> Nature {
-        self.0.nature()
+    fn effect(&self) -> ToolEffect {
+        self.0.effect()
     }
 
     fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
@@ -234,10 +234,10 @@ impl Change for Submitting {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let Self(id, event) = self;
-            let mut desk = Desk::open(transaction, &agent.context.config).await?;
+            let mut desk = BoardTransaction::open(transaction, &agent.context.config).await?;
             desk.meter = Some(&agent.context.meter);
             let heard = lock(&agent.context.progress).heard;
             let task = desk.task(*id).await?;
@@ -248,7 +248,7 @@ impl Change for Submitting {
             }
             crate::team::board::policy::refresh_merge(&mut desk, &agent.context.config, task)
                 .await?;
-            match Fault::split(desk.apply(*id, event.clone()).await)? {
+            match BoardError::split(desk.apply(*id, event.clone()).await)? {
                 Ok(()) => desk.close().await.map(|()| Ok("Taken.".into())),
                 Err(refusal) => Ok(Err(refusal.to_string())),
             }

@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::submit::Submitting;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned};
-use crate::team::workflow::{Event, Why};
+use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::team::workflow::{BlockReason, Event};
 
 /// Stop, and ask a person. You go on from here with their answer.
 #[derive(Deserialize, JsonSchema)]
@@ -17,7 +17,7 @@ pub struct TaskBlock {
 
 impl Arguments for TaskBlock {
     const NAME: &str = "task_block";
-    const NATURE: Nature = Nature::Concludes;
+    const EFFECT: ToolEffect = ToolEffect::Concludes;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let task = agent
@@ -27,7 +27,7 @@ impl Arguments for TaskBlock {
             .filter(|_| !self.reason.trim().is_empty())
             .ok_or("Give the reason.")?
             .task;
-        let event = Event::Blocked(Why::Question.because(&self.reason));
+        let event = Event::Blocked(BlockReason::Question.because(&self.reason));
         Ok(Plan::in_store(self.reason, Submitting(task, event)))
     }
 }

@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
-use crate::team::board::view::Sight;
-use crate::team::board::{Comment, Desk, Fault};
+use crate::team::board::view::TaskScope;
+use crate::team::board::{BoardError, BoardTransaction, Comment};
 
 /// Add to an open task. From a chat, pass on only what a person asked for: it joins the work order.
 #[derive(Deserialize, JsonSchema)]
@@ -20,7 +20,7 @@ pub struct TaskComment {
 
 impl Arguments for TaskComment {
     const NAME: &str = "task_comment";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
         Ok(Plan::in_store(format!("#{} {}", self.id, self.text), self))
@@ -32,7 +32,7 @@ impl Change for TaskComment {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let (context, store) = (agent.context, &agent.services.store);
             // Only on a person's behalf: a worker cannot rewrite what it is held to, and nor can a
@@ -43,8 +43,8 @@ impl Change for TaskComment {
                 amends: context.asker.is_some(),
                 attached: None,
             };
-            let mut desk = Desk::open(transaction, &context.config).await?;
-            let added = match Sight::from(store, &context.config, &context.place)
+            let mut desk = BoardTransaction::open(transaction, &context.config).await?;
+            let added = match TaskScope::from(store, &context.config, &context.place)
                 .await?
                 .task(store, self.id)
                 .await
@@ -52,7 +52,12 @@ impl Change for TaskComment {
                 Ok(_) => desk.comment(self.id, comment).await,
                 Err(fault) => Err(fault),
             };
-            super::conclude(agent, desk, Fault::split(added)?.map(|()| "Added.".into())).await
+            super::conclude(
+                agent,
+                desk,
+                BoardError::split(added)?.map(|()| "Added.".into()),
+            )
+            .await
         })
     }
 }

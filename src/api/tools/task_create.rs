@@ -5,10 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
-use crate::team::board::{Choice, Desk, Fault, Request};
+use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
 
 /// Put later work in the backlog. A person starts it.
 #[derive(Deserialize, JsonSchema)]
@@ -25,7 +25,7 @@ pub struct TaskCreate {
 
 impl Arguments for TaskCreate {
     const NAME: &str = "task_create";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
         Ok(Plan::in_store(self.request.clone(), self))
@@ -37,20 +37,20 @@ impl Change for TaskCreate {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let context = agent.context;
-            let choice = Choice {
+            let choice = TaskOptions {
                 lane: self.lane.clone(),
                 priority: self.priority.unwrap_or(0),
                 after: self.after.clone(),
-                ..Choice::default()
+                ..TaskOptions::default()
             };
-            let request = Request {
+            let request = TaskRequest {
                 is_for_later: true,
-                ..Request::new(self.request.clone(), choice, &context.place)
+                ..TaskRequest::new(self.request.clone(), choice, &context.place)
             };
-            let mut desk = Desk::open(transaction, &context.config).await?;
+            let mut desk = BoardTransaction::open(transaction, &context.config).await?;
             let created = match &context.assignment {
                 Some(assignment) => {
                     desk.create_from(assignment.task, &agent.room, request)
@@ -61,7 +61,7 @@ impl Change for TaskCreate {
             super::conclude(
                 agent,
                 desk,
-                Fault::split(created)?.map(|id| format!("Task #{id} is in the backlog.")),
+                BoardError::split(created)?.map(|id| format!("Task #{id} is in the backlog.")),
             )
             .await
         })

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
 use crate::config::TaskId;
-use crate::model::ledger::spent_on;
-use crate::team::board::view::{self, Sight};
-use crate::team::board::{Fault, Task, report};
+use crate::model::ledger::spent_on_task;
+use crate::team::board::view::{self, TaskScope};
+use crate::team::board::{BoardError, Task, report};
 
 const MAX_LISTED: usize = 60;
 
@@ -21,20 +21,20 @@ pub struct TaskShow {
 
 impl Arguments for TaskShow {
     const NAME: &str = "task_show";
-    const NATURE: Nature = Nature::Reads;
+    const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let detail = self.id.map(|id| format!("#{id}")).unwrap_or_default();
-        Ok(Plan::outside(Action::Read, detail, async move {
+        Ok(Plan::outside(ToolAction::Read, detail, async move {
             self.read(agent).await.map_err(|fault| fault.to_string())
         }))
     }
 }
 
 impl TaskShow {
-    async fn read(self, agent: &Agent<'_>) -> Result<String, Fault> {
+    async fn read(self, agent: &Agent<'_>) -> Result<String, BoardError> {
         let (store, config) = (&agent.services.store, &agent.context.config);
-        let sight = Sight::from(store, config, &agent.context.place).await?;
+        let sight = TaskScope::from(store, config, &agent.context.place).await?;
         if let Some(id) = self.id {
             let task = sight.task(store, id).await?;
             // Its own log holds the other stages' verdicts, and a second review must not lean on
@@ -59,7 +59,7 @@ impl TaskShow {
             .take(MAX_LISTED)
         {
             if let Some(task) = Task::load(store, id).await? {
-                lines.push(view::line(&task, spent_on(store, id).await?));
+                lines.push(view::line(&task, spent_on_task(store, id).await?));
             }
         }
         Ok(if lines.is_empty() {

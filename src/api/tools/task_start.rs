@@ -5,12 +5,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::chat::Epochs;
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
-use crate::team::board::{Choice, Desk, Fault, Refusal, Request};
-use crate::team::room::{Driver, StartError, surroundings};
+use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRefusal, TaskRequest};
+use crate::team::room::{RoomTransaction, StartError, surroundings};
 
 /// Start a task. The team works on it without this chat, and the gateway reports here.
 #[derive(Deserialize, JsonSchema)]
@@ -30,7 +30,7 @@ pub struct TaskStart {
 
 impl Arguments for TaskStart {
     const NAME: &str = "task_start";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
         Ok(Plan::in_store(self.request.clone(), self))
@@ -42,7 +42,7 @@ impl Change for TaskStart {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let (context, store) = (agent.context, &agent.services.store);
             let (by, attached) = (
@@ -56,27 +56,27 @@ impl Change for TaskStart {
                 owner,
                 after,
             } = self;
-            let choice = Choice {
+            let choice = TaskOptions {
                 workflow: workflow.clone(),
                 project: project.clone(),
                 owner: owner.clone(),
                 after: after.clone(),
-                ..Choice::default()
+                ..TaskOptions::default()
             };
-            let mut desk = Desk::open(transaction, &context.config).await?;
-            let id = match Fault::split(
+            let mut desk = BoardTransaction::open(transaction, &context.config).await?;
+            let id = match BoardError::split(
                 desk.create(
                     &agent.room,
-                    Request {
+                    TaskRequest {
                         by,
                         attached,
-                        ..Request::new(request.clone(), choice, &context.place)
+                        ..TaskRequest::new(request.clone(), choice, &context.place)
                     },
                 )
                 .await,
             )? {
                 Ok(id) => id,
-                Err(Refusal::Boundary(bot, role)) => {
+                Err(TaskRefusal::Boundary(bot, role)) => {
                     return Ok(Err(format!(
                         "Not started. {}",
                         super::decline::count(agent, desk.transaction, &bot, &role).await?
@@ -85,7 +85,7 @@ impl Change for TaskStart {
                 Err(refusal) => return Ok(Err(refusal.to_string())),
             };
             let epochs = Epochs::read(desk.transaction, &context.place.chat).await?;
-            let mut driver = Driver::open(
+            let mut driver = RoomTransaction::open(
                 desk.transaction,
                 &context.config,
                 &agent.room,

@@ -5,13 +5,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text};
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
-use crate::team::board::view::Sight;
-use crate::team::board::{Desk, Fault};
+use crate::team::board::view::TaskScope;
+use crate::team::board::{BoardError, BoardTransaction};
 
 /// Do to a task what a person has asked for. `retry` also starts a card of the backlog.
 #[derive(Deserialize, JsonSchema)]
@@ -32,7 +32,7 @@ enum Action {
 
 impl Arguments for TaskUpdate {
     const NAME: &str = "task_update";
-    const NATURE: Nature = Nature::Speaks;
+    const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
         Ok(Plan::in_store(
@@ -52,7 +52,7 @@ impl Change for TaskUpdate {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let (context, store, by) = (
                 agent.context,
@@ -64,9 +64,9 @@ impl Change for TaskUpdate {
                                what you would do."
                     .into()));
             }
-            let mut desk = Desk::open(transaction, &context.config).await?;
+            let mut desk = BoardTransaction::open(transaction, &context.config).await?;
             let done = match (
-                Sight::from(store, &context.config, &context.place)
+                TaskScope::from(store, &context.config, &context.place)
                     .await?
                     .task(store, self.id)
                     .await,
@@ -80,7 +80,8 @@ impl Change for TaskUpdate {
                 (_, Action::Retry) => desk.retry(self.id, by).await,
                 (_, Action::Cancel) => desk.cancel(self.id, by).await,
             };
-            let done = Fault::split(done)?.map(|()| "Done, and the chat has been told.".into());
+            let done =
+                BoardError::split(done)?.map(|()| "Done, and the chat has been told.".into());
             let answer = super::conclude(agent, desk, done).await?;
             // The task's card is edited in place, perhaps far above, and the bot may say nothing
             // more.
@@ -91,7 +92,7 @@ impl Change for TaskUpdate {
                     .with("command", command);
                 outbox::post(
                     transaction,
-                    &Delivery::new(&context.place, Card::info(text).by(&context.bot)),
+                    &Delivery::new(&context.place, Card::info(text).with_author(&context.bot)),
                 );
             }
             Ok(answer)

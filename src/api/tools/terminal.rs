@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::rules::{Action, Ruling};
-use crate::agent::tool::{Answer, Arguments, Nature, Perform, Plan, Planned};
+use crate::agent::policy::rules::{PolicyDecision, ToolAction};
+use crate::agent::tool::{Arguments, Perform, Plan, Planned, ToolEffect, ToolResult};
 use crate::config::HostRule;
-use crate::host::sandbox::{Exit, Finished, Job};
+use crate::host::sandbox::{CommandExit, CommandSpec, FinishedCommand};
 use crate::host::workspace::Workspace;
 
 const DEFAULT_SECONDS: u64 = 300;
@@ -26,11 +26,11 @@ pub struct Terminal {
 
 impl Arguments for Terminal {
     const NAME: &str = "terminal";
-    const NATURE: Nature = Nature::Acts;
+    const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (action, detail) = (
-            Action::Command {
+            ToolAction::Command {
                 line: self.command.clone(),
             },
             self.command.clone(),
@@ -44,7 +44,7 @@ impl Arguments for Terminal {
 }
 
 impl Terminal {
-    async fn run(self, agent: &Agent<'_>, ruling: Ruling) -> Answer {
+    async fn run(self, agent: &Agent<'_>, ruling: PolicyDecision) -> ToolResult {
         let (config, seconds) = (
             &agent.context.config,
             self.timeout
@@ -53,18 +53,18 @@ impl Terminal {
         );
         let mut network = agent.network().await.map_err(not_started)?;
         // The lead has read where it goes, and agreed.
-        if ruling.asks_to_go_outside() {
+        if ruling.needs_outward_approval() {
             network.allow([HostRule::any_public_host()]);
         }
-        let mut credentials = ruling.lends;
+        let mut credentials = ruling.credentials;
         credentials
             .env
             .splice(..0, agent.environment.credentials.env.iter().cloned());
-        agent.on_files(Workspace::ensure).await?;
-        crate::host::git::Mirror::make_all(config)
+        agent.on_files(Workspace::ensure_exists).await?;
+        crate::host::git::Mirror::create_all(config)
             .map_err(|error| format!("The command could not be started: {error}."))?;
         agent.environment.workspace.refresh_projects().await?;
-        let job = Job {
+        let job = CommandSpec {
             command: &self.command,
             workspace: agent.environment.workspace.root(),
             readable: &[
@@ -76,35 +76,35 @@ impl Terminal {
             network: &network,
             credentials: &credentials,
             timeout: Duration::from_secs(seconds),
-            most_characters: agent.max_result_chars(),
+            max_output_chars: agent.max_result_chars(),
         };
         let finished = agent
             .services
             .sandbox
             .run(config.harness.sandbox, job)
             .await;
-        let Finished {
+        let FinishedCommand {
             exit,
             output,
-            kept,
-            took,
-            refused,
+            output_file: kept,
+            duration: took,
+            refused_hosts: refused,
         } = finished.map_err(not_started)?;
         // A command that was ended did not fail for want of a host.
-        let has_failed = matches!(exit, Exit::Code(1..) | Exit::TimedOut);
+        let has_failed = matches!(exit, CommandExit::Code(1..) | CommandExit::TimedOut);
         let refusal = agent.note_refused_hosts(&refused, has_failed).await;
         let refusal = refusal.unwrap_or_else(|_| {
             format!("The sandbox refused connections to {}.", refused.join(", "))
         });
 
         let ending = match exit {
-            Exit::Code(code) => format!("Exit code {code}"),
-            Exit::Signal(signal) => format!("Killed by signal {signal}"),
-            Exit::TimedOut => {
+            CommandExit::Code(code) => format!("Exit code {code}"),
+            CommandExit::Signal(signal) => format!("Killed by signal {signal}"),
+            CommandExit::TimedOut => {
                 format!("Timed out and was killed; a `timeout` may be up to {MAX_SECONDS} seconds")
             }
-            Exit::TooMuchOutput => "Killed for writing too much output".into(),
-            Exit::OverLimit(limit) => {
+            CommandExit::TooMuchOutput => "Killed for writing too much output".into(),
+            CommandExit::OverLimit(limit) => {
                 format!("Ended by the sandbox, because {limit}. That is no failed test")
             }
         };
@@ -113,7 +113,7 @@ impl Terminal {
             .unwrap_or_default();
         let summary = format!("{ending} ({:.1} s).{kept} {refusal}", took.as_secs_f32());
         let report = format!("{}\n{output}", summary.trim_end());
-        if matches!(exit, Exit::Code(0)) {
+        if matches!(exit, CommandExit::Code(0)) {
             Ok(report)
         } else {
             Err(report)

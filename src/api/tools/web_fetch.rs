@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
 
 /// Read a public web page as text.
 #[derive(Deserialize, JsonSchema)]
@@ -17,7 +17,7 @@ pub struct WebFetch {
 
 impl Arguments for WebFetch {
     const NAME: &str = "web_fetch";
-    const NATURE: Nature = Nature::Reads;
+    const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let detail = self.url.clone();
@@ -32,6 +32,6 @@ impl Arguments for WebFetch {
                 )
                 .await
         };
-        Ok(Plan::outside(Action::Fetch, detail, fetch))
+        Ok(Plan::outside(ToolAction::Fetch, detail, fetch))
     }
 }

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
 use crate::host::workspace::Edit;
 
 /// Create a file in your folder, or replace a short one. To change an existing file, use patch.
@@ -17,7 +17,7 @@ pub struct WriteFile {
 
 impl Arguments for WriteFile {
     const NAME: &str = "write_file";
-    const NATURE: Nature = Nature::Acts;
+    const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         Ok(plan_edit(
@@ -30,7 +30,7 @@ impl Arguments for WriteFile {
 }
 
 pub(super) fn plan_edit<'a>(edit: Edit, agent: &'a Agent<'a>) -> Plan<'a> {
-    let action = Action::Write {
+    let action = ToolAction::Write {
         path: edit.path.clone(),
         changed_lines: edit.changed_lines,
     };

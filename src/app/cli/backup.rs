@@ -40,7 +40,7 @@ pub fn restore(home: &Path, file: &Path, replace: bool) -> Result<()> {
 
 /// Loads the configuration, and runs `action` with it to completion.
 fn with_config<T>(home: &Path, action: impl AsyncFnOnce(&Config) -> Result<T>) -> Result<T> {
-    let config = Config::load(home, &Env::of_process(), &tools::NAMES)?;
+    let config = Config::load(home, &Env::from_process(), &tools::NAMES)?;
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?

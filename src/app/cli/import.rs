@@ -28,7 +28,7 @@ pub enum Source {
 
 pub fn run(home: &Path, Source::Hermes { dir, yes }: Source) -> Result<()> {
     let source = super::resolve_home(Some(dir))?;
-    let env = Env::of_process();
+    let env = Env::from_process();
 
     let mut plan = import::plan(&source, home, &env)?;
     let preview = plan.to_string();

@@ -68,10 +68,10 @@ enum Command {
 /// Runs `botfleet` with the process's arguments.
 pub fn main() -> ExitCode {
     // The gateway starts this same binary as a helper: to confine a command, or to relay MCP.
-    if let Some(code) = crate::host::sandbox::confine_main() {
+    if let Some(code) = crate::host::sandbox::run_hidden_subcommand() {
         return code;
     }
-    if let Some(code) = crate::agent::mcp::offer::relay_main() {
+    if let Some(code) = crate::agent::mcp::tool_server::relay_main() {
         return code;
     }
 

@@ -12,9 +12,11 @@ use super::terminal;
 use crate::api::tools;
 use crate::base::random;
 use crate::base::secret::redact;
-use crate::base::text::{head, printable};
+use crate::base::text::{printable, truncate_end};
 use crate::config::additions::Additions;
-use crate::config::{BotId, Config, Env, FILE, Profile, Profiles, TRIO, choose, files};
+use crate::config::{
+    BotId, Config, Env, FLEET_FILE, Profile, Profiles, TRIO, files, suggest_names,
+};
 
 const RELOAD_HINT: &str = "If the gateway is running, /reload applies this.";
 const MAX_LISTED_DESCRIPTION_CHARS: usize = 100;
@@ -96,7 +98,7 @@ pub fn run(home: &Path, Options { action, json }: Options) -> Result<()> {
 }
 
 fn load_config(home: &Path) -> Result<Config> {
-    Ok(Config::load(home, &Env::of_process(), &tools::NAMES)?)
+    Ok(Config::load(home, &Env::from_process(), &tools::NAMES)?)
 }
 
 /// Redacts each string before it is serialised, since JSON's escapes could disguise a secret.
@@ -125,9 +127,9 @@ fn summarize(config: &Config, bot: &Profile) -> Result<Value> {
         "name": bot.id,
         "origin": origin,
         "description": bot.description,
-        "title": bot.look.title,
-        "emoji": bot.look.emoji,
-        "color": bot.look.color,
+        "title": bot.appearance.title,
+        "emoji": bot.appearance.emoji,
+        "color": bot.appearance.color,
         "model": bot.model.name,
         "model_id": bot.model.model,
         "runtime": bot.runtime.as_ref().map(|runtime| &runtime.name),
@@ -191,7 +193,7 @@ fn format_table(summaries: &[Value]) -> String {
 
     let mut table = String::new();
     for [name, origin, model, description] in &rows {
-        let description = head(&redact(description), MAX_LISTED_DESCRIPTION_CHARS);
+        let description = truncate_end(&redact(description), MAX_LISTED_DESCRIPTION_CHARS);
         table += &format!("{name:name_width$}  {origin:10}  {model:model_width$}  {description}\n");
     }
     table
@@ -244,14 +246,14 @@ fn format_field(field: &Value) -> String {
 
 fn unknown_bot_error(config: &Config, name: &str) -> anyhow::Error {
     let known = config.profiles.iter().map(|bot| bot.id.as_str());
-    anyhow!("there is no bot `{name}`. {}", choose(name, known))
+    anyhow!("there is no bot `{name}`. {}", suggest_names(name, known))
 }
 
 fn create(home: &Path, new: NewProfile) -> Result<Output> {
     let id = BotId::new(&new.name);
     let description = new.description.trim();
     ensure!(
-        Profiles::is_name(id.as_str()),
+        Profiles::is_valid_name(id.as_str()),
         "a bot's name is up to 32 letters, digits, `_` or `-`, and `_` is not first"
     );
     ensure!(
@@ -334,7 +336,7 @@ fn remove(home: &Path, name: &str) -> Result<Output> {
     }
 
     let folder = Profiles::folder(home, &id)?;
-    if !Profiles::is_name(id.as_str()) || !folder.exists() {
+    if !Profiles::is_valid_name(id.as_str()) || !folder.exists() {
         loaded?;
         bail!(
             "{id} is built in, and this home has no files for it. To keep it out of a room, edit \
@@ -347,7 +349,7 @@ fn remove(home: &Path, name: &str) -> Result<Output> {
         let keys = referencing_keys(config, &id);
         ensure!(
             keys.is_empty(),
-            "{FILE} still names {id} in {}; take it out there first",
+            "{FLEET_FILE} still names {id} in {}; take it out there first",
             keys.join(", ")
         );
     }

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use crate::host::workspace::checkpoint::{self, Checkpoint, History};
-use crate::host::workspace::{Workspace, size};
+use crate::host::workspace::{Workspace, format_size};
 
 const MAX_LISTED_CHECKPOINTS: usize = 10;
 /// The arguments that are about checkpoints, and make no sense with a backup.
@@ -55,7 +55,7 @@ pub fn run(home: &Path, options: &Options) -> Result<()> {
         return super::backup::restore(home, file, options.replace);
     }
 
-    let mut workspaces = checkpoint::all(&std::path::absolute(home)?);
+    let mut workspaces = checkpoint::list_workspaces(&std::path::absolute(home)?);
     if let Some(name) = &options.workspace {
         workspaces.retain(|(workspace, _)| workspace.name() == name.trim_end_matches('/'));
         ensure!(
@@ -117,7 +117,7 @@ fn find_workspace<'a>(
     for candidate in workspaces {
         let (workspace, history) = candidate;
         if let Some(relative) = relative_to(workspace, path)
-            && history.has(&relative)
+            && history.contains(&relative)
         {
             candidates.push((candidate, relative));
         }
@@ -214,7 +214,7 @@ fn print_versions(history: &History, path: &Path, options: &Options) {
         return;
     }
     for (checkpoint, bytes) in versions {
-        let detail = bytes.map_or("gone".into(), size);
+        let detail = bytes.map_or("gone".into(), format_size);
         println!("{}", format_row(checkpoint, &detail));
     }
 }

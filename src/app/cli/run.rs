@@ -12,11 +12,11 @@ const MAX_THREADS: usize = 4;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub fn run(home: &Path) -> anyhow::Result<()> {
-    let env = Env::of_process();
+    let env = Env::from_process();
     if config::starter::write_if_missing(home, &env)? {
         println!(
             "Wrote {}. Edit it to change the model or the accounts.",
-            home.join(config::FILE).display()
+            home.join(config::FLEET_FILE).display()
         );
     }
     block_on_multi_thread(gateway::run(home, env))

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
 
 use crate::config::{Credentials, Env, HostRule, Network, SandboxChoice, SandboxSettings};
-use crate::host::sandbox::{Exit, Finished, Job, Kind, Sandbox};
+use crate::host::sandbox::{CommandExit, CommandSpec, FinishedCommand, Sandbox, SandboxKind};
 
 const MAX_OUTPUT_CHARS: usize = 30_000;
 const APPARMOR_PROFILE: &str = include_str!("../../../deploy/botfleet-bwrap.apparmor");
@@ -103,7 +103,7 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
             .with_context(|| format!("--read {}", folder.display()))?;
     }
 
-    let job = Job {
+    let job = CommandSpec {
         command: &command,
         workspace: &std::env::current_dir()?,
         readable: &options.read,
@@ -111,9 +111,9 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
         network: &network,
         credentials: &Credentials::default(),
         timeout: Duration::from_secs(options.timeout.into()),
-        most_characters: MAX_OUTPUT_CHARS,
+        max_output_chars: MAX_OUTPUT_CHARS,
     };
-    let sandbox = Sandbox::new(home, Env::of_process());
+    let sandbox = Sandbox::new(home, Env::from_process());
     let finished = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?
@@ -124,11 +124,11 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
 async fn run_job(
     sandbox: &Sandbox,
     settings: SandboxSettings,
-    job: Job<'_>,
-) -> anyhow::Result<Finished> {
+    job: CommandSpec<'_>,
+) -> anyhow::Result<FinishedCommand> {
     let kind = sandbox.kind(settings).await;
-    if kind == Kind::None {
-        for kind in [Kind::Bubblewrap, Kind::Landlock] {
+    if kind == SandboxKind::None {
+        for kind in [SandboxKind::Bubblewrap, SandboxKind::Landlock] {
             let reason = sandbox.why_unavailable(kind).await.unwrap_or("it works");
             eprintln!("botfleet: {}: {reason}", kind_name(kind));
         }
@@ -138,39 +138,39 @@ async fn run_job(
     Ok(sandbox.run(settings, job).await?)
 }
 
-fn kind_name(kind: Kind) -> &'static str {
+fn kind_name(kind: SandboxKind) -> &'static str {
     match kind {
-        Kind::Bubblewrap => "bubblewrap",
-        Kind::Landlock => "landlock",
-        Kind::None => "none",
-        Kind::Off => "off",
+        SandboxKind::Bubblewrap => "bubblewrap",
+        SandboxKind::Landlock => "landlock",
+        SandboxKind::None => "none",
+        SandboxKind::Off => "off",
     }
 }
 
 /// Prints the command's output and how it ended, and returns the code to exit with.
-fn print_result(finished: Finished) -> anyhow::Result<i32> {
+fn print_result(finished: FinishedCommand) -> anyhow::Result<i32> {
     let mut stdout = std::io::stdout();
     stdout.write_all(finished.output.as_bytes())?;
     stdout.flush()?;
 
-    if let Some(file) = finished.kept {
+    if let Some(file) = finished.output_file {
         eprintln!("botfleet: the whole output is in {file}");
     }
-    if !finished.refused.is_empty() {
-        let hosts = finished.refused.join(", ");
+    if !finished.refused_hosts.is_empty() {
+        let hosts = finished.refused_hosts.join(", ");
         eprintln!("botfleet: refused connections to {hosts}; --allow adds a host");
     }
 
     let (code, reason) = match finished.exit {
-        Exit::Code(code) => return Ok(code),
-        Exit::Signal(signal) => (
+        CommandExit::Code(code) => return Ok(code),
+        CommandExit::Signal(signal) => (
             EXIT_SIGNAL_BASE + signal,
             format!("killed by signal {signal}"),
         ),
-        Exit::TimedOut => (EXIT_TIMED_OUT, "timed out".into()),
-        Exit::TooMuchOutput => (EXIT_OVER_LIMIT, "killed for too much output".into()),
-        Exit::OverLimit(limit) => (EXIT_OVER_LIMIT, format!("ended, because {limit},")),
+        CommandExit::TimedOut => (EXIT_TIMED_OUT, "timed out".into()),
+        CommandExit::TooMuchOutput => (EXIT_OVER_LIMIT, "killed for too much output".into()),
+        CommandExit::OverLimit(limit) => (EXIT_OVER_LIMIT, format!("ended, because {limit},")),
     };
-    eprintln!("botfleet: {reason} after {:.1?}", finished.took);
+    eprintln!("botfleet: {reason} after {:.1?}", finished.duration);
     Ok(code)
 }

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::terminal;
 use crate::api::tools;
 use crate::base::text::printable;
-use crate::config::workflow::{self, Act, Parts, Route, Stage, Target, Workflow};
-use crate::config::{Config, Env, FILE, Project, choose};
+use crate::config::workflow::{self, ParallelTasks, Route, Stage, StageKind, Target, Workflow};
+use crate::config::{Config, Env, FLEET_FILE, Project, suggest_names};
 use crate::team::board::roles;
 
 #[derive(clap::Args)]
@@ -58,11 +58,11 @@ impl Output {
 
 pub fn run(home: &Path, Options { action, json }: Options) -> Result<()> {
     let action = action.unwrap_or(Action::List);
-    let env = Env::of_process();
+    let env = Env::from_process();
     // The built-in workflows can be looked at before there is a home.
     let only_looks = matches!(action, Action::List | Action::Show { .. });
-    let config = if only_looks && !home.join(FILE).exists() {
-        Config::blank(home, &env, &tools::NAMES)?
+    let config = if only_looks && !home.join(FLEET_FILE).exists() {
+        Config::without_fleet_file(home, &env, &tools::NAMES)?
     } else {
         Config::load(home, &env, &tools::NAMES)?
     };
@@ -106,7 +106,10 @@ pub fn run(home: &Path, Options { action, json }: Options) -> Result<()> {
 fn find_workflow<'a>(config: &'a Config, name: &str) -> Result<&'a Workflow> {
     let Some(workflow) = config.workflows.get(&name.to_lowercase()) else {
         let known = config.workflows.keys().map(String::as_str);
-        bail!("there is no workflow `{name}`. {}", choose(name, known));
+        bail!(
+            "there is no workflow `{name}`. {}",
+            suggest_names(name, known)
+        );
     };
     Ok(workflow)
 }
@@ -152,7 +155,7 @@ fn check_roles(config: &Config, workflow: &Workflow, output: &mut Output) {
     let mut text = format!("{}: sound\n", workflow.name);
     for room in config.rooms.values() {
         let missing: BTreeSet<_> = workflow
-            .turns()
+            .bot_stages()
             .filter(|turn| roles::usual_holder(turn, config, room).is_none())
             .map(|turn| turn.role.as_str())
             .collect();
@@ -179,7 +182,7 @@ fn scaffold(
     project: &Project,
     output: &mut Output,
 ) -> Result<()> {
-    let files = workflow::scaffold(config, &workflow.name)?;
+    let files = workflow::load_scaffold(config, &workflow.name)?;
     if files.is_empty() {
         bail!("{} needs no files in a project", workflow.name);
     }
@@ -213,27 +216,27 @@ fn write_if_missing(path: &Path, text: &str) -> io::Result<bool> {
 }
 
 fn describe_stage(stage: &Stage) -> String {
-    match &stage.act {
-        Act::Turn(turn) => {
+    match &stage.kind {
+        StageKind::Bot(turn) => {
             let mut text = turn.role.to_string();
-            if let Some(role) = &turn.otherwise {
+            if let Some(role) = &turn.fallback_role {
                 text += &format!(" (or {role})");
             }
-            text += &format!(": {}", turn.form);
+            text += &format!(": {}", turn.submission_kind);
             if let Some(model) = &turn.model {
                 text += &format!(" on {model}");
             }
             text
         }
-        Act::Verify => "the gateway runs the checks".into(),
-        Act::Ask(question) => format!("a lead is asked: {question}"),
-        Act::Parallel(Parts::Listed(parts), _) => format!("{} tasks side by side", parts.len()),
-        Act::Parallel(Parts::Subtasks, _) => "a task for each subtask".into(),
-        Act::Parallel(Parts::Fixes, _) => "a task for each fix".into(),
-        Act::Debate(motion) => format!("a debate: {}", motion.mode),
-        Act::Record(_) => "the gateway records it".into(),
-        Act::Merge => "the gateway merges".into(),
-        Act::Publish => "the gateway runs after_merge".into(),
+        StageKind::Verify => "the gateway runs the checks".into(),
+        StageKind::Ask(question) => format!("a lead is asked: {question}"),
+        StageKind::Parallel(ParallelTasks::Listed(parts), _) => format!("{} tasks side by side", parts.len()),
+        StageKind::Parallel(ParallelTasks::Subtasks, _) => "a task for each subtask".into(),
+        StageKind::Parallel(ParallelTasks::Fixes, _) => "a task for each fix".into(),
+        StageKind::Debate(motion) => format!("a debate: {}", motion.mode),
+        StageKind::Record(_) => "the gateway records it".into(),
+        StageKind::Merge => "the gateway merges".into(),
+        StageKind::Publish => "the gateway runs after_merge".into(),
     }
 }
 
@@ -252,7 +255,7 @@ fn draw(workflow: &Workflow) -> String {
         if let Some(document) = &stage.document {
             text += &format!("{margin}   writes {}\n", workflow.documents[document]);
         }
-        for outcome in stage.act.outcomes() {
+        for outcome in stage.kind.outcomes() {
             let mut effects = String::new();
             if let Some(label) = stage.labels.get(outcome) {
                 effects += &format!(" {label}");
@@ -302,7 +305,7 @@ fn draw_route(workflow: &Workflow, route: &Route) -> String {
         });
     }
     let ending = match route {
-        Route::InTurn(_) => ", then blocks",
+        Route::Sequence(_) => ", then blocks",
         Route::Always(_) => "",
     };
     format!(" ─▶ {}{ending}", names.join(", "))

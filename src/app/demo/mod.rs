@@ -22,7 +22,7 @@ use crate::config::{self, ChatId, Env, Language, SandboxChoice, SandboxSettings,
 use crate::host::sandbox::{self, Sandbox};
 use crate::store::Store;
 use crate::team::JOB_KINDS;
-use crate::team::board::{State, Task, report};
+use crate::team::board::{Task, TaskState, report};
 
 const PROJECT_FILES: [(&str, &str); 2] = [
     ("backoff.sh", include_str!("project/backoff.sh")),
@@ -79,8 +79,8 @@ impl Drop for TempFolder {
 }
 
 pub async fn run(Options { headless }: Options) -> Result<()> {
-    let env = Env::of_process();
-    let language = Language::of_locale(&env);
+    let env = Env::from_process();
+    let language = Language::from_locale(&env);
     let script_text = match language {
         Language::English => ENGLISH_SCRIPT,
         Language::Chinese => CHINESE_SCRIPT,
@@ -95,9 +95,9 @@ pub async fn run(Options { headless }: Options) -> Result<()> {
     // The script's commands are known, so they may run where there is no sandbox.
     let settings = SandboxSettings::new(SandboxChoice::Auto);
     let sandbox_kind = Sandbox::new(&home, env.clone()).kind(settings).await;
-    let has_sandbox = sandbox_kind != sandbox::Kind::None;
+    let has_sandbox = sandbox_kind != sandbox::SandboxKind::None;
     let fleet = fleet_toml(language, has_sandbox, listener.local_addr()?);
-    draft::replace(&home.join(config::FILE), fleet.as_bytes())?;
+    draft::replace_file(&home.join(config::FLEET_FILE), fleet.as_bytes())?;
 
     let model_server = model::serve(listener, script.clone(), !headless);
     let _model_task = AbortOnDropHandle::new(tokio::spawn(model_server));
@@ -128,7 +128,7 @@ fn fleet_toml(language: Language, has_sandbox: bool, model_address: SocketAddr) 
 
 fn create_repository(path: &Path) -> Result<()> {
     for (name, text) in PROJECT_FILES {
-        draft::replace(&path.join(name), text.as_bytes())?;
+        draft::replace_file(&path.join(name), text.as_bytes())?;
     }
     run_git(path, &["init", "-qb", "main"])?;
     run_git(path, &["add", "."])?;
@@ -171,10 +171,10 @@ async fn play(console: Arc<Console>, script: Arc<Script>, headless: bool) -> Res
     }
 
     say(&script.request).await?;
-    let mut commits = store.commits();
+    let mut commits = store.watch_commits();
     let task = loop {
         if let Some(task) = Task::load(store, TASK_NUMBER).await?
-            && (task.state().has_ended() || task.state() == State::Blocked)
+            && (task.state().has_ended() || task.state() == TaskState::Blocked)
         {
             break task;
         }
@@ -193,7 +193,7 @@ async fn play(console: Arc<Console>, script: Arc<Script>, headless: bool) -> Res
 
     let report = report::write(store, &console.inbox.config.get(), &task).await?;
     println!("\n{report}");
-    if task.state() != State::Done {
+    if task.state() != TaskState::Done {
         bail!("the demo's task did not finish; its report says why");
     }
     Ok(())

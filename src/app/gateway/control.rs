@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use super::data::Data;
 use crate::api::console::control::{Call, FILE, ROUTE, perform};
 use crate::api::tools;
-use crate::base::http::{Clients, explain};
-use crate::config::{Config, Env, NO_HOME};
+use crate::base::http::{HttpClients, describe_error};
+use crate::config::{Config, Env, MISSING_HOME_FIX};
 use crate::team::board::api::Answer;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -22,8 +22,8 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(20);
 /// With no gateway, what is asked is stored, and its work begins at the next start.
 pub async fn ask(home: &Path, env: &Env, call: Call) -> Result<Answer> {
     anyhow::ensure!(
-        home.join(crate::config::FILE).exists(),
-        "{} has no fleet.toml. {NO_HOME}",
+        home.join(crate::config::FLEET_FILE).exists(),
+        "{} has no fleet.toml. {MISSING_HOME_FIX}",
         home.display()
     );
     // The lock may be another command's, or a gateway's that is still starting.
@@ -43,7 +43,7 @@ pub async fn ask(home: &Path, env: &Env, call: Call) -> Result<Answer> {
         }
         written = fs::read_to_string(home.join(FILE)).unwrap_or_default();
     };
-    let request = Clients::default()
+    let request = HttpClients::default()
         .get(&None)?
         .post(format!("http://{address}{ROUTE}"))
         .bearer_auth(token)
@@ -53,7 +53,7 @@ pub async fn ask(home: &Path, env: &Env, call: Call) -> Result<Answer> {
         Ok(response) => bail!(response.text().await?),
         Err(error) => bail!(
             "the gateway at {address} does not answer: {}. Try again",
-            explain(&error)
+            describe_error(&error)
         ),
     }
 }

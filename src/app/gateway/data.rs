@@ -11,7 +11,7 @@ use super::integrity;
 use crate::api::console::control;
 use crate::base::random;
 use crate::config::Config;
-use crate::store::{Store, Worker};
+use crate::store::{JobRunner, Store};
 
 pub const DATABASE: &str = "fleet.db";
 
@@ -69,14 +69,14 @@ impl Data {
     }
 
     /// Refuses a store that has lost its content, and takes up a halt that is still to be stored.
-    pub async fn open_store(&self, config: &Config) -> Result<(Store, Worker)> {
+    pub async fn open_store(&self, config: &Config) -> Result<(Store, JobRunner)> {
         let (store, worker) = self.connect(config).await?;
         integrity::check_content(config, &store).await?;
         control::take_up_halt(&store, config).await?;
         Ok((store, worker))
     }
 
-    async fn connect(&self, config: &Config) -> Result<(Store, Worker)> {
+    async fn connect(&self, config: &Config) -> Result<(Store, JobRunner)> {
         let Some(address) = &config.store.redis else {
             let file = self.folder.join(DATABASE);
             integrity::prepare_file(config, &file).await?;

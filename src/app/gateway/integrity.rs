@@ -15,7 +15,7 @@ use serde::de::IgnoredAny;
 use super::data::DATABASE;
 use crate::base::random;
 use crate::config::Config;
-use crate::store::{HOW_TO_RESTORE, Location, Record, Store, settle};
+use crate::store::{HOW_TO_RESTORE, SnapshotRecord, Store, StoreLocation, retry_on_conflict};
 
 /// In the home.
 const NOTE: &str = "data/store";
@@ -70,7 +70,7 @@ pub async fn prepare_file(config: &Config, file: &Path) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             check_absence(config, file)?;
             // It appears whole or not at all, so not even a crash leaves an empty one.
-            let made = Location::Sqlite(file.into())
+            let made = StoreLocation::Sqlite(file.into())
                 .replace(std::iter::empty())
                 .await;
             made.with_context(|| format!("cannot create {}", file.display()))
@@ -112,8 +112,8 @@ pub struct Content {
 
 impl Content {
     /// Takes in one record of an export.
-    pub fn add(&mut self, record: &Record) {
-        self.has_documents |= matches!(record, Record::Document { .. });
+    pub fn add(&mut self, record: &SnapshotRecord) {
+        self.has_documents |= matches!(record, SnapshotRecord::Document { .. });
         if let Some(mark) = record.value_of(MARK) {
             self.mark = Some(mark);
         }
@@ -168,7 +168,7 @@ pub async fn mark_as_used(config: &Config, store: &Store) -> Result<String> {
         transaction.put(MARK, &mark);
         transaction.commit().await.map(|()| mark)
     };
-    let mark = settle(read_or_make).await?;
+    let mark = retry_on_conflict(read_or_make).await?;
     if noted_mark(config).as_ref() != Some(&mark) {
         let note = config.home.join(NOTE);
         let text = format!("{}\n{mark}\n", name_of_store(config));
@@ -179,14 +179,14 @@ pub async fn mark_as_used(config: &Config, store: &Store) -> Result<String> {
 
 /// Gives a backup's `records` the mark that this home knows, so that the fleet's other homes accept
 /// them too.
-pub fn with_own_mark<I: Iterator<Item = Result<Record>>>(
+pub fn with_own_mark<I: Iterator<Item = Result<SnapshotRecord>>>(
     config: &Config,
     records: I,
-) -> impl Iterator<Item = Result<Record>> + use<I> {
-    let own = noted_mark(config).map(|mark| Record::document(MARK, &mark));
+) -> impl Iterator<Item = Result<SnapshotRecord>> + use<I> {
+    let own = noted_mark(config).map(|mark| SnapshotRecord::document(MARK, &mark));
     let has_own = own.is_some();
-    let is_replaced = move |record: &Result<Record>| {
-        has_own && matches!(record, Ok(Record::Document { key, .. }) if key == MARK)
+    let is_replaced = move |record: &Result<SnapshotRecord>| {
+        has_own && matches!(record, Ok(SnapshotRecord::Document { key, .. }) if key == MARK)
     };
     records
         .filter(move |record| !is_replaced(record))

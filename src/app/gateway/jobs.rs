@@ -8,14 +8,14 @@ use crate::chat::outbox;
 use crate::jobs::{Supervisor, pause};
 use crate::store::{Error, Job, Result};
 use crate::team::auditor::{self, Auditor};
-use crate::team::board::{self, Workers};
+use crate::team::board::{self, BoardRunner};
 use crate::team::room::{self, TurnRunner, queueing};
 use crate::team::{JOB_KINDS, debate, routine};
 
 pub struct JobRouter {
     pub supervisor: Supervisor,
     pub turns: TurnRunner,
-    pub tasks: Workers,
+    pub tasks: BoardRunner,
     pub auditor: Auditor,
 }
 
@@ -27,16 +27,16 @@ impl JobRouter {
         let queue = job.queue();
         if queue.starts_with(room::QUEUE) {
             Box::pin(self.turns.perform(job)).await
-        } else if queue.starts_with(outbox::QUEUE) {
+        } else if queue.starts_with(outbox::QUEUE_PREFIX) {
             Box::pin(self.supervisor.chats.deliver(job)).await
-        } else if queue.starts_with(approval::QUEUE) {
+        } else if queue.starts_with(approval::QUEUE_PREFIX) {
             Box::pin(approval::expire(store, &job)).await
         } else if queue.starts_with(board::QUEUE) {
             Box::pin(self.tasks.perform(job)).await
         } else if queue.starts_with(auditor::QUEUE) {
             Box::pin(self.auditor.perform(job)).await
-        } else if queue.starts_with(routine::QUEUE) {
-            Box::pin(routine::perform(store, config, &job)).await
+        } else if queue.starts_with(routine::QUEUE_PREFIX) {
+            Box::pin(routine::run_job(store, config, &job)).await
         } else if queue.starts_with(debate::QUEUE) {
             Box::pin(debate::perform(&self.supervisor, job)).await
         } else if queue.starts_with(queueing::QUEUE) {

@@ -23,19 +23,19 @@ use tokio_util::task::AbortOnDropHandle;
 use self::data::Data;
 use self::jobs::JobRouter;
 use crate::agent;
-use crate::agent::mcp::{Servers, Spawn, Spawned};
-use crate::api::commands::{ClaimCode, Reloader, Services};
+use crate::agent::mcp::{McpServers, ServerSpawner, SpawnedServer};
+use crate::api::commands::{ClaimCode, CommandServices, Reloader};
 use crate::api::console::{Console, Door};
 use crate::api::inbox::Inbox;
 use crate::api::tools::{self, Tools};
-use crate::base::http::Clients;
-use crate::chat::{Chats, Web};
-use crate::config::{Config, Current, Env};
-use crate::host::sandbox::{Sandbox, Supervised};
+use crate::base::http::HttpClients;
+use crate::chat::{Chats, ConsoleChannel};
+use crate::config::{Config, CurrentConfig, Env};
+use crate::host::sandbox::{Sandbox, SpawnedProcess};
 use crate::jobs::notices::ChatNotifier;
 use crate::jobs::{Supervisor, affinity};
 use crate::team::auditor::Auditor;
-use crate::team::board::{Workers, view};
+use crate::team::board::{BoardRunner, view};
 use crate::team::room::TurnRunner;
 use crate::team::routine;
 
@@ -87,17 +87,17 @@ where
         .map_err(|error| config.error("server.name", error))?;
     let mark = integrity::mark_as_used(&config, &store).await?;
     affinity::assign_projects(&store, &config, Some(&data.gateway)).await?;
-    routine::adopt(&store, &config).await?;
+    routine::sync_with_config(&store, &config).await?;
 
     let (current, clients, shutdown) = (
-        Current::new(config.clone()),
-        Arc::new(Clients::default()),
+        CurrentConfig::new(config.clone()),
+        Arc::new(HttpClients::default()),
         CancellationToken::new(),
     );
     let chats = Arc::new(Chats::new(store.clone(), clients.clone(), config.clone())?);
     let sandbox = Arc::new(Sandbox::new(&config.home, env.clone()));
     let spawn = supervised(sandbox.clone(), config.home.clone());
-    let servers = Arc::new(Servers::new(clients.clone(), spawn));
+    let servers = Arc::new(McpServers::new(clients.clone(), spawn));
     servers.configure(&config.mcp);
     let agent_services = Arc::new(agent::Services::new(
         store.clone(),
@@ -119,7 +119,7 @@ where
     let console = Arc::new(Console {
         inbox: inbox.clone(),
         agent_services,
-        web: Web::new(store.clone(), &config.home),
+        web: ConsoleChannel::new(store.clone(), &config.home),
         door: Door::new(),
         address: listener.local_addr()?,
         started_in: repository_here(&env),
@@ -188,7 +188,7 @@ where
 /// What performs the jobs, and what decides on events.
 fn assemble(
     supervisor: Supervisor,
-    servers: Arc<Servers>,
+    servers: Arc<McpServers>,
     env: &Env,
 ) -> (Arc<JobRouter>, Arc<Inbox>) {
     let reloader = Arc::new(Reloader::new(
@@ -197,7 +197,7 @@ fn assemble(
         servers.clone(),
         env.clone(),
     ));
-    let services = Services {
+    let services = CommandServices {
         store: supervisor.store().clone(),
         chats: supervisor.chats.clone(),
         sandbox: supervisor.services.sandbox.clone(),
@@ -208,7 +208,7 @@ fn assemble(
     let inbox = Inbox::new(services, supervisor.config.clone());
     let jobs = JobRouter {
         turns: TurnRunner::new(supervisor.clone(), view::bulletin),
-        tasks: Workers::new(supervisor.clone()),
+        tasks: BoardRunner::new(supervisor.clone()),
         auditor: Auditor {
             supervisor: supervisor.clone(),
             home: reloader,
@@ -230,20 +230,20 @@ fn repository_here(env: &Env) -> Option<PathBuf> {
 }
 
 /// Starts MCP servers so that none outlives the gateway.
-fn supervised(sandbox: Arc<Sandbox>, home: PathBuf) -> Spawn {
+fn supervised(sandbox: Arc<Sandbox>, home: PathBuf) -> ServerSpawner {
     Arc::new(move |program, arguments, env| {
-        let Supervised {
+        let SpawnedProcess {
             stdin,
             stdout,
             stderr,
             guard,
             ..
-        } = sandbox.spawn_supervised(program, arguments, env, &home)?;
-        Ok(Spawned {
+        } = sandbox.spawn_server(program, arguments, env, &home)?;
+        Ok(SpawnedServer {
             stdin,
             stdout,
             stderr,
-            keep: Box::new(guard),
+            process_guard: Box::new(guard),
         })
     })
 }

@@ -12,7 +12,7 @@ use crate::agent::History;
 use crate::agent::chat_folder_name;
 use crate::base::remove_folder;
 use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
-use crate::config::{Config, Current};
+use crate::config::{Config, CurrentConfig};
 use crate::host::workspace::checkpoint;
 use crate::model::expiry;
 use crate::store::{Commit, Job, Placement, Result, Store};
@@ -30,13 +30,13 @@ const OF_CHATS: [&str; 3] = ["feishu_", "telegram_", "web_"];
 ///
 /// These hours pass whatever the clock says, so they also serve to mend what a wrong clock has
 /// planned.
-pub async fn schedule(store: Store, config: Current) {
+pub async fn schedule(store: Store, config: CurrentConfig) {
     tokio::time::sleep(FIRST_AFTER).await;
     loop {
         if let Err(error) = enqueue_if_due(&store).await {
             tracing::warn!(%error, "cannot schedule the removal of old entries");
         }
-        if let Err(error) = routine::replan(&store, &config.get()).await {
+        if let Err(error) = routine::reschedule(&store, &config.get()).await {
             tracing::warn!(%error, "cannot check the routines' next runs");
         }
         tokio::time::sleep(HOUR).await;
@@ -130,8 +130,8 @@ mod tests {
     use crate::config::{BotId, Spend};
     use crate::model::Message;
     use crate::model::ledger::Meter;
-    use crate::store::Location;
-    use crate::team::room::Entry;
+    use crate::store::StoreLocation;
+    use crate::team::room::TranscriptEntry;
     use crate::team::room::transcript::Transcript;
 
     #[tokio::test]
@@ -146,7 +146,7 @@ mod tests {
         Transcript::open(&mut transaction, "feishu:oc_1")
             .await
             .unwrap()
-            .append(&mut transaction, &Entry::Note("n".into()), 9);
+            .append(&mut transaction, &TranscriptEntry::Note("n".into()), 9);
         for conversation in ["feishu:oc_1", "task-1"] {
             let mut history = History::load(&store, conversation, &bot, 9).await.unwrap();
             history.begin("turn", Message::user("hi"), 1);
@@ -155,7 +155,7 @@ mod tests {
         transaction.put("prompt:unused", &());
         let meter = Meter::new(bot, "turn".into());
         meter.charge("gone", Spend { tokens: 5, cost: 7 });
-        meter.enter(&mut transaction, &config).stored();
+        meter.write_charges(&mut transaction, &config).mark_stored();
         transaction.commit().await.unwrap();
 
         let left_after = async |days| {
@@ -167,7 +167,7 @@ mod tests {
                 left.push(format!("{record:?}"));
                 Ok(())
             };
-            Location::Sqlite(file.clone()).export(keep).await.unwrap();
+            StoreLocation::Sqlite(file.clone()).export(keep).await.unwrap();
             left.retain(|record| !record.contains("ledger-from"));
             left
         };
@@ -197,7 +197,7 @@ mod tests {
         let mut topic = Transcript::open(&mut transaction, "feishu:oc_1/7")
             .await
             .unwrap();
-        topic.append(&mut transaction, &Entry::Note("n".into()), 9);
+        topic.append(&mut transaction, &TranscriptEntry::Note("n".into()), 9);
         transaction.commit().await.unwrap();
         let left = || folders.each_ref().map(|folder| folder.exists());
 

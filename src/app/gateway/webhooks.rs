@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::base::lock;
-use crate::chat::webhook::{Answer, Delivery};
+use crate::chat::webhook::{WebhookRequest, WebhookResponse};
 use crate::chat::{Chats, Inbox};
 use crate::config::{self, Config};
 
@@ -91,20 +91,20 @@ async fn receive(
 ) -> Response {
     match intake
         .chats
-        .accept(
+        .handle_webhook(
             intake.inbox.clone(),
             uri.path(),
-            Delivery {
+            WebhookRequest {
                 headers: &headers,
                 body: &body,
             },
         )
         .await
     {
-        Answer::Done(answer) => Json(answer).into_response(),
-        Answer::Later => StatusCode::SERVICE_UNAVAILABLE.into_response(),
-        Answer::NoSuchWebhook => StatusCode::NOT_FOUND.into_response(),
-        Answer::Rejected(reason) => {
+        WebhookResponse::Accepted(answer) => Json(answer).into_response(),
+        WebhookResponse::RetryLater => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        WebhookResponse::NoSuchWebhook => StatusCode::NOT_FOUND.into_response(),
+        WebhookResponse::Rejected(reason) => {
             let mut next_warning = lock(&intake.next_warning);
             if *next_warning <= Instant::now() {
                 *next_warning = Instant::now() + BETWEEN_WARNINGS;

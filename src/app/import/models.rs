@@ -6,7 +6,7 @@ use toml_edit::value;
 use super::Plan;
 use super::providers::{Connection, resolve};
 use super::source::{HermesProfile, one_or_many};
-use crate::config::provider_in;
+use crate::config::provider_from_env;
 
 const DEFAULT: &str = "default";
 
@@ -160,7 +160,7 @@ pub fn has_default(plan: &Plan) -> bool {
 
 /// If Hermes gave no default model, a key in the environment decides, as on a first run.
 pub fn fill_default(plan: &mut Plan) {
-    if let Some(provider) = provider_in(&plan.env())
+    if let Some(provider) = provider_from_env(&plan.env())
         && !has_default(plan)
     {
         plan.draft.table(&["models", DEFAULT])["provider"] = value(provider);

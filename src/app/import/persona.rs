@@ -6,7 +6,7 @@ use toml_edit::{DocumentMut, value};
 use super::Plan;
 use super::source::HermesProfile;
 use crate::base::random::fingerprint;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 /// The fingerprint of the SOUL that Hermes 0.19 gives every new profile.
 const STOCK_SOUL_FINGERPRINT: &str = "2765a846e1bb371d";
@@ -82,7 +82,7 @@ fn one_line(setting: &Value, max_chars: usize) -> Option<String> {
     }
     // In `profile.toml`, `${` would name a variable.
     let line = words.join(" ").replace("${", "$ {");
-    Some(head(&line, max_chars))
+    Some(truncate_end(&line, max_chars))
 }
 
 fn remove_messaging_section(soul: &str) -> String {

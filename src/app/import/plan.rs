@@ -13,8 +13,8 @@ use toml_edit::{Item, Table};
 
 use super::source::HermesProfile;
 use crate::config::additions::Additions;
-use crate::config::draft::Draft;
-use crate::config::{Env, FILE, files, parse_literal};
+use crate::config::draft::ConfigDraft;
+use crate::config::{Env, FLEET_FILE, files, parse_literal};
 
 const OWNER_EXECUTE_MODE: u32 = 0o100;
 
@@ -42,7 +42,7 @@ pub struct Plan {
     pub(super) source: PathBuf,
     pub(super) home: PathBuf,
     pub(super) process_env: Env,
-    pub(super) draft: Draft,
+    pub(super) draft: ConfigDraft,
     /// The files to create.
     pub(super) files: Vec<(PathBuf, FileContent)>,
     /// `fleet.toml` before the import.
@@ -54,7 +54,7 @@ pub struct Plan {
 
 impl Plan {
     pub(super) fn new(source: PathBuf, home: &Path, process_env: &Env) -> Result<Self> {
-        let draft = Draft::open(home)?;
+        let draft = ConfigDraft::open(home)?;
         let saved = Env::default().with_file(&home.join(".env"))?;
         Ok(Self {
             source,
@@ -141,7 +141,8 @@ impl Plan {
 
     /// `fleet.toml` as planned so far.
     pub(super) fn fleet(&self) -> Value {
-        parse_literal(&self.home.join(FILE), &self.draft.fleet.to_string()).unwrap_or_default()
+        parse_literal(&self.home.join(FLEET_FILE), &self.draft.fleet.to_string())
+            .unwrap_or_default()
     }
 
     /// The variables that the gateway would see.
@@ -181,7 +182,7 @@ impl Plan {
 
         if !self.variables.contains_key(&name) {
             self.draft
-                .secret(&name, value)
+                .add_secret(&name, value)
                 .map_err(|_| "its secret cannot be written to .env; copy it again")?;
             self.variables.insert(name.clone(), value.into());
             self.note_added(format!(".env: {name}"));
@@ -202,7 +203,7 @@ impl Plan {
 
     /// Fails if a file would be written inside Hermes's home, as through a link in ours.
     pub(super) fn check_targets(&self) -> Result<()> {
-        let config_files = [self.home.join(FILE), self.home.join(".env")];
+        let config_files = [self.home.join(FLEET_FILE), self.home.join(".env")];
         for target in config_files
             .iter()
             .chain(self.files.iter().map(|(file, _)| file))
@@ -227,7 +228,7 @@ impl Plan {
             super::models::has_default(self),
             "no model of Hermes's can be used, and this home has none. Export a provider's key, \
              such as DEEPSEEK_API_KEY, or write [models.default] in {}; then import again",
-            self.home.join(FILE).display()
+            self.home.join(FLEET_FILE).display()
         );
         Ok(())
     }

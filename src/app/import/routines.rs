@@ -6,9 +6,11 @@ use toml_edit::{Table, value};
 
 use super::Plan;
 use super::source::{HermesProfile, items};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::Timestamp;
-use crate::config::{Agenda, BotId, LONGEST_PROMPT, MAX_ROUTINES, Schedule, TRIO, files};
+use crate::config::{
+    BotId, MAX_ROUTINE_PROMPT_CHARS, MAX_ROUTINES, RoutineSpec, Schedule, TRIO, files,
+};
 
 const MAX_SHOWN_NAME_CHARS: usize = 80;
 /// JSON pointers to the settings of a job that a routine does not have.
@@ -32,7 +34,7 @@ pub fn import(plan: &mut Plan, bot: &HermesProfile, all_bots: &[HermesProfile]) 
             .as_str()
             .or(job["id"].as_str())
             .unwrap_or("unnamed");
-        let description = format!("routine `{}`", head(name, MAX_SHOWN_NAME_CHARS));
+        let description = format!("routine `{}`", truncate_end(name, MAX_SHOWN_NAME_CHARS));
         let result = parse_job(job, bot, all_bots).and_then(|routine| add_routine(plan, &routine));
         match result {
             Ok(()) => report_unsupported_settings(plan, bot, job, &description),
@@ -72,7 +74,7 @@ fn parse_job(
     job: &Value,
     owner: &HermesProfile,
     all_bots: &[HermesProfile],
-) -> Result<Agenda, String> {
+) -> Result<RoutineSpec, String> {
     if is_set(&job["script"]) || is_set(&job["no_agent"]) {
         return Err("it runs a script; write a routine whose prompt has the bot run it".into());
     }
@@ -81,7 +83,7 @@ fn parse_job(
     // A job's name may begin with the bot that runs it.
     let mut bot = BotId::new(&owner.name);
     let mut title = job["name"].as_str().unwrap_or_default();
-    if let Some((named_bot, rest)) = Agenda::split_name(title) {
+    if let Some((named_bot, rest)) = RoutineSpec::split_name(title) {
         title = rest;
         let named_bot = BotId::new(named_bot);
         let is_imported = all_bots
@@ -101,8 +103,9 @@ fn parse_job(
     // In `fleet.toml`, `${` would name a variable.
     let title = title.replace("${", "$ {");
     let prompt = prompt.replace("${", "$ {");
-    Agenda::new(bot, &title, schedule, &prompt)
-        .ok_or(format!("a prompt has 1 to {LONGEST_PROMPT} characters"))
+    RoutineSpec::new(bot, &title, schedule, &prompt).ok_or(format!(
+        "a prompt has 1 to {MAX_ROUTINE_PROMPT_CHARS} characters"
+    ))
 }
 
 fn parse_schedule(given: &Value) -> Result<Schedule, String> {
@@ -125,7 +128,7 @@ fn parse_schedule(given: &Value) -> Result<Schedule, String> {
     Ok(schedule)
 }
 
-fn add_routine(plan: &mut Plan, routine: &Agenda) -> Result<(), String> {
+fn add_routine(plan: &mut Plan, routine: &RoutineSpec) -> Result<(), String> {
     let fleet = plan.fleet();
     let description = format!("fleet.toml: routine `{}`, paused", routine.name());
     let existing = match &fleet["routines"] {
@@ -155,7 +158,7 @@ fn add_routine(plan: &mut Plan, routine: &Agenda) -> Result<(), String> {
     }
     // Half of the size limit is left for escapes, and for the rest of the import.
     let new_size = plan.draft.fleet.to_string().len() + routine.prompt.len();
-    if new_size as u64 > files::LARGEST / 2 {
+    if new_size as u64 > files::MAX_TEXT_FILE_BYTES / 2 {
         return Err("fleet.toml would grow too large; add it with /routine".into());
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Plan;
 use super::providers::related_key_variables;
 use crate::base::secret;
-use crate::config::{BotId, Env, Profiles, TRIO, assignment, files};
+use crate::config::{BotId, Env, Profiles, TRIO, files, parse_env_line};
 
 const MAX_PROFILES: usize = 100;
 const SECRET_SUFFIXES: [&str; 4] = ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
@@ -68,7 +68,7 @@ impl HermesProfile {
             .filter(|(name, value)| *value == key && self.own_env.get(name).is_none())
             .filter_map(|(name, _)| {
                 self.process_env
-                    .address_of_key(name, &related_key_variables(name))
+                    .base_url_for_key(name, &related_key_variables(name))
             })
             .min()
     }
@@ -145,7 +145,7 @@ impl HermesProfile {
             .lines()
             .map(str::trim)
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
-            .map(assignment)
+            .map(parse_env_line)
             .collect();
         if assignments.contains(&None) {
             let reason = "only lines like NAME=value are read, with no escaped quote";
@@ -210,7 +210,7 @@ pub fn list_folder(folder: &Path) -> Vec<(String, PathBuf)> {
 
 /// Reads every profile. The first is Hermes's default profile, whose folder is the home itself.
 pub fn read_profiles(plan: &mut Plan) -> Result<Vec<HermesProfile>> {
-    let aliases = Profiles::aliases_in(&plan.home)?;
+    let aliases = Profiles::taken_aliases(&plan.home)?;
     let mut folders = list_folder(&plan.source.join("profiles"));
     folders.retain(|(_, folder)| folder.is_dir());
     folders.insert(0, (TRIO[0].into(), plan.source.clone()));
@@ -227,7 +227,7 @@ pub fn read_profiles(plan: &mut Plan) -> Result<Vec<HermesProfile>> {
 
         let name = id.to_string();
         let is_taken = bots.iter().any(|bot| bot.name == name);
-        if !Profiles::is_name(&name) || !name.is_ascii() || is_taken {
+        if !Profiles::is_valid_name(&name) || !name.is_ascii() || is_taken {
             let reason = "a name here is unique, and up to 32 letters, digits, `_` or `-`; use \
                           `hermes profile rename`";
             plan.skip(&hermes_name, "the whole profile", reason);

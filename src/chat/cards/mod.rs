@@ -94,8 +94,7 @@ impl Text {
         self
     }
 
-    // RENAME about with_person
-    pub fn about(self, person: &Person) -> Self {
+    pub fn with_person(self, person: &Person) -> Self {
         Self {
             person: Some(person.clone()),
             ..self
@@ -105,8 +104,7 @@ impl Text {
 
 impl Card {
     /// A card with a bot's own words.
-    // RENAME spoken from_bot
-    pub fn spoken(layout: Layout, author: &BotId, markdown: String) -> Self {
+    pub fn from_bot(layout: Layout, author: &BotId, markdown: String) -> Self {
         Self {
             layout,
             author: Some(author.clone()),
@@ -148,22 +146,19 @@ impl Card {
         }
     }
 
-    // RENAME by with_author
-    pub fn by(self, author: &BotId) -> Self {
+    pub fn with_author(self, author: &BotId) -> Self {
         Self {
             author: Some(author.clone()),
             ..self
         }
     }
 
-    // RENAME noting with_note
-    pub fn noting(self, note: Option<Text>) -> Self {
+    pub fn with_note(self, note: Option<Text>) -> Self {
         Self { note, ..self }
     }
 
     /// Adds a button. `label` is the key of a text.
-    // RENAME button with_button
-    pub fn button(mut self, label: &str, command: &str) -> Self {
+    pub fn with_button(mut self, label: &str, command: &str) -> Self {
         self.buttons.push(Button {
             label: Text::new(label),
             command: command.into(),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Button, Card, CardRenderer, Layout};
 use crate::chat::{Contact, Place, feishu, markdown};
-use crate::config::{Look, Platform};
+use crate::config::{Appearance, Platform};
 
 /// The size of a request. Feishu allows 30 KB, measured after it has expanded the markup.
 const MAX_FEISHU_BYTES: usize = 24_000;
@@ -61,7 +61,7 @@ pub struct PeopleInfo {
 /// What a layout shows around the model's words.
 #[derive(Serialize)]
 struct Frame {
-    author: Option<Look>,
+    author: Option<Appearance>,
     tone: Value,
     note: Option<String>,
     buttons: Vec<RenderedButton>,
@@ -157,8 +157,8 @@ impl CardRenderer {
             .author
             .as_ref()
             .map(|bot| match self.config.profiles.get(bot) {
-                Some(profile) => profile.look.clone(),
-                None => Look::plain(bot.as_str()),
+                Some(profile) => profile.appearance.clone(),
+                None => Appearance::fallback(bot.as_str()),
             });
         let tone = match card.layout {
             Layout::Notice(tone) | Layout::Task(tone) => Some(tone),

@@ -10,10 +10,12 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::Serialize;
 
 use super::{Card, Layout, Text, Tone};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::Place;
 use crate::config::files::{self, CARDS};
-use crate::config::{AccountId, BotId, ChatId, Config, Error, Platform, choose, parse_literal};
+use crate::config::{
+    AccountId, BotId, ChatId, Config, Error, Platform, parse_literal, suggest_names,
+};
 
 /// Limits the work of one rendering, so that a template with an endless loop fails.
 const MAX_FUEL: u64 = 50_000;
@@ -56,11 +58,11 @@ impl CardRenderer {
             .get_template(&text.key)
             .and_then(|template| template.render(Serde(&values)));
         match rendered {
-            Ok(words) => head(words.trim(), MAX_TEXT_CHARS),
+            Ok(words) => truncate_end(words.trim(), MAX_TEXT_CHARS),
             Err(error) => {
                 tracing::error!(%error, "a text of cards/texts is broken");
                 let raw = format!("{} {}", text.key, serde_json::Value::Object(values));
-                head(&raw, MAX_TEXT_CHARS)
+                truncate_end(&raw, MAX_TEXT_CHARS)
             }
         }
     }
@@ -107,9 +109,9 @@ fn sample_cards() -> Vec<Card> {
         Layout::Verdict,
         Layout::Task(Tone::Info),
     ] {
-        let card = Card::spoken(layout, &BotId::new("hermes"), "text".into())
-            .noting(Some(note.clone()))
-            .button("stop", "/stop");
+        let card = Card::from_bot(layout, &BotId::new("hermes"), "text".into())
+            .with_note(Some(note.clone()))
+            .with_button("stop", "/stop");
         cards.push(card);
     }
     cards.push(Card::info(note));
@@ -183,7 +185,7 @@ fn load_texts(config: &Config) -> Result<Environment<'static>, Error> {
     texts.add_filter("money", format_money);
     for (key, source) in overrides {
         let Some(original) = built_in.get(&key) else {
-            let fix = choose(&key, built_in.keys().map(String::as_str));
+            let fix = suggest_names(&key, built_in.keys().map(String::as_str));
             return Err(Error::new(&file, &key, format!("unknown text. {fix}")));
         };
         check_variables(&texts, &source, original)
@@ -208,7 +210,7 @@ fn check_variables(texts: &Environment, source: &str, original: &str) -> Result<
     let used = variables(source);
     let given = variables(original);
     if let Some(unknown) = used.difference(&given).next() {
-        let fix = choose(unknown, given.iter().map(String::as_str));
+        let fix = suggest_names(unknown, given.iter().map(String::as_str));
         return Err(format!("this text has no value `{unknown}`. {fix}"));
     }
     Ok(())

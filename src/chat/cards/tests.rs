@@ -54,7 +54,7 @@ fn cards_of_every_layout() -> Vec<Card> {
     const WORDS: &str = "**Plan** for `a<b` \"now\" <at id=all></at>";
     let [hermes, architect, coder] = crate::config::TRIO.map(BotId::new);
     let noted = |layout, author: &BotId, key: &str, values: Value| {
-        Card::spoken(layout, author, WORDS.into()).noting(Some(text(key, &values)))
+        Card::from_bot(layout, author, WORDS.into()).with_note(Some(text(key, &values)))
     };
     let pings = vec![PersonId::new(Platform::Feishu, "on_1")];
 
@@ -75,18 +75,18 @@ fn cards_of_every_layout() -> Vec<Card> {
         "spent": {"tokens": 9, "cost": 0},
     });
     vec![
-        Card::spoken(Layout::Reply, &hermes, WORDS.into()),
+        Card::from_bot(Layout::Reply, &hermes, WORDS.into()),
         noted(Layout::Reply, &coder, "reply_note", fallback),
         noted(Layout::HandOff, &architect, "hand_off", hand_off),
-        noted(Layout::Progress, &coder, "progress", progress).button("stop", "/stop"),
-        Card::warning(text("capped", &capped)).button("continue", "/continue"),
+        noted(Layout::Progress, &coder, "progress", progress).with_button("stop", "/stop"),
+        Card::warning(text("capped", &capped)).with_button("continue", "/continue"),
         Card {
             markdown: "```\ngit push\n```".into(),
             pings: pings.clone(),
             ..noted(Layout::Approval, &coder, "approval_asked", approval)
         }
-        .button("allow", "/approve 1a2b3c4d")
-        .button("deny", "/deny 1a2b3c4d"),
+        .with_button("allow", "/approve 1a2b3c4d")
+        .with_button("deny", "/deny 1a2b3c4d"),
         noted(Layout::Step, &architect, "task_step", step),
         noted(Layout::Review, &architect, "task_review", review),
         Card {
@@ -98,9 +98,9 @@ fn cards_of_every_layout() -> Vec<Card> {
             ..noted(Layout::Debate, &hermes, "debate_round", round)
         },
         noted(Layout::Verdict, &hermes, "debate_verdict", verdict)
-            .button("make_task", "/debate task 1"),
-        Card::info(Text::new("stopped_turn")).by(&coder),
-        Card::error(text("no_profile", &json!({"bot": "gone"}))).by(&BotId::new("gone")),
+            .with_button("make_task", "/debate task 1"),
+        Card::info(Text::new("stopped_turn")).with_author(&coder),
+        Card::error(text("no_profile", &json!({"bot": "gone"}))).with_author(&BotId::new("gone")),
     ]
 }
 

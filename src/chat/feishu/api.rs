@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::content::{array, field};
 use crate::base::http::read_at_most;
 use crate::base::secret::Secret;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::chat::channel::{RefusalKind, SendError, TRANSFER_TIMEOUT};
 use crate::config::Account;
@@ -264,7 +264,7 @@ impl Reply {
             return format!("Feishu answered HTTP {}", self.status);
         };
         let message = self.body["msg"].as_str().unwrap_or_default();
-        format!("Feishu {code}: {}", head(message, MAX_REASON_CHARS))
+        format!("Feishu {code}: {}", truncate_end(message, MAX_REASON_CHARS))
     }
 
     fn into_result(self) -> Result<Value, SendError> {

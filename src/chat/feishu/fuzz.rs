@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use super::frame::{Ack, Frame, MAX_EVENT_BYTES, Reassembler};
 use super::webhook::{Payload, verify};
 use super::{event, frame};
-use crate::base::fake::percent;
+use crate::base::fake::percent_chance;
 use crate::base::fuzz;
 use crate::base::time::Timestamp;
-use crate::chat::webhook::{Delivery, hex};
+use crate::chat::webhook::{WebhookRequest, hex};
 use crate::chat::{Event, Span};
 use crate::config::{AccountId, Platform};
 
@@ -113,8 +113,8 @@ fn webhooks() {
         let signed = json!({"encrypt": BASE64_STANDARD.encode(encrypted)})
             .to_string()
             .into_bytes();
-        let body = if percent(50) {
-            fuzz::spoil(signed.clone(), plain)
+        let body = if percent_chance(50) {
+            fuzz::mutate(signed.clone(), plain)
         } else {
             signed.clone()
         };
@@ -122,7 +122,7 @@ fn webhooks() {
             "x-lark-signature".parse().unwrap(),
             sign(&signed).parse().unwrap(),
         )]);
-        let request = Delivery {
+        let request = WebhookRequest {
             headers: &headers,
             body: &body,
         };

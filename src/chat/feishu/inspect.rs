@@ -8,7 +8,7 @@ use super::api::{Api, BAD_CREDENTIALS};
 use super::content::field;
 use super::members_path;
 use crate::chat::channel::{RefusalKind, SendError};
-use crate::chat::inspection::{Fact, Topic};
+use crate::chat::inspection::{AccountCheck, AccountFact};
 use crate::config::{Account, ChatId};
 
 const ACTIVATE_STATUS_ENABLED: i64 = 2;
@@ -37,44 +37,44 @@ const USEFUL_SCOPES: [&[&str]; 3] = [
     &["im:resource", "im:resource:upload"],
 ];
 
-pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<Fact> {
+pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<AccountFact> {
     let api = Api::new(account, client);
     let mut facts = match api.get("bot/v3/info", &[]).await {
         Ok(reply) => bot_facts(&reply["bot"]),
-        Err(error) if has_code(&error, &BARRED) => return vec![Fact::Barred(error.to_string())],
+        Err(error) if has_code(&error, &BARRED) => return vec![AccountFact::Barred(error.to_string())],
         Err(error) if has_code(&error, &BAD_CREDENTIALS) => {
-            return vec![Fact::BadCredentials(error.to_string())];
+            return vec![AccountFact::BadCredentials(error.to_string())];
         }
         Err(SendError::Refused(RefusalKind::Account, reason)) => {
-            return vec![Fact::BadCredentials(reason)];
+            return vec![AccountFact::BadCredentials(reason)];
         }
         Err(SendError::Refused(_, reason)) => {
-            vec![Fact::SignedIn(String::new()), Fact::Unpublished(reason)]
+            vec![AccountFact::SignedIn(String::new()), AccountFact::Unpublished(reason)]
         }
-        Err(error) => return vec![Fact::Unreachable(error.to_string())],
+        Err(error) => return vec![AccountFact::Unreachable(error.to_string())],
     };
 
     let scopes = check_scopes(&api).await;
-    facts.push(scopes.unwrap_or_else(|reason| Fact::Unknown(Topic::Scopes, reason)));
+    facts.push(scopes.unwrap_or_else(|reason| AccountFact::Unknown(AccountCheck::Scopes, reason)));
     for chat in groups {
         facts.push(match is_member(&api, chat).await {
-            Ok(true) => Fact::Member(chat.clone()),
-            Ok(false) => Fact::Absent(chat.clone()),
-            Err(error) => Fact::Unknown(Topic::Membership(chat.clone()), error.to_string()),
+            Ok(true) => AccountFact::Member(chat.clone()),
+            Ok(false) => AccountFact::Absent(chat.clone()),
+            Err(error) => AccountFact::Unknown(AccountCheck::Membership(chat.clone()), error.to_string()),
         });
     }
     facts
 }
 
-fn bot_facts(bot: &Value) -> Vec<Fact> {
+fn bot_facts(bot: &Value) -> Vec<AccountFact> {
     let name = field(bot, "app_name").unwrap_or_default();
     let status = &bot["activate_status"];
     let publication = if *status == ACTIVATE_STATUS_ENABLED {
-        Fact::Published
+        AccountFact::Published
     } else {
-        Fact::Unpublished(format!("activate_status {status}"))
+        AccountFact::Unpublished(format!("activate_status {status}"))
     };
-    vec![Fact::SignedIn(name.into()), publication]
+    vec![AccountFact::SignedIn(name.into()), publication]
 }
 
 fn has_code(error: &SendError, codes: &[i64]) -> bool {
@@ -84,7 +84,7 @@ fn has_code(error: &SendError, codes: &[i64]) -> bool {
         .any(|code| reason.starts_with(&format!("Feishu {code}:")))
 }
 
-async fn check_scopes(api: &Api) -> Result<Fact, String> {
+async fn check_scopes(api: &Api) -> Result<AccountFact, String> {
     let reply = api
         .get("application/v6/scopes", &[])
         .await
@@ -99,7 +99,7 @@ async fn check_scopes(api: &Api) -> Result<Fact, String> {
         })
         .filter_map(|scope| field(scope, "scope_name"))
         .collect();
-    Ok(Fact::Scopes {
+    Ok(AccountFact::Scopes {
         lacks_needed: missing_scopes(&NEEDED_SCOPES, &granted),
         lacks_useful: missing_scopes(&USEFUL_SCOPES, &granted),
     })

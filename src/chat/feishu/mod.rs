@@ -30,7 +30,7 @@ use super::cards::RenderedMessage;
 use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
 use super::connection::ChannelContext;
 use super::pacer::Limit;
-use super::webhook::{Answer, Delivery};
+use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place, Span, image_type};
 use crate::config::{Account, ChatId, PersonId};
 
@@ -199,8 +199,8 @@ impl Channel for Feishu {
     fn handle_webhook<'a>(
         &'a self,
         context: &'a ChannelContext,
-        request: Delivery<'a>,
-    ) -> BoxFuture<'a, Answer> {
+        request: WebhookRequest<'a>,
+    ) -> BoxFuture<'a, WebhookResponse> {
         Box::pin(webhook::handle(self, context, request))
     }
 

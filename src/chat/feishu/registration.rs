@@ -14,9 +14,9 @@ use tokio::time::{Instant, sleep};
 
 use super::api::REQUEST_TIMEOUT;
 use super::content::field;
-use crate::base::http::{explain, read_at_most};
+use crate::base::http::{describe_error, read_at_most};
 use crate::base::secret::Secret;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::config::PersonId;
 
 const MAX_LIFETIME_SECONDS: u64 = 600;
@@ -150,7 +150,7 @@ fn new_app(reply: &Value, is_lark: bool) -> Option<NewApp> {
 
 /// Returns the reply's JSON even for a client error, since "not yet" comes as HTTP 400.
 async fn post(client: &Client, origin: &str, form: &[(&str, &str)]) -> Result<Value> {
-    let network_error = |error: reqwest::Error| anyhow::Error::msg(explain(&error));
+    let network_error = |error: reqwest::Error| anyhow::Error::msg(describe_error(&error));
     let response = client
         .post(format!("{origin}/oauth/v1/app/registration"))
         .form(form)
@@ -175,7 +175,7 @@ fn error_message(reply: &Value) -> String {
     let message = field(reply, "error")
         .or(field(reply, "msg"))
         .unwrap_or("the answer was not understood");
-    head(message, MAX_ERROR_CHARS)
+    truncate_end(message, MAX_ERROR_CHARS)
 }
 
 /// The link's `addons` parameter: JSON, compressed with gzip, in base64.

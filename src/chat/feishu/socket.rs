@@ -17,7 +17,7 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use super::api::{Api, BAD_CREDENTIALS, BAD_CREDENTIALS_FIX, REQUEST_TIMEOUT, Reply, send_json};
 use super::frame::{Frame, MAX_EVENT_BYTES, Reassembler};
 use super::{Feishu, intake};
-use crate::base::http::explain;
+use crate::base::http::describe_error;
 use crate::chat::channel::Disconnect;
 use crate::chat::connection::ChannelContext;
 
@@ -202,7 +202,7 @@ async fn connect(api: &Api, url: Url) -> Result<Socket, Disconnect> {
     let response = timeout(REQUEST_TIMEOUT, request.send())
         .await
         .map_err(|_| lost("timed out"))?
-        .map_err(|error| lost(explain(&error)))?;
+        .map_err(|error| lost(describe_error(&error)))?;
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return Err(handshake_failure(&response));
     }
@@ -210,7 +210,7 @@ async fn connect(api: &Api, url: Url) -> Result<Socket, Disconnect> {
     let stream = response
         .upgrade()
         .await
-        .map_err(|error| lost(explain(&error)))?;
+        .map_err(|error| lost(describe_error(&error)))?;
     let settings = WebSocketConfig::default()
         .read_buffer_size(READ_BUFFER_BYTES)
         .max_message_size(Some(MAX_EVENT_BYTES));

@@ -18,7 +18,7 @@ use super::{Feishu, event, intake};
 use crate::base::time::{HOUR, MINUTE, Timestamp};
 use crate::chat::channel::{Disconnect, RefusalKind, SendError};
 use crate::chat::connection::ChannelContext;
-use crate::chat::webhook::{Answer, Delivery, hex, matches_secret};
+use crate::chat::webhook::{WebhookRequest, WebhookResponse, hex, matches_secret};
 use crate::config::Webhook;
 
 /// Feishu's last retry comes after a little over seven hours. Within this window, the inbox
@@ -59,33 +59,39 @@ pub async fn listen(feishu: &Feishu, context: &ChannelContext) -> Result<Infalli
     std::future::pending().await
 }
 
-pub async fn handle(feishu: &Feishu, context: &ChannelContext, request: Delivery<'_>) -> Answer {
+pub async fn handle(
+    feishu: &Feishu,
+    context: &ChannelContext,
+    request: WebhookRequest<'_>,
+) -> WebhookResponse {
     let Some(Webhook::Feishu {
         encrypt_key,
         verification_token,
     }) = &context.connection.account.webhook
     else {
-        return Answer::NoSuchWebhook;
+        return WebhookResponse::NoSuchWebhook;
     };
     let key = encrypt_key.expose();
     let token = verification_token.expose();
     let envelope = match verify(request, key, token, Timestamp::now()) {
-        Err(reason) => return Answer::Rejected(reason),
-        Ok(Payload::Challenge(challenge)) => return Answer::Done(json!({"challenge": challenge})),
+        Err(reason) => return WebhookResponse::Rejected(reason),
+        Ok(Payload::Challenge(challenge)) => {
+            return WebhookResponse::Accepted(json!({"challenge": challenge}));
+        }
         Ok(Payload::Event(envelope)) => envelope,
     };
 
     let mut acks = intake::receive(feishu, context, vec![((), envelope)]).await;
     match acks.pop() {
-        Some(((), Ack::Stored)) => Answer::Done(json!({})),
-        Some(((), Ack::Answered(answer))) => Answer::Done(answer),
-        Some(((), Ack::Failed)) | None => Answer::Later,
+        Some(((), Ack::Stored)) => WebhookResponse::Accepted(json!({})),
+        Some(((), Ack::Answered(answer))) => WebhookResponse::Accepted(answer),
+        Some(((), Ack::Failed)) | None => WebhookResponse::RetryLater,
     }
 }
 
 /// Authenticates and decrypts a request. The error is for the log.
 pub(super) fn verify(
-    request: Delivery,
+    request: WebhookRequest,
     key: &str,
     token: &str,
     now: Timestamp,
@@ -120,7 +126,7 @@ pub(super) fn verify(
     Ok(Payload::Event(envelope))
 }
 
-fn has_valid_signature(request: Delivery, key: &str) -> bool {
+fn has_valid_signature(request: WebhookRequest, key: &str) -> bool {
     let timestamp = request.header("x-lark-request-timestamp");
     let nonce = request.header("x-lark-request-nonce");
     let signed = [timestamp, nonce, key.as_bytes(), request.body].concat();
@@ -193,7 +199,7 @@ mod tests {
             let name: HeaderName = name.parse().unwrap();
             headers.append(name, value.as_str().unwrap().parse().unwrap());
         }
-        let request = Delivery {
+        let request = WebhookRequest {
             headers: &headers,
             body: text(vector, "body").as_bytes(),
         };

@@ -1,8 +1,7 @@
 //! Puts untrusted text, such as a command or its output, safely into a Markdown code block.
 
 /// A code block that shows `text` as it is, with nothing that could hide or reorder a part of it.
-// RENAME as_code code_block
-pub fn as_code(text: &str) -> String {
+pub fn code_block(text: &str) -> String {
     let mut visible = String::with_capacity(text.len());
     for c in text.chars() {
         if can_hide_text(c) {
@@ -35,7 +34,7 @@ mod tests {
     #[test]
     fn a_command_cannot_break_out_of_its_block_or_hide_a_part() {
         assert_eq!(
-            super::as_code("ls\r\n```\nrm \u{202e}x"),
+            super::code_block("ls\r\n```\nrm \u{202e}x"),
             "````\nls\\r\n```\nrm \\u{202e}x\n````"
         );
     }

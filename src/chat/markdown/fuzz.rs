@@ -42,8 +42,8 @@ fn rendering() {
 
         // These only must not panic.
         to_tree(&source);
-        prose(&source);
-        as_code(&source);
+        mentionable_text(&source);
+        code_block(&source);
     });
 }
 

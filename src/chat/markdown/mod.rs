@@ -14,9 +14,9 @@ mod telegram;
 mod tests;
 mod tree;
 
-pub use code::as_code;
+pub use code::code_block;
 pub use feishu::{defuse_tags, to_feishu};
-pub use parse::prose;
+pub use parse::mentionable_text;
 pub use split::split_first;
 pub use telegram::to_telegram;
 

@@ -125,8 +125,7 @@ pub(super) fn language(info: &str) -> &str {
 
 /// The text in which an @mention counts: all but code, quotes and links, with white space in their
 /// place.
-// RENAME prose mentionable_text
-pub fn prose(source: &str) -> String {
+pub fn mentionable_text(source: &str) -> String {
     let mut prose = String::new();
     let mut hidden_depth = 0;
     for (event, range) in events(source) {

@@ -152,7 +152,7 @@ fn mentions_count_only_outside_code_quotes_and_links() {
         ),
     ] {
         assert_eq!(
-            prose(source)
+            mentionable_text(source)
                 .split_whitespace()
                 .collect::<Vec<_>>()
                 .join(" "),
@@ -432,7 +432,7 @@ proptest! {
     #[test]
     fn any_text_splits_at_any_limit(source in syntax_fragments(), limit in 0..60usize) {
         let fits = |text: &str| text.len() <= limit;
-        prop_assert!(!prose(&source).contains('\u{FDD0}'), "a separator leaked");
+        prop_assert!(!mentionable_text(&source).contains('\u{FDD0}'), "a separator leaked");
         for piece in pieces(&source, fits) {
             prop_assert!(fits(&piece) || piece.chars().count() == 1);
         }

@@ -12,7 +12,7 @@ use crate::base::time::Timestamp;
 use crate::chat::cards::{PeopleInfo, RenderedMessage};
 use crate::chat::channel::{OutgoingMessage, RefusalKind, SendError};
 use crate::chat::connection::Connection;
-use crate::chat::{Card, Chats, Live, MessageId, Said, Snapshot, Text};
+use crate::chat::{Card, Chats, LiveMessage, MessageId, QuotableMessage, Snapshot, Text};
 use crate::store::{self, Commit};
 
 /// What the job does once the attempt's commit is stored.
@@ -113,7 +113,7 @@ impl Chats {
     ) -> store::Result<Part> {
         let place = &delivery.place;
         let name = match card.note.as_ref().and_then(|note| note.person.as_ref()) {
-            Some(person) => Some(self.name_of(place, person).await?),
+            Some(person) => Some(self.display_name(place, person).await?),
             None => None,
         };
         let pings = self.contacts(&connection.account.id, &card.pings).await?;
@@ -340,14 +340,14 @@ fn record_sent(
     message: MessageId,
 ) {
     if card.author.is_some() || delivery.task.is_some() {
-        let quotable = Said {
+        let quotable = QuotableMessage {
             task: delivery.task,
-            ..Said::new(card.author.as_ref(), &content.source)
+            ..QuotableMessage::new(card.author.as_ref(), &content.source)
         };
         quotable.record(commit, &delivery.place.chat, &message);
     }
     if let Some(key) = delivery.slot_key() {
-        let live = Live {
+        let live = LiveMessage {
             account: connection.account.id.clone(),
             idempotency_key: delivery.idempotency_key(),
             message: Some(message),

@@ -11,12 +11,12 @@ use crate::base::time::{DAY, HOUR, Timestamp};
 use crate::base::{backoff, random};
 use crate::chat::cards::RenderOptions;
 use crate::chat::channel::{RefusalKind, SendError};
-use crate::chat::{Card, Live, MessageId, Place, Stamp, Text};
+use crate::chat::{Card, EpochSnapshot, LiveMessage, MessageId, Place, Text};
 use crate::config::{BotId, TaskId};
 use crate::store::{Collection, Key};
 
 /// The message that fills each slot.
-const SLOTS: Collection<Live> = Collection::new("slot:");
+const SLOTS: Collection<LiveMessage> = Collection::new("slot:");
 pub(super) const SLOT_TTL: Duration = DAY.saturating_mul(14);
 
 const GIVE_UP_AFTER: Duration = HOUR.saturating_mul(24);
@@ -37,9 +37,9 @@ pub struct Delivery {
     pub(super) sender: Option<BotId>,
     pub reply_to: Option<MessageId>,
     /// Set on a bot's own words, which a stop discards.
-    pub stamp: Option<Stamp>,
+    pub stamp: Option<EpochSnapshot>,
     /// The message, such as a live card, that the first part is to replace by an edit.
-    pub replaces: Option<Live>,
+    pub replaces: Option<LiveMessage>,
     /// A name for its message, such as a task's status card. A later delivery with the same slot
     /// edits that message.
     pub slot: Option<String>,
@@ -96,13 +96,12 @@ impl Delivery {
         Self {
             sender: card.author.clone(),
             card: Some(card),
-            ..Self::nothing(place)
+            ..Self::without_card(place)
         }
     }
 
     /// A delivery without a card, which only removes the message that it replaces.
-    // RENAME nothing without_card
-    pub fn nothing(place: &Place) -> Self {
+    pub fn without_card(place: &Place) -> Self {
         Self {
             place: place.clone(),
             card: None,
@@ -127,13 +126,12 @@ impl Delivery {
     }
 
     /// Has it sent by the account of `bot`, unless the card has an author.
-    // RENAME voiced_by with_default_sender
-    pub fn voiced_by(mut self, bot: &BotId) -> Self {
+    pub fn with_default_sender(mut self, bot: &BotId) -> Self {
         self.sender.get_or_insert_with(|| bot.clone());
         self
     }
 
-    pub(super) fn slot_key(&self) -> Option<Key<Live>> {
+    pub(super) fn slot_key(&self) -> Option<Key<LiveMessage>> {
         let slot = self.slot.as_ref()?;
         Some(SLOTS.key(format!("{}:{slot}", self.place.chat)))
     }
@@ -181,7 +179,7 @@ impl Delivery {
         if let Some(bot) = author
             && self.replaces.is_some()
         {
-            self.card = Some(Card::info(Text::new("stopped_turn")).by(&bot));
+            self.card = Some(Card::info(Text::new("stopped_turn")).with_author(&bot));
         }
         self.stamp = None;
         self.refusal_reason = None;
@@ -295,7 +293,7 @@ mod tests {
             id: "omt_1".into(),
             root: "om_0".into(),
         });
-        let card = Card::spoken(Layout::Reply, &BotId::new("hermes"), "text".into());
+        let card = Card::from_bot(Layout::Reply, &BotId::new("hermes"), "text".into());
         Delivery {
             reply_to: Some(MessageId::shared("om_1")),
             ..Delivery::new(&place, card)

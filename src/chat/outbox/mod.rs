@@ -23,8 +23,7 @@ use crate::config::ChatId;
 use crate::store::{Commit, Job, Placement, Result, Store};
 
 /// The names of all the outbox's queues start with this.
-// RENAME QUEUE QUEUE_PREFIX
-pub const QUEUE: &str = "outbox:";
+pub const QUEUE_PREFIX: &str = "outbox:";
 /// While a chat has this many unsent messages, the inbox accepts nothing that would add to them.
 pub const MAX_WAITING: usize = 200;
 
@@ -42,7 +41,7 @@ pub fn post(commit: &mut Commit, delivery: &Delivery) {
 }
 
 fn queue_of(chat: &ChatId) -> String {
-    format!("{QUEUE}{chat}")
+    format!("{QUEUE_PREFIX}{chat}")
 }
 
 /// Which gateway is to send it. A file exists only on this machine. All else leaves from the
@@ -51,7 +50,7 @@ fn placement(delivery: &Delivery) -> Placement {
     if delivery.file.is_some() {
         Placement::Here
     } else {
-        Placement::Near(affinity_of(&delivery.place.via))
+        Placement::Preferred(affinity_of(&delivery.place.via))
     }
 }
 
@@ -95,7 +94,7 @@ impl Chats {
                 return Ok(());
             }
 
-            commit.amend(&job.lease, &delivery);
+            commit.update_payload(&job.lease, &delivery);
             self.store.commit(commit).await?;
             if let AfterAttempt::Wait(wait) = after {
                 return self.retry_after(wait, &job).await;

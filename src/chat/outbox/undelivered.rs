@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::QUEUE;
+use super::QUEUE_PREFIX;
 use super::delivery::{Delivery, SLOT_TTL};
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
@@ -219,6 +219,9 @@ fn move_to_own_queue(commit: &mut Commit, delivery: &mut Delivery, reason: &str)
         &record,
         Timestamp::now() + SET_ASIDE_RECORD_TTL,
     );
-    let queue = format!("{QUEUE}{}:aside:{}", delivery.place.chat, delivery.id);
+    let queue = format!(
+        "{QUEUE_PREFIX}{}:aside:{}",
+        delivery.place.chat, delivery.id
+    );
     commit.enqueue_placed(&super::placement(delivery), &queue, delivery);
 }

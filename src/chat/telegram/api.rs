@@ -10,7 +10,7 @@ use teloxide::requests::{JsonRequest, Payload};
 use teloxide::{ApiError, Bot, RequestError};
 
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::channel::{RefusalKind, SendError};
 use crate::config::{ChatId, Platform};
 
@@ -123,7 +123,7 @@ pub fn parse_response<T: DeserializeOwned>(body: &[u8]) -> Result<T, SendError> 
 
 /// Classifies an error by its description, since teloxide drops the HTTP status.
 fn classify(description: &str) -> SendError {
-    let reason = head(&redact(description), MAX_REASON_CHARS);
+    let reason = truncate_end(&redact(description), MAX_REASON_CHARS);
     let lower = description.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let refusal = if says(&["too long", "too_long", "too large", "too big"]) {

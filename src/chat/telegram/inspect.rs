@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::api::{GetChatMember, GetWebhookInfo, Method};
 use super::{Telegram, numeric_id};
 use crate::chat::channel::{RefusalKind, SendError};
-use crate::chat::inspection::{Fact, Topic};
+use crate::chat::inspection::{AccountCheck, AccountFact};
 use crate::config::{Account, ChatId};
 
 /// Like `api::GetMe`, but with all the fields of the response.
@@ -18,7 +18,7 @@ impl Method for GetMeAsJson {
     type Output = Value;
 }
 
-pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<Fact> {
+pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<AccountFact> {
     let telegram = Telegram::new(account, client);
     let me = match telegram
         .call::<GetMeAsJson>(json!({}))
@@ -26,11 +26,11 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
         .map_err(SendError::from)
     {
         Ok(me) => me,
-        Err(SendError::Refused(_, reason)) => return vec![Fact::BadCredentials(reason)],
-        Err(error) => return vec![Fact::Unreachable(error.to_string())],
+        Err(SendError::Refused(_, reason)) => return vec![AccountFact::BadCredentials(reason)],
+        Err(error) => return vec![AccountFact::Unreachable(error.to_string())],
     };
     let username = me["username"].as_str().unwrap_or_default();
-    let mut facts = vec![Fact::SignedIn(format!("@{username}"))];
+    let mut facts = vec![AccountFact::SignedIn(format!("@{username}"))];
 
     let mut admin_groups = 0;
     for chat in groups {
@@ -39,33 +39,33 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
             result => result,
         };
         let fact = match membership {
-            Ok(member) if has_left(&member) => Fact::Absent(chat.clone()),
+            Ok(member) if has_left(&member) => AccountFact::Absent(chat.clone()),
             Ok(member) => {
                 if member["status"] == "administrator" {
                     admin_groups += 1;
                 }
-                Fact::Member(chat.clone())
+                AccountFact::Member(chat.clone())
             }
-            Err(SendError::Refused(RefusalKind::NotInChat, _)) => Fact::Absent(chat.clone()),
-            Err(error) => Fact::Unknown(Topic::Membership(chat.clone()), error.to_string()),
+            Err(SendError::Refused(RefusalKind::NotInChat, _)) => AccountFact::Absent(chat.clone()),
+            Err(error) => AccountFact::Unknown(AccountCheck::Membership(chat.clone()), error.to_string()),
         };
         facts.push(fact);
     }
 
     let privacy = if me["can_read_all_group_messages"] == true {
-        Fact::PrivacyOff
+        AccountFact::PrivacyOff
     } else if admin_groups > 0 && admin_groups == groups.len() {
-        Fact::AdminEverywhere
+        AccountFact::AdminEverywhere
     } else {
-        Fact::PrivacyOn
+        AccountFact::PrivacyOn
     };
     facts.push(privacy);
 
     if account.webhook.is_none() {
         match has_webhook(&telegram).await {
-            Ok(true) => facts.push(Fact::Webhook),
+            Ok(true) => facts.push(AccountFact::Webhook),
             Ok(false) => {}
-            Err(error) => facts.push(Fact::Unknown(Topic::Webhook, error.to_string())),
+            Err(error) => facts.push(AccountFact::Unknown(AccountCheck::Webhook, error.to_string())),
         }
     }
     facts

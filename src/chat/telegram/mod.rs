@@ -32,7 +32,7 @@ use super::channel::{
 };
 use super::connection::ChannelContext;
 use super::pacer::Limit;
-use super::webhook::{Answer, Delivery};
+use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place};
 use crate::base::http::read_at_most;
 use crate::base::time::MINUTE;
@@ -159,8 +159,8 @@ impl Channel for Telegram {
     fn handle_webhook<'a>(
         &'a self,
         context: &'a ChannelContext,
-        request: Delivery<'a>,
-    ) -> BoxFuture<'a, Answer> {
+        request: WebhookRequest<'a>,
+    ) -> BoxFuture<'a, WebhookResponse> {
         Box::pin(webhook::handle(self, context, request))
     }
 

@@ -12,11 +12,11 @@ use super::Telegram;
 use super::api::{DeleteWebhook, GetWebhookInfo, SetWebhook};
 use super::intake::{self, WANTED_UPDATES};
 use super::poll::to_disconnect;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::chat::channel::Disconnect;
 use crate::chat::connection::ChannelContext;
-use crate::chat::webhook::{Answer, Delivery, hex, matches_secret};
+use crate::chat::webhook::{WebhookRequest, WebhookResponse, hex, matches_secret};
 use crate::config::Webhook;
 
 const CHECK_INTERVAL: Duration = MINUTE;
@@ -52,7 +52,7 @@ pub async fn listen(
             return Err(Disconnect::Lost(reason.into()));
         }
         if let Some(error) = current_error(&info) {
-            let error = head(error, MAX_ERROR_CHARS);
+            let error = truncate_end(error, MAX_ERROR_CHARS);
             context.report_problem(&format!("Telegram cannot reach the webhook: {error}"));
         } else {
             context.report_connected();
@@ -126,21 +126,21 @@ async fn own_webhook_info(telegram: &Telegram) -> Result<Value, Disconnect> {
 pub async fn handle(
     telegram: &Telegram,
     context: &ChannelContext,
-    request: Delivery<'_>,
-) -> Answer {
+    request: WebhookRequest<'_>,
+) -> WebhookResponse {
     let given_token = request.header("x-telegram-bot-api-secret-token");
     if !matches_secret(given_token, &secret_token(telegram)) {
-        return Answer::Rejected("the secret token is wrong or missing");
+        return WebhookResponse::Rejected("the secret token is wrong or missing");
     }
     let Ok(me) = telegram.me().await else {
-        return Answer::Later;
+        return WebhookResponse::RetryLater;
     };
 
     let update = serde_json::from_slice(request.body).unwrap_or_default();
     let is_stored = intake::receive(telegram, context, &me, vec![update]).await;
     if is_stored {
-        Answer::Done(json!({}))
+        WebhookResponse::Accepted(json!({}))
     } else {
-        Answer::Later
+        WebhookResponse::RetryLater
     }
 }

@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-pub use self::preset::{Vendor, is_same_server, presets, provider_in};
+pub use self::preset::{Vendor, is_same_server, provider_from_env, provider_presets};
 pub(super) use self::table::Table;
 use super::source::Source;
-use super::{Endpoint, Error, choose};
+use super::{Endpoint, Error, suggest_names};
 use crate::base::secret::Secret;
 
 pub(super) const DEFAULT_MODEL: &str = "default";
@@ -121,8 +121,7 @@ impl Models {
     }
 
     /// Whether the home names no model yet. The console then asks for one, and none may be called.
-    // RENAME are_unset is_unconfigured
-    pub fn are_unset(&self) -> bool {
+    pub fn is_unconfigured(&self) -> bool {
         self.iter()
             .all(|model| model.endpoint.base_url == PLACEHOLDER_URL)
     }
@@ -135,7 +134,7 @@ impl Models {
         name: &str,
     ) -> Result<&Arc<Model>, Error> {
         self.get(name).ok_or_else(|| {
-            let fix = choose(name, self.0.keys().map(String::as_str));
+            let fix = suggest_names(name, self.0.keys().map(String::as_str));
             source.error(key, format!("fleet.toml has no [models.{name}]. {fix}"))
         })
     }

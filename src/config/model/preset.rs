@@ -31,8 +31,7 @@ pub struct Preset {
     /// Where the provider also speaks Anthropic's format.
     anthropic_url: Option<&'static str>,
     /// The variables that may hold its API key. Empty if it needs no key.
-    // RENAME keys key_variables
-    pub keys: &'static [&'static str],
+    pub key_variables: &'static [&'static str],
     /// The model that is used if the table names none.
     pub model: Option<&'static str>,
     /// Whether the default model accepts images.
@@ -45,7 +44,7 @@ const DEFAULTS: Preset = Preset {
     api: Api::ChatCompletions,
     base_url: "",
     anthropic_url: None,
-    keys: &[],
+    key_variables: &[],
     model: None,
     images: Some(true),
 };
@@ -54,7 +53,7 @@ const KIMI: Preset = Preset {
     vendor: Vendor::Kimi,
     base_url: "https://api.moonshot.cn/v1",
     anthropic_url: Some("https://api.moonshot.cn/anthropic"),
-    keys: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],
+    key_variables: &["MOONSHOT_API_KEY", "KIMI_API_KEY"],
     model: Some("kimi-k3"),
     ..DEFAULTS
 };
@@ -63,7 +62,7 @@ const MINIMAX: Preset = Preset {
     vendor: Vendor::MiniMax,
     base_url: "https://api.minimaxi.com/v1",
     anthropic_url: Some("https://api.minimaxi.com/anthropic"),
-    keys: &["MINIMAX_API_KEY"],
+    key_variables: &["MINIMAX_API_KEY"],
     model: Some("MiniMax-M3"),
     ..DEFAULTS
 };
@@ -72,7 +71,7 @@ const GLM: Preset = Preset {
     vendor: Vendor::Glm,
     base_url: "https://open.bigmodel.cn/api/paas/v4",
     anthropic_url: Some("https://open.bigmodel.cn/api/anthropic"),
-    keys: &["ZHIPUAI_API_KEY", "ZAI_API_KEY"],
+    key_variables: &["ZHIPUAI_API_KEY", "ZAI_API_KEY"],
     model: Some("glm-5.3"),
     images: Some(false),
     ..DEFAULTS
@@ -81,7 +80,7 @@ const QWEN: Preset = Preset {
     name: "qwen",
     vendor: Vendor::Qwen,
     base_url: "https://dashscope.aliyuncs.com/compatible-mode/v1",
-    keys: &["DASHSCOPE_API_KEY"],
+    key_variables: &["DASHSCOPE_API_KEY"],
     model: Some("qwen3.7-plus"),
     ..DEFAULTS
 };
@@ -93,7 +92,7 @@ pub const PRESETS: [Preset; 14] = [
         vendor: Vendor::DeepSeek,
         base_url: "https://api.deepseek.com",
         anthropic_url: Some("https://api.deepseek.com/anthropic"),
-        keys: &["DEEPSEEK_API_KEY"],
+        key_variables: &["DEEPSEEK_API_KEY"],
         model: Some("deepseek-flash"),
         ..DEFAULTS
     },
@@ -115,7 +114,7 @@ pub const PRESETS: [Preset; 14] = [
         name: "glm-intl",
         base_url: "https://api.z.ai/api/paas/v4",
         anthropic_url: None,
-        keys: &["ZAI_API_KEY"],
+        key_variables: &["ZAI_API_KEY"],
         ..GLM
     },
     GLM,
@@ -130,7 +129,7 @@ pub const PRESETS: [Preset; 14] = [
         vendor: Vendor::OpenAi,
         api: Api::Responses,
         base_url: "https://api.openai.com/v1",
-        keys: &["OPENAI_API_KEY"],
+        key_variables: &["OPENAI_API_KEY"],
         model: Some("gpt-6.2-sol"),
         ..DEFAULTS
     },
@@ -139,7 +138,7 @@ pub const PRESETS: [Preset; 14] = [
         vendor: Vendor::Anthropic,
         api: Api::Anthropic,
         base_url: "https://api.anthropic.com",
-        keys: &["ANTHROPIC_API_KEY"],
+        key_variables: &["ANTHROPIC_API_KEY"],
         model: Some("claude-sonnet-5-5"),
         ..DEFAULTS
     },
@@ -147,14 +146,14 @@ pub const PRESETS: [Preset; 14] = [
         name: "openrouter",
         vendor: Vendor::OpenRouter,
         base_url: "https://openrouter.ai/api/v1",
-        keys: &["OPENROUTER_API_KEY"],
+        key_variables: &["OPENROUTER_API_KEY"],
         ..DEFAULTS
     },
     Preset {
         name: "gemini",
         vendor: Vendor::Gemini,
         base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
-        keys: &["GEMINI_API_KEY"],
+        key_variables: &["GEMINI_API_KEY"],
         model: Some("gemini-3.8-flash"),
         ..DEFAULTS
     },
@@ -168,9 +167,8 @@ pub const PRESETS: [Preset; 14] = [
 
 impl Preset {
     /// The base URL that was exported with the key in `variable`, unless it is the provider's own.
-    // RENAME relay_of relay_url
-    pub fn relay_of<'a>(&self, env: &'a Env, variable: &str) -> Option<&'a str> {
-        env.address_of_key(variable, self.keys)
+    pub fn relay_url<'a>(&self, env: &'a Env, variable: &str) -> Option<&'a str> {
+        env.base_url_for_key(variable, self.key_variables)
             .filter(|address| !is_same_server(address, self.base_url))
     }
 
@@ -191,7 +189,7 @@ impl Preset {
 
 impl Vendor {
     pub(super) fn from_url(base_url: &str) -> Self {
-        for preset in presets() {
+        for preset in provider_presets() {
             if is_same_server(preset.base_url, base_url) {
                 return preset.vendor;
             }
@@ -211,15 +209,13 @@ pub fn is_same_server(one: &str, other: &str) -> bool {
 }
 
 /// The first provider that has a default model and whose key `env` holds.
-// RENAME provider_in provider_from_env
-pub fn provider_in(env: &Env) -> Option<&'static str> {
+pub fn provider_from_env(env: &Env) -> Option<&'static str> {
     PRESETS
         .iter()
-        .find(|preset| preset.model.is_some() && env.first_set(preset.keys).is_some())
+        .find(|preset| preset.model.is_some() && env.first_set(preset.key_variables).is_some())
         .map(|preset| preset.name)
 }
 
-// RENAME presets provider_presets
-pub fn presets() -> &'static [Preset] {
+pub fn provider_presets() -> &'static [Preset] {
     &PRESETS
 }

@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::preset::{PRESETS, Preset};
-use super::{Api, Model, PLACEHOLDER_URL, Prices, Vendor, provider_in};
+use super::{Api, Model, PLACEHOLDER_URL, Prices, Vendor, provider_from_env};
 use crate::base::secret::Secret;
-use crate::config::{Endpoint, Env, Error, Source, choose};
+use crate::config::{Endpoint, Env, Error, Source, suggest_names};
 
 const DEFAULT_CONTEXT_TOKENS: usize = 64_000;
 /// Every preset's default model has at least this. More would mostly raise the bill.
@@ -60,7 +60,7 @@ impl Table {
     /// The default model of a home without a table: that of a provider whose key is set, or else a
     /// placeholder.
     pub(super) fn from_env(env: &Env) -> Self {
-        match provider_in(env) {
+        match provider_from_env(env) {
             Some(provider) => Self {
                 provider: Some(provider.into()),
                 ..Self::default()
@@ -132,7 +132,7 @@ impl Table {
             .iter()
             .find(|preset| preset.name.eq_ignore_ascii_case(name));
         if preset.is_none() {
-            let fix = choose(name, PRESETS.map(|preset| preset.name));
+            let fix = suggest_names(name, PRESETS.map(|preset| preset.name));
             return Err(format!("unknown provider. {fix}"));
         }
         Ok(preset)
@@ -147,7 +147,7 @@ impl Table {
                 return Ok(api);
             }
         }
-        let fix = choose(name, API_NAMES.map(|(known, _)| known));
+        let fix = suggest_names(name, API_NAMES.map(|(known, _)| known));
         Err(format!("unknown format. {fix}"))
     }
 
@@ -165,8 +165,11 @@ impl Table {
         };
         // A key from the environment goes to the address that was exported with it.
         if self.api_key.is_none()
-            && let Some(variable) = preset.keys.iter().find(|name| env.get(name).is_some())
-            && let Some(relay) = preset.relay_of(env, variable)
+            && let Some(variable) = preset
+                .key_variables
+                .iter()
+                .find(|name| env.get(name).is_some())
+            && let Some(relay) = preset.relay_url(env, variable)
         {
             return Ok(relay);
         }
@@ -196,7 +199,9 @@ impl Table {
         preset: Option<&Preset>,
         env: &'a Env,
     ) -> Result<Option<&'a str>, String> {
-        let variables = preset.map(|preset| preset.keys).unwrap_or_default();
+        let variables = preset
+            .map(|preset| preset.key_variables)
+            .unwrap_or_default();
         let key = match (self.api_key.as_deref(), variables.first()) {
             (Some(""), _) | (None, None) => return Ok(None),
             (Some(key), _) => key,

@@ -3,7 +3,7 @@
 use super::preset::PRESETS;
 use super::*;
 use crate::config::tests::load;
-use crate::config::{Env, FILE};
+use crate::config::{Env, FLEET_FILE};
 
 fn read(table: &str, variables: &[(&str, &str)]) -> Result<Model, String> {
     let source = Source {
@@ -20,7 +20,7 @@ fn read(table: &str, variables: &[(&str, &str)]) -> Result<Model, String> {
 pub fn test_model(table: &str) -> Model {
     let keys = PRESETS
         .iter()
-        .flat_map(|preset| preset.keys)
+        .flat_map(|preset| preset.key_variables)
         .map(|name| (*name, "preset-key-value"));
     read(table, &keys.collect::<Vec<_>>()).unwrap()
 }
@@ -117,7 +117,10 @@ fn a_key_in_the_environment_names_its_provider() {
         ("OPENROUTER_API_KEY", None),
     ];
     for (variable, provider) in cases {
-        assert_eq!(provider_in(&Env::from_iter([(variable, "key")])), provider);
+        assert_eq!(
+            provider_from_env(&Env::from_iter([(variable, "key")])),
+            provider
+        );
     }
 }
 
@@ -129,7 +132,7 @@ fn an_exported_key_goes_to_the_address_that_was_exported_with_it() {
             ("ANTHROPIC_BASE_URL", exported),
         ];
         let text = format!("[models.default]\nprovider = 'anthropic'\n{table}");
-        let config = load(&[(FILE, &text)], &env).unwrap();
+        let config = load(&[(FLEET_FILE, &text)], &env).unwrap();
         let model = config.models.get("default").unwrap();
         model.endpoint.base_url.clone()
     };

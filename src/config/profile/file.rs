@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Look, OPTIONAL_BOTS, Profile, TRIO};
+use super::{Appearance, OPTIONAL_BOTS, Profile, TRIO};
 use crate::config::files::{self, PROFILES};
 use crate::config::model::DEFAULT_MODEL;
 use crate::config::source::{Source, parse_literal};
 use crate::config::{
-    BotId, Credentials, Env, Error, Language, Models, Runtimes, choose, secrets, skill,
+    BotId, Credentials, Env, Error, Language, Models, Runtimes, secrets, skill, suggest_names,
 };
 
 /// The emoji counts towards it.
@@ -111,7 +111,7 @@ pub(super) fn load(
     Ok(Profile {
         id: id.clone(),
         description: file.description,
-        look: appearance,
+        appearance,
         names,
         roles: file.roles,
         keeps_to_role: file.keeps_to_role,
@@ -161,15 +161,15 @@ impl ProfileFile {
         let tools = self.tools.clone().unwrap_or_else(|| vec!["read".into()]);
         for tool in &tools {
             if !known.contains(&tool.as_str()) {
-                let fix = choose(tool, known.iter().copied());
+                let fix = suggest_names(tool, known.iter().copied());
                 return Err(source.error("tools", format!("there is no tool `{tool}`. {fix}")));
             }
         }
         Ok(tools)
     }
 
-    fn check_appearance(&self, source: &Source, id: &BotId) -> Result<Look, Error> {
-        let mut appearance = Look::plain(self.title.as_deref().unwrap_or(id.as_str()));
+    fn check_appearance(&self, source: &Source, id: &BotId) -> Result<Appearance, Error> {
+        let mut appearance = Appearance::fallback(self.title.as_deref().unwrap_or(id.as_str()));
         if let Some(emoji) = &self.emoji {
             appearance.emoji = emoji.clone();
         }
@@ -183,7 +183,7 @@ impl ProfileFile {
         if let Some(name) = &self.color {
             let name = name.to_lowercase();
             let Some((color, dot)) = COLORS.into_iter().find(|(color, _)| *color == name) else {
-                let fix = choose(&name, COLORS.map(|(color, _)| color));
+                let fix = suggest_names(&name, COLORS.map(|(color, _)| color));
                 return Err(source.error("color", format!("unknown colour. {fix}")));
             };
             appearance.color = color;

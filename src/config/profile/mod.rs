@@ -14,15 +14,14 @@ pub(super) use self::file::Context;
 pub(super) use self::file::ProfileFile;
 use super::files::{self, PROFILES};
 use super::source::{Source, parse_literal};
-use super::{BotId, Credentials, Error, Model, Runtime, Skill, choose};
+use super::{BotId, Credentials, Error, Model, Runtime, Skill, suggest_names};
 
 /// The built-in bots that every home has, the lead bot first.
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
 /// The built-in bots that a home has only once a room lists them.
 const OPTIONAL_BOTS: [&str; 5] = ["pm", "po", "arch", "dev", "analyst"];
 /// Mentions that address the whole room.
-// RENAME TEAM TEAM_MENTIONS
-pub const TEAM: [&str; 2] = ["team", "团队"];
+pub const TEAM_MENTIONS: [&str; 2] = ["team", "团队"];
 const MAX_NAME_CHARS: usize = 32;
 
 /// One bot: who it is, and what it works with.
@@ -30,8 +29,7 @@ const MAX_NAME_CHARS: usize = 32;
 pub struct Profile {
     pub id: BotId,
     pub description: String,
-    // RENAME look appearance
-    pub look: Look,
+    pub appearance: Appearance,
     /// The names that mention it, in lower case: its own, and then its aliases.
     pub names: Vec<String>,
     pub roles: Vec<String>,
@@ -54,18 +52,16 @@ pub struct Profile {
 
 /// What a card shows of its author.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-// RENAME Look Appearance
-pub struct Look {
+pub struct Appearance {
     pub title: String,
     pub emoji: String,
     pub color: &'static str,
     pub dot: &'static str,
 }
 
-impl Look {
+impl Appearance {
     /// For a bot that has no profile, as when it was removed while its last answer was on the way.
-    // RENAME plain fallback
-    pub fn plain(title: &str) -> Self {
+    pub fn fallback(title: &str) -> Self {
         Self {
             title: title.into(),
             emoji: "🤖".into(),
@@ -122,12 +118,11 @@ impl Profiles {
                 return Some(profile.id.as_str());
             }
         }
-        TEAM.contains(&name).then_some("the whole team")
+        TEAM_MENTIONS.contains(&name).then_some("the whole team")
     }
 
     /// Whether a folder of this name is read as a bot.
-    // RENAME is_name is_valid_name
-    pub fn is_name(name: &str) -> bool {
+    pub fn is_valid_name(name: &str) -> bool {
         (1..=MAX_NAME_CHARS).contains(&name.chars().count())
             && !name.starts_with('_')
             && name
@@ -145,9 +140,8 @@ impl Profiles {
 
     /// The mentions that no new bot can be named after. This works on a home that does not load
     /// yet.
-    // RENAME aliases_in taken_aliases
-    pub fn aliases_in(home: &Path) -> Result<Vec<BotId>, Error> {
-        let mut taken: Vec<_> = TEAM.map(BotId::new).into();
+    pub fn taken_aliases(home: &Path) -> Result<Vec<BotId>, Error> {
+        let mut taken: Vec<_> = TEAM_MENTIONS.map(BotId::new).into();
         for (id, folder) in folders_with_trio(home)? {
             for alias in read_aliases(&id, &folder)? {
                 let alias = BotId::new(&alias);
@@ -182,7 +176,7 @@ impl Profiles {
         name: &str,
     ) -> Result<BotId, Error> {
         let Some(profile) = self.find(name) else {
-            let fix = choose(name, self.0.keys().map(BotId::as_str));
+            let fix = suggest_names(name, self.0.keys().map(BotId::as_str));
             let problem = format!("there is no bot `{name}` (no folder profiles/{name}). {fix}");
             return Err(source.error(key, problem));
         };
@@ -243,7 +237,7 @@ fn existing_folders(root: &Path) -> Result<BTreeMap<BotId, PathBuf>, Error> {
         if !folder.is_dir() || name.starts_with(['.', '_']) {
             continue;
         }
-        if !Profiles::is_name(&name) {
+        if !Profiles::is_valid_name(&name) {
             let problem = "a bot's name is up to 32 letters, digits, `_` or `-`; rename the folder";
             return Err(Error::of_file(&folder, problem));
         }

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::{AgentPreset, StatePath, agent_settings};
 use crate::base::secret::Secret;
 use crate::config::HostRule;
-use crate::config::model::presets;
+use crate::config::model::provider_presets;
 
 static URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?i)https?://[^\s"'<>\\,]+"#).expect("it is valid"));
@@ -17,7 +17,7 @@ static URL: LazyLock<Regex> =
 pub fn from_preset(preset: &AgentPreset, state: &[StatePath]) -> Vec<HostRule> {
     let mut addresses: Vec<String> = preset.hosts.iter().copied().map(String::from).collect();
     if preset.uses_any_provider {
-        for provider in presets() {
+        for provider in provider_presets() {
             // A local server is allowed only where the user has named it.
             if let Some(url) = provider.base_url(provider.api)
                 && url.starts_with("https:")
@@ -26,7 +26,7 @@ pub fn from_preset(preset: &AgentPreset, state: &[StatePath]) -> Vec<HostRule> {
             }
         }
     }
-    for name in preset.settings {
+    for name in preset.settings_files {
         let Some(settings) = read_settings(state, name) else {
             continue;
         };
@@ -70,7 +70,7 @@ fn read_settings(state: &[StatePath], name: &str) -> Option<serde_json::Value> {
 /// Where the user keeps the file that the agent sees as `name` in its home folder.
 fn locate(state: &[StatePath], name: &str) -> Option<PathBuf> {
     for state_path in state {
-        if let Some(prefix) = &state_path.seen_as
+        if let Some(prefix) = &state_path.path_in_agent_home
             && let Ok(rest) = Path::new(name).strip_prefix(prefix)
         {
             // Unlike `join`, this adds no slash to a file's path when `rest` is empty.

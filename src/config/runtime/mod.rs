@@ -16,7 +16,7 @@ use serde::Deserialize;
 pub use self::preset::AgentPreset;
 use self::preset::PRESETS;
 use super::source::{CommandLine, OneOrMany};
-use super::{Error, HostRule, Source, choose, files, network, secrets};
+use super::{Error, HostRule, Source, files, network, secrets, suggest_names};
 use crate::base::secret::Secret;
 
 const MODEL_PLACEHOLDER: &str = "{model}";
@@ -54,11 +54,9 @@ pub struct Runtime {
     pub timeout: Duration,
     pub tokens_per_minute: u64,
     /// How long it may show no sign of life.
-    // RENAME stall stall_timeout
-    pub stall: Duration,
+    pub stall_timeout: Duration,
     /// What its tmux pane shows while it works.
-    // RENAME busy busy_pattern
-    pub busy: Regex,
+    pub busy_pattern: Regex,
 }
 
 /// A file or folder of the user's, of which the agent gets a copy.
@@ -66,8 +64,7 @@ pub struct Runtime {
 pub struct StatePath {
     pub path: PathBuf,
     /// Its path within the agent's private home folder.
-    // RENAME seen_as path_in_agent_home
-    pub seen_as: Option<PathBuf>,
+    pub path_in_agent_home: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -124,7 +121,7 @@ impl Runtimes {
 
     pub(super) fn check_name(&self, source: &Source, name: &str) -> Result<Arc<Runtime>, Error> {
         self.get(name).cloned().ok_or_else(|| {
-            let fix = choose(name, self.0.keys().map(String::as_str));
+            let fix = suggest_names(name, self.0.keys().map(String::as_str));
             source.error(
                 "runtime",
                 format!("fleet.toml has no [runtimes.{name}]. {fix}"),
@@ -192,8 +189,8 @@ fn check_runtime(source: &Source, name: &str, table: Table) -> Result<Runtime, E
         preset,
         timeout,
         tokens_per_minute,
-        stall: stall_timeout,
-        busy: busy_pattern,
+        stall_timeout,
+        busy_pattern,
     })
 }
 
@@ -204,7 +201,10 @@ fn find_preset(runtime: &str, given: Option<&str>) -> Result<Option<&'static Age
         .iter()
         .find(|preset| preset.name.eq_ignore_ascii_case(name));
     if preset.is_none() && given.is_some() {
-        return Err(choose(name, PRESETS.iter().map(|preset| preset.name)));
+        return Err(suggest_names(
+            name,
+            PRESETS.iter().map(|preset| preset.name),
+        ));
     }
     Ok(preset)
 }
@@ -214,7 +214,7 @@ fn parse_kind(word: Option<&str>) -> Result<RuntimeKind, String> {
         "acp" => Ok(RuntimeKind::Acp),
         "command" => Ok(RuntimeKind::Command),
         "tmux" => Ok(RuntimeKind::Tmux),
-        other => Err(choose(other, ["acp", "command", "tmux"])),
+        other => Err(suggest_names(other, ["acp", "command", "tmux"])),
     }
 }
 
@@ -277,7 +277,7 @@ fn check_state(
         let preset_name = preset_state.get(index).map(Path::new);
         let own_name = user_home.and_then(|user_home| path.strip_prefix(user_home).ok());
         state.push(StatePath {
-            seen_as: preset_name.or(own_name).map(PathBuf::from),
+            path_in_agent_home: preset_name.or(own_name).map(PathBuf::from),
             path,
         });
     }
@@ -297,12 +297,12 @@ fn contains_a_home(source: &Source, path: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::FILE;
+    use crate::config::FLEET_FILE;
     use crate::config::tests::{BASE, load};
 
     fn runtime(text: &str) -> Result<Arc<Runtime>, String> {
         let files = [
-            (FILE, &*format!("{BASE}{text}")),
+            (FLEET_FILE, &*format!("{BASE}{text}")),
             ("profiles/b_coder/profile.toml", "runtime = 'Claude'"),
         ];
         let config = load(&files, &[("HOME", "/u")])?;
@@ -314,7 +314,7 @@ mod tests {
     fn a_preset_needs_no_table_and_a_login_may_be_kept_elsewhere() {
         let state = |path: &str, seen_as: &str| StatePath {
             path: path.into(),
-            seen_as: Some(seen_as.into()),
+            path_in_agent_home: Some(seen_as.into()),
         };
         let usual = [
             state("/u/.claude", ".claude"),
@@ -350,7 +350,7 @@ mod tests {
             "APP_BASE_URL": "http://localhost:3000"
         }}"#;
         let files = [
-            (FILE, &*format!("{BASE}{table}")),
+            (FLEET_FILE, &*format!("{BASE}{table}")),
             (".claude/settings.json", claude),
             (
                 ".codex/config.toml",

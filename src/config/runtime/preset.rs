@@ -18,23 +18,19 @@ pub struct AgentPreset {
     /// Whether it works with the models of any provider, and not only with its maker's.
     pub uses_any_provider: bool,
     /// Its settings files.
-    // RENAME settings settings_files
-    pub settings: &'static [&'static str],
+    pub settings_files: &'static [&'static str],
     /// The keys in those files that hold a provider's address.
     pub address_keys: &'static [&'static str],
     /// The other parts of `state` that its private copy gets: its login, and the user's
     /// instructions.
-    // RENAME copied copied_paths
-    pub copied: &'static [&'static str],
+    pub copied_paths: &'static [&'static str],
     /// A file, and the table in it that has notes on each folder in which the user has run it.
     pub project_table: Option<(&'static str, &'static str)>,
     /// The files that could approve a tool call without asking the gateway. An ACP agent does not
     /// get them.
-    // RENAME allowing_files auto_approval_files
-    pub allowing_files: &'static [&'static str],
+    pub auto_approval_files: &'static [&'static str],
     /// The keys of the settings files that could do the same.
-    // RENAME allowing_keys auto_approval_keys
-    pub allowing_keys: &'static [&'static str],
+    pub auto_approval_keys: &'static [&'static str],
     /// The ACP mode in which it asks for permission.
     pub mode: Option<&'static str>,
     /// The mode for a machine on which its own sandbox cannot start.
@@ -55,12 +51,12 @@ const DEFAULTS: AgentPreset = AgentPreset {
     authenticate: None,
     hosts: &[],
     uses_any_provider: false,
-    settings: &[],
+    settings_files: &[],
     address_keys: &[],
-    copied: &[],
+    copied_paths: &[],
     project_table: None,
-    allowing_files: &[],
-    allowing_keys: &[],
+    auto_approval_files: &[],
+    auto_approval_keys: &[],
     mode: None,
     mode_without_sandbox: None,
     mode_variable: None,
@@ -101,9 +97,9 @@ pub static PRESETS: [AgentPreset; 6] = [
         command: "droid exec --output-format acp",
         state: &[".factory"],
         hosts: &["*.factory.ai", "api.workos.com"],
-        settings: &[".factory/settings.json", ".factory/config.json"],
+        settings_files: &[".factory/settings.json", ".factory/config.json"],
         address_keys: &["customModels.*.baseUrl", "custom_models.*.base_url"],
-        copied: &[
+        copied_paths: &[
             ".factory/auth.json",
             ".factory/auth.encrypted",
             ".factory/auth.v2.file",
@@ -115,7 +111,7 @@ pub static PRESETS: [AgentPreset; 6] = [
             ".factory/skills",
             ".factory/bin/rg",
         ],
-        allowing_keys: &[
+        auto_approval_keys: &[
             "autonomyMode",
             "autonomyLevel",
             "sessionDefaultSettings.autonomyMode",
@@ -135,14 +131,14 @@ pub static PRESETS: [AgentPreset; 6] = [
             "console.anthropic.com",
             "claude.ai",
         ],
-        settings: &[".claude/settings.json"],
+        settings_files: &[".claude/settings.json"],
         address_keys: &[
             "env.ANTHROPIC_BASE_URL",
             "env.ANTHROPIC_BEDROCK_BASE_URL",
             "env.ANTHROPIC_VERTEX_BASE_URL",
             "env.ANTHROPIC_FOUNDRY_BASE_URL",
         ],
-        copied: &[
+        copied_paths: &[
             ".claude.json",
             ".claude/.credentials.json",
             ".claude/.claude.json",
@@ -155,8 +151,8 @@ pub static PRESETS: [AgentPreset; 6] = [
             ".claude/output-styles",
         ],
         project_table: Some((".claude.json", "projects")),
-        allowing_files: &[".claude/hooks"],
-        allowing_keys: &["permissions.allow", "permissions.defaultMode", "hooks"],
+        auto_approval_files: &[".claude/hooks"],
+        auto_approval_keys: &["permissions.allow", "permissions.defaultMode", "hooks"],
         mode: Some("default"),
         session_meta: Some(CLAUDE_ALWAYS_ASK),
         ..DEFAULTS
@@ -167,13 +163,13 @@ pub static PRESETS: [AgentPreset; 6] = [
         state: &[".codex"],
         authenticate: Some("api-key"),
         hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
-        settings: &[".codex/config.toml"],
+        settings_files: &[".codex/config.toml"],
         address_keys: &[
             "model_providers.*.base_url",
             "openai_base_url",
             "chatgpt_base_url",
         ],
-        copied: &[
+        copied_paths: &[
             ".codex/auth.json",
             ".codex/.credentials.json",
             ".codex/.env",
@@ -183,8 +179,8 @@ pub static PRESETS: [AgentPreset; 6] = [
             ".codex/prompts",
             ".codex/skills",
         ],
-        allowing_files: &[".codex/rules", ".codex/hooks.json"],
-        allowing_keys: &["hooks"],
+        auto_approval_files: &[".codex/rules", ".codex/hooks.json"],
+        auto_approval_keys: &["hooks"],
         mode: Some("workspace-write"),
         mode_without_sandbox: Some("agent-full-access"),
         mode_variable: Some("INITIAL_AGENT_MODE"),
@@ -197,8 +193,8 @@ pub static PRESETS: [AgentPreset; 6] = [
         readable: &["~/.local/share/cursor-agent"],
         authenticate: Some("cursor_login"),
         hosts: &["*.cursor.sh", "*.cursorapi.com", "cursor.com"],
-        settings: &[".cursor/cli-config.json", ".config/cursor/cli-config.json"],
-        copied: &[
+        settings_files: &[".cursor/cli-config.json", ".config/cursor/cli-config.json"],
+        copied_paths: &[
             ".config/cursor/auth.json",
             ".cursor/auth.json",
             ".cursor/mcp.json",
@@ -206,8 +202,8 @@ pub static PRESETS: [AgentPreset; 6] = [
             ".cursor/commands",
             ".cursor/skills",
         ],
-        allowing_files: &[".cursor/permissions.json", ".cursor/hooks.json"],
-        allowing_keys: &["permissions.allow", "approvalMode"],
+        auto_approval_files: &[".cursor/permissions.json", ".cursor/hooks.json"],
+        auto_approval_keys: &["permissions.allow", "approvalMode"],
         ..DEFAULTS
     },
     AgentPreset {
@@ -222,13 +218,13 @@ pub static PRESETS: [AgentPreset; 6] = [
             "api.moonshot.cn",
             "api.moonshot.ai",
         ],
-        settings: &[".kimi-code/config.toml"],
+        settings_files: &[".kimi-code/config.toml"],
         address_keys: &[
             "providers.*.base_url",
             "models.*.base_url",
             "services.*.base_url",
         ],
-        copied: &[
+        copied_paths: &[
             ".kimi-code/credentials",
             ".kimi-code/device_id",
             ".kimi-code/region",
@@ -239,7 +235,7 @@ pub static PRESETS: [AgentPreset; 6] = [
             ".kimi-code/skills",
             ".kimi-code/bin/rg",
         ],
-        allowing_keys: &[
+        auto_approval_keys: &[
             "default_permission_mode",
             "yolo",
             "permission.allow",
@@ -263,13 +259,13 @@ pub static PRESETS: [AgentPreset; 6] = [
             "*.githubcopilot.com",
         ],
         uses_any_provider: true,
-        settings: &[
+        settings_files: &[
             ".config/opencode/config.json",
             ".config/opencode/opencode.json",
             ".config/opencode/opencode.jsonc",
         ],
         address_keys: &["provider.*.options.baseURL", "provider.*.api"],
-        copied: &[
+        copied_paths: &[
             ".local/share/opencode/auth.json",
             ".local/share/opencode/mcp-auth.json",
             ".config/opencode/package.json",
@@ -285,7 +281,7 @@ pub static PRESETS: [AgentPreset; 6] = [
             ".config/opencode/tool",
             ".config/opencode/tools",
         ],
-        allowing_keys: &["mode.*.permission", "mode.*.tools"],
+        auto_approval_keys: &["mode.*.permission", "mode.*.tools"],
         mode: Some("build"),
         settings_variable: Some(("OPENCODE_CONFIG_CONTENT", OPENCODE_ALWAYS_ASK)),
         ..DEFAULTS

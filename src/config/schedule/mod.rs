@@ -54,23 +54,22 @@ enum Timing {
      09:00\" or \"2030-01-31 09:00\""
 )]
 /// The error for a text that is no schedule.
-// RENAME BadSchedule InvalidSchedule
-pub struct BadSchedule;
+pub struct InvalidSchedule;
 
 impl Schedule {
-    pub fn parse(typed: &str) -> Result<Self, BadSchedule> {
+    pub fn parse(typed: &str) -> Result<Self, InvalidSchedule> {
         let text = normalize(typed)?;
         let lower = text.to_lowercase();
         let timing = parse_daily(&lower)
             .or_else(|| parse_every(&lower))
             .or_else(|| parse_one_time(&text))
             .or_else(|| parse_cron(&text))
-            .ok_or(BadSchedule)?;
+            .ok_or(InvalidSchedule)?;
         Ok(Self { text, timing })
     }
 
     /// Also reads `in 30m` and `tomorrow 09:00`, and turns them into a fixed time.
-    pub fn parse_at(typed: &str, now: Timestamp, zone: &TimeZone) -> Result<Self, BadSchedule> {
+    pub fn parse_at(typed: &str, now: Timestamp, zone: &TimeZone) -> Result<Self, InvalidSchedule> {
         let lower = normalize(typed)?.to_lowercase();
         let delay = lower.strip_prefix("in ").or(lower.strip_suffix('后'));
         if let Some(delay) = delay.and_then(parse_duration) {
@@ -119,10 +118,10 @@ impl Schedule {
 }
 
 /// Removes the quotes, code marks and full-width signs that a chat or an input method adds.
-fn normalize(typed: &str) -> Result<String, BadSchedule> {
+fn normalize(typed: &str) -> Result<String, InvalidSchedule> {
     let unquoted = typed.trim_matches(|c: char| c.is_whitespace() || "`\"'“”".contains(c));
     if unquoted.chars().count() > MAX_TEXT_CHARS {
-        return Err(BadSchedule);
+        return Err(InvalidSchedule);
     }
     Ok(collapse_whitespace(unquoted)
         .chars()
@@ -217,9 +216,9 @@ impl fmt::Display for Schedule {
 }
 
 impl TryFrom<String> for Schedule {
-    type Error = BadSchedule;
+    type Error = InvalidSchedule;
 
-    fn try_from(text: String) -> Result<Self, BadSchedule> {
+    fn try_from(text: String) -> Result<Self, InvalidSchedule> {
         Self::parse(&text)
     }
 }

@@ -79,7 +79,7 @@ fn what_is_unclear_or_never_comes_is_refused() {
                *|61 * * * *|*/0 * * * *|0 0 30 2 *|@reboot|2026-12-31|2026-02-30 09:00";
     let too_long = format!("{}0 9 * * *", "0,".repeat(60));
     for typed in bad.split('|').chain([too_long.as_str()]) {
-        assert_eq!(Schedule::parse(typed), Err(BadSchedule), "{typed}");
+        assert_eq!(Schedule::parse(typed), Err(InvalidSchedule), "{typed}");
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use serde::Deserialize;
 
 use super::stage_table::{KnownNames, StageTable};
-use super::{Act, FACTS, Outcome, Parts, Stage, Target, Workflow, soundness};
+use super::{FACTS, ParallelTasks, Stage, StageKind, StageOutcome, Target, Workflow, soundness};
 use crate::config::{Error, Language, parse_literal};
 
 const MAX_STAGES: usize = 50;
@@ -84,13 +84,13 @@ fn known_names(file: &WorkflowFile, options: &[String]) -> KnownNames {
 fn mark_stages_that_list_fixes(stages: &mut [Stage]) {
     let mut fix_stages = Vec::new();
     for (index, stage) in stages.iter().enumerate() {
-        if matches!(stage.act, Act::Parallel(Parts::Fixes, _)) {
+        if matches!(stage.kind, StageKind::Parallel(ParallelTasks::Fixes, _)) {
             fix_stages.push(Target::Stage(index));
         }
     }
     for stage in stages {
-        if let Act::Turn(bot_stage) = &mut stage.act
-            && let Some(route) = stage.on.get(&Outcome::Rework)
+        if let StageKind::Bot(bot_stage) = &mut stage.kind
+            && let Some(route) = stage.on.get(&StageOutcome::Rework)
         {
             let targets = route.targets();
             bot_stage.lists_fixes = targets.iter().any(|target| fix_stages.contains(target));

@@ -4,15 +4,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Act, Form, Stage, Workflow, Workflows, parse};
+use super::{Stage, StageKind, SubmissionKind, Workflow, Workflows, parse};
 use crate::config::files::{self, PLAYBOOKS};
-use crate::config::{Config, Debates, Error, Language, Models, Runtimes, choose};
+use crate::config::{Config, DebateSettings, Error, Language, Models, Runtimes, suggest_names};
 
 /// The parts of the configuration that a stage refers to.
 pub struct Context<'a> {
     pub models: &'a Models,
     pub runtimes: &'a Runtimes,
-    pub debates: &'a Debates,
+    pub debates: &'a DebateSettings,
 }
 
 pub fn load(home: &Path, language: Language, context: &Context) -> Result<Workflows, Error> {
@@ -73,7 +73,7 @@ fn check_stage_references(
     workflow_names: &[&str],
     context: &Context,
 ) -> Result<(), String> {
-    if let Some(bot_stage) = stage.turn()
+    if let Some(bot_stage) = stage.bot_stage()
         && let Some(model) = &bot_stage.model
         && context.models.get(model).is_none()
         && context.runtimes.get(model).is_none()
@@ -82,12 +82,12 @@ fn check_stage_references(
             "fleet.toml has no [models.{model}]; add it, or remove `model`"
         ));
     }
-    if let Act::Debate(debate) = &stage.act {
-        context.debates.check(&debate.teams)?;
+    if let StageKind::Debate(debate) = &stage.kind {
+        context.debates.resolve_teams(&debate.teams)?;
     }
-    for name in stage.workflows() {
+    for name in stage.child_workflows() {
         if !workflow_names.contains(&name.as_str()) {
-            let fix = choose(name, workflow_names.iter().copied());
+            let fix = suggest_names(name, workflow_names.iter().copied());
             return Err(format!("there is no workflow `{name}`. {fix}"));
         }
     }
@@ -95,8 +95,7 @@ fn check_stage_references(
 }
 
 /// The files that a project starts with for a workflow: the text of each, by its name.
-// RENAME scaffold load_scaffold
-pub fn scaffold(config: &Config, workflow: &str) -> Result<BTreeMap<String, String>, Error> {
+pub fn load_scaffold(config: &Config, workflow: &str) -> Result<BTreeMap<String, String>, Error> {
     let folder = Path::new("scaffolds").join(workflow);
     let mut texts = BTreeMap::new();
     for (file, text) in files::built_in_folder(&PLAYBOOKS, folder.join(config.language.code())) {
@@ -113,9 +112,9 @@ pub fn scaffold(config: &Config, workflow: &str) -> Result<BTreeMap<String, Stri
 }
 
 /// What a bot is told in each kind of stage.
-pub fn load_instructions(home: &Path) -> Result<BTreeMap<Form, String>, Error> {
+pub fn load_instructions(home: &Path) -> Result<BTreeMap<SubmissionKind, String>, Error> {
     let mut instructions = BTreeMap::new();
-    for kind in Form::ALL {
+    for kind in SubmissionKind::ALL {
         let name = format!("stages/{kind}.md");
         let own = files::read(&home.join("playbooks").join(&name))?;
         let text = own.as_deref().or(files::built_in(&PLAYBOOKS, &name));

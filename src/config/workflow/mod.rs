@@ -19,9 +19,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::file::parse;
 pub(super) use self::load::{Context, load, load_instructions};
-pub use self::load::{check_file, scaffold};
-pub use self::outcome::{Form, Outcome};
-use super::debate::Mode;
+pub use self::load::{check_file, load_scaffold};
+pub use self::outcome::{StageOutcome, SubmissionKind};
+use super::debate::DebateMode;
 
 /// A home's workflows, by their names in lower case.
 pub type Workflows = BTreeMap<String, Workflow>;
@@ -29,8 +29,7 @@ pub type Workflows = BTreeMap<String, Workflow>;
 /// What the gateway itself knows of a task, for a stage's `when` and `unless`.
 pub const FACTS: [&str; 4] = ["trivial", "one_file", "high_risk", "subtasks"];
 /// The name of the document that the gateway writes, if a workflow declares it.
-// RENAME LOG LOG_DOCUMENT
-pub const LOG: &str = "log";
+pub const LOG_DOCUMENT: &str = "log";
 /// The limit for the targets of one route, and for the child tasks of one stage.
 const MAX_LIST_ITEMS: usize = 10;
 
@@ -59,13 +58,12 @@ pub struct Stage {
     /// The stage is skipped if this fact, option or label holds.
     pub unless: Option<String>,
     #[serde(rename = "act")]
-    // RENAME act kind
-    pub act: Act,
+    pub kind: StageKind,
     /// Where each outcome leads.
-    pub on: BTreeMap<Outcome, Route>,
+    pub on: BTreeMap<StageOutcome, Route>,
     pub gate: Option<Gate>,
     /// The label for each outcome. The gateway signs it for each of `signers`; nobody else can.
-    pub labels: BTreeMap<Outcome, String>,
+    pub labels: BTreeMap<StageOutcome, String>,
     /// The stage's roles.
     pub signers: Vec<String>,
     /// The name of the document that it writes.
@@ -76,15 +74,14 @@ pub struct Stage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     pub name: String,
-    pub needs: Vec<Need>,
+    pub needs: Vec<GateRequirement>,
     pub unless: Option<String>,
 }
 
 /// One thing that a gate requires.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Need GateRequirement
-pub enum Need {
+pub enum GateRequirement {
     /// A label that the role `by` has signed.
     Label { name: String, by: String },
     /// A document. A final one is not marked as a draft.
@@ -94,19 +91,17 @@ pub enum Need {
 /// What happens in a stage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Act StageKind
-pub enum Act {
+pub enum StageKind {
     /// A bot works, and submits what it has made.
     #[serde(rename = "turn")]
-    // RENAME Turn Bot
-    Turn(Turn),
+    Bot(BotStage),
     /// The project's `verify` commands run.
     Verify,
     /// A lead answers this question.
     Ask(String),
     /// Child tasks run side by side. The string is the workflow for those that name none.
-    Parallel(Parts, Option<String>),
-    Debate(Motion),
+    Parallel(ParallelTasks, Option<String>),
+    Debate(DebateStage),
     /// The gateway records this text in the stage's document.
     Record(String),
     Merge,
@@ -116,9 +111,8 @@ pub enum Act {
 
 /// The settings of a stage that is a debate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME Motion DebateStage
-pub struct Motion {
-    pub mode: Mode,
+pub struct DebateStage {
+    pub mode: DebateMode,
     pub teams: Vec<String>,
     /// Without one, the task's title is the question.
     pub question: Option<String>,
@@ -127,10 +121,9 @@ pub struct Motion {
 /// Where the child tasks of a parallel stage come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Parts ParallelTasks
-pub enum Parts {
+pub enum ParallelTasks {
     /// The workflow lists them.
-    Listed(Vec<Branch>),
+    Listed(Vec<ChildTaskSpec>),
     /// The subtasks of the work order.
     Subtasks,
     /// One for each open finding of P0 to P2.
@@ -139,16 +132,13 @@ pub enum Parts {
 
 /// The settings of a stage that a bot does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME Turn BotStage
-pub struct Turn {
+pub struct BotStage {
     pub role: String,
     /// The role that stands in while nobody has `role`.
     #[serde(rename = "otherwise")]
-    // RENAME otherwise fallback_role
-    pub otherwise: Option<String>,
+    pub fallback_role: Option<String>,
     #[serde(rename = "form")]
-    // RENAME form submission_kind
-    pub form: Form,
+    pub submission_kind: SubmissionKind,
     /// Added to the instructions for its kind of submission.
     pub prompt: Option<String>,
     pub model: Option<String>,
@@ -169,8 +159,7 @@ pub struct Turn {
 /// One child task of a parallel stage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-// RENAME Branch ChildTaskSpec
-pub struct Branch {
+pub struct ChildTaskSpec {
     pub request: String,
     pub workflow: Option<String>,
     pub lane: Option<String>,
@@ -188,8 +177,7 @@ pub enum Route {
     Always(Target),
     /// The first target the first time, and so on. After the last, the task blocks.
     #[serde(rename = "in_turn")]
-    // RENAME InTurn Sequence
-    InTurn(Vec<Target>),
+    Sequence(Vec<Target>),
 }
 
 /// A stage, by its index, or the end of the task.
@@ -204,36 +192,35 @@ impl Route {
     pub fn targets(&self) -> &[Target] {
         match self {
             Self::Always(target) => std::slice::from_ref(target),
-            Self::InTurn(targets) => targets,
+            Self::Sequence(targets) => targets,
         }
     }
 }
 
-impl Act {
+impl StageKind {
     /// The outcomes that such a stage can have. The one that means success comes first.
-    pub fn outcomes(&self) -> &'static [Outcome] {
+    pub fn outcomes(&self) -> &'static [StageOutcome] {
         match self {
-            Self::Turn(bot_stage) => bot_stage.form.outcomes(),
-            Self::Verify => &[Outcome::Green, Outcome::Red],
-            Self::Ask(_) => &[Outcome::Allow, Outcome::Deny],
+            Self::Bot(bot_stage) => bot_stage.submission_kind.outcomes(),
+            Self::Verify => &[StageOutcome::Green, StageOutcome::Red],
+            Self::Ask(_) => &[StageOutcome::Allow, StageOutcome::Deny],
             Self::Parallel(..) | Self::Debate(_) | Self::Record(_) | Self::Publish => {
-                &[Outcome::Done]
+                &[StageOutcome::Done]
             }
-            Self::Merge => &[Outcome::Done, Outcome::Conflict, Outcome::Red],
+            Self::Merge => &[StageOutcome::Done, StageOutcome::Conflict, StageOutcome::Red],
         }
     }
 }
 
 impl Stage {
     /// A stage with no conditions, routes, gate or labels.
-    // RENAME plain new
-    pub fn plain(name: &str, kind: Act) -> Self {
+    pub fn new(name: &str, kind: StageKind) -> Self {
         Self {
             name: name.into(),
             title: None,
             when: None,
             unless: None,
-            act: kind,
+            kind,
             on: BTreeMap::new(),
             gate: None,
             labels: BTreeMap::new(),
@@ -243,11 +230,11 @@ impl Stage {
     }
 
     /// Whether this stage can produce what a gate requires.
-    pub fn provides(&self, requirement: &Need) -> bool {
+    pub fn provides(&self, requirement: &GateRequirement) -> bool {
         match requirement {
-            Need::Label { name, by } => self.signers.contains(by) && self.has_label(name),
-            Need::Document { name, .. } => {
-                let adds_to_log = name == LOG && self.turn().is_some();
+            GateRequirement::Label { name, by } => self.signers.contains(by) && self.has_label(name),
+            GateRequirement::Document { name, .. } => {
+                let adds_to_log = name == LOG_DOCUMENT && self.bot_stage().is_some();
                 self.document.as_ref() == Some(name) || adds_to_log
             }
         }
@@ -262,13 +249,12 @@ impl Stage {
     }
 
     /// The workflows that it names for its child tasks.
-    // RENAME workflows child_workflows
-    pub fn workflows(&self) -> Vec<&String> {
-        let Act::Parallel(tasks, default_workflow) = &self.act else {
+    pub fn child_workflows(&self) -> Vec<&String> {
+        let StageKind::Parallel(tasks, default_workflow) = &self.kind else {
             return Vec::new();
         };
         let mut names = Vec::new();
-        if let Parts::Listed(tasks) = tasks {
+        if let ParallelTasks::Listed(tasks) = tasks {
             names.extend(tasks.iter().filter_map(|task| task.workflow.as_ref()));
         }
         if let Some(name) = default_workflow {
@@ -277,23 +263,21 @@ impl Stage {
         names
     }
 
-    // RENAME turn bot_stage
-    pub fn turn(&self) -> Option<&Turn> {
-        match &self.act {
-            Act::Turn(bot_stage) => Some(bot_stage),
+    pub fn bot_stage(&self) -> Option<&BotStage> {
+        match &self.kind {
+            StageKind::Bot(bot_stage) => Some(bot_stage),
             _ => None,
         }
     }
 
-    // RENAME form submission_kind
-    pub fn form(&self) -> Option<Form> {
-        self.turn().map(|bot_stage| bot_stage.form)
+    pub fn submission_kind(&self) -> Option<SubmissionKind> {
+        self.bot_stage().map(|bot_stage| bot_stage.submission_kind)
     }
 
     /// Whether this stage judges the work of `other`, which is the stage at `other_index`.
     fn is_judge_of(&self, other: &Stage, other_index: usize) -> bool {
-        match (self.form(), other.form()) {
-            (Some(Form::Review), Some(Form::Work)) => {
+        match (self.submission_kind(), other.submission_kind()) {
+            (Some(SubmissionKind::Review), Some(SubmissionKind::Work)) => {
                 // A review that is skipped after the reviewer's own fix does not judge that fix.
                 let is_skipped = self
                     .unless
@@ -301,7 +285,7 @@ impl Stage {
                     .is_some_and(|label| other.has_label(label));
                 !is_skipped
             }
-            (Some(Form::Decision), Some(Form::Result)) => match self.on.get(&Outcome::Rework) {
+            (Some(SubmissionKind::Decision), Some(SubmissionKind::Result)) => match self.on.get(&StageOutcome::Rework) {
                 Some(route) => route.targets().contains(&Target::Stage(other_index)),
                 None => true,
             },
@@ -312,38 +296,37 @@ impl Stage {
 
 impl Workflow {
     pub fn uses_git(&self) -> bool {
-        self.stages.iter().any(|stage| stage.act == Act::Merge)
+        self.stages.iter().any(|stage| stage.kind == StageKind::Merge)
     }
 
-    // RENAME turns bot_stages
-    pub fn turns(&self) -> impl Iterator<Item = &Turn> {
-        self.stages.iter().filter_map(Stage::turn)
+    pub fn bot_stages(&self) -> impl Iterator<Item = &BotStage> {
+        self.stages.iter().filter_map(Stage::bot_stage)
     }
 
     /// The stage that does the task's main work. A task's owner takes its role.
-    // RENAME maker main_work_stage
-    pub fn maker(&self) -> Option<&Turn> {
-        let first_of = |kind| self.turns().find(|bot_stage| bot_stage.form == kind);
-        first_of(Form::Work).or_else(|| first_of(Form::Result))
+    pub fn main_work_stage(&self) -> Option<&BotStage> {
+        let first_of = |kind| {
+            self.bot_stages()
+                .find(|bot_stage| bot_stage.submission_kind == kind)
+        };
+        first_of(SubmissionKind::Work).or_else(|| first_of(SubmissionKind::Result))
     }
 
     /// The stages whose work `judge` reviews or decides on.
-    pub fn judged_by<'a>(&'a self, judge: &'a Stage) -> impl Iterator<Item = &'a Turn> {
+    pub fn judged_by<'a>(&'a self, judge: &'a Stage) -> impl Iterator<Item = &'a BotStage> {
         self.stages
             .iter()
             .enumerate()
             .filter(|(index, stage)| judge.is_judge_of(stage, *index))
-            .filter_map(|(_, stage)| stage.turn())
+            .filter_map(|(_, stage)| stage.bot_stage())
     }
 
-    // RENAME publishes has_publish_stage
-    pub fn publishes(&self) -> bool {
-        self.stages.iter().any(|stage| stage.act == Act::Publish)
+    pub fn has_publish_stage(&self) -> bool {
+        self.stages.iter().any(|stage| stage.kind == StageKind::Publish)
     }
 
     /// Where a stage leads when it is skipped.
-    // RENAME after target_after
-    pub fn after(&self, stage: usize) -> Target {
+    pub fn target_after(&self, stage: usize) -> Target {
         if stage + 1 < self.stages.len() {
             Target::Stage(stage + 1)
         } else {
@@ -352,10 +335,9 @@ impl Workflow {
     }
 }
 
-impl Branch {
+impl ChildTaskSpec {
     /// Each task may wait only for earlier ones, so that they cannot form a cycle.
-    // RENAME are_sound is_valid_list
-    pub fn are_sound(tasks: &[Self]) -> bool {
+    pub fn is_valid_list(tasks: &[Self]) -> bool {
         if !(1..=MAX_LIST_ITEMS).contains(&tasks.len()) {
             return false;
         }
@@ -366,7 +348,7 @@ impl Branch {
     }
 }
 
-impl fmt::Display for Need {
+impl fmt::Display for GateRequirement {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Label { name, by } => write!(formatter, "{name} by {by}"),

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 /// What a bot submits to end its stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Form SubmissionKind
-pub enum Form {
+pub enum SubmissionKind {
     Order,
     Design,
     Work,
@@ -23,8 +22,7 @@ pub enum Form {
 /// How a stage ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Outcome StageOutcome
-pub enum Outcome {
+pub enum StageOutcome {
     Done,
     Objected,
     /// A task that was called trivial turned out not to be.
@@ -44,7 +42,7 @@ pub enum Outcome {
     Conflict,
 }
 
-impl Form {
+impl SubmissionKind {
     pub const ALL: [Self; 7] = [
         Self::Order,
         Self::Design,
@@ -68,23 +66,23 @@ impl Form {
         }
     }
 
-    pub(super) fn outcomes(self) -> &'static [Outcome] {
+    pub(super) fn outcomes(self) -> &'static [StageOutcome] {
         match self {
-            Self::Order | Self::Design | Self::Result => &[Outcome::Done],
-            Self::Work => &[Outcome::Done, Outcome::Objected, Outcome::Outgrown],
+            Self::Order | Self::Design | Self::Result => &[StageOutcome::Done],
+            Self::Work => &[StageOutcome::Done, StageOutcome::Objected, StageOutcome::Outgrown],
             Self::Review => &[
-                Outcome::Pass,
-                Outcome::Fail,
-                Outcome::Disputed,
-                Outcome::Fix,
+                StageOutcome::Pass,
+                StageOutcome::Fail,
+                StageOutcome::Disputed,
+                StageOutcome::Fix,
             ],
-            Self::Ruling => &[Outcome::Accept, Outcome::Rework, Outcome::Fix],
-            Self::Decision => &[Outcome::Accept, Outcome::Rework],
+            Self::Ruling => &[StageOutcome::Accept, StageOutcome::Rework, StageOutcome::Fix],
+            Self::Decision => &[StageOutcome::Accept, StageOutcome::Rework],
         }
     }
 }
 
-impl Outcome {
+impl StageOutcome {
     /// Its name in a workflow file.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -106,13 +104,13 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Form {
+impl fmt::Display for SubmissionKind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.as_str())
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for StageOutcome {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.as_str())
     }

@@ -1,13 +1,15 @@
 //! Checks a workflow as a whole, so that every task on it ends and no work slips past its checks.
 //! Most checks ask what can be reached if only some exits of the stages may be taken.
 
-use super::{Act, Form, Need, Outcome, Route, Stage, Target, Workflow};
+use super::{
+    GateRequirement, Route, Stage, StageKind, StageOutcome, SubmissionKind, Target, Workflow,
+};
 
 /// A way to leave a stage.
 #[derive(Clone, Copy, PartialEq)]
 enum Exit<'a> {
     /// The stage ran, and ended in this outcome.
-    Ran(Outcome, &'a Route),
+    Ran(StageOutcome, &'a Route),
     /// Its `when` or `unless` kept it from running.
     Skipped,
 }
@@ -58,7 +60,7 @@ fn check_loops_are_bounded(workflow: &Workflow, index: usize) -> Result<(), &'st
 }
 
 fn check_no_self_review(workflow: &Workflow, stage: &Stage) -> Result<(), String> {
-    let Some(judge) = stage.turn() else {
+    let Some(judge) = stage.bot_stage() else {
         return Ok(());
     };
     let role = &judge.role;
@@ -76,8 +78,8 @@ fn check_gate_can_open(workflow: &Workflow, stage: &Stage) -> Result<(), String>
     };
     for requirement in &gate.needs {
         let is_declared = match requirement {
-            Need::Document { name, .. } => workflow.documents.contains_key(name),
-            Need::Label { .. } => true,
+            GateRequirement::Document { name, .. } => workflow.documents.contains_key(name),
+            GateRequirement::Label { .. } => true,
         };
         let is_provided = workflow
             .stages
@@ -96,15 +98,15 @@ fn check_gate_can_open(workflow: &Workflow, stage: &Stage) -> Result<(), String>
 /// A stage that checks, judges or merges work must not be reachable before there is any.
 fn check_work_comes_first(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
     let stage = &workflow.stages[index];
-    let needs_work = matches!(stage.act, Act::Verify | Act::Merge)
-        || matches!(stage.form(), Some(Form::Review | Form::Ruling));
+    let needs_work = matches!(stage.kind, StageKind::Verify | StageKind::Merge)
+        || matches!(stage.submission_kind(), Some(SubmissionKind::Review | SubmissionKind::Ruling));
     if !needs_work {
         return Ok(());
     }
 
     let without_work = reachable_from(workflow, vec![Target::Stage(0)], |stage, exit| {
-        stage.form() != Some(Form::Work)
-            || matches!(exit, Exit::Skipped | Exit::Ran(Outcome::Objected, _))
+        stage.submission_kind() != Some(SubmissionKind::Work)
+            || matches!(exit, Exit::Skipped | Exit::Ran(StageOutcome::Objected, _))
     });
     if without_work.contains(&Target::Stage(index)) {
         return Err("it can come before any work; put a stage with submit = \"work\" before it");
@@ -114,7 +116,7 @@ fn check_work_comes_first(workflow: &Workflow, index: usize) -> Result<(), &'sta
 
 /// Every way on from a stage that submits work must verify it, review it and merge it.
 fn check_way_to_merge(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
-    if workflow.stages[index].form() != Some(Form::Work) {
+    if workflow.stages[index].submission_kind() != Some(SubmissionKind::Work) {
         return Ok(());
     }
     let reachable_without = |is_avoided: fn(&Stage) -> bool| {
@@ -123,23 +125,23 @@ fn check_way_to_merge(workflow: &Workflow, index: usize) -> Result<(), &'static 
         })
     };
     let is_merge = |target: &Target| match target {
-        Target::Stage(index) => workflow.stages[*index].act == Act::Merge,
+        Target::Stage(index) => workflow.stages[*index].kind == StageKind::Merge,
         Target::Done => false,
     };
 
-    let unmerged = reachable_without(|stage| stage.act == Act::Merge);
+    let unmerged = reachable_without(|stage| stage.kind == StageKind::Merge);
     if unmerged.contains(&Target::Done) || !workflow.uses_git() {
         return Err(
             "its work can reach the end unmerged; lead every way to a stage with \
                     merge = true",
         );
     }
-    let unverified = reachable_without(|stage| stage.act == Act::Verify);
+    let unverified = reachable_without(|stage| stage.kind == StageKind::Verify);
     if unverified.iter().any(is_merge) {
         return Err("its work can reach the merge unverified; put a stage with \
                     check = \"verify\" between them");
     }
-    let unreviewed = reachable_without(|stage| stage.form() == Some(Form::Review));
+    let unreviewed = reachable_without(|stage| stage.submission_kind() == Some(SubmissionKind::Review));
     if unreviewed.iter().any(is_merge) {
         return Err("its work can reach the merge unreviewed; put a stage with \
                     submit = \"review\" between them");
@@ -148,7 +150,7 @@ fn check_way_to_merge(workflow: &Workflow, index: usize) -> Result<(), &'static 
 }
 
 fn check_publishing(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
-    if workflow.stages[index].act != Act::Publish {
+    if workflow.stages[index].kind != StageKind::Publish {
         return Ok(());
     }
     if workflow.uses_git() {
@@ -178,7 +180,7 @@ fn is_behind_approval(workflow: &Workflow, index: usize) -> bool {
 
     routes_to_it == 1
         && !previous.can_be_skipped()
-        && previous.on.get(&Outcome::Allow) == Some(&Route::Always(target))
+        && previous.on.get(&StageOutcome::Allow) == Some(&Route::Always(target))
 }
 
 /// The targets to which one stage leads through the exits that `may_take` allows.
@@ -195,7 +197,7 @@ fn successors(
         }
     }
     if stage.can_be_skipped() && may_take(stage, Exit::Skipped) {
-        targets.push(workflow.after(index));
+        targets.push(workflow.target_after(index));
     }
     targets
 }

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{
-    Act, Branch, Form, Gate, LOG, MAX_LIST_ITEMS, Motion, Need, Outcome, Parts, Route, Stage,
-    Target, Turn,
+    BotStage, ChildTaskSpec, DebateStage, Gate, GateRequirement, LOG_DOCUMENT, MAX_LIST_ITEMS,
+    ParallelTasks, Route, Stage, StageKind, StageOutcome, SubmissionKind, Target,
 };
-use crate::config::debate::Mode;
+use crate::config::debate::DebateMode;
 use crate::config::source::OneOrMany;
-use crate::config::{Language, choose, glob};
+use crate::config::{Language, compile_glob, suggest_names};
 
 /// In a route, this stands for the end of the task, so no stage may have this name.
 const DONE: &str = "done";
@@ -71,7 +71,7 @@ struct TranslationTable {
 )]
 enum ParallelSetting {
     Word(String),
-    Listed(Vec<Branch>),
+    Listed(Vec<ChildTaskSpec>),
 }
 
 /// The names that a stage may refer to.
@@ -121,7 +121,7 @@ impl StageTable {
             title,
             when: self.when,
             unless: self.unless,
-            act: kind,
+            kind,
             on: routes,
             gate: self.gate.map(GateTable::into_gate),
             labels,
@@ -139,12 +139,12 @@ impl StageTable {
         Ok(())
     }
 
-    fn check_document(&self, kind: &Act, known: &KnownNames) -> Result<(), String> {
+    fn check_document(&self, kind: &StageKind, known: &KnownNames) -> Result<(), String> {
         let Some(name) = &self.document else {
             return Ok(());
         };
         position_of("document", name, &known.documents)?;
-        if name == LOG || !matches!(kind, Act::Turn(_) | Act::Record(_)) {
+        if name == LOG_DOCUMENT || !matches!(kind, StageKind::Bot(_) | StageKind::Record(_)) {
             let problem =
                 "`document` is for a bot's stage or a record, and the gateway writes the log";
             return Err(problem.into());
@@ -153,13 +153,13 @@ impl StageTable {
     }
 
     /// Each kind of stage has a key of its own, and exactly one of them must be given.
-    fn kind(&self, roles: &[String]) -> Result<Act, String> {
-        let mut kinds: Vec<Result<Act, String>> = Vec::new();
+    fn kind(&self, roles: &[String]) -> Result<StageKind, String> {
+        let mut kinds: Vec<Result<StageKind, String>> = Vec::new();
         if let Some(submission) = &self.submit {
-            kinds.push(self.bot_stage(submission, roles).map(Act::Turn));
+            kinds.push(self.bot_stage(submission, roles).map(StageKind::Bot));
         }
         match self.check.as_deref() {
-            Some("verify") => kinds.push(Ok(Act::Verify)),
+            Some("verify") => kinds.push(Ok(StageKind::Verify)),
             Some(_) => {
                 let fix = "write check = \"verify\"; the commands are the project's";
                 kinds.push(Err(fix.into()));
@@ -167,23 +167,23 @@ impl StageTable {
             None => {}
         }
         if let Some(question) = &self.ask {
-            kinds.push(Ok(Act::Ask(question.clone())));
+            kinds.push(Ok(StageKind::Ask(question.clone())));
         }
         if let Some(setting) = &self.parallel {
             let tasks = setting.check();
-            kinds.push(tasks.map(|tasks| Act::Parallel(tasks, self.workflow.clone())));
+            kinds.push(tasks.map(|tasks| StageKind::Parallel(tasks, self.workflow.clone())));
         }
         if let Some(mode) = &self.debate {
-            kinds.push(self.debate_stage(mode).map(Act::Debate));
+            kinds.push(self.debate_stage(mode).map(StageKind::Debate));
         }
         if let Some(text) = &self.record {
-            kinds.push(Ok(Act::Record(text.clone())));
+            kinds.push(Ok(StageKind::Record(text.clone())));
         }
         if self.merge {
-            kinds.push(Ok(Act::Merge));
+            kinds.push(Ok(StageKind::Merge));
         }
         if self.publish {
-            kinds.push(Ok(Act::Publish));
+            kinds.push(Ok(StageKind::Publish));
         }
 
         if kinds.len() != 1 {
@@ -194,18 +194,26 @@ impl StageTable {
         kinds.remove(0)
     }
 
-    fn bot_stage(&self, submission: &str, roles: &[String]) -> Result<Turn, String> {
-        let position = position_of("submission", submission, &Form::ALL.map(Form::as_str))?;
-        if self.writes.iter().any(|pattern| glob(pattern).is_none()) {
+    fn bot_stage(&self, submission: &str, roles: &[String]) -> Result<BotStage, String> {
+        let position = position_of(
+            "submission",
+            submission,
+            &SubmissionKind::ALL.map(SubmissionKind::as_str),
+        )?;
+        if self
+            .writes
+            .iter()
+            .any(|pattern| compile_glob(pattern).is_none())
+        {
             return Err("`writes` lists patterns like \"docs/**\"".into());
         }
         let [role] = roles else {
             return Err("say whose stage it is, like role = \"coder\"".into());
         };
-        Ok(Turn {
+        Ok(BotStage {
             role: role.clone(),
-            otherwise: self.otherwise.as_deref().map(str::to_lowercase),
-            form: Form::ALL[position],
+            fallback_role: self.otherwise.as_deref().map(str::to_lowercase),
+            submission_kind: SubmissionKind::ALL[position],
             prompt: self.prompt.clone(),
             model: self.model.clone(),
             writes: self.writes.clone(),
@@ -217,16 +225,16 @@ impl StageTable {
         })
     }
 
-    fn debate_stage(&self, mode: &str) -> Result<Motion, String> {
-        Ok(Motion {
-            mode: Mode::parse(mode)?,
+    fn debate_stage(&self, mode: &str) -> Result<DebateStage, String> {
+        Ok(DebateStage {
+            mode: DebateMode::parse(mode)?,
             teams: self.teams.clone(),
             question: self.prompt.clone(),
         })
     }
 
     /// Refuses a key that means nothing in this kind of stage.
-    fn check_keys_fit(&self, kind: &Act, roles: &[String]) -> Result<(), String> {
+    fn check_keys_fit(&self, kind: &StageKind, roles: &[String]) -> Result<(), String> {
         let only_for = |key: &str, stages: &str| Err(format!("`{key}` is only for {stages}"));
         let submission = self.submit.as_deref();
         let is_bot_stage = submission.is_some();
@@ -247,7 +255,7 @@ impl StageTable {
         if self.hand_off && !is_bot_stage {
             return only_for("hand_off", "a bot's stage");
         }
-        if !roles.is_empty() && !matches!(kind, Act::Turn(_) | Act::Record(_) | Act::Merge) {
+        if !roles.is_empty() && !matches!(kind, StageKind::Bot(_) | StageKind::Record(_) | StageKind::Merge) {
             return only_for("role", "a bot's stage, a record or the merge");
         }
         if !self.writes.is_empty() && submission != Some("work") {
@@ -273,11 +281,11 @@ impl StageTable {
     fn routes(
         &self,
         index: usize,
-        kind: &Act,
+        kind: &StageKind,
         known: &KnownNames,
-    ) -> Result<BTreeMap<Outcome, Route>, String> {
+    ) -> Result<BTreeMap<StageOutcome, Route>, String> {
         let outcomes = kind.outcomes();
-        let is_merge = *kind == Act::Merge;
+        let is_merge = *kind == StageKind::Merge;
         let is_last = index + 1 == known.stages.len();
         let on_success = if is_merge || is_last {
             Target::Done
@@ -307,11 +315,13 @@ impl GateTable {
 }
 
 impl ParallelSetting {
-    fn check(&self) -> Result<Parts, String> {
+    fn check(&self) -> Result<ParallelTasks, String> {
         match self {
-            Self::Word(word) if word == "subtasks" => Ok(Parts::Subtasks),
-            Self::Word(word) if word == "fixes" => Ok(Parts::Fixes),
-            Self::Listed(tasks) if Branch::are_sound(tasks) => Ok(Parts::Listed(tasks.clone())),
+            Self::Word(word) if word == "subtasks" => Ok(ParallelTasks::Subtasks),
+            Self::Word(word) if word == "fixes" => Ok(ParallelTasks::Fixes),
+            Self::Listed(tasks) if ChildTaskSpec::is_valid_list(tasks) => {
+                Ok(ParallelTasks::Listed(tasks.clone()))
+            }
             _ => Err(format!(
                 "`parallel` is \"subtasks\", \"fixes\", or a list of 1 to {MAX_LIST_ITEMS} \
                  requests whose `after` names only earlier ones"
@@ -321,15 +331,15 @@ impl ParallelSetting {
 }
 
 /// Reads `<label> by <role>`, `<document>` or `final <document>`.
-fn parse_requirement(text: &str) -> Need {
+fn parse_requirement(text: &str) -> GateRequirement {
     if let Some((name, role)) = text.rsplit_once(" by ") {
-        return Need::Label {
+        return GateRequirement::Label {
             name: name.into(),
             by: role.to_lowercase(),
         };
     }
     let final_name = text.strip_prefix("final ");
-    Need::Document {
+    GateRequirement::Document {
         name: final_name.unwrap_or(text).into(),
         is_final: final_name.is_some(),
     }
@@ -346,7 +356,7 @@ fn parse_route(outcome: &str, targets: &OneOrMany, known: &KnownNames) -> Result
         ));
     }
     let targets = names.iter().map(|name| parse_target(name, known));
-    Ok(Route::InTurn(targets.collect::<Result<_, _>>()?))
+    Ok(Route::Sequence(targets.collect::<Result<_, _>>()?))
 }
 
 fn parse_target(name: &str, known: &KnownNames) -> Result<Target, String> {
@@ -356,7 +366,7 @@ fn parse_target(name: &str, known: &KnownNames) -> Result<Target, String> {
     position_of("stage", name, &known.stages).map(Target::Stage)
 }
 
-fn parse_outcome(word: &str, allowed: &[Outcome]) -> Result<Outcome, String> {
+fn parse_outcome(word: &str, allowed: &[StageOutcome]) -> Result<StageOutcome, String> {
     let names: Vec<_> = allowed.iter().map(|outcome| outcome.as_str()).collect();
     let position = position_of("outcome", word, &names)?;
     Ok(allowed[position])
@@ -366,7 +376,7 @@ fn parse_outcome(word: &str, allowed: &[Outcome]) -> Result<Outcome, String> {
 fn position_of(what: &str, name: &str, known: &[impl AsRef<str>]) -> Result<usize, String> {
     let position = known.iter().position(|known| known.as_ref() == name);
     position.ok_or_else(|| {
-        let fix = choose(name, known.iter().map(AsRef::as_ref));
+        let fix = suggest_names(name, known.iter().map(AsRef::as_ref));
         format!("there is no {what} `{name}`. {fix}")
     })
 }

@@ -15,7 +15,7 @@ pub fn workflow(text: &str) -> Workflow {
 /// they are added separately.
 pub fn accepted_keys(root: &str) -> Keys {
     Keys::of::<file::WorkflowFile>(root)
-        .union(Keys::of::<Branch>(&format!("{root}.stage.parallel")))
+        .union(Keys::of::<ChildTaskSpec>(&format!("{root}.stage.parallel")))
 }
 
 pub fn built_in(name: &str) -> Workflow {

@@ -20,7 +20,7 @@ use tower_service::Service;
 
 use super::guard::{AddressGuard, ip_literal};
 use super::proxy::Proxies;
-use crate::config::{Env, is_on_the_machine_or_link};
+use crate::config::{Env, is_local_or_metadata_address};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an attempt on one address runs before the next address is tried in parallel.
@@ -167,7 +167,7 @@ impl Dialer {
                 .await
                 .map_err(|_| DialError::Forbidden);
         }
-        addresses.retain(|address| !is_on_the_machine_or_link(*address));
+        addresses.retain(|address| !is_local_or_metadata_address(*address));
         if addresses.is_empty() {
             Err(DialError::Forbidden)
         } else {

@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 const MAX_URL_BYTES: usize = 8000;
 
@@ -89,7 +89,7 @@ pub fn ip_literal(url: &Url) -> Option<IpAddr> {
 pub fn parse_url(text: &str, base: Option<&Url>) -> Result<Url, String> {
     let text = text.trim();
     let unusable = |why: &str| {
-        let quoted = head(text, MAX_QUOTED_URL_CHARS);
+        let quoted = truncate_end(text, MAX_QUOTED_URL_CHARS);
         format!("{quoted:?} {why}. Give a URL like https://example.com/page.")
     };
 

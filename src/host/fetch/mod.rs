@@ -19,9 +19,9 @@ use reqwest::{Client, Response, StatusCode, Url, redirect};
 
 use self::guard::AddressGuard;
 use self::proxy::Proxies;
-use crate::base::http::{explain, read_at_most};
+use crate::base::http::{describe_error, read_at_most};
 use crate::base::secret::Secret;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::config::Env;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
@@ -37,8 +37,7 @@ const USER_AGENT: &str = concat!(
 );
 
 /// Fetches public web pages. Its HTTP clients are built on first use.
-// RENAME Web Fetcher
-pub struct Web {
+pub struct Fetcher {
     guard: AddressGuard,
     proxies: Proxies,
     timeout: Duration,
@@ -47,7 +46,7 @@ pub struct Web {
     https_proxy_client: OnceLock<Client>,
 }
 
-impl Web {
+impl Fetcher {
     pub fn new(env: &Env) -> Self {
         Self::with_guard(env, AddressGuard::public())
     }
@@ -87,7 +86,7 @@ impl Web {
             .await
             .unwrap_or_else(|_| Err("The page could not be read. Use another source.".into()));
         if !status.is_success() {
-            let error_page = head(&text.unwrap_or_default(), MAX_ERROR_PAGE_CHARS);
+            let error_page = truncate_end(&text.unwrap_or_default(), MAX_ERROR_PAGE_CHARS);
             return Err(format!(
                 "The server answered {status}. Check the URL, or use another \
                  source.\n{notes}{error_page}"
@@ -123,7 +122,7 @@ impl Web {
             }
             let bytes = read_at_most(response, MAX_BODY_BYTES)
                 .await
-                .map_err(|error| fetch_error(&url, &explain(&error)))?;
+                .map_err(|error| fetch_error(&url, &describe_error(&error)))?;
             let body = text::Body {
                 url,
                 content_type,
@@ -163,7 +162,7 @@ impl Web {
             .header(ACCEPT_ENCODING, "identity")
             .send()
             .await
-            .map_err(|error| fetch_error(url, &explain(&error)))
+            .map_err(|error| fetch_error(url, &describe_error(&error)))
     }
 
     /// The client in `slot`, which is built if there is none yet.
@@ -188,7 +187,7 @@ impl Web {
         };
         let client = builder
             .build()
-            .map_err(|error| format!("The web cannot be reached: {}.", explain(&error)))?;
+            .map_err(|error| format!("The web cannot be reached: {}.", describe_error(&error)))?;
         Ok(slot.get_or_init(|| client))
     }
 }
@@ -197,7 +196,7 @@ impl Web {
 fn download_notes(requested_url: &Url, body: &text::Body) -> String {
     let mut notes = String::new();
     if body.url != *requested_url {
-        let final_url = head(body.url.as_str(), MAX_SHOWN_URL_CHARS);
+        let final_url = truncate_end(body.url.as_str(), MAX_SHOWN_URL_CHARS);
         notes += &format!("[Redirected to {final_url}]\n");
     }
     if body.bytes.len() > MAX_BODY_BYTES {

@@ -34,12 +34,12 @@ fn addresses(text: &str) -> Vec<IpAddr> {
 }
 
 /// `site.test` is the test's listener, and counts as public.
-fn fetcher(env: &[(&str, &str)]) -> Web {
+fn fetcher(env: &[(&str, &str)]) -> Fetcher {
     let guard = guard(
         |address| address == Ipv4Addr::LOCALHOST,
         &[("site.test", "127.0.0.1")],
     );
-    Web::with_guard(&env.iter().copied().collect(), guard)
+    Fetcher::with_guard(&env.iter().copied().collect(), guard)
 }
 
 type Requests = Arc<Mutex<Vec<String>>>;
@@ -149,7 +149,7 @@ async fn a_refused_listener_is_never_reached() {
     let proxy = format!("127.0.0.1:{port}");
     for env in [direct, [("HTTP_PROXY", &*proxy)].into_iter().collect()] {
         for host in ["127.0.0.1", "site.test", "localhost"] {
-            let error = Web::with_guard(&env, strict())
+            let error = Fetcher::with_guard(&env, strict())
                 .fetch(&format!("http://{host}:{port}/"), 0, 999)
                 .await
                 .unwrap_err();
@@ -170,7 +170,7 @@ async fn each_redirect_is_checked() {
     let env = [("HTTP_PROXY".to_owned(), format!("http://127.0.0.1:{port}"))]
         .into_iter()
         .collect();
-    let fetcher = Web::with_guard(
+    let fetcher = Fetcher::with_guard(
         &env,
         guard(guard::is_public, &[("inner.test", "127.0.0.1")]),
     );
@@ -246,7 +246,7 @@ async fn every_kind_of_response_gives_a_clear_result() {
 #[tokio::test]
 async fn a_stalled_body_times_out() {
     let (port, _) = serve(|_| b"HTTP/1.1 200 OK\r\n\r\nstart".into()).await;
-    let fetcher = Web {
+    let fetcher = Fetcher {
         timeout: Duration::from_millis(200),
         ..fetcher(&[])
     };

@@ -4,7 +4,7 @@ use encoding_rs::{Encoding, UTF_8};
 use reqwest::Url;
 
 use super::{MAX_BODY_BYTES, html};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 /// How much of a body is searched for a charset declaration and for signs of a binary file.
 const MAX_SNIFFED_BYTES: usize = 4096;
@@ -39,7 +39,7 @@ pub fn check_type(content_type: &str, compression: Option<&str>) -> Result<(), S
         .iter()
         .any(|prefix| media_type.starts_with(prefix));
     if has_binary_prefix && !media_type.ends_with("+xml") {
-        let media_type = head(media_type, MAX_SHOWN_TYPE_CHARS);
+        let media_type = truncate_end(media_type, MAX_SHOWN_TYPE_CHARS);
         return Err(format!("This is {media_type}, not text. {DOWNLOAD_HINT}"));
     }
     if let Some(name @ ("gzip" | "br" | "deflate" | "zstd")) = compression {

@@ -15,7 +15,7 @@ use tokio::process::{Child, Command};
 use super::{Error, Result};
 use crate::base::backoff;
 use crate::base::secret::redact;
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const DEFAULT_MAX_OUTPUT_BYTES: usize = 64 << 20;
@@ -93,7 +93,7 @@ impl GitOutput {
             ));
         }
         if self.exit_code != Some(0) {
-            let message = ends(redact(&self.stderr).trim(), MAX_ERROR_CHARS);
+            let message = truncate_middle(redact(&self.stderr).trim(), MAX_ERROR_CHARS);
             return Err(Error::Failed(message));
         }
         Ok(self.stdout)

@@ -8,24 +8,21 @@ const MAX_PATCH_BYTES: usize = 2 << 20;
 /// The changed files and the unified patch between two commits or trees.
 #[derive(Default)]
 pub struct Diff {
-    pub files: Vec<File>,
+    pub files: Vec<ChangedFile>,
     pub patch: String,
     /// Whether `patch` was cut off at the size limit.
-    // RENAME is_cut is_truncated
-    pub is_cut: bool,
+    pub is_truncated: bool,
 }
 
 /// A file that was added, changed or deleted.
-// RENAME File ChangedFile
-pub struct File {
+pub struct ChangedFile {
     pub path: String,
     pub is_new: bool,
 }
 
 impl Repository {
     /// A renamed file counts as deleted and added, so that no rule misses its old name.
-    // RENAME files changed_files
-    pub async fn files(&self, from: &str, to: &str) -> Result<Vec<File>> {
+    pub async fn changed_files(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>> {
         let listing = self
             .git([
                 "diff-tree",
@@ -40,7 +37,7 @@ impl Repository {
             .await?;
 
         let fields: Vec<_> = listing.split('\0').collect();
-        let file = |[status, path]: &[&str; 2]| File {
+        let file = |[status, path]: &[&str; 2]| ChangedFile {
             path: (*path).into(),
             is_new: *status == "A",
         };
@@ -60,7 +57,7 @@ impl Repository {
             to,
         ]);
         let (files, patch) = tokio::try_join!(
-            self.files(from, to),
+            self.changed_files(from, to),
             patch.max_output_bytes(MAX_PATCH_BYTES).output()
         )?;
 
@@ -73,7 +70,7 @@ impl Repository {
         Ok(Diff {
             files,
             patch: String::from_utf8_lossy(&bytes).into_owned(),
-            is_cut,
+            is_truncated: is_cut,
         })
     }
 }

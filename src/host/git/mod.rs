@@ -16,11 +16,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use self::command::GitCommand;
-pub use self::diff::{Diff, File};
+pub use self::diff::{ChangedFile, Diff};
 pub use self::mirror::Mirror;
-pub use self::programs::{Confinement, FILTER_SUBCOMMAND, Filter};
+pub use self::programs::{FILTER_SUBCOMMAND, FilterCommand, FilterSandbox};
 pub use self::top_file::TopFile;
-pub use self::worktree::Tree;
+pub use self::worktree::Worktree;
 use crate::config::{Config, Project};
 
 const MIN_VERSION: [u32; 2] = [2, 31];
@@ -76,7 +76,7 @@ pub struct Repository {
     /// The git folder of `root`. It differs from `common_folder` if the checkout is itself a linked
     /// worktree.
     own_folder: PathBuf,
-    filter_sandbox: Option<Confinement>,
+    filter_sandbox: Option<FilterSandbox>,
 }
 
 impl Repository {
@@ -86,14 +86,14 @@ impl Repository {
     }
 
     /// Opens a project's repository for work on its files, with filters running in the sandbox.
-    // RENAME of open_project
-    pub async fn of(config: &Config, project: &Project) -> Result<Self> {
-        let filter_sandbox = Confinement::new(config, Mirror::new(&config.home, project));
-        Ok(Self::open(&project.path).await?.confined(filter_sandbox))
+    pub async fn open_project(config: &Config, project: &Project) -> Result<Self> {
+        let filter_sandbox = FilterSandbox::new(config, Mirror::new(&config.home, project));
+        Ok(Self::open(&project.path)
+            .await?
+            .with_filter_sandbox(filter_sandbox))
     }
 
-    // RENAME confined with_filter_sandbox
-    pub fn confined(self, filter_sandbox: Confinement) -> Self {
+    pub fn with_filter_sandbox(self, filter_sandbox: FilterSandbox) -> Self {
         Self {
             filter_sandbox: Some(filter_sandbox),
             ..self
@@ -160,20 +160,18 @@ impl Repository {
             .as_deref()
             .and_then(|head| head.strip_prefix("refs/heads/"))
             .ok_or(Error::Detached)?;
-        if self.tip(branch).await?.is_none() {
+        if self.branch_tip(branch).await?.is_none() {
             return Err(Error::Empty);
         }
         Ok(branch.into())
     }
 
-    // RENAME tip branch_tip
-    pub async fn tip(&self, branch: &str) -> Result<Option<String>> {
-        self.commit_at(&format!("refs/heads/{branch}")).await
+    pub async fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        self.resolve_commit(&format!("refs/heads/{branch}")).await
     }
 
     /// The commit that a ref or a revision names, if there is one.
-    // RENAME commit_at resolve_commit
-    pub async fn commit_at(&self, name: &str) -> Result<Option<String>> {
+    pub async fn resolve_commit(&self, name: &str) -> Result<Option<String>> {
         self.git(["rev-parse", "-q", "--verify", &format!("{name}^{{commit}}")])
             .query()
             .await
@@ -181,8 +179,7 @@ impl Repository {
 
     /// Returns the branch's local commit, and the commit to build on. That is the upstream's if the
     /// branch can be fast-forwarded to it, and otherwise the local one.
-    // RENAME newest fetch_newest
-    pub async fn newest(&self, branch: &str) -> Result<(String, String)> {
+    pub async fn fetch_newest(&self, branch: &str) -> Result<(String, String)> {
         let (local, newest) = self.fetch_branch(branch).await?;
         self.download(&newest).await?;
         Ok((local, newest))
@@ -190,7 +187,7 @@ impl Repository {
 
     async fn fetch_branch(&self, branch: &str) -> Result<(String, String)> {
         let local = self
-            .tip(branch)
+            .branch_tip(branch)
             .await?
             .ok_or_else(|| Error::NoBranch(branch.into()))?;
 
@@ -253,8 +250,7 @@ impl Repository {
     }
 
     /// Moves `branch` forward. Returns false, having done nothing, if it is no longer at `old`.
-    // RENAME advance fast_forward
-    pub async fn advance(&self, branch: &str, old: &str, new: &str) -> Result<bool> {
+    pub async fn fast_forward(&self, branch: &str, old: &str, new: &str) -> Result<bool> {
         if !self.is_branch_at(branch, old).await? {
             return Ok(false);
         }
@@ -295,7 +291,7 @@ impl Repository {
     }
 
     async fn is_branch_at(&self, branch: &str, commit: &str) -> Result<bool> {
-        Ok(self.tip(branch).await?.as_deref() == Some(commit))
+        Ok(self.branch_tip(branch).await?.as_deref() == Some(commit))
     }
 
     /// The path of the worktree in which `branch` is checked out.
@@ -331,8 +327,7 @@ impl Repository {
     }
 
     /// The files below `paths` that neither the checkout nor `commit` tracks.
-    // RENAME untracked untracked_files
-    pub async fn untracked(&self, paths: &[String], commit: &str) -> Result<Vec<String>> {
+    pub async fn untracked_files(&self, paths: &[String], commit: &str) -> Result<Vec<String>> {
         let present = self
             .git(["--literal-pathspecs", "ls-files", "-z", "--others", "--"])
             .args(paths)
@@ -362,8 +357,7 @@ impl Repository {
 
     /// Points the ref `name` at `commit`, which saves a commit that no branch holds from garbage
     /// collection.
-    // RENAME keep set_ref
-    pub async fn keep(&self, name: &str, commit: &str) -> Result<()> {
+    pub async fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
         let update = self.git(["update-ref", name, commit]);
         self.guard(update).await?.run().await?;
         Ok(())

@@ -33,8 +33,7 @@ const BUILT_IN_MERGE: &str =
 
 /// One filter's command, and all that it may reach. It has no network.
 #[derive(Serialize, Deserialize)]
-// RENAME Filter FilterCommand
-pub struct Filter {
+pub struct FilterCommand {
     pub home: PathBuf,
     pub sandbox: SandboxSettings,
     /// A shell command line.
@@ -48,8 +47,7 @@ pub struct Filter {
 
 /// Where a project's filters run.
 #[derive(Clone, Debug)]
-// RENAME Confinement FilterSandbox
-pub struct Confinement {
+pub struct FilterSandbox {
     home: PathBuf,
     sandbox: SandboxSettings,
     pub(super) mirror: Mirror,
@@ -61,7 +59,7 @@ pub struct Confinement {
 pub(super) async fn override_programs(
     mut git: GitCommand,
     common_folder: &Path,
-    filter_sandbox: Option<&Confinement>,
+    filter_sandbox: Option<&FilterSandbox>,
 ) -> Result<GitCommand> {
     let pattern = format!(r"^({}|lfs\.storage)$", PROGRAM_KEY_PATTERNS.join("|"));
     // Settings can depend on the worktree and its branch, so they are read in the same environment.
@@ -121,7 +119,7 @@ fn redirect_filter(
     git: GitCommand,
     key: &str,
     index: usize,
-    filter: &Filter,
+    filter: &FilterCommand,
 ) -> Result<GitCommand> {
     let json = serde_json::to_string(filter).map_err(|error| Error::Failed(error.to_string()))?;
     let variable = format!("BOTFLEET_FILTER_{index}");
@@ -144,7 +142,7 @@ fn harmless_value(key: &str) -> Option<&'static str> {
     }
 }
 
-impl Confinement {
+impl FilterSandbox {
     pub fn new(config: &Config, mirror: Mirror) -> Self {
         Self {
             home: config.home.clone(),
@@ -155,20 +153,20 @@ impl Confinement {
     }
 
     /// A filter runs in the mirror, where it finds the project's scripts and none of its secrets.
-    fn filter(&self, key: &str, command: &str, lfs_storage: &Path) -> Filter {
+    fn filter(&self, key: &str, command: &str, lfs_storage: &Path) -> FilterCommand {
         let cache = self.mirror.folder().join("filters");
-        let mut filter = Filter {
+        let mut filter = FilterCommand {
             home: self.home.clone(),
             sandbox: self.sandbox,
             command: command.into(),
-            folder: self.mirror.files(),
+            folder: self.mirror.files_folder(),
             readable: self.mirror.folder().into(),
             writable: cache.clone(),
             cache,
         };
         if is_lfs(key) {
             filter.command = lfs_command(key, command);
-            filter.readable = self.mirror.files();
+            filter.readable = self.mirror.files_folder();
             filter.writable = lfs_storage.into();
         }
         filter

@@ -85,7 +85,7 @@ impl Repository {
     /// Gets all that a checkout of `commit` needs. Only for a commit of the base branch: a task's
     /// own may hold an `.lfsconfig` or pointers that nobody has reviewed.
     pub async fn download(&self, commit: &str) -> Result<()> {
-        let Some(commit) = &self.commit_at(commit).await? else {
+        let Some(commit) = &self.resolve_commit(commit).await? else {
             return Ok(());
         };
         self.fetch_missing(commit).await?;

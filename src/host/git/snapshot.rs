@@ -4,14 +4,14 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::command::{bytes_to_path, nul_separated, push_nul_terminated};
-use super::{Error, Result, Tree, is_regular_file_mode};
-use crate::config::GENERATED;
+use super::{Error, Result, Worktree, is_regular_file_mode};
+use crate::config::GENERATED_FOLDERS;
 
 const SUB_AGENT_FOLDER: &str = "/delegated/";
 /// Keeps a command line well below the system's limit.
 const MAX_PATHS_PER_COMMAND: usize = 200;
 
-impl Tree {
+impl Worktree {
     /// Stores the worktree's files as a tree, and returns its id. New files are left out if they
     /// are generated, ignored or in `copied`.
     ///
@@ -60,8 +60,7 @@ impl Tree {
 
     /// The new files that a snapshot left out only because of a person's own ignore lists, which a
     /// bot cannot see.
-    // RENAME ignored_by_a_person privately_ignored_files
-    pub async fn ignored_by_a_person(&self, copied: &[String]) -> Result<Vec<String>> {
+    pub async fn privately_ignored_files(&self, copied: &[String]) -> Result<Vec<String>> {
         let options = ["--others", "--exclude-per-directory=.gitignore"].map(String::from);
         let untracked = self
             .list_files(options.into_iter().chain(generated_excludes()))
@@ -209,7 +208,7 @@ impl Tree {
 }
 
 fn generated_excludes() -> impl Iterator<Item = String> {
-    GENERATED
+    GENERATED_FOLDERS
         .into_iter()
         .chain([SUB_AGENT_FOLDER])
         .map(|pattern| format!("--exclude={pattern}"))

@@ -7,8 +7,7 @@ const DEFAULT_MODE: &str = "100644";
 /// What a commit has under a name in its top folder.
 pub enum TopFile {
     Missing,
-    // RENAME Plain Regular
-    Plain(Vec<u8>),
+    Regular(Vec<u8>),
     /// A link, a folder or a submodule.
     Other,
 }
@@ -29,7 +28,7 @@ impl Repository {
             [] => Ok(TopFile::Missing),
             [mode, _, blob, ..] if is_regular_file_mode(mode) => {
                 let content = self.git(["cat-file", "blob", blob]).run_for_bytes().await?;
-                Ok(TopFile::Plain(content))
+                Ok(TopFile::Regular(content))
             }
             _ => Ok(TopFile::Other),
         }

@@ -35,8 +35,7 @@ const SETTINGS: [(&str, &str); 11] = [
 
 /// A linked worktree that the gateway made.
 #[derive(Clone)]
-// RENAME Tree Worktree
-pub struct Tree {
+pub struct Worktree {
     pub(super) repository: Repository,
     pub(super) path: PathBuf,
     /// Its folder in the repository's `.git/worktrees/`.
@@ -44,8 +43,7 @@ pub struct Tree {
 }
 
 /// The result of a cherry-pick or a revert.
-// RENAME Picked AppliedChange
-pub struct Picked {
+pub struct AppliedChange {
     pub tree: String,
     /// The files that hold conflict markers.
     pub conflicts: Vec<String>,
@@ -53,15 +51,14 @@ pub struct Picked {
 
 impl Repository {
     /// The worktree at `path`, if there is one.
-    // RENAME tree find_worktree
-    pub fn tree(&self, path: &Path) -> Option<Tree> {
+    pub fn find_worktree(&self, path: &Path) -> Option<Worktree> {
         let path = path.parent()?.canonicalize().ok()?.join(path.file_name()?);
         let git_folder = fs::read_dir(self.common_folder.join("worktrees"))
             .ok()?
             .flatten()
             .map(|entry| entry.path())
             .find(|git_folder| is_git_folder_of(git_folder, &path))?;
-        Some(Tree {
+        Some(Worktree {
             repository: self.clone(),
             path,
             git_folder,
@@ -70,9 +67,13 @@ impl Repository {
 
     /// A checkout of exactly `commit`, on no branch. Of all else that was there, only the folders
     /// `keep` stay.
-    // RENAME clean_tree clean_worktree
-    pub async fn clean_tree(&self, path: &Path, commit: &str, keep: &[String]) -> Result<Tree> {
-        if let Some(worktree) = self.tree(path)
+    pub async fn clean_worktree(
+        &self,
+        path: &Path,
+        commit: &str,
+        keep: &[String],
+    ) -> Result<Worktree> {
+        if let Some(worktree) = self.find_worktree(path)
             && path.is_dir()
             && worktree.reset(commit).await.is_ok()
         {
@@ -83,17 +84,21 @@ impl Repository {
             }
         }
 
-        self.remove_tree(path).await?;
+        self.remove_worktree(path).await?;
         let worktree = self.add_worktree(path, &["--detach"], commit).await?;
         worktree.reset(commit).await?;
         Ok(worktree)
     }
 
     /// The worktree of `branch` as it was left, or else a new one. A new branch starts at `commit`.
-    // RENAME branch_tree branch_worktree
-    pub async fn branch_tree(&self, path: &Path, branch: &str, commit: &str) -> Result<Tree> {
+    pub async fn branch_worktree(
+        &self,
+        path: &Path,
+        branch: &str,
+        commit: &str,
+    ) -> Result<Worktree> {
         // Until its first checkout has ended, a worktree has no index, and holds nobody's work.
-        if let Some(worktree) = self.tree(path)
+        if let Some(worktree) = self.find_worktree(path)
             && path.is_dir()
             && worktree.git_folder.join("index").exists()
         {
@@ -102,7 +107,7 @@ impl Repository {
             return Ok(worktree);
         }
 
-        if self.tree(path).is_none()
+        if self.find_worktree(path).is_none()
             && fs::read_dir(path).is_ok_and(|mut files| files.next().is_some())
         {
             return Err(Error::Failed(format!(
@@ -111,8 +116,8 @@ impl Repository {
             )));
         }
 
-        self.remove_tree(path).await?;
-        let worktree = match self.tip(branch).await? {
+        self.remove_worktree(path).await?;
+        let worktree = match self.branch_tip(branch).await? {
             Some(_) => self.add_worktree(path, &[], branch).await?,
             None => {
                 self.add_worktree(path, &["--no-track", "-B", branch], commit)
@@ -125,8 +130,11 @@ impl Repository {
 
     /// The tree of `commit` with these files added or replaced. No worktree is involved, so no link
     /// can mislead it.
-    // RENAME with_files tree_with_files
-    pub async fn with_files(&self, commit: &str, files: &[(String, String)]) -> Result<String> {
+    pub async fn tree_with_files(
+        &self,
+        commit: &str,
+        files: &[(String, String)],
+    ) -> Result<String> {
         let folder = tempfile::tempdir().map_err(|error| Error::Failed(error.to_string()))?;
         let index = folder.path().join("index");
         let mut entries = String::new();
@@ -152,7 +160,7 @@ impl Repository {
         git(&["write-tree"]).run().await
     }
 
-    async fn add_worktree(&self, path: &Path, options: &[&str], start: &str) -> Result<Tree> {
+    async fn add_worktree(&self, path: &Path, options: &[&str], start: &str) -> Result<Worktree> {
         // Locked, or git would forget a worktree whose `.git` file a bot has deleted.
         let add = self
             .git(["worktree", "add", "-q", "--no-checkout", "--lock"])
@@ -160,15 +168,14 @@ impl Repository {
             .args([path])
             .args([start]);
         self.guard(add).await?.run().await?;
-        self.tree(path)
+        self.find_worktree(path)
             .ok_or_else(|| Error::Failed(format!("git made no worktree at {}", path.display())))
     }
 
     /// Removes the worktree at `path`. Unlike `git worktree prune`, this touches no other.
-    // RENAME remove_tree remove_worktree
-    pub async fn remove_tree(&self, path: &Path) -> Result<()> {
+    pub async fn remove_worktree(&self, path: &Path) -> Result<()> {
         let mut folders = vec![path.to_owned()];
-        if let Some(worktree) = self.tree(path) {
+        if let Some(worktree) = self.find_worktree(path) {
             folders.push(worktree.git_folder);
         }
 
@@ -198,7 +205,7 @@ fn is_git_folder_of(git_folder: &Path, path: &Path) -> bool {
     parent.as_deref() == path.parent() && worktree.file_name() == path.file_name()
 }
 
-impl Tree {
+impl Worktree {
     pub(super) async fn git<const N: usize>(&self, arguments: [&str; N]) -> Result<GitCommand> {
         let mut git = GitCommand::offline(&self.path)
             .envs([("GIT_DIR", &self.git_folder), ("GIT_WORK_TREE", &self.path)]);
@@ -226,7 +233,7 @@ impl Tree {
                 "{branch} is checked out in {checkout}; switch to another branch there"
             )));
         }
-        if self.repository.tip(branch).await?.is_some() {
+        if self.repository.branch_tip(branch).await?.is_some() {
             // The exit code only says whether files have changed, so it is ignored.
             let refresh = self.git(["update-index", "-q", "--ignore-submodules", "--refresh"]);
             refresh.await?.output().await?;
@@ -244,8 +251,7 @@ impl Tree {
     }
 
     /// Lets a sandboxed command use git in this worktree, through the project's mirror.
-    // RENAME show attach_to_mirror
-    pub async fn show(&self) -> Result<()> {
+    pub async fn attach_to_mirror(&self) -> Result<()> {
         match &self.repository.filter_sandbox {
             Some(filter_sandbox) => filter_sandbox.mirror.add_worktree(self).await,
             None => Ok(()),
@@ -278,8 +284,7 @@ impl Tree {
     }
 
     /// Moves the branch to `commit`, and leaves the files as they are.
-    // RENAME point_at move_branch
-    pub async fn point_at(&self, commit: &str) -> Result<()> {
+    pub async fn move_branch(&self, commit: &str) -> Result<()> {
         self.run(["update-ref", "-m", "botfleet: work", "HEAD", commit])
             .await?;
         Ok(())
@@ -310,17 +315,16 @@ impl Tree {
     }
 
     /// Applies the change that `commit` made. Only for a worktree that no bot can write to.
-    // RENAME pick cherry_pick
-    pub async fn pick(&self, commit: &str) -> Result<Picked> {
+    pub async fn cherry_pick(&self, commit: &str) -> Result<AppliedChange> {
         self.apply("cherry-pick", commit).await
     }
 
     /// Like [`Self::cherry_pick`], for the opposite change.
-    pub async fn revert(&self, commit: &str) -> Result<Picked> {
+    pub async fn revert(&self, commit: &str) -> Result<AppliedChange> {
         self.apply("revert", commit).await
     }
 
-    async fn apply(&self, subcommand: &str, commit: &str) -> Result<Picked> {
+    async fn apply(&self, subcommand: &str, commit: &str) -> Result<AppliedChange> {
         // Here git takes the first `pull.twohead` that it reads, so a later setting cannot replace
         // the user's.
         let strategies = self
@@ -353,6 +357,6 @@ impl Tree {
         }
         self.update_index(["--add", "--remove"], path_list).await?;
         let tree = self.run(["write-tree"]).await?;
-        Ok(Picked { tree, conflicts })
+        Ok(AppliedChange { tree, conflicts })
     }
 }

@@ -12,9 +12,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::plan::{ProcessRole, ReaperPlan};
 use super::request::{PreparedCommand, SandboxRequest};
-use super::{Kind, Sandbox, Supervised};
+use super::{Sandbox, SandboxKind, SpawnedProcess};
 use crate::config::{Credentials, Env, Network};
-use crate::host::git::Filter;
+use crate::host::git::FilterCommand;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 
@@ -48,7 +48,7 @@ async fn run() -> Result<bool> {
         .skip(2)
         .map(|argument| argument.to_string_lossy().into_owned());
     let filter_json = arguments.next().context("it has no orders")?;
-    let filter: Filter = serde_json::from_str(&filter_json)?;
+    let filter: FilterCommand = serde_json::from_str(&filter_json)?;
     let command = match arguments.next() {
         Some(file) => expand_file_name(&filter.command, &shlex::try_quote(&file)?),
         None => filter.command.clone(),
@@ -57,7 +57,7 @@ async fn run() -> Result<bool> {
     let sandbox = Sandbox::new(&filter.home, environment(&filter.command));
     let kind = sandbox.kind(filter.sandbox).await;
     ensure!(
-        kind != Kind::None,
+        kind != SandboxKind::None,
         "this machine has no sandbox; install bubblewrap, or set harness.sandbox = \"off\""
     );
 
@@ -92,7 +92,7 @@ async fn run() -> Result<bool> {
             confinement,
         },
     };
-    relay_streams(Supervised::start(&plan)?).await
+    relay_streams(SpawnedProcess::start(&plan)?).await
 }
 
 /// Expands `%f` and `%%` as git does.
@@ -108,7 +108,7 @@ fn expand_file_name(command: &str, quoted_file: &str) -> String {
 /// often installs itself with the full path of a virtual environment's Python, and the sandbox
 /// shows what is on `PATH`.
 fn environment(command: &str) -> Env {
-    let mut env: Vec<_> = Env::of_process()
+    let mut env: Vec<_> = Env::from_process()
         .iter()
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .collect();
@@ -124,7 +124,7 @@ fn environment(command: &str) -> Env {
 }
 
 /// Returns whether the filter succeeded.
-async fn relay_streams(mut process: Supervised) -> Result<bool> {
+async fn relay_streams(mut process: SpawnedProcess) -> Result<bool> {
     let input = File::from(process.stdin.into_owned_fd()?);
     let output = File::from(process.stdout.into_owned_fd()?);
     let errors = File::from(process.stderr.into_owned_fd()?);
@@ -135,7 +135,7 @@ async fn relay_streams(mut process: Supervised) -> Result<bool> {
     let error_thread = thread::spawn(move || copy_stream(errors, io::stderr()));
     copy_stream(output, unbuffered_stdout)?;
 
-    let status = process.supervisor.wait().await?;
+    let status = process.reaper.wait().await?;
     // Losing the filter's messages does not change its result.
     let _ = error_thread.join();
     Ok(status.success())

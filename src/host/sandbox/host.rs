@@ -151,7 +151,7 @@ impl Host {
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let mut paths = vec![self.home.clone()];
         // These two may be links to files outside the home.
-        paths.extend([".env", crate::config::FILE].map(|name| self.home.join(name)));
+        paths.extend([".env", crate::config::FLEET_FILE].map(|name| self.home.join(name)));
         paths.extend(SYSTEM_SECRETS.split(' ').map(PathBuf::from));
         if let Some(user_home) = self.user_home() {
             paths.extend(USER_SECRETS.split(' ').map(|name| user_home.join(name)));

@@ -45,16 +45,16 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use self::host::Host;
-pub use self::limits::Limit;
-pub use self::login::wait_for_login;
+pub use self::limits::ExceededLimit;
+pub use self::login::wait_for_login_sync;
 pub use self::network::RefusedHosts;
 use self::output::OutputCollector;
 use self::plan::ReaperPlan;
-pub use self::process::Supervised;
+pub use self::process::SpawnedProcess;
 use self::request::SandboxRequest;
-pub use self::session::{Session, own_binary, pane_command};
+pub use self::session::{AgentProcessSpec, own_binary, pane_command};
 use crate::base::secret::Secret;
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 use crate::config::{Credentials, Env, Network, SandboxChoice, SandboxSettings};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -62,8 +62,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 /// The mechanism that confines commands on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-// RENAME Kind SandboxKind
-pub enum Kind {
+pub enum SandboxKind {
     Bubblewrap,
     Landlock,
     /// No sandbox is available, so a command that is not read-only needs approval.
@@ -73,8 +72,7 @@ pub enum Kind {
 }
 
 /// A shell command to run, and what it may use.
-// RENAME Job CommandSpec
-pub struct Job<'a> {
+pub struct CommandSpec<'a> {
     pub command: &'a str,
     /// The current folder, and the only lasting writable place besides `cache`.
     pub workspace: &'a Path,
@@ -85,36 +83,30 @@ pub struct Job<'a> {
     pub credentials: &'a Credentials,
     pub timeout: Duration,
     /// Longer output is cut in the middle.
-    // RENAME most_characters max_output_chars
-    pub most_characters: usize,
+    pub max_output_chars: usize,
 }
 
 /// How a command ended, and what it printed.
 #[derive(Debug)]
-// RENAME Finished FinishedCommand
-pub struct Finished {
-    pub exit: Exit,
+pub struct FinishedCommand {
+    pub exit: CommandExit,
     pub output: String,
     /// If the output was cut: the file that has all of it, relative to the workspace.
-    // RENAME kept output_file
-    pub kept: Option<String>,
-    // RENAME took duration
-    pub took: Duration,
+    pub output_file: Option<String>,
+    pub duration: Duration,
     /// The hosts that it tried to reach and was not allowed to.
-    // RENAME refused refused_hosts
-    pub refused: Vec<String>,
+    pub refused_hosts: Vec<String>,
 }
 
 /// Why a command ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-// RENAME Exit CommandExit
-pub enum Exit {
+pub enum CommandExit {
     Code(i32),
     /// Bubblewrap reports a signal as a shell does, as the code 128 + n.
     Signal(i32),
     TimedOut,
     TooMuchOutput,
-    OverLimit(Limit),
+    OverLimit(ExceededLimit),
 }
 
 /// Starts commands, coding agents and servers, and knows which kinds of sandbox work here.
@@ -140,24 +132,28 @@ impl Sandbox {
     }
 
     /// The first kind that `settings` allow and that works on this machine.
-    pub async fn kind(&self, settings: SandboxSettings) -> Kind {
-        let candidates: &[Kind] = match settings.choice {
-            SandboxChoice::Off => return Kind::Off,
-            SandboxChoice::Auto => &[Kind::Bubblewrap, Kind::Landlock],
-            SandboxChoice::Bubblewrap => &[Kind::Bubblewrap],
-            SandboxChoice::Landlock => &[Kind::Landlock],
+    pub async fn kind(&self, settings: SandboxSettings) -> SandboxKind {
+        let candidates: &[SandboxKind] = match settings.choice {
+            SandboxChoice::Off => return SandboxKind::Off,
+            SandboxChoice::Auto => &[SandboxKind::Bubblewrap, SandboxKind::Landlock],
+            SandboxChoice::Bubblewrap => &[SandboxKind::Bubblewrap],
+            SandboxChoice::Landlock => &[SandboxKind::Landlock],
         };
         for kind in candidates {
             if self.why_unavailable(*kind).await.is_none() {
                 return *kind;
             }
         }
-        Kind::None
+        SandboxKind::None
     }
 
     /// Without a sandbox the command runs unconfined. Dropping the future kills the command and
     /// every descendant.
-    pub async fn run(&self, settings: SandboxSettings, spec: Job<'_>) -> io::Result<Finished> {
+    pub async fn run(
+        &self,
+        settings: SandboxSettings,
+        spec: CommandSpec<'_>,
+    ) -> io::Result<FinishedCommand> {
         let kind = self.kind(settings).await;
         let started = Instant::now();
         let host = self.host.clone();
@@ -167,18 +163,18 @@ impl Sandbox {
 
         let refused_hosts = RefusedHosts::default();
         let proxy = network.serve(refused_hosts.clone());
-        let mut output = OutputCollector::new(spec.most_characters);
+        let mut output = OutputCollector::new(spec.max_output_chars);
         let exit = process::run(&plan, spec.timeout, &mut output).await?;
         drop(proxy);
 
         let workspace = plan.launch.cwd;
         let (output, output_file) = spawn_blocking(move || output.finish(&workspace)).await?;
-        Ok(Finished {
+        Ok(FinishedCommand {
             exit,
             output,
-            kept: output_file,
-            took: started.elapsed(),
-            refused: refused_hosts.take(),
+            output_file,
+            duration: started.elapsed(),
+            refused_hosts: refused_hosts.take(),
         })
     }
 
@@ -190,63 +186,64 @@ impl Sandbox {
         folder: &Path,
         timeout: Duration,
         max_output_chars: usize,
-    ) -> io::Result<Finished> {
+    ) -> io::Result<FinishedCommand> {
         let started = Instant::now();
         let plan = ReaperPlan::for_trusted(&self.host, command, folder)?;
         let mut output = OutputCollector::new(usize::MAX);
         let exit = process::run(&plan, timeout, &mut output).await?;
-        let output = ends(&output.into_text(), max_output_chars);
-        Ok(Finished {
+        let output = truncate_middle(&output.into_text(), max_output_chars);
+        Ok(FinishedCommand {
             exit,
             output,
-            kept: None,
-            took: started.elapsed(),
-            refused: Vec::new(),
+            output_file: None,
+            duration: started.elapsed(),
+            refused_hosts: Vec::new(),
         })
     }
 
     /// Starts a trusted, long-lived program such as an MCP server. It is unconfined, but has a
     /// clean environment and cannot outlive the gateway.
-    // RENAME spawn_supervised spawn_server
-    pub fn spawn_supervised(
+    pub fn spawn_server(
         &self,
         program: &str,
         args: &[String],
         env: &[(String, Secret)],
         cwd: &Path,
-    ) -> io::Result<Supervised> {
-        Supervised::start(&ReaperPlan::for_server(
+    ) -> io::Result<SpawnedProcess> {
+        SpawnedProcess::start(&ReaperPlan::for_server(
             &self.host, program, args, env, cwd,
         )?)
     }
 
     /// Starts a coding agent. Unlike a command, it is refused if no sandbox is available.
-    // RENAME open spawn_agent
-    pub async fn open(&self, settings: SandboxSettings, spec: Session) -> io::Result<Supervised> {
+    pub async fn spawn_agent(
+        &self,
+        settings: SandboxSettings,
+        spec: AgentProcessSpec,
+    ) -> io::Result<SpawnedProcess> {
         let host = self.host.clone();
         let kind = self.kind(settings).await;
-        if kind == Kind::None {
+        if kind == SandboxKind::None {
             return Err(io::Error::other(
                 "this machine has no sandbox; install bubblewrap, or set harness.sandbox = \"off\"",
             ));
         }
 
-        let refused_hosts = spec.refused.clone();
+        let refused_hosts = spec.refused_hosts.clone();
         let (plan, network) =
             spawn_blocking(move || spec.into_plan(&host, kind, settings)).await??;
-        let mut process = Supervised::start(&plan)?;
+        let mut process = SpawnedProcess::start(&plan)?;
         process.guard.proxy = network.serve(refused_hosts);
         Ok(process)
     }
 
     /// Finds a program on this machine, by name or path.
-    // RENAME locate locate_program
-    pub fn locate(&self, program: &str) -> io::Result<PathBuf> {
+    pub fn locate_program(&self, program: &str) -> io::Result<PathBuf> {
         session::locate_program(&self.host, program)
     }
 
     /// Why bubblewrap or Landlock does not work here. Each is tried once.
-    pub async fn why_unavailable(&self, kind: Kind) -> Option<&str> {
+    pub async fn why_unavailable(&self, kind: SandboxKind) -> Option<&str> {
         if !cfg!(target_os = "linux") {
             return Some("it needs Linux");
         }
@@ -257,7 +254,7 @@ impl Sandbox {
             }
             result
         };
-        let cached = if kind == Kind::Bubblewrap {
+        let cached = if kind == SandboxKind::Bubblewrap {
             &self.bubblewrap_probe
         } else {
             &self.landlock_probe
@@ -268,12 +265,12 @@ impl Sandbox {
 
     /// Runs an empty command. Nothing less is proof: a container may have `bwrap` and yet forbid
     /// its namespaces.
-    async fn probe(&self, kind: Kind) -> io::Result<()> {
+    async fn probe(&self, kind: SandboxKind) -> io::Result<()> {
         let host = self.host.clone();
         let plan = spawn_blocking(move || ReaperPlan::for_probe(&host, kind)).await??;
         let mut output = OutputCollector::new(usize::MAX);
         match process::run(&plan, PROBE_TIMEOUT, &mut output).await? {
-            Exit::Code(0) => Ok(()),
+            CommandExit::Code(0) => Ok(()),
             exit => Err(io::Error::other(format!(
                 "{exit:?}: {}",
                 output.into_text().trim()
@@ -284,8 +281,7 @@ impl Sandbox {
 
 /// Runs one of the sandbox's hidden subcommands, if this process was started as one. Call it before
 /// any thread starts.
-// RENAME confine_main run_hidden_subcommand
-pub fn confine_main() -> Option<ExitCode> {
+pub fn run_hidden_subcommand() -> Option<ExitCode> {
     let exit_code = match std::env::args_os().nth(1)?.to_str()? {
         reaper::SUBCOMMAND => reaper::main(),
         confine::SUBCOMMAND => confine::report_exec_failure(confine::confine_and_exec()),

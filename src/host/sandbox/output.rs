@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::output_files;
 use super::strip_ansi::AnsiStripper;
-use crate::base::secret::{redact, settled};
+use crate::base::secret::{redact, redactable_prefix_len};
 
 /// A command that writes more is killed.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
@@ -57,7 +57,7 @@ impl OutputCollector {
         let ready_bytes = if self.pending.len() > MAX_PENDING_BYTES {
             self.pending.len()
         } else {
-            settled(&self.pending)
+            redactable_prefix_len(&self.pending)
         };
         self.release_pending(ready_bytes);
     }

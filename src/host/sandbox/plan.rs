@@ -10,12 +10,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::host::{Host, find_program};
-use super::limits::{Limit, ResourceLimits};
+use super::limits::{ExceededLimit, ResourceLimits};
 use super::network::{CommandNetwork, NetworkAccess, handover};
 use super::request::{PreparedCommand, SandboxRequest};
 use super::scratch::Scratch;
 use super::view::{Access, FileView, Layer};
-use super::{Kind, bubblewrap, own_binary, variables};
+use super::{SandboxKind, bubblewrap, own_binary, variables};
 use crate::base::secret::Secret;
 
 /// Tells a reaper what to run, and how.
@@ -75,14 +75,14 @@ pub enum Confinement {
 pub enum ExitReport {
     Code(i32),
     Signal(i32),
-    OverLimit(Limit),
+    OverLimit(ExceededLimit),
     Failed(String),
 }
 
 impl ReaperPlan {
     pub fn for_command(
         host: &Host,
-        kind: Kind,
+        kind: SandboxKind,
         request: &SandboxRequest,
     ) -> io::Result<(Self, CommandNetwork)> {
         let PreparedCommand {
@@ -112,7 +112,7 @@ impl ReaperPlan {
         let scratch = Scratch::new()?;
         Self::confined(
             host,
-            Kind::Off,
+            SandboxKind::Off,
             launch,
             view,
             scratch,
@@ -122,7 +122,7 @@ impl ReaperPlan {
 
     /// An empty command that shows whether `kind` works. Its network is off, since some machines
     /// allow every namespace except a network's.
-    pub fn for_probe(host: &Host, kind: Kind) -> io::Result<Self> {
+    pub fn for_probe(host: &Host, kind: SandboxKind) -> io::Result<Self> {
         let scratch = Scratch::new()?;
         let launch = LaunchSpec {
             program: "/bin/sh".into(),
@@ -166,7 +166,7 @@ impl ReaperPlan {
 
     fn confined(
         host: &Host,
-        kind: Kind,
+        kind: SandboxKind,
         mut launch: LaunchSpec,
         view: FileView,
         scratch: Scratch,
@@ -187,14 +187,14 @@ impl LaunchSpec {
     pub fn confine(
         &mut self,
         host: &Host,
-        kind: Kind,
+        kind: SandboxKind,
         mut view: FileView,
         scratch: &Scratch,
         network: &CommandNetwork,
     ) -> io::Result<Confinement> {
         view.add_resolved(scratch.root.clone(), Access::Write);
         match kind {
-            Kind::Bubblewrap => {
+            SandboxKind::Bubblewrap => {
                 let bwrap = find_program(host.search_path(), "bwrap")
                     .ok_or_else(|| program_not_found("bwrap"))?;
                 let mut args = bubblewrap::arguments(&view, &scratch.temp(), &self.cwd, network);
@@ -208,11 +208,11 @@ impl LaunchSpec {
                 self.args = args;
                 Ok(Confinement::Bubblewrap)
             }
-            Kind::Landlock => Ok(Confinement::Landlock {
+            SandboxKind::Landlock => Ok(Confinement::Landlock {
                 layers: view.layers(),
                 reach: network.access(),
             }),
-            Kind::None | Kind::Off => Ok(Confinement::Open {
+            SandboxKind::None | SandboxKind::Off => Ok(Confinement::Open {
                 network: matches!(network, CommandNetwork::Open),
             }),
         }

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::output::OutputCollector;
 use super::plan::{self, ExitReport, ReaperPlan};
-use super::{Exit, reaper};
+use super::{CommandExit, reaper};
 
 /// How long a reaper gets to clean up. It goes on by itself afterwards.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -29,15 +29,13 @@ const BUFFER_BYTES: usize = 32 * 1024;
 
 /// A program that runs under a reaper. Take the pipes out, and keep `guard` for as long as the
 /// program should run.
-// RENAME Supervised SpawnedProcess
-pub struct Supervised {
+pub struct SpawnedProcess {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
     pub guard: KillGuard,
     /// For a coding agent or a filter, waiting for the reaper gives the program's exit code.
-    // RENAME supervisor reaper
-    pub supervisor: Child,
+    pub reaper: Child,
 }
 
 /// Dropping it kills the program and every descendant.
@@ -53,7 +51,7 @@ impl Drop for KillGuard {
     }
 }
 
-impl Supervised {
+impl SpawnedProcess {
     pub(super) fn start(plan: &ReaperPlan) -> io::Result<Self> {
         let (mut child, mut control) = spawn_reaper(Stdio::piped())?;
         let stdout = child.stdout.take().expect("it is piped");
@@ -67,7 +65,7 @@ impl Supervised {
                 control,
                 proxy: None,
             },
-            supervisor: child,
+            reaper: child,
         })
     }
 }
@@ -105,7 +103,7 @@ pub async fn run(
     plan: &ReaperPlan,
     timeout: Duration,
     output: &mut OutputCollector,
-) -> io::Result<Exit> {
+) -> io::Result<CommandExit> {
     let (mut child, control) = spawn_reaper(Stdio::null())?;
     let mut stdout = child.stdout.take().expect("it is piped");
     control.set_nonblocking(true)?;
@@ -115,9 +113,9 @@ pub async fn run(
     // The reaper holds the pipe open, so the output does not end just because a running command
     // closes it.
     let mut forced_exit = tokio::select! {
-        is_full = read_output(&mut stdout, output) => is_full?.then_some(Exit::TooMuchOutput),
+        is_full = read_output(&mut stdout, output) => is_full?.then_some(CommandExit::TooMuchOutput),
         _ = child.wait() => None,
-        () = tokio::time::sleep(timeout) => Some(Exit::TimedOut),
+        () = tokio::time::sleep(timeout) => Some(CommandExit::TimedOut),
     };
 
     // This tells the reaper to kill what is left. It fails if the reaper has already exited.
@@ -125,7 +123,7 @@ pub async fn run(
     let _ = tokio::time::timeout(CLEANUP_TIMEOUT, child.wait()).await;
     let is_full = tokio::time::timeout(DRAIN_TIMEOUT, read_output(&mut stdout, output)).await;
     if matches!(is_full, Ok(Ok(true))) {
-        forced_exit.get_or_insert(Exit::TooMuchOutput);
+        forced_exit.get_or_insert(CommandExit::TooMuchOutput);
     }
 
     match forced_exit {
@@ -134,14 +132,14 @@ pub async fn run(
     }
 }
 
-async fn read_report(control: &mut tokio::net::UnixStream) -> io::Result<Exit> {
+async fn read_report(control: &mut tokio::net::UnixStream) -> io::Result<CommandExit> {
     let mut report = Vec::new();
     // Whatever has arrived is decoded, even if reading then fails.
     let _ = tokio::time::timeout(DRAIN_TIMEOUT, control.read_to_end(&mut report)).await;
     match plan::decode(report.as_slice()) {
-        Ok(ExitReport::Code(code)) => Ok(Exit::Code(code)),
-        Ok(ExitReport::Signal(signal)) => Ok(Exit::Signal(signal)),
-        Ok(ExitReport::OverLimit(limit)) => Ok(Exit::OverLimit(limit)),
+        Ok(ExitReport::Code(code)) => Ok(CommandExit::Code(code)),
+        Ok(ExitReport::Signal(signal)) => Ok(CommandExit::Signal(signal)),
+        Ok(ExitReport::OverLimit(limit)) => Ok(CommandExit::OverLimit(limit)),
         Ok(ExitReport::Failed(why)) => Err(io::Error::other(why)),
         Err(_) => Err(io::Error::other(
             "the command's supervisor was killed, so its outcome is unknown",

@@ -20,7 +20,7 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::folders::readable_entries;
-use super::limits::{Limit, LimitMonitor};
+use super::limits::{ExceededLimit, LimitMonitor};
 use super::plan::{self, Confinement, ExitReport, LaunchSpec, ProcessRole, ReaperPlan};
 use super::scratch::Scratch;
 use super::{confine, process};
@@ -39,14 +39,14 @@ const SIGNAL_EXIT_CODE_BASE: i32 = 128;
 
 enum Termination {
     Exited(WaitStatus),
-    OverLimit(Limit),
+    OverLimit(ExceededLimit),
 }
 
 /// The child's id, for as long as it is safe to kill by that id.
 type RunningChild = Arc<Mutex<Option<Pid>>>;
 
 /// A thread that runs [`monitor_limits`].
-type MonitorThread = JoinHandle<Result<LimitMonitor, Limit>>;
+type MonitorThread = JoinHandle<Result<LimitMonitor, ExceededLimit>>;
 
 /// The two ends of a program's standard error.
 struct StderrSockets {
@@ -262,7 +262,7 @@ fn spawn_monitor(monitor: LimitMonitor, running: RunningChild) -> io::Result<Mon
 fn monitor_limits(
     mut monitor: LimitMonitor,
     running: &RunningChild,
-) -> Result<LimitMonitor, Limit> {
+) -> Result<LimitMonitor, ExceededLimit> {
     loop {
         thread::park_timeout(monitor.interval);
         if lock(running).is_none() {
@@ -276,7 +276,10 @@ fn monitor_limits(
 }
 
 /// Returns the limit that the child exceeded, if any. The child must have ended, with `status`.
-fn join_monitor(monitor_thread: MonitorThread, status: WaitStatus) -> io::Result<Option<Limit>> {
+fn join_monitor(
+    monitor_thread: MonitorThread,
+    status: WaitStatus,
+) -> io::Result<Option<ExceededLimit>> {
     monitor_thread.thread().unpark();
     match monitor_thread.join() {
         Ok(Ok(mut monitor)) => {

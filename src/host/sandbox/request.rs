@@ -10,7 +10,7 @@ use super::plan::{LaunchSpec, with_path};
 use super::scratch::Scratch;
 use super::settings::PackageSettings;
 use super::view::{Access, FileView};
-use super::{Job, Kind, gradle, own_binary, stand_in, variables};
+use super::{CommandSpec, SandboxKind, gradle, own_binary, stand_in, variables};
 use crate::config::{Credentials, Network, SandboxSettings};
 
 /// What to run and what it may use. It owns its data, so that it can move to a blocking thread.
@@ -33,7 +33,7 @@ pub struct PreparedCommand {
 }
 
 impl SandboxRequest {
-    pub fn new(spec: &Job, settings: SandboxSettings) -> Self {
+    pub fn new(spec: &CommandSpec, settings: SandboxSettings) -> Self {
         Self {
             command: spec.command.into(),
             workspace: spec.workspace.into(),
@@ -46,7 +46,7 @@ impl SandboxRequest {
     }
 
     /// This blocks, since it reads and writes files.
-    pub fn prepare(&self, host: &Host, kind: Kind) -> io::Result<PreparedCommand> {
+    pub fn prepare(&self, host: &Host, kind: SandboxKind) -> io::Result<PreparedCommand> {
         let workspace = self
             .workspace
             .canonicalize()
@@ -63,7 +63,7 @@ impl SandboxRequest {
         let mut settings = PackageSettings::read(host);
         let mut env = variables::for_command(host, &scratch, &cache);
         env.extend(variables::expose(&self.credentials.env));
-        if matches!(kind, Kind::Bubblewrap | Kind::Landlock) {
+        if matches!(kind, SandboxKind::Bubblewrap | SandboxKind::Landlock) {
             variables::redirect_java_folders(&mut env, &scratch);
         }
         let network_request = NetworkRequest {
@@ -113,14 +113,14 @@ impl SandboxRequest {
 /// The paths that nobody listed, but that the user's toolchains, settings and variables need.
 fn implied_paths(
     host: &Host,
-    kind: Kind,
+    kind: SandboxKind,
     settings: &PackageSettings,
     workspace: &Path,
 ) -> Vec<PathBuf> {
     let mut paths = host.toolchain_paths();
     paths.extend_from_slice(&settings.paths);
     paths.extend(variables::paths(host));
-    if kind == Kind::Landlock {
+    if kind == SandboxKind::Landlock {
         paths.extend(PackageSettings::cargo_files_above(workspace));
     }
     paths

@@ -14,7 +14,7 @@ use super::network::{CommandNetwork, RefusedHosts};
 use super::plan::{Confinement, LaunchSpec, ProcessRole, ReaperPlan, program_not_found, with_path};
 use super::request::{PreparedCommand, SandboxRequest};
 use super::view::Access;
-use super::{Kind, confine, variables};
+use super::{SandboxKind, confine, variables};
 use crate::base::secret::Secret;
 use crate::config::{Credentials, Network, Runtime, SandboxSettings};
 
@@ -23,23 +23,20 @@ use crate::config::{Credentials, Network, Runtime, SandboxSettings};
 const NEW_SESSION_OPTION: &str = "--new-session";
 
 /// A coding agent to start, and what it may use.
-// RENAME Session AgentProcessSpec
-pub struct Session {
+pub struct AgentProcessSpec {
     pub runtime: Arc<Runtime>,
     pub arguments: Vec<String>,
     /// These override the runtime's variables.
     pub env: Vec<(String, Secret)>,
     pub workspace: PathBuf,
     /// For its copy of the login, and for its sessions, which last from one start to the next.
-    // RENAME private private_folder
-    pub private: PathBuf,
+    pub private_folder: PathBuf,
     pub readable: Vec<PathBuf>,
     pub cache: PathBuf,
     pub credentials: Credentials,
     pub network: Network,
     /// Where its proxy records the hosts that it refuses.
-    // RENAME refused refused_hosts
-    pub refused: RefusedHosts,
+    pub refused_hosts: RefusedHosts,
     /// If set, the agent runs in the only pane of a tmux server that listens here. The server
     /// itself is not confined.
     pub tmux_socket: Option<PathBuf>,
@@ -68,19 +65,19 @@ pub(super) fn locate_program(host: &Host, program: &str) -> io::Result<PathBuf> 
     found.ok_or_else(|| program_not_found(program))
 }
 
-impl Session {
+impl AgentProcessSpec {
     pub(super) fn into_plan(
         mut self,
         host: &Host,
-        kind: Kind,
+        kind: SandboxKind,
         settings: SandboxSettings,
     ) -> io::Result<(ReaperPlan, CommandNetwork)> {
         let program = locate_program(host, &self.runtime.program)?;
         self.readable.extend_from_slice(&self.runtime.readable);
         self.readable.push(program.clone());
 
-        create_private_folder(&self.private)?;
-        let login_folder = self.private.canonicalize()?;
+        create_private_folder(&self.private_folder)?;
+        let login_folder = self.private_folder.canonicalize()?;
         let login_plan = LoginPlan::new(&self.runtime, &login_folder, &self.workspace)?;
         for path in [program.clone(), program.canonicalize()?] {
             if let Some(installation) = login_plan.installation_of(&path) {
@@ -150,7 +147,7 @@ impl Session {
         let mut set_variable = |name: &str, value: String| {
             self.credentials
                 .env
-                .push((name.into(), Secret::unlisted(value)));
+                .push((name.into(), Secret::unredacted(value)));
         };
 
         set_variable("HOME", login_plan.login.home().display().to_string());

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Kind;
+use super::SandboxKind;
 use super::folders::readable_entries;
 use super::host::Host;
 use super::view::{Access, FileView, Layer};
@@ -20,8 +20,8 @@ pub fn hide_other_projects<'a>(
     let allowed: Vec<_> = allowed
         .filter_map(|path| path.canonicalize().ok())
         .collect();
-    for entry in readable_entries(&Mirror::all_in(&host.home)) {
-        let Some(mirror) = Mirror::holding(&host.home, &entry.path()) else {
+    for entry in readable_entries(&Mirror::root_folder(&host.home)) {
+        let Some(mirror) = Mirror::containing(&host.home, &entry.path()) else {
             continue;
         };
         let is_allowed = allowed
@@ -37,23 +37,23 @@ pub fn hide_other_projects<'a>(
 /// path is the whole mirror, the mirror is shown in the project's place.
 pub fn show_mirrors(
     host: &Host,
-    kind: Kind,
+    kind: SandboxKind,
     readable: &[PathBuf],
     view: &mut FileView,
     env: &mut BTreeMap<String, String>,
 ) {
     for path in readable {
-        let Some(mirror) = Mirror::holding(&host.home, path) else {
+        let Some(mirror) = Mirror::containing(&host.home, path) else {
             continue;
         };
         view.add([mirror.project()], Access::Hidden);
         if path != mirror.folder() {
             continue;
         }
-        view.add_stand_in(mirror.project(), &mirror.files());
-        if kind == Kind::Landlock {
+        view.add_stand_in(mirror.project(), &mirror.files_folder());
+        if kind == SandboxKind::Landlock {
             let search_path = env.entry("PATH".into()).or_default();
-            *search_path = format!("{}:{search_path}", mirror.launcher().display());
+            *search_path = format!("{}:{search_path}", mirror.launcher_folder().display());
         }
     }
 }

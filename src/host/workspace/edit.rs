@@ -11,10 +11,10 @@ use similar::{ChangeTag, TextDiff};
 
 use super::lines::is_binary;
 use super::resolve::Location;
-use super::{Workspace, hash, nofollow, patch, size};
+use super::{Workspace, format_size, nofollow, patch, sha256_hex};
 use crate::base::lock;
 use crate::base::secret::{MASK, redact};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 pub const MAX_EDITED_BYTES: usize = 8_000_000;
 /// More than a lead can be asked to read, so that a truncated diff is never approved.
@@ -103,7 +103,7 @@ impl Workspace {
 
         let _guard = lock(&APPLY_LOCK);
         let existing = read_existing(&root, &edit.target).map_err(to_message)?;
-        if existing.as_ref().map(|file| hash(&file.content)) != edit.old_hash {
+        if existing.as_ref().map(|file| sha256_hex(&file.content)) != edit.old_hash {
             return Err(format!(
                 "{} changed meanwhile, so nothing was written. Read it and try again.",
                 edit.path
@@ -157,9 +157,9 @@ impl Edit {
         Ok(Self {
             path,
             changed_lines: if is_new { 0 } else { removed.max(added) },
-            diff: head(&unified_diff, MAX_DIFF_CHARS),
+            diff: truncate_end(&unified_diff, MAX_DIFF_CHARS),
             target: location.path.clone(),
-            old_hash: old.map(|text| hash(text.as_bytes())),
+            old_hash: old.map(|text| sha256_hex(text.as_bytes())),
             content,
             confirmation,
         })
@@ -171,7 +171,7 @@ fn check_content(path: &str, old: &str, new: &str) -> Result<(), String> {
     if new.len() > MAX_EDITED_BYTES {
         return Err(format!(
             "{path} would be over {}. Make it in the terminal.",
-            size(MAX_EDITED_BYTES as u64)
+            format_size(MAX_EDITED_BYTES as u64)
         ));
     }
 

@@ -27,7 +27,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 pub use self::edit::Edit;
-use crate::config::{GENERATED, Project};
+use crate::config::{GENERATED_FOLDERS, Project};
 use crate::host::git::Mirror;
 
 /// The folder in the home that holds all workspaces.
@@ -57,8 +57,7 @@ impl Workspace {
     }
 
     /// Replaces each readable folder that is one of `projects` with that project's mirror.
-    // RENAME mirroring with_mirrors
-    pub fn mirroring(mut self, projects: &[Arc<Project>]) -> Self {
+    pub fn with_mirrors(mut self, projects: &[Arc<Project>]) -> Self {
         for project in projects {
             if let Some(path) = self.readable.iter_mut().find(|path| **path == project.path) {
                 let mirror = Mirror::new(&self.home, project);
@@ -91,8 +90,7 @@ impl Workspace {
     }
 
     /// The readable folders as a bot knows them: a mirror goes by its project's path.
-    // RENAME named_folders readable_as_shown
-    pub fn named_folders(&self) -> impl Iterator<Item = &Path> {
+    pub fn readable_as_shown(&self) -> impl Iterator<Item = &Path> {
         self.readable
             .iter()
             .map(|folder| match self.mirror_at(folder) {
@@ -126,8 +124,7 @@ impl Workspace {
     }
 
     /// Creates the root if it is missing. Fails if it is a link or lies behind one.
-    // RENAME ensure ensure_exists
-    pub fn ensure(&self) -> Result<(), String> {
+    pub fn ensure_exists(&self) -> Result<(), String> {
         self.open_root()?;
         Ok(())
     }
@@ -159,7 +156,7 @@ fn refresh_error(error: crate::host::git::Error) -> String {
 /// Checkpoints and searches skip folders with these names, at any depth.
 fn is_generated(name: &OsStr) -> bool {
     name == ".git"
-        || GENERATED
+        || GENERATED_FOLDERS
             .iter()
             .any(|pattern| name == pattern.trim_matches('/'))
 }
@@ -168,8 +165,7 @@ fn create_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-// RENAME hash sha256_hex
-pub fn hash(bytes: &[u8]) -> String {
+pub fn sha256_hex(bytes: &[u8]) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
     digest
         .as_ref()
@@ -179,8 +175,7 @@ pub fn hash(bytes: &[u8]) -> String {
 }
 
 /// A size as people write it, such as `1.5 MB`.
-// RENAME size format_size
-pub fn size(bytes: u64) -> String {
+pub fn format_size(bytes: u64) -> String {
     match bytes {
         0..1_000 => format!("{bytes} B"),
         1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),

@@ -10,7 +10,7 @@ use std::path::{Component, Path};
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 use rustix::fs::{Mode, OFlags, openat};
 
-use super::size;
+use super::format_size;
 use crate::base::random;
 
 pub const MAX_FOLDER_ENTRIES: usize = 50_000;
@@ -124,8 +124,8 @@ pub fn read_limited(file: &File, max_bytes: u64) -> io::Result<Vec<u8>> {
     if length > max_bytes {
         let problem = format!(
             "it is {}, and the limit is {}",
-            size(length),
-            size(max_bytes)
+            format_size(length),
+            format_size(max_bytes)
         );
         return Err(io::Error::new(ErrorKind::FileTooLarge, problem));
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::edit::MAX_EDITED_BYTES;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 const MAX_LISTED_MATCHES: usize = 20;
 const MAX_SHOWN_LINES: usize = 30;
@@ -130,7 +130,7 @@ fn explain_no_match(text: &str, old: &str) -> String {
     let mut rows = String::new();
     for (index, line) in found.iter().enumerate().skip(skipped).take(MAX_SHOWN_LINES) {
         let number = start + index + 1;
-        rows += &format!("{number}\t{}\n", head(line, MAX_SHOWN_LINE_CHARS));
+        rows += &format!("{number}\t{}\n", truncate_end(line, MAX_SHOWN_LINE_CHARS));
     }
     format!(
         "`old` is not in the file. The nearest match{hint}:\n{rows}Copy the text exactly, without \

@@ -6,8 +6,8 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::lines::LineReader;
 use super::resolve::Location;
-use super::{Workspace, nofollow, size};
-use crate::base::text::head;
+use super::{Workspace, format_size, nofollow};
+use crate::base::text::truncate_end;
 
 const DEFAULT_ROWS: usize = 2000;
 const MAX_LINE_CHARS: usize = 2000;
@@ -40,7 +40,7 @@ impl Page {
         {
             return false;
         }
-        self.text += &head(row, self.remaining_chars.saturating_sub(1));
+        self.text += &truncate_end(row, self.remaining_chars.saturating_sub(1));
         self.text.push('\n');
         self.remaining_chars = self.remaining_chars.saturating_sub(length);
         self.row_count += 1;
@@ -121,14 +121,14 @@ fn read_lines(location: &Location, file_bytes: u64, mut page: Page) -> io::Resul
         let total = if file_bytes <= MAX_COUNTED_BYTES {
             (page.next_row() + reader.skip_lines(usize::MAX)?).to_string()
         } else {
-            format!("a file of {}", size(file_bytes))
+            format!("a file of {}", format_size(file_bytes))
         };
         page.continuation_note("Lines", &total)
     } else if file_bytes > MAX_SCANNED_BYTES {
         format!(
             "[Only the first {} of {} can be read here. Use tail or sed in the terminal.]",
-            size(MAX_SCANNED_BYTES),
-            size(file_bytes)
+            format_size(MAX_SCANNED_BYTES),
+            format_size(file_bytes)
         )
     } else if file_bytes == 0 {
         "[The file is empty.]".into()
@@ -148,12 +148,12 @@ fn describe_binary(location: &Location, file_bytes: u64) -> io::Result<String> {
     location.open_file()?.take(3).read_to_end(&mut start)?;
     Ok(match Encoding::for_bom(&start) {
         Some((encoding, _)) if encoding != UTF_8 => format!("{} text, not UTF-8", encoding.name()),
-        _ => format!("a binary file of {}", size(file_bytes)),
+        _ => format!("a binary file of {}", format_size(file_bytes)),
     })
 }
 
 fn numbered_row(number: usize, line: &str) -> String {
-    let mut row = format!("{number}\t{}", head(line, MAX_LINE_CHARS));
+    let mut row = format!("{number}\t{}", truncate_end(line, MAX_LINE_CHARS));
     if line.chars().count() > MAX_LINE_CHARS {
         row += " [line cut]";
     }
@@ -166,7 +166,7 @@ fn list_folder(location: &Location, mut page: Page) -> io::Result<String> {
     for name in names.iter().skip(page.first_row - 1) {
         let detail = match folder.symlink_metadata(name) {
             Ok(metadata) if metadata.is_dir() => "/".into(),
-            Ok(metadata) if metadata.is_file() => format!(" ({})", size(metadata.len())),
+            Ok(metadata) if metadata.is_file() => format!(" ({})", format_size(metadata.len())),
             Ok(metadata) if metadata.is_symlink() => " (link)".into(),
             _ => " (not a regular file)".into(),
         };

@@ -13,7 +13,7 @@ use cap_std::fs::{Dir, Metadata};
 
 use super::nofollow::{self, FolderId};
 use super::{WORK_FOLDER, Workspace, create_private_folder};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 1024;
@@ -77,11 +77,11 @@ impl Workspace {
     fn open_readable(&self, path: &Path, real_work: &Path, forbidden: &[FolderId]) -> Option<Root> {
         if let Some(mirror) = self.mirror_at(path) {
             // Paths are checked as the project's, and opened in the mirror.
-            create_private_folder(&mirror.files()).ok()?;
+            create_private_folder(&mirror.files_folder()).ok()?;
             return Some(Root {
                 shown_path: mirror.project().into(),
                 real_path: mirror.project().into(),
-                handle: open_trusted(&mirror.files())?,
+                handle: open_trusted(&mirror.files_folder())?,
             });
         }
 
@@ -254,7 +254,7 @@ fn check_syntax(path: &str) -> Result<(), String> {
     if path.contains('\0') || path.len() > MAX_PATH_BYTES {
         return Err(format!(
             "{:?} is not a usable path. Give a short one, like notes/plan.md.",
-            head(path, MAX_QUOTED_PATH_CHARS)
+            truncate_end(path, MAX_QUOTED_PATH_CHARS)
         ));
     }
     if path == "~" || path.starts_with("~/") {

@@ -13,8 +13,8 @@ use regex::{Regex, RegexBuilder};
 use super::lines::LineReader;
 use super::nofollow::{self, FolderId, WalkAction, WalkEntry};
 use super::resolve::Location;
-use super::{Workspace, is_generated, size};
-use crate::base::text::head;
+use super::{Workspace, format_size, is_generated};
+use crate::base::text::truncate_end;
 
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_VISITED_ENTRIES: usize = 200_000;
@@ -121,7 +121,7 @@ fn compile_pattern(pattern: &str) -> Result<Option<Regex>, String> {
     regex.map(Some).map_err(|error| {
         let advice =
             "Put a backslash before ( [ { and the like to match them; there is no look-around.";
-        let detail = head(&error.to_string(), MAX_REGEX_ERROR_CHARS);
+        let detail = truncate_end(&error.to_string(), MAX_REGEX_ERROR_CHARS);
         format!("The pattern is not a usable regular expression. {advice}\n{detail}")
     })
 }
@@ -230,7 +230,7 @@ impl Search<'_> {
             self.output += &format!(
                 "[{} large file(s) searched only in the first {}. Use grep for the rest.]",
                 self.partly_read_files,
-                size(MAX_SCANNED_FILE_BYTES)
+                format_size(MAX_SCANNED_FILE_BYTES)
             );
         }
         if let Some(reason) = self.stop_reason {
@@ -245,7 +245,7 @@ fn excerpt(line: &str, match_start: usize) -> String {
     let chars_before = line[..match_start].chars().count();
     let is_short = line.chars().nth(MAX_EXCERPT_CHARS).is_none();
     if is_short || chars_before < MAX_EXCERPT_CHARS / 2 {
-        return head(line, MAX_EXCERPT_CHARS);
+        return truncate_end(line, MAX_EXCERPT_CHARS);
     }
 
     let around_match: String = line
@@ -253,7 +253,7 @@ fn excerpt(line: &str, match_start: usize) -> String {
         .skip(chars_before - MAX_EXCERPT_CHARS / 4)
         .take(MAX_EXCERPT_CHARS)
         .collect();
-    head(&format!("…{around_match}"), MAX_EXCERPT_CHARS)
+    truncate_end(&format!("…{around_match}"), MAX_EXCERPT_CHARS)
 }
 
 /// A glob that matches at any depth. A leading `!` negates it.

@@ -25,7 +25,7 @@ impl Fixture {
             "room/coder",
             vec![top.path().join("project"), home.join("skills")],
         );
-        workspace.ensure().unwrap();
+        workspace.ensure_exists().unwrap();
         write_file(&top.path().join("outside.txt"), "hidden");
         write_file(&top.path().join("project/src/main.rs"), "fn main() {}\n");
         write_file(&home.join("fleet.toml"), "hidden");
@@ -126,7 +126,7 @@ fn every_kind_of_file_gives_a_clear_result() {
     );
     for path in ["huge.log", "pipe", "."] {
         assert!(fixture.workspace.plan_write(path, "").is_err(), "{path}");
-        assert!(fixture.workspace.load(path, 99).is_err(), "{path}");
+        assert!(fixture.workspace.load_file(path, 99).is_err(), "{path}");
     }
 }
 
@@ -183,7 +183,7 @@ fn nothing_outside_is_read_or_written() {
     let absolute = absolute.map(|path| fixture.absolute(path));
     for path in absolute.iter().map(String::as_str).chain(relative) {
         assert!(fixture.read(path).is_err(), "{path}");
-        assert!(workspace.load(path, 99).is_err(), "{path}");
+        assert!(workspace.load_file(path, 99).is_err(), "{path}");
         assert!(
             workspace.search("", Some(path), None, 999).is_err(),
             "{path}"
@@ -217,7 +217,7 @@ fn a_child_reads_its_parent_and_follows_no_planted_link() {
     fs::remove_dir_all(fixture.path("delegated")).unwrap();
     symlink(fixture.top.path(), fixture.path("delegated")).unwrap();
     assert_contains(
-        grandchild.ensure().map(|()| String::new()),
+        grandchild.ensure_exists().map(|()| String::new()),
         Err("delegated is a link"),
     );
     assert!(!fixture.top.path().join("a").exists());
@@ -320,7 +320,12 @@ fn search_skips_ignored_generated_and_binary_files() {
 #[test]
 fn a_received_file_overwrites_nothing() {
     let fixture = Fixture::new();
-    let receive = |name, bytes: &str| fixture.workspace.receive(name, bytes.as_bytes()).unwrap();
+    let receive = |name, bytes: &str| {
+        fixture
+            .workspace
+            .save_attachment(name, bytes.as_bytes())
+            .unwrap()
+    };
     assert_eq!(
         [
             receive("../季度 报告.pdf", "a"),
@@ -367,8 +372,8 @@ proptest! {
     #[test]
     fn any_name_is_received_into_the_inbox(name in "[./\\\\\0a𠀀 -]{0,200}") {
         let fixture = Fixture::new();
-        let path = fixture.workspace.receive(&name, b"x").unwrap();
+        let path = fixture.workspace.save_attachment(&name, b"x").unwrap();
         prop_assert_eq!(Path::new(&path).parent(), Some(Path::new("inbox")));
-        prop_assert_eq!(fixture.workspace.load(&path, 1).unwrap().1, b"x");
+        prop_assert_eq!(fixture.workspace.load_file(&path, 1).unwrap().1, b"x");
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use cap_std::fs::Dir;
 
-use super::{Workspace, hash, nofollow};
+use super::{Workspace, nofollow, sha256_hex};
 use crate::base::random;
 
 const INBOX_FOLDER: &str = "inbox";
@@ -16,15 +16,13 @@ const MAX_EXTENSION_BYTES: usize = 10;
 
 impl Workspace {
     /// Fails unless `path` exists and may be read.
-    // RENAME has check_exists
-    pub fn has(&self, path: &str) -> Result<(), String> {
+    pub fn check_exists(&self, path: &str) -> Result<(), String> {
         self.open_roots()?.resolve_for_reading(path)?;
         Ok(())
     }
 
     /// Returns a file's name and content.
-    // RENAME load load_file
-    pub fn load(&self, path: &str, max_bytes: u64) -> Result<(String, Vec<u8>), String> {
+    pub fn load_file(&self, path: &str, max_bytes: u64) -> Result<(String, Vec<u8>), String> {
         let roots = self.open_roots()?;
         let (location, _) = roots.resolve_for_reading(path)?;
         let bytes = location
@@ -41,8 +39,7 @@ impl Workspace {
     }
 
     /// Writes a file for the gateway itself. No link that a commit holds can redirect the write.
-    // RENAME put put_file
-    pub fn put(&self, path: &Path, bytes: &[u8], mode: u32) -> Result<(), String> {
+    pub fn put_file(&self, path: &Path, bytes: &[u8], mode: u32) -> Result<(), String> {
         let root = self.open_root()?;
         let to_message = |error: io::Error| format!("cannot write {}: {error}", path.display());
         let (parent, name) = nofollow::split_path(path).map_err(to_message)?;
@@ -51,8 +48,7 @@ impl Workspace {
     }
 
     /// Removes a file that `put_file` wrote, if it is still there.
-    // RENAME discard remove_file
-    pub fn discard(&self, path: &Path) {
+    pub fn remove_file(&self, path: &Path) {
         if let Ok(root) = self.open_root() {
             // A bot may have removed it already.
             let _ = root.remove_file(path);
@@ -61,8 +57,7 @@ impl Workspace {
 
     /// Saves a file that someone sent, and returns its path. `name` is untrusted. No file is
     /// overwritten, and the same file sent twice is saved once.
-    // RENAME receive save_attachment
-    pub fn receive(&self, name: &str, bytes: &[u8]) -> Result<String, String> {
+    pub fn save_attachment(&self, name: &str, bytes: &[u8]) -> Result<String, String> {
         let root = self.open_root()?;
         save_in_inbox(&root, name, bytes)
             .map_err(|error| format!("The file could not be saved in {INBOX_FOLDER}/: {error}."))
@@ -74,7 +69,7 @@ fn save_in_inbox(root: &Dir, name: &str, bytes: &[u8]) -> io::Result<String> {
     let (stem, extension) = sanitize_name(name);
     let suffixes = [
         String::new(),
-        format!("-{:.8}", hash(bytes)),
+        format!("-{:.8}", sha256_hex(bytes)),
         format!("-{}", random::id()),
     ];
 

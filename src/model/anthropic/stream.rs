@@ -9,7 +9,9 @@ use crate::config::Model;
 use crate::model::answer::{self, AnswerSize, non_empty_str};
 use crate::model::parts::{self, Part};
 use crate::model::transport::{StreamAssembler, StreamStage};
-use crate::model::{Assistant, Completion, Delta, DeltaHandler, Error, Kind, ToolCall, Usage};
+use crate::model::{
+    AssistantMessage, Completion, Delta, DeltaHandler, Error, ModelErrorKind, ToolCall, Usage,
+};
 
 const USAGE_FIELDS: [&str; 4] = [
     "input_tokens",
@@ -20,7 +22,7 @@ const USAGE_FIELDS: [&str; 4] = [
 
 /// The state of one streamed answer.
 pub struct Assembler {
-    message: Assistant,
+    message: AssistantMessage,
     blocks: BTreeMap<u64, Value>,
     size: AnswerSize,
     token_counts: [u64; USAGE_FIELDS.len()],
@@ -84,7 +86,7 @@ impl Assembler {
             let block = self
                 .blocks
                 .get_mut(&index)
-                .ok_or_else(|| Error::new(Kind::Unavailable, "the answer was garbled"))?;
+                .ok_or_else(|| Error::new(ModelErrorKind::Unavailable, "the answer was garbled"))?;
             answer::append_text(&mut block[field], piece);
             match field {
                 "text" => {
@@ -167,9 +169,9 @@ impl StreamAssembler for Assembler {
     fn finish(self) -> Result<Completion, Error> {
         let reason = self.stop_reason.ok_or_else(answer::incomplete_error)?;
         match reason.as_str() {
-            "refusal" => Err(Error::new(Kind::Filtered, &reason)),
-            "model_context_window_exceeded" => Err(Error::new(Kind::Overflow, &reason)),
-            "schema_enforcement_failed" => Err(Error::new(Kind::Unavailable, &reason)),
+            "refusal" => Err(Error::new(ModelErrorKind::Filtered, &reason)),
+            "model_context_window_exceeded" => Err(Error::new(ModelErrorKind::Overflow, &reason)),
+            "schema_enforcement_failed" => Err(Error::new(ModelErrorKind::Unavailable, &reason)),
             _ => {
                 let parts = self.blocks.into_values().filter_map(to_part).collect();
                 answer::complete(parts::join(self.message, parts), reason == "max_tokens")
@@ -186,7 +188,7 @@ mod tests {
     use crate::config::test_model;
     use crate::model::tests::{SeenDeltas, assemble_events};
 
-    fn assemble(events: &[Value]) -> (Result<Completion, Kind>, SeenDeltas) {
+    fn assemble(events: &[Value]) -> (Result<Completion, ModelErrorKind>, SeenDeltas) {
         assemble_events(
             Assembler::new(&test_model("provider = 'anthropic'"), String::new()),
             events,
@@ -263,21 +265,21 @@ mod tests {
         let cases = [
             (&text, stop("end_turn"), Ok(false)),
             (&text, stop("max_tokens"), Ok(true)),
-            (&call, stop("max_tokens"), Err(Kind::CutOff)),
-            (&text, stop("refusal"), Err(Kind::Filtered)),
+            (&call, stop("max_tokens"), Err(ModelErrorKind::CutOff)),
+            (&text, stop("refusal"), Err(ModelErrorKind::Filtered)),
             (
                 &text,
                 stop("model_context_window_exceeded"),
-                Err(Kind::Overflow),
+                Err(ModelErrorKind::Overflow),
             ),
-            (&call, delta(0, "partial_json", "{"), Err(Kind::Unavailable)),
-            (&text, delta(7, "text", "stray"), Err(Kind::Unavailable)),
-            (&text, error("overloaded_error"), Err(Kind::Unavailable)),
-            (&text, error("invalid_request_error"), Err(Kind::Rejected)),
+            (&call, delta(0, "partial_json", "{"), Err(ModelErrorKind::Unavailable)),
+            (&text, delta(7, "text", "stray"), Err(ModelErrorKind::Unavailable)),
+            (&text, error("overloaded_error"), Err(ModelErrorKind::Unavailable)),
+            (&text, error("invalid_request_error"), Err(ModelErrorKind::Rejected)),
             (
                 &text,
                 delta(0, "text", &"x".repeat(answer::MAX_TEXT_BYTES)),
-                Err(Kind::Rejected),
+                Err(ModelErrorKind::Rejected),
             ),
             (
                 &json!(1),

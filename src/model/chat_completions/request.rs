@@ -153,7 +153,7 @@ mod tests {
     use super::*;
     use crate::config::test_model;
     use crate::model::tests::{answer_with_call, request_body, tool_result};
-    use crate::model::{Assistant, Message};
+    use crate::model::{AssistantMessage, Message};
 
     #[test]
     fn each_provider_gets_its_own_fields() {
@@ -217,7 +217,7 @@ mod tests {
         ];
         for (table, reasoning, signature) in cases {
             let answer = |model: &Model, id| {
-                let mut answer: Assistant = answer_with_call(model, id, "{broken");
+                let mut answer: AssistantMessage = answer_with_call(model, id, "{broken");
                 answer.opaque.insert(REASONING_FIELD.into(), "plan".into());
                 answer.calls[0].opaque = Some(json!(1));
                 [Message::Assistant(answer), tool_result(id)]

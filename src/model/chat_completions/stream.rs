@@ -7,11 +7,13 @@ use crate::base::secret::redact;
 use crate::config::{Model, Vendor};
 use crate::model::answer::{self, AnswerSize, non_empty_str};
 use crate::model::transport::{StreamAssembler, StreamStage};
-use crate::model::{Assistant, Completion, Delta, DeltaHandler, Error, Kind, ToolCall};
+use crate::model::{
+    AssistantMessage, Completion, Delta, DeltaHandler, Error, ModelErrorKind, ToolCall,
+};
 
 /// The state of one streamed answer.
 pub struct Assembler {
-    message: Assistant,
+    message: AssistantMessage,
     /// The `index` under which each call was streamed.
     call_indexes: Vec<Option<u64>>,
     size: AnswerSize,
@@ -147,12 +149,12 @@ fn is_error(chunk: &Value) -> bool {
 }
 
 /// `None` for a reason that leaves a usable answer.
-fn failure_kind(finish_reason: &str) -> Option<Kind> {
+fn failure_kind(finish_reason: &str) -> Option<ModelErrorKind> {
     match finish_reason {
-        "content_filter" | "sensitive" => Some(Kind::Filtered),
-        "model_context_window_exceeded" => Some(Kind::Overflow),
+        "content_filter" | "sensitive" => Some(ModelErrorKind::Filtered),
+        "model_context_window_exceeded" => Some(ModelErrorKind::Overflow),
         "error" | "network_error" | "aborted" | "insufficient_system_resource" => {
-            Some(Kind::Unavailable)
+            Some(ModelErrorKind::Unavailable)
         }
         _ => None,
     }
@@ -221,7 +223,10 @@ mod tests {
     use crate::model::answer::MAX_TEXT_BYTES;
     use crate::model::tests::assemble_events;
 
-    fn assemble(deltas: &[Value], finish_reason: Option<&str>) -> Result<Completion, Kind> {
+    fn assemble(
+        deltas: &[Value],
+        finish_reason: Option<&str>,
+    ) -> Result<Completion, ModelErrorKind> {
         let chunks = deltas
             .iter()
             .map(|delta| json!({"choices": [{"delta": delta}]}));
@@ -327,7 +332,7 @@ mod tests {
             json!({"content": "hi"}),
         ];
         let completion = assemble(&deltas, Some("stop")).unwrap();
-        let Assistant { text, opaque, .. } = completion.message;
+        let AssistantMessage { text, opaque, .. } = completion.message;
         assert_eq!(
             (text.as_str(), &opaque["reasoning_content"]),
             ("hi", &json!("plan"))
@@ -344,18 +349,18 @@ mod tests {
         let call = json!({"tool_calls": [{"id": "x"}]});
         let cases = [
             (&text, Some("length"), Ok(true)),
-            (&text, None, Err(Kind::Unavailable)),
+            (&text, None, Err(ModelErrorKind::Unavailable)),
             (
                 &text,
                 Some("insufficient_system_resource"),
-                Err(Kind::Unavailable),
+                Err(ModelErrorKind::Unavailable),
             ),
-            (&text, Some("content_filter"), Err(Kind::Filtered)),
-            (&call, Some("length"), Err(Kind::CutOff)),
+            (&text, Some("content_filter"), Err(ModelErrorKind::Filtered)),
+            (&call, Some("length"), Err(ModelErrorKind::CutOff)),
             (
                 &json!({"content": "x".repeat(MAX_TEXT_BYTES + 1)}),
                 Some("stop"),
-                Err(Kind::Rejected),
+                Err(ModelErrorKind::Rejected),
             ),
         ];
         for (delta, reason, expected) in cases {

@@ -9,15 +9,14 @@ const WARN_AT_PERCENT: u64 = 80;
 /// One of the four budgets.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Limit BudgetLimit
-pub enum Limit {
+pub enum BudgetLimit {
     DailyTokens,
     DailyCost,
     TaskTokens,
     TaskCost,
 }
 
-impl Limit {
+impl BudgetLimit {
     /// The spelling in store keys, which differs from the serialized one.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -47,14 +46,13 @@ pub(super) struct BudgetUse {
 
 /// How much is used of the budget that is nearest to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-// RENAME Standing BudgetStatus
-pub struct Standing {
-    pub limit: Limit,
+pub struct BudgetStatus {
+    pub limit: BudgetLimit,
     pub used: u64,
     pub budget: u64,
 }
 
-impl Standing {
+impl BudgetStatus {
     pub(super) fn nearest(daily: BudgetUse, task: BudgetUse) -> Self {
         let status = |limit, used, budget| Self {
             limit,
@@ -63,10 +61,10 @@ impl Standing {
         };
         // In a tie, `max_by_key` takes the last.
         let statuses = [
-            status(Limit::TaskTokens, task.used.tokens, task.budget.tokens),
-            status(Limit::TaskCost, task.used.cost, task.budget.cost),
-            status(Limit::DailyCost, daily.used.cost, daily.budget.cost),
-            status(Limit::DailyTokens, daily.used.tokens, daily.budget.tokens),
+            status(BudgetLimit::TaskTokens, task.used.tokens, task.budget.tokens),
+            status(BudgetLimit::TaskCost, task.used.cost, task.budget.cost),
+            status(BudgetLimit::DailyCost, daily.used.cost, daily.budget.cost),
+            status(BudgetLimit::DailyTokens, daily.used.tokens, daily.budget.tokens),
         ];
         statuses
             .into_iter()
@@ -87,7 +85,7 @@ impl Standing {
     }
 
     pub fn is_daily(&self) -> bool {
-        matches!(self.limit, Limit::DailyTokens | Limit::DailyCost)
+        matches!(self.limit, BudgetLimit::DailyTokens | BudgetLimit::DailyCost)
     }
 }
 
@@ -107,24 +105,24 @@ mod tests {
                 used: task,
                 budget: spend(10, 10),
             };
-            let status = Standing::nearest(daily, task);
+            let status = BudgetStatus::nearest(daily, task);
             (status.limit, status.needs_warning(), status.is_spent())
         };
         assert_eq!(
             nearest(spend(79, 0), spend(1, 0)),
-            (Limit::DailyTokens, false, false)
+            (BudgetLimit::DailyTokens, false, false)
         );
         assert_eq!(
             nearest(spend(50, 80), spend(1, 0)),
-            (Limit::DailyCost, true, false)
+            (BudgetLimit::DailyCost, true, false)
         );
         assert_eq!(
             nearest(spend(99, 0), spend(0, 10)),
-            (Limit::TaskCost, true, true)
+            (BudgetLimit::TaskCost, true, true)
         );
         assert_eq!(
             nearest(spend(100, 0), spend(50, 0)),
-            (Limit::DailyTokens, true, true)
+            (BudgetLimit::DailyTokens, true, true)
         );
     }
 }

@@ -87,8 +87,7 @@ impl<'a> CallMeter<'a> {
         }
     }
 
-    // RENAME see observe
-    pub fn see(&self, delta: &Delta) {
+    pub fn observe(&self, delta: &Delta) {
         let mut current = lock(&self.attempt);
         match (delta, current.as_mut()) {
             // An attempt that is followed by another has failed.
@@ -105,8 +104,7 @@ impl<'a> CallMeter<'a> {
     }
 
     /// Records that the last attempt failed too.
-    // RENAME failed mark_failed
-    pub fn failed(&self) {
+    pub fn mark_failed(&self) {
         self.charge_failed(lock(&self.attempt).take());
     }
 
@@ -140,7 +138,7 @@ impl Drop for CallMeter<'_> {
 mod tests {
     use super::*;
     use crate::config::tests::{BASE, load};
-    use crate::config::{BotId, FILE};
+    use crate::config::{BotId, FLEET_FILE};
 
     #[test]
     fn each_attempt_is_charged_for_what_it_used() {
@@ -148,7 +146,7 @@ mod tests {
             "model = \"chat-1\"",
             "model = 'm'\nprices = { input = 2, cached = 0.5, output = 10 }",
         );
-        let config = load(&[(FILE, &fleet)], &[]).unwrap();
+        let config = load(&[(FLEET_FILE, &fleet)], &[]).unwrap();
         let begin = || Delta::Begin(&config.profiles.find("hermes").unwrap().model);
         let reported = || {
             Delta::Usage(Usage {
@@ -180,12 +178,12 @@ mod tests {
         ];
         for (deltas, fails, (tokens, cost)) in cases {
             let meter = Meter::new(BotId::new("hermes"), "task".into());
-            let call_meter = meter.watch(&request);
+            let call_meter = meter.start_call(&request);
             for delta in &deltas {
-                call_meter.see(delta);
+                call_meter.observe(delta);
             }
             if fails {
-                call_meter.failed();
+                call_meter.mark_failed();
             }
             drop(call_meter);
             assert_eq!(meter.total(), Spend { tokens, cost });

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 use super::budget::BudgetUse;
 use super::call_meter::CallMeter;
 use super::{
-    Account, Charge, Day, Standing, TaskBudget, spent_on, task_counter, task_model_counter,
+    BudgetStatus, Charge, LedgerDay, Spender, TaskBudget, spent_on_task, task_counter,
+    task_model_counter,
 };
 use crate::base::lock;
 use crate::base::time::Timestamp;
@@ -86,13 +87,14 @@ impl Meter {
     }
 
     /// The budget that is nearest to its end, counting the charges that are not stored yet.
-    // RENAME standing budget_status
-    pub async fn standing(&self, store: &Store, config: &Config) -> Result<Standing> {
-        let day = Day::of(Timestamp::now(), config);
-        let stored_today = day.spent(store, Account::Fleet).await?;
+    pub async fn budget_status(&self, store: &Store, config: &Config) -> Result<BudgetStatus> {
+        let day = LedgerDay::of(Timestamp::now(), config);
+        let stored_today = day.spent(store, Spender::Fleet).await?;
         let daily_budget = day.budget(store, config).await?;
         let stored_for_task = match self.budget {
-            Some(budget) => Some(spent_on(store, budget.root_task).await? - budget.budget_baseline),
+            Some(budget) => {
+                Some(spent_on_task(store, budget.root_task).await? - budget.budget_baseline)
+            }
             None => None,
         };
 
@@ -109,7 +111,7 @@ impl Meter {
             used: stored_for_task.map_or(state.total, |stored| stored + unstored),
             budget: config.budget.task,
         };
-        Ok(Standing::nearest(daily, task))
+        Ok(BudgetStatus::nearest(daily, task))
     }
 
     /// Charges for work that is not a model call of the gateway's, such as a coding agent's.
@@ -135,30 +137,28 @@ impl Meter {
 
     /// Starts to meter one call. Whatever it used is charged when the result is dropped, even in
     /// mid-stream.
-    // RENAME watch start_call
-    pub fn watch<'a>(&'a self, request: &'a Request<'a>) -> CallMeter<'a> {
+    pub fn start_call<'a>(&'a self, request: &'a Request<'a>) -> CallMeter<'a> {
         CallMeter::new(self, request)
     }
 
     /// Adds the charges that are not stored yet to `commit`. They return to the meter unless
     /// `mark_stored` is called on the result.
-    // RENAME enter write_charges
-    pub fn enter(&self, commit: &mut Commit, config: &Config) -> Entered<'_> {
+    pub fn write_charges(&self, commit: &mut Commit, config: &Config) -> PendingCharges<'_> {
         let charges = std::mem::take(&mut lock(&self.state).unstored);
         for charge in &charges {
-            self.write_charge(commit, &Day::of(charge.at, config), charge);
+            self.write_charge(commit, &LedgerDay::of(charge.at, config), charge);
         }
-        Entered {
+        PendingCharges {
             meter: self,
             charges,
         }
     }
 
-    fn write_charge(&self, commit: &mut Commit, day: &Day, charge: &Charge) {
+    fn write_charge(&self, commit: &mut Commit, day: &LedgerDay, charge: &Charge) {
         let accounts = [
-            Account::Fleet,
-            Account::Bot(&charge.bot),
-            Account::Model(&charge.model),
+            Spender::Fleet,
+            Spender::Bot(&charge.bot),
+            Spender::Model(&charge.model),
         ];
         for (unit, amount) in [("tokens", charge.spend.tokens), ("cost", charge.spend.cost)] {
             for account in accounts {
@@ -175,7 +175,7 @@ impl Meter {
         }
         add_capped(
             commit,
-            &day.counter(Account::Fleet, "cached"),
+            &day.counter(Spender::Fleet, "cached"),
             charge.usage.cached,
         );
         commit.append(&day.log(), charge);
@@ -185,28 +185,26 @@ impl Meter {
 /// The cap keeps an absurd figure from a provider from overflowing the counter.
 fn add_capped(commit: &mut Commit, counter: &str, amount: u64) {
     if amount > 0 {
-        commit.add(counter, amount.min(u32::MAX.into()).cast_signed());
+        commit.add_to_counter(counter, amount.min(u32::MAX.into()).cast_signed());
     }
 }
 
 /// Charges that were written to a commit which has not succeeded yet. If this is dropped, they
 /// return to their meter for another try.
 #[must_use]
-// RENAME Entered PendingCharges
-pub struct Entered<'a> {
+pub struct PendingCharges<'a> {
     meter: &'a Meter,
     charges: Vec<Charge>,
 }
 
-impl Entered<'_> {
+impl PendingCharges<'_> {
     /// Call this once the commit has succeeded.
-    // RENAME stored mark_stored
-    pub fn stored(mut self) {
+    pub fn mark_stored(mut self) {
         self.charges.clear();
     }
 }
 
-impl Drop for Entered<'_> {
+impl Drop for PendingCharges<'_> {
     fn drop(&mut self) {
         lock(&self.meter.state).unstored.append(&mut self.charges);
     }

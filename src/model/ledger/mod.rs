@@ -7,8 +7,8 @@ mod meter;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::budget::{Standing, TaskBudget};
-pub use self::meter::{Entered, Meter};
+pub use self::budget::{BudgetStatus, TaskBudget};
+pub use self::meter::{Meter, PendingCharges};
 use super::Usage;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::{BotId, Config, Spend, TaskId};
@@ -34,25 +34,22 @@ pub(super) struct Charge {
 
 /// Whose spending on one day is meant.
 #[derive(Clone, Copy)]
-// RENAME Account Spender
-pub enum Account<'a> {
+pub enum Spender<'a> {
     Fleet,
     Bot(&'a BotId),
     Model(&'a str),
 }
 
 /// One date of the ledger, in the fleet's time zone.
-// RENAME Day LedgerDay
-pub struct Day(String);
+pub struct LedgerDay(String);
 
-impl Day {
+impl LedgerDay {
     pub fn of(moment: Timestamp, config: &Config) -> Self {
         Self(moment.format(&config.timezone, "%F"))
     }
 
     /// Such as `2026-01-31`.
-    // RENAME name date
-    pub fn name(&self) -> &str {
+    pub fn date(&self) -> &str {
         &self.0
     }
 
@@ -61,22 +58,22 @@ impl Day {
     }
 
     /// The name of a counter. `unit` is `tokens`, `cost` or `cached`.
-    pub(super) fn counter(&self, account: Account, unit: &str) -> String {
+    pub(super) fn counter(&self, account: Spender, unit: &str) -> String {
         match account {
-            Account::Fleet => format!("spend:{}:{unit}", self.0),
-            Account::Bot(bot) => format!("spend:{}:bot:{bot}:{unit}", self.0),
-            Account::Model(model) => format!("spend:{}:model:{model}:{unit}", self.0),
+            Spender::Fleet => format!("spend:{}:{unit}", self.0),
+            Spender::Bot(bot) => format!("spend:{}:bot:{bot}:{unit}", self.0),
+            Spender::Model(model) => format!("spend:{}:model:{model}:{unit}", self.0),
         }
     }
 
-    pub async fn spent(&self, store: &Store, account: Account<'_>) -> Result<Spend> {
+    pub async fn spent(&self, store: &Store, account: Spender<'_>) -> Result<Spend> {
         read_spend(store, |unit| self.counter(account, unit)).await
     }
 
     /// The tokens that providers read from their caches.
     pub(super) async fn cached_tokens(&self, store: &Store) -> Result<u64> {
         let tokens = store
-            .counter(&self.counter(Account::Fleet, "cached"))
+            .counter(&self.counter(Spender::Fleet, "cached"))
             .await?;
         Ok(tokens.unsigned_abs())
     }
@@ -88,8 +85,7 @@ impl Day {
     }
 
     /// Adds `more` to this day's budget, and returns the new budget.
-    // RENAME raise raise_budget
-    pub async fn raise(
+    pub async fn raise_budget(
         &self,
         transaction: &mut Transaction<'_>,
         config: &Config,
@@ -121,8 +117,7 @@ async fn read_spend(store: &Store, counter_name: impl Fn(&str) -> String) -> Res
 }
 
 /// What a task of the board has spent. For a root task, that includes the tasks made from it.
-// RENAME spent_on spent_on_task
-pub async fn spent_on(store: &Store, task: TaskId) -> Result<Spend> {
+pub async fn spent_on_task(store: &Store, task: TaskId) -> Result<Spend> {
     read_spend(store, |unit| task_counter(task, unit)).await
 }
 
@@ -133,7 +128,7 @@ pub async fn spent_by_model(
     task: TaskId,
 ) -> Result<Vec<(String, Spend)>> {
     let mut by_model = Vec::new();
-    for name in config.engines() {
+    for name in config.model_and_runtime_names() {
         let spent = read_spend(store, |unit| task_model_counter(task, name, unit)).await?;
         if spent != Spend::default() {
             by_model.push((name.clone(), spent));

@@ -7,14 +7,16 @@ use crate::config::Model;
 use crate::model::answer::{self, AnswerSize, non_empty_str};
 use crate::model::parts::{self, Part};
 use crate::model::transport::{StreamAssembler, StreamStage};
-use crate::model::{Assistant, Completion, Delta, DeltaHandler, Error, Kind, ToolCall};
+use crate::model::{
+    AssistantMessage, Completion, Delta, DeltaHandler, Error, ModelErrorKind, ToolCall,
+};
 
 /// The fields of an item that the message itself holds.
 const MESSAGE_FIELDS: [&str; 6] = ["type", "role", "content", "call_id", "name", "arguments"];
 
 /// The state of one streamed answer.
 pub struct Assembler {
-    message: Assistant,
+    message: AssistantMessage,
     parts: Vec<Part>,
     /// The text of an item that is not finished.
     unfinished_text: String,
@@ -103,7 +105,7 @@ impl Assembler {
             ));
         }
         if response["incomplete_details"]["reason"] == "content_filter" {
-            return Err(Error::new(Kind::Filtered, "content_filter"));
+            return Err(Error::new(ModelErrorKind::Filtered, "content_filter"));
         }
         if self.parts.is_empty() {
             for item in response["output"].as_array().into_iter().flatten() {
@@ -170,7 +172,7 @@ impl StreamAssembler for Assembler {
         let cut_off = self.cut_off.ok_or_else(answer::incomplete_error)?;
         if self.calls_begun > self.finished_calls() {
             return Err(if cut_off {
-                Error::new(Kind::CutOff, "length")
+                Error::new(ModelErrorKind::CutOff, "length")
             } else {
                 answer::incomplete_error()
             });
@@ -245,14 +247,14 @@ mod tests {
         let cases = [
             (&text, end("completed", json!({})), Ok(false)),
             (&text, incomplete("max_output_tokens"), Ok(true)),
-            (&call, incomplete("max_output_tokens"), Err(Kind::CutOff)),
-            (&call, end("completed", json!({})), Err(Kind::Unavailable)),
-            (&text, incomplete("content_filter"), Err(Kind::Filtered)),
-            (&text, text.clone(), Err(Kind::Unavailable)),
+            (&call, incomplete("max_output_tokens"), Err(ModelErrorKind::CutOff)),
+            (&call, end("completed", json!({})), Err(ModelErrorKind::Unavailable)),
+            (&text, incomplete("content_filter"), Err(ModelErrorKind::Filtered)),
+            (&text, text.clone(), Err(ModelErrorKind::Unavailable)),
             (
                 &text,
                 end("failed", json!({"error": {"code": "server_error"}})),
-                Err(Kind::Unavailable),
+                Err(ModelErrorKind::Unavailable),
             ),
             (
                 &text,
@@ -260,17 +262,17 @@ mod tests {
                     "failed",
                     json!({"error": {"code": "context_length_exceeded"}}),
                 ),
-                Err(Kind::Overflow),
+                Err(ModelErrorKind::Overflow),
             ),
             (
                 &text,
                 json!({"type": "error", "code": "insufficient_quota"}),
-                Err(Kind::Quota),
+                Err(ModelErrorKind::Quota),
             ),
             (
                 &text,
                 json!({"type": text["type"], "delta": "x".repeat(answer::MAX_TEXT_BYTES)}),
-                Err(Kind::Rejected),
+                Err(ModelErrorKind::Rejected),
             ),
         ];
         let model = test_model("provider = 'openai'");

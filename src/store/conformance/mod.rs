@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use self::test_store::{TestStore, claim_at, other_claim_at, payloads, time};
 use super::backend::Claim;
 use super::sqlite::Sqlite;
-use super::{Commit, Error, Key, Placement, Record};
+use super::{Commit, Error, Key, Placement, SnapshotRecord};
 
 const KEY: Key<&str> = Key::fixed("key");
 const LOG: Key<char> = Key::fixed("log");
@@ -81,7 +81,7 @@ async fn a_refused_commit_changes_nothing(store: TestStore) {
     let refused = store.try_commit(claim_at(0), |commit| {
         commit.put(&KEY, &"value");
         commit.append(&LOG, &'a');
-        commit.add("count", 1);
+        commit.add_to_counter("count", 1);
         commit.enqueue("queue", &"job");
         commit.set_timer("timer", time(0), "queue", &"timed");
         commit.require_version("other", Some("a version".into()));
@@ -110,7 +110,7 @@ async fn documents_expire(store: TestStore) {
     for _ in 0..200 {
         let counted = store.try_commit(claim_at(10), |commit| {
             commit.require_version("brief", None);
-            commit.add("count", 1);
+            commit.add_to_counter("count", 1);
         });
         counted.await.expect("an expired document is absent");
     }
@@ -144,7 +144,7 @@ async fn documents_list_by_prefix_in_pages(store: TestStore) {
 }
 
 async fn logs_are_numbered_read_by_range_and_trimmed(store: TestStore) {
-    store.commit(|commit| commit.trim(&LOG, 5)).await;
+    store.commit(|commit| commit.trim_log(&LOG, 5)).await;
     store
         .commit(|commit| {
             for letter in 'a'..='d' {
@@ -156,18 +156,20 @@ async fn logs_are_numbered_read_by_range_and_trimmed(store: TestStore) {
         .commit(|commit| commit.append(&Key::new("other"), &'x'))
         .await;
     assert_eq!(store.entries(1, 3).await, [(2, 'b'), (3, 'c')]);
-    store.commit(|commit| commit.trim(&LOG, 3)).await;
+    store.commit(|commit| commit.trim_log(&LOG, 3)).await;
     assert_eq!(store.entries(0, 99).await, [(3, 'c'), (4, 'd')]);
-    store.commit(|commit| commit.trim(&LOG, 99)).await;
+    store.commit(|commit| commit.trim_log(&LOG, 99)).await;
     store.commit(|commit| commit.append(&LOG, &'e')).await;
     assert_eq!(store.entries(0, 99).await, [(4, 'd'), (5, 'e')]);
 }
 
 async fn logs_and_counters_can_be_removed(store: TestStore) {
     store.commit(|commit| commit.append(&LOG, &'a')).await;
-    store.commit(|commit| commit.add("count", 1)).await;
-    store.commit(|commit| commit.erase(&LOG)).await;
-    store.commit(|commit| commit.reset("count")).await;
+    store
+        .commit(|commit| commit.add_to_counter("count", 1))
+        .await;
+    store.commit(|commit| commit.delete_log(&LOG)).await;
+    store.commit(|commit| commit.reset_counter("count")).await;
     assert!(store.location().is_empty().await.unwrap());
 }
 
@@ -176,15 +178,16 @@ async fn only_one_of_many_writers_with_the_same_guard_wins(store: TestStore) {
         store.try_commit(claim_at(0), |commit| {
             commit.require_version("key", None);
             commit.put(&KEY, &"mine");
-            commit.add("winners", 1);
+            commit.add_to_counter("winners", 1);
         })
     });
     let outcomes = join_all(guarded).await;
     assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 1);
     assert_eq!(store.backend.counter("winners").await.unwrap(), 1);
 
-    let additions =
-        (-10..40).map(|step| store.commit(move |commit| commit.add("sum", step * 10_000_000_000)));
+    let additions = (-10..40).map(|step| {
+        store.commit(move |commit| commit.add_to_counter("sum", step * 10_000_000_000))
+    });
     join_all(additions).await;
     assert_eq!(
         store.backend.counter("sum").await.unwrap(),
@@ -231,7 +234,7 @@ async fn a_postponed_job_keeps_its_place(store: TestStore) {
         .await;
     let lease = claimed.jobs.remove(0).lease;
     store
-        .commit(|commit| commit.amend(&lease, &"first, half done"))
+        .commit(|commit| commit.update_payload(&lease, &"first, half done"))
         .await;
     let postponed = store
         .commit(|commit| commit.postpone(&lease, time(30)))
@@ -326,7 +329,7 @@ async fn everything_outlasts_a_restart(store: TestStore) {
     let before = store.commit(|commit| {
         commit.put(&KEY, &"value");
         commit.append(&LOG, &'a');
-        commit.add("count", 3);
+        commit.add_to_counter("count", 3);
         commit.enqueue("a", &"was running");
         commit.set_timer("timer", time(5), "b", &"timed");
     });
@@ -349,13 +352,13 @@ async fn a_snapshot_moves_between_back_ends_and_replaces_their_content(store: Te
         for letter in 'a'..='c' {
             commit.append(&LOG, &letter);
         }
-        commit.trim(&LOG, 2);
-        commit.add("count", -5_000_000_000);
+        commit.trim_log(&LOG, 2);
+        commit.add_to_counter("count", -5_000_000_000);
         commit.enqueue("a", &"was running");
         commit.enqueue("a", &"behind it");
         commit.enqueue("b", &"postponed");
         commit.put(&Key::new("affinity"), &"two");
-        commit.enqueue_placed(&Placement::At("affinity".into()), "c", &"pinned");
+        commit.enqueue_placed(&Placement::Pinned("affinity".into()), "c", &"pinned");
         commit.set_timer("timer", time(9), "d", &"timed");
     });
     let postponed = claimed.await.jobs.remove(1).lease;
@@ -397,9 +400,11 @@ async fn a_snapshot_moves_between_back_ends_and_replaces_their_content(store: Te
 }
 
 async fn a_snapshot_that_breaks_off_replaces_nothing(store: TestStore) {
-    store.commit(|commit| commit.add("count", 1)).await;
+    store
+        .commit(|commit| commit.add_to_counter("count", 1))
+        .await;
     let records = [
-        Ok(Record::Counter {
+        Ok(SnapshotRecord::Counter {
             name: "count".into(),
             value: 2,
         }),
@@ -413,7 +418,7 @@ async fn a_snapshot_that_breaks_off_replaces_nothing(store: TestStore) {
 async fn a_snapshot_never_sees_half_of_a_commit(store: TestStore) {
     let append_and_count = |commit: &mut Commit| {
         commit.append(&LOG, &'a');
-        commit.add("count", 1);
+        commit.add_to_counter("count", 1);
     };
     store.commit(append_and_count).await;
     let export = async {
@@ -421,9 +426,9 @@ async fn a_snapshot_never_sees_half_of_a_commit(store: TestStore) {
             let records = store.export().await;
             let entries = records
                 .iter()
-                .filter(|record| matches!(record, Record::Entry { .. }))
+                .filter(|record| matches!(record, SnapshotRecord::Entry { .. }))
                 .count();
-            assert!(records.contains(&Record::Counter {
+            assert!(records.contains(&SnapshotRecord::Counter {
                 name: "count".into(),
                 value: entries as i64
             }));

@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 use super::*;
 use crate::store::backend::LEASE_DURATION;
 use crate::store::redis::{Heartbeat, Notice, Redis};
-use crate::store::{Address, Location};
+use crate::store::{RedisAddress, StoreLocation};
 
 async fn connect(store: &TestStore) -> Redis {
     Redis::connect(store.redis_address()).await.unwrap()
@@ -55,9 +55,9 @@ async fn only_a_pinned_job_waits_for_its_gateway() {
     let store = TestStore::redis().await;
     let queued = store.commit(|commit| {
         commit.put(&Key::new("affinity"), &"two");
-        commit.enqueue_placed(&Placement::At("affinity".into()), "a", &"pinned");
+        commit.enqueue_placed(&Placement::Pinned("affinity".into()), "a", &"pinned");
         commit.enqueue("a", &"behind it");
-        commit.enqueue_placed(&Placement::Near("affinity".into()), "b", &"loose");
+        commit.enqueue_placed(&Placement::Preferred("affinity".into()), "b", &"loose");
     });
     assert_eq!(payloads(&queued.await.jobs), ["loose"]);
     assert!(store.claim(claim_at(1000)).await.jobs.is_empty());
@@ -77,7 +77,7 @@ async fn jobs_are_spread_by_free_capacity_over_those_that_listen() {
     }
     let notices = redis.notices("two").await.unwrap();
     let spread = |commit: &mut Commit| {
-        let placement = Placement::Near("empty".into());
+        let placement = Placement::Preferred("empty".into());
         for queue in 0..8 {
             commit.enqueue_placed(&placement, &queue.to_string(), &"job");
         }
@@ -124,7 +124,7 @@ async fn a_newer_store_is_refused_untouched_and_another_prefix_is_another_fleet(
     assert!(store.location().replace(std::iter::empty()).await.is_err());
     assert_eq!(changes(), before);
 
-    let other_fleet = Location::Redis(Address {
+    let other_fleet = StoreLocation::Redis(RedisAddress {
         prefix: "other".into(),
         ..address.clone()
     });

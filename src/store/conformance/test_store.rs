@@ -7,10 +7,10 @@ use std::process::{Child, Command, Stdio};
 use crate::base::random;
 use crate::base::secret::Secret;
 use crate::base::time::Timestamp;
-use crate::store::backend::{Backend, Claim, Claimed};
+use crate::store::backend::{Backend, Claim, ClaimedJobs};
 use crate::store::redis::Redis;
 use crate::store::sqlite::Sqlite;
-use crate::store::{Address, Commit, Job, Location, Record, Result, format};
+use crate::store::{Commit, Job, RedisAddress, Result, SnapshotRecord, StoreLocation, format};
 
 /// An empty store in a temporary folder, on SQLite or on a Redis server of its own.
 pub struct TestStore {
@@ -21,7 +21,7 @@ pub struct TestStore {
 
 struct RedisServer {
     process: Child,
-    address: Address,
+    address: RedisAddress,
 }
 
 impl Drop for RedisServer {
@@ -50,8 +50,8 @@ impl TestStore {
             .stdout(Stdio::piped())
             .spawn()
             .expect("redis-server is installed");
-        let url = Secret::unlisted(format!("redis://127.0.0.1:{port}"));
-        let address = Address {
+        let url = Secret::unredacted(format!("redis://127.0.0.1:{port}"));
+        let address = RedisAddress {
             url,
             password: None,
             certificates: None,
@@ -82,18 +82,18 @@ impl TestStore {
         }
     }
 
-    pub fn redis_address(&self) -> &Address {
+    pub fn redis_address(&self) -> &RedisAddress {
         &self.server.as_ref().unwrap().address
     }
 
-    pub fn location(&self) -> Location {
+    pub fn location(&self) -> StoreLocation {
         match &self.server {
-            Some(server) => Location::Redis(server.address.clone()),
-            None => Location::Sqlite(self.folder.path().join("db")),
+            Some(server) => StoreLocation::Redis(server.address.clone()),
+            None => StoreLocation::Sqlite(self.folder.path().join("db")),
         }
     }
 
-    pub async fn export(&self) -> Vec<Record> {
+    pub async fn export(&self) -> Vec<SnapshotRecord> {
         let mut records = Vec::new();
         let on_record = |record| {
             records.push(record);
@@ -103,7 +103,7 @@ impl TestStore {
         records
     }
 
-    pub async fn replace(self, records: Vec<Record>) -> Self {
+    pub async fn replace(self, records: Vec<SnapshotRecord>) -> Self {
         let location = self.location();
         // No gateway has the store open during a restore.
         let closed = Self {
@@ -120,17 +120,17 @@ impl TestStore {
         &self,
         claim: Claim,
         build: impl FnOnce(&mut Commit),
-    ) -> Result<Claimed> {
+    ) -> Result<ClaimedJobs> {
         let mut commit = Commit::default();
         build(&mut commit);
         self.backend.commit(commit, claim).await
     }
 
-    pub async fn commit(&self, build: impl FnOnce(&mut Commit)) -> Claimed {
+    pub async fn commit(&self, build: impl FnOnce(&mut Commit)) -> ClaimedJobs {
         self.try_commit(claim_at(0), build).await.unwrap()
     }
 
-    pub async fn claim(&self, claim: Claim) -> Claimed {
+    pub async fn claim(&self, claim: Claim) -> ClaimedJobs {
         self.backend.claim(claim).await.unwrap()
     }
 

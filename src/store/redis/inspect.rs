@@ -13,8 +13,7 @@ const MAX_CLOCK_SKEW_MS: i64 = 1000;
 
 /// Something about a Redis server that puts the fleet's data at risk.
 #[derive(Debug, PartialEq)]
-// RENAME Weakness RedisRisk
-pub enum Weakness {
+pub enum RedisRisk {
     /// It deletes keys when its memory is full. Holds its `maxmemory-policy`.
     Evicts(String),
     NoAppendOnlyFile,
@@ -28,8 +27,7 @@ pub enum Weakness {
 
 impl Store {
     /// Empty on SQLite.
-    // RENAME weaknesses redis_risks
-    pub async fn weaknesses(&self) -> Result<Vec<Weakness>> {
+    pub async fn redis_risks(&self) -> Result<Vec<RedisRisk>> {
         match &self.0.redis {
             Some(redis) => redis.risks().await,
             None => Ok(Vec::new()),
@@ -38,7 +36,7 @@ impl Store {
 }
 
 impl Redis {
-    async fn risks(&self) -> Result<Vec<Weakness>> {
+    async fn risks(&self) -> Result<Vec<RedisRisk>> {
         let info: String = self.query(&cmd("INFO")).await?;
         let info: HashMap<_, _> = info
             .lines()
@@ -52,18 +50,18 @@ impl Redis {
         if let Some(&policy) = info.get("maxmemory_policy")
             && policy != "noeviction"
         {
-            risks.push(Weakness::Evicts(policy.into()));
+            risks.push(RedisRisk::Evicts(policy.into()));
         }
         if info.get("aof_enabled") != Some(&"1") {
-            risks.push(Weakness::NoAppendOnlyFile);
+            risks.push(RedisRisk::NoAppendOnlyFile);
         } else if sync_policy.as_deref() != Some("always") {
-            risks.push(Weakness::SyncsLate(sync_policy));
+            risks.push(RedisRisk::SyncsLate(sync_policy));
         }
         if settings.password().is_none() {
-            risks.push(Weakness::NoPassword);
+            risks.push(RedisRisk::NoPassword);
         }
         if skew_ms.abs() > MAX_CLOCK_SKEW_MS {
-            risks.push(Weakness::ClockDiffers {
+            risks.push(RedisRisk::ClockDiffers {
                 seconds: skew_ms / 1000,
             });
         }

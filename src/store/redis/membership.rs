@@ -26,8 +26,7 @@ pub struct Heartbeat {
 
 /// One gateway, as its last heartbeat describes it.
 #[derive(Clone, Debug, Serialize)]
-// RENAME Gateway GatewayStatus
-pub struct Gateway {
+pub struct GatewayStatus {
     pub name: String,
     pub version: String,
     pub is_up: bool,
@@ -95,7 +94,7 @@ impl Redis {
         Ok(leases.collect())
     }
 
-    pub async fn gateways(&self) -> Result<Vec<Gateway>> {
+    pub async fn gateways(&self) -> Result<Vec<GatewayStatus>> {
         let mut rows: Vec<(String, String, usize)> = self.run("gateways", Value::Null).await?;
         rows.sort();
 
@@ -104,7 +103,7 @@ impl Redis {
             let Ok(heartbeat) = serde_json::from_str::<Heartbeat>(&heartbeat) else {
                 continue;
             };
-            gateways.push(Gateway {
+            gateways.push(GatewayStatus {
                 name,
                 version: heartbeat.version,
                 is_up: heartbeat.until > Timestamp::now() && !heartbeat.is_leaving,

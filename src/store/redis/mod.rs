@@ -12,10 +12,10 @@ use redis::aio::{ConnectionManager, ConnectionManagerConfig};
 use redis::{Client, Cmd, FromRedisValue, IntoConnectionInfo, Script, TlsCertificates, cmd};
 use serde_json::json;
 
-pub use self::inspect::Weakness;
-pub use self::membership::{Gateway, Heartbeat, Notice};
+pub use self::inspect::RedisRisk;
+pub use self::membership::{GatewayStatus, Heartbeat, Notice};
 use super::backend::{
-    Backend, BackendFuture, Claim, Claimed, Document, DocumentPage, LEASE_DURATION,
+    Backend, BackendFuture, Claim, ClaimedJobs, Document, DocumentPage, LEASE_DURATION,
 };
 use super::{Commit, Error, Result};
 use crate::base::secret::Secret;
@@ -33,8 +33,7 @@ const SCRIPT: &str = concat!(
 
 /// How to reach a fleet's data in Redis.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME Address RedisAddress
-pub struct Address {
+pub struct RedisAddress {
     pub url: Secret,
     pub password: Option<Secret>,
     /// Root certificates in PEM, trusted in place of the system's.
@@ -56,12 +55,12 @@ pub struct Redis {
 }
 
 impl Redis {
-    pub async fn connect(address: &Address) -> anyhow::Result<Self> {
+    pub async fn connect(address: &RedisAddress) -> anyhow::Result<Self> {
         Self::connect_with_timeout(address, REQUEST_TIMEOUT).await
     }
 
     async fn connect_with_timeout(
-        address: &Address,
+        address: &RedisAddress,
         response_timeout: Duration,
     ) -> anyhow::Result<Self> {
         let mut info = address.url.expose().into_connection_info()?;
@@ -136,13 +135,13 @@ impl Redis {
         operation: &str,
         argument: serde_json::Value,
         claim: &Claim,
-    ) -> Result<Claimed> {
+    ) -> Result<ClaimedJobs> {
         let (status, jobs, next_due): (String, Vec<(String, String)>, Option<i64>) =
             self.run(operation, argument).await?;
         match status.as_str() {
             "lease" => Err(Error::LeaseLost),
             "conflict" => Err(Error::Conflict),
-            _ => Ok(Claimed {
+            _ => Ok(ClaimedJobs {
                 jobs: jobs
                     .into_iter()
                     .map(|(queue, payload)| claim.job(queue, payload))
@@ -232,14 +231,14 @@ impl Backend for Redis {
         })
     }
 
-    fn commit(&self, commit: Commit, claim: Claim) -> BackendFuture<'_, Claimed> {
+    fn commit(&self, commit: Commit, claim: Claim) -> BackendFuture<'_, ClaimedJobs> {
         Box::pin(async move {
             self.run_claiming("commit", json!({"commit": commit, "claim": claim}), &claim)
                 .await
         })
     }
 
-    fn claim(&self, claim: Claim) -> BackendFuture<'_, Claimed> {
+    fn claim(&self, claim: Claim) -> BackendFuture<'_, ClaimedJobs> {
         Box::pin(async move { self.run_claiming("claim", json!(claim), &claim).await })
     }
 

@@ -6,42 +6,42 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Address, Redis};
+use super::{Redis, RedisAddress};
 use crate::base::random;
 use crate::base::time::{MINUTE, Timestamp};
-use crate::store::Record;
+use crate::store::SnapshotRecord;
 
 const SNAPSHOT_TIMEOUT: Duration = MINUTE.saturating_mul(5);
 
 /// A record as the script exports it. [`to_record`] names the fields.
 type ExportRow = (String, String, Option<i64>, String, String, String);
 
-fn to_record(row: ExportRow) -> Result<Record> {
+fn to_record(row: ExportRow) -> Result<SnapshotRecord> {
     let (kind, name, number, value, placement, queue) = row;
     let expires = number.map(Timestamp);
     let number = number.unwrap_or(0);
     Ok(match kind.as_str() {
-        "document" => Record::Document {
+        "document" => SnapshotRecord::Document {
             key: name,
             value,
             expires,
         },
-        "entry" => Record::Entry {
+        "entry" => SnapshotRecord::Entry {
             log: name,
             number,
             value,
         },
-        "counter" => Record::Counter {
+        "counter" => SnapshotRecord::Counter {
             name,
             value: number,
         },
-        "job" => Record::Job {
+        "job" => SnapshotRecord::Job {
             queue: name,
             placement,
             due: Timestamp(number),
             payload: value,
         },
-        "timer" => Record::Timer {
+        "timer" => SnapshotRecord::Timer {
             name,
             queue,
             placement,
@@ -54,8 +54,8 @@ fn to_record(row: ExportRow) -> Result<Record> {
 
 impl Redis {
     pub async fn export(
-        address: &Address,
-        mut on_record: impl FnMut(Record) -> Result<()>,
+        address: &RedisAddress,
+        mut on_record: impl FnMut(SnapshotRecord) -> Result<()>,
     ) -> Result<()> {
         let redis = Self::connect_with_timeout(address, SNAPSHOT_TIMEOUT).await?;
         let rows: Vec<ExportRow> = redis.run("export", Value::Null).await?;
@@ -65,12 +65,12 @@ impl Redis {
         Ok(())
     }
 
-    pub async fn is_empty(address: &Address) -> Result<bool> {
+    pub async fn is_empty(address: &RedisAddress) -> Result<bool> {
         let redis = Self::connect_with_timeout(address, SNAPSHOT_TIMEOUT).await?;
         Ok(redis.run("is_empty", Value::Null).await?)
     }
 
-    pub async fn replace(address: &Address, records: Vec<Record>) -> Result<()> {
+    pub async fn replace(address: &RedisAddress, records: Vec<SnapshotRecord>) -> Result<()> {
         let redis = Self::connect_with_timeout(address, SNAPSHOT_TIMEOUT).await?;
         let mut running: Vec<String> = redis.run("running", json!(Timestamp::now())).await?;
         running.sort();

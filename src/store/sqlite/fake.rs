@@ -8,12 +8,12 @@ use rusqlite::Connection;
 
 use super::writer::{Writer, WriterRequest};
 use super::{JoinOnDrop, STATEMENT_CACHE_SIZE, Sqlite, query_rows};
-use crate::base::fake::{pause_up_to, percent};
+use crate::base::fake::{percent_chance, sleep_up_to_ms};
 use crate::base::lock;
 use crate::base::time::Timestamp;
-use crate::store::backend::{Backend, BackendFuture, Claim, Claimed, Document, DocumentPage};
+use crate::store::backend::{Backend, BackendFuture, Claim, ClaimedJobs, Document, DocumentPage};
 use crate::store::commit::Write;
-use crate::store::{Commit, Error, Job, Store, Worker};
+use crate::store::{Commit, Error, Job, JobRunner, Store};
 
 const GATEWAY: &str = "one";
 const MAX_LATENCY_MS: usize = 4;
@@ -23,27 +23,24 @@ const MAX_LATENCY_MS: usize = 4;
 pub type Tamper = fn(&str, String) -> Option<String>;
 
 /// The stored data, which outlives the simulated processes that connect to it.
-// RENAME Database FakeDatabase
-pub struct Database {
+pub struct FakeDatabase {
     sqlite: Sqlite,
     writer: Mutex<(Writer, mpsc::Receiver<WriterRequest>)>,
     /// The share of commits that fail or lose their reply, in percent. A tenth as many reads fail.
-    // RENAME trouble failure_percent
-    pub trouble: AtomicUsize,
+    pub failure_percent: AtomicUsize,
     tamper: Tamper,
 }
 
 /// One simulated process's connection to the database.
-// RENAME Line FakeConnection
-pub struct Line {
-    database: Arc<Database>,
+pub struct FakeConnection {
+    database: Arc<FakeDatabase>,
     is_disconnected: AtomicBool,
     /// Jobs that were claimed by commits whose replies were lost. The next claim returns them, as
     /// if their leases had run out.
     orphaned_jobs: Mutex<Vec<Job>>,
 }
 
-impl Database {
+impl FakeDatabase {
     pub fn new(tamper: Tamper) -> Arc<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let open = |name: &str| Connection::open(name).unwrap();
@@ -71,14 +68,14 @@ impl Database {
         Arc::new(Self {
             sqlite,
             writer: Mutex::new((writer, received)),
-            trouble: 0.into(),
+            failure_percent: 0.into(),
             tamper,
         })
     }
 
-    pub async fn connect(self: &Arc<Self>) -> (Store, Worker, Arc<Line>) {
+    pub async fn connect(self: &Arc<Self>) -> (Store, JobRunner, Arc<FakeConnection>) {
         self.run_writer(self.sqlite.release(GATEWAY)).await.unwrap();
-        let line = Arc::new(Line {
+        let line = Arc::new(FakeConnection {
             database: self.clone(),
             is_disconnected: false.into(),
             orphaned_jobs: Mutex::default(),
@@ -92,7 +89,7 @@ impl Database {
     pub async fn revoke_leases(&self, store: &Store) {
         self.run_writer(self.sqlite.release(GATEWAY)).await.unwrap();
         store
-            .hand_over(Ok(Claimed::retry_at(Timestamp::now())))
+            .dispatch_claimed(Ok(ClaimedJobs::retry_at(Timestamp::now())))
             .unwrap();
     }
 
@@ -110,15 +107,15 @@ impl Database {
     }
 }
 
-impl Line {
+impl FakeConnection {
     /// Makes every later commit fail, as if the process had been killed.
-    // RENAME cut disconnect
-    pub fn cut(&self) {
+    pub fn disconnect(&self) {
         self.is_disconnected.store(true, Relaxed);
     }
 
     fn should_fail(&self) -> bool {
-        self.is_disconnected.load(Relaxed) || percent(self.database.trouble.load(Relaxed))
+        self.is_disconnected.load(Relaxed)
+            || percent_chance(self.database.failure_percent.load(Relaxed))
     }
 
     fn read<'a, T: Send + 'a>(
@@ -126,13 +123,13 @@ impl Line {
         read: impl FnOnce(&'a Sqlite) -> BackendFuture<'a, T> + Send + 'a,
     ) -> BackendFuture<'a, T> {
         Box::pin(async move {
-            if percent(10) && self.should_fail() {
+            if percent_chance(10) && self.should_fail() {
                 return Err(Error::unavailable("a read failed"));
             }
             let result = read(&self.database.sqlite).await;
             // Late enough, now and then, for another commit to come between.
-            if percent(20) {
-                pause_up_to(MAX_LATENCY_MS).await;
+            if percent_chance(20) {
+                sleep_up_to_ms(MAX_LATENCY_MS).await;
             }
             result
         })
@@ -140,9 +137,9 @@ impl Line {
 
     async fn write<'a>(
         &'a self,
-        send_request: impl FnOnce(&'a Sqlite) -> BackendFuture<'a, Claimed>,
-    ) -> Result<Claimed, Error> {
-        pause_up_to(MAX_LATENCY_MS).await;
+        send_request: impl FnOnce(&'a Sqlite) -> BackendFuture<'a, ClaimedJobs>,
+    ) -> Result<ClaimedJobs, Error> {
+        sleep_up_to_ms(MAX_LATENCY_MS).await;
         if self.should_fail() {
             return Err(Error::unavailable("a commit failed"));
         }
@@ -150,7 +147,7 @@ impl Line {
             .database
             .run_writer(send_request(&self.database.sqlite))
             .await?;
-        pause_up_to(MAX_LATENCY_MS).await;
+        sleep_up_to_ms(MAX_LATENCY_MS).await;
         if self.should_fail() {
             lock(&self.orphaned_jobs).extend(claimed.jobs);
             return Err(Error::unavailable("a reply was lost"));
@@ -159,7 +156,7 @@ impl Line {
     }
 }
 
-impl Backend for Line {
+impl Backend for FakeConnection {
     fn get<'a>(&'a self, key: &'a str, now: Timestamp) -> BackendFuture<'a, Option<Document>> {
         self.read(move |sqlite| sqlite.get(key, now))
     }
@@ -191,7 +188,7 @@ impl Backend for Line {
         self.read(move |sqlite| sqlite.queued(queue, limit))
     }
 
-    fn commit(&self, mut commit: Commit, claim: Claim) -> BackendFuture<'_, Claimed> {
+    fn commit(&self, mut commit: Commit, claim: Claim) -> BackendFuture<'_, ClaimedJobs> {
         commit.writes.retain_mut(|write| {
             let Write::Put { key, value, .. } = write else {
                 return true;
@@ -205,7 +202,7 @@ impl Backend for Line {
         Box::pin(self.write(|sqlite| sqlite.commit(commit, claim)))
     }
 
-    fn claim(&self, claim: Claim) -> BackendFuture<'_, Claimed> {
+    fn claim(&self, claim: Claim) -> BackendFuture<'_, ClaimedJobs> {
         Box::pin(async {
             let mut claimed = self.write(|sqlite| sqlite.claim(claim)).await?;
             claimed.jobs.append(&mut lock(&self.orphaned_jobs));

@@ -23,7 +23,7 @@ use tokio::sync::oneshot;
 use self::cache::DocumentCache;
 use self::damage::DamageTracker;
 use self::writer::{PendingCommit, Writer, WriterRequest};
-use super::backend::{Backend, BackendFuture, Claim, Claimed, Document, DocumentPage};
+use super::backend::{Backend, BackendFuture, Claim, ClaimedJobs, Document, DocumentPage};
 use super::{Commit, Error};
 use crate::base::lock;
 use crate::base::time::Timestamp;
@@ -222,7 +222,7 @@ impl Backend for Sqlite {
         self.read(|connection| query_rows(connection, sql, params, |row| row.get(0)))
     }
 
-    fn commit(&self, commit: Commit, claim: Claim) -> BackendFuture<'_, Claimed> {
+    fn commit(&self, commit: Commit, claim: Claim) -> BackendFuture<'_, ClaimedJobs> {
         self.send_request(|reply| {
             WriterRequest::Commit(PendingCommit {
                 commit,
@@ -232,7 +232,7 @@ impl Backend for Sqlite {
         })
     }
 
-    fn claim(&self, claim: Claim) -> BackendFuture<'_, Claimed> {
+    fn claim(&self, claim: Claim) -> BackendFuture<'_, ClaimedJobs> {
         self.send_request(|reply| WriterRequest::Claim(claim, reply))
     }
 

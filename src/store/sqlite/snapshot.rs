@@ -12,15 +12,15 @@ use super::migrations;
 use super::writes::execute;
 use crate::base::random;
 use crate::base::time::Timestamp;
-use crate::store::Record;
+use crate::store::SnapshotRecord;
 
-type Convert = fn(&Row) -> rusqlite::Result<Record>;
+type Convert = fn(&Row) -> rusqlite::Result<SnapshotRecord>;
 
 /// For each table, the query that reads it and the function that converts its rows.
 const TABLES: [(&str, Convert); 5] = [
     ("SELECT key, value, expires FROM documents", |row| {
         let (key, value, expires): (_, _, Option<i64>) = row.try_into()?;
-        Ok(Record::Document {
+        Ok(SnapshotRecord::Document {
             key,
             value,
             expires: expires.map(Timestamp),
@@ -30,11 +30,11 @@ const TABLES: [(&str, Convert); 5] = [
         "SELECT log, number, value FROM entries ORDER BY log, number",
         |row| {
             let (log, number, value) = row.try_into()?;
-            Ok(Record::Entry { log, number, value })
+            Ok(SnapshotRecord::Entry { log, number, value })
         },
     ),
     ("SELECT name, value FROM counters", |row| {
-        Ok(Record::Counter {
+        Ok(SnapshotRecord::Counter {
             name: row.get(0)?,
             value: row.get(1)?,
         })
@@ -43,7 +43,7 @@ const TABLES: [(&str, Convert); 5] = [
         "SELECT queue, placement, due, payload FROM jobs ORDER BY queue, place",
         |row| {
             let (queue, placement, due, payload) = row.try_into()?;
-            Ok(Record::Job {
+            Ok(SnapshotRecord::Job {
                 queue,
                 placement,
                 due: Timestamp(due),
@@ -55,7 +55,7 @@ const TABLES: [(&str, Convert); 5] = [
         "SELECT name, queue, placement, due, payload FROM timers",
         |row| {
             let (name, queue, placement, due, payload) = row.try_into()?;
-            Ok(Record::Timer {
+            Ok(SnapshotRecord::Timer {
                 name,
                 queue,
                 placement,
@@ -84,7 +84,7 @@ fn open_read_only(file: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-pub fn export(file: &Path, mut on_record: impl FnMut(Record) -> Result<()>) -> Result<()> {
+pub fn export(file: &Path, mut on_record: impl FnMut(SnapshotRecord) -> Result<()>) -> Result<()> {
     let mut connection = open_read_only(file)?;
     // In WAL mode a transaction sees the file at one instant, and holds up no writer.
     let transaction = connection.transaction()?;
@@ -111,7 +111,7 @@ pub fn is_empty(file: &Path) -> Result<bool> {
 }
 
 /// Fills a new file and moves it into place, which works even if the old one is damaged.
-pub fn replace(file: &Path, records: impl Iterator<Item = Result<Record>>) -> Result<()> {
+pub fn replace(file: &Path, records: impl Iterator<Item = Result<SnapshotRecord>>) -> Result<()> {
     let folder = file.parent().context("the database is in no folder")?;
     let new_file = NamedTempFile::new_in(folder)?.into_temp_path();
     let version = random::id();
@@ -142,12 +142,12 @@ pub fn replace(file: &Path, records: impl Iterator<Item = Result<Record>>) -> Re
 /// A document gets `version`, and a job gets `place` as its position in its queue.
 fn insert(
     connection: &Connection,
-    record: Record,
+    record: SnapshotRecord,
     version: &str,
     place: i64,
 ) -> rusqlite::Result<()> {
     match record {
-        Record::Document {
+        SnapshotRecord::Document {
             key,
             value,
             expires,
@@ -156,17 +156,17 @@ fn insert(
             "INSERT INTO documents VALUES (?1, ?2, ?3, ?4)",
             (key, version, value, expires.map(|at| at.0)),
         ),
-        Record::Entry { log, number, value } => execute(
+        SnapshotRecord::Entry { log, number, value } => execute(
             connection,
             "INSERT INTO entries VALUES (?1, ?2, ?3)",
             (log, number, value),
         ),
-        Record::Counter { name, value } => execute(
+        SnapshotRecord::Counter { name, value } => execute(
             connection,
             "INSERT INTO counters VALUES (?1, ?2)",
             (name, value),
         ),
-        Record::Job {
+        SnapshotRecord::Job {
             queue,
             placement,
             due,
@@ -176,7 +176,7 @@ fn insert(
             "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5)",
             (queue, place, placement, due.0, payload),
         ),
-        Record::Timer {
+        SnapshotRecord::Timer {
             name,
             queue,
             placement,

@@ -14,7 +14,7 @@ use super::writes::{SqlTransaction, apply_write, delete_expired, execute, guards
 use super::{StoredDocument, query_rows};
 use crate::base::time::Timestamp;
 use crate::base::{backoff, lock};
-use crate::store::backend::{Claim, Claimed, Document, earliest};
+use crate::store::backend::{Claim, ClaimedJobs, Document, earliest};
 use crate::store::commit::{NewJob, Write};
 use crate::store::{Commit, Error, Lease, Result};
 
@@ -33,7 +33,7 @@ pub type ReplySender<T> = oneshot::Sender<Result<T>>;
 /// A call of the `Backend` method of the same name.
 pub enum WriterRequest {
     Commit(PendingCommit),
-    Claim(Claim, ReplySender<Claimed>),
+    Claim(Claim, ReplySender<ClaimedJobs>),
     Release(String, ReplySender<()>),
 }
 
@@ -41,7 +41,7 @@ pub enum WriterRequest {
 pub struct PendingCommit {
     pub commit: Commit,
     pub claim: Claim,
-    pub reply: ReplySender<Claimed>,
+    pub reply: ReplySender<ClaimedJobs>,
 }
 
 /// Serves [`WriterRequest`]s on the writing connection.
@@ -246,8 +246,8 @@ impl Writer {
     }
 
     /// Claims from the queues that `commit` changed.
-    fn claim_touched(&mut self, commit: &Commit, claim: &Claim) -> Claimed {
-        let mut claimed = Claimed::default();
+    fn claim_touched(&mut self, commit: &Commit, claim: &Claim) -> ClaimedJobs {
+        let mut claimed = ClaimedJobs::default();
         for write in &commit.writes {
             match write {
                 Write::Enqueue { job } => self.claim_first(&job.queue, claim, &mut claimed),
@@ -263,7 +263,7 @@ impl Writer {
         claimed
     }
 
-    fn claim_all(&mut self, claim: &Claim) -> rusqlite::Result<Claimed> {
+    fn claim_all(&mut self, claim: &Claim) -> rusqlite::Result<ClaimedJobs> {
         let transaction = SqlTransaction::begin(&self.connection)?;
         enqueue_due_timers(&transaction, claim.now)?;
         let next_due: Option<i64> =
@@ -272,7 +272,7 @@ impl Writer {
         let queues: Vec<String> = query_rows(&transaction, sql, [], |row| row.get(0))?;
         transaction.commit()?;
 
-        let mut claimed = Claimed {
+        let mut claimed = ClaimedJobs {
             jobs: Vec::new(),
             next_due: next_due.map(Timestamp),
         };
@@ -284,7 +284,7 @@ impl Writer {
 
     /// Adds the first job of `queue` to `claimed`, or notes there when to try again. Placements are
     /// ignored, because there is only one gateway.
-    fn claim_first(&mut self, queue: &str, claim: &Claim, claimed: &mut Claimed) {
+    fn claim_first(&mut self, queue: &str, claim: &Claim, claimed: &mut ClaimedJobs) {
         if self.leases.contains_key(queue) {
             return;
         }

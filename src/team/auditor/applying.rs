@@ -10,7 +10,7 @@ use super::{Problem, plain_file};
 use crate::chat::Place;
 use crate::chat::outbox::{self, Delivery};
 use crate::config::Config;
-use crate::store::{Lease, Result, Store, settle};
+use crate::store::{Lease, Result, Store, retry_on_conflict};
 
 /// The running gateway's home. Both refuse while its settings differ from those in force, so that
 /// no proposal brings in a rule, an access or a budget that somebody has edited and not reloaded.
@@ -51,7 +51,7 @@ pub async fn perform(
         }
         transaction.commit().await
     };
-    settle(attempt).await
+    retry_on_conflict(attempt).await
 }
 
 async fn write(

@@ -6,13 +6,13 @@ use super::docket::{self, Audit};
 use super::report::Report;
 use super::submission::Taken;
 use super::{brief, tools};
-use crate::agent::tool::Post;
+use crate::agent::tool::AgentMode;
 use crate::agent::{
     Agent, AgentBuilder, Engine, Failure, History, Instructions, Interruption, Reply,
     RequiredEnding, RunContext, RunResult,
 };
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Text};
@@ -136,7 +136,7 @@ impl AuditRun<'_> {
         let instructions = Instructions {
             system_prompt: brief::system(&context.config),
             tools: tools::all(),
-            mode: Post::Chat,
+            mode: AgentMode::Chat,
             required_ending: RequiredEnding::Submission,
         };
         let environment = builder.chat_environment();
@@ -177,7 +177,7 @@ fn post_notice(commit: &mut Commit, audit: &Audit, why: &str, detail: &str) {
     let text = Text::new("audit_failed")
         .with("id", audit.task)
         .with("why", why)
-        .with("detail", head(&redact(detail), MAX_DETAIL_CHARS));
-    let card = Card::warning(text).button("audit_again", &format!("/audit {}", audit.task));
+        .with("detail", truncate_end(&redact(detail), MAX_DETAIL_CHARS));
+    let card = Card::warning(text).with_button("audit_again", &format!("/audit {}", audit.task));
     outbox::post(commit, &Delivery::new(&audit.place, card));
 }

@@ -4,13 +4,13 @@
 use super::target::Target;
 use super::{proposal, trigger};
 use crate::base::secret::redact;
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 use crate::chat::Place;
-use crate::chat::markdown::as_code;
+use crate::chat::markdown::code_block;
 use crate::config::{Config, Language, TaskId};
 use crate::store::{Result, Store};
-use crate::team::board::view::{self, Sight};
-use crate::team::board::{Fault, Task, report};
+use crate::team::board::view::{self, TaskScope};
+use crate::team::board::{BoardError, Task, report};
 
 const LONGEST_LOGS: usize = 120_000;
 const MAX_OFFSPRING: usize = 10;
@@ -56,7 +56,7 @@ pub async fn opening(
     room: usize,
 ) -> Result<String> {
     let (sight, room) = (
-        Sight::from(store, config, place).await?,
+        TaskScope::from(store, config, place).await?,
         room.min(LONGEST_LOGS),
     );
     let offspring: Vec<_> = trigger::offspring(store, task)
@@ -95,7 +95,7 @@ pub async fn opening(
     for (title, tasks, most) in groups.into_iter().filter(|(_, tasks, _)| !tasks.is_empty()) {
         text += &format!("# {title}\n");
         for task in tasks {
-            text += &(as_code(&ends(
+            text += &(code_block(&truncate_middle(
                 &redact(&report::write(store, config, &task).await?),
                 most,
             )) + "\n\n");
@@ -121,12 +121,17 @@ pub async fn opening(
     Ok(text)
 }
 
-async fn in_sight(store: &Store, sight: &Sight, ids: &[TaskId], most: usize) -> Result<Vec<Task>> {
+async fn in_sight(
+    store: &Store,
+    sight: &TaskScope,
+    ids: &[TaskId],
+    most: usize,
+) -> Result<Vec<Task>> {
     let mut tasks = Vec::new();
     for id in ids {
         if tasks.len() < most {
             tasks.extend(
-                Fault::split(sight.task(store, *id).await)?
+                BoardError::split(sight.task(store, *id).await)?
                     .ok()
                     .filter(Task::has_begun),
             );

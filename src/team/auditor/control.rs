@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 
-use super::{Errand, QUEUE, audit_run, docket};
+use super::{AuditJob, QUEUE, audit_run, docket};
 use crate::agent::Failure;
 use crate::chat::Epochs;
 use crate::config::{BotId, ChatId, Config};
 use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
-use crate::store::{Job, Result, Store, Transaction, settle};
+use crate::store::{Job, Result, Store, Transaction, retry_on_conflict};
 use crate::team::board;
 
 pub struct Audits;
@@ -51,7 +51,7 @@ impl JobKind for Audits {
         if !job.queue().starts_with(QUEUE) || job.queue() == board::ENDED {
             return Ok(());
         }
-        let Errand::Audit { id, .. } = job.payload()? else {
+        let AuditJob::Audit { id, .. } = job.payload()? else {
             return Ok(());
         };
         if let Some(audit) = docket::find(transaction, |audit| audit.id == id).await? {
@@ -77,6 +77,6 @@ impl JobKind for Audits {
             docket::budget_renewed(&mut transaction).await?;
             transaction.commit().await
         };
-        settle(attempt).await
+        retry_on_conflict(attempt).await
     }
 }

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Problem, plain_file};
-use crate::config::{Config, Merge, Project};
+use crate::config::{Config, MergeMode, Project};
 use crate::host::git::{self, Repository};
 
 pub const FILE: &str = "AGENTS.md";
@@ -49,14 +49,14 @@ impl From<git::Error> for Problem {
 impl Base {
     /// `None` if the file is none of git's business.
     async fn of(config: &Config, project: &Project) -> Result<Option<Self>, Problem> {
-        let repository = match Repository::of(config, project).await {
+        let repository = match Repository::open_project(config, project).await {
             Err(git::Error::NotARepository(_)) => return Ok(None),
             opened => opened?,
         };
         let branch = repository.base_branch(project).await?;
-        let (tip, newest) = repository.newest(&branch).await?;
+        let (tip, newest) = repository.fetch_newest(&branch).await?;
         let is_untracked = !repository
-            .untracked(&[FILE.into()], &newest)
+            .untracked_files(&[FILE.into()], &newest)
             .await?
             .is_empty();
         Ok((!is_untracked).then_some(Self {
@@ -70,7 +70,7 @@ impl Base {
     async fn read(&self) -> Result<Option<String>, Problem> {
         match self.repository.top_file(&self.newest, FILE).await? {
             git::TopFile::Missing => Ok(None),
-            git::TopFile::Plain(bytes) => plain_file::text(bytes).map(Some),
+            git::TopFile::Regular(bytes) => plain_file::text(bytes).map(Some),
             git::TopFile::Other => Err(Problem::Link),
         }
     }
@@ -142,11 +142,11 @@ pub async fn change(
         let commit = repository
             .commit(&tree, &newest, "auditor", &message)
             .await?;
-        if project.merge == Some(Merge::Branch) {
-            let earlier = repository.tip(&aside).await?;
+        if project.merge == Some(MergeMode::Branch) {
+            let earlier = repository.branch_tip(&aside).await?;
             if earlier.is_none() {
                 repository
-                    .keep(&format!("refs/heads/{aside}"), &commit)
+                    .set_ref(&format!("refs/heads/{aside}"), &commit)
                     .await?;
             }
             return Ok(Some(Committed {
@@ -155,7 +155,7 @@ pub async fn change(
                 is_aside: true,
             }));
         }
-        if repository.advance(&branch, &tip, &commit).await? {
+        if repository.fast_forward(&branch, &tip, &commit).await? {
             return Ok(Some(Committed {
                 branch,
                 commit,
@@ -173,12 +173,12 @@ async fn withdraw(
     repository: &Repository,
     Committed { branch, commit, .. }: &Committed,
 ) -> Result<(), Problem> {
-    match repository.tip(branch).await? {
+    match repository.branch_tip(branch).await? {
         None => return Ok(()),
         Some(tip) if tip == *commit => repository.delete_branch(branch, commit).await?,
         Some(_) => return Err(Problem::Changed),
     }
-    repository.tip(branch).await?.map_or(Ok(()), |_| {
+    repository.branch_tip(branch).await?.map_or(Ok(()), |_| {
         Err(Problem::Uncommitted(format!("{branch} is checked out")))
     })
 }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Errand;
+use super::AuditJob;
 use crate::base::random;
-use crate::chat::{Card, Epochs, Place, Stamp, Text};
+use crate::chat::{Card, EpochSnapshot, Epochs, Place, Text};
 use crate::config::{Actor, ChatId, TaskId};
 use crate::jobs::Pause;
 use crate::store::{Commit, Placement, Result, Store, Transaction};
@@ -19,7 +19,7 @@ pub(super) struct Audit {
     pub task: TaskId,
     /// Where it was asked for. It reads only the tasks that can be seen from there.
     pub place: Place,
-    pub stamp: Stamp,
+    pub stamp: EpochSnapshot,
     placement: Placement,
     /// How often it was given a fresh budget.
     renewals: u32,
@@ -38,7 +38,7 @@ impl Audit {
     }
 
     fn enqueue(&self, commit: &mut Commit) {
-        Errand::Audit {
+        AuditJob::Audit {
             task: self.task,
             id: self.id.clone(),
         }
@@ -55,14 +55,14 @@ impl Audit {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Refusal {
+pub enum AuditRefusal {
     NotBegun,
     UnderWay,
     Halted,
     Full,
 }
 
-impl Refusal {
+impl AuditRefusal {
     pub fn card(self, task: TaskId) -> Card {
         Card::warning(
             Text::new("audit_refused")
@@ -129,17 +129,17 @@ pub async fn open(
     transaction: &mut Transaction<'_>,
     task: &Task,
     place: &Place,
-) -> Result<Result<(), Refusal>> {
+) -> Result<Result<(), AuditRefusal>> {
     let (epochs, mut all) = (
         Epochs::read(transaction, &place.chat).await?,
         read_live(transaction).await?,
     );
     match all.iter().position(|audit| audit.task == task.id) {
-        _ if epochs.halted().is_some() => return Ok(Err(Refusal::Halted)),
+        _ if epochs.halted().is_some() => return Ok(Err(AuditRefusal::Halted)),
         Some(index) if all[index].pause.is_some() => all[index].go_on(transaction),
-        Some(_) => return Ok(Err(Refusal::UnderWay)),
-        None if !task.has_begun() => return Ok(Err(Refusal::NotBegun)),
-        None if all.len() >= MAX_OPEN => return Ok(Err(Refusal::Full)),
+        Some(_) => return Ok(Err(AuditRefusal::UnderWay)),
+        None if !task.has_begun() => return Ok(Err(AuditRefusal::NotBegun)),
+        None if all.len() >= MAX_OPEN => return Ok(Err(AuditRefusal::Full)),
         None => {
             let (id, stamp) = (random::id(), epochs.stamp_for(Actor::Gateway));
             let audit = Audit {

@@ -35,7 +35,7 @@ pub const QUEUE: &str = "audit:";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Errand {
+enum AuditJob {
     Audit {
         task: TaskId,
         id: String,
@@ -47,7 +47,7 @@ enum Errand {
     },
 }
 
-impl Errand {
+impl AuditJob {
     fn enqueue(self, commit: &mut Commit, placement: &Placement) {
         let queue = match &self {
             Self::Audit { task, .. } => format!("{QUEUE}{task}"),
@@ -78,7 +78,7 @@ pub enum Problem {
 impl Problem {
     /// Its detail must fit a card, beside the proposal's own words.
     fn detail(error: impl ToString) -> String {
-        crate::base::text::head(&crate::base::secret::redact(&error.to_string()), 300)
+        crate::base::text::truncate_end(&crate::base::secret::redact(&error.to_string()), 300)
     }
 
     fn failed(error: impl ToString) -> Self {

@@ -19,7 +19,7 @@ fn locate(root: &Path, relative: &str) -> Result<PathBuf, Problem> {
 pub fn text(bytes: Vec<u8>) -> Result<String, Problem> {
     let text = String::from_utf8(bytes)
         .ok()
-        .filter(|text| text.len() as u64 <= files::LARGEST && !text.contains('\0'));
+        .filter(|text| text.len() as u64 <= files::MAX_TEXT_FILE_BYTES && !text.contains('\0'));
     text.ok_or_else(not_text)
 }
 
@@ -32,7 +32,9 @@ pub fn read(root: &Path, relative: &str) -> Result<Option<String>, Problem> {
     let file = locate(root, relative)?;
     match file.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Ok(about) if !about.is_file() || about.len() > files::LARGEST => Err(not_text()),
+        Ok(about) if !about.is_file() || about.len() > files::MAX_TEXT_FILE_BYTES => {
+            Err(not_text())
+        }
         _ => text(fs::read(&file).map_err(Problem::failed)?).map(Some),
     }
 }
@@ -44,7 +46,7 @@ pub fn write(root: &Path, relative: &str, text: Option<&str>) -> Result<(), Prob
         return fs::remove_file(&file).map_err(Problem::failed);
     };
     let permissions = file.metadata().map(|about| about.permissions());
-    draft::replace(&file, text.as_bytes()).map_err(Problem::failed)?;
+    draft::replace_file(&file, text.as_bytes()).map_err(Problem::failed)?;
     if let Err(error) = permissions.map_or(Ok(()), |old| fs::set_permissions(&file, old)) {
         tracing::warn!(%error, relative, "only its owner can read the file now");
     }

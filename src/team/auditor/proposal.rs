@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 use super::conventions::Committed;
 use super::revision::Revision;
 use super::target::Target;
-use super::{Errand, Problem};
-use crate::base::text::head;
-use crate::chat::markdown::as_code;
+use super::{AuditJob, Problem};
+use crate::base::text::truncate_end;
+use crate::chat::markdown::code_block;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Layout, Person, Place, Text};
 use crate::config::{BotId, PersonId, TaskId};
 use crate::store::{Commit, Placement, Result, Store, Transaction};
-use crate::team::board::Fault;
+use crate::team::board::BoardError;
 use crate::team::board::Task;
-use crate::team::board::view::Sight;
+use crate::team::board::view::TaskScope;
 
 const REGISTER: &str = "proposals";
 pub(super) const MAX_PENDING: usize = 50;
@@ -188,7 +188,7 @@ pub async fn pending(store: &Store) -> Result<Vec<Proposal>> {
 
 /// Up to `most` whose tasks are in sight: those that wait, and then the others, each with the
 /// newest first.
-pub async fn list(store: &Store, sight: &Sight, most: usize) -> Result<Vec<Proposal>> {
+pub async fn list(store: &Store, sight: &TaskScope, most: usize) -> Result<Vec<Proposal>> {
     let (Register { last, pending }, mut all) =
         (store.get(REGISTER).await?.unwrap_or_default(), Vec::new());
     let settled =
@@ -215,8 +215,8 @@ impl Proposal {
         transaction.read(&key(number)).await
     }
 
-    pub async fn is_in(&self, store: &Store, sight: &Sight) -> Result<bool> {
-        Ok(Fault::split(sight.task(store, self.task).await)?.is_ok())
+    pub async fn is_in(&self, store: &Store, sight: &TaskScope) -> Result<bool> {
+        Ok(BoardError::split(sight.task(store, self.task).await)?.is_ok())
     }
 
     pub fn file(&self) -> String {
@@ -250,7 +250,7 @@ impl Proposal {
         let placement = Task::load(transaction.store(), self.task)
             .await?
             .map_or(Placement::Here, |task| task.placement());
-        Errand::Apply {
+        AuditJob::Apply {
             proposal: self.number,
             asked_in: Box::new(asked_in.clone()),
         }
@@ -278,7 +278,7 @@ impl Proposal {
             let mut register: Register = transaction.read(REGISTER).await?.unwrap_or_default();
             register.pending.retain(|number| *number != self.number);
             transaction.put(REGISTER, &register);
-            card.markdown = as_code(&head(&self.diff, SHOWN_AFTERWARDS));
+            card.markdown = code_block(&truncate_end(&self.diff, SHOWN_AFTERWARDS));
         }
         if matches!(
             self.state,
@@ -326,14 +326,14 @@ impl Proposal {
         let text = Text::new("proposal_card")
             .with("number", self.number)
             .with("id", self.task)
-            .with("file", head(&self.file(), 150))
+            .with("file", truncate_end(&self.file(), 150))
             .with("reason", &self.reason)
             .with("evidence", &self.evidence)
             .with("state", self.state)
             .with("problem", &self.problem)
             .with("committed", &self.committed)
             .with("is_brief", false);
-        self.by.iter().fold(text, Text::about)
+        self.by.iter().fold(text, Text::with_person)
     }
 
     pub fn buttons(&self) -> Vec<(&'static str, String)> {
@@ -350,11 +350,11 @@ impl Proposal {
     }
 
     pub fn card(&self) -> Card {
-        let card = Card::spoken(Layout::Approval, &self.bot, as_code(&self.diff))
-            .noting(Some(self.text()));
-        self.buttons()
-            .iter()
-            .fold(card, |card, (label, command)| card.button(label, command))
+        let card = Card::from_bot(Layout::Approval, &self.bot, code_block(&self.diff))
+            .with_note(Some(self.text()));
+        self.buttons().iter().fold(card, |card, (label, command)| {
+            card.with_button(label, command)
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use super::proposal;
 use super::submission::{Findings, Taken};
 use crate::agent::RunContext;
 use crate::chat::access;
-use crate::chat::markdown::as_code;
+use crate::chat::markdown::code_block;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Chats, Text, Tone};
 use crate::config::draft;
@@ -38,7 +38,7 @@ impl Report {
         let leads = access::leads(transaction.store(), config).await?;
         let places: Vec<_> = [audit.place.clone()]
             .into_iter()
-            .chain(audit.place.for_a_lead(&leads))
+            .chain(audit.place.escalation_place(&leads))
             .collect();
         let proposals = proposal::file(transaction, task.id, &context.bot, &places, drafts).await?;
 
@@ -59,17 +59,21 @@ impl Report {
                 .with("spent", context.meter.total())
                 .with("file", None::<&str>),
         );
-        let diffs = proposals
-            .iter()
-            .map(|it| format!("\n## {}\n\n{}\n", chats.text(&it.text()), as_code(&it.diff)));
+        let diffs = proposals.iter().map(|it| {
+            format!(
+                "\n## {}\n\n{}\n",
+                chats.render_text(&it.text()),
+                code_block(&it.diff)
+            )
+        });
         let whole = format!(
             "# {}\n\n{body}\n{}",
-            chats.text(&verdict),
+            chats.render_text(&verdict),
             diffs.collect::<String>()
         );
         // Before the commit, which may be tried again: the name stays the same, and no card names a
         // missing file.
-        let kept = draft::replace(&file, whole.as_bytes());
+        let kept = draft::replace_file(&file, whole.as_bytes());
         let kept = kept.inspect_err(
             |error| tracing::warn!(%error, task = task.id.0, "cannot keep an audit's report"),
         );
@@ -80,7 +84,7 @@ impl Report {
         let card = Card::task(Tone::Info, verdict.with("file", shown), body);
         outbox::post(
             transaction,
-            &Delivery::new(&audit.place, card).voiced_by(&context.bot),
+            &Delivery::new(&audit.place, card).with_default_sender(&context.bot),
         );
         for (index, proposal) in proposals.iter().enumerate() {
             // One mention is enough for all of them.
@@ -102,7 +106,7 @@ fn body(chats: &Chats, findings: &Findings) -> String {
         .fold(findings.summary.clone(), |body, (title, points)| {
             format!(
                 "{body}\n\n**{}**\n- {}",
-                chats.text(&Text::new(title)),
+                chats.render_text(&Text::new(title)),
                 points.join("\n- ")
             )
         })

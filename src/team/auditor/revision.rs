@@ -7,7 +7,7 @@ use similar::TextDiff;
 use super::strictness;
 use super::target::Target;
 use crate::base::secret::redact;
-use crate::config::files::LARGEST;
+use crate::config::files::MAX_TEXT_FILE_BYTES;
 
 const MAX_EDITS: usize = 10;
 /// Characters that a lead can be asked to read.
@@ -115,7 +115,9 @@ impl Revision {
             Err("the file or the change holds one of the gateway's secrets".into())
         } else if new.trim().is_empty() || old.trim() == new.trim() {
             Err("it empties the file, or changes nothing".into())
-        } else if self.after.len() as u64 > LARGEST || self.diff().chars().count() > LONGEST_DIFF {
+        } else if self.after.len() as u64 > MAX_TEXT_FILE_BYTES
+            || self.diff().chars().count() > LONGEST_DIFF
+        {
             Err(format!(
                 "its diff may have {LONGEST_DIFF} characters, and the file 256 KiB"
             ))

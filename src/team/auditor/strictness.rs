@@ -38,10 +38,10 @@ pub fn check(file: &str, old: &str, new: &str) -> Result<(), String> {
     let (before, after) = (parse(old)?, parse(new)?);
     for index in added_stages(old, new)? {
         let stage = &after.stages[index];
-        if stage.turn().is_some_and(|turn| {
-            before
-                .turns()
-                .all(|known| (&known.role, &known.otherwise) != (&turn.role, &turn.otherwise))
+        if stage.bot_stage().is_some_and(|turn| {
+            before.bot_stages().all(|known| {
+                (&known.role, &known.fallback_role) != (&turn.role, &turn.fallback_role)
+            })
         }) {
             return Err(format!(
                 "give `{}` to a role that the workflow has already, with the same `otherwise`",
@@ -120,17 +120,17 @@ fn only_sends_back(workflow: &Workflow, index: usize) -> bool {
     let leads_on = |index: usize| {
         let stage = &workflow.stages[index];
         let success = stage
-            .act
+            .kind
             .outcomes()
             .first()
             .and_then(|outcome| stage.on.get(outcome));
-        success == Some(&Route::Always(workflow.after(index)))
+        success == Some(&Route::Always(workflow.target_after(index)))
     };
     let stage = &workflow.stages[index];
     let failures = stage
         .on
         .iter()
-        .filter(|(outcome, _)| Some(*outcome) != stage.act.outcomes().first());
+        .filter(|(outcome, _)| Some(*outcome) != stage.kind.outcomes().first());
     let comes_back = |target: &Target| matches!(*target, Target::Stage(earlier) if earlier <= index && (earlier..index).all(leads_on));
     leads_on(index)
         && failures

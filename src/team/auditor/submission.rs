@@ -9,9 +9,9 @@ use super::proposal::{self, Draft, Evidence, MAX_PENDING};
 use super::revision::{Edit, Revision};
 use super::tools::Scope;
 use crate::agent::Agent;
-use crate::agent::tool::{Answer, Arguments, Change, Nature, Plan, Planned};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::store::{self, Transaction};
 
 const MAX_IN_A_LIST: usize = 5;
@@ -100,7 +100,7 @@ fn one_line(text: &str) -> String {
 
 /// What is too long is cut, since that is no reason to pay for another answer.
 fn point(text: &str, most: usize) -> Option<String> {
-    Some(head(&one_line(&redact(text)), most)).filter(|text| !text.is_empty())
+    Some(truncate_end(&one_line(&redact(text)), most)).filter(|text| !text.is_empty())
 }
 
 impl Findings {
@@ -123,7 +123,7 @@ impl Findings {
         Ok(Self {
             result: self.result,
             cause: self.cause.filter(|_| self.result != Verdict::Right),
-            summary: head(redact(&self.summary).trim(), LONGEST_SUMMARY),
+            summary: truncate_end(redact(&self.summary).trim(), LONGEST_SUMMARY),
             repeated_mistakes: points(self.repeated_mistakes),
             workflow_fault: self.workflow_fault.and_then(|it| point(&it, LONGEST_POINT)),
             worth_keeping: points(self.worth_keeping),
@@ -163,7 +163,7 @@ impl Proposed {
 
 impl Arguments for SubmitAudit {
     const NAME: &str = "submit_audit";
-    const NATURE: Nature = Nature::Concludes;
+    const EFFECT: ToolEffect = ToolEffect::Concludes;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (scope, findings) = (Scope::of(agent).await?, self.findings.admit()?);
@@ -178,7 +178,7 @@ impl Arguments for SubmitAudit {
         }
         let (mut drafts, mut problems) = (Vec::<Draft>::new(), Vec::new());
         for proposed in &self.proposals {
-            let file = head(&proposed.file, LONGEST_QUOTE);
+            let file = truncate_end(&proposed.file, LONGEST_QUOTE);
             match proposed.admit(&scope).await {
                 Ok(draft) if drafts.iter().all(|other| other.target != draft.target) => {
                     drafts.push(draft)
@@ -209,7 +209,7 @@ impl Change for Taking {
         &'t self,
         _: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, store::Result<Answer>> {
+    ) -> BoxFuture<'t, store::Result<ToolResult>> {
         transaction.put(&self.0, &self.1);
         Box::pin(async { Ok(Ok("Taken.".into())) })
     }

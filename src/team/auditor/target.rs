@@ -155,13 +155,13 @@ mod tests {
     use proptest::test_runner::{RngAlgorithm, TestRng, TestRunner};
 
     use super::*;
-    use crate::config::FILE;
+    use crate::config::FLEET_FILE;
     use crate::config::tests::{BASE, load};
 
     fn home() -> Config {
         let fleet = format!("{BASE}[projects.app]\npath = 'app'\n[projects.other]\npath = 'app'");
         let files = [
-            (FILE, fleet.as_str()),
+            (FLEET_FILE, fleet.as_str()),
             ("app/a", ""),
             ("profiles/B_Coder/skills/ops/deploy/SKILL.md", "Steps"),
             ("playbooks/skills/category/inner/SKILL.md", "Steps"),
@@ -219,7 +219,7 @@ mod tests {
             "SKILL.md",
             "SOUL.md",
             "trio.toml",
-            FILE,
+            FLEET_FILE,
             "profile.toml",
             ".env",
         ]);

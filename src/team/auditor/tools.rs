@@ -10,12 +10,12 @@ use super::revision::plain;
 use super::submission::SubmitAudit;
 use super::target::Target;
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned, Tool, derive};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{Arguments, Plan, Planned, Tool, ToolEffect, derive};
 use crate::base::secret::redact;
 use crate::config::{Config, TaskId};
 use crate::store::Store;
-use crate::team::board::view::Sight;
+use crate::team::board::view::TaskScope;
 use crate::team::board::{Task, report};
 
 pub fn all() -> Vec<Arc<dyn Tool>> {
@@ -31,7 +31,7 @@ pub struct Scope<'a> {
     pub config: &'a Config,
     pub audit: Audit,
     pub task: Task,
-    sight: Sight,
+    sight: TaskScope,
 }
 
 impl<'a> Scope<'a> {
@@ -45,7 +45,7 @@ impl<'a> Scope<'a> {
         let audit = audit
             .map_err(|error| error.to_string())?
             .ok_or("This audit has ended.")?;
-        let sight = Sight::from(store, config, &audit.place)
+        let sight = TaskScope::from(store, config, &audit.place)
             .await
             .map_err(|error| error.to_string())?;
         let task = sight
@@ -104,11 +104,11 @@ struct ReadLog {
 
 impl Arguments for ReadLog {
     const NAME: &str = "read_log";
-    const NATURE: Nature = Nature::Reads;
+    const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         Ok(Plan::outside(
-            Action::Read,
+            ToolAction::Read,
             format!("#{}", self.task),
             async move {
                 Ok(page(
@@ -131,14 +131,14 @@ struct ReadGuidance {
 
 impl Arguments for ReadGuidance {
     const NAME: &str = "read_guidance";
-    const NATURE: Nature = Nature::Reads;
+    const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let (target, config) = (
             Scope::of(agent).await?.target(&self.file)?,
             &*agent.context.config,
         );
-        Ok(Plan::outside(Action::Read, target.name(), async move {
+        Ok(Plan::outside(ToolAction::Read, target.name(), async move {
             let file = target
                 .read(config)
                 .await

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::docket::{self, Refusal};
+use super::docket::{self, AuditRefusal};
 use crate::base::time::Timestamp;
 use crate::chat::outbox::{self, Delivery};
 use crate::config::{self, Config, TaskId};
-use crate::model::ledger::spent_on;
+use crate::model::ledger::spent_on_task;
 use crate::store::{Result, Store, Transaction};
-use crate::team::board::{Entry, State, Task, What};
+use crate::team::board::{LogEntry, LogEvent, Task, TaskState};
 use crate::team::workflow::Event;
 
 #[derive(Clone, Copy, Default)]
@@ -69,14 +69,14 @@ pub async fn offspring(store: &Store, task: &Task) -> Result<Vec<Task>> {
 /// The first task's tokens include the others'. Time and loops are those of the longest.
 async fn measure(store: &Store, first: &Task, parts: &[Task]) -> Result<Length> {
     let mut length = Length {
-        tokens: spent_on(store, first.id).await?.tokens,
+        tokens: spent_on_task(store, first.id).await?.tokens,
         ..Length::default()
     };
     for task in parts.iter().chain([first]) {
         let log = task.log(store).await?;
         let began = log
             .iter()
-            .find(|entry| matches!(entry.what, What::Event(_)))
+            .find(|entry| matches!(entry.what, LogEvent::Event(_)))
             .map(|entry| entry.at);
         let took = began
             .map(|began| {
@@ -87,7 +87,7 @@ async fn measure(store: &Store, first: &Task, parts: &[Task]) -> Result<Length> 
             })
             .unwrap_or_default();
         let is_submission =
-            |entry: &&Entry| matches!(entry.what, What::Event(Event::Submitted(..)));
+            |entry: &&LogEntry| matches!(entry.what, LogEvent::Event(Event::Submitted(..)));
         length.minutes = length.minutes.max(took.as_secs() / 60);
         length.loops = length.loops.max(loops(
             log.iter()
@@ -112,7 +112,7 @@ pub async fn consider(
         return Ok(());
     };
     // Whoever cancels a task wants no more spent on it.
-    let is_finished = |task: &Task| task.state().has_ended() && task.state() != State::Cancelled;
+    let is_finished = |task: &Task| task.state().has_ended() && task.state() != TaskState::Cancelled;
     let Some(first) = Task::load(store, ended.relations.root_task)
         .await?
         .filter(is_finished)
@@ -134,7 +134,7 @@ pub async fn consider(
     {
         return Ok(());
     }
-    if let Err(refusal @ (Refusal::Halted | Refusal::Full)) =
+    if let Err(refusal @ (AuditRefusal::Halted | AuditRefusal::Full)) =
         docket::open(transaction, &first, &first.place).await?
     {
         outbox::post(

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::audit_run::AuditRun;
-use super::{Errand, Home, applying, trigger};
+use super::{AuditJob, Home, applying, trigger};
 use crate::jobs::Supervisor;
-use crate::store::{Job, Result, settle};
+use crate::store::{Job, Result, retry_on_conflict};
 use crate::team::board;
 
 pub struct Auditor {
@@ -28,13 +28,13 @@ impl Auditor {
                 trigger::consider(&mut transaction, config, task).await?;
                 transaction.commit().await
             };
-            return settle(attempt).await;
+            return retry_on_conflict(attempt).await;
         }
         match job.payload()? {
-            Errand::Audit { id, .. } => {
+            AuditJob::Audit { id, .. } => {
                 Box::pin(supervisor.supervise(&AuditRun { supervisor, id }, lease)).await
             }
-            Errand::Apply { proposal, asked_in } => {
+            AuditJob::Apply { proposal, asked_in } => {
                 // Two proposals may be for the same file.
                 static WRITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
                 let _alone = WRITING.lock().await;

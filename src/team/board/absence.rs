@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::task::{Dispatch, Status};
-use super::{Desk, Errand, Task, cards};
+use super::{BoardJob, BoardTransaction, Task, cards};
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{Card, Tone};
 use crate::config::{Config, TaskId};
@@ -13,7 +13,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) fn watch(transaction: &mut Transaction<'_>, task: &Task) {
     if transaction.store().is_shared() {
-        let (errand, due) = (Errand::Watch(task.id), Timestamp::now() + LOOK_EVERY);
+        let (errand, due) = (BoardJob::Watch(task.id), Timestamp::now() + LOOK_EVERY);
         transaction.set_timer(&errand.queue(), due, &errand.queue(), &errand);
     }
 }
@@ -25,14 +25,14 @@ pub(super) async fn look(store: &Store, config: &Config, id: TaskId, lease: &Lea
         && let Some(dispatch) = task.dispatch().cloned()
     {
         watch(&mut transaction, &task);
-        if let Some((gateway, false)) = store.seated(&task.seat()).await? {
+        if let Some((gateway, false)) = store.affinity_holder(&task.seat()).await? {
             let is_news = transaction
                 .once_per(DAY, &format!("absent:{}", dispatch.id))
                 .await?;
             if dispatch.is_stranded && !is_news {
                 return transaction.commit().await;
             }
-            let mut desk = Desk::open(&mut transaction, config).await?;
+            let mut desk = BoardTransaction::open(&mut transaction, config).await?;
             if is_news {
                 let text = cards::text("task_gateway_down", &task)
                     .with("gateway", gateway)

@@ -3,14 +3,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::view::{self, Sight};
-use super::{Choice, Comment, Desk, Fault, Refusal, Request, Task, report};
+use super::view::{self, TaskScope};
+use super::{
+    BoardError, BoardTransaction, Comment, Task, TaskOptions, TaskRefusal, TaskRequest, report,
+};
 use crate::base::secret::redact;
 use crate::chat::Place;
 use crate::chat::settings::room_at;
-use crate::config::{Config, Room, TaskId, choose};
-use crate::model::ledger::spent_on;
-use crate::store::{self, Store, settle};
+use crate::config::{Config, Room, TaskId, suggest_names};
+use crate::model::ledger::spent_on_task;
+use crate::store::{self, Store, retry_on_conflict};
 
 const BY: &str = "the command line";
 const PAGE: usize = 200;
@@ -86,27 +88,27 @@ pub struct Answer {
     pub json: Value,
 }
 
-pub async fn perform(store: &Store, config: &Config, call: Call) -> Result<Answer, Fault> {
+pub async fn perform(store: &Store, config: &Config, call: Call) -> Result<Answer, BoardError> {
     let id = match &call {
         Call::List { all, board } => return Ok(list(store, config, *all, board.as_deref()).await?),
         Call::Show { id } => *id,
         _ => {
             let attempt = || async {
                 let mut transaction = store.begin();
-                let mut desk = Desk::open(&mut transaction, config).await?;
-                let changed = Fault::split(change(&mut desk, config, call.clone()).await)?;
+                let mut desk = BoardTransaction::open(&mut transaction, config).await?;
+                let changed = BoardError::split(change(&mut desk, config, call.clone()).await)?;
                 if changed.is_ok() {
                     desk.close().await?;
                     transaction.commit().await?;
                 }
                 Ok(changed)
             };
-            settle(attempt).await??
+            retry_on_conflict(attempt).await??
         }
     };
     let (task, spent) = (
-        Sight::ALL.task(store, id).await?,
-        spent_on(store, id).await?,
+        TaskScope::ALL.task(store, id).await?,
+        spent_on_task(store, id).await?,
     );
     let text = if matches!(call, Call::Show { .. }) {
         report::write(store, config, &task).await?
@@ -130,8 +132,8 @@ async fn list(
         Vec::new()
     } else {
         vec![
-            Sight::ALL.open(store).await?,
-            Sight::ALL.backlog(store, usize::MAX).await?,
+            TaskScope::ALL.open(store).await?,
+            TaskScope::ALL.backlog(store, usize::MAX).await?,
         ]
     };
     lists.iter_mut().for_each(|ids| ids.sort_unstable());
@@ -148,7 +150,7 @@ async fn list(
             .iter()
             .filter(|task| board.is_none_or(|board| task.details.board.eq_ignore_ascii_case(board)))
         {
-            let spent = spent_on(store, task.id).await?;
+            let spent = spent_on_task(store, task.id).await?;
             lines.push(view::line(task, spent));
             values.push(view::json(task, spent, config));
         }
@@ -164,7 +166,11 @@ async fn list(
 }
 
 /// Returns the task to show.
-async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<TaskId, Fault> {
+async fn change(
+    desk: &mut BoardTransaction<'_, '_>,
+    config: &Config,
+    call: Call,
+) -> Result<TaskId, BoardError> {
     match call {
         Call::Add {
             request,
@@ -178,9 +184,9 @@ async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<
             later,
         } => {
             let (place, room) = place_of(config, room.as_deref())?;
-            let request = Request::new(
+            let request = TaskRequest::new(
                 redact(&request).into(),
-                Choice {
+                TaskOptions {
                     workflow,
                     project,
                     lane,
@@ -192,9 +198,9 @@ async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<
             );
             desk.create(
                 &room,
-                Request {
+                TaskRequest {
                     is_for_later: later,
-                    sight: Some(Sight::ALL),
+                    sight: Some(TaskScope::ALL),
                     ..request
                 },
             )
@@ -222,7 +228,7 @@ async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<
             let place = desk.task(id).await?.place;
             let room = room_at(desk.transaction, config, &place)
                 .await?
-                .ok_or(Refusal::NoTask(id))?;
+                .ok_or(TaskRefusal::NoTask(id))?;
             desk.revert(id, &room, None).await
         }
         Call::Edit {
@@ -241,18 +247,18 @@ async fn change(desk: &mut Desk<'_, '_>, config: &Config, call: Call) -> Result<
                 .iter()
                 .map(pair)
                 .collect::<Option<_>>()
-                .ok_or_else(|| Refusal::Invalid("Write --set key=value.".into()))?;
+                .ok_or_else(|| TaskRefusal::Invalid("Write --set key=value.".into()))?;
             desk.edit(id, priority, board, &after, set)
                 .await
                 .map(|()| id)
         }
         Call::List { .. } | Call::Show { .. } => {
-            Err(Refusal::Invalid("That changes nothing.".into()).into())
+            Err(TaskRefusal::Invalid("That changes nothing.".into()).into())
         }
     }
 }
 
-fn place_of(config: &Config, name: Option<&str>) -> Result<(Place, Room), Refusal> {
+fn place_of(config: &Config, name: Option<&str>) -> Result<(Place, Room), TaskRefusal> {
     let has = |name: &str| {
         config
             .rooms
@@ -276,11 +282,11 @@ fn place_of(config: &Config, name: Option<&str>) -> Result<(Place, Room), Refusa
         .iter()
         .filter(|(_, room)| name.is_none_or(|name| room.name.eq_ignore_ascii_case(name)));
     let (Some((chat, room)), None) = (named.next(), named.next()) else {
-        let fix = choose(
+        let fix = suggest_names(
             name.unwrap_or_default(),
             config.rooms.values().map(|room| room.name.as_str()),
         );
-        return Err(Refusal::Invalid(format!(
+        return Err(TaskRefusal::Invalid(format!(
             "Name `console` or one of the [rooms] of fleet.toml with --room. {fix}"
         )));
     };
@@ -288,7 +294,7 @@ fn place_of(config: &Config, name: Option<&str>) -> Result<(Place, Room), Refusa
         return Ok((Place::console(), room.clone()));
     }
     let via = config
-        .voice(chat.0, &room.bots)
-        .ok_or_else(|| Refusal::Invalid("No account can reach that room.".into()))?;
+        .account_for_bots(chat.0, &room.bots)
+        .ok_or_else(|| TaskRefusal::Invalid("No account can reach that room.".into()))?;
     Ok((Place::new(chat.clone(), via), room.clone()))
 }

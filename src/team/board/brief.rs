@@ -1,13 +1,13 @@
 //! What a bot is told when its stage begins. It holds no chat history and no other bot's
 //! conversation. Pure.
 
-use super::prose::{self, bullets, sections, short};
+use super::prose::{self, bullet_list, sections, short};
 use super::{Task, documents};
 use crate::base::secret::redact;
-use crate::base::text::{ends, head};
-use crate::chat::markdown::as_code;
+use crate::base::text::{truncate_end, truncate_middle};
+use crate::chat::markdown::code_block;
 use crate::config::Config;
-use crate::config::workflow::{Form, LOG};
+use crate::config::workflow::{LOG_DOCUMENT, SubmissionKind};
 use crate::host::git::Diff;
 use crate::model::estimate_tokens;
 use crate::team::workflow::Finding;
@@ -18,7 +18,7 @@ const LEAST_OF_A_DIFF: usize = 2000;
 pub struct Brief<'a> {
     pub task: &'a Task,
     pub config: &'a Config,
-    pub form: Form,
+    pub form: SubmissionKind,
     pub upstream: &'a [Task],
     /// A failure of `setup` in the bot's folder.
     pub trouble: Option<String>,
@@ -33,7 +33,7 @@ fn comments(task: &Task, amends: bool, after: u64) -> String {
         .iter()
         .filter(|comment| comment.amends == amends)
         .skip(after as usize);
-    bullets(wanted.map(|comment| format!("{}: {}", comment.by, comment.text)))
+    bullet_list(wanted.map(|comment| format!("{}: {}", comment.by, comment.text)))
 }
 
 pub fn amendments_since(task: &Task, cursor: u64) -> String {
@@ -65,7 +65,7 @@ impl Brief<'_> {
                 .map(prose::finding)
                 .collect::<String>()
         };
-        let only = |forms: &[Form], text: String| {
+        let only = |forms: &[SubmissionKind], text: String| {
             if forms.contains(&form) {
                 text
             } else {
@@ -74,14 +74,16 @@ impl Brief<'_> {
         };
         let setback = run
             .work
-            .setback
+            .rework_reason
             .as_ref()
             .map(prose::setback)
             .unwrap_or_default();
         let refreshed = "Your earlier context ran out of steps. Its work is in your folder: see \
                          what is there, and go on.";
         let settled = run.work.ruling.as_ref().filter(|_| {
-            run.work.setback.is_none() && run.plan.objection.is_some() && run.work.change.is_none()
+            run.work.rework_reason.is_none()
+                && run.plan.objection.is_some()
+                && run.work.change.is_none()
         });
         let urgent = sections(
             "##",
@@ -122,7 +124,7 @@ impl Brief<'_> {
                     "Added by people (this counts over the above)",
                     comments(task, true, 0),
                 ),
-                ("Added by a ruling", bullets(&run.plan.amendments)),
+                ("Added by a ruling", bullet_list(&run.plan.amendments)),
                 (
                     "Earlier tasks",
                     self.upstream
@@ -140,7 +142,7 @@ impl Brief<'_> {
                 ),
                 (
                     "Their files",
-                    bullets(
+                    bullet_list(
                         task.artifacts(self.config)
                             .iter()
                             .map(|file| file.to_string_lossy()),
@@ -153,7 +155,7 @@ impl Brief<'_> {
                 (
                     "The hand-off to you",
                     run.outputs
-                        .papers
+                        .documents
                         .hand_off
                         .iter()
                         .map(prose::hand_off)
@@ -184,7 +186,7 @@ impl Brief<'_> {
                 // They would be a way for the coder to talk to the reviewer.
                 (
                     "Notes of other bots",
-                    if form == Form::Review {
+                    if form == SubmissionKind::Review {
                         String::new()
                     } else {
                         comments(task, false, 0)
@@ -200,7 +202,7 @@ impl Brief<'_> {
                 ),
             ],
         );
-        let judged = [Form::Review, Form::Ruling];
+        let judged = [SubmissionKind::Review, SubmissionKind::Ruling];
         let evidence = sections(
             "##",
             [
@@ -209,14 +211,14 @@ impl Brief<'_> {
                 (
                     "Reviews of this commit",
                     only(
-                        &[Form::Ruling],
+                        &[SubmissionKind::Ruling],
                         run.work.proof.reviews.iter().map(prose::review).collect(),
                     ),
                 ),
                 (
                     "Closed findings",
                     only(
-                        &[Form::Ruling, Form::Decision],
+                        &[SubmissionKind::Ruling, SubmissionKind::Decision],
                         findings(|it| !it.is_open()),
                     ),
                 ),
@@ -253,16 +255,16 @@ impl Brief<'_> {
             let is_own = run.stage().document.as_ref() == Some(name);
             let text = run
                 .outputs
-                .papers
                 .documents
+                .texts
                 .get(name)
-                .map(|text| as_code(text));
+                .map(|text| code_block(text));
             let yours = if is_own {
                 " (yours: give its whole text in `document`)"
             } else {
                 ""
             };
-            (text.is_some() || is_own || name == LOG)
+            (text.is_some() || is_own || name == LOG_DOCUMENT)
                 .then(|| format!("### {name}: {path}{yours}\n{}\n", text.unwrap_or_default()))
         };
         run.workflow.documents.keys().filter_map(describe).collect()
@@ -281,7 +283,7 @@ impl Brief<'_> {
             .last()
             .map(|(_, result)| prose::result(result))
             .or(other.run.plan.order.as_ref().map(prose::order));
-        let files = bullets(
+        let files = bullet_list(
             other
                 .artifacts(self.config)
                 .iter()
@@ -292,7 +294,7 @@ impl Brief<'_> {
             other.id,
             other.details.title,
             other.state(),
-            head(&gist.unwrap_or_default(), 4000)
+            truncate_end(&gist.unwrap_or_default(), 4000)
         )
     }
 
@@ -328,8 +330,8 @@ impl Brief<'_> {
             .change
             .iter()
             .flat_map(|change| &change.flags)
-            .map(|flag| format!("{}: {}", flag.place, flag.kind.meaning()));
-        bullets(
+            .map(|flag| format!("{}: {}", flag.location, flag.kind.meaning()));
+        bullet_list(
             flags.chain(
                 self.task
                     .run
@@ -349,8 +351,8 @@ impl Brief<'_> {
             .map(|base| short(&base.commit))
             .unwrap_or_default();
         let patch = fit(&diff.patch, tokens);
-        let rest = (diff.is_cut || patch.len() < diff.patch.len()).then(|| {
-            let files = bullets(
+        let rest = (diff.is_truncated || patch.len() < diff.patch.len()).then(|| {
+            let files = bullet_list(
                 diff.files
                     .iter()
                     .take(MAX_FILES_LISTED)
@@ -364,7 +366,7 @@ impl Brief<'_> {
         });
         format!(
             "## The diff against {base}\n{}\n{}",
-            as_code(&patch),
+            code_block(&patch),
             rest.unwrap_or_default()
         )
     }
@@ -373,6 +375,6 @@ impl Brief<'_> {
 fn fit(text: &str, tokens: usize) -> String {
     match estimate_tokens(text) {
         size if size <= tokens => text.into(),
-        size => ends(text, text.chars().count() * tokens / size),
+        size => truncate_middle(text, text.chars().count() * tokens / size),
     }
 }

@@ -3,16 +3,16 @@
 
 use serde_json::json;
 
-use super::prose::{self, bullets, outcome, short};
-use super::task::{State, Status, Task};
-use crate::base::text::{ends, head};
+use super::prose::{self, bullet_list, outcome, short};
+use super::task::{Status, Task, TaskState};
+use crate::base::text::{truncate_end, truncate_middle};
 use crate::base::time::Timestamp;
-use crate::chat::markdown::as_code;
+use crate::chat::markdown::code_block;
 use crate::chat::{Card, Layout, Text, Tone};
 use crate::config::{Actor, BotId, Config, PersonId, Spend};
 use crate::team::workflow::{
-    Argument, Check, Closure, Deploy, Ending, Event, Finding, Label, Question, Setback, Submission,
-    first_red,
+    Argument, Check, DeployResult, Disposition, Ending, Event, Finding, Label, Question,
+    ReworkReason, Submission, first_red,
 };
 
 const LONGEST_WORDS: usize = 900;
@@ -42,7 +42,7 @@ pub fn facts(task: &Task) -> serde_json::Value {
         "is_asking": matches!(task.status, Status::Asking { .. }),
         "pause": task.pause,
         "waits_for": task.schedule.waits_for,
-        "why": task.run.block.as_ref().map(|block| block.why),
+        "why": task.run.block.as_ref().map(|block| block.reason),
         "comments": task.amendments(),
         "findings": task.run.work.findings.iter().filter(|finding| finding.is_open()).count(),
     })
@@ -56,7 +56,7 @@ pub fn gist(task: &Task) -> String {
 }
 
 pub fn minutes(task: &Task) -> u64 {
-    if task.state() == State::Backlog {
+    if task.state() == TaskState::Backlog {
         return 0;
     }
     task.lifecycle
@@ -79,19 +79,19 @@ pub fn status(task: &Task, spent: Spend) -> Text {
 }
 
 /// Adds to cards what has to be looked up.
-pub struct Teller {
+pub struct CardContext {
     pub spent: Spend,
     pub by_model: Vec<(String, Spend)>,
     pub leads: Vec<PersonId>,
 }
 
-impl Teller {
+impl CardContext {
     pub fn live(&self, task: &Task) -> Card {
         let card = Card::task(Tone::Info, status(task, self.spent), String::new());
         if task.state().has_ended() {
             card
         } else {
-            card.button("cancel", &format!("/cancel {}", task.id))
+            card.with_button("cancel", &format!("/cancel {}", task.id))
         }
     }
 
@@ -124,8 +124,8 @@ pub fn start(task: &Task) -> Card {
     let body = order.map(|order| {
         format!(
             "{}\n\n{}",
-            head(&order.goal, LONGEST_WORDS),
-            bullets(&order.acceptance)
+            truncate_end(&order.goal, LONGEST_WORDS),
+            bullet_list(&order.acceptance)
         )
     });
     Card::task(
@@ -178,7 +178,7 @@ pub fn question(task: &Task, question: &Question) -> (Text, String) {
     };
     (
         text("task_question", task).with("question", question),
-        ends(&shown, 3 * LONGEST_RESULT),
+        truncate_middle(&shown, 3 * LONGEST_RESULT),
     )
 }
 
@@ -186,7 +186,7 @@ fn with_output(check: &Check) -> String {
     format!(
         "{}\n{}",
         outcome(check),
-        ends(check.output.trim(), LONGEST_OUTPUT)
+        truncate_middle(check.output.trim(), LONGEST_OUTPUT)
     )
 }
 
@@ -205,7 +205,7 @@ fn evidence<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
     if lines.is_empty() {
         String::new()
     } else {
-        as_code(&lines.join("\n"))
+        code_block(&lines.join("\n"))
     }
 }
 
@@ -215,7 +215,7 @@ fn finding(finding: &Finding) -> String {
         "{mark} **{:?} {}** {}",
         finding.flaw.severity,
         finding.id,
-        head(&finding.flaw.title, 200)
+        truncate_end(&finding.flaw.title, 200)
     )
 }
 
@@ -226,10 +226,10 @@ pub fn findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
         if it.case.is_some() {
             finding(it)
         } else {
-            format!("{}\n{}", finding(it), head(&it.flaw.evidence, 200))
+            format!("{}\n{}", finding(it), truncate_end(&it.flaw.evidence, 200))
         }
     };
-    bullets(sorted.into_iter().map(with_evidence))
+    bullet_list(sorted.into_iter().map(with_evidence))
 }
 
 /// The cards that an event brings, given the task as it was and as it is.
@@ -259,14 +259,14 @@ pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<
         }
         Event::CasesRan(_) => reviewed(before, task),
         Event::Returned {
-            setback: Setback::Conflict(files),
+            reason: ReworkReason::Conflict(files),
             ..
         } => Some(news(
             "conflict",
-            as_code(&ends(&files.join("\n"), LONGEST_OUTPUT)),
+            code_block(&truncate_middle(&files.join("\n"), LONGEST_OUTPUT)),
         )),
         Event::Returned {
-            setback: Setback::RedWhenJoined(red),
+            reason: ReworkReason::RedWhenJoined(red),
             ..
         } => Some(news("red_when_joined", evidence([red]))),
         _ => None,
@@ -284,22 +284,22 @@ pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<
         .filter(|_| before.run.block.is_none())
         .map(|block| {
             let note = text("task_blocked", task)
-                .with("why", block.why)
+                .with("why", block.reason)
                 .with("project", &task.project);
             let detail = if block.detail.is_empty() {
                 String::new()
             } else {
-                as_code(&block.detail)
+                code_block(&block.detail)
             };
             let card = Card::task(Tone::Error, note, detail)
-                .button("unblock", &format!("/unblock {}", task.id));
-            card.button("retry", &format!("/retry {}", task.id))
-                .button("cancel", &format!("/cancel {}", task.id))
+                .with_button("unblock", &format!("/unblock {}", task.id));
+            card.with_button("retry", &format!("/retry {}", task.id))
+                .with_button("cancel", &format!("/cancel {}", task.id))
         });
     let end = task
         .run
         .ending()
-        .filter(|_| before.state() != task.state() && task.state() != State::Cancelled);
+        .filter(|_| before.state() != task.state() && task.state() != TaskState::Cancelled);
     own.into_iter()
         .chain(block)
         .chain(end.map(|ending| ended(task, ending, config)))
@@ -309,10 +309,10 @@ pub fn after(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<
 pub fn signed<'a>(before: &'a Task, task: &'a Task) -> impl Iterator<Item = &'a Label> {
     task.run
         .outputs
-        .papers
+        .documents
         .labels
         .iter()
-        .filter(|label| !before.run.outputs.papers.labels.contains(label))
+        .filter(|label| !before.run.outputs.documents.labels.contains(label))
 }
 
 /// The fixes, the hand-off and the labels of a step.
@@ -327,11 +327,11 @@ fn on_file(before: &Task, task: &Task, event: &Event) -> String {
     );
     let next = run
         .outputs
-        .papers
+        .documents
         .hand_off
         .iter()
         .filter(|_| is_submitted || matches!(event, Event::CasesRan(_)));
-    let next = next.map(|next| format!("➡️ {}\n\n", head(&prose::hand_off(next), 400)));
+    let next = next.map(|next| format!("➡️ {}\n\n", truncate_end(&prose::hand_off(next), 400)));
     let labels = signed(before, task).map(|label| format!("🏷 `{}` ", label.name));
     format!("{fixes}\n{}", next.chain(labels).collect::<String>())
         .trim()
@@ -340,19 +340,19 @@ fn on_file(before: &Task, task: &Task, event: &Event) -> String {
 
 pub fn your_turn(task: &Task, holder: &Actor) -> Card {
     let (run, stage) = (&task.run, task.run.stage());
-    let before = (run.work.setback.as_ref().map(prose::setback))
-        .or(run.outputs.papers.hand_off.as_ref().map(prose::hand_off))
+    let before = (run.work.rework_reason.as_ref().map(prose::setback))
+        .or(run.outputs.documents.hand_off.as_ref().map(prose::hand_off))
         .or(run.plan.order.as_ref().map(prose::order))
         .unwrap_or_else(|| task.details.request.clone());
     let body = format!(
         "{}\n\n{}",
-        head(&before, LONGEST_RESULT),
-        findings(run.work.findings.iter().filter(|it| it.needs_a_fix()))
+        truncate_end(&before, LONGEST_RESULT),
+        findings(run.work.findings.iter().filter(|it| it.needs_fix()))
     );
     let note = (text("task_your_turn", task)
         .with("stage", stage.title.as_ref().unwrap_or(&stage.name)))
-    .with("role", stage.turn().map(|turn| &turn.role))
-    .with("form", stage.form())
+    .with("role", stage.bot_stage().map(|turn| &turn.role))
+    .with("form", stage.submission_kind())
     .with("branch", task.branch())
     .with(
         "base",
@@ -365,25 +365,27 @@ pub fn your_turn(task: &Task, holder: &Actor) -> Card {
 }
 
 fn arguments(mark: &str, arguments: &[Argument]) -> String {
-    bullets(
+    bullet_list(
         arguments
             .iter()
-            .map(|it| format!("{mark} **{}** {}", it.id, head(&it.evidence, 400))),
+            .map(|it| format!("{mark} **{}** {}", it.id, truncate_end(&it.evidence, 400))),
     )
 }
 
 fn submitted(before: &Task, task: &Task, by: &BotId, submission: &Submission) -> Option<Card> {
-    let words = |text: &str| head(text, LONGEST_WORDS);
+    let words = |text: &str| truncate_end(text, LONGEST_WORDS);
     let (kind, body, detail) = match submission {
-        Submission::Order(_) if before.run.plan.order.is_none() => return Some(start(task).by(by)),
+        Submission::Order(_) if before.run.plan.order.is_none() => {
+            return Some(start(task).with_author(by));
+        }
         Submission::Order(order) => (
             "order",
-            bullets(
+            bullet_list(
                 order
                     .acceptance
                     .iter()
                     .chain(order.subtasks.iter().map(|it| &it.request))
-                    .map(|it| head(it, 400)),
+                    .map(|it| truncate_end(it, 400)),
             ),
             json!(null),
         ),
@@ -414,14 +416,18 @@ fn submitted(before: &Task, task: &Task, by: &BotId, submission: &Submission) ->
             ];
             (
                 "objection",
-                bullets(parts.map(|(mark, text)| format!("{mark} {}", head(text, 400)))),
+                bullet_list(
+                    parts.map(|(mark, text)| format!("{mark} {}", truncate_end(text, 400))),
+                ),
                 json!(null),
             )
         }
         // It shows once the gateway has run its cases.
         Submission::Review(_) => return None,
         Submission::Ruling(ruling) => {
-            let kind = if before.run.stage().form() == Some(crate::config::workflow::Form::Ruling) {
+            let kind = if before.run.stage().submission_kind()
+                == Some(crate::config::workflow::SubmissionKind::Ruling)
+            {
                 "ruling"
             } else {
                 "decision"
@@ -441,7 +447,7 @@ fn submitted(before: &Task, task: &Task, by: &BotId, submission: &Submission) ->
         Submission::Result(result) => ("result", words(&result.summary), json!(null)),
     };
     Some(
-        Card::spoken(Layout::Step, by, body).noting(Some(
+        Card::from_bot(Layout::Step, by, body).with_note(Some(
             text("task_step", task)
                 .with("kind", kind)
                 .with("detail", detail),
@@ -461,11 +467,11 @@ fn reviewed(before: &Task, task: &Task) -> Option<Card> {
     };
     let resolved: Vec<_> = all
         .iter()
-        .filter(|it| matches!(it.closed, Some(Closure::Resolved)) && was_open(&it.id))
+        .filter(|it| matches!(it.closed, Some(Disposition::Resolved)) && was_open(&it.id))
         .map(|it| &it.id)
         .collect();
     let shown = findings(all.iter().filter(|it| {
-        it.blocks() || !review.passed && it.needs_a_fix() || review.raised.contains(&it.id)
+        it.is_blocking() || !review.passed && it.needs_fix() || review.raised.contains(&it.id)
     }));
     let body = format!(
         "{shown}\n{}",
@@ -478,11 +484,11 @@ fn reviewed(before: &Task, task: &Task) -> Option<Card> {
     let person_mark = BotId::new("👤");
     let author = review.by.as_bot().unwrap_or(&person_mark);
     let body = if review.by.is_person() && review.passed {
-        head(&review.review.normal, LONGEST_WORDS)
+        truncate_end(&review.review.normal, LONGEST_WORDS)
     } else {
         body
     };
-    Some(Card::spoken(Layout::Review, author, body).noting(Some(note)))
+    Some(Card::from_bot(Layout::Review, author, body).with_note(Some(note)))
 }
 
 fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
@@ -497,10 +503,13 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
             .collect::<Vec<_>>(),
     );
     let (kind, deploy) = match ending {
-        Ending::Merged { landing, deploy } => {
+        Ending::Merged {
+            merge: landing,
+            deploy,
+        } => {
             (commit, checks) = (Some(&landing.new), landing.checks.iter().collect());
             let deploy = deploy.as_ref().map(|deploy| match deploy {
-                Deploy::Ran(check) => {
+                DeployResult::Ran(check) => {
                     checks.push(check);
                     if check.is_green() {
                         "deployed"
@@ -508,21 +517,21 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
                         "failed"
                     }
                 }
-                Deploy::Unknown => "unknown",
-                Deploy::Nothing => "failed",
+                DeployResult::Unknown => "unknown",
+                DeployResult::Nothing => "failed",
             });
             ("merged", deploy)
         }
         Ending::OnBranch => ("on_branch", None),
         Ending::Unverified => ("unverified", None),
         Ending::Incomplete(_) => ("incomplete", None),
-        Ending::Delivered if run.work.change.is_some() || run.undoes.is_some() => {
+        Ending::Delivered if run.work.change.is_some() || run.reverts.is_some() => {
             ("already_there", None)
         }
         Ending::Delivered => (
             "delivered",
             run.outputs.published.as_ref().map(|it| {
-                if let Deploy::Nothing = it {
+                if let DeployResult::Nothing = it {
                     "nothing"
                 } else {
                     "deployed"
@@ -537,13 +546,13 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         .filter(|_| kind == "delivered")
         .map(|(_, result)| {
             let marked = |mark: &str, items: &[String]| {
-                bullets(
+                bullet_list(
                     items
                         .iter()
-                        .map(|item| format!("{mark} {}", head(item, 400))),
+                        .map(|item| format!("{mark} {}", truncate_end(item, 400))),
                 )
             };
-            let next = run.outputs.papers.hand_off.iter().map(prose::hand_off);
+            let next = run.outputs.documents.hand_off.iter().map(prose::hand_off);
             let more = [
                 marked("⚠️", &result.risks),
                 marked("❓", &result.questions),
@@ -551,7 +560,7 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
             ];
             format!(
                 "{}\n\n{}",
-                head(&result.summary, LONGEST_RESULT),
+                truncate_end(&result.summary, LONGEST_RESULT),
                 more.concat()
             )
         });
@@ -588,7 +597,7 @@ fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         run.work
             .findings
             .iter()
-            .filter(|it| matches!(it.closed, None | Some(Closure::Deferred)))
+            .filter(|it| matches!(it.closed, None | Some(Disposition::Deferred)))
             .count(),
     )
     .with(

@@ -8,22 +8,24 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
 
 use super::prose;
-use super::worker::{Stepped, Worker};
+use super::worker::{StepResult, Worker};
 use crate::base::random;
 use crate::base::time::{DAY, Timestamp};
-use crate::config::{Network, Project, matcher};
-use crate::host::git::{Mirror, Repository, Tree};
-use crate::host::sandbox::{self, Exit, Finished, Job};
+use crate::config::{Network, Project, path_matcher};
+use crate::host::git::{Mirror, Repository, Worktree};
+use crate::host::sandbox::{self, CommandExit, CommandSpec, FinishedCommand};
 use crate::host::workspace::Workspace;
 use crate::store::Commit;
-use crate::team::workflow::{Base, Case, Check, OldTests, Verification, Why, first_red, flags};
+use crate::team::workflow::{
+    Base, BlockReason, Case, Check, OldTests, Verification, first_red, flags,
+};
 
 pub(super) const LONGEST_OUTPUT: usize = 6000;
 const LARGEST_COPY: u64 = 200 << 20;
 const MAX_FILES_NAMED: usize = 20;
 
 /// A task's project, opened.
-pub(super) struct Site<'a> {
+pub(super) struct OpenProject<'a> {
     pub worker: &'a Worker<'a>,
     pub project: &'a Arc<Project>,
     pub repository: Repository,
@@ -31,7 +33,7 @@ pub(super) struct Site<'a> {
 
 /// One of a project's lasting checkouts, which is this worker's until it is dropped.
 struct Bench {
-    tree: Tree,
+    tree: Worktree,
     folder: Workspace,
     cache: PathBuf,
     _turn: OwnedMutexGuard<()>,
@@ -41,15 +43,15 @@ impl Check {
     pub(super) fn of(
         command: &str,
         commit: &str,
-        Finished {
+        FinishedCommand {
             exit,
             mut output,
-            took,
-            refused,
+            duration: took,
+            refused_hosts: refused,
             ..
-        }: Finished,
+        }: FinishedCommand,
     ) -> Self {
-        if let Exit::OverLimit(limit) = exit {
+        if let CommandExit::OverLimit(limit) = exit {
             output += &format!("\nIt was ended, because {limit}.");
         }
         if !refused.is_empty() {
@@ -59,9 +61,9 @@ impl Check {
             );
         }
         let exit = match exit {
-            Exit::Code(code) => Some(code),
-            Exit::Signal(signal) => Some(128 + signal),
-            Exit::TimedOut | Exit::TooMuchOutput | Exit::OverLimit(_) => None,
+            CommandExit::Code(code) => Some(code),
+            CommandExit::Signal(signal) => Some(128 + signal),
+            CommandExit::TimedOut | CommandExit::TooMuchOutput | CommandExit::OverLimit(_) => None,
         };
         Self {
             command: command.into(),
@@ -74,21 +76,21 @@ impl Check {
 }
 
 impl Worker<'_> {
-    pub(super) async fn site(&self) -> Stepped<Site<'_>> {
+    pub(super) async fn site(&self) -> StepResult<OpenProject<'_>> {
         let name = self.task.project.as_deref().unwrap_or_default();
         let project = self
             .config
             .project(name)
-            .ok_or_else(|| Why::NoProject.because(name))?;
-        Ok(Site {
+            .ok_or_else(|| BlockReason::NoProject.because(name))?;
+        Ok(OpenProject {
             worker: self,
             project,
-            repository: Repository::of(self.config, project).await?,
+            repository: Repository::open_project(self.config, project).await?,
         })
     }
 
     /// The base and the task's commit.
-    pub(super) fn commits(&self) -> Stepped<(&Base, &str)> {
+    pub(super) fn commits(&self) -> StepResult<(&Base, &str)> {
         let run = &self.task.run;
         let both = run.work.base.as_ref().zip(
             run.work
@@ -96,15 +98,15 @@ impl Worker<'_> {
                 .as_ref()
                 .map(|change| change.commit.as_str()),
         );
-        Ok(both.ok_or_else(|| Why::Unproven.because(""))?)
+        Ok(both.ok_or_else(|| BlockReason::Unproven.because(""))?)
     }
 
     /// Finds the base, and whether it can be checked at all, before any model is called.
-    pub(super) async fn prepare(&self) -> Stepped<Base> {
+    pub(super) async fn prepare(&self) -> StepResult<Base> {
         let site = self.site().await?;
         let (branch, commit) = site.base().await?;
         site.needs_a_sandbox().await?;
-        if self.task.run.undoes.is_some() {
+        if self.task.run.reverts.is_some() {
             return Ok(Base {
                 branch,
                 commit,
@@ -113,7 +115,7 @@ impl Worker<'_> {
         }
         let checks = site.verify_base(&commit).await?;
         match first_red(&checks) {
-            Some(red) if site.could_not_run(red) => Err(Why::CannotVerify
+            Some(red) if site.could_not_run(red) => Err(BlockReason::CannotVerify
                 .because(format!("{}\n{}", prose::outcome(red), red.output))
                 .into()),
             red => Ok(Base {
@@ -124,21 +126,23 @@ impl Worker<'_> {
         }
     }
 
-    pub(super) async fn verify_work(&self) -> Stepped<Verification> {
+    pub(super) async fn verify_work(&self) -> StepResult<Verification> {
         let (site, (base, commit)) = (self.site().await?, self.commits()?);
         let (checks, mut old_tests) = (site.verify(commit).await?, None);
         let mut files = flags::changed_tests(
-            &site.repository.files(&base.commit, commit).await?,
+            &site.repository.changed_files(&base.commit, commit).await?,
             site.project,
         );
         if !files.is_empty() && !checks.is_empty() && first_red(&checks).is_none() {
             let bench = site.bench("verify", commit).await?;
             bench.tree.restore(&base.commit, &files).await?;
             let red = first_red(&site.check_on(&bench, commit).await?).cloned();
-            let are_declared =
-                self.task.run.plan.design.as_ref().is_some_and(|design| {
-                    files.iter().map(String::as_str).all(matcher(&design.files))
-                });
+            let are_declared = self.task.run.plan.design.as_ref().is_some_and(|design| {
+                files
+                    .iter()
+                    .map(String::as_str)
+                    .all(path_matcher(&design.files))
+            });
             files.truncate(MAX_FILES_NAMED);
             old_tests = Some(OldTests {
                 files,
@@ -155,14 +159,14 @@ impl Worker<'_> {
 
     /// A reviewer wrote these commands, so they get a checkout and a cache apart from those of
     /// `verify`.
-    pub(super) async fn run_cases(&self, cases: &[Case]) -> Stepped<Vec<Check>> {
+    pub(super) async fn run_cases(&self, cases: &[Case]) -> StepResult<Vec<Check>> {
         if cases.is_empty() {
             return Ok(Vec::new());
         }
         let (site, (_, commit)) = (self.site().await?, self.commits()?);
         let bench = site.bench("cases", commit).await?;
         if let Some(red) = site.set_up(&bench.folder, &bench.cache, commit).await? {
-            return Err(Why::CannotVerify
+            return Err(BlockReason::CannotVerify
                 .because(format!("{}\n{}", prose::outcome(&red), red.output))
                 .into());
         }
@@ -171,7 +175,7 @@ impl Worker<'_> {
             let written = case.files.iter().try_for_each(|file| {
                 bench
                     .folder
-                    .put(file.path.as_ref(), file.content.as_bytes(), 0o755)
+                    .put_file(file.path.as_ref(), file.content.as_bytes(), 0o755)
             });
             checks.push(match written {
                 Ok(()) => {
@@ -188,18 +192,18 @@ impl Worker<'_> {
             });
             case.files
                 .iter()
-                .for_each(|file| bench.folder.discard(file.path.as_ref()));
+                .for_each(|file| bench.folder.remove_file(file.path.as_ref()));
             bench.tree.reset(commit).await?;
         }
         Ok(checks)
     }
 }
 
-impl Site<'_> {
+impl OpenProject<'_> {
     /// The branch that tasks merge into, and its newest commit.
-    pub async fn base(&self) -> Stepped<(String, String)> {
+    pub async fn base(&self) -> StepResult<(String, String)> {
         let branch = self.repository.base_branch(self.project).await?;
-        let (_, commit) = self.repository.newest(&branch).await?;
+        let (_, commit) = self.repository.fetch_newest(&branch).await?;
         Ok((branch, commit))
     }
 
@@ -232,7 +236,7 @@ impl Site<'_> {
     }
 
     /// Checks run what bots wrote, and nobody is asked first.
-    async fn needs_a_sandbox(&self) -> Stepped<()> {
+    async fn needs_a_sandbox(&self) -> StepResult<()> {
         let kind = self
             .worker
             .all
@@ -241,8 +245,8 @@ impl Site<'_> {
             .sandbox
             .kind(self.worker.config.harness.sandbox)
             .await;
-        if kind == sandbox::Kind::None {
-            Err(Why::NoSandbox.because("").into())
+        if kind == sandbox::SandboxKind::None {
+            Err(BlockReason::NoSandbox.because("").into())
         } else {
             Ok(())
         }
@@ -255,12 +259,12 @@ impl Site<'_> {
 
     /// Runs `verify` up to its first failure. Only a green result is remembered, since a failure
     /// may be by chance.
-    pub async fn verify(&self, commit: &str) -> Stepped<Vec<Check>> {
+    pub async fn verify(&self, commit: &str) -> StepResult<Vec<Check>> {
         self.verify_once(commit, |_| false).await
     }
 
     /// Many tasks share a base, so a failure is remembered too.
-    async fn verify_base(&self, commit: &str) -> Stepped<Vec<Check>> {
+    async fn verify_base(&self, commit: &str) -> StepResult<Vec<Check>> {
         self.verify_once(commit, |red| !self.could_not_run(red))
             .await
     }
@@ -269,7 +273,7 @@ impl Site<'_> {
         &self,
         commit: &str,
         stays_red: impl Fn(&Check) -> bool,
-    ) -> Stepped<Vec<Check>> {
+    ) -> StepResult<Vec<Check>> {
         let Project {
             path,
             setup,
@@ -308,7 +312,7 @@ impl Site<'_> {
         Ok(checks)
     }
 
-    async fn bench(&self, name: &str, commit: &str) -> Stepped<Bench> {
+    async fn bench(&self, name: &str, commit: &str) -> StepResult<Bench> {
         let turn = self.worker.all.take_turns_at(&self.shared(name)).await;
         let folder = Workspace::new(&self.worker.config.home, &self.shared(name), Vec::new());
         Ok(Bench {
@@ -319,19 +323,19 @@ impl Site<'_> {
         })
     }
 
-    pub async fn check_out(&self, folder: &Workspace, commit: &str) -> Stepped<Tree> {
+    pub async fn check_out(&self, folder: &Workspace, commit: &str) -> StepResult<Worktree> {
         folder
-            .ensure()
-            .map_err(|problem| Why::Git.because(problem))?;
+            .ensure_exists()
+            .map_err(|problem| BlockReason::Git.because(problem))?;
         let tree = self
             .repository
-            .clean_tree(folder.root(), commit, &self.project.keep)
+            .clean_worktree(folder.root(), commit, &self.project.keep)
             .await?;
-        tree.show().await?;
+        tree.attach_to_mirror().await?;
         Ok(tree)
     }
 
-    async fn check_on(&self, bench: &Bench, commit: &str) -> Stepped<Vec<Check>> {
+    async fn check_on(&self, bench: &Bench, commit: &str) -> StepResult<Vec<Check>> {
         let mut checks = Vec::from_iter(self.set_up(&bench.folder, &bench.cache, commit).await?);
         for command in &self.project.verify {
             if first_red(&checks).is_none() {
@@ -350,17 +354,17 @@ impl Site<'_> {
         folder: &Workspace,
         cache: &Path,
         commit: &str,
-    ) -> Stepped<Option<Check>> {
+    ) -> StepResult<Option<Check>> {
         if !self.project.copy.is_empty() {
             let files = self
                 .repository
-                .untracked(&self.project.copy, commit)
+                .untracked_files(&self.project.copy, commit)
                 .await?;
             let (from, target) = (self.project.path.clone(), folder.clone());
             let copied = spawn_blocking(move || copy(&from, &files, &target))
                 .await
                 .unwrap_or_else(|error| Err(error.to_string()));
-            copied.map_err(|problem| Why::CannotVerify.because(format!("copy: {problem}")))?;
+            copied.map_err(|problem| BlockReason::CannotVerify.because(format!("copy: {problem}")))?;
         }
         for command in &self.project.setup {
             let check = self.run(folder, cache, command, commit).await?;
@@ -377,10 +381,10 @@ impl Site<'_> {
         cache: &Path,
         command: &str,
         commit: &str,
-    ) -> Stepped<Check> {
+    ) -> StepResult<Check> {
         self.needs_a_sandbox().await?;
         crate::base::lock(&self.worker.context.progress).step =
-            Some(crate::base::text::head(command, 80));
+            Some(crate::base::text::truncate_end(command, 80));
         let readable = [self.history()];
         let network = self.network().await?;
         let job = job(self.project, command, folder, &readable, cache, &network);
@@ -393,7 +397,7 @@ impl Site<'_> {
             .run(self.worker.config.harness.sandbox, job)
             .await;
         let finished =
-            finished.map_err(|error| Why::CannotVerify.because(format!("{command}: {error}")))?;
+            finished.map_err(|error| BlockReason::CannotVerify.because(format!("{command}: {error}")))?;
         self.hold_if_hindered(command, &finished).await?;
         Ok(Check::of(command, commit, finished))
     }
@@ -406,8 +410,8 @@ pub(super) fn job<'a>(
     readable: &'a [PathBuf],
     cache: &'a Path,
     network: &'a Network,
-) -> Job<'a> {
-    Job {
+) -> CommandSpec<'a> {
+    CommandSpec {
         command,
         workspace: folder.root(),
         readable,
@@ -415,7 +419,7 @@ pub(super) fn job<'a>(
         network,
         credentials: &project.env,
         timeout: project.timeout,
-        most_characters: LONGEST_OUTPUT,
+        max_output_chars: LONGEST_OUTPUT,
     }
 }
 
@@ -434,7 +438,7 @@ pub(super) fn copy(from: &Path, files: &[String], target: &Workspace) -> Result<
             .checked_sub(about.len())
             .ok_or("the files are over 200 MiB; have `setup` fetch them")?;
         let bytes = std::fs::read(from.join(file)).map_err(|error| format!("{file}: {error}"))?;
-        target.put(file.as_ref(), &bytes, about.permissions().mode())?;
+        target.put_file(file.as_ref(), &bytes, about.permissions().mode())?;
     }
     Ok(())
 }

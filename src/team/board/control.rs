@@ -3,13 +3,13 @@
 use async_trait::async_trait;
 
 use super::task::Status;
-use super::{Desk, Errand, QUEUE, view};
+use super::{BoardJob, BoardTransaction, QUEUE, view};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Text};
 use crate::config::{BotId, ChatId, Config};
 use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
-use crate::store::{Commit, Job, Result, Store, Transaction, settle, unless_unreadable};
-use crate::team::workflow::{Event, Why};
+use crate::store::{Commit, Job, Result, Store, Transaction, retry_on_conflict, skip_unreadable};
+use crate::team::workflow::{BlockReason, Event};
 
 pub struct Tasks;
 
@@ -33,13 +33,13 @@ impl JobKind for Tasks {
         stopped: &mut Stopped,
     ) -> Result<()> {
         let savepoint = chat.transaction.savepoint();
-        let mut desk = Desk::open(chat.transaction, chat.config).await?;
+        let mut desk = BoardTransaction::open(chat.transaction, chat.config).await?;
         let tasks = desk.stop(&chat.place.chat, bots).await?;
-        if unless_unreadable(desk.close().await)?.is_none() {
+        if skip_unreadable(desk.close().await)?.is_none() {
             // Closing also looks at other tasks, and at whom to tell. Without their pause, these
             // would just start again.
             chat.transaction.roll_back_to(savepoint);
-            let mut desk = Desk::open(chat.transaction, chat.config).await?;
+            let mut desk = BoardTransaction::open(chat.transaction, chat.config).await?;
             desk.stop(&chat.place.chat, bots).await?;
             desk.close_without_scheduling();
         }
@@ -57,15 +57,15 @@ impl JobKind for Tasks {
         if !job.queue().starts_with(QUEUE) {
             return Ok(());
         }
-        let errand: Errand = job.payload()?;
-        let (Errand::Work { task: id, .. } | Errand::Answered(id)) = errand else {
+        let errand: BoardJob = job.payload()?;
+        let (BoardJob::Work { task: id, .. } | BoardJob::Answered(id)) = errand else {
             return Ok(());
         };
-        let mut desk = Desk::open(transaction, config).await?;
+        let mut desk = BoardTransaction::open(transaction, config).await?;
         let task = desk.task(id).await?;
         let was_waiting_for_it = match (&errand, &task.status) {
-            (Errand::Work { dispatch, .. }, Status::Running(current)) => current.id == *dispatch,
-            (Errand::Answered(_), Status::Asking { .. }) => true,
+            (BoardJob::Work { dispatch, .. }, Status::Running(current)) => current.id == *dispatch,
+            (BoardJob::Answered(_), Status::Asking { .. }) => true,
             _ => false,
         };
         if !was_waiting_for_it {
@@ -73,10 +73,10 @@ impl JobKind for Tasks {
         }
 
         // Scheduling may be just what keeps failing, so it is left to a job of its own.
-        desk.apply(id, Event::Blocked(Why::Internal.because("")))
+        desk.apply(id, Event::Blocked(BlockReason::Internal.because("")))
             .await?;
         desk.close_without_scheduling();
-        Errand::Reschedule(id).enqueue(transaction);
+        BoardJob::Reschedule(id).enqueue(transaction);
         let card = Card::error(Text::new("task_given_up").with("id", id));
         outbox::post(transaction, &Delivery::new(&task.place, card));
         Ok(())
@@ -91,7 +91,7 @@ impl JobKind for Tasks {
         if selection == Selection::AllButTasks {
             return Ok(());
         }
-        let mut desk = Desk::open(chat.transaction, chat.config).await?;
+        let mut desk = BoardTransaction::open(chat.transaction, chat.config).await?;
         continued.tasks = desk.go_on(&chat.place.chat).await?;
         continued.anything |= !continued.tasks.is_empty();
         desk.close().await
@@ -100,15 +100,15 @@ impl JobKind for Tasks {
     async fn renew_daily_budget(&self, store: &Store, config: &Config) -> Result<()> {
         let attempt = || async {
             let mut transaction = store.begin();
-            let mut desk = Desk::open(&mut transaction, config).await?;
+            let mut desk = BoardTransaction::open(&mut transaction, config).await?;
             desk.budget_renewed().await?;
             desk.close().await?;
             transaction.commit().await
         };
-        settle(attempt).await
+        retry_on_conflict(attempt).await
     }
 
     fn end_halt(&self, commit: &mut Commit) {
-        Errand::Schedule.enqueue(commit);
+        BoardJob::Schedule.enqueue(commit);
     }
 }

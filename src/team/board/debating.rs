@@ -1,18 +1,18 @@
 //! A stage that is a debate.
 
-use super::prose::{self, bullets, sections};
+use super::prose::{self, bullet_list, sections};
 
-use super::task::What;
-use super::worker::{Ended, Stepped, Trouble, Worker};
+use super::task::LogEvent;
+use super::worker::{StepError, StepOutcome, StepResult, Worker};
 use crate::agent::Environment;
-use crate::base::text::head;
-use crate::chat::markdown::as_code;
+use crate::base::text::truncate_end;
+use crate::chat::markdown::code_block;
 
-use crate::config::workflow::Motion;
+use crate::config::workflow::DebateStage;
 use crate::host::workspace::Workspace;
 use crate::store;
 use crate::team::debate::{self, Debate, DebateOutcome, Said, Venue};
-use crate::team::workflow::{Event, Why};
+use crate::team::workflow::{BlockReason, Event};
 
 /// Every team is sent the background, so each of its parts is kept short.
 const LONGEST_PART: usize = 2500;
@@ -21,22 +21,22 @@ const LONGEST_QUESTION: usize = 3000;
 impl Worker<'_> {
     pub(super) async fn debate(
         &self,
-        Motion {
+        DebateStage {
             mode,
             teams,
             question,
-        }: &Motion,
-    ) -> Stepped<Ended> {
+        }: &DebateStage,
+    ) -> StepResult<StepOutcome> {
         let task = self.task;
         let chair = self.agent_builder().await?;
         let projects = &chair.room.projects;
         let (workspace, diff) = match self.code_as_it_stands().await {
             Ok(found) => found,
-            Err(Trouble::Block(_)) if !task.run.workflow.uses_git() => {
+            Err(StepError::Block(_)) if !task.run.workflow.uses_git() => {
                 let readable = projects.iter().map(|it| it.path.clone()).collect();
                 (
                     task.folder(self.config, "files", readable)
-                        .mirroring(projects),
+                        .with_mirrors(projects),
                     String::new(),
                 )
             }
@@ -53,25 +53,25 @@ impl Worker<'_> {
             question.as_deref().unwrap_or_default()
         );
         let motion = debate::Motion {
-            id: format!("task-{}-{}", task.slug, task.run.context),
-            question: head(question.trim(), LONGEST_QUESTION),
+            id: format!("task-{}-{}", task.slug, task.run.context_version),
+            question: truncate_end(question.trim(), LONGEST_QUESTION),
             background: self.background(diff).await?,
             mode: *mode,
             teams: teams.clone(),
         };
         Ok(match debate::hold(&venue, &motion).await? {
             DebateOutcome::Verdict(verdict) => {
-                Ended::With(Event::Debated(verdict.debate, verdict.markdown))
+                StepOutcome::Event(Event::Debated(verdict.debate, verdict.markdown))
             }
             DebateOutcome::NoVerdict(why) => {
-                Ended::With(Event::Blocked(Why::NoVerdict.because(why)))
+                StepOutcome::Event(Event::Blocked(BlockReason::NoVerdict.because(why)))
             }
         })
     }
 
     /// A checkout of the task's commit with its diff, or else of the project's newest. People's own
     /// may be on any branch.
-    async fn code_as_it_stands(&self) -> Stepped<(Workspace, String)> {
+    async fn code_as_it_stands(&self) -> StepResult<(Workspace, String)> {
         let (site, folder) = (
             self.site().await?,
             self.task.folder(self.config, "copy", Vec::new()),
@@ -88,7 +88,9 @@ impl Worker<'_> {
     }
 
     async fn background(&self, diff: String) -> store::Result<String> {
-        let (run, short) = (&self.task.run, |text: String| head(&text, LONGEST_PART));
+        let (run, short) = (&self.task.run, |text: String| {
+            truncate_end(&text, LONGEST_PART)
+        });
         let mut results = run
             .outputs
             .results
@@ -111,7 +113,7 @@ impl Worker<'_> {
                     "Why it came back",
                     short(
                         run.work
-                            .setback
+                            .rework_reason
                             .as_ref()
                             .map(prose::setback)
                             .unwrap_or_default(),
@@ -140,7 +142,7 @@ impl Worker<'_> {
                     if diff.is_empty() {
                         diff
                     } else {
-                        as_code(&short(diff))
+                        code_block(&short(diff))
                     },
                 ),
                 (
@@ -157,25 +159,27 @@ impl Worker<'_> {
         let last = log.iter().rev().find(|it| {
             matches!(
                 it.what,
-                What::Event(Event::Debated(..) | Event::Submitted(..))
+                LogEvent::Event(Event::Debated(..) | Event::Submitted(..))
             )
         });
-        let Some(What::Event(Event::Debated(number, _))) = last.map(|entry| &entry.what) else {
+        let Some(LogEvent::Event(Event::Debated(number, _))) = last.map(|entry| &entry.what) else {
             return Ok(String::new());
         };
         let Some(debate) = Debate::load(self.all.store(), *number).await? else {
             return Ok(String::new());
         };
         let share = 2 * LONGEST_PART / debate.statements.len().max(1);
-        Ok(bullets(debate.statements.iter().filter_map(|statement| {
-            let Said::Ballot(ballot) = &statement.said else {
-                return None;
-            };
-            let side = &debate.record.sides.get(statement.call.seat)?.name;
-            Some(head(
-                &format!("{side}: {} {}", ballot.position, ballot.argument),
-                share,
-            ))
-        })))
+        Ok(bullet_list(debate.statements.iter().filter_map(
+            |statement| {
+                let Said::Ballot(ballot) = &statement.said else {
+                    return None;
+                };
+                let side = &debate.record.sides.get(statement.call.seat)?.name;
+                Some(truncate_end(
+                    &format!("{side}: {} {}", ballot.position, ballot.argument),
+                    share,
+                ))
+            },
+        )))
     }
 }

@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use super::{Task, documents};
 use crate::agent::Agent;
-use crate::agent::policy::rules::{self, Action, Policy, Ruling};
+use crate::agent::policy::rules::{self, PolicyDecision, ToolAction, ToolPolicy};
 use crate::base::secret::{MASK, redact};
-use crate::base::text::head;
-use crate::chat::LARGEST_FILE;
-use crate::config::workflow::LOG;
-use crate::config::{Actor, Config, Project, Verdict, matcher};
+use crate::base::text::truncate_end;
+use crate::chat::MAX_FILE_BYTES;
+use crate::config::workflow::LOG_DOCUMENT;
+use crate::config::{Actor, Config, Project, RuleVerdict, path_matcher};
 use crate::host::git::{self, Repository};
 use crate::host::workspace::{self, Workspace};
-use crate::team::workflow::{Case, Change, Completion, HandOff, Setback, Submission, Work, flags};
+use crate::team::workflow::{
+    Case, Change, Completion, HandOff, ReworkReason, Submission, Work, flags,
+};
 
 const MAX_ARTIFACTS: usize = 10;
 const MAX_NAMED: usize = 20;
@@ -30,7 +32,7 @@ pub(super) fn message(task: &Task) -> String {
         .map(|order| format!("{}\n\n", order.goal.trim()));
     let undone = task
         .run
-        .undoes
+        .reverts
         .as_ref()
         .map(|commit| format!("This reverts commit {commit}.\n\n"));
     format!(
@@ -50,11 +52,16 @@ pub(super) fn author(task: &Task) -> String {
         .map_or("botfleet".into(), ToString::to_string)
 }
 
-fn judge(config: &Config, projects: &[Arc<Project>], tool: &str, action: &Action) -> Ruling {
+fn judge(
+    config: &Config,
+    projects: &[Arc<Project>],
+    tool: &str,
+    action: &ToolAction,
+) -> PolicyDecision {
     rules::judge(
         tool,
         action,
-        &Policy {
+        &ToolPolicy {
             harness: &config.harness,
             projects,
             unconfined: false,
@@ -73,20 +80,20 @@ pub async fn capture(agent: &Agent<'_>, task: &Task, mut work: Work) -> Result<S
         .projects
         .first()
         .ok_or("The task has no project.")?;
-    let repository = Repository::of(&agent.context.config, project)
+    let repository = Repository::open_project(&agent.context.config, project)
         .await
         .map_err(failed)?;
     let worktree = repository
-        .tree(agent.environment.workspace.root())
+        .find_worktree(agent.environment.workspace.root())
         .ok_or("Your worktree is gone. Call task_block.")?;
     let tree = worktree.snapshot(&project.copy).await.map_err(failed)?;
     let left_out = worktree
-        .ignored_by_a_person(&project.copy)
+        .privately_ignored_files(&project.copy)
         .await
         .map_err(failed)?;
     let mut note = String::new();
     if !left_out.is_empty() {
-        let names = head(&left_out.join(", "), MAX_LEFT_OUT_CHARACTERS);
+        let names = truncate_end(&left_out.join(", "), MAX_LEFT_OUT_CHARACTERS);
         note =
             format!("\n\nLeft out of the commit, since this machine's git ignores them: {names}");
     }
@@ -100,7 +107,7 @@ pub async fn capture(agent: &Agent<'_>, task: &Task, mut work: Work) -> Result<S
     )
     .await;
     let change = change.map_err(|problem| problem + &note)?;
-    worktree.point_at(&change.commit).await.map_err(failed)?;
+    worktree.move_branch(&change.commit).await.map_err(failed)?;
     // It goes first, since a card shows only the beginning.
     if !note.is_empty() {
         work.summary = format!("{}\n\n{}", note.trim_start(), work.summary);
@@ -132,7 +139,7 @@ pub(super) async fn inspect(
         );
     }
     let added = || diff.patch.lines().filter(|line| line.starts_with('+'));
-    if matches!(run.work.setback, Some(Setback::Conflict(_)))
+    if matches!(run.work.rework_reason, Some(ReworkReason::Conflict(_)))
         && added().any(|line| line.starts_with("+<<<<<<< ") || line.starts_with("+>>>>>>> "))
     {
         return Err("Conflict markers are left. Resolve every conflict first.".into());
@@ -155,9 +162,12 @@ pub(super) async fn inspect(
         .change
         .as_ref()
         .map_or(base, |change| &change.commit);
-    let own = repository.files(previous, tree).await.map_err(failed)?;
-    let writes = run.stage().turn().map_or(&[][..], |turn| &turn.writes);
-    let may_write = matcher(writes);
+    let own = repository
+        .changed_files(previous, tree)
+        .await
+        .map_err(failed)?;
+    let writes = run.stage().bot_stage().map_or(&[][..], |turn| &turn.writes);
+    let may_write = path_matcher(writes);
     if let Some(file) = own
         .iter()
         .find(|file| !writes.is_empty() && !may_write(&file.path))
@@ -175,12 +185,12 @@ pub(super) async fn inspect(
             file.path
         ));
     }
-    if let Some(most) = run.stage().turn().and_then(|turn| turn.max_lines) {
+    if let Some(most) = run.stage().bot_stage().and_then(|turn| turn.max_lines) {
         let own = repository.diff(previous, tree).await.map_err(failed)?;
         let lines = own.patch.lines().filter(|line| {
             line.starts_with(['+', '-']) && !line.starts_with("+++ ") && !line.starts_with("--- ")
         });
-        if own.is_cut || lines.count() > most {
+        if own.is_truncated || lines.count() > most {
             return Err(format!(
                 "This stage may add and remove {most} lines at most. Make it smaller, or call \
                  task_block."
@@ -218,16 +228,16 @@ pub(super) async fn inspect(
 pub(super) fn protected(
     config: &Config,
     project: &Arc<Project>,
-    files: &[git::File],
+    files: &[git::ChangedFile],
     trusted: &[PathBuf],
 ) -> Result<Vec<String>, String> {
     let mut protected = Vec::new();
     for file in files {
-        let writing = Action::Write {
+        let writing = ToolAction::Write {
             path: file.path.clone(),
             changed_lines: 0,
         };
-        let Ruling {
+        let PolicyDecision {
             verdict, reason, ..
         } = judge(
             config,
@@ -235,7 +245,7 @@ pub(super) fn protected(
             "submit_work",
             &writing,
         );
-        if verdict == Verdict::Deny {
+        if verdict == RuleVerdict::Deny {
             return Err(format!(
                 "{} may not be changed ({reason}). Put it back as it was.",
                 file.path
@@ -243,7 +253,7 @@ pub(super) fn protected(
         }
         // A link may take the place of a folder on the way to one.
         let is_trusted = trusted.iter().any(|path| path.starts_with(&file.path));
-        if (verdict == Verdict::Ask || is_trusted) && protected.len() < MAX_NAMED {
+        if (verdict == RuleVerdict::Ask || is_trusted) && protected.len() < MAX_NAMED {
             protected.push(file.path.clone());
         }
     }
@@ -257,15 +267,15 @@ pub fn vet(agent: &Agent, cases: &[Case]) -> Result<(), String> {
             &agent.context.config,
             &agent.room.projects,
             "terminal",
-            &Action::Command {
+            &ToolAction::Command {
                 line: case.command.clone(),
             },
         ) {
-            Ruling {
-                verdict: Verdict::Allow,
+            PolicyDecision {
+                verdict: RuleVerdict::Allow,
                 ..
             } => Ok(()),
-            Ruling { reason, .. } => Err(format!(
+            PolicyDecision { reason, .. } => Err(format!(
                 "The case `{}` cannot be run ({reason}). Give another.",
                 case.case
             )),
@@ -278,7 +288,7 @@ pub fn vet(agent: &Agent, cases: &[Case]) -> Result<(), String> {
 pub async fn check_hand_off(agent: &Agent<'_>, task: &Task, next: &HandOff) -> Result<(), String> {
     let (run, config) = (&task.run, &agent.context.config);
     let target = next.target.trim().trim_start_matches('@').to_lowercase();
-    let is_known = run.workflow.turns().any(|turn| turn.role == target)
+    let is_known = run.workflow.bot_stages().any(|turn| turn.role == target)
         || config.profiles.find(&target).is_some();
     if !is_known && !target.is_empty() {
         return Err(format!(
@@ -288,12 +298,12 @@ pub async fn check_hand_off(agent: &Agent<'_>, task: &Task, next: &HandOff) -> R
     }
     let written = run
         .outputs
-        .papers
         .documents
+        .texts
         .keys()
         .chain(&run.stage().document)
         .map(String::as_str)
-        .chain([LOG]);
+        .chain([LOG_DOCUMENT]);
     let written: Vec<_> = written
         .filter_map(|name| documents::path(task, config, name))
         .collect();
@@ -311,9 +321,9 @@ pub async fn check_hand_off(agent: &Agent<'_>, task: &Task, next: &HandOff) -> R
         .unwrap_or_default();
     let looking = move |files: &Workspace| {
         others.iter().try_for_each(|path| {
-            files.has(path).or_else(|problem| {
+            files.check_exists(path).or_else(|problem| {
                 files
-                    .has(&project.join(path).to_string_lossy())
+                    .check_exists(&project.join(path).to_string_lossy())
                     .or(Err(problem))
             })
         })
@@ -339,7 +349,7 @@ pub async fn keep(
     let keeping = move |files: &Workspace| {
         let (mut names, mut kept_at) = (Vec::new(), Vec::new());
         for path in &result.artifacts {
-            let (name, bytes) = files.load(path, LARGEST_FILE as u64)?;
+            let (name, bytes) = files.load_file(path, MAX_FILE_BYTES as u64)?;
             let text = String::from_utf8_lossy(&bytes);
             if bytes.is_empty() || redact(&text) != text || names.contains(&name) {
                 return Err(format!(
@@ -347,7 +357,7 @@ pub async fn keep(
                      another artifact."
                 ));
             }
-            let content = format!("{:.12}", workspace::hash(&bytes));
+            let content = format!("{:.12}", workspace::sha256_hex(&bytes));
             write(&folder.join(&content), &name, &bytes)
                 .map_err(|error| format!("{path} could not be kept: {error}."))?;
             kept_at.push(format!("{content}/{name}"));

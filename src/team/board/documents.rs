@@ -1,12 +1,12 @@
 //! A task's documents. The gateway keeps them and commits them with the merge, so no role can write
 //! another's. Pure.
 
-use super::prose::{self, bullets};
+use super::prose::{self, bullet_list};
 use super::report;
-use super::task::{Entry, Task, What};
+use super::task::{LogEntry, LogEvent, Task};
 use crate::base::secret::redact;
-use crate::config::workflow::{Act, LOG, Outcome, Workflow};
-use crate::config::{Actor, Config, glob};
+use crate::config::workflow::{LOG_DOCUMENT, StageKind, StageOutcome, Workflow};
+use crate::config::{Actor, Config, compile_glob};
 use crate::team::workflow::{Event, Submission};
 
 pub fn path(task: &Task, config: &Config, name: &str) -> Option<String> {
@@ -31,7 +31,7 @@ pub fn is_one(workflow: &Workflow) -> impl Fn(&str) -> bool + use<> {
     let globs: Vec<_> = workflow
         .documents
         .values()
-        .filter_map(|place| glob(&pattern(place)))
+        .filter_map(|place| compile_glob(&pattern(place)))
         .collect();
     move |path| globs.iter().any(|glob| glob.is_match(path))
 }
@@ -41,7 +41,7 @@ pub fn record(task: &Task, template: &str) -> String {
     let (run, roles) = (&task.run, &task.run.stage().signers);
     let notes = run
         .outputs
-        .papers
+        .documents
         .notes
         .iter()
         .filter(|(_, role, _)| roles.contains(role));
@@ -54,7 +54,7 @@ pub fn record(task: &Task, template: &str) -> String {
         .as_ref()
         .map_or_else(|| task.details.request.clone(), prose::order);
     let (notes, title) = (
-        bullets(notes),
+        bullet_list(notes),
         format!("#{} {}", task.id, task.details.title),
     );
     // In one pass, so that nothing that a bot wrote is taken for a placeholder.
@@ -69,20 +69,20 @@ pub fn record(task: &Task, template: &str) -> String {
 }
 
 /// Each with its path, for work that stays on its branch.
-pub fn for_the_branch(task: &Task, config: &Config, log: &[Entry]) -> Vec<(String, String)> {
+pub fn for_the_branch(task: &Task, config: &Config, log: &[LogEntry]) -> Vec<(String, String)> {
     with_log(task, config, communication(task, config, log))
 }
 
 /// The log then ends with the merge's label, which is true once they are in the project.
-pub fn for_the_merge(task: &Task, config: &Config, log: &[Entry]) -> Vec<(String, String)> {
+pub fn for_the_merge(task: &Task, config: &Config, log: &[LogEntry]) -> Vec<(String, String)> {
     let merge = task
         .run
         .workflow
         .stages
         .iter()
-        .find(|stage| stage.act == Act::Merge);
+        .find(|stage| stage.kind == StageKind::Merge);
     let closing = merge.and_then(|stage| {
-        let (label, signers) = (stage.labels.get(&Outcome::Done)?, stage.signers.join(", "));
+        let (label, signers) = (stage.labels.get(&StageOutcome::Done)?, stage.signers.join(", "));
         Some(format!(
             "## With this commit · {} · {}\n\n- **Labels:** {label} by {signers}\n",
             stage.name,
@@ -100,11 +100,11 @@ fn with_log(task: &Task, config: &Config, log: String) -> Vec<(String, String)> 
     let written = task
         .run
         .outputs
-        .papers
         .documents
+        .texts
         .iter()
         .map(|(name, text)| (name.as_str(), text.clone()));
-    let all = written.chain([(LOG, log)]);
+    let all = written.chain([(LOG_DOCUMENT, log)]);
     all.filter_map(|(name, text)| {
         Some((
             path(task, config, name)?,
@@ -114,7 +114,7 @@ fn with_log(task: &Task, config: &Config, log: String) -> Vec<(String, String)> 
     .collect()
 }
 
-fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
+fn communication(task: &Task, config: &Config, log: &[LogEntry]) -> String {
     let stages = &task.run.workflow.stages;
     let (mut text, mut handed) = (
         format!(
@@ -123,7 +123,7 @@ fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
         ),
         None,
     );
-    for Entry {
+    for LogEntry {
         at,
         stage,
         what,
@@ -132,7 +132,7 @@ fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
     {
         let mut fields = Vec::new();
         let (agent, said) = match what {
-            What::Event(Event::Submitted(by, submission, enclosure)) => {
+            LogEvent::Event(Event::Submitted(by, submission, enclosure)) => {
                 let next = enclosure.next.as_ref();
                 let receipt = std::mem::replace(&mut handed, next.map(|_| by));
                 fields
@@ -166,12 +166,12 @@ fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
                     said,
                 )
             }
-            What::Event(Event::Blocked(block)) => {
-                fields.push(("Blocker", format!("{:?} {}", block.why, block.detail)));
+            LogEvent::Event(Event::Blocked(block)) => {
+                fields.push(("Blocker", format!("{:?} {}", block.reason, block.detail)));
                 (Actor::Gateway.to_string(), String::new())
             }
             // Commands' output is in the task's report.
-            What::Event(
+            LogEvent::Event(
                 Event::Verified(crate::team::workflow::Verification { checks, .. })
                 | Event::CasesRan(checks),
             ) => (
@@ -182,14 +182,14 @@ fn communication(task: &Task, config: &Config, log: &[Entry]) -> String {
                     .collect(),
             ),
             // They would change the commit with each try to merge it.
-            What::Event(Event::Landing(_) | Event::NotLanded) => continue,
+            LogEvent::Event(Event::Merging(_) | Event::NotMerged) => continue,
             other => (
                 Actor::Gateway.to_string(),
                 report::tell(other).unwrap_or_default(),
             ),
         };
         fields.push(("Labels", labels.join(", ")));
-        let fields = bullets(
+        let fields = bullet_list(
             fields
                 .iter()
                 .filter(|(_, value)| !value.is_empty())

@@ -11,7 +11,7 @@ pub const QUEUE: &str = "task:";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Errand {
+pub enum BoardJob {
     Work {
         task: TaskId,
         dispatch: String,
@@ -27,7 +27,7 @@ pub enum Errand {
     Reschedule(TaskId),
 }
 
-impl Errand {
+impl BoardJob {
     pub(super) fn queue(&self) -> String {
         match self {
             Self::Work { task, .. }

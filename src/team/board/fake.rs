@@ -5,7 +5,7 @@ use std::cell::Cell;
 use futures_util::future::BoxFuture;
 
 use super::Task;
-use super::worker::{Ended, Stepped, Worker};
+use super::worker::{StepOutcome, StepResult, Worker};
 use crate::team::workflow::Event;
 
 /// Gives a step's outcome.
@@ -14,16 +14,16 @@ pub type Script = fn(Task) -> BoxFuture<'static, Event>;
 thread_local!(pub static SCRIPT: Cell<Option<Script>> = const { Cell::new(None) });
 
 impl Worker<'_> {
-    pub(super) async fn follow(&self, script: Script) -> Stepped<Ended> {
+    pub(super) async fn follow(&self, script: Script) -> StepResult<StepOutcome> {
         let mut task = self.task.clone();
         let event = script(task.clone()).await;
-        if !matches!(event, Event::Landing(_)) {
-            return Ok(Ended::With(event));
+        if !matches!(event, Event::Merging(_)) {
+            return Ok(StepOutcome::Event(event));
         }
         // As in a real merge, the move is stored before it is made.
         if !self.announce(event.clone()).await? || task.run.apply(event).is_err() {
-            return Ok(Ended::Quietly);
+            return Ok(StepOutcome::NothingToApply);
         }
-        Ok(Ended::With(script(task).await))
+        Ok(StepOutcome::Event(script(task).await))
     }
 }

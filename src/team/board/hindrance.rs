@@ -1,19 +1,19 @@
 //! A check that the sandbox kept from its end says nothing about the code, so it never counts as a
 //! failed test.
 
-use super::checks::Site;
-use super::worker::Stepped;
+use super::checks::OpenProject;
+use super::worker::StepResult;
 use crate::agent::Interruption;
-use crate::agent::policy::hosts::{Question, Scope};
+use crate::agent::policy::hosts::{HostQuestion, HostScope};
 use crate::base::lock;
 use crate::chat::access;
 use crate::config::Network;
-use crate::host::sandbox::{Exit, Finished};
-use crate::store::settle;
-use crate::team::workflow::Why;
+use crate::host::sandbox::{CommandExit, FinishedCommand};
+use crate::store::retry_on_conflict;
+use crate::team::workflow::BlockReason;
 
-impl Site<'_> {
-    pub async fn network(&self) -> Stepped<Network> {
+impl OpenProject<'_> {
+    pub async fn network(&self) -> StepResult<Network> {
         Ok(self
             .host_scope()
             .network(self.worker.all.store(), self.worker.config)
@@ -22,24 +22,28 @@ impl Site<'_> {
 
     /// Blocks the task over a limit, and parks it over a host that a lead can allow. Then the step
     /// is done again.
-    pub async fn hold_if_hindered(&self, command: &str, finished: &Finished) -> Stepped<()> {
+    pub async fn hold_if_hindered(
+        &self,
+        command: &str,
+        finished: &FinishedCommand,
+    ) -> StepResult<()> {
         let has_failed = match finished.exit {
-            Exit::OverLimit(limit) => {
-                return Err(Why::OverLimit
+            CommandExit::OverLimit(limit) => {
+                return Err(BlockReason::OverLimit
                     .because(format!("`{command}` was ended, because {limit}."))
                     .into());
             }
-            Exit::Code(code) => code != 0,
-            Exit::TimedOut => true,
-            Exit::Signal(_) | Exit::TooMuchOutput => false,
+            CommandExit::Code(code) => code != 0,
+            CommandExit::TimedOut => true,
+            CommandExit::Signal(_) | CommandExit::TooMuchOutput => false,
         };
         let services = &self.worker.all.supervisor.services;
         let refusal = self
             .host_scope()
-            .refusal(
+            .explain_refusal(
                 &services.store,
                 &services.dialer,
-                &finished.refused,
+                &finished.refused_hosts,
                 has_failed,
             )
             .await?;
@@ -50,16 +54,16 @@ impl Site<'_> {
     }
 
     /// Returns the approval's id.
-    async fn ask_about(&self, hosts: Vec<String>) -> Stepped<String> {
+    async fn ask_about(&self, hosts: Vec<String>) -> StepResult<String> {
         let context = self.worker.context;
         let store = self.worker.all.store();
         // A denial names this as what was denied.
         lock(&context.progress).step = Some(hosts.join(", "));
         let leads = access::leads(store, self.worker.config).await?;
-        let question = Question::new(self.host_scope(), hosts, &context.turn);
+        let question = HostQuestion::new(self.host_scope(), hosts, &context.turn);
         let (subject, timeout) = context.waiter(None);
         let request = question.request(subject, timeout, &context.bot, &context.place, &leads);
-        settle(|| async {
+        retry_on_conflict(|| async {
             let mut transaction = store.begin();
             question.post(&mut transaction, &request).await?;
             transaction.commit().await
@@ -68,8 +72,8 @@ impl Site<'_> {
         Ok(request.id())
     }
 
-    fn host_scope(&self) -> Scope<'_> {
-        Scope {
+    fn host_scope(&self) -> HostScope<'_> {
+        HostScope {
             projects: std::slice::from_ref(self.project),
             chat: &self.worker.task.place.chat,
         }

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde::de::IgnoredAny;
 use tokio::task::spawn_blocking;
 
-use super::task::State;
-use super::{Errand, Task, tidy};
+use super::task::TaskState;
+use super::{BoardJob, Task, tidy};
 use crate::base::remove_folder;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Config;
@@ -43,7 +43,7 @@ async fn drop_old_mirrors(config: &Config) -> Result<()> {
         .iter()
         .map(|project| Mirror::new(&config.home, project))
         .collect();
-    for entry in std::fs::read_dir(Mirror::all_in(&config.home))
+    for entry in std::fs::read_dir(Mirror::root_folder(&config.home))
         .into_iter()
         .flatten()
         .flatten()
@@ -73,7 +73,7 @@ async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Re
     };
     if !folder.root().exists() {
         // A cancelled one was promised that `/retry` finds its work.
-        let keep = if task.state() == State::Cancelled {
+        let keep = if task.state() == TaskState::Cancelled {
             DAY * config.store.keep_days
         } else {
             KEEP_FILES
@@ -97,11 +97,11 @@ async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Re
     ) else {
         return Ok(());
     };
-    let repository = Repository::of(config, project).await?;
-    let Some(tree) = repository.tree(folder.root()) else {
+    let repository = Repository::open_project(config, project).await?;
+    let Some(tree) = repository.find_worktree(folder.root()) else {
         return Ok(());
     };
-    let is_settled = match repository.tip(&task.branch()).await? {
+    let is_settled = match repository.branch_tip(&task.branch()).await? {
         Some(tip) => {
             repository
                 .contains(&format!("refs/heads/{}", base.branch), &tip)
@@ -121,7 +121,7 @@ async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Re
 /// It has not been taken up again since it was loaded, and is not still being tidied.
 async fn is_at_rest(store: &Store, task: &Task) -> Result<bool> {
     Ok(store
-        .queued::<IgnoredAny>(&Errand::Tidy(task.id).queue(), 1)
+        .queued::<IgnoredAny>(&BoardJob::Tidy(task.id).queue(), 1)
         .await?
         .is_empty()
         && Task::load(store, task.id)

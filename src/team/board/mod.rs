@@ -36,8 +36,8 @@ mod worker;
 mod workers;
 
 pub use self::control::Tasks;
-pub use self::desk::{Choice, Desk, Fault, Refusal, Request};
-pub use self::errand::{Errand, QUEUE};
-pub use self::task::{Comment, Entry, State, Task, What};
+pub use self::desk::{BoardError, BoardTransaction, TaskOptions, TaskRefusal, TaskRequest};
+pub use self::errand::{BoardJob, QUEUE};
+pub use self::task::{Comment, LogEntry, LogEvent, Task, TaskState};
 pub use self::tidy::ENDED;
-pub use self::workers::Workers;
+pub use self::workers::BoardRunner;

@@ -2,26 +2,30 @@
 
 use std::sync::Arc;
 
-use super::checks::Site;
-use super::worker::{Ended, Stepped, Worker};
-use super::{Desk, Task, deliverable};
+use super::checks::OpenProject;
+use super::worker::{StepOutcome, StepResult, Worker};
+use super::{BoardTransaction, Task, deliverable};
 use crate::chat::settings::room_at;
-use crate::config::{Config, Merge, Project};
+use crate::config::{Config, MergeMode, Project};
 use crate::store::{Result, Transaction};
-use crate::team::workflow::{Event, Policy, Why, flags};
+use crate::team::workflow::{BlockReason, Event, MergePolicy, flags};
 
 pub(super) async fn merge_for(
     transaction: &mut Transaction<'_>,
     config: &Config,
     project: &Project,
     task: &Task,
-) -> Result<Merge> {
+) -> Result<MergeMode> {
     let room = room_at(transaction, config, &task.place).await?;
-    Ok(project.merge_in(room.is_none_or(|room| room.open)))
+    Ok(project.merge_mode(room.is_none_or(|room| room.open)))
 }
 
 /// Before an event that may bring a task to the gate.
-pub async fn refresh_merge(desk: &mut Desk<'_, '_>, config: &Config, mut task: Task) -> Result<()> {
+pub async fn refresh_merge(
+    desk: &mut BoardTransaction<'_, '_>,
+    config: &Config,
+    mut task: Task,
+) -> Result<()> {
     let project = task
         .project
         .as_deref()
@@ -35,26 +39,29 @@ pub async fn refresh_merge(desk: &mut Desk<'_, '_>, config: &Config, mut task: T
 }
 
 impl Worker<'_> {
-    pub(super) async fn merge_now(&self, config: &Config, project: &Project) -> Result<Merge> {
+    pub(super) async fn merge_now(&self, config: &Config, project: &Project) -> Result<MergeMode> {
         merge_for(&mut self.all.store().begin(), config, project, self.task).await
     }
 
     /// How the step ends instead, if the base may not move now.
-    pub(super) async fn held_back(&self, site: &Site<'_>) -> Stepped<Option<Ended>> {
+    pub(super) async fn held_back(
+        &self,
+        site: &OpenProject<'_>,
+    ) -> StepResult<Option<StepOutcome>> {
         let run = &self.task.run;
         // A revert is a lead's own word.
-        if run.undoes.is_none() {
+        if run.reverts.is_none() {
             let policy = self.policy(site).await?;
-            if !run.may_merge_under(&policy) {
-                return Ok(Some(Ended::With(Event::Held(policy))));
+            if !run.can_merge_under(&policy) {
+                return Ok(Some(StepOutcome::Event(Event::PolicyChanged(policy))));
             }
         }
         // After a reload the step begins again, so that its checks are the new ones too.
         let is_reloaded = !Arc::ptr_eq(&self.all.supervisor.config.get(), &self.context.config);
-        Ok(is_reloaded.then_some(Ended::Quietly))
+        Ok(is_reloaded.then_some(StepOutcome::NothingToApply))
     }
 
-    async fn policy(&self, site: &Site<'_>) -> Stepped<Policy> {
+    async fn policy(&self, site: &OpenProject<'_>) -> StepResult<MergePolicy> {
         let (base, commit) = self.commits()?;
         if let Some(branch) = site
             .project
@@ -67,17 +74,17 @@ impl Worker<'_> {
                 "This task is built on {}, and the project's branch is {branch}. {fix}.",
                 base.branch
             );
-            return Err(Why::Git.because(detail).into());
+            return Err(BlockReason::Git.because(detail).into());
         }
-        let files = site.repository.files(&base.commit, commit).await?;
+        let files = site.repository.changed_files(&base.commit, commit).await?;
         let protected = deliverable::protected(
             self.config,
             site.project,
             &files,
             &site.repository.trusted_files().await?,
         );
-        Ok(Policy {
-            protected: protected.map_err(|problem| Why::Denied.because(problem))?,
+        Ok(MergePolicy {
+            protected: protected.map_err(|problem| BlockReason::Denied.because(problem))?,
             is_risky: flags::is_risky(&files, site.project),
             merge: self.merge_now(self.config, site.project).await?,
         })

@@ -1,10 +1,11 @@
 //! A task's parts as Markdown, for the bots' briefs and for the report.
 
 use super::Task;
-pub use crate::base::text::bullets;
-use crate::chat::markdown::as_code;
+pub use crate::base::text::bullet_list;
+use crate::chat::markdown::code_block;
 use crate::team::workflow::{
-    Case, Check, Closure, Completion, Design, Finding, HandOff, Objection, Order, Reviewed, Setback,
+    Case, Check, Completion, Design, Disposition, Finding, HandOff, Objection, Order, ReviewRecord,
+    ReworkReason,
 };
 
 pub fn short(commit: &str) -> String {
@@ -39,19 +40,19 @@ fn fields<const N: usize>(parts: [(&str, String); N]) -> String {
 pub fn order(order: &Order) -> String {
     fields([
         ("Goal", order.goal.clone()),
-        ("Acceptance", bullets(&order.acceptance)),
+        ("Acceptance", bullet_list(&order.acceptance)),
         ("Background", order.background.clone().unwrap_or_default()),
-        ("Must hold", bullets(&order.constraints)),
-        ("Should hold", bullets(&order.preferences)),
+        ("Must hold", bullet_list(&order.constraints)),
+        ("Should hold", bullet_list(&order.preferences)),
         (
             "Related tasks",
-            bullets(order.related.iter().map(|id| format!("#{id}"))),
+            bullet_list(order.related.iter().map(|id| format!("#{id}"))),
         ),
-        ("Cautions", bullets(&order.cautions)),
+        ("Cautions", bullet_list(&order.cautions)),
         ("On failure", order.on_failure.clone().unwrap_or_default()),
         (
             "Subtasks",
-            bullets(order.subtasks.iter().map(|it| &it.request)),
+            bullet_list(order.subtasks.iter().map(|it| &it.request)),
         ),
     ])
 }
@@ -61,7 +62,7 @@ pub fn design(design: &Design) -> String {
         (design.high_risk, "It is of high risk."),
         (design.changes_tests, "It changes existing tests."),
     ];
-    let marks = bullets(
+    let marks = bullet_list(
         marks
             .into_iter()
             .filter(|(holds, _)| *holds)
@@ -73,7 +74,7 @@ pub fn design(design: &Design) -> String {
         fields([
             (
                 "Files",
-                bullets(design.files.iter().map(|file| format!("`{file}`")))
+                bullet_list(design.files.iter().map(|file| format!("`{file}`")))
             ),
             ("Declared", marks)
         ])
@@ -115,10 +116,10 @@ pub fn hand_off(
 
 pub fn result(result: &Completion) -> String {
     let more = [
-        ("Files", bullets(&result.artifacts)),
+        ("Files", bullet_list(&result.artifacts)),
         ("Next", result.next.iter().map(hand_off).collect()),
-        ("Risks", bullets(&result.risks)),
-        ("Questions", bullets(&result.questions)),
+        ("Risks", bullet_list(&result.risks)),
+        ("Questions", bullet_list(&result.questions)),
     ];
     format!("{}\n\n{}", result.summary, fields(more))
 }
@@ -142,7 +143,7 @@ pub fn outcome(check: &Check) -> String {
 pub fn checks<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
     checks
         .into_iter()
-        .map(|check| as_code(&format!("{}\n{}", outcome(check), check.output)) + "\n")
+        .map(|check| code_block(&format!("{}\n{}", outcome(check), check.output)) + "\n")
         .collect()
 }
 
@@ -151,12 +152,12 @@ fn case(case: &Case) -> String {
         format!(
             "With the file `{}`:\n{}\n",
             file.path,
-            as_code(&file.content)
+            code_block(&file.content)
         )
     });
     format!(
         "The gateway ran this case, and it failed:\n{}\n{}",
-        as_code(&case.command),
+        code_block(&case.command),
         files.collect::<String>()
     )
 }
@@ -165,13 +166,13 @@ pub fn finding(finding: &Finding) -> String {
     let state = match &finding.closed {
         None if finding.is_upheld => "open, and upheld by a ruling".into(),
         None => "open".into(),
-        Some(Closure::Resolved) => "resolved".into(),
-        Some(Closure::Deferred) => "deferred to the backlog".into(),
-        Some(Closure::Dismissed(evidence)) => format!("dismissed: {evidence}"),
+        Some(Disposition::Resolved) => "resolved".into(),
+        Some(Disposition::Deferred) => "deferred to the backlog".into(),
+        Some(Disposition::Dismissed(evidence)) => format!("dismissed: {evidence}"),
     };
     let evidence = finding.case.as_ref().map_or_else(
         || finding.flaw.evidence.clone(),
-        |it| case(it) + &as_code(&finding.flaw.evidence),
+        |it| case(it) + &code_block(&finding.flaw.evidence),
     );
     let rebuttal = finding
         .rebuttal
@@ -185,13 +186,13 @@ pub fn finding(finding: &Finding) -> String {
 }
 
 pub fn review(
-    Reviewed {
+    ReviewRecord {
         by,
         review,
         cases,
         passed,
         ..
-    }: &Reviewed,
+    }: &ReviewRecord,
 ) -> String {
     let answers = fields([
         ("Normal", review.normal.clone()),
@@ -200,7 +201,7 @@ pub fn review(
     ]);
     let cases: String = cases
         .iter()
-        .map(|(case, check)| format!("{}\n{}\n", case.case, as_code(&outcome(check))))
+        .map(|(case, check)| format!("{}\n{}\n", case.case, code_block(&outcome(check))))
         .collect();
     format!(
         "By {by}: {}.\n\n{answers}{cases}\n",
@@ -208,30 +209,30 @@ pub fn review(
     )
 }
 
-pub fn setback(setback: &Setback) -> String {
+pub fn setback(setback: &ReworkReason) -> String {
     const MOVED: &str = "The base has moved, and your worktree now holds your change on top of it.";
     match setback {
-        Setback::Red(check) => format!("The gateway's own run failed.\n{}", checks([check])),
-        Setback::Conflict(files) => {
+        ReworkReason::Red(check) => format!("The gateway's own run failed.\n{}", checks([check])),
+        ReworkReason::Conflict(files) => {
             format!(
                 "{MOVED} Resolve the conflicts in these files, keeping what both sides meant:\n{}",
-                bullets(files)
+                bullet_list(files)
             )
         }
-        Setback::RedWhenJoined(check) => {
+        ReworkReason::RedWhenJoined(check) => {
             format!("{MOVED} Together they fail.\n{}", checks([check]))
         }
-        Setback::Outgrown => "The task was called trivial, but the change is too large or too \
+        ReworkReason::Outgrown => "The task was called trivial, but the change is too large or too \
                               delicate for that, so it needs a design."
             .into(),
-        Setback::Rework(reason) => format!("The ruling ordered rework: {reason}"),
-        Setback::Denied => "A lead did not agree to the last result.".into(),
+        ReworkReason::Rework(reason) => format!("The ruling ordered rework: {reason}"),
+        ReworkReason::Denied => "A lead did not agree to the last result.".into(),
     }
 }
 
 /// The request of the card that a finding becomes.
 pub fn follow_up(task: &Task, left: &Finding) -> String {
-    let evidence = crate::base::text::head(&left.flaw.evidence, 4000);
+    let evidence = crate::base::text::truncate_end(&left.flaw.evidence, 4000);
     format!(
         "[{:?}] {:.200}\n\n{evidence}\n\nFound as {} in the review of task #{}.",
         left.flaw.severity, left.flaw.title, left.id, task.id

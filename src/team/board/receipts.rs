@@ -1,11 +1,11 @@
 //! Refs that record a task's merge and its `after_merge`. They lie in the repository, since a store
 //! that is restored from a backup has forgotten both.
 
-use super::checks::Site;
-use super::worker::{Stepped, Worker};
+use super::checks::OpenProject;
+use super::worker::{StepResult, Worker};
 use crate::config::Project;
 use crate::host::git::{self, Repository};
-use crate::team::workflow::{Event, Landing};
+use crate::team::workflow::{Event, PendingMerge};
 
 impl Worker<'_> {
     fn merge_receipt(&self) -> String {
@@ -13,17 +13,21 @@ impl Worker<'_> {
     }
 
     /// Before the base moves. It counts only once the base holds `commit`.
-    pub(super) async fn record_merge(&self, site: &Site<'_>, commit: &str) -> git::Result<()> {
-        site.repository.keep(&self.merge_receipt(), commit).await
+    pub(super) async fn record_merge(
+        &self,
+        site: &OpenProject<'_>,
+        commit: &str,
+    ) -> git::Result<()> {
+        site.repository.set_ref(&self.merge_receipt(), commit).await
     }
 
     /// The merge that this task has made, if the store does not know of it.
-    pub(super) async fn forgotten_merge(&self) -> Stepped<Option<Event>> {
+    pub(super) async fn forgotten_merge(&self) -> StepResult<Option<Event>> {
         let run = &self.task.run;
         let Some(base) = &run.work.base else {
             return Ok(None);
         };
-        if run.is_past_recall() {
+        if run.is_irreversible() {
             return Ok(None);
         }
         // If the project is gone, a step that needs it says so.
@@ -31,26 +35,26 @@ impl Worker<'_> {
             return Ok(None);
         };
         let repository = &site.repository;
-        let Some(new) = repository.commit_at(&self.merge_receipt()).await? else {
+        let Some(new) = repository.resolve_commit(&self.merge_receipt()).await? else {
             return Ok(None);
         };
-        let Some(tip) = repository.tip(&base.branch).await? else {
+        let Some(tip) = repository.branch_tip(&base.branch).await? else {
             return Ok(None);
         };
         if !repository.contains(&tip, &new).await? {
             return Ok(None);
         }
         let old = repository
-            .commit_at(&format!("{new}^"))
+            .resolve_commit(&format!("{new}^"))
             .await?
             .unwrap_or_default();
-        let landing = Landing {
+        let landing = PendingMerge {
             old,
             new,
             checks: Vec::new(),
         };
         Ok(Some(Event::FoundMerged {
-            landing,
+            merge: landing,
             deploys: self.deploys(site.project),
         }))
     }
@@ -61,7 +65,7 @@ impl Worker<'_> {
             return Ok(false);
         };
         Ok(repository
-            .commit_at(&self.deploy_receipt(commit))
+            .resolve_commit(&self.deploy_receipt(commit))
             .await?
             .is_some())
     }
@@ -71,16 +75,18 @@ impl Worker<'_> {
             return Ok(());
         };
         let target = if commit.is_empty() { "HEAD" } else { commit };
-        let Some(target) = repository.commit_at(target).await? else {
+        let Some(target) = repository.resolve_commit(target).await? else {
             return Ok(());
         };
-        repository.keep(&self.deploy_receipt(commit), &target).await
+        repository
+            .set_ref(&self.deploy_receipt(commit), &target)
+            .await
     }
 
     /// A lead may have a publication tried again, so each try has its own.
     fn deploy_receipt(&self, commit: &str) -> String {
         let which = if commit.is_empty() {
-            self.task.run.moves.to_string()
+            self.task.run.step_version.to_string()
         } else {
             format!("{commit:.10}")
         };
@@ -89,7 +95,7 @@ impl Worker<'_> {
 
     /// A project that only publishes needs no repository.
     async fn keeper(&self, project: &Project, commit: &str) -> git::Result<Option<Repository>> {
-        match Repository::of(self.config, project).await {
+        match Repository::open_project(self.config, project).await {
             Err(git::Error::NotARepository(_)) if commit.is_empty() => Ok(None),
             opened => opened.map(Some),
         }

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::checks::{copy, job};
 use crate::base::{random, remove_folder};
 use crate::config::{Config, Network, Project};
-use crate::host::git::{Confinement, Mirror, Repository};
+use crate::host::git::{FilterSandbox, Mirror, Repository};
 use crate::host::sandbox::Sandbox;
 use crate::host::workspace::Workspace;
 use crate::team::workflow::{Check, first_red};
@@ -40,7 +40,7 @@ impl Rehearsal<'_> {
 
         let checks = self.check_in(&folder, &scratch, stop).await;
 
-        let removed = self.repository.remove_tree(folder.root()).await;
+        let removed = self.repository.remove_worktree(folder.root()).await;
         remove_folder(&scratch).with_context(|| format!("cannot remove {}", scratch.display()))?;
         // This fails, as it should, if a gateway has put something there meanwhile.
         made.into_iter()
@@ -64,22 +64,22 @@ impl Rehearsal<'_> {
             commit,
         } = *self;
         folder
-            .ensure()
+            .ensure_exists()
             .map_err(|_| anyhow!("cannot make {}", folder.root().display()))?;
         let cache = &scratch.join("cache");
         let mirror = Mirror::new(scratch, project);
         let readable = [mirror.git_folder()];
         let repository = repository
             .clone()
-            .confined(Confinement::new(config, mirror));
+            .with_filter_sandbox(FilterSandbox::new(config, mirror));
         repository.download(commit).await?;
         repository
-            .clean_tree(folder.root(), commit, &[])
+            .clean_worktree(folder.root(), commit, &[])
             .await?
-            .show()
+            .attach_to_mirror()
             .await?;
         if !project.copy.is_empty() {
-            let files = repository.untracked(&project.copy, commit).await?;
+            let files = repository.untracked_files(&project.copy, commit).await?;
             copy(&project.path, &files, folder).map_err(|problem| anyhow!("copy: {problem}"))?;
         }
         let mut checks = Vec::new();

@@ -1,20 +1,20 @@
 //! The whole chain of a task as Markdown, made from its log.
 
-use super::prose::{self, bullets, sections, short};
-use super::task::{Entry, Task, What};
-use crate::chat::markdown::as_code;
+use super::prose::{self, bullet_list, sections, short};
+use super::task::{LogEntry, LogEvent, Task};
+use crate::chat::markdown::code_block;
 use crate::config::Config;
-use crate::model::ledger::spent_on;
+use crate::model::ledger::spent_on_task;
 use crate::store::{Result, Store};
-use crate::team::workflow::{Deploy, Event, Submission};
+use crate::team::workflow::{DeployResult, Event, Submission};
 
 pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String> {
-    let entry = |Entry {
+    let entry = |LogEntry {
                      at,
                      stage,
                      what,
                      labels,
-                 }: Entry| {
+                 }: LogEntry| {
         let labels =
             Some(format!("\n\nLabels: {}", labels.join(", "))).filter(|_| !labels.is_empty());
         let text = [tell(&what), labels]
@@ -33,7 +33,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
             .into_iter()
             .filter_map(entry)
             .collect(),
-        spent_on(store, task.id).await?,
+        spent_on_task(store, task.id).await?,
     );
     let parts = [
         ("Request", task.details.request.clone()),
@@ -43,7 +43,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
         ),
         (
             "Artifacts",
-            bullets(
+            bullet_list(
                 task.artifacts(config)
                     .iter()
                     .map(|file| file.to_string_lossy()),
@@ -53,10 +53,10 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
             "Documents",
             task.run
                 .outputs
-                .papers
                 .documents
+                .texts
                 .iter()
-                .map(|(name, text)| format!("### {name}\n{}\n", as_code(text)))
+                .map(|(name, text)| format!("### {name}\n{}\n", code_block(text)))
                 .collect(),
         ),
         ("Log", log),
@@ -70,11 +70,11 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
     ))
 }
 
-pub(super) fn tell(what: &What) -> Option<String> {
+pub(super) fn tell(what: &LogEvent) -> Option<String> {
     let event = match what {
-        What::Note(note) => return Some(note.clone()),
-        What::Comment(comment) => return Some(format!("{} adds: {}", comment.by, comment.text)),
-        What::Event(event) => event,
+        LogEvent::Note(note) => return Some(note.clone()),
+        LogEvent::Comment(comment) => return Some(format!("{} adds: {}", comment.by, comment.text)),
+        LogEvent::Event(event) => event,
     };
     Some(match event {
         Event::Prepared(base) => {
@@ -98,7 +98,7 @@ pub(super) fn tell(what: &What) -> Option<String> {
             format!(
                 "{by} submits:\n\n{}\n{}",
                 submitted(submission),
-                bullets(fixes.chain(next))
+                bullet_list(fixes.chain(next))
             )
         }
         Event::Verified(verified) if verified.checks.is_empty() => {
@@ -120,8 +120,10 @@ pub(super) fn tell(what: &What) -> Option<String> {
             format!("{} by {by}.", if *allowed { "Allowed" } else { "Denied" })
         }
         Event::ChildrenDone { .. } => "Its own tasks have ended.".into(),
-        Event::Returned { setback, .. } => prose::setback(setback),
-        Event::Landing(it) => {
+        Event::Returned {
+            reason: setback, ..
+        } => prose::setback(setback),
+        Event::Merging(it) => {
             format!(
                 "The base is to move from {} to {}.\n{}",
                 short(&it.old),
@@ -130,21 +132,25 @@ pub(super) fn tell(what: &What) -> Option<String> {
             )
         }
         Event::Debated(number, verdict) => format!("Debate {number}:\n\n{verdict}"),
-        Event::Held(_) => "The project's settings have changed, and hold the merge back.".into(),
+        Event::PolicyChanged(_) => {
+            "The project's settings have changed, and hold the merge back.".into()
+        }
         Event::NothingToMerge => "The base already has this change, so nothing was merged.".into(),
-        Event::FoundMerged { landing, .. } => {
+        Event::FoundMerged { merge: landing, .. } => {
             format!("It was merged before, as {}.", short(&landing.new))
         }
-        Event::NotLanded => "The base did not move.".into(),
-        Event::Landed { .. } => "Merged.".into(),
-        Event::Deployed(Deploy::Ran(check)) => prose::checks([check]),
-        Event::Deployed(Deploy::Unknown) => {
+        Event::NotMerged => "The base did not move.".into(),
+        Event::Merged { .. } => "Merged.".into(),
+        Event::Deployed(DeployResult::Ran(check)) => prose::checks([check]),
+        Event::Deployed(DeployResult::Unknown) => {
             "`after_merge` was cut short, and its outcome is unknown.".into()
         }
         Event::Refreshed => "The stage goes on in a fresh context.".into(),
-        Event::Blocked(block) => format!("Blocked: {:?}\n{}", block.why, as_code(&block.detail)),
+        Event::Blocked(block) => {
+            format!("Blocked: {:?}\n{}", block.reason, code_block(&block.detail))
+        }
         Event::Unblocked { .. } => "Unblocked.".into(),
-        Event::Deployed(Deploy::Nothing) => {
+        Event::Deployed(DeployResult::Nothing) => {
             "The project has no `after_merge`, so nothing was run.".into()
         }
         Event::Amended | Event::Deploying | Event::Recorded(_) => return None,
@@ -153,7 +159,7 @@ pub(super) fn tell(what: &What) -> Option<String> {
 
 pub(super) fn submitted(submission: &Submission) -> String {
     let arguments = |verb: &str, all: &[crate::team::workflow::Argument]| {
-        bullets(
+        bullet_list(
             all.iter()
                 .map(|it| format!("{verb} {}: {}", it.id, it.evidence)),
         )
@@ -162,11 +168,11 @@ pub(super) fn submitted(submission: &Submission) -> String {
         Submission::Order(order) => prose::order(order),
         Submission::Design(design) => prose::design(design),
         Submission::Work(work, change) => {
-            let flags = bullets(
+            let flags = bullet_list(
                 change
                     .flags
                     .iter()
-                    .map(|flag| format!("Flag: {}: {}", flag.place, flag.kind.meaning())),
+                    .map(|flag| format!("Flag: {}: {}", flag.location, flag.kind.meaning())),
             );
             format!(
                 "{}\n\nCommit {}, {} files.\n{}{flags}",
@@ -190,10 +196,10 @@ pub(super) fn submitted(submission: &Submission) -> String {
             let lines = flaws
                 .chain(review.resolved.iter().map(|id| format!("Resolves {id}")))
                 .chain(answers.map(|(name, it)| format!("{name}: {it}")));
-            format!("{:?}\n{}", review.verdict, bullets(lines))
+            format!("{:?}\n{}", review.verdict, bullet_list(lines))
         }
         Submission::Ruling(ruling) => {
-            let amendment = bullets(
+            let amendment = bullet_list(
                 ruling
                     .amend
                     .iter()

@@ -1,7 +1,7 @@
 //! Who takes a stage. Pure.
 
 use super::Task;
-use crate::config::workflow::{Stage, Turn, Workflow};
+use crate::config::workflow::{BotStage, Stage, Workflow};
 use crate::config::{Actor, BotId, Config, Room};
 use crate::team::workflow::Step;
 
@@ -27,16 +27,16 @@ pub fn holder(role: &str, config: &Config, room: &Room) -> Option<Actor> {
         .map(Actor::Bot)
 }
 
-pub fn usual_holder(turn: &Turn, config: &Config, room: &Room) -> Option<Actor> {
+pub fn usual_holder(turn: &BotStage, config: &Config, room: &Room) -> Option<Actor> {
     [&turn.role]
         .into_iter()
-        .chain(&turn.otherwise)
+        .chain(&turn.fallback_role)
         .find_map(|role| holder(role, config, room))
 }
 
 pub fn can_staff(workflow: &Workflow, config: &Config, room: &Room) -> bool {
     workflow
-        .turns()
+        .bot_stages()
         .all(|turn| usual_holder(turn, config, room).is_some())
 }
 
@@ -45,10 +45,10 @@ pub fn can_staff(workflow: &Workflow, config: &Config, room: &Room) -> bool {
 /// Every stage is cast each time, so that a task stops before its work and not after it.
 pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Actor, String> {
     let (run, workflow) = (&task.run, &task.run.workflow);
-    let taker = |turn: &Turn| {
+    let taker = |turn: &BotStage| {
         let is_the_owners = turn.role == "owner"
             || workflow
-                .maker()
+                .main_work_stage()
                 .is_some_and(|maker| maker.role == turn.role);
         let taker = task
             .schedule
@@ -59,12 +59,12 @@ pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Actor, String> 
             .or_else(|| usual_holder(turn, config, room));
         taker.ok_or_else(|| format!("no bot here has the role `{}`", turn.role))
     };
-    let checked = |stage: &Stage, turn: &Turn| {
+    let checked = |stage: &Stage, turn: &BotStage| {
         let (bot, is_now) = (taker(turn)?, stage == run.stage());
         // A stage that may never be reached is held against its author only once it has been.
         let first = workflow.judged_by(stage).next().map(taker).transpose()?;
         match first.as_ref() == Some(&bot)
-            || run.bars(&bot, turn.form) && (is_now || stage.unless.is_none())
+            || run.is_barred(&bot, turn.submission_kind) && (is_now || stage.unless.is_none())
         {
             true => Err(format!("{bot} would review its own work")),
             false => Ok(bot),
@@ -76,7 +76,10 @@ pub fn cast(task: &Task, config: &Config, room: &Room) -> Result<Actor, String> 
             .as_ref()
             .is_none_or(|it| run.options.contains(it))
     }) {
-        stage.turn().map(|turn| checked(stage, turn)).transpose()?;
+        stage
+            .bot_stage()
+            .map(|turn| checked(stage, turn))
+            .transpose()?;
     }
     match run.step() {
         Step::Turn(turn) => checked(run.stage(), turn),

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::task::{State, Status, Task};
+use super::task::{Status, Task, TaskState};
 use crate::config::{BotId, ChatId, TaskId};
 
 pub const KEY: &str = "board";
@@ -18,20 +18,20 @@ pub fn backlog_key(id: TaskId) -> String {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Roster {
+pub struct TaskIndex {
     pub last_id: TaskId,
-    pub open: Vec<Line>,
+    pub open: Vec<TaskSummary>,
     /// The tasks that ended last.
-    pub recent: Vec<Line>,
+    pub recent: Vec<TaskSummary>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Line {
+pub struct TaskSummary {
     pub id: TaskId,
     pub chat: ChatId,
     pub project: Option<String>,
     pub owner: Option<BotId>,
-    pub state: State,
+    pub state: TaskState,
     pub waits_for: Vec<TaskId>,
     pub is_paused: bool,
     pub has_a_worker: bool,
@@ -41,7 +41,7 @@ pub struct Line {
     priority: i32,
 }
 
-impl Line {
+impl TaskSummary {
     pub fn of(task: &Task) -> Self {
         Self {
             id: task.id,
@@ -53,17 +53,17 @@ impl Line {
             is_paused: task.pause.is_some(),
             has_a_worker: matches!(task.status, Status::Running(_)),
             is_stranded: task.dispatch().is_some_and(|dispatch| dispatch.is_stranded),
-            has_begun: task.run.moves > 0,
+            has_begun: task.run.step_version > 0,
             priority: task.schedule.priority,
         }
     }
 }
 
-impl Roster {
-    pub fn note(&mut self, line: Line) {
+impl TaskIndex {
+    pub fn note(&mut self, line: TaskSummary) {
         self.open.retain(|old| old.id != line.id);
         match line.state {
-            State::Backlog => {}
+            TaskState::Backlog => {}
             state if state.has_ended() => {
                 self.recent.retain(|old| old.id != line.id);
                 self.recent.insert(0, line);
@@ -78,12 +78,12 @@ impl Roster {
     }
 
     /// The task that gets the next worker. One that has begun keeps its place between its stages.
-    pub fn next(&self, most_at_once: usize) -> Option<&Line> {
+    pub fn next(&self, most_at_once: usize) -> Option<&TaskSummary> {
         let has_room = self.at_work() < most_at_once;
         let ready = self
             .open
             .iter()
-            .filter(|line| has_room && line.state == State::Ready && !line.is_paused);
+            .filter(|line| has_room && line.state == TaskState::Ready && !line.is_paused);
         ready.min_by_key(|line| (!line.has_begun, Reverse(line.priority), line.id))
     }
 
@@ -96,20 +96,20 @@ impl Roster {
 
     /// The open tasks, for a list that may be cut short: those under way, the blocked, and then the
     /// newest.
-    pub fn foremost(&self) -> Vec<&Line> {
+    pub fn foremost(&self) -> Vec<&TaskSummary> {
         let mut lines: Vec<_> = self.open.iter().collect();
         lines.sort_by_key(|line| {
             Reverse((
                 line.has_a_worker,
-                line.state == State::Running,
-                line.state == State::Blocked,
+                line.state == TaskState::Running,
+                line.state == TaskState::Blocked,
                 line.id,
             ))
         });
         lines
     }
 
-    pub fn ids(&self, wanted: impl Fn(&Line) -> bool) -> Vec<TaskId> {
+    pub fn ids(&self, wanted: impl Fn(&TaskSummary) -> bool) -> Vec<TaskId> {
         self.open
             .iter()
             .filter(|line| wanted(line))

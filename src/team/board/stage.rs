@@ -4,13 +4,13 @@
 use async_trait::async_trait;
 
 use super::brief::{self, Brief};
-use super::checks::Site;
+use super::checks::OpenProject;
 use super::desk::HandedIn;
-use super::worker::{Ended, Stepped, Worker};
+use super::worker::{StepOutcome, StepResult, Worker};
 use super::{Task, deliverable, prose};
 
 use crate::agent::policy::memory;
-use crate::agent::tool::{Extras, Post};
+use crate::agent::tool::{AgentMode, Extras};
 use crate::agent::{
     Agent, AgentBuilder, Engine, Environment, Failure, History, Instructions, Interruption, Reply,
     RequiredEnding, RunError, Steering, prompt,
@@ -18,11 +18,11 @@ use crate::agent::{
 use crate::base::lock;
 
 use crate::config::Skill;
-use crate::config::workflow::{self, Form, Turn};
+use crate::config::workflow::{self, BotStage, SubmissionKind};
 use crate::jobs::attachments::{Attached, AttachmentLoader};
 use crate::model::{Image, Message};
 use crate::store::{self, Commit};
-use crate::team::workflow::{Event, Setback, Submission, Why, Work};
+use crate::team::workflow::{BlockReason, Event, ReworkReason, Submission, Work};
 
 const MAX_REFRESHES: u8 = 5;
 
@@ -51,7 +51,7 @@ impl Steering for Worker<'_> {
 }
 
 impl Worker<'_> {
-    pub(super) async fn take_turn(&self, turn: &Turn) -> Stepped<Ended> {
+    pub(super) async fn take_turn(&self, turn: &BotStage) -> StepResult<StepOutcome> {
         let (task, context, store) = (self.task, self.context, self.all.store());
         if let Some(handed_in) = &task.current_stage.handed_in {
             return self.take_from_branch(handed_in).await;
@@ -63,7 +63,7 @@ impl Worker<'_> {
         };
         let upstream = self.upstream().await?;
         let agent = self.agent(turn, site.as_ref(), &upstream).await?;
-        let conversation = format!("task-{}-{}", task.slug, task.run.context);
+        let conversation = format!("task-{}-{}", task.slug, task.run.context_version);
         let mut history = History::load(
             store,
             &conversation,
@@ -72,8 +72,14 @@ impl Worker<'_> {
         )
         .await?;
         let is_fresh = history.messages().len() <= 1;
-        let trouble = match site.as_ref().filter(|_| turn.form != Form::Result) {
-            Some(site) => self.lay_out(site, &agent, turn.form, is_fresh).await?,
+        let trouble = match site
+            .as_ref()
+            .filter(|_| turn.submission_kind != SubmissionKind::Result)
+        {
+            Some(site) => {
+                self.lay_out(site, &agent, turn.submission_kind, is_fresh)
+                    .await?
+            }
             None => None,
         };
         // A coding agent reads without the tools, which do this for themselves.
@@ -82,12 +88,12 @@ impl Worker<'_> {
             .workspace
             .refresh_projects()
             .await
-            .map_err(|problem| Why::Git.because(problem))?;
+            .map_err(|problem| BlockReason::Git.because(problem))?;
         if is_fresh {
             let brief = Brief {
                 task,
                 config: self.config,
-                form: turn.form,
+                form: turn.submission_kind,
                 upstream: &upstream,
                 trouble,
                 room: agent.max_history_tokens() / 2,
@@ -111,20 +117,23 @@ impl Worker<'_> {
         let deserves_a_fresh_context = lock(&context.progress).has_changed_files
             && task.current_stage.refreshes < MAX_REFRESHES;
         match result {
-            Ok(Reply::Submitted) => Ok(Ended::Quietly),
-            Ok(Reply::Spoke(speech)) => Err(Why::NoSubmission.because(speech.text).into()),
-            Ok(Reply::Passed) => Err(Why::NoSubmission.because("").into()),
+            Ok(Reply::Submitted) => Ok(StepOutcome::NothingToApply),
+            Ok(Reply::Spoke(speech)) => Err(BlockReason::NoSubmission.because(speech.text).into()),
+            Ok(Reply::Passed) => Err(BlockReason::NoSubmission.because("").into()),
             Err(RunError::Interrupted(Interruption::Failed(Failure::TooManySteps)))
                 if deserves_a_fresh_context =>
             {
-                Ok(Ended::With(Event::Refreshed))
+                Ok(StepOutcome::Event(Event::Refreshed))
             }
             Err(error) => Err(error.into()),
         }
     }
 
     /// The work of a person, who has committed it to the task's branch.
-    async fn take_from_branch(&self, (person, summary, enclosure): &HandedIn) -> Stepped<Ended> {
+    async fn take_from_branch(
+        &self,
+        (person, summary, enclosure): &HandedIn,
+    ) -> StepResult<StepOutcome> {
         let (site, task) = (self.site().await?, self.task);
         let (branch, base) = (
             task.branch(),
@@ -137,11 +146,11 @@ impl Worker<'_> {
         );
         let tip = site
             .repository
-            .tip(&branch)
+            .branch_tip(&branch)
             .await?
-            .ok_or_else(|| Why::NotTaken.because(format!("There is no branch {branch}.")))?;
+            .ok_or_else(|| BlockReason::NotTaken.because(format!("There is no branch {branch}.")))?;
         if !site.repository.contains(&tip, &base).await? {
-            return Err(Why::NotTaken
+            return Err(BlockReason::NotTaken
                 .because(format!(
                     "{branch} does not hold {}. Rebase it.",
                     prose::short(&base)
@@ -161,9 +170,9 @@ impl Worker<'_> {
             author,
         )
         .await;
-        let change = change.map_err(|problem| Why::NotTaken.because(problem))?;
+        let change = change.map_err(|problem| BlockReason::NotTaken.because(problem))?;
         site.repository
-            .keep(&format!("refs/botfleet/task-{}", task.slug), &change.commit)
+            .set_ref(&format!("refs/botfleet/task-{}", task.slug), &change.commit)
             .await?;
         let done = Submission::Work(
             Work {
@@ -172,7 +181,7 @@ impl Worker<'_> {
             },
             change,
         );
-        Ok(Ended::With(Event::Submitted(
+        Ok(StepOutcome::Event(Event::Submitted(
             person.clone(),
             done.into(),
             enclosure.clone().into(),
@@ -195,7 +204,7 @@ impl Worker<'_> {
     }
 
     /// A builder for the step's bot, which sees only the task's own project and hears its comments.
-    pub(super) async fn agent_builder(&self) -> Stepped<AgentBuilder<'_>> {
+    pub(super) async fn agent_builder(&self) -> StepResult<AgentBuilder<'_>> {
         let mut builder = AgentBuilder::load(&self.all.supervisor.services, self.context).await?;
         let project = self
             .task
@@ -209,10 +218,10 @@ impl Worker<'_> {
 
     async fn agent(
         &self,
-        turn: &Turn,
-        site: Option<&Site<'_>>,
+        turn: &BotStage,
+        site: Option<&OpenProject<'_>>,
         upstream: &[Task],
-    ) -> Stepped<Agent<'_>> {
+    ) -> StepResult<Agent<'_>> {
         let builder = self.agent_builder().await?;
         let engine = self.engine(&builder, turn).await?;
         let instructions = self.instructions(&builder, turn).await?;
@@ -221,7 +230,7 @@ impl Worker<'_> {
     }
 
     /// A coding agent, else the model that the stage names, else the bot's own.
-    async fn engine(&self, builder: &AgentBuilder<'_>, turn: &Turn) -> Stepped<Engine> {
+    async fn engine(&self, builder: &AgentBuilder<'_>, turn: &BotStage) -> StepResult<Engine> {
         let name = turn.model.as_deref();
         if let Some(runtime) = self.config.runtime_for(builder.profile(), name) {
             return Ok(Engine::CodingAgent(runtime.clone()));
@@ -233,17 +242,22 @@ impl Worker<'_> {
         Ok(Engine::Model(model))
     }
 
-    async fn instructions(&self, builder: &AgentBuilder<'_>, turn: &Turn) -> Stepped<Instructions> {
+    async fn instructions(
+        &self,
+        builder: &AgentBuilder<'_>,
+        turn: &BotStage,
+    ) -> StepResult<Instructions> {
         let stage = self.task.run.stage();
         let extras = Extras {
-            objection: self.task.run.may_object(),
+            objection: self.task.run.can_object(),
             hand_off: turn.hand_off,
             document: stage.document.is_some(),
             fixes: turn.lists_fixes,
-            own_fix: turn.form == Form::Review && stage.on.contains_key(&workflow::Outcome::Fix),
+            own_fix: turn.submission_kind == SubmissionKind::Review
+                && stage.on.contains_key(&workflow::StageOutcome::Fix),
         };
-        let mode = Post::Stage {
-            form: turn.form,
+        let mode = AgentMode::Stage {
+            form: turn.submission_kind,
             extras,
         };
         let notes = memory::read(&mut self.all.store().begin(), &self.task.place.chat).await?;
@@ -264,17 +278,17 @@ impl Worker<'_> {
     fn environment(
         &self,
         builder: &AgentBuilder<'_>,
-        turn: &Turn,
-        site: Option<&Site<'_>>,
+        turn: &BotStage,
+        site: Option<&OpenProject<'_>>,
         upstream: &[Task],
     ) -> Environment {
         let task = self.task;
         let config = self.config;
         let profile = builder.profile();
         let project = builder.room.projects.first();
-        let folder = match turn.form {
-            Form::Work => "tree",
-            Form::Result => "files",
+        let folder = match turn.submission_kind {
+            SubmissionKind::Work => "tree",
+            SubmissionKind::Result => "files",
             _ => "copy",
         };
 
@@ -285,7 +299,7 @@ impl Worker<'_> {
         if folder != "files" {
             readable.push(task.folder(config, "files", Vec::new()).root().into());
         }
-        let has_a_checkout = site.is_some() && turn.form != Form::Result;
+        let has_a_checkout = site.is_some() && turn.submission_kind != SubmissionKind::Result;
         if !has_a_checkout && let Some(project) = project {
             readable.push(project.path.clone());
         }
@@ -302,7 +316,7 @@ impl Worker<'_> {
         Environment {
             workspace: task
                 .folder(config, folder, readable)
-                .mirroring(&builder.room.projects),
+                .with_mirrors(&builder.room.projects),
             package_cache,
             extra_readable: site.iter().map(|site| site.history()).collect(),
             credentials,
@@ -313,11 +327,11 @@ impl Worker<'_> {
     /// Makes the stage's checkout ready. Returns what the bot should know if `setup` failed.
     async fn lay_out(
         &self,
-        site: &Site<'_>,
+        site: &OpenProject<'_>,
         agent: &Agent<'_>,
-        form: Form,
+        form: SubmissionKind,
         is_fresh: bool,
-    ) -> Stepped<Option<String>> {
+    ) -> StepResult<Option<String>> {
         let (run, folder) = (&self.task.run, &agent.environment.workspace);
         let base = &match &run.work.base {
             Some(base) => base.commit.clone(),
@@ -328,33 +342,34 @@ impl Worker<'_> {
             .change
             .as_ref()
             .map_or(base, |change| &change.commit);
-        let is_there = site.repository.tree(folder.root()).is_some() && folder.root().is_dir();
+        let is_there =
+            site.repository.find_worktree(folder.root()).is_some() && folder.root().is_dir();
         let mut needs_setup = !is_there || is_fresh && run.work.change.is_none();
-        if form == Form::Work {
+        if form == SubmissionKind::Work {
             folder
-                .ensure()
-                .map_err(|problem| Why::Git.because(problem))?;
+                .ensure_exists()
+                .map_err(|problem| BlockReason::Git.because(problem))?;
             let tree = site
                 .repository
-                .branch_tree(folder.root(), &self.task.branch(), commit)
+                .branch_worktree(folder.root(), &self.task.branch(), commit)
                 .await?;
             let tip = site
                 .repository
-                .tip(&self.task.branch())
+                .branch_tip(&self.task.branch())
                 .await?
                 .unwrap_or_default();
             let was_returned = matches!(
-                run.work.setback,
-                Some(Setback::Conflict(_) | Setback::RedWhenJoined(_))
+                run.work.rework_reason,
+                Some(ReworkReason::Conflict(_) | ReworkReason::RedWhenJoined(_))
             );
             if is_fresh && was_returned && tip != *commit
                 || !site.repository.contains(&tip, base).await?
             {
                 let saving =
                     agent.on_files(|files| files.checkpoint("before the move to a newer base"));
-                saving.await.map_err(|problem| Why::Git.because(problem))?;
+                saving.await.map_err(|problem| BlockReason::Git.because(problem))?;
                 site.repository
-                    .keep(
+                    .set_ref(
                         &format!(
                             "refs/botfleet/task-{}-{}",
                             self.task.slug,
@@ -366,13 +381,13 @@ impl Worker<'_> {
                 tree.reset(commit).await?;
                 needs_setup = true;
             }
-            tree.show().await?;
+            tree.attach_to_mirror().await?;
         } else if is_fresh || !is_there {
             site.check_out(folder, commit).await?;
-            needs_setup = matches!(form, Form::Review | Form::Ruling) || run.work.base.is_none();
+            needs_setup = matches!(form, SubmissionKind::Review | SubmissionKind::Ruling) || run.work.base.is_none();
         } else {
-            if let Some(tree) = site.repository.tree(folder.root()) {
-                tree.show().await?;
+            if let Some(tree) = site.repository.find_worktree(folder.root()) {
+                tree.attach_to_mirror().await?;
             }
             needs_setup = false;
         }
@@ -400,7 +415,11 @@ impl Worker<'_> {
         Ok((text, loader.images))
     }
 
-    async fn opening(&self, brief: Brief<'_>, site: Option<&Site<'_>>) -> Stepped<Message> {
+    async fn opening(
+        &self,
+        brief: Brief<'_>,
+        site: Option<&OpenProject<'_>>,
+    ) -> StepResult<Message> {
         let later = self
             .task
             .details
@@ -411,7 +430,7 @@ impl Worker<'_> {
         let (attached, images) = self
             .fetch(later.chain(&self.task.details.attached).collect())
             .await?;
-        let shows_the_diff = matches!(brief.form, Form::Review | Form::Ruling | Form::Design)
+        let shows_the_diff = matches!(brief.form, SubmissionKind::Review | SubmissionKind::Ruling | SubmissionKind::Design)
             && self.task.run.work.change.is_some();
         let diff = match site.filter(|_| shows_the_diff) {
             Some(site) => {

@@ -3,10 +3,10 @@
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::task::{Dispatch, Status, Task, What};
-use super::worker::{Ended, Worker, block_for};
-use super::{Desk, Errand, Fault, Workers, policy};
-use crate::agent::policy::approval::{self, State};
+use super::task::{Dispatch, LogEvent, Status, Task};
+use super::worker::{StepOutcome, Worker, block_for};
+use super::{BoardError, BoardJob, BoardRunner, BoardTransaction, policy};
+use crate::agent::policy::approval::{self, ApprovalState};
 use crate::agent::{Assignment, Interruption, RunContext, RunResult};
 use crate::base::lock;
 use crate::chat::Epochs;
@@ -15,10 +15,10 @@ use crate::config::TaskId;
 use crate::jobs::{Outcome, Supervised, affinity, notices};
 use crate::model::ledger::{Meter, TaskBudget};
 use crate::store::{Lease, Result, Transaction};
-use crate::team::workflow::{Event, Why};
+use crate::team::workflow::{BlockReason, Event};
 
 pub(super) struct StepRun<'a> {
-    pub workers: &'a Workers,
+    pub workers: &'a BoardRunner,
     pub task: TaskId,
     /// The id of the dispatch that queued this job. The task may have had another since.
     pub dispatch: String,
@@ -28,7 +28,7 @@ pub(super) struct StepRun<'a> {
 impl Supervised for StepRun<'_> {
     /// The task as it was when the step began.
     type State = Task;
-    type Output = Ended;
+    type Output = StepOutcome;
 
     const MAX_CRASHES: u8 = 2;
 
@@ -38,13 +38,13 @@ impl Supervised for StepRun<'_> {
         lease: &Lease,
     ) -> Result<Option<(RunContext, Task)>> {
         let config = self.workers.supervisor.config.get();
-        let mut desk = Desk::open(transaction, &config).await?;
+        let mut desk = BoardTransaction::open(transaction, &config).await?;
         let begun = self.begin_on(&mut desk, lease).await?;
         desk.close().await?;
         Ok(begun)
     }
 
-    async fn work(&self, context: &RunContext, task: &Task) -> RunResult<Ended> {
+    async fn work(&self, context: &RunContext, task: &Task) -> RunResult<StepOutcome> {
         let worker = self.worker(context, task);
         if context.follows_crash {
             worker.announce_restart().await?;
@@ -57,14 +57,15 @@ impl Supervised for StepRun<'_> {
         transaction: &mut Transaction<'_>,
         context: &RunContext,
         as_begun: &Task,
-        outcome: &Outcome<Ended>,
+        outcome: &Outcome<StepOutcome>,
     ) -> Result<()> {
-        let mut desk = Desk::open(transaction, &context.config).await?;
+        let mut desk = BoardTransaction::open(transaction, &context.config).await?;
         let task = desk.task(self.task).await?;
-        let has_moved_on = task.run.moves != as_begun.run.moves || task.state().has_ended();
+        let has_moved_on =
+            task.run.step_version != as_begun.run.step_version || task.state().has_ended();
         if has_moved_on && let Err(Interruption::Parked(approval)) = outcome {
             // It was asked just before the task was cancelled.
-            approval::close(desk.transaction, approval, State::Cancelled).await?;
+            approval::close(desk.transaction, approval, ApprovalState::Cancelled).await?;
         } else if self.own_dispatch(&task).is_some() {
             self.apply_outcome(&mut desk, context, task, outcome)
                 .await?;
@@ -105,7 +106,7 @@ impl StepRun<'_> {
 
     async fn begin_on(
         &self,
-        desk: &mut Desk<'_, '_>,
+        desk: &mut BoardTransaction<'_, '_>,
         lease: &Lease,
     ) -> Result<Option<(RunContext, Task)>> {
         let mut task = desk.task(self.task).await?;
@@ -134,7 +135,7 @@ impl StepRun<'_> {
 
     async fn context(
         &self,
-        desk: &mut Desk<'_, '_>,
+        desk: &mut BoardTransaction<'_, '_>,
         task: &Task,
         dispatch: &Dispatch,
         lease: &Lease,
@@ -166,20 +167,20 @@ impl StepRun<'_> {
             task: task.id,
             warrant: Task::warrant(task.id),
             dispatch: dispatch.id.clone(),
-            wake: Errand::answered(task.id),
+            wake: BoardJob::answered(task.id),
         });
         Ok(context)
     }
 
     async fn apply_outcome(
         &self,
-        desk: &mut Desk<'_, '_>,
+        desk: &mut BoardTransaction<'_, '_>,
         context: &RunContext,
         mut task: Task,
-        outcome: &Outcome<Ended>,
+        outcome: &Outcome<StepOutcome>,
     ) -> Result<()> {
         match outcome {
-            Ok(Ended::With(event)) => return self.apply_event(desk, task, event.clone()).await,
+            Ok(StepOutcome::Event(event)) => return self.apply_event(desk, task, event.clone()).await,
             Err(Interruption::Failed(failure)) => {
                 let event = Event::Blocked(block_for(failure));
                 return self.apply_event(desk, task, event).await;
@@ -190,16 +191,16 @@ impl StepRun<'_> {
                     .clone_from(&lock(&context.progress).step);
                 task.status = Status::Asking {
                     approval: approval.clone(),
-                    moves: task.run.moves,
+                    moves: task.run.step_version,
                 };
             }
             Err(Interruption::Paused(limit)) => {
                 task.pause = Some(limit.into());
                 desk.tell(&task, notices::paused(limit, context));
-                desk.record(&mut task, What::Note("Paused for money.".into()));
+                desk.record(&mut task, LogEvent::Note("Paused for money.".into()));
             }
             // The step has not moved the task on, as in a halt, so it is done again.
-            Ok(Ended::Quietly) | Err(Interruption::Stopped) => task.status = Status::Ready,
+            Ok(StepOutcome::NothingToApply) | Err(Interruption::Stopped) => task.status = Status::Ready,
         }
         desk.put(task);
         Ok(())
@@ -207,7 +208,7 @@ impl StepRun<'_> {
 
     async fn apply_event(
         &self,
-        desk: &mut Desk<'_, '_>,
+        desk: &mut BoardTransaction<'_, '_>,
         mut task: Task,
         event: Event,
     ) -> Result<()> {
@@ -215,8 +216,8 @@ impl StepRun<'_> {
             task.current_stage.refreshes += 1;
         }
         policy::refresh_merge(desk, &self.workers.supervisor.config.get(), task).await?;
-        if let Err(refusal) = Fault::split(desk.apply(self.task, event).await)? {
-            let block = Why::Internal.because(refusal.to_string());
+        if let Err(refusal) = BoardError::split(desk.apply(self.task, event).await)? {
+            let block = BlockReason::Internal.because(refusal.to_string());
             desk.apply(self.task, Event::Blocked(block)).await?;
         }
         Ok(())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::desk::HandedIn;
 use crate::base::time::Timestamp;
-use crate::chat::{Person, Place, Stamp};
+use crate::chat::{EpochSnapshot, Person, Place};
 use crate::config::{Actor, BotId, Config, Spend, TaskId};
 use crate::host::workspace::Workspace;
 use crate::jobs::attachments::Attached;
@@ -154,7 +154,7 @@ pub enum Status {
 pub struct Dispatch {
     pub id: String,
     pub moves: u32,
-    pub stamp: Stamp,
+    pub stamp: EpochSnapshot,
     /// A bot or the gateway. A person's stage is not dispatched.
     #[serde(rename = "bot")]
     pub actor: Actor,
@@ -166,7 +166,7 @@ pub struct Dispatch {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum TaskState {
     Backlog,
     Waiting,
     Ready,
@@ -188,10 +188,10 @@ pub struct Comment {
 
 /// One entry of a task's log.
 #[derive(Serialize, Deserialize)]
-pub struct Entry {
+pub struct LogEntry {
     pub at: Timestamp,
     pub stage: String,
-    pub what: What,
+    pub what: LogEvent,
     /// Those that it brought, each with its signer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
@@ -199,13 +199,13 @@ pub struct Entry {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum What {
+pub enum LogEvent {
     Event(Event),
     Comment(Comment),
     Note(String),
 }
 
-impl State {
+impl TaskState {
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Done | Self::Unverified | Self::Cancelled)
     }
@@ -230,7 +230,7 @@ impl Task {
         store.get(&Self::key(id)).await
     }
 
-    pub async fn log(&self, store: &Store) -> Result<Vec<Entry>> {
+    pub async fn log(&self, store: &Store) -> Result<Vec<LogEntry>> {
         Ok(store
             .entries(&self.log_key(), 0, self.reporting.log_length)
             .await?
@@ -239,24 +239,26 @@ impl Task {
             .collect())
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> TaskState {
         match (&self.status, self.run.ending()) {
-            (Status::Cancelled, _) => State::Cancelled,
-            (Status::Backlog, _) => State::Backlog,
-            (_, Some(Ending::Unverified | Ending::Incomplete(_))) => State::Unverified,
-            (_, Some(_)) => State::Done,
-            _ if self.run.block.is_some() => State::Blocked,
-            (Status::Waiting, _) => State::Waiting,
-            (Status::Ready | Status::Resting, _) => State::Ready,
+            (Status::Cancelled, _) => TaskState::Cancelled,
+            (Status::Backlog, _) => TaskState::Backlog,
+            (_, Some(Ending::Unverified | Ending::Incomplete(_))) => TaskState::Unverified,
+            (_, Some(_)) => TaskState::Done,
+            _ if self.run.block.is_some() => TaskState::Blocked,
+            (Status::Waiting, _) => TaskState::Waiting,
+            (Status::Ready | Status::Resting, _) => TaskState::Ready,
             (Status::Running(_) | Status::Asking { .. } | Status::Awaiting { .. }, _) => {
-                State::Running
+                TaskState::Running
             }
         }
     }
 
     /// One that only waits for tasks of its own has never had a worker.
     pub fn has_begun(&self) -> bool {
-        self.lifecycle.has_started || self.run.moves > 0 || !self.relations.children.is_empty()
+        self.lifecycle.has_started
+            || self.run.step_version > 0
+            || !self.relations.children.is_empty()
     }
 
     pub fn can_be_built_on(&self) -> bool {
@@ -292,7 +294,7 @@ impl Task {
     }
 
     pub fn placement(&self) -> Placement {
-        Placement::At(self.seat())
+        Placement::Pinned(self.seat())
     }
 
     pub fn branch(&self) -> String {
@@ -325,7 +327,7 @@ impl Task {
             .outputs
             .results
             .iter()
-            .flat_map(|(_, result)| result.kept())
+            .flat_map(|(_, result)| result.kept_paths())
             .filter(|path| seen.insert(*path));
         let mut files: Vec<_> = paths
             .map(|path| self.artifact_folder(config).join(path))

@@ -1,13 +1,13 @@
 //! After a task's end: its report, its artifacts for the chat, and the folders that hold nothing
 //! unmerged.
 
-use super::task::{State, Task};
-use super::{Workers, deliverable, documents, report};
+use super::task::{Task, TaskState};
+use super::{BoardRunner, deliverable, documents, report};
 use crate::base::{random, remove_folder};
 use crate::chat::outbox::{self, Delivery, Upload};
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Layout};
-use crate::config::workflow::{Act, Stage};
+use crate::config::workflow::{Stage, StageKind};
 use crate::config::{Config, Project, TaskId};
 use crate::host::git::{self, Repository};
 use crate::store::{Lease, Result};
@@ -17,7 +17,7 @@ use crate::team::workflow::Ending;
 /// long.
 pub const ENDED: &str = "audit:ended";
 
-impl Workers {
+impl BoardRunner {
     pub(super) async fn tidy(&self, config: &Config, id: TaskId, lease: &Lease) -> Result<()> {
         let mut transaction = self.store().begin();
         transaction.finish(lease);
@@ -37,7 +37,7 @@ impl Workers {
         drop_superseded_artifacts(config, &task);
         let room = room_at(&mut self.store().begin(), config, &task.place)
             .await?
-            .filter(|_| task.state() != State::Cancelled);
+            .filter(|_| task.state() != TaskState::Cancelled);
         for (file, room) in task.artifacts(config).into_iter().zip(room.iter().cycle()) {
             let name = file
                 .file_name()
@@ -53,7 +53,7 @@ impl Workers {
                     let author = task.schedule.owner.as_ref().unwrap_or(room.lead());
                     let mut delivery = Delivery::new(
                         &task.place,
-                        Card::spoken(Layout::Reply, author, format!("[file {name}]")),
+                        Card::from_bot(Layout::Reply, author, format!("[file {name}]")),
                     );
                     delivery.file = Some(Upload {
                         name,
@@ -75,7 +75,8 @@ impl Workers {
             .as_deref()
             .and_then(|name| config.project(name));
         let has_a_checkout = |stage: &Stage| {
-            matches!(stage.act, Act::Debate(_)) || stage.turn().is_some_and(|turn| turn.checkout)
+            matches!(stage.kind, StageKind::Debate(_))
+                || stage.bot_stage().is_some_and(|turn| turn.checkout)
         };
         if let Some(project) = project.filter(|_| task.run.work.base.is_some() || task.run.workflow.stages.iter().any(has_a_checkout))
             && let Err(error) = clear_trees(config, project, &task, &unmerged).await
@@ -108,14 +109,14 @@ async fn clear_trees(
     task: &Task,
     documents: &[(String, String)],
 ) -> git::Result<()> {
-    let repository = Repository::of(config, project).await?;
+    let repository = Repository::open_project(config, project).await?;
     repository
-        .remove_tree(task.folder(config, "copy", Vec::new()).root())
+        .remove_worktree(task.folder(config, "copy", Vec::new()).root())
         .await?;
     let folder = task.tree(config);
     let (Some(tree), Some(tip), Some(base)) = (
-        repository.tree(folder.root()),
-        repository.tip(&task.branch()).await?,
+        repository.find_worktree(folder.root()),
+        repository.branch_tip(&task.branch()).await?,
         &task.run.work.base,
     ) else {
         return Ok(());
@@ -129,13 +130,13 @@ async fn clear_trees(
         && (tip == *merged.unwrap_or(&base.commit))
     {
         repository
-            .keep(&format!("refs/botfleet/task-{}", task.slug), &tip)
+            .set_ref(&format!("refs/botfleet/task-{}", task.slug), &tip)
             .await?;
         remove(config, &repository, task).await?;
         repository.delete_branch(&task.branch(), &tip).await?;
     } else {
         if now != repository.tree_of(&tip).await? {
-            tree.point_at(
+            tree.move_branch(
                 &repository
                     .commit(
                         &now,
@@ -149,7 +150,7 @@ async fn clear_trees(
         }
         if !documents.is_empty() {
             let tip = tree.head().await?;
-            let with_them = repository.with_files(&tip, documents).await?;
+            let with_them = repository.tree_with_files(&tip, documents).await?;
             if with_them != repository.tree_of(&tip).await? {
                 tree.reset(
                     &repository
@@ -175,10 +176,10 @@ pub(super) async fn remove(
     task: &Task,
 ) -> git::Result<()> {
     let folder = task.tree(config);
-    repository.remove_tree(folder.root()).await?;
+    repository.remove_worktree(folder.root()).await?;
     // What is left beside it was fetched from the chat, or is kept as an artifact.
     let cleared = folder
-        .drop_checkpoints()
+        .delete_checkpoints()
         .and_then(|()| folder.root().parent().map_or(Ok(()), remove_folder));
     cleared.map_err(|error| git::Error::Failed(error.to_string()))
 }

@@ -4,16 +4,16 @@ use futures_util::future::{BoxFuture, ready};
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use super::roster::{self, BACKLOG, Line, Roster};
-use super::task::{State, Status, TASKS, Task};
-use super::{Fault, Refusal, cards, prose};
-use crate::base::text::head;
+use super::roster::{self, BACKLOG, TaskIndex, TaskSummary};
+use super::task::{Status, TASKS, Task, TaskState};
+use super::{BoardError, TaskRefusal, cards, prose};
+use crate::base::text::truncate_end;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::access;
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Place, Text, Tone};
 use crate::config::{ChatId, Config, Room, Spend, TaskId};
-use crate::model::ledger::spent_on;
+use crate::model::ledger::spent_on_task;
 use crate::store::{Result, Store};
 
 const MAX_IN_A_PROMPT: usize = 15;
@@ -21,12 +21,12 @@ const MAX_ON_A_CARD: usize = 12;
 
 /// Which tasks can be seen and steered from one chat: its own and its projects', or in the console
 /// or a lead's direct chat all.
-pub struct Sight {
+pub struct TaskScope {
     chat: Option<ChatId>,
     projects: Vec<String>,
 }
 
-impl Sight {
+impl TaskScope {
     pub const ALL: Self = Self {
         chat: None,
         projects: Vec::new(),
@@ -52,7 +52,7 @@ impl Sight {
         })
     }
 
-    fn covers(&self, line: &Line) -> bool {
+    fn covers(&self, line: &TaskSummary) -> bool {
         self.chat.as_ref().is_none_or(|chat| *chat == line.chat)
             || line
                 .project
@@ -61,19 +61,19 @@ impl Sight {
     }
 
     pub(super) fn sees(&self, task: &Task) -> bool {
-        self.covers(&Line::of(task))
+        self.covers(&TaskSummary::of(task))
     }
 
-    pub async fn task(&self, store: &Store, id: TaskId) -> Result<Task, Fault> {
+    pub async fn task(&self, store: &Store, id: TaskId) -> Result<Task, BoardError> {
         Ok(Task::load(store, id)
             .await?
             .filter(|task| self.sees(task))
-            .ok_or(Refusal::NoTask(id))?)
+            .ok_or(TaskRefusal::NoTask(id))?)
     }
 
     /// The open tasks, with those under way first.
     pub async fn open(&self, store: &Store) -> Result<Vec<TaskId>> {
-        let roster: Roster = store.get(roster::KEY).await?.unwrap_or_default();
+        let roster: TaskIndex = store.get(roster::KEY).await?.unwrap_or_default();
         Ok(roster
             .foremost()
             .into_iter()
@@ -85,7 +85,7 @@ impl Sight {
     /// Up to `most` of the backlog, the newest first.
     pub async fn backlog(&self, store: &Store, most: usize) -> Result<Vec<TaskId>> {
         let seen = store
-            .each::<Line>(BACKLOG)
+            .each::<TaskSummary>(BACKLOG)
             .try_filter(|(_, line)| ready(self.covers(line)));
         seen.map_ok(|(_, line)| line.id)
             .take(most)
@@ -108,7 +108,7 @@ impl Sight {
             for id in ids {
                 let task = Task::load(store, id).await?;
                 shown.extend(task.map(|mut task| {
-                    task.details.title = head(&task.details.title, 40);
+                    task.details.title = truncate_end(&task.details.title, 40);
                     cards::facts(&task)
                 }));
             }
@@ -126,13 +126,13 @@ impl Sight {
 
 /// The tasks that have a worker, in one chat or in all.
 pub async fn under_way(store: &Store, chat: Option<&ChatId>) -> Result<Vec<TaskId>> {
-    let roster: Roster = store.get(roster::KEY).await?.unwrap_or_default();
+    let roster: TaskIndex = store.get(roster::KEY).await?.unwrap_or_default();
     Ok(roster.ids(|line| line.has_a_worker && chat.is_none_or(|chat| line.chat == *chat)))
 }
 
 /// The open tasks' numbers with their states, and then those of the tasks that ended last.
-pub async fn states(store: &Store) -> Result<Vec<(TaskId, State)>> {
-    let Roster { open, recent, .. } = store.get(roster::KEY).await?.unwrap_or_default();
+pub async fn states(store: &Store) -> Result<Vec<(TaskId, TaskState)>> {
+    let TaskIndex { open, recent, .. } = store.get(roster::KEY).await?.unwrap_or_default();
     Ok(open
         .iter()
         .chain(&recent)
@@ -153,21 +153,21 @@ pub async fn page(store: &Store, after: TaskId, most: usize) -> Result<Vec<Task>
 pub async fn card(store: &Store, task: &Task) -> Result<Card> {
     let run = &task.run;
     let goal = run.plan.order.as_ref().map_or_else(
-        || head(&task.details.request, 1500),
-        |it| format!("{}\n\n{}", it.goal, prose::bullets(&it.acceptance)),
+        || truncate_end(&task.details.request, 1500),
+        |it| format!("{}\n\n{}", it.goal, prose::bullet_list(&it.acceptance)),
     );
     let block = run
         .block
         .iter()
         .filter(|block| !block.detail.is_empty())
-        .map(|block| crate::chat::markdown::as_code(&block.detail));
+        .map(|block| crate::chat::markdown::code_block(&block.detail));
     let checks = run
         .work
         .proof
         .verification
         .iter()
         .flat_map(|it| &it.checks)
-        .map(|check| crate::chat::markdown::as_code(&prose::outcome(check)));
+        .map(|check| crate::chat::markdown::code_block(&prose::outcome(check)));
     let parts = [
         goal,
         cards::findings(run.work.findings.iter().filter(|it| it.is_open())),
@@ -177,7 +177,7 @@ pub async fn card(store: &Store, task: &Task) -> Result<Card> {
     .chain(block);
     Ok(Card::task(
         Tone::Info,
-        cards::status(task, spent_on(store, task.id).await?),
+        cards::status(task, spent_on_task(store, task.id).await?),
         parts.collect::<Vec<_>>().join("\n\n"),
     ))
 }
@@ -193,7 +193,7 @@ pub fn line(task: &Task, spent: Spend) -> String {
     });
     let parts = [
         Some(format!("{state:?}").to_lowercase()),
-        (!state.has_ended() && state != State::Backlog)
+        (!state.has_ended() && state != TaskState::Backlog)
             .then(|| format!("stage {}", run.stage().name)),
         worker.map(|worker| format!("with {worker}")),
         task.current_stage
@@ -207,11 +207,11 @@ pub fn line(task: &Task, spent: Spend) -> String {
             .then(|| format!("after {:?}", task.schedule.waits_for)),
         run.block
             .as_ref()
-            .map(|block| format!("{:?}: {}", block.why, head(&block.detail, 200))),
+            .map(|block| format!("{:?}: {}", block.reason, truncate_end(&block.detail, 200))),
         merged(task).map(|commit| format!("merged as {}", prose::short(commit))),
         (state.has_ended() && merged(task).is_none() && run.work.change.is_some())
             .then(|| format!("unmerged, on {}", task.branch())),
-        (state != State::Backlog).then(|| {
+        (state != TaskState::Backlog).then(|| {
             format!(
                 "{} min, {} tokens, cost {:.2}",
                 cards::minutes(task),
@@ -230,7 +230,7 @@ pub fn line(task: &Task, spent: Spend) -> String {
 }
 
 fn merged(task: &Task) -> Option<&str> {
-    if let Some(crate::team::workflow::Ending::Merged { landing, .. }) = task.run.ending() {
+    if let Some(crate::team::workflow::Ending::Merged { merge: landing, .. }) = task.run.ending() {
         Some(&landing.new)
     } else {
         None
@@ -263,10 +263,10 @@ pub fn bulletin<'a>(
     place: &'a Place,
 ) -> BoxFuture<'a, Result<Option<String>>> {
     Box::pin(async move {
-        let Some(roster) = store.get::<Roster>(roster::KEY).await? else {
+        let Some(roster) = store.get::<TaskIndex>(roster::KEY).await? else {
             return Ok(None);
         };
-        let (sight, mut lines) = (Sight::from(store, config, place).await?, Vec::new());
+        let (sight, mut lines) = (TaskScope::from(store, config, place).await?, Vec::new());
         for found in roster
             .foremost()
             .into_iter()
@@ -281,7 +281,7 @@ pub fn bulletin<'a>(
                         .ended
                         .is_none_or(|ended| Timestamp::now().since(ended) < DAY) =>
                 {
-                    lines.push(line(&task, spent_on(store, task.id).await?))
+                    lines.push(line(&task, spent_on_task(store, task.id).await?))
                 }
                 _ => break,
             }

@@ -4,61 +4,56 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::task::{Task, What};
-use super::{Desk, Workers, cards};
-use crate::agent::coding_agent::Fault;
+use super::task::{LogEvent, Task};
+use super::{BoardRunner, BoardTransaction, cards};
+use crate::agent::coding_agent::CodingAgentError;
 use crate::agent::{Failure, RunContext, RunError, RunResult};
 use crate::base::lock;
 use crate::base::secret::redact;
 use crate::chat::{Card, Tone};
 use crate::config::Config;
 use crate::host::git;
-use crate::store::{self, Result, settle};
-use crate::team::workflow::{Block, Event, Step, Why};
+use crate::store::{self, Result, retry_on_conflict};
+use crate::team::workflow::{Block, BlockReason, Event, Step};
 
 const NOTE_STEP_EVERY: Duration = Duration::from_secs(10);
 
 /// What a step came to.
-// RENAME Ended StepOutcome
-pub(super) enum Ended {
+pub(super) enum StepOutcome {
     /// The workflow is yet to be told of this.
-    // RENAME With Event
-    With(Event),
+    Event(Event),
     /// The step has stored its own outcome, or has found that it must be done again.
-    // RENAME Quietly NothingToApply
-    Quietly,
+    NothingToApply,
 }
 
 /// Why a step could not be done.
-// RENAME Trouble StepError
-pub(super) enum Trouble {
+pub(super) enum StepError {
     Block(Block),
     Run(RunError),
 }
 
-// RENAME Stepped StepResult
-pub(super) type Stepped<T> = std::result::Result<T, Trouble>;
+pub(super) type StepResult<T> = std::result::Result<T, StepError>;
 
-impl From<Block> for Trouble {
+impl From<Block> for StepError {
     fn from(block: Block) -> Self {
         Self::Block(block)
     }
 }
 
-impl<E: Into<RunError>> From<E> for Trouble {
+impl<E: Into<RunError>> From<E> for StepError {
     fn from(error: E) -> Self {
         Self::Run(error.into())
     }
 }
 
-impl From<git::Error> for Trouble {
+impl From<git::Error> for StepError {
     fn from(error: git::Error) -> Self {
         let why = match error {
-            git::Error::NotARepository(_) => Why::NotARepository,
-            git::Error::Empty => Why::EmptyRepository,
-            git::Error::Detached | git::Error::NoBranch(_) => Why::NoBranch,
-            git::Error::Dirty(_) => Why::UncommittedWork,
-            git::Error::Failed(_) => Why::Git,
+            git::Error::NotARepository(_) => BlockReason::NotARepository,
+            git::Error::Empty => BlockReason::EmptyRepository,
+            git::Error::Detached | git::Error::NoBranch(_) => BlockReason::NoBranch,
+            git::Error::Dirty(_) => BlockReason::UncommittedWork,
+            git::Error::Failed(_) => BlockReason::Git,
         };
         Self::Block(why.because(error.to_string()))
     }
@@ -66,7 +61,7 @@ impl From<git::Error> for Trouble {
 
 /// One step of one task, being done.
 pub(super) struct Worker<'a> {
-    pub all: &'a Workers,
+    pub all: &'a BoardRunner,
     pub task: &'a Task,
     pub context: &'a RunContext,
     pub config: &'a Config,
@@ -74,24 +69,24 @@ pub(super) struct Worker<'a> {
 
 impl Worker<'_> {
     /// Does the step. A block is an event like any other.
-    pub async fn run_step(&self) -> RunResult<Ended> {
+    pub async fn run_step(&self) -> RunResult<StepOutcome> {
         match Box::pin(self.step()).await {
             Ok(ended) => Ok(ended),
-            Err(Trouble::Block(block)) => Ok(Ended::With(Event::Blocked(block))),
-            Err(Trouble::Run(error)) => Err(error),
+            Err(StepError::Block(block)) => Ok(StepOutcome::Event(Event::Blocked(block))),
+            Err(StepError::Run(error)) => Err(error),
         }
     }
 
-    async fn step(&self) -> Stepped<Ended> {
+    async fn step(&self) -> StepResult<StepOutcome> {
         #[cfg(test)]
         if let Some(script) = super::fake::SCRIPT.get() {
             return self.follow(script).await;
         }
-        git::Mirror::make_all(self.config)?;
+        git::Mirror::create_all(self.config)?;
         if let Some(merged) = Box::pin(self.forgotten_merge()).await? {
-            return Ok(Ended::With(merged));
+            return Ok(StepOutcome::Event(merged));
         }
-        Ok(Ended::With(match self.task.run.step() {
+        Ok(StepOutcome::Event(match self.task.run.step() {
             Step::Turn(turn) => return Box::pin(self.take_turn(turn)).await,
             Step::Debate(motion) => return Box::pin(self.debate(motion)).await,
             Step::Merge(landing) => return Box::pin(self.merge(landing)).await,
@@ -101,12 +96,12 @@ impl Worker<'_> {
             Step::Prepare => Event::Prepared(Box::pin(self.prepare()).await?),
             Step::Verify => Event::Verified(Box::pin(self.verify_work()).await?),
             Step::Cases(cases) => Event::CasesRan(Box::pin(self.run_cases(&cases)).await?),
-            Step::Ask(_) | Step::Spawn(_) | Step::Record(_) | Step::Rest => {
+            Step::Ask(_) | Step::Spawn(_) | Step::Record(_) | Step::Idle => {
                 tracing::error!(
                     stage = self.task.run.stage().name,
                     "a worker was given a step that is the board's"
                 );
-                Event::Blocked(Why::Internal.because(""))
+                Event::Blocked(BlockReason::Internal.because(""))
             }
         }))
     }
@@ -123,7 +118,7 @@ impl Worker<'_> {
             if !self.context.may_act(&mut transaction).await? {
                 return Ok(false);
             }
-            let mut desk = Desk::open(&mut transaction, self.config).await?;
+            let mut desk = BoardTransaction::open(&mut transaction, self.config).await?;
             let mut task = desk.task(self.task.id).await?;
             change(&mut task);
             desk.put(task);
@@ -133,7 +128,7 @@ impl Worker<'_> {
             desk.close().await?;
             transaction.commit().await.map(|()| true)
         };
-        settle(attempt).await
+        retry_on_conflict(attempt).await
     }
 
     pub async fn change(&self, change: impl Fn(&mut Task) + Sync) -> Result<bool> {
@@ -152,11 +147,11 @@ impl Worker<'_> {
             if !self.context.may_act(&mut transaction).await? {
                 return Ok(());
             }
-            let mut desk = Desk::open(&mut transaction, self.config).await?;
+            let mut desk = BoardTransaction::open(&mut transaction, self.config).await?;
             let mut task = desk.task(self.task.id).await?;
             desk.record(
                 &mut task,
-                What::Note("Taken up again after a crash.".into()),
+                LogEvent::Note("Taken up again after a crash.".into()),
             );
             let text = cards::text("task_news", &task).with("kind", "restarted");
             desk.tell(&task, Card::task(Tone::Warning, text, String::new()));
@@ -164,7 +159,7 @@ impl Worker<'_> {
             desk.close().await?;
             transaction.commit().await
         };
-        settle(attempt).await
+        retry_on_conflict(attempt).await
     }
 
     /// Keeps the step in the task for whoever asks, and edits the card ever less often. Ends only
@@ -198,25 +193,25 @@ impl Worker<'_> {
 pub(super) fn block_for(failure: &Failure) -> Block {
     match failure {
         Failure::Model(error) => {
-            Why::ModelFailed.because(format!("models.{}: {}", error.model, error.detail))
+            BlockReason::ModelFailed.because(format!("models.{}: {}", error.model, error.detail))
         }
         Failure::NoModel(name) => {
-            Why::ModelFailed.because(format!("fleet.toml has no [models.{name}]"))
+            BlockReason::ModelFailed.because(format!("fleet.toml has no [models.{name}]"))
         }
-        Failure::Refused(last) => Why::Refused.because(last.as_str()),
-        Failure::TooManySteps => Why::Stalled.because(""),
-        Failure::Stuck(tool) => Why::Stalled.because(tool.as_str()),
-        Failure::NoProfile => Why::Roles.because("the bot's profile was removed"),
+        Failure::Refused(last) => BlockReason::Refused.because(last.as_str()),
+        Failure::TooManySteps => BlockReason::Stalled.because(""),
+        Failure::Stuck(tool) => BlockReason::Stalled.because(tool.as_str()),
+        Failure::NoProfile => BlockReason::Roles.because("the bot's profile was removed"),
         Failure::CodingAgent(name, fault) => {
             let why = match fault {
-                Fault::Missing(_) => Why::AgentMissing,
-                Fault::SignedOut(_) => Why::AgentSignedOut,
-                Fault::Model(_) => Why::AgentModel,
-                Fault::TimedOut(_) | Fault::Broken(_) => Why::AgentFailed,
+                CodingAgentError::CannotStart(_) => BlockReason::AgentMissing,
+                CodingAgentError::SignedOut(_) => BlockReason::AgentSignedOut,
+                CodingAgentError::WrongModel(_) => BlockReason::AgentModel,
+                CodingAgentError::TimedOut(_) | CodingAgentError::Failed(_) => BlockReason::AgentFailed,
             };
             why.because(redact(&format!("runtimes.{name}: {fault}")))
         }
-        Failure::Crashed => Why::Crashed.because(""),
-        Failure::Internal => Why::Internal.because(""),
+        Failure::Crashed => BlockReason::Crashed.because(""),
+        Failure::Internal => BlockReason::Internal.because(""),
     }
 }

@@ -8,21 +8,21 @@ use tracing::Instrument;
 
 use super::step_run::StepRun;
 use super::task::{Status, Task};
-use super::{Desk, Errand};
-use crate::agent::policy::approval::{self, State};
+use super::{BoardJob, BoardTransaction};
+use crate::agent::policy::approval::{self, ApprovalState};
 use crate::base::lock;
 use crate::config::{Config, TaskId};
 use crate::jobs::Supervisor;
-use crate::store::{Job, Lease, Result, Store, settle};
-use crate::team::workflow::{Event, Step, Why};
+use crate::store::{Job, Lease, Result, Store, retry_on_conflict};
+use crate::team::workflow::{BlockReason, Event, Step};
 
-pub struct Workers {
+pub struct BoardRunner {
     pub(super) supervisor: Supervisor,
     /// For the checkouts that tasks share. There are a few for each project.
     locks: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
-impl Workers {
+impl BoardRunner {
     pub fn new(supervisor: Supervisor) -> Self {
         Self {
             supervisor,
@@ -43,7 +43,7 @@ impl Workers {
         let config = &self.supervisor.config.get();
         let lease = &job.lease;
         match job.payload()? {
-            Errand::Work { task, dispatch } => {
+            BoardJob::Work { task, dispatch } => {
                 let run = StepRun {
                     workers: self,
                     task,
@@ -55,13 +55,17 @@ impl Workers {
                     .instrument(span)
                     .await
             }
-            Errand::Answered(task) => settle(|| self.take_answer(config, task, lease)).await,
-            Errand::Tidy(task) => self.tidy(config, task, lease).await,
-            Errand::Watch(task) => {
-                settle(|| super::absence::look(self.store(), config, task, lease)).await
+            BoardJob::Answered(task) => {
+                retry_on_conflict(|| self.take_answer(config, task, lease)).await
             }
-            Errand::Schedule => settle(|| self.schedule(config, None, lease)).await,
-            Errand::Reschedule(task) => settle(|| self.schedule(config, Some(task), lease)).await,
+            BoardJob::Tidy(task) => self.tidy(config, task, lease).await,
+            BoardJob::Watch(task) => {
+                retry_on_conflict(|| super::absence::look(self.store(), config, task, lease)).await
+            }
+            BoardJob::Schedule => retry_on_conflict(|| self.schedule(config, None, lease)).await,
+            BoardJob::Reschedule(task) => {
+                retry_on_conflict(|| self.schedule(config, Some(task), lease)).await
+            }
         }
     }
 
@@ -69,7 +73,7 @@ impl Workers {
     async fn schedule(&self, config: &Config, task: Option<TaskId>, lease: &Lease) -> Result<()> {
         let mut transaction = self.store().begin();
         transaction.finish(lease);
-        let mut desk = Desk::open(&mut transaction, config).await?;
+        let mut desk = BoardTransaction::open(&mut transaction, config).await?;
         if let Some(id) = task {
             let task = desk.task(id).await?;
             desk.put(task);
@@ -81,13 +85,13 @@ impl Workers {
     async fn take_answer(&self, config: &Config, id: TaskId, lease: &Lease) -> Result<()> {
         let mut transaction = self.store().begin();
         transaction.finish(lease);
-        let mut desk = Desk::open(&mut transaction, config).await?;
+        let mut desk = BoardTransaction::open(&mut transaction, config).await?;
         let task = desk.task(id).await?;
         if let Status::Asking { approval, .. } = &task.status {
             let is_its_own = matches!(task.run.step(), Step::Ask(_));
             match approval::state(self.store(), approval).await? {
-                State::Pending => {}
-                State::Allowed(lead) if is_its_own => {
+                ApprovalState::Pending => {}
+                ApprovalState::Allowed(lead) if is_its_own => {
                     desk.apply(
                         id,
                         Event::Answered {
@@ -97,7 +101,7 @@ impl Workers {
                     )
                     .await?
                 }
-                State::Denied(lead) if is_its_own => {
+                ApprovalState::Denied(lead) if is_its_own => {
                     desk.apply(
                         id,
                         Event::Answered {
@@ -107,22 +111,22 @@ impl Workers {
                     )
                     .await?
                 }
-                State::Allowed(_) => desk.put(Task {
+                ApprovalState::Allowed(_) => desk.put(Task {
                     status: Status::Ready,
                     ..task
                 }),
-                State::Denied(_) => {
+                ApprovalState::Denied(_) => {
                     desk.apply(
                         id,
                         Event::Blocked(
-                            Why::Denied
+                            BlockReason::Denied
                                 .because(task.current_stage.last_tool_call.unwrap_or_default()),
                         ),
                     )
                     .await?
                 }
-                State::TimedOut | State::Cancelled => {
-                    desk.apply(id, Event::Blocked(Why::Unanswered.because("")))
+                ApprovalState::TimedOut | ApprovalState::Cancelled => {
+                    desk.apply(id, Event::Blocked(BlockReason::Unanswered.because("")))
                         .await?
                 }
             }

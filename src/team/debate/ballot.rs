@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::model::ToolSpec;
 
 const LONGEST_LINE: usize = 400;
@@ -93,7 +93,7 @@ fn list(items: Value, description: &str) -> Value {
 
 /// On one line, so that it cannot pose as another part of a card.
 fn line(text: &str) -> String {
-    head(
+    truncate_end(
         &redact(text)
             .split_whitespace()
             .collect::<Vec<_>>()
@@ -186,7 +186,7 @@ impl Ballot {
             position: filled("position", line(&self.position))?,
             argument: filled(
                 "argument",
-                head(redact(&self.argument).trim(), LONGEST_ARGUMENT),
+                truncate_end(redact(&self.argument).trim(), LONGEST_ARGUMENT),
             )?,
             confidence: share(self.confidence)?,
             ..Self::default()

@@ -7,7 +7,7 @@ use super::ballot::{Ballot, Form};
 use super::plan::Stance;
 use super::record::{Call, Debate};
 use super::tally::Tally;
-use crate::base::text::{ends, head};
+use crate::base::text::{truncate_end, truncate_middle};
 
 const RULES: &str = "\
 - Write in the language of the question.
@@ -55,7 +55,7 @@ pub fn opening(debate: &Debate, call: Call, room: usize) -> String {
     let heard: Vec<_> = heard.iter().map(Value::to_string).collect();
     let parts = [
         ("Question", motion.question.clone()),
-        ("Background", ends(&motion.background, room / 4)),
+        ("Background", truncate_middle(&motion.background, room / 4)),
         ("Said so far", heard.join("\n")),
         ("Your turn", ask),
     ];
@@ -68,7 +68,7 @@ pub fn opening(debate: &Debate, call: Call, room: usize) -> String {
 
 fn quoted(mut about: Value, ballot: &Ballot, share: usize) -> Value {
     about["position"] = ballot.position.clone().into();
-    about["argument"] = head(
+    about["argument"] = truncate_end(
         &ballot.argument,
         share.saturating_sub(ballot.position.chars().count()),
     )
@@ -80,7 +80,7 @@ fn heard_by_side(debate: &Debate, call: Call, form: Form, room: usize) -> Vec<Va
     let (earlier, seen) = (&debate.record.earlier, debate.seen_by(call));
     let reports = earlier
         .iter()
-        .map(|it| json!({"debate": it.number, "report": ends(&it.report, room / earlier.len())}));
+        .map(|it| json!({"debate": it.number, "report": truncate_middle(&it.report, room / earlier.len())}));
     let ballots = seen.iter().map(|(seat, ballot)| {
         let about = match form {
             // A juror weighs the proposal, and not who made it.
@@ -187,5 +187,8 @@ fn ask_of_judge(debate: &Debate, room: usize) -> String {
              anyway."
         }
     };
-    format!("{ask}\n{}", head(&json!(tally)["of"].to_string(), room))
+    format!(
+        "{ask}\n{}",
+        truncate_end(&json!(tally)["of"].to_string(), room)
+    )
 }

@@ -2,27 +2,27 @@
 
 use super::ballot::Ballot;
 use super::prose::Prose;
-use super::record::{Call, Debate, Record};
-use super::seating::Refusal;
+use super::record::{Call, Debate, DebateRecord};
+use super::seating::DebateRefusal;
 use super::verdict::{Ending, Reason};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::outbox::Delivery;
 use crate::chat::{Card, Layout, Text};
 use crate::config::{BotId, Language};
 
 const LONGEST_TITLE: usize = 200;
 
-impl Record {
+impl DebateRecord {
     /// The question's first line.
     pub fn title(&self) -> String {
-        head(
+        truncate_end(
             self.motion.question.lines().next().unwrap_or_default(),
             LONGEST_TITLE,
         )
     }
 
     pub(super) fn delivery(&self, card: Card) -> Delivery {
-        Delivery::new(&self.place, card).voiced_by(&self.chair)
+        Delivery::new(&self.place, card).with_default_sender(&self.chair)
     }
 
     fn text(&self, key: &str) -> Text {
@@ -85,15 +85,19 @@ pub(super) fn ending(debate: &Debate, language: Language) -> Card {
     let (record, number) = (&debate.record, debate.record.number);
     // A stage's debate goes on as its task does.
     let card = match record.ending.as_ref().filter(|_| record.stage_of.is_none()) {
-        Some(Ending::Verdict(_)) => card.button("make_task", &format!("/debate task {number}")),
+        Some(Ending::Verdict(_)) => {
+            card.with_button("make_task", &format!("/debate task {number}"))
+        }
         Some(Ending::NoVerdict(Reason::NothingToReview)) => return card,
-        Some(Ending::NoVerdict(_)) => card.button("ask_again", &format!("/debate retry {number}")),
+        Some(Ending::NoVerdict(_)) => {
+            card.with_button("ask_again", &format!("/debate retry {number}"))
+        }
         None => card,
     };
     let author = record.is_among_bots().then(|| record.chair.clone());
     Card {
         author,
-        ..card.button("full_report", &format!("/debate show {number}"))
+        ..card.with_button("full_report", &format!("/debate show {number}"))
     }
 }
 
@@ -118,7 +122,7 @@ fn closing(debate: &Debate, layout: Layout, key: &str, markdown: String) -> Card
     )
 }
 
-impl Refusal {
+impl DebateRefusal {
     pub fn card(&self) -> Card {
         Card::warning(
             Text::new("debate_refused")

@@ -2,16 +2,16 @@
 
 use async_trait::async_trait;
 
-use super::docket::Docket;
+use super::docket::DebateIndex;
 use super::job::close_as_failed;
 use super::queue::{DebateJob, QUEUE};
-use super::record::Record;
+use super::record::DebateRecord;
 use crate::agent::Failure;
 use crate::chat::Epochs;
 use crate::config::{BotId, ChatId, Config};
 use crate::jobs::Pause;
 use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
-use crate::store::{Commit, Job, Result, Store, Transaction, settle};
+use crate::store::{Commit, Job, Result, Store, Transaction, retry_on_conflict};
 
 pub struct Debates;
 
@@ -24,7 +24,7 @@ impl JobKind for Debates {
         chat: Option<&ChatId>,
         activity: &mut Activity,
     ) -> Result<()> {
-        activity.debates = Docket::under_way(store, chat).await?;
+        activity.debates = DebateIndex::under_way(store, chat).await?;
         Ok(())
     }
 
@@ -34,7 +34,7 @@ impl JobKind for Debates {
         bots: &[BotId],
         stopped: &mut Stopped,
     ) -> Result<()> {
-        stopped.jobs.debates = Docket::stop(chat.transaction, &chat.place.chat, bots).await?;
+        stopped.jobs.debates = DebateIndex::stop(chat.transaction, &chat.place.chat, bots).await?;
         Ok(())
     }
 
@@ -50,9 +50,9 @@ impl JobKind for Debates {
         let DebateJob::Hold(number) = job.payload()? else {
             return Ok(());
         };
-        let docket = Docket::read(transaction).await?;
+        let docket = DebateIndex::read(transaction).await?;
         if docket.entry(number).is_some()
-            && let Some(record) = Record::read(transaction, number).await?
+            && let Some(record) = DebateRecord::read(transaction, number).await?
         {
             close_as_failed(transaction, docket, &record, &Failure::Internal);
         }
@@ -66,7 +66,7 @@ impl JobKind for Debates {
         continued: &mut Continued,
     ) -> Result<()> {
         let pauses = [Pause::DailyBudget, Pause::TaskBudget, Pause::Quota];
-        let woken = Docket::wake(chat.transaction, &pauses, Some(&chat.place.chat)).await?;
+        let woken = DebateIndex::wake(chat.transaction, &pauses, Some(&chat.place.chat)).await?;
         continued.anything |= !woken.is_empty();
         Ok(())
     }
@@ -74,10 +74,10 @@ impl JobKind for Debates {
     async fn renew_daily_budget(&self, store: &Store, _config: &Config) -> Result<()> {
         let attempt = || async {
             let mut transaction = store.begin();
-            Docket::wake(&mut transaction, &[Pause::DailyBudget], None).await?;
+            DebateIndex::wake(&mut transaction, &[Pause::DailyBudget], None).await?;
             transaction.commit().await
         };
-        settle(attempt).await
+        retry_on_conflict(attempt).await
     }
 
     fn end_halt(&self, commit: &mut Commit) {

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use super::cards;
 use super::prose::Prose;
 use super::queue::DebateJob;
-use super::record::{Debate, Earlier, Motion, Record};
-use super::seating::{self, Refusal};
+use super::record::{Debate, DebateRecord, Earlier, Motion};
+use super::seating::{self, DebateRefusal};
 use crate::base::random;
 use crate::base::secret::redact;
-use crate::base::text::{ends, head};
+use crate::base::text::{truncate_end, truncate_middle};
 use crate::base::time::Timestamp;
 use crate::chat::{Place, Quote, outbox};
-use crate::config::debate::Mode;
+use crate::config::debate::DebateMode;
 use crate::config::{BotId, ChatId, Config, Room, Spend};
 use crate::jobs::Pause;
 use crate::store::{Commit, Result, Store, Transaction};
@@ -26,7 +26,7 @@ const MAX_REVIEWED: usize = 3;
 const LONGEST_REVIEWED: usize = 12_000;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Docket {
+pub struct DebateIndex {
     /// The last number that was given.
     pub count: u64,
     open: Vec<Open>,
@@ -46,10 +46,10 @@ pub struct Open {
 }
 
 /// A debate as a person or a bot asks for it.
-pub struct Request {
+pub struct DebateRequest {
     pub question: String,
     pub quote: Option<Quote>,
-    pub mode: Option<Mode>,
+    pub mode: Option<DebateMode>,
     pub teams: Vec<String>,
 }
 
@@ -61,7 +61,7 @@ fn decided_key(chat: &ChatId) -> String {
     format!("debates:{chat}")
 }
 
-impl Docket {
+impl DebateIndex {
     pub async fn read(transaction: &mut Transaction<'_>) -> Result<Self> {
         Ok(transaction.read(KEY).await?.unwrap_or_default())
     }
@@ -91,15 +91,15 @@ impl Docket {
         config: &Config,
         room: &Room,
         place: &Place,
-        Request {
+        DebateRequest {
             question,
             quote,
             mode,
             teams,
-        }: Request,
-    ) -> Result<Result<Record, Refusal>> {
+        }: DebateRequest,
+    ) -> Result<Result<DebateRecord, DebateRefusal>> {
         if !(1..=LONGEST_QUESTION).contains(&question.trim().chars().count()) {
-            return Ok(Err(Refusal::Length(LONGEST_QUESTION)));
+            return Ok(Err(DebateRefusal::Length(LONGEST_QUESTION)));
         }
         let (mode, teams) = match mode {
             Some(mode) => (mode, teams),
@@ -115,18 +115,22 @@ impl Docket {
         let drafted = self.draft(store, config, room, place, &motion).await?;
         Ok(drafted.and_then(|record| {
             self.has_room_in(&place.chat)
-                .map(|()| Record { quote, ..record })
+                .map(|()| DebateRecord { quote, ..record })
         }))
     }
 
     /// Opens a debate that has a job of its own.
-    pub fn start(mut self, commit: &mut Commit, config: &Config, record: Record) {
+    pub fn start(mut self, commit: &mut Commit, config: &Config, record: DebateRecord) {
         self.list(commit, &record);
         self.file(commit, config, record);
     }
 
     /// Takes up one that was stopped or gave no verdict.
-    pub fn reopen(mut self, commit: &mut Commit, record: &Record) -> Result<(), Refusal> {
+    pub fn reopen(
+        mut self,
+        commit: &mut Commit,
+        record: &DebateRecord,
+    ) -> Result<(), DebateRefusal> {
         self.has_room_in(&record.place.chat)?;
         self.list(commit, record);
         self.save(commit);
@@ -169,7 +173,7 @@ impl Docket {
             let Some(wait) = open.pause.take_if(|wait| waits.contains(wait)) else {
                 continue;
             };
-            let Some(record) = Record::read(transaction, open.number).await? else {
+            let Some(record) = DebateRecord::read(transaction, open.number).await? else {
                 continue;
             };
             if matches!(wait, Pause::TaskBudget | Pause::Quota) {
@@ -195,16 +199,16 @@ impl Docket {
         self.open.retain(|open| open.number != number);
     }
 
-    fn has_room_in(&self, chat: &ChatId) -> Result<(), Refusal> {
+    fn has_room_in(&self, chat: &ChatId) -> Result<(), DebateRefusal> {
         let open = self.open.iter().filter(|open| open.chat == *chat).count();
         if open < MAX_OPEN_IN_A_CHAT {
             Ok(())
         } else {
-            Err(Refusal::Busy(MAX_OPEN_IN_A_CHAT))
+            Err(DebateRefusal::Busy(MAX_OPEN_IN_A_CHAT))
         }
     }
 
-    fn list(&mut self, commit: &mut Commit, record: &Record) {
+    fn list(&mut self, commit: &mut Commit, record: &DebateRecord) {
         let sides = record
             .sides
             .iter()
@@ -228,38 +232,40 @@ impl Docket {
         room: &Room,
         place: &Place,
         motion: &Motion,
-    ) -> Result<Result<Record, Refusal>> {
+    ) -> Result<Result<DebateRecord, DebateRefusal>> {
         let motion = Motion {
-            question: head(redact(&motion.question).trim(), LONGEST_QUESTION),
-            background: ends(redact(&motion.background).trim(), LONGEST_BACKGROUND),
+            question: truncate_end(redact(&motion.question).trim(), LONGEST_QUESTION),
+            background: truncate_middle(redact(&motion.background).trim(), LONGEST_BACKGROUND),
             ..motion.clone()
         };
-        let earlier = if motion.mode == Mode::MetaReview {
+        let earlier = if motion.mode == DebateMode::MetaReview {
             earlier(store, config, &place.chat).await?
         } else {
             Vec::new()
         };
-        Ok(seating::seat(config, room, &motion).map(|sides| Record {
-            number: self.count + 1,
-            motion,
-            quote: None,
-            place: place.clone(),
-            placement: crate::jobs::affinity::for_talk(room, &place.chat),
-            began: Timestamp::now(),
-            chair: room.lead().clone(),
-            sides,
-            seats: config.debates.max_teams,
-            messages: room.caps.messages,
-            earlier,
-            stage_of: None,
-            task: None,
-            digests: 0,
-            spent: Spend::default(),
-            ending: None,
-        }))
+        Ok(
+            seating::seat(config, room, &motion).map(|sides| DebateRecord {
+                number: self.count + 1,
+                motion,
+                quote: None,
+                place: place.clone(),
+                placement: crate::jobs::affinity::for_talk(room, &place.chat),
+                began: Timestamp::now(),
+                chair: room.lead().clone(),
+                sides,
+                seats: config.debates.max_teams,
+                messages: room.caps.messages,
+                earlier,
+                stage_of: None,
+                task: None,
+                digests: 0,
+                spent: Spend::default(),
+                ending: None,
+            }),
+        )
     }
 
-    pub(super) fn file(mut self, commit: &mut Commit, config: &Config, record: Record) {
+    pub(super) fn file(mut self, commit: &mut Commit, config: &Config, record: DebateRecord) {
         self.count = record.number;
         self.save(commit);
         commit.put(&id_key(&record.motion.id), &record.number);
@@ -278,8 +284,11 @@ impl Docket {
 }
 
 /// Keeps a verdict in mind for its chat's next meta review.
-pub(super) async fn note_decided(transaction: &mut Transaction<'_>, record: &Record) -> Result<()> {
-    if record.motion.mode != Mode::MetaReview {
+pub(super) async fn note_decided(
+    transaction: &mut Transaction<'_>,
+    record: &DebateRecord,
+) -> Result<()> {
+    if record.motion.mode != DebateMode::MetaReview {
         let key = decided_key(&record.place.chat);
         let older: Vec<u64> = transaction.read(&key).await?.unwrap_or_default();
         transaction.put(
@@ -313,7 +322,7 @@ async fn earlier(store: &Store, config: &Config, chat: &ChatId) -> Result<Vec<Ea
             .filter(|team| !heard.contains(&&team.name));
         all.push(Earlier {
             number,
-            report: head(&Prose(&debate, config.language).report(), LONGEST_REVIEWED),
+            report: truncate_end(&Prose(&debate, config.language).report(), LONGEST_REVIEWED),
             unheard: unheard.map(|team| team.title.clone()).collect(),
         });
     }

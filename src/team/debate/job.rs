@@ -4,15 +4,15 @@
 use async_trait::async_trait;
 use tracing::Instrument;
 
-use super::docket::Docket;
+use super::docket::DebateIndex;
 use super::queue::DebateJob;
-use super::record::{Debate, Record};
+use super::record::{Debate, DebateRecord};
 use super::sitting::{DebateOutcome, hold};
 use super::venue::Venue;
 use crate::agent::{AgentBuilder, Failure, Interruption, RunContext, RunResult};
 use crate::chat::{Epochs, outbox};
 use crate::jobs::{Outcome, Pause, Supervised, Supervisor, notices};
-use crate::store::{Commit, Job, Lease, Result, Transaction, settle};
+use crate::store::{Commit, Job, Lease, Result, Transaction, retry_on_conflict};
 
 pub async fn perform(supervisor: &Supervisor, job: Job) -> Result<()> {
     match job.payload()? {
@@ -28,10 +28,10 @@ pub async fn perform(supervisor: &Supervisor, job: Job) -> Result<()> {
             let attempt = || async {
                 let mut transaction = supervisor.store().begin();
                 transaction.finish(&job.lease);
-                Docket::wake(&mut transaction, &[Pause::Halted], None).await?;
+                DebateIndex::wake(&mut transaction, &[Pause::Halted], None).await?;
                 transaction.commit().await
             };
-            settle(attempt).await
+            retry_on_conflict(attempt).await
         }
     }
 }
@@ -43,7 +43,7 @@ struct DebateRun<'a> {
 
 #[async_trait]
 impl Supervised for DebateRun<'_> {
-    type State = Record;
+    type State = DebateRecord;
     type Output = DebateOutcome;
 
     const MAX_CRASHES: u8 = 3;
@@ -52,13 +52,13 @@ impl Supervised for DebateRun<'_> {
         &self,
         transaction: &mut Transaction<'_>,
         lease: &Lease,
-    ) -> Result<Option<(RunContext, Record)>> {
+    ) -> Result<Option<(RunContext, DebateRecord)>> {
         let Some(debate) = Debate::load(self.supervisor.store(), self.number).await? else {
             return Ok(None);
         };
         // Read before the index, so that a stop between the two reads shows in one or the other.
         let epochs = Epochs::read(transaction, &debate.record.place.chat).await?;
-        let mut docket = Docket::read(transaction).await?;
+        let mut docket = DebateIndex::read(transaction).await?;
         let Some(open) = docket.entry(self.number) else {
             return Ok(None);
         };
@@ -84,7 +84,7 @@ impl Supervised for DebateRun<'_> {
         Ok(Some((context, debate.record)))
     }
 
-    async fn work(&self, context: &RunContext, record: &Record) -> RunResult<DebateOutcome> {
+    async fn work(&self, context: &RunContext, record: &DebateRecord) -> RunResult<DebateOutcome> {
         self.fetch_background(record, &context.lease).await?;
         let chair = AgentBuilder::load(&self.supervisor.services, context).await?;
         let environment = chair.chat_environment();
@@ -96,7 +96,7 @@ impl Supervised for DebateRun<'_> {
         &self,
         transaction: &mut Transaction<'_>,
         context: &RunContext,
-        record: &Record,
+        record: &DebateRecord,
         outcome: &Outcome<DebateOutcome>,
     ) -> Result<()> {
         // A debate that has come to its end has stored and posted that itself.
@@ -111,7 +111,7 @@ impl Supervised for DebateRun<'_> {
             }
             Err(interruption) => interruption,
         };
-        let mut docket = Docket::read(transaction).await?;
+        let mut docket = DebateIndex::read(transaction).await?;
         if docket.entry(self.number).is_none() {
             // A stop has closed it.
             return Ok(());
@@ -135,24 +135,28 @@ impl Supervised for DebateRun<'_> {
     }
 
     async fn is_wanted(&self, _context: &RunContext) -> Result<bool> {
-        let docket = Docket::read(&mut self.supervisor.store().begin()).await?;
+        let docket = DebateIndex::read(&mut self.supervisor.store().begin()).await?;
         Ok(docket.entry(self.number).is_some())
     }
 }
 
 impl DebateRun<'_> {
     /// Here and not in the command, which must not wait for a platform.
-    async fn fetch_background(&self, record: &Record, lease: &Lease) -> Result<()> {
+    async fn fetch_background(&self, record: &DebateRecord, lease: &Lease) -> Result<()> {
         let Some(quote) = &record.quote else {
             return Ok(());
         };
-        let quoted = self.supervisor.chats.quoted(&record.place, quote).await?;
+        let quoted = self
+            .supervisor
+            .chats
+            .resolve_quote(&record.place, quote)
+            .await?;
         let mut record = record.clone();
         record.quote = None;
         record.motion.background = quoted.map(|message| message.text).unwrap_or_default();
 
         let mut commit = Commit::default();
-        commit.hold(lease);
+        commit.require_lease(lease);
         record.save(&mut commit);
         self.supervisor.store().commit(commit).await
     }
@@ -161,13 +165,13 @@ impl DebateRun<'_> {
 /// Closes a debate that cannot be held, with a card that says why and offers another try.
 pub(super) fn close_as_failed(
     commit: &mut Commit,
-    mut docket: Docket,
-    record: &Record,
+    mut docket: DebateIndex,
+    record: &DebateRecord,
     failure: &Failure,
 ) {
     docket.strike(record.number);
     docket.save(commit);
     let retry = format!("/debate retry {}", record.number);
-    let card = notices::failed(failure, record.chair.as_str()).button("ask_again", &retry);
+    let card = notices::failed(failure, record.chair.as_str()).with_button("ask_again", &retry);
     outbox::post(commit, &record.delivery(card));
 }

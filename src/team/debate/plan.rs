@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::ballot::{Ballot, Form, Ruling};
 use super::record::{Call, Debate, Said};
 use super::verdict::Reason;
-use crate::config::debate::{FEWEST_SIDES, Mode};
+use crate::config::debate::{DebateMode, MIN_SIDES};
 
 /// A dynamic assembly begins with this many.
 const CORE: usize = 3;
@@ -32,16 +32,16 @@ pub struct Round {
     pub form: Form,
 }
 
-pub fn rounds(mode: Mode) -> Vec<Round> {
+pub fn rounds(mode: DebateMode) -> Vec<Round> {
     let rounds: &[_] = match mode {
-        Mode::SequentialReview => &[(Who::AllInTurn, Form::Opinion)],
-        Mode::ParallelDebate => &[(Who::All, Form::Opinion)],
-        Mode::AdversarialDebate => &[(Who::All, Form::Case), (Who::Heard, Form::Rebuttal)],
-        Mode::JuryPanel => &[(Who::All, Form::Opinion), (Who::Heard, Form::Vote)],
-        Mode::DynamicAssembly => &[(Who::Core, Form::Referral), (Who::CalledIn, Form::Opinion)],
-        Mode::MetaReview => &[(Who::All, Form::Audit)],
-        Mode::RiskPriorityMatrix => &[(Who::All, Form::Risks)],
-        Mode::CrossTeamConflictDetector => {
+        DebateMode::SequentialReview => &[(Who::AllInTurn, Form::Opinion)],
+        DebateMode::ParallelDebate => &[(Who::All, Form::Opinion)],
+        DebateMode::AdversarialDebate => &[(Who::All, Form::Case), (Who::Heard, Form::Rebuttal)],
+        DebateMode::JuryPanel => &[(Who::All, Form::Opinion), (Who::Heard, Form::Vote)],
+        DebateMode::DynamicAssembly => &[(Who::Core, Form::Referral), (Who::CalledIn, Form::Opinion)],
+        DebateMode::MetaReview => &[(Who::All, Form::Audit)],
+        DebateMode::RiskPriorityMatrix => &[(Who::All, Form::Risks)],
+        DebateMode::CrossTeamConflictDetector => {
             &[(Who::All, Form::Opinion), (Who::Heard, Form::Comparison)]
         }
     };
@@ -86,7 +86,7 @@ impl Debate {
     }
 
     pub fn next(&self) -> Next {
-        if self.record.motion.mode == Mode::MetaReview && self.record.earlier.is_empty() {
+        if self.record.motion.mode == DebateMode::MetaReview && self.record.earlier.is_empty() {
             return Next::GiveUp(Reason::NothingToReview);
         }
         for (round, Round { who, form }) in self.rounds().into_iter().enumerate() {
@@ -105,7 +105,7 @@ impl Debate {
             let is_needed = form != Form::Rebuttal && who != Who::CalledIn;
             let (ballots, needed) = (
                 self.ballots(round).count(),
-                seats.len().div_ceil(2).max(FEWEST_SIDES),
+                seats.len().div_ceil(2).max(MIN_SIDES),
             );
             if is_needed && ballots < needed {
                 return Next::GiveUp(Reason::TooFewBallots { ballots, needed });
@@ -183,7 +183,7 @@ impl Debate {
 
     pub fn stance(&self, seat: usize) -> Option<Stance> {
         let stances = [Stance::For, Stance::Against, Stance::Challenger];
-        (self.record.motion.mode == Mode::AdversarialDebate).then(|| stances[seat % stances.len()])
+        (self.record.motion.mode == DebateMode::AdversarialDebate).then(|| stances[seat % stances.len()])
     }
 
     pub fn showing(&self) -> Showing {

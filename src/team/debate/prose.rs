@@ -5,8 +5,8 @@ use super::plan::Stance;
 use super::record::{Absence, Call, Debate};
 use super::tally::{Ranked, Tally};
 use super::verdict::{Ending, Reason, Verdict};
-use crate::base::text::bullets;
-use crate::chat::markdown::as_code;
+use crate::base::text::bullet_list;
+use crate::chat::markdown::code_block;
 use crate::config::Language;
 
 /// Of a tally's lines. The report has them all.
@@ -19,7 +19,7 @@ fn percent(share: f64) -> String {
 }
 
 fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {
-    let items = bullets(items);
+    let items = bullet_list(items);
     if items.is_empty() {
         items
     } else {
@@ -52,7 +52,7 @@ impl Prose<'_> {
         format!(
             "{}\n\n> {argument}\n\n{}",
             ballot.position,
-            bullets(self.particulars(ballot))
+            bullet_list(self.particulars(ballot))
         )
     }
 
@@ -110,7 +110,7 @@ impl Prose<'_> {
                 ballot.position
             )
         };
-        bullets(self.0.ballots(round).map(line))
+        bullet_list(self.0.ballots(round).map(line))
     }
 
     pub fn verdict(&self, verdict: &Verdict) -> String {
@@ -290,7 +290,7 @@ impl Prose<'_> {
         let motion = &self.0.record.motion;
         let mut report = format!(
             "{}\n\n{}\n\n",
-            as_code(&motion.question),
+            code_block(&motion.question),
             self.ending().unwrap_or_default()
         );
         for round in 0..self.0.rounds().len() {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::record::Record;
+use super::record::DebateRecord;
 use crate::store::Commit;
 
 /// The start of the names of its queues.
@@ -19,7 +19,7 @@ pub(super) enum DebateJob {
 }
 
 impl DebateJob {
-    pub fn enqueue_hold(commit: &mut Commit, record: &Record) {
+    pub fn enqueue_hold(commit: &mut Commit, record: &DebateRecord) {
         let queue = format!("{QUEUE}{}", record.number);
         commit.enqueue_placed(&record.placement, &queue, &Self::Hold(record.number));
     }

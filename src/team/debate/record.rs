@@ -7,7 +7,7 @@ use super::ballot::{Ballot, Ruling};
 use super::verdict::Ending;
 use crate::base::time::Timestamp;
 use crate::chat::{Place, Quote};
-use crate::config::debate::{MAX_SIDES, Mode};
+use crate::config::debate::{DebateMode, MAX_SIDES};
 use crate::config::{BotId, Spend, TaskId};
 use crate::store::{Commit, Placement, Result, Store, Transaction};
 
@@ -21,7 +21,7 @@ pub struct Motion {
     pub id: String,
     pub question: String,
     pub background: String,
-    pub mode: Mode,
+    pub mode: DebateMode,
     /// Teams, or bots of the room. With none, code chooses teams.
     pub teams: Vec<String>,
 }
@@ -35,7 +35,7 @@ pub struct Side {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Record {
+pub struct DebateRecord {
     pub number: u64,
     pub motion: Motion,
     /// The message that becomes its background, until that has been fetched.
@@ -109,12 +109,12 @@ pub enum Absence {
 
 #[derive(Clone)]
 pub struct Debate {
-    pub record: Record,
+    pub record: DebateRecord,
     /// By round, then by seat.
     pub statements: Vec<Statement>,
 }
 
-impl Record {
+impl DebateRecord {
     pub async fn read(transaction: &mut Transaction<'_>, number: u64) -> Result<Option<Self>> {
         transaction.read(&format!("debate:{number}")).await
     }
@@ -137,7 +137,7 @@ impl Call {
 
 impl Debate {
     pub async fn load(store: &Store, number: u64) -> Result<Option<Self>> {
-        let Some(record) = Record::read(&mut store.begin(), number).await? else {
+        let Some(record) = DebateRecord::read(&mut store.begin(), number).await? else {
             return Ok(None);
         };
         let stored = store

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::record::{Motion, Side};
-use crate::base::text::head;
-use crate::config::debate::{FEWEST_SIDES, MAX_SIDES, Mode, Team};
+use crate::base::text::truncate_end;
+use crate::config::debate::{DebateMode, MAX_SIDES, MIN_SIDES, Team};
 use crate::config::{Config, Profile, Room};
 
 /// They fill the seats that the question's words leave empty.
@@ -23,7 +23,7 @@ const QUESTION_COUNTS: usize = 3;
 /// Why a debate does not begin.
 #[derive(Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(rename_all = "snake_case", tag = "kind", content = "detail")]
-pub enum Refusal {
+pub enum DebateRefusal {
     #[error("There is no mode `{}`. Use one of: {}.", .0, .1.join(", "))]
     Mode(String, Vec<String>),
     #[error("There is no team `{}`. Use some of: {}.", .0, .1.join(", "))]
@@ -36,9 +36,12 @@ pub enum Refusal {
     Busy(usize),
 }
 
-impl Refusal {
+impl DebateRefusal {
     pub fn of_mode(typed: &str) -> Self {
-        Self::Mode(head(typed, 64), Mode::names().map(String::from).into())
+        Self::Mode(
+            truncate_end(typed, 64),
+            DebateMode::names().map(String::from).into(),
+        )
     }
 }
 
@@ -67,7 +70,7 @@ pub fn is_a_side(config: &Config, room: &Room, name: &str) -> bool {
 }
 
 /// What a request that names no mode gets, and with which sides.
-pub fn usual(config: &Config, room: &Room, named: Vec<String>) -> (Mode, Vec<String>) {
+pub fn usual(config: &Config, room: &Room, named: Vec<String>) -> (DebateMode, Vec<String>) {
     let others = || {
         room.bots
             .iter()
@@ -77,27 +80,27 @@ pub fn usual(config: &Config, room: &Room, named: Vec<String>) -> (Mode, Vec<Str
             .collect()
     };
     match named.is_empty() {
-        true if room.bots.len() > FEWEST_SIDES => (Mode::AdversarialDebate, others()),
-        true => (Mode::DynamicAssembly, named),
+        true if room.bots.len() > MIN_SIDES => (DebateMode::AdversarialDebate, others()),
+        true => (DebateMode::DynamicAssembly, named),
         false
             if named.iter().any(|name| {
                 config.debates.team(name).is_none() && bot(config, room, name).is_some()
             }) =>
         {
-            (Mode::AdversarialDebate, named)
+            (DebateMode::AdversarialDebate, named)
         }
-        false => (Mode::ParallelDebate, named),
+        false => (DebateMode::ParallelDebate, named),
     }
 }
 
-pub fn seat(config: &Config, room: &Room, motion: &Motion) -> Result<Vec<Side>, Refusal> {
+pub fn seat(config: &Config, room: &Room, motion: &Motion) -> Result<Vec<Side>, DebateRefusal> {
     let (debates, mut sides) = (&config.debates, Vec::<Side>::new());
     for name in &motion.teams {
         let meant = match bot(config, room, name).filter(|_| debates.team(name).is_none()) {
             Some(bot) => {
                 vec![Side {
                     name: bot.id.to_string(),
-                    title: bot.look.title.clone(),
+                    title: bot.appearance.title.clone(),
                     weight: 1,
                     is_bot: true,
                 }]
@@ -110,8 +113,8 @@ pub fn seat(config: &Config, room: &Room, motion: &Motion) -> Result<Vec<Side>, 
                     .map(|team| team.name.clone())
                     .chain(bots);
                 let teams = debates
-                    .meant_by(name)
-                    .ok_or_else(|| Refusal::Team(head(name, 64), known.collect()))?;
+                    .teams_named(name)
+                    .ok_or_else(|| DebateRefusal::Team(truncate_end(name, 64), known.collect()))?;
                 teams.iter().map(Side::from).collect()
             }
         };
@@ -126,7 +129,7 @@ pub fn seat(config: &Config, room: &Room, motion: &Motion) -> Result<Vec<Side>, 
     }
     let (is_free, is_dynamic) = (
         motion.teams.is_empty(),
-        motion.mode == Mode::DynamicAssembly,
+        motion.mode == DebateMode::DynamicAssembly,
     );
     if is_free {
         sides = debates.teams.iter().map(Side::from).collect();
@@ -160,8 +163,8 @@ pub fn seat(config: &Config, room: &Room, motion: &Motion) -> Result<Vec<Side>, 
         });
     }
     match sides.len() {
-        FEWEST_SIDES..=MAX_SIDES => Ok(sides),
-        _ => Err(Refusal::Sides(FEWEST_SIDES, MAX_SIDES)),
+        MIN_SIDES..=MAX_SIDES => Ok(sides),
+        _ => Err(DebateRefusal::Sides(MIN_SIDES, MAX_SIDES)),
     }
 }
 

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::cards;
-use super::docket::{self, Docket};
+use super::docket::{self, DebateIndex};
 use super::plan::{Next, Showing};
 use super::prose::Prose;
-use super::record::{Call, Debate, Motion, Record};
-use super::seating::Refusal;
+use super::record::{Call, Debate, DebateRecord, Motion};
+use super::seating::DebateRefusal;
 use super::speaker;
 use super::venue::{SpendBaseline, Venue};
 use super::verdict::{Ending, Verdict};
 use crate::agent::{Interruption, RunError, RunResult};
 use crate::chat::{Epochs, outbox};
-use crate::store::{Error, Result, Transaction, settle};
-use crate::team::room::{Driver, Entry};
+use crate::store::{Error, Result, Transaction, retry_on_conflict};
+use crate::team::room::{RoomTransaction, TranscriptEntry};
 
 pub enum DebateOutcome {
     Verdict(Verdict),
@@ -28,7 +28,7 @@ pub enum DebateOutcome {
 /// pause, the caller tells the chat.
 pub async fn hold(venue: &Venue<'_>, motion: &Motion) -> RunResult<DebateOutcome> {
     let language = venue.context().config.language;
-    let opened = settle(|| open(venue, motion)).await?;
+    let opened = retry_on_conflict(|| open(venue, motion)).await?;
     let number = match opened.ok_or(RunError::STOPPED)? {
         Ok(number) => number,
         Err(refusal) => return Ok(DebateOutcome::NoVerdict(refusal.to_string())),
@@ -90,7 +90,7 @@ async fn ask_all(
 }
 
 /// Returns the debate's number, having stored it if it is new. `None` if the run may no longer act.
-async fn open(venue: &Venue<'_>, motion: &Motion) -> Result<Option<Result<u64, Refusal>>> {
+async fn open(venue: &Venue<'_>, motion: &Motion) -> Result<Option<Result<u64, DebateRefusal>>> {
     let context = venue.context();
     let mut transaction = venue.store().begin();
     if !context.may_act(&mut transaction).await? {
@@ -100,7 +100,7 @@ async fn open(venue: &Venue<'_>, motion: &Motion) -> Result<Option<Result<u64, R
         return Ok(Some(Ok(number)));
     }
 
-    let docket = Docket::read(&mut transaction).await?;
+    let docket = DebateIndex::read(&mut transaction).await?;
     let room = &venue.chair.room;
     let drafted = docket.draft(venue.store(), &context.config, room, &context.place, motion);
     let mut record = match drafted.await? {
@@ -145,7 +145,7 @@ async fn commit(
     let context = venue.context();
     let attempt = || async {
         let mut transaction = venue.store().begin();
-        let Some(record) = Record::read(&mut transaction, debate.record.number).await? else {
+        let Some(record) = DebateRecord::read(&mut transaction, debate.record.number).await? else {
             return Ok(Err(RunError::STOPPED));
         };
         if !context.may_act(&mut transaction).await? {
@@ -158,12 +158,14 @@ async fn commit(
         debate.record.spent = baseline.spent(context);
         apply(venue, &mut transaction, &mut debate, change).await?;
         debate.record.save(&mut transaction);
-        let charges = context.meter.enter(&mut transaction, &context.config);
+        let charges = context
+            .meter
+            .write_charges(&mut transaction, &context.config);
         transaction.commit().await?;
-        charges.stored();
+        charges.mark_stored();
         Ok(Ok(()))
     };
-    settle(attempt).await?
+    retry_on_conflict(attempt).await?
 }
 
 async fn apply(
@@ -211,14 +213,14 @@ async fn apply(
                     record.title(),
                     verdict.markdown
                 );
-                let entry = Entry::Bot {
+                let entry = TranscriptEntry::Bot {
                     bot: record.chair.clone(),
                     text,
                     to: None,
                     elsewhere: true,
                 };
                 let epochs = Epochs::read(transaction, &record.place.chat).await?;
-                Driver::open(
+                RoomTransaction::open(
                     transaction,
                     &context.config,
                     &venue.chair.room,
@@ -230,7 +232,7 @@ async fn apply(
                 .await?;
             }
             if record.stage_of.is_none() {
-                let mut docket = Docket::read(transaction).await?;
+                let mut docket = DebateIndex::read(transaction).await?;
                 docket.strike(record.number);
                 docket.save(transaction);
             }

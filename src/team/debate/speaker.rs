@@ -12,17 +12,17 @@ use super::record::{Absence, Call, Debate, Said, Statement};
 use super::venue::{SpendBaseline, Venue};
 use super::{briefs, cards};
 use crate::agent::models::Choices;
-use crate::agent::tool::{Answer, Change, Nature, Plan, Planned, Post, Tool};
+use crate::agent::tool::{AgentMode, Change, Plan, Planned, Tool, ToolEffect, ToolResult};
 use crate::agent::{
     Agent, Engine, Failure, History, Instructions, Interruption, Reply, RequiredEnding, RunError,
     RunResult,
 };
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::chat::outbox;
 use crate::config::BotId;
 use crate::model::{Message, ToolSpec};
-use crate::store::{Result, Transaction, settle};
+use crate::store::{Result, Transaction, retry_on_conflict};
 
 const MAX_READS: usize = 12;
 
@@ -71,7 +71,7 @@ pub(super) async fn ask(
         Err(_elapsed) => Absence::TimedOut,
         Ok(Err(RunError::Interrupted(Interruption::Failed(Failure::Model(error))))) => {
             let words: Vec<_> = error.detail.split_whitespace().collect();
-            Absence::Failed(head(
+            Absence::Failed(truncate_end(
                 &format!("models.{}: {}", error.model, words.join(" ")),
                 200,
             ))
@@ -129,7 +129,7 @@ async fn speaker<'a>(venue: &Venue<'a>, lectern: &Arc<Lectern>) -> Result<Option
             };
             (
                 config.models.get("cheap").cloned(),
-                format!("# Your team: {}\n{}", team.name, team.view),
+                format!("# Your team: {}\n{}", team.name, team.viewpoint),
             )
         }
         (None, None) => (config.models.get("strong").cloned(), String::new()),
@@ -149,13 +149,13 @@ async fn speaker<'a>(venue: &Venue<'a>, lectern: &Arc<Lectern>) -> Result<Option
     let workspace = &venue.environment.workspace;
     let folders = [workspace.root()]
         .into_iter()
-        .chain(workspace.named_folders());
+        .chain(workspace.readable_as_shown());
     let folders: Vec<_> = folders.map(|folder| folder.display().to_string()).collect();
     let persona = format!("{}\n\n{self_image}", config.soul);
     let instructions = Instructions {
         system_prompt: redact(&briefs::system(side.is_none(), &folders, &persona)).into(),
         tools,
-        mode: Post::Chat,
+        mode: AgentMode::Chat,
         required_ending: RequiredEnding::Anything,
     };
 
@@ -220,12 +220,14 @@ impl Lectern {
                 spent: self.baseline.spent(context),
             };
             transaction.put(&key, &statement);
-            let charges = context.meter.enter(&mut transaction, &context.config);
+            let charges = context
+                .meter
+                .write_charges(&mut transaction, &context.config);
             transaction.commit().await?;
-            charges.stored();
+            charges.mark_stored();
             Ok(Ok(()))
         };
-        settle(attempt).await?
+        retry_on_conflict(attempt).await?
     }
 }
 
@@ -234,8 +236,8 @@ impl Tool for Lectern {
         &self.spec
     }
 
-    fn nature(&self) -> Nature {
-        Nature::Concludes
+    fn effect(&self) -> ToolEffect {
+        ToolEffect::Concludes
     }
 
     fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
@@ -256,7 +258,7 @@ impl Change for Taking<'_> {
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
-    ) -> BoxFuture<'t, Result<Answer>> {
+    ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let (
                 Self(
@@ -307,8 +309,8 @@ impl Tool for Rationed {
         self.tool.spec()
     }
 
-    fn nature(&self) -> Nature {
-        self.tool.nature()
+    fn effect(&self) -> ToolEffect {
+        self.tool.effect()
     }
 
     fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {

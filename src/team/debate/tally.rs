@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::ballot::{Ballot, Risk};
 use super::record::Debate;
-use crate::config::debate::Mode;
+use crate::config::debate::DebateMode;
 
 /// From this score on, a risk is high, and a lead's to accept.
 const HIGH: u32 = 15;
@@ -59,9 +59,9 @@ pub struct Conflict {
 impl Debate {
     pub fn tally(&self) -> Tally {
         match self.record.motion.mode {
-            Mode::SequentialReview | Mode::ParallelDebate | Mode::AdversarialDebate => Tally::None,
-            Mode::JuryPanel => Tally::Votes(self.votes()),
-            Mode::DynamicAssembly => {
+            DebateMode::SequentialReview | DebateMode::ParallelDebate | DebateMode::AdversarialDebate => Tally::None,
+            DebateMode::JuryPanel => Tally::Votes(self.votes()),
+            DebateMode::DynamicAssembly => {
                 let called = self.seats(1);
                 Tally::LeftOut(
                     self.bench()
@@ -70,9 +70,9 @@ impl Debate {
                         .collect(),
                 )
             }
-            Mode::MetaReview => self.audit(),
-            Mode::RiskPriorityMatrix => Tally::Risks(self.risks()),
-            Mode::CrossTeamConflictDetector => Tally::Conflicts(self.conflicts()),
+            DebateMode::MetaReview => self.audit(),
+            DebateMode::RiskPriorityMatrix => Tally::Risks(self.risks()),
+            DebateMode::CrossTeamConflictDetector => Tally::Conflicts(self.conflicts()),
         }
     }
 

@@ -5,16 +5,16 @@ use serde_json::{Value, json};
 use super::ballot::{Ballot, Form, Ruling};
 use super::plan::{Next, Showing};
 use super::prose::Prose;
-use super::record::{Absence, Call, Debate, Motion, Record, Said, Side, Statement};
-use super::seating::{self, Refusal};
+use super::record::{Absence, Call, Debate, DebateRecord, Motion, Said, Side, Statement};
+use super::seating::{self, DebateRefusal};
 use super::verdict::{Reason, Verdict};
 use super::{briefs, record};
 use crate::base::time::Timestamp;
 use crate::chat::Place;
-use crate::config::debate::{MAX_SIDES, Mode};
+use crate::config::debate::{DebateMode, MAX_SIDES};
 use crate::config::{BotId, Language, Spend};
 
-fn motion(mode: Mode, question: &str, teams: &[&str]) -> Motion {
+fn motion(mode: DebateMode, question: &str, teams: &[&str]) -> Motion {
     let teams = teams.iter().map(|name| name.to_string()).collect();
     Motion {
         id: "id".into(),
@@ -26,7 +26,7 @@ fn motion(mode: Mode, question: &str, teams: &[&str]) -> Motion {
 }
 
 /// The sides are `t0`, `t1` and so on.
-fn debate(mode: Mode, weights: &[u32]) -> Debate {
+fn debate(mode: DebateMode, weights: &[u32]) -> Debate {
     let side = |(seat, weight): (usize, &u32)| Side {
         name: format!("t{seat}"),
         title: format!("T{seat}"),
@@ -39,7 +39,7 @@ fn debate(mode: Mode, weights: &[u32]) -> Debate {
         unheard: unheard.map(String::from).into(),
     };
     let earlier = [(2, ["AI", "Data"]), (1, ["Data", "Testing"])].map(earlier);
-    let record = Record {
+    let record = DebateRecord {
         number: 3,
         motion: motion(mode, "Ship?", &[]),
         quote: None,
@@ -52,7 +52,7 @@ fn debate(mode: Mode, weights: &[u32]) -> Debate {
         messages: 10,
         earlier: earlier
             .into_iter()
-            .filter(|_| mode == Mode::MetaReview)
+            .filter(|_| mode == DebateMode::MetaReview)
             .collect(),
         stage_of: None,
         task: None,
@@ -135,10 +135,10 @@ fn lively(debate: &Debate, call: Call) -> Value {
 #[test]
 fn each_mode_asks_in_its_own_way_and_has_its_own_verdict() {
     let mut shown = String::new();
-    for (mode, ..) in Mode::ALL {
+    for (mode, ..) in DebateMode::ALL {
         let mut debate = debate(
             mode,
-            if mode == Mode::DynamicAssembly {
+            if mode == DebateMode::DynamicAssembly {
                 &[1; 6]
             } else {
                 &[1; 3]
@@ -191,7 +191,7 @@ fn a_jury_counts_weight_times_confidence_and_the_judge_cannot_overrule_it() {
         ),
     ];
     for (weights, votes, expected) in cases {
-        let mut jury = debate(Mode::JuryPanel, &weights);
+        let mut jury = debate(DebateMode::JuryPanel, &weights);
         play(
             &mut jury,
             |_, call| json!({"supports": votes[call.seat].0, "confidence": votes[call.seat].1}),
@@ -215,7 +215,7 @@ fn a_verdict_needs_two_ballots_and_half_of_those_asked() {
         (5, 3, None),
         (16, 7, Some(8)),
     ] {
-        let mut debate = debate(Mode::ParallelDebate, &vec![1; sides]);
+        let mut debate = debate(DebateMode::ParallelDebate, &vec![1; sides]);
         play(
             &mut debate,
             |_, call| json!({"confidence": if call.seat < present { 1 } else { 7 }}),
@@ -292,7 +292,7 @@ fn who_takes_part() {
         let sides = seating::seat(
             &config,
             config.rooms.values().next().unwrap(),
-            &motion(Mode::JuryPanel, question, teams),
+            &motion(DebateMode::JuryPanel, question, teams),
         );
         sides.map(|sides| {
             sides
@@ -318,9 +318,9 @@ fn who_takes_part() {
         seat("?", &["数据", "@B_Coder", "DATA"]).unwrap(),
         "data b_coder"
     );
-    assert_eq!(seat("?", &["data", "data"]), Err(Refusal::Sides(2, 24)));
+    assert_eq!(seat("?", &["data", "data"]), Err(DebateRefusal::Sides(2, 24)));
     assert!(
-        matches!(seat("?", &["data", "hermes"]), Err(Refusal::Team(name, known)) if name == "hermes" && known.len() == 18)
+        matches!(seat("?", &["data", "hermes"]), Err(DebateRefusal::Team(name, known)) if name == "hermes" && known.len() == 18)
     );
 }
 
@@ -331,7 +331,7 @@ proptest! {
     fn any_debate_ends_within_its_limits_asks_nobody_twice_and_can_be_mended(
         mode in 0..8usize, sides in 2..=MAX_SIDES, seats in 2..8usize, messages in 1..30u32, absences: [u32; 2],
     ) {
-        let mut debate = debate(Mode::ALL[mode].0, &vec![1; sides]);
+        let mut debate = debate(DebateMode::ALL[mode].0, &vec![1; sides]);
         (debate.record.seats, debate.record.messages) = (seats, messages);
         let is_absent = |call: Call| absences[call.round] >> call.seat & 1 == 1;
         let mut asked = play(&mut debate, |it, call| if is_absent(call) { json!({"argument": ""}) } else { lively(it, call) }).concat();
@@ -343,7 +343,7 @@ proptest! {
             asked.extend(play(&mut debate, lively).concat());
         }
         prop_assert!(asked.iter().all(|call| asked.iter().filter(|other| *other == call).count() == 1));
-        prop_assert!(Mode::ALL[mode].0 != Mode::DynamicAssembly || asked.len() <= seats + 1);
+        prop_assert!(DebateMode::ALL[mode].0 != DebateMode::DynamicAssembly || asked.len() <= seats + 1);
 
         let verdict = verdict(&debate, Language::English);
         let absent = debate.statements.iter().filter(|statement| matches!(statement.said, Said::Absent(_)));

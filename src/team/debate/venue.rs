@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::agent::tool::{Post, Tool};
+use crate::agent::tool::{AgentMode, Tool};
 use crate::agent::{AgentBuilder, Environment, Failure, RunContext};
 use crate::config::Spend;
 use crate::store::Store;
@@ -21,7 +21,7 @@ pub struct Venue<'a> {
 impl<'a> Venue<'a> {
     pub async fn new(chair: AgentBuilder<'a>, environment: Environment) -> Result<Self, Failure> {
         chair.require_models()?;
-        let mut reading_tools = chair.tools(Post::Chat).await;
+        let mut reading_tools = chair.tools(AgentMode::Chat).await;
         reading_tools.retain(|tool| READING_TOOLS.contains(&tool.spec().name.as_str()));
         Ok(Self {
             chair,

@@ -8,7 +8,7 @@ use crate::model::Message;
 use crate::store::Commit;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Chore {
+pub struct RoutineRun {
     pub title: String,
     pub prompt: String,
     /// Where its [`Report`] goes.
@@ -16,14 +16,14 @@ pub struct Chore {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Report {
+pub struct RoutineReport {
     pub cause: String,
-    pub end: End,
+    pub end: RoutineOutcome,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum End {
+pub enum RoutineOutcome {
     Spoke,
     Passed,
     /// It goes on when the day's budget allows, and is then reported again.
@@ -34,21 +34,21 @@ pub enum End {
     Undelivered,
 }
 
-impl Chore {
+impl RoutineRun {
     pub(super) fn report(&self, commit: &mut Commit, cause: &str, outcome: &Outcome<Reply>) {
         let end = match outcome {
-            Ok(Reply::Spoke(_)) => End::Spoke,
-            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => End::Passed,
+            Ok(Reply::Spoke(_)) => RoutineOutcome::Spoke,
+            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => RoutineOutcome::Passed,
             Err(Interruption::Paused(limit)) if Pause::from(limit) == Pause::DailyBudget => {
-                End::Postponed
+                RoutineOutcome::Postponed
             }
             // Every further run would meet the same spent quota, and tell the chat again.
-            Err(Interruption::Paused(_) | Interruption::Failed(_)) => End::Failed,
-            Err(Interruption::Stopped) => End::Stopped,
+            Err(Interruption::Paused(_) | Interruption::Failed(_)) => RoutineOutcome::Failed,
+            Err(Interruption::Stopped) => RoutineOutcome::Stopped,
         };
         commit.enqueue(
             &self.queue,
-            &Report {
+            &RoutineReport {
                 cause: cause.into(),
                 end,
             },
@@ -59,9 +59,9 @@ impl Chore {
     pub(super) fn undelivered(&self, cause: &str) -> (String, serde_json::Value) {
         (
             self.queue.clone(),
-            serde_json::json!(Report {
+            serde_json::json!(RoutineReport {
                 cause: cause.into(),
-                end: End::Undelivered
+                end: RoutineOutcome::Undelivered
             }),
         )
     }

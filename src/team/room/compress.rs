@@ -12,7 +12,7 @@ use crate::agent::{
 
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Epochs, Place, Stamp, Text};
+use crate::chat::{Card, EpochSnapshot, Epochs, Place, Text};
 use crate::config::{BotId, ChatId, Config, MAX_BOTS};
 use crate::jobs::control::{Activity, ChatScope, JobKind, Stopped};
 use crate::jobs::{Outcome, Supervised, Supervisor, notices};
@@ -26,7 +26,7 @@ const PENDING: Collection<CompressJob> = Collection::new("compression:");
 pub struct CompressJob {
     pub bot: BotId,
     pub place: Place,
-    pub stamp: Stamp,
+    pub stamp: EpochSnapshot,
 }
 
 impl CompressJob {
@@ -48,7 +48,10 @@ impl CompressJob {
     fn end(&self, commit: &mut Commit, card: Option<Card>) {
         commit.delete(&self.pending_key());
         if let Some(card) = card {
-            outbox::post(commit, &Delivery::new(&self.place, card.by(&self.bot)));
+            outbox::post(
+                commit,
+                &Delivery::new(&self.place, card.with_author(&self.bot)),
+            );
         }
     }
 }

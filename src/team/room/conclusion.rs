@@ -1,18 +1,18 @@
 //! The commit that ends a turn: its history, its card, and whoever speaks next.
 
-use super::driver::Driver;
+use super::driver::RoomTransaction;
 use super::floor::{Ending, Reason, Word};
 use super::mentions::Mentions;
 use super::news;
-use super::transcript::Entry;
+use super::transcript::TranscriptEntry;
 use super::turn::TurnJob;
 use crate::agent::{History, Interruption, Reply, RunContext, SpendLimit, chat_folder_name};
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::HOUR;
 use crate::chat::access;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::room_of_work;
-use crate::chat::{Card, Epochs, Layout, Live, Text};
+use crate::chat::{Card, Epochs, Layout, LiveMessage, Text};
 use crate::host::workspace::Workspace;
 use crate::jobs::{Outcome, Pause, affinity, notices};
 use crate::store::{Commit, Result, Transaction};
@@ -24,7 +24,7 @@ pub(super) struct Conclusion<'a> {
     pub job: &'a TurnJob,
     pub context: &'a RunContext,
     pub history: Option<&'a History>,
-    pub live_card: Option<&'a Live>,
+    pub live_card: Option<&'a LiveMessage>,
 }
 
 impl Conclusion<'_> {
@@ -46,7 +46,7 @@ impl Conclusion<'_> {
 
         let room = room_of_work(transaction, config, place, bot).await?;
         let epochs = Epochs::read(transaction, &place.chat).await?;
-        let mut driver = Driver::open(transaction, config, &room, &epochs, place).await?;
+        let mut driver = RoomTransaction::open(transaction, config, &room, &epochs, place).await?;
         let stopped = Err(Interruption::Stopped);
         let outcome = if driver.is_running(turn) {
             outcome
@@ -97,7 +97,11 @@ impl Conclusion<'_> {
     }
 
     /// One notice for each cause and reason, however many bots it pauses.
-    async fn announce_pause(&self, driver: &mut Driver<'_, '_>, limit: &SpendLimit) -> Result<()> {
+    async fn announce_pause(
+        &self,
+        driver: &mut RoomTransaction<'_, '_>,
+        limit: &SpendLimit,
+    ) -> Result<()> {
         let RunContext {
             turn,
             place,
@@ -118,7 +122,7 @@ impl Conclusion<'_> {
         if Pause::from(limit) == Pause::DailyBudget {
             // Only a lead can raise it.
             let leads = access::leads(driver.transaction.store(), config).await?;
-            if let Some(direct_chat) = place.for_a_lead(&leads) {
+            if let Some(direct_chat) = place.escalation_place(&leads) {
                 driver.notify(&direct_chat, card);
             }
         }
@@ -129,8 +133,8 @@ impl Conclusion<'_> {
     fn post_last_card(&self, commit: &mut Commit, outcome: &Outcome<Reply>) {
         let place = &self.context.place;
         let mut delivery = match self.last_card(outcome) {
-            Some(card) => Delivery::new(place, card.by(&self.context.bot)),
-            None if self.live_card.is_some() => Delivery::nothing(place),
+            Some(card) => Delivery::new(place, card.with_author(&self.context.bot)),
+            None if self.live_card.is_some() => Delivery::without_card(place),
             None => return,
         };
         delivery.replaces = self.live_card.cloned();
@@ -159,7 +163,7 @@ impl Conclusion<'_> {
                         .with("routine", routine);
                     note = Some(text);
                 }
-                Some(Card::spoken(Layout::Reply, bot, speech.text.clone()).noting(note))
+                Some(Card::from_bot(Layout::Reply, bot, speech.text.clone()).with_note(note))
             }
             Ok(Reply::Passed) if due.reason == Reason::Addressed => {
                 Some(Card::info(Text::new("nothing_to_add").with("bot", bot)))
@@ -186,7 +190,7 @@ impl Conclusion<'_> {
     }
 
     /// What the chat's other bots read of this turn.
-    fn transcript_entry(&self, outcome: &Outcome<Reply>) -> Option<Entry> {
+    fn transcript_entry(&self, outcome: &Outcome<Reply>) -> Option<TranscriptEntry> {
         let bot = &self.context.bot;
         let due = &self.job.turn.due;
         let mut sender = None;
@@ -195,7 +199,7 @@ impl Conclusion<'_> {
         }
         let missing_answer = match outcome {
             Ok(Reply::Spoke(speech)) => {
-                return Some(Entry::Bot {
+                return Some(TranscriptEntry::Bot {
                     bot: bot.clone(),
                     text: speech.text.clone(),
                     to: sender,
@@ -209,7 +213,7 @@ impl Conclusion<'_> {
         if due.reason != Reason::HandedOff {
             return None;
         }
-        Some(Entry::Note(news::unanswered(bot, &missing_answer)))
+        Some(TranscriptEntry::Note(news::unanswered(bot, &missing_answer)))
     }
 
     /// The outcome, as the floor needs it to choose the next speaker.
@@ -218,7 +222,7 @@ impl Conclusion<'_> {
             Ok(Reply::Spoke(speech)) => {
                 let mentions = Mentions::in_prose(&speech.text, &self.context.config.profiles);
                 Ending::Spoke {
-                    text: head(&speech.text, MAX_HAND_OFF_CHARS),
+                    text: truncate_end(&speech.text, MAX_HAND_OFF_CHARS),
                     mentions: mentions.bots,
                     calls_team: mentions.team,
                 }

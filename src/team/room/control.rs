@@ -2,17 +2,17 @@
 
 use async_trait::async_trait;
 
-use super::driver::{self, Driver};
+use super::driver::{self, RoomTransaction};
 use super::floor::Ending;
 use super::turn::{Payload, QUEUE, TurnJob};
 use crate::agent::Failure;
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::settings::{Settings, room_of_work};
+use crate::chat::settings::{ChatSettings, room_of_work};
 use crate::chat::{Epochs, Place};
 use crate::config::{BotId, ChatId, Config};
 use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
 use crate::jobs::notices;
-use crate::store::{Job, Result, Store, Transaction, settle, unless_unreadable};
+use crate::store::{Job, Result, Store, Transaction, retry_on_conflict, skip_unreadable};
 
 pub struct Turns;
 
@@ -38,7 +38,7 @@ impl JobKind for Turns {
         let result = stop_on_the_floor(chat, bots, stopped).await;
         if result.is_err() {
             chat.transaction.roll_back_to(savepoint);
-            Driver::discard_floor(chat.transaction, &chat.place.chat);
+            RoomTransaction::discard_floor(chat.transaction, &chat.place.chat);
         }
         result
     }
@@ -56,13 +56,13 @@ impl JobKind for Turns {
             return Ok(());
         };
         let savepoint = transaction.savepoint();
-        if unless_unreadable(end_as_failed(transaction, config, &job).await)?.is_none() {
+        if skip_unreadable(end_as_failed(transaction, config, &job).await)?.is_none() {
             // Otherwise the turn would hold the floor for ever.
             transaction.roll_back_to(savepoint);
-            Driver::discard_floor(transaction, &job.place.chat);
+            RoomTransaction::discard_floor(transaction, &job.place.chat);
         }
         let bot = &job.turn.due.bot;
-        let card = notices::failed(&Failure::Internal, bot.as_str()).by(bot);
+        let card = notices::failed(&Failure::Internal, bot.as_str()).with_author(bot);
         outbox::post(transaction, &Delivery::new(&job.place, card));
         Ok(())
     }
@@ -79,14 +79,14 @@ impl JobKind for Turns {
 
     async fn renew_daily_budget(&self, store: &Store, config: &Config) -> Result<()> {
         for place in driver::paused_places(store).await? {
-            settle(|| renew_daily_budget_in(store, config, &place)).await?;
+            retry_on_conflict(|| renew_daily_budget_in(store, config, &place)).await?;
         }
         Ok(())
     }
 }
 
-async fn open<'a, 's>(chat: &'a mut ChatScope<'_, 's>) -> Result<Driver<'a, 's>> {
-    Driver::open(
+async fn open<'a, 's>(chat: &'a mut ChatScope<'_, 's>) -> Result<RoomTransaction<'a, 's>> {
+    RoomTransaction::open(
         chat.transaction,
         chat.config,
         chat.room,
@@ -116,19 +116,19 @@ async fn end_as_failed(
 ) -> Result<()> {
     let room = room_of_work(transaction, config, &job.place, &job.turn.due.bot).await?;
     let epochs = Epochs::read(transaction, &job.place.chat).await?;
-    let mut driver = Driver::open(transaction, config, &room, &epochs, &job.place).await?;
+    let mut driver = RoomTransaction::open(transaction, config, &room, &epochs, &job.place).await?;
     driver.end(&job.turn.id, Ending::Failed).await
 }
 
 async fn renew_daily_budget_in(store: &Store, config: &Config, place: &Place) -> Result<()> {
     let mut transaction = store.begin();
-    let settings = Settings::read(&mut transaction, &mut place.clone()).await?;
+    let settings = ChatSettings::read(&mut transaction, &mut place.clone()).await?;
     let Some(room) = settings.room(config, place) else {
         return Ok(());
     };
     // A halt has voided the floor, so nothing starts by this way either.
     let epochs = Epochs::read(&mut transaction, &place.chat).await?;
-    let mut driver = Driver::open(&mut transaction, config, &room, &epochs, place).await?;
+    let mut driver = RoomTransaction::open(&mut transaction, config, &room, &epochs, place).await?;
     driver.unpause().await?;
     transaction.commit().await
 }

@@ -8,11 +8,13 @@ use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::chore::Chore;
+use super::chore::RoutineRun;
 use super::compress::CompressJob;
-use super::floor::{Call, Cap, Effect, Ending, Floor, HandOffError, Roll, StartError, Stopped};
+use super::floor::{
+    Cap, Effect, Ending, Floor, HandOffError, IncomingRequest, Roll, StartError, Stopped,
+};
 use super::queueing;
-use super::transcript::{Entry, Transcript};
+use super::transcript::{Transcript, TranscriptEntry};
 use super::turn::TurnJob;
 use crate::agent::{History, RunContext};
 use crate::base::random;
@@ -115,7 +117,7 @@ pub async fn is_under_way(store: &Store, chat: &ChatId, cause: &str) -> Result<b
 }
 
 /// One decision in one chat. Each method that changes the floor also writes it.
-pub struct Driver<'a, 's> {
+pub struct RoomTransaction<'a, 's> {
     pub(super) transaction: &'a mut Transaction<'s>,
     config: &'a Config,
     room: &'a Room,
@@ -125,7 +127,7 @@ pub struct Driver<'a, 's> {
     transcripts: HashMap<String, Transcript>,
 }
 
-impl<'a, 's> Driver<'a, 's> {
+impl<'a, 's> RoomTransaction<'a, 's> {
     pub async fn open(
         transaction: &'a mut Transaction<'s>,
         config: &'a Config,
@@ -171,11 +173,11 @@ impl<'a, 's> Driver<'a, 's> {
     }
 
     /// Adds to this conversation's transcript.
-    pub async fn record(&mut self, entry: &Entry) -> Result<()> {
+    pub async fn record(&mut self, entry: &TranscriptEntry) -> Result<()> {
         self.record_in(self.place, entry).await
     }
 
-    pub async fn call(&mut self, call: Call) -> Result<()> {
+    pub async fn call(&mut self, call: IncomingRequest) -> Result<()> {
         let cause = call.cause.clone();
         let effects = self.floor.call(self.room, call);
         if self.floor.keeps_waiting(&cause) {
@@ -189,7 +191,7 @@ impl<'a, 's> Driver<'a, 's> {
         &mut self,
         cause: String,
         bot: &BotId,
-        chore: Chore,
+        chore: RoutineRun,
         previous: Option<&str>,
     ) -> Result<()> {
         previous.inspect(|previous| self.floor.supersede(previous));
@@ -264,7 +266,7 @@ impl<'a, 's> Driver<'a, 's> {
             .map(|bot| format!(" This is for @{bot}."))
             .collect();
         for place in &stopped.places {
-            self.record_in(place, &Entry::Note(format!("{STOPPED}{whose}")))
+            self.record_in(place, &TranscriptEntry::Note(format!("{STOPPED}{whose}")))
                 .await?;
         }
         self.apply(effects).await.map(|()| stopped)
@@ -300,7 +302,7 @@ impl<'a, 's> Driver<'a, 's> {
     pub(super) fn notify(&mut self, place: &Place, card: Card) {
         outbox::post(
             self.transaction,
-            &Delivery::new(place, card).voiced_by(self.room.lead()),
+            &Delivery::new(place, card).with_default_sender(self.room.lead()),
         );
     }
 
@@ -339,17 +341,18 @@ impl<'a, 's> Driver<'a, 's> {
                         .config
                         .profiles
                         .get(&to)
-                        .map_or(to.as_str(), |target| &target.look.title);
+                        .map_or(to.as_str(), |target| &target.appearance.title);
                     let note = Text::new("hand_off").with("title", title).with("bot", &to);
                     let mut delivery = Delivery::new(
                         &place,
-                        Card::spoken(Layout::HandOff, &from, message.clone()).noting(Some(note)),
+                        Card::from_bot(Layout::HandOff, &from, message.clone())
+                            .with_note(Some(note)),
                     );
                     delivery.stamp = Some(self.epochs.stamp(&from));
                     outbox::post(self.transaction, &delivery);
                     self.record_in(
                         &place,
-                        &Entry::Bot {
+                        &TranscriptEntry::Bot {
                             bot: from,
                             text: message,
                             to: Some(to),
@@ -370,7 +373,7 @@ impl<'a, 's> Driver<'a, 's> {
                         .with("next", next);
                     self.notify(
                         &place,
-                        Card::warning(text).button("continue", "/continue talk"),
+                        Card::warning(text).with_button("continue", "/continue talk"),
                     );
                 }
             }
@@ -398,7 +401,7 @@ impl<'a, 's> Driver<'a, 's> {
         Ok(())
     }
 
-    async fn record_in(&mut self, place: &Place, entry: &Entry) -> Result<()> {
+    async fn record_in(&mut self, place: &Place, entry: &TranscriptEntry) -> Result<()> {
         let transcript = open(&mut self.transcripts, self.transaction, place).await?;
         transcript.append(self.transaction, entry, self.config.store.keep_entries);
         Ok(())

@@ -6,8 +6,8 @@ use futures_util::TryStreamExt;
 use serde::de::IgnoredAny;
 
 use crate::chat::Place;
-use crate::chat::hearing::Hearing;
-use crate::chat::settings::Settings;
+use crate::chat::hearing::ObservedDelivery;
+use crate::chat::settings::ChatSettings;
 use crate::config::{AccountId, ChatId, Config, Room};
 use crate::store::{Result, Store};
 
@@ -15,7 +15,7 @@ pub struct Group {
     /// The id that the platform knows it by today.
     pub chat: ChatId,
     pub room: Room,
-    pub hearing: Hearing,
+    pub hearing: ObservedDelivery,
 }
 
 impl Group {
@@ -26,26 +26,26 @@ impl Group {
             .map(|(chat, room)| Self {
                 chat,
                 room,
-                hearing: Hearing::default(),
+                hearing: ObservedDelivery::default(),
             })
             .collect()
     }
 
     pub async fn all(store: &Store, config: &Config) -> Result<Vec<Self>> {
         let stored = store
-            .each::<IgnoredAny>(Settings::PREFIX)
+            .each::<IgnoredAny>(ChatSettings::PREFIX)
             .try_collect::<Vec<_>>()
             .await?;
         let stored = stored
             .iter()
-            .filter_map(|(key, _)| ChatId::parse(key.strip_prefix(Settings::PREFIX)?));
+            .filter_map(|(key, _)| ChatId::parse(key.strip_prefix(ChatSettings::PREFIX)?));
         let (mut groups, mut left_behind) = (Vec::new(), BTreeSet::new());
         for chat in stored
             .chain(config.rooms.keys().cloned())
             .collect::<BTreeSet<_>>()
         {
             let mut place = Place::new(chat.clone(), AccountId::new(chat.0, ""));
-            let settings = Settings::read(&mut store.begin(), &mut place).await?;
+            let settings = ChatSettings::read(&mut store.begin(), &mut place).await?;
             groups.extend(settings.room(config, &place).map(|room| Self {
                 chat,
                 room,

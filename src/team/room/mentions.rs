@@ -1,7 +1,7 @@
 //! Typed mentions such as `@A_Architect`, `@A Bot` and `@架构`. Pure.
 
 use crate::chat::markdown;
-use crate::config::{BotId, Profiles, TEAM};
+use crate::config::{BotId, Profiles, TEAM_MENTIONS};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Mentions {
@@ -21,7 +21,11 @@ impl Mentions {
             .trim_start()
             .lines()
             .flat_map(|line| [line, if line.starts_with('>') { "\n\n" } else { "\n" }]);
-        Self::take(&markdown::prose(&lines.collect::<String>()), profiles).0
+        Self::take(
+            &markdown::mentionable_text(&lines.collect::<String>()),
+            profiles,
+        )
+        .0
     }
 
     /// Those in plain text, and the text without them.
@@ -36,7 +40,7 @@ impl Mentions {
                 .iter()
                 .flat_map(|bot| bot.names.iter().map(|name| (name.as_str(), Some(&bot.id))));
             let named = bots
-                .chain(TEAM.map(|name| (name, None)))
+                .chain(TEAM_MENTIONS.map(|name| (name, None)))
                 .filter_map(|(name, bot)| Some((after_name(after, name)?, bot)));
             match named
                 .min_by_key(|(after, _)| after.len())

@@ -19,13 +19,13 @@ mod slots;
 pub mod transcript;
 mod turn;
 
-pub use self::chore::{Chore, End, Report};
+pub use self::chore::{RoutineOutcome, RoutineReport, RoutineRun};
 pub use self::compress::{CompressJob, Compressions};
 pub use self::conclusion::MAX_HAND_OFF_CHARS;
 pub use self::control::Turns;
-pub use self::driver::{Driver, is_under_way};
-pub use self::floor::{Call, HandOffError, StartError};
+pub use self::driver::{RoomTransaction, is_under_way};
+pub use self::floor::{HandOffError, IncomingRequest, StartError};
 pub use self::groups::Group;
 pub use self::mentions::Mentions;
-pub use self::transcript::{Entry, surroundings};
+pub use self::transcript::{TranscriptEntry, surroundings};
 pub use self::turn::{QUEUE, TurnRunner};

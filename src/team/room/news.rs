@@ -1,9 +1,9 @@
 //! What a bot is told when its turn begins.
 
 use super::floor::{Due, Errand, Reason, Word};
-use super::transcript::{self, Entry};
+use super::transcript::{self, TranscriptEntry};
 use crate::agent::Agent;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::Timestamp;
 use crate::chat::access::Role;
 use crate::chat::{Chats, Place};
@@ -23,7 +23,7 @@ pub fn of_errand(config: &Config, Errand { from, word, .. }: &Errand) -> String 
     let title = config
         .profiles
         .get(from)
-        .map_or(from.as_str(), |sender| &sender.look.title);
+        .map_or(from.as_str(), |sender| &sender.appearance.title);
     match word {
         Word::Request(text) | Word::Withheld(text) => {
             format!("Message from 🤖 {title} (@{from}): {text}")
@@ -71,7 +71,7 @@ impl Reader<'_> {
         );
         let after = cursor.max(last.saturating_sub(MAX_ENTRIES));
         let mut entries = transcript::read(store, &place.conversation(), after, last).await?;
-        entries.retain(|(_, entry)| !matches!(entry, Entry::Bot { bot, elsewhere: false, .. } if *bot == self.due.bot));
+        entries.retain(|(_, entry)| !matches!(entry, TranscriptEntry::Bot { bot, elsewhere: false, .. } if *bot == self.due.bot));
         let mut blocks = Vec::new();
         for (number, entry) in entries.iter().rev() {
             blocks.push(self.block(*number, entry).await?);
@@ -87,7 +87,7 @@ impl Reader<'_> {
         let shown = blocks.iter().take(kept).rev().map(|(attributes, body)| {
             // A character is at most a token.
             let cut = (TAGS + estimate_tokens(body) > share)
-                .then(|| head(body, share) + "\n[too long for you to read whole; say so]");
+                .then(|| truncate_end(body, share) + "\n[too long for you to read whole; say so]");
             format!(
                 "<message {attributes}>\n{}\n</message>",
                 cut.as_ref().unwrap_or(body)
@@ -108,15 +108,15 @@ impl Reader<'_> {
     }
 
     /// An entry's attributes and body.
-    async fn block(&mut self, number: u64, entry: &Entry) -> Result<(String, String)> {
+    async fn block(&mut self, number: u64, entry: &TranscriptEntry) -> Result<(String, String)> {
         Ok(match entry {
-            Entry::Bot {
+            TranscriptEntry::Bot {
                 bot,
                 text,
                 to: None,
                 ..
             } => (format!("from=\"@{bot}\""), inert(text)),
-            Entry::Bot {
+            TranscriptEntry::Bot {
                 bot,
                 text,
                 to: Some(to),
@@ -125,8 +125,8 @@ impl Reader<'_> {
                 format!("from=\"@{bot}\" to=\"@{to}\" via=\"hand-off\""),
                 inert(text),
             ),
-            Entry::Note(text) => ("role=\"gateway\"".into(), inert(text)),
-            Entry::Person {
+            TranscriptEntry::Note(text) => ("role=\"gateway\"".into(), inert(text)),
+            TranscriptEntry::Person {
                 person,
                 role,
                 text,
@@ -156,7 +156,7 @@ impl Reader<'_> {
                         quote,
                     })
                     .await?;
-                let name = attribute(&self.chats.name_of(place, person).await?);
+                let name = attribute(&self.chats.display_name(place, person).await?);
                 (
                     format!("from=\"{name}\" role=\"{role}\""),
                     inert(text) + &attached,

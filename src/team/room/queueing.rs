@@ -6,7 +6,7 @@ use super::driver::current_floor;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Place, Text};
-use crate::store::{Commit, Job, Result, Store, settle};
+use crate::store::{Commit, Job, Result, Store, retry_on_conflict};
 
 /// The start of the names of its queues.
 pub const QUEUE: &str = "queued:";
@@ -41,5 +41,5 @@ pub async fn perform(store: &Store, job: &Job) -> Result<()> {
         }
         transaction.commit().await
     };
-    settle(attempt).await
+    retry_on_conflict(attempt).await
 }

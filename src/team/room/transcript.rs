@@ -9,7 +9,7 @@ use crate::chat::access::Role;
 use crate::chat::{File, Person, Quote};
 use crate::config::{AccountId, BotId};
 use crate::jobs::attachments::Attached;
-use crate::store::{Commit, Result, Store, Transaction, settle};
+use crate::store::{Commit, Result, Store, Transaction, retry_on_conflict};
 
 const TRANSCRIPTS: &str = "transcript:";
 const TRIM_EVERY: u64 = 128;
@@ -17,7 +17,7 @@ const SURROUNDING: u64 = 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Entry {
+pub enum TranscriptEntry {
     /// `via` can look up the person and the quote.
     Person {
         person: Person,
@@ -72,7 +72,7 @@ impl Transcript {
     }
 
     /// `keep` is how many entries the store retains.
-    pub fn append(&mut self, commit: &mut Commit, entry: &Entry, keep: u64) {
+    pub fn append(&mut self, commit: &mut Commit, entry: &TranscriptEntry, keep: u64) {
         self.length += 1;
         commit.append(&self.key, entry);
         commit.put(
@@ -83,7 +83,7 @@ impl Transcript {
             },
         );
         if self.length.is_multiple_of(TRIM_EVERY) {
-            commit.trim(&self.key, self.length.saturating_sub(keep) + 1);
+            commit.trim_log(&self.key, self.length.saturating_sub(keep) + 1);
         }
     }
 }
@@ -93,7 +93,7 @@ pub async fn read(
     conversation: &str,
     after: u64,
     last: u64,
-) -> Result<Vec<(u64, Entry)>> {
+) -> Result<Vec<(u64, TranscriptEntry)>> {
     store.entries(&key(conversation), after, last).await
 }
 
@@ -109,7 +109,7 @@ pub async fn surroundings(store: &Store, conversation: &str) -> Result<Vec<Attac
         .into_iter()
         .rev()
     {
-        if let Entry::Person {
+        if let TranscriptEntry::Person {
             files, quote, via, ..
         } = entry
         {
@@ -136,13 +136,13 @@ pub async fn forget_idle(store: &Store, cutoff: Timestamp) -> Result<()> {
                 .is_some_and(|end| end.at < cutoff)
             {
                 transaction.delete(&key);
-                transaction.erase(&key);
+                transaction.delete_log(&key);
                 History::erase_all(&mut transaction, key.trim_start_matches(TRANSCRIPTS)).await?;
             }
             transaction.commit().await
         };
         if end.at < cutoff {
-            settle(attempt).await?;
+            retry_on_conflict(attempt).await?;
         }
     }
     Ok(())

@@ -20,7 +20,9 @@ use crate::agent::{
     Agent, AgentBuilder, History, Reply, RequiredEnding, RunContext, RunError, RunResult,
 };
 use crate::base::lock;
-use crate::chat::{Card, Layout, Live, LiveCard, MessageId, Person, Place, Stamp, Text};
+use crate::chat::{
+    Card, EpochSnapshot, Layout, LiveCard, LiveMessage, MessageId, Person, Place, Text,
+};
 use crate::config::{BotId, Config, Room};
 use crate::jobs::attachments::AttachmentLoader;
 use crate::jobs::{Outcome, Supervised, Supervisor, affinity};
@@ -46,7 +48,7 @@ pub(super) struct TurnJob {
     pub asker: Option<Person>,
     pub place: Place,
     pub reply_to: Option<MessageId>,
-    pub stamp: Stamp,
+    pub stamp: EpochSnapshot,
     /// The end of the transcript when the turn was given. What is said later belongs to a later
     /// turn.
     pub last_entry: u64,
@@ -127,7 +129,7 @@ struct TurnState {
     /// Set when the agent's run has returned.
     history: OnceLock<History>,
     /// Set if a live card is, or may be, in the chat.
-    live_card: OnceLock<Live>,
+    live_card: OnceLock<LiveMessage>,
 }
 
 #[async_trait]
@@ -340,8 +342,8 @@ fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<
             .with("calls", progress.calls)
             .with("seconds", began.elapsed().as_secs())
     };
-    let card = Card::spoken(Layout::Progress, &due.bot, text.unwrap_or_default());
-    Some(card.noting(Some(note)).button("stop", "/stop"))
+    let card = Card::from_bot(Layout::Progress, &due.bot, text.unwrap_or_default());
+    Some(card.with_note(Some(note)).with_button("stop", "/stop"))
 }
 
 #[cfg(test)]
@@ -350,12 +352,12 @@ mod tests {
 
     use super::*;
     use crate::agent::Services;
-    use crate::agent::tool::{Post, Tool, Toolbox};
+    use crate::agent::tool::{AgentMode, Tool, Toolbox};
     use crate::chat::{Chats, Epochs, outbox};
-    use crate::config::{AccountId, Current, Env, Platform, Profile};
+    use crate::config::{AccountId, CurrentConfig, Env, Platform, Profile};
     use crate::host::sandbox::Sandbox;
     use crate::jobs::notices::ChatNotifier;
-    use crate::team::room::{Call, Driver};
+    use crate::team::room::{IncomingRequest, RoomTransaction};
 
     struct Broken;
 
@@ -364,7 +366,7 @@ mod tests {
             &'a self,
             _: &'a Profile,
             _: &'a Room,
-            _: Post,
+            _: AgentMode,
         ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
             panic!("a bug");
         }
@@ -381,7 +383,7 @@ mod tests {
         let place = Place::new(chat.clone(), AccountId::new(Platform::Feishu, "cli_1"));
         let mut transaction = store.begin();
         let epochs = Epochs::read(&mut transaction, chat).await.unwrap();
-        let call = Call {
+        let call = IncomingRequest {
             cause: "1".into(),
             asker: None,
             place: place.clone(),
@@ -389,7 +391,7 @@ mod tests {
             addressees: room.bots[..2].into(),
             may_grow: false,
         };
-        Driver::open(&mut transaction, &config, room, &epochs, &place)
+        RoomTransaction::open(&mut transaction, &config, room, &epochs, &place)
             .await
             .unwrap()
             .call(call)
@@ -412,7 +414,7 @@ mod tests {
         let supervisor = Supervisor {
             services: Arc::new(services),
             chats,
-            config: Current::new(config.clone()),
+            config: CurrentConfig::new(config.clone()),
             shutdown: CancellationToken::new(),
         };
         let turns = Arc::new(TurnRunner::new(supervisor, |_, _, _| {

@@ -4,13 +4,14 @@ use serde::Serialize;
 
 use super::destination::DestinationError;
 use super::state::{PauseReason, Routine};
-use super::transaction::{Desk, StartError};
-use super::view::Line;
-use crate::base::text::head;
+use super::transaction::{RoutineTransaction, StartError};
+use super::view::RoutineSummary;
+use crate::base::text::truncate_end;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::Place;
 use crate::config::{
-    Agenda, BadSchedule, BotId, LONGEST_PROMPT, MAX_ROUTINES, Origin, Platform, Schedule,
+    BotId, InvalidSchedule, MAX_ROUTINE_PROMPT_CHARS, MAX_ROUTINES, Platform, RoutineOrigin,
+    RoutineSpec, Schedule,
 };
 use crate::store::Result;
 
@@ -18,8 +19,7 @@ use crate::store::Result;
 const MAX_QUOTED_SCHEDULE_CHARS: usize = 40;
 
 /// A request to add or change a routine, from the `/routine` command or the `routine` tool.
-// RENAME Order RoutineCommand
-pub enum Order {
+pub enum RoutineCommand {
     Add {
         bot: BotId,
         title: String,
@@ -28,14 +28,13 @@ pub enum Order {
         prompt: String,
     },
     /// Acts on the routine with this number.
-    Change(Verb, u64),
+    Change(RoutineAction, u64),
 }
 
 /// What can be done to an existing routine.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Verb RoutineAction
-pub enum Verb {
+pub enum RoutineAction {
     Pause,
     Resume,
     /// Run it once, now.
@@ -47,9 +46,8 @@ pub enum Verb {
 /// `routine_refused`, which reads its serialized form.
 #[derive(Debug, Serialize, thiserror::Error)]
 #[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
-// RENAME Refusal RoutineRefusal
-pub enum Refusal {
-    #[error("`{}` is {}, or \"in 30m\" or \"tomorrow 09:00\".", .0, BadSchedule)]
+pub enum RoutineRefusal {
+    #[error("`{}` is {}, or \"in 30m\" or \"tomorrow 09:00\".", .0, InvalidSchedule)]
     BadSchedule(String),
     #[error("That time has passed. It is now {0}.")]
     #[serde(rename = "past")]
@@ -75,14 +73,17 @@ pub enum Refusal {
     Busy,
 }
 
-impl Desk<'_, '_> {
+impl RoutineTransaction<'_, '_> {
     /// Carries out a command given in `here`, and returns the routine as it then is. A refusal
     /// writes nothing.
-    // RENAME obey execute
-    pub async fn obey(&mut self, command: &Order, here: &Place) -> Result<Result<Line, Refusal>> {
+    pub async fn execute(
+        &mut self,
+        command: &RoutineCommand,
+        here: &Place,
+    ) -> Result<Result<RoutineSummary, RoutineRefusal>> {
         match command {
-            Order::Change(action, number) => self.change(*action, *number, here).await,
-            Order::Add {
+            RoutineCommand::Change(action, number) => self.change(*action, *number, here).await,
+            RoutineCommand::Add {
                 bot,
                 title,
                 schedule: typed,
@@ -90,11 +91,11 @@ impl Desk<'_, '_> {
             } => {
                 let zone = &self.config.timezone;
                 let Ok(schedule) = Schedule::parse_at(typed, self.now, zone) else {
-                    let quoted = head(typed.trim(), MAX_QUOTED_SCHEDULE_CHARS);
-                    return Ok(Err(Refusal::BadSchedule(quoted)));
+                    let quoted = truncate_end(typed.trim(), MAX_QUOTED_SCHEDULE_CHARS);
+                    return Ok(Err(RoutineRefusal::BadSchedule(quoted)));
                 };
-                let Some(spec) = Agenda::new(bot.clone(), title, schedule, prompt) else {
-                    return Ok(Err(Refusal::BadPrompt(LONGEST_PROMPT)));
+                let Some(spec) = RoutineSpec::new(bot.clone(), title, schedule, prompt) else {
+                    return Ok(Err(RoutineRefusal::BadPrompt(MAX_ROUTINE_PROMPT_CHARS)));
                 };
                 self.add(spec, here).await
             }
@@ -102,7 +103,11 @@ impl Desk<'_, '_> {
     }
 
     /// Adds a routine, and deletes the expired ones that were added in chats.
-    async fn add(&mut self, spec: Agenda, here: &Place) -> Result<Result<Line, Refusal>> {
+    async fn add(
+        &mut self,
+        spec: RoutineSpec,
+        here: &Place,
+    ) -> Result<Result<RoutineSummary, RoutineRefusal>> {
         let routine = Routine::new(spec, Some(here.clone()), self.now, &self.config.timezone);
         if let Err(refusal) = self.check_can_run(&routine).await? {
             return Ok(Err(refusal));
@@ -112,74 +117,74 @@ impl Desk<'_, '_> {
         let mut kept_count = 0;
         let mut expired = Vec::new();
         for (number, origin) in &index.entries {
-            if *origin != Origin::Chat {
+            if *origin != RoutineOrigin::Chat {
                 continue;
             }
             match self.load_unguarded(*number).await? {
                 Some(other) if other.spec == routine.spec && was_added_in(&other, here) => {
-                    return Ok(Err(Refusal::Duplicate(*number)));
+                    return Ok(Err(RoutineRefusal::Duplicate(*number)));
                 }
                 Some(other) if is_expired(&other, self.now) => expired.push(*number),
                 _ => kept_count += 1,
             }
         }
         if kept_count >= MAX_ROUTINES {
-            return Ok(Err(Refusal::TooMany(MAX_ROUTINES)));
+            return Ok(Err(RoutineRefusal::TooMany(MAX_ROUTINES)));
         }
 
         for number in expired {
             self.delete(&mut index, number);
         }
-        let number = index.add(Origin::Chat);
+        let number = index.add(RoutineOrigin::Chat);
         self.save_index(&index);
         self.save(number, &routine);
-        Ok(Ok(self.summarize(number, &Origin::Chat, routine).await?))
+        Ok(Ok(self.summarize(number, &RoutineOrigin::Chat, routine).await?))
     }
 
     async fn change(
         &mut self,
-        action: Verb,
+        action: RoutineAction,
         number: u64,
         here: &Place,
-    ) -> Result<Result<Line, Refusal>> {
+    ) -> Result<Result<RoutineSummary, RoutineRefusal>> {
         let mut index = self.load_index().await?;
         let Some(origin) = index.origin_of(number).cloned() else {
-            return Ok(Err(Refusal::NoRoutine(number)));
+            return Ok(Err(RoutineRefusal::NoRoutine(number)));
         };
         let routine = self.load(number).await?;
         if !self.is_visible(routine.as_ref(), here).await? {
-            return Ok(Err(Refusal::NoRoutine(number)));
+            return Ok(Err(RoutineRefusal::NoRoutine(number)));
         }
 
         // A routine that cannot be read can only be removed.
         let Some(mut routine) = routine else {
-            if action != Verb::Remove {
-                return Ok(Err(Refusal::NoRoutine(number)));
+            if action != RoutineAction::Remove {
+                return Ok(Err(RoutineRefusal::NoRoutine(number)));
             }
             self.delete(&mut index, number);
             self.save_index(&index);
-            return Ok(Ok(Line::unreadable(number)));
+            return Ok(Ok(RoutineSummary::unreadable(number)));
         };
 
         let changed = match (action, &origin) {
-            (Verb::Pause, _) => {
+            (RoutineAction::Pause, _) => {
                 routine.pause(routine.pause.unwrap_or(PauseReason::Requested));
                 Ok(())
             }
-            (Verb::Resume, _) => {
+            (RoutineAction::Resume, _) => {
                 routine.place = place_to_run_in(&routine, here);
                 routine.resume(self.now, &self.config.timezone);
                 self.check_can_run(&routine).await?
             }
-            (Verb::Run, _) => self.run_once(number, &mut routine, here).await?,
-            (Verb::Remove, Origin::File(_)) => Err(Refusal::InFile),
+            (RoutineAction::Run, _) => self.run_once(number, &mut routine, here).await?,
+            (RoutineAction::Remove, RoutineOrigin::File(_)) => Err(RoutineRefusal::InFile),
             // A built-in routine would come back at the next start, so it is only switched off.
-            (Verb::Remove, Origin::Shipped(_)) => {
+            (RoutineAction::Remove, RoutineOrigin::BuiltIn(_)) => {
                 routine.place = None;
                 routine.pause(PauseReason::Off);
                 Ok(())
             }
-            (Verb::Remove, Origin::Chat) => {
+            (RoutineAction::Remove, RoutineOrigin::Chat) => {
                 self.delete(&mut index, number);
                 self.save_index(&index);
                 return Ok(Ok(self.summarize(number, &origin, routine).await?));
@@ -199,29 +204,29 @@ impl Desk<'_, '_> {
         number: u64,
         routine: &mut Routine,
         here: &Place,
-    ) -> Result<Result<(), Refusal>> {
+    ) -> Result<Result<(), RoutineRefusal>> {
         let mut placed = routine.clone();
         placed.place = place_to_run_in(routine, here);
         let destination = match self.destination(&placed).await? {
             Ok(destination) => destination,
-            Err(error) => return Ok(Err(Refusal::NoDestination(error))),
+            Err(error) => return Ok(Err(RoutineRefusal::NoDestination(error))),
         };
 
         let started = self.start_run(number, routine, &destination).await?;
         Ok(started.map_err(|error| match error {
-            StartError::Halted => Refusal::Halted,
-            StartError::Busy => Refusal::Busy,
+            StartError::Halted => RoutineRefusal::Halted,
+            StartError::Busy => RoutineRefusal::Busy,
         }))
     }
 
     /// Refuses a routine that has no time left to run at, or no chat to run in.
-    async fn check_can_run(&mut self, routine: &Routine) -> Result<Result<(), Refusal>> {
+    async fn check_can_run(&mut self, routine: &Routine) -> Result<Result<(), RoutineRefusal>> {
         if routine.is_over() {
-            return Ok(Err(Refusal::TimePassed(self.clock())));
+            return Ok(Err(RoutineRefusal::TimePassed(self.format_now())));
         }
         match self.destination(routine).await? {
             Ok(_) => Ok(Ok(())),
-            Err(error) => Ok(Err(Refusal::NoDestination(error))),
+            Err(error) => Ok(Err(RoutineRefusal::NoDestination(error))),
         }
     }
 }

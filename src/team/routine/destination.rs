@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::state::Routine;
 use crate::chat::Place;
 use crate::chat::access;
-use crate::chat::settings::Settings;
+use crate::chat::settings::ChatSettings;
 use crate::config::{Audience, Config, Platform, Room};
 use crate::store::{Result, Store};
 use crate::team::room::Group;
@@ -48,14 +48,14 @@ impl Destination {
 
         // It is never committed, so what it reads cannot make the caller's commit conflict.
         let mut read_only = store.begin();
-        let settings = Settings::read(&mut read_only, &mut place).await?;
+        let settings = ChatSettings::read(&mut read_only, &mut place).await?;
         let Some(room) = settings.room(config, &place) else {
             return Ok(Err(DestinationError::NoRoom));
         };
 
         // If the account is gone, another one can reach a group, but not a direct chat.
         if config.account(&place.via).is_none() {
-            match config.voice(place.chat.0, &room.bots) {
+            match config.account_for_bots(place.chat.0, &room.bots) {
                 Some(account) if !place.direct => place.via = account,
                 _ => return Ok(Err(DestinationError::NoRoom)),
             }
@@ -83,7 +83,7 @@ async fn find_place(
     let bot = &routine.spec.bot;
     match (&routine.spec.audience, &routine.place) {
         (Some(Audience::Lead(lead)), _) => {
-            let Some(account) = config.voice(lead.0, std::slice::from_ref(bot)) else {
+            let Some(account) = config.account_for_bots(lead.0, std::slice::from_ref(bot)) else {
                 return Ok(None);
             };
             Ok(Some(Place::direct_with(store, lead, &account).await?))
@@ -127,7 +127,7 @@ impl RoomCache {
         else {
             return Ok(None);
         };
-        let account = config.voice(group.chat.0, &group.room.bots);
+        let account = config.account_for_bots(group.chat.0, &group.room.bots);
         Ok(account.map(|account| Place::new(group.chat.clone(), account)))
     }
 }

@@ -3,42 +3,40 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::commands::Refusal;
+use super::commands::RoutineRefusal;
 use super::destination::DestinationError;
 use super::state::{Due, MAX_FAILURES, Routine, RunOutcome};
-use super::transaction::{Desk, StartError};
+use super::transaction::{RoutineTransaction, StartError};
 use super::view::format_time;
 use crate::base::time::Timestamp;
 use crate::chat::access;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Place, Text, Tone};
-use crate::config::{Agenda, ChatId, Config, Origin};
-use crate::store::{Job, Result, Store, settle};
-use crate::team::room::{End, Report};
+use crate::config::{ChatId, Config, RoutineOrigin, RoutineSpec};
+use crate::store::{Job, Result, Store, retry_on_conflict};
+use crate::team::room::{RoutineOutcome, RoutineReport};
 
 /// Each routine has a queue, named by this prefix and its number.
-// RENAME QUEUE QUEUE_PREFIX
-pub const QUEUE: &str = "routine:";
+pub const QUEUE_PREFIX: &str = "routine:";
 
 /// The payload of a job. It is untagged, because a room sends its report without knowing this type.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub(super) enum RoutineJob {
     Timer,
-    RunEnded(Report),
+    RunEnded(RoutineReport),
 }
 
 /// Handles one job of a routine's queue.
-// RENAME perform run_job
-pub async fn perform(store: &Store, config: &Config, job: &Job) -> Result<()> {
+pub async fn run_job(store: &Store, config: &Config, job: &Job) -> Result<()> {
     let payload: RoutineJob = job.payload()?;
-    let number = job.queue().trim_start_matches(QUEUE);
+    let number = job.queue().trim_start_matches(QUEUE_PREFIX);
     // No routine has the number 0, so a job with a bad number is just finished.
     let number = number.parse().unwrap_or(0);
-    settle(|| async {
+    retry_on_conflict(|| async {
         let mut transaction = store.begin();
         transaction.finish(&job.lease);
-        let mut routines = Desk::new(&mut transaction, config);
+        let mut routines = RoutineTransaction::new(&mut transaction, config);
         routines.handle_job(number, &payload).await?;
         transaction.commit().await
     })
@@ -46,22 +44,24 @@ pub async fn perform(store: &Store, config: &Config, job: &Job) -> Result<()> {
 }
 
 /// Brings the stored routines in line with the configured ones, and with the time zone.
-// RENAME adopt sync_with_config
-pub async fn adopt(store: &Store, config: &Config) -> Result<()> {
-    settle(|| async {
+pub async fn sync_with_config(store: &Store, config: &Config) -> Result<()> {
+    retry_on_conflict(|| async {
         let mut transaction = store.begin();
-        Desk::new(&mut transaction, config).sync_all().await?;
+        RoutineTransaction::new(&mut transaction, config)
+            .sync_all()
+            .await?;
         transaction.commit().await
     })
     .await
 }
 
 /// Reschedules the routines that were scheduled by a clock which has been set back since.
-// RENAME replan reschedule
-pub async fn replan(store: &Store, config: &Config) -> Result<()> {
-    settle(|| async {
+pub async fn reschedule(store: &Store, config: &Config) -> Result<()> {
+    retry_on_conflict(|| async {
         let mut transaction = store.begin();
-        Desk::new(&mut transaction, config).reschedule_all().await?;
+        RoutineTransaction::new(&mut transaction, config)
+            .reschedule_all()
+            .await?;
         transaction.commit().await
     })
     .await
@@ -74,7 +74,7 @@ fn routine_text(key: &str, number: u64, routine: &Routine) -> Text {
         .with("name", routine.spec.name())
 }
 
-impl Desk<'_, '_> {
+impl RoutineTransaction<'_, '_> {
     async fn handle_job(&mut self, number: u64, job: &RoutineJob) -> Result<()> {
         let Some(mut routine) = self.load(number).await? else {
             return Ok(());
@@ -139,7 +139,7 @@ impl Desk<'_, '_> {
     ) -> Result<()> {
         tracing::warn!(routine = number, astray = %error, "a routine cannot run");
         let text = routine_text("routine_refused", number, routine)
-            .with("refusal", Refusal::NoDestination(error));
+            .with("refusal", RoutineRefusal::NoDestination(error));
         self.notify(routine, Card::error(text)).await?;
 
         let is_paused = routine.record_failed_start(self.now);
@@ -153,11 +153,11 @@ impl Desk<'_, '_> {
         &mut self,
         number: u64,
         routine: &mut Routine,
-        report: &Report,
+        report: &RoutineReport,
     ) -> Result<()> {
         let was_paused = routine.pause.is_some();
         let is_paused = routine.record_end(&report.cause, report.end);
-        if report.end == End::Undelivered {
+        if report.end == RoutineOutcome::Undelivered {
             // A run that began before the pause has nothing new to tell.
             if !was_paused {
                 self.announce_undelivered(number, routine, is_paused)
@@ -181,7 +181,8 @@ impl Desk<'_, '_> {
             .with("outcome", outcome)
             .with("due", format_time(due, zone))
             .with("next", routine.next.map(|next| format_time(next, zone)));
-        let card = Card::warning(text).button("run_routine", &format!("/routine run {number}"));
+        let card =
+            Card::warning(text).with_button("run_routine", &format!("/routine run {number}"));
         self.notify(routine, card).await
     }
 
@@ -190,7 +191,7 @@ impl Desk<'_, '_> {
         // It is a task's card, because a plain notice cannot mention anyone.
         let mut card = Card::task(Tone::Error, text, String::new());
         card.pings = access::leads(self.transaction.store(), self.config).await?;
-        let card = card.button("resume_routine", &format!("/routine resume {number}"));
+        let card = card.with_button("resume_routine", &format!("/routine resume {number}"));
         self.notify(routine, card).await
     }
 
@@ -214,7 +215,8 @@ impl Desk<'_, '_> {
         let Ok(destination) = self.destination(routine).await? else {
             return self.notify_lead(card, None).await;
         };
-        let delivery = Delivery::new(&destination.place, card).voiced_by(destination.room.lead());
+        let delivery =
+            Delivery::new(&destination.place, card).with_default_sender(destination.room.lead());
         outbox::post(self.transaction, &delivery);
         Ok(())
     }
@@ -272,7 +274,7 @@ impl Desk<'_, '_> {
             let entry = configured.iter().find(|(listed, _)| *listed == origin);
             match (stored, entry) {
                 // It was removed from the configuration.
-                (_, None) if origin != Origin::Chat => self.delete(&mut index, number),
+                (_, None) if origin != RoutineOrigin::Chat => self.delete(&mut index, number),
                 // It was added in a chat and cannot be read. A person can remove it.
                 (None, None) => {}
                 (None, Some((_, spec))) => {
@@ -290,7 +292,7 @@ impl Desk<'_, '_> {
         Ok(())
     }
 
-    fn sync_one(&mut self, number: u64, stored: &Routine, spec: &Agenda) {
+    fn sync_one(&mut self, number: u64, stored: &Routine, spec: &RoutineSpec) {
         let mut routine = stored.clone();
         routine.update(spec.clone(), self.now, &self.config.timezone);
         if routine != *stored {

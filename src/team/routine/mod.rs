@@ -13,7 +13,7 @@ mod tests;
 mod transaction;
 mod view;
 
-pub use self::commands::{Order, Refusal, Verb};
-pub use self::jobs::{QUEUE, adopt, perform, replan};
-pub use self::transaction::Desk;
-pub use self::view::Line;
+pub use self::commands::{RoutineAction, RoutineCommand, RoutineRefusal};
+pub use self::jobs::{QUEUE_PREFIX, reschedule, run_job, sync_with_config};
+pub use self::transaction::RoutineTransaction;
+pub use self::view::RoutineSummary;

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::time::{HOUR, MINUTE, Timestamp};
 use crate::chat::Place;
-use crate::config::{Agenda, ChatId};
-use crate::team::room::End;
+use crate::config::{ChatId, RoutineSpec};
+use crate::team::room::RoutineOutcome;
 
 /// A run that would start later than this after its time is missed instead.
 pub const MAX_LATENESS: Duration = HOUR.saturating_mul(2);
@@ -22,7 +22,7 @@ pub const MAX_RECORDS: usize = 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Routine {
     #[serde(rename = "agenda")]
-    pub spec: Agenda,
+    pub spec: RoutineSpec,
     /// The chat in which it was added or switched on. An audience in the spec overrides it.
     pub place: Option<Place>,
     pub pause: Option<PauseReason>,
@@ -111,7 +111,7 @@ pub enum Due {
 }
 
 impl Routine {
-    pub fn new(spec: Agenda, place: Option<Place>, now: Timestamp, zone: &TimeZone) -> Self {
+    pub fn new(spec: RoutineSpec, place: Option<Place>, now: Timestamp, zone: &TimeZone) -> Self {
         let pause = spec.paused.then_some(PauseReason::Off);
         let mut routine = Self {
             spec,
@@ -129,7 +129,7 @@ impl Routine {
 
     /// Replaces the spec, and reschedules if the schedule, the time zone or the clock has changed.
     /// A pause or a resume from a chat stands until the spec's own `paused` changes.
-    pub fn update(&mut self, spec: Agenda, now: Timestamp, zone: &TimeZone) {
+    pub fn update(&mut self, spec: RoutineSpec, now: Timestamp, zone: &TimeZone) {
         let old_spec = std::mem::replace(&mut self.spec, spec);
         let has_new_schedule = old_spec.schedule != self.spec.schedule;
         // An interval is the same in every time zone.
@@ -244,27 +244,27 @@ impl Routine {
     }
 
     /// Returns whether this end has paused the routine.
-    pub fn record_end(&mut self, run_id: &str, end: End) -> bool {
+    pub fn record_end(&mut self, run_id: &str, end: RoutineOutcome) -> bool {
         let mut records = self.records.iter_mut();
         if let Some(record) = records.find(|record| record.run_id.as_deref() == Some(run_id)) {
             record.outcome = match end {
-                End::Spoke => RunOutcome::Spoke,
-                End::Passed => RunOutcome::Passed,
-                End::Postponed => RunOutcome::Postponed,
-                End::Failed | End::Undelivered => RunOutcome::Failed,
-                End::Stopped => RunOutcome::Stopped,
+                RoutineOutcome::Spoke => RunOutcome::Spoke,
+                RoutineOutcome::Passed => RunOutcome::Passed,
+                RoutineOutcome::Postponed => RunOutcome::Postponed,
+                RoutineOutcome::Failed | RoutineOutcome::Undelivered => RunOutcome::Failed,
+                RoutineOutcome::Stopped => RunOutcome::Stopped,
             };
         }
 
         match end {
-            End::Spoke | End::Passed => {
+            RoutineOutcome::Spoke | RoutineOutcome::Passed => {
                 self.failures = 0;
                 false
             }
-            End::Postponed | End::Stopped => false,
-            End::Failed => self.count_failure(),
+            RoutineOutcome::Postponed | RoutineOutcome::Stopped => false,
+            RoutineOutcome::Failed => self.count_failure(),
             // Every further run would be paid for, and read by nobody.
-            End::Undelivered => self.pause_as_failing(),
+            RoutineOutcome::Undelivered => self.pause_as_failing(),
         }
     }
 

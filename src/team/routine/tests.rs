@@ -9,12 +9,12 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::state::{Due, MAX_LATENESS, MAX_RECORDS, PauseReason, Routine, RunOutcome};
-use super::{Desk, replan};
+use super::{RoutineTransaction, reschedule};
 use crate::base::random;
 use crate::base::time::{DAY, MINUTE, Timestamp};
-use crate::config::{Agenda, BotId, ChatId, Origin, Schedule};
+use crate::config::{BotId, ChatId, RoutineOrigin, RoutineSpec, Schedule};
 use crate::store::Store;
-use crate::team::room::End;
+use crate::team::room::RoutineOutcome;
 
 /// A time in 2026, written like `06-01 09:00`.
 fn at(utc: &str) -> Timestamp {
@@ -22,13 +22,13 @@ fn at(utc: &str) -> Timestamp {
     Timestamp(time.as_millisecond())
 }
 
-fn spec(schedule: &str) -> Agenda {
+fn spec(schedule: &str) -> RoutineSpec {
     let schedule = Schedule::parse(schedule).unwrap();
-    Agenda::new(BotId::new("a"), "", schedule, "Look.").unwrap()
+    RoutineSpec::new(BotId::new("a"), "", schedule, "Look.").unwrap()
 }
 
-fn paused_spec(schedule: &str) -> Agenda {
-    Agenda {
+fn paused_spec(schedule: &str) -> RoutineSpec {
+    RoutineSpec {
         paused: true,
         ..spec(schedule)
     }
@@ -212,23 +212,23 @@ async fn a_stored_routine_is_rescheduled_after_the_clock_was_set_back() {
     let routine = Routine::new(spec("every 2m"), None, tomorrow, &config.timezone);
 
     let mut transaction = store.begin();
-    let mut routines = Desk::new(&mut transaction, &config);
+    let mut routines = RoutineTransaction::new(&mut transaction, &config);
     let mut index = routines.load_index().await.unwrap();
-    let number = index.add(Origin::Chat);
+    let number = index.add(RoutineOrigin::Chat);
     routines.save_index(&index);
     routines.save(number, &routine);
     transaction.commit().await.unwrap();
 
-    replan(&store, &config).await.unwrap();
+    reschedule(&store, &config).await.unwrap();
 
     let mut transaction = store.begin();
-    let mut routines = Desk::new(&mut transaction, &config);
+    let mut routines = RoutineTransaction::new(&mut transaction, &config);
     let routine = routines.load(number).await.unwrap().unwrap();
     assert!(routine.next.unwrap() <= Timestamp::now() + 2 * MINUTE);
 }
 
 /// Starts and ends a run for each of `ends`. Returns for each whether it paused the routine.
-fn run_and_end(routine: &mut Routine, now: Timestamp, ends: &[End]) -> Vec<bool> {
+fn run_and_end(routine: &mut Routine, now: Timestamp, ends: &[RoutineOutcome]) -> Vec<bool> {
     let mut pauses = Vec::new();
     for end in ends {
         let run_id = random::id();
@@ -240,7 +240,7 @@ fn run_and_end(routine: &mut Routine, now: Timestamp, ends: &[End]) -> Vec<bool>
 
 #[test]
 fn only_three_failures_in_a_row_pause_a_routine_and_resuming_resets_the_count() {
-    use End::{Failed, Passed, Postponed, Stopped};
+    use RoutineOutcome::{Failed, Passed, Postponed, Stopped};
     let zone = TimeZone::UTC;
     let now = at("06-01 00:00");
     let mut routine = Routine::new(spec("every 1h"), None, now, &zone);
@@ -267,7 +267,7 @@ fn skips_in_a_row_share_a_record_and_leave_the_run_its_own() {
     for _ in 0..50 {
         routine.record_skip(now, RunOutcome::Busy);
     }
-    routine.record_end("one", End::Spoke);
+    routine.record_end("one", RoutineOutcome::Spoke);
 
     let expected = [(RunOutcome::Spoke, 1), (RunOutcome::Busy, 50)];
     assert_eq!(gateway.outcomes(), expected);
@@ -277,7 +277,7 @@ fn skips_in_a_row_share_a_record_and_leave_the_run_its_own() {
 fn an_edit_moves_the_next_run_only_if_it_concerns_the_time() {
     let utc = TimeZone::get("UTC").unwrap();
     let shanghai = TimeZone::get("Asia/Shanghai").unwrap();
-    let other_prompt = Agenda {
+    let other_prompt = RoutineSpec {
         prompt: "Other.".into(),
         ..spec("every 1h")
     };

@@ -4,14 +4,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::destination::{Destination, DestinationError, RoomCache};
-use super::jobs::{QUEUE, RoutineJob};
+use super::jobs::{QUEUE_PREFIX, RoutineJob};
 use super::state::Routine;
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::{Epochs, outbox};
-use crate::config::{ChatId, Config, Origin};
+use crate::config::{ChatId, Config, RoutineOrigin};
 use crate::store::{Collection, Error, Key, Result, Transaction};
-use crate::team::room::{self, Chore, Driver};
+use crate::team::room::{self, RoomTransaction, RoutineRun};
 
 const INDEX: Key<RoutineIndex> = Key::fixed("routines");
 /// Each routine is a document of its own, so that one which cannot be read stops no other.
@@ -22,18 +22,18 @@ const ROUTINES: Collection<Routine> = Collection::new("routine:");
 pub(super) struct RoutineIndex {
     /// Numbers are never used twice, so an old button cannot reach a new routine.
     last_number: u64,
-    pub entries: Vec<(u64, Origin)>,
+    pub entries: Vec<(u64, RoutineOrigin)>,
 }
 
 impl RoutineIndex {
     /// Returns the new routine's number.
-    pub fn add(&mut self, origin: Origin) -> u64 {
+    pub fn add(&mut self, origin: RoutineOrigin) -> u64 {
         self.last_number += 1;
         self.entries.push((self.last_number, origin));
         self.last_number
     }
 
-    pub fn origin_of(&self, number: u64) -> Option<&Origin> {
+    pub fn origin_of(&self, number: u64) -> Option<&RoutineOrigin> {
         let (_, origin) = self.entries.iter().find(|(listed, _)| *listed == number)?;
         Some(origin)
     }
@@ -47,8 +47,7 @@ pub(super) enum StartError {
 }
 
 /// The operations on routines. They write to a transaction, which the caller commits.
-// RENAME Desk RoutineTransaction
-pub struct Desk<'a, 's> {
+pub struct RoutineTransaction<'a, 's> {
     pub(super) transaction: &'a mut Transaction<'s>,
     pub(super) config: &'a Config,
     pub(super) now: Timestamp,
@@ -57,10 +56,10 @@ pub struct Desk<'a, 's> {
 
 /// The name of a routine's queue, which is also that of its timer.
 fn queue_name(number: u64) -> String {
-    format!("{QUEUE}{number}")
+    format!("{QUEUE_PREFIX}{number}")
 }
 
-impl<'a, 's> Desk<'a, 's> {
+impl<'a, 's> RoutineTransaction<'a, 's> {
     pub fn new(transaction: &'a mut Transaction<'s>, config: &'a Config) -> Self {
         Self {
             transaction,
@@ -149,13 +148,14 @@ impl<'a, 's> Desk<'a, 's> {
         {
             return Ok(Err(StartError::Busy));
         }
-        let mut room = Driver::open(self.transaction, self.config, room, &epochs, place).await?;
+        let mut room =
+            RoomTransaction::open(self.transaction, self.config, room, &epochs, place).await?;
         if room.is_full() {
             return Ok(Err(StartError::Busy));
         }
 
         let run_id = random::id();
-        let run = Chore {
+        let run = RoutineRun {
             title: routine.spec.title.clone(),
             prompt: routine.spec.prompt.clone(),
             queue: queue_name(number),

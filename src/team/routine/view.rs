@@ -7,17 +7,16 @@ use serde::Serialize;
 
 use super::destination::DestinationError;
 use super::state::{PauseReason, Routine, RunOutcome};
-use super::transaction::Desk;
+use super::transaction::RoutineTransaction;
 use crate::base::time::Timestamp;
 use crate::chat::Place;
 use crate::chat::access;
-use crate::config::{BotId, Origin, Platform};
+use crate::config::{BotId, Platform, RoutineOrigin};
 use crate::store::Result;
 
 /// A routine as it is shown. Card templates and the console read its serialized form.
 #[derive(Clone, Default, Serialize)]
-// RENAME Line RoutineSummary
-pub struct Line {
+pub struct RoutineSummary {
     pub id: u64,
     /// `None` if the routine cannot be read.
     pub bot: Option<BotId>,
@@ -50,7 +49,7 @@ pub(super) fn format_time(time: Timestamp, zone: &TimeZone) -> String {
     time.format(zone, if has_seconds { "%F %T" } else { "%F %R" })
 }
 
-impl Line {
+impl RoutineSummary {
     pub(super) fn unreadable(id: u64) -> Self {
         Self {
             id,
@@ -61,7 +60,7 @@ impl Line {
 }
 
 /// The line that a model is shown.
-impl fmt::Display for Line {
+impl fmt::Display for RoutineSummary {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = match (&self.bot, &self.next, self.pause) {
             (None, ..) => "unreadable".into(),
@@ -82,10 +81,9 @@ impl fmt::Display for Line {
     }
 }
 
-impl Desk<'_, '_> {
+impl RoutineTransaction<'_, '_> {
     /// The name of the fleet's time zone, or its offset if it has none.
-    // RENAME zone zone_name
-    pub fn zone(&self) -> String {
+    pub fn zone_name(&self) -> String {
         let zone = &self.config.timezone;
         match zone.iana_name() {
             Some(name) => name.into(),
@@ -94,14 +92,13 @@ impl Desk<'_, '_> {
     }
 
     /// The current time, with the weekday and the time zone.
-    // RENAME clock format_now
-    pub fn clock(&self) -> String {
+    pub fn format_now(&self) -> String {
         let now = self.now.format(&self.config.timezone, "%a %F %R");
-        format!("{now} ({})", self.zone())
+        format!("{now} ({})", self.zone_name())
     }
 
     /// The routines that can be seen from `here`, in the order of their numbers.
-    pub async fn list(&mut self, here: &Place) -> Result<Vec<Line>> {
+    pub async fn list(&mut self, here: &Place) -> Result<Vec<RoutineSummary>> {
         let mut summaries = Vec::new();
         for (number, origin) in self.load_index().await?.entries {
             let routine = self.load_unguarded(number).await?;
@@ -109,7 +106,7 @@ impl Desk<'_, '_> {
                 continue;
             }
             let Some(mut routine) = routine else {
-                summaries.push(Line::unreadable(number));
+                summaries.push(RoutineSummary::unreadable(number));
                 continue;
             };
 
@@ -152,9 +149,9 @@ impl Desk<'_, '_> {
     pub(super) async fn summarize(
         &mut self,
         number: u64,
-        origin: &Origin,
+        origin: &RoutineOrigin,
         routine: Routine,
-    ) -> Result<Line> {
+    ) -> Result<RoutineSummary> {
         let destination = self.destination(&routine).await?;
         let room = match &destination {
             Ok(destination) if !destination.place.direct => Some(destination.room.name.clone()),
@@ -168,7 +165,7 @@ impl Desk<'_, '_> {
             times: record.times,
         });
         let spec = routine.spec;
-        Ok(Line {
+        Ok(RoutineSummary {
             id: number,
             name: spec.name(),
             bot: Some(spec.bot),
@@ -176,9 +173,9 @@ impl Desk<'_, '_> {
             schedule: spec.schedule.to_string(),
             prompt: spec.prompt,
             origin: match origin {
-                Origin::Shipped(_) => "shipped",
-                Origin::File(_) => "file",
-                Origin::Chat => "chat",
+                RoutineOrigin::BuiltIn(_) => "shipped",
+                RoutineOrigin::File(_) => "file",
+                RoutineOrigin::Chat => "chat",
             },
             pause: routine.pause,
             next: routine.next.map(|next| format_time(next, zone)),

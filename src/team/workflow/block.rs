@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 
 const MAX_DETAIL_CHARS: usize = 1200;
 
@@ -12,16 +12,14 @@ const MAX_DETAIL_CHARS: usize = 1200;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Block {
     #[serde(rename = "why")]
-    // RENAME why reason
-    pub why: Why,
+    pub reason: BlockReason,
     pub detail: String,
 }
 
 /// The kinds of block. For each of them, `cards/texts/` tells a person what they can do.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Why BlockReason
-pub enum Why {
+pub enum BlockReason {
     /// The bot called `task_block`.
     Question,
     /// A ruling left the decision to a person.
@@ -72,12 +70,12 @@ pub enum Why {
     Internal,
 }
 
-impl Why {
+impl BlockReason {
     /// Makes a block for this reason. A long `detail` loses its middle.
     pub fn because(self, detail: impl AsRef<str>) -> Block {
         Block {
-            why: self,
-            detail: ends(detail.as_ref().trim(), MAX_DETAIL_CHARS),
+            reason: self,
+            detail: truncate_middle(detail.as_ref().trim(), MAX_DETAIL_CHARS),
         }
     }
 
@@ -121,7 +119,7 @@ impl Why {
     }
 }
 
-impl fmt::Display for Why {
+impl fmt::Display for BlockReason {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.as_str())
     }

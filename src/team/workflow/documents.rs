@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, HandOff, Run, Why};
+use super::{BlockReason, Flaw, HandOff, Run};
 use crate::config::Actor;
-use crate::config::workflow::{Form, LOG, Need, Outcome, Target};
+use crate::config::workflow::{
+    GateRequirement, LOG_DOCUMENT, StageOutcome, SubmissionKind, Target,
+};
 
 /// A document is a draft if a line starts with one of these, ignoring case, spaces and Markdown.
 const DRAFT_MARKERS: [&str; 3] = ["status:draft", "status:exploring", "状态:草稿"];
@@ -17,8 +19,7 @@ const DRAFT_MARKERS: [&str; 3] = ["status:draft", "status:exploring", "状态:�
 /// What comes with a submission, where its stage asks for it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-// RENAME Enclosure SubmissionExtras
-pub struct Enclosure {
+pub struct SubmissionExtras {
     /// The text of the document that the stage writes.
     pub document: Option<String>,
     pub next: Option<HandOff>,
@@ -33,12 +34,10 @@ pub struct Enclosure {
 
 /// The documents of a task, with the labels and notes that its stages have left.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-// RENAME Papers TaskDocuments
-pub struct Papers {
+pub struct TaskDocuments {
     /// The text of each document, by its name.
     #[serde(rename = "documents")]
-    // RENAME documents texts
-    pub documents: BTreeMap<String, String>,
+    pub texts: BTreeMap<String, String>,
     pub labels: Vec<Label>,
     /// The hand-off of the last submission.
     pub hand_off: Option<HandOff>,
@@ -59,8 +58,7 @@ pub struct Label {
     step_version: u32,
 }
 
-// RENAME marks_a_draft is_draft_marker
-pub fn marks_a_draft(line: &str) -> bool {
+pub fn is_draft_marker(line: &str) -> bool {
     let plain = line
         .to_lowercase()
         .replace(|c: char| c.is_whitespace() || "*_->#`".contains(c), "")
@@ -72,12 +70,12 @@ impl Run {
     /// Does nothing if the current stage writes no document.
     pub(super) fn save_stage_document(&mut self, text: String) {
         if let Some(name) = self.stage().document.clone() {
-            self.outputs.papers.documents.insert(name, text);
+            self.outputs.documents.texts.insert(name, text);
         }
     }
 
     /// Adds the stage's label for `outcome`, if it has one, once for each of its signers.
-    pub(super) fn add_outcome_labels(&mut self, outcome: Outcome) {
+    pub(super) fn add_outcome_labels(&mut self, outcome: StageOutcome) {
         let Some(name) = self.stage().labels.get(&outcome).cloned() else {
             return;
         };
@@ -87,25 +85,25 @@ impl Run {
     }
 
     fn add_label(&mut self, name: String, by: String) {
-        self.outputs.papers.labels.push(Label {
+        self.outputs.documents.labels.push(Label {
             name,
             by,
             stage: self.progress.stage,
-            step_version: self.moves,
+            step_version: self.step_version,
         });
     }
 
     /// Takes back the labels that the current stage earned on an earlier visit.
     pub(super) fn remove_stage_labels(&mut self) {
-        let labels = &mut self.outputs.papers.labels;
+        let labels = &mut self.outputs.documents.labels;
         labels.retain(|label| label.stage != self.progress.stage);
     }
 
     /// Takes back the labels of reviews and rulings, which hold only for the commit they judged.
     pub(super) fn remove_verdict_labels(&mut self) {
-        self.outputs.papers.labels.retain(|label| {
-            let kind = self.workflow.stages[label.stage].form();
-            !matches!(kind, Some(Form::Review | Form::Ruling))
+        self.outputs.documents.labels.retain(|label| {
+            let kind = self.workflow.stages[label.stage].submission_kind();
+            !matches!(kind, Some(SubmissionKind::Review | SubmissionKind::Ruling))
         });
     }
 
@@ -129,31 +127,31 @@ impl Run {
         let names: Vec<_> = missing.iter().map(ToString::to_string).collect();
         let detail = format!("{} needs: {}", gate.name, names.join(", "));
         let resume_at = self.stage_providing(first_missing).map(Target::Stage);
-        self.set_block(Why::Gate, &detail, resume_at);
+        self.set_block(BlockReason::Gate, &detail, resume_at);
         false
     }
 
-    fn is_met(&self, need: &Need) -> bool {
-        let documents = &self.outputs.papers;
+    fn is_met(&self, need: &GateRequirement) -> bool {
+        let documents = &self.outputs.documents;
         match need {
-            Need::Label { name, by } => documents.labels.iter().any(|label| {
+            GateRequirement::Label { name, by } => documents.labels.iter().any(|label| {
                 // A gate's own label does not count for a role that is called `gateway`.
                 let is_from_role = self.workflow.stages[label.stage].provides(need);
                 is_from_role && label.name == *name && label.by == *by
             }),
             // The gateway writes the log, which has an entry from the first submission on.
-            Need::Document { name, .. } if name == LOG => {
+            GateRequirement::Document { name, .. } if name == LOG_DOCUMENT => {
                 self.progress.last_submission_stage.is_some()
             }
-            Need::Document { name, is_final } => documents
-                .documents
+            GateRequirement::Document { name, is_final } => documents
+                .texts
                 .get(name)
-                .is_some_and(|text| !is_final || !text.lines().any(marks_a_draft)),
+                .is_some_and(|text| !is_final || !text.lines().any(is_draft_marker)),
         }
     }
 
     /// The nearest earlier stage that provides `need`, or else the first one that does.
-    fn stage_providing(&self, need: &Need) -> Option<usize> {
+    fn stage_providing(&self, need: &GateRequirement) -> Option<usize> {
         let stages = &self.workflow.stages;
         let earlier_stages = &stages[..self.progress.stage];
         earlier_stages

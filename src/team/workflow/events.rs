@@ -6,10 +6,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplyError, Base, Block, Check, Closure, Completion, Deploy, Enclosure, Ending, Landing, Phase,
-    Policy, Question, Run, Setback, Step, Submission, Verification, Why, first_red,
+    ApplyError, Base, Block, BlockReason, Check, Completion, DeployResult, Disposition, Ending,
+    MergePolicy, PendingMerge, Phase, Question, ReworkReason, Run, Step, Submission,
+    SubmissionExtras, Verification, first_red,
 };
-use crate::config::workflow::{Act, Outcome, Parts, Target};
+use crate::config::workflow::{ParallelTasks, StageKind, StageOutcome, Target};
 use crate::config::{Actor, TaskId};
 
 /// Something that has happened to a task.
@@ -17,7 +18,7 @@ use crate::config::{Actor, TaskId};
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Prepared(Base),
-    Submitted(Actor, Box<Submission>, Box<Enclosure>),
+    Submitted(Actor, Box<Submission>, Box<SubmissionExtras>),
     /// A debate has ended. It holds the debate's number and its verdict.
     Debated(u64, String),
     /// A record stage has produced this text for its document.
@@ -40,39 +41,33 @@ pub enum Event {
         base: String,
         commit: String,
         #[serde(rename = "setback")]
-        // RENAME setback reason
-        setback: Setback,
+        reason: ReworkReason,
     },
     /// The project's settings have changed, and do not let the work merge as it is.
     #[serde(rename = "held")]
-    // RENAME Held PolicyChanged
-    Held(Policy),
+    PolicyChanged(MergePolicy),
     /// The base has gained the same change from elsewhere.
     NothingToMerge,
     /// The store was restored from a backup, and the work was merged after that backup was made.
     FoundMerged {
         #[serde(rename = "landing")]
-        // RENAME landing merge
-        landing: Landing,
+        merge: PendingMerge,
         deploys: bool,
     },
     /// The base branch is about to be moved.
     #[serde(rename = "landing")]
-    // RENAME Landing Merging
-    Landing(Landing),
+    Merging(PendingMerge),
     /// The base branch was not moved after all.
     #[serde(rename = "not_landed")]
-    // RENAME NotLanded NotMerged
-    NotLanded,
+    NotMerged,
     #[serde(rename = "landed")]
-    // RENAME Landed Merged
-    Landed {
+    Merged {
         /// Whether the project's `after_merge` is to run next.
         deploys: bool,
     },
     /// The project's `after_merge` is about to be started.
     Deploying,
-    Deployed(Deploy),
+    Deployed(DeployResult),
     /// The bot used up its steps while making progress, and goes on with a fresh context.
     Refreshed,
     /// A person has added to the work order.
@@ -80,8 +75,7 @@ pub enum Event {
     Blocked(Block),
     Unblocked {
         #[serde(rename = "afresh")]
-        // RENAME afresh fresh_context
-        afresh: bool,
+        fresh_context: bool,
     },
 }
 
@@ -91,7 +85,7 @@ impl Run {
         let is_step_over = self.is_step_ended_by(&event);
         self.handle(event)?;
         if is_step_over {
-            self.moves += 1;
+            self.step_version += 1;
         }
         Ok(())
     }
@@ -99,7 +93,7 @@ impl Run {
     fn is_step_ended_by(&self, event: &Event) -> bool {
         match event {
             // These are stored in the middle of a step, which goes on.
-            Event::Landing(_) | Event::NotLanded | Event::Deploying => false,
+            Event::Merging(_) | Event::NotMerged | Event::Deploying => false,
             Event::Amended => self.is_waiting_to_merge(),
             _ => true,
         }
@@ -121,24 +115,24 @@ impl Run {
                 self.on_answered(question.clone(), allowed);
             }
             (Event::ChildrenDone { unmerged }, Step::Spawn(_)) => self.on_children_done(unmerged),
-            (Event::Refreshed, Step::Turn(_)) => self.context += 1,
+            (Event::Refreshed, Step::Turn(_)) => self.context_version += 1,
 
             // The merge and the deployment.
             (
                 Event::Returned {
                     base,
                     commit,
-                    setback: reason,
+                    reason,
                 },
                 Step::Merge(None),
             ) => self.on_returned(base, commit, reason),
-            (Event::Held(policy), Step::Merge(None)) => self.apply_policy(policy),
+            (Event::PolicyChanged(policy), Step::Merge(None)) => self.apply_policy(policy),
             (Event::NothingToMerge, Step::Merge(None)) => self.end(Ending::Delivered),
-            (Event::Landing(merge), Step::Merge(None)) if self.is_verified(&merge) => {
+            (Event::Merging(merge), Step::Merge(None)) if self.is_verified(&merge) => {
                 self.progress.phase = Phase::Merging(merge);
             }
-            (Event::NotLanded, Step::Merge(Some(_))) => self.progress.phase = Phase::Stage,
-            (Event::Landed { deploys }, Step::Merge(Some(merge))) => {
+            (Event::NotMerged, Step::Merge(Some(_))) => self.progress.phase = Phase::Stage,
+            (Event::Merged { deploys }, Step::Merge(Some(merge))) => {
                 self.on_merged(merge.clone(), deploys);
             }
             (Event::Deploying, Step::Deploy { has_begun, .. }) if !has_begun => self.on_deploying(),
@@ -147,18 +141,23 @@ impl Run {
             // These can interrupt almost any step.
             (
                 Event::FoundMerged {
-                    landing: merge,
+                    merge,
                     deploys,
                 },
                 _,
-            ) if self.block.is_none() && !self.is_past_recall() => {
+            ) if self.block.is_none() && !self.is_irreversible() => {
                 self.deploy_or_end(merge, deploys);
             }
-            (Event::Amended, _) if !self.is_past_recall() => self.on_amended(),
-            (Event::Blocked(block), step) if !matches!(step, Step::Rest) => {
+            (Event::Amended, _) if !self.is_irreversible() => self.on_amended(),
+            (Event::Blocked(block), step) if !matches!(step, Step::Idle) => {
                 self.block = Some(block);
             }
-            (Event::Unblocked { afresh }, _) if self.block.is_some() => self.on_unblocked(afresh),
+            (
+                Event::Unblocked {
+                    fresh_context: afresh,
+                },
+                _,
+            ) if self.block.is_some() => self.on_unblocked(afresh),
 
             _ => return Err(ApplyError::UnexpectedEvent),
         }
@@ -179,16 +178,16 @@ impl Run {
 
     fn on_recorded(&mut self, text: String) {
         self.save_stage_document(text);
-        self.leave_stage(Outcome::Done);
+        self.leave_stage(StageOutcome::Done);
     }
 
     fn on_verified(&mut self, verification: Verification) {
         let red = first_red(&verification.checks).cloned();
         let outcome = match red {
-            Some(_) => Outcome::Red,
-            None => Outcome::Green,
+            Some(_) => StageOutcome::Red,
+            None => StageOutcome::Green,
         };
-        self.work.setback = red.map(Setback::Red);
+        self.work.rework_reason = red.map(ReworkReason::Red);
         self.work.proof.verification = Some(verification);
         self.leave_stage(outcome);
     }
@@ -197,49 +196,49 @@ impl Run {
         match question {
             Question::Stage(_) if allowed => {
                 self.plan.is_order_approved = self.plan.order.is_some();
-                self.leave_stage(Outcome::Allow);
+                self.leave_stage(StageOutcome::Allow);
             }
             Question::Stage(_) => {
-                self.work.setback = Some(Setback::Denied);
-                self.leave_stage(Outcome::Deny);
+                self.work.rework_reason = Some(ReworkReason::Denied);
+                self.leave_stage(StageOutcome::Deny);
             }
             Question::ChangeTests if allowed => {
                 self.plan.tests_may_change = true;
-                self.leave_stage(Outcome::Done);
+                self.leave_stage(StageOutcome::Done);
             }
             Question::Merge(_) if allowed => {
                 self.work.proof.is_approved = true;
                 self.reenter_stage();
             }
-            Question::ChangeTests | Question::Merge(_) => self.set_block(Why::Denied, "", None),
+            Question::ChangeTests | Question::Merge(_) => self.set_block(BlockReason::Denied, "", None),
         }
     }
 
     fn on_children_done(&mut self, unmerged: Vec<TaskId>) {
-        if matches!(self.stage().act, Act::Parallel(Parts::Fixes, _)) {
+        if matches!(self.stage().kind, StageKind::Parallel(ParallelTasks::Fixes, _)) {
             let disposition = if unmerged.is_empty() {
-                Closure::Resolved
+                Disposition::Resolved
             } else {
-                Closure::Deferred
+                Disposition::Deferred
             };
             for finding in &mut self.work.findings {
-                if finding.needs_a_fix() {
+                if finding.needs_fix() {
                     finding.closed = Some(disposition.clone());
                 }
             }
-            self.work.setback = None;
+            self.work.rework_reason = None;
         }
 
         self.outputs.unmerged_subtasks.extend(&unmerged);
         // Each amendment was passed on to the subtasks.
         self.progress.has_unread_amendment = false;
-        self.leave_stage(Outcome::Done);
+        self.leave_stage(StageOutcome::Done);
 
         // A stage with a checkout would judge the project as if the missing work were in it.
         let is_running = self.block.is_none() && self.ending().is_none();
         if !unmerged.is_empty() && is_running && self.has_checkout_ahead() {
             let missing: String = unmerged.iter().map(|id| format!("#{id} ")).collect();
-            self.set_block(Why::Dependency, &missing, None);
+            self.set_block(BlockReason::Dependency, &missing, None);
         }
     }
 
@@ -247,7 +246,7 @@ impl Run {
     fn has_checkout_ahead(&self) -> bool {
         self.workflow.stages[self.progress.stage..]
             .iter()
-            .any(|stage| stage.turn().is_some_and(|turn| turn.checkout))
+            .any(|stage| stage.bot_stage().is_some_and(|turn| turn.checkout))
     }
 
     fn on_amended(&mut self) {
@@ -259,7 +258,7 @@ impl Run {
     }
 
     fn is_waiting_to_merge(&self) -> bool {
-        self.block.is_none() && self.stage().act == Act::Merge && self.can_reenter_stage()
+        self.block.is_none() && self.stage().kind == StageKind::Merge && self.can_reenter_stage()
     }
 
     fn can_reenter_stage(&self) -> bool {
@@ -273,7 +272,7 @@ impl Run {
         let revising_stage = self.stage_to_revise_after_block();
         self.block = None;
         if fresh_context {
-            self.context += 1;
+            self.context_version += 1;
         }
 
         let resume_at = self.progress.resume_at.take();
@@ -291,12 +290,12 @@ impl Run {
         if !progress.has_unread_amendment {
             return None;
         }
-        match self.block.as_ref()?.why {
+        match self.block.as_ref()?.reason {
             // Asking again would be pointless: the answer says what to do instead.
-            Why::Denied if matches!(self.stage().act, Act::Ask(_)) => {
+            BlockReason::Denied if matches!(self.stage().kind, StageKind::Ask(_)) => {
                 progress.last_work_stage.or(progress.last_submission_stage)
             }
-            Why::OverLimit => progress.last_work_stage,
+            BlockReason::OverLimit => progress.last_work_stage,
             _ => None,
         }
     }

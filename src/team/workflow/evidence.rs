@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flags::Flag;
 use super::{Case, Flaw, Review, Severity};
-use crate::config::{Actor, Merge};
+use crate::config::{Actor, MergeMode};
 
 /// One command that the gateway ran.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ pub struct Verification {
     pub checks: Vec<Check>,
     pub old_tests: Option<OldTests>,
     /// The project's `merge` setting.
-    pub merge: Merge,
+    pub merge: MergeMode,
 }
 
 /// Existing tests that the work changed, run in their old form on the new code.
@@ -98,11 +98,10 @@ pub struct OldTests {
 pub struct Proof {
     pub verification: Option<Verification>,
     /// The latest two, oldest first.
-    pub reviews: Vec<Reviewed>,
+    pub reviews: Vec<ReviewRecord>,
     /// How many reviews in a row have passed. A ruling that accepts the work makes it at least one.
     #[serde(rename = "signatures")]
-    // RENAME signatures passed_reviews
-    pub signatures: u8,
+    pub passed_reviews: u8,
     /// The bot whose ruling accepted the work.
     pub accepted_by: Option<Actor>,
     /// A lead has allowed its merge.
@@ -111,8 +110,7 @@ pub struct Proof {
 
 /// A review, with what the gateway found when it ran the cases.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-// RENAME Reviewed ReviewRecord
-pub struct Reviewed {
+pub struct ReviewRecord {
     pub by: Actor,
     pub review: Review,
     pub cases: Vec<(Case, Check)>,
@@ -134,14 +132,13 @@ pub struct Finding {
     pub rebuttal: Option<String>,
     /// A ruling has rejected the rebuttal.
     pub is_upheld: bool,
-    pub closed: Option<Closure>,
+    pub closed: Option<Disposition>,
 }
 
 /// How a finding was closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Closure Disposition
-pub enum Closure {
+pub enum Disposition {
     Resolved,
     /// It was found to be wrong, on this evidence.
     Dismissed(String),
@@ -155,14 +152,12 @@ impl Finding {
     }
 
     /// Whether it prevents a merge.
-    // RENAME blocks is_blocking
-    pub fn blocks(&self) -> bool {
+    pub fn is_blocking(&self) -> bool {
         self.is_open() && self.flaw.severity <= Severity::P1
     }
 
     /// Whether it is serious enough to fail a review.
-    // RENAME needs_a_fix needs_fix
-    pub fn needs_a_fix(&self) -> bool {
+    pub fn needs_fix(&self) -> bool {
         self.is_open() && self.flaw.severity <= Severity::P2
     }
 
@@ -171,8 +166,7 @@ impl Finding {
     }
 
     /// Ignores case and surrounding spaces, since `id` comes from a model.
-    // RENAME is has_id
-    pub fn is(&self, id: &str) -> bool {
+    pub fn has_id(&self, id: &str) -> bool {
         self.id.eq_ignore_ascii_case(id.trim())
     }
 
@@ -184,8 +178,7 @@ impl Finding {
 /// Why work came back to its author, other than for findings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Setback ReworkReason
-pub enum Setback {
+pub enum ReworkReason {
     Red(Check),
     /// These files hold conflict markers after the work was joined with the newer base.
     Conflict(Vec<String>),

@@ -3,7 +3,7 @@
 use serde_json::{Value, from_value, json};
 
 use super::*;
-use crate::config::{Actor, BotId, Merge, TaskId};
+use crate::config::{Actor, BotId, MergeMode, TaskId};
 
 /// The words from which the property test and the fuzzer choose. [`event`] knows a few more.
 pub const EVENT_WORDS: [&str; 43] = [
@@ -19,7 +19,7 @@ pub fn event(run: &Run, word: &str) -> Event {
     let Some(submission) = submission(run, word) else {
         return gateway_event(run, word);
     };
-    let role = run.stage().turn().map_or("nobody", |turn| &turn.role);
+    let role = run.stage().bot_stage().map_or("nobody", |turn| &turn.role);
     let extras = extras(run, word);
     Event::Submitted(
         Actor::Bot(BotId::new(role)),
@@ -85,7 +85,10 @@ fn submission(run: &Run, word: &str) -> Option<Submission> {
         "fix" => json!({"ruling": {"decision": "rework", "reason": "r", "fix_myself": true}}),
 
         "result" | "half" | "draft" | "blank" => {
-            let artifact = run.stage().turn().and_then(|turn| turn.artifact.as_ref());
+            let artifact = run
+                .stage()
+                .bot_stage()
+                .and_then(|turn| turn.artifact.as_ref());
             json!({"result": {"summary": "s", "artifacts": Vec::from_iter(artifact)}})
         }
         _ => return None,
@@ -144,7 +147,7 @@ fn flaw(severity: &str) -> Value {
 
 /// All that the stage asks for, except that `half` and `mute` lack the hand-off, `blank` lacks the
 /// document, and `draft` gives a draft of it.
-fn extras(run: &Run, word: &str) -> Enclosure {
+fn extras(run: &Run, word: &str) -> SubmissionExtras {
     let stage = run.stage();
     let mut extras = json!({});
     if !matches!(word, "half" | "mute") {
@@ -157,7 +160,7 @@ fn extras(run: &Run, word: &str) -> Enclosure {
             _ => json!("d"),
         };
     }
-    if word == "rework" && stage.turn().is_some_and(|turn| turn.lists_fixes) {
+    if word == "rework" && stage.bot_stage().is_some_and(|turn| turn.lists_fixes) {
         extras["fixes"] = json!([flaw("P1")]);
     }
     from_value(extras).unwrap()
@@ -191,8 +194,8 @@ fn gateway_event(run: &Run, word: &str) -> Event {
 
         "record" => Event::Recorded("Status: draft".into()),
         "debate" => Event::Debated(1, String::new()),
-        "publish" => Event::Deployed(Deploy::Nothing),
-        "flop" => Event::Deployed(Deploy::Unknown),
+        "publish" => Event::Deployed(DeployResult::Nothing),
+        "flop" => Event::Deployed(DeployResult::Unknown),
         "allow" | "deny" => Event::Answered {
             allowed: word == "allow",
             by: String::new(),
@@ -207,24 +210,26 @@ fn gateway_event(run: &Run, word: &str) -> Event {
         "conflict" => Event::Returned {
             base: "newer".into(),
             commit: new_commit(run),
-            setback: Setback::Conflict(Vec::new()),
+            reason: ReworkReason::Conflict(Vec::new()),
         },
         "land" => merging(&commit, &commit),
         // Merges another commit than the one that was checked.
         "sneak" => merging("other", &commit),
-        "landed" => Event::Landed { deploys: false },
-        "moved" => Event::NotLanded,
-        "now-ask" | "now-branch" | "now-risky" | "now-protected" => Event::Held(policy(word)),
+        "landed" => Event::Merged { deploys: false },
+        "moved" => Event::NotMerged,
+        "now-ask" | "now-branch" | "now-risky" | "now-protected" => {
+            Event::PolicyChanged(policy(word))
+        }
 
         "amend" => Event::Amended,
-        "block" => Event::Blocked(Why::Crashed.because("")),
-        "unblock" => Event::Unblocked { afresh: false },
+        "block" => Event::Blocked(BlockReason::Crashed.because("")),
+        "unblock" => Event::Unblocked { fresh_context: false },
         _ => panic!("{word}?"),
     }
 }
 
 fn new_commit(run: &Run) -> String {
-    format!("c{}", run.moves)
+    format!("c{}", run.step_version)
 }
 
 fn check(commit: &str, exit: i32) -> Check {
@@ -241,7 +246,7 @@ fn verified(checks: Vec<Check>, old_tests: Option<OldTests>) -> Event {
     Event::Verified(Verification {
         checks,
         old_tests,
-        merge: Merge::Auto,
+        merge: MergeMode::Auto,
     })
 }
 
@@ -257,19 +262,19 @@ fn cases_ran(run: &Run, last_exit: i32) -> Event {
 }
 
 fn merging(new_commit: &str, checked_commit: &str) -> Event {
-    Event::Landing(Landing {
+    Event::Merging(PendingMerge {
         old: "base".into(),
         new: new_commit.into(),
         checks: vec![check(checked_commit, 0)],
     })
 }
 
-fn policy(word: &str) -> Policy {
-    Policy {
+fn policy(word: &str) -> MergePolicy {
+    MergePolicy {
         merge: match word {
-            "now-ask" => Merge::Ask,
-            "now-branch" => Merge::Branch,
-            _ => Merge::Auto,
+            "now-ask" => MergeMode::Ask,
+            "now-branch" => MergeMode::Branch,
+            _ => MergeMode::Auto,
         },
         is_risky: word == "now-risky",
         protected: match word {

@@ -7,9 +7,9 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Concern, Design};
-use crate::base::text::head;
-use crate::config::{Project, matcher};
-use crate::host::git::{Diff, File};
+use crate::base::text::truncate_end;
+use crate::config::{Project, path_matcher};
+use crate::host::git::{ChangedFile, Diff};
 
 /// A change to more files than this needs a design.
 const MAX_TRIVIAL_FILES: usize = 3;
@@ -56,18 +56,16 @@ static TEST_LINE: LazyLock<Regex> = LazyLock::new(|| {
 /// Something in a diff that a reviewer should look at.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flag {
-    pub kind: Kind,
+    pub kind: FlagKind,
     /// A path, perhaps followed by the text of a line.
     #[serde(rename = "place")]
-    // RENAME place location
-    pub place: String,
+    pub location: String,
 }
 
 /// What was noticed. [`Self::meaning`] explains each.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Kind FlagKind
-pub enum Kind {
+pub enum FlagKind {
     OutOfScope,
     Silenced,
     ChangedTest,
@@ -76,7 +74,7 @@ pub enum Kind {
     Binary,
 }
 
-impl Kind {
+impl FlagKind {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::OutOfScope => "outside the contract's files",
@@ -90,8 +88,8 @@ impl Kind {
 }
 
 /// The existing test files that `files` change or delete.
-pub fn changed_tests(files: &[File], project: &Project) -> Vec<String> {
-    let is_test = matcher(&project.tests);
+pub fn changed_tests(files: &[ChangedFile], project: &Project) -> Vec<String> {
+    let is_test = path_matcher(&project.tests);
     files
         .iter()
         .filter(|file| !file.is_new && is_test(&file.path))
@@ -99,10 +97,10 @@ pub fn changed_tests(files: &[File], project: &Project) -> Vec<String> {
         .collect()
 }
 
-pub fn is_risky(files: &[File], project: &Project) -> bool {
+pub fn is_risky(files: &[ChangedFile], project: &Project) -> bool {
     let mut paths = files.iter().map(|file| file.path.as_str());
     match &project.high_risk {
-        Some(patterns) => paths.any(matcher(patterns)),
+        Some(patterns) => paths.any(path_matcher(patterns)),
         None => paths.any(|path| has_any_word(path, RISKY_WORDS)),
     }
 }
@@ -136,7 +134,7 @@ pub fn inspect(
     if !protected.is_empty() {
         concerns.push(Concern::Protected(protected));
     }
-    if diff.is_cut {
+    if diff.is_truncated {
         concerns.push(Concern::Huge);
     }
 
@@ -151,42 +149,47 @@ pub fn inspect(
     }
 }
 
-fn add_flag(flags: &mut Vec<Flag>, kind: Kind, location: &str) {
+fn add_flag(flags: &mut Vec<Flag>, kind: FlagKind, location: &str) {
     let count = flags.iter().filter(|flag| flag.kind == kind).count();
     if count < MAX_FLAGS_PER_KIND {
         flags.push(Flag {
             kind,
-            place: head(location, MAX_LOCATION_CHARS),
+            location: truncate_end(location, MAX_LOCATION_CHARS),
         });
     }
 }
 
-fn flag_paths(flags: &mut Vec<Flag>, files: &[File], project: &Project, design: Option<&Design>) {
+fn flag_paths(
+    flags: &mut Vec<Flag>,
+    files: &[ChangedFile],
+    project: &Project,
+    design: Option<&Design>,
+) {
     if let Some(design) = design {
-        let is_in_scope = matcher(&design.files);
+        let is_in_scope = path_matcher(&design.files);
         for file in files {
             if !is_in_scope(&file.path) {
-                add_flag(flags, Kind::OutOfScope, &file.path);
+                add_flag(flags, FlagKind::OutOfScope, &file.path);
             }
         }
     }
 
     let patterns = RUNNER_SETTINGS.split_whitespace();
     let patterns: Vec<_> = patterns.map(String::from).collect();
-    let is_runner_setting = matcher(&patterns);
+    let is_runner_setting = path_matcher(&patterns);
     for file in files {
         if is_runner_setting(&file.path) {
-            add_flag(flags, Kind::RunnerSettings, &file.path);
+            add_flag(flags, FlagKind::RunnerSettings, &file.path);
         }
     }
 
     for path in changed_tests(files, project) {
-        add_flag(flags, Kind::ChangedTest, &path);
+        add_flag(flags, FlagKind::ChangedTest, &path);
     }
 }
 
 fn flag_lines(flags: &mut Vec<Flag>, patch: &str, project: &Project) {
-    let is_test = matcher(&project.tests);
+    let is_test = path_matcher(&project.tests);
     let mut path = "";
     let mut is_in_header = false;
     for line in patch.lines() {
@@ -194,7 +197,7 @@ fn flag_lines(flags: &mut Vec<Flag>, patch: &str, project: &Project) {
             path = path_in_header(line);
             is_in_header = true;
         } else if line.starts_with("Binary files ") {
-            add_flag(flags, Kind::Binary, path);
+            add_flag(flags, FlagKind::Binary, path);
         } else if line.starts_with('@') {
             is_in_header = false;
         } else if is_in_header {
@@ -203,13 +206,13 @@ fn flag_lines(flags: &mut Vec<Flag>, patch: &str, project: &Project) {
             && SILENCING_LINE.is_match(added)
         {
             let location = format!("{path}: {}", added.trim());
-            add_flag(flags, Kind::Silenced, &location);
+            add_flag(flags, FlagKind::Silenced, &location);
         } else if let Some(removed) = line.strip_prefix('-')
             && TEST_LINE.is_match(removed)
             && !is_test(path)
         {
             let location = format!("{path}: {}", removed.trim());
-            add_flag(flags, Kind::InlineTest, &location);
+            add_flag(flags, FlagKind::InlineTest, &location);
         }
     }
 }
@@ -221,7 +224,7 @@ fn path_in_header(header: &str) -> &str {
 
 /// The start of `patch`, after moving the protected files to the front and the tests next.
 fn excerpt(patch: &str, project: &Project, protected: &[String]) -> String {
-    let is_test = matcher(&project.tests);
+    let is_test = path_matcher(&project.tests);
     let mut sections: Vec<_> = patch
         .split("\ndiff --git ")
         .map(|section| section.trim_start_matches("diff --git "))
@@ -231,25 +234,25 @@ fn excerpt(patch: &str, project: &Project, protected: &[String]) -> String {
         let is_protected = protected.iter().any(|file| file == path);
         (!is_protected, !is_test(path))
     });
-    head(&sections.join("\n"), MAX_EXCERPT_CHARS)
+    truncate_end(&sections.join("\n"), MAX_EXCERPT_CHARS)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::FILE;
+    use crate::config::FLEET_FILE;
     use crate::config::tests::{BASE, load};
 
     fn one_line_diff(path: &str, line: &str) -> Diff {
         // The header's paths would be flagged if they were taken for changed lines.
         let header = format!("diff --git a/{path} b/{path}\n--- a/assert\n+++ b/noqa");
         Diff {
-            files: vec![File {
+            files: vec![ChangedFile {
                 path: path.into(),
                 is_new: false,
             }],
             patch: format!("{header}\n@@ -1 +1 @@\n{line}\n"),
-            is_cut: false,
+            is_truncated: false,
         }
     }
 
@@ -270,7 +273,7 @@ mod tests {
     #[test]
     fn a_diff_is_flagged_by_its_paths_and_its_changed_lines() {
         let fleet = format!("{BASE}[projects.app]\npath = 'app'");
-        let config = load(&[(FILE, &fleet), ("app/a", "")], &[]).unwrap();
+        let config = load(&[(FLEET_FILE, &fleet), ("app/a", "")], &[]).unwrap();
         let project = &config.projects[0];
         let design = Design {
             files: vec!["src/".into(), "tests/**".into(), "app/[id].tsx".into()],

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Run;
 use super::fake::{EVENT_WORDS, event};
-use crate::base::fake::{below, percent};
+use crate::base::fake::{percent_chance, random_below};
 use crate::base::fuzz;
 use crate::config::files::PLAYBOOKS;
 use crate::config::{Language, workflow};
@@ -31,8 +31,8 @@ fn any_accepted_workflow_file_runs() {
             Ok(table) => table.to_string().into_bytes(),
             Err(_) => input.to_vec(),
         };
-        if percent(30) {
-            bytes = fuzz::spoil(bytes, input);
+        if percent_chance(30) {
+            bytes = fuzz::mutate(bytes, input);
         }
 
         let text = String::from_utf8_lossy(&bytes);
@@ -41,7 +41,7 @@ fn any_accepted_workflow_file_runs() {
             Ok(workflow) => {
                 let mut run = Run::new(workflow, Vec::new());
                 for _ in 0..EVENTS_PER_RUN {
-                    let word = EVENT_WORDS[below(EVENT_WORDS.len())];
+                    let word = EVENT_WORDS[random_below(EVENT_WORDS.len())];
                     // Most random events do not fit the step. Only a panic is a failure.
                     let _ = run.apply(event(&run, word));
                 }

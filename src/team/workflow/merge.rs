@@ -6,17 +6,16 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Check, Closure, Concern, Ending, Finding, Phase, Proof, Question, Run, Setback, Verification,
-    Why, first_red,
+    BlockReason, Check, Concern, Disposition, Ending, Finding, Phase, Proof, Question,
+    ReworkReason, Run, Verification, first_red,
 };
-use crate::config::Merge;
-use crate::config::workflow::{Outcome, Target};
+use crate::config::MergeMode;
+use crate::config::workflow::{StageOutcome, Target};
 
 /// A move of the base branch from one commit to another. It is stored before it is made, so that
 /// after a crash git can say whether it was.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-// RENAME Landing PendingMerge
-pub struct Landing {
+pub struct PendingMerge {
     pub old: String,
     pub new: String,
     /// The checks that ran on `new`.
@@ -26,8 +25,7 @@ pub struct Landing {
 /// How the project's `after_merge` went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Deploy DeployResult
-pub enum Deploy {
+pub enum DeployResult {
     Ran(Check),
     /// It was started and interrupted. It is never run twice.
     Unknown,
@@ -44,8 +42,8 @@ impl Run {
             return;
         }
 
-        let is_reviewed =
-            self.work.proof.signatures > 0 && !self.work.findings.iter().any(Finding::blocks);
+        let is_reviewed = self.work.proof.passed_reviews > 0
+            && !self.work.findings.iter().any(Finding::is_blocking);
         let verification = match self.green_verification() {
             Some(verification) if is_reviewed => verification,
             _ => return self.block_as_unproven(),
@@ -58,7 +56,7 @@ impl Run {
             self.return_to_stage(stage);
         } else if verification.checks.is_empty() {
             self.end(Ending::Unverified);
-        } else if verification.merge == Merge::Branch {
+        } else if verification.merge == MergeMode::Branch {
             self.end(Ending::OnBranch);
         } else if !concerns.is_empty() && !self.work.proof.is_approved {
             self.progress.phase = Phase::AwaitingApproval(Question::Merge(concerns));
@@ -73,7 +71,7 @@ impl Run {
 
     pub(super) fn block_as_unproven(&mut self) {
         let resume_at = self.progress.last_work_stage.map(Target::Stage);
-        self.set_block(Why::Unproven, "", resume_at);
+        self.set_block(BlockReason::Unproven, "", resume_at);
     }
 
     /// The reasons why the commit needs a lead's approval to merge.
@@ -101,12 +99,12 @@ impl Run {
             concerns.push(Concern::OwnWork(bot.clone()));
         }
         for finding in &self.work.findings {
-            if finding.case.is_some() && matches!(finding.closed, Some(Closure::Dismissed(_))) {
+            if finding.case.is_some() && matches!(finding.closed, Some(Disposition::Dismissed(_))) {
                 concerns.push(Concern::Overruled(finding.id.clone()));
             }
         }
         if let Some(verification) = &proof.verification
-            && verification.merge == Merge::Ask
+            && verification.merge == MergeMode::Ask
         {
             concerns.push(Concern::Confirm);
         }
@@ -115,16 +113,21 @@ impl Run {
 
     /// Whether the checks passed on exactly the commit that the base is to move to. Only a revert
     /// may merge without any check.
-    pub(super) fn is_verified(&self, merge: &Landing) -> bool {
+    pub(super) fn is_verified(&self, merge: &PendingMerge) -> bool {
         if merge.checks.is_empty() {
-            return self.undoes.is_some();
+            return self.reverts.is_some();
         }
         let mut checks = merge.checks.iter();
         checks.all(|check| check.is_green() && check.commit == merge.new)
     }
 
     /// Sends the work back on its newer base. The old commit's proof does not count for it.
-    pub(super) fn on_returned(&mut self, new_base: String, new_commit: String, reason: Setback) {
+    pub(super) fn on_returned(
+        &mut self,
+        new_base: String,
+        new_commit: String,
+        reason: ReworkReason,
+    ) {
         if let Some(base) = &mut self.work.base {
             base.commit = new_base;
             base.red = None;
@@ -133,22 +136,22 @@ impl Run {
             change.commit = new_commit;
         }
         let outcome = match reason {
-            Setback::Conflict(_) => Outcome::Conflict,
-            _ => Outcome::Red,
+            ReworkReason::Conflict(_) => StageOutcome::Conflict,
+            _ => StageOutcome::Red,
         };
 
-        self.work.setback = Some(reason);
+        self.work.rework_reason = Some(reason);
         self.work.proof = Proof::default();
         self.remove_verdict_labels();
         self.leave_stage(outcome);
     }
 
-    pub(super) fn on_merged(&mut self, merge: Landing, deploys: bool) {
-        self.add_outcome_labels(Outcome::Done);
+    pub(super) fn on_merged(&mut self, merge: PendingMerge, deploys: bool) {
+        self.add_outcome_labels(StageOutcome::Done);
         self.deploy_or_end(merge, deploys);
     }
 
-    pub(super) fn deploy_or_end(&mut self, merge: Landing, deploys: bool) {
+    pub(super) fn deploy_or_end(&mut self, merge: PendingMerge, deploys: bool) {
         if deploys {
             self.progress.phase = Phase::Deploy {
                 merge,
@@ -156,7 +159,7 @@ impl Run {
             };
         } else {
             self.end(Ending::Merged {
-                landing: merge,
+                merge,
                 deploy: None,
             });
         }
@@ -170,28 +173,28 @@ impl Run {
         }
     }
 
-    pub(super) fn on_deployed(&mut self, deploy: Deploy) {
+    pub(super) fn on_deployed(&mut self, deploy: DeployResult) {
         match &self.progress.phase {
             Phase::Deploy { merge, .. } => self.end(Ending::Merged {
-                landing: merge.clone(),
+                merge: merge.clone(),
                 deploy: Some(deploy),
             }),
             _ => self.on_published(deploy),
         }
     }
 
-    fn on_published(&mut self, deploy: Deploy) {
+    fn on_published(&mut self, deploy: DeployResult) {
         self.progress.phase = Phase::Stage;
         self.outputs.published = Some(deploy.clone());
 
         // The stage before a publish stage asks a lead, so a second attempt is confirmed too.
         let ask_stage = Some(Target::Stage(self.progress.stage.saturating_sub(1)));
         match deploy {
-            Deploy::Ran(check) if !check.is_green() => {
-                self.set_block(Why::NotPublished, &check.output, ask_stage);
+            DeployResult::Ran(check) if !check.is_green() => {
+                self.set_block(BlockReason::NotPublished, &check.output, ask_stage);
             }
-            Deploy::Unknown => self.set_block(Why::NotPublished, "", ask_stage),
-            Deploy::Ran(_) | Deploy::Nothing => self.leave_stage(Outcome::Done),
+            DeployResult::Unknown => self.set_block(BlockReason::NotPublished, "", ask_stage),
+            DeployResult::Ran(_) | DeployResult::Nothing => self.leave_stage(StageOutcome::Done),
         }
     }
 }

@@ -34,16 +34,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::block::{Block, Why};
-pub use self::documents::{Enclosure, Label, Papers, marks_a_draft};
+pub use self::block::{Block, BlockReason};
+pub use self::documents::{Label, SubmissionExtras, TaskDocuments, is_draft_marker};
 pub use self::error::{ApplyError, SubmissionError};
 pub use self::events::Event;
 pub use self::evidence::*;
-pub use self::merge::{Deploy, Landing};
-pub use self::policy::Policy;
+pub use self::merge::{DeployResult, PendingMerge};
+pub use self::policy::MergePolicy;
 pub use self::step::Step;
 pub use self::submission::*;
-use crate::config::workflow::{Act, Form, Outcome, Stage, Target, Workflow};
+use crate::config::workflow::{Stage, StageKind, StageOutcome, SubmissionKind, Target, Workflow};
 use crate::config::{Actor, TaskId};
 
 /// One task's passage through a workflow.
@@ -57,18 +57,15 @@ pub struct Run {
     pub options: Vec<String>,
     /// The commit to revert, if a lead asked for that. Such a run does nothing else.
     #[serde(rename = "undoes")]
-    // RENAME undoes reverts
-    pub undoes: Option<String>,
+    pub reverts: Option<String>,
     /// Set while the task cannot go on without a person.
     pub block: Option<Block>,
     /// Rises whenever a step ends, so that a worker can tell that its step is out of date.
     #[serde(rename = "moves")]
-    // RENAME moves step_version
-    pub moves: u32,
+    pub step_version: u32,
     /// Rises whenever a bot is to start with a fresh context.
     #[serde(rename = "context")]
-    // RENAME context context_version
-    pub context: u32,
+    pub context_version: u32,
     #[serde(flatten)]
     progress: Progress,
     #[serde(flatten)]
@@ -130,8 +127,7 @@ pub struct WorkState {
     /// The latest ruling.
     pub ruling: Option<Ruling>,
     #[serde(rename = "setback")]
-    // RENAME setback rework_reason
-    pub setback: Option<Setback>,
+    pub rework_reason: Option<ReworkReason>,
 }
 
 /// What the stages have produced, other than the commit.
@@ -140,10 +136,9 @@ pub struct Outputs {
     /// The latest result of each stage that has one, with the stage's name.
     pub results: Vec<(String, Completion)>,
     #[serde(rename = "papers")]
-    // RENAME papers documents
-    pub papers: Papers,
+    pub documents: TaskDocuments,
     /// How the publish stage went.
-    pub published: Option<Deploy>,
+    pub published: Option<DeployResult>,
     /// The subtasks that ended without their work being merged.
     #[serde(rename = "unmerged")]
     unmerged_subtasks: Vec<TaskId>,
@@ -164,11 +159,11 @@ enum Phase {
     #[serde(rename = "consent")]
     AwaitingApproval(Question),
     #[serde(rename = "landing")]
-    Merging(Landing),
+    Merging(PendingMerge),
     /// The work is merged, and the project's `after_merge` is to run.
     Deploy {
         #[serde(rename = "landing")]
-        merge: Landing,
+        merge: PendingMerge,
         has_begun: bool,
     },
     /// A publish stage has started the project's `after_merge`.
@@ -193,9 +188,8 @@ pub enum Question {
 pub enum Ending {
     Merged {
         #[serde(rename = "landing")]
-        // RENAME landing merge
-        landing: Landing,
-        deploy: Option<Deploy>,
+        merge: PendingMerge,
+        deploy: Option<DeployResult>,
     },
     /// The work is verified and reviewed, and left on its branch for a pull request.
     OnBranch,
@@ -212,10 +206,10 @@ impl Run {
         let mut run = Self {
             workflow,
             options,
-            undoes: None,
+            reverts: None,
             block: None,
-            moves: 0,
-            context: 0,
+            step_version: 0,
+            context_version: 0,
             progress: Progress::default(),
             plan: Plan::default(),
             work: WorkState::default(),
@@ -229,17 +223,16 @@ impl Run {
     }
 
     /// A run that reverts `commit`. It is verified like any merge, and needs no bot.
-    // RENAME undoing reverting
-    pub fn undoing(commit: String) -> Self {
+    pub fn reverting(commit: String) -> Self {
         let workflow = Workflow {
             name: "revert".into(),
             description: String::new(),
             options: Vec::new(),
             documents: BTreeMap::new(),
-            stages: vec![Stage::plain("merge", Act::Merge)],
+            stages: vec![Stage::new("merge", StageKind::Merge)],
         };
         Self {
-            undoes: Some(commit),
+            reverts: Some(commit),
             ..Self::new(workflow, Vec::new())
         }
     }
@@ -257,8 +250,7 @@ impl Run {
 
     /// Whether it is too late to change or cancel anything, because the merge or the publication
     /// has begun or the run has ended.
-    // RENAME is_past_recall is_irreversible
-    pub fn is_past_recall(&self) -> bool {
+    pub fn is_irreversible(&self) -> bool {
         matches!(
             self.progress.phase,
             Phase::Merging(_) | Phase::Deploy { .. } | Phase::Publishing | Phase::Ended(_)
@@ -266,16 +258,14 @@ impl Run {
     }
 
     /// Starts the current step over, for a task that is taken up again after it was cancelled.
-    // RENAME begin_step_afresh restart_step
-    pub fn begin_step_afresh(&mut self) {
-        self.moves += 1;
-        self.context += 1;
+    pub fn restart_step(&mut self) {
+        self.step_version += 1;
+        self.context_version += 1;
     }
 
     /// A bot may object to the design once, before any work is submitted.
-    // RENAME may_object can_object
-    pub fn may_object(&self) -> bool {
-        self.stage().on.contains_key(&Outcome::Objected)
+    pub fn can_object(&self) -> bool {
+        self.stage().on.contains_key(&StageOutcome::Objected)
             && self.plan.design.is_some()
             && self.plan.objection.is_none()
             && self.work.change.is_none()
@@ -289,9 +279,8 @@ impl Run {
     }
 
     /// Whether `actor` must not hold a stage of this kind. Nobody reviews their own work.
-    // RENAME bars is_barred
-    pub fn bars(&self, actor: &Actor, kind: Form) -> bool {
-        kind == Form::Review && self.work.authors.contains(actor)
+    pub fn is_barred(&self, actor: &Actor, kind: SubmissionKind) -> bool {
+        kind == SubmissionKind::Review && self.work.authors.contains(actor)
     }
 
     fn is_trivial(&self) -> bool {
@@ -309,7 +298,7 @@ impl Run {
             "subtasks" => order.is_some_and(|order| !order.subtasks.is_empty()),
             "high_risk" => self.is_high_risk(),
             word => {
-                let labels = &self.outputs.papers.labels;
+                let labels = &self.outputs.documents.labels;
                 self.options.iter().any(|option| option == word)
                     || labels.iter().any(|label| label.name == word)
             }

@@ -4,13 +4,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Concern, Run, Step};
-use crate::config::Merge;
+use crate::config::MergeMode;
 
 /// What the project's current settings say about one task's change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-// RENAME Policy MergePolicy
-pub struct Policy {
-    pub merge: Merge,
+pub struct MergePolicy {
+    pub merge: MergeMode,
     pub is_risky: bool,
     /// The changed files that a lead must see.
     pub protected: Vec<String>,
@@ -18,21 +17,20 @@ pub struct Policy {
 
 impl Run {
     /// Whether a run that has come to its merge may make it under `policy`.
-    // RENAME may_merge_under can_merge_under
-    pub fn may_merge_under(&self, policy: &Policy) -> bool {
+    pub fn can_merge_under(&self, policy: &MergePolicy) -> bool {
         let mut run = self.clone();
         run.apply_policy(policy.clone());
         matches!(run.step(), Step::Merge(_))
     }
 
     /// Takes effect the next time that the merge gate is checked.
-    pub fn set_merge(&mut self, merge: Merge) {
+    pub fn set_merge(&mut self, merge: MergeMode) {
         if let Some(verification) = &mut self.work.proof.verification {
             verification.merge = merge;
         }
     }
 
-    pub(super) fn apply_policy(&mut self, policy: Policy) {
+    pub(super) fn apply_policy(&mut self, policy: MergePolicy) {
         let becomes_high_risk = policy.is_risky && !self.is_high_risk();
         self.set_merge(policy.merge);
 

@@ -4,12 +4,12 @@
 //! becomes a finding and fails the review, whatever the reviewer's verdict was.
 
 use super::{
-    ApplyError, Case, Check, Closure, Decision, Finding, Flaw, Phase, Review, Reviewed, Ruling,
-    Run, Setback, Severity, Verdict, Why,
+    ApplyError, BlockReason, Case, Check, Decision, Disposition, Finding, Flaw, Phase, Review,
+    ReviewRecord, ReworkReason, Ruling, Run, Severity, Verdict,
 };
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 use crate::config::Actor;
-use crate::config::workflow::{Form, Outcome};
+use crate::config::workflow::{StageOutcome, SubmissionKind};
 
 /// How much of a failed case's output its finding keeps.
 const MAX_EVIDENCE_CHARS: usize = 3000;
@@ -20,13 +20,13 @@ const MIN_HIGH_RISK_PASSES: u8 = 2;
 impl Review {
     /// Whether the reviewer says that `finding` is fixed.
     pub(super) fn resolves(&self, finding: &Finding) -> bool {
-        self.resolved.iter().any(|id| finding.is(id))
+        self.resolved.iter().any(|id| finding.has_id(id))
     }
 }
 
 impl Run {
     pub(super) fn needs_second_review(&self) -> bool {
-        self.is_high_risk() && self.work.proof.signatures < MIN_HIGH_RISK_PASSES
+        self.is_high_risk() && self.work.proof.passed_reviews < MIN_HIGH_RISK_PASSES
     }
 
     pub(super) fn add_finding(&mut self, flaw: Flaw, case: Option<Case>) {
@@ -59,7 +59,7 @@ impl Run {
         let raised = self.add_review_findings(&review, &failed);
         let passed = review.verdict == Verdict::Pass && failed.is_empty();
         let offers_fix = review.fix_myself;
-        self.record_review(Reviewed {
+        self.record_review(ReviewRecord {
             by,
             review,
             cases,
@@ -72,9 +72,9 @@ impl Run {
             self.leave_stage(self.failed_review_outcome(offers_fix));
         } else if self.needs_second_review() {
             // The same stage is held again, with a fresh context.
-            self.context += 1;
+            self.context_version += 1;
         } else {
-            self.leave_stage(Outcome::Pass);
+            self.leave_stage(StageOutcome::Pass);
         }
         Ok(())
     }
@@ -95,11 +95,11 @@ impl Run {
             }
             let still_fails = failed.iter().any(|(case, _)| finding.has_case(case));
             if !still_fails {
-                finding.closed = Some(Closure::Resolved);
+                finding.closed = Some(Disposition::Resolved);
             } else if finding.is_disputed() {
                 // Author and reviewer agree that the case is wrong. They may be right, and a lead
                 // will be asked before the merge.
-                finding.closed = finding.rebuttal.clone().map(Closure::Dismissed);
+                finding.closed = finding.rebuttal.clone().map(Disposition::Dismissed);
                 failed.retain(|(case, _)| !finding.has_case(case));
             }
         }
@@ -120,7 +120,7 @@ impl Run {
             let flaw = Flaw {
                 severity: Severity::P1,
                 title: case.case.clone(),
-                evidence: ends(&check.output, MAX_EVIDENCE_CHARS),
+                evidence: truncate_middle(&check.output, MAX_EVIDENCE_CHARS),
             };
             self.add_finding(flaw, Some(case.clone()));
         }
@@ -134,10 +134,10 @@ impl Run {
         findings.filter(|finding| finding.is_open())
     }
 
-    fn record_review(&mut self, record: Reviewed) {
+    fn record_review(&mut self, record: ReviewRecord) {
         let proof = &mut self.work.proof;
-        proof.signatures = if record.passed {
-            proof.signatures.saturating_add(1)
+        proof.passed_reviews = if record.passed {
+            proof.passed_reviews.saturating_add(1)
         } else {
             0
         };
@@ -148,22 +148,22 @@ impl Run {
         proof.reviews.drain(..excess);
     }
 
-    fn failed_review_outcome(&self, offers_fix: bool) -> Outcome {
+    fn failed_review_outcome(&self, offers_fix: bool) -> StageOutcome {
         let is_disputed = self
             .open_findings()
-            .any(|finding| finding.needs_a_fix() && finding.is_disputed());
+            .any(|finding| finding.needs_fix() && finding.is_disputed());
         if is_disputed {
-            Outcome::Disputed
-        } else if offers_fix && self.stage().on.contains_key(&Outcome::Fix) {
-            Outcome::Fix
+            StageOutcome::Disputed
+        } else if offers_fix && self.stage().on.contains_key(&StageOutcome::Fix) {
+            StageOutcome::Fix
         } else {
-            Outcome::Fail
+            StageOutcome::Fail
         }
     }
 
     pub(super) fn accept_ruling(&mut self, by: Actor, ruling: Ruling) {
         // A decision stage submits a ruling too, but on something other than the commit.
-        let is_on_commit = self.stage().form() == Some(Form::Ruling);
+        let is_on_commit = self.stage().submission_kind() == Some(SubmissionKind::Ruling);
         if is_on_commit {
             self.rule_on_findings(&ruling);
         }
@@ -171,27 +171,27 @@ impl Run {
             self.plan.amendments.push(amendment.to_owned());
         }
         self.work.ruling = Some(ruling.clone());
-        self.work.setback = None;
+        self.work.rework_reason = None;
 
         match ruling.decision {
             Decision::Accept => {
                 if is_on_commit {
                     let proof = &mut self.work.proof;
-                    proof.signatures = proof.signatures.max(1);
+                    proof.passed_reviews = proof.passed_reviews.max(1);
                     proof.accepted_by = Some(by);
                 }
-                self.leave_stage(Outcome::Accept);
+                self.leave_stage(StageOutcome::Accept);
             }
             Decision::Rework => {
-                self.work.setback = Some(Setback::Rework(ruling.reason));
+                self.work.rework_reason = Some(ReworkReason::Rework(ruling.reason));
                 let outcome = if ruling.fix_myself {
-                    Outcome::Fix
+                    StageOutcome::Fix
                 } else {
-                    Outcome::Rework
+                    StageOutcome::Rework
                 };
                 self.leave_stage(outcome);
             }
-            Decision::Escalate => self.set_block(Why::Escalated, &ruling.reason, None),
+            Decision::Escalate => self.set_block(BlockReason::Escalated, &ruling.reason, None),
         }
     }
 
@@ -201,12 +201,12 @@ impl Run {
                 continue;
             }
             let mut dismissals = ruling.dismiss.iter();
-            if let Some(argument) = dismissals.find(|argument| finding.is(&argument.id)) {
-                finding.closed = Some(Closure::Dismissed(argument.evidence.clone()));
+            if let Some(argument) = dismissals.find(|argument| finding.has_id(&argument.id)) {
+                finding.closed = Some(Disposition::Dismissed(argument.evidence.clone()));
                 continue;
             }
             match ruling.decision {
-                Decision::Accept => finding.closed = Some(Closure::Deferred),
+                Decision::Accept => finding.closed = Some(Disposition::Deferred),
                 Decision::Rework => finding.is_upheld = finding.rebuttal.is_some(),
                 Decision::Escalate => {}
             }

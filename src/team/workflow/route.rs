@@ -1,26 +1,26 @@
 //! Moves a run from stage to stage, along the routes that its workflow gives for each outcome.
 
-use super::{Ending, Phase, Question, Run, Why};
-use crate::config::workflow::{Act, Outcome, Route, Target};
+use super::{BlockReason, Ending, Phase, Question, Run};
+use crate::config::workflow::{Route, StageKind, StageOutcome, Target};
 
 /// The outcome that stands in for a special one where a stage has no route or label for that.
-fn fallback_for(outcome: Outcome) -> Outcome {
+fn fallback_for(outcome: StageOutcome) -> StageOutcome {
     match outcome {
-        Outcome::Disputed => Outcome::Fail,
-        Outcome::Fix => Outcome::Rework,
-        Outcome::Outgrown => Outcome::Done,
+        StageOutcome::Disputed => StageOutcome::Fail,
+        StageOutcome::Fix => StageOutcome::Rework,
+        StageOutcome::Outgrown => StageOutcome::Done,
         other => other,
     }
 }
 
 impl Run {
     /// Ends the current stage with `outcome`: adds its labels and follows its route.
-    pub(super) fn leave_stage(&mut self, mut outcome: Outcome) {
+    pub(super) fn leave_stage(&mut self, mut outcome: StageOutcome) {
         let fallback = fallback_for(outcome);
         if !self.stage().on.contains_key(&outcome) {
             outcome = fallback;
         }
-        if outcome == Outcome::Disputed {
+        if outcome == StageOutcome::Disputed {
             outcome = self.count_dispute();
         }
 
@@ -31,8 +31,8 @@ impl Run {
         }
 
         // Only red runs in a row count towards the bound.
-        if outcome == Outcome::Green {
-            let red_route = self.route_name(Outcome::Red);
+        if outcome == StageOutcome::Green {
+            let red_route = self.route_name(StageOutcome::Red);
             self.progress.route_counts.remove(&red_route);
         }
         self.follow_route(outcome);
@@ -40,36 +40,36 @@ impl Run {
 
     /// Counts a disputed review as a failed one too, so that rebuttals buy no further loops.
     /// Returns `Fail` where only the last failure is left, and `Disputed` otherwise.
-    fn count_dispute(&mut self) -> Outcome {
-        let Some(Route::InTurn(targets)) = self.stage().on.get(&Outcome::Fail) else {
-            return Outcome::Disputed;
+    fn count_dispute(&mut self) -> StageOutcome {
+        let Some(Route::Sequence(targets)) = self.stage().on.get(&StageOutcome::Fail) else {
+            return StageOutcome::Disputed;
         };
         let max_failures = targets.len();
-        let fail_route = self.route_name(Outcome::Fail);
+        let fail_route = self.route_name(StageOutcome::Fail);
 
         let failures = self.progress.route_counts.entry(fail_route).or_default();
         if *failures + 1 >= max_failures {
-            return Outcome::Fail;
+            return StageOutcome::Fail;
         }
         *failures += 1;
-        Outcome::Disputed
+        StageOutcome::Disputed
     }
 
     /// Names a route of the current stage, both in the stored counts and in a block's detail.
-    fn route_name(&self, outcome: Outcome) -> String {
+    fn route_name(&self, outcome: StageOutcome) -> String {
         format!("{} {outcome}", self.stage().name)
     }
 
-    fn follow_route(&mut self, outcome: Outcome) {
+    fn follow_route(&mut self, outcome: StageOutcome) {
         let name = self.route_name(outcome);
         match self.stage().on.get(&outcome).cloned() {
             Some(Route::Always(target)) => self.go_to(target),
-            Some(Route::InTurn(targets)) => self.follow_bounded_route(name, &targets),
-            None if outcome == Outcome::Deny => self.set_block(Why::Denied, "", None),
+            Some(Route::Sequence(targets)) => self.follow_bounded_route(name, &targets),
+            None if outcome == StageOutcome::Deny => self.set_block(BlockReason::Denied, "", None),
             None => {
                 let progress = &self.progress;
                 let author_stage = progress.last_work_stage.or(progress.last_submission_stage);
-                self.set_block(Why::Exhausted, &name, author_stage.map(Target::Stage));
+                self.set_block(BlockReason::Exhausted, &name, author_stage.map(Target::Stage));
             }
         }
     }
@@ -82,16 +82,16 @@ impl Run {
             self.go_to(target);
         } else {
             let detail = format!("{name} ×{}", times_taken + 1);
-            self.set_block(Why::Exhausted, &detail, Some(targets[0]));
+            self.set_block(BlockReason::Exhausted, &detail, Some(targets[0]));
         }
     }
 
     /// Goes to `target`, or to the first stage after it that is not skipped.
     pub(super) fn go_to(&mut self, target: Target) {
-        self.context += 1;
+        self.context_version += 1;
         match target {
             Target::Stage(index) if self.is_skipped(index) => {
-                self.go_to(self.workflow.after(index));
+                self.go_to(self.workflow.target_after(index));
             }
             Target::Stage(index) => self.enter_stage(index),
             Target::Done => self.finish(),
@@ -109,7 +109,7 @@ impl Run {
 
     /// Goes back to a stage that has run before, without asking whether it is skipped.
     pub(super) fn return_to_stage(&mut self, index: usize) {
-        self.context += 1;
+        self.context_version += 1;
         self.enter_stage(index);
     }
 
@@ -130,14 +130,14 @@ impl Run {
         // Incomplete work is not published, so a lead is not asked about publishing it either.
         let is_incomplete = !self.outputs.unmerged_subtasks.is_empty();
         let next_stage = self.workflow.stages.get(index + 1);
-        let is_publish_next = next_stage.is_some_and(|stage| stage.act == Act::Publish);
-        match &self.stage().act {
-            Act::Ask(_) if is_publish_next && is_incomplete => self.finish(),
-            Act::Ask(question) => {
+        let is_publish_next = next_stage.is_some_and(|stage| stage.kind == StageKind::Publish);
+        match &self.stage().kind {
+            StageKind::Ask(_) if is_publish_next && is_incomplete => self.finish(),
+            StageKind::Ask(question) => {
                 self.progress.phase = Phase::AwaitingApproval(Question::Stage(question.clone()));
             }
-            Act::Publish if self.progress.has_unread_amendment || is_incomplete => self.finish(),
-            Act::Merge if self.undoes.is_none() => self.check_merge_gate(),
+            StageKind::Publish if self.progress.has_unread_amendment || is_incomplete => self.finish(),
+            StageKind::Merge if self.reverts.is_none() => self.check_merge_gate(),
             _ => {}
         }
     }
@@ -169,7 +169,12 @@ impl Run {
     }
 
     /// Blocks the run. Once unblocked it goes to `resume_at`, or else stays in its stage.
-    pub(super) fn set_block(&mut self, reason: Why, detail: &str, resume_at: Option<Target>) {
+    pub(super) fn set_block(
+        &mut self,
+        reason: BlockReason,
+        detail: &str,
+        resume_at: Option<Target>,
+    ) {
         self.block = Some(reason.because(detail));
         self.progress.resume_at = resume_at;
     }

@@ -1,7 +1,7 @@
 //! Works out what the board has to do next for a run.
 
-use super::{Case, Finding, Landing, Order, Phase, Question, Review, Run, Severity};
-use crate::config::workflow::{Act, Branch, Motion, Parts, Turn};
+use super::{Case, Finding, Order, PendingMerge, Phase, Question, Review, Run, Severity};
+use crate::config::workflow::{BotStage, ChildTaskSpec, DebateStage, ParallelTasks, StageKind};
 
 /// How much of a finding goes into the request of the subtask that fixes it.
 const MAX_FIX_TITLE_CHARS: usize = 200;
@@ -13,7 +13,7 @@ pub enum Step<'a> {
     /// Choose the base and check it.
     Prepare,
     /// Let the holder of a role work until they submit.
-    Turn(&'a Turn),
+    Turn(&'a BotStage),
     /// Run the project's checks on the task's commit.
     Verify,
     /// Run a review's falsification cases.
@@ -21,26 +21,25 @@ pub enum Step<'a> {
     /// Ask a lead.
     Ask(&'a Question),
     /// Create these subtasks and wait for them.
-    Spawn(Vec<Branch>),
-    Debate(&'a Motion),
+    Spawn(Vec<ChildTaskSpec>),
+    Debate(&'a DebateStage),
     /// Write the stage's document from this template.
     Record(&'a str),
     /// Merge the work. It holds a merge if one was begun, which may already have been made.
-    Merge(Option<&'a Landing>),
+    Merge(Option<&'a PendingMerge>),
     /// Run the project's `after_merge`. `commit` is empty in a publish stage.
     Deploy {
         commit: &'a str,
         has_begun: bool,
     },
     /// Nothing: the run is blocked or has ended.
-    // RENAME Rest Idle
-    Rest,
+    Idle,
 }
 
 impl Run {
     pub fn step(&self) -> Step<'_> {
         if self.block.is_some() {
-            return Step::Rest;
+            return Step::Idle;
         }
         match &self.progress.phase {
             Phase::Prepare => Step::Prepare,
@@ -56,22 +55,22 @@ impl Run {
                 commit: "",
                 has_begun: true,
             },
-            Phase::Ended(_) => Step::Rest,
+            Phase::Ended(_) => Step::Idle,
         }
     }
 
     fn step_of_stage(&self) -> Step<'_> {
-        match &self.stage().act {
-            Act::Turn(turn) => Step::Turn(turn),
-            Act::Verify => Step::Verify,
-            Act::Merge => Step::Merge(None),
-            Act::Debate(motion) => Step::Debate(motion),
-            Act::Record(template) => Step::Record(template),
-            Act::Publish => Step::Deploy {
+        match &self.stage().kind {
+            StageKind::Bot(turn) => Step::Turn(turn),
+            StageKind::Verify => Step::Verify,
+            StageKind::Merge => Step::Merge(None),
+            StageKind::Debate(motion) => Step::Debate(motion),
+            StageKind::Record(template) => Step::Record(template),
+            StageKind::Publish => Step::Deploy {
                 commit: "",
                 has_begun: false,
             },
-            Act::Parallel(parts, default_workflow) => {
+            StageKind::Parallel(parts, default_workflow) => {
                 let mut branches = self.branches(parts);
                 for branch in &mut branches {
                     if branch.workflow.is_none() {
@@ -81,26 +80,26 @@ impl Run {
                 Step::Spawn(branches)
             }
             // Entering such a stage leads straight to its question, unless its gate is closed.
-            Act::Ask(_) => Step::Rest,
+            StageKind::Ask(_) => Step::Idle,
         }
     }
 
     /// The subtasks that a parallel stage creates.
-    fn branches(&self, parts: &Parts) -> Vec<Branch> {
+    fn branches(&self, parts: &ParallelTasks) -> Vec<ChildTaskSpec> {
         match parts {
-            Parts::Listed(listed) => listed.clone(),
-            Parts::Subtasks => match &self.plan.order {
+            ParallelTasks::Listed(listed) => listed.clone(),
+            ParallelTasks::Subtasks => match &self.plan.order {
                 // An order that was not split is a single subtask.
-                Some(order) if order.subtasks.is_empty() => vec![Branch {
+                Some(order) if order.subtasks.is_empty() => vec![ChildTaskSpec {
                     request: format!("{}\n\n{}", order.title, order.goal),
-                    ..Branch::default()
+                    ..ChildTaskSpec::default()
                 }],
                 Some(order) => order.branches(),
                 None => Vec::new(),
             },
-            Parts::Fixes => {
+            ParallelTasks::Fixes => {
                 let findings = self.work.findings.iter();
-                let unfixed = findings.filter(|finding| finding.needs_a_fix());
+                let unfixed = findings.filter(|finding| finding.needs_fix());
                 unfixed.map(branch_to_fix).collect()
             }
         }
@@ -122,26 +121,26 @@ impl Run {
 }
 
 /// The subtask that fixes `finding`. The worse the finding, the higher its priority.
-fn branch_to_fix(finding: &Finding) -> Branch {
+fn branch_to_fix(finding: &Finding) -> ChildTaskSpec {
     let flaw = &finding.flaw;
-    Branch {
+    ChildTaskSpec {
         request: format!(
             "[{}] {:.MAX_FIX_TITLE_CHARS$}\n\n{:.MAX_FIX_EVIDENCE_CHARS$}",
             flaw.severity, flaw.title, flaw.evidence
         ),
         priority: Severity::P2 as i32 - flaw.severity as i32,
-        ..Branch::default()
+        ..ChildTaskSpec::default()
     }
 }
 
 impl Order {
-    pub(super) fn branches(&self) -> Vec<Branch> {
+    pub(super) fn branches(&self) -> Vec<ChildTaskSpec> {
         self.subtasks
             .iter()
-            .map(|subtask| Branch {
+            .map(|subtask| ChildTaskSpec {
                 request: subtask.request.clone(),
                 after: subtask.after.clone(),
-                ..Branch::default()
+                ..ChildTaskSpec::default()
             })
             .collect()
     }

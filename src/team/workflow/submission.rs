@@ -27,8 +27,7 @@ pub enum Submission {
 
 impl Submission {
     /// The one field that best sums it up.
-    // RENAME gist summary
-    pub fn gist(&self) -> &str {
+    pub fn summary(&self) -> &str {
         match self {
             Self::Order(order) => &order.goal,
             Self::Design(design) => &design.summary,
@@ -255,8 +254,7 @@ pub struct Completion {
 
 impl Completion {
     /// The paths of the gateway's copies of the artifacts, relative to the task's artifact folder.
-    // RENAME kept kept_paths
-    pub fn kept(&self) -> &[String] {
+    pub fn kept_paths(&self) -> &[String] {
         &self.kept_at
     }
 }

@@ -1,12 +1,12 @@
 //! What a valid submission changes in a run. Reviews and rulings are in `review.rs`.
 
 use super::{
-    ApplyError, Change, Completion, Design, Enclosure, Order, Phase, Proof, Question, Run, Setback,
-    Submission, Why, Work,
+    ApplyError, BlockReason, Change, Completion, Design, Order, Phase, Proof, Question,
+    ReworkReason, Run, Submission, SubmissionExtras, Work,
 };
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::config::Actor;
-use crate::config::workflow::{Outcome, Target, Turn};
+use crate::config::workflow::{BotStage, StageOutcome, Target};
 
 const MAX_NOTE_CHARS: usize = 600;
 
@@ -15,10 +15,10 @@ impl Run {
     /// shows whether the next gate rejects the submission.
     pub(super) fn after_submission(
         &self,
-        turn: &Turn,
+        turn: &BotStage,
         by: Actor,
         submission: Submission,
-        extras: Enclosure,
+        extras: SubmissionExtras,
     ) -> Result<Self, ApplyError> {
         self.validate_submission(&by, turn, &submission)?;
         self.validate_extras(&by, turn, &submission, &extras)?;
@@ -31,7 +31,7 @@ impl Run {
         // If this very stage should have provided what the gate lacks, the author can correct that
         // at once, and no person need be troubled.
         if let Some(block) = &next.block
-            && block.why == Why::Gate
+            && block.reason == BlockReason::Gate
             && next.progress.resume_at == Some(Target::Stage(self.progress.stage))
         {
             return Err(ApplyError::GateClosed(block.detail.clone()));
@@ -45,20 +45,20 @@ impl Run {
             return;
         }
         let index = self.progress.stage;
-        let text = head(submission.gist(), MAX_NOTE_CHARS);
+        let text = truncate_end(submission.summary(), MAX_NOTE_CHARS);
 
-        let notes = &mut self.outputs.papers.notes;
+        let notes = &mut self.outputs.documents.notes;
         notes.retain(|(stage, ..)| *stage != index);
         for role in &self.workflow.stages[index].signers {
             notes.push((index, role.clone(), text.clone()));
         }
     }
 
-    fn accept_extras(&mut self, extras: Enclosure) {
+    fn accept_extras(&mut self, extras: SubmissionExtras) {
         if let Some(text) = extras.document {
             self.save_stage_document(text);
         }
-        self.outputs.papers.hand_off = extras.next;
+        self.outputs.documents.hand_off = extras.next;
         for flaw in extras.fixes {
             self.add_finding(flaw, None);
         }
@@ -73,7 +73,7 @@ impl Run {
             Submission::Work(work, change) => self.accept_work(by, work, change),
             Submission::Objection(objection) => {
                 self.plan.objection = Some(objection);
-                self.leave_stage(Outcome::Objected);
+                self.leave_stage(StageOutcome::Objected);
             }
             Submission::Review(review) => {
                 self.progress.last_review_stage = Some(self.progress.stage);
@@ -98,10 +98,10 @@ impl Run {
             self.plan.is_order_approved = false;
         }
 
-        if matches!(self.work.setback, Some(Setback::Denied)) {
-            self.work.setback = None;
+        if matches!(self.work.rework_reason, Some(ReworkReason::Denied)) {
+            self.work.rework_reason = None;
         }
-        self.leave_stage(Outcome::Done);
+        self.leave_stage(StageOutcome::Done);
     }
 
     fn accept_design(&mut self, design: Design) {
@@ -113,20 +113,20 @@ impl Run {
         let needs_approval = design.changes_tests && !self.plan.tests_may_change;
         self.plan.design = Some(design);
 
-        if matches!(self.work.setback, Some(Setback::Outgrown)) {
-            self.work.setback = None;
+        if matches!(self.work.rework_reason, Some(ReworkReason::Outgrown)) {
+            self.work.rework_reason = None;
         }
         if needs_approval {
             self.progress.phase = Phase::AwaitingApproval(Question::ChangeTests);
         } else {
-            self.leave_stage(Outcome::Done);
+            self.leave_stage(StageOutcome::Done);
         }
     }
 
     fn accept_work(&mut self, by: Actor, work: Work, change: Change) {
         for rebuttal in &work.rebuttals {
             for finding in &mut self.work.findings {
-                if finding.is(&rebuttal.id) {
+                if finding.has_id(&rebuttal.id) {
                     finding.rebuttal = Some(rebuttal.evidence.clone());
                 }
             }
@@ -141,11 +141,11 @@ impl Run {
 
         if is_outgrown && let Some(order) = &mut self.plan.order {
             order.trivial = false;
-            self.work.setback = Some(Setback::Outgrown);
-            self.leave_stage(Outcome::Outgrown);
+            self.work.rework_reason = Some(ReworkReason::Outgrown);
+            self.leave_stage(StageOutcome::Outgrown);
         } else {
-            self.work.setback = None;
-            self.leave_stage(Outcome::Done);
+            self.work.rework_reason = None;
+            self.leave_stage(StageOutcome::Done);
         }
     }
 
@@ -153,7 +153,7 @@ impl Run {
         let stage = self.stage().name.clone();
         self.outputs.results.retain(|(name, _)| *name != stage);
         self.outputs.results.push((stage, result));
-        self.work.setback = None;
-        self.leave_stage(Outcome::Done);
+        self.work.rework_reason = None;
+        self.leave_stage(StageOutcome::Done);
     }
 }

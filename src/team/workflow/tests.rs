@@ -8,7 +8,7 @@ pub use super::fake::event;
 use super::fake::{EVENT_WORDS, current_commit};
 use super::*;
 use crate::config::workflow::tests::{PIPELINE, built_in, workflow};
-use crate::config::workflow::{Gate, Need, Route};
+use crate::config::workflow::{Gate, GateRequirement, Route};
 
 /// Applies each word's event, and expects an error for a word that starts with `!`. Returns the
 /// run's block, its ending, its question or else its stage.
@@ -23,7 +23,7 @@ fn play(workflow: Workflow, script: &str) -> String {
         );
     }
     match (&run.block, run.ending(), run.step()) {
-        (Some(block), ..) => block.why.to_string(),
+        (Some(block), ..) => block.reason.to_string(),
         (_, Some(Ending::Merged { .. }), _) => "Merged".into(),
         (_, Some(ending), _) => format!("{ending:?}"),
         (.., Step::Ask(question)) => format!("{question:?}"),
@@ -252,7 +252,7 @@ fn the_five_roles_workflow_follows_its_routes() {
 
 /// A copy of `complete` whose stages all still run but do not provide `need`, and whose only gate
 /// is `gate`.
-fn workflow_without(need: &Need, gate: &Gate, complete: &Workflow) -> Workflow {
+fn workflow_without(need: &GateRequirement, gate: &Gate, complete: &Workflow) -> Workflow {
     let mut workflow = complete.clone();
     for stage in &mut workflow.stages {
         if stage.gate.as_ref() != Some(gate) {
@@ -262,12 +262,12 @@ fn workflow_without(need: &Need, gate: &Gate, complete: &Workflow) -> Workflow {
             continue;
         }
         match need {
-            Need::Label { by, .. } => {
+            GateRequirement::Label { by, .. } => {
                 for signer in stage.signers.iter_mut().filter(|signer| *signer == by) {
                     *signer = "somebody".into();
                 }
             }
-            Need::Document { .. } => stage.document = None,
+            GateRequirement::Document { .. } => stage.document = None,
         }
     }
     workflow
@@ -291,7 +291,7 @@ fn no_gate_opens_while_anything_that_it_needs_is_missing() {
             let Some(block) = run.block else {
                 panic!("{} opened without {need}", gate.name);
             };
-            assert_eq!(block.why, Why::Gate);
+            assert_eq!(block.reason, BlockReason::Gate);
             assert_eq!(block.detail, format!("{} needs: {need}", gate.name));
             tested_gates.insert(&gate.name);
         }
@@ -301,7 +301,7 @@ fn no_gate_opens_while_anything_that_it_needs_is_missing() {
 
 #[test]
 fn a_gates_own_label_does_not_count_for_a_role_called_gateway() {
-    let need = Need::Label {
+    let need = GateRequirement::Label {
         name: "OK".into(),
         by: "gateway".into(),
     };
@@ -312,12 +312,12 @@ fn a_gates_own_label_does_not_count_for_a_role_called_gateway() {
     };
     let mut workflow = built_in("solo");
     workflow.stages = vec![
-        Stage::plain("first", Act::Record(String::new())),
-        Stage::plain("second", Act::Record(String::new())),
+        Stage::new("first", StageKind::Record(String::new())),
+        Stage::new("second", StageKind::Record(String::new())),
     ];
     workflow.stages[0]
         .on
-        .insert(Outcome::Done, Route::Always(Target::Stage(1)));
+        .insert(StageOutcome::Done, Route::Always(Target::Stage(1)));
     workflow.stages[0].gate = Some(gate("OK", Vec::new()));
     workflow.stages[1].gate = Some(gate("G", vec![need]));
 
@@ -332,7 +332,7 @@ fn a_gates_own_label_does_not_count_for_a_role_called_gateway() {
     assert!(is_blocked(&workflow));
 
     workflow.stages[0].signers = vec!["gateway".into()];
-    workflow.stages[0].labels.insert(Outcome::Done, "OK".into());
+    workflow.stages[0].labels.insert(StageOutcome::Done, "OK".into());
     assert!(!is_blocked(&workflow));
 }
 
@@ -410,7 +410,7 @@ impl Observed {
         let commit = current_commit(run);
         assert!(self.green.contains(&commit));
         assert!(!self.has_unread_amendment);
-        assert!(!run.work.findings.iter().any(Finding::blocks));
+        assert!(!run.work.findings.iter().any(Finding::is_blocking));
 
         let min_reviews = if run.is_high_risk() { 2 } else { 1 };
         assert!(self.review_counts.get(&commit) >= Some(&min_reviews));
@@ -484,8 +484,8 @@ fn check_random_run(workflow_index: usize, choices: Vec<(usize, u8)>) {
     }
 
     let step = run.step();
-    let steps = run.moves;
-    assert!(matches!(step, Step::Rest), "{step:?} after {steps} steps");
+    let steps = run.step_version;
+    assert!(matches!(step, Step::Idle), "{step:?} after {steps} steps");
 }
 
 proptest! {

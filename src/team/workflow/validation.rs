@@ -6,11 +6,11 @@ use std::path::{Component, Path};
 use serde::Serialize;
 
 use super::{
-    Argument, Case, Completion, Decision, Design, Enclosure, Finding, Flaw, HandOff, Objection,
-    Order, Review, Ruling, Run, Severity, Submission, SubmissionError, Verdict, Work,
+    Argument, Case, Completion, Decision, Design, Finding, Flaw, HandOff, Objection, Order, Review,
+    Ruling, Run, Severity, Submission, SubmissionError, SubmissionExtras, Verdict, Work,
 };
-use crate::config::workflow::{Act, Branch, Form, Parts, Turn};
-use crate::config::{Actor, glob};
+use crate::config::workflow::{BotStage, ChildTaskSpec, ParallelTasks, StageKind, SubmissionKind};
+use crate::config::{Actor, compile_glob};
 
 const MAX_SUBMISSION_BYTES: usize = 48_000;
 pub(super) const MAX_DOCUMENT_CHARS: usize = 20_000;
@@ -26,22 +26,22 @@ impl Run {
     pub(super) fn validate_submission(
         &self,
         by: &Actor,
-        turn: &Turn,
+        turn: &BotStage,
         submission: &Submission,
     ) -> Result {
         validate_size(submission)?;
-        if self.bars(by, turn.form) {
+        if self.is_barred(by, turn.submission_kind) {
             return Err(SubmissionError::ReviewOfOwnWork);
         }
-        match (turn.form, submission) {
-            (Form::Order, Submission::Order(order)) => self.validate_order(order),
-            (Form::Design, Submission::Design(design)) => validate_design(design),
-            (Form::Work, Submission::Work(work, _)) => self.validate_work(work),
-            (Form::Work, Submission::Objection(objection)) => self.validate_objection(objection),
-            (Form::Review, Submission::Review(review)) => self.validate_review(by, review),
-            (Form::Ruling, Submission::Ruling(ruling)) => self.validate_ruling(ruling),
-            (Form::Decision, Submission::Ruling(ruling)) => validate_decision(ruling),
-            (Form::Result, Submission::Result(result)) => validate_result(by, turn, result),
+        match (turn.submission_kind, submission) {
+            (SubmissionKind::Order, Submission::Order(order)) => self.validate_order(order),
+            (SubmissionKind::Design, Submission::Design(design)) => validate_design(design),
+            (SubmissionKind::Work, Submission::Work(work, _)) => self.validate_work(work),
+            (SubmissionKind::Work, Submission::Objection(objection)) => self.validate_objection(objection),
+            (SubmissionKind::Review, Submission::Review(review)) => self.validate_review(by, review),
+            (SubmissionKind::Ruling, Submission::Ruling(ruling)) => self.validate_ruling(ruling),
+            (SubmissionKind::Decision, Submission::Ruling(ruling)) => validate_decision(ruling),
+            (SubmissionKind::Result, Submission::Result(result)) => validate_result(by, turn, result),
             _ => Err(SubmissionError::WrongKind),
         }
     }
@@ -49,9 +49,9 @@ impl Run {
     pub(super) fn validate_extras(
         &self,
         by: &Actor,
-        turn: &Turn,
+        turn: &BotStage,
         submission: &Submission,
-        extras: &Enclosure,
+        extras: &SubmissionExtras,
     ) -> Result {
         validate_size(&(&extras.next, &extras.fixes))?;
 
@@ -102,10 +102,10 @@ impl Run {
             return Ok(());
         }
         let mut stages = self.workflow.stages.iter();
-        if !stages.any(|stage| matches!(stage.act, Act::Parallel(Parts::Subtasks, _))) {
+        if !stages.any(|stage| matches!(stage.kind, StageKind::Parallel(ParallelTasks::Subtasks, _))) {
             return Err(SubmissionError::UnexpectedSubtasks);
         }
-        if !Branch::are_sound(&order.branches()) {
+        if !ChildTaskSpec::is_valid_list(&order.branches()) {
             return Err(SubmissionError::BadSubtasks);
         }
         Ok(())
@@ -123,7 +123,7 @@ impl Run {
     }
 
     fn validate_objection(&self, objection: &Objection) -> Result {
-        if !self.may_object() {
+        if !self.can_object() {
             return Err(SubmissionError::ObjectionNotAllowed);
         }
         require_text("problem", &objection.problem)?;
@@ -155,7 +155,7 @@ impl Run {
         let has_new_flaw = has_flaw_as_bad_as(&review.findings, Severity::P2);
         let has_old_flaw = self
             .open_findings()
-            .any(|finding| finding.needs_a_fix() && !review.resolves(finding));
+            .any(|finding| finding.needs_fix() && !review.resolves(finding));
         if !has_new_flaw && !has_old_flaw {
             return Err(SubmissionError::FailWithoutFinding);
         }
@@ -205,7 +205,7 @@ impl Run {
     }
 
     fn require_open_finding(&self, id: &str) -> Result {
-        if self.open_findings().any(|finding| finding.is(id)) {
+        if self.open_findings().any(|finding| finding.has_id(id)) {
             return Ok(());
         }
         let open_ids = self.open_findings().map(|finding| finding.id.clone());
@@ -218,7 +218,7 @@ impl Run {
     /// Lists the blocking findings that the submission does not close, each like `F1 (P0)`.
     fn blockers_except(&self, is_closed: impl Fn(&Finding) -> bool) -> Vec<String> {
         self.open_findings()
-            .filter(|finding| finding.blocks() && !is_closed(finding))
+            .filter(|finding| finding.is_blocking() && !is_closed(finding))
             .map(|finding| format!("{} ({})", finding.id, finding.flaw.severity))
             .collect()
     }
@@ -230,7 +230,9 @@ fn is_bot(submitter: &Actor) -> bool {
 }
 
 fn is_argued(finding: &Finding, arguments: &[Argument]) -> bool {
-    arguments.iter().any(|argument| finding.is(&argument.id))
+    arguments
+        .iter()
+        .any(|argument| finding.has_id(&argument.id))
 }
 
 fn has_flaw_as_bad_as(flaws: &[Flaw], severity: Severity) -> bool {
@@ -254,7 +256,8 @@ fn validate_size(value: &impl Serialize) -> Result {
 fn validate_design(design: &Design) -> Result {
     require_text("summary", &design.summary)?;
     let mut patterns = design.files.iter();
-    let has_bad_pattern = patterns.any(|pattern| pattern.is_empty() || glob(pattern).is_none());
+    let has_bad_pattern =
+        patterns.any(|pattern| pattern.is_empty() || compile_glob(pattern).is_none());
     if design.files.is_empty() || has_bad_pattern {
         return Err(SubmissionError::BadDesignFiles);
     }
@@ -269,7 +272,7 @@ fn validate_decision(ruling: &Ruling) -> Result {
     require_text("reason", &ruling.reason)
 }
 
-fn validate_result(by: &Actor, turn: &Turn, result: &Completion) -> Result {
+fn validate_result(by: &Actor, turn: &BotStage, result: &Completion) -> Result {
     require_text("summary", &result.summary)?;
     if let Some(name) = &turn.artifact
         && !result.artifacts.contains(name)
@@ -295,7 +298,7 @@ fn validate_hand_off(hand_off: Option<&HandOff>, is_required: bool) -> Result {
     Ok(())
 }
 
-fn validate_fixes(fixes: &[Flaw], turn: &Turn, decision: Option<Decision>) -> Result {
+fn validate_fixes(fixes: &[Flaw], turn: &BotStage, decision: Option<Decision>) -> Result {
     let max_fixes = if turn.lists_fixes { MAX_FIXES } else { 0 };
     if fixes.len() > max_fixes {
         return Err(SubmissionError::TooManyFixes);

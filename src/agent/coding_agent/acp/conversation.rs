@@ -20,8 +20,8 @@ use super::{ConversationResult, PendingPermission};
 use crate::agent::coding_agent::ask_mode::AskMode;
 use crate::agent::coding_agent::process::last_lines;
 use crate::agent::coding_agent::{
-    Attention, Event, EventSender, Fault, Launch, Permit, Prompt, START_TIMEOUT, Wish,
-    file_protocol,
+    AttentionReason, CodingAgentError, CodingAgentEvent, CodingAgentLaunch, EventSender,
+    PermissionDecision, PermissionRequest, Prompt, START_TIMEOUT, file_protocol,
 };
 use crate::base::lock;
 
@@ -29,7 +29,7 @@ const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A connection to a running agent.
 pub struct Conversation<'a> {
-    pub launch: &'a Launch<'a>,
+    pub launch: &'a CodingAgentLaunch<'a>,
     pub events: &'a EventSender,
     pub agent: ConnectionTo<Agent>,
     pub updates: &'a Mutex<UpdateTracker>,
@@ -48,7 +48,7 @@ impl Conversation<'_> {
         let Ok(session) = started else {
             let seconds = START_TIMEOUT.as_secs();
             let problem = format!("it did not answer over ACP within {seconds} seconds");
-            return Err(Fault::Broken(problem).into());
+            return Err(CodingAgentError::Failed(problem).into());
         };
         let session = session?;
         // Loading a session replays all that was said in it, which is not a reply.
@@ -73,7 +73,7 @@ impl Conversation<'_> {
             let stop_reason = self.run_turn(request, permissions).await?;
             reply = lock(self.updates).end_turn();
             if stop_reason == StopReason::Refusal {
-                return Err(Fault::Broken(format!("it refused the work.\n{reply}")).into());
+                return Err(CodingAgentError::Failed(format!("it refused the work.\n{reply}")).into());
             }
 
             prompt_suffix = match self.launch.read_call_file().await? {
@@ -109,21 +109,21 @@ impl Conversation<'_> {
         }
     }
 
-    async fn check_for_stall(&self) -> Result<(), Fault> {
+    async fn check_for_stall(&self) -> Result<(), CodingAgentError> {
         let is_tool_running = lock(self.updates).is_tool_running();
         let status = self.stall_detector.check(
-            self.launch.runtime.stall,
+            self.launch.runtime.stall_timeout,
             self.launch.harness.approval_timeout,
             is_tool_running,
         );
         match status {
             StallStatus::Unchanged => Ok(()),
             StallStatus::Stalled => {
-                let event = Event::Attention(Attention::Stalled, self.latest_output());
+                let event = CodingAgentEvent::NeedsAttention(AttentionReason::Stalled, self.latest_output());
                 self.events.send(event).await;
                 Ok(())
             }
-            StallStatus::TimedOut(silence) => Err(Fault::Broken(format!(
+            StallStatus::TimedOut(silence) => Err(CodingAgentError::Failed(format!(
                 "it stalled, and was silent for {} seconds.\n{}",
                 silence.as_secs(),
                 self.latest_output()
@@ -148,12 +148,12 @@ impl Conversation<'_> {
             responder,
         } = pending;
         let decision = if is_cancelled {
-            Permit::Withheld
+            PermissionDecision::Deny
         } else {
             self.decide(actions).await
         };
 
-        let is_allowed = decision == Permit::Given;
+        let is_allowed = decision == PermissionDecision::Allow;
         let outcome = if is_allowed {
             // After "always allow" the agent would stop asking, so that is never chosen.
             let allow_once = request
@@ -161,7 +161,7 @@ impl Conversation<'_> {
                 .iter()
                 .find(|option| option.kind == PermissionOptionKind::AllowOnce)
                 .ok_or_else(|| {
-                    Fault::Broken("it offered no way to allow a call just once".into())
+                    CodingAgentError::Failed("it offered no way to allow a call just once".into())
                 })?;
             let selected = SelectedPermissionOutcome::new(allow_once.option_id.clone());
             RequestPermissionOutcome::Selected(selected)
@@ -174,12 +174,12 @@ impl Conversation<'_> {
         Ok(is_allowed)
     }
 
-    async fn decide(&self, actions: Vec<Wish>) -> Permit {
+    async fn decide(&self, actions: Vec<PermissionRequest>) -> PermissionDecision {
         if actions.is_empty() {
-            return Permit::Given;
+            return PermissionDecision::Allow;
         }
         self.events
-            .request(|responder| Event::Wish(actions, responder))
+            .request(|responder| CodingAgentEvent::PermissionRequested(actions, responder))
             .await
     }
 }

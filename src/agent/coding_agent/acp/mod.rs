@@ -29,10 +29,12 @@ use self::conversation::Conversation;
 use self::stall::StallDetector;
 use self::updates::UpdateTracker;
 use super::process::{SIGNED_OUT, SpawnedAgent};
-use super::{EventSender, Fault, Launch, MAX_QUEUED_EVENTS, Wish};
-use crate::agent::mcp::offer::{self, ToolHandler, ToolServer};
+use super::{
+    CodingAgentError, CodingAgentLaunch, EventSender, MAX_QUEUED_EVENTS, PermissionRequest,
+};
+use crate::agent::mcp::tool_server::{self, ToolHandler, ToolServer};
 use crate::base::lock;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::host::sandbox::own_binary;
 
 /// How the gateway introduces itself, as an ACP client and as an MCP server.
@@ -48,7 +50,7 @@ const MAX_QUOTED_METHOD_CHARS: usize = 80;
 /// A request for permission that waits for its answer.
 struct PendingPermission {
     /// Empty for a call of one of the gateway's tools, which is checked when it arrives.
-    actions: Vec<Wish>,
+    actions: Vec<PermissionRequest>,
     request: RequestPermissionRequest,
     responder: Responder<RequestPermissionResponse>,
 }
@@ -57,13 +59,13 @@ struct PendingPermission {
 enum ConversationError {
     /// The connection is gone. The process's exit code and output say why.
     Disconnected,
-    Agent(Fault),
+    Agent(CodingAgentError),
 }
 
 type ConversationResult<T> = Result<T, ConversationError>;
 
-impl From<Fault> for ConversationError {
-    fn from(error: Fault) -> Self {
+impl From<CodingAgentError> for ConversationError {
+    fn from(error: CodingAgentError) -> Self {
         Self::Agent(error)
     }
 }
@@ -77,9 +79,9 @@ impl From<Error> for ConversationError {
         let data = error.data.as_ref().map(ToString::to_string);
         let message = format!("{} {}", error.message, data.unwrap_or_default());
         if error.code == ErrorCode::AUTH_REQUIRED || SIGNED_OUT.is_match(&message) {
-            Fault::SignedOut(message).into()
+            CodingAgentError::SignedOut(message).into()
         } else {
-            Fault::Broken(format!("it failed: {message}")).into()
+            CodingAgentError::Failed(format!("it failed: {message}")).into()
         }
     }
 }
@@ -89,7 +91,10 @@ fn is_disconnection(error: &Error) -> bool {
         || agent_client_protocol::is_connection_terminated(error)
 }
 
-pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Infallible, Fault> {
+pub(super) async fn run(
+    launch: &CodingAgentLaunch<'_>,
+    events: &EventSender,
+) -> Result<Infallible, CodingAgentError> {
     let stall_detector = Arc::new(StallDetector::new());
     let handler = tool_handler(events.clone(), stall_detector.clone());
     let tool_server = ToolServer::start(&launch.tools, handler).await?;
@@ -107,7 +112,7 @@ pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Inf
 
     let (error_sender, mut errors) = mpsc::channel(1);
     let (permission_sender, mut permissions) = mpsc::channel(MAX_QUEUED_EVENTS);
-    let updates = Mutex::new(UpdateTracker::new(launch.refused.clone()));
+    let updates = Mutex::new(UpdateTracker::new(launch.refusals.clone()));
     let handlers = Handlers {
         launch,
         events,
@@ -181,10 +186,10 @@ fn tool_handler(events: EventSender, stall_detector: Arc<StallDetector>) -> Tool
 }
 
 /// The MCP server that the agent is told to start: this binary, as a relay to `tool_server`.
-fn relay_to(tool_server: &ToolServer) -> Result<McpServer, Fault> {
-    let ticket = EnvVariable::new(offer::TICKET_VARIABLE, &tool_server.ticket);
+fn relay_to(tool_server: &ToolServer) -> Result<McpServer, CodingAgentError> {
+    let ticket = EnvVariable::new(tool_server::TICKET_VARIABLE, &tool_server.ticket);
     let relay = McpServerStdio::new(GATEWAY_NAME, own_binary()?)
-        .args(vec![offer::RELAY_SUBCOMMAND.into()])
+        .args(vec![tool_server::RELAY_SUBCOMMAND.into()])
         .env(vec![ticket]);
     Ok(McpServer::Stdio(relay))
 }
@@ -192,12 +197,12 @@ fn relay_to(tool_server: &ToolServer) -> Result<McpServer, Fault> {
 /// Handles the messages that the agent sends. No handler waits, since that would hold up the
 /// connection.
 struct Handlers<'a> {
-    launch: &'a Launch<'a>,
+    launch: &'a CodingAgentLaunch<'a>,
     events: &'a EventSender,
     updates: &'a Mutex<UpdateTracker>,
     stall_detector: &'a StallDetector,
     permissions: mpsc::Sender<PendingPermission>,
-    errors: mpsc::Sender<Fault>,
+    errors: mpsc::Sender<CodingAgentError>,
 }
 
 impl Handlers<'_> {
@@ -224,13 +229,13 @@ impl Handlers<'_> {
             .iter()
             .filter(|option| option.kind == PermissionOptionKind::AllowOnce);
         let mut actions = if allow_options.count() > 1 {
-            vec![Wish::Choice]
+            vec![PermissionRequest::Choice]
         } else {
             let gateway_tools: Vec<_> = self.launch.tools.iter().map(|tool| &*tool.name).collect();
             lock(self.updates).requested_actions(request.tool_call.clone(), &gateway_tools)
         };
         actions.retain(|action| match action {
-            Wish::Write(path) => !self.launch.is_call_file(path),
+            PermissionRequest::Write(path) => !self.launch.is_call_file(path),
             _ => true,
         });
 
@@ -240,7 +245,7 @@ impl Handlers<'_> {
             responder,
         });
         if queued.is_err() {
-            self.fail(Fault::Broken(
+            self.fail(CodingAgentError::Failed(
                 "it asked for too many permissions at once".into(),
             ));
         }
@@ -248,14 +253,14 @@ impl Handlers<'_> {
 
     fn on_unknown_request(&self, method: &str) {
         if !IGNORED_REQUESTS.contains(&method.trim_start_matches('_')) {
-            let name = head(method, MAX_QUOTED_METHOD_CHARS);
-            self.fail(Fault::Broken(format!(
+            let name = truncate_end(method, MAX_QUOTED_METHOD_CHARS);
+            self.fail(CodingAgentError::Failed(format!(
                 "it sent `{name}`, a request that botfleet cannot answer"
             )));
         }
     }
 
-    fn fail(&self, error: Fault) {
+    fn fail(&self, error: CodingAgentError) {
         // The channel holds one error, and only the first is reported.
         let _ = self.errors.try_send(error);
     }

@@ -10,7 +10,7 @@ use super::ConversationResult;
 use super::conversation::Conversation;
 use super::model::{choices, find_select_option};
 use super::session::AcpSession;
-use crate::agent::coding_agent::Fault;
+use crate::agent::coding_agent::CodingAgentError;
 use crate::base::lock;
 
 impl Conversation<'_> {
@@ -50,8 +50,8 @@ impl Conversation<'_> {
     }
 }
 
-fn missing_mode_error(mode: &str) -> Fault {
-    Fault::Broken(format!(
+fn missing_mode_error(mode: &str) -> CodingAgentError {
+    CodingAgentError::Failed(format!(
         "it has no mode `{mode}`, which botfleet needs; update it"
     ))
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::ConversationResult;
 use super::conversation::Conversation;
 use super::session::AcpSession;
-use crate::agent::coding_agent::Fault;
+use crate::agent::coding_agent::CodingAgentError;
 use crate::base::lock;
 
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -57,7 +57,7 @@ impl Conversation<'_> {
         else {
             let problem =
                 format!("it offers no choice of model, so `{wanted}` cannot be confirmed");
-            return Err(Fault::Model(problem).into());
+            return Err(CodingAgentError::WrongModel(problem).into());
         };
         let model = find_model(select, wanted)?;
 
@@ -72,7 +72,7 @@ impl Conversation<'_> {
             let response = self.send(request).await?;
             if !self.has_switched_to(model, response).await {
                 let problem = format!("it was told to use `{wanted}`, and did not switch to it");
-                return Err(Fault::Model(problem).into());
+                return Err(CodingAgentError::WrongModel(problem).into());
             }
         }
 
@@ -99,7 +99,7 @@ impl Conversation<'_> {
 fn find_model<'a>(
     select: &'a SessionConfigSelect,
     wanted: &str,
-) -> Result<&'a SessionConfigValueId, Fault> {
+) -> Result<&'a SessionConfigValueId, CodingAgentError> {
     let models = choices(select);
     let by_id = models.iter().find(|model| *model.value.0 == *wanted);
     let by_name = models
@@ -110,7 +110,7 @@ fn find_model<'a>(
     }
 
     let names: Vec<_> = models.into_iter().map(describe_model).collect();
-    Err(Fault::Model(format!(
+    Err(CodingAgentError::WrongModel(format!(
         "it has no model `{wanted}`. It offers: {}",
         names.join(", ")
     )))

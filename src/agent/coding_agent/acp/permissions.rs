@@ -7,10 +7,10 @@ use agent_client_protocol::v1::schema::{ContentBlock, ToolCall, ToolCallContent,
 use serde_json::Value;
 
 use super::GATEWAY_NAME;
-use crate::agent::coding_agent::Wish;
+use crate::agent::coding_agent::PermissionRequest;
 
 /// What `call` would do with the arguments in `input`. Empty if it calls one of `gateway_tools`.
-pub fn classify(call: &ToolCall, input: &Value, gateway_tools: &[&str]) -> Vec<Wish> {
+pub fn classify(call: &ToolCall, input: &Value, gateway_tools: &[&str]) -> Vec<PermissionRequest> {
     let title = call.title.clone();
     if matches!(
         call.kind,
@@ -18,9 +18,9 @@ pub fn classify(call: &ToolCall, input: &Value, gateway_tools: &[&str]) -> Vec<W
     ) {
         let paths = written_paths(call, input);
         if paths.is_empty() {
-            return vec![Wish::Other(title)];
+            return vec![PermissionRequest::Other(title)];
         }
-        return paths.into_iter().map(Wish::Write).collect();
+        return paths.into_iter().map(PermissionRequest::Write).collect();
     }
 
     let command = command_line(input);
@@ -30,13 +30,13 @@ pub fn classify(call: &ToolCall, input: &Value, gateway_tools: &[&str]) -> Vec<W
     }
 
     let action = match (call.kind, command) {
-        (ToolKind::Execute | ToolKind::Other, Some(command)) => Wish::Run(command),
-        (ToolKind::Execute, None) => Wish::Unclear(describe(call)),
+        (ToolKind::Execute | ToolKind::Other, Some(command)) => PermissionRequest::Run(command),
+        (ToolKind::Execute, None) => PermissionRequest::HiddenCommand(describe(call)),
         // This is how Kimi Code asks for whatever its sub-agents do, their commands too.
-        (ToolKind::Other, None) if input.is_null() => Wish::Unclear(describe(call)),
-        (ToolKind::Read | ToolKind::Search, _) => Wish::Read(title),
-        (ToolKind::Fetch, _) => Wish::Fetch(input["url"].as_str().map_or(title, String::from)),
-        _ => Wish::Other(title),
+        (ToolKind::Other, None) if input.is_null() => PermissionRequest::HiddenCommand(describe(call)),
+        (ToolKind::Read | ToolKind::Search, _) => PermissionRequest::Read(title),
+        (ToolKind::Fetch, _) => PermissionRequest::Fetch(input["url"].as_str().map_or(title, String::from)),
+        _ => PermissionRequest::Other(title),
     };
     vec![action]
 }
@@ -121,7 +121,7 @@ mod tests {
     fn a_request_is_classified_together_with_the_earlier_update() {
         let text =
             |text: &str| json!([{"type": "content", "content": {"type": "text", "text": text}}]);
-        let run = |line: &str| vec![Wish::Run(line.into())];
+        let run = |line: &str| vec![PermissionRequest::Run(line.into())];
         let cases = [
             (
                 json!({"kind": "execute", "content": text(r#"{"command": "ls; git push"}"#)}),
@@ -141,17 +141,17 @@ mod tests {
             (
                 json!({"kind": "execute"}),
                 json!({}),
-                vec![Wish::Unclear("Tool".into())],
+                vec![PermissionRequest::HiddenCommand("Tool".into())],
             ),
             (
                 json!({"kind": "edit", "content": text(r#"{"path": "a"}"#)}),
                 json!({}),
-                vec![Wish::Write("a".into())],
+                vec![PermissionRequest::Write("a".into())],
             ),
             (
                 json!({"kind": "move", "locations": [{"path": "/a"}, {"path": "/b"}]}),
                 json!({}),
-                vec![Wish::Write("/a".into()), Wish::Write("/b".into())],
+                vec![PermissionRequest::Write("/a".into()), PermissionRequest::Write("/b".into())],
             ),
             (
                 json!({"title": "mcp__botfleet__submit_work"}),
@@ -166,12 +166,12 @@ mod tests {
             (
                 json!({"title": "Deploy botfleet", "rawInput": {}}),
                 json!({}),
-                vec![Wish::Other("Deploy botfleet".into())],
+                vec![PermissionRequest::Other("Deploy botfleet".into())],
             ),
             (
                 json!({"title": "Bash"}),
                 json!({"content": text("Running: ls…")}),
-                vec![Wish::Unclear("Bash\nRunning: ls…".into())],
+                vec![PermissionRequest::HiddenCommand("Bash\nRunning: ls…".into())],
             ),
         ];
 

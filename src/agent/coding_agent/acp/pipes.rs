@@ -11,10 +11,10 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 
-use crate::agent::coding_agent::Fault;
+use crate::agent::coding_agent::CodingAgentError;
 use crate::agent::coding_agent::process::SIGNED_OUT;
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
 const MAX_QUOTED_CHARS: usize = 200;
@@ -30,7 +30,7 @@ struct JsonRpcEnvelope {
 pub fn transport(
     stdin: ChildStdin,
     stdout: ChildStdout,
-    errors: mpsc::Sender<Fault>,
+    errors: mpsc::Sender<CodingAgentError>,
 ) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send>
 {
     let outgoing = sink::unfold(stdin, async |mut stdin, line: String| {
@@ -55,7 +55,9 @@ pub fn transport(
 }
 
 /// Returns `None` at the end of the output.
-async fn read_message(stdout: &mut BufReader<ChildStdout>) -> Result<Option<String>, Fault> {
+async fn read_message(
+    stdout: &mut BufReader<ChildStdout>,
+) -> Result<Option<String>, CodingAgentError> {
     loop {
         let mut bytes = Vec::new();
         let length = stdout
@@ -66,7 +68,7 @@ async fn read_message(stdout: &mut BufReader<ChildStdout>) -> Result<Option<Stri
             return Ok(None);
         }
         if length == MAX_LINE_BYTES {
-            return Err(Fault::Broken("it sent a line of over 16 MiB".into()));
+            return Err(CodingAgentError::Failed("it sent a line of over 16 MiB".into()));
         }
 
         let line = String::from_utf8_lossy(&bytes);
@@ -78,10 +80,10 @@ async fn read_message(stdout: &mut BufReader<ChildStdout>) -> Result<Option<Stri
             return Ok(Some(line.into()));
         }
 
-        let quoted = head(&redact(line), MAX_QUOTED_CHARS);
+        let quoted = truncate_end(&redact(line), MAX_QUOTED_CHARS);
         if SIGNED_OUT.is_match(line) {
-            return Err(Fault::SignedOut(quoted));
+            return Err(CodingAgentError::SignedOut(quoted));
         }
-        return Err(Fault::Broken(format!("its output is not ACP: {quoted}")));
+        return Err(CodingAgentError::Failed(format!("its output is not ACP: {quoted}")));
     }
 }

@@ -10,7 +10,7 @@ use agent_client_protocol::{Error, ErrorCode, JsonRpcRequest};
 
 use super::conversation::Conversation;
 use super::{ConversationError, ConversationResult, GATEWAY_NAME, is_disconnection};
-use crate::agent::coding_agent::Fault;
+use crate::agent::coding_agent::CodingAgentError;
 
 /// An open session, as the agent described it.
 pub struct AcpSession {
@@ -122,7 +122,7 @@ impl Conversation<'_> {
         match self.send(AuthenticateRequest::new(method)).await {
             Ok(_) => Ok(self.send(request).await),
             Err(error) if is_disconnection(&error) => Err(ConversationError::Disconnected),
-            Err(error) => Err(Fault::SignedOut(error.message).into()),
+            Err(error) => Err(CodingAgentError::SignedOut(error.message).into()),
         }
     }
 }

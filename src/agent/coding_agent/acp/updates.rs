@@ -10,8 +10,10 @@ use agent_client_protocol::v1::schema::{
 use tokio::sync::watch;
 
 use super::{model, permissions};
-use crate::agent::coding_agent::{Event, Fault, Refusals, Wish};
-use crate::base::text::keep_tail;
+use crate::agent::coding_agent::{
+    CodingAgentError, CodingAgentEvent, HostRefusals, PermissionRequest,
+};
+use crate::base::text::append_keeping_tail;
 
 const MAX_TRACKED_CALLS: usize = 64;
 /// An agent may enter this mode by itself, since it changes nothing while in it.
@@ -30,7 +32,7 @@ pub struct UpdateTracker {
     /// The id of a new session. It is reported once the agent has begun on its brief, since only
     /// then is the session worth resuming.
     pub unreported_session: Option<String>,
-    refusals: Refusals,
+    refusals: HostRefusals,
     /// What the agent has said since its last tool call.
     reply: Vec<u8>,
     /// The turn's tool calls, the most recently updated first.
@@ -38,7 +40,7 @@ pub struct UpdateTracker {
 }
 
 impl UpdateTracker {
-    pub fn new(refusals: Refusals) -> Self {
+    pub fn new(refusals: HostRefusals) -> Self {
         Self {
             refusals,
             ..Self::default()
@@ -46,7 +48,10 @@ impl UpdateTracker {
     }
 
     /// Records an update, and returns the events that it causes.
-    pub fn apply(&mut self, update: SessionUpdate) -> Result<Vec<Event>, Fault> {
+    pub fn apply(
+        &mut self,
+        update: SessionUpdate,
+    ) -> Result<Vec<CodingAgentEvent>, CodingAgentError> {
         if !self.is_command_running() {
             self.refusals.attribute_to_agent();
         }
@@ -56,27 +61,27 @@ impl UpdateTracker {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 self.report_session(&mut events);
                 if let ContentBlock::Text(text) = &chunk.content {
-                    keep_tail(&mut self.reply, text.text.as_bytes(), MAX_REPLY_BYTES);
+                    append_keeping_tail(&mut self.reply, text.text.as_bytes(), MAX_REPLY_BYTES);
                 }
             }
             SessionUpdate::ToolCall(call) => {
                 self.report_session(&mut events);
                 self.reply.clear();
                 let title = self.update_call(call.into()).title.clone();
-                events.push(Event::Step(title));
+                events.push(CodingAgentEvent::Step(title));
             }
             SessionUpdate::ToolCallUpdate(update) => {
                 self.report_session(&mut events);
                 let title = self.update_call(update).title.clone();
                 let hosts = self.take_refused_hosts(&self.calls[0]);
                 if !hosts.is_empty() {
-                    events.push(Event::Refused(hosts));
+                    events.push(CodingAgentEvent::HostsRefused(hosts));
                 }
-                events.push(Event::Step(title));
+                events.push(CodingAgentEvent::Step(title));
             }
             SessionUpdate::UsageUpdate(usage) => {
                 if let Some(cost) = usage.cost {
-                    events.push(Event::Cost(cost.amount));
+                    events.push(CodingAgentEvent::Cost(cost.amount));
                 }
             }
             SessionUpdate::ConfigOptionUpdate(update) => {
@@ -90,32 +95,32 @@ impl UpdateTracker {
         Ok(events)
     }
 
-    fn report_session(&mut self, events: &mut Vec<Event>) {
+    fn report_session(&mut self, events: &mut Vec<CodingAgentEvent>) {
         if let Some(id) = self.unreported_session.take() {
-            events.push(Event::Session(id));
+            events.push(CodingAgentEvent::SessionStarted(id));
         }
     }
 
-    fn check_model(&self, options: &[SessionConfigOption]) -> Result<(), Fault> {
+    fn check_model(&self, options: &[SessionConfigOption]) -> Result<(), CodingAgentError> {
         let current = model::current_model(options);
         self.reported_model.send_replace(current.cloned());
         if let Some(required) = &self.required_model
             && let Some(current) = current
             && current != required
         {
-            return Err(Fault::Model(format!(
+            return Err(CodingAgentError::WrongModel(format!(
                 "it switched from `{required}` to `{current}`"
             )));
         }
         Ok(())
     }
 
-    fn check_mode(&self, current: &str) -> Result<(), Fault> {
+    fn check_mode(&self, current: &str) -> Result<(), CodingAgentError> {
         if let Some(required) = self.required_mode
             && current != required
             && current != PLAN_MODE
         {
-            return Err(Fault::Broken(format!(
+            return Err(CodingAgentError::Failed(format!(
                 "it switched from the mode `{required}` to `{current}`"
             )));
         }
@@ -181,7 +186,7 @@ impl UpdateTracker {
         &mut self,
         request: ToolCallUpdate,
         gateway_tools: &[&str],
-    ) -> Vec<Wish> {
+    ) -> Vec<PermissionRequest> {
         let earlier_input = self
             .calls
             .iter()

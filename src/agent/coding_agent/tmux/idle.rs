@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use crate::agent::coding_agent::Attention;
+use crate::agent::coding_agent::AttentionReason;
 use crate::agent::coding_agent::process::{SIGNED_OUT, last_lines};
 
 /// How long nothing must change before an agent counts as idle.
@@ -33,9 +33,9 @@ pub enum PaneStatus {
     Undecided,
     Idle,
     /// Returned when the reason first appears.
-    NeedsAttention(Attention),
+    NeedsAttention(AttentionReason),
     /// Nobody came within the grace period.
-    TimedOut(Attention),
+    TimedOut(AttentionReason),
 }
 
 /// Follows one wait for an agent. All times count from the start of that wait.
@@ -53,7 +53,7 @@ pub struct IdleDetector<'a> {
     changed_at: Duration,
     files_changed_at: Duration,
     files_checked_at: Duration,
-    reported: Option<Attention>,
+    reported: Option<AttentionReason>,
 }
 
 impl<'a> IdleDetector<'a> {
@@ -146,18 +146,18 @@ impl<'a> IdleDetector<'a> {
 
     /// `bottom` is the end of the screen. An agent `is_frozen` if it has looked busy, without any
     /// change, for the whole stall timeout.
-    fn attention_reason(&self, bottom: &str, is_frozen: bool) -> Option<Attention> {
+    fn attention_reason(&self, bottom: &str, is_frozen: bool) -> Option<AttentionReason> {
         // Once the agent is prompted, text about logins may just as well be part of its work.
         if !self.is_prompted && SIGNED_OUT.is_match(bottom) {
-            return Some(Attention::Login);
+            return Some(AttentionReason::Login);
         }
         // This holds even if the agent looks busy, since a dialog may name the same keys.
         if QUESTION.is_match(bottom) {
-            return Some(Attention::Question);
+            return Some(AttentionReason::Question);
         }
         // A frozen agent does not count as idle, so that nothing is typed at it.
         if is_frozen {
-            return Some(Attention::Stalled);
+            return Some(AttentionReason::Stalled);
         }
         None
     }
@@ -165,7 +165,7 @@ impl<'a> IdleDetector<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::Attention::*;
+    use super::AttentionReason::*;
     use super::PaneStatus::*;
     use super::*;
 

@@ -15,7 +15,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::idle::{IdleDetector, PaneStatus};
 use super::process::{exit_error, last_lines};
-use super::{Attention, Event, EventSender, Fault, Launch, START_TIMEOUT, file_protocol};
+use super::{
+    AttentionReason, CodingAgentError, CodingAgentEvent, CodingAgentLaunch, EventSender,
+    START_TIMEOUT, file_protocol,
+};
 use crate::base::random;
 use crate::host::sandbox::pane_command;
 
@@ -33,7 +36,7 @@ const PANE_TARGET: &str = "agent:0.0";
 
 /// The agent's pane. Dropping it removes the server's socket.
 struct Pane<'a> {
-    launch: &'a Launch<'a>,
+    launch: &'a CodingAgentLaunch<'a>,
     events: &'a EventSender,
     tmux_binary: PathBuf,
 }
@@ -44,11 +47,14 @@ impl Drop for Pane<'_> {
     }
 }
 
-pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Infallible, Fault> {
+pub(super) async fn run(
+    launch: &CodingAgentLaunch<'_>,
+    events: &EventSender,
+) -> Result<Infallible, CodingAgentError> {
     let tmux_binary = launch
         .sandbox
-        .locate("tmux")
-        .map_err(|error| Fault::Missing(error.to_string()))?;
+        .locate_program("tmux")
+        .map_err(|error| CodingAgentError::CannotStart(error.to_string()))?;
     // A killed server leaves its socket behind.
     let _ = std::fs::remove_file(&launch.tmux_socket);
 
@@ -62,13 +68,13 @@ pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Inf
     tokio::select! {
         created = timeout(START_TIMEOUT, pane.create()) => match created {
             Ok(result) => result?,
-            Err(_) => return Err(Fault::Broken("tmux did not start".into())),
+            Err(_) => return Err(CodingAgentError::Failed("tmux did not start".into())),
         },
         _ = server.process.wait() => {
             return Err(server.process.into_error("tmux could not start.").await);
         }
     }
-    events.try_send(Event::Step(format!("tmux {}", launch.runtime.name)));
+    events.try_send(CodingAgentEvent::Step(format!("tmux {}", launch.runtime.name)));
     pane.wait_until_idle(false).await?;
 
     let mut has_history = false;
@@ -87,7 +93,7 @@ pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Inf
         tool_result = match launch.read_call_file().await? {
             Some(call) => events.forward_call(call).await,
             None => {
-                let event = Event::Attention(Attention::Stalled, reply.clone());
+                let event = CodingAgentEvent::NeedsAttention(AttentionReason::Stalled, reply.clone());
                 events.send(event).await;
                 String::new()
             }
@@ -97,7 +103,7 @@ pub(super) async fn run(launch: &Launch<'_>, events: &EventSender) -> Result<Inf
 
 impl Pane<'_> {
     /// Runs a tmux command against the server, and returns its output.
-    async fn tmux(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String, Fault> {
+    async fn tmux(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String, CodingAgentError> {
         let mut command = Command::new(&self.tmux_binary);
         // With -N, tmux starts no server of its own.
         command
@@ -108,19 +114,19 @@ impl Pane<'_> {
             .stdin(Stdio::null())
             .kill_on_drop(true);
         let Ok(output) = timeout(COMMAND_TIMEOUT, command.output()).await else {
-            return Err(Fault::Broken("tmux does not answer".into()));
+            return Err(CodingAgentError::Failed("tmux does not answer".into()));
         };
 
         let output = output?;
         if !output.status.success() {
             let stderr = String::from_utf8_lossy(&output.stderr);
-            return Err(Fault::Broken(format!("tmux: {}", stderr.trim())));
+            return Err(CodingAgentError::Failed(format!("tmux: {}", stderr.trim())));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into())
     }
 
     /// Waits for the server, and starts the agent in a new session.
-    async fn create(&self) -> Result<(), Fault> {
+    async fn create(&self) -> Result<(), CodingAgentError> {
         // The pane stays when the agent exits, so that its last output can be read.
         let keep_pane = ["set", "-g", "remain-on-exit", "on"];
         let disable_clipboard = ["set", "-s", "set-clipboard", "off"];
@@ -146,7 +152,7 @@ impl Pane<'_> {
     }
 
     /// The text that the pane shows. Fails once the agent has exited.
-    async fn read_screen(&self) -> Result<String, Fault> {
+    async fn read_screen(&self) -> Result<String, CodingAgentError> {
         let status_format = "#{pane_dead} #{pane_dead_status}";
         let print_status = ["display", "-p", "-t", PANE_TARGET, status_format];
         let print_screen = ["capture-pane", "-p", "-J", "-t", PANE_TARGET];
@@ -177,14 +183,17 @@ impl Pane<'_> {
 
     /// tmux can miss a child's exit. It checks all its children when another one exits, so this
     /// starts one that exits at once.
-    async fn reap_children(&self) -> Result<(), Fault> {
+    async fn reap_children(&self) -> Result<(), CodingAgentError> {
         sleep(POLL_INTERVAL).await;
         self.tmux(&["run-shell", "-b", "exit"]).await?;
         Ok(())
     }
 
     /// Returns whether the screen met `condition` in time.
-    async fn wait_for_screen(&self, condition: impl Fn(&str) -> bool) -> Result<bool, Fault> {
+    async fn wait_for_screen(
+        &self,
+        condition: impl Fn(&str) -> bool,
+    ) -> Result<bool, CodingAgentError> {
         let deadline = Instant::now() + REACTION_TIMEOUT;
         while Instant::now() < deadline {
             sleep(POLL_INTERVAL).await;
@@ -197,7 +206,7 @@ impl Pane<'_> {
 
     /// Types `line`, waits for it to show, and then presses Enter until the screen changes. An
     /// Enter that is sent together with the text is often lost.
-    async fn type_line(&self, line: &str) -> Result<(), Fault> {
+    async fn type_line(&self, line: &str) -> Result<(), CodingAgentError> {
         // The marker tells this line from the same line typed earlier.
         let marker = format!("[{:.6}]", random::id());
         let text = format!("{line} {marker}");
@@ -220,18 +229,18 @@ impl Pane<'_> {
         }
 
         let output = last_lines(&self.read_screen().await?);
-        Err(Fault::Broken(format!(
+        Err(CodingAgentError::Failed(format!(
             "it did not take what was typed.\n{output}"
         )))
     }
 
     /// Waits until the agent is idle, and returns the screen. An agent that `is_prompted` must also
     /// have written a call, or have been still for the whole stall timeout.
-    async fn wait_until_idle(&self, is_prompted: bool) -> Result<String, Fault> {
+    async fn wait_until_idle(&self, is_prompted: bool) -> Result<String, CodingAgentError> {
         let started = Instant::now();
         let mut detector = IdleDetector::new(
-            &self.launch.runtime.busy,
-            self.launch.runtime.stall,
+            &self.launch.runtime.busy_pattern,
+            self.launch.runtime.stall_timeout,
             self.launch.harness.approval_timeout,
             is_prompted,
         );
@@ -254,15 +263,15 @@ impl Pane<'_> {
                 PaneStatus::Undecided => {}
                 PaneStatus::Idle => return Ok(screen),
                 PaneStatus::NeedsAttention(reason) => {
-                    let event = Event::Attention(reason, last_lines(&screen));
+                    let event = CodingAgentEvent::NeedsAttention(reason, last_lines(&screen));
                     self.events.send(event).await;
                 }
-                PaneStatus::TimedOut(Attention::Login) => {
-                    return Err(Fault::SignedOut(last_lines(&screen)));
+                PaneStatus::TimedOut(AttentionReason::Login) => {
+                    return Err(CodingAgentError::SignedOut(last_lines(&screen)));
                 }
                 PaneStatus::TimedOut(_) => {
                     let output = last_lines(&screen);
-                    return Err(Fault::Broken(format!("nobody answered it.\n{output}")));
+                    return Err(CodingAgentError::Failed(format!("nobody answered it.\n{output}")));
                 }
             }
         }

@@ -80,14 +80,14 @@ async fn handle_request(
 
 async fn serve(fake: Arc<FakeServer>, header: &str) -> McpServer {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = Secret::unlisted(format!("http://{}/mcp", listener.local_addr().unwrap()));
+    let url = Secret::unredacted(format!("http://{}/mcp", listener.local_addr().unwrap()));
     let router = Router::new()
         .route("/mcp", axum::routing::post(handle_request))
         .with_state(fake);
     tokio::spawn(axum::serve(listener, router).into_future());
     config(McpTransport::Http {
         url,
-        headers: vec![(header.into(), Secret::unlisted("a".into()))],
+        headers: vec![(header.into(), Secret::unredacted("a".into()))],
         proxy: None,
     })
 }

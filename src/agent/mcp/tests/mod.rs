@@ -6,7 +6,7 @@ mod stdio;
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::agent::mcp::{Servers, Spawned};
+use crate::agent::mcp::{McpServers, SpawnedServer};
 use crate::base::secret::Secret;
 use crate::config::{McpServer, McpTransport};
 
@@ -19,8 +19,8 @@ fn config(transport: McpTransport) -> McpServer {
     }
 }
 
-fn start(config: McpServer) -> Servers {
-    let servers = Servers::new(Default::default(), std::sync::Arc::new(spawn));
+fn start(config: McpServer) -> McpServers {
+    let servers = McpServers::new(Default::default(), std::sync::Arc::new(spawn));
     servers.configure(&[config]);
     servers
 }
@@ -29,7 +29,7 @@ fn spawn(
     program: &str,
     arguments: &[String],
     env: &[(String, Secret)],
-) -> std::io::Result<Spawned> {
+) -> std::io::Result<SpawnedServer> {
     let mut command = tokio::process::Command::new(program);
     command
         .args(arguments)
@@ -40,11 +40,11 @@ fn spawn(
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    Ok(Spawned {
+    Ok(SpawnedServer {
         stdin: child.stdin.take().unwrap(),
         stdout: child.stdout.take().unwrap(),
         stderr: child.stderr.take().unwrap(),
-        keep: Box::new(child),
+        process_guard: Box::new(child),
     })
 }
 

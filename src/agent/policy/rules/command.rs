@@ -3,9 +3,9 @@
 use super::script::{ParsedScript, ScriptStep};
 use super::simple_command::SimpleCommand;
 use super::word::{self, ShellWord};
-use super::{AllowRules, Evaluation, Reason, outward, paths, pattern, read_only};
+use super::{AllowRules, Evaluation, VerdictReason, outward, paths, pattern, read_only};
 use crate::base::text;
-use crate::config::{Rule, Subject, Verdict};
+use crate::config::{HarnessRule, RuleSubject, RuleVerdict};
 
 pub const MAX_COMMAND_BYTES: usize = 64 * 1024;
 /// How much of a command a reason quotes.
@@ -16,11 +16,11 @@ const MAX_CANDIDATE_WORDS: usize = 16;
 
 pub fn judge(evaluation: &mut Evaluation, line: &str) {
     if line.len() > MAX_COMMAND_BYTES {
-        let reason = Reason::LongCommand {
+        let reason = VerdictReason::LongCommand {
             bytes: line.len(),
             limit: MAX_COMMAND_BYTES,
         };
-        evaluation.record(Verdict::Deny, reason);
+        evaluation.record(RuleVerdict::Deny, reason);
         return;
     }
     // A line without any command is still a use of the tool.
@@ -44,7 +44,10 @@ pub fn judge(evaluation: &mut Evaluation, line: &str) {
                 if let [program, .., target] = command.words.as_slice()
                     && matches!(&*program.text, "cd" | "pushd")
                 {
-                    folder = text::head(&paths::resolve(&folder, &target.text), MAX_FOLDER_CHARS);
+                    folder = text::truncate_end(
+                        &paths::resolve(&folder, &target.text),
+                        MAX_FOLDER_CHARS,
+                    );
                 }
             }
         }
@@ -54,10 +57,10 @@ pub fn judge(evaluation: &mut Evaluation, line: &str) {
         judge_raw_text(evaluation, line);
     }
     if script.is_incomplete {
-        evaluation.record(Verdict::Ask, Reason::Unclear);
+        evaluation.record(RuleVerdict::Ask, VerdictReason::Unclear);
     }
     if needs_sandbox && evaluation.policy.unconfined {
-        evaluation.record(Verdict::Ask, Reason::NoSandbox);
+        evaluation.record(RuleVerdict::Ask, VerdictReason::NoSandbox);
     }
 }
 
@@ -66,15 +69,15 @@ fn judge_simple_command(evaluation: &mut Evaluation, command: &SimpleCommand) ->
     let spellings = pattern::spellings(command);
     let quote = || {
         let words = [&command.assignments[..], &command.words].concat();
-        text::head(&word::join(&words), MAX_QUOTE_CHARS)
+        text::truncate_end(&word::join(&words), MAX_QUOTE_CHARS)
     };
     if is_production(evaluation, &spellings) {
-        evaluation.record(Verdict::Deny, Reason::Production(quote()));
+        evaluation.record(RuleVerdict::Deny, VerdictReason::Production(quote()));
     }
 
     let allow_rules = AllowRules::apply_if(command.is_literal);
     let is_decided = evaluation.apply_home_rules(allow_rules, |rule| match &rule.subject {
-        Subject::Command(allowed) if rule.verdict == Verdict::Allow => {
+        RuleSubject::Command(allowed) if rule.verdict == RuleVerdict::Allow => {
             pattern::matches_command(allowed, &spellings[0])
         }
         _ => is_guarded_by(&spellings, rule),
@@ -83,7 +86,7 @@ fn judge_simple_command(evaluation: &mut Evaluation, command: &SimpleCommand) ->
     let is_outward = outward::is_outward(&command.words);
     evaluation.decision.is_outward |= is_outward;
     if is_outward && !is_decided {
-        evaluation.record(Verdict::Ask, Reason::Outward(quote()));
+        evaluation.record(RuleVerdict::Ask, VerdictReason::Outward(quote()));
     }
     is_decided
 }
@@ -115,7 +118,7 @@ fn judge_raw_text(evaluation: &mut Evaluation, line: &str) {
 
     let words = unquoted.split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_' | '.'));
     if outward::can_be_made_of(&words.map(str::to_lowercase).collect()) {
-        evaluation.record(Verdict::Ask, Reason::Unclear);
+        evaluation.record(RuleVerdict::Ask, VerdictReason::Unclear);
     }
 }
 
@@ -130,28 +133,28 @@ fn judge_candidate(evaluation: &mut Evaluation, mut words: Vec<ShellWord>) {
     });
 
     if is_production(evaluation, &spellings) {
-        let quote = text::head(&spellings[0], MAX_QUOTE_CHARS);
-        evaluation.record(Verdict::Deny, Reason::Production(quote));
+        let quote = text::truncate_end(&spellings[0], MAX_QUOTE_CHARS);
+        evaluation.record(RuleVerdict::Deny, VerdictReason::Production(quote));
     }
     for rule in &evaluation.policy.harness.rules {
         if !is_guarded_by(&spellings, rule) {
             continue;
         }
-        let reason = if rule.verdict == Verdict::Deny {
-            Reason::Home(rule.reason.clone())
+        let reason = if rule.verdict == RuleVerdict::Deny {
+            VerdictReason::Home(rule.reason.clone())
         } else {
-            Reason::Unclear
+            VerdictReason::Unclear
         };
         evaluation.record(rule.verdict, reason);
     }
 }
 
 /// Whether `rule` asks about or denies a command with one of these spellings.
-fn is_guarded_by(spellings: &[String], rule: &Rule) -> bool {
-    let Subject::Command(guarded) = &rule.subject else {
+fn is_guarded_by(spellings: &[String], rule: &HarnessRule) -> bool {
+    let RuleSubject::Command(guarded) = &rule.subject else {
         return false;
     };
-    rule.verdict != Verdict::Allow && pattern::matches_any_spelling(guarded, spellings)
+    rule.verdict != RuleVerdict::Allow && pattern::matches_any_spelling(guarded, spellings)
 }
 
 fn is_production(evaluation: &Evaluation, spellings: &[String]) -> bool {

@@ -18,13 +18,14 @@ mod wrappers;
 
 use std::sync::Arc;
 
-pub use self::reason::Reason;
-use crate::config::{Credentials, Harness, Network, Project, Rule, Subject, Verdict};
+pub use self::reason::VerdictReason;
+use crate::config::{
+    Credentials, Harness, HarnessRule, Network, Project, RuleSubject, RuleVerdict,
+};
 
 /// What a tool call does, as far as the rules care.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME Action ToolAction
-pub enum Action {
+pub enum ToolAction {
     /// Reading, searching or viewing a skill.
     Read,
     Fetch,
@@ -50,8 +51,7 @@ pub enum Action {
 }
 
 /// The configuration under which a call is judged.
-// RENAME Policy ToolPolicy
-pub struct Policy<'a> {
+pub struct ToolPolicy<'a> {
     pub harness: &'a Harness,
     pub projects: &'a [Arc<Project>],
     /// No sandbox is available, and no lead chose "off".
@@ -60,67 +60,65 @@ pub struct Policy<'a> {
 
 /// The verdict on a tool call, with its reason.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME Ruling PolicyDecision
-pub struct Ruling {
-    pub verdict: Verdict,
-    pub reason: Reason,
+pub struct PolicyDecision {
+    pub verdict: RuleVerdict,
+    pub reason: VerdictReason,
     /// The credentials that the command gets if a lead approves. Empty unless the verdict is to
     /// ask.
-    // RENAME lends credentials
-    pub lends: Credentials,
+    pub credentials: Credentials,
     /// A part of the command pushes, publishes or deploys, whichever rule gave the verdict.
     pub is_outward: bool,
 }
 
 #[must_use]
-pub fn judge(tool: &str, action: &Action, policy: &Policy) -> Ruling {
+pub fn judge(tool: &str, action: &ToolAction, policy: &ToolPolicy) -> PolicyDecision {
     let mut evaluation = Evaluation {
         tool,
         policy,
-        decision: Ruling::ordinary(),
+        decision: PolicyDecision::ordinary(),
     };
     match action {
-        Action::Fetch if policy.forbids_network() => {
-            evaluation.record(Verdict::Deny, Reason::NoNetwork);
+        ToolAction::Fetch if policy.forbids_network() => {
+            evaluation.record(RuleVerdict::Deny, VerdictReason::NoNetwork);
         }
-        Action::Read | Action::Fetch | Action::Team => {
+        ToolAction::Read | ToolAction::Fetch | ToolAction::Team => {
             evaluation.apply_tool_rules(AllowRules::Apply);
         }
         // Each run of a routine has its own budget, so a bot that could schedule without asking
         // would escape every cap.
-        Action::Schedule => {
+        ToolAction::Schedule => {
             let is_decided = evaluation.apply_tool_rules(AllowRules::Ignore);
             if !is_decided {
-                evaluation.record(Verdict::Ask, Reason::Schedule);
+                evaluation.record(RuleVerdict::Ask, VerdictReason::Schedule);
             }
         }
-        Action::External { destructive } => {
+        ToolAction::External { destructive } => {
             let is_decided = evaluation.apply_tool_rules(AllowRules::Apply);
             if !is_decided && *destructive {
-                evaluation.record(Verdict::Ask, Reason::Destructive);
+                evaluation.record(RuleVerdict::Ask, VerdictReason::Destructive);
             }
         }
-        Action::Unclear => {
+        ToolAction::Unclear => {
             let is_decided = evaluation.apply_tool_rules(AllowRules::Apply);
             if !is_decided {
-                evaluation.record(Verdict::Ask, Reason::Unclear);
+                evaluation.record(RuleVerdict::Ask, VerdictReason::Unclear);
             }
         }
-        Action::Write {
+        ToolAction::Write {
             path,
             changed_lines,
         } => evaluation.judge_write(path, *changed_lines, AllowRules::Apply),
-        Action::Command { line } => command::judge(&mut evaluation, line),
+        ToolAction::Command { line } => command::judge(&mut evaluation, line),
     }
 
     let mut decision = evaluation.decision;
-    if decision.verdict != Verdict::Ask {
-        decision.lends = Credentials::default();
+    if decision.verdict != RuleVerdict::Ask {
+        decision.credentials = Credentials::default();
     }
     decision
 }
 
-impl Policy<'_> {
+impl ToolPolicy<'_> {
     fn forbids_network(&self) -> bool {
         self.projects
             .iter()
@@ -128,19 +126,19 @@ impl Policy<'_> {
     }
 }
 
-impl Ruling {
+impl PolicyDecision {
     /// Whether a lead is asked about the call as one that acts outside the workspace, such as a
     /// push.
-    // RENAME asks_to_go_outside needs_outward_approval
-    pub fn asks_to_go_outside(&self) -> bool {
-        self.verdict == Verdict::Ask && (self.is_outward || self.lends != Credentials::default())
+    pub fn needs_outward_approval(&self) -> bool {
+        self.verdict == RuleVerdict::Ask
+            && (self.is_outward || self.credentials != Credentials::default())
     }
 
     fn ordinary() -> Self {
         Self {
-            verdict: Verdict::Allow,
-            reason: Reason::Ordinary,
-            lends: Credentials::default(),
+            verdict: RuleVerdict::Allow,
+            reason: VerdictReason::Ordinary,
+            credentials: Credentials::default(),
             is_outward: false,
         }
     }
@@ -163,14 +161,14 @@ impl AllowRules {
 /// One call that is being judged, with the strictest verdict so far.
 struct Evaluation<'a> {
     tool: &'a str,
-    policy: &'a Policy<'a>,
-    decision: Ruling,
+    policy: &'a ToolPolicy<'a>,
+    decision: PolicyDecision,
 }
 
 impl Evaluation<'_> {
     /// Keeps the stricter verdict. Among equally strict ones, the first gives the reason.
-    fn record(&mut self, verdict: Verdict, reason: Reason) {
-        if verdict > self.decision.verdict || self.decision.reason == Reason::Ordinary {
+    fn record(&mut self, verdict: RuleVerdict, reason: VerdictReason) {
+        if verdict > self.decision.verdict || self.decision.reason == VerdictReason::Ordinary {
             self.decision.verdict = verdict;
             self.decision.reason = reason;
         }
@@ -186,17 +184,17 @@ impl Evaluation<'_> {
     fn apply_home_rules(
         &mut self,
         allow_rules: AllowRules,
-        matches: impl Fn(&Rule) -> bool,
+        matches: impl Fn(&HarnessRule) -> bool,
     ) -> bool {
         let mut is_decided = false;
         for rule in &self.policy.harness.rules {
             let applies = match &rule.subject {
-                Subject::Tool(name) => pattern::matches(name, self.tool),
-                Subject::Command(_) | Subject::Path(_) => matches(rule),
+                RuleSubject::Tool(name) => pattern::matches(name, self.tool),
+                RuleSubject::Command(_) | RuleSubject::Path(_) => matches(rule),
             };
-            if applies && (allow_rules == AllowRules::Apply || rule.verdict != Verdict::Allow) {
-                self.record(rule.verdict, Reason::Home(rule.reason.clone()));
-                self.add_credentials(&rule.lends);
+            if applies && (allow_rules == AllowRules::Apply || rule.verdict != RuleVerdict::Allow) {
+                self.record(rule.verdict, VerdictReason::Home(rule.reason.clone()));
+                self.add_credentials(&rule.credentials);
                 is_decided = true;
             }
         }
@@ -204,7 +202,7 @@ impl Evaluation<'_> {
     }
 
     fn add_credentials(&mut self, credentials: &Credentials) {
-        let Credentials { env, files } = &mut self.decision.lends;
+        let Credentials { env, files } = &mut self.decision.credentials;
         for variable in &credentials.env {
             if !env.iter().any(|(name, _)| *name == variable.0) {
                 env.push(variable.clone());
@@ -218,8 +216,7 @@ impl Evaluation<'_> {
     }
 
     fn judge_write(&mut self, path: &str, lines: usize, allow_rules: AllowRules) {
-        let covers =
-            |rule: &Rule| matches!(&rule.subject, Subject::Path(glob) if paths::covers(glob, path));
+        let covers = |rule: &HarnessRule| matches!(&rule.subject, RuleSubject::Path(glob) if paths::covers(glob, path));
         let is_decided = self.apply_home_rules(allow_rules, covers);
         if is_decided {
             return;
@@ -227,9 +224,9 @@ impl Evaluation<'_> {
 
         let limit = self.policy.harness.max_edit_lines;
         if lines > limit {
-            self.record(Verdict::Deny, Reason::LargeEdit { lines, limit });
+            self.record(RuleVerdict::Deny, VerdictReason::LargeEdit { lines, limit });
         } else if paths::is_protected(path) {
-            self.record(Verdict::Ask, Reason::ProtectedFile(path.into()));
+            self.record(RuleVerdict::Ask, VerdictReason::ProtectedFile(path.into()));
         }
     }
 }

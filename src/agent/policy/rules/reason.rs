@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The rule behind a verdict. Its `Display` form is written for the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
-// RENAME Reason VerdictReason
-pub enum Reason {
+pub enum VerdictReason {
     /// No rule applies.
     Ordinary,
     /// The `reason` of a home's rule.
@@ -38,7 +37,7 @@ pub enum Reason {
     Schedule,
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for VerdictReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ordinary => f.write_str("no rule guards it"),

@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::config::Verdict::{Allow, Ask, Deny};
+use crate::config::RuleVerdict::{Allow, Ask, Deny};
 use crate::config::tests::{BASE, load};
-use crate::config::{Config, FILE};
+use crate::config::{Config, FLEET_FILE};
 
 const HOME: &str = r#"
 project = "app"
@@ -36,15 +36,21 @@ struct Home(Config);
 
 impl Home {
     fn new(text: &str) -> Self {
-        Self(load(&[(FILE, &format!("{BASE}{text}")), ("app/lib.rs", "")], &[]).unwrap())
+        Self(
+            load(
+                &[(FLEET_FILE, &format!("{BASE}{text}")), ("app/lib.rs", "")],
+                &[],
+            )
+            .unwrap(),
+        )
     }
 
-    fn judge(&self, tool: &str, action: Action, unconfined: bool) -> Ruling {
+    fn judge(&self, tool: &str, action: ToolAction, unconfined: bool) -> PolicyDecision {
         let projects = &self.0.rooms.values().next().unwrap().projects;
         judge(
             tool,
             &action,
-            &Policy {
+            &ToolPolicy {
                 harness: &self.0.harness,
                 projects,
                 unconfined,
@@ -52,19 +58,19 @@ impl Home {
         )
     }
 
-    fn judge_command(&self, line: &str) -> Ruling {
-        self.judge("terminal", Action::Command { line: line.into() }, false)
+    fn judge_command(&self, line: &str) -> PolicyDecision {
+        self.judge("terminal", ToolAction::Command { line: line.into() }, false)
     }
 }
 
 /// `lines` are separated by ` ¦ ` or a line break, and `⏎` is a line break within one.
 #[track_caller]
-fn check(unconfined: bool, verdict: Verdict, reason_prefix: &str, lines: &str) {
+fn check(unconfined: bool, verdict: RuleVerdict, reason_prefix: &str, lines: &str) {
     let home = Home::new(HOME);
     let mut mismatches = Vec::new();
     for line in lines.split(['\n', '¦']) {
         let line = line.trim().replace('⏎', "\n");
-        let action = Action::Command { line: line.clone() };
+        let action = ToolAction::Command { line: line.clone() };
         let decision = home.judge("terminal", action, unconfined);
         let has_reason = format!("{:?}", decision.reason).starts_with(reason_prefix);
         if decision.verdict != verdict || !has_reason {
@@ -202,7 +208,7 @@ fn only_matching_ask_rules_lend_credentials() {
     let home = Home::new(HOME);
     let lends = home
         .judge_command("kubectl apply -f a && kubectl apply -f b")
-        .lends;
+        .credentials;
     assert_eq!(
         (lends.env.len(), lends.files),
         (1, vec!["/kube/config".into()])
@@ -214,7 +220,7 @@ fn only_matching_ask_rules_lend_credentials() {
         "echo kubectl apply | sh",
     ] {
         assert_eq!(
-            home.judge_command(line).lends,
+            home.judge_command(line).credentials,
             Credentials::default(),
             "{line}"
         );
@@ -223,29 +229,29 @@ fn only_matching_ask_rules_lend_credentials() {
 
 #[test]
 fn actions_other_than_commands_get_their_verdicts() {
-    let write = |path: &str, changed_lines| Action::Write {
+    let write = |path: &str, changed_lines| ToolAction::Write {
         path: path.into(),
         changed_lines,
     };
-    let home_rule = || Reason::Home("a rule in fleet.toml".into());
+    let home_rule = || VerdictReason::Home("a rule in fleet.toml".into());
     let cases = [
-        ("read_file", Action::Read, Allow, Reason::Ordinary),
-        ("web_fetch", Action::Fetch, Allow, Reason::Ordinary),
-        ("guarded", Action::Team, Ask, home_rule()),
+        ("read_file", ToolAction::Read, Allow, VerdictReason::Ordinary),
+        ("web_fetch", ToolAction::Fetch, Allow, VerdictReason::Ordinary),
+        ("guarded", ToolAction::Team, Ask, home_rule()),
         (
             "guarded",
-            Action::Command {
+            ToolAction::Command {
                 line: String::new(),
             },
             Ask,
             home_rule(),
         ),
-        ("patch", write("src/a.rs", 50), Allow, Reason::Ordinary),
+        ("patch", write("src/a.rs", 50), Allow, VerdictReason::Ordinary),
         (
             "patch",
             write("AGENTS.md", 51),
             Deny,
-            Reason::LargeEdit {
+            VerdictReason::LargeEdit {
                 lines: 51,
                 limit: 50,
             },
@@ -254,7 +260,7 @@ fn actions_other_than_commands_get_their_verdicts() {
             "patch",
             write("a/.gitignore", 1),
             Ask,
-            Reason::ProtectedFile("a/.gitignore".into()),
+            VerdictReason::ProtectedFile("a/.gitignore".into()),
         ),
         ("patch", write("generated/a.rs", 900), Allow, home_rule()),
         (
@@ -265,25 +271,25 @@ fn actions_other_than_commands_get_their_verdicts() {
         ),
         (
             "time_now",
-            Action::External { destructive: false },
+            ToolAction::External { destructive: false },
             Allow,
-            Reason::Ordinary,
+            VerdictReason::Ordinary,
         ),
         (
             "disk_wipe",
-            Action::External { destructive: true },
+            ToolAction::External { destructive: true },
             Ask,
-            Reason::Destructive,
+            VerdictReason::Destructive,
         ),
         (
             "tracker_close",
-            Action::External { destructive: true },
+            ToolAction::External { destructive: true },
             Allow,
             home_rule(),
         ),
         (
             "tracker_drop",
-            Action::External { destructive: false },
+            ToolAction::External { destructive: false },
             Deny,
             home_rule(),
         ),
@@ -292,20 +298,20 @@ fn actions_other_than_commands_get_their_verdicts() {
     for (tool, action, verdict, reason) in cases {
         assert_eq!(
             home.judge(tool, action, true),
-            Ruling {
+            PolicyDecision {
                 verdict,
                 reason,
-                ..Ruling::ordinary()
+                ..PolicyDecision::ordinary()
             }
         );
     }
     let offline = Home::new(&HOME.replace("[projects.app]", "[projects.app]\nnetwork = false"));
     assert_eq!(
-        offline.judge("tracker_fetch", Action::Fetch, false).reason,
-        Reason::NoNetwork
+        offline.judge("tracker_fetch", ToolAction::Fetch, false).reason,
+        VerdictReason::NoNetwork
     );
     assert!(
-        Reason::LargeEdit {
+        VerdictReason::LargeEdit {
             lines: 51,
             limit: 50
         }
@@ -323,7 +329,7 @@ fn non_ascii_text_is_parsed_safely_and_preserved() {
     );
     assert_eq!(
         home.judge_command("git push 源 \"分支\"").reason,
-        Reason::Outward("git push 源 分支".into())
+        VerdictReason::Outward("git push 源 分支".into())
     );
 }
 
@@ -333,7 +339,7 @@ fn size_and_depth_are_bounded() {
     let limit = command::MAX_COMMAND_BYTES;
     assert_eq!(
         home.judge_command(&"x".repeat(limit + 1)).reason,
-        Reason::LongCommand {
+        VerdictReason::LongCommand {
             bytes: limit + 1,
             limit
         }

@@ -5,9 +5,9 @@ use futures_util::future::join_all;
 
 use super::finding::{Check, Finding};
 use crate::app::cli::terminal::tr;
-use crate::base::http::Clients;
-use crate::chat::hearing::Hearing;
-use crate::chat::inspection::{Fact, Topic, inspect};
+use crate::base::http::HttpClients;
+use crate::chat::hearing::ObservedDelivery;
+use crate::chat::inspection::{AccountCheck, AccountFact, inspect};
 use crate::config::{Account, BotId, ChatId, Config, Language, Platform};
 use crate::team::room::Group;
 
@@ -42,7 +42,7 @@ pub fn accounts_for_bots<'a>(
 }
 
 pub(super) async fn check_all(
-    clients: &Clients,
+    clients: &HttpClients,
     config: &Config,
     groups: &[Group],
 ) -> Vec<Finding> {
@@ -54,7 +54,7 @@ pub(super) async fn check_all(
 
     // A shared account speaks for all bots, so a room needs only one of them.
     let has_shared_account = |chat: &ChatId| {
-        let membership = Fact::Member(chat.clone());
+        let membership = AccountFact::Member(chat.clone());
         inspected
             .iter()
             .any(|(account, facts)| account.profile.is_none() && facts.contains(&membership))
@@ -62,7 +62,7 @@ pub(super) async fn check_all(
     let mut findings = Vec::new();
     for (account, facts) in &inspected {
         for fact in facts {
-            if let Fact::Absent(chat) = fact
+            if let AccountFact::Absent(chat) = fact
                 && account.profile.is_none()
                 && has_shared_account(chat)
             {
@@ -97,16 +97,16 @@ fn expected_chats(config: &Config, account: &Account, groups: &[Group]) -> Vec<C
 }
 
 /// Turns a fact that the platform reported about an account into a finding.
-pub fn explain(account: &Account, fact: &Fact, language: Language) -> Finding {
+pub fn explain(account: &Account, fact: &AccountFact, language: Language) -> Finding {
     let id = account.id.to_string();
     let table = &account.table;
     let check = |name| Check::new(name, &id);
     match fact {
-        Fact::SignedIn(name) => {
+        AccountFact::SignedIn(name) => {
             let detail = tr!(language, "accepted {name}", "有效 {name}");
             check("credentials").ok(detail.trim().into())
         }
-        Fact::BadCredentials(reason) => {
+        AccountFact::BadCredentials(reason) => {
             let fix = if account.id.0 == Platform::Feishu {
                 tr!(
                     language,
@@ -124,7 +124,7 @@ pub fn explain(account: &Account, fact: &Fact, language: Language) -> Finding {
             };
             check("credentials").failed(reason.clone(), fix)
         }
-        Fact::Unreachable(reason) => check("connection").failed(
+        AccountFact::Unreachable(reason) => check("connection").failed(
             reason.clone(),
             tr!(
                 language,
@@ -132,7 +132,7 @@ pub fn explain(account: &Account, fact: &Fact, language: Language) -> Finding {
                 "请检查网络以及 {table} 的 `base_url` 和 `proxy`。"
             ),
         ),
-        Fact::Barred(reason) => check("connection").failed(
+        AccountFact::Barred(reason) => check("connection").failed(
             reason.clone(),
             tr!(
                 language,
@@ -140,10 +140,10 @@ pub fn explain(account: &Account, fact: &Fact, language: Language) -> Finding {
                 "请检查应用的 IP 白名单（安全设置）和企业本月的 API 调用额度。"
             ),
         ),
-        Fact::Published => {
+        AccountFact::Published => {
             check("publication").ok(tr!(language, "the bot is enabled", "机器人已启用"))
         }
-        Fact::Unpublished(reason) => check("publication").failed(
+        AccountFact::Unpublished(reason) => check("publication").failed(
             tr!(
                 language,
                 "the bot is not enabled ({reason})",
@@ -156,14 +156,14 @@ pub fn explain(account: &Account, fact: &Fact, language: Language) -> Finding {
                 "请添加“机器人”能力，在“版本管理与发布”中发布版本，并请管理员审批。"
             ),
         ),
-        Fact::Scopes {
+        AccountFact::Scopes {
             lacks_needed,
             lacks_useful,
         } => check_scopes(check("scopes"), lacks_needed, lacks_useful, language),
-        Fact::Member(chat) => {
+        AccountFact::Member(chat) => {
             check("membership").ok(tr!(language, "in {chat}", "已在群 {chat} 中"))
         }
-        Fact::Absent(chat) => check("membership").failed(
+        AccountFact::Absent(chat) => check("membership").failed(
             tr!(language, "not in {chat}", "不在群 {chat} 中"),
             tr!(
                 language,
@@ -171,17 +171,17 @@ pub fn explain(account: &Account, fact: &Fact, language: Language) -> Finding {
                 "请把机器人加入该群，或改正房间的 `chat`。"
             ),
         ),
-        Fact::PrivacyOff => check("privacy").ok(tr!(
+        AccountFact::PrivacyOff => check("privacy").ok(tr!(
             language,
             "privacy mode is off, for groups that the bot has joined since",
             "隐私模式已关闭，对此后加入的群生效"
         )),
-        Fact::AdminEverywhere => check("privacy").ok(tr!(
+        AccountFact::AdminEverywhere => check("privacy").ok(tr!(
             language,
             "privacy mode is on, but as an admin the bot hears its rooms",
             "隐私模式已开启，但机器人是管理员，能收到房间的消息"
         )),
-        Fact::PrivacyOn => check("privacy").failed(
+        AccountFact::PrivacyOn => check("privacy").failed(
             tr!(
                 language,
                 "privacy mode is on, so mentions and stop words in a group do not arrive",
@@ -195,7 +195,7 @@ pub fn explain(account: &Account, fact: &Fact, language: Language) -> Finding {
                  再把机器人移出群后重新加入。"
             ),
         ),
-        Fact::Webhook => check("webhook").warning(
+        AccountFact::Webhook => check("webhook").warning(
             tr!(
                 language,
                 "a webhook is set, so long polling gets nothing",
@@ -207,9 +207,9 @@ pub fn explain(account: &Account, fact: &Fact, language: Language) -> Finding {
                 "请调用 deleteWebhook，或换一个新机器人。"
             ),
         ),
-        Fact::Unknown(Topic::Scopes, reason) => check("scopes").unchecked(reason.clone(), None),
-        Fact::Unknown(Topic::Webhook, reason) => check("webhook").unchecked(reason.clone(), None),
-        Fact::Unknown(Topic::Membership(chat), reason) => {
+        AccountFact::Unknown(AccountCheck::Scopes, reason) => check("scopes").unchecked(reason.clone(), None),
+        AccountFact::Unknown(AccountCheck::Webhook, reason) => check("webhook").unchecked(reason.clone(), None),
+        AccountFact::Unknown(AccountCheck::Membership(chat), reason) => {
             check("membership").unchecked(format!("{chat}: {reason}"), None)
         }
     }
@@ -243,7 +243,7 @@ fn check_scopes(
 /// Checks that events and callbacks are subscribed to. The only evidence is that one has arrived.
 fn check_events(group: &Group, language: Language) -> Finding {
     let check = Check::new("events", &group.room.name);
-    if group.hearing == Hearing::WHOLE {
+    if group.hearing == ObservedDelivery::WHOLE {
         return check.ok(tr!(
             language,
             "an unmentioned message and a button press have arrived before",
@@ -275,7 +275,7 @@ fn check_events(group: &Group, language: Language) -> Finding {
 
 /// Says why unmentioned messages might not arrive or, if one has arrived, why button presses might
 /// not.
-pub fn likely_causes(platform: Platform, observed: Hearing, language: Language) -> String {
+pub fn likely_causes(platform: Platform, observed: ObservedDelivery, language: Language) -> String {
     match (platform, observed.unmentioned) {
         (Platform::Feishu, false) => tr!(
             language,

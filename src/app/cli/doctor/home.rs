@@ -9,14 +9,14 @@ use rustix::fs::Access;
 
 use super::finding::Check;
 use super::{Networks, Report};
-use crate::agent::policy::hosts::Scope;
+use crate::agent::policy::hosts::HostScope;
 use crate::api::tools;
 use crate::app::cli::terminal::tr;
 use crate::app::gateway::integrity;
 use crate::chat::access;
 use crate::chat::inspection::check_cards;
-use crate::config::{self, ChatId, Config, Env, FILE, Language};
-use crate::store::{Store, Weakness};
+use crate::config::{self, ChatId, Config, Env, FLEET_FILE, Language};
+use crate::store::{RedisRisk, Store};
 use crate::team::room::Group;
 
 /// The permission bits for the group and for everyone else.
@@ -29,7 +29,7 @@ pub(super) fn check_config(home: &Path, env: &Env, report: &mut Report) -> Optio
     let config = match load_config(home, env) {
         Ok(config) => config,
         Err(error) => {
-            let fix = if home.join(FILE).exists() {
+            let fix = if home.join(FLEET_FILE).exists() {
                 tr!(
                     language,
                     "Mend that first. Nothing else was checked.",
@@ -46,7 +46,7 @@ pub(super) fn check_config(home: &Path, env: &Env, report: &mut Report) -> Optio
             return None;
         }
     };
-    report.add(check.ok(config.home.join(FILE).display().to_string()));
+    report.add(check.ok(config.home.join(FLEET_FILE).display().to_string()));
 
     let secrets = config.home.join(".env");
     if let Ok(metadata) = secrets.metadata()
@@ -85,7 +85,7 @@ pub(super) async fn check_store(
 
     let contents = match open_store(config, &file).await {
         Ok(Some(store)) => {
-            for weakness in store.weaknesses().await.unwrap_or_default() {
+            for weakness in store.redis_risks().await.unwrap_or_default() {
                 let (detail, fix) = explain_weakness(&weakness, language);
                 report.add(check.warning(detail, fix));
             }
@@ -170,7 +170,7 @@ async fn read_store(
 ) -> anyhow::Result<StoreContents> {
     integrity::check_content(config, store).await?;
     for project in &config.projects {
-        let scope = Scope {
+        let scope = HostScope {
             projects: std::slice::from_ref(project),
             chat: &ChatId::console(),
         };
@@ -183,7 +183,7 @@ async fn read_store(
 }
 
 /// Returns the detail and the fix for a weakness in Redis's settings.
-fn explain_weakness(weakness: &Weakness, language: Language) -> (String, String) {
+fn explain_weakness(weakness: &RedisRisk, language: Language) -> (String, String) {
     let fix_by_setting = |setting: &str| {
         tr!(
             language,
@@ -192,7 +192,7 @@ fn explain_weakness(weakness: &Weakness, language: Language) -> (String, String)
         )
     };
     match weakness {
-        Weakness::Evicts(policy) => (
+        RedisRisk::Evicts(policy) => (
             tr!(
                 language,
                 "when full, it evicts keys ({policy})",
@@ -200,7 +200,7 @@ fn explain_weakness(weakness: &Weakness, language: Language) -> (String, String)
             ),
             fix_by_setting("maxmemory-policy noeviction"),
         ),
-        Weakness::NoAppendOnlyFile => (
+        RedisRisk::NoAppendOnlyFile => (
             tr!(
                 language,
                 "a restart of Redis loses data",
@@ -208,7 +208,7 @@ fn explain_weakness(weakness: &Weakness, language: Language) -> (String, String)
             ),
             fix_by_setting("appendonly yes"),
         ),
-        Weakness::SyncsLate(Some(when)) => (
+        RedisRisk::SyncsLate(Some(when)) => (
             tr!(
                 language,
                 "a power cut loses the last commits (appendfsync {when})",
@@ -216,7 +216,7 @@ fn explain_weakness(weakness: &Weakness, language: Language) -> (String, String)
             ),
             fix_by_setting("appendfsync always"),
         ),
-        Weakness::SyncsLate(None) => (
+        RedisRisk::SyncsLate(None) => (
             tr!(
                 language,
                 "it does not say whether each commit is synced",
@@ -224,7 +224,7 @@ fn explain_weakness(weakness: &Weakness, language: Language) -> (String, String)
             ),
             fix_by_setting("appendfsync always"),
         ),
-        Weakness::NoPassword => (
+        RedisRisk::NoPassword => (
             tr!(
                 language,
                 "it has no password, so a bot's command could rewrite the store",
@@ -236,7 +236,7 @@ fn explain_weakness(weakness: &Weakness, language: Language) -> (String, String)
                 "请在 Redis 中设置 `requirepass`，并填写 `store.password`。"
             ),
         ),
-        Weakness::ClockDiffers { seconds } => (
+        RedisRisk::ClockDiffers { seconds } => (
             tr!(
                 language,
                 "its clock differs from this machine's by {seconds} s",

@@ -21,8 +21,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::finding::{Finding, Status};
 use super::terminal::{self, tr};
-use crate::base::http::Clients;
-use crate::config::draft::Draft;
+use crate::base::http::HttpClients;
+use crate::config::draft::ConfigDraft;
 use crate::config::{Env, Language, Network};
 use crate::host::sandbox::Sandbox;
 
@@ -67,8 +67,8 @@ impl Report {
 }
 
 pub fn run(home: &Path, options: &Options) -> Result<()> {
-    let env = Env::of_process();
-    let language = Draft::open(home).map_or(Language::English, |draft| draft.language(&env));
+    let env = Env::from_process();
+    let language = ConfigDraft::open(home).map_or(Language::English, |draft| draft.language(&env));
     let mut report = Report {
         language,
         is_silent: options.json,
@@ -117,7 +117,7 @@ async fn run_checks(
     let Some(config) = home::check_config(home, &env, report) else {
         return;
     };
-    let clients = Arc::new(Clients::default());
+    let clients = Arc::new(HttpClients::default());
     let sandbox = Sandbox::new(&config.home, env);
     let mut networks = Networks::new();
 

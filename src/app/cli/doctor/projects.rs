@@ -5,10 +5,10 @@ use tokio_util::sync::CancellationToken;
 use super::Report;
 use super::finding::{Check, Finding, Status};
 use crate::app::cli::terminal::tr;
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 use crate::config::{Config, Language, Network, Project};
 use crate::host::git::{self, Repository};
-use crate::host::sandbox::{Kind, Sandbox};
+use crate::host::sandbox::{Sandbox, SandboxKind};
 use crate::team::board::rehearsal::Rehearsal;
 use crate::team::workflow::{self, first_red};
 
@@ -23,7 +23,7 @@ pub(super) async fn check_all(
     stop: &CancellationToken,
 ) {
     let language = report.language;
-    let has_sandbox = sandbox.kind(config.harness.sandbox).await != Kind::None;
+    let has_sandbox = sandbox.kind(config.harness.sandbox).await != SandboxKind::None;
     let git_finding = check_git(config, language).await;
     let has_git = git_finding.status == Status::Ok;
     let sandbox_finding =
@@ -70,7 +70,7 @@ pub(super) async fn check_all(
             "      Running the checks of {name}…",
             "      正在运行 {name} 的检查…"
         ));
-        let configured = Network::of(&config.harness, [&**project]);
+        let configured = Network::for_projects(&config.harness, [&**project]);
         let dry_run = Rehearsal {
             config,
             sandbox,
@@ -140,7 +140,7 @@ pub async fn check_repository(
     let find_base = async {
         let repository = Repository::open(&project.path).await?;
         let branch = repository.base_branch(project).await?;
-        let Some(commit) = repository.tip(&branch).await? else {
+        let Some(commit) = repository.branch_tip(&branch).await? else {
             return Err(git::Error::NoBranch(branch));
         };
         let finding = check.ok(format!("{branch} {commit:.10}"));
@@ -213,7 +213,7 @@ fn explain_verify(project: &Project, results: &[workflow::Check], language: Lang
              的 `setup`、`copy` 或 `env`。"
         ),
     };
-    let output = ends(failure.output.trim(), MAX_OUTPUT_CHARS);
+    let output = truncate_middle(failure.output.trim(), MAX_OUTPUT_CHARS);
     let detail = format!("{ending}\n{output}");
     check.failed(detail.trim().into(), fix)
 }

@@ -8,13 +8,16 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use super::finding::{Check, Finding};
-use crate::agent::coding_agent::{Attention, Event, Fault, Launch, Permit, Prompt, Refusals, Wish};
+use crate::agent::coding_agent::{
+    AttentionReason, CodingAgentError, CodingAgentEvent, CodingAgentLaunch, HostRefusals,
+    PermissionDecision, PermissionRequest, Prompt,
+};
 use crate::app::cli::terminal::tr;
 use crate::base::secret::redact;
-use crate::base::text::ends;
+use crate::base::text::truncate_middle;
 use crate::base::{random, remove_folder};
 use crate::config::{Config, Language, Runtime, RuntimeKind};
-use crate::host::sandbox::{Sandbox, wait_for_login};
+use crate::host::sandbox::{Sandbox, wait_for_login_sync};
 use crate::host::workspace::Workspace;
 use crate::model::ToolSpec;
 
@@ -42,7 +45,7 @@ struct ProbeResult {
 pub(super) fn in_use(config: &Config) -> impl Iterator<Item = &Arc<Runtime>> {
     let mut models = Vec::new();
     for workflow in config.workflows.values() {
-        models.extend(workflow.turns().map(|turn| turn.model.as_deref()));
+        models.extend(workflow.bot_stages().map(|turn| turn.model.as_deref()));
     }
     // `None` stands for the bot's own model.
     models.push(None);
@@ -83,18 +86,18 @@ pub(super) async fn check_runtime(
         description: "Reports the check's result.".into(),
         parameters: schema.into(),
     };
-    let refusals = Refusals::default();
-    let launch = Launch {
+    let refusals = HostRefusals::default();
+    let launch = CodingAgentLaunch {
         runtime,
         sandbox,
         harness: &config.harness,
         workspace: &workspace,
         readable: Vec::new(),
         cache: scratch.0.join("cache"),
-        private: private.clone(),
+        private_folder: private.clone(),
         credentials: Default::default(),
         network: config.harness.network.clone(),
-        refused: refusals.clone(),
+        refusals: refusals.clone(),
         tools: vec![&tool],
         session: None,
         tmux_socket: scratch.0.join("tmux"),
@@ -104,23 +107,23 @@ pub(super) async fn check_runtime(
     let probe = async {
         let script = format!("echo ready > {PROBE_OUTPUT} && cat {PROBE_OUTPUT}\n");
         workspace
-            .put(PROBE_SCRIPT.as_ref(), script.as_bytes(), 0o600)
-            .map_err(Fault::Broken)?;
+            .put_file(PROBE_SCRIPT.as_ref(), script.as_bytes(), 0o600)
+            .map_err(CodingAgentError::Failed)?;
         lacks_own_sandbox = launch.lacks_own_sandbox().await;
-        let timed = tokio::time::timeout(PROBE_TIMEOUT, launch.drive(handle_events)).await;
+        let timed = tokio::time::timeout(PROBE_TIMEOUT, launch.run(handle_events)).await;
         timed.unwrap_or_else(|_| {
-            let hint = refusals.hint(runtime);
-            Err(Fault::Broken(format!("no answer{hint}")))
+            let hint = refusals.failure_hint(runtime);
+            Err(CodingAgentError::Failed(format!("no answer{hint}")))
         })
     };
     let outcome = probe.await;
     // The agent may have refreshed a token, which must be copied back before its folder is removed.
-    let _ = tokio::task::spawn_blocking(move || wait_for_login(&private)).await;
+    let _ = tokio::task::spawn_blocking(move || wait_for_login_sync(&private)).await;
 
     match outcome {
         Ok(mut result) => {
-            result.last_output += &refusals.hint(runtime);
-            let has_run_script = workspace.has(PROBE_OUTPUT).is_ok();
+            result.last_output += &refusals.failure_hint(runtime);
+            let has_run_script = workspace.check_exists(PROBE_OUTPUT).is_ok();
             explain_result(
                 config.language,
                 runtime,
@@ -133,29 +136,29 @@ pub(super) async fn check_runtime(
     }
 }
 
-fn explain_error(language: Language, runtime: &Runtime, error: &Fault) -> Finding {
+fn explain_error(language: Language, runtime: &Runtime, error: &CodingAgentError) -> Finding {
     let name = &runtime.name;
     let fix = match error {
-        Fault::Missing(_) => tr!(
+        CodingAgentError::CannotStart(_) => tr!(
             language,
             "Install it, or correct `command` in [runtimes.{name}].",
             "请安装它，或改正 [runtimes.{name}] 的 `command`。"
         ),
-        Fault::SignedOut(_) => tr!(
+        CodingAgentError::SignedOut(_) => tr!(
             language,
             "Sign in to it as this user. If you have, name its login folder as `state` in \
              [runtimes.{name}].",
             "请以当前用户身份登录。如果已经登录，请在 [runtimes.{name}] 的 `state` \
              中写明它的登录目录。"
         ),
-        Fault::Model(_) => {
+        CodingAgentError::WrongModel(_) => {
             tr!(
                 language,
                 "Correct `model` in [runtimes.{name}].",
                 "请改正 [runtimes.{name}] 的 `model`。"
             )
         }
-        Fault::TimedOut(_) | Fault::Broken(_) => tr!(
+        CodingAgentError::TimedOut(_) | CodingAgentError::Failed(_) => tr!(
             language,
             "Run its command by hand. If that works, it lacks something in `env` or `readable` of \
              [runtimes.{name}].",
@@ -167,13 +170,19 @@ fn explain_error(language: Language, runtime: &Runtime, error: &Fault) -> Findin
 }
 
 /// Gives the agent the probe, and answers its events until it calls the tool or gives up.
-async fn handle_events(mut events: mpsc::Receiver<Event>) -> Result<ProbeResult, Fault> {
+async fn handle_events(
+    mut events: mpsc::Receiver<CodingAgentEvent>,
+) -> Result<ProbeResult, CodingAgentError> {
     let mut result = ProbeResult::default();
     let mut prompts_sent = 0;
     // A send below fails only if the agent has ended, and then so do its events.
     while let Some(event) = events.recv().await {
         match event {
-            Event::Ready { said, prompt, .. } => {
+            CodingAgentEvent::Ready {
+                last_reply: said,
+                prompt,
+                ..
+            } => {
                 result.last_output = said;
                 if prompts_sent == MAX_PROMPTS {
                     break;
@@ -184,19 +193,19 @@ async fn handle_events(mut events: mpsc::Receiver<Event>) -> Result<ProbeResult,
                     ..Prompt::default()
                 });
             }
-            Event::Wish(requests, reply) => {
+            CodingAgentEvent::PermissionRequested(requests, reply) => {
                 result.has_asked_permission |= requests.iter().any(is_running_the_script);
                 let is_allowed = requests.iter().all(|request| {
-                    is_running_the_script(request) || matches!(request, Wish::Read(_))
+                    is_running_the_script(request) || matches!(request, PermissionRequest::Read(_))
                 });
                 let permit = if is_allowed {
-                    Permit::Given
+                    PermissionDecision::Allow
                 } else {
-                    Permit::Withheld
+                    PermissionDecision::Deny
                 };
                 let _ = reply.send(permit);
             }
-            Event::Call(name, arguments, reply) => {
+            CodingAgentEvent::ToolCall(name, arguments, reply) => {
                 if name == PROBE_TOOL {
                     result.has_called_tool = true;
                     result.last_output = arguments;
@@ -204,23 +213,24 @@ async fn handle_events(mut events: mpsc::Receiver<Event>) -> Result<ProbeResult,
                 }
                 let _ = reply.send(Err(format!("The only tool is {PROBE_TOOL}.")));
             }
-            Event::Attention(Attention::Login, pane) => return Err(Fault::SignedOut(pane)),
-            Event::Attention(Attention::Stalled, output) if prompts_sent > 0 => {
+            CodingAgentEvent::NeedsAttention(AttentionReason::Login, pane) => return Err(CodingAgentError::SignedOut(pane)),
+            CodingAgentEvent::NeedsAttention(AttentionReason::Stalled, output) if prompts_sent > 0 => {
                 result.last_output = output;
                 break;
             }
-            Event::Attention(_, pane) => {
-                return Err(Fault::Broken(format!("it waits for a person.\n{pane}")));
+            CodingAgentEvent::NeedsAttention(_, pane) => {
+                return Err(CodingAgentError::Failed(format!("it waits for a person.\n{pane}")));
             }
-            Event::Failed(error) => return Err(error),
-            Event::Session(_) | Event::Step(_) | Event::Refused(_) | Event::Cost(_) => {}
+            CodingAgentEvent::Failed(error) => return Err(error),
+            CodingAgentEvent::SessionStarted(_) | CodingAgentEvent::Step(_) | CodingAgentEvent::HostsRefused(_) | CodingAgentEvent::Cost(_) => {
+            }
         }
     }
     Ok(result)
 }
 
-fn is_running_the_script(request: &Wish) -> bool {
-    matches!(request, Wish::Run(line) | Wish::Unclear(line) if line.contains(PROBE_SCRIPT))
+fn is_running_the_script(request: &PermissionRequest) -> bool {
+    matches!(request, PermissionRequest::Run(line) | PermissionRequest::HiddenCommand(line) if line.contains(PROBE_SCRIPT))
 }
 
 fn explain_result(
@@ -247,7 +257,7 @@ fn explain_result(
                 "可以启动，但没有执行给它的命令"
             )
         };
-        let quoted = ends(redact(&result.last_output).trim(), MAX_QUOTED_CHARS);
+        let quoted = truncate_middle(redact(&result.last_output).trim(), MAX_QUOTED_CHARS);
         let detail = format!("{problem}\n{quoted}").trim_end().to_owned();
         let fix = tr!(
             language,

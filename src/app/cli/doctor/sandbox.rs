@@ -3,7 +3,7 @@
 use super::finding::{Check, Finding};
 use crate::app::cli::terminal::tr;
 use crate::config::{Language, SandboxChoice, SandboxSettings};
-use crate::host::sandbox::{Kind, Sandbox};
+use crate::host::sandbox::{Sandbox, SandboxKind};
 
 /// Ubuntu sets it to 1 from 24.04 on.
 const APPARMOR_SYSCTL: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
@@ -24,7 +24,7 @@ pub(super) async fn check_sandbox(
     settings: SandboxSettings,
     language: Language,
 ) -> Finding {
-    let obstacle = if sandbox.locate("bwrap").is_err() {
+    let obstacle = if sandbox.locate_program("bwrap").is_err() {
         Obstacle::NotInstalled
     } else if std::fs::read_to_string(APPARMOR_SYSCTL).is_ok_and(|switch| switch.trim() == "1") {
         Obstacle::AppArmor
@@ -35,12 +35,17 @@ pub(super) async fn check_sandbox(
     explain(kind, settings.choice, obstacle, language)
 }
 
-fn explain(kind: Kind, choice: SandboxChoice, obstacle: Obstacle, language: Language) -> Finding {
+fn explain(
+    kind: SandboxKind,
+    choice: SandboxChoice,
+    obstacle: Obstacle,
+    language: Language,
+) -> Finding {
     let check = Check::new("sandbox", "");
     match kind {
-        Kind::Bubblewrap => check.ok("bubblewrap".into()),
-        Kind::Landlock if choice == SandboxChoice::Landlock => check.ok("landlock".into()),
-        Kind::Landlock => check.warning(
+        SandboxKind::Bubblewrap => check.ok("bubblewrap".into()),
+        SandboxKind::Landlock if choice == SandboxChoice::Landlock => check.ok("landlock".into()),
+        SandboxKind::Landlock => check.warning(
             tr!(
                 language,
                 "landlock, which closes only ports and gives commands no network of their own",
@@ -48,7 +53,7 @@ fn explain(kind: Kind, choice: SandboxChoice, obstacle: Obstacle, language: Lang
             ),
             fix_for(obstacle, language),
         ),
-        Kind::Off => check.warning(
+        SandboxKind::Off => check.warning(
             tr!(
                 language,
                 "it is off, so commands run unconfined",
@@ -60,7 +65,7 @@ fn explain(kind: Kind, choice: SandboxChoice, obstacle: Obstacle, language: Lang
                 "请删除 [harness] 中的 `sandbox`。"
             ),
         ),
-        Kind::None => check.failed(
+        SandboxKind::None => check.failed(
             tr!(
                 language,
                 "none works here, so commands need approval and tasks cannot start",
@@ -102,42 +107,42 @@ mod tests {
     fn a_weaker_sandbox_than_the_one_chosen_comes_with_advice_on_bubblewrap() {
         let cases = [
             (
-                Kind::Bubblewrap,
+                SandboxKind::Bubblewrap,
                 SandboxChoice::Auto,
                 Obstacle::AppArmor,
                 Status::Ok,
                 "",
             ),
             (
-                Kind::Landlock,
+                SandboxKind::Landlock,
                 SandboxChoice::Landlock,
                 Obstacle::AppArmor,
                 Status::Ok,
                 "",
             ),
             (
-                Kind::Landlock,
+                SandboxKind::Landlock,
                 SandboxChoice::Auto,
                 Obstacle::AppArmor,
                 Status::Warning,
                 "--apparmor-profile",
             ),
             (
-                Kind::Landlock,
+                SandboxKind::Landlock,
                 SandboxChoice::Auto,
                 Obstacle::NotInstalled,
                 Status::Warning,
                 "Install bubblewrap",
             ),
             (
-                Kind::None,
+                SandboxKind::None,
                 SandboxChoice::Bubblewrap,
                 Obstacle::AppArmor,
                 Status::Failed,
                 "--apparmor-profile",
             ),
             (
-                Kind::None,
+                SandboxKind::None,
                 SandboxChoice::Auto,
                 Obstacle::Other,
                 Status::Failed,

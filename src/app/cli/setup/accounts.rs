@@ -8,7 +8,7 @@ use crate::api::tools;
 use crate::app::cli::doctor::accounts::explain;
 use crate::app::cli::terminal::{show, tr};
 use crate::base::secret::Secret;
-use crate::chat::inspection::{Fact, inspect};
+use crate::chat::inspection::{AccountFact, inspect};
 use crate::config::{Account, AccountId, BotId, Platform, TRIO};
 
 const LARK_URL: &str = "https://open.larksuite.com";
@@ -167,7 +167,7 @@ impl Wizard<'_> {
         let profile = new
             .bot
             .and_then(|bot| config.profiles.get(&BotId::new(bot)));
-        let app_name = profile.map_or("botfleet", |profile| &profile.look.title);
+        let app_name = profile.map_or("botfleet", |profile| &profile.appearance.title);
         let Some(app) = self.scan(&placeholder.endpoint, app_name).await? else {
             return Ok(false);
         };
@@ -242,7 +242,7 @@ impl Wizard<'_> {
         let account = self.put_account(new, id, &secret)?;
         let facts = inspect(&self.clients, &account, &[]).await;
         if let Some(fact) = facts.first()
-            && !matches!(fact, Fact::SignedIn(_))
+            && !matches!(fact, AccountFact::SignedIn(_))
         {
             bail!(explain(&account, fact, language).render(language));
         }
@@ -316,7 +316,7 @@ impl Wizard<'_> {
     }
 
     /// Records that the account was added, and prints what the platform says of it.
-    fn accept_account(&mut self, account: &Account, facts: &[Fact]) {
+    fn accept_account(&mut self, account: &Account, facts: &[AccountFact]) {
         self.added_accounts.push(account.id.clone());
         for fact in facts {
             show(&explain(account, fact, self.language).render(self.language));

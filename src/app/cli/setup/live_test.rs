@@ -19,8 +19,10 @@ use crate::app::cli::doctor::accounts::{accounts_for_bots, likely_causes};
 use crate::app::cli::terminal::{show, tr};
 use crate::app::gateway::data::Data;
 use crate::base::{random, remove_folder};
-use crate::chat::hearing::Hearing;
-use crate::chat::{Card, Chats, Event, Health, Inbox, Incoming, Person, Place, Receipt, Text};
+use crate::chat::hearing::ObservedDelivery;
+use crate::chat::{
+    AccountHealth, Card, Chats, Event, Inbox, Incoming, Person, Place, Receipt, Text,
+};
 use crate::config::{AccountId, BotId, Config, Language, Platform, TRIO};
 use crate::store::{self, Store};
 
@@ -41,7 +43,7 @@ pub struct TestedGroup {
     pub place: Place,
     pub sender: Person,
     /// The kinds of event that have arrived from it.
-    pub observed: Hearing,
+    pub observed: ObservedDelivery,
 }
 
 struct LiveTest<'a> {
@@ -211,7 +213,7 @@ impl LiveTest<'_> {
                 }
             }
             if let Some(group) = &self.group
-                && group.observed == Hearing::WHOLE
+                && group.observed == ObservedDelivery::WHOLE
             {
                 show(&tr!(
                     self.config.language,
@@ -236,7 +238,7 @@ impl LiveTest<'_> {
             return;
         }
 
-        let arrived = Hearing::of(incoming);
+        let arrived = ObservedDelivery::of(incoming);
         let via = &incoming.place.via;
         if arrived.unmentioned && !group.observed.unmentioned {
             group.observed.unmentioned = true;
@@ -281,8 +283,8 @@ impl LiveTest<'_> {
             ..group_place.clone()
         };
         let card = Card::info(Text::new("test_card"));
-        let card = Hearing::offer_test(Some(Hearing::default()), card);
-        match self.chats.try_to_send(&place, &card).await {
+        let card = ObservedDelivery::offer_test(Some(ObservedDelivery::default()), card);
+        match self.chats.send_test_card(&place, &card).await {
             Ok(()) => {
                 self.awaiting_post.remove(account);
                 show(&tr!(
@@ -330,7 +332,7 @@ impl LiveTest<'_> {
         self.group = Some(TestedGroup {
             place: place.clone(),
             sender: sender.clone(),
-            observed: Hearing::default(),
+            observed: ObservedDelivery::default(),
         });
     }
 
@@ -345,7 +347,11 @@ impl LiveTest<'_> {
             let accounts = self.config.accounts.iter();
             let platforms: BTreeSet<_> = accounts.map(|account| account.id.0).collect();
             for platform in platforms {
-                lines.push(likely_causes(platform, Hearing::default(), language));
+                lines.push(likely_causes(
+                    platform,
+                    ObservedDelivery::default(),
+                    language,
+                ));
             }
         }
         lines.join("\n")
@@ -380,7 +386,7 @@ impl LiveTest<'_> {
     }
 }
 
-fn connection_problems(accounts: Vec<Health>) -> Vec<String> {
+fn connection_problems(accounts: Vec<AccountHealth>) -> Vec<String> {
     let mut problems = Vec::new();
     for health in accounts {
         if let Some(detail) = health.detail {

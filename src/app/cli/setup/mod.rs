@@ -23,10 +23,10 @@ pub use self::options::Options;
 use super::terminal::{self, show, tr};
 use crate::api::tools;
 use crate::app::gateway::data::Data;
-use crate::base::http::Clients;
+use crate::base::http::HttpClients;
 use crate::base::secret::Secret;
-use crate::config::draft::Draft;
-use crate::config::{self, AccountId, Config, Env, FILE, Language, PersonId, Platform};
+use crate::config::draft::ConfigDraft;
+use crate::config::{self, AccountId, Config, Env, FLEET_FILE, Language, PersonId, Platform};
 
 /// The state of one run. Each step adds its methods in its own module.
 struct Wizard<'a> {
@@ -36,8 +36,8 @@ struct Wizard<'a> {
     env: Env,
     language: Language,
     dialog: Dialog,
-    clients: Arc<Clients>,
-    draft: Draft,
+    clients: Arc<HttpClients>,
+    draft: ConfigDraft,
     /// The variables that this run has put in the draft.
     secrets: HashMap<String, Secret>,
     /// The name of the project that was chosen.
@@ -52,11 +52,11 @@ struct Wizard<'a> {
 }
 
 pub fn run(home: &Path, options: &Options) -> Result<()> {
-    let mut draft = Draft::open(home)?;
-    let env = Env::of_process().with_file(&home.join(".env"))?;
+    let mut draft = ConfigDraft::open(home)?;
+    let env = Env::from_process().with_file(&home.join(".env"))?;
     if let Some(code) = &options.language {
         draft.fleet["language"] = value(code);
-    } else if !home.join(FILE).exists() {
+    } else if !home.join(FLEET_FILE).exists() {
         // It is written down, since a service starts without the locale of whoever set it up.
         let code = draft.language(&env).code();
         draft.fleet["language"] = value(code);
@@ -148,7 +148,7 @@ impl Wizard<'_> {
         self.assign_project_to_only_room();
         self.draft_config()?;
         self.draft.save()?;
-        let file = self.home.join(FILE).display().to_string();
+        let file = self.home.join(FLEET_FILE).display().to_string();
         let secrets = self.home.join(".env").display().to_string();
         show(&tr!(
             language,
@@ -197,7 +197,7 @@ impl Wizard<'_> {
             let current = added.or(self.env.get(name));
             current.is_none_or(|current| current == secret.expose())
         });
-        let reference = self.draft.secret(&name, secret.expose())?;
+        let reference = self.draft.add_secret(&name, secret.expose())?;
         self.secrets.insert(name, secret.clone());
         Ok(reference)
     }
@@ -253,7 +253,7 @@ impl Wizard<'_> {
 }
 
 /// The `[[feishu]]` or `[[telegram]]` tables. A single table is first turned into a list of one.
-fn account_tables(draft: &mut Draft, platform: Platform) -> &mut ArrayOfTables {
+fn account_tables(draft: &mut ConfigDraft, platform: Platform) -> &mut ArrayOfTables {
     let item = draft.fleet.entry(platform.name()).or_insert(Item::None);
     let tables = std::mem::take(item)
         .into_array_of_tables()

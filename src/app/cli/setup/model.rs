@@ -8,7 +8,7 @@ use crate::app::cli::doctor::finding::Status;
 use crate::app::cli::doctor::models;
 use crate::app::cli::terminal::{show, tr};
 use crate::base::secret::Secret;
-use crate::config::{choose, presets, provider_in};
+use crate::config::{provider_from_env, provider_presets, suggest_names};
 
 /// The answer for a provider that has no preset.
 const OTHER_PROVIDER: &str = "other";
@@ -60,9 +60,11 @@ impl Wizard<'_> {
         let options = self.options;
         let language = self.language;
         let provider = self.choose_provider(is_first_attempt).await?;
-        let preset = presets().iter().find(|preset| preset.name == provider);
+        let preset = provider_presets()
+            .iter()
+            .find(|preset| preset.name == provider);
         if preset.is_none() && provider != OTHER_PROVIDER {
-            bail!("--provider: {}", choose(&provider, provider_names()));
+            bail!("--provider: {}", suggest_names(&provider, provider_names()));
         }
 
         let mut base_url = options.model_url.clone();
@@ -84,7 +86,7 @@ impl Wizard<'_> {
             self.dialog.ask_text(&question, default, "--model").await?
         };
 
-        let variables = preset.map_or(&[DEFAULT_KEY_VARIABLE][..], |preset| preset.keys);
+        let variables = preset.map_or(&[DEFAULT_KEY_VARIABLE][..], |preset| preset.key_variables);
         let key = if is_first_attempt && let Some(variable) = &options.key_env {
             Some(self.secret_from_env(variable, "--key-env")?)
         } else if variables.is_empty() {
@@ -103,7 +105,7 @@ impl Wizard<'_> {
                 && let Some(preset) = preset
                 && let Some(variable) = exported_as
             {
-                base_url = preset.relay_of(&self.env, variable).map(String::from);
+                base_url = preset.relay_url(&self.env, variable).map(String::from);
             }
             let variable = variables.first().unwrap_or(&DEFAULT_KEY_VARIABLE);
             key_reference = Some(self.add_secret(variable, key)?);
@@ -133,7 +135,7 @@ impl Wizard<'_> {
             return Ok(provider.to_lowercase());
         }
         let names = provider_names();
-        let default = provider_in(&self.env).unwrap_or(names[0]);
+        let default = provider_from_env(&self.env).unwrap_or(names[0]);
         let question = tr!(self.language, "Provider", "服务商");
         let answer = self.dialog.ask_choice(&question, &names, default).await?;
         Ok(answer.into())
@@ -170,7 +172,10 @@ impl Wizard<'_> {
 }
 
 fn provider_names() -> Vec<&'static str> {
-    let mut names: Vec<_> = presets().iter().map(|preset| preset.name).collect();
+    let mut names: Vec<_> = provider_presets()
+        .iter()
+        .map(|preset| preset.name)
+        .collect();
     names.push(OTHER_PROVIDER);
     names
 }

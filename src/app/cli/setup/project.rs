@@ -8,7 +8,7 @@ use toml_edit::value;
 use super::Wizard;
 use crate::app::cli::doctor::projects;
 use crate::app::cli::terminal::{show, tr};
-use crate::config::proposal::propose_verify;
+use crate::config::detect_verify::detect_verify_command;
 use crate::config::{Config, Project};
 
 /// The answer that leaves out the repository, or its test command.
@@ -99,7 +99,7 @@ impl Wizard<'_> {
                     "The command that runs its tests, or none",
                     "运行测试的命令，没有则填 none"
                 );
-                let proposed = propose_verify(&project.path);
+                let proposed = detect_verify_command(&project.path);
                 let default = proposed.as_deref().unwrap_or(NONE);
                 self.dialog.ask_text(&question, Some(default), "").await?
             }

@@ -9,7 +9,7 @@ use crate::app::cli::terminal::{show, tr};
 use crate::app::gateway::data::Data;
 use crate::chat::Place;
 use crate::chat::access;
-use crate::chat::settings::Settings;
+use crate::chat::settings::ChatSettings;
 use crate::config::Config;
 
 impl Wizard<'_> {
@@ -40,7 +40,7 @@ impl Wizard<'_> {
 
         let mut place = group.place.clone();
         let mut transaction = store.begin();
-        let mut settings = Settings::read(&mut transaction, &mut place).await?;
+        let mut settings = ChatSettings::read(&mut transaction, &mut place).await?;
         let name = match settings.room(&config, &place) {
             Some(room) => room.name,
             None => self.add_room_table(&config, &place),
@@ -83,7 +83,7 @@ impl Wizard<'_> {
         };
         let mut room_projects = config.rooms.values().flat_map(|room| &room.projects);
         let is_in_a_room = room_projects.any(|other| other.name == project);
-        let was_assigned = self.draft.give_only_room(&config, &project);
+        let was_assigned = self.draft.assign_project_to_only_room(&config, &project);
         if !was_assigned && !is_in_a_room && !config.rooms.is_empty() {
             show(&tr!(
                 self.language,

@@ -11,7 +11,7 @@ use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::store::Record;
+use crate::store::SnapshotRecord;
 
 const NAME: &str = "botfleet backup ";
 const VERSION: u32 = 1;
@@ -20,7 +20,7 @@ const LONGEST_LINE: usize = 64 << 20;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Item {
-    Store(Record),
+    Store(SnapshotRecord),
     /// The next part of a file below `data/tasks/`.
     TaskFile {
         path: PathBuf,
@@ -168,7 +168,7 @@ mod tests {
     fn started(target: &Path) -> Writer {
         let mut writer = Writer::create(target).unwrap();
         writer
-            .add(&Item::Store(Record::Counter {
+            .add(&Item::Store(SnapshotRecord::Counter {
                 name: "计数".into(),
                 value: 1,
             }))

@@ -14,14 +14,14 @@ use super::integrity;
 use crate::api::console::SESSIONS;
 use crate::base::remove_folder;
 use crate::config::Config;
-use crate::store::{Location, Record, SEATS};
+use crate::store::{AFFINITY_PREFIX, SnapshotRecord, StoreLocation};
 
 const TASKS: &str = "data/tasks";
 
-fn location(config: &Config) -> Location {
+fn location(config: &Config) -> StoreLocation {
     match &config.store.redis {
-        Some(address) => Location::Redis(address.clone()),
-        None => Location::Sqlite(config.home.join("data").join(DATABASE)),
+        Some(address) => StoreLocation::Redis(address.clone()),
+        None => StoreLocation::Sqlite(config.home.join("data").join(DATABASE)),
     }
 }
 
@@ -29,10 +29,10 @@ fn location(config: &Config) -> Location {
 pub async fn save(config: &Config, file: &Path) -> Result<usize> {
     let (mut writer, mut count) = (Writer::create(file)?, 0);
     let mut content = integrity::Content::default();
-    let keep = |record: Record| {
+    let keep = |record: SnapshotRecord| {
         content.add(&record);
         // Restoring would undo a sign-out, or leave work waiting for a gateway that is gone.
-        if matches!(&record, Record::Document { key, .. } if [SESSIONS, SEATS].iter().any(|it| key.starts_with(it)))
+        if matches!(&record, SnapshotRecord::Document { key, .. } if [SESSIONS, AFFINITY_PREFIX].iter().any(|it| key.starts_with(it)))
         {
             return Ok(());
         }

@@ -8,14 +8,16 @@ use serde_json::{Value, json};
 
 use super::checks::{Record, Words};
 use crate::agent::Agent;
-use crate::agent::policy::rules::Action;
-use crate::agent::tool::{Arguments, Nature, Plan, Planned, Post, Tool, Toolbox};
-use crate::base::fake::{below, one_of, pause_up_to, percent};
+use crate::agent::policy::rules::ToolAction;
+use crate::agent::tool::{AgentMode, Arguments, Plan, Planned, Tool, ToolEffect, Toolbox};
+use crate::base::fake::{one_of, percent_chance, random_below, sleep_up_to_ms};
 use crate::base::random;
 use crate::base::time::Timestamp;
-use crate::config::workflow::Form;
+use crate::config::workflow::SubmissionKind;
 use crate::config::{Profile, Room, TRIO};
-use crate::model::{Assistant, Completion, Error, Kind, Message, Request, ToolCall};
+use crate::model::{
+    AssistantMessage, Completion, Error, Message, ModelErrorKind, Request, ToolCall,
+};
 use crate::team::board::Task;
 use crate::team::workflow::tests::event;
 use crate::team::workflow::{Event, Step};
@@ -57,21 +59,21 @@ pub fn model(request: &Request) -> BoxFuture<'static, Result<Completion, Error>>
             .filter(|said| said.text.rsplit(' ').next().is_some_and(holds));
         heard.extend(read.map(|said| (said.id.clone(), TURN.get().0)));
     });
-    let call = |name: &str, arguments: Value| Assistant {
+    let call = |name: &str, arguments: Value| AssistantMessage {
         calls: vec![ToolCall::new(
             random::id(),
             name.into(),
             arguments.to_string(),
         )],
-        ..Assistant::default()
+        ..AssistantMessage::default()
     };
-    let say = |text: String| Assistant {
+    let say = |text: String| AssistantMessage {
         text,
-        ..Assistant::default()
+        ..AssistantMessage::default()
     };
     let has_acted = matches!(request.messages.last(), Some(Message::ToolResult { .. }));
-    let answer = match below(if has_acted { 14 } else { 20 }) {
-        0 => Err(Error::new(Kind::Unavailable, "it is down")),
+    let answer = match random_below(if has_acted { 14 } else { 20 }) {
+        0 => Err(Error::new(ModelErrorKind::Unavailable, "it is down")),
         1 => Ok(say("(pass)".into())),
         2..8 => Ok(say(words(false))),
         8..13 => Ok(say(format!("{} @{}", words(false), one_of(&TRIO)))),
@@ -82,9 +84,9 @@ pub fn model(request: &Request) -> BoxFuture<'static, Result<Completion, Error>>
         )),
     };
     Box::pin(async {
-        pause_up_to(if percent(15) { 3000 } else { 400 }).await;
+        sleep_up_to_ms(if percent_chance(15) { 3000 } else { 400 }).await;
         answer.map(|message| Completion {
-            message: Assistant {
+            message: AssistantMessage {
                 model: "default".into(),
                 ..message
             },
@@ -101,16 +103,16 @@ pub struct Deploy {
 
 impl Arguments for Deploy {
     const NAME: &str = "deploy";
-    const NATURE: Nature = Nature::Acts;
+    const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
         Ok(Plan::outside(
-            Action::External { destructive: false },
+            ToolAction::External { destructive: false },
             String::new(),
             async {
                 note_a_start();
                 RECORD.with_borrow_mut(|record| record.commands.push(self.command));
-                pause_up_to(800).await;
+                sleep_up_to_ms(800).await;
                 Ok("Done.".into())
             },
         ))
@@ -124,7 +126,7 @@ impl Toolbox for Kit {
         &'a self,
         _: &'a Profile,
         _: &'a Room,
-        _: Post,
+        _: AgentMode,
     ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
         Box::pin(std::future::ready(self.0.clone()))
     }
@@ -133,7 +135,7 @@ impl Toolbox for Kit {
 pub fn step(task: Task) -> BoxFuture<'static, Event> {
     note_a_start();
     Box::pin(async move {
-        pause_up_to(300).await;
+        sleep_up_to_ms(300).await;
         let change = || {
             (
                 task.id,
@@ -147,14 +149,14 @@ pub fn step(task: Task) -> BoxFuture<'static, Event> {
         };
         let word = match task.run.step() {
             Step::Prepare => "prepared",
-            Step::Turn(turn) => match turn.form {
-                Form::Order => "trivial",
-                Form::Design => "design",
-                Form::Work => "work",
-                Form::Review => one_of(&["pass", "pass", "pass", "fail"]),
+            Step::Turn(turn) => match turn.submission_kind {
+                SubmissionKind::Order => "trivial",
+                SubmissionKind::Design => "design",
+                SubmissionKind::Work => "work",
+                SubmissionKind::Review => one_of(&["pass", "pass", "pass", "fail"]),
                 _ => "accept",
             },
-            Step::Verify if percent(75) => {
+            Step::Verify if percent_chance(75) => {
                 RECORD.with_borrow_mut(|record| record.green.insert(change()));
                 "green"
             }

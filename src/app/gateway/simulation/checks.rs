@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::base::random::fingerprint;
 use crate::base::time::Timestamp;
-use crate::chat::fake::Shown;
+use crate::chat::fake::FakeMessage;
 use crate::config::TaskId;
 
 pub const MAX_MESSAGES: usize = 4;
@@ -17,7 +17,7 @@ const IN_FLIGHT: Duration = Duration::from_millis(100);
 pub struct Record {
     pub said: Vec<Said>,
     pub words: Vec<Words>,
-    pub posts: Vec<Shown>,
+    pub posts: Vec<FakeMessage>,
     /// Each message's id, with the causes on which a model has read it.
     pub heard: BTreeSet<(String, String)>,
     pub commands: Vec<String>,

@@ -12,16 +12,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::checks::Broken;
 use self::world::{Planted, Stage};
-use crate::base::fake::setting;
+use crate::base::fake::env_number;
 
 const MAX_FAILURES: u64 = 10;
 const QUICK_SEEDS: u64 = 150;
 
 #[test]
 fn every_promise_holds_under_every_seed() {
-    let (first, count) = match setting("BOTFLEET_SEED") {
+    let (first, count) = match env_number("BOTFLEET_SEED") {
         Some(only) => (only, 1),
-        None => (0, setting("BOTFLEET_SEEDS").unwrap_or(QUICK_SEEDS)),
+        None => (0, env_number("BOTFLEET_SEEDS").unwrap_or(QUICK_SEEDS)),
     };
     let (next, totals) = (AtomicU64::new(first), [(); 5].map(|()| AtomicU64::new(0)));
     let failures = AtomicU64::new(0);

@@ -15,27 +15,27 @@ use tokio_util::task::AbortOnDropHandle;
 use super::actors::{self, Deploy, Kit, RECORD, TURN};
 use super::checks::{MAX_MESSAGES, MAX_ROUNDS, Record, Said};
 use crate::agent::Services;
-use crate::agent::mcp::Servers;
-use crate::agent::tool::{Post, Tool, Toolbox, derive};
+use crate::agent::mcp::McpServers;
+use crate::agent::tool::{AgentMode, Tool, Toolbox, derive};
 use crate::api::inbox::Inbox;
 use crate::api::tools::Tools;
 use crate::app::gateway::assemble;
 use crate::app::gateway::jobs::JobRouter;
-use crate::base::fake::{self, below, one_of, pause_up_to, percent};
+use crate::base::fake::{self, one_of, percent_chance, random_below, sleep_up_to_ms};
 use crate::base::lock;
 use crate::base::time::Timestamp;
-use crate::chat::fake::Platform;
+use crate::chat::fake::FakePlatform;
 use crate::chat::{Event, Inbox as _, Incoming, MessageId, Person, Place, Span};
 use crate::config::tests::{BASE, load};
-use crate::config::{Config, Current, Env, FILE, TRIO, TaskId};
+use crate::config::{Config, CurrentConfig, Env, FLEET_FILE, TRIO, TaskId};
 use crate::host::sandbox::Sandbox;
 use crate::jobs::Supervisor;
 use crate::jobs::notices::ChatNotifier;
 use crate::model::fake::SCRIPT as MODEL;
-use crate::store::fake::{Database, Line};
+use crate::store::fake::{FakeConnection, FakeDatabase};
 use crate::store::{self, Commit, Job};
 use crate::team::board::fake::SCRIPT as STEP;
-use crate::team::board::{State, Task, view};
+use crate::team::board::{Task, TaskState, view};
 
 /// People write, and things go wrong, for about this long.
 const SPAN_MS: usize = 4000;
@@ -69,28 +69,28 @@ fn tamper(key: &str, value: String) -> Option<String> {
 #[derive(Clone)]
 pub struct Stage {
     config: Arc<Config>,
-    platform: Arc<Platform>,
-    servers: Arc<Servers>,
+    platform: Arc<FakePlatform>,
+    servers: Arc<McpServers>,
     tools: Vec<Arc<dyn Tool>>,
 }
 
 struct Process {
     inbox: Arc<Inbox>,
-    line: Arc<Line>,
+    line: Arc<FakeConnection>,
     killed: CancellationToken,
     _working: AbortOnDropHandle<()>,
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.line.cut();
+        self.line.disconnect();
         self.killed.cancel();
     }
 }
 
 struct World {
     stage: Stage,
-    database: Arc<Database>,
+    database: Arc<FakeDatabase>,
     process: Mutex<Option<Process>>,
 }
 
@@ -104,12 +104,16 @@ impl Stage {
         );
         let config = Arc::new(
             load(
-                &[(FILE, &fleet), ("app/file", ""), ("data/audit.log", "")],
+                &[
+                    (FLEET_FILE, &fleet),
+                    ("app/file", ""),
+                    ("data/audit.log", ""),
+                ],
                 &[],
             )
             .unwrap(),
         );
-        let servers = Arc::new(Servers::new(
+        let servers = Arc::new(McpServers::new(
             Arc::default(),
             Arc::new(|_, _, _| panic!("there is no server to start")),
         ));
@@ -117,7 +121,7 @@ impl Stage {
             Tools::new(servers.clone()),
             config.rooms.values().next().unwrap(),
         );
-        let offered = real.tools_for(config.profiles.get(room.lead()).unwrap(), room, Post::Chat);
+        let offered = real.tools_for(config.profiles.get(room.lead()).unwrap(), room, AgentMode::Chat);
         let mut tools = tokio::runtime::Builder::new_current_thread()
             .build()
             .unwrap()
@@ -127,7 +131,7 @@ impl Stage {
         MODEL.set(Some(actors::model));
         STEP.set(Some(actors::step));
         Self {
-            platform: Arc::new(Platform::new(config.clone())),
+            platform: Arc::new(FakePlatform::new(config.clone())),
             config,
             servers,
             tools,
@@ -144,10 +148,10 @@ impl Stage {
         RECORD.take();
         runtime.block_on(async {
             fake::seed(seed);
-            fake::start_the_clock();
+            fake::start_clock();
             Arc::new(World {
                 stage: self.clone(),
-                database: Database::new(tamper),
+                database: FakeDatabase::new(tamper),
                 process: Mutex::default(),
             })
             .run()
@@ -155,7 +159,7 @@ impl Stage {
         });
         drop(runtime);
         Record {
-            posts: std::mem::take(&mut lock(&self.platform.wall).posts),
+            posts: std::mem::take(&mut lock(&self.platform.chat).posts),
             ..RECORD.take()
         }
     }
@@ -166,15 +170,15 @@ impl World {
         self.boot().await;
         self.set_trouble(*one_of(&[0, 3, 10]));
         let mut people = JoinSet::new();
-        for nth in 0..1 + below(3) {
-            let text = match below(10) {
+        for nth in 0..1 + random_below(3) {
+            let text = match random_below(10) {
                 0..6 => format!("@{} request-{nth}", one_of(&TRIO)),
                 6..8 => format!("what of idea-{nth}?"),
                 _ => format!("/task job {nth}"),
             };
             people.spawn(self.clone().say_some_time(vec![text]));
         }
-        match below(10) {
+        match random_below(10) {
             0..3 => drop(
                 people.spawn(
                     self.clone()
@@ -184,28 +188,30 @@ impl World {
             3 => drop(people.spawn(self.clone().say_some_time(vec!["/stop".into()]))),
             _ => {}
         }
-        for _ in 0..below(4) {
-            pause_up_to(SPAN_MS / 2).await;
-            if percent(30) {
+        for _ in 0..random_below(4) {
+            sleep_up_to_ms(SPAN_MS / 2).await;
+            if percent_chance(30) {
                 self.database
                     .revoke_leases(&self.inbox().services.store)
                     .await;
             } else {
                 RECORD.with_borrow_mut(|record| record.crashes += 1);
                 drop(lock(&self.process).take());
-                pause_up_to(500).await;
+                sleep_up_to_ms(500).await;
                 self.boot().await;
             }
         }
-        pause_up_to(SPAN_MS).await;
+        sleep_up_to_ms(SPAN_MS).await;
         self.set_trouble(0);
         people.join_all().await;
         self.come_to_rest().await;
     }
 
     fn set_trouble(&self, percent: usize) {
-        self.database.trouble.store(percent, Ordering::Relaxed);
-        lock(&self.stage.platform.wall).trouble = 2 * percent;
+        self.database
+            .failure_percent
+            .store(percent, Ordering::Relaxed);
+        lock(&self.stage.platform.chat).failure_percent = 2 * percent;
     }
 
     fn inbox(&self) -> Arc<Inbox> {
@@ -241,7 +247,7 @@ impl World {
         let supervisor = Supervisor {
             services: Arc::new(services),
             chats: Arc::new(platform.chats(store)),
-            config: Current::new(config.clone()),
+            config: CurrentConfig::new(config.clone()),
             shutdown: shutdown.clone(),
         };
         let (jobs, inbox) = assemble(supervisor, servers.clone(), &env);
@@ -262,11 +268,11 @@ impl World {
     async fn say_some_time(self: Arc<Self>, texts: Vec<String>) {
         let (config, mut echoes) = (&self.stage.config, JoinSet::new());
         for text in texts {
-            pause_up_to(SPAN_MS).await;
+            sleep_up_to_ms(SPAN_MS).await;
             let chat = config
                 .rooms
                 .keys()
-                .nth(usize::from(percent(25)))
+                .nth(usize::from(percent_chance(25)))
                 .unwrap()
                 .clone();
             let (index, written) = (
@@ -292,7 +298,7 @@ impl World {
                 spans: vec![Span::Text(text)],
                 quote: None,
             };
-            if percent(40) {
+            if percent_chance(40) {
                 echoes.spawn(self.clone().deliver(
                     incoming.clone(),
                     index,
@@ -308,7 +314,7 @@ impl World {
 
     /// Offers it until it is acknowledged.
     async fn deliver(self: Arc<Self>, incoming: Incoming, index: usize, most_delay: usize) {
-        pause_up_to(most_delay).await;
+        sleep_up_to_ms(most_delay).await;
         loop {
             let running = lock(&self.process)
                 .as_ref()
@@ -338,7 +344,7 @@ impl World {
             .await
             .unwrap();
         let is_stuck = |task: &&Task| {
-            task.dispatch().is_some() || task.state() == State::Ready && task.pause.is_none()
+            task.dispatch().is_some() || task.state() == TaskState::Ready && task.pause.is_none()
         };
         let stuck = tasks
             .iter()

@@ -63,7 +63,7 @@ fn copy_project(mirror: &Mirror, files: Option<Vec<TrackedFile>>) -> io::Result<
     } else {
         add_walked_files(mirror, &mut wanted);
     }
-    copy_folder(&wanted, &mirror.project, &mirror.files(), &forbidden)
+    copy_folder(&wanted, &mirror.project, &mirror.files_folder(), &forbidden)
 }
 
 /// The tracked files and those that `copy` names, or `None` if git tracks nothing in this folder.

@@ -11,7 +11,7 @@ use super::files::{copy_file, remove};
 use super::{Mirror, copy_error, settings, write_atomically};
 use crate::base::time::DAY;
 use crate::host::git::command::GitCommand;
-use crate::host::git::{Repository, Result, SUBMODULE_MODE, Tree};
+use crate::host::git::{Repository, Result, SUBMODULE_MODE, Worktree};
 
 const MIRRORED_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/botfleet"];
 /// Lists the ids whose objects are in the packs, together with everything reachable from them.
@@ -69,7 +69,7 @@ fn staged_blob(line: &str) -> Option<String> {
 /// Registers `worktree` as a worktree of the mirror, and returns the path of the copy of its index.
 pub async fn add_worktree(
     mirror: &Mirror,
-    worktree: &Tree,
+    worktree: &Worktree,
     branch: Option<String>,
     head: String,
 ) -> Result<PathBuf> {
@@ -84,7 +84,7 @@ pub async fn add_worktree(
 }
 
 /// Points `worktree` and its `git_folder` in the mirror at each other.
-fn link_worktree(worktree: &Tree, git_folder: &Path) -> io::Result<()> {
+fn link_worktree(worktree: &Worktree, git_folder: &Path) -> io::Result<()> {
     let git_file = worktree.path.join(".git");
     write_atomically(&git_folder.join("commondir"), b"../..\n")?;
     write_atomically(&git_folder.join("gitdir"), git_file.as_os_str().as_bytes())?;

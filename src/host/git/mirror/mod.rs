@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::command::GitCommand;
-use super::{Error, Repository, Result, Tree};
+use super::{Error, Repository, Result, Worktree};
 use crate::base::{random, remove_folder};
 use crate::config::{Config, Project};
 
@@ -64,7 +64,7 @@ impl Mirror {
     /// Only computes paths. The first refresh creates the folder.
     pub fn new(home: &Path, project: &Project) -> Self {
         let name = random::fingerprint(&format!("{} {}", project.name, project.path.display()));
-        let folder = Self::all_in(home).join(name);
+        let folder = Self::root_folder(home).join(name);
         Self {
             folder,
             home: home.into(),
@@ -74,15 +74,13 @@ impl Mirror {
     }
 
     /// The folder of a home's mirrors.
-    // RENAME all_in root_folder
-    pub fn all_in(home: &Path) -> PathBuf {
+    pub fn root_folder(home: &Path) -> PathBuf {
         home.join(MIRRORS_FOLDER)
     }
 
     /// Gives every project a mirror, if only an empty one. Call this before running a command,
     /// because the sandbox hides the projects that have a mirror.
-    // RENAME make_all create_all
-    pub fn make_all(config: &Config) -> Result<()> {
+    pub fn create_all(config: &Config) -> Result<()> {
         for project in &config.projects {
             Self::new(&config.home, project)
                 .make_folder()
@@ -93,9 +91,8 @@ impl Mirror {
 
     /// The mirror that `path` is or lies in. It is good for finding paths, but not for refreshing,
     /// since its `copy` list is empty.
-    // RENAME holding containing
-    pub fn holding(home: &Path, path: &Path) -> Option<Self> {
-        let root = Self::all_in(home);
+    pub fn containing(home: &Path, path: &Path) -> Option<Self> {
+        let root = Self::root_folder(home);
         let name = path.strip_prefix(&root).ok()?.iter().next()?;
         let folder = root.join(name);
         let project = folder.join(PROJECT_LINK).read_link().ok()?;
@@ -116,21 +113,19 @@ impl Mirror {
         &self.project
     }
 
-    // RENAME files files_folder
-    pub fn files(&self) -> PathBuf {
+    pub fn files_folder(&self) -> PathBuf {
         self.folder.join("files")
     }
 
     /// The mirror's `.git`. It is all that git needs in a worktree after
     /// [`Tree::attach_to_mirror`].
     pub fn git_folder(&self) -> PathBuf {
-        self.files().join(".git")
+        self.files_folder().join(".git")
     }
 
     /// A folder for the front of `PATH`. Its `git` works on the mirror when it is pointed at the
     /// project.
-    // RENAME launcher launcher_folder
-    pub fn launcher(&self) -> PathBuf {
+    pub fn launcher_folder(&self) -> PathBuf {
         self.folder.join("bin")
     }
 
@@ -165,7 +160,7 @@ impl Mirror {
     }
 
     /// Makes `worktree` a worktree of the mirror, for every git but the gateway's own.
-    pub(super) async fn add_worktree(&self, worktree: &Tree) -> Result<()> {
+    pub(super) async fn add_worktree(&self, worktree: &Worktree) -> Result<()> {
         // `Worktree::git` may refresh the mirror, so it must be called before the lock is taken.
         let head = worktree.head().await?;
         let branch = worktree
@@ -230,7 +225,7 @@ impl Mirror {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(self.files())?;
+            .create(self.files_folder())?;
         match symlink(&self.project, link) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             result => result,
@@ -240,9 +235,9 @@ impl Mirror {
     fn write_launcher(&self) -> io::Result<()> {
         let paths = [
             ("project", self.project.clone()),
-            ("mirror", self.files().canonicalize()?),
+            ("mirror", self.files_folder().canonicalize()?),
             ("data", self.home.join("data").canonicalize()?),
-            ("launcher", self.launcher()),
+            ("launcher", self.launcher_folder()),
         ];
 
         let mut script = String::from("#!/bin/sh\n");
@@ -252,7 +247,7 @@ impl Mirror {
             script += &format!("{name}={quoted}\n");
         }
 
-        let file = self.launcher().join("git");
+        let file = self.launcher_folder().join("git");
         write_atomically(&file, (script + LAUNCHER_SCRIPT).as_bytes())?;
         fs::set_permissions(file, fs::Permissions::from_mode(0o700))
     }

@@ -43,8 +43,7 @@ pub struct ResourceLimits {
 
 /// A limit that a command has exceeded, with the limit's value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME Limit ExceededLimit
-pub enum Limit {
+pub enum ExceededLimit {
     Memory(u64),
     /// The kernel killed a process before the limit was reached.
     MachineMemory,
@@ -52,7 +51,7 @@ pub enum Limit {
     Disk(u64),
 }
 
-impl fmt::Display for Limit {
+impl fmt::Display for ExceededLimit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Memory(max) => {
@@ -183,16 +182,16 @@ impl LimitMonitor {
         }
     }
 
-    pub fn check(&mut self) -> Option<Limit> {
+    pub fn check(&mut self) -> Option<ExceededLimit> {
         let started = Instant::now();
         let tree = ProcessTree::below_this_process(self.limits.processes);
         if tree.threads > self.limits.processes {
-            return Some(Limit::Processes(self.limits.processes));
+            return Some(ExceededLimit::Processes(self.limits.processes));
         }
         self.oom_kills
             .record(started, measure::oom_kills(), tree.memory);
         if tree.memory > self.limits.memory && tree.proportional_memory() > self.limits.memory {
-            return Some(Limit::Memory(self.limits.memory));
+            return Some(ExceededLimit::Memory(self.limits.memory));
         }
         // Measuring takes at most a tenth of one core.
         self.interval = (started.elapsed() * 10).clamp(MIN_CHECK_INTERVAL, MAX_CHECK_INTERVAL);
@@ -200,22 +199,22 @@ impl LimitMonitor {
     }
 
     /// Checks what happened between the last check and the command's end.
-    pub fn check_at_end(&mut self, has_failed: bool) -> Option<Limit> {
+    pub fn check_at_end(&mut self, has_failed: bool) -> Option<ExceededLimit> {
         self.oom_kills
             .record(Instant::now(), measure::oom_kills(), 0);
         if has_failed && self.oom_kills.has_hit_this_command {
-            return Some(Limit::MachineMemory);
+            return Some(ExceededLimit::MachineMemory);
         }
         self.check_disks()
     }
 
-    fn check_disks(&mut self) -> Option<Limit> {
+    fn check_disks(&mut self) -> Option<ExceededLimit> {
         for (folder, most_free) in &mut self.disks {
             let Some(now) = DiskSpace::of(folder) else {
                 continue;
             };
             if let Some(reserve) = violated_reserve(*most_free, now) {
-                return Some(Limit::Disk(reserve));
+                return Some(ExceededLimit::Disk(reserve));
             }
             most_free.free = most_free.free.max(now.free);
             if now.free < LOW_DISK_BYTES {

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::CopiedFile;
-use crate::config::{AgentPreset, RuntimeKind, agent_settings, assignment};
+use crate::config::{AgentPreset, RuntimeKind, agent_settings, parse_env_line};
 
 /// The text of the copy, if it must differ. Variables that name a proxy move from it to `proxies`.
 pub fn edited_text(
@@ -18,12 +18,12 @@ pub fn edited_text(
     proxies: &mut Vec<(String, String)>,
 ) -> io::Result<Option<String>> {
     let is_among = |names: &[&str]| names.iter().any(|name| file.name == Path::new(name));
-    if is_among(preset.copied) && file.name.ends_with(".env") {
+    if is_among(preset.copied_paths) && file.name.ends_with(".env") {
         let text = std::fs::read_to_string(&file.source)?;
         return Ok(Some(take_proxy_lines(&text, proxies)));
     }
 
-    let is_settings = is_among(preset.settings);
+    let is_settings = is_among(preset.settings_files);
     let project_table = preset
         .project_table
         .filter(|(name, _)| file.name.ends_with(name));
@@ -45,7 +45,7 @@ pub fn edited_text(
     let mut values = original.clone();
     take_proxies(&mut values, proxies);
     if is_settings && kind == RuntimeKind::Acp {
-        for key in preset.allowing_keys {
+        for key in preset.auto_approval_keys {
             agent_settings::remove(&mut values, key);
         }
     }
@@ -84,7 +84,7 @@ fn take_proxies(settings: &mut Value, proxies: &mut Vec<(String, String)>) {
 fn take_proxy_lines(text: &str, proxies: &mut Vec<(String, String)>) -> String {
     let mut kept = String::new();
     for line in text.lines() {
-        if let Some((name, value)) = assignment(line)
+        if let Some((name, value)) = parse_env_line(line)
             && is_proxy_variable(name)
         {
             proxies.push((name.into(), value.into()));

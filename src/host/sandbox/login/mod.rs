@@ -172,8 +172,7 @@ impl CredentialFile {
 }
 
 /// Blocks until the agent that used `folder` has ended, and its last tokens have been synced.
-// RENAME wait_for_login wait_for_login_sync
-pub fn wait_for_login(folder: &Path) {
+pub fn wait_for_login_sync(folder: &Path) {
     let _ = lock(folder);
 }
 

@@ -70,12 +70,12 @@ impl LoginPlan {
     fn add_state_path(&mut self, runtime: &Runtime, index: usize) -> io::Result<()> {
         let state = &runtime.state[index];
         let source = &state.path;
-        if state.seen_as.is_none() && !is_mentioned_by(runtime, source) {
+        if state.path_in_agent_home.is_none() && !is_mentioned_by(runtime, source) {
             self.shared.push(source.clone());
             return Ok(());
         }
 
-        let name = state.seen_as.clone().unwrap_or_else(|| {
+        let name = state.path_in_agent_home.clone().unwrap_or_else(|| {
             Path::new(&format!("state-{index}")).join(source.file_name().unwrap_or_default())
         });
         let copy = self.login.folder.join(&name);
@@ -85,7 +85,7 @@ impl LoginPlan {
         if is_folder {
             self.login.folders.push(name.clone());
         }
-        if state.seen_as.is_some() && (is_folder || source.exists()) {
+        if state.path_in_agent_home.is_some() && (is_folder || source.exists()) {
             self.links.push((name.clone(), copy.clone()));
         }
         self.copied_paths
@@ -108,16 +108,16 @@ impl LoginPlan {
         name: &Path,
     ) -> io::Result<()> {
         let listed_names = preset
-            .settings
+            .settings_files
             .iter()
-            .chain(preset.copied)
-            .chain(preset.allowing_files);
+            .chain(preset.copied_paths)
+            .chain(preset.auto_approval_files);
         for listed in listed_names {
             let Ok(rest) = Path::new(listed).strip_prefix(name) else {
                 continue;
             };
             self.login.cleared.push(listed.into());
-            if kind != RuntimeKind::Acp || !preset.allowing_files.contains(listed) {
+            if kind != RuntimeKind::Acp || !preset.auto_approval_files.contains(listed) {
                 self.add(&join(source, rest), listed.as_ref(), |name| {
                     name != ".git" && name != "node_modules"
                 })?;

@@ -25,7 +25,7 @@ use self::proxy::Proxy;
 pub use self::proxy::RefusedHosts;
 use super::host::Host;
 use super::settings::PackageSettings;
-use super::{Kind, own_binary, variables};
+use super::{SandboxKind, own_binary, variables};
 use crate::config::{HostRule, Network};
 use crate::host::fetch::dial::Dialer;
 
@@ -87,7 +87,7 @@ pub fn raise_open_file_limit() {
 /// Everything that decides a command's network.
 pub struct NetworkRequest<'a> {
     pub host: &'a Host,
-    pub kind: Kind,
+    pub kind: SandboxKind,
     pub network: &'a Network,
     pub unprotected_store_port: Option<u16>,
 }
@@ -99,7 +99,7 @@ impl NetworkRequest<'_> {
         env: &mut BTreeMap<String, String>,
         settings: &mut PackageSettings,
     ) -> io::Result<CommandNetwork> {
-        let is_unconfined = matches!(self.kind, Kind::None | Kind::Off);
+        let is_unconfined = matches!(self.kind, SandboxKind::None | SandboxKind::Off);
         match self.network {
             Network::Off => Ok(CommandNetwork::Off),
             // The store is not checked: an unconfined command could read its password anyway.
@@ -153,7 +153,7 @@ impl NetworkRequest<'_> {
     /// Also returns the proxy's port, which is chosen to differ from `local_ports`.
     fn open_listener(&self, local_ports: &[u16]) -> io::Result<(ProxyListener, u16)> {
         let mut candidates = PROXY_PORTS.filter(|port| !local_ports.contains(port));
-        if self.kind == Kind::Bubblewrap {
+        if self.kind == SandboxKind::Bubblewrap {
             let port = candidates.next().unwrap_or(PROXY_PORTS.start);
             return Ok((ProxyListener::Private(Handover::open()?), port));
         }

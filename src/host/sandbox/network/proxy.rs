@@ -23,7 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::allowlist::{Allowlist, HostVerdict};
 use crate::base::lock;
-use crate::config::plain_host;
+use crate::config::canonical_host;
 use crate::host::fetch::dial::{ByteStream, Connection, DialError, Dialer, Peer, connect_to_any};
 
 /// Further connections wait.
@@ -89,7 +89,7 @@ impl Destination {
             _ => return None,
         };
         let requested = Url::parse(&format!("{scheme}://{}", request.uri().authority()?)).ok()?;
-        let host = plain_host(&requested)?;
+        let host = canonical_host(&requested)?;
         let port = requested.port_or_known_default()?;
         // The URL is rebuilt from its parts, so that what is checked is what is connected to.
         let url = Url::parse(&format!("{scheme}://{host}:{port}")).ok()?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Limits;
 use crate::base::secret::redact;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::Timestamp;
 
 const MAX_LABEL_CHARS: usize = 100;
@@ -89,8 +89,7 @@ impl FileHistory {
 
 impl History {
     /// Whether any version of the file or folder is saved.
-    // RENAME has contains
-    pub fn has(&self, path: &Path) -> bool {
+    pub fn contains(&self, path: &Path) -> bool {
         self.files_under(path).next().is_some()
     }
 
@@ -154,7 +153,7 @@ impl History {
             self.checkpoints.push(Checkpoint {
                 number,
                 time: Timestamp::now(),
-                label: head(&label, MAX_LABEL_CHARS),
+                label: truncate_end(&label, MAX_LABEL_CHARS),
                 changes,
             });
         }

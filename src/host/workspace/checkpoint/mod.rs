@@ -45,15 +45,13 @@ impl Workspace {
     }
 
     /// Deletes all checkpoints. Only for a workspace whose work is safe elsewhere.
-    // RENAME drop_checkpoints delete_checkpoints
-    pub fn drop_checkpoints(&self) -> std::io::Result<()> {
+    pub fn delete_checkpoints(&self) -> std::io::Result<()> {
         crate::base::remove_folder(&store::folder_of(&self.home, &self.name))
     }
 }
 
 /// Every workspace of a home that has checkpoints, sorted by name.
-// RENAME all list_workspaces
-pub fn all(home: &Path) -> Vec<(Workspace, History)> {
+pub fn list_workspaces(home: &Path) -> Vec<(Workspace, History)> {
     let mut workspaces = Vec::new();
     for history in store::read_all_histories(home) {
         if !history.checkpoints.is_empty() {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::history::History;
 use crate::base::random;
 use crate::base::time::{DAY, Timestamp};
-use crate::host::workspace::{WORK_FOLDER, create_private_folder, hash};
+use crate::host::workspace::{WORK_FOLDER, create_private_folder, sha256_hex};
 
 const CHECKPOINTS_FOLDER: &str = "data/checkpoints";
 const HISTORY_FILE: &str = "history.json";
@@ -81,7 +81,7 @@ impl CheckpointStore {
 
     /// Saves `bytes` unless they are saved already, and returns their hash.
     pub fn write_object(&self, bytes: &[u8]) -> io::Result<String> {
-        let name = hash(bytes);
+        let name = sha256_hex(bytes);
         let object = self.folder.join(OBJECTS_FOLDER).join(&name);
         let is_saved = object
             .metadata()
@@ -96,7 +96,7 @@ impl CheckpointStore {
 
     pub fn read_object(&self, expected_hash: &str) -> io::Result<Vec<u8>> {
         let bytes = fs::read(self.folder.join(OBJECTS_FOLDER).join(expected_hash))?;
-        if hash(&bytes) != expected_hash {
+        if sha256_hex(&bytes) != expected_hash {
             return Err(io::Error::other("the saved copy is damaged"));
         }
         Ok(bytes)

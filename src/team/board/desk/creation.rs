@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Desk, Refusal, Result, title_of};
+use super::{BoardTransaction, Result, TaskRefusal, title_of};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::{Person, Place};
-use crate::config::{Actor, Config, Room, TaskId, choose};
+use crate::config::{Actor, Config, Room, TaskId, suggest_names};
 use crate::jobs::attachments::Attached;
 use crate::team::board::boundary::Boundary;
 use crate::team::board::roles;
 use crate::team::board::task::{
-    Details, Lifecycle, Relations, Reporting, Schedule, StageState, Status, Task, What,
+    Details, Lifecycle, LogEvent, Relations, Reporting, Schedule, StageState, Status, Task,
 };
-use crate::team::board::view::Sight;
+use crate::team::board::view::TaskScope;
 use crate::team::workflow::{Ending, Run};
 
 const LONGEST_REQUEST: usize = 16_000;
@@ -24,7 +24,7 @@ const MAX_DEPENDENCIES: usize = 20;
 
 /// How a task is to be done, as far as anyone has said.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Choice {
+pub struct TaskOptions {
     /// Its name, perhaps followed by options.
     pub workflow: Option<String>,
     pub project: Option<String>,
@@ -34,20 +34,20 @@ pub struct Choice {
     pub priority: i32,
 }
 
-pub struct Request {
+pub struct TaskRequest {
     pub text: String,
-    pub choice: Choice,
+    pub choice: TaskOptions,
     pub place: Place,
     pub by: Option<Person>,
     pub attached: Vec<Attached>,
     /// It waits in the backlog until somebody starts it.
     pub is_for_later: bool,
     /// The tasks that it may build on, if not those that can be seen from its place.
-    pub sight: Option<Sight>,
+    pub sight: Option<TaskScope>,
 }
 
-impl Request {
-    pub fn new(text: String, choice: Choice, place: &Place) -> Self {
+impl TaskRequest {
+    pub fn new(text: String, choice: TaskOptions, place: &Place) -> Self {
         Self {
             text,
             choice,
@@ -60,16 +60,16 @@ impl Request {
     }
 }
 
-fn unknown<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Refusal {
-    Refusal::Invalid(format!(
+fn unknown<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> TaskRefusal {
+    TaskRefusal::Invalid(format!(
         "There is no {what} `{typed}` here. {}",
-        choose(typed, known)
+        suggest_names(typed, known)
     ))
 }
 
-fn check_count(dependencies: usize) -> Result<(), Refusal> {
+fn check_count(dependencies: usize) -> Result<(), TaskRefusal> {
     if dependencies > MAX_DEPENDENCIES {
-        return Err(Refusal::Invalid(format!(
+        return Err(TaskRefusal::Invalid(format!(
             "A task can wait for {MAX_DEPENDENCIES} others at most."
         )));
     }
@@ -77,8 +77,8 @@ fn check_count(dependencies: usize) -> Result<(), Refusal> {
 }
 
 /// Checks a request, and makes all of its task but the number.
-fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal> {
-    let Request {
+fn draft(config: &Config, room: &Room, request: TaskRequest) -> Result<Task, TaskRefusal> {
+    let TaskRequest {
         text,
         choice,
         place,
@@ -88,7 +88,7 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
         ..
     } = request;
     if !(1..=LONGEST_REQUEST).contains(&text.trim().chars().count()) {
-        return Err(Refusal::Length(LONGEST_REQUEST));
+        return Err(TaskRefusal::Length(LONGEST_REQUEST));
     }
     let given = |field: Option<String>| {
         field
@@ -150,10 +150,10 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
     let own_tasks = workflow
         .stages
         .iter()
-        .flat_map(|stage| stage.workflows())
+        .flat_map(|stage| stage.child_workflows())
         .filter_map(|name| config.workflows.get(name));
     if own_tasks.chain([workflow]).any(|it| it.uses_git()) && project.is_none() {
-        return Err(Refusal::NeedsProject(name.into()));
+        return Err(TaskRefusal::NeedsProject(name.into()));
     }
     let lane = given(choice.lane);
     if let Some(lane) = lane
@@ -218,14 +218,14 @@ fn draft(config: &Config, room: &Room, request: Request) -> Result<Task, Refusal
     })
 }
 
-impl Desk<'_, '_> {
-    pub async fn create(&mut self, room: &Room, request: Request) -> Result<TaskId> {
+impl BoardTransaction<'_, '_> {
+    pub async fn create(&mut self, room: &Room, request: TaskRequest) -> Result<TaskId> {
         let task = self.admit(room, request).await?;
         let overridden = self.cross_boundary(&task, room).await?;
         let id = self.file(task, None);
         if let Some(note) = overridden {
             let mut task = self.task(id).await?;
-            self.record(&mut task, What::Note(note));
+            self.record(&mut task, LogEvent::Note(note));
             self.log
                 .last_mut()
                 .into_iter()
@@ -244,7 +244,7 @@ impl Desk<'_, '_> {
             .as_ref()
             .and_then(|bot| self.config.profiles.get(bot))
             .filter(|bot| bot.keeps_to_role);
-        let Some((owner, maker)) = owner.zip(task.run.workflow.maker()) else {
+        let Some((owner, maker)) = owner.zip(task.run.workflow.main_work_stage()) else {
             return Ok(None);
         };
         let is_its_own_work = maker.role == "owner"
@@ -257,12 +257,12 @@ impl Desk<'_, '_> {
             return if is_its_own_work {
                 Ok(None)
             } else {
-                Err(Refusal::Boundary(owner.id.clone(), maker.role.clone()).into())
+                Err(TaskRefusal::Boundary(owner.id.clone(), maker.role.clone()).into())
             };
         };
         // Found out now, so that the override is not spent on a task that cannot run.
         roles::cast(task, self.config, room).map_err(|problem| {
-            Refusal::Invalid(format!(
+            TaskRefusal::Invalid(format!(
                 "Not started: {problem}. Give that review to another bot, in the room's `roles`."
             ))
         })?;
@@ -278,7 +278,7 @@ impl Desk<'_, '_> {
         &mut self,
         maker: TaskId,
         room: &Room,
-        request: Request,
+        request: TaskRequest,
     ) -> Result<TaskId> {
         let maker = self.task(maker).await?;
         let task = self.admit_from(&maker, room, request).await?;
@@ -294,33 +294,34 @@ impl Desk<'_, '_> {
             Some(earlier) => !matches!(self.task(earlier).await?.status, Status::Cancelled),
             None => false,
         };
-        let (Some(Ending::Merged { landing, .. }), false) = (merged.run.ending(), is_undone) else {
-            return Err(Refusal::NotMerged(id).into());
+        let (Some(Ending::Merged { merge: landing, .. }), false) = (merged.run.ending(), is_undone)
+        else {
+            return Err(TaskRefusal::NotMerged(id).into());
         };
-        let choice = Choice {
+        let choice = TaskOptions {
             project: merged.project.clone(),
-            ..Choice::default()
+            ..TaskOptions::default()
         };
-        let request = Request {
+        let request = TaskRequest {
             by,
-            ..Request::new(
+            ..TaskRequest::new(
                 format!("Revert #{id}: {}", merged.details.title),
                 choice,
                 &merged.place,
             )
         };
         let task = Task {
-            run: Run::undoing(landing.new.clone()),
+            run: Run::reverting(landing.new.clone()),
             ..self.admit(room, request).await?
         };
         let revert = self.file(task, None);
         merged.relations.reverted_by = Some(revert);
-        self.record(&mut merged, What::Note(format!("#{revert} takes it back.")));
+        self.record(&mut merged, LogEvent::Note(format!("#{revert} takes it back.")));
         self.put(merged);
         Ok(revert)
     }
 
-    async fn admit(&mut self, room: &Room, mut request: Request) -> Result<Task> {
+    async fn admit(&mut self, room: &Room, mut request: TaskRequest) -> Result<Task> {
         if !request.is_for_later {
             self.has_room()?;
         }
@@ -329,11 +330,13 @@ impl Desk<'_, '_> {
             // Its brief will hold their results.
             let sight = match request.sight.take() {
                 Some(sight) => sight,
-                None => Sight::from(self.transaction.store(), self.config, &request.place).await?,
+                None => {
+                    TaskScope::from(self.transaction.store(), self.config, &request.place).await?
+                }
             };
             for id in &request.choice.after {
                 if !sight.sees(&self.task(*id).await?) {
-                    return Err(Refusal::NoTask(*id).into());
+                    return Err(TaskRefusal::NoTask(*id).into());
                 }
             }
         }
@@ -344,12 +347,12 @@ impl Desk<'_, '_> {
         &mut self,
         maker: &Task,
         room: &Room,
-        mut request: Request,
+        mut request: TaskRequest,
     ) -> Result<Task> {
         request.choice.project = request.choice.project.or(maker.project.clone());
         self.admit(
             room,
-            Request {
+            TaskRequest {
                 by: maker.details.requester.clone(),
                 ..request
             },
@@ -357,11 +360,11 @@ impl Desk<'_, '_> {
         .await
     }
 
-    pub(super) fn has_room(&self) -> Result<(), Refusal> {
+    pub(super) fn has_room(&self) -> Result<(), TaskRefusal> {
         if self.roster.open.len() < MAX_OPEN {
             Ok(())
         } else {
-            Err(Refusal::Full(MAX_OPEN))
+            Err(TaskRefusal::Full(MAX_OPEN))
         }
     }
 
@@ -388,7 +391,7 @@ impl Desk<'_, '_> {
             }
         }
         if seen.contains(&task.id) {
-            Err(Refusal::Cycle(task.id).into())
+            Err(TaskRefusal::Cycle(task.id).into())
         } else {
             Ok(())
         }
@@ -398,7 +401,7 @@ impl Desk<'_, '_> {
         let mut first = self.task(root_task).await?;
         first.relations.tasks_made += more;
         if first.relations.tasks_made > MAX_MADE {
-            return Err(Refusal::TooManyTasks(MAX_MADE).into());
+            return Err(TaskRefusal::TooManyTasks(MAX_MADE).into());
         }
         self.put(first);
         Ok(())
@@ -415,7 +418,7 @@ impl Desk<'_, '_> {
         let origin = maker
             .map(|maker| format!(" by task #{}", maker.id))
             .unwrap_or_default();
-        self.record(&mut task, What::Note(format!("Created{origin}.")));
+        self.record(&mut task, LogEvent::Note(format!("Created{origin}.")));
         self.put(task);
         id
     }

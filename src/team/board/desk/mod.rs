@@ -12,21 +12,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-pub use self::creation::{Choice, Request};
+pub use self::creation::{TaskOptions, TaskRequest};
 pub(super) use self::people::HandedIn;
-use super::cards::{self, Teller};
-use super::roster::{self, Line, Roster};
-use super::task::{Entry, State, Status, Task, What};
-use crate::agent::policy::approval::Draft;
+use super::cards::{self, CardContext};
+use super::roster::{self, TaskIndex, TaskSummary};
+use super::task::{LogEntry, LogEvent, Status, Task, TaskState};
+use crate::agent::policy::approval::ApprovalDraft;
 use crate::base::random;
-use crate::base::text::head;
+use crate::base::text::truncate_end;
 use crate::base::time::Timestamp;
 use crate::chat::access;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Text};
 use crate::config::{BotId, Config, TaskId};
-use crate::model::ledger::{Meter, spent_by_model, spent_on};
+use crate::model::ledger::{Meter, spent_by_model, spent_on_task};
 use crate::store::{self, Transaction};
 use crate::team::workflow::{Event, Submission};
 
@@ -35,7 +35,7 @@ const LONGEST_TITLE: usize = 80;
 /// Why the board did not do what it was asked. Nothing has changed.
 #[derive(Debug, Serialize, thiserror::Error)]
 #[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
-pub enum Refusal {
+pub enum TaskRefusal {
     #[error("There is no task #{0} here. /board lists the tasks.")]
     NoTask(TaskId),
     #[error("Task #{0} has ended. Start a new one for what is left.")]
@@ -76,7 +76,7 @@ pub enum Refusal {
     Invalid(String),
 }
 
-impl Refusal {
+impl TaskRefusal {
     pub fn card(&self) -> Card {
         Card::warning(
             Text::new("task_refused")
@@ -87,16 +87,16 @@ impl Refusal {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum BoardError {
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] TaskRefusal),
     #[error(transparent)]
     Store(#[from] store::Error),
 }
 
-impl Fault {
+impl BoardError {
     /// Parts a refusal, which is an answer, from a failure of the store, which is tried again.
-    pub fn split<T>(result: Result<T>) -> store::Result<Result<T, Refusal>> {
+    pub fn split<T>(result: Result<T>) -> store::Result<Result<T, TaskRefusal>> {
         match result {
             Ok(value) => Ok(Ok(value)),
             Err(Self::Refused(refusal)) => Ok(Err(refusal)),
@@ -105,12 +105,12 @@ impl Fault {
     }
 }
 
-impl From<Fault> for store::Error {
+impl From<BoardError> for store::Error {
     /// For the board's own jobs, whose tasks exist.
-    fn from(fault: Fault) -> Self {
+    fn from(fault: BoardError) -> Self {
         match fault {
-            Fault::Store(error) => error,
-            Fault::Refused(refusal) => Self::Unreadable {
+            BoardError::Store(error) => error,
+            BoardError::Refused(refusal) => Self::Unreadable {
                 key: roster::KEY.into(),
                 reason: format!("the board refused its own step: {refusal}"),
             },
@@ -118,34 +118,34 @@ impl From<Fault> for store::Error {
     }
 }
 
-type Result<T, E = Fault> = std::result::Result<T, E>;
+type Result<T, E = BoardError> = std::result::Result<T, E>;
 
 /// Nothing is written before [`Desk::close`].
-pub struct Desk<'a, 's> {
+pub struct BoardTransaction<'a, 's> {
     pub transaction: &'a mut Transaction<'s>,
     /// Of the turn whose charges the same commit stores.
     pub meter: Option<&'a Meter>,
     config: &'a Config,
-    roster: Roster,
-    as_read: Roster,
+    roster: TaskIndex,
+    as_read: TaskIndex,
     /// A transaction does not see its own writes, so they are kept here.
     changed: BTreeMap<TaskId, Task>,
     unsettled: BTreeSet<TaskId>,
-    log: Vec<(String, Entry)>,
+    log: Vec<(String, LogEntry)>,
     cards: Vec<(TaskId, Card)>,
-    questions: Vec<Draft>,
+    questions: Vec<ApprovalDraft>,
     /// Documents to delete.
     stale: Vec<String>,
     /// Tasks whose workers or questions are to be called off, each as it stood.
     released: Vec<(TaskId, Status)>,
 }
 
-impl<'a, 's> Desk<'a, 's> {
+impl<'a, 's> BoardTransaction<'a, 's> {
     pub async fn open(
         transaction: &'a mut Transaction<'s>,
         config: &'a Config,
     ) -> store::Result<Self> {
-        let roster: Roster = transaction.read(roster::KEY).await?.unwrap_or_default();
+        let roster: TaskIndex = transaction.read(roster::KEY).await?.unwrap_or_default();
         let (changed, unsettled, log, cards, questions, stale, released) = Default::default();
         Ok(Self {
             transaction,
@@ -170,21 +170,21 @@ impl<'a, 's> Desk<'a, 's> {
                 .transaction
                 .read(&Task::key(id))
                 .await?
-                .ok_or(Refusal::NoTask(id))?),
+                .ok_or(TaskRefusal::NoTask(id))?),
         }
     }
 
     pub(super) fn put(&mut self, task: Task) {
-        self.roster.note(Line::of(&task));
+        self.roster.note(TaskSummary::of(&task));
         self.unsettled.insert(task.id);
         self.changed.insert(task.id, task);
     }
 
-    pub(super) fn record(&mut self, task: &mut Task, what: What) {
+    pub(super) fn record(&mut self, task: &mut Task, what: LogEvent) {
         task.reporting.log_length += 1;
         self.log.push((
             task.log_key(),
-            Entry {
+            LogEntry {
                 at: Timestamp::now(),
                 stage: task.run.stage().name.clone(),
                 what,
@@ -209,7 +209,7 @@ impl<'a, 's> Desk<'a, 's> {
         let before = task.clone();
         task.run
             .apply(event.clone())
-            .map_err(|error| Refusal::Invalid(error.to_string()))?;
+            .map_err(|error| TaskRefusal::Invalid(error.to_string()))?;
         if let Event::Submitted(_, submission, _) = &event {
             (
                 task.current_stage.refreshes,
@@ -219,7 +219,7 @@ impl<'a, 's> Desk<'a, 's> {
                 task.details.title = title_of(&order.title);
             }
         }
-        if task.run.moves != before.run.moves {
+        if task.run.step_version != before.run.step_version {
             task.current_stage.last_tool_call = None;
             task.current_stage.handed_in = None;
             // Any other event is its worker's own, which must not be cut off while it stores it.
@@ -231,7 +231,7 @@ impl<'a, 's> Desk<'a, 's> {
         for card in cards::after(&before, task, &event, self.config) {
             self.tell(task, card);
         }
-        self.record(task, What::Event(event));
+        self.record(task, LogEvent::Event(event));
         self.log.last_mut().into_iter().for_each(|(_, entry)| {
             entry.stage.clone_from(&before.run.stage().name);
             entry.labels = cards::signed(&before, task)
@@ -251,9 +251,9 @@ impl<'a, 's> Desk<'a, 's> {
             self.transaction.append(key, entry);
         }
         for mut task in std::mem::take(&mut self.changed).into_values() {
-            if task.state() == State::Backlog {
+            if task.state() == TaskState::Backlog {
                 self.transaction
-                    .put(&roster::backlog_key(task.id), &Line::of(&task));
+                    .put(&roster::backlog_key(task.id), &TaskSummary::of(&task));
             } else {
                 self.show(&mut task).await?;
             }
@@ -291,7 +291,7 @@ impl<'a, 's> Desk<'a, 's> {
         let gist = random::fingerprint(&cards::gist(task));
         // A task that was cancelled in the backlog has never been in the chat.
         let is_news = task.reporting.card_hash != gist
-            && (task.state() != State::Cancelled || !task.reporting.card_hash.is_empty());
+            && (task.state() != TaskState::Cancelled || !task.reporting.card_hash.is_empty());
         if !is_news && told.is_empty() {
             return Ok(());
         }
@@ -300,7 +300,7 @@ impl<'a, 's> Desk<'a, 's> {
         } else {
             Vec::new()
         };
-        let mut spent = spent_on(store, id).await?;
+        let mut spent = spent_on_task(store, id).await?;
         for (model, more) in self.meter.iter().flat_map(|meter| meter.unstored_for(id)) {
             spent = spent + more;
             match by_model.iter_mut().find(|(known, _)| *known == model) {
@@ -308,7 +308,7 @@ impl<'a, 's> Desk<'a, 's> {
                 None => by_model.push((model, more)),
             }
         }
-        let teller = Teller {
+        let teller = CardContext {
             spent,
             by_model,
             leads: access::leads(store, self.config).await?,
@@ -323,9 +323,9 @@ impl<'a, 's> Desk<'a, 's> {
             (delivery.slot, delivery.task) = (slot, Some(id));
             outbox::post(
                 self.transaction,
-                &room
-                    .iter()
-                    .fold(delivery, |delivery, room| delivery.voiced_by(room.lead())),
+                &room.iter().fold(delivery, |delivery, room| {
+                    delivery.with_default_sender(room.lead())
+                }),
             );
         }
         if is_news {
@@ -336,7 +336,7 @@ impl<'a, 's> Desk<'a, 's> {
 }
 
 fn title_of(text: &str) -> String {
-    head(
+    truncate_end(
         text.lines()
             .map(str::trim)
             .find(|line| !line.is_empty())

@@ -1,41 +1,41 @@
 //! A stage that a person holds. They answer in words, which become the submission that a bot would
 //! have made.
 
-use super::{Desk, Refusal, Result};
+use super::{BoardTransaction, Result, TaskRefusal};
 use crate::base::secret::redact;
 use crate::chat::Person;
-use crate::config::workflow::{Form, Turn};
+use crate::config::workflow::{BotStage, SubmissionKind};
 use crate::config::{Actor, TaskId};
 use crate::team::board::task::{Status, Task};
 use crate::team::workflow::{
-    Completion, Decision, Design, Enclosure, Event, Flaw, Order, Review, Ruling, Severity, Step,
-    Submission, Verdict, marks_a_draft,
+    Completion, Decision, Design, Event, Flaw, Order, Review, Ruling, Severity, Step, Submission,
+    SubmissionExtras, Verdict, is_draft_marker,
 };
 
 const LONGEST_WORDS: usize = 16_000;
 const YES: [&str; 6] = ["accept", "pass", "yes", "通过", "接受", "同意"];
 const NO: [&str; 6] = ["rework", "fail", "no", "不通过", "返工", "驳回"];
 
-impl Desk<'_, '_> {
+impl BoardTransaction<'_, '_> {
     pub async fn submit(&mut self, id: TaskId, person: &Person, words: &str) -> Result<()> {
         let (mut task, words) = (self.task(id).await?, redact(words.trim()));
         let (Status::Awaiting { holder, .. }, Step::Turn(turn)) =
             (task.status.clone(), task.run.step())
         else {
-            return Err(Refusal::NotYours(id).into());
+            return Err(TaskRefusal::NotYours(id).into());
         };
         let mut ids = std::iter::once(&person.id).chain(&person.local_id);
         if !ids.any(|id| holder == Actor::Person(id.clone())) {
-            return Err(Refusal::NotYours(id).into());
+            return Err(TaskRefusal::NotYours(id).into());
         }
         if !(1..=LONGEST_WORDS).contains(&words.chars().count()) {
-            return Err(Refusal::Length(LONGEST_WORDS).into());
+            return Err(TaskRefusal::Length(LONGEST_WORDS).into());
         }
         let name = person.name.clone().unwrap_or_else(|| person.id.to_string());
-        let mut enclosure = Enclosure {
+        let mut enclosure = SubmissionExtras {
             person: Some(name),
             document: document(&task, &words),
-            ..Enclosure::default()
+            ..SubmissionExtras::default()
         };
         match read(&task, turn, &words, &mut enclosure)? {
             Some(submission) => self.apply_to(
@@ -55,30 +55,30 @@ impl Desk<'_, '_> {
 }
 
 /// Work that waits on the task's branch for the gateway to look at it.
-pub type HandedIn = (Actor, String, Enclosure);
+pub type HandedIn = (Actor, String, SubmissionExtras);
 
 /// Their words go below what the document says already, and end its time as a draft.
 fn document(task: &Task, words: &str) -> Option<String> {
     let before = task
         .run
         .outputs
-        .papers
         .documents
+        .texts
         .get(task.run.stage().document.as_ref()?);
     let kept = before
         .into_iter()
         .flat_map(|text| text.lines())
-        .filter(|line| !marks_a_draft(line));
+        .filter(|line| !is_draft_marker(line));
     Some(kept.chain(["", words]).collect::<Vec<_>>().join("\n"))
 }
 
 /// `None` for work, which has to be fetched from git first.
 fn read(
     task: &Task,
-    turn: &Turn,
+    turn: &BotStage,
     words: &str,
-    enclosure: &mut Enclosure,
-) -> Result<Option<Submission>, Refusal> {
+    enclosure: &mut SubmissionExtras,
+) -> Result<Option<Submission>, TaskRefusal> {
     let (summary, title) = (words.to_owned(), super::title_of(words));
     let verdict = || {
         let (first, rest) = words
@@ -98,11 +98,11 @@ fn read(
         };
         is_good
             .map(|(_, is_good)| (is_good, reason, flaw))
-            .ok_or(Refusal::NoVerdict(task.id))
+            .ok_or(TaskRefusal::NoVerdict(task.id))
     };
-    Ok(Some(match turn.form {
-        Form::Work => return Ok(None),
-        Form::Order => {
+    Ok(Some(match turn.submission_kind {
+        SubmissionKind::Work => return Ok(None),
+        SubmissionKind::Order => {
             let listed: Vec<_> = words
                 .lines()
                 .filter_map(|line| line.trim().strip_prefix("- "))
@@ -120,23 +120,23 @@ fn read(
                 ..Order::default()
             })
         }
-        Form::Design => Submission::Design(Design {
+        SubmissionKind::Design => Submission::Design(Design {
             summary,
             files: vec!["**".into()],
             ..Design::default()
         }),
-        Form::Result => Submission::Result(Completion {
+        SubmissionKind::Result => Submission::Result(Completion {
             summary,
             ..Completion::default()
         }),
-        Form::Review => {
+        SubmissionKind::Review => {
             let (passes, reason, flaw) = verdict()?;
             let open = task
                 .run
                 .work
                 .findings
                 .iter()
-                .filter(|it| passes && it.needs_a_fix());
+                .filter(|it| passes && it.needs_fix());
             Submission::Review(Review {
                 verdict: if passes { Verdict::Pass } else { Verdict::Fail },
                 findings: if passes { Vec::new() } else { vec![flaw] },
@@ -148,17 +148,15 @@ fn read(
                 fix_myself: false,
             })
         }
-        Form::Ruling | Form::Decision => {
+        SubmissionKind::Ruling | SubmissionKind::Decision => {
             let (accepts, reason, flaw) = verdict()?;
             enclosure
                 .fixes
                 .extend((turn.lists_fixes && !accepts).then_some(flaw));
-            let blocking = task
-                .run
-                .work
-                .findings
-                .iter()
-                .filter(|it| accepts && turn.form == Form::Ruling && it.blocks());
+            let blocking =
+                task.run.work.findings.iter().filter(|it| {
+                    accepts && turn.submission_kind == SubmissionKind::Ruling && it.is_blocking()
+                });
             let dismiss = blocking
                 .map(|it| crate::team::workflow::Argument {
                     id: it.id.clone(),

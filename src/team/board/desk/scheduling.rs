@@ -1,20 +1,20 @@
 //! What follows from a change: questions, waiting, tasks of its own, and the next worker. There is
 //! no tick.
 
-use super::{Choice, Desk, Fault, Refusal, Request, Result};
-use crate::agent::policy::approval::{self, Subject};
+use super::{BoardError, BoardTransaction, Result, TaskOptions, TaskRefusal, TaskRequest};
+use crate::agent::policy::approval::{self, ApprovalSubject};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::Epochs;
 use crate::chat::access;
 use crate::chat::settings::{lead_bot_at, room_at};
-use crate::config::workflow::{Branch, Form};
+use crate::config::workflow::{ChildTaskSpec, SubmissionKind};
 use crate::config::{Actor, Room, TaskId};
-use crate::team::board::task::{Dispatch, State, Status, Task};
-use crate::team::board::{Errand, absence, cards, documents, prose, roles};
-use crate::team::workflow::{Closure, Event, Question, Step, Why};
+use crate::team::board::task::{Dispatch, Status, Task, TaskState};
+use crate::team::board::{BoardJob, absence, cards, documents, prose, roles};
+use crate::team::workflow::{BlockReason, Disposition, Event, Question, Step};
 
-impl Desk<'_, '_> {
+impl BoardTransaction<'_, '_> {
     pub(super) async fn schedule(&mut self) -> Result<()> {
         loop {
             while let Some(id) = self.unsettled.pop_first() {
@@ -45,7 +45,7 @@ impl Desk<'_, '_> {
         self.unsettled.remove(&id);
     }
 
-    fn block(&mut self, mut task: Task, why: Why, detail: &str) -> Result<()> {
+    fn block(&mut self, mut task: Task, why: BlockReason, detail: &str) -> Result<()> {
         self.apply_to(&mut task, Event::Blocked(why.because(detail)))?;
         self.put(task);
         Ok(())
@@ -71,7 +71,7 @@ impl Desk<'_, '_> {
                     self.transaction.signal(&Task::warrant(id));
                 }
                 Status::Asking { approval, .. } => {
-                    approval::close(self.transaction, &approval, approval::State::Cancelled).await?
+                    approval::close(self.transaction, &approval, approval::ApprovalState::Cancelled).await?
                 }
                 _ => {}
             }
@@ -89,12 +89,12 @@ impl Desk<'_, '_> {
         match &task.status {
             Status::Backlog => return Ok(()),
             Status::Running(dispatch)
-                if dispatch.moves == task.run.moves && task.pause.is_none() =>
+                if dispatch.moves == task.run.step_version && task.pause.is_none() =>
             {
                 return Ok(());
             }
             Status::Asking { moves, .. } | Status::Awaiting { moves, .. }
-                if *moves == task.run.moves =>
+                if *moves == task.run.step_version =>
             {
                 return Ok(());
             }
@@ -102,7 +102,7 @@ impl Desk<'_, '_> {
             _ => self.release(&task),
         }
         task.status = Status::Resting;
-        if matches!(task.run.step(), Step::Rest) {
+        if matches!(task.run.step(), Step::Idle) {
             if task.state().has_ended() {
                 return self.end(task).await;
             }
@@ -113,7 +113,7 @@ impl Desk<'_, '_> {
         if !unusable.is_empty() {
             return self.block(
                 task,
-                Why::Dependency,
+                BlockReason::Dependency,
                 &unusable
                     .iter()
                     .map(|id| format!("#{id} "))
@@ -125,7 +125,7 @@ impl Desk<'_, '_> {
             _ if task.pause.is_some() => self.rest(task, Status::Ready),
             Step::Ask(question) => {
                 let approval = self.ask(&task, question).await?;
-                let moves = task.run.moves;
+                let moves = task.run.step_version;
                 self.rest(task, Status::Asking { approval, moves });
             }
             Step::Record(template) => {
@@ -143,11 +143,11 @@ impl Desk<'_, '_> {
             }
             Step::Spawn(branches) => {
                 self.put(task);
-                if let Err(refusal) = Fault::split(self.spawn(id, branches).await)? {
-                    let why = if matches!(refusal, Refusal::TooManyTasks(_) | Refusal::Full(_)) {
-                        Why::TooManyTasks
+                if let Err(refusal) = BoardError::split(self.spawn(id, branches).await)? {
+                    let why = if matches!(refusal, TaskRefusal::TooManyTasks(_) | TaskRefusal::Full(_)) {
+                        BlockReason::TooManyTasks
                     } else {
-                        Why::Roles
+                        BlockReason::Roles
                     };
                     let task = self.task(id).await?;
                     self.block(task, why, &refusal.to_string())?;
@@ -167,7 +167,7 @@ impl Desk<'_, '_> {
             let other = self.task(id).await?;
             // What its own tasks leave on their branches shows in how it ends.
             let is_reported_later =
-                other.relations.parent == Some(task.id) && other.state() != State::Cancelled;
+                other.relations.parent == Some(task.id) && other.state() != TaskState::Cancelled;
             if !other.state().has_ended() {
                 task.schedule.waits_for.push(id);
                 task.schedule
@@ -186,11 +186,11 @@ impl Desk<'_, '_> {
 
     async fn ask(&mut self, task: &Task, question: &Question) -> Result<String> {
         let lead = lead_bot_at(self.transaction, self.config, &task.place).await?;
-        let (queue, job) = Errand::answered(task.id);
+        let (queue, job) = BoardJob::answered(task.id);
         let (text, shown) = cards::question(task, question);
-        let request = approval::Request {
-            identity: &format!("task {} {}", task.slug, task.run.moves),
-            subject: Subject::Task {
+        let request = approval::ApprovalRequest {
+            identity: &format!("task {} {}", task.slug, task.run.step_version),
+            subject: ApprovalSubject::Task {
                 queue,
                 job,
                 grant: None,
@@ -199,22 +199,22 @@ impl Desk<'_, '_> {
             place: &task.place,
             leads: &access::leads(self.transaction.store(), self.config).await?,
             question: text,
-            shown: &shown,
-            timeout: approval::LONG_WAIT,
+            detail: &shown,
+            timeout: approval::LONG_TIMEOUT,
         };
         // After the cards that lead up to it.
         self.questions.push(request.draft());
         Ok(request.id())
     }
 
-    async fn spawn(&mut self, id: TaskId, branches: Vec<Branch>) -> Result<()> {
+    async fn spawn(&mut self, id: TaskId, branches: Vec<ChildTaskSpec>) -> Result<()> {
         let parent = self.task(id).await?;
         let room = self
             .room_of(&parent)
             .await?
-            .ok_or_else(|| Refusal::Invalid(NO_ROOM.into()))?;
+            .ok_or_else(|| TaskRefusal::Invalid(NO_ROOM.into()))?;
         let mut children = Vec::new();
-        for Branch {
+        for ChildTaskSpec {
             request,
             workflow,
             lane,
@@ -228,15 +228,15 @@ impl Desk<'_, '_> {
             // A lane that has no bots of its own falls to the workflow's.
             let lane =
                 lane.filter(|lane| self.config.board.lanes.contains_key(&lane.to_lowercase()));
-            let choice = Choice {
+            let choice = TaskOptions {
                 workflow,
                 lane,
                 priority: parent.schedule.priority.saturating_add(priority),
-                ..Choice::default()
+                ..TaskOptions::default()
             };
-            let request = Request {
+            let request = TaskRequest {
                 attached: parent.details.attached.clone(),
-                ..Request::new(request, choice, &parent.place)
+                ..TaskRequest::new(request, choice, &parent.place)
             };
             children.push(self.admit_from(&parent, &room, request).await?);
         }
@@ -244,7 +244,7 @@ impl Desk<'_, '_> {
             .await?;
         let (mut ids, defers_publication) = (
             Vec::<TaskId>::new(),
-            parent.relations.defers_publication || parent.run.workflow.publishes(),
+            parent.relations.defers_publication || parent.run.workflow.has_publish_stage(),
         );
         for (mut child, branch) in children.into_iter().zip(&branches) {
             let after: Vec<_> = branch
@@ -276,7 +276,7 @@ impl Desk<'_, '_> {
 
     async fn dispatch(&mut self, mut task: Task, epochs: &Epochs) -> Result<()> {
         let Some(room) = self.room_of(&task).await? else {
-            return self.block(task, Why::Roles, NO_ROOM);
+            return self.block(task, BlockReason::Roles, NO_ROOM);
         };
         if let Some(takers) = task
             .schedule
@@ -293,15 +293,15 @@ impl Desk<'_, '_> {
         }
         let actor = match roles::cast(&task, self.config, &room) {
             Ok(actor) => actor,
-            Err(problem) => return self.block(task, Why::Roles, &problem),
+            Err(problem) => return self.block(task, BlockReason::Roles, &problem),
         };
         // Where a work order is to come, START waits for its acceptance criteria.
         if !task.lifecycle.has_started
             && !task
                 .run
                 .workflow
-                .turns()
-                .any(|turn| turn.form == Form::Order)
+                .bot_stages()
+                .any(|turn| turn.submission_kind == SubmissionKind::Order)
         {
             self.tell(&task, cards::start(&task));
         }
@@ -314,7 +314,7 @@ impl Desk<'_, '_> {
         };
         if actor.is_person() {
             self.tell(&task, cards::your_turn(&task, &actor));
-            let moves = task.run.moves;
+            let moves = task.run.step_version;
             self.rest(
                 task,
                 Status::Awaiting {
@@ -327,13 +327,13 @@ impl Desk<'_, '_> {
         let stamp = epochs.stamp_for(actor.clone());
         let dispatch = Dispatch {
             id: random::id(),
-            moves: task.run.moves,
+            moves: task.run.step_version,
             stamp,
             actor,
             is_stranded: false,
         };
         self.transaction.put(&Task::warrant(task.id), &dispatch.id);
-        Errand::Work {
+        BoardJob::Work {
             task: task.id,
             dispatch: dispatch.id.clone(),
         }
@@ -352,12 +352,12 @@ impl Desk<'_, '_> {
         self.rest(task, status);
         self.unsettled
             .extend(self.roster.ids(|line| line.waits_for.contains(&ended.id)));
-        Errand::Tidy(ended.id).enqueue_for(&ended, self.transaction);
+        BoardJob::Tidy(ended.id).enqueue_for(&ended, self.transaction);
 
         let Some(room) = self
             .room_of(&ended)
             .await?
-            .filter(|_| ended.state() != State::Cancelled)
+            .filter(|_| ended.state() != TaskState::Cancelled)
         else {
             return Ok(());
         };
@@ -366,30 +366,30 @@ impl Desk<'_, '_> {
             .work
             .findings
             .iter()
-            .filter(|it| matches!(it.closed, None | Some(Closure::Deferred)))
+            .filter(|it| matches!(it.closed, None | Some(Disposition::Deferred)))
         {
             // A finding is no reason to run a whole pipeline again.
             let own = &ended.run.workflow;
             let workflow = (own
                 .stages
                 .iter()
-                .flat_map(|stage| stage.workflows())
+                .flat_map(|stage| stage.child_workflows())
                 .chain([&own.name]))
             .find(|name| self.config.workflows.contains_key(*name))
             .cloned();
-            let request = Request {
+            let request = TaskRequest {
                 is_for_later: true,
-                ..Request::new(
+                ..TaskRequest::new(
                     prose::follow_up(&ended, finding),
-                    Choice {
+                    TaskOptions {
                         workflow,
-                        ..Choice::default()
+                        ..TaskOptions::default()
                     },
                     &ended.place,
                 )
             };
             // Beyond the limit on tasks, a finding stays in the report.
-            let _ = Fault::split(self.create_from(ended.id, &room, request).await)?;
+            let _ = BoardError::split(self.create_from(ended.id, &room, request).await)?;
         }
         Ok(())
     }

@@ -2,27 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use super::{Desk, Fault, Refusal, Result};
+use super::{BoardError, BoardTransaction, Result, TaskRefusal};
 use crate::agent::policy::approval;
 use crate::base::time::Timestamp;
 use crate::config::{BotId, ChatId, TaskId};
 use crate::jobs::Pause;
-use crate::model::ledger::spent_on;
-use crate::store::{self, unless_unreadable};
-use crate::team::board::roster::{self, Line};
-use crate::team::board::task::{Comment, State, Status, Task, What};
+use crate::model::ledger::spent_on_task;
+use crate::store::{self, skip_unreadable};
+use crate::team::board::roster::{self, TaskSummary};
+use crate::team::board::task::{Comment, LogEvent, Status, Task, TaskState};
 use crate::team::workflow::{Event, Run};
 
 const LONGEST_COMMENT: usize = 4000;
 const MAX_COMMENTS: usize = 50;
 const LARGEST_METADATA: usize = 4000;
 
-impl Desk<'_, '_> {
+impl BoardTransaction<'_, '_> {
     /// A task that can still be changed.
     async fn open_task(&mut self, id: TaskId) -> Result<Task> {
         match self.task(id).await? {
-            task if task.state().has_ended() => Err(Refusal::Ended(id).into()),
-            task if task.run.is_past_recall() => Err(Refusal::Merging(id).into()),
+            task if task.state().has_ended() => Err(TaskRefusal::Ended(id).into()),
+            task if task.run.is_irreversible() => Err(TaskRefusal::Merging(id).into()),
             task => Ok(task),
         }
     }
@@ -38,7 +38,7 @@ impl Desk<'_, '_> {
                 let task = self.task(id).await?;
                 if task.relations.parent == Some(parent)
                     && !task.state().has_ended()
-                    && !task.run.is_past_recall()
+                    && !task.run.is_irreversible()
                 {
                     all.push(task);
                 }
@@ -49,7 +49,7 @@ impl Desk<'_, '_> {
     }
 
     fn leave_backlog(&mut self, task: &mut Task) {
-        if task.state() == State::Backlog {
+        if task.state() == TaskState::Backlog {
             self.stale.push(roster::backlog_key(task.id));
             task.lifecycle.left_backlog = Some(Timestamp::now());
         }
@@ -58,7 +58,7 @@ impl Desk<'_, '_> {
     pub async fn comment(&mut self, id: TaskId, comment: Comment) -> Result<()> {
         let task = self.open_task(id).await?;
         if !(1..=LONGEST_COMMENT).contains(&comment.text.trim().chars().count()) {
-            return Err(Refusal::Length(LONGEST_COMMENT).into());
+            return Err(TaskRefusal::Length(LONGEST_COMMENT).into());
         }
         // Workers get a share, so that a person can always be heard.
         let most = if comment.amends {
@@ -67,11 +67,11 @@ impl Desk<'_, '_> {
             MAX_COMMENTS / 2
         };
         if task.details.comments.len() >= most {
-            return Err(Refusal::TooManyComments(most).into());
+            return Err(TaskRefusal::TooManyComments(most).into());
         }
         for mut task in self.with_children(task).await? {
             task.details.comments.push(comment.clone());
-            self.record(&mut task, What::Comment(comment.clone()));
+            self.record(&mut task, LogEvent::Comment(comment.clone()));
             if comment.amends {
                 self.apply_to(&mut task, Event::Amended)?;
             }
@@ -86,7 +86,7 @@ impl Desk<'_, '_> {
             self.release(&task);
             self.leave_backlog(&mut task);
             (task.status, task.pause) = (Status::Cancelled, None);
-            self.record(&mut task, What::Note(format!("Cancelled by {by}.")));
+            self.record(&mut task, LogEvent::Note(format!("Cancelled by {by}.")));
             self.put(task);
         }
         Ok(())
@@ -94,8 +94,8 @@ impl Desk<'_, '_> {
 
     /// The worker goes on where it was, and reads `answer`.
     pub async fn unblock(&mut self, id: TaskId, by: &str, answer: &str) -> Result<()> {
-        if self.task(id).await?.state() != State::Blocked {
-            return Err(Refusal::NotBlocked(id).into());
+        if self.task(id).await?.state() != TaskState::Blocked {
+            return Err(TaskRefusal::NotBlocked(id).into());
         }
         if !answer.trim().is_empty() {
             self.comment(
@@ -118,11 +118,11 @@ impl Desk<'_, '_> {
             task.run
                 .block
                 .as_ref()
-                .map(|it| format!("{:?}: {}", it.why, it.detail)),
+                .map(|it| format!("{:?}: {}", it.reason, it.detail)),
             None,
             0,
         );
-        self.apply_to(&mut task, Event::Unblocked { afresh: false })?;
+        self.apply_to(&mut task, Event::Unblocked { fresh_context: false })?;
         self.put(task);
         Ok(())
     }
@@ -131,16 +131,16 @@ impl Desk<'_, '_> {
     /// context.
     pub async fn retry(&mut self, id: TaskId, by: &str) -> Result<()> {
         let mut task = self.task(id).await?;
-        let was_cancelled = task.state() == State::Cancelled;
+        let was_cancelled = task.state() == TaskState::Cancelled;
         match task.state() {
-            State::Blocked => {}
-            State::Backlog | State::Cancelled => self.has_room()?,
-            State::Done | State::Unverified => return Err(Refusal::Ended(id).into()),
-            State::Waiting | State::Ready | State::Running => {
-                return Err(Refusal::UnderWay(id).into());
+            TaskState::Blocked => {}
+            TaskState::Backlog | TaskState::Cancelled => self.has_room()?,
+            TaskState::Done | TaskState::Unverified => return Err(TaskRefusal::Ended(id).into()),
+            TaskState::Waiting | TaskState::Ready | TaskState::Running => {
+                return Err(TaskRefusal::UnderWay(id).into());
             }
         }
-        if task.state() == State::Backlog {
+        if task.state() == TaskState::Backlog {
             // Started by a person, it is work of its own, on the workflow as it is now.
             let workflow = self
                 .config
@@ -155,7 +155,7 @@ impl Desk<'_, '_> {
             && self
                 .transaction
                 .store()
-                .seated(&task.seat())
+                .affinity_holder(&task.seat())
                 .await?
                 .is_some_and(|(_, is_up)| !is_up)
         {
@@ -168,19 +168,19 @@ impl Desk<'_, '_> {
             task.pause,
             task.current_stage.refreshes,
         ) = (Status::Ready, None, None, 0);
-        self.record(&mut task, What::Note(format!("Started by {by}.")));
+        self.record(&mut task, LogEvent::Note(format!("Started by {by}.")));
         // A cancelled task must not find its old worker's history or approvals either.
         if task.run.block.is_some() {
-            self.apply_to(&mut task, Event::Unblocked { afresh: true })?;
-        } else if task.lifecycle.has_started || task.run.moves > 0 {
-            task.run.begin_step_afresh();
+            self.apply_to(&mut task, Event::Unblocked { fresh_context: true })?;
+        } else if task.lifecycle.has_started || task.run.step_version > 0 {
+            task.run.restart_step();
         }
         let children = task.relations.children.clone();
         self.put(task);
         for child in children.into_iter().filter(|_| was_cancelled) {
-            if self.task(child).await?.state() == State::Cancelled {
+            if self.task(child).await?.state() == TaskState::Cancelled {
                 // One that does not fit on the board blocks its parent, which says so.
-                let _ = Fault::split(Box::pin(self.retry(child, by)).await)?;
+                let _ = BoardError::split(Box::pin(self.retry(child, by)).await)?;
             }
         }
         Ok(())
@@ -198,10 +198,10 @@ impl Desk<'_, '_> {
         if !after.is_empty()
             && !matches!(
                 task.state(),
-                State::Backlog | State::Waiting | State::Ready | State::Blocked
+                TaskState::Backlog | TaskState::Waiting | TaskState::Ready | TaskState::Blocked
             )
         {
-            return Err(Refusal::Invalid(format!(
+            return Err(TaskRefusal::Invalid(format!(
                 "Task #{id} is running, so it cannot be made to wait."
             ))
             .into());
@@ -225,7 +225,7 @@ impl Desk<'_, '_> {
             .sum::<usize>()
             > LARGEST_METADATA
         {
-            return Err(Refusal::Length(LARGEST_METADATA).into());
+            return Err(TaskRefusal::Length(LARGEST_METADATA).into());
         }
         task.schedule.depends_on.extend(&more);
         task.schedule.waits_for.extend(more);
@@ -233,7 +233,7 @@ impl Desk<'_, '_> {
             priority.unwrap_or(task.schedule.priority),
             board.unwrap_or(task.details.board),
         );
-        self.record(&mut task, What::Note("Edited.".into()));
+        self.record(&mut task, LogEvent::Note("Edited.".into()));
         self.put(task);
         Ok(())
     }
@@ -244,19 +244,18 @@ impl Desk<'_, '_> {
         let mut stopped = Vec::new();
         for id in self
             .roster
-            .ids(|line| line.chat == *chat && line.state != State::Blocked)
+            .ids(|line| line.chat == *chat && line.state != TaskState::Blocked)
         {
             // One that cannot be read cannot be started either.
-            let Some(mut task) =
-                unless_unreadable(self.task(id).await.map_err(store::Error::from))?
+            let Some(mut task) = skip_unreadable(self.task(id).await.map_err(store::Error::from))?
             else {
                 continue;
             };
             let worker = match &task.status {
-                Status::Asking { approval, .. } => {
-                    unless_unreadable(approval::asker(self.transaction.store(), approval).await)?
-                        .flatten()
-                }
+                Status::Asking { approval, .. } => skip_unreadable(
+                    approval::requesting_bot(self.transaction.store(), approval).await,
+                )?
+                .flatten(),
                 _ => task
                     .dispatch()
                     .and_then(|dispatch| dispatch.actor.as_bot().cloned()),
@@ -265,7 +264,7 @@ impl Desk<'_, '_> {
                 && (bots.is_empty() || worker.is_some_and(|bot| bots.contains(&bot)))
             {
                 task.pause = Some(Pause::Stopped);
-                self.record(&mut task, What::Note("Stopped.".into()));
+                self.record(&mut task, LogEvent::Note("Stopped.".into()));
                 self.put(task);
                 stopped.push(id);
             }
@@ -299,7 +298,7 @@ impl Desk<'_, '_> {
 
     async fn unpause(
         &mut self,
-        among: impl Fn(&Line) -> bool,
+        among: impl Fn(&TaskSummary) -> bool,
         is_over: fn(Pause) -> bool,
     ) -> Result<Vec<TaskId>> {
         let mut resumed = Vec::new();
@@ -309,11 +308,11 @@ impl Desk<'_, '_> {
             if !pause.is_some_and(is_over) {
                 continue;
             }
-            self.record(&mut task, What::Note("Goes on.".into()));
+            self.record(&mut task, LogEvent::Note("Goes on.".into()));
             self.put(task);
             resumed.push(id);
             if pause == Some(Pause::TaskBudget) {
-                let spent = spent_on(self.transaction.store(), root_task).await?;
+                let spent = spent_on_task(self.transaction.store(), root_task).await?;
                 let mut first = self.task(root_task).await?;
                 first.relations.budget_baseline = spent;
                 self.put(first);

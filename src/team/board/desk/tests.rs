@@ -6,21 +6,21 @@ use super::*;
 use crate::base::time::DAY;
 use crate::chat::Place;
 use crate::config::tests::{BASE, load};
-use crate::config::{FILE, Room};
-use crate::store::{Commit, Job, Store, Worker};
-use crate::team::board::view::{self, Sight};
+use crate::config::{FLEET_FILE, Room};
+use crate::store::{Commit, Job, JobRunner, Store};
+use crate::team::board::view::{self, TaskScope};
 
 struct Scene {
     config: Config,
     store: Store,
-    _worker: Worker,
+    _worker: JobRunner,
 }
 
 impl Scene {
     fn new() -> Self {
         let fleet =
             format!("{BASE}[rooms.other]\nchat = 'feishu:oc_other'\n[board]\nmax_parallel = 1");
-        let config = load(&[(FILE, &fleet)], &[]).unwrap();
+        let config = load(&[(FLEET_FILE, &fleet)], &[]).unwrap();
         let (store, _worker) = Store::sqlite(&config.home.join("db"), "one").unwrap();
         Self {
             config,
@@ -44,19 +44,19 @@ impl Scene {
 
     async fn decide<T>(
         &self,
-        decision: impl AsyncFnOnce(&mut Desk<'_, '_>) -> Result<T>,
+        decision: impl AsyncFnOnce(&mut BoardTransaction<'_, '_>) -> Result<T>,
     ) -> Result<T> {
         let mut transaction = self.store.begin();
-        let mut desk = Desk::open(&mut transaction, &self.config).await?;
+        let mut desk = BoardTransaction::open(&mut transaction, &self.config).await?;
         let outcome = decision(&mut desk).await?;
         desk.close().await?;
         transaction.commit().await?;
         Ok(outcome)
     }
 
-    async fn add(&self, room: &str, change: impl FnOnce(&mut Request)) -> Result<TaskId> {
+    async fn add(&self, room: &str, change: impl FnOnce(&mut TaskRequest)) -> Result<TaskId> {
         let (place, room) = self.room(room);
-        let mut request = Request::new("work".into(), Choice::default(), &place);
+        let mut request = TaskRequest::new("work".into(), TaskOptions::default(), &place);
         change(&mut request);
         self.decide(async |desk| desk.create(room, request).await)
             .await
@@ -71,7 +71,7 @@ impl Scene {
     }
 
     async fn alter(&self, id: TaskId, change: impl FnOnce(&mut Task)) {
-        let altering = async |desk: &mut Desk<'_, '_>| {
+        let altering = async |desk: &mut BoardTransaction<'_, '_>| {
             let mut task = desk.task(id).await?;
             change(&mut task);
             desk.put(task);
@@ -112,7 +112,7 @@ async fn a_task_builds_only_on_what_its_chat_can_see() {
         .await;
     assert!(matches!(
         hidden,
-        Err(Fault::Refused(Refusal::NoTask(TaskId(1))))
+        Err(BoardError::Refused(TaskRefusal::NoTask(TaskId(1))))
     ));
     scene
         .add("dev", |request| request.choice.after = vec![TaskId(1)])
@@ -120,7 +120,7 @@ async fn a_task_builds_only_on_what_its_chat_can_see() {
         .unwrap();
     scene
         .add("other", |request| {
-            (request.choice.after, request.sight) = (vec![TaskId(1)], Some(Sight::ALL))
+            (request.choice.after, request.sight) = (vec![TaskId(1)], Some(TaskScope::ALL))
         })
         .await
         .unwrap();
@@ -131,10 +131,12 @@ async fn a_desk_that_is_not_closed_writes_nothing() {
     let scene = Scene::new();
     scene.add_many(1, false).await;
     scene.add_many(1, true).await;
-    let blocked = Event::Blocked(crate::team::workflow::Why::Question.because("?"));
+    let blocked = Event::Blocked(crate::team::workflow::BlockReason::Question.because("?"));
     for is_cancelled in [true, false] {
         let mut transaction = scene.store.begin();
-        let mut desk = Desk::open(&mut transaction, &scene.config).await.unwrap();
+        let mut desk = BoardTransaction::open(&mut transaction, &scene.config)
+            .await
+            .unwrap();
         if is_cancelled {
             desk.cancel(TaskId(1), "me").await
         } else {
@@ -159,7 +161,7 @@ async fn a_queue_does_not_push_the_running_task_out_of_sight() {
         "{bulletin}"
     );
     assert_eq!(
-        Sight::ALL.open(&scene.store).await.unwrap()[..3],
+        TaskScope::ALL.open(&scene.store).await.unwrap()[..3],
         [1, 20, 19].map(TaskId)
     );
 }
@@ -180,7 +182,7 @@ async fn a_stranded_task_leaves_its_place_to_the_next() {
             scene.task(TaskId(2)).await.state(),
             scene.task(TaskId(3)).await.state()
         ],
-        [State::Running, State::Ready]
+        [TaskState::Running, TaskState::Ready]
     );
 }
 
@@ -194,7 +196,7 @@ async fn the_backlog_is_listed_from_its_newest_and_its_time_does_not_count() {
         })
         .await;
     assert_eq!(
-        Sight::ALL.backlog(&scene.store, 2).await.unwrap(),
+        TaskScope::ALL.backlog(&scene.store, 2).await.unwrap(),
         [4, 3].map(TaskId)
     );
     scene
@@ -206,7 +208,7 @@ async fn the_backlog_is_listed_from_its_newest_and_its_time_does_not_count() {
         .await
         .unwrap();
     assert_eq!(
-        Sight::ALL.backlog(&scene.store, 9).await.unwrap(),
+        TaskScope::ALL.backlog(&scene.store, 9).await.unwrap(),
         [4, 2].map(TaskId)
     );
     assert!(cards::minutes(&scene.task(TaskId(3)).await) < 60);
@@ -283,7 +285,9 @@ async fn a_folder_goes_once_its_task_is_tidied_and_old_enough() {
             Vec::new(),
         ));
     }
-    folders.iter().for_each(|folder| folder.ensure().unwrap());
+    folders
+        .iter()
+        .for_each(|folder| folder.ensure_exists().unwrap());
     let left_after = async |days| {
         crate::team::board::leftovers::sweep(&store, &config, Timestamp::now() + DAY * days).await;
         folders

@@ -5,7 +5,7 @@ use super::{Due, Effect, Errand, Floor, Reason, Word};
 use crate::chat::Place;
 use crate::config::{BotId, Room};
 use crate::jobs::Pause;
-use crate::team::room::Chore;
+use crate::team::room::RoutineRun;
 
 impl Floor {
     /// Queues a run in the Bot Chat of `bot`. Unlike a person's message, it interrupts no
@@ -16,7 +16,7 @@ impl Floor {
         cause: String,
         place: Place,
         bot: &BotId,
-        chore: Chore,
+        chore: RoutineRun,
     ) -> Vec<Effect> {
         self.causes.push(Cause::new(cause.clone(), place));
         let errand = Some(Errand {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::state::{Cap, Due, Errand, Reason, Turn, Word};
 use self::state::{Cause, Sender};
-pub use self::terms::{Call, Effect, Ending, HandOffError, StartError, Stopped};
+pub use self::terms::{Effect, Ending, HandOffError, IncomingRequest, StartError, Stopped};
 use crate::chat::Place;
 use crate::config::{BotId, MAX_BOTS, Room};
 use crate::jobs::Pause;
@@ -90,14 +90,14 @@ impl Floor {
     pub fn call(
         &mut self,
         room: &Room,
-        Call {
+        IncomingRequest {
             cause: id,
             asker,
             place,
             message,
             addressees,
             may_grow,
-        }: Call,
+        }: IncomingRequest,
     ) -> Vec<Effect> {
         if !self.causes.iter().any(|cause| cause.id == id) {
             self.drop_optional_turns(&place);

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::chat::{MessageId, Person, Place};
-use crate::config::{BotId, Caps};
+use crate::config::{BotId, DiscussionCaps};
 use crate::jobs::Pause;
-use crate::team::room::Chore;
+use crate::team::room::RoutineRun;
 
 /// A person's message, a routine's run or a `/continue`, with the one budget for all that follows
 /// from it.
@@ -56,7 +56,7 @@ impl Cause {
         }
     }
 
-    pub fn cap_on(&self, due: &Due, caps: Caps) -> Option<Cap> {
+    pub fn cap_on(&self, due: &Due, caps: DiscussionCaps) -> Option<Cap> {
         let turns = self.turns.get(&due.bot).copied().unwrap_or(0);
         if turns >= caps.rounds || due.errand.is_none() && due.round > caps.rounds {
             Some(Cap::Rounds)
@@ -120,7 +120,7 @@ impl Due {
     }
 
     /// Set for the turn with which a routine's run begins.
-    pub fn chore(&self) -> Option<&Chore> {
+    pub fn chore(&self) -> Option<&RoutineRun> {
         if let Some(Errand {
             word: Word::Chore(chore),
             ..
@@ -169,7 +169,7 @@ pub enum Word {
     /// A request that a cap kept from being shown and sent.
     Withheld(String),
     /// From a routine, and so from no other bot.
-    Chore(Chore),
+    Chore(RoutineRun),
     Answer(String),
     Nothing,
     Failure,

@@ -27,7 +27,7 @@ pub enum Effect {
 }
 
 /// A person's message that wakes bots.
-pub struct Call {
+pub struct IncomingRequest {
     pub cause: String,
     pub asker: Option<Person>,
     pub place: Place,

@@ -5,13 +5,13 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::chat::Topic;
-use crate::config::{AccountId, Caps, ChatId, Platform};
+use crate::config::{AccountId, ChatId, DiscussionCaps, Platform};
 
 fn bot(letter: char) -> BotId {
     BotId::new(&letter.to_string())
 }
 
-fn room(size: usize, caps: Caps) -> Room {
+fn room(size: usize, caps: DiscussionCaps) -> Room {
     Room {
         caps,
         ..Room::new("dev".into(), ('a'..).take(size).map(bot).collect())
@@ -32,8 +32,8 @@ fn place(topic: u8) -> Place {
     }
 }
 
-fn call(cause: String, topic: u8, addressees: Vec<BotId>) -> Call {
-    Call {
+fn call(cause: String, topic: u8, addressees: Vec<BotId>) -> IncomingRequest {
+    IncomingRequest {
         asker: None,
         cause,
         place: place(topic),
@@ -168,7 +168,7 @@ fn the_floor_goes_where_the_rules_say() {
     ];
     for (script, expected) in cases {
         assert_eq!(
-            play(&room(3, Caps::default()), script),
+            play(&room(3, DiscussionCaps::default()), script),
             expected,
             "{script}"
         );
@@ -180,7 +180,7 @@ fn finished_messages_do_not_push_out_paused_work() {
     let chatter = "person: @b; b:; ".repeat(MAX_RESTING);
     assert!(
         play(
-            &room(3, Caps::default()),
+            &room(3, DiscussionCaps::default()),
             &format!("person: @a; a: pause; {chatter}/continue; a:")
         )
         .ends_with("b a")
@@ -206,7 +206,7 @@ fn the_message_cap_counts_replies_and_hand_offs_but_not_passes() {
             play(
                 &room(
                     3,
-                    Caps {
+                    DiscussionCaps {
                         rounds: 3,
                         messages: 2
                     }
@@ -439,7 +439,7 @@ proptest! {
         steps in steps(),
     ) {
         let mut chat = Onlooker {
-            room: room(size, Caps { rounds: caps.0, messages: caps.1 }),
+            room: room(size, DiscussionCaps { rounds: caps.0, messages: caps.1 }),
             floor: Floor::new("f".into()),
             running: Vec::new(),
             turns: BTreeMap::new(),

@@ -21,8 +21,7 @@ const PYTHON_SETTINGS_FILES: [&str; 5] = [
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
 /// The command that runs a repository's tests, judged from the files at its top. It runs nothing.
-// RENAME propose_verify detect_verify_command
-pub fn propose_verify(repository: &Path) -> Option<String> {
+pub fn detect_verify_command(repository: &Path) -> Option<String> {
     let root = RepositoryRoot(repository);
     let command = if root.has("Cargo.toml") {
         "cargo test"
@@ -189,7 +188,7 @@ mod tests {
                 std::fs::write(folder.path().join(name), text).unwrap();
             }
             assert_eq!(
-                propose_verify(folder.path()).as_deref(),
+                detect_verify_command(folder.path()).as_deref(),
                 expected,
                 "{files:?}"
             );
