@@ -32,6 +32,7 @@ fn slow(request: &Request) -> Reply {
 #[tokio::main]
 async fn main() {
     let mut fleet = prepare(Platform::Feishu, slow).await;
+    fleet.enable_pacing();
     fleet.connect().await;
     for teams in ["security,data", "all_teams"] {
         let (mut times, before) = (Vec::new(), fleet.model.requests().len());

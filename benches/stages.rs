@@ -19,6 +19,7 @@ const STAGES: usize = 50;
 async fn main() {
     let script = |_: &Request| Reply::call("task_complete", json!({"summary": "Done."}));
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
+    fleet.enable_pacing();
     let stage =
         |number| format!("[[stage]]\nname = 's{number}'\nrole = 'owner'\nsubmit = 'result'\n");
     fleet.home.write(

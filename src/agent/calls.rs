@@ -220,8 +220,8 @@ impl Agent<'_> {
 
         let harness = &self.context.config.harness;
         let is_command = matches!(plan.action, ToolAction::Command { .. });
-        let unconfined =
-            is_command && self.services.sandbox.kind(harness.sandbox).await == sandbox::SandboxKind::None;
+        let unconfined = is_command
+            && self.services.sandbox.kind(harness.sandbox).await == sandbox::SandboxKind::None;
         let (config, projects) = (self.context.config.clone(), self.room.projects.clone());
         let (tool, action) = (call.name.clone(), plan.action.clone());
         // Parsing a long command takes a while.
@@ -334,7 +334,10 @@ impl Agent<'_> {
             return Err("This tool must be called on its own.".into());
         };
         if self.environment.is_disposable
-            || !matches!(plan.action, ToolAction::Write { .. } | ToolAction::Command { .. })
+            || !matches!(
+                plan.action,
+                ToolAction::Write { .. } | ToolAction::Command { .. }
+            )
         {
             return run(ruling).await;
         }

@@ -204,7 +204,12 @@ impl Agent<'_> {
         let request = [Message::user(as_text(old, tokens * 3 / 2))];
         match self.request_summary(model, &request, tokens).await? {
             Ok(summary) => Ok(summary),
-            Err(error) if matches!(error.kind, ModelErrorKind::Unavailable | ModelErrorKind::Quota | ModelErrorKind::BadKey) => {
+            Err(error)
+                if matches!(
+                    error.kind,
+                    ModelErrorKind::Unavailable | ModelErrorKind::Quota | ModelErrorKind::BadKey
+                ) =>
+            {
                 Err(error.into())
             }
             Err(_) => Ok(match old.first() {

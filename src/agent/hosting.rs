@@ -321,7 +321,9 @@ impl Hosting<'_> {
             if self.worked >= self.charged + CHARGE_EVERY
                 || matches!(
                     event,
-                    Some(CodingAgentEvent::PermissionRequested(..) | CodingAgentEvent::Ready { .. })
+                    Some(
+                        CodingAgentEvent::PermissionRequested(..) | CodingAgentEvent::Ready { .. }
+                    )
                 )
             {
                 self.charge_for_time();
@@ -369,7 +371,9 @@ impl Hosting<'_> {
                         self.news.push(note);
                     }
                 }
-                Some(CodingAgentEvent::Cost(total)) => self.charge_cost(Spend::to_millionths(total)),
+                Some(CodingAgentEvent::Cost(total)) => {
+                    self.charge_cost(Spend::to_millionths(total))
+                }
                 Some(CodingAgentEvent::NeedsAttention(attention, pane)) => {
                     self.call_a_person(attention, &pane).await?
                 }

@@ -80,7 +80,9 @@ impl Agent<'_> {
                     let target = history.estimate_tokens() / 2;
                     Box::pin(self.compact(model, history, target)).await?
                 }
-                ModelErrorKind::Rejected if model.images != Some(true) => vision::strip_images(history),
+                ModelErrorKind::Rejected if model.images != Some(true) => {
+                    vision::strip_images(history)
+                }
                 _ => false,
             };
             if !is_worth_retrying {

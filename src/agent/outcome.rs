@@ -77,7 +77,10 @@ impl Interruption {
         let Self::Failed(Failure::Model(error)) = self else {
             return false;
         };
-        matches!(error.kind, ModelErrorKind::Filtered | ModelErrorKind::Overflow)
+        matches!(
+            error.kind,
+            ModelErrorKind::Filtered | ModelErrorKind::Overflow
+        )
     }
 }
 

@@ -35,17 +35,23 @@ pub fn for_rights_of(tools: &[Arc<dyn Tool>]) -> impl Iterator<Item = Arc<dyn To
         ("terminal", "terminal", ToolEffect::Acts, |line| {
             ToolAction::Command { line: line.into() }
         }),
-        (UNCLEAR, "terminal", ToolEffect::Acts, |_| ToolAction::Unclear),
+        (UNCLEAR, "terminal", ToolEffect::Acts, |_| {
+            ToolAction::Unclear
+        }),
         ("write_file", "write_file", ToolEffect::Acts, |path| {
             ToolAction::Write {
                 path: path.into(),
                 changed_lines: 0,
             }
         }),
-        ("read_file", "read_file", ToolEffect::Reads, |_| ToolAction::Read),
-        ("web_fetch", "web_fetch", ToolEffect::Reads, |_| ToolAction::Fetch),
-        (OTHER, "read_file", ToolEffect::Acts, |_| ToolAction::External {
-            destructive: false,
+        ("read_file", "read_file", ToolEffect::Reads, |_| {
+            ToolAction::Read
+        }),
+        ("web_fetch", "web_fetch", ToolEffect::Reads, |_| {
+            ToolAction::Fetch
+        }),
+        (OTHER, "read_file", ToolEffect::Acts, |_| {
+            ToolAction::External { destructive: false }
         }),
     ];
     let allowed = all
@@ -65,7 +71,9 @@ pub fn for_rights_of(tools: &[Arc<dyn Tool>]) -> impl Iterator<Item = Arc<dyn To
 pub fn call_for(wish: PermissionRequest, folder: &Path) -> Option<(String, String)> {
     let (name, subject) = match wish {
         PermissionRequest::Run(line) => ("terminal", line),
-        PermissionRequest::Write(path) => ("write_file", within(folder, &path).display().to_string()),
+        PermissionRequest::Write(path) => {
+            ("write_file", within(folder, &path).display().to_string())
+        }
         PermissionRequest::Read(what) => ("read_file", what),
         PermissionRequest::Fetch(url) => ("web_fetch", url),
         PermissionRequest::Other(what) => (OTHER, what),

@@ -30,7 +30,7 @@ use futures_util::future::BoxFuture;
 
 use super::cards::RenderedMessage;
 use super::connection::ChannelContext;
-use super::pacer::Limit;
+use super::pacer::RateLimit;
 use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place, Span};
 use crate::config::{ChatId, PersonId};
@@ -71,7 +71,7 @@ pub trait Channel: Send + Sync {
     fn is_idempotent(&self) -> bool;
 
     /// The platform's rate limits that a call to `place` counts against. The caller keeps to them.
-    fn rate_limits(&self, place: &Place) -> Vec<Limit>;
+    fn rate_limits(&self, place: &Place) -> Vec<RateLimit>;
 
     /// Makes one attempt to post a message.
     fn send<'a>(&'a self, message: OutgoingMessage<'a>) -> SendFuture<'a, MessageId>;

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::channel::{Channel, Disconnect};
-use super::pacer::Limit;
+use super::pacer::RateLimit;
 use super::{Inbox, Place};
 use crate::base::secret::redact;
 use crate::base::time::MINUTE;
@@ -79,8 +79,10 @@ impl ChannelContext {
 
     /// Reports that the platform answers calls, but that its events do not arrive.
     pub fn report_problem(&self, reason: &str) {
-        self.connection
-            .set_state(ConnectionState::Reconnecting, Some(redact(reason).into_owned()));
+        self.connection.set_state(
+            ConnectionState::Reconnecting,
+            Some(redact(reason).into_owned()),
+        );
         tracing::warn!(account = %self.connection.account.id, reason, "events do not arrive");
     }
 }
@@ -100,7 +102,7 @@ impl Connection {
     }
 
     /// The channel's rate limits, or none if the account is configured with `pace = false`.
-    pub fn rate_limits(&self, place: &Place) -> Vec<Limit> {
+    pub fn rate_limits(&self, place: &Place) -> Vec<RateLimit> {
         if self.account.is_paced {
             self.channel.rate_limits(place)
         } else {
@@ -155,7 +157,10 @@ pub async fn run(store: Store, context: ChannelContext, config: Arc<Config>, ref
             // This gateway's accounts must recognise mentions of it.
             connection.channel.load_mention_name().await;
         } else {
-            connection.set_state(ConnectionState::Reconnecting, Some("the store is unavailable".into()));
+            connection.set_state(
+                ConnectionState::Reconnecting,
+                Some("the store is unavailable".into()),
+            );
         }
     };
     store
@@ -171,7 +176,9 @@ async fn wait_until_hand_over(store: &Store, connection: &Connection) {
         sleep(HAND_OVER_CHECK_INTERVAL).await;
         match connection.health().state {
             ConnectionState::Connecting | ConnectionState::Reconnecting => failed_checks += 1,
-            ConnectionState::Connected | ConnectionState::Standby | ConnectionState::Refused => failed_checks = 0,
+            ConnectionState::Connected | ConnectionState::Standby | ConnectionState::Refused => {
+                failed_checks = 0
+            }
         }
         if failed_checks >= CHECKS_BEFORE_HAND_OVER && is_another_gateway_up(store).await {
             tracing::warn!(
@@ -209,14 +216,18 @@ async fn keep_connected(context: &ChannelContext, config: &Config, refused: &Not
         let wait = match disconnect {
             Disconnect::Lost(reason) => {
                 let wait = backoff::after(failures);
-                connection.set_state(ConnectionState::Reconnecting, Some(redact(&reason).into_owned()));
+                connection.set_state(
+                    ConnectionState::Reconnecting,
+                    Some(redact(&reason).into_owned()),
+                );
                 tracing::warn!(account = %account.id, %reason, ?wait, "reconnecting");
                 wait
             }
             Disconnect::Refused { key, problem } => {
                 let error = config.error(format!("{}.{key}", account.table), problem);
                 tracing::error!(account = %account.id, "{error}");
-                let previous = connection.set_state(ConnectionState::Refused, Some(error.to_string()));
+                let previous =
+                    connection.set_state(ConnectionState::Refused, Some(error.to_string()));
                 if previous == ConnectionState::Connecting {
                     refused.notify_one();
                 }
@@ -312,7 +323,10 @@ mod tests {
                 "{}: {early}, then {late}",
                 account.id
             );
-            assert_eq!(context.connection.health().state, ConnectionState::Reconnecting);
+            assert_eq!(
+                context.connection.health().state,
+                ConnectionState::Reconnecting
+            );
         }
     }
 }

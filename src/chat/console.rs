@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::cards::RenderedMessage;
 use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
 use super::connection::ChannelContext;
-use super::pacer::Limit;
+use super::pacer::RateLimit;
 use super::{File, MessageId, Place, files};
 use crate::base::random;
 use crate::base::secret::Secret;
@@ -182,7 +182,7 @@ impl Channel for ConsoleChannel {
         true
     }
 
-    fn rate_limits(&self, _: &Place) -> Vec<Limit> {
+    fn rate_limits(&self, _: &Place) -> Vec<RateLimit> {
         Vec::new()
     }
 

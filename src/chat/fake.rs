@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::cards::{CardRenderer, RenderedMessage};
 use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
 use super::connection::{ChannelContext, Connection};
-use super::pacer::Limit;
+use super::pacer::RateLimit;
 use super::{Chats, File, MessageId, Place, Snapshot};
 use crate::base::fake::{percent_chance, random_below, sleep_up_to_ms};
 use crate::base::lock;
@@ -128,7 +128,7 @@ impl Channel for FakeChannel {
         true
     }
 
-    fn rate_limits(&self, _: &Place) -> Vec<Limit> {
+    fn rate_limits(&self, _: &Place) -> Vec<RateLimit> {
         Vec::new()
     }
 

@@ -127,7 +127,7 @@ impl LiveCard<'_> {
             return Ok(None);
         }
         let limits = connection.rate_limits(self.place);
-        let is_admitted = lock(&chats.pacer).admit_spare(Instant::now(), &limits);
+        let is_admitted = lock(&chats.pacer).admit_optional(Instant::now(), &limits);
         if !is_admitted {
             return Ok(None);
         }

@@ -12,8 +12,7 @@ const MIN_PRUNE_THRESHOLD: usize = 256;
 
 /// At most `count` calls under `key` in any `window`.
 #[derive(Clone, Debug)]
-// RENAME Limit RateLimit
-pub struct Limit {
+pub struct RateLimit {
     pub key: String,
     pub count: usize,
     pub window: Duration,
@@ -30,14 +29,13 @@ pub struct Pacer {
 
 impl Pacer {
     /// Counts a call if every limit allows it. Otherwise returns the time at which to try again.
-    pub fn admit(&mut self, now: Instant, limits: &[Limit]) -> Result<(), Instant> {
+    pub fn admit(&mut self, now: Instant, limits: &[RateLimit]) -> Result<(), Instant> {
         self.admit_up_to(now, limits, |limit| limit.count)
     }
 
     /// Counts a call that may be skipped, such as a progress update, and returns whether it was
     /// admitted. Half of each limit is kept free for the calls that must be made.
-    // RENAME admit_spare admit_optional
-    pub fn admit_spare(&mut self, now: Instant, limits: &[Limit]) -> bool {
+    pub fn admit_optional(&mut self, now: Instant, limits: &[RateLimit]) -> bool {
         self.admit_up_to(now, limits, |limit| limit.count.div_ceil(2))
             .is_ok()
     }
@@ -45,8 +43,8 @@ impl Pacer {
     fn admit_up_to(
         &mut self,
         now: Instant,
-        limits: &[Limit],
-        max_calls: impl Fn(&Limit) -> usize,
+        limits: &[RateLimit],
+        max_calls: impl Fn(&RateLimit) -> usize,
     ) -> Result<(), Instant> {
         let free_at = limits
             .iter()
@@ -72,7 +70,7 @@ impl Pacer {
         expiries.iter().rev().nth(max_calls - 1).copied()
     }
 
-    fn record_call(&mut self, now: Instant, limit: &Limit) {
+    fn record_call(&mut self, now: Instant, limit: &RateLimit) {
         let expiries = self.expiries.entry(limit.key.clone()).or_default();
         let expired_count = expiries.partition_point(|expiry| *expiry <= now);
         expiries.drain(..expired_count);
@@ -93,8 +91,8 @@ impl Pacer {
 mod tests {
     use super::*;
 
-    fn limit(key: &str, count: usize, seconds: u64) -> Limit {
-        Limit {
+    fn limit(key: &str, count: usize, seconds: u64) -> RateLimit {
+        RateLimit {
             key: key.into(),
             count,
             window: Duration::from_secs(seconds),
@@ -125,9 +123,9 @@ mod tests {
         let limits = [limit("chat", 4, 60)];
         let now = Instant::now();
 
-        assert!(pacer.admit_spare(now, &limits));
-        assert!(pacer.admit_spare(now, &limits));
-        assert!(!pacer.admit_spare(now, &limits));
+        assert!(pacer.admit_optional(now, &limits));
+        assert!(pacer.admit_optional(now, &limits));
+        assert!(!pacer.admit_optional(now, &limits));
 
         assert!(pacer.admit(now, &limits).is_ok());
         assert!(pacer.admit(now, &limits).is_ok());

@@ -246,7 +246,8 @@ fn check_rule(source: &Source, index: usize, table: RuleTable) -> Result<Harness
             .map(|file| source.resolve_path(file))
             .collect(),
     };
-    let can_have_credentials = verdict == RuleVerdict::Ask && matches!(subject, RuleSubject::Command(_));
+    let can_have_credentials =
+        verdict == RuleVerdict::Ask && matches!(subject, RuleSubject::Command(_));
     if credentials != Credentials::default() && !can_have_credentials {
         let problem = "only a `command` rule with the verdict \"ask\" can lend `env` or `files`";
         return Err(error("", problem));

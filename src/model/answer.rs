@@ -31,7 +31,10 @@ impl AnswerSize {
             || self.other_bytes > MAX_OTHER_BYTES
             || calls > MAX_CALLS
         {
-            return Err(Error::new(ModelErrorKind::Rejected, "the answer went on without end"));
+            return Err(Error::new(
+                ModelErrorKind::Rejected,
+                "the answer went on without end",
+            ));
         }
         Ok(())
     }
@@ -108,7 +111,10 @@ pub fn openai_usage(usage: &Value) -> Option<Usage> {
 
 /// For a stream that ended before the provider said that the answer was complete.
 pub fn incomplete_error() -> Error {
-    Error::new(ModelErrorKind::Unavailable, "the answer ended before it was complete")
+    Error::new(
+        ModelErrorKind::Unavailable,
+        "the answer ended before it was complete",
+    )
 }
 
 /// Hides secrets, and gives each call a unique id and arguments, so that it can be run and

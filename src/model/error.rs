@@ -119,7 +119,8 @@ impl Error {
             "in `redacted_thinking` block",
             "encrypted content",
         ];
-        self.kind == ModelErrorKind::Rejected && phrases.iter().any(|phrase| detail.contains(phrase))
+        self.kind == ModelErrorKind::Rejected
+            && phrases.iter().any(|phrase| detail.contains(phrase))
     }
 
     pub(super) fn from_stream_event(event: &Value) -> Self {
@@ -276,7 +277,11 @@ mod tests {
                 ModelErrorKind::Unavailable,
             ),
             (429, r#"{"error":{"code":"1113"}}"#, ModelErrorKind::Quota),
-            (429, r#"{"error":{"code":"1302"}}"#, ModelErrorKind::Unavailable),
+            (
+                429,
+                r#"{"error":{"code":"1302"}}"#,
+                ModelErrorKind::Unavailable,
+            ),
             (429, r#"{"error":{"code":"1310"}}"#, ModelErrorKind::Quota),
             (
                 429,
@@ -335,7 +340,11 @@ mod tests {
                 r#"{"type":"error","error":{"type":"overloaded_error"}}"#,
                 ModelErrorKind::Unavailable,
             ),
-            (404, "Model names are case-sensitive", ModelErrorKind::Rejected),
+            (
+                404,
+                "Model names are case-sensitive",
+                ModelErrorKind::Rejected,
+            ),
             (404, "<html>", ModelErrorKind::Rejected),
             (503, "", ModelErrorKind::Unavailable),
         ];

@@ -142,7 +142,8 @@ pub(super) async fn read_stream(
 }
 
 fn parse(data: &str) -> Result<Value, Error> {
-    serde_json::from_str(data).map_err(|_| Error::new(ModelErrorKind::Unavailable, "the answer was garbled"))
+    serde_json::from_str(data)
+        .map_err(|_| Error::new(ModelErrorKind::Unavailable, "the answer was garbled"))
 }
 
 fn network_error(error: reqwest::Error) -> Error {

@@ -44,6 +44,7 @@ mod sandbox;
 mod sdk;
 mod setup;
 mod stopping;
+mod supervision;
 mod support;
 mod tools;
 mod webhooks;

@@ -96,7 +96,9 @@ impl CodingAgentLaunch<'_> {
             workspace.put_file(IGNORE_FILE.as_ref(), b"*\n", 0o600)?;
             workspace.put_file(path.as_ref(), text.as_bytes(), 0o600)
         };
-        self.with_workspace(write).await?.map_err(CodingAgentError::Failed)
+        self.with_workspace(write)
+            .await?
+            .map_err(CodingAgentError::Failed)
     }
 
     /// Returns `None` if there is no call file. The inner error tells the agent what is wrong with

@@ -215,8 +215,9 @@ impl CodingAgentLaunch<'_> {
         };
         // When the proxy refuses its model's host, an agent may report anything, even an expired
         // login.
-        if let CodingAgentError::SignedOut(reason) | CodingAgentError::WrongModel(reason) | CodingAgentError::Failed(reason) =
-            &mut error
+        if let CodingAgentError::SignedOut(reason)
+        | CodingAgentError::WrongModel(reason)
+        | CodingAgentError::Failed(reason) = &mut error
         {
             *reason += &self.refusals.failure_hint(self.runtime);
         }

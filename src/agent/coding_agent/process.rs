@@ -99,7 +99,9 @@ pub fn exit_error(exit_code: Option<i32>, output: &str) -> CodingAgentError {
         return CodingAgentError::SignedOut(output);
     }
     match exit_code {
-        Some(code) => CodingAgentError::Failed(format!("it ended with exit code {code}.\n{output}")),
+        Some(code) => {
+            CodingAgentError::Failed(format!("it ended with exit code {code}.\n{output}"))
+        }
         None => CodingAgentError::Failed(format!("it stopped answering.\n{output}")),
     }
 }

@@ -251,7 +251,10 @@ impl Approval {
         self.state = state;
         self.detail = truncate_end(&self.detail, MAX_CLOSED_DETAIL_CHARS);
 
-        if matches!(self.state, ApprovalState::Allowed(_) | ApprovalState::Denied(_)) {
+        if matches!(
+            self.state,
+            ApprovalState::Allowed(_) | ApprovalState::Denied(_)
+        ) {
             for key in &self.answer_keys {
                 transaction.put(&Key::<ApprovalState>::new(key), &self.state);
             }

@@ -43,7 +43,9 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
             transaction.put_until(grant, &lead, Timestamp::now() + 30 * DAY);
             ApprovalState::Allowed(lead)
         }
-        ApprovalSubject::Call(_) | ApprovalSubject::Memory(_) | ApprovalSubject::Task { .. } => ApprovalState::Allowed(lead),
+        ApprovalSubject::Call(_) | ApprovalSubject::Memory(_) | ApprovalSubject::Task { .. } => {
+            ApprovalState::Allowed(lead)
+        }
     };
     approval.close(transaction, state);
     // Whoever pressed a button sees its card change.

@@ -193,7 +193,11 @@ async fn store_halt(store: &Store, halt: &Halt) -> store::Result<String> {
             jobs.tasks.len()
         );
     }
-    epochs.halt(&mut transaction, halt.clone(), WrittenAt::ByGateway(halt.at));
+    epochs.halt(
+        &mut transaction,
+        halt.clone(),
+        WrittenAt::ByGateway(halt.at),
+    );
     transaction.commit().await?;
     Ok(text)
 }

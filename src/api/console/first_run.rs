@@ -12,8 +12,8 @@ use toml_edit::value;
 use super::{Answer, Console, Refused, Shared};
 use crate::api::tools;
 use crate::base::secret::ProvisionalSecret;
-use crate::config::draft::ConfigDraft;
 use crate::config::detect_verify::detect_verify_command;
+use crate::config::draft::ConfigDraft;
 use crate::config::{Config, provider_presets};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);

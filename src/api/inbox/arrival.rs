@@ -242,8 +242,8 @@ impl Arrival<'_> {
         else {
             return Ok(Some(NOT_ALLOWED));
         };
-        let listens =
-            room.listen == ListenMode::All || room.listen == ListenMode::Leads && role == Role::Lead;
+        let listens = room.listen == ListenMode::All
+            || room.listen == ListenMode::Leads && role == Role::Lead;
         let address = self
             .reading
             .address(room, place.direct, self.replied_to(room).await?);

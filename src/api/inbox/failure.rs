@@ -60,7 +60,8 @@ impl Inbox {
         let role = standing.role?;
         let is_listened_to = match &standing.room {
             Some(room) => {
-                room.listen == ListenMode::All || room.listen == ListenMode::Leads && role == Role::Lead
+                room.listen == ListenMode::All
+                    || room.listen == ListenMode::Leads && role == Role::Lead
             }
             None => standing.may_be_a_room,
         };

@@ -116,7 +116,10 @@ impl Tools {
                 InStages(&[SubmissionKind::Work]),
                 derive::<Submit<workflow::Objection>>(),
             ),
-            (InStages(&[SubmissionKind::Work]), derive::<Submit<workflow::Work>>()),
+            (
+                InStages(&[SubmissionKind::Work]),
+                derive::<Submit<workflow::Work>>(),
+            ),
             (
                 InStages(&[SubmissionKind::Review]),
                 derive::<Submit<workflow::Review>>(),
@@ -153,7 +156,9 @@ fn is_offered(
             _,
             task_comment::TaskComment::NAME | task_create::TaskCreate::NAME,
         ) => true,
-        (AgentMode::Stage { extras, .. }, _, Submit::<workflow::Objection>::NAME) => extras.objection,
+        (AgentMode::Stage { extras, .. }, _, Submit::<workflow::Objection>::NAME) => {
+            extras.objection
+        }
         // A stage has no place in the chat.
         (AgentMode::Stage { .. }, ..) if tool.effect() == ToolEffect::Speaks => false,
         (AgentMode::Stage { form, .. }, Offer::InStages(forms), _) => forms.contains(&form),

@@ -161,7 +161,9 @@ impl Change for RoutineCommand {
         Box::pin(async move {
             let mut desk = RoutineTransaction::new(transaction, &agent.context.config);
             Ok(match desk.execute(self, &agent.context.place).await? {
-                Ok(_) if matches!(self, Self::Change(RoutineAction::Remove, _)) => Ok("Removed.".into()),
+                Ok(_) if matches!(self, Self::Change(RoutineAction::Remove, _)) => {
+                    Ok("Removed.".into())
+                }
                 Ok(line) => Ok(format!("Done. {line}. Times are in {}.", desk.zone_name())),
                 Err(refusal) => Err(refusal.to_string()),
             })

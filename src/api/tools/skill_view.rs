@@ -54,6 +54,10 @@ impl Arguments for SkillView {
                 files.read(&path, offset, None, most)?
             ))
         };
-        Ok(Plan::outside(ToolAction::Read, detail, agent.on_files(read)))
+        Ok(Plan::outside(
+            ToolAction::Read,
+            detail,
+            agent.on_files(read),
+        ))
     }
 }

@@ -230,7 +230,9 @@ fn describe_stage(stage: &Stage) -> String {
         }
         StageKind::Verify => "the gateway runs the checks".into(),
         StageKind::Ask(question) => format!("a lead is asked: {question}"),
-        StageKind::Parallel(ParallelTasks::Listed(parts), _) => format!("{} tasks side by side", parts.len()),
+        StageKind::Parallel(ParallelTasks::Listed(parts), _) => {
+            format!("{} tasks side by side", parts.len())
+        }
         StageKind::Parallel(ParallelTasks::Subtasks, _) => "a task for each subtask".into(),
         StageKind::Parallel(ParallelTasks::Fixes, _) => "a task for each fix".into(),
         StageKind::Debate(motion) => format!("a debate: {}", motion.mode),

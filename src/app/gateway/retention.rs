@@ -167,7 +167,10 @@ mod tests {
                 left.push(format!("{record:?}"));
                 Ok(())
             };
-            StoreLocation::Sqlite(file.clone()).export(keep).await.unwrap();
+            StoreLocation::Sqlite(file.clone())
+                .export(keep)
+                .await
+                .unwrap();
             left.retain(|record| !record.contains("ledger-from"));
             left
         };

@@ -41,7 +41,9 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
     let api = Api::new(account, client);
     let mut facts = match api.get("bot/v3/info", &[]).await {
         Ok(reply) => bot_facts(&reply["bot"]),
-        Err(error) if has_code(&error, &BARRED) => return vec![AccountFact::Barred(error.to_string())],
+        Err(error) if has_code(&error, &BARRED) => {
+            return vec![AccountFact::Barred(error.to_string())];
+        }
         Err(error) if has_code(&error, &BAD_CREDENTIALS) => {
             return vec![AccountFact::BadCredentials(error.to_string())];
         }
@@ -49,7 +51,10 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
             return vec![AccountFact::BadCredentials(reason)];
         }
         Err(SendError::Refused(_, reason)) => {
-            vec![AccountFact::SignedIn(String::new()), AccountFact::Unpublished(reason)]
+            vec![
+                AccountFact::SignedIn(String::new()),
+                AccountFact::Unpublished(reason),
+            ]
         }
         Err(error) => return vec![AccountFact::Unreachable(error.to_string())],
     };
@@ -60,7 +65,9 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
         facts.push(match is_member(&api, chat).await {
             Ok(true) => AccountFact::Member(chat.clone()),
             Ok(false) => AccountFact::Absent(chat.clone()),
-            Err(error) => AccountFact::Unknown(AccountCheck::Membership(chat.clone()), error.to_string()),
+            Err(error) => {
+                AccountFact::Unknown(AccountCheck::Membership(chat.clone()), error.to_string())
+            }
         });
     }
     facts

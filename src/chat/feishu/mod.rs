@@ -29,7 +29,7 @@ pub use self::event::button_value;
 use super::cards::RenderedMessage;
 use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
 use super::connection::ChannelContext;
-use super::pacer::Limit;
+use super::pacer::RateLimit;
 use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place, Span, image_type};
 use crate::config::{Account, ChatId, PersonId};
@@ -218,21 +218,21 @@ impl Channel for Feishu {
         true
     }
 
-    fn rate_limits(&self, place: &Place) -> Vec<Limit> {
+    fn rate_limits(&self, place: &Place) -> Vec<RateLimit> {
         let app = &self.api.app_id;
         vec![
             // Shared by all the bots in the chat.
-            Limit {
+            RateLimit {
                 key: place.chat.to_string(),
                 count: 5,
                 window: SECOND_WINDOW,
             },
-            Limit {
+            RateLimit {
                 key: format!("{app}/s"),
                 count: 50,
                 window: SECOND_WINDOW,
             },
-            Limit {
+            RateLimit {
                 key: format!("{app}/min"),
                 count: 1000,
                 window: MINUTE_WINDOW,

@@ -47,7 +47,9 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
                 AccountFact::Member(chat.clone())
             }
             Err(SendError::Refused(RefusalKind::NotInChat, _)) => AccountFact::Absent(chat.clone()),
-            Err(error) => AccountFact::Unknown(AccountCheck::Membership(chat.clone()), error.to_string()),
+            Err(error) => {
+                AccountFact::Unknown(AccountCheck::Membership(chat.clone()), error.to_string())
+            }
         };
         facts.push(fact);
     }
@@ -65,7 +67,10 @@ pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<
         match has_webhook(&telegram).await {
             Ok(true) => facts.push(AccountFact::Webhook),
             Ok(false) => {}
-            Err(error) => facts.push(AccountFact::Unknown(AccountCheck::Webhook, error.to_string())),
+            Err(error) => facts.push(AccountFact::Unknown(
+                AccountCheck::Webhook,
+                error.to_string(),
+            )),
         }
     }
     facts

@@ -31,7 +31,7 @@ use super::channel::{
     Channel, Disconnect, OutgoingMessage, SendError, SendFuture, TRANSFER_TIMEOUT,
 };
 use super::connection::ChannelContext;
-use super::pacer::Limit;
+use super::pacer::RateLimit;
 use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place};
 use crate::base::http::read_at_most;
@@ -179,23 +179,23 @@ impl Channel for Telegram {
         false
     }
 
-    fn rate_limits(&self, place: &Place) -> Vec<Limit> {
+    fn rate_limits(&self, place: &Place) -> Vec<RateLimit> {
         let account = &self.account.1;
         let chat = &place.chat.1;
         let mut limits = vec![
-            Limit {
+            RateLimit {
                 key: format!("{account}/{chat}/s"),
                 count: 1,
                 window: Duration::from_secs(1),
             },
-            Limit {
+            RateLimit {
                 key: format!("{account}/s"),
                 count: 30,
                 window: Duration::from_secs(1),
             },
         ];
         if !place.direct {
-            limits.push(Limit {
+            limits.push(RateLimit {
                 key: format!("{account}/{chat}/min"),
                 count: 20,
                 window: MINUTE,

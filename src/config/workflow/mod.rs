@@ -207,7 +207,11 @@ impl StageKind {
             Self::Parallel(..) | Self::Debate(_) | Self::Record(_) | Self::Publish => {
                 &[StageOutcome::Done]
             }
-            Self::Merge => &[StageOutcome::Done, StageOutcome::Conflict, StageOutcome::Red],
+            Self::Merge => &[
+                StageOutcome::Done,
+                StageOutcome::Conflict,
+                StageOutcome::Red,
+            ],
         }
     }
 }
@@ -232,7 +236,9 @@ impl Stage {
     /// Whether this stage can produce what a gate requires.
     pub fn provides(&self, requirement: &GateRequirement) -> bool {
         match requirement {
-            GateRequirement::Label { name, by } => self.signers.contains(by) && self.has_label(name),
+            GateRequirement::Label { name, by } => {
+                self.signers.contains(by) && self.has_label(name)
+            }
             GateRequirement::Document { name, .. } => {
                 let adds_to_log = name == LOG_DOCUMENT && self.bot_stage().is_some();
                 self.document.as_ref() == Some(name) || adds_to_log
@@ -285,10 +291,12 @@ impl Stage {
                     .is_some_and(|label| other.has_label(label));
                 !is_skipped
             }
-            (Some(SubmissionKind::Decision), Some(SubmissionKind::Result)) => match self.on.get(&StageOutcome::Rework) {
-                Some(route) => route.targets().contains(&Target::Stage(other_index)),
-                None => true,
-            },
+            (Some(SubmissionKind::Decision), Some(SubmissionKind::Result)) => {
+                match self.on.get(&StageOutcome::Rework) {
+                    Some(route) => route.targets().contains(&Target::Stage(other_index)),
+                    None => true,
+                }
+            }
             _ => false,
         }
     }
@@ -296,7 +304,9 @@ impl Stage {
 
 impl Workflow {
     pub fn uses_git(&self) -> bool {
-        self.stages.iter().any(|stage| stage.kind == StageKind::Merge)
+        self.stages
+            .iter()
+            .any(|stage| stage.kind == StageKind::Merge)
     }
 
     pub fn bot_stages(&self) -> impl Iterator<Item = &BotStage> {
@@ -322,7 +332,9 @@ impl Workflow {
     }
 
     pub fn has_publish_stage(&self) -> bool {
-        self.stages.iter().any(|stage| stage.kind == StageKind::Publish)
+        self.stages
+            .iter()
+            .any(|stage| stage.kind == StageKind::Publish)
     }
 
     /// Where a stage leads when it is skipped.

@@ -69,14 +69,22 @@ impl SubmissionKind {
     pub(super) fn outcomes(self) -> &'static [StageOutcome] {
         match self {
             Self::Order | Self::Design | Self::Result => &[StageOutcome::Done],
-            Self::Work => &[StageOutcome::Done, StageOutcome::Objected, StageOutcome::Outgrown],
+            Self::Work => &[
+                StageOutcome::Done,
+                StageOutcome::Objected,
+                StageOutcome::Outgrown,
+            ],
             Self::Review => &[
                 StageOutcome::Pass,
                 StageOutcome::Fail,
                 StageOutcome::Disputed,
                 StageOutcome::Fix,
             ],
-            Self::Ruling => &[StageOutcome::Accept, StageOutcome::Rework, StageOutcome::Fix],
+            Self::Ruling => &[
+                StageOutcome::Accept,
+                StageOutcome::Rework,
+                StageOutcome::Fix,
+            ],
             Self::Decision => &[StageOutcome::Accept, StageOutcome::Rework],
         }
     }

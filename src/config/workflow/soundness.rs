@@ -99,7 +99,10 @@ fn check_gate_can_open(workflow: &Workflow, stage: &Stage) -> Result<(), String>
 fn check_work_comes_first(workflow: &Workflow, index: usize) -> Result<(), &'static str> {
     let stage = &workflow.stages[index];
     let needs_work = matches!(stage.kind, StageKind::Verify | StageKind::Merge)
-        || matches!(stage.submission_kind(), Some(SubmissionKind::Review | SubmissionKind::Ruling));
+        || matches!(
+            stage.submission_kind(),
+            Some(SubmissionKind::Review | SubmissionKind::Ruling)
+        );
     if !needs_work {
         return Ok(());
     }
@@ -141,7 +144,8 @@ fn check_way_to_merge(workflow: &Workflow, index: usize) -> Result<(), &'static 
         return Err("its work can reach the merge unverified; put a stage with \
                     check = \"verify\" between them");
     }
-    let unreviewed = reachable_without(|stage| stage.submission_kind() == Some(SubmissionKind::Review));
+    let unreviewed =
+        reachable_without(|stage| stage.submission_kind() == Some(SubmissionKind::Review));
     if unreviewed.iter().any(is_merge) {
         return Err("its work can reach the merge unreviewed; put a stage with \
                     submit = \"review\" between them");

@@ -255,7 +255,12 @@ impl StageTable {
         if self.hand_off && !is_bot_stage {
             return only_for("hand_off", "a bot's stage");
         }
-        if !roles.is_empty() && !matches!(kind, StageKind::Bot(_) | StageKind::Record(_) | StageKind::Merge) {
+        if !roles.is_empty()
+            && !matches!(
+                kind,
+                StageKind::Bot(_) | StageKind::Record(_) | StageKind::Merge
+            )
+        {
             return only_for("role", "a bot's stage, a record or the merge");
         }
         if !self.writes.is_empty() && submission != Some("work") {

@@ -272,10 +272,26 @@ mod tests {
                 stop("model_context_window_exceeded"),
                 Err(ModelErrorKind::Overflow),
             ),
-            (&call, delta(0, "partial_json", "{"), Err(ModelErrorKind::Unavailable)),
-            (&text, delta(7, "text", "stray"), Err(ModelErrorKind::Unavailable)),
-            (&text, error("overloaded_error"), Err(ModelErrorKind::Unavailable)),
-            (&text, error("invalid_request_error"), Err(ModelErrorKind::Rejected)),
+            (
+                &call,
+                delta(0, "partial_json", "{"),
+                Err(ModelErrorKind::Unavailable),
+            ),
+            (
+                &text,
+                delta(7, "text", "stray"),
+                Err(ModelErrorKind::Unavailable),
+            ),
+            (
+                &text,
+                error("overloaded_error"),
+                Err(ModelErrorKind::Unavailable),
+            ),
+            (
+                &text,
+                error("invalid_request_error"),
+                Err(ModelErrorKind::Rejected),
+            ),
             (
                 &text,
                 delta(0, "text", &"x".repeat(answer::MAX_TEXT_BYTES)),

@@ -61,10 +61,18 @@ impl BudgetStatus {
         };
         // In a tie, `max_by_key` takes the last.
         let statuses = [
-            status(BudgetLimit::TaskTokens, task.used.tokens, task.budget.tokens),
+            status(
+                BudgetLimit::TaskTokens,
+                task.used.tokens,
+                task.budget.tokens,
+            ),
             status(BudgetLimit::TaskCost, task.used.cost, task.budget.cost),
             status(BudgetLimit::DailyCost, daily.used.cost, daily.budget.cost),
-            status(BudgetLimit::DailyTokens, daily.used.tokens, daily.budget.tokens),
+            status(
+                BudgetLimit::DailyTokens,
+                daily.used.tokens,
+                daily.budget.tokens,
+            ),
         ];
         statuses
             .into_iter()
@@ -85,7 +93,10 @@ impl BudgetStatus {
     }
 
     pub fn is_daily(&self) -> bool {
-        matches!(self.limit, BudgetLimit::DailyTokens | BudgetLimit::DailyCost)
+        matches!(
+            self.limit,
+            BudgetLimit::DailyTokens | BudgetLimit::DailyCost
+        )
     }
 }
 

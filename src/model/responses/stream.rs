@@ -247,9 +247,21 @@ mod tests {
         let cases = [
             (&text, end("completed", json!({})), Ok(false)),
             (&text, incomplete("max_output_tokens"), Ok(true)),
-            (&call, incomplete("max_output_tokens"), Err(ModelErrorKind::CutOff)),
-            (&call, end("completed", json!({})), Err(ModelErrorKind::Unavailable)),
-            (&text, incomplete("content_filter"), Err(ModelErrorKind::Filtered)),
+            (
+                &call,
+                incomplete("max_output_tokens"),
+                Err(ModelErrorKind::CutOff),
+            ),
+            (
+                &call,
+                end("completed", json!({})),
+                Err(ModelErrorKind::Unavailable),
+            ),
+            (
+                &text,
+                incomplete("content_filter"),
+                Err(ModelErrorKind::Filtered),
+            ),
             (&text, text.clone(), Err(ModelErrorKind::Unavailable)),
             (
                 &text,

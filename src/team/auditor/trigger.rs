@@ -112,7 +112,8 @@ pub async fn consider(
         return Ok(());
     };
     // Whoever cancels a task wants no more spent on it.
-    let is_finished = |task: &Task| task.state().has_ended() && task.state() != TaskState::Cancelled;
+    let is_finished =
+        |task: &Task| task.state().has_ended() && task.state() != TaskState::Cancelled;
     let Some(first) = Task::load(store, ended.relations.root_task)
         .await?
         .filter(is_finished)

@@ -364,7 +364,8 @@ impl OpenProject<'_> {
             let copied = spawn_blocking(move || copy(&from, &files, &target))
                 .await
                 .unwrap_or_else(|error| Err(error.to_string()));
-            copied.map_err(|problem| BlockReason::CannotVerify.because(format!("copy: {problem}")))?;
+            copied
+                .map_err(|problem| BlockReason::CannotVerify.because(format!("copy: {problem}")))?;
         }
         for command in &self.project.setup {
             let check = self.run(folder, cache, command, commit).await?;
@@ -396,8 +397,8 @@ impl OpenProject<'_> {
             .sandbox
             .run(self.worker.config.harness.sandbox, job)
             .await;
-        let finished =
-            finished.map_err(|error| BlockReason::CannotVerify.because(format!("{command}: {error}")))?;
+        let finished = finished
+            .map_err(|error| BlockReason::CannotVerify.because(format!("{command}: {error}")))?;
         self.hold_if_hindered(command, &finished).await?;
         Ok(Check::of(command, commit, finished))
     }

@@ -82,7 +82,10 @@ pub fn for_the_merge(task: &Task, config: &Config, log: &[LogEntry]) -> Vec<(Str
         .iter()
         .find(|stage| stage.kind == StageKind::Merge);
     let closing = merge.and_then(|stage| {
-        let (label, signers) = (stage.labels.get(&StageOutcome::Done)?, stage.signers.join(", "));
+        let (label, signers) = (
+            stage.labels.get(&StageOutcome::Done)?,
+            stage.signers.join(", "),
+        );
         Some(format!(
             "## With this commit · {} · {}\n\n- **Labels:** {label} by {signers}\n",
             stage.name,

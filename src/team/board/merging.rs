@@ -53,7 +53,9 @@ impl Worker<'_> {
                 return self.hand_back(
                     newest,
                     new,
-                    ReworkReason::Conflict(conflicts.into_iter().take(MAX_CONFLICTS_NAMED).collect()),
+                    ReworkReason::Conflict(
+                        conflicts.into_iter().take(MAX_CONFLICTS_NAMED).collect(),
+                    ),
                 );
             }
             if site

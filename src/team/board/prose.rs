@@ -222,9 +222,11 @@ pub fn setback(setback: &ReworkReason) -> String {
         ReworkReason::RedWhenJoined(check) => {
             format!("{MOVED} Together they fail.\n{}", checks([check]))
         }
-        ReworkReason::Outgrown => "The task was called trivial, but the change is too large or too \
+        ReworkReason::Outgrown => {
+            "The task was called trivial, but the change is too large or too \
                               delicate for that, so it needs a design."
-            .into(),
+                .into()
+        }
         ReworkReason::Rework(reason) => format!("The ruling ordered rework: {reason}"),
         ReworkReason::Denied => "A lead did not agree to the last result.".into(),
     }

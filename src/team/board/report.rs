@@ -73,7 +73,9 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
 pub(super) fn tell(what: &LogEvent) -> Option<String> {
     let event = match what {
         LogEvent::Note(note) => return Some(note.clone()),
-        LogEvent::Comment(comment) => return Some(format!("{} adds: {}", comment.by, comment.text)),
+        LogEvent::Comment(comment) => {
+            return Some(format!("{} adds: {}", comment.by, comment.text));
+        }
         LogEvent::Event(event) => event,
     };
     Some(match event {

@@ -144,11 +144,9 @@ impl Worker<'_> {
                 .map(|base| base.commit.as_str())
                 .collect::<String>(),
         );
-        let tip = site
-            .repository
-            .branch_tip(&branch)
-            .await?
-            .ok_or_else(|| BlockReason::NotTaken.because(format!("There is no branch {branch}.")))?;
+        let tip = site.repository.branch_tip(&branch).await?.ok_or_else(|| {
+            BlockReason::NotTaken.because(format!("There is no branch {branch}."))
+        })?;
         if !site.repository.contains(&tip, &base).await? {
             return Err(BlockReason::NotTaken
                 .because(format!(
@@ -367,7 +365,9 @@ impl Worker<'_> {
             {
                 let saving =
                     agent.on_files(|files| files.checkpoint("before the move to a newer base"));
-                saving.await.map_err(|problem| BlockReason::Git.because(problem))?;
+                saving
+                    .await
+                    .map_err(|problem| BlockReason::Git.because(problem))?;
                 site.repository
                     .set_ref(
                         &format!(
@@ -384,7 +384,8 @@ impl Worker<'_> {
             tree.attach_to_mirror().await?;
         } else if is_fresh || !is_there {
             site.check_out(folder, commit).await?;
-            needs_setup = matches!(form, SubmissionKind::Review | SubmissionKind::Ruling) || run.work.base.is_none();
+            needs_setup = matches!(form, SubmissionKind::Review | SubmissionKind::Ruling)
+                || run.work.base.is_none();
         } else {
             if let Some(tree) = site.repository.find_worktree(folder.root()) {
                 tree.attach_to_mirror().await?;
@@ -430,8 +431,10 @@ impl Worker<'_> {
         let (attached, images) = self
             .fetch(later.chain(&self.task.details.attached).collect())
             .await?;
-        let shows_the_diff = matches!(brief.form, SubmissionKind::Review | SubmissionKind::Ruling | SubmissionKind::Design)
-            && self.task.run.work.change.is_some();
+        let shows_the_diff = matches!(
+            brief.form,
+            SubmissionKind::Review | SubmissionKind::Ruling | SubmissionKind::Design
+        ) && self.task.run.work.change.is_some();
         let diff = match site.filter(|_| shows_the_diff) {
             Some(site) => {
                 let (base, commit) = self.commits()?;

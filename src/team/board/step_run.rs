@@ -180,7 +180,9 @@ impl StepRun<'_> {
         outcome: &Outcome<StepOutcome>,
     ) -> Result<()> {
         match outcome {
-            Ok(StepOutcome::Event(event)) => return self.apply_event(desk, task, event.clone()).await,
+            Ok(StepOutcome::Event(event)) => {
+                return self.apply_event(desk, task, event.clone()).await;
+            }
             Err(Interruption::Failed(failure)) => {
                 let event = Event::Blocked(block_for(failure));
                 return self.apply_event(desk, task, event).await;
@@ -200,7 +202,9 @@ impl StepRun<'_> {
                 desk.record(&mut task, LogEvent::Note("Paused for money.".into()));
             }
             // The step has not moved the task on, as in a halt, so it is done again.
-            Ok(StepOutcome::NothingToApply) | Err(Interruption::Stopped) => task.status = Status::Ready,
+            Ok(StepOutcome::NothingToApply) | Err(Interruption::Stopped) => {
+                task.status = Status::Ready
+            }
         }
         desk.put(task);
         Ok(())

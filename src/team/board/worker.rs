@@ -207,7 +207,9 @@ pub(super) fn block_for(failure: &Failure) -> Block {
                 CodingAgentError::CannotStart(_) => BlockReason::AgentMissing,
                 CodingAgentError::SignedOut(_) => BlockReason::AgentSignedOut,
                 CodingAgentError::WrongModel(_) => BlockReason::AgentModel,
-                CodingAgentError::TimedOut(_) | CodingAgentError::Failed(_) => BlockReason::AgentFailed,
+                CodingAgentError::TimedOut(_) | CodingAgentError::Failed(_) => {
+                    BlockReason::AgentFailed
+                }
             };
             why.because(redact(&format!("runtimes.{name}: {fault}")))
         }

@@ -38,7 +38,9 @@ pub fn rounds(mode: DebateMode) -> Vec<Round> {
         DebateMode::ParallelDebate => &[(Who::All, Form::Opinion)],
         DebateMode::AdversarialDebate => &[(Who::All, Form::Case), (Who::Heard, Form::Rebuttal)],
         DebateMode::JuryPanel => &[(Who::All, Form::Opinion), (Who::Heard, Form::Vote)],
-        DebateMode::DynamicAssembly => &[(Who::Core, Form::Referral), (Who::CalledIn, Form::Opinion)],
+        DebateMode::DynamicAssembly => {
+            &[(Who::Core, Form::Referral), (Who::CalledIn, Form::Opinion)]
+        }
         DebateMode::MetaReview => &[(Who::All, Form::Audit)],
         DebateMode::RiskPriorityMatrix => &[(Who::All, Form::Risks)],
         DebateMode::CrossTeamConflictDetector => {
@@ -183,7 +185,8 @@ impl Debate {
 
     pub fn stance(&self, seat: usize) -> Option<Stance> {
         let stances = [Stance::For, Stance::Against, Stance::Challenger];
-        (self.record.motion.mode == DebateMode::AdversarialDebate).then(|| stances[seat % stances.len()])
+        (self.record.motion.mode == DebateMode::AdversarialDebate)
+            .then(|| stances[seat % stances.len()])
     }
 
     pub fn showing(&self) -> Showing {

@@ -59,7 +59,9 @@ pub struct Conflict {
 impl Debate {
     pub fn tally(&self) -> Tally {
         match self.record.motion.mode {
-            DebateMode::SequentialReview | DebateMode::ParallelDebate | DebateMode::AdversarialDebate => Tally::None,
+            DebateMode::SequentialReview
+            | DebateMode::ParallelDebate
+            | DebateMode::AdversarialDebate => Tally::None,
             DebateMode::JuryPanel => Tally::Votes(self.votes()),
             DebateMode::DynamicAssembly => {
                 let called = self.seats(1);

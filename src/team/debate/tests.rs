@@ -318,7 +318,10 @@ fn who_takes_part() {
         seat("?", &["数据", "@B_Coder", "DATA"]).unwrap(),
         "data b_coder"
     );
-    assert_eq!(seat("?", &["data", "data"]), Err(DebateRefusal::Sides(2, 24)));
+    assert_eq!(
+        seat("?", &["data", "data"]),
+        Err(DebateRefusal::Sides(2, 24))
+    );
     assert!(
         matches!(seat("?", &["data", "hermes"]), Err(DebateRefusal::Team(name, known)) if name == "hermes" && known.len() == 18)
     );

@@ -38,7 +38,9 @@ impl RoutineRun {
     pub(super) fn report(&self, commit: &mut Commit, cause: &str, outcome: &Outcome<Reply>) {
         let end = match outcome {
             Ok(Reply::Spoke(_)) => RoutineOutcome::Spoke,
-            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => RoutineOutcome::Passed,
+            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => {
+                RoutineOutcome::Passed
+            }
             Err(Interruption::Paused(limit)) if Pause::from(limit) == Pause::DailyBudget => {
                 RoutineOutcome::Postponed
             }

@@ -213,7 +213,10 @@ impl Conclusion<'_> {
         if due.reason != Reason::HandedOff {
             return None;
         }
-        Some(TranscriptEntry::Note(news::unanswered(bot, &missing_answer)))
+        Some(TranscriptEntry::Note(news::unanswered(
+            bot,
+            &missing_answer,
+        )))
     }
 
     /// The outcome, as the floor needs it to choose the next speaker.

@@ -138,7 +138,9 @@ impl RoutineTransaction<'_, '_> {
         let number = index.add(RoutineOrigin::Chat);
         self.save_index(&index);
         self.save(number, &routine);
-        Ok(Ok(self.summarize(number, &RoutineOrigin::Chat, routine).await?))
+        Ok(Ok(self
+            .summarize(number, &RoutineOrigin::Chat, routine)
+            .await?))
     }
 
     async fn change(

@@ -139,13 +139,9 @@ impl Run {
             (Event::Deployed(deploy), Step::Deploy { .. }) => self.on_deployed(deploy),
 
             // These can interrupt almost any step.
-            (
-                Event::FoundMerged {
-                    merge,
-                    deploys,
-                },
-                _,
-            ) if self.block.is_none() && !self.is_irreversible() => {
+            (Event::FoundMerged { merge, deploys }, _)
+                if self.block.is_none() && !self.is_irreversible() =>
+            {
                 self.deploy_or_end(merge, deploys);
             }
             (Event::Amended, _) if !self.is_irreversible() => self.on_amended(),
@@ -210,12 +206,17 @@ impl Run {
                 self.work.proof.is_approved = true;
                 self.reenter_stage();
             }
-            Question::ChangeTests | Question::Merge(_) => self.set_block(BlockReason::Denied, "", None),
+            Question::ChangeTests | Question::Merge(_) => {
+                self.set_block(BlockReason::Denied, "", None)
+            }
         }
     }
 
     fn on_children_done(&mut self, unmerged: Vec<TaskId>) {
-        if matches!(self.stage().kind, StageKind::Parallel(ParallelTasks::Fixes, _)) {
+        if matches!(
+            self.stage().kind,
+            StageKind::Parallel(ParallelTasks::Fixes, _)
+        ) {
             let disposition = if unmerged.is_empty() {
                 Disposition::Resolved
             } else {

@@ -223,7 +223,9 @@ fn gateway_event(run: &Run, word: &str) -> Event {
 
         "amend" => Event::Amended,
         "block" => Event::Blocked(BlockReason::Crashed.because("")),
-        "unblock" => Event::Unblocked { fresh_context: false },
+        "unblock" => Event::Unblocked {
+            fresh_context: false,
+        },
         _ => panic!("{word}?"),
     }
 }

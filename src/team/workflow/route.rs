@@ -69,7 +69,11 @@ impl Run {
             None => {
                 let progress = &self.progress;
                 let author_stage = progress.last_work_stage.or(progress.last_submission_stage);
-                self.set_block(BlockReason::Exhausted, &name, author_stage.map(Target::Stage));
+                self.set_block(
+                    BlockReason::Exhausted,
+                    &name,
+                    author_stage.map(Target::Stage),
+                );
             }
         }
     }
@@ -136,7 +140,9 @@ impl Run {
             StageKind::Ask(question) => {
                 self.progress.phase = Phase::AwaitingApproval(Question::Stage(question.clone()));
             }
-            StageKind::Publish if self.progress.has_unread_amendment || is_incomplete => self.finish(),
+            StageKind::Publish if self.progress.has_unread_amendment || is_incomplete => {
+                self.finish()
+            }
             StageKind::Merge if self.reverts.is_none() => self.check_merge_gate(),
             _ => {}
         }

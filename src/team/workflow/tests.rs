@@ -332,7 +332,9 @@ fn a_gates_own_label_does_not_count_for_a_role_called_gateway() {
     assert!(is_blocked(&workflow));
 
     workflow.stages[0].signers = vec!["gateway".into()];
-    workflow.stages[0].labels.insert(StageOutcome::Done, "OK".into());
+    workflow.stages[0]
+        .labels
+        .insert(StageOutcome::Done, "OK".into());
     assert!(!is_blocked(&workflow));
 }
 

@@ -37,11 +37,17 @@ impl Run {
             (SubmissionKind::Order, Submission::Order(order)) => self.validate_order(order),
             (SubmissionKind::Design, Submission::Design(design)) => validate_design(design),
             (SubmissionKind::Work, Submission::Work(work, _)) => self.validate_work(work),
-            (SubmissionKind::Work, Submission::Objection(objection)) => self.validate_objection(objection),
-            (SubmissionKind::Review, Submission::Review(review)) => self.validate_review(by, review),
+            (SubmissionKind::Work, Submission::Objection(objection)) => {
+                self.validate_objection(objection)
+            }
+            (SubmissionKind::Review, Submission::Review(review)) => {
+                self.validate_review(by, review)
+            }
             (SubmissionKind::Ruling, Submission::Ruling(ruling)) => self.validate_ruling(ruling),
             (SubmissionKind::Decision, Submission::Ruling(ruling)) => validate_decision(ruling),
-            (SubmissionKind::Result, Submission::Result(result)) => validate_result(by, turn, result),
+            (SubmissionKind::Result, Submission::Result(result)) => {
+                validate_result(by, turn, result)
+            }
             _ => Err(SubmissionError::WrongKind),
         }
     }
@@ -102,7 +108,9 @@ impl Run {
             return Ok(());
         }
         let mut stages = self.workflow.stages.iter();
-        if !stages.any(|stage| matches!(stage.kind, StageKind::Parallel(ParallelTasks::Subtasks, _))) {
+        if !stages
+            .any(|stage| matches!(stage.kind, StageKind::Parallel(ParallelTasks::Subtasks, _)))
+        {
             return Err(SubmissionError::UnexpectedSubtasks);
         }
         if !ChildTaskSpec::is_valid_list(&order.branches()) {

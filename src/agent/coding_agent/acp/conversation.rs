@@ -73,7 +73,9 @@ impl Conversation<'_> {
             let stop_reason = self.run_turn(request, permissions).await?;
             reply = lock(self.updates).end_turn();
             if stop_reason == StopReason::Refusal {
-                return Err(CodingAgentError::Failed(format!("it refused the work.\n{reply}")).into());
+                return Err(
+                    CodingAgentError::Failed(format!("it refused the work.\n{reply}")).into(),
+                );
             }
 
             prompt_suffix = match self.launch.read_call_file().await? {
@@ -119,7 +121,10 @@ impl Conversation<'_> {
         match status {
             StallStatus::Unchanged => Ok(()),
             StallStatus::Stalled => {
-                let event = CodingAgentEvent::NeedsAttention(AttentionReason::Stalled, self.latest_output());
+                let event = CodingAgentEvent::NeedsAttention(
+                    AttentionReason::Stalled,
+                    self.latest_output(),
+                );
                 self.events.send(event).await;
                 Ok(())
             }

@@ -33,9 +33,13 @@ pub fn classify(call: &ToolCall, input: &Value, gateway_tools: &[&str]) -> Vec<P
         (ToolKind::Execute | ToolKind::Other, Some(command)) => PermissionRequest::Run(command),
         (ToolKind::Execute, None) => PermissionRequest::HiddenCommand(describe(call)),
         // This is how Kimi Code asks for whatever its sub-agents do, their commands too.
-        (ToolKind::Other, None) if input.is_null() => PermissionRequest::HiddenCommand(describe(call)),
+        (ToolKind::Other, None) if input.is_null() => {
+            PermissionRequest::HiddenCommand(describe(call))
+        }
         (ToolKind::Read | ToolKind::Search, _) => PermissionRequest::Read(title),
-        (ToolKind::Fetch, _) => PermissionRequest::Fetch(input["url"].as_str().map_or(title, String::from)),
+        (ToolKind::Fetch, _) => {
+            PermissionRequest::Fetch(input["url"].as_str().map_or(title, String::from))
+        }
         _ => PermissionRequest::Other(title),
     };
     vec![action]
@@ -151,7 +155,10 @@ mod tests {
             (
                 json!({"kind": "move", "locations": [{"path": "/a"}, {"path": "/b"}]}),
                 json!({}),
-                vec![PermissionRequest::Write("/a".into()), PermissionRequest::Write("/b".into())],
+                vec![
+                    PermissionRequest::Write("/a".into()),
+                    PermissionRequest::Write("/b".into()),
+                ],
             ),
             (
                 json!({"title": "mcp__botfleet__submit_work"}),
@@ -171,7 +178,9 @@ mod tests {
             (
                 json!({"title": "Bash"}),
                 json!({"content": text("Running: ls…")}),
-                vec![PermissionRequest::HiddenCommand("Bash\nRunning: ls…".into())],
+                vec![PermissionRequest::HiddenCommand(
+                    "Bash\nRunning: ls…".into(),
+                )],
             ),
         ];
 

@@ -68,7 +68,9 @@ async fn read_message(
             return Ok(None);
         }
         if length == MAX_LINE_BYTES {
-            return Err(CodingAgentError::Failed("it sent a line of over 16 MiB".into()));
+            return Err(CodingAgentError::Failed(
+                "it sent a line of over 16 MiB".into(),
+            ));
         }
 
         let line = String::from_utf8_lossy(&bytes);
@@ -84,6 +86,8 @@ async fn read_message(
         if SIGNED_OUT.is_match(line) {
             return Err(CodingAgentError::SignedOut(quoted));
         }
-        return Err(CodingAgentError::Failed(format!("its output is not ACP: {quoted}")));
+        return Err(CodingAgentError::Failed(format!(
+            "its output is not ACP: {quoted}"
+        )));
     }
 }

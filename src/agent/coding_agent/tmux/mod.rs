@@ -74,7 +74,10 @@ pub(super) async fn run(
             return Err(server.process.into_error("tmux could not start.").await);
         }
     }
-    events.try_send(CodingAgentEvent::Step(format!("tmux {}", launch.runtime.name)));
+    events.try_send(CodingAgentEvent::Step(format!(
+        "tmux {}",
+        launch.runtime.name
+    )));
     pane.wait_until_idle(false).await?;
 
     let mut has_history = false;
@@ -93,7 +96,8 @@ pub(super) async fn run(
         tool_result = match launch.read_call_file().await? {
             Some(call) => events.forward_call(call).await,
             None => {
-                let event = CodingAgentEvent::NeedsAttention(AttentionReason::Stalled, reply.clone());
+                let event =
+                    CodingAgentEvent::NeedsAttention(AttentionReason::Stalled, reply.clone());
                 events.send(event).await;
                 String::new()
             }
@@ -271,7 +275,9 @@ impl Pane<'_> {
                 }
                 PaneStatus::TimedOut(_) => {
                     let output = last_lines(&screen);
-                    return Err(CodingAgentError::Failed(format!("nobody answered it.\n{output}")));
+                    return Err(CodingAgentError::Failed(format!(
+                        "nobody answered it.\n{output}"
+                    )));
                 }
             }
         }

@@ -235,8 +235,18 @@ fn actions_other_than_commands_get_their_verdicts() {
     };
     let home_rule = || VerdictReason::Home("a rule in fleet.toml".into());
     let cases = [
-        ("read_file", ToolAction::Read, Allow, VerdictReason::Ordinary),
-        ("web_fetch", ToolAction::Fetch, Allow, VerdictReason::Ordinary),
+        (
+            "read_file",
+            ToolAction::Read,
+            Allow,
+            VerdictReason::Ordinary,
+        ),
+        (
+            "web_fetch",
+            ToolAction::Fetch,
+            Allow,
+            VerdictReason::Ordinary,
+        ),
         ("guarded", ToolAction::Team, Ask, home_rule()),
         (
             "guarded",
@@ -246,7 +256,12 @@ fn actions_other_than_commands_get_their_verdicts() {
             Ask,
             home_rule(),
         ),
-        ("patch", write("src/a.rs", 50), Allow, VerdictReason::Ordinary),
+        (
+            "patch",
+            write("src/a.rs", 50),
+            Allow,
+            VerdictReason::Ordinary,
+        ),
         (
             "patch",
             write("AGENTS.md", 51),
@@ -307,7 +322,9 @@ fn actions_other_than_commands_get_their_verdicts() {
     }
     let offline = Home::new(&HOME.replace("[projects.app]", "[projects.app]\nnetwork = false"));
     assert_eq!(
-        offline.judge("tracker_fetch", ToolAction::Fetch, false).reason,
+        offline
+            .judge("tracker_fetch", ToolAction::Fetch, false)
+            .reason,
         VerdictReason::NoNetwork
     );
     assert!(

@@ -207,8 +207,12 @@ pub fn explain(account: &Account, fact: &AccountFact, language: Language) -> Fin
                 "请调用 deleteWebhook，或换一个新机器人。"
             ),
         ),
-        AccountFact::Unknown(AccountCheck::Scopes, reason) => check("scopes").unchecked(reason.clone(), None),
-        AccountFact::Unknown(AccountCheck::Webhook, reason) => check("webhook").unchecked(reason.clone(), None),
+        AccountFact::Unknown(AccountCheck::Scopes, reason) => {
+            check("scopes").unchecked(reason.clone(), None)
+        }
+        AccountFact::Unknown(AccountCheck::Webhook, reason) => {
+            check("webhook").unchecked(reason.clone(), None)
+        }
         AccountFact::Unknown(AccountCheck::Membership(chat), reason) => {
             check("membership").unchecked(format!("{chat}: {reason}"), None)
         }

@@ -213,17 +213,25 @@ async fn handle_events(
                 }
                 let _ = reply.send(Err(format!("The only tool is {PROBE_TOOL}.")));
             }
-            CodingAgentEvent::NeedsAttention(AttentionReason::Login, pane) => return Err(CodingAgentError::SignedOut(pane)),
-            CodingAgentEvent::NeedsAttention(AttentionReason::Stalled, output) if prompts_sent > 0 => {
+            CodingAgentEvent::NeedsAttention(AttentionReason::Login, pane) => {
+                return Err(CodingAgentError::SignedOut(pane));
+            }
+            CodingAgentEvent::NeedsAttention(AttentionReason::Stalled, output)
+                if prompts_sent > 0 =>
+            {
                 result.last_output = output;
                 break;
             }
             CodingAgentEvent::NeedsAttention(_, pane) => {
-                return Err(CodingAgentError::Failed(format!("it waits for a person.\n{pane}")));
+                return Err(CodingAgentError::Failed(format!(
+                    "it waits for a person.\n{pane}"
+                )));
             }
             CodingAgentEvent::Failed(error) => return Err(error),
-            CodingAgentEvent::SessionStarted(_) | CodingAgentEvent::Step(_) | CodingAgentEvent::HostsRefused(_) | CodingAgentEvent::Cost(_) => {
-            }
+            CodingAgentEvent::SessionStarted(_)
+            | CodingAgentEvent::Step(_)
+            | CodingAgentEvent::HostsRefused(_)
+            | CodingAgentEvent::Cost(_) => {}
         }
     }
     Ok(result)

@@ -121,7 +121,11 @@ impl Stage {
             Tools::new(servers.clone()),
             config.rooms.values().next().unwrap(),
         );
-        let offered = real.tools_for(config.profiles.get(room.lead()).unwrap(), room, AgentMode::Chat);
+        let offered = real.tools_for(
+            config.profiles.get(room.lead()).unwrap(),
+            room,
+            AgentMode::Chat,
+        );
         let mut tools = tokio::runtime::Builder::new_current_thread()
             .build()
             .unwrap()

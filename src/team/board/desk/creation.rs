@@ -316,7 +316,10 @@ impl BoardTransaction<'_, '_> {
         };
         let revert = self.file(task, None);
         merged.relations.reverted_by = Some(revert);
-        self.record(&mut merged, LogEvent::Note(format!("#{revert} takes it back.")));
+        self.record(
+            &mut merged,
+            LogEvent::Note(format!("#{revert} takes it back.")),
+        );
         self.put(merged);
         Ok(revert)
     }

@@ -153,10 +153,9 @@ fn read(
             enclosure
                 .fixes
                 .extend((turn.lists_fixes && !accepts).then_some(flaw));
-            let blocking =
-                task.run.work.findings.iter().filter(|it| {
-                    accepts && turn.submission_kind == SubmissionKind::Ruling && it.is_blocking()
-                });
+            let blocking = task.run.work.findings.iter().filter(|it| {
+                accepts && turn.submission_kind == SubmissionKind::Ruling && it.is_blocking()
+            });
             let dismiss = blocking
                 .map(|it| crate::team::workflow::Argument {
                     id: it.id.clone(),

@@ -71,7 +71,12 @@ impl BoardTransaction<'_, '_> {
                     self.transaction.signal(&Task::warrant(id));
                 }
                 Status::Asking { approval, .. } => {
-                    approval::close(self.transaction, &approval, approval::ApprovalState::Cancelled).await?
+                    approval::close(
+                        self.transaction,
+                        &approval,
+                        approval::ApprovalState::Cancelled,
+                    )
+                    .await?
                 }
                 _ => {}
             }
@@ -144,11 +149,12 @@ impl BoardTransaction<'_, '_> {
             Step::Spawn(branches) => {
                 self.put(task);
                 if let Err(refusal) = BoardError::split(self.spawn(id, branches).await)? {
-                    let why = if matches!(refusal, TaskRefusal::TooManyTasks(_) | TaskRefusal::Full(_)) {
-                        BlockReason::TooManyTasks
-                    } else {
-                        BlockReason::Roles
-                    };
+                    let why =
+                        if matches!(refusal, TaskRefusal::TooManyTasks(_) | TaskRefusal::Full(_)) {
+                            BlockReason::TooManyTasks
+                        } else {
+                            BlockReason::Roles
+                        };
                     let task = self.task(id).await?;
                     self.block(task, why, &refusal.to_string())?;
                 }

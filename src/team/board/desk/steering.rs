@@ -122,7 +122,12 @@ impl BoardTransaction<'_, '_> {
             None,
             0,
         );
-        self.apply_to(&mut task, Event::Unblocked { fresh_context: false })?;
+        self.apply_to(
+            &mut task,
+            Event::Unblocked {
+                fresh_context: false,
+            },
+        )?;
         self.put(task);
         Ok(())
     }
@@ -171,7 +176,12 @@ impl BoardTransaction<'_, '_> {
         self.record(&mut task, LogEvent::Note(format!("Started by {by}.")));
         // A cancelled task must not find its old worker's history or approvals either.
         if task.run.block.is_some() {
-            self.apply_to(&mut task, Event::Unblocked { fresh_context: true })?;
+            self.apply_to(
+                &mut task,
+                Event::Unblocked {
+                    fresh_context: true,
+                },
+            )?;
         } else if task.lifecycle.has_started || task.run.step_version > 0 {
             task.run.restart_step();
         }
