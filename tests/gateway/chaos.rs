@@ -1,4 +1,5 @@
-//! Real processes on a bad day. `tests/soak chaos` runs it at length.
+//! Real gateways answer a stream of messages while they are killed, frozen and cut off from the
+//! store, and no message may be lost or answered twice. `tests/soak chaos` runs this at length.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -16,68 +17,88 @@ const MESSAGES_BETWEEN_KILLS: usize = 50;
 /// People wait once so many of their messages are unanswered.
 const MAX_UNANSWERED: usize = 150;
 
+/// What goes wrong in a round, besides the kill that ends it.
 #[derive(Clone, Copy, Debug)]
-enum Trouble {
-    Platform,
+enum Failure {
+    /// The platform fails, drops or throttles some calls.
+    PlatformErrors,
+    /// A gateway is stopped by a signal for a moment.
     Freeze,
     FullDisk,
     RedisRestart,
-    /// For longer than a lease.
+    /// A gateway is stopped for longer than a lease lasts.
     LongFreeze,
-    RedisAway,
+    /// Redis is down for a minute.
+    RedisOutage,
 }
 
-struct Day {
+/// The gateways under test and their surroundings.
+struct ChaosRun {
     peers: Vec<Peer>,
     fleet: Fleet,
     redis: Option<Redis>,
+    /// How many messages people have sent.
     sent: usize,
 }
 
-fn marks<'a>(text: &'a str, kind: &'static str) -> impl Iterator<Item = &'a str> {
-    text.split_whitespace()
-        .filter_map(move |word| word.strip_prefix(kind))
+/// The failure for a round, if it has one.
+fn failure_in_round(round: usize) -> Option<Failure> {
+    if round == 100 {
+        return Some(Failure::RedisOutage);
+    }
+    if round % 50 == 25 {
+        return Some(Failure::LongFreeze);
+    }
+    match round % 20 {
+        0 => Some(Failure::PlatformErrors),
+        1 => Some(Failure::Freeze),
+        2 => Some(Failure::FullDisk),
+        3 => Some(Failure::RedisRestart),
+        _ => None,
+    }
 }
 
-/// Answers all that is new, and now and then stalls first.
-fn model(request: &Request) -> Reply {
-    let (gate, stall) = (
-        Gate::default(),
-        if request.nth % 97 == 5 {
-            6000
-        } else {
-            request.nth as u64 * 37 % 200
-        },
-    );
-    let answer: String = marks(&request.news(), "ping-")
-        .map(|mark| format!("pong-{mark} "))
+/// What follows `prefix` in each word of `text` that starts with it.
+fn ids_after<'a>(text: &'a str, prefix: &'static str) -> impl Iterator<Item = &'a str> {
+    text.split_whitespace()
+        .filter_map(move |word| word.strip_prefix(prefix))
+}
+
+/// Answers every new ping after a delay, which is usually short and sometimes long.
+fn answer_pings(request: &Request) -> Reply {
+    let gate = Gate::default();
+    let delay_ms = if request.nth % 97 == 5 {
+        6000
+    } else {
+        request.nth as u64 * 37 % 200
+    };
+    let answer: String = ids_after(&request.news(), "ping-")
+        .map(|id| format!("pong-{id} "))
         .collect();
     let reply = Reply::after(&gate).then(answer + "done");
+
     tokio::spawn(async move {
-        sleep(Duration::from_millis(stall)).await;
+        sleep(Duration::from_millis(delay_ms)).await;
         gate.open();
     });
     reply
 }
 
-impl Day {
+impl ChaosRun {
     /// How often each message has been answered.
-    fn answers(&self) -> HashMap<String, usize> {
+    fn answer_counts(&self) -> HashMap<String, usize> {
         self.fleet.chat.wire.read(|wire| {
             let mut counts = HashMap::new();
-            for mark in wire
-                .posts
-                .iter()
-                .filter(|post| !post.is_live())
-                .flat_map(|post| marks(&post.content.text, "pong-"))
-            {
-                *counts.entry(mark.to_owned()).or_default() += 1;
+            for post in wire.posts.iter().filter(|post| !post.is_live()) {
+                for id in ids_after(&post.content.text, "pong-") {
+                    *counts.entry(id.to_owned()).or_default() += 1;
+                }
             }
             counts
         })
     }
 
-    fn acknowledged(&self) -> usize {
+    fn acknowledged_count(&self) -> usize {
         self.fleet.chat.wire.read(|wire| {
             wire.deliveries
                 .iter()
@@ -86,9 +107,10 @@ impl Day {
         })
     }
 
-    async fn wait_until_unanswered(&mut self, most: usize) {
-        self.wait_for("answers", |day| {
-            (day.sent - day.answers().len()).saturating_sub(most)
+    /// Waits until at most `max_unanswered` messages have no answer.
+    async fn wait_until_unanswered(&mut self, max_unanswered: usize) {
+        self.wait_for("answers", |run| {
+            (run.sent - run.answer_counts().len()).saturating_sub(max_unanswered)
         })
         .await;
     }
@@ -98,48 +120,48 @@ impl Day {
     async fn empty_the_outboxes(&mut self, crowd: &[Person]) {
         let chat = &self.fleet.chat;
         for person in crowd {
-            chat.offer(
-                &chat
-                    .compose(say("/status").by(*person).to(Place::Direct))
-                    .copies,
-            );
+            let message = chat.compose(say("/status").by(*person).to(Place::Direct));
+            chat.offer(&message.copies);
         }
-        let served = |wire: &Wire| {
-            wire.posts
-                .iter()
-                .filter(|post| post.is_status())
-                .map(|post| &post.chat)
-                .collect::<HashSet<_>>()
-                .len()
+
+        let answered_chat_count = |wire: &Wire| {
+            let statuses = wire.posts.iter().filter(|post| post.is_status());
+            let chats: HashSet<_> = statuses.map(|post| &post.chat).collect();
+            chats.len()
         };
-        self.wait_for("answers to /status", |day| {
-            crowd.len() - day.fleet.chat.wire.read(served)
+        self.wait_for("answers to /status", |run| {
+            crowd.len() - run.fleet.chat.wire.read(answered_chat_count)
         })
         .await;
     }
 
-    /// Meanwhile Feishu delivers again what was not acknowledged, and a supervisor restarts what
-    /// has died.
-    async fn wait_for(&mut self, what: &str, missing: impl Fn(&Self) -> usize) {
-        let (mut left, mut progress) = (usize::MAX, Instant::now());
+    /// Waits until `count_missing` gives 0, and fails the test if the count stops falling.
+    /// Meanwhile it acts as Feishu, which delivers again what was not acknowledged, and as a
+    /// service manager, which restarts a gateway that has died.
+    async fn wait_for(&mut self, what: &str, count_missing: impl Fn(&Self) -> usize) {
+        let mut missing_before = usize::MAX;
+        let mut last_progress = Instant::now();
         loop {
-            let now = missing(self);
-            if now == 0 {
+            let missing = count_missing(self);
+            if missing == 0 {
                 return;
             }
-            if std::mem::replace(&mut left, now) > now {
-                progress = Instant::now();
+            if missing < missing_before {
+                last_progress = Instant::now();
             }
+            missing_before = missing;
             assert!(
-                progress.elapsed() < 2 * PATIENCE,
-                "{left} {what} never come, after {} messages",
+                last_progress.elapsed() < 2 * PATIENCE,
+                "{missing} {what} never come, after {} messages",
                 self.sent
             );
-            if progress.elapsed().as_millis() % 3000 > 2750 {
+
+            // About once in every three seconds without progress.
+            if last_progress.elapsed().as_millis() % 3000 > 2750 {
                 self.fleet.chat.wire.update(|wire| {
-                    wire.deliveries
-                        .iter_mut()
-                        .for_each(|sent| sent.sent_on = None)
+                    for delivery in &mut wire.deliveries {
+                        delivery.sent_on = None;
+                    }
                 });
             }
             for peer in &mut self.peers {
@@ -151,122 +173,134 @@ impl Day {
         }
     }
 
-    fn write(&mut self, crowd: &[Person]) {
+    fn send_messages(&mut self, crowd: &[Person]) {
         for _ in 0..MESSAGES_BETWEEN_KILLS {
-            let (chat, by) = (&self.fleet.chat, crowd[self.sent * 7 % crowd.len()]);
-            chat.offer(
-                &chat
-                    .compose(say(format!("ping-{}", self.sent)).by(by).to(Place::Direct))
-                    .copies,
-            );
+            let sender = crowd[self.sent * 7 % crowd.len()];
+            let ping = say(format!("ping-{}", self.sent))
+                .by(sender)
+                .to(Place::Direct);
+            let message = self.fleet.chat.compose(ping);
+            self.fleet.chat.offer(&message.copies);
             self.sent += 1;
         }
     }
 
-    async fn suffer(&mut self, trouble: Trouble, victim: usize, crowd: &[Person]) {
-        let seconds = |count| sleep(Duration::from_secs(count));
-        match (trouble, &mut self.redis) {
-            (Trouble::Platform, _) => {
-                let failure = Fault::answer(Call::Send, 502, json!("Bad Gateway"));
-                let faults = [
-                    Fault::hang_up(Call::Send),
-                    Fault::lose_answer(Call::Send),
-                    Fault::lose_answer(Call::Edit),
-                ];
-                for fault in faults
-                    .into_iter()
-                    .chain([failure, Platform::Feishu.throttle(1)])
-                {
-                    self.fleet.chat.plant(fault.times(10));
-                }
-            }
-            (Trouble::Freeze | Trouble::LongFreeze, _) => {
-                self.peers[victim].gateway.process.signal("STOP").await;
-                seconds(if matches!(trouble, Trouble::Freeze) {
-                    2
-                } else {
-                    20
-                })
-                .await;
-                self.peers[victim].gateway.process.signal("CONT").await;
-                seconds(1).await;
-            }
-            (Trouble::FullDisk, redis) => {
-                let ballast = std::env::temp_dir().join("ballast");
-                let filling = tokio::process::Command::new("cp")
-                    .arg("/dev/zero")
-                    .arg(&ballast)
-                    .output()
-                    .await;
-                assert!(
-                    String::from_utf8_lossy(&filling.unwrap().stderr).contains("No space left")
-                );
-                let has_redis = redis.is_some();
-                self.write(crowd);
-                seconds(2).await;
-                std::fs::remove_file(ballast).unwrap();
-                // Redis ends when it cannot sync.
-                if has_redis {
-                    Box::pin(self.suffer(Trouble::RedisRestart, victim, crowd)).await;
-                }
-            }
-            (Trouble::RedisRestart, Some(redis)) => redis.restart().await,
-            (Trouble::RedisAway, Some(redis)) => {
-                redis.kill().await;
-                seconds(1).await;
-                let before = self.acknowledged();
-                self.write(crowd);
-                seconds(60).await;
-                assert_eq!(
-                    self.acknowledged(),
-                    before,
-                    "something was acknowledged with no store"
-                );
-                self.redis.as_mut().unwrap().restart().await;
-                // With no restart to help it.
-                self.wait_until_unanswered(0).await;
-            }
-            (Trouble::RedisRestart | Trouble::RedisAway, None) => {}
+    /// `victim` is the index of the gateway that a freeze hits.
+    async fn inject(&mut self, failure: Failure, victim: usize, crowd: &[Person]) {
+        match failure {
+            Failure::PlatformErrors => self.plant_platform_errors(),
+            Failure::Freeze => self.freeze(victim, Duration::from_secs(2)).await,
+            Failure::LongFreeze => self.freeze(victim, Duration::from_secs(20)).await,
+            Failure::FullDisk => self.fill_disk(crowd).await,
+            Failure::RedisRestart => self.restart_redis().await,
+            Failure::RedisOutage => self.take_redis_down(crowd).await,
         }
+    }
+
+    fn plant_platform_errors(&self) {
+        let faults = [
+            Fault::hang_up(Call::Send),
+            Fault::lose_answer(Call::Send),
+            Fault::lose_answer(Call::Edit),
+            Fault::answer(Call::Send, 502, json!("Bad Gateway")),
+            Platform::Feishu.throttle(1),
+        ];
+        for fault in faults {
+            self.fleet.chat.plant(fault.times(10));
+        }
+    }
+
+    async fn freeze(&mut self, victim: usize, duration: Duration) {
+        let process = &self.peers[victim].gateway.process;
+        process.signal("STOP").await;
+        sleep(duration).await;
+        process.signal("CONT").await;
+        sleep(Duration::from_secs(1)).await;
+    }
+
+    /// Sends messages while the test's own disk is full.
+    async fn fill_disk(&mut self, crowd: &[Person]) {
+        let ballast = std::env::temp_dir().join("ballast");
+        let output = tokio::process::Command::new("cp")
+            .arg("/dev/zero")
+            .arg(&ballast)
+            .output()
+            .await
+            .unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains("No space left"));
+
+        self.send_messages(crowd);
+        sleep(Duration::from_secs(2)).await;
+
+        std::fs::remove_file(ballast).unwrap();
+        // Redis exits when it cannot sync.
+        self.restart_redis().await;
+    }
+
+    /// Does nothing on SQLite.
+    async fn restart_redis(&mut self) {
+        if let Some(redis) = &mut self.redis {
+            redis.restart().await;
+        }
+    }
+
+    /// Sends messages while Redis is down. Does nothing on SQLite.
+    async fn take_redis_down(&mut self, crowd: &[Person]) {
+        let Some(redis) = &mut self.redis else {
+            return;
+        };
+        redis.kill().await;
+        sleep(Duration::from_secs(1)).await;
+
+        let before = self.acknowledged_count();
+        self.send_messages(crowd);
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(
+            self.acknowledged_count(),
+            before,
+            "something was acknowledged with no store"
+        );
+
+        // The gateways must recover before the round's kill restarts one of them.
+        self.restart_redis().await;
+        self.wait_until_unanswered(0).await;
     }
 }
 
-async fn bad_day(gateways: &[&str]) {
-    // A disk of its own, which it may fill.
+/// In each round people send messages, something may fail, and one gateway is killed. Several
+/// gateways share Redis, and a single one uses SQLite.
+async fn run_chaos(gateways: &[&str]) {
+    // The test gets a disk of its own, which it may fill.
     let disk = env!("CARGO_TARGET_TMPDIR");
-    if !is_in_namespaces(
-        "--mount",
-        &format!("mount -t tmpfs -o size=400m chaos '{disk}' && export TMPDIR='{disk}'"),
-    ) {
+    let mount = format!("mount -t tmpfs -o size=400m chaos '{disk}' && export TMPDIR='{disk}'");
+    if !is_in_namespaces("--mount", &mount) {
         return;
     }
     assert_eq!(std::env::temp_dir(), Path::new(&disk));
+
     let kills: usize =
         std::env::var("BOTFLEET_CHAOS_KILLS").map_or(4, |number| number.parse().unwrap());
-    let mut fleet = Fleet::prepare(
-        Layout {
-            sqlite: true,
-            ..Layout::shared(Platform::Feishu)
-        },
-        model,
-    )
-    .await;
+    let layout = Layout {
+        sqlite: true,
+        ..Layout::shared(Platform::Feishu)
+    };
+    let mut fleet = Fleet::prepare(layout, answer_pings).await;
     fleet.enable_pacing();
     let redis = if gateways.len() > 1 {
         Some(Redis::start().await)
     } else {
         None
     };
-    redis
-        .iter()
-        .for_each(|redis| fleet.home.use_redis(&redis.url));
+    if let Some(redis) = &redis {
+        fleet.home.use_redis(&redis.url);
+    }
     let crowd = fleet.home.admit_a_crowd(Platform::Feishu, 200);
     fleet.home.write(
         "profiles/hermes/profile.toml",
         "model = 'hermes'\ntools = []",
     );
     fleet.env.push(("BOTFLEET_LOG", "warn".into()));
-    let mut day = Day {
+    let mut run = ChaosRun {
         peers: gateways.iter().map(|name| fleet.peer(name)).collect(),
         fleet,
         redis,
@@ -276,53 +310,41 @@ async fn bad_day(gateways: &[&str]) {
     let began = Instant::now();
     for round in 0..kills {
         let victim = round % gateways.len();
-        day.write(&crowd);
-        day.wait_until_unanswered(MAX_UNANSWERED.min(day.sent - 1))
+        run.send_messages(&crowd);
+        run.wait_until_unanswered(MAX_UNANSWERED.min(run.sent - 1))
             .await;
-        let trouble = match round {
-            100 => Some(Trouble::RedisAway),
-            _ if round % 50 == 25 => Some(Trouble::LongFreeze),
-            _ => [
-                Trouble::Platform,
-                Trouble::Freeze,
-                Trouble::FullDisk,
-                Trouble::RedisRestart,
-            ]
-            .get(round % 20)
-            .copied(),
-        };
-        if let Some(trouble) = trouble {
-            day.suffer(trouble, victim, &crowd).await;
+        if let Some(failure) = failure_in_round(round) {
+            run.inject(failure, victim, &crowd).await;
         }
+        // The kill comes at a different moment in each round.
         sleep(Duration::from_millis(round as u64 * 131 % 500)).await;
-        day.peers[victim].restart().await;
+        run.peers[victim].restart().await;
     }
+
     // Edits are rare, so their faults can all fall on one card, whose chat would then back off for
     // minutes.
-    day.fleet.chat.clear_faults();
-    day.wait_until_unanswered(0).await;
-    day.empty_the_outboxes(&crowd).await;
-    let twice: Vec<_> = day
-        .answers()
+    run.fleet.chat.clear_faults();
+    run.wait_until_unanswered(0).await;
+    run.empty_the_outboxes(&crowd).await;
+
+    let answered_twice: Vec<_> = run
+        .answer_counts()
         .into_iter()
         .filter(|(_, times)| *times > 1)
         .collect();
-    assert_eq!(twice, []);
+    assert_eq!(answered_twice, []);
+
     // A new process does not know how fast the last one was sending.
     let is_expected = |refusal: &String| {
         refusal.contains("acknowledged as failed") || refusal.contains("frequency limit")
     };
-    assert_eq!(
-        day.fleet
-            .chat
-            .take_refusals()
-            .into_iter()
-            .find(|refusal| !is_expected(refusal)),
-        None
-    );
+    let refusals = run.fleet.chat.take_refusals();
+    let unexpected = refusals.iter().find(|refusal| !is_expected(refusal));
+    assert_eq!(unexpected, None);
+
     println!(
         "{gateways:?}: {} messages, {kills} kills, {:.0?}: none lost, none answered twice",
-        day.sent,
+        run.sent,
         began.elapsed()
     );
 }
@@ -330,11 +352,11 @@ async fn bad_day(gateways: &[&str]) {
 #[tokio::test]
 #[ignore = "needs unshare"]
 async fn one_gateway_on_sqlite() {
-    bad_day(&["one"]).await;
+    run_chaos(&["one"]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs unshare and redis-server"]
 async fn three_gateways_on_redis() {
-    bad_day(&["one", "two", "three"]).await;
+    run_chaos(&["one", "two", "three"]).await;
 }
