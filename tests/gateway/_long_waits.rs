@@ -1,4 +1,4 @@
-//! Tests that sit through the outbox's real retry schedule, which takes up to a minute and a half.
+//! Tests that wait out the outbox's real retry schedule, which takes up to a minute and a half.
 //!
 //! Tests are started in the order of their names. The underscore puts these first, so that they
 //! wait while the others run and not after them.
@@ -20,27 +20,20 @@ async fn wait_until_nothing_is_undelivered(fleet: &Fleet) {
 #[tokio::test]
 async fn a_message_that_always_fails_is_set_aside_and_shown_until_it_arrives() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.plant(
-        feishu::error(Call::Send, 2200, "internal error")
-            .holding("pong-1")
-            .always(),
-    );
+
+    let fault = feishu::error(Call::Send, 2200, "internal error");
+    fleet.chat.plant(fault.holding("pong-1").always());
     fleet.chat.say("<@hermes> ping-1").await;
     fleet.chat.called(Call::Send, "pong-1", 1).await;
+
+    // The next answer can be sent only once the failing one is set aside.
     fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
-    fleet
-        .chat
-        .shown("keeps failing one message")
-        .await
-        .assert_shows(&["2200"]);
-    fleet
-        .status(Place::Group)
-        .await
-        .assert_shows(&["set aside", "2200"]);
-    assert_has(
-        &fleet.cli(&["status"]).await.unwrap(),
-        &["set aside", "2200", &fleet.chat.group()],
-    );
+    let post = fleet.chat.shown("keeps failing one message").await;
+    post.assert_shows(&["2200"]);
+    let status = fleet.status(Place::Group).await;
+    status.assert_shows(&["set aside", "2200"]);
+    let output = fleet.cli(&["status"]).await.unwrap();
+    assert_has(&output, &["set aside", "2200", &fleet.chat.group()]);
 
     fleet.chat.clear_faults();
     fleet.chat.shown("pong-1").await;
@@ -55,6 +48,8 @@ async fn an_update_to_a_card_replaces_one_that_is_set_aside() {
         "[[harness.rules]]\ncommand = 'echo deploy*'\nverdict = 'ask'\nreason = 'it ships'",
     );
     fleet.connect().await;
+
+    // Neither the approval request nor the card that cancels it can be sent.
     let outcome = "Cancelled, because";
     let failing = |needle| {
         feishu::error(Call::Send, 2200, "internal error")
@@ -63,6 +58,7 @@ async fn an_update_to_a_card_replaces_one_that_is_set_aside() {
     };
     fleet.chat.plant(failing("it ships"));
     fleet.chat.plant(failing(outcome));
+
     fleet.chat.say("@b_coder go").await;
     fleet.chat.shown("keeps failing one message").await;
     fleet.chat.say("/stop").await;
@@ -74,6 +70,7 @@ async fn an_update_to_a_card_replaces_one_that_is_set_aside() {
         .wire
         .update(|wire| wire.faults = vec![failing(outcome)]);
     fleet.chat.called(Call::Send, "keeps failing", 2).await;
+
     fleet.chat.clear_faults();
     fleet.chat.shown(outcome).await;
     wait_until_nothing_is_undelivered(&fleet).await;
@@ -86,6 +83,7 @@ async fn an_outage_of_the_whole_platform_loses_nothing_and_keeps_the_order() {
     fleet
         .chat
         .plant(feishu::error(Call::Send, 2200, "internal error").always());
+
     fleet.chat.say("<@hermes> ping-1").await;
     fleet.chat.called(Call::Send, "pong-1", 1).await;
     fleet.chat.say("<@b_coder> ping-2").await;
@@ -93,6 +91,7 @@ async fn an_outage_of_the_whole_platform_loses_nothing_and_keeps_the_order() {
     fleet.chat.clear_faults();
 
     let second = fleet.chat.shown("pong-2").await;
-    assert!(fleet.chat.showing("pong-1")[0].number < second.number);
+    let first = &fleet.chat.showing("pong-1")[0];
+    assert!(first.number < second.number);
     assert!(!fleet.chat.ever_showed("keeps failing"));
 }

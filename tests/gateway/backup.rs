@@ -1,17 +1,17 @@
-//! `botfleet backup` and `botfleet restore --backup`.
+//! Tests of `botfleet backup` and `botfleet restore --backup`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Fleet, Layout, MODEL_KEY, Platform, Redis, assert_has, scripts::obliging};
 
-fn path(fleet: &Fleet, name: &str) -> String {
+fn path_in_home(fleet: &Fleet, name: &str) -> String {
     fleet.home.path().join(name).to_str().unwrap().into()
 }
 
-/// Has the fleet hear `ping-1` before a backup and `ping-2` after it.
-async fn backed_up(fleet: &Fleet) -> String {
-    let file = path(fleet, "saved");
+/// Has the bot answer `ping-1` before a backup and `ping-2` after it. Returns the backup's path.
+async fn back_up_between_pings(fleet: &Fleet) -> String {
+    let file = path_in_home(fleet, "saved");
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     fleet.settle().await;
     fleet.cli(&["backup", &file]).await.unwrap();
@@ -20,77 +20,79 @@ async fn backed_up(fleet: &Fleet) -> String {
     file
 }
 
-/// Starts the gateway, and tells whether the bot remembers `ping-1` and `ping-2`.
-async fn remembered(fleet: &mut Fleet) -> [bool; 2] {
+/// Starts the gateway, and returns those of the two earlier answers that the bot remembers.
+async fn restart_and_recall(fleet: &mut Fleet) -> Vec<&'static str> {
     fleet.connect().await;
     fleet.chat.ask("<@fleet> ping-3", "pong-3").await;
     let prompt = fleet.model.requests().last().unwrap().body.to_string();
-    ["pong-1", "pong-2"].map(|answer| prompt.contains(answer))
+    ["pong-1", "pong-2"]
+        .into_iter()
+        .filter(|answer| prompt.contains(answer))
+        .collect()
 }
 
 #[tokio::test]
 async fn a_backup_of_a_running_gateway_brings_back_that_moment() {
     let mut fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+
     let large = "数据".repeat(400_000);
     let files = [
         ("data/tasks/1-a/artifacts/报告.txt", large.as_str()),
         ("data/tasks/1-a/report.md", ""),
     ];
-    files
-        .iter()
-        .for_each(|(file, text)| fleet.home.write(file, text));
-    let file = backed_up(&fleet).await;
-    assert_eq!(
-        fs::metadata(&file).unwrap().permissions().mode() & 0o777,
-        0o600
-    );
+    for (file, text) in files {
+        fleet.home.write(file, text);
+    }
+
+    let file = back_up_between_pings(&fleet).await;
+    let mode = fs::metadata(&file).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
     let saved = fleet.home.read("saved");
-    assert!(!saved.contains(MODEL_KEY) && !saved.contains(&Platform::Feishu.secret(0).1));
+    assert!(!saved.contains(MODEL_KEY));
+    assert!(!saved.contains(&Platform::Feishu.secret(0).1));
 
     let restore = ["restore", "--backup", &file, "--replace"];
-    assert_has(
-        &fleet.cli(&restore).await.unwrap_err(),
-        &["a gateway is running"],
-    );
+    let error = fleet.cli(&restore).await.unwrap_err();
+    assert_has(&error, &["a gateway is running"]);
+
     fleet.crash().await;
-    assert_has(
-        &fleet.cli(&restore[..3]).await.unwrap_err(),
-        &["already holds data", "--replace"],
-    );
-    fs::remove_dir_all(path(&fleet, "data/tasks/1-a")).unwrap();
+    let error = fleet
+        .cli(&["restore", "--backup", &file])
+        .await
+        .unwrap_err();
+    assert_has(&error, &["already holds data", "--replace"]);
+
+    fs::remove_dir_all(path_in_home(&fleet, "data/tasks/1-a")).unwrap();
     fleet.home.write("data/tasks/2-b/report.md", "later");
     fleet.cli(&restore).await.unwrap();
 
-    assert!(
-        files
-            .iter()
-            .all(|(file, text)| fleet.home.read(file) == *text)
-    );
+    for (file, text) in files {
+        // Not `assert_eq!`, which would print a megabyte.
+        assert!(fleet.home.read(file) == text, "{file} differs");
+    }
     assert!(!fleet.home.path().join("data/tasks/2-b").exists());
-    assert_eq!(remembered(&mut fleet).await, [true, false]);
+    assert_eq!(restart_and_recall(&mut fleet).await, ["pong-1"]);
     fleet.cli(&["restore"]).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_bad_file_is_refused_and_changes_nothing() {
     let mut fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+
     fleet.home.write("data/tasks/1-a/report.md", "then");
-    let file = backed_up(&fleet).await;
+    let file = back_up_between_pings(&fleet).await;
     fleet.home.write("data/tasks/1-a/report.md", "now");
-    assert_has(
-        &fleet
-            .cli(&["backup", &path(&fleet, "fleet.toml")])
-            .await
-            .unwrap_err(),
-        &["is not a backup"],
-    );
-    assert_has(
-        &fleet
-            .cli(&["backup", &path(&fleet, "nowhere/saved")])
-            .await
-            .unwrap_err(),
-        &["Choose a folder"],
-    );
+
+    let config = path_in_home(&fleet, "fleet.toml");
+    let error = fleet.cli(&["backup", &config]).await.unwrap_err();
+    assert_has(&error, &["is not a backup"]);
+
+    let in_missing_folder = path_in_home(&fleet, "nowhere/saved");
+    let error = fleet
+        .cli(&["backup", &in_missing_folder])
+        .await
+        .unwrap_err();
+    assert_has(&error, &["Choose a folder"]);
     fleet.terminate().await;
 
     let whole = fleet.home.read("saved");
@@ -105,61 +107,59 @@ async fn a_bad_file_is_refused_and_changes_nothing() {
     ];
     for (text, complaint) in cases {
         fleet.home.write("saved", &text);
-        assert_has(
-            &fleet
-                .cli(&["restore", "--backup", &file, "--replace"])
-                .await
-                .unwrap_err(),
-            &[complaint],
-        );
+        let error = fleet
+            .cli(&["restore", "--backup", &file, "--replace"])
+            .await
+            .unwrap_err();
+        assert_has(&error, &[complaint]);
     }
+
     assert_eq!(fleet.home.read("data/tasks/1-a/report.md"), "now");
-    assert_eq!(remembered(&mut fleet).await, [true, true]);
+    assert_eq!(restart_and_recall(&mut fleet).await, ["pong-1", "pong-2"]);
 }
 
 #[tokio::test]
 async fn a_damaged_database_can_be_replaced() {
-    let mut fleet = Fleet::start(
-        Layout {
-            sqlite: true,
-            ..Layout::shared(Platform::Feishu)
-        },
-        obliging,
-    )
-    .await;
-    let file = backed_up(&fleet).await;
+    let layout = Layout {
+        sqlite: true,
+        ..Layout::shared(Platform::Feishu)
+    };
+    let mut fleet = Fleet::start(layout, obliging).await;
+
+    let file = back_up_between_pings(&fleet).await;
     fleet.terminate().await;
     fleet.home.write("data/fleet.db", &"rubbish".repeat(1000));
+
     fleet
         .cli(&["restore", "--backup", &file, "--replace"])
         .await
         .unwrap();
-    assert_eq!(remembered(&mut fleet).await, [true, false]);
+    assert_eq!(restart_and_recall(&mut fleet).await, ["pong-1"]);
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_fleet_moves_from_sqlite_to_redis_and_back() {
-    let mut fleet = Fleet::start(
-        Layout {
-            sqlite: true,
-            ..Layout::shared(Platform::Feishu)
-        },
-        obliging,
-    )
-    .await;
-    let (file, redis) = (backed_up(&fleet).await, Redis::start().await);
+    let layout = Layout {
+        sqlite: true,
+        ..Layout::shared(Platform::Feishu)
+    };
+    let mut fleet = Fleet::start(layout, obliging).await;
+
+    let file = back_up_between_pings(&fleet).await;
+    let redis = Redis::start().await;
     fleet.terminate().await;
+
     let store = format!("[store]\nurl = {:?}", redis.url);
     fleet.home.append(&store);
     fleet.cli(&["restore", "--backup", &file]).await.unwrap();
-    assert_eq!(remembered(&mut fleet).await, [true, false]);
+    assert_eq!(restart_and_recall(&mut fleet).await, ["pong-1"]);
 
     fleet.settle().await;
     fleet.cli(&["backup", &file]).await.unwrap();
     fleet.terminate().await;
     fleet.home.replace(&store, "");
-    fs::remove_dir_all(path(&fleet, "data")).unwrap();
+    fs::remove_dir_all(path_in_home(&fleet, "data")).unwrap();
     fleet.cli(&["restore", "--backup", &file]).await.unwrap();
-    assert_eq!(remembered(&mut fleet).await, [true, false]);
+    assert_eq!(restart_and_recall(&mut fleet).await, ["pong-1"]);
 }

@@ -1,4 +1,4 @@
-//! `botfleet completions`.
+//! Tests of `botfleet completions`.
 
 use std::process::Command;
 
@@ -12,16 +12,14 @@ fn each_shell_gets_a_script_and_an_unknown_one_gets_the_list() {
             .output()
             .unwrap()
     };
+
     for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
-        assert_has(
-            &String::from_utf8(run(shell).stdout).unwrap(),
-            &["botfleet", "backup", "replace"],
-        );
+        let script = String::from_utf8(run(shell).stdout).unwrap();
+        assert_has(&script, &["botfleet", "backup", "replace"]);
     }
+
     let unknown = run("csh");
     assert!(!unknown.status.success());
-    assert_has(
-        &String::from_utf8(unknown.stderr).unwrap(),
-        &["csh", "bash", "zsh"],
-    );
+    let error = String::from_utf8(unknown.stderr).unwrap();
+    assert_has(&error, &["csh", "bash", "zsh"]);
 }

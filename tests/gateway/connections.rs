@@ -1,4 +1,4 @@
-//! Sockets, polls, tokens and proxies.
+//! How the gateway stays connected to a platform: sockets, polls, tokens and proxies.
 
 use std::time::{Duration, Instant};
 
@@ -11,20 +11,23 @@ use crate::support::{
 
 const TOKEN_IN_USE: &str = "another process is using this token";
 
-fn ready(body: &Value) -> bool {
+fn is_ready(body: &Value) -> bool {
     body["ready"] == true
 }
 
-async fn with_quick_pings(layout: impl Into<Layout>) -> Fleet {
+/// Feishu asks for a ping every second, so that a test need not wait long for a few.
+async fn prepare_with_quick_pings(layout: impl Into<Layout>) -> Fleet {
     let fleet = Fleet::prepare(layout, obliging).await;
     fleet.chat.wire.update(|wire| wire.ping_seconds = 1);
     fleet
 }
 
 #[tokio::test]
-async fn a_deaf_socket_is_replaced_and_quiet_ones_are_left_alone() {
-    let mut fleet = with_quick_pings(Platform::Feishu).await;
+async fn a_socket_that_carries_nothing_is_replaced_and_idle_ones_are_left_alone() {
+    let mut fleet = prepare_with_quick_pings(Platform::Feishu).await;
     fleet.connect().await;
+
+    // The third account's socket stops carrying anything, and no new one can be opened.
     fleet
         .chat
         .plant(Fault::answer(Call::Connect, 503, json!({})).always());
@@ -33,17 +36,18 @@ async fn a_deaf_socket_is_replaced_and_quiet_ones_are_left_alone() {
         .wire
         .update(|wire| wire.accounts[2].deaf = Some(1));
 
-    let deaf = format!("feishu:{}", feishu::app_id(2));
-    let shows_it = |it: &Value| it["account"] == deaf && it["state"] == "reconnecting";
-    let reconnecting = |body: &Value| body["accounts"].as_array().unwrap().iter().any(shows_it);
-    assert_eq!(
-        fleet
-            .gateway()
-            .readiness("the deaf account", reconnecting)
-            .await
-            .0,
-        503
-    );
+    let name = format!("feishu:{}", feishu::app_id(2));
+    let reconnecting = |body: &Value| {
+        let accounts = body["accounts"].as_array().unwrap();
+        accounts
+            .iter()
+            .any(|account| account["account"] == name && account["state"] == "reconnecting")
+    };
+    let (http_status, _) = fleet
+        .gateway()
+        .readiness("the deaf account", reconnecting)
+        .await;
+    assert_eq!(http_status, 503);
 
     fleet.chat.clear_faults();
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
@@ -54,71 +58,62 @@ on_both!(an_unreachable_platform_is_tried_until_it_answers);
 async fn an_unreachable_platform_is_tried_until_it_answers(platform: Platform) {
     let mut fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
     fleet.chat.plant(Fault::hang_up(Call::Connect).always());
+
     fleet.launch();
     fleet.chat.called(Call::Connect, "", 3).await;
     assert_eq!(fleet.gateway().get("/healthz").await.0, 200);
-    assert_eq!(
-        fleet
-            .gateway()
-            .readiness("not ready", |body| !ready(body))
-            .await
-            .0,
-        503
-    );
+    let (http_status, _) = fleet
+        .gateway()
+        .readiness("not ready", |body| !is_ready(body))
+        .await;
+    assert_eq!(http_status, 503);
 
     fleet.chat.clear_faults();
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
-    let (status, body) = fleet.gateway().readiness("ready", ready).await;
+    let (status, body) = fleet.gateway().readiness("ready", is_ready).await;
     let account = match platform {
         Platform::Feishu => format!("feishu:{}", feishu::app_id(0)),
         Platform::Telegram => format!("telegram:{}", telegram::bot_id(0)),
     };
     assert_eq!(status, 200);
-    assert_eq!(
-        [
-            &body["accounts"][0]["account"],
-            &body["accounts"][0]["state"]
-        ],
-        [&*account, "connected"]
-    );
+    assert_eq!(body["accounts"][0]["account"], account);
+    assert_eq!(body["accounts"][0]["state"], "connected");
 }
 
 #[tokio::test]
-async fn one_telegram_conflict_passes_unremarked() {
+async fn one_telegram_conflict_is_not_reported() {
     let mut fleet = Fleet::prepare(Layout::shared(Platform::Telegram), obliging).await;
     fleet.chat.plant(telegram::conflict());
     fleet.connect().await;
+
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     assert!(!fleet.gateway().process.stderr.text().contains(TOKEN_IN_USE));
 }
 
 #[tokio::test]
-async fn a_lasting_telegram_conflict_is_reported_and_outlived() {
+async fn a_lasting_telegram_conflict_is_reported_and_the_account_recovers_after_it() {
     let mut fleet = Fleet::prepare(Platform::Telegram, obliging).await;
     fleet
         .chat
         .plant(telegram::conflict().holding(&telegram::token(2)).always());
+
     fleet.launch();
     fleet.gateway().logged(&[TOKEN_IN_USE]).await;
-    assert_eq!(
-        fleet
-            .gateway()
-            .readiness("the conflict", |body| body
-                .to_string()
-                .contains(TOKEN_IN_USE))
-            .await
-            .0,
-        503
-    );
-    fleet
-        .chat
-        .deliver(&fleet.chat.compose("/status").copies[..2])
+    let shows_conflict = |body: &Value| body.to_string().contains(TOKEN_IN_USE);
+    let (http_status, _) = fleet
+        .gateway()
+        .readiness("the conflict", shows_conflict)
         .await;
-    fleet
+    assert_eq!(http_status, 503);
+
+    // Only the two other accounts can receive the command.
+    let message = fleet.chat.compose("/status");
+    fleet.chat.deliver(&message.copies[..2]).await;
+    let status = fleet
         .chat
         .post_where("the status", |post| post.is_status())
-        .await
-        .assert_shows(&[TOKEN_IN_USE]);
+        .await;
+    status.assert_shows(&[TOKEN_IN_USE]);
 
     fleet.chat.clear_faults();
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
@@ -127,20 +122,21 @@ async fn a_lasting_telegram_conflict_is_reported_and_outlived() {
 #[tokio::test]
 async fn a_refused_feishu_token_is_replaced_whatever_the_http_status() {
     let fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     let logins = fleet.chat.calls(Call::Login, "").len();
 
+    // Every token expires early.
     fleet.chat.wire.update(|wire| {
-        wire.tokens
-            .iter_mut()
-            .for_each(|(_, end)| *end = Instant::now())
+        for (_, expiry) in &mut wire.tokens {
+            *expiry = Instant::now();
+        }
     });
     fleet.chat.ask("<@fleet> ping-2", "pong-2").await;
-    fleet.chat.plant(Fault::answer(
-        Call::Send,
-        200,
-        json!({"code": 99_991_663, "msg": "Invalid access token"}),
-    ));
+
+    // A token is refused with HTTP 200.
+    let refusal = json!({"code": 99_991_663, "msg": "Invalid access token"});
+    fleet.chat.plant(Fault::answer(Call::Send, 200, refusal));
     fleet.chat.ask("<@fleet> ping-3", "pong-3").await;
 
     assert_eq!(fleet.chat.calls(Call::Login, "").len(), logins + 2);
@@ -149,28 +145,32 @@ async fn a_refused_feishu_token_is_replaced_whatever_the_http_status() {
 
 #[tokio::test]
 async fn a_feishu_token_is_renewed_before_it_is_refused() {
-    let mut fleet = with_quick_pings(Layout::shared(Platform::Feishu)).await;
+    let mut fleet = prepare_with_quick_pings(Layout::shared(Platform::Feishu)).await;
     fleet
         .chat
         .wire
         .update(|wire| wire.token_life = Duration::from_secs(2));
     fleet.connect().await;
+
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
+    // Four pings take longer than the token lasts.
     fleet.chat.pinged(0, 4).await;
     fleet.chat.ask("<@fleet> ping-2", "pong-2").await;
+
     assert!(fleet.chat.calls(Call::Expired, "").is_empty());
 }
 
 #[tokio::test]
 async fn idling_and_health_checks_cost_no_feishu_calls() {
-    let mut fleet = with_quick_pings(Layout::shared(Platform::Feishu)).await;
+    let mut fleet = prepare_with_quick_pings(Layout::shared(Platform::Feishu)).await;
     fleet.connect().await;
+
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     fleet.settle().await;
     let calls = || fleet.chat.wire.read(|wire| wire.calls.len());
     let before = calls();
 
-    fleet.gateway().readiness("ready", ready).await;
+    fleet.gateway().readiness("ready", is_ready).await;
     fleet.chat.pinged(0, 3).await;
     assert_eq!(calls(), before);
 }
@@ -178,92 +178,99 @@ async fn idling_and_health_checks_cost_no_feishu_calls() {
 #[tokio::test]
 async fn an_idle_telegram_account_waits_in_a_long_poll() {
     let fleet = Fleet::start(Layout::shared(Platform::Telegram), obliging).await;
+
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     fleet.settle().await;
     let polls = fleet.chat.calls(Call::Connect, "").len();
     assert!(polls <= 8, "{polls} polls for two messages");
 }
 
-/// Which of the platform's calls, its events and the model went through the proxy.
-async fn proxied(mut fleet: Fleet, proxy: &Proxy) -> [bool; 3] {
+/// Which kinds of traffic went through a proxy.
+#[derive(Debug, Default, PartialEq)]
+struct Proxied {
+    platform_calls: bool,
+    platform_events: bool,
+    model: bool,
+}
+
+/// Starts the gateway, has it answer one message, and tells what the proxy carried.
+async fn proxied_traffic(mut fleet: Fleet, proxy: &Proxy) -> Proxied {
     fleet.connect().await;
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
-    let events = proxy.carried("/ws/v2") || proxy.carried("etUpdates");
-    [
-        proxy.carried("pong-1"),
-        events,
-        proxy.carried("/chat/completions"),
-    ]
+    Proxied {
+        platform_calls: proxy.carried("pong-1"),
+        platform_events: proxy.carried("/ws/v2") || proxy.carried("etUpdates"),
+        model: proxy.carried("/chat/completions"),
+    }
 }
 
 on_both!(an_accounts_proxy_carries_its_calls_and_events_but_not_the_model);
 async fn an_accounts_proxy_carries_its_calls_and_events_but_not_the_model(platform: Platform) {
     for scheme in ["http", "socks5"] {
-        let (fleet, proxy) = (
-            Fleet::prepare(Layout::shared(platform), obliging).await,
-            Proxy::start().await,
-        );
+        let fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
+        let proxy = Proxy::start().await;
         fleet.home.set(
             &format!("[[{}]]", platform.name()),
             &format!("proxy = {:?}", proxy.url(scheme)),
         );
-        assert_eq!(
-            proxied(fleet, &proxy).await,
-            [true, true, false],
-            "{scheme}"
-        );
+
+        let expected = Proxied {
+            platform_calls: true,
+            platform_events: true,
+            model: false,
+        };
+        assert_eq!(proxied_traffic(fleet, &proxy).await, expected, "{scheme}");
     }
 }
 
 #[tokio::test]
 async fn a_models_proxy_carries_only_the_model() {
-    let (fleet, proxy) = (
-        Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await,
-        Proxy::start().await,
-    );
+    let fleet = Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await;
+    let proxy = Proxy::start().await;
     fleet.home.set(
         "[models.hermes]",
         &format!("proxy = {:?}", proxy.url("http")),
     );
-    assert_eq!(proxied(fleet, &proxy).await, [false, false, true]);
+
+    let expected = Proxied {
+        platform_calls: false,
+        platform_events: false,
+        model: true,
+    };
+    assert_eq!(proxied_traffic(fleet, &proxy).await, expected);
 }
 
 on_both!(no_proxy_exempts_a_host_and_loopback_skips_the_machines_proxy);
 async fn no_proxy_exempts_a_host_and_loopback_skips_the_machines_proxy(platform: Platform) {
-    let (mut fleet, proxy) = (
-        Fleet::prepare(Layout::shared(platform), obliging).await,
-        Proxy::start().await,
-    );
+    let mut fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
+    let proxy = Proxy::start().await;
     fleet.home.set(
         &format!("[[{}]]", platform.name()),
         &format!("proxy = {:?}", proxy.url("http")),
     );
     fleet.env.push(("NO_PROXY", "127.0.0.1".into()));
-    assert_eq!(proxied(fleet, &proxy).await, [false; 3]);
+    assert_eq!(proxied_traffic(fleet, &proxy).await, Proxied::default());
 
-    let (mut fleet, proxy) = (
-        Fleet::prepare(Layout::shared(platform), obliging).await,
-        Proxy::start().await,
-    );
+    let mut fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
+    let proxy = Proxy::start().await;
     fleet.env.push(("HTTP_PROXY", proxy.url("http")));
-    assert_eq!(proxied(fleet, &proxy).await, [false; 3]);
+    assert_eq!(proxied_traffic(fleet, &proxy).await, Proxied::default());
 }
 
 on_both!(failures_show_no_secret_in_log_status_or_chat);
 async fn failures_show_no_secret_in_log_status_or_chat(platform: Platform) {
     let script = |_: &Request| {
-        Reply::error(
-            401,
-            "invalid_api_key",
-            &format!("Incorrect API key provided: {MODEL_KEY}"),
-        )
+        let message = format!("Incorrect API key provided: {MODEL_KEY}");
+        Reply::error(401, "invalid_api_key", &message)
     };
     let mut fleet = Fleet::prepare(Layout::shared(platform), script).await;
+
+    // Logging in, connecting, sending and the model each fail.
     fleet.chat.plant(Fault::hang_up(Call::Login));
     fleet.chat.plant(Fault::hang_up(Call::Connect).always());
     fleet.launch();
     fleet.chat.called(Call::Connect, "", 2).await;
-    let readiness = fleet.gateway().get("/readyz").await.1;
+    let (_, readiness) = fleet.gateway().get("/readyz").await;
     fleet.chat.clear_faults();
     fleet.chat.plant(Fault::hang_up(Call::Send));
     fleet.chat.ask("<@fleet> hello", "could not answer").await;
@@ -271,12 +278,10 @@ async fn failures_show_no_secret_in_log_status_or_chat(platform: Platform) {
 
     let posts = fleet.chat.wire.read(|wire| format!("{:?}", wire.posts));
     let everything = [readiness, posts, fleet.gateway().process.stderr.text()].join("\n");
-    let secret = platform.secret(0).1;
-    for secret in [
-        secret.rsplit(':').next().unwrap(),
-        MODEL_KEY,
-        "socket-ticket",
-    ] {
+    let (_, account_secret) = platform.secret(0);
+    // A Telegram token starts with the bot's id, which is public.
+    let account_secret = account_secret.rsplit(':').next().unwrap();
+    for secret in [account_secret, MODEL_KEY, "socket-ticket"] {
         assert!(
             !everything.contains(secret),
             "{secret} shows in:\n{everything}"
@@ -287,22 +292,22 @@ async fn failures_show_no_secret_in_log_status_or_chat(platform: Platform) {
 on_both!(one_account_with_a_bad_secret_does_not_silence_the_chat);
 async fn one_account_with_a_bad_secret_does_not_silence_the_chat(platform: Platform) {
     let mut fleet = Fleet::prepare(platform, obliging).await;
-    let secret = platform.secret(2).1;
+    let (_, secret) = platform.secret(2);
     fleet.home.replace(&secret, &format!("{secret}wrong"));
     fleet.launch();
-    let states = |body: &serde_json::Value| {
-        [0, 1, 2].map(|account| body["accounts"][account]["state"].clone())
-    };
+
+    let states = |body: &Value| [0, 1, 2].map(|account| body["accounts"][account]["state"].clone());
     fleet
         .gateway()
         .readiness("one refusal", |body| {
             states(body) == ["connected", "connected", "refused"]
         })
         .await;
-    fleet
-        .chat
-        .deliver(&fleet.chat.compose("@b_coder ping-1").copies[..2])
-        .await;
+
+    // The coder's own account is the refused one, so another account sends its answer.
+    let message = fleet.chat.compose("@b_coder ping-1");
+    fleet.chat.deliver(&message.copies[..2]).await;
     assert_ne!(fleet.chat.shown("pong-1").await.account, "b_coder");
+    // The refused logins would otherwise fail the test.
     fleet.chat.take_refusals();
 }

@@ -1,4 +1,5 @@
-//! The console: its door, a real browser in it, the commands that share its API, and the demo.
+//! The console's access checks, a real browser in it, the commands that share its API, and the
+//! demo.
 
 use std::path::Path;
 
@@ -7,10 +8,11 @@ use tokio::process::Command;
 
 use crate::support::scripts::obliging;
 use crate::support::{
-    Ending, Fleet, MODEL_KEY, Model, Platform, Process, Reply, Request, assert_has, client,
+    Ending, Fleet, MODEL_KEY, Model, Platform, Process, Reply, Request, TRIO, assert_has, client,
 };
 
-const SCRIPT: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
+/// Markup that the console must show as text.
+const HOSTILE_HTML: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
 
 fn botfleet(home: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
@@ -22,34 +24,42 @@ fn botfleet(home: &Path) -> Command {
     command
 }
 
-/// The address and the code of a link.
-fn parts(link: &str) -> (String, String) {
-    link.trim()
-        .split_once("/#code=")
-        .map(|(base, code)| (base.into(), code.into()))
-        .unwrap()
+/// The address and the code of a sign-in link.
+fn split_link(link: &str) -> (String, String) {
+    let (base, code) = link.trim().split_once("/#code=").unwrap();
+    (base.into(), code.into())
 }
 
+/// Returns the session's token, or `None` if the link is refused.
 async fn sign_in(link: &str) -> Option<String> {
-    let (base, code) = parts(link);
-    let answer = client()
+    let (base, code) = split_link(link);
+    let response = client()
         .post(format!("{base}/api/sign-in"))
         .json(&json!({"code": code}))
         .send()
         .await
         .unwrap();
-    Some(
-        answer.json::<Value>().await.ok()?["token"]
-            .as_str()?
-            .to_owned(),
-    )
+    let body: Value = response.json().await.ok()?;
+    body["token"].as_str().map(String::from)
+}
+
+/// Signs in with `link`, and fetches the overview.
+async fn fetch_overview(link: &str) -> Value {
+    let (base, _) = split_link(link);
+    let token = sign_in(link).await.unwrap();
+    let request = client()
+        .get(format!("{base}/api/overview"))
+        .bearer_auth(token);
+    request.send().await.unwrap().json().await.unwrap()
 }
 
 #[tokio::test]
-async fn the_door_wants_a_token_its_own_host_and_origin_and_a_small_body() {
+async fn the_api_needs_a_token_its_own_host_and_origin_and_a_small_body() {
     let mut fleet = Fleet::start(Platform::Feishu, obliging).await;
+
     let link = fleet.gateway().process.stdout.line(&["#code="]).await;
-    let (base, token) = (parts(&link).0, sign_in(&link).await.unwrap());
+    let (base, _) = split_link(&link);
+    let token = sign_in(&link).await.unwrap();
     assert_eq!(sign_in(&link).await, None, "a link works once");
 
     let say = |text: String| {
@@ -91,6 +101,8 @@ async fn the_door_wants_a_token_its_own_host_and_origin_and_a_small_body() {
     for (request, status) in refused {
         assert_eq!(request.send().await.unwrap().status(), status);
     }
+
+    // A button's command that fails is an error, with the reason in its body.
     let press = |text: &str| {
         client()
             .post(format!("{base}/api/room"))
@@ -99,15 +111,17 @@ async fn the_door_wants_a_token_its_own_host_and_origin_and_a_small_body() {
     let refusal = press("/retry 9").bearer_auth(&token).send().await.unwrap();
     assert_eq!(refusal.status(), 409);
     assert_has(&refusal.text().await.unwrap(), &["#9"]);
+
     let page = client().get(&base).send().await.unwrap();
-    assert_has(
-        page.headers()["content-security-policy"].to_str().unwrap(),
-        &["default-src 'none'", "script-src 'self'"],
-    );
+    let policy = page.headers()["content-security-policy"].to_str().unwrap();
+    assert_has(policy, &["default-src 'none'", "script-src 'self'"]);
+
+    // None of the refused requests has halted the fleet.
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
 
+    // The token outlasts a restart, and the history is what the model was sent.
     fleet.crash_and_restart().await;
-    let base = parts(&fleet.cli(&["console"]).await.unwrap()).0;
+    let (base, _) = split_link(&fleet.cli(&["console"]).await.unwrap());
     let get = async |path: &str| {
         client()
             .get(format!("{base}/api/{path}"))
@@ -116,19 +130,16 @@ async fn the_door_wants_a_token_its_own_host_and_origin_and_a_small_body() {
             .await
             .unwrap()
     };
-    let history: Value = get("chats/feishu:oc_dev:hermes")
-        .await
-        .json()
-        .await
-        .unwrap();
+    let response = get("chats/feishu:oc_dev:hermes").await;
+    let history: Value = response.json().await.unwrap();
     let sent = fleet.model.request("hermes", 0).await;
+    assert_eq!(history["prompt"]["system"], sent.messages()[0]["content"]);
     assert_eq!(
-        [
-            &history["prompt"]["system"],
-            &history["messages"][0]["text"]
-        ],
-        [0, 1].map(|nth| &sent.messages()[nth]["content"])
+        history["messages"][0]["text"],
+        sent.messages()[1]["content"]
     );
+
+    // Signing out ends the token.
     client()
         .delete(format!("{base}/api/session"))
         .bearer_auth(&token)
@@ -142,19 +153,17 @@ async fn the_door_wants_a_token_its_own_host_and_origin_and_a_small_body() {
 #[tokio::test]
 async fn status_usage_halt_and_resume_work_with_and_without_a_gateway() {
     let mut fleet = Fleet::start(Platform::Feishu, obliging).await;
+
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
-    let usage: Value =
-        serde_json::from_str(&fleet.cli(&["usage", "--json"]).await.unwrap()).unwrap();
-    assert_eq!(
-        [&usage[0]["tokens"], &usage[0]["bots"]["b_coder"]["tokens"]],
-        [99, 99]
-    );
+    let output = fleet.cli(&["usage", "--json"]).await.unwrap();
+    let usage: Value = serde_json::from_str(&output).unwrap();
+    assert_eq!(usage[0]["tokens"], 99);
+    assert_eq!(usage[0]["bots"]["b_coder"]["tokens"], 99);
+
     fleet.chat.say("<@hermes> ponder").await;
     fleet.model.request("hermes", 0).await;
-    assert_has(
-        &fleet.cli(&["status"]).await.unwrap(),
-        &["is running", "Turns: 1 running", ": connected"],
-    );
+    let output = fleet.cli(&["status"]).await.unwrap();
+    assert_has(&output, &["is running", "Turns: 1 running", ": connected"]);
     let (_, metrics) = fleet.gateway().get("/metrics").await;
     assert_has(
         &metrics,
@@ -171,20 +180,18 @@ async fn status_usage_halt_and_resume_work_with_and_without_a_gateway() {
         .chat
         .ask("<@hermes> ping-2", "halted by the command line")
         .await;
+
     fleet.terminate().await;
-    assert_has(
-        &fleet.cli(&["status"]).await.unwrap(),
-        &["No gateway is running", "Halted by"],
-    );
-    assert_has(
-        &fleet.cli(&["console"]).await.unwrap_err(),
-        &["No gateway is running"],
-    );
-    let at_once = futures_util::future::join_all(
-        [&["status"], &["resume"], &["usage"]].map(|it| fleet.cli(it)),
-    )
-    .await;
-    assert!(at_once.iter().all(Result::is_ok), "{at_once:?}");
+    let output = fleet.cli(&["status"]).await.unwrap();
+    assert_has(&output, &["No gateway is running", "Halted by"]);
+    let error = fleet.cli(&["console"]).await.unwrap_err();
+    assert_has(&error, &["No gateway is running"]);
+
+    // Commands that open the store themselves can run at the same time.
+    let commands = [&["status"], &["resume"], &["usage"]].map(|arguments| fleet.cli(arguments));
+    let results = futures_util::future::join_all(commands).await;
+    assert!(results.iter().all(Result::is_ok), "{results:?}");
+
     fleet.connect().await;
     fleet.chat.ask("<@hermes> ping-3", "pong-3").await;
 }
@@ -193,24 +200,22 @@ async fn status_usage_halt_and_resume_work_with_and_without_a_gateway() {
 async fn an_empty_home_starts_on_the_key_in_the_environment_or_asks_for_one() {
     let home = tempfile::tempdir().unwrap();
     for key in [None, Some("sk-never-sent-anywhere")] {
-        let mut gateway = Process::spawn(
-            botfleet(&home.path().join("new"))
-                .current_dir(home.path())
-                .envs(key.map(|key| ("ANTHROPIC_API_KEY", key))),
-        );
+        let mut command = botfleet(&home.path().join("new"));
+        command.current_dir(home.path());
+        if let Some(key) = key {
+            command.env("ANTHROPIC_API_KEY", key);
+        }
+        let mut gateway = Process::spawn(&mut command);
         let link = gateway.stdout.line(&["#code="]).await;
-        let request = client()
-            .get(format!("{}/api/overview", parts(&link).0))
-            .bearer_auth(sign_in(&link).await.unwrap());
-        let overview: Value = request.send().await.unwrap().json().await.unwrap();
-        assert_eq!(overview["team"], json!(crate::support::TRIO));
+
+        let overview = fetch_overview(&link).await;
+        assert_eq!(overview["team"], json!(TRIO));
         let has_claude = overview["bots"][0]["model"]
             .as_str()
             .is_some_and(|model| model.starts_with("claude"));
-        assert_eq!(
-            (has_claude, overview["providers"].is_null()),
-            (key.is_some(), key.is_some())
-        );
+        assert_eq!(has_claude, key.is_some());
+        // The page offers providers only while it has no key.
+        assert_eq!(overview["providers"].is_null(), key.is_some());
         gateway.kill().await;
     }
 }
@@ -225,6 +230,7 @@ async fn the_demo_needs_no_key_and_leaves_nothing_behind() {
                 .env("LANG", locale)
                 .env("TMPDIR", folder.path()),
         );
+
         assert!(demo.exit().await.success());
         assert_has(
             &demo.stdout.text(),
@@ -240,8 +246,23 @@ async fn the_demo_needs_no_key_and_leaves_nothing_behind() {
     }
 }
 
-/// It slips a script into everything.
-fn mischievous(request: &Request) -> Reply {
+/// The reply to a message in the chat, outside any task or debate.
+fn chat_with_hostile_html(request: &Request) -> Reply {
+    let news = request.news();
+    if news.contains("ponder") {
+        return Reply::held();
+    }
+    match request.results().len() {
+        0 if news.contains("guarded") => Reply::run(&format!(
+            "echo guarded '{HOSTILE_HTML}'; cp inbox/notes.txt sent.txt"
+        )),
+        1 => Reply::call("send_file", json!({"path": "sent.txt"})),
+        _ => Reply::text(format!("{HOSTILE_HTML} [a link](javascript:alert(3))")),
+    }
+}
+
+/// Plays every role, and puts [`HOSTILE_HTML`] into everything that it writes.
+fn answer_with_hostile_html(request: &Request) -> Reply {
     let stage = request
         .tools()
         .into_iter()
@@ -249,37 +270,53 @@ fn mischievous(request: &Request) -> Reply {
         .unwrap_or_default()
         .to_owned();
     let cases = ["test -s page.html", "grep img page.html"]
-        .map(|command| json!({"case": SCRIPT, "command": command}));
+        .map(|command| json!({"case": HOSTILE_HTML, "command": command}));
+
     let arguments = match (&*stage, request.results().len()) {
         ("submit_order", _) => {
-            json!({"title": SCRIPT, "goal": SCRIPT, "acceptance": [SCRIPT], "trivial": true})
+            json!({
+                "title": HOSTILE_HTML,
+                "goal": HOSTILE_HTML,
+                "acceptance": [HOSTILE_HTML],
+                "trivial": true,
+            })
         }
         ("submit_work", 0) => {
             return Reply::call(
                 "write_file",
-                json!({"path": "page.html", "content": SCRIPT}),
+                json!({"path": "page.html", "content": HOSTILE_HTML}),
             );
         }
-        ("submit_work", _) => json!({"summary": SCRIPT}),
+        ("submit_work", _) => json!({"summary": HOSTILE_HTML}),
         ("submit_review", _) => {
-            json!({"verdict": "pass", "falsification": cases, "normal": SCRIPT, "abnormal": SCRIPT, "extreme": SCRIPT})
+            json!({
+                "verdict": "pass",
+                "falsification": cases,
+                "normal": HOSTILE_HTML,
+                "abnormal": HOSTILE_HTML,
+                "extreme": HOSTILE_HTML,
+            })
         }
-        ("submit_ruling", _) => json!({"decision": "accept", "reason": SCRIPT}),
+        ("submit_ruling", _) => json!({"decision": "accept", "reason": HOSTILE_HTML}),
         ("submit_ballot", _) => {
-            let risk = json!({"title": SCRIPT, "severity": 5, "likelihood": 2, "reversible": false, "mitigation": SCRIPT});
-            json!({"position": SCRIPT, "argument": SCRIPT, "confidence": 0.5, "risks": [risk]})
+            let risk = json!({
+                "title": HOSTILE_HTML,
+                "severity": 5,
+                "likelihood": 2,
+                "reversible": false,
+                "mitigation": HOSTILE_HTML,
+            });
+            json!({
+                "position": HOSTILE_HTML,
+                "argument": HOSTILE_HTML,
+                "confidence": 0.5,
+                "risks": [risk],
+            })
         }
         ("submit_verdict", _) => {
-            json!({"decision": SCRIPT, "reasons": [SCRIPT], "confidence": 0.5})
+            json!({"decision": HOSTILE_HTML, "reasons": [HOSTILE_HTML], "confidence": 0.5})
         }
-        _ if request.news().contains("ponder") => return Reply::held(),
-        (_, 0) if request.news().contains("guarded") => {
-            return Reply::run(&format!(
-                "echo guarded '{SCRIPT}'; cp inbox/notes.txt sent.txt"
-            ));
-        }
-        (_, 1) => return Reply::call("send_file", json!({"path": "sent.txt"})),
-        _ => return Reply::text(format!("{SCRIPT} [a link](javascript:alert(3))")),
+        _ => return chat_with_hostile_html(request),
     };
     Reply::call(&stage, arguments)
 }
@@ -287,27 +324,21 @@ fn mischievous(request: &Request) -> Reply {
 #[tokio::test]
 #[ignore = "needs Chromium, and `npm ci` in tests/console"]
 async fn a_new_user_in_a_real_browser() {
-    let (folder, model) = (
-        tempfile::tempdir().unwrap(),
-        Model::start(mischievous).await,
-    );
-    let (home, project) = (folder.path().join("home"), folder.path().join("app"));
+    let folder = tempfile::tempdir().unwrap();
+    let model = Model::start(answer_with_hostile_html).await;
+    let home = folder.path().join("home");
+    let project = folder.path().join("app");
     let prepare = "mkdir home app; cd app; printf 'test:\\n\\ttrue\\n' > Makefile; git init -q; \
                    git add .; git -c user.name=a -c user.email=a@example.invalid commit -qm First";
-    assert!(
-        Command::new("sh")
-            .args(["-ec", prepare])
-            .current_dir(folder.path())
-            .status()
-            .await
-            .unwrap()
-            .success()
-    );
-    std::fs::write(
-        home.join("fleet.toml"),
-        "[[harness.rules]]\ncommand = 'echo guarded*'\nverdict = 'ask'\n",
-    )
-    .unwrap();
+    let prepared = Command::new("sh")
+        .args(["-ec", prepare])
+        .current_dir(folder.path())
+        .status()
+        .await
+        .unwrap();
+    assert!(prepared.success());
+    let config = "[[harness.rules]]\ncommand = 'echo guarded*'\nverdict = 'ask'\n";
+    std::fs::write(home.join("fleet.toml"), config).unwrap();
     let gateway = Process::spawn(botfleet(&home).current_dir(&project));
     let link = gateway.stdout.line(&["#code="]).await;
 
@@ -323,29 +354,28 @@ async fn a_new_user_in_a_real_browser() {
         "{}",
         String::from_utf8_lossy(&browsed.stderr)
     );
-    assert_eq!(
-        std::fs::read_to_string(project.join("page.html")).unwrap(),
-        SCRIPT
-    );
-    let [fleet, variables] =
-        ["fleet.toml", ".env"].map(|name| std::fs::read_to_string(home.join(name)).unwrap());
-    assert!(
-        variables.contains(MODEL_KEY) && !fleet.contains(MODEL_KEY) && !fleet.contains("wrong"),
-        "{fleet}"
-    );
-    assert_eq!(
-        model.requests().last().map(|request| request.ending),
-        Some(Some(Ending::Dropped))
-    );
+
+    let page = std::fs::read_to_string(project.join("page.html")).unwrap();
+    assert_eq!(page, HOSTILE_HTML);
+
+    let config = std::fs::read_to_string(home.join("fleet.toml")).unwrap();
+    let variables = std::fs::read_to_string(home.join(".env")).unwrap();
+    assert!(variables.contains(MODEL_KEY));
+    assert!(!config.contains(MODEL_KEY), "{config}");
+    assert!(!config.contains("wrong"), "{config}");
+
+    let last_request = model.requests().pop().unwrap();
+    assert_eq!(last_request.ending, Some(Ending::Dropped));
 }
 
 #[tokio::test]
-async fn a_key_that_was_rejected_is_no_secret() {
+async fn a_key_that_was_rejected_is_not_redacted() {
     let home = tempfile::tempdir().unwrap();
     let model = Model::start(obliging).await;
     let gateway = Process::spawn(&mut botfleet(home.path()));
     let link = gateway.stdout.line(&["#code="]).await;
-    let (base, token) = (parts(&link).0, sign_in(&link).await.unwrap());
+    let (base, _) = split_link(&link);
+    let token = sign_in(&link).await.unwrap();
     let post = |path: &str, body: Value| {
         client()
             .post(format!("{base}/api/{path}"))
@@ -353,20 +383,15 @@ async fn a_key_that_was_rejected_is_no_secret() {
             .json(&body)
             .send()
     };
+
     for (key, status) in [("my-project-name", 400), (MODEL_KEY, 200)] {
-        let answer = post(
-            "model",
-            json!({"base_url": model.url, "model": "hermes", "key": key}),
-        )
-        .await;
-        assert_eq!(answer.unwrap().status(), status);
+        let settings = json!({"base_url": model.url, "model": "hermes", "key": key});
+        let response = post("model", settings).await.unwrap();
+        assert_eq!(response.status(), status);
     }
-    post(
-        "room",
-        json!({"text": format!("@hermes my-project-name {MODEL_KEY}")}),
-    )
-    .await
-    .unwrap();
+    let message = json!({"text": format!("@hermes my-project-name {MODEL_KEY}")});
+    post("room", message).await.unwrap();
+
     let asked = model
         .request_where("the message", 0, |request| {
             request.news().contains("[REDACTED]")
@@ -379,20 +404,16 @@ async fn a_key_that_was_rejected_is_no_secret() {
 async fn accounts_that_a_reload_adds_can_be_claimed() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.replace("leads = ", "# leads = ");
-    let whole = fleet.home.read("fleet.toml");
-    fleet
-        .home
-        .write("fleet.toml", &whole[..whole.find("[[feishu]]").unwrap()]);
+    let config = fleet.home.read("fleet.toml");
+    let (without_accounts, _) = config.split_once("[[feishu]]").unwrap();
+    fleet.home.write("fleet.toml", without_accounts);
     fleet.launch();
     let link = fleet.gateway().process.stdout.line(&["#code="]).await;
-    fleet.home.write("fleet.toml", &whole);
+
+    fleet.home.write("fleet.toml", &config);
     fleet.gateway().process.signal("HUP").await;
+
     let claim = fleet.gateway().process.stdout.line(&["/claim"]).await;
-    let asking = client()
-        .get(format!("{}/api/overview", parts(&link).0))
-        .bearer_auth(sign_in(&link).await.unwrap());
-    assert_eq!(
-        asking.send().await.unwrap().json::<Value>().await.unwrap()["claim"],
-        claim.trim()
-    );
+    let overview = fetch_overview(&link).await;
+    assert_eq!(overview["claim"], claim.trim());
 }

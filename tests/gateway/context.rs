@@ -3,17 +3,22 @@
 use serde_json::json;
 
 use crate::support::scripts::{calling, obliging};
-use crate::support::{Fleet, LEAD, MEMBER, Platform, Reply, Request, assert_has, say};
+use crate::support::{Fleet, LEAD, MEMBER, Place, Platform, Reply, Request, assert_has, say};
 
-fn is_summary(request: &Request) -> bool {
+fn is_summary_request(request: &Request) -> bool {
     request.prompt().starts_with("Summarise")
 }
 
-async fn outgrowing_its_context() -> Fleet {
-    let script = |request: &Request| match request.nth {
-        _ if is_summary(request) => Reply::text("the-gist"),
-        ..12 => Reply::run(&format!("seq {} 90000", request.nth)),
-        _ => Reply::text("finished"),
+/// The coder runs twelve commands whose output is more than its context holds.
+async fn prepare_with_small_context() -> Fleet {
+    let script = |request: &Request| {
+        if is_summary_request(request) {
+            Reply::text("the-gist")
+        } else if request.nth < 12 {
+            Reply::run(&format!("seq {} 90000", request.nth))
+        } else {
+            Reply::text("finished")
+        }
     };
     let fleet = Fleet::prepare(Platform::Feishu, script).await;
     fleet.home.set("[models.b_coder]", "context = 12000");
@@ -35,6 +40,7 @@ async fn the_first_request_is_small_and_each_later_one_extends_it() {
             .home
             .replace("language = \"en\"", &format!("language = {language:?}"));
         fleet.connect().await;
+
         fleet.chat.ask("<@hermes> hi", "answer-of-hermes").await;
         fleet.chat.ask("<@hermes> run it", "answer-of-hermes").await;
         fleet.crash_and_restart().await;
@@ -48,43 +54,42 @@ async fn the_first_request_is_small_and_each_later_one_extends_it() {
             .collect();
         assert!(bodies[0].len() <= 9000, "{} bytes", bodies[0].len());
         for pair in bodies.windows(2) {
-            assert!(
-                pair[1].starts_with(pair[0].trim_end_matches([']', '}'])),
-                "{pair:#?}"
-            );
+            // A body ends with the brackets that close its list of messages.
+            let earlier = pair[0].trim_end_matches([']', '}']);
+            assert!(pair[1].starts_with(earlier), "{pair:#?}");
         }
     }
 }
 
 #[tokio::test]
 async fn a_history_is_compacted_before_it_overflows_and_keeps_its_task() {
-    let mut fleet = outgrowing_its_context().await;
+    let mut fleet = prepare_with_small_context().await;
     fleet.connect().await;
+
     fleet.chat.ask("<@b_coder> the-task", "finished").await;
+
     let requests = fleet.model.requests();
-    assert!(
-        requests
-            .iter()
-            .all(|request| request.body.to_string().len() < 36_000)
-    );
-    requests
-        .last()
-        .unwrap()
-        .assert_holds(&["the-task", "the-gist"], &[]);
+    for request in &requests {
+        assert!(request.body.to_string().len() < 36_000);
+    }
+    let last = requests.last().unwrap();
+    last.assert_holds(&["the-task", "the-gist"], &[]);
 }
 
 #[tokio::test]
 async fn a_spent_budget_pauses_a_turn_before_its_summary_and_loses_nothing() {
-    let mut fleet = outgrowing_its_context().await;
+    let mut fleet = prepare_with_small_context().await;
     // Each grant is spent by one call, so one of the pauses falls on the summary.
     fleet.home.append("[budget]\ndaily_tokens = 50");
     fleet.connect().await;
+
     fleet.chat.ask("<@b_coder> the-task", "is spent").await;
-    while !fleet.model.requests().iter().any(is_summary) {
+    while !fleet.model.requests().iter().any(is_summary_request) {
         let calls = fleet.model.requests().len();
         fleet.chat.ask("/budget +99", "is spent").await;
         assert_eq!(fleet.model.requests().len(), calls + 1);
     }
+
     fleet.crash_and_restart().await;
     let calls = fleet.model.requests().len();
     fleet.chat.ask("/budget +1M", "finished").await;
@@ -92,45 +97,42 @@ async fn a_spent_budget_pauses_a_turn_before_its_summary_and_loses_nothing() {
 }
 
 #[tokio::test]
-async fn a_reported_overflow_is_mended_or_shown_and_the_next_message_works() {
-    let script = |request: &Request| match request.prompt() {
-        _ if is_summary(request) => Reply::text("the-gist"),
-        prompt
-            if prompt.contains("hopeless")
-                || prompt.contains("bulky") && prompt.contains("ping-2") =>
-        {
-            Reply::error(
-                400,
-                "context_length_exceeded",
-                "This model's maximum context length is 8192 tokens",
-            )
+async fn a_reported_overflow_is_compacted_or_shown_and_the_next_message_works() {
+    let script = |request: &Request| {
+        if is_summary_request(request) {
+            return Reply::text("the-gist");
         }
-        _ => obliging(request),
+        let prompt = request.prompt();
+        let never_fits = prompt.contains("hopeless");
+        let needs_compaction = prompt.contains("bulky") && prompt.contains("ping-2");
+        if never_fits || needs_compaction {
+            let message = "This model's maximum context length is 8192 tokens";
+            return Reply::error(400, "context_length_exceeded", message);
+        }
+        obliging(request)
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    fleet
-        .chat
-        .ask(
-            format!("<@hermes> {} ping-1", "bulky ".repeat(500)),
-            "pong-1",
-        )
-        .await;
+
+    let bulky = format!("<@hermes> {} ping-1", "bulky ".repeat(500));
+    fleet.chat.ask(bulky, "pong-1").await;
     fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
     fleet.chat.ask("<@hermes> hopeless", "does not fit").await;
     fleet.chat.ask("<@hermes> ping-3", "pong-3").await;
+
     assert!(fleet.model.requests().len() <= 14);
 }
 
 #[tokio::test]
 async fn compress_leaves_only_a_summary() {
     let script = |request: &Request| {
-        if is_summary(request) {
+        if is_summary_request(request) {
             Reply::text("the-gist")
         } else {
             obliging(request)
         }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet
         .chat
         .ask("<@hermes> old-detail ping-1", "pong-1")
@@ -140,45 +142,49 @@ async fn compress_leaves_only_a_summary() {
         .ask("/compress <@hermes>", "Compressed from")
         .await;
     fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
-    fleet
-        .model
-        .request("hermes", 2)
-        .await
-        .assert_holds(&["the-gist"], &["old-detail"]);
+
+    let request = fleet.model.request("hermes", 2).await;
+    request.assert_holds(&["the-gist"], &["old-detail"]);
+}
+
+/// Those of `notes` that `prompt` holds.
+fn notes_in<'a>(prompt: &str, notes: &[&'a str]) -> Vec<&'a str> {
+    notes
+        .iter()
+        .copied()
+        .filter(|note| prompt.contains(note))
+        .collect()
 }
 
 #[tokio::test]
 async fn only_a_lead_changes_what_is_remembered() {
-    let fleet = Fleet::start(
-        Platform::Feishu,
-        calling([("remember", json!({"text": "bots-own-note"}))]),
-    )
-    .await;
-    let proposal = fleet.chat.ask("<@hermes> go", "bots-own-note").await;
-    fleet.chat.shown("finished").await;
-    fleet
-        .chat
-        .ask(say("/remember members-note").by(MEMBER), "Proposed")
-        .await;
-    fleet
-        .chat
-        .ask("/remember leads-note", "will remember")
-        .await;
-    fleet
-        .chat
-        .ask("/remember @b_coder coders-note", "will remember")
-        .await;
-    let system = async || {
-        fleet.chat.ask("<@hermes> again", "finished").await;
-        let prompt = fleet.model.requests().pop().unwrap().messages()[0].to_string();
-        ["bots-own-note", "members-note", "leads-note", "coders-note"]
-            .map(|note| prompt.contains(note))
+    let script = calling([("remember", json!({"text": "bots-own-note"}))]);
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    let chat = &fleet.chat;
+
+    let hermes_notes = async || {
+        chat.ask("<@hermes> again", "finished").await;
+        let system_prompt = fleet.model.requests().pop().unwrap().messages()[0].to_string();
+        notes_in(
+            &system_prompt,
+            &["bots-own-note", "members-note", "leads-note", "coders-note"],
+        )
     };
-    assert_eq!(system().await, [false, false, true, false]);
-    fleet.chat.press(LEAD, &proposal, "Allow").await;
-    fleet.chat.ask("/remember", "1. leads-note").await;
-    fleet.chat.ask("/forget 1", "Forgotten").await;
-    assert_eq!(system().await, [true, false, false, false]);
+
+    // A bot and a member can only propose a note.
+    let proposal = chat.ask("<@hermes> go", "bots-own-note").await;
+    chat.shown("finished").await;
+    chat.ask(say("/remember members-note").by(MEMBER), "Proposed")
+        .await;
+    chat.ask("/remember leads-note", "will remember").await;
+    chat.ask("/remember @b_coder coders-note", "will remember")
+        .await;
+    assert_eq!(hermes_notes().await, ["leads-note"]);
+
+    chat.press(LEAD, &proposal, "Allow").await;
+    chat.ask("/remember", "1. leads-note").await;
+    chat.ask("/forget 1", "Forgotten").await;
+    assert_eq!(hermes_notes().await, ["bots-own-note"]);
 }
 
 #[tokio::test]
@@ -188,64 +194,58 @@ async fn a_note_stays_in_its_chat_unless_it_is_for_everywhere() {
         .home
         .write("profiles/hermes/USER.md", "about-the-lead");
     fleet.connect().await;
-    let direct = |text: &str| say(text).to(crate::support::Place::Direct);
-    fleet
-        .chat
-        .ask(direct("/remember private-note"), "in this chat")
-        .await;
-    fleet
-        .chat
-        .ask(direct("/remember everywhere: common-note"), "in every chat")
-        .await;
-    fleet.chat.ask("/remember rooms-note", "in this chat").await;
-    let known = || {
-        let prompt = fleet.model.requests().pop().unwrap().prompt();
-        [
-            "private-note",
-            "common-note",
-            "rooms-note",
-            "about-the-lead",
-        ]
-        .map(|note| prompt.contains(note))
-    };
-    fleet.chat.ask("<@hermes> go", "finished").await;
-    assert_eq!(known(), [false, true, true, false]);
-    fleet.chat.ask(direct("go"), "finished").await;
-    assert_eq!(known(), [true, true, false, true]);
-    fleet.chat.ask(direct("go").by(MEMBER), "finished").await;
-    assert_eq!(known(), [false, true, false, false]);
+    let chat = &fleet.chat;
 
-    let listed = fleet
-        .chat
+    let direct = |text: &str| say(text).to(Place::Direct);
+    let notes_in_last_prompt = || {
+        let prompt = fleet.model.requests().pop().unwrap().prompt();
+        notes_in(
+            &prompt,
+            &[
+                "private-note",
+                "common-note",
+                "rooms-note",
+                "about-the-lead",
+            ],
+        )
+    };
+
+    chat.ask(direct("/remember private-note"), "in this chat")
+        .await;
+    chat.ask(direct("/remember everywhere: common-note"), "in every chat")
+        .await;
+    chat.ask("/remember rooms-note", "in this chat").await;
+
+    // What the bot knows in the room, in the lead's direct chat, and in a member's.
+    chat.ask("<@hermes> go", "finished").await;
+    assert_eq!(notes_in_last_prompt(), ["common-note", "rooms-note"]);
+    chat.ask(direct("go"), "finished").await;
+    assert_eq!(
+        notes_in_last_prompt(),
+        ["private-note", "common-note", "about-the-lead"]
+    );
+    chat.ask(direct("go").by(MEMBER), "finished").await;
+    assert_eq!(notes_in_last_prompt(), ["common-note"]);
+
+    // Each chat lists and numbers its own notes.
+    let listed = chat
         .ask(say("/remember").by(MEMBER), "1. (everywhere) common-note")
         .await;
-    assert!(
-        listed.shows("2. rooms-note") && !listed.shows("private-note"),
-        "{listed:?}"
-    );
-    fleet
-        .chat
-        .ask(say("/forget 2").by(MEMBER), "Only a lead")
-        .await;
-    fleet.chat.ask("/forget 2", "Forgotten: rooms-note").await;
-    fleet.chat.ask(direct("/remember"), "2. private-note").await;
+    assert!(listed.shows("2. rooms-note"), "{listed:?}");
+    assert!(!listed.shows("private-note"), "{listed:?}");
+    chat.ask(say("/forget 2").by(MEMBER), "Only a lead").await;
+    chat.ask("/forget 2", "Forgotten: rooms-note").await;
+    chat.ask(direct("/remember"), "2. private-note").await;
 
-    let proposal = fleet
-        .chat
+    // A member may forget a note of their own direct chat, but not one for everywhere.
+    let proposal = chat
         .ask(direct("/remember members-note").by(MEMBER), "members-note")
         .await;
     let id = proposal.content.text.split("/approve ").nth(1).unwrap();
-    fleet
-        .chat
-        .ask(format!("/approve {id:.10}"), "Allowed by")
+    chat.ask(format!("/approve {id:.10}"), "Allowed by").await;
+    chat.ask(direct("/forget 1").by(MEMBER), "Only a lead")
         .await;
-    fleet
-        .chat
-        .ask(direct("/forget 1").by(MEMBER), "Only a lead")
-        .await;
-    fleet
-        .chat
-        .ask(direct("/forget 2").by(MEMBER), "Forgotten: members-note")
+    chat.ask(direct("/forget 2").by(MEMBER), "Forgotten: members-note")
         .await;
 }
 
@@ -272,34 +272,35 @@ async fn a_skill_costs_one_line_until_it_is_read() {
         "the-details",
     );
     fleet.connect().await;
+
     fleet.chat.ask("<@hermes> go", "finished").await;
-    fleet
-        .model
-        .request("hermes", 0)
-        .await
-        .assert_holds(&["- release: Ships it"], &["the-steps"]);
-    for (result, needle) in fleet
-        .model
-        .results()
-        .iter()
-        .zip(["the-steps", "the-details", "Error"])
-    {
+
+    let request = fleet.model.request("hermes", 0).await;
+    request.assert_holds(&["- release: Ships it"], &["the-steps"]);
+    let expected = ["the-steps", "the-details", "Error"];
+    for (result, needle) in fleet.model.results().iter().zip(expected) {
         assert_has(result, &[needle]);
     }
 }
 
 #[tokio::test]
-async fn a_fresh_context_waits_for_a_compression_that_would_undo_it() {
+async fn new_is_refused_while_a_compression_that_would_undo_it_runs() {
     let script = |request: &Request| {
-        if is_summary(request) {
+        if is_summary_request(request) {
             Reply::held()
         } else {
             Reply::text("noted")
         }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("@hermes remember this", "noted").await;
     fleet.chat.say("/compress @hermes").await;
-    fleet.model.request_where("a summary", 0, is_summary).await;
+    fleet
+        .model
+        .request_where("a summary", 0, is_summary_request)
+        .await;
+
+    // The refusal says to stop the work first.
     fleet.chat.ask("/new", "/stop").await;
 }

@@ -1,28 +1,26 @@
-//! `delegate_task`.
+//! The tool `delegate_task`, with which a bot starts sub-agents.
 
 use serde_json::json;
 
 use crate::support::{Ending, Fleet, Gate, Platform, Reply, Request, assert_has};
 
+/// The sub-agents ask the model `default`, which `cheap` stands for.
 fn delegate(tasks: &[&str]) -> Reply {
     Reply::call("delegate_task", json!({"tasks": tasks, "cheap": true}))
 }
 
-/// Sub-agents ask the model `default`, which `cheap` stands for.
-fn brief(request: &Request) -> &str {
-    request.messages()[1]["content"]
-        .as_str()
-        .unwrap()
-        .lines()
-        .next()
-        .unwrap()
+/// The first line of the first message after the system prompt, which is a sub-agent's task.
+fn task_of(request: &Request) -> &str {
+    let first_message = request.messages()[1]["content"].as_str().unwrap();
+    first_message.lines().next().unwrap()
 }
 
 #[tokio::test]
 async fn children_work_side_by_side_in_their_own_folders_down_to_grandchildren() {
+    // `left` can go on only once `right` has begun. `deep` is a grandchild, which may not delegate.
     let both_began = Gate::default();
     let script =
-        move |request: &Request| match (&*request.bot, brief(request), request.follows_tool()) {
+        move |request: &Request| match (&*request.bot, task_of(request), request.follows_tool()) {
             ("b_coder", _, false) => delegate(&["left", "right"]),
             (_, "left", false) => {
                 Reply::after(&both_began).and_call("terminal", r#"{"command": "pwd"}"#)
@@ -35,44 +33,41 @@ async fn children_work_side_by_side_in_their_own_folders_down_to_grandchildren()
             _ => Reply::text(format!("report: {}", request.results().concat())),
         };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@b_coder> private-context", "report").await;
+
     assert_has(
         &fleet.model.results()[0],
         &["b_coder/delegated/", "You have no tool `delegate_task`"],
     );
-    for child in fleet
-        .model
-        .requests()
-        .iter()
-        .filter(|request| request.bot == "default")
-    {
+    let requests = fleet.model.requests();
+    for child in requests.iter().filter(|request| request.bot == "default") {
         child.assert_holds(&[], &["private-context"]);
-        assert!(
-            ["message_agent", "remember", "web_fetch"]
-                .iter()
-                .all(|tool| !child.tools().contains(tool))
-        );
+        for tool in ["message_agent", "remember", "web_fetch"] {
+            assert!(!child.tools().contains(&tool), "a sub-agent has {tool}");
+        }
     }
+    // All eight calls of 99 tokens are charged to the bot that delegated.
     fleet.chat.ask("/usage", "b_coder: 792").await;
 }
 
 #[tokio::test]
 async fn a_halt_reaches_grandchildren() {
     let script = |request: &Request| {
-        if brief(request) == "deep" {
+        if task_of(request) == "deep" {
             Reply::held()
+        } else if request.bot == "hermes" {
+            delegate(&["child"])
         } else {
-            delegate(&[if request.bot == "hermes" {
-                "child"
-            } else {
-                "deep"
-            }])
+            delegate(&["deep"])
         }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.say("<@hermes> go").await;
     fleet.model.request("default", 1).await;
     fleet.chat.say("/halt").await;
+
     assert_eq!(fleet.model.ending("default", 1).await, Ending::Dropped);
 }
 
@@ -83,8 +78,10 @@ async fn children_spend_their_parents_budget() {
         _ => Reply::call("search_files", json!({"pattern": request.nth.to_string()})),
     };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
+    // Four calls of 99 tokens spend it.
     fleet.home.append("[budget]\ntask_tokens = 390");
     fleet.connect().await;
+
     fleet.chat.ask("<@hermes> go", "is spent").await;
     assert_eq!(
         fleet.model.speakers(),

@@ -1,4 +1,4 @@
-//! The way out: splitting, fallbacks, retries and the live card.
+//! How answers reach the chat: splitting, fallbacks, retries and the live card.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use crate::support::{
     telegram,
 };
 
+/// Numbered lines of code with characters that markup must escape, and then `the-end`.
 fn code_block(lines: usize) -> String {
     let code: String = (0..lines)
         .map(|n| format!("if a < b && c > d {{ line_{n}(); }} // 修复登录超时🙂\n"))
@@ -15,8 +16,8 @@ fn code_block(lines: usize) -> String {
     format!("```rust\n{code}```\n\nthe-end")
 }
 
-/// Enough code for three messages or more.
-fn long_for(platform: Platform) -> usize {
+/// Enough lines of [`code_block`] to fill three messages or more.
+fn lines_for_three_messages(platform: Platform) -> usize {
     if platform == Platform::Feishu {
         900
     } else {
@@ -35,7 +36,8 @@ fn numbers_after(prefix: &str, text: &str) -> Vec<usize> {
     text.split(prefix).skip(1).filter_map(number).collect()
 }
 
-async fn whole_answer(fleet: &Fleet) -> Vec<Post> {
+/// Asks the coder, and returns all posts once the answer's last part has arrived.
+async fn ask_and_collect_posts(fleet: &Fleet) -> Vec<Post> {
     fleet.chat.say("<@b_coder> show me").await;
     fleet.chat.shown("the-end").await;
     fleet.settle().await;
@@ -47,9 +49,14 @@ async fn whole_answer(fleet: &Fleet) -> Vec<Post> {
     fleet.chat.posts()
 }
 
+fn joined_text(posts: &[Post]) -> String {
+    posts.iter().map(|post| &*post.content.text).collect()
+}
+
+/// Checks that the posts hold each line of a [`code_block`] once, in order.
 #[track_caller]
 fn assert_all_lines(posts: &[Post], lines: usize) {
-    let text: String = posts.iter().map(|post| &*post.content.text).collect();
+    let text = joined_text(posts);
     assert_eq!(
         numbers_after("if a < b && c > d { line_", &text),
         Vec::from_iter(0..lines)
@@ -62,23 +69,25 @@ async fn seven_tables_all_arrive(platform: Platform) {
         .map(|n| format!("| 项目 | 值 |\n|---|---|\n| cell{n} | 🙂 |\n\n"))
         .collect();
     let fleet = Fleet::start(platform, saying(tables + "the-end")).await;
-    let text: String = whole_answer(&fleet)
-        .await
-        .into_iter()
-        .map(|post| post.content.text)
-        .collect();
+
+    let posts = ask_and_collect_posts(&fleet).await;
+    let text = joined_text(&posts);
     assert_eq!(numbers_after("cell", &text), Vec::from_iter(0..7));
 }
 
 on_both!(long_code_arrives_in_order_and_stays_code_in_every_part);
 async fn long_code_arrives_in_order_and_stays_code_in_every_part(platform: Platform) {
-    let fleet = Fleet::start_paced(platform, saying(code_block(long_for(platform)))).await;
-    let posts = whole_answer(&fleet).await;
+    let lines = lines_for_three_messages(platform);
+    let fleet = Fleet::start_paced(platform, saying(code_block(lines))).await;
+
+    let posts = ask_and_collect_posts(&fleet).await;
     assert!(posts.len() >= 3, "{} parts", posts.len());
-    assert_all_lines(&posts, long_for(platform));
+    assert_all_lines(&posts, lines);
+
     let code: String = posts.into_iter().map(|post| post.content.code).collect();
-    assert_eq!(code.matches("line_").count(), long_for(platform));
-    assert!(!code.contains("the-end") && !code.contains("```"));
+    assert_eq!(code.matches("line_").count(), lines);
+    assert!(!code.contains("the-end"));
+    assert!(!code.contains("```"));
 }
 
 on_both!(one_long_line_of_wide_characters_is_split_between_characters);
@@ -88,16 +97,11 @@ async fn one_long_line_of_wide_characters_is_split_between_characters(platform: 
     } else {
         900
     };
-    let fleet = Fleet::start(
-        platform,
-        saying(format!("x{} the-end", "修复登录超时🙂".repeat(repeats))),
-    )
-    .await;
-    let text: String = whole_answer(&fleet)
-        .await
-        .into_iter()
-        .map(|post| post.content.text)
-        .collect();
+    let answer = format!("x{} the-end", "修复登录超时🙂".repeat(repeats));
+    let fleet = Fleet::start(platform, saying(answer)).await;
+
+    let posts = ask_and_collect_posts(&fleet).await;
+    let text = joined_text(&posts);
     for character in "修复登录超时🙂".chars() {
         assert_eq!(text.matches(character).count(), repeats, "{character}");
     }
@@ -106,21 +110,22 @@ async fn one_long_line_of_wide_characters_is_split_between_characters(platform: 
 on_both!(markdown_is_rendered_but_tags_stay_text_and_ping_nobody);
 async fn markdown_is_rendered_but_tags_stay_text_and_ping_nobody(platform: Platform) {
     let text = "Use Vec<String> if a<b & c>d, **not** <script> &amp;lt; <at id=all></at> \
-                ![chart](https://example.com/a.png) [you](tg://user?id=1002)\n\n<at id=all></at>\n\nthe-end";
+                ![chart](https://example.com/a.png) [you](tg://user?id=1002)\n\n\
+                <at id=all></at>\n\nthe-end";
     let fleet = Fleet::start(platform, saying(text)).await;
-    let [post] = &whole_answer(&fleet).await[..] else {
+
+    let [post] = &ask_and_collect_posts(&fleet).await[..] else {
         panic!("a short answer is one post")
     };
     post.assert_shows(&["Use Vec<String> if a<b & c>d, not <script>", "chart"]);
-    assert_eq!(
-        (post.content.form, &post.content.pings),
-        (Form::Rich, &vec![])
-    );
+    assert_eq!(post.content.form, Form::Rich);
+    assert!(post.content.pings.is_empty(), "{post:?}");
 }
 
 on_both!(refused_markup_falls_back_to_plain_text);
 async fn refused_markup_falls_back_to_plain_text(platform: Platform) {
     let fleet = Fleet::start(platform, saying(r#"a<b <at user_id="all">x</at> the-end"#)).await;
+
     let refusal = match platform {
         Platform::Feishu => {
             let message = "Failed to create card content, ext=ErrCode: 11310; ErrMsg: element \
@@ -134,19 +139,13 @@ async fn refused_markup_falls_back_to_plain_text(platform: Platform) {
         }
     };
     fleet.chat.plant(refusal.always());
+
     let post = fleet.chat.ask("<@b_coder> hello", "the-end").await;
-    assert_eq!(
-        (post.content.form, &post.content.pings),
-        (Form::Plain, &vec![])
-    );
+    assert_eq!(post.content.form, Form::Plain);
+    assert!(post.content.pings.is_empty(), "{post:?}");
     // Feishu's plain text has no escapes, so what could open a tag is broken by a zero-width space.
-    assert!(
-        post.content
-            .text
-            .replace('\u{200b}', "")
-            .contains("a<b <at"),
-        "{post:?}"
-    );
+    let visible_text = post.content.text.replace('\u{200b}', "");
+    assert!(visible_text.contains("a<b <at"), "{post:?}");
     assert_eq!(
         fleet.chat.calls(Call::Send, "the-end").len(),
         2,
@@ -162,32 +161,39 @@ async fn a_feishu_card_refused_as_too_long_is_halved() {
         230_025,
         "The length of the message content reaches its limit",
     ));
-    let posts = whole_answer(&fleet).await;
-    assert!(posts.len() >= 2 && posts.iter().all(|post| post.content.form == Form::Rich));
+
+    let posts = ask_and_collect_posts(&fleet).await;
+    assert!(posts.len() >= 2);
+    assert!(posts.iter().all(|post| post.content.form == Form::Rich));
     assert_all_lines(&posts, 200);
 }
 
 on_both!(a_throttled_part_waits_and_the_rest_follows_without_repeats);
 async fn a_throttled_part_waits_and_the_rest_follows_without_repeats(platform: Platform) {
-    let lines = long_for(platform);
+    let lines = lines_for_three_messages(platform);
     let middle = format!("line_{}()", lines / 2);
     let fleet = Fleet::start_paced(platform, saying(code_block(lines))).await;
     fleet.chat.plant(platform.throttle(2).holding(&middle));
-    assert_all_lines(&whole_answer(&fleet).await, lines);
+
+    assert_all_lines(&ask_and_collect_posts(&fleet).await, lines);
 
     let tries = fleet.chat.calls(Call::Send, &middle);
     let waited = tries[1].at - tries[0].at;
-    assert!(
-        platform == Platform::Feishu || waited >= Duration::from_secs(2),
-        "retry_after was cut to {waited:?}"
-    );
+    // Feishu names no wait.
+    if platform == Platform::Telegram {
+        assert!(
+            waited >= Duration::from_secs(2),
+            "retry_after was cut to {waited:?}"
+        );
+    }
 }
 
 #[tokio::test]
 async fn a_feishu_send_with_a_lost_answer_is_retried_under_one_key() {
     let fleet = Fleet::start_paced(Platform::Feishu, saying(code_block(900))).await;
     fleet.chat.plant(Fault::lose_answer(Call::Send).times(2));
-    assert_all_lines(&whole_answer(&fleet).await, 900);
+
+    assert_all_lines(&ask_and_collect_posts(&fleet).await, 900);
     assert!(fleet.chat.calls(Call::Send, "line_0()").len() >= 3);
 }
 
@@ -197,7 +203,8 @@ async fn a_telegram_send_with_a_lost_answer_repeats_at_most_once_and_the_rest_fo
     fleet
         .chat
         .plant(Fault::lose_answer(Call::Send).holding("line_0()").always());
-    let mut posts = whole_answer(&fleet).await;
+
+    let mut posts = ask_and_collect_posts(&fleet).await;
     assert!(fleet.chat.showing("line_0()").len() <= 2);
     posts.dedup_by(|one, other| one.content == other.content);
     assert_all_lines(&posts, 120);
@@ -211,47 +218,38 @@ async fn an_answer_to_a_withdrawn_feishu_message_still_reaches_the_chat() {
             .holding("/reply")
             .always(),
     );
+
     let answer = fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
-    assert_eq!(
-        (answer.chat, answer.topic, answer.reply_to),
-        (fleet.chat.group(), None, None)
-    );
+    assert_eq!(answer.chat, fleet.chat.group());
+    assert_eq!(answer.topic, None);
+    assert_eq!(answer.reply_to, None);
 }
 
 #[tokio::test]
 async fn an_answer_to_a_deleted_telegram_message_still_reaches_the_chat() {
     let fleet = Fleet::start(Platform::Telegram, obliging).await;
+
     let question = fleet.chat.compose("<@b_coder> ping-1");
+    // The platform forgets the message before the gateway gets it.
     fleet.chat.wire.update(|wire| wire.said.clear());
     fleet.chat.deliver(&question.copies).await;
+
     assert_eq!(fleet.chat.shown("pong-1").await.chat, fleet.chat.group());
 }
 
 #[tokio::test]
 async fn answers_keep_their_order_across_accounts_when_one_is_retried() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.plant(
-        Fault::hang_up(Call::Send)
-            .holding("answer-of-hermes")
-            .times(2),
-    );
-    fleet
-        .chat
-        .ask(
-            "<@hermes> <@a_architect> <@b_coder> report",
-            "answer-of-b_coder",
-        )
-        .await;
+
+    let fault = Fault::hang_up(Call::Send).holding("answer-of-hermes");
+    fleet.chat.plant(fault.times(2));
+
+    let question = "<@hermes> <@a_architect> <@b_coder> report";
+    fleet.chat.ask(question, "answer-of-b_coder").await;
     fleet.settle().await;
-    assert_eq!(
-        fleet
-            .chat
-            .posts()
-            .iter()
-            .map(|post| post.account)
-            .collect::<Vec<_>>(),
-        TRIO
-    );
+
+    let authors: Vec<_> = fleet.chat.posts().iter().map(|post| post.account).collect();
+    assert_eq!(authors, TRIO);
 }
 
 #[tokio::test]
@@ -262,38 +260,42 @@ async fn a_post_that_can_never_be_sent_holds_up_no_other() {
             .holding("pong-1")
             .always(),
     );
+
     fleet.chat.say("<@b_coder> ping-1").await;
     fleet.chat.called(Call::Send, "pong-1", 1).await;
-    assert_eq!(
-        fleet.chat.ask("<@hermes> ping-2", "pong-2").await.account,
-        "hermes"
-    );
+
+    let answer = fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
+    assert_eq!(answer.account, "hermes");
 }
 
-/// Streams many pieces, and then waits at the gate before `ending`.
-async fn slow_fleet(platform: Platform, ending: fn(Reply) -> Reply) -> (Fleet, Gate) {
+/// The model streams many pieces and waits at the gate. `ending` adds what follows.
+async fn start_with_slow_model(platform: Platform, ending: fn(Reply) -> Reply) -> (Fleet, Gate) {
     let gate = Gate::default();
-    let held = gate.clone();
+    let model_gate = gate.clone();
     let script = move |_: &Request| {
-        let opening = Reply::text("<think>hidden-plan</think>first-words ");
-        ending(
-            (0..300)
-                .fold(opening, |reply, _| reply.then("修🙂"))
-                .wait(&held),
-        )
+        let mut reply = Reply::text("<think>hidden-plan</think>first-words ");
+        for _ in 0..300 {
+            reply = reply.then("修🙂");
+        }
+        ending(reply.wait(&model_gate))
     };
     (Fleet::start_paced(platform, script).await, gate)
 }
 
 on_both!(a_slow_turn_shows_one_live_card_that_becomes_the_answer);
 async fn a_slow_turn_shows_one_live_card_that_becomes_the_answer(platform: Platform) {
-    let (fleet, gate) = slow_fleet(platform, |reply| {
-        (0..300).fold(reply, |it, _| it.then("字")).then(" the-end")
-    })
-    .await;
+    let ending = |mut reply: Reply| {
+        for _ in 0..300 {
+            reply = reply.then("字");
+        }
+        reply.then(" the-end")
+    };
+    let (fleet, gate) = start_with_slow_model(platform, ending).await;
+
     fleet.chat.say("<@b_coder> explain").await;
     let card = fleet.chat.live_card().await;
     card.assert_shows(&["修🙂", "/stop"]);
+
     gate.open();
     fleet.chat.ended_as(&card, "the-end").await;
     fleet.settle().await;
@@ -308,7 +310,8 @@ async fn a_slow_turn_shows_one_live_card_that_becomes_the_answer(platform: Platf
 
 on_both!(a_live_card_ends_as_failed_when_the_model_does);
 async fn a_live_card_ends_as_failed_when_the_model_does(platform: Platform) {
-    let (fleet, gate) = slow_fleet(platform, Reply::cut).await;
+    let (fleet, gate) = start_with_slow_model(platform, Reply::cut).await;
+
     fleet.chat.say("<@b_coder> explain").await;
     let card = fleet.chat.live_card().await;
     gate.open();
@@ -317,23 +320,24 @@ async fn a_live_card_ends_as_failed_when_the_model_does(platform: Platform) {
 
 on_both!(a_live_card_that_cannot_be_sent_never_blocks_the_answer);
 async fn a_live_card_that_cannot_be_sent_never_blocks_the_answer(platform: Platform) {
-    let (fleet, gate) = slow_fleet(platform, |reply| reply.then(" the-end")).await;
+    let (fleet, gate) = start_with_slow_model(platform, |reply| reply.then(" the-end")).await;
+
+    // Only the live card has a Stop button.
     fleet
         .chat
         .plant(Fault::hang_up(Call::Send).holding("Stop").always());
     fleet.chat.say("<@b_coder> explain").await;
     fleet.chat.called(Call::Send, "Stop", 1).await;
     gate.open();
-    fleet
-        .chat
-        .shown("the-end")
-        .await
-        .assert_shows(&["first-words"]);
+
+    let post = fleet.chat.shown("the-end").await;
+    post.assert_shows(&["first-words"]);
 }
 
 on_both!(a_live_card_that_cannot_be_edited_is_followed_by_the_answer);
 async fn a_live_card_that_cannot_be_edited_is_followed_by_the_answer(platform: Platform) {
-    let (fleet, gate) = slow_fleet(platform, |reply| reply.then(" the-end")).await;
+    let (fleet, gate) = start_with_slow_model(platform, |reply| reply.then(" the-end")).await;
+
     let gone = match platform {
         Platform::Feishu => feishu::error(Call::Edit, 230_011, "The message was withdrawn"),
         Platform::Telegram => {
@@ -341,8 +345,11 @@ async fn a_live_card_that_cannot_be_edited_is_followed_by_the_answer(platform: P
         }
     };
     fleet.chat.plant(gone.always());
+
     fleet.chat.say("<@b_coder> explain").await;
     let card = fleet.chat.live_card().await;
     gate.open();
-    assert_ne!(fleet.chat.shown("the-end").await.number, card.number);
+
+    let answer = fleet.chat.shown("the-end").await;
+    assert_ne!(answer.number, card.number);
 }

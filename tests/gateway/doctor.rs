@@ -1,4 +1,4 @@
-//! `botfleet doctor`.
+//! Tests of `botfleet doctor`.
 
 use std::fs;
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::support::{
     eventually, feishu, is_running, on_both, repository, say, telegram,
 };
 
-fn doctor(fleet: &Fleet, flags: &[&str]) -> Process {
+fn spawn_doctor(fleet: &Fleet, flags: &[&str]) -> Process {
     let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
     command
         .arg("--home")
@@ -23,14 +23,16 @@ fn doctor(fleet: &Fleet, flags: &[&str]) -> Process {
     Process::spawn(command.env_clear().envs(fleet.env.iter().cloned()))
 }
 
-/// One line for each finding. It also holds the report to what is true of every one.
-async fn findings(fleet: &Fleet) -> String {
-    let mut process = doctor(fleet, &["--json"]);
-    let (status, text) = (process.exit().await, process.stdout.text());
-    assert!(
-        !text.contains(MODEL_KEY) && !text.contains(&fleet.chat.platform.secret(0).1),
-        "{text}"
-    );
+/// Runs the doctor, and returns one line for each finding. It also checks what is true of every
+/// report: it shows no secret, each failure has a fix, and only a failure makes the command fail.
+async fn run_doctor_for_findings(fleet: &Fleet) -> String {
+    let mut process = spawn_doctor(fleet, &["--json"]);
+    let status = process.exit().await;
+    let text = process.stdout.text();
+    let (_, account_secret) = fleet.chat.platform.secret(0);
+    assert!(!text.contains(MODEL_KEY), "{text}");
+    assert!(!text.contains(&account_secret), "{text}");
+
     let report: Value = serde_json::from_str(&text).unwrap();
     let checks = report["checks"].as_array().unwrap();
     let failures: Vec<_> = checks
@@ -41,10 +43,9 @@ async fn findings(fleet: &Fleet) -> String {
         failures.iter().all(|failure| failure["fix"].is_string()),
         "{text}"
     );
-    assert_eq!(
-        (status.success(), &report["ok"]),
-        (failures.is_empty(), &failures.is_empty().into())
-    );
+    assert_eq!(status.success(), failures.is_empty());
+    assert_eq!(report["ok"], failures.is_empty());
+
     let line = |check: &Value| {
         ["status", "check", "subject", "detail", "fix"]
             .map(|key| check[key].as_str().unwrap_or_default())
@@ -53,6 +54,7 @@ async fn findings(fleet: &Fleet) -> String {
     checks.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// Adds a project with the settings `keys`. Its repository lasts as long as the result is kept.
 fn add_project(fleet: &Fleet, name: &str, keys: &str) -> TempDir {
     let project = repository(&[("test.sh", "test -f .git && touch litter\n")]);
     fleet.home.append(&format!(
@@ -62,32 +64,31 @@ fn add_project(fleet: &Fleet, name: &str, keys: &str) -> TempDir {
     project
 }
 
-fn names(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> = fs::read_dir(folder)
+fn file_names(folder: &Path) -> Vec<String> {
+    let mut entries: Vec<_> = fs::read_dir(folder)
         .unwrap()
-        .map(|it| it.unwrap().file_name().display().to_string())
+        .map(|entry| entry.unwrap().file_name().display().to_string())
         .collect();
-    names.sort();
-    names
+    entries.sort();
+    entries
 }
 
-on_both!(a_sound_fleet_passes_beside_its_running_gateway);
-async fn a_sound_fleet_passes_beside_its_running_gateway(platform: Platform) {
+on_both!(a_healthy_fleet_passes_beside_its_running_gateway);
+async fn a_healthy_fleet_passes_beside_its_running_gateway(platform: Platform) {
     let mut fleet = Fleet::prepare(platform, obliging).await;
     let _project = add_project(&fleet, "app", "verify = 'sh test.sh'");
     fleet.connect().await;
+
+    // The room `ops` is new and untested. `dev` passes its test by a message without a mention and
+    // a press.
     fleet.chat.say(say("/room ops").to(Place::OtherGroup)).await;
     fleet.chat.say("stop").await;
-    fleet
-        .chat
-        .press(LEAD, &fleet.status(Place::Group).await, "Test")
-        .await;
+    let status = fleet.status(Place::Group).await;
+    fleet.chat.press(LEAD, &status, "Test").await;
 
-    let (connections, data) = (
-        fleet.chat.calls(Call::Connect, "").len(),
-        names(&fleet.home.path().join("data")),
-    );
-    let report = findings(&fleet).await;
+    let connections = fleet.chat.calls(Call::Connect, "").len();
+    let data = file_names(&fleet.home.path().join("data"));
+    let report = run_doctor_for_findings(&fleet).await;
     assert!(!report.contains("failed"), "{report}");
     assert_has(
         &report,
@@ -105,8 +106,10 @@ async fn a_sound_fleet_passes_beside_its_running_gateway(platform: Platform) {
         6,
         "three accounts in two rooms:\n{report}"
     );
+
+    // The doctor has not disturbed the gateway.
     assert_eq!(fleet.chat.calls(Call::Connect, "").len(), connections);
-    assert_eq!(names(&fleet.home.path().join("data")), data);
+    assert_eq!(file_names(&fleet.home.path().join("data")), data);
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
 }
 
@@ -123,9 +126,11 @@ async fn each_feishu_app_gets_its_own_cause() {
         wire.accounts[1].lacks = vec!["im:chat.members:read", "im:chat:read"];
         wire.accounts[2].is_outside = true;
     });
+
     let [first, second, third] = [0, 1, 2].map(feishu::app_id);
+    let findings = run_doctor_for_findings(&fleet).await;
     assert_has(
-        &findings(&fleet).await,
+        &findings,
         &[
             &format!("failed scopes feishu:{first} not granted: im:message.group_msg"),
             &format!("ok membership feishu:{first}"),
@@ -148,15 +153,16 @@ async fn each_telegram_bot_gets_its_own_cause() {
         fleet.chat.url()
     ));
     fleet.chat.wire.update(|wire| {
-        wire.accounts[..2]
-            .iter_mut()
-            .for_each(|account| account.hear_only_mentions());
+        wire.accounts[0].hear_only_mentions();
+        wire.accounts[1].hear_only_mentions();
         wire.accounts[1].is_admin = true;
         wire.accounts[2].is_outside = true;
     });
+
     let [first, second, third] = [0, 1, 2].map(telegram::bot_id);
+    let findings = run_doctor_for_findings(&fleet).await;
     assert_has(
-        &findings(&fleet).await,
+        &findings,
         &[
             &format!("failed privacy telegram:{first}"),
             "/setprivacy",
@@ -178,19 +184,18 @@ async fn a_broken_model_store_and_config_are_each_named() {
         ),
         _ => Reply::text("hello"),
     };
-    let fleet = Fleet::prepare(
-        Layout {
-            sqlite: true,
-            ..Platform::Telegram.into()
-        },
-        script,
-    )
-    .await;
+    let layout = Layout {
+        sqlite: true,
+        ..Platform::Telegram.into()
+    };
+    let fleet = Fleet::prepare(layout, script).await;
     fleet
         .home
         .write("data/fleet.db", &"no database ".repeat(100));
+
+    let findings = run_doctor_for_findings(&fleet).await;
     assert_has(
-        &findings(&fleet).await,
+        &findings,
         &[
             "failed model b_coder",
             "`api_key`",
@@ -200,7 +205,7 @@ async fn a_broken_model_store_and_config_are_each_named() {
     );
 
     fleet.home.replace("language = \"en\"", "language = \"zh\"");
-    let mut process = doctor(&fleet, &[]);
+    let mut process = spawn_doctor(&fleet, &[]);
     assert_eq!(process.exit().await.code(), Some(1));
     assert_has(
         &process.stdout.text(),
@@ -208,12 +213,11 @@ async fn a_broken_model_store_and_config_are_each_named() {
     );
 
     fleet.home.append("[budgte]");
-    assert_has(
-        &findings(&fleet).await,
-        &["failed config", "Did you mean `budget`?"],
-    );
+    let findings = run_doctor_for_findings(&fleet).await;
+    assert_has(&findings, &["failed config", "Did you mean `budget`?"]);
+
     fs::remove_dir_all(fleet.home.path()).unwrap();
-    assert_has(&findings(&fleet).await, &["botfleet setup"]);
+    assert_has(&run_doctor_for_findings(&fleet).await, &["botfleet setup"]);
     assert!(!fleet.home.path().exists());
 }
 
@@ -226,9 +230,10 @@ async fn verify_runs_on_what_is_committed_and_leaves_nothing() {
         "copy = 'local'\nsetup = 'cp local made'\nverify = ['sh test.sh', 'cat made']",
     );
     let red = add_project(&fleet, "red", "verify = 'cat local'");
-    [&green, &red]
-        .iter()
-        .for_each(|project| fs::write(project.path().join("local"), "").unwrap());
+    // The file is committed in neither project, and only the green one has it copied.
+    for project in [&green, &red] {
+        fs::write(project.path().join("local"), "").unwrap();
+    }
     let _others = [
         add_project(&fleet, "tool", "verify = 'no-such-tool'"),
         add_project(&fleet, "bare", ""),
@@ -238,18 +243,19 @@ async fn verify_runs_on_what_is_committed_and_leaves_nothing() {
         .home
         .append(&format!("[projects.plain]\npath = {:?}", plain.path()));
 
-    let state = || {
+    let list_folders = || {
         [
             fleet.home.path(),
             green.path(),
             &green.path().join(".git"),
             &red.path().join(".git"),
         ]
-        .map(names)
+        .map(file_names)
     };
-    let before = state();
+    let before = list_folders();
+    let findings = run_doctor_for_findings(&fleet).await;
     assert_has(
-        &findings(&fleet).await,
+        &findings,
         &[
             "ok verify green",
             "failed verify red `cat local` exited with 1\ncat: local",
@@ -258,24 +264,23 @@ async fn verify_runs_on_what_is_committed_and_leaves_nothing() {
             "failed repository plain",
         ],
     );
-    assert_eq!(state(), before);
+    assert_eq!(list_folders(), before);
 }
 
 #[tokio::test]
 async fn an_interruption_ends_verify_and_removes_its_worktree() {
-    let (fleet, mark) = (
-        Fleet::prepare(Platform::Telegram, obliging).await,
-        format!("sleep 600.{}", std::process::id()),
-    );
+    let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
+    // The process id tells this command from any other on the machine.
+    let mark = format!("sleep 600.{}", std::process::id());
     let project = add_project(&fleet, "app", &format!("verify = '{mark}'"));
-    let mut process = doctor(&fleet, &[]);
+    let mut process = spawn_doctor(&fleet, &[]);
     process
         .reach(eventually("verify to start", || is_running(&mark)))
         .await;
+
     process.signal("INT").await;
     assert_eq!(process.exit().await.code(), Some(1));
     eventually("verify to end", || !is_running(&mark)).await;
-    assert!(
-        !fleet.home.path().join("data").exists() && !project.path().join(".git/worktrees").exists()
-    );
+    assert!(!fleet.home.path().join("data").exists());
+    assert!(!project.path().join(".git/worktrees").exists());
 }

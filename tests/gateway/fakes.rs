@@ -1,4 +1,5 @@
-//! The fakes refuse what they claim to. A lenient fake would let every other test pass.
+//! Tests of the fake servers: they refuse what they claim to. A lenient fake would let every other
+//! test pass.
 
 use std::time::Duration;
 
@@ -21,33 +22,26 @@ async fn post(url: String, token: &str, body: &Value) -> reqwest::Result<Value> 
         .await
 }
 
+/// Logs in as the first app, and sends `card` to the group under the idempotency key `uuid`.
 async fn feishu_send(chat: &Chat, card: &Value, uuid: &str) -> reqwest::Result<Value> {
+    let base = chat.url();
     let login = json!({"app_id": feishu::app_id(0), "app_secret": feishu::app_secret(0)});
-    let token = post(
-        format!(
-            "{}/open-apis/auth/v3/tenant_access_token/internal",
-            chat.url()
-        ),
-        "",
-        &login,
-    )
-    .await?;
-    let body = json!({"receive_id": feishu::GROUP, "msg_type": "interactive", "content": card.to_string(), "uuid": uuid});
-    let url = format!(
-        "{}/open-apis/im/v1/messages?receive_id_type=chat_id",
-        chat.url()
-    );
+    let url = format!("{base}/open-apis/auth/v3/tenant_access_token/internal");
+    let token = post(url, "", &login).await?;
+
+    let body = json!({
+        "receive_id": feishu::GROUP,
+        "msg_type": "interactive",
+        "content": card.to_string(),
+        "uuid": uuid,
+    });
+    let url = format!("{base}/open-apis/im/v1/messages?receive_id_type=chat_id");
     post(url, token["tenant_access_token"].as_str().unwrap(), &body).await
 }
 
 async fn telegram_call(chat: &Chat, account: usize, method: &str, args: Value) -> Value {
-    post(
-        format!("{}/bot{}/{method}", chat.url(), telegram::token(account)),
-        "",
-        &args,
-    )
-    .await
-    .unwrap()
+    let url = format!("{}/bot{}/{method}", chat.url(), telegram::token(account));
+    post(url, "", &args).await.unwrap()
 }
 
 fn card(elements: Value) -> Value {
@@ -61,6 +55,7 @@ fn markdown(text: &str) -> Value {
 #[tokio::test]
 async fn feishu_refuses_bad_cards() {
     let chat = Chat::start(Platform::Feishu, &TRIO).await;
+
     let bad = [
         (
             markdown(&"| a |\n|---|\n| b |\n\n".repeat(4)),
@@ -90,6 +85,7 @@ async fn feishu_refuses_bad_cards() {
             "unknown property",
         ),
     ];
+
     for (card, cause) in bad {
         assert_ne!(feishu_send(&chat, &card, "key").await.unwrap()["code"], 0);
         assert!(chat.take_refusals()[0].contains(cause), "{cause}");
@@ -98,25 +94,22 @@ async fn feishu_refuses_bad_cards() {
 }
 
 #[tokio::test]
-async fn feishu_shows_entities_swallows_tags_and_obeys_mentions() {
+async fn feishu_decodes_entities_drops_unknown_tags_and_notifies_mentions() {
     let chat = Chat::start(Platform::Feishu, &TRIO).await;
-    feishu_send(
-        &chat,
-        &markdown("**a** &#60;b> <c> <at id=all></at> `<d>`"),
-        "key",
-    )
-    .await
-    .unwrap();
+
+    let card = markdown("**a** &#60;b> <c> <at id=all></at> `<d>`");
+    feishu_send(&chat, &card, "key").await.unwrap();
+
     let content = chat.posts().remove(0).content;
-    assert_eq!(
-        (&*content.text, &*content.code, content.pings),
-        ("a <b>   <d>\n", "<d>", vec!["all".into()])
-    );
+    assert_eq!(content.text, "a <b>   <d>\n");
+    assert_eq!(content.code, "<d>");
+    assert_eq!(content.pings, ["all"]);
 }
 
 #[tokio::test]
 async fn feishu_sends_once_for_a_key_even_if_the_answer_was_lost() {
     let chat = Chat::start(Platform::Feishu, &TRIO).await;
+
     chat.plant(Fault::lose_answer(Call::Send));
     feishu_send(&chat, &markdown("once"), "key")
         .await
@@ -124,6 +117,7 @@ async fn feishu_sends_once_for_a_key_even_if_the_answer_was_lost() {
     let [post] = &chat.posts()[..] else {
         panic!("the first send has its effect")
     };
+
     let repeat = feishu_send(&chat, &markdown("once"), "key").await.unwrap();
     assert_eq!(repeat["data"]["message_id"], format!("om_{}", post.number));
     assert_eq!(chat.posts().len(), 1);
@@ -132,24 +126,25 @@ async fn feishu_sends_once_for_a_key_even_if_the_answer_was_lost() {
 #[tokio::test]
 async fn feishu_throttles_the_sixth_send_in_a_second() {
     let chat = Chat::start(Platform::Feishu, &TRIO).await;
+
     chat.wire.update(|wire| {
         for _ in 0..5 {
             feishu::post_card(wire, &markdown("busy"));
         }
         // Dated ahead, so that a slow machine cannot outlast the second.
-        wire.posts
-            .iter_mut()
-            .for_each(|post| post.sent += Duration::from_mins(1));
+        for post in &mut wire.posts {
+            post.sent += Duration::from_mins(1);
+        }
     });
-    assert_eq!(
-        feishu_send(&chat, &markdown("sixth"), "key").await.unwrap()["code"],
-        230_020
-    );
+
+    let response = feishu_send(&chat, &markdown("sixth"), "key").await.unwrap();
+    assert_eq!(response["code"], 230_020);
 }
 
 #[tokio::test]
 async fn telegram_refuses_bad_messages() {
     let chat = Chat::start(Platform::Telegram, &TRIO).await;
+
     let bad = [
         ("text", json!("a<br>b"), "Unsupported start tag"),
         ("text", json!("<b>a"), "Can't find end tag"),
@@ -169,59 +164,57 @@ async fn telegram_refuses_bad_messages() {
             "BUTTON_DATA",
         ),
     ];
-    let good = json!({"chat_id": telegram::SUPERGROUP, "parse_mode": "HTML", "text": "<b>a</b> &lt;&#98;&gt; &"});
+    let good = json!({
+        "chat_id": telegram::SUPERGROUP,
+        "parse_mode": "HTML",
+        "text": "<b>a</b> &lt;&#98;&gt; &",
+    });
+
     for (key, value, cause) in bad {
         let mut args = good.clone();
         args[key] = value;
-        assert_eq!(
-            telegram_call(&chat, 0, "SendMessage", args).await["error_code"],
-            400
-        );
+        let response = telegram_call(&chat, 0, "SendMessage", args).await;
+        assert_eq!(response["error_code"], 400);
         assert!(chat.take_refusals()[0].contains(cause), "{cause}");
     }
-    assert_eq!(
-        telegram_call(&chat, 0, "sendmessage", good).await["result"]["text"],
-        "a <b> &"
-    );
+
+    let response = telegram_call(&chat, 0, "sendmessage", good).await;
+    assert_eq!(response["result"]["text"], "a <b> &");
 }
 
 #[tokio::test]
 async fn telegram_repeats_an_update_until_it_is_confirmed_and_ends_an_older_poll() {
     let chat = Chat::start(Platform::Telegram, &TRIO).await;
+
     chat.offer(&chat.compose("hello").copies);
     let first = telegram_call(&chat, 0, "getUpdates", json!({})).await;
-    assert_eq!(
-        telegram_call(&chat, 0, "getUpdates", json!({})).await,
-        first
-    );
+    let second = telegram_call(&chat, 0, "getUpdates", json!({})).await;
+    assert_eq!(second, first);
 
+    // The offset confirms the update, so this poll waits until a newer one ends it.
     let offset = first["result"][0]["update_id"].as_u64().unwrap() + 1;
-    let older = telegram_call(
-        &chat,
-        0,
-        "getUpdates",
-        json!({"offset": offset, "timeout": 30}),
-    );
+    let long_poll = json!({"offset": offset, "timeout": 30});
+    let older = telegram_call(&chat, 0, "getUpdates", long_poll);
     let newer = async {
         chat.called(Call::Connect, "timeout", 1).await;
         telegram_call(&chat, 0, "getUpdates", json!({})).await
     };
     let (older, newer) = tokio::join!(older, newer);
-    assert_eq!(
-        (&older["error_code"], &newer["result"]),
-        (&json!(409), &json!([]))
-    );
+    assert_eq!(older["error_code"], 409);
+    assert_eq!(newer["result"], json!([]));
 }
 
 /// A wrong field here would look like a fault of the gateway.
 #[tokio::test]
 async fn teloxide_reads_the_fake_telegrams_updates() {
     let chat = Chat::start(Platform::Telegram, &TRIO).await;
+
     let bot =
         Bot::with_client(telegram::token(0), client()).set_api_url(chat.url().parse().unwrap());
     assert_eq!(bot.get_me().await.unwrap().username(), "team_hermes_bot");
     bot.send_message(chat.group(), "hello").await.unwrap();
     let post = chat.posts().remove(0);
+
     for say in [
         say("/allow <@Sven> <@hermes>").to(Place::Topic(7)),
         say("a").quoting(post.number),
@@ -235,7 +228,7 @@ async fn teloxide_reads_the_fake_telegrams_updates() {
         .update(|wire| telegram::press_update(wire, 0, LEAD, &post, &json!("data")));
     chat.offer(&[press]);
 
-    let read = |kind| match kind {
+    let text_of = |kind| match kind {
         UpdateKind::Message(message) => message.text().map(String::from),
         UpdateKind::CallbackQuery(query) => query.data,
         _ => None,
@@ -245,7 +238,7 @@ async fn teloxide_reads_the_fake_telegrams_updates() {
         .await
         .unwrap()
         .into_iter()
-        .filter_map(|update| read(update.kind))
+        .filter_map(|update| text_of(update.kind))
         .collect();
     assert_eq!(texts, ["/allow Sven @team_hermes_bot", "a", "b", "data"]);
 }
@@ -264,11 +257,13 @@ async fn ask(client: &reqwest::Client, model: &Model, messages: Value) -> reqwes
 #[tokio::test]
 async fn the_model_refuses_a_broken_history() {
     let model = Model::start(|_: &Request| Reply::text("fine")).await;
-    let call = json!({"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]});
-    let (user, result) = (
-        json!({"role": "user", "content": "hi"}),
-        json!({"role": "tool", "tool_call_id": "c"}),
-    );
+    let call = json!({
+        "role": "assistant",
+        "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}],
+    });
+    let user = json!({"role": "user", "content": "hi"});
+    let result = json!({"role": "tool", "tool_call_id": "c"});
+
     for broken in [
         json!([call]),
         json!([call, user, result]),
@@ -276,45 +271,39 @@ async fn the_model_refuses_a_broken_history() {
     ] {
         assert_eq!(ask(&client(), &model, broken).await.status(), 400);
     }
-    assert_eq!(
-        ask(&client(), &model, json!([call, result])).await.status(),
-        200
-    );
+
+    let response = ask(&client(), &model, json!([call, result])).await;
+    assert_eq!(response.status(), 200);
+
+    // A thinking model refuses the same history, whose call has no reasoning.
     model.demand_reasoning();
-    assert_eq!(
-        ask(&client(), &model, json!([call, result])).await.status(),
-        400
-    );
+    let response = ask(&client(), &model, json!([call, result])).await;
+    assert_eq!(response.status(), 400);
     assert_eq!(model.take_refusals().len(), 4);
 }
 
 #[tokio::test]
 async fn the_model_tells_a_dropped_stream_from_a_finished_one_also_through_the_proxy() {
     for scheme in ["http", "socks5"] {
-        let model = Model::start(|it: &Request| {
-            if it.nth == 0 {
-                Reply::held()
-            } else {
-                Reply::text("fine")
-            }
-        })
-        .await;
+        let script = |request: &Request| match request.nth {
+            0 => Reply::held(),
+            _ => Reply::text("fine"),
+        };
+        let model = Model::start(script).await;
         let proxy = Proxy::start().await;
         let client = reqwest::Client::builder()
             .proxy(reqwest::Proxy::all(proxy.url(scheme)).unwrap())
             .build()
             .unwrap();
         let messages = json!([{"role": "user", "content": "hi"}]);
-        drop(ask(&client, &model, messages.clone()).await);
+
+        let unread = ask(&client, &model, messages.clone()).await;
+        drop(unread);
         assert_eq!(model.ending("m", 0).await, Ending::Dropped);
-        assert!(
-            ask(&client, &model, messages)
-                .await
-                .text()
-                .await
-                .unwrap()
-                .ends_with("data: [DONE]\n\n")
-        );
+
+        let response = ask(&client, &model, messages).await;
+        let stream = response.text().await.unwrap();
+        assert!(stream.ends_with("data: [DONE]\n\n"));
         assert_eq!(model.ending("m", 1).await, Ending::Finished);
         assert!(proxy.carried("/chat/completions"));
     }

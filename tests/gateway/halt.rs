@@ -1,4 +1,4 @@
-//! `/stop`, `/halt` and `/resume`.
+//! Tests of `/stop`, `/halt` and `/resume`.
 
 use crate::support::{
     Call, Ending, Fleet, Gate, LEAD, MEMBER, Place, Platform, Reply, Request, STRANGER, on_both,
@@ -8,6 +8,7 @@ use crate::support::{
 on_both!(a_stop_word_cuts_the_stream_and_drops_the_queue);
 async fn a_stop_word_cuts_the_stream_and_drops_the_queue(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
+
     fleet.chat.say("<@b_coder> ponder").await;
     fleet.model.request("b_coder", 0).await;
     for text in [
@@ -17,11 +18,9 @@ async fn a_stop_word_cuts_the_stream_and_drops_the_queue(platform: Platform) {
     ] {
         fleet.chat.say(text).await;
     }
-    fleet
-        .chat
-        .ask(say("停止！").by(MEMBER), "Stopped")
-        .await
-        .assert_shows(&["b_coder"]);
+
+    let reply = fleet.chat.ask(say("停止！").by(MEMBER), "Stopped").await;
+    reply.assert_shows(&["b_coder"]);
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     fleet.settle().await;
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
@@ -32,6 +31,7 @@ async fn a_stop_word_cuts_the_stream_and_drops_the_queue(platform: Platform) {
 #[tokio::test]
 async fn only_a_whole_message_is_a_stop_word() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
+
     for word in ["/stop", "Stop.", "停", "／stop", "、stop"] {
         fleet.chat.ask(word, "Nothing was running").await;
     }
@@ -39,24 +39,26 @@ async fn only_a_whole_message_is_a_stop_word() {
         .chat
         .ask("<@b_coder> stop the server, then halt it: ping-1", "pong-1")
         .await;
+
     assert_eq!(fleet.chat.posts().len(), 6);
 }
 
 #[tokio::test]
 async fn stop_leaves_other_chats_alone() {
     let gate = Gate::default();
-    let held = gate.clone();
-    let fleet = Fleet::start(Platform::Feishu, move |_: &Request| {
-        Reply::after(&held).then("finished")
-    })
-    .await;
+    let model_gate = gate.clone();
+    let script = move |_: &Request| Reply::after(&model_gate).then("finished");
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.say(say("private work").to(Place::Direct)).await;
     fleet.chat.say("<@b_coder> group work").await;
     fleet.model.request("hermes", 0).await;
     fleet.model.request("b_coder", 0).await;
 
-    assert!(!fleet.chat.ask("/stop", "Stopped").await.shows("hermes"));
+    let reply = fleet.chat.ask("/stop", "Stopped").await;
+    assert!(!reply.shows("hermes"));
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+
     gate.open();
     assert_ne!(fleet.chat.shown("finished").await.chat, fleet.chat.group());
 }
@@ -64,9 +66,11 @@ async fn stop_leaves_other_chats_alone() {
 on_both!(stop_with_a_mention_ends_only_that_bot);
 async fn stop_with_a_mention_ends_only_that_bot(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
+
     fleet.chat.say("<@b_coder> ponder").await;
     fleet.model.request("b_coder", 0).await;
     fleet.chat.say("<@a_architect> ping-1").await;
+
     fleet.chat.say("/stop @b_coder").await;
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     assert_eq!(fleet.chat.shown("pong-1").await.account, "a_architect");
@@ -75,8 +79,10 @@ async fn stop_with_a_mention_ends_only_that_bot(platform: Platform) {
 #[tokio::test]
 async fn a_telegram_stop_aimed_at_one_account_stops_every_bot() {
     let fleet = Fleet::start(Platform::Telegram, obliging).await;
+
     fleet.chat.say("<@b_coder> ponder").await;
     fleet.model.request("b_coder", 0).await;
+
     fleet.chat.say("/stop@team_hermes_bot").await;
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
 }
@@ -84,6 +90,7 @@ async fn a_telegram_stop_aimed_at_one_account_stops_every_bot() {
 on_both!(the_stop_button_works_for_members_only_and_ends_the_live_card);
 async fn the_stop_button_works_for_members_only_and_ends_the_live_card(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
+
     fleet.chat.say("<@b_coder> ponder").await;
     let card = fleet.chat.live_card().await;
     fleet.chat.press(STRANGER, &card, "Stop").await;
@@ -105,6 +112,7 @@ async fn halt_reaches_turns_that_a_bot_or_another_person_started_and_confirms_on
         _ => obliging(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@a_architect> go", "dispatched").await;
     fleet
         .chat
@@ -122,6 +130,7 @@ async fn halt_reaches_turns_that_a_bot_or_another_person_started_and_confirms_on
     for bot in ["b_coder", "hermes"] {
         assert_eq!(fleet.model.ending(bot, 0).await, Ending::Dropped);
     }
+
     fleet.chat.ask("/resume", "Resumed").await;
     fleet.settle().await;
     assert_eq!(fleet.chat.showing("Halted").len(), 1);
@@ -135,6 +144,7 @@ async fn halt_reaches_turns_that_a_bot_or_another_person_started_and_confirms_on
 on_both!(a_halt_outlasts_a_crash_and_only_a_lead_ends_it);
 async fn a_halt_outlasts_a_crash_and_only_a_lead_ends_it(platform: Platform) {
     let mut fleet = Fleet::start(platform, obliging).await;
+
     fleet.chat.say("<@a_architect> ponder").await;
     fleet.model.request("a_architect", 0).await;
     fleet.chat.ask("/halt", "Halted").await;
@@ -145,12 +155,13 @@ async fn a_halt_outlasts_a_crash_and_only_a_lead_ends_it(platform: Platform) {
         .chat
         .ask(say("/resume").by(MEMBER), "Only a lead")
         .await;
-    fleet
+    let reply = fleet
         .chat
         .ask(say("<@hermes> ping-1").by(MEMBER), "halted")
-        .await
-        .assert_shows(&["/resume", LEAD.name]);
+        .await;
+    reply.assert_shows(&["/resume", LEAD.name]);
     fleet.gateway().ignored("halted").await;
+    // Neither of these may start a turn, even after the halt has ended.
     fleet.chat.say(say("ping-2").to(Place::Direct)).await;
     fleet.chat.say("/continue").await;
 
@@ -163,6 +174,7 @@ async fn a_halt_outlasts_a_crash_and_only_a_lead_ends_it(platform: Platform) {
 #[tokio::test]
 async fn a_member_cannot_halt() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
+
     for word in ["/halt", "叫停"] {
         fleet.chat.ask(say(word).by(MEMBER), "Only a lead").await;
     }
@@ -172,13 +184,14 @@ async fn a_member_cannot_halt() {
 #[tokio::test]
 async fn a_halt_between_tool_calls_allows_no_next_step_and_leaves_a_valid_history() {
     let gate = Gate::default();
-    let held = gate.clone();
+    let model_gate = gate.clone();
     let script = move |request: &Request| match (&*request.bot, request.nth) {
         ("hermes", 0) => Reply::hand_off("b_coder", "ponder"),
-        ("hermes", 1) => Reply::hand_off("a_architect", "late-hand-off").wait(&held),
+        ("hermes", 1) => Reply::hand_off("a_architect", "late-hand-off").wait(&model_gate),
         _ => obliging(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.say("<@hermes> go").await;
     fleet.model.request("hermes", 1).await;
     fleet.model.request("b_coder", 0).await;
@@ -206,15 +219,14 @@ async fn a_halt_during_a_retry_wait_cancels_the_retry() {
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     fleet.chat.wire.update(|wire| wire.ping_seconds = 2);
     fleet.connect().await;
+
     fleet.chat.say("<@hermes> ping-1").await;
     fleet.model.ending("hermes", 0).await;
-    fleet
-        .chat
-        .ask("/halt", "Halted")
-        .await
-        .assert_shows(&["hermes"]);
+    let reply = fleet.chat.ask("/halt", "Halted").await;
+    reply.assert_shows(&["hermes"]);
     fleet.chat.ask("/resume", "Resumed").await;
 
+    // Three pings, two seconds apart, outlast the wait that the model asked for.
     fleet.chat.pinged(0, 3).await;
     fleet.settle().await;
     assert_eq!(fleet.model.requests().len(), 1);
@@ -226,6 +238,7 @@ async fn stop_discards_an_answer_that_is_still_unsent(platform: Platform) {
     fleet
         .chat
         .plant(platform.throttle(2).holding("pong-1").always());
+
     fleet.chat.say("<@b_coder> ping-1").await;
     fleet.chat.called(Call::Send, "pong-1", 1).await;
     fleet.chat.say("/stop").await;
@@ -240,24 +253,27 @@ async fn what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late(
     platform: Platform,
 ) {
     let fleet = Fleet::start(platform, obliging).await;
+
     fleet.chat.ask("/stop", "Nothing was running").await;
-    fleet
-        .chat
-        .ask(say("<@b_coder> ping-1").seconds_ago(15), "arrived late")
-        .await;
+    let late = say("<@b_coder> ping-1").seconds_ago(15);
+    fleet.chat.ask(late, "arrived late").await;
+
     fleet.chat.ask("/halt", "Halted").await;
     fleet.chat.say(say("/resume").seconds_ago(300)).await;
     fleet.chat.ask("<@b_coder> ping-2", "was halted").await;
+
     assert_eq!(fleet.model.speakers(), [""; 0]);
 }
 
 #[tokio::test]
 async fn stop_reaches_a_turn_whose_room_a_reload_has_removed() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
+
     fleet.chat.say("@hermes ponder").await;
     fleet.model.request("hermes", 0).await;
     fleet.home.replace(&fleet.chat.group(), "oc_elsewhere");
     fleet.chat.ask("/reload", "Reloaded").await;
+
     fleet.chat.say("/stop").await;
     assert_eq!(fleet.model.ending("hermes", 0).await, Ending::Dropped);
 }

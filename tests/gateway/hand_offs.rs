@@ -1,18 +1,19 @@
-//! `message_agent`: work passed from bot to bot.
+//! The tool `message_agent`, with which one bot passes work to another.
 
 use crate::support::{Fleet, Gate, Platform, Reply, Request, TRIO, on_both};
 
 on_both!(a_hand_off_runs_beside_its_sender_and_its_answer_wakes_the_sender);
 async fn a_hand_off_runs_beside_its_sender_and_its_answer_wakes_the_sender(platform: Platform) {
     let gate = Gate::default();
-    let held = gate.clone();
+    let model_gate = gate.clone();
     let script = move |request: &Request| match (&*request.bot, request.nth) {
         ("hermes", 0) => Reply::hand_off("@B_Coder", "build-the-module"),
         ("hermes", 1) => Reply::text("dispatched"),
         ("hermes", _) => Reply::text("wrapped-up"),
-        _ => Reply::after(&held).then("module-built"),
+        _ => Reply::after(&model_gate).then("module-built"),
     };
     let fleet = Fleet::start(platform, script).await;
+
     fleet
         .chat
         .ask("<@hermes> room-chatter: get it built", "dispatched")
@@ -28,14 +29,8 @@ async fn a_hand_off_runs_beside_its_sender_and_its_answer_wakes_the_sender(platf
     assert_eq!(fleet.chat.shown("module-built").await.account, "b_coder");
     fleet.chat.shown("wrapped-up").await;
     fleet.settle().await;
-    assert!(
-        fleet
-            .model
-            .request("hermes", 2)
-            .await
-            .news()
-            .contains("module-built")
-    );
+    let wake_up = fleet.model.request("hermes", 2).await;
+    assert!(wake_up.news().contains("module-built"));
     assert_eq!(fleet.model.requests().len(), 4);
 }
 
@@ -48,8 +43,10 @@ async fn a_failed_hand_off_is_shown_and_wakes_its_sender() {
         _ => Reply::error(401, "invalid_api_key", "Incorrect API key provided"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@hermes> go", "noted-the-failure").await;
     fleet.settle().await;
+
     assert_eq!(fleet.chat.showing("could not answer").len(), 1);
 }
 
@@ -63,6 +60,7 @@ async fn a_bad_tool_call_gets_a_result_and_starts_nothing() {
         _ => Reply::text("gave-up"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@hermes> go", "gave-up").await;
     fleet.settle().await;
 
@@ -72,37 +70,35 @@ async fn a_bad_tool_call_gets_a_result_and_starts_nothing() {
         .iter()
         .filter(|message| message["role"] == "tool")
         .collect();
+    assert_eq!(results.len(), 4, "{results:?}");
+    // The answer to an unknown target lists the bots that there are.
     let roster = results[0]["content"].to_string().to_lowercase();
-    assert!(
-        results.len() == 4 && roster.contains("a_architect") && roster.contains("b_coder"),
-        "{results:?}"
-    );
+    assert!(roster.contains("a_architect"), "{results:?}");
+    assert!(roster.contains("b_coder"), "{results:?}");
     assert_eq!(fleet.model.speakers(), ["hermes", "hermes"]);
     assert_eq!(fleet.chat.posts().len(), 1);
 }
 
 #[tokio::test]
-async fn thanks_after_a_hand_off_die_out_within_the_first_budget() {
+async fn an_exchange_of_thanks_after_a_hand_off_ends_within_the_first_caps() {
     let script = |request: &Request| match (&*request.bot, request.nth) {
         ("hermes", 0) => Reply::hand_off("b_coder", "polite request"),
         ("hermes", _) => Reply::text("@b_coder polite thanks"),
         _ => Reply::text("@hermes polite receipt"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@hermes> go", "polite receipt").await;
     fleet.settle().await;
+
     assert_within_caps(&fleet, "polite");
 }
 
 #[tokio::test]
 async fn a_relay_of_hand_offs_cannot_get_round_the_caps() {
     let script = |request: &Request| {
-        let next = TRIO
-            .into_iter()
-            .cycle()
-            .skip_while(|bot| *bot != request.bot)
-            .nth(1)
-            .unwrap();
+        let position = TRIO.iter().position(|bot| *bot == request.bot).unwrap();
+        let next = TRIO[(position + 1) % TRIO.len()];
         if request.follows_tool() {
             Reply::text("relay done")
         } else {
@@ -110,8 +106,10 @@ async fn a_relay_of_hand_offs_cannot_get_round_the_caps() {
         }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@hermes> go", "/continue").await;
     fleet.settle().await;
+
     assert_within_caps(&fleet, "relay ");
     assert_eq!(fleet.chat.showing("/continue").len(), 1);
 }
@@ -125,23 +123,24 @@ async fn a_cap_that_holds_up_a_hand_off_names_its_target() {
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     fleet.home.set("[rooms.dev]", "max_messages = 2");
     fleet.connect().await;
+
     let notice = fleet.chat.ask("<@hermes> go", "/continue").await;
     fleet.settle().await;
     assert!(
-        notice.content.text.to_lowercase().contains("architect") && notice.shows("2"),
+        notice.content.text.to_lowercase().contains("architect"),
         "{notice:?}"
     );
+    assert!(notice.shows("2"), "{notice:?}");
     assert_eq!(fleet.chat.showing("/continue").len(), 1);
     assert_eq!(fleet.model.speakers(), ["hermes", "hermes"]);
 
     fleet.chat.say("/continue").await;
-    fleet
-        .model
-        .request("a_architect", 0)
-        .await
-        .assert_holds(&["review it"], &[]);
+    let request = fleet.model.request("a_architect", 0).await;
+    request.assert_holds(&["review it"], &[]);
 }
 
+/// Checks that no bot took more than three turns, and that the bots wrote three to ten messages.
+/// Their messages are those that hold `in_every_message`.
 #[track_caller]
 fn assert_within_caps(fleet: &Fleet, in_every_message: &str) {
     for bot in TRIO {
@@ -149,10 +148,11 @@ fn assert_within_caps(fleet: &Fleet, in_every_message: &str) {
             .model
             .requests()
             .iter()
-            .filter(|it| it.bot == bot && !it.follows_tool())
+            .filter(|request| request.bot == bot && !request.follows_tool())
             .count();
         assert!(turns <= 3, "{bot} took {turns} turns");
     }
+
     let messages = fleet
         .chat
         .showing(in_every_message)
@@ -170,11 +170,7 @@ async fn what_a_bot_writes_beside_a_hand_off_is_part_of_its_reply() {
         _ => Reply::text("(pass)"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    assert!(
-        fleet
-            .chat
-            .ask("<@hermes> go", "arranged")
-            .await
-            .shows("the-plan")
-    );
+
+    let reply = fleet.chat.ask("<@hermes> go", "arranged").await;
+    assert!(reply.shows("the-plan"));
 }

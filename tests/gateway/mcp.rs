@@ -1,4 +1,4 @@
-//! MCP servers behind the harness.
+//! The tools of MCP servers, whose calls go through the same approval rules as any other.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::support::{
 
 #[tokio::test]
 #[ignore = "needs mcp-server-time"]
-async fn the_real_time_server_is_called_through_the_gate_and_dies_with_the_gateway() {
+async fn the_real_time_server_is_called_under_the_rules_and_dies_with_the_gateway() {
     let question =
         json!({"source_timezone": "UTC", "time": "01:30", "target_timezone": "Asia/Shanghai"});
     let script = calling([
@@ -21,6 +21,7 @@ async fn the_real_time_server_is_called_through_the_gate_and_dies_with_the_gatew
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     let program =
         Path::new(&required_env("BOTFLEET_TEST_PYTHON")).with_file_name("mcp-server-time");
+    // The unusual time zone identifies this server among the machine's processes.
     fleet.home.append(&format!(
         "[mcp.time]\ncommand = [{program:?}, '--local-timezone', 'Pacific/Chatham']"
     ));
@@ -28,15 +29,18 @@ async fn the_real_time_server_is_called_through_the_gate_and_dies_with_the_gatew
         .home
         .append("[[harness.rules]]\ntool = 'time_get_*'\nverdict = 'ask'\nreason = 'watched'");
     fleet.connect().await;
+
     poll_until("the server's tools", async || {
         fleet.status(Place::Group).await.shows("MCP time: 2 tools")
     })
     .await;
+
     let card = fleet.chat.ask("<@hermes> go", "watched").await;
     fleet.chat.press(LEAD, &card, "Allow").await;
     fleet.chat.shown("finished").await;
     assert_has(&fleet.model.results()[0], &["09:30"]);
     assert_has(&fleet.model.results()[1], &["day_of_week"]);
+
     assert!(is_running("Pacific/Chatham"));
     fleet.crash().await;
     eventually("the server's death", || !is_running("Pacific/Chatham")).await;
@@ -49,9 +53,8 @@ async fn a_dead_server_holds_up_no_answer_and_the_status_says_why() {
         .home
         .append("[mcp.broken]\ncommand = ['sh', '-c', 'echo no such module >&2']");
     fleet.connect().await;
+
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
-    fleet
-        .status(Place::Group)
-        .await
-        .assert_shows(&["MCP broken", "no such module"]);
+    let status = fleet.status(Place::Group).await;
+    status.assert_shows(&["MCP broken", "no such module"]);
 }

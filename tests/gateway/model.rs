@@ -1,4 +1,4 @@
-//! What models write, and how they fail.
+//! How the gateway treats what models write (passes and reasoning), and the ways that they fail.
 
 use std::time::Duration;
 
@@ -16,15 +16,17 @@ fn overloaded() -> Reply {
 #[tokio::test]
 async fn a_live_card_never_shows_half_a_pass() {
     let gate = Gate::default();
-    let held = gate.clone();
+    let model_gate = gate.clone();
     let script = move |request: &Request| match request.nth {
-        0 => Reply::text("(pa").wait(&held).then("ss)"),
+        0 => Reply::text("(pa").wait(&model_gate).then("ss)"),
         _ => Reply::text("on-second-thoughts"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.say("<@b_coder> well?").await;
     let card = fleet.chat.live_card().await;
     gate.open();
+
     fleet.chat.ended_as(&card, "on-second-thoughts").await;
     assert!(!fleet.chat.ever_showed("(pa"));
 }
@@ -32,19 +34,18 @@ async fn a_live_card_never_shows_half_a_pass() {
 #[tokio::test]
 async fn a_trailing_pass_is_dropped_but_talk_about_passing_is_not() {
     let talk = "A bot writes (pass) when it has no news.";
-    let script = move |request: &Request| {
-        Reply::text(if request.nth == 0 {
-            "It is ready.\n\n(pass)"
-        } else {
-            talk
-        })
+    let script = move |request: &Request| match request.nth {
+        0 => Reply::text("It is ready.\n\n(pass)"),
+        _ => Reply::text(talk),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet
         .chat
         .ask("<@b_coder> is it ready?", "It is ready.")
         .await;
     assert!(!fleet.chat.ever_showed("(pass)"));
+
     fleet.chat.ask("<@b_coder> how do you pass?", talk).await;
 }
 
@@ -59,6 +60,7 @@ async fn reasoning_never_shows_and_its_mentions_wake_nobody() {
         _ => Reply::text("<think>hidden @a_architect, never closed"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     for n in 0..3 {
         fleet
             .chat
@@ -86,6 +88,7 @@ async fn a_thinking_model_gets_its_reasoning_back_with_each_tool_call() {
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
     fleet.model.demand_reasoning();
+
     fleet.chat.ask("<@hermes> go", "answer-1").await;
     let request = fleet.model.request("hermes", 1).await;
     let call = request
@@ -94,19 +97,24 @@ async fn a_thinking_model_gets_its_reasoning_back_with_each_tool_call() {
         .find(|message| message["tool_calls"].is_array())
         .unwrap();
     assert_eq!(call["reasoning_content"], "my-plan");
+
+    // The fake model would refuse this request too if the reasoning were gone.
     fleet.chat.ask("<@hermes> again", "answer-2").await;
 }
 
 #[tokio::test]
-async fn passing_failures_are_retried_unseen_and_retry_after_is_obeyed() {
+async fn transient_failures_are_retried_unseen_and_retry_after_is_obeyed() {
     let script = |request: &Request| match request.nth {
         0 => Reply::text("broken-off").cut(),
         1 => Reply::error(429, "rate_limit_exceeded", "Slow down").retry_after(2),
         _ => obliging(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.say("<@b_coder> ping-1").await;
-    assert!(!fleet.chat.shown("pong-1").await.shows("broken-off"));
+    let answer = fleet.chat.shown("pong-1").await;
+
+    assert!(!answer.shows("broken-off"));
     let requests = fleet.model.requests();
     assert!(requests[2].at - requests[1].at >= Duration::from_secs(2));
     assert_eq!(fleet.chat.posts().len(), 1);
@@ -116,29 +124,29 @@ on_both!(a_lasting_failure_is_shown_after_three_tries_and_no_model_is_swapped_in
 async fn a_lasting_failure_is_shown_after_three_tries_and_no_model_is_swapped_in(
     platform: Platform,
 ) {
-    let fleet = Fleet::start(platform, |it: &Request| {
-        if it.nth < 3 {
-            overloaded()
-        } else {
-            obliging(it)
-        }
-    })
-    .await;
+    let script = |request: &Request| match request.nth {
+        0..3 => overloaded(),
+        _ => obliging(request),
+    };
+    let fleet = Fleet::start(platform, script).await;
+
     fleet
         .chat
         .ask("<@b_coder> ping-1", "could not answer")
         .await;
     assert_eq!(fleet.model.speakers(), ["b_coder"; 3]);
+
     fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
 }
 
 #[tokio::test]
-async fn a_failure_that_cannot_pass_is_not_retried() {
+async fn a_permanent_failure_is_not_retried() {
     let script = |request: &Request| match request.nth {
         0 => Reply::error(401, "invalid_api_key", "Incorrect API key provided"),
         _ => Reply::error(429, "insufficient_quota", "You exceeded your current quota"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     for asked in 1..=2 {
         fleet.chat.ask("<@b_coder> hello", "could not answer").await;
         assert_eq!(fleet.model.requests().len(), asked);
@@ -148,8 +156,10 @@ async fn a_failure_that_cannot_pass_is_not_retried() {
 #[tokio::test]
 async fn an_empty_answer_to_a_person_ends_in_a_visible_reason() {
     let fleet = Fleet::start(Platform::Feishu, saying("")).await;
+
     fleet.chat.say("<@b_coder> hello").await;
     fleet.settle().await;
+
     let [post] = &fleet.chat.posts()[..] else {
         panic!("one reason is owed")
     };
@@ -178,6 +188,7 @@ async fn a_configured_fallback_answers_and_is_named() {
         .home
         .set("[models.spare]", "api_key = \"${MODEL_KEY}\"");
     fleet.connect().await;
+
     fleet.chat.say("<@b_coder> ping-1").await;
     let answer = fleet.chat.shown("pong-1").await;
     answer.assert_shows(&["spare"]);
@@ -186,10 +197,9 @@ async fn a_configured_fallback_answers_and_is_named() {
 
 #[tokio::test]
 async fn a_model_that_only_calls_tools_is_cut_off_visibly() {
-    let fleet = Fleet::start(Platform::Feishu, |_: &Request| {
-        Reply::hand_off("nobody", "again")
-    })
-    .await;
+    let script = |_: &Request| Reply::hand_off("nobody", "again");
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@hermes> go", "could not answer").await;
     fleet.settle().await;
     assert_eq!(fleet.chat.posts().len(), 1);
@@ -203,16 +213,15 @@ async fn requests_carry_extra_fields_and_extend_a_stable_prefix() {
         "extra = { max_tokens = 40, chatOptions = { keepCase = true } }",
     );
     fleet.connect().await;
+
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
     fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
 
     let [first, second] = &fleet.model.requests()[..] else {
         panic!("{:?}", fleet.model.speakers())
     };
-    assert_eq!(
-        [&first.body["max_tokens"], &first.body["chatOptions"]],
-        [&json!(40), &json!({"keepCase": true})]
-    );
+    assert_eq!(first.body["max_tokens"], 40);
+    assert_eq!(first.body["chatOptions"], json!({"keepCase": true}));
     assert!(
         second.messages().starts_with(first.messages()),
         "a provider could not cache this"
@@ -226,11 +235,15 @@ async fn requests_carry_extra_fields_and_extend_a_stable_prefix() {
 
 #[tokio::test]
 async fn a_message_that_overflows_the_model_does_not_fail_the_next_one() {
-    let script = |request: &Request| match request.prompt().contains("a-huge-paste") {
-        true => Reply::error(400, "context_length_exceeded", "Too long"),
-        false => obliging(request),
+    let script = |request: &Request| {
+        if request.prompt().contains("a-huge-paste") {
+            Reply::error(400, "context_length_exceeded", "Too long")
+        } else {
+            obliging(request)
+        }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet
         .chat
         .ask("<@b_coder> a-huge-paste", "does not fit")
@@ -239,7 +252,7 @@ async fn a_message_that_overflows_the_model_does_not_fail_the_next_one() {
 }
 
 #[tokio::test]
-async fn a_rate_limit_that_names_no_wait_is_sat_out() {
+async fn a_rate_limit_that_names_no_wait_is_retried_until_it_ends() {
     let script = |request: &Request| {
         if request.nth < 3 {
             Reply::error(429, "1302", "Too many calls at once")
@@ -247,9 +260,7 @@ async fn a_rate_limit_that_names_no_wait_is_sat_out() {
             Reply::text("at-last")
         }
     };
-    Fleet::start(Platform::Feishu, script)
-        .await
-        .chat
-        .ask("<@hermes> hi", "at-last")
-        .await;
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+
+    fleet.chat.ask("<@hermes> hi", "at-last").await;
 }

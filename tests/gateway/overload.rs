@@ -1,4 +1,4 @@
-//! More is asked than can be done at once.
+//! What happens when people ask for more than the gateway or the platform can do at once.
 
 use std::time::{Duration, Instant};
 
@@ -10,8 +10,10 @@ async fn a_turn_beyond_the_limit_is_visibly_queued_and_then_taken() {
     let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await;
     fleet.home.set("[server]", "max_turns = 1");
     fleet.connect().await;
+
     fleet.chat.say("@hermes ponder").await;
     fleet.model.request("hermes", 0).await;
+
     fleet
         .chat
         .say(say("ping-1").by(MEMBER).to(Place::Direct))
@@ -23,6 +25,7 @@ async fn a_turn_beyond_the_limit_is_visibly_queued_and_then_taken() {
         })
         .await;
     assert_eq!(fleet.model.requests().len(), 1);
+
     fleet.chat.say("/stop").await;
     fleet.chat.ended_as(&card, "pong-1").await;
 }
@@ -30,6 +33,7 @@ async fn a_turn_beyond_the_limit_is_visibly_queued_and_then_taken() {
 #[tokio::test]
 async fn a_request_behind_a_long_turn_is_said_to_be_queued() {
     let fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+
     fleet.chat.say("@hermes ponder").await;
     fleet.chat.say("@b_coder ping-1").await;
     fleet.chat.shown("Queued: hermes must finish first").await;
@@ -41,29 +45,23 @@ async fn one_persons_flood_is_turned_away_once_and_their_commands_still_work() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.set("[access]", "messages_per_minute = 2");
     fleet.connect().await;
+
     for nth in 1..=4 {
-        fleet
-            .chat
-            .say(say(format!("<@hermes> <@b_coder> ping-{nth}")).by(MEMBER))
-            .await;
+        let ping = say(format!("<@hermes> <@b_coder> ping-{nth}"));
+        fleet.chat.say(ping.by(MEMBER)).await;
     }
+
+    // The lead is not held to the member's count, and the bots never see the refused messages.
     fleet.chat.say("<@a_architect> ping-5").await;
-    fleet
-        .model
-        .request("a_architect", 0)
-        .await
-        .assert_holds(&["ping-2", "ping-5"], &["ping-3", "ping-4"]);
+    let request = fleet.model.request("a_architect", 0).await;
+    request.assert_holds(&["ping-2", "ping-5"], &["ping-3", "ping-4"]);
+
     fleet
         .chat
         .ask(say("/status").by(MEMBER), "Tokens today")
         .await;
-    assert_eq!(
-        fleet
-            .chat
-            .showing("Milo: the limit is 2 requests a minute")
-            .len(),
-        1
-    );
+    let notices = fleet.chat.showing("Milo: the limit is 2 requests a minute");
+    assert_eq!(notices.len(), 1);
 }
 
 on_both!(a_burst_of_answers_keeps_to_the_platforms_rate);
@@ -74,6 +72,7 @@ async fn a_burst_of_answers_keeps_to_the_platforms_rate(platform: Platform) {
     };
     let answer_count = 3 * sends_per_second;
     let fleet = Fleet::start_paced(Layout::shared(platform), obliging).await;
+
     let commands: Vec<_> = (0..answer_count)
         .flat_map(|_| fleet.chat.compose("/whoami").copies)
         .collect();
@@ -90,15 +89,20 @@ async fn a_burst_of_answers_keeps_to_the_platforms_rate(platform: Platform) {
 async fn an_unpaced_account_still_keeps_a_wait_that_the_platform_names() {
     let fleet = Fleet::start(Layout::shared(Platform::Telegram), obliging).await;
     fleet.chat.plant(Platform::Telegram.throttle(1));
+
     fleet.chat.ask("@hermes ping-1", "pong-1").await;
+
     let tries = fleet.chat.calls(Call::Send, "pong-1");
-    assert!(tries.len() == 2 && tries[1].at - tries[0].at >= Duration::from_secs(1));
+    assert_eq!(tries.len(), 2);
+    assert!(tries[1].at - tries[0].at >= Duration::from_secs(1));
 }
 
 #[tokio::test]
-async fn a_chat_whose_outbox_has_run_over_takes_only_stops_and_is_told_once() {
+async fn a_chat_whose_outbox_is_full_takes_only_stops_and_is_told_once() {
     let fleet = Fleet::start(Layout::shared(Platform::Telegram), obliging).await;
     fleet.chat.plant(Platform::Telegram.throttle(1).always());
+
+    // Nothing can be sent, so the answers to these commands fill the outbox.
     let stops: Vec<_> = (0..202)
         .flat_map(|_| fleet.chat.compose("/stop").copies)
         .collect();
@@ -106,6 +110,7 @@ async fn a_chat_whose_outbox_has_run_over_takes_only_stops_and_is_told_once() {
     for request in ["@hermes ping-1", "@hermes ping-2"] {
         fleet.chat.say(request).await;
     }
+
     fleet.chat.clear_faults();
     fleet.chat.shown("Too much is waiting").await;
     fleet.settle().await;

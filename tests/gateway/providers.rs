@@ -1,4 +1,4 @@
-//! Anthropic's Messages and OpenAI's Responses, beside Chat Completions.
+//! The model APIs other than Chat Completions: Anthropic's Messages and OpenAI's Responses.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,8 @@ use crate::support::{Fleet, Llama, MODEL_KEY, Place, Platform, Reply, Request, s
 
 const FORMATS: [Format; 2] = [Format::Anthropic, Format::Responses];
 
-fn table(api: &str, url: &str) -> String {
+/// The start of the table in `fleet.toml` that says where Hermes's model is.
+fn hermes_model_table(api: &str, url: &str) -> String {
     format!("[models.hermes]\napi = {api:?}\nbase_url = {url:?}")
 }
 
@@ -19,14 +20,15 @@ async fn start(format: Format, answers: &[Answer]) -> (Fleet, Provider) {
     let provider = Provider::start(format, answers).await;
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.home.replace(
-        &table("openai", &fleet.model.url),
-        &table(format.api(), &provider.url),
+        &hermes_model_table("openai", &fleet.model.url),
+        &hermes_model_table(format.api(), &provider.url),
     );
     fleet.connect().await;
     (fleet, provider)
 }
 
-fn seals(provider: &Provider) -> Vec<usize> {
+/// For each request, how many blocks of the provider's encrypted reasoning it sent back.
+fn reasoning_counts(provider: &Provider) -> Vec<usize> {
     provider
         .bodies()
         .iter()
@@ -35,7 +37,7 @@ fn seals(provider: &Provider) -> Vec<usize> {
 }
 
 #[tokio::test]
-async fn a_hand_off_goes_round_with_its_reasoning_replayed_and_never_shown() {
+async fn a_hand_off_works_with_its_reasoning_replayed_and_never_shown() {
     for format in FORMATS {
         let answers = [
             Answer::HandOff("b_coder", "ping-7"),
@@ -43,18 +45,22 @@ async fn a_hand_off_goes_round_with_its_reasoning_replayed_and_never_shown() {
             Answer::Text("wrapped-up"),
         ];
         let (fleet, provider) = start(format, &answers).await;
+
         fleet.chat.ask("<@hermes> go", "wrapped-up").await;
         fleet.settle().await;
-        assert!(fleet.chat.ever_showed("dispatched") && !fleet.chat.ever_showed("secret-plan"));
+        assert!(fleet.chat.ever_showed("dispatched"));
+        assert!(!fleet.chat.ever_showed("secret-plan"));
 
         let bodies = provider.bodies();
-        assert_eq!(seals(&provider), [0, 1, 2]);
+        assert_eq!(reasoning_counts(&provider), [0, 1, 2]);
         assert!(bodies[2].contains("pong-7"));
-        assert!(bodies[0].contains(if format == Format::Anthropic {
+
+        let cache_field = if format == Format::Anthropic {
             "cache_control"
         } else {
             "prompt_cache_key"
-        }));
+        };
+        assert!(bodies[0].contains(cache_field));
         for pair in bodies.windows(2) {
             assert!(
                 pair[1].starts_with(pair[0].strip_suffix("]}").unwrap()),
@@ -68,34 +74,37 @@ async fn a_hand_off_goes_round_with_its_reasoning_replayed_and_never_shown() {
 async fn a_call_that_is_cut_in_two_is_not_run() {
     for format in FORMATS {
         let (fleet, provider) = start(format, &[Answer::Cut, Answer::Text("second-try")]).await;
+
         fleet.chat.ask("<@hermes> go", "second-try").await;
         fleet.settle().await;
+
         let bodies = provider.bodies();
-        assert!(bodies[0] == bodies[1] && fleet.model.requests().is_empty());
+        assert_eq!(bodies[0], bodies[1]);
+        assert!(fleet.model.requests().is_empty());
     }
 }
 
 #[tokio::test]
 async fn reasoning_that_a_provider_no_longer_takes_is_left_out() {
     for format in FORMATS {
-        let (fleet, provider) = start(
-            format,
-            &[
-                Answer::Text("first"),
-                Answer::RefuseReasoning,
-                Answer::Text("second"),
-            ],
-        )
-        .await;
+        let answers = [
+            Answer::Text("first"),
+            Answer::RefuseReasoning,
+            Answer::Text("second"),
+        ];
+        let (fleet, provider) = start(format, &answers).await;
+
         fleet.chat.ask("<@hermes> go", "first").await;
         fleet.chat.ask("<@hermes> again", "second").await;
-        assert_eq!(seals(&provider), [0, 1, 0]);
+
+        assert_eq!(reasoning_counts(&provider), [0, 1, 0]);
     }
 }
 
 #[tokio::test]
 async fn a_new_system_prompt_drops_the_thinking_that_was_bound_to_the_old() {
     let (fleet, provider) = start(Format::Anthropic, &[Answer::Text("noted")]).await;
+
     fleet.chat.ask("<@hermes> one", "noted").await;
     fleet
         .home
@@ -103,7 +112,8 @@ async fn a_new_system_prompt_drops_the_thinking_that_was_bound_to_the_old() {
     fleet.chat.ask("/reload", "Reloaded").await;
     fleet.chat.ask("<@hermes> two", "noted").await;
     fleet.chat.ask("<@hermes> three", "noted").await;
-    assert_eq!(seals(&provider), [0, 0, 1]);
+
+    assert_eq!(reasoning_counts(&provider), [0, 0, 1]);
 }
 
 #[tokio::test]
@@ -113,40 +123,38 @@ async fn one_history_passes_through_all_three_formats() {
         _ => Reply::text("from-chat"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@hermes> go", "from-chat").await;
-    let chat = table("openai", &fleet.model.url);
-    let mut current = chat.clone();
+
+    // Each provider gets the words of those before it, but not their reasoning.
+    let chat_completions = hermes_model_table("openai", &fleet.model.url);
+    let mut current = chat_completions.clone();
     for format in FORMATS {
-        let provider = Provider::start(
-            format,
-            &[
-                Answer::HandOff("nobody", "hello"),
-                Answer::Text(format.api()),
-            ],
-        )
-        .await;
-        let next = table(format.api(), &provider.url);
-        fleet
-            .home
-            .replace(&std::mem::replace(&mut current, next.clone()), &next);
+        let answers = [
+            Answer::HandOff("nobody", "hello"),
+            Answer::Text(format.api()),
+        ];
+        let provider = Provider::start(format, &answers).await;
+        let next = hermes_model_table(format.api(), &provider.url);
+        fleet.home.replace(&current, &next);
+        current = next;
         fleet.chat.ask("/reload", "Reloaded").await;
         fleet.chat.ask("<@hermes> again", format.api()).await;
+
         let first = provider.bodies().remove(0);
-        assert!(
-            first.contains("from-chat")
-                && !first.contains("chat-plan")
-                && !first.contains("sealed-")
-        );
+        assert!(first.contains("from-chat"));
+        assert!(!first.contains("chat-plan"));
+        assert!(!first.contains("sealed-"));
     }
-    fleet.home.replace(&current, &chat);
+
+    // The first model gets its own reasoning back.
+    fleet.home.replace(&current, &chat_completions);
     fleet.chat.ask("/reload", "Reloaded").await;
     fleet.chat.ask("<@hermes> last", "from-chat").await;
     let last = fleet.model.request("hermes", 2).await.body.to_string();
-    assert!(
-        last.contains("openai-responses")
-            && last.contains("chat-plan")
-            && !last.contains("sealed-")
-    );
+    assert!(last.contains("openai-responses"));
+    assert!(last.contains("chat-plan"));
+    assert!(!last.contains("sealed-"));
 }
 
 #[test]
@@ -162,6 +170,7 @@ fn the_fakes_refuse_what_the_real_services_refuse() {
         .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
         .collect();
     let user = json!({"role": "user", "content": [{"type": "text", "text": "hi"}]});
+
     let blocks = [
         (json!({"type": "text", "text": ""}), "non-empty"),
         (
@@ -178,15 +187,15 @@ fn the_fakes_refuse_what_the_real_services_refuse() {
         ),
     ];
     for (block, fault) in blocks {
-        let body = json!({"stream": true, "max_tokens": 1, "messages": [user, {"role": "assistant", "content": [block]}, user]});
-        assert!(
-            Format::Anthropic
-                .check(&headers, &body)
-                .unwrap_err()
-                .contains(fault),
-            "{fault}"
-        );
+        let body = json!({
+            "stream": true,
+            "max_tokens": 1,
+            "messages": [user, {"role": "assistant", "content": [block]}, user],
+        });
+        let error = Format::Anthropic.check(&headers, &body).unwrap_err();
+        assert!(error.contains(fault), "{fault}");
     }
+
     let items = [
         (user, "Invalid value"),
         (json!({"type": "reasoning", "id": "rs_1"}), "encrypted"),
@@ -201,13 +210,8 @@ fn the_fakes_refuse_what_the_real_services_refuse() {
     ];
     for (item, fault) in items {
         let body = json!({"stream": true, "store": false, "input": [item]});
-        assert!(
-            Format::Responses
-                .check(&headers, &body)
-                .unwrap_err()
-                .contains(fault),
-            "{fault}"
-        );
+        let error = Format::Responses.check(&headers, &body).unwrap_err();
+        assert!(error.contains(fault), "{fault}");
     }
 }
 
@@ -219,35 +223,33 @@ async fn a_real_server_holds_two_turns_in_each_format() {
         let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
         // With its end token ignored, the model cannot answer with nothing.
         let settings = "max_output = 12\nextra = { temperature = 0, ignore_eos = true }";
-        let real = table(api, &format!("{}/v1", llama.url));
+        let real = hermes_model_table(api, &format!("{}/v1", llama.url));
         fleet.home.replace(
-            &table("openai", &fleet.model.url),
+            &hermes_model_table("openai", &fleet.model.url),
             &format!("{real}\n{settings}"),
         );
         fleet.connect().await;
+
         for question in [
             "<@hermes> What is a unit test?",
             "<@hermes> And what is a bug?",
         ] {
             let asked = fleet.chat.say(question).await.number;
-            let (deadline, mut ticks) = (
-                Instant::now() + Llama::PATIENCE,
-                tokio::time::interval(Duration::from_secs(2)),
-            );
+            let deadline = Instant::now() + Llama::PATIENCE;
+            let mut ticks = tokio::time::interval(Duration::from_secs(2));
             while !fleet.status(Place::Group).await.shows("Nothing is running") {
                 assert!(Instant::now() < deadline, "{api} does not answer");
                 ticks.tick().await;
             }
+
             let answer = fleet
                 .chat
                 .posts()
                 .into_iter()
                 .find(|post| post.reply_to == Some(asked))
                 .unwrap();
-            assert!(
-                !answer.shows("could not answer") && !answer.shows("had nothing to add"),
-                "{api}: {answer:?}"
-            );
+            assert!(!answer.shows("could not answer"), "{api}: {answer:?}");
+            assert!(!answer.shows("had nothing to add"), "{api}: {answer:?}");
             assert_eq!(
                 answer.content.color.as_deref(),
                 Some("purple"),

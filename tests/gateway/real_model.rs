@@ -1,26 +1,26 @@
-//! A conversation with a real model server behind it. The model is tiny: this checks the plumbing,
-//! not the answers.
+//! A conversation with a real model server behind it. The model is tiny, so this checks how the
+//! gateway talks to it, and not the answers.
 
 use std::time::{Duration, Instant};
 
 use crate::support::{Fleet, Llama, Place, Platform, Post, TRIO, scripts::obliging};
 
-const SHORT: &str = "max_tokens = 24";
-const ENDLESS: &str = "max_tokens = 6000";
+const SHORT_ANSWERS: &str = "max_tokens = 24";
+const ENDLESS_ANSWERS: &str = "max_tokens = 6000";
 
 /// The bots' posts since `message`, once the room is quiet. It asks seldom, to leave the cores to
 /// the model.
 async fn answers_to(fleet: &Fleet, message: u64) -> Vec<Post> {
-    let (deadline, mut ticks) = (
-        Instant::now() + Llama::PATIENCE,
-        tokio::time::interval(Duration::from_secs(3)),
-    );
+    let deadline = Instant::now() + Llama::PATIENCE;
+    let mut ticks = tokio::time::interval(Duration::from_secs(3));
     while !fleet.status(Place::Group).await.shows("Nothing is running") {
         assert!(Instant::now() < deadline, "the room does not go quiet");
         ticks.tick().await;
     }
     assert!(!fleet.chat.ever_showed("could not answer"));
-    let by_a_bot = |post: &Post| {
+
+    // Each bot's cards have its color.
+    let is_by_a_bot = |post: &Post| {
         matches!(
             post.content.color.as_deref(),
             Some("purple" | "blue" | "green")
@@ -30,7 +30,7 @@ async fn answers_to(fleet: &Fleet, message: u64) -> Vec<Post> {
         .chat
         .posts()
         .into_iter()
-        .filter(|post| post.number > message && by_a_bot(post))
+        .filter(|post| post.number > message && is_by_a_bot(post))
         .collect()
 }
 
@@ -43,26 +43,22 @@ async fn a_real_model_answers_keeps_to_the_caps_and_is_cut_off_by_a_halt() {
         .home
         .replace(&fleet.model.url, &format!("{}/v1", llama.url));
     // With its end token ignored, the model cannot answer with nothing.
-    let extra =
-        format!("api = \"openai\"\nextra = {{ {SHORT}, temperature = 0, ignore_eos = true }}");
+    let extra = format!(
+        "api = \"openai\"\n\
+         extra = {{ {SHORT_ANSWERS}, temperature = 0, ignore_eos = true }}"
+    );
     fleet.home.replace("api = \"openai\"", &extra);
     fleet.connect().await;
 
     let question = fleet.chat.say("<@b_coder> What is a unit test?").await;
     let answer = answers_to(&fleet, question.number).await.remove(0);
-    assert_eq!(
-        (answer.account, answer.content.color.as_deref()),
-        ("b_coder", Some("green"))
-    );
-    assert_eq!(
-        (answer.reply_to, answer.button("Stop")),
-        (Some(question.number), None)
-    );
+    assert_eq!(answer.account, "b_coder");
+    assert_eq!(answer.content.color.as_deref(), Some("green"));
+    assert_eq!(answer.reply_to, Some(question.number));
+    assert_eq!(answer.button("Stop"), None);
     let (_header, body) = answer.content.text.split_once('\n').unwrap();
-    assert!(
-        body.trim().len() >= 10 && !answer.shows("had nothing to add"),
-        "{answer:?}"
-    );
+    assert!(body.trim().len() >= 10, "{answer:?}");
+    assert!(!answer.shows("had nothing to add"), "{answer:?}");
 
     let question = fleet.chat.say("Should we use PostgreSQL or MongoDB?").await;
     let answers = answers_to(&fleet, question.number).await;
@@ -72,23 +68,20 @@ async fn a_real_model_answers_keeps_to_the_caps_and_is_cut_off_by_a_halt() {
         answers.len()
     );
     for bot in TRIO {
-        assert!(
-            answers.iter().filter(|post| post.account == bot).count() <= 3,
-            "{bot} spoke too often"
-        );
+        let post_count = answers.iter().filter(|post| post.account == bot).count();
+        assert!(post_count <= 3, "{bot} spoke too often");
     }
 
-    fleet.home.replace(SHORT, ENDLESS);
+    fleet.home.replace(SHORT_ANSWERS, ENDLESS_ANSWERS);
     fleet.chat.ask("/reload", "Reloaded").await;
     fleet.chat.say("<@b_coder> Tell a very long story.").await;
     let card = fleet.chat.live_card().await;
     llama.until_generating(true).await;
     assert!(!llama.process.stderr.text().contains("cancel task"));
-    fleet
-        .chat
-        .ask("/halt", "Halted")
-        .await
-        .assert_shows(&["b_coder"]);
+
+    // The halt must end the work on the model's server too.
+    let reply = fleet.chat.ask("/halt", "Halted").await;
+    reply.assert_shows(&["b_coder"]);
     llama.process.stderr.line(&["cancel task"]).await;
     llama.until_generating(false).await;
     fleet.chat.ended_as(&card, "Stopped").await;

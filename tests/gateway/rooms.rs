@@ -1,11 +1,12 @@
-//! The floor: turns, passes and the caps.
+//! Who has the floor in a room: turns, passes, and the caps on rounds and messages.
 
 use crate::support::{
     Fleet, Gate, Layout, MEMBER, Platform, Post, Reply, Request, STRANGER, TRIO, on_both, say,
     scripts::{obliging, saying, talkative},
 };
 
-fn ping_pong(request: &Request) -> Reply {
+/// The coder and the architect address each other for ever.
+fn mention_each_other(request: &Request) -> Reply {
     let other = if request.bot == "b_coder" {
         "a_architect"
     } else {
@@ -14,7 +15,7 @@ fn ping_pong(request: &Request) -> Reply {
     Reply::text(format!("@{other} opinion-{}", request.nth))
 }
 
-fn opinions(fleet: &Fleet) -> usize {
+fn opinion_count(fleet: &Fleet) -> usize {
     fleet
         .chat
         .showing("opinion-")
@@ -23,7 +24,7 @@ fn opinions(fleet: &Fleet) -> usize {
         .count()
 }
 
-/// The one notice of a cap, once the room is quiet.
+/// Waits for the notice that a cap was reached, and checks that there is only one.
 async fn cap_notice(fleet: &Fleet) -> Post {
     let notice = fleet.chat.shown("/continue").await;
     fleet.settle().await;
@@ -34,11 +35,11 @@ async fn cap_notice(fleet: &Fleet) -> Post {
 on_both!(one_bot_speaks_at_a_time_and_the_next_hears_it);
 async fn one_bot_speaks_at_a_time_and_the_next_hears_it(platform: Platform) {
     let gate = Gate::default();
-    let held = gate.clone();
-    let fleet = Fleet::start(platform, move |it: &Request| {
-        Reply::after(&held).then(format!("view-of-{}", it.bot))
-    })
-    .await;
+    let model_gate = gate.clone();
+    let script =
+        move |request: &Request| Reply::after(&model_gate).then(format!("view-of-{}", request.bot));
+    let fleet = Fleet::start(platform, script).await;
+
     fleet.chat.say("<@a_architect> <@b_coder> thoughts?").await;
     fleet.chat.live_card().await;
     assert_eq!(fleet.model.requests().len(), 1);
@@ -61,9 +62,11 @@ async fn a_room_where_all_pass_goes_quiet_and_shows_nothing(platform: Platform) 
         _ => Reply::text(""),
     };
     let fleet = Fleet::start(platform, script).await;
+
     fleet.chat.say("anything to add?").await;
     fleet.model.request("b_coder", 0).await;
     fleet.settle().await;
+
     assert_eq!(fleet.model.speakers(), TRIO);
     assert!(fleet.chat.posts().is_empty());
 }
@@ -73,29 +76,30 @@ async fn an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothin
     platform: Platform,
 ) {
     let fleet = Fleet::start(platform, saying("(pass)")).await;
+
     fleet
         .chat
         .ask("<@b_coder> is it ready?", "had nothing to add")
         .await;
     fleet.settle().await;
+
     assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
     assert!(!fleet.chat.ever_showed("(pass)"));
 }
 
 #[tokio::test]
 async fn team_addresses_every_bot() {
-    let fleet = Fleet::start(Platform::Feishu, |it: &Request| {
-        if it.nth == 0 {
-            obliging(it)
-        } else {
-            Reply::text("(pass)")
-        }
-    })
-    .await;
+    let script = |request: &Request| match request.nth {
+        0 => obliging(request),
+        _ => Reply::text("(pass)"),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet
         .chat
         .ask(say("@team report").by(MEMBER), "answer-of-b_coder")
         .await;
+
     let authors: Vec<_> = fleet
         .chat
         .showing("answer-of-")
@@ -108,14 +112,16 @@ async fn team_addresses_every_bot() {
 on_both!(three_talkative_bots_get_three_rounds);
 async fn three_talkative_bots_get_three_rounds(platform: Platform) {
     let fleet = Fleet::start(platform, talkative).await;
+
     fleet.chat.say("PostgreSQL or MongoDB?").await;
     let notice = cap_notice(&fleet).await;
+
     assert!(
         notice.content.text.to_lowercase().contains("hermes"),
         "{notice:?}"
     );
     assert_eq!(fleet.model.speakers(), TRIO.repeat(3));
-    assert_eq!(opinions(&fleet), 9);
+    assert_eq!(opinion_count(&fleet), 9);
 }
 
 #[tokio::test]
@@ -128,22 +134,22 @@ async fn six_talkative_bots_get_ten_messages() {
         "writer",
         "auditor",
     ];
-    let fleet = Fleet::start(
-        Layout {
-            bots,
-            ..Platform::Feishu.into()
-        },
-        talkative,
-    )
-    .await;
+    let layout = Layout {
+        bots,
+        ..Platform::Feishu.into()
+    };
+    let fleet = Fleet::start(layout, talkative).await;
+
     fleet.chat.say("PostgreSQL or MongoDB?").await;
     cap_notice(&fleet).await.assert_shows(&["10", "writer"]);
-    assert_eq!((fleet.model.requests().len(), opinions(&fleet)), (10, 10));
+    assert_eq!(fleet.model.requests().len(), 10);
+    assert_eq!(opinion_count(&fleet), 10);
 }
 
 #[tokio::test]
 async fn bots_that_keep_mentioning_each_other_stop_at_the_cap_until_continue() {
-    let fleet = Fleet::start(Platform::Feishu, ping_pong).await;
+    let fleet = Fleet::start(Platform::Feishu, mention_each_other).await;
+
     fleet.chat.say("<@a_architect> begin").await;
     cap_notice(&fleet).await.assert_shows(&["3"]);
     assert_eq!(fleet.model.speakers(), ["a_architect", "b_coder"].repeat(3));
@@ -154,45 +160,49 @@ async fn bots_that_keep_mentioning_each_other_stop_at_the_cap_until_continue() {
 }
 
 #[tokio::test]
-async fn a_restart_does_not_renew_a_budget() {
+async fn a_restart_does_not_renew_the_caps() {
     let script = |request: &Request| match (&*request.bot, request.nth) {
         ("b_coder", 1) => Reply::held(),
-        _ => ping_pong(request),
+        _ => mention_each_other(request),
     };
     let mut fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.say("<@a_architect> begin").await;
     fleet.model.request("b_coder", 1).await;
     fleet.crash_and_restart().await;
+
     cap_notice(&fleet).await;
-    assert_eq!(opinions(&fleet), 6);
+    assert_eq!(opinion_count(&fleet), 6);
 }
 
 on_both!(a_room_sets_its_own_caps_and_the_continue_button_renews_them);
 async fn a_room_sets_its_own_caps_and_the_continue_button_renews_them(platform: Platform) {
-    let mut fleet = Fleet::prepare(platform, ping_pong).await;
+    let mut fleet = Fleet::prepare(platform, mention_each_other).await;
     fleet.home.set("[rooms.dev]", "max_rounds = 1");
     fleet.connect().await;
+
     fleet.chat.say("<@a_architect> begin").await;
     let notice = cap_notice(&fleet).await;
     fleet.chat.press(STRANGER, &notice, "Continue").await;
     fleet.settle().await;
-    assert_eq!(opinions(&fleet), 2);
+    assert_eq!(opinion_count(&fleet), 2);
 
     fleet.chat.press(MEMBER, &notice, "Continue").await;
     fleet.model.request("b_coder", 1).await;
     fleet.settle().await;
-    assert_eq!(opinions(&fleet), 4);
+    assert_eq!(opinion_count(&fleet), 4);
 }
 
 #[tokio::test]
 async fn a_new_question_lets_the_speaker_finish_and_drops_the_optional_turns() {
     let gate = Gate::default();
-    let held = gate.clone();
+    let model_gate = gate.clone();
     let script = move |request: &Request| match &*request.bot {
-        "hermes" => Reply::after(&held).then("opening-view"),
+        "hermes" => Reply::after(&model_gate).then("opening-view"),
         _ => obliging(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.say("PostgreSQL or MongoDB?").await;
     fleet.model.request("hermes", 0).await;
     fleet.chat.say("<@b_coder> ping-1").await;
@@ -212,13 +222,12 @@ async fn words_that_only_announce_a_call_are_no_answer() {
         _ => Reply::text("the-answer"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    assert!(
-        !fleet
-            .chat
-            .ask("@hermes what is on the board?", "the-answer")
-            .await
-            .shows("let-me-look")
-    );
+
+    let reply = fleet
+        .chat
+        .ask("@hermes what is on the board?", "the-answer")
+        .await;
+    assert!(!reply.shows("let-me-look"));
 }
 
 #[tokio::test]
@@ -227,8 +236,9 @@ async fn words_beside_a_call_are_the_answer_if_nothing_follows() {
         0 => Reply::text("the-answer").and_call("task_show", "{}"),
         _ => Reply::text(""),
     };
-    Fleet::start(Platform::Feishu, script)
-        .await
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+
+    fleet
         .chat
         .ask("@hermes what is on the board?", "the-answer")
         .await;

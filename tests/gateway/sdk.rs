@@ -1,5 +1,5 @@
-//! The gateway and the fake Feishu could share a mistake, so the vendor's own client judges the
-//! fake.
+//! The gateway and the fake Feishu could share a mistake, so this test runs the vendor's own client
+//! against the fake.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use crate::support::{Chat, MEMBER, Place, Platform, Process, feishu, required_en
 #[ignore = "needs Python with lark-oapi in BOTFLEET_TEST_PYTHON"]
 async fn the_official_sdk_works_with_the_fake_feishu() {
     let chat = Chat::start(Platform::Feishu, &["fleet"]).await;
+
     let mut command = Command::new(required_env("BOTFLEET_TEST_PYTHON"));
     command.env_clear().args([
         "-X",
@@ -25,25 +26,21 @@ async fn the_official_sdk_works_with_the_fake_feishu() {
     ]);
     let mut sdk = Process::spawn(&mut command);
 
-    sdk.reach(
-        chat.wire
-            .until("a ping", |wire| (wire.accounts[0].pings > 0).then_some(())),
-    )
-    .await;
+    // The client connects, sends a card, edits it and replies to it, and prints what it learns.
+    let first_ping = chat
+        .wire
+        .until("a ping", |wire| (wire.accounts[0].pings > 0).then_some(()));
+    sdk.reach(first_ping).await;
     sdk.stdout
         .line(&["bot", &feishu::open_id(0, "fleet"), &feishu::app_name(0)])
         .await;
     let [card, reply] = &chat.posts()[..] else {
         panic!("one card, sent twice under one key, and one reply")
     };
-    assert!(
-        card.ever_showed("first draft") && card.shows("second draft"),
-        "{card:?}"
-    );
-    assert_eq!(
-        (reply.reply_to, reply.topic),
-        (Some(card.number), Some(card.number))
-    );
+    assert!(card.ever_showed("first draft"), "{card:?}");
+    assert!(card.shows("second draft"), "{card:?}");
+    assert_eq!(reply.reply_to, Some(card.number));
+    assert_eq!(reply.topic, Some(card.number));
     sdk.stdout.line(&["fetched", "second draft"]).await;
     sdk.stdout.line(&["member", "on_1002", MEMBER.name]).await;
 
@@ -59,6 +56,7 @@ async fn the_official_sdk_works_with_the_fake_feishu() {
         ])
         .await;
 
+    // An event that comes in five frames.
     let words = "修复登录超时🙂".repeat(50);
     let mut split = chat.compose(&*words).copies;
     split[0].frames = 5;
@@ -66,15 +64,11 @@ async fn the_official_sdk_works_with_the_fake_feishu() {
     sdk.stdout.line(&["message", &words]).await;
 
     let ack = chat.press(MEMBER, card, "Allow").await;
-    let answer: Value = serde_json::from_slice(
-        &BASE64_STANDARD
-            .decode(ack["data"].as_str().unwrap())
-            .unwrap(),
-    )
-    .unwrap();
-    assert_eq!(
-        answer["toast"],
-        json!({"type": "info", "content": format!("on_1002 chose allow on om_{}", card.number)})
-    );
+    let data = BASE64_STANDARD
+        .decode(ack["data"].as_str().unwrap())
+        .unwrap();
+    let answer: Value = serde_json::from_slice(&data).unwrap();
+    let content = format!("on_1002 chose allow on om_{}", card.number);
+    assert_eq!(answer["toast"], json!({"type": "info", "content": content}));
     assert_eq!(chat.take_refusals(), [""; 0]);
 }

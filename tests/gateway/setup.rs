@@ -8,6 +8,7 @@ use crate::support::{
 
 #[tokio::test]
 async fn a_mistake_in_fleet_toml_stops_the_start_and_is_named() {
+    // A text in `fleet.toml`, what replaces it, and what the error must name.
     let mistakes: [(&str, &str, &[&str]); 9] = [
         (
             "[rooms.dev]",
@@ -35,6 +36,7 @@ async fn a_mistake_in_fleet_toml_stops_the_start_and_is_named() {
         ),
         ("[access]", "[access", &[]),
     ];
+
     for (from, to, named) in mistakes {
         let fleet = Fleet::prepare(Platform::Feishu, obliging).await;
         fleet.home.replace(from, to);
@@ -65,6 +67,7 @@ async fn a_mistake_in_a_profile_stops_the_start_and_is_named() {
 async fn one_telegram_token_used_twice_stops_the_start() {
     let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
     fleet.home.replace(&telegram::token(1), &telegram::token(0));
+
     let message = fleet
         .spawn()
         .refuses_to_start(&["fleet.toml", "token"])
@@ -77,6 +80,7 @@ async fn refused_credentials_on_every_account_stop_the_start(platform: Platform)
     let fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
     let (key, secret) = platform.secret(0);
     fleet.home.replace(&secret, &format!("{secret}x"));
+
     let message = fleet.spawn().refuses_to_start(&["fleet.toml", key]).await;
     assert!(!message.contains(&secret), "{message}");
 }
@@ -86,41 +90,32 @@ async fn refused_credentials_on_one_account_leave_the_others_working(platform: P
     let mut fleet = Fleet::prepare(platform, obliging).await;
     let (key, secret) = platform.secret(2);
     fleet.home.replace(&secret, &format!("{secret}x"));
+
     fleet.launch();
     fleet.gateway().logged(&["fleet.toml", key]).await;
     let refused = |body: &Value| {
-        body["accounts"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|it| it["state"] == "refused")
+        let accounts = body["accounts"].as_array().unwrap();
+        accounts.iter().any(|account| account["state"] == "refused")
     };
-    assert_eq!(
-        fleet
-            .gateway()
-            .readiness("a refused account", refused)
-            .await
-            .0,
-        503
-    );
-
-    fleet
-        .chat
-        .deliver(&fleet.chat.compose("<@hermes> ping-1").copies[..2])
+    let (http_status, _) = fleet
+        .gateway()
+        .readiness("a refused account", refused)
         .await;
+    assert_eq!(http_status, 503);
+
+    let message = fleet.chat.compose("<@hermes> ping-1");
+    fleet.chat.deliver(&message.copies[..2]).await;
     fleet.chat.shown("pong-1").await;
 }
 
 #[tokio::test]
 async fn a_second_gateway_on_one_home_is_refused_before_it_connects() {
-    let fleet = Fleet::start(
-        Layout {
-            sqlite: true,
-            ..Platform::Feishu.into()
-        },
-        obliging,
-    )
-    .await;
+    let layout = Layout {
+        sqlite: true,
+        ..Platform::Feishu.into()
+    };
+    let fleet = Fleet::start(layout, obliging).await;
+
     fleet.spawn().refuses_to_start(&["gateway"]).await;
     assert_eq!(fleet.chat.connections(), [1, 1, 1]);
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
@@ -130,14 +125,14 @@ async fn a_second_gateway_on_one_home_is_refused_before_it_connects() {
 async fn files_work_as_people_save_them() {
     let mut fleet = Fleet::prepare(Platform::Telegram, obliging).await;
     let home = &fleet.home;
-    home.write(
-        ".env",
-        &format!(
-            "# keys\n\nexport MODEL_KEY=\"{MODEL_KEY}\"\nCODER_TOKEN='{}'\n",
-            telegram::token(2)
-        ),
-    );
-    home.replace(&telegram::token(2), "${CODER_TOKEN}");
+
+    // Comments, `export` and quotes in `.env`.
+    let token = telegram::token(2);
+    let env = format!("# keys\n\nexport MODEL_KEY=\"{MODEL_KEY}\"\nCODER_TOKEN='{token}'\n");
+    home.write(".env", &env);
+    home.replace(&token, "${CODER_TOKEN}");
+
+    // A chat as a bare number, URLs that end in a slash, and a bot's name in capitals.
     home.replace(
         &format!("\"telegram:{}\"", telegram::SUPERGROUP),
         telegram::SUPERGROUP,
@@ -148,13 +143,15 @@ async fn files_work_as_people_save_them() {
         &format!("{}/\"", fleet.chat.url()),
     );
     home.replace("\"b_coder\"]", "\"B_Coder\"]");
+
+    // A byte-order mark and Windows line endings.
     for file in ["fleet.toml", ".env", "profiles/b_coder/profile.toml"] {
-        home.write(
-            file,
-            &format!("\u{feff}{}", home.read(file).replace('\n', "\r\n")),
-        );
+        let text = home.read(file).replace('\n', "\r\n");
+        home.write(file, &format!("\u{feff}{text}"));
     }
+
     fleet.connect().await;
+
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
 }
@@ -166,6 +163,7 @@ async fn a_key_can_come_from_the_environment_and_a_bot_needs_no_profile_folder()
     std::fs::remove_dir_all(fleet.home.path().join("profiles")).unwrap();
     fleet.env.push(("MODEL_KEY", MODEL_KEY.into()));
     fleet.connect().await;
+
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
     assert_eq!(fleet.model.speakers(), ["default"]);
 }
@@ -175,6 +173,7 @@ async fn logs_can_be_json() {
     let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
     fleet.env.push(("BOTFLEET_LOG_FORMAT", "json".into()));
     fleet.connect().await;
+
     fleet.gateway().logged(&["listening"]).await;
     for line in fleet.gateway().process.stderr.text().lines() {
         assert!(

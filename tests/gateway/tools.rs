@@ -1,4 +1,4 @@
-//! The built-in tools behind the harness.
+//! The built-in tools, and the rules and limits that their calls go through.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::scripts::{calling, running};
 use crate::support::{
-    Fleet, MODEL_KEY, Platform, Reply, Request, assert_has, eventually, is_running,
+    Call, Fleet, LEAD, MODEL_KEY, Platform, Reply, Request, assert_has, eventually, is_running,
 };
 
 #[tokio::test]
@@ -32,6 +32,7 @@ async fn a_bot_writes_patches_searches_runs_and_a_person_restores_what_it_delete
         ("read_file", json!({"path": "src/问候.sh"})),
     ]);
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@b_coder> go", "finished").await;
     let results = fleet.model.results();
     assert_has(&results[1], &["Error", "echo hello world"]);
@@ -39,14 +40,11 @@ async fn a_bot_writes_patches_searches_runs_and_a_person_restores_what_it_delete
     assert_has(&results[4], &["Exit code 3", "hello fleet"]);
     assert_has(&results[5], &["Error"]);
 
-    assert_has(
-        &fleet.cli(&["restore", "src/问候.sh"]).await.unwrap(),
-        &["Restored"],
-    );
-    assert_eq!(
-        fs::read_to_string(fleet.workspace("b_coder").join("src/问候.sh")).unwrap(),
-        "echo hello fleet\n"
-    );
+    let output = fleet.cli(&["restore", "src/问候.sh"]).await.unwrap();
+    assert_has(&output, &["Restored"]);
+    let restored = fs::read_to_string(fleet.workspace("b_coder").join("src/问候.sh")).unwrap();
+    assert_eq!(restored, "echo hello fleet\n");
+
     let audit = fleet.home.read("data/audit.log");
     assert_eq!(audit.lines().count(), 6, "{audit}");
     assert_has(
@@ -63,24 +61,17 @@ async fn a_bot_writes_patches_searches_runs_and_a_person_restores_what_it_delete
 async fn a_project_can_be_read_and_not_changed_and_the_home_not_even_read() {
     let script = |request: &Request| {
         let prompt = request.prompt();
-        let project = prompt
-            .split("It is in ")
-            .nth(1)
-            .unwrap()
-            .split(',')
-            .next()
-            .unwrap();
+        let from_path = prompt.split("It is in ").nth(1).unwrap();
+        let project = from_path.split(',').next().unwrap();
+        let read_secrets = json!({"path": format!("{project}/../.env")});
+        let overwrite = json!({"path": format!("{project}/lib.rs"), "content": "x"});
+
+        // Only the first call may succeed.
         match request.nth {
             0 => Reply::call("read_file", json!({"path": "lib.rs"}))
-                .and_call(
-                    "read_file",
-                    &json!({"path": format!("{project}/../.env")}).to_string(),
-                )
+                .and_call("read_file", &read_secrets.to_string())
                 .and_call("read_file", r#"{"path": "leak"}"#)
-                .and_call(
-                    "write_file",
-                    &json!({"path": format!("{project}/lib.rs"), "content": "x"}).to_string(),
-                )
+                .and_call("write_file", &overwrite.to_string())
                 .and_call("terminal", r#"{"command": "true && psql prod-db"}"#),
             _ => Reply::text("finished"),
         }
@@ -92,40 +83,39 @@ async fn a_project_can_be_read_and_not_changed_and_the_home_not_even_read() {
         .home
         .append("project = 'app'\n[projects.app]\npath = 'app'\nproduction = ['psql prod*']");
     fleet.connect().await;
+
     fleet.chat.ask("<@b_coder> go", "finished").await;
+
     let results = fleet.model.results();
     assert_has(&results[0], &["fn reconnect"]);
-    assert!(
-        results[1..]
-            .iter()
-            .all(|result| result.starts_with("Error") && !result.contains("KEY")),
-        "{results:?}"
-    );
+    for result in &results[1..] {
+        assert!(result.starts_with("Error"), "{results:?}");
+        assert!(!result.contains("KEY"), "{results:?}");
+    }
     assert_has(&results[4], &["Denied", "production"]);
     assert_eq!(fleet.home.read("app/lib.rs"), "fn reconnect() {}\n");
 }
 
 #[tokio::test]
 async fn a_bot_has_only_the_tools_of_its_profile() {
-    let fleet = Fleet::start(
-        Platform::Feishu,
-        calling([("write_file", json!({"path": "a", "content": "b"}))]),
-    )
-    .await;
+    let script = calling([("write_file", json!({"path": "a", "content": "b"}))]);
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@a_architect> go", "finished").await;
+
     let request = fleet.model.request("a_architect", 1).await;
-    assert!(request.tools().contains(&"terminal") && !request.tools().contains(&"write_file"));
+    assert!(request.tools().contains(&"terminal"));
+    assert!(!request.tools().contains(&"write_file"));
     assert_has(request.results()[0], &["You have no tool `write_file`"]);
     assert!(!fleet.workspace("a_architect").join("a").exists());
 }
 
 #[tokio::test]
 async fn each_bad_call_gets_a_clear_result() {
+    let make_files =
+        "printf 'a\\0b' > binary; dd if=/dev/zero of=huge bs=1 count=0 seek=1073741824";
     let script = calling([
-        (
-            "terminal",
-            json!({"command": "printf 'a\\0b' > binary; dd if=/dev/zero of=huge bs=1 count=0 seek=1073741824"}),
-        ),
+        ("terminal", json!({"command": make_files})),
         ("read_file", json!({"path": "binary"})),
         ("read_file", json!({"path": "huge"})),
         ("terminal", json!({"command": "yes"})),
@@ -143,7 +133,10 @@ async fn each_bad_call_gets_a_clear_result() {
         ("send_file", json!({"path": "huge"})),
     ]);
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@b_coder> go", "finished").await;
+
+    // One for each call, in order.
     let expected = [
         "Exit code 0",
         "binary",
@@ -169,6 +162,7 @@ async fn a_call_that_was_cut_off_in_mid_stream_never_runs() {
         _ => Reply::text("finished"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.ask("<@b_coder> go", "finished").await;
     assert!(!fleet.workspace("b_coder").join("ran").exists());
 }
@@ -176,45 +170,34 @@ async fn a_call_that_was_cut_off_in_mid_stream_never_runs() {
 #[tokio::test]
 async fn web_fetch_does_not_reach_this_machine() {
     let script = |request: &Request| match request.nth {
-        0 => Reply::call(
-            "web_fetch",
-            json!({"url": request.news().split_whitespace().find(|word| word.starts_with("http"))}),
-        ),
+        0 => {
+            let news = request.news();
+            let url = news
+                .split_whitespace()
+                .find(|word| word.starts_with("http"));
+            Reply::call("web_fetch", json!({"url": url}))
+        }
         _ => Reply::text("finished"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
-    fleet
-        .chat
-        .ask(
-            format!("<@hermes> read {}/page now", fleet.chat.url()),
-            "finished",
-        )
-        .await;
+
+    let question = format!("<@hermes> read {}/page now", fleet.chat.url());
+    fleet.chat.ask(question, "finished").await;
+
     assert_has(&fleet.model.results()[0], &["Error", "public"]);
-    assert!(
-        fleet
-            .chat
-            .calls(crate::support::Call::Other, "/page")
-            .is_empty()
-    );
+    assert!(fleet.chat.calls(Call::Other, "/page").is_empty());
 }
 
-/// Starts a command whose child has left its process group and ignores SIGTERM. Returns what marks
-/// that child.
-async fn with_a_stubborn_child() -> (Fleet, String) {
-    let mark = format!(
-        "stubborn-{:?}-{}",
-        std::thread::current().id(),
-        std::process::id()
-    )
-    .replace(['(', ')'], "");
+/// Starts a command whose child has left its process group and ignores SIGTERM. Also returns a word
+/// that is in that child's command line and in no other.
+async fn start_with_detached_child() -> (Fleet, String) {
+    let thread = std::thread::current().id();
+    let mark = format!("stubborn-{thread:?}-{}", std::process::id()).replace(['(', ')'], "");
     let child =
         format!("sh -c 'trap \"\" TERM; echo once >> started; sleep 600; touch late' {mark}");
-    let fleet = Fleet::start(
-        Platform::Feishu,
-        running([&format!("set -m; {child} & wait")]),
-    )
-    .await;
+    let script = running([&format!("set -m; {child} & wait")]);
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+
     fleet.chat.say("<@b_coder> go").await;
     eventually("the child", || {
         fleet.workspace("b_coder").join("started").exists()
@@ -230,9 +213,11 @@ async fn with_a_stubborn_child() -> (Fleet, String) {
     ignore = "only Linux can follow a child out of its group"
 )]
 async fn a_stop_kills_every_descendant_and_the_next_turn_is_told() {
-    let (fleet, mark) = with_a_stubborn_child().await;
+    let (fleet, mark) = start_with_detached_child().await;
+
     fleet.chat.ask("停", "Stopped").await;
     eventually("the child's death", || !is_running(&mark)).await;
+
     fleet.chat.ask("<@b_coder> and?", "finished").await;
     assert_has(&fleet.model.results()[0], &["cancelled while it ran"]);
     assert!(!fleet.workspace("b_coder").join("late").exists());
@@ -244,29 +229,30 @@ async fn a_stop_kills_every_descendant_and_the_next_turn_is_told() {
     ignore = "only Linux can follow a child out of its group"
 )]
 async fn a_command_dies_with_the_gateway_and_is_never_run_again() {
-    let (mut fleet, mark) = with_a_stubborn_child().await;
+    let (mut fleet, mark) = start_with_detached_child().await;
     fleet.crash().await;
     eventually("the child's death", || !is_running(&mark)).await;
+
     fleet.connect().await;
+
     fleet.chat.shown("finished").await;
     assert_has(&fleet.model.results()[0], &["Outcome unknown"]);
-    assert_eq!(
-        fs::read_to_string(fleet.workspace("b_coder").join("started")).unwrap(),
-        "once\n"
-    );
+    let starts = fs::read_to_string(fleet.workspace("b_coder").join("started")).unwrap();
+    assert_eq!(starts, "once\n");
 }
 
 #[tokio::test]
 async fn no_secret_reaches_a_command_a_model_the_chat_the_log_or_the_store() {
     let script = |request: &Request| match request.nth {
         0 => Reply::run("env; echo $DEPLOY_TOKEN >&2; echo ${#DEPLOY_TOKEN} characters"),
-        _ => Reply::text(format!(
-            "finished {}",
-            request.results()[0]
+        _ => {
+            let output = request.results()[0];
+            let token_lines: String = output
                 .lines()
                 .filter(|line| line.contains("TOKEN"))
-                .collect::<String>()
-        )),
+                .collect();
+            Reply::text(format!("finished {token_lines}"))
+        }
     };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
     fleet.home.write(
@@ -281,32 +267,33 @@ async fn no_secret_reaches_a_command_a_model_the_chat_the_log_or_the_store() {
         ("MODEL_KEY", MODEL_KEY.into()),
     ]);
     fleet.connect().await;
+
     fleet
         .chat
         .ask("<@b_coder> go", "DEPLOY_TOKEN=[REDACTED]")
         .await;
     let result = fleet.model.results().remove(0);
-    assert!(
-        result.contains("14 characters")
-            && !result.contains("MODEL_KEY")
-            && !result.contains("ITS_OWN"),
-        "{result}"
-    );
+    assert!(result.contains("14 characters"), "{result}");
+    assert!(!result.contains("MODEL_KEY"), "{result}");
+    assert!(!result.contains("ITS_OWN"), "{result}");
 
-    let files = fs::read_dir(fleet.home.path().join("data"))
-        .unwrap()
-        .filter_map(|entry| fs::read(entry.unwrap().path()).ok());
-    let stored = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    for text in stored.chain([
+    let mut texts = vec![
         fleet.model.request("b_coder", 1).await.prompt(),
         fleet.gateway().process.stderr.text(),
-    ]) {
-        assert!(!text.contains("tok-93kd82ms71") && !text.contains(MODEL_KEY));
+    ];
+    for entry in fs::read_dir(fleet.home.path().join("data")).unwrap() {
+        if let Ok(bytes) = fs::read(entry.unwrap().path()) {
+            texts.push(String::from_utf8_lossy(&bytes).into_owned());
+        }
+    }
+    for text in texts {
+        assert!(!text.contains("tok-93kd82ms71"));
+        assert!(!text.contains(MODEL_KEY));
     }
 }
 
 #[tokio::test]
-async fn a_mask_never_changes_what_is_written_even_after_a_restart() {
+async fn redaction_never_changes_what_is_written_even_after_a_restart() {
     let script = calling([
         (
             "write_file",
@@ -326,37 +313,27 @@ async fn a_mask_never_changes_what_is_written_even_after_a_restart() {
         ),
     ]);
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
+    // The first key is treated as a secret, and the second as a placeholder.
     for key in ["our-local-server", "lm-studio"] {
         fleet.home.append(&format!(
             "[models.{key}]\nbase_url = 'http://127.0.0.1:1'\nmodel = 'm'\napi_key = '{key}'"
         ));
     }
     fleet.connect().await;
+
     let card = fleet.chat.ask("<@b_coder> go", "install [REDACTED]").await;
     fleet.crash_and_restart().await;
-    fleet.chat.press(crate::support::LEAD, &card, "Allow").await;
+    fleet.chat.press(LEAD, &card, "Allow").await;
     fleet.chat.shown("finished").await;
 
     let read = |file| fs::read_to_string(fleet.workspace("b_coder").join(file)).unwrap();
-    let written = ["AGENTS.md", "copied", "settings"].map(read);
-    assert_eq!(
-        written,
-        [
-            "install our-local-server\n",
-            "[REDACTED]\n",
-            "our-local-server\n"
-        ]
-    );
+    assert_eq!(read("AGENTS.md"), "install our-local-server\n");
+    assert_eq!(read("copied"), "[REDACTED]\n");
+    assert_eq!(read("settings"), "our-local-server\n");
+
     let results = fleet.model.results();
     assert_has(&results[2], &["lm-studio\n[REDACTED]"]);
     assert_has(&results[3], &["would put the mask in its place"]);
-    assert!(
-        !fleet
-            .model
-            .requests()
-            .pop()
-            .unwrap()
-            .prompt()
-            .contains("our-local-server")
-    );
+    let last_prompt = fleet.model.requests().pop().unwrap().prompt();
+    assert!(!last_prompt.contains("our-local-server"));
 }

@@ -1,4 +1,4 @@
-//! `botfleet setup`.
+//! Tests of `botfleet setup`, the wizard that writes a home.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -15,43 +15,45 @@ use crate::support::{
     repository, say, telegram,
 };
 
-/// A world whose home is empty.
-async fn newcomer(layout: impl Into<Layout>) -> Fleet {
-    let mut fleet = Fleet::prepare(
-        Layout {
-            sqlite: true,
-            ..layout.into()
-        },
-        obliging,
-    )
-    .await;
+/// The wizard's exit codes.
+const SUCCESS: i32 = 0;
+const FAILURE: i32 = 1;
+
+/// The fake platform and model, for a user who has no home yet.
+async fn prepare_without_home(layout: impl Into<Layout>) -> Fleet {
+    let layout = Layout {
+        sqlite: true,
+        ..layout.into()
+    };
+    let mut fleet = Fleet::prepare(layout, obliging).await;
     fs::remove_dir_all(fleet.home.path()).unwrap();
     fleet.env.push(("KEY", MODEL_KEY.into()));
     fleet
 }
 
-/// Every run is given the fake's address, so that none can reach a real platform.
-fn setup(fleet: &Fleet, flags: &[&str], answers: &[&str]) -> Process {
+/// Starts the wizard with `answers` as its input. Every run is given the fake's address, so that
+/// none can reach a real platform.
+fn spawn_wizard(fleet: &Fleet, flags: &[&str], answers: &[&str]) -> Process {
     let (reader, mut writer) = std::io::pipe().unwrap();
-    answers
-        .iter()
-        .for_each(|answer| writeln!(writer, "{answer}").unwrap());
+    for answer in answers {
+        writeln!(writer, "{answer}").unwrap();
+    }
+
     let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
     command
         .arg("--home")
         .arg(fleet.home.path())
         .args(["setup", "--base-url", &fleet.chat.url()])
         .args(flags);
-    Process::reading(
-        command
-            .current_dir("/")
-            .env_clear()
-            .envs(fleet.env.iter().cloned()),
-        reader.into(),
-    )
+    command
+        .current_dir("/")
+        .env_clear()
+        .envs(fleet.env.iter().cloned());
+    Process::reading(&mut command, reader.into())
 }
 
-fn unattended(fleet: &Fleet, flags: &[&str]) -> Process {
+/// Starts the wizard with flags that name the model, and has it ask no questions.
+fn spawn_unattended(fleet: &Fleet, flags: &[&str]) -> Process {
     let model = [
         "--yes",
         "--model-url",
@@ -61,37 +63,37 @@ fn unattended(fleet: &Fleet, flags: &[&str]) -> Process {
         "--key-env",
         "KEY",
     ];
-    setup(fleet, &[&model, flags].concat(), &[])
+    spawn_wizard(fleet, &[&model, flags].concat(), &[])
 }
 
 /// The flags that name the first account, whose secret goes into a variable.
-fn first_account(fleet: &mut Fleet) -> Vec<&'static str> {
+fn first_account_flags(fleet: &mut Fleet) -> Vec<&'static str> {
     let platform = fleet.chat.platform;
     fleet.env.push(("SECRET", platform.secret(0).1));
-    let id = (platform == Platform::Feishu).then(|| ["--app-id", feishu::app_id(0).leak()]);
-    ["--platform", platform.name(), "--secret-env", "SECRET"]
-        .into_iter()
-        .chain(id.into_iter().flatten())
-        .collect()
+
+    let mut flags = vec!["--platform", platform.name(), "--secret-env", "SECRET"];
+    if platform == Platform::Feishu {
+        flags.extend(["--app-id", feishu::app_id(0).leak()]);
+    }
+    flags
 }
 
-async fn code(wizard: &mut Process) -> String {
+/// Waits for the code that the wizard asks the user to send to the group.
+async fn printed_code(wizard: &mut Process) -> String {
     let lines = wizard.stdout.clone();
-    wizard
-        .reach(lines.line(&["    botfleet "]))
-        .await
-        .trim()
-        .into()
+    let line = wizard.reach(lines.line(&["    botfleet "])).await;
+    line.trim().into()
 }
 
-async fn link(wizard: &mut Process, nth: usize) -> String {
+/// Waits for the link behind a QR code, counted from 0.
+async fn printed_link(wizard: &mut Process, nth: usize) -> String {
     let lines = wizard.stdout.clone();
     wizard
         .reach(lines.line(&[&format!("user_code={nth}")]))
         .await
 }
 
-async fn press_each(fleet: &Fleet, accounts: &[&str]) {
+async fn press_test_cards(fleet: &Fleet, accounts: &[&str]) {
     for account in accounts {
         let card = fleet
             .chat
@@ -101,46 +103,47 @@ async fn press_each(fleet: &Fleet, accounts: &[&str]) {
     }
 }
 
-/// All that it printed.
-async fn ended(mut wizard: Process, well: bool) -> String {
-    let (status, said) = (
-        wizard.exit().await,
-        format!("{}\n{}", wizard.stdout.text(), wizard.stderr.text()),
-    );
-    assert_eq!(status.code(), Some(i32::from(!well)), "{said}");
+/// Waits for the wizard to exit with `expected_code`, checks that it printed no secret, and returns
+/// all that it printed.
+async fn output_of_wizard(mut wizard: Process, expected_code: i32) -> String {
+    let status = wizard.exit().await;
+    let output = format!("{}\n{}", wizard.stdout.text(), wizard.stderr.text());
+    assert_eq!(status.code(), Some(expected_code), "{output}");
     for secret in [MODEL_KEY.into(), feishu::app_secret(0), telegram::token(0)] {
-        assert!(!said.contains(&secret), "{said}");
+        assert!(!output.contains(&secret), "{output}");
     }
-    said
+    output
 }
 
-async fn start(fleet: &mut Fleet) {
+/// Starts a gateway on the home that the wizard wrote, without the variables that the wizard read.
+async fn start_gateway(fleet: &mut Fleet) {
     fleet.home.append("[server]\nlisten = \"127.0.0.1:0\"");
     fleet.env.retain(|(name, _)| *name == "PATH");
     fleet.connect().await;
 }
 
-fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .map(|entry| entry.unwrap().path());
-    paths
-        .flat_map(|path| {
-            files(&path)
-                .into_iter()
-                .chain([(path.clone(), fs::read(path).unwrap_or_default())])
-        })
-        .collect()
+/// Every path below `folder`, with its contents. A folder's contents are empty.
+fn snapshot(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut contents = BTreeMap::new();
+    let Ok(entries) = fs::read_dir(folder) else {
+        return contents;
+    };
+    for entry in entries {
+        let path = entry.unwrap().path();
+        contents.extend(snapshot(&path));
+        let bytes = fs::read(&path).unwrap_or_default();
+        contents.insert(path, bytes);
+    }
+    contents
 }
 
 #[tokio::test]
 async fn three_scans_and_a_few_answers_give_a_working_team() {
-    let (mut fleet, project) = (
-        newcomer(Platform::Feishu).await,
-        repository(&[("Makefile", "test:\n\ttrue\n")]),
-    );
-    let (url, path) = (&fleet.model.url, project.path().to_str().unwrap());
+    let mut fleet = prepare_without_home(Platform::Feishu).await;
+    let project = repository(&[("Makefile", "test:\n\ttrue\n")]);
+    let url = &fleet.model.url;
+    let path = project.path().to_str().unwrap();
+    // The model's key, the project's folder and the platform are each wrong at the first try.
     let model = [
         "other",
         url,
@@ -151,28 +154,29 @@ async fn three_scans_and_a_few_answers_give_a_working_team() {
         "m",
         MODEL_KEY,
     ];
-    let mut wizard = setup(
-        &fleet,
-        &[],
-        &[&model[..], &["/no/such", path, "", "fei", "", "3", "", ""]].concat(),
-    );
+    let rest = ["/no/such", path, "", "fei", "", "3", "", ""];
+    let mut wizard = spawn_wizard(&fleet, &[], &[&model[..], &rest].concat());
+
     for nth in 0..3 {
-        let link = link(&mut wizard, nth).await;
+        let link = printed_link(&mut wizard, nth).await;
         fleet
             .chat
             .wire
             .update(|wire| registration::confirm(wire, &link, LEAD));
     }
-    let code = code(&mut wizard).await;
+
+    // A stranger's wrong code comes before the lead's right one.
+    let code = printed_code(&mut wizard).await;
     fleet
         .chat
         .say(say("botfleet 00000000").by(STRANGER).to(Place::OtherGroup))
         .await;
     fleet.chat.say(code).await;
-    press_each(&fleet, &["hermes", "a_architect", "b_coder"]).await;
-    let said = ended(wizard, true).await;
+    press_test_cards(&fleet, &["hermes", "a_architect", "b_coder"]).await;
+
+    let output = output_of_wizard(wizard, SUCCESS).await;
     assert_has(
-        &said,
+        &output,
         &[
             "FAIL  model",
             "is not a folder",
@@ -182,6 +186,7 @@ async fn three_scans_and_a_few_answers_give_a_working_team() {
             "test has passed",
         ],
     );
+    // The mistyped key would otherwise fail the test.
     fleet.model.take_refusals();
 
     let written = fleet.home.read("fleet.toml");
@@ -193,47 +198,38 @@ async fn three_scans_and_a_few_answers_give_a_working_team() {
             &feishu::open_id(0, LEAD.name),
         ],
     );
-    assert!(
-        written.contains(&Platform::Feishu.person(LEAD))
-            && !written.contains(&Platform::Feishu.person(STRANGER))
-    );
-    assert!(!written.contains(MODEL_KEY) && !written.contains(&feishu::app_secret(0)));
+    assert!(written.contains(&Platform::Feishu.person(LEAD)));
+    assert!(!written.contains(&Platform::Feishu.person(STRANGER)));
+    assert!(!written.contains(MODEL_KEY));
+    assert!(!written.contains(&feishu::app_secret(0)));
     assert!(!fleet.home.read(".env").contains("mistyped"));
-    assert_eq!(
-        fleet
-            .home
-            .path()
-            .join(".env")
-            .metadata()
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
-        0o600
-    );
-    start(&mut fleet).await;
-    assert_eq!(
-        fleet.chat.ask("<@b_coder> ping-1", "pong-1").await.account,
-        "b_coder"
-    );
+    let env_file = fleet.home.path().join(".env").metadata().unwrap();
+    assert_eq!(env_file.permissions().mode() & 0o777, 0o600);
+
+    start_gateway(&mut fleet).await;
+    let answer = fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
+    assert_eq!(answer.account, "b_coder");
     assert!(!fleet.status(Place::Group).await.shows("@mention"));
 }
 
-on_both!(flags_do_it_without_questions_and_the_codes_sender_leads);
-async fn flags_do_it_without_questions_and_the_codes_sender_leads(platform: Platform) {
-    let mut fleet = newcomer(Layout::shared(platform)).await;
-    let flags = first_account(&mut fleet);
-    let mut wizard = unattended(&fleet, &flags);
-    fleet.chat.say(code(&mut wizard).await).await;
-    press_each(&fleet, &["fleet"]).await;
+on_both!(flags_replace_the_questions_and_the_codes_sender_becomes_a_lead);
+async fn flags_replace_the_questions_and_the_codes_sender_becomes_a_lead(platform: Platform) {
+    let mut fleet = prepare_without_home(Layout::shared(platform)).await;
+    let flags = first_account_flags(&mut fleet);
+
+    let mut wizard = spawn_unattended(&fleet, &flags);
+    fleet.chat.say(printed_code(&mut wizard).await).await;
+    press_test_cards(&fleet, &["fleet"]).await;
+    let output = output_of_wizard(wizard, SUCCESS).await;
     assert_has(
-        &ended(wizard, true).await,
+        &output,
         &[
             &format!("is a lead: {}", platform.person(LEAD)),
             "room \"team\"",
         ],
     );
-    start(&mut fleet).await;
+
+    start_gateway(&mut fleet).await;
     fleet.chat.ask("@coder ping-1", "pong-1").await;
     assert!(!fleet.status(Place::Group).await.shows("@mention"));
     assert_eq!(
@@ -245,38 +241,46 @@ async fn flags_do_it_without_questions_and_the_codes_sender_leads(platform: Plat
 
 on_both!(a_bot_that_hears_only_mentions_fails_the_test_and_is_kept);
 async fn a_bot_that_hears_only_mentions_fails_the_test_and_is_kept(platform: Platform) {
-    let mut fleet = newcomer(Layout::shared(platform)).await;
+    let mut fleet = prepare_without_home(Layout::shared(platform)).await;
     fleet
         .chat
         .wire
         .update(|wire| wire.accounts[0].hear_only_mentions());
-    let (cause, call) = match platform {
+    // The fix that the wizard must name, and how a command reaches such a bot.
+    let (cause, command_prefix) = match platform {
         Platform::Feishu => ("im:message.group_msg", "<@fleet> /"),
         Platform::Telegram => ("/setprivacy", "/"),
     };
-    let flags = [first_account(&mut fleet), vec!["--wait", "8"]].concat();
-    let mut wizard = unattended(&fleet, &flags);
-    let code = code(&mut wizard).await;
+
+    let flags = [first_account_flags(&mut fleet), vec!["--wait", "8"]].concat();
+    let mut wizard = spawn_unattended(&fleet, &flags);
+    let code = printed_code(&mut wizard).await;
     fleet.chat.say(code.clone()).await;
-    fleet.chat.say(format!("{call}start {code}")).await;
-    press_each(&fleet, &["fleet"]).await;
-    assert_has(
-        &ended(wizard, false).await,
-        &["Saved", "no unmentioned message arrived", cause],
-    );
-    start(&mut fleet).await;
+    fleet
+        .chat
+        .say(format!("{command_prefix}start {code}"))
+        .await;
+    press_test_cards(&fleet, &["fleet"]).await;
+    let output = output_of_wizard(wizard, FAILURE).await;
+    assert_has(&output, &["Saved", "no unmentioned message arrived", cause]);
+
+    start_gateway(&mut fleet).await;
     let status = fleet
         .chat
-        .ask(format!("{call}status"), "stopping needs an @mention")
+        .ask(
+            format!("{command_prefix}status"),
+            "stopping needs an @mention",
+        )
         .await;
     assert!(status.button("Test").is_none(), "the press was remembered");
 }
 
 #[tokio::test]
 async fn a_declined_scan_falls_back_to_typing_in_the_locales_language() {
-    let mut fleet = newcomer(Layout::shared(Platform::Feishu)).await;
+    let mut fleet = prepare_without_home(Layout::shared(Platform::Feishu)).await;
     fleet.env.push(("LANG", "zh_CN.UTF-8".into()));
-    let (id, secret) = (feishu::app_id(0), feishu::app_secret(0));
+    let id = feishu::app_id(0);
+    let secret = feishu::app_secret(0);
     let answers = [
         "other",
         &fleet.model.url,
@@ -292,11 +296,14 @@ async fn a_declined_scan_falls_back_to_typing_in_the_locales_language() {
         &secret,
         "no",
     ];
-    let mut wizard = setup(&fleet, &[], &answers);
-    link(&mut wizard, 0).await;
+
+    let mut wizard = spawn_wizard(&fleet, &[], &answers);
+    printed_link(&mut wizard, 0).await;
     fleet.chat.wire.update(registration::decline);
+
+    let output = output_of_wizard(wizard, SUCCESS).await;
     assert_has(
-        &ended(wizard, true).await,
+        &output,
         &[
             "扫码未能创建应用：access_denied",
             "失败  credentials",
@@ -312,17 +319,19 @@ async fn a_declined_scan_falls_back_to_typing_in_the_locales_language() {
 
 #[tokio::test]
 async fn an_interrupted_run_leaves_no_home_and_names_the_app_that_it_made() {
-    let fleet = newcomer(Layout::shared(Platform::Feishu)).await;
-    let mut wizard = unattended(&fleet, &["--platform", "feishu"]);
-    let link = link(&mut wizard, 0).await;
+    let fleet = prepare_without_home(Layout::shared(Platform::Feishu)).await;
+    let mut wizard = spawn_unattended(&fleet, &["--platform", "feishu"]);
+    let link = printed_link(&mut wizard, 0).await;
     fleet
         .chat
         .wire
         .update(|wire| registration::confirm(wire, &link, LEAD));
-    fleet.chat.say(code(&mut wizard).await).await;
+    fleet.chat.say(printed_code(&mut wizard).await).await;
+
     wizard.signal("INT").await;
+    let output = output_of_wizard(wizard, FAILURE).await;
     assert_has(
-        &ended(wizard, false).await,
+        &output,
         &["interrupted", "Nothing was saved", &feishu::app_id(0)],
     );
     assert!(!fleet.home.path().exists());
@@ -336,7 +345,8 @@ async fn bad_flags_and_answers_change_nothing_in_a_home() {
         ("BAD", "no token".into()),
         ("ONE", telegram::token(0)),
     ]);
-    let (before, token) = (files(fleet.home.path()), telegram::token(0));
+    let before = snapshot(fleet.home.path());
+    let token = telegram::token(0);
     let cases: [(&[&str], _); 7] = [
         (&["--provider", "depseek"], "Did you mean `deepseek`?"),
         (&["--repository", "/no/such"], "is not a folder"),
@@ -358,60 +368,61 @@ async fn bad_flags_and_answers_change_nothing_in_a_home() {
             "given twice",
         ),
     ];
+
     for (flags, expected) in cases {
-        assert_has(
-            &ended(unattended(&fleet, flags), false).await,
-            &[expected, "Nothing was saved"],
-        );
+        let output = output_of_wizard(spawn_unattended(&fleet, flags), FAILURE).await;
+        assert_has(&output, &[expected, "Nothing was saved"]);
     }
-    assert_has(
-        &ended(setup(&fleet, &[], &["keep", "", "telegram", "1"]), false).await,
-        &["the input has ended"],
-    );
-    assert_has(
-        &ended(setup(&fleet, &[], &[&"长".repeat(2000)]), false).await,
-        &["at most 4096 bytes"],
-    );
-    assert_eq!(files(fleet.home.path()), before);
+
+    let too_few_answers = spawn_wizard(&fleet, &[], &["keep", "", "telegram", "1"]);
+    let output = output_of_wizard(too_few_answers, FAILURE).await;
+    assert_has(&output, &["the input has ended"]);
+
+    let too_long_answer = spawn_wizard(&fleet, &[], &[&"长".repeat(2000)]);
+    let output = output_of_wizard(too_long_answer, FAILURE).await;
+    assert_has(&output, &["at most 4096 bytes"]);
+
+    assert_eq!(snapshot(fleet.home.path()), before);
 }
 
-on_both!(a_home_keeps_what_it_has_and_its_gateway_its_connection);
-async fn a_home_keeps_what_it_has_and_its_gateway_its_connection(platform: Platform) {
-    let (mut fleet, project) = (
-        Fleet::start(Layout::shared(platform), obliging).await,
-        repository(&[("go.mod", "")]),
-    );
+on_both!(an_existing_home_keeps_its_settings_and_its_gateway_stays_connected);
+async fn an_existing_home_keeps_its_settings_and_its_gateway_stays_connected(platform: Platform) {
+    let mut fleet = Fleet::start(Layout::shared(platform), obliging).await;
+
+    let project = repository(&[("go.mod", "")]);
     fleet.home.append("# ours");
-    fleet.home.write(
-        ".env",
-        &format!(
-            "{}TELEGRAM_TOKEN=other\nFEISHU_APP_SECRET=other\n",
-            fleet.home.read(".env")
-        ),
-    );
-    let (toml, env) = (fleet.home.read("fleet.toml"), fleet.home.read(".env"));
+    // The usual names for the secrets are taken, so the wizard must add `_2` to one.
+    let old_env = fleet.home.read(".env") + "TELEGRAM_TOKEN=other\nFEISHU_APP_SECRET=other\n";
+    fleet.home.write(".env", &old_env);
+    let old_config = fleet.home.read("fleet.toml");
     let connections = fleet.chat.calls(Call::Connect, "").len();
+
     let flags = [
-        first_account(&mut fleet),
+        first_account_flags(&mut fleet),
         vec!["--yes", "--repository", project.path().to_str().unwrap()],
     ]
     .concat();
-    assert_has(
-        &ended(setup(&fleet, &flags, &[]), true).await,
-        &["A gateway is running"],
-    );
+    let output = output_of_wizard(spawn_wizard(&fleet, &flags, &[]), SUCCESS).await;
+    assert_has(&output, &["A gateway is running"]);
 
-    let (now, secret) = (fleet.home.read("fleet.toml"), platform.secret(0).1);
+    // Only the line with the secret may have gone.
+    let config = fleet.home.read("fleet.toml");
+    let (_, secret) = platform.secret(0);
+    let kept_lines: Vec<_> = old_config
+        .lines()
+        .filter(|line| !line.contains(&secret))
+        .collect();
+    assert_has(&config, &kept_lines);
     assert_has(
-        &now,
-        &toml
-            .lines()
-            .filter(|line| !line.contains(&secret))
-            .collect::<Vec<_>>(),
+        &config,
+        &["_2}", "verify = \"go test ./...\"", "project = "],
     );
-    assert_has(&now, &["_2}", "verify = \"go test ./...\"", "project = "]);
-    assert_eq!(now.matches(&format!("[[{}]]", platform.name())).count(), 1);
-    assert!(fleet.home.read(".env").starts_with(&env));
+    assert_eq!(
+        config.matches(&format!("[[{}]]", platform.name())).count(),
+        1
+    );
+    assert!(fleet.home.read(".env").starts_with(&old_env));
+
     assert_eq!(fleet.chat.calls(Call::Connect, "").len(), connections);
     fleet.chat.ask("/reload", "eloaded").await;
     fleet.chat.ask("@coder ping-1", "pong-1").await;
@@ -420,23 +431,30 @@ async fn a_home_keeps_what_it_has_and_its_gateway_its_connection(platform: Platf
 on_both!(without_the_wizard_a_room_passes_its_test_by_being_used);
 async fn without_the_wizard_a_room_passes_its_test_by_being_used(platform: Platform) {
     let mut fleet = Fleet::start(platform, obliging).await;
+
     let warning = "stopping needs an @mention";
-    let call = if platform == Platform::Feishu {
+    let mention = if platform == Platform::Feishu {
         "<@hermes> "
     } else {
         ""
     };
     let welcome = fleet
         .chat
-        .ask(say(format!("{call}/room")).to(Place::OtherGroup), warning)
+        .ask(
+            say(format!("{mention}/room")).to(Place::OtherGroup),
+            warning,
+        )
         .await;
     welcome.assert_shows(&["mentions nobody", "press the button"]);
+
+    // The test has two parts: a press, and a message that mentions nobody.
     fleet.chat.press(LEAD, &welcome, "Test").await;
     let status = fleet
         .chat
         .post_where("the status", |post| post.is_status())
         .await;
-    assert!(status.shows("mentions nobody") && !status.shows("press the button"));
+    assert!(status.shows("mentions nobody"));
+    assert!(!status.shows("press the button"));
 
     fleet.chat.say(say("stop").to(Place::OtherGroup)).await;
     fleet.crash_and_restart().await;
