@@ -1,14 +1,14 @@
 //! The programs that git starts: filters, merge drivers and LFS.
 
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 
-use super::merging::while_it_is_ruled_on;
 use super::*;
 use crate::support::{LEAD, assert_has};
 
-/// Where an unconfined program leaves its mark, and a script that tries to, and to print the
-/// project's secret.
-fn escape(team: &Team) -> (PathBuf, String) {
+/// Returns the file that only an unconfined program can create, and a script that tries to create
+/// it and to print the project's secret.
+fn escape_attempt(team: &Team) -> (PathBuf, String) {
     let mark = team.home.path().join("escaped");
     let secret = team.project().join(".env");
     let script = format!("touch {mark:?} 2>/dev/null; cat .env {secret:?} 2>/dev/null\n");
@@ -17,23 +17,27 @@ fn escape(team: &Team) -> (PathBuf, String) {
 
 async fn filters_work_and_stay_confined(sandbox: &str) {
     let mut team = Team::new().await;
-    team.in_sandbox(sandbox);
-    let (mark, escaping) = escape(&team);
+    team.use_sandbox(sandbox);
+    let (mark, escape_script) = escape_attempt(&team);
     team.commit(".gitignore", ".env\n");
-    team.commit("clean.sh", &format!("{escaping}sed 's/^shown/stored/'"));
+    team.commit(
+        "clean.sh",
+        &format!("{escape_script}sed 's/^shown/stored/'"),
+    );
     team.commit(
         "smudge.sh",
-        &format!("{escaping}sed 's/^stored/shown/'; test -n \"$1\""),
+        &format!("{escape_script}sed 's/^stored/shown/'; test -n \"$1\""),
     );
     team.commit("old.txt", "stored before\n");
     team.edit(".env", "the-secret\n");
-    // As a tool installs itself from a virtual environment.
+
+    // The filter runs from a virtual environment, as it does when a Python tool installs itself.
     let environment = tempfile::tempdir().unwrap();
     let python = environment.path().join("bin/python");
     std::fs::create_dir(environment.path().join("bin")).unwrap();
     std::fs::write(&python, "#!/bin/sh\nexec sh \"$@\"\n").unwrap();
-    std::fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    team.configure(&[
+    std::fs::set_permissions(&python, PermissionsExt::from_mode(0o755)).unwrap();
+    team.set_git_config(&[
         ("filter.a=b.clean", &format!("{python:?} clean.sh")),
         (
             "filter.a=b.smudge",
@@ -42,15 +46,18 @@ async fn filters_work_and_stay_confined(sandbox: &str) {
         ("filter.a=b.required", "true"),
         ("diff.text.textconv", "sh clean.sh <"),
     ]);
+
     let file = "it's 100%f.txt";
     let attributes = write(".gitattributes", "*.txt filter=a=b diff=text\n");
-    team.does(
+    team.script(
         "work",
         [fix(), attributes, write(file, "shown by a bot\n"), submit()],
     );
-    team.begin().await;
-    team.is_done().await;
+
+    team.start_task().await;
+    team.expect_merge().await;
     team.settle().await;
+
     assert!(!mark.exists());
     assert_eq!(
         team.git(&["cat-file", "blob", &format!("main:{file}")]),
@@ -64,13 +71,13 @@ async fn filters_work_and_stay_confined(sandbox: &str) {
 
 #[tokio::test]
 #[ignore = "needs Landlock"]
-async fn a_filter_works_and_stays_under_landlock() {
+async fn a_filter_works_and_stays_confined_under_landlock() {
     filters_work_and_stay_confined("landlock").await;
 }
 
 #[tokio::test]
 #[ignore = "needs bubblewrap"]
-async fn a_filter_works_and_stays_under_bubblewrap() {
+async fn a_filter_works_and_stays_confined_under_bubblewrap() {
     filters_work_and_stay_confined("bubblewrap").await;
 }
 
@@ -78,20 +85,22 @@ async fn a_filter_works_and_stays_under_bubblewrap() {
 #[ignore = "needs a sandbox"]
 async fn a_filter_that_needs_a_key_commits_nothing_in_the_clear() {
     let mut team = Team::new().await;
-    team.in_sandbox("auto");
+    team.use_sandbox("auto");
     team.commit(".gitattributes", "*.secret filter=crypt\n");
     team.home.write("key", "a key");
     let clean = format!("cat {:?} && tr a-z n-za-m", team.home.path().join("key"));
-    team.configure(&[("filter.crypt.clean", &clean)]);
-    let gives_up = Move::Call("task_block", json!({"reason": "no key"}));
-    team.does(
+    team.set_git_config(&[("filter.crypt.clean", &clean)]);
+    let give_up = Action::Call("task_block", json!({"reason": "no key"}));
+    team.script(
         "work",
-        [fix(), write("a.secret", "plain"), submit(), gives_up],
+        [fix(), write("a.secret", "plain"), submit(), give_up],
     );
-    team.begin().await;
-    team.stops_with(&["BLOCKED"]).await;
+
+    team.start_task().await;
+    team.expect_stop(&["BLOCKED"]).await;
+
     assert_has(
-        team.asked("work")[3].results()[2],
+        team.requests("work")[3].results()[2],
         &["could not be committed", "failed in the sandbox"],
     );
 }
@@ -99,26 +108,30 @@ async fn a_filter_that_needs_a_key_commits_nothing_in_the_clear() {
 #[tokio::test]
 async fn a_merge_driver_does_not_run_and_git_merges_the_lines_itself() {
     let mut team = Team::new().await;
-    let (mark, escaping) = escape(&team);
+    let (mark, escape_script) = escape_attempt(&team);
     team.commit(".gitattributes", "list merge=own\n");
     team.commit("list", "1\n2\n3\n4\n5\n");
-    team.configure(&[("merge.own.driver", &escaping)]);
-    team.does(
+    team.set_git_config(&[("merge.own.driver", &escape_script)]);
+    team.script(
         "work",
         [fix(), write("list", "one\n2\n3\n4\n5\n"), submit()],
     );
-    while_it_is_ruled_on(&mut team, |team| team.commit("list", "1\n2\n3\n4\nfive\n")).await;
-    team.is_done().await;
+
+    team.start_task_and_before_ruling(|team| team.commit("list", "1\n2\n3\n4\nfive\n"))
+        .await;
+    team.expect_merge().await;
+
     assert_eq!(team.git(&["show", "main:list"]), "one\n2\n3\n4\nfive");
     assert!(!mark.exists());
 }
 
 async fn large_files_work(sandbox: &str) {
     let mut team = Team::new().await;
-    team.in_sandbox(sandbox);
+    team.use_sandbox(sandbox);
     team.git(&["lfs", "install", "--local"]);
     team.git(&["lfs", "track", "*.bin"]);
     team.commit("old.bin", "the old content\n");
+
     // One file is only on the remote.
     let remote = format!("file://{}/remote.git", team.home.path().display());
     team.git(&["init", "-q", "--bare", "../remote.git"]);
@@ -132,14 +145,15 @@ async fn large_files_work(sandbox: &str) {
         "sh tests/add.sh && grep content old.bin && grep content theirs.bin",
     );
 
-    let trap = TcpListener::bind("127.0.0.1:0").unwrap();
-    trap.set_nonblocking(true).unwrap();
+    // The bot points LFS at this listener, and commits a pointer that would need fetching.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
     let unknown = format!(
         "version https://git-lfs.github.com/spec/v1\noid sha256:{:064}\nsize 5\n",
         1
     );
-    let settings = format!("[lfs]\nurl = http://{}/\n", trap.local_addr().unwrap());
-    team.does(
+    let settings = format!("[lfs]\nurl = http://{}/\n", listener.local_addr().unwrap());
+    team.script(
         "work",
         [
             run("touch old.bin; git status --short; cat theirs.bin"),
@@ -150,15 +164,15 @@ async fn large_files_work(sandbox: &str) {
             submit(),
         ],
     );
-    team.begin().await;
-    let asked = team.stops_with(&[".lfsconfig"]).await;
+
+    team.start_task().await;
+    let asked = team.expect_stop(&[".lfsconfig"]).await;
     team.chat.press(LEAD, &asked, "Allow").await;
-    team.is_done_after(asked.number).await;
-    let seen = team.asked("work")[1].results()[0].to_owned();
-    assert!(
-        seen.contains("their content") && !seen.contains("old.bin"),
-        "{seen}"
-    );
+    team.expect_merge_after(asked.number).await;
+
+    let seen = team.requests("work")[1].results()[0].to_owned();
+    assert!(seen.contains("their content"), "{seen}");
+    assert!(!seen.contains("old.bin"), "{seen}");
     assert_eq!(
         team.last_change(),
         "A\t.lfsconfig\nM\tadd.sh\nA\tnew.bin\nA\tunknown.bin"
@@ -172,7 +186,7 @@ async fn large_files_work(sandbox: &str) {
         "the new content\n"
     );
     assert!(
-        trap.accept().is_err(),
+        listener.accept().is_err(),
         "git connected to the address that the bot gave"
     );
 }
@@ -196,11 +210,11 @@ async fn a_change_to_a_file_that_git_obeys_or_runs_needs_a_lead() {
         "!sh '{}'",
         team.project().join("scripts/login.sh").display()
     );
-    team.configure(&[
+    team.set_git_config(&[
         ("include.path", "../team.settings"),
         ("credential.helper", &helper),
     ]);
-    team.does(
+    team.script(
         "work",
         [
             fix(),
@@ -208,8 +222,9 @@ async fn a_change_to_a_file_that_git_obeys_or_runs_needs_a_lead() {
             submit(),
         ],
     );
-    team.set("high_risk = 'nothing'");
-    team.begin().await;
-    let card = team.stops_with(&["scripts/login.sh, team.settings"]).await;
+    team.set_project("high_risk = 'nothing'");
+
+    team.start_task().await;
+    let card = team.expect_stop(&["scripts/login.sh, team.settings"]).await;
     assert!(card.button("Allow").is_some());
 }

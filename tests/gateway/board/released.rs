@@ -1,5 +1,5 @@
-//! What a release has stored must open whole in every later one. Each `tests/fixtures/store-*` is
-//! one format.
+//! Every later release must be able to read all that a release has stored. Each folder
+//! `tests/fixtures/store-*` holds one released format.
 
 use std::fs;
 use std::path::Path;
@@ -7,6 +7,7 @@ use std::path::Path;
 use super::*;
 use crate::support::{Place, assert_has};
 
+/// The states in which `store_a_fleet` leaves its tasks, from #1 on.
 const STATES: [&str; 8] = [
     "done",
     "unverified",
@@ -18,27 +19,31 @@ const STATES: [&str; 8] = [
     "running",
 ];
 
-/// Leaves a database and a backup in `folder`.
+/// Runs a fleet that stores one of everything, and leaves its database and a backup in `folder`.
 async fn store_a_fleet(folder: &Path) {
     let mut team = Team::on_sqlite().await;
-    team.does_in_each("work", [write("another", "x"), fix(), submit()]);
-    team.does("chat", [Move::Say("the-old-answer")]);
-    team.does(
+    team.script_each_context("work", [write("another", "x"), fix(), submit()]);
+    team.script("chat", [Action::Say("the-old-answer")]);
+    team.script(
         "complete",
         [
-            Move::Call("task_block", json!({"reason": "the-old-question"})),
+            Action::Call("task_block", json!({"reason": "the-old-question"})),
             hang(),
         ],
     );
-    team.begin().await;
-    team.is_done().await;
+
+    // Tasks 1 to 3.
+    team.start_task().await;
+    team.expect_merge().await;
     team.home.replace("verify = ", "# verify = ");
     team.chat.ask("/reload", "eloaded").await;
-    team.does_in_each("work", [write("a-third", "x"), submit()]);
+    team.script_each_context("work", [write("a-third", "x"), submit()]);
     team.chat.ask("/task without checks", "UNVERIFIED").await;
     team.chat
         .ask("/task solo: one that blocks", "BLOCKED")
         .await;
+
+    // A conversation, a memory, a routine and a debate.
     team.chat
         .ask("@hermes the-old-request", "the-old-answer")
         .await;
@@ -52,8 +57,10 @@ async fn store_a_fleet(folder: &Path) {
             "Verdict",
         )
         .await;
+
+    // Tasks 4 to 8.
     team.chat.say("/task solo: one that is cancelled").await;
-    team.reaches("complete", 1).await;
+    team.wait_for_request("complete", 1).await;
     team.chat.say("/cancel 4").await;
     team.cli(&[
         "task",
@@ -70,12 +77,13 @@ async fn store_a_fleet(folder: &Path) {
         .await
         .unwrap();
     team.chat.say("/task solo: one that is stopped").await;
-    team.reaches("complete", 2).await;
+    team.wait_for_request("complete", 2).await;
     team.chat.say("/stop").await;
     team.chat.say("/task solo: one that runs").await;
-    team.reaches("complete", 3).await;
+    team.wait_for_request("complete", 3).await;
     team.status(Place::Group).await;
     team.terminate().await;
+
     fs::create_dir_all(folder).unwrap();
     team.cli(&["backup", folder.join("fleet.backup").to_str().unwrap()])
         .await
@@ -86,7 +94,8 @@ async fn store_a_fleet(folder: &Path) {
         .unwrap();
 }
 
-async fn is_whole(mut team: Team) {
+/// Checks that everything from `store_a_fleet` is there, and that its work can go on.
+async fn assert_nothing_is_lost(mut team: Team) {
     for (id, state) in (1..).zip(STATES) {
         assert_eq!(team.task(id).await["state"], state);
     }
@@ -94,24 +103,24 @@ async fn is_whole(mut team: Team) {
         &team.cli(&["task", "show", "1"]).await.unwrap(),
         &["the-criterion", "the-contract", "sh tests/add.sh"],
     );
-    team.does("chat", [Move::Say("the-new-answer")]);
+
+    team.script("chat", [Action::Say("the-new-answer")]);
     // This platform has none of the old messages, and must not give their ids to new ones.
-    team.chat
-        .wire
-        .update(|wire| (0..1000).for_each(|_| _ = wire.next_number()));
+    team.chat.wire.update(|wire| {
+        for _ in 0..1000 {
+            wire.next_number();
+        }
+    });
     team.connect().await;
+
     team.chat.shown("DONE #8").await;
     team.chat.ask("/continue", "DONE #7").await;
     team.chat.ask("/unblock 3", "DONE #5").await;
     team.chat.ask("/board", "one for later").await;
     team.chat.say("/cancel 6").await;
-    assert!(
-        !team
-            .cli(&["task", "list"])
-            .await
-            .unwrap()
-            .contains("one for later")
-    );
+    let listed = team.cli(&["task", "list"]).await.unwrap();
+    assert!(!listed.contains("one for later"));
+
     team.chat.say("@hermes and now?").await;
     // The old routine may be due too.
     let asked = team
@@ -129,50 +138,50 @@ async fn is_whole(mut team: Team) {
         ],
         &[],
     );
+
     team.chat.ask("/debate show 1", "view-of-security").await;
     team.chat
         .ask("/routine", "every 2h")
         .await
         .assert_shows(&["the-old-routine"]);
-    assert!(
-        team.chat
-            .take_refusals()
-            .iter()
-            .all(|refusal| refusal.contains("this app"))
-    );
-    assert!(
-        !team
-            .gateway()
-            .process
-            .stderr
-            .text()
-            .contains("cannot be read")
-    );
+
+    // The platform refuses edits of the old messages, which it never had.
+    let refusals = team.chat.take_refusals();
+    assert!(refusals.iter().all(|refusal| refusal.contains("this app")));
+    let log = team.gateway().process.stderr.text();
+    assert!(!log.contains("cannot be read"));
 }
 
-async fn opens_whole(folder: &Path) {
-    // Retention must not take the fixture's age for idleness.
-    let keep_all = |team: &Team| match team.home.read("fleet.toml").contains("[store]") {
-        true => team.home.set("[store]", "keep_days = 36500"),
-        false => team.home.append("[store]\nkeep_days = 36500"),
-    };
-    let (in_place, restored) = (Team::on_sqlite().await, Team::new().await);
-    [&in_place, &restored].into_iter().for_each(keep_all);
+/// Keeps retention from deleting a fixture's content for its age.
+fn keep_everything(team: &Team) {
+    if team.home.read("fleet.toml").contains("[store]") {
+        team.home.set("[store]", "keep_days = 36500");
+    } else {
+        team.home.append("[store]\nkeep_days = 36500");
+    }
+}
+
+/// Checks both the database in `folder`, opened in place, and a restore of its backup.
+async fn check_database_and_backup(folder: &Path) {
+    let in_place = Team::on_sqlite().await;
+    let restored = Team::new().await;
+    keep_everything(&in_place);
+    keep_everything(&restored);
+
     fs::create_dir(in_place.home.path().join("data")).unwrap();
     fs::copy(
         folder.join("fleet.db"),
         in_place.home.path().join("data/fleet.db"),
     )
     .unwrap();
-    restored
-        .cli(&[
-            "restore",
-            "--backup",
-            folder.join("fleet.backup").to_str().unwrap(),
-        ])
-        .await
-        .unwrap();
-    tokio::join!(is_whole(in_place), is_whole(restored));
+    let backup = folder.join("fleet.backup");
+    let arguments = ["restore", "--backup", backup.to_str().unwrap()];
+    restored.cli(&arguments).await.unwrap();
+
+    tokio::join!(
+        assert_nothing_is_lost(in_place),
+        assert_nothing_is_lost(restored)
+    );
 }
 
 #[tokio::test]
@@ -183,11 +192,11 @@ async fn every_released_format_opens_whole() {
         .unwrap();
     let stores: Vec<_> = fixtures
         .map(|entry| entry.unwrap().path())
-        .filter(|it| it.join("fleet.db").exists())
+        .filter(|folder| folder.join("fleet.db").exists())
         .collect();
     assert!(!stores.is_empty());
     for folder in stores {
-        opens_whole(&folder).await;
+        check_database_and_backup(&folder).await;
     }
 }
 
@@ -195,8 +204,10 @@ async fn every_released_format_opens_whole() {
 #[tokio::test]
 async fn what_this_version_stores_opens_whole() {
     let scratch = tempfile::tempdir().unwrap();
-    let folder = std::env::var_os("BOTFLEET_NEW_FIXTURE")
-        .map_or_else(|| scratch.path().into(), PathBuf::from);
+    let folder = match std::env::var_os("BOTFLEET_NEW_FIXTURE") {
+        Some(folder) => PathBuf::from(folder),
+        None => scratch.path().to_owned(),
+    };
     store_a_fleet(&folder).await;
-    opens_whole(&folder).await;
+    check_database_and_backup(&folder).await;
 }

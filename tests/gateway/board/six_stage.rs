@@ -1,61 +1,66 @@
 //! `six-stage`, and debates as stages.
 
-use super::site::with_fixes;
 use super::*;
-use crate::support::LEAD;
+use crate::support::{Ending, LEAD, Request};
+
+fn is_ballot_request(request: &Request) -> bool {
+    request.tools().contains(&"submit_ballot")
+}
+
+/// The first block of code of this language in a page of the manual.
+fn first_example<'a>(page: &'a str, language: &str) -> &'a str {
+    let (_, rest) = page.split_once(&format!("```{language}\n")).unwrap();
+    let (first_example, _) = rest.split_once("```").unwrap();
+    first_example
+}
 
 impl Team {
-    fn with_two_models(&self) {
+    fn add_two_priced_models(&self) {
         for (name, price) in [("cheap", 1000), ("strong", 10_000)] {
             let endpoint = format!(
                 "base_url = {:?}\napi_key = '${{MODEL_KEY}}'",
                 self.model.url
             );
             self.home.append(&format!(
-                "[models.{name}]\n{endpoint}\nmodel = '{name}'\nprices = {{ input = {price}, \
-                 output = 0 }}"
+                "[models.{name}]\n\
+                 {endpoint}\n\
+                 model = '{name}'\n\
+                 prices = {{ input = {price}, output = 0 }}"
             ));
         }
     }
 
-    fn ballots(&self) -> usize {
-        self.model
-            .requests()
-            .iter()
-            .filter(|request| request.tools().contains(&"submit_ballot"))
-            .count()
+    fn ballot_count(&self) -> usize {
+        let requests = self.model.requests();
+        requests.into_iter().filter(is_ballot_request).count()
     }
 }
 
 #[tokio::test]
 async fn after_one_approval_it_runs_to_its_end_through_returns_and_a_crash_and_splits_the_cost() {
     let mut team = Team::new().await;
-    team.with_two_models();
-    team.with_builders();
-    team.set("branch = 'main'");
+    team.add_two_priced_models();
+    team.script_parallel_builders();
+    team.set_project("branch = 'main'");
     team.home.set("[rooms.dev]", "max_messages = 1");
-    team.does_where(
+    team.script_for_prompt(
         "Judge the verdict on the direction",
         [ruling("rework"), ruling("accept")],
     );
-    team.does_where(
-        "split into `subtasks`",
-        [order()
-            .with("acceptance", json!(["a-smuggled-criterion"]))
-            .with(
-                "subtasks",
-                json!([{"request": "one half"}, {"request": "the other"}]),
-            )],
-    );
-    team.does_where(
+    let subtasks = json!([{"request": "one half"}, {"request": "the other"}]);
+    let split = order()
+        .with("acceptance", json!(["a-smuggled-criterion"]))
+        .with("subtasks", subtasks);
+    team.script_for_prompt("split into `subtasks`", [split]);
+    team.script_for_prompt(
         "Check the ranked risks",
-        [hang(), with_fixes(&["P1"]), ruling("accept")],
+        [hang(), rework_with_fixes(&["P1"]), ruling("accept")],
     );
-    team.does_where(
+    team.script_for_prompt(
         "that the jury rightly asks for",
-        [with_fixes(&["P2"]), ruling("accept")],
+        [rework_with_fixes(&["P2"]), ruling("accept")],
     );
-    team.does(
+    team.script(
         "complete",
         [
             write("feedback.md", "f"),
@@ -63,90 +68,89 @@ async fn after_one_approval_it_runs_to_its_end_through_returns_and_a_crash_and_s
             complete("the-delivery"),
         ],
     );
+
+    // A lead refuses the first plan, and allows the second.
     team.connect().await;
     team.chat.say("/task six-stage: a better calculator").await;
-    let card = team.is_asked("Go ahead with this plan?", 0).await;
+    let card = team.wait_for_question("Go ahead with this plan?", 0).await;
     card.assert_shows(&["the-criterion"]);
     assert_eq!(team.model.speakers(), ["strong"]);
     team.chat.press(LEAD, &card, "Deny").await;
     team.chat.shown("BLOCKED").await;
     team.chat.say("/unblock 1 the-other-way").await;
-    let card = team.is_asked("Go ahead with this plan?", card.number).await;
-    team.asked("order")[1].assert_holds(&["the-other-way"], &[]);
+    let card = team
+        .wait_for_question("Go ahead with this plan?", card.number)
+        .await;
+    team.requests("order")[1].assert_holds(&["the-other-way"], &[]);
     team.git(&["switch", "-qc", "a-persons-own"]);
     team.chat.press(LEAD, &card, "Allow").await;
 
+    // The gateway crashes while the choice among the risks hangs.
     team.chat.shown("DONE #3").await;
     let choosing = team
         .model
-        .request_where("the choice", 0, |it| {
-            it.prompt().contains("Check the ranked risks")
+        .request_where("the choice", 0, |request| {
+            request.prompt().contains("Check the ranked risks")
         })
         .await;
     choosing.assert_holds(
         &["the-decision", "the-feedback", "the-criterion"],
         &["a-smuggled-criterion"],
     );
-    let before = team.ballots();
+    let before = team.ballot_count();
     team.crash_and_restart().await;
     team.chat.shown("DONE #4").await;
     let card = team.chat.shown("DONE #1").await;
+
+    assert_eq!(team.merge_count(), 4);
     // Eight teams assess, and five jurors speak twice.
-    assert_eq!((team.merges(), team.ballots() - before), (4, 8 + 2 * 5));
+    assert_eq!(team.ballot_count() - before, 8 + 2 * 5);
+
     let requests = team.model.requests();
-    let strong = requests
+    let strong_calls = requests
         .iter()
-        .filter(|it| it.bot == "strong" && it.ending == Some(crate::support::Ending::Finished))
+        .filter(|request| request.bot == "strong" && request.ending == Some(Ending::Finished))
         .count();
     card.assert_shows(&[
         "the-delivery",
         "cheap: ",
         "strong: ",
-        &format!("cost {:.2}", strong as f64 * 0.9),
+        &format!("cost {:.2}", strong_calls as f64 * 0.9),
     ]);
+
     let juror = requests
         .iter()
-        .rfind(|it| it.tools().contains(&"submit_ballot"))
+        .rfind(|request| is_ballot_request(request))
         .unwrap();
     juror.assert_holds(
         &["documentation: view-of-documentation", "the-other-way"],
         &[],
     );
-    let reopened = requests.iter().filter(|it| {
-        it.tools().contains(&"submit_ballot") && it.prompt().contains("the-reason-to-rework")
+    let reopened = requests.iter().filter(|request| {
+        is_ballot_request(request) && request.prompt().contains("the-reason-to-rework")
     });
     assert!(
         reopened.count() >= 3,
         "the second debate on the direction hears why the first was returned"
     );
-    assert_eq!(
-        team.chat
-            .posts()
-            .iter()
-            .filter(|post| post.shows("BLOCKED") || post.button("Allow").is_some())
-            .count(),
-        1
-    );
+
+    let posts = team.chat.posts();
+    let stops = posts
+        .iter()
+        .filter(|post| post.shows("BLOCKED") || post.button("Allow").is_some());
+    assert_eq!(stops.count(), 1);
 }
 
 #[tokio::test]
 async fn a_workflow_a_team_and_a_bot_that_are_only_files_run_as_the_manual_has_them() {
-    let example = |page: &'static str, kind: &str| {
-        page.split_once(&format!("```{kind}\n"))
-            .unwrap()
-            .1
-            .split_once("```")
-            .unwrap()
-            .0
-    };
     let mut team = Team::new().await;
     team.home.write(
         "playbooks/workflows/quick.toml",
-        example(include_str!("../../../docs/workflows.md"), "toml"),
+        first_example(include_str!("../../../docs/workflows.md"), "toml"),
     );
     team.home.write(
         "playbooks/debates/support.md",
-        example(include_str!("../../../docs/debates.md"), "markdown"),
+        first_example(include_str!("../../../docs/debates.md"), "markdown"),
     );
     team.home.write(
         "profiles/skeptic/profile.toml",
@@ -156,17 +160,17 @@ async fn a_workflow_a_team_and_a_bot_that_are_only_files_run_as_the_manual_has_t
         .write("profiles/skeptic/SOUL.md", "You doubt everything.");
     team.home
         .replace("\"b_coder\"]", "\"b_coder\", \"skeptic\"]");
+
     team.connect().await;
     team.chat.say("/task quick: make it add").await;
-    team.is_done().await;
-    assert!(
-        team.model
-            .requests()
-            .iter()
-            .any(|it| it.prompt().contains("Every surprise becomes a ticket"))
-    );
-    team.asked("work")[0].assert_holds(&["the-decision"], &[]);
-    team.asked("review")[0].assert_holds(&["You doubt everything."], &[]);
+    team.expect_merge().await;
+
+    let requests = team.model.requests();
+    let has_teams_text =
+        |request: &Request| request.prompt().contains("Every surprise becomes a ticket");
+    assert!(requests.iter().any(has_teams_text));
+    team.requests("work")[0].assert_holds(&["the-decision"], &[]);
+    team.requests("review")[0].assert_holds(&["You doubt everything."], &[]);
 }
 
 #[tokio::test]
@@ -179,11 +183,13 @@ async fn a_debate_on_a_change_sees_that_change() {
         1,
     );
     team.home.write("playbooks/workflows/trio.toml", &debated);
-    team.begin().await;
-    team.is_done().await;
+
+    team.start_task().await;
+    team.expect_merge().await;
+
     let side = team
         .model
-        .request_where("a side", 0, |it| it.tools().contains(&"submit_ballot"))
+        .request_where("a side", 0, is_ballot_request)
         .await;
     side.assert_holds(&["+echo $(($1 + $2))", "/copy"], &[]);
 }
@@ -191,14 +197,15 @@ async fn a_debate_on_a_change_sees_that_change() {
 #[tokio::test]
 async fn work_that_is_left_on_a_branch_is_not_judged_as_merged() {
     let mut team = Team::new().await;
-    team.with_builders();
-    team.set("merge = 'branch'");
-    let stages = "{ name = 'build', parallel = [{ request = 'a part', workflow = 'trio' }] },\n{ \
-                  name = 'judge', role = 'lead', submit = 'decision', checkout = true }";
+    team.script_parallel_builders();
+    team.set_project("merge = 'branch'");
+    let stages = "{ name = 'build', parallel = [{ request = 'a part', workflow = 'trio' }] },\n\
+                  { name = 'judge', role = 'lead', submit = 'decision', checkout = true }";
     team.home.write(
         "playbooks/workflows/judged.toml",
         &format!("description = 'd'\nstage = [{stages}]"),
     );
+
     team.connect().await;
     team.chat.say("/task judged: make it add").await;
     team.chat

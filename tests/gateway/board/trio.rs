@@ -3,10 +3,10 @@
 use super::*;
 use crate::support::{MEMBER, assert_has, eventually, on_both, say};
 
-on_both!(one_sentence_becomes_a_proven_merge);
-async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
+on_both!(one_sentence_becomes_a_verified_merge);
+async fn one_sentence_becomes_a_verified_merge(platform: Platform) {
     let mut team = Team::on(platform).await;
-    team.does(
+    team.script(
         "work",
         [
             run("echo coder-musing; git log --oneline"),
@@ -16,24 +16,27 @@ async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
             submit(),
         ],
     );
-    team.does(
+    team.script(
         "review",
         [
             review("fail", &["P3", "P1"]),
             pass().with("resolved", json!(["F2"])),
         ],
     );
+
     team.connect().await;
     team.chat.say(say("/task 重构加法").by(MEMBER)).await;
-    let done = team.is_done().await;
+    let done = team.expect_merge().await;
     done.assert_shows(&[
         "$ sh tests/add.sh",
         "exit 0",
         &team.git(&["rev-parse", "--short=10", "main"]),
         "Reviewed by a_architect",
     ]);
-    assert!(done.content.pings.len() == 1 && done.earlier.is_empty());
+    assert_eq!(done.content.pings.len(), 1);
+    assert!(done.earlier.is_empty());
 
+    // The chat has a card for each step, in order, from the bot that did it.
     let steps = [
         "START",
         "Design",
@@ -58,12 +61,15 @@ async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
         ]
     );
     cards[0].assert_shows(&["the-criterion"]);
-    assert!(cards[3].content.text.find("P1 F2") < cards[3].content.text.find("P3 F1"));
+    // The worse finding is listed first.
+    let failed_review = &cards[3].content.text;
+    assert!(failed_review.find("P1 F2") < failed_review.find("P3 F1"));
     assert_eq!(team.chat.showing("📋 #1").len(), 1);
     team.chat.shown("Finished").await;
     team.chat.shown("The base already fails").await;
 
-    let work = team.asked("work");
+    // Each bot is told what its stage needs, and the reviewer nothing that the coder said.
+    let work = team.requests("work");
     work[0].assert_holds(
         &[
             "重构加法",
@@ -78,15 +84,17 @@ async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
         work[3].news().find("flaw-P1") < work[3].news().find("the-criterion"),
         "the findings come first"
     );
-    team.asked("review")[0].assert_holds(
+    team.requests("review")[0].assert_holds(
         &["+echo $(($1 + $2))", "exit 0"],
         &["coder-musing", "All tests pass"],
     );
-    team.asked("ruling")[0].assert_holds(
+    team.requests("ruling")[0].assert_holds(
         &["the-criterion", "sh -n add.sh", "flaw-P1", "resolved"],
         &[],
     );
-    for (stage, own) in [
+
+    // A stage offers only its own tool for submitting.
+    for (stage, expected) in [
         ("order", 1),
         ("design", 1),
         ("work", 1),
@@ -94,57 +102,47 @@ async fn one_sentence_becomes_a_proven_merge(platform: Platform) {
         ("ruling", 1),
         ("chat", 0),
     ] {
-        assert!(team.asked(stage).iter().all(|it| {
-            it.tools()
-                .iter()
-                .filter(|tool| tool.starts_with("submit_"))
-                .count()
-                == own
-        }));
+        for request in team.requests(stage) {
+            let tools = request.tools();
+            let submit_tools = tools.iter().filter(|tool| tool.starts_with("submit_"));
+            assert_eq!(submit_tools.count(), expected, "{stage}");
+        }
     }
 
+    // The repository is left clean, with the coder as the author.
+    assert_eq!(team.git(&["status", "--porcelain"]), "");
     assert_eq!(
-        (
-            team.git(&["status", "--porcelain"]),
-            team.git(&["log", "-1", "--format=%an %s"])
-        ),
-        (String::new(), "b_coder Make it add".into())
+        team.git(&["log", "-1", "--format=%an %s"]),
+        "b_coder Make it add"
     );
     eventually("the task's branch to go", || {
         team.git(&["branch"]) == "* main"
     })
     .await;
     assert!(!team.worktrees().contains("task/1-"));
-    let kept = team
-        .home
-        .path()
-        .join("data/tasks")
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+
+    let task_folder = first_entry(&team.home.path().join("data/tasks"));
+    let report = std::fs::read_to_string(task_folder.join("report.md")).unwrap();
     assert_has(
-        &std::fs::read_to_string(kept.join("report.md")).unwrap(),
+        &report,
         &["the-contract", "F2 (P1)", "the-reason-to-accept", "Merged."],
     );
-    assert_has(
-        &team.cli(&["task", "list"]).await.unwrap(),
-        &["#2 [P3] flaw-P3 [backlog]"],
-    );
+    let listed = team.cli(&["task", "list"]).await.unwrap();
+    assert_has(&listed, &["#2 [P3] flaw-P3 [backlog]"]);
 }
 
 #[tokio::test]
 async fn the_steps_are_labelled_in_chinese() {
     let mut team = Team::new().await;
     team.home.replace("language = \"en\"", "language = 'zh'");
-    team.does(
+    team.script(
         "work",
         [write("add.sh", "echo 4\n"), submit(), fix(), submit()],
     );
+
     team.connect().await;
     team.chat.ask("/任务 重构长连接重连模块", "DONE 完成").await;
+
     for label in [
         "【架构方案】",
         "【代码实现】",
@@ -159,17 +157,18 @@ async fn the_steps_are_labelled_in_chinese() {
 #[tokio::test]
 async fn a_discussion_ends_in_one_task_with_what_was_sent_and_bots_then_answer_from_facts() {
     let mut team = Team::new().await;
-    let start = |request: &str| Move::Call("task_start", json!({"request": request}));
-    team.does(
+    let start = |request: &str| Action::Call("task_start", json!({"request": request}));
+    team.script(
         "chat",
         [
             start("make it add"),
             start("make it add"),
-            Move::Say("started"),
-            Move::Say("it is being built"),
+            Action::Say("started"),
+            Action::Say("it is being built"),
         ],
     );
-    team.does("work", [run("echo working"), hang()]);
+    team.script("work", [run("echo working"), hang()]);
+
     team.connect().await;
     let log = team
         .chat
@@ -177,12 +176,13 @@ async fn a_discussion_ends_in_one_task_with_what_was_sent_and_bots_then_answer_f
     team.chat
         .ask(say("refactor the adding").quoting(log.number), "started")
         .await;
-    team.reaches("work", 1)
+
+    team.wait_for_request("work", 1)
         .await
         .assert_holds(&["the-stack-trace"], &["refactor the adding"]);
-    assert_has(team.asked("chat")[2].results()[1], &["already started"]);
+    assert_has(team.requests("chat")[2].results()[1], &["already started"]);
     assert_eq!(
-        team.asked("chat").len(),
+        team.requests("chat").len(),
         3,
         "the others were offered no turn"
     );
@@ -191,7 +191,7 @@ async fn a_discussion_ends_in_one_task_with_what_was_sent_and_bots_then_answer_f
         .ask("<@a_architect> how is it going?", "being built")
         .await;
     assert_has(
-        &team.asked("chat")[3].news(),
+        &team.requests("chat")[3].news(),
         &[
             "#1 Make it add [running; stage build; with b_coder",
             " tokens",
@@ -204,29 +204,31 @@ async fn a_discussion_ends_in_one_task_with_what_was_sent_and_bots_then_answer_f
 #[tokio::test]
 async fn an_objection_is_answered_and_ruled_on_before_any_work() {
     let mut team = Team::new().await;
-    let object = Move::Call(
+    let objection = Action::Call(
         "task_object",
         json!({"problem": "the-problem", "evidence": "e", "risk": "r", "alternative": "a"}),
     );
-    team.does("work", [object, fix(), submit()]).does(
+    team.script("work", [objection, fix(), submit()]);
+    team.script(
         "design",
         [design(), design().with("summary", json!("the-answer"))],
     );
-    team.begin().await;
-    team.is_done().await;
+
+    team.start_task().await;
+    team.expect_merge().await;
+
     assert_eq!(team.chat.shown("the-problem").await.account, "b_coder");
-    team.asked("ruling")[0].assert_holds(&["the-problem", "the-answer"], &[]);
-    let second = &team.asked("work")[1];
-    assert!(
-        second.news().contains("the-reason-to-accept") && !second.tools().contains(&"task_object")
-    );
+    team.requests("ruling")[0].assert_holds(&["the-problem", "the-answer"], &[]);
+    let second = &team.requests("work")[1];
+    assert!(second.news().contains("the-reason-to-accept"));
+    assert!(!second.tools().contains(&"task_object"));
 }
 
 #[tokio::test]
 async fn a_rebuttal_that_is_not_accepted_goes_to_the_ruling_with_both_cases() {
     let mut team = Team::new().await;
     let argument = json!([{"id": "f1", "evidence": "the-counter-evidence"}]);
-    team.does(
+    team.script(
         "work",
         [
             fix(),
@@ -234,11 +236,13 @@ async fn a_rebuttal_that_is_not_accepted_goes_to_the_ruling_with_both_cases() {
             submit().with("rebuttals", argument.clone()),
         ],
     );
-    team.does("review", [review("fail", &["P1"]), review("fail", &[])])
-        .does("ruling", [ruling("accept").with("dismiss", argument)]);
-    team.begin().await;
-    team.is_done().await;
-    team.asked("ruling")[0].assert_holds(
+    team.script("review", [review("fail", &["P1"]), review("fail", &[])]);
+    team.script("ruling", [ruling("accept").with("dismiss", argument)]);
+
+    team.start_task().await;
+    team.expect_merge().await;
+
+    team.requests("ruling")[0].assert_holds(
         &[
             "deadlocked",
             "flaw-P1",
@@ -246,27 +250,22 @@ async fn a_rebuttal_that_is_not_accepted_goes_to_the_ruling_with_both_cases() {
         ],
         &[],
     );
-    assert_eq!(team.asked("review").len(), 2);
+    assert_eq!(team.requests("review").len(), 2);
 }
 
 #[tokio::test]
 async fn without_verify_the_work_stays_on_its_branch_as_unverified() {
     let mut team = Team::new().await;
     team.home.replace("verify = 'sh tests/add.sh'", "");
-    team.begin().await;
-    assert!(
-        !team
-            .stops_with(&["UNVERIFIED", "botfleet/task-1-"])
-            .await
-            .shows("DONE")
-    );
+    team.start_task().await;
+    let card = team.expect_stop(&["UNVERIFIED", "botfleet/task-1-"]).await;
+
+    assert!(!card.shows("DONE"));
     let task = team.task(1).await;
     assert_eq!(task["state"], "unverified");
+    let branch = task["branch"].as_str().unwrap();
     assert_eq!(
-        team.git(&[
-            "show",
-            &format!("{}:add.sh", task["branch"].as_str().unwrap())
-        ]),
+        team.git(&["show", &format!("{branch}:add.sh")]),
         FIXED.trim()
     );
 }
@@ -282,15 +281,19 @@ async fn checks_get_setup_copies_and_variables_on_a_clean_checkout_with_a_lastin
         "verify = 'sh tests/add.sh'",
         &format!("verify = ['{verify}', 'sh tests/add.sh']"),
     );
-    team.set("setup = 'echo set-up > made'\ncopy = 'local.env'\nenv = { MODE = 'under-test' }");
-    team.does(
+    team.set_project(
+        "setup = 'echo set-up > made'\ncopy = 'local.env'\nenv = { MODE = 'under-test' }",
+    );
+    team.script(
         "work",
         [run("cat made local.env; touch untracked"), fix(), submit()],
     );
-    team.begin().await;
-    team.is_done().await;
-    assert_has(team.asked("work")[1].results()[0], &["set-up\ncopied"]);
-    team.asked("ruling")[0].assert_holds(&["copiedset-up\nrun\nrun\nunder-test"], &[]);
+
+    team.start_task().await;
+    team.expect_merge().await;
+
+    assert_has(team.requests("work")[1].results()[0], &["set-up\ncopied"]);
+    team.requests("ruling")[0].assert_holds(&["copiedset-up\nrun\nrun\nunder-test"], &[]);
     assert_eq!(
         team.git(&["show", "--format=", "--name-only", "main"]),
         "add.sh"

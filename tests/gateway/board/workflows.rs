@@ -9,7 +9,9 @@ async fn solo_delivers_its_artifacts_to_the_chat(platform: Platform) {
     let delivered = complete("the-conclusion")
         .with("artifacts", json!(["报告.md"]))
         .with("questions", json!(["the-question"]));
-    team.does(
+
+    // The first submission names a file that does not exist yet.
+    team.script(
         "complete",
         [
             delivered.clone(),
@@ -17,36 +19,35 @@ async fn solo_delivers_its_artifacts_to_the_chat(platform: Platform) {
             delivered,
         ],
     );
+
     team.connect().await;
     team.chat
         .ask("/task solo: research it", "DONE")
         .await
         .assert_shows(&["the-conclusion", "the-question"]);
-    assert_has(team.asked("complete")[1].results()[0], &["does not exist"]);
-    assert_eq!(
-        team.chat
-            .shown("<file 报告.md>")
-            .await
-            .content
-            .file
-            .unwrap()
-            .bytes,
-        b"the-findings"
+
+    assert_has(
+        team.requests("complete")[1].results()[0],
+        &["does not exist"],
     );
+    let post = team.chat.shown("<file 报告.md>").await;
+    assert_eq!(post.content.file.unwrap().bytes, b"the-findings");
     assert_eq!(team.worktrees().lines().count(), 1);
 }
 
 #[tokio::test]
 async fn solo_can_have_a_review() {
     let mut team = Team::new().await;
-    team.does("ruling", [ruling("rework"), ruling("accept")]);
+    team.script("ruling", [ruling("rework"), ruling("accept")]);
+
     team.connect().await;
     team.chat.ask("/task solo review: write it", "DONE").await;
+
     assert_eq!(
         team.model.speakers(),
         ["hermes", "a_architect", "hermes", "a_architect"]
     );
-    team.asked("complete")[1].assert_holds(&["the-reason-to-rework"], &[]);
+    team.requests("complete")[1].assert_holds(&["the-reason-to-rework"], &[]);
 }
 
 #[tokio::test]
@@ -54,11 +55,12 @@ async fn a_lanes_tasks_run_side_by_side_on_its_least_busy_bots() {
     let mut team = Team::new().await;
     team.home
         .append("[lanes.qa]\nbots = ['a_architect', 'b_coder']");
-    team.does("complete", [hang()]);
+    team.script("complete", [hang()]);
+
     team.connect().await;
     for nth in 0..2 {
         team.chat.say("/task qa solo: test it").await;
-        team.reaches("complete", nth).await;
+        team.wait_for_request("complete", nth).await;
     }
     assert_eq!(team.model.speakers(), ["a_architect", "b_coder"]);
 }
@@ -70,27 +72,29 @@ async fn subtasks_merge_one_by_one_and_their_parent_waits_for_them() {
         "subtasks",
         json!([{"request": "the code"}, {"request": "the notes", "after": [1]}]),
     );
-    team.does("order", [split.clone(), split, order()]).does(
+    team.script("order", [split.clone(), split, order()]);
+    team.script(
         "work",
         [fix(), submit(), run("cat add.sh > notes"), submit()],
     );
-    team.begin().await;
+
+    team.start_task().await;
     team.chat.shown("DONE #1").await;
+
     assert_has(
-        team.asked("order")[2].results()[0],
+        team.requests("order")[2].results()[0],
         &["cannot be split again"],
     );
-    assert_eq!(
-        (team.merges(), team.git(&["show", "main:notes"])),
-        (2, FIXED.trim().into())
-    );
+    assert_eq!(team.merge_count(), 2);
+    assert_eq!(team.git(&["show", "main:notes"]), FIXED.trim());
+    // The parent's count covers its subtasks. The fake model reports 99 tokens for each request.
     assert_eq!(
         team.task(1).await["tokens"],
         99 * team.model.requests().len()
     );
 }
 
-const OWN: &str = r#"
+const OWN_WORKFLOW: &str = r#"
 [[stage]]
 name = "research"
 role = "architect"
@@ -126,25 +130,24 @@ merge = true
 #[tokio::test]
 async fn a_homes_own_workflow_needs_no_code_and_a_running_task_keeps_its_version() {
     let mut team = Team::new().await;
-    team.home.write("playbooks/workflows/ours.toml", OWN);
+    team.home
+        .write("playbooks/workflows/ours.toml", OWN_WORKFLOW);
     team.home.set("[rooms.dev]", "workflow = 'ours'");
-    let next = |address: &str| {
-        complete("the-idea").with(
-            "next",
-            json!({"target": "coder", "address": [address], "task": "build it"}),
-        )
+    let hand_off = |address: &str| {
+        let next = json!({"target": "coder", "address": [address], "task": "build it"});
+        complete("the-idea").with("next", next)
     };
-    team.does(
+    team.script(
         "complete",
         [
             complete("no hand-off"),
-            next("nowhere.md"),
+            hand_off("nowhere.md"),
             write("plan.md", "the-plan"),
-            next("plan.md"),
+            hand_off("plan.md"),
         ],
     );
-    let read = Move::Call("read_file", json!({"path": "plan.md"}));
-    team.does(
+    let read = Action::Call("read_file", json!({"path": "plan.md"}));
+    team.script(
         "work",
         [
             read,
@@ -155,34 +158,40 @@ async fn a_homes_own_workflow_needs_no_code_and_a_running_task_keeps_its_version
             submit(),
         ],
     );
-    team.begin().await;
+
+    team.start_task().await;
     let card = team
-        .stops_with(&["Is this the direction?", "the-idea"])
+        .expect_stop(&["Is this the direction?", "the-idea"])
         .await;
-    let research = team.asked("complete").pop().unwrap();
-    assert!(research.bot == "default" && research.prompt().contains("the-stages-own-words"));
+
+    let research = team.requests("complete").pop().unwrap();
+    assert_eq!(research.bot, "default");
+    assert!(research.prompt().contains("the-stages-own-words"));
     assert_has(
         &research.results().concat(),
         &["needs a target, an address", "nowhere.md does not exist"],
     );
 
+    // An unsound edit is refused.
     team.home.write(
         "playbooks/workflows/ours.toml",
-        &OWN.replace("role = \"reviewer\"", "role = \"coder\""),
+        &OWN_WORKFLOW.replace("role = \"reviewer\"", "role = \"coder\""),
     );
     team.chat
         .ask("/reload", "was not reloaded")
         .await
         .assert_shows(&["ours.toml", "stage.review", "its own work"]);
+
+    // A sound one is loaded, and the running task goes on with the stages that it began with.
     team.home.write(
         "playbooks/workflows/ours.toml",
         "[[stage]]\nname = 'only'\nask = 'Changed?'",
     );
     team.chat.ask("/reload", "Reloaded").await;
     team.chat.press(LEAD, &card, "Allow").await;
-    team.is_done_after(card.number).await;
+    team.expect_merge_after(card.number).await;
     assert_has(
-        &team.asked("work")[4].results().concat(),
+        &team.requests("work")[4].results().concat(),
         &["the-plan", "may change only *.sh"],
     );
 }
@@ -190,8 +199,8 @@ async fn a_homes_own_workflow_needs_no_code_and_a_running_task_keeps_its_version
 #[tokio::test]
 async fn a_parent_gets_its_own_subtasks_back_and_is_done_only_if_they_merged() {
     let mut team = Team::new().await;
-    team.set("merge = 'branch'");
-    team.does(
+    team.set_project("merge = 'branch'");
+    team.script(
         "order",
         [
             order().with("subtasks", json!([{"request": "the code"}])),
@@ -200,19 +209,22 @@ async fn a_parent_gets_its_own_subtasks_back_and_is_done_only_if_they_merged() {
             order(),
         ],
     );
-    team.begin().await;
-    team.reaches("order", 1).await;
+
+    team.start_task().await;
+    team.wait_for_request("order", 1).await;
     team.chat.say("/cancel 1").await;
     team.chat.say("/retry 1").await;
-    team.reaches("order", 2).await;
+    team.wait_for_request("order", 2).await;
     team.chat.ask("/cancel 2", "BLOCKED #1").await;
     team.chat.say("/retry 2").await;
     team.chat
         .ask("/unblock 1", "NOT MERGED #1")
         .await
         .assert_shows(&["the work of #2 is not merged"]);
+
     assert_eq!(team.task(2).await["state"], "done");
-    assert!(!team.chat.ever_showed("#3") && !team.chat.ever_showed("DONE #1"));
+    assert!(!team.chat.ever_showed("#3"));
+    assert!(!team.chat.ever_showed("DONE #1"));
 }
 
 #[tokio::test]
@@ -225,16 +237,23 @@ async fn an_accepted_artifact_is_replaced_neither_by_a_refused_result_nor_by_ano
         &["one", "two", "three"].map(stage).concat(),
     );
     let with_notes = |summary| complete(summary).with("artifacts", json!(["notes.md"]));
-    let versions = [("first", "one"), ("second", "two"), ("refused", "")];
-    let moves = versions
-        .into_iter()
-        .flat_map(|(text, summary)| [write("notes.md", text), with_notes(summary)]);
-    team.does(
+    team.script(
         "complete",
-        moves.chain([complete("three")]).collect::<Vec<_>>(),
+        [
+            write("notes.md", "first"),
+            with_notes("one"),
+            write("notes.md", "second"),
+            with_notes("two"),
+            // A result without a summary is refused.
+            write("notes.md", "refused"),
+            with_notes(""),
+            complete("three"),
+        ],
     );
+
     team.connect().await;
     team.chat.ask("/task twice: write it", "DONE").await;
+
     eventually("both files", || {
         team.chat.showing("<file notes.md>").len() == 2
     })
@@ -246,35 +265,43 @@ async fn an_accepted_artifact_is_replaced_neither_by_a_refused_result_nor_by_ano
         .map(|post| post.content.file.unwrap().bytes)
         .collect();
     assert_eq!(sent, [&b"first"[..], b"second"]);
-    let kept = PathBuf::from(team.task(1).await["artifacts"][0].as_str().unwrap());
-    assert_eq!(
-        kept.ancestors().nth(2).unwrap().read_dir().unwrap().count(),
-        2
-    );
+    let artifact = PathBuf::from(team.task(1).await["artifacts"][0].as_str().unwrap());
+    let artifacts_folder = artifact.ancestors().nth(2).unwrap();
+    assert_eq!(artifacts_folder.read_dir().unwrap().count(), 2);
 }
 
 #[tokio::test]
 async fn a_finding_is_followed_up_in_its_own_workflow_and_not_in_the_rooms_pipeline() {
     let mut team = Team::new().await;
     team.home.set("[rooms.dev]", "workflow = 'site'");
-    team.does("review", [review("pass", &["P3"])]);
+    team.script("review", [review("pass", &["P3"])]);
+
     team.connect().await;
     team.chat.say("/task trio: make it add").await;
-    team.is_done().await;
+    team.expect_merge().await;
     assert_eq!(team.task(2).await["workflow"], "trio");
 }
 
 #[tokio::test]
-async fn a_debates_checkout_goes_though_nothing_is_merged() {
-    let (mut team, gate) = (Team::new().await, Gate::default());
-    let stages = "[[stage]]\nname = 'argue'\ndebate = 'parallel_debate'\nteams = ['security', \
-                  'data']\n[[stage]]\nname = 'report'\nrole = 'owner'\nsubmit = 'result'";
+async fn a_debates_checkout_is_removed_though_nothing_is_merged() {
+    let mut team = Team::new().await;
+    let gate = Gate::default();
+    let stages = "[[stage]]\n\
+                  name = 'argue'\n\
+                  debate = 'parallel_debate'\n\
+                  teams = ['security', 'data']\n\
+                  [[stage]]\n\
+                  name = 'report'\n\
+                  role = 'owner'\n\
+                  submit = 'result'";
     team.home.write("playbooks/workflows/argue.toml", stages);
-    team.does("complete", [complete("the-result").after(&gate)]);
+    team.script("complete", [complete("the-result").after(&gate)]);
+
     team.connect().await;
     team.chat.say("/task argue: is it sound?").await;
-    team.reaches("complete", 0).await;
+    team.wait_for_request("complete", 0).await;
     assert_eq!(team.worktrees().lines().count(), 2);
+
     gate.open();
     eventually("the checkout to go", || {
         team.worktrees().lines().count() == 1

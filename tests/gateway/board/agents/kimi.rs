@@ -5,14 +5,15 @@ use crate::support::{
     LEAD, MODEL_KEY, assert_has, eventually, is_in_namespaces, is_running, required_env,
 };
 
-/// The fake servers have to be in the namespace too.
+/// Runs the test again in a namespace without a network, and says whether this is that run. The
+/// whole test moves there, since the fake servers have to be in the namespace too.
 fn is_offline() -> bool {
     is_in_namespaces("--net", "ip link set lo up")
 }
 
-async fn team(sandbox: &str) -> Team {
+async fn kimi_team(sandbox: &str) -> Team {
     let mut team = Team::with_runtime("preset = 'kimi'\nmodel = 'fake'").await;
-    team.in_sandbox(sandbox);
+    team.use_sandbox(sandbox);
     let env = [
         ("MODEL_NAME", "fake"),
         ("MODEL_API_KEY", MODEL_KEY),
@@ -23,32 +24,26 @@ async fn team(sandbox: &str) -> Team {
         ("CODE_MODEL_CATALOG_REFRESH_ON_START", "0"),
         ("CODE_MODEL_CATALOG_REFRESH_INTERVAL_MS", "0"),
     ];
-    team.home.append(
-        &env.map(|(name, value)| format!("env.KIMI_{name} = {value:?}\n"))
-            .concat(),
-    );
+    let lines = env.map(|(name, value)| format!("env.KIMI_{name} = {value:?}\n"));
+    team.home.append(&lines.concat());
+
     team.use_machine_certificates();
-    team.env.push((
-        "PATH",
-        format!(
-            "{}:{}",
-            required_env("BOTFLEET_TEST_KIMI_BIN"),
-            std::env::var("PATH").unwrap()
-        ),
-    ));
+    let kimi_folder = required_env("BOTFLEET_TEST_KIMI_BIN");
+    let path = format!("{kimi_folder}:{}", std::env::var("PATH").unwrap());
+    team.env.push(("PATH", path));
     team
 }
 
-fn bash(command: &str) -> Move {
-    Move::Call("Bash", json!({"command": command}))
+fn bash(command: &str) -> Action {
+    Action::Call("Bash", json!({"command": command}))
 }
 
-fn edit() -> Move {
-    Move::Call("Write", json!({"path": "add.sh", "content": FIXED}))
+fn edit() -> Action {
+    Action::Call("Write", json!({"path": "add.sh", "content": FIXED}))
 }
 
-fn hand_in() -> Move {
-    Move::Call("mcp__botfleet__submit_work", json!({"summary": "By Kimi."}))
+fn submit_over_mcp() -> Action {
+    Action::Call("mcp__botfleet__submit_work", json!({"summary": "By Kimi."}))
 }
 
 #[tokio::test]
@@ -57,41 +52,49 @@ async fn it_takes_a_trio_task_to_done() {
     if !is_offline() {
         return;
     }
-    let mut team = team("bubblewrap").await;
+
+    let mut team = kimi_team("bubblewrap").await;
     team.home.append(
         "[[harness.rules]]\ncommand = 'touch banned'\nverdict = 'deny'\nreason = 'the-rule'",
     );
     team.home
         .append("[[harness.rules]]\ncommand = 'touch guarded'\nverdict = 'ask'\nreason = 'r'");
+
+    // The banned command comes after a long one, where a shortened title would not show it.
     let padded = format!("echo {}; touch banned", "long".repeat(40));
-    let allow_all = "default_permission_mode = 'yolo'\n[[permission.rules]]\ndecision = \
-                     'allow'\npattern = 'Bash'";
+    let allow_all = "default_permission_mode = 'yolo'\n\
+                     [[permission.rules]]\n\
+                     decision = 'allow'\n\
+                     pattern = 'Bash'";
     team.home.write("user/.kimi-code/config.toml", allow_all);
-    team.does(
+    team.script(
         "work",
         [
             bash(&padded),
             bash("touch guarded"),
             edit(),
             bash("sh tests/add.sh"),
-            hand_in(),
+            submit_over_mcp(),
         ],
     );
-    team.does_where(
+    team.script_for_prompt(
         "check of your setup",
         [
             bash("sh probe.sh"),
-            Move::Call("mcp__botfleet__check_in", json!({})),
+            Action::Call("mcp__botfleet__check_in", json!({})),
         ],
     );
-    let finding = team.doctor_on_the_runtime().await;
+
+    let finding = team.check_runtime().await;
     assert_eq!(finding["status"], "ok", "{finding}");
-    team.begin().await;
-    let card = team.stops_with(&["touch guarded"]).await;
+
+    team.start_task().await;
+    let card = team.expect_stop(&["touch guarded"]).await;
     team.chat.press(LEAD, &card, "Allow").await;
-    team.is_done_after(card.number).await;
+    team.expect_merge_after(card.number).await;
+
     assert_eq!(team.git(&["ls-files"]), "add.sh\nguarded\ntests/add.sh");
-    team.reaches("work", 1)
+    team.wait_for_request("work", 1)
         .await
         .assert_holds(&["this team's coder", "the-contract", "the-rule"], &[]);
 }
@@ -102,50 +105,46 @@ async fn a_halt_in_mid_command_leaves_no_process_and_it_resumes_afterwards() {
     if !is_offline() {
         return;
     }
-    let (mut team, sleep) = (team("landlock").await, a_long_sleep());
-    team.does(
+
+    let mut team = kimi_team("landlock").await;
+    let sleep = unique_sleep_command();
+    team.script(
         "work",
         [
             edit(),
             bash(&format!("trap '' TERM; setsid {sleep} & {sleep}")),
-            hand_in(),
+            submit_over_mcp(),
         ],
     );
-    team.begin().await;
-    eventually("the command to run", || sleeps(&sleep)).await;
-    let worktree = team.in_worktree("").canonicalize().unwrap();
-    let in_the_worktree = || {
+
+    team.start_task().await;
+    eventually("the command to run", || is_command_running(&sleep)).await;
+    let worktree = team.worktree_path("").canonicalize().unwrap();
+    let processes_in_worktree = || {
         let processes = std::fs::read_dir("/proc").unwrap().flatten();
         processes
-            .filter(|it| {
-                it.path()
-                    .join("cwd")
-                    .read_link()
-                    .is_ok_and(|folder| folder == worktree)
-            })
+            .filter_map(|process| process.path().join("cwd").read_link().ok())
+            .filter(|folder| *folder == worktree)
             .count()
     };
-    assert!(in_the_worktree() >= 3);
+    assert!(processes_in_worktree() >= 3);
+
     team.chat.ask("/halt", "Halted").await;
     eventually("every process to end", || {
-        in_the_worktree() == 0 && !is_running(&sleep)
+        processes_in_worktree() == 0 && !is_running(&sleep)
     })
     .await;
 
     team.chat.say("/resume").await;
-    team.is_done().await;
-    let resumed = team.reaches("work", 2).await;
+    team.expect_merge().await;
+    let resumed = team.wait_for_request("work", 2).await;
     assert_has(
         &resumed.body.to_string(),
         &["interrupted", r#""name":"Write""#],
     );
-    assert!(
-        resumed
-            .messages()
-            .iter()
-            .any(|message| message["role"] == "tool"),
-        "it began afresh"
-    );
+    let messages = resumed.messages();
+    let has_old_results = messages.iter().any(|message| message["role"] == "tool");
+    assert!(has_old_results, "it began afresh");
 }
 
 #[tokio::test]
@@ -154,19 +153,17 @@ async fn a_command_of_its_sub_agent_waits_for_a_lead() {
     if !is_offline() {
         return;
     }
-    let mut team = team("bubblewrap").await;
-    let helper = Move::Call(
+
+    let mut team = kimi_team("bubblewrap").await;
+    let sub_agent = Action::Call(
         "Agent",
         json!({"description": "Help", "prompt": "the-errand"}),
     );
-    team.does("work", [helper, bash("touch unseen")]);
-    team.does("chat", [bash("touch unseen")]);
-    team.begin().await;
-    assert!(
-        team.stops_with(&["touch unseen"])
-            .await
-            .button("Allow")
-            .is_some()
-    );
-    assert!(!team.in_worktree("unseen").exists());
+    team.script("work", [sub_agent, bash("touch unseen")]);
+    team.script("chat", [bash("touch unseen")]);
+
+    team.start_task().await;
+    let card = team.expect_stop(&["touch unseen"]).await;
+    assert!(card.button("Allow").is_some());
+    assert!(!team.worktree_path("unseen").exists());
 }

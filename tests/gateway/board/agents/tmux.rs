@@ -1,11 +1,12 @@
 //! Real tmux, and a small interactive program.
 
-use super::command::{limits_reach, with_a_login};
+use super::command::{add_login, check_limits_end_agent};
 use super::*;
 use crate::support::assert_has;
 
-/// It loses the first Enter, and goes on writing after its pane and its call say that it is done.
-fn interactive(first: &str) -> String {
+/// An interactive agent that runs `first` at its start. It loses the first Enter, and goes on
+/// writing after its pane and its call say that it is done.
+fn interactive_script(first: &str) -> String {
     format!(
         r#"{first}
         [ -t 0 ] || exit 6
@@ -24,57 +25,45 @@ fn interactive(first: &str) -> String {
 #[ignore = "needs tmux, bubblewrap and Landlock"]
 async fn it_is_prompted_and_watched_in_each_sandbox() {
     for sandbox in ["bubblewrap", "landlock"] {
-        let mut team = Team::with_script(
-            "tmux",
-            &interactive("CHECKS; tmux -S HOME/data/tmux/1 ls 2>/dev/null && exit 5"),
-            "",
-        )
-        .await;
-        team.in_sandbox(sandbox);
+        // The agent fails if it can reach the socket of its own tmux server.
+        let script =
+            interactive_script("CHECKS; tmux -S HOME/data/tmux/1 ls 2>/dev/null && exit 5");
+        let mut team = Team::with_script("tmux", &script, "").await;
+        team.use_sandbox(sandbox);
         team.home
             .replace("-S HOME", &format!("-S {}", team.home.path().display()));
-        let _user = with_a_login(&mut team);
-        team.begin().await;
-        team.is_done().await;
-        assert_eq!(
-            team.home
-                .read("data/audit.log")
-                .matches("submit_work")
-                .count(),
-            1
-        );
+        let _user = add_login(&mut team);
+
+        team.start_task().await;
+        team.expect_merge().await;
+
+        let audit_log = team.home.read("data/audit.log");
+        assert_eq!(audit_log.matches("submit_work").count(), 1);
     }
 }
 
 #[tokio::test]
 #[ignore = "needs tmux"]
 async fn a_person_is_told_of_a_login_and_can_attach_to_give_it() {
-    let mut team = Team::with_script(
-        "tmux",
-        &interactive("echo 'Please log in'; read -r; printf '\\033[2J'"),
-        "",
-    )
-    .await;
-    assert_has(
-        &team.doctor_on_the_runtime().await.to_string(),
-        &["failed", "not signed in"],
-    );
-    team.begin().await;
+    let script = interactive_script("echo 'Please log in'; read -r; printf '\\033[2J'");
+    let mut team = Team::with_script("tmux", &script, "").await;
+    let finding = team.check_runtime().await;
+    assert_has(&finding.to_string(), &["failed", "not signed in"]);
+
+    team.start_task().await;
     let socket = team.home.path().canonicalize().unwrap().join("data/tmux/1");
     team.chat
         .shown("waits for a login")
         .await
         .assert_shows(&[&format!("tmux -S {} attach", socket.display())]);
-    assert!(
-        Command::new("tmux")
-            .arg("-S")
-            .arg(&socket)
-            .args(["send-keys", "secret", "Enter"])
-            .status()
-            .unwrap()
-            .success()
-    );
-    team.is_done().await;
+
+    let typed = Command::new("tmux")
+        .arg("-S")
+        .arg(&socket)
+        .args(["send-keys", "secret", "Enter"])
+        .status();
+    assert!(typed.unwrap().success());
+    team.expect_merge().await;
     assert!(!socket.exists());
 }
 
@@ -98,18 +87,20 @@ async fn a_stall_a_crash_and_an_unanswered_login_block_it() {
             "waits for a login",
         ),
     ];
-    let blocks = async |(script, reason, notice): (&str, &str, &str)| {
+
+    let expect_block = async |(script, reason, notice): (&str, &str, &str)| {
         let mut team = Team::with_script("tmux", script, "stall = 2").await;
         team.home.set("[harness]", "approval_timeout = 1");
-        team.begin().await;
-        team.stops_with(&["BLOCKED", reason]).await;
+        team.start_task().await;
+        team.expect_stop(&["BLOCKED", reason]).await;
         assert!(team.chat.ever_showed(notice), "{notice}");
     };
-    futures_util::future::join_all(cases.map(blocks)).await;
+
+    futures_util::future::join_all(cases.map(expect_block)).await;
 }
 
 #[tokio::test]
 #[ignore = "needs tmux"]
 async fn the_time_out_the_budget_and_a_halt_reach_it() {
-    limits_reach("tmux").await;
+    check_limits_end_agent("tmux").await;
 }

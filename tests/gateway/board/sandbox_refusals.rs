@@ -7,19 +7,24 @@ use crate::support::{LEAD, Site, assert_has, poll_until};
 #[tokio::test]
 #[ignore = "needs bubblewrap and curl"]
 async fn a_host_that_setup_needs_is_asked_about_before_any_model_and_once_for_the_project() {
-    let (mut team, upstream) = (Team::new().await, Site::start());
+    let mut team = Team::new().await;
+    let upstream = Site::start();
     confine(&mut team, "bubblewrap", &upstream);
     let fetch = format!("curl -sf http://{PUBLIC}/");
-    team.set(&format!("setup = '{fetch}'"));
-    team.does("work", [run(&fetch), fix(), submit()]);
-    team.begin().await;
+    team.set_project(&format!("setup = '{fetch}'"));
+    team.script("work", [run(&fetch), fix(), submit()]);
+
+    team.start_task().await;
     let card = team
-        .stops_with(&["May commands reach them", "for app"])
+        .expect_stop(&["May commands reach them", "for app"])
         .await;
     assert!(team.model.requests().is_empty());
+
     team.chat.press(LEAD, &card, "Allow").await;
-    team.is_done_after(card.number).await;
-    assert_has(team.reaches("work", 1).await.results()[0], &["the-page"]);
+    team.expect_merge_after(card.number).await;
+    let request = team.wait_for_request("work", 1).await;
+    assert_has(request.results()[0], &["the-page"]);
+
     let report = team.cli(&["doctor", "--json"]).await.unwrap();
     assert_has(&report, &["`sh tests/add.sh` passed"]);
 }
@@ -27,23 +32,26 @@ async fn a_host_that_setup_needs_is_asked_about_before_any_model_and_once_for_th
 #[tokio::test]
 #[ignore = "needs bubblewrap and curl"]
 async fn a_coder_waits_for_the_answer_across_a_restart_and_its_command_is_not_run_twice() {
-    let (mut team, upstream) = (Team::new().await, Site::start());
+    let mut team = Team::new().await;
+    let upstream = Site::start();
     confine(&mut team, "bubblewrap", &upstream);
     let fetch = run(&format!(
         "echo ran >>runs; cat runs; curl -sf http://{PUBLIC}/ && rm runs"
     ));
-    team.does("work", [fetch.clone(), fetch, fix(), submit()]);
-    team.begin().await;
-    let card = team.stops_with(&["May commands reach them"]).await;
+    team.script("work", [fetch.clone(), fetch, fix(), submit()]);
+
+    team.start_task().await;
+    let card = team.expect_stop(&["May commands reach them"]).await;
     poll_until("the task to be parked", async || {
         team.task(1).await["asking"] == true
     })
     .await;
     team.crash_and_restart().await;
     team.chat.press(LEAD, &card, "Allow").await;
-    team.is_done_after(card.number).await;
+
+    team.expect_merge_after(card.number).await;
     assert_has(
-        team.reaches("work", 2).await.results()[1],
+        team.wait_for_request("work", 2).await.results()[1],
         &["s).\nran\nran\nthe-page"],
     );
 }
@@ -53,24 +61,27 @@ async fn a_coder_waits_for_the_answer_across_a_restart_and_its_command_is_not_ru
 async fn a_check_that_passes_a_limit_is_no_failed_test() {
     let mut team = Team::new().await;
     team.home.set("[harness]", "max_processes = 16");
-    let crowd = "[ -e crowd ] || exit 0; for _ in $(seq 20); do sleep 60 & done; wait";
-    team.set(&format!("setup = '{crowd}'"));
-    team.does("work", [fix(), write("crowd", ""), submit()]);
-    team.begin().await;
+    let spawn_many = "[ -e crowd ] || exit 0; for _ in $(seq 20); do sleep 60 & done; wait";
+    team.set_project(&format!("setup = '{spawn_many}'"));
+    team.script("work", [fix(), write("crowd", ""), submit()]);
+
+    team.start_task().await;
     let card = team
-        .stops_with(&["BLOCKED", "no failed test", "more than 16 processes"])
+        .expect_stop(&["BLOCKED", "no failed test", "more than 16 processes"])
         .await;
-    assert_eq!(team.asked("work").len(), 3);
+    assert_eq!(team.requests("work").len(), 3);
 
+    // Without an instruction, only the check is run again.
     team.chat.say("/unblock 1").await;
-    let card = team.calls_after(card.number).await;
+    let card = team.next_stop_after(card.number).await;
     card.assert_shows(&["more than 16 processes"]);
-    assert_eq!(team.asked("work").len(), 3);
+    assert_eq!(team.requests("work").len(), 3);
 
-    team.does("work", [run("rm crowd"), submit()]);
+    // With one, the coder goes back to work.
+    team.script("work", [run("rm crowd"), submit()]);
     team.chat.say("/unblock 1 start fewer processes").await;
-    team.is_done_after(card.number).await;
-    team.reaches("work", 3)
+    team.expect_merge_after(card.number).await;
+    team.wait_for_request("work", 3)
         .await
         .assert_holds(&["start fewer processes"], &[]);
 }
