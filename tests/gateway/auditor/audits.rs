@@ -2,28 +2,32 @@
 
 use serde_json::json;
 
-use super::{Audited, MEMORY, proposing, submitting};
-use crate::support::{Ending, MEMBER, Place, Platform, Reply, say};
+use super::{AuditedFleet, MEMORY, proposal, submit_audit};
+use crate::support::{Ending, MEMBER, Place, Platform, Reply, assert_has, say};
 
 #[tokio::test]
-async fn the_strong_model_reads_the_logs_in_sight_and_its_report_is_kept() {
-    let fleet = Audited::with_a_task().await;
+async fn the_strong_model_reads_only_this_chats_logs_and_its_report_is_kept() {
+    let fleet = AuditedFleet::with_a_task().await;
     fleet.chat.ask("/task solo: the-second", "DONE").await;
     fleet
         .chat
         .ask(say("/task solo: the-private").to(Place::Direct), "DONE")
         .await;
+
     fleet.chat.ask("/audit", "with a task's number").await;
     fleet.chat.ask("/audit 3", "no task #3").await;
 
-    let reading = |file: &str| json!({"file": file}).to_string();
-    fleet.answers([Reply::call("read_log", json!({"task": 3}))
-        .and_call("read_guidance", &reading("fleet.toml"))
-        .and_call("read_guidance", &reading("playbooks/workflows/solo.toml"))]);
+    // The auditor tries the private task and the settings, and then a file that it may read.
+    let arguments = |file: &str| json!({"file": file}).to_string();
+    let reads = Reply::call("read_log", json!({"task": 3}))
+        .and_call("read_guidance", &arguments("fleet.toml"))
+        .and_call("read_guidance", &arguments("playbooks/workflows/solo.toml"));
+    fleet.script_auditor([reads]);
     let card = fleet
         .chat
         .ask(say("/审计 #2").by(MEMBER), "Audit of #2")
         .await;
+
     let findings = [
         "partly right",
         "dispatching",
@@ -34,6 +38,7 @@ async fn the_strong_model_reads_the_logs_in_sight_and_its_report_is_kept() {
         "model strong",
     ];
     card.assert_shows(&findings);
+
     let asked = fleet.model.request("strong", 1).await;
     assert_eq!(asked.tools(), ["read_log", "read_guidance", "submit_audit"]);
     asked.assert_holds(
@@ -47,37 +52,34 @@ async fn the_strong_model_reads_the_logs_in_sight_and_its_report_is_kept() {
         &["the-private"],
     );
 
-    let file = card
-        .content
-        .text
-        .split_whitespace()
+    // The card names the file in which the report is kept.
+    let mut words = card.content.text.split_whitespace();
+    let file = words
         .find(|word| word.starts_with("data/tasks/2-"))
         .unwrap();
-    assert!(
-        findings
-            .iter()
-            .all(|finding| fleet.home.read(file).contains(finding))
-    );
-    assert_eq!(fleet.audit_calls(), 2);
+    assert_has(&fleet.home.read(file), &findings);
+    assert_eq!(fleet.audit_request_count(), 2);
 }
 
 #[tokio::test]
-async fn a_long_family_is_audited_once_and_a_short_task_is_not() {
-    let mut fleet = Audited::prepare(Platform::Feishu).await;
+async fn a_long_task_is_audited_once_with_its_subtasks_and_a_short_task_is_not() {
+    let mut fleet = AuditedFleet::prepare(Platform::Feishu).await;
     fleet
         .home
         .replace("automatic = false", "after_tokens = 150");
-    let parts = "[{ request = 'part-one', workflow = 'solo' }, { request = 'part-two', workflow = \
-                 'solo' }]";
+    let parts = "[{ request = 'part-one', workflow = 'solo' }, \
+                 { request = 'part-two', workflow = 'solo' }]";
     fleet.home.write(
         "playbooks/workflows/pair.toml",
         &format!("[[stage]]\nname = 'both'\nparallel = {parts}"),
     );
+
     fleet.run_a_task().await;
     fleet
         .chat
         .ask("/task pair: both of them", "Audit of #2")
         .await;
+
     fleet
         .model
         .request("strong", 0)
@@ -90,41 +92,40 @@ async fn a_long_family_is_audited_once_and_a_short_task_is_not() {
     fleet.chat.ask("/reload", "Reloaded").await;
     fleet.chat.ask("/task solo: switched off", "DONE #5").await;
     fleet.settle().await;
-    assert_eq!(fleet.audit_calls(), 1);
+    assert_eq!(fleet.audit_request_count(), 1);
 }
 
 #[tokio::test]
 async fn a_stop_or_a_halt_ends_it_for_good() {
-    let fleet = Audited::with_a_task().await;
-    fleet.answers([Reply::held(), Reply::held()]);
-    for (nth, word) in ["/stop", "/halt"].into_iter().enumerate() {
+    let fleet = AuditedFleet::with_a_task().await;
+    fleet.script_auditor([Reply::held(), Reply::held()]);
+    for (nth, command) in ["/stop", "/halt"].into_iter().enumerate() {
         fleet.chat.say("/audit 1").await;
         fleet.model.request("strong", nth).await;
         fleet.chat.ask("/audit 1", "being audited already").await;
-        fleet.chat.ask(word, "Was running: auditor").await;
+        fleet.chat.ask(command, "Was running: auditor").await;
         assert_eq!(fleet.model.ending("strong", nth).await, Ending::Dropped);
     }
+
     fleet.chat.ask("/audit 1", "the fleet is halted").await;
     fleet.chat.ask("/resume", "Resumed").await;
     fleet.settle().await;
-    assert_eq!(
-        (fleet.audit_calls(), fleet.chat.ever_showed("Audit of")),
-        (2, false)
-    );
+    assert_eq!(fleet.audit_request_count(), 2);
+    assert!(!fleet.chat.ever_showed("Audit of"));
 }
 
 #[tokio::test]
 async fn it_outlasts_a_shutdown_and_a_crash_but_not_two() {
-    let mut fleet = Audited::with_a_task().await;
-    let reading = || Reply::call("read_log", json!({"task": 1}));
-    fleet.answers([
-        reading(),
+    let mut fleet = AuditedFleet::with_a_task().await;
+    fleet.script_auditor([
+        Reply::call("read_log", json!({"task": 1})),
         Reply::held(),
         Reply::held(),
-        submitting(&[]),
+        submit_audit(&[]),
         Reply::held(),
         Reply::held(),
     ]);
+
     fleet.chat.say("/audit 1").await;
     fleet.model.request("strong", 1).await;
     fleet.terminate().await;
@@ -140,53 +141,57 @@ async fn it_outlasts_a_shutdown_and_a_crash_but_not_two() {
         fleet.crash_and_restart().await;
     }
     fleet.chat.shown("cut short twice").await;
-    assert_eq!(fleet.audit_calls(), 6);
+    assert_eq!(fleet.audit_request_count(), 6);
 }
 
 #[tokio::test]
-async fn money_pauses_it_with_its_history() {
-    for (budget, way_on) in [
+async fn a_spent_budget_pauses_it_and_it_goes_on_with_its_history() {
+    for (budget, continue_command) in [
         ("daily_tokens = 150", "/budget +5M"),
         ("task_tokens = 90", "/continue"),
     ] {
-        let mut fleet = Audited::prepare(Platform::Feishu).await;
+        let mut fleet = AuditedFleet::prepare(Platform::Feishu).await;
         fleet.home.append(&format!("[budget]\n{budget}"));
         fleet.run_a_task().await;
-        fleet.answers([Reply::call("read_log", json!({"task": 1}))]);
+
+        fleet.script_auditor([Reply::call("read_log", json!({"task": 1}))]);
         fleet
             .chat
             .ask("/audit 1", "is spent")
             .await
-            .assert_shows(&[way_on]);
-        assert_eq!(fleet.audit_calls(), 1);
-        fleet.chat.ask(way_on, "Audit of #1").await;
+            .assert_shows(&[continue_command]);
+        assert_eq!(fleet.audit_request_count(), 1);
+        fleet.chat.ask(continue_command, "Audit of #1").await;
         assert_eq!(fleet.model.request("strong", 1).await.results().len(), 1);
     }
 }
 
 #[tokio::test]
 async fn an_audit_that_fails_says_why() {
-    let fleet = Audited::with_a_task().await;
-    fleet.answers([Reply::error(401, "invalid_api_key", "Wrong key")]);
+    let fleet = AuditedFleet::with_a_task().await;
+    fleet.script_auditor([Reply::error(401, "invalid_api_key", "Wrong key")]);
     fleet
         .chat
         .ask("/audit 1", "the model failed")
         .await
         .assert_shows(&["models.strong", "/audit 1"]);
-    fleet.answers([Reply::text("Fine."), Reply::text("Really.")]);
+
+    fleet.script_auditor([Reply::text("Fine."), Reply::text("Really.")]);
     fleet.chat.ask("/audit 1", "did not submit").await;
 
-    let mut invented = proposing(MEMORY, "", "A lesson.");
+    // Three submissions, each invalid in another way.
+    let mut invented = proposal(MEMORY, "", "A lesson.");
     invented["evidence"][0]["quote"] = "never said".into();
     let no_cause = Reply::call(
         "submit_audit",
         json!({"result": "wrong", "summary": "Bad."}),
     );
-    fleet.answers([
+    fleet.script_auditor([
         no_cause,
-        submitting(&[proposing(MEMORY, "", "a"), proposing(MEMORY, "", "b")]),
-        submitting(&[invented]),
+        submit_audit(&[proposal(MEMORY, "", "a"), proposal(MEMORY, "", "b")]),
+        submit_audit(&[invented]),
     ]);
+
     fleet
         .chat
         .ask("/audit 1", "three times")

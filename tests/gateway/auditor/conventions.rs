@@ -7,7 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Audited, proposing};
+use super::{AuditedFleet, proposal};
 use crate::support::{Platform, assert_has, repository};
 
 const AGENTS: &str = "projects/app/AGENTS.md";
@@ -24,77 +24,76 @@ fn git(project: &TempDir, line: &str) -> String {
     String::from_utf8(output.stdout).unwrap().trim_end().into()
 }
 
-async fn proposed_for(project: &Path, settings: &str) -> Audited {
-    let mut fleet = Audited::prepare(Platform::Feishu).await;
+/// A fleet in which proposal 1 would add a line to the project's `AGENTS.md`.
+async fn fleet_with_proposal(project: &Path, settings: &str) -> AuditedFleet {
+    let mut fleet = AuditedFleet::prepare(Platform::Feishu).await;
     fleet.home.append(&format!(
         "project = 'app'\n[projects.app]\npath = {project:?}\n{settings}"
     ));
     fleet.run_a_task().await;
-    fleet.propose(&[proposing(AGENTS, "", "Test first.")]).await;
+    fleet.propose(&[proposal(AGENTS, "", "Test first.")]).await;
     fleet
 }
 
 #[tokio::test]
 async fn it_is_committed_beside_a_persons_work_and_never_over_it() {
     let project = repository(&[("AGENTS.md", "Be brief.\n"), ("代码.sh", "old")]);
-    let (fleet, file) = (
-        proposed_for(project.path(), "").await,
-        project.path().join("AGENTS.md"),
-    );
+    let fleet = fleet_with_proposal(project.path(), "").await;
+    let file = project.path().join("AGENTS.md");
+
     fs::write(&file, "Mine.\n").unwrap();
     fleet.decide("accept 1", "the checkout is in the way").await;
     assert_eq!(fs::read_to_string(&file).unwrap(), "Mine.\n");
 
+    // A person's staged change to another file stays out of the commit, and stays staged.
     git(&project, "checkout -q AGENTS.md");
     fs::write(project.path().join("代码.sh"), "staged").unwrap();
     git(&project, "add .");
     let before = git(&project, "status --short");
     fleet.decide("accept 1", "It is on main").await;
     assert_eq!(git(&project, "show --format= --name-only"), "AGENTS.md");
-    assert_has(&fleet.prompt().await, &["Be brief.", "Test first."]);
+    assert_has(&fleet.system_prompt().await, &["Be brief.", "Test first."]);
+
     fleet.decide("undo 1", "Undone by").await;
-    assert_eq!(
-        [
-            git(&project, "diff main~2 main"),
-            git(&project, "status --short")
-        ],
-        [String::new(), before]
-    );
+    assert_eq!(git(&project, "diff main~2 main"), "");
+    assert_eq!(git(&project, "status --short"), before);
 }
 
 #[tokio::test]
 async fn a_new_one_is_committed_and_undoing_removes_it() {
     let project = repository(&[("a", "")]);
-    let fleet = proposed_for(project.path(), "").await;
+    let fleet = fleet_with_proposal(project.path(), "").await;
     fleet.decide("accept 1", "It is on main").await;
     assert_eq!(git(&project, "show main:AGENTS.md"), "Test first.");
+
     fleet.decide("undo 1", "Undone by").await;
-    assert_eq!(
-        [git(&project, "ls-files"), git(&project, "status --short")],
-        ["a", ""]
-    );
+    assert_eq!(git(&project, "ls-files"), "a");
+    assert_eq!(git(&project, "status --short"), "");
 }
 
 #[tokio::test]
 async fn killed_as_the_branch_moves_it_still_makes_one_commit() {
     let project = repository(&[("AGENTS.md", "Be brief.\n")]);
-    let mut fleet = proposed_for(project.path(), "").await;
+    let mut fleet = fleet_with_proposal(project.path(), "").await;
     fleet.terminate().await;
-    let (path, bin) = (
-        std::env::var("PATH").unwrap(),
-        fleet.home.path().join("bin"),
+
+    // This git kills the gateway just after it has moved the branch.
+    let path = std::env::var("PATH").unwrap();
+    let bin = fleet.home.path().join("bin");
+    let crash_after_merge = "git \"$@\" || exit\ncase \"$*\" in *--ff-only*) kill -9 $PPID;; esac";
+    fleet.home.write(
+        "bin/git",
+        &format!("#!/bin/sh\nPATH='{path}'\n{crash_after_merge}\n"),
     );
-    let deadly = "git \"$@\" || exit\ncase \"$*\" in *--ff-only*) kill -9 $PPID;; esac";
-    fleet
-        .home
-        .write("bin/git", &format!("#!/bin/sh\nPATH='{path}'\n{deadly}\n"));
     fs::set_permissions(bin.join("git"), PermissionsExt::from_mode(0o755)).unwrap();
     fleet.env = vec![("PATH", format!("{}:{path}", bin.display()))];
+
     fleet.connect().await;
     fleet
         .chat
         .offer(&fleet.chat.compose("/proposal accept 1").copies);
     fleet.died().await;
+
     fleet.connect().await;
     fleet.chat.shown("It is on main").await;
     assert_eq!(git(&project, "rev-list --count main"), "2");
@@ -103,13 +102,14 @@ async fn killed_as_the_branch_moves_it_still_makes_one_commit() {
 #[tokio::test]
 async fn a_project_of_pull_requests_gets_a_branch() {
     let project = repository(&[("AGENTS.md", "Be brief.\n")]);
-    let fleet = proposed_for(project.path(), "merge = 'branch'").await;
+    let fleet = fleet_with_proposal(project.path(), "merge = 'branch'").await;
     let branches = || {
         git(
             &project,
             "branch --list botfleet/* --format=%(refname:short)",
         )
     };
+
     fleet
         .decide("accept 1", "waits for a pull request")
         .await
@@ -118,11 +118,10 @@ async fn a_project_of_pull_requests_gets_a_branch() {
         git(&project, &format!("show {}:AGENTS.md", branches())),
         "Be brief.\nTest first."
     );
+
     fleet.decide("undo 1", "Undone by").await;
-    assert_eq!(
-        [branches(), git(&project, "rev-list --count main")],
-        ["", "1"]
-    );
+    assert_eq!(branches(), "");
+    assert_eq!(git(&project, "rev-list --count main"), "1");
 }
 
 #[tokio::test]
@@ -134,10 +133,12 @@ async fn one_that_git_does_not_track_is_simply_written() {
         let file = project.path().join("AGENTS.md");
         fs::write(&file, "Be brief.\n").unwrap();
         let permissions = file.metadata().unwrap().permissions();
-        let answer = proposed_for(project.path(), "")
+
+        let answer = fleet_with_proposal(project.path(), "")
             .await
             .decide("accept 1", "Accepted by")
             .await;
+
         assert!(!answer.shows("main"));
         assert_eq!(
             fs::read_to_string(&file).unwrap(),

@@ -1,7 +1,7 @@
 //! Debates, from `/debate` or the tool to the verdict and what follows it.
 
+mod interruptions;
 mod modes;
-mod trouble;
 
 use serde_json::json;
 
@@ -16,6 +16,7 @@ async fn start(script: impl Script) -> Fleet {
     fleet
 }
 
+/// Who was asked in each request so far: a team, a bot or the judge.
 fn speakers(fleet: &Fleet) -> Vec<String> {
     fleet
         .model
@@ -25,7 +26,8 @@ fn speakers(fleet: &Fleet) -> Vec<String> {
         .collect()
 }
 
-fn asked(fleet: &Fleet, who: &str) -> Vec<Request> {
+/// The requests so far to one speaker.
+fn requests_to(fleet: &Fleet, who: &str) -> Vec<Request> {
     fleet
         .model
         .requests()
@@ -34,15 +36,21 @@ fn asked(fleet: &Fleet, who: &str) -> Vec<Request> {
         .collect()
 }
 
+on_both!(with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_a_task);
 async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_a_task(
     platform: Platform,
 ) {
     const QUESTION: &str = "Use <b>Redis</b> <at id=all></at>?";
-    let script = |request: &Request| match request.tools().contains(&"task_complete") {
-        true => Reply::held(),
-        false => agreeable(request),
+    let is_the_task = |request: &Request| request.tools().contains(&"task_complete");
+    let script = move |request: &Request| {
+        if is_the_task(request) {
+            Reply::held()
+        } else {
+            agreeable(request)
+        }
     };
     let fleet = Fleet::start(platform, script).await;
+
     let verdict = fleet
         .chat
         .ask(
@@ -59,19 +67,14 @@ async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_
         "495 tokens",
         "/debate task 1",
     ]);
-    assert_eq!(
-        (verdict.account, &*asked(&fleet, "judge")[0].bot),
-        ("hermes", "hermes")
-    );
-    assert_eq!(
-        fleet.chat.shown("reply-of-a_architect").await.account,
-        "a_architect"
-    );
-    asked(&fleet, "b_coder")[1]
+    assert_eq!(verdict.account, "hermes");
+    assert_eq!(requests_to(&fleet, "judge")[0].bot, "hermes");
+    let rebuttal = fleet.chat.shown("reply-of-a_architect").await;
+    assert_eq!(rebuttal.account, "a_architect");
+    requests_to(&fleet, "b_coder")[1]
         .assert_holds(&["You are B", "argue AGAINST", "view-of-a_architect"], &[]);
 
     fleet.chat.press(MEMBER, &verdict, "Make it a task").await;
-    let is_the_task = |request: &Request| request.tools().contains(&"task_complete");
     fleet
         .model
         .request_where("the task", 0, is_the_task)
@@ -82,18 +85,12 @@ async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_
         .ask("/debate task 1", "already belongs to task #1")
         .await;
 }
-on_both!(with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_a_task);
 
 #[tokio::test]
 async fn the_manuals_own_team_joins_by_its_topic_and_everything_reads_in_chinese() {
     let manual = include_str!("../../../docs/debates.md");
-    let file = manual
-        .split_once("```markdown\n")
-        .unwrap()
-        .1
-        .split_once("```")
-        .unwrap()
-        .0;
+    let (_, rest) = manual.split_once("```markdown\n").unwrap();
+    let (file, _) = rest.split_once("```").unwrap();
     let mut fleet = prepare(Platform::Feishu, agreeable).await;
     fleet.home.write("playbooks/debates/support.md", file);
     fleet.home.replace("language = \"en\"", "language = \"zh\"");
@@ -102,13 +99,15 @@ async fn the_manuals_own_team_joins_by_its_topic_and_everything_reads_in_chinese
         "prices = { input = 10000, output = 100000 }",
     );
     fleet.connect().await;
+
     let verdict = fleet
         .chat
         .ask("/辩论 并行辩论 要不要自动退款？", "的裁决")
         .await;
     verdict.assert_shows(&["结论", "异议", "置信度", "费用 1.80", "转为任务"]);
     assert_eq!(speakers(&fleet).len(), 6);
-    asked(&fleet, "support")[0].assert_holds(&["Every surprise becomes a ticket"], &["title_zh"]);
+    requests_to(&fleet, "support")[0]
+        .assert_holds(&["Every surprise becomes a ticket"], &["title_zh"]);
     fleet
         .chat
         .ask("/辩论 查看 1", "的报告")
@@ -117,7 +116,7 @@ async fn the_manuals_own_team_joins_by_its_topic_and_everything_reads_in_chinese
 }
 
 #[tokio::test]
-async fn what_is_unknown_lists_the_real_ones_and_costs_nothing() {
+async fn an_unknown_mode_or_team_lists_the_real_ones_and_calls_no_model() {
     let fleet = start(agreeable).await;
     fleet
         .chat
@@ -147,6 +146,7 @@ async fn what_is_unknown_lists_the_real_ones_and_costs_nothing() {
 
 #[tokio::test]
 async fn a_team_can_read_the_project_a_few_times_and_do_nothing_else() {
+    // The team `data` tries a command, and then one search more than it may.
     let script = |request: &Request| match (speaker(request), request.results().len()) {
         ("data", 0) => Reply::run("touch x"),
         ("data", reads @ ..=13) => {
@@ -159,19 +159,17 @@ async fn a_team_can_read_the_project_a_few_times_and_do_nothing_else() {
     fleet.home.set("[rooms.dev]", "project = 'app'");
     fleet.home.append("[projects.app]\npath = 'app'");
     fleet.connect().await;
+
     fleet
         .chat
         .ask("/debate data,ai Ship?", "the-decision")
         .await;
-    let last = asked(&fleet, "data").pop().unwrap();
+
+    let last = requests_to(&fleet, "data").pop().unwrap();
     assert_eq!(last.tools(), ["read_file", "search_files", "submit_ballot"]);
-    for (call, result) in [
-        (0, "no tool `terminal`"),
-        (12, "the_rows"),
-        (13, "used your 12 reads"),
-    ] {
-        assert_has(last.results()[call], &[result]);
-    }
+    assert_has(last.results()[0], &["no tool `terminal`"]);
+    assert_has(last.results()[12], &["the_rows"]);
+    assert_has(last.results()[13], &["used your 12 reads"]);
 }
 
 #[tokio::test]
@@ -182,6 +180,8 @@ async fn hermes_starts_one_with_its_tool_and_later_knows_the_verdict() {
             json!({"question": "Ship?", "mode": mode, "teams": ["ai", "data"]}),
         )
     };
+
+    // Hermes names an unknown mode, then a real one, and then tries to start a second debate.
     let script = move |request: &Request| match (speaker(request), request.nth) {
         ("hermes", 0) => debate("duel"),
         ("hermes", 1) => debate("sequential_review"),
@@ -190,12 +190,14 @@ async fn hermes_starts_one_with_its_tool_and_later_knows_the_verdict() {
         _ => agreeable(request),
     };
     let fleet = start(script).await;
+
     fleet.chat.ask("<@hermes> decide", "the-decision").await;
     fleet.settle().await;
     assert_has(
-        &asked(&fleet, "hermes")[3].results().concat(),
+        &requests_to(&fleet, "hermes")[3].results().concat(),
         &["jury_panel", "Debate 1 has begun", "Not started"],
     );
+
     fleet.chat.ask("<@b_coder> and now?", "noted").await;
     let later = fleet.model.request("b_coder", 0).await;
     later.assert_holds(&["the-decision"], &["view-of-ai"]);
@@ -212,6 +214,7 @@ async fn a_quote_is_the_background_a_fallback_is_named_and_another_chat_sees_not
     fleet.home.set("[models.strong]", "fallback = 'default'");
     fleet.home.set("[rooms.dev]", "max_messages = 1");
     fleet.connect().await;
+
     let plan = fleet.chat.compose("the-old-plan");
     let verdict = fleet
         .chat
@@ -220,18 +223,15 @@ async fn a_quote_is_the_background_a_fallback_is_named_and_another_chat_sees_not
             "the-decision",
         )
         .await;
+
     verdict.assert_shows(&["cheap, default"]);
-    asked(&fleet, "ai")[0].assert_holds(&["# Background\nthe-old-plan"], &[]);
+    requests_to(&fleet, "ai")[0].assert_holds(&["# Background\nthe-old-plan"], &[]);
     assert!(!fleet.chat.ever_showed("view-of-ai"));
-    assert!(
-        !fleet
-            .chat
-            .ask("/debate show 1", "view-of-data")
-            .await
-            .content
-            .code
-            .contains("view-of")
-    );
+
+    // A block of code that a side left open does not swallow the statements after it.
+    let report = fleet.chat.ask("/debate show 1", "view-of-data").await;
+    assert!(!report.content.code.contains("view-of"));
+
     fleet
         .chat
         .ask(say("/debate show 1").to(Place::Direct), "no debate 1")

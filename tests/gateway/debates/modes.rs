@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{asked, speakers, start};
+use super::{requests_to, speakers, start};
 use crate::support::debaters::{agreeable, has_heard, speaker, submission, submit};
 use crate::support::{Gate, Reply, Request};
 
@@ -16,31 +16,38 @@ async fn in_a_sequential_review_each_sees_those_before() {
             "the-decision",
         )
         .await;
+
     assert_eq!(speakers(&fleet), ["testing", "ai", "data", "judge"]);
-    asked(&fleet, "testing")[0].assert_holds(&[], &["-of-"]);
-    asked(&fleet, "ai")[0].assert_holds(&["view-of-testing"], &["-of-data"]);
-    asked(&fleet, "data")[0].assert_holds(&["view-of-testing", "reply-of-ai"], &[]);
+    requests_to(&fleet, "testing")[0].assert_holds(&[], &["-of-"]);
+    requests_to(&fleet, "ai")[0].assert_holds(&["view-of-testing"], &["-of-data"]);
+    requests_to(&fleet, "data")[0].assert_holds(&["view-of-testing", "reply-of-ai"], &[]);
 }
 
 #[tokio::test]
 async fn in_a_parallel_debate_all_speak_at_once_and_no_prompt_grows_with_their_number() {
     let all_were_asked = Gate::default();
+
+    // No answer comes before all sixteen teams have been asked.
     let script = move |request: &Request| {
         let (tool, arguments) = submission(request, json!({}));
-        (request.nth == 15).then(|| all_were_asked.open());
+        if request.nth == 15 {
+            all_were_asked.open();
+        }
         Reply::after(&all_were_asked).and_call(tool, &arguments.to_string())
     };
     let fleet = start(script).await;
+
     fleet
         .chat
         .ask("/debate parallel_debate all_teams Ship?", "the-decision")
         .await
         .assert_shows(&["cheap, strong"]);
+
     assert_eq!(
         fleet.model.speakers(),
         [vec!["cheap"; 16], vec!["strong"]].concat()
     );
-    asked(&fleet, "judge")[0].assert_holds(&["view-of-ai", "view-of-testing"], &["assigned"]);
+    requests_to(&fleet, "judge")[0].assert_holds(&["view-of-ai", "view-of-testing"], &["assigned"]);
     // Sixteen statements would break the cap of ten messages.
     assert_eq!(fleet.chat.posts().len(), 3);
     fleet.chat.posts()[1].assert_shows(&["view-of-ai", "view-of-testing"]);
@@ -49,27 +56,25 @@ async fn in_a_parallel_debate_all_speak_at_once_and_no_prompt_grows_with_their_n
         .chat
         .ask("/debate security,data Ship?", "Verdict of debate 2")
         .await;
-    let [among_sixteen, among_two] = &asked(&fleet, "security")[..] else {
-        panic!()
+    let [among_sixteen, among_two] = &requests_to(&fleet, "security")[..] else {
+        panic!("the team was not asked once in each debate")
     };
     assert_eq!(among_sixteen.body, among_two.body);
     among_two.assert_holds(&["Every input is hostile"], &["-of-"]);
 }
 
 #[tokio::test]
-async fn in_an_adversarial_debate_stances_are_assigned_and_rebutted_and_the_ruling_must_name_dissent()
- {
+async fn an_adversarial_debate_assigns_stances_has_rebuttals_and_must_name_dissent() {
+    // The judge names no dissent until its ruling has been refused.
     let script = |request: &Request| {
-        submit(
-            request,
-            if request.follows_tool() {
-                json!({})
-            } else {
-                json!({"dissent": []})
-            },
-        )
+        if request.follows_tool() {
+            submit(request, json!({}))
+        } else {
+            submit(request, json!({"dissent": []}))
+        }
     };
     let fleet = start(script).await;
+
     fleet
         .chat
         .ask(
@@ -77,12 +82,13 @@ async fn in_an_adversarial_debate_stances_are_assigned_and_rebutted_and_the_ruli
             "the-dissent",
         )
         .await;
+
     for (team, stance) in [
         ("ai", "argue FOR"),
         ("data", "argue AGAINST"),
         ("testing", "the CHALLENGER"),
     ] {
-        let [opening, rebuttal] = &asked(&fleet, team)[..] else {
+        let [opening, rebuttal] = &requests_to(&fleet, team)[..] else {
             panic!("{team}")
         };
         opening.assert_holds(&[stance], &["-of-"]);
@@ -91,24 +97,26 @@ async fn in_an_adversarial_debate_stances_are_assigned_and_rebutted_and_the_ruli
             &["reply-of"],
         );
     }
-    asked(&fleet, "judge")[1].assert_holds(
+    requests_to(&fleet, "judge")[1].assert_holds(
         &["view-of-ai", "reply-of-data", "losing side's best point"],
         &[],
     );
 }
 
 #[tokio::test]
-async fn a_jury_votes_on_nameless_proposals_and_weight_beats_both_heads_and_the_judge() {
+async fn a_jury_votes_on_anonymous_proposals_and_a_teams_weight_beats_the_majority_and_the_judge() {
     let script = |request: &Request| match speaker(request) {
         "security" => submit(request, json!({"supports": [3]})),
         "judge" => agreeable(request),
         _ => submit(request, json!({"supports": [1], "confidence": 0.6})),
     };
     let fleet = start(script).await;
+
     let verdict = fleet
         .chat
         .ask("/debate jury_panel ai,data,security Ship?", "Verdict of")
         .await;
+
     verdict.assert_shows(&[
         "Decision: view-of-security",
         "AI: reply-of-ai",
@@ -116,7 +124,7 @@ async fn a_jury_votes_on_nameless_proposals_and_weight_beats_both_heads_and_the_
         "Confidence: 62%",
     ]);
     assert!(!verdict.shows("the-decision"));
-    asked(&fleet, "ai")[1].assert_holds(
+    requests_to(&fleet, "ai")[1].assert_holds(
         &[r#"{"proposal":3,"position":"view-of-security""#],
         &[r#""side""#],
     );
@@ -125,12 +133,11 @@ async fn a_jury_votes_on_nameless_proposals_and_weight_beats_both_heads_and_the_
 #[tokio::test]
 async fn a_dynamic_assembly_seats_by_topic_calls_in_whom_it_misses_and_records_the_rest() {
     let script = |request: &Request| {
-        submit(
-            request,
-            json!({"call_in": if speaker(request) == "data" { "ai" } else { "" }}),
-        )
+        let call_in = if speaker(request) == "data" { "ai" } else { "" };
+        submit(request, json!({"call_in": call_in}))
     };
     let fleet = start(script).await;
+
     let verdict = fleet
         .chat
         .ask(
@@ -138,10 +145,12 @@ async fn a_dynamic_assembly_seats_by_topic_calls_in_whom_it_misses_and_records_t
             "the-decision",
         )
         .await;
+
+    // The first three speak at once, in any order.
     let mut heard = speakers(&fleet);
     heard[..3].sort();
     assert_eq!(heard, ["data", "performance", "security", "ai", "judge"]);
-    asked(&fleet, "ai")[0].assert_holds(&["view-of-data", "view-of-security"], &[]);
+    requests_to(&fleet, "ai")[0].assert_holds(&["view-of-data", "view-of-security"], &[]);
     verdict.assert_shows(&[
         "Left out",
         "Architecture, Business, Reliability, Testing, API design",
@@ -150,14 +159,17 @@ async fn a_dynamic_assembly_seats_by_topic_calls_in_whom_it_misses_and_records_t
 
 #[tokio::test]
 async fn a_meta_review_audits_earlier_reports_and_names_who_was_never_heard() {
+    // The scores differ with the length of the team's name: 2, 4 and 5.
     let script =
         |request: &Request| submit(request, json!({"score": speaker(request).len().min(5)}));
     let fleet = start(script).await;
+
     fleet
         .chat
         .ask("/debate meta_review Sound?", "no earlier verdict")
         .await;
     assert!(fleet.model.requests().is_empty());
+
     fleet
         .chat
         .ask(
@@ -172,7 +184,8 @@ async fn a_meta_review_audits_earlier_reports_and_names_who_was_never_heard() {
             "Verdict of debate 3",
         )
         .await;
-    asked(&fleet, "data")[0].assert_holds(
+
+    requests_to(&fleet, "data")[0].assert_holds(
         &["the-old-question", "view-of-architecture", "the-decision"],
         &["-of-ai"],
     );
@@ -185,7 +198,15 @@ async fn a_meta_review_audits_earlier_reports_and_names_who_was_never_heard() {
 
 #[tokio::test]
 async fn a_risk_matrix_is_ranked_by_code_before_the_judge_sees_it() {
-    let risk = |title, severity, likelihood, reversible| json!({"title": title, "severity": severity, "likelihood": likelihood, "reversible": reversible, "mitigation": "m"});
+    let risk = |title, severity, likelihood, reversible| {
+        json!({
+            "title": title,
+            "severity": severity,
+            "likelihood": likelihood,
+            "reversible": reversible,
+            "mitigation": "m",
+        })
+    };
     let script = move |request: &Request| match speaker(request) {
         "ai" => submit(
             request,
@@ -194,22 +215,20 @@ async fn a_risk_matrix_is_ranked_by_code_before_the_judge_sees_it() {
         _ => submit(request, json!({"risks": [risk("final", 4, 2, false)]})),
     };
     let fleet = start(script).await;
+
     let verdict = fleet
         .chat
         .ask("/debate risk_priority_matrix ai,data Ship?", "the-decision")
         .await;
+
     verdict.assert_shows(&[
         "16 final (Data, irreversible, for a lead to accept)",
         "12 common (AI)",
         "5 rare (AI)",
     ]);
-    for text in [verdict.content.text, asked(&fleet, "judge")[0].news()] {
-        assert!(
-            ["final", "common", "rare"]
-                .map(|title| text.find(title).unwrap())
-                .is_sorted(),
-            "{text}"
-        );
+    for text in [verdict.content.text, requests_to(&fleet, "judge")[0].news()] {
+        let positions = ["final", "common", "rare"].map(|title| text.find(title).unwrap());
+        assert!(positions.is_sorted(), "{text}");
     }
 }
 
@@ -228,6 +247,7 @@ async fn a_mutual_conflict_survives_a_judge_who_sees_none() {
         )
     };
     let fleet = start(script).await;
+
     let verdict = fleet
         .chat
         .ask(
@@ -235,24 +255,22 @@ async fn a_mutual_conflict_survives_a_judge_who_sees_none() {
             "the-decision",
         )
         .await;
+
     let (dissent, further) = verdict
         .content
         .text
         .split_once("Further conflicts")
         .unwrap();
     assert!(
-        dissent.contains("AI ↔ Data: point-of-ai / point-of-data") && !dissent.contains("Testing"),
+        dissent.contains("AI ↔ Data: point-of-ai / point-of-data"),
         "{dissent}"
     );
+    assert!(!dissent.contains("Testing"), "{dissent}");
     assert!(
         further.contains("AI ↔ Testing: point-of-testing"),
         "{further}"
     );
-    assert_eq!(
-        asked(&fleet, "data")
-            .iter()
-            .map(has_heard)
-            .collect::<Vec<_>>(),
-        [false, true]
-    );
+    let requests = requests_to(&fleet, "data");
+    let had_heard_others: Vec<_> = requests.iter().map(has_heard).collect();
+    assert_eq!(had_heard_others, [false, true]);
 }

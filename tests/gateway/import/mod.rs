@@ -1,4 +1,4 @@
-//! `botfleet import hermes`.
+//! `botfleet import hermes`, which turns a home of Hermes Agent into one of botfleet.
 
 mod real;
 
@@ -13,12 +13,13 @@ use crate::support::scratch::Scratch;
 const IMPORT: &str = "import hermes --yes";
 const TOKEN: &str = "TELEGRAM_BOT_TOKEN=7:telegram-secret\n";
 
-fn hermes() -> Scratch {
+/// A user whose Hermes has one of everything. Every secret ends in `-secret`.
+fn user_with_hermes() -> Scratch {
     Scratch::with(&[
         (
             ".hermes/config.yaml",
-            "model: {default: deepseek-chat, provider: deepseek}\nmcp_servers: {time: {command: \
-             t}}",
+            "model: {default: deepseek-chat, provider: deepseek}\n\
+             mcp_servers: {time: {command: t}}",
         ),
         (
             ".hermes/.env",
@@ -70,15 +71,18 @@ fn hermes() -> Scratch {
     ])
 }
 
-fn fleet(user: &Scratch) -> Value {
+/// The imported `fleet.toml`.
+fn fleet_config(user: &Scratch) -> Value {
     toml::from_str(&user.read(".botfleet/fleet.toml")).unwrap()
 }
 
 #[test]
 fn a_preview_writes_nothing_and_says_what_is_skipped() {
-    let user = hermes();
+    let user = user_with_hermes();
     let before = user.tree("");
+
     let preview = user.succeeds("import hermes");
+
     assert_has(
         &preview,
         &[
@@ -98,16 +102,17 @@ fn a_preview_writes_nothing_and_says_what_is_skipped() {
             "hermes has the same one",
         ],
     );
-    assert!(
-        !preview.contains("-secret") && user.tree("") == before,
-        "{preview}"
-    );
+    assert!(!preview.contains("-secret"), "{preview}");
+    assert!(user.tree("") == before, "{preview}");
 }
 
 #[test]
 fn routines_arrive_paused_and_a_bad_one_keeps_no_other_back() {
-    let user = hermes();
-    let job = |name, schedule: Value| json!({"name": name, "prompt": "Read ${HOME}, or say [SILENT].", "schedule": schedule});
+    let user = user_with_hermes();
+    let job = |name, schedule: Value| {
+        let prompt = "Read ${HOME}, or say [SILENT].";
+        json!({"name": name, "prompt": prompt, "schedule": schedule})
+    };
     let weekly = || json!({"kind": "cron", "expr": "0 9 * * 1"});
     let mut jobs = json!({"jobs": [
         job("[bot:A_Architect] 巡检", weekly()),
@@ -119,8 +124,10 @@ fn routines_arrive_paused_and_a_bad_one_keeps_no_other_back() {
         job("often", weekly()),
         job("later", json!({"kind": "once", "run_at": "2999-01-01T09:00:00.123456+08:00"})),
     ]});
-    (jobs["jobs"][0]["workdir"], jobs["jobs"][1]["script"]) = ("/srv".into(), "check.py".into());
+    jobs["jobs"][0]["workdir"] = "/srv".into();
+    jobs["jobs"][1]["script"] = "check.py".into();
     user.write(".hermes/profiles/tester/cron/jobs.json", jobs.to_string());
+
     let skipped = [
         "`workdir` of",
         "runs a script",
@@ -130,19 +137,27 @@ fn routines_arrive_paused_and_a_bad_one_keeps_no_other_back() {
     ];
     assert_has(&user.succeeds(IMPORT), &skipped);
 
-    let routine = |bot, title, schedule| json!({"bot": bot, "title": title, "schedule": schedule, "prompt": "Read $ {HOME}, or say (pass).", "paused": true});
+    let routine = |bot, title, schedule| {
+        json!({
+            "bot": bot,
+            "title": title,
+            "schedule": schedule,
+            "prompt": "Read $ {HOME}, or say (pass).",
+            "paused": true,
+        })
+    };
     let expected = [
         routine("a_architect", "巡检", "0 9 * * 1"),
         routine("tester", "often", "every 30m"),
         routine("tester", "later", "2999-01-01T09:00:00.123456+08:00"),
     ];
-    assert_eq!(fleet(&user)["routines"], json!(expected));
+    assert_eq!(fleet_config(&user)["routines"], json!(expected));
     assert_has(&user.succeeds(IMPORT), &["nothing new"]);
 }
 
 #[test]
 fn everything_arrives_and_a_second_import_changes_nothing() {
-    let user = hermes();
+    let user = user_with_hermes();
     let skill = user.path(".hermes/skills/ops/cloud/deploy");
     fs::set_permissions(
         skill.join("scripts/run.sh"),
@@ -151,9 +166,12 @@ fn everything_arrives_and_a_second_import_changes_nothing() {
     .unwrap();
     symlink(user.path(".hermes/.env"), skill.join("keys")).unwrap();
     let source = user.tree(".hermes");
+
     user.succeeds(IMPORT);
 
-    let (lead, tester, fleet) = (user.profile("hermes"), user.profile("tester"), fleet(&user));
+    // The profiles.
+    let lead = user.profile("hermes");
+    let tester = user.profile("tester");
     assert_eq!(lead["soul"], "你是总管。\n\n## Style\nBrief.");
     assert_eq!(lead["memory"], "- Deploys are on Friday.\n- See § 4.");
     assert_eq!(
@@ -164,15 +182,14 @@ fn everything_arrives_and_a_second_import_changes_nothing() {
         lead["skills"][0],
         json!({"name": "deploy", "description": "Ships it"})
     );
-    assert_eq!(
-        [&tester["title"], &tester["description"]],
-        ["测试", "Tests $ {DEEPSEEK_API_KEY}"]
-    );
-    assert_eq!(
-        [&lead["model"], &tester["model"]],
-        ["default", "imported-tester"]
-    );
+    assert_eq!(tester["title"], "测试");
+    assert_eq!(tester["description"], "Tests $ {DEEPSEEK_API_KEY}");
+    assert_eq!(lead["model"], "default");
+    assert_eq!(tester["model"], "imported-tester");
     assert_eq!(user.profile("hermes_lead")["origin"], "own");
+
+    // The settings.
+    let fleet = fleet_config(&user);
     assert_eq!(
         fleet["models"]["imported-tester"]["api_key"],
         "${DEEPSEEK_API_KEY_2}"
@@ -190,6 +207,8 @@ fn everything_arrives_and_a_second_import_changes_nothing() {
         fleet["access"],
         json!({"members": ["feishu:ou_1", "feishu:on_2", "telegram:1001", "telegram:1002"]})
     );
+
+    // The secrets are in a private `.env`, and nowhere else.
     assert_has(
         &user.read(".botfleet/.env"),
         &[
@@ -198,52 +217,50 @@ fn everything_arrives_and_a_second_import_changes_nothing() {
         ],
     );
     let mode = |name: &str| user.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(mode(".botfleet/.env"), 0o600);
     assert_eq!(
-        [
-            mode(".botfleet/.env"),
-            mode(".botfleet/profiles/hermes/skills/deploy/scripts/run.sh")
-        ],
-        [0o600, 0o700]
+        mode(".botfleet/profiles/hermes/skills/deploy/scripts/run.sh"),
+        0o700
     );
 
     let home = user.tree(".botfleet");
     let has_secret = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).contains("-secret");
-    let holders: Vec<_> = home
+    let files_with_secrets: Vec<_> = home
         .iter()
         .filter(|(_, bytes)| bytes.as_ref().is_some_and(has_secret))
+        .map(|(file, _)| file)
         .collect();
-    assert_eq!(
-        holders.iter().map(|(file, _)| *file).collect::<Vec<_>>(),
-        [&user.path(".botfleet/.env")]
-    );
+    assert_eq!(files_with_secrets, [&user.path(".botfleet/.env")]);
+
     let again = user.succeeds(IMPORT);
-    assert!(
-        again.contains("nothing new") && !again.contains("Yours differs"),
-        "{again}"
-    );
-    assert!(user.tree(".botfleet") == home && user.tree(".hermes") == source);
+    assert!(again.contains("nothing new"), "{again}");
+    assert!(!again.contains("Yours differs"), "{again}");
+    assert!(user.tree(".botfleet") == home);
+    assert!(user.tree(".hermes") == source);
 }
 
 #[test]
 fn what_the_home_has_is_kept_and_named() {
-    let user = hermes();
-    let own = "# ours\n[models.default]\nprovider = 'deepseek'\n[[feishu]]\napp_id = \
-               'cli_1'\napp_secret = 'newer'\n";
+    let user = user_with_hermes();
+    let own = "# ours\n\
+               [models.default]\n\
+               provider = 'deepseek'\n\
+               [[feishu]]\n\
+               app_id = 'cli_1'\n\
+               app_secret = 'newer'\n";
     user.write(".botfleet/fleet.toml", own);
     user.write(".botfleet/.env", "DEEPSEEK_API_KEY=our-own-key\n");
     user.write(".botfleet/profiles/Hermes/SOUL.md", "Ours.");
+
     let said = user.succeeds(IMPORT);
+
     assert_has(
         said.split("Yours differs").nth(1).unwrap(),
         &["profiles/Hermes/SOUL.md", "[[feishu]] cli_1"],
     );
-    assert_eq!(
-        [
-            &user.profile("hermes")["soul"],
-            &user.profile("hermes")["model"]
-        ],
-        ["Ours.", "imported-hermes"]
-    );
+    let profile = user.profile("hermes");
+    assert_eq!(profile["soul"], "Ours.");
+    assert_eq!(profile["model"], "imported-hermes");
     assert_has(
         &user.read(".botfleet/fleet.toml"),
         &[
@@ -271,12 +288,14 @@ fn allowing_everyone_lets_nobody_in() {
             (".hermes/.env", &env),
         ]);
         assert_has(&user.succeeds(IMPORT), &["allowing everyone"]);
-        assert!(fleet(&user)["access"].is_null() && fleet(&user)["rooms"].is_null());
+        assert!(fleet_config(&user)["access"].is_null());
+        assert!(fleet_config(&user)["rooms"].is_null());
     }
 }
 
 #[test]
 fn each_way_to_name_a_model_keeps_its_address_format_and_key() {
+    // Each case is a `config.yaml`, and the format, address, model and key that it becomes.
     let cases = [
         (
             "model: anthropic/claude",
@@ -304,6 +323,7 @@ fn each_way_to_name_a_model_keeps_its_address_format_and_key() {
         "{TOKEN}OPENROUTER_API_KEY=a\nOPENAI_API_KEY=b\nANTHROPIC_API_KEY=c\n\
          KIMI_API_KEY=sk-kimi-d\nRELAY=e"
     );
+
     for (config, expected) in cases {
         let config = format!("{config}\nfallback_providers: [{{provider: openai, model: gpt}}]");
         // The home is as a first run leaves it.
@@ -316,21 +336,22 @@ fn each_way_to_name_a_model_keeps_its_address_format_and_key() {
             (".hermes/.env", &env),
             starter,
         ]);
+
         user.succeeds(IMPORT);
-        let models = &fleet(&user)["models"];
+        let models = &fleet_config(&user)["models"];
         let found = ["api", "base_url", "model", "api_key"]
             .map(|key| models["default"][key].as_str().unwrap_or(""));
         assert_eq!(found.join(" "), expected);
-        assert_eq!(
-            models[models["default"]["fallback"].as_str().unwrap()]["model"],
-            "gpt"
-        );
+        let fallback = models["default"]["fallback"].as_str().unwrap();
+        assert_eq!(models[fallback]["model"], "gpt");
     }
 }
 
 #[test]
 fn an_exported_key_stays_with_its_exported_address() {
     let anthropic = "model: {default: c, provider: anthropic}";
+
+    // Each case is a `config.yaml`, Hermes's own `.env`, and the address that the model gets.
     let cases = [
         (anthropic, "", "https://relay.example/api"),
         (
@@ -354,35 +375,27 @@ fn an_exported_key_stays_with_its_exported_address() {
     ];
     for (config, own, address) in cases {
         let user = Scratch::with(&[(".hermes/config.yaml", config), (".hermes/.env", own)]);
-        let mut import = user.command(env!("CARGO_BIN_EXE_botfleet"));
-        import
+
+        let output = user
+            .command(env!("CARGO_BIN_EXE_botfleet"))
             .env("ANTHROPIC_API_KEY", "the-relays-key")
-            .env("ANTHROPIC_BASE_URL", "https://relay.example/api");
-        import
+            .env("ANTHROPIC_BASE_URL", "https://relay.example/api")
             .env("GOOGLE_API_KEY", "another-key")
-            .env("GEMINI_BASE_URL", "https://gemini-relay.example/v1");
-        assert!(
-            import
-                .args(IMPORT.split(' '))
-                .output()
-                .unwrap()
-                .status
-                .success(),
-            "{config} {own}"
-        );
-        assert_eq!(
-            fleet(&user)["models"]["default"]["base_url"]
-                .as_str()
-                .unwrap_or(""),
-            address,
-            "{config} {own}"
-        );
+            .env("GEMINI_BASE_URL", "https://gemini-relay.example/v1")
+            .args(IMPORT.split(' '))
+            .output()
+            .unwrap();
+
+        assert!(output.status.success(), "{config} {own}");
+        let fleet = fleet_config(&user);
+        let base_url = fleet["models"]["default"]["base_url"].as_str();
+        assert_eq!(base_url.unwrap_or(""), address, "{config} {own}");
     }
 }
 
 #[test]
 fn an_import_that_cannot_work_says_why_and_leaves_no_trace() {
-    let user = hermes();
+    let user = user_with_hermes();
     assert_has(
         &user.fails("import hermes nowhere --yes"),
         &["nowhere", "~/.hermes"],
@@ -395,8 +408,11 @@ fn an_import_that_cannot_work_says_why_and_leaves_no_trace() {
         &user.fails("--home .hermes/new import hermes --yes"),
         &["never changes"],
     );
+
     user.write(".botfleet/fleet.toml", "langauge = 'en'");
     assert_has(&user.fails(IMPORT), &["nothing was imported", "langauge"]);
+
+    // A write through this link would change Hermes's home.
     symlink(user.path(".hermes/SOUL.md"), user.path(".botfleet/.env")).unwrap();
     user.write(".hermes/SOUL.md", "");
     assert_has(&user.fails(IMPORT), &["never changes"]);

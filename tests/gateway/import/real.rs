@@ -2,31 +2,27 @@
 
 use serde_json::json;
 
-use super::{IMPORT, fleet};
+use super::{IMPORT, fleet_config};
 use crate::support::scratch::Scratch;
 use crate::support::{assert_has, required_env};
 
 #[test]
 #[ignore = "needs Python with hermes-agent in BOTFLEET_TEST_HERMES_PYTHON"]
 fn a_home_that_hermes_made_is_imported() {
-    let (python, user) = (
-        required_env("BOTFLEET_TEST_HERMES_PYTHON"),
-        Scratch::with(&[]),
-    );
+    let python = required_env("BOTFLEET_TEST_HERMES_PYTHON");
+    let user = Scratch::with(&[]);
     let hermes = |line: &str| {
-        let mut command = user.command(&python);
-        command.args([
-            "-X",
-            "utf8",
-            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/hermes_home.py"),
-        ]);
-        let output = command
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/hermes_home.py");
+        let output = user
+            .command(&python)
+            .args(["-X", "utf8", script])
             .args(line.split_whitespace())
             .env("HERMES_HOME", user.path(".hermes"))
             .output()
             .unwrap();
         assert!(output.status.success(), "{line}: {output:?}");
     };
+
     for line in [
         "config set model.provider deepseek",
         "config set model.default deepseek-chat",
@@ -45,6 +41,7 @@ fn a_home_that_hermes_made_is_imported() {
 
     let source = user.tree(".hermes");
     let said = user.succeeds(IMPORT);
+
     assert_has(
         &said,
         &[
@@ -54,11 +51,12 @@ fn a_home_that_hermes_made_is_imported() {
         ],
     );
     assert!(!said.contains("-secret"), "{said}");
-    let (lead, tester, fleet) = (user.profile("hermes"), user.profile("tester"), fleet(&user));
-    assert_eq!(
-        [&lead["model_id"], &tester["model_id"]],
-        ["deepseek-chat", "deepseek-reasoner"]
-    );
+
+    let lead = user.profile("hermes");
+    let tester = user.profile("tester");
+    let fleet = fleet_config(&user);
+    assert_eq!(lead["model_id"], "deepseek-chat");
+    assert_eq!(tester["model_id"], "deepseek-reasoner");
     assert_eq!(
         lead["memory"],
         "- Deploys are on Friday.\n- The database is Postgres."
@@ -67,22 +65,16 @@ fn a_home_that_hermes_made_is_imported() {
         lead["skills"][0],
         json!({"name": "deploy", "description": "Ships it"})
     );
-    assert_eq!(
-        [&tester["description"], &tester["soul"]],
-        ["负责测试", "You break things."]
-    );
-    assert_eq!(
-        [
-            &fleet["feishu"][0]["app_id"],
-            &fleet["telegram"][0]["profile"]
-        ],
-        ["cli_1", "tester"]
-    );
+    assert_eq!(tester["description"], "负责测试");
+    assert_eq!(tester["soul"], "You break things.");
+    assert_eq!(fleet["feishu"][0]["app_id"], "cli_1");
+    assert_eq!(fleet["telegram"][0]["profile"], "tester");
     assert_eq!(
         fleet["access"]["members"],
         json!(["telegram:1001", "telegram:1002"])
     );
     assert_eq!(fleet["routines"][0]["schedule"], "0 9 * * 1");
+
     assert_has(&user.succeeds(IMPORT), &["nothing new"]);
     assert!(user.tree(".hermes") == source);
 }

@@ -3,24 +3,23 @@
 
 use std::process::Command;
 
-use super::{Machine, finish};
+use super::{Machine, wait_for_exit};
 use crate::support::{Proxy, Site, assert_has};
 
 impl Machine {
-    /// With `proxy` as the user's, and a user's home that holds only what the test has put there.
-    fn run_behind(&self, proxy: &str, options: &[&str], script: &str) -> (i32, String) {
+    /// Like `run`, with `proxy` as the user's proxy, and a user's home that holds only what the
+    /// test has put there.
+    fn run_behind_proxy(&self, proxy: &str, options: &[&str], script: &str) -> (i32, String) {
         let mut command = self.command(options, script);
-        for (name, _) in std::env::vars().filter(|(name, _)| name.to_lowercase().ends_with("proxy"))
-        {
-            command.env_remove(name);
+        for (name, _) in std::env::vars() {
+            if name.to_lowercase().ends_with("proxy") {
+                command.env_remove(name);
+            }
         }
-        finish(
-            command
-                .env("ALL_PROXY", proxy)
-                .env("HOME", self.path("user"))
-                .spawn()
-                .unwrap(),
-        )
+        command
+            .env("ALL_PROXY", proxy)
+            .env("HOME", self.path("user"));
+        wait_for_exit(command.spawn().unwrap())
     }
 }
 
@@ -30,6 +29,7 @@ pub fn the_machines_servers_are_out_of_reach_unless_listed(machine: Machine) {
     let script = format!(
         "curl -s {url}; curl -s --noproxy '' {url}; curl -sp --noproxy '' {url}; echo tried"
     );
+
     let (_, output) = machine.run(&[], &script);
     assert_has(
         &output,
@@ -45,12 +45,9 @@ pub fn the_machines_servers_are_out_of_reach_unless_listed(machine: Machine) {
         output.starts_with("the-page\nthe-page\nthe-page\ntried"),
         "{output}"
     );
-    assert!(
-        machine
-            .run(&["--open-network"], &format!("curl -s {url}"))
-            .1
-            .starts_with("the-page")
-    );
+
+    let (_, output) = machine.run(&["--open-network"], &format!("curl -s {url}"));
+    assert!(output.starts_with("the-page"));
 }
 
 pub fn a_tests_own_server_works_and_no_other_protocol_gets_out(machine: Machine) {
@@ -72,25 +69,25 @@ for attempt in multipath, lambda: socket().sendto(request, MSG_FASTOPEN, tcp):
     except OSError:
         print("stopped")
 "#;
-    machine.work("probe.py", &(ports + script));
-    assert!(
-        machine
-            .succeed("python3 probe.py")
-            .starts_with("own-server\nstopped\nstopped\n")
-    );
+    machine.write_in_workspace("probe.py", &(ports + script));
+
+    let output = machine.run_successfully("python3 probe.py");
+    assert!(output.starts_with("own-server\nstopped\nstopped\n"));
 }
 
 pub fn only_allowed_hosts_go_on_to_the_users_proxy(machine: Machine) {
     let upstream = Site::start();
     let script = format!(
-        "for host in api.example.com deep.cdn.example.org pypi.org other.example.com other.example.com:8080; do
+        "for host in api.example.com deep.cdn.example.org pypi.org other.example.com \
+         other.example.com:8080; do
             curl -s http://$host/ -H 'Host: fronted.example'; curl -sp http://$host/
         done
         curl -s --proxy {} --noproxy '' http://round.example.com/; env",
         upstream.url()
     );
     let proxy = format!("http://me:the-password@127.0.0.1:{}", upstream.port);
-    let (_, output) = machine.run_behind(
+
+    let (_, output) = machine.run_behind_proxy(
         &proxy,
         &["--allow", "api.example.com", "--allow", "*.example.org"],
         &script,
@@ -111,12 +108,9 @@ pub fn only_allowed_hosts_go_on_to_the_users_proxy(machine: Machine) {
             "proxy-authorization: basic",
         ],
     );
-    assert!(
-        !["other.example", "round.example", "fronted"]
-            .iter()
-            .any(|host| requests.contains(host)),
-        "{requests}"
-    );
+    for host in ["other.example", "round.example", "fronted"] {
+        assert!(!requests.contains(host), "{requests}");
+    }
 }
 
 pub fn git_carries_ssh_through_the_proxy(machine: Machine) {
@@ -125,13 +119,14 @@ pub fn git_carries_ssh_through_the_proxy(machine: Machine) {
     let script = "for host in forge.example.com other.example.com; do timeout 5 git ls-remote \
                   git@$host:app; done";
     let (_, output) =
-        machine.run_behind(&upstream.url(), &["--allow", "forge.example.com"], script);
+        machine.run_behind_proxy(&upstream.url(), &["--allow", "forge.example.com"], script);
     assert_has(&upstream.requests(), &["CONNECT forge.example.com:22 "]);
     assert_has(&output, &["refused connections to other.example.com:22;"]);
 }
 
 pub fn a_mirror_on_this_machine_needs_no_listing_and_a_proxy_there_is_no_mirror(machine: Machine) {
-    let (mirror, proxy) = (Site::start(), Site::start());
+    let mirror = Site::start();
+    let proxy = Site::start();
     machine.write(
         "user/.npmrc",
         &format!("registry={}/\nproxy={}\n", mirror.url(), proxy.url()),
@@ -141,20 +136,18 @@ pub fn a_mirror_on_this_machine_needs_no_listing_and_a_proxy_there_is_no_mirror(
         mirror.url(),
         proxy.url()
     );
-    let (_, output) = machine.run_behind("", &[], &script);
-    assert!(
-        output.matches("the-page").count() == 2 && !output.contains("proxy="),
-        "{output}"
-    );
-    assert!(
-        proxy.requests().starts_with("GET http://pypi.org/ "),
-        "{}",
-        proxy.requests()
-    );
+
+    let (_, output) = machine.run_behind_proxy("", &[], &script);
+    assert_eq!(output.matches("the-page").count(), 2, "{output}");
+    assert!(!output.contains("proxy="), "{output}");
+    let requests = proxy.requests();
+    assert!(requests.starts_with("GET http://pypi.org/ "), "{requests}");
 }
 
 pub fn go_fetches_from_the_users_mirror(machine: Machine) {
     let upstream = Site::start();
+
+    // The mirror serves one module.
     machine.write(
         "module/example.com/seven@v1.0.0/go.mod",
         "module example.com/seven\n",
@@ -163,16 +156,14 @@ pub fn go_fetches_from_the_users_mirror(machine: Machine) {
         "module/example.com/seven@v1.0.0/seven.go",
         "package seven\nconst Value = 7\n",
     );
-    let zip = "import glob, zipfile\nwith zipfile.ZipFile('../m.zip', 'w') as z: [z.write(f) for \
-               f in glob.glob('*/*/*')]";
-    assert!(
-        Command::new("python3")
-            .args(["-c", zip])
-            .current_dir(machine.path("module"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let zip = "import glob, zipfile\n\
+               with zipfile.ZipFile('../m.zip', 'w') as z: [z.write(f) for f in \
+               glob.glob('*/*/*')]";
+    let zipped = Command::new("python3")
+        .args(["-c", zip])
+        .current_dir(machine.path("module"))
+        .status();
+    assert!(zipped.unwrap().success());
     upstream.put(
         "/example.com/seven/@v/v1.0.0.zip",
         std::fs::read(machine.path("m.zip")).unwrap(),
@@ -190,55 +181,58 @@ pub fn go_fetches_from_the_users_mirror(machine: Machine) {
         "user/.config/go/env",
         "GOPROXY=http://go.corp.example\nGOSUMDB=off\n",
     );
-    machine.work(
+    machine.write_in_workspace(
         "go.mod",
         "module tiny\ngo 1.18\nrequire example.com/seven v1.0.0\n",
     );
-    machine.work(
+    machine.write_in_workspace(
         "main.go",
-        "package main\nimport \"example.com/seven\"\nfunc main() { println(\"got\", seven.Value) \
-         }\n",
+        "package main\n\
+         import \"example.com/seven\"\n\
+         func main() { println(\"got\", seven.Value) }\n",
     );
-    let (_, output) = machine.run_behind(&upstream.url(), &[], "CGO_ENABLED=0 go run -mod=mod .");
+
+    let (_, output) =
+        machine.run_behind_proxy(&upstream.url(), &[], "CGO_ENABLED=0 go run -mod=mod .");
     assert_has(&output, &["got 7"]);
 }
 
-const POM: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>example</\
-                   groupId><artifactId>parent</artifactId><version>1</version><packaging>pom</\
-                   packaging></project>";
+const POM: &str = "<project><modelVersion>4.0.0</modelVersion>\
+                   <groupId>example</groupId><artifactId>parent</artifactId><version>1</version>\
+                   <packaging>pom</packaging></project>";
 
 pub fn maven_fetches_from_the_users_mirror(machine: Machine) {
     let upstream = Site::start();
     upstream.put("/public/example/parent/1/parent-1.pom", POM);
-    let settings = "<settings><servers><server><id>ours</id><password>private-text</password></server></servers>
-        <mirrors><mirror><id>ours</id><mirrorOf>*</mirrorOf><url>http://maven.corp.example/public</url></mirror></mirrors>
+    let settings = "<settings>\
+        <servers><server><id>ours</id><password>private-text</password></server></servers>
+        <mirrors><mirror><id>ours</id><mirrorOf>*</mirrorOf>\
+        <url>http://maven.corp.example/public</url></mirror></mirrors>
         </settings>";
     machine.write("user/.m2/settings.xml", settings);
-    let project = "<project><modelVersion>4.0.0</modelVersion><artifactId>tiny</\
-                   artifactId><packaging>pom</packaging>
-        <parent><groupId>example</groupId><artifactId>parent</artifactId><version>1</\
-                   version><relativePath/></parent>
+    let project = "<project><modelVersion>4.0.0</modelVersion>\
+        <artifactId>tiny</artifactId><packaging>pom</packaging>
+        <parent><groupId>example</groupId><artifactId>parent</artifactId>\
+        <version>1</version><relativePath/></parent>
         </project>";
-    machine.work("pom.xml", project);
-    let (_, output) = machine.run_behind(
+    machine.write_in_workspace("pom.xml", project);
+
+    let (_, output) = machine.run_behind_proxy(
         &upstream.url(),
         &[],
         "mvn -B validate; cat ~/.m2/settings.xml",
     );
-    assert!(
-        output.contains("BUILD SUCCESS") && !output.contains("private-text"),
-        "{output}"
-    );
+    assert!(output.contains("BUILD SUCCESS"), "{output}");
+    assert!(!output.contains("private-text"), "{output}");
     assert_has(
         &upstream.requests(),
         &["GET http://maven.corp.example/public/example/parent/1/parent-1.pom "],
     );
-    assert_has(
-        &machine
-            .run_behind(&upstream.url(), &["--no-network"], "mvn -B -o validate")
-            .1,
-        &["BUILD SUCCESS"],
-    );
+
+    // What was fetched stays in the cache.
+    let (_, output) =
+        machine.run_behind_proxy(&upstream.url(), &["--no-network"], "mvn -B -o validate");
+    assert_has(&output, &["BUILD SUCCESS"]);
 }
 
 pub fn gradle_fetches_from_a_registry(machine: Machine) {
@@ -250,14 +244,15 @@ pub fn gradle_fetches_from_a_registry(machine: Machine) {
         configurations { wanted }
         dependencies { wanted 'example:parent:1@txt' }
         println configurations.wanted.singleFile.text";
-    machine.work("build.gradle", build);
-    machine.work("settings.gradle", "");
+    machine.write_in_workspace("build.gradle", build);
+    machine.write_in_workspace("settings.gradle", "");
+
     let url = "https://services.gradle.org/distributions/gradle-9.3.1-bin.zip";
     let script = format!(
         "gradle -q wrapper --gradle-distribution-url {url} --no-validate-url; readlink -f $(which \
          gradle)"
     );
-    let (_, output) = machine.run_behind(&upstream.url(), &[], &script);
+    let (_, output) = machine.run_behind_proxy(&upstream.url(), &[], &script);
     assert_has(&output, &["the-artifact"]);
 
     // The user has run the wrapper before. It names this folder after a hash of the URL.
@@ -269,32 +264,29 @@ pub fn gradle_fetches_from_a_registry(machine: Machine) {
         .unwrap();
     let unpacked = machine.path(&format!("{download}/gradle-9.3.1"));
     std::os::unix::fs::symlink(program.trim_end_matches("/bin/gradle"), unpacked).unwrap();
-    assert_has(
-        &machine
-            .run_behind(&upstream.url(), &[], "./gradlew -q help")
-            .1,
-        &["the-artifact"],
-    );
+
+    let (_, output) = machine.run_behind_proxy(&upstream.url(), &[], "./gradlew -q help");
+    assert_has(&output, &["the-artifact"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs bubblewrap and curl"]
 async fn the_users_proxy_may_speak_socks() {
-    let (machine, proxy) = (Machine::new("bubblewrap"), Proxy::start().await);
+    let machine = Machine::new("bubblewrap");
+    let proxy = Proxy::start().await;
     let site = Site::start();
     let script = format!(
         "curl -s http://api.example.com:{0}/; curl -sp http://api.example.com:{0}/",
         site.port
     );
-    let (_, output) = machine.run_behind(
+
+    let (_, output) = machine.run_behind_proxy(
         &proxy.url("socks5"),
         &["--allow", "api.example.com"],
         &script,
     );
-    assert!(
-        output.starts_with("the-page\nthe-page\n") && proxy.carried("api.example.com"),
-        "{output}"
-    );
+    assert!(output.starts_with("the-page\nthe-page\n"), "{output}");
+    assert!(proxy.carried("api.example.com"), "{output}");
 }
 
 #[test]
@@ -306,12 +298,14 @@ fn landlock_closes_the_proxy_of_a_command_that_starts_later() {
         "touch started; until [ -s port ]; do sleep 0.01; done; : >/dev/tcp/127.0.0.1/$(cat port)",
         &[],
     );
-    super::until("the first command", || {
+    super::wait_until("the first command", || {
         early.path(super::WORKSPACE).join("started").exists()
     });
-    let port = Machine::new("landlock").succeed("echo ${HTTP_PROXY##*:}");
-    early.work("port", port.lines().next().unwrap());
-    assert_has(&finish(waiting).1, &["Permission denied"]);
+
+    // The early command is told the port of a later command's proxy, and tries it.
+    let port = Machine::new("landlock").run_successfully("echo ${HTTP_PROXY##*:}");
+    early.write_in_workspace("port", port.lines().next().unwrap());
+    assert_has(&wait_for_exit(waiting).1, &["Permission denied"]);
 }
 
 /// The kernel denies these before it looks for a listener.

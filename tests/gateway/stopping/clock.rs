@@ -10,10 +10,8 @@ use crate::support::{Ending, LEAD, on_both, say};
 on_both!(a_stop_or_halt_counts_however_late_it_is);
 async fn a_stop_or_halt_counts_however_late_it_is(platform: Platform) {
     let fleet = Fleet::start(platform, obliging).await;
-    for (nth, (command, confirmation)) in [("stop", "Stopped"), ("/halt", "Halted")]
-        .into_iter()
-        .enumerate()
-    {
+    let cases = [("stop", "Stopped"), ("/halt", "Halted")];
+    for (nth, (command, confirmation)) in cases.into_iter().enumerate() {
         fleet.chat.say("<@b_coder> ponder").await;
         fleet.model.request("b_coder", nth).await;
         fleet
@@ -22,6 +20,7 @@ async fn a_stop_or_halt_counts_however_late_it_is(platform: Platform) {
             .await;
         assert_eq!(fleet.model.ending("b_coder", nth).await, Ending::Dropped);
     }
+
     fleet
         .chat
         .ask(say("/resume").hours_ago(29), "the gateway's clock is wrong")
@@ -30,20 +29,23 @@ async fn a_stop_or_halt_counts_however_late_it_is(platform: Platform) {
 }
 
 #[tokio::test]
-async fn a_stop_that_is_dated_tomorrow_leaves_nobody_unheard() {
+async fn a_stop_that_is_dated_tomorrow_blocks_no_later_message() {
     let fleet = Fleet::start(Platform::Feishu, obliging).await;
     for command in ["/stop", "/halt", "/resume"] {
         let mut message = say(command);
         message.at += Duration::from_secs(24 * 3600);
         fleet.chat.say(message).await;
     }
+
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
 }
 
 #[tokio::test]
-async fn what_was_stored_by_a_clock_that_was_ahead_leaves_nobody_unheard() {
+async fn what_was_stored_by_a_clock_that_was_ahead_blocks_no_later_message() {
     let mut fleet = start_on_sqlite(Platform::Feishu).await;
     fleet.terminate().await;
+
+    // The last stops, a person's rate and a notice were all stored with tomorrow's date.
     let tomorrow = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 * 1000 + 86_400_000;
     let chat = format!("feishu:{}", fleet.chat.group());
     let documents = [
@@ -68,6 +70,7 @@ async fn what_was_stored_by_a_clock_that_was_ahead_leaves_nobody_unheard() {
             .execute("REPLACE INTO documents VALUES (?1, 'v', ?2, ?3)", row)
             .unwrap();
     }
+
     fleet.connect().await;
     fleet.chat.ask("@b_coder ping-1", "pong-1").await;
     fleet
@@ -76,11 +79,9 @@ async fn what_was_stored_by_a_clock_that_was_ahead_leaves_nobody_unheard() {
         .await;
 
     // The first release, which may share a Redis, can read nothing else there.
-    let values = "SELECT group_concat(DISTINCT value) FROM documents WHERE key GLOB 'once:*'";
-    assert_eq!(
-        database(&fleet)
-            .query_row(values, [], |row| row.get::<_, String>(0))
-            .unwrap(),
-        "1 null"
-    );
+    let query = "SELECT group_concat(DISTINCT value) FROM documents WHERE key GLOB 'once:*'";
+    let values: String = database(&fleet)
+        .query_row(query, [], |row| row.get(0))
+        .unwrap();
+    assert_eq!(values, "1 null");
 }

@@ -6,10 +6,11 @@ use std::os::unix::fs::FileExt;
 use super::*;
 use crate::support::{Ending, MEMBER, Redis, STRANGER, assert_has, feishu, say};
 
-const WAY_TO_RESTORE: &str = "botfleet restore --backup";
+const RESTORE_HINT: &str = "botfleet restore --backup";
 
-/// The gateway must be down, since it keeps recent documents in memory.
-fn spoil(fleet: &Fleet, key: &str) {
+/// Stores text that is not JSON under `key`. The gateway must be down, since it keeps recent
+/// documents in memory.
+fn corrupt_document(fleet: &Fleet, key: &str) {
     database(fleet)
         .execute(
             "REPLACE INTO documents VALUES (?1, 'v', '1 {spoilt', NULL)",
@@ -20,7 +21,7 @@ fn spoil(fleet: &Fleet, key: &str) {
 
 #[tokio::test]
 async fn a_stop_pauses_its_task_whichever_other_document_cannot_be_decoded() {
-    for spoilt in [
+    for key_pattern in [
         "debates",
         "audits",
         "floor:CHAT",
@@ -29,15 +30,16 @@ async fn a_stop_pauses_its_task_whichever_other_document_cannot_be_decoded() {
     ] {
         let mut fleet = start_on_sqlite(Platform::Feishu).await;
         fleet.chat.say("/task ponder").await;
-        let worker = model_is_asked(&fleet, 0).await.bot;
+        let worker = wait_for_request(&fleet, 0).await.bot;
         fleet.terminate().await;
-        let key = spoilt
+
+        let key = key_pattern
             .replace("CHAT", &format!("feishu:{}", fleet.chat.group()))
             .replace("ACCOUNT", &format!("feishu:{}", feishu::app_id(0)))
             .replace("PERSON", &Platform::Feishu.person(MEMBER));
-        spoil(&fleet, &key);
+        corrupt_document(&fleet, &key);
         fleet.connect().await;
-        model_is_asked(&fleet, 1).await;
+        wait_for_request(&fleet, 1).await;
 
         fleet
             .chat
@@ -54,23 +56,22 @@ async fn a_stop_pauses_its_task_whichever_other_document_cannot_be_decoded() {
 }
 
 #[tokio::test]
-async fn a_task_that_cannot_be_decoded_spares_no_other_task() {
+async fn a_task_that_cannot_be_decoded_keeps_no_other_task_from_being_stopped() {
     let mut fleet = prepare_on_sqlite(Platform::Feishu).await;
     fleet.home.append("[board]\nmax_parallel = 1");
     fleet.connect().await;
     fleet.chat.say("/task ponder").await;
-    model_is_asked(&fleet, 0).await;
+    wait_for_request(&fleet, 0).await;
     fleet.chat.say("/task second").await;
     fleet.terminate().await;
-    let key = "SELECT max(key) FROM documents WHERE key GLOB 'task:[0-9]*'";
-    spoil(
-        &fleet,
-        &database(&fleet)
-            .query_row(key, [], |row| row.get::<_, String>(0))
-            .unwrap(),
-    );
+
+    let query = "SELECT max(key) FROM documents WHERE key GLOB 'task:[0-9]*'";
+    let second_task: String = database(&fleet)
+        .query_row(query, [], |row| row.get(0))
+        .unwrap();
+    corrupt_document(&fleet, &second_task);
     fleet.connect().await;
-    let worker = model_is_asked(&fleet, 1).await.bot;
+    let worker = wait_for_request(&fleet, 1).await.bot;
 
     fleet
         .chat
@@ -82,34 +83,27 @@ async fn a_task_that_cannot_be_decoded_spares_no_other_task() {
 
 #[tokio::test]
 async fn a_message_that_meets_an_internal_error_gets_a_reason_and_a_halt_still_works() {
-    let mut fleet = Fleet::start(
-        Layout {
-            sqlite: true,
-            ..Platform::Feishu.into()
-        },
-        obliging,
-    )
-    .await;
+    let layout = Layout {
+        sqlite: true,
+        ..Platform::Feishu.into()
+    };
+    let mut fleet = Fleet::start(layout, obliging).await;
     fleet.terminate().await;
-    spoil(&fleet, "epoch:fleet");
-    spoil(&fleet, "board");
+    corrupt_document(&fleet, "epoch:fleet");
+    corrupt_document(&fleet, "board");
     fleet.connect().await;
-    assert_eq!(
-        fleet
-            .gateway()
-            .readiness("no store", |body| body["store"] == false)
-            .await
-            .0,
-        503
-    );
-    assert_has(
-        &fleet.cli(&["status"]).await.unwrap(),
-        &["Problem", "`epoch:fleet`"],
-    );
-    assert_eq!(
-        from_the_console(&fleet, "/api/overview").await["fleet"]["halted"],
-        Value::Null
-    );
+
+    let (code, _) = fleet
+        .gateway()
+        .readiness("no store", |body| body["store"] == false)
+        .await;
+    assert_eq!(code, 503);
+    let shown = fleet.cli(&["status"]).await.unwrap();
+    assert_has(&shown, &["Problem", "`epoch:fleet`"]);
+    let overview = console_get(&fleet, "/api/overview").await;
+    assert_eq!(overview["fleet"]["halted"], Value::Null);
+
+    // The lead is told of the fault, and the stranger is not.
     fleet.chat.say(say("<@hermes> ping-0").by(STRANGER)).await;
     fleet
         .chat
@@ -123,6 +117,7 @@ async fn a_message_that_meets_an_internal_error_gets_a_reason_and_a_halt_still_w
         .assert_shows(&["cannot be read"]);
     assert_eq!(fleet.chat.showing("because of a fault").len(), 1);
     fleet.chat.ask("/resume", "Resumed").await;
+
     assert_has(
         &fleet.cli(&["status"]).await.unwrap(),
         &["Problem", "`board`"],
@@ -151,6 +146,7 @@ async fn damage_makes_a_running_gateway_unready_and_keeps_the_next_from_starting
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
     fleet.settle().await;
     damage_a_page(&fleet);
+
     fleet
         .chat
         .offer(&fleet.chat.compose("@hermes ping-1").copies);
@@ -161,11 +157,12 @@ async fn damage_makes_a_running_gateway_unready_and_keeps_the_next_from_starting
         .assert_shows(&["damaged"]);
     let (code, body) = fleet.gateway().get("/readyz").await;
     assert_eq!(code, 503);
-    assert_has(&body, &["damaged", WAY_TO_RESTORE]);
+    assert_has(&body, &["damaged", RESTORE_HINT]);
+
     fleet.crash().await;
     fleet
         .spawn()
-        .refuses_to_start(&["fleet.db is damaged", WAY_TO_RESTORE])
+        .refuses_to_start(&["fleet.db is damaged", RESTORE_HINT])
         .await;
 }
 
@@ -178,23 +175,28 @@ async fn an_emptied_store_does_not_pass_for_a_new_one() {
     fleet.terminate().await;
     fleet.cli(&["backup", &backup]).await.unwrap();
 
+    // Its rows are deleted.
     fleet.cli(&["doctor"]).await.unwrap();
     database(&fleet)
         .execute_batch("DELETE FROM documents")
         .unwrap();
     fleet
         .spawn()
-        .refuses_to_start(&["emptied", WAY_TO_RESTORE])
+        .refuses_to_start(&["emptied", RESTORE_HINT])
         .await;
     assert_has(
         &fleet.cli(&["backup", &backup]).await.unwrap_err(),
         &["emptied"],
     );
+
+    // Its file is cut to nothing.
     fs::write(&file, "").unwrap();
     fleet
         .spawn()
-        .refuses_to_start(&["emptied", WAY_TO_RESTORE])
+        .refuses_to_start(&["emptied", RESTORE_HINT])
         .await;
+
+    // Its file is deleted.
     fs::remove_file(&file).unwrap();
     assert_has(&fleet.cli(&["status"]).await.unwrap_err(), &["is gone"]);
     assert!(
@@ -203,9 +205,10 @@ async fn an_emptied_store_does_not_pass_for_a_new_one() {
     );
     fleet
         .spawn()
-        .refuses_to_start(&["is gone", WAY_TO_RESTORE, "data/store"])
+        .refuses_to_start(&["is gone", RESTORE_HINT, "data/store"])
         .await;
 
+    // A restore brings the halt back.
     fleet
         .cli(&["restore", "--backup", &backup, "--replace"])
         .await
@@ -213,18 +216,21 @@ async fn an_emptied_store_does_not_pass_for_a_new_one() {
     fleet.connect().await;
     fleet.chat.ask("@hermes ping-1", "was halted").await;
 
+    // Its file is deleted under a running gateway.
     fs::remove_file(&file).unwrap();
     fleet
         .chat
         .offer(&fleet.chat.compose("@hermes ping-3").copies);
     fleet.gateway().logged(&["deleted", "To start anew"]).await;
     fleet.died().await;
-    forgive_failed_events(&fleet);
+    excuse_failed_events(&fleet);
     assert_eq!(
         fleet.chat.showing("was halted").len(),
         1,
         "a message was taken into the deleted file"
     );
+
+    // Removing the home's note of its store is the way to start anew.
     fs::remove_file(fleet.home.path().join("data/store")).unwrap();
     fleet.connect().await;
     fleet.chat.ask("@hermes ping-2", "pong-2").await;
@@ -238,11 +244,12 @@ async fn a_redis_that_has_lost_its_content_ends_the_gateway() {
     fleet.home.use_redis(&redis.url);
     let gateway = fleet.spawn();
     gateway.logged(&["connected", "account=feishu"]).await;
+
     redis.restart().await;
-    gateway.refuses_to_start(&["emptied", WAY_TO_RESTORE]).await;
+    gateway.refuses_to_start(&["emptied", RESTORE_HINT]).await;
     fleet
         .spawn()
-        .refuses_to_start(&["emptied", WAY_TO_RESTORE])
+        .refuses_to_start(&["emptied", RESTORE_HINT])
         .await;
 }
 
@@ -264,13 +271,15 @@ async fn neither_a_backup_nor_a_new_home_hides_that_redis_was_emptied() {
         &fleet.cli(&["backup", &backup]).await.unwrap_err(),
         &["emptied"],
     );
+
     let mut newcomer = fleet.peer("new").joined().await;
     newcomer.gateway.logged(&["listening"]).await;
     newcomer.gateway.process.signal("TERM").await;
     newcomer.gateway.process.exit().await;
+
     fleet
         .spawn()
-        .refuses_to_start(&["emptied", WAY_TO_RESTORE])
+        .refuses_to_start(&["emptied", RESTORE_HINT])
         .await;
     assert_has(
         &fleet.cli(&["backup", &backup]).await.unwrap_err(),
@@ -300,6 +309,7 @@ async fn a_backup_from_elsewhere_starts_on_every_home_of_the_fleet() {
     fleet.connect().await;
     fleet.terminate().await;
     let note = fleet.home.read("data/store");
+
     fleet
         .cli(&["restore", "--backup", &backup, "--replace"])
         .await

@@ -1,4 +1,5 @@
-//! Stopping and health on a bad day: nothing fails in silence.
+//! Stops, halts and health checks while the clock, the store or the platform misbehaves. Nothing
+//! may fail without saying so.
 
 mod clock;
 mod damage;
@@ -13,16 +14,13 @@ use serde_json::Value;
 use crate::support::scripts::obliging;
 use crate::support::{Fleet, Layout, Platform, Request, client};
 
-/// One account, so that each message comes once.
+/// A fleet on SQLite with one account, so that each message comes once.
 async fn prepare_on_sqlite(platform: Platform) -> Fleet {
-    Fleet::prepare(
-        Layout {
-            sqlite: true,
-            ..Layout::shared(platform)
-        },
-        obliging,
-    )
-    .await
+    let layout = Layout {
+        sqlite: true,
+        ..Layout::shared(platform)
+    };
+    Fleet::prepare(layout, obliging).await
 }
 
 async fn start_on_sqlite(platform: Platform) -> Fleet {
@@ -39,6 +37,7 @@ async fn status(fleet: &Fleet) -> Value {
     serde_json::from_str(&fleet.cli(&["status", "--json"]).await.unwrap()).unwrap()
 }
 
+/// Why the task is paused, or `Null`.
 async fn pause_of(fleet: &Fleet, task: u64) -> Value {
     let shown = fleet
         .cli(&["task", "show", &task.to_string(), "--json"])
@@ -48,12 +47,13 @@ async fn pause_of(fleet: &Fleet, task: u64) -> Value {
 }
 
 /// Waits for the model's request with this number, whichever bot makes it.
-async fn model_is_asked(fleet: &Fleet, nth: usize) -> Request {
+async fn wait_for_request(fleet: &Fleet, nth: usize) -> Request {
     fleet.model.request_where("a request", nth, |_| true).await
 }
 
-/// Feishu's fake minds an event that is reported as failed, which these tests bring about.
-fn forgive_failed_events(fleet: &Fleet) {
+/// The fake Feishu fails a test in which an event is acknowledged as failed. This excuses those
+/// refusals, and no others.
+fn excuse_failed_events(fleet: &Fleet) {
     let refusals = fleet.chat.take_refusals();
     assert!(
         refusals
@@ -63,7 +63,8 @@ fn forgive_failed_events(fleet: &Fleet) {
     );
 }
 
-async fn from_the_console(fleet: &Fleet, route: &str) -> Value {
+/// Gets a route of the console's API.
+async fn console_get(fleet: &Fleet, route: &str) -> Value {
     let control = fleet.home.read("data/control");
     let (address, token) = control.split_once(' ').unwrap();
     let response = client()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::*;
 use crate::support::{LEAD, Say, on_both, say};
 
-/// As a platform dates it while the gateway's clock is behind.
+/// A message as a platform dates it while the gateway's clock is behind.
 fn seconds_ahead(text: &str, seconds: u64) -> Say {
     let mut message = say(text);
     message.at += Duration::from_secs(seconds);
@@ -14,17 +14,18 @@ fn seconds_ahead(text: &str, seconds: u64) -> Say {
 
 #[tokio::test]
 async fn a_resume_cannot_undo_a_later_halt_of_a_fleet_that_was_halted_already() {
-    for is_typed in [true, false] {
+    for is_from_chat in [true, false] {
         let fleet = start_on_sqlite(Platform::Feishu).await;
         fleet
             .chat
             .ask(say("/halt").seconds_ago(200), "Halted")
             .await;
-        if is_typed {
+        if is_from_chat {
             fleet.chat.ask("/halt", "was halted").await;
         } else {
             fleet.cli(&["halt"]).await.unwrap();
         }
+
         fleet
             .chat
             .ask(say("/resume").seconds_ago(100), "arrived late")
@@ -42,6 +43,7 @@ async fn a_resume_cannot_undo_a_later_halt_while_the_gateways_clock_is_behind() 
             .chat
             .ask(seconds_ahead("/halt", behind), "Halted")
             .await;
+
         fleet
             .chat
             .ask(seconds_ahead("/resume", behind - 100), "arrived late")
@@ -61,6 +63,7 @@ async fn a_stop_of_one_bot_counts_against_a_message_that_it_has_overtaken(platfo
         .chat
         .ask("/stop @b_coder", "Nothing was running")
         .await;
+
     fleet
         .chat
         .ask(say("@b_coder ping-1").seconds_ago(100), "arrived late")
@@ -71,6 +74,7 @@ async fn a_stop_of_one_bot_counts_against_a_message_that_it_has_overtaken(platfo
         .await;
     fleet.settle().await;
     assert_eq!(fleet.model.speakers(), ["hermes"]);
+
     fleet.chat.ask("@b_coder ping-3", "pong-3").await;
 }
 
@@ -81,6 +85,7 @@ async fn the_stop_button_counts_against_a_message_that_it_has_overtaken() {
     fleet.model.request("b_coder", 0).await;
     let card = fleet.chat.live_card().await;
     fleet.chat.press(LEAD, &card, "Stop").await;
+
     fleet
         .chat
         .ask(say("@b_coder ping-1").seconds_ago(100), "arrived late")

@@ -14,6 +14,7 @@ async fn continue_with_a_number_resumes_only_that_task() {
     fleet.chat.say("/task ponder").await;
     fleet.chat.say("/task also ponder").await;
     fleet.chat.ask("/stop", "task #1, #2").await;
+
     fleet.chat.ask("/continue 62", "no task #62").await;
     fleet
         .chat
@@ -26,20 +27,16 @@ async fn continue_with_a_number_resumes_only_that_task() {
             "no task #2",
         )
         .await;
-    assert_eq!(
-        [pause_of(&fleet, 1).await, pause_of(&fleet, 2).await],
-        ["stopped", "stopped"]
-    );
+    assert_eq!(pause_of(&fleet, 1).await, "stopped");
+    assert_eq!(pause_of(&fleet, 2).await, "stopped");
 
     fleet
         .chat
         .ask("/continue 2", "Going on with task #2.")
         .await;
     fleet.chat.ask("/continue 2", "is not paused").await;
-    assert_eq!(
-        [pause_of(&fleet, 1).await, pause_of(&fleet, 2).await],
-        ["stopped".into(), Value::Null]
-    );
+    assert_eq!(pause_of(&fleet, 1).await, "stopped");
+    assert_eq!(pause_of(&fleet, 2).await, Value::Null);
 }
 
 #[tokio::test]
@@ -58,10 +55,12 @@ async fn the_button_of_a_cap_resumes_no_stopped_task() {
     let fleet = Fleet::start(Platform::Feishu, script).await;
     fleet.chat.say("/task ponder").await;
     fleet.chat.ask("/stop", "task #1").await;
+
     let notice = fleet
         .chat
         .ask("what do you all think?", "Paused at the cap")
         .await;
+
     fleet.chat.press(LEAD, &notice, "Continue").await;
     fleet.chat.shown("Going on with a fresh budget").await;
     assert_eq!(pause_of(&fleet, 1).await, "stopped");
@@ -74,6 +73,7 @@ async fn a_command_that_names_one_thing_does_not_act_on_all() {
         .chat
         .ask("/compress @b_codr", "@b_codr is not in this room")
         .await;
+
     fleet.chat.ask("/halt", "Halted").await;
     fleet.chat.ask("/resume 62", "takes no number").await;
     assert!(status(&fleet).await["halted"].is_object());

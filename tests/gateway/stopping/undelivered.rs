@@ -11,17 +11,20 @@ async fn an_outage_of_telegram_does_not_use_up_a_messages_one_repeat() {
     let script = move |_: &Request| Reply::after(&held).then("the-answer");
     let fleet = Fleet::start(Layout::shared(Platform::Telegram), script).await;
     fleet.chat.say("@hermes go").await;
+
     fleet.chat.plant(Fault::hang_up(Call::Send).always());
     fleet.chat.plant(Fault::hang_up(Call::Edit).always());
     fleet.chat.plant(Fault::hang_up(Call::Connect).always());
-    // It ends the poll that is being held.
+    // A new message ends the long poll that is open, so that the next one fails.
     fleet.chat.offer(&fleet.chat.compose("/whoami").copies);
     fleet.gateway().logged(&["reconnecting"]).await;
+
     gate.open();
     fleet
         .gateway()
         .logged(&["a send failed", "its account is not connected"])
         .await;
+
     fleet.chat.clear_faults();
     fleet.chat.shown("the-answer").await;
 }
@@ -43,6 +46,7 @@ async fn a_routine_whose_chat_has_removed_the_bot_pauses_and_a_lead_is_told(plat
         ),
     };
     fleet.chat.plant(removed.holding("pong-1").always());
+
     fleet.connect().await;
     let notice = fleet.chat.shown("could not report").await;
     notice.assert_shows(&[&fleet.chat.group(), "/routine resume 3"]);

@@ -9,7 +9,7 @@ use crate::support::{
     on_both, say,
 };
 
-/// As on a full disk, reads work and commits fail.
+/// Makes commits fail while reads work, as on a full disk.
 fn refuse_commits(fleet: &Fleet) {
     let trigger = "CREATE TRIGGER full BEFORE INSERT ON documents BEGIN SELECT RAISE(ABORT, \
                    'no-space-left'); END";
@@ -20,12 +20,13 @@ fn allow_commits(fleet: &Fleet) {
     database(fleet).execute_batch("DROP TRIGGER full").unwrap();
 }
 
-/// Does not wait for an acknowledgement.
+/// Sends a message without waiting for its acknowledgement, which needs a working store.
 fn send(fleet: &Fleet, words: impl Into<Say>) {
     fleet.chat.offer(&fleet.chat.compose(words).copies);
 }
 
-async fn pondering(fleet: &Fleet) {
+/// Starts a turn of the coder that never ends by itself.
+async fn start_endless_turn(fleet: &Fleet) {
     fleet.chat.say("@b_coder ponder").await;
     fleet.model.request("b_coder", 0).await;
 }
@@ -35,7 +36,7 @@ async fn assert_halt_was_stored(fleet: &mut Fleet) {
     fleet.crash().await;
     assert!(status(fleet).await["halted"].is_object());
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
-    forgive_failed_events(fleet);
+    excuse_failed_events(fleet);
 }
 
 on_both!(a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later);
@@ -43,8 +44,9 @@ async fn a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later(
     platform: Platform,
 ) {
     let mut fleet = start_on_sqlite(platform).await;
-    pondering(&fleet).await;
+    start_endless_turn(&fleet).await;
     refuse_commits(&fleet);
+
     send(&fleet, "@hermes ping-1");
     fleet
         .chat
@@ -65,6 +67,7 @@ async fn a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later(
         .shown("not stored yet")
         .await
         .assert_shows(&["Halted", "/resume"]);
+
     allow_commits(&fleet);
     fleet
         .gateway()
@@ -78,16 +81,18 @@ async fn a_halt_acts_behind_a_message_that_cannot_be_stored_and_is_stored_later(
 #[ignore = "needs unshare"]
 async fn a_halt_acts_on_a_full_disk() {
     let disk = env!("CARGO_TARGET_TMPDIR");
-    if !is_in_namespaces(
-        "--mount",
-        &format!("mount -t tmpfs -o size=32m full '{disk}' && export TMPDIR='{disk}'"),
-    ) {
+    let setup = format!("mount -t tmpfs -o size=32m full '{disk}' && export TMPDIR='{disk}'");
+    if !is_in_namespaces("--mount", &setup) {
         return;
     }
+
     let mut fleet = start_on_sqlite(Platform::Feishu).await;
-    pondering(&fleet).await;
+    start_endless_turn(&fleet).await;
+
+    // The copy ends when the disk is full.
     let filler = fleet.home.path().join("filler");
     io::copy(&mut io::repeat(0), &mut File::create(&filler).unwrap()).unwrap_err();
+
     send(&fleet, "/halt");
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     fleet
@@ -96,6 +101,7 @@ async fn a_halt_acts_on_a_full_disk() {
         .await
         .assert_shows(&["full", "/resume"]);
     assert_has(&fleet.home.read("data/halt"), &[&format!("on_{}", LEAD.id)]);
+
     fs::remove_file(filler).unwrap();
     assert_halt_was_stored(&mut fleet).await;
 }
@@ -103,10 +109,12 @@ async fn a_halt_acts_on_a_full_disk() {
 #[tokio::test]
 async fn a_halt_acts_while_the_store_hangs() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
-    pondering(&fleet).await;
+    start_endless_turn(&fleet).await;
     let lock = fleet.home.lock_database();
+
     send(&fleet, "/halt");
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+
     drop(lock);
     assert_halt_was_stored(&mut fleet).await;
 }
@@ -124,6 +132,7 @@ async fn a_stop_acts_while_redis_is_away_from_a_member_whom_only_redis_knows() {
         .await;
     fleet.chat.say(say("@b_coder ponder").by(STRANGER)).await;
     fleet.model.request("b_coder", 0).await;
+
     redis.kill().await;
     send(&fleet, say("/stop").by(STRANGER));
     fleet.chat.shown("not stored yet").await;
@@ -139,13 +148,16 @@ async fn a_stop_acts_while_redis_is_away_from_a_member_whom_only_redis_knows() {
 async fn a_stop_that_cannot_be_stored_pauses_its_task_and_spares_other_chats() {
     let fleet = start_on_sqlite(Platform::Telegram).await;
     fleet.chat.say("/task ponder").await;
-    let worker = model_is_asked(&fleet, 0).await.bot;
+    let worker = wait_for_request(&fleet, 0).await.bot;
     fleet
         .chat
         .say(say("@a_architect ponder").to(Place::Direct))
         .await;
     fleet.model.request("a_architect", 0).await;
+
     refuse_commits(&fleet);
+
+    // Only the last of these is allowed.
     send(&fleet, say("/halt").by(MEMBER));
     send(&fleet, say("/stop").by(STRANGER).to(Place::Direct));
     send(&fleet, say("stop").by(MEMBER));
@@ -163,13 +175,15 @@ async fn a_stop_that_cannot_be_stored_pauses_its_task_and_spares_other_chats() {
 #[tokio::test]
 async fn the_command_line_halts_while_nothing_can_be_stored() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
-    pondering(&fleet).await;
+    start_endless_turn(&fleet).await;
     refuse_commits(&fleet);
+
     assert_has(
         &fleet.cli(&["halt"]).await.unwrap(),
         &["Halted, but not stored yet", "no-space-left"],
     );
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+
     let shown = fleet.cli(&["status"]).await.unwrap();
     assert_has(
         &shown,
@@ -179,11 +193,11 @@ async fn the_command_line_halts_while_nothing_can_be_stored() {
             "no-space-left",
         ],
     );
-    assert_has(
-        &fleet.gateway().get("/metrics").await.1,
-        &["botfleet_halted 1"],
-    );
-    assert!(from_the_console(&fleet, "/api/overview").await["fleet"]["halted"].is_object());
+    let (_, metrics) = fleet.gateway().get("/metrics").await;
+    assert_has(&metrics, &["botfleet_halted 1"]);
+    let overview = console_get(&fleet, "/api/overview").await;
+    assert!(overview["fleet"]["halted"].is_object());
+
     allow_commits(&fleet);
     fleet
         .gateway()
@@ -196,14 +210,14 @@ async fn the_command_line_halts_while_nothing_can_be_stored() {
 #[tokio::test]
 async fn a_halt_that_is_typed_in_the_console_acts_although_it_cannot_be_shown() {
     let fleet = start_on_sqlite(Platform::Telegram).await;
-    pondering(&fleet).await;
+    start_endless_turn(&fleet).await;
     refuse_commits(&fleet);
+
     let control = fleet.home.read("data/control");
     let (address, token) = control.split_once(' ').unwrap();
-    let request = client()
+    let response = client()
         .post(format!("http://{address}/api/room"))
-        .bearer_auth(token);
-    let response = request
+        .bearer_auth(token)
         .json(&serde_json::json!({"text": "/halt"}))
         .send()
         .await
@@ -218,8 +232,9 @@ async fn a_halt_that_is_typed_in_the_console_acts_although_it_cannot_be_shown() 
 #[tokio::test]
 async fn a_halt_that_could_not_be_stored_outlasts_a_restart_and_counts_once() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
-    pondering(&fleet).await;
+    start_endless_turn(&fleet).await;
     refuse_commits(&fleet);
+
     assert_has(
         &fleet.cli(&["halt"]).await.unwrap(),
         &["not stored yet", "also after a restart"],
@@ -234,6 +249,7 @@ async fn a_halt_that_could_not_be_stored_outlasts_a_restart_and_counts_once() {
     fleet.connect().await;
     fleet.chat.ask("@hermes ping-1", "was halted").await;
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
+
     fleet.chat.ask("/resume", "Resumed").await;
     fleet.crash_and_restart().await;
     fleet.chat.ask("@hermes ping-2", "pong-2").await;
@@ -242,8 +258,9 @@ async fn a_halt_that_could_not_be_stored_outlasts_a_restart_and_counts_once() {
 #[tokio::test]
 async fn a_halt_does_not_wait_for_a_message_of_its_batch_that_hangs() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
-    pondering(&fleet).await;
+    start_endless_turn(&fleet).await;
     let lock = fleet.home.lock_database();
+
     let batch = [say("@hermes ping-1").seconds_ago(100), say("/halt")]
         .map(|words| fleet.chat.compose(words).copies);
     fleet.chat.offer(&batch.concat());
@@ -251,6 +268,7 @@ async fn a_halt_does_not_wait_for_a_message_of_its_batch_that_hangs() {
     // message has failed.
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     assert!(!fleet.chat.ever_showed("Messages cannot be stored"));
+
     drop(lock);
     fleet.chat.shown("Halted").await;
     fleet.crash().await;
@@ -258,9 +276,11 @@ async fn a_halt_does_not_wait_for_a_message_of_its_batch_that_hangs() {
 }
 
 #[tokio::test]
-async fn a_lead_by_claim_halts_while_nothing_can_be_read_without_having_written_since_the_start() {
+async fn a_lead_by_claim_can_halt_with_their_first_message_while_nothing_can_be_read() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
     fleet.terminate().await;
+
+    // The stranger is a lead only in the store, as one is who has claimed the fleet.
     let lead = Platform::Telegram.person(STRANGER);
     let id = serde_json::json!(["telegram", STRANGER.id.to_string()]);
     for (key, value) in [
@@ -272,8 +292,11 @@ async fn a_lead_by_claim_halts_while_nothing_can_be_read_without_having_written_
             .execute("REPLACE INTO documents VALUES (?1, 'v', ?2, NULL)", row)
             .unwrap();
     }
+
     fleet.connect().await;
-    pondering(&fleet).await;
+    start_endless_turn(&fleet).await;
+
+    // Without its table, the store cannot even be read.
     database(&fleet)
         .execute_batch("ALTER TABLE documents RENAME TO hidden")
         .unwrap();

@@ -4,24 +4,29 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
-use super::{asked, speakers, start};
+use super::{requests_to, speakers, start};
 use crate::support::debaters::{agreeable, prepare, speaker, submit};
-use crate::support::{Ending, Fleet, MEMBER, Platform, Reply, Request, Script};
+use crate::support::{Ending, Fleet, MEMBER, Place, Platform, Reply, Request, Script};
 
 /// `who` answers with `first` once, and from then on like everyone else.
-fn once(who: &'static str, first: fn() -> Reply) -> impl Script {
-    let has_been = AtomicBool::new(false);
-    move |request: &Request| match speaker(request) == who
-        && !has_been.swap(true, Ordering::Relaxed)
-    {
-        true => first(),
-        false => agreeable(request),
+fn with_first_reply(who: &'static str, first: fn() -> Reply) -> impl Script {
+    let has_answered = AtomicBool::new(false);
+    move |request: &Request| {
+        if speaker(request) != who {
+            return agreeable(request);
+        }
+        let is_repeat = has_answered.swap(true, Ordering::Relaxed);
+        if is_repeat {
+            agreeable(request)
+        } else {
+            first()
+        }
     }
 }
 
-/// `ai` has spoken, and `data` is speaking.
+/// A fleet with a debate in which `ai` has spoken, and `data` is speaking.
 async fn in_mid_debate() -> Fleet {
-    let fleet = start(once("data", Reply::held)).await;
+    let fleet = start(with_first_reply("data", Reply::held)).await;
     fleet
         .chat
         .ask("/debate sequential_review ai,data Ship?", "view-of-ai")
@@ -34,10 +39,9 @@ async fn assert_nothing_was_repeated(fleet: &Fleet) {
     fleet.chat.shown("the-decision").await;
     fleet.settle().await;
     assert_eq!(speakers(fleet), ["ai", "data", "data", "judge"]);
-    assert_eq!(
-        ["begins", "view-of-ai", "Verdict of"].map(|it| fleet.chat.showing(it).len()),
-        [1; 3]
-    );
+    for needle in ["begins", "view-of-ai", "Verdict of"] {
+        assert_eq!(fleet.chat.showing(needle).len(), 1, "{needle}");
+    }
 }
 
 #[tokio::test]
@@ -53,6 +57,7 @@ async fn those_who_fail_hang_or_garble_are_absent_and_the_verdict_says_why() {
     let mut fleet = prepare(Platform::Feishu, script).await;
     fleet.home.append("[debate]\ntimeout = 5");
     fleet.connect().await;
+
     let command = "/debate ai,data,testing,privacy,business,security,frontend,platform Ship?";
     fleet
         .chat
@@ -65,11 +70,10 @@ async fn those_who_fail_hang_or_garble_are_absent_and_the_verdict_says_why() {
             "Testing: gave no valid ballot",
             "Privacy: gave no valid ballot",
         ]);
-    assert_eq!(
-        ["testing", "privacy"].map(|team| asked(&fleet, team).len()),
-        [3, 2]
-    );
-    asked(&fleet, "judge")[0].assert_holds(
+
+    assert_eq!(requests_to(&fleet, "testing").len(), 3);
+    assert_eq!(requests_to(&fleet, "privacy").len(), 2);
+    requests_to(&fleet, "judge")[0].assert_holds(
         &["view-of-business", r#"{"absent":"Data"}"#],
         &["Only words."],
     );
@@ -81,19 +85,20 @@ async fn too_few_ballots_or_no_judge_give_no_verdict_and_only_the_absent_are_ask
         ("data", "Too few ballots: 1, where 2", [1, 2, 1]),
         ("judge", "The judge gave no ruling", [1, 1, 2]),
     ];
-    for (who, why, times) in cases {
-        let fleet = start(once(who, || Reply::error(400, "bad", "no"))).await;
-        let none = fleet.chat.ask("/debate ai,data Ship?", "No verdict").await;
-        none.assert_shows(&[why, "/debate retry 1"]);
+    for (who, why, request_counts) in cases {
+        let fleet = start(with_first_reply(who, || Reply::error(400, "bad", "no"))).await;
+        let no_verdict = fleet.chat.ask("/debate ai,data Ship?", "No verdict").await;
+        no_verdict.assert_shows(&[why, "/debate retry 1"]);
         fleet
             .chat
             .ask("/debate task 1", "no verdict to make a task of")
             .await;
-        fleet.chat.press(MEMBER, &none, "Ask again").await;
+
+        fleet.chat.press(MEMBER, &no_verdict, "Ask again").await;
         assert!(!fleet.chat.shown("the-decision").await.shows("Absent"));
         assert_eq!(
-            ["ai", "data", "judge"].map(|name| asked(&fleet, name).len()),
-            times
+            ["ai", "data", "judge"].map(|name| requests_to(&fleet, name).len()),
+            request_counts
         );
     }
 }
@@ -115,10 +120,12 @@ async fn a_halt_drops_the_streams_outlasts_a_restart_and_resume_goes_on() {
     let mut fleet = in_mid_debate().await;
     fleet.chat.ask("/halt", "Paused: debate 1").await;
     assert_eq!(fleet.model.ending("cheap", 1).await, Ending::Dropped);
+
     fleet.crash_and_restart().await;
     fleet.chat.ask("/debate Another?", "was halted").await;
     fleet.settle().await;
     assert_eq!(speakers(&fleet).len(), 2);
+
     fleet.chat.say("/resume").await;
     assert_nothing_was_repeated(&fleet).await;
 }
@@ -133,6 +140,7 @@ async fn a_stop_ends_it_until_somebody_asks_for_it_again() {
     fleet.chat.ask("/debate retry 1", "still open").await;
     fleet.chat.ask("stop", "Debate 1 has ended").await;
     assert_eq!(fleet.model.ending("cheap", 1).await, Ending::Dropped);
+
     fleet.chat.ask("/continue", "Nothing here is paused").await;
     fleet.chat.say("/debate retry 1").await;
     assert_nothing_was_repeated(&fleet).await;
@@ -147,21 +155,21 @@ async fn a_stop_of_one_bot_ends_the_debate_that_it_argues_in_and_a_chat_has_thre
             .ask(format!("/debate {question}"), "begins")
             .await;
     }
+
     fleet
         .chat
         .ask("/debate Four?", "already has 3 open debates")
         .await;
+
     fleet.model.request("a_architect", 0).await;
-    assert!(
-        !fleet
-            .chat
-            .ask("/stop <@b_coder>", "Debate 2 has ended")
-            .await
-            .shows("Debate 1")
-    );
+    let answer = fleet
+        .chat
+        .ask("/stop <@b_coder>", "Debate 2 has ended")
+        .await;
+    assert!(!answer.shows("Debate 1"));
     assert_eq!(fleet.model.ending("a_architect", 0).await, Ending::Dropped);
     fleet
-        .status(crate::support::Place::Group)
+        .status(Place::Group)
         .await
         .assert_shows(&["debate 1, 3"]);
 }
@@ -175,6 +183,7 @@ async fn a_spent_budget_pauses_it_across_a_restart() {
         let mut fleet = prepare(Platform::Feishu, agreeable).await;
         fleet.home.append(&format!("[budget]\n{budget} = 190"));
         fleet.connect().await;
+
         fleet
             .chat
             .ask(
@@ -182,9 +191,11 @@ async fn a_spent_budget_pauses_it_across_a_restart() {
                 "is spent",
             )
             .await;
+
         fleet.crash_and_restart().await;
         fleet.settle().await;
         assert_eq!(speakers(&fleet), ["ai", "data"]);
+
         fleet
             .chat
             .ask(go_on, "the-decision")
