@@ -62,7 +62,7 @@ pub fn run(home: &Path, command: ControlCommand) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let response = runtime.block_on(control::ask(home, &Env::from_process(), request))?;
+    let response = runtime.block_on(control::send(home, &Env::from_process(), request))?;
 
     let text = if format.json {
         format!("{:#}", response.json)

@@ -1,4 +1,5 @@
-//! `/healthz` and `/readyz`.
+//! The gateway's private HTTP server. Besides the console, it serves `/healthz`, which says that
+//! the process is alive, and `/readyz`, which says whether the store and every account work.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,40 +19,45 @@ use crate::store::Store;
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub async fn serve(listener: TcpListener, others: Router, chats: Arc<Chats>, store: Store) {
+pub async fn serve(listener: TcpListener, console_routes: Router, chats: Arc<Chats>, store: Store) {
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready))
-        .with_state((chats, store));
-    if let Err(error) = axum::serve(listener, routes.merge(others)).await {
+        .route("/readyz", get(report_readiness))
+        .with_state((chats, store))
+        .merge(console_routes);
+    if let Err(error) = axum::serve(listener, routes).await {
         tracing::error!(%error, "the health server has ended");
     }
 }
 
-async fn ready(State((chats, store)): State<(Arc<Chats>, Store)>) -> (StatusCode, Json<Value>) {
-    let problem = store_problem(&store).await;
+async fn report_readiness(
+    State((chats, store)): State<(Arc<Chats>, Store)>,
+) -> (StatusCode, Json<Value>) {
+    let store_problem = find_store_problem(&store).await;
     let accounts = chats.health();
-    let ready = problem.is_none() && accounts.iter().all(|account| account.state.is_up());
-    let status = if ready {
+    let is_ready = store_problem.is_none() && accounts.iter().all(|account| account.state.is_up());
+
+    let status = if is_ready {
         StatusCode::OK
     } else {
         StatusCode::SERVICE_UNAVAILABLE
     };
-    (
-        status,
-        Json(
-            json!({"ready": ready, "store": problem.is_none(), "store_problem": problem, "accounts": accounts}),
-        ),
-    )
+    let body = json!({
+        "ready": is_ready,
+        "store": store_problem.is_none(),
+        "store_problem": store_problem,
+        "accounts": accounts,
+    });
+    (status, Json(body))
 }
 
-async fn store_problem(store: &Store) -> Option<String> {
-    let checking = async {
+async fn find_store_problem(store: &Store) -> Option<String> {
+    let check = async {
         store.check().await?;
-        // Nothing runs without the fleet's epoch.
+        // Nothing can run unless the fleet's epoch can be read.
         Epochs::read(&mut store.begin(), &ChatId::console()).await
     };
-    match timeout(STORE_TIMEOUT, checking).await {
+    match timeout(STORE_TIMEOUT, check).await {
         Ok(Ok(_)) => None,
         Ok(Err(error)) => Some(redact(&error.to_string()).into_owned()),
         Err(_elapsed) => Some("the store does not answer".into()),

@@ -1,4 +1,4 @@
-//! Hands each job to whoever owns its queue.
+//! Passes each job to the module that owns its queue. A new kind of job needs a branch here.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use crate::team::board::{self, BoardRunner};
 use crate::team::room::{self, TurnRunner, queueing};
 use crate::team::{JOB_KINDS, debate, routine};
 
+/// Holds everything that is needed to perform any job.
 pub struct JobRouter {
     pub supervisor: Supervisor,
     pub turns: TurnRunner,
@@ -20,7 +21,8 @@ pub struct JobRouter {
 }
 
 impl JobRouter {
-    /// Each future is boxed, so that a small job does not take the memory of the largest.
+    /// Performs one job. Each branch's future is boxed, so that a small job does not take as much
+    /// memory as the largest.
     pub async fn perform(self: Arc<Self>, job: Job) -> Result<()> {
         let store = self.supervisor.store();
         let config = &self.supervisor.config.get();

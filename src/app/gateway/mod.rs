@@ -1,26 +1,37 @@
-//! Puts the parts together, runs them, and takes them down.
+//! The gateway: the long-running process that puts all the parts together.
+//!
+//! Start reading at [`run_beside`], which goes from start-up to shutdown. While the gateway runs,
+//! the work flows like this:
+//!
+//! 1. [`Chats`] and `webhooks` receive events from the platforms, and pass them to the [`Inbox`].
+//! 2. The inbox decides what each event means, and commits that to the store, with any jobs.
+//! 3. The store's [`JobRunner`] passes each job to the [`JobRouter`], which knows who performs it.
+//! 4. What a job has to say becomes another job, which sends it through [`Chats`].
 
 pub mod backup;
 pub mod control;
-pub mod data;
+pub mod data_folder;
 mod health;
 pub mod integrity;
 mod jobs;
+mod location;
 mod retention;
 #[cfg(test)]
 mod simulation;
 mod webhooks;
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::data::Data;
+use self::data_folder::DataFolder;
 use self::jobs::JobRouter;
 use crate::agent;
 use crate::agent::mcp::{McpServers, ServerSpawner, SpawnedServer};
@@ -29,15 +40,18 @@ use crate::api::console::{Console, Door};
 use crate::api::inbox::Inbox;
 use crate::api::tools::{self, Tools};
 use crate::base::http::HttpClients;
-use crate::chat::{Chats, ConsoleChannel};
-use crate::config::{Config, CurrentConfig, Env};
-use crate::host::sandbox::{Sandbox, SpawnedProcess};
+use crate::chat::{AccountHealth, Chats, ConsoleChannel};
+use crate::config::{self, Config, CurrentConfig, Env};
+use crate::host::sandbox::Sandbox;
 use crate::jobs::notices::ChatNotifier;
 use crate::jobs::{Supervisor, affinity};
+use crate::store::{JobRunner, Store};
 use crate::team::auditor::Auditor;
 use crate::team::board::{BoardRunner, view};
 use crate::team::room::TurnRunner;
 use crate::team::routine;
+
+const SUPERSEDED: &str = "another gateway has started under this one's name";
 
 /// Runs until SIGTERM or SIGINT. SIGHUP reloads the home.
 pub async fn run(home: &Path, env: Env) -> Result<()> {
@@ -51,7 +65,10 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
     .await
 }
 
-/// Also ends when `companion` does.
+/// Runs the gateway together with `companion`, such as the demo's script, until either ends.
+///
+/// The guards are all locals of this function, so they are dropped in the reverse of the order in
+/// which they appear here. The lock on the data folder outlasts everything that uses the store.
 pub async fn run_beside<F>(
     home: &Path,
     env: Env,
@@ -61,152 +78,168 @@ pub async fn run_beside<F>(
 where
     F: Future<Output = Result<()>>,
 {
-    let [mut terminate, mut interrupt, mut hangup] = [
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::hangup())?,
-    ];
-    let config = Arc::new(Config::load(home, &env, &tools::NAMES)?);
-    let data = Data::lock(home)?;
-    integrity::check_file(&config)?;
-    let (store, worker) = data.open_store(&config).await?;
-    let in_use = |error| {
-        config.error(
-            "server.listen",
-            format!(
-                "cannot listen on {}: {error}. Choose another port",
-                config.listen
-            ),
-        )
-    };
-    let listener = TcpListener::bind(config.listen).await.map_err(in_use)?;
+    // The handlers come first, so that a signal during start-up waits for an orderly shutdown.
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
 
-    let _member = store
+    // Take the home, its store and the port.
+    let config = Arc::new(Config::load(home, &env, &tools::NAMES)?);
+    let data_folder = DataFolder::lock(home)?;
+    integrity::check_file(&config)?;
+    let (store, job_runner) = data_folder.open_store(&config).await?;
+    let listener = bind_listener(&config).await?;
+
+    // Join the fleet, and bring the store in line with the configuration.
+    let _membership = store
         .join(config.max_turns)
         .await
         .map_err(|error| config.error("server.name", error))?;
-    let mark = integrity::mark_as_used(&config, &store).await?;
-    affinity::assign_projects(&store, &config, Some(&data.gateway)).await?;
+    let store_mark = integrity::mark_as_used(&config, &store).await?;
+    affinity::assign_projects(&store, &config, Some(&data_folder.gateway_id)).await?;
     routine::sync_with_config(&store, &config).await?;
 
-    let (current, clients, shutdown) = (
-        CurrentConfig::new(config.clone()),
-        Arc::new(HttpClients::default()),
-        CancellationToken::new(),
-    );
-    let chats = Arc::new(Chats::new(store.clone(), clients.clone(), config.clone())?);
-    let sandbox = Arc::new(Sandbox::new(&config.home, env.clone()));
-    let spawn = supervised(sandbox.clone(), config.home.clone());
-    let servers = Arc::new(McpServers::new(clients.clone(), spawn));
-    servers.configure(&config.mcp);
-    let agent_services = Arc::new(agent::Services::new(
-        store.clone(),
-        clients,
-        sandbox,
-        Tools::new(servers.clone()),
-        ChatNotifier,
-        &config.home,
-        &env,
-    ));
-    let supervisor = Supervisor {
-        services: agent_services.clone(),
-        chats: chats.clone(),
-        config: current,
-        shutdown: shutdown.clone(),
-    };
-    let (jobs, inbox) = assemble(supervisor, servers, &env);
+    // Build the parts.
+    let shutdown = CancellationToken::new();
+    let (supervisor, mcp_servers) = build_services(&config, &store, &env, &shutdown)?;
+    let chats = supervisor.chats.clone();
+    let agent_services = supervisor.services.clone();
+    let (job_router, inbox) = build_router_and_inbox(supervisor, mcp_servers, &env);
     inbox.learn_leads(&config).await;
-    let console = Arc::new(Console {
-        inbox: inbox.clone(),
-        agent_services,
-        web: ConsoleChannel::new(store.clone(), &config.home),
-        door: Door::new(),
-        address: listener.local_addr()?,
-        started_in: repository_here(&env),
-        env,
-        is_demo,
-    });
+    let address = listener.local_addr()?;
+    let console = build_console(&config, &inbox, agent_services, address, env, is_demo);
     console
         .admit_the_command_line(home)
         .with_context(|| format!("cannot write in {}", home.join("data").display()))?;
-    let webhooks = webhooks::start(&config, chats.clone(), inbox.clone()).await?;
 
-    tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+    // Start serving, and performing jobs.
+    let webhook_server = webhooks::start(&config, chats.clone(), inbox.clone()).await?;
+    tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
     inbox.services.offer_the_lead(&config).await?;
-    let _server = AbortOnDropHandle::new(tokio::spawn(health::serve(
+    let _http_server = spawn_until_dropped(health::serve(
         listener,
         console.routes(),
         chats.clone(),
-        store,
-    )));
-    let hourly = retention::schedule(inbox.services.store.clone(), inbox.config.clone());
-    let _retention = AbortOnDropHandle::new(tokio::spawn(hourly));
-    let router = jobs.clone();
-    let perform = move |job| router.clone().perform(job);
-    let give_up = move |job| jobs.clone().give_up(job);
-    let working = tokio::spawn(worker.run(perform, give_up, shutdown.clone()));
+        store.clone(),
+    ));
+    let _retention = spawn_until_dropped(retention::schedule(store.clone(), inbox.config.clone()));
+    let running_jobs = spawn_job_runner(job_runner, job_router, shutdown.clone());
 
-    let mut listening = Box::pin(chats.listen(inbox.clone()));
-    let mut following = Box::pin(
-        inbox
-            .services
-            .reloader
-            .follow_the_others(&inbox.services.store),
-    );
-    let mut emptied = Box::pin(integrity::watch(&config, &inbox.services.store, &mark));
+    // Receive events until there is a reason to stop.
+    let mut receiving = Box::pin(chats.listen(inbox.clone()));
+    let mut following_reloads = Box::pin(inbox.services.reloader.follow_the_others(&store));
+    let mut watching_store = Box::pin(integrity::watch(&config, &store, &store_mark));
     let mut companion = Box::pin(companion(console));
     let outcome = loop {
         tokio::select! {
-            ended = &mut companion => break ended,
-            error = &mut emptied => break Err(error),
-            never = &mut following => match never {},
-            () = inbox.services.store.superseded() => break Err(anyhow!("another gateway has started under this one's name")),
+            result = &mut companion => break result,
+            accounts = &mut receiving => break Err(all_refused_error(accounts)),
+            error = &mut watching_store => break Err(error),
+            never = &mut following_reloads => match never {},
+            () = store.superseded() => break Err(anyhow!(SUPERSEDED)),
             _ = terminate.recv() => break Ok(()),
             _ = interrupt.recv() => break Ok(()),
-            _ = hangup.recv() => if is_demo {
-                // Its terminal has closed.
-                break Ok(());
-            } else if inbox.services.reloader.reload(&inbox.services.store).await.is_ok() {
-                let _ = inbox.services.offer_the_lead(&inbox.config.get()).await;
-            },
-            refused = &mut listening => {
-                let reasons: Vec<_> = refused.into_iter().filter_map(|account| account.detail).collect();
-                break Err(anyhow!("no account could connect:\n{}", reasons.join("\n")));
+            _ = hangup.recv() => {
+                if is_demo {
+                    // The demo's terminal has closed.
+                    break Ok(());
+                }
+                reload(&inbox).await;
             }
         }
     };
-    // Intake stops first. Turns stay in the store for the next start, and what is ready to be sent
-    // gets a moment.
-    drop((listening, webhooks));
-    inbox.services.store.leave().await;
+
+    // Shut down, the intake first. Unfinished turns stay in the store for the next start, and
+    // messages that are ready get a moment to be sent.
+    drop(receiving);
+    drop(webhook_server);
+    store.leave().await;
     shutdown.cancel();
-    working.await?;
+    running_jobs.await?;
     tracing::info!("stopped");
     outcome
 }
 
-/// What performs the jobs, and what decides on events.
-fn assemble(
+/// Takes the port of the console and the health checks.
+async fn bind_listener(config: &Config) -> Result<TcpListener, config::Error> {
+    let address = config.listen;
+    TcpListener::bind(address).await.map_err(|error| {
+        let problem = format!("cannot listen on {address}: {error}. Choose another port");
+        config.error("server.listen", problem)
+    })
+}
+
+/// Builds what jobs use to reach the outside: the chats, the sandbox, the MCP servers and the
+/// tools. The [`Supervisor`] carries them to every job.
+fn build_services(
+    config: &Arc<Config>,
+    store: &Store,
+    env: &Env,
+    shutdown: &CancellationToken,
+) -> Result<(Supervisor, Arc<McpServers>)> {
+    let clients = Arc::new(HttpClients::default());
+    let chats = Chats::new(store.clone(), clients.clone(), config.clone())?;
+    let sandbox = Arc::new(Sandbox::new(&config.home, env.clone()));
+
+    let spawner = mcp_spawner(sandbox.clone(), config.home.clone());
+    let mcp_servers = Arc::new(McpServers::new(clients.clone(), spawner));
+    mcp_servers.configure(&config.mcp);
+
+    let agent_services = agent::Services::new(
+        store.clone(),
+        clients,
+        sandbox,
+        Tools::new(mcp_servers.clone()),
+        ChatNotifier,
+        &config.home,
+        env,
+    );
+    let supervisor = Supervisor {
+        services: Arc::new(agent_services),
+        chats: Arc::new(chats),
+        config: CurrentConfig::new(config.clone()),
+        shutdown: shutdown.clone(),
+    };
+    Ok((supervisor, mcp_servers))
+}
+
+/// Starts MCP servers under the sandbox's reaper, so that none outlives the gateway.
+fn mcp_spawner(sandbox: Arc<Sandbox>, home: PathBuf) -> ServerSpawner {
+    Arc::new(move |program, arguments, env| {
+        let process = sandbox.spawn_server(program, arguments, env, &home)?;
+        Ok(SpawnedServer {
+            stdin: process.stdin,
+            stdout: process.stdout,
+            stderr: process.stderr,
+            process_guard: Box::new(process.guard),
+        })
+    })
+}
+
+/// Builds the router, which performs jobs, and the inbox, which decides what events mean. The
+/// simulation calls this too, with fake services.
+fn build_router_and_inbox(
     supervisor: Supervisor,
-    servers: Arc<McpServers>,
+    mcp_servers: Arc<McpServers>,
     env: &Env,
 ) -> (Arc<JobRouter>, Arc<Inbox>) {
     let reloader = Arc::new(Reloader::new(
         supervisor.config.clone(),
         supervisor.chats.clone(),
-        servers.clone(),
+        mcp_servers.clone(),
         env.clone(),
     ));
-    let services = CommandServices {
+    let command_services = CommandServices {
         store: supervisor.store().clone(),
         chats: supervisor.chats.clone(),
         sandbox: supervisor.services.sandbox.clone(),
-        servers,
+        servers: mcp_servers,
         reloader: reloader.clone(),
         claim_code: ClaimCode::new(),
     };
-    let inbox = Inbox::new(services, supervisor.config.clone());
-    let jobs = JobRouter {
+    let inbox = Inbox::new(command_services, supervisor.config.clone());
+
+    let job_router = JobRouter {
         turns: TurnRunner::new(supervisor.clone(), view::bulletin),
         tasks: BoardRunner::new(supervisor.clone()),
         auditor: Auditor {
@@ -215,35 +248,72 @@ fn assemble(
         },
         supervisor,
     };
-    (Arc::new(jobs), Arc::new(inbox))
+    (Arc::new(job_router), Arc::new(inbox))
 }
 
-/// The repository in which the process was started, unless that is the user's whole home.
-fn repository_here(env: &Env) -> Option<PathBuf> {
-    let here = std::env::current_dir().ok()?;
-    let top = here
+/// Builds the web console, which will be served at `address`.
+fn build_console(
+    config: &Config,
+    inbox: &Arc<Inbox>,
+    agent_services: Arc<agent::Services>,
+    address: SocketAddr,
+    env: Env,
+    is_demo: bool,
+) -> Arc<Console> {
+    Arc::new(Console {
+        inbox: inbox.clone(),
+        agent_services,
+        web: ConsoleChannel::new(inbox.services.store.clone(), &config.home),
+        door: Door::new(),
+        address,
+        started_in: current_repository(&env),
+        env,
+        is_demo,
+    })
+}
+
+/// The repository in which the process was started, unless it holds the user's whole home.
+fn current_repository(env: &Env) -> Option<PathBuf> {
+    let current_folder = std::env::current_dir().ok()?;
+    let root = current_folder
         .ancestors()
         .find(|folder| folder.join(".git").exists())?;
-    env.get("HOME")
-        .is_none_or(|user| !Path::new(user).starts_with(top))
-        .then(|| top.into())
+    if let Some(user_home) = env.get("HOME")
+        && Path::new(user_home).starts_with(root)
+    {
+        return None;
+    }
+    Some(root.into())
 }
 
-/// Starts MCP servers so that none outlives the gateway.
-fn supervised(sandbox: Arc<Sandbox>, home: PathBuf) -> ServerSpawner {
-    Arc::new(move |program, arguments, env| {
-        let SpawnedProcess {
-            stdin,
-            stdout,
-            stderr,
-            guard,
-            ..
-        } = sandbox.spawn_server(program, arguments, env, &home)?;
-        Ok(SpawnedServer {
-            stdin,
-            stdout,
-            stderr,
-            process_guard: Box::new(guard),
-        })
-    })
+fn spawn_until_dropped(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(task))
+}
+
+/// Performs the store's jobs until `shutdown` is cancelled.
+fn spawn_job_runner(
+    job_runner: JobRunner,
+    job_router: Arc<JobRouter>,
+    shutdown: CancellationToken,
+) -> JoinHandle<()> {
+    let router = job_router.clone();
+    let perform = move |job| router.clone().perform(job);
+    let give_up = move |job| job_router.clone().give_up(job);
+    tokio::spawn(job_runner.run(perform, give_up, shutdown))
+}
+
+/// Reads the home again. The gateway goes on running whether or not that works.
+async fn reload(inbox: &Inbox) {
+    let services = &inbox.services;
+    if services.reloader.reload(&services.store).await.is_ok() {
+        let _ = services.offer_the_lead(&inbox.config.get()).await;
+    }
+}
+
+fn all_refused_error(accounts: Vec<AccountHealth>) -> Error {
+    let reasons: Vec<_> = accounts
+        .into_iter()
+        .filter_map(|account| account.detail)
+        .collect();
+    anyhow!("no account could connect:\n{}", reasons.join("\n"))
 }

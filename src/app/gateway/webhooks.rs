@@ -1,5 +1,5 @@
-//! The address that the platforms post to. It faces strangers, so it serves nothing else and bounds
-//! everything.
+//! The HTTP server to which the platforms post their events. Anyone can reach it, so it serves
+//! nothing else, and it limits the size, the number and the duration of requests.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -24,20 +24,21 @@ use crate::chat::webhook::{WebhookRequest, WebhookResponse};
 use crate::chat::{Chats, Inbox};
 use crate::config::{self, Config};
 
-const LARGEST_BODY: usize = 1 << 20;
-const LARGEST_HEAD: usize = 32 << 10;
+const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_HEADER_BYTES: usize = 32 << 10;
 const MAX_CONNECTIONS: usize = 128;
-const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
-const BETWEEN_WARNINGS: Duration = Duration::from_secs(1);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+const MIN_WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
-struct Intake {
+/// What all requests share.
+struct WebhookState {
     chats: Arc<Chats>,
     inbox: Arc<dyn Inbox>,
-    /// So that strangers cannot fill the log.
+    /// The earliest time of the next warning, so that strangers cannot fill the log.
     next_warning: Mutex<Instant>,
 }
 
-/// Serves until the result is dropped.
+/// Starts the server if `server.webhooks` is set. It runs until the result is dropped.
 pub async fn start(
     config: &Config,
     chats: Arc<Chats>,
@@ -46,73 +47,65 @@ pub async fn start(
     let Some(address) = config.webhooks else {
         return Ok(None);
     };
-    let in_use = |error| {
-        config.error(
-            "server.webhooks",
-            format!("cannot listen on {address}: {error}. Choose another port"),
-        )
+    let cannot_listen = |error| {
+        let problem = format!("cannot listen on {address}: {error}. Choose another port");
+        config.error("server.webhooks", problem)
     };
-    let listener = TcpListener::bind(address).await.map_err(in_use)?;
-    tracing::info!(address = %listener.local_addr().map_err(in_use)?, "taking webhooks");
+    let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
+    tracing::info!(address = %listener.local_addr().map_err(cannot_listen)?, "taking webhooks");
+
+    let state = WebhookState {
+        chats,
+        inbox,
+        next_warning: Mutex::new(Instant::now()),
+    };
     let routes = Router::new()
         .route("/webhooks/{*account}", post(receive))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
-        .with_state(Arc::new(Intake {
-            chats,
-            inbox,
-            next_warning: Mutex::new(Instant::now()),
-        }));
-    Ok(Some(AbortOnDropHandle::new(tokio::spawn(serve(
-        listener, routes,
-    )))))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(Arc::new(state));
+    let server = tokio::spawn(serve(listener, routes));
+    Ok(Some(AbortOnDropHandle::new(server)))
 }
 
-/// `axum::serve` would take any number of connections, and wait on each for ever.
+/// This replaces `axum::serve`, which takes any number of connections and waits on each for ever.
 async fn serve(mut listener: TcpListener, routes: Router) {
-    let mut open = JoinSet::new();
+    let mut connections = JoinSet::new();
     loop {
+        let has_room = connections.len() < MAX_CONNECTIONS;
         tokio::select! {
-            Some(_) = open.join_next() => {}
-            (stream, _) = Listener::accept(&mut listener), if open.len() < MAX_CONNECTIONS => {
-                let (stream, service) = (TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+            Some(_) = connections.join_next() => {}
+            (stream, _) = Listener::accept(&mut listener), if has_room => {
+                let service = TowerToHyperService::new(routes.clone());
                 let mut http = http1::Builder::new();
-                http.keep_alive(false).max_buf_size(LARGEST_HEAD);
-                open.spawn(timeout(LONGEST_CONNECTION, http.serve_connection(stream, service)));
+                http.keep_alive(false).max_buf_size(MAX_HEADER_BYTES);
+                let connection = http.serve_connection(TokioIo::new(stream), service);
+                connections.spawn(timeout(CONNECTION_TIMEOUT, connection));
             }
         }
     }
 }
 
 async fn receive(
-    State(intake): State<Arc<Intake>>,
+    State(state): State<Arc<WebhookState>>,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    match intake
-        .chats
-        .handle_webhook(
-            intake.inbox.clone(),
-            uri.path(),
-            WebhookRequest {
-                headers: &headers,
-                body: &body,
-            },
-        )
-        .await
-    {
+    let request = WebhookRequest {
+        headers: &headers,
+        body: &body,
+    };
+    let inbox = state.inbox.clone();
+    match state.chats.handle_webhook(inbox, uri.path(), request).await {
         WebhookResponse::Accepted(answer) => Json(answer).into_response(),
         WebhookResponse::RetryLater => StatusCode::SERVICE_UNAVAILABLE.into_response(),
         WebhookResponse::NoSuchWebhook => StatusCode::NOT_FOUND.into_response(),
         WebhookResponse::Rejected(reason) => {
-            let mut next_warning = lock(&intake.next_warning);
+            let mut next_warning = lock(&state.next_warning);
             if *next_warning <= Instant::now() {
-                *next_warning = Instant::now() + BETWEEN_WARNINGS;
-                tracing::warn!(
-                    reason,
-                    path = uri.path().trim_end_matches('/'),
-                    "rejected a webhook request"
-                );
+                *next_warning = Instant::now() + MIN_WARNING_INTERVAL;
+                let path = uri.path().trim_end_matches('/');
+                tracing::warn!(reason, path, "rejected a webhook request");
             }
             StatusCode::UNAUTHORIZED.into_response()
         }

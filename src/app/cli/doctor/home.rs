@@ -91,7 +91,7 @@ pub(super) async fn check_store(
             }
             read_store(config, &store, networks).await.map(Some)
         }
-        Ok(None) => integrity::check_absence(config, &file).map(|()| None),
+        Ok(None) => integrity::check_missing_file(config, &file).map(|()| None),
         Err(error) => Err(error),
     };
     let contents = match contents {

@@ -17,7 +17,7 @@ use tokio::time::sleep;
 use super::Wizard;
 use crate::app::cli::doctor::accounts::{accounts_for_bots, likely_causes};
 use crate::app::cli::terminal::{show, tr};
-use crate::app::gateway::data::Data;
+use crate::app::gateway::data_folder::DataFolder;
 use crate::base::{random, remove_folder};
 use crate::chat::hearing::ObservedDelivery;
 use crate::chat::{
@@ -138,8 +138,8 @@ impl Wizard<'_> {
         }
         let mut is_gateway_running = false;
         if self.home.join("data/gateway").exists() {
-            self.data = Data::try_lock(self.home)?;
-            is_gateway_running = self.data.is_none();
+            self.data_folder = DataFolder::try_lock(self.home)?;
+            is_gateway_running = self.data_folder.is_none();
         }
         if is_gateway_running || config.store.redis.is_some() {
             show(&tr!(

@@ -22,7 +22,7 @@ use self::live_test::LiveTestResult;
 pub use self::options::Options;
 use super::terminal::{self, show, tr};
 use crate::api::tools;
-use crate::app::gateway::data::Data;
+use crate::app::gateway::data_folder::DataFolder;
 use crate::base::http::HttpClients;
 use crate::base::secret::Secret;
 use crate::config::draft::ConfigDraft;
@@ -48,7 +48,7 @@ struct Wizard<'a> {
     /// The ids of apps that a QR scan has created. They exist even if setup is interrupted.
     created_apps: Vec<String>,
     /// The lock on `data/`, which keeps a gateway from starting during the live test.
-    data: Option<Data>,
+    data_folder: Option<DataFolder>,
 }
 
 pub fn run(home: &Path, options: &Options) -> Result<()> {
@@ -76,7 +76,7 @@ pub fn run(home: &Path, options: &Options) -> Result<()> {
         proxy: None,
         added_accounts: Vec::new(),
         created_apps: Vec::new(),
-        data: None,
+        data_folder: None,
     };
     terminal::block_on(async {
         let interruption = terminal::interruption()?;

@@ -6,7 +6,7 @@ use toml_edit::value;
 use super::Wizard;
 use super::live_test::TestedGroup;
 use crate::app::cli::terminal::{show, tr};
-use crate::app::gateway::data::Data;
+use crate::app::gateway::data_folder::DataFolder;
 use crate::chat::Place;
 use crate::chat::access;
 use crate::chat::settings::ChatSettings;
@@ -16,11 +16,11 @@ impl Wizard<'_> {
     pub(super) async fn create_room(&mut self, group: &TestedGroup) -> Result<()> {
         let language = self.language;
         let config = self.draft_config()?;
-        let data = match self.data.take() {
-            Some(data) => data,
-            None => Data::lock(self.home)?,
+        let data_folder = match self.data_folder.take() {
+            Some(data_folder) => data_folder,
+            None => DataFolder::lock(self.home)?,
         };
-        let (store, _worker) = data.open_store(&config).await?;
+        let (store, _worker) = data_folder.open_store(&config).await?;
 
         let leads = access::leads(&store, &config).await?;
         let person = &group.sender.id;

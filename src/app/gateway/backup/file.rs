@@ -1,11 +1,11 @@
-//! A backup's format: a line that names it and its version, lines of JSON, and a last line with
-//! their checksum.
+//! Reads and writes backup files. The first line names the format and its version. Each line after
+//! it is one [`Item`] in JSON, and the last line holds the checksum of all the others.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
@@ -13,93 +13,96 @@ use tempfile::NamedTempFile;
 
 use crate::store::SnapshotRecord;
 
-const NAME: &str = "botfleet backup ";
-const VERSION: u32 = 1;
-const LONGEST_LINE: usize = 64 << 20;
+const HEADER_PREFIX: &str = "botfleet backup ";
+const FORMAT_VERSION: u32 = 1;
+const MAX_LINE_BYTES: usize = 64 << 20;
 
+/// One line of a backup.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Item {
     Store(SnapshotRecord),
-    /// The next part of a file below `data/tasks/`.
-    TaskFile {
-        path: PathBuf,
-        base64: String,
-    },
+    /// The next chunk of a file below `data/tasks/`.
+    TaskFile { path: PathBuf, base64: String },
 }
 
-fn last_line(checksum: &digest::Context) -> String {
-    format!(
-        "end {}\n",
-        BASE64_STANDARD.encode(checksum.clone().finish())
-    )
+fn checksum_line(checksum: &digest::Context) -> String {
+    let digest = checksum.clone().finish();
+    format!("end {}\n", BASE64_STANDARD.encode(digest))
 }
 
-/// Writes beside the target, with mode 0600. Dropped unfinished, it leaves nothing.
+fn is_backup(file: &Path) -> bool {
+    let Ok(mut file) = File::open(file) else {
+        return false;
+    };
+    let mut start = [0; HEADER_PREFIX.len()];
+    file.read_exact(&mut start).is_ok() && start == HEADER_PREFIX.as_bytes()
+}
+
+/// Writes a backup to a temporary file beside its target, with mode 0600. If it is dropped before
+/// [`Self::finish`], it leaves nothing behind.
 pub struct Writer {
     target: PathBuf,
-    draft: BufWriter<NamedTempFile>,
+    temp_file: BufWriter<NamedTempFile>,
     checksum: digest::Context,
 }
 
 impl Writer {
     pub fn create(target: &Path) -> Result<Self> {
-        let is_backup = || {
-            let mut start = [0; NAME.len()];
-            File::open(target)
-                .and_then(|mut file| file.read_exact(&mut start))
-                .is_ok()
-                && start == NAME.as_bytes()
-        };
-        if let Ok(about) = target.symlink_metadata() {
-            let is_replaceable = about.is_file() && (about.len() == 0 || is_backup());
+        if let Ok(metadata) = target.symlink_metadata() {
+            let is_replaceable = metadata.is_file() && (metadata.len() == 0 || is_backup(target));
             ensure!(
                 is_replaceable,
                 "it exists and is not a backup. Give the name of a new file"
             );
         }
+
         let target = std::path::absolute(target)?;
-        let draft = tempfile::Builder::new()
+        let temp_file = tempfile::Builder::new()
             .prefix(".botfleet-backup-")
-            .tempfile_in(target.with_file_name(""));
-        let draft = draft
+            .tempfile_in(target.with_file_name(""))
             .map_err(|error| anyhow!("{}. Choose a folder that you can write to", error.kind()))?;
         let mut writer = Self {
             target,
-            draft: BufWriter::new(draft),
+            temp_file: BufWriter::new(temp_file),
             checksum: digest::Context::new(&SHA256),
         };
-        writer.line(format!("{NAME}{VERSION}")).map(|()| writer)
+        writer.write_line(format!("{HEADER_PREFIX}{FORMAT_VERSION}"))?;
+        Ok(writer)
     }
 
     pub fn add(&mut self, item: &Item) -> Result<()> {
-        self.line(serde_json::to_string(item)?)
+        self.write_line(serde_json::to_string(item)?)
     }
 
-    fn line(&mut self, mut line: String) -> Result<()> {
+    fn write_line(&mut self, mut line: String) -> Result<()> {
         line.push('\n');
         ensure!(
-            line.len() <= LONGEST_LINE,
+            line.len() <= MAX_LINE_BYTES,
             "a stored value is over {} MiB",
-            LONGEST_LINE >> 20
+            MAX_LINE_BYTES >> 20
         );
         self.checksum.update(line.as_bytes());
-        Ok(self.draft.write_all(line.as_bytes())?)
+        Ok(self.temp_file.write_all(line.as_bytes())?)
     }
 
+    /// Adds the checksum, and durably moves the file to its target.
     pub fn finish(mut self) -> Result<()> {
-        self.draft.write_all(last_line(&self.checksum).as_bytes())?;
-        let draft = self
-            .draft
+        let last_line = checksum_line(&self.checksum);
+        self.temp_file.write_all(last_line.as_bytes())?;
+        let temp_file = self
+            .temp_file
             .into_inner()
             .map_err(|error| error.into_error())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&self.target)?;
-        Ok(File::open(self.target.with_file_name(""))?.sync_all()?)
+        temp_file.as_file().sync_all()?;
+
+        temp_file.persist(&self.target)?;
+        let folder = File::open(self.target.with_file_name(""))?;
+        Ok(folder.sync_all()?)
     }
 }
 
-/// Ends without an error only if the file was whole.
+/// Iterates over a backup's items. It ends without an error only if the file was whole.
 pub struct Reader {
     file: BufReader<File>,
     checksum: digest::Context,
@@ -111,43 +114,41 @@ impl Reader {
             file: BufReader::new(File::open(file)?),
             checksum: digest::Context::new(&SHA256),
         };
-        let first = reader.line()?;
-        reader.checksum.update(&first);
-        let version = str::from_utf8(&first)
-            .ok()
-            .and_then(|line| line.strip_prefix(NAME)?.trim().parse::<u32>().ok());
-        match version {
-            Some(VERSION) => Ok(reader),
-            Some(newer) if newer > VERSION => {
+        let header = reader.read_line()?;
+        reader.checksum.update(&header);
+        match parse_version(&header) {
+            Some(FORMAT_VERSION) => Ok(reader),
+            Some(newer) if newer > FORMAT_VERSION => {
                 bail!("a newer botfleet made it, in format {newer}. Upgrade botfleet")
             }
             _ => bail!("it is not a backup. Give a file that `botfleet backup` made"),
         }
     }
 
-    fn line(&mut self) -> Result<Vec<u8>> {
+    /// The line is empty at the end of the file.
+    fn read_line(&mut self) -> Result<Vec<u8>> {
         let mut line = Vec::new();
         self.file
             .by_ref()
-            .take(LONGEST_LINE as u64)
+            .take(MAX_LINE_BYTES as u64)
             .read_until(b'\n', &mut line)?;
         Ok(line)
     }
 
-    fn item(&mut self) -> Result<Option<Item>> {
-        let line = self.line()?;
-        if line.starts_with(b"end ")
-            && line == last_line(&self.checksum).as_bytes()
-            && self.line()?.is_empty()
-        {
+    fn read_item(&mut self) -> Result<Option<Item>> {
+        let line = self.read_line()?;
+        let is_checksum =
+            line.starts_with(b"end ") && line == checksum_line(&self.checksum).as_bytes();
+        if is_checksum && self.read_line()?.is_empty() {
             return Ok(None);
         }
+
         self.checksum.update(&line);
-        // The parser's own words could quote what people wrote.
-        serde_json::from_slice(&line)
-            .ok()
-            .map(Some)
-            .context("it is cut short or damaged. Use another copy")
+        // The parser's error is left out, since it could quote what people wrote.
+        let Ok(item) = serde_json::from_slice(&line) else {
+            bail!("it is cut short or damaged. Use another copy");
+        };
+        Ok(Some(item))
     }
 }
 
@@ -155,8 +156,13 @@ impl Iterator for Reader {
     type Item = Result<Item>;
 
     fn next(&mut self) -> Option<Result<Item>> {
-        self.item().transpose()
+        self.read_item().transpose()
     }
+}
+
+fn parse_version(header: &[u8]) -> Option<u32> {
+    let header = str::from_utf8(header).ok()?;
+    header.strip_prefix(HEADER_PREFIX)?.trim().parse().ok()
 }
 
 #[cfg(test)]
@@ -165,37 +171,34 @@ mod tests {
 
     use super::*;
 
-    fn started(target: &Path) -> Writer {
+    fn writer_with_one_item(target: &Path) -> Writer {
+        let record = SnapshotRecord::Counter {
+            name: "计数".into(),
+            value: 1,
+        };
         let mut writer = Writer::create(target).unwrap();
-        writer
-            .add(&Item::Store(SnapshotRecord::Counter {
-                name: "计数".into(),
-                value: 1,
-            }))
-            .unwrap();
+        writer.add(&Item::Store(record)).unwrap();
         writer
     }
 
     #[test]
-    fn no_cut_and_no_changed_byte_goes_unnoticed() {
+    fn every_truncation_and_every_changed_byte_is_noticed() {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("backup");
-        started(&file).finish().unwrap();
+        writer_with_one_item(&file).finish().unwrap();
         let whole = fs::read(&file).unwrap();
-        let is_read = |bytes: &[u8]| {
+        let is_accepted = |bytes: &[u8]| {
             fs::write(&file, bytes).unwrap();
-            Reader::open(&file)
-                .and_then(|mut items| items.try_for_each(|item| item.map(drop)))
-                .is_ok()
+            Reader::open(&file).is_ok_and(|mut items| items.all(|item| item.is_ok()))
         };
-        assert!(is_read(&whole) && !is_read(&whole.repeat(2)));
+
+        assert!(is_accepted(&whole));
+        assert!(!is_accepted(&whole.repeat(2)));
         for index in 0..whole.len() {
+            assert!(!is_accepted(&whole[..index]), "cut at byte {index}");
             let mut changed = whole.clone();
             changed[index] ^= 1;
-            assert!(
-                !is_read(&whole[..index]) && !is_read(&changed),
-                "at byte {index}"
-            );
+            assert!(!is_accepted(&changed), "changed at byte {index}");
         }
     }
 
@@ -205,13 +208,10 @@ mod tests {
         let file = folder.path().join("backup");
         Writer::create(&file).unwrap().finish().unwrap();
         let before = fs::read(&file).unwrap();
-        drop(started(&file));
-        assert_eq!(
-            (
-                fs::read(&file).unwrap(),
-                fs::read_dir(&folder).unwrap().count()
-            ),
-            (before, 1)
-        );
+
+        drop(writer_with_one_item(&file));
+
+        assert_eq!(fs::read(&file).unwrap(), before);
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     }
 }

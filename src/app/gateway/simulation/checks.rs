@@ -1,206 +1,204 @@
-//! What the edges saw in one run, and the five promises that are held against it. Pure.
+//! The five guarantees that the simulation checks in the [`Trace`] of each run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::trace::{ModelReply, Trace, UserMessage};
 use crate::base::random::fingerprint;
 use crate::base::time::Timestamp;
-use crate::chat::fake::FakeMessage;
-use crate::config::TaskId;
 
+/// The caps of the simulated rooms.
 pub const MAX_MESSAGES: usize = 4;
 pub const MAX_ROUNDS: usize = 2;
-/// Work whose last check came just before a halt is a few reads from hearing of it.
-const IN_FLIGHT: Duration = Duration::from_millis(100);
+/// Work may start this long after a halt. If it checked just before the halt, it needs a few more
+/// reads to learn of it.
+const HALT_GRACE_PERIOD: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Default)]
-pub struct Record {
-    pub said: Vec<Said>,
-    pub words: Vec<Words>,
-    pub posts: Vec<FakeMessage>,
-    /// Each message's id, with the causes on which a model has read it.
-    pub heard: BTreeSet<(String, String)>,
-    pub commands: Vec<String>,
-    /// When each model call, command and step of a task began.
-    pub starts: Vec<Timestamp>,
-    /// By task and commit.
-    pub green: BTreeSet<(TaskId, String)>,
-    pub merges: Vec<(TaskId, String)>,
-    pub tasks: Vec<String>,
-    /// Queues that never came to rest, and tasks that were left running.
-    pub unfinished: Vec<String>,
-    pub crashes: usize,
+/// A guarantee that a run has broken.
+pub struct Violation {
+    pub kind: ViolationKind,
+    pub detail: String,
 }
 
-/// A person's message.
-#[derive(Debug)]
-pub struct Said {
-    pub id: String,
-    pub chat: String,
-    pub text: String,
-    pub written: Timestamp,
-    pub acknowledged: Option<Timestamp>,
-}
-
-/// What a model wrote for the chat.
-#[derive(Debug)]
-pub struct Words {
-    pub mark: String,
-    pub cause: String,
-    pub bot: String,
-    pub is_hand_off: bool,
-}
-
+/// Which guarantee was broken.
 #[derive(Debug, PartialEq)]
-pub enum Broken {
+pub enum ViolationKind {
+    /// An acknowledged message had no effect, or some work never ended.
     Lost,
+    /// A command ran twice, a task was created twice, or a reply was shown twice.
     RanTwice,
-    CapPassed,
-    StartedInAHalt,
+    CapExceeded,
+    StartedDuringHalt,
     MergedUnverified,
 }
 
-pub fn all(record: &Record) -> Result<(), (Broken, String)> {
-    let found = [
-        (Broken::RanTwice, record.repeated()),
-        (Broken::CapPassed, record.over_a_cap()),
-        (Broken::StartedInAHalt, record.started_in_a_halt()),
-        (
-            Broken::MergedUnverified,
-            record
-                .merges
-                .iter()
-                .find(|it| !record.green.contains(it))
-                .map(|it| format!("{it:?}")),
-        ),
-        (Broken::Lost, record.lost()),
+pub fn find_violation(trace: &Trace) -> Option<Violation> {
+    let findings = [
+        (ViolationKind::RanTwice, trace.find_repeat()),
+        (ViolationKind::CapExceeded, trace.find_exceeded_cap()),
+        (ViolationKind::StartedDuringHalt, trace.find_start_in_halt()),
+        (ViolationKind::MergedUnverified, trace.find_bad_merge()),
+        (ViolationKind::Lost, trace.find_loss()),
     ];
-    found
-        .into_iter()
-        .find_map(|(broken, detail)| Some((broken, detail?)))
-        .map_or(Ok(()), Err)
+    for (kind, detail) in findings {
+        if let Some(detail) = detail {
+            return Some(Violation { kind, detail });
+        }
+    }
+    None
 }
 
-impl Record {
-    fn command(&self, text: &str) -> Option<&Said> {
-        self.said.iter().find(|said| said.text == text)
-    }
-
-    fn times_shown(&self, words: &Words) -> usize {
-        self.posts
-            .iter()
-            .filter(|post| post.markdown.contains(&words.mark))
-            .count()
-    }
-
-    fn is_answered(&self, said: &Said) -> bool {
-        self.posts
-            .iter()
-            .any(|post| post.reply_to.as_ref() == Some(&said.id) && !post.is_live)
-    }
-
-    fn lost(&self) -> Option<String> {
-        let (halt, resume) = (
-            self.command("/halt"),
-            self.command("/resume").and_then(|it| it.acknowledged),
-        );
-        let is_dealt_with = |said: &&Said| {
-            let Some(acknowledged) = said.acknowledged else {
-                return false;
-            };
-            let stop = self
-                .command("/stop")
-                .filter(|stop| stop.chat == said.chat)
-                .and_then(|stop| stop.acknowledged);
-            let was_read_under = |cause: &Said| {
-                self.heard
-                    .contains(&(said.id.clone(), fingerprint(&cause.id)))
-            };
-            let is_alone = self
-                .said
-                .iter()
-                .filter(|other| other.chat == said.chat)
-                .count()
-                == 1;
-            match said.text.strip_prefix("/task ") {
-                // A halt turns a new task away, and only pauses one that has begun.
-                Some(_)
-                    if halt.is_some_and(|halt| halt.written <= acknowledged)
-                        && Some(said.written) <= resume =>
-                {
-                    true
-                }
-                Some(request) => self.tasks.iter().any(|task| task == request),
-                // A stop ends the talk before it, and a halt also the talk during it.
-                None if Some(said.written) <= stop.max(resume) => true,
-                None if said.text.starts_with('@') => {
-                    // Requests that wait for the same bot share its next turn.
-                    let bot = said.text.split(' ').next();
-                    let shares = |other: &&Said| {
-                        other.text.split(' ').next() == bot && was_read_under(other)
-                    };
-                    self.is_answered(said)
-                        || self
-                            .said
-                            .iter()
-                            .filter(shares)
-                            .any(|other| self.is_answered(other))
-                }
-                // Another message may take a discussion's place.
-                None => !is_alone || was_read_under(said),
-            }
-        };
-        let lost = self
-            .said
-            .iter()
-            .find(|said| !is_dealt_with(said))
-            .map(|said| format!("{said:?}"));
-        lost.or(self
-            .unfinished
-            .first()
-            .map(|what| format!("{what} never ended")))
-    }
-
-    fn repeated(&self) -> Option<String> {
+impl Trace {
+    fn find_repeat(&self) -> Option<String> {
         let mut seen = BTreeSet::new();
+        for effect in self.commands.iter().chain(&self.task_requests) {
+            let is_new = seen.insert(effect);
+            if !is_new {
+                return Some(effect.clone());
+            }
+        }
         let shown_twice = self
-            .words
+            .replies
             .iter()
-            .find(|words| self.times_shown(words) > 1)
-            .map(|words| &words.mark);
-        self.commands
-            .iter()
-            .chain(&self.tasks)
-            .find(|it| !seen.insert(*it))
-            .or(shown_twice)
-            .cloned()
+            .find(|reply| self.times_shown(reply) > 1)?;
+        Some(shown_twice.marker.clone())
     }
 
-    fn over_a_cap(&self) -> Option<String> {
+    fn find_exceeded_cap(&self) -> Option<String> {
+        // The replies under each trigger: those of one bot, and under `None` those of all bots.
         let mut counts = BTreeMap::new();
-        for words in self
-            .words
-            .iter()
-            .filter(|words| self.times_shown(words) > 0)
-        {
-            let own = (!words.is_hand_off).then_some((Some(&words.bot), MAX_ROUNDS));
-            for (bot, most) in own.into_iter().chain([(None, MAX_MESSAGES)]) {
-                let count = counts.entry((&words.cause, bot)).or_insert(0);
+        for reply in &self.replies {
+            if self.times_shown(reply) == 0 {
+                continue;
+            }
+            let mut caps = Vec::new();
+            if !reply.is_hand_off {
+                caps.push((Some(&reply.bot), MAX_ROUNDS));
+            }
+            caps.push((None, MAX_MESSAGES));
+
+            let trigger = &reply.trigger;
+            for (bot, cap) in caps {
+                let count = counts.entry((trigger, bot)).or_insert(0);
                 *count += 1;
-                if *count > most {
-                    return Some(format!("{count} messages of {bot:?} under {}", words.cause));
+                if *count > cap {
+                    return Some(format!("{count} messages of {bot:?} under {trigger}"));
                 }
             }
         }
         None
     }
 
-    fn started_in_a_halt(&self) -> Option<String> {
-        let halted =
-            self.command("/halt")?.acknowledged? + IN_FLIGHT..self.command("/resume")?.written;
-        self.starts
+    fn find_start_in_halt(&self) -> Option<String> {
+        let halted_at = self.message_with_text("/halt")?.acknowledged_at?;
+        let resumed_at = self.message_with_text("/resume")?.written_at;
+        let halt = halted_at + HALT_GRACE_PERIOD..resumed_at;
+        let start = self.start_times.iter().find(|time| halt.contains(time))?;
+        Some(format!("{start:?} is in {halt:?}"))
+    }
+
+    fn find_bad_merge(&self) -> Option<String> {
+        let unverified = self
+            .merges
             .iter()
-            .find(|start| halted.contains(start))
-            .map(|start| format!("{start:?} is in {halted:?}"))
+            .find(|merge| !self.verified.contains(merge))?;
+        Some(format!("{unverified:?}"))
+    }
+
+    fn find_loss(&self) -> Option<String> {
+        for message in &self.user_messages {
+            if !self.is_handled(message) {
+                return Some(format!("{message:?}"));
+            }
+        }
+        let unfinished = self.unfinished.first()?;
+        Some(format!("{unfinished} never ended"))
+    }
+
+    /// Whether the message had its effect, or had a good reason to have none.
+    fn is_handled(&self, message: &UserMessage) -> bool {
+        let Some(acknowledged_at) = message.acknowledged_at else {
+            return false;
+        };
+        if let Some(request) = message.text.strip_prefix("/task ") {
+            // A halt turns a new task away, and only pauses one that has begun.
+            let halt = self.message_with_text("/halt");
+            let may_be_refused = halt.is_some_and(|halt| halt.written_at <= acknowledged_at)
+                && self.is_before_resume(message.written_at);
+            return may_be_refused || self.task_requests.iter().any(|task| task == request);
+        }
+
+        // A stop ends the talk before it, and a halt also ends the talk during it.
+        if self.is_before_stop(message) || self.is_before_resume(message.written_at) {
+            return true;
+        }
+        if message.text.starts_with('@') {
+            return self.is_answered(message) || self.is_answered_with_another(message);
+        }
+
+        // The message starts a discussion, whose place another message in the chat may take.
+        let messages_in_chat = self
+            .user_messages
+            .iter()
+            .filter(|other| other.chat == message.chat);
+        messages_in_chat.count() > 1 || self.was_read_under(message, message)
+    }
+
+    fn is_before_resume(&self, time: Timestamp) -> bool {
+        let resume = self.message_with_text("/resume");
+        resume.is_some_and(|resume| resume.is_acknowledged_since(time))
+    }
+
+    fn is_before_stop(&self, message: &UserMessage) -> bool {
+        let Some(stop) = self.message_with_text("/stop") else {
+            return false;
+        };
+        stop.chat == message.chat && stop.is_acknowledged_since(message.written_at)
+    }
+
+    fn is_answered(&self, message: &UserMessage) -> bool {
+        self.posts
+            .iter()
+            .any(|post| post.reply_to.as_ref() == Some(&message.id) && !post.is_live)
+    }
+
+    /// Requests that wait for the same bot share its next turn, whose reply goes to one of them.
+    fn is_answered_with_another(&self, message: &UserMessage) -> bool {
+        self.user_messages.iter().any(|other| {
+            other.first_word() == message.first_word()
+                && self.was_read_under(message, other)
+                && self.is_answered(other)
+        })
+    }
+
+    /// Whether a model read `message` in a turn that `trigger` started.
+    fn was_read_under(&self, message: &UserMessage, trigger: &UserMessage) -> bool {
+        let read = (message.id.clone(), fingerprint(&trigger.id));
+        self.reads.contains(&read)
+    }
+
+    fn message_with_text(&self, text: &str) -> Option<&UserMessage> {
+        self.user_messages
+            .iter()
+            .find(|message| message.text == text)
+    }
+
+    fn times_shown(&self, reply: &ModelReply) -> usize {
+        self.posts
+            .iter()
+            .filter(|post| post.markdown.contains(&reply.marker))
+            .count()
+    }
+}
+
+impl UserMessage {
+    fn first_word(&self) -> Option<&str> {
+        self.text.split(' ').next()
+    }
+
+    /// Whether it was first acknowledged at `time` or later.
+    fn is_acknowledged_since(&self, time: Timestamp) -> bool {
+        self.acknowledged_at
+            .is_some_and(|acknowledged_at| time <= acknowledged_at)
     }
 }

@@ -1,91 +1,129 @@
-//! The real inbox, floor, turns, board and outbox over the real store, on a pretend clock and with
-//! seeded faults.
+//! A deterministic simulation. The real inbox, floor, turns, board and outbox run over the real
+//! store, on a fake clock, with messages and faults that a seed chooses.
 //!
-//! Only the edges are scripts: the platform, the model, one command, and what a task's stages and
-//! git would do.
+//! Only the edges are scripted: the platform, the model, one tool, and what a task's stages and git
+//! would do. `world` runs a seed, `scripts` plays the edges, `trace` is what they saw, and `checks`
+//! looks in it for a broken guarantee.
+//!
+//! All choices come from one sequence of random numbers. Drawing one more, or two in another order,
+//! changes what every seed does.
 
-mod actors;
 mod checks;
+mod scripts;
+mod trace;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Mutex;
+use std::thread;
 
-use self::checks::Broken;
-use self::world::{Planted, Stage};
+use self::checks::{Violation, ViolationKind, find_violation};
+use self::trace::Trace;
+use self::world::{PlantedBug, Simulator};
 use crate::base::fake::env_number;
+use crate::base::lock;
 
+/// A thread gives up once more seeds than this have failed.
 const MAX_FAILURES: u64 = 10;
-const QUICK_SEEDS: u64 = 150;
+const DEFAULT_SEED_COUNT: u64 = 150;
 
-#[test]
-fn every_promise_holds_under_every_seed() {
-    let (first, count) = match env_number("BOTFLEET_SEED") {
-        Some(only) => (only, 1),
-        None => (0, env_number("BOTFLEET_SEEDS").unwrap_or(QUICK_SEEDS)),
-    };
-    let (next, totals) = (AtomicU64::new(first), [(); 5].map(|()| AtomicU64::new(0)));
-    let failures = AtomicU64::new(0);
-    let play = || {
-        let stage = Stage::new();
-        while let Some(seed) =
-            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < first + count)
-        {
-            let record = stage.play(seed, Planted::Nothing);
-            if let Err((broken, detail)) = checks::all(&record) {
-                println!("{broken:?}: {detail}. BOTFLEET_SEED={seed} plays it again.\n{record:?}");
-                assert!(failures.fetch_add(1, Ordering::Relaxed) < MAX_FAILURES);
-            }
-            let counts = [
-                record.said.len(),
-                record.words.len(),
-                record.commands.len(),
-                record.merges.len(),
-                record.crashes,
-            ];
-            for (total, count) in totals.iter().zip(counts) {
-                total.fetch_add(count as u64, Ordering::Relaxed);
-            }
-        }
-    };
-    std::thread::scope(|threads| {
-        (0..std::thread::available_parallelism().map_or(1, usize::from))
-            .for_each(|_| drop(threads.spawn(play)))
-    });
-    let [messages, words, commands, merges, crashes] = totals.map(AtomicU64::into_inner);
-    println!(
-        "{count} seeds: {messages} messages, {words} replies, {commands} commands, {merges} \
-         merges, {crashes} crashes"
-    );
-    assert_eq!(failures.into_inner(), 0);
-    assert!(
-        count == 1 || commands.min(merges).min(crashes) > 0,
-        "the seeds tried too little"
-    );
+/// How much happened under all seeds together.
+#[derive(Default)]
+struct Totals {
+    messages: usize,
+    replies: usize,
+    commands: usize,
+    merges: usize,
+    crashes: usize,
 }
 
-#[test]
-fn each_check_catches_a_fault_that_is_planted_for_it() {
-    let stage = Stage::new();
-    let cases = [
-        (Planted::FloorNotStored, Broken::Lost),
-        (Planted::CommandNotMarked, Broken::RanTwice),
-        (Planted::MessagesNotCounted, Broken::CapPassed),
-        (Planted::HaltNotStored, Broken::StartedInAHalt),
-        (Planted::CommitSwappedAfterReview, Broken::MergedUnverified),
-    ];
-    for (planted, expected) in cases {
-        let is_caught = |seed| {
-            checks::all(&stage.play(seed, planted)).is_err_and(|(broken, _)| broken == expected)
-        };
-        assert!((0..1000).any(is_caught), "{planted:?} went unnoticed");
+impl Totals {
+    fn add(&mut self, trace: &Trace) {
+        self.messages += trace.user_messages.len();
+        self.replies += trace.replies.len();
+        self.commands += trace.commands.len();
+        self.merges += trace.merges.len();
+        self.crashes += trace.crashes;
     }
 }
 
 #[test]
-fn a_seed_always_plays_the_same() {
-    let stage = Stage::new();
+fn every_guarantee_holds_under_every_seed() {
+    let seeds = match env_number("BOTFLEET_SEED") {
+        Some(seed) => seed..seed + 1,
+        None => 0..env_number("BOTFLEET_SEEDS").unwrap_or(DEFAULT_SEED_COUNT),
+    };
+    let next_seed = AtomicU64::new(seeds.start);
+    let failures = AtomicU64::new(0);
+    let totals = Mutex::new(Totals::default());
+
+    let run_seeds = || {
+        let simulator = Simulator::new();
+        loop {
+            let seed = next_seed.fetch_add(1, Ordering::Relaxed);
+            if !seeds.contains(&seed) {
+                break;
+            }
+            let trace = simulator.run(seed, None);
+            if let Some(Violation { kind, detail }) = find_violation(&trace) {
+                println!("{kind:?}: {detail}. BOTFLEET_SEED={seed} plays it again.\n{trace:?}");
+                let earlier_failures = failures.fetch_add(1, Ordering::Relaxed);
+                assert!(earlier_failures < MAX_FAILURES);
+            }
+            lock(&totals).add(&trace);
+        }
+    };
+    let thread_count = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        for _ in 0..thread_count {
+            scope.spawn(run_seeds);
+        }
+    });
+
+    let count = seeds.end - seeds.start;
+    let Totals {
+        messages,
+        replies,
+        commands,
+        merges,
+        crashes,
+    } = totals.into_inner().unwrap();
+    println!(
+        "{count} seeds: {messages} messages, {replies} replies, {commands} commands, {merges} \
+         merges, {crashes} crashes"
+    );
+    assert_eq!(failures.into_inner(), 0);
+    if count != 1 {
+        let has_tried_everything = commands > 0 && merges > 0 && crashes > 0;
+        assert!(has_tried_everything, "the seeds tried too little");
+    }
+}
+
+#[test]
+fn each_check_catches_a_bug_that_is_planted_for_it() {
+    let simulator = Simulator::new();
+    let cases = [
+        (PlantedBug::FloorNotStored, ViolationKind::Lost),
+        (PlantedBug::CommandNotMarked, ViolationKind::RanTwice),
+        (PlantedBug::MessagesNotCounted, ViolationKind::CapExceeded),
+        (PlantedBug::HaltNotStored, ViolationKind::StartedDuringHalt),
+        (PlantedBug::CommitSwappedAfterReview, ViolationKind::MergedUnverified),
+    ];
+    for (bug, expected) in cases {
+        let is_caught = |seed| {
+            let trace = simulator.run(seed, Some(bug));
+            find_violation(&trace).is_some_and(|violation| violation.kind == expected)
+        };
+        assert!((0..1000).any(is_caught), "{bug:?} went unnoticed");
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_trace() {
+    let simulator = Simulator::new();
     for seed in 0..10 {
-        let [once, again] = [(); 2].map(|()| format!("{:?}", stage.play(seed, Planted::Nothing)));
-        assert_eq!(once, again, "seed {seed}");
+        let first = simulator.run(seed, None);
+        let second = simulator.run(seed, None);
+        assert_eq!(format!("{first:?}"), format!("{second:?}"), "seed {seed}");
     }
 }
