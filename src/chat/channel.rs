@@ -29,7 +29,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::cards::RenderedMessage;
-use super::connection::ChannelContext;
+use super::channel_context::ChannelContext;
 use super::pacer::RateLimit;
 use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place, Span};

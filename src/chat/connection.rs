@@ -4,20 +4,21 @@
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::channel::{Channel, Disconnect};
+use super::channel_context::ChannelContext;
+use super::health::{AccountHealth, ConnectionState, SharedHealth};
 use super::pacer::RateLimit;
 use super::{Inbox, Place};
+use crate::base::backoff;
 use crate::base::secret::redact;
 use crate::base::time::MINUTE;
-use crate::base::{backoff, lock};
 use crate::config::{Account, AccountId, Config, Platform};
 use crate::store::{AFFINITY_PREFIX, Store};
 
@@ -28,76 +29,29 @@ const HAND_OVER_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const CHECKS_BEFORE_HAND_OVER: u32 = 4;
 const REFUSED_RETRY_INTERVAL: Duration = MINUTE.saturating_mul(5);
 
-/// The state of an account's connection, as this gateway sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ConnectionState {
-    Connecting,
-    Connected,
-    /// Another gateway holds it.
-    Standby,
-    Reconnecting,
-    /// The platform rejects the account's settings.
-    Refused,
-}
-
-impl ConnectionState {
-    pub fn is_up(self) -> bool {
-        matches!(self, Self::Connected | Self::Standby)
-    }
-}
-
-/// An account's connection, as `status` and the health check show it.
-#[derive(Clone, Debug, Serialize)]
-pub struct AccountHealth {
-    pub account: String,
-    pub state: ConnectionState,
-    /// What went wrong, or on standby which gateway holds the connection.
-    pub detail: Option<String>,
-}
-
 /// A configured account, with its channel and its health.
 pub struct Connection {
     pub account: Account,
     pub channel: Box<dyn Channel>,
-    health: Mutex<AccountHealth>,
-}
-
-/// What a channel needs to receive: the inbox for its events, and a way to report its health.
-pub struct ChannelContext {
-    pub inbox: Arc<dyn Inbox>,
-    pub connection: Arc<Connection>,
-}
-
-impl ChannelContext {
-    pub fn report_connected(&self) {
-        let previous = self.connection.set_state(ConnectionState::Connected, None);
-        if previous != ConnectionState::Connected && self.connection.account.id.0 != Platform::Web {
-            tracing::info!(account = %self.connection.account.id, "connected");
-        }
-    }
-
-    /// Reports that the platform answers calls, but that its events do not arrive.
-    pub fn report_problem(&self, reason: &str) {
-        self.connection.set_state(
-            ConnectionState::Reconnecting,
-            Some(redact(reason).into_owned()),
-        );
-        tracing::warn!(account = %self.connection.account.id, reason, "events do not arrive");
-    }
+    health: SharedHealth,
 }
 
 impl Connection {
     pub fn new(account: Account, channel: Box<dyn Channel>) -> Self {
-        let health = AccountHealth {
-            account: account.id.to_string(),
-            state: ConnectionState::Connecting,
-            detail: None,
-        };
+        let health = SharedHealth::new(&account.id);
         Self {
             account,
             channel,
-            health: Mutex::new(health),
+            health,
+        }
+    }
+
+    /// The context in which the channel passes its events to `inbox`.
+    pub fn context(&self, inbox: Arc<dyn Inbox>) -> ChannelContext {
+        ChannelContext {
+            inbox,
+            account: self.account.clone(),
+            health: self.health.clone(),
         }
     }
 
@@ -111,7 +65,7 @@ impl Connection {
     }
 
     pub fn health(&self) -> AccountHealth {
-        lock(&self.health).clone()
+        self.health.get()
     }
 
     pub fn is_up(&self) -> bool {
@@ -123,13 +77,6 @@ impl Connection {
             .mention_name()
             .is_some_and(|own| own.eq_ignore_ascii_case(name))
     }
-
-    /// Returns the previous state.
-    fn set_state(&self, state: ConnectionState, detail: Option<String>) -> ConnectionState {
-        let mut health = lock(&self.health);
-        health.detail = detail;
-        std::mem::replace(&mut health.state, state)
-    }
 }
 
 /// The name that a gateway claims in the store while it holds the account's connection.
@@ -139,25 +86,34 @@ pub fn affinity_of(account: &AccountId) -> String {
 
 /// Keeps the account connected whenever no other gateway holds it. Notifies `refused` if the
 /// platform rejects the very first attempt.
-pub async fn run(store: Store, context: ChannelContext, config: Arc<Config>, refused: Arc<Notify>) {
-    let connection = &context.connection;
+pub async fn run(
+    store: Store,
+    connection: Arc<Connection>,
+    inbox: Arc<dyn Inbox>,
+    config: Arc<Config>,
+    refused: Arc<Notify>,
+) {
+    let connection = connection.as_ref();
+    let context = connection.context(inbox);
     if !store.is_shared() || connection.account.id.0 == Platform::Web {
-        match keep_connected(&context, &config, &refused).await {}
+        match keep_connected(connection, &context, &config, &refused).await {}
     }
 
     let connect = || async {
         tokio::select! {
-            never = keep_connected(&context, &config, &refused) => match never {},
+            never = keep_connected(connection, &context, &config, &refused) => match never {},
             () = wait_until_hand_over(&store, connection) => {}
         }
     };
     let stand_by = |holder: Option<String>| async move {
         if let Some(holder) = holder {
-            connection.set_state(ConnectionState::Standby, Some(holder));
+            connection
+                .health
+                .set(ConnectionState::Standby, Some(holder));
             // This gateway's accounts must recognise mentions of it.
             connection.channel.load_mention_name().await;
         } else {
-            connection.set_state(
+            connection.health.set(
                 ConnectionState::Reconnecting,
                 Some("the store is unavailable".into()),
             );
@@ -198,8 +154,12 @@ async fn is_another_gateway_up(store: &Store) -> bool {
 }
 
 /// Listens, and reconnects with a back-off for ever.
-async fn keep_connected(context: &ChannelContext, config: &Config, refused: &Notify) -> Infallible {
-    let connection = &context.connection;
+async fn keep_connected(
+    connection: &Connection,
+    context: &ChannelContext,
+    config: &Config,
+    refused: &Notify,
+) -> Infallible {
     let account = &connection.account;
     let mut failures = 0;
     loop {
@@ -216,7 +176,7 @@ async fn keep_connected(context: &ChannelContext, config: &Config, refused: &Not
         let wait = match disconnect {
             Disconnect::Lost(reason) => {
                 let wait = backoff::after(failures);
-                connection.set_state(
+                connection.health.set(
                     ConnectionState::Reconnecting,
                     Some(redact(&reason).into_owned()),
                 );
@@ -226,8 +186,9 @@ async fn keep_connected(context: &ChannelContext, config: &Config, refused: &Not
             Disconnect::Refused { key, problem } => {
                 let error = config.error(format!("{}.{key}", account.table), problem);
                 tracing::error!(account = %account.id, "{error}");
-                let previous =
-                    connection.set_state(ConnectionState::Refused, Some(error.to_string()));
+                let previous = connection
+                    .health
+                    .set(ConnectionState::Refused, Some(error.to_string()));
                 if previous == ConnectionState::Connecting {
                     refused.notify_one();
                 }
@@ -306,12 +267,10 @@ mod tests {
                 Platform::Feishu => Box::new(Feishu::new(account, client)),
                 _ => Box::new(Telegram::new(account, client)),
             };
-            let context = ChannelContext {
-                inbox: resolver.clone(),
-                connection: Arc::new(Connection::new(account.clone(), channel)),
-            };
+            let connection = Connection::new(account.clone(), channel);
+            let context = connection.context(resolver.clone());
             let refused = Notify::new();
-            let mut trying = Box::pin(keep_connected(&context, &config, &refused));
+            let mut trying = Box::pin(keep_connected(&connection, &context, &config, &refused));
             let mut tries_in = async |minutes: u32| {
                 let _ = tokio::time::timeout(MINUTE * minutes, &mut trying).await;
                 resolver.0.swap(0, Ordering::Relaxed)
@@ -323,10 +282,7 @@ mod tests {
                 "{}: {early}, then {late}",
                 account.id
             );
-            assert_eq!(
-                context.connection.health().state,
-                ConnectionState::Reconnecting
-            );
+            assert_eq!(connection.health().state, ConnectionState::Reconnecting);
         }
     }
 }

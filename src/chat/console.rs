@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::cards::RenderedMessage;
 use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
-use super::connection::ChannelContext;
+use super::channel_context::ChannelContext;
 use super::pacer::RateLimit;
 use super::{File, MessageId, Place, files};
 use crate::base::random;

@@ -9,7 +9,8 @@ use tokio::sync::watch;
 
 use super::cards::{CardRenderer, RenderedMessage};
 use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
-use super::connection::{ChannelContext, Connection};
+use super::channel_context::ChannelContext;
+use super::connection::Connection;
 use super::pacer::RateLimit;
 use super::{Chats, File, MessageId, Place, Snapshot};
 use crate::base::fake::{percent_chance, random_below, sleep_up_to_ms};

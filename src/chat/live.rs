@@ -4,17 +4,15 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::cards::RenderedMessage;
 use super::channel::{OutgoingMessage, SendError};
 use super::connection::Connection;
-use super::{Card, Chats, MessageId, Place, QuotableMessage, outbox};
+use super::{Card, Chats, LiveMessage, MessageId, Place, QuotableMessage, outbox};
 use crate::base::lock;
 use crate::base::time::{DAY, MINUTE, Timestamp};
-use crate::config::AccountId;
 use crate::store::{Collection, Commit, Key, Lease, Result, retry_while_unavailable};
 
 /// The live card of each running turn.
@@ -25,17 +23,6 @@ const FIRST_SHOWN_AFTER: Duration = Duration::from_millis(1500);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MIN_UPDATE_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_UPDATE_INTERVAL: Duration = MINUTE;
-
-/// A message that is, or may be, in the chat, and that later content is to replace. A turn's final
-/// answer replaces its live card in this way.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LiveMessage {
-    pub(super) account: AccountId,
-    #[serde(rename = "key")]
-    pub(super) idempotency_key: String,
-    /// `None` if the platform's response never came.
-    pub(super) message: Option<MessageId>,
-}
 
 /// Sends and updates the live card of one turn.
 pub struct LiveCard<'a> {

@@ -5,8 +5,10 @@
 //! module. To add a platform, start at `channel.rs`.
 
 pub mod access;
+mod account_fact;
 mod cards;
 mod channel;
+mod channel_context;
 mod connection;
 mod console;
 mod direct;
@@ -16,10 +18,12 @@ mod epoch;
 pub mod fake;
 mod feishu;
 mod files;
+mod health;
 pub mod hearing;
 mod inbox;
 pub mod inspection;
 mod live;
+mod live_message;
 pub mod markdown;
 mod message;
 pub mod outbox;
@@ -38,15 +42,16 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cards::CardRenderer;
 pub use self::cards::{Card, Layout, Text, Tone};
 use self::channel::Channel;
-pub use self::connection::{AccountHealth, ConnectionState};
-use self::connection::{ChannelContext, Connection};
+use self::connection::Connection;
 pub use self::console::ConsoleChannel;
 pub use self::directory::{Contact, QuotableMessage};
 pub use self::epoch::{EpochSnapshot, Epochs, Halt, StopSignals};
 pub use self::feishu::registration::{NewApp, Registration};
 pub use self::files::{MAX_FILE_BYTES, image_type};
+pub use self::health::{AccountHealth, ConnectionState};
 pub use self::inbox::{Inbox, Receipt};
-pub use self::live::{LiveCard, LiveMessage};
+pub use self::live::LiveCard;
+pub use self::live_message::LiveMessage;
 pub use self::message::{Event, File, Incoming, MessageId, Person, Place, Quote, Span, Topic};
 use self::pacer::Pacer;
 pub use self::written::WrittenAt;
@@ -136,11 +141,13 @@ impl Chats {
         config: &Arc<Config>,
         refused: &Arc<Notify>,
     ) -> Listener {
-        let context = ChannelContext {
-            inbox: inbox.clone(),
-            connection: connection.clone(),
-        };
-        let task = connection::run(self.store.clone(), context, config.clone(), refused.clone());
+        let task = connection::run(
+            self.store.clone(),
+            connection.clone(),
+            inbox.clone(),
+            config.clone(),
+            refused.clone(),
+        );
         Listener {
             connection: connection.clone(),
             _task: AbortOnDropHandle::new(tokio::spawn(task)),

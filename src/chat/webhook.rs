@@ -7,7 +7,6 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use super::connection::ChannelContext;
 use super::{Chats, Inbox};
 use crate::config::Webhook;
 
@@ -66,10 +65,7 @@ impl Chats {
             return WebhookResponse::NoSuchWebhook;
         };
 
-        let context = ChannelContext {
-            inbox,
-            connection: connection.clone(),
-        };
+        let context = connection.context(inbox);
         connection.channel.handle_webhook(&context, request).await
     }
 }

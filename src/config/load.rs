@@ -12,7 +12,7 @@ use super::{
     Auditor, Board, Budget, Config, DebateSettings, ENV_FILE, Env, Error, FLEET_FILE, Harness,
     Language, MISSING_HOME_FIX, Models, PersonId, Profiles, Runtimes, Source, StoreSettings,
     account, board, budget, debate, files, harness, mcp, model, profile, project, room, routine,
-    runtime, store, webhook, workflow,
+    runtime, server, store, workflow,
 };
 use crate::base::random;
 
@@ -148,7 +148,7 @@ impl Config {
             language,
             timezone,
             listen,
-            webhooks: webhook::check_address(source, webhooks, listen, &accounts)?,
+            webhooks: server::check_webhook_address(source, webhooks, listen, &accounts)?,
             name: file.server.check_name(source)?,
             max_turns: file.server.check_max_turns(source)?,
             hosts: file.server.hosts,
@@ -180,7 +180,7 @@ impl Config {
 impl ServerTable {
     fn check_listen(&self, source: &Source) -> Result<SocketAddr, Error> {
         let address = source.env.get("BOTFLEET_LISTEN").or(self.listen.as_deref());
-        parse_socket_address(address.unwrap_or(DEFAULT_LISTEN)).ok_or_else(|| {
+        server::parse_socket_address(address.unwrap_or(DEFAULT_LISTEN)).ok_or_else(|| {
             let fix = format!("write it like \"{DEFAULT_LISTEN}\"");
             source.error("server.listen", fix)
         })
@@ -238,11 +238,6 @@ fn check_people(source: &Source, key: &str, ids: &[String]) -> Result<BTreeSet<P
         people.insert(person);
     }
     Ok(people)
-}
-
-/// Reads an IP address with a port, and `localhost` as well.
-pub(super) fn parse_socket_address(text: &str) -> Option<SocketAddr> {
-    text.replace("localhost", "127.0.0.1").parse().ok()
 }
 
 /// A hash of `fleet.toml`, `.env` and every `profile.toml`, which is the same wherever the home is.

@@ -34,6 +34,7 @@ mod routine;
 mod runtime;
 mod schedule;
 mod secrets;
+mod server;
 mod skill;
 mod source;
 pub mod starter;
@@ -67,7 +68,6 @@ pub use self::harness::{
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 use self::language::LOCALE_VARIABLES;
 pub use self::language::Language;
-use self::load::parse_socket_address;
 pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
 pub use self::model::tests::test_model;

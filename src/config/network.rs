@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use reqwest::Url;
 use serde::Deserialize;
 
+use super::Error;
 use super::source::Source;
-use super::{Error, Harness, Project};
 
 const MAX_HOSTS: usize = 200;
 /// A command has no right to listen on a lower port, so none can be brought into its sandbox.
@@ -51,17 +51,8 @@ pub(super) enum Setting {
 }
 
 impl Network {
-    /// The network of a command that can read all of `projects`. The strictest of them decides, and
-    /// their lists of hosts add up.
-    pub fn for_projects<'a>(
-        harness: &Harness,
-        projects: impl IntoIterator<Item = &'a Project>,
-    ) -> Self {
-        let settings = projects.into_iter().map(|project| project.network.clone());
-        Self::combine(&harness.network, settings.collect())
-    }
-
-    fn combine(default: &Self, settings: Vec<Option<Self>>) -> Self {
+    /// Combines the settings of several projects. `None` stands for `default`.
+    pub(super) fn combine(default: &Self, settings: Vec<Option<Self>>) -> Self {
         let settings: Vec<_> = settings
             .into_iter()
             .map(|setting| setting.unwrap_or_else(|| default.clone()))

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::globs::compile_glob;
 use super::network::{self, Network};
 use super::source::{OneOrMany, Source, collapse_whitespace};
-use super::{Credentials, Error, files, secrets, store};
+use super::{Credentials, Error, Harness, files, secrets, store};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
@@ -73,6 +73,18 @@ pub enum MergeMode {
     Ask,
     /// The work is left for a pull request.
     Branch,
+}
+
+impl Network {
+    /// The network of a command that can read all of `projects`. The strictest of them decides, and
+    /// their lists of hosts add up.
+    pub fn for_projects<'a>(
+        harness: &Harness,
+        projects: impl IntoIterator<Item = &'a Project>,
+    ) -> Self {
+        let settings = projects.into_iter().map(|project| project.network.clone());
+        Self::combine(&harness.network, settings.collect())
+    }
 }
 
 impl Project {

@@ -1,16 +1,13 @@
-//! An account's `webhook` table, and the address `server.webhooks` at which its events arrive.
-//! Every webhook has a secret, so no setting lets an unauthenticated request in.
-
-use std::net::SocketAddr;
+//! An account's `webhook` table. Every webhook has a secret, so no setting lets an unauthenticated
+//! request in.
 
 use serde::Deserialize;
 
 use super::endpoint::parse_url;
 use super::source::Source;
-use super::{Account, AccountId, Config, Error, parse_socket_address};
+use super::{AccountId, Error};
 use crate::base::secret::Secret;
 
-const ADDRESS_KEY: &str = "server.webhooks";
 const MIN_KEY_CHARS: usize = 16;
 
 /// What an account needs in order to receive its events as HTTP requests.
@@ -72,49 +69,5 @@ impl TelegramTable {
         Ok(Webhook::Telegram {
             url: url.as_str().trim_end_matches('/').into(),
         })
-    }
-}
-
-/// Checks `server.webhooks`. `console` is the address of `server.listen`.
-pub(super) fn check_address(
-    source: &Source,
-    configured: Option<&str>,
-    console: SocketAddr,
-    accounts: &[Account],
-) -> Result<Option<SocketAddr>, Error> {
-    let error = |problem: &str| {
-        let problem = format!("{problem}; write it like \"127.0.0.1:8751\"");
-        source.error(ADDRESS_KEY, problem)
-    };
-    let Some(configured) = configured else {
-        if let Some(account) = first_with_webhook(accounts) {
-            let problem = format!("missing, and {} has a webhook", account.table);
-            return Err(error(&problem));
-        }
-        return Ok(None);
-    };
-
-    let address = parse_socket_address(configured).ok_or_else(|| error("not an address"))?;
-    if address.port() != 0 && address.port() == console.port() {
-        return Err(error(
-            "this is the port of `server.listen`, which must stay private",
-        ));
-    }
-    Ok(Some(address))
-}
-
-fn first_with_webhook(accounts: &[Account]) -> Option<&Account> {
-    accounts.iter().find(|account| account.webhook.is_some())
-}
-
-impl Config {
-    /// Refuses an edit that adds a webhook if the gateway, which was started with `self`, does not
-    /// listen for any. That account would receive nothing.
-    pub fn check_webhooks_after_edit(&self, edited: &Self) -> Result<(), Error> {
-        if self.webhooks.is_none() && first_with_webhook(&edited.accounts).is_some() {
-            let problem = "the gateway was started without it. Restart the gateway";
-            return Err(edited.error(ADDRESS_KEY, problem));
-        }
-        Ok(())
     }
 }

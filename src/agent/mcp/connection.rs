@@ -6,7 +6,7 @@ use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVers
 use rmcp::service::{ClientInitializeError, NotificationContext, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::transport::{DynamicTransportError, Transport};
-use rmcp::{ClientHandler, RoleClient, ServiceError};
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -16,6 +16,14 @@ use crate::base::text;
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 pub const MESSAGE_TOO_LARGE: &str = "it sent a message of over 4 MiB";
 const MAX_PROBLEM_CHARS: usize = 1000;
+
+/// Whether a server can be called.
+#[derive(Clone)]
+pub enum ServerState {
+    Starting,
+    Up(Peer<RoleClient>, Arc<ConnectionSignals>),
+    Down { problem: String, failures: u32 },
+}
 
 /// What the transport, the calls and the server's task tell one another about a connection.
 #[derive(Default)]

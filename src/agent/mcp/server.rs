@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{self, ConnectionSignals, describe_error};
+use super::connection::{self, ConnectionSignals, ServerState, describe_error};
 use super::{RemoteTool, ServerHealth, ServerSpawner, http, stdio};
 use crate::base::backoff;
 use crate::base::http::HttpClients;
@@ -27,14 +27,6 @@ const MIN_RELIST_INTERVAL: Duration = Duration::from_secs(1);
 pub const MAX_TOOLS: usize = 100;
 const MAX_PAGES: usize = 100;
 const NO_ANSWER: &str = "it stopped answering";
-
-/// Whether a server can be called.
-#[derive(Clone)]
-pub enum ServerState {
-    Starting,
-    Up(Peer<RoleClient>, Arc<ConnectionSignals>),
-    Down { problem: String, failures: u32 },
-}
 
 /// A view of one server's task. Dropping this stops the task and the server.
 pub struct ServerHandle {

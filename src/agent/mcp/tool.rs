@@ -10,9 +10,8 @@ use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::connection::{ConnectionSignals, describe_error};
+use super::connection::{ConnectionSignals, ServerState, describe_error};
 use super::schema;
-use super::server::ServerState;
 use crate::base::secret::redact;
 use crate::base::text;
 use crate::config::McpServer;

@@ -68,7 +68,7 @@ async fn sweep(store: &Store, config: &Config, now: Timestamp) -> Result<()> {
 
     leftovers::sweep(store, config, now).await;
     let home = config.home.clone();
- let in_use = folders_in_use(store).await?;
+    let in_use = folders_in_use(store).await?;
     let removal = tokio::task::spawn_blocking(move || {
         remove_forgotten_caches(&home, &in_use, cutoff);
         checkpoint::remove_abandoned(&home, now);

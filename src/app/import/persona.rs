@@ -39,14 +39,14 @@ pub fn import(plan: &mut Plan, bot: &HermesProfile, model: Option<String>) {
         }
     }
     if !settings.is_empty() {
-        plan.add_text(bot, "profile.toml", &settings.to_string());
+        plan.add_text(bot.target.join("profile.toml"), &settings.to_string());
     }
 
     for name in ["MEMORY.md", "USER.md"] {
         let memory = bot.read_text(plan, &format!("memories/{name}"));
         let notes = to_markdown_list(&memory);
         if !notes.is_empty() {
-            plan.add_text(bot, name, &notes);
+            plan.add_text(bot.target.join(name), &notes);
         }
     }
 }
@@ -59,7 +59,7 @@ fn import_soul(
 ) {
     let soul = remove_messaging_section(&bot.read_text(plan, "SOUL.md"));
     if !is_stock_soul(&soul) {
-        plan.add_text(bot, "SOUL.md", &soul);
+        plan.add_text(bot.target.join("SOUL.md"), &soul);
         return;
     }
     if !soul.is_empty() {
@@ -70,7 +70,10 @@ fn import_soul(
         && let Some(description) = description
     {
         let title = title.unwrap_or(&bot.name);
-        plan.add_text(bot, "SOUL.md", &format!("You are {title}. {description}"));
+        plan.add_text(
+            bot.target.join("SOUL.md"),
+            &format!("You are {title}. {description}"),
+        );
     }
 }
 

@@ -11,7 +11,6 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use toml_edit::{Item, Table};
 
-use super::source::HermesProfile;
 use crate::config::additions::Additions;
 use crate::config::draft::ConfigDraft;
 use crate::config::{Env, FLEET_FILE, files, parse_literal};
@@ -115,9 +114,8 @@ impl Plan {
             .to_string()
     }
 
-    /// Plans a file in the bot's folder, unless one of that name is there.
-    pub(super) fn add_text(&mut self, bot: &HermesProfile, name: &str, text: &str) {
-        let file = bot.target.join(name);
+    /// Plans a text file, unless one of that name is there.
+    pub(super) fn add_text(&mut self, file: PathBuf, text: &str) {
         let text = text.trim();
         if file.symlink_metadata().is_ok() {
             let is_same = files::read_prose(&file).is_ok_and(|existing| existing == text);

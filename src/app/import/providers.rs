@@ -126,13 +126,26 @@ impl Provider {
         }
         let exported = self
             .key(bot)
-            .and_then(|key| bot.exported_address(&key.secret));
+            .and_then(|key| exported_address(bot, &key.secret));
         is_same_server(url, exported.unwrap_or(self.base_url))
     }
 }
 
+/// If `key` comes from the process's environment and not from the profile's `.env`, returns the
+/// address that was exported with it.
+fn exported_address<'a>(bot: &'a HermesProfile, key: &str) -> Option<&'a str> {
+    bot.process_env
+        .iter()
+        .filter(|(name, value)| *value == key && bot.own_env.get(name).is_none())
+        .filter_map(|(name, _)| {
+            bot.process_env
+                .base_url_for_key(name, &related_key_variables(name))
+        })
+        .min()
+}
+
 /// Returns all key variables of the provider that `variable` belongs to.
-pub fn related_key_variables(variable: &str) -> Vec<String> {
+fn related_key_variables(variable: &str) -> Vec<String> {
     for provider in &PROVIDERS {
         if provider.key_variables().any(|name| name == variable) {
             return provider.key_variables().collect();
@@ -309,7 +322,7 @@ fn choose_url(
     configured: Option<String>,
     key: Option<&ApiKey>,
 ) -> Result<String, String> {
-    let exported = key.and_then(|key| bot.exported_address(&key.secret));
+    let exported = key.and_then(|key| exported_address(bot, &key.secret));
     if let Some(url) = configured {
         if exported.is_some_and(|exported| !is_same_server(&url, exported)) {
             let reason = "its key is exported with another address than its own; put its own key \

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::Plan;
-use super::providers::related_key_variables;
 use crate::base::secret;
 use crate::config::{BotId, Env, Profiles, TRIO, files, parse_env_line};
 
@@ -25,8 +24,8 @@ pub struct HermesProfile {
     /// Its `config.yaml`.
     pub config: Value,
     /// The variables of its `.env`.
-    own_env: Env,
-    process_env: Env,
+    pub own_env: Env,
+    pub process_env: Env,
     /// The variables of both. Its own win.
     pub env: Env,
 }
@@ -58,19 +57,6 @@ impl HermesProfile {
             .get(name)
             .map(String::from)
             .or_else(|| self.text(&self.config[name]))
-    }
-
-    /// If `key` comes from the process's environment and not from the profile's `.env`, returns the
-    /// address that was exported with it.
-    pub fn exported_address(&self, key: &str) -> Option<&str> {
-        self.process_env
-            .iter()
-            .filter(|(name, value)| *value == key && self.own_env.get(name).is_none())
-            .filter_map(|(name, _)| {
-                self.process_env
-                    .base_url_for_key(name, &related_key_variables(name))
-            })
-            .min()
     }
 
     /// Each place in `config.yaml` that may hold a platform's settings.

@@ -4,6 +4,7 @@
 //! The templates are in the repository's `cards/` folder: a layout for each kind of card on each
 //! platform, and the gateway's texts in each language. A home can override any of them.
 
+pub mod button_value;
 mod render;
 mod templates;
 #[cfg(test)]

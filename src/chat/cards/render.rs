@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::button_value::button_value;
 use super::{Button, Card, CardRenderer, Layout};
-use crate::chat::{Contact, Place, feishu, markdown};
+use crate::chat::{Contact, Place, markdown};
 use crate::config::{Appearance, Platform};
 
 /// The size of a request. Feishu allows 30 KB, measured after it has expanded the markup.
@@ -180,7 +181,7 @@ impl CardRenderer {
 
     fn render_button(&self, button: &Button, place: &Place) -> RenderedButton {
         let value = match place.chat.0 {
-            Platform::Feishu => Some(feishu::button_value(&button.command, place)),
+            Platform::Feishu => Some(button_value(&button.command, place)),
             Platform::Telegram | Platform::Web => None,
         };
         RenderedButton {

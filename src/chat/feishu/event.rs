@@ -1,36 +1,18 @@
 //! Parses the JSON envelope of a Feishu event into an [`Event`]: a message or a button press.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::content::{self, MessageContext, array, field};
 use crate::base::random;
 use crate::base::time::Timestamp;
+use crate::chat::cards::button_value::ButtonValue;
 use crate::chat::{Event, Incoming, MessageId, Place, Quote, Span, Topic};
 use crate::config::{AccountId, ChatId, Platform};
 
 const MESSAGE_EVENT: &str = "im.message.receive_v1";
 const PRESS_EVENT: &str = "card.action.trigger";
 const MALFORMED: &str = "malformed event";
-
-/// What a button sends back when pressed. A press's event says nothing of the topic or the kind of
-/// chat, so the button carries them.
-#[derive(Serialize, Deserialize)]
-struct ButtonValue {
-    command: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    topic: Option<Topic>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    direct: bool,
-}
-
-pub fn button_value(command: &str, place: &Place) -> Value {
-    serde_json::json!(ButtonValue {
-        command: command.into(),
-        topic: place.topic.clone(),
-        direct: place.direct
-    })
-}
 
 pub fn has_mentions(envelope: &Value) -> bool {
     !array(&envelope["event"]["message"]["mentions"]).is_empty()
@@ -132,6 +114,7 @@ fn parse_press(envelope: &Value, account: &AccountId) -> Option<Incoming> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::chat::cards::button_value::button_value;
     use crate::chat::feishu::frame::tests::vector;
 
     fn parsed(envelope: &Value) -> Result<Incoming, &'static str> {

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::api::{Api, BAD_CREDENTIALS};
 use super::content::field;
 use super::members_path;
+use crate::chat::account_fact::{AccountCheck, AccountFact};
 use crate::chat::channel::{RefusalKind, SendError};
-use crate::chat::inspection::{AccountCheck, AccountFact};
 use crate::config::{Account, ChatId};
 
 const ACTIVATE_STATUS_ENABLED: i64 = 2;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::frame::Ack;
 use super::{Feishu, event};
 use crate::chat::Receipt;
-use crate::chat::connection::ChannelContext;
+use crate::chat::channel_context::ChannelContext;
 use crate::chat::inbox::receive_all;
 
 /// Takes each event's JSON envelope with a tag of the caller's, and returns each tag with its
@@ -16,7 +16,7 @@ pub async fn receive<Tag>(
     context: &ChannelContext,
     envelopes: Vec<(Tag, Value)>,
 ) -> Vec<(Tag, Ack)> {
-    let account = &context.connection.account.id;
+    let account = &context.account.id;
     let mut acks = Vec::new();
     let mut events = Vec::new();
     for (tag, envelope) in envelopes {

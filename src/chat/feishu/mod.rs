@@ -25,10 +25,9 @@ use tokio::sync::OnceCell;
 
 use self::api::Api;
 use self::content::{MessageContext, array, field};
-pub use self::event::button_value;
 use super::cards::RenderedMessage;
 use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
-use super::connection::ChannelContext;
+use super::channel_context::ChannelContext;
 use super::pacer::RateLimit;
 use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place, Span, image_type};
@@ -188,7 +187,7 @@ fn item_spans(message: &MessageId, item: &Value) -> Option<Vec<Span>> {
 impl Channel for Feishu {
     fn listen<'a>(&'a self, context: &'a ChannelContext) -> BoxFuture<'a, Disconnect> {
         Box::pin(async {
-            let Err(disconnect) = match context.connection.account.webhook {
+            let Err(disconnect) = match context.account.webhook {
                 Some(_) => webhook::listen(self, context).await,
                 None => socket::listen(self, context).await,
             };

@@ -19,7 +19,7 @@ use super::frame::{Frame, MAX_EVENT_BYTES, Reassembler};
 use super::{Feishu, intake};
 use crate::base::http::describe_error;
 use crate::chat::channel::Disconnect;
-use crate::chat::connection::ChannelContext;
+use crate::chat::channel_context::ChannelContext;
 
 const DEFAULT_PING_INTERVAL: Duration = Duration::from_secs(120);
 const MAX_PING_INTERVAL_SECONDS: u64 = 600;

@@ -17,7 +17,7 @@ use super::frame::Ack;
 use super::{Feishu, event, intake};
 use crate::base::time::{HOUR, MINUTE, Timestamp};
 use crate::chat::channel::{Disconnect, RefusalKind, SendError};
-use crate::chat::connection::ChannelContext;
+use crate::chat::channel_context::ChannelContext;
 use crate::chat::webhook::{WebhookRequest, WebhookResponse, hex, matches_secret};
 use crate::config::Webhook;
 
@@ -67,7 +67,7 @@ pub async fn handle(
     let Some(Webhook::Feishu {
         encrypt_key,
         verification_token,
-    }) = &context.connection.account.webhook
+    }) = &context.account.webhook
     else {
         return WebhookResponse::NoSuchWebhook;
     };

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::api::{GetChatMember, GetWebhookInfo, Method};
 use super::{Telegram, numeric_id};
+use crate::chat::account_fact::{AccountCheck, AccountFact};
 use crate::chat::channel::{RefusalKind, SendError};
-use crate::chat::inspection::{AccountCheck, AccountFact};
 use crate::config::{Account, ChatId};
 
 /// Like `api::GetMe`, but with all the fields of the response.

@@ -10,7 +10,7 @@ use super::Telegram;
 use super::api::{AnswerCallbackQuery, call};
 use super::update::{Me, Update};
 use crate::chat::Event;
-use crate::chat::connection::ChannelContext;
+use crate::chat::channel_context::ChannelContext;
 use crate::chat::inbox::receive_all;
 
 pub const WANTED_UPDATES: [&str; 2] = ["message", "callback_query"];

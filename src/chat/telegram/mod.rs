@@ -4,6 +4,7 @@
 //! `intake.rs`, which has `update.rs` parse them. Messages leave through the Bot API (`api.rs`).
 
 mod api;
+mod disconnect;
 #[cfg(test)]
 mod fuzz;
 pub mod inspect;
@@ -30,7 +31,7 @@ use super::cards::RenderedMessage;
 use super::channel::{
     Channel, Disconnect, OutgoingMessage, SendError, SendFuture, TRANSFER_TIMEOUT,
 };
-use super::connection::ChannelContext;
+use super::channel_context::ChannelContext;
 use super::pacer::RateLimit;
 use super::webhook::{WebhookRequest, WebhookResponse};
 use super::{File, MessageId, Place};
@@ -148,7 +149,7 @@ fn content_arguments(place: &Place, content: &RenderedMessage) -> Value {
 impl Channel for Telegram {
     fn listen<'a>(&'a self, context: &'a ChannelContext) -> BoxFuture<'a, Disconnect> {
         Box::pin(async {
-            let Err(disconnect) = match &context.connection.account.webhook {
+            let Err(disconnect) = match &context.account.webhook {
                 Some(Webhook::Telegram { url }) => webhook::listen(self, context, url).await,
                 _ => poll::listen(self, context).await,
             };

@@ -5,16 +5,17 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use teloxide::{ApiError, RequestError};
+use teloxide::RequestError;
 use tokio::time::{sleep, timeout};
 
 use super::api::{CallError, GetUpdates, REQUEST_TIMEOUT, call};
+use super::disconnect::{PERSISTENT_CONFLICTS, to_disconnect};
 use super::intake::{self, WANTED_UPDATES};
 use super::{Telegram, webhook};
 use crate::base::lock;
 use crate::base::time::HOUR;
-use crate::chat::channel::{Disconnect, SendError};
-use crate::chat::connection::ChannelContext;
+use crate::chat::channel::Disconnect;
+use crate::chat::channel_context::ChannelContext;
 
 const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(50);
 /// A poll that has waited this long without an error has reached Telegram.
@@ -22,15 +23,13 @@ const CONNECTED_AFTER: Duration = Duration::from_secs(2);
 /// The wait after updates could not be stored. It does not grow like the back-off of a lost
 /// connection, since a stop may be among the next updates.
 const STORE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// This many conflicts in a row mean that another process polls with the same token.
-const PERSISTENT_CONFLICTS: u32 = 3;
 
 /// The state of polling, which is kept across reconnects.
 #[derive(Clone, Copy, Default)]
 pub struct PollState {
     offset: i64,
     /// How many polls in a row Telegram has ended because another one began.
-    conflicts: u32,
+    pub conflicts: u32,
 }
 
 pub async fn listen(
@@ -110,28 +109,4 @@ async fn poll(telegram: &Telegram, context: &ChannelContext) -> Result<Vec<Value
         return Err(Disconnect::Lost(reason.into()));
     }
     Err(to_disconnect(telegram, error))
-}
-
-/// Says how a failed call ends the connection, and counts it if it is a conflict.
-pub fn to_disconnect(telegram: &Telegram, error: CallError) -> Disconnect {
-    if let CallError::Request(RequestError::Api(ApiError::InvalidToken)) = error {
-        return Disconnect::Refused {
-            key: "token",
-            problem: "Telegram refused it. Copy the token again from BotFather".into(),
-        };
-    }
-    if error.is_api_error_with("Conflict") {
-        let mut state = lock(&telegram.poll_state);
-        state.conflicts += 1;
-        let reason = if state.conflicts < PERSISTENT_CONFLICTS {
-            "the poll was cut short"
-        } else {
-            "another process is using this token"
-        };
-        return Disconnect::Lost(reason.into());
-    }
-    match SendError::from(error) {
-        SendError::Unknown(reason) => Disconnect::Lost(reason),
-        error => Disconnect::Lost(error.to_string()),
-    }
 }

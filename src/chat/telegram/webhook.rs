@@ -10,12 +10,12 @@ use tokio::time::sleep;
 
 use super::Telegram;
 use super::api::{DeleteWebhook, GetWebhookInfo, SetWebhook};
+use super::disconnect::to_disconnect;
 use super::intake::{self, WANTED_UPDATES};
-use super::poll::to_disconnect;
 use crate::base::text::truncate_end;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::chat::channel::Disconnect;
-use crate::chat::connection::ChannelContext;
+use crate::chat::channel_context::ChannelContext;
 use crate::chat::webhook::{WebhookRequest, WebhookResponse, hex, matches_secret};
 use crate::config::Webhook;
 

@@ -1,5 +1,4 @@
-//! Finds the paths on this machine that a command needs, such as toolchains, and those that it must
-//! never see.
+//! Finds the paths on this machine that a command needs, such as toolchains.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
@@ -7,20 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::folders::readable_entries;
 use super::view::{Access, FileView};
-use super::{maven, settings};
 use crate::config::Env;
 
 /// Every command may read these. `resolv.conf` is named because it is often a link into `/run`.
 const SYSTEM_PATHS: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf \
                             /nix/store /snap /home/linuxbrew/.linuxbrew /sys/devices/system/cpu \
                             /sys/fs/cgroup /sys/kernel/mm";
-/// Anyone may read these, but they tend to hold secrets.
-const SYSTEM_SECRETS: &str = "/etc/environment /etc/botfleet /etc/default/botfleet \
-                              /etc/systemd/system /etc/apt/auth.conf /etc/apt/auth.conf.d";
-/// Hidden even if a project or a workspace contains the user's home.
-const USER_SECRETS: &str = ".ssh .aws .azure .gnupg .kube .docker .netrc .npmrc .pypirc \
-                            .git-credentials .config .cargo/credentials .cargo/credentials.toml \
-                            .local/share/keyrings";
 /// A variable or setting that names one of these does not make it readable.
 const SHARED_FOLDERS: &str = "/tmp /var/tmp /run /var/run /dev/shm /proc /home";
 
@@ -44,7 +35,6 @@ const BESIDE_BIN: &str = "lib lib64 libexec include pyvenv.cfg ssl/openssl.cnf s
 /// A folder that has this is a Go installation, which is needed whole.
 const GO_ROOT_MARKER: &str = "pkg/tool";
 const ANY_EXECUTE_BIT: u32 = 0o111;
-const WORLD_READ_BIT: u32 = 0o004;
 
 /// The machine that commands run on, as the gateway's environment describes it.
 pub struct Host {
@@ -146,25 +136,6 @@ impl Host {
         }
         paths
     }
-
-    /// The paths to hide even where they lie in a readable folder.
-    pub fn private_paths(&self) -> Vec<PathBuf> {
-        let mut paths = vec![self.home.clone()];
-        // These two may be links to files outside the home.
-        paths.extend([".env", crate::config::FLEET_FILE].map(|name| self.home.join(name)));
-        paths.extend(SYSTEM_SECRETS.split(' ').map(PathBuf::from));
-        if let Some(user_home) = self.user_home() {
-            paths.extend(USER_SECRETS.split(' ').map(|name| user_home.join(name)));
-        }
-        paths.extend(settings::system_files_with_credentials());
-        if let Some(file) = maven::global_settings_with_credentials(self) {
-            paths.push(file);
-        }
-        // A gateway that runs as root owns /etc/shadow, so file modes alone would not keep a
-        // command out.
-        collect_not_world_readable(Path::new("/etc"), &mut paths);
-        paths
-    }
 }
 
 /// Looks only in the absolute folders of `search_path`: the others depend on the current folder.
@@ -195,38 +166,4 @@ fn linked_programs(folder: &Path) -> Vec<PathBuf> {
         .filter_map(|link| link.path().canonicalize().ok())
         .filter(|target| !is_system(target) && is_program(target))
         .collect()
-}
-
-fn collect_not_world_readable(folder: &Path, found: &mut Vec<PathBuf>) {
-    let entries = readable_entries(folder)
-        .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-    for entry in entries {
-        let Ok(metadata) = entry.metadata() else {
-            continue;
-        };
-        if metadata.permissions().mode() & WORLD_READ_BIT == 0 {
-            found.push(entry.path());
-        } else if metadata.is_dir() {
-            collect_not_world_readable(&entry.path(), found);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::fs;
-
-    #[test]
-    fn file_that_is_not_world_readable_is_found() {
-        let folder = tempfile::tempdir().unwrap();
-        for (name, mode) in [("passwd", 0o644), ("shadow", 0o640)] {
-            fs::write(folder.path().join(name), "").unwrap();
-            fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(mode))
-                .unwrap();
-        }
-        let mut found = Vec::new();
-        collect_not_world_readable(folder.path(), &mut found);
-        assert_eq!(found, [folder.path().join("shadow")]);
-    }
 }

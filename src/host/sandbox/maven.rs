@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use roxmltree::{Document, Node};
 
 use super::host::{Host, find_program};
-use super::settings::strip_userinfo;
+use super::urls::strip_userinfo;
 
 /// `servers` and `proxies` are left out, because they hold logins.
 const KEPT_LISTS: [&str; 3] = ["mirrors", "profiles", "activeProfiles"];

@@ -8,6 +8,7 @@
 //!    whatever the command started.
 //! 3. The reaper runs the binary once more, to [`confine`] itself and execute the command.
 
+mod binary;
 mod bubblewrap;
 mod confine;
 mod filter;
@@ -23,6 +24,7 @@ mod network;
 mod output;
 mod output_files;
 mod plan;
+mod private_paths;
 mod process;
 mod reaper;
 mod request;
@@ -31,6 +33,7 @@ mod session;
 mod settings;
 mod stand_in;
 mod strip_ansi;
+mod urls;
 mod variables;
 mod view;
 
@@ -44,6 +47,7 @@ use serde::Serialize;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
+pub use self::binary::own_binary;
 use self::host::Host;
 pub use self::limits::ExceededLimit;
 pub use self::login::wait_for_login_sync;
@@ -52,7 +56,7 @@ use self::output::OutputCollector;
 use self::plan::ReaperPlan;
 pub use self::process::SpawnedProcess;
 use self::request::SandboxRequest;
-pub use self::session::{AgentProcessSpec, own_binary, pane_command};
+pub use self::session::{AgentProcessSpec, pane_command};
 use crate::base::secret::Secret;
 use crate::base::text::truncate_middle;
 use crate::config::{Credentials, Env, Network, SandboxChoice, SandboxSettings};

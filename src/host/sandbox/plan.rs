@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::host::{Host, find_program};
 use super::limits::{ExceededLimit, ResourceLimits};
 use super::network::{CommandNetwork, NetworkAccess, handover};
-use super::request::{PreparedCommand, SandboxRequest};
 use super::scratch::Scratch;
 use super::view::{Access, FileView, Layer};
 use super::{SandboxKind, bubblewrap, own_binary, variables};
@@ -80,21 +79,6 @@ pub enum ExitReport {
 }
 
 impl ReaperPlan {
-    pub fn for_command(
-        host: &Host,
-        kind: SandboxKind,
-        request: &SandboxRequest,
-    ) -> io::Result<(Self, CommandNetwork)> {
-        let PreparedCommand {
-            launch,
-            view,
-            scratch,
-            network,
-        } = request.prepare(host, kind)?;
-        let plan = Self::confined(host, kind, launch, view, scratch, &network)?;
-        Ok((plan, network))
-    }
-
     pub fn for_trusted(host: &Host, command: &str, folder: &Path) -> io::Result<Self> {
         let env = host
             .env
@@ -164,7 +148,8 @@ impl ReaperPlan {
         })
     }
 
-    fn confined(
+    /// The plan of a command that runs `launch` in a sandbox of this `kind`.
+    pub fn confined(
         host: &Host,
         kind: SandboxKind,
         mut launch: LaunchSpec,

@@ -8,7 +8,6 @@ use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -16,6 +15,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::binary::own_subcommand;
 use super::output::OutputCollector;
 use super::plan::{self, ExitReport, ReaperPlan};
 use super::{CommandExit, reaper};
@@ -68,22 +68,6 @@ impl SpawnedProcess {
             reaper: child,
         })
     }
-}
-
-/// A command that runs this very binary, even if an upgrade has replaced its file.
-pub fn own_subcommand(subcommand: &str) -> io::Result<std::process::Command> {
-    let binary = if cfg!(target_os = "linux") {
-        "/proc/self/exe".into()
-    } else {
-        std::env::current_exe()?
-    };
-    let mut command = std::process::Command::new(binary);
-    command
-        .arg0("botfleet")
-        .arg(subcommand)
-        .env_clear()
-        .current_dir("/");
-    Ok(command)
 }
 
 /// Returns the reaper, whose output is piped, and our end of its control socket.

@@ -19,11 +19,12 @@ use rustix::process::{
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::binary::own_subcommand;
+use super::confine;
 use super::folders::readable_entries;
 use super::limits::{ExceededLimit, LimitMonitor};
 use super::plan::{self, Confinement, ExitReport, LaunchSpec, ProcessRole, ReaperPlan};
 use super::scratch::Scratch;
-use super::{confine, process};
 use crate::base::lock;
 
 pub const SUBCOMMAND: &str = "__supervise";
@@ -151,7 +152,7 @@ fn run_server(mut control: &UnixStream, launch: &LaunchSpec) {
 
 fn start_command(launch: &LaunchSpec, confinement: &Confinement) -> io::Result<Child> {
     let spec = plan::encode(&(launch, confinement))?;
-    let mut command = process::own_subcommand(confine::SUBCOMMAND)?;
+    let mut command = own_subcommand(confine::SUBCOMMAND)?;
     // It gets a process group of its own, so that `kill 0` spares the reaper.
     let mut child = command
         .process_group(0)
@@ -168,7 +169,7 @@ fn start_session(
     confinement: &Confinement,
     mut stderr: StderrSockets,
 ) -> io::Result<Child> {
-    let mut command = process::own_subcommand(confine::SUBCOMMAND)?;
+    let mut command = own_subcommand(confine::SUBCOMMAND)?;
     let child = command
         .arg(confine::WITH_INPUT)
         .process_group(0)

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::host::Host;
 use super::limits::ResourceLimits;
 use super::network::{CommandNetwork, NetworkRequest};
-use super::plan::{LaunchSpec, with_path};
+use super::plan::{LaunchSpec, ReaperPlan, with_path};
+use super::private_paths::private_paths;
 use super::scratch::Scratch;
 use super::settings::PackageSettings;
 use super::view::{Access, FileView};
@@ -87,7 +88,7 @@ impl SandboxRequest {
         stand_in::hide_other_projects(host, self.readable.iter().chain([&workspace]), &mut view);
         stand_in::show_mirrors(host, kind, &self.readable, &mut view, &mut env);
         view.add([&self.workspace, &self.cache], Access::Write);
-        view.add(host.private_paths(), Access::Hidden);
+        view.add(private_paths(host), Access::Hidden);
         view.add(&self.credentials.files, Access::Lent);
         // Inside the sandbox, this binary opens the proxy's ports and tunnels ssh.
         view.add([own_binary()?], Access::Read);
@@ -107,6 +108,23 @@ impl SandboxRequest {
             scratch,
             network,
         })
+    }
+}
+
+impl ReaperPlan {
+    pub fn for_command(
+        host: &Host,
+        kind: SandboxKind,
+        request: &SandboxRequest,
+    ) -> io::Result<(Self, CommandNetwork)> {
+        let PreparedCommand {
+            launch,
+            view,
+            scratch,
+            network,
+        } = request.prepare(host, kind)?;
+        let plan = Self::confined(host, kind, launch, view, scratch, &network)?;
+        Ok((plan, network))
     }
 }
 

@@ -8,6 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::binary::own_binary;
 use super::host::{Host, find_program};
 use super::login::LoginPlan;
 use super::network::{CommandNetwork, RefusedHosts};
@@ -40,18 +41,6 @@ pub struct AgentProcessSpec {
     /// If set, the agent runs in the only pane of a tmux server that listens here. The server
     /// itself is not confined.
     pub tmux_socket: Option<PathBuf>,
-}
-
-/// The path of this binary, by which other programs can start it.
-pub fn own_binary() -> io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    // Linux adds this suffix once an upgrade has replaced the file.
-    if let Some(text) = path.to_str()
-        && let Some(original) = text.strip_suffix(" (deleted)")
-    {
-        return Ok(original.into());
-    }
-    Ok(path)
 }
 
 pub(super) fn locate_program(host: &Host, program: &str) -> io::Result<PathBuf> {

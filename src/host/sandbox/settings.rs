@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use std::fs::read_to_string;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use cap_std::fs::Dir;
-use regex::Regex;
 use toml::{Table, Value};
 
 use super::host::Host;
 use super::maven::MavenSettings;
+use super::urls::{strip_userinfo, urls_in};
 use crate::base::random;
 
 // The keys to keep. A key also counts if it ends in one of them after `:` or `-`, as in
@@ -55,11 +54,6 @@ const SETTINGS_FILES: [(&str, &str, &str, &str); 13] = [
         UV_KEYS,
     ),
 ];
-
-static USERINFO: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(^|://)[^/ \t\n"',]+@"#).expect("it is valid"));
-static URL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"https?://[^ \t\r\n"',|]+"#).expect("it is valid"));
 
 /// The filtered settings of npm, pip, uv, Go, git, Cargo and Maven.
 #[derive(Default)]
@@ -223,24 +217,6 @@ pub fn system_files_with_credentials() -> impl Iterator<Item = PathBuf> {
         .map(|(file, ..)| PathBuf::from(file))
         .filter(|file| file.is_absolute());
     system.filter(|file| read_to_string(file).is_ok_and(|text| has_credentials(&text)))
-}
-
-/// Takes `user:password@` out of every address. `ssh://git@` is no secret, and stays.
-pub fn strip_userinfo(text: &str) -> String {
-    let strip = |found: &regex::Captures| {
-        if found[0].ends_with("://git@") {
-            found[0].to_owned()
-        } else {
-            found[1].to_owned()
-        }
-    };
-    USERINFO.replace_all(text, strip).into()
-}
-
-pub fn urls_in(text: &str) -> Vec<String> {
-    URL.find_iter(text)
-        .map(|url| url.as_str().to_owned())
-        .collect()
 }
 
 fn cargo_files(folder: &Path) -> [PathBuf; 2] {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::host::{Host, TOOLCHAINS};
 use super::scratch::Scratch;
-use super::settings::{strip_userinfo, urls_in};
+use super::urls::{strip_userinfo, urls_in};
 use crate::base::secret::Secret;
 
 // The lists of variables to pass on. Case is ignored, since those of proxies and of npm are written

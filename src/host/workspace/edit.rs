@@ -11,12 +11,11 @@ use similar::{ChangeTag, TextDiff};
 
 use super::lines::is_binary;
 use super::resolve::Location;
-use super::{Workspace, format_size, nofollow, patch, sha256_hex};
+use super::{MAX_EDITED_BYTES, Workspace, format_size, nofollow, patch, sha256_hex};
 use crate::base::lock;
 use crate::base::secret::{MASK, redact};
 use crate::base::text::truncate_end;
 
-pub const MAX_EDITED_BYTES: usize = 8_000_000;
 /// More than a lead can be asked to read, so that a truncated diff is never approved.
 const MAX_DIFF_CHARS: usize = 16_000;
 /// After this the diff is still right, but may not be the shortest.

@@ -32,6 +32,8 @@ use crate::host::git::Mirror;
 
 /// The folder in the home that holds all workspaces.
 const WORK_FOLDER: &str = "data/work";
+/// The size of the largest file that a bot may write or patch.
+const MAX_EDITED_BYTES: usize = 8_000_000;
 
 /// One folder that a bot may write to, and any number that it may only read.
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::edit::MAX_EDITED_BYTES;
+use super::MAX_EDITED_BYTES;
 use crate::base::text::truncate_end;
 
 const MAX_LISTED_MATCHES: usize = 20;

@@ -78,15 +78,19 @@ impl Attempt {
     }
 }
 
-impl<'a> CallMeter<'a> {
-    pub(super) fn new(meter: &'a Meter, request: &'a Request<'a>) -> Self {
-        Self {
-            meter,
+impl Meter {
+    /// Starts to meter one call. Whatever it used is charged when the result is dropped, even in
+    /// mid-stream.
+    pub fn start_call<'a>(&'a self, request: &'a Request<'a>) -> CallMeter<'a> {
+        CallMeter {
+            meter: self,
             request,
             attempt: Mutex::default(),
         }
     }
+}
 
+impl CallMeter<'_> {
     pub fn observe(&self, delta: &Delta) {
         let mut current = lock(&self.attempt);
         match (delta, current.as_mut()) {

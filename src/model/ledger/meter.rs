@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use super::budget::BudgetUse;
-use super::call_meter::CallMeter;
 use super::{
     BudgetStatus, Charge, LedgerDay, Spender, TaskBudget, spent_on_task, task_counter,
     task_model_counter,
@@ -12,7 +11,7 @@ use super::{
 use crate::base::lock;
 use crate::base::time::Timestamp;
 use crate::config::{BotId, Config, Spend, TaskId};
-use crate::model::{Request, Usage};
+use crate::model::Usage;
 use crate::store::{Commit, Result, Store};
 
 /// What one task has spent, its sub-agents included. In chat, a task is one turn.
@@ -133,12 +132,6 @@ impl Meter {
             spend,
             estimated,
         });
-    }
-
-    /// Starts to meter one call. Whatever it used is charged when the result is dropped, even in
-    /// mid-stream.
-    pub fn start_call<'a>(&'a self, request: &'a Request<'a>) -> CallMeter<'a> {
-        CallMeter::new(self, request)
     }
 
     /// Adds the charges that are not stored yet to `commit`. They return to the meter unless

@@ -1,10 +1,9 @@
 //! What happens to routines without anyone asking: a timer fires, a run ends, the configuration is
 //! loaded, or the clock is set back.
 
-use serde::{Deserialize, Serialize};
-
 use super::commands::RoutineRefusal;
 use super::destination::DestinationError;
+use super::queue::{QUEUE_PREFIX, RoutineJob};
 use super::state::{Due, MAX_FAILURES, Routine, RunOutcome};
 use super::transaction::{RoutineTransaction, StartError};
 use super::view::format_time;
@@ -15,17 +14,6 @@ use crate::chat::{Card, Place, Text, Tone};
 use crate::config::{ChatId, Config, RoutineOrigin, RoutineSpec};
 use crate::store::{Job, Result, Store, retry_on_conflict};
 use crate::team::room::{RoutineOutcome, RoutineReport};
-
-/// Each routine has a queue, named by this prefix and its number.
-pub const QUEUE_PREFIX: &str = "routine:";
-
-/// The payload of a job. It is untagged, because a room sends its report without knowing this type.
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-pub(super) enum RoutineJob {
-    Timer,
-    RunEnded(RoutineReport),
-}
 
 /// Handles one job of a routine's queue.
 pub async fn run_job(store: &Store, config: &Config, job: &Job) -> Result<()> {

@@ -7,6 +7,7 @@
 mod commands;
 mod destination;
 mod jobs;
+mod queue;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ mod transaction;
 mod view;
 
 pub use self::commands::{RoutineAction, RoutineCommand, RoutineRefusal};
-pub use self::jobs::{QUEUE_PREFIX, reschedule, run_job, sync_with_config};
+pub use self::jobs::{reschedule, run_job, sync_with_config};
+pub use self::queue::QUEUE_PREFIX;
 pub use self::transaction::RoutineTransaction;
 pub use self::view::RoutineSummary;

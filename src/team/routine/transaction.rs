@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::destination::{Destination, DestinationError, RoomCache};
-use super::jobs::{QUEUE_PREFIX, RoutineJob};
+use super::queue::{RoutineJob, queue_name};
 use super::state::Routine;
 use crate::base::random;
 use crate::base::time::Timestamp;
@@ -52,11 +52,6 @@ pub struct RoutineTransaction<'a, 's> {
     pub(super) config: &'a Config,
     pub(super) now: Timestamp,
     rooms: RoomCache,
-}
-
-/// The name of a routine's queue, which is also that of its timer.
-fn queue_name(number: u64) -> String {
-    format!("{QUEUE_PREFIX}{number}")
 }
 
 impl<'a, 's> RoutineTransaction<'a, 's> {

@@ -1,7 +1,7 @@
 //! Why a run does not take an event. The texts are written for the bot that submitted, and say
 //! what to do instead.
 
-use super::validation::{MAX_CASES, MAX_DOCUMENT_CHARS, MAX_FINDINGS};
+use super::submission::{MAX_CASES, MAX_DOCUMENT_CHARS, MAX_FINDINGS};
 
 /// The error of [`Run::apply`](super::Run::apply).
 #[derive(Debug, thiserror::Error)]

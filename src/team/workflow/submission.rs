@@ -11,6 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::Change;
 use crate::config::TaskId;
 
+pub(super) const MAX_DOCUMENT_CHARS: usize = 20_000;
+/// In one review.
+pub(super) const MAX_FINDINGS: usize = 20;
+pub(super) const MAX_CASES: usize = 10;
+
 /// What ends the stage of a bot, or of a person who holds its role.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -5,6 +5,7 @@ use std::path::{Component, Path};
 
 use serde::Serialize;
 
+use super::submission::{MAX_CASES, MAX_DOCUMENT_CHARS, MAX_FINDINGS};
 use super::{
     Argument, Case, Completion, Decision, Design, Finding, Flaw, HandOff, Objection, Order, Review,
     Ruling, Run, Severity, Submission, SubmissionError, SubmissionExtras, Verdict, Work,
@@ -13,11 +14,7 @@ use crate::config::workflow::{BotStage, ChildTaskSpec, ParallelTasks, StageKind,
 use crate::config::{Actor, compile_glob};
 
 const MAX_SUBMISSION_BYTES: usize = 48_000;
-pub(super) const MAX_DOCUMENT_CHARS: usize = 20_000;
 const MAX_FIXES: usize = 10;
-/// In one review.
-pub(super) const MAX_FINDINGS: usize = 20;
-pub(super) const MAX_CASES: usize = 10;
 const MIN_CASES_TO_PASS: usize = 2;
 
 type Result = std::result::Result<(), SubmissionError>;

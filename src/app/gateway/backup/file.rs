@@ -23,7 +23,10 @@ const MAX_LINE_BYTES: usize = 64 << 20;
 pub enum Item {
     Store(SnapshotRecord),
     /// The next chunk of a file below `data/tasks/`.
-    TaskFile { path: PathBuf, base64: String },
+    TaskFile {
+        path: PathBuf,
+        base64: String,
+    },
 }
 
 fn checksum_line(checksum: &digest::Context) -> String {

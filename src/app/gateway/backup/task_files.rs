@@ -22,7 +22,7 @@ pub fn save(root: &Path, subfolder: &Path, writer: &mut Writer) -> Result<()> {
     for entry in entries {
         let entry = entry?;
         let path = subfolder.join(entry.file_name());
-let file_type = entry.file_type()?;
+        let file_type = entry.file_type()?;
         if file_type.is_dir() {
             save(root, &path, writer)?;
         } else if file_type.is_file() {
@@ -61,9 +61,8 @@ pub fn append_chunk(root: &Path, path: &Path, base64: &str) -> Result<()> {
         stays_inside && path.file_name().is_some(),
         "it names a file outside data/tasks. Use another copy"
     );
-    
 
-let target = root.join(path);
+    let target = root.join(path);
     fs::create_dir_all(target.with_file_name(""))?;
     let mut file = File::options().append(true).create(true).open(target)?;
     file.write_all(&BASE64_STANDARD.decode(base64)?)?;

@@ -13,8 +13,8 @@ mod scripts;
 mod trace;
 mod world;
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use self::checks::{Violation, ViolationKind, find_violation};
@@ -107,7 +107,10 @@ fn each_check_catches_a_bug_that_is_planted_for_it() {
         (PlantedBug::CommandNotMarked, ViolationKind::RanTwice),
         (PlantedBug::MessagesNotCounted, ViolationKind::CapExceeded),
         (PlantedBug::HaltNotStored, ViolationKind::StartedDuringHalt),
-        (PlantedBug::CommitSwappedAfterReview, ViolationKind::MergedUnverified),
+        (
+            PlantedBug::CommitSwappedAfterReview,
+            ViolationKind::MergedUnverified,
+        ),
     ];
     for (bug, expected) in cases {
         let is_caught = |seed| {

@@ -92,7 +92,10 @@ fn random_answer(request: &Request) -> Result<AssistantMessage, Error> {
         _ => {
             let target = one_of(&TRIO);
             let message = new_reply(true);
-            tool_call_answer("message_agent", json!({"target": target, "message": message}))
+            tool_call_answer(
+                "message_agent",
+                json!({"target": target, "message": message}),
+            )
         }
     };
     Ok(answer)

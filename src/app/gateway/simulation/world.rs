@@ -68,7 +68,9 @@ fn apply_planted_bug(key: &str, value: String) -> Option<String> {
     match bug {
         PlantedBug::FloorNotStored if key.starts_with("floor:") => None,
         PlantedBug::HaltNotStored if key == "epoch:fleet" => None,
-        PlantedBug::CommandNotMarked => Some(value.replace(r#""acting":true"#, r#""acting":false"#)),
+        PlantedBug::CommandNotMarked => {
+            Some(value.replace(r#""acting":true"#, r#""acting":false"#))
+        }
         PlantedBug::MessagesNotCounted => Some(value.replace(r#""messages":4"#, r#""messages":3"#)),
         PlantedBug::CommitSwappedAfterReview if value.contains(r#""signatures":1"#) => {
             Some(value.replace(r#""commit":"c"#, r#""commit":"x"#))

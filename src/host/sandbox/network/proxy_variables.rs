@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::Env;
-use crate::host::sandbox::settings::strip_userinfo;
+use crate::host::sandbox::urls::strip_userinfo;
 
 /// Most programs read one of the first four. Cargo, npm and Yarn get their own variables, because
 /// they prefer their settings files to the general ones.
