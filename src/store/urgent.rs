@@ -248,7 +248,7 @@ mod tests {
 
     fn store() -> (tempfile::TempDir, Store) {
         let folder = tempfile::tempdir().unwrap();
-        let (store, _worker) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
+        let (store, _job_runner) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
         (folder, store)
     }
 

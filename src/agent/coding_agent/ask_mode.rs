@@ -57,7 +57,7 @@ impl CodingAgentLaunch<'_> {
             return false;
         };
 
-        let job = CommandSpec {
+        let spec = CommandSpec {
             command: &format!(
                 "{bwrap} --unshare-user --unshare-pid --unshare-net --ro-bind / / /bin/sh -c :"
             ),
@@ -69,7 +69,7 @@ impl CodingAgentLaunch<'_> {
             timeout: PROBE_TIMEOUT,
             max_output_chars: usize::MAX,
         };
-        let result = self.sandbox.run(self.harness.sandbox, job).await;
+        let result = self.sandbox.run(self.harness.sandbox, spec).await;
         result.is_ok_and(|finished| finished.exit == BUBBLEWRAP_FAILURE)
     }
 

@@ -237,7 +237,7 @@ impl CodingAgentLaunch<'_> {
         network.allow(tools_port.map(HostRule::localhost));
 
         let uses_tmux = self.runtime.kind == RuntimeKind::Tmux;
-        let session = AgentProcessSpec {
+        let spec = AgentProcessSpec {
             runtime: self.runtime.clone(),
             arguments,
             env,
@@ -250,12 +250,8 @@ impl CodingAgentLaunch<'_> {
             refused_hosts: self.refusals.recent.clone(),
             tmux_socket: uses_tmux.then(|| self.tmux_socket.clone()),
         };
-        match self
-            .sandbox
-            .spawn_agent(self.harness.sandbox, session)
-            .await
-        {
-            Ok(supervised) => Ok(SpawnedAgent::from(supervised)),
+        match self.sandbox.spawn_agent(self.harness.sandbox, spec).await {
+            Ok(spawned) => Ok(SpawnedAgent::from(spawned)),
             Err(error) => Err(CodingAgentError::CannotStart(error.to_string())),
         }
     }

@@ -51,17 +51,17 @@ pub struct AgentProcess {
 }
 
 impl From<SpawnedProcess> for SpawnedAgent {
-    fn from(supervised: SpawnedProcess) -> Self {
+    fn from(spawned: SpawnedProcess) -> Self {
         let stderr_tail = Arc::<Mutex<Vec<u8>>>::default();
-        let stderr_reader = tokio::spawn(read_stderr(supervised.stderr, stderr_tail.clone()));
+        let stderr_reader = tokio::spawn(read_stderr(spawned.stderr, stderr_tail.clone()));
         Self {
-            stdin: supervised.stdin,
-            stdout: supervised.stdout,
+            stdin: spawned.stdin,
+            stdout: spawned.stdout,
             process: AgentProcess {
-                supervisor: supervised.reaper,
+                supervisor: spawned.reaper,
                 stderr_tail,
                 stderr_reader: AbortOnDropHandle::new(stderr_reader),
-                _guard: Box::new(supervised.guard),
+                _guard: Box::new(spawned.guard),
             },
         }
     }

@@ -49,15 +49,15 @@ pub struct ServerHealth {
 /// The connections to all configured servers. Dropping this stops them.
 pub struct McpServers {
     clients: Arc<HttpClients>,
-    spawn: ServerSpawner,
+    spawner: ServerSpawner,
     running: Mutex<Vec<ServerHandle>>,
 }
 
 impl McpServers {
-    pub fn new(clients: Arc<HttpClients>, spawn: ServerSpawner) -> Self {
+    pub fn new(clients: Arc<HttpClients>, spawner: ServerSpawner) -> Self {
         Self {
             clients,
-            spawn,
+            spawner,
             running: Mutex::default(),
         }
     }
@@ -71,7 +71,7 @@ impl McpServers {
                 running.push(ServerHandle::start(
                     config.clone(),
                     self.clients.clone(),
-                    self.spawn.clone(),
+                    self.spawner.clone(),
                 ));
             }
         }

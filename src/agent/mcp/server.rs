@@ -45,11 +45,11 @@ struct ToolList {
 }
 
 impl ServerHandle {
-    pub fn start(config: McpServer, clients: Arc<HttpClients>, spawn: ServerSpawner) -> Self {
+    pub fn start(config: McpServer, clients: Arc<HttpClients>, spawner: ServerSpawner) -> Self {
         let task = ServerTask {
             config: config.clone(),
             clients,
-            spawn,
+            spawner,
             state: watch::Sender::new(ServerState::Starting),
             tool_list: watch::Sender::default(),
         };
@@ -96,7 +96,7 @@ impl ServerHandle {
 struct ServerTask {
     config: McpServer,
     clients: Arc<HttpClients>,
-    spawn: ServerSpawner,
+    spawner: ServerSpawner,
     state: watch::Sender<ServerState>,
     tool_list: watch::Sender<ToolList>,
 }
@@ -140,7 +140,7 @@ impl ServerTask {
                     arguments,
                     env,
                 } => {
-                    let spawned = (self.spawn)(program, arguments, env)
+                    let spawned = (self.spawner)(program, arguments, env)
                         .map_err(|error| format!("cannot start {program}: {error}"))?;
                     let (transport, guard) = stdio::open(spawned, signals.clone());
                     _process_guard = Some(guard);

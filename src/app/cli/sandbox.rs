@@ -103,7 +103,7 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
             .with_context(|| format!("--read {}", folder.display()))?;
     }
 
-    let job = CommandSpec {
+    let spec = CommandSpec {
         command: &command,
         workspace: &std::env::current_dir()?,
         readable: &options.read,
@@ -117,14 +117,14 @@ pub fn run(home: &Path, options: Options) -> anyhow::Result<i32> {
     let finished = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?
-        .block_on(run_job(&sandbox, settings, job))?;
+        .block_on(run_command(&sandbox, settings, spec))?;
     print_result(finished)
 }
 
-async fn run_job(
+async fn run_command(
     sandbox: &Sandbox,
     settings: SandboxSettings,
-    job: CommandSpec<'_>,
+    spec: CommandSpec<'_>,
 ) -> anyhow::Result<FinishedCommand> {
     let kind = sandbox.kind(settings).await;
     if kind == SandboxKind::None {
@@ -135,7 +135,7 @@ async fn run_job(
         bail!("no such sandbox works here. Install bubblewrap, or pass `--kind off`");
     }
     eprintln!("botfleet: sandbox: {}", kind_name(kind));
-    Ok(sandbox.run(settings, job).await?)
+    Ok(sandbox.run(settings, spec).await?)
 }
 
 fn kind_name(kind: SandboxKind) -> &'static str {

@@ -156,8 +156,8 @@ fn check_roles(config: &Config, workflow: &Workflow, output: &mut Output) {
     for room in config.rooms.values() {
         let missing: BTreeSet<_> = workflow
             .bot_stages()
-            .filter(|turn| roles::usual_holder(turn, config, room).is_none())
-            .map(|turn| turn.role.as_str())
+            .filter(|bot_stage| roles::usual_holder(bot_stage, config, room).is_none())
+            .map(|bot_stage| bot_stage.role.as_str())
             .collect();
         if missing.is_empty() {
             continue;
@@ -217,25 +217,25 @@ fn write_if_missing(path: &Path, text: &str) -> io::Result<bool> {
 
 fn describe_stage(stage: &Stage) -> String {
     match &stage.kind {
-        StageKind::Bot(turn) => {
-            let mut text = turn.role.to_string();
-            if let Some(role) = &turn.fallback_role {
+        StageKind::Bot(bot_stage) => {
+            let mut text = bot_stage.role.to_string();
+            if let Some(role) = &bot_stage.fallback_role {
                 text += &format!(" (or {role})");
             }
-            text += &format!(": {}", turn.submission_kind);
-            if let Some(model) = &turn.model {
+            text += &format!(": {}", bot_stage.submission_kind);
+            if let Some(model) = &bot_stage.model {
                 text += &format!(" on {model}");
             }
             text
         }
         StageKind::Verify => "the gateway runs the checks".into(),
         StageKind::Ask(question) => format!("a lead is asked: {question}"),
-        StageKind::Parallel(ParallelTasks::Listed(parts), _) => {
-            format!("{} tasks side by side", parts.len())
+        StageKind::Parallel(ParallelTasks::Listed(tasks), _) => {
+            format!("{} tasks side by side", tasks.len())
         }
         StageKind::Parallel(ParallelTasks::Subtasks, _) => "a task for each subtask".into(),
         StageKind::Parallel(ParallelTasks::Fixes, _) => "a task for each fix".into(),
-        StageKind::Debate(motion) => format!("a debate: {}", motion.mode),
+        StageKind::Debate(debate) => format!("a debate: {}", debate.mode),
         StageKind::Record(_) => "the gateway records it".into(),
         StageKind::Merge => "the gateway merges".into(),
         StageKind::Publish => "the gateway runs after_merge".into(),

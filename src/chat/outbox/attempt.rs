@@ -91,8 +91,10 @@ impl Chats {
     ) -> store::Result<bool> {
         let limits = connection.rate_limits(&delivery.place);
         loop {
-            if let Some(stamp) = &delivery.stamp
-                && stamp.is_void(&self.store, &delivery.place.chat).await?
+            if let Some(epoch_snapshot) = &delivery.stamp
+                && epoch_snapshot
+                    .is_void(&self.store, &delivery.place.chat)
+                    .await?
             {
                 return Ok(false);
             }

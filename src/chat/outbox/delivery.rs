@@ -37,6 +37,8 @@ pub struct Delivery {
     pub(super) sender: Option<BotId>,
     pub reply_to: Option<MessageId>,
     /// Set on a bot's own words, which a stop discards.
+    #[serde(rename = "stamp")]
+    // RENAME stamp epoch_snapshot
     pub stamp: Option<EpochSnapshot>,
     /// The message, such as a live card, that the first part is to replace by an edit.
     pub replaces: Option<LiveMessage>,

@@ -97,7 +97,9 @@ pub async fn run(
     // The reaper holds the pipe open, so the output does not end just because a running command
     // closes it.
     let mut forced_exit = tokio::select! {
-        is_full = read_output(&mut stdout, output) => is_full?.then_some(CommandExit::TooMuchOutput),
+        is_full = read_output(&mut stdout, output) => {
+            is_full?.then_some(CommandExit::TooMuchOutput)
+        }
         _ = child.wait() => None,
         () = tokio::time::sleep(timeout) => Some(CommandExit::TimedOut),
     };

@@ -148,14 +148,14 @@ impl Meter {
     }
 
     fn write_charge(&self, commit: &mut Commit, day: &LedgerDay, charge: &Charge) {
-        let accounts = [
+        let spenders = [
             Spender::Fleet,
             Spender::Bot(&charge.bot),
             Spender::Model(&charge.model),
         ];
         for (unit, amount) in [("tokens", charge.spend.tokens), ("cost", charge.spend.cost)] {
-            for account in accounts {
-                add_capped(commit, &day.counter(account, unit), amount);
+            for spender in spenders {
+                add_capped(commit, &day.counter(spender, unit), amount);
             }
             for task in self.charged_tasks() {
                 add_capped(commit, &task_counter(task, unit), amount);

@@ -58,16 +58,16 @@ impl LedgerDay {
     }
 
     /// The name of a counter. `unit` is `tokens`, `cost` or `cached`.
-    pub(super) fn counter(&self, account: Spender, unit: &str) -> String {
-        match account {
+    pub(super) fn counter(&self, spender: Spender, unit: &str) -> String {
+        match spender {
             Spender::Fleet => format!("spend:{}:{unit}", self.0),
             Spender::Bot(bot) => format!("spend:{}:bot:{bot}:{unit}", self.0),
             Spender::Model(model) => format!("spend:{}:model:{model}:{unit}", self.0),
         }
     }
 
-    pub async fn spent(&self, store: &Store, account: Spender<'_>) -> Result<Spend> {
-        read_spend(store, |unit| self.counter(account, unit)).await
+    pub async fn spent(&self, store: &Store, spender: Spender<'_>) -> Result<Spend> {
+        read_spend(store, |unit| self.counter(spender, unit)).await
     }
 
     /// The tokens that providers read from their caches.

@@ -75,13 +75,13 @@ impl FakeDatabase {
 
     pub async fn connect(self: &Arc<Self>) -> (Store, JobRunner, Arc<FakeConnection>) {
         self.run_writer(self.sqlite.release(GATEWAY)).await.unwrap();
-        let line = Arc::new(FakeConnection {
+        let connection = Arc::new(FakeConnection {
             database: self.clone(),
             is_disconnected: false.into(),
             orphaned_jobs: Mutex::default(),
         });
-        let (store, worker) = Store::with_backend(line.clone(), None, GATEWAY);
-        (store, worker, line)
+        let (store, job_runner) = Store::with_backend(connection.clone(), None, GATEWAY);
+        (store, job_runner, connection)
     }
 
     /// Ends every lease while its job still runs, and has the jobs claimed again, as happens

@@ -46,7 +46,7 @@ impl Store {
             requests: mpsc::channel().0,
             _writer: JoinOnDrop(None),
         };
-        let (store, _worker) = Self::with_backend(Arc::new(backend), None, "");
+        let (store, _job_runner) = Self::with_backend(Arc::new(backend), None, "");
         Ok(store)
     }
 }

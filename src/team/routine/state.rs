@@ -244,10 +244,10 @@ impl Routine {
     }
 
     /// Returns whether this end has paused the routine.
-    pub fn record_end(&mut self, run_id: &str, end: RoutineOutcome) -> bool {
+    pub fn record_end(&mut self, run_id: &str, outcome: RoutineOutcome) -> bool {
         let mut records = self.records.iter_mut();
         if let Some(record) = records.find(|record| record.run_id.as_deref() == Some(run_id)) {
-            record.outcome = match end {
+            record.outcome = match outcome {
                 RoutineOutcome::Spoke => RunOutcome::Spoke,
                 RoutineOutcome::Passed => RunOutcome::Passed,
                 RoutineOutcome::Postponed => RunOutcome::Postponed,
@@ -256,7 +256,7 @@ impl Routine {
             };
         }
 
-        match end {
+        match outcome {
             RoutineOutcome::Spoke | RoutineOutcome::Passed => {
                 self.failures = 0;
                 false

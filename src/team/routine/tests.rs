@@ -207,7 +207,7 @@ fn a_routine_is_rescheduled_after_the_clock_was_set_back() {
 #[tokio::test]
 async fn a_stored_routine_is_rescheduled_after_the_clock_was_set_back() {
     let config = crate::config::tests::load(&[], &[]).unwrap();
-    let (store, _worker) = Store::sqlite(&config.home.join("db"), "one").unwrap();
+    let (store, _job_runner) = Store::sqlite(&config.home.join("db"), "one").unwrap();
     let tomorrow = Timestamp::now() + DAY;
     let routine = Routine::new(spec("every 2m"), None, tomorrow, &config.timezone);
 
@@ -227,13 +227,13 @@ async fn a_stored_routine_is_rescheduled_after_the_clock_was_set_back() {
     assert!(routine.next.unwrap() <= Timestamp::now() + 2 * MINUTE);
 }
 
-/// Starts and ends a run for each of `ends`. Returns for each whether it paused the routine.
-fn run_and_end(routine: &mut Routine, now: Timestamp, ends: &[RoutineOutcome]) -> Vec<bool> {
+/// Starts and ends a run for each of `outcomes`. Returns for each whether it paused the routine.
+fn run_and_end(routine: &mut Routine, now: Timestamp, outcomes: &[RoutineOutcome]) -> Vec<bool> {
     let mut pauses = Vec::new();
-    for end in ends {
+    for outcome in outcomes {
         let run_id = random::id();
         routine.record_start(now, ChatId::console(), run_id.clone());
-        pauses.push(routine.record_end(&run_id, *end));
+        pauses.push(routine.record_end(&run_id, *outcome));
     }
     pauses
 }
@@ -245,8 +245,8 @@ fn only_three_failures_in_a_row_pause_a_routine_and_resuming_resets_the_count() 
     let now = at("06-01 00:00");
     let mut routine = Routine::new(spec("every 1h"), None, now, &zone);
 
-    let ends = [Failed, Failed, Passed, Failed, Stopped, Postponed, Failed];
-    assert_eq!(run_and_end(&mut routine, now, &ends), [false; 7]);
+    let outcomes = [Failed, Failed, Passed, Failed, Stopped, Postponed, Failed];
+    assert_eq!(run_and_end(&mut routine, now, &outcomes), [false; 7]);
     let pauses = run_and_end(&mut routine, now, &[Failed, Failed]);
     assert_eq!(pauses, [true, false], "the chat is told once");
     assert_eq!(routine.pause, Some(PauseReason::Failing));

@@ -118,7 +118,7 @@ impl Run {
         }
 
         let mut missing = gate.needs;
-        missing.retain(|need| !self.is_met(need));
+        missing.retain(|requirement| !self.is_met(requirement));
         let Some(first_missing) = missing.first() else {
             self.add_label(gate.name, Actor::Gateway.to_string());
             return true;
@@ -131,12 +131,12 @@ impl Run {
         false
     }
 
-    fn is_met(&self, need: &GateRequirement) -> bool {
+    fn is_met(&self, requirement: &GateRequirement) -> bool {
         let documents = &self.outputs.documents;
-        match need {
+        match requirement {
             GateRequirement::Label { name, by } => documents.labels.iter().any(|label| {
                 // A gate's own label does not count for a role that is called `gateway`.
-                let is_from_role = self.workflow.stages[label.stage].provides(need);
+                let is_from_role = self.workflow.stages[label.stage].provides(requirement);
                 is_from_role && label.name == *name && label.by == *by
             }),
             // The gateway writes the log, which has an entry from the first submission on.
@@ -150,13 +150,13 @@ impl Run {
         }
     }
 
-    /// The nearest earlier stage that provides `need`, or else the first one that does.
-    fn stage_providing(&self, need: &GateRequirement) -> Option<usize> {
+    /// The nearest earlier stage that provides `requirement`, or else the first one that does.
+    fn stage_providing(&self, requirement: &GateRequirement) -> Option<usize> {
         let stages = &self.workflow.stages;
         let earlier_stages = &stages[..self.progress.stage];
         earlier_stages
             .iter()
-            .rposition(|stage| stage.provides(need))
-            .or_else(|| stages.iter().position(|stage| stage.provides(need)))
+            .rposition(|stage| stage.provides(requirement))
+            .or_else(|| stages.iter().position(|stage| stage.provides(requirement)))
     }
 }

@@ -104,8 +104,8 @@ impl Run {
         match (event, self.step()) {
             // The result of a stage.
             (Event::Prepared(base), Step::Prepare) => self.on_prepared(base),
-            (Event::Submitted(by, submission, extras), Step::Turn(turn)) => {
-                *self = self.after_submission(turn, by, *submission, *extras)?;
+            (Event::Submitted(by, submission, extras), Step::Turn(bot_stage)) => {
+                *self = self.after_submission(bot_stage, by, *submission, *extras)?;
             }
             (Event::Debated(_, verdict), Step::Debate(_)) => self.on_debated(verdict),
             (Event::Recorded(text), Step::Record(_)) => self.on_recorded(text),
@@ -247,7 +247,11 @@ impl Run {
     fn has_checkout_ahead(&self) -> bool {
         self.workflow.stages[self.progress.stage..]
             .iter()
-            .any(|stage| stage.bot_stage().is_some_and(|turn| turn.checkout))
+            .any(|stage| {
+                stage
+                    .bot_stage()
+                    .is_some_and(|bot_stage| bot_stage.checkout)
+            })
     }
 
     fn on_amended(&mut self) {

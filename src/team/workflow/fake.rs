@@ -19,7 +19,10 @@ pub fn event(run: &Run, word: &str) -> Event {
     let Some(submission) = submission(run, word) else {
         return gateway_event(run, word);
     };
-    let role = run.stage().bot_stage().map_or("nobody", |turn| &turn.role);
+    let role = run
+        .stage()
+        .bot_stage()
+        .map_or("nobody", |bot_stage| &bot_stage.role);
     let extras = extras(run, word);
     Event::Submitted(
         Actor::Bot(BotId::new(role)),
@@ -88,7 +91,7 @@ fn submission(run: &Run, word: &str) -> Option<Submission> {
             let artifact = run
                 .stage()
                 .bot_stage()
-                .and_then(|turn| turn.artifact.as_ref());
+                .and_then(|bot_stage| bot_stage.artifact.as_ref());
             json!({"result": {"summary": "s", "artifacts": Vec::from_iter(artifact)}})
         }
         _ => return None,
@@ -160,7 +163,11 @@ fn extras(run: &Run, word: &str) -> SubmissionExtras {
             _ => json!("d"),
         };
     }
-    if word == "rework" && stage.bot_stage().is_some_and(|turn| turn.lists_fixes) {
+    if word == "rework"
+        && stage
+            .bot_stage()
+            .is_some_and(|bot_stage| bot_stage.lists_fixes)
+    {
         extras["fixes"] = json!([flaw("P1")]);
     }
     from_value(extras).unwrap()

@@ -61,17 +61,17 @@ impl Run {
 
     fn step_of_stage(&self) -> Step<'_> {
         match &self.stage().kind {
-            StageKind::Bot(turn) => Step::Turn(turn),
+            StageKind::Bot(bot_stage) => Step::Turn(bot_stage),
             StageKind::Verify => Step::Verify,
             StageKind::Merge => Step::Merge(None),
-            StageKind::Debate(motion) => Step::Debate(motion),
+            StageKind::Debate(debate) => Step::Debate(debate),
             StageKind::Record(template) => Step::Record(template),
             StageKind::Publish => Step::Deploy {
                 commit: "",
                 has_begun: false,
             },
-            StageKind::Parallel(parts, default_workflow) => {
-                let mut branches = self.branches(parts);
+            StageKind::Parallel(parallel_tasks, default_workflow) => {
+                let mut branches = self.branches(parallel_tasks);
                 for branch in &mut branches {
                     if branch.workflow.is_none() {
                         branch.workflow = default_workflow.clone();
@@ -85,8 +85,8 @@ impl Run {
     }
 
     /// The subtasks that a parallel stage creates.
-    fn branches(&self, parts: &ParallelTasks) -> Vec<ChildTaskSpec> {
-        match parts {
+    fn branches(&self, parallel_tasks: &ParallelTasks) -> Vec<ChildTaskSpec> {
+        match parallel_tasks {
             ParallelTasks::Listed(listed) => listed.clone(),
             ParallelTasks::Subtasks => match &self.plan.order {
                 // An order that was not split is a single subtask.

@@ -15,13 +15,13 @@ impl Run {
     /// shows whether the next gate rejects the submission.
     pub(super) fn after_submission(
         &self,
-        turn: &BotStage,
+        bot_stage: &BotStage,
         by: Actor,
         submission: Submission,
         extras: SubmissionExtras,
     ) -> Result<Self, ApplyError> {
-        self.validate_submission(&by, turn, &submission)?;
-        self.validate_extras(&by, turn, &submission, &extras)?;
+        self.validate_submission(&by, bot_stage, &submission)?;
+        self.validate_extras(&by, bot_stage, &submission, &extras)?;
 
         let mut next = self.clone();
         next.save_note(&submission);

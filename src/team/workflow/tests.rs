@@ -250,18 +250,18 @@ fn the_five_roles_workflow_follows_its_routes() {
     }
 }
 
-/// A copy of `complete` whose stages all still run but do not provide `need`, and whose only gate
-/// is `gate`.
-fn workflow_without(need: &GateRequirement, gate: &Gate, complete: &Workflow) -> Workflow {
+/// A copy of `complete` whose stages all still run but do not provide `requirement`, and whose
+/// only gate is `gate`.
+fn workflow_without(requirement: &GateRequirement, gate: &Gate, complete: &Workflow) -> Workflow {
     let mut workflow = complete.clone();
     for stage in &mut workflow.stages {
         if stage.gate.as_ref() != Some(gate) {
             stage.gate = None;
         }
-        if !stage.provides(need) {
+        if !stage.provides(requirement) {
             continue;
         }
-        match need {
+        match requirement {
             GateRequirement::Label { by, .. } => {
                 for signer in stage.signers.iter_mut().filter(|signer| *signer == by) {
                     *signer = "somebody".into();
@@ -280,8 +280,12 @@ fn no_gate_opens_while_anything_that_it_needs_is_missing() {
     let mut tested_gates = BTreeSet::new();
 
     for gate in complete.stages.iter().flat_map(|stage| &stage.gate) {
-        for need in gate.needs.iter().filter(|need| need.to_string() != "log") {
-            let mut run = Run::new(workflow_without(need, gate, &complete), Vec::new());
+        for requirement in gate
+            .needs
+            .iter()
+            .filter(|requirement| requirement.to_string() != "log")
+        {
+            let mut run = Run::new(workflow_without(requirement, gate, &complete), Vec::new());
             for word in script.split(' ') {
                 if run.apply(event(&run, word)).is_err() {
                     break;
@@ -289,10 +293,10 @@ fn no_gate_opens_while_anything_that_it_needs_is_missing() {
             }
 
             let Some(block) = run.block else {
-                panic!("{} opened without {need}", gate.name);
+                panic!("{} opened without {requirement}", gate.name);
             };
             assert_eq!(block.reason, BlockReason::Gate);
-            assert_eq!(block.detail, format!("{} needs: {need}", gate.name));
+            assert_eq!(block.detail, format!("{} needs: {requirement}", gate.name));
             tested_gates.insert(&gate.name);
         }
     }
@@ -301,7 +305,7 @@ fn no_gate_opens_while_anything_that_it_needs_is_missing() {
 
 #[test]
 fn a_gates_own_label_does_not_count_for_a_role_called_gateway() {
-    let need = GateRequirement::Label {
+    let requirement = GateRequirement::Label {
         name: "OK".into(),
         by: "gateway".into(),
     };
@@ -319,7 +323,7 @@ fn a_gates_own_label_does_not_count_for_a_role_called_gateway() {
         .on
         .insert(StageOutcome::Done, Route::Always(Target::Stage(1)));
     workflow.stages[0].gate = Some(gate("OK", Vec::new()));
-    workflow.stages[1].gate = Some(gate("G", vec![need]));
+    workflow.stages[1].gate = Some(gate("G", vec![requirement]));
 
     let is_blocked = |workflow: &Workflow| {
         // The labels must mean the same after they were stored.

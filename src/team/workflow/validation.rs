@@ -23,14 +23,14 @@ impl Run {
     pub(super) fn validate_submission(
         &self,
         by: &Actor,
-        turn: &BotStage,
+        bot_stage: &BotStage,
         submission: &Submission,
     ) -> Result {
         validate_size(submission)?;
-        if self.is_barred(by, turn.submission_kind) {
+        if self.is_barred(by, bot_stage.submission_kind) {
             return Err(SubmissionError::ReviewOfOwnWork);
         }
-        match (turn.submission_kind, submission) {
+        match (bot_stage.submission_kind, submission) {
             (SubmissionKind::Order, Submission::Order(order)) => self.validate_order(order),
             (SubmissionKind::Design, Submission::Design(design)) => validate_design(design),
             (SubmissionKind::Work, Submission::Work(work, _)) => self.validate_work(work),
@@ -43,7 +43,7 @@ impl Run {
             (SubmissionKind::Ruling, Submission::Ruling(ruling)) => self.validate_ruling(ruling),
             (SubmissionKind::Decision, Submission::Ruling(ruling)) => validate_decision(ruling),
             (SubmissionKind::Result, Submission::Result(result)) => {
-                validate_result(by, turn, result)
+                validate_result(by, bot_stage, result)
             }
             _ => Err(SubmissionError::WrongKind),
         }
@@ -52,7 +52,7 @@ impl Run {
     pub(super) fn validate_extras(
         &self,
         by: &Actor,
-        turn: &BotStage,
+        bot_stage: &BotStage,
         submission: &Submission,
         extras: &SubmissionExtras,
     ) -> Result {
@@ -67,10 +67,10 @@ impl Run {
         let completes_stage =
             !matches!(submission, Submission::Objection(_)) && decision != Some(Decision::Escalate);
 
-        let needs_hand_off = turn.hand_off && completes_stage && is_bot(by);
+        let needs_hand_off = bot_stage.hand_off && completes_stage && is_bot(by);
         validate_hand_off(extras.next.as_ref(), needs_hand_off)?;
         self.validate_document(extras.document.as_deref(), completes_stage)?;
-        validate_fixes(&extras.fixes, turn, decision)
+        validate_fixes(&extras.fixes, bot_stage, decision)
     }
 
     fn validate_document(&self, document: Option<&str>, is_required: bool) -> Result {
@@ -277,9 +277,9 @@ fn validate_decision(ruling: &Ruling) -> Result {
     require_text("reason", &ruling.reason)
 }
 
-fn validate_result(by: &Actor, turn: &BotStage, result: &Completion) -> Result {
+fn validate_result(by: &Actor, bot_stage: &BotStage, result: &Completion) -> Result {
     require_text("summary", &result.summary)?;
-    if let Some(name) = &turn.artifact
+    if let Some(name) = &bot_stage.artifact
         && !result.artifacts.contains(name)
         && is_bot(by)
     {
@@ -303,8 +303,8 @@ fn validate_hand_off(hand_off: Option<&HandOff>, is_required: bool) -> Result {
     Ok(())
 }
 
-fn validate_fixes(fixes: &[Flaw], turn: &BotStage, decision: Option<Decision>) -> Result {
-    let max_fixes = if turn.lists_fixes { MAX_FIXES } else { 0 };
+fn validate_fixes(fixes: &[Flaw], bot_stage: &BotStage, decision: Option<Decision>) -> Result {
+    let max_fixes = if bot_stage.lists_fixes { MAX_FIXES } else { 0 };
     if fixes.len() > max_fixes {
         return Err(SubmissionError::TooManyFixes);
     }
@@ -312,7 +312,7 @@ fn validate_fixes(fixes: &[Flaw], turn: &BotStage, decision: Option<Decision>) -
 
     let needs_rework = has_flaw_as_bad_as(fixes, Severity::P2);
     let asks_for_rework = decision == Some(Decision::Rework);
-    if turn.lists_fixes && needs_rework != asks_for_rework {
+    if bot_stage.lists_fixes && needs_rework != asks_for_rework {
         return Err(SubmissionError::FixesContradictDecision);
     }
     Ok(())

@@ -85,8 +85,8 @@ pub(super) async fn check_store(
 
     let contents = match open_store(config, &file).await {
         Ok(Some(store)) => {
-            for weakness in store.redis_risks().await.unwrap_or_default() {
-                let (detail, fix) = explain_weakness(&weakness, language);
+            for risk in store.redis_risks().await.unwrap_or_default() {
+                let (detail, fix) = explain_risk(&risk, language);
                 report.add(check.warning(detail, fix));
             }
             read_store(config, &store, networks).await.map(Some)
@@ -182,8 +182,8 @@ async fn read_store(
     Ok(StoreContents { groups, has_lead })
 }
 
-/// Returns the detail and the fix for a weakness in Redis's settings.
-fn explain_weakness(weakness: &RedisRisk, language: Language) -> (String, String) {
+/// Returns the detail and the fix for a risk in Redis's settings.
+fn explain_risk(risk: &RedisRisk, language: Language) -> (String, String) {
     let fix_by_setting = |setting: &str| {
         tr!(
             language,
@@ -191,7 +191,7 @@ fn explain_weakness(weakness: &RedisRisk, language: Language) -> (String, String
             "请在 redis.conf 中写入 `{setting}`。"
         )
     };
-    match weakness {
+    match risk {
         RedisRisk::Evicts(policy) => (
             tr!(
                 language,

@@ -179,11 +179,9 @@ async fn handle_events(
     while let Some(event) = events.recv().await {
         match event {
             CodingAgentEvent::Ready {
-                last_reply: said,
-                prompt,
-                ..
+                last_reply, prompt, ..
             } => {
-                result.last_output = said;
+                result.last_output = last_reply;
                 if prompts_sent == MAX_PROMPTS {
                     break;
                 }
@@ -198,12 +196,12 @@ async fn handle_events(
                 let is_allowed = requests.iter().all(|request| {
                     is_running_the_script(request) || matches!(request, PermissionRequest::Read(_))
                 });
-                let permit = if is_allowed {
+                let decision = if is_allowed {
                     PermissionDecision::Allow
                 } else {
                     PermissionDecision::Deny
                 };
-                let _ = reply.send(permit);
+                let _ = reply.send(decision);
             }
             CodingAgentEvent::ToolCall(name, arguments, reply) => {
                 if name == PROBE_TOOL {
@@ -238,7 +236,12 @@ async fn handle_events(
 }
 
 fn is_running_the_script(request: &PermissionRequest) -> bool {
-    matches!(request, PermissionRequest::Run(line) | PermissionRequest::HiddenCommand(line) if line.contains(PROBE_SCRIPT))
+    match request {
+        PermissionRequest::Run(line) | PermissionRequest::HiddenCommand(line) => {
+            line.contains(PROBE_SCRIPT)
+        }
+        _ => false,
+    }
 }
 
 fn explain_result(

@@ -98,7 +98,7 @@ impl Wizard<'_> {
 
         let scratch = TempFolder(std::env::temp_dir().join(format!("botfleet-{}", random::id())));
         std::fs::create_dir(&scratch.0)?;
-        let (store, _worker) = Store::sqlite(&scratch.0.join("trial.db"), "setup")?;
+        let (store, _job_runner) = Store::sqlite(&scratch.0.join("trial.db"), "setup")?;
         let config = Arc::new(config);
         let chats = Chats::new(store, self.clients.clone(), config.clone())?;
         let (sender, mut events) = mpsc::channel(MAX_WAITING_EVENTS);

@@ -20,7 +20,7 @@ impl Wizard<'_> {
             Some(data_folder) => data_folder,
             None => DataFolder::lock(self.home)?,
         };
-        let (store, _worker) = data_folder.open_store(&config).await?;
+        let (store, _job_runner) = data_folder.open_store(&config).await?;
 
         let leads = access::leads(&store, &config).await?;
         let person = &group.sender.id;

@@ -160,7 +160,7 @@ fn copy_link(source: &Path, target: &Path) -> io::Result<()> {
 /// The copy gets the source's modification time, by which this function and git's index know that
 /// it is unchanged. A source that has just disappeared, or may not be read, is left out.
 pub fn copy_file(source: &Path, target: &Path) -> io::Result<()> {
-    let stamp = |metadata: Metadata| {
+    let signature = |metadata: Metadata| {
         (
             metadata.len(),
             metadata.mode(),
@@ -169,7 +169,7 @@ pub fn copy_file(source: &Path, target: &Path) -> io::Result<()> {
         )
     };
     let old = target.symlink_metadata().ok();
-    if old.clone().map(stamp) == source.symlink_metadata().ok().map(stamp) {
+    if old.clone().map(signature) == source.symlink_metadata().ok().map(signature) {
         return Ok(());
     }
 
