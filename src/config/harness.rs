@@ -85,6 +85,17 @@ pub enum RuleVerdict {
     Deny,
 }
 
+impl RuleVerdict {
+    /// The verdict as the audit log spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        }
+    }
+}
+
 /// One of the `[[harness.rules]]`.
 #[derive(Debug)]
 pub struct HarnessRule {

@@ -42,6 +42,18 @@ pub enum RoutineAction {
     Remove,
 }
 
+impl RoutineAction {
+    /// The action as a lead reads it in a request for approval.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pause => "pause",
+            Self::Resume => "resume",
+            Self::Run => "run",
+            Self::Remove => "remove",
+        }
+    }
+}
+
 /// Why a command was not carried out. A model gets its `Display`, and people get the text
 /// `routine_refused`, which reads its serialized form.
 #[derive(Debug, Serialize, thiserror::Error)]
