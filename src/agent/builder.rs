@@ -17,6 +17,7 @@ use crate::config::{Model, PersonId, Profile, Room, Skill};
 use crate::host::workspace::Workspace;
 use crate::store;
 
+/// The parts of an [`Agent`] that do not depend on its purpose.
 #[derive(Clone)]
 pub struct AgentBuilder<'a> {
     pub services: &'a Services,

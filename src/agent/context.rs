@@ -6,157 +6,183 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::speech;
-use crate::agent::policy::approval::{self, ApprovalState, ApprovalSubject};
+use super::policy::approval::{self, ApprovalState, ApprovalSubject};
+use super::reply_text;
 use crate::base::lock;
 use crate::base::secret::redact;
+use crate::base::text::truncate_end;
 use crate::base::time::{DAY, Timestamp};
 use crate::chat::{EpochSnapshot, Epochs, Person, Place};
 use crate::config::{BotId, Config, TaskId};
 use crate::model::ledger::{Meter, PendingCharges};
-use crate::store::{Commit, Lease, Result, Store, Transaction};
+use crate::store::{Collection, Commit, Key, Lease, Result, Store, Transaction};
+
+/// Marks the runs that may not act any more, by their ids.
+const REVOKED_RUNS: Collection<()> = Collection::new("revoked:");
+
+const MAX_STEP_CHARS: usize = 80;
 
 /// One run of a job: a turn, a compression, a step of a task, a debate or an audit.
 pub struct RunContext {
-    /// Names the run, across restarts.
+    /// Names the run, and stays the same across restarts.
+    // RENAME turn run_id
     pub turn: String,
-    /// The request that all this work goes back to. Consent that a lead withholds is withheld for
-    /// the whole of it.
+    /// Names the request that led to this run. An approval that a lead withholds is withheld for
+    /// all runs with the same origin.
     pub origin: String,
-    /// The person whose message in the chat it goes back to. A routine and a stage have none.
+    /// The person whose message in the chat led to this run. A routine and a stage have none.
     pub asker: Option<Person>,
     /// Whose account speaks for the run. The gateway's own work borrows the room's lead bot.
     pub bot: BotId,
     pub place: Place,
+    /// The epochs under which the run began. A stop or a halt makes them out of date.
+    // RENAME stamp epoch_snapshot
     pub stamp: EpochSnapshot,
     pub lease: Lease,
     pub config: Arc<Config>,
     pub meter: Meter,
-    /// Set if the turn is a stage of a task.
+    /// Set if the run is a step of a task.
     pub assignment: Option<Assignment>,
-    /// The process that last worked on it died.
+    /// The process that last worked on this run died.
     pub follows_crash: bool,
     pub progress: Mutex<Progress>,
-    /// The approvals that it is waiting for.
-    pub(super) waiting_for: Mutex<Vec<String>>,
+    /// The ids of the approvals that the run is waiting for.
+    pub(super) awaited_approvals: Mutex<Vec<String>>,
     /// The hosts that a failed command was refused, and that a lead is yet to be asked about.
     pub(super) hosts_to_ask: Mutex<Vec<String>>,
 }
 
+/// The task that a run works on, and the proof that the board still wants it to.
 pub struct Assignment {
     pub task: TaskId,
-    /// The turn may act only while the document `warrant` holds `dispatch`.
+    /// The run may act only while the document with this key holds `dispatch_token`.
+    // RENAME warrant dispatch_token_key
     pub warrant: String,
+    // RENAME dispatch dispatch_token
     pub dispatch: String,
-    /// The job that takes the task up again when a lead has answered, with its queue.
+    /// The queue and the payload of the job that resumes the task when a lead has answered.
+    // RENAME wake resume_job
     pub wake: (String, Value),
 }
 
+/// What a run has done so far. The live card shows a part of it.
 #[derive(Default)]
 pub struct Progress {
+    /// What the model has written since its last tool call.
     pub(super) output: String,
-    /// This model's reasoning comes with no opening tag, so nothing is known to be speech before
-    /// the closing one.
+    /// This model's reasoning comes with no opening tag, so nothing can be shown before the closing
+    /// one.
     pub(super) starts_in_reasoning: bool,
-    /// It waits for the gateway to have room for it.
+    /// The run waits for the gateway to have room for it.
     pub is_queued: bool,
-    /// The last tool call in a few words, and how many there have been.
+    /// The last tool call, in a few words.
     pub step: Option<String>,
+    // RENAME calls call_count
     pub calls: usize,
-    /// The first few that only read, each with its tool.
-    pub reads: Vec<(String, String)>,
-    /// One of them has changed the workspace.
+    /// The first few calls that only read.
+    pub reads: Vec<NotedRead>,
+    /// A call has changed the workspace.
     pub has_changed_files: bool,
-    /// How far the model had read in the task's comments when it made its latest calls.
-    pub heard: u64,
+    /// How many amendments to the work order the model had read when it made its latest calls.
+    pub amendments_read: u64,
+}
+
+/// A tool call that only read.
+#[derive(PartialEq)]
+pub struct NotedRead {
+    pub tool: String,
+    /// What it read, such as a path.
+    pub detail: String,
 }
 
 impl Progress {
+    /// The part of the unfinished reply that people may see.
     pub fn text(&self) -> Option<String> {
-        let is_reasoning = self.starts_in_reasoning && !speech::has_bare_closing_tag(&self.output);
-        speech::so_far(&redact(&self.output)).filter(|_| !is_reasoning)
+        if self.starts_in_reasoning && !reply_text::has_bare_closing_tag(&self.output) {
+            return None;
+        }
+        reply_text::from_partial(&redact(&self.output))
     }
-}
 
-fn revoked_key(turn: &str) -> String {
-    format!("revoked:{turn}")
+    pub(super) fn set_step(&mut self, step: Option<&str>) {
+        self.step = step.map(|step| truncate_end(step, MAX_STEP_CHARS));
+    }
 }
 
 impl RunContext {
     pub fn new(
-        turn: String,
+        run_id: String,
         bot: BotId,
         place: Place,
-        stamp: EpochSnapshot,
+        epoch_snapshot: EpochSnapshot,
         lease: Lease,
         config: Arc<Config>,
     ) -> Self {
-        let meter = Meter::new(bot.clone(), turn.clone());
+        let meter = Meter::new(bot.clone(), run_id.clone());
 
         Self {
-            origin: turn.clone(),
+            origin: run_id.clone(),
             asker: None,
-            turn,
+            turn: run_id,
             bot,
             place,
-            stamp,
+            stamp: epoch_snapshot,
             lease,
             config,
             meter,
             assignment: None,
             follows_crash: false,
             progress: Mutex::default(),
-            waiting_for: Mutex::default(),
+            awaited_approvals: Mutex::default(),
             hosts_to_ask: Mutex::default(),
         }
     }
 
-    /// Whether the turn may still act. The transaction commits only while that stays so.
+    /// Whether the run may still act. The transaction commits only while that stays so.
     pub async fn may_act(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
         transaction.require_lease(&self.lease);
-        let is_assigned = match &self.assignment {
-            Some(Assignment {
-                warrant, dispatch, ..
-            }) => transaction.read::<String>(warrant).await?.as_ref() == Some(dispatch),
-            None => transaction
-                .read::<()>(&revoked_key(&self.turn))
-                .await?
-                .is_none(),
-        };
-        Ok(is_assigned
-            && Epochs::read(transaction, &self.place.chat)
-                .await?
-                .allow(&self.stamp))
-    }
-
-    /// Ends one turn in a chat, and nothing else of its bot's.
-    pub fn revoke(commit: &mut Commit, turn: &str) {
-        commit.put_until(&revoked_key(turn), &(), Timestamp::now() + DAY);
-    }
-
-    /// What waits for a lead's answer, and for how long. A task may be offered the document
-    /// `grant`.
-    pub fn waiter(&self, grant: Option<String>) -> (ApprovalSubject, Duration) {
-        match &self.assignment {
-            Some(Assignment {
-                wake: (queue, job), ..
-            }) => (
-                ApprovalSubject::Task {
-                    queue: queue.clone(),
-                    job: job.clone(),
-                    grant,
-                },
-                approval::LONG_TIMEOUT,
-            ),
-            None => (
-                ApprovalSubject::Call(self.stamp.clone()),
-                self.config.harness.approval_timeout,
-            ),
+        if self.is_revoked(transaction).await? {
+            return Ok(false);
         }
+        let epochs = Epochs::read(transaction, &self.place.chat).await?;
+        Ok(epochs.allow(&self.stamp))
+    }
+
+    /// A task's run is revoked by removing its dispatch token, and any other by [`Self::revoke`].
+    async fn is_revoked(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
+        let Some(assignment) = &self.assignment else {
+            let marker = transaction.read(&REVOKED_RUNS.key(&self.turn)).await?;
+            return Ok(marker.is_some());
+        };
+        let token_key: Key<String> = Key::new(&assignment.warrant);
+        let token = transaction.read(&token_key).await?;
+        Ok(token.as_ref() != Some(&assignment.dispatch))
+    }
+
+    /// Ends one run in a chat, and leaves the rest of its bot's work alone.
+    pub fn revoke(commit: &mut Commit, run_id: &str) {
+        commit.put_until(&REVOKED_RUNS.key(run_id), &(), Timestamp::now() + DAY);
+    }
+
+    /// The subject and the timeout of an approval that this run asks for. In a task, `grant_key`
+    /// lets the lead allow the call for the rest of the task.
+    // RENAME waiter approval_subject_and_timeout
+    pub fn waiter(&self, grant_key: Option<String>) -> (ApprovalSubject, Duration) {
+        let Some(assignment) = &self.assignment else {
+            let subject = ApprovalSubject::Call(self.stamp.clone());
+            return (subject, self.config.harness.approval_timeout);
+        };
+        let (queue, job) = assignment.wake.clone();
+        let subject = ApprovalSubject::Task {
+            queue,
+            job,
+            grant: grant_key,
+        };
+        (subject, approval::LONG_TIMEOUT)
     }
 
     pub fn is_waiting_for_a_lead(&self) -> bool {
-        !lock(&self.waiting_for).is_empty()
+        !lock(&self.awaited_approvals).is_empty()
     }
 
     /// Stores the charges that are not stored yet, in a commit of their own.
@@ -168,11 +194,11 @@ impl RunContext {
         Ok(())
     }
 
-    /// Adds to the turn's last commit what outlives it, however it ended: its charges and its open
-    /// questions.
+    /// Adds to the run's last commit what is due however it ended: its open approvals are
+    /// cancelled, and its charges written.
     pub async fn finish(&self, transaction: &mut Transaction<'_>) -> Result<PendingCharges<'_>> {
-        let waiting_for = lock(&self.waiting_for).clone();
-        for id in waiting_for {
+        let awaited_approvals = lock(&self.awaited_approvals).clone();
+        for id in awaited_approvals {
             approval::close(transaction, &id, ApprovalState::Cancelled).await?;
         }
         Ok(self.meter.write_charges(transaction, &self.config))

@@ -1,28 +1,30 @@
 //! An agent: a bot at work on one thing, with the model, prompt, tools and folder for it.
 //!
 //! [`AgentBuilder`] makes one, and [`Agent::run`] runs it until it replies. `model_loop` is the
-//! loop that asks a model and runs its tools, `hosting` does the same for a coding agent, and every
-//! tool call of either goes through the one gate in `calls`.
+//! loop that asks a model and runs its tools, `external_loop` does the same for a coding agent, and
+//! every tool call of either goes through the one gate in `calls`.
 
+mod approval;
+mod audit;
+mod authorization;
 mod builder;
 mod calls;
 pub mod coding_agent;
 mod compaction;
-mod consent;
 mod context;
+mod external_loop;
 mod history;
-mod hosting;
 pub mod mcp;
 mod model_call;
 mod model_loop;
 pub mod models;
 mod network;
 mod outcome;
-mod permits;
+mod permission_tools;
 pub mod policy;
 pub mod prompt;
+mod reply_text;
 mod services;
-mod speech;
 pub mod tool;
 mod vision;
 
@@ -35,8 +37,8 @@ pub use self::builder::{AgentBuilder, chat_folder_name};
 pub use self::context::{Assignment, RunContext};
 pub use self::history::History;
 pub use self::outcome::{Failure, Interruption, Reply, RunError, RunResult, Speech, SpendLimit};
+pub use self::reply_text::PASS;
 pub use self::services::{Notice, Notifier, Services};
-pub use self::speech::PASS;
 use self::tool::{AgentMode, Tool, ToolEffect};
 use crate::config::{Credentials, Model, PersonId, Profile, Room, Runtime};
 use crate::host::workspace::Workspace;
@@ -156,7 +158,9 @@ impl Agent<'_> {
     pub async fn run(&self, history: &mut History) -> RunResult<Reply> {
         match &self.engine {
             Engine::Model(model) => self.run_model_loop(model, history).await,
-            Engine::CodingAgent(runtime) => Box::pin(self.host(runtime, history)).await,
+            Engine::CodingAgent(runtime) => {
+                Box::pin(self.run_external_loop(runtime, history)).await
+            }
         }
     }
 
@@ -173,13 +177,13 @@ impl Agent<'_> {
         with_workspace(&self.environment.workspace, work).await
     }
 
-    fn tool_for(&self, call: &ToolCall) -> Option<&Arc<dyn Tool>> {
+    fn tool_named(&self, name: &str) -> Option<&Arc<dyn Tool>> {
         let tools = &self.instructions.tools;
-        tools.iter().find(|tool| tool.spec().name == call.name)
+        tools.iter().find(|tool| tool.spec().name == name)
     }
 
     fn effect_of(&self, call: &ToolCall) -> Option<ToolEffect> {
-        self.tool_for(call).map(|tool| tool.effect())
+        self.tool_named(&call.name).map(|tool| tool.effect())
     }
 
     /// Begins a transaction that commits only while the agent may still act. Returns `None` if it

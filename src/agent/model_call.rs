@@ -1,16 +1,15 @@
-//! Calls to a model: within the budget, within the context window, and on the meter.
+//! Calls to a model: how much history fits in one, the budget check before it, and its charge on
+//! the meter.
 
 use std::time::Duration;
 
-use super::{Agent, History, Notice, RunResult, SpendLimit, speech, vision};
+use super::{Agent, Notice, RunResult, SpendLimit};
 use crate::base::lock;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Model;
 use crate::model::ledger::{BudgetStatus, LedgerDay};
-use crate::model::{self, Completion, Delta, Message, ModelErrorKind, Request, ToolSpec};
+use crate::model::{self, Completion, Delta, Request, ToolSpec};
 
-/// How often a history is halved when the provider finds it too long.
-const MAX_SHRINKS: usize = 3;
 /// How long a warning about a budget keeps the same warning from being given again.
 const WARNING_LIFETIME: Duration = DAY.saturating_mul(2);
 
@@ -37,68 +36,6 @@ impl Agent<'_> {
     pub(super) fn tool_specs(&self) -> Vec<&ToolSpec> {
         let tools = &self.instructions.tools;
         tools.iter().map(|tool| tool.spec()).collect()
-    }
-
-    /// Asks for the agent's next message, making the history fit first.
-    pub(super) async fn ask(&self, model: &Model, history: &mut History) -> RunResult<Completion> {
-        let is_the_bot = !self.identity.is_sub_agent();
-        if is_the_bot
-            && let Some(steering) = self.steering
-            && let Some((additions, cursor)) = steering.since(history.cursor()).await?
-        {
-            history.hear(additions, cursor);
-        }
-        Box::pin(self.look_at_images(model, history)).await?;
-        if self.needs_compaction(history) {
-            Box::pin(self.compact(model, history, self.max_history_tokens() / 2)).await?;
-        }
-
-        let tools = self.tool_specs();
-        let output = if is_the_bot {
-            Output::Shown
-        } else {
-            Output::Hidden
-        };
-        let mut shrinks = 0;
-        loop {
-            if is_the_bot {
-                self.note_reasoning_style(history);
-            }
-            let request = Request {
-                system: &self.instructions.system_prompt,
-                messages: history.messages(),
-                tools: &tools,
-            };
-            let error = match self.complete(model, &request, output).await? {
-                Ok(completion) => return Ok(completion),
-                Err(error) => error,
-            };
-            let is_worth_retrying = match error.kind {
-                // The estimate, or the configured window, was too generous.
-                ModelErrorKind::Overflow if shrinks < MAX_SHRINKS => {
-                    shrinks += 1;
-                    let target = history.estimate_tokens() / 2;
-                    Box::pin(self.compact(model, history, target)).await?
-                }
-                ModelErrorKind::Rejected if model.images != Some(true) => {
-                    vision::strip_images(history)
-                }
-                _ => false,
-            };
-            if !is_worth_retrying {
-                return Err(error.into());
-            }
-        }
-    }
-
-    /// Some models send their reasoning with a closing tag only. Their previous message shows it.
-    fn note_reasoning_style(&self, history: &History) {
-        let mut newest_first = history.messages().iter().rev();
-        let previous = newest_first.find(|message| matches!(message, Message::Assistant(_)));
-        if let Some(Message::Assistant(previous)) = previous {
-            lock(&self.context.progress).starts_in_reasoning =
-                speech::has_bare_closing_tag(&previous.text);
-        }
     }
 
     /// Every call to a model goes through here. The inner error is the provider's, from which the

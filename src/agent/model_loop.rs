@@ -1,18 +1,23 @@
 //! The agent loop: ask the model, run the tools that it calls, and ask again until it has replied.
 
+use super::calls::AnsweredCall;
+use super::history::PromptRecord;
+use super::model_call::Output;
 use super::tool::ToolEffect;
 use super::{
     Agent, Failure, History, MAX_REFUSALS, Reply, RequiredEnding, RunResult, SUBMIT_REMINDER,
-    Speech, history, speech,
+    Speech, reply_text, vision,
 };
 use crate::base::lock;
 use crate::config::Model;
-use crate::model::{self, Completion, Message, ToolCall};
+use crate::model::{self, Completion, Message, ModelErrorKind, Request, ToolCall};
 
 /// How often the model is asked in one run.
 const MAX_STEPS: usize = 100;
 /// How often in a row the same call may fail.
 const MAX_REPEATS: usize = 3;
+/// How often a history is halved when the provider finds it too long.
+const MAX_SHRINKS: usize = 3;
 /// Shorter words beside a tool call only announce it, and are left out of the reply.
 const MIN_REMARK_CHARS: usize = 200;
 const ANSWER_REMINDER: &str =
@@ -52,9 +57,9 @@ impl Agent<'_> {
             }
 
             let is_blank = message.text.trim().is_empty();
-            if speech::of_whole(&message.text).is_none() {
+            if reply_text::from_complete(&message.text).is_none() {
                 // Providers refuse an empty message in a history.
-                message.text = speech::PASS.into();
+                message.text = reply_text::PASS.into();
             }
             history.push(Message::Assistant(message));
 
@@ -84,6 +89,68 @@ impl Agent<'_> {
         Err(Failure::TooManySteps.into())
     }
 
+    /// Asks for the agent's next message, making the history fit first.
+    async fn ask(&self, model: &Model, history: &mut History) -> RunResult<Completion> {
+        let is_the_bot = !self.identity.is_sub_agent();
+        if is_the_bot
+            && let Some(steering) = self.steering
+            && let Some((additions, cursor)) = steering.since(history.cursor()).await?
+        {
+            history.push_input(additions, cursor);
+        }
+        Box::pin(self.replace_images_with_text(model, history)).await?;
+        if self.needs_compaction(history) {
+            Box::pin(self.compact(model, history, self.max_history_tokens() / 2)).await?;
+        }
+
+        let tools = self.tool_specs();
+        let output = if is_the_bot {
+            Output::Shown
+        } else {
+            Output::Hidden
+        };
+        let mut shrinks = 0;
+        loop {
+            if is_the_bot {
+                self.note_reasoning_style(history);
+            }
+            let request = Request {
+                system: &self.instructions.system_prompt,
+                messages: history.messages(),
+                tools: &tools,
+            };
+            let error = match self.complete(model, &request, output).await? {
+                Ok(completion) => return Ok(completion),
+                Err(error) => error,
+            };
+            let is_worth_retrying = match error.kind {
+                // The estimate, or the configured window, was too generous.
+                ModelErrorKind::Overflow if shrinks < MAX_SHRINKS => {
+                    shrinks += 1;
+                    let target = history.estimate_tokens() / 2;
+                    Box::pin(self.compact(model, history, target)).await?
+                }
+                ModelErrorKind::Rejected if model.images != Some(true) => {
+                    vision::strip_images(history)
+                }
+                _ => false,
+            };
+            if !is_worth_retrying {
+                return Err(error.into());
+            }
+        }
+    }
+
+    /// Some models send their reasoning with a closing tag only. Their previous message shows it.
+    fn note_reasoning_style(&self, history: &History) {
+        let mut newest_first = history.messages().iter().rev();
+        let previous = newest_first.find(|message| matches!(message, Message::Assistant(_)));
+        if let Some(Message::Assistant(previous)) = previous {
+            lock(&self.context.progress).starts_in_reasoning =
+                reply_text::has_bare_closing_tag(&previous.text);
+        }
+    }
+
     /// Gives each open call its result. Returns whether one of them was an accepted submission.
     async fn run_open_calls(
         &self,
@@ -95,7 +162,8 @@ impl Agent<'_> {
             *failed_calls = FailedCalls::default();
         }
         while !history.open_calls().is_empty() {
-            for (call, has_failed) in Box::pin(self.answer_next_calls(history)).await? {
+            let answered = Box::pin(self.answer_next_calls(history)).await?;
+            for AnsweredCall { call, has_failed } in answered {
                 if self.effect_of(&call) == Some(ToolEffect::Concludes) {
                     if !has_failed {
                         return Ok(true);
@@ -115,8 +183,8 @@ impl Agent<'_> {
             return false;
         }
         let mut progress = lock(&self.context.progress);
-        let has_read_more = progress.heard != history.cursor();
-        progress.heard = history.cursor();
+        let has_read_more = progress.amendments_read != history.cursor();
+        progress.amendments_read = history.cursor();
         has_read_more
     }
 
@@ -150,7 +218,7 @@ impl Agent<'_> {
     /// Keeps the system prompt and the tools with the history, so that the console can show them.
     fn record_prompt(&self, model: &Model, history: &mut History) {
         if let Ok(tools) = serde_json::value::to_raw_value(&self.tool_specs()) {
-            history.use_prompt(history::Prompt {
+            history.set_prompt(PromptRecord {
                 model: model.model.clone(),
                 system: self.instructions.system_prompt.clone(),
                 tools,
@@ -161,9 +229,12 @@ impl Agent<'_> {
 
 /// Each text that the model has written in the present turn, with the calls beside it.
 fn texts_of_this_turn(history: &History) -> impl Iterator<Item = (String, &[ToolCall])> {
-    let this_turn = history.messages().iter().skip(history.opening());
+    let this_turn = history.messages().iter().skip(history.turn_start());
     this_turn.filter_map(|message| match message {
-        Message::Assistant(said) => Some((speech::of_whole(&said.text)?, &said.calls[..])),
+        Message::Assistant(answer) => {
+            let text = reply_text::from_complete(&answer.text)?;
+            Some((text, &answer.calls[..]))
+        }
         _ => None,
     })
 }

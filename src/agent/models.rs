@@ -1,4 +1,4 @@
-//! Which model a bot uses: what a lead chose with `/model`, over its profile.
+//! Which model a bot uses: the one that a lead chose with `/model`, or else its profile's.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,32 +6,36 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{BotId, Config, Model, Profile};
-use crate::store::{Commit, Result, Transaction};
+use crate::store::{Commit, Key, Result, Transaction};
 
-const KEY: &str = "models";
+const MODEL_CHOICES: Key<Choices> = Key::fixed("models");
 
+/// The names of the models that leads have chosen, by bot.
 #[derive(Default, Serialize, Deserialize)]
+// RENAME Choices ModelChoices
 pub struct Choices(BTreeMap<BotId, String>);
 
 impl Choices {
     pub async fn read(transaction: &mut Transaction<'_>) -> Result<Self> {
-        Ok(transaction.read(KEY).await?.unwrap_or_default())
+        Ok(transaction.read(&MODEL_CHOICES).await?.unwrap_or_default())
     }
 
-    /// `None` goes back to the profile's.
+    /// With no `model`, the bot goes back to its profile's.
     pub fn choose(&mut self, commit: &mut Commit, bot: &BotId, model: Option<&Model>) {
         match model {
             Some(model) => self.0.insert(bot.clone(), model.name.clone()),
             None => self.0.remove(bot),
         };
-        commit.put(KEY, self);
+        commit.put(&MODEL_CHOICES, self);
     }
 
-    /// The error is the name of a chosen model that the home no longer has. No other takes its
-    /// place unasked.
+    /// The error is the name of the bot's model, if the home lacks it. No other model silently
+    /// takes its place.
     pub fn model_of(&self, config: &Config, profile: &Profile) -> Result<Arc<Model>, String> {
+        if config.models.is_unconfigured() {
+            return Err(profile.model.name.clone());
+        }
         match self.0.get(&profile.id) {
-            _ if config.models.is_unconfigured() => Err(profile.model.name.clone()),
             Some(name) => config.models.get(name).cloned().ok_or_else(|| name.clone()),
             None => Ok(profile.model.clone()),
         }

@@ -5,6 +5,7 @@ use crate::model::ledger::BudgetStatus;
 use crate::model::{self, ModelErrorKind};
 use crate::store;
 
+/// The result of work that can be interrupted.
 pub type RunResult<T> = Result<T, RunError>;
 
 /// How an agent finished.
@@ -44,6 +45,7 @@ pub enum SpendLimit {
     Quota(model::Error),
 }
 
+/// Why a run failed.
 pub enum Failure {
     Model(model::Error),
     TooManySteps,

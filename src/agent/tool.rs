@@ -1,5 +1,5 @@
-//! What a bot can do besides talk. A tool only says what it would do; [`super::calls`] has it
-//! judged and done.
+//! The traits for tools, which are what a bot can do besides talking. A tool does not act when it
+//! is called. It returns a [`Plan`], which the gate in `calls` judges and then carries out.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -12,31 +12,38 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Agent;
-use crate::agent::policy::rules::{PolicyDecision, ToolAction};
+use super::policy::rules::{PolicyDecision, ToolAction};
+use crate::base::secret::redact;
 use crate::config::workflow::SubmissionKind;
 use crate::config::{Profile, Room};
 use crate::model::ToolSpec;
 use crate::store::{self, Transaction};
 
-/// A result for the model. A refusal or a mistake is one too, and says how to do better.
+/// What the model gets for a call. An error is a refusal or a mistake, and says how to do better.
 pub type ToolResult = Result<String, String>;
+
+/// A plan, or the error that the model gets for a call that cannot be planned.
+// RENAME Planned PlanResult
 pub type Planned<'a> = Result<Plan<'a>, String>;
 
+/// What a tool's calls do, which decides how they are run and who may make them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ToolEffect {
-    /// It changes nothing, so it may run beside its like, and again after a crash.
+    /// It changes nothing, so it may run beside other reads, and again after a crash.
     Reads,
     /// It changes the world, and runs at most once.
     Acts,
     /// It speaks for the bot in the chat, which a sub-agent may not.
     Speaks,
-    /// If it succeeds, the turn is over. A sub-agent has none of these either.
+    /// If it succeeds, the run is over. A sub-agent has none of these either.
     Concludes,
 }
 
+/// Something that a model can call. Built-in tools implement `ToolArguments` instead.
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
     fn effect(&self) -> ToolEffect;
+    /// Checks the JSON `arguments`, and says what the call would do without doing it.
     fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>>;
 }
 
@@ -45,45 +52,56 @@ pub trait Tool: Send + Sync {
 pub enum AgentMode {
     Chat,
     Stage {
+        // RENAME form submission_kind
         form: SubmissionKind,
         extras: Extras,
     },
 }
 
-/// What a stage's submission may or must hold besides its form's own.
+/// What a stage allows or requires in a submission, beyond the fields of its kind.
 #[derive(Clone, Copy, Default, PartialEq)]
+// RENAME Extras StageExtras
 pub struct Extras {
+    /// The bot may object instead of submitting work.
     pub objection: bool,
+    /// It must say what is to be done next.
     pub hand_off: bool,
+    /// It must write the stage's document.
     pub document: bool,
+    /// It may list flaws, which become tasks.
     pub fixes: bool,
+    /// A reviewer may offer to make a small fix itself.
     pub own_fix: bool,
 }
 
-/// Hands each bot the tools of its profile and its post.
+/// Gives each bot the tools that its profile and its mode allow.
 pub trait Toolbox: Send + Sync {
     fn tools_for<'a>(
         &'a self,
         profile: &'a Profile,
         room: &'a Room,
-        post: AgentMode,
+        mode: AgentMode,
     ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>>;
 }
 
+/// What a call would do, and the means to do it.
 pub struct Plan<'a> {
+    /// What the policy rules judge.
     pub action: ToolAction,
     /// The command, diff or arguments, as a lead and the audit log see them.
     pub detail: String,
     pub perform: Perform<'a>,
 }
 
+/// How a plan is carried out.
 pub enum Perform<'a> {
-    /// It is given the ruling under which it runs, with whatever credentials that lends.
+    /// Outside the store. It gets the decision of the rules, with any credentials that they lend.
     Outside(Box<dyn FnOnce(PolicyDecision) -> BoxFuture<'a, ToolResult> + Send + 'a>),
     InStore(Box<dyn Change + 'a>),
 }
 
 /// Writes that are committed with the call's result, and so take effect exactly once.
+// RENAME Change StoreChange
 pub trait Change: Send + Sync {
     /// Called again after a conflict, with a fresh transaction.
     fn apply<'t>(
@@ -113,10 +131,17 @@ impl<'a> Plan<'a> {
             perform: Perform::InStore(Box::new(change)),
         }
     }
+
+    /// The name of the `tool` and the first line of the detail, without secrets.
+    pub(super) fn headline(&self, tool: &str) -> String {
+        let first_line = self.detail.lines().next().unwrap_or_default();
+        format!("{tool} {}", redact(first_line))
+    }
 }
 
-/// A built-in tool is its arguments. The struct's comment becomes the description, and its fields
-/// the schema.
+/// Defines a built-in tool by the struct of its arguments. The struct's doc comment becomes the
+/// tool's description, and its fields the schema, so models read those comments.
+// RENAME Arguments ToolArguments
 pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const EFFECT: ToolEffect;
@@ -124,27 +149,36 @@ pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
     fn plan<'a>(self, agent: &'a Agent<'a>) -> impl Future<Output = Planned<'a>> + Send + 'a;
 }
 
-struct Derived<A>(ToolSpec, PhantomData<fn() -> A>);
-
-pub fn derive<A: Arguments>() -> Arc<dyn Tool> {
-    let mut schema = schema_of::<A>();
-    let description = schema
-        .remove("description")
-        .and_then(|text| Some(text.as_str()?.to_owned()))
-        .unwrap_or_default();
-    Arc::new(Derived::<A>(
-        ToolSpec {
-            name: A::NAME.into(),
-            description,
-            parameters: schema.to_value().into(),
-        },
-        PhantomData,
-    ))
+/// The tool whose arguments are an `A`.
+struct DerivedTool<A> {
+    spec: ToolSpec,
+    arguments: PhantomData<fn() -> A>,
 }
 
+/// Makes the tool whose arguments are an `A`.
+// RENAME derive derive_tool
+pub fn derive<A: Arguments>() -> Arc<dyn Tool> {
+    let mut schema = schema_of::<A>();
+    let description = match schema.remove("description") {
+        Some(Value::String(description)) => description,
+        _ => String::new(),
+    };
+    let spec = ToolSpec {
+        name: A::NAME.into(),
+        description,
+        parameters: schema.to_value().into(),
+    };
+    Arc::new(DerivedTool::<A> {
+        spec,
+        arguments: PhantomData,
+    })
+}
+
+/// The JSON Schema of `T`, in the form that models get.
 pub fn schema_of<T: JsonSchema>() -> Schema {
-    let settings = SchemaSettings::draft07()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let mut settings = SchemaSettings::draft07();
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
     settings
         .with_transform(RecursiveTransform(simplify))
         .into_generator()
@@ -156,17 +190,18 @@ fn simplify(schema: &mut Schema) {
     for key in ["title", "format", "minimum", "default"] {
         schema.remove(key);
     }
-    if let Some(kind @ Value::Array(_)) = schema.get_mut("type") {
-        *kind = kind[0].take();
+    // An optional field has a type such as `["string", "null"]`.
+    if let Some(types @ Value::Array(_)) = schema.get_mut("type") {
+        *types = types[0].take();
     }
     if let Some(Value::String(text)) = schema.get_mut("description") {
         *text = text.replace('\n', " ");
     }
 }
 
-impl<A: Arguments> Tool for Derived<A> {
+impl<A: Arguments> Tool for DerivedTool<A> {
     fn spec(&self) -> &ToolSpec {
-        &self.0
+        &self.spec
     }
 
     fn effect(&self) -> ToolEffect {
@@ -174,12 +209,10 @@ impl<A: Arguments> Tool for Derived<A> {
     }
 
     fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
-        let unfit = |error| format!("The arguments do not fit the tool's schema: {error}.");
         Box::pin(async move {
-            serde_json::from_str::<A>(arguments)
-                .map_err(unfit)?
-                .plan(agent)
-                .await
+            let arguments: A = serde_json::from_str(arguments)
+                .map_err(|error| format!("The arguments do not fit the tool's schema: {error}."))?;
+            arguments.plan(agent).await
         })
     }
 }

@@ -1,10 +1,13 @@
-//! One bot's memory of one conversation: a log of messages, of which a turn reads a bounded window.
+//! One bot's memory of one conversation.
+//!
+//! The store holds a log of messages that is only ever appended to, and a document about it, the
+//! head. The model sees the window: the messages from some point of the log to its end. Compaction
+//! appends a shorter version of the window, and moves the window's start there.
 
 mod expiry;
 
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
-
 use serde_json::value::RawValue;
 
 use super::tool::ToolResult;
@@ -12,301 +15,348 @@ use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::config::{BotId, Spend};
 use crate::model::{Message, ToolCall};
-use crate::store::{Commit, Result, Store, Transaction};
+use crate::store::{Collection, Commit, Result, Store, Transaction};
 
-const HISTORIES: &str = "history:";
-const PROMPTS: &str = "prompt:";
-const TRIM_EVERY: u64 = 128;
-const DROPPED: &str = "[A turn of yours was dropped because the provider refused it. Its tool \
-                       calls had run, and may have had effects.]";
-const NEVER_RAN: &str = "The turn was stopped, and this call was cancelled before it ran.";
-const CUT_SHORT: &str = "The turn was stopped, and this call was cancelled while it ran. It may \
-                         have done part of its work.";
+const HISTORY_PREFIX: &str = "history:";
+const PROMPT_PREFIX: &str = "prompt:";
+/// A history's head and its log are both named by [`history_name`].
+const HEADS: Collection<Head> = Collection::new(HISTORY_PREFIX);
+const LOGS: Collection<Message> = Collection::new(HISTORY_PREFIX);
+/// Prompts, by the fingerprint of their content.
+const PROMPTS: Collection<PromptRecord> = Collection::new(PROMPT_PREFIX);
 
+/// A log is trimmed each time it has grown by this many messages.
+const MESSAGES_PER_TRIM: u64 = 128;
+const TURN_DROPPED: &str = "[A turn of yours was dropped because the provider refused it. Its \
+                            tool calls had run, and may have had effects.]";
+const CANCELLED_BEFORE_RUNNING: &str =
+    "The turn was stopped, and this call was cancelled before it ran.";
+const CANCELLED_WHILE_RUNNING: &str = "The turn was stopped, and this call was cancelled while it \
+                                       ran. It may have done part of its work.";
+
+/// All that is stored of a history, apart from its messages.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Head {
+    /// How many messages have ever been appended to the log.
     length: u64,
-    /// Messages up to this number are out of the window.
-    forgotten: u64,
-    /// How far the bot has read in the conversation's transcript.
+    /// How many of them come before the window.
+    #[serde(rename = "forgotten")]
+    window_start: u64,
+    /// How far the bot has read in the conversation's transcript, or in a task's amendments.
     cursor: u64,
-    /// The last turn that stored anything, where in the window it began, and what it had spent.
-    turn: String,
-    opening: usize,
+    /// The last run that stored anything.
+    #[serde(rename = "turn")]
+    run_id: String,
+    /// Where in the window the last turn began.
+    #[serde(rename = "opening")]
+    turn_start: usize,
+    /// What the last run had spent.
     spent: Spend,
     /// The first call without a result has been started, and may have had its effect.
-    acting: bool,
-    /// Names the [`Prompt`] of the last turn.
-    prompt: String,
-    at: Option<Timestamp>,
+    #[serde(rename = "acting")]
+    has_started_call: bool,
+    /// Names the [`PromptRecord`] of the last run.
+    #[serde(rename = "prompt")]
+    prompt_id: String,
+    #[serde(rename = "at")]
+    saved_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    session: Option<Session>,
+    session: Option<CodingAgentSession>,
 }
 
 /// A coding agent's own record of the same conversation.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Session {
+pub(super) struct CodingAgentSession {
     pub runtime: String,
     pub id: String,
-    /// What it last said that this has cost.
+    /// What the session has cost, in millionths, as the agent last reported.
     pub cost: u64,
 }
 
-/// What a model gets before the messages. It is stored once however many histories have it.
+/// What a model gets before the messages, kept for the console to show. It is stored once however
+/// many histories have it.
 #[derive(Serialize, Deserialize)]
-pub struct Prompt {
+pub struct PromptRecord {
     pub model: String,
     pub system: String,
     pub tools: Box<RawValue>,
 }
 
-/// For a list of histories.
-pub struct Summary {
-    /// The conversation and the bot.
+/// One line in a list of histories.
+pub struct HistorySummary {
+    /// The conversation and the bot, joined by a colon.
     pub name: String,
+    // RENAME at saved_at
     pub at: Option<Timestamp>,
+    /// How many messages the window holds.
     pub messages: u64,
 }
 
+/// A history's window in memory. The default is an empty one that is never stored, such as a
+/// sub-agent's.
 #[derive(Default)]
 pub struct History {
-    /// `None` for a sub-agent's, which is not stored.
-    key: Option<String>,
+    /// `None` if the history is not stored.
+    name: Option<String>,
     head: Head,
-    /// The window. Those beyond `head.length` are not stored yet.
+    /// The window. Messages beyond `head.length` are not stored yet.
     messages: Vec<Message>,
-    keep: u64,
-    new_prompt: Option<Prompt>,
+    /// How many messages trimming leaves in the log. It never touches the window.
+    retained_messages: u64,
+    unsaved_prompt: Option<PromptRecord>,
 }
 
-fn key(conversation: &str, bot: &BotId) -> String {
-    format!("{HISTORIES}{conversation}:{bot}")
+fn history_name(conversation: &str, bot: &BotId) -> String {
+    format!("{conversation}:{bot}")
+}
+
+fn name_in_key(key: &str) -> &str {
+    key.strip_prefix(HISTORY_PREFIX).unwrap_or(key)
 }
 
 impl History {
-    /// `keep` is how many messages the store retains.
-    pub async fn load(store: &Store, conversation: &str, bot: &BotId, keep: u64) -> Result<Self> {
-        let key = key(conversation, bot);
-        let mut head: Head = store.get(&key).await?.unwrap_or_default();
-        let entries = store.entries(&key, head.forgotten, head.length).await?;
-        head.forgotten = head.length - entries.len() as u64;
+    pub async fn load(
+        store: &Store,
+        conversation: &str,
+        bot: &BotId,
+        retained_messages: u64,
+    ) -> Result<Self> {
+        let name = history_name(conversation, bot);
+        let mut head = store.get(&HEADS.key(&name)).await?.unwrap_or_default();
+        let log = LOGS.key(&name);
+        let entries = store.entries(&log, head.window_start, head.length).await?;
+        head.window_start = head.length - entries.len() as u64;
         Ok(Self {
-            key: Some(key),
+            name: Some(name),
             head,
             messages: entries.into_iter().map(|(_, message)| message).collect(),
-            keep,
-            new_prompt: None,
+            retained_messages,
+            unsaved_prompt: None,
         })
     }
 
-    /// All the stored histories, by name.
-    pub async fn list(store: &Store) -> Result<Vec<Summary>> {
-        let summary = |(key, head): (String, Head)| Summary {
-            name: key.replacen(HISTORIES, "", 1),
-            at: head.at,
-            messages: head.length - head.forgotten,
+    /// All the stored histories, ordered by name.
+    pub async fn list(store: &Store) -> Result<Vec<HistorySummary>> {
+        let summarize = |(key, head): (String, Head)| HistorySummary {
+            name: name_in_key(&key).to_owned(),
+            at: head.saved_at,
+            messages: head.length - head.window_start,
         };
-        store.each(HISTORIES).map_ok(summary).try_collect().await
+        store.each(&HEADS).map_ok(summarize).try_collect().await
     }
 
-    pub async fn prompt(&self, store: &Store) -> Result<Option<Prompt>> {
-        store.get(&format!("{PROMPTS}{}", self.head.prompt)).await
+    /// The prompt of the last run.
+    pub async fn prompt(&self, store: &Store) -> Result<Option<PromptRecord>> {
+        store.get(&PROMPTS.key(&self.head.prompt_id)).await
     }
 
-    pub(super) fn use_prompt(&mut self, prompt: Prompt) {
-        let name =
-            random::fingerprint(&[&prompt.model, &prompt.system, prompt.tools.get()].concat());
-        if self.head.prompt != name {
-            (self.head.prompt, self.new_prompt) = (name, Some(prompt));
+    pub(super) fn set_prompt(&mut self, prompt: PromptRecord) {
+        let content = [&prompt.model, &prompt.system, prompt.tools.get()].concat();
+        let prompt_id = random::fingerprint(&content);
+        if self.head.prompt_id != prompt_id {
+            self.head.prompt_id = prompt_id;
+            self.unsaved_prompt = Some(prompt);
         }
     }
 
-    /// Gives a bot a fresh start, having read the transcript up to `cursor`.
+    /// Gives a bot a fresh start: an empty window, with the transcript read up to `cursor`.
+    // RENAME forget reset
     pub async fn forget(
         transaction: &mut Transaction<'_>,
         conversation: &str,
         bot: &BotId,
         cursor: u64,
     ) -> Result<()> {
-        let key = key(conversation, bot);
-        let length = transaction
-            .read::<Head>(&key)
-            .await?
-            .unwrap_or_default()
-            .length;
-        transaction.put(
-            &key,
-            &Head {
-                length,
-                forgotten: length,
-                cursor,
-                ..Head::default()
-            },
-        );
+        let key = HEADS.key(history_name(conversation, bot));
+        let old_head = transaction.read(&key).await?.unwrap_or_default();
+        let head = Head {
+            length: old_head.length,
+            window_start: old_head.length,
+            cursor,
+            ..Head::default()
+        };
+        transaction.put(&key, &head);
         Ok(())
     }
 
-    pub(super) fn session(&self) -> Option<&Session> {
+    pub(super) fn session(&self) -> Option<&CodingAgentSession> {
         self.head.session.as_ref()
     }
 
-    pub(super) fn set_session(&mut self, session: Option<Session>) {
+    pub(super) fn set_session(&mut self, session: Option<CodingAgentSession>) {
         self.head.session = session;
     }
 
+    /// How far the bot has read in the conversation's transcript, or in a task's amendments.
     pub fn cursor(&self) -> u64 {
         self.head.cursor
     }
 
+    /// The window.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
 
     /// Where in the window the last turn began.
-    pub fn opening(&self) -> usize {
-        self.head.opening.min(self.messages.len())
+    pub fn turn_start(&self) -> usize {
+        self.head.turn_start.min(self.messages.len())
     }
 
     /// How many messages there have ever been, which names this moment of the conversation.
     pub fn position(&self) -> u64 {
-        self.head.forgotten + self.messages.len() as u64
+        self.head.window_start + self.messages.len() as u64
     }
 
-    /// What `turn` had spent, if it stored its beginning before a restart.
-    pub fn spent_by(&self, turn: &str) -> Option<Spend> {
-        (self.head.turn == turn).then_some(self.head.spent)
+    /// What the run had spent, if it stored its beginning before a restart.
+    pub fn spent_by(&self, run_id: &str) -> Option<Spend> {
+        (self.head.run_id == run_id).then_some(self.head.spent)
     }
 
-    pub fn begin(&mut self, turn: &str, news: Message, cursor: u64) {
+    /// Begins a turn whose request is `input`, which holds all that was said up to `cursor`.
+    // RENAME begin begin_turn
+    pub fn begin(&mut self, run_id: &str, input: Message, cursor: u64) {
         self.cancel_open_calls();
-        (self.head.turn, self.head.opening) = (turn.into(), self.messages.len());
-        self.hear(news, cursor);
+        self.head.run_id = run_id.into();
+        self.head.turn_start = self.messages.len();
+        self.push_input(input, cursor);
     }
 
-    pub fn hear(&mut self, news: Message, cursor: u64) {
+    /// Like `begin_turn`, for a run that carries on the last turn, whose request still stands.
+    // RENAME go_on continue_turn
+    pub fn go_on(&mut self, run_id: &str, input: Message, cursor: u64) {
+        let turn_start = self.turn_start();
+        self.begin(run_id, input, cursor);
+        self.head.turn_start = turn_start;
+    }
+
+    /// Adds what others have said, up to `cursor`.
+    pub fn push_input(&mut self, input: Message, cursor: u64) {
         self.head.cursor = cursor.max(self.head.cursor);
-        self.messages.push(news);
-    }
-
-    /// Like [`Self::begin`], for a turn that carries on the last one, whose request is still the
-    /// task.
-    pub fn go_on(&mut self, turn: &str, news: Message, cursor: u64) {
-        let opening = self.opening();
-        self.begin(turn, news, cursor);
-        self.head.opening = opening;
-    }
-
-    /// Closes the calls that a stopped turn left open, without which no provider would take the
-    /// history.
-    pub fn cancel_open_calls(&mut self) {
-        while let Some(call) = self.open_calls().first() {
-            let result = result_of(
-                call,
-                &Err(if self.head.acting {
-                    CUT_SHORT
-                } else {
-                    NEVER_RAN
-                }
-                .into()),
-            );
-            self.push(result);
-        }
+        self.messages.push(input);
     }
 
     pub fn push(&mut self, message: Message) {
-        self.head.acting = false;
+        self.head.has_started_call = false;
         self.messages.push(message);
     }
 
     /// The calls of the last answer that have no result.
     pub fn open_calls(&self) -> &[ToolCall] {
-        let results = self
-            .messages
-            .iter()
-            .rev()
-            .take_while(|message| matches!(message, Message::ToolResult { .. }))
-            .count();
-        match self.messages.iter().rev().nth(results) {
-            Some(Message::Assistant(said)) => said.calls.get(results..).unwrap_or_default(),
-            _ => &[],
+        let mut results = 0;
+        for message in self.messages.iter().rev() {
+            match message {
+                Message::ToolResult { .. } => results += 1,
+                Message::Assistant(answer) => {
+                    return answer.calls.get(results..).unwrap_or_default();
+                }
+                Message::User { .. } => break,
+            }
+        }
+        &[]
+    }
+
+    /// Gives a result to each call that a stopped turn left open. No provider takes a history with
+    /// an unanswered call.
+    pub fn cancel_open_calls(&mut self) {
+        while let Some(call) = self.open_calls().first() {
+            let explanation = if self.head.has_started_call {
+                CANCELLED_WHILE_RUNNING
+            } else {
+                CANCELLED_BEFORE_RUNNING
+            };
+            let result = result_message(call, &Err(explanation.into()));
+            self.push(result);
         }
     }
 
-    pub fn is_acting(&self) -> bool {
-        self.head.acting
+    /// Whether the first open call has been started, and so may have had its effect.
+    pub fn has_started_call(&self) -> bool {
+        self.head.has_started_call
     }
 
-    pub fn start_acting(&mut self) {
-        self.head.acting = true;
+    pub fn mark_call_started(&mut self) {
+        self.head.has_started_call = true;
     }
 
     pub fn estimate_tokens(&self) -> usize {
         self.messages.iter().map(Message::estimate_tokens).sum()
     }
 
-    /// Replaces the window. The log only ever grows, so whatever differs from a stored message
-    /// starts it afresh.
-    pub fn rewrite(&mut self, messages: Vec<Message>, opening: usize) {
-        if !messages.starts_with(&self.messages[..self.saved()]) {
-            self.head.forgotten = self.head.length;
+    /// Replaces the window. A stored message cannot be changed, so if one differs, the new window
+    /// starts at the end of the log.
+    pub fn rewrite(&mut self, messages: Vec<Message>, turn_start: usize) {
+        if !messages.starts_with(&self.messages[..self.saved_count()]) {
+            self.head.window_start = self.head.length;
         }
-        (self.messages, self.head.opening) = (messages, opening);
+        self.messages = messages;
+        self.head.turn_start = turn_start;
     }
 
-    /// Takes the last turn out of the window, while still counting its news as read.
+    /// Takes the last turn out of the window. Its input still counts as read.
     pub fn abandon_turn(&mut self) {
-        self.head.acting = false;
-        let (kept, dropped) = self.messages.split_at(self.opening());
-        let has_acted = dropped
+        self.head.has_started_call = false;
+        let turn_start = self.turn_start();
+        let (kept, dropped) = self.messages.split_at(turn_start);
+
+        let mut messages = kept.to_vec();
+        let has_run_calls = dropped
             .iter()
             .any(|message| matches!(message, Message::ToolResult { .. }));
-        let note = has_acted.then(|| Message::user(DROPPED));
-        self.rewrite(kept.iter().cloned().chain(note).collect(), self.opening());
+        if has_run_calls {
+            messages.push(Message::user(TURN_DROPPED));
+        }
+        self.rewrite(messages, turn_start);
     }
 
-    fn saved(&self) -> usize {
-        (self.head.length - self.head.forgotten) as usize
+    /// How many of the window's messages are in the store.
+    fn saved_count(&self) -> usize {
+        (self.head.length - self.head.window_start) as usize
     }
 
-    /// Writes what is new, and then `more`. After the commit, push `more` and call
-    /// [`Self::mark_saved`].
-    pub fn save(&self, commit: &mut Commit, more: Option<&Message>, spent: Spend) {
-        let Some(key) = &self.key else { return };
-        self.new_prompt
-            .iter()
-            .for_each(|prompt| commit.put(&format!("{PROMPTS}{}", self.head.prompt), prompt));
+    /// Writes what is not stored yet, and then `appended`. After the commit, push `appended` and
+    /// call [`Self::mark_saved`].
+    pub fn save(&self, commit: &mut Commit, appended: Option<&Message>, spent: Spend) {
+        let Some(name) = &self.name else { return };
+        if let Some(prompt) = &self.unsaved_prompt {
+            commit.put(&PROMPTS.key(&self.head.prompt_id), prompt);
+        }
+
         let mut head = Head {
             spent,
-            at: Some(Timestamp::now()),
-            acting: self.head.acting && more.is_none(),
+            saved_at: Some(Timestamp::now()),
+            has_started_call: self.head.has_started_call && appended.is_none(),
             ..self.head.clone()
         };
-        for message in self.messages.iter().skip(self.saved()).chain(more) {
-            commit.append(key, message);
+        let log = LOGS.key(name);
+        let unsaved = self.messages.iter().skip(self.saved_count());
+        for message in unsaved.chain(appended) {
+            commit.append(&log, message);
             head.length += 1;
-            if head.length.is_multiple_of(TRIM_EVERY) {
-                commit.trim_log(
-                    key,
-                    head.length.saturating_sub(self.keep).min(head.forgotten) + 1,
-                );
+            if head.length.is_multiple_of(MESSAGES_PER_TRIM) {
+                let surplus = head.length.saturating_sub(self.retained_messages);
+                let last_trimmed = surplus.min(head.window_start);
+                commit.trim_log(&log, last_trimmed + 1);
             }
         }
-        commit.put(key, &head);
+        commit.put(&HEADS.key(name), &head);
     }
 
     pub fn mark_saved(&mut self) {
-        (self.head.length, self.new_prompt) = (self.position(), None);
+        self.head.length = self.position();
+        self.unsaved_prompt = None;
     }
 }
 
-pub fn result_of(call: &ToolCall, answer: &ToolResult) -> Message {
-    let text = answer
-        .clone()
-        .unwrap_or_else(|problem| format!("Error: {problem}"));
+/// The message that answers `call` with `result`.
+pub fn result_message(call: &ToolCall, result: &ToolResult) -> Message {
+    let text = match result {
+        Ok(text) => text.clone(),
+        Err(problem) => format!("Error: {problem}"),
+    };
     Message::ToolResult {
         call: call.id.clone(),
         text,
-        failed: answer.is_err(),
+        failed: result.is_err(),
     }
 }
 
@@ -326,50 +376,45 @@ mod tests {
             calls: calls.to_vec(),
             ..AssistantMessage::default()
         }));
-        history.push(result_of(&calls[0], &Ok("done".into())));
-        history.start_acting();
+        history.push(result_message(&calls[0], &Ok("done".into())));
+        history.mark_call_started();
+
         history.begin("next", Message::user("news"), 1);
+
         let expected = [
-            result_of(&calls[1], &Err(CUT_SHORT.into())),
-            result_of(&calls[2], &Err(NEVER_RAN.into())),
+            result_message(&calls[1], &Err(CANCELLED_WHILE_RUNNING.into())),
+            result_message(&calls[2], &Err(CANCELLED_BEFORE_RUNNING.into())),
             Message::user("news"),
         ];
-        assert_eq!(
-            (&history.messages[2..], history.opening()),
-            (&expected[..], 4)
-        );
+        assert_eq!(history.messages[2..], expected);
+        assert_eq!(history.turn_start(), 4);
     }
 
     #[tokio::test]
     async fn the_store_keeps_a_bounded_log_and_gives_back_the_window() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, _worker) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
-        let load = async || {
-            History::load(&store, "chat", &BotId::new("bot"), 100)
-                .await
-                .unwrap()
-        };
-        let (mut history, spent) = (load().await, Spend { tokens: 5, cost: 0 });
+        let (store, _job_runner) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
+        let bot = BotId::new("bot");
+        let spent = Spend { tokens: 5, cost: 0 };
+
+        let mut history = History::load(&store, "chat", &bot, 100).await.unwrap();
         for round in 0..4 {
             history.rewrite(vec![Message::user(format!("summary {round}"))], 0);
-            (1..TRIM_EVERY).for_each(|_| history.begin("turn", Message::user("news"), 7));
+            for _ in 1..MESSAGES_PER_TRIM {
+                history.begin("turn", Message::user("news"), 7);
+            }
             let mut commit = Commit::default();
             history.save(&mut commit, None, spent);
             store.commit(commit).await.unwrap();
             history.mark_saved();
         }
-        let loaded = load().await;
-        assert_eq!(
-            (loaded.messages(), loaded.cursor(), loaded.spent_by("turn")),
-            (history.messages(), 7, Some(spent))
-        );
-        assert_eq!(
-            store
-                .entries::<Message>(&key("chat", &BotId::new("bot")), 0, 999)
-                .await
-                .unwrap()
-                .len(),
-            128
-        );
+
+        let loaded = History::load(&store, "chat", &bot, 100).await.unwrap();
+        assert_eq!(loaded.messages(), history.messages());
+        assert_eq!(loaded.cursor(), 7);
+        assert_eq!(loaded.spent_by("turn"), Some(spent));
+
+        let log = LOGS.key(history_name("chat", &bot));
+        assert_eq!(store.entries(&log, 0, 999).await.unwrap().len(), 128);
     }
 }

@@ -1,18 +1,18 @@
-//! `debate`.
+//! The `debate` tool, with which a bot in a chat starts a debate.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::message_cap::{CAP_REACHED, open_room};
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::chat::Epochs;
 use crate::config::debate::DebateMode;
 use crate::store::{Result, Transaction};
-use crate::team::debate::DebateRecord;
-use crate::team::debate::DebateRefusal;
 use crate::team::debate::docket::{DebateIndex, DebateRequest};
-use crate::team::room::{RoomTransaction, StartError};
+use crate::team::debate::{DebateRecord, DebateRefusal};
+use crate::team::room::StartError;
 
 /// Have a hard choice debated. The verdict comes to this chat.
 #[derive(Deserialize, JsonSchema)]
@@ -30,83 +30,81 @@ impl Arguments for Debate {
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
-        let mode = self.mode.filter(|mode| !mode.trim().is_empty());
-        let mode = mode
-            .map(|mode| {
-                DebateMode::parse(&mode).map_err(|_| DebateRefusal::of_mode(&mode).to_string())
-            })
-            .transpose()?;
-        let starting = Starting {
+        let mut mode = None;
+        if let Some(name) = &self.mode
+            && !name.trim().is_empty()
+        {
+            let parsed = DebateMode::parse(name);
+            mode = Some(parsed.map_err(|_| DebateRefusal::of_mode(name).to_string())?);
+        }
+        let start = StartDebate {
             question: self.question.clone(),
             mode,
             teams: self.teams.unwrap_or_default(),
         };
-        Ok(Plan::in_store(self.question, starting))
+        Ok(Plan::in_store(self.question, start))
     }
 }
 
-struct Starting {
+struct StartDebate {
     question: String,
     mode: Option<DebateMode>,
     teams: Vec<String>,
 }
 
-impl Change for Starting {
+impl Change for StartDebate {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            let (
-                context,
-                Self {
-                    question,
-                    mode,
-                    teams,
-                },
-            ) = (agent.context, self);
-            let (config, room, place) = (&context.config, &agent.room, &context.place);
+            let context = agent.context;
+            let config = &context.config;
+            let place = &context.place;
             let request = DebateRequest {
-                question: question.clone(),
+                question: self.question.clone(),
                 quote: None,
-                mode: *mode,
-                teams: teams.clone(),
+                mode: self.mode,
+                teams: self.teams.clone(),
             };
-            let docket = DebateIndex::read(transaction).await?;
-            let record = match docket
-                .admit(&agent.services.store, config, room, place, request)
+            let index = DebateIndex::read(transaction).await?;
+            let store = &agent.services.store;
+            let record = match index
+                .admit(store, config, &agent.room, place, request)
                 .await?
             {
                 Ok(record) => record,
                 Err(refusal) => return Ok(Err(refusal.to_string())),
             };
+
+            // Like a task, a debate costs a message, ends the discussion, and starts only once for
+            // one request.
             let epochs = Epochs::read(transaction, &place.chat).await?;
-            // Like a task, it costs a message, ends the discussion, and starts once for one
-            // request.
-            let mut driver =
-                RoomTransaction::open(transaction, config, room, &epochs, place).await?;
-            let paid = driver
+            let mut room = open_room(agent, transaction, &epochs).await?;
+            match room
                 .start_task(&context.turn, "a debate, in whatever words")
-                .await?;
+                .await?
+            {
+                Ok(()) => {}
+                Err(StartError::Capped) => return Ok(Err(CAP_REACHED.into())),
+                Err(StartError::Taken(bot)) => {
+                    return Ok(Err(format!(
+                        "Not started: @{bot} has already taken this request in hand."
+                    )));
+                }
+            }
+
             let record = DebateRecord {
-                messages: driver.messages_left(&context.turn),
+                messages: room.messages_left(&context.turn),
                 ..record
             };
-            Ok(match paid {
-                Ok(()) => {
-                    let number = record.number;
-                    docket.start(transaction, config, record);
-                    Ok(format!(
-                        "Debate {number} has begun, and the chat gets its verdict. Say so in one \
-                         line, and mention nobody."
-                    ))
-                }
-                Err(StartError::Capped) => Err(super::CAPPED.into()),
-                Err(StartError::Taken(bot)) => Err(format!(
-                    "Not started: @{bot} has already taken this request in hand."
-                )),
-            })
+            let number = record.number;
+            index.start(transaction, config, record);
+            Ok(Ok(format!(
+                "Debate {number} has begun, and the chat gets its verdict. Say so in one line, and \
+                 mention nobody."
+            )))
         })
     }
 }

@@ -1,4 +1,5 @@
-//! `decline`.
+//! The `decline` tool, which a bot that keeps to its role calls when it is asked for another role's
+//! work. The gateway counts the refusals, and the answer grows firmer with each.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -13,6 +14,8 @@ use crate::config::BotId;
 use crate::store::{Result, Transaction};
 use crate::team::board::boundary::{Boundary, REFUSALS};
 use crate::team::board::roles;
+
+const MAX_ROLE_CHARS: usize = 40;
 
 /// Call this whenever you are asked for another role's work, also by a lead. The gateway counts,
 /// and says how to answer.
@@ -38,24 +41,24 @@ impl Change for Decline {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            count(agent, transaction, &agent.context.bot, &self.role)
-                .await
-                .map(Ok)
+            let bot = &agent.context.bot;
+            let advice = count_refusal(agent, transaction, bot, &self.role).await?;
+            Ok(Ok(advice))
         })
     }
 }
 
 /// Counts a request that `bot` do the work of `role`, and returns what the agent is to do about it.
-pub(super) async fn count(
+pub(super) async fn count_refusal(
     agent: &Agent<'_>,
     transaction: &mut Transaction<'_>,
     bot: &BotId,
     role: &str,
 ) -> Result<String> {
-    let (context, role) = (
-        agent.context,
-        truncate_end(role.trim().trim_start_matches('@'), 40).to_lowercase(),
-    );
+    let context = agent.context;
+    let role = role.trim().trim_start_matches('@');
+    let role = truncate_end(role, MAX_ROLE_CHARS).to_lowercase();
+
     let mut boundary = Boundary::read(transaction, &context.place.chat, bot).await?;
     if let Some((lead, reason)) = &boundary.overridden {
         return Ok(format!(
@@ -63,35 +66,34 @@ pub(super) async fn count(
              its owner."
         ));
     }
-    let is_new = boundary.count(&context.origin);
+    let is_new_request = boundary.count(&context.origin);
     boundary.write(transaction, &context.place.chat, bot);
-    let holder = roles::holder(&role, &context.config, &agent.room)
-        .map_or(String::new(), |holder| format!(", which {holder} holds"));
-    Ok(match boundary.refusals {
-        0 | 1 => format!(
+
+    if boundary.refusals < REFUSALS {
+        let holder = match roles::holder(&role, &context.config, &agent.room) {
+            Some(holder) => format!(", which {holder} holds"),
+            None => String::new(),
+        };
+        return Ok(format!(
             "Decline. Say that this is the work of `{role}`{holder}, and that a task with no \
              owner hands it there."
-        ),
-        REFUSALS => format!(
+        ));
+    }
+    if boundary.refusals == REFUSALS {
+        return Ok(format!(
             "Decline again, and explain the risk: if {bot} does the work of `{role}`, nobody does \
              {bot}'s part, or it checks itself."
-        ),
-        _ => {
-            if is_new {
-                let card = Card::warning(
-                    Text::new("role_boundary")
-                        .with("bot", bot)
-                        .with("role", &role),
-                );
-                outbox::post(
-                    transaction,
-                    &Delivery::new(&context.place, card).with_default_sender(bot),
-                );
-            }
-            format!(
-                "Do not do it. Say in one line that it now needs a lead's /override {bot} \
-                 <reason>."
-            )
-        }
-    })
+        ));
+    }
+
+    if is_new_request {
+        let text = Text::new("role_boundary")
+            .with("bot", bot)
+            .with("role", &role);
+        let delivery = Delivery::new(&context.place, Card::warning(text)).with_default_sender(bot);
+        outbox::post(transaction, &delivery);
+    }
+    Ok(format!(
+        "Do not do it. Say in one line that it now needs a lead's /override {bot} <reason>."
+    ))
 }

@@ -1,5 +1,7 @@
-//! `delegate_task`: sub-agents. They share the turn's `RunContext`, and so its rights, its budget and
-//! its halt.
+//! The `delegate_task` tool, which runs sub-agents. They share their parent's `RunContext`, so they
+//! spend its budget and stop when it is stopped.
+
+use std::path::Path;
 
 use futures_util::future::join_all;
 use schemars::JsonSchema;
@@ -15,9 +17,10 @@ use crate::base::random;
 use crate::base::text::truncate_middle;
 use crate::model::Message;
 
-const MAX_AT_ONCE: usize = 5;
-/// Children and grandchildren.
-const DEEPEST: u8 = 2;
+const MAX_TASKS: usize = 5;
+/// A bot may have children and grandchildren.
+const MAX_DEPTH: u8 = 2;
+const NAME_CHARS: usize = 6;
 const NO_REPORT: &str = "It ended without a report.";
 
 /// Run up to 5 sub-agents in parallel and get their reports. Each starts with no context and an
@@ -35,54 +38,54 @@ impl Arguments for DelegateTask {
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        if !(1..=MAX_AT_ONCE).contains(&self.tasks.len())
-            || self.tasks.iter().any(|task| task.trim().is_empty())
-        {
-            return Err(format!(
-                "Give 1 to {MAX_AT_ONCE} tasks, none of them empty."
-            ));
+        let has_empty_task = self.tasks.iter().any(|task| task.trim().is_empty());
+        if !(1..=MAX_TASKS).contains(&self.tasks.len()) || has_empty_task {
+            return Err(format!("Give 1 to {MAX_TASKS} tasks, none of them empty."));
         }
-        Ok(Plan::outside(
-            ToolAction::Team,
-            self.tasks.join("\n"),
-            self.run(agent),
-        ))
+        let detail = self.tasks.join("\n");
+        Ok(Plan::outside(ToolAction::Team, detail, self.run(agent)))
     }
 }
 
 impl DelegateTask {
+    /// Fails only if every sub-agent does.
     async fn run(self, parent: &Agent<'_>) -> ToolResult {
-        let share = parent.max_result_chars() / self.tasks.len();
-        let children = self.tasks.iter().zip(1..).map(async |(task, number)| {
-            let name: String = random::id().chars().take(6).collect();
-            let report = work(&child(parent, &name, self.cheap == Some(true)), task).await;
-            (
-                report.is_ok(),
-                format!(
-                    "## Task {number} (its files are in delegated/{name})\n{}",
-                    truncate_middle(&report.unwrap_or_else(|why| why), share)
-                ),
-            )
+        let max_report_chars = parent.max_result_chars() / self.tasks.len();
+        let is_cheap = self.cheap == Some(true);
+        let runs = self.tasks.iter().map(async |task| {
+            let name: String = random::id().chars().take(NAME_CHARS).collect();
+            let report = run_child(&make_child(parent, &name, is_cheap), task).await;
+            (name, report)
         });
-        let (succeeded, reports): (Vec<_>, Vec<_>) = join_all(children).await.into_iter().unzip();
-        if succeeded.contains(&true) {
-            Ok(reports.join("\n\n"))
+        let reports = join_all(runs).await;
+
+        let mut sections = Vec::new();
+        for (number, (name, report)) in (1..).zip(&reports) {
+            let (Ok(text) | Err(text)) = report;
+            let text = truncate_middle(text, max_report_chars);
+            sections.push(format!(
+                "## Task {number} (its files are in delegated/{name})\n{text}"
+            ));
+        }
+        let text = sections.join("\n\n");
+        if reports.iter().any(|(_, report)| report.is_ok()) {
+            Ok(text)
         } else {
-            Err(reports.join("\n\n"))
+            Err(text)
         }
     }
 }
 
-fn child<'a>(parent: &Agent<'a>, name: &str, cheap: bool) -> Agent<'a> {
+fn make_child<'a>(parent: &Agent<'a>, name: &str, is_cheap: bool) -> Agent<'a> {
     let config = &parent.context.config;
     let mut child = parent.clone();
     child.identity = parent.identity.child(name);
     child.environment.workspace = parent.environment.workspace.child(name);
-    if cheap && let Some(model) = config.models.get("cheap") {
+    if is_cheap && let Some(model) = config.models.get("cheap") {
         child.engine = Engine::Model(model.clone());
     }
 
-    let may_delegate = child.identity.depth < DEEPEST;
+    let may_delegate = child.identity.depth < MAX_DEPTH;
     let mut tools = parent.instructions.tools.clone();
     tools.retain(|tool| {
         matches!(tool.effect(), ToolEffect::Reads | ToolEffect::Acts)
@@ -90,7 +93,7 @@ fn child<'a>(parent: &Agent<'a>, name: &str, cheap: bool) -> Agent<'a> {
     });
     let mode = parent.instructions.mode;
     child.instructions = Instructions {
-        system_prompt: prompt::for_delegate(config, &parent.identity.profile, &parent.room, mode),
+        system_prompt: prompt::for_sub_agent(config, &parent.identity.profile, &parent.room, mode),
         tools,
         mode,
         required_ending: RequiredEnding::Anything,
@@ -98,23 +101,15 @@ fn child<'a>(parent: &Agent<'a>, name: &str, cheap: bool) -> Agent<'a> {
     child
 }
 
-async fn work(child: &Agent<'_>, task: &str) -> ToolResult {
+/// Returns the child's report, or why there is none.
+async fn run_child(child: &Agent<'_>, task: &str) -> ToolResult {
+    // A child's folder is `delegated/<name>` in its parent's.
+    let parent_folder = child.environment.workspace.root().ancestors().nth(2);
+    let parent_folder = parent_folder.unwrap_or(Path::new("")).display();
+    let brief = format!("{task}\n\n[The folder of the agent that sent you is {parent_folder}.]");
+
     let mut history = History::default();
-    let parents = child
-        .environment
-        .workspace
-        .root()
-        .ancestors()
-        .nth(2)
-        .map(|folder| folder.display().to_string())
-        .unwrap_or_default();
-    history.begin(
-        &child.identity.name,
-        Message::user(format!(
-            "{task}\n\n[The folder of the agent that sent you is {parents}.]"
-        )),
-        0,
-    );
+    history.begin(&child.identity.name, Message::user(brief), 0);
     match child.run(&mut history).await {
         Ok(Reply::Spoke(speech)) => Ok(match speech.fallback {
             Some(model) => format!("[by the fallback model \"{model}\"] {}", speech.text),

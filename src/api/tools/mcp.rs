@@ -1,4 +1,4 @@
-//! An MCP server's tool, behind the same gate as the built-in ones.
+//! Makes an MCP server's tool a `Tool`, so that its calls pass the same gate as the built-in ones.
 
 use futures_util::future::BoxFuture;
 
@@ -26,11 +26,8 @@ impl Tool for RemoteTool {
             destructive: self.destructive,
         };
         Box::pin(async move {
-            Ok(Plan::outside(
-                action,
-                arguments.into(),
-                self.call(arguments),
-            ))
+            let call = self.call(arguments);
+            Ok(Plan::outside(action, arguments.into(), call))
         })
     }
 }

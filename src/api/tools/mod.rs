@@ -1,10 +1,12 @@
-//! What bots can do. One file for each tool, and one for those that end a stage.
+//! The built-in tools, and the choice of which ones a bot is offered. Each tool has a file of its
+//! own, except that those which submit a stage share `submit`.
 
 mod debate;
 mod decline;
 mod delegate_task;
 mod mcp;
 mod message_agent;
+mod message_cap;
 mod patch;
 mod read_file;
 mod remember;
@@ -13,6 +15,7 @@ mod search_files;
 mod send_file;
 mod skill_view;
 mod submit;
+mod submit_extras;
 mod task_block;
 mod task_comment;
 mod task_create;
@@ -28,16 +31,11 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use self::submit::Submit;
-use crate::agent::Agent;
 use crate::agent::mcp::McpServers;
-use crate::agent::tool::{AgentMode, Arguments, Tool, ToolEffect, ToolResult, Toolbox, derive};
-use crate::chat::Epochs;
+use crate::agent::tool::{AgentMode, Arguments, Extras, Tool, ToolEffect, Toolbox, derive};
 use crate::config::workflow::SubmissionKind;
 use crate::config::{Profile, Room};
-use crate::store::{self, Transaction};
-use crate::team::board::{BoardTransaction, TaskRefusal};
-use crate::team::room::RoomTransaction;
-use crate::team::workflow;
+use crate::team::workflow::{Completion, Design, Objection, Order, Review, Ruling, Work};
 
 /// The names that a profile may list, besides those of MCP servers.
 pub const NAMES: [&str; 18] = [
@@ -61,17 +59,17 @@ pub const NAMES: [&str; 18] = [
     "debate",
 ];
 
-const CAPPED: &str = "Not sent: the team's messages are used up. Say so, and end your turn.";
-
 /// When a built-in tool is offered.
 #[derive(Clone, Copy)]
 enum Offer {
     Always,
     /// If the profile lists this set, or the tool itself.
     Set(&'static str),
+    /// In the stages that end in one of these kinds of submission.
     InStages(&'static [SubmissionKind]),
 }
 
+/// All the tools of a gateway: the built-in ones and those of its MCP servers.
 pub struct Tools {
     built_in: Vec<(Offer, Arc<dyn Tool>)>,
     servers: Arc<McpServers>,
@@ -106,73 +104,37 @@ impl Tools {
             ),
             (
                 InStages(&[SubmissionKind::Order]),
-                derive::<Submit<workflow::Order>>(),
+                derive::<Submit<Order>>(),
             ),
             (
                 InStages(&[SubmissionKind::Design]),
-                derive::<Submit<workflow::Design>>(),
+                derive::<Submit<Design>>(),
             ),
             (
                 InStages(&[SubmissionKind::Work]),
-                derive::<Submit<workflow::Objection>>(),
+                derive::<Submit<Objection>>(),
             ),
-            (
-                InStages(&[SubmissionKind::Work]),
-                derive::<Submit<workflow::Work>>(),
-            ),
+            (InStages(&[SubmissionKind::Work]), derive::<Submit<Work>>()),
             (
                 InStages(&[SubmissionKind::Review]),
-                derive::<Submit<workflow::Review>>(),
+                derive::<Submit<Review>>(),
             ),
             (
                 InStages(&[SubmissionKind::Ruling, SubmissionKind::Decision]),
-                derive::<Submit<workflow::Ruling>>(),
+                derive::<Submit<Ruling>>(),
             ),
             (
                 InStages(&[SubmissionKind::Result]),
-                derive::<Submit<workflow::Completion>>(),
+                derive::<Submit<Completion>>(),
             ),
         ];
         Self { built_in, servers }
     }
-}
 
-fn is_offered(
-    offer: Offer,
-    tool: &dyn Tool,
-    profile: &Profile,
-    room: &Room,
-    post: AgentMode,
-) -> bool {
-    let (name, lists) = (tool.spec().name.as_str(), |name: &str| {
-        profile.tools.iter().any(|listed| listed == name)
-    });
-    match (post, offer, name) {
-        (AgentMode::Chat, _, message_agent::MessageAgent::NAME) => room.bots.len() > 1,
-        (AgentMode::Chat, _, decline::Decline::NAME) => profile.keeps_to_role,
-        (AgentMode::Chat, Offer::InStages(_), _) => false,
-        (
-            AgentMode::Stage { .. },
-            _,
-            task_comment::TaskComment::NAME | task_create::TaskCreate::NAME,
-        ) => true,
-        (AgentMode::Stage { extras, .. }, _, Submit::<workflow::Objection>::NAME) => {
-            extras.objection
-        }
-        // A stage has no place in the chat.
-        (AgentMode::Stage { .. }, ..) if tool.effect() == ToolEffect::Speaks => false,
-        (AgentMode::Stage { form, .. }, Offer::InStages(forms), _) => forms.contains(&form),
-        (AgentMode::Stage { .. }, Offer::Set("read"), _) => true,
-        (
-            AgentMode::Stage {
-                form: SubmissionKind::Work | SubmissionKind::Result | SubmissionKind::Review,
-                ..
-            },
-            Offer::Set("write"),
-            _,
-        ) => true,
-        (_, Offer::Set(set), _) => lists(set) || lists(name),
-        (_, Offer::Always, _) => true,
+    fn is_built_in(&self, name: &str) -> bool {
+        self.built_in
+            .iter()
+            .any(|(_, tool)| tool.spec().name == name)
     }
 }
 
@@ -181,105 +143,112 @@ impl Toolbox for Tools {
         &'a self,
         profile: &'a Profile,
         room: &'a Room,
-        post: AgentMode,
+        mode: AgentMode,
     ) -> BoxFuture<'a, Vec<Arc<dyn Tool>>> {
         Box::pin(async move {
-            let own = self
-                .built_in
-                .iter()
-                .filter(|(offer, tool)| is_offered(*offer, &**tool, profile, room, post));
-            let extras = if let AgentMode::Stage { extras, .. } = post {
-                extras
-            } else {
-                Default::default()
-            };
-            let mut tools: Vec<_> = own
-                .map(|(_, tool)| submit::asking_for(extras, tool.clone()))
-                .collect();
-            let remote = self
-                .servers
-                .tools(|server| {
-                    profile
-                        .tools
-                        .iter()
-                        .any(|listed| listed == "mcp" || listed == server)
-                })
-                .await;
-            let is_free = |name: &str| {
-                self.built_in
-                    .iter()
-                    .all(|(_, tool)| tool.spec().name != name)
-            };
-            tools.extend(
-                remote
-                    .into_iter()
-                    .filter(|tool| is_free(&tool.spec.name))
-                    .map(|tool| tool as Arc<dyn Tool>),
-            );
+            let mut tools = Vec::new();
+            for (offer, tool) in &self.built_in {
+                match mode {
+                    AgentMode::Chat => {
+                        if is_offered_in_chat(*offer, &**tool, profile, room) {
+                            tools.push(tool.clone());
+                        }
+                    }
+                    AgentMode::Stage { form: kind, extras } => {
+                        if is_offered_in_stage(*offer, &**tool, profile, kind, extras) {
+                            tools.push(submit_extras::extend(tool.clone(), extras));
+                        }
+                    }
+                }
+            }
+
+            let may_use = |server: &str| is_listed(profile, "mcp") || is_listed(profile, server);
+            for remote_tool in self.servers.tools(may_use).await {
+                if !self.is_built_in(&remote_tool.spec.name) {
+                    tools.push(remote_tool);
+                }
+            }
             tools
         })
     }
 }
 
-/// Writes a change to the board. From a chat it costs a message, so that the caps bound it too.
-async fn conclude(
-    agent: &Agent<'_>,
-    desk: BoardTransaction<'_, '_>,
-    done: Result<String, TaskRefusal>,
-) -> store::Result<ToolResult> {
-    let answer = match done {
-        Ok(answer) if agent.instructions.mode == AgentMode::Chat => {
-            pay_for_message(agent, desk.transaction)
-                .await?
-                .map(|()| answer)
-        }
-        done => done.map_err(|refusal| refusal.to_string()),
-    };
-    if answer.is_ok() {
-        desk.close().await?;
+fn is_offered_in_chat(offer: Offer, tool: &dyn Tool, profile: &Profile, room: &Room) -> bool {
+    let name = tool.spec().name.as_str();
+    if name == message_agent::MessageAgent::NAME {
+        return room.bots.len() > 1;
     }
-    Ok(answer)
+    if name == decline::Decline::NAME {
+        return profile.keeps_to_role;
+    }
+    match offer {
+        Offer::Always => true,
+        Offer::Set(set) => is_listed(profile, set) || is_listed(profile, name),
+        Offer::InStages(_) => false,
+    }
 }
 
-/// Whatever a bot puts into the chat counts against the cap on messages.
-async fn pay_for_message(
-    agent: &Agent<'_>,
-    transaction: &mut Transaction<'_>,
-) -> store::Result<Result<(), String>> {
-    let context = agent.context;
-    let epochs = Epochs::read(transaction, &context.place.chat).await?;
-    let mut driver = RoomTransaction::open(
-        transaction,
-        &context.config,
-        &agent.room,
-        &epochs,
-        &context.place,
-    )
-    .await?;
-    Ok(if driver.spend_message(&context.turn).await? {
-        Ok(())
-    } else {
-        Err(CAPPED.into())
-    })
+fn is_offered_in_stage(
+    offer: Offer,
+    tool: &dyn Tool,
+    profile: &Profile,
+    kind: SubmissionKind,
+    extras: Extras,
+) -> bool {
+    let name = tool.spec().name.as_str();
+    if name == task_comment::TaskComment::NAME || name == task_create::TaskCreate::NAME {
+        return true;
+    }
+    if name == Submit::<Objection>::NAME {
+        return extras.objection;
+    }
+    // A stage does not speak in the chat.
+    if tool.effect() == ToolEffect::Speaks {
+        return false;
+    }
+
+    let writes_files = matches!(
+        kind,
+        SubmissionKind::Work | SubmissionKind::Result | SubmissionKind::Review
+    );
+    match offer {
+        // A stage gets the file tools that it needs, whatever the profile lists.
+        Offer::Always | Offer::Set("read") => true,
+        Offer::Set("write") if writes_files => true,
+        Offer::Set(set) => is_listed(profile, set) || is_listed(profile, name),
+        Offer::InStages(kinds) => kinds.contains(&kind),
+    }
+}
+
+fn is_listed(profile: &Profile, name: &str) -> bool {
+    profile.tools.iter().any(|listed| listed == name)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_schemas_that_the_model_gets() {
-        let tools = Tools::new(Arc::new(McpServers::new(
+    fn built_in_tools() -> Vec<(Offer, Arc<dyn Tool>)> {
+        let servers = McpServers::new(
             Arc::default(),
             Arc::new(|_, _, _| Err(std::io::ErrorKind::NotFound.into())),
-        )));
-        for (offer, tool) in &tools.built_in {
+        );
+        Tools::new(Arc::new(servers)).built_in
+    }
+
+    #[test]
+    fn a_profile_may_list_every_set_and_every_tool_in_one() {
+        for (offer, tool) in built_in_tools() {
             if let Offer::Set(set) = offer {
-                assert!(NAMES.contains(set) && NAMES.contains(&tool.spec().name.as_str()));
+                assert!(NAMES.contains(&set));
+                assert!(NAMES.contains(&tool.spec().name.as_str()));
             }
         }
-        let specs: Vec<_> = tools
-            .built_in
+    }
+
+    #[test]
+    fn the_schemas_that_the_model_gets() {
+        let specs: Vec<_> = built_in_tools()
             .iter()
             .map(|(_, tool)| serde_json::to_string(tool.spec()).unwrap())
             .collect();

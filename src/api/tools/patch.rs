@@ -1,4 +1,4 @@
-//! `patch`.
+//! The `patch` tool, which replaces text in a file of the agent's workspace.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,17 +22,10 @@ impl Arguments for Patch {
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let Self {
-            path,
-            old,
-            new,
-            all,
-        } = self;
-        Ok(plan_edit(
-            agent
-                .on_files(move |files| files.plan_patch(&path, &old, &new, all == Some(true)))
-                .await?,
-            agent,
-        ))
+        let replaces_all = self.all == Some(true);
+        let edit = agent.on_files(move |workspace| {
+            workspace.plan_patch(&self.path, &self.old, &self.new, replaces_all)
+        });
+        Ok(plan_edit(edit.await?, agent))
     }
 }

@@ -1,4 +1,5 @@
-//! `read_file`.
+//! The `read_file` tool, which reads from the agent's workspace and from the folders that it may
+//! see.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,13 +23,15 @@ impl Arguments for ReadFile {
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let (detail, most) = (self.path.clone(), agent.max_result_chars());
-        let reading = async move {
+        let detail = self.path.clone();
+        let max_chars = agent.max_result_chars();
+        let run = async move {
             agent.environment.workspace.refresh_project_files().await?;
-            agent
-                .on_files(move |files| files.read(&self.path, self.offset, self.limit, most))
-                .await
+            let read = agent.on_files(move |workspace| {
+                workspace.read(&self.path, self.offset, self.limit, max_chars)
+            });
+            read.await
         };
-        Ok(Plan::outside(ToolAction::Read, detail, reading))
+        Ok(Plan::outside(ToolAction::Read, detail, run))
     }
 }

@@ -1,4 +1,4 @@
-//! `routine`.
+//! The `routine` tool, with which a bot lists and changes the scheduled work of a chat.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -10,10 +10,13 @@ use crate::agent::tool::{Arguments, Change, Perform, Plan, Planned, ToolEffect, 
 use crate::store::{Result, Transaction};
 use crate::team::routine::{RoutineAction, RoutineCommand, RoutineTransaction};
 
+const APPROVAL_WITHHELD: &str =
+    "A lead has not agreed to this request, so do not ask again. Say so, and end your turn.";
+
 /// Schedule work, with results in this chat. A lead approves each change.
 #[derive(Deserialize, JsonSchema)]
 pub struct Routine {
-    action: Choice,
+    action: Action,
     /// From `list`.
     id: Option<u64>,
     /// You, if left out.
@@ -28,7 +31,7 @@ pub struct Routine {
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Choice {
+enum Action {
     List,
     Add,
     Pause,
@@ -42,55 +45,49 @@ impl Arguments for Routine {
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let Some(order) = self.order(agent)? else {
-            let listing = async { list(agent).await.map_err(|error| error.to_string()) };
-            return Ok(Plan::outside(ToolAction::Read, "list".into(), listing));
+        let Some(command) = self.into_command(agent)? else {
+            let run = async { list(agent).await.map_err(|error| error.to_string()) };
+            return Ok(Plan::outside(ToolAction::Read, "list".into(), run));
         };
-        let detail = rehearse(&order, agent)
+        let detail = dry_run(&command, agent)
             .await
             .map_err(|error| error.to_string())??;
         Ok(Plan {
             action: ToolAction::Schedule,
             detail,
-            perform: Perform::InStore(Box::new(order)),
+            perform: Perform::InStore(Box::new(command)),
         })
     }
 }
 
 impl Routine {
-    /// `None` for a listing.
-    fn order(self, agent: &Agent) -> Result<Option<RoutineCommand>, String> {
-        let verb = match self.action {
-            Choice::List => return Ok(None),
-            Choice::Add => return self.addition(agent).map(Some),
-            Choice::Pause => RoutineAction::Pause,
-            Choice::Resume => RoutineAction::Resume,
-            Choice::Run => RoutineAction::Run,
-            Choice::Remove => RoutineAction::Remove,
+    /// `None` for a listing, which changes nothing.
+    fn into_command(self, agent: &Agent) -> Result<Option<RoutineCommand>, String> {
+        let action = match self.action {
+            Action::List => return Ok(None),
+            Action::Add => return self.into_add_command(agent).map(Some),
+            Action::Pause => RoutineAction::Pause,
+            Action::Resume => RoutineAction::Resume,
+            Action::Run => RoutineAction::Run,
+            Action::Remove => RoutineAction::Remove,
         };
-        Ok(Some(RoutineCommand::Change(
-            verb,
-            self.id
-                .ok_or("Give the routine's `id`, which `list` shows.")?,
-        )))
+        let id = self
+            .id
+            .ok_or("Give the routine's `id`, which `list` shows.")?;
+        Ok(Some(RoutineCommand::Change(action, id)))
     }
 
-    fn addition(self, agent: &Agent) -> Result<RoutineCommand, String> {
-        let bot = match self.bot.filter(|name| !name.trim().is_empty()) {
-            Some(name) => agent
-                .context
-                .config
-                .profiles
-                .find(&name)
-                .ok_or("There is no such teammate.")?
-                .id
-                .clone(),
-            None => agent.context.bot.clone(),
+    fn into_add_command(self, agent: &Agent) -> Result<RoutineCommand, String> {
+        let bot = match &self.bot {
+            Some(name) if !name.trim().is_empty() => {
+                let profile = agent.context.config.profiles.find(name);
+                profile.ok_or("There is no such teammate.")?.id.clone()
+            }
+            _ => agent.context.bot.clone(),
         };
-        let (schedule, prompt) = self
-            .schedule
-            .zip(self.prompt)
-            .ok_or("Give a `schedule` and a `prompt`.")?;
+        let (Some(schedule), Some(prompt)) = (self.schedule, self.prompt) else {
+            return Err("Give a `schedule` and a `prompt`.".into());
+        };
         Ok(RoutineCommand::Add {
             bot,
             title: self.title.unwrap_or_default(),
@@ -101,55 +98,46 @@ impl Routine {
 }
 
 async fn list(agent: &Agent<'_>) -> Result<String> {
-    let mut reading = agent.services.store.begin();
-    let mut desk = RoutineTransaction::new(&mut reading, &agent.context.config);
-    let lines: String = desk
-        .list(&agent.context.place)
-        .await?
-        .iter()
-        .map(|line| format!("\n{line}"))
-        .collect();
-    Ok(format!(
-        "It is now {}. The routines here:{}",
-        desk.format_now(),
-        if lines.is_empty() { " none." } else { &lines }
-    ))
+    let mut transaction = agent.services.store.begin();
+    let mut routines = RoutineTransaction::new(&mut transaction, &agent.context.config);
+
+    let mut lines = String::new();
+    for routine in routines.list(&agent.context.place).await? {
+        lines += &format!("\n{routine}");
+    }
+    if lines.is_empty() {
+        lines.push_str(" none.");
+    }
+    let now = routines.format_now();
+    Ok(format!("It is now {now}. The routines here:{lines}"))
 }
 
-/// Tries the order without committing it, so that no lead is asked about what would be refused.
-/// Returns what they read, which holds no clock: after a restart the same words must find the same
-/// approval.
-async fn rehearse(order: &RoutineCommand, agent: &Agent<'_>) -> Result<ToolResult> {
-    if agent.was_refused().await? {
-        return Ok(Err("A lead has not agreed to this request, so do not ask \
-                       again. Say so, and end your turn."
-            .into()));
+/// Tries the command without committing it, so that no lead is asked about what would be refused.
+/// Returns what the lead is shown. That must not depend on the clock, because after a restart the
+/// same words have to find the same approval.
+async fn dry_run(command: &RoutineCommand, agent: &Agent<'_>) -> Result<ToolResult> {
+    if agent.is_approval_withheld().await? {
+        return Ok(Err(APPROVAL_WITHHELD.into()));
     }
-    let mut discarded = agent.services.store.begin();
-    let mut desk = RoutineTransaction::new(&mut discarded, &agent.context.config);
-    let line = match desk.execute(order, &agent.context.place).await? {
-        Ok(line) => line,
+    let mut uncommitted = agent.services.store.begin();
+    let mut routines = RoutineTransaction::new(&mut uncommitted, &agent.context.config);
+    let routine = match routines.execute(command, &agent.context.place).await? {
+        Ok(routine) => routine,
         Err(refusal) => return Ok(Err(refusal.to_string())),
     };
-    Ok(Ok(match order {
+
+    let name = &routine.name;
+    let detail = match command {
         RoutineCommand::Add { schedule, .. } => {
-            format!(
-                "add {}\n{} ({})\n\n{}",
-                line.name,
-                schedule.trim(),
-                desk.zone_name(),
-                line.prompt
-            )
+            let schedule = schedule.trim();
+            let zone = routines.zone_name();
+            format!("add {name}\n{schedule} ({zone})\n\n{}", routine.prompt)
         }
-        RoutineCommand::Change(verb, id) => {
-            format!(
-                "{} {id}. {}\n{}",
-                format!("{verb:?}").to_lowercase(),
-                line.name,
-                line.schedule
-            )
+        RoutineCommand::Change(action, id) => {
+            format!("{} {id}. {name}\n{}", action.as_str(), routine.schedule)
         }
-    }))
+    };
+    Ok(Ok(detail))
 }
 
 impl Change for RoutineCommand {
@@ -159,14 +147,16 @@ impl Change for RoutineCommand {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            let mut desk = RoutineTransaction::new(transaction, &agent.context.config);
-            Ok(match desk.execute(self, &agent.context.place).await? {
-                Ok(_) if matches!(self, Self::Change(RoutineAction::Remove, _)) => {
-                    Ok("Removed.".into())
-                }
-                Ok(line) => Ok(format!("Done. {line}. Times are in {}.", desk.zone_name())),
-                Err(refusal) => Err(refusal.to_string()),
-            })
+            let mut routines = RoutineTransaction::new(transaction, &agent.context.config);
+            let routine = match routines.execute(self, &agent.context.place).await? {
+                Ok(routine) => routine,
+                Err(refusal) => return Ok(Err(refusal.to_string())),
+            };
+            if matches!(self, Self::Change(RoutineAction::Remove, _)) {
+                return Ok(Ok("Removed.".into()));
+            }
+            let zone = routines.zone_name();
+            Ok(Ok(format!("Done. {routine}. Times are in {zone}.")))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! `search_files`.
+//! The `search_files` tool, which searches the agent's workspace and the room's projects.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,29 +21,19 @@ impl Arguments for SearchFiles {
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let (
-            Self {
-                pattern,
-                path,
-                glob,
-            },
-            most,
-        ) = (self, agent.max_result_chars());
-        let detail = [&pattern]
-            .into_iter()
-            .chain(&path)
-            .chain(&glob)
-            .cloned()
-            .collect::<Vec<_>>()
-            .join(" ");
-        let searching = async move {
+        let mut detail = self.pattern.clone();
+        for filter in [&self.path, &self.glob].into_iter().flatten() {
+            detail += &format!(" {filter}");
+        }
+        let max_chars = agent.max_result_chars();
+        let run = async move {
             agent.environment.workspace.refresh_project_files().await?;
-            agent
-                .on_files(move |files| {
-                    files.search(&pattern, path.as_deref(), glob.as_deref(), most)
-                })
-                .await
+            let search = agent.on_files(move |workspace| {
+                let path = self.path.as_deref();
+                workspace.search(&self.pattern, path, self.glob.as_deref(), max_chars)
+            });
+            search.await
         };
-        Ok(Plan::outside(ToolAction::Read, detail, searching))
+        Ok(Plan::outside(ToolAction::Read, detail, run))
     }
 }

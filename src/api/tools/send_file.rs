@@ -1,9 +1,10 @@
-//! `send_file`.
+//! The `send_file` tool, which posts a file that the agent can read to its chat.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::message_cap::{CAP_REACHED, spend_message};
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::base::random;
@@ -26,7 +27,7 @@ impl Arguments for SendFile {
         let path = self.path.clone();
         agent.environment.workspace.refresh_project_files().await?;
         let (name, bytes) = agent
-            .on_files(move |files| files.load_file(&path, MAX_FILE_BYTES as u64))
+            .on_files(move |workspace| workspace.load_file(&path, MAX_FILE_BYTES as u64))
             .await?;
         if bytes.is_empty() {
             return Err("The file is empty, and no platform takes an empty file.".into());
@@ -37,55 +38,50 @@ impl Arguments for SendFile {
                 "The file holds one of the gateway's secrets, so it cannot be sent.".into(),
             );
         }
-        let copy = agent
-            .context
-            .config
-            .home
-            .join("data/outbox")
-            .join(random::id());
-        Ok(Plan::in_store(
-            self.path,
-            Sending {
-                upload: Upload { name, path: copy },
-                bytes,
-            },
-        ))
+
+        let outbox_folder = agent.context.config.home.join("data/outbox");
+        let upload = Upload {
+            name,
+            path: outbox_folder.join(random::id()),
+        };
+        Ok(Plan::in_store(self.path, QueueUpload { upload, bytes }))
     }
 }
 
-struct Sending {
+struct QueueUpload {
     upload: Upload,
     bytes: Vec<u8>,
 }
 
-impl Sending {
-    /// The outbox gets a copy, which the bot cannot change or delete before it has left.
-    async fn copy(&self) -> std::io::Result<()> {
+impl QueueUpload {
+    /// The outbox gets a copy, which the bot cannot change or delete before it is sent.
+    async fn write_copy(&self) -> std::io::Result<()> {
         tokio::fs::create_dir_all(self.upload.path.with_file_name("")).await?;
         tokio::fs::write(&self.upload.path, &self.bytes).await
     }
 }
 
-impl Change for Sending {
+impl Change for QueueUpload {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            if let Err(capped) = super::pay_for_message(agent, transaction).await? {
-                return Ok(Err(capped));
+            let is_within_cap = spend_message(agent, transaction).await?;
+            if !is_within_cap {
+                return Ok(Err(CAP_REACHED.into()));
             }
-            if let Err(error) = self.copy().await {
+            if let Err(error) = self.write_copy().await {
                 return Ok(Err(format!("The file could not be queued: {error}.")));
             }
-            let (context, name) = (agent.context, &self.upload.name);
-            let mut delivery = Delivery::new(
-                &context.place,
-                Card::from_bot(Layout::Reply, &context.bot, format!("[file {name}]")),
-            );
-            (delivery.file, delivery.stamp) =
-                (Some(self.upload.clone()), Some(context.stamp.clone()));
+
+            let context = agent.context;
+            let name = &self.upload.name;
+            let card = Card::from_bot(Layout::Reply, &context.bot, format!("[file {name}]"));
+            let mut delivery = Delivery::new(&context.place, card);
+            delivery.file = Some(self.upload.clone());
+            delivery.stamp = Some(context.stamp.clone());
             outbox::post(transaction, &delivery);
             Ok(Ok(format!("{name} is on its way to the chat.")))
         })

@@ -1,4 +1,5 @@
-//! `skill_view`.
+//! The `skill_view` tool. A system prompt lists only the names and descriptions of a bot's skills,
+//! and this tool reads one in full.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,7 +8,6 @@ use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
 use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
 use crate::config::{SkillContent, suggest_names};
-use crate::host::workspace::Workspace;
 
 /// Read one of your skills.
 #[derive(Deserialize, JsonSchema)]
@@ -25,39 +25,31 @@ impl Arguments for SkillView {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let skills = &agent.identity.profile.skills;
-        let skill = skills
+        let name = self.name.trim();
+        let Some(skill) = skills
             .iter()
-            .find(|skill| skill.name.eq_ignore_ascii_case(self.name.trim()));
-        let skill = skill.ok_or_else(|| {
-            format!(
-                "You have no such skill. {}",
-                suggest_names(&self.name, skills.iter().map(|skill| skill.name.as_str()))
-            )
-        })?;
-        let (folder, most) = match &skill.content {
+            .find(|skill| skill.name.eq_ignore_ascii_case(name))
+        else {
+            let names = skills.iter().map(|skill| skill.name.as_str());
+            let suggestion = suggest_names(&self.name, names);
+            return Err(format!("You have no such skill. {suggestion}"));
+        };
+        let folder = match &skill.content {
             SkillContent::BuiltIn(text) => {
-                return Ok(Plan::outside(ToolAction::Read, self.name, async {
-                    Ok((*text).to_owned())
-                }));
+                let run = async { Ok((*text).to_owned()) };
+                return Ok(Plan::outside(ToolAction::Read, self.name, run));
             }
-            SkillContent::Folder(folder) => (folder.clone(), agent.max_result_chars()),
+            SkillContent::Folder(folder) => folder.clone(),
         };
-        let path = folder
-            .join(self.file.as_deref().unwrap_or("SKILL.md"))
-            .to_string_lossy()
-            .into_owned();
-        let (detail, offset) = (path.clone(), self.offset);
-        let read = move |files: &Workspace| {
-            Ok(format!(
-                "From the folder {}:\n{}",
-                folder.display(),
-                files.read(&path, offset, None, most)?
-            ))
-        };
-        Ok(Plan::outside(
-            ToolAction::Read,
-            detail,
-            agent.on_files(read),
-        ))
+
+        let file = self.file.as_deref().unwrap_or("SKILL.md");
+        let path = folder.join(file).to_string_lossy().into_owned();
+        let detail = path.clone();
+        let max_chars = agent.max_result_chars();
+        let run = agent.on_files(move |workspace| {
+            let text = workspace.read(&path, self.offset, None, max_chars)?;
+            Ok(format!("From the folder {}:\n{text}", folder.display()))
+        });
+        Ok(Plan::outside(ToolAction::Read, detail, run))
     }
 }

@@ -1,28 +1,32 @@
-//! The tools that end a stage. What they take, and the rules for it, are in `workflow`.
+//! The tools that end a stage with a submission, such as `submit_work` and `submit_review`. The
+//! types that they take, and the rules for accepting one, are in `team::workflow`.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
-use crate::agent::tool::{
-    Arguments, Change, Extras, Plan, Planned, Tool, ToolEffect, ToolResult, schema_of,
-};
+use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::base::lock;
 use crate::config::{Actor, TaskId};
-use crate::model::ToolSpec;
 use crate::store::{Result, Transaction};
-use crate::team::board::{BoardError, BoardTransaction, Task, deliverable};
+use crate::team::board::{BoardError, BoardTransaction, Task, deliverable, policy};
 use crate::team::workflow::{
     Completion, Design, Event, Flaw, HandOff, Objection, Order, Review, Ruling, Submission,
     SubmissionExtras, Work,
 };
 
-/// A form with what some stages ask for besides. Only [`asking_for`] puts that into its schema.
+const APPROVAL_WITHHELD: &str =
+    "A lead's consent was not given in this stage, so it cannot be finished. Call task_block.";
+const UNREAD_AMENDMENT: &str =
+    "Not taken: a person has just added to the work order. Read that, and then decide again.";
+
+/// The arguments of a submission tool: its form, and the fields that only some stages ask for. Its
+/// schema is the form's alone, and `submit_extras` adds the rest for those stages.
 #[derive(Deserialize)]
 pub struct Submit<F> {
     #[serde(flatten)]
@@ -43,215 +47,168 @@ impl<F: JsonSchema> JsonSchema for Submit<F> {
     }
 }
 
-macro_rules! submits {
-    ($name:literal, $form:ty, |$it:ident, $agent:pat_param, $task:pat_param| $submission:expr) => {
-        impl Arguments for Submit<$form> {
-            const NAME: &str = $name;
-            const EFFECT: ToolEffect = ToolEffect::Concludes;
+/// What a model fills in for one kind of submission.
+#[async_trait]
+pub trait Form: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    const TOOL_NAME: &str;
 
-            async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-                let (detail, task) = (
-                    serde_json::to_string(&self.form).unwrap_or_default(),
-                    own_task(agent).await?,
-                );
-                let enclosure = enclose(agent, &task, self.document, self.next, self.fixes).await?;
-                let ($it, $agent, $task) = (self.form, agent, &task);
-                let mut submission = $submission;
-                if let Submission::Result(result) = &mut submission {
-                    result.next.clone_from(&enclosure.next);
-                }
-                let event = Event::Submitted(
-                    Actor::Bot(agent.context.bot.clone()),
-                    submission.into(),
-                    enclosure.into(),
-                );
-                Ok(Plan::in_store(detail, Submitting(task.id, event)))
-            }
+    /// Checks the form, and adds what the gateway itself collects from the workspace.
+    async fn into_submission(self, agent: &Agent<'_>, task: &Task) -> Result<Submission, String>;
+}
+
+#[async_trait]
+impl Form for Order {
+    const TOOL_NAME: &str = "submit_order";
+
+    async fn into_submission(self, _: &Agent<'_>, task: &Task) -> Result<Submission, String> {
+        if task.relations.parent.is_some() && !self.subtasks.is_empty() {
+            return Err("This task is a part of another, and cannot be split again.".into());
         }
-    };
-}
-
-submits!(
-    "submit_order",
-    Order,
-    |order, _, task| match task.relations.parent {
-        Some(_) if !order.subtasks.is_empty() =>
-            return Err("This task is a part of another, and cannot be split again.".into()),
-        _ => Submission::Order(order),
-    }
-);
-submits!("submit_design", Design, |design, _, _| Submission::Design(
-    design
-));
-submits!("submit_work", Work, |done, agent, task| {
-    deliverable::capture(agent, task, done).await?
-});
-submits!("task_object", Objection, |objection, _, _| {
-    Submission::Objection(objection)
-});
-submits!("submit_review", Review, |review, agent, _| {
-    deliverable::vet(agent, &review.falsification).map(|()| Submission::Review(review))?
-});
-submits!("submit_ruling", Ruling, |ruling, _, _| Submission::Ruling(
-    ruling
-));
-submits!("task_complete", Completion, |result, agent, task| {
-    Submission::Result(deliverable::keep(agent, task, result).await?)
-});
-
-async fn enclose(
-    agent: &Agent<'_>,
-    task: &Task,
-    document: Option<String>,
-    next: Option<HandOff>,
-    fixes: Vec<Flaw>,
-) -> std::result::Result<SubmissionExtras, String> {
-    if let Some(next) = &next {
-        deliverable::check_hand_off(agent, task, next).await?;
-    }
-    let reads = lock(&agent.context.progress).reads.clone();
-    let seen_with = |tool: &str| {
-        reads
-            .iter()
-            .filter(|(name, _)| name == tool)
-            .map(|(_, what)| what.clone())
-            .collect()
-    };
-    Ok(SubmissionExtras {
-        document,
-        next,
-        fixes,
-        read: seen_with("read_file"),
-        skills: seen_with("skill_view"),
-        person: None,
-    })
-}
-
-struct Extended(Arc<dyn Tool>, ToolSpec);
-
-/// The tool that submits a stage's form, with the stage's extras among its arguments. Any other
-/// stays as it is.
-pub fn asking_for(extras: Extras, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
-    let ToolSpec {
-        name,
-        description,
-        parameters,
-    } = tool.spec();
-    if !(name.starts_with("submit_") || name == Submit::<Completion>::NAME)
-        || extras == Extras::default()
-    {
-        return tool;
-    }
-    let described = |mut schema: Value, words: &str| {
-        schema["description"] = words.into();
-        schema
-    };
-    let all = [
-        (
-            extras.document,
-            "document",
-            true,
-            json!({"type": "string", "description": "The whole text of this stage's document, in Markdown."}),
-        ),
-        (
-            extras.hand_off,
-            "next",
-            true,
-            schema_of::<HandOff>().to_value(),
-        ),
-        (
-            extras.fixes,
-            "fixes",
-            false,
-            described(
-                schema_of::<Vec<Flaw>>().to_value(),
-                "Each of P0 to P2 becomes a task now, and needs `rework`. P3 and P4 go to the \
-                 backlog.",
-            ),
-        ),
-        (
-            extras.own_fix,
-            "fix_myself",
-            false,
-            json!({"type": "boolean", "description": "With fail: the fix is a few lines, and you make it."}),
-        ),
-    ];
-    let mut parameters = parameters.to_value();
-    for (_, name, is_required, schema) in all.into_iter().filter(|(is_asked, ..)| *is_asked) {
-        parameters["properties"][name] = schema;
-        parameters["required"]
-            .as_array_mut()
-            .filter(|_| is_required)
-            .into_iter()
-            .for_each(|all| all.push(name.into()));
-    }
-    let spec = ToolSpec {
-        name: name.clone(),
-        description: description.clone(),
-        parameters: parameters.into(),
-    };
-    Arc::new(Extended(tool, spec))
-}
-
-impl Tool for Extended {
-    fn spec(&self) -> &ToolSpec {
-        &self.1
-    }
-
-    fn effect(&self) -> ToolEffect {
-        self.0.effect()
-    }
-
-    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
-        self.0.plan(arguments, agent)
+        Ok(Submission::Order(self))
     }
 }
 
-async fn own_task(agent: &Agent<'_>) -> std::result::Result<Task, String> {
-    let id = agent
-        .context
-        .assignment
-        .as_ref()
-        .map_or(TaskId::default(), |assignment| assignment.task);
-    let unavailable = |error| format!("Not submitted: {error}. Try again.");
-    if agent.was_refused().await.map_err(unavailable)? {
-        return Err(
-            "A lead's consent was not given in this stage, so it cannot be finished. Call \
-             task_block."
-                .into(),
-        );
+#[async_trait]
+impl Form for Design {
+    const TOOL_NAME: &str = "submit_design";
+
+    async fn into_submission(self, _: &Agent<'_>, _: &Task) -> Result<Submission, String> {
+        Ok(Submission::Design(self))
     }
-    Task::load(&agent.services.store, id)
-        .await
-        .map_err(unavailable)?
+}
+
+#[async_trait]
+impl Form for Work {
+    const TOOL_NAME: &str = "submit_work";
+
+    async fn into_submission(self, agent: &Agent<'_>, task: &Task) -> Result<Submission, String> {
+        deliverable::capture(agent, task, self).await
+    }
+}
+
+#[async_trait]
+impl Form for Objection {
+    const TOOL_NAME: &str = "task_object";
+
+    async fn into_submission(self, _: &Agent<'_>, _: &Task) -> Result<Submission, String> {
+        Ok(Submission::Objection(self))
+    }
+}
+
+#[async_trait]
+impl Form for Review {
+    const TOOL_NAME: &str = "submit_review";
+
+    async fn into_submission(self, agent: &Agent<'_>, _: &Task) -> Result<Submission, String> {
+        deliverable::vet(agent, &self.falsification)?;
+        Ok(Submission::Review(self))
+    }
+}
+
+#[async_trait]
+impl Form for Ruling {
+    const TOOL_NAME: &str = "submit_ruling";
+
+    async fn into_submission(self, _: &Agent<'_>, _: &Task) -> Result<Submission, String> {
+        Ok(Submission::Ruling(self))
+    }
+}
+
+#[async_trait]
+impl Form for Completion {
+    const TOOL_NAME: &str = "task_complete";
+
+    async fn into_submission(self, agent: &Agent<'_>, task: &Task) -> Result<Submission, String> {
+        let completion = deliverable::keep(agent, task, self).await?;
+        Ok(Submission::Result(completion))
+    }
+}
+
+impl<F: Form> Arguments for Submit<F> {
+    const NAME: &str = F::TOOL_NAME;
+    const EFFECT: ToolEffect = ToolEffect::Concludes;
+
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+        let detail = serde_json::to_string(&self.form).unwrap_or_default();
+        let task = load_own_task(agent).await?;
+        if let Some(next) = &self.next {
+            deliverable::check_hand_off(agent, &task, next).await?;
+        }
+        let extras = SubmissionExtras {
+            document: self.document,
+            next: self.next,
+            fixes: self.fixes,
+            read: read_with(agent, "read_file"),
+            skills: read_with(agent, "skill_view"),
+            person: None,
+        };
+
+        let mut submission = self.form.into_submission(agent, &task).await?;
+        if let Submission::Result(completion) = &mut submission {
+            completion.next.clone_from(&extras.next);
+        }
+
+        let actor = Actor::Bot(agent.context.bot.clone());
+        let end_stage = EndStage {
+            task: task.id,
+            event: Event::Submitted(actor, submission.into(), extras.into()),
+        };
+        Ok(Plan::in_store(detail, end_stage))
+    }
+}
+
+/// Loads the task that `agent` works on, unless the agent may not finish its stage.
+async fn load_own_task(agent: &Agent<'_>) -> Result<Task, String> {
+    let id = match &agent.context.assignment {
+        Some(assignment) => assignment.task,
+        None => TaskId::default(),
+    };
+    let try_again = |error| format!("Not submitted: {error}. Try again.");
+    if agent.is_approval_withheld().await.map_err(try_again)? {
+        return Err(APPROVAL_WITHHELD.into());
+    }
+    let task = Task::load(&agent.services.store, id).await;
+    task.map_err(try_again)?
         .ok_or_else(|| "You are not at work on a task.".into())
 }
 
-pub(super) struct Submitting(pub TaskId, pub Event);
+/// What `agent` has read with `tool` in this run.
+fn read_with(agent: &Agent<'_>, tool: &str) -> Vec<String> {
+    let progress = lock(&agent.context.progress);
+    let reads = progress.reads.iter().filter(|read| read.tool == tool);
+    reads.map(|read| read.detail.clone()).collect()
+}
 
-impl Change for Submitting {
+/// Hands the event that ends a stage to the task's workflow, which may refuse it.
+pub(super) struct EndStage {
+    pub task: TaskId,
+    pub event: Event,
+}
+
+impl Change for EndStage {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            let Self(id, event) = self;
-            let mut desk = BoardTransaction::open(transaction, &agent.context.config).await?;
-            desk.meter = Some(&agent.context.meter);
-            let heard = lock(&agent.context.progress).heard;
-            let task = desk.task(*id).await?;
-            if task.amendments() > heard {
-                return Ok(Err("Not taken: a person has just added to the work \
-                               order. Read that, and then decide again."
-                    .into()));
+            let context = agent.context;
+            let mut board = BoardTransaction::open(transaction, &context.config).await?;
+            board.meter = Some(&context.meter);
+
+            let amendments_read = lock(&context.progress).amendments_read;
+            let task = board.task(self.task).await?;
+            if task.amendments() > amendments_read {
+                return Ok(Err(UNREAD_AMENDMENT.into()));
             }
-            crate::team::board::policy::refresh_merge(&mut desk, &agent.context.config, task)
-                .await?;
-            match BoardError::split(desk.apply(*id, event.clone()).await)? {
-                Ok(()) => desk.close().await.map(|()| Ok("Taken.".into())),
-                Err(refusal) => Ok(Err(refusal.to_string())),
+            policy::refresh_merge(&mut board, &context.config, task).await?;
+
+            let applied = board.apply(self.task, self.event.clone()).await;
+            if let Err(refusal) = BoardError::split(applied)? {
+                return Ok(Err(refusal.to_string()));
             }
+            board.close().await?;
+            Ok(Ok("Taken.".into()))
         })
     }
 }

@@ -1,9 +1,10 @@
-//! `task_block`.
+//! The `task_block` tool, with which a bot that cannot finish its stage blocks the task until a
+//! person answers.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::submit::Submitting;
+use super::submit::EndStage;
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
 use crate::team::workflow::{BlockReason, Event};
@@ -20,14 +21,11 @@ impl Arguments for TaskBlock {
     const EFFECT: ToolEffect = ToolEffect::Concludes;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let task = agent
-            .context
-            .assignment
-            .as_ref()
-            .filter(|_| !self.reason.trim().is_empty())
-            .ok_or("Give the reason.")?
-            .task;
+        let task = match &agent.context.assignment {
+            Some(assignment) if !self.reason.trim().is_empty() => assignment.task,
+            _ => return Err("Give the reason.".into()),
+        };
         let event = Event::Blocked(BlockReason::Question.because(&self.reason));
-        Ok(Plan::in_store(self.reason, Submitting(task, event)))
+        Ok(Plan::in_store(self.reason, EndStage { task, event }))
     }
 }

@@ -1,9 +1,10 @@
-//! `task_comment`.
+//! The `task_comment` tool, which adds a comment to a task.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::message_cap::finish_board_change;
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::config::TaskId;
@@ -34,30 +35,25 @@ impl Change for TaskComment {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            let (context, store) = (agent.context, &agent.services.store);
-            // Only on a person's behalf: a worker cannot rewrite what it is held to, and nor can a
-            // routine.
+            let context = agent.context;
+            let store = &agent.services.store;
             let comment = Comment {
                 by: context.bot.to_string(),
                 text: self.text.clone(),
+                // Only a comment on a person's behalf changes the work order. A bot in a stage
+                // cannot rewrite what it is held to, and nor can a routine.
                 amends: context.asker.is_some(),
                 attached: None,
             };
-            let mut desk = BoardTransaction::open(transaction, &context.config).await?;
-            let added = match TaskScope::from(store, &context.config, &context.place)
-                .await?
-                .task(store, self.id)
-                .await
-            {
-                Ok(_) => desk.comment(self.id, comment).await,
-                Err(fault) => Err(fault),
+
+            let mut board = BoardTransaction::open(transaction, &context.config).await?;
+            let scope = TaskScope::from(store, &context.config, &context.place).await?;
+            let added = match scope.task(store, self.id).await {
+                Ok(_) => board.comment(self.id, comment).await,
+                Err(error) => Err(error),
             };
-            super::conclude(
-                agent,
-                desk,
-                BoardError::split(added)?.map(|()| "Added.".into()),
-            )
-            .await
+            let outcome = BoardError::split(added)?.map(|()| "Added.".into());
+            finish_board_change(agent, board, outcome).await
         })
     }
 }

@@ -1,9 +1,10 @@
-//! `task_create`.
+//! The `task_create` tool, which puts a task in the backlog without starting it.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::message_cap::finish_board_change;
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::config::TaskId;
@@ -40,7 +41,7 @@ impl Change for TaskCreate {
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
             let context = agent.context;
-            let choice = TaskOptions {
+            let options = TaskOptions {
                 lane: self.lane.clone(),
                 priority: self.priority.unwrap_or(0),
                 after: self.after.clone(),
@@ -48,22 +49,21 @@ impl Change for TaskCreate {
             };
             let request = TaskRequest {
                 is_for_later: true,
-                ..TaskRequest::new(self.request.clone(), choice, &context.place)
+                ..TaskRequest::new(self.request.clone(), options, &context.place)
             };
-            let mut desk = BoardTransaction::open(transaction, &context.config).await?;
+
+            let mut board = BoardTransaction::open(transaction, &context.config).await?;
             let created = match &context.assignment {
                 Some(assignment) => {
-                    desk.create_from(assignment.task, &agent.room, request)
+                    board
+                        .create_from(assignment.task, &agent.room, request)
                         .await
                 }
-                None => desk.create(&agent.room, request).await,
+                None => board.create(&agent.room, request).await,
             };
-            super::conclude(
-                agent,
-                desk,
-                BoardError::split(created)?.map(|id| format!("Task #{id} is in the backlog.")),
-            )
-            .await
+            let outcome =
+                BoardError::split(created)?.map(|id| format!("Task #{id} is in the backlog."));
+            finish_board_change(agent, board, outcome).await
         })
     }
 }

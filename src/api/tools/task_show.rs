@@ -1,4 +1,4 @@
-//! `task_show`.
+//! The `task_show` tool, which reads one task or lists those that this chat may see.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use crate::model::ledger::spent_on_task;
 use crate::team::board::view::{self, TaskScope};
 use crate::team::board::{BoardError, Task, report};
 
-const MAX_LISTED: usize = 60;
+const MAX_LISTED_TASKS: usize = 60;
 
 /// Read a task, or without an id list the board.
 #[derive(Deserialize, JsonSchema)]
@@ -25,47 +25,49 @@ impl Arguments for TaskShow {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let detail = self.id.map(|id| format!("#{id}")).unwrap_or_default();
-        Ok(Plan::outside(ToolAction::Read, detail, async move {
-            self.read(agent).await.map_err(|fault| fault.to_string())
-        }))
+        let run = async move {
+            let text = match self.id {
+                Some(id) => show_task(agent, id).await,
+                None => list_tasks(agent).await,
+            };
+            text.map_err(|error| error.to_string())
+        };
+        Ok(Plan::outside(ToolAction::Read, detail, run))
     }
 }
 
-impl TaskShow {
-    async fn read(self, agent: &Agent<'_>) -> Result<String, BoardError> {
-        let (store, config) = (&agent.services.store, &agent.context.config);
-        let sight = TaskScope::from(store, config, &agent.context.place).await?;
-        if let Some(id) = self.id {
-            let task = sight.task(store, id).await?;
-            // Its own log holds the other stages' verdicts, and a second review must not lean on
-            // the first.
-            let is_own = agent
-                .context
-                .assignment
-                .as_ref()
-                .is_some_and(|assignment| assignment.task == id);
-            return Ok(if is_own {
-                "That is your own task. Your first message has it.".into()
-            } else {
-                report::write(store, config, &task).await?
-            });
-        }
-        let mut lines = Vec::new();
-        for id in sight
-            .open(store)
-            .await?
-            .into_iter()
-            .chain(sight.backlog(store, MAX_LISTED).await?)
-            .take(MAX_LISTED)
-        {
-            if let Some(task) = Task::load(store, id).await? {
-                lines.push(view::line(&task, spent_on_task(store, id).await?));
-            }
-        }
-        Ok(if lines.is_empty() {
-            "The board is empty.".into()
-        } else {
-            lines.join("\n")
-        })
+async fn show_task(agent: &Agent<'_>, id: TaskId) -> Result<String, BoardError> {
+    let store = &agent.services.store;
+    let context = agent.context;
+    let scope = TaskScope::from(store, &context.config, &context.place).await?;
+    let task = scope.task(store, id).await?;
+
+    // The log of its own task holds the other stages' verdicts, and a second review must not lean
+    // on the first.
+    if let Some(assignment) = &context.assignment
+        && assignment.task == id
+    {
+        return Ok("That is your own task. Your first message has it.".into());
     }
+    Ok(report::write(store, &context.config, &task).await?)
+}
+
+/// Lists the open tasks, and then the backlog.
+async fn list_tasks(agent: &Agent<'_>) -> Result<String, BoardError> {
+    let store = &agent.services.store;
+    let context = agent.context;
+    let scope = TaskScope::from(store, &context.config, &context.place).await?;
+    let open = scope.open(store).await?;
+    let backlog = scope.backlog(store, MAX_LISTED_TASKS).await?;
+
+    let mut lines = Vec::new();
+    for id in open.into_iter().chain(backlog).take(MAX_LISTED_TASKS) {
+        if let Some(task) = Task::load(store, id).await? {
+            lines.push(view::line(&task, spent_on_task(store, id).await?));
+        }
+    }
+    if lines.is_empty() {
+        return Ok("The board is empty.".into());
+    }
+    Ok(lines.join("\n"))
 }

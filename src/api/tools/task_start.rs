@@ -1,16 +1,18 @@
-//! `task_start`.
+//! The `task_start` tool, with which a bot turns what was agreed in a chat into a running task.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::decline::count_refusal;
+use super::message_cap::{CAP_REACHED, open_room};
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::chat::Epochs;
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRefusal, TaskRequest};
-use crate::team::room::{RoomTransaction, StartError, surroundings};
+use crate::team::room::{StartError, surroundings};
 
 /// Start a task. The team works on it without this chat, and the gateway reports here.
 #[derive(Deserialize, JsonSchema)]
@@ -37,6 +39,26 @@ impl Arguments for TaskStart {
     }
 }
 
+impl TaskStart {
+    /// The request, with the latest messages of the conversation attached.
+    async fn task_request(&self, agent: &Agent<'_>) -> Result<TaskRequest> {
+        let context = agent.context;
+        let attached = surroundings(&agent.services.store, &context.place.conversation()).await?;
+        let options = TaskOptions {
+            workflow: self.workflow.clone(),
+            project: self.project.clone(),
+            owner: self.owner.clone(),
+            after: self.after.clone(),
+            ..TaskOptions::default()
+        };
+        Ok(TaskRequest {
+            by: context.asker.clone(),
+            attached,
+            ..TaskRequest::new(self.request.clone(), options, &context.place)
+        })
+    }
+}
+
 impl Change for TaskStart {
     fn apply<'t>(
         &'t self,
@@ -44,63 +66,31 @@ impl Change for TaskStart {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            let (context, store) = (agent.context, &agent.services.store);
-            let (by, attached) = (
-                context.asker.clone(),
-                surroundings(store, &context.place.conversation()).await?,
-            );
-            let Self {
-                request,
-                workflow,
-                project,
-                owner,
-                after,
-            } = self;
-            let choice = TaskOptions {
-                workflow: workflow.clone(),
-                project: project.clone(),
-                owner: owner.clone(),
-                after: after.clone(),
-                ..TaskOptions::default()
-            };
-            let mut desk = BoardTransaction::open(transaction, &context.config).await?;
-            let id = match BoardError::split(
-                desk.create(
-                    &agent.room,
-                    TaskRequest {
-                        by,
-                        attached,
-                        ..TaskRequest::new(request.clone(), choice, &context.place)
-                    },
-                )
-                .await,
-            )? {
+            let context = agent.context;
+            let request = self.task_request(agent).await?;
+            let mut board = BoardTransaction::open(transaction, &context.config).await?;
+            let created = board.create(&agent.room, request).await;
+            let id = match BoardError::split(created)? {
                 Ok(id) => id,
                 Err(TaskRefusal::Boundary(bot, role)) => {
-                    return Ok(Err(format!(
-                        "Not started. {}",
-                        super::decline::count(agent, desk.transaction, &bot, &role).await?
-                    )));
+                    let advice = count_refusal(agent, board.transaction, &bot, &role).await?;
+                    return Ok(Err(format!("Not started. {advice}")));
                 }
                 Err(refusal) => return Ok(Err(refusal.to_string())),
             };
-            let epochs = Epochs::read(desk.transaction, &context.place.chat).await?;
-            let mut driver = RoomTransaction::open(
-                desk.transaction,
-                &context.config,
-                &agent.room,
-                &epochs,
-                &context.place,
-            )
-            .await?;
-            match driver.start_task(&context.turn, request).await? {
-                Ok(()) => desk.close().await.map(|()| {
-                    Ok(format!(
+
+            // The task is written only if the room lets it start.
+            let epochs = Epochs::read(board.transaction, &context.place.chat).await?;
+            let mut room = open_room(agent, board.transaction, &epochs).await?;
+            match room.start_task(&context.turn, &self.request).await? {
+                Ok(()) => {
+                    board.close().await?;
+                    Ok(Ok(format!(
                         "Task #{id} is on the board, and its card is in the chat. Say so in one \
                          line, and mention nobody."
-                    ))
-                }),
-                Err(StartError::Capped) => Ok(Err(super::CAPPED.into())),
+                    )))
+                }
+                Err(StartError::Capped) => Ok(Err(CAP_REACHED.into())),
                 Err(StartError::Taken(bot)) => Ok(Err(format!(
                     "Not started: @{bot} has already started a task for this request. Add to it \
                      with task_comment."

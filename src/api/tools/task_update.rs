@@ -1,9 +1,11 @@
-//! `task_update`.
+//! The `task_update` tool, with which a bot unblocks, retries or cancels a task on a person's
+//! behalf.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::message_cap::finish_board_change;
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
 use crate::chat::outbox::{self, Delivery};
@@ -12,6 +14,9 @@ use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::view::TaskScope;
 use crate::team::board::{BoardError, BoardTransaction};
+
+const NO_PERSON_ASKED: &str =
+    "Not done: only a person can ask for this. Tell them what you would do.";
 
 /// Do to a task what a person has asked for. `retry` also starts a card of the backlog.
 #[derive(Deserialize, JsonSchema)]
@@ -22,7 +27,7 @@ pub struct TaskUpdate {
     answer: Option<String>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Action {
     Unblock,
@@ -30,20 +35,30 @@ enum Action {
     Cancel,
 }
 
+impl Action {
+    /// The action as the audit log spells it.
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Unblock => "Unblock",
+            Self::Retry => "Retry",
+            Self::Cancel => "Cancel",
+        }
+    }
+}
+
 impl Arguments for TaskUpdate {
     const NAME: &str = "task_update";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
     async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
-        Ok(Plan::in_store(
-            format!(
-                "#{} {:?} {}",
-                self.id,
-                self.action,
-                self.answer.as_deref().unwrap_or_default()
-            ),
-            self,
-        ))
+        let detail = format!("#{} {} {}", self.id, self.action.as_str(), self.answer());
+        Ok(Plan::in_store(detail, self))
+    }
+}
+
+impl TaskUpdate {
+    fn answer(&self) -> &str {
+        self.answer.as_deref().unwrap_or_default()
     }
 }
 
@@ -54,48 +69,37 @@ impl Change for TaskUpdate {
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, Result<ToolResult>> {
         Box::pin(async move {
-            let (context, store, by) = (
-                agent.context,
-                &agent.services.store,
-                agent.context.bot.as_str(),
-            );
+            let context = agent.context;
+            let store = &agent.services.store;
             if context.asker.is_none() {
-                return Ok(Err("Not done: only a person can ask for this. Tell them \
-                               what you would do."
-                    .into()));
+                return Ok(Err(NO_PERSON_ASKED.into()));
             }
-            let mut desk = BoardTransaction::open(transaction, &context.config).await?;
-            let done = match (
-                TaskScope::from(store, &context.config, &context.place)
-                    .await?
-                    .task(store, self.id)
-                    .await,
-                &self.action,
-            ) {
-                (Err(fault), _) => Err(fault),
-                (_, Action::Unblock) => {
-                    desk.unblock(self.id, by, self.answer.as_deref().unwrap_or_default())
-                        .await
-                }
-                (_, Action::Retry) => desk.retry(self.id, by).await,
-                (_, Action::Cancel) => desk.cancel(self.id, by).await,
+
+            let by = context.bot.as_str();
+            let mut board = BoardTransaction::open(transaction, &context.config).await?;
+            let scope = TaskScope::from(store, &context.config, &context.place).await?;
+            let updated = match scope.task(store, self.id).await {
+                Ok(_) => match self.action {
+                    Action::Unblock => board.unblock(self.id, by, self.answer()).await,
+                    Action::Retry => board.retry(self.id, by).await,
+                    Action::Cancel => board.cancel(self.id, by).await,
+                },
+                Err(error) => Err(error),
             };
-            let done =
-                BoardError::split(done)?.map(|()| "Done, and the chat has been told.".into());
-            let answer = super::conclude(agent, desk, done).await?;
-            // The task's card is edited in place, perhaps far above, and the bot may say nothing
-            // more.
-            if answer.is_ok() {
-                let command = format!("{:?}", self.action).to_lowercase();
+            let outcome =
+                BoardError::split(updated)?.map(|()| "Done, and the chat has been told.".into());
+            let result = finish_board_change(agent, board, outcome).await?;
+
+            // People might miss the change otherwise: the task's card is edited in place, perhaps
+            // far up in the chat, and the bot may say nothing more.
+            if result.is_ok() {
                 let text = Text::new("task_steered")
                     .with("id", self.id)
-                    .with("command", command);
-                outbox::post(
-                    transaction,
-                    &Delivery::new(&context.place, Card::info(text).with_author(&context.bot)),
-                );
+                    .with("command", self.action.as_str().to_lowercase());
+                let card = Card::info(text).with_author(&context.bot);
+                outbox::post(transaction, &Delivery::new(&context.place, card));
             }
-            Ok(answer)
+            Ok(result)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! `terminal`.
+//! The `terminal` tool, which runs a shell command in the sandbox and reports how it ended.
 
 use std::time::Duration;
 
@@ -9,11 +9,12 @@ use crate::agent::Agent;
 use crate::agent::policy::rules::{PolicyDecision, ToolAction};
 use crate::agent::tool::{Arguments, Perform, Plan, Planned, ToolEffect, ToolResult};
 use crate::config::HostRule;
+use crate::host::git::Mirror;
 use crate::host::sandbox::{CommandExit, CommandSpec, FinishedCommand};
 use crate::host::workspace::Workspace;
 
-const DEFAULT_SECONDS: u64 = 300;
-const MAX_SECONDS: u64 = 3600;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
+const MAX_TIMEOUT_SECONDS: u64 = 3600;
 
 /// Run a shell command in your folder, in a sandbox. It gets no input, and nothing that it starts
 /// outlives it.
@@ -29,94 +30,106 @@ impl Arguments for Terminal {
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let (action, detail) = (
-            ToolAction::Command {
-                line: self.command.clone(),
-            },
-            self.command.clone(),
-        );
+        let detail = self.command.clone();
+        let action = ToolAction::Command {
+            line: self.command.clone(),
+        };
+        let perform = Perform::Outside(Box::new(move |decision| {
+            Box::pin(self.run(agent, decision))
+        }));
         Ok(Plan {
             action,
             detail,
-            perform: Perform::Outside(Box::new(move |ruling| Box::pin(self.run(agent, ruling)))),
+            perform,
         })
     }
 }
 
 impl Terminal {
-    async fn run(self, agent: &Agent<'_>, ruling: PolicyDecision) -> ToolResult {
-        let (config, seconds) = (
-            &agent.context.config,
-            self.timeout
-                .unwrap_or(DEFAULT_SECONDS)
-                .clamp(1, MAX_SECONDS),
-        );
+    async fn run(self, agent: &Agent<'_>, decision: PolicyDecision) -> ToolResult {
+        let config = &agent.context.config;
+        let environment = &agent.environment;
+        let workspace = &environment.workspace;
+
         let mut network = agent.network().await.map_err(not_started)?;
-        // The lead has read where it goes, and agreed.
-        if ruling.needs_outward_approval() {
+        // A lead has read where this command pushes or publishes to, and has approved it.
+        if decision.needs_outward_approval() {
             network.allow([HostRule::any_public_host()]);
         }
-        let mut credentials = ruling.credentials;
-        credentials
-            .env
-            .splice(..0, agent.environment.credentials.env.iter().cloned());
+        // The variables that the rule lends come after the bot's own.
+        let mut credentials = decision.credentials;
+        credentials.env = [environment.credentials.env.clone(), credentials.env].concat();
+
         agent.on_files(Workspace::ensure_exists).await?;
-        crate::host::git::Mirror::create_all(config)
-            .map_err(|error| format!("The command could not be started: {error}."))?;
-        agent.environment.workspace.refresh_projects().await?;
-        let job = CommandSpec {
+        Mirror::create_all(config).map_err(not_started)?;
+        workspace.refresh_projects().await?;
+
+        let spec = CommandSpec {
             command: &self.command,
-            workspace: agent.environment.workspace.root(),
-            readable: &[
-                agent.environment.workspace.readable(),
-                &agent.environment.extra_readable,
-            ]
-            .concat(),
-            cache: &agent.environment.package_cache,
+            workspace: workspace.root(),
+            readable: &[workspace.readable(), &environment.extra_readable].concat(),
+            cache: &environment.package_cache,
             network: &network,
             credentials: &credentials,
-            timeout: Duration::from_secs(seconds),
+            timeout: self.timeout(),
             max_output_chars: agent.max_result_chars(),
         };
-        let finished = agent
-            .services
-            .sandbox
-            .run(config.harness.sandbox, job)
-            .await;
-        let FinishedCommand {
-            exit,
-            output,
-            output_file: kept,
-            duration: took,
-            refused_hosts: refused,
-        } = finished.map_err(not_started)?;
-        // A command that was ended did not fail for want of a host.
-        let has_failed = matches!(exit, CommandExit::Code(1..) | CommandExit::TimedOut);
-        let refusal = agent.note_refused_hosts(&refused, has_failed).await;
-        let refusal = refusal.unwrap_or_else(|_| {
-            format!("The sandbox refused connections to {}.", refused.join(", "))
-        });
+        let sandbox = &agent.services.sandbox;
+        let finished = sandbox.run(config.harness.sandbox, spec).await;
+        report(agent, finished.map_err(not_started)?).await
+    }
 
-        let ending = match exit {
-            CommandExit::Code(code) => format!("Exit code {code}"),
-            CommandExit::Signal(signal) => format!("Killed by signal {signal}"),
-            CommandExit::TimedOut => {
-                format!("Timed out and was killed; a `timeout` may be up to {MAX_SECONDS} seconds")
-            }
-            CommandExit::TooMuchOutput => "Killed for writing too much output".into(),
-            CommandExit::OverLimit(limit) => {
-                format!("Ended by the sandbox, because {limit}. That is no failed test")
-            }
-        };
-        let kept = kept
-            .map(|file| format!(" All that it printed until then is in {file}."))
-            .unwrap_or_default();
-        let summary = format!("{ending} ({:.1} s).{kept} {refusal}", took.as_secs_f32());
-        let report = format!("{}\n{output}", summary.trim_end());
-        if matches!(exit, CommandExit::Code(0)) {
-            Ok(report)
-        } else {
-            Err(report)
+    fn timeout(&self) -> Duration {
+        let seconds = self.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        Duration::from_secs(seconds.clamp(1, MAX_TIMEOUT_SECONDS))
+    }
+}
+
+/// A line on how the command ended, and then its output.
+async fn report(agent: &Agent<'_>, finished: FinishedCommand) -> ToolResult {
+    let FinishedCommand {
+        exit,
+        output,
+        output_file,
+        duration,
+        refused_hosts,
+    } = finished;
+
+    // A command that was killed for another reason than time did not fail for want of a host.
+    let has_failed = matches!(exit, CommandExit::Code(1..) | CommandExit::TimedOut);
+    let hosts_note = match agent.note_refused_hosts(&refused_hosts, has_failed).await {
+        Ok(note) => note,
+        Err(_) => format!(
+            "The sandbox refused connections to {}.",
+            refused_hosts.join(", ")
+        ),
+    };
+    let file_note = match output_file {
+        Some(file) => format!(" All that it printed until then is in {file}."),
+        None => String::new(),
+    };
+
+    let ending = describe_exit(&exit);
+    let seconds = duration.as_secs_f32();
+    let summary = format!("{ending} ({seconds:.1} s).{file_note} {hosts_note}");
+    let report = format!("{}\n{output}", summary.trim_end());
+    if matches!(exit, CommandExit::Code(0)) {
+        Ok(report)
+    } else {
+        Err(report)
+    }
+}
+
+fn describe_exit(exit: &CommandExit) -> String {
+    match exit {
+        CommandExit::Code(code) => format!("Exit code {code}"),
+        CommandExit::Signal(signal) => format!("Killed by signal {signal}"),
+        CommandExit::TimedOut => format!(
+            "Timed out and was killed; a `timeout` may be up to {MAX_TIMEOUT_SECONDS} seconds"
+        ),
+        CommandExit::TooMuchOutput => "Killed for writing too much output".into(),
+        CommandExit::OverLimit(limit) => {
+            format!("Ended by the sandbox, because {limit}. That is no failed test")
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `web_fetch`.
+//! The `web_fetch` tool. `host::fetch` does the fetching, and keeps it to public addresses.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,17 +21,10 @@ impl Arguments for WebFetch {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
         let detail = self.url.clone();
-        let fetch = async move {
-            agent
-                .services
-                .fetcher
-                .fetch(
-                    &self.url,
-                    self.offset.unwrap_or(0),
-                    agent.max_result_chars(),
-                )
-                .await
-        };
-        Ok(Plan::outside(ToolAction::Fetch, detail, fetch))
+        let offset = self.offset.unwrap_or(0);
+        let max_chars = agent.max_result_chars();
+        let fetcher = &agent.services.fetcher;
+        let run = async move { fetcher.fetch(&self.url, offset, max_chars).await };
+        Ok(Plan::outside(ToolAction::Fetch, detail, run))
     }
 }

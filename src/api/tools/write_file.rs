@@ -1,4 +1,4 @@
-//! `write_file`.
+//! The `write_file` tool, which writes a whole file in the agent's workspace.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,23 +20,18 @@ impl Arguments for WriteFile {
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        Ok(plan_edit(
-            agent
-                .on_files(move |files| files.plan_write(&self.path, &self.content))
-                .await?,
-            agent,
-        ))
+        let edit = agent.on_files(move |workspace| workspace.plan_write(&self.path, &self.content));
+        Ok(plan_edit(edit.await?, agent))
     }
 }
 
+/// The plan to apply `edit`. A lead and the audit log see its diff.
 pub(super) fn plan_edit<'a>(edit: Edit, agent: &'a Agent<'a>) -> Plan<'a> {
     let action = ToolAction::Write {
         path: edit.path.clone(),
         changed_lines: edit.changed_lines,
     };
-    Plan::outside(
-        action,
-        format!("{}\n{}", edit.path, edit.diff),
-        agent.on_files(move |files| files.apply(&edit)),
-    )
+    let detail = format!("{}\n{}", edit.path, edit.diff);
+    let run = agent.on_files(move |workspace| workspace.apply(&edit));
+    Plan::outside(action, detail, run)
 }

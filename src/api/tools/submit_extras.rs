@@ -1,0 +1,82 @@
+//! Adds to the schema of a submission tool the arguments that only some stages ask for, so that no
+//! model pays for, or is misled by, an argument that its stage does not take.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::submit::Submit;
+use crate::agent::Agent;
+use crate::agent::tool::{Arguments, Extras, Planned, Tool, ToolEffect, schema_of};
+use crate::model::ToolSpec;
+use crate::team::workflow::{Completion, Flaw, HandOff};
+
+/// Returns `tool` with the arguments for `extras`, if it submits a stage. Any other tool is
+/// returned as it is.
+pub fn extend(tool: Arc<dyn Tool>, extras: Extras) -> Arc<dyn Tool> {
+    let spec = tool.spec();
+    let takes_extras = spec.name.starts_with("submit_") || spec.name == Submit::<Completion>::NAME;
+    if !takes_extras || extras == Extras::default() {
+        return tool;
+    }
+
+    let mut parameters = spec.parameters.to_value();
+    if extras.document {
+        let schema = json!({
+            "type": "string",
+            "description": "The whole text of this stage's document, in Markdown.",
+        });
+        add_required(&mut parameters, "document", schema);
+    }
+    if extras.hand_off {
+        add_required(&mut parameters, "next", schema_of::<HandOff>().to_value());
+    }
+    if extras.fixes {
+        let description =
+            "Each of P0 to P2 becomes a task now, and needs `rework`. P3 and P4 go to the backlog.";
+        let mut schema = schema_of::<Vec<Flaw>>().to_value();
+        schema["description"] = description.into();
+        parameters["properties"]["fixes"] = schema;
+    }
+    if extras.own_fix {
+        parameters["properties"]["fix_myself"] = json!({
+            "type": "boolean",
+            "description": "With fail: the fix is a few lines, and you make it.",
+        });
+    }
+
+    let spec = ToolSpec {
+        name: spec.name.clone(),
+        description: spec.description.clone(),
+        parameters: parameters.into(),
+    };
+    Arc::new(ExtendedTool { tool, spec })
+}
+
+fn add_required(parameters: &mut Value, name: &str, schema: Value) {
+    parameters["properties"][name] = schema;
+    if let Some(required) = parameters["required"].as_array_mut() {
+        required.push(name.into());
+    }
+}
+
+/// A tool that shows models another schema than its own.
+struct ExtendedTool {
+    tool: Arc<dyn Tool>,
+    spec: ToolSpec,
+}
+
+impl Tool for ExtendedTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn effect(&self) -> ToolEffect {
+        self.tool.effect()
+    }
+
+    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+        self.tool.plan(arguments, agent)
+    }
+}
