@@ -15,12 +15,12 @@ mod job;
 mod key;
 mod record;
 mod redis;
+mod runner;
 mod signals;
 mod snapshot;
 mod sqlite;
 mod transaction;
 mod urgent;
-mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -44,12 +44,12 @@ pub use self::key::{Collection, Key};
 pub use self::record::SnapshotRecord;
 use self::redis::Redis;
 pub use self::redis::{GatewayStatus, RedisAddress, RedisRisk};
+pub use self::runner::JobRunner;
 pub use self::signals::Signals;
 pub use self::snapshot::StoreLocation;
 #[cfg(test)]
 pub use self::sqlite::fake;
 pub use self::transaction::{Transaction, retry_on_conflict, retry_while_unavailable};
-pub use self::worker::JobRunner;
 use crate::base::time::Timestamp;
 use crate::base::{backoff, random};
 

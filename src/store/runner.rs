@@ -13,29 +13,30 @@ use tokio_util::sync::CancellationToken;
 
 use super::backend::{ClaimedJobs, earliest};
 use super::cluster::{HEARTBEAT_INTERVAL, RENEWAL_TIMEOUT};
-use super::{Commit, Error, Job, Lease, Result, Store};
+use super::{Commit, Error, Job, Lease, MAX_RUNNING_JOBS, Result, Store};
 use crate::base::backoff;
 use crate::base::time::Timestamp;
 
 /// How long running jobs get to finish once the gateway is ending.
-const GRACE: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 /// A job that fails this often while the store works would block its queue for ever, so it is
 /// dropped.
 const MAX_FAULTS: u32 = 3;
 
-/// Runs the jobs that this gateway claims.
+/// Runs the jobs that this gateway claims, each in a task of its own.
 pub struct JobRunner {
     store: Store,
     claimed: mpsc::UnboundedReceiver<ClaimedJobs>,
     tasks: JoinSet<()>,
-    leases: HashMap<Id, Held>,
+    /// By the id of the job's task.
+    leases: HashMap<Id, HeldLease>,
 }
 
-struct Held {
+struct HeldLease {
     lease: Lease,
     task: AbortHandle,
-    /// After this, another gateway may soon have the job.
-    sure_until: Instant,
+    /// Unless the lease is renewed by then, another gateway may soon have the job.
+    valid_until: Instant,
 }
 
 impl JobRunner {
@@ -59,84 +60,109 @@ impl JobRunner {
         P: Future<Output = Result<()>> + Send + 'static,
         G: Future<Output = Result<()>> + Send + 'static,
     {
+        // When to look for jobs that no commit of this gateway has claimed.
         let mut next_due = Some(Timestamp::now());
-        let mut deadline = None;
-        let mut beats = interval(HEARTBEAT_INTERVAL);
-        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        while deadline.is_none() || !self.tasks.is_empty() || !self.claimed.is_empty() {
-            let wait = next_due.filter(|_| self.tasks.len() < super::MAX_RUNNING_JOBS);
+        let mut shutdown_deadline = None;
+        let mut heartbeats = interval(HEARTBEAT_INTERVAL);
+        heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+
+        while shutdown_deadline.is_none() || !self.tasks.is_empty() || !self.claimed.is_empty() {
+            let has_capacity = self.tasks.len() < MAX_RUNNING_JOBS;
             tokio::select! {
                 biased;
-                _ = beats.tick(), if self.store.is_shared() => {
-                    // Nobody announces a dead gateway's leases and timers.
-                    if self.renew().await {
+                _ = heartbeats.tick(), if self.store.is_shared() => {
+                    let is_renewed = self.renew_leases().await;
+                    if is_renewed {
+                        // Nobody announces a dead gateway's jobs and timers, so look for them.
                         next_due = Some(Timestamp::now());
                     }
-                    beats.reset();
+                    heartbeats.reset();
                 }
                 Some(claimed) = self.claimed.recv() => {
                     next_due = earliest(next_due, claimed.next_due);
                     for job in claimed.jobs {
                         let lease = job.lease.clone();
                         let store = self.store.clone();
-                        let running = run_job(store, job, perform.clone(), give_up.clone());
-                        let task = self.tasks.spawn(running);
-                        self.leases.insert(task.id(), Held { lease, task, sure_until: Instant::now() + RENEWAL_TIMEOUT });
+                        self.spawn(lease, run_job(store, job, perform.clone(), give_up.clone()));
                     }
                 }
-                Some(ended) = self.tasks.join_next_with_id() => {
-                    self.leases.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                Some(result) = self.tasks.join_next_with_id() => {
+                    let task_id = match result {
+                        Ok((task_id, ())) => task_id,
+                        Err(error) => error.id(),
+                    };
+                    self.leases.remove(&task_id);
                     self.store.0.running_jobs.fetch_sub(1, Ordering::Relaxed);
                 }
-                () = shutdown.cancelled(), if deadline.is_none() => deadline = Some(Instant::now() + GRACE),
-                () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => break,
-                () = until(wait) => {
+                () = shutdown.cancelled(), if shutdown_deadline.is_none() => {
+                    shutdown_deadline = Some(Instant::now() + SHUTDOWN_TIMEOUT);
+                }
+                () = sleep_until_deadline(shutdown_deadline) => break,
+                () = sleep_until_due(next_due), if has_capacity => {
                     next_due = None;
-                    let outcome = self.store.0.backend.claim(self.store.new_claim()).await;
-                    if let Err(error) = self.store.dispatch_claimed(outcome) {
-                        tracing::warn!(%error, "cannot look for jobs");
-                    }
+                    self.claim_jobs().await;
                 }
             }
         }
+
         self.tasks.shutdown().await;
         if let Err(error) = self.store.0.backend.release(&self.store.0.gateway).await {
             tracing::warn!(%error, "cannot release the leases; they will run out");
         }
     }
 
-    /// Returns whether the store answered.
-    async fn renew(&mut self) -> bool {
-        self.give_up_the_doubtful();
-        let sent = Instant::now();
+    fn spawn(&mut self, lease: Lease, job: impl Future<Output = ()> + Send + 'static) {
+        let task = self.tasks.spawn(job);
+        let held = HeldLease {
+            lease,
+            task,
+            valid_until: Instant::now() + RENEWAL_TIMEOUT,
+        };
+        self.leases.insert(held.task.id(), held);
+    }
+
+    /// What this claims comes back through `self.claimed`, as the jobs of a commit do.
+    async fn claim_jobs(&self) {
+        let outcome = self.store.0.backend.claim(self.store.new_claim()).await;
+        if let Err(error) = self.store.dispatch_claimed(outcome) {
+            tracing::warn!(%error, "cannot look for jobs");
+        }
+    }
+
+    /// Aborts the jobs whose leases are lost, too. Returns whether the store answered.
+    async fn renew_leases(&mut self) -> bool {
+        self.abort_expired_leases();
+        let sent_at = Instant::now();
         let leases: Vec<_> = self
             .leases
             .values()
             .map(|held| held.lease.clone())
             .collect();
-        let renewed = self.store.send_heartbeat(&leases, false).await;
-        match &renewed {
+
+        let result = self.store.send_heartbeat(&leases, false).await;
+        match &result {
             Ok(lost) => {
                 for held in self.leases.values_mut() {
                     if lost.contains(&held.lease) {
-                        held.task.abort()
+                        held.task.abort();
                     } else {
-                        held.sure_until = sent + RENEWAL_TIMEOUT
+                        held.valid_until = sent_at + RENEWAL_TIMEOUT;
                     }
                 }
             }
             Err(error) => tracing::warn!(%error, "cannot renew the leases"),
         }
-        self.give_up_the_doubtful();
-        renewed.is_ok()
+        self.abort_expired_leases();
+        result.is_ok()
     }
 
-    /// Their jobs stay in the store, for whoever can reach it.
-    fn give_up_the_doubtful(&mut self) {
-        for (_, held) in self
+    /// Stops the jobs whose leases were not renewed in time. They stay in the store, for whichever
+    /// gateway can reach it.
+    fn abort_expired_leases(&mut self) {
+        let expired = self
             .leases
-            .extract_if(|_, held| held.sure_until <= Instant::now())
-        {
+            .extract_if(|_, held| held.valid_until <= Instant::now());
+        for (_, held) in expired {
             tracing::warn!(
                 queue = held.lease.queue,
                 "stopping a job whose lease could not be renewed"
@@ -146,14 +172,24 @@ impl JobRunner {
     }
 }
 
-async fn until(due: Option<Timestamp>) {
+/// With no deadline, this never returns.
+async fn sleep_until_deadline(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// With nothing due, this never returns.
+async fn sleep_until_due(due: Option<Timestamp>) {
     match due {
         Some(due) => sleep(due.since(Timestamp::now())).await,
         None => std::future::pending().await,
     }
 }
 
-/// Sees to it that a job leaves its queue, whatever is wrong with it.
+/// Makes sure that a job leaves its queue, whatever is wrong with it: by `perform`, or else by
+/// `give_up`, or else by a commit that only removes it.
 async fn run_job<P, G>(
     store: Store,
     job: Job,
@@ -179,7 +215,7 @@ async fn run_job<P, G>(
 }
 
 /// Tries until the job has succeeded or is no longer ours, and then returns true. Returns false
-/// after `max_faults` errors or panics. A store that is away is no fault, and is waited for.
+/// after `max_faults` errors or panics. An unavailable store is no fault, and is waited for.
 async fn run_with_retries<F>(job: &Job, max_faults: u32, attempt: impl Fn(Job) -> F) -> bool
 where
     F: Future<Output = Result<()>>,
@@ -212,29 +248,31 @@ mod tests {
     #[tokio::test]
     async fn a_job_that_always_panics_is_dropped_and_its_queue_goes_on() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, worker) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
+        let (store, job_runner) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
         let mut commit = Commit::default();
         commit.enqueue("queue", &"poison");
         commit.enqueue("queue", &"sound");
         store.commit(commit).await.unwrap();
 
         tokio::time::pause();
-        let (shutdown, (report, mut performed)) =
-            (CancellationToken::new(), mpsc::unbounded_channel());
+        let shutdown = CancellationToken::new();
+        let (payload_sender, mut payloads) = mpsc::unbounded_channel();
         let done = shutdown.clone();
         let perform = move |job: Job| {
-            let (report, done) = (report.clone(), done.clone());
+            let payload_sender = payload_sender.clone();
+            let done = done.clone();
             async move {
                 let payload: String = job.payload()?;
-                report.send(payload.clone()).unwrap();
+                payload_sender.send(payload.clone()).unwrap();
                 assert_ne!(payload, "poison");
                 done.cancel();
                 Ok(())
             }
         };
         let give_up = |_: Job| async { panic!("giving up fails too") };
-        worker.run(perform, give_up, shutdown).await;
-        let performed: Vec<_> = std::iter::from_fn(|| performed.try_recv().ok()).collect();
+        job_runner.run(perform, give_up, shutdown).await;
+
+        let performed: Vec<_> = std::iter::from_fn(|| payloads.try_recv().ok()).collect();
         assert_eq!(performed, ["poison", "poison", "poison", "sound"]);
     }
 }
