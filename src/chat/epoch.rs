@@ -1,8 +1,10 @@
-//! Stopping, as stored numbers. Work is stamped with the epochs under which it began, and is void
-//! once they rise.
+//! How a stop or a halt voids the work that is under way, without having to find that work.
 //!
-//! A stop is stored [urgently](Store::urgently). Until it is, the epochs that it raises cannot be
-//! read, so no work that depends on them starts or goes on.
+//! An *epoch* is a stored number. Each halt raises the fleet's, and each stop raises its chat's.
+//! Work carries a snapshot of the epochs under which it began, and is void once they have risen.
+//!
+//! A stop is stored [urgently](Store::commit_urgently). Until it is, the epochs that it raises
+//! cannot be read, so no work that depends on them starts or goes on.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +14,13 @@ use super::Person;
 use super::written::{LatestCommandTime, WrittenAt};
 use crate::base::time::Timestamp;
 use crate::config::{Actor, BotId, ChatId};
-use crate::store::{Commit, Result, Signals, Store, Transaction, skip_unreadable};
+use crate::store::{Collection, Commit, Key, Result, Signals, Store, Transaction, skip_unreadable};
 
-const FLEET: &str = "epoch:fleet";
+const FLEET_EPOCH: Key<FleetEpoch> = Key::fixed(Epochs::HALT_TOPIC);
+/// By chat.
+const CHAT_EPOCHS: Collection<ChatEpoch> = Collection::new("epoch:");
 
+/// Who halted the fleet, and when.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Halt {
     pub by: Person,
@@ -23,8 +28,9 @@ pub struct Halt {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Fleet {
+struct FleetEpoch {
     epoch: u64,
+    /// Set until `/resume`.
     halt: Option<Halt>,
     /// When the last `/halt` or `/resume` was written.
     #[serde(flatten)]
@@ -32,16 +38,18 @@ struct Fleet {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Chat {
+struct ChatEpoch {
     epoch: u64,
     /// The epoch that the last stop of the whole chat began.
-    all: u64,
-    /// The same for stops of single bots since then.
-    bots: BTreeMap<BotId, u64>,
+    #[serde(rename = "all")]
+    last_full_stop: u64,
+    /// For each bot that was stopped alone since then, the epoch that its last stop began.
+    #[serde(rename = "bots")]
+    last_bot_stops: BTreeMap<BotId, u64>,
     /// When the last stop of the whole chat was written.
     #[serde(flatten)]
     written: LatestCommandTime,
-    /// The same for each bot that was stopped alone.
+    /// For each bot that was stopped alone, when its last stop was written.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     written_for: BTreeMap<BotId, LatestCommandTime>,
 }
@@ -51,64 +59,62 @@ struct Chat {
 pub struct EpochSnapshot {
     fleet: u64,
     chat: u64,
-    /// A stop of this bot alone voids the work too.
+    /// Whose work it is. If that is a bot, a stop of that bot alone voids the work too.
     #[serde(rename = "bot")]
     actor: Actor,
 }
 
 /// The epochs that apply in one chat.
 pub struct Epochs {
-    fleet: Fleet,
-    chat: Chat,
-    chat_key: String,
-}
-
-fn key_of(chat: &ChatId) -> String {
-    format!("epoch:{chat}")
+    fleet: FleetEpoch,
+    chat: ChatEpoch,
+    chat_key: Key<ChatEpoch>,
 }
 
 impl Epochs {
-    /// The topic under which a halt is stored.
-    pub const HALT_TOPIC: &str = FLEET;
+    /// The topic under which a halt is stored and signalled. It is the key of the fleet's epoch.
+    pub const HALT_TOPIC: &str = "epoch:fleet";
 
-    /// The topic under which a stop in `chat` is stored.
+    /// The topic under which a stop in `chat` is stored and signalled. It is the key of the chat's
+    /// epoch.
     pub fn stop_topic(chat: &ChatId) -> String {
-        key_of(chat)
+        CHAT_EPOCHS.key(chat).as_str().to_owned()
     }
 
-    /// The transaction will not commit after a stop or halt that comes later than this read.
+    /// The transaction will not commit after a stop or a halt that comes later than this read.
     pub async fn read(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Self> {
-        let chat_key = key_of(chat);
-        transaction
-            .store()
-            .wait_for_urgent(&[FLEET, &chat_key])
-            .await?;
-        let fleet = transaction.read(FLEET).await?.unwrap_or_default();
+        let chat_key = CHAT_EPOCHS.key(chat);
+        let topics = [Self::HALT_TOPIC, chat_key.as_str()];
+        transaction.store().wait_for_urgent(&topics).await?;
+
+        let fleet = transaction.read(&FLEET_EPOCH).await?.unwrap_or_default();
+        let chat = transaction.read(&chat_key).await?.unwrap_or_default();
         Ok(Self {
             fleet,
-            chat: transaction.read(&chat_key).await?.unwrap_or_default(),
+            chat,
             chat_key,
         })
     }
 
-    /// For a stop or a halt, which replaces an epoch that cannot be decoded with one that no work
-    /// can carry.
+    /// Reads the epochs for a stop or a halt, which must work even if one cannot be decoded. Such
+    /// an epoch is replaced with the present time, a number that no work can carry.
+    // RENAME read_to_stop read_or_replace_damaged
     pub async fn read_to_stop(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Self> {
-        let chat_key = key_of(chat);
-        let epoch = Timestamp::now().0.unsigned_abs();
-        let fleet = match skip_unreadable(transaction.read(FLEET).await)? {
+        let chat_key = CHAT_EPOCHS.key(chat);
+        let unused_epoch = Timestamp::now().0.unsigned_abs();
+        let fleet = match skip_unreadable(transaction.read(&FLEET_EPOCH).await)? {
             Some(stored) => stored.unwrap_or_default(),
-            None => Fleet {
-                epoch,
-                ..Fleet::default()
+            None => FleetEpoch {
+                epoch: unused_epoch,
+                ..FleetEpoch::default()
             },
         };
         let chat = match skip_unreadable(transaction.read(&chat_key).await)? {
             Some(stored) => stored.unwrap_or_default(),
-            None => Chat {
-                epoch,
-                all: epoch,
-                ..Chat::default()
+            None => ChatEpoch {
+                epoch: unused_epoch,
+                last_full_stop: unused_epoch,
+                ..ChatEpoch::default()
             },
         };
         Ok(Self {
@@ -118,23 +124,30 @@ impl Epochs {
         })
     }
 
-    /// Fails if the fleet's epoch cannot be read, which [`Self::read_to_stop`] passes over.
+    /// Fails if the fleet's epoch cannot be read, which `read_or_replace_damaged` would hide.
+    // RENAME check check_readable
     pub async fn check(store: &Store) -> Result<()> {
-        store.get::<Fleet>(FLEET).await.map(drop)
+        store.get(&FLEET_EPOCH).await?;
+        Ok(())
     }
 
     pub fn fleet_epoch(&self) -> u64 {
         self.fleet.epoch
     }
 
+    // RENAME halted current_halt
     pub fn halted(&self) -> Option<&Halt> {
         self.fleet.halt.as_ref()
     }
 
+    /// The snapshot for work that `bot` begins now.
+    // RENAME stamp snapshot
     pub fn stamp(&self, bot: &BotId) -> EpochSnapshot {
         self.stamp_for(Actor::Bot(bot.clone()))
     }
 
+    /// The snapshot for work that a bot or the gateway itself begins now.
+    // RENAME stamp_for snapshot_for
     pub fn stamp_for(&self, actor: Actor) -> EpochSnapshot {
         EpochSnapshot {
             fleet: self.fleet.epoch,
@@ -143,23 +156,27 @@ impl Epochs {
         }
     }
 
-    pub fn allow(&self, stamp: &EpochSnapshot) -> bool {
-        let mut last_stop = self.chat.all;
-        if let Actor::Bot(bot) = &stamp.actor
-            && let Some(own_stop) = self.chat.bots.get(bot)
+    /// Whether no halt, and no stop that covers the work, has come since `snapshot` was taken.
+    // RENAME allow is_current
+    pub fn allow(&self, snapshot: &EpochSnapshot) -> bool {
+        let mut last_stop = self.chat.last_full_stop;
+        if let Actor::Bot(bot) = &snapshot.actor
+            && let Some(own_stop) = self.chat.last_bot_stops.get(bot)
         {
             last_stop = *own_stop;
         }
-        stamp.fleet == self.fleet.epoch && stamp.chat >= last_stop
+        snapshot.fleet == self.fleet.epoch && snapshot.chat >= last_stop
     }
 
-    /// Whether something that was `written` then has been overtaken by a halt, a resume or a stop
-    /// of this chat. Platforms deliver late and out of order.
+    /// Whether a halt, a resume or a stop of the whole chat was written after a message that was
+    /// `written` then. Platforms deliver late and out of order.
+    // RENAME overtook is_superseded
     pub fn overtook(&self, written: WrittenAt) -> bool {
         self.fleet.written.is_after(written) || self.chat.written.is_after(written)
     }
 
-    /// The same for a stop of `bot` alone.
+    /// Whether a stop of `bot` alone was written after a message that was `written` then.
+    // RENAME overtook_for is_superseded_for
     pub fn overtook_for(&self, bot: &BotId, written: WrittenAt) -> bool {
         self.chat
             .written_for
@@ -167,46 +184,46 @@ impl Epochs {
             .is_some_and(|latest| latest.is_after(written))
     }
 
-    /// Voids the work of `bots` in this chat, or of all if there are none.
+    /// Voids the work of `bots` in this chat, or all its work if there are none.
     pub fn stop(&mut self, commit: &mut Commit, bots: &[BotId], written: WrittenAt) {
         let chat = &mut self.chat;
         chat.epoch += 1;
         if bots.is_empty() {
-            chat.all = chat.epoch;
+            chat.last_full_stop = chat.epoch;
             chat.written.record(written);
-            chat.bots.clear();
+            chat.last_bot_stops.clear();
         }
         for bot in bots {
-            chat.bots.insert(bot.clone(), chat.epoch);
-            chat.written_for
-                .entry(bot.clone())
-                .or_default()
-                .record(written);
+            chat.last_bot_stops.insert(bot.clone(), chat.epoch);
+            let latest = chat.written_for.entry(bot.clone()).or_default();
+            latest.record(written);
         }
         commit.put(&self.chat_key, chat);
-        commit.signal(&self.chat_key);
+        commit.signal(self.chat_key.as_str());
     }
 
-    /// If the fleet is halted already, this only keeps an earlier `/resume` that is still on its
-    /// way from counting.
+    /// Voids all work in the fleet. If the fleet is halted already, this only records the time, so
+    /// that an earlier `/resume` which arrives late does not count.
     pub fn halt(&mut self, commit: &mut Commit, halt: Halt, written: WrittenAt) {
         if self.fleet.halt.is_none() {
             self.fleet.epoch += 1;
             self.fleet.halt = Some(halt);
-            commit.signal(FLEET);
+            commit.signal(Self::HALT_TOPIC);
         }
         self.fleet.written.record(written);
-        commit.put(FLEET, &self.fleet);
+        commit.put(&FLEET_EPOCH, &self.fleet);
     }
 
+    /// Ends a halt. The work that it voided stays void.
     pub fn resume(&mut self, commit: &mut Commit, written: WrittenAt) {
         self.fleet.halt = None;
         self.fleet.written.record(written);
-        commit.put(FLEET, &self.fleet);
+        commit.put(&FLEET_EPOCH, &self.fleet);
     }
 }
 
 impl EpochSnapshot {
+    /// The same epochs, for the work of `bot`.
     pub fn for_bot(&self, bot: &BotId) -> Self {
         Self {
             actor: Actor::Bot(bot.clone()),
@@ -215,12 +232,13 @@ impl EpochSnapshot {
     }
 
     pub async fn is_void(&self, store: &Store, chat: &ChatId) -> Result<bool> {
-        Ok(!Epochs::read(&mut store.begin(), chat).await?.allow(self))
+        let epochs = Epochs::read(&mut store.begin(), chat).await?;
+        Ok(!epochs.allow(self))
     }
 }
 
-/// Tells running work when to look whether it was stopped. This only hastens its end: every commit
-/// checks anyway.
+/// Tells running work when to check whether it was stopped. This only hastens its end, since every
+/// commit checks anyway.
 pub struct StopSignals {
     signals: Signals,
     topics: Vec<String>,
@@ -230,20 +248,21 @@ impl StopSignals {
     pub fn new(signals: Signals, chat: &ChatId) -> Self {
         Self {
             signals,
-            topics: vec![FLEET.into(), key_of(chat)],
+            topics: vec![Epochs::HALT_TOPIC.into(), Epochs::stop_topic(chat)],
         }
     }
 
-    /// For work that something else can stop as well.
-    pub fn and(mut self, topic: String) -> Self {
+    /// Listens to one more topic, for work that something else can stop as well.
+    pub fn with_topic(mut self, topic: String) -> Self {
         self.topics.push(topic);
         self
     }
 
-    /// Returns at the first signal after which `is_stopped` says so. Fails if a stop cannot be
-    /// stored: the caller drops its work then too, and its job is tried again until the store can
-    /// say what became of it.
-    pub async fn until<F: Future<Output = Result<bool>>>(
+    /// Returns at the first signal after which `is_stopped` is true.
+    ///
+    /// Fails if a stop cannot be stored. The caller then drops its work too, and its job is tried
+    /// again until the store can say whether it was stopped.
+    pub async fn wait_until_stopped<F: Future<Output = Result<bool>>>(
         &mut self,
         mut is_stopped: impl FnMut() -> F,
     ) -> Result<()> {
@@ -261,75 +280,75 @@ mod tests {
     use super::*;
     use crate::config::{PersonId, Platform};
 
+    fn new_epochs() -> Epochs {
+        Epochs {
+            fleet: FleetEpoch::default(),
+            chat: ChatEpoch::default(),
+            chat_key: CHAT_EPOCHS.key("test"),
+        }
+    }
+
+    fn written_at(millis: i64) -> WrittenAt {
+        WrittenAt::ByPlatform(Timestamp(millis))
+    }
+
     #[test]
     fn only_work_from_before_a_stop_that_covers_it_is_void() {
-        let mut epochs = Epochs {
-            fleet: Fleet::default(),
-            chat: Chat::default(),
-            chat_key: String::new(),
-        };
-        let (commit, bots) = (&mut Commit::default(), ["a", "b"].map(BotId::new));
-        let mut stamps = Vec::new();
-        let at = |millis| WrittenAt::ByPlatform(Timestamp(millis));
-        let mut stamp_and_list = |epochs: &Epochs| {
-            stamps.extend(bots.iter().map(|bot| epochs.stamp(bot)));
-            stamps
+        let mut epochs = new_epochs();
+        let mut commit = Commit::default();
+        let bots = ["a", "b"].map(BotId::new);
+
+        // Begins work for both bots, and shows all work so far as `+` if current and `-` if void.
+        let mut snapshots = Vec::new();
+        let mut begin_and_list = |epochs: &Epochs| {
+            snapshots.extend(bots.iter().map(|bot| epochs.stamp(bot)));
+            snapshots
                 .iter()
-                .map(|stamp| if epochs.allow(stamp) { '+' } else { '-' })
+                .map(|snapshot| if epochs.allow(snapshot) { '+' } else { '-' })
                 .collect::<String>()
         };
-        assert_eq!(stamp_and_list(&epochs), "++");
-        epochs.stop(commit, &bots[..1], at(0));
-        assert_eq!(stamp_and_list(&epochs), "-+++");
-        epochs.stop(commit, &[], at(0));
-        assert_eq!(stamp_and_list(&epochs), "----++");
-        epochs.halt(
-            commit,
-            Halt {
-                by: Person::new(PersonId::new(Platform::Telegram, 1)),
-                at: Timestamp(0),
-            },
-            at(0),
-        );
-        epochs.resume(commit, at(5000));
-        assert_eq!(
-            [3000, 4500].map(|written| epochs.overtook(at(written))),
-            [true, false]
-        );
-        assert_eq!(stamp_and_list(&epochs), "------++");
+        assert_eq!(begin_and_list(&epochs), "++");
+
+        epochs.stop(&mut commit, &bots[..1], written_at(0));
+        assert_eq!(begin_and_list(&epochs), "-+++");
+
+        epochs.stop(&mut commit, &[], written_at(0));
+        assert_eq!(begin_and_list(&epochs), "----++");
+
+        let halt = Halt {
+            by: Person::new(PersonId::new(Platform::Telegram, 1)),
+            at: Timestamp(0),
+        };
+        epochs.halt(&mut commit, halt, written_at(0));
+        epochs.resume(&mut commit, written_at(5000));
+        assert!(epochs.overtook(written_at(3000)));
+        assert!(!epochs.overtook(written_at(4500)));
+        assert_eq!(begin_and_list(&epochs), "------++");
     }
 
     #[test]
     fn a_stop_of_a_bot_spares_the_gateways_own_work_whatever_the_bot_is_called() {
-        let mut epochs = Epochs {
-            fleet: Fleet::default(),
-            chat: Chat::default(),
-            chat_key: String::new(),
-        };
+        let mut epochs = new_epochs();
         let stored = serde_json::to_value(epochs.stamp_for(Actor::Gateway)).unwrap();
-        let stamp: EpochSnapshot = serde_json::from_value(stored).unwrap();
-        let written = WrittenAt::ByPlatform(Timestamp(0));
+        let snapshot: EpochSnapshot = serde_json::from_value(stored).unwrap();
+        let written = written_at(0);
 
         let namesakes = ["gateway", "auditor"].map(BotId::new);
         epochs.stop(&mut Commit::default(), &namesakes, written);
-        assert!(epochs.allow(&stamp));
+        assert!(epochs.allow(&snapshot));
 
         epochs.stop(&mut Commit::default(), &[], written);
-        assert!(!epochs.allow(&stamp));
+        assert!(!epochs.allow(&snapshot));
     }
 
     #[test]
-    fn a_stop_by_a_clock_that_was_ahead_overtakes_nothing() {
+    fn a_stop_by_a_clock_that_was_ahead_supersedes_nothing() {
         let now = Timestamp::now();
         let tomorrow = now + crate::base::time::DAY;
         let stored = serde_json::json!({"epoch": 1, "all": 1, "bots": {}, "written": tomorrow});
-        let fleet = serde_json::from_value(stored.clone()).unwrap();
-        let chat = serde_json::from_value(stored).unwrap();
-        let mut epochs = Epochs {
-            fleet,
-            chat,
-            chat_key: String::new(),
-        };
+        let mut epochs = new_epochs();
+        epochs.fleet = serde_json::from_value(stored.clone()).unwrap();
+        epochs.chat = serde_json::from_value(stored).unwrap();
         assert!(!epochs.overtook(WrittenAt::ByPlatform(now)));
 
         epochs.stop(&mut Commit::default(), &[], WrittenAt::ByGateway(tomorrow));

@@ -1,25 +1,31 @@
-//! What has been seen to arrive from a group. No platform says beforehand whether a bare "stop" or
-//! a press will.
+//! Which kinds of events have been seen to arrive from a group.
+//!
+//! A platform may withhold messages that mention no bot, such as a bare "stop", and presses of
+//! buttons. None says so beforehand, so the gateway notes the first of each kind that arrives.
 
 use serde::{Deserialize, Serialize};
 
-use crate::chat::{Card, Incoming, Place, Span};
+use super::{Card, Incoming, Place, Span};
 use crate::config::Platform;
 
+/// For each kind of event, whether one has arrived. Card templates read the fields by name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ObservedDelivery {
     /// A message that mentions nobody.
     pub unmentioned: bool,
+    /// A press of a card's button.
     pub press: bool,
 }
 
 impl ObservedDelivery {
+    // RENAME WHOLE COMPLETE
     pub const WHOLE: Self = Self {
         unmentioned: true,
         press: true,
     };
 
     /// What the arrival of `incoming` proves.
+    // RENAME of proved_by
     pub fn of(incoming: &Incoming) -> Self {
         let Incoming {
             message,
@@ -28,22 +34,26 @@ impl ObservedDelivery {
             quote,
             ..
         } = incoming;
-        // These reach even a bot that hears only what is meant for it.
+        let is_plain_text = !spans.is_empty()
+            && spans
+                .iter()
+                .all(|span| matches!(span, Span::Text(_) | Span::Data(_)));
+
+        // Replies and Telegram's commands reach even a bot that gets only what is meant for it.
         let is_reply = quote.as_ref().is_some_and(|quote| !quote.is_root);
         let is_command = place.chat.0 == Platform::Telegram
             && spans
                 .first()
                 .is_some_and(|span| span.to_string().trim_start().starts_with('/'));
-        let is_plain = !spans.is_empty()
-            && spans
-                .iter()
-                .all(|span| matches!(span, Span::Text(_) | Span::Data(_)));
+
         Self {
-            unmentioned: message.is_some() && is_plain && !is_reply && !is_command,
+            unmentioned: message.is_some() && is_plain_text && !is_reply && !is_command,
             press: message.is_none(),
         }
     }
 
+    /// All that either has seen.
+    // RENAME and union
     pub fn and(self, other: Self) -> Self {
         Self {
             unmentioned: self.unmentioned || other.unmentioned,
@@ -51,16 +61,22 @@ impl ObservedDelivery {
         }
     }
 
-    /// Itself, if `place` has a test still to pass.
+    /// Returns `self` if `place` may withhold some kind of event that has not been seen yet.
+    // RENAME in_doubt if_incomplete
     pub fn in_doubt(self, place: &Place) -> Option<Self> {
-        let may_be_deaf =
-            !place.direct && [Platform::Feishu, Platform::Telegram].contains(&place.chat.0);
-        Some(self).filter(|hearing| may_be_deaf && *hearing != Self::WHOLE)
+        let may_withhold =
+            !place.direct && matches!(place.chat.0, Platform::Feishu | Platform::Telegram);
+        if may_withhold && self != Self::WHOLE {
+            Some(self)
+        } else {
+            None
+        }
     }
 
-    /// Gives `card` a button that does no harm, if `doubt` includes the buttons.
-    pub fn offer_test(doubt: Option<Self>, card: Card) -> Card {
-        if doubt.is_some_and(|hearing| !hearing.press) {
+    /// Gives `card` a button that does no harm, if an `incomplete` observation lacks a press.
+    // RENAME offer_test add_test_button
+    pub fn offer_test(incomplete: Option<Self>, card: Card) -> Card {
+        if incomplete.is_some_and(|observed| !observed.press) {
             card.with_button("test_button", "/status")
         } else {
             card

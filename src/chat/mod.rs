@@ -19,6 +19,7 @@ pub mod fake;
 mod feishu;
 mod files;
 mod health;
+// RENAME-MODULE hearing observed_delivery
 pub mod hearing;
 mod inbox;
 pub mod inspection;

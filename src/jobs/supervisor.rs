@@ -114,7 +114,7 @@ impl Supervisor {
         };
 
         let usage_guard = UsageGuard::new(self.store(), &run.context);
-        let result = self.see_through(job, &run, signals).await;
+        let result = self.work_and_conclude(job, &run, signals).await;
         if result.is_err() {
             // The next try begins with an empty meter.
             retry_while_unavailable(|| run.context.flush_usage(self.store())).await?;
@@ -147,7 +147,7 @@ impl Supervisor {
         }))
     }
 
-    async fn see_through<J: Supervised>(
+    async fn work_and_conclude<J: Supervised>(
         &self,
         job: &J,
         run: &Run<J>,
@@ -198,9 +198,9 @@ impl Supervisor {
 
         let mut stop_signals = StopSignals::new(signals, &context.place.chat);
         if let Some(topic) = job.stop_topic() {
-            stop_signals = stop_signals.and(topic);
+            stop_signals = stop_signals.with_topic(topic);
         }
-        let stopped = stop_signals.until(|| self.is_stopped(job, context));
+        let stopped = stop_signals.wait_until_stopped(|| self.is_stopped(job, context));
         let working = AssertUnwindSafe(job.work(context, &run.state)).catch_unwind();
         let result = tokio::select! {
             // A stop wins a tie: nothing that the work did could be committed after it.
