@@ -14,6 +14,7 @@ use crate::store::{Collection, Commit, Lease, Result, Transaction};
 const MARKERS: Collection<CrashMarker> = Collection::new("running:");
 const MARKER_LIFETIME: Duration = DAY.saturating_mul(30);
 
+/// Says which process is running a job, and how often one has died during it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct CrashMarker {
     /// Tells this job from the others of its queue.

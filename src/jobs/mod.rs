@@ -1,7 +1,8 @@
 //! What all long jobs share: turns, compressions, steps of tasks, debates and audits.
 //!
 //! The [`Supervisor`] takes each through one lifecycle, [`Pause`] says why one waits, and
-//! [`control`] stops, lists and continues all kinds of them alike.
+//! [`control`] stops, lists and continues all kinds of them alike. [`affinity`] says which gateway
+//! runs one, [`attachments`] fetches the files for its prompt, and [`notices`] holds its cards.
 
 pub mod affinity;
 pub mod attachments;

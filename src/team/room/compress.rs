@@ -1,65 +1,20 @@
-//! The job behind `/compress`. It waits in the conversation's queue, so that no turn runs beside
-//! it.
+//! Runs, lists and stops the job behind `/compress`.
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
-use serde::{Deserialize, Serialize};
 
-use super::turn::{Payload, QUEUE};
+use super::job::{CompressJob, ConversationJob, PENDING_COMPRESSIONS, QUEUE};
 use crate::agent::{
     AgentBuilder, Failure, History, Interruption, RequiredEnding, RunContext, RunResult,
 };
-
-use crate::base::time::{DAY, Timestamp};
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, EpochSnapshot, Epochs, Place, Text};
-use crate::config::{BotId, ChatId, Config, MAX_BOTS};
+use crate::chat::{Card, Epochs, Text};
+use crate::config::{BotId, ChatId, Config};
 use crate::jobs::control::{Activity, ChatScope, JobKind, Stopped};
 use crate::jobs::{Outcome, Supervised, Supervisor, notices};
-use crate::store::{Collection, Commit, Job, Key, Lease, Result, Store, Transaction};
+use crate::store::{Commit, Job, Lease, Result, Store, Transaction};
 
-/// The compressions that have been asked for and have not ended, since queues cannot be listed.
-const PENDING: Collection<CompressJob> = Collection::new("compression:");
-
-/// Has a bot replace its history of one conversation with a summary.
-#[derive(Serialize, Deserialize)]
-pub struct CompressJob {
-    pub bot: BotId,
-    pub place: Place,
-    pub stamp: EpochSnapshot,
-}
-
-impl CompressJob {
-    pub fn enqueue(self, commit: &mut Commit) {
-        commit.put_until(&self.pending_key(), &self, Timestamp::now() + DAY);
-        let queue = queue_of(&self.place);
-        commit.enqueue(&queue, &Payload::Compress(Box::new(self)));
-    }
-
-    pub(super) async fn is_pending(store: &Store, place: &Place) -> Result<bool> {
-        let jobs = store.queued(&queue_of(place), 2 * MAX_BOTS).await?;
-        Ok(jobs.iter().any(|job| matches!(job, Payload::Compress(_))))
-    }
-
-    fn pending_key(&self) -> Key<Self> {
-        PENDING.key(format!("{}:{}", self.place.conversation(), self.bot))
-    }
-
-    fn end(&self, commit: &mut Commit, card: Option<Card>) {
-        commit.delete(&self.pending_key());
-        if let Some(card) = card {
-            outbox::post(
-                commit,
-                &Delivery::new(&self.place, card.with_author(&self.bot)),
-            );
-        }
-    }
-}
-
-fn queue_of(place: &Place) -> String {
-    format!("{QUEUE}{}", place.conversation())
-}
-
+/// One compression, as the supervisor runs it.
 pub(super) struct CompressRun<'a> {
     pub supervisor: &'a Supervisor,
     pub job: &'a CompressJob,
@@ -78,16 +33,15 @@ impl Supervised for CompressRun<'_> {
         _transaction: &mut Transaction<'_>,
         lease: &Lease,
     ) -> Result<Option<(RunContext, ())>> {
-        let CompressJob { bot, place, stamp } = self.job;
+        let CompressJob { bot, place, .. } = self.job;
         let context = RunContext::new(
             format!("compress-{}-{bot}", place.conversation()),
             bot.clone(),
             place.clone(),
-            stamp.clone(),
+            self.job.stamp.clone(),
             lease.clone(),
             self.supervisor.config.get(),
         );
-
         Ok(Some((context, ())))
     }
 
@@ -125,11 +79,21 @@ impl Supervised for CompressRun<'_> {
             Err(Interruption::Paused(_)) => Some(Card::warning(Text::new("not_compressed"))),
             Err(Interruption::Stopped | Interruption::Parked(_)) => None,
         };
-        self.job.end(transaction, card);
+        finish(transaction, self.job, card);
         Ok(())
     }
 }
 
+/// Notes that a compression has ended, and tells its chat how.
+fn finish(commit: &mut Commit, job: &CompressJob, card: Option<Card>) {
+    commit.delete(&job.pending_key());
+    if let Some(card) = card {
+        let delivery = Delivery::new(&job.place, card.with_author(&job.bot));
+        outbox::post(commit, &delivery);
+    }
+}
+
+/// Compressions, as a kind of job.
 pub struct Compressions;
 
 #[async_trait]
@@ -141,9 +105,8 @@ impl JobKind for Compressions {
         chat: Option<&ChatId>,
         activity: &mut Activity,
     ) -> Result<()> {
-        activity
-            .running
-            .extend(compressing_bots(store, chat).await?);
+        let bots = compressing_bots(store, chat).await?;
+        activity.running.extend(bots);
         Ok(())
     }
 
@@ -170,10 +133,10 @@ impl JobKind for Compressions {
         job: &Job,
     ) -> Result<()> {
         if job.queue().starts_with(QUEUE)
-            && let Payload::Compress(job) = job.payload()?
+            && let ConversationJob::Compress(job) = job.payload()?
         {
             let card = notices::failed(&Failure::Internal, job.bot.as_str());
-            job.end(transaction, Some(card));
+            finish(transaction, &job, Some(card));
         }
         Ok(())
     }
@@ -182,11 +145,11 @@ impl JobKind for Compressions {
 /// A bot once for each of its compressions that no stored stop has voided.
 async fn compressing_bots(store: &Store, chat: Option<&ChatId>) -> Result<Vec<BotId>> {
     let mut bots = Vec::new();
-    let collection = PENDING;
+    let collection = PENDING_COMPRESSIONS;
     let mut pending = store.each(&collection);
     while let Some((_, job)) = pending.try_next().await? {
-        let is_meant = chat.is_none_or(|chat| job.place.chat == *chat);
-        if is_meant && !job.stamp.is_void(store, &job.place.chat).await? {
+        let is_in_scope = chat.is_none_or(|chat| job.place.chat == *chat);
+        if is_in_scope && !job.stamp.is_void(store, &job.place.chat).await? {
             bots.push(job.bot);
         }
     }

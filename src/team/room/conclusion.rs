@@ -1,28 +1,29 @@
 //! The commit that ends a turn: its history, its card, and whoever speaks next.
 
-use super::driver::RoomTransaction;
-use super::floor::{Ending, Reason, Word};
+use super::floor::{HandOffMessage, Reason, TurnEnding};
+use super::job::TurnJob;
 use super::mentions::Mentions;
-use super::news;
+use super::transaction::RoomTransaction;
 use super::transcript::TranscriptEntry;
-use super::turn::TurnJob;
+use super::turn_input;
 use crate::agent::{History, Interruption, Reply, RunContext, SpendLimit, chat_folder_name};
 use crate::base::text::truncate_end;
 use crate::base::time::HOUR;
-use crate::chat::access;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::room_of_work;
-use crate::chat::{Card, Epochs, Layout, LiveMessage, Text};
+use crate::chat::{Card, Epochs, Layout, LiveMessage, Text, access};
 use crate::host::workspace::Workspace;
 use crate::jobs::{Outcome, Pause, affinity, notices};
 use crate::store::{Commit, Result, Transaction};
 
-/// What one bot can pass to another, in a hand-off or in its answer.
+/// The most that one bot can pass to another, in a hand-off or in the answer to one.
 pub const MAX_HAND_OFF_CHARS: usize = 16_000;
 
+/// What a turn has left behind, ready to be written with its outcome.
 pub(super) struct Conclusion<'a> {
     pub job: &'a TurnJob,
     pub context: &'a RunContext,
+    /// `None` if the turn was cut off before the agent returned.
     pub history: Option<&'a History>,
     pub live_card: Option<&'a LiveMessage>,
 }
@@ -35,41 +36,45 @@ impl Conclusion<'_> {
         outcome: &Outcome<Reply>,
     ) -> Result<&'static str> {
         let RunContext {
-            turn,
-            bot,
-            place,
-            config,
-            ..
+            bot, place, config, ..
         } = self.context;
-        let due = &self.job.turn.due;
-        self.note_where_the_files_are(transaction);
+        let turn_id = &self.job.turn.id;
+        let pending = &self.job.turn.pending;
+        self.claim_affinity(transaction);
 
         let room = room_of_work(transaction, config, place, bot).await?;
         let epochs = Epochs::read(transaction, &place.chat).await?;
-        let mut driver = RoomTransaction::open(transaction, config, &room, &epochs, place).await?;
+        let mut room_transaction =
+            RoomTransaction::open(transaction, config, &room, &epochs, place).await?;
         let stopped = Err(Interruption::Stopped);
-        let outcome = if driver.is_running(turn) {
+        let outcome = if room_transaction.is_running(turn_id) {
             outcome
         } else {
             &stopped
         };
 
         if let Some(history) = self.history
-            && keeps_history(outcome)
+            && should_save_history(outcome)
         {
-            history.save(driver.transaction, None, self.context.meter.total());
+            history.save(
+                room_transaction.transaction,
+                None,
+                self.context.meter.total(),
+            );
         }
         if let Err(Interruption::Paused(limit)) = outcome {
-            self.announce_pause(&mut driver, limit).await?;
+            self.announce_pause(&mut room_transaction, limit).await?;
         }
-        self.post_last_card(driver.transaction, outcome);
+        self.post_last_card(room_transaction.transaction, outcome);
         if let Some(entry) = self.transcript_entry(outcome) {
-            driver.record(&entry).await?;
+            room_transaction.record(&entry).await?;
         }
-        if let Some(chore) = due.chore() {
-            chore.report(driver.transaction, due.origin(), outcome);
+        if let Some(run) = pending.routine_run() {
+            run.report(room_transaction.transaction, pending.origin(), outcome);
         }
-        driver.end(turn, self.ending(outcome)).await?;
+        room_transaction
+            .end_turn(turn_id, self.ending(outcome))
+            .await?;
 
         Ok(match outcome {
             Ok(Reply::Spoke(_)) => "answered",
@@ -81,49 +86,43 @@ impl Conclusion<'_> {
     }
 
     /// With several gateways, later turns in the chat prefer the one on which a bot has files.
-    fn note_where_the_files_are(&self, transaction: &mut Transaction<'_>) {
+    fn claim_affinity(&self, transaction: &mut Transaction<'_>) {
         let store = transaction.store();
         if !store.is_shared() {
             return;
         }
         let chat = &self.context.place.chat;
         let folder = chat_folder_name(&chat.to_string());
-        if Workspace::new(&self.context.config.home, &folder, Vec::new())
-            .root()
-            .exists()
-        {
+        let workspace = Workspace::new(&self.context.config.home, &folder, Vec::new());
+        if workspace.root().exists() {
             affinity::take(store, transaction, &affinity::of_chat(chat));
         }
     }
 
-    /// One notice for each cause and reason, however many bots it pauses.
+    /// Posts one notice for each trigger and limit, however many bots the limit pauses.
     async fn announce_pause(
         &self,
-        driver: &mut RoomTransaction<'_, '_>,
+        room_transaction: &mut RoomTransaction<'_, '_>,
         limit: &SpendLimit,
     ) -> Result<()> {
-        let RunContext {
-            turn,
-            place,
-            config,
-            ..
-        } = self.context;
+        let RunContext { place, config, .. } = self.context;
+        let turn = &self.job.turn;
         let reason = match limit {
             SpendLimit::Budget(budget) if budget.is_daily() => budget.budget.to_string(),
-            SpendLimit::Budget(_) | SpendLimit::Quota(_) => turn.clone(),
+            SpendLimit::Budget(_) | SpendLimit::Quota(_) => turn.id.clone(),
         };
-        let name = format!("paused:{}:{}:{reason}", place.chat, self.job.turn.due.cause);
-        if !driver.transaction.once_per(HOUR, &name).await? {
+        let name = format!("paused:{}:{}:{reason}", place.chat, turn.pending.trigger_id);
+        if !room_transaction.transaction.once_per(HOUR, &name).await? {
             return Ok(());
         }
 
         let card = notices::paused(limit, self.context);
-        driver.notify(place, card.clone());
+        room_transaction.notify(place, card.clone());
         if Pause::from(limit) == Pause::DailyBudget {
-            // Only a lead can raise it.
-            let leads = access::leads(driver.transaction.store(), config).await?;
+            // Only a lead can raise the day's budget, so one is told directly too.
+            let leads = access::leads(room_transaction.transaction.store(), config).await?;
             if let Some(direct_chat) = place.escalation_place(&leads) {
-                driver.notify(&direct_chat, card);
+                room_transaction.notify(&direct_chat, card);
             }
         }
         Ok(())
@@ -143,15 +142,17 @@ impl Conclusion<'_> {
             // A stop discards speech that is not sent yet.
             delivery.stamp = Some(self.context.stamp.clone());
         }
-        let due = &self.job.turn.due;
-        delivery.if_undeliverable = due.chore().map(|chore| chore.undelivered(due.origin()));
+        let pending = &self.job.turn.pending;
+        if let Some(run) = pending.routine_run() {
+            delivery.if_undeliverable = Some(run.undelivered_report(pending.origin()));
+        }
         outbox::post(commit, &delivery);
     }
 
     fn last_card(&self, outcome: &Outcome<Reply>) -> Option<Card> {
         let bot = &self.context.bot;
-        let due = &self.job.turn.due;
-        let routine = due.chore().map(|chore| &chore.title);
+        let pending = &self.job.turn.pending;
+        let routine = pending.routine_run().map(|run| &run.title);
         let has_live_card = self.live_card.is_some();
         match outcome {
             Ok(Reply::Spoke(speech)) => {
@@ -165,7 +166,7 @@ impl Conclusion<'_> {
                 }
                 Some(Card::from_bot(Layout::Reply, bot, speech.text.clone()).with_note(note))
             }
-            Ok(Reply::Passed) if due.reason == Reason::Addressed => {
+            Ok(Reply::Passed) if pending.reason == Reason::Addressed => {
                 Some(Card::info(Text::new("nothing_to_add").with("bot", bot)))
             }
             Err(Interruption::Failed(failure)) => {
@@ -192,54 +193,57 @@ impl Conclusion<'_> {
     /// What the chat's other bots read of this turn.
     fn transcript_entry(&self, outcome: &Outcome<Reply>) -> Option<TranscriptEntry> {
         let bot = &self.context.bot;
-        let due = &self.job.turn.due;
-        let mut sender = None;
-        if due.reason == Reason::HandedOff {
-            sender = due.errand.as_ref().map(|errand| errand.from.clone());
-        }
+        let pending = &self.job.turn.pending;
+        // The bot whose hand-off this turn answers.
+        let sender = match &pending.hand_off {
+            Some(hand_off) if pending.reason == Reason::HandedOff => Some(hand_off.from.clone()),
+            _ => None,
+        };
         let missing_answer = match outcome {
             Ok(Reply::Spoke(speech)) => {
                 return Some(TranscriptEntry::Bot {
                     bot: bot.clone(),
                     text: speech.text.clone(),
                     to: sender,
-                    elsewhere: due.errand.is_some(),
+                    elsewhere: pending.is_in_bot_chat(),
                 });
             }
-            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => Word::Nothing,
-            Err(Interruption::Failed(_)) => Word::Failure,
+            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => {
+                HandOffMessage::NoAnswer
+            }
+            Err(Interruption::Failed(_)) => HandOffMessage::Failure,
             Err(Interruption::Paused(_) | Interruption::Stopped) => return None,
         };
-        if due.reason != Reason::HandedOff {
+        if pending.reason != Reason::HandedOff {
             return None;
         }
-        Some(TranscriptEntry::Note(news::unanswered(
-            bot,
-            &missing_answer,
-        )))
+        let note = turn_input::describe_missing_answer(bot, &missing_answer);
+        Some(TranscriptEntry::Note(note))
     }
 
     /// The outcome, as the floor needs it to choose the next speaker.
-    fn ending(&self, outcome: &Outcome<Reply>) -> Ending {
+    fn ending(&self, outcome: &Outcome<Reply>) -> TurnEnding {
         match outcome {
             Ok(Reply::Spoke(speech)) => {
                 let mentions = Mentions::in_prose(&speech.text, &self.context.config.profiles);
-                Ending::Spoke {
+                TurnEnding::Spoke {
                     text: truncate_end(&speech.text, MAX_HAND_OFF_CHARS),
                     mentions: mentions.bots,
-                    calls_team: mentions.team,
+                    mentions_team: mentions.team,
                 }
             }
-            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => Ending::Passed,
-            Err(Interruption::Paused(limit)) => Ending::Paused(limit.into()),
-            Err(Interruption::Failed(_) | Interruption::Stopped) => Ending::Failed,
+            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => {
+                TurnEnding::Passed
+            }
+            Err(Interruption::Paused(limit)) => TurnEnding::Paused(limit.into()),
+            Err(Interruption::Failed(_) | Interruption::Stopped) => TurnEnding::Failed,
         }
     }
 }
 
 /// After most failures the turn's input stays unread, so that "try again" finds the question. A
-/// turn that poisoned its history has been taken out of it, and that is kept.
-fn keeps_history(outcome: &Outcome<Reply>) -> bool {
+/// turn that poisoned its history has been taken out of it, and that removal must be saved.
+fn should_save_history(outcome: &Outcome<Reply>) -> bool {
     match outcome {
         Ok(_) | Err(Interruption::Paused(_)) => true,
         Err(interruption) => interruption.poisons_history(),

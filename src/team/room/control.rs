@@ -2,9 +2,10 @@
 
 use async_trait::async_trait;
 
-use super::driver::{self, RoomTransaction};
-use super::floor::Ending;
-use super::turn::{Payload, QUEUE, TurnJob};
+use super::floor::TurnEnding;
+use super::job::{ConversationJob, QUEUE, TurnJob};
+use super::stored_floor;
+use super::transaction::RoomTransaction;
 use crate::agent::Failure;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::{ChatSettings, room_of_work};
@@ -14,6 +15,7 @@ use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, S
 use crate::jobs::notices;
 use crate::store::{Job, Result, Store, Transaction, retry_on_conflict, skip_unreadable};
 
+/// Turns, as a kind of job.
 pub struct Turns;
 
 #[async_trait]
@@ -25,7 +27,7 @@ impl JobKind for Turns {
         chat: Option<&ChatId>,
         activity: &mut Activity,
     ) -> Result<()> {
-        driver::list_turns(store, epochs, chat, activity).await
+        stored_floor::list_turns(store, epochs, chat, activity).await
     }
 
     async fn stop(
@@ -35,10 +37,11 @@ impl JobKind for Turns {
         stopped: &mut Stopped,
     ) -> Result<()> {
         let savepoint = chat.transaction.savepoint();
-        let result = stop_on_the_floor(chat, bots, stopped).await;
+        let result = stop_turns(chat, bots, stopped).await;
         if result.is_err() {
+            // The floor may be damaged. Without it, no turn in the chat can go on.
             chat.transaction.roll_back_to(savepoint);
-            RoomTransaction::discard_floor(chat.transaction, &chat.place.chat);
+            stored_floor::delete(chat.transaction, &chat.place.chat);
         }
         result
     }
@@ -52,16 +55,17 @@ impl JobKind for Turns {
         if !job.queue().starts_with(QUEUE) {
             return Ok(());
         }
-        let Payload::Turn(job) = job.payload()? else {
+        let ConversationJob::Turn(job) = job.payload()? else {
             return Ok(());
         };
         let savepoint = transaction.savepoint();
-        if skip_unreadable(end_as_failed(transaction, config, &job).await)?.is_none() {
+        let result = end_as_failed(transaction, config, &job).await;
+        if skip_unreadable(result)?.is_none() {
             // Otherwise the turn would hold the floor for ever.
             transaction.roll_back_to(savepoint);
-            RoomTransaction::discard_floor(transaction, &job.place.chat);
+            stored_floor::delete(transaction, &job.place.chat);
         }
-        let bot = &job.turn.due.bot;
+        let bot = job.turn.bot();
         let card = notices::failed(&Failure::Internal, bot.as_str()).with_author(bot);
         outbox::post(transaction, &Delivery::new(&job.place, card));
         Ok(())
@@ -73,12 +77,13 @@ impl JobKind for Turns {
         _selection: Selection,
         continued: &mut Continued,
     ) -> Result<()> {
-        continued.anything |= open(chat).await?.resume().await?;
+        let mut room_transaction = open(chat).await?;
+        continued.anything |= room_transaction.continue_parked().await?;
         Ok(())
     }
 
     async fn renew_daily_budget(&self, store: &Store, config: &Config) -> Result<()> {
-        for place in driver::paused_places(store).await? {
+        for place in stored_floor::places_with_paused_turns(store).await? {
             retry_on_conflict(|| renew_daily_budget_in(store, config, &place)).await?;
         }
         Ok(())
@@ -96,16 +101,16 @@ async fn open<'a, 's>(chat: &'a mut ChatScope<'_, 's>) -> Result<RoomTransaction
     .await
 }
 
-async fn stop_on_the_floor(
+async fn stop_turns(
     chat: &mut ChatScope<'_, '_>,
     bots: &[BotId],
     stopped: &mut Stopped,
 ) -> Result<()> {
-    let mut driver = open(chat).await?;
-    let turns = driver.stop(bots).await?;
+    let mut room_transaction = open(chat).await?;
+    let turns = room_transaction.stop(bots).await?;
     stopped.jobs.running.extend(turns.running);
     stopped.jobs.queued.extend(turns.queued);
-    stopped.others_go_on |= driver.is_at_work();
+    stopped.others_go_on |= room_transaction.has_running_turn();
     Ok(())
 }
 
@@ -114,10 +119,13 @@ async fn end_as_failed(
     config: &Config,
     job: &TurnJob,
 ) -> Result<()> {
-    let room = room_of_work(transaction, config, &job.place, &job.turn.due.bot).await?;
+    let room = room_of_work(transaction, config, &job.place, job.turn.bot()).await?;
     let epochs = Epochs::read(transaction, &job.place.chat).await?;
-    let mut driver = RoomTransaction::open(transaction, config, &room, &epochs, &job.place).await?;
-    driver.end(&job.turn.id, Ending::Failed).await
+    let mut room_transaction =
+        RoomTransaction::open(transaction, config, &room, &epochs, &job.place).await?;
+    room_transaction
+        .end_turn(&job.turn.id, TurnEnding::Failed)
+        .await
 }
 
 async fn renew_daily_budget_in(store: &Store, config: &Config, place: &Place) -> Result<()> {
@@ -126,9 +134,10 @@ async fn renew_daily_budget_in(store: &Store, config: &Config, place: &Place) ->
     let Some(room) = settings.room(config, place) else {
         return Ok(());
     };
-    // A halt has voided the floor, so nothing starts by this way either.
+    // This needs no check for a halt, since opening a floor that a halt has voided clears it.
     let epochs = Epochs::read(&mut transaction, &place.chat).await?;
-    let mut driver = RoomTransaction::open(&mut transaction, config, &room, &epochs, place).await?;
-    driver.unpause().await?;
+    let mut room_transaction =
+        RoomTransaction::open(&mut transaction, config, &room, &epochs, place).await?;
+    room_transaction.renew_daily_budget().await?;
     transaction.commit().await
 }

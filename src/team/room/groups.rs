@@ -1,9 +1,6 @@
-//! Every group that is a room, whether by `fleet.toml` or by `/room`.
+//! Lists the groups that are rooms, whether by `fleet.toml` or by `/room`.
 
 use std::collections::BTreeSet;
-
-use futures_util::TryStreamExt;
-use serde::de::IgnoredAny;
 
 use crate::chat::Place;
 use crate::chat::hearing::ObservedDelivery;
@@ -11,49 +8,51 @@ use crate::chat::settings::ChatSettings;
 use crate::config::{AccountId, ChatId, Config, Room};
 use crate::store::{Result, Store};
 
+/// A group chat that is a room.
 pub struct Group {
-    /// The id that the platform knows it by today.
+    /// The id by which the platform knows it today.
     pub chat: ChatId,
     pub room: Room,
+    // RENAME hearing observed
     pub hearing: ObservedDelivery,
 }
 
 impl Group {
-    /// As far as they are known without a store.
+    /// The groups of `fleet.toml`, for when there is no store to ask.
     pub fn configured(config: &Config) -> Vec<Self> {
-        let rooms = config.rooms.clone().into_iter();
-        rooms
+        config
+            .rooms
+            .iter()
             .map(|(chat, room)| Self {
-                chat,
-                room,
+                chat: chat.clone(),
+                room: room.clone(),
                 hearing: ObservedDelivery::default(),
             })
             .collect()
     }
 
     pub async fn all(store: &Store, config: &Config) -> Result<Vec<Self>> {
-        let stored = store
-            .each::<IgnoredAny>(ChatSettings::PREFIX)
-            .try_collect::<Vec<_>>()
-            .await?;
-        let stored = stored
-            .iter()
-            .filter_map(|(key, _)| ChatId::parse(key.strip_prefix(ChatSettings::PREFIX)?));
-        let (mut groups, mut left_behind) = (Vec::new(), BTreeSet::new());
-        for chat in stored
-            .chain(config.rooms.keys().cloned())
-            .collect::<BTreeSet<_>>()
-        {
+        let mut chats = ChatSettings::stored_chats(store).await?;
+        chats.extend(config.rooms.keys().cloned());
+
+        let mut groups = Vec::new();
+        // A chat that the platform has renumbered is found under both ids, and listed once.
+        let mut former_ids = BTreeSet::new();
+        for chat in chats {
             let mut place = Place::new(chat.clone(), AccountId::new(chat.0, ""));
             let settings = ChatSettings::read(&mut store.begin(), &mut place).await?;
-            groups.extend(settings.room(config, &place).map(|room| Self {
-                chat,
-                room,
-                hearing: settings.hearing,
-            }));
-            left_behind.extend(place.moved_to.map(|_| place.chat));
+            if let Some(room) = settings.room(config, &place) {
+                groups.push(Self {
+                    chat,
+                    room,
+                    hearing: settings.hearing,
+                });
+            }
+            if place.moved_to.is_some() {
+                former_ids.insert(place.chat);
+            }
         }
-        groups.retain(|group| !left_behind.contains(&group.chat));
+        groups.retain(|group| !former_ids.contains(&group.chat));
         Ok(groups)
     }
 }

@@ -1,63 +1,64 @@
-//! Typed mentions such as `@A_Architect`, `@A Bot` and `@架构`. Pure.
+//! Finds the mentions that are typed as text, such as `@A_Architect`, `@A Bot` and `@架构`.
 
 use crate::chat::markdown;
 use crate::config::{BotId, Profiles, TEAM_MENTIONS};
 
+/// The second is the full-width form, which Chinese input methods give.
+const AT_SIGNS: [char; 2] = ['@', '＠'];
+const NO_BREAK_SPACE: char = '\u{a0}';
+
+/// Whom a text mentions.
 #[derive(Debug, Default, PartialEq)]
 pub struct Mentions {
     /// In the order of their first mention.
     pub bots: Vec<BotId>,
+    /// Whether the text has `@team`.
     pub team: bool,
 }
 
 impl Mentions {
-    /// Those in Markdown. Code, quotes, links and e-mail addresses hold none.
+    /// Finds the mentions in Markdown. Code, quotes, links and e-mail addresses hold none.
+    // RENAME in_prose in_markdown
     pub fn in_prose(text: &str, profiles: &Profiles) -> Self {
-        if !text.contains(['@', '＠']) {
+        if !text.contains(AT_SIGNS) {
             return Self::default();
         }
         // In a chat a quote ends with its line, where Markdown would run it on into the next.
-        let lines = text
-            .trim_start()
-            .lines()
-            .flat_map(|line| [line, if line.starts_with('>') { "\n\n" } else { "\n" }]);
-        Self::take(
-            &markdown::mentionable_text(&lines.collect::<String>()),
-            profiles,
-        )
-        .0
+        let mut source = String::new();
+        for line in text.trim_start().lines() {
+            source.push_str(line);
+            source.push_str(if line.starts_with('>') { "\n\n" } else { "\n" });
+        }
+        let (mentions, _) = Self::take(&markdown::mentionable_text(&source), profiles);
+        mentions
     }
 
-    /// Those in plain text, and the text without them.
+    /// Finds the mentions in plain text, and also returns the text without them.
+    // RENAME take extract
     pub fn take(text: &str, profiles: &Profiles) -> (Self, String) {
-        let (mut mentions, mut left, mut rest) = (Self::default(), String::new(), text);
-        // What has been read of the run of ASCII that the next `@` may be part of.
-        let mut run = Run::default();
-        while let Some((before, after)) = rest.split_once(['@', '＠']) {
-            left.push_str(before);
-            run.read(before);
-            let bots = profiles
-                .iter()
-                .flat_map(|bot| bot.names.iter().map(|name| (name.as_str(), Some(&bot.id))));
-            let named = bots
-                .chain(TEAM_MENTIONS.map(|name| (name, None)))
-                .filter_map(|(name, bot)| Some((after_name(after, name)?, bot)));
-            match named
-                .min_by_key(|(after, _)| after.len())
-                .filter(|_| !run.is_address(after))
+        let mut mentions = Self::default();
+        let mut other_text = String::new();
+        let mut rest = text;
+        let mut word = PrecedingWord::default();
+        while let Some((before, after)) = rest.split_once(AT_SIGNS) {
+            other_text.push_str(before);
+            word.read(before);
+            if !word.continues_as_address(after)
+                && let Some((target, after_name)) = longest_name_at(after, profiles)
             {
-                Some((after, bot)) => {
-                    mentions.team |= bot.is_none();
-                    bot.into_iter().for_each(|bot| mentions.add(bot));
-                    (rest, run) = (after, Run::default());
+                match target {
+                    Target::Bot(bot) => mentions.add(bot),
+                    Target::Team => mentions.team = true,
                 }
-                None => {
-                    left.push('@');
-                    rest = after;
-                }
+                rest = after_name;
+                word = PrecedingWord::default();
+            } else {
+                other_text.push('@');
+                rest = after;
             }
         }
-        (mentions, left + rest)
+        other_text.push_str(rest);
+        (mentions, other_text)
     }
 
     pub fn add(&mut self, bot: &BotId) {
@@ -67,52 +68,79 @@ impl Mentions {
     }
 }
 
-#[derive(Default)]
-struct Run {
-    is_url: bool,
-    ends_in_word: bool,
+#[derive(Clone, Copy)]
+enum Target<'a> {
+    Bot(&'a BotId),
+    Team,
 }
 
-impl Run {
+/// What is known of the visible ASCII characters just before an `@`. They may have earlier `@`s
+/// among them, so they are read in pieces.
+#[derive(Default)]
+struct PrecedingWord {
+    is_url: bool,
+    ends_in_name_character: bool,
+}
+
+impl PrecedingWord {
+    /// Reads the text from one `@` to the next.
     fn read(&mut self, text: &str) {
         let tail = text
             .rsplit(|c: char| !c.is_ascii_graphic())
             .next()
             .unwrap_or_default();
-        self.is_url = self.is_url && tail.len() == text.len()
-            || tail.contains("://")
-            || tail.starts_with("www.");
-        self.ends_in_word = tail.ends_with(is_name_character);
+        let continues_url = self.is_url && tail.len() == text.len();
+        self.is_url = continues_url || tail.contains("://") || tail.starts_with("www.");
+        self.ends_in_name_character = tail.ends_with(is_name_character);
     }
 
-    /// Whether an `@` between this run and `after` belongs to a link or an e-mail address.
-    fn is_address(&self, after: &str) -> bool {
-        self.is_url || self.ends_in_word && after.starts_with(is_name_character)
+    /// Whether an `@` between this word and `after` belongs to a link or an e-mail address.
+    fn continues_as_address(&self, after: &str) -> bool {
+        self.is_url || (self.ends_in_name_character && after.starts_with(is_name_character))
     }
+}
+
+/// Whose name `text` starts with, and what follows that name.
+fn longest_name_at<'p, 't>(text: &'t str, profiles: &'p Profiles) -> Option<(Target<'p>, &'t str)> {
+    let bot_names = profiles.iter().flat_map(|profile| {
+        let target = Target::Bot(&profile.id);
+        profile
+            .names
+            .iter()
+            .map(move |name| (name.as_str(), target))
+    });
+    let team_names = TEAM_MENTIONS.map(|name| (name, Target::Team));
+    bot_names
+        .chain(team_names)
+        .filter_map(|(name, target)| Some((target, strip_name(text, name)?)))
+        .min_by_key(|(_, rest)| rest.len())
+}
+
+/// What follows `name`, if `text` starts with it as a whole name. `name` is in lower case.
+fn strip_name<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let mut typed = text.chars();
+    for wanted in name.chars() {
+        let c = typed.next()?;
+        let is_same = c.to_lowercase().eq([wanted]) || (wanted == ' ' && c == NO_BREAK_SPACE);
+        if !is_same {
+            return None;
+        }
+    }
+    let rest = typed.as_str();
+
+    // `@hermes2` is another name, and `@hermes.example` a domain.
+    let is_longer_name = rest.starts_with(is_name_character);
+    let is_domain = rest
+        .strip_prefix('.')
+        .is_some_and(|suffix| suffix.starts_with(|c: char| c.is_ascii_lowercase()));
+    if name.ends_with(is_name_character) && (is_longer_name || is_domain) {
+        return None;
+    }
+    Some(rest)
 }
 
 fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
-}
-
-/// What follows `name`, if `text` starts with it. `name` is in lower case.
-fn after_name<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let mut typed = text.chars();
-    let same =
-        |c: char, wanted: char| c.to_lowercase().eq([wanted]) || wanted == ' ' && c == '\u{a0}';
-    if !name
-        .chars()
-        .all(|wanted| typed.next().is_some_and(|c| same(c, wanted)))
-    {
-        return None;
-    }
-    let after = typed.as_str();
-    // `@hermes2` is another name, and `@hermes.example` a domain.
-    let goes_on = after.starts_with(is_name_character)
-        || after
-            .strip_prefix('.')
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_lowercase()));
-    (!goes_on || !name.ends_with(is_name_character)).then_some(after)
 }
 
 #[cfg(test)]
@@ -137,16 +165,14 @@ mod tests {
         ];
         for (text, expected) in cases {
             let Mentions { bots, team } = Mentions::in_prose(text, &config.profiles);
-            let found: Vec<_> = bots
-                .iter()
-                .map(BotId::as_str)
-                .chain(team.then_some("team"))
-                .collect();
+            let mut found: Vec<_> = bots.iter().map(BotId::as_str).collect();
+            if team {
+                found.push("team");
+            }
             assert_eq!(found.join(" "), expected, "{text}");
         }
-        assert_eq!(
-            Mentions::take("@B Bot /stop a@b", &config.profiles).1,
-            " /stop a@b"
-        );
+
+        let (_, other_text) = Mentions::take("@B Bot /stop a@b", &config.profiles);
+        assert_eq!(other_text, " /stop a@b");
     }
 }

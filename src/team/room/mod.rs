@@ -1,31 +1,36 @@
-//! Rooms: who may speak, who speaks next, and the turns that follow.
+//! Rooms: who speaks next in a chat, and the turns that follow.
 //!
-//! [`floor`] decides, [`Driver`] commits its decisions, and [`TurnRunner`] performs the jobs that they
-//! leave.
+//! The `floor` decides, and a [`RoomTransaction`] commits each decision together with the jobs that
+//! it calls for. The [`TurnRunner`] performs those jobs. A turn begins with what `turn_input` takes
+//! from the conversation's [`transcript`], and ends in the commit that `conclusion` writes, which
+//! asks the floor again.
 
-mod chore;
 mod compress;
 mod conclusion;
 mod control;
-mod driver;
 mod floor;
 mod groups;
-
+mod job;
 mod mentions;
-mod news;
+// RENAME-MODULE queueing wait_notice
 pub mod queueing;
-
+mod routine_run;
 mod slots;
+mod stored_floor;
+mod transaction;
 pub mod transcript;
 mod turn;
+mod turn_input;
 
-pub use self::chore::{RoutineOutcome, RoutineReport, RoutineRun};
-pub use self::compress::{CompressJob, Compressions};
+pub use self::compress::Compressions;
 pub use self::conclusion::MAX_HAND_OFF_CHARS;
 pub use self::control::Turns;
-pub use self::driver::{RoomTransaction, is_under_way};
 pub use self::floor::{HandOffError, IncomingRequest, StartError};
 pub use self::groups::Group;
+pub use self::job::{CompressJob, QUEUE};
 pub use self::mentions::Mentions;
+pub use self::routine_run::{RoutineOutcome, RoutineReport, RoutineRun};
+pub use self::stored_floor::is_under_way;
+pub use self::transaction::RoomTransaction;
 pub use self::transcript::{TranscriptEntry, surroundings};
-pub use self::turn::{QUEUE, TurnRunner};
+pub use self::turn::TurnRunner;

@@ -1,45 +1,54 @@
-//! Tells a person whose request waits long for the floor that it was heard.
+//! Tells a person whose request has waited long for the floor that it was received.
 
 use std::time::Duration;
 
-use super::driver::current_floor;
+use super::stored_floor;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Place, Text};
 use crate::store::{Commit, Job, Result, Store, retry_on_conflict};
 
-/// The start of the names of its queues.
+/// The start of the name of each chat's queue of such notices.
+// RENAME QUEUE QUEUE_PREFIX
 pub const QUEUE: &str = "queued:";
-const TOLD_AFTER: Duration = Duration::from_secs(15);
+/// How long a request waits before its sender is told.
+const NOTICE_DELAY: Duration = Duration::from_secs(15);
+/// A conversation gets at most one notice in this time.
+const MIN_NOTICE_INTERVAL: Duration = MINUTE;
 
-pub(super) fn watch(commit: &mut Commit, place: &Place, cause: &str) {
+/// Sets a timer for the job that looks whether a request is still waiting.
+pub(super) fn schedule(commit: &mut Commit, place: &Place, trigger_id: &str) {
     let queue = format!("{QUEUE}{}", place.chat);
-    commit.set_timer(
-        &format!("{queue}:{cause}"),
-        Timestamp::now() + TOLD_AFTER,
-        &queue,
-        &(place, cause),
-    );
+    let timer = format!("{queue}:{trigger_id}");
+    let due = Timestamp::now() + NOTICE_DELAY;
+    commit.set_timer(&timer, due, &queue, &(place, trigger_id));
 }
 
+// RENAME perform run_job
 pub async fn perform(store: &Store, job: &Job) -> Result<()> {
-    let (place, cause): (Place, String) = job.payload()?;
-    let attempt = || async {
-        let mut transaction = store.begin();
-        transaction.finish(&job.lease);
-        let epochs = Epochs::read(&mut transaction, &place.chat).await?;
-        if let Some(floor) = current_floor(store, &epochs, &place.chat)
-            .await?
-            .filter(|floor| floor.keeps_waiting(&cause))
-            && transaction
-                .once_per(MINUTE, &format!("{QUEUE}{}", place.conversation()))
-                .await?
-        {
-            let text =
-                Text::new("queued_in_chat").with("running", floor.running().collect::<Vec<_>>());
-            outbox::post(&mut transaction, &Delivery::new(&place, Card::info(text)));
+    let (place, trigger_id): (Place, String) = job.payload()?;
+    retry_on_conflict(|| notify_if_waiting(store, job, &place, &trigger_id)).await
+}
+
+async fn notify_if_waiting(
+    store: &Store,
+    job: &Job,
+    place: &Place,
+    trigger_id: &str,
+) -> Result<()> {
+    let mut transaction = store.begin();
+    transaction.finish(&job.lease);
+
+    let epochs = Epochs::read(&mut transaction, &place.chat).await?;
+    if let Some(floor) = stored_floor::current(store, &epochs, &place.chat).await?
+        && floor.is_asker_waiting(trigger_id)
+    {
+        let name = format!("{QUEUE}{}", place.conversation());
+        if transaction.once_per(MIN_NOTICE_INTERVAL, &name).await? {
+            let running: Vec<_> = floor.running_bots().collect();
+            let text = Text::new("queued_in_chat").with("running", running);
+            outbox::post(&mut transaction, &Delivery::new(place, Card::info(text)));
         }
-        transaction.commit().await
-    };
-    retry_on_conflict(attempt).await
+    }
+    transaction.commit().await
 }

@@ -1,4 +1,7 @@
-//! What was said in a conversation, shared by all its bots. Each reads on from a cursor of its own.
+//! What was said in a conversation, shared by all its bots. Each bot reads on from a cursor of its
+//! own, which is kept in its history.
+//!
+//! A transcript is a log of entries and, under the same name, a document that says where it ends.
 
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -9,115 +12,120 @@ use crate::chat::access::Role;
 use crate::chat::{File, Person, Quote};
 use crate::config::{AccountId, BotId};
 use crate::jobs::attachments::Attached;
-use crate::store::{Commit, Result, Store, Transaction, retry_on_conflict};
+use crate::store::{Collection, Commit, Result, Store, Transaction, retry_on_conflict};
 
-const TRANSCRIPTS: &str = "transcript:";
-const TRIM_EVERY: u64 = 128;
-const SURROUNDING: u64 = 10;
+const KEY_PREFIX: &str = "transcript:";
+/// By conversation.
+const LOGS: Collection<TranscriptEntry> = Collection::new(KEY_PREFIX);
+/// By conversation.
+const ENDS: Collection<TranscriptEnd> = Collection::new(KEY_PREFIX);
 
+/// A log is trimmed each time that it has grown by this many entries.
+const ENTRIES_BETWEEN_TRIMS: u64 = 128;
+/// How many of the latest entries are searched for attachments.
+const RECENT_ENTRIES: u64 = 10;
+
+/// One thing that was said in a conversation.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TranscriptEntry {
-    /// `via` can look up the person and the quote.
     Person {
         person: Person,
         role: Role,
         text: String,
         files: Vec<File>,
         quote: Option<Box<Quote>>,
+        /// The account that can look up the person, the files and the quote.
         via: AccountId,
     },
-    /// `elsewhere` if it was said from the bot's Bot Chat, so that its history here does not hold
-    /// it.
     Bot {
         bot: BotId,
         text: String,
+        /// The other bot, for a hand-off or for the answer to one.
         to: Option<BotId>,
+        /// Whether it was said outside the bot's turns in this conversation, as in its Bot Chat.
+        /// The bot's history here then lacks it, so the bot reads it as the others do.
         elsewhere: bool,
     },
     /// From the gateway.
     Note(String),
 }
 
-/// The end of a transcript, for adding to it.
-pub struct Transcript {
-    key: String,
-    length: u64,
-}
-
 #[derive(Serialize, Deserialize)]
-struct End {
+struct TranscriptEnd {
     length: u64,
-    at: Timestamp,
+    #[serde(rename = "at")]
+    last_written: Timestamp,
 }
 
-pub fn key(conversation: &str) -> String {
-    format!("{TRANSCRIPTS}{conversation}")
+/// A conversation's transcript, opened for adding to it.
+pub struct Transcript {
+    conversation: String,
+    length: u64,
 }
 
 impl Transcript {
     pub async fn open(transaction: &mut Transaction<'_>, conversation: &str) -> Result<Self> {
-        let key = key(conversation);
+        let end = transaction.read(&ENDS.key(conversation)).await?;
         Ok(Self {
-            length: transaction
-                .read(&key)
-                .await?
-                .map_or(0, |end: End| end.length),
-            key,
+            conversation: conversation.into(),
+            length: end.map_or(0, |end| end.length),
         })
     }
 
+    /// The number of the last entry.
     pub fn length(&self) -> u64 {
         self.length
     }
 
-    /// `keep` is how many entries the store retains.
-    pub fn append(&mut self, commit: &mut Commit, entry: &TranscriptEntry, keep: u64) {
+    /// Adds an entry, and from time to time removes all but the last `keep_entries`.
+    pub fn append(&mut self, commit: &mut Commit, entry: &TranscriptEntry, keep_entries: u64) {
         self.length += 1;
-        commit.append(&self.key, entry);
-        commit.put(
-            &self.key,
-            &End {
-                length: self.length,
-                at: Timestamp::now(),
-            },
-        );
-        if self.length.is_multiple_of(TRIM_EVERY) {
-            commit.trim_log(&self.key, self.length.saturating_sub(keep) + 1);
+        let log = LOGS.key(&self.conversation);
+        let end = TranscriptEnd {
+            length: self.length,
+            last_written: Timestamp::now(),
+        };
+        commit.append(&log, entry);
+        commit.put(&ENDS.key(&self.conversation), &end);
+        if self.length.is_multiple_of(ENTRIES_BETWEEN_TRIMS) {
+            commit.trim_log(&log, self.length.saturating_sub(keep_entries) + 1);
         }
     }
 }
 
+/// The name of the document that exists as long as a conversation has a transcript.
+pub fn key(conversation: &str) -> String {
+    ENDS.key(conversation).as_str().to_owned()
+}
+
+/// The entries that are numbered above `after` and up to `last`, each with its number.
 pub async fn read(
     store: &Store,
     conversation: &str,
     after: u64,
     last: u64,
 ) -> Result<Vec<(u64, TranscriptEntry)>> {
-    store.entries(&key(conversation), after, last).await
+    store.entries(&LOGS.key(conversation), after, last).await
 }
 
-/// What came with a conversation's latest messages, the newest first.
+/// The files and quotes that came with a conversation's latest messages, the newest first.
+// RENAME surroundings recent_attachments
 pub async fn surroundings(store: &Store, conversation: &str) -> Result<Vec<Attached>> {
-    let last = store
-        .get(&key(conversation))
-        .await?
-        .map_or(0, |end: End| end.length);
+    let end = store.get(&ENDS.key(conversation)).await?;
+    let last = end.map_or(0, |end| end.length);
+    let after = last.saturating_sub(RECENT_ENTRIES);
+    let entries = read(store, conversation, after, last).await?;
+
     let mut attached = Vec::new();
-    for (_, entry) in read(store, conversation, last.saturating_sub(SURROUNDING), last)
-        .await?
-        .into_iter()
-        .rev()
-    {
+    for (_, entry) in entries.into_iter().rev() {
         if let TranscriptEntry::Person {
             files, quote, via, ..
         } = entry
+            && (!files.is_empty() || quote.is_some())
         {
-            attached.extend((!files.is_empty() || quote.is_some()).then(|| Attached {
-                via,
-                files,
-                quote: quote.map(|it| *it),
-            }));
+            let quote = quote.map(|quote| *quote);
+            attached.push(Attached { via, files, quote });
         }
     }
     Ok(attached)
@@ -126,24 +134,25 @@ pub async fn surroundings(store: &Store, conversation: &str) -> Result<Vec<Attac
 /// Removes the conversations in which nothing was said since `cutoff`, with the histories that
 /// point into them.
 pub async fn forget_idle(store: &Store, cutoff: Timestamp) -> Result<()> {
-    let mut all = store.each::<End>(TRANSCRIPTS);
-    while let Some((key, end)) = all.try_next().await? {
-        let attempt = || async {
-            let mut transaction = store.begin();
-            if transaction
-                .read::<End>(&key)
-                .await?
-                .is_some_and(|end| end.at < cutoff)
-            {
-                transaction.delete(&key);
-                transaction.delete_log(&key);
-                History::erase_all(&mut transaction, key.trim_start_matches(TRANSCRIPTS)).await?;
-            }
-            transaction.commit().await
-        };
-        if end.at < cutoff {
-            retry_on_conflict(attempt).await?;
+    let collection = ENDS;
+    let mut ends = store.each(&collection);
+    while let Some((key, end)) = ends.try_next().await? {
+        if end.last_written < cutoff {
+            let conversation = key.strip_prefix(KEY_PREFIX).unwrap_or(&key);
+            retry_on_conflict(|| forget_if_idle(store, conversation, cutoff)).await?;
         }
     }
     Ok(())
+}
+
+async fn forget_if_idle(store: &Store, conversation: &str, cutoff: Timestamp) -> Result<()> {
+    let mut transaction = store.begin();
+    let end_key = ENDS.key(conversation);
+    let end = transaction.read(&end_key).await?;
+    if end.is_some_and(|end| end.last_written < cutoff) {
+        transaction.delete(&end_key);
+        transaction.delete_log(&LOGS.key(conversation));
+        History::erase_all(&mut transaction, conversation).await?;
+    }
+    transaction.commit().await
 }

@@ -1,84 +1,35 @@
-//! The job that gives a bot its turn: it runs the agent under a live card.
+//! Runs a bot's turn: the agent works, while a live card shows the chat its progress.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::compress::{CompressJob, CompressRun};
+use super::compress::CompressRun;
 use super::conclusion::Conclusion;
-use super::floor::{Reason, Turn};
-use super::news::{self, Reader};
+use super::floor::Reason;
+use super::job::{ConversationJob, TurnJob};
 use super::slots::Slots;
-use super::{chore, driver};
+use super::turn_input::{self, TranscriptReader};
+use super::{routine_run, stored_floor};
 use crate::agent::{
     Agent, AgentBuilder, History, Reply, RequiredEnding, RunContext, RunError, RunResult,
 };
 use crate::base::lock;
-use crate::chat::{
-    Card, EpochSnapshot, Layout, LiveCard, LiveMessage, MessageId, Person, Place, Text,
-};
-use crate::config::{BotId, Config, Room};
+use crate::chat::{Card, Layout, LiveCard, LiveMessage, Place, Text};
+use crate::config::Config;
 use crate::jobs::attachments::AttachmentLoader;
-use crate::jobs::{Outcome, Supervised, Supervisor, affinity};
+use crate::jobs::{Outcome, Supervised, Supervisor};
 use crate::model::Message;
-use crate::store::{Commit, Job, Lease, Result, Store, Transaction};
+use crate::store::{Job, Lease, Result, Store, Transaction};
 
-/// The start of the names of its queues.
-pub const QUEUE: &str = "turn:";
-/// A stopped turn waits this long to update its card, so that in a halt the processor first ends
-/// all the others.
+/// A stopped turn waits this long before it updates its card, so that a halt spends the processor's
+/// time on ending all other turns first.
 const STOPPED_CARD_DELAY: Duration = Duration::from_millis(100);
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Payload {
-    Turn(Box<TurnJob>),
-    Compress(Box<CompressJob>),
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct TurnJob {
-    pub turn: Turn,
-    pub asker: Option<Person>,
-    pub place: Place,
-    pub reply_to: Option<MessageId>,
-    pub stamp: EpochSnapshot,
-    /// The end of the transcript when the turn was given. What is said later belongs to a later
-    /// turn.
-    pub last_entry: u64,
-    /// The id of the process that gave the turn.
-    #[serde(default)]
-    pub queued_by: Option<String>,
-}
-
-impl TurnJob {
-    pub fn bot_chat(place: &Place, bot: &BotId) -> String {
-        format!("{}/@{bot}", place.chat)
-    }
-
-    fn conversation(&self) -> String {
-        match self.turn.due.errand {
-            Some(_) => Self::bot_chat(&self.place, &self.turn.due.bot),
-            None => self.place.conversation(),
-        }
-    }
-
-    /// One queue for each conversation, so that a stopped turn has ended before the next one
-    /// begins.
-    pub fn enqueue(self, commit: &mut Commit, room: &Room) {
-        commit.enqueue_placed(
-            &affinity::for_talk(room, &self.place.chat),
-            &format!("{QUEUE}{}", self.conversation()),
-            &Payload::Turn(Box::new(self)),
-        );
-    }
-}
 
 /// Gives the facts that a turn in a place is told besides the conversation, such as the open tasks.
 pub type ExtraContext =
@@ -104,13 +55,13 @@ impl TurnRunner {
         let supervisor = &self.supervisor;
         let lease = &job.lease;
         match &job.payload()? {
-            Payload::Turn(job) => {
+            ConversationJob::Turn(job) => {
                 let span =
-                    tracing::info_span!("turn", bot = %job.turn.due.bot, chat = %job.place.chat);
+                    tracing::info_span!("turn", bot = %job.turn.bot(), chat = %job.place.chat);
                 let run = TurnRun { runner: self, job };
                 supervisor.supervise(&run, lease).instrument(span).await
             }
-            Payload::Compress(job) => {
+            ConversationJob::Compress(job) => {
                 let run = CompressRun { supervisor, job };
                 Box::pin(supervisor.supervise(&run, lease)).await
             }
@@ -118,6 +69,7 @@ impl TurnRunner {
     }
 }
 
+/// One turn, as the supervisor runs it.
 struct TurnRun<'a> {
     runner: &'a TurnRunner,
     job: &'a TurnJob,
@@ -148,20 +100,20 @@ impl Supervised for TurnRun<'_> {
         let TurnJob {
             turn,
             place,
-            stamp,
+            epoch_snapshot,
             asker,
             ..
         } = self.job;
         let mut context = RunContext::new(
             turn.id.clone(),
-            turn.due.bot.clone(),
+            turn.bot().clone(),
             place.clone(),
-            stamp.clone(),
+            epoch_snapshot.clone(),
             lease.clone(),
             self.runner.supervisor.config.get(),
         );
         context.asker.clone_from(asker);
-        context.origin = format!("{}:{}", place.chat, turn.due.origin());
+        context.origin = format!("{}:{}", place.chat, turn.pending.origin());
         let state = TurnState {
             began: Instant::now(),
             history: OnceLock::new(),
@@ -172,11 +124,11 @@ impl Supervised for TurnRun<'_> {
 
     async fn work(&self, context: &RunContext, state: &TurnState) -> RunResult<Reply> {
         lock(&context.progress).is_queued = true;
-        let _slot = self.runner.slots.take(&context.place.chat).await;
+        let _slot = self.runner.slots.acquire(&context.place.chat).await;
         lock(&context.progress).is_queued = false;
 
-        let due = &self.job.turn.due;
-        let required_ending = if due.reason == Reason::Addressed {
+        let pending = &self.job.turn.pending;
+        let required_ending = if pending.reason == Reason::Addressed {
             RequiredEnding::Answer
         } else {
             RequiredEnding::Anything
@@ -187,8 +139,8 @@ impl Supervised for TurnRun<'_> {
         let mut history = self.open_history(&agent).await?;
 
         let mut result = agent.run(&mut history).await;
-        if due.chore().is_some() {
-            result = result.map(|reply| chore::silenced_by_a_pass(reply, &history));
+        if pending.routine_run().is_some() {
+            result = result.map(|reply| routine_run::apply_closing_pass(reply, &history));
         }
         if result.as_ref().is_err_and(RunError::poisons_history) {
             history.abandon_turn();
@@ -236,7 +188,7 @@ impl Supervised for TurnRun<'_> {
     }
 
     async fn is_wanted(&self, context: &RunContext) -> Result<bool> {
-        driver::has_the_floor(self.store(), &context.place.chat, &context.turn).await
+        stored_floor::is_running(self.store(), &context.place.chat, &self.job.turn.id).await
     }
 
     fn was_queued_here(&self) -> bool {
@@ -258,7 +210,7 @@ impl TurnRun<'_> {
         }
     }
 
-    /// Loads the bot's history and adds the turn's input, unless a restart finds that there.
+    /// Loads the bot's history, and adds the turn's input unless it was added before a restart.
     async fn open_history(&self, agent: &Agent<'_>) -> Result<History> {
         let context = agent.context;
         let mut history = History::load(
@@ -274,7 +226,7 @@ impl TurnRun<'_> {
         }
 
         let input = self.input(agent, history.cursor()).await?;
-        if self.job.turn.due.paused.is_some() {
+        if self.job.turn.pending.paused.is_some() {
             history.go_on(&context.turn, input, self.job.last_entry);
         } else {
             history.begin(&context.turn, input, self.job.last_entry);
@@ -284,49 +236,56 @@ impl TurnRun<'_> {
 
     /// What the bot is told: the conversation after `cursor`, a hand-off or a routine's prompt.
     async fn input(&self, agent: &Agent<'_>, cursor: u64) -> Result<Message> {
-        let due = &self.job.turn.due;
+        let pending = &self.job.turn.pending;
         let config = &agent.context.config;
-        let extra_context = || (self.runner.extra_context)(self.store(), config, &self.job.place);
 
-        let Some(errand) = &due.errand else {
+        let Some(hand_off) = &pending.hand_off else {
             let chats = &self.runner.supervisor.chats;
             let workspace = &agent.environment.workspace;
-            let reader = Reader {
+            let reader = TranscriptReader {
                 agent,
                 chats,
                 attachments: AttachmentLoader::new(chats, &self.job.place, workspace),
-                due,
+                pending,
             };
-            let facts = extra_context().await?;
-            return reader.unread(cursor, self.job.last_entry, facts).await;
+            let extra_context = self.extra_context(config).await?;
+            return reader
+                .read_unread(cursor, self.job.last_entry, extra_context)
+                .await;
         };
 
         let mut lines = Vec::new();
-        if due.paused.is_some() {
-            lines.push(news::GO_ON.to_owned());
+        if pending.paused.is_some() {
+            lines.push(turn_input::CONTINUE_AFTER_PAUSE.to_owned());
         }
-        if due.chore().is_some() {
-            // Said again after a pause, since another routine may have used this Bot Chat meanwhile.
-            lines.push(news::of_errand(config, errand));
-            lines.extend(extra_context().await?);
-        } else if due.paused.is_none() {
-            lines.push(news::of_errand(config, errand));
+        if pending.routine_run().is_some() {
+            // This is repeated after a pause, since another routine may have used the Bot Chat.
+            lines.push(turn_input::describe_hand_off(config, hand_off));
+            if let Some(extra_context) = self.extra_context(config).await? {
+                lines.push(extra_context);
+            }
+        } else if pending.paused.is_none() {
+            lines.push(turn_input::describe_hand_off(config, hand_off));
         }
         Ok(Message::user(lines.join("\n")))
+    }
+
+    async fn extra_context(&self, config: &Config) -> Result<Option<String>> {
+        (self.runner.extra_context)(self.store(), config, &self.job.place).await
     }
 }
 
 /// What the live card shows now, if anything.
 fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<Card> {
-    let due = &job.turn.due;
+    let pending = &job.turn.pending;
     let progress = lock(&context.progress);
     let text = progress.text();
 
     // A pass is never shown, so a turn that may end in one stays unseen until it has something to
     // show. A routine stays unseen to its end.
-    let may_pass = due.reason < Reason::HandedOff;
-    let has_news = text.is_some() || progress.step.is_some() || progress.is_queued;
-    if due.chore().is_some() || (may_pass && !has_news) {
+    let may_pass = pending.reason < Reason::HandedOff;
+    let has_progress = text.is_some() || progress.step.is_some() || progress.is_queued;
+    if pending.routine_run().is_some() || (may_pass && !has_progress) {
         return None;
     }
 
@@ -342,7 +301,7 @@ fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<
             .with("calls", progress.calls)
             .with("seconds", began.elapsed().as_secs())
     };
-    let card = Card::from_bot(Layout::Progress, &due.bot, text.unwrap_or_default());
+    let card = Card::from_bot(Layout::Progress, &pending.bot, text.unwrap_or_default());
     Some(card.with_note(Some(note)).with_button("stop", "/stop"))
 }
 
@@ -354,14 +313,14 @@ mod tests {
     use crate::agent::Services;
     use crate::agent::tool::{AgentMode, Tool, Toolbox};
     use crate::chat::{Chats, Epochs, outbox};
-    use crate::config::{AccountId, CurrentConfig, Env, Platform, Profile};
+    use crate::config::{AccountId, CurrentConfig, Env, Platform, Profile, Room};
     use crate::host::sandbox::Sandbox;
     use crate::jobs::notices::ChatNotifier;
-    use crate::team::room::{IncomingRequest, RoomTransaction};
+    use crate::team::room::{IncomingRequest, QUEUE, RoomTransaction};
 
-    struct Broken;
+    struct PanickingToolbox;
 
-    impl Toolbox for Broken {
+    impl Toolbox for PanickingToolbox {
         fn tools_for<'a>(
             &'a self,
             _: &'a Profile,
@@ -372,18 +331,9 @@ mod tests {
         }
     }
 
-    #[tokio::test]
-    async fn a_turn_that_panics_fails_visibly_and_the_next_one_is_taken() {
-        let (folder, config) = (
-            tempfile::tempdir().unwrap(),
-            Arc::new(crate::config::tests::load(&[], &[]).unwrap()),
-        );
-        let (store, worker) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
-        let (chat, room) = config.rooms.iter().next().unwrap();
-        let place = Place::new(chat.clone(), AccountId::new(Platform::Feishu, "cli_1"));
-        let mut transaction = store.begin();
-        let epochs = Epochs::read(&mut transaction, chat).await.unwrap();
-        let call = IncomingRequest {
+    /// Has a person address the first two bots of `room`.
+    async fn address_two_bots(store: &Store, config: &Config, room: &Room, place: &Place) {
+        let request = IncomingRequest {
             cause: "1".into(),
             asker: None,
             place: place.clone(),
@@ -391,14 +341,17 @@ mod tests {
             addressees: room.bots[..2].into(),
             may_grow: false,
         };
-        RoomTransaction::open(&mut transaction, &config, room, &epochs, &place)
-            .await
-            .unwrap()
-            .call(call)
-            .await
-            .unwrap();
+        let mut transaction = store.begin();
+        let epochs = Epochs::read(&mut transaction, &place.chat).await.unwrap();
+        let mut room_transaction =
+            RoomTransaction::open(&mut transaction, config, room, &epochs, place)
+                .await
+                .unwrap();
+        room_transaction.call(request).await.unwrap();
         transaction.commit().await.unwrap();
+    }
 
+    fn panicking_turn_runner(store: &Store, config: &Arc<Config>) -> TurnRunner {
         let chats = Arc::new(Chats::new(store.clone(), Arc::default(), config.clone()).unwrap());
         let env = Env::default();
         let sandbox = Arc::new(Sandbox::new(&config.home, env.clone()));
@@ -406,7 +359,7 @@ mod tests {
             store.clone(),
             Arc::default(),
             sandbox,
-            Broken,
+            PanickingToolbox,
             ChatNotifier,
             &config.home,
             &env,
@@ -417,26 +370,39 @@ mod tests {
             config: CurrentConfig::new(config.clone()),
             shutdown: CancellationToken::new(),
         };
-        let turns = Arc::new(TurnRunner::new(supervisor, |_, _, _| {
-            Box::pin(async { Ok(None) })
-        }));
-        let (done, mut taken) = tokio::sync::mpsc::unbounded_channel();
+        TurnRunner::new(supervisor, |_, _, _| Box::pin(async { Ok(None) }))
+    }
+
+    #[tokio::test]
+    async fn a_turn_that_panics_fails_visibly_and_the_next_one_is_taken() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = Arc::new(crate::config::tests::load(&[], &[]).unwrap());
+        let (store, job_runner) = Store::sqlite(&folder.path().join("db"), "one").unwrap();
+        let (chat, room) = config.rooms.iter().next().unwrap();
+        let place = Place::new(chat.clone(), AccountId::new(Platform::Feishu, "cli_1"));
+        address_two_bots(&store, &config, room, &place).await;
+
+        let turn_runner = Arc::new(panicking_turn_runner(&store, &config));
+        let (result_sender, mut results) = tokio::sync::mpsc::unbounded_channel();
         let perform = move |job: Job| {
-            let (turns, done) = (turns.clone(), done.clone());
+            let turn_runner = turn_runner.clone();
+            let result_sender = result_sender.clone();
             async move {
                 // Nothing is sent, so the outbox keeps what the turns had to say.
                 if job.queue().starts_with(QUEUE) {
-                    done.send(turns.perform(job).await).unwrap();
+                    result_sender.send(turn_runner.perform(job).await).unwrap();
                 }
                 Ok(())
             }
         };
-        let _worker =
-            tokio::spawn(worker.run(perform, |_| async { Ok(()) }, CancellationToken::new()));
+        let give_up = |_| async { Ok(()) };
+        tokio::spawn(job_runner.run(perform, give_up, CancellationToken::new()));
         for _ in 0..2 {
-            taken.recv().await.unwrap().unwrap();
+            results.recv().await.unwrap().unwrap();
         }
-        let said = format!("{:?}", outbox::waiting(&store, chat, 9).await.unwrap());
+
+        let deliveries = outbox::waiting(&store, chat, 9).await.unwrap();
+        let said = format!("{deliveries:?}");
         assert_eq!(said.matches("internal_failure").count(), 2, "{said}");
     }
 }
