@@ -21,6 +21,16 @@ pub enum ConnectionState {
 }
 
 impl ConnectionState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Connecting => "connecting",
+            Self::Connected => "connected",
+            Self::Standby => "standby",
+            Self::Reconnecting => "reconnecting",
+            Self::Refused => "refused",
+        }
+    }
+
     pub fn is_up(self) -> bool {
         matches!(self, Self::Connected | Self::Standby)
     }
