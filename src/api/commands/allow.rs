@@ -1,78 +1,23 @@
-//! `/allow @person`: makes people members.
+//! `/allow @person` makes people members.
 
-use super::{Context, Invocation};
-use crate::chat::access;
-use crate::chat::{Card, Person, Span, Text};
-use crate::config::{AccountId, PersonId};
+use super::people::{NamedPerson, named_people};
+use super::{Context, Invocation, replies};
+use crate::chat::{Card, Text, access};
 use crate::store::Result;
 
-const MAX_AT_ONCE: usize = 20;
-
-/// Someone whom a command names.
-pub enum Named {
-    Person(Person),
-    /// A Telegram username, which comes with no id.
-    Handle(String),
-}
-
-impl Named {
-    pub fn label(&self) -> String {
-        match self {
-            Self::Person(person) => person.name.clone().unwrap_or_else(|| person.id.to_string()),
-            Self::Handle(handle) => format!("@{handle}"),
-        }
-    }
-}
-
-/// Those who are mentioned or given by id, or else the author of the message that is replied to.
-pub fn named(context: &Context, invocation: &Invocation) -> Vec<Named> {
-    let mentioned = context.incoming.spans.iter().filter_map(|span| match span {
-        Span::Person(person) => Some(Named::Person(person.clone())),
-        Span::Handle(handle) if context.config.profiles.find(handle).is_none() => {
-            Some(Named::Handle(handle.clone()))
-        }
-        _ => None,
-    });
-    let by_id = invocation
-        .arguments
-        .iter()
-        .filter_map(|word| PersonId::parse(word))
-        .map(|id| Named::Person(Person::new(id)));
-    let named: Vec<_> = mentioned.chain(by_id).take(MAX_AT_ONCE).collect();
-    let is_ours = |person: &Person| {
-        context
-            .config
-            .account(&AccountId::new(person.id.0, &person.id.1))
-            .is_some()
-    };
-    let quoted = context
-        .incoming
-        .quote
-        .as_ref()
-        .and_then(|quote| quote.author.clone())
-        .filter(|person| !is_ours(person));
-    if named.is_empty() {
-        quoted.map(Named::Person).into_iter().collect()
-    } else {
-        named
-    }
-}
-
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
-    let named = named(context, invocation);
-    if named.is_empty() {
-        return Ok(Card::warning(
-            Text::new("name_a_person").with("command", invocation.command.name()),
-        ));
+    let people = named_people(context, invocation);
+    if people.is_empty() {
+        return Ok(replies::name_a_person(invocation.command));
     }
-    for one in &named {
-        match one {
-            Named::Person(person) => access::allow(&mut context.transaction, &person.id).await?,
-            Named::Handle(handle) => access::invite(&mut context.transaction, handle).await?,
+
+    let transaction = &mut context.transaction;
+    for named in &people {
+        match named {
+            NamedPerson::Person(person) => access::allow(transaction, &person.id).await?,
+            NamedPerson::Handle(handle) => access::invite(transaction, handle).await?,
         }
     }
-    Ok(Card::info(Text::new("allowed").with(
-        "people",
-        named.iter().map(Named::label).collect::<Vec<_>>(),
-    )))
+    let labels: Vec<_> = people.iter().map(NamedPerson::label).collect();
+    Ok(Card::info(Text::new("allowed").with("people", labels)))
 }

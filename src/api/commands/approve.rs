@@ -1,57 +1,72 @@
-//! `/approve <id> [task]` and `/deny <id>`, which are also the buttons of an approval's card.
+//! `/approve <id> [task]` and `/deny <id>` answer an approval. Its card's buttons send them too.
+
+use std::time::Duration;
 
 use super::{Command, Context, Invocation};
 use crate::agent::policy::approval::{Approval, ApprovalState, ApprovalSubject};
 use crate::agent::policy::memory;
 use crate::base::time::{DAY, Timestamp};
-use crate::chat::{Card, Epochs, Text};
-use crate::store::Result;
+use crate::chat::{Card, Epochs, Person, Text};
+use crate::store::{Key, Result};
+
+/// How long `/approve <id> task` allows the same request again.
+const TASK_GRANT_LIFETIME: Duration = DAY.saturating_mul(30);
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
-    let (transaction, id) = (
-        &mut context.transaction,
-        invocation.arguments.first().map(|id| id.to_lowercase()),
-    );
+    let transaction = &mut context.transaction;
+    let id = invocation.arguments.first().map(|id| id.to_lowercase());
     let Some(mut approval) = Approval::read(transaction, &id.unwrap_or_default()).await? else {
-        return Ok(Some(Card::warning(
-            Text::new("no_such_approval").with("command", invocation.command.name()),
-        )));
+        let text = Text::new("no_such_approval").with("command", invocation.command.name());
+        return Ok(Some(Card::warning(text)));
     };
     if approval.state != ApprovalState::Pending {
         return Ok(Some(Card::info(approval.outcome())));
     }
-    let (lead, epochs) = (
-        context.incoming.sender.clone(),
-        Epochs::read(transaction, &approval.place().chat).await?,
-    );
-    let state = match &approval.subject {
-        ApprovalSubject::Call(stamp) if !epochs.allow(stamp) => ApprovalState::Cancelled,
-        _ if approval.expires <= Timestamp::now() => ApprovalState::TimedOut,
-        _ if invocation.command == Command::Deny => ApprovalState::Denied(lead),
-        ApprovalSubject::Memory(note)
-            if !memory::add(transaction, &approval.place().chat, note).await? =>
-        {
-            return Ok(Some(Card::warning(Text::new("memory_full"))));
+
+    let lead = context.incoming.sender.clone();
+    let chat = &approval.place().chat;
+    let epochs = Epochs::read(transaction, chat).await?;
+    let was_stopped = match &approval.subject {
+        ApprovalSubject::Call(snapshot) => !epochs.allow(snapshot),
+        ApprovalSubject::Memory(_) | ApprovalSubject::Task { .. } => false,
+    };
+    let state = if was_stopped {
+        ApprovalState::Cancelled
+    } else if approval.expires <= Timestamp::now() {
+        ApprovalState::TimedOut
+    } else if invocation.command == Command::Deny {
+        ApprovalState::Denied(lead)
+    } else {
+        match &approval.subject {
+            ApprovalSubject::Call(_) => {}
+            ApprovalSubject::Memory(note) => {
+                let was_added = memory::add(transaction, chat, note).await?;
+                if !was_added {
+                    return Ok(Some(Card::warning(Text::new("memory_full"))));
+                }
+            }
+            ApprovalSubject::Task { grant, .. } => {
+                if let Some(grant) = grant
+                    && is_for_the_whole_task(invocation)
+                {
+                    let key: Key<Person> = Key::new(grant);
+                    transaction.put_until(&key, &lead, Timestamp::now() + TASK_GRANT_LIFETIME);
+                }
+            }
         }
-        ApprovalSubject::Task {
-            grant: Some(grant), ..
-        } if invocation
-            .arguments
-            .get(1)
-            .is_some_and(|word| ["task", "任务"].contains(&word.as_str())) =>
-        {
-            transaction.put_until(grant, &lead, Timestamp::now() + 30 * DAY);
-            ApprovalState::Allowed(lead)
-        }
-        ApprovalSubject::Call(_) | ApprovalSubject::Memory(_) | ApprovalSubject::Task { .. } => {
-            ApprovalState::Allowed(lead)
-        }
+        ApprovalState::Allowed(lead)
     };
     approval.close(transaction, state);
-    // Whoever pressed a button sees its card change.
-    Ok(context
-        .incoming
-        .message
-        .is_some()
-        .then(|| Card::info(approval.outcome())))
+
+    // Whoever pressed a button sees its card change, and needs no reply.
+    let is_button_press = context.incoming.message.is_none();
+    if is_button_press {
+        return Ok(None);
+    }
+    Ok(Some(Card::info(approval.outcome())))
+}
+
+fn is_for_the_whole_task(invocation: &Invocation) -> bool {
+    let scope = invocation.arguments.get(1).map(String::as_str);
+    matches!(scope, Some("task" | "任务"))
 }

@@ -1,4 +1,4 @@
-//! `/bots`: the roster.
+//! `/bots` lists the room's bots, with their roles and models.
 
 use serde_json::json;
 
@@ -9,14 +9,25 @@ use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
 
+const MAX_DESCRIPTION_CHARS: usize = 120;
+
 pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
+    let config = context.config;
     let choices = Choices::read(&mut context.transaction).await?;
-    let bots = room.bots.iter().filter_map(|bot| context.config.profiles.get(bot)).map(|bot| {
-        let model = choices.model_of(context.config, bot).map_or_else(|name| name, |model| model.model.clone());
-        let description = truncate_end(&bot.description, 120);
-        json!({"look": bot.appearance, "names": bot.names, "roles": bot.roles, "description": description, "model": model})
-    });
-    Ok(Card::info(
-        Text::new("bots").with("bots", bots.collect::<Vec<_>>()),
-    ))
+
+    let mut bots = Vec::new();
+    for profile in room.bots.iter().filter_map(|bot| config.profiles.get(bot)) {
+        let model = match choices.model_of(config, profile) {
+            Ok(model) => model.model.clone(),
+            Err(unknown_name) => unknown_name,
+        };
+        bots.push(json!({
+            "look": profile.appearance,
+            "names": profile.names,
+            "roles": profile.roles,
+            "description": truncate_end(&profile.description, MAX_DESCRIPTION_CHARS),
+            "model": model,
+        }));
+    }
+    Ok(Card::info(Text::new("bots").with("bots", bots)))
 }

@@ -1,71 +1,81 @@
-//! `/budget [+5M | +$20]`: today's budget, and raising it.
+//! `/budget [+5M | +$20]` shows today's budget, or raises it.
 
-use super::{Command, Context, Invocation, only_a_lead};
+use super::{Command, Context, Invocation, replies};
 use crate::base::time::Timestamp;
-use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::config::Spend;
 use crate::jobs::pause;
 use crate::model::ledger::{LedgerDay, Spender};
 use crate::store::Result;
 
-/// More than this is a slip of the finger.
-const LARGEST_RAISE: f64 = 1e12;
+/// In tokens or in money. More than this must be a typing mistake.
+const MAX_RAISE: f64 = 1e12;
+const CURRENCY_SIGNS: [char; 5] = ['$', '¥', '￥', '€', '元'];
+const MULTIPLIERS: [(&str, f64); 5] = [("k", 1e3), ("万", 1e4), ("m", 1e6), ("亿", 1e8), ("", 1.0)];
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
-    let (store, config, now) = (&context.services.store, context.config, Timestamp::now());
-    let (day, amount) = (LedgerDay::of(now, config), invocation.arguments.concat());
-    let budget = match parse(&amount) {
-        _ if amount.is_empty() => day.budget(store, config).await?,
-        _ if context.role < Some(Role::Lead) => return Ok(only_a_lead(Command::Budget)),
-        None => return Ok(Card::warning(Text::new("budget_usage"))),
-        Some(more) => {
-            pause::renew_daily_budget(&mut context.transaction);
-            day.raise_budget(&mut context.transaction, config, more)
-                .await?
+    let store = &context.services.store;
+    let config = context.config;
+    let now = Timestamp::now();
+    let day = LedgerDay::of(now, config);
+    let amount = invocation.arguments.concat();
+
+    let budget = if amount.is_empty() {
+        day.budget(store, config).await?
+    } else {
+        if !context.is_from_lead() {
+            return Ok(replies::only_a_lead(Command::Budget));
         }
+        let Some(raise) = parse_raise(&amount) else {
+            return Ok(Card::warning(Text::new("budget_usage")));
+        };
+        pause::renew_daily_budget(&mut context.transaction);
+        day.raise_budget(&mut context.transaction, config, raise)
+            .await?
     };
+
+    let spent = day.spent(store, Spender::Fleet).await?;
+    let midnight = now.next_midnight(&config.timezone);
     let text = Text::new("budget")
         .with("raised", !amount.is_empty())
-        .with("spent", day.spent(store, Spender::Fleet).await?);
-    let reset = now
-        .next_midnight(&config.timezone)
-        .format(&config.timezone, "%m-%d %H:%M %Z");
-    Ok(Card::info(
-        text.with("daily", budget)
-            .with("task", config.budget.task)
-            .with("reset", reset),
-    ))
+        .with("spent", spent)
+        .with("daily", budget)
+        .with("task", config.budget.task)
+        .with("reset", midnight.format(&config.timezone, "%m-%d %H:%M %Z"));
+    Ok(Card::info(text))
 }
 
-/// Tokens, unless it has a currency sign. It must start with `+`, so that nobody takes it for the
-/// new total.
-fn parse(amount: &str) -> Option<Spend> {
+/// The amount is in tokens, unless it has a currency sign. It must start with `+`, so that nobody
+/// takes it for the new total.
+fn parse_raise(amount: &str) -> Option<Spend> {
     let amount = amount
         .strip_prefix(['+', '＋'])?
         .to_lowercase()
         .replace([',', '_'], "");
-    let bare = amount.trim_matches(['$', '¥', '￥', '€', '元']);
-    let units = [("k", 1e3), ("万", 1e4), ("m", 1e6), ("亿", 1e8), ("", 1.0)];
-    let value = units
-        .iter()
-        .find_map(|(unit, scale)| Some(bare.strip_suffix(unit)?.parse::<f64>().ok()? * scale))?;
-    let spend = if bare == amount {
-        Spend {
-            tokens: value as u64,
-            cost: 0,
-        }
+    let number = amount.trim_matches(CURRENCY_SIGNS);
+    let value = MULTIPLIERS.iter().find_map(|(suffix, multiplier)| {
+        let value: f64 = number.strip_suffix(suffix)?.parse().ok()?;
+        Some(value * multiplier)
+    })?;
+
+    let mut raise = Spend::default();
+    let has_currency_sign = number != amount;
+    if has_currency_sign {
+        raise.cost = Spend::to_millionths(value);
     } else {
-        Spend {
-            tokens: 0,
-            cost: Spend::to_millionths(value),
-        }
-    };
-    (value <= LARGEST_RAISE && spend != Spend::default()).then_some(spend)
+        raise.tokens = value as u64;
+    }
+    if value <= MAX_RAISE && raise != Spend::default() {
+        Some(raise)
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn amounts_are_read_as_people_type_them() {
         let cases = [
@@ -80,11 +90,8 @@ mod tests {
             ("+nan", None),
         ];
         for (amount, expected) in cases {
-            assert_eq!(
-                super::parse(amount).map(|spend| (spend.tokens, spend.cost)),
-                expected,
-                "{amount}"
-            );
+            let spend = parse_raise(amount).map(|spend| (spend.tokens, spend.cost));
+            assert_eq!(spend, expected, "{amount}");
         }
     }
 }

@@ -1,52 +1,38 @@
-//! `/compress [@bot]`: has bots summarise their history of this conversation.
+//! `/compress [@bot]` has bots summarise their history of this conversation.
 
-use super::{Context, Invocation};
+use std::time::Duration;
+
+use super::{Context, Invocation, replies};
 use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
 use crate::team::room::CompressJob;
 
-const BETWEEN_TWO: std::time::Duration = std::time::Duration::from_secs(10);
-const MAX_NAME_SHOWN: usize = 48;
+/// The least time between two compressions of one history. No other cap counts these jobs.
+const COMPRESS_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_NAME_CHARS: usize = 48;
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
-    if let Some(halted) = context.halt_notice() {
-        return Ok(halted);
+    if let Some(notice) = context.halt_notice() {
+        return Ok(notice);
     }
-    if let Some(unknown) = invocation
-        .arguments
-        .iter()
-        .find(|word| word.starts_with('@'))
-    {
-        return Ok(Card::warning(
-            Text::new("not_in_room").with("bot", truncate_end(unknown, MAX_NAME_SHOWN)),
-        ));
+    if let Some(name) = invocation.unknown_mention() {
+        return Ok(replies::not_in_room(&truncate_end(name, MAX_NAME_CHARS)));
     }
-    let (place, bots) = (
-        &context.incoming.place,
-        if invocation.bots.is_empty() {
-            &room.bots
-        } else {
-            &invocation.bots
-        },
-    );
+
+    let transaction = &mut context.transaction;
+    let place = &context.incoming.place;
+    let bots = invocation.bots_or_all(room);
     for bot in bots {
-        // Each is a job that no cap counts, so this is what bounds them.
-        if context
-            .transaction
-            .once_per(
-                BETWEEN_TWO,
-                &format!("compress:{}:{bot}", place.conversation()),
-            )
-            .await?
-        {
-            CompressJob {
+        let marker = format!("compress:{}:{bot}", place.conversation());
+        if transaction.once_per(COMPRESS_INTERVAL, &marker).await? {
+            let job = CompressJob {
                 bot: bot.clone(),
                 place: place.clone(),
                 stamp: context.epochs.stamp(bot),
-            }
-            .enqueue(&mut context.transaction);
+            };
+            job.enqueue(transaction);
         }
     }
     Ok(Card::info(Text::new("compressing").with("bots", bots)))

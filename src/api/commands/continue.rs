@@ -1,67 +1,69 @@
-//! `/continue [<task>… | talk]`: a fresh budget for what a cap cut off, and the end of a pause.
+//! `/continue [<task>… | talk]` ends a pause, and gives a fresh budget to what a cap cut off.
 
-use super::steer::number;
+use super::parse::parse_number;
 use super::{Context, Invocation};
 use crate::chat::{Card, Text};
 use crate::config::{Room, TaskId};
 use crate::jobs::control::Selection;
 use crate::store::Result;
 use crate::team::JOB_KINDS;
-use crate::team::board::view::TaskScope;
 use crate::team::board::{BoardError, BoardTransaction};
 
-/// What is to go on.
+/// What the command is to continue.
 #[derive(Debug, PartialEq)]
 enum Target {
     /// All that is paused in the chat.
     Everything,
-    /// The same, but no task.
+    /// All that is paused in the chat, except tasks.
     Talk,
     Tasks(Vec<TaskId>),
 }
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
-    if let Some(halted) = context.halt_notice() {
-        return Ok(halted);
+    if let Some(notice) = context.halt_notice() {
+        return Ok(notice);
     }
-    let selection = match target(&invocation.arguments) {
+    let selection = match parse_target(&invocation.arguments) {
         None => return Ok(Card::warning(Text::new("continue_usage"))),
         Some(Target::Tasks(ids)) => return continue_tasks(context, &ids).await,
         Some(Target::Talk) => Selection::AllButTasks,
         Some(Target::Everything) => Selection::Everything,
     };
+
     let continued = JOB_KINDS
         .continue_in(&mut context.chat_scope(room), selection)
         .await?;
-    let key = if continued.anything {
+    let text_key = if continued.anything {
         "continuing"
     } else {
         "nothing_to_continue"
     };
-    Ok(Card::info(Text::new(key).with("tasks", continued.tasks)))
+    Ok(Card::info(
+        Text::new(text_key).with("tasks", continued.tasks),
+    ))
 }
 
 async fn continue_tasks(context: &mut Context<'_>, ids: &[TaskId]) -> Result<Card> {
     let store = &context.services.store;
-    let sight = TaskScope::from(store, context.config, &context.incoming.place).await?;
+    let task_scope = context.task_scope().await?;
     for &id in ids {
-        if let Err(refusal) = BoardError::split(sight.task(store, id).await)? {
+        if let Err(refusal) = BoardError::split(task_scope.task(store, id).await)? {
             return Ok(refusal.card());
         }
     }
-    let mut desk = BoardTransaction::open(&mut context.transaction, context.config).await?;
-    let resumed = desk.go_on_with(ids).await?;
-    desk.close().await?;
+
+    let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
+    let resumed = board.go_on_with(ids).await?;
+    board.close().await?;
     if resumed.is_empty() {
-        return Ok(Card::warning(
-            Text::new("task_not_paused").with("tasks", ids),
-        ));
+        let text = Text::new("task_not_paused").with("tasks", ids);
+        return Ok(Card::warning(text));
     }
     Ok(Card::info(Text::new("continuing").with("tasks", resumed)))
 }
 
-/// `None` if the words name something else. They are never taken to mean everything.
-fn target(arguments: &[String]) -> Option<Target> {
+/// `None` if the arguments are not understood. They are never taken to mean everything.
+fn parse_target(arguments: &[String]) -> Option<Target> {
     let text = arguments.join(" ").to_lowercase();
     let words: Vec<_> = text
         .split([' ', ',', '，', '、'])
@@ -72,13 +74,17 @@ fn target(arguments: &[String]) -> Option<Target> {
         ["talk" | "讨论"] => return Some(Target::Talk),
         ["task" | "任务", numbers @ ..] | numbers => numbers,
     };
+
     let mut ids: Vec<TaskId> = numbers
         .iter()
-        .map(|word| number(word).map(TaskId))
+        .map(|word| parse_number(word).map(TaskId))
         .collect::<Option<_>>()?;
     ids.sort_unstable();
     ids.dedup();
-    (!ids.is_empty()).then_some(Target::Tasks(ids))
+    if ids.is_empty() {
+        return None;
+    }
+    Some(Target::Tasks(ids))
 }
 
 #[cfg(test)]
@@ -103,7 +109,7 @@ mod tests {
         ];
         for (text, expected) in cases {
             let arguments: Vec<_> = text.split_whitespace().map(String::from).collect();
-            assert_eq!(target(&arguments), expected, "{text}");
+            assert_eq!(parse_target(&arguments), expected, "{text}");
         }
     }
 }

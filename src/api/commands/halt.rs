@@ -1,6 +1,7 @@
-//! `/halt`: ends everything in the fleet, and lets nothing start until `/resume`.
+//! `/halt` ends everything in the fleet, and lets nothing start until `/resume`.
 
-use super::{Context, tally};
+use super::Context;
+use super::replies::tally;
 use crate::chat::{Card, Halt, Text};
 use crate::store::Result;
 use crate::team::JOB_KINDS;
@@ -11,10 +12,11 @@ pub async fn run(context: &mut Context<'_>) -> Result<Card> {
         at: context.incoming.sent,
     };
     let written = context.incoming.written_at();
-    if let Some(already) = context.halt_notice() {
+    if let Some(notice) = context.halt_notice() {
         context.epochs.halt(&mut context.transaction, halt, written);
-        return Ok(already);
+        return Ok(notice);
     }
+
     let store = &context.services.store;
     let jobs = JOB_KINDS.list(store, &context.epochs, None).await?;
     context.epochs.halt(&mut context.transaction, halt, written);

@@ -1,4 +1,4 @@
-//! `data/halt` carries a halt that could not be stored over a restart.
+//! The file `data/halt` lets a halt that could not be stored survive a restart.
 //!
 //! Its space is taken beforehand and it is overwritten in place, so that it can be written on a
 //! full disk.
@@ -15,23 +15,22 @@ use tokio::time::timeout;
 use crate::chat::Halt;
 use crate::store::{Error, Result};
 
-const SIZE: usize = 4096;
+const RESERVED_BYTES: usize = 4096;
 /// A store that takes longer may hang until the gateway is ended.
-const MAX_DELAY: Duration = Duration::from_secs(1);
+const SLOW_STORE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Holds a halt as JSON, or nothing, and spaces after that.
+/// The file holds a halt as JSON, or nothing, padded with spaces.
 pub struct HaltFile(PathBuf);
 
 impl HaltFile {
-    pub fn of(home: &Path) -> Self {
+    pub fn in_home(home: &Path) -> Self {
         Self(home.join("data/halt"))
     }
 
+    /// Creates the file at its full size, and keeps a halt that is already in it.
     pub fn reserve(&self) -> io::Result<()> {
-        if self
-            .0
-            .metadata()
-            .is_ok_and(|about| about.len() >= SIZE as u64)
+        if let Ok(metadata) = self.0.metadata()
+            && metadata.len() >= RESERVED_BYTES as u64
         {
             return Ok(());
         }
@@ -43,27 +42,27 @@ impl HaltFile {
         serde_json::from_slice(&fs::read(&self.0).ok()?).ok()
     }
 
-    /// Runs one attempt at `storing` a halt. The file holds it from when that is slow or fails
-    /// until one succeeds.
-    pub async fn cover<T>(
+    /// Runs `storing`, which is one attempt to store the halt. If that is slow or the store is
+    /// unavailable, the file holds the halt until an attempt gets through.
+    pub async fn keep_until_stored<T>(
         &self,
         halt: &Halt,
         storing: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let mut storing = pin!(storing);
-        let outcome = match timeout(MAX_DELAY, &mut storing).await {
-            Ok(outcome) => outcome,
+        let result = match timeout(SLOW_STORE_TIMEOUT, &mut storing).await {
+            Ok(result) => result,
             Err(_elapsed) => {
                 self.keep(halt);
                 storing.await
             }
         };
-        if matches!(outcome, Err(Error::Unavailable(_))) {
+        if matches!(result, Err(Error::Unavailable(_))) {
             self.keep(halt);
         } else {
-            self.forget(halt);
+            self.clear(halt);
         }
-        outcome
+        result
     }
 
     /// One halt is as good as another, so the first stays.
@@ -71,16 +70,24 @@ impl HaltFile {
         if self.read().is_none()
             && let Err(error) = self.overwrite(Some(halt))
         {
-            tracing::error!(%error, file = %self.0.display(), "cannot keep the halt for a restart");
+            tracing::error!(
+                %error,
+                file = %self.0.display(),
+                "cannot keep the halt for a restart"
+            );
         }
     }
 
-    fn forget(&self, halt: &Halt) {
+    fn clear(&self, halt: &Halt) {
         let is_kept = self
             .read()
             .is_some_and(|kept| kept.at == halt.at && kept.by.id == halt.by.id);
         if is_kept && let Err(error) = self.overwrite(None) {
-            tracing::error!(%error, file = %self.0.display(), "cannot clear the halt, so a restart will repeat it");
+            tracing::error!(
+                %error,
+                file = %self.0.display(),
+                "cannot clear the halt, so a restart will repeat it"
+            );
         }
     }
 
@@ -89,7 +96,7 @@ impl HaltFile {
             Some(halt) => serde_json::to_vec(halt)?,
             None => Vec::new(),
         };
-        content.resize(SIZE.max(content.len()), b' ');
+        content.resize(RESERVED_BYTES.max(content.len()), b' ');
         let file = File::options().write(true).open(&self.0)?;
         file.write_all_at(&content, 0)?;
         file.sync_data()

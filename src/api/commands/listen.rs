@@ -1,29 +1,29 @@
-//! `/listen [leads|all|mentions]`: whose unaddressed message opens a discussion.
+//! `/listen [leads|all|mentions]` shows or sets whose unaddressed messages open a discussion.
 
-use super::{Command, Context, Invocation, only_a_lead};
-use crate::chat::access::Role;
+use super::{Command, Context, Invocation, replies};
 use crate::chat::{Card, Text};
 use crate::config::{ListenMode, Room};
 
 pub fn run(context: &mut Context, room: &Room, invocation: &Invocation) -> Card {
-    if context.incoming.place.direct {
-        return Card::info(Text::new("groups_only").with("command", Command::Listen.name()));
+    let place = &context.incoming.place;
+    if place.direct {
+        return replies::groups_only(Command::Listen);
     }
-    let listen = match invocation
-        .arguments
-        .first()
-        .map(|word| ListenMode::parse(word))
-    {
-        None => room.listen,
-        Some(_) if context.role < Some(Role::Lead) => return only_a_lead(Command::Listen),
-        Some(None) => return Card::warning(Text::new("listen_usage")),
-        Some(Some(listen)) => {
-            context.settings.listen = Some(listen);
-            context
-                .settings
-                .save(&mut context.transaction, &context.incoming.place);
-            listen
-        }
+    let Some(word) = invocation.arguments.first() else {
+        return mode_card(room.listen);
     };
-    Card::info(Text::new("listening").with("listen", listen))
+    if !context.is_from_lead() {
+        return replies::only_a_lead(Command::Listen);
+    }
+    let Some(mode) = ListenMode::parse(word) else {
+        return Card::warning(Text::new("listen_usage"));
+    };
+
+    context.settings.listen = Some(mode);
+    context.settings.save(&mut context.transaction, place);
+    mode_card(mode)
+}
+
+fn mode_card(mode: ListenMode) -> Card {
+    Card::info(Text::new("listening").with("listen", mode))
 }

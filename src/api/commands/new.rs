@@ -1,4 +1,4 @@
-//! `/new [@bot]`: a fresh context in this conversation.
+//! `/new [@bot]` gives bots a fresh context in this conversation.
 
 use super::{Context, Invocation};
 use crate::chat::{Card, Text};
@@ -6,15 +6,11 @@ use crate::config::Room;
 use crate::store::Result;
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
-    let bots = if invocation.bots.is_empty() {
-        &room.bots
-    } else {
-        &invocation.bots
-    };
-    Ok(
-        match context.driver(room).await?.start_afresh(bots).await? {
-            true => Card::info(Text::new("new_context").with("bots", bots)),
-            false => Card::warning(Text::new("still_working")),
-        },
-    )
+    let bots = invocation.bots_or_all(room);
+    let mut room_transaction = context.room_transaction(room).await?;
+    let was_reset = room_transaction.start_afresh(bots).await?;
+    if !was_reset {
+        return Ok(Card::warning(Text::new("still_working")));
+    }
+    Ok(Card::info(Text::new("new_context").with("bots", bots)))
 }

@@ -1,7 +1,8 @@
-//! `/override <bot> <reason>`: lets a bot that keeps to its role do another's work, for one task.
+//! `/override <bot> <reason>` lets a bot that keeps to its role do another's work, for one task.
 
 use super::Context;
-use super::parse::split_name;
+use super::parse::split_first_word;
+use super::replies::display_name;
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
@@ -9,25 +10,30 @@ use crate::config::Room;
 use crate::store::Result;
 use crate::team::board::boundary::{Boundary, REFUSALS};
 
+const MAX_REASON_CHARS: usize = 500;
+
 pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
-    let (name, reason) = split_name(context.rest().trim_start_matches('@'));
-    let bot = context
-        .config
-        .profiles
-        .find(name)
-        .filter(|bot| bot.keeps_to_role && room.bots.contains(&bot.id));
-    let Some(bot) = bot.filter(|_| !reason.trim().is_empty()).map(|bot| &bot.id) else {
-        return Ok(Card::warning(Text::new("override_usage")));
+    let (name, reason) = split_first_word(context.argument_text().trim_start_matches('@'));
+    let reason = reason.trim();
+    let usage = || Card::warning(Text::new("override_usage"));
+    let Some(profile) = context.config.profiles.find(name) else {
+        return Ok(usage());
     };
-    let (chat, lead) = (&context.incoming.place.chat, &context.incoming.sender);
+    let bot = &profile.id;
+    if !profile.keeps_to_role || !room.bots.contains(bot) || reason.is_empty() {
+        return Ok(usage());
+    }
+
+    let chat = &context.incoming.place.chat;
     let mut boundary = Boundary::read(&mut context.transaction, chat, bot).await?;
     if boundary.refusals < REFUSALS {
-        return Ok(Card::warning(
-            Text::new("override_too_early").with("bot", bot),
-        ));
+        let text = Text::new("override_too_early").with("bot", bot);
+        return Ok(Card::warning(text));
     }
-    let by = lead.name.clone().unwrap_or_else(|| lead.id.to_string());
-    boundary.overridden = Some((by, truncate_end(&redact(reason.trim()), 500)));
+
+    let lead = display_name(&context.incoming.sender);
+    let reason = truncate_end(&redact(reason), MAX_REASON_CHARS);
+    boundary.overridden = Some((lead, reason));
     boundary.write(&mut context.transaction, chat, bot);
     Ok(Card::info(Text::new("overridden").with("bot", bot)))
 }

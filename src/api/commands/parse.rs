@@ -1,9 +1,13 @@
-//! Recognises a command in a person's own words. Pure.
+//! Recognises a command in a person's own words, without any I/O.
 
-use super::{Command, NAMES};
+use super::command::{Command, NAMES};
 use crate::base::text::closest_match;
-use crate::config::BotId;
+use crate::config::{BotId, Room};
 
+/// What a command starts with. A Chinese keyboard makes the other two from the slash key.
+pub(super) const SLASHES: [char; 3] = ['/', '／', '、'];
+
+/// Words that are a command even without a slash, if they are the whole message.
 const BARE_WORDS: [(&str, Command); 6] = [
     ("stop", Command::Stop),
     ("停", Command::Stop),
@@ -13,6 +17,18 @@ const BARE_WORDS: [(&str, Command); 6] = [
     ("全部停止", Command::Halt),
 ];
 
+/// Further names that are understood after a slash.
+const EXTRA_NAMES: [(&str, Command); 6] = [
+    // Telegram sends `/start` when a person first opens the chat.
+    ("start", Command::Help),
+    ("compact", Command::Compress),
+    ("proposals", Command::Proposal),
+    ("routines", Command::Routine),
+    ("cron", Command::Routine),
+    ("定时任务", Command::Routine),
+];
+
+/// A command with its arguments.
 #[derive(Debug, PartialEq)]
 pub struct Invocation {
     pub command: Command,
@@ -23,83 +39,149 @@ pub struct Invocation {
     pub is_bare: bool,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Parsed {
-    Command(Invocation),
-    /// It was meant as a command, perhaps this one.
-    Unknown(Option<&'static str>),
-    Talk,
-}
-
-/// `words` is the message without its mentions of `bots`.
-pub fn parse(words: &str, bots: &[BotId]) -> Parsed {
-    let found = |command, rest: &str, is_bare| {
-        let arguments = rest.split_whitespace().map(String::from).collect();
-        Parsed::Command(Invocation {
-            command,
-            arguments,
-            bots: bots.to_vec(),
-            is_bare,
-        })
-    };
-    let words = words.trim_start_matches(|c: char| c.is_whitespace() || ",，:：".contains(c));
-    let Some(line) = words.strip_prefix(['/', '／', '、']) else {
-        let word = without_closing_punctuation(words);
-        let bare = BARE_WORDS
-            .iter()
-            .find(|(bare, _)| bare.eq_ignore_ascii_case(word));
-        return bare.map_or(Parsed::Talk, |(_, command)| found(*command, "", true));
-    };
-    let (name, rest) = split_name(line);
-    let name = without_closing_punctuation(name).to_lowercase();
-    let has_more = !rest.trim().is_empty();
-    let named = NAMES
-        .iter()
-        .flat_map(|(command, name, alias)| [(*name, *command), (*alias, *command)]);
-    // Telegram sends `/start` when a person first opens the chat.
-    match named
-        .chain(BARE_WORDS)
-        .chain([
-            ("start", Command::Help),
-            ("compact", Command::Compress),
-            ("proposals", Command::Proposal),
-        ])
-        .chain(["routines", "cron", "定时任务"].map(|name| (name, Command::Routine)))
-        .find(|(known, _)| *known == name)
-    {
-        // "@coder /status returns 500" is about a path.
-        Some((
-            _,
-            Command::Status
-            | Command::Bots
-            | Command::Help
-            | Command::Reload
-            | Command::Usage
-            | Command::Board,
-        )) if has_more && !bots.is_empty() => Parsed::Talk,
-        Some((_, Command::New)) if has_more => Parsed::Talk,
-        Some((_, command)) => found(command, rest, false),
-        None if !words.starts_with('/')
-            || name.is_empty()
-            || !name.chars().all(|c| c.is_alphabetic() || c == '_') =>
-        {
-            Parsed::Talk
+impl Invocation {
+    /// The bots that the message mentions, or else all of the room's.
+    pub(super) fn bots_or_all<'a>(&'a self, room: &'a Room) -> &'a [BotId] {
+        if self.bots.is_empty() {
+            &room.bots
+        } else {
+            &self.bots
         }
-        // "/tmp is full" is a sentence.
-        None => match closest_match(&name, NAMES.map(|(_, name, _)| name)) {
-            None if has_more => Parsed::Talk,
-            meant => Parsed::Unknown(meant),
-        },
+    }
+
+    /// The bot that is mentioned before the command in `text`, as in "@coder /remember …".
+    pub(super) fn leading_bot(&self, text: &str) -> Option<BotId> {
+        if text.starts_with('@') {
+            self.bots.first().cloned()
+        } else {
+            None
+        }
+    }
+
+    /// The first `@name` that is no bot's. The names of bots are not among the arguments.
+    pub(super) fn unknown_mention(&self) -> Option<&String> {
+        self.arguments.iter().find(|word| word.starts_with('@'))
     }
 }
 
-/// A command's name, and what follows it.
-pub(super) fn split_name(line: &str) -> (&str, &str) {
-    line.split_once(|c: char| c.is_whitespace() || ":：".contains(c))
-        .unwrap_or((line, ""))
+/// What a message is meant as: a command, or talk.
+#[derive(Debug, PartialEq)]
+pub enum Intent {
+    Command(Invocation),
+    /// It looks like a command, but none has its name. With the closest name, if one is close.
+    UnknownCommand(Option<&'static str>),
+    Talk,
 }
 
-fn without_closing_punctuation(text: &str) -> &str {
+impl Intent {
+    pub fn invocation(&self) -> Option<&Invocation> {
+        match self {
+            Self::Command(invocation) => Some(invocation),
+            Self::UnknownCommand(_) | Self::Talk => None,
+        }
+    }
+}
+
+/// `words` is the message without its mentions of `bots`.
+pub fn parse(words: &str, bots: &[BotId]) -> Intent {
+    let words = words.trim_start_matches(|c: char| c.is_whitespace() || ",，:：".contains(c));
+    let Some(line) = words.strip_prefix(SLASHES) else {
+        return parse_bare_word(words, bots);
+    };
+    let (name, rest) = split_first_word(line);
+    let name = trim_closing_punctuation(name).to_lowercase();
+    let has_arguments = !rest.trim().is_empty();
+
+    let Some(command) = find_command(&name) else {
+        if !words.starts_with('/') {
+            return Intent::Talk;
+        }
+        return parse_unknown_name(&name, has_arguments);
+    };
+    if has_arguments && is_start_of_a_sentence(command, bots) {
+        return Intent::Talk;
+    }
+    Intent::Command(Invocation {
+        command,
+        arguments: rest.split_whitespace().map(String::from).collect(),
+        bots: bots.to_vec(),
+        is_bare: false,
+    })
+}
+
+fn parse_bare_word(words: &str, bots: &[BotId]) -> Intent {
+    let word = trim_closing_punctuation(words);
+    for (bare_word, command) in BARE_WORDS {
+        if bare_word.eq_ignore_ascii_case(word) {
+            return Intent::Command(Invocation {
+                command,
+                arguments: Vec::new(),
+                bots: bots.to_vec(),
+                is_bare: true,
+            });
+        }
+    }
+    Intent::Talk
+}
+
+fn find_command(typed: &str) -> Option<Command> {
+    for (command, name, alias) in NAMES {
+        if typed == name || typed == alias {
+            return Some(command);
+        }
+    }
+    let mut other_names = BARE_WORDS.into_iter().chain(EXTRA_NAMES);
+    let (_, command) = other_names.find(|(name, _)| *name == typed)?;
+    Some(command)
+}
+
+/// Whether further words after this command's name make the message a sentence.
+fn is_start_of_a_sentence(command: Command, bots: &[BotId]) -> bool {
+    match command {
+        // "@coder /status returns 500" is about a path.
+        Command::Status
+        | Command::Bots
+        | Command::Help
+        | Command::Reload
+        | Command::Usage
+        | Command::Board => !bots.is_empty(),
+        Command::New => true,
+        _ => false,
+    }
+}
+
+fn parse_unknown_name(name: &str, has_arguments: bool) -> Intent {
+    let is_a_word = !name.is_empty() && name.chars().all(|c| c.is_alphabetic() || c == '_');
+    if !is_a_word {
+        return Intent::Talk;
+    }
+    let suggestion = closest_match(name, NAMES.map(|(_, name, _)| name));
+    // "/tmp is full" is a sentence.
+    if suggestion.is_none() && has_arguments {
+        return Intent::Talk;
+    }
+    Intent::UnknownCommand(suggestion)
+}
+
+/// Whether the character ends a command's name or a leading argument.
+pub(super) fn is_separator(c: char) -> bool {
+    c.is_whitespace() || ":：".contains(c)
+}
+
+/// Splits at the first separator. Neither part is trimmed.
+pub(super) fn split_first_word(line: &str) -> (&str, &str) {
+    line.split_once(is_separator).unwrap_or((line, ""))
+}
+
+/// Reads the number of a task, a debate or the like as people type it: `7`, `#7` or `7,`.
+pub(super) fn parse_number(word: &str) -> Option<u64> {
+    word.trim_start_matches(['#', '＃'])
+        .trim_end_matches([',', '，', '.', '。'])
+        .parse()
+        .ok()
+}
+
+fn trim_closing_punctuation(text: &str) -> &str {
     text.trim_end_matches(|c: char| c.is_whitespace() || ".!?,;~。！？，；～…".contains(c))
 }
 
@@ -128,26 +210,22 @@ mod tests {
             ("/deploy", "unknown "),
         ];
         for (words, expected) in cases {
-            let parsed = match parse(words, &[]) {
-                Parsed::Command(Invocation {
-                    command,
-                    arguments,
-                    is_bare,
-                    ..
-                }) => {
-                    let words = is_bare
-                        .then_some("bare")
-                        .into_iter()
-                        .chain([command.name()]);
-                    words
-                        .chain(arguments.iter().map(String::as_str))
-                        .collect::<Vec<_>>()
-                        .join(" ")
+            let description = match parse(words, &[]) {
+                Intent::Command(invocation) => {
+                    let mut parts = Vec::new();
+                    if invocation.is_bare {
+                        parts.push("bare");
+                    }
+                    parts.push(invocation.command.name());
+                    parts.extend(invocation.arguments.iter().map(String::as_str));
+                    parts.join(" ")
                 }
-                Parsed::Unknown(meant) => format!("unknown {}", meant.unwrap_or_default()),
-                Parsed::Talk => "talk".into(),
+                Intent::UnknownCommand(suggestion) => {
+                    format!("unknown {}", suggestion.unwrap_or_default())
+                }
+                Intent::Talk => "talk".into(),
             };
-            assert_eq!(parsed, expected, "{words}");
+            assert_eq!(description, expected, "{words}");
         }
     }
 }

@@ -1,72 +1,112 @@
-//! `/proposal [list [page] | show | accept | reject | undo <number>]`, which are also the buttons
-//! of a proposal's card.
+//! `/proposal [list [page] | show | accept | reject | undo <number>]` shows the auditor's proposals
+//! and decides on them. The buttons of a proposal's card send it too.
 
 use serde_json::json;
 
-use super::steer::number;
+use super::parse::parse_number;
 use super::{Context, Invocation};
 use crate::base::text::truncate_end;
-use crate::chat::access::Role;
 use crate::chat::{Card, Text};
 use crate::store::Result;
 use crate::team::auditor::proposal::{self, Decision, Proposal};
 use crate::team::board::view::TaskScope;
 
-/// So many fit on a card.
-const PAGE: usize = 12;
+/// As many as fit on a card.
+const PAGE_SIZE: usize = 12;
+const MAX_FILE_NAME_CHARS: usize = 70;
+
+enum Subcommand {
+    List { page: u64 },
+    Show(u64),
+    Decide(Decision, u64),
+}
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
-    let store = &context.services.store;
-    let sight = TaskScope::from(store, context.config, &context.incoming.place).await?;
-    let verb = invocation.arguments.first().map(|word| word.to_lowercase());
-    let wanted = invocation.arguments.last().and_then(|word| number(word));
-    let usage = || Ok(Some(Card::warning(Text::new("proposal_usage"))));
-    let decision = match verb.as_deref() {
-        None | Some("list" | "列表") => {
-            return list(context, &sight, wanted.unwrap_or(1)).await.map(Some);
-        }
-        // A second number would leave in doubt which one is meant.
-        _ if invocation.arguments.len() > 2 => return usage(),
-        Some("show" | "查看") => None,
-        Some("accept" | "采纳") => Some(Decision::Accept),
-        Some("reject" | "驳回") => Some(Decision::Reject),
-        Some("undo" | "撤销") => Some(Decision::Undo),
-        Some(_) if invocation.arguments.len() == 1 => None,
-        Some(_) => return usage(),
-    };
-    let (Some(wanted), is_a_lead) = (wanted, context.role >= Some(Role::Lead)) else {
-        return usage();
-    };
-    let Some(proposal) = Proposal::read(&mut context.transaction, wanted).await? else {
-        return usage();
-    };
-    match decision {
-        None if proposal.is_in(store, &sight).await? => Ok(Some(proposal.card())),
-        None => usage(),
-        Some(_) if !is_a_lead => Ok(Some(Card::warning(Text::new("proposal_needs_a_lead")))),
-        Some(decision) => {
-            let incoming = &context.incoming;
-            proposal
-                .decide(
-                    &mut context.transaction,
-                    decision,
-                    &incoming.sender,
-                    &incoming.place,
-                )
-                .await
-        }
+    let task_scope = context.task_scope().await?;
+    match parse_subcommand(&invocation.arguments) {
+        Some(Subcommand::List { page }) => list(context, &task_scope, page).await.map(Some),
+        Some(Subcommand::Show(number)) => show(context, &task_scope, number).await.map(Some),
+        Some(Subcommand::Decide(decision, number)) => decide(context, decision, number).await,
+        None => Ok(Some(usage())),
     }
 }
 
-async fn list(context: &Context<'_>, sight: &TaskScope, page: u64) -> Result<Card> {
+fn parse_subcommand(arguments: &[String]) -> Option<Subcommand> {
+    let verb = arguments.first().map(|word| word.to_lowercase());
+    let number = arguments.last().and_then(|word| parse_number(word));
+    if matches!(verb.as_deref(), None | Some("list" | "列表")) {
+        let page = number.unwrap_or(1);
+        return Some(Subcommand::List { page });
+    }
+    // With a second number, it would be unclear which one is meant.
+    if arguments.len() > 2 {
+        return None;
+    }
+
+    let number = number?;
+    if arguments.len() == 1 {
+        return Some(Subcommand::Show(number));
+    }
+    match verb?.as_str() {
+        "show" | "查看" => Some(Subcommand::Show(number)),
+        "accept" | "采纳" => Some(Subcommand::Decide(Decision::Accept, number)),
+        "reject" | "驳回" => Some(Subcommand::Decide(Decision::Reject, number)),
+        "undo" | "撤销" => Some(Subcommand::Decide(Decision::Undo, number)),
+        _ => None,
+    }
+}
+
+fn usage() -> Card {
+    Card::warning(Text::new("proposal_usage"))
+}
+
+async fn list(context: &Context<'_>, task_scope: &TaskScope, page: u64) -> Result<Card> {
     let page = usize::try_from(page).unwrap_or(usize::MAX).max(1);
-    let end = page.saturating_mul(PAGE);
-    let all = proposal::list(&context.services.store, sight, end.saturating_add(1)).await?;
-    let line = |it: &Proposal| json!({"number": it.number, "state": it.state, "file": truncate_end(&it.file(), 70), "id": it.task});
-    let lines: Vec<_> = all.iter().skip(end - PAGE).take(PAGE).map(line).collect();
-    Ok(Card::info(
-        Text::new("proposal_list")
-            .with("lines", lines)
-            .with("next", (all.len() > end).then(|| page + 1)),
-    ))
+    let end = page.saturating_mul(PAGE_SIZE);
+    // One more is read, to learn whether there is a next page.
+    let store = &context.services.store;
+    let proposals = proposal::list(store, task_scope, end.saturating_add(1)).await?;
+
+    let mut lines = Vec::new();
+    for proposal in proposals.iter().skip(end - PAGE_SIZE).take(PAGE_SIZE) {
+        lines.push(json!({
+            "number": proposal.number,
+            "state": proposal.state,
+            "file": truncate_end(&proposal.file(), MAX_FILE_NAME_CHARS),
+            "id": proposal.task,
+        }));
+    }
+    let next_page = (proposals.len() > end).then(|| page + 1);
+    let text = Text::new("proposal_list")
+        .with("lines", lines)
+        .with("next", next_page);
+    Ok(Card::info(text))
+}
+
+async fn show(context: &mut Context<'_>, task_scope: &TaskScope, number: u64) -> Result<Card> {
+    let Some(proposal) = Proposal::read(&mut context.transaction, number).await? else {
+        return Ok(usage());
+    };
+    if !proposal.is_in(&context.services.store, task_scope).await? {
+        return Ok(usage());
+    }
+    Ok(proposal.card())
+}
+
+async fn decide(
+    context: &mut Context<'_>,
+    decision: Decision,
+    number: u64,
+) -> Result<Option<Card>> {
+    let Some(proposal) = Proposal::read(&mut context.transaction, number).await? else {
+        return Ok(Some(usage()));
+    };
+    if !context.is_from_lead() {
+        return Ok(Some(Card::warning(Text::new("proposal_needs_a_lead"))));
+    }
+    let lead = &context.incoming.sender;
+    let place = &context.incoming.place;
+    proposal
+        .decide(&mut context.transaction, decision, lead, place)
+        .await
 }

@@ -1,29 +1,37 @@
-//! Applies edits to the home, for `/reload`, SIGHUP, the auditor and other gateways. A bad edit
-//! changes nothing.
+//! Reloads the configuration, for `/reload`, SIGHUP, the auditor and other gateways. If the new
+//! configuration is invalid, the old one stays in force.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use crate::agent::mcp::McpServers;
 use crate::api::tools;
-use crate::base::lock;
+use crate::base::{lock, random};
 use crate::chat::Chats;
 use crate::config::{self, Config, CurrentConfig, Env};
 use crate::jobs::affinity;
-use crate::store::{self, Store};
+use crate::store::{self, Commit, Key, Store};
 use crate::team::auditor::{Home, Problem};
 use crate::team::routine;
 
-/// The latest `/reload`: an id, and the gateway that took it.
-pub(super) const ASKED: &str = "reload";
+/// The latest `/reload`, as a random id and the name of the gateway that received it.
+const LAST_RELOAD: Key<(String, String)> = Key::fixed("reload");
+const RELOAD_TOPIC: &str = "reload";
 
+/// Makes the other gateways reload once `commit` is stored.
+pub(super) fn notify_other_gateways(commit: &mut Commit, store: &Store) {
+    commit.put(&LAST_RELOAD, &(random::id(), store.gateway().to_owned()));
+    commit.signal(RELOAD_TOPIC);
+}
+
+/// Passes a new configuration to the parts of the gateway that hold one.
 pub struct Reloader {
     current: CurrentConfig,
     chats: Arc<Chats>,
     servers: Arc<McpServers>,
     env: Env,
-    /// What the gateway started with. Held during a reload, so that two cannot mix their halves.
-    first: Mutex<Arc<Config>>,
+    /// What the gateway started with. It is locked during a reload, so that two cannot interleave.
+    initial: Mutex<Arc<Config>>,
 }
 
 impl Reloader {
@@ -34,7 +42,7 @@ impl Reloader {
         env: Env,
     ) -> Self {
         Self {
-            first: Mutex::new(current.get()),
+            initial: Mutex::new(current.get()),
             current,
             chats,
             servers,
@@ -48,89 +56,120 @@ impl Reloader {
         store: &Store,
     ) -> store::Result<Result<Vec<&'static str>, config::Error>> {
         let applied = {
-            let first = lock(&self.first);
-            self.apply(&first, Config::load(&first.home, &self.env, &tools::NAMES))
+            let initial = lock(&self.initial);
+            let loaded = self.load(&initial);
+            self.apply(&initial, loaded)
         };
-        if applied.is_ok() {
-            let adopted = routine::sync_with_config(store, &self.current.get()).await;
-            adopted.inspect_err(
-                |error| tracing::error!(%error, "the routines were not reloaded; reload again"),
-            )?;
-            if let Err(error) = affinity::assign_projects(store, &self.current.get(), None).await {
-                tracing::error!(%error, "a project was not given to its gateway");
-            }
+        if applied.is_err() {
+            return Ok(applied);
+        }
+
+        if let Err(error) = routine::sync_with_config(store, &self.current.get()).await {
+            tracing::error!(%error, "the routines were not reloaded; reload again");
+            return Err(error);
+        }
+        if let Err(error) = affinity::assign_projects(store, &self.current.get(), None).await {
+            tracing::error!(%error, "a project was not given to its gateway");
         }
         Ok(applied)
     }
 
-    /// Reloads whenever another gateway is told to.
+    /// Reloads whenever another gateway receives `/reload`.
+    // RENAME follow_the_others watch_other_gateways
     pub async fn follow_the_others(&self, store: &Store) -> Infallible {
-        let (mut signals, read) = (store.signals(), || store.get::<(String, String)>(ASKED));
-        let mut seen = read().await.unwrap_or_default();
+        let mut signals = store.signals();
+        let mut last_seen = store.get(&LAST_RELOAD).await.unwrap_or_default();
         loop {
-            signals.wait_for(&[ASKED]).await;
-            if let Ok(Some(asked)) = read().await
-                && seen.replace(asked.clone()).as_ref() != Some(&asked)
-                && asked.1 != store.gateway()
-            {
-                // It logs what went wrong.
+            signals.wait_for(&[RELOAD_TOPIC]).await;
+            let Ok(Some(latest)) = store.get(&LAST_RELOAD).await else {
+                continue;
+            };
+            let is_new = last_seen.as_ref() != Some(&latest);
+            let (_, gateway) = &latest;
+            let is_own = gateway == store.gateway();
+            last_seen = Some(latest);
+
+            if is_new && !is_own {
+                // `reload` logs what went wrong.
                 let _ = self.reload(store).await;
             }
         }
     }
 
-    fn load_with_the_same_settings(&self, first: &Config) -> Result<Config, Problem> {
-        let config =
-            Config::load(&first.home, &self.env, &tools::NAMES).map_err(Problem::unloadable)?;
-        if config.fingerprint == self.current.get().fingerprint {
-            Ok(config)
-        } else {
-            Err(Problem::NotReloaded)
-        }
+    fn load(&self, initial: &Config) -> Result<Config, config::Error> {
+        Config::load(&initial.home, &self.env, &tools::NAMES)
     }
 
+    /// Fails if the settings were edited since the last reload, because the auditor's change must
+    /// not bring a person's unfinished edit into force.
+    fn load_with_same_settings(&self, initial: &Config) -> Result<Config, Problem> {
+        let config = self.load(initial).map_err(Problem::unloadable)?;
+        if config.fingerprint != self.current.get().fingerprint {
+            return Err(Problem::NotReloaded);
+        }
+        Ok(config)
+    }
+
+    /// Returns the keys whose change needs a restart.
     fn apply(
         &self,
-        first: &Config,
+        initial: &Config,
         loaded: Result<Config, config::Error>,
     ) -> Result<Vec<&'static str>, config::Error> {
-        let applied = loaded
-            .map(Arc::new)
-            .and_then(|config| first.check_webhooks_after_edit(&config).map(|()| config));
-        let applied =
-            applied.and_then(|config| self.chats.configure(config.clone()).map(|()| config));
-        let config = applied.inspect_err(|error| {
-            tracing::error!("the last good configuration stays in force: {error}")
-        })?;
-        let fixed = [
-            ("server.listen", config.listen == first.listen),
-            ("server.webhooks", config.webhooks == first.webhooks),
-            ("server.name", config.name == first.name),
-            ("server.max_turns", config.max_turns == first.max_turns),
-            ("store.url", config.store.redis == first.store.redis),
-        ];
-        let needs_restart: Vec<_> = fixed
-            .into_iter()
-            .filter(|(_, same)| !same)
-            .map(|(key, _)| key)
-            .collect();
+        let config = match loaded.and_then(|config| self.configure_chats(initial, config)) {
+            Ok(config) => config,
+            Err(error) => {
+                tracing::error!("the last good configuration stays in force: {error}");
+                return Err(error);
+            }
+        };
+        let needs_restart = keys_that_need_restart(initial, &config);
         self.servers.configure(&config.mcp);
         self.current.set(config);
         tracing::info!(?needs_restart, "reloaded");
         Ok(needs_restart)
     }
+
+    /// The part of a reload that can still reject a configuration which has loaded.
+    fn configure_chats(
+        &self,
+        initial: &Config,
+        config: Config,
+    ) -> Result<Arc<Config>, config::Error> {
+        let config = Arc::new(config);
+        initial.check_webhooks_after_edit(&config)?;
+        self.chats.configure(config.clone())?;
+        Ok(config)
+    }
+}
+
+/// The settings that have changed, among those that are read only at the start.
+fn keys_that_need_restart(initial: &Config, config: &Config) -> Vec<&'static str> {
+    let settings = [
+        ("server.listen", config.listen != initial.listen),
+        ("server.webhooks", config.webhooks != initial.webhooks),
+        ("server.name", config.name != initial.name),
+        ("server.max_turns", config.max_turns != initial.max_turns),
+        ("store.url", config.store.redis != initial.store.redis),
+    ];
+    settings
+        .into_iter()
+        .filter(|(_, has_changed)| *has_changed)
+        .map(|(key, _)| key)
+        .collect()
 }
 
 impl Home for Reloader {
     fn check(&self) -> Result<(), Problem> {
-        self.load_with_the_same_settings(&lock(&self.first))
-            .map(drop)
+        self.load_with_same_settings(&lock(&self.initial))?;
+        Ok(())
     }
 
     fn take_up(&self) -> Result<(), Problem> {
-        let first = lock(&self.first);
-        self.apply(&first, Ok(self.load_with_the_same_settings(&first)?))
-            .map(drop)
-            .map_err(Problem::unloadable)
+        let initial = lock(&self.initial);
+        let config = self.load_with_same_settings(&initial)?;
+        self.apply(&initial, Ok(config))
+            .map_err(Problem::unloadable)?;
+        Ok(())
     }
 }

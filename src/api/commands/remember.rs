@@ -1,88 +1,79 @@
-//! `/remember [everywhere] [@bot] [text]`: lists the notes, or adds one. A member's is a proposal.
+//! `/remember [everywhere] [@bot] [text]` lists the notes, or adds one. A member's note needs a
+//! lead's approval.
 
-use super::{Context, Invocation};
+use super::parse::is_separator;
+use super::{Context, Invocation, replies};
 use crate::agent::policy::approval::ApprovalRequest;
 use crate::agent::policy::memory::{self, MAX_NOTE_CHARS, MemoryNote};
 use crate::base::text::truncate_end;
-use crate::chat::access::{self, Role};
-use crate::chat::{Card, Text};
+use crate::chat::{Card, Text, access};
 use crate::config::Room;
 use crate::store::Result;
 
-/// So many fit on a card.
-const PAGE: usize = 15;
+/// As many as fit on a card.
+const PAGE_SIZE: usize = 15;
+const MAX_NAME_CHARS: usize = 40;
+const MAX_LISTED_NOTE_CHARS: usize = 70;
 const EVERYWHERE: [&str; 2] = ["everywhere", "全局"];
 
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
-    let (is_everywhere_before, rest) = split_everywhere(context.rest());
-    let (first, others) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
-    let named = context
-        .config
-        .profiles
-        .find(first)
-        .filter(|_| first.starts_with('@'))
-        .map(|bot| bot.id.clone());
-    if named.is_none() && first.starts_with('@') {
-        return Ok(Card::warning(
-            Text::new("not_in_room").with("bot", truncate_end(first, 40)),
-        ));
+    let (mut is_everywhere, mut text) = split_everywhere(context.argument_text());
+    let mut named_bot = None;
+    if text.starts_with('@') {
+        let (name, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let Some(profile) = context.config.profiles.find(name) else {
+            return Ok(replies::not_in_room(&truncate_end(name, MAX_NAME_CHARS)));
+        };
+        named_bot = Some(profile.id.clone());
+        // "everywhere" may also come after the bot's name.
+        let (is_everywhere_after_name, rest) = split_everywhere(rest);
+        is_everywhere |= is_everywhere_after_name;
+        text = rest;
     }
-    let (is_everywhere_after, text) = if named.is_some() {
-        split_everywhere(others)
-    } else {
-        (false, rest)
-    };
-    if let Some(page) = if text.is_empty() {
-        Some(1)
-    } else {
-        text.parse().ok()
-    } {
+
+    if text.is_empty() {
+        return list(context, 1).await;
+    }
+    if let Ok(page) = text.parse() {
         return list(context, page).await;
     }
 
-    let in_front = invocation
-        .bots
-        .first()
-        .filter(|_| context.text.starts_with('@'))
-        .cloned();
-    let Some(mut note) = MemoryNote::new(named.or(in_front), text) else {
-        return Ok(Card::warning(
-            Text::new("note_too_long").with("most", MAX_NOTE_CHARS),
-        ));
+    let bot = named_bot.or(invocation.leading_bot(context.text));
+    let Some(mut note) = MemoryNote::new(bot, text) else {
+        let text = Text::new("note_too_long").with("most", MAX_NOTE_CHARS);
+        return Ok(Card::warning(text));
     };
-    note.everywhere = is_everywhere_before || is_everywhere_after;
-    if context.role < Some(Role::Lead) {
-        let (incoming, leads) = (
-            &context.incoming,
-            access::leads(&context.services.store, context.config).await?,
-        );
-        let identity = format!("{} {}", incoming.place.chat, incoming.key);
-        ApprovalRequest::for_note(&identity, &note, room.lead(), &incoming.place, &leads)
-            .open(&mut context.transaction)
-            .await?;
-        return Ok(Card::info(Text::new("note_proposed")));
+    note.everywhere = is_everywhere;
+    if context.is_from_lead() {
+        add(context, &note).await
+    } else {
+        propose(context, room, &note).await
     }
-    Ok(
-        match memory::add(
-            &mut context.transaction,
-            &context.incoming.place.chat,
-            &note,
-        )
-        .await?
-        {
-            true => Card::info(
-                Text::new("remembered")
-                    .with("bot", &note.bot)
-                    .with("everywhere", note.everywhere),
-            ),
-            false => Card::warning(Text::new("memory_full")),
-        },
-    )
 }
 
-/// Takes the word for "everywhere" off the front of a note.
+async fn add(context: &mut Context<'_>, note: &MemoryNote) -> Result<Card> {
+    let chat = &context.incoming.place.chat;
+    let was_added = memory::add(&mut context.transaction, chat, note).await?;
+    if !was_added {
+        return Ok(Card::warning(Text::new("memory_full")));
+    }
+    let text = Text::new("remembered")
+        .with("bot", &note.bot)
+        .with("everywhere", note.everywhere);
+    Ok(Card::info(text))
+}
+
+async fn propose(context: &mut Context<'_>, room: &Room, note: &MemoryNote) -> Result<Card> {
+    let place = &context.incoming.place;
+    let leads = access::leads(&context.services.store, context.config).await?;
+    let identity = format!("{} {}", place.chat, context.incoming.key);
+    let request = ApprovalRequest::for_note(&identity, note, room.lead(), place, &leads);
+    request.open(&mut context.transaction).await?;
+    Ok(Card::info(Text::new("note_proposed")))
+}
+
+/// Takes the word for "everywhere" off the front of a note, and says whether it was there.
 fn split_everywhere(text: &str) -> (bool, &str) {
-    let is_separator = |it: char| it.is_whitespace() || ":：".contains(it);
     let (first, rest) = text
         .trim_start()
         .split_once(is_separator)
@@ -97,22 +88,26 @@ fn split_everywhere(text: &str) -> (bool, &str) {
 
 async fn list(context: &mut Context<'_>, page: usize) -> Result<Card> {
     let notes = memory::read(&mut context.transaction, &context.incoming.place.chat).await?;
-    let pages = notes.len().div_ceil(PAGE).max(1);
-    let page = page.clamp(1, pages);
-    let mut shown = Vec::new();
+    let page_count = notes.len().div_ceil(PAGE_SIZE).max(1);
+    let page = page.clamp(1, page_count);
+
+    let mut rows = Vec::new();
     let mut everywhere = Vec::new();
-    for (number, note) in (1usize..).zip(notes).skip((page - 1) * PAGE).take(PAGE) {
+    let numbered = (1usize..).zip(notes);
+    for (number, note) in numbered.skip((page - 1) * PAGE_SIZE).take(PAGE_SIZE) {
         if note.everywhere {
             everywhere.push(number);
         }
-        shown.push((number, note.bot, truncate_end(&note.text, 70)));
+        let excerpt = truncate_end(&note.text, MAX_LISTED_NOTE_CHARS);
+        rows.push((number, note.bot, excerpt));
     }
+
+    let next_page = (page < page_count).then_some(page + 1);
     let text = Text::new("notes")
-        .with("notes", shown)
-        .with("everywhere", everywhere);
-    Ok(Card::info(
-        text.with("next", (page < pages).then_some(page + 1)),
-    ))
+        .with("notes", rows)
+        .with("everywhere", everywhere)
+        .with("next", next_page);
+    Ok(Card::info(text))
 }
 
 #[cfg(test)]

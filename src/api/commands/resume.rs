@@ -1,28 +1,23 @@
-//! `/resume`: ends a halt. Tasks go on, and the turns that it stopped stay stopped.
+//! `/resume` ends a halt. Tasks go on, and the turns that it stopped stay stopped.
 
-use super::steer::number;
+use super::parse::parse_number;
 use super::{Context, Invocation};
 use crate::chat::{Card, Epochs, Text, WrittenAt};
 use crate::store::Commit;
 use crate::team::JOB_KINDS;
 
 pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
-    // Whoever names a task or a routine does not mean to let the whole fleet loose.
-    if invocation
-        .arguments
-        .iter()
-        .any(|word| number(word).is_some())
-    {
+    // Whoever names a task or a routine does not mean to resume the whole fleet.
+    let mut words = invocation.arguments.iter();
+    if words.any(|word| parse_number(word).is_some()) {
         return Card::warning(Text::new("resume_usage"));
     }
     if context.epochs.halted().is_none() {
         return Card::info(Text::new("not_halted"));
     }
-    end_halt(
-        &mut context.epochs,
-        &mut context.transaction,
-        context.incoming.written_at(),
-    );
+
+    let written = context.incoming.written_at();
+    end_halt(&mut context.epochs, &mut context.transaction, written);
     Card::info(Text::new("resumed"))
 }
 

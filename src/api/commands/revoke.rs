@@ -1,59 +1,74 @@
-//! `/revoke @person` takes back what `/allow` or `/claim` granted, and `/revoke <host>` a lead's
-//! answer about a host.
+//! `/revoke @person` takes back what `/allow` or `/claim` granted. `/revoke <host>` forgets a
+//! lead's answer about a host.
 
-use super::allow::{Named, named};
-use super::{Context, Invocation};
+use super::people::{NamedPerson, named_people};
+use super::{Context, Invocation, replies};
 use crate::agent::policy::hosts::HostScope;
-use crate::chat::access;
-use crate::chat::{Card, Person, Text};
+use crate::chat::{Card, Person, Text, access};
 use crate::config::{HostRule, PersonId};
 use crate::store::Result;
+
+/// What came of revoking one person's access.
+enum Revocation {
+    Revoked,
+    /// The person keeps their role, because `fleet.toml` lists them.
+    StillListed,
+    NothingToRevoke,
+}
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
     if let Some(host) = named_host(invocation) {
         return forget_host(context, &host).await;
     }
-    let named = named(context, invocation);
-    if named.is_empty() {
-        return Ok(Card::warning(
-            Text::new("name_a_person").with("command", invocation.command.name()),
-        ));
+    let people = named_people(context, invocation);
+    if people.is_empty() {
+        return Ok(replies::name_a_person(invocation.command));
     }
-    let (mut revoked, mut listed, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
-    for one in &named {
-        let transaction = &mut context.transaction;
-        let (person, was_invited) = match one {
-            Named::Person(person) => (Some(person.clone()), false),
-            Named::Handle(handle) => (
-                access::taker_of(transaction, handle)
-                    .await?
-                    .map(Person::new),
-                access::uninvite(transaction, handle).await?,
-            ),
-        };
-        if person
-            .as_ref()
-            .is_some_and(|person| person.id == context.incoming.sender.id)
-        {
-            unknown.push(one.label());
-            continue;
-        }
-        let was_granted = match &person {
-            Some(person) => access::revoke(transaction, &person.id).await?,
-            None => was_invited,
-        };
-        match person.and_then(|person| access::listed_role(context.config, &person)) {
-            Some(_) => listed.push(one.label()),
-            None if was_granted => revoked.push(one.label()),
-            None => unknown.push(one.label()),
+
+    let mut revoked = Vec::new();
+    let mut listed = Vec::new();
+    let mut unknown = Vec::new();
+    for named in &people {
+        match revoke(context, named).await? {
+            Revocation::Revoked => revoked.push(named.label()),
+            Revocation::StillListed => listed.push(named.label()),
+            Revocation::NothingToRevoke => unknown.push(named.label()),
         }
     }
-    Ok(Card::info(
-        Text::new("revoked")
-            .with("revoked", revoked)
-            .with("listed", listed)
-            .with("unknown", unknown),
-    ))
+    let text = Text::new("revoked")
+        .with("revoked", revoked)
+        .with("listed", listed)
+        .with("unknown", unknown);
+    Ok(Card::info(text))
+}
+
+async fn revoke(context: &mut Context<'_>, named: &NamedPerson) -> Result<Revocation> {
+    let transaction = &mut context.transaction;
+    let person = match named {
+        NamedPerson::Person(person) => person.clone(),
+        NamedPerson::Handle(handle) => {
+            let id = access::taker_of(transaction, handle).await?;
+            let was_invited = access::uninvite(transaction, handle).await?;
+            match id {
+                Some(id) => Person::new(id),
+                None if was_invited => return Ok(Revocation::Revoked),
+                None => return Ok(Revocation::NothingToRevoke),
+            }
+        }
+    };
+    // A lead cannot lock themselves out.
+    if person.id == context.incoming.sender.id {
+        return Ok(Revocation::NothingToRevoke);
+    }
+
+    let was_granted = access::revoke(transaction, &person.id).await?;
+    if access::listed_role(context.config, &person).is_some() {
+        Ok(Revocation::StillListed)
+    } else if was_granted {
+        Ok(Revocation::Revoked)
+    } else {
+        Ok(Revocation::NothingToRevoke)
+    }
 }
 
 fn named_host(invocation: &Invocation) -> Option<String> {
@@ -64,31 +79,22 @@ fn named_host(invocation: &Invocation) -> Option<String> {
         return None;
     }
     let host = HostRule::parse(word).ok()?.to_string();
-    // An answer is kept without the web's ports.
-    Some(
-        host.strip_suffix(":443")
-            .or(host.strip_suffix(":80"))
-            .unwrap_or(&host)
-            .into(),
-    )
+    // An answer is stored without the default ports of HTTPS and HTTP.
+    let without_port = host.strip_suffix(":443").or(host.strip_suffix(":80"));
+    Some(without_port.unwrap_or(&host).into())
 }
 
 async fn forget_host(context: &mut Context<'_>, host: &str) -> Result<Card> {
     let place = &context.incoming.place;
-    let projects = context
-        .settings
-        .room(context.config, place)
-        .map(|room| room.projects)
-        .unwrap_or_default();
-    let was_answered = HostScope {
+    let room = context.settings.room(context.config, place);
+    let projects = room.map(|room| room.projects).unwrap_or_default();
+    let host_scope = HostScope {
         projects: &projects,
         chat: &place.chat,
-    }
-    .forget(&mut context.transaction, host)
-    .await?;
-    Ok(Card::info(
-        Text::new("host_revoked")
-            .with("host", host)
-            .with("was_answered", was_answered),
-    ))
+    };
+    let was_answered = host_scope.forget(&mut context.transaction, host).await?;
+    let text = Text::new("host_revoked")
+        .with("host", host)
+        .with("was_answered", was_answered);
+    Ok(Card::info(text))
 }

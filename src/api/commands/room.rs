@@ -1,67 +1,33 @@
-//! `/room [name] [@bot …]`: makes this group a room, for the project of that name or the only one.
+//! `/room [name] [@bot …]` makes this group a room. Its project is the one of that name, or else
+//! the fleet's only one.
 
-use super::{Command, Context, Invocation};
+use super::{Command, Context, Invocation, replies};
 use crate::base::text::truncate_end;
 use crate::chat::hearing::ObservedDelivery;
 use crate::chat::settings::{Adopted, ChatSettings};
 use crate::chat::{Card, Span, Text};
-use crate::config::MAX_BOTS;
+use crate::config::{BotId, Config, MAX_BOTS};
 
-const LONGEST_NAME: usize = 40;
+const MAX_NAME_CHARS: usize = 40;
+const DEFAULT_NAME: &str = "team";
 
 pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     let place = &context.incoming.place;
     if place.direct {
-        return Card::info(Text::new("groups_only").with("command", Command::Room.name()));
+        return replies::groups_only(Command::Room);
     }
-    let doubt = context.settings.hearing.in_doubt(place);
-    let welcome =
-        |text: Text| ObservedDelivery::offer_test(doubt, Card::info(text.with("doubt", doubt)));
     if let Some(room) = ChatSettings::configured(context.config, place) {
-        return welcome(Text::new("room_is_configured").with("room", &room.name));
+        let text = Text::new("room_is_configured").with("room", &room.name);
+        return welcome_card(context, text);
     }
-    if invocation.bots.len() > MAX_BOTS
-        || invocation
-            .arguments
-            .iter()
-            .any(|word| word.starts_with('@'))
-    {
+    if invocation.bots.len() > MAX_BOTS || invocation.unknown_mention().is_some() {
         let bots: Vec<_> = context.config.profiles.iter().map(|bot| &bot.id).collect();
         return Card::warning(Text::new("room_usage").with("bots", bots));
     }
-    // In "@Hermes /room" the mention only gets the command heard.
-    let is_blank = |span: &&Span| matches!(span, Span::Text(text) if text.trim().is_empty());
-    let only_heard = invocation.bots.len() == 1
-        && matches!(
-            context.incoming.spans.iter().find(|span| !is_blank(span)),
-            Some(Span::Account(_))
-        );
-    let old = context.settings.adopted.take();
-    let bots = match &old {
-        _ if !invocation.bots.is_empty() && !only_heard => invocation.bots.clone(),
-        Some(old) => old.bots.clone(),
-        None => context
-            .config
-            .active_bots()
-            .into_iter()
-            .take(MAX_BOTS)
-            .collect(),
-    };
-    let typed = Some(truncate_end(&invocation.arguments.join(" "), LONGEST_NAME))
-        .filter(|name| !name.is_empty());
-    let name = typed
-        .or(old.map(|old| old.name))
-        .unwrap_or_else(|| "team".into());
-    let only = if let [only] = &context.config.projects[..] {
-        Some(only)
-    } else {
-        None
-    };
-    let project = context
-        .config
-        .project(&name)
-        .or(only)
-        .map(|project| project.name.clone());
+
+    let name = choose_name(context, invocation);
+    let bots = choose_bots(context, invocation);
+    let project = choose_project(context.config, &name);
     let text = Text::new("room_adopted")
         .with("room", &name)
         .with("bots", &bots)
@@ -72,5 +38,54 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
         project,
     });
     context.settings.save(&mut context.transaction, place);
-    welcome(text)
+    welcome_card(context, text)
+}
+
+/// The card offers a test if it is not yet known that the platform delivers all of the group's
+/// messages.
+fn welcome_card(context: &Context, text: Text) -> Card {
+    let doubt = context.settings.hearing.in_doubt(&context.incoming.place);
+    ObservedDelivery::offer_test(doubt, Card::info(text.with("doubt", doubt)))
+}
+
+fn choose_name(context: &Context, invocation: &Invocation) -> String {
+    let typed = truncate_end(&invocation.arguments.join(" "), MAX_NAME_CHARS);
+    if !typed.is_empty() {
+        return typed;
+    }
+    match &context.settings.adopted {
+        Some(previous) => previous.name.clone(),
+        None => DEFAULT_NAME.into(),
+    }
+}
+
+fn choose_bots(context: &Context, invocation: &Invocation) -> Vec<BotId> {
+    // In "@Hermes /room" the mention is only there to get the command delivered.
+    let is_only_addressed =
+        invocation.bots.len() == 1 && starts_with_account_mention(&context.incoming.spans);
+    if !invocation.bots.is_empty() && !is_only_addressed {
+        return invocation.bots.clone();
+    }
+    if let Some(previous) = &context.settings.adopted {
+        return previous.bots.clone();
+    }
+    let mut bots = context.config.active_bots();
+    bots.truncate(MAX_BOTS);
+    bots
+}
+
+fn starts_with_account_mention(spans: &[Span]) -> bool {
+    let is_blank = |span: &Span| matches!(span, Span::Text(text) if text.trim().is_empty());
+    let first = spans.iter().find(|span| !is_blank(span));
+    matches!(first, Some(Span::Account(_)))
+}
+
+fn choose_project(config: &Config, room_name: &str) -> Option<String> {
+    if let Some(project) = config.project(room_name) {
+        return Some(project.name.clone());
+    }
+    match &config.projects[..] {
+        [only] => Some(only.name.clone()),
+        _ => None,
+    }
 }

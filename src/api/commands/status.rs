@@ -1,6 +1,7 @@
-//! `/status`: what is running here, and how the fleet is.
+//! `/status` shows what is running in this chat, and the state of the fleet.
 
-use super::{Context, tally};
+use super::Context;
+use super::replies::tally;
 use crate::base::time::Timestamp;
 use crate::chat::hearing::ObservedDelivery;
 use crate::chat::outbox::Undelivered;
@@ -11,7 +12,11 @@ use crate::store::Result;
 use crate::team::JOB_KINDS;
 
 pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card> {
-    let (store, place) = (&context.services.store, &context.incoming.place);
+    let services = context.services;
+    let store = &services.store;
+    let config = context.config;
+    let place = &context.incoming.place;
+
     let mut jobs = JOB_KINDS
         .list(store, &context.epochs, Some(&place.chat))
         .await?;
@@ -19,45 +24,38 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
         // A list with something left out might say that nothing is running.
         return Err(error);
     }
-    let room = room.filter(|_| !place.direct);
-    let doubt = room.and(context.settings.hearing.in_doubt(place));
+    let undelivered = Undelivered::list(store, config, Some(&place.chat)).await?;
+    let today = LedgerDay::of(Timestamp::now(), config);
+    let spent = today.spent(store, Spender::Fleet).await?;
+    let sandbox = services.sandbox.kind(config.harness.sandbox).await;
+    let mut gateways = store.gateways().await?;
+    if gateways.len() == 1 {
+        gateways.clear();
+    }
+
+    // A direct chat has no room settings to show.
+    let room = if place.direct { None } else { room };
+    let doubt = match room {
+        Some(_) => context.settings.hearing.in_doubt(place),
+        None => None,
+    };
+
     let mut text = Text::new("status")
         .with("doubt", doubt)
         .with("running", tally(&jobs.running_names()))
         .with("tasks", &jobs.tasks)
         .with("debates", &jobs.debates)
         .with("queued", tally(&jobs.queued))
-        .with(
-            "undelivered",
-            Undelivered::list(store, context.config, Some(&place.chat)).await?,
-        )
+        .with("undelivered", undelivered)
         .with("room", room.map(|room| &room.name))
         .with("listen", room.map(|room| room.listen))
         .with("rounds", room.map(|room| room.caps.rounds))
         .with("messages", room.map(|room| room.caps.messages))
-        .with(
-            "tokens",
-            LedgerDay::of(Timestamp::now(), context.config)
-                .spent(store, Spender::Fleet)
-                .await?
-                .tokens,
-        )
-        .with(
-            "sandbox",
-            context
-                .services
-                .sandbox
-                .kind(context.config.harness.sandbox)
-                .await,
-        )
-        .with("servers", context.services.servers.health())
-        .with("accounts", context.services.chats.health())
-        .with(
-            "gateways",
-            Some(store.gateways().await?)
-                .filter(|all| all.len() > 1)
-                .unwrap_or_default(),
-        )
+        .with("tokens", spent.tokens)
+        .with("sandbox", sandbox)
+        .with("servers", services.servers.health())
+        .with("accounts", services.chats.health())
+        .with("gateways", gateways)
         .with("version", env!("CARGO_PKG_VERSION"));
     if let Some(halt) = context.epochs.halted() {
         text = text.with_person(&halt.by);

@@ -1,14 +1,24 @@
-//! `/stop [@bot]`: ends what began in this chat.
+//! `/stop [@bot]` ends the work that began in this chat.
 
-use super::{Context, Invocation, tally};
+use super::replies::tally;
+use super::{Context, Invocation};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Text};
 use crate::config::Room;
 use crate::store::{Result, skip_unreadable};
 use crate::team::JOB_KINDS;
 
-pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
-    // Whatever else follows the command, such as a misspelt name, errs towards stopping everything.
+pub async fn run(
+    context: &mut Context<'_>,
+    room: Option<&Room>,
+    invocation: &Invocation,
+) -> Result<Card> {
+    // Work goes on after a reload has removed its room, and it must still be possible to stop it.
+    let room = match room {
+        Some(room) => room,
+        None => &Room::new(String::new(), context.config.active_bots()),
+    };
+    // Other arguments are ignored, so that a misspelt name stops every bot rather than none.
     let bots = &invocation.bots;
 
     let store = &context.services.store;
@@ -24,6 +34,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
 
     let stopped = JOB_KINDS.stop(&mut context.chat_scope(room), bots).await?;
     let jobs = stopped.jobs;
+    let is_incomplete = is_outbox_damaged || !jobs.unreadable.is_empty();
     let text = Text::new("stopped")
         .with("running", tally(&jobs.running_names()))
         .with("queued", tally(&jobs.queued))
@@ -31,17 +42,14 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
         .with("debates", &jobs.debates)
         .with("unsent", unsent)
         .with("others", stopped.others_go_on)
-        .with(
-            "is_incomplete",
-            is_outbox_damaged || !jobs.unreadable.is_empty(),
-        );
+        .with("is_incomplete", is_incomplete);
     Ok(Card::info(text))
 }
 
-/// Only speech has a stamp. The gateway's notices are sent whatever is stopped.
+/// Only a bot's speech has an epoch snapshot. The gateway's notices are sent despite any stop.
 fn count_speech_to_send(waiting: &[Delivery], epochs: &Epochs) -> usize {
-    let stamps = waiting
+    let snapshots = waiting
         .iter()
         .filter_map(|delivery| delivery.stamp.as_ref());
-    stamps.filter(|stamp| epochs.allow(stamp)).count()
+    snapshots.filter(|snapshot| epochs.allow(snapshot)).count()
 }

@@ -1,118 +1,137 @@
-//! `/task [after #1] [workflow, project, lane or option:] <text>`: starts a task.
+//! `/task [after #1] [workflow, project, lane or option:] <text>` starts a task.
 
 use super::Context;
-use super::steer::number;
-use crate::chat::{Card, Span, Text};
+use super::parse::parse_number;
+use crate::chat::{Card, Quote, Span, Text};
 use crate::config::{Config, Room, TaskId};
 use crate::jobs::attachments::Attached;
 use crate::store::Result;
 use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
 use crate::team::room::surroundings;
 
-/// The task's own card is the answer.
+/// There is no reply if the task starts, because it posts its own card.
 pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>> {
-    let (choice, text) = read(context.rest(), context.config, room);
+    let (options, text) = parse_arguments(context.argument_text(), context.config, room);
     if text.is_empty() {
-        let workflows: Vec<_> = context
-            .config
-            .workflows
-            .values()
-            .map(|it| (&it.name, &it.description))
-            .collect();
-        return Ok(Some(Card::info(
-            Text::new("task_usage").with("workflows", workflows),
-        )));
+        return Ok(Some(usage(context.config)));
     }
-    if let Some(halted) = context.halt_notice() {
-        return Ok(Some(halted));
+    if let Some(notice) = context.halt_notice() {
+        return Ok(Some(notice));
     }
-    let incoming = &context.incoming;
-    let mut attached =
-        surroundings(&context.services.store, &incoming.place.conversation()).await?;
-    let (files, quote) = (
-        Span::files(&incoming.spans),
-        incoming.quote.clone().map(|quote| quote.sanitized()),
-    );
-    if !files.is_empty() || quote.is_some() {
-        attached.insert(
-            0,
-            Attached {
-                via: incoming.place.via.clone(),
-                files,
-                quote,
-            },
-        );
-    }
+
+    let attached = attachments(context).await?;
     let request = TaskRequest {
-        by: Some(incoming.sender.clone()),
+        by: Some(context.incoming.sender.clone()),
         attached,
-        ..TaskRequest::new(text.into(), choice, &incoming.place)
+        ..TaskRequest::new(text.into(), options, &context.incoming.place)
     };
-    let mut desk = BoardTransaction::open(&mut context.transaction, context.config).await?;
-    match BoardError::split(desk.create(room, request).await)? {
-        Ok(_) => desk.close().await.map(|()| None),
-        Err(refusal) => Ok(Some(refusal.card())),
+    let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
+    if let Err(refusal) = BoardError::split(board.create(room, request).await)? {
+        return Ok(Some(refusal.card()));
+    }
+    board.close().await?;
+    Ok(None)
+}
+
+fn usage(config: &Config) -> Card {
+    let workflows: Vec<_> = config
+        .workflows
+        .values()
+        .map(|workflow| (&workflow.name, &workflow.description))
+        .collect();
+    Card::info(Text::new("task_usage").with("workflows", workflows))
+}
+
+/// The message's own files and quote, followed by those of the latest messages around it.
+async fn attachments(context: &Context<'_>) -> Result<Vec<Attached>> {
+    let incoming = &context.incoming;
+    let conversation = incoming.place.conversation();
+    let mut attached = surroundings(&context.services.store, &conversation).await?;
+
+    let files = Span::files(&incoming.spans);
+    let quote = incoming.quote.clone().map(Quote::sanitized);
+    if !files.is_empty() || quote.is_some() {
+        let via = incoming.place.via.clone();
+        attached.insert(0, Attached { via, files, quote });
+    }
+    Ok(attached)
+}
+
+/// Returns the options, and the request that follows them.
+fn parse_arguments<'a>(text: &'a str, config: &Config, room: &Room) -> (TaskOptions, &'a str) {
+    let (after, mut text) = parse_dependencies(text);
+    let mut options = TaskOptions::default();
+    // In "fix: the login", the part before the colon names no option, so it is part of the request.
+    if let Some((words, rest)) = text.split_once([':', '：'])
+        && let Some(parsed) = parse_options(words, config, room)
+    {
+        options = parsed;
+        text = rest.trim();
+    }
+    options.after = after;
+    (options, text)
+}
+
+/// Takes `after #1, #2` off the front of `text`.
+fn parse_dependencies(text: &str) -> (Vec<TaskId>, &str) {
+    let (keyword, mut rest) = take_word(text);
+    if !matches!(keyword, "after" | "After" | "等") {
+        return (Vec::new(), text);
+    }
+
+    let mut ids = Vec::new();
+    while let (word, following) = take_word(rest)
+        && word.starts_with(['#', '＃'])
+        && let Some(number) = parse_number(word)
+    {
+        ids.push(TaskId(number));
+        rest = following;
+    }
+    // In "after lunch, fix it", the word is part of the request.
+    if ids.is_empty() {
+        (ids, text)
+    } else {
+        (ids, rest)
     }
 }
 
-fn read<'a>(mut text: &'a str, config: &Config, room: &Room) -> (TaskOptions, &'a str) {
-    let first_word = |text: &'a str| {
-        text.split_once(|c: char| c.is_whitespace() || ",，:：".contains(c))
-            .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
-    };
-    let mut after = Vec::new();
-    if let ("after" | "After" | "等", mut rest) = first_word(text) {
-        while let Some(id) = Some(first_word(rest).0)
-            .filter(|word| word.starts_with(['#', '＃']))
-            .and_then(number)
-        {
-            after.push(TaskId(id));
-            (rest, text) = (first_word(rest).1, first_word(rest).1);
-        }
+fn take_word(text: &str) -> (&str, &str) {
+    match text.split_once(|c: char| c.is_whitespace() || ",，:：".contains(c)) {
+        Some((word, rest)) => (word, rest.trim_start()),
+        None => (text, ""),
     }
-    // In "fix: the login", the part before the colon is only text.
-    let chosen = text
-        .split_once([':', '：'])
-        .and_then(|(words, rest)| Some((choose(words, config, room)?, rest.trim())));
-    let (choice, text) = chosen.unwrap_or((TaskOptions::default(), text));
-    (TaskOptions { after, ..choice }, text)
 }
 
-fn choose(words: &str, config: &Config, room: &Room) -> Option<TaskOptions> {
-    let mut choice = TaskOptions::default();
+/// `None` unless every word names a workflow, one of its options, a lane or a project.
+fn parse_options(words: &str, config: &Config, room: &Room) -> Option<TaskOptions> {
+    let mut options = TaskOptions::default();
     for word in words.split_whitespace().map(str::to_lowercase) {
-        let has_option = |chosen: &String| {
-            chosen
-                .split(' ')
-                .next()
-                .is_some_and(|name| config.workflows[name].options.contains(&word))
-        };
-        match &mut choice {
-            TaskOptions {
-                workflow: Some(chosen),
-                ..
-            } if has_option(chosen) => *chosen += &format!(" {word}"),
-            TaskOptions {
-                workflow: workflow @ None,
-                ..
-            } if config.workflows.contains_key(&word) => *workflow = Some(word),
-            TaskOptions {
-                lane: lane @ None, ..
-            } if config.board.lanes.contains_key(&word) => *lane = Some(word),
-            TaskOptions {
-                project: project @ None,
-                ..
-            } if room
-                .projects
-                .iter()
-                .any(|it| it.name.eq_ignore_ascii_case(&word)) =>
-            {
-                *project = Some(word)
-            }
-            _ => return None,
+        if let Some(workflow) = &mut options.workflow
+            && has_option(config, workflow, &word)
+        {
+            *workflow += &format!(" {word}");
+        } else if options.workflow.is_none() && config.workflows.contains_key(&word) {
+            options.workflow = Some(word);
+        } else if options.lane.is_none() && config.board.lanes.contains_key(&word) {
+            options.lane = Some(word);
+        } else if options.project.is_none() && has_project(room, &word) {
+            options.project = Some(word);
+        } else {
+            return None;
         }
     }
-    Some(choice)
+    Some(options)
+}
+
+/// `workflow` is a workflow's name, perhaps followed by options.
+fn has_option(config: &Config, workflow: &str, option: &String) -> bool {
+    let (name, _) = workflow.split_once(' ').unwrap_or((workflow, ""));
+    config.workflows[name].options.contains(option)
+}
+
+fn has_project(room: &Room, name: &str) -> bool {
+    let mut projects = room.projects.iter();
+    projects.any(|project| project.name.eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]
@@ -122,7 +141,7 @@ mod tests {
     use crate::config::tests::{BASE, load};
 
     #[test]
-    fn what_comes_before_the_request() {
+    fn options_are_told_from_the_request() {
         let fleet = format!(
             "{BASE}project = 'app'\n[projects.app]\npath = 'app'\n[lanes.qa]\nbots = ['hermes']"
         );
@@ -138,26 +157,13 @@ mod tests {
             ("qa app trio: go", "trio|app|qa|[]|go"),
             ("solo flight: a story", "|||[]|solo flight: a story"),
         ];
+        let room = config.rooms.values().next().unwrap();
         for (typed, expected) in cases {
-            let (
-                TaskOptions {
-                    workflow,
-                    project,
-                    lane,
-                    after,
-                    ..
-                },
-                text,
-            ) = read(typed, &config, config.rooms.values().next().unwrap());
-            assert_eq!(
-                format!(
-                    "{}|{after:?}|{text}",
-                    [workflow, project, lane]
-                        .map(Option::unwrap_or_default)
-                        .join("|")
-                ),
-                expected
-            );
+            let (options, text) = parse_arguments(typed, &config, room);
+            let names = [options.workflow, options.project, options.lane];
+            let names = names.map(Option::unwrap_or_default).join("|");
+            let after = options.after;
+            assert_eq!(format!("{names}|{after:?}|{text}"), expected);
         }
     }
 }

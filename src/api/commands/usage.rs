@@ -1,4 +1,4 @@
-//! `/usage`: today's spending by bot and by model, and the days before.
+//! `/usage` shows today's spending by bot and by model, and the totals of the days before.
 
 use super::Context;
 use crate::chat::{Card, Text};
@@ -6,18 +6,17 @@ use crate::config::Spend;
 use crate::model::usage;
 use crate::store::Result;
 
-const DAYS: u32 = 7;
+const DAYS_SHOWN: u32 = 7;
 
 pub async fn run(context: &Context<'_>) -> Result<Card> {
-    let mut days = usage::recent_days(&context.services.store, context.config, DAYS).await?;
+    let mut days = usage::recent_days(&context.services.store, context.config, DAYS_SHOWN).await?;
     let today = days.remove(0);
     days.retain(|day| day.spent != Spend::default());
     let text = Text::new("usage")
         .with("spent", today.spent)
-        .with("cached", today.cached);
-    Ok(Card::info(
-        text.with("bots", today.bots)
-            .with("models", today.models)
-            .with("days", days),
-    ))
+        .with("cached", today.cached)
+        .with("bots", today.bots)
+        .with("models", today.models)
+        .with("days", days);
+    Ok(Card::info(text))
 }

@@ -1,19 +1,54 @@
-//! The debates, and one of them with every statement.
+//! The routes that list the debates, and show one with all its statements.
 
 use axum::Json;
 use axum::extract::{Path, State};
 use serde_json::{Value, json};
 
-use super::{Answer, Refused, Shared};
+use super::{ApiError, ConsoleState, JsonResult};
 use crate::chat::markdown::to_tree;
 use crate::team::debate::docket::DebateIndex;
 use crate::team::debate::prose::Prose;
 use crate::team::debate::{Debate, DebateRecord, Ending, Said};
 
-const MAX_SHOWN: usize = 50;
+const MAX_LISTED_DEBATES: usize = 50;
 
-fn summary(record: &DebateRecord, docket: &DebateIndex) -> Value {
-    let (state, decision) = match (&record.ending, docket.entry(record.number)) {
+pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
+    let mut transaction = console.store().begin();
+    let index = DebateIndex::read(&mut transaction).await?;
+
+    let mut summaries = Vec::new();
+    for number in (1..=index.count).rev().take(MAX_LISTED_DEBATES) {
+        if let Some(record) = DebateRecord::read(&mut transaction, number).await? {
+            summaries.push(summary(&record, &index));
+        }
+    }
+    Ok(Json(summaries.into()))
+}
+
+pub(super) async fn show(State(console): ConsoleState, Path(number): Path<u64>) -> JsonResult {
+    let Some(debate) = Debate::load(console.store(), number).await? else {
+        return Err(ApiError::not_found());
+    };
+    let prose = Prose(&debate, console.inbox.config.get().language);
+    let index = DebateIndex::read(&mut console.store().begin()).await?;
+
+    let seats = 0..debate.record.sides.len();
+    let sides: Value = seats
+        .filter_map(|seat| side(&debate, &prose, seat))
+        .collect();
+    Ok(Json(json!({
+        "debate": summary(&debate.record, &index),
+        "question": debate.record.motion.question,
+        "ending": to_tree(&prose.ending().unwrap_or_default()),
+        "sides": sides,
+        "tally": debate.tally(),
+        "models": debate.models(),
+        "spent": debate.spent(),
+    })))
+}
+
+fn summary(record: &DebateRecord, index: &DebateIndex) -> Value {
+    let (state, decision) = match (&record.ending, index.entry(record.number)) {
         (_, Some(open)) if open.pause.is_some() => ("paused", None),
         (_, Some(_)) => ("running", None),
         (Some(Ending::Verdict(verdict)), _) => ("decided", Some(&verdict.decision)),
@@ -22,61 +57,54 @@ fn summary(record: &DebateRecord, docket: &DebateIndex) -> Value {
         (None, None) => ("stopped", None),
     };
     json!({
-        "number": record.number, "title": record.title(), "mode": record.motion.mode, "at": record.began,
-        "state": state, "decision": decision, "task": record.stage_of.or(record.task),
+        "number": record.number,
+        "title": record.title(),
+        "mode": record.motion.mode,
+        "at": record.began,
+        "state": state,
+        "decision": decision,
+        "task": record.stage_of.or(record.task),
     })
 }
 
-pub(super) async fn all(State(console): Shared) -> Answer {
-    let (reading, mut all) = (&mut console.store().begin(), Vec::new());
-    let docket = DebateIndex::read(reading).await?;
-    for number in (1..=docket.count).rev().take(MAX_SHOWN) {
-        all.extend(
-            DebateRecord::read(reading, number)
-                .await?
-                .map(|record| summary(&record, &docket)),
-        );
+/// `None` for a side that has said nothing and does not speak in the first round.
+fn side(debate: &Debate, prose: &Prose, seat: usize) -> Option<Value> {
+    let statements = statements(debate, prose, seat);
+    if statements.is_empty() && !debate.seats(0).contains(&seat) {
+        return None;
     }
-    Ok(Json(all.into()))
+    let side = debate.side(seat);
+    let bot = side.is_bot.then_some(&side.name);
+    Some(json!({"title": prose.side(seat), "bot": bot, "statements": statements}))
 }
 
-pub(super) async fn one(State(console): Shared, Path(number): Path<u64>) -> Answer {
-    let debate = Debate::load(console.store(), number)
-        .await?
-        .ok_or_else(Refused::missing)?;
-    let (prose, docket) = (
-        Prose(&debate, console.inbox.config.get().language),
-        DebateIndex::read(&mut console.store().begin()).await?,
-    );
-    let side = |seat: usize| {
-        let own = debate
-            .statements
-            .iter()
-            .filter(|it| it.call.seat == seat && debate.form(it.call).is_some());
-        let statements: Vec<_> = own
-            .map(|statement| {
-                let (confidence, markdown, absence) = match &statement.said {
-                    Said::Ballot(ballot) => (Some(ballot.confidence), prose.statement(ballot), None),
-                    Said::Absent(why) => (None, String::new(), Some(prose.absence(why))),
-                    Said::Ruling(_) => Default::default(),
-                };
-                let form = debate.form(statement.call);
-                json!({"form": form, "confidence": confidence, "words": to_tree(&markdown), "absence": absence})
-            })
-            .collect();
-        let bot = Some(debate.side(seat))
-            .filter(|side| side.is_bot)
-            .map(|side| &side.name);
-        (!statements.is_empty() || debate.seats(0).contains(&seat))
-            .then(|| json!({"title": prose.side(seat), "bot": bot, "statements": statements}))
-    };
-    Ok(Json(json!({
-        "debate": summary(&debate.record, &docket),
-        "question": debate.record.motion.question,
-        "ending": to_tree(&prose.ending().unwrap_or_default()),
-        "sides": (0..debate.record.sides.len()).filter_map(side).collect::<Value>(),
-        "tally": debate.tally(),
-        "models": debate.models(),
-        "spent": debate.spent(),
-    })))
+fn statements(debate: &Debate, prose: &Prose, seat: usize) -> Vec<Value> {
+    let mut statements = Vec::new();
+    for statement in &debate.statements {
+        if statement.call.seat != seat {
+            continue;
+        }
+        let Some(form) = debate.form(statement.call) else {
+            continue;
+        };
+
+        let mut confidence = None;
+        let mut markdown = String::new();
+        let mut absence = None;
+        match &statement.said {
+            Said::Ballot(ballot) => {
+                confidence = Some(ballot.confidence);
+                markdown = prose.statement(ballot);
+            }
+            Said::Absent(reason) => absence = Some(prose.absence(reason)),
+            Said::Ruling(_) => {}
+        }
+        statements.push(json!({
+            "form": form,
+            "confidence": confidence,
+            "words": to_tree(&markdown),
+            "absence": absence,
+        }));
+    }
+    statements
 }

@@ -1,153 +1,166 @@
-//! The page's own files, and what its smaller views show.
+//! The routes of the console's smaller views, and the one that tells the page when to refresh.
 
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use axum::http::{Uri, header};
-use axum::response::IntoResponse;
-use include_dir::{Dir, include_dir};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::snapshot::Snapshot;
-use super::{Answer, Refused, Shared, first_run};
+use super::{ApiError, ConsoleState, JsonResult, first_run};
 use crate::agent::models::Choices;
 use crate::agent::policy::approval;
 use crate::chat::settings::room_at;
-use crate::chat::{Place, Text};
+use crate::chat::{Chats, Place, Text};
+use crate::config::Config;
 use crate::model::usage;
 use crate::team::auditor::proposal;
 use crate::team::routine::RoutineTransaction;
 
-static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
-const TYPES: [(&str, &str); 4] = [
-    ("html", "text/html; charset=utf-8"),
-    ("css", "text/css; charset=utf-8"),
-    ("js", "text/javascript; charset=utf-8"),
-    ("svg", "image/svg+xml"),
-];
-/// A connection's health changes without a commit, so the page looks again this often anyway.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
-const DAYS: u32 = 30;
-const MAX_AUDITED: usize = 500;
+/// A connection's health changes without a commit, so the page refreshes this often anyway.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(10);
+/// It is shorter on a shared store, because the other gateways' commits are not counted.
+const SHARED_STORE_REFRESH_INTERVAL: Duration = Duration::from_secs(2);
+const SPEND_DAYS: u32 = 30;
+const MAX_AUDIT_LINES: usize = 500;
 
-pub(super) async fn file(uri: Uri) -> Result<impl IntoResponse, Refused> {
-    let name = Some(uri.path().trim_start_matches('/'))
-        .filter(|name| !name.is_empty())
-        .unwrap_or("index.html");
-    let kind = TYPES
-        .into_iter()
-        .find(|(extension, _)| name.rsplit('.').next() == Some(extension));
-    let (file, (_, kind)) = FILES
-        .get_file(name)
-        .zip(kind)
-        .ok_or_else(Refused::missing)?;
-    Ok(([(header::CONTENT_TYPE, kind)], file.contents()))
-}
-
-/// Answers once the count of commits is no longer `seen`.
-pub(super) async fn changes(State(console): Shared, Path(seen): Path<u64>) -> Json<Value> {
+/// A long poll, which answers with the count of commits once that differs from `seen`.
+pub(super) async fn changes(State(console): ConsoleState, Path(seen): Path<u64>) -> Json<Value> {
     let mut commits = console.store().watch_commits();
-    // The other gateways' commits are not counted.
-    let wait = if console.store().is_shared() {
-        LONGEST_WAIT / 5
+    let interval = if console.store().is_shared() {
+        SHARED_STORE_REFRESH_INTERVAL
     } else {
-        LONGEST_WAIT
+        REFRESH_INTERVAL
     };
-    let _ = tokio::time::timeout(wait, async {
-        commits.wait_for(|count| *count != seen).await.is_ok()
-    })
-    .await;
+    // The answer is the same whether the count has changed or the time is up.
+    let _ = timeout(interval, commits.wait_for(|count| *count != seen)).await;
     Json(json!(*commits.borrow()))
 }
 
-pub(super) async fn overview(State(console): Shared) -> Answer {
-    let (services, config, mut reading) = (
-        &console.inbox.services,
-        console.inbox.config.get(),
-        console.store().begin(),
-    );
-    let (room, choices) = (
-        room_at(&mut reading, &config, &Place::console()).await?,
-        Choices::read(&mut reading).await?,
-    );
-    let bots = config.profiles.iter().map(|bot| {
-        let model = choices
-            .model_of(&config, bot)
-            .map(|model| model.model.clone())
-            .ok();
-        json!({"id": bot.id, "look": bot.appearance, "description": bot.description, "model": model})
-    });
+pub(super) async fn overview(State(console): ConsoleState) -> JsonResult {
+    let services = &console.inbox.services;
+    let config = console.inbox.config.get();
+    let mut transaction = console.store().begin();
+    let room = room_at(&mut transaction, &config, &Place::console()).await?;
+    let choices = Choices::read(&mut transaction).await?;
+    let snapshot = Snapshot::take(console.store(), &config, Some(services.chats.health())).await?;
+    let sandbox = services.sandbox.kind(config.harness.sandbox).await;
+    let claim_command = services.claim_command(&config).await?;
+
+    let projects = room.iter().flat_map(|room| &room.projects);
+    let project_names: Vec<_> = projects.map(|project| &project.name).collect();
     Ok(Json(json!({
-        "fleet": Snapshot::take(console.store(), &config, Some(services.chats.health())).await?,
+        "fleet": snapshot,
         "language": config.language.code(),
         "is_demo": console.is_demo,
-        "bots": bots.collect::<Vec<_>>(),
+        "bots": bots_json(&config, &choices),
         "team": room.as_ref().map(|room| &room.bots),
-        "projects": room.iter().flat_map(|room| &room.projects).map(|project| &project.name).collect::<Vec<_>>(),
+        "projects": project_names,
         "store": if config.store.redis.is_some() { "Redis" } else { "SQLite" },
-        "sandbox": services.sandbox.kind(config.harness.sandbox).await,
+        "sandbox": sandbox,
         "servers": services.servers.health(),
         "providers": config.models.is_unconfigured().then(first_run::providers),
-        "claim": services.claim(&config).await?,
-        "offer": first_run::offer(&console, &config),
+        "claim": claim_command,
+        "offer": first_run::suggested_project(&console, &config),
     })))
 }
 
-pub(super) async fn approvals(State(console): Shared) -> Answer {
+fn bots_json(config: &Config, choices: &Choices) -> Vec<Value> {
+    let mut bots = Vec::new();
+    for profile in config.profiles.iter() {
+        let model = choices.model_of(config, profile).ok();
+        bots.push(json!({
+            "id": profile.id,
+            "look": profile.appearance,
+            "description": profile.description,
+            "model": model.map(|model| model.model.clone()),
+        }));
+    }
+    bots
+}
+
+/// Everything that waits for a lead: approvals, and the auditor's proposals.
+pub(super) async fn approvals(State(console): ConsoleState) -> JsonResult {
     let chats = &console.inbox.services.chats;
-    let buttons = |all: Vec<(&str, String)>| -> Value {
-        all.iter().map(|(label, command)| json!({"label": chats.render_text(&Text::new(label)), "command": command})).collect()
-    };
-    let (approvals, proposals) = (
-        approval::pending(console.store()).await?,
-        proposal::pending(console.store()).await?,
-    );
-    let approvals = approvals.iter().map(|it| {
-        json!({"id": it.id, "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.render_text(&it.question), "shown": it.detail, "expires": it.expires, "buttons": buttons(it.buttons())})
-    });
-    let proposals = proposals.iter().map(|it| {
-        json!({"id": it.number.to_string(), "bot": it.bot, "chat": it.place().chat.to_string(), "question": chats.render_text(&it.text()), "shown": it.diff, "expires": null, "buttons": buttons(it.buttons())})
-    });
-    Ok(Json(approvals.chain(proposals).collect()))
+    let approvals = approval::pending(console.store()).await?;
+    let proposals = proposal::pending(console.store()).await?;
+
+    let mut rows = Vec::new();
+    for approval in &approvals {
+        rows.push(json!({
+            "id": approval.id,
+            "bot": approval.bot,
+            "chat": approval.place().chat.to_string(),
+            "question": chats.render_text(&approval.question),
+            "shown": approval.detail,
+            "expires": approval.expires,
+            "buttons": buttons_json(chats, approval.buttons()),
+        }));
+    }
+    for proposal in &proposals {
+        rows.push(json!({
+            "id": proposal.number.to_string(),
+            "bot": proposal.bot,
+            "chat": proposal.place().chat.to_string(),
+            "question": chats.render_text(&proposal.text()),
+            "shown": proposal.diff,
+            "expires": null,
+            "buttons": buttons_json(chats, proposal.buttons()),
+        }));
+    }
+    Ok(Json(rows.into()))
 }
 
-pub(super) async fn routines(State(console): Shared) -> Answer {
-    let (config, mut reading) = (console.inbox.config.get(), console.store().begin());
-    let mut desk = RoutineTransaction::new(&mut reading, &config);
+/// Each button is given as the key of its label's text, and its command.
+fn buttons_json(chats: &Chats, buttons: Vec<(&str, String)>) -> Vec<Value> {
+    let mut values = Vec::new();
+    for (text_key, command) in buttons {
+        let label = chats.render_text(&Text::new(text_key));
+        values.push(json!({"label": label, "command": command}));
+    }
+    values
+}
+
+pub(super) async fn routines(State(console): ConsoleState) -> JsonResult {
+    let config = console.inbox.config.get();
+    let mut transaction = console.store().begin();
+    let mut routines = RoutineTransaction::new(&mut transaction, &config);
+    let summaries = routines.list(&Place::console()).await?;
     Ok(Json(
-        json!({"routines": desk.list(&Place::console()).await?, "zone": desk.zone_name()}),
+        json!({"routines": summaries, "zone": routines.zone_name()}),
     ))
 }
 
-pub(super) async fn spend(State(console): Shared) -> Answer {
-    Ok(Json(json!(
-        usage::recent_days(console.store(), &console.inbox.config.get(), DAYS).await?
-    )))
+pub(super) async fn spend(State(console): ConsoleState) -> JsonResult {
+    let config = console.inbox.config.get();
+    let days = usage::recent_days(console.store(), &config, SPEND_DAYS).await?;
+    Ok(Json(json!(days)))
 }
 
-pub(super) async fn audit(State(console): Shared) -> Answer {
-    let tail = console
-        .agent_services
-        .audit_log
-        .tail()
-        .map_err(Refused::bad)?;
-    let read = |line: &str| {
-        let [time, chat, agent, tool, rest] = line.splitn(5, "  ").collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let (verdict, detail) = rest.split_once("  \"").unwrap_or((rest, "\""));
-        let detail =
-            serde_json::from_str(&format!("\"{detail}")).unwrap_or_else(|_| detail.to_owned());
-        Some(
-            json!({"time": time, "chat": chat, "agent": agent, "tool": tool, "verdict": verdict, "detail": detail}),
-        )
+/// The end of the audit log, newest first.
+pub(super) async fn audit(State(console): ConsoleState) -> JsonResult {
+    let audit_log = &console.agent_services.audit_log;
+    let tail = audit_log.tail().map_err(ApiError::bad_request)?;
+    let lines = tail.lines().rev().take(MAX_AUDIT_LINES);
+    Ok(Json(lines.filter_map(parse_audit_line).collect()))
+}
+
+/// Two spaces separate the fields of a line. The last field, the detail, is a JSON string.
+fn parse_audit_line(line: &str) -> Option<Value> {
+    let fields: Vec<_> = line.splitn(5, "  ").collect();
+    let [time, chat, agent, tool, rest] = fields[..] else {
+        return None;
     };
-    Ok(Json(
-        tail.lines()
-            .rev()
-            .take(MAX_AUDITED)
-            .filter_map(read)
-            .collect(),
-    ))
+    // The split takes the detail's opening quote away, so that is put back.
+    let (verdict, detail) = rest.split_once("  \"").unwrap_or((rest, "\""));
+    let detail = serde_json::from_str(&format!("\"{detail}")).unwrap_or_else(|_| detail.to_owned());
+    Some(json!({
+        "time": time,
+        "chat": chat,
+        "agent": agent,
+        "tool": tool,
+        "verdict": verdict,
+        "detail": detail,
+    }))
 }

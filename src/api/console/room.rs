@@ -1,4 +1,5 @@
-//! The console's room. What is typed there goes through the inbox like any other message.
+//! The routes of the console's room. What is typed there goes through the inbox like any other
+//! message.
 
 use axum::Json;
 use axum::body::Bytes;
@@ -8,7 +9,7 @@ use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Answer, Console, Refused, Shared};
+use super::{ApiError, Console, ConsoleState, JsonResult};
 use crate::base::random;
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
@@ -16,12 +17,15 @@ use crate::base::time::Timestamp;
 use crate::chat::{Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Span};
 use crate::config::Language;
 use crate::jobs::affinity;
-use crate::store;
+use crate::store::{self, Commit};
 
 const MAX_FILES: usize = 6;
+const MAX_FILE_NAME_CHARS: usize = 100;
 
+/// A message that is typed in the console, or the command of a button that is pressed there.
 #[derive(Default, Deserialize)]
 #[serde(default)]
+// RENAME Words ConsoleMessage
 pub struct Words {
     pub text: String,
     /// A button was pressed, so nothing shows as typed.
@@ -29,10 +33,11 @@ pub struct Words {
     pub files: Vec<Upload>,
     /// The number of the message that it answers.
     pub reply_to: Option<u64>,
-    /// Sent again under the same key, it counts once.
+    /// A message that is sent again with the same key counts only once.
     pub key: Option<String>,
 }
 
+/// A file that was uploaded beforehand.
 #[derive(Deserialize, Serialize)]
 pub struct Upload {
     key: String,
@@ -40,122 +45,126 @@ pub struct Upload {
 }
 
 impl Console {
-    /// Returns why a press did nothing.
-    pub async fn say(
-        &self,
-        Words {
-            text,
-            is_press,
-            files,
-            reply_to,
-            key,
-        }: Words,
-    ) -> store::Result<Option<String>> {
-        let (key, mut message) = (
-            key.map_or_else(random::id, |key| random::fingerprint(&key)),
-            None,
-        );
-        let mut not_shown = None;
-        if !is_press {
-            let content = json!({"layout": "person", "text": redact(&text), "files": files, "reply_to": reply_to});
-            match self.web.add_message(&key, &content).await {
-                Ok(number) => message = Some(MessageId::shared(number.to_string())),
-                Err(error) => not_shown = Some(error),
+    /// Shows the message in the room and passes it to the inbox. Returns the reason, if it was the
+    /// press of a button and did nothing.
+    // RENAME say post_message
+    pub async fn say(&self, message: Words) -> store::Result<Option<String>> {
+        let key = match &message.key {
+            Some(key) => random::fingerprint(key),
+            None => random::id(),
+        };
+        let shown = self.show_in_room(&key, &message).await;
+        if shown.is_ok() && !message.files.is_empty() {
+            self.take_room_affinity().await?;
+        }
+
+        let receipt = match shown {
+            Ok(id) => self.inbox.receive(self.event(key, id, message)).await?,
+            // A stop must work even while nothing can be stored.
+            Err(error) => {
+                let event = self.event(key, None, message);
+                self.inbox
+                    .receive_if_a_stop(event)
+                    .await
+                    .unwrap_or(Err(error))?
             }
+        };
+        Ok(receipt.toast)
+    }
+
+    /// Returns the message's id. The press of a button is not shown, and has none.
+    async fn show_in_room(&self, key: &str, message: &Words) -> store::Result<Option<MessageId>> {
+        if message.is_press {
+            return Ok(None);
         }
-        if !files.is_empty() && not_shown.is_none() {
-            let mut commit = store::Commit::default();
-            affinity::take(
-                self.store(),
-                &mut commit,
-                &affinity::of_chat(&Place::console().chat),
-            );
-            self.store().commit(commit).await?;
-        }
-        let files = files.into_iter().map(|it| {
-            Span::File(File {
-                message: key.clone(),
-                key: it.key,
-                name: Some(truncate_end(&it.name, 100)),
-                size: None,
-            })
+        let content = json!({
+            "layout": "person",
+            "text": redact(&message.text),
+            "files": message.files,
+            "reply_to": message.reply_to,
         });
-        let quote = |number: u64| Quote {
+        let number = self.web.add_message(key, &content).await?;
+        Ok(Some(MessageId::shared(number.to_string())))
+    }
+
+    /// Moves the room's turns to this gateway, because uploaded files are only on its disk.
+    async fn take_room_affinity(&self) -> store::Result<()> {
+        let mut commit = Commit::default();
+        let room_affinity = affinity::of_chat(&Place::console().chat);
+        affinity::take(self.store(), &mut commit, &room_affinity);
+        self.store().commit(commit).await
+    }
+
+    fn event(&self, key: String, id: Option<MessageId>, message: Words) -> Event {
+        let mut spans = vec![Span::Text(message.text)];
+        for upload in message.files {
+            spans.push(Span::File(File {
+                message: key.clone(),
+                key: upload.key,
+                name: Some(truncate_end(&upload.name, MAX_FILE_NAME_CHARS)),
+                size: None,
+            }));
+        }
+        let quote = message.reply_to.map(|number| Quote {
             message: MessageId::shared(number.to_string()),
             author: None,
             text: None,
             files: Vec::new(),
             is_root: false,
+        });
+        let is_chinese = self.inbox.config.get().language == Language::Chinese;
+        let sender_name = if is_chinese {
+            "控制台"
+        } else {
+            "the console"
         };
-        let incoming = Incoming {
-            spans: [Span::Text(text)].into_iter().chain(files).collect(),
-            message,
-            place: Place::console(),
-            sender: Person::operator(if self.inbox.config.get().language == Language::Chinese {
-                "控制台"
-            } else {
-                "the console"
-            }),
-            sent: Timestamp::now(),
-            quote: reply_to.map(quote),
+
+        Event::Message(Box::new(Incoming {
             key,
-        };
-        let event = Event::Message(Box::new(incoming));
-        let receipt = match not_shown {
-            None => self.inbox.receive(event).await,
-            Some(error) => self
-                .inbox
-                .receive_if_a_stop(event)
-                .await
-                .unwrap_or(Err(error)),
-        };
-        receipt.map(|receipt| receipt.toast)
+            message: id,
+            place: Place::console(),
+            sender: Person::operator(sender_name),
+            sent: Timestamp::now(),
+            spans,
+            quote,
+        }))
     }
 }
 
-pub(super) async fn posts(State(console): Shared) -> Answer {
-    Ok(Json(json!(console.web.recent_messages().await?)))
+pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
+    let messages = console.web.recent_messages().await?;
+    Ok(Json(json!(messages)))
 }
 
-pub(super) async fn say(State(console): Shared, Json(words): Json<Words>) -> Answer {
-    if words.text.trim().is_empty() && words.files.is_empty() || words.files.len() > MAX_FILES {
-        return Err(Refused::bad(format!(
-            "Write something, or attach up to {MAX_FILES} files."
-        )));
+pub(super) async fn post(State(console): ConsoleState, Json(message): Json<Words>) -> JsonResult {
+    let is_empty = message.text.trim().is_empty() && message.files.is_empty();
+    if is_empty || message.files.len() > MAX_FILES {
+        let problem = format!("Write something, or attach up to {MAX_FILES} files.");
+        return Err(ApiError::bad_request(problem));
     }
-    console
-        .say(words)
-        .await?
-        .map_or(Ok(Json(json!(null))), |refusal| {
-            Err(Refused(StatusCode::CONFLICT, refusal))
-        })
+    match console.say(message).await? {
+        Some(refusal) => Err(ApiError::new(StatusCode::CONFLICT, refusal)),
+        None => Ok(Json(json!(null))),
+    }
 }
 
-pub(super) async fn upload(State(console): Shared, bytes: Bytes) -> Answer {
-    Ok(Json(json!(
-        console
-            .web
-            .save_file(bytes.into())
-            .await
-            .map_err(Refused::bad)?
-    )))
+pub(super) async fn upload(State(console): ConsoleState, bytes: Bytes) -> JsonResult {
+    let saved = console.web.save_file(bytes.into()).await;
+    let key = saved.map_err(ApiError::bad_request)?;
+    Ok(Json(json!(key)))
 }
 
-/// A bot may have made it, so the browser is never to show it as a page.
 pub(super) async fn download(
-    State(console): Shared,
+    State(console): ConsoleState,
     Path(key): Path<String>,
-) -> Result<impl IntoResponse, Refused> {
-    let bytes = console
-        .web
-        .read_file(&key)
-        .await
-        .ok_or_else(Refused::missing)?;
-    Ok((
-        [
-            (header::CONTENT_TYPE, "application/octet-stream"),
-            (header::CONTENT_DISPOSITION, "attachment"),
-        ],
-        bytes,
-    ))
+) -> Result<impl IntoResponse, ApiError> {
+    let Some(bytes) = console.web.read_file(&key).await else {
+        return Err(ApiError::not_found());
+    };
+    // A bot may have made the file, so the browser must never show it as a page.
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream"),
+        (header::CONTENT_DISPOSITION, "attachment"),
+    ];
+    Ok((headers, bytes))
 }

@@ -1,9 +1,9 @@
-//! How the fleet is, for the console, `botfleet status` and `/metrics` alike.
+//! Gathers the state of the fleet, for the console, `botfleet status` and `/metrics` alike.
 
 use serde::Serialize;
 
 use crate::agent::policy::approval;
-use crate::api::commands::HaltFile;
+use crate::api::commands::{HaltFile, display_name};
 use crate::base::time::Timestamp;
 use crate::chat::outbox::Undelivered;
 use crate::chat::{AccountHealth, Epochs, Halt, Person};
@@ -15,13 +15,15 @@ use crate::team::JOB_KINDS;
 use crate::team::auditor::proposal;
 use crate::team::board::{TaskState, view};
 
+/// The state of the fleet at one moment. Users' scripts read it as JSON.
 #[derive(Serialize)]
 pub struct Snapshot {
     pub version: &'static str,
-    pub halted: Option<Halted>,
+    pub halted: Option<HaltSummary>,
     pub running_turns: Vec<String>,
     pub queued_turns: Vec<BotId>,
-    pub tasks: Tasks,
+    pub tasks: TaskCounts,
+    /// The approvals and proposals that wait for a lead.
     pub approvals: usize,
     pub today: Amount,
     pub budget: Amount,
@@ -34,20 +36,23 @@ pub struct Snapshot {
     pub store_problems: Vec<String>,
 }
 
+/// Who halted the fleet, and when.
 #[derive(Serialize)]
-pub struct Halted {
+pub struct HaltSummary {
     pub by: String,
     pub since: String,
 }
 
+/// How many open tasks are in each state.
 #[derive(Serialize)]
-pub struct Tasks {
+pub struct TaskCounts {
     pub waiting: usize,
     pub ready: usize,
     pub running: usize,
     pub blocked: usize,
 }
 
+/// A [`Spend`] whose cost is in whole units of the currency, and not in millionths.
 #[derive(Serialize)]
 pub struct Amount {
     pub tokens: u64,
@@ -70,76 +75,72 @@ impl Snapshot {
         accounts: Option<Vec<AccountHealth>>,
     ) -> Result<Self> {
         let day = LedgerDay::of(Timestamp::now(), config);
-        let halt_problem = store.overdue_reason(Epochs::HALT_TOPIC);
-        let is_halt_pending = halt_problem.is_some();
-        let mut problems = Problems {
-            found: Vec::new(),
-            is_halt_pending,
-        };
-        if let Some(problem) = halt_problem {
-            problems.found.push(format!(
-                "the halt holds in memory, and is not stored yet ({problem})"
-            ));
-        }
-        problems
-            .found
-            .extend(store.check().await.err().map(|error| error.to_string()));
-        problems.or_default(Epochs::check(store).await)?;
+        let mut problems = Problems::check_store(store).await?;
+
         let epochs = Epochs::read_to_stop(&mut store.begin(), &ChatId::console()).await;
         let epochs = problems.or_default(epochs.map(Some))?;
         let mut halt = epochs.as_ref().and_then(Epochs::halted).cloned();
-        if is_halt_pending && halt.is_none() {
-            let unknown = Halt {
-                by: Person::operator("a lead"),
-                at: Timestamp::now(),
-            };
-            halt = Some(HaltFile::of(&config.home).read().unwrap_or(unknown));
+        if problems.is_halt_pending && halt.is_none() {
+            halt = Some(pending_halt(config));
         }
+
         let mut jobs = Activity::default();
-        // What a pending halt has ended is still in the store.
-        if !is_halt_pending && let Some(epochs) = &epochs {
+        // The jobs that a pending halt has ended are still in the store, and must not be listed.
+        if !problems.is_halt_pending
+            && let Some(epochs) = &epochs
+        {
             jobs = JOB_KINDS.list(store, epochs, None).await?;
         }
         for error in &jobs.unreadable {
             problems.add(error);
         }
+
         let states = problems.or_default(view::states(store).await)?;
         let approvals = problems.or_default(approval::pending(store).await)?.len();
         let proposals = problems.or_default(proposal::count_pending(store).await)?;
+        let spent = problems.or_default(day.spent(store, Spender::Fleet).await)?;
+        let budget = problems.or_default(day.budget(store, config).await)?;
+        let gateways = problems.or_default(store.gateways().await)?;
+        let undelivered = problems.or_default(Undelivered::list(store, config, None).await)?;
+
         let count = |wanted| states.iter().filter(|(_, state)| *state == wanted).count();
         Ok(Self {
             version: env!("CARGO_PKG_VERSION"),
-            halted: halt.map(|halt| Halted {
-                by: halt
-                    .by
-                    .name
-                    .clone()
-                    .unwrap_or_else(|| halt.by.id.to_string()),
+            halted: halt.map(|halt| HaltSummary {
+                by: display_name(&halt.by),
                 since: halt.at.format(&config.timezone, "%F %R"),
             }),
             running_turns: jobs.running_names(),
             queued_turns: jobs.queued,
-            tasks: Tasks {
+            tasks: TaskCounts {
                 waiting: count(TaskState::Waiting),
                 ready: count(TaskState::Ready),
                 running: count(TaskState::Running),
                 blocked: count(TaskState::Blocked),
             },
             approvals: approvals + proposals,
-            today: problems
-                .or_default(day.spent(store, Spender::Fleet).await)?
-                .into(),
-            budget: problems.or_default(day.budget(store, config).await)?.into(),
+            today: spent.into(),
+            budget: budget.into(),
             accounts,
-            gateways: problems.or_default(store.gateways().await)?,
-            undelivered: problems.or_default(Undelivered::list(store, config, None).await)?,
+            gateways,
+            undelivered,
             store_problems: problems.found,
         })
     }
 }
 
-/// One document that cannot be decoded must not take the whole console away, and its Halt button
-/// with it.
+/// The halt that holds only in memory. Who gave it is known only if its file could be written.
+fn pending_halt(config: &Config) -> Halt {
+    HaltFile::in_home(&config.home)
+        .read()
+        .unwrap_or_else(|| Halt {
+            by: Person::operator("a lead"),
+            at: Timestamp::now(),
+        })
+}
+
+/// Collects the store's errors instead of failing on them. One document that cannot be decoded must
+/// not take down the whole console, and its Halt button with it.
 struct Problems {
     found: Vec<String>,
     /// A halt that is only in memory must show even if nothing can be read.
@@ -147,6 +148,24 @@ struct Problems {
 }
 
 impl Problems {
+    async fn check_store(store: &Store) -> Result<Self> {
+        let halt_problem = store.overdue_reason(Epochs::HALT_TOPIC);
+        let mut problems = Self {
+            found: Vec::new(),
+            is_halt_pending: halt_problem.is_some(),
+        };
+        if let Some(problem) = halt_problem {
+            let text = format!("the halt holds in memory, and is not stored yet ({problem})");
+            problems.found.push(text);
+        }
+        if let Err(error) = store.check().await {
+            problems.found.push(error.to_string());
+        }
+        problems.or_default(Epochs::check(store).await)?;
+        Ok(problems)
+    }
+
+    /// Replaces an error that the snapshot can live with by a default value, and notes it.
     fn or_default<T: Default>(&mut self, read: Result<T>) -> Result<T> {
         match read {
             Err(error @ Error::Unreadable { .. }) => self.add(&error),

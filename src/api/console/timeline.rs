@@ -1,18 +1,21 @@
-//! A task's log as the console shows it. The labels are keys, which the page puts into words.
+//! Turns a task's log into the timeline that the console shows. An item's kind and the names of its
+//! lists are keys, which the page translates.
+
+use std::slice;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::chat::markdown::to_tree;
-use crate::config::BotId;
+use crate::config::{Actor, BotId};
 use crate::team::board::{LogEntry, LogEvent};
 use crate::team::workflow::{
-    Argument, Block, Check, Decision, DeployResult, Event, ReworkReason, Submission, Verdict,
-    first_red,
+    Argument, Block, Check, Decision, DeployResult, Event, ReworkReason, Severity, Submission,
+    SubmissionExtras, Verdict, Verification, first_red,
 };
 
 #[derive(Default, Serialize)]
-struct Moment<'a> {
+struct TimelineItem<'a> {
     kind: &'static str,
     by: Option<&'a str>,
     is_good: Option<bool>,
@@ -20,16 +23,55 @@ struct Moment<'a> {
     checks: Vec<&'a Check>,
     document: Option<Value>,
     debate: Option<u64>,
-    /// It has a diff.
+    /// The commit whose diff the page can show.
     commit: Option<&'a str>,
+    /// It is sent as a tree, under the key `words`.
     #[serde(skip)]
-    words: &'a str,
+    markdown: &'a str,
 }
 
-/// Whether it shows that its stage was done.
-pub fn is_a_step(what: &LogEvent) -> bool {
+impl<'a> TimelineItem<'a> {
+    fn new(kind: &'static str) -> Self {
+        Self {
+            kind,
+            ..Self::default()
+        }
+    }
+
+    fn with_text(kind: &'static str, markdown: &'a str) -> Self {
+        Self {
+            markdown,
+            ..Self::new(kind)
+        }
+    }
+
+    fn with_outcome(kind: &'static str, is_good: bool) -> Self {
+        Self {
+            is_good: Some(is_good),
+            ..Self::new(kind)
+        }
+    }
+
+    fn with_checks(kind: &'static str, checks: &'a [Check]) -> Self {
+        Self {
+            checks: checks.iter().collect(),
+            ..Self::with_outcome(kind, first_red(checks).is_none())
+        }
+    }
+
+    /// Adds a list, unless it is empty.
+    fn list(mut self, name: &'static str, lines: Vec<String>) -> Self {
+        if !lines.is_empty() {
+            self.lists.push((name, lines));
+        }
+        self
+    }
+}
+
+/// Whether the event shows that its stage was done.
+pub fn completes_stage(event: &LogEvent) -> bool {
     matches!(
-        what,
+        event,
         LogEvent::Event(
             Event::Submitted(..)
                 | Event::Verified(_)
@@ -43,231 +85,164 @@ pub fn is_a_step(what: &LogEvent) -> bool {
     )
 }
 
-pub fn moment(entry: &LogEntry, explain: impl Fn(&Block) -> String) -> Option<Value> {
-    let mut moment = match &entry.what {
-        LogEvent::Note(note) => Moment {
-            kind: "note",
-            words: note,
-            ..Moment::default()
-        },
-        LogEvent::Comment(comment) => Moment {
-            kind: "comment",
+/// `None` for an entry that the timeline leaves out. `explain` puts a block's reason into words.
+pub fn item_json(entry: &LogEntry, explain: impl Fn(&Block) -> String) -> Option<Value> {
+    let item = match &entry.what {
+        LogEvent::Note(note) => TimelineItem::with_text("note", note),
+        LogEvent::Comment(comment) => TimelineItem {
             by: Some(&comment.by),
-            words: &comment.text,
-            ..Moment::default()
+            ..TimelineItem::with_text("comment", &comment.text)
         },
         LogEvent::Event(Event::Blocked(block)) => {
-            let reasons = [explain(block), block.detail.clone()]
-                .into_iter()
-                .filter(|it| !it.is_empty())
-                .collect();
-            Moment {
-                kind: "blocked",
-                is_good: Some(false),
-                lists: vec![("reason", reasons)],
-                ..Moment::default()
-            }
+            let mut reasons = vec![explain(block), block.detail.clone()];
+            reasons.retain(|reason| !reason.is_empty());
+            TimelineItem::with_outcome("blocked", false).list("reason", reasons)
         }
-        LogEvent::Event(event) => of_event(event)?,
+        LogEvent::Event(event) => event_item(event)?,
     };
-    moment.lists.retain(|(_, items)| !items.is_empty());
-    let mut value = json!(moment);
+
+    let mut value = json!(item);
     value["labels"] = json!(entry.labels);
-    (value["at"], value["words"]) = (json!(entry.at), to_tree(moment.words));
+    value["at"] = json!(entry.at);
+    value["words"] = to_tree(item.markdown);
     Some(value)
 }
 
-fn of_event(event: &Event) -> Option<Moment<'_>> {
-    let plain = |kind| Moment {
-        kind,
-        ..Moment::default()
-    };
-    let ran = |kind, checks| Moment {
-        is_good: Some(first_red(checks).is_none()),
-        checks: <[Check]>::iter(checks).collect(),
-        ..plain(kind)
-    };
-    Some(match event {
-        Event::Prepared(base) => Moment {
-            words: &base.branch,
+fn event_item(event: &Event) -> Option<TimelineItem<'_>> {
+    let item = match event {
+        Event::Prepared(base) => TimelineItem {
             checks: base.red.iter().collect(),
-            ..plain("base")
+            ..TimelineItem::with_text("base", &base.branch)
         },
-        Event::Submitted(by, submission, enclosure) => {
-            let mut moment = Moment {
-                by: enclosure
-                    .person
-                    .as_deref()
-                    .or(by.as_bot().map(BotId::as_str)),
-                ..of_submission(submission)
-            };
-            let fixes = enclosure
-                .fixes
-                .iter()
-                .map(|flaw| format!("{:?} {}", flaw.severity, flaw.title));
-            let next = enclosure.next.iter().map(|next| {
-                format!(
-                    "@{} {} ({})",
-                    next.target,
-                    next.task,
-                    next.address.join(", ")
-                )
-            });
-            moment
-                .lists
-                .extend([("findings", fixes.collect()), ("hand_off", next.collect())]);
-            Moment {
-                document: enclosure.document.as_deref().map(to_tree),
-                ..moment
-            }
-        }
-        Event::Debated(number, verdict) => Moment {
-            words: verdict,
+        Event::Submitted(actor, submission, extras) => submitted_item(actor, submission, extras),
+        Event::Debated(number, verdict) => TimelineItem {
             debate: Some(*number),
-            ..plain("debated")
+            ..TimelineItem::with_text("debated", verdict)
         },
-        Event::Recorded(_) => plain("recorded"),
-        Event::Verified(verified) => {
-            let mut moment = ran("verified", &verified.checks);
-            moment
-                .checks
-                .extend(verified.old_tests.iter().flat_map(|old| &old.red));
-            Moment {
-                lists: vec![(
-                    "old_tests",
-                    verified
-                        .old_tests
-                        .iter()
-                        .flat_map(|old| old.files.clone())
-                        .collect(),
-                )],
-                ..moment
-            }
-        }
-        Event::CasesRan(checks) if !checks.is_empty() => ran("cases", checks),
-        Event::Answered { allowed, by } => Moment {
+        Event::Recorded(_) => TimelineItem::new("recorded"),
+        Event::Verified(verification) => verified_item(verification),
+        Event::CasesRan(checks) if !checks.is_empty() => TimelineItem::with_checks("cases", checks),
+        Event::Answered { allowed, by } => TimelineItem {
             by: Some(by),
-            is_good: Some(*allowed),
-            ..plain("answered")
+            ..TimelineItem::with_outcome("answered", *allowed)
         },
-        Event::Returned {
-            reason: ReworkReason::Conflict(files),
-            ..
-        } => Moment {
-            is_good: Some(false),
-            lists: vec![("files", files.clone())],
-            ..plain("conflict")
+        Event::Returned { reason, .. } => match reason {
+            ReworkReason::Conflict(files) => {
+                TimelineItem::with_outcome("conflict", false).list("files", files.clone())
+            }
+            ReworkReason::RedWhenJoined(check) => {
+                TimelineItem::with_checks("joined", slice::from_ref(check))
+            }
+            _ => return None,
         },
-        Event::Returned {
-            reason: ReworkReason::RedWhenJoined(red),
-            ..
-        } => ran("joined", std::slice::from_ref(red)),
-        Event::Merging(landing) => Moment {
-            commit: Some(&landing.new),
-            ..ran("joined", &landing.checks)
+        Event::Merging(merge) => TimelineItem {
+            commit: Some(&merge.new),
+            ..TimelineItem::with_checks("joined", &merge.checks)
         },
-        Event::Merged { .. } => Moment {
-            is_good: Some(true),
-            ..plain("merged")
-        },
-        Event::Deployed(DeployResult::Ran(check)) => ran("deployed", std::slice::from_ref(check)),
-        Event::Deployed(DeployResult::Unknown) => Moment {
-            is_good: Some(false),
-            ..plain("deployed")
-        },
-        Event::Unblocked { .. } => plain("unblocked"),
+        Event::Merged { .. } => TimelineItem::with_outcome("merged", true),
+        Event::Deployed(DeployResult::Ran(check)) => {
+            TimelineItem::with_checks("deployed", slice::from_ref(check))
+        }
+        Event::Deployed(DeployResult::Unknown) => TimelineItem::with_outcome("deployed", false),
+        Event::Unblocked { .. } => TimelineItem::new("unblocked"),
         _ => return None,
-    })
+    };
+    Some(item)
 }
 
-fn of_submission(submission: &Submission) -> Moment<'_> {
-    let arguments = |all: &[Argument]| {
-        all.iter()
-            .map(|it| format!("{}: {}", it.id, it.evidence))
-            .collect()
+fn verified_item(verification: &Verification) -> TimelineItem<'_> {
+    let mut item = TimelineItem::with_checks("verified", &verification.checks);
+    let Some(old_tests) = &verification.old_tests else {
+        return item;
     };
-    let one = |text: &String| vec![text.clone()];
-    let (kind, words, lists) = match submission {
-        Submission::Order(it) => (
-            "order",
-            &it.goal,
-            vec![
-                ("acceptance", it.acceptance.clone()),
-                ("constraints", it.constraints.clone()),
-                ("risks", it.cautions.clone()),
-            ],
-        ),
-        Submission::Design(it) => ("design", &it.summary, vec![("files", it.files.clone())]),
-        Submission::Work(it, change) => {
+    if let Some(failed) = &old_tests.red {
+        item.checks.push(failed);
+    }
+    item.list("old_tests", old_tests.files.clone())
+}
+
+fn submitted_item<'a>(
+    actor: &'a Actor,
+    submission: &'a Submission,
+    extras: &'a SubmissionExtras,
+) -> TimelineItem<'a> {
+    let mut item = submission_item(submission);
+    item.by = extras
+        .person
+        .as_deref()
+        .or(actor.as_bot().map(BotId::as_str));
+    item.document = extras.document.as_deref().map(to_tree);
+
+    let fixes = extras
+        .fixes
+        .iter()
+        .map(|fix| finding_line(fix.severity, &fix.title));
+    let mut hand_offs = Vec::new();
+    if let Some(next) = &extras.next {
+        let address = next.address.join(", ");
+        hand_offs.push(format!("@{} {} ({})", next.target, next.task, address));
+    }
+    item.list("findings", fixes.collect())
+        .list("hand_off", hand_offs)
+}
+
+fn submission_item(submission: &Submission) -> TimelineItem<'_> {
+    match submission {
+        Submission::Order(order) => TimelineItem::with_text("order", &order.goal)
+            .list("acceptance", order.acceptance.clone())
+            .list("constraints", order.constraints.clone())
+            .list("risks", order.cautions.clone()),
+        Submission::Design(design) => {
+            TimelineItem::with_text("design", &design.summary).list("files", design.files.clone())
+        }
+        Submission::Work(work, change) => {
             let flags = change
                 .flags
                 .iter()
                 .map(|flag| format!("{}: {}", flag.location, flag.kind.meaning()));
-            (
-                "work",
-                &it.summary,
-                vec![
-                    ("rebuttals", arguments(&it.rebuttals)),
-                    ("flags", flags.collect()),
-                ],
-            )
+            let mut item = TimelineItem::with_text("work", &work.summary);
+            item.commit = Some(&change.commit);
+            item.list("rebuttals", argument_lines(&work.rebuttals))
+                .list("flags", flags.collect())
         }
-        Submission::Objection(it) => (
-            "objection",
-            &it.problem,
-            vec![
-                ("evidence", one(&it.evidence)),
-                ("risks", one(&it.risk)),
-                ("alternative", one(&it.alternative)),
-            ],
-        ),
-        Submission::Review(it) => {
-            let flaws = it
+        Submission::Objection(objection) => {
+            TimelineItem::with_text("objection", &objection.problem)
+                .list("evidence", vec![objection.evidence.clone()])
+                .list("risks", vec![objection.risk.clone()])
+                .list("alternative", vec![objection.alternative.clone()])
+        }
+        Submission::Review(review) => {
+            let findings = review
                 .findings
                 .iter()
-                .map(|flaw| format!("{:?} {}", flaw.severity, flaw.title))
-                .collect();
-            (
-                "review",
-                &it.normal,
-                vec![
-                    ("abnormal", one(&it.abnormal)),
-                    ("extreme", one(&it.extreme)),
-                    ("findings", flaws),
-                    ("resolved", it.resolved.clone()),
-                ],
-            )
+                .map(|finding| finding_line(finding.severity, &finding.title));
+            let mut item = TimelineItem::with_text("review", &review.normal);
+            item.is_good = Some(review.verdict == Verdict::Pass);
+            item.list("abnormal", vec![review.abnormal.clone()])
+                .list("extreme", vec![review.extreme.clone()])
+                .list("findings", findings.collect())
+                .list("resolved", review.resolved.clone())
         }
-        Submission::Ruling(it) => (
-            "ruling",
-            &it.reason,
-            vec![
-                ("dismissed", arguments(&it.dismiss)),
-                ("amendment", it.amend.iter().cloned().collect()),
-            ],
-        ),
-        Submission::Result(it) => (
-            "result",
-            &it.summary,
-            vec![
-                ("files", it.artifacts.clone()),
-                ("risks", it.risks.clone()),
-                ("questions", it.questions.clone()),
-            ],
-        ),
-    };
-    let (is_good, commit) = match submission {
-        Submission::Work(_, change) => (None, Some(change.commit.as_str())),
-        Submission::Review(review) => (Some(review.verdict == Verdict::Pass), None),
-        Submission::Ruling(ruling) => (Some(ruling.decision == Decision::Accept), None),
-        _ => (None, None),
-    };
-    Moment {
-        kind,
-        words,
-        lists,
-        is_good,
-        commit,
-        ..Moment::default()
+        Submission::Ruling(ruling) => {
+            let mut item = TimelineItem::with_text("ruling", &ruling.reason);
+            item.is_good = Some(ruling.decision == Decision::Accept);
+            item.list("dismissed", argument_lines(&ruling.dismiss))
+                .list("amendment", ruling.amend.iter().cloned().collect())
+        }
+        Submission::Result(result) => TimelineItem::with_text("result", &result.summary)
+            .list("files", result.artifacts.clone())
+            .list("risks", result.risks.clone())
+            .list("questions", result.questions.clone()),
     }
+}
+
+fn finding_line(severity: Severity, title: &str) -> String {
+    format!("{severity} {title}")
+}
+
+fn argument_lines(arguments: &[Argument]) -> Vec<String> {
+    arguments
+        .iter()
+        .map(|argument| format!("{}: {}", argument.id, argument.evidence))
+        .collect()
 }

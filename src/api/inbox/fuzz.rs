@@ -1,11 +1,12 @@
-//! Whatever a person or a bot may write.
+//! Fuzzes the parsers that read what a person or a bot writes.
 
-use super::reading::Reading;
-use crate::api::commands::Parsed;
+use super::parsed_message::ParsedMessage;
+use crate::api::commands::Intent;
 use crate::base::fuzz;
 use crate::base::time::Timestamp;
 use crate::chat::Span;
-use crate::config::{Schedule, tests::load};
+use crate::config::Schedule;
+use crate::config::tests::load;
 use crate::team::room::Mentions;
 
 #[test]
@@ -25,17 +26,19 @@ fn mentions_and_commands() {
     ];
     fuzz::run(&examples, |input| {
         let text = String::from_utf8_lossy(input).into_owned();
-        let typed = Reading::of(&[Span::Text(text.clone())], &config);
+        let typed = ParsedMessage::new(&[Span::Text(text.clone())], &config);
         typed.address(config.rooms.values().next().unwrap(), false, None);
-        assert!(
-            Mentions::in_prose(&text, &config.profiles)
-                .bots
-                .iter()
-                .all(|bot| config.profiles.get(bot).is_some())
-        );
+
+        for bot in &Mentions::in_prose(&text, &config.profiles).bots {
+            assert!(config.profiles.get(bot).is_some());
+        }
+
+        // Any result will do, as long as it does not panic.
         let _ = Schedule::parse_at(&text, Timestamp::now(), &config.timezone);
+
         // What is quoted or forwarded has no authority.
-        let borrowed = Reading::of(&[Span::Data(text)], &config);
-        assert!(matches!(borrowed.command, Parsed::Talk) && !borrowed.mentions_us());
+        let forwarded = ParsedMessage::new(&[Span::Data(text)], &config);
+        assert_eq!(forwarded.intent, Intent::Talk);
+        assert!(!forwarded.mentions_us());
     });
 }

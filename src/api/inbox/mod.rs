@@ -1,47 +1,50 @@
-//! Where every event from a platform is decided on: who sent it, whether it is new, and whom it
-//! commands or wakes.
+//! Receives every event from the chat platforms and decides what it does: who sent it, whether it
+//! is new, and which command it runs or which bots it wakes.
+//!
+//! To trace a message, start at `Inbox::handle_message` and go on in `arrival.rs`.
 
 mod arrival;
+mod command;
+mod decision;
 mod failure;
 #[cfg(test)]
 mod fuzz;
-mod reading;
-mod standing;
-mod stopping;
+mod handler;
+mod parsed_message;
+mod rate_limit;
+mod seen;
+mod sender;
+mod stop;
+mod talk;
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::time::timeout;
 
-use self::failure::Notices;
-use self::reading::Reading;
-use self::standing::KnownRoles;
-use crate::api::commands::{Command, CommandServices, Parsed};
+use self::decision::{Decision, Disposition, NOT_ALLOWED};
+use self::failure::{DirectNotices, catch_panic, with_timeout};
+use self::parsed_message::ParsedMessage;
+use self::sender::RoleCache;
+use crate::api::commands::{Command, CommandServices};
 use crate::chat::settings::ChatSettings;
 use crate::chat::{self, Event, Incoming, Receipt, Text};
-use crate::config::{Config, CurrentConfig};
+use crate::config::{ChatId, Config, CurrentConfig};
 use crate::store::{self, Result, retry_on_conflict};
 
-/// A store that hangs must not keep the next message from being read, which may be a stop.
-const MAX_DECISION_TIME: Duration = Duration::from_secs(10);
-
+/// The gateway's implementation of [`chat::Inbox`], to which all channels deliver.
 pub struct Inbox {
     pub services: Arc<CommandServices>,
     pub config: CurrentConfig,
-    roles: Arc<KnownRoles>,
-    notices: Notices,
+    roles: Arc<RoleCache>,
+    notices: DirectNotices,
 }
 
 impl chat::Inbox for Inbox {
     fn receive(&self, event: Event) -> BoxFuture<'_, Result<Receipt>> {
         Box::pin(async move {
-            match or_unreadable(self.handle(event)).await {
-                stored @ (Ok(_) | Err(store::Error::Unavailable(_))) => stored,
-                // Delivered again it would fail again, and hold up everything behind it.
+            match catch_panic(self.handle(event)).await {
+                result @ (Ok(_) | Err(store::Error::Unavailable(_))) => result,
+                // If it were delivered again it would fail again, and hold up everything behind it.
                 Err(error) => {
                     tracing::error!(reason = "an internal error", %error, "ignored");
                     Ok(Receipt::default())
@@ -57,10 +60,11 @@ impl chat::Inbox for Inbox {
             };
             let config = self.config.get();
             self.services.chats.resolve_mentions(&mut incoming);
-            let reading = Arc::new(Reading::of(&incoming.spans, &config));
-            let stop = self.authorised_stop(&config, &incoming, &reading).await?;
-            let outcome = self.stop(&config, &incoming, &reading, stop).await;
-            Some(outcome.map(|decided| self.receipt(&incoming, decided)))
+            let message = Arc::new(ParsedMessage::new(&incoming.spans, &config));
+
+            let stop = self.authorised_stop(&config, &incoming, &message).await?;
+            let result = self.handle_stop(&config, &incoming, &message, stop).await;
+            Some(result.map(|decision| self.acknowledge(&incoming, decision)))
         })
     }
 }
@@ -71,7 +75,7 @@ impl Inbox {
             services: Arc::new(services),
             config,
             roles: Arc::default(),
-            notices: Notices::default(),
+            notices: DirectNotices::default(),
         }
     }
 
@@ -79,102 +83,88 @@ impl Inbox {
         match event {
             Event::Message(incoming) => self.handle_message(*incoming).await,
             Event::ChatMoved { from, to } => {
-                let follow = || async {
-                    let mut transaction = self.services.store.begin();
-                    ChatSettings::follow_move(&mut transaction, &self.config.get(), &from, &to)
-                        .await?;
-                    transaction.commit().await
-                };
                 tracing::info!(%from, %to, "a chat has a new id");
-                retry_on_conflict(follow).await.map(|()| Receipt::default())
+                retry_on_conflict(|| self.follow_chat_move(&from, &to)).await?;
+                Ok(Receipt::default())
             }
         }
+    }
+
+    async fn follow_chat_move(&self, from: &ChatId, to: &ChatId) -> Result<()> {
+        let mut transaction = self.services.store.begin();
+        ChatSettings::follow_move(&mut transaction, &self.config.get(), from, to).await?;
+        transaction.commit().await
     }
 
     async fn handle_message(&self, mut incoming: Incoming) -> Result<Receipt> {
         let config = self.config.get();
         self.services.chats.resolve_mentions(&mut incoming);
-        let reading = Arc::new(Reading::of(&incoming.spans, &config));
-        let outcome = match self.authorised_stop(&config, &incoming, &reading).await {
-            Some(stop) => self.stop(&config, &incoming, &reading, stop).await,
-            None => self.decide(&config, &incoming, &reading).await,
+        let message = Arc::new(ParsedMessage::new(&incoming.spans, &config));
+
+        let result = match self.authorised_stop(&config, &incoming, &message).await {
+            Some(stop) => self.handle_stop(&config, &incoming, &message, stop).await,
+            None => self.decide(&config, &incoming, &message).await,
         };
-        let decided = match outcome {
-            Ok(decided) => decided,
+        let decision = match result {
+            Ok(decision) => decision,
             Err(error @ store::Error::Unavailable(_)) => return Err(error),
             Err(error) => {
-                Box::pin(self.report_internal_error(&config, &incoming, &reading, &error)).await?
+                Box::pin(self.report_internal_error(&config, &incoming, &message, &error)).await?
             }
         };
-        if matches!(&reading.command, Parsed::Command(invocation) if invocation.command == Command::Claim)
-        {
+
+        if message.command() == Some(Command::Claim) {
             self.learn_leads(&config).await;
         }
-        Ok(self.receipt(&incoming, decided))
+        Ok(self.acknowledge(&incoming, decision))
     }
 
+    /// Decides on anything but a stop, and tells the sender if the store is unavailable.
     async fn decide(
         &self,
         config: &Config,
         incoming: &Incoming,
-        reading: &Reading,
-    ) -> Result<arrival::Decided> {
-        // The decision's future is large, and each wrapper would hold a copy of it on the stack.
-        let deciding = retry_on_conflict(|| {
-            Box::pin(arrival::decide(
-                &self.services,
-                &self.roles,
-                config,
-                incoming.clone(),
-                reading,
-            ))
-        });
-        let outcome = in_time(or_unreadable(deciding)).await;
-        if let Err(error @ store::Error::Unavailable(_)) = &outcome {
-            Box::pin(self.report_unavailable_store(config, incoming, reading, error)).await;
+        message: &ParsedMessage,
+    ) -> Result<Decision> {
+        let deciding = arrival::decide(&self.services, &self.roles, config, incoming, message);
+        let result = with_timeout(catch_panic(deciding)).await;
+        if let Err(error @ store::Error::Unavailable(_)) = &result {
+            Box::pin(self.report_unavailable_store(config, incoming, message, error)).await;
         }
-        outcome
+        result
     }
 
-    fn receipt(
-        &self,
-        incoming: &Incoming,
-        arrival::Decided { ignored, complaint }: arrival::Decided,
-    ) -> Receipt {
-        if let Some(reason) = ignored {
-            let Incoming {
-                key, place, sender, ..
-            } = incoming;
-            tracing::info!(reason, from = %sender.id, chat = %place.chat, account = %place.via, id = key, "ignored");
+    /// Logs why a message was ignored, if it was, and makes the receipt for its platform.
+    fn acknowledge(&self, incoming: &Incoming, decision: Decision) -> Receipt {
+        if let Disposition::Ignored(reason) = decision.disposition {
+            tracing::info!(
+                reason,
+                from = %incoming.sender.id,
+                chat = %incoming.place.chat,
+                account = %incoming.place.via,
+                id = incoming.key,
+                "ignored"
+            );
         }
-        let refused_press = incoming.message.is_none() && ignored == Some(arrival::NOT_ALLOWED);
-        // In the console, a button may be on another page than the answer to it.
-        let toast = complaint.filter(|_| incoming.message.is_none() && incoming.is_from_console());
-        let toast = toast.or(refused_press.then(|| Text::new("press_refused")));
+        let toast = toast(incoming, decision);
         Receipt {
-            toast: toast.map(|toast| self.services.chats.render_text(&toast)),
+            toast: toast.map(|text| self.services.chats.render_text(&text)),
         }
     }
 }
 
-/// Turns a panic into the error that, like it, would only come again.
-async fn or_unreadable<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let panicked = |_| {
-        Err(store::Error::Unreadable {
-            key: "the event".into(),
-            reason: "it caused a panic".into(),
-        })
-    };
-    AssertUnwindSafe(work)
-        .catch_unwind()
-        .await
-        .unwrap_or_else(panicked)
-}
-
-/// A commit that is given up on may still land. The event's next copy is then a duplicate.
-async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let too_slow = |_| Err(store::Error::Unavailable("it does not answer".into()));
-    timeout(MAX_DECISION_TIME, work)
-        .await
-        .unwrap_or_else(too_slow)
+/// The pop-up that tells a person why their press of a button did nothing.
+fn toast(incoming: &Incoming, decision: Decision) -> Option<Text> {
+    let is_button_press = incoming.message.is_none();
+    if !is_button_press {
+        return None;
+    }
+    // In the console, a button may be on another page than the reply to it.
+    if incoming.is_from_console() && decision.warning.is_some() {
+        return decision.warning;
+    }
+    if decision.disposition == NOT_ALLOWED {
+        return Some(Text::new("press_refused"));
+    }
+    None
 }

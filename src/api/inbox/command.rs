@@ -1,0 +1,94 @@
+//! Handles a message that is a command: checks that it is in time and allowed, runs it and posts
+//! the reply. A reply to a task's card counts as `/comment`.
+
+use super::decision::Disposition;
+use super::handler::MessageHandler;
+use crate::api::commands::{self, Command, Invocation};
+use crate::chat::{Card, Text};
+use crate::config::TaskId;
+use crate::store::Result;
+use crate::team::board::Task;
+
+pub async fn run(handler: &mut MessageHandler<'_>, invocation: &Invocation) -> Result<Disposition> {
+    let command = invocation.command;
+    // A stop counts however late it is, or seems to be by a wrong clock.
+    if !command.is_stop() && handler.is_stale() {
+        return handler.skip_as_stale().await;
+    }
+    if matches!(command, Command::Resume | Command::Continue) && handler.was_overtaken() {
+        return handler.skip_as_overtaken().await;
+    }
+    if handler.context.role < command.min_role() {
+        // The message is not finished: another account's copy may know the person by a listed id.
+        if !handler.seen.was_refused {
+            handler.seen.was_refused = true;
+            handler.reply(commands::only_a_lead(command));
+        }
+        return Ok(Disposition::Ignored("not a lead"));
+    }
+
+    let reply = commands::run(&mut handler.context, handler.room, invocation).await?;
+    if reply.is_none() && command.is_public() {
+        return Ok(Disposition::Ignored("asked too often"));
+    }
+
+    let incoming = &handler.context.incoming;
+    tracing::info!(
+        command = command.name(),
+        by = %incoming.sender.id,
+        chat = %incoming.place.chat,
+        "command"
+    );
+    if let Some(reply) = reply {
+        handler.reply(reply);
+    }
+    if command.is_stop() {
+        // A halt's reply looks like a warning, although the command has worked.
+        handler.warning = None;
+    }
+    handler.finish();
+    Ok(Disposition::Handled)
+}
+
+pub async fn answer_unknown(
+    handler: &mut MessageHandler<'_>,
+    suggestion: Option<&str>,
+) -> Result<Disposition> {
+    if handler.is_stale() {
+        return handler.skip_as_stale().await;
+    }
+    let text = Text::new("unknown_command").with("meant", suggestion);
+    handler.reply_and_finish(Card::info(text));
+    Ok(Disposition::Handled)
+}
+
+/// The open task whose card the message replies to, unless the message is meant for someone else.
+pub async fn task_replied_to(handler: &MessageHandler<'_>) -> Result<Option<TaskId>> {
+    let services = handler.context.services;
+    let incoming = &handler.context.incoming;
+    let Some(quote) = &incoming.quote else {
+        return Ok(None);
+    };
+    if !handler.message.can_be_task_comment() {
+        return Ok(None);
+    }
+
+    let quoted = services.chats.stored_quote(&incoming.place, quote).await?;
+    let Some(id) = quoted.and_then(|quoted| quoted.task) else {
+        return Ok(None);
+    };
+    match Task::load(&services.store, id).await? {
+        Some(task) if !task.state().has_ended() => Ok(Some(task.id)),
+        _ => Ok(None),
+    }
+}
+
+pub async fn comment_on_task(handler: &mut MessageHandler<'_>, id: TaskId) -> Result<Disposition> {
+    if handler.is_stale() {
+        return handler.skip_as_stale().await;
+    }
+    let text = &handler.message.text;
+    let reply = commands::act_on_task(&mut handler.context, Command::Comment, id, text).await?;
+    handler.reply_and_finish(reply);
+    Ok(Disposition::Handled)
+}
