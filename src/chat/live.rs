@@ -13,7 +13,7 @@ use super::connection::Connection;
 use super::{Card, Chats, LiveMessage, MessageId, Place, QuotableMessage, outbox};
 use crate::base::lock;
 use crate::base::time::{DAY, MINUTE, Timestamp};
-use crate::store::{Collection, Commit, Key, Lease, Result, retry_while_unavailable};
+use crate::store::{Collection, Commit, Key, Lease, Result, Store, retry_while_unavailable};
 
 /// The live card of each running turn.
 const LIVE_MESSAGES: Collection<LiveMessage> = Collection::new("live:");
@@ -84,6 +84,11 @@ impl LiveCard<'_> {
     /// Forgets the card, in the commit that hands it to the outbox.
     pub fn close(&self, commit: &mut Commit) {
         commit.delete(&self.key());
+    }
+
+    /// The card as the store knows it, for ending a turn that is not running.
+    pub async fn stored(&self, store: &Store) -> Result<Option<LiveMessage>> {
+        store.get(&self.key()).await
     }
 
     /// Sends or edits the card. Returns how long the platform asks to wait before the next call, or

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use super::crashes::CrashMarker;
 use crate::chat::{Epochs, Place};
 use crate::config::{BotId, ChatId, Config, Room, TaskId};
-use crate::store::{Commit, Error, Job, Result, Store, Transaction, retry_on_conflict};
+use crate::store::{
+    Commit, Error, Job, Result, Store, Transaction, retry_on_conflict, skip_unreadable,
+};
 
 /// What people can do to all jobs of one kind.
 #[async_trait]
@@ -155,7 +157,8 @@ impl JobKinds {
         job: &Job,
     ) -> Result<()> {
         for kind in self.0 {
-            kind.renew_daily_budget(store, config).await?;
+            // One kind's damaged document must not keep the others waiting.
+            skip_unreadable(kind.renew_daily_budget(store, config).await)?;
         }
         let mut commit = Commit::default();
         commit.finish(&job.lease);

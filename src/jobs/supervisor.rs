@@ -18,7 +18,7 @@ use crate::chat::{Chats, StopSignals};
 use crate::config::CurrentConfig;
 use crate::store::{
     Commit, Error, Lease, Result, Signals, Store, Transaction, retry_on_conflict,
-    retry_while_unavailable,
+    retry_while_unavailable, skip_unreadable,
 };
 
 /// How a job's work ended.
@@ -116,7 +116,8 @@ impl Supervisor {
         let usage_guard = UsageGuard::new(self.store(), &run.context);
         let result = self.work_and_conclude(job, &run, signals).await;
         if result.is_err() {
-            // The next try begins with an empty meter.
+            // The next try begins with an empty meter. If only the reply to a commit was lost, this
+            // counts that commit's charges twice, which errs on the side of the budget.
             retry_while_unavailable(|| run.context.flush_usage(self.store())).await?;
         }
         usage_guard.disarm();
@@ -161,11 +162,12 @@ impl Supervisor {
         };
         let showing = async {
             let showing = job.show_progress(&run.context, &run.state, &done);
-            // The work can do without its display.
+            // The work can do without a display that panics or meets a damaged document. A lost
+            // lease or a store that stays away ends both.
             let shown = AssertUnwindSafe(showing).catch_unwind().await;
-            shown.unwrap_or(Ok(()))
+            skip_unreadable(shown.unwrap_or(Ok(())))
         };
-        let (outcome, ()) = tokio::try_join!(working, showing)?;
+        let (outcome, _shown) = tokio::try_join!(working, showing)?;
 
         match outcome {
             // Giving up on a store that is away would waste the finished work.

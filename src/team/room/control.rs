@@ -6,10 +6,10 @@ use super::floor::TurnEnding;
 use super::job::{ConversationJob, QUEUE, TurnJob};
 use super::stored_floor;
 use super::transaction::RoomTransaction;
-use crate::agent::Failure;
+use crate::agent::{Failure, Interruption};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::{ChatSettings, room_of_work};
-use crate::chat::{Epochs, Place};
+use crate::chat::{Epochs, LiveCard, Place};
 use crate::config::{BotId, ChatId, Config};
 use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
 use crate::jobs::notices;
@@ -55,6 +55,7 @@ impl JobKind for Turns {
         if !job.queue().starts_with(QUEUE) {
             return Ok(());
         }
+        let lease = &job.lease;
         let ConversationJob::Turn(job) = job.payload()? else {
             return Ok(());
         };
@@ -65,9 +66,25 @@ impl JobKind for Turns {
             transaction.roll_back_to(savepoint);
             stored_floor::delete(transaction, &job.place.chat);
         }
+
+        let pending = &job.turn.pending;
+        if let Some(run) = pending.routine_run() {
+            let outcome = Err(Interruption::Failed(Failure::Internal));
+            run.report(transaction, pending.origin(), &outcome);
+        }
+
+        let live_card = LiveCard {
+            turn: &job.turn.id,
+            lease,
+            place: &job.place,
+            reply_to: None,
+        };
         let bot = job.turn.bot();
         let card = notices::failed(&Failure::Internal, bot.as_str()).with_author(bot);
-        outbox::post(transaction, &Delivery::new(&job.place, card));
+        let mut delivery = Delivery::new(&job.place, card);
+        delivery.replaces = skip_unreadable(live_card.stored(transaction.store()).await)?.flatten();
+        live_card.close(transaction);
+        outbox::post(transaction, &delivery);
         Ok(())
     }
 
