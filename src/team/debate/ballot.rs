@@ -1,41 +1,49 @@
-//! What sides and the judge submit, and what makes it countable. Pure.
+//! What the speakers submit: a ballot from each side, and a ruling from the judge. Both come from a
+//! model, so they are validated here. Every error is a sentence that tells the model what to fix.
+
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
-use crate::model::ToolSpec;
 
-const LONGEST_LINE: usize = 400;
-const LONGEST_ARGUMENT: usize = 2000;
-const MAX_ITEMS: usize = 5;
-const SCALE: std::ops::RangeInclusive<u32> = 1..=5;
+const MAX_LINE_CHARS: usize = 400;
+const MAX_ARGUMENT_CHARS: usize = 2000;
+const MAX_LIST_ITEMS: usize = 5;
+/// The range of a score, a severity and a likelihood.
+const RATING_SCALE: RangeInclusive<u32> = 1..=5;
 
-/// What a round asks for. All have a position, an argument and a confidence, and most add one
-/// field.
+/// What a round asks for. Every ballot has a position, an argument and a confidence, and some kinds
+/// add one field.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Form {
+pub enum BallotKind {
     Opinion,
-    /// For an assigned stance.
+    /// The case for an assigned stance.
     Case,
     Rebuttal,
+    /// Adds `supports`.
     Vote,
-    /// An opinion that may call in a team from the bench.
+    /// An opinion that may add `call_in`.
     Referral,
+    /// Adds `score`.
     Audit,
+    /// Adds `risks`.
     Risks,
+    /// Adds `conflicts`.
     Comparison,
 }
 
+/// What one side says in one round.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ballot {
     pub position: String,
     pub argument: String,
     pub confidence: f64,
-    /// Proposals, numbered by seat from 1.
+    /// The numbers of the proposals that it accepts. A proposal's number is its seat plus 1.
     pub supports: Option<Vec<usize>>,
+    /// The name of a team on the bench that should be heard.
     pub call_in: Option<String>,
     pub score: Option<u32>,
     pub risks: Option<Vec<Risk>>,
@@ -51,12 +59,15 @@ pub struct Risk {
     pub mitigation: String,
 }
 
+/// A point on which a side cannot agree with another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Objection {
+    /// The other side's name.
     pub with: String,
     pub point: String,
 }
 
+/// What the judge says.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
     pub decision: String,
@@ -66,234 +77,84 @@ pub struct Ruling {
     pub confidence: f64,
 }
 
-/// Whom a ballot may name, each with its seat: the proposals, the bench or the other sides.
-pub type Choices<'a> = [(usize, &'a str)];
-
-fn object(properties: Value, optional: &str) -> Value {
-    let required: Vec<_> = properties
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, _)| name)
-        .collect();
-    let required: Vec<_> = required
-        .into_iter()
-        .filter(|name| *name != optional)
-        .collect();
-    json!({"type": "object", "properties": properties, "required": required})
-}
-
-fn field(kind: &str, description: &str) -> Value {
-    json!({"type": kind, "description": description})
-}
-
-fn list(items: Value, description: &str) -> Value {
-    json!({"type": "array", "items": items, "description": description})
-}
-
-/// On one line, so that it cannot pose as another part of a card.
-fn line(text: &str) -> String {
-    truncate_end(
-        &redact(text)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" "),
-        LONGEST_LINE,
-    )
-}
-
-fn filled(name: &str, text: String) -> Result<String, String> {
-    if text.is_empty() {
-        Err(format!("`{name}` is empty."))
-    } else {
-        Ok(text)
-    }
-}
-
-fn share(confidence: f64) -> Result<f64, String> {
-    (0.0..=1.0)
-        .contains(&confidence)
-        .then_some(confidence)
-        .ok_or_else(|| "`confidence` must be from 0 to 1.".into())
-}
-
-fn given<T>(name: &str, value: Option<T>) -> Result<T, String> {
-    value.ok_or_else(|| format!("`{name}` is missing."))
-}
-
-fn chosen(field: &str, typed: &str, choices: &Choices) -> Result<String, String> {
-    let names: Vec<_> = choices.iter().map(|(_, name)| *name).collect();
-    let typed = typed.trim().trim_start_matches('@').to_lowercase();
-    names
-        .contains(&typed.as_str())
-        .then_some(typed)
-        .ok_or_else(|| format!("`{field}` must be one of: {}.", names.join(", ")))
-}
-
-impl Form {
-    pub fn spec(self) -> ToolSpec {
-        let mut properties = json!({
-            "position": field("string", "What should be done, in one sentence that stands alone."),
-            "argument": field("string", "Why, in under 150 words: your evidence, with paths, and what is still missing."),
-            "confidence": field("number", "From 0 to 1."),
-        });
-        match self {
-            Self::Opinion | Self::Case | Self::Rebuttal => {}
-            Self::Vote => {
-                properties["supports"] = list(
-                    json!({"type": "integer"}),
-                    "Every proposal that you could accept.",
-                );
-            }
-            Self::Referral => {
-                properties["call_in"] = field("string", "A team from the bench that must be heard.")
-            }
-            Self::Audit => {
-                properties["score"] =
-                    field("integer", "From 1 (unfounded) to 5 (sound and complete).")
-            }
-            Self::Risks => {
-                let risk = json!({
-                    "title": {"type": "string"},
-                    "severity": field("integer", "From 1 (a nuisance) to 5 (ruinous)."),
-                    "likelihood": field("integer", "From 1 (rare) to 5 (almost certain)."),
-                    "reversible": field("boolean", "Whether the harm can be undone."),
-                    "mitigation": {"type": "string"},
-                });
-                properties["risks"] = list(object(risk, ""), "Up to 5.");
-            }
-            Self::Comparison => {
-                let conflict = json!({"with": field("string", "The side's name."), "point": {"type": "string"}});
-                properties["conflicts"] = list(
-                    object(conflict, ""),
-                    "Up to 5. Empty if you can live with them all.",
-                );
-            }
-        }
-        let description = "Give your statement. This ends your turn.".into();
-        ToolSpec {
-            name: "submit_ballot".into(),
-            description,
-            parameters: object(properties, "call_in").into(),
-        }
-    }
-}
+/// The seat and the name of each side that a ballot may vote for, call in or object to.
+pub type Candidates<'a> = [(usize, &'a str)];
 
 impl Ballot {
-    /// Bounds it, and keeps only what `form` asks for. The error tells the model what to mend.
-    pub fn admit(self, form: Form, choices: &Choices) -> Result<Self, String> {
+    /// Returns the ballot with its texts cut to length, and with only the fields that `kind` asks
+    /// for.
+    pub fn validate(self, kind: BallotKind, candidates: &Candidates) -> Result<Self, String> {
+        let argument = truncate_end(redact(&self.argument).trim(), MAX_ARGUMENT_CHARS);
         let mut ballot = Self {
-            position: filled("position", line(&self.position))?,
-            argument: filled(
-                "argument",
-                truncate_end(redact(&self.argument).trim(), LONGEST_ARGUMENT),
-            )?,
-            confidence: share(self.confidence)?,
+            position: require_text("position", clean_line(&self.position))?,
+            argument: require_text("argument", argument)?,
+            confidence: validate_confidence(self.confidence)?,
             ..Self::default()
         };
-        match form {
-            Form::Opinion | Form::Case | Form::Rebuttal => {}
-            Form::Vote => {
-                let numbers: Vec<_> = choices.iter().map(|(seat, _)| seat + 1).collect();
-                let supports = given("supports", self.supports)?;
-                if supports.is_empty() || supports.iter().any(|number| !numbers.contains(number)) {
-                    return Err(format!("`supports` must hold one or more of {numbers:?}."));
+
+        match kind {
+            BallotKind::Opinion | BallotKind::Case | BallotKind::Rebuttal => {}
+            BallotKind::Vote => {
+                let supports = require_field("supports", self.supports)?;
+                ballot.supports = Some(validate_supports(&supports, candidates)?);
+            }
+            BallotKind::Referral => {
+                if let Some(name) = self.call_in
+                    && !name.trim().is_empty()
+                    && !candidates.is_empty()
+                {
+                    ballot.call_in = Some(validate_candidate("call_in", &name, candidates)?);
                 }
-                ballot.supports = Some(
-                    numbers
-                        .into_iter()
-                        .filter(|number| supports.contains(number))
-                        .collect(),
-                );
             }
-            Form::Referral => {
-                let wanted = self
-                    .call_in
-                    .filter(|name| !name.trim().is_empty() && !choices.is_empty());
-                ballot.call_in = wanted
-                    .map(|name| chosen("call_in", &name, choices))
-                    .transpose()?;
+            BallotKind::Audit => {
+                let score = self.score.filter(|score| RATING_SCALE.contains(score));
+                ballot.score = Some(score.ok_or("`score` must be from 1 to 5.")?);
             }
-            Form::Audit => {
-                ballot.score = Some(
-                    self.score
-                        .filter(|it| SCALE.contains(it))
-                        .ok_or("`score` must be from 1 to 5.")?,
-                );
+            BallotKind::Risks => {
+                let risks = require_field("risks", self.risks)?
+                    .into_iter()
+                    .map(Risk::validate)
+                    .collect::<Result<_, _>>()?;
+                ballot.risks = Some(require_short_list("risks", risks)?);
             }
-            Form::Risks => {
-                let risks = given("risks", self.risks)?.into_iter().map(Risk::admit);
-                ballot.risks = Some(few("risks", risks.collect::<Result<_, _>>()?)?);
-            }
-            Form::Comparison => {
-                let conflicts = given("conflicts", self.conflicts)?.into_iter().map(
-                    |Objection { with, point }| {
-                        Ok(Objection {
-                            with: chosen("with", &with, choices)?,
-                            point: filled("point", line(&point))?,
-                        })
-                    },
-                );
-                ballot.conflicts =
-                    Some(few("conflicts", conflicts.collect::<Result<_, String>>()?)?);
+            BallotKind::Comparison => {
+                let conflicts = require_field("conflicts", self.conflicts)?
+                    .into_iter()
+                    .map(|objection| objection.validate(candidates))
+                    .collect::<Result<_, _>>()?;
+                ballot.conflicts = Some(require_short_list("conflicts", conflicts)?);
             }
         }
         Ok(ballot)
     }
 }
 
-/// Refused and not cut, since only the model knows which matter most.
-fn few<T>(name: &str, items: Vec<T>) -> Result<Vec<T>, String> {
-    if items.len() <= MAX_ITEMS {
-        Ok(items)
-    } else {
-        Err(format!("Keep the {MAX_ITEMS} `{name}` that matter most."))
-    }
-}
-
 impl Risk {
-    fn admit(self) -> Result<Self, String> {
-        if !SCALE.contains(&self.severity) || !SCALE.contains(&self.likelihood) {
+    fn validate(self) -> Result<Self, String> {
+        if !RATING_SCALE.contains(&self.severity) || !RATING_SCALE.contains(&self.likelihood) {
             return Err("`severity` and `likelihood` must be from 1 to 5.".into());
         }
         Ok(Self {
-            title: filled("title", line(&self.title))?,
-            mitigation: line(&self.mitigation),
+            title: require_text("title", clean_line(&self.title))?,
+            mitigation: clean_line(&self.mitigation),
             ..self
         })
     }
 }
 
-impl Ruling {
-    pub fn spec() -> ToolSpec {
-        let properties = json!({
-            "decision": field("string", "One course of action, in a sentence that could be a task's title."),
-            "reasons": list(json!({"type": "string"}), "Up to 5 sentences, each with the evidence that decided."),
-            "dissent": list(json!({"type": "string"}), "Up to 5 objections that still stand, each with its side."),
-            "confidence": field("number", "From 0 to 1."),
-        });
-        let description = "Give the verdict. This ends your turn.".into();
-        ToolSpec {
-            name: "submit_verdict".into(),
-            description,
-            parameters: object(properties, "").into(),
-        }
+impl Objection {
+    fn validate(self, candidates: &Candidates) -> Result<Self, String> {
+        Ok(Self {
+            with: validate_candidate("with", &self.with, candidates)?,
+            point: require_text("point", clean_line(&self.point))?,
+        })
     }
+}
 
-    pub fn admit(self, needs_dissent: bool) -> Result<Self, String> {
-        let lines = |name, all: &[String]| {
-            few(
-                name,
-                all.iter()
-                    .map(|it| line(it))
-                    .filter(|it| !it.is_empty())
-                    .collect(),
-            )
-        };
-        let (reasons, dissent) = (
-            lines("reasons", &self.reasons)?,
-            lines("dissent", &self.dissent)?,
-        );
+impl Ruling {
+    pub fn validate(self, needs_dissent: bool) -> Result<Self, String> {
+        let reasons = require_short_list("reasons", clean_lines(&self.reasons))?;
+        let dissent = require_short_list("dissent", clean_lines(&self.dissent))?;
         if reasons.is_empty() {
             return Err("`reasons` is empty.".into());
         }
@@ -304,10 +165,74 @@ impl Ruling {
             );
         }
         Ok(Self {
-            decision: filled("decision", line(&self.decision))?,
+            decision: require_text("decision", clean_line(&self.decision))?,
             reasons,
             dissent,
-            confidence: share(self.confidence)?,
+            confidence: validate_confidence(self.confidence)?,
         })
     }
+}
+
+/// Hides secrets, and makes one short line of the rest, which cannot pose as another part of a
+/// card.
+fn clean_line(text: &str) -> String {
+    let redacted = redact(text);
+    let words: Vec<_> = redacted.split_whitespace().collect();
+    truncate_end(&words.join(" "), MAX_LINE_CHARS)
+}
+
+fn clean_lines(texts: &[String]) -> Vec<String> {
+    texts
+        .iter()
+        .map(|text| clean_line(text))
+        .filter(|line| !line.is_empty())
+        .collect()
+}
+
+fn require_field<T>(field: &str, value: Option<T>) -> Result<T, String> {
+    value.ok_or_else(|| format!("`{field}` is missing."))
+}
+
+fn require_text(field: &str, text: String) -> Result<String, String> {
+    if text.is_empty() {
+        return Err(format!("`{field}` is empty."));
+    }
+    Ok(text)
+}
+
+/// A long list is refused and not cut, since only the model knows which items matter most.
+fn require_short_list<T>(field: &str, items: Vec<T>) -> Result<Vec<T>, String> {
+    if items.len() > MAX_LIST_ITEMS {
+        return Err(format!(
+            "Keep the {MAX_LIST_ITEMS} `{field}` that matter most."
+        ));
+    }
+    Ok(items)
+}
+
+fn validate_confidence(confidence: f64) -> Result<f64, String> {
+    if !(0.0..=1.0).contains(&confidence) {
+        return Err("`confidence` must be from 0 to 1.".into());
+    }
+    Ok(confidence)
+}
+
+/// Returns the candidate's name as the debate spells it.
+fn validate_candidate(field: &str, typed: &str, candidates: &Candidates) -> Result<String, String> {
+    let names: Vec<_> = candidates.iter().map(|(_, name)| *name).collect();
+    let name = typed.trim().trim_start_matches('@').to_lowercase();
+    if !names.contains(&name.as_str()) {
+        return Err(format!("`{field}` must be one of: {}.", names.join(", ")));
+    }
+    Ok(name)
+}
+
+/// Returns the supported proposals' numbers in order, once each.
+fn validate_supports(supports: &[usize], candidates: &Candidates) -> Result<Vec<usize>, String> {
+    let mut numbers: Vec<_> = candidates.iter().map(|(seat, _)| seat + 1).collect();
+    if supports.is_empty() || supports.iter().any(|number| !numbers.contains(number)) {
+        return Err(format!("`supports` must hold one or more of {numbers:?}."));
+    }
+    numbers.retain(|number| supports.contains(number));
+    Ok(numbers)
 }

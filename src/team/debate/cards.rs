@@ -1,30 +1,29 @@
-//! What the chat sees of a debate. Pure.
+//! The cards that the chat sees of a debate.
 
 use super::ballot::Ballot;
+use super::ending::{Ending, NoVerdictReason};
 use super::prose::Prose;
-use super::record::{Call, Debate, DebateRecord};
-use super::seating::DebateRefusal;
-use super::verdict::{Ending, Reason};
+use super::record::{Debate, DebateRecord, SpeakingSlot};
+use super::sides::DebateRefusal;
 use crate::base::text::truncate_end;
 use crate::chat::outbox::Delivery;
 use crate::chat::{Card, Layout, Text};
-use crate::config::{BotId, Language};
+use crate::config::Language;
 
-const LONGEST_TITLE: usize = 200;
+const MAX_TITLE_CHARS: usize = 200;
 
 impl DebateRecord {
     /// The question's first line.
     pub fn title(&self) -> String {
-        truncate_end(
-            self.motion.question.lines().next().unwrap_or_default(),
-            LONGEST_TITLE,
-        )
+        let first_line = self.motion.question.lines().next().unwrap_or_default();
+        truncate_end(first_line, MAX_TITLE_CHARS)
     }
 
     pub(super) fn delivery(&self, card: Card) -> Delivery {
         Delivery::new(&self.place, card).with_default_sender(&self.chair)
     }
 
+    /// The text `key`, with the values that all of a debate's texts can use.
     fn text(&self, key: &str) -> Text {
         Text::new(key)
             .with("id", self.number)
@@ -33,101 +32,90 @@ impl DebateRecord {
     }
 }
 
-fn card(layout: Layout, author: Option<BotId>, note: Text, markdown: String) -> Card {
-    Card {
-        layout,
-        author,
-        markdown,
-        ..Card::info(note)
-    }
-}
-
 pub(super) fn opening(debate: &Debate, language: Language) -> Card {
-    let sides: Vec<_> = debate
-        .seats(0)
-        .into_iter()
-        .map(|seat| Prose(debate, language).side(seat))
-        .collect();
+    let markdown = Prose(debate, language);
+    let seats = debate.seats(0);
+    let sides: Vec<_> = seats.into_iter().map(|seat| markdown.side(seat)).collect();
     Card::info(debate.record.text("debate_opened").with("sides", sides))
 }
 
-pub(super) fn statement(debate: &Debate, call: Call, ballot: &Ballot, language: Language) -> Card {
-    let (prose, side) = (Prose(debate, language), debate.side(call.seat));
-    let note = debate
-        .record
-        .text("debate_statement")
-        .with("heading", prose.heading(call, ballot));
-    card(
-        Layout::Debate,
-        side.is_bot.then(|| BotId::new(&side.name)),
-        note,
-        prose.statement(ballot),
-    )
-}
-
-pub(super) fn digest(debate: &Debate, round: usize, language: Language) -> Card {
-    let note = debate.record.text("debate_round").with("round", round + 1);
-    card(
-        Layout::Debate,
-        None,
-        note,
-        Prose(debate, language).digest(round),
-    )
-}
-
-pub(super) fn ending(debate: &Debate, language: Language) -> Card {
-    let card = closing(
-        debate,
-        Layout::Verdict,
-        "debate_verdict",
-        Prose(debate, language).ending().unwrap_or_default(),
-    );
-    let (record, number) = (&debate.record, debate.record.number);
-    // A stage's debate goes on as its task does.
-    let card = match record.ending.as_ref().filter(|_| record.stage_of.is_none()) {
-        Some(Ending::Verdict(_)) => {
-            card.with_button("make_task", &format!("/debate task {number}"))
-        }
-        Some(Ending::NoVerdict(Reason::NothingToReview)) => return card,
-        Some(Ending::NoVerdict(_)) => {
-            card.with_button("ask_again", &format!("/debate retry {number}"))
-        }
-        None => card,
-    };
-    let author = record.is_among_bots().then(|| record.chair.clone());
+pub(super) fn statement(
+    debate: &Debate,
+    slot: SpeakingSlot,
+    ballot: &Ballot,
+    language: Language,
+) -> Card {
+    let markdown = Prose(debate, language);
+    let heading = markdown.heading(slot, ballot);
+    let text = debate.record.text("debate_statement");
     Card {
-        author,
-        ..card.with_button("full_report", &format!("/debate show {number}"))
+        layout: Layout::Debate,
+        author: debate.side(slot.seat).bot(),
+        markdown: markdown.statement(ballot),
+        ..Card::info(text.with("heading", heading))
     }
 }
 
-pub fn report(debate: &Debate, language: Language) -> Card {
-    closing(
-        debate,
-        Layout::Debate,
-        "debate_report",
-        Prose(debate, language).report(),
-    )
+/// One round's positions, for a room whose cap has no space for each statement.
+pub(super) fn digest(debate: &Debate, round: usize, language: Language) -> Card {
+    let text = debate.record.text("debate_round").with("round", round + 1);
+    Card {
+        layout: Layout::Debate,
+        markdown: Prose(debate, language).digest(round),
+        ..Card::info(text)
+    }
 }
 
-fn closing(debate: &Debate, layout: Layout, key: &str, markdown: String) -> Card {
+/// The verdict, or the reason why there is none.
+pub(super) fn ending(debate: &Debate, language: Language) -> Card {
+    let record = &debate.record;
+    let number = record.number;
+    let mut card = Card {
+        layout: Layout::Verdict,
+        markdown: Prose(debate, language).ending().unwrap_or_default(),
+        ..Card::info(summary_text(debate, "debate_verdict"))
+    };
+
+    // If the debate is a stage, its task decides what happens next.
+    if record.stage_of.is_none() {
+        match &record.ending {
+            Some(Ending::Verdict(_)) => {
+                card = card.with_button("make_task", &format!("/debate task {number}"));
+            }
+            Some(Ending::NoVerdict(NoVerdictReason::NothingToReview)) => return card,
+            Some(Ending::NoVerdict(_)) => {
+                card = card.with_button("ask_again", &format!("/debate retry {number}"));
+            }
+            None => {}
+        }
+    }
+    card.author = record.judging_bot();
+    card.with_button("full_report", &format!("/debate show {number}"))
+}
+
+/// The whole debate, with every statement.
+pub fn report(debate: &Debate, language: Language) -> Card {
+    Card {
+        layout: Layout::Debate,
+        markdown: Prose(debate, language).report(),
+        ..Card::info(summary_text(debate, "debate_report"))
+    }
+}
+
+/// The text `key`, with whether the debate was decided, by which models, and at what cost.
+fn summary_text(debate: &Debate, key: &str) -> Text {
     let is_decided = matches!(debate.record.ending, Some(Ending::Verdict(_)));
-    let note = debate.record.text(key).with("is_decided", is_decided);
-    card(
-        layout,
-        None,
-        note.with("used", debate.models())
-            .with("spent", debate.spent()),
-        markdown,
-    )
+    let text = debate.record.text(key);
+    text.with("is_decided", is_decided)
+        .with("used", debate.models())
+        .with("spent", debate.spent())
 }
 
 impl DebateRefusal {
     pub fn card(&self) -> Card {
-        Card::warning(
-            Text::new("debate_refused")
-                .with("refusal", self)
-                .with("english", self.to_string()),
-        )
+        let text = Text::new("debate_refused")
+            .with("refusal", self)
+            .with("english", self.to_string());
+        Card::warning(text)
     }
 }

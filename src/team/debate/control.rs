@@ -1,4 +1,4 @@
-//! Lists, stops and continues the debates that belong to no task.
+//! Lists, stops and continues the debates that are no stage of a task.
 
 use async_trait::async_trait;
 
@@ -13,6 +13,7 @@ use crate::jobs::Pause;
 use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
 use crate::store::{Commit, Job, Result, Store, Transaction, retry_on_conflict};
 
+/// Debates as a kind of job, for `/status`, `/stop` and the like.
 pub struct Debates;
 
 #[async_trait]
@@ -24,7 +25,7 @@ impl JobKind for Debates {
         chat: Option<&ChatId>,
         activity: &mut Activity,
     ) -> Result<()> {
-        activity.debates = DebateIndex::under_way(store, chat).await?;
+        activity.debates = DebateIndex::list_running(store, chat).await?;
         Ok(())
     }
 
@@ -47,14 +48,14 @@ impl JobKind for Debates {
         if !job.queue().starts_with(QUEUE) {
             return Ok(());
         }
-        let DebateJob::Hold(number) = job.payload()? else {
+        let DebateJob::Run(number) = job.payload()? else {
             return Ok(());
         };
-        let docket = DebateIndex::read(transaction).await?;
-        if docket.entry(number).is_some()
+        let index = DebateIndex::read(transaction).await?;
+        if index.entry(number).is_some()
             && let Some(record) = DebateRecord::read(transaction, number).await?
         {
-            close_as_failed(transaction, docket, &record, &Failure::Internal);
+            close_as_failed(transaction, index, &record, &Failure::Internal);
         }
         Ok(())
     }
@@ -66,15 +67,16 @@ impl JobKind for Debates {
         continued: &mut Continued,
     ) -> Result<()> {
         let pauses = [Pause::DailyBudget, Pause::TaskBudget, Pause::Quota];
-        let woken = DebateIndex::wake(chat.transaction, &pauses, Some(&chat.place.chat)).await?;
-        continued.anything |= !woken.is_empty();
+        let unpaused =
+            DebateIndex::unpause(chat.transaction, &pauses, Some(&chat.place.chat)).await?;
+        continued.anything |= !unpaused.is_empty();
         Ok(())
     }
 
     async fn renew_daily_budget(&self, store: &Store, _config: &Config) -> Result<()> {
         let attempt = || async {
             let mut transaction = store.begin();
-            DebateIndex::wake(&mut transaction, &[Pause::DailyBudget], None).await?;
+            DebateIndex::unpause(&mut transaction, &[Pause::DailyBudget], None).await?;
             transaction.commit().await
         };
         retry_on_conflict(attempt).await

@@ -1,13 +1,12 @@
-//! Opening debates, and the one document that numbers them and lists those that are open outside
-//! any task.
+//! The index of debates: one document that gives each debate its number, and lists the open ones
+//! that are no stage of a task. Debates are started, paused and stopped through it.
 
 use serde::{Deserialize, Serialize};
 
-use super::cards;
-use super::prose::Prose;
 use super::queue::DebateJob;
-use super::record::{Debate, DebateRecord, Earlier, Motion};
-use super::seating::{self, DebateRefusal};
+use super::record::{DEBATE_NUMBERS, Debate, DebateRecord, Motion, Side};
+use super::sides::{self, DebateRefusal};
+use super::{cards, meta_review};
 use crate::base::random;
 use crate::base::secret::redact;
 use crate::base::text::{truncate_end, truncate_middle};
@@ -15,34 +14,46 @@ use crate::base::time::Timestamp;
 use crate::chat::{Place, Quote, outbox};
 use crate::config::debate::DebateMode;
 use crate::config::{BotId, ChatId, Config, Room, Spend};
-use crate::jobs::Pause;
-use crate::store::{Commit, Result, Store, Transaction};
+use crate::jobs::{Pause, affinity};
+use crate::store::{Commit, Key, Result, Store, Transaction};
 
-const KEY: &str = "debates";
-const MAX_OPEN_IN_A_CHAT: usize = 3;
-const LONGEST_QUESTION: usize = 4000;
-const LONGEST_BACKGROUND: usize = 16_000;
-const MAX_REVIEWED: usize = 3;
-const LONGEST_REVIEWED: usize = 12_000;
+const MAX_OPEN_PER_CHAT: usize = 3;
+const MAX_QUESTION_CHARS: usize = 4000;
+const MAX_BACKGROUND_CHARS: usize = 16_000;
+
+const INDEX: Key<DebateIndex> = Key::fixed("debates");
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct DebateIndex {
-    /// The last number that was given.
+    /// How many debates there have been, which is also the newest one's number.
     pub count: u64,
-    open: Vec<Open>,
+    open: Vec<OpenDebate>,
 }
 
+/// A debate that is running or paused.
 #[derive(Serialize, Deserialize)]
-pub struct Open {
+pub struct OpenDebate {
     number: u64,
     chat: ChatId,
-    /// A stop of any of these ends it.
+    /// The bots that take part. Stopping any of them ends the debate.
     bots: Vec<BotId>,
-    /// With none, it has a job.
+    /// While this is `None`, the debate has a job in its queue.
     #[serde(rename = "wait")]
     pub pause: Option<Pause>,
     /// What it had spent when it was last given a fresh budget.
-    pub(super) forgiven: Spend,
+    #[serde(rename = "forgiven")]
+    pub(super) budget_baseline: Spend,
+}
+
+impl OpenDebate {
+    /// With `None`, every chat is meant.
+    fn is_in(&self, chat: Option<&ChatId>) -> bool {
+        chat.is_none_or(|chat| self.chat == *chat)
+    }
+
+    fn has_any_of(&self, bots: &[BotId]) -> bool {
+        self.bots.iter().any(|bot| bots.contains(bot))
+    }
 }
 
 /// A debate as a person or a bot asks for it.
@@ -53,179 +64,166 @@ pub struct DebateRequest {
     pub teams: Vec<String>,
 }
 
-pub(super) fn id_key(id: &str) -> String {
-    format!("debate-id:{id}")
-}
-
-fn decided_key(chat: &ChatId) -> String {
-    format!("debates:{chat}")
-}
-
 impl DebateIndex {
     pub async fn read(transaction: &mut Transaction<'_>) -> Result<Self> {
-        Ok(transaction.read(KEY).await?.unwrap_or_default())
+        Ok(transaction.read(&INDEX).await?.unwrap_or_default())
     }
 
     pub fn save(&self, commit: &mut Commit) {
-        commit.put(KEY, self);
+        commit.put(&INDEX, self);
     }
 
-    pub fn entry(&self, number: u64) -> Option<&Open> {
+    // RENAME entry find_open
+    pub fn entry(&self, number: u64) -> Option<&OpenDebate> {
         self.open.iter().find(|open| open.number == number)
     }
 
-    /// Those that are being argued, in one chat or in all.
-    pub async fn under_way(store: &Store, chat: Option<&ChatId>) -> Result<Vec<u64>> {
-        let docket = Self::read(&mut store.begin()).await?;
-        let running = docket
+    /// The numbers of the open debates that are not paused, in one chat or in all.
+    pub(super) async fn list_running(store: &Store, chat: Option<&ChatId>) -> Result<Vec<u64>> {
+        let index = Self::read(&mut store.begin()).await?;
+        let running = index
             .open
             .iter()
-            .filter(|it| it.pause.is_none() && chat.is_none_or(|chat| it.chat == *chat));
+            .filter(|open| open.pause.is_none() && open.is_in(chat));
         Ok(running.map(|open| open.number).collect())
     }
 
-    /// Checks a request, and writes nothing. [`Self::start`] takes the result.
+    /// Checks a request, and returns the record to pass to [`Self::start`]. It writes nothing.
+    // RENAME admit prepare
     pub async fn admit(
         &self,
         store: &Store,
         config: &Config,
         room: &Room,
         place: &Place,
-        DebateRequest {
-            question,
-            quote,
-            mode,
-            teams,
-        }: DebateRequest,
+        request: DebateRequest,
     ) -> Result<Result<DebateRecord, DebateRefusal>> {
-        if !(1..=LONGEST_QUESTION).contains(&question.trim().chars().count()) {
-            return Ok(Err(DebateRefusal::Length(LONGEST_QUESTION)));
+        let question_chars = request.question.trim().chars().count();
+        if !(1..=MAX_QUESTION_CHARS).contains(&question_chars) {
+            return Ok(Err(DebateRefusal::QuestionLength(MAX_QUESTION_CHARS)));
         }
-        let (mode, teams) = match mode {
-            Some(mode) => (mode, teams),
-            None => seating::usual(config, room, teams),
+
+        let (mode, teams) = match request.mode {
+            Some(mode) => (mode, request.teams),
+            None => sides::default_mode_and_sides(config, room, request.teams),
         };
         let motion = Motion {
             id: random::id(),
-            question,
+            question: request.question,
             background: String::new(),
             mode,
             teams,
         };
-        let drafted = self.draft(store, config, room, place, &motion).await?;
-        Ok(drafted.and_then(|record| {
-            self.has_room_in(&place.chat)
-                .map(|()| DebateRecord { quote, ..record })
-        }))
+        let mut record = match self.new_record(store, config, room, place, &motion).await? {
+            Ok(record) => record,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        if let Err(refusal) = self.check_capacity(&place.chat) {
+            return Ok(Err(refusal));
+        }
+        record.quote = request.quote;
+        Ok(Ok(record))
     }
 
-    /// Opens a debate that has a job of its own.
+    /// Starts a debate that has a job of its own.
     pub fn start(mut self, commit: &mut Commit, config: &Config, record: DebateRecord) {
-        self.list(commit, &record);
-        self.file(commit, config, record);
+        self.add_and_enqueue(commit, &record);
+        self.save_new_debate(commit, config, record);
     }
 
-    /// Takes up one that was stopped or gave no verdict.
+    /// Runs a debate again that was stopped or gave no verdict.
     pub fn reopen(
         mut self,
         commit: &mut Commit,
         record: &DebateRecord,
     ) -> Result<(), DebateRefusal> {
-        self.has_room_in(&record.place.chat)?;
-        self.list(commit, record);
+        self.check_capacity(&record.place.chat)?;
+        self.add_and_enqueue(commit, record);
         self.save(commit);
         Ok(())
     }
 
-    /// Ends those of a chat in which any of `bots` has a part, or with no bots, all.
-    pub async fn stop(
+    /// Ends a chat's debates in which any of `bots` takes part, or all of them if `bots` is empty.
+    /// Returns their numbers.
+    pub(super) async fn stop(
         transaction: &mut Transaction<'_>,
         chat: &ChatId,
         bots: &[BotId],
     ) -> Result<Vec<u64>> {
-        let mut docket = Self::read(transaction).await?;
-        let is_hit = |it: &mut Open| {
-            it.chat == *chat && (bots.is_empty() || it.bots.iter().any(|bot| bots.contains(bot)))
-        };
-        let stopped: Vec<_> = docket
-            .open
-            .extract_if(.., is_hit)
-            .map(|open| open.number)
-            .collect();
-        if !stopped.is_empty() {
-            docket.save(transaction);
+        let mut index = Self::read(transaction).await?;
+        let stopped = index.open.extract_if(.., |open| {
+            open.chat == *chat && (bots.is_empty() || open.has_any_of(bots))
+        });
+        let numbers: Vec<_> = stopped.map(|open| open.number).collect();
+        if !numbers.is_empty() {
+            index.save(transaction);
         }
-        Ok(stopped)
+        Ok(numbers)
     }
 
-    /// Lets those go on that wait for any of `waits`, in one chat or in all.
-    pub async fn wake(
+    /// Continues the debates that are in one of `pauses`, in one chat or in all. Returns their
+    /// numbers.
+    pub(super) async fn unpause(
         transaction: &mut Transaction<'_>,
-        waits: &[Pause],
+        pauses: &[Pause],
         chat: Option<&ChatId>,
     ) -> Result<Vec<u64>> {
-        let (mut docket, mut woken) = (Self::read(transaction).await?, Vec::new());
-        for open in docket
-            .open
-            .iter_mut()
-            .filter(|open| chat.is_none_or(|chat| open.chat == *chat))
-        {
-            let Some(wait) = open.pause.take_if(|wait| waits.contains(wait)) else {
+        let mut index = Self::read(transaction).await?;
+        let mut numbers = Vec::new();
+        for open in index.open.iter_mut().filter(|open| open.is_in(chat)) {
+            let Some(pause) = open.pause.take_if(|pause| pauses.contains(pause)) else {
                 continue;
             };
             let Some(record) = DebateRecord::read(transaction, open.number).await? else {
                 continue;
             };
-            if matches!(wait, Pause::TaskBudget | Pause::Quota) {
-                open.forgiven = record.spent;
+            if matches!(pause, Pause::TaskBudget | Pause::Quota) {
+                open.budget_baseline = record.spent;
             }
-            DebateJob::enqueue_hold(transaction, &record);
-            woken.push(open.number);
+            DebateJob::enqueue_run(transaction, &record);
+            numbers.push(open.number);
         }
-        if !woken.is_empty() {
-            docket.save(transaction);
+        if !numbers.is_empty() {
+            index.save(transaction);
         }
-        Ok(woken)
+        Ok(numbers)
     }
 
-    pub(super) fn pause(&mut self, number: u64, wait: Pause) {
-        self.open
-            .iter_mut()
-            .filter(|open| open.number == number)
-            .for_each(|open| open.pause = Some(wait));
+    pub(super) fn pause(&mut self, number: u64, pause: Pause) {
+        for open in &mut self.open {
+            if open.number == number {
+                open.pause = Some(pause);
+            }
+        }
     }
 
-    pub(super) fn strike(&mut self, number: u64) {
+    pub(super) fn remove(&mut self, number: u64) {
         self.open.retain(|open| open.number != number);
     }
 
-    fn has_room_in(&self, chat: &ChatId) -> Result<(), DebateRefusal> {
-        let open = self.open.iter().filter(|open| open.chat == *chat).count();
-        if open < MAX_OPEN_IN_A_CHAT {
-            Ok(())
-        } else {
-            Err(DebateRefusal::Busy(MAX_OPEN_IN_A_CHAT))
+    fn check_capacity(&self, chat: &ChatId) -> Result<(), DebateRefusal> {
+        let open_count = self.open.iter().filter(|open| open.chat == *chat).count();
+        if open_count >= MAX_OPEN_PER_CHAT {
+            return Err(DebateRefusal::TooManyOpen(MAX_OPEN_PER_CHAT));
         }
+        Ok(())
     }
 
-    fn list(&mut self, commit: &mut Commit, record: &DebateRecord) {
-        let sides = record
-            .sides
-            .iter()
-            .filter(|side| side.is_bot)
-            .map(|side| BotId::new(&side.name));
-        let (number, bots) = (record.number, sides.chain([record.chair.clone()]).collect());
-        self.open.push(Open {
-            number,
+    fn add_and_enqueue(&mut self, commit: &mut Commit, record: &DebateRecord) {
+        let mut bots: Vec<_> = record.sides.iter().filter_map(Side::bot).collect();
+        bots.push(record.chair.clone());
+        self.open.push(OpenDebate {
+            number: record.number,
             chat: record.place.chat.clone(),
             bots,
             pause: None,
-            forgiven: record.spent,
+            budget_baseline: record.spent,
         });
-        DebateJob::enqueue_hold(commit, record);
+        DebateJob::enqueue_run(commit, record);
     }
 
-    pub(super) async fn draft(
+    /// Makes the record of the next debate, and writes nothing.
+    pub(super) async fn new_record(
         &self,
         store: &Store,
         config: &Config,
@@ -234,97 +232,58 @@ impl DebateIndex {
         motion: &Motion,
     ) -> Result<Result<DebateRecord, DebateRefusal>> {
         let motion = Motion {
-            question: truncate_end(redact(&motion.question).trim(), LONGEST_QUESTION),
-            background: truncate_middle(redact(&motion.background).trim(), LONGEST_BACKGROUND),
+            question: truncate_end(redact(&motion.question).trim(), MAX_QUESTION_CHARS),
+            background: truncate_middle(redact(&motion.background).trim(), MAX_BACKGROUND_CHARS),
             ..motion.clone()
         };
-        let earlier = if motion.mode == DebateMode::MetaReview {
-            earlier(store, config, &place.chat).await?
+        let earlier_debates = if motion.mode == DebateMode::MetaReview {
+            meta_review::load_earlier_debates(store, config, &place.chat).await?
         } else {
             Vec::new()
         };
-        Ok(
-            seating::seat(config, room, &motion).map(|sides| DebateRecord {
-                number: self.count + 1,
-                motion,
-                quote: None,
-                place: place.clone(),
-                placement: crate::jobs::affinity::for_talk(room, &place.chat),
-                began: Timestamp::now(),
-                chair: room.lead().clone(),
-                sides,
-                seats: config.debates.max_teams,
-                messages: room.caps.messages,
-                earlier,
-                stage_of: None,
-                task: None,
-                digests: 0,
-                spent: Spend::default(),
-                ending: None,
-            }),
-        )
+        let sides = match sides::choose(config, room, &motion) {
+            Ok(sides) => sides,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+
+        Ok(Ok(DebateRecord {
+            number: self.count + 1,
+            motion,
+            quote: None,
+            place: place.clone(),
+            placement: affinity::for_talk(room, &place.chat),
+            began: Timestamp::now(),
+            chair: room.lead().clone(),
+            sides,
+            max_seats: config.debates.max_teams,
+            messages: room.caps.messages,
+            earlier_debates,
+            stage_of: None,
+            task: None,
+            digested_rounds: 0,
+            spent: Spend::default(),
+            ending: None,
+        }))
     }
 
-    pub(super) fn file(mut self, commit: &mut Commit, config: &Config, record: DebateRecord) {
+    /// Stores the index and a record from [`Self::new_record`], and announces the debate in its
+    /// chat.
+    pub(super) fn save_new_debate(
+        mut self,
+        commit: &mut Commit,
+        config: &Config,
+        record: DebateRecord,
+    ) {
         self.count = record.number;
         self.save(commit);
-        commit.put(&id_key(&record.motion.id), &record.number);
+        commit.put(&DEBATE_NUMBERS.key(&record.motion.id), &record.number);
         record.save(commit);
+
         let debate = Debate {
             record,
             statements: Vec::new(),
         };
-        outbox::post(
-            commit,
-            &debate
-                .record
-                .delivery(cards::opening(&debate, config.language)),
-        );
+        let card = cards::opening(&debate, config.language);
+        outbox::post(commit, &debate.record.delivery(card));
     }
-}
-
-/// Keeps a verdict in mind for its chat's next meta review.
-pub(super) async fn note_decided(
-    transaction: &mut Transaction<'_>,
-    record: &DebateRecord,
-) -> Result<()> {
-    if record.motion.mode != DebateMode::MetaReview {
-        let key = decided_key(&record.place.chat);
-        let older: Vec<u64> = transaction.read(&key).await?.unwrap_or_default();
-        transaction.put(
-            &key,
-            &[record.number]
-                .into_iter()
-                .chain(older)
-                .take(MAX_REVIEWED)
-                .collect::<Vec<_>>(),
-        );
-    }
-    Ok(())
-}
-
-async fn earlier(store: &Store, config: &Config, chat: &ChatId) -> Result<Vec<Earlier>> {
-    let mut all = Vec::new();
-    for number in store
-        .get::<Vec<u64>>(&decided_key(chat))
-        .await?
-        .unwrap_or_default()
-    {
-        let Some(debate) = Debate::load(store, number).await? else {
-            continue;
-        };
-        let ballots = (0..debate.rounds().len()).flat_map(|round| debate.ballots(round));
-        let heard: Vec<_> = ballots.map(|(seat, _)| &debate.side(seat).name).collect();
-        let unheard = config
-            .debates
-            .teams
-            .iter()
-            .filter(|team| !heard.contains(&&team.name));
-        all.push(Earlier {
-            number,
-            report: truncate_end(&Prose(&debate, config.language).report(), LONGEST_REVIEWED),
-            unheard: unheard.map(|team| team.title.clone()).collect(),
-        });
-    }
-    Ok(all)
 }

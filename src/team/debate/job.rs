@@ -1,5 +1,5 @@
-//! The job of a debate that belongs to no task. Each has one queue, so two runs of it never
-//! overlap.
+//! The job of a debate that is no stage of a task. Each debate has a queue of its own, so two runs
+//! of it never overlap.
 
 use async_trait::async_trait;
 use tracing::Instrument;
@@ -7,20 +7,21 @@ use tracing::Instrument;
 use super::docket::DebateIndex;
 use super::queue::DebateJob;
 use super::record::{Debate, DebateRecord};
-use super::sitting::{DebateOutcome, hold};
-use super::venue::Venue;
+use super::run::{DebateOutcome, hold};
+use super::setup::Venue;
 use crate::agent::{AgentBuilder, Failure, Interruption, RunContext, RunResult};
 use crate::chat::{Epochs, outbox};
 use crate::jobs::{Outcome, Pause, Supervised, Supervisor, notices};
 use crate::store::{Commit, Job, Lease, Result, Transaction, retry_on_conflict};
 
+/// Performs one job from a debate's queue.
 pub async fn perform(supervisor: &Supervisor, job: Job) -> Result<()> {
     match job.payload()? {
-        DebateJob::Hold(number) => {
-            let run = DebateRun { supervisor, number };
+        DebateJob::Run(number) => {
+            let debate_run = DebateRun { supervisor, number };
             let span = tracing::info_span!("debate", debate = number);
             supervisor
-                .supervise(&run, &job.lease)
+                .supervise(&debate_run, &job.lease)
                 .instrument(span)
                 .await
         }
@@ -28,7 +29,7 @@ pub async fn perform(supervisor: &Supervisor, job: Job) -> Result<()> {
             let attempt = || async {
                 let mut transaction = supervisor.store().begin();
                 transaction.finish(&job.lease);
-                DebateIndex::wake(&mut transaction, &[Pause::Halted], None).await?;
+                DebateIndex::unpause(&mut transaction, &[Pause::Halted], None).await?;
                 transaction.commit().await
             };
             retry_on_conflict(attempt).await
@@ -36,6 +37,7 @@ pub async fn perform(supervisor: &Supervisor, job: Job) -> Result<()> {
     }
 }
 
+/// One debate as a supervised job.
 struct DebateRun<'a> {
     supervisor: &'a Supervisor,
     number: u64,
@@ -56,18 +58,18 @@ impl Supervised for DebateRun<'_> {
         let Some(debate) = Debate::load(self.supervisor.store(), self.number).await? else {
             return Ok(None);
         };
-        // Read before the index, so that a stop between the two reads shows in one or the other.
+        // The epochs are read first, so that a stop between the two reads shows in one of them.
         let epochs = Epochs::read(transaction, &debate.record.place.chat).await?;
-        let mut docket = DebateIndex::read(transaction).await?;
-        let Some(open) = docket.entry(self.number) else {
+        let mut index = DebateIndex::read(transaction).await?;
+        let Some(open) = index.entry(self.number) else {
             return Ok(None);
         };
         if open.pause.is_some() {
             return Ok(None);
         }
         if epochs.halted().is_some() {
-            docket.pause(self.number, Pause::Halted);
-            docket.save(transaction);
+            index.pause(self.number, Pause::Halted);
+            index.save(transaction);
             return Ok(None);
         }
 
@@ -80,7 +82,9 @@ impl Supervised for DebateRun<'_> {
             lease.clone(),
             self.supervisor.config.get(),
         );
-        context.meter.carry_over(debate.spent() - open.forgiven);
+        context
+            .meter
+            .carry_over(debate.spent() - open.budget_baseline);
         Ok(Some((context, debate.record)))
     }
 
@@ -88,8 +92,8 @@ impl Supervised for DebateRun<'_> {
         self.fetch_background(record, &context.lease).await?;
         let chair = AgentBuilder::load(&self.supervisor.services, context).await?;
         let environment = chair.chat_environment();
-        let venue = Venue::new(chair, environment).await?;
-        hold(&venue, &record.motion).await
+        let setup = Venue::new(chair, environment).await?;
+        hold(&setup, &record.motion).await
     }
 
     async fn conclude(
@@ -111,46 +115,42 @@ impl Supervised for DebateRun<'_> {
             }
             Err(interruption) => interruption,
         };
-        let mut docket = DebateIndex::read(transaction).await?;
-        if docket.entry(self.number).is_none() {
+        let mut index = DebateIndex::read(transaction).await?;
+        if index.entry(self.number).is_none() {
             // A stop has closed it.
             return Ok(());
         }
         match interruption {
             Interruption::Paused(limit) => {
-                docket.pause(self.number, limit.into());
-                docket.save(transaction);
-                outbox::post(
-                    transaction,
-                    &record.delivery(notices::paused(limit, context)),
-                );
+                index.pause(self.number, limit.into());
+                index.save(transaction);
+                let card = notices::paused(limit, context);
+                outbox::post(transaction, &record.delivery(card));
             }
-            // A halt. The next job sees whether it still lasts.
+            // It is still open, so this was a halt. The next job pauses it if the halt lasts.
             Interruption::Stopped | Interruption::Parked(_) => {
-                DebateJob::enqueue_hold(transaction, record);
+                DebateJob::enqueue_run(transaction, record);
             }
-            Interruption::Failed(failure) => close_as_failed(transaction, docket, record, failure),
+            Interruption::Failed(failure) => close_as_failed(transaction, index, record, failure),
         }
         Ok(())
     }
 
     async fn is_wanted(&self, _context: &RunContext) -> Result<bool> {
-        let docket = DebateIndex::read(&mut self.supervisor.store().begin()).await?;
-        Ok(docket.entry(self.number).is_some())
+        let index = DebateIndex::read(&mut self.supervisor.store().begin()).await?;
+        Ok(index.entry(self.number).is_some())
     }
 }
 
 impl DebateRun<'_> {
-    /// Here and not in the command, which must not wait for a platform.
+    /// Makes the quoted message the debate's background. The `/debate` command cannot do this,
+    /// since it must not wait for a chat platform.
     async fn fetch_background(&self, record: &DebateRecord, lease: &Lease) -> Result<()> {
         let Some(quote) = &record.quote else {
             return Ok(());
         };
-        let quoted = self
-            .supervisor
-            .chats
-            .resolve_quote(&record.place, quote)
-            .await?;
+        let chats = &self.supervisor.chats;
+        let quoted = chats.resolve_quote(&record.place, quote).await?;
         let mut record = record.clone();
         record.quote = None;
         record.motion.background = quoted.map(|message| message.text).unwrap_or_default();
@@ -162,16 +162,17 @@ impl DebateRun<'_> {
     }
 }
 
-/// Closes a debate that cannot be held, with a card that says why and offers another try.
+/// Closes a debate that cannot be run, with a card that says why and offers another try.
 pub(super) fn close_as_failed(
     commit: &mut Commit,
-    mut docket: DebateIndex,
+    mut index: DebateIndex,
     record: &DebateRecord,
     failure: &Failure,
 ) {
-    docket.strike(record.number);
-    docket.save(commit);
-    let retry = format!("/debate retry {}", record.number);
-    let card = notices::failed(failure, record.chair.as_str()).with_button("ask_again", &retry);
+    index.remove(record.number);
+    index.save(commit);
+    let retry_command = format!("/debate retry {}", record.number);
+    let card =
+        notices::failed(failure, record.chair.as_str()).with_button("ask_again", &retry_command);
     outbox::post(commit, &record.delivery(card));
 }

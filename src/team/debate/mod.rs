@@ -1,34 +1,47 @@
-//! Debates: sides argue a question in one of eight modes, and it ends in one decision or a reason
-//! why not.
+//! Debates: several sides argue a question in one of eight modes, and a judge rules on it. A debate
+//! ends in one decision, or in the reason why there is none.
 //!
-//! [`plan`], [`tally`] and [`verdict`] decide, [`hold`] asks the models and commits, and
-//! [`perform`] runs the jobs of the debates that belong to no task.
+//! A debate is either a job of its own ([`perform`]) or a stage of a task. The modules below are in
+//! four groups, and each group uses only those above it.
 
+// What is stored.
 mod ballot;
-mod briefs;
-pub mod cards;
-mod control;
-pub mod docket;
-mod job;
-mod plan;
-pub mod prose;
+mod ending;
 mod queue;
 mod record;
-mod seating;
-mod sitting;
-mod speaker;
+
+// Decisions, as pure functions: who takes part, who speaks next, and how ballots are counted.
+mod plan;
+mod sides;
 mod tally;
-#[cfg(test)]
-mod tests;
-mod venue;
+
+// Text for models and for people, also pure.
+pub mod cards;
+mod prompts;
+// RENAME-MODULE prose markdown
+pub mod prose;
+mod schema;
 mod verdict;
 
+// Running a debate: model calls, commits and jobs.
+mod control;
+// RENAME-MODULE docket index
+pub mod docket;
+mod job;
+mod meta_review;
+mod run;
+mod setup;
+mod speaker;
+mod tools;
+
+#[cfg(test)]
+mod tests;
+
 pub use self::control::Debates;
+pub use self::ending::Ending;
 pub use self::job::perform;
 pub use self::queue::QUEUE;
-pub use self::record::Motion;
-pub use self::record::{Debate, DebateRecord, Said};
-pub use self::seating::{DebateRefusal, is_a_side};
-pub use self::sitting::{DebateOutcome, hold};
-pub use self::venue::Venue;
-pub use self::verdict::Ending;
+pub use self::record::{Debate, DebateRecord, Motion, Said};
+pub use self::run::{DebateOutcome, hold};
+pub use self::setup::Venue;
+pub use self::sides::{DebateRefusal, is_a_side};

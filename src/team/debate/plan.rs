@@ -1,66 +1,74 @@
-//! The modes as rounds: who speaks, in which order, seeing what. Pure: the statements so far decide
-//! what comes next.
+//! Each debate mode as a list of rounds: who speaks, in which order, and what they are shown. The
+//! statements so far decide what comes next, so a debate can be continued from the store alone.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use serde::Serialize;
 
-use super::ballot::{Ballot, Form, Ruling};
-use super::record::{Call, Debate, Said};
-use super::verdict::Reason;
+use super::ballot::{Ballot, BallotKind, Ruling};
+use super::ending::NoVerdictReason;
+use super::record::{Absence, Debate, Said, SpeakingSlot};
 use crate::config::debate::{DebateMode, MIN_SIDES};
 
-/// A dynamic assembly begins with this many.
-const CORE: usize = 3;
+/// A dynamic assembly begins with up to this many sides, its core. The others are on its bench.
+const MAX_CORE_SIDES: usize = 3;
 
+/// Which sides speak in a round.
 #[derive(Clone, Copy, PartialEq)]
-enum Who {
+enum Speakers {
     All,
-    /// One after another, each seeing those before.
+    /// All sides, one after another. Each sees the ballots before its own.
     AllInTurn,
-    /// Those who gave a ballot in the first round. They see each other's.
-    Heard,
-    /// The sides nearest to the question.
+    /// The sides that gave a ballot in the first round. They see each other's.
+    AlreadyHeard,
+    /// The sides whose topics are nearest to the question.
     Core,
-    /// Those whom the core asked for. They see its ballots.
+    /// The sides that the core called in from the bench. They see the core's ballots.
     CalledIn,
 }
 
 #[derive(Clone, Copy)]
-pub struct Round {
-    who: Who,
-    pub form: Form,
+struct Round {
+    speakers: Speakers,
+    kind: BallotKind,
 }
 
-pub fn rounds(mode: DebateMode) -> Vec<Round> {
-    let rounds: &[_] = match mode {
-        DebateMode::SequentialReview => &[(Who::AllInTurn, Form::Opinion)],
-        DebateMode::ParallelDebate => &[(Who::All, Form::Opinion)],
-        DebateMode::AdversarialDebate => &[(Who::All, Form::Case), (Who::Heard, Form::Rebuttal)],
-        DebateMode::JuryPanel => &[(Who::All, Form::Opinion), (Who::Heard, Form::Vote)],
-        DebateMode::DynamicAssembly => {
-            &[(Who::Core, Form::Referral), (Who::CalledIn, Form::Opinion)]
-        }
-        DebateMode::MetaReview => &[(Who::All, Form::Audit)],
-        DebateMode::RiskPriorityMatrix => &[(Who::All, Form::Risks)],
-        DebateMode::CrossTeamConflictDetector => {
-            &[(Who::All, Form::Opinion), (Who::Heard, Form::Comparison)]
-        }
-    };
-    rounds
-        .iter()
-        .map(|&(who, form)| Round { who, form })
-        .collect()
+fn rounds_of(mode: DebateMode) -> Vec<Round> {
+    let round = |speakers, kind| Round { speakers, kind };
+    match mode {
+        DebateMode::SequentialReview => vec![round(Speakers::AllInTurn, BallotKind::Opinion)],
+        DebateMode::ParallelDebate => vec![round(Speakers::All, BallotKind::Opinion)],
+        DebateMode::AdversarialDebate => vec![
+            round(Speakers::All, BallotKind::Case),
+            round(Speakers::AlreadyHeard, BallotKind::Rebuttal),
+        ],
+        DebateMode::JuryPanel => vec![
+            round(Speakers::All, BallotKind::Opinion),
+            round(Speakers::AlreadyHeard, BallotKind::Vote),
+        ],
+        DebateMode::DynamicAssembly => vec![
+            round(Speakers::Core, BallotKind::Referral),
+            round(Speakers::CalledIn, BallotKind::Opinion),
+        ],
+        DebateMode::MetaReview => vec![round(Speakers::All, BallotKind::Audit)],
+        DebateMode::RiskPriorityMatrix => vec![round(Speakers::All, BallotKind::Risks)],
+        DebateMode::CrossTeamConflictDetector => vec![
+            round(Speakers::All, BallotKind::Opinion),
+            round(Speakers::AlreadyHeard, BallotKind::Comparison),
+        ],
+    }
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Next {
-    /// All at once.
-    Ask(Vec<Call>),
+pub enum NextStep {
+    /// Ask for these statements, all at once.
+    Ask(Vec<SpeakingSlot>),
     Decide(Ruling),
-    GiveUp(Reason),
+    GiveUp(NoVerdictReason),
 }
 
+/// The part that a side is assigned in an adversarial debate.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stance {
@@ -69,112 +77,137 @@ pub enum Stance {
     Challenger,
 }
 
-/// How much of the exchange the chat gets, so that with the verdict it stays within the room's cap.
+/// How much of a debate is posted in the chat, so that it stays within the room's cap on messages.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Showing {
+pub enum ChatDetail {
     Statements,
+    /// One card for each round.
     Digests,
-    OnlyTheVerdict,
+    VerdictOnly,
 }
 
 impl Debate {
-    pub fn rounds(&self) -> Vec<Round> {
-        rounds(self.record.motion.mode)
+    fn rounds(&self) -> Vec<Round> {
+        rounds_of(self.record.motion.mode)
+    }
+
+    /// The judge's ruling does not count as a round.
+    pub fn round_count(&self) -> usize {
+        self.rounds().len()
     }
 
     /// `None` for the judge.
-    pub fn form(&self, call: Call) -> Option<Form> {
-        self.rounds().get(call.round).map(|round| round.form)
+    fn speakers(&self, round: usize) -> Option<Speakers> {
+        self.rounds().get(round).map(|round| round.speakers)
     }
 
-    pub fn next(&self) -> Next {
-        if self.record.motion.mode == DebateMode::MetaReview && self.record.earlier.is_empty() {
-            return Next::GiveUp(Reason::NothingToReview);
+    /// What is asked for in a slot. `None` for the judge.
+    // RENAME form ballot_kind
+    pub fn form(&self, slot: SpeakingSlot) -> Option<BallotKind> {
+        self.rounds().get(slot.round).map(|round| round.kind)
+    }
+
+    pub fn next_step(&self) -> NextStep {
+        let is_meta_review = self.record.motion.mode == DebateMode::MetaReview;
+        if is_meta_review && self.record.earlier_debates.is_empty() {
+            return NextStep::GiveUp(NoVerdictReason::NothingToReview);
         }
-        for (round, Round { who, form }) in self.rounds().into_iter().enumerate() {
+
+        for (round, Round { speakers, kind }) in self.rounds().into_iter().enumerate() {
             let seats = self.seats(round);
-            let due = seats
+            let mut unasked: Vec<_> = seats
                 .iter()
-                .map(|&seat| Call { round, seat })
-                .filter(|call| self.said(*call).is_none());
-            let due: Vec<_> = due
-                .take(if who == Who::AllInTurn { 1 } else { usize::MAX })
+                .map(|&seat| SpeakingSlot { round, seat })
+                .filter(|slot| self.content_of(*slot).is_none())
                 .collect();
-            if !due.is_empty() {
-                return Next::Ask(due);
+            if speakers == Speakers::AllInTurn {
+                unasked.truncate(1);
             }
-            // A rebuttal or a guest only adds to a case that can be judged without it.
-            let is_needed = form != Form::Rebuttal && who != Who::CalledIn;
-            let (ballots, needed) = (
-                self.ballots(round).count(),
-                seats.len().div_ceil(2).max(MIN_SIDES),
-            );
-            if is_needed && ballots < needed {
-                return Next::GiveUp(Reason::TooFewBallots { ballots, needed });
+            if !unasked.is_empty() {
+                return NextStep::Ask(unasked);
+            }
+
+            // Rebuttals and called-in sides only add to a case that can be judged without them.
+            let needs_quorum = kind != BallotKind::Rebuttal && speakers != Speakers::CalledIn;
+            let ballots = self.ballots(round).count();
+            let needed = seats.len().div_ceil(2).max(MIN_SIDES);
+            if needs_quorum && ballots < needed {
+                return NextStep::GiveUp(NoVerdictReason::TooFewBallots { ballots, needed });
             }
         }
-        let judge = Call {
-            round: self.rounds().len(),
+
+        let judge = SpeakingSlot {
+            round: self.round_count(),
             seat: 0,
         };
-        match self.said(judge) {
-            None => Next::Ask(vec![judge]),
-            Some(Said::Ruling(ruling)) => Next::Decide(ruling.clone()),
-            Some(_) => Next::GiveUp(Reason::NoRuling),
+        match self.content_of(judge) {
+            None => NextStep::Ask(vec![judge]),
+            Some(Said::Ruling(ruling)) => NextStep::Decide(ruling.clone()),
+            Some(_) => NextStep::GiveUp(NoVerdictReason::NoRuling),
         }
     }
 
-    /// Who is asked in a round, once those before it are over.
+    /// The seats that are asked in a round. This is final once the rounds before it are over.
     pub fn seats(&self, round: usize) -> Vec<usize> {
-        match self.rounds().get(round).map(|round| round.who) {
+        match self.speakers(round) {
             None => Vec::new(),
-            Some(Who::All | Who::AllInTurn) => (0..self.record.sides.len()).collect(),
-            Some(Who::Heard) => self.ballots(0).map(|(seat, _)| seat).collect(),
-            Some(Who::Core) => (0..self.core()).collect(),
-            Some(Who::CalledIn) => {
-                let calls = |seat: usize| {
-                    self.ballots(0)
-                        .filter(|(_, it)| it.call_in.as_ref() == Some(&self.side(seat).name))
-                        .count()
-                };
-                let mut called: Vec<_> = self.bench().filter(|seat| calls(*seat) > 0).collect();
-                called.sort_by_key(|seat| Reverse(calls(*seat)));
-                called.truncate(self.record.seats - self.core());
-                called
+            Some(Speakers::All | Speakers::AllInTurn) => (0..self.record.sides.len()).collect(),
+            Some(Speakers::AlreadyHeard) => self.ballots(0).map(|(seat, _)| seat).collect(),
+            Some(Speakers::Core) => (0..self.core_size()).collect(),
+            Some(Speakers::CalledIn) => self.called_in_seats(),
+        }
+    }
+
+    /// The sides that were called in most often, as many as there is room for.
+    fn called_in_seats(&self) -> Vec<usize> {
+        let mut seats: Vec<_> = self.bench().collect();
+        seats.retain(|seat| self.times_called_in(*seat) > 0);
+        seats.sort_by_key(|seat| Reverse(self.times_called_in(*seat)));
+        seats.truncate(self.record.max_seats - self.core_size());
+        seats
+    }
+
+    fn times_called_in(&self, seat: usize) -> usize {
+        let name = &self.side(seat).name;
+        self.ballots(0)
+            .filter(|(_, ballot)| ballot.call_in.as_ref() == Some(name))
+            .count()
+    }
+
+    fn core_size(&self) -> usize {
+        MAX_CORE_SIDES
+            .min(self.record.max_seats)
+            .min(self.record.sides.len())
+    }
+
+    /// The seats of a dynamic assembly that speak only if they are called in.
+    pub fn bench(&self) -> Range<usize> {
+        self.core_size()..self.record.sides.len()
+    }
+
+    /// The ballots that a side is shown, each with its seat.
+    pub fn ballots_shown_to(&self, slot: SpeakingSlot) -> Vec<(usize, &Ballot)> {
+        match self.speakers(slot.round) {
+            Some(Speakers::AllInTurn) => self
+                .ballots(slot.round)
+                .filter(|(seat, _)| *seat < slot.seat)
+                .collect(),
+            Some(Speakers::AlreadyHeard | Speakers::CalledIn) => self.ballots(0).collect(),
+            Some(Speakers::All | Speakers::Core) | None => Vec::new(),
+        }
+    }
+
+    /// The seat and the name of each side that a ballot in this slot may refer to.
+    pub fn candidates(&self, slot: SpeakingSlot) -> Vec<(usize, &str)> {
+        let has_free_seats = self.record.max_seats > self.core_size();
+        let seats: Vec<_> = match self.form(slot) {
+            Some(BallotKind::Vote) => self.seats(slot.round),
+            Some(BallotKind::Comparison) => {
+                let mut others = self.seats(slot.round);
+                others.retain(|seat| *seat != slot.seat);
+                others
             }
-        }
-    }
-
-    fn core(&self) -> usize {
-        CORE.min(self.record.seats).min(self.record.sides.len())
-    }
-
-    pub fn bench(&self) -> std::ops::Range<usize> {
-        self.core()..self.record.sides.len()
-    }
-
-    /// The ballots that a side is shown.
-    pub fn seen_by(&self, Call { round, seat }: Call) -> Vec<(usize, &Ballot)> {
-        match self.rounds().get(round).map(|round| round.who) {
-            Some(Who::AllInTurn) => self
-                .ballots(round)
-                .filter(|(other, _)| *other < seat)
-                .collect(),
-            Some(Who::Heard | Who::CalledIn) => self.ballots(0).collect(),
-            Some(Who::All | Who::Core) | None => Vec::new(),
-        }
-    }
-
-    /// Whom its ballot may name.
-    pub fn choices(&self, call: Call) -> Vec<(usize, &str)> {
-        let seats: Vec<_> = match self.form(call) {
-            Some(Form::Vote) => self.seats(call.round),
-            Some(Form::Comparison) => self
-                .seats(call.round)
-                .into_iter()
-                .filter(|seat| *seat != call.seat)
-                .collect(),
-            Some(Form::Referral) if self.record.seats > self.core() => self.bench().collect(),
+            Some(BallotKind::Referral) if has_free_seats => self.bench().collect(),
             _ => Vec::new(),
         };
         seats
@@ -184,45 +217,55 @@ impl Debate {
     }
 
     pub fn stance(&self, seat: usize) -> Option<Stance> {
+        if self.record.motion.mode != DebateMode::AdversarialDebate {
+            return None;
+        }
         let stances = [Stance::For, Stance::Against, Stance::Challenger];
-        (self.record.motion.mode == DebateMode::AdversarialDebate)
-            .then(|| stances[seat % stances.len()])
+        Some(stances[seat % stances.len()])
     }
 
-    pub fn showing(&self) -> Showing {
-        let (rounds, sides, besides_the_verdict) = (
-            self.rounds(),
-            self.record.sides.len(),
-            self.record.messages.saturating_sub(1) as usize,
-        );
-        let statements = if rounds[0].who == Who::Core {
-            sides.min(self.record.seats)
+    pub fn chat_detail(&self) -> ChatDetail {
+        let rounds = self.rounds();
+        let sides = self.record.sides.len();
+        let max_statements = if rounds[0].speakers == Speakers::Core {
+            sides.min(self.record.max_seats)
         } else {
             sides * rounds.len()
         };
-        if statements <= besides_the_verdict {
-            Showing::Statements
-        } else if rounds.len() <= besides_the_verdict {
-            Showing::Digests
+
+        // One message is kept for the verdict.
+        let free_messages = self.record.messages.saturating_sub(1) as usize;
+        if max_statements <= free_messages {
+            ChatDetail::Statements
+        } else if rounds.len() <= free_messages {
+            ChatDetail::Digests
         } else {
-            Showing::OnlyTheVerdict
+            ChatDetail::VerdictOnly
         }
     }
 
-    /// What stands between it and a verdict: the absences of the round in which it ended.
-    pub fn to_ask_again(&self) -> Vec<Call> {
-        let last = self
-            .statements
+    /// Every absence, with the seat of its side, or with `None` if the judge was absent.
+    pub fn absences(&self) -> Vec<(Option<usize>, &Absence)> {
+        let mut absences = Vec::new();
+        for statement in &self.statements {
+            if let Said::Absent(absence) = &statement.said {
+                let is_side = self.form(statement.call).is_some();
+                absences.push((is_side.then_some(statement.call.seat), absence));
+            }
+        }
+        absences
+    }
+
+    /// The slots that kept the debate from a verdict: the absences of the round in which it ended.
+    pub fn slots_to_retry(&self) -> Vec<SpeakingSlot> {
+        let statements = &self.statements;
+        let rounds = statements.iter().map(|statement| statement.call.round);
+        let last_round = rounds.max();
+        statements
             .iter()
-            .map(|statement| statement.call.round)
-            .max();
-        let absent = self
-            .statements
-            .iter()
-            .filter(|statement| matches!(statement.said, Said::Absent(_)));
-        absent
+            .filter(|statement| matches!(statement.said, Said::Absent(_)))
             .map(|statement| statement.call)
-            .filter(|call| Some(call.round) == last)
+            .filter(|slot| Some(slot.round) == last_round)
             .collect()
     }
 }

@@ -1,26 +1,27 @@
-//! The debates' jobs, as they are queued.
+//! The jobs of debates, in the form in which they are queued.
 
 use serde::{Deserialize, Serialize};
 
 use super::record::DebateRecord;
 use crate::store::Commit;
 
-/// The start of the names of its queues.
+/// The name of every debate's queue starts with this.
+// RENAME QUEUE QUEUE_PREFIX
 pub const QUEUE: &str = "debate:";
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum DebateJob {
-    /// Holds the debate with this number, or takes it up where it was.
+    /// Runs the debate with this number, from wherever it had got to.
     #[serde(rename = "sit")]
-    Hold(u64),
-    /// Lets the debates go on that a halt has paused.
+    Run(u64),
+    /// Continues the debates that a halt has paused.
     #[serde(rename = "resume")]
     EndHalt,
 }
 
 impl DebateJob {
-    pub fn enqueue_hold(commit: &mut Commit, record: &DebateRecord) {
+    pub fn enqueue_run(commit: &mut Commit, record: &DebateRecord) {
         let queue = format!("{QUEUE}{}", record.number);
-        commit.enqueue_placed(&record.placement, &queue, &Self::Hold(record.number));
+        commit.enqueue_placed(&record.placement, &queue, &Self::Run(record.number));
     }
 }

@@ -1,101 +1,123 @@
-//! What is stored of a debate: one document for itself, and one for each statement, so that sides
-//! never contend.
+//! What is stored of a debate. Its record is one document, and each statement is another, so that
+//! sides that speak at the same time never conflict in the store.
 
 use serde::{Deserialize, Serialize};
 
 use super::ballot::{Ballot, Ruling};
-use super::verdict::Ending;
+use super::ending::Ending;
 use crate::base::time::Timestamp;
 use crate::chat::{Place, Quote};
 use crate::config::debate::{DebateMode, MAX_SIDES};
 use crate::config::{BotId, Spend, TaskId};
-use crate::store::{Commit, Placement, Result, Store, Transaction};
+use crate::store::{Collection, Commit, Key, Placement, Result, Store, Transaction};
 
 /// Two rounds and the ruling.
 const MAX_STATEMENTS: usize = 2 * MAX_SIDES + 1;
 
+/// Each debate's record, by its number.
+pub(super) const DEBATES: Collection<DebateRecord> = Collection::new("debate:");
+/// Each debate's number, by the id of its motion.
+pub(super) const DEBATE_NUMBERS: Collection<u64> = Collection::new("debate-id:");
+const STATEMENTS: Collection<Statement> = Collection::new("statement:");
+
 /// What is to be debated.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Motion {
-    /// The same id always means the same debate, and the rest is then ignored.
+    /// If a debate with this id exists, that debate is meant, and the other fields are ignored.
     pub id: String,
     pub question: String,
     pub background: String,
     pub mode: DebateMode,
-    /// Teams, or bots of the room. With none, code chooses teams.
+    /// Names of teams, or of bots of the room. If there are none, the gateway chooses teams.
     pub teams: Vec<String>,
 }
 
+/// A team or a bot that argues in a debate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Side {
     pub name: String,
     pub title: String,
+    /// How much its vote counts in a jury.
     pub weight: u32,
     pub is_bot: bool,
 }
 
+/// Everything about a debate but its statements.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DebateRecord {
     pub number: u64,
     pub motion: Motion,
-    /// The message that becomes its background, until that has been fetched.
+    /// A quoted message that has yet to be fetched. Its text becomes the motion's background.
     pub quote: Option<Quote>,
     pub place: Place,
     pub placement: Placement,
     pub began: Timestamp,
     /// The room's lead bot.
     pub chair: BotId,
-    /// A side's place here is its seat.
+    /// A side's index in this list is called its seat.
     pub sides: Vec<Side>,
-    /// How many of them a dynamic assembly may hear.
-    pub seats: usize,
-    /// The room's cap on messages.
+    /// How many of the sides a dynamic assembly may hear.
+    #[serde(rename = "seats")]
+    pub max_seats: usize,
+    /// How many messages the debate may post, with its verdict.
+    #[serde(rename = "messages")]
+    // RENAME messages max_messages
     pub messages: u32,
-    /// For a meta review.
-    pub earlier: Vec<Earlier>,
-    /// Set if it is a stage of this task.
+    /// The debates that a meta review looks at. Empty in other modes.
+    #[serde(rename = "earlier")]
+    pub earlier_debates: Vec<EarlierDebate>,
+    /// The task of which this debate is a stage, if any.
     pub stage_of: Option<TaskId>,
-    /// The task that was made of its verdict.
+    /// The task that was made from its verdict.
     pub task: Option<TaskId>,
-    /// How many rounds the chat has had a digest of.
-    pub digests: usize,
+    /// For how many rounds a digest has been posted.
+    #[serde(rename = "digests")]
+    pub digested_rounds: usize,
     pub spent: Spend,
     pub ending: Option<Ending>,
 }
 
+/// A decided debate, as a meta review sees it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Earlier {
+pub struct EarlierDebate {
     pub number: u64,
     pub report: String,
-    /// The teams that it did not hear.
+    /// The titles of the teams that it did not hear.
     pub unheard: Vec<String>,
 }
 
-/// One side's turn in one round. The judge has seat 0 of the round after the last.
+/// One side's chance to speak in one round. The judge has seat 0 of the round after the last.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
+pub struct SpeakingSlot {
     pub round: usize,
     pub seat: usize,
 }
 
+/// What came of one [`SpeakingSlot`].
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Statement {
-    pub call: Call,
+    #[serde(rename = "call")]
+    // RENAME call slot
+    pub call: SpeakingSlot,
+    #[serde(rename = "said")]
+    // RENAME said content
     pub said: Said,
-    /// Those that wrote it, as their providers name them.
+    /// The models that wrote it, as their providers name them.
     pub models: Vec<String>,
-    /// By the whole debate until then.
+    /// What the whole debate had spent when this was stored.
     pub spent: Spend,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+// RENAME Said StatementContent
 pub enum Said {
     Ballot(Ballot),
     Ruling(Ruling),
     Absent(Absence),
 }
 
+/// Why a speaker gave neither a ballot nor a ruling.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind", content = "detail")]
 pub enum Absence {
@@ -107,31 +129,41 @@ pub enum Absence {
     Removed,
 }
 
+/// A debate's record with its statements so far.
 #[derive(Clone)]
 pub struct Debate {
     pub record: DebateRecord,
-    /// By round, then by seat.
+    /// Sorted by round, then by seat.
     pub statements: Vec<Statement>,
 }
 
 impl DebateRecord {
     pub async fn read(transaction: &mut Transaction<'_>, number: u64) -> Result<Option<Self>> {
-        transaction.read(&format!("debate:{number}")).await
+        transaction.read(&DEBATES.key(number)).await
     }
 
     pub fn save(&self, commit: &mut Commit) {
-        commit.put(&format!("debate:{}", self.number), self);
+        commit.put(&DEBATES.key(self.number), self);
     }
 
-    /// Where bots are the sides, the lead bot rules in person.
-    pub fn is_among_bots(&self) -> bool {
-        self.sides.iter().any(|side| side.is_bot)
+    /// The bot that rules as itself, which is the chair if any side is a bot. With teams alone, the
+    /// judge is only a model.
+    pub fn judging_bot(&self) -> Option<BotId> {
+        let has_bots = self.sides.iter().any(|side| side.is_bot);
+        has_bots.then(|| self.chair.clone())
     }
 }
 
-impl Call {
-    pub fn key(self, debate: u64) -> String {
-        format!("statement:{debate}:{}:{:02}", self.round, self.seat)
+impl Side {
+    /// `None` for a team.
+    pub fn bot(&self) -> Option<BotId> {
+        self.is_bot.then(|| BotId::new(&self.name))
+    }
+}
+
+impl SpeakingSlot {
+    pub fn statement_key(self, debate: u64) -> Key<Statement> {
+        STATEMENTS.key(format!("{debate}:{}:{:02}", self.round, self.seat))
     }
 }
 
@@ -140,29 +172,30 @@ impl Debate {
         let Some(record) = DebateRecord::read(&mut store.begin(), number).await? else {
             return Ok(None);
         };
-        let stored = store
-            .list(&format!("statement:{number}:"), "", MAX_STATEMENTS)
-            .await?;
+        let own_statements = STATEMENTS.starting_with(format!("{number}:"));
+        let stored = store.list(&own_statements, "", MAX_STATEMENTS).await?;
         Ok(Some(Self {
             record,
             statements: stored.into_iter().map(|(_, statement)| statement).collect(),
         }))
     }
 
-    pub fn said(&self, call: Call) -> Option<&Said> {
+    /// `None` if the slot's speaker has yet to be asked.
+    pub fn content_of(&self, slot: SpeakingSlot) -> Option<&Said> {
         self.statements
             .iter()
-            .find(|statement| statement.call == call)
+            .find(|statement| statement.call == slot)
             .map(|statement| &statement.said)
     }
 
-    /// Each with its seat.
+    /// The ballots of one round, each with its side's seat.
     pub fn ballots(&self, round: usize) -> impl Iterator<Item = (usize, &Ballot)> {
         self.statements
             .iter()
-            .filter_map(move |Statement { call, said, .. }| match said {
-                Said::Ballot(ballot) if call.round == round => Some((call.seat, ballot)),
-                _ => None,
+            .filter(move |statement| statement.call.round == round)
+            .filter_map(|statement| match &statement.said {
+                Said::Ballot(ballot) => Some((statement.call.seat, ballot)),
+                Said::Ruling(_) | Said::Absent(_) => None,
             })
     }
 
@@ -170,23 +203,25 @@ impl Debate {
         &self.record.sides[seat]
     }
 
+    /// The record and the statements each hold a running total, so the highest is the newest.
     pub fn spent(&self) -> Spend {
-        let all = self
-            .statements
+        self.statements
             .iter()
             .map(|statement| statement.spent)
-            .chain([self.record.spent]);
-        all.max_by_key(|spent| spent.tokens).unwrap_or_default()
+            .chain([self.record.spent])
+            .max_by_key(|spent| spent.tokens)
+            .unwrap_or_default()
     }
 
+    /// Every model that wrote a statement, once each.
     pub fn models(&self) -> Vec<&str> {
         let mut models = Vec::new();
-        for model in self
-            .statements
-            .iter()
-            .flat_map(|statement| &statement.models)
-        {
-            models.extend((!models.contains(&model.as_str())).then_some(model.as_str()));
+        for statement in &self.statements {
+            for model in &statement.models {
+                if !models.contains(&model.as_str()) {
+                    models.push(model.as_str());
+                }
+            }
         }
         models
     }

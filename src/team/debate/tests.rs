@@ -1,62 +1,71 @@
+//! Tests of the pure parts of a debate: the plan, the tally, the prompts and the Markdown.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::ballot::{Ballot, Form, Ruling};
-use super::plan::{Next, Showing};
+use super::ballot::{Ballot, BallotKind, Ruling};
+use super::ending::{NoVerdictReason, Verdict};
+use super::plan::{ChatDetail, NextStep};
+use super::prompts;
 use super::prose::Prose;
-use super::record::{Absence, Call, Debate, DebateRecord, Motion, Said, Side, Statement};
-use super::seating::{self, DebateRefusal};
-use super::verdict::{Reason, Verdict};
-use super::{briefs, record};
+use super::record::{
+    Absence, Debate, DebateRecord, EarlierDebate, Motion, Said, Side, SpeakingSlot, Statement,
+};
+use super::sides::{self, DebateRefusal};
+use super::verdict::make_verdict;
 use crate::base::time::Timestamp;
 use crate::chat::Place;
 use crate::config::debate::{DebateMode, MAX_SIDES};
 use crate::config::{BotId, Language, Spend};
+use crate::store::Placement;
 
 fn motion(mode: DebateMode, question: &str, teams: &[&str]) -> Motion {
-    let teams = teams.iter().map(|name| name.to_string()).collect();
     Motion {
         id: "id".into(),
         question: question.into(),
         background: String::new(),
         mode,
-        teams,
+        teams: teams.iter().map(|name| name.to_string()).collect(),
     }
 }
 
-/// The sides are `t0`, `t1` and so on.
-fn debate(mode: DebateMode, weights: &[u32]) -> Debate {
-    let side = |(seat, weight): (usize, &u32)| Side {
+fn earlier_debate(number: u64, unheard: [&str; 2]) -> EarlierDebate {
+    EarlierDebate {
+        number,
+        report: "old".into(),
+        unheard: unheard.map(String::from).into(),
+    }
+}
+
+/// A debate with one side for each weight. The sides are named `t0`, `t1` and so on.
+fn new_debate(mode: DebateMode, weights: &[u32]) -> Debate {
+    let sides = weights.iter().enumerate().map(|(seat, weight)| Side {
         name: format!("t{seat}"),
         title: format!("T{seat}"),
         weight: *weight,
         is_bot: false,
-    };
-    let earlier = |(number, unheard): (u64, [&str; 2])| record::Earlier {
-        number,
-        report: "old".into(),
-        unheard: unheard.map(String::from).into(),
-    };
-    let earlier = [(2, ["AI", "Data"]), (1, ["Data", "Testing"])].map(earlier);
+    });
+    let mut earlier_debates = Vec::new();
+    if mode == DebateMode::MetaReview {
+        earlier_debates.push(earlier_debate(2, ["AI", "Data"]));
+        earlier_debates.push(earlier_debate(1, ["Data", "Testing"]));
+    }
     let record = DebateRecord {
         number: 3,
         motion: motion(mode, "Ship?", &[]),
         quote: None,
         place: Place::console(),
-        placement: crate::store::Placement::Here,
+        placement: Placement::Here,
         began: Timestamp(0),
         chair: BotId::new("hermes"),
-        sides: weights.iter().enumerate().map(side).collect(),
-        seats: 5,
+        sides: sides.collect(),
+        max_seats: 5,
         messages: 10,
-        earlier: earlier
-            .into_iter()
-            .filter(|_| mode == DebateMode::MetaReview)
-            .collect(),
+        earlier_debates,
         stage_of: None,
         task: None,
-        digests: 0,
+        digested_rounds: 0,
         spent: Spend::default(),
         ending: None,
     };
@@ -66,23 +75,27 @@ fn debate(mode: DebateMode, weights: &[u32]) -> Debate {
     }
 }
 
-fn ballot(seat: usize, fields: Value) -> Result<Ballot, String> {
-    let mut all = json!({"position": format!("p{seat}"), "argument": "why", "confidence": 1});
-    all.as_object_mut()
-        .unwrap()
-        .extend(fields.as_object().unwrap().clone());
-    serde_json::from_value(all).map_err(|error| error.to_string())
+/// A plain opinion, with `fields` added or replaced.
+fn parse_ballot(seat: usize, fields: Value) -> Result<Ballot, String> {
+    let mut ballot = json!({"position": format!("p{seat}"), "argument": "why", "confidence": 1});
+    for (name, value) in fields.as_object().unwrap() {
+        ballot[name] = value.clone();
+    }
+    serde_json::from_value(ballot).map_err(|error| error.to_string())
 }
 
-/// Plays it to its end, and returns the batches that were asked. A ballot that is refused is an
-/// absence.
-fn play(debate: &mut Debate, fields: impl Fn(&Debate, Call) -> Value) -> Vec<Vec<Call>> {
+/// Plays a debate to its end, and returns the batches of slots that were asked. `fields` gives each
+/// side's ballot, and one that is refused counts as an absence.
+fn play(
+    debate: &mut Debate,
+    fields: impl Fn(&Debate, SpeakingSlot) -> Value,
+) -> Vec<Vec<SpeakingSlot>> {
     let mut batches = Vec::new();
-    while let Next::Ask(calls) = debate.next() {
-        for &call in &calls {
-            let said = match debate.form(call) {
-                Some(form) => ballot(call.seat, fields(debate, call))
-                    .and_then(|ballot| ballot.admit(form, &debate.choices(call)))
+    while let NextStep::Ask(slots) = debate.next_step() {
+        for &slot in &slots {
+            let content = match debate.form(slot) {
+                Some(kind) => parse_ballot(slot.seat, fields(debate, slot))
+                    .and_then(|ballot| ballot.validate(kind, &debate.candidates(slot)))
                     .map_or(Said::Absent(Absence::Malformed), Said::Ballot),
                 None => Said::Ruling(Ruling {
                     decision: "judged".into(),
@@ -91,44 +104,49 @@ fn play(debate: &mut Debate, fields: impl Fn(&Debate, Call) -> Value) -> Vec<Vec
                     confidence: 0.9,
                 }),
             };
-            debate.statements.push(Statement {
-                call,
-                said,
+            let statement = Statement {
+                call: slot,
+                said: content,
                 models: Vec::new(),
                 spent: Spend::default(),
-            });
+            };
+            debate.statements.push(statement);
         }
         debate
             .statements
             .sort_by_key(|statement| (statement.call.round, statement.call.seat));
-        batches.push(calls);
+        batches.push(slots);
         assert!(batches.len() <= MAX_SIDES + 1, "it does not end");
     }
     batches
 }
 
-fn verdict(debate: &Debate, language: Language) -> Verdict {
-    let Next::Decide(ruling) = debate.next() else {
-        panic!("{:?}", debate.next())
-    };
-    debate.verdict(ruling, language)
+fn verdict_of(debate: &Debate, language: Language) -> Verdict {
+    match debate.next_step() {
+        NextStep::Decide(ruling) => make_verdict(debate, ruling, language),
+        other => panic!("{other:?}"),
+    }
 }
 
-/// Fit for any form.
-fn lively(debate: &Debate, call: Call) -> Value {
-    let choices = debate.choices(call);
-    let (seat, name) = choices
-        .get(call.seat % 2)
-        .or(choices.first())
-        .copied()
-        .unwrap_or((0, ""));
+/// Fields that make a valid ballot of any kind, and that differ from seat to seat.
+fn valid_fields(debate: &Debate, slot: SpeakingSlot) -> Value {
+    let candidates = debate.candidates(slot);
+    let candidate = candidates.get(slot.seat % 2).or(candidates.first());
+    let (seat, name) = candidate.copied().unwrap_or((0, ""));
+    let rating = slot.seat % 5 + 1;
     let risk = json!({
-        "title": format!("r{}", call.seat), "severity": call.seat % 5 + 1, "likelihood": 4, "reversible": call.seat != 1,
+        "title": format!("r{}", slot.seat),
+        "severity": rating,
+        "likelihood": 4,
+        "reversible": slot.seat != 1,
         "mitigation": "m",
     });
     json!({
-        "supports": [seat + 1], "call_in": name, "score": call.seat % 5 + 1, "risks": [risk],
-        "conflicts": [{"with": name, "point": format!("c{}", call.seat)}],
+        "supports": [seat + 1],
+        "call_in": name,
+        "score": rating,
+        "risks": [risk],
+        "conflicts": [{"with": name, "point": format!("c{}", slot.seat)}],
     })
 }
 
@@ -136,29 +154,23 @@ fn lively(debate: &Debate, call: Call) -> Value {
 fn each_mode_asks_in_its_own_way_and_has_its_own_verdict() {
     let mut shown = String::new();
     for (mode, ..) in DebateMode::ALL {
-        let mut debate = debate(
-            mode,
-            if mode == DebateMode::DynamicAssembly {
-                &[1; 6]
-            } else {
-                &[1; 3]
-            },
-        );
-        let batches = play(&mut debate, lively);
-        let last = *batches
-            .iter()
-            .flatten()
-            .rfind(|call| debate.form(**call).is_some())
-            .unwrap();
+        let has_bench = mode == DebateMode::DynamicAssembly;
+        let side_count = if has_bench { 6 } else { 3 };
+        let mut debate = new_debate(mode, &vec![1; side_count]);
+        let batches = play(&mut debate, valid_fields);
+
         let seats: Vec<Vec<_>> = batches
             .iter()
-            .map(|calls| calls.iter().map(|call| call.seat).collect())
+            .map(|slots| slots.iter().map(|slot| slot.seat).collect())
             .collect();
-        let [side, judge] =
-            [last, batches.last().unwrap()[0]].map(|call| briefs::opening(&debate, call, 9000));
+        let [.., last_side_slot, judge_slot] = batches.concat()[..] else {
+            panic!("too few were asked");
+        };
+        let side = prompts::opening_message(&debate, last_side_slot, 9000);
+        let judge = prompts::opening_message(&debate, judge_slot, 9000);
         let judge = judge.split_once("# Your turn").unwrap().1.trim();
-        let [english, chinese] =
-            [Language::English, Language::Chinese].map(|it| verdict(&debate, it).markdown);
+        let english = verdict_of(&debate, Language::English).markdown;
+        let chinese = verdict_of(&debate, Language::Chinese).markdown;
         shown +=
             &format!("===== {mode} {seats:?}\n{side}\n--\n{judge}\n--\n{english}\n--\n{chinese}\n");
     }
@@ -167,7 +179,9 @@ fn each_mode_asks_in_its_own_way_and_has_its_own_verdict() {
 
 #[test]
 fn a_jury_counts_weight_times_confidence_and_the_judge_cannot_overrule_it() {
+    /// The proposals that a juror supports, and its confidence.
     type Vote = (&'static [usize], f64);
+    // The weights, the votes, and the expected decision, confidence and number of dissenters.
     let cases: [(_, [Vote; 3], _); 4] = [
         (
             [1, 1, 1],
@@ -190,175 +204,219 @@ fn a_jury_counts_weight_times_confidence_and_the_judge_cannot_overrule_it() {
             ("p1", 0.5, 2),
         ),
     ];
-    for (weights, votes, expected) in cases {
-        let mut jury = debate(DebateMode::JuryPanel, &weights);
-        play(
-            &mut jury,
-            |_, call| json!({"supports": votes[call.seat].0, "confidence": votes[call.seat].1}),
-        );
-        let Verdict {
-            decision,
-            confidence,
-            dissent,
-            ..
-        } = verdict(&jury, Language::English);
-        assert_eq!((decision.as_str(), confidence, dissent.len()), expected);
+    for (weights, votes, (decision, confidence, dissenters)) in cases {
+        let mut jury = new_debate(DebateMode::JuryPanel, &weights);
+        play(&mut jury, |_, slot| {
+            let (supports, confidence) = votes[slot.seat];
+            json!({"supports": supports, "confidence": confidence})
+        });
+
+        let verdict = verdict_of(&jury, Language::English);
+        assert_eq!(verdict.decision, decision);
+        assert_eq!(verdict.confidence, confidence);
+        assert_eq!(verdict.dissent.len(), dissenters);
     }
 }
 
 #[test]
 fn a_verdict_needs_two_ballots_and_half_of_those_asked() {
-    for (sides, present, needed) in [
+    // The sides, the valid ballots, and how many are needed if those are too few.
+    let cases = [
         (2, 1, Some(2)),
         (4, 2, None),
         (5, 2, Some(3)),
         (5, 3, None),
         (16, 7, Some(8)),
-    ] {
-        let mut debate = debate(DebateMode::ParallelDebate, &vec![1; sides]);
-        play(
-            &mut debate,
-            |_, call| json!({"confidence": if call.seat < present { 1 } else { 7 }}),
-        );
-        match needed {
-            Some(needed) => assert_eq!(
-                debate.next(),
-                Next::GiveUp(Reason::TooFewBallots {
-                    ballots: present,
-                    needed
-                })
-            ),
-            None => assert_eq!(
-                verdict(&debate, Language::English).absent.len(),
-                sides - present
-            ),
+    ];
+    for (sides, ballots, needed) in cases {
+        let mut debate = new_debate(DebateMode::ParallelDebate, &vec![1; sides]);
+        play(&mut debate, |_, slot| {
+            let confidence = if slot.seat < ballots { 1 } else { 7 };
+            json!({"confidence": confidence})
+        });
+
+        if let Some(needed) = needed {
+            let reason = NoVerdictReason::TooFewBallots { ballots, needed };
+            assert_eq!(debate.next_step(), NextStep::GiveUp(reason));
+        } else {
+            let verdict = verdict_of(&debate, Language::English);
+            assert_eq!(verdict.absent.len(), sides - ballots);
         }
     }
 }
 
 #[test]
-fn a_ballot_that_cannot_be_counted_says_what_to_mend() {
-    let risk = |severity| json!({"title": "t", "severity": severity, "likelihood": 1, "reversible": true, "mitigation": ""});
+fn an_invalid_ballot_is_refused_with_what_to_fix() {
+    use BallotKind::{Audit, Comparison, Opinion, Referral, Risks, Vote};
+
+    let risk = |severity: u32| {
+        json!({
+            "title": "t",
+            "severity": severity,
+            "likelihood": 1,
+            "reversible": true,
+            "mitigation": "",
+        })
+    };
+    let conflict = json!({"with": "t0", "point": "p"});
     let cases = [
+        (Opinion, json!({"position": " \n"}), "`position` is empty"),
+        (Opinion, json!({"confidence": 80}), "from 0 to 1"),
+        (Vote, json!({}), "`supports` is missing"),
+        (Vote, json!({"supports": [0]}), "one or more of [2]"),
+        (Referral, json!({"call_in": "t9"}), "one of: t1"),
+        (Audit, json!({"score": 6}), "from 1 to 5"),
         (
-            Form::Opinion,
-            json!({"position": " \n"}),
-            "`position` is empty",
-        ),
-        (Form::Opinion, json!({"confidence": 80}), "from 0 to 1"),
-        (Form::Vote, json!({}), "`supports` is missing"),
-        (Form::Vote, json!({"supports": [0]}), "one or more of [2]"),
-        (Form::Referral, json!({"call_in": "t9"}), "one of: t1"),
-        (Form::Audit, json!({"score": 6}), "from 1 to 5"),
-        (
-            Form::Risks,
-            json!({"risks": [risk(4_000_000_000u32)]}),
+            Risks,
+            json!({"risks": [risk(4_000_000_000)]}),
             "from 1 to 5",
         ),
-        (
-            Form::Risks,
-            json!({"risks": vec![risk(1); 6]}),
-            "Keep the 5",
-        ),
-        (
-            Form::Comparison,
-            json!({"conflicts": [{"with": "t0", "point": "p"}]}),
-            "one of: t1",
-        ),
+        (Risks, json!({"risks": vec![risk(1); 6]}), "Keep the 5"),
+        (Comparison, json!({"conflicts": [conflict]}), "one of: t1"),
     ];
-    for (form, fields, fix) in cases {
-        let problem = ballot(0, fields)
-            .unwrap()
-            .admit(form, &[(1, "t1")])
-            .unwrap_err();
-        assert!(problem.contains(fix), "{problem}");
+    for (kind, fields, expected) in cases {
+        let ballot = parse_ballot(0, fields).unwrap();
+        let error = ballot.validate(kind, &[(1, "t1")]).unwrap_err();
+        assert!(error.contains(expected), "{error}");
     }
-    let stray = json!({"position": format!("a\n# b{}", "长".repeat(999)), "supports": [0]});
-    let kept = ballot(0, stray).unwrap().admit(Form::Opinion, &[]).unwrap();
-    assert_eq!(
-        (
-            kept.position.chars().count(),
-            kept.position.starts_with("a # b"),
-            kept.supports
-        ),
-        (400, true, None)
-    );
 }
 
 #[test]
-fn who_takes_part() {
+fn a_ballot_keeps_one_short_line_as_its_position_and_no_field_of_another_kind() {
+    let fields = json!({"position": format!("a\n# b{}", "长".repeat(999)), "supports": [0]});
+    let ballot = parse_ballot(0, fields).unwrap();
+    let ballot = ballot.validate(BallotKind::Opinion, &[]).unwrap();
+
+    assert_eq!(ballot.position.chars().count(), 400);
+    assert!(ballot.position.starts_with("a # b"));
+    assert_eq!(ballot.supports, None);
+}
+
+#[test]
+fn the_sides_are_those_named_or_else_the_nearest_teams() {
     let config = crate::config::tests::load(&[], &[]).unwrap();
-    let seat = |question, teams: &[&str]| {
-        let sides = seating::seat(
-            &config,
-            config.rooms.values().next().unwrap(),
-            &motion(DebateMode::JuryPanel, question, teams),
-        );
-        sides.map(|sides| {
-            sides
-                .into_iter()
-                .map(|side| side.name)
-                .collect::<Vec<_>>()
-                .join(" ")
-        })
+    let room = config.rooms.values().next().unwrap();
+    let choose = |question, teams: &[&str]| -> Result<String, DebateRefusal> {
+        let motion = motion(DebateMode::JuryPanel, question, teams);
+        let sides = sides::choose(&config, room, &motion)?;
+        let names: Vec<_> = sides.into_iter().map(|side| side.name).collect();
+        Ok(names.join(" "))
     };
+
     assert_eq!(
-        seat("A rapid plan?", &[]).unwrap(),
+        choose("A rapid plan?", &[]).unwrap(),
         "architecture business security reliability testing"
     );
     assert_eq!(
-        seat("Caching the API: less latency?", &[]).unwrap(),
+        choose("Caching the API: less latency?", &[]).unwrap(),
         "performance api_design architecture business security"
     );
     assert_eq!(
-        seat("用户手机号要不要加密", &[]).unwrap(),
+        choose("用户手机号要不要加密", &[]).unwrap(),
         "security privacy architecture business reliability"
     );
     assert_eq!(
-        seat("?", &["数据", "@B_Coder", "DATA"]).unwrap(),
+        choose("?", &["数据", "@B_Coder", "DATA"]).unwrap(),
         "data b_coder"
     );
     assert_eq!(
-        seat("?", &["data", "data"]),
-        Err(DebateRefusal::Sides(2, 24))
+        choose("?", &["data", "data"]),
+        Err(DebateRefusal::SideCount(2, 24))
     );
-    assert!(
-        matches!(seat("?", &["data", "hermes"]), Err(DebateRefusal::Team(name, known)) if name == "hermes" && known.len() == 18)
-    );
+
+    let Err(DebateRefusal::UnknownTeam(name, known)) = choose("?", &["data", "hermes"]) else {
+        panic!("the lead bot must be refused as a side");
+    };
+    assert_eq!(name, "hermes");
+    assert_eq!(known.len(), 18);
+}
+
+/// Plays a debate in which some sides are absent, and retries it if it gives no verdict. Returns
+/// the slots that were asked, without the absences that the retry replaced.
+fn play_with_one_retry(
+    debate: &mut Debate,
+    is_absent: impl Fn(SpeakingSlot) -> bool,
+) -> Vec<SpeakingSlot> {
+    let batches = play(debate, |debate, slot| {
+        if is_absent(slot) {
+            json!({"argument": ""})
+        } else {
+            valid_fields(debate, slot)
+        }
+    });
+    let mut asked = batches.concat();
+
+    if let NextStep::GiveUp(_) = debate.next_step() {
+        let retried = debate.slots_to_retry();
+        assert!(!retried.is_empty());
+        assert!(retried.iter().all(|slot| is_absent(*slot)));
+        debate
+            .statements
+            .retain(|statement| !retried.contains(&statement.call));
+        asked.retain(|slot| !retried.contains(slot));
+        asked.extend(play(debate, valid_fields).concat());
+    }
+    asked
+}
+
+/// Checks that the verdict names every absent side, that the report has every ballot, and that the
+/// chat's messages stay within the cap.
+fn check_what_the_chat_sees(debate: &Debate, asked_count: usize) {
+    let verdict = verdict_of(debate, Language::English);
+    let mut absent_count = 0;
+    for statement in &debate.statements {
+        if matches!(statement.said, Said::Absent(_)) {
+            absent_count += 1;
+            let seat = statement.call.seat;
+            assert!(verdict.markdown.contains(&format!("- T{seat}: gave no")));
+        }
+    }
+
+    // The judge was asked too.
+    let ballot_count = asked_count - 1 - absent_count;
+    let report = Prose(debate, Language::Chinese).report();
+    assert_eq!(report.matches("### ").count(), ballot_count);
+
+    let posts_before_verdict = match debate.chat_detail() {
+        ChatDetail::Statements => ballot_count,
+        ChatDetail::Digests => debate.round_count(),
+        ChatDetail::VerdictOnly => 0,
+    };
+    let max_messages = debate.record.messages as usize;
+    assert!(posts_before_verdict < max_messages);
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn any_debate_ends_within_its_limits_asks_nobody_twice_and_can_be_mended(
-        mode in 0..8usize, sides in 2..=MAX_SIDES, seats in 2..8usize, messages in 1..30u32, absences: [u32; 2],
+    fn any_debate_ends_within_its_limits_asks_nobody_twice_and_can_be_retried(
+        mode_index in 0..8usize,
+        side_count in 2..=MAX_SIDES,
+        max_seats in 2..8usize,
+        max_messages in 1..30u32,
+        // For each round, one bit a seat.
+        absence_masks: [u32; 2],
     ) {
-        let mut debate = debate(DebateMode::ALL[mode].0, &vec![1; sides]);
-        (debate.record.seats, debate.record.messages) = (seats, messages);
-        let is_absent = |call: Call| absences[call.round] >> call.seat & 1 == 1;
-        let mut asked = play(&mut debate, |it, call| if is_absent(call) { json!({"argument": ""}) } else { lively(it, call) }).concat();
-        if let Next::GiveUp(_) = debate.next() {
-            let again = debate.to_ask_again();
-            prop_assert!(!again.is_empty() && again.iter().all(|call| is_absent(*call)));
-            debate.statements.retain(|statement| !again.contains(&statement.call));
-            asked.retain(|call| !again.contains(call));
-            asked.extend(play(&mut debate, lively).concat());
-        }
-        prop_assert!(asked.iter().all(|call| asked.iter().filter(|other| *other == call).count() == 1));
-        prop_assert!(DebateMode::ALL[mode].0 != DebateMode::DynamicAssembly || asked.len() <= seats + 1);
+        let mode = DebateMode::ALL[mode_index].0;
+        let mut debate = new_debate(mode, &vec![1; side_count]);
+        debate.record.max_seats = max_seats;
+        debate.record.messages = max_messages;
 
-        let verdict = verdict(&debate, Language::English);
-        let absent = debate.statements.iter().filter(|statement| matches!(statement.said, Said::Absent(_)));
-        let is_named = |it: &Statement| verdict.markdown.contains(&format!("- T{}: gave no", it.call.seat));
-        prop_assert!(absent.clone().all(is_named));
-        let ballots = asked.len() - 1 - absent.count();
-        prop_assert_eq!(Prose(&debate, Language::Chinese).report().matches("### ").count(), ballots);
-        let posts = match debate.showing() {
-            Showing::Statements => ballots,
-            Showing::Digests => debate.rounds().len(),
-            Showing::OnlyTheVerdict => 0,
-        };
-        prop_assert!(posts < messages as usize);
+        let is_absent = |slot: SpeakingSlot| (absence_masks[slot.round] >> slot.seat) & 1 == 1;
+        let asked = play_with_one_retry(&mut debate, is_absent);
+
+        for slot in &asked {
+            prop_assert_eq!(asked.iter().filter(|other| *other == slot).count(), 1);
+        }
+        if mode == DebateMode::DynamicAssembly {
+            prop_assert!(asked.len() <= max_seats + 1);
+        }
+        check_what_the_chat_sees(&debate, asked.len());
     }
 }

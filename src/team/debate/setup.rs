@@ -1,4 +1,4 @@
-//! What all speakers of a debate share.
+//! What all speakers share while a debate runs.
 
 use std::sync::Arc;
 
@@ -10,8 +10,9 @@ use crate::store::Store;
 /// The tools with which a speaker can look at the code.
 const READING_TOOLS: [&str; 2] = ["read_file", "search_files"];
 
-/// Where a debate is held. Each speaker is a sub-agent of the chair with a model of its own, so the
-/// chair needs none.
+/// What the speakers' agents are built from. Each speaker is a sub-agent of the chair with a model
+/// of its own, so the chair itself needs no model.
+// RENAME Venue DebateSetup
 pub struct Venue<'a> {
     pub(super) chair: AgentBuilder<'a>,
     pub(super) environment: Environment,
@@ -39,18 +40,18 @@ impl<'a> Venue<'a> {
     }
 }
 
-/// Tells a debate's own spending from the run's meter, which may also count a task's.
+/// Separates a debate's own spending from the run's meter, which may also count a task's.
 #[derive(Clone, Copy)]
 pub(super) struct SpendBaseline {
-    /// By the debate, before this run.
-    pub earlier: Spend,
-    /// What the meter showed when this run took the debate up.
-    pub metered: Spend,
+    /// What the debate had spent before this run.
+    pub spent_earlier: Spend,
+    /// What the meter showed when this run started on the debate.
+    pub meter_at_start: Spend,
 }
 
 impl SpendBaseline {
     /// What the debate has spent in all.
     pub fn spent(self, context: &RunContext) -> Spend {
-        self.earlier + (context.meter.total() - self.metered)
+        self.spent_earlier + (context.meter.total() - self.meter_at_start)
     }
 }
