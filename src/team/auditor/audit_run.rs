@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 
 use super::docket::{self, Audit};
-use super::report::Report;
-use super::submission::Taken;
-use super::{brief, tools};
+use super::report::AuditReport;
+use super::submission::SUBMISSIONS;
+use super::{prompts, tools};
 use crate::agent::tool::AgentMode;
 use crate::agent::{
     Agent, AgentBuilder, Engine, Failure, History, Instructions, Interruption, Reply,
@@ -21,11 +21,12 @@ use crate::model::Message;
 use crate::store::{Commit, Lease, Result, Transaction};
 use crate::team::board::Task;
 
-const MODEL: &str = "strong";
+const AUDITOR_MODEL: &str = "strong";
 const MAX_DETAIL_CHARS: usize = 600;
 
 pub(super) struct AuditRun<'a> {
     pub supervisor: &'a Supervisor,
+    /// The audit's id.
     pub id: String,
 }
 
@@ -33,7 +34,7 @@ pub(super) struct AuditRun<'a> {
 impl Supervised for AuditRun<'_> {
     type State = Audit;
     /// `None` if the model submitted nothing.
-    type Output = Option<Report>;
+    type Output = Option<AuditReport>;
 
     const MAX_CRASHES: u8 = 2;
 
@@ -54,19 +55,19 @@ impl Supervised for AuditRun<'_> {
             close(transaction, &audit).await?;
             return Ok(None);
         };
-        // The lead bot lends its account, and its name in the ledger.
+        // The audit posts through the lead bot's account, and is charged under its name.
         let context = RunContext::new(
             audit.turn(),
             room.lead().clone(),
             audit.place.clone(),
-            audit.stamp.clone(),
+            audit.epoch_snapshot.clone(),
             lease.clone(),
             config,
         );
         Ok(Some((context, audit)))
     }
 
-    async fn work(&self, context: &RunContext, audit: &Audit) -> RunResult<Option<Report>> {
+    async fn work(&self, context: &RunContext, audit: &Audit) -> RunResult<Option<AuditReport>> {
         let store = self.supervisor.store();
         let config = &context.config;
         let task = Task::load(store, audit.task).await?;
@@ -78,25 +79,32 @@ impl Supervised for AuditRun<'_> {
         context.meter.carry_over(spent.unwrap_or_default());
 
         // After a restart, the findings may have been submitted already.
-        let findings_key = Taken::key(&audit.id);
-        if store.get::<Taken>(&findings_key).await?.is_none() {
-            let agent = self.agent(context).await?;
+        let submission_key = SUBMISSIONS.key(&audit.id);
+        if store.get(&submission_key).await?.is_none() {
+            let agent = self.build_agent(context).await?;
             if history.messages().is_empty() {
-                let max_tokens = agent.max_history_tokens() / 2;
+                let max_log_chars = agent.max_history_tokens() / 2;
                 let opening =
-                    brief::opening(store, config, &task, &audit.place, max_tokens).await?;
+                    prompts::opening_message(store, config, &task, &audit.place, max_log_chars)
+                        .await?;
                 history.begin(&context.turn, Message::user(opening), 0);
             } else if spent.is_none() {
+                // The audit has a fresh budget, and so a new turn.
                 history.go_on(&context.turn, Message::user("Go on with the audit."), 0);
             }
-            if !matches!(agent.run(&mut history).await?, Reply::Submitted) {
+            let reply = agent.run(&mut history).await?;
+            if !matches!(reply, Reply::Submitted) {
                 return Ok(None);
             }
         }
 
-        let taken = store.get(&findings_key).await?.ok_or(Failure::Internal)?;
+        let submission = store.get(&submission_key).await?.ok_or(Failure::Internal)?;
         let model = last_model(&history).ok_or(Failure::Internal)?;
-        Ok(Some(Report { task, taken, model }))
+        Ok(Some(AuditReport {
+            task,
+            submission,
+            model,
+        }))
     }
 
     async fn conclude(
@@ -104,7 +112,7 @@ impl Supervised for AuditRun<'_> {
         transaction: &mut Transaction<'_>,
         context: &RunContext,
         audit: &Audit,
-        outcome: &Outcome<Option<Report>>,
+        outcome: &Outcome<Option<AuditReport>>,
     ) -> Result<()> {
         match outcome {
             Ok(Some(report)) => {
@@ -112,7 +120,7 @@ impl Supervised for AuditRun<'_> {
                 report.publish(transaction, chats, audit, context).await?;
             }
             Ok(None) | Err(Interruption::Parked(_)) => {
-                post_notice(transaction, audit, "no_submission", "");
+                post_failure_card(transaction, audit, "no_submission", "");
             }
             Err(Interruption::Failed(failure)) => post_failure(transaction, audit, failure),
             Err(Interruption::Stopped) => {}
@@ -121,7 +129,7 @@ impl Supervised for AuditRun<'_> {
                 outbox::post(transaction, &Delivery::new(&audit.place, card));
                 let mut paused = audit.clone();
                 paused.pause = Some(limit.into());
-                return docket::replace(transaction, &audit.id, Some(paused)).await;
+                return docket::update(transaction, &paused).await;
             }
         }
         close(transaction, audit).await
@@ -129,12 +137,12 @@ impl Supervised for AuditRun<'_> {
 }
 
 impl AuditRun<'_> {
-    async fn agent<'a>(&'a self, context: &'a RunContext) -> RunResult<Agent<'a>> {
+    async fn build_agent<'a>(&'a self, context: &'a RunContext) -> RunResult<Agent<'a>> {
         let mut builder = AgentBuilder::load(&self.supervisor.services, context).await?;
         builder.identity.name = format!("{}/auditor", context.bot);
-        let engine = Engine::Model(builder.named_model(MODEL)?);
+        let engine = Engine::Model(builder.named_model(AUDITOR_MODEL)?);
         let instructions = Instructions {
-            system_prompt: brief::system(&context.config),
+            system_prompt: prompts::system_prompt(&context.config),
             tools: tools::all(),
             mode: AgentMode::Chat,
             required_ending: RequiredEnding::Submission,
@@ -148,35 +156,35 @@ impl AuditRun<'_> {
 fn last_model(history: &History) -> Option<String> {
     let mut newest_first = history.messages().iter().rev();
     newest_first.find_map(|message| match message {
-        Message::Assistant(said) => Some(said.model.clone()),
+        Message::Assistant(answer) => Some(answer.model.clone()),
         _ => None,
     })
 }
 
 pub(super) async fn close(transaction: &mut Transaction<'_>, audit: &Audit) -> Result<()> {
-    transaction.delete(&Taken::key(&audit.id));
-    docket::replace(transaction, &audit.id, None).await
+    transaction.delete(&SUBMISSIONS.key(&audit.id));
+    docket::remove(transaction, &audit.id).await
 }
 
 pub(super) fn post_failure(commit: &mut Commit, audit: &Audit, failure: &Failure) {
-    let (why, detail) = match failure {
+    let (reason, detail) = match failure {
         Failure::Model(error) => ("model", format!("models.{}: {}", error.model, error.detail)),
         Failure::NoModel(name) => ("model", format!("fleet.toml has no [models.{name}]")),
-        Failure::Refused(last) => ("refused", last.clone()),
+        Failure::Refused(detail) => ("refused", detail.clone()),
         Failure::TooManySteps | Failure::Stuck(_) => ("no_submission", String::new()),
         Failure::Crashed => ("crashed", String::new()),
         Failure::NoProfile | Failure::CodingAgent(..) | Failure::Internal => {
             ("internal", String::new())
         }
     };
-    post_notice(commit, audit, why, &detail);
+    post_failure_card(commit, audit, reason, &detail);
 }
 
-/// `why` selects a sentence of the text `audit_failed`.
-fn post_notice(commit: &mut Commit, audit: &Audit, why: &str, detail: &str) {
+/// `reason` selects a sentence of the text `audit_failed`.
+fn post_failure_card(commit: &mut Commit, audit: &Audit, reason: &str, detail: &str) {
     let text = Text::new("audit_failed")
         .with("id", audit.task)
-        .with("why", why)
+        .with("why", reason)
         .with("detail", truncate_end(&redact(detail), MAX_DETAIL_CHARS));
     let card = Card::warning(text).with_button("audit_again", &format!("/audit {}", audit.task));
     outbox::post(commit, &Delivery::new(&audit.place, card));

@@ -2,7 +2,8 @@
 
 use async_trait::async_trait;
 
-use super::{AuditJob, QUEUE, audit_run, docket};
+use super::queue::{AuditJob, QUEUE};
+use super::{audit_run, docket};
 use crate::agent::Failure;
 use crate::chat::Epochs;
 use crate::config::{BotId, ChatId, Config};
@@ -10,6 +11,7 @@ use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, S
 use crate::store::{Job, Result, Store, Transaction, retry_on_conflict};
 use crate::team::board;
 
+/// Audits as a kind of job, for `/status`, `/stop` and the like.
 pub struct Audits;
 
 #[async_trait]
@@ -25,7 +27,8 @@ impl JobKind for Audits {
         Ok(())
     }
 
-    /// The raised epoch ends them. An audit is the gateway's own work, so no stop of a bot does.
+    /// Only counts them, since the stop's new epoch is what ends them. An audit is the gateway's
+    /// own work, so stopping some of the bots does not end it.
     async fn stop(
         &self,
         chat: &mut ChatScope<'_, '_>,
@@ -67,14 +70,14 @@ impl JobKind for Audits {
         _selection: Selection,
         continued: &mut Continued,
     ) -> Result<()> {
-        continued.anything |= docket::go_on(chat.transaction, &chat.place.chat).await?;
+        continued.anything |= docket::unpause_in_chat(chat.transaction, &chat.place.chat).await?;
         Ok(())
     }
 
     async fn renew_daily_budget(&self, store: &Store, _config: &Config) -> Result<()> {
         let attempt = || async {
             let mut transaction = store.begin();
-            docket::budget_renewed(&mut transaction).await?;
+            docket::unpause_for_new_day(&mut transaction).await?;
             transaction.commit().await
         };
         retry_on_conflict(attempt).await

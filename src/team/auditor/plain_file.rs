@@ -1,53 +1,83 @@
-//! One text file below a folder, byte for byte, and never through a link.
+//! Reads and writes one text file below a folder, byte for byte, and never through a link.
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use super::Problem;
-use crate::config::{draft, files};
+use super::problem::Problem;
+use crate::config::draft;
+use crate::config::files::MAX_TEXT_FILE_BYTES;
 
-fn locate(root: &Path, relative: &str) -> Result<PathBuf, Problem> {
-    Path::new(relative)
-        .components()
-        .try_fold(root.to_owned(), |above, part| match part {
-            Component::Normal(name) if !above.join(name).is_symlink() => Ok(above.join(name)),
-            _ => Err(Problem::Link),
-        })
+/// A file's text before and after a write. `None` means that there is no file.
+#[derive(Clone, Copy)]
+pub struct TextChange<'a> {
+    pub from: Option<&'a str>,
+    pub to: Option<&'a str>,
 }
 
-pub fn text(bytes: Vec<u8>) -> Result<String, Problem> {
-    let text = String::from_utf8(bytes)
-        .ok()
-        .filter(|text| text.len() as u64 <= files::MAX_TEXT_FILE_BYTES && !text.contains('\0'));
-    text.ok_or_else(not_text)
+impl TextChange<'_> {
+    pub fn reversed(self) -> Self {
+        Self {
+            from: self.to,
+            to: self.from,
+        }
+    }
 }
 
-fn not_text() -> Problem {
+/// Joins the paths, provided that no link, `..` or absolute path leads out of `root`.
+fn resolve(root: &Path, relative: &str) -> Result<PathBuf, Problem> {
+    let mut path = root.to_owned();
+    for component in Path::new(relative).components() {
+        let Component::Normal(name) = component else {
+            return Err(Problem::Link);
+        };
+        path.push(name);
+        if path.is_symlink() {
+            return Err(Problem::Link);
+        }
+    }
+    Ok(path)
+}
+
+pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {
+    let text = String::from_utf8(bytes).map_err(|_| not_a_text_file())?;
+    if text.len() as u64 > MAX_TEXT_FILE_BYTES || text.contains('\0') {
+        return Err(not_a_text_file());
+    }
+    Ok(text)
+}
+
+fn not_a_text_file() -> Problem {
     Problem::failed("it is not a UTF-8 text file of at most 256 KiB")
 }
 
 /// `None` if there is no such file.
 pub fn read(root: &Path, relative: &str) -> Result<Option<String>, Problem> {
-    let file = locate(root, relative)?;
+    let file = resolve(root, relative)?;
     match file.metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Ok(about) if !about.is_file() || about.len() > files::MAX_TEXT_FILE_BYTES => {
-            Err(not_text())
+        Ok(metadata) if !metadata.is_file() || metadata.len() > MAX_TEXT_FILE_BYTES => {
+            return Err(not_a_text_file());
         }
-        _ => text(fs::read(&file).map_err(Problem::failed)?).map(Some),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        // Reading the file reports any other error.
+        Ok(_) | Err(_) => {}
     }
+    let bytes = fs::read(&file).map_err(Problem::failed)?;
+    decode(bytes).map(Some)
 }
 
 /// Replaces the file whole or not at all, keeping its permissions. `None` removes it.
 pub fn write(root: &Path, relative: &str, text: Option<&str>) -> Result<(), Problem> {
-    let file = locate(root, relative)?;
+    let file = resolve(root, relative)?;
     let Some(text) = text else {
         return fs::remove_file(&file).map_err(Problem::failed);
     };
-    let permissions = file.metadata().map(|about| about.permissions());
+
+    let old_metadata = file.metadata();
     draft::replace_file(&file, text.as_bytes()).map_err(Problem::failed)?;
-    if let Err(error) = permissions.map_or(Ok(()), |old| fs::set_permissions(&file, old)) {
+    if let Ok(metadata) = old_metadata
+        && let Err(error) = fs::set_permissions(&file, metadata.permissions())
+    {
         tracing::warn!(%error, relative, "only its owner can read the file now");
     }
     Ok(())
@@ -62,7 +92,8 @@ mod tests {
     #[test]
     fn no_link_or_path_leads_elsewhere() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, other) = (folder.path().join("home"), folder.path().join("other"));
+        let root = folder.path().join("home");
+        let other = folder.path().join("other");
         for folder in [&root, &other] {
             fs::create_dir(folder).unwrap();
             fs::write(folder.join("kept"), "kept").unwrap();
@@ -70,22 +101,20 @@ mod tests {
         symlink("kept", root.join("near")).unwrap();
         symlink(other.join("missing"), root.join("dangling")).unwrap();
         symlink(&other, root.join("folder")).unwrap();
-        for path in [
+
+        let paths = [
             "near",
             "dangling",
             "folder/kept",
             "folder/new/file",
             "../other/kept",
             other.to_str().unwrap(),
-        ] {
-            assert_eq!(
-                (read(&root, path), write(&root, path, Some("x"))),
-                (Err(Problem::Link), Err(Problem::Link))
-            );
+        ];
+        for path in paths {
+            assert_eq!(read(&root, path), Err(Problem::Link));
+            assert_eq!(write(&root, path, Some("x")), Err(Problem::Link));
         }
-        assert_eq!(
-            (other.read_dir().unwrap().count(), read(&root, "kept")),
-            (1, Ok(Some("kept".into())))
-        );
+        assert_eq!(other.read_dir().unwrap().count(), 1);
+        assert_eq!(read(&root, "kept"), Ok(Some("kept".into())));
     }
 }

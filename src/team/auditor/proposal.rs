@@ -1,49 +1,71 @@
-//! A change to one file that waits for a lead, and what became of it.
+//! A proposal is a change to one file that waits for a lead to accept or reject it. This module
+//! stores proposals, moves them through their states, and makes their cards.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::conventions::Committed;
+use super::agents_md::Committed;
+use super::problem::Problem;
+use super::queue::AuditJob;
 use super::revision::Revision;
 use super::target::Target;
-use super::{AuditJob, Problem};
 use crate::base::text::truncate_end;
 use crate::chat::markdown::code_block;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Layout, Person, Place, Text};
 use crate::config::{BotId, PersonId, TaskId};
-use crate::store::{Commit, Placement, Result, Store, Transaction};
-use crate::team::board::BoardError;
-use crate::team::board::Task;
+use crate::store::{Collection, Commit, Key, Placement, Result, Store, Transaction};
 use crate::team::board::view::TaskScope;
+use crate::team::board::{BoardError, Task};
 
-const REGISTER: &str = "proposals";
 pub(super) const MAX_PENDING: usize = 50;
-/// Of those that are settled.
-const MAX_LISTED: u64 = 100;
+/// A list has the decided proposals only among this many of the newest.
+const MAX_LISTED_DECIDED: u64 = 100;
 const MAX_PINGS: usize = 5;
-const SHOWN_AFTERWARDS: usize = 600;
+/// How much of the diff stays on a card once the proposal is decided.
+const MAX_DECIDED_DIFF_CHARS: usize = 600;
+const MAX_FILE_NAME_CHARS: usize = 150;
+
+const INDEX: Key<ProposalIndex> = Key::fixed("proposals");
+const PROPOSALS: Collection<Proposal> = Collection::new("proposal:");
+/// The whole file before and after each proposal. These are stored apart from the proposals, so
+/// that a list does not have to read them.
+pub(super) const REVISIONS: Collection<Revision> = Collection::new("revision:");
 
 #[derive(Default, Serialize, Deserialize)]
-struct Register {
-    last: u64,
+struct ProposalIndex {
+    #[serde(rename = "last")]
+    last_number: u64,
+    /// The numbers of those that wait for a lead, the oldest first.
     pending: Vec<u64>,
+}
+
+impl ProposalIndex {
+    async fn load(store: &Store) -> Result<Self> {
+        Ok(store.get(&INDEX).await?.unwrap_or_default())
+    }
+
+    async fn read(transaction: &mut Transaction<'_>) -> Result<Self> {
+        Ok(transaction.read(&INDEX).await?.unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum ProposalState {
     Pending,
     /// A job is writing the file.
     Accepting,
     Accepted,
+    /// A job is restoring the file.
     Undoing,
     Undone,
     Rejected,
-    /// The file had changed when a lead accepted.
+    /// The file had changed by the time a lead accepted.
     Outdated,
 }
 
+/// What a lead can do with a proposal.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Decision {
     Accept,
@@ -51,9 +73,22 @@ pub enum Decision {
     Undo,
 }
 
-impl State {
-    /// `None` if that cannot be decided now.
-    fn after(self, decision: Decision) -> Option<Self> {
+impl ProposalState {
+    /// The state's name in the auditor's prompt.
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "Pending",
+            Self::Accepting => "Accepting",
+            Self::Accepted => "Accepted",
+            Self::Undoing => "Undoing",
+            Self::Undone => "Undone",
+            Self::Rejected => "Rejected",
+            Self::Outdated => "Outdated",
+        }
+    }
+
+    /// `None` if the decision is not possible in this state.
+    fn after_decision(self, decision: Decision) -> Option<Self> {
         match (self, decision) {
             (Self::Pending, Decision::Accept) => Some(Self::Accepting),
             (Self::Pending, Decision::Reject) => Some(Self::Rejected),
@@ -62,18 +97,26 @@ impl State {
         }
     }
 
-    /// What the job leaves. Whatever a person can mend, a lead may try again.
-    fn once_tried(self, problem: Option<&Problem>) -> Self {
+    /// The state once a job has tried to write the file. After a problem that a person can fix, the
+    /// proposal goes back to its earlier state, so that a lead can try again.
+    fn after_write(self, problem: Option<&Problem>) -> Self {
         match (self, problem) {
-            (Self::Accepting, None) | (Self::Undoing, Some(_)) => Self::Accepted,
+            (Self::Accepting, None) => Self::Accepted,
             (Self::Accepting, Some(Problem::Changed)) => Self::Outdated,
             (Self::Accepting, Some(_)) => Self::Pending,
             (Self::Undoing, None) => Self::Undone,
-            (settled, _) => settled,
+            (Self::Undoing, Some(_)) => Self::Accepted,
+            _ => self,
         }
+    }
+
+    /// Whether no decision can follow.
+    fn is_final(self) -> bool {
+        matches!(self, Self::Undone | Self::Rejected | Self::Outdated)
     }
 }
 
+// A quote that supports a proposal. A doc comment here would become part of the tool's schema.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     pub task: TaskId,
@@ -81,9 +124,9 @@ pub struct Evidence {
     pub quote: String,
 }
 
-/// What the auditor submitted, once the gateway has checked it.
+/// A proposal that the gateway has checked, and that has no number yet.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Draft {
+pub(super) struct ProposalDraft {
     pub target: Target,
     pub reason: String,
     pub evidence: Vec<Evidence>,
@@ -93,141 +136,130 @@ pub(super) struct Draft {
 #[derive(Serialize, Deserialize)]
 pub struct Proposal {
     pub number: u64,
+    /// The task that was audited.
     pub task: TaskId,
-    pub state: State,
-    /// Whose account and look its card has.
+    pub state: ProposalState,
+    /// The bot whose account and look its card has.
     pub bot: BotId,
     pub diff: String,
     pub(super) target: Target,
     pub(super) reason: String,
+    /// The commit that applied or undid it, if git tracks the file.
     pub(super) committed: Option<Committed>,
     evidence: Vec<Evidence>,
-    /// Where its cards are. The first is where the audit was.
+    /// Where its cards are. The first place is that of the audit.
     places: Vec<Place>,
-    /// The lead who last decided, and why that could not be done.
-    by: Option<Person>,
+    /// The lead who made the latest decision.
+    #[serde(rename = "by")]
+    decided_by: Option<Person>,
+    /// Why the latest decision could not be carried out.
     problem: Option<Problem>,
 }
 
-fn key(number: u64) -> String {
-    format!("proposal:{number}")
-}
-
-/// The file's whole texts are kept apart, so that a list does not read them.
-pub(super) fn revision_key(number: u64) -> String {
-    format!("revision:{number}")
-}
-
-/// Numbers and stores the drafts. Their cards are posted by [`Proposal::ask`].
-pub(super) async fn file(
+/// Numbers the drafts, and stores them as proposals. [`Proposal::ask_for_decision`] posts their
+/// cards.
+pub(super) async fn create_all(
     transaction: &mut Transaction<'_>,
     task: TaskId,
     bot: &BotId,
     places: &[Place],
-    drafts: &[Draft],
+    drafts: &[ProposalDraft],
 ) -> Result<Vec<Proposal>> {
-    let (mut register, mut filed) = (
-        transaction
-            .read::<Register>(REGISTER)
-            .await?
-            .unwrap_or_default(),
-        Vec::new(),
-    );
-    for Draft {
-        target,
-        reason,
-        evidence,
-        revision,
-    } in drafts
-    {
-        register.last += 1;
-        register.pending.push(register.last);
+    let mut index = ProposalIndex::read(transaction).await?;
+    let mut proposals = Vec::new();
+    for draft in drafts {
+        index.last_number += 1;
+        let number = index.last_number;
+        index.pending.push(number);
+
         let proposal = Proposal {
-            number: register.last,
+            number,
             task,
-            state: State::Pending,
+            state: ProposalState::Pending,
             bot: bot.clone(),
-            diff: revision.diff(),
-            target: target.clone(),
-            reason: reason.clone(),
+            diff: draft.revision.diff(),
+            target: draft.target.clone(),
+            reason: draft.reason.clone(),
             committed: None,
-            evidence: evidence.clone(),
+            evidence: draft.evidence.clone(),
             places: places.into(),
-            by: None,
+            decided_by: None,
             problem: None,
         };
-        transaction.put(&revision_key(proposal.number), revision);
-        transaction.put(&key(proposal.number), &proposal);
-        filed.push(proposal);
+        transaction.put(&REVISIONS.key(number), &draft.revision);
+        proposal.save(transaction);
+        proposals.push(proposal);
     }
-    transaction.put(REGISTER, &register);
-    Ok(filed)
+    transaction.put(&INDEX, &index);
+    Ok(proposals)
 }
 
 pub async fn count_pending(store: &Store) -> Result<usize> {
-    Ok(store
-        .get::<Register>(REGISTER)
-        .await?
-        .unwrap_or_default()
-        .pending
-        .len())
+    Ok(ProposalIndex::load(store).await?.pending.len())
 }
 
 pub async fn pending(store: &Store) -> Result<Vec<Proposal>> {
-    let mut all = Vec::new();
-    for number in store
-        .get::<Register>(REGISTER)
-        .await?
-        .unwrap_or_default()
-        .pending
-    {
-        all.extend(store.get::<Proposal>(&key(number)).await?);
+    let mut proposals = Vec::new();
+    for number in ProposalIndex::load(store).await?.pending {
+        if let Some(proposal) = store.get(&PROPOSALS.key(number)).await? {
+            proposals.push(proposal);
+        }
     }
-    Ok(all)
+    Ok(proposals)
 }
 
-/// Up to `most` whose tasks are in sight: those that wait, and then the others, each with the
-/// newest first.
-pub async fn list(store: &Store, sight: &TaskScope, most: usize) -> Result<Vec<Proposal>> {
-    let (Register { last, pending }, mut all) =
-        (store.get(REGISTER).await?.unwrap_or_default(), Vec::new());
-    let settled =
-        (last.saturating_sub(MAX_LISTED) + 1..=last).filter(|number| !pending.contains(number));
-    for number in settled
-        .chain(pending.iter().copied())
+/// Up to `limit` proposals whose tasks are in `scope`. The pending ones come before the others, and
+/// each group has its newest first.
+pub async fn list(store: &Store, scope: &TaskScope, limit: usize) -> Result<Vec<Proposal>> {
+    let index = ProposalIndex::load(store).await?;
+    let oldest_listed = index.last_number.saturating_sub(MAX_LISTED_DECIDED) + 1;
+    let decided = (oldest_listed..=index.last_number)
         .rev()
-        .collect::<Vec<_>>()
-    {
-        if all.len() == most {
+        .filter(|number| !index.pending.contains(number));
+    let numbers: Vec<_> = index.pending.iter().copied().rev().chain(decided).collect();
+
+    let mut proposals = Vec::new();
+    for number in numbers {
+        if proposals.len() == limit {
             break;
         }
-        if let Some(proposal) = store.get::<Proposal>(&key(number)).await?
-            && proposal.is_in(store, sight).await?
+        if let Some(proposal) = store.get(&PROPOSALS.key(number)).await?
+            && proposal.is_in(store, scope).await?
         {
-            all.push(proposal);
+            proposals.push(proposal);
         }
     }
-    Ok(all)
+    Ok(proposals)
 }
 
 impl Proposal {
     pub async fn read(transaction: &mut Transaction<'_>, number: u64) -> Result<Option<Self>> {
-        transaction.read(&key(number)).await
+        transaction.read(&PROPOSALS.key(number)).await
     }
 
-    pub async fn is_in(&self, store: &Store, sight: &TaskScope) -> Result<bool> {
-        Ok(BoardError::split(sight.task(store, self.task).await)?.is_ok())
+    fn save(&self, commit: &mut Commit) {
+        commit.put(&PROPOSALS.key(self.number), self);
     }
 
+    /// Whether its task can be seen from `scope`.
+    // RENAME is_in is_in_scope
+    pub async fn is_in(&self, store: &Store, scope: &TaskScope) -> Result<bool> {
+        let task_or_refusal = BoardError::split(scope.task(store, self.task).await)?;
+        Ok(task_or_refusal.is_ok())
+    }
+
+    // RENAME file file_name
     pub fn file(&self) -> String {
         self.target.name()
     }
 
+    /// Where the audit was asked for.
     pub fn place(&self) -> &Place {
         &self.places[0]
     }
 
-    /// Returns the answer for the lead, or `None` if a job will give it.
+    /// Records a lead's decision. Returns the answer for the lead, or `None` if a job will answer
+    /// once it has written the file.
     pub async fn decide(
         mut self,
         transaction: &mut Transaction<'_>,
@@ -235,126 +267,135 @@ impl Proposal {
         lead: &Person,
         asked_in: &Place,
     ) -> Result<Option<Card>> {
-        let Some(state) = self.state.after(decision) else {
+        let Some(state) = self.state.after_decision(decision) else {
             let text = Text::new("proposal_settled")
                 .with("number", self.number)
                 .with("state", self.state);
             return Ok(Some(Card::warning(text)));
         };
-        (self.state, self.by, self.problem) = (state, Some(lead.clone()), None);
-        if state == State::Rejected {
-            return self.settle(transaction).await.map(Some);
+        self.state = state;
+        self.decided_by = Some(lead.clone());
+        self.problem = None;
+        if state == ProposalState::Rejected {
+            return self.save_and_announce(transaction).await.map(Some);
         }
-        transaction.put(&key(self.number), &self);
-        // Where the audit ran, since it read that gateway's files.
-        let placement = Task::load(transaction.store(), self.task)
-            .await?
-            .map_or(Placement::Here, |task| task.placement());
-        AuditJob::Apply {
+        self.save(transaction);
+
+        // The job runs where the audit ran, since the audit read that gateway's files.
+        let task = Task::load(transaction.store(), self.task).await?;
+        let placement = task.map_or(Placement::Here, |task| task.placement());
+        let job = AuditJob::Apply {
             proposal: self.number,
             asked_in: Box::new(asked_in.clone()),
-        }
-        .enqueue(transaction, &placement);
+        };
+        job.enqueue(transaction, &placement);
         Ok(None)
     }
 
-    /// Stores what came of writing the file, and returns the answer for the lead.
-    pub(super) async fn conclude(
+    /// Records what came of writing the file, and returns the answer for the lead.
+    pub(super) async fn record_write(
         mut self,
         transaction: &mut Transaction<'_>,
-        outcome: Result<Option<Committed>, Problem>,
+        result: Result<Option<Committed>, Problem>,
     ) -> Result<Card> {
-        self.state = self.state.once_tried(outcome.as_ref().err());
-        match outcome {
+        self.state = self.state.after_write(result.as_ref().err());
+        match result {
             Ok(committed) => self.committed = committed,
             Err(problem) => self.problem = Some(problem),
         }
-        self.settle(transaction).await
+        self.save_and_announce(transaction).await
     }
 
-    async fn settle(&self, transaction: &mut Transaction<'_>) -> Result<Card> {
+    /// Stores the state that a decision has led to, and updates the proposal's cards. Returns the
+    /// answer for the lead.
+    async fn save_and_announce(&self, transaction: &mut Transaction<'_>) -> Result<Card> {
         let mut card = self.card();
-        if self.state != State::Pending {
-            let mut register: Register = transaction.read(REGISTER).await?.unwrap_or_default();
-            register.pending.retain(|number| *number != self.number);
-            transaction.put(REGISTER, &register);
-            card.markdown = code_block(&truncate_end(&self.diff, SHOWN_AFTERWARDS));
+        if self.state != ProposalState::Pending {
+            let mut index = ProposalIndex::read(transaction).await?;
+            index.pending.retain(|number| *number != self.number);
+            transaction.put(&INDEX, &index);
+            card.markdown = code_block(&truncate_end(&self.diff, MAX_DECIDED_DIFF_CHARS));
         }
-        if matches!(
-            self.state,
-            State::Undone | State::Rejected | State::Outdated
-        ) {
-            transaction.delete(&revision_key(self.number));
+        if self.state.is_final() {
+            transaction.delete(&REVISIONS.key(self.number));
         }
-        transaction.put(&key(self.number), self);
-        self.show(transaction, &card);
+        self.save(transaction);
+        self.post_card(transaction, &card);
+
         let answer = self.text().with("is_brief", true);
-        Ok(if self.problem.is_some() {
-            Card::warning(answer)
+        if self.problem.is_some() {
+            Ok(Card::warning(answer))
         } else {
-            Card::info(answer)
-        })
+            Ok(Card::info(answer))
+        }
     }
 
-    pub(super) fn ask(&self, commit: &mut Commit, leads: &[PersonId]) {
+    /// Posts the proposal's cards. In a group, they mention those of `leads` who are on its
+    /// platform.
+    pub(super) fn ask_for_decision(&self, commit: &mut Commit, leads: &[PersonId]) {
         let place = self.place();
         let pings = leads
             .iter()
             .filter(|lead| lead.0 == place.chat.0 && !place.direct)
             .take(MAX_PINGS)
-            .cloned();
-        self.show(
-            commit,
-            &Card {
-                pings: pings.collect(),
-                ..self.card()
-            },
-        );
+            .cloned()
+            .collect();
+        let mut card = self.card();
+        card.pings = pings;
+        self.post_card(commit, &card);
     }
 
-    fn show(&self, commit: &mut Commit, card: &Card) {
+    /// Posts `card` in each of the proposal's places, where it replaces the proposal's earlier
+    /// card.
+    fn post_card(&self, commit: &mut Commit, card: &Card) {
+        let slot = format!("proposal:{}", self.number);
         for place in &self.places {
             let mut delivery = Delivery::new(place, card.clone());
-            delivery.slot = Some(key(self.number));
+            delivery.slot = Some(slot.clone());
             outbox::post(commit, &delivery);
         }
     }
 
-    /// The model's reason is part of it, and so stays plain text: as Markdown it could pass for the
-    /// diff, or hide it.
+    /// The words above the diff. They include the model's reason, and so stay plain text: as
+    /// Markdown, the reason could pass for the diff, or hide it.
     pub fn text(&self) -> Text {
         let text = Text::new("proposal_card")
             .with("number", self.number)
             .with("id", self.task)
-            .with("file", truncate_end(&self.file(), 150))
+            .with("file", truncate_end(&self.file(), MAX_FILE_NAME_CHARS))
             .with("reason", &self.reason)
             .with("evidence", &self.evidence)
             .with("state", self.state)
             .with("problem", &self.problem)
             .with("committed", &self.committed)
             .with("is_brief", false);
-        self.by.iter().fold(text, Text::with_person)
+        match &self.decided_by {
+            Some(lead) => text.with_person(lead),
+            None => text,
+        }
     }
 
+    /// The label and the command of each decision that is possible.
     pub fn buttons(&self) -> Vec<(&'static str, String)> {
-        let all = [
+        let decisions = [
             (Decision::Accept, "accept"),
             (Decision::Reject, "reject"),
             (Decision::Undo, "undo"),
         ];
-        let open = all
+        decisions
             .into_iter()
-            .filter(|(decision, _)| self.state.after(*decision).is_some());
-        open.map(|(_, verb)| (verb, format!("/proposal {verb} {}", self.number)))
+            .filter(|(decision, _)| self.state.after_decision(*decision).is_some())
+            .map(|(_, verb)| (verb, format!("/proposal {verb} {}", self.number)))
             .collect()
     }
 
     pub fn card(&self) -> Card {
-        let card = Card::from_bot(Layout::Approval, &self.bot, code_block(&self.diff))
+        let mut card = Card::from_bot(Layout::Approval, &self.bot, code_block(&self.diff))
             .with_note(Some(self.text()));
-        self.buttons().iter().fold(card, |card, (label, command)| {
-            card.with_button(label, command)
-        })
+        for (label, command) in self.buttons() {
+            card = card.with_button(label, &command);
+        }
+        card
     }
 }
 
@@ -362,35 +403,35 @@ impl Proposal {
 mod tests {
     use super::*;
 
+    fn state_after(state: ProposalState, event: &str) -> ProposalState {
+        match event {
+            "accept" => state.after_decision(Decision::Accept).unwrap_or(state),
+            "reject" => state.after_decision(Decision::Reject).unwrap_or(state),
+            "undo" => state.after_decision(Decision::Undo).unwrap_or(state),
+            "changed" => state.after_write(Some(&Problem::Changed)),
+            "broken" => state.after_write(Some(&Problem::NotReloaded)),
+            "done" => state.after_write(None),
+            _ => panic!("unknown event {event}"),
+        }
+    }
+
     #[test]
     fn a_proposal_is_decided_once_and_undone_once() {
+        use ProposalState::{Accepted, Accepting, Outdated, Pending, Rejected, Undone};
+
         let cases = [
-            ("accept reject accept undo", State::Accepting),
-            ("reject accept done undo done", State::Rejected),
-            ("undo done", State::Pending),
-            ("accept broken", State::Pending),
-            ("accept broken accept done reject", State::Accepted),
-            ("accept changed accept done", State::Outdated),
-            ("accept done undo changed", State::Accepted),
-            (
-                "accept done undo broken undo done accept done",
-                State::Undone,
-            ),
+            ("accept reject accept undo", Accepting),
+            ("reject accept done undo done", Rejected),
+            ("undo done", Pending),
+            ("accept broken", Pending),
+            ("accept broken accept done reject", Accepted),
+            ("accept changed accept done", Outdated),
+            ("accept done undo changed", Accepted),
+            ("accept done undo broken undo done accept done", Undone),
         ];
         for (events, expected) in cases {
-            let step = |state: State, event| match event {
-                "accept" => state.after(Decision::Accept).unwrap_or(state),
-                "reject" => state.after(Decision::Reject).unwrap_or(state),
-                "undo" => state.after(Decision::Undo).unwrap_or(state),
-                "changed" => state.once_tried(Some(&Problem::Changed)),
-                "broken" => state.once_tried(Some(&Problem::NotReloaded)),
-                _ => state.once_tried(None),
-            };
-            assert_eq!(
-                events.split(' ').fold(State::Pending, step),
-                expected,
-                "{events}"
-            );
+            let state = events.split(' ').fold(Pending, state_after);
+            assert_eq!(state, expected, "{events}");
         }
     }
 }

@@ -1,19 +1,23 @@
-//! A file before and after a proposal. Pure. Errors are for the model.
+//! A file's text before and after a proposal, and the edits that lead from one to the other. Every
+//! error is a text that tells the model what to fix.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
+use super::plain_file::TextChange;
 use super::strictness;
 use super::target::Target;
 use crate::base::secret::redact;
 use crate::config::files::MAX_TEXT_FILE_BYTES;
 
 const MAX_EDITS: usize = 10;
-/// Characters that a lead can be asked to read.
-const LONGEST_DIFF: usize = 6000;
-const MARK: char = '\u{feff}';
+/// As much as a lead can be asked to read.
+const MAX_DIFF_CHARS: usize = 6000;
+const DIFF_CONTEXT_LINES: usize = 2;
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
+// One replacement in a file. A doc comment here would become part of the tool's schema.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct Edit {
     /// Text that the file has exactly once. Empty to add to its end, or to start a new file.
@@ -22,9 +26,10 @@ pub struct Edit {
     pub new: String,
 }
 
+/// A file's whole text before and after a proposal.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Revision {
-    /// The text that was edited: the file's, or else the built-in one.
+    /// The text that was edited: the file's if there was one, and otherwise the built-in text.
     pub base: String,
     pub had_a_file: bool,
     pub after: String,
@@ -34,9 +39,10 @@ fn has_only_crlf(text: &str) -> bool {
     text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count()
 }
 
-/// As the model reads and edits it.
-pub fn plain(text: &str) -> String {
-    let text = text.strip_prefix(MARK).unwrap_or(text);
+/// The text as the model reads and edits it: without a byte-order mark, and with LF if all its
+/// lines end in CRLF.
+pub fn normalize(text: &str) -> String {
+    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     if has_only_crlf(text) {
         text.replace("\r\n", "\n")
     } else {
@@ -44,49 +50,68 @@ pub fn plain(text: &str) -> String {
     }
 }
 
-/// A model would read these, and the lead who accepts would not.
+/// Whether a model would read the character, while the lead who accepts the proposal would not see
+/// it.
 fn is_invisible(c: char) -> bool {
-    c.is_control() && !"\n\t".contains(c)
-        || matches!(c, MARK | '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e0fff}')
+    match c {
+        '\n' | '\t' => false,
+        // Spaces of no width.
+        BYTE_ORDER_MARK | '\u{200b}' => true,
+        // Changes of direction, and invisible operators.
+        '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' => true,
+        // Tags and variation selectors.
+        '\u{e0000}'..='\u{e0fff}' => true,
+        _ => c.is_control(),
+    }
 }
 
 impl Edit {
-    fn apply(&self, text: String) -> Result<String, String> {
-        let [old, new] = [&self.old, &self.new].map(|text| text.replace("\r\n", "\n"));
+    fn apply(&self, mut text: String) -> Result<String, String> {
+        let old = self.old.replace("\r\n", "\n");
+        let new = self.new.replace("\r\n", "\n");
         if new.contains(is_invisible) {
             return Err("`new` holds invisible characters".into());
         }
+
         if old.is_empty() {
-            let gap = if text.is_empty() || text.ends_with('\n') {
-                ""
-            } else {
-                "\n"
-            };
-            return Ok(format!("{text}{gap}{}\n", new.trim_end()));
+            if !text.is_empty() && !text.ends_with('\n') {
+                text.push('\n');
+            }
+            return Ok(format!("{text}{}\n", new.trim_end()));
         }
-        match text.matches(&old).count() {
-            1 => Ok(text.replacen(&old, &new, 1)),
-            times => Err(format!(
+        let times = text.matches(&old).count();
+        if times != 1 {
+            return Err(format!(
                 "an `old` is in the file {times} times, and must be there once; read the file"
-            )),
+            ));
         }
+        Ok(text.replacen(&old, &new, 1))
     }
 }
 
 impl Revision {
-    pub fn draft(file: Option<String>, built_in: &str, edits: &[Edit]) -> Result<Self, String> {
+    /// Applies `edits` to the file's text, or to the built-in text if there is no file. The line
+    /// endings and a byte-order mark stay as they were.
+    pub fn from_edits(
+        file_text: Option<String>,
+        built_in_text: &str,
+        edits: &[Edit],
+    ) -> Result<Self, String> {
         if !(1..=MAX_EDITS).contains(&edits.len()) {
             return Err(format!("give 1 to {MAX_EDITS} edits"));
         }
-        let (had_a_file, base) = (file.is_some(), file.unwrap_or_else(|| built_in.into()));
-        let mut after = edits
-            .iter()
-            .try_fold(plain(&base), |text, edit| edit.apply(text))?;
+        let had_a_file = file_text.is_some();
+        let base = file_text.unwrap_or_else(|| built_in_text.into());
+
+        let mut after = normalize(&base);
+        for edit in edits {
+            after = edit.apply(after)?;
+        }
         if has_only_crlf(&base) {
             after = after.replace('\n', "\r\n");
         }
-        if base.starts_with(MARK) {
-            after.insert(0, MARK);
+        if base.starts_with(BYTE_ORDER_MARK) {
+            after.insert(0, BYTE_ORDER_MARK);
         }
         Ok(Self {
             base,
@@ -95,48 +120,71 @@ impl Revision {
         })
     }
 
-    pub fn before(&self) -> Option<&str> {
-        self.had_a_file.then_some(&self.base)
+    /// What accepting the proposal does to the file.
+    pub fn text_change(&self) -> TextChange<'_> {
+        TextChange {
+            from: self.had_a_file.then_some(self.base.as_str()),
+            to: Some(&self.after),
+        }
     }
 
     pub fn diff(&self) -> String {
-        let (old, new) = (plain(&self.base), plain(&self.after));
+        let old = normalize(&self.base);
+        let new = normalize(&self.after);
         TextDiff::from_lines(old.as_str(), new.as_str())
             .unified_diff()
-            .context_radius(2)
+            .context_radius(DIFF_CONTEXT_LINES)
             .to_string()
     }
 
-    /// Checked when it is proposed, and again when it is accepted.
-    pub fn vet(&self, target: &Target) -> Result<(), String> {
-        let (old, new) = (plain(&self.base), plain(&self.after));
+    /// This is checked when the change is proposed, and again when it is accepted.
+    pub fn validate(&self, target: &Target) -> Result<(), String> {
+        let old = normalize(&self.base);
+        let new = normalize(&self.after);
         // Both texts are stored, so a secret that the file has already counts too.
-        if [&old, &new].into_iter().any(|text| redact(text) != *text) {
-            Err("the file or the change holds one of the gateway's secrets".into())
-        } else if new.trim().is_empty() || old.trim() == new.trim() {
-            Err("it empties the file, or changes nothing".into())
-        } else if self.after.len() as u64 > MAX_TEXT_FILE_BYTES
-            || self.diff().chars().count() > LONGEST_DIFF
-        {
-            Err(format!(
-                "its diff may have {LONGEST_DIFF} characters, and the file 256 KiB"
-            ))
-        } else if target.is_workflow() {
-            strictness::check(&target.name(), &old, &new)
-        } else {
-            Ok(())
+        if has_secret(&old) || has_secret(&new) {
+            return Err("the file or the change holds one of the gateway's secrets".into());
         }
+        if new.trim().is_empty() || old.trim() == new.trim() {
+            return Err("it empties the file, or changes nothing".into());
+        }
+        let is_file_too_large = self.after.len() as u64 > MAX_TEXT_FILE_BYTES;
+        if is_file_too_large || self.diff().chars().count() > MAX_DIFF_CHARS {
+            return Err(format!(
+                "its diff may have {MAX_DIFF_CHARS} characters, and the file 256 KiB"
+            ));
+        }
+        if target.is_workflow() {
+            strictness::check(&target.name(), &old, &new)?;
+        }
+        Ok(())
     }
+}
+
+fn has_secret(text: &str) -> bool {
+    redact(text) != text
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Makes one edit to a SOUL, and validates the result.
+    fn revise(file_text: Option<&str>, old: &str, new: &str) -> Result<Revision, String> {
+        let edit = Edit {
+            old: old.into(),
+            new: new.into(),
+        };
+        let revision = Revision::from_edits(file_text.map(String::from), "built in", &[edit])?;
+        revision.validate(&Target::HomeFile("SOUL.md".into()))?;
+        Ok(revision)
+    }
+
     #[test]
-    fn edits_keep_a_file_as_it_was_saved_and_bad_ones_say_why() {
+    fn edits_keep_line_endings_and_byte_order_mark_and_bad_edits_say_why() {
         crate::base::secret::hide("the-auditors-secret");
         let long = "line\n".repeat(1500);
+        // The file's text, the edit's `old` and `new`, and the new text or a part of the error.
         let cases = [
             (None, "", "new", Ok("built in\nnew\n")),
             (Some("一\n二"), "", "三", Ok("一\n二\n三\n")),
@@ -158,16 +206,14 @@ mod tests {
             (Some("a"), "", &long, Err("6000")),
         ];
         for (file, old, new, expected) in cases {
-            let edits = [Edit {
-                old: old.into(),
-                new: new.into(),
-            }];
-            let drafted = Revision::draft(file.map(String::from), "built in", &edits)
-                .and_then(|it| it.vet(&Target::Home("SOUL.md".into())).map(|()| it));
-            match (drafted, expected) {
-                (Ok(it), Ok(after)) => assert_eq!((it.before(), it.after.as_str()), (file, after)),
-                (Err(problem), Err(part)) => assert!(problem.contains(part), "{problem}"),
-                (drafted, _) => panic!("{file:?}, {old:?}: {drafted:?}"),
+            let result = revise(file, old, new);
+            match (result, expected) {
+                (Ok(revision), Ok(after)) => {
+                    assert_eq!(revision.text_change().from, file);
+                    assert_eq!(revision.after, after);
+                }
+                (Err(error), Err(part)) => assert!(error.contains(part), "{error}"),
+                (result, _) => panic!("{file:?}, {old:?}: {result:?}"),
             }
         }
     }

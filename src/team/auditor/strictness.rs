@@ -1,7 +1,7 @@
-//! A proposal may make a workflow stricter or better explained, and never looser. Pure. Errors are
-//! for the model.
+//! Checks that a proposal makes a workflow stricter or better explained, and never looser. Every
+//! error is a text that tells the model what to fix.
 //!
-//! Keys are compared as they are written, so one that this file has never heard of can be neither
+//! The workflows are compared as TOML tables, so a key that this file does not know can be neither
 //! changed nor added.
 
 use std::path::Path;
@@ -11,9 +11,9 @@ use toml::{Table, Value};
 use crate::config::Language;
 use crate::config::workflow::{self, Route, Target, Workflow};
 
-/// An added stage can only hold a task back. Any other kind makes work, facts or tasks that no gate
-/// was written for.
-const KEYS_OF_A_CHECK: [&str; 13] = [
+/// The keys that an added stage may have. With these it can only hold a task back. Any other kind
+/// of stage would make work, facts or tasks that none of the workflow's gates was written for.
+const ALLOWED_KEYS: [&str; 13] = [
     "name",
     "zh",
     "when",
@@ -28,27 +28,26 @@ const KEYS_OF_A_CHECK: [&str; 13] = [
     "ask",
     "on",
 ];
-const FORMS_OF_A_CHECK: [&str; 2] = ["review", "decision"];
+/// The values of `submit` that an added stage may have.
+const ALLOWED_SUBMISSIONS: [&str; 2] = ["review", "decision"];
 
-pub fn check(file: &str, old: &str, new: &str) -> Result<(), String> {
-    let parse = |text| {
-        workflow::parse(Path::new(file), "", text, Language::English)
-            .map_err(|error| error.to_string())
-    };
-    let (before, after) = (parse(old)?, parse(new)?);
-    for index in added_stages(old, new)? {
-        let stage = &after.stages[index];
-        if stage.bot_stage().is_some_and(|turn| {
-            before.bot_stages().all(|known| {
-                (&known.role, &known.fallback_role) != (&turn.role, &turn.fallback_role)
-            })
-        }) {
-            return Err(format!(
-                "give `{}` to a role that the workflow has already, with the same `otherwise`",
-                stage.name
-            ));
+pub fn check(file: &str, old_text: &str, new_text: &str) -> Result<(), String> {
+    let old = parse_workflow(file, old_text)?;
+    let new = parse_workflow(file, new_text)?;
+    for index in find_added_stages(old_text, new_text)? {
+        let stage = &new.stages[index];
+        if let Some(added) = stage.bot_stage() {
+            let is_known_role = old.bot_stages().any(|known| {
+                known.role == added.role && known.fallback_role == added.fallback_role
+            });
+            if !is_known_role {
+                return Err(format!(
+                    "give `{}` to a role that the workflow has already, with the same `otherwise`",
+                    stage.name
+                ));
+            }
         }
-        if !only_sends_back(&after, index) {
+        if can_skip_stages(&new, index) {
             return Err(format!(
                 "`{}` must lead on to the next stage, and may send a task back only to one that \
                  leads straight to it",
@@ -59,83 +58,130 @@ pub fn check(file: &str, old: &str, new: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// The stages without their prompts, and the rest without its description.
-fn rules(text: &str) -> Result<(Vec<Table>, Table), String> {
-    let mut rest: Table = toml::from_str(text).map_err(|error| error.message().to_owned())?;
-    rest.remove("description");
-    let stages = rest
-        .remove("stage")
-        .map(Value::try_into::<Vec<Table>>)
-        .and_then(Result::ok);
-    let mut stages = stages.ok_or("write the stages as [[stage]] tables")?;
-    for stage in &mut stages {
-        stage.remove("prompt");
-    }
-    Ok((stages, rest))
+fn parse_workflow(file: &str, text: &str) -> Result<Workflow, String> {
+    workflow::parse(Path::new(file), "", text, Language::English).map_err(|error| error.to_string())
 }
 
-/// Where the new stages are, provided that all else is as it was.
-fn added_stages(old: &str, new: &str) -> Result<Vec<usize>, String> {
-    let ((old_stages, old_rest), (new_stages, new_rest)) = (rules(old)?, rules(new)?);
-    if old_rest != new_rest {
+/// A workflow without the parts that a proposal may change freely.
+struct Rules {
+    /// The stages, without their prompts.
+    stages: Vec<Table>,
+    /// Everything else, without the description.
+    rest: Table,
+}
+
+impl Rules {
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut rest: Table = toml::from_str(text).map_err(|error| error.message().to_owned())?;
+        rest.remove("description");
+
+        let stages = rest.remove("stage").map(Value::try_into::<Vec<Table>>);
+        let Some(Ok(mut stages)) = stages else {
+            return Err("write the stages as [[stage]] tables".into());
+        };
+        for stage in &mut stages {
+            stage.remove("prompt");
+        }
+        Ok(Self { stages, rest })
+    }
+
+    fn has_stage_named_like(&self, stage: &Table) -> bool {
+        let name = stage_name(stage);
+        self.stages.iter().any(|own| stage_name(own) == name)
+    }
+}
+
+/// Returns the positions of the added stages. It fails if one of them is more than a check, or if
+/// any other rule has changed.
+fn find_added_stages(old_text: &str, new_text: &str) -> Result<Vec<usize>, String> {
+    let old = Rules::parse(old_text)?;
+    let new = Rules::parse(new_text)?;
+    if old.rest != new.rest {
         return Err("outside the stages, only `description` may change".into());
     }
-    let name = |stage: &Table| stage.get("name").map(Value::to_string).unwrap_or_default();
-    let is_new = |stage: &Table| old_stages.iter().all(|old| name(old) != name(stage));
-    let mut kept = new_stages.iter().filter(|stage| !is_new(stage));
-    if let Some(altered) = old_stages.iter().find(|old| kept.next() != Some(old)) {
-        return Err(format!(
-            "the stage {} must stay, in its place, and only its `prompt` may change",
-            name(altered)
-        ));
-    }
-    let only_checks = |stage: &Table| {
-        stage
-            .keys()
-            .all(|key| KEYS_OF_A_CHECK.contains(&key.as_str()))
-            && stage.get("submit").is_none_or(|form| {
-                form.as_str()
-                    .is_some_and(|it| FORMS_OF_A_CHECK.contains(&it))
-            })
-    };
-    let added = new_stages
+
+    let mut kept_stages = new
+        .stages
         .iter()
-        .enumerate()
-        .filter(|(_, stage)| is_new(stage));
-    added
-        .map(|(index, stage)| match only_checks(stage) {
-            true => Ok(index),
-            false => Err(format!(
+        .filter(|stage| old.has_stage_named_like(stage));
+    for old_stage in &old.stages {
+        let kept_stage = kept_stages.next();
+        if kept_stage != Some(old_stage) {
+            return Err(format!(
+                "the stage {} must stay, in its place, and only its `prompt` may change",
+                stage_name(old_stage)
+            ));
+        }
+    }
+
+    let mut added = Vec::new();
+    for (index, stage) in new.stages.iter().enumerate() {
+        if old.has_stage_named_like(stage) {
+            continue;
+        }
+        if !is_only_a_check(stage) {
+            return Err(format!(
                 "the new stage {} must be a review, a decision, a check or a question, with no \
                  keys but {}",
-                name(stage),
-                KEYS_OF_A_CHECK.join(", ")
-            )),
-        })
-        .collect()
+                stage_name(stage),
+                ALLOWED_KEYS.join(", ")
+            ));
+        }
+        added.push(index);
+    }
+    Ok(added)
 }
 
-/// Whatever its outcome, the way on passes the stage that would have come next without it.
-fn only_sends_back(workflow: &Workflow, index: usize) -> bool {
-    let leads_on = |index: usize| {
-        let stage = &workflow.stages[index];
-        let success = stage
-            .kind
-            .outcomes()
-            .first()
-            .and_then(|outcome| stage.on.get(outcome));
-        success == Some(&Route::Always(workflow.target_after(index)))
+/// The name as TOML writes it, in quotes.
+fn stage_name(stage: &Table) -> String {
+    stage.get("name").map(Value::to_string).unwrap_or_default()
+}
+
+fn is_only_a_check(stage: &Table) -> bool {
+    if !stage.keys().all(|key| ALLOWED_KEYS.contains(&key.as_str())) {
+        return false;
+    }
+    let Some(submission) = stage.get("submit") else {
+        return true;
     };
+    submission
+        .as_str()
+        .is_some_and(|kind| ALLOWED_SUBMISSIONS.contains(&kind))
+}
+
+/// Whether some outcome of the stage at `index` could take a task round the stage that follows it.
+/// That cannot happen if success leads to the next stage, and every failure leads back to a stage
+/// from which the task comes straight here again.
+fn can_skip_stages(workflow: &Workflow, index: usize) -> bool {
+    if !has_next_stage_as_success(workflow, index) {
+        return true;
+    }
+
     let stage = &workflow.stages[index];
-    let failures = stage
+    let success = stage.kind.outcomes().first();
+    let mut failure_targets = stage
         .on
         .iter()
-        .filter(|(outcome, _)| Some(*outcome) != stage.kind.outcomes().first());
-    let comes_back = |target: &Target| matches!(*target, Target::Stage(earlier) if earlier <= index && (earlier..index).all(leads_on));
-    leads_on(index)
-        && failures
-            .flat_map(|(_, route)| route.targets())
-            .all(comes_back)
+        .filter(|(outcome, _)| Some(*outcome) != success)
+        .flat_map(|(_, route)| route.targets());
+    failure_targets.any(|target| !is_straight_way_back(workflow, target, index))
+}
+
+/// Whether a task that is sent to `target` comes to the stage at `index` again, stage by stage.
+fn is_straight_way_back(workflow: &Workflow, target: &Target, index: usize) -> bool {
+    let Target::Stage(earlier) = *target else {
+        return false;
+    };
+    earlier <= index && (earlier..index).all(|between| has_next_stage_as_success(workflow, between))
+}
+
+/// Whether the stage's first outcome, which is its success, always leads to what follows the stage.
+fn has_next_stage_as_success(workflow: &Workflow, index: usize) -> bool {
+    let stage = &workflow.stages[index];
+    let Some(success) = stage.kind.outcomes().first() else {
+        return false;
+    };
+    stage.on.get(success) == Some(&Route::Always(workflow.target_after(index)))
 }
 
 #[cfg(test)]
@@ -148,11 +194,11 @@ mod tests {
     use crate::config::files::PLAYBOOKS;
 
     const GATED: &str = "description = 'Gated'\noptions = ['quick']\nstage = [
-        { name = 'build', role = 'coder', submit = 'work', writes = ['src/**'], on.objected = \
-                         ['answer'] },
+        { name = 'build', role = 'coder', submit = 'work', writes = ['src/**'], \
+          on.objected = ['answer'] },
         { name = 'verify', check = 'verify', on.red = ['build'] },
-        { name = 'review', role = 'reviewer', submit = 'review', prompt = 'Look.', on.fail = \
-                         ['build'] },
+        { name = 'review', role = 'reviewer', submit = 'review', prompt = 'Look.', \
+          on.fail = ['build'] },
         { name = 'confirm', ask = 'Ship it?' },
         { name = 'merge', merge = true },
         { name = 'answer', role = 'lead', submit = 'design' },
@@ -161,11 +207,13 @@ mod tests {
 
     #[test]
     fn prompts_and_further_checks_pass_and_nothing_else() {
-        let before = |stage: &str, keys: &str| {
+        // Each of these gives a part of the workflow, and what replaces it.
+        let insert_before = |stage: &str, keys: &str| {
             let next = format!("{{ name = '{stage}'");
             (next.clone(), format!("{{ name = 'new', {keys} }},\n{next}"))
         };
         let edit = |old: &str, new: &str| (old.to_owned(), new.to_owned());
+        // Each change has a part of the expected error, or "" if it is allowed.
         let cases = [
             (edit("Look.", "Look twice."), ""),
             (edit("Gated", "Better"), ""),
@@ -174,13 +222,16 @@ mod tests {
                 "",
             ),
             (
-                before(
+                insert_before(
                     "confirm",
                     "role = 'lead', submit = 'review', on.fail = ['build', 'build']",
                 ),
                 "",
             ),
-            (before("build", "ask = 'Start?', unless = 'quick'"), ""),
+            (
+                insert_before("build", "ask = 'Start?', unless = 'quick'"),
+                "",
+            ),
             (
                 edit("['quick']", "['quick', 'quicker']"),
                 "only `description`",
@@ -200,59 +251,59 @@ mod tests {
             ),
             (edit("role = 'reviewer'", "role = 'lead'"), "must stay"),
             (
-                before("confirm", "ask = 'Skip?', on.deny = 'merge'"),
+                insert_before("confirm", "ask = 'Skip?', on.deny = 'merge'"),
                 "lead on",
             ),
             (
-                before(
+                insert_before(
                     "confirm",
                     "check = 'verify', on.green = 'merge', on.red = ['confirm']",
                 ),
                 "lead on",
             ),
             (
-                before(
+                insert_before(
                     "objection",
                     "role = 'reviewer', submit = 'decision', on.rework = ['build']",
                 ),
                 "lead on",
             ),
             (
-                before("verify", "role = 'coder', submit = 'work'"),
+                insert_before("verify", "role = 'coder', submit = 'work'"),
                 "must be a review",
             ),
             (
-                before("build", "role = 'lead', submit = 'order'"),
+                insert_before("build", "role = 'lead', submit = 'order'"),
                 "must be a review",
             ),
             (
-                before("confirm", "role = 'lead', submit = 'ruling'"),
+                insert_before("confirm", "role = 'lead', submit = 'ruling'"),
                 "must be a review",
             ),
             (
-                before("confirm", "merge = true, on.red = ['confirm']"),
+                insert_before("confirm", "merge = true, on.red = ['confirm']"),
                 "must be a review",
             ),
             (
-                before(
+                insert_before(
                     "build",
                     "parallel = [{ request = 'All of it', workflow = 'solo' }]",
                 ),
                 "must be a review",
             ),
             (
-                before(
+                insert_before(
                     "confirm",
                     "role = 'lead', otherwise = 'nobody', submit = 'review'",
                 ),
                 "a role that",
             ),
             (
-                before("confirm", "role = 'nobody', submit = 'review'"),
+                insert_before("confirm", "role = 'nobody', submit = 'review'"),
                 "a role that",
             ),
             (
-                before(
+                insert_before(
                     "confirm",
                     "role = 'lead', submit = 'review', on.fail = 'build'",
                 ),
@@ -260,55 +311,81 @@ mod tests {
             ),
         ];
         for ((old, new), expected) in cases {
-            let problem = check("gated.toml", GATED, &GATED.replacen(&old, &new, 1))
-                .err()
-                .unwrap_or_default();
-            assert!(
-                problem.contains(expected) && problem.is_empty() == expected.is_empty(),
-                "{new}: {problem}"
-            );
+            let changed = GATED.replacen(&old, &new, 1);
+            let result = check("gated.toml", GATED, &changed);
+            if expected.is_empty() {
+                assert_eq!(result, Ok(()), "{new}");
+            } else {
+                let error = result.expect_err(&new);
+                assert!(error.contains(expected), "{new}: {error}");
+            }
         }
     }
 
     #[test]
-    fn a_key_of_the_future_can_be_neither_dropped_nor_added() {
-        let (with, without) = (
-            "stage = [{ name = 'a', seal = 'G1' }]",
-            "stage = [{ name = 'a' }]",
-        );
+    fn an_unknown_key_can_be_neither_dropped_nor_added() {
+        let with = "stage = [{ name = 'a', seal = 'G1' }]";
+        let without = "stage = [{ name = 'a' }]";
         let on_a_new_stage = "stage = [{ name = 'a' }, { name = 'b', ask = '?', seal = 'G1' }]";
-        let cases = [
-            (with, with),
-            (with, without),
-            (without, with),
-            (without, on_a_new_stage),
-        ];
-        assert_eq!(
-            cases.map(|(old, new)| added_stages(old, new).is_ok()),
-            [true, false, false, false]
-        );
+        assert!(find_added_stages(with, with).is_ok());
+        assert!(find_added_stages(with, without).is_err());
+        assert!(find_added_stages(without, with).is_err());
+        assert!(find_added_stages(without, on_a_new_stage).is_err());
+    }
+
+    #[derive(Clone, Copy, Debug)]
+    enum Mutation {
+        RemoveKey,
+        ChangeValue,
+        RemoveStage,
+        SwapStages,
+    }
+
+    /// Changes the stage that `first` picks. `second` picks its key, or the stage to swap it with.
+    /// Returns whether the workflow's rules are still the same.
+    fn mutate(workflow: &mut Table, mutation: Mutation, first: Index, second: Index) -> bool {
+        let stages = workflow["stage"].as_array_mut().unwrap();
+        let position = first.index(stages.len());
+        let other_position = second.index(stages.len());
+        let stage = stages[position].as_table_mut().unwrap();
+        let key = stage.keys().nth(second.index(stage.len())).unwrap().clone();
+        match mutation {
+            Mutation::RemoveKey => {
+                stage.remove(&key);
+                key == "prompt"
+            }
+            Mutation::ChangeValue => {
+                stage.insert(key.clone(), "other".into());
+                key == "prompt"
+            }
+            Mutation::RemoveStage => {
+                stages.remove(position);
+                false
+            }
+            Mutation::SwapStages => {
+                stages.swap(position, other_position);
+                position == other_position
+            }
+        }
     }
 
     #[test]
     fn no_built_in_workflow_can_lose_a_key_a_stage_or_its_order() {
         let files = PLAYBOOKS.get_dir("workflows").unwrap().files();
         let texts: Vec<_> = files.map(|file| file.contents_utf8().unwrap()).collect();
-        let spoil = |(text, way, first, second): (&str, u8, Index, Index)| {
-            let mut whole: Table = toml::from_str(text).unwrap();
-            let stages = whole["stage"].as_array_mut().unwrap();
-            let (at, other) = (first.index(stages.len()), second.index(stages.len()));
-            let stage = stages[at].as_table_mut().unwrap();
-            let key = stage.keys().nth(second.index(stage.len())).unwrap().clone();
-            match way {
-                0 => drop(stage.remove(&key)),
-                1 => drop(stage.insert(key.clone(), "other".into())),
-                2 => drop(stages.remove(at)),
-                _ => stages.swap(at, other),
-            }
-            let is_harmless = way < 2 && key == "prompt" || way > 2 && at == other;
-            prop_assert_eq!(added_stages(text, &whole.to_string()).is_ok(), is_harmless);
-            Ok(())
-        };
+        let mutations = vec![
+            Mutation::RemoveKey,
+            Mutation::ChangeValue,
+            Mutation::RemoveStage,
+            Mutation::SwapStages,
+        ];
+        let inputs = (
+            prop::sample::select(texts),
+            prop::sample::select(mutations),
+            any::<Index>(),
+            any::<Index>(),
+        );
+
         let settings = ProptestConfig {
             cases: 500,
             failure_persistence: None,
@@ -316,16 +393,13 @@ mod tests {
         };
         let mut runner =
             TestRunner::new_with_rng(settings, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-        runner
-            .run(
-                &(
-                    prop::sample::select(texts),
-                    0..4u8,
-                    any::<Index>(),
-                    any::<Index>(),
-                ),
-                spoil,
-            )
-            .unwrap();
+        let result = runner.run(&inputs, |(text, mutation, first, second)| {
+            let mut workflow: Table = toml::from_str(text).unwrap();
+            let is_harmless = mutate(&mut workflow, mutation, first, second);
+            let is_allowed = find_added_stages(text, &workflow.to_string()).is_ok();
+            prop_assert_eq!(is_allowed, is_harmless);
+            Ok(())
+        });
+        result.unwrap();
     }
 }

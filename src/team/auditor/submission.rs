@@ -1,25 +1,28 @@
-//! `submit_audit`: what an audit ends in, and what the gateway asks of it. Errors are for the
-//! model.
+//! The tool `submit_audit`, with which an audit ends. It checks the findings and the proposals, and
+//! stores them. Every error is a text that tells the model what to fix.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::proposal::{self, Draft, Evidence, MAX_PENDING};
+use super::findings::{Findings, clean_line, collapse_whitespace};
+use super::proposal::{self, Evidence, MAX_PENDING, ProposalDraft};
 use super::revision::{Edit, Revision};
-use super::tools::Scope;
+use super::scope::AuditScope;
 use crate::agent::Agent;
 use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
-use crate::base::secret::redact;
 use crate::base::text::truncate_end;
-use crate::store::{self, Transaction};
+use crate::store::{self, Collection, Key, Transaction};
 
-const MAX_IN_A_LIST: usize = 5;
+const MAX_PROPOSALS_PER_AUDIT: usize = 5;
 const MAX_QUOTES: usize = 3;
-const LONGEST_SUMMARY: usize = 2000;
-const LONGEST_POINT: usize = 500;
-const LONGEST_REASON: usize = 400;
-const LONGEST_QUOTE: usize = 200;
+const MAX_REASON_CHARS: usize = 400;
+const MAX_QUOTE_CHARS: usize = 200;
+/// How much of a file's name an error repeats.
+const MAX_FILE_NAME_CHARS: usize = 200;
+
+/// The submissions that have yet to be published, by the id of their audit.
+pub const SUBMISSIONS: Collection<AuditSubmission> = Collection::new("audit-taken:");
 
 /// End the audit with your findings and proposals.
 #[derive(Deserialize, JsonSchema)]
@@ -28,49 +31,12 @@ pub struct SubmitAudit {
     findings: Findings,
     /// Up to 5, and one for each file at most. None is a good answer.
     #[serde(default)]
-    proposals: Vec<Proposed>,
+    proposals: Vec<ProposedChange>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Findings {
-    /// Whether the task delivered what was asked for.
-    pub result: Verdict,
-    /// Needed unless the result is right. deciding: the order, design or ruling. dispatching: who
-    /// got what, and what they were told. doing: the work itself.
-    // Otherwise the schema lists null among the strings, which some providers refuse.
-    #[serde(default)]
-    #[schemars(with = "Cause")]
-    pub cause: Option<Cause>,
-    /// What happened and why, in a few sentences.
-    pub summary: String,
-    /// Up to 5 mistakes that were made more than once, each with its tasks.
-    #[serde(default)]
-    pub repeated_mistakes: Vec<String>,
-    /// Only if the workflow is at fault: how.
-    pub workflow_fault: Option<String>,
-    /// Up to 5 things that worked and should be done again.
-    #[serde(default)]
-    pub worth_keeping: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Right,
-    Partly,
-    Wrong,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Deciding,
-    Dispatching,
-    Doing,
-}
-
+// A proposal as the model gives it. A doc comment here would become part of the tool's schema.
 #[derive(Deserialize, JsonSchema)]
-struct Proposed {
+struct ProposedChange {
     /// A name from the list of files.
     file: String,
     edits: Vec<Edit>,
@@ -80,85 +46,12 @@ struct Proposed {
     evidence: Vec<Evidence>,
 }
 
-/// A submission that was taken. It is stored with the call's result, so no crash has it paid for
-/// twice.
+/// A submission that has passed the checks. It is stored in one commit with the tool's result, so
+/// that it is not paid for again after a crash.
 #[derive(Serialize, Deserialize)]
-pub struct Taken {
+pub struct AuditSubmission {
     pub findings: Findings,
-    pub drafts: Vec<Draft>,
-}
-
-impl Taken {
-    pub fn key(audit: &str) -> String {
-        format!("audit-taken:{audit}")
-    }
-}
-
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// What is too long is cut, since that is no reason to pay for another answer.
-fn point(text: &str, most: usize) -> Option<String> {
-    Some(truncate_end(&one_line(&redact(text)), most)).filter(|text| !text.is_empty())
-}
-
-impl Findings {
-    fn admit(self) -> Result<Self, String> {
-        let points = |all: Vec<String>| {
-            all.iter()
-                .filter_map(|it| point(it, LONGEST_POINT))
-                .take(MAX_IN_A_LIST)
-                .collect()
-        };
-        if self.summary.trim().is_empty() {
-            return Err("Write a summary.".into());
-        }
-        if self.result != Verdict::Right && self.cause.is_none() {
-            return Err(
-                "The result was not right, so give its cause: deciding, dispatching or doing."
-                    .into(),
-            );
-        }
-        Ok(Self {
-            result: self.result,
-            cause: self.cause.filter(|_| self.result != Verdict::Right),
-            summary: truncate_end(redact(&self.summary).trim(), LONGEST_SUMMARY),
-            repeated_mistakes: points(self.repeated_mistakes),
-            workflow_fault: self.workflow_fault.and_then(|it| point(&it, LONGEST_POINT)),
-            worth_keeping: points(self.worth_keeping),
-        })
-    }
-}
-
-impl Proposed {
-    async fn admit(&self, scope: &Scope<'_>) -> Result<Draft, String> {
-        let (target, config) = (scope.target(&self.file)?, scope.config);
-        let file = target
-            .read(config)
-            .await
-            .map_err(|problem| problem.to_string())?;
-        let revision = Revision::draft(file, target.built_in(config), &self.edits)?;
-        revision.vet(&target)?;
-        if !(1..=MAX_QUOTES).contains(&self.evidence.len()) {
-            return Err(format!("give 1 to {MAX_QUOTES} quotes as evidence"));
-        }
-        let mut evidence = Vec::new();
-        for Evidence { task, quote } in &self.evidence {
-            let log = one_line(&scope.log(*task).await?);
-            let found = point(quote, LONGEST_QUOTE).filter(|_| log.contains(&one_line(quote)));
-            let quote = found.ok_or_else(|| {
-                format!("a quote is not in the log of #{task}; copy a few words exactly")
-            })?;
-            evidence.push(Evidence { task: *task, quote });
-        }
-        Ok(Draft {
-            target,
-            reason: point(&self.reason, LONGEST_REASON).ok_or("give a reason")?,
-            evidence,
-            revision,
-        })
-    }
+    pub drafts: Vec<ProposalDraft>,
 }
 
 impl Arguments for SubmitAudit {
@@ -166,51 +59,112 @@ impl Arguments for SubmitAudit {
     const EFFECT: ToolEffect = ToolEffect::Concludes;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let (scope, findings) = (Scope::of(agent).await?, self.findings.admit()?);
-        let pending = proposal::count_pending(scope.store)
-            .await
-            .map_err(|error| error.to_string())?;
-        let most = MAX_PENDING.saturating_sub(pending).min(MAX_IN_A_LIST);
-        if self.proposals.len() > most {
-            return Err(format!(
-                "There is room for {most} proposals. Leave out the least important."
-            ));
-        }
-        let (mut drafts, mut problems) = (Vec::<Draft>::new(), Vec::new());
-        for proposed in &self.proposals {
-            let file = truncate_end(&proposed.file, LONGEST_QUOTE);
-            match proposed.admit(&scope).await {
-                Ok(draft) if drafts.iter().all(|other| other.target != draft.target) => {
-                    drafts.push(draft)
-                }
-                Ok(_) => problems.push(format!("{file}: put all its edits in one proposal.")),
-                Err(problem) => problems.push(format!("{file}: {problem}.")),
-            }
-        }
-        if !problems.is_empty() {
-            return Err(format!(
-                "Not taken. Mend these proposals, or leave them out.\n{}",
-                problems.join("\n")
-            ));
-        }
+        let scope = AuditScope::load(agent).await?;
+        let findings = self.findings.validate()?;
+        let drafts = validate_proposals(&scope, &self.proposals).await?;
+
         let files: Vec<_> = drafts.iter().map(|draft| draft.target.name()).collect();
         let detail = format!("task #{}, proposing: {}", scope.task.id, files.join(", "));
-        Ok(Plan::in_store(
-            detail,
-            Taking(Taken::key(&scope.audit.id), Taken { findings, drafts }),
-        ))
+        let change = SaveSubmission {
+            key: SUBMISSIONS.key(&scope.audit.id),
+            submission: AuditSubmission { findings, drafts },
+        };
+        Ok(Plan::in_store(detail, change))
     }
 }
 
-struct Taking(String, Taken);
+/// Checks every proposal, so that one error can name all that are wrong.
+async fn validate_proposals(
+    scope: &AuditScope<'_>,
+    proposals: &[ProposedChange],
+) -> Result<Vec<ProposalDraft>, String> {
+    let pending = proposal::count_pending(scope.store)
+        .await
+        .map_err(|error| error.to_string())?;
+    let free_places = MAX_PENDING.saturating_sub(pending);
+    let limit = free_places.min(MAX_PROPOSALS_PER_AUDIT);
+    if proposals.len() > limit {
+        return Err(format!(
+            "There is room for {limit} proposals. Leave out the least important."
+        ));
+    }
 
-impl Change for Taking {
+    let mut drafts: Vec<ProposalDraft> = Vec::new();
+    let mut errors = Vec::new();
+    for proposed in proposals {
+        let file = truncate_end(&proposed.file, MAX_FILE_NAME_CHARS);
+        match proposed.validate(scope).await {
+            Ok(draft) if drafts.iter().any(|other| other.target == draft.target) => {
+                errors.push(format!("{file}: put all its edits in one proposal."));
+            }
+            Ok(draft) => drafts.push(draft),
+            Err(error) => errors.push(format!("{file}: {error}.")),
+        }
+    }
+    if !errors.is_empty() {
+        return Err(format!(
+            "Not taken. Mend these proposals, or leave them out.\n{}",
+            errors.join("\n")
+        ));
+    }
+    Ok(drafts)
+}
+
+impl ProposedChange {
+    async fn validate(&self, scope: &AuditScope<'_>) -> Result<ProposalDraft, String> {
+        let config = scope.config;
+        let target = scope.find_target(&self.file)?;
+        let file_text = target.read(config).await;
+        let file_text = file_text.map_err(|problem| problem.to_string())?;
+        let revision = Revision::from_edits(file_text, target.built_in_text(config), &self.edits)?;
+        revision.validate(&target)?;
+
+        if !(1..=MAX_QUOTES).contains(&self.evidence.len()) {
+            return Err(format!("give 1 to {MAX_QUOTES} quotes as evidence"));
+        }
+        let mut evidence = Vec::new();
+        for given in &self.evidence {
+            evidence.push(validate_evidence(scope, given).await?);
+        }
+
+        Ok(ProposalDraft {
+            target,
+            reason: clean_line(&self.reason, MAX_REASON_CHARS).ok_or("give a reason")?,
+            evidence,
+            revision,
+        })
+    }
+}
+
+/// Checks that the quote is in its task's log, and returns it cut to length.
+async fn validate_evidence(
+    scope: &AuditScope<'_>,
+    evidence: &Evidence,
+) -> Result<Evidence, String> {
+    let task = evidence.task;
+    let log = collapse_whitespace(&scope.read_log(task).await?);
+    if log.contains(&collapse_whitespace(&evidence.quote))
+        && let Some(quote) = clean_line(&evidence.quote, MAX_QUOTE_CHARS)
+    {
+        return Ok(Evidence { task, quote });
+    }
+    Err(format!(
+        "a quote is not in the log of #{task}; copy a few words exactly"
+    ))
+}
+
+struct SaveSubmission {
+    key: Key<AuditSubmission>,
+    submission: AuditSubmission,
+}
+
+impl Change for SaveSubmission {
     fn apply<'t>(
         &'t self,
         _: &'t Agent,
         transaction: &'t mut Transaction<'_>,
     ) -> BoxFuture<'t, store::Result<ToolResult>> {
-        transaction.put(&self.0, &self.1);
+        transaction.put(&self.key, &self.submission);
         Box::pin(async { Ok(Ok("Taken.".into())) })
     }
 }

@@ -1,152 +1,183 @@
-//! The files that a proposal may be for. A name is only ever looked up among them, and never
-//! followed.
+//! The files that a proposal may change. A name from the model is only looked up among these files,
+//! and is never followed as a path.
 
 use std::collections::BTreeSet;
+use std::fs::{self, DirEntry};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, conventions, plain_file};
+use super::agents_md::{self, AGENTS_MD};
+use super::plain_file;
+use super::problem::Problem;
 use crate::config::files::{PLAYBOOKS, PROFILES, built_in};
-use crate::config::{Config, MAX_SKILLS, Profile, Profiles, Skill};
+use crate::config::{Config, MAX_SKILLS, Profile, Profiles};
 
-const SKILLS: &str = "playbooks/skills/";
-const WORKFLOWS: &str = "playbooks/workflows/";
-const LONGEST_SKILL_NAME: usize = 64;
+const SKILLS_FOLDER: &str = "playbooks/skills/";
+const WORKFLOWS_FOLDER: &str = "playbooks/workflows/";
+const MAX_SKILL_NAME_CHARS: usize = 64;
 
+/// A file that a proposal may change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 pub enum Target {
-    /// The `AGENTS.md` of this project.
-    Conventions(String),
+    /// The `AGENTS.md` of the project with this name.
+    #[serde(rename = "conventions")]
+    AgentsMd(String),
     /// A path within the home.
-    Home(String),
+    #[serde(rename = "home")]
+    HomeFile(String),
 }
 
 impl Target {
+    /// Every SOUL, memory, skill and workflow, and the `AGENTS.md` of `project`.
     pub fn all(config: &Config, project: Option<&str>) -> BTreeSet<Self> {
-        let of_bots = config.profiles.iter().flat_map(|bot| files_of(config, bot));
-        let workflows = config
-            .workflows
-            .keys()
-            .map(|name| workflow_file(config, name));
-        let in_home = of_bots
-            .chain(workflows)
-            .chain(["SOUL.md".into()])
-            .map(Self::Home);
-        let project = project.and_then(|name| config.project(name));
-        in_home
-            .chain(project.map(|project| Self::Conventions(project.name.clone())))
-            .collect()
+        let mut paths = vec![String::from("SOUL.md")];
+        for bot in config.profiles.iter() {
+            paths.extend(bot_files(config, bot));
+        }
+        for name in config.workflows.keys() {
+            paths.push(workflow_file(config, name));
+        }
+
+        let mut targets: BTreeSet<_> = paths.into_iter().map(Self::HomeFile).collect();
+        if let Some(project) = project.and_then(|name| config.project(name)) {
+            targets.insert(Self::AgentsMd(project.name.clone()));
+        }
+        targets
     }
 
-    /// One of [`Self::all`], or a new skill for every bot.
+    /// Finds one of [`Self::all`] by its name, or else a new skill that all bots would get.
     pub fn find(config: &Config, project: Option<&str>, name: &str) -> Option<Self> {
-        let known = Self::all(config, project)
-            .into_iter()
-            .find(|target| target.name() == name);
-        known.or_else(|| is_new_skill(config, name).then(|| Self::Home(name.into())))
+        for target in Self::all(config, project) {
+            if target.name() == name {
+                return Some(target);
+            }
+        }
+        can_add_skill(config, name).then(|| Self::HomeFile(name.into()))
     }
 
+    /// The name under which the model and the leads see the file.
     pub fn name(&self) -> String {
         match self {
-            Self::Conventions(project) => format!("projects/{project}/{}", conventions::FILE),
-            Self::Home(path) => path.clone(),
+            Self::AgentsMd(project) => format!("projects/{project}/{AGENTS_MD}"),
+            Self::HomeFile(path) => path.clone(),
         }
     }
 
     pub fn is_workflow(&self) -> bool {
-        matches!(self, Self::Home(path) if path.starts_with(WORKFLOWS))
+        matches!(self, Self::HomeFile(path) if path.starts_with(WORKFLOWS_FOLDER))
     }
 
     /// `None` if there is no such file.
     pub async fn read(&self, config: &Config) -> Result<Option<String>, Problem> {
         match self {
-            Self::Conventions(project) => conventions::read(config, project).await,
-            Self::Home(path) => plain_file::read(&config.home, path),
+            Self::AgentsMd(project) => agents_md::read(config, project).await,
+            Self::HomeFile(path) => plain_file::read(&config.home, path),
         }
     }
 
-    /// What counts while there is no such file.
-    pub fn built_in(&self, config: &Config) -> &'static str {
-        let Self::Home(path) = self else { return "" };
-        let soul = |bot: &str| {
-            let names = [
-                format!("{bot}/SOUL.{}.md", config.language.code()),
-                format!("{bot}/SOUL.md"),
-            ];
-            names.iter().find_map(|name| built_in(&PROFILES, name))
+    /// The text that is in force while the file does not exist. It may be empty.
+    pub fn built_in_text(&self, config: &Config) -> &'static str {
+        let Self::HomeFile(path) = self else {
+            return "";
         };
-        let text = match path.split('/').collect::<Vec<_>>()[..] {
-            ["profiles", bot, "SOUL.md"] => soul(&bot.to_lowercase()),
-            _ => path
-                .strip_prefix("playbooks/")
-                .and_then(|name| built_in(&PLAYBOOKS, name)),
+        let components: Vec<_> = path.split('/').collect();
+        let text = if let ["profiles", bot, "SOUL.md"] = components[..] {
+            built_in_soul(config, &bot.to_lowercase())
+        } else if let Some(name) = path.strip_prefix("playbooks/") {
+            built_in(&PLAYBOOKS, name)
+        } else {
+            None
         };
         text.unwrap_or_default()
     }
 }
 
-fn files_of(config: &Config, bot: &Profile) -> Vec<String> {
-    let within_home =
-        |path: &Path| Some(path.strip_prefix(&config.home).ok()?.to_str()?.to_owned());
-    let Some(own) = Profiles::folder(&config.home, &bot.id)
-        .ok()
-        .and_then(|folder| within_home(&folder))
-    else {
+/// Prefers the SOUL in the fleet's language.
+fn built_in_soul(config: &Config, bot: &str) -> Option<&'static str> {
+    let names = [
+        format!("{bot}/SOUL.{}.md", config.language.code()),
+        format!("{bot}/SOUL.md"),
+    ];
+    names.iter().find_map(|name| built_in(&PROFILES, name))
+}
+
+/// The paths of a bot's SOUL, memory and skills within the home.
+fn bot_files(config: &Config, bot: &Profile) -> Vec<String> {
+    let Ok(bot_folder) = Profiles::folder(&config.home, &bot.id) else {
         return Vec::new();
     };
-    // A skill's folder is known with its links resolved, so it may be anywhere.
-    let is_in_place = |folder: &String| {
-        folder.starts_with(SKILLS) || folder.starts_with(&format!("{own}/skills/"))
+    let Some(bot_folder) = path_within_home(config, &bot_folder) else {
+        return Vec::new();
     };
-    let folder_of = |skill: &Skill| match skill.folder() {
-        Some(folder) => within_home(folder).filter(is_in_place),
-        None => Some(format!("{SKILLS}{}", skill.name)),
-    };
-    let skills = bot
-        .skills
-        .iter()
-        .filter_map(folder_of)
-        .map(|folder| format!("{folder}/SKILL.md"));
-    skills
-        .chain(["SOUL.md", "MEMORY.md"].map(|name| format!("{own}/{name}")))
-        .collect()
+    let own_skills_folder = format!("{bot_folder}/skills/");
+
+    let mut files = vec![
+        format!("{bot_folder}/SOUL.md"),
+        format!("{bot_folder}/MEMORY.md"),
+    ];
+    for skill in bot.skills.iter() {
+        let Some(folder) = skill.folder() else {
+            // A built-in skill is changed by a file that takes its place.
+            files.push(format!("{SKILLS_FOLDER}{}/SKILL.md", skill.name));
+            continue;
+        };
+        // The links in a skill's folder have been resolved, so the folder may be anywhere.
+        if let Some(folder) = path_within_home(config, folder)
+            && (folder.starts_with(SKILLS_FOLDER) || folder.starts_with(&own_skills_folder))
+        {
+            files.push(format!("{folder}/SKILL.md"));
+        }
+    }
+    files
 }
 
-/// The home's own, in whatever case it is spelled.
+fn path_within_home(config: &Config, path: &Path) -> Option<String> {
+    let relative = path.strip_prefix(&config.home).ok()?;
+    Some(relative.to_str()?.to_owned())
+}
+
+/// The path of a workflow's file. If the home has one, it is spelled as it is on disk, which may be
+/// with capitals.
 fn workflow_file(config: &Config, name: &str) -> String {
-    let usual = format!("{name}.toml");
-    let entries = std::fs::read_dir(config.home.join(WORKFLOWS))
+    let lowercase_name = format!("{name}.toml");
+    let name_on_disk = folder_entries(&config.home.join(WORKFLOWS_FOLDER))
         .into_iter()
-        .flatten()
-        .flatten();
-    let mut names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-    let own = names.find(|own| own.ends_with(".toml") && own.to_lowercase() == usual);
-    format!("{WORKFLOWS}{}", own.unwrap_or(usual))
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .find(|found| found.ends_with(".toml") && found.to_lowercase() == lowercase_name);
+    let file_name = name_on_disk.unwrap_or(lowercase_name);
+    format!("{WORKFLOWS_FOLDER}{file_name}")
 }
 
-fn is_new_skill(config: &Config, path: &str) -> bool {
+/// Whether `path` is a valid place for a new skill, and every bot has room for one more.
+fn can_add_skill(config: &Config, path: &str) -> bool {
     let Some(name) = path
-        .strip_prefix(SKILLS)
+        .strip_prefix(SKILLS_FOLDER)
         .and_then(|rest| rest.strip_suffix("/SKILL.md"))
     else {
         return false;
     };
+    let is_name_char = |c: char| c.is_alphanumeric() || "-_".contains(c);
+    let has_valid_length = (1..=MAX_SKILL_NAME_CHARS).contains(&name.chars().count());
+    if !has_valid_length || !name.chars().all(is_name_char) {
+        return false;
+    }
+
     // A `SKILL.md` in a category's folder would hide the skills in it.
-    let mut entries = std::fs::read_dir(config.home.join(SKILLS).join(name))
-        .into_iter()
-        .flatten()
-        .flatten();
-    (1..=LONGEST_SKILL_NAME).contains(&name.chars().count())
-        && name
-            .chars()
-            .all(|c| c.is_alphanumeric() || "-_".contains(c))
-        && !entries.any(|entry| entry.path().is_dir())
-        && config
-            .profiles
-            .iter()
-            .all(|bot| bot.skills.len() < MAX_SKILLS)
+    let entries = folder_entries(&config.home.join(SKILLS_FOLDER).join(name));
+    if entries.iter().any(|entry| entry.path().is_dir()) {
+        return false;
+    }
+    let mut bots = config.profiles.iter();
+    bots.all(|bot| bot.skills.len() < MAX_SKILLS)
+}
+
+/// Leaves out what cannot be read. A missing folder has no entries.
+fn folder_entries(folder: &Path) -> Vec<DirEntry> {
+    match fs::read_dir(folder) {
+        Ok(entries) => entries.flatten().collect(),
+        Err(_) => Vec::new(),
+    }
 }
 
 #[cfg(test)]
@@ -158,7 +189,7 @@ mod tests {
     use crate::config::FLEET_FILE;
     use crate::config::tests::{BASE, load};
 
-    fn home() -> Config {
+    fn test_config() -> Config {
         let fleet = format!("{BASE}[projects.app]\npath = 'app'\n[projects.other]\npath = 'app'");
         let files = [
             (FLEET_FILE, fleet.as_str()),
@@ -174,37 +205,52 @@ mod tests {
     }
 
     #[test]
-    fn only_what_the_bots_are_told_can_be_named() {
-        let config = home();
-        let open = "SOUL.md projects/app/AGENTS.md profiles/hermes/SOUL.md \
-                    profiles/B_Coder/MEMORY.md profiles/B_Coder/skills/ops/deploy/SKILL.md \
-                    playbooks/skills/multi-bot-dev-team/SKILL.md playbooks/skills/发布/SKILL.md \
-                    playbooks/workflows/trio.toml playbooks/workflows/Solo.toml";
-        let closed = "fleet.toml .env profiles/hermes/profile.toml cards/texts/en.toml \
-                      projects/other/AGENTS.md profiles/new/SOUL.md playbooks/workflows/new.toml \
-                      playbooks/workflows/solo.toml /SOUL.md playbooks/skills/../SKILL.md \
-                      playbooks/skills/category/SKILL.md playbooks/skills/x/run.sh";
-        for (names, expected) in [(open, true), (closed, false)] {
-            for name in names.split_whitespace() {
-                assert_eq!(
-                    Target::find(&config, Some("app"), name).is_some(),
-                    expected,
-                    "{name}"
-                );
-            }
+    fn only_files_that_guide_the_bots_can_be_named() {
+        let config = test_config();
+        let allowed = [
+            "SOUL.md",
+            "projects/app/AGENTS.md",
+            "profiles/hermes/SOUL.md",
+            "profiles/B_Coder/MEMORY.md",
+            "profiles/B_Coder/skills/ops/deploy/SKILL.md",
+            "playbooks/skills/multi-bot-dev-team/SKILL.md",
+            "playbooks/skills/发布/SKILL.md",
+            "playbooks/workflows/trio.toml",
+            "playbooks/workflows/Solo.toml",
+        ];
+        let forbidden = [
+            "fleet.toml",
+            ".env",
+            "profiles/hermes/profile.toml",
+            "cards/texts/en.toml",
+            "projects/other/AGENTS.md",
+            "profiles/new/SOUL.md",
+            "playbooks/workflows/new.toml",
+            "playbooks/workflows/solo.toml",
+            "/SOUL.md",
+            "playbooks/skills/../SKILL.md",
+            "playbooks/skills/category/SKILL.md",
+            "playbooks/skills/x/run.sh",
+        ];
+        let is_found = |name| Target::find(&config, Some("app"), name).is_some();
+        for name in allowed {
+            assert!(is_found(name), "{name}");
+        }
+        for name in forbidden {
+            assert!(!is_found(name), "{name}");
         }
     }
 
     #[test]
     fn a_built_in_soul_is_the_one_in_force() {
-        let config = home();
-        let soul = Target::Home("profiles/B_Coder/SOUL.md".into()).built_in(&config);
+        let config = test_config();
+        let soul = Target::HomeFile("profiles/B_Coder/SOUL.md".into()).built_in_text(&config);
         assert_eq!(soul.trim(), config.profiles.find("b_coder").unwrap().soul);
     }
 
     #[test]
     fn whatever_is_typed_no_setting_is_found() {
-        let config = home();
+        let config = test_config();
         let starts = prop::sample::select(vec![
             "",
             "playbooks/skills/",
@@ -223,8 +269,13 @@ mod tests {
             "profile.toml",
             ".env",
         ]);
-        let sound = r"^(SOUL\.md|profiles/hermes/SOUL\.md|playbooks/(skills/\w+/SKILL\.md|workflows/trio\.toml))$";
-        let sound = regex::Regex::new(sound).unwrap();
+        let allowed = regex::RegexSet::new([
+            r"^SOUL\.md$",
+            r"^profiles/hermes/SOUL\.md$",
+            r"^playbooks/skills/\w+/SKILL\.md$",
+            r"^playbooks/workflows/trio\.toml$",
+        ])
+        .unwrap();
         let settings = ProptestConfig {
             cases: 1000,
             failure_persistence: None,
@@ -232,12 +283,8 @@ mod tests {
         };
         let check = |(start, steps, end): (&str, Vec<&str>, &str)| {
             let name = format!("{start}{}{end}", steps.concat());
-            prop_assert_eq!(
-                Target::find(&config, None, &name).is_some(),
-                sound.is_match(&name),
-                "{}",
-                name
-            );
+            let is_found = Target::find(&config, None, &name).is_some();
+            prop_assert_eq!(is_found, allowed.is_match(&name), "{}", name);
             Ok(())
         };
         let mut runner =

@@ -1,22 +1,18 @@
-//! All that the auditor can reach: the logs in sight, and the files that it may propose to change.
+//! The auditor's tools. It can read logs, read the files that guide the bots, and submit its audit.
 
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::docket::{self, Audit};
-use super::revision::plain;
+use super::revision::normalize;
+use super::scope::AuditScope;
 use super::submission::SubmitAudit;
-use super::target::Target;
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
 use crate::agent::tool::{Arguments, Plan, Planned, Tool, ToolEffect, derive};
 use crate::base::secret::redact;
-use crate::config::{Config, TaskId};
-use crate::store::Store;
-use crate::team::board::view::TaskScope;
-use crate::team::board::{Task, report};
+use crate::config::TaskId;
 
 pub fn all() -> Vec<Arc<dyn Tool>> {
     vec![
@@ -26,71 +22,20 @@ pub fn all() -> Vec<Arc<dyn Tool>> {
     ]
 }
 
-pub struct Scope<'a> {
-    pub store: &'a Store,
-    pub config: &'a Config,
-    pub audit: Audit,
-    pub task: Task,
-    sight: TaskScope,
-}
+/// Up to `max_chars` of `text`, starting at the character `from`.
+fn page(text: &str, from: Option<usize>, max_chars: usize) -> String {
+    // Secrets are hidden before the text is cut, since a cut could leave half of one.
+    let text = redact(text);
+    let from = from.unwrap_or(0);
+    let shown: String = text.chars().skip(from).take(max_chars).collect();
 
-impl<'a> Scope<'a> {
-    pub async fn of(agent: &'a Agent<'a>) -> Result<Self, String> {
-        let (store, config, turn) = (
-            &agent.services.store,
-            &*agent.context.config,
-            &agent.context.turn,
-        );
-        let audit = docket::find(&mut store.begin(), |audit| audit.turn() == *turn).await;
-        let audit = audit
-            .map_err(|error| error.to_string())?
-            .ok_or("This audit has ended.")?;
-        let sight = TaskScope::from(store, config, &audit.place)
-            .await
-            .map_err(|error| error.to_string())?;
-        let task = sight
-            .task(store, audit.task)
-            .await
-            .map_err(|error| error.to_string())?;
-        Ok(Self {
-            store,
-            config,
-            audit,
-            task,
-            sight,
-        })
-    }
-
-    pub fn target(&self, name: &str) -> Result<Target, String> {
-        Target::find(self.config, self.task.project.as_deref(), name.trim()).ok_or_else(|| {
-            "it is not in the list of files, and no other can be read or changed".into()
-        })
-    }
-
-    pub async fn log(&self, id: TaskId) -> Result<String, String> {
-        let task = self
-            .sight
-            .task(self.store, id)
-            .await
-            .map_err(|error| error.to_string())?;
-        let log = report::write(self.store, self.config, &task)
-            .await
-            .map_err(|error| error.to_string())?;
-        Ok(redact(&log).into_owned())
-    }
-}
-
-/// Secrets go first, since a cut could leave half of one.
-fn page(text: &str, from: Option<usize>, most: usize) -> String {
-    let (text, from) = (redact(text), from.unwrap_or(0));
-    let (shown, next) = (
-        text.chars().skip(from).take(most).collect::<String>(),
-        from.saturating_add(most),
-    );
-    match text.chars().nth(next) {
-        Some(_) => format!("{shown}\n[More with from = {next}]"),
-        None if shown.is_empty() => "[Empty]".into(),
-        None => shown,
+    let next = from.saturating_add(max_chars);
+    if text.chars().nth(next).is_some() {
+        format!("{shown}\n[More with from = {next}]")
+    } else if shown.is_empty() {
+        "[Empty]".into()
+    } else {
+        shown
     }
 }
 
@@ -107,17 +52,12 @@ impl Arguments for ReadLog {
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        Ok(Plan::outside(
-            ToolAction::Read,
-            format!("#{}", self.task),
-            async move {
-                Ok(page(
-                    &Scope::of(agent).await?.log(self.task).await?,
-                    self.from,
-                    agent.max_result_chars(),
-                ))
-            },
-        ))
+        let detail = format!("#{}", self.task);
+        Ok(Plan::outside(ToolAction::Read, detail, async move {
+            let scope = AuditScope::load(agent).await?;
+            let log = scope.read_log(self.task).await?;
+            Ok(page(&log, self.from, agent.max_result_chars()))
+        }))
     }
 }
 
@@ -134,20 +74,13 @@ impl Arguments for ReadGuidance {
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
-        let (target, config) = (
-            Scope::of(agent).await?.target(&self.file)?,
-            &*agent.context.config,
-        );
+        let target = AuditScope::load(agent).await?.find_target(&self.file)?;
+        let config = &*agent.context.config;
         Ok(Plan::outside(ToolAction::Read, target.name(), async move {
-            let file = target
-                .read(config)
-                .await
-                .map_err(|problem| problem.to_string())?;
-            Ok(page(
-                &plain(file.as_deref().unwrap_or(target.built_in(config))),
-                self.from,
-                agent.max_result_chars(),
-            ))
+            let file_text = target.read(config).await;
+            let file_text = file_text.map_err(|problem| problem.to_string())?;
+            let text = file_text.as_deref().unwrap_or(target.built_in_text(config));
+            Ok(page(&normalize(text), self.from, agent.max_result_chars()))
         }))
     }
 }
@@ -164,14 +97,12 @@ mod tests {
 
     #[test]
     fn the_schemas_that_the_auditor_gets() {
-        let line = |tool: &Arc<dyn Tool>| {
-            format!(
-                "{}: {}\n{}\n",
-                tool.spec().name,
-                tool.spec().description,
-                tool.spec().parameters.text()
-            )
-        };
-        insta::assert_snapshot!(all().iter().map(line).collect::<String>());
+        let mut schemas = String::new();
+        for tool in all() {
+            let spec = tool.spec();
+            let parameters = spec.parameters.text();
+            schemas += &format!("{}: {}\n{parameters}\n", spec.name, spec.description);
+        }
+        insta::assert_snapshot!(schemas);
     }
 }

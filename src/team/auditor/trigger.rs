@@ -1,4 +1,5 @@
-//! Whether a task that has ended is audited unasked.
+//! Decides whether a task that has ended is audited automatically. It is if it took long, repeated
+//! a stage often, or used many tokens.
 
 use std::collections::BTreeMap;
 
@@ -11,139 +12,126 @@ use crate::store::{Result, Store, Transaction};
 use crate::team::board::{LogEntry, LogEvent, Task, TaskState};
 use crate::team::workflow::Event;
 
+/// What a root task and its subtasks took.
 #[derive(Clone, Copy, Default)]
-struct Length {
+struct Effort {
     minutes: u64,
     loops: u64,
     tokens: u64,
 }
 
-impl Length {
-    fn is_long(self, limits: &config::Auditor) -> bool {
-        self.minutes >= limits.after_minutes
-            || self.loops >= limits.after_loops
-            || self.tokens >= limits.after_tokens
+impl Effort {
+    fn is_worth_auditing(self, thresholds: &config::Auditor) -> bool {
+        self.minutes >= thresholds.after_minutes
+            || self.loops >= thresholds.after_loops
+            || self.tokens >= thresholds.after_tokens
     }
 }
 
-/// How often the most repeated stage was done again, given the stage of each submission.
-fn loops<'a>(stages: impl IntoIterator<Item = &'a str>) -> u64 {
-    let mut times = BTreeMap::new();
-    for stage in stages {
-        *times.entry(stage).or_insert(0) += 1;
-    }
-    times.into_values().max().map_or(0, |most: u64| most - 1)
-}
-
-/// The tasks into which `task` was split, and theirs, by number. A task waits for its parts, so
-/// `after` has them.
-async fn parts(store: &Store, task: &Task) -> Result<Vec<Task>> {
-    let (mut found, mut pending) = (
-        Vec::new(),
-        vec![(task.id, task.schedule.depends_on.clone())],
-    );
-    while let Some((whole, after)) = pending.pop() {
-        for id in after.into_iter().filter(|id| *id > whole) {
-            if let Some(part) = Task::load(store, id)
-                .await?
-                .filter(|it| it.relations.parent == Some(whole))
-            {
-                pending.push((id, part.schedule.depends_on.clone()));
-                found.push(part);
-            }
-        }
-    }
-    found.sort_by_key(|part| part.id);
-    Ok(found)
-}
-
-/// The tasks that `task` has led to, and that have begun.
-pub async fn offspring(store: &Store, task: &Task) -> Result<Vec<Task>> {
-    Ok(parts(store, task)
-        .await?
-        .into_iter()
-        .filter(Task::has_begun)
-        .collect())
-}
-
-/// The first task's tokens include the others'. Time and loops are those of the longest.
-async fn measure(store: &Store, first: &Task, parts: &[Task]) -> Result<Length> {
-    let mut length = Length {
-        tokens: spent_on_task(store, first.id).await?.tokens,
-        ..Length::default()
-    };
-    for task in parts.iter().chain([first]) {
-        let log = task.log(store).await?;
-        let began = log
-            .iter()
-            .find(|entry| matches!(entry.what, LogEvent::Event(_)))
-            .map(|entry| entry.at);
-        let took = began
-            .map(|began| {
-                task.lifecycle
-                    .ended
-                    .unwrap_or_else(Timestamp::now)
-                    .since(began)
-            })
-            .unwrap_or_default();
-        let is_submission =
-            |entry: &&LogEntry| matches!(entry.what, LogEvent::Event(Event::Submitted(..)));
-        length.minutes = length.minutes.max(took.as_secs() / 60);
-        length.loops = length.loops.max(loops(
-            log.iter()
-                .filter(is_submission)
-                .map(|entry| entry.stage.as_str()),
-        ));
-    }
-    Ok(length)
-}
-
-/// A family is audited once, under its first task, when the last of it has ended.
-pub async fn consider(
+/// Called whenever a task ends. A root task and its subtasks get one audit together, under the root
+/// task, when the last of them has ended.
+pub async fn start_audit_if_due(
     transaction: &mut Transaction<'_>,
     config: &Config,
-    ended: TaskId,
+    ended_task: TaskId,
 ) -> Result<()> {
     let store = transaction.store();
-    let Some(ended) = Task::load(store, ended)
-        .await?
-        .filter(|_| config.auditor.automatic)
-    else {
+    let Some(ended_task) = Task::load(store, ended_task).await? else {
+        return Ok(());
+    };
+    if !config.auditor.automatic {
+        return Ok(());
+    }
+
+    let Some(root) = Task::load(store, ended_task.relations.root_task).await? else {
         return Ok(());
     };
     // Whoever cancels a task wants no more spent on it.
-    let is_finished =
-        |task: &Task| task.state().has_ended() && task.state() != TaskState::Cancelled;
-    let Some(first) = Task::load(store, ended.relations.root_task)
-        .await?
-        .filter(is_finished)
-    else {
-        return Ok(());
-    };
-    if transaction
-        .read::<()>(&docket::audited(first.id))
-        .await?
-        .is_some()
-    {
+    if !root.state().has_ended() || root.state() == TaskState::Cancelled {
         return Ok(());
     }
-    let parts = parts(store, &first).await?;
-    if !parts.iter().all(|part| part.state().has_ended())
-        || !measure(store, &first, &parts)
-            .await?
-            .is_long(&config.auditor)
-    {
+    if docket::is_audited(transaction, root.id).await? {
         return Ok(());
     }
-    if let Err(refusal @ (AuditRefusal::Halted | AuditRefusal::Full)) =
-        docket::open(transaction, &first, &first.place).await?
-    {
-        outbox::post(
-            transaction,
-            &Delivery::new(&first.place, refusal.card(first.id)),
-        );
+
+    let subtasks = load_subtasks(store, &root).await?;
+    if !subtasks.iter().all(|subtask| subtask.state().has_ended()) {
+        return Ok(());
+    }
+    let effort = measure_effort(store, &root, &subtasks).await?;
+    if !effort.is_worth_auditing(&config.auditor) {
+        return Ok(());
+    }
+
+    let started = docket::open(transaction, &root, &root.place).await?;
+    if let Err(refusal @ (AuditRefusal::Halted | AuditRefusal::TooManyOpen)) = started {
+        let delivery = Delivery::new(&root.place, refusal.card(root.id));
+        outbox::post(transaction, &delivery);
     }
     Ok(())
+}
+
+/// The tasks into which `task` was split, and theirs in turn, sorted by id. A task waits for its
+/// subtasks, so they are among its dependencies.
+pub async fn load_subtasks(store: &Store, task: &Task) -> Result<Vec<Task>> {
+    let mut subtasks = Vec::new();
+    let mut unvisited = vec![(task.id, task.schedule.depends_on.clone())];
+    while let Some((parent, dependencies)) = unvisited.pop() {
+        // A subtask is always newer than its parent.
+        for id in dependencies.into_iter().filter(|id| *id > parent) {
+            if let Some(subtask) = Task::load(store, id).await?
+                && subtask.relations.parent == Some(parent)
+            {
+                unvisited.push((id, subtask.schedule.depends_on.clone()));
+                subtasks.push(subtask);
+            }
+        }
+    }
+    subtasks.sort_by_key(|subtask| subtask.id);
+    Ok(subtasks)
+}
+
+/// The root task's tokens include those of its subtasks. Minutes and loops are the highest of any
+/// one task.
+async fn measure_effort(store: &Store, root: &Task, subtasks: &[Task]) -> Result<Effort> {
+    let mut effort = Effort {
+        tokens: spent_on_task(store, root.id).await?.tokens,
+        ..Effort::default()
+    };
+    for task in subtasks.iter().chain([root]) {
+        let log = task.log(store).await?;
+        effort.minutes = effort.minutes.max(minutes_taken(task, &log));
+        effort.loops = effort.loops.max(count_loops(submitted_stages(&log)));
+    }
+    Ok(effort)
+}
+
+/// From the first event of a task's workflow to the task's end.
+fn minutes_taken(task: &Task, log: &[LogEntry]) -> u64 {
+    let first_event = log
+        .iter()
+        .find(|entry| matches!(entry.what, LogEvent::Event(_)));
+    let Some(first_event) = first_event else {
+        return 0;
+    };
+    let ended = task.lifecycle.ended.unwrap_or_else(Timestamp::now);
+    ended.since(first_event.at).as_secs() / 60
+}
+
+/// The stage of each submission in a log.
+fn submitted_stages(log: &[LogEntry]) -> impl Iterator<Item = &str> {
+    log.iter()
+        .filter(|entry| matches!(entry.what, LogEvent::Event(Event::Submitted(..))))
+        .map(|entry| entry.stage.as_str())
+}
+
+/// How often the most repeated stage was done again.
+fn count_loops<'a>(stages: impl IntoIterator<Item = &'a str>) -> u64 {
+    let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
+    for stage in stages {
+        *counts.entry(stage).or_default() += 1;
+    }
+    counts.into_values().max().map_or(0, |count| count - 1)
 }
 
 #[cfg(test)]
@@ -151,7 +139,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_one_measure_makes_a_task_long() {
+    fn reaching_any_one_threshold_makes_a_task_worth_auditing() {
+        let thresholds = config::Auditor::default();
         let cases = [
             ((59, 2, 1_999_999), false),
             ((60, 0, 0), true),
@@ -159,15 +148,12 @@ mod tests {
             ((0, 0, 2_000_000), true),
         ];
         for ((minutes, loops, tokens), expected) in cases {
-            assert_eq!(
-                Length {
-                    minutes,
-                    loops,
-                    tokens
-                }
-                .is_long(&config::Auditor::default()),
-                expected
-            );
+            let effort = Effort {
+                minutes,
+                loops,
+                tokens,
+            };
+            assert_eq!(effort.is_worth_auditing(&thresholds), expected);
         }
     }
 
@@ -180,7 +166,7 @@ mod tests {
             ("build build build review", 2),
         ];
         for (stages, expected) in cases {
-            assert_eq!(loops(stages.split_whitespace()), expected, "{stages}");
+            assert_eq!(count_loops(stages.split_whitespace()), expected, "{stages}");
         }
     }
 }

@@ -1,13 +1,23 @@
-//! Performs the auditor's jobs.
+//! Performs the auditor's jobs: deciding on an automatic audit, running an audit, and applying a
+//! proposal.
 
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
+use super::apply::{self, Home};
 use super::audit_run::AuditRun;
-use super::{AuditJob, Home, applying, trigger};
+use super::queue::AuditJob;
+use super::trigger;
 use crate::jobs::Supervisor;
 use crate::store::{Job, Result, retry_on_conflict};
 use crate::team::board;
 
+/// Held while a proposal is applied, since two proposals may be for the same file.
+static APPLY_LOCK: Mutex<()> = Mutex::const_new(());
+
+/// Performs the jobs in the auditor's queues.
+// RENAME Auditor AuditRunner
 pub struct Auditor {
     pub supervisor: Supervisor,
     pub home: Arc<dyn Home>,
@@ -21,25 +31,25 @@ impl Auditor {
         let lease = &job.lease;
 
         if job.queue() == board::ENDED {
-            let task = job.payload()?;
+            let ended_task = job.payload()?;
             let attempt = || async {
                 let mut transaction = store.begin();
                 transaction.finish(lease);
-                trigger::consider(&mut transaction, config, task).await?;
+                trigger::start_audit_if_due(&mut transaction, config, ended_task).await?;
                 transaction.commit().await
             };
             return retry_on_conflict(attempt).await;
         }
+
         match job.payload()? {
             AuditJob::Audit { id, .. } => {
-                Box::pin(supervisor.supervise(&AuditRun { supervisor, id }, lease)).await
+                let audit_run = AuditRun { supervisor, id };
+                Box::pin(supervisor.supervise(&audit_run, lease)).await
             }
             AuditJob::Apply { proposal, asked_in } => {
-                // Two proposals may be for the same file.
-                static WRITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-                let _alone = WRITING.lock().await;
+                let _guard = APPLY_LOCK.lock().await;
                 let applying =
-                    applying::perform(store, config, &*self.home, proposal, &asked_in, lease);
+                    apply::perform(store, config, &*self.home, proposal, &asked_in, lease);
                 Box::pin(applying).await
             }
         }
