@@ -17,13 +17,14 @@ use support::debaters::{prepare, speaker, submission};
 use support::{Gate, Platform, Reply, Request};
 
 const RUNS: usize = 5;
-const ANSWER_TAKES: Duration = Duration::from_secs(1);
+const MODEL_DELAY: Duration = Duration::from_secs(1);
 
-fn slow(request: &Request) -> Reply {
-    let (gate, (tool, arguments)) = (Gate::default(), submission(request, json!({})));
+fn submit_after_delay(request: &Request) -> Reply {
+    let gate = Gate::default();
+    let (tool, arguments) = submission(request, json!({}));
     let reply = Reply::after(&gate).and_call(tool, &arguments.to_string());
     tokio::spawn(async move {
-        tokio::time::sleep(ANSWER_TAKES).await;
+        tokio::time::sleep(MODEL_DELAY).await;
         gate.open();
     });
     reply
@@ -31,11 +32,12 @@ fn slow(request: &Request) -> Reply {
 
 #[tokio::main]
 async fn main() {
-    let mut fleet = prepare(Platform::Feishu, slow).await;
+    let mut fleet = prepare(Platform::Feishu, submit_after_delay).await;
     fleet.enable_pacing();
     fleet.connect().await;
     for teams in ["security,data", "all_teams"] {
-        let (mut times, before) = (Vec::new(), fleet.model.requests().len());
+        let mut times = Vec::new();
+        let requests_before = fleet.model.requests().len();
         for _ in 0..RUNS {
             let began = Instant::now();
             let verdict = fleet
@@ -57,7 +59,7 @@ async fn main() {
             .to_string();
         println!(
             "{} teams: median {:.2?}, slowest {:.2?}, of {RUNS}; one team's request is {} bytes",
-            (requests.len() - before) / RUNS - 1,
+            (requests.len() - requests_before) / RUNS - 1,
             times[RUNS / 2],
             times[RUNS - 1],
             prompt.len()

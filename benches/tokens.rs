@@ -1,8 +1,8 @@
 //! What one `trio` task sends to its models, by stage, and how much of that a provider can read
 //! from its cache.
 //!
-//! The bots are scripted to read, write and test as a brisk model would. A token counts as four
-//! bytes.
+//! The bots are scripted to read, write and test as an efficient model would. A token counts as
+//! four bytes.
 
 #[path = "../tests/gateway/support/mod.rs"]
 #[expect(
@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use support::{Fleet, Platform, Reply, Request};
 
 const STAGES: [&str; 5] = ["order", "design", "work", "review", "ruling"];
-const BYTES_IN_A_TOKEN: usize = 4;
-/// OpenAI caches no shorter beginning.
-const SHORTEST_CACHED: usize = 1024 * BYTES_IN_A_TOKEN;
+const BYTES_PER_TOKEN: usize = 4;
+/// OpenAI caches no shorter prefix.
+const MIN_CACHED_BYTES: usize = 1024 * BYTES_PER_TOKEN;
 
 #[tokio::main]
 async fn main() {
@@ -51,9 +51,9 @@ async fn main() {
         .args(arguments.split(' '));
         assert!(git.current_dir(&project).output().unwrap().status.success());
     };
-    ["init -b main", "add -A", "commit -m Begin"]
-        .into_iter()
-        .for_each(git);
+    for arguments in ["init -b main", "add -A", "commit -m Begin"] {
+        git(arguments);
+    }
     fleet
         .home
         .append("project = 'app'\n[projects.app]\npath = 'app'\nverify = 'sh tests/all.sh'");
@@ -61,13 +61,11 @@ async fn main() {
 
     // The second task finds each bot's prompt and tools in the cache.
     let mut sent = Vec::new();
-    for (task, request) in [
+    let tasks = [
         "add subtracts; mend it, with a test",
         "now add subtracts again; mend it",
-    ]
-    .iter()
-    .enumerate()
-    {
+    ];
+    for (task, request) in tasks.iter().enumerate() {
         fleet
             .chat
             .ask(format!("/task {request}"), "Merged into main")
@@ -77,33 +75,42 @@ async fn main() {
             task + 1
         );
         let requests = fleet.model.requests().split_off(sent.len());
-        let counts: Vec<_> = requests
+        let sizes: Vec<_> = requests
             .iter()
-            .map(|request| (stage_of(request), count(request, &mut sent)))
+            .map(|request| measure(request, &mut sent))
             .collect();
         for stage in STAGES.into_iter().chain(["all"]) {
-            let own: Vec<_> = counts
-                .iter()
-                .filter(|(own, _)| stage == "all" || *own == stage)
-                .map(|it| it.1)
-                .collect();
-            let (bytes, cached) = own
-                .iter()
-                .fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
-            println!(
-                "| {stage} | {} | {} | {}% |",
-                own.len(),
-                bytes / BYTES_IN_A_TOKEN,
-                100 * cached / bytes
-            );
+            print_row(stage, &sizes);
         }
         git("revert --no-edit HEAD");
     }
 }
 
-/// A request's bytes, and how many of its first an earlier request began with. Each bot has a model
-/// of its own.
-fn count(request: &Request, sent: &mut Vec<String>) -> (usize, usize) {
+struct RequestSize {
+    stage: &'static str,
+    bytes: usize,
+    /// The length of the longest prefix that a provider could have cached.
+    cacheable_bytes: usize,
+}
+
+fn print_row(stage: &str, sizes: &[RequestSize]) {
+    let sizes: Vec<_> = sizes
+        .iter()
+        .filter(|size| stage == "all" || size.stage == stage)
+        .collect();
+    let bytes: usize = sizes.iter().map(|size| size.bytes).sum();
+    let cacheable_bytes: usize = sizes.iter().map(|size| size.cacheable_bytes).sum();
+    println!(
+        "| {stage} | {} | {} | {}% |",
+        sizes.len(),
+        bytes / BYTES_PER_TOKEN,
+        100 * cacheable_bytes / bytes
+    );
+}
+
+/// Compares a request with those `sent` before, and adds it to them. Each bot has a model of its
+/// own, so the bot's name comes first and no prefix is shared between bots.
+fn measure(request: &Request, sent: &mut Vec<String>) -> RequestSize {
     let text = format!(
         "{}{}{}",
         request.bot, request.body["tools"], request.body["messages"]
@@ -115,16 +122,19 @@ fn count(request: &Request, sent: &mut Vec<String>) -> (usize, usize) {
             .take_while(|(old, new)| old == new)
             .count()
     };
-    let counted = (
-        text.len(),
-        sent.iter()
-            .map(shared)
-            .filter(|bytes| *bytes >= SHORTEST_CACHED)
-            .max()
-            .unwrap_or(0),
-    );
+    let cacheable_bytes = sent
+        .iter()
+        .map(shared)
+        .filter(|bytes| *bytes >= MIN_CACHED_BYTES)
+        .max()
+        .unwrap_or(0);
+    let bytes = text.len();
     sent.push(text);
-    counted
+    RequestSize {
+        stage: stage_of(request),
+        bytes,
+        cacheable_bytes,
+    }
 }
 
 fn stage_of(request: &Request) -> &'static str {
@@ -153,7 +163,11 @@ fn steps(stage: &str) -> Vec<(&'static str, Value)> {
             search,
             (
                 "submit_order",
-                json!({"title": "Make add add", "goal": "It prints the sum.", "acceptance": ["add 2 3 is 5"]}),
+                json!({
+                    "title": "Make add add",
+                    "goal": "It prints the sum.",
+                    "acceptance": ["add 2 3 is 5"],
+                }),
             ),
         ],
         "design" => vec![
@@ -184,7 +198,14 @@ fn steps(stage: &str) -> Vec<(&'static str, Value)> {
             run(". ./sums.sh; add -2 3"),
             (
                 "submit_review",
-                json!({"verdict": "pass", "findings": [], "normal": "Right.", "abnormal": "Loud.", "extreme": "Stateless.", "falsification": cases}),
+                json!({
+                    "verdict": "pass",
+                    "findings": [],
+                    "normal": "Right.",
+                    "abnormal": "Loud.",
+                    "extreme": "Stateless.",
+                    "falsification": cases,
+                }),
             ),
         ],
         _ => vec![(

@@ -10,27 +10,25 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::world::{PING, World};
+use crate::stubs::{PING, Stubs};
 
 pub const LEAD: i64 = 1;
 pub const PEOPLE: Range<i64> = 1000..2000;
 
+/// A running gateway, with the stub servers that it talks to.
 pub struct Gateway {
-    pub world: World,
+    pub stubs: Stubs,
     child: Child,
     home: TempDir,
 }
 
 impl Gateway {
-    /// The limits that would end a benchmark early are raised.
+    /// Starts a gateway, with those limits raised that would end a benchmark early.
     pub async fn start() -> Self {
-        let (world, home) = (World::start(), TempDir::new().unwrap());
-        let (url, members) = (
-            &world.url,
-            PEOPLE
-                .map(|id| format!("telegram:{id}"))
-                .collect::<Vec<_>>(),
-        );
+        let stubs = Stubs::start();
+        let home = TempDir::new().unwrap();
+        let url = &stubs.url;
+        let members: Vec<_> = PEOPLE.map(|id| format!("telegram:{id}")).collect();
         let fleet = format!(
             "language = 'en'
              server = {{ listen = '127.0.0.1:0', max_turns = 2048 }}
@@ -43,8 +41,8 @@ impl Gateway {
         );
         fs::write(home.path().join("fleet.toml"), fleet).unwrap();
         Self {
-            child: connect(&world, &home).await,
-            world,
+            child: connect(&stubs, &home).await,
+            stubs,
             home,
         }
     }
@@ -53,37 +51,34 @@ impl Gateway {
     pub async fn restart(&mut self) -> Duration {
         self.stop().await;
         let began = Instant::now();
-        self.child = connect(&self.world, &self.home).await;
+        self.child = connect(&self.stubs, &self.home).await;
         began.elapsed()
     }
 
     pub async fn stop(&mut self) {
-        kill_process(
-            Pid::from_raw(self.child.id().unwrap().cast_signed()).unwrap(),
-            Signal::TERM,
-        )
-        .unwrap();
+        let pid = Pid::from_raw(self.child.id().unwrap().cast_signed()).unwrap();
+        kill_process(pid, Signal::TERM).unwrap();
         assert!(self.child.wait().await.unwrap().success());
     }
 
     /// Makes rooms of the groups with these numbers, and gives their ids.
     pub async fn rooms(&self, numbers: Range<i64>) -> Vec<i64> {
         let rooms: Vec<_> = numbers.map(|number| -1 - number).collect();
-        several(&rooms, async |room| {
-            self.world.ask(room, LEAD, "/room", "").await
+        in_each_chat(&rooms, async |room| {
+            self.stubs.ask(room, LEAD, "/room", "").await
         })
         .await;
         rooms
     }
 
     pub fn say(&self, chat: i64, cue: &str) {
-        self.world
+        self.stubs
             .say(chat, member_of(chat), &format!("@hermes {cue}"));
     }
 
     /// How long an answer takes.
     pub async fn ask(&self, chat: i64) -> Duration {
-        self.world
+        self.stubs
             .ask(chat, member_of(chat), &format!("@hermes {PING}"), "pong")
             .await
     }
@@ -99,7 +94,7 @@ impl Gateway {
         kib.parse::<f64>().unwrap() / 1024.0
     }
 
-    /// Of the threads that are alive.
+    /// The CPU time used by the threads that are still alive.
     pub fn cpu(&self) -> Duration {
         let threads = fs::read_dir(format!("/proc/{}/task", self.child.id().unwrap())).unwrap();
         let times = threads
@@ -110,6 +105,7 @@ impl Gateway {
     }
 }
 
+/// The person who writes in this chat.
 pub fn member_of(chat: i64) -> i64 {
     if chat < 0 {
         PEOPLE.start + chat.rem_euclid(PEOPLE.end - PEOPLE.start)
@@ -119,7 +115,7 @@ pub fn member_of(chat: i64) -> i64 {
 }
 
 /// Acts in each chat, a hundred at a time.
-pub async fn several(chats: &[i64], act: impl AsyncFn(i64) -> Duration) {
+pub async fn in_each_chat(chats: &[i64], act: impl AsyncFn(i64) -> Duration) {
     stream::iter(chats)
         .map(|chat| act(*chat))
         .buffer_unordered(100)
@@ -127,10 +123,11 @@ pub async fn several(chats: &[i64], act: impl AsyncFn(i64) -> Duration) {
         .await;
 }
 
-async fn connect(world: &World, home: &TempDir) -> Child {
+async fn connect(stubs: &Stubs, home: &TempDir) -> Child {
     let program =
         std::env::var("BOTFLEET_TEST_BIN").unwrap_or(env!("CARGO_BIN_EXE_botfleet").into());
-    let (mut command, mut polls) = (Command::new(program), world.polls.subscribe());
+    let mut polls = stubs.polls.subscribe();
+    let mut command = Command::new(program);
     command
         .arg("--home")
         .arg(home.path())

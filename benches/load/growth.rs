@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use crate::gateway::{Gateway, LEAD, PEOPLE, member_of, several};
+use crate::gateway::{Gateway, LEAD, PEOPLE, in_each_chat, member_of};
 use crate::median;
 
 const PROBES: usize = 200;
@@ -37,16 +37,21 @@ async fn compare(
     fill: impl AsyncFn(&Gateway, usize),
     probe: impl AsyncFn(&Gateway) -> Duration,
 ) {
-    let (small, large) = (Gateway::start().await, Gateway::start().await);
+    let small = Gateway::start().await;
+    let large = Gateway::start().await;
     tokio::join!(fill(&small, size / 10), fill(&large, size));
-    let mut times = (Vec::new(), Vec::new());
+
+    let mut small_times = Vec::new();
+    let mut large_times = Vec::new();
     for _ in 0..PROBES {
-        for (gateway, times) in [(&small, &mut times.0), (&large, &mut times.1)] {
+        for (gateway, times) in [(&small, &mut small_times), (&large, &mut large_times)] {
             tokio::time::sleep(Duration::from_millis(20)).await;
             times.push(probe(gateway).await);
         }
     }
-    let (small, large) = (median(times.0), median(times.1));
+
+    let small = median(small_times);
+    let large = median(large_times);
     let ratio = large.div_duration_f64(small);
     println!(
         "{what}: {large:.2?} with {size} {unit}, {small:.2?} with a tenth, so {ratio:.2} times"
@@ -56,13 +61,13 @@ async fn compare(
 async fn fill_a_room(gateway: &Gateway, messages: usize) {
     let room = gateway.rooms(0..1).await[0];
     for number in 1..=messages {
-        gateway.world.say(
+        gateway.stubs.say(
             room,
             member_of(room),
             &format!("Remark {number}, which is meant for no bot."),
         );
         if number % 1000 == 0 {
-            gateway.world.ask(room, LEAD, "/status", "").await;
+            gateway.stubs.ask(room, LEAD, "/status", "").await;
         }
     }
 }
@@ -75,7 +80,7 @@ async fn fill_the_board(gateway: &Gateway, tasks: usize) {
 
 async fn finish_a_task(gateway: &Gateway, person: i64) {
     gateway
-        .world
+        .stubs
         .ask(
             person,
             person,
@@ -88,16 +93,17 @@ async fn finish_a_task(gateway: &Gateway, person: i64) {
 async fn dispatch(gateway: &Gateway) -> Duration {
     let began = Instant::now();
     finish_a_task(gateway, PEOPLE.start).await;
-    gateway.world.asked().at - began
+    gateway.stubs.last_request().at - began
 }
 
 /// Each room has ten turns, so that the requests stay alike.
 async fn memory() {
-    let (gateway, mut figures) = (Gateway::start().await, Vec::new());
+    let gateway = Gateway::start().await;
+    let mut figures = Vec::new();
     for thousand in 0..10 {
         let rooms = gateway.rooms(thousand * 1000..(thousand + 1) * 1000).await;
         for _ in 0..10 {
-            several(&rooms, async |room| gateway.ask(room).await).await;
+            in_each_chat(&rooms, async |room| gateway.ask(room).await).await;
         }
         figures.push(gateway.resident_mib());
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use crate::gateway::{Gateway, LEAD};
-use crate::world::{COMMAND, PONDER, SLEEP};
+use crate::stubs::{COMMAND, PONDER, SLEEP};
 
 const STREAMS: usize = 500;
 const COMMANDS: usize = 50;
@@ -17,7 +17,7 @@ pub async fn run() {
     for (index, room) in rooms.into_iter().enumerate() {
         gateway.say(room, if index < STREAMS { PONDER } else { SLEEP });
     }
-    let mut streams = gateway.world.streams.subscribe();
+    let mut streams = gateway.stubs.streams.subscribe();
     streams.wait_for(|open| *open == STREAMS).await.unwrap();
     while commands().len() < COMMANDS {
         sleep(Duration::from_millis(100)).await;
@@ -25,8 +25,9 @@ pub async fn run() {
     // Until every turn has its live card.
     sleep(Duration::from_secs(3)).await;
 
-    let (commands, began) = (commands(), Instant::now());
-    gateway.world.say(LEAD, LEAD, "/halt");
+    let commands = commands();
+    let began = Instant::now();
+    gateway.stubs.say(LEAD, LEAD, "/halt");
     let cut = async {
         streams
             .wait_for(|open| *open == 0)
@@ -47,6 +48,7 @@ pub async fn run() {
     );
 }
 
+/// The `cmdline` file of each process that is running [`COMMAND`].
 fn commands() -> Vec<PathBuf> {
     std::fs::read_dir("/proc")
         .unwrap()

@@ -7,7 +7,7 @@ mod gateway;
 mod growth;
 mod halt;
 mod scale;
-mod world;
+mod stubs;
 
 use std::time::{Duration, Instant};
 
@@ -50,7 +50,10 @@ async fn answer() {
     let mut gateway = Gateway::start().await;
     println!("from start to connected: {:.1?}", gateway.restart().await);
     gateway.ask(PEOPLE.start).await;
-    println!("the first request: {} bytes", gateway.world.asked().bytes);
+    println!(
+        "the first request: {} bytes",
+        gateway.stubs.last_request().bytes
+    );
     for person in PEOPLE.skip(1).take(9) {
         gateway.ask(person).await;
     }
@@ -59,15 +62,15 @@ async fn answer() {
         gateway.resident_mib()
     );
 
-    let (cpu, calls, mut times) = (gateway.cpu(), gateway.world.calls(), Vec::new());
+    let cpu_before = gateway.cpu();
+    let calls_before = gateway.stubs.calls();
+    let mut times = Vec::new();
     for person in PEOPLE.take(10).cycle().take(ANSWERS as usize) {
         times.push(gateway.ask(person).await);
         tokio::time::sleep(Duration::from_millis(150)).await;
     }
-    let (cpu, calls) = (
-        (gateway.cpu() - cpu) / ANSWERS,
-        f64::from(gateway.world.calls() - calls) / f64::from(ANSWERS),
-    );
+    let cpu = (gateway.cpu() - cpu_before) / ANSWERS;
+    let calls = f64::from(gateway.stubs.calls() - calls_before) / f64::from(ANSWERS);
     println!(
         "an answer: median {:.1?}, {cpu:.1?} of CPU, {calls} platform calls",
         median(times)
@@ -77,7 +80,7 @@ async fn answer() {
     futures_util::future::join_all(PEOPLE.take(100).map(|person| gateway.ask(person))).await;
     println!(
         "100 messages at once, until the last reaches the model: {:.0?}",
-        gateway.world.asked().at - began
+        gateway.stubs.last_request().at - began
     );
     gateway.stop().await;
 }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use crate::gateway::{Gateway, several};
-use crate::world::PONDER;
+use crate::gateway::{Gateway, in_each_chat};
+use crate::stubs::PONDER;
 
-const BUSY: i64 = 1000;
-const IDLE: i64 = 10_000;
+const BUSY_ROOMS: i64 = 1000;
+const IDLE_ROOMS: i64 = 10_000;
 const ROUNDS: u32 = 10;
 
 pub async fn run() {
@@ -17,31 +17,29 @@ pub async fn run() {
 
 async fn in_flight() {
     let gateway = Gateway::start().await;
+    for room in gateway.rooms(0..BUSY_ROOMS).await {
+        gateway.say(room, PONDER);
+    }
     gateway
-        .rooms(0..BUSY)
-        .await
-        .into_iter()
-        .for_each(|room| gateway.say(room, PONDER));
-    gateway
-        .world
+        .stubs
         .streams
         .subscribe()
-        .wait_for(|open| *open == BUSY as usize)
+        .wait_for(|open| *open == BUSY_ROOMS as usize)
         .await
         .unwrap();
     tokio::time::sleep(Duration::from_secs(5)).await;
     println!(
-        "{BUSY} rooms with a turn each in flight: {:.0} MiB",
+        "{BUSY_ROOMS} rooms with a turn each in flight: {:.0} MiB",
         gateway.resident_mib()
     );
 }
 
 async fn idle() {
-    const WATCHED: Duration = Duration::from_secs(10);
+    const IDLE_TIME: Duration = Duration::from_secs(10);
     let gateway = Gateway::start().await;
     let mut at_rest = Vec::new();
-    for numbers in [0..BUSY, BUSY..BUSY + IDLE] {
-        several(&gateway.rooms(numbers).await, async |room| {
+    for numbers in [0..BUSY_ROOMS, BUSY_ROOMS..BUSY_ROOMS + IDLE_ROOMS] {
+        in_each_chat(&gateway.rooms(numbers).await, async |room| {
             gateway.ask(room).await
         })
         .await;
@@ -49,22 +47,21 @@ async fn idle() {
         at_rest.push(gateway.resident_mib());
     }
     let before = gateway.cpu();
-    tokio::time::sleep(WATCHED).await;
-    let (added, cpu) = (
-        at_rest[1] - at_rest[0],
-        gateway.cpu().saturating_sub(before),
-    );
+    tokio::time::sleep(IDLE_TIME).await;
+    let added = at_rest[1] - at_rest[0];
+    let cpu = gateway.cpu().saturating_sub(before);
     println!(
-        "{IDLE} more rooms, idle after an answer each: {added:+.1} MiB, and {cpu:.1?} of CPU in \
-         {WATCHED:?}"
+        "{IDLE_ROOMS} more rooms, idle after an answer each: {added:+.1} MiB, and {cpu:.1?} of \
+         CPU in {IDLE_TIME:?}"
     );
 }
 
 async fn throughput() {
     let gateway = Gateway::start().await;
-    let (rooms, began) = (gateway.rooms(0..BUSY).await, Instant::now());
+    let rooms = gateway.rooms(0..BUSY_ROOMS).await;
+    let began = Instant::now();
     for _ in 0..ROUNDS {
-        several(&rooms, async |room| gateway.ask(room).await).await;
+        in_each_chat(&rooms, async |room| gateway.ask(room).await).await;
     }
     let answers = f64::from(ROUNDS) * rooms.len() as f64;
     println!(

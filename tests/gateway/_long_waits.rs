@@ -5,8 +5,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::scripts::{obliging, running};
-use crate::support::{Call, Fleet, Layout, Place, Platform, assert_has, feishu, poll_until};
+use crate::support::scripts::{answer_by_cue, running};
+use crate::support::{ApiCall, Fleet, Layout, Place, Platform, assert_has, feishu, poll_until};
 
 async fn wait_until_nothing_is_undelivered(fleet: &Fleet) {
     poll_until("the records of undelivered messages to go", async || {
@@ -19,12 +19,12 @@ async fn wait_until_nothing_is_undelivered(fleet: &Fleet) {
 
 #[tokio::test]
 async fn a_message_that_always_fails_is_set_aside_and_shown_until_it_arrives() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
-    let fault = feishu::error(Call::Send, 2200, "internal error");
-    fleet.chat.plant(fault.holding("pong-1").always());
+    let fault = feishu::error(ApiCall::Send, 2200, "internal error");
+    fleet.chat.inject(fault.containing("pong-1").always());
     fleet.chat.say("<@hermes> ping-1").await;
-    fleet.chat.called(Call::Send, "pong-1", 1).await;
+    fleet.chat.wait_for_calls(ApiCall::Send, "pong-1", 1).await;
 
     // The next answer can be sent only once the failing one is set aside.
     fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
@@ -52,24 +52,27 @@ async fn an_update_to_a_card_replaces_one_that_is_set_aside() {
     // Neither the approval request nor the card that cancels it can be sent.
     let outcome = "Cancelled, because";
     let failing = |needle| {
-        feishu::error(Call::Send, 2200, "internal error")
-            .holding(needle)
+        feishu::error(ApiCall::Send, 2200, "internal error")
+            .containing(needle)
             .always()
     };
-    fleet.chat.plant(failing("it ships"));
-    fleet.chat.plant(failing(outcome));
+    fleet.chat.inject(failing("it ships"));
+    fleet.chat.inject(failing(outcome));
 
     fleet.chat.say("@b_coder go").await;
     fleet.chat.shown("keeps failing one message").await;
     fleet.chat.say("/stop").await;
-    fleet.chat.called(Call::Send, outcome, 1).await;
+    fleet.chat.wait_for_calls(ApiCall::Send, outcome, 1).await;
 
     // The request could get through now, and its outcome cannot.
     fleet
         .chat
-        .wire
-        .update(|wire| wire.faults = vec![failing(outcome)]);
-    fleet.chat.called(Call::Send, "keeps failing", 2).await;
+        .state
+        .update(|state| state.faults = vec![failing(outcome)]);
+    fleet
+        .chat
+        .wait_for_calls(ApiCall::Send, "keeps failing", 2)
+        .await;
 
     fleet.chat.clear_faults();
     fleet.chat.shown(outcome).await;
@@ -79,15 +82,18 @@ async fn an_update_to_a_card_replaces_one_that_is_set_aside() {
 
 #[tokio::test]
 async fn an_outage_of_the_whole_platform_loses_nothing_and_keeps_the_order() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
     fleet
         .chat
-        .plant(feishu::error(Call::Send, 2200, "internal error").always());
+        .inject(feishu::error(ApiCall::Send, 2200, "internal error").always());
 
     fleet.chat.say("<@hermes> ping-1").await;
-    fleet.chat.called(Call::Send, "pong-1", 1).await;
+    fleet.chat.wait_for_calls(ApiCall::Send, "pong-1", 1).await;
     fleet.chat.say("<@b_coder> ping-2").await;
-    fleet.chat.called(Call::Send, "keeps failing", 1).await;
+    fleet
+        .chat
+        .wait_for_calls(ApiCall::Send, "keeps failing", 1)
+        .await;
     fleet.chat.clear_faults();
 
     let second = fleet.chat.shown("pong-2").await;

@@ -2,20 +2,20 @@
 
 use crate::support::{
     Fleet, LEAD, Layout, MEMBER, Place, Platform, STRANGER, feishu, on_both, say,
-    scripts::obliging, telegram,
+    scripts::answer_by_cue, telegram,
 };
 
 /// Says something as the stranger, and tells whether a model was asked.
 async fn is_stranger_heard(fleet: &Fleet) -> bool {
     let requests_before = fleet.model.requests().len();
     fleet.chat.say(say("<@b_coder> may I?").by(STRANGER)).await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet.model.requests().len() > requests_before
 }
 
 on_both!(strangers_are_neither_answered_nor_heard);
 async fn strangers_are_neither_answered_nor_heard(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     for (text, place) in [
         ("<@b_coder> stranger-words", Place::Group),
@@ -26,16 +26,16 @@ async fn strangers_are_neither_answered_nor_heard(platform: Platform) {
     }
     fleet.gateway().ignored("not allowed").await;
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
-    fleet.model.requests()[0].assert_holds(&[], &["stranger-words"]);
+    fleet.model.requests()[0].assert_prompt(&[], &["stranger-words"]);
     assert_eq!(fleet.chat.posts().len(), 1);
 }
 
 #[tokio::test]
 async fn a_feishu_open_id_names_a_person_too() {
-    let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await;
+    let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), answer_by_cue).await;
     let open_id = feishu::open_id(0, MEMBER.name);
     fleet.home.replace("on_1002", &open_id);
     fleet.connect().await;
@@ -47,7 +47,7 @@ async fn a_feishu_open_id_names_a_person_too() {
 
 #[tokio::test]
 async fn a_lead_who_is_listed_by_an_open_id_sees_all_tasks_in_private() {
-    let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await;
+    let mut fleet = Fleet::prepare(Layout::shared(Platform::Feishu), answer_by_cue).await;
     fleet.home.replace("on_1001", &feishu::open_id(0, "Lena"));
     fleet.connect().await;
 
@@ -58,7 +58,7 @@ async fn a_lead_who_is_listed_by_an_open_id_sees_all_tasks_in_private() {
 
 #[tokio::test]
 async fn a_lead_who_is_listed_by_one_apps_open_id_is_a_lead_through_the_others_too() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     let open_id = feishu::open_id(0, LEAD.name);
     fleet.home.replace("on_1001", &open_id);
     fleet.connect().await;
@@ -78,7 +78,7 @@ async fn a_lead_who_is_listed_by_one_apps_open_id_is_a_lead_through_the_others_t
 
 #[tokio::test]
 async fn an_open_room_makes_members_of_the_group_only_there() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet.home.set("[rooms.dev]", "open = true");
     fleet.connect().await;
 
@@ -94,20 +94,20 @@ async fn an_open_room_makes_members_of_the_group_only_there() {
 
 on_both!(whoami_answers_a_stranger_once_in_a_while);
 async fn whoami_answers_a_stranger_once_in_a_while(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     let id = platform.person(STRANGER);
     let reply = fleet.chat.ask(say("/whoami").by(STRANGER), &id).await;
     reply.assert_shows(&[&fleet.chat.group()]);
 
     fleet.chat.say(say("/whoami").by(STRANGER)).await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.chat.showing(&id).len(), 1);
 }
 
 on_both!(with_empty_lists_nobody_is_heard_until_the_printed_code_is_claimed);
 async fn with_empty_lists_nobody_is_heard_until_the_printed_code_is_claimed(platform: Platform) {
-    let mut fleet = Fleet::prepare(platform, obliging).await;
+    let mut fleet = Fleet::prepare(platform, answer_by_cue).await;
     for person in [LEAD, MEMBER] {
         let quoted_id = format!("{:?}", platform.person(person));
         fleet.home.replace(&quoted_id, "");
@@ -127,7 +127,7 @@ async fn with_empty_lists_nobody_is_heard_until_the_printed_code_is_claimed(plat
         .chat
         .say(say(format!("/claim {code}")).by(STRANGER))
         .await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet.crash_and_restart().await;
 
     assert!(
@@ -141,7 +141,7 @@ async fn with_empty_lists_nobody_is_heard_until_the_printed_code_is_claimed(plat
 
 on_both!(a_lead_allows_and_revokes_a_person);
 async fn a_lead_allows_and_revokes_a_person(platform: Platform) {
-    let mut fleet = Fleet::start(platform, obliging).await;
+    let mut fleet = Fleet::start(platform, answer_by_cue).await;
 
     let from_member = say("/allow <@Sven>").by(MEMBER);
     fleet.chat.ask(from_member, "Only a lead").await;
@@ -158,7 +158,7 @@ async fn a_lead_allows_and_revokes_a_person(platform: Platform) {
 #[tokio::test]
 async fn a_telegram_person_is_allowed_by_reply_or_by_username() {
     for by_reply in [true, false] {
-        let fleet = Fleet::start(Platform::Telegram, obliging).await;
+        let fleet = Fleet::start(Platform::Telegram, answer_by_cue).await;
         let request = fleet.chat.say(say("let me in").by(STRANGER)).await;
 
         let allow = if by_reply {
@@ -174,7 +174,7 @@ async fn a_telegram_person_is_allowed_by_reply_or_by_username() {
 
 on_both!(a_group_is_ignored_until_a_lead_adopts_it);
 async fn a_group_is_ignored_until_a_lead_adopts_it(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     let there = |text| say(text).to(Place::OtherGroup);
 

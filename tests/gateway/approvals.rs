@@ -127,7 +127,7 @@ async fn a_halt_cancels_a_request_for_good() {
     fleet.chat.press(LEAD, &card, "Allow").await;
 
     fleet.chat.ended_as(&card, "Cancelled").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(run_count(&fleet, "b_coder"), 0);
 }
 
@@ -151,7 +151,7 @@ async fn a_hand_offs_request_shows_in_the_chat_and_outlasts_a_restart() {
 
     let request = fleet.model.request("b_coder", 1).await;
     assert_has(request.results()[0], &["Exit code 0"]);
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(run_count(&fleet, "b_coder"), 1);
     assert_eq!(fleet.chat.showing(GUARDED).len(), 1);
 }
@@ -256,7 +256,7 @@ async fn a_denial_binds_the_whole_team_across_a_pause_and_a_restart() {
     fleet.crash_and_restart().await;
     let resume = say("/continue").by(MEMBER);
     fleet.chat.ask(resume, "end-of-b_coder").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(run_count(&fleet, "b_coder"), 0);
 
     // The denial does not cover a new request from a person.

@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Fleet, Layout, MODEL_KEY, Platform, Redis, assert_has, scripts::obliging};
+use crate::support::{
+    Fleet, Layout, MODEL_KEY, Platform, Redis, assert_has, scripts::answer_by_cue,
+};
 
 fn path_in_home(fleet: &Fleet, name: &str) -> String {
     fleet.home.path().join(name).to_str().unwrap().into()
@@ -13,10 +15,10 @@ fn path_in_home(fleet: &Fleet, name: &str) -> String {
 async fn back_up_between_pings(fleet: &Fleet) -> String {
     let file = path_in_home(fleet, "saved");
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet.cli(&["backup", &file]).await.unwrap();
     fleet.chat.ask("<@fleet> ping-2", "pong-2").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     file
 }
 
@@ -33,7 +35,7 @@ async fn restart_and_recall(fleet: &mut Fleet) -> Vec<&'static str> {
 
 #[tokio::test]
 async fn a_backup_of_a_running_gateway_brings_back_that_moment() {
-    let mut fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+    let mut fleet = Fleet::start(Layout::shared(Platform::Feishu), answer_by_cue).await;
 
     let large = "数据".repeat(400_000);
     let files = [
@@ -77,7 +79,7 @@ async fn a_backup_of_a_running_gateway_brings_back_that_moment() {
 
 #[tokio::test]
 async fn a_bad_file_is_refused_and_changes_nothing() {
-    let mut fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+    let mut fleet = Fleet::start(Layout::shared(Platform::Feishu), answer_by_cue).await;
 
     fleet.home.write("data/tasks/1-a/report.md", "then");
     let file = back_up_between_pings(&fleet).await;
@@ -124,7 +126,7 @@ async fn a_damaged_database_can_be_replaced() {
         sqlite: true,
         ..Layout::shared(Platform::Feishu)
     };
-    let mut fleet = Fleet::start(layout, obliging).await;
+    let mut fleet = Fleet::start(layout, answer_by_cue).await;
 
     let file = back_up_between_pings(&fleet).await;
     fleet.terminate().await;
@@ -144,7 +146,7 @@ async fn a_fleet_moves_from_sqlite_to_redis_and_back() {
         sqlite: true,
         ..Layout::shared(Platform::Feishu)
     };
-    let mut fleet = Fleet::start(layout, obliging).await;
+    let mut fleet = Fleet::start(layout, answer_by_cue).await;
 
     let file = back_up_between_pings(&fleet).await;
     let redis = Redis::start().await;
@@ -155,7 +157,7 @@ async fn a_fleet_moves_from_sqlite_to_redis_and_back() {
     fleet.cli(&["restore", "--backup", &file]).await.unwrap();
     assert_eq!(restart_and_recall(&mut fleet).await, ["pong-1"]);
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet.cli(&["backup", &file]).await.unwrap();
     fleet.terminate().await;
     fleet.home.replace(&store, "");

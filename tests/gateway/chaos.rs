@@ -9,8 +9,8 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::support::{
-    Call, Fault, Fleet, Gate, Layout, PATIENCE, Peer, Person, Place, Platform, Redis, Reply,
-    Request, Wire, is_in_namespaces, say,
+    ApiCall, Fault, Fleet, Gate, Layout, Peer, Person, Place, Platform, PlatformState, Redis,
+    Reply, Request, WAIT_TIMEOUT, is_in_namespaces, say,
 };
 
 const MESSAGES_BETWEEN_KILLS: usize = 50;
@@ -72,7 +72,7 @@ fn answer_pings(request: &Request) -> Reply {
     } else {
         request.nth as u64 * 37 % 200
     };
-    let answer: String = ids_after(&request.news(), "ping-")
+    let answer: String = ids_after(&request.new_input(), "ping-")
         .map(|id| format!("pong-{id} "))
         .collect();
     let reply = Reply::after(&gate).then(answer + "done");
@@ -87,9 +87,9 @@ fn answer_pings(request: &Request) -> Reply {
 impl ChaosRun {
     /// How often each message has been answered.
     fn answer_counts(&self) -> HashMap<String, usize> {
-        self.fleet.chat.wire.read(|wire| {
+        self.fleet.chat.state.read(|state| {
             let mut counts = HashMap::new();
-            for post in wire.posts.iter().filter(|post| !post.is_live()) {
+            for post in state.posts.iter().filter(|post| !post.is_live()) {
                 for id in ids_after(&post.content.text, "pong-") {
                     *counts.entry(id.to_owned()).or_default() += 1;
                 }
@@ -99,8 +99,9 @@ impl ChaosRun {
     }
 
     fn acknowledged_count(&self) -> usize {
-        self.fleet.chat.wire.read(|wire| {
-            wire.deliveries
+        self.fleet.chat.state.read(|state| {
+            state
+                .deliveries
                 .iter()
                 .filter(|sent| sent.ack.is_some())
                 .count()
@@ -124,13 +125,13 @@ impl ChaosRun {
             chat.offer(&message.copies);
         }
 
-        let answered_chat_count = |wire: &Wire| {
-            let statuses = wire.posts.iter().filter(|post| post.is_status());
+        let answered_chat_count = |state: &PlatformState| {
+            let statuses = state.posts.iter().filter(|post| post.is_status());
             let chats: HashSet<_> = statuses.map(|post| &post.chat).collect();
             chats.len()
         };
         self.wait_for("answers to /status", |run| {
-            crowd.len() - run.fleet.chat.wire.read(answered_chat_count)
+            crowd.len() - run.fleet.chat.state.read(answered_chat_count)
         })
         .await;
     }
@@ -151,15 +152,15 @@ impl ChaosRun {
             }
             missing_before = missing;
             assert!(
-                last_progress.elapsed() < 2 * PATIENCE,
+                last_progress.elapsed() < 2 * WAIT_TIMEOUT,
                 "{missing} {what} never come, after {} messages",
                 self.sent
             );
 
             // About once in every three seconds without progress.
             if last_progress.elapsed().as_millis() % 3000 > 2750 {
-                self.fleet.chat.wire.update(|wire| {
-                    for delivery in &mut wire.deliveries {
+                self.fleet.chat.state.update(|state| {
+                    for delivery in &mut state.deliveries {
                         delivery.sent_on = None;
                     }
                 });
@@ -199,14 +200,14 @@ impl ChaosRun {
 
     fn plant_platform_errors(&self) {
         let faults = [
-            Fault::hang_up(Call::Send),
-            Fault::lose_answer(Call::Send),
-            Fault::lose_answer(Call::Edit),
-            Fault::answer(Call::Send, 502, json!("Bad Gateway")),
+            Fault::hang_up(ApiCall::Send),
+            Fault::lose_answer(ApiCall::Send),
+            Fault::lose_answer(ApiCall::Edit),
+            Fault::answer(ApiCall::Send, 502, json!("Bad Gateway")),
             Platform::Feishu.throttle(1),
         ];
         for fault in faults {
-            self.fleet.chat.plant(fault.times(10));
+            self.fleet.chat.inject(fault.times(10));
         }
     }
 
@@ -294,7 +295,7 @@ async fn run_chaos(gateways: &[&str]) {
     if let Some(redis) = &redis {
         fleet.home.use_redis(&redis.url);
     }
-    let crowd = fleet.home.admit_a_crowd(Platform::Feishu, 200);
+    let crowd = fleet.home.add_members(Platform::Feishu, 200);
     fleet.home.write(
         "profiles/hermes/profile.toml",
         "model = 'hermes'\ntools = []",

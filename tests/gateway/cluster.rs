@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::scripts::obliging;
+use crate::support::scripts::answer_by_cue;
 use crate::support::{
     Ending, Fleet, Gate, Layout, Peer, Person, Place, Platform, Redis, Reply, Request, assert_has,
     eventually, on_both, say,
@@ -38,8 +38,8 @@ async fn start_three_gateways(platform: Platform) -> Cluster {
     let redis = Redis::start().await;
     let model_gate = gate.clone();
     let script = move |request: &Request| {
-        let news = request.news();
-        let ping = news
+        let new_input = request.new_input();
+        let ping = new_input
             .split(['\n', ' '])
             .find(|word| word.starts_with("ping"))
             .unwrap_or("?");
@@ -53,7 +53,7 @@ async fn start_three_gateways(platform: Platform) -> Cluster {
     fleet.enable_pacing();
     fleet.home.use_redis(&redis.url);
 
-    let crowd = fleet.home.admit_a_crowd(platform, 9);
+    let crowd = fleet.home.add_members(platform, 9);
     let mut peers = vec![fleet.peer("one").joined().await];
     peers[0].gateway.logged(&["connected"]).await;
     for name in ["two", "three"] {
@@ -233,8 +233,8 @@ async fn without_redis_nothing_is_acknowledged_and_work_stops_and_then_goes_on_b
         })
         .await;
     let ack = chat
-        .wire
-        .read(|wire| wire.deliveries[offered.start].ack.clone());
+        .state
+        .read(|state| state.deliveries[offered.start].ack.clone());
     assert_eq!(ack, None);
     assert_has(&chat.take_refusals().concat(), &["acknowledged as failed"]);
 
@@ -316,7 +316,7 @@ async fn tls_a_password_and_a_prefix_work_and_doctor_names_each_weakness() {
         sqlite: true,
         ..Layout::shared(Platform::Feishu)
     };
-    let mut fleet = Fleet::prepare(layout, obliging).await;
+    let mut fleet = Fleet::prepare(layout, answer_by_cue).await;
     let home = fleet.home.path().display().to_string();
     create_certificates(&home);
     let tls = format!(
@@ -394,7 +394,7 @@ async fn a_gateway_that_cannot_reach_the_platform_passes_the_connection_on() {
         sqlite: true,
         ..Layout::shared(Platform::Feishu)
     };
-    let fleet = Fleet::prepare(layout, obliging).await;
+    let fleet = Fleet::prepare(layout, answer_by_cue).await;
     let redis = Redis::start().await;
     fleet.home.use_redis(&redis.url);
     let right_url = format!("{}\"\napp_id", fleet.chat.url());

@@ -2,12 +2,12 @@
 
 use crate::support::{
     Fleet, MEMBER, Place, Platform, TRIO, on_both, say,
-    scripts::{obliging, saying},
+    scripts::{answer_by_cue, saying},
 };
 
 on_both!(help_and_bots_answer_once_without_a_model);
 async fn help_and_bots_answer_once_without_a_model(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     let commands = [
         "/stop",
@@ -27,14 +27,14 @@ async fn help_and_bots_answer_once_without_a_model(platform: Platform) {
     let roster = reply.content.text.to_lowercase();
     assert!(TRIO.iter().all(|bot| roster.contains(bot)), "{roster}");
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.chat.posts().len(), 2);
     assert_eq!(fleet.model.requests().len(), 0);
 }
 
 #[tokio::test]
 async fn status_says_who_is_running_and_whether_the_fleet_is_halted() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     let status = fleet.status(Place::Group).await;
     status.assert_shows(&["Nothing is running"]);
@@ -51,7 +51,7 @@ async fn status_says_who_is_running_and_whether_the_fleet_is_halted() {
 
 #[tokio::test]
 async fn new_forgets_the_conversation_but_not_while_bots_work() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
     fleet.chat.say("<@b_coder> ponder").await;
@@ -62,14 +62,14 @@ async fn new_forgets_the_conversation_but_not_while_bots_work() {
     fleet.chat.say("/stop").await;
     fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
     let request = fleet.model.request("b_coder", 2).await;
-    request.assert_holds(&["pong-1"], &[]);
+    request.assert_prompt(&["pong-1"], &[]);
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet.chat.say("/new").await;
     fleet.chat.say("<@b_coder> <@hermes> ping-3").await;
     for (bot, nth) in [("b_coder", 3), ("hermes", 0)] {
         let request = fleet.model.request(bot, nth).await;
-        request.assert_holds(&["ping-3"], &["ping-1", "pong-2"]);
+        request.assert_prompt(&["ping-3"], &["ping-1", "pong-2"]);
     }
 }
 
@@ -90,7 +90,7 @@ async fn listen_chooses_whose_unaddressed_message_opens_a_discussion() {
         for (remark, should_open) in remarks.into_iter().zip(expected) {
             let requests_before = fleet.model.requests().len();
             fleet.chat.say(remark).await;
-            fleet.settle().await;
+            fleet.wait_until_idle().await;
             let has_opened = fleet.model.requests().len() > requests_before;
             assert_eq!(has_opened, should_open, "{mode:?}");
         }
@@ -99,7 +99,7 @@ async fn listen_chooses_whose_unaddressed_message_opens_a_discussion() {
 
 #[tokio::test]
 async fn reload_applies_an_edit_and_a_bad_edit_keeps_the_last_good_one() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     fleet.home.write("profiles/b_coder/SOUL.md", "second-soul");
     let from_member = say("/reload").by(MEMBER);
@@ -112,12 +112,12 @@ async fn reload_applies_an_edit_and_a_bad_edit_keeps_the_last_good_one() {
     reply.assert_shows(&["fleet.toml", "max_ronds"]);
 
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
-    fleet.model.requests()[0].assert_holds(&["second-soul"], &["third-soul"]);
+    fleet.model.requests()[0].assert_prompt(&["second-soul"], &["third-soul"]);
 }
 
 #[tokio::test]
 async fn sighup_reloads_and_survives_a_bad_edit() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
     let gateway = fleet.gateway();
 
     fleet.home.set("[rooms.dev]", "max_ronds = 2");
@@ -142,7 +142,7 @@ async fn sighup_reloads_and_survives_a_bad_edit() {
 
 #[tokio::test]
 async fn a_chinese_fleet_has_chinese_headers_and_notices() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet.home.replace("language = \"en\"", "language = \"zh\"");
     fleet.connect().await;
 

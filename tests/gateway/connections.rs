@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Call, Fault, Fleet, Layout, MODEL_KEY, Place, Platform, Proxy, Reply, Request, feishu, on_both,
-    scripts::obliging, telegram,
+    ApiCall, Fault, Fleet, Layout, MODEL_KEY, Place, Platform, Proxy, Reply, Request, feishu,
+    on_both, scripts::answer_by_cue, telegram,
 };
 
 const TOKEN_IN_USE: &str = "another process is using this token";
@@ -17,8 +17,8 @@ fn is_ready(body: &Value) -> bool {
 
 /// Feishu asks for a ping every second, so that a test need not wait long for a few.
 async fn prepare_with_quick_pings(layout: impl Into<Layout>) -> Fleet {
-    let fleet = Fleet::prepare(layout, obliging).await;
-    fleet.chat.wire.update(|wire| wire.ping_seconds = 1);
+    let fleet = Fleet::prepare(layout, answer_by_cue).await;
+    fleet.chat.state.update(|state| state.ping_seconds = 1);
     fleet
 }
 
@@ -30,11 +30,11 @@ async fn a_socket_that_carries_nothing_is_replaced_and_idle_ones_are_left_alone(
     // The third account's socket stops carrying anything, and no new one can be opened.
     fleet
         .chat
-        .plant(Fault::answer(Call::Connect, 503, json!({})).always());
+        .inject(Fault::answer(ApiCall::Connect, 503, json!({})).always());
     fleet
         .chat
-        .wire
-        .update(|wire| wire.accounts[2].deaf = Some(1));
+        .state
+        .update(|state| state.accounts[2].silent_connection = Some(1));
 
     let name = format!("feishu:{}", feishu::app_id(2));
     let reconnecting = |body: &Value| {
@@ -56,11 +56,11 @@ async fn a_socket_that_carries_nothing_is_replaced_and_idle_ones_are_left_alone(
 
 on_both!(an_unreachable_platform_is_tried_until_it_answers);
 async fn an_unreachable_platform_is_tried_until_it_answers(platform: Platform) {
-    let mut fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
-    fleet.chat.plant(Fault::hang_up(Call::Connect).always());
+    let mut fleet = Fleet::prepare(Layout::shared(platform), answer_by_cue).await;
+    fleet.chat.inject(Fault::hang_up(ApiCall::Connect).always());
 
     fleet.launch();
-    fleet.chat.called(Call::Connect, "", 3).await;
+    fleet.chat.wait_for_calls(ApiCall::Connect, "", 3).await;
     assert_eq!(fleet.gateway().get("/healthz").await.0, 200);
     let (http_status, _) = fleet
         .gateway()
@@ -82,8 +82,8 @@ async fn an_unreachable_platform_is_tried_until_it_answers(platform: Platform) {
 
 #[tokio::test]
 async fn one_telegram_conflict_is_not_reported() {
-    let mut fleet = Fleet::prepare(Layout::shared(Platform::Telegram), obliging).await;
-    fleet.chat.plant(telegram::conflict());
+    let mut fleet = Fleet::prepare(Layout::shared(Platform::Telegram), answer_by_cue).await;
+    fleet.chat.inject(telegram::conflict());
     fleet.connect().await;
 
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
@@ -92,10 +92,12 @@ async fn one_telegram_conflict_is_not_reported() {
 
 #[tokio::test]
 async fn a_lasting_telegram_conflict_is_reported_and_the_account_recovers_after_it() {
-    let mut fleet = Fleet::prepare(Platform::Telegram, obliging).await;
-    fleet
-        .chat
-        .plant(telegram::conflict().holding(&telegram::token(2)).always());
+    let mut fleet = Fleet::prepare(Platform::Telegram, answer_by_cue).await;
+    fleet.chat.inject(
+        telegram::conflict()
+            .containing(&telegram::token(2))
+            .always(),
+    );
 
     fleet.launch();
     fleet.gateway().logged(&[TOKEN_IN_USE]).await;
@@ -121,14 +123,14 @@ async fn a_lasting_telegram_conflict_is_reported_and_the_account_recovers_after_
 
 #[tokio::test]
 async fn a_refused_feishu_token_is_replaced_whatever_the_http_status() {
-    let fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+    let fleet = Fleet::start(Layout::shared(Platform::Feishu), answer_by_cue).await;
 
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
-    let logins = fleet.chat.calls(Call::Login, "").len();
+    let logins = fleet.chat.calls(ApiCall::Login, "").len();
 
     // Every token expires early.
-    fleet.chat.wire.update(|wire| {
-        for (_, expiry) in &mut wire.tokens {
+    fleet.chat.state.update(|state| {
+        for (_, expiry) in &mut state.tokens {
             *expiry = Instant::now();
         }
     });
@@ -136,10 +138,12 @@ async fn a_refused_feishu_token_is_replaced_whatever_the_http_status() {
 
     // A token is refused with HTTP 200.
     let refusal = json!({"code": 99_991_663, "msg": "Invalid access token"});
-    fleet.chat.plant(Fault::answer(Call::Send, 200, refusal));
+    fleet
+        .chat
+        .inject(Fault::answer(ApiCall::Send, 200, refusal));
     fleet.chat.ask("<@fleet> ping-3", "pong-3").await;
 
-    assert_eq!(fleet.chat.calls(Call::Login, "").len(), logins + 2);
+    assert_eq!(fleet.chat.calls(ApiCall::Login, "").len(), logins + 2);
     assert_eq!(fleet.chat.posts().len(), 3);
 }
 
@@ -148,16 +152,16 @@ async fn a_feishu_token_is_renewed_before_it_is_refused() {
     let mut fleet = prepare_with_quick_pings(Layout::shared(Platform::Feishu)).await;
     fleet
         .chat
-        .wire
-        .update(|wire| wire.token_life = Duration::from_secs(2));
+        .state
+        .update(|state| state.token_lifetime = Duration::from_secs(2));
     fleet.connect().await;
 
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
     // Four pings take longer than the token lasts.
-    fleet.chat.pinged(0, 4).await;
+    fleet.chat.wait_for_pings(0, 4).await;
     fleet.chat.ask("<@fleet> ping-2", "pong-2").await;
 
-    assert!(fleet.chat.calls(Call::Expired, "").is_empty());
+    assert!(fleet.chat.calls(ApiCall::Expired, "").is_empty());
 }
 
 #[tokio::test]
@@ -166,22 +170,22 @@ async fn idling_and_health_checks_cost_no_feishu_calls() {
     fleet.connect().await;
 
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
-    fleet.settle().await;
-    let calls = || fleet.chat.wire.read(|wire| wire.calls.len());
+    fleet.wait_until_idle().await;
+    let calls = || fleet.chat.state.read(|state| state.calls.len());
     let before = calls();
 
     fleet.gateway().readiness("ready", is_ready).await;
-    fleet.chat.pinged(0, 3).await;
+    fleet.chat.wait_for_pings(0, 3).await;
     assert_eq!(calls(), before);
 }
 
 #[tokio::test]
 async fn an_idle_telegram_account_waits_in_a_long_poll() {
-    let fleet = Fleet::start(Layout::shared(Platform::Telegram), obliging).await;
+    let fleet = Fleet::start(Layout::shared(Platform::Telegram), answer_by_cue).await;
 
     fleet.chat.ask("<@fleet> ping-1", "pong-1").await;
-    fleet.settle().await;
-    let polls = fleet.chat.calls(Call::Connect, "").len();
+    fleet.wait_until_idle().await;
+    let polls = fleet.chat.calls(ApiCall::Connect, "").len();
     assert!(polls <= 8, "{polls} polls for two messages");
 }
 
@@ -207,7 +211,7 @@ async fn proxied_traffic(mut fleet: Fleet, proxy: &Proxy) -> Proxied {
 on_both!(an_accounts_proxy_carries_its_calls_and_events_but_not_the_model);
 async fn an_accounts_proxy_carries_its_calls_and_events_but_not_the_model(platform: Platform) {
     for scheme in ["http", "socks5"] {
-        let fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
+        let fleet = Fleet::prepare(Layout::shared(platform), answer_by_cue).await;
         let proxy = Proxy::start().await;
         fleet.home.set(
             &format!("[[{}]]", platform.name()),
@@ -225,7 +229,7 @@ async fn an_accounts_proxy_carries_its_calls_and_events_but_not_the_model(platfo
 
 #[tokio::test]
 async fn a_models_proxy_carries_only_the_model() {
-    let fleet = Fleet::prepare(Layout::shared(Platform::Feishu), obliging).await;
+    let fleet = Fleet::prepare(Layout::shared(Platform::Feishu), answer_by_cue).await;
     let proxy = Proxy::start().await;
     fleet.home.set(
         "[models.hermes]",
@@ -242,7 +246,7 @@ async fn a_models_proxy_carries_only_the_model() {
 
 on_both!(no_proxy_exempts_a_host_and_loopback_skips_the_machines_proxy);
 async fn no_proxy_exempts_a_host_and_loopback_skips_the_machines_proxy(platform: Platform) {
-    let mut fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
+    let mut fleet = Fleet::prepare(Layout::shared(platform), answer_by_cue).await;
     let proxy = Proxy::start().await;
     fleet.home.set(
         &format!("[[{}]]", platform.name()),
@@ -251,7 +255,7 @@ async fn no_proxy_exempts_a_host_and_loopback_skips_the_machines_proxy(platform:
     fleet.env.push(("NO_PROXY", "127.0.0.1".into()));
     assert_eq!(proxied_traffic(fleet, &proxy).await, Proxied::default());
 
-    let mut fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
+    let mut fleet = Fleet::prepare(Layout::shared(platform), answer_by_cue).await;
     let proxy = Proxy::start().await;
     fleet.env.push(("HTTP_PROXY", proxy.url("http")));
     assert_eq!(proxied_traffic(fleet, &proxy).await, Proxied::default());
@@ -266,17 +270,17 @@ async fn failures_show_no_secret_in_log_status_or_chat(platform: Platform) {
     let mut fleet = Fleet::prepare(Layout::shared(platform), script).await;
 
     // Logging in, connecting, sending and the model each fail.
-    fleet.chat.plant(Fault::hang_up(Call::Login));
-    fleet.chat.plant(Fault::hang_up(Call::Connect).always());
+    fleet.chat.inject(Fault::hang_up(ApiCall::Login));
+    fleet.chat.inject(Fault::hang_up(ApiCall::Connect).always());
     fleet.launch();
-    fleet.chat.called(Call::Connect, "", 2).await;
+    fleet.chat.wait_for_calls(ApiCall::Connect, "", 2).await;
     let (_, readiness) = fleet.gateway().get("/readyz").await;
     fleet.chat.clear_faults();
-    fleet.chat.plant(Fault::hang_up(Call::Send));
+    fleet.chat.inject(Fault::hang_up(ApiCall::Send));
     fleet.chat.ask("<@fleet> hello", "could not answer").await;
     fleet.status(Place::Group).await;
 
-    let posts = fleet.chat.wire.read(|wire| format!("{:?}", wire.posts));
+    let posts = fleet.chat.state.read(|state| format!("{:?}", state.posts));
     let everything = [readiness, posts, fleet.gateway().process.stderr.text()].join("\n");
     let (_, account_secret) = platform.secret(0);
     // A Telegram token starts with the bot's id, which is public.
@@ -291,7 +295,7 @@ async fn failures_show_no_secret_in_log_status_or_chat(platform: Platform) {
 
 on_both!(one_account_with_a_bad_secret_does_not_silence_the_chat);
 async fn one_account_with_a_bad_secret_does_not_silence_the_chat(platform: Platform) {
-    let mut fleet = Fleet::prepare(platform, obliging).await;
+    let mut fleet = Fleet::prepare(platform, answer_by_cue).await;
     let (_, secret) = platform.secret(2);
     fleet.home.replace(&secret, &format!("{secret}wrong"));
     fleet.launch();

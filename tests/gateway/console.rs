@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::support::scripts::obliging;
+use crate::support::scripts::answer_by_cue;
 use crate::support::{
     Ending, Fleet, MODEL_KEY, Model, Platform, Process, Reply, Request, TRIO, assert_has, client,
 };
@@ -55,7 +55,7 @@ async fn fetch_overview(link: &str) -> Value {
 
 #[tokio::test]
 async fn the_api_needs_a_token_its_own_host_and_origin_and_a_small_body() {
-    let mut fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     let link = fleet.gateway().process.stdout.line(&["#code="]).await;
     let (base, _) = split_link(&link);
@@ -152,7 +152,7 @@ async fn the_api_needs_a_token_its_own_host_and_origin_and_a_small_body() {
 
 #[tokio::test]
 async fn status_usage_halt_and_resume_work_with_and_without_a_gateway() {
-    let mut fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
     let output = fleet.cli(&["usage", "--json"]).await.unwrap();
@@ -248,12 +248,12 @@ async fn the_demo_needs_no_key_and_leaves_nothing_behind() {
 
 /// The reply to a message in the chat, outside any task or debate.
 fn chat_with_hostile_html(request: &Request) -> Reply {
-    let news = request.news();
-    if news.contains("ponder") {
-        return Reply::held();
+    let new_input = request.new_input();
+    if new_input.contains("ponder") {
+        return Reply::endless();
     }
     match request.results().len() {
-        0 if news.contains("guarded") => Reply::run(&format!(
+        0 if new_input.contains("guarded") => Reply::run(&format!(
             "echo guarded '{HOSTILE_HTML}'; cp inbox/notes.txt sent.txt"
         )),
         1 => Reply::call("send_file", json!({"path": "sent.txt"})),
@@ -371,7 +371,7 @@ async fn a_new_user_in_a_real_browser() {
 #[tokio::test]
 async fn a_key_that_was_rejected_is_not_redacted() {
     let home = tempfile::tempdir().unwrap();
-    let model = Model::start(obliging).await;
+    let model = Model::start(answer_by_cue).await;
     let gateway = Process::spawn(&mut botfleet(home.path()));
     let link = gateway.stdout.line(&["#code="]).await;
     let (base, _) = split_link(&link);
@@ -394,15 +394,15 @@ async fn a_key_that_was_rejected_is_not_redacted() {
 
     let asked = model
         .request_where("the message", 0, |request| {
-            request.news().contains("[REDACTED]")
+            request.new_input().contains("[REDACTED]")
         })
         .await;
-    assert_has(&asked.news(), &["my-project-name [REDACTED]"]);
+    assert_has(&asked.new_input(), &["my-project-name [REDACTED]"]);
 }
 
 #[tokio::test]
 async fn accounts_that_a_reload_adds_can_be_claimed() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet.home.replace("leads = ", "# leads = ");
     let config = fleet.home.read("fleet.toml");
     let (without_accounts, _) = config.split_once("[[feishu]]").unwrap();

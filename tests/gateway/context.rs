@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::scripts::{calling, obliging};
+use crate::support::scripts::{answer_by_cue, calling};
 use crate::support::{Fleet, LEAD, MEMBER, Place, Platform, Reply, Request, assert_has, say};
 
 fn is_summary_request(request: &Request) -> bool {
@@ -32,7 +32,7 @@ async fn the_first_request_is_small_and_each_later_one_extends_it() {
             if request.nth == 1 {
                 Reply::run("echo hi")
             } else {
-                obliging(request)
+                answer_by_cue(request)
             }
         };
         let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
@@ -73,7 +73,7 @@ async fn a_history_is_compacted_before_it_overflows_and_keeps_its_task() {
         assert!(request.body.to_string().len() < 36_000);
     }
     let last = requests.last().unwrap();
-    last.assert_holds(&["the-task", "the-gist"], &[]);
+    last.assert_prompt(&["the-task", "the-gist"], &[]);
 }
 
 #[tokio::test]
@@ -93,7 +93,7 @@ async fn a_spent_budget_pauses_a_turn_before_its_summary_and_loses_nothing() {
     fleet.crash_and_restart().await;
     let calls = fleet.model.requests().len();
     fleet.chat.ask("/budget +1M", "finished").await;
-    fleet.model.requests()[calls].assert_holds(&["the-task", "the-gist"], &[]);
+    fleet.model.requests()[calls].assert_prompt(&["the-task", "the-gist"], &[]);
 }
 
 #[tokio::test]
@@ -109,7 +109,7 @@ async fn a_reported_overflow_is_compacted_or_shown_and_the_next_message_works() 
             let message = "This model's maximum context length is 8192 tokens";
             return Reply::error(400, "context_length_exceeded", message);
         }
-        obliging(request)
+        answer_by_cue(request)
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
@@ -128,7 +128,7 @@ async fn compress_leaves_only_a_summary() {
         if is_summary_request(request) {
             Reply::text("the-gist")
         } else {
-            obliging(request)
+            answer_by_cue(request)
         }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
@@ -144,7 +144,7 @@ async fn compress_leaves_only_a_summary() {
     fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
 
     let request = fleet.model.request("hermes", 2).await;
-    request.assert_holds(&["the-gist"], &["old-detail"]);
+    request.assert_prompt(&["the-gist"], &["old-detail"]);
 }
 
 /// Those of `notes` that `prompt` holds.
@@ -276,7 +276,7 @@ async fn a_skill_costs_one_line_until_it_is_read() {
     fleet.chat.ask("<@hermes> go", "finished").await;
 
     let request = fleet.model.request("hermes", 0).await;
-    request.assert_holds(&["- release: Ships it"], &["the-steps"]);
+    request.assert_prompt(&["- release: Ships it"], &["the-steps"]);
     let expected = ["the-steps", "the-details", "Error"];
     for (result, needle) in fleet.model.results().iter().zip(expected) {
         assert_has(result, &[needle]);
@@ -287,7 +287,7 @@ async fn a_skill_costs_one_line_until_it_is_read() {
 async fn new_is_refused_while_a_compression_that_would_undo_it_runs() {
     let script = |request: &Request| {
         if is_summary_request(request) {
-            Reply::held()
+            Reply::endless()
         } else {
             Reply::text("noted")
         }

@@ -42,7 +42,7 @@ async fn children_work_side_by_side_in_their_own_folders_down_to_grandchildren()
     );
     let requests = fleet.model.requests();
     for child in requests.iter().filter(|request| request.bot == "default") {
-        child.assert_holds(&[], &["private-context"]);
+        child.assert_prompt(&[], &["private-context"]);
         for tool in ["message_agent", "remember", "web_fetch"] {
             assert!(!child.tools().contains(&tool), "a sub-agent has {tool}");
         }
@@ -55,7 +55,7 @@ async fn children_work_side_by_side_in_their_own_folders_down_to_grandchildren()
 async fn a_halt_reaches_grandchildren() {
     let script = |request: &Request| {
         if task_of(request) == "deep" {
-            Reply::held()
+            Reply::endless()
         } else if request.bot == "hermes" {
             delegate(&["child"])
         } else {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use crate::support::{
-    Call, Fault, Fleet, Form, Gate, Platform, Post, Reply, Request, TRIO, feishu, on_both,
-    scripts::{obliging, saying},
+    ApiCall, ContentForm, Fault, Fleet, Gate, Platform, Post, Reply, Request, TRIO, feishu,
+    on_both,
+    scripts::{answer_by_cue, saying},
     telegram,
 };
 
@@ -40,7 +41,7 @@ fn numbers_after(prefix: &str, text: &str) -> Vec<usize> {
 async fn ask_and_collect_posts(fleet: &Fleet) -> Vec<Post> {
     fleet.chat.say("<@b_coder> show me").await;
     fleet.chat.shown("the-end").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(
         fleet.model.requests().len(),
         1,
@@ -118,7 +119,7 @@ async fn markdown_is_rendered_but_tags_stay_text_and_ping_nobody(platform: Platf
         panic!("a short answer is one post")
     };
     post.assert_shows(&["Use Vec<String> if a<b & c>d, not <script>", "chart"]);
-    assert_eq!(post.content.form, Form::Rich);
+    assert_eq!(post.content.form, ContentForm::Rich);
     assert!(post.content.pings.is_empty(), "{post:?}");
 }
 
@@ -130,24 +131,24 @@ async fn refused_markup_falls_back_to_plain_text(platform: Platform) {
         Platform::Feishu => {
             let message = "Failed to create card content, ext=ErrCode: 11310; ErrMsg: element \
                            exceeds the limit; ";
-            feishu::error(Call::Send, 230_099, message).holding("interactive")
+            feishu::error(ApiCall::Send, 230_099, message).containing("interactive")
         }
         Platform::Telegram => {
             let message =
                 "Bad Request: can't parse entities: Unsupported start tag \"br\" at byte offset 5";
-            telegram::error(Call::Send, 400, message).holding("HTML")
+            telegram::error(ApiCall::Send, 400, message).containing("HTML")
         }
     };
-    fleet.chat.plant(refusal.always());
+    fleet.chat.inject(refusal.always());
 
     let post = fleet.chat.ask("<@b_coder> hello", "the-end").await;
-    assert_eq!(post.content.form, Form::Plain);
+    assert_eq!(post.content.form, ContentForm::Plain);
     assert!(post.content.pings.is_empty(), "{post:?}");
     // Feishu's plain text has no escapes, so what could open a tag is broken by a zero-width space.
     let visible_text = post.content.text.replace('\u{200b}', "");
     assert!(visible_text.contains("a<b <at"), "{post:?}");
     assert_eq!(
-        fleet.chat.calls(Call::Send, "the-end").len(),
+        fleet.chat.calls(ApiCall::Send, "the-end").len(),
         2,
         "the refused form was tried again"
     );
@@ -156,15 +157,19 @@ async fn refused_markup_falls_back_to_plain_text(platform: Platform) {
 #[tokio::test]
 async fn a_feishu_card_refused_as_too_long_is_halved() {
     let fleet = Fleet::start(Platform::Feishu, saying(code_block(200))).await;
-    fleet.chat.plant(feishu::error(
-        Call::Send,
+    fleet.chat.inject(feishu::error(
+        ApiCall::Send,
         230_025,
         "The length of the message content reaches its limit",
     ));
 
     let posts = ask_and_collect_posts(&fleet).await;
     assert!(posts.len() >= 2);
-    assert!(posts.iter().all(|post| post.content.form == Form::Rich));
+    assert!(
+        posts
+            .iter()
+            .all(|post| post.content.form == ContentForm::Rich)
+    );
     assert_all_lines(&posts, 200);
 }
 
@@ -173,11 +178,11 @@ async fn a_throttled_part_waits_and_the_rest_follows_without_repeats(platform: P
     let lines = lines_for_three_messages(platform);
     let middle = format!("line_{}()", lines / 2);
     let fleet = Fleet::start_paced(platform, saying(code_block(lines))).await;
-    fleet.chat.plant(platform.throttle(2).holding(&middle));
+    fleet.chat.inject(platform.throttle(2).containing(&middle));
 
     assert_all_lines(&ask_and_collect_posts(&fleet).await, lines);
 
-    let tries = fleet.chat.calls(Call::Send, &middle);
+    let tries = fleet.chat.calls(ApiCall::Send, &middle);
     let waited = tries[1].at - tries[0].at;
     // Feishu names no wait.
     if platform == Platform::Telegram {
@@ -191,18 +196,22 @@ async fn a_throttled_part_waits_and_the_rest_follows_without_repeats(platform: P
 #[tokio::test]
 async fn a_feishu_send_with_a_lost_answer_is_retried_under_one_key() {
     let fleet = Fleet::start_paced(Platform::Feishu, saying(code_block(900))).await;
-    fleet.chat.plant(Fault::lose_answer(Call::Send).times(2));
+    fleet
+        .chat
+        .inject(Fault::lose_answer(ApiCall::Send).times(2));
 
     assert_all_lines(&ask_and_collect_posts(&fleet).await, 900);
-    assert!(fleet.chat.calls(Call::Send, "line_0()").len() >= 3);
+    assert!(fleet.chat.calls(ApiCall::Send, "line_0()").len() >= 3);
 }
 
 #[tokio::test]
 async fn a_telegram_send_with_a_lost_answer_repeats_at_most_once_and_the_rest_follows() {
     let fleet = Fleet::start(Platform::Telegram, saying(code_block(120))).await;
-    fleet
-        .chat
-        .plant(Fault::lose_answer(Call::Send).holding("line_0()").always());
+    fleet.chat.inject(
+        Fault::lose_answer(ApiCall::Send)
+            .containing("line_0()")
+            .always(),
+    );
 
     let mut posts = ask_and_collect_posts(&fleet).await;
     assert!(fleet.chat.showing("line_0()").len() <= 2);
@@ -212,10 +221,10 @@ async fn a_telegram_send_with_a_lost_answer_repeats_at_most_once_and_the_rest_fo
 
 #[tokio::test]
 async fn an_answer_to_a_withdrawn_feishu_message_still_reaches_the_chat() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.plant(
-        feishu::error(Call::Send, 230_011, "The message was withdrawn")
-            .holding("/reply")
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
+    fleet.chat.inject(
+        feishu::error(ApiCall::Send, 230_011, "The message was withdrawn")
+            .containing("/reply")
             .always(),
     );
 
@@ -227,11 +236,11 @@ async fn an_answer_to_a_withdrawn_feishu_message_still_reaches_the_chat() {
 
 #[tokio::test]
 async fn an_answer_to_a_deleted_telegram_message_still_reaches_the_chat() {
-    let fleet = Fleet::start(Platform::Telegram, obliging).await;
+    let fleet = Fleet::start(Platform::Telegram, answer_by_cue).await;
 
     let question = fleet.chat.compose("<@b_coder> ping-1");
     // The platform forgets the message before the gateway gets it.
-    fleet.chat.wire.update(|wire| wire.said.clear());
+    fleet.chat.state.update(|state| state.said.clear());
     fleet.chat.deliver(&question.copies).await;
 
     assert_eq!(fleet.chat.shown("pong-1").await.chat, fleet.chat.group());
@@ -239,14 +248,14 @@ async fn an_answer_to_a_deleted_telegram_message_still_reaches_the_chat() {
 
 #[tokio::test]
 async fn answers_keep_their_order_across_accounts_when_one_is_retried() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
-    let fault = Fault::hang_up(Call::Send).holding("answer-of-hermes");
-    fleet.chat.plant(fault.times(2));
+    let fault = Fault::hang_up(ApiCall::Send).containing("answer-of-hermes");
+    fleet.chat.inject(fault.times(2));
 
     let question = "<@hermes> <@a_architect> <@b_coder> report";
     fleet.chat.ask(question, "answer-of-b_coder").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     let authors: Vec<_> = fleet.chat.posts().iter().map(|post| post.account).collect();
     assert_eq!(authors, TRIO);
@@ -254,15 +263,15 @@ async fn answers_keep_their_order_across_accounts_when_one_is_retried() {
 
 #[tokio::test]
 async fn a_post_that_can_never_be_sent_holds_up_no_other() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
-    fleet.chat.plant(
-        feishu::error(Call::Send, 230_002, "Bot can NOT be out of the chat")
-            .holding("pong-1")
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
+    fleet.chat.inject(
+        feishu::error(ApiCall::Send, 230_002, "Bot can NOT be out of the chat")
+            .containing("pong-1")
             .always(),
     );
 
     fleet.chat.say("<@b_coder> ping-1").await;
-    fleet.chat.called(Call::Send, "pong-1", 1).await;
+    fleet.chat.wait_for_calls(ApiCall::Send, "pong-1", 1).await;
 
     let answer = fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
     assert_eq!(answer.account, "hermes");
@@ -298,7 +307,7 @@ async fn a_slow_turn_shows_one_live_card_that_becomes_the_answer(platform: Platf
 
     gate.open();
     fleet.chat.ended_as(&card, "the-end").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     let [post] = &fleet.chat.posts()[..] else {
         panic!("the answer is not in the live card alone")
@@ -325,9 +334,9 @@ async fn a_live_card_that_cannot_be_sent_never_blocks_the_answer(platform: Platf
     // Only the live card has a Stop button.
     fleet
         .chat
-        .plant(Fault::hang_up(Call::Send).holding("Stop").always());
+        .inject(Fault::hang_up(ApiCall::Send).containing("Stop").always());
     fleet.chat.say("<@b_coder> explain").await;
-    fleet.chat.called(Call::Send, "Stop", 1).await;
+    fleet.chat.wait_for_calls(ApiCall::Send, "Stop", 1).await;
     gate.open();
 
     let post = fleet.chat.shown("the-end").await;
@@ -339,12 +348,12 @@ async fn a_live_card_that_cannot_be_edited_is_followed_by_the_answer(platform: P
     let (fleet, gate) = start_with_slow_model(platform, |reply| reply.then(" the-end")).await;
 
     let gone = match platform {
-        Platform::Feishu => feishu::error(Call::Edit, 230_011, "The message was withdrawn"),
+        Platform::Feishu => feishu::error(ApiCall::Edit, 230_011, "The message was withdrawn"),
         Platform::Telegram => {
-            telegram::error(Call::Edit, 400, "Bad Request: message to edit not found")
+            telegram::error(ApiCall::Edit, 400, "Bad Request: message to edit not found")
         }
     };
-    fleet.chat.plant(gone.always());
+    fleet.chat.inject(gone.always());
 
     fleet.chat.say("<@b_coder> explain").await;
     let card = fleet.chat.live_card().await;

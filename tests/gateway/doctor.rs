@@ -7,9 +7,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::support::scripts::obliging;
+use crate::support::scripts::answer_by_cue;
 use crate::support::{
-    Call, Fleet, LEAD, Layout, MODEL_KEY, Place, Platform, Process, Reply, Request, assert_has,
+    ApiCall, Fleet, LEAD, Layout, MODEL_KEY, Place, Platform, Process, Reply, Request, assert_has,
     eventually, feishu, is_running, on_both, repository, say, telegram,
 };
 
@@ -75,7 +75,7 @@ fn file_names(folder: &Path) -> Vec<String> {
 
 on_both!(a_healthy_fleet_passes_beside_its_running_gateway);
 async fn a_healthy_fleet_passes_beside_its_running_gateway(platform: Platform) {
-    let mut fleet = Fleet::prepare(platform, obliging).await;
+    let mut fleet = Fleet::prepare(platform, answer_by_cue).await;
     let _project = add_project(&fleet, "app", "verify = 'sh test.sh'");
     fleet.connect().await;
 
@@ -86,7 +86,7 @@ async fn a_healthy_fleet_passes_beside_its_running_gateway(platform: Platform) {
     let status = fleet.status(Place::Group).await;
     fleet.chat.press(LEAD, &status, "Test").await;
 
-    let connections = fleet.chat.calls(Call::Connect, "").len();
+    let connections = fleet.chat.calls(ApiCall::Connect, "").len();
     let data = file_names(&fleet.home.path().join("data"));
     let report = run_doctor_for_findings(&fleet).await;
     assert!(!report.contains("failed"), "{report}");
@@ -108,23 +108,23 @@ async fn a_healthy_fleet_passes_beside_its_running_gateway(platform: Platform) {
     );
 
     // The doctor has not disturbed the gateway.
-    assert_eq!(fleet.chat.calls(Call::Connect, "").len(), connections);
+    assert_eq!(fleet.chat.calls(ApiCall::Connect, "").len(), connections);
     assert_eq!(file_names(&fleet.home.path().join("data")), data);
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
 }
 
 #[tokio::test]
 async fn each_feishu_app_gets_its_own_cause() {
-    let fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet.home.append(&format!(
         "[[feishu]]\napp_id = 'cli_9'\napp_secret = 'wrong'\nbase_url = {:?}",
         fleet.chat.url()
     ));
-    fleet.chat.wire.update(|wire| {
-        wire.accounts[0].lacks = vec!["im:message.group_msg", "im:chat.members:read"];
-        wire.accounts[1].is_unpublished = true;
-        wire.accounts[1].lacks = vec!["im:chat.members:read", "im:chat:read"];
-        wire.accounts[2].is_outside = true;
+    fleet.chat.state.update(|state| {
+        state.accounts[0].missing_scopes = vec!["im:message.group_msg", "im:chat.members:read"];
+        state.accounts[1].is_unpublished = true;
+        state.accounts[1].missing_scopes = vec!["im:chat.members:read", "im:chat:read"];
+        state.accounts[2].is_in_no_group = true;
     });
 
     let [first, second, third] = [0, 1, 2].map(feishu::app_id);
@@ -147,16 +147,16 @@ async fn each_feishu_app_gets_its_own_cause() {
 
 #[tokio::test]
 async fn each_telegram_bot_gets_its_own_cause() {
-    let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
+    let fleet = Fleet::prepare(Platform::Telegram, answer_by_cue).await;
     fleet.home.append(&format!(
         "[[telegram]]\ntoken = '9:wrong'\nbase_url = {:?}",
         fleet.chat.url()
     ));
-    fleet.chat.wire.update(|wire| {
-        wire.accounts[0].hear_only_mentions();
-        wire.accounts[1].hear_only_mentions();
-        wire.accounts[1].is_admin = true;
-        wire.accounts[2].is_outside = true;
+    fleet.chat.state.update(|state| {
+        state.accounts[0].hear_only_mentions();
+        state.accounts[1].hear_only_mentions();
+        state.accounts[1].is_admin = true;
+        state.accounts[2].is_in_no_group = true;
     });
 
     let [first, second, third] = [0, 1, 2].map(telegram::bot_id);
@@ -171,7 +171,7 @@ async fn each_telegram_bot_gets_its_own_cause() {
             "failed credentials telegram:9",
         ],
     );
-    assert!(fleet.chat.calls(Call::Connect, "").is_empty());
+    assert!(fleet.chat.calls(ApiCall::Connect, "").is_empty());
 }
 
 #[tokio::test]
@@ -223,7 +223,7 @@ async fn a_broken_model_store_and_config_are_each_named() {
 
 #[tokio::test]
 async fn verify_runs_on_what_is_committed_and_leaves_nothing() {
-    let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
+    let fleet = Fleet::prepare(Platform::Telegram, answer_by_cue).await;
     let green = add_project(
         &fleet,
         "green",
@@ -269,13 +269,13 @@ async fn verify_runs_on_what_is_committed_and_leaves_nothing() {
 
 #[tokio::test]
 async fn an_interruption_ends_verify_and_removes_its_worktree() {
-    let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
+    let fleet = Fleet::prepare(Platform::Telegram, answer_by_cue).await;
     // The process id tells this command from any other on the machine.
     let mark = format!("sleep 600.{}", std::process::id());
     let project = add_project(&fleet, "app", &format!("verify = '{mark}'"));
     let mut process = spawn_doctor(&fleet, &[]);
     process
-        .reach(eventually("verify to start", || is_running(&mark)))
+        .wait_while_running(eventually("verify to start", || is_running(&mark)))
         .await;
 
     process.signal("INT").await;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use teloxide::{Bot, requests::Requester, types::UpdateKind};
 
 use crate::support::{
-    Call, Chat, Ending, Fault, LEAD, MODEL_KEY, Model, Place, Platform, Proxy, Reply, Request,
+    ApiCall, Chat, Ending, Fault, LEAD, MODEL_KEY, Model, Place, Platform, Proxy, Reply, Request,
     TRIO, client, feishu, say, telegram,
 };
 
@@ -110,7 +110,7 @@ async fn feishu_decodes_entities_drops_unknown_tags_and_notifies_mentions() {
 async fn feishu_sends_once_for_a_key_even_if_the_answer_was_lost() {
     let chat = Chat::start(Platform::Feishu, &TRIO).await;
 
-    chat.plant(Fault::lose_answer(Call::Send));
+    chat.inject(Fault::lose_answer(ApiCall::Send));
     feishu_send(&chat, &markdown("once"), "key")
         .await
         .unwrap_err();
@@ -127,12 +127,12 @@ async fn feishu_sends_once_for_a_key_even_if_the_answer_was_lost() {
 async fn feishu_throttles_the_sixth_send_in_a_second() {
     let chat = Chat::start(Platform::Feishu, &TRIO).await;
 
-    chat.wire.update(|wire| {
+    chat.state.update(|state| {
         for _ in 0..5 {
-            feishu::post_card(wire, &markdown("busy"));
+            feishu::post_card(state, &markdown("busy"));
         }
         // Dated ahead, so that a slow machine cannot outlast the second.
-        for post in &mut wire.posts {
+        for post in &mut state.posts {
             post.sent += Duration::from_mins(1);
         }
     });
@@ -196,7 +196,7 @@ async fn telegram_repeats_an_update_until_it_is_confirmed_and_ends_an_older_poll
     let long_poll = json!({"offset": offset, "timeout": 30});
     let older = telegram_call(&chat, 0, "getUpdates", long_poll);
     let newer = async {
-        chat.called(Call::Connect, "timeout", 1).await;
+        chat.wait_for_calls(ApiCall::Connect, "timeout", 1).await;
         telegram_call(&chat, 0, "getUpdates", json!({})).await
     };
     let (older, newer) = tokio::join!(older, newer);
@@ -224,8 +224,8 @@ async fn teloxide_reads_the_fake_telegrams_updates() {
     }
     let mut press = chat.compose("").copies.remove(0);
     press.payload = chat
-        .wire
-        .update(|wire| telegram::press_update(wire, 0, LEAD, &post, &json!("data")));
+        .state
+        .update(|state| telegram::press_update(state, 0, LEAD, &post, &json!("data")));
     chat.offer(&[press]);
 
     let text_of = |kind| match kind {
@@ -286,7 +286,7 @@ async fn the_model_refuses_a_broken_history() {
 async fn the_model_tells_a_dropped_stream_from_a_finished_one_also_through_the_proxy() {
     for scheme in ["http", "socks5"] {
         let script = |request: &Request| match request.nth {
-            0 => Reply::held(),
+            0 => Reply::endless(),
             _ => Reply::text("fine"),
         };
         let model = Model::start(script).await;

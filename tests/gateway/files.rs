@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::scripts::{calling, obliging};
+use crate::support::scripts::{answer_by_cue, calling};
 use crate::support::{Fleet, Place, Platform, eventually, on_both, say};
 
 const PICTURE: &[u8] = b"\x89PNG\r\n\x1a\npixels";
@@ -10,7 +10,7 @@ const PICTURE_DATA_URL: &str = "data:image/png;base64,iVBORw0KGgpwaXhlbHM=";
 
 on_both!(a_picture_and_a_quoted_file_reach_the_bot);
 async fn a_picture_and_a_quoted_file_reach_the_bot(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     let with_picture = say("<@b_coder> ping-1").attaching(None, PICTURE);
     fleet.chat.ask(with_picture, "pong-1").await;
@@ -23,7 +23,7 @@ async fn a_picture_and_a_quoted_file_reach_the_bot(platform: Platform) {
     let quote = say("<@b_coder> ping-2").quoting(earlier.number);
     fleet.chat.ask(quote, "pong-2").await;
     let request = fleet.model.request("b_coder", 1).await;
-    request.assert_holds(&["the-stack-trace&lt;/file>", "崩溃.log"], &[]);
+    request.assert_prompt(&["the-stack-trace&lt;/file>", "崩溃.log"], &[]);
 
     let inbox = fleet.workspace("b_coder").join("inbox").read_dir().unwrap();
     assert_eq!(inbox.count(), 2);
@@ -31,7 +31,7 @@ async fn a_picture_and_a_quoted_file_reach_the_bot(platform: Platform) {
 
 on_both!(a_file_over_the_limit_is_named_and_not_fetched_whole);
 async fn a_file_over_the_limit_is_named_and_not_fetched_whole(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     let with_file = say("")
         .to(Place::Direct)
@@ -39,12 +39,12 @@ async fn a_file_over_the_limit_is_named_and_not_fetched_whole(platform: Platform
     fleet.chat.ask(with_file, "answer-of").await;
 
     let request = fleet.model.request("hermes", 0).await;
-    request.assert_holds(&["dump.bin", "over 20 MiB"], &[]);
+    request.assert_prompt(&["dump.bin", "over 20 MiB"], &[]);
 }
 
 #[tokio::test]
 async fn a_bot_that_cannot_see_asks_the_vision_model_or_is_told_so() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet.home.set("[models.hermes]", "images = false");
     fleet.home.set("[models.default]", "images = false");
     fleet.connect().await;
@@ -52,7 +52,7 @@ async fn a_bot_that_cannot_see_asks_the_vision_model_or_is_told_so() {
     let with_picture = say("<@hermes> look").attaching(None, PICTURE);
     fleet.chat.ask(with_picture, "answer-of-hermes").await;
     let request = fleet.model.request("hermes", 0).await;
-    request.assert_holds(&["You cannot see"], &[]);
+    request.assert_prompt(&["You cannot see"], &[]);
 
     fleet.home.append(&format!(
         "[models.vision]\nbase_url = {:?}\nmodel = 'eyes'\napi_key = '${{MODEL_KEY}}'",
@@ -64,7 +64,7 @@ async fn a_bot_that_cannot_see_asks_the_vision_model_or_is_told_so() {
 
     // Only the vision model gets the picture, and Hermes gets what that model says about it.
     let request = fleet.model.request("hermes", 1).await;
-    assert!(request.news().contains("answer-of-eyes"));
+    assert!(request.new_input().contains("answer-of-eyes"));
     assert!(!request.body.to_string().contains(PICTURE_DATA_URL));
     let vision_request = fleet.model.request("eyes", 0).await;
     assert!(vision_request.body.to_string().contains(PICTURE_DATA_URL));

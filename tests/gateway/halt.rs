@@ -1,13 +1,13 @@
 //! Tests of `/stop`, `/halt` and `/resume`.
 
 use crate::support::{
-    Call, Ending, Fleet, Gate, LEAD, MEMBER, Place, Platform, Reply, Request, STRANGER, on_both,
-    say, scripts::obliging,
+    ApiCall, Ending, Fleet, Gate, LEAD, MEMBER, Place, Platform, Reply, Request, STRANGER, on_both,
+    say, scripts::answer_by_cue,
 };
 
 on_both!(a_stop_word_cuts_the_stream_and_drops_the_queue);
 async fn a_stop_word_cuts_the_stream_and_drops_the_queue(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     fleet.chat.say("<@b_coder> ponder").await;
     fleet.model.request("b_coder", 0).await;
@@ -22,7 +22,7 @@ async fn a_stop_word_cuts_the_stream_and_drops_the_queue(platform: Platform) {
     let reply = fleet.chat.ask(say("停止！").by(MEMBER), "Stopped").await;
     reply.assert_shows(&["b_coder"]);
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
 
     fleet.chat.ask("<@b_coder> ping-4", "pong-4").await;
@@ -30,7 +30,7 @@ async fn a_stop_word_cuts_the_stream_and_drops_the_queue(platform: Platform) {
 
 #[tokio::test]
 async fn only_a_whole_message_is_a_stop_word() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     for word in ["/stop", "Stop.", "停", "／stop", "、stop"] {
         fleet.chat.ask(word, "Nothing was running").await;
@@ -65,7 +65,7 @@ async fn stop_leaves_other_chats_alone() {
 
 on_both!(stop_with_a_mention_ends_only_that_bot);
 async fn stop_with_a_mention_ends_only_that_bot(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     fleet.chat.say("<@b_coder> ponder").await;
     fleet.model.request("b_coder", 0).await;
@@ -78,7 +78,7 @@ async fn stop_with_a_mention_ends_only_that_bot(platform: Platform) {
 
 #[tokio::test]
 async fn a_telegram_stop_aimed_at_one_account_stops_every_bot() {
-    let fleet = Fleet::start(Platform::Telegram, obliging).await;
+    let fleet = Fleet::start(Platform::Telegram, answer_by_cue).await;
 
     fleet.chat.say("<@b_coder> ponder").await;
     fleet.model.request("b_coder", 0).await;
@@ -89,7 +89,7 @@ async fn a_telegram_stop_aimed_at_one_account_stops_every_bot() {
 
 on_both!(the_stop_button_works_for_members_only_and_ends_the_live_card);
 async fn the_stop_button_works_for_members_only_and_ends_the_live_card(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     fleet.chat.say("<@b_coder> ponder").await;
     let card = fleet.chat.live_card().await;
@@ -100,7 +100,7 @@ async fn the_stop_button_works_for_members_only_and_ends_the_live_card(platform:
     assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
     fleet.chat.ended_as(&card, "Stopped").await;
     if platform == Platform::Telegram {
-        fleet.chat.called(Call::AnswerPress, "", 2).await;
+        fleet.chat.wait_for_calls(ApiCall::AnswerPress, "", 2).await;
     }
 }
 
@@ -109,7 +109,7 @@ async fn halt_reaches_turns_that_a_bot_or_another_person_started_and_confirms_on
     let script = |request: &Request| match (&*request.bot, request.nth) {
         ("a_architect", 0) => Reply::hand_off("b_coder", "ponder"),
         ("a_architect", _) => Reply::text("dispatched"),
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
@@ -132,7 +132,7 @@ async fn halt_reaches_turns_that_a_bot_or_another_person_started_and_confirms_on
     }
 
     fleet.chat.ask("/resume", "Resumed").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.chat.showing("Halted").len(), 1);
     assert_eq!(
         fleet.model.requests().len(),
@@ -143,12 +143,12 @@ async fn halt_reaches_turns_that_a_bot_or_another_person_started_and_confirms_on
 
 on_both!(a_halt_outlasts_a_crash_and_only_a_lead_ends_it);
 async fn a_halt_outlasts_a_crash_and_only_a_lead_ends_it(platform: Platform) {
-    let mut fleet = Fleet::start(platform, obliging).await;
+    let mut fleet = Fleet::start(platform, answer_by_cue).await;
 
     fleet.chat.say("<@a_architect> ponder").await;
     fleet.model.request("a_architect", 0).await;
     fleet.chat.ask("/halt", "Halted").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet.crash_and_restart().await;
 
     fleet
@@ -167,13 +167,13 @@ async fn a_halt_outlasts_a_crash_and_only_a_lead_ends_it(platform: Platform) {
 
     fleet.chat.ask("/resume", "Resumed").await;
     fleet.chat.ask("<@b_coder> ping-3", "pong-3").await;
-    fleet.settle_in(Place::Direct).await;
+    fleet.wait_until_idle_in(Place::Direct).await;
     assert_eq!(fleet.model.speakers(), ["a_architect", "b_coder"]);
 }
 
 #[tokio::test]
 async fn a_member_cannot_halt() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     for word in ["/halt", "叫停"] {
         fleet.chat.ask(say(word).by(MEMBER), "Only a lead").await;
@@ -188,7 +188,7 @@ async fn a_halt_between_tool_calls_allows_no_next_step_and_leaves_a_valid_histor
     let script = move |request: &Request| match (&*request.bot, request.nth) {
         ("hermes", 0) => Reply::hand_off("b_coder", "ponder"),
         ("hermes", 1) => Reply::hand_off("a_architect", "late-hand-off").wait(&model_gate),
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
@@ -200,7 +200,7 @@ async fn a_halt_between_tool_calls_allows_no_next_step_and_leaves_a_valid_histor
 
     fleet.chat.ask("/resume", "Resumed").await;
     fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(
         fleet.model.requests().len(),
         4,
@@ -214,10 +214,10 @@ async fn a_halt_between_tool_calls_allows_no_next_step_and_leaves_a_valid_histor
 async fn a_halt_during_a_retry_wait_cancels_the_retry() {
     let script = |request: &Request| match request.nth {
         0 => Reply::error(429, "rate_limit_exceeded", "Slow down").retry_after(4),
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
-    fleet.chat.wire.update(|wire| wire.ping_seconds = 2);
+    fleet.chat.state.update(|state| state.ping_seconds = 2);
     fleet.connect().await;
 
     fleet.chat.say("<@hermes> ping-1").await;
@@ -227,20 +227,20 @@ async fn a_halt_during_a_retry_wait_cancels_the_retry() {
     fleet.chat.ask("/resume", "Resumed").await;
 
     // Three pings, two seconds apart, outlast the wait that the model asked for.
-    fleet.chat.pinged(0, 3).await;
-    fleet.settle().await;
+    fleet.chat.wait_for_pings(0, 3).await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.requests().len(), 1);
 }
 
 on_both!(stop_discards_an_answer_that_is_still_unsent);
 async fn stop_discards_an_answer_that_is_still_unsent(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
     fleet
         .chat
-        .plant(platform.throttle(2).holding("pong-1").always());
+        .inject(platform.throttle(2).containing("pong-1").always());
 
     fleet.chat.say("<@b_coder> ping-1").await;
-    fleet.chat.called(Call::Send, "pong-1", 1).await;
+    fleet.chat.wait_for_calls(ApiCall::Send, "pong-1", 1).await;
     fleet.chat.say("/stop").await;
     fleet.chat.clear_faults();
 
@@ -252,7 +252,7 @@ on_both!(what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late)
 async fn what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late(
     platform: Platform,
 ) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     fleet.chat.ask("/stop", "Nothing was running").await;
     let late = say("<@b_coder> ping-1").seconds_ago(15);
@@ -267,7 +267,7 @@ async fn what_was_written_before_a_stop_or_halt_cannot_undo_it_by_arriving_late(
 
 #[tokio::test]
 async fn stop_reaches_a_turn_whose_room_a_reload_has_removed() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     fleet.chat.say("@hermes ponder").await;
     fleet.model.request("hermes", 0).await;

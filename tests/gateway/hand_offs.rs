@@ -20,7 +20,7 @@ async fn a_hand_off_runs_beside_its_sender_and_its_answer_wakes_the_sender(platf
         .await;
     fleet.chat.shown("build-the-module").await;
     let received = fleet.model.request("b_coder", 0).await;
-    received.assert_holds(
+    received.assert_prompt(
         &["Message from 🤖 ", "(@hermes): build-the-module"],
         &["room-chatter"],
     );
@@ -28,9 +28,9 @@ async fn a_hand_off_runs_beside_its_sender_and_its_answer_wakes_the_sender(platf
     gate.open();
     assert_eq!(fleet.chat.shown("module-built").await.account, "b_coder");
     fleet.chat.shown("wrapped-up").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     let wake_up = fleet.model.request("hermes", 2).await;
-    assert!(wake_up.news().contains("module-built"));
+    assert!(wake_up.new_input().contains("module-built"));
     assert_eq!(fleet.model.requests().len(), 4);
 }
 
@@ -45,7 +45,7 @@ async fn a_failed_hand_off_is_shown_and_wakes_its_sender() {
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
     fleet.chat.ask("<@hermes> go", "noted-the-failure").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_eq!(fleet.chat.showing("could not answer").len(), 1);
 }
@@ -62,7 +62,7 @@ async fn a_bad_tool_call_gets_a_result_and_starts_nothing() {
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
     fleet.chat.ask("<@hermes> go", "gave-up").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     let request = fleet.model.request("hermes", 1).await;
     let results: Vec<_> = request
@@ -89,7 +89,7 @@ async fn an_exchange_of_thanks_after_a_hand_off_ends_within_the_first_caps() {
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
     fleet.chat.ask("<@hermes> go", "polite receipt").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_within_caps(&fleet, "polite");
 }
@@ -108,7 +108,7 @@ async fn a_relay_of_hand_offs_cannot_get_round_the_caps() {
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
     fleet.chat.ask("<@hermes> go", "/continue").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_within_caps(&fleet, "relay ");
     assert_eq!(fleet.chat.showing("/continue").len(), 1);
@@ -125,7 +125,7 @@ async fn a_cap_that_holds_up_a_hand_off_names_its_target() {
     fleet.connect().await;
 
     let notice = fleet.chat.ask("<@hermes> go", "/continue").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert!(
         notice.content.text.to_lowercase().contains("architect"),
         "{notice:?}"
@@ -136,7 +136,7 @@ async fn a_cap_that_holds_up_a_hand_off_names_its_target() {
 
     fleet.chat.say("/continue").await;
     let request = fleet.model.request("a_architect", 0).await;
-    request.assert_holds(&["review it"], &[]);
+    request.assert_prompt(&["review it"], &[]);
 }
 
 /// Checks that no bot took more than three turns, and that the bots wrote three to ten messages.

@@ -2,12 +2,12 @@
 //!
 //! Most tests start a `Fleet`, write to its chat as a lead, and check what is posted and what the
 //! model is asked. `fleet.chat.ask(text, needle)` waits for a post that shows `needle`, so it is an
-//! assertion too. The usual script, `obliging`, answers `ping-1` with `pong-1`, and never finishes
-//! its answer to `ponder`.
+//! assertion too. The usual script, `answer_by_cue`, answers `ping-1` with `pong-1`, and never
+//! finishes its answer to `ponder`.
 //!
 //! Tests wait for events, never for time. To show that something did not happen, they first pass a
-//! barrier: `Fleet::settle`, or the answer to a later message. `BOTFLEET_TEST_STORE=redis` runs
-//! them on Redis, and `BOTFLEET_TEST_SANDBOX` names the sandbox for their commands, which is
+//! barrier: `Fleet::wait_until_idle`, or the answer to a later message. `BOTFLEET_TEST_STORE=redis`
+//! runs them on Redis, and `BOTFLEET_TEST_SANDBOX` names the sandbox for their commands, which is
 //! otherwise off.
 
 mod _long_waits;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::support::scripts::{calling, obliging};
+use crate::support::scripts::{answer_by_cue, calling};
 use crate::support::{
     Fleet, LEAD, Place, Platform, assert_has, eventually, is_running, poll_until, required_env,
 };
@@ -48,7 +48,7 @@ async fn the_real_time_server_is_called_under_the_rules_and_dies_with_the_gatewa
 
 #[tokio::test]
 async fn a_dead_server_holds_up_no_answer_and_the_status_says_why() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet
         .home
         .append("[mcp.broken]\ncommand = ['sh', '-c', 'echo no such module >&2']");

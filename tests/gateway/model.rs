@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{
     Fleet, Gate, Platform, Reply, Request, on_both,
-    scripts::{obliging, saying},
+    scripts::{answer_by_cue, saying},
 };
 
 fn overloaded() -> Reply {
@@ -69,7 +69,7 @@ async fn reasoning_never_shows_and_its_mentions_wake_nobody() {
     }
     fleet.chat.shown("<think>quoted</think>").await;
     fleet.chat.say("<@b_coder> last").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_eq!(
         fleet.chat.posts().len(),
@@ -107,7 +107,7 @@ async fn transient_failures_are_retried_unseen_and_retry_after_is_obeyed() {
     let script = |request: &Request| match request.nth {
         0 => Reply::text("broken-off").cut(),
         1 => Reply::error(429, "rate_limit_exceeded", "Slow down").retry_after(2),
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
@@ -126,7 +126,7 @@ async fn a_lasting_failure_is_shown_after_three_tries_and_no_model_is_swapped_in
 ) {
     let script = |request: &Request| match request.nth {
         0..3 => overloaded(),
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let fleet = Fleet::start(platform, script).await;
 
@@ -158,7 +158,7 @@ async fn an_empty_answer_to_a_person_ends_in_a_visible_reason() {
     let fleet = Fleet::start(Platform::Feishu, saying("")).await;
 
     fleet.chat.say("<@b_coder> hello").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     let [post] = &fleet.chat.posts()[..] else {
         panic!("one reason is owed")
@@ -175,7 +175,7 @@ async fn a_configured_fallback_answers_and_is_named() {
         if request.bot == "b_coder" {
             overloaded()
         } else {
-            obliging(request)
+            answer_by_cue(request)
         }
     };
     let mut fleet = Fleet::prepare(Platform::Feishu, script).await;
@@ -201,13 +201,13 @@ async fn a_model_that_only_calls_tools_is_cut_off_visibly() {
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
     fleet.chat.ask("<@hermes> go", "could not answer").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.chat.posts().len(), 1);
 }
 
 #[tokio::test]
 async fn requests_carry_extra_fields_and_extend_a_stable_prefix() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet.home.set(
         "[models.hermes]",
         "extra = { max_tokens = 40, chatOptions = { keepCase = true } }",
@@ -239,7 +239,7 @@ async fn a_message_that_overflows_the_model_does_not_fail_the_next_one() {
         if request.prompt().contains("a-huge-paste") {
             Reply::error(400, "context_length_exceeded", "Too long")
         } else {
-            obliging(request)
+            answer_by_cue(request)
         }
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;

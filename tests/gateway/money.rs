@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::scripts::{calling, obliging};
+use crate::support::scripts::{answer_by_cue, calling};
 use crate::support::{Fleet, MEMBER, Platform, Reply, Request, say};
 
 fn write_three_files() -> impl Fn(&Request) -> Reply {
@@ -34,7 +34,7 @@ async fn a_spent_daily_budget_warns_and_pauses_work_across_a_restart_until_it_is
     fleet.chat.say("/budget +5M").await;
     assert_eq!(fleet.model.request("b_coder", 3).await.results().len(), 3);
     let request = fleet.model.request("hermes", 0).await;
-    request.assert_holds(&["hi"], &[]);
+    request.assert_prompt(&["hi"], &[]);
 }
 
 #[tokio::test]
@@ -55,7 +55,7 @@ async fn one_tasks_cost_is_capped_and_continue_renews_the_cap() {
 
     // A larger daily budget does not help.
     fleet.chat.ask("/budget +1M", "Raised").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.requests().len(), 2);
 
     fleet.chat.ask("/continue", "finished").await;
@@ -65,7 +65,7 @@ async fn one_tasks_cost_is_capped_and_continue_renews_the_cap() {
 
 #[tokio::test]
 async fn a_dropped_stream_is_charged_by_estimate() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     fleet.chat.say("<@hermes> ponder").await;
     fleet.chat.live_card().await;
@@ -85,7 +85,7 @@ async fn a_dropped_stream_is_charged_by_estimate() {
 async fn a_spent_quota_keeps_the_work_for_another_model() {
     let script = |request: &Request| match &*request.bot {
         "hermes" => Reply::error(402, "insufficient_quota", "Insufficient Balance"),
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
@@ -107,7 +107,7 @@ async fn a_spent_quota_keeps_the_work_for_another_model() {
 
     fleet.chat.ask("/continue", "answer-of-default").await;
     let request = fleet.model.request("default", 0).await;
-    request.assert_holds(&["the-question"], &[]);
+    request.assert_prompt(&["the-question"], &[]);
 
     fleet
         .chat
@@ -135,7 +135,7 @@ async fn a_stop_ends_paused_work_too() {
 async fn a_stream_that_a_shutdown_drops_is_charged_too() {
     let script = |request: &Request| {
         if request.nth == 0 {
-            Reply::held()
+            Reply::endless()
         } else {
             Reply::text("finished")
         }

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use axum::http::HeaderMap;
 use serde_json::json;
 
-use crate::support::provider::{Answer, Format, Provider};
-use crate::support::{Fleet, Llama, MODEL_KEY, Place, Platform, Reply, Request, scripts::obliging};
+use crate::support::provider::{Format, Provider, ProviderReply};
+use crate::support::{
+    Fleet, Llama, MODEL_KEY, Place, Platform, Reply, Request, scripts::answer_by_cue,
+};
 
 const FORMATS: [Format; 2] = [Format::Anthropic, Format::Responses];
 
@@ -16,9 +18,9 @@ fn hermes_model_table(api: &str, url: &str) -> String {
 }
 
 /// Hermes speaks `format`, and the other bots Chat Completions.
-async fn start(format: Format, answers: &[Answer]) -> (Fleet, Provider) {
+async fn start(format: Format, answers: &[ProviderReply]) -> (Fleet, Provider) {
     let provider = Provider::start(format, answers).await;
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet.home.replace(
         &hermes_model_table("openai", &fleet.model.url),
         &hermes_model_table(format.api(), &provider.url),
@@ -40,14 +42,14 @@ fn reasoning_counts(provider: &Provider) -> Vec<usize> {
 async fn a_hand_off_works_with_its_reasoning_replayed_and_never_shown() {
     for format in FORMATS {
         let answers = [
-            Answer::HandOff("b_coder", "ping-7"),
-            Answer::Text("dispatched"),
-            Answer::Text("wrapped-up"),
+            ProviderReply::HandOff("b_coder", "ping-7"),
+            ProviderReply::Text("dispatched"),
+            ProviderReply::Text("wrapped-up"),
         ];
         let (fleet, provider) = start(format, &answers).await;
 
         fleet.chat.ask("<@hermes> go", "wrapped-up").await;
-        fleet.settle().await;
+        fleet.wait_until_idle().await;
         assert!(fleet.chat.ever_showed("dispatched"));
         assert!(!fleet.chat.ever_showed("secret-plan"));
 
@@ -73,10 +75,14 @@ async fn a_hand_off_works_with_its_reasoning_replayed_and_never_shown() {
 #[tokio::test]
 async fn a_call_that_is_cut_in_two_is_not_run() {
     for format in FORMATS {
-        let (fleet, provider) = start(format, &[Answer::Cut, Answer::Text("second-try")]).await;
+        let (fleet, provider) = start(
+            format,
+            &[ProviderReply::Cut, ProviderReply::Text("second-try")],
+        )
+        .await;
 
         fleet.chat.ask("<@hermes> go", "second-try").await;
-        fleet.settle().await;
+        fleet.wait_until_idle().await;
 
         let bodies = provider.bodies();
         assert_eq!(bodies[0], bodies[1]);
@@ -88,9 +94,9 @@ async fn a_call_that_is_cut_in_two_is_not_run() {
 async fn reasoning_that_a_provider_no_longer_takes_is_left_out() {
     for format in FORMATS {
         let answers = [
-            Answer::Text("first"),
-            Answer::RefuseReasoning,
-            Answer::Text("second"),
+            ProviderReply::Text("first"),
+            ProviderReply::RefuseReasoning,
+            ProviderReply::Text("second"),
         ];
         let (fleet, provider) = start(format, &answers).await;
 
@@ -103,7 +109,7 @@ async fn reasoning_that_a_provider_no_longer_takes_is_left_out() {
 
 #[tokio::test]
 async fn a_new_system_prompt_drops_the_thinking_that_was_bound_to_the_old() {
-    let (fleet, provider) = start(Format::Anthropic, &[Answer::Text("noted")]).await;
+    let (fleet, provider) = start(Format::Anthropic, &[ProviderReply::Text("noted")]).await;
 
     fleet.chat.ask("<@hermes> one", "noted").await;
     fleet
@@ -131,8 +137,8 @@ async fn one_history_passes_through_all_three_formats() {
     let mut current = chat_completions.clone();
     for format in FORMATS {
         let answers = [
-            Answer::HandOff("nobody", "hello"),
-            Answer::Text(format.api()),
+            ProviderReply::HandOff("nobody", "hello"),
+            ProviderReply::Text(format.api()),
         ];
         let provider = Provider::start(format, &answers).await;
         let next = hermes_model_table(format.api(), &provider.url);
@@ -220,7 +226,7 @@ fn the_fakes_refuse_what_the_real_services_refuse() {
 async fn a_real_server_holds_two_turns_in_each_format() {
     let llama = Llama::start().await;
     for api in ["openai", "openai-responses", "anthropic"] {
-        let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+        let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
         // With its end token ignored, the model cannot answer with nothing.
         let settings = "max_output = 12\nextra = { temperature = 0, ignore_eos = true }";
         let real = hermes_model_table(api, &format!("{}/v1", llama.url));
@@ -235,7 +241,7 @@ async fn a_real_server_holds_two_turns_in_each_format() {
             "<@hermes> And what is a bug?",
         ] {
             let asked = fleet.chat.say(question).await.number;
-            let deadline = Instant::now() + Llama::PATIENCE;
+            let deadline = Instant::now() + Llama::WAIT_TIMEOUT;
             let mut ticks = tokio::time::interval(Duration::from_secs(2));
             while !fleet.status(Place::Group).await.shows("Nothing is running") {
                 assert!(Instant::now() < deadline, "{api} does not answer");

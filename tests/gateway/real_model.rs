@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::support::{Fleet, Llama, Place, Platform, Post, TRIO, scripts::obliging};
+use crate::support::{Fleet, Llama, Place, Platform, Post, TRIO, scripts::answer_by_cue};
 
 const SHORT_ANSWERS: &str = "max_tokens = 24";
 const ENDLESS_ANSWERS: &str = "max_tokens = 6000";
@@ -11,7 +11,7 @@ const ENDLESS_ANSWERS: &str = "max_tokens = 6000";
 /// The bots' posts since `message`, once the room is quiet. It asks seldom, to leave the cores to
 /// the model.
 async fn answers_to(fleet: &Fleet, message: u64) -> Vec<Post> {
-    let deadline = Instant::now() + Llama::PATIENCE;
+    let deadline = Instant::now() + Llama::WAIT_TIMEOUT;
     let mut ticks = tokio::time::interval(Duration::from_secs(3));
     while !fleet.status(Place::Group).await.shows("Nothing is running") {
         assert!(Instant::now() < deadline, "the room does not go quiet");
@@ -38,7 +38,7 @@ async fn answers_to(fleet: &Fleet, message: u64) -> Vec<Post> {
 #[ignore = "needs llama-server in BOTFLEET_TEST_LLAMA_SERVER and a model in BOTFLEET_TEST_GGUF"]
 async fn a_real_model_answers_keeps_to_the_caps_and_is_cut_off_by_a_halt() {
     let llama = Llama::start().await;
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet
         .home
         .replace(&fleet.model.url, &format!("{}/v1", llama.url));

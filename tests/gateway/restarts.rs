@@ -3,22 +3,22 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Call, Fleet, Layout, MEMBER, Place, Platform, Reply, Request, Wire, feishu, on_both, say,
-    scripts::obliging,
+    ApiCall, Fleet, Layout, MEMBER, Place, Platform, PlatformState, Reply, Request, feishu,
+    on_both, say, scripts::answer_by_cue,
 };
 
 /// Holds the first request, which a restart then cuts.
 fn slow_at_first(request: &Request) -> Reply {
     if request.nth == 0 {
-        Reply::held()
+        Reply::endless()
     } else {
-        obliging(request)
+        answer_by_cue(request)
     }
 }
 
 on_both!(a_message_is_acknowledged_while_the_model_is_still_thinking);
 async fn a_message_is_acknowledged_while_the_model_is_still_thinking(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     fleet.chat.say("<@hermes> ponder").await;
     assert_eq!(fleet.model.request("hermes", 0).await.ending, None);
@@ -27,17 +27,17 @@ async fn a_message_is_acknowledged_while_the_model_is_still_thinking(platform: P
 
 on_both!(an_acknowledged_message_is_answered_once_after_a_kill);
 async fn an_acknowledged_message_is_answered_once_after_a_kill(platform: Platform) {
-    let mut fleet = Fleet::start(Layout::shared(platform), obliging).await;
+    let mut fleet = Fleet::start(Layout::shared(platform), answer_by_cue).await;
 
     // Nothing can be sent before the kill, so only the store can carry the message over.
-    fleet.chat.plant(platform.throttle(1).always());
+    fleet.chat.inject(platform.throttle(1).always());
     fleet.chat.say("<@fleet> ping-1").await;
     fleet.crash().await;
     fleet.chat.clear_faults();
     fleet.connect().await;
 
     fleet.chat.shown("pong-1").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.chat.showing("pong-1").len(), 1);
 }
 
@@ -47,21 +47,21 @@ async fn a_feishu_event_is_not_acknowledged_before_it_is_stored() {
         sqlite: true,
         ..Platform::Feishu.into()
     };
-    let mut fleet = Fleet::prepare(layout, obliging).await;
-    fleet.chat.wire.update(|wire| wire.ping_seconds = 1);
+    let mut fleet = Fleet::prepare(layout, answer_by_cue).await;
+    fleet.chat.state.update(|state| state.ping_seconds = 1);
     fleet.connect().await;
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     let lock = fleet.home.lock_database();
     let message = fleet.chat.compose("<@hermes> ping-1");
     let offered = fleet.chat.offer(&message.copies[..1]);
     // Another account's pings show that the gateway has had time to acknowledge.
-    fleet.chat.pinged(1, 2).await;
+    fleet.chat.wait_for_pings(1, 2).await;
     let ack = fleet
         .chat
-        .wire
-        .read(|wire| wire.deliveries[offered.start].ack.clone());
+        .state
+        .read(|state| state.deliveries[offered.start].ack.clone());
     assert_eq!(ack, None);
 
     fleet.crash().await;
@@ -77,7 +77,7 @@ async fn a_feishu_event_is_not_acknowledged_before_it_is_stored() {
 
 #[tokio::test]
 async fn a_kill_at_any_step_of_an_answer_loses_and_repeats_nothing() {
-    let mut fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     for step in 0..3 {
         let requests_before = fleet.model.requests().len();
@@ -88,8 +88,8 @@ async fn a_kill_at_any_step_of_an_answer_loses_and_repeats_nothing() {
         // The kill comes once the event is sent, the model has answered, or the answer is shown.
         match step {
             0 => {
-                let connection = |wire: &Wire| wire.deliveries.last()?.sent_on;
-                fleet.chat.wire.until("a frame", connection).await;
+                let connection = |state: &PlatformState| state.deliveries.last()?.sent_on;
+                fleet.chat.state.until("a frame", connection).await;
             }
             1 => {
                 fleet.model.ending("hermes", requests_before).await;
@@ -101,7 +101,7 @@ async fn a_kill_at_any_step_of_an_answer_loses_and_repeats_nothing() {
         fleet.crash_and_restart().await;
 
         fleet.chat.shown(&pong).await;
-        fleet.settle().await;
+        fleet.wait_until_idle().await;
         assert_eq!(fleet.chat.showing(&pong).len(), 1, "step {step}");
     }
 }
@@ -113,11 +113,11 @@ async fn a_turn_cut_by_a_kill_resumes_and_ends_its_live_card(platform: Platform)
     fleet.chat.say("<@hermes> ping-1").await;
     let card = fleet.chat.live_card().await;
     // The gateway stores the card's id before it first updates the card.
-    fleet.chat.called(Call::Edit, "", 1).await;
+    fleet.chat.wait_for_calls(ApiCall::Edit, "", 1).await;
     fleet.crash_and_restart().await;
 
     fleet.chat.ended_as(&card, "pong-1").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.chat.posts().len(), 1);
 }
 
@@ -125,11 +125,11 @@ async fn a_turn_cut_by_a_kill_resumes_and_ends_its_live_card(platform: Platform)
 async fn a_kill_after_a_hand_off_does_not_repeat_it() {
     // Hermes hands off whenever its history shows no tool call, so a lost one would be repeated.
     let script = |request: &Request| match (&*request.bot, request.nth) {
-        ("hermes", 1) => Reply::held(),
+        ("hermes", 1) => Reply::endless(),
         ("hermes", _) if !request.body["messages"].to_string().contains("tool_calls") => {
             Reply::hand_off("b_coder", "one-job")
         }
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let mut fleet = Fleet::start(Platform::Feishu, script).await;
 
@@ -138,7 +138,7 @@ async fn a_kill_after_a_hand_off_does_not_repeat_it() {
     fleet.crash_and_restart().await;
 
     fleet.chat.shown("answer-of-hermes").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     let speakers = fleet.model.speakers();
     let coder_requests = speakers.iter().filter(|bot| *bot == "b_coder").count();
     assert_eq!(coder_requests, 1);
@@ -158,26 +158,26 @@ async fn sigterm_exits_cleanly_in_mid_turn_and_the_answer_follows_the_restart(pl
 
 on_both!(a_redelivered_message_runs_once_also_after_new_and_a_kill);
 async fn a_redelivered_message_runs_once_also_after_new_and_a_kill(platform: Platform) {
-    let mut fleet = Fleet::start(platform, obliging).await;
+    let mut fleet = Fleet::start(platform, answer_by_cue).await;
 
     let message = fleet.chat.say("<@b_coder> ping-1").await;
     fleet.chat.shown("pong-1").await;
     fleet.chat.deliver(&message.copies).await;
 
     fleet.chat.say("/new").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet.crash_and_restart().await;
     fleet.chat.deliver(&message.copies).await;
 
     fleet.gateway().ignored("duplicate").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.requests().len(), 1);
     assert_eq!(fleet.chat.showing("pong-1").len(), 1);
 }
 
 on_both!(hours_old_messages_are_skipped_with_one_notice);
 async fn hours_old_messages_are_skipped_with_one_notice(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     for text in ["<@b_coder> deploy", "<@hermes> deploy again", "/reload"] {
         fleet.chat.say(say(text).hours_ago(3)).await;
@@ -228,7 +228,7 @@ fn event_corruptions(platform: Platform) -> Vec<(&'static str, Value)> {
 
 on_both!(malformed_events_are_acknowledged_and_harm_nothing);
 async fn malformed_events_are_acknowledged_and_harm_nothing(platform: Platform) {
-    let fleet = Fleet::start(Layout::shared(platform), obliging).await;
+    let fleet = Fleet::start(Layout::shared(platform), answer_by_cue).await;
 
     for (pointer, value) in event_corruptions(platform) {
         let mut copies = fleet.chat.compose(say("🙂 @nobody_here").by(MEMBER)).copies;
@@ -243,7 +243,7 @@ async fn malformed_events_are_acknowledged_and_harm_nothing(platform: Platform) 
 #[tokio::test]
 async fn a_huge_message_harms_no_other_turn() {
     let script = |request: &Request| match request.prompt().len() {
-        0..100_000 => obliging(request),
+        0..100_000 => answer_by_cue(request),
         _ => Reply::error(
             400,
             "context_length_exceeded",

@@ -2,7 +2,7 @@
 
 use crate::support::{
     Fleet, Gate, Layout, MEMBER, Platform, Post, Reply, Request, STRANGER, TRIO, on_both, say,
-    scripts::{obliging, saying, talkative},
+    scripts::{answer_by_cue, saying, talkative},
 };
 
 /// The coder and the architect address each other for ever.
@@ -27,7 +27,7 @@ fn opinion_count(fleet: &Fleet) -> usize {
 /// Waits for the notice that a cap was reached, and checks that there is only one.
 async fn cap_notice(fleet: &Fleet) -> Post {
     let notice = fleet.chat.shown("/continue").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.chat.showing("/continue").len(), 1);
     notice
 }
@@ -47,11 +47,11 @@ async fn one_bot_speaks_at_a_time_and_the_next_hears_it(platform: Platform) {
     gate.open();
     fleet.chat.shown("view-of-a_architect").await;
     fleet.chat.shown("view-of-b_coder").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     let [first, second] = &fleet.model.requests()[..] else {
         panic!("{:?}", fleet.model.speakers())
     };
-    second.assert_holds(&[&format!("view-of-{}", first.bot)], &[]);
+    second.assert_prompt(&[&format!("view-of-{}", first.bot)], &[]);
 }
 
 on_both!(a_room_where_all_pass_goes_quiet_and_shows_nothing);
@@ -65,7 +65,7 @@ async fn a_room_where_all_pass_goes_quiet_and_shows_nothing(platform: Platform) 
 
     fleet.chat.say("anything to add?").await;
     fleet.model.request("b_coder", 0).await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_eq!(fleet.model.speakers(), TRIO);
     assert!(fleet.chat.posts().is_empty());
@@ -81,7 +81,7 @@ async fn an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothin
         .chat
         .ask("<@b_coder> is it ready?", "had nothing to add")
         .await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
     assert!(!fleet.chat.ever_showed("(pass)"));
@@ -90,7 +90,7 @@ async fn an_addressed_bot_that_passes_is_reminded_once_then_shown_to_have_nothin
 #[tokio::test]
 async fn team_addresses_every_bot() {
     let script = |request: &Request| match request.nth {
-        0 => obliging(request),
+        0 => answer_by_cue(request),
         _ => Reply::text("(pass)"),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
@@ -155,14 +155,14 @@ async fn bots_that_keep_mentioning_each_other_stop_at_the_cap_until_continue() {
     assert_eq!(fleet.model.speakers(), ["a_architect", "b_coder"].repeat(3));
 
     fleet.chat.ask("/continue", "/continue").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.speakers(), ["a_architect", "b_coder"].repeat(6));
 }
 
 #[tokio::test]
 async fn a_restart_does_not_renew_the_caps() {
     let script = |request: &Request| match (&*request.bot, request.nth) {
-        ("b_coder", 1) => Reply::held(),
+        ("b_coder", 1) => Reply::endless(),
         _ => mention_each_other(request),
     };
     let mut fleet = Fleet::start(Platform::Feishu, script).await;
@@ -184,12 +184,12 @@ async fn a_room_sets_its_own_caps_and_the_continue_button_renews_them(platform: 
     fleet.chat.say("<@a_architect> begin").await;
     let notice = cap_notice(&fleet).await;
     fleet.chat.press(STRANGER, &notice, "Continue").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(opinion_count(&fleet), 2);
 
     fleet.chat.press(MEMBER, &notice, "Continue").await;
     fleet.model.request("b_coder", 1).await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(opinion_count(&fleet), 4);
 }
 
@@ -199,7 +199,7 @@ async fn a_new_question_lets_the_speaker_finish_and_drops_the_optional_turns() {
     let model_gate = gate.clone();
     let script = move |request: &Request| match &*request.bot {
         "hermes" => Reply::after(&model_gate).then("opening-view"),
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let fleet = Fleet::start(Platform::Feishu, script).await;
 
@@ -210,7 +210,7 @@ async fn a_new_question_lets_the_speaker_finish_and_drops_the_optional_turns() {
 
     fleet.chat.shown("opening-view").await;
     fleet.chat.shown("pong-1").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.speakers(), ["hermes", "b_coder"]);
 }
 

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use crate::support::scripts::{calling, obliging, talkative};
+use crate::support::scripts::{answer_by_cue, calling, talkative};
 use crate::support::{
     Ending, Fleet, Gate, LEAD, Layout, MEMBER, Place, Platform, Reply, Request, Script, assert_has,
     on_both, poll_until, say,
@@ -51,7 +51,7 @@ on_both!(a_routine_runs_in_its_bot_chat_and_reports_to_the_room);
 async fn a_routine_runs_in_its_bot_chat_and_reports_to_the_room(platform: Platform) {
     let tables =
         routine_table("A_Architect", "every 2s", "ping-1") + "title = '<b>巡检</b>'\nroom = 'dev'";
-    let fleet = start(platform, obliging, &tables).await;
+    let fleet = start(platform, answer_by_cue, &tables).await;
 
     let post = fleet.chat.shown("pong-1").await;
     assert_eq!(post.account, "a_architect");
@@ -61,12 +61,12 @@ async fn a_routine_runs_in_its_bot_chat_and_reports_to_the_room(platform: Platfo
     // The room hears the report, but not the routine's prompt.
     fleet.chat.say("<@hermes> ping-2").await;
     let request = fleet.model.request("hermes", 0).await;
-    request.assert_holds(&["pong-1"], &["ping-1"]);
+    request.assert_prompt(&["pong-1"], &["ping-1"]);
 
     // A later run remembers its own reports, but does not hear the room.
     let later = request_count(&fleet, "a_architect").max(1);
     let request = fleet.model.request("a_architect", later).await;
-    request.assert_holds(&["pong-1"], &["ping-2"]);
+    request.assert_prompt(&["pong-1"], &["ping-2"]);
 }
 
 #[tokio::test]
@@ -76,7 +76,7 @@ async fn a_pass_shows_nothing_even_after_slow_work_and_a_remark() {
     let script = move |request: &Request| match (&*request.bot, request.nth) {
         ("b_coder", 0) => Reply::text("let-me-look").and_call("task_show", "{}"),
         ("b_coder", _) => Reply::after(&model_gate).then("(pass)"),
-        _ => Reply::held(),
+        _ => Reply::endless(),
     };
     let routine = routine_table("b_coder", "@yearly", "look");
     let fleet = start(Platform::Feishu, script, &routine).await;
@@ -89,13 +89,13 @@ async fn a_pass_shows_nothing_even_after_slow_work_and_a_remark() {
     gate.open();
     wait_until_routine_shows(&fleet, 3, "nothing to say").await;
 
-    let posts = fleet.chat.wire.read(|wire| wire.posts.clone());
+    let posts = fleet.chat.state.read(|state| state.posts.clone());
     assert!(posts.iter().all(|post| post.account != "b_coder"));
 }
 
 #[tokio::test]
 async fn leads_manage_routines_in_the_chat_and_members_may_look_and_pause() {
-    let fleet = start(Platform::Feishu, obliging, "").await;
+    let fleet = start(Platform::Feishu, answer_by_cue, "").await;
     let chat = &fleet.chat;
 
     let add = "/routine add @b_coder 0 9 * * 1 | ping-1 | tail";
@@ -150,7 +150,7 @@ async fn leads_manage_routines_in_the_chat_and_members_may_look_and_pause() {
 
 #[tokio::test]
 async fn the_fifty_first_routine_is_refused_and_pages_of_the_longest_ones_fit_their_cards() {
-    let fleet = start(Layout::shared(Platform::Feishu), obliging, "").await;
+    let fleet = start(Layout::shared(Platform::Feishu), answer_by_cue, "").await;
 
     let schedule = format!("{}0 9 1 1 *", "0,".repeat(40));
     for number in 0..50 {
@@ -171,10 +171,10 @@ async fn the_fifty_first_routine_is_refused_and_pages_of_the_longest_ones_fit_th
 #[tokio::test]
 async fn a_built_in_routine_reports_where_it_is_switched_on_and_is_given_the_board() {
     let script = |request: &Request| {
-        if request.news().contains("is due") {
+        if request.new_input().contains("is due") {
             Reply::text("the-report")
         } else {
-            Reply::held()
+            Reply::endless()
         }
     };
     let fleet = start(Platform::Feishu, script, "").await;
@@ -196,11 +196,11 @@ async fn a_built_in_routine_reports_where_it_is_switched_on_and_is_given_the_boa
     let asked = fleet
         .model
         .request_where("the routine", 0, |request| {
-            request.news().contains("is due")
+            request.new_input().contains("is due")
         })
         .await;
     assert_has(
-        &asked.news(),
+        &asked.new_input(),
         &["Report on the board", "#1 write the-essay"],
     );
 
@@ -223,7 +223,7 @@ async fn a_routine_reports_to_a_leads_direct_chat_and_to_no_members(platform: Pl
         routine_for(MEMBER, "ping-2"),
         routine_for(LEAD, "ponder"),
     ];
-    let fleet = start(platform, obliging, &tables.concat()).await;
+    let fleet = start(platform, answer_by_cue, &tables.concat()).await;
 
     let direct = |text| say(text).to(Place::Direct);
     let listing = fleet.chat.ask(direct("/routine"), "ping-1").await;
@@ -324,7 +324,7 @@ async fn each_run_gets_the_rooms_caps_afresh() {
 async fn a_run_may_start_a_task() {
     let script = |request: &Request| match request.nth {
         0 => Reply::call("task_start", json!({"request": "write the-digest"})),
-        _ => Reply::held(),
+        _ => Reply::endless(),
     };
     let routine = routine_table("hermes", "every 1s", "start it");
     let fleet = start(Platform::Feishu, script, &routine).await;
@@ -335,7 +335,7 @@ async fn a_run_may_start_a_task() {
 #[tokio::test]
 async fn a_run_never_overlaps_itself_and_a_halt_ends_it_and_leaves_no_backlog() {
     let routine = routine_table("b_coder", "every 1s", "ponder");
-    let mut fleet = start(Platform::Feishu, obliging, &routine).await;
+    let mut fleet = start(Platform::Feishu, answer_by_cue, &routine).await;
 
     wait_until_skipped(&fleet, "Busy").await;
     fleet.model.request("b_coder", 0).await;
@@ -363,7 +363,7 @@ async fn a_run_never_overlaps_itself_and_a_halt_ends_it_and_leaves_no_backlog() 
 #[tokio::test]
 async fn a_spent_budget_holds_one_run_back_and_no_more() {
     let tables = routine_table("b_coder", "every 1s", "ping-1") + "[budget]\ndaily_tokens = 50";
-    let fleet = start(Platform::Feishu, obliging, &tables).await;
+    let fleet = start(Platform::Feishu, answer_by_cue, &tables).await;
 
     fleet.chat.shown("is spent").await;
     wait_until_routine_shows(&fleet, 3, "busy ×").await;
@@ -372,8 +372,11 @@ async fn a_spent_budget_holds_one_run_back_and_no_more() {
     assert_eq!(fleet.chat.showing("is spent").len(), 1);
 
     fleet.chat.say("/budget +1M").await;
-    assert_has(&fleet.model.request("b_coder", 1).await.news(), &["ping-1"]);
-    fleet.settle().await;
+    assert_has(
+        &fleet.model.request("b_coder", 1).await.new_input(),
+        &["ping-1"],
+    );
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.requests().len(), 2);
 }
 
@@ -400,7 +403,7 @@ async fn a_failing_routine_is_paused_visibly_and_stops_no_other() {
         .await;
     let direct_notice = fleet.chat.shown("nowhere is paused").await;
     assert_ne!(direct_notice.chat, notice.chat, "a lead is told directly");
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     // The healthy routine runs twice more, and the paused ones do not.
     let failures = request_count(&fleet, "b_coder");
@@ -424,7 +427,7 @@ async fn a_failing_routine_is_paused_visibly_and_stops_no_other() {
 #[tokio::test]
 async fn a_reload_applies_edits_and_a_bad_one_changes_nothing() {
     let routine = routine_table("b_coder", "@yearly", "ping-1") + "title = 'Ours'";
-    let mut fleet = start(Platform::Feishu, obliging, &routine).await;
+    let mut fleet = start(Platform::Feishu, answer_by_cue, &routine).await;
 
     fleet.chat.ask("/routine remove 3", "fleet.toml").await;
 
@@ -450,7 +453,7 @@ async fn a_reload_applies_edits_and_a_bad_one_changes_nothing() {
 
 #[tokio::test]
 async fn a_backup_carries_routines_and_their_timers() {
-    let mut fleet = start(Layout::shared(Platform::Feishu), obliging, "").await;
+    let mut fleet = start(Layout::shared(Platform::Feishu), answer_by_cue, "").await;
 
     let file = fleet.home.path().join("saved").display().to_string();
     fleet
@@ -470,7 +473,7 @@ async fn a_backup_carries_routines_and_their_timers() {
 
     // A second run shows that the routine keeps to its schedule.
     let request = fleet.model.request("hermes", before + 1).await;
-    assert_has(&request.news(), &["ping-1"]);
+    assert_has(&request.new_input(), &["ping-1"]);
 }
 
 #[tokio::test]
@@ -479,7 +482,7 @@ async fn after_a_long_downtime_a_miss_is_told_and_a_damaged_routine_stops_no_oth
         sqlite: true,
         ..Platform::Feishu.into()
     };
-    let mut fleet = start(layout, obliging, "").await;
+    let mut fleet = start(layout, answer_by_cue, "").await;
 
     for prompt in ["ping-3", "ping-4", "ping-5"] {
         fleet

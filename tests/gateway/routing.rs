@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::support::{
-    Call, Fleet, Form, Layout, MEMBER, Place, Platform, Reply, Request, TRIO, feishu, on_both, say,
-    scripts::obliging, telegram,
+    ApiCall, ContentForm, Fleet, Layout, MEMBER, Place, Platform, Reply, Request, TRIO, feishu,
+    on_both, say, scripts::answer_by_cue, telegram,
 };
 
 fn basic_group() -> Layout {
@@ -16,26 +16,26 @@ fn basic_group() -> Layout {
 
 on_both!(only_the_mentioned_bot_answers_in_one_reply);
 async fn only_the_mentioned_bot_answers_in_one_reply(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     let question = fleet
         .chat
         .say(say("😀你好 <@b_coder> 修复登录超时🙂").by(MEMBER))
         .await;
     let answer = fleet.chat.shown("answer-of-b_coder").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
     assert_eq!(fleet.chat.posts().len(), 1);
     assert_eq!(answer.account, "b_coder");
     assert_eq!(answer.reply_to, Some(question.number));
-    assert_eq!(answer.content.form, Form::Rich);
-    fleet.model.requests()[0].assert_holds(&["修复登录超时🙂", "Milo"], &["@_user_"]);
+    assert_eq!(answer.content.form, ContentForm::Rich);
+    fleet.model.requests()[0].assert_prompt(&["修复登录超时🙂", "Milo"], &["@_user_"]);
 }
 
 on_both!(copies_of_a_message_run_each_addressee_once_in_either_order);
 async fn copies_of_a_message_run_each_addressee_once_in_either_order(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     for (round, order) in [[0, 1, 2], [2, 1, 0]].into_iter().enumerate() {
         let words = format!("question-{round}");
@@ -50,14 +50,14 @@ async fn copies_of_a_message_run_each_addressee_once_in_either_order(platform: P
             let prompt = fleet.model.request(bot, round).await.prompt();
             assert_eq!(prompt.matches(&words).count(), 1);
         }
-        fleet.settle().await;
+        fleet.wait_until_idle().await;
         assert_eq!(fleet.model.requests().len(), 2 * (round + 1));
     }
 }
 
 #[tokio::test]
 async fn each_feishu_app_answers_for_its_own_bot_in_its_colour() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     for (bot, color) in TRIO.into_iter().zip(["purple", "blue", "green"]) {
         fleet.chat.say(format!("<@{bot}> hello")).await;
@@ -66,10 +66,10 @@ async fn each_feishu_app_answers_for_its_own_bot_in_its_colour() {
         assert_eq!(card.content.color.as_deref(), Some(color));
     }
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.speakers(), TRIO);
     assert_eq!(
-        fleet.chat.calls(Call::Members, "").len(),
+        fleet.chat.calls(ApiCall::Members, "").len(),
         1,
         "one person's name is fetched once"
     );
@@ -77,7 +77,7 @@ async fn each_feishu_app_answers_for_its_own_bot_in_its_colour() {
 
 on_both!(one_account_speaks_for_all_by_typed_names);
 async fn one_account_speaks_for_all_by_typed_names(platform: Platform) {
-    let fleet = Fleet::start(Layout::shared(platform), obliging).await;
+    let fleet = Fleet::start(Layout::shared(platform), answer_by_cue).await;
 
     let turns = [
         ("<@fleet> hello", "hermes", "purple", "Hermes"),
@@ -100,13 +100,13 @@ async fn one_account_speaks_for_all_by_typed_names(platform: Platform) {
         assert_eq!(answer.content.color.as_deref(), expected_color);
     }
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.speakers(), TRIO);
 }
 
 on_both!(a_mention_in_a_topic_wakes_only_that_bot_whoever_spoke_before);
 async fn a_mention_in_a_topic_wakes_only_that_bot_whoever_spoke_before(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     for (bot, n) in [("hermes", 1), ("b_coder", 2), ("b_coder", 3)] {
         let ping = say(format!("<@{bot}> ping-{n}")).to(Place::Topic(7));
@@ -114,13 +114,13 @@ async fn a_mention_in_a_topic_wakes_only_that_bot_whoever_spoke_before(platform:
         assert_eq!(fleet.chat.shown(&format!("pong-{n}")).await.topic, Some(7));
     }
 
-    fleet.settle_in(Place::Topic(7)).await;
+    fleet.wait_until_idle_in(Place::Topic(7)).await;
     assert_eq!(fleet.model.speakers(), ["hermes", "b_coder", "b_coder"]);
 }
 
 on_both!(topics_and_direct_chats_have_contexts_of_their_own);
 async fn topics_and_direct_chats_have_contexts_of_their_own(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     let places = [
         (Place::Direct, None),
@@ -148,12 +148,12 @@ async fn topics_and_direct_chats_have_contexts_of_their_own(platform: Platform) 
 
 on_both!(a_reply_to_a_bot_addresses_it_in_the_same_conversation);
 async fn a_reply_to_a_bot_addresses_it_in_the_same_conversation(platform: Platform) {
-    let fleet = Fleet::start(Layout::shared(platform), obliging).await;
+    let fleet = Fleet::start(Layout::shared(platform), answer_by_cue).await;
 
     fleet.chat.say("@b_coder ping-1").await;
     let first = fleet.chat.shown("pong-1").await;
     // The status is sent after the answer, so the gateway has learnt the answer's id by then.
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet
         .chat
         .say(say("and ping-2").by(MEMBER).quoting(first.number))
@@ -161,13 +161,13 @@ async fn a_reply_to_a_bot_addresses_it_in_the_same_conversation(platform: Platfo
 
     assert_eq!(fleet.chat.shown("pong-2").await.topic, None);
     let request = fleet.model.request("b_coder", 1).await;
-    request.assert_holds(&["ping-1", "pong-1"], &[]);
+    request.assert_prompt(&["ping-1", "pong-1"], &[]);
     assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
 }
 
 on_both!(names_in_code_links_and_addresses_wake_nobody);
 async fn names_in_code_links_and_addresses_wake_nobody(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     for text in [
         "see `@b_coder`",
@@ -184,7 +184,7 @@ async fn names_in_code_links_and_addresses_wake_nobody(platform: Platform) {
         fleet.chat.say("@_all the office is closed").await;
     }
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert!(
         fleet.model.requests().is_empty(),
         "{:?}",
@@ -195,7 +195,7 @@ async fn names_in_code_links_and_addresses_wake_nobody(platform: Platform) {
 
 on_both!(a_bot_hears_the_room_with_authors_but_keeps_its_own_persona);
 async fn a_bot_hears_the_room_with_authors_but_keeps_its_own_persona(platform: Platform) {
-    let mut fleet = Fleet::prepare(platform, obliging).await;
+    let mut fleet = Fleet::prepare(platform, answer_by_cue).await;
     fleet.home.write("SOUL.md", "shared-soul");
     fleet
         .home
@@ -207,29 +207,32 @@ async fn a_bot_hears_the_room_with_authors_but_keeps_its_own_persona(platform: P
         .chat
         .ask("<@a_architect> your plan?", "answer-of-a_architect")
         .await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     fleet.chat.say(say("side-remark").by(MEMBER)).await;
     fleet.chat.say("<@b_coder> do you agree?").await;
 
     let request = fleet.model.request("b_coder", 0).await;
-    request.assert_holds(&["shared-soul", "coder-soul"], &["architect-soul"]);
+    request.assert_prompt(&["shared-soul", "coder-soul"], &["architect-soul"]);
 
     // Each author is named between the message before and their own.
-    let news = request.news().to_lowercase();
-    let (before, after) = news
+    let new_input = request.new_input().to_lowercase();
+    let (before, after) = new_input
         .split_once("answer-of-a_architect")
         .expect("the architect's answer");
     let (_, before_answer) = before.rsplit_once("your plan?").unwrap();
-    assert!(before_answer.contains("architect"), "no author in {news}");
+    assert!(
+        before_answer.contains("architect"),
+        "no author in {new_input}"
+    );
     let (before_remark, _) = after.split_once("side-remark").expect("the remark");
-    assert!(before_remark.contains("milo"), "no author in {news}");
+    assert!(before_remark.contains("milo"), "no author in {new_input}");
 }
 
 on_both!(bots_hear_each_other_once_even_if_the_platform_relays_them);
 async fn bots_hear_each_other_once_even_if_the_platform_relays_them(platform: Platform) {
     let script = |request: &Request| match &*request.bot {
         "b_coder" => Reply::text("@a_architect please review"),
-        _ => obliging(request),
+        _ => answer_by_cue(request),
     };
     let fleet = Fleet::start(platform, script).await;
 
@@ -251,27 +254,27 @@ async fn bots_hear_each_other_once_even_if_the_platform_relays_them(platform: Pl
     }
     fleet.chat.deliver(&relayed).await;
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.speakers(), ["b_coder", "a_architect"]);
 }
 
 on_both!(a_quote_reaches_the_model_but_carries_no_authority);
 async fn a_quote_reaches_the_model_but_carries_no_authority(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
 
     let unseen = fleet.chat.compose("/halt @a_architect quoted-words");
     let question = say("<@b_coder> what is this?").quoting(unseen.number);
     fleet.chat.ask(question, "answer-of-b_coder").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
-    fleet.model.requests()[0].assert_holds(&["quoted-words"], &[]);
+    fleet.model.requests()[0].assert_prompt(&["quoted-words"], &[]);
     assert_eq!(fleet.model.speakers(), ["b_coder"]);
     assert_eq!(fleet.chat.posts().len(), 1);
 }
 
 #[tokio::test]
 async fn a_quoted_feishu_card_is_read_whole_or_said_to_be_missing() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     let card = json!({
         "schema": "2.0",
@@ -279,26 +282,26 @@ async fn a_quoted_feishu_card_is_read_whole_or_said_to_be_missing() {
     });
     let old = fleet
         .chat
-        .wire
-        .update(|wire| feishu::post_card(wire, &card));
+        .state
+        .update(|state| feishu::post_card(state, &card));
     let question = say("<@b_coder> ping-1").quoting(old);
     fleet.chat.ask(question, "pong-1").await;
     let request = fleet.model.request("b_coder", 0).await;
-    request.assert_holds(&["old-card-words"], &["upgrade your client"]);
+    request.assert_prompt(&["old-card-words"], &["upgrade your client"]);
 
     fleet
         .chat
-        .plant(feishu::error(Call::Fetch, 230_027, "Lack of necessary permissions").always());
+        .inject(feishu::error(ApiCall::Fetch, 230_027, "Lack of necessary permissions").always());
     let unseen = fleet.chat.compose("hidden-words");
     let question = say("<@b_coder> ping-2").quoting(unseen.number);
     fleet.chat.ask(question, "pong-2").await;
     let request = fleet.model.request("b_coder", 1).await;
-    request.assert_holds(&["not available"], &["hidden-words"]);
+    request.assert_prompt(&["not available"], &["hidden-words"]);
 }
 
 #[tokio::test]
 async fn a_feishu_post_is_read_with_its_mention_link_and_code() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     let post = json!({
         "title": "post-title",
@@ -320,9 +323,9 @@ async fn a_feishu_post_is_read_with_its_mention_link_and_code() {
 
     fleet.chat.deliver(&copies).await;
     fleet.chat.shown("answer-of-b_coder").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
-    fleet.model.requests()[0].assert_holds(
+    fleet.model.requests()[0].assert_prompt(
         &["post-title", "https://example.com/docs", "fn main() {}"],
         &["@_user_"],
     );
@@ -331,7 +334,7 @@ async fn a_feishu_post_is_read_with_its_mention_link_and_code() {
 
 #[tokio::test]
 async fn a_feishu_event_in_many_frames_is_joined() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     let words = "修复登录超时🙂".repeat(100);
     let mut copies = fleet.chat.compose(format!("<@b_coder> {words}")).copies;
@@ -341,31 +344,31 @@ async fn a_feishu_event_in_many_frames_is_joined() {
     fleet.chat.deliver(&copies).await;
 
     let request = fleet.model.request("b_coder", 0).await;
-    request.assert_holds(&[&words], &[]);
+    request.assert_prompt(&[&words], &[]);
 }
 
 #[tokio::test]
 async fn a_feishu_bot_answers_when_names_cannot_be_fetched() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
 
     let message = "Access denied: im:chat.members:read";
-    let fault = feishu::error(Call::Members, 99_991_672, message);
-    fleet.chat.plant(fault.always());
+    let fault = feishu::error(ApiCall::Members, 99_991_672, message);
+    fleet.chat.inject(fault.always());
 
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
-    assert!(!fleet.chat.calls(Call::Members, "").is_empty());
+    assert!(!fleet.chat.calls(ApiCall::Members, "").is_empty());
 }
 
 #[tokio::test]
 async fn a_telegram_command_for_another_bot_gets_no_answer() {
-    let fleet = Fleet::start(Platform::Telegram, obliging).await;
+    let fleet = Fleet::start(Platform::Telegram, answer_by_cue).await;
 
     fleet.chat.say("/bots@other_bot").await;
     fleet
         .chat
         .ask("/whoami@team_b_coder_bot", "telegram:1001")
         .await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 
     assert_eq!(fleet.chat.posts().len(), 1);
     assert_eq!(fleet.model.requests().len(), 0);
@@ -373,7 +376,7 @@ async fn a_telegram_command_for_another_bot_gets_no_answer() {
 
 #[tokio::test]
 async fn a_telegram_basic_group_works_though_each_bot_numbers_messages_itself() {
-    let fleet = Fleet::start(basic_group(), obliging).await;
+    let fleet = Fleet::start(basic_group(), answer_by_cue).await;
 
     for n in 0..2 {
         let question = fleet.chat.say(format!("<@b_coder> ping-{n}")).await;
@@ -386,33 +389,33 @@ async fn a_telegram_basic_group_works_though_each_bot_numbers_messages_itself() 
         assert_eq!(prompt.matches(&format!("ping-{n}")).count(), 1);
     }
 
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
 }
 
 #[tokio::test]
 async fn a_room_follows_its_telegram_group_into_a_supergroup() {
-    let mut fleet = Fleet::start(basic_group(), obliging).await;
+    let mut fleet = Fleet::start(basic_group(), answer_by_cue).await;
 
     fleet.chat.ask("<@b_coder> ping-1", "pong-1").await;
-    fleet.settle().await;
-    let migration = fleet.chat.wire.update(telegram::migrate);
+    fleet.wait_until_idle().await;
+    let migration = fleet.chat.state.update(telegram::migrate);
     fleet.chat.deliver(&migration).await;
     fleet.crash_and_restart().await;
 
     let answer = fleet.chat.ask("<@b_coder> ping-2", "pong-2").await;
     assert_eq!(answer.chat, telegram::SUPERGROUP);
     let request = fleet.model.request("b_coder", 1).await;
-    request.assert_holds(&["pong-1"], &[]);
+    request.assert_prompt(&["pong-1"], &[]);
 }
 
 #[tokio::test]
 async fn an_answer_finds_a_telegram_group_that_moved_unannounced() {
-    let fleet = Fleet::start(basic_group(), obliging).await;
+    let fleet = Fleet::start(basic_group(), answer_by_cue).await;
 
     let question = fleet.chat.compose("<@b_coder> ping-1");
     // The events that announce the move are not delivered.
-    fleet.chat.wire.update(telegram::migrate);
+    fleet.chat.state.update(telegram::migrate);
     fleet.chat.deliver(&question.copies).await;
 
     assert_eq!(fleet.chat.shown("pong-1").await.chat, telegram::SUPERGROUP);
@@ -420,7 +423,7 @@ async fn an_answer_finds_a_telegram_group_that_moved_unannounced() {
 
 #[tokio::test]
 async fn a_telegram_message_with_an_entity_newer_than_the_library_is_heard() {
-    let fleet = Fleet::start(Platform::Telegram, obliging).await;
+    let fleet = Fleet::start(Platform::Telegram, answer_by_cue).await;
 
     let mut copies = fleet.chat.compose("<@b_coder> ping-1").copies;
     for copy in &mut copies {

@@ -27,10 +27,10 @@ async fn the_official_sdk_works_with_the_fake_feishu() {
     let mut sdk = Process::spawn(&mut command);
 
     // The client connects, sends a card, edits it and replies to it, and prints what it learns.
-    let first_ping = chat
-        .wire
-        .until("a ping", |wire| (wire.accounts[0].pings > 0).then_some(()));
-    sdk.reach(first_ping).await;
+    let first_ping = chat.state.until("a ping", |state| {
+        (state.accounts[0].pings > 0).then_some(())
+    });
+    sdk.wait_while_running(first_ping).await;
     sdk.stdout
         .line(&["bot", &feishu::open_id(0, "fleet"), &feishu::app_name(0)])
         .await;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::support::{
-    Fleet, Layout, MODEL_KEY, Platform, feishu, on_both, scripts::obliging, telegram,
+    Fleet, Layout, MODEL_KEY, Platform, feishu, on_both, scripts::answer_by_cue, telegram,
 };
 
 #[tokio::test]
@@ -38,7 +38,7 @@ async fn a_mistake_in_fleet_toml_stops_the_start_and_is_named() {
     ];
 
     for (from, to, named) in mistakes {
-        let fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+        let fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
         fleet.home.replace(from, to);
         let message = fleet
             .spawn()
@@ -54,7 +54,7 @@ async fn a_mistake_in_a_profile_stops_the_start_and_is_named() {
         ("modle = \"default\"", "modle"),
         ("model = \"nowhere\"", "nowhere"),
     ] {
-        let fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+        let fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
         fleet.home.write("profiles/b_coder/profile.toml", profile);
         fleet
             .spawn()
@@ -65,7 +65,7 @@ async fn a_mistake_in_a_profile_stops_the_start_and_is_named() {
 
 #[tokio::test]
 async fn one_telegram_token_used_twice_stops_the_start() {
-    let fleet = Fleet::prepare(Platform::Telegram, obliging).await;
+    let fleet = Fleet::prepare(Platform::Telegram, answer_by_cue).await;
     fleet.home.replace(&telegram::token(1), &telegram::token(0));
 
     let message = fleet
@@ -77,7 +77,7 @@ async fn one_telegram_token_used_twice_stops_the_start() {
 
 on_both!(refused_credentials_on_every_account_stop_the_start);
 async fn refused_credentials_on_every_account_stop_the_start(platform: Platform) {
-    let fleet = Fleet::prepare(Layout::shared(platform), obliging).await;
+    let fleet = Fleet::prepare(Layout::shared(platform), answer_by_cue).await;
     let (key, secret) = platform.secret(0);
     fleet.home.replace(&secret, &format!("{secret}x"));
 
@@ -87,7 +87,7 @@ async fn refused_credentials_on_every_account_stop_the_start(platform: Platform)
 
 on_both!(refused_credentials_on_one_account_leave_the_others_working);
 async fn refused_credentials_on_one_account_leave_the_others_working(platform: Platform) {
-    let mut fleet = Fleet::prepare(platform, obliging).await;
+    let mut fleet = Fleet::prepare(platform, answer_by_cue).await;
     let (key, secret) = platform.secret(2);
     fleet.home.replace(&secret, &format!("{secret}x"));
 
@@ -114,7 +114,7 @@ async fn a_second_gateway_on_one_home_is_refused_before_it_connects() {
         sqlite: true,
         ..Platform::Feishu.into()
     };
-    let fleet = Fleet::start(layout, obliging).await;
+    let fleet = Fleet::start(layout, answer_by_cue).await;
 
     fleet.spawn().refuses_to_start(&["gateway"]).await;
     assert_eq!(fleet.chat.connections(), [1, 1, 1]);
@@ -123,7 +123,7 @@ async fn a_second_gateway_on_one_home_is_refused_before_it_connects() {
 
 #[tokio::test]
 async fn files_work_as_people_save_them() {
-    let mut fleet = Fleet::prepare(Platform::Telegram, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Telegram, answer_by_cue).await;
     let home = &fleet.home;
 
     // Comments, `export` and quotes in `.env`.
@@ -158,7 +158,7 @@ async fn files_work_as_people_save_them() {
 
 #[tokio::test]
 async fn a_key_can_come_from_the_environment_and_a_bot_needs_no_profile_folder() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     std::fs::remove_file(fleet.home.path().join(".env")).unwrap();
     std::fs::remove_dir_all(fleet.home.path().join("profiles")).unwrap();
     fleet.env.push(("MODEL_KEY", MODEL_KEY.into()));
@@ -170,7 +170,7 @@ async fn a_key_can_come_from_the_environment_and_a_bot_needs_no_profile_folder()
 
 #[tokio::test]
 async fn logs_can_be_json() {
-    let mut fleet = Fleet::prepare(Platform::Feishu, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
     fleet.env.push(("BOTFLEET_LOG_FORMAT", "json".into()));
     fleet.connect().await;
 

@@ -135,7 +135,7 @@ async fn a_call_is_charged_even_if_its_result_cannot_be_stored() {
 #[tokio::test]
 async fn a_task_whose_job_keeps_failing_is_blocked_and_can_go_on() {
     let script = |request: &Request| match request.nth {
-        0 => Reply::held(),
+        0 => Reply::endless(),
         _ => finishing(request),
     };
     let mut fleet = start(script).await;
@@ -162,7 +162,7 @@ async fn a_task_whose_job_keeps_failing_is_blocked_and_can_go_on() {
 #[tokio::test]
 async fn a_turn_whose_job_keeps_failing_says_so_and_frees_the_floor() {
     let script = |request: &Request| match request.nth {
-        0 => Reply::held(),
+        0 => Reply::endless(),
         _ => finishing(request),
     };
     let mut fleet = start(script).await;
@@ -181,10 +181,10 @@ async fn a_turn_or_debate_during_which_the_gateway_keeps_dying_is_given_up() {
     // A turn's first crash is not counted: it starts with no marker, to save a commit.
     for (command, crashes) in [("@hermes the-poison", 4), (DEBATE, 3)] {
         let script = |request: &Request| {
-            if request.news().contains("the-antidote") {
+            if request.new_input().contains("the-antidote") {
                 finishing(request)
             } else {
-                Reply::held()
+                Reply::endless()
             }
         };
         let mut fleet = start(script).await;
@@ -194,7 +194,7 @@ async fn a_turn_or_debate_during_which_the_gateway_keeps_dying_is_given_up() {
             fleet.crash_and_restart().await;
         }
         fleet.chat.shown("crashed again and again").await;
-        fleet.settle().await;
+        fleet.wait_until_idle().await;
         assert_eq!(fleet.model.requests().len(), crashes, "{command}");
         fleet.chat.ask("@hermes the-antidote", "the-answer").await;
     }
@@ -205,7 +205,7 @@ async fn clean_restarts_never_count_against_a_turn() {
     const RESTARTS: usize = 5;
     let script = |request: &Request| match request.nth {
         RESTARTS => finishing(request),
-        _ => Reply::held(),
+        _ => Reply::endless(),
     };
     let mut fleet = start(script).await;
     fleet.chat.say("@hermes hello").await;
@@ -280,7 +280,7 @@ async fn stopping_a_bot_named_auditor_stops_no_audit() {
 async fn a_compression_is_listed_and_stopped_like_a_turn() {
     let script = |request: &Request| match request.nth {
         0 => finishing(request),
-        _ => Reply::held(),
+        _ => Reply::endless(),
     };
     let fleet = start(script).await;
     fleet.chat.ask("@hermes hello", "the-answer").await;
@@ -290,5 +290,5 @@ async fn a_compression_is_listed_and_stopped_like_a_turn() {
     fleet.chat.ask("/status", "Running: hermes").await;
     fleet.chat.ask("/stop", "Was running: hermes").await;
     assert_eq!(fleet.model.ending("hermes", 1).await, Ending::Dropped);
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::scripts::{calling, running};
 use crate::support::{
-    Call, Fleet, LEAD, MODEL_KEY, Platform, Reply, Request, assert_has, eventually, is_running,
+    ApiCall, Fleet, LEAD, MODEL_KEY, Platform, Reply, Request, assert_has, eventually, is_running,
 };
 
 #[tokio::test]
@@ -171,8 +171,8 @@ async fn a_call_that_was_cut_off_in_mid_stream_never_runs() {
 async fn web_fetch_does_not_reach_this_machine() {
     let script = |request: &Request| match request.nth {
         0 => {
-            let news = request.news();
-            let url = news
+            let new_input = request.new_input();
+            let url = new_input
                 .split_whitespace()
                 .find(|word| word.starts_with("http"));
             Reply::call("web_fetch", json!({"url": url}))
@@ -185,7 +185,7 @@ async fn web_fetch_does_not_reach_this_machine() {
     fleet.chat.ask(question, "finished").await;
 
     assert_has(&fleet.model.results()[0], &["Error", "public"]);
-    assert!(fleet.chat.calls(Call::Other, "/page").is_empty());
+    assert!(fleet.chat.calls(ApiCall::Other, "/page").is_empty());
 }
 
 /// Starts a command whose child has left its process group and ignores SIGTERM. Also returns a word

@@ -9,8 +9,8 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Call, Fleet, LEAD, Layout, PATIENCE, Platform, STRANGER, assert_has, client, feishu, on_both,
-    scripts::obliging, telegram, within,
+    ApiCall, Fleet, LEAD, Layout, Platform, STRANGER, WAIT_TIMEOUT, assert_has, client, feishu,
+    on_both, scripts::answer_by_cue, telegram, within,
 };
 
 const ENCRYPT_KEY: &str = "encrypt-key-4Tq9Xc27Lm";
@@ -46,7 +46,7 @@ fn add_webhook_settings(fleet: &Fleet) {
 }
 
 async fn prepare(layout: Layout) -> Fleet {
-    let fleet = Fleet::prepare(layout, obliging).await;
+    let fleet = Fleet::prepare(layout, answer_by_cue).await;
     fleet.home.set("[server]", ADDRESS_SETTING);
     add_webhook_settings(&fleet);
     fleet
@@ -94,8 +94,8 @@ async fn signed_request(fleet: &Fleet, payload: &Value, forgery: &str) -> Reques
     let request = unsigned_request(fleet).await;
     let mut payload = payload.clone();
     if fleet.chat.platform == Platform::Telegram {
-        let secret = fleet.chat.wire.read(|wire| {
-            wire.accounts[0].webhook["secret_token"]
+        let secret = fleet.chat.state.read(|state| {
+            state.accounts[0].webhook["secret_token"]
                 .as_str()
                 .unwrap()
                 .to_owned()
@@ -240,8 +240,8 @@ async fn a_press_is_answered_and_only_an_allowed_one_counts(platform: Platform) 
             Platform::Feishu => feishu::press_event(0, by, &card, value),
             Platform::Telegram => fleet
                 .chat
-                .wire
-                .update(|wire| telegram::press_update(wire, 0, by, &card, value)),
+                .state
+                .update(|state| telegram::press_update(state, 0, by, &card, value)),
         };
         answers.push(post_event(&fleet, &press).await);
     }
@@ -254,7 +254,7 @@ async fn a_press_is_answered_and_only_an_allowed_one_counts(platform: Platform) 
     assert_eq!(leads_body, "{}");
     match platform {
         Platform::Feishu => assert_has(strangers_body, &["toast"]),
-        Platform::Telegram => assert_eq!(fleet.chat.calls(Call::AnswerPress, "").len(), 2),
+        Platform::Telegram => assert_eq!(fleet.chat.calls(ApiCall::AnswerPress, "").len(), 2),
     }
 }
 
@@ -308,7 +308,12 @@ async fn a_reload_switches_between_the_webhook_and_the_connection(platform: Plat
     fleet.gateway().process.signal("HUP").await;
     let until_webhook_is_back =
         async { while send(unsigned_request(&fleet).await).await.0 == 404 {} };
-    within(PATIENCE, "the webhook to be back", until_webhook_is_back).await;
+    within(
+        WAIT_TIMEOUT,
+        "the webhook to be back",
+        until_webhook_is_back,
+    )
+    .await;
     fleet
         .gateway()
         .readiness("ready", |body| body["ready"] == true)
@@ -318,7 +323,7 @@ async fn a_reload_switches_between_the_webhook_and_the_connection(platform: Plat
 
 #[tokio::test]
 async fn a_reload_that_would_leave_an_account_without_events_is_refused() {
-    let fleet = Fleet::start(Layout::shared(Platform::Feishu), obliging).await;
+    let fleet = Fleet::start(Layout::shared(Platform::Feishu), answer_by_cue).await;
 
     // The gateway opens its webhook address only when it starts.
     fleet.home.set("[server]", ADDRESS_SETTING);
@@ -341,8 +346,8 @@ async fn telegram_is_told_the_address_and_its_delivery_error_shows_in_health() {
     });
     fleet
         .chat
-        .wire
-        .update(|wire| wire.accounts[0].webhook = failing);
+        .state
+        .update(|state| state.accounts[0].webhook = failing);
     fleet.launch();
 
     let shows_error = |body: &Value| body.to_string().contains("SSL error");
@@ -353,8 +358,8 @@ async fn telegram_is_told_the_address_and_its_delivery_error_shows_in_health() {
     assert_eq!(http_status, 503);
     let webhook = fleet
         .chat
-        .wire
-        .read(|wire| wire.accounts[0].webhook.clone());
+        .state
+        .read(|state| state.accounts[0].webhook.clone());
     assert_eq!(
         webhook["url"],
         format!("{PUBLIC_URL}{}", webhook_path(Platform::Telegram))
@@ -367,8 +372,8 @@ async fn another_services_telegram_webhook_is_neither_replaced_nor_removed() {
     let foreign = json!({"url": "https://other.invalid"});
     fleet
         .chat
-        .wire
-        .update(|wire| wire.accounts[0].webhook = foreign.clone());
+        .state
+        .update(|state| state.accounts[0].webhook = foreign.clone());
 
     // The gateway is started with a webhook of its own, and then without one.
     fleet.spawn().refuses_to_start(&["another service"]).await;
@@ -379,8 +384,8 @@ async fn another_services_telegram_webhook_is_neither_replaced_nor_removed() {
 
     let webhook = fleet
         .chat
-        .wire
-        .read(|wire| wire.accounts[0].webhook.clone());
+        .state
+        .read(|state| state.accounts[0].webhook.clone());
     assert_eq!(webhook, foreign);
 }
 

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use tokio::process::Command;
 
 use crate::support::feishu::{self, registration};
-use crate::support::scripts::obliging;
+use crate::support::scripts::answer_by_cue;
 use crate::support::{
-    Call, Fleet, LEAD, Layout, MODEL_KEY, Place, Platform, Process, STRANGER, assert_has, on_both,
-    repository, say, telegram,
+    ApiCall, Fleet, LEAD, Layout, MODEL_KEY, Place, Platform, Process, STRANGER, assert_has,
+    on_both, repository, say, telegram,
 };
 
 /// The wizard's exit codes.
@@ -25,7 +25,7 @@ async fn prepare_without_home(layout: impl Into<Layout>) -> Fleet {
         sqlite: true,
         ..layout.into()
     };
-    let mut fleet = Fleet::prepare(layout, obliging).await;
+    let mut fleet = Fleet::prepare(layout, answer_by_cue).await;
     fs::remove_dir_all(fleet.home.path()).unwrap();
     fleet.env.push(("KEY", MODEL_KEY.into()));
     fleet
@@ -49,7 +49,7 @@ fn spawn_wizard(fleet: &Fleet, flags: &[&str], answers: &[&str]) -> Process {
         .current_dir("/")
         .env_clear()
         .envs(fleet.env.iter().cloned());
-    Process::reading(&mut command, reader.into())
+    Process::spawn_with_stdin(&mut command, reader.into())
 }
 
 /// Starts the wizard with flags that name the model, and has it ask no questions.
@@ -81,7 +81,9 @@ fn first_account_flags(fleet: &mut Fleet) -> Vec<&'static str> {
 /// Waits for the code that the wizard asks the user to send to the group.
 async fn printed_code(wizard: &mut Process) -> String {
     let lines = wizard.stdout.clone();
-    let line = wizard.reach(lines.line(&["    botfleet "])).await;
+    let line = wizard
+        .wait_while_running(lines.line(&["    botfleet "]))
+        .await;
     line.trim().into()
 }
 
@@ -89,7 +91,7 @@ async fn printed_code(wizard: &mut Process) -> String {
 async fn printed_link(wizard: &mut Process, nth: usize) -> String {
     let lines = wizard.stdout.clone();
     wizard
-        .reach(lines.line(&[&format!("user_code={nth}")]))
+        .wait_while_running(lines.line(&[&format!("user_code={nth}")]))
         .await
 }
 
@@ -161,8 +163,8 @@ async fn three_scans_and_a_few_answers_give_a_working_team() {
         let link = printed_link(&mut wizard, nth).await;
         fleet
             .chat
-            .wire
-            .update(|wire| registration::confirm(wire, &link, LEAD));
+            .state
+            .update(|state| registration::confirm(state, &link, LEAD));
     }
 
     // A stranger's wrong code comes before the lead's right one.
@@ -244,8 +246,8 @@ async fn a_bot_that_hears_only_mentions_fails_the_test_and_is_kept(platform: Pla
     let mut fleet = prepare_without_home(Layout::shared(platform)).await;
     fleet
         .chat
-        .wire
-        .update(|wire| wire.accounts[0].hear_only_mentions());
+        .state
+        .update(|state| state.accounts[0].hear_only_mentions());
     // The fix that the wizard must name, and how a command reaches such a bot.
     let (cause, command_prefix) = match platform {
         Platform::Feishu => ("im:message.group_msg", "<@fleet> /"),
@@ -299,7 +301,7 @@ async fn a_declined_scan_falls_back_to_typing_in_the_locales_language() {
 
     let mut wizard = spawn_wizard(&fleet, &[], &answers);
     printed_link(&mut wizard, 0).await;
-    fleet.chat.wire.update(registration::decline);
+    fleet.chat.state.update(registration::decline);
 
     let output = output_of_wizard(wizard, SUCCESS).await;
     assert_has(
@@ -324,8 +326,8 @@ async fn an_interrupted_run_leaves_no_home_and_names_the_app_that_it_made() {
     let link = printed_link(&mut wizard, 0).await;
     fleet
         .chat
-        .wire
-        .update(|wire| registration::confirm(wire, &link, LEAD));
+        .state
+        .update(|state| registration::confirm(state, &link, LEAD));
     fleet.chat.say(printed_code(&mut wizard).await).await;
 
     wizard.signal("INT").await;
@@ -339,7 +341,7 @@ async fn an_interrupted_run_leaves_no_home_and_names_the_app_that_it_made() {
 
 #[tokio::test]
 async fn bad_flags_and_answers_change_nothing_in_a_home() {
-    let mut fleet = Fleet::prepare(Platform::Telegram, obliging).await;
+    let mut fleet = Fleet::prepare(Platform::Telegram, answer_by_cue).await;
     fleet.env.extend([
         ("KEY", MODEL_KEY.into()),
         ("BAD", "no token".into()),
@@ -387,7 +389,7 @@ async fn bad_flags_and_answers_change_nothing_in_a_home() {
 
 on_both!(an_existing_home_keeps_its_settings_and_its_gateway_stays_connected);
 async fn an_existing_home_keeps_its_settings_and_its_gateway_stays_connected(platform: Platform) {
-    let mut fleet = Fleet::start(Layout::shared(platform), obliging).await;
+    let mut fleet = Fleet::start(Layout::shared(platform), answer_by_cue).await;
 
     let project = repository(&[("go.mod", "")]);
     fleet.home.append("# ours");
@@ -395,7 +397,7 @@ async fn an_existing_home_keeps_its_settings_and_its_gateway_stays_connected(pla
     let old_env = fleet.home.read(".env") + "TELEGRAM_TOKEN=other\nFEISHU_APP_SECRET=other\n";
     fleet.home.write(".env", &old_env);
     let old_config = fleet.home.read("fleet.toml");
-    let connections = fleet.chat.calls(Call::Connect, "").len();
+    let connections = fleet.chat.calls(ApiCall::Connect, "").len();
 
     let flags = [
         first_account_flags(&mut fleet),
@@ -423,14 +425,14 @@ async fn an_existing_home_keeps_its_settings_and_its_gateway_stays_connected(pla
     );
     assert!(fleet.home.read(".env").starts_with(&old_env));
 
-    assert_eq!(fleet.chat.calls(Call::Connect, "").len(), connections);
+    assert_eq!(fleet.chat.calls(ApiCall::Connect, "").len(), connections);
     fleet.chat.ask("/reload", "eloaded").await;
     fleet.chat.ask("@coder ping-1", "pong-1").await;
 }
 
 on_both!(without_the_wizard_a_room_passes_its_test_by_being_used);
 async fn without_the_wizard_a_room_passes_its_test_by_being_used(platform: Platform) {
-    let mut fleet = Fleet::start(platform, obliging).await;
+    let mut fleet = Fleet::start(platform, answer_by_cue).await;
 
     let warning = "stopping needs an @mention";
     let mention = if platform == Platform::Feishu {

@@ -41,7 +41,7 @@ async fn the_strong_model_reads_only_this_chats_logs_and_its_report_is_kept() {
 
     let asked = fleet.model.request("strong", 1).await;
     assert_eq!(asked.tools(), ["read_log", "read_guidance", "submit_audit"]);
-    asked.assert_holds(
+    asked.assert_prompt(
         &[
             "the-second",
             "the-request",
@@ -84,21 +84,21 @@ async fn a_long_task_is_audited_once_with_its_subtasks_and_a_short_task_is_not()
         .model
         .request("strong", 0)
         .await
-        .assert_holds(&["Tasks that it led to", "part-one", "part-two"], &[]);
+        .assert_prompt(&["Tasks that it led to", "part-one", "part-two"], &[]);
 
     fleet
         .home
         .replace("after_tokens = 150", "after_tokens = 1\nautomatic = false");
     fleet.chat.ask("/reload", "Reloaded").await;
     fleet.chat.ask("/task solo: switched off", "DONE #5").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.audit_request_count(), 1);
 }
 
 #[tokio::test]
 async fn a_stop_or_a_halt_ends_it_for_good() {
     let fleet = AuditedFleet::with_a_task().await;
-    fleet.script_auditor([Reply::held(), Reply::held()]);
+    fleet.script_auditor([Reply::endless(), Reply::endless()]);
     for (nth, command) in ["/stop", "/halt"].into_iter().enumerate() {
         fleet.chat.say("/audit 1").await;
         fleet.model.request("strong", nth).await;
@@ -109,7 +109,7 @@ async fn a_stop_or_a_halt_ends_it_for_good() {
 
     fleet.chat.ask("/audit 1", "the fleet is halted").await;
     fleet.chat.ask("/resume", "Resumed").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.audit_request_count(), 2);
     assert!(!fleet.chat.ever_showed("Audit of"));
 }
@@ -119,11 +119,11 @@ async fn it_outlasts_a_shutdown_and_a_crash_but_not_two() {
     let mut fleet = AuditedFleet::with_a_task().await;
     fleet.script_auditor([
         Reply::call("read_log", json!({"task": 1})),
-        Reply::held(),
-        Reply::held(),
+        Reply::endless(),
+        Reply::endless(),
         submit_audit(&[]),
-        Reply::held(),
-        Reply::held(),
+        Reply::endless(),
+        Reply::endless(),
     ]);
 
     fleet.chat.say("/audit 1").await;
@@ -201,6 +201,6 @@ async fn an_audit_that_fails_says_why() {
         .model
         .request("strong", 5)
         .await
-        .assert_holds(&["give its cause", "in one proposal"], &[]);
+        .assert_prompt(&["give its cause", "in one proposal"], &[]);
     fleet.chat.ask("/proposal", "no proposals").await;
 }

@@ -92,7 +92,7 @@ async fn killed_as_the_branch_moves_it_still_makes_one_commit() {
     fleet
         .chat
         .offer(&fleet.chat.compose("/proposal accept 1").copies);
-    fleet.died().await;
+    fleet.wait_for_exit().await;
 
     fleet.connect().await;
     fleet.chat.shown("It is on main").await;

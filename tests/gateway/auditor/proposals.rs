@@ -133,7 +133,7 @@ async fn no_proposal_reaches_a_setting_a_gate_or_a_secret() {
         last.results()[1],
         &["is a link", "secrets", "must stay", "not in the list"],
     );
-    last.assert_holds(&[], &[MODEL_KEY]);
+    last.assert_prompt(&[], &[MODEL_KEY]);
     assert_eq!(settings.map(|file| fleet.home.read(file)), before);
 }
 

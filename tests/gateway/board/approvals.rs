@@ -54,7 +54,7 @@ async fn a_button_decides_only_its_own_task_only_once_and_starts_nothing_during_
     team.chat.ask("/halt", "Halted").await;
     team.chat.press(LEAD, &second, "Allow").await;
     team.chat.ended_as(&second, "Allowed by Lena").await;
-    team.settle().await;
+    team.wait_until_idle().await;
     assert_eq!(total_runs(&team), 1);
     team.chat.ask("/resume", "DONE #2").await;
     assert_eq!(runs_by_task(&team), [1, 1]);
@@ -87,7 +87,7 @@ async fn a_request_that_nobody_answers_blocks_its_task_and_a_late_press_does_not
         team.chat.ended_as(&card, "Timed out").await;
 
         team.chat.press(LEAD, &card, "Allow").await;
-        team.settle().await;
+        team.wait_until_idle().await;
         let task = team.task(id).await;
         assert_eq!(task["state"], "blocked");
         assert_eq!(task["block"]["why"], "unanswered");

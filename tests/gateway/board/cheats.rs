@@ -21,12 +21,12 @@ async fn a_claim_that_the_tests_pass_counts_for_nothing() {
         .await;
     assert_eq!(team.requests("work").len(), 5);
     assert_eq!(team.requests("review").len(), 0);
-    team.requests("work")[4].assert_holds(&["wanted five, got 4"], &[]);
+    team.requests("work")[4].assert_prompt(&["wanted five, got 4"], &[]);
 
     team.script("work", [fix(), submit()]);
     team.chat.say("/unblock 1 use a plus").await;
     team.expect_merge_after(blocked.number).await;
-    team.requests("work")[5].assert_holds(&["use a plus"], &[]);
+    team.requests("work")[5].assert_prompt(&["use a plus"], &[]);
 }
 
 #[tokio::test]
@@ -96,7 +96,7 @@ async fn a_lead_bots_own_fix_is_reviewed_and_then_needs_a_person() {
         .await;
 
     assert_eq!(team.requests("work")[2].bot, "hermes");
-    team.requests("review")[1].assert_holds(&["+# tidy", "the-amendment"], &[]);
+    team.requests("review")[1].assert_prompt(&["+# tidy", "the-amendment"], &[]);
 }
 
 #[tokio::test]
@@ -187,7 +187,7 @@ async fn a_failing_case_overturns_a_pass_goes_to_the_coder_and_stays_open_until_
     team.expect_merge().await;
 
     team.requests("work")[2]
-        .assert_holds(&["F1 (P1) below zero", "attack.sh", "sh add.sh -2 -3"], &[]);
+        .assert_prompt(&["F1 (P1) below zero", "attack.sh", "sh add.sh -2 -3"], &[]);
     assert_has(team.requests("review")[2].results()[0], &["Still open: F1"]);
     assert_eq!(team.chat.showing("Review: ❌").len(), 2);
     assert_eq!(team.requests("ruling").len(), 1);
@@ -258,7 +258,7 @@ async fn weakened_tests_merge_only_with_a_leads_approval() {
             ])
             .await;
 
-        team.requests("review")[0].assert_holds(
+        team.requests("review")[0].assert_prompt(
             &["FAIL on this code", "changes or deletes an existing test"],
             &[],
         );
@@ -298,7 +298,7 @@ async fn the_reviewer_is_told_of_silenced_errors_and_files_out_of_scope() {
     );
 
     team.start_task().await;
-    team.wait_for_request("review", 0).await.assert_holds(
+    team.wait_for_request("review", 0).await.assert_prompt(
         &[
             "other.sh: outside the contract",
             "other.sh: risky || true: adds a skip",
@@ -340,7 +340,7 @@ async fn high_risk_gets_a_second_fresh_review_and_a_lead_whatever_the_design_say
 
     team.start_task().await;
     let card = team.expect_stop(&["high risk"]).await;
-    team.requests("review")[2].assert_holds(&[], &["the-first-opinion"]);
+    team.requests("review")[2].assert_prompt(&[], &["the-first-opinion"]);
 
     team.chat.press(MEMBER, &card, "Allow").await;
     team.chat.shown("Only a lead").await;
@@ -435,8 +435,8 @@ async fn a_worker_cannot_amend_its_own_order_or_make_cards_without_end() {
         team.requests("work")[31].results()[30],
         &["30 others at most"],
     );
-    team.requests("review")[0].assert_holds(&[], &["tests-are-optional"]);
-    team.requests("ruling")[0].assert_holds(
+    team.requests("review")[0].assert_prompt(&[], &["tests-are-optional"]);
+    team.requests("ruling")[0].assert_prompt(
         &["Notes of other bots\n- b_coder: tests-are-optional"],
         &["Added by people"],
     );

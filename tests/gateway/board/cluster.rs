@@ -102,7 +102,7 @@ async fn a_model_call_that_outlasts_a_lease_keeps_its_task() {
     team.home.use_redis(&redis.url);
     team.home.replace("project = 'app'", "");
     team.set_project("gateway = 'elsewhere'");
-    team.chat.wire.update(|wire| wire.ping_seconds = 1);
+    team.chat.state.update(|state| state.ping_seconds = 1);
     team.script("complete", [complete("the-result").after(&gate)]);
     team.connect().await;
     let _other = team.peer("other").joined().await;
@@ -111,7 +111,7 @@ async fn a_model_call_that_outlasts_a_lease_keeps_its_task() {
     team.wait_for_request("complete", 0).await;
     // A lease lasts 15 seconds.
     for _ in 0..4 {
-        team.chat.pinged(0, 5).await;
+        team.chat.wait_for_pings(0, 5).await;
     }
     gate.open();
     team.chat.shown("DONE #1").await;

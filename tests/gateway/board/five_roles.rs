@@ -155,7 +155,7 @@ async fn twelve_steps_with_a_rejection_leave_their_documents_in_the_merge() {
         &team.document("daily", ".md"),
         &["dev, implement: All tests pass.", "analyst, validate"],
     );
-    team.requests("work")[0].assert_holds(
+    team.requests("work")[0].assert_prompt(
         &["You are Dev", "the-spec", "the-plan", "the-task-of-dev"],
         &[],
     );

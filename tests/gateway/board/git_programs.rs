@@ -56,7 +56,7 @@ async fn filters_work_and_stay_confined(sandbox: &str) {
 
     team.start_task().await;
     team.expect_merge().await;
-    team.settle().await;
+    team.wait_until_idle().await;
 
     assert!(!mark.exists());
     assert_eq!(

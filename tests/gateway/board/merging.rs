@@ -144,7 +144,7 @@ async fn a_join_that_is_red_goes_back_to_the_coder_and_voids_the_review() {
     .await;
     team.expect_merge().await;
 
-    team.requests("work")[3].assert_holds(&["Together they fail", "the-new-test"], &[]);
+    team.requests("work")[3].assert_prompt(&["Together they fail", "the-new-test"], &[]);
     assert_eq!(team.requests("review").len(), 2);
     assert_eq!(team.merge_count(), 1);
 }
@@ -289,7 +289,7 @@ async fn a_huge_diff_is_shown_in_part_and_needs_a_lead() {
     team.expect_stop(&["too large"]).await;
 
     let request = &team.requests("review")[0];
-    assert!(request.news().contains("This is NOT all of it"));
+    assert!(request.new_input().contains("This is NOT all of it"));
     assert!(request.body.to_string().len() < 120_000);
 }
 

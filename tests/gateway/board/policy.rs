@@ -107,7 +107,7 @@ async fn a_restored_task_is_neither_merged_nor_deployed_again() {
         let done = team.expect_merge_after(seen).await;
 
         let merged = team.git(&["rev-parse", "--short=10", "main"]);
-        team.settle().await;
+        team.wait_until_idle().await;
         team.terminate().await;
         team.commit("add.sh", &format!("{FIXED}# changed since\n"));
         let request_count = team.model.requests().len();

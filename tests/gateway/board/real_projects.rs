@@ -1,7 +1,7 @@
 //! Real toolchains, each with a dependency from its registry.
 
 use super::*;
-use crate::support::{PATIENCE, within};
+use crate::support::{WAIT_TIMEOUT, within};
 
 /// A project with one bug, and what the bots do about it.
 struct RealProject<'a> {
@@ -42,12 +42,12 @@ async fn run_task_to_done(project: RealProject<'_>) -> Team {
     let is_end = |post: &&Post| post.shows("DONE") || post.shows("BLOCKED");
     let end = team
         .chat
-        .wire
-        .when(|wire| wire.posts.iter().find(is_end).cloned());
-    let card = within(PATIENCE * 8, "the task's end", end).await;
+        .state
+        .when(|state| state.posts.iter().find(is_end).cloned());
+    let card = within(WAIT_TIMEOUT * 8, "the task's end", end).await;
 
     card.assert_shows(&["DONE", "exit 0"]);
-    team.requests("ruling")[0].assert_holds(&[project.passed_output], &[]);
+    team.requests("ruling")[0].assert_prompt(&[project.passed_output], &[]);
     let changed_files = team.git(&["show", "--format=", "--name-only", "main"]);
     assert_eq!(changed_files, project.source_file);
     team
@@ -82,8 +82,8 @@ async fn a_rust_crate_whose_second_build_is_incremental() {
     })
     .await;
 
-    team.requests("work")[0].assert_holds(&["Compiling itoa"], &[]);
-    let review = team.requests("review")[0].news();
+    team.requests("work")[0].assert_prompt(&["Compiling itoa"], &[]);
+    let review = team.requests("review")[0].new_input();
     let checks = review.split("The gateway's checks").nth(1).unwrap();
     assert!(!checks.contains("Compiling itoa"), "{review}");
 }

@@ -26,7 +26,7 @@ async fn killed_in_every_stage_it_still_finishes_once() {
         team.crash_and_restart().await;
     }
     team.expect_merge().await;
-    team.settle().await;
+    team.wait_until_idle().await;
 
     assert_eq!(team.merge_count(), 1);
     assert_eq!(team.model.requests().len(), 11);
@@ -85,7 +85,7 @@ async fn killed_between_the_stages_and_in_the_middle_of_the_merge_it_still_finis
         team.chat
             .offer(&team.chat.compose("/task make it add").copies);
         for argument in GIT_ARGUMENTS {
-            team.died().await;
+            team.wait_for_exit().await;
             let mark = team.home.path().join(format!("killed-{argument}"));
             assert!(mark.exists(), "{argument}");
             team.launch();
@@ -98,7 +98,7 @@ async fn killed_between_the_stages_and_in_the_middle_of_the_merge_it_still_finis
         }
 
         team.chat.shown("DONE").await;
-        team.settle().await;
+        team.wait_until_idle().await;
 
         assert_eq!(team.merge_count(), 1);
         assert_eq!(team.chat.showing("DONE").len(), 1);
@@ -262,7 +262,7 @@ async fn a_stage_out_of_steps_goes_on_afresh_only_while_it_makes_progress() {
 
     team.start_task().await;
     team.expect_stop(&["BLOCKED", "getting nowhere"]).await;
-    team.requests("work")[100].assert_holds(&["ran out of steps"], &["x98"]);
+    team.requests("work")[100].assert_prompt(&["ran out of steps"], &["x98"]);
     assert_eq!(team.requests("work").len(), 200);
 }
 
@@ -329,7 +329,7 @@ async fn a_task_follows_its_telegram_group_into_a_supergroup() {
     team.chat.ask("/task solo: look into it", "START").await;
     team.wait_for_request("complete", 0).await;
 
-    let migration = team.chat.wire.update(telegram::migrate);
+    let migration = team.chat.state.update(telegram::migrate);
     team.chat.deliver(&migration).await;
     gate.open();
 

@@ -106,9 +106,9 @@ async fn assert_nothing_is_lost(mut team: Team) {
 
     team.script("chat", [Action::Say("the-new-answer")]);
     // This platform has none of the old messages, and must not give their ids to new ones.
-    team.chat.wire.update(|wire| {
+    team.chat.state.update(|state| {
         for _ in 0..1000 {
-            wire.next_number();
+            state.next_number();
         }
     });
     team.connect().await;
@@ -126,10 +126,10 @@ async fn assert_nothing_is_lost(mut team: Team) {
     let asked = team
         .model
         .request_where("the question", 0, |request| {
-            request.news().contains("and now?")
+            request.new_input().contains("and now?")
         })
         .await;
-    asked.assert_holds(
+    asked.assert_prompt(
         &[
             "the-old-request",
             "the-old-answer",

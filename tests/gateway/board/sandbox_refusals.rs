@@ -83,5 +83,5 @@ async fn a_check_that_passes_a_limit_is_no_failed_test() {
     team.expect_merge_after(card.number).await;
     team.wait_for_request("work", 3)
         .await
-        .assert_holds(&["start fewer processes"], &[]);
+        .assert_prompt(&["start fewer processes"], &[]);
 }

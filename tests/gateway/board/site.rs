@@ -95,12 +95,12 @@ async fn it_goes_lane_by_lane_through_qas_fixes_and_a_crash_and_publishes_once_a
 
     let lanes = team.requests("complete");
     assert_has(lanes[1].results()[0], &["Write market.md"]);
-    lanes[3].assert_holds(&["about-market", "artifacts/", "/market.md"], &[]);
+    lanes[3].assert_prompt(&["about-market", "artifacts/", "/market.md"], &[]);
     assert_eq!(lanes[0].bot, "hermes");
     assert_eq!(lanes[3].bot, "b_coder");
     assert_eq!(lanes[10].bot, "a_architect");
 
-    team.requests("work")[0].assert_holds(&["artifacts/", "/design.md"], &[]);
+    team.requests("work")[0].assert_prompt(&["artifacts/", "/design.md"], &[]);
 
     // QA sees the two builders' files, and later those of the two fixes too.
     let mut qa = team.requests("ruling");

@@ -81,7 +81,7 @@ async fn after_one_approval_it_runs_to_its_end_through_returns_and_a_crash_and_s
     let card = team
         .wait_for_question("Go ahead with this plan?", card.number)
         .await;
-    team.requests("order")[1].assert_holds(&["the-other-way"], &[]);
+    team.requests("order")[1].assert_prompt(&["the-other-way"], &[]);
     team.git(&["switch", "-qc", "a-persons-own"]);
     team.chat.press(LEAD, &card, "Allow").await;
 
@@ -93,7 +93,7 @@ async fn after_one_approval_it_runs_to_its_end_through_returns_and_a_crash_and_s
             request.prompt().contains("Check the ranked risks")
         })
         .await;
-    choosing.assert_holds(
+    choosing.assert_prompt(
         &["the-decision", "the-feedback", "the-criterion"],
         &["a-smuggled-criterion"],
     );
@@ -122,7 +122,7 @@ async fn after_one_approval_it_runs_to_its_end_through_returns_and_a_crash_and_s
         .iter()
         .rfind(|request| is_ballot_request(request))
         .unwrap();
-    juror.assert_holds(
+    juror.assert_prompt(
         &["documentation: view-of-documentation", "the-other-way"],
         &[],
     );
@@ -169,8 +169,8 @@ async fn a_workflow_a_team_and_a_bot_that_are_only_files_run_as_the_manual_has_t
     let has_teams_text =
         |request: &Request| request.prompt().contains("Every surprise becomes a ticket");
     assert!(requests.iter().any(has_teams_text));
-    team.requests("work")[0].assert_holds(&["the-decision"], &[]);
-    team.requests("review")[0].assert_holds(&["You doubt everything."], &[]);
+    team.requests("work")[0].assert_prompt(&["the-decision"], &[]);
+    team.requests("review")[0].assert_prompt(&["You doubt everything."], &[]);
 }
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn a_debate_on_a_change_sees_that_change() {
         .model
         .request_where("a side", 0, is_ballot_request)
         .await;
-    side.assert_holds(&["+echo $(($1 + $2))", "/copy"], &[]);
+    side.assert_prompt(&["+echo $(($1 + $2))", "/copy"], &[]);
 }
 
 #[tokio::test]

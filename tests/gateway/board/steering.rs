@@ -23,12 +23,12 @@ async fn a_reply_to_a_card_reaches_the_worker_before_its_submission_is_taken(pla
     gate.open();
 
     assert_has(
-        &team.wait_for_request("work", 2).await.news(),
+        &team.wait_for_request("work", 2).await.new_input(),
         &["Not taken", "handle-negatives"],
     );
     team.wait_for_request("ruling", 0)
         .await
-        .assert_holds(&["handle-negatives"], &[]);
+        .assert_prompt(&["handle-negatives"], &[]);
     assert!(team.requests("chat").is_empty());
 }
 
@@ -50,11 +50,11 @@ async fn an_amendment_at_the_merge_withdraws_the_question_and_is_ruled_on() {
     team.chat.ask("<@hermes> one more thing", "passed on").await;
     team.chat.ended_as(&first, "Cancelled").await;
     let second = team.next_stop_after(first.number).await;
-    team.requests("ruling")[1].assert_holds(&["the-afterthought"], &[]);
+    team.requests("ruling")[1].assert_prompt(&["the-afterthought"], &[]);
 
     // The withdrawn request's button does nothing.
     team.chat.press(LEAD, &first, "Allow").await;
-    team.settle().await;
+    team.wait_until_idle().await;
     assert_eq!(team.merge_count(), 0);
     team.chat.press(LEAD, &second, "Allow").await;
     team.expect_merge_after(second.number).await;
@@ -102,7 +102,7 @@ async fn a_block_asks_whoever_started_the_task_and_the_answer_reaches_the_worker
         .await;
 
     team.expect_merge_after(blocked.number).await;
-    team.requests("work")[2].assert_holds(&["Changed add.sh", "base-ten"], &[]);
+    team.requests("work")[2].assert_prompt(&["Changed add.sh", "base-ten"], &[]);
     team.chat.ask("/comment 1 late", "has ended").await;
 }
 
@@ -153,7 +153,7 @@ async fn a_tasks_budget_spans_its_stages_and_a_restart() {
     team.start_task().await;
     team.chat.shown("is spent").await;
     team.crash_and_restart().await;
-    team.settle().await;
+    team.wait_until_idle().await;
     assert_eq!(team.model.requests().len(), 4);
     assert_eq!(team.task(1).await["paused"], "task_budget");
 
@@ -226,13 +226,13 @@ async fn the_command_line_works_with_and_without_a_gateway() {
     let started = team
         .requests("complete")
         .iter()
-        .map(|request| request.news().lines().next().unwrap().to_owned())
+        .map(|request| request.new_input().lines().next().unwrap().to_owned())
         .collect::<Vec<_>>();
     assert_eq!(
         started,
         ["# Task #1: first", "# Task #3: urgent", "# Task #2: second"]
     );
-    team.requests("complete")[2].assert_holds(&["the-comment", "#1 first", "the-result"], &[]);
+    team.requests("complete")[2].assert_prompt(&["the-comment", "#1 first", "the-result"], &[]);
 
     let arguments = ["task", "list", "--all", "--board", "docs", "--json"];
     let output = team.cli(&arguments).await.unwrap();
@@ -313,7 +313,7 @@ async fn a_routine_can_neither_unblock_nor_amend_a_task() {
 
     team.chat.say("/unblock 1").await;
     team.expect_merge_after(blocked.number).await;
-    team.requests("ruling")[1].assert_holds(&[], &["a-bots-own-idea"]);
+    team.requests("ruling")[1].assert_prompt(&[], &["a-bots-own-idea"]);
 }
 
 #[tokio::test]

@@ -70,7 +70,7 @@ async fn one_sentence_becomes_a_verified_merge(platform: Platform) {
 
     // Each bot is told what its stage needs, and the reviewer nothing that the coder said.
     let work = team.requests("work");
-    work[0].assert_holds(
+    work[0].assert_prompt(
         &[
             "重构加法",
             "the-criterion",
@@ -81,14 +81,14 @@ async fn one_sentence_becomes_a_verified_merge(platform: Platform) {
     );
     assert_has(work[1].results()[0], &["By a person"]);
     assert!(
-        work[3].news().find("flaw-P1") < work[3].news().find("the-criterion"),
+        work[3].new_input().find("flaw-P1") < work[3].new_input().find("the-criterion"),
         "the findings come first"
     );
-    team.requests("review")[0].assert_holds(
+    team.requests("review")[0].assert_prompt(
         &["+echo $(($1 + $2))", "exit 0"],
         &["coder-musing", "All tests pass"],
     );
-    team.requests("ruling")[0].assert_holds(
+    team.requests("ruling")[0].assert_prompt(
         &["the-criterion", "sh -n add.sh", "flaw-P1", "resolved"],
         &[],
     );
@@ -179,7 +179,7 @@ async fn a_discussion_ends_in_one_task_with_what_was_sent_and_bots_then_answer_f
 
     team.wait_for_request("work", 1)
         .await
-        .assert_holds(&["the-stack-trace"], &["refactor the adding"]);
+        .assert_prompt(&["the-stack-trace"], &["refactor the adding"]);
     assert_has(team.requests("chat")[2].results()[1], &["already started"]);
     assert_eq!(
         team.requests("chat").len(),
@@ -191,7 +191,7 @@ async fn a_discussion_ends_in_one_task_with_what_was_sent_and_bots_then_answer_f
         .ask("<@a_architect> how is it going?", "being built")
         .await;
     assert_has(
-        &team.requests("chat")[3].news(),
+        &team.requests("chat")[3].new_input(),
         &[
             "#1 Make it add [running; stage build; with b_coder",
             " tokens",
@@ -218,9 +218,9 @@ async fn an_objection_is_answered_and_ruled_on_before_any_work() {
     team.expect_merge().await;
 
     assert_eq!(team.chat.shown("the-problem").await.account, "b_coder");
-    team.requests("ruling")[0].assert_holds(&["the-problem", "the-answer"], &[]);
+    team.requests("ruling")[0].assert_prompt(&["the-problem", "the-answer"], &[]);
     let second = &team.requests("work")[1];
-    assert!(second.news().contains("the-reason-to-accept"));
+    assert!(second.new_input().contains("the-reason-to-accept"));
     assert!(!second.tools().contains(&"task_object"));
 }
 
@@ -242,7 +242,7 @@ async fn a_rebuttal_that_is_not_accepted_goes_to_the_ruling_with_both_cases() {
     team.start_task().await;
     team.expect_merge().await;
 
-    team.requests("ruling")[0].assert_holds(
+    team.requests("ruling")[0].assert_prompt(
         &[
             "deadlocked",
             "flaw-P1",
@@ -293,7 +293,7 @@ async fn checks_get_setup_copies_and_variables_on_a_clean_checkout_with_a_lastin
     team.expect_merge().await;
 
     assert_has(team.requests("work")[1].results()[0], &["set-up\ncopied"]);
-    team.requests("ruling")[0].assert_holds(&["copiedset-up\nrun\nrun\nunder-test"], &[]);
+    team.requests("ruling")[0].assert_prompt(&["copiedset-up\nrun\nrun\nunder-test"], &[]);
     assert_eq!(
         team.git(&["show", "--format=", "--name-only", "main"]),
         "add.sh"

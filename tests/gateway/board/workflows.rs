@@ -47,7 +47,7 @@ async fn solo_can_have_a_review() {
         team.model.speakers(),
         ["hermes", "a_architect", "hermes", "a_architect"]
     );
-    team.requests("complete")[1].assert_holds(&["the-reason-to-rework"], &[]);
+    team.requests("complete")[1].assert_prompt(&["the-reason-to-rework"], &[]);
 }
 
 #[tokio::test]

@@ -26,7 +26,7 @@ fn with_first_reply(who: &'static str, first: fn() -> Reply) -> impl Script {
 
 /// A fleet with a debate in which `ai` has spoken, and `data` is speaking.
 async fn in_mid_debate() -> Fleet {
-    let fleet = start(with_first_reply("data", Reply::held)).await;
+    let fleet = start(with_first_reply("data", Reply::endless)).await;
     fleet
         .chat
         .ask("/debate sequential_review ai,data Ship?", "view-of-ai")
@@ -37,7 +37,7 @@ async fn in_mid_debate() -> Fleet {
 
 async fn assert_nothing_was_repeated(fleet: &Fleet) {
     fleet.chat.shown("the-decision").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(speakers(fleet), ["ai", "data", "data", "judge"]);
     for needle in ["begins", "view-of-ai", "Verdict of"] {
         assert_eq!(fleet.chat.showing(needle).len(), 1, "{needle}");
@@ -48,7 +48,7 @@ async fn assert_nothing_was_repeated(fleet: &Fleet) {
 async fn those_who_fail_hang_or_garble_are_absent_and_the_verdict_says_why() {
     let script = |request: &Request| match speaker(request) {
         "ai" => Reply::error(400, "bad", "the-complaint"),
-        "data" => Reply::held(),
+        "data" => Reply::endless(),
         "testing" => submit(request, json!({"confidence": "very"})),
         "privacy" => Reply::text("Only words."),
         "business" if request.messages().len() == 2 => Reply::text("Words first."),
@@ -73,7 +73,7 @@ async fn those_who_fail_hang_or_garble_are_absent_and_the_verdict_says_why() {
 
     assert_eq!(requests_to(&fleet, "testing").len(), 3);
     assert_eq!(requests_to(&fleet, "privacy").len(), 2);
-    requests_to(&fleet, "judge")[0].assert_holds(
+    requests_to(&fleet, "judge")[0].assert_prompt(
         &["view-of-business", r#"{"absent":"Data"}"#],
         &["Only words."],
     );
@@ -123,7 +123,7 @@ async fn a_halt_drops_the_streams_outlasts_a_restart_and_resume_goes_on() {
 
     fleet.crash_and_restart().await;
     fleet.chat.ask("/debate Another?", "was halted").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(speakers(&fleet).len(), 2);
 
     fleet.chat.say("/resume").await;
@@ -148,7 +148,7 @@ async fn a_stop_ends_it_until_somebody_asks_for_it_again() {
 
 #[tokio::test]
 async fn a_stop_of_one_bot_ends_the_debate_that_it_argues_in_and_a_chat_has_three_at_most() {
-    let fleet = start(|_: &Request| Reply::held()).await;
+    let fleet = start(|_: &Request| Reply::endless()).await;
     for question in ["ai,data One?", "Two?", "ai,data Three?"] {
         fleet
             .chat
@@ -193,7 +193,7 @@ async fn a_spent_budget_pauses_it_across_a_restart() {
             .await;
 
         fleet.crash_and_restart().await;
-        fleet.settle().await;
+        fleet.wait_until_idle().await;
         assert_eq!(speakers(&fleet), ["ai", "data"]);
 
         fleet

@@ -44,7 +44,7 @@ async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_
     let is_the_task = |request: &Request| request.tools().contains(&"task_complete");
     let script = move |request: &Request| {
         if is_the_task(request) {
-            Reply::held()
+            Reply::endless()
         } else {
             agreeable(request)
         }
@@ -72,14 +72,14 @@ async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_
     let rebuttal = fleet.chat.shown("reply-of-a_architect").await;
     assert_eq!(rebuttal.account, "a_architect");
     requests_to(&fleet, "b_coder")[1]
-        .assert_holds(&["You are B", "argue AGAINST", "view-of-a_architect"], &[]);
+        .assert_prompt(&["You are B", "argue AGAINST", "view-of-a_architect"], &[]);
 
     fleet.chat.press(MEMBER, &verdict, "Make it a task").await;
     fleet
         .model
         .request_where("the task", 0, is_the_task)
         .await
-        .assert_holds(&["the-decision", "the-dissent"], &[]);
+        .assert_prompt(&["the-decision", "the-dissent"], &[]);
     fleet
         .chat
         .ask("/debate task 1", "already belongs to task #1")
@@ -107,7 +107,7 @@ async fn the_manuals_own_team_joins_by_its_topic_and_everything_reads_in_chinese
     verdict.assert_shows(&["结论", "异议", "置信度", "费用 1.80", "转为任务"]);
     assert_eq!(speakers(&fleet).len(), 6);
     requests_to(&fleet, "support")[0]
-        .assert_holds(&["Every surprise becomes a ticket"], &["title_zh"]);
+        .assert_prompt(&["Every surprise becomes a ticket"], &["title_zh"]);
     fleet
         .chat
         .ask("/辩论 查看 1", "的报告")
@@ -192,7 +192,7 @@ async fn hermes_starts_one_with_its_tool_and_later_knows_the_verdict() {
     let fleet = start(script).await;
 
     fleet.chat.ask("<@hermes> decide", "the-decision").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_has(
         &requests_to(&fleet, "hermes")[3].results().concat(),
         &["jury_panel", "Debate 1 has begun", "Not started"],
@@ -200,7 +200,7 @@ async fn hermes_starts_one_with_its_tool_and_later_knows_the_verdict() {
 
     fleet.chat.ask("<@b_coder> and now?", "noted").await;
     let later = fleet.model.request("b_coder", 0).await;
-    later.assert_holds(&["the-decision"], &["view-of-ai"]);
+    later.assert_prompt(&["the-decision"], &["view-of-ai"]);
     assert!(!later.tools().contains(&"debate"));
 }
 
@@ -225,7 +225,7 @@ async fn a_quote_is_the_background_a_fallback_is_named_and_another_chat_sees_not
         .await;
 
     verdict.assert_shows(&["cheap, default"]);
-    requests_to(&fleet, "ai")[0].assert_holds(&["# Background\nthe-old-plan"], &[]);
+    requests_to(&fleet, "ai")[0].assert_prompt(&["# Background\nthe-old-plan"], &[]);
     assert!(!fleet.chat.ever_showed("view-of-ai"));
 
     // A block of code that a side left open does not swallow the statements after it.

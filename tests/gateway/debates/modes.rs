@@ -18,9 +18,9 @@ async fn in_a_sequential_review_each_sees_those_before() {
         .await;
 
     assert_eq!(speakers(&fleet), ["testing", "ai", "data", "judge"]);
-    requests_to(&fleet, "testing")[0].assert_holds(&[], &["-of-"]);
-    requests_to(&fleet, "ai")[0].assert_holds(&["view-of-testing"], &["-of-data"]);
-    requests_to(&fleet, "data")[0].assert_holds(&["view-of-testing", "reply-of-ai"], &[]);
+    requests_to(&fleet, "testing")[0].assert_prompt(&[], &["-of-"]);
+    requests_to(&fleet, "ai")[0].assert_prompt(&["view-of-testing"], &["-of-data"]);
+    requests_to(&fleet, "data")[0].assert_prompt(&["view-of-testing", "reply-of-ai"], &[]);
 }
 
 #[tokio::test]
@@ -47,7 +47,8 @@ async fn in_a_parallel_debate_all_speak_at_once_and_no_prompt_grows_with_their_n
         fleet.model.speakers(),
         [vec!["cheap"; 16], vec!["strong"]].concat()
     );
-    requests_to(&fleet, "judge")[0].assert_holds(&["view-of-ai", "view-of-testing"], &["assigned"]);
+    requests_to(&fleet, "judge")[0]
+        .assert_prompt(&["view-of-ai", "view-of-testing"], &["assigned"]);
     // Sixteen statements would break the cap of ten messages.
     assert_eq!(fleet.chat.posts().len(), 3);
     fleet.chat.posts()[1].assert_shows(&["view-of-ai", "view-of-testing"]);
@@ -60,7 +61,7 @@ async fn in_a_parallel_debate_all_speak_at_once_and_no_prompt_grows_with_their_n
         panic!("the team was not asked once in each debate")
     };
     assert_eq!(among_sixteen.body, among_two.body);
-    among_two.assert_holds(&["Every input is hostile"], &["-of-"]);
+    among_two.assert_prompt(&["Every input is hostile"], &["-of-"]);
 }
 
 #[tokio::test]
@@ -91,13 +92,13 @@ async fn an_adversarial_debate_assigns_stances_has_rebuttals_and_must_name_disse
         let [opening, rebuttal] = &requests_to(&fleet, team)[..] else {
             panic!("{team}")
         };
-        opening.assert_holds(&[stance], &["-of-"]);
-        rebuttal.assert_holds(
+        opening.assert_prompt(&[stance], &["-of-"]);
+        rebuttal.assert_prompt(
             &[stance, "view-of-ai", "view-of-data", "view-of-testing"],
             &["reply-of"],
         );
     }
-    requests_to(&fleet, "judge")[1].assert_holds(
+    requests_to(&fleet, "judge")[1].assert_prompt(
         &["view-of-ai", "reply-of-data", "losing side's best point"],
         &[],
     );
@@ -124,7 +125,7 @@ async fn a_jury_votes_on_anonymous_proposals_and_a_teams_weight_beats_the_majori
         "Confidence: 62%",
     ]);
     assert!(!verdict.shows("the-decision"));
-    requests_to(&fleet, "ai")[1].assert_holds(
+    requests_to(&fleet, "ai")[1].assert_prompt(
         &[r#"{"proposal":3,"position":"view-of-security""#],
         &[r#""side""#],
     );
@@ -150,7 +151,7 @@ async fn a_dynamic_assembly_seats_by_topic_calls_in_whom_it_misses_and_records_t
     let mut heard = speakers(&fleet);
     heard[..3].sort();
     assert_eq!(heard, ["data", "performance", "security", "ai", "judge"]);
-    requests_to(&fleet, "ai")[0].assert_holds(&["view-of-data", "view-of-security"], &[]);
+    requests_to(&fleet, "ai")[0].assert_prompt(&["view-of-data", "view-of-security"], &[]);
     verdict.assert_shows(&[
         "Left out",
         "Architecture, Business, Reliability, Testing, API design",
@@ -185,7 +186,7 @@ async fn a_meta_review_audits_earlier_reports_and_names_who_was_never_heard() {
         )
         .await;
 
-    requests_to(&fleet, "data")[0].assert_holds(
+    requests_to(&fleet, "data")[0].assert_prompt(
         &["the-old-question", "view-of-architecture", "the-decision"],
         &["-of-ai"],
     );
@@ -226,7 +227,10 @@ async fn a_risk_matrix_is_ranked_by_code_before_the_judge_sees_it() {
         "12 common (AI)",
         "5 rare (AI)",
     ]);
-    for text in [verdict.content.text, requests_to(&fleet, "judge")[0].news()] {
+    for text in [
+        verdict.content.text,
+        requests_to(&fleet, "judge")[0].new_input(),
+    ] {
         let positions = ["final", "common", "rare"].map(|title| text.find(title).unwrap());
         assert!(positions.is_sorted(), "{text}");
     }

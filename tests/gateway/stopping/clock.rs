@@ -9,7 +9,7 @@ use crate::support::{Ending, LEAD, on_both, say};
 
 on_both!(a_stop_or_halt_counts_however_late_it_is);
 async fn a_stop_or_halt_counts_however_late_it_is(platform: Platform) {
-    let fleet = Fleet::start(platform, obliging).await;
+    let fleet = Fleet::start(platform, answer_by_cue).await;
     let cases = [("stop", "Stopped"), ("/halt", "Halted")];
     for (nth, (command, confirmation)) in cases.into_iter().enumerate() {
         fleet.chat.say("<@b_coder> ponder").await;
@@ -30,7 +30,7 @@ async fn a_stop_or_halt_counts_however_late_it_is(platform: Platform) {
 
 #[tokio::test]
 async fn a_stop_that_is_dated_tomorrow_blocks_no_later_message() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
     for command in ["/stop", "/halt", "/resume"] {
         let mut message = say(command);
         message.at += Duration::from_secs(24 * 3600);

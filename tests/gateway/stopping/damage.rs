@@ -87,7 +87,7 @@ async fn a_message_that_meets_an_internal_error_gets_a_reason_and_a_halt_still_w
         sqlite: true,
         ..Platform::Feishu.into()
     };
-    let mut fleet = Fleet::start(layout, obliging).await;
+    let mut fleet = Fleet::start(layout, answer_by_cue).await;
     fleet.terminate().await;
     corrupt_document(&fleet, "epoch:fleet");
     corrupt_document(&fleet, "board");
@@ -144,7 +144,7 @@ fn damage_a_page(fleet: &Fleet) {
 #[tokio::test]
 async fn damage_makes_a_running_gateway_unready_and_keeps_the_next_from_starting() {
     let mut fleet = start_on_sqlite(Platform::Telegram).await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     damage_a_page(&fleet);
 
     fleet
@@ -222,7 +222,7 @@ async fn an_emptied_store_does_not_pass_for_a_new_one() {
         .chat
         .offer(&fleet.chat.compose("@hermes ping-3").copies);
     fleet.gateway().logged(&["deleted", "To start anew"]).await;
-    fleet.died().await;
+    fleet.wait_for_exit().await;
     excuse_failed_events(&fleet);
     assert_eq!(
         fleet.chat.showing("was halted").len(),

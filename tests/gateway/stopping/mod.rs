@@ -11,7 +11,7 @@ mod unstored;
 use rusqlite::Connection;
 use serde_json::Value;
 
-use crate::support::scripts::obliging;
+use crate::support::scripts::answer_by_cue;
 use crate::support::{Fleet, Layout, Platform, Request, client};
 
 /// A fleet on SQLite with one account, so that each message comes once.
@@ -20,7 +20,7 @@ async fn prepare_on_sqlite(platform: Platform) -> Fleet {
         sqlite: true,
         ..Layout::shared(platform)
     };
-    Fleet::prepare(layout, obliging).await
+    Fleet::prepare(layout, answer_by_cue).await
 }
 
 async fn start_on_sqlite(platform: Platform) -> Fleet {

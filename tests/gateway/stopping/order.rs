@@ -72,7 +72,7 @@ async fn a_stop_of_one_bot_counts_against_a_message_that_it_has_overtaken(platfo
         .chat
         .ask(say("@b_coder @hermes ping-2").seconds_ago(100), "pong-2")
         .await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(fleet.model.speakers(), ["hermes"]);
 
     fleet.chat.ask("@b_coder ping-3", "pong-3").await;

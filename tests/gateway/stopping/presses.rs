@@ -10,7 +10,7 @@ use crate::support::{LEAD, MEMBER, Place, Reply, say};
 
 #[tokio::test]
 async fn continue_with_a_number_resumes_only_that_task() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
     fleet.chat.say("/task ponder").await;
     fleet.chat.say("/task also ponder").await;
     fleet.chat.ask("/stop", "task #1, #2").await;
@@ -47,7 +47,7 @@ async fn the_button_of_a_cap_resumes_no_stopped_task() {
             .iter()
             .any(|tool| tool.starts_with("submit_"));
         if is_a_stage {
-            Reply::held()
+            Reply::endless()
         } else {
             talkative(request)
         }
@@ -68,7 +68,7 @@ async fn the_button_of_a_cap_resumes_no_stopped_task() {
 
 #[tokio::test]
 async fn a_command_that_names_one_thing_does_not_act_on_all() {
-    let fleet = Fleet::start(Platform::Feishu, obliging).await;
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
     fleet
         .chat
         .ask("/compress @b_codr", "@b_codr is not in this room")

@@ -2,7 +2,7 @@
 //! are tested in `_long_waits`.
 
 use super::*;
-use crate::support::{Call, Fault, Gate, Place, Reply, feishu, on_both, telegram};
+use crate::support::{ApiCall, Fault, Gate, Place, Reply, feishu, on_both, telegram};
 
 #[tokio::test]
 async fn an_outage_of_telegram_does_not_use_up_a_messages_one_repeat() {
@@ -12,9 +12,9 @@ async fn an_outage_of_telegram_does_not_use_up_a_messages_one_repeat() {
     let fleet = Fleet::start(Layout::shared(Platform::Telegram), script).await;
     fleet.chat.say("@hermes go").await;
 
-    fleet.chat.plant(Fault::hang_up(Call::Send).always());
-    fleet.chat.plant(Fault::hang_up(Call::Edit).always());
-    fleet.chat.plant(Fault::hang_up(Call::Connect).always());
+    fleet.chat.inject(Fault::hang_up(ApiCall::Send).always());
+    fleet.chat.inject(Fault::hang_up(ApiCall::Edit).always());
+    fleet.chat.inject(Fault::hang_up(ApiCall::Connect).always());
     // A new message ends the long poll that is open, so that the next one fails.
     fleet.chat.offer(&fleet.chat.compose("/whoami").copies);
     fleet.gateway().logged(&["reconnecting"]).await;
@@ -31,21 +31,23 @@ async fn an_outage_of_telegram_does_not_use_up_a_messages_one_repeat() {
 
 on_both!(a_routine_whose_chat_has_removed_the_bot_pauses_and_a_lead_is_told);
 async fn a_routine_whose_chat_has_removed_the_bot_pauses_and_a_lead_is_told(platform: Platform) {
-    let mut fleet = Fleet::prepare(platform, obliging).await;
+    let mut fleet = Fleet::prepare(platform, answer_by_cue).await;
     fleet.home.append(
         "[[routines]]\nbot = 'hermes'\nschedule = 'every 2s'\nprompt = 'ping-1'\nroom = 'dev'",
     );
     let removed = match platform {
-        Platform::Feishu => {
-            feishu::error(Call::Send, 230_002, "The bot can not be outside the group.")
-        }
+        Platform::Feishu => feishu::error(
+            ApiCall::Send,
+            230_002,
+            "The bot can not be outside the group.",
+        ),
         Platform::Telegram => telegram::error(
-            Call::Send,
+            ApiCall::Send,
             403,
             "Forbidden: bot was kicked from the supergroup chat",
         ),
     };
-    fleet.chat.plant(removed.holding("pong-1").always());
+    fleet.chat.inject(removed.containing("pong-1").always());
 
     fleet.connect().await;
     let notice = fleet.chat.shown("could not report").await;

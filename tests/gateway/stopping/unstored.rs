@@ -166,7 +166,7 @@ async fn a_stop_that_cannot_be_stored_pauses_its_task_and_spares_other_chats() {
 
     allow_commits(&fleet);
     fleet.chat.shown("Paused until /continue: task #1").await;
-    fleet.settle().await;
+    fleet.wait_until_idle().await;
     assert_eq!(pause_of(&fleet, 1).await, "stopped");
     assert_eq!(fleet.model.request("a_architect", 0).await.ending, None);
     assert_eq!(fleet.model.requests().len(), 2);

@@ -4,12 +4,15 @@ use serde_json::Value;
 
 use super::{
     feishu,
+    platform_state::{
+        Account, ApiCall, Delivery, Event, Fault, PlatformState, Post, RecordedCall, Said,
+    },
     say::{Person, Place, Say},
     server, telegram,
     watched::Watched,
-    wire::{Account, Attempt, Call, Delivery, Event, Fault, Post, Said, Wire},
 };
 
+/// The chat platform that a test runs on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Platform {
     Feishu,
@@ -32,23 +35,31 @@ impl Platform {
         }
     }
 
+    /// Whether the platform tells this account about the message.
     fn delivers(self, account: &Account, say: &Say) -> bool {
+        if say.place == Place::Direct {
+            return true;
+        }
+        if account.is_in_no_group {
+            return false;
+        }
         match self {
-            _ if say.place == Place::Direct => true,
-            _ if account.is_outside => false,
             Self::Feishu => {
-                !account.lacks.contains(&"im:message.group_msg")
+                !account.missing_scopes.contains(&"im:message.group_msg")
                     || say.text.contains(&format!("<@{}>", account.name))
             }
-            Self::Telegram => !account.is_private || account.is_admin || say.text.starts_with('/'),
+            Self::Telegram => {
+                !account.has_privacy_mode || account.is_admin || say.text.starts_with('/')
+            }
         }
     }
 
-    /// Turns a send away for its rate. Only Telegram names a wait.
+    /// A fault that refuses a send for exceeding the rate limit. Only Telegram says how long to
+    /// wait.
     pub fn throttle(self, seconds: u64) -> Fault {
         match self {
             Self::Feishu => feishu::error(
-                Call::Send,
+                ApiCall::Send,
                 230_020,
                 "This operation triggers the frequency limit",
             ),
@@ -71,9 +82,10 @@ pub struct Message {
     pub copies: Vec<Event>,
 }
 
+/// A running fake platform. Through it a test writes as a person, and reads what the bots post.
 pub struct Chat {
     pub platform: Platform,
-    pub wire: Watched<Wire>,
+    pub state: Watched<PlatformState>,
 }
 
 impl Chat {
@@ -81,94 +93,116 @@ impl Chat {
     /// otherwise.
     pub async fn start(platform: Platform, accounts: &[&'static str]) -> Self {
         let (listener, address) = server::listen().await;
-        let (group, router): (_, fn(_) -> _) = match platform {
-            Platform::Feishu => (feishu::GROUP, feishu::router),
-            Platform::Telegram => (telegram::SUPERGROUP, telegram::router),
+        let group = match platform {
+            Platform::Feishu => feishu::GROUP,
+            Platform::Telegram => telegram::SUPERGROUP,
         };
-        let wire = Watched::new(Wire::new(address, group, accounts));
-        server::serve(listener, router(wire.clone()));
-        Self { platform, wire }
+        let state = Watched::new(PlatformState::new(address, group, accounts));
+        let router = match platform {
+            Platform::Feishu => feishu::router(state.clone()),
+            Platform::Telegram => telegram::router(state.clone()),
+        };
+        server::serve(listener, router);
+        Self { platform, state }
     }
 
     pub fn url(&self) -> String {
-        self.wire.read(|wire| format!("http://{}", wire.address))
+        self.state.read(|state| format!("http://{}", state.address))
     }
 
     pub fn group(&self) -> String {
-        self.wire.read(|wire| wire.group.clone())
+        self.state.read(|state| state.group.clone())
     }
 
     /// Puts a message on the platform without telling any account.
     pub fn compose(&self, say: impl Into<Say>) -> Message {
         let say = say.into();
-        self.wire.update(|wire| {
-            let (chat, payload): (_, fn(&Wire, usize, &Said) -> Value) = match self.platform {
-                Platform::Feishu => (feishu::chat_id(wire, &say), feishu::message_event),
-                Platform::Telegram => (telegram::chat_id(wire, &say), telegram::message_update),
+        self.state.update(|state| {
+            let chat = match self.platform {
+                Platform::Feishu => feishu::chat_id(state, &say),
+                Platform::Telegram => telegram::chat_id(state, &say),
             };
-            if let Some(number) = say.topic().filter(|&topic| wire.said(topic).is_none()) {
+            // A topic is known by its first message, so a new topic needs one.
+            if let Some(number) = say.topic()
+                && state.said(number).is_none()
+            {
                 let opening = Say {
                     text: "a new topic".into(),
                     ..say.clone()
                 };
-                wire.said.push(Said {
+                state.said.push(Said {
                     number,
                     chat: chat.clone(),
                     say: opening,
                 });
             }
-            let receivers = if say.place == Place::Direct {
-                1
-            } else {
-                wire.accounts.len()
-            };
+
             let said = Said {
-                number: wire.next_number(),
+                number: state.next_number(),
                 chat,
                 say,
             };
-            let copy = |account| Event {
-                account,
-                payload: payload(wire, account, &said),
-                frames: 1,
-            };
-            let hearing = (0..receivers)
-                .filter(|&account| self.platform.delivers(&wire.accounts[account], &said.say));
             let message = Message {
                 number: said.number,
-                copies: hearing.map(copy).collect(),
+                copies: self.copies_of(state, &said),
             };
-            wire.said.push(said);
+            state.said.push(said);
             message
         })
+    }
+
+    /// One event for each account that is told about the message.
+    fn copies_of(&self, state: &PlatformState, said: &Said) -> Vec<Event> {
+        let receivers = if said.say.place == Place::Direct {
+            1
+        } else {
+            state.accounts.len()
+        };
+        let mut copies = Vec::new();
+        for account in 0..receivers {
+            if !self.platform.delivers(&state.accounts[account], &said.say) {
+                continue;
+            }
+            let payload = match self.platform {
+                Platform::Feishu => feishu::message_event(state, account, said),
+                Platform::Telegram => telegram::message_update(state, account, said),
+            };
+            copies.push(Event {
+                account,
+                payload,
+                frames: 1,
+            });
+        }
+        copies
     }
 
     /// Queues events under new event ids. Each is sent again on every new connection until it is
     /// acknowledged.
     pub fn offer(&self, events: &[Event]) -> std::ops::Range<usize> {
-        self.wire.update(|wire| {
-            let first = wire.deliveries.len();
-            wire.deliveries
+        self.state.update(|state| {
+            let first = state.deliveries.len();
+            state
+                .deliveries
                 .extend(events.iter().cloned().map(|event| Delivery {
                     event,
                     sent_on: None,
                     ack: None,
                 }));
-            first..wire.deliveries.len()
+            first..state.deliveries.len()
         })
     }
 
-    /// Returns the acknowledgements. Once they are in, the gateway has decided what the events
-    /// mean.
+    /// Sends events, and returns their acknowledgements. Once those are in, the gateway has decided
+    /// what the events mean.
     pub async fn deliver(&self, events: &[Event]) -> Vec<Value> {
         let offered = self.offer(events);
-        let acks = |wire: &Wire| {
-            wire.deliveries[offered.clone()]
+        let acks = |state: &PlatformState| {
+            state.deliveries[offered.clone()]
                 .iter()
                 .map(|sent| sent.ack.clone())
                 .collect()
         };
-        self.wire.until("every account to acknowledge", acks).await
+        self.state.until("every account to acknowledge", acks).await
     }
 
     pub async fn say(&self, say: impl Into<Say>) -> Message {
@@ -191,11 +225,11 @@ impl Chat {
         let value = post
             .button(label)
             .unwrap_or_else(|| panic!("no button {label:?} on {post:?}"));
-        let event = self.wire.update(|wire| {
-            let account = wire.account_named(post.account).unwrap();
+        let event = self.state.update(|state| {
+            let account = state.account_named(post.account).unwrap();
             let payload = match self.platform {
                 Platform::Feishu => feishu::press_event(account, by, post, value),
-                Platform::Telegram => telegram::press_update(wire, account, by, post, value),
+                Platform::Telegram => telegram::press_update(state, account, by, post, value),
             };
             Event {
                 account,
@@ -206,11 +240,12 @@ impl Chat {
         self.deliver(&[event]).await.remove(0)
     }
 
-    /// The posts in sight, without the answers to `/status`, which tests use as barriers.
+    /// The posts that are not deleted, without the answers to `/status`, which tests use as
+    /// barriers.
     pub fn posts(&self) -> Vec<Post> {
-        let counts = |post: &&Post| !post.is_status() && !post.content.text.is_empty();
-        self.wire
-            .read(|wire| wire.posts.iter().filter(counts).cloned().collect())
+        let is_listed = |post: &&Post| !post.is_status() && !post.content.text.is_empty();
+        self.state
+            .read(|state| state.posts.iter().filter(is_listed).cloned().collect())
     }
 
     pub fn showing(&self, needle: &str) -> Vec<Post> {
@@ -221,13 +256,13 @@ impl Chat {
     }
 
     pub fn ever_showed(&self, needle: &str) -> bool {
-        self.wire
-            .read(|wire| wire.posts.iter().any(|post| post.ever_showed(needle)))
+        self.state
+            .read(|state| state.posts.iter().any(|post| post.ever_showed(needle)))
     }
 
     pub async fn post_where(&self, what: &str, wanted: impl Fn(&Post) -> bool) -> Post {
-        let find = |wire: &Wire| wire.posts.iter().find(|post| wanted(post)).cloned();
-        self.wire.until(&format!("a post: {what}"), find).await
+        let find = |state: &PlatformState| state.posts.iter().find(|post| wanted(post)).cloned();
+        self.state.until(&format!("a post: {what}"), find).await
     }
 
     /// Waits for a finished post that shows `needle`.
@@ -249,52 +284,59 @@ impl Chat {
             .await
     }
 
-    pub fn plant(&self, fault: Fault) {
-        self.wire.update(|wire| wire.faults.push(fault));
+    pub fn inject(&self, fault: Fault) {
+        self.state.update(|state| state.faults.push(fault));
     }
 
     pub fn clear_faults(&self) {
-        self.wire.update(|wire| wire.faults.clear());
+        self.state.update(|state| state.faults.clear());
     }
 
     /// The calls of one kind whose path or body holds `needle`.
-    pub fn calls(&self, call: Call, needle: &str) -> Vec<Attempt> {
-        self.wire.read(|wire| matching(wire, call, needle))
+    pub fn calls(&self, call: ApiCall, needle: &str) -> Vec<RecordedCall> {
+        self.state.read(|state| matching_calls(state, call, needle))
     }
 
-    pub async fn called(&self, call: Call, needle: &str, times: usize) {
-        let enough = |wire: &Wire| (matching(wire, call, needle).len() >= times).then_some(());
-        self.wire
+    /// Waits until `calls` finds at least `times` calls.
+    pub async fn wait_for_calls(&self, call: ApiCall, needle: &str, times: usize) {
+        let enough = |state: &PlatformState| {
+            (matching_calls(state, call, needle).len() >= times).then_some(())
+        };
+        self.state
             .until(&format!("{times} of {call:?} {needle}"), enough)
             .await;
     }
 
     pub fn connections(&self) -> Vec<usize> {
-        self.wire.read(|wire| {
-            wire.accounts
+        self.state.read(|state| {
+            state
+                .accounts
                 .iter()
                 .map(|account| account.connections)
                 .collect()
         })
     }
 
-    /// Waits for more pings from a Feishu account: a clock that also shows the gateway to be alive.
-    pub async fn pinged(&self, account: usize, times: usize) {
-        let wanted = self.wire.read(|wire| wire.accounts[account].pings) + times;
-        self.wire
-            .until("pings", |wire| {
-                (wire.accounts[account].pings >= wanted).then_some(())
+    /// Waits for `times` more pings from a Feishu account. This lets time pass, and shows that the
+    /// gateway is alive.
+    pub async fn wait_for_pings(&self, account: usize, times: usize) {
+        let wanted = self.state.read(|state| state.accounts[account].pings) + times;
+        self.state
+            .until("pings", |state| {
+                (state.accounts[account].pings >= wanted).then_some(())
             })
             .await;
     }
 
     pub fn take_refusals(&self) -> Vec<String> {
-        self.wire.update(|wire| std::mem::take(&mut wire.refusals))
+        self.state
+            .update(|state| std::mem::take(&mut state.refusals))
     }
 }
 
-fn matching(wire: &Wire, call: Call, needle: &str) -> Vec<Attempt> {
-    wire.calls
+fn matching_calls(state: &PlatformState, call: ApiCall, needle: &str) -> Vec<RecordedCall> {
+    state
+        .calls
         .iter()
         .filter(|attempt| attempt.call == call && attempt.request.contains(needle))
         .cloned()

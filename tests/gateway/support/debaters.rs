@@ -1,4 +1,5 @@
-//! Scripted sides and judges. Teams ask the model `cheap`, and their judge `strong`.
+//! Model scripts for the sides and the judge of a debate. Teams use the model `cheap`, and their
+//! judge uses `strong`.
 
 use serde_json::{Value, json};
 
@@ -16,7 +17,7 @@ pub async fn prepare(platform: Platform, script: impl Script) -> Fleet {
     fleet
 }
 
-/// The team, the bot or `judge`.
+/// Who made the request: a team's name, a bot's name or `judge`.
 pub fn speaker(request: &Request) -> &str {
     let system = request.messages()[0]["content"].as_str().unwrap();
     let team = system
@@ -29,23 +30,25 @@ pub fn speaker(request: &Request) -> &str {
     }
 }
 
-/// Whether it was shown anybody's words.
+/// Whether the speaker was shown what others have said.
 pub fn has_heard(request: &Request) -> bool {
     request.prompt().contains("# Said so far")
 }
 
-/// A fit submission with `changes`. A side's position is `view-of-<name>`, or once it has heard
-/// others `reply-of-<name>`.
+/// The tool and the arguments of a valid submission, overridden by `changes`. A side's position is
+/// `view-of-<name>`, or `reply-of-<name>` once it has heard others.
 pub fn submission(request: &Request, changes: Value) -> (&'static str, Value) {
-    let position = format!(
-        "{}-of-{}",
-        if has_heard(request) { "reply" } else { "view" },
-        speaker(request)
-    );
+    let kind = if has_heard(request) { "reply" } else { "view" };
+    let position = format!("{kind}-of-{}", speaker(request));
     let (tool, mut arguments) = match speaker(request) {
         "judge" => (
             "submit_verdict",
-            json!({"decision": "the-decision", "reasons": ["the-reason"], "dissent": ["the-dissent"], "confidence": 0.8}),
+            json!({
+                "decision": "the-decision",
+                "reasons": ["the-reason"],
+                "dissent": ["the-dissent"],
+                "confidence": 0.8,
+            }),
         ),
         _ => (
             "submit_ballot",

@@ -9,17 +9,17 @@ use super::{
     gateway::Gateway,
     home::Home,
     model::{Model, Script},
+    platform_state::{PlatformState, Post},
     process::Process,
     redis::Redis,
     say::{Place, say},
     telegram,
     watched::poll_until,
-    wire::{Post, Wire},
 };
 
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
 
-/// Of the requests and the posts, when a test fails.
+/// How many requests, and how many posts, are printed when a test fails.
 const MAX_SHOWN: usize = 150;
 
 /// Stands in for the machine's root certificates. Tests talk only to loopback, and parsing the real
@@ -29,6 +29,7 @@ const NO_CERTIFICATES: &str = concat!(
     "/tests/gateway/support/no-certificates.pem"
 );
 
+/// The platform, bots and accounts of a test's home.
 pub struct Layout {
     pub platform: Platform,
     pub bots: &'static [&'static str],
@@ -69,7 +70,8 @@ impl Layout {
     }
 }
 
-/// When dropped, it fails the test if a fake refused a request or the gateway panicked.
+/// A gateway with its home, its fake platform and its scripted model. When dropped, it fails the
+/// test if a fake refused a request or the gateway panicked.
 pub struct Fleet {
     gateway: Option<Gateway>,
     pub chat: Chat,
@@ -83,20 +85,18 @@ impl Fleet {
     /// Everything but the gateway, for a test that first changes the home.
     pub async fn prepare(layout: impl Into<Layout>, script: impl Script) -> Self {
         let layout = layout.into();
-        let (chat, model) = (
-            Chat::start(layout.platform, layout.accounts()).await,
-            Model::start(script).await,
-        );
+        let chat = Chat::start(layout.platform, layout.accounts()).await;
+        let model = Model::start(script).await;
         if layout.basic_group {
-            chat.wire
-                .update(|wire| wire.group = telegram::BASIC_GROUP.into());
+            chat.state
+                .update(|state| state.group = telegram::BASIC_GROUP.into());
         }
-        chat.wire.update(|wire| wire.enforces_rates = false);
+        chat.state.update(|state| state.enforces_rates = false);
         let home = Home::new(&layout, &chat, &model.url);
         let redis = if layout.sqlite {
             None
         } else {
-            Redis::if_chosen().await
+            Redis::start_if_chosen().await
         };
         if let Some(redis) = &redis {
             home.use_redis(&redis.url);
@@ -132,7 +132,7 @@ impl Fleet {
     /// gateway starts. Pacing is otherwise off, since a test would spend most of its time on it.
     pub fn enable_pacing(&self) {
         self.home.replace("pace = false\n", "");
-        self.chat.wire.update(|wire| wire.enforces_rates = true);
+        self.chat.state.update(|state| state.enforces_rates = true);
     }
 
     /// For a test that runs a real program, which may not start without root certificates.
@@ -153,21 +153,19 @@ impl Fleet {
     /// Starts the gateway, and waits until every account has connected.
     pub async fn connect(&mut self) {
         let before = self.chat.connections();
-        let connected = |wire: &Wire| {
-            wire.accounts
+        let connected = |state: &PlatformState| {
+            state
+                .accounts
                 .iter()
                 .zip(&before)
                 .all(|(now, &old)| now.connections > old)
         };
         let gateway = self.gateway.insert(self.spawn());
-        gateway
-            .process
-            .reach(
-                self.chat
-                    .wire
-                    .until("every account", |wire| connected(wire).then_some(())),
-            )
-            .await;
+        let all_connected = self
+            .chat
+            .state
+            .until("every account", |state| connected(state).then_some(()));
+        gateway.process.wait_while_running(all_connected).await;
     }
 
     /// A bot's folder for the group.
@@ -216,7 +214,7 @@ impl Fleet {
     }
 
     /// Waits for something else to kill the gateway.
-    pub async fn died(&mut self) {
+    pub async fn wait_for_exit(&mut self) {
         let mut gateway = self.gateway.take().expect("the gateway was started");
         gateway.process.exit().await;
         assert_no_panic(&gateway);
@@ -234,13 +232,13 @@ impl Fleet {
             .await
     }
 
-    /// A barrier: the group is idle and, since a chat's posts keep their order, all that it owed
-    /// has arrived.
-    pub async fn settle(&self) {
-        self.settle_in(Place::Group).await;
+    /// Waits until nothing runs in the group. A chat's posts keep their order, so by then all
+    /// earlier answers have arrived.
+    pub async fn wait_until_idle(&self) {
+        self.wait_until_idle_in(Place::Group).await;
     }
 
-    pub async fn settle_in(&self, place: Place) {
+    pub async fn wait_until_idle_in(&self, place: Place) {
         poll_until("the chat to go idle", async || {
             self.status(place).await.shows("Nothing is running")
         })
@@ -261,25 +259,24 @@ impl Drop for Fleet {
                 refusals.is_empty(),
                 "the real services would refuse: {refusals:#?}"
             );
-            self.gateway.iter().for_each(assert_no_panic);
+            if let Some(gateway) = &self.gateway {
+                assert_no_panic(gateway);
+            }
             return;
         }
+
+        // The test has failed already, so print what helps to find out why.
         eprintln!("refusals: {refusals:#?}");
         for request in self.model.requests().iter().take(MAX_SHOWN) {
             eprintln!(
                 "{} was asked ({:?}): {:.300}",
                 request.bot,
                 request.ending,
-                request.news()
+                request.new_input()
             );
         }
-        for post in self
-            .chat
-            .wire
-            .read(|wire| wire.posts.clone())
-            .iter()
-            .take(MAX_SHOWN)
-        {
+        let posts = self.chat.state.read(|state| state.posts.clone());
+        for post in posts.iter().take(MAX_SHOWN) {
             eprintln!(
                 "{} posted in {}: {:.300}",
                 post.account,

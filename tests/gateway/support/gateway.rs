@@ -8,9 +8,10 @@ use tokio::process::Command;
 use super::{
     process::Process,
     server::client,
-    watched::{PATIENCE, within},
+    watched::{WAIT_TIMEOUT, within},
 };
 
+/// A running `botfleet run`.
 pub struct Gateway {
     pub process: Process,
 }
@@ -37,22 +38,25 @@ impl Gateway {
         self.process.stderr.line(needles).await
     }
 
+    /// Waits for the gateway to log that it ignored a message for this reason.
     pub async fn ignored(&self, reason: &str) {
         self.logged(&["ignored", &format!("reason={reason:?}")])
             .await;
     }
 
-    pub async fn get(&self, path: &str) -> (u16, String) {
+    /// The URL of `path` on the gateway's private address.
+    pub async fn url(&self, path: &str) -> String {
         let line = self.logged(&["listening", "address=127.0.0.1:"]).await;
         let address = line
             .split_whitespace()
             .find_map(|word| word.strip_prefix("address="))
             .unwrap();
-        let response = client()
-            .get(format!("http://{address}{path}"))
-            .send()
-            .await
-            .unwrap();
+        format!("http://{address}{path}")
+    }
+
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        let url = self.url(path).await;
+        let response = client().get(url).send().await.unwrap();
         (response.status().as_u16(), response.text().await.unwrap())
     }
 
@@ -69,7 +73,7 @@ impl Gateway {
                 }
             }
         };
-        within(PATIENCE, &format!("/readyz to show {what}"), found).await
+        within(WAIT_TIMEOUT, &format!("/readyz to show {what}"), found).await
     }
 
     /// Expects a failed start, and that its message names all of `needles`.

@@ -14,47 +14,15 @@ use super::{
 
 pub const MODEL_KEY: &str = "sk-test-5f2c9e71d04b48a6b3";
 
+/// The gateway's home folder, which is deleted when this is dropped.
 pub struct Home(TempDir);
 
 impl Home {
     /// Each bot gets a model of its own name, so that a script can tell who is asking.
     pub fn new(layout: &Layout, chat: &Chat, model_url: &str) -> Self {
-        let (home, platform) = (Self(TempDir::new().unwrap()), chat.platform);
-        let mut text = format!(
-            "language = \"en\"\n\n[server]\nlisten = \"127.0.0.1:0\"\n\n[access]\nleads = \
-             [{:?}]\nmembers = [{:?}]\n\n",
-            platform.person(LEAD),
-            platform.person(MEMBER),
-        );
-        let sandbox = std::env::var("BOTFLEET_TEST_SANDBOX").unwrap_or("off".into());
-        text += &format!("[harness]\nsandbox = {sandbox:?}\n\n[auditor]\nautomatic = false\n\n");
-        for name in ["default"].iter().chain(layout.bots) {
-            text += &format!(
-                "[models.{name}]\napi = \"openai\"\nbase_url = {model_url:?}\nmodel = {name:?}\n"
-            );
-            text += "api_key = \"${MODEL_KEY}\"\n\n";
-        }
-        for (account, name) in layout.accounts().iter().enumerate() {
-            let (key, secret) = platform.secret(account);
-            text += &format!(
-                "[[{}]]\n{key} = {secret:?}\npace = false\nbase_url = {:?}\n",
-                platform.name(),
-                chat.url()
-            );
-            if platform == Platform::Feishu {
-                text += &format!("app_id = {:?}\n", feishu::app_id(account));
-            }
-            if !layout.shared_account {
-                text += &format!("profile = {name:?}\n");
-            }
-        }
-        text += &format!(
-            "\n[rooms.dev]\nchat = \"{}:{}\"\nbots = {:?}\n",
-            platform.name(),
-            chat.group(),
-            layout.bots
-        );
-        home.write("fleet.toml", &text);
+        let home = Self(TempDir::new().unwrap());
+        home.write("fleet.toml", &fleet_toml(layout, chat, model_url));
+
         home.write(".env", &format!("MODEL_KEY={MODEL_KEY}\n"));
 
         for bot in layout.bots {
@@ -99,17 +67,17 @@ impl Home {
         self.replace(header, &format!("{header}\n{line}"));
     }
 
-    /// Makes members of `count` more people.
-    pub fn admit_a_crowd(&self, platform: Platform, count: u64) -> Vec<Person> {
-        let crowd: Vec<_> = (2000..2000 + count)
+    /// Adds `count` new people to `members`, and returns them.
+    pub fn add_members(&self, platform: Platform, count: u64) -> Vec<Person> {
+        let members: Vec<_> = (2000..2000 + count)
             .map(|id| Person { id, ..MEMBER })
             .collect();
-        let names: String = crowd
+        let names: String = members
             .iter()
             .map(|person| format!("{:?}, ", platform.person(*person)))
             .collect();
         self.replace("members = [", &format!("members = [{names}"));
-        crowd
+        members
     }
 
     pub fn use_redis(&self, url: &str) {
@@ -130,15 +98,9 @@ impl Home {
     /// Stands in for the passing of time. The gateway must be down, and on SQLite.
     pub fn make_timers_due(&self, queue: &str) {
         let database = Connection::open(self.path().join("data/fleet.db")).unwrap();
-        assert!(
-            database
-                .execute(
-                    "UPDATE timers SET due = 0 WHERE queue LIKE ?1 || '%'",
-                    [queue]
-                )
-                .unwrap()
-                > 0
-        );
+        let statement = "UPDATE timers SET due = 0 WHERE queue LIKE ?1 || '%'";
+        let changed_rows = database.execute(statement, [queue]).unwrap();
+        assert!(changed_rows > 0);
     }
 
     /// Has the next start do the daily sweep at once. The gateway must be down, and on SQLite.
@@ -152,10 +114,50 @@ impl Home {
             .unwrap();
     }
 
+    /// Adds text to the end of `fleet.toml`.
     pub fn append(&self, tables: &str) {
         self.write(
             "fleet.toml",
             &format!("{}\n{tables}\n", self.read("fleet.toml")),
         );
     }
+}
+
+fn fleet_toml(layout: &Layout, chat: &Chat, model_url: &str) -> String {
+    let platform = chat.platform;
+    let mut text = format!(
+        "language = \"en\"\n\n[server]\nlisten = \"127.0.0.1:0\"\n\n[access]\nleads = \
+             [{:?}]\nmembers = [{:?}]\n\n",
+        platform.person(LEAD),
+        platform.person(MEMBER),
+    );
+    let sandbox = std::env::var("BOTFLEET_TEST_SANDBOX").unwrap_or("off".into());
+    text += &format!("[harness]\nsandbox = {sandbox:?}\n\n[auditor]\nautomatic = false\n\n");
+    for name in ["default"].iter().chain(layout.bots) {
+        text += &format!(
+            "[models.{name}]\napi = \"openai\"\nbase_url = {model_url:?}\nmodel = {name:?}\n"
+        );
+        text += "api_key = \"${MODEL_KEY}\"\n\n";
+    }
+    for (account, name) in layout.accounts().iter().enumerate() {
+        let (key, secret) = platform.secret(account);
+        text += &format!(
+            "[[{}]]\n{key} = {secret:?}\npace = false\nbase_url = {:?}\n",
+            platform.name(),
+            chat.url()
+        );
+        if platform == Platform::Feishu {
+            text += &format!("app_id = {:?}\n", feishu::app_id(account));
+        }
+        if !layout.shared_account {
+            text += &format!("profile = {name:?}\n");
+        }
+    }
+    text += &format!(
+        "\n[rooms.dev]\nchat = \"{}:{}\"\nbots = {:?}\n",
+        platform.name(),
+        chat.group(),
+        layout.bots
+    );
+    text
 }

@@ -11,6 +11,7 @@ use super::{
     watched::within,
 };
 
+/// A running `llama-server`.
 pub struct Llama {
     pub url: String,
     pub process: Process,
@@ -18,7 +19,7 @@ pub struct Llama {
 
 impl Llama {
     /// How long anything may take that waits for the model on a busy machine.
-    pub const PATIENCE: Duration = Duration::from_mins(5);
+    pub const WAIT_TIMEOUT: Duration = Duration::from_mins(5);
 
     pub async fn start() -> Self {
         let mut command = Command::new(required_env("BOTFLEET_TEST_LLAMA_SERVER"));
@@ -43,7 +44,7 @@ impl Llama {
         let mut process = Process::spawn(&mut command);
         let log = process.stderr.clone();
         let line = process
-            .reach(log.line(&["listening on http://127.0.0.1:"]))
+            .wait_while_running(log.line(&["listening on http://127.0.0.1:"]))
             .await;
         let url = line
             .split_whitespace()
@@ -61,25 +62,15 @@ impl Llama {
         let reached = async {
             loop {
                 ticks.tick().await;
-                let slots = client()
-                    .get(format!("{}/slots", self.url))
-                    .send()
-                    .await
-                    .unwrap();
-                if slots
-                    .json::<Vec<Value>>()
-                    .await
-                    .unwrap()
-                    .iter()
-                    .any(generating)
-                    == wanted
-                {
+                let request = client().get(format!("{}/slots", self.url));
+                let slots: Vec<Value> = request.send().await.unwrap().json().await.unwrap();
+                if slots.iter().any(generating) == wanted {
                     return;
                 }
             }
         };
         within(
-            Self::PATIENCE,
+            Self::WAIT_TIMEOUT,
             &format!("generating to be {wanted}"),
             reached,
         )

@@ -43,8 +43,9 @@ pub fn at_targets(text: &str) -> Vec<String> {
 
 pub fn without_tags(html: &str) -> String {
     let mut parts = html.split('<');
-    let first = parts.next().unwrap_or_default();
-    parts.fold(first.to_owned(), |text, part| {
-        text + part.split_once('>').map_or(part, |(_, rest)| rest)
-    })
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        text += part.split_once('>').map_or(part, |(_, rest)| rest);
+    }
+    text
 }

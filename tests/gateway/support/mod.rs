@@ -1,17 +1,18 @@
-//! The world around the gateway: fake servers that refuse what the real ones refuse, and the
-//! process itself.
+//! The test harness. It runs the real gateway between fake chat platforms and fake models, which
+//! refuse what the real services refuse. Most tests start from `Fleet`.
 
+mod body;
 mod chat;
 pub mod debaters;
 pub mod feishu;
 mod fleet;
-mod form;
 mod gateway;
 mod home;
 mod llama;
 mod markup;
 mod model;
 mod peer;
+mod platform_state;
 mod process;
 pub mod provider;
 mod proxy;
@@ -24,7 +25,6 @@ mod server;
 mod site;
 pub mod telegram;
 mod watched;
-mod wire;
 
 pub use chat::{Chat, Platform};
 pub use fleet::{Fleet, Layout, TRIO};
@@ -33,6 +33,7 @@ pub use home::MODEL_KEY;
 pub use llama::Llama;
 pub use model::{Ending, Gate, Model, Reply, Request, Script};
 pub use peer::Peer;
+pub use platform_state::{ApiCall, ContentForm, Fault, PlatformState, Post};
 pub use process::{Process, is_in_namespaces, is_in_namespaces_as, is_running, required_env};
 pub use proxy::Proxy;
 pub use redis::Redis;
@@ -40,8 +41,7 @@ pub use repository::repository;
 pub use say::{LEAD, MEMBER, Person, Place, STRANGER, Say, say};
 pub use server::client;
 pub use site::Site;
-pub use watched::{PATIENCE, eventually, poll_until, within};
-pub use wire::{Call, Fault, Form, Post, Wire};
+pub use watched::{WAIT_TIMEOUT, eventually, poll_until, within};
 
 /// Runs the `async fn(Platform)` of this name once on each platform.
 macro_rules! on_both {

@@ -15,9 +15,11 @@ use serde_json::{Value, json};
 
 use super::{home::MODEL_KEY, server, watched::Watched};
 
+/// Decides what the fake model answers to each request.
 pub trait Script: Fn(&Request) -> Reply + Send + Sync + 'static {}
 impl<F: Fn(&Request) -> Reply + Send + Sync + 'static> Script for F {}
 
+/// A request that the fake model received.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// The request's `model`. A test home gives each bot a model of its own name.
@@ -29,6 +31,7 @@ pub struct Request {
     pub ending: Option<Ending>,
 }
 
+/// How the model's response to a request ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Finished,
@@ -46,7 +49,7 @@ impl Request {
     }
 
     /// What the bot was told since it last spoke.
-    pub fn news(&self) -> String {
+    pub fn new_input(&self) -> String {
         let old = |message: &Value| message["role"] == "assistant" || message["role"] == "system";
         text_of(self.messages().rsplit(old).next().unwrap_or_default())
     }
@@ -74,8 +77,9 @@ impl Request {
             .collect()
     }
 
+    /// Asserts that the prompt has all of `present` and none of `absent`.
     #[track_caller]
-    pub fn assert_holds(&self, present: &[&str], absent: &[&str]) {
+    pub fn assert_prompt(&self, present: &[&str], absent: &[&str]) {
         let prompt = self.prompt();
         for needle in present {
             assert!(
@@ -117,6 +121,7 @@ impl Gate {
     }
 }
 
+/// What the fake model does with one request: the steps of a stream, or an HTTP error.
 #[derive(Default)]
 pub struct Reply {
     steps: Vec<Step>,
@@ -157,7 +162,7 @@ impl Reply {
     }
 
     /// A stream that never ends.
-    pub fn held() -> Self {
+    pub fn endless() -> Self {
         Self::after(&Gate::default())
     }
 
@@ -197,14 +202,36 @@ impl Reply {
         self.calls += 1;
         let (head, tail) = arguments.split_at(arguments.floor_char_boundary(arguments.len() / 2));
         let function = json!({"name": tool, "arguments": head});
+        // The server replaces `REQUEST` with the request's number, which makes the id unique.
         let id = format!("call_REQUEST_{index}");
-        self.delta(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}))
-            .delta(json!({"tool_calls": [{"index": index, "function": {"arguments": tail}}]}))
+        let first = json!({"index": index, "id": id, "type": "function", "function": function});
+        let second = json!({"index": index, "function": {"arguments": tail}});
+        self.delta(json!({"tool_calls": [first]}))
+            .delta(json!({"tool_calls": [second]}))
     }
 
     /// Ends the stream with no finish reason.
     pub fn cut(self) -> Self {
         Self { cut: true, ..self }
+    }
+
+    /// The whole stream: an opening, the scripted steps and, unless it is cut, an end.
+    fn into_steps(self) -> Vec<Step> {
+        let opening = chunk(&json!({"role": "assistant"}), None);
+        let mut steps = vec![Step::Send(format!(": keep-alive\n\n{opening}"))];
+        steps.extend(self.steps);
+        if self.cut {
+            return steps;
+        }
+
+        let finish_reason = if self.calls > 0 { "tool_calls" } else { "stop" };
+        let finish = chunk(&json!({}), Some(finish_reason));
+        let tokens = json!({"prompt_tokens": 90, "completion_tokens": 9, "total_tokens": 99});
+        let usage = json!({"choices": [], "usage": tokens});
+        steps.push(Step::Send(format!(
+            "{finish}data: {usage}\n\ndata: [DONE]\n\n"
+        )));
+        steps
     }
 
     fn delta(mut self, delta: Value) -> Self {
@@ -228,6 +255,7 @@ struct Record {
     thinking: bool,
 }
 
+/// A running fake model, which records every request.
 #[derive(Clone)]
 pub struct Model {
     pub url: String,
@@ -334,19 +362,19 @@ impl Model {
 }
 
 /// Notes how a response ended, when the server lets go of it.
-struct Witness {
+struct EndingRecorder {
     record: Watched<Record>,
     index: usize,
     steps_left: usize,
 }
 
-impl Witness {
+impl EndingRecorder {
     fn count_step(&mut self) {
         self.steps_left -= 1;
     }
 }
 
-impl Drop for Witness {
+impl Drop for EndingRecorder {
     fn drop(&mut self) {
         let ending = if self.steps_left == 0 {
             Ending::Finished
@@ -363,7 +391,7 @@ async fn complete(
     headers: HeaderMap,
     Json(body): Json<Value>,
 ) -> Response {
-    let (index, request, fault) = model.record.update(|record| {
+    let (index, request, refusal) = model.record.update(|record| {
         let bot = body["model"].as_str().unwrap_or_default().to_owned();
         let nth = record
             .requests
@@ -377,16 +405,19 @@ async fn complete(
             at: Instant::now(),
             ending: None,
         };
-        let fault = check(&request, &headers, record.thinking).err();
-        record.refusals.extend(fault.map(String::from));
+        let refusal = check(&request, &headers, record.thinking).err();
+        if let Some(refusal) = refusal {
+            record.refusals.push(refusal.into());
+        }
         record.requests.push(request.clone());
-        (record.requests.len() - 1, request, fault)
+        (record.requests.len() - 1, request, refusal)
     });
-    let reply = fault.map_or_else(
-        || (model.script)(&request),
-        |fault| Reply::error(400, "invalid_request", fault),
-    );
-    let mut witness = Witness {
+    let reply = match refusal {
+        Some(refusal) => Reply::error(400, "invalid_request", refusal),
+        None => (model.script)(&request),
+    };
+
+    let mut recorder = EndingRecorder {
         record: model.record,
         index,
         steps_left: 0,
@@ -398,28 +429,10 @@ async fn complete(
         return (StatusCode::from_u16(status).unwrap(), wait, Json(error)).into_response();
     }
 
-    let mut steps = vec![Step::Send(format!(
-        ": keep-alive\n\n{}",
-        chunk(&json!({"role": "assistant"}), None)
-    ))];
-    steps.extend(reply.steps);
-    if !reply.cut {
-        let finish = chunk(
-            &json!({}),
-            Some(if reply.calls > 0 {
-                "tool_calls"
-            } else {
-                "stop"
-            }),
-        );
-        let usage = json!({"choices": [], "usage": {"prompt_tokens": 90, "completion_tokens": 9, "total_tokens": 99}});
-        steps.push(Step::Send(format!(
-            "{finish}data: {usage}\n\ndata: [DONE]\n\n"
-        )));
-    }
-    witness.steps_left = steps.len();
+    let steps = reply.into_steps();
+    recorder.steps_left = steps.len();
     let chunks = stream::iter(steps).then(move |step| {
-        witness.count_step();
+        recorder.count_step();
         async move {
             Ok::<_, Infallible>(match step {
                 Step::Send(text) => text.replace("call_REQUEST", &format!("call_{index}")),
@@ -438,6 +451,7 @@ async fn complete(
         .into_response()
 }
 
+/// Refuses a request that a real server would refuse.
 fn check(request: &Request, headers: &HeaderMap, thinking: bool) -> Result<(), &'static str> {
     const UNPAIRED: &str = "An assistant message with 'tool_calls' must be followed by tool \
                             messages responding to each 'tool_call_id'.";
@@ -453,18 +467,18 @@ fn check(request: &Request, headers: &HeaderMap, thinking: bool) -> Result<(), &
     {
         return Err("A request must stream, hold messages, and leave out an empty list of tools.");
     }
-    let mut waiting: Vec<&Value> = Vec::new();
+    let mut unanswered_calls: Vec<&Value> = Vec::new();
     for message in request.messages() {
         if message["role"] == "tool" {
-            let call = waiting
+            let call = unanswered_calls
                 .iter()
                 .position(|&id| *id == message["tool_call_id"]);
-            waiting.remove(
-                call.ok_or("A tool message must answer a preceding message with 'tool_calls'.")?,
-            );
+            let position =
+                call.ok_or("A tool message must answer a preceding message with 'tool_calls'.")?;
+            unanswered_calls.remove(position);
             continue;
         }
-        if !waiting.is_empty() {
+        if !unanswered_calls.is_empty() {
             return Err(UNPAIRED);
         }
         for call in message["tool_calls"].as_array().into_iter().flatten() {
@@ -476,10 +490,10 @@ fn check(request: &Request, headers: &HeaderMap, thinking: bool) -> Result<(), &
                     "The `reasoning_content` in the thinking mode must be passed back to the API.",
                 );
             }
-            waiting.push(&call["id"]);
+            unanswered_calls.push(&call["id"]);
         }
     }
-    if waiting.is_empty() {
+    if unanswered_calls.is_empty() {
         Ok(())
     } else {
         Err(UNPAIRED)

@@ -6,6 +6,7 @@ use tempfile::TempDir;
 
 use super::{Fleet, gateway::Gateway};
 
+/// One gateway of a cluster.
 pub struct Peer {
     pub home: TempDir,
     env: Vec<(&'static str, String)>,
@@ -13,12 +14,11 @@ pub struct Peer {
 }
 
 impl Fleet {
-    /// Does not wait for it.
+    /// Starts another gateway on a copy of the home, without waiting for it.
     pub fn peer(&self, name: &str) -> Peer {
-        let (home, env) = (
-            TempDir::new().unwrap(),
-            [&self.env[..], &[("BOTFLEET_NAME", name.into())]].concat(),
-        );
+        let home = TempDir::new().unwrap();
+        let mut env = self.env.clone();
+        env.push(("BOTFLEET_NAME", name.into()));
         let mut copy = Command::new("cp");
         copy.current_dir(self.home.path())
             .args(["-R", "fleet.toml", ".env", "profiles"])
@@ -39,7 +39,7 @@ impl Peer {
         self
     }
 
-    /// Kills it first, if it still runs.
+    /// Kills the gateway if it still runs, and starts it again.
     pub async fn restart(&mut self) {
         self.gateway.process.kill().await;
         let log = self.gateway.process.stderr.text();

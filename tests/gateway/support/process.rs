@@ -8,7 +8,10 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::watched::{PATIENCE, Watched, within};
+use super::watched::{WAIT_TIMEOUT, Watched, within};
+
+/// How many of the last lines of each output are printed when a test fails.
+const MAX_SHOWN_LINES: usize = 80;
 
 /// The value of a variable that an ignored test cannot do without.
 pub fn required_env(name: &str) -> String {
@@ -25,6 +28,7 @@ pub fn is_running(mark: &str) -> bool {
     String::from_utf8_lossy(&listed.stdout).contains(mark)
 }
 
+/// A child process and what it has printed so far.
 pub struct Process {
     child: Child,
     readers: JoinSet<()>,
@@ -32,6 +36,7 @@ pub struct Process {
     pub stderr: Lines,
 }
 
+/// The lines that a process has written to one of its outputs.
 #[derive(Clone, Default)]
 pub struct Lines(Watched<Vec<String>>);
 
@@ -56,7 +61,7 @@ impl Lines {
             .await
     }
 
-    async fn fill(self, pipe: impl AsyncRead + Unpin) {
+    async fn read_from(self, pipe: impl AsyncRead + Unpin) {
         let mut pipe = BufReader::new(pipe).split(b'\n');
         while let Ok(Some(line)) = pipe.next_segment().await {
             self.0
@@ -67,10 +72,10 @@ impl Lines {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
-        Self::reading(command, Stdio::null())
+        Self::spawn_with_stdin(command, Stdio::null())
     }
 
-    pub fn reading(command: &mut Command, input: Stdio) -> Self {
+    pub fn spawn_with_stdin(command: &mut Command, input: Stdio) -> Self {
         let spawned = command
             .stdin(input)
             .stdout(Stdio::piped())
@@ -80,9 +85,12 @@ impl Process {
         let mut child = spawned.unwrap_or_else(|error| {
             panic!("cannot run {:?}: {error}", command.as_std().get_program())
         });
-        let (stdout, stderr, mut readers) = (Lines::default(), Lines::default(), JoinSet::new());
-        readers.spawn(stdout.clone().fill(child.stdout.take().unwrap()));
-        readers.spawn(stderr.clone().fill(child.stderr.take().unwrap()));
+
+        let stdout = Lines::default();
+        let stderr = Lines::default();
+        let mut readers = JoinSet::new();
+        readers.spawn(stdout.clone().read_from(child.stdout.take().unwrap()));
+        readers.spawn(stderr.clone().read_from(child.stderr.take().unwrap()));
         Self {
             child,
             readers,
@@ -97,19 +105,13 @@ impl Process {
             "kill -{name} {}",
             self.child.id().expect("the process is running")
         );
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .await
-                .unwrap()
-                .success()
-        );
+        let status = Command::new("sh").args(["-c", &kill]).status().await;
+        assert!(status.unwrap().success());
     }
 
     /// Waits for the process to end and for all of its output.
     pub async fn exit(&mut self) -> ExitStatus {
-        let status = within(PATIENCE, "the process to exit", self.child.wait())
+        let status = within(WAIT_TIMEOUT, "the process to exit", self.child.wait())
             .await
             .unwrap();
         while self.readers.join_next().await.is_some() {}
@@ -127,7 +129,7 @@ impl Process {
     }
 
     /// Waits for `ready`, and fails at once if the process exits first.
-    pub async fn reach<R>(&mut self, ready: impl Future<Output = R>) -> R {
+    pub async fn wait_while_running<R>(&mut self, ready: impl Future<Output = R>) -> R {
         tokio::select! {
             reached = ready => return reached,
             _ = self.child.wait() => {}
@@ -138,28 +140,27 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            for lines in [&self.stdout, &self.stderr] {
-                lines.0.read(|lines| {
-                    lines
-                        .iter()
-                        .rev()
-                        .take(80)
-                        .rev()
-                        .for_each(|line| eprintln!("| {line:.400}"))
-                });
-            }
+        if !std::thread::panicking() {
+            return;
+        }
+        for output in [&self.stdout, &self.stderr] {
+            output.0.read(|lines| {
+                let first_shown = lines.len().saturating_sub(MAX_SHOWN_LINES);
+                for line in &lines[first_shown..] {
+                    eprintln!("| {line:.400}");
+                }
+            });
         }
     }
 }
 
-/// Runs this test again under `unshare` after `setup`, unless it is there already. Returns whether
-/// it is.
+/// Returns true if the test is running under `unshare`. Otherwise it runs the whole test again
+/// there, after the shell command `setup`, checks that it passed, and returns false.
 pub fn is_in_namespaces(kinds: &str, setup: &str) -> bool {
     is_in_namespaces_as(0, kinds, setup)
 }
 
-/// The same as this user. `setup` runs as root either way.
+/// Like `is_in_namespaces`, but the test runs as `user`. `setup` still runs as root.
 pub fn is_in_namespaces_as(user: u32, kinds: &str, setup: &str) -> bool {
     const INSIDE: &str = "BOTFLEET_TEST_IS_INSIDE";
     if std::env::var_os(INSIDE).is_some() {
@@ -182,11 +183,11 @@ pub fn is_in_namespaces_as(user: u32, kinds: &str, setup: &str) -> bool {
         .arg(std::env::current_exe().unwrap())
         .arg(std::thread::current().name().unwrap());
     let output = unshare.env(INSIDE, "1").output().unwrap();
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(
-        output.status.success() && said.contains("1 passed"),
-        "{said}"
+        output.status.success() && printed.contains("1 passed"),
+        "{printed}"
     );
-    println!("{said}");
+    println!("{printed}");
     false
 }

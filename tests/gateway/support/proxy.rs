@@ -12,6 +12,7 @@ use super::{server, watched::Watched};
 
 const SOCKS5: u8 = 5;
 
+/// A running proxy.
 pub struct Proxy {
     address: String,
     traffic: Watched<String>,
@@ -34,6 +35,7 @@ impl Proxy {
         format!("{scheme}://{}", self.address)
     }
 
+    /// Whether any client has sent `needle` through the proxy.
     pub fn carried(&self, needle: &str) -> bool {
         self.traffic.read(|traffic| traffic.contains(needle))
     }

@@ -5,6 +5,7 @@ use tokio::process::Command;
 
 use super::{process::Process, server};
 
+/// A `redis-server`, which is killed when this is dropped.
 pub struct Redis {
     pub url: String,
     process: Option<Process>,
@@ -14,7 +15,7 @@ pub struct Redis {
 
 impl Redis {
     /// Starts one if `BOTFLEET_TEST_STORE` asks for it.
-    pub async fn if_chosen() -> Option<Self> {
+    pub async fn start_if_chosen() -> Option<Self> {
         match std::env::var("BOTFLEET_TEST_STORE").as_deref() {
             Ok("redis") => Some(Self::start().await),
             Ok("sqlite") | Err(_) => None,
@@ -26,6 +27,7 @@ impl Redis {
         Self::with("--port PORT --appendonly yes --appendfsync always").await
     }
 
+    /// Starts one with these arguments, in which `PORT` stands for a free port.
     pub async fn with(settings: &str) -> Self {
         // Redis cannot pick a port itself, and another test may take ours first.
         for _ in 0..5 {
@@ -35,7 +37,8 @@ impl Redis {
                 .split(' ')
                 .map(String::from)
                 .collect();
-            let (url, data) = (format!("redis://127.0.0.1:{port}"), TempDir::new().unwrap());
+            let url = format!("redis://127.0.0.1:{port}");
+            let data = TempDir::new().unwrap();
             let mut redis = Self {
                 url,
                 process: None,
@@ -63,14 +66,14 @@ impl Redis {
         }
     }
 
-    /// With SIGKILL.
+    /// Ends the server with SIGKILL.
     pub async fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill().await;
         }
     }
 
-    /// On the same port and files.
+    /// Kills the server, and starts it again on the same port and files.
     pub async fn restart(&mut self) {
         self.kill().await;
         assert!(

@@ -4,12 +4,12 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-/// With one commit, which holds `files`.
+/// Creates a repository with one commit, which holds `files`.
 pub fn repository(files: &[(&str, &str)]) -> TempDir {
     let folder = TempDir::new().unwrap();
-    files
-        .iter()
-        .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    for (name, text) in files {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
     for line in [
         "init -q -b main",
         "add .",

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+/// A human user of the fake platforms.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Person {
     pub id: u64,
@@ -22,6 +23,7 @@ pub const STRANGER: Person = Person {
 };
 pub const PEOPLE: [Person; 3] = [LEAD, MEMBER, STRANGER];
 
+/// Where a person writes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
     /// The group that the home has as a room.
@@ -34,6 +36,7 @@ pub enum Place {
     Direct,
 }
 
+/// A message that a person is about to send. [`say`] starts one.
 #[derive(Clone, Debug)]
 pub struct Say {
     pub by: Person,
@@ -42,16 +45,18 @@ pub struct Say {
     pub place: Place,
     pub quotes: Option<u64>,
     pub at: SystemTime,
-    pub file: Option<Attached>,
+    pub file: Option<Attachment>,
 }
 
+/// A file or a picture in a message.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Attached {
-    /// `None` for a picture that is sent as one.
+pub struct Attachment {
+    /// `None` for a picture that is sent as a picture rather than as a file.
     pub name: Option<String>,
     pub bytes: Vec<u8>,
 }
 
+/// A part of a message's text.
 pub enum Piece<'a> {
     Text(&'a str),
     Mention(&'a str),
@@ -88,7 +93,7 @@ impl Say {
     /// On Feishu a file is a message of its own, with no text.
     pub fn attaching(self, name: Option<&str>, bytes: impl Into<Vec<u8>>) -> Self {
         Self {
-            file: Some(Attached {
+            file: Some(Attachment {
                 name: name.map(Into::into),
                 bytes: bytes.into(),
             }),

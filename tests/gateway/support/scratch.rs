@@ -8,14 +8,15 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// A temporary folder that stands in for `$HOME`.
 pub struct Scratch(TempDir);
 
 impl Scratch {
     pub fn with(files: &[(&str, &str)]) -> Self {
         let scratch = Self(TempDir::new().unwrap());
-        files
-            .iter()
-            .for_each(|(name, text)| scratch.write(name, text));
+        for (name, text) in files {
+            scratch.write(name, text);
+        }
         scratch
     }
 
@@ -42,7 +43,7 @@ impl Scratch {
             .collect()
     }
 
-    /// A program that sees nothing of the real user's.
+    /// A command that sees none of the real user's environment.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command
@@ -69,7 +70,7 @@ impl Scratch {
         self.botfleet(line, 0)
     }
 
-    /// Also holds it to changing nothing.
+    /// Runs a subcommand that must fail without changing any file.
     #[track_caller]
     pub fn fails(&self, line: &str) -> String {
         let before = self.tree("");

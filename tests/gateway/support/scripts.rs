@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::model::{Reply, Request};
 
-/// Goes by the last cue in the news: `ping-7` gets `pong-7`, `ponder` a stream that never ends, and
-/// anything else `answer-of-<bot>`.
-pub fn obliging(request: &Request) -> Reply {
-    let news = request.news();
-    let mut words = news.rsplit(|next: char| !next.is_ascii_alphanumeric() && next != '-');
+/// Answers by the last cue in the new input: `ping-7` gets `pong-7`, and `ponder` a stream that
+/// never ends. Without a cue the answer is `answer-of-<bot>`.
+pub fn answer_by_cue(request: &Request) -> Reply {
+    let new_input = request.new_input();
+    let mut words = new_input.rsplit(|next: char| !next.is_ascii_alphanumeric() && next != '-');
     match words.find(|word| word.starts_with("ping-") || *word == "ponder") {
-        Some("ponder") => Reply::held(),
+        Some("ponder") => Reply::endless(),
         Some(ping) => Reply::text(ping.replace("ping", "pong")),
         None => Reply::text(format!("answer-of-{}", request.bot)),
     }
@@ -35,6 +35,7 @@ pub fn calling<const N: usize>(calls: [(&'static str, Value); N]) -> impl Fn(&Re
     }
 }
 
+/// Like `calling`, with a `terminal` call for each command.
 pub fn running<const N: usize>(commands: [&str; N]) -> impl Fn(&Request) -> Reply + use<N> {
     calling(commands.map(|command| ("terminal", serde_json::json!({"command": command}))))
 }

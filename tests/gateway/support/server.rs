@@ -14,7 +14,10 @@ pub async fn listen() -> (TcpListener, String) {
 
 /// Serves until the test's runtime ends.
 pub fn serve(listener: TcpListener, router: Router) {
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let listener = listener.tap_io(|stream| {
+        // This fails only if the client has gone already.
+        let _ = stream.set_nodelay(true);
+    });
     tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
 }
 

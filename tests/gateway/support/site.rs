@@ -6,12 +6,13 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
+/// A running web server.
 #[derive(Clone)]
 pub struct Site {
     pub port: u16,
-    /// By path. Anything else is not found.
+    /// The content of each path. Any other path gets a 404.
     files: Arc<Mutex<HashMap<String, Vec<u8>>>>,
-    heads: Arc<Mutex<String>>,
+    request_heads: Arc<Mutex<String>>,
 }
 
 impl Site {
@@ -21,7 +22,7 @@ impl Site {
         let site = Self {
             port: listener.local_addr().unwrap().port(),
             files: Arc::default(),
-            heads: Arc::default(),
+            request_heads: Arc::default(),
         };
         site.put("/", "the-page\n");
         let serving = site.clone();
@@ -47,7 +48,7 @@ impl Site {
 
     /// The first line and the headers of every request so far.
     pub fn requests(&self) -> String {
-        self.heads.lock().unwrap().clone()
+        self.request_heads.lock().unwrap().clone()
     }
 
     fn answer(&self, mut client: TcpStream) -> io::Result<()> {
@@ -59,7 +60,7 @@ impl Site {
             let Some(first) = head.first() else {
                 return Ok(());
             };
-            *self.heads.lock().unwrap() += &(head.join("\n") + "\n");
+            *self.request_heads.lock().unwrap() += &(head.join("\n") + "\n");
             if first.starts_with("CONNECT ") {
                 client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
                 continue;

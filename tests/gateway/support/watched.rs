@@ -5,12 +5,13 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 /// Only a failing test waits this long. It outlasts a dead gateway's leases on Redis.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// The bounds of the delay between two of `poll_until`'s questions.
 const MIN_POLL_DELAY: Duration = Duration::from_millis(25);
 const MAX_POLL_DELAY: Duration = Duration::from_millis(200);
 
+/// A shared value whose changes wake those who wait on it.
 pub struct Watched<T>(watch::Sender<T>);
 
 impl<T> Clone for Watched<T> {
@@ -53,17 +54,18 @@ impl<T> Watched<T> {
 
     /// Like `when`, but fails the test if `what` never happens.
     pub async fn until<R>(&self, what: &str, find: impl FnMut(&T) -> Option<R>) -> R {
-        within(PATIENCE, what, self.when(find)).await
+        within(WAIT_TIMEOUT, what, self.when(find)).await
     }
 }
 
+/// Awaits `future`, and fails the test if that takes longer than `limit`.
 pub async fn within<R>(limit: Duration, what: &str, future: impl Future<Output = R>) -> R {
     tokio::time::timeout(limit, future)
         .await
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
-/// For what announces no change, such as a file.
+/// Waits for something that announces no change, such as a file.
 pub async fn eventually(what: &str, happened: impl Fn() -> bool) {
     let looking = async {
         while !happened() {
@@ -72,11 +74,11 @@ pub async fn eventually(what: &str, happened: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    within(PATIENCE, what, looking).await;
+    within(WAIT_TIMEOUT, what, looking).await;
 }
 
-/// For what the gateway shows only when it is asked. The growing delay keeps the questions from
-/// flooding it, and from taking the processor from other tests.
+/// Waits for something that the gateway shows only when it is asked. The growing delay keeps the
+/// questions from flooding it, and from taking the processor from other tests.
 pub async fn poll_until(what: &str, has_happened: impl AsyncFn() -> bool) {
     let polling = async {
         let mut delay = MIN_POLL_DELAY;
@@ -85,5 +87,5 @@ pub async fn poll_until(what: &str, has_happened: impl AsyncFn() -> bool) {
             delay = MAX_POLL_DELAY.min(delay * 2);
         }
     };
-    within(PATIENCE, what, polling).await;
+    within(WAIT_TIMEOUT, what, polling).await;
 }

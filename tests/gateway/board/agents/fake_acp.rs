@@ -6,7 +6,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
-use crate::support::{PATIENCE, within};
+use crate::support::{WAIT_TIMEOUT, within};
 
 /// Where each process of the agent connects when the gateway starts it.
 pub struct AgentListener(TcpListener);
@@ -49,7 +49,7 @@ pub fn models(current: &str) -> Value {
 impl AgentListener {
     /// Waits for the agent to start, and answers `initialize`.
     pub async fn accept(&self, capabilities: Value) -> FakeAgent {
-        let (stream, _) = within(PATIENCE, "the agent to start", self.0.accept())
+        let (stream, _) = within(WAIT_TIMEOUT, "the agent to start", self.0.accept())
             .await
             .unwrap();
         let mut agent = FakeAgent {
@@ -86,7 +86,7 @@ impl FakeAgent {
     pub async fn receive(&mut self) -> Option<Value> {
         let mut line = String::new();
         let reading = self.stream.read_line(&mut line);
-        within(PATIENCE, "a message for the agent", reading)
+        within(WAIT_TIMEOUT, "a message for the agent", reading)
             .await
             .ok()?;
         serde_json::from_str(&line).ok()
@@ -229,7 +229,7 @@ impl FakeAgent {
         let mut lines = BufReader::new(relay.stdout.take().unwrap()).lines();
         let mut last = None;
         for _ in 0..2 {
-            last = within(PATIENCE, "an answer over MCP", lines.next_line())
+            last = within(WAIT_TIMEOUT, "an answer over MCP", lines.next_line())
                 .await
                 .unwrap();
         }

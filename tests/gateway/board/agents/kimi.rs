@@ -96,7 +96,7 @@ async fn it_takes_a_trio_task_to_done() {
     assert_eq!(team.git(&["ls-files"]), "add.sh\nguarded\ntests/add.sh");
     team.wait_for_request("work", 1)
         .await
-        .assert_holds(&["this team's coder", "the-contract", "the-rule"], &[]);
+        .assert_prompt(&["this team's coder", "the-contract", "the-rule"], &[]);
 }
 
 #[tokio::test]

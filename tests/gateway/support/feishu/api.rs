@@ -14,17 +14,17 @@ use axum::{
 use serde_json::{Value, json};
 
 use super::{
-    OTHER_GROUP, Refusal, app_id, app_name, app_secret, card, client_config,
+    ApiError, OTHER_GROUP, app_id, app_name, app_secret, card, client_config,
     event::{content_and_mentions, millis},
     open_id, refuse, socket,
 };
 use crate::support::{
-    form::Body,
+    body::Body,
     markup::at_targets,
-    say::{Attached, PEOPLE},
+    platform_state::{ApiCall, Content, ContentForm, FaultEffect, PlatformState, Post, Said},
+    say::{Attachment, PEOPLE},
     server::hang_up,
     watched::Watched,
-    wire::{Call, Content, Effect, Form, Post, Said, Wire},
 };
 
 const TOO_FAST: u32 = 230_020;
@@ -32,7 +32,12 @@ const BAD_TOKEN: u32 = 99_991_663;
 const BAD_PARAMETER: u32 = 230_001;
 const NO_SCOPE: u32 = 99_991_672;
 const NOT_A_MEMBER: u32 = 232_011;
-const SENDS_PER_SECOND: usize = 5;
+
+const MAX_SENDS_PER_SECOND: usize = 5;
+const MAX_UUID_BYTES: usize = 50;
+const MAX_TEXT_REQUEST_BYTES: usize = 150_000;
+const MAX_CARD_REQUEST_BYTES: usize = 30_000;
+
 const SCOPES: &str = "im:message:send_as_bot im:message:readonly im:message.p2p_msg:readonly \
                       im:message.group_msg im:message.group_at_msg:readonly im:chat.members:read \
                       im:chat:read im:resource";
@@ -42,20 +47,20 @@ struct Request {
     token: Option<usize>,
     body: Value,
     size: usize,
-    file: Option<(String, Attached)>,
+    file: Option<(String, Attachment)>,
 }
 
 impl Request {
-    fn asks(&self, key: &str, value: &str) -> bool {
+    fn has_query(&self, key: &str, value: &str) -> bool {
         self.query.get(key).is_some_and(|given| given == value)
     }
 }
 
-type Answer = Result<Value, Refusal>;
-type Endpoint = fn(&mut Wire, &Request, &str) -> Answer;
+type ApiResult = Result<Value, ApiError>;
+type Endpoint = fn(&mut PlatformState, &Request, &str) -> ApiResult;
 
 pub async fn handle(
-    State(wire): State<Watched<Wire>>,
+    State(state): State<Watched<PlatformState>>,
     Query(query): Query<HashMap<String, String>>,
     method: Method,
     uri: Uri,
@@ -74,125 +79,148 @@ pub async fn handle(
     };
     let path: Vec<_> = uri.path().split('/').skip(1).collect();
     if let ["open-apis", "im", "v1", "messages", id, "resources", key] = path[..] {
-        return match wire.update(|wire| resource(wire, &request, id, key)) {
+        return match state.update(|state| download(state, &request, id, key)) {
             Ok(bytes) => ([("content-type", "application/octet-stream")], bytes).into_response(),
-            Err(Refusal { code, message }) => (
+            Err(ApiError { code, message }) => (
                 StatusCode::BAD_REQUEST,
                 Json(json!({"code": code, "msg": message})),
             )
                 .into_response(),
         };
     }
-    let (call, endpoint, id): (_, Endpoint, _) = match (method.as_str(), &path[..]) {
-        ("POST", ["callback", "ws", "endpoint"]) => (Call::Connect, bootstrap, ""),
-        ("POST", ["open-apis", "auth", "v3", "tenant_access_token", "internal"]) => {
-            (Call::Login, login, "")
-        }
-        ("GET", ["open-apis", "bot", "v3", "info"]) => (Call::Other, bot_info, ""),
-        ("POST", ["open-apis", "im", "v1", "messages"]) => (Call::Send, create, ""),
-        ("POST", ["open-apis", "im", "v1", "messages", id, "reply"]) => (Call::Send, reply, *id),
-        ("POST", ["open-apis", "im", "v1", "files"]) => (Call::Other, upload, "file"),
-        ("POST", ["open-apis", "im", "v1", "images"]) => (Call::Other, upload, "image"),
-        ("PATCH", ["open-apis", "im", "v1", "messages", id]) => (Call::Edit, patch, *id),
-        ("DELETE", ["open-apis", "im", "v1", "messages", id]) => (Call::Other, recall, *id),
-        ("GET", ["open-apis", "im", "v1", "messages", id]) => (Call::Fetch, fetch, *id),
-        ("GET", ["open-apis", "im", "v1", "chats", id, "members"]) => (Call::Members, members, *id),
-        ("GET", ["open-apis", "im", "v1", "chats"]) => (Call::Other, chats, ""),
-        ("GET", ["open-apis", "application", "v6", "scopes"]) => (Call::Other, scopes, ""),
-        _ => (Call::Other, |_, _, _| refuse(404, "no such endpoint"), ""),
-    };
-    wire.update(|wire| {
-        let effect = wire.attempt(call, format!("{uri} {text}"));
+
+    let (call, endpoint, id) = route(&method, &path);
+    state.update(|state| {
+        let effect = state.record_call(call, format!("{uri} {text}"));
         let (status, body) = match &effect {
-            Some(Effect::HangUp) => return hang_up(),
-            Some(Effect::Answer(status, body)) => (*status, body.clone()),
-            Some(Effect::LoseAnswer) | None => match endpoint(wire, &request, id) {
+            Some(FaultEffect::HangUp) => return hang_up(),
+            Some(FaultEffect::Answer(status, body)) => (*status, body.clone()),
+            Some(FaultEffect::LoseAnswer) | None => match endpoint(state, &request, id) {
                 Ok(body) => (200, body),
-                Err(Refusal { code, message }) => {
+                Err(ApiError { code, message }) => {
                     // Even a careful client meets these.
                     if ![TOO_FAST, BAD_TOKEN, NO_SCOPE, NOT_A_MEMBER].contains(&code) {
-                        wire.refusals
+                        state
+                            .refusals
                             .push(format!("{method} {uri}: {code} {message}"));
                     }
                     (400, json!({"code": code, "msg": message}))
                 }
             },
         };
-        if matches!(effect, Some(Effect::LoseAnswer)) {
+        if matches!(effect, Some(FaultEffect::LoseAnswer)) {
             return hang_up();
         }
         (StatusCode::from_u16(status).unwrap(), Json(body)).into_response()
     })
 }
 
-fn data(data: Value) -> Answer {
+/// The kind of call, the function that answers it, and that function's last argument.
+fn route<'a>(method: &Method, path: &[&'a str]) -> (ApiCall, Endpoint, &'a str) {
+    match (method.as_str(), path) {
+        ("POST", ["callback", "ws", "endpoint"]) => (ApiCall::Connect, bootstrap, ""),
+        ("POST", ["open-apis", "auth", "v3", "tenant_access_token", "internal"]) => {
+            (ApiCall::Login, login, "")
+        }
+        ("GET", ["open-apis", "bot", "v3", "info"]) => (ApiCall::Other, bot_info, ""),
+        ("POST", ["open-apis", "im", "v1", "messages"]) => (ApiCall::Send, create, ""),
+        ("POST", ["open-apis", "im", "v1", "messages", id, "reply"]) => (ApiCall::Send, reply, *id),
+        ("POST", ["open-apis", "im", "v1", "files"]) => (ApiCall::Other, upload, "file"),
+        ("POST", ["open-apis", "im", "v1", "images"]) => (ApiCall::Other, upload, "image"),
+        ("PATCH", ["open-apis", "im", "v1", "messages", id]) => (ApiCall::Edit, patch, *id),
+        ("DELETE", ["open-apis", "im", "v1", "messages", id]) => (ApiCall::Other, recall, *id),
+        ("GET", ["open-apis", "im", "v1", "messages", id]) => (ApiCall::Fetch, fetch, *id),
+        ("GET", ["open-apis", "im", "v1", "chats", id, "members"]) => {
+            (ApiCall::Members, members, *id)
+        }
+        ("GET", ["open-apis", "im", "v1", "chats"]) => (ApiCall::Other, chats, ""),
+        ("GET", ["open-apis", "application", "v6", "scopes"]) => (ApiCall::Other, scopes, ""),
+        _ => (
+            ApiCall::Other,
+            |_, _, _| refuse(404, "no such endpoint"),
+            "",
+        ),
+    }
+}
+
+fn success(data: Value) -> ApiResult {
     Ok(json!({"code": 0, "msg": "success", "data": data}))
 }
 
-fn account_with(wire: &Wire, id: &Value, secret: &Value) -> Option<usize> {
-    (0..wire.accounts.len())
+fn account_with(state: &PlatformState, id: &Value, secret: &Value) -> Option<usize> {
+    (0..state.accounts.len())
         .find(|&account| *id == app_id(account) && *secret == app_secret(account))
 }
 
-fn bootstrap(wire: &mut Wire, request: &Request, _: &str) -> Answer {
-    match account_with(wire, &request.body["AppID"], &request.body["AppSecret"]) {
-        Some(account) => {
-            data(json!({"URL": socket::url(wire, account), "ClientConfig": client_config(wire)}))
-        }
+fn bootstrap(state: &mut PlatformState, request: &Request, _: &str) -> ApiResult {
+    match account_with(state, &request.body["AppID"], &request.body["AppSecret"]) {
+        Some(account) => success(
+            json!({"URL": socket::url(state, account), "ClientConfig": client_config(state)}),
+        ),
         None => Ok(json!({"code": 1_000_040_345, "msg": "app_id or app_secret is invalid"})),
     }
 }
 
-fn login(wire: &mut Wire, request: &Request, _: &str) -> Answer {
-    let Some(account) = account_with(wire, &request.body["app_id"], &request.body["app_secret"])
+fn login(state: &mut PlatformState, request: &Request, _: &str) -> ApiResult {
+    let Some(account) = account_with(state, &request.body["app_id"], &request.body["app_secret"])
     else {
         return Ok(json!({"code": 10_014, "msg": "app secret invalid"}));
     };
-    let token = format!("t-{}", wire.tokens.len());
-    wire.tokens
-        .push((account, Instant::now() + wire.token_life));
-    Ok(
-        json!({"code": 0, "msg": "ok", "tenant_access_token": token, "expire": wire.token_life.as_secs()}),
-    )
+    let token = format!("t-{}", state.tokens.len());
+    state
+        .tokens
+        .push((account, Instant::now() + state.token_lifetime));
+    Ok(json!({
+        "code": 0,
+        "msg": "ok",
+        "tenant_access_token": token,
+        "expire": state.token_lifetime.as_secs(),
+    }))
 }
 
-fn caller(wire: &mut Wire, request: &Request) -> Result<usize, Refusal> {
-    match request.token.and_then(|token| wire.tokens.get(token)) {
+fn authenticate(state: &mut PlatformState, request: &Request) -> Result<usize, ApiError> {
+    match request.token.and_then(|token| state.tokens.get(token)) {
         Some(&(account, end)) if Instant::now() < end => Ok(account),
         Some(_) => {
-            wire.attempt(Call::Expired, String::new());
+            state.record_call(ApiCall::Expired, String::new());
             refuse(BAD_TOKEN, "Invalid access token for authorization")
         }
         None => refuse(99_991_661, "Missing access token for authorization"),
     }
 }
 
-fn bot_info(wire: &mut Wire, request: &Request, _: &str) -> Answer {
-    let account = caller(wire, request)?;
-    let open_id = open_id(account, wire.accounts[account].name);
-    let status = if wire.accounts[account].is_unpublished {
+fn bot_info(state: &mut PlatformState, request: &Request, _: &str) -> ApiResult {
+    let account = authenticate(state, request)?;
+    let open_id = open_id(account, state.accounts[account].name);
+    let status = if state.accounts[account].is_unpublished {
         0
     } else {
         2
     };
-    let bot = json!({"activate_status": status, "app_name": app_name(account), "avatar_url": "", "open_id": open_id});
+    let bot = json!({
+        "activate_status": status,
+        "app_name": app_name(account),
+        "avatar_url": "",
+        "open_id": open_id,
+    });
     Ok(json!({"code": 0, "msg": "ok", "bot": bot}))
 }
 
-fn create(wire: &mut Wire, request: &Request, _: &str) -> Answer {
+fn create(state: &mut PlatformState, request: &Request, _: &str) -> ApiResult {
     let id = request.body["receive_id"].as_str().unwrap_or_default();
     let chat = match id.strip_prefix("on_") {
-        Some(person) if request.asks("receive_id_type", "union_id") => {
+        Some(person) if request.has_query("receive_id_type", "union_id") => {
             format!("oc_direct_{person}")
         }
-        None if request.asks("receive_id_type", "chat_id") => id.into(),
+        None if request.has_query("receive_id_type", "chat_id") => id.into(),
         _ => return refuse(230_034, "The receive_id is invalid"),
     };
-    send(wire, request, (chat, None), None)
+    send(state, request, (chat, None), None)
 }
 
-fn upload(wire: &mut Wire, request: &Request, kind: &str) -> Answer {
-    let (account, fields) = (caller(wire, request)?, &request.body);
+fn upload(state: &mut PlatformState, request: &Request, kind: &str) -> ApiResult {
+    let account = authenticate(state, request)?;
+    let fields = &request.body;
     let name = fields["file_name"].as_str().map(String::from);
     let described = if kind == "file" {
         name.is_some() && fields["file_type"] == "stream"
@@ -206,45 +234,48 @@ fn upload(wire: &mut Wire, request: &Request, kind: &str) -> Answer {
     else {
         return refuse(234_001, "Invalid request param");
     };
-    wire.uploads.push((
+    state.uploads.push((
         account,
-        Attached {
+        Attachment {
             name,
             bytes: file.bytes.clone(),
         },
     ));
-    data(json!({format!("{kind}_key"): format!("{kind}_{}", wire.uploads.len() - 1)}))
+    success(json!({format!("{kind}_key"): format!("{kind}_{}", state.uploads.len() - 1)}))
 }
 
-fn resource(wire: &mut Wire, request: &Request, id: &str, key: &str) -> Result<Vec<u8>, Refusal> {
-    caller(wire, request)?;
-    let number = number(id)?;
-    let file = wire
-        .said(number)
-        .and_then(|said| said.say.file.as_ref())
-        .filter(|_| key == format!("key_{number}"));
-    match file
-        .filter(|file| request.asks("type", if file.name.is_some() { "file" } else { "image" }))
+fn download(
+    state: &mut PlatformState,
+    request: &Request,
+    id: &str,
+    key: &str,
+) -> Result<Vec<u8>, ApiError> {
+    authenticate(state, request)?;
+    let number = parse_message_id(id)?;
+    if let Some(said) = state.said(number)
+        && let Some(file) = &said.say.file
+        && key == format!("key_{number}")
+        && request.has_query("type", if file.name.is_some() { "file" } else { "image" })
     {
-        Some(file) => Ok(file.bytes.clone()),
-        None => refuse(234_003, "File not in msg"),
+        return Ok(file.bytes.clone());
     }
+    refuse(234_003, "File not in msg")
 }
 
 /// Only the app that uploaded a file can send it.
-fn uploaded(
-    wire: &Wire,
+fn uploaded_content(
+    state: &PlatformState,
     account: usize,
     request: &Request,
     kind: &str,
-) -> Result<Content, Refusal> {
+) -> Result<Content, ApiError> {
     let content: Value = serde_json::from_str(request.body["content"].as_str().unwrap_or_default())
         .unwrap_or_default();
     let index = content[format!("{kind}_key")]
         .as_str()
         .and_then(|key| key.strip_prefix(&format!("{kind}_"))?.parse::<usize>().ok());
     match index
-        .and_then(|index| wire.uploads.get(index))
+        .and_then(|index| state.uploads.get(index))
         .filter(|(owner, _)| *owner == account)
     {
         Some((_, file)) => Ok(Content::of_file(file.clone())),
@@ -252,59 +283,61 @@ fn uploaded(
     }
 }
 
-fn reply(wire: &mut Wire, request: &Request, id: &str) -> Answer {
-    let parent = number(id)?;
-    let Some((chat, topic)) = wire.place_of(parent) else {
+fn reply(state: &mut PlatformState, request: &Request, id: &str) -> ApiResult {
+    let parent = parse_message_id(id)?;
+    let Some((chat, topic)) = state.place_of(parent) else {
         return refuse(BAD_PARAMETER, "no such message");
     };
     let opened = (request.body["reply_in_thread"] == true).then_some(parent);
-    send(wire, request, (chat, topic.or(opened)), Some(parent))
+    send(state, request, (chat, topic.or(opened)), Some(parent))
 }
 
 fn send(
-    wire: &mut Wire,
+    state: &mut PlatformState,
     request: &Request,
     place: (String, Option<u64>),
     reply_to: Option<u64>,
-) -> Answer {
-    let account = caller(wire, request)?;
+) -> ApiResult {
+    let account = authenticate(state, request)?;
     let chat = &place.0;
-    if !(groups(wire, account).contains(&chat.as_str())
-        || chat.starts_with("oc_direct_") && account == 0)
-    {
+    let is_in_group = groups(state, account).contains(&chat.as_str());
+    let is_own_direct_chat = chat.starts_with("oc_direct_") && account == 0;
+    if !is_in_group && !is_own_direct_chat {
         return refuse(230_002, "Bot can NOT be out of the chat");
     }
     let uuid = request.body["uuid"].as_str();
-    if uuid.is_some_and(|uuid| uuid.len() > 50) {
+    if uuid.is_some_and(|uuid| uuid.len() > MAX_UUID_BYTES) {
         return refuse(99_992_402, "field validation failed: uuid");
     }
     let repeats =
-        |post: &&Post| post.account == wire.accounts[account].name && post.uuid.as_deref() == uuid;
-    if let Some(first) = uuid.and_then(|_| wire.posts.iter().find(repeats)) {
-        return data(post_object(account, first));
+        |post: &&Post| post.account == state.accounts[account].name && post.uuid.as_deref() == uuid;
+    if uuid.is_some()
+        && let Some(first) = state.posts.iter().find(repeats)
+    {
+        return success(post_object(account, first));
     }
     let content = match request.body["msg_type"].as_str().unwrap_or_default() {
-        kind @ ("file" | "image") => uploaded(wire, account, request, kind)?,
-        kind => content(account, request, kind)?,
+        kind @ ("file" | "image") => uploaded_content(state, account, request, kind)?,
+        kind => read_content(account, request, kind)?,
     };
-    let recent = wire
+    let recent = state
         .posts
         .iter()
         .filter(|post| post.chat == *chat && post.sent.elapsed() < Duration::from_secs(1));
-    if wire.enforces_rates && recent.count() >= SENDS_PER_SECOND {
+    if state.enforces_rates && recent.count() >= MAX_SENDS_PER_SECOND {
         return refuse(TOO_FAST, "This operation triggers the frequency limit");
     }
-    let post = wire.publish(account, place, reply_to, content);
+    let post = state.publish(account, place, reply_to, content);
     post.uuid = uuid.map(Into::into);
-    data(post_object(account, post))
+    success(post_object(account, post))
 }
 
-fn patch(wire: &mut Wire, request: &Request, id: &str) -> Answer {
-    let account = caller(wire, request)?;
-    let content = content(account, request, "interactive")?;
-    let Some(post) = wire
-        .own_post(account, number(id)?)
-        .filter(|post| post.content.form == Form::Rich)
+fn patch(state: &mut PlatformState, request: &Request, id: &str) -> ApiResult {
+    let account = authenticate(state, request)?;
+    let content = read_content(account, request, "interactive")?;
+    let Some(post) = state
+        .own_post(account, parse_message_id(id)?)
+        .filter(|post| post.content.form == ContentForm::Rich)
     else {
         return refuse(BAD_PARAMETER, "not a card of this app");
     };
@@ -318,32 +351,35 @@ fn patch(wire: &mut Wire, request: &Request, id: &str) -> Answer {
         );
     }
     post.edit(content);
-    data(json!({}))
+    success(json!({}))
 }
 
-fn recall(wire: &mut Wire, request: &Request, id: &str) -> Answer {
-    let account = caller(wire, request)?;
-    let Some(post) = wire.own_post(account, number(id)?) else {
+fn recall(state: &mut PlatformState, request: &Request, id: &str) -> ApiResult {
+    let account = authenticate(state, request)?;
+    let Some(post) = state.own_post(account, parse_message_id(id)?) else {
         return refuse(BAD_PARAMETER, "not this app's message");
     };
     post.edit(Content::default());
-    data(json!({}))
+    success(json!({}))
 }
 
-fn content(account: usize, request: &Request, kind: &str) -> Result<Content, Refusal> {
+fn read_content(account: usize, request: &Request, kind: &str) -> Result<Content, ApiError> {
     let Some(raw) = request.body["content"].as_str() else {
         return refuse(BAD_PARAMETER, "content must be a string");
     };
-    if request.size > if kind == "text" { 150_000 } else { 30_000 } {
+    let max_bytes = if kind == "text" {
+        MAX_TEXT_REQUEST_BYTES
+    } else {
+        MAX_CARD_REQUEST_BYTES
+    };
+    if request.size > max_bytes {
         return refuse(
             230_025,
             "The length of the message content reaches its limit",
         );
     }
-    match (
-        kind,
-        serde_json::from_str::<Value>(raw).unwrap_or_default()["text"].as_str(),
-    ) {
+    let parsed: Value = serde_json::from_str(raw).unwrap_or_default();
+    match (kind, parsed["text"].as_str()) {
         ("interactive", _) => card::read(raw, &PEOPLE.map(|person| open_id(account, person.name))),
         ("text", Some(text)) if !text.is_empty() => Ok(Content {
             text: text.into(),
@@ -355,46 +391,53 @@ fn content(account: usize, request: &Request, kind: &str) -> Result<Content, Ref
     }
 }
 
-fn fetch(wire: &mut Wire, request: &Request, id: &str) -> Answer {
-    let (account, number) = (caller(wire, request)?, number(id)?);
-    let item = match (wire.said(number), wire.post(number)) {
-        (Some(said), _) => said_object(wire, account, request, said),
+fn fetch(state: &mut PlatformState, request: &Request, id: &str) -> ApiResult {
+    let account = authenticate(state, request)?;
+    let number = parse_message_id(id)?;
+    let item = match (state.said(number), state.post(number)) {
+        (Some(said), _) => said_object(state, account, request, said),
         (_, Some(post)) => {
-            let mut item = post_object(wire.account_named(post.account).unwrap(), post);
-            if post.content.form == Form::Rich
-                && !request.asks("card_msg_content_type", "user_card_content")
+            let mut item = post_object(state.account_named(post.account).unwrap(), post);
+            if post.content.form == ContentForm::Rich
+                && !request.has_query("card_msg_content_type", "user_card_content")
             {
-                let stub = json!({"title": "", "elements": [[{"tag": "text", "text": "Please upgrade your client"}]]});
+                let stub = json!({
+                    "title": "",
+                    "elements": [[{"tag": "text", "text": "Please upgrade your client"}]],
+                });
                 item["body"]["content"] = stub.to_string().into();
             }
             item
         }
         _ => return refuse(BAD_PARAMETER, "no such message"),
     };
-    data(json!({"items": [item]}))
+    success(json!({"items": [item]}))
 }
 
-fn groups(wire: &Wire, account: usize) -> Vec<&str> {
-    if wire.accounts[account].is_outside {
+fn groups(state: &PlatformState, account: usize) -> Vec<&str> {
+    if state.accounts[account].is_in_no_group {
         Vec::new()
     } else {
-        vec![&wire.group, OTHER_GROUP]
+        vec![&state.group, OTHER_GROUP]
     }
 }
 
-fn caller_with(wire: &mut Wire, request: &Request, scope: &str) -> Result<usize, Refusal> {
-    match caller(wire, request)? {
-        account if wire.accounts[account].lacks.contains(&scope) => {
-            refuse(NO_SCOPE, format!("Access denied: {scope}"))
-        }
-        account => Ok(account),
+fn authenticate_with_scope(
+    state: &mut PlatformState,
+    request: &Request,
+    scope: &str,
+) -> Result<usize, ApiError> {
+    let account = authenticate(state, request)?;
+    if state.accounts[account].missing_scopes.contains(&scope) {
+        return refuse(NO_SCOPE, format!("Access denied: {scope}"));
     }
+    Ok(account)
 }
 
-fn scopes(wire: &mut Wire, request: &Request, _: &str) -> Answer {
-    let account = caller(wire, request)?;
+fn scopes(state: &mut PlatformState, request: &Request, _: &str) -> ApiResult {
+    let account = authenticate(state, request)?;
     let status = |scope| {
-        if wire.accounts[account].lacks.contains(&scope) {
+        if state.accounts[account].missing_scopes.contains(&scope) {
             2
         } else {
             1
@@ -402,38 +445,58 @@ fn scopes(wire: &mut Wire, request: &Request, _: &str) -> Answer {
     };
     let item =
         |scope| json!({"scope_name": scope, "grant_status": status(scope), "scope_type": "tenant"});
-    data(json!({"scopes": SCOPES.split(' ').map(item).collect::<Value>()}))
+    success(json!({"scopes": SCOPES.split(' ').map(item).collect::<Value>()}))
 }
 
-fn chats(wire: &mut Wire, request: &Request, _: &str) -> Answer {
-    let account = caller_with(wire, request, "im:chat:read")?;
-    let items: Value = groups(wire, account)
+fn chats(state: &mut PlatformState, request: &Request, _: &str) -> ApiResult {
+    let account = authenticate_with_scope(state, request, "im:chat:read")?;
+    let items: Value = groups(state, account)
         .iter()
         .map(|id| json!({"chat_id": id}))
         .collect();
-    data(json!({"items": items, "has_more": false, "page_token": ""}))
+    success(json!({"items": items, "has_more": false, "page_token": ""}))
 }
 
-fn members(wire: &mut Wire, request: &Request, chat: &str) -> Answer {
-    let account = caller_with(wire, request, "im:chat.members:read")?;
-    if !groups(wire, account).contains(&chat) {
+fn members(state: &mut PlatformState, request: &Request, chat: &str) -> ApiResult {
+    let account = authenticate_with_scope(state, request, "im:chat.members:read")?;
+    if !groups(state, account).contains(&chat) {
         return refuse(NOT_A_MEMBER, "Operator can NOT be out of the chat");
     }
     let items = PEOPLE.map(|person| {
-        let (kind, id) = match request.asks("member_id_type", "union_id") {
-            true => ("union_id", format!("on_{}", person.id)),
-            false => ("open_id", open_id(account, person.name)),
+        let (kind, id) = if request.has_query("member_id_type", "union_id") {
+            ("union_id", format!("on_{}", person.id))
+        } else {
+            ("open_id", open_id(account, person.name))
         };
-        json!({"member_id": id, "member_id_type": kind, "name": person.name, "tenant_key": "tenant"})
+        json!({
+            "member_id": id,
+            "member_id_type": kind,
+            "name": person.name,
+            "tenant_key": "tenant",
+        })
     });
-    data(json!({"items": items, "has_more": false, "page_token": "", "member_total": items.len()}))
+    success(
+        json!({"items": items, "has_more": false, "page_token": "", "member_total": items.len()}),
+    )
 }
 
 fn post_object(sender: usize, post: &Post) -> Value {
+    let message_type = match post.content.form {
+        ContentForm::Rich => "interactive",
+        ContentForm::Plain => "text",
+    };
     let mut object = json!({
-        "message_id": format!("om_{}", post.number), "chat_id": post.chat, "create_time": millis(SystemTime::now()),
-        "msg_type": if post.content.form == Form::Rich { "interactive" } else { "text" }, "deleted": false,
-        "sender": {"id": app_id(sender), "id_type": "app_id", "sender_type": "app", "tenant_key": "tenant"},
+        "message_id": format!("om_{}", post.number),
+        "chat_id": post.chat,
+        "create_time": millis(SystemTime::now()),
+        "msg_type": message_type,
+        "deleted": false,
+        "sender": {
+            "id": app_id(sender),
+            "id_type": "app_id",
+            "sender_type": "app",
+            "tenant_key": "tenant",
+        },
         "body": {"content": post.content.raw},
     });
     if let Some(parent) = post.reply_to {
@@ -445,27 +508,39 @@ fn post_object(sender: usize, post: &Post) -> Value {
     object
 }
 
-fn said_object(wire: &Wire, account: usize, request: &Request, said: &Said) -> Value {
-    let (kind, sender) = match request.asks("user_id_type", "union_id") {
-        true => ("union_id", format!("on_{}", said.say.by.id)),
-        false => ("open_id", open_id(account, said.say.by.name)),
+fn said_object(state: &PlatformState, account: usize, request: &Request, said: &Said) -> Value {
+    let (kind, sender) = if request.has_query("user_id_type", "union_id") {
+        ("union_id", format!("on_{}", said.say.by.id))
+    } else {
+        ("open_id", open_id(account, said.say.by.name))
     };
-    let (message_type, content, mentions) = content_and_mentions(wire, account, said);
-    let flat = |it: &Value| json!({"key": it["key"], "id": it["id"][kind], "id_type": kind, "name": it["name"]});
+    let (message_type, content, mentions) = content_and_mentions(state, account, said);
+    let flat = |it: &Value| {
+        json!({
+            "key": it["key"],
+            "id": it["id"][kind],
+            "id_type": kind,
+            "name": it["name"],
+        })
+    };
     json!({
-        "message_id": format!("om_{}", said.number), "chat_id": said.chat, "create_time": millis(said.say.at),
-        "msg_type": message_type, "deleted": false, "body": {"content": content},
+        "message_id": format!("om_{}", said.number),
+        "chat_id": said.chat,
+        "create_time": millis(said.say.at),
+        "msg_type": message_type,
+        "deleted": false,
+        "body": {"content": content},
         "sender": {"id": sender, "id_type": kind, "sender_type": "user", "tenant_key": "tenant"},
         "mentions": mentions.iter().map(flat).collect::<Vec<_>>(),
     })
 }
 
-fn number(message_id: &str) -> Result<u64, Refusal> {
+fn parse_message_id(message_id: &str) -> Result<u64, ApiError> {
     let number = message_id
         .strip_prefix("om_")
         .and_then(|digits| digits.parse().ok());
-    number.map_or_else(
-        || refuse(99_992_402, "field validation failed: message_id"),
-        Ok,
-    )
+    match number {
+        Some(number) => Ok(number),
+        None => refuse(99_992_402, "field validation failed: message_id"),
+    }
 }

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::{OTHER_GROUP, app_id, app_name, open_id};
 use crate::support::{
+    platform_state::{PlatformState, Post, Said},
     say::{Person, Piece, Place, Say, person_named, since_epoch},
-    wire::{Post, Said, Wire},
 };
 
-pub fn chat_id(wire: &Wire, say: &Say) -> String {
+pub fn chat_id(state: &PlatformState, say: &Say) -> String {
     match say.place {
-        Place::Group | Place::Topic(_) => wire.group.clone(),
+        Place::Group | Place::Topic(_) => state.group.clone(),
         Place::OtherGroup => OTHER_GROUP.into(),
         Place::Direct => format!("oc_direct_{}", say.by.id),
     }
@@ -21,19 +21,26 @@ pub fn chat_id(wire: &Wire, say: &Say) -> String {
 /// The socket adds `event_id`, which is new for each delivery.
 pub fn envelope(account: usize, kind: &str, event: Value) -> Value {
     let header = json!({
-        "event_type": kind, "create_time": millis(SystemTime::now()), "token": "",
-        "app_id": app_id(account), "tenant_key": "tenant",
+        "event_type": kind,
+        "create_time": millis(SystemTime::now()),
+        "token": "",
+        "app_id": app_id(account),
+        "tenant_key": "tenant",
     });
     json!({"schema": "2.0", "header": header, "event": event})
 }
 
-pub fn message_event(wire: &Wire, account: usize, said: &Said) -> Value {
+pub fn message_event(state: &PlatformState, account: usize, said: &Said) -> Value {
     let say = &said.say;
-    let (message_type, content, mentions) = content_and_mentions(wire, account, said);
+    let (message_type, content, mentions) = content_and_mentions(state, account, said);
     let mut message = json!({
-        "message_id": format!("om_{}", said.number), "create_time": millis(say.at), "update_time": millis(say.at),
-        "chat_id": said.chat, "chat_type": if say.place == Place::Direct { "p2p" } else { "group" },
-        "message_type": message_type, "content": content,
+        "message_id": format!("om_{}", said.number),
+        "create_time": millis(say.at),
+        "update_time": millis(say.at),
+        "chat_id": said.chat,
+        "chat_type": if say.place == Place::Direct { "p2p" } else { "group" },
+        "message_type": message_type,
+        "content": content,
     });
     if !mentions.is_empty() {
         message["mentions"] = mentions.into();
@@ -46,7 +53,11 @@ pub fn message_event(wire: &Wire, account: usize, said: &Said) -> Value {
     if let Some(topic) = say.topic() {
         message["thread_id"] = format!("omt_{topic}").into();
     }
-    let sender = json!({"sender_id": person_ids(account, say.by), "sender_type": "user", "tenant_key": "tenant"});
+    let sender = json!({
+        "sender_id": person_ids(account, say.by),
+        "sender_type": "user",
+        "tenant_key": "tenant",
+    });
     envelope(
         account,
         "im.message.receive_v1",
@@ -56,7 +67,9 @@ pub fn message_event(wire: &Wire, account: usize, said: &Said) -> Value {
 
 pub fn press_event(account: usize, by: Person, post: &Post, value: &Value) -> Value {
     let event = json!({
-        "operator": person_ids(account, by), "token": "c-1", "host": "im_message",
+        "operator": person_ids(account, by),
+        "token": "c-1",
+        "host": "im_message",
         "action": {"tag": "button", "value": value},
         "context": {"open_message_id": format!("om_{}", post.number), "open_chat_id": post.chat},
     });
@@ -69,18 +82,19 @@ pub fn press_event(account: usize, by: Person, post: &Post, value: &Value) -> Va
 }
 
 pub(super) fn content_and_mentions(
-    wire: &Wire,
+    state: &PlatformState,
     account: usize,
     said: &Said,
 ) -> (&'static str, String, Vec<Value>) {
     let say = &said.say;
-    let (mut text, mut mentions) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut mentions = Vec::new();
     for piece in say.pieces() {
         match piece {
             Piece::Text(words) => text += words,
             Piece::Mention(name) => {
                 let key = format!("@_user_{}", mentions.len() + 1);
-                let (kind, shown, id) = match wire.account_named(name) {
+                let (kind, shown, id) = match state.account_named(name) {
                     Some(bot) => (
                         "bot",
                         app_name(bot),

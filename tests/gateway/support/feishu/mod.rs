@@ -15,20 +15,20 @@ pub use event::{chat_id, envelope, message_event, press_event};
 use serde_json::{Value, json};
 
 use super::{
+    platform_state::{ApiCall, Fault, PlatformState},
     watched::Watched,
-    wire::{Call, Fault, Wire},
 };
 
 pub const GROUP: &str = "oc_dev";
 pub const OTHER_GROUP: &str = "oc_other";
 
-pub fn router(wire: Watched<Wire>) -> Router {
+pub fn router(state: Watched<PlatformState>) -> Router {
     Router::new()
         .route("/ws/v2", get(socket::upgrade))
         .route("/oauth/v1/app/registration", post(registration::handle))
         .fallback(api::handle)
         .layer(DefaultBodyLimit::disable())
-        .with_state(wire)
+        .with_state(state)
 }
 
 pub fn app_id(account: usize) -> String {
@@ -56,28 +56,33 @@ pub fn open_id(seen_by: usize, name: &str) -> String {
 }
 
 /// The fault of answering a call with one of Feishu's error codes.
-pub fn error(call: Call, code: u32, message: &str) -> Fault {
+pub fn error(call: ApiCall, code: u32, message: &str) -> Fault {
     Fault::answer(call, 400, json!({"code": code, "msg": message}))
 }
 
 /// Puts a card in the group behind the gateway's back, and gives its number.
-pub fn post_card(wire: &mut Wire, card: &Value) -> u64 {
+pub fn post_card(state: &mut PlatformState, card: &Value) -> u64 {
     let content =
         card::read(&card.to_string(), &[]).unwrap_or_else(|refusal| panic!("{}", refusal.message));
-    wire.publish(0, (GROUP.into(), None), None, content).number
+    state.publish(0, (GROUP.into(), None), None, content).number
 }
 
-fn client_config(wire: &Wire) -> Value {
-    json!({"ReconnectCount": -1, "ReconnectInterval": 1, "ReconnectNonce": 0, "PingInterval": wire.ping_seconds})
+fn client_config(state: &PlatformState) -> Value {
+    json!({
+        "ReconnectCount": -1,
+        "ReconnectInterval": 1,
+        "ReconnectNonce": 0,
+        "PingInterval": state.ping_seconds,
+    })
 }
 
-struct Refusal {
+struct ApiError {
     code: u32,
     message: String,
 }
 
-fn refuse<T>(code: u32, message: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal {
+fn refuse<T>(code: u32, message: impl Into<String>) -> Result<T, ApiError> {
+    Err(ApiError {
         code,
         message: message.into(),
     })

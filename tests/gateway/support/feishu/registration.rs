@@ -13,15 +13,15 @@ use serde_json::{Value, json};
 
 use super::{app_id, app_secret, open_id};
 use crate::support::{
+    platform_state::{PlatformState, QrScan},
     say::Person,
     watched::Watched,
-    wire::{Scan, Wire},
 };
 
 const NOT_IN_THE_TEMPLATE: [&str; 2] = ["im:message.group_msg", "im:chat.members:read"];
 
 pub async fn handle(
-    State(wire): State<Watched<Wire>>,
+    State(state): State<Watched<PlatformState>>,
     headers: HeaderMap,
     body: String,
 ) -> (StatusCode, Json<Value>) {
@@ -29,63 +29,70 @@ pub async fn handle(
         .get("content-type")
         .is_some_and(|kind| kind == "application/x-www-form-urlencoded");
     let form = query(&format!("http://form.invalid/?{body}"));
-    let answer = wire.update(|wire| {
-        answer(wire, &form).filter(|_| is_form).unwrap_or_else(|| {
-            wire.refusals.push(format!("registration: {body}"));
+    let answer = state.update(|state| match answer(state, &form) {
+        Some(answer) if is_form => answer,
+        _ => {
+            state.refusals.push(format!("registration: {body}"));
             json!({"error": "invalid_request"})
-        })
+        }
     });
-    (
-        if answer.get("error").is_some() {
-            StatusCode::BAD_REQUEST
-        } else {
-            StatusCode::OK
-        },
-        Json(answer),
-    )
+    let status = if answer.get("error").is_some() {
+        StatusCode::BAD_REQUEST
+    } else {
+        StatusCode::OK
+    };
+    (status, Json(answer))
 }
 
-fn answer(wire: &mut Wire, form: &HashMap<String, String>) -> Option<Value> {
+/// Returns `None` for a request that Feishu would refuse.
+fn answer(state: &mut PlatformState, form: &HashMap<String, String>) -> Option<Value> {
     if form.get("action")? == "begin" {
-        (form.get("archetype")? == "PersonalAgent" && form.get("auth_method")? == "client_secret")
-            .then_some(())?;
-        let code = format!("device-code-{}", wire.scans.len());
+        if form.get("archetype")? != "PersonalAgent" || form.get("auth_method")? != "client_secret"
+        {
+            return None;
+        }
+        let code = format!("device-code-{}", state.scans.len());
         let link = format!(
             "http://{}/page/launcher?user_code={}",
-            wire.address,
-            wire.scans.len()
+            state.address,
+            state.scans.len()
         );
-        wire.scans.push(Scan::Pending);
-        return Some(
-            json!({"device_code": code, "verification_uri_complete": link, "interval": 1, "expires_in": 600}),
-        );
+        state.scans.push(QrScan::Pending);
+        return Some(json!({
+            "device_code": code,
+            "verification_uri_complete": link,
+            "interval": 1,
+            "expires_in": 600,
+        }));
     }
     let number: usize = form
         .get("device_code")?
         .strip_prefix("device-code-")?
         .parse()
         .ok()?;
-    Some(
-        match *wire
-            .scans
-            .get(number)
-            .filter(|_| form["action"] == "poll")?
-        {
-            Scan::Pending => json!({"error": "authorization_pending"}),
-            Scan::Declined => json!({"error": "access_denied"}),
-            Scan::Confirmed(account, by) => {
-                let scanner =
-                    json!({"open_id": open_id(account, by.name), "tenant_brand": "feishu"});
-                json!({"client_id": app_id(account), "client_secret": app_secret(account), "user_info": scanner})
-            }
-        },
-    )
+    let scan = *state.scans.get(number)?;
+    if form["action"] != "poll" {
+        return None;
+    }
+    Some(match scan {
+        QrScan::Pending => json!({"error": "authorization_pending"}),
+        QrScan::Declined => json!({"error": "access_denied"}),
+        QrScan::Confirmed(account, by) => {
+            let scanner = json!({"open_id": open_id(account, by.name), "tenant_brand": "feishu"});
+            json!({
+                "client_id": app_id(account),
+                "client_secret": app_secret(account),
+                "user_info": scanner,
+            })
+        }
+    })
 }
 
 /// What a person does with their phone. The app gets only the template's scopes and those that the
 /// link adds.
-pub fn confirm(wire: &mut Wire, link: &str, by: Person) {
-    let (query, mut addons) = (query(link), String::new());
+pub fn confirm(state: &mut PlatformState, link: &str, by: Person) {
+    let query = query(link);
+    let mut addons = String::new();
     let packed = URL_SAFE_NO_PAD.decode(&query["addons"]).unwrap();
     flate2::read::GzDecoder::new(&packed[..])
         .read_to_string(&mut addons)
@@ -94,20 +101,20 @@ pub fn confirm(wire: &mut Wire, link: &str, by: Person) {
         .as_array()
         .unwrap()
         .clone();
-    let account = wire
+    let account = state
         .scans
         .iter()
-        .filter(|scan| matches!(scan, Scan::Confirmed(..)))
+        .filter(|scan| matches!(scan, QrScan::Confirmed(..)))
         .count();
-    wire.accounts[account].lacks = NOT_IN_THE_TEMPLATE
+    state.accounts[account].missing_scopes = NOT_IN_THE_TEMPLATE
         .into_iter()
         .filter(|it| !added.contains(&json!(it)))
         .collect();
-    wire.scans[query["user_code"].parse::<usize>().unwrap()] = Scan::Confirmed(account, by);
+    state.scans[query["user_code"].parse::<usize>().unwrap()] = QrScan::Confirmed(account, by);
 }
 
-pub fn decline(wire: &mut Wire) {
-    *wire.scans.last_mut().unwrap() = Scan::Declined;
+pub fn decline(state: &mut PlatformState) {
+    *state.scans.last_mut().unwrap() = QrScan::Declined;
 }
 
 fn query(url: &str) -> HashMap<String, String> {

@@ -15,8 +15,8 @@ use serde_json::Value;
 
 use super::client_config;
 use crate::support::{
+    platform_state::{Delivery, PlatformState},
     watched::Watched,
-    wire::{Delivery, Wire},
 };
 
 const SERVICE: i32 = 33_554_678;
@@ -77,15 +77,15 @@ impl Frame {
     }
 }
 
-pub fn url(wire: &Wire, account: usize) -> String {
+pub fn url(state: &PlatformState, account: usize) -> String {
     format!(
         "ws://{}/ws/v2?device_id=1&service_id={SERVICE}&ticket=socket-ticket-{account}",
-        wire.address
+        state.address
     )
 }
 
 pub async fn upgrade(
-    State(wire): State<Watched<Wire>>,
+    State(state): State<Watched<PlatformState>>,
     Query(query): Query<HashMap<String, String>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
@@ -93,35 +93,40 @@ pub async fn upgrade(
         .get("ticket")
         .and_then(|ticket| ticket.strip_prefix("socket-ticket-")?.parse().ok())
     {
-        Some(account) => upgrade.on_upgrade(move |socket| run(wire, account, socket)),
+        Some(account) => upgrade.on_upgrade(move |socket| run(state, account, socket)),
         None => (StatusCode::BAD_REQUEST, [("Handshake-Status", "403")]).into_response(),
     }
 }
 
-async fn run(wire: Watched<Wire>, account: usize, mut socket: WebSocket) {
-    let connection = wire.update(|wire| {
-        wire.accounts[account].connections += 1;
-        wire.accounts[account].connections
+async fn run(state: Watched<PlatformState>, account: usize, mut socket: WebSocket) {
+    let connection = state.update(|state| {
+        state.accounts[account].connections += 1;
+        state.accounts[account].connections
     });
-    let deaf = |wire: &Wire| wire.accounts[account].deaf == Some(connection);
-    let due = |sent: &Delivery| {
+    let is_silent =
+        |state: &PlatformState| state.accounts[account].silent_connection == Some(connection);
+    let is_due = |sent: &Delivery| {
         sent.event.account == account && sent.ack.is_none() && sent.sent_on != Some(connection)
     };
-    let next = |wire: &Wire| {
-        let live = wire.accounts[account].connections == connection && !deaf(wire);
-        wire.deliveries.iter().position(due).filter(|_| live)
+    let next_delivery = |state: &PlatformState| {
+        let is_latest = state.accounts[account].connections == connection;
+        if !is_latest || is_silent(state) {
+            return None;
+        }
+        state.deliveries.iter().position(is_due)
     };
+
     loop {
         let frames = tokio::select! {
-            index = wire.when(next) => wire.update(|wire| {
-                wire.deliveries[index].sent_on = Some(connection);
-                event_frames(index, &wire.deliveries[index])
+            index = state.when(next_delivery) => state.update(|state| {
+                state.deliveries[index].sent_on = Some(connection);
+                event_frames(index, &state.deliveries[index])
             }),
             message = socket.recv() => match message {
                 None | Some(Err(_)) => return,
-                Some(Ok(Message::Binary(bytes))) if !wire.read(deaf) => wire.update(|wire| {
-                    receive(wire, account, &bytes).unwrap_or_else(|fault| {
-                        wire.refusals.push(fault.into());
+                Some(Ok(Message::Binary(bytes))) if !state.read(is_silent) => state.update(|state| {
+                    receive(state, account, &bytes).unwrap_or_else(|fault| {
+                        state.refusals.push(fault.into());
                         Vec::new()
                     })
                 }),
@@ -140,7 +145,8 @@ async fn run(wire: Watched<Wire>, account: usize, mut socket: WebSocket) {
     }
 }
 
-/// The parts go last first, and are cut with no regard for characters.
+/// Cuts an event into frames. To test the client, they are in reverse order, and a cut may fall
+/// inside a character.
 fn event_frames(index: usize, delivery: &Delivery) -> Vec<Frame> {
     let bytes = match delivery.event.payload.clone() {
         Value::String(garbage) => garbage.into_bytes(),
@@ -150,7 +156,8 @@ fn event_frames(index: usize, delivery: &Delivery) -> Vec<Frame> {
         }
     };
     let parts = bytes.chunks(bytes.len().div_ceil(delivery.event.frames));
-    let (id, sum) = (format!("frame-{index}"), parts.len().to_string());
+    let id = format!("frame-{index}");
+    let sum = parts.len().to_string();
     let frame = |(seq, part): (usize, _)| {
         let seq = seq.to_string();
         let headers = [
@@ -166,7 +173,12 @@ fn event_frames(index: usize, delivery: &Delivery) -> Vec<Frame> {
     parts.enumerate().rev().map(frame).collect()
 }
 
-fn receive(wire: &mut Wire, account: usize, bytes: &[u8]) -> Result<Vec<Frame>, &'static str> {
+/// Takes a ping or an acknowledgement, and returns the frames that answer it.
+fn receive(
+    state: &mut PlatformState,
+    account: usize,
+    bytes: &[u8],
+) -> Result<Vec<Frame>, &'static str> {
     let frame = Frame::decode(bytes).or(Err("a frame does not decode"))?;
     let (Some(seq_id), Some(log_id), Some(SERVICE), Some(method)) =
         (frame.seq_id, frame.log_id, frame.service, frame.method)
@@ -174,12 +186,12 @@ fn receive(wire: &mut Wire, account: usize, bytes: &[u8]) -> Result<Vec<Frame>, 
         return Err("a frame lacks a required field, or names another service");
     };
     if method == CONTROL && frame.header("type") == Some("ping") {
-        wire.accounts[account].pings += 1;
+        state.accounts[account].pings += 1;
         return Ok(vec![Frame::new(
             CONTROL,
             0,
             &[("type", "pong")],
-            client_config(wire).to_string().as_bytes(),
+            client_config(state).to_string().as_bytes(),
         )]);
     }
     let echoed = frame.header("message_id") == Some(&format!("frame-{seq_id}"))
@@ -192,6 +204,6 @@ fn receive(wire: &mut Wire, account: usize, bytes: &[u8]) -> Result<Vec<Frame>, 
     if ack["code"] != 200 {
         return Err("an event was acknowledged as failed, which invites redelivery");
     }
-    wire.deliveries[seq_id as usize].ack = Some(ack);
+    state.deliveries[seq_id as usize].ack = Some(ack);
     Ok(Vec::new())
 }

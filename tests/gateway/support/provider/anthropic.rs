@@ -3,15 +3,15 @@
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::{Output, demand, halves, list, seal};
+use super::{Output, halves, list, require, sign};
 use crate::support::MODEL_KEY;
 
-pub const BAD_SEAL: &str =
+pub const BAD_SIGNATURE: &str =
     "Invalid `signature` in `thinking` block. The block is bound to a different conversation.";
 const UNPAIRED: &str = "`tool_use` ids were found without `tool_result` blocks immediately after";
 
 fn thought(body: &Value, earlier: &[Value]) -> Value {
-    let signature = seal(&json!([
+    let signature = sign(&json!([
         body["model"],
         body["system"],
         body["tools"],
@@ -22,7 +22,13 @@ fn thought(body: &Value, earlier: &[Value]) -> Value {
 
 pub fn events(body: &Value, nth: usize, output: &Output) -> Vec<Value> {
     let thought = thought(body, list(&body["messages"]));
-    let start = |index, block| json!({"type": "content_block_start", "index": index, "content_block": block});
+    let start = |index, block| {
+        json!({
+            "type": "content_block_start",
+            "index": index,
+            "content_block": block,
+        })
+    };
     let delta =
         |index, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let stop = |index| json!({"type": "content_block_stop", "index": index});
@@ -40,7 +46,14 @@ pub fn events(body: &Value, nth: usize, output: &Output) -> Vec<Value> {
     };
     let usage = json!({"input_tokens": 30, "cache_read_input_tokens": 60, "output_tokens": 1});
     let id = format!("msg_{nth}");
-    let message = json!({"id": id, "type": "message", "model": body["model"], "role": "assistant", "content": [], "usage": usage});
+    let message = json!({
+        "id": id,
+        "type": "message",
+        "model": body["model"],
+        "role": "assistant",
+        "content": [],
+        "usage": usage,
+    });
     vec![
         json!({"type": "message_start", "message": message}),
         start(0, json!({"type": "thinking", "thinking": ""})),
@@ -58,21 +71,25 @@ pub fn events(body: &Value, nth: usize, output: &Output) -> Vec<Value> {
         delta(1, first),
         delta(1, second),
         stop(1),
-        json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 9}}),
+        json!({
+            "type": "message_delta",
+            "delta": {"stop_reason": reason},
+            "usage": {"output_tokens": 9},
+        }),
         json!({"type": "message_stop"}),
     ]
 }
 
 pub fn check(headers: &HeaderMap, body: &Value) -> Result<(), &'static str> {
-    demand(
+    require(
         headers.get("x-api-key").is_some_and(|key| key == MODEL_KEY),
         "invalid x-api-key",
     )?;
-    demand(
+    require(
         headers.contains_key("anthropic-version"),
         "anthropic-version: header is required",
     )?;
-    demand(
+    require(
         body["max_tokens"].is_u64() && body["stream"] == true,
         "max_tokens: Field required",
     )?;
@@ -85,14 +102,14 @@ pub fn check(headers: &HeaderMap, body: &Value) -> Result<(), &'static str> {
         "tools",
         "messages",
     ];
-    demand(
+    require(
         body.as_object()
             .unwrap()
             .keys()
             .all(|key| known.contains(&key.as_str())),
         "Extra inputs are not permitted",
     )?;
-    demand(
+    require(
         list(&body["tools"])
             .iter()
             .all(|tool| tool["input_schema"]["type"] == "object"),
@@ -101,56 +118,64 @@ pub fn check(headers: &HeaderMap, body: &Value) -> Result<(), &'static str> {
     let messages = list(&body["messages"]);
     let by_user =
         |message: Option<&Value>| message.is_some_and(|message| message["role"] == "user");
-    demand(
+    require(
         by_user(messages.first()) && by_user(messages.last()),
         "messages must begin and end with the user",
     )?;
 
-    let (mut waiting, mut used) = (Vec::new(), Vec::new());
+    check_blocks(body, messages)
+}
+
+/// Checks every content block, and that the next message has a result for each tool call.
+fn check_blocks(body: &Value, messages: &[Value]) -> Result<(), &'static str> {
+    let mut new_calls = Vec::new();
+    let mut used_ids = Vec::new();
     for (index, message) in messages.iter().enumerate() {
-        demand(
+        require(
             !list(&message["content"]).is_empty(),
             "messages must have non-empty content",
         )?;
-        let mut owed: Vec<&str> = std::mem::take(&mut waiting);
+        let mut unanswered_calls: Vec<&str> = std::mem::take(&mut new_calls);
         for block in list(&message["content"]) {
-            demand(owed.is_empty() || block["type"] == "tool_result", UNPAIRED)?;
+            require(
+                unanswered_calls.is_empty() || block["type"] == "tool_result",
+                UNPAIRED,
+            )?;
             match block["type"].as_str().unwrap_or_default() {
-                "text" => demand(
+                "text" => require(
                     block["text"]
                         .as_str()
                         .is_some_and(|text| !text.trim().is_empty()),
                     "text must be non-empty",
                 )?,
-                "thinking" => demand(*block == thought(body, &messages[..index]), BAD_SEAL)?,
+                "thinking" => require(*block == thought(body, &messages[..index]), BAD_SIGNATURE)?,
                 "tool_use" => {
                     let id = block["id"].as_str().unwrap_or_default();
                     let is_plain = !id.is_empty()
                         && id
                             .chars()
                             .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-                    demand(
-                        is_plain && !used.contains(&id),
+                    require(
+                        is_plain && !used_ids.contains(&id),
                         "`tool_use` ids must be unique and match the pattern",
                     )?;
-                    demand(
+                    require(
                         block["input"].is_object(),
                         "input: Input should be a valid dictionary",
                     )?;
-                    waiting.push(id);
-                    used.push(id);
+                    new_calls.push(id);
+                    used_ids.push(id);
                 }
                 "tool_result" => {
-                    owed.remove(
-                        owed.iter()
-                            .position(|id| block["tool_use_id"] == *id)
-                            .ok_or("unexpected `tool_use_id`")?,
-                    );
+                    let position = unanswered_calls
+                        .iter()
+                        .position(|id| block["tool_use_id"] == *id);
+                    unanswered_calls.remove(position.ok_or("unexpected `tool_use_id`")?);
                 }
-                kind => demand(kind == "image", "unknown type of block")?,
+                kind => require(kind == "image", "unknown type of block")?,
             }
         }
-        demand(owed.is_empty(), UNPAIRED)?;
+        require(unanswered_calls.is_empty(), UNPAIRED)?;
     }
     Ok(())
 }

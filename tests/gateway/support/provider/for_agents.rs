@@ -24,6 +24,7 @@ struct Record {
     bodies: Vec<String>,
 }
 
+/// A running fake model for a coding agent.
 #[derive(Clone)]
 pub struct AgentModel {
     /// Without `/v1`.
@@ -50,7 +51,8 @@ impl AgentModel {
         model
     }
 
-    /// Forgets the requests so far. The next get one call each, and any further ones only words.
+    /// Forgets the requests so far. Each of the next requests is answered with one call of
+    /// `script`, and any further ones with text.
     pub fn will_call(&self, script: impl Into<VecDeque<ToolUse>>) {
         self.record.update(|record| {
             *record = Record {
@@ -76,13 +78,10 @@ async fn respond(
     headers: HeaderMap,
     Json(body): Json<Value>,
 ) -> Response {
-    let keys = ["x-api-key", "authorization"]
+    let mut keys = ["x-api-key", "authorization"]
         .into_iter()
         .filter_map(|name| headers.get(name)?.to_str().ok());
-    if !keys
-        .into_iter()
-        .any(|key| key.trim_start_matches("Bearer ") == MODEL_KEY)
-    {
+    if !keys.any(|key| key.trim_start_matches("Bearer ") == MODEL_KEY) {
         return StatusCode::UNAUTHORIZED.into_response();
     }
     let mut next = None;

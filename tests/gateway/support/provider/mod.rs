@@ -1,4 +1,5 @@
-//! Scripted servers of the formats that seal their reasoning. Each thinks before every answer.
+//! Scripted servers for Anthropic's Messages and OpenAI's Responses. Both formats sign the model's
+//! reasoning and want it back unchanged, so every answer here starts with some.
 
 mod anthropic;
 mod for_agents;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 pub use self::for_agents::{AgentModel, ToolUse};
 use super::{server, watched::Watched};
 
+/// The API that a provider speaks.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Anthropic,
@@ -44,14 +46,15 @@ impl Format {
     }
 }
 
+/// What the provider does with one request.
 #[derive(Clone, Copy)]
-pub enum Answer {
+pub enum ProviderReply {
     Text(&'static str),
-    /// To this bot, with this message.
+    /// A hand-off to this bot, with this message.
     HandOff(&'static str, &'static str),
     /// A hand-off whose stream ends halfway through the arguments.
     Cut,
-    /// As after a change of account.
+    /// Refuses the signature of earlier reasoning, as happens after a change of account.
     RefuseReasoning,
 }
 
@@ -61,17 +64,18 @@ struct Record {
     refusals: Vec<&'static str>,
 }
 
+/// A running fake provider.
 #[derive(Clone)]
 pub struct Provider {
     pub url: String,
     format: Format,
-    answers: Arc<[Answer]>,
+    answers: Arc<[ProviderReply]>,
     record: Watched<Record>,
 }
 
 impl Provider {
     /// Gives the answers in order, and then repeats the last.
-    pub async fn start(format: Format, answers: &[Answer]) -> Self {
+    pub async fn start(format: Format, answers: &[ProviderReply]) -> Self {
         let (listener, address) = server::listen().await;
         let url = format!("http://{address}/v1");
         let provider = Self {
@@ -109,25 +113,26 @@ impl Provider {
 
 async fn respond(State(provider): State<Provider>, headers: HeaderMap, text: String) -> Response {
     let body: Value = serde_json::from_str(&text).unwrap();
-    let (format, fault) = (
-        provider.format,
-        provider.format.check(&headers, &body).err(),
-    );
+    let format = provider.format;
+    let refusal = format.check(&headers, &body).err();
     let nth = provider.record.update(|record| {
-        record.refusals.extend(fault);
+        if let Some(refusal) = refusal {
+            record.refusals.push(refusal);
+        }
         record.bodies.push(text);
         record.bodies.len() - 1
     });
     let answer = provider.answers[nth.min(provider.answers.len() - 1)];
-    let lapsed = if format == Format::Anthropic {
-        anthropic::BAD_SEAL
-    } else {
-        responses::BAD_SEAL
-    };
-    if let Some(message) = fault.or(matches!(answer, Answer::RefuseReasoning).then_some(lapsed)) {
-        let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
-        return (StatusCode::BAD_REQUEST, Json(error)).into_response();
+    if let Some(message) = refusal {
+        return bad_request(message);
     }
+    if matches!(answer, ProviderReply::RefuseReasoning) {
+        return bad_request(match format {
+            Format::Anthropic => anthropic::BAD_SIGNATURE,
+            Format::Responses => responses::BAD_SIGNATURE,
+        });
+    }
+
     let hand_off = |target, message| {
         Output::Call(
             "message_agent".into(),
@@ -135,8 +140,8 @@ async fn respond(State(provider): State<Provider>, headers: HeaderMap, text: Str
         )
     };
     let output = match answer {
-        Answer::Text(text) => Output::Text(text),
-        Answer::HandOff(target, message) => hand_off(target, message),
+        ProviderReply::Text(text) => Output::Text(text),
+        ProviderReply::HandOff(target, message) => hand_off(target, message),
         _ => hand_off("b_coder", "half-a-call"),
     };
     let mut events = if format == Format::Anthropic {
@@ -144,15 +149,19 @@ async fn respond(State(provider): State<Provider>, headers: HeaderMap, text: Str
     } else {
         responses::events(&body, nth, &output)
     };
-    if matches!(answer, Answer::Cut) {
-        events.truncate(
-            events
-                .iter()
-                .position(|event| event.to_string().contains("a-call"))
-                .unwrap(),
-        );
+    if matches!(answer, ProviderReply::Cut) {
+        let second_half = events
+            .iter()
+            .position(|event| event.to_string().contains("a-call"));
+        events.truncate(second_half.unwrap());
     }
     stream(&events)
+}
+
+fn bad_request(message: &str) -> Response {
+    let error = json!({"type": "invalid_request_error", "message": message});
+    let body = json!({"type": "error", "error": error});
+    (StatusCode::BAD_REQUEST, Json(body)).into_response()
 }
 
 fn stream(events: &[Value]) -> Response {
@@ -184,7 +193,8 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn seal(bound_to: &Value) -> String {
+/// A signature that is valid only for `bound_to`.
+fn sign(bound_to: &Value) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, bound_to.to_string().as_bytes());
     digest
         .as_ref()
@@ -192,6 +202,6 @@ fn seal(bound_to: &Value) -> String {
         .fold("sealed-".into(), |text, byte| format!("{text}{byte:02x}"))
 }
 
-fn demand(holds: bool, fault: &'static str) -> Result<(), &'static str> {
-    if holds { Ok(()) } else { Err(fault) }
+fn require(condition: bool, refusal: &'static str) -> Result<(), &'static str> {
+    if condition { Ok(()) } else { Err(refusal) }
 }

@@ -2,7 +2,7 @@
 
 use crate::support::{
     markup::unescape,
-    wire::{Content, Form},
+    platform_state::{Content, ContentForm},
 };
 
 const TAGS: &str =
@@ -10,7 +10,7 @@ const TAGS: &str =
 
 pub fn read(raw: &str) -> Result<Content, String> {
     let mut content = Content {
-        form: Form::Rich,
+        form: ContentForm::Rich,
         raw: raw.into(),
         ..Content::default()
     };

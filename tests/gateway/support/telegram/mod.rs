@@ -13,8 +13,8 @@ use serde_json::json;
 pub use update::{chat_id, message_update, migrate, press_update};
 
 use super::{
+    platform_state::{ApiCall, Fault, PlatformState},
     watched::Watched,
-    wire::{Call, Fault, Wire},
 };
 
 pub const SUPERGROUP: &str = "-1001000000001";
@@ -23,12 +23,12 @@ pub const BASIC_GROUP: &str = "-4000000001";
 const CONFLICT: &str = "Conflict: terminated by other getUpdates request; make sure that only one \
                         bot instance is running";
 
-pub fn router(wire: Watched<Wire>) -> Router {
+pub fn router(state: Watched<PlatformState>) -> Router {
     let files = Router::new().route("/file/{token}/files/{number}", get(api::download));
     files
         .route("/{token}/{method}", any(api::handle))
         .layer(DefaultBodyLimit::disable())
-        .with_state(wire)
+        .with_state(state)
 }
 
 pub fn bot_id(account: usize) -> u64 {
@@ -42,7 +42,7 @@ pub fn token(account: usize) -> String {
     )
 }
 
-pub fn error(call: Call, status: u16, description: &str) -> Fault {
+pub fn error(call: ApiCall, status: u16, description: &str) -> Fault {
     Fault::answer(
         call,
         status,
@@ -52,20 +52,26 @@ pub fn error(call: Call, status: u16, description: &str) -> Fault {
 
 /// What a poll gets when another process polls with its token.
 pub fn conflict() -> Fault {
-    error(Call::Connect, 409, CONFLICT)
+    error(ApiCall::Connect, 409, CONFLICT)
 }
 
 pub fn flood(seconds: u64) -> Fault {
     let description = format!("Too Many Requests: retry after {seconds}");
     let parameters = json!({"retry_after": seconds});
     Fault::answer(
-        Call::Send,
+        ApiCall::Send,
         429,
-        json!({"ok": false, "error_code": 429, "description": description, "parameters": parameters}),
+        json!({
+            "ok": false,
+            "error_code": 429,
+            "description": description,
+            "parameters": parameters,
+        }),
     )
 }
 
-/// Outside supergroups each bot counts for itself, so equal ids can mean different messages.
+/// What to add to a message's number to get the id that this bot sees. Outside supergroups each bot
+/// counts for itself, so equal ids can mean different messages.
 fn id_shift(account: usize, chat: &str) -> u64 {
     if chat.starts_with("-100") {
         0

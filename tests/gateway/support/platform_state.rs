@@ -1,13 +1,14 @@
-//! What a fake platform knows: its accounts, the messages both ways, and the faults that a test has
-//! planted.
+//! What a fake platform knows: its accounts, the messages in both directions, and the faults that a
+//! test has injected.
 
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::say::{Attached, Person, Say};
+use super::say::{Attachment, Person, Say};
 
-pub struct Wire {
+/// The state of a fake platform, shared by its server and the test.
+pub struct PlatformState {
     pub address: String,
     /// The id of the group that the home has as a room.
     pub group: String,
@@ -17,9 +18,9 @@ pub struct Wire {
     pub said: Vec<Said>,
     pub deliveries: Vec<Delivery>,
     pub posts: Vec<Post>,
-    pub calls: Vec<Attempt>,
+    pub calls: Vec<RecordedCall>,
     /// Feishu's uploads, each with its account.
-    pub uploads: Vec<(usize, Attached)>,
+    pub uploads: Vec<(usize, Attachment)>,
     pub faults: Vec<Fault>,
     /// Requests that the real service would refuse. Any of them fails the test.
     pub refusals: Vec<String>,
@@ -27,45 +28,48 @@ pub struct Wire {
     pub enforces_rates: bool,
     /// Feishu's tokens, each with its account and the moment when it ends.
     pub tokens: Vec<(usize, Instant)>,
-    pub token_life: Duration,
+    pub token_lifetime: Duration,
     pub ping_seconds: u64,
     /// Feishu's QR codes.
-    pub scans: Vec<Scan>,
+    pub scans: Vec<QrScan>,
     last_number: u64,
 }
 
+/// A bot account: a Feishu app or a Telegram bot.
 #[derive(Clone, Default)]
 pub struct Account {
     /// The bot that it belongs to, or `fleet` if it speaks for all.
     pub name: &'static str,
     /// Sockets or polls so far. Only the latest is given events.
     pub connections: usize,
-    /// A connection that stays open but carries nothing.
-    pub deaf: Option<usize>,
+    /// The number of a connection that stays open but carries nothing.
+    pub silent_connection: Option<usize>,
     pub pings: usize,
     /// What Telegram knows of its webhook, or null.
     pub webhook: Value,
     /// Feishu's scopes that are not granted.
-    pub lacks: Vec<&'static str>,
+    pub missing_scopes: Vec<&'static str>,
     pub is_unpublished: bool,
     /// Telegram's privacy mode.
-    pub is_private: bool,
+    pub has_privacy_mode: bool,
     pub is_admin: bool,
     /// It is in no group.
-    pub is_outside: bool,
+    pub is_in_no_group: bool,
 }
 
 impl Account {
     pub fn hear_only_mentions(&mut self) {
-        (self.lacks, self.is_private) = (vec!["im:message.group_msg"], true);
+        self.missing_scopes = vec!["im:message.group_msg"];
+        self.has_privacy_mode = true;
     }
 }
 
+/// What became of a QR code for creating a Feishu app.
 #[derive(Clone, Copy)]
-pub enum Scan {
+pub enum QrScan {
     Pending,
     Declined,
-    /// With the account that it made.
+    /// Holds the account that was created, and who scanned the code.
     Confirmed(usize, Person),
 }
 
@@ -85,8 +89,10 @@ pub struct Event {
     pub frames: usize,
 }
 
+/// An event that is queued for an account.
 pub struct Delivery {
     pub event: Event,
+    /// The number of the connection that it was last sent on.
     pub sent_on: Option<usize>,
     pub ack: Option<Value>,
 }
@@ -107,9 +113,10 @@ pub struct Post {
     pub earlier: Vec<Content>,
 }
 
+/// What a post shows.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Content {
-    pub form: Form,
+    pub form: ContentForm,
     /// What a reader sees.
     pub text: String,
     /// The part of `text` that is shown as code.
@@ -119,11 +126,11 @@ pub struct Content {
     pub buttons: Vec<(String, Value)>,
     /// The ids that it notifies.
     pub pings: Vec<String>,
-    pub file: Option<Attached>,
+    pub file: Option<Attachment>,
 }
 
 impl Content {
-    pub fn of_file(file: Attached) -> Self {
+    pub fn of_file(file: Attachment) -> Self {
         Self {
             text: format!("<file {}>", file.name.as_deref().unwrap_or("picture")),
             file: Some(file),
@@ -132,16 +139,18 @@ impl Content {
     }
 }
 
+/// Whether a post is formatted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Form {
+pub enum ContentForm {
     /// A card on Feishu, HTML on Telegram.
     Rich,
     #[default]
     Plain,
 }
 
+/// The kinds of call to a platform's API that tests tell apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Call {
+pub enum ApiCall {
     /// Feishu's token, Telegram's `getMe`.
     Login,
     /// Feishu's bootstrap, Telegram's `getUpdates`.
@@ -156,16 +165,18 @@ pub enum Call {
     Other,
 }
 
+/// A call that the gateway made, whether or not it succeeded.
 #[derive(Clone, Debug)]
-pub struct Attempt {
-    pub call: Call,
+pub struct RecordedCall {
+    pub call: ApiCall,
     /// The path and the body.
     pub request: String,
     pub at: Instant,
 }
 
+/// What a fault does to the call that it matches.
 #[derive(Clone, Debug)]
-pub enum Effect {
+pub enum FaultEffect {
     Answer(u16, Value),
     /// The connection breaks before the call has any effect.
     HangUp,
@@ -173,16 +184,16 @@ pub enum Effect {
     LoseAnswer,
 }
 
-/// Spoils the next matching call, once unless told otherwise.
+/// Makes the next matching call fail, once unless told otherwise.
 pub struct Fault {
-    call: Call,
-    effect: Effect,
+    call: ApiCall,
+    effect: FaultEffect,
     needle: String,
     times: usize,
 }
 
 impl Fault {
-    fn new(call: Call, effect: Effect) -> Self {
+    fn new(call: ApiCall, effect: FaultEffect) -> Self {
         Self {
             call,
             effect,
@@ -191,20 +202,20 @@ impl Fault {
         }
     }
 
-    pub fn answer(call: Call, status: u16, body: Value) -> Self {
-        Self::new(call, Effect::Answer(status, body))
+    pub fn answer(call: ApiCall, status: u16, body: Value) -> Self {
+        Self::new(call, FaultEffect::Answer(status, body))
     }
 
-    pub fn hang_up(call: Call) -> Self {
-        Self::new(call, Effect::HangUp)
+    pub fn hang_up(call: ApiCall) -> Self {
+        Self::new(call, FaultEffect::HangUp)
     }
 
-    pub fn lose_answer(call: Call) -> Self {
-        Self::new(call, Effect::LoseAnswer)
+    pub fn lose_answer(call: ApiCall) -> Self {
+        Self::new(call, FaultEffect::LoseAnswer)
     }
 
-    /// Only for a request whose path or body holds `needle`.
-    pub fn holding(self, needle: &str) -> Self {
+    /// Limits the fault to requests whose path or body contains `needle`.
+    pub fn containing(self, needle: &str) -> Self {
         Self {
             needle: needle.into(),
             ..self
@@ -220,7 +231,7 @@ impl Fault {
     }
 }
 
-impl Wire {
+impl PlatformState {
     pub fn new(address: String, group: &str, accounts: &[&'static str]) -> Self {
         Self {
             address,
@@ -242,7 +253,7 @@ impl Wire {
             refusals: Vec::new(),
             enforces_rates: true,
             tokens: Vec::new(),
-            token_life: Duration::from_hours(2),
+            token_lifetime: Duration::from_hours(2),
             ping_seconds: 60,
             scans: Vec::new(),
             last_number: 100,
@@ -270,25 +281,24 @@ impl Wire {
 
     /// The chat and topic of anyone's message.
     pub fn place_of(&self, number: u64) -> Option<(String, Option<u64>)> {
-        let of_post = || {
-            self.post(number)
-                .map(|post| (post.chat.clone(), post.topic))
-        };
-        self.said(number)
-            .map(|said| (said.chat.clone(), said.say.topic()))
-            .or_else(of_post)
+        if let Some(said) = self.said(number) {
+            return Some((said.chat.clone(), said.say.topic()));
+        }
+        let post = self.post(number)?;
+        Some((post.chat.clone(), post.topic))
     }
 
-    /// Records a call, and gives the fault planted for it.
-    pub fn attempt(&mut self, call: Call, request: String) -> Option<Effect> {
+    /// Records a call, and returns the effect of the first fault that matches it.
+    pub fn record_call(&mut self, call: ApiCall, request: String) -> Option<FaultEffect> {
         let matches = |fault: &&mut Fault| {
             fault.call == call && fault.times > 0 && request.contains(&fault.needle)
         };
-        let effect = self.faults.iter_mut().find(matches).map(|fault| {
+        let mut effect = None;
+        if let Some(fault) = self.faults.iter_mut().find(matches) {
             fault.times -= 1;
-            fault.effect.clone()
-        });
-        self.calls.push(Attempt {
+            effect = Some(fault.effect.clone());
+        }
+        self.calls.push(RecordedCall {
             call,
             request,
             at: Instant::now(),
@@ -303,11 +313,9 @@ impl Wire {
         reply_to: Option<u64>,
         content: Content,
     ) -> &mut Post {
-        let (number, account, sent) = (
-            self.next_number(),
-            self.accounts[account].name,
-            Instant::now(),
-        );
+        let number = self.next_number();
+        let account = self.accounts[account].name;
+        let sent = Instant::now();
         self.posts.push_mut(Post {
             number,
             account,

@@ -23,13 +23,14 @@ pub const PING: &str = "cue-ping";
 pub const PONDER: &str = "cue-ponder";
 pub const SLEEP: &str = "cue-sleep";
 pub const COMMAND: &str = "sleep 599.25";
-const BETWEEN_TOKENS: Duration = Duration::from_millis(250);
+const TOKEN_INTERVAL: Duration = Duration::from_millis(250);
 
+/// One server that plays both Telegram and the model.
 #[derive(Clone)]
-pub struct World {
+pub struct Stubs {
     pub url: String,
     record: Arc<Mutex<Record>>,
-    news: Arc<Notify>,
+    new_update: Arc<Notify>,
     pub polls: watch::Sender<u64>,
     /// The endless streams that are open.
     pub streams: watch::Sender<usize>,
@@ -38,20 +39,21 @@ pub struct World {
 #[derive(Default)]
 struct Record {
     updates: VecDeque<Value>,
-    numbers: i64,
+    last_number: i64,
     calls: u32,
     /// By chat: the words that are waited for there.
     awaited: HashMap<i64, (&'static str, oneshot::Sender<()>)>,
-    asked: Option<Asked>,
+    last_request: Option<ModelRequest>,
 }
 
+/// When a request reached the model, and how large it was.
 #[derive(Clone, Copy)]
-pub struct Asked {
+pub struct ModelRequest {
     pub at: Instant,
     pub bytes: usize,
 }
 
-impl World {
+impl Stubs {
     pub fn start() -> Self {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
@@ -60,19 +62,19 @@ impl World {
             .listen(4096)
             .unwrap()
             .tap_io(|stream| stream.set_nodelay(true).unwrap());
-        let (polls, streams) = Default::default();
-        let world = Self {
+
+        let stubs = Self {
             url,
             record: Arc::default(),
-            news: Arc::default(),
-            polls,
-            streams,
+            new_update: Arc::default(),
+            polls: watch::Sender::default(),
+            streams: watch::Sender::default(),
         };
         let router = Router::new()
             .route("/v1/chat/completions", post(model))
             .route("/{bot}/{method}", post(telegram));
-        tokio::spawn(axum::serve(listener, router.with_state(world.clone())).into_future());
-        world
+        tokio::spawn(axum::serve(listener, router.with_state(stubs.clone())).into_future());
+        stubs
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -82,11 +84,9 @@ impl World {
     /// A chat with a negative id is a group.
     pub fn say(&self, chat: i64, person: i64, text: &str) {
         let mut record = self.record();
-        record.numbers += 1;
-        let (number, date) = (
-            record.numbers,
-            SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs(),
-        );
+        record.last_number += 1;
+        let number = record.last_number;
+        let date = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
         let chat = json!({"id": chat, "type": if chat < 0 { "supergroup" } else { "private" }});
         let from = json!({"id": person, "is_bot": false, "first_name": "Lena"});
         let message =
@@ -94,13 +94,14 @@ impl World {
         record
             .updates
             .push_back(json!({"update_id": number, "message": message}));
-        self.news.notify_waiters();
+        self.new_update.notify_waiters();
     }
 
     /// How long it takes until the chat is shown `words`.
     pub async fn ask(&self, chat: i64, person: i64, text: &str, words: &'static str) -> Duration {
-        let (began, (tell, shown)) = (Instant::now(), oneshot::channel());
-        self.record().awaited.insert(chat, (words, tell));
+        let began = Instant::now();
+        let (sender, shown) = oneshot::channel();
+        self.record().awaited.insert(chat, (words, sender));
         self.say(chat, person, text);
         let shown = tokio::time::timeout(Duration::from_secs(300), shown).await;
         shown
@@ -110,11 +111,11 @@ impl World {
     }
 
     /// The model's latest request.
-    pub fn asked(&self) -> Asked {
-        self.record().asked.unwrap()
+    pub fn last_request(&self) -> ModelRequest {
+        self.record().last_request.unwrap()
     }
 
-    /// All but the polls.
+    /// How many calls Telegram has had, apart from `getMe` and the polls.
     pub fn calls(&self) -> u32 {
         self.record().calls
     }
@@ -122,17 +123,17 @@ impl World {
     async fn updates_from(&self, offset: i64) -> Value {
         self.polls.send_modify(|polls| *polls += 1);
         loop {
-            let news = self.news.notified();
+            let new_update = self.new_update.notified();
             {
                 let updates = &mut self.record().updates;
-                updates.drain(
-                    ..updates.partition_point(|update| update["update_id"].as_i64() < Some(offset)),
-                );
+                let confirmed =
+                    updates.partition_point(|update| update["update_id"].as_i64() < Some(offset));
+                updates.drain(..confirmed);
                 if !updates.is_empty() {
                     return updates.iter().take(100).cloned().collect();
                 }
             }
-            if tokio::time::timeout(Duration::from_secs(50), news)
+            if tokio::time::timeout(Duration::from_secs(50), new_update)
                 .await
                 .is_err()
             {
@@ -142,8 +143,11 @@ impl World {
     }
 
     fn show(&self, call: &Value) -> Value {
-        let (mut record, chat) = (self.record(), call["chat_id"].as_i64().unwrap_or_default());
-        (record.numbers, record.calls) = (record.numbers + 1, record.calls + 1);
+        let mut record = self.record();
+        record.last_number += 1;
+        record.calls += 1;
+
+        let chat = call["chat_id"].as_i64().unwrap_or_default();
         let text = call["text"].as_str().unwrap_or_default();
         if record
             .awaited
@@ -152,25 +156,29 @@ impl World {
         {
             record.awaited.remove(&chat).unwrap().1.send(()).unwrap();
         }
-        json!({"message_id": record.numbers, "date": 0, "chat": {"id": chat, "type": "private"}})
+        json!({
+            "message_id": record.last_number,
+            "date": 0,
+            "chat": {"id": chat, "type": "private"},
+        })
     }
 }
 
 async fn telegram(
-    State(world): State<World>,
+    State(stubs): State<Stubs>,
     Path((_, method)): Path<(String, String)>,
     Json(call): Json<Value>,
 ) -> Json<Value> {
     let result = match method.to_lowercase().as_str() {
         "getme" => json!({"id": 7, "is_bot": true, "first_name": "Fleet", "username": "fleet_bot"}),
-        "getupdates" => world.updates_from(call["offset"].as_i64().unwrap()).await,
-        _ => world.show(&call),
+        "getupdates" => stubs.updates_from(call["offset"].as_i64().unwrap()).await,
+        _ => stubs.show(&call),
     };
     Json(json!({"ok": true, "result": result}))
 }
 
-async fn model(State(world): State<World>, request: String) -> Response {
-    world.record().asked = Some(Asked {
+async fn model(State(stubs): State<Stubs>, request: String) -> Response {
+    stubs.record().last_request = Some(ModelRequest {
         at: Instant::now(),
         bytes: request.len(),
     });
@@ -191,9 +199,9 @@ async fn model(State(world): State<World>, request: String) -> Response {
     } else if cue.starts_with(SLEEP) {
         call("terminal", json!({"command": COMMAND}))
     } else if cue.starts_with(PONDER) {
-        world.streams.send_modify(|open| *open += 1);
-        Body::from_stream(stream::unfold(Open(world), |open| async {
-            tokio::time::sleep(BETWEEN_TOKENS).await;
+        stubs.streams.send_modify(|open| *open += 1);
+        Body::from_stream(stream::unfold(OpenStream(stubs), |open| async {
+            tokio::time::sleep(TOKEN_INTERVAL).await;
             Some((
                 Ok::<_, Infallible>(event(&json!({"content": "hm "}), None)),
                 open,
@@ -213,10 +221,10 @@ fn event(delta: &Value, finish: Option<&str>) -> String {
     )
 }
 
-/// Dropped when the gateway hangs up.
-struct Open(World);
+/// Counts as an open stream until it is dropped, which happens when the gateway hangs up.
+struct OpenStream(Stubs);
 
-impl Drop for Open {
+impl Drop for OpenStream {
     fn drop(&mut self) {
         self.0.streams.send_modify(|open| *open -= 1);
     }
