@@ -278,7 +278,9 @@ async fn a_skill_costs_one_line_until_it_is_read() {
     let request = fleet.model.request("hermes", 0).await;
     request.assert_prompt(&["- release: Ships it"], &["the-steps"]);
     let expected = ["the-steps", "the-details", "Error"];
-    for (result, needle) in fleet.model.results().iter().zip(expected) {
+    let results = fleet.model.results();
+    assert_eq!(results.len(), expected.len());
+    for (result, needle) in results.iter().zip(expected) {
         assert_has(result, &[needle]);
     }
 }

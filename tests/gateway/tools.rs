@@ -149,7 +149,9 @@ async fn each_bad_call_gets_a_clear_result() {
         "split it",
         "1.1 GB",
     ];
-    for (result, needle) in fleet.model.results().iter().zip(expected) {
+    let results = fleet.model.results();
+    assert_eq!(results.len(), expected.len());
+    for (result, needle) in results.iter().zip(expected) {
         assert_has(result, &[needle]);
         assert!(result.len() < 32_000);
     }

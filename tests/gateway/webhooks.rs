@@ -189,8 +189,14 @@ async fn an_unauthenticated_request_is_refused_and_the_address_serves_nothing_el
         let request = client().post(url(&fleet, path).await);
         assert_eq!(send(request).await.0, 404, "{path}");
     }
-    // The gateway's private address does not take webhooks.
-    assert_ne!(fleet.gateway().get(&webhook_path(platform)).await.0, 200);
+
+    // The gateway's private address does not take even a correctly signed event. The status is
+    // 405 because the console answers every unknown path there, and only to GET.
+    let private_url = fleet.gateway().url(&webhook_path(platform)).await;
+    let mut signed = signed_request(&fleet, &ping, "").await.build().unwrap();
+    *signed.url_mut() = private_url.parse().unwrap();
+    assert_eq!(client().execute(signed).await.unwrap().status(), 405);
+
     fleet
         .gateway()
         .logged(&["rejected a webhook request", "wrong or missing"])

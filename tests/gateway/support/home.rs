@@ -127,7 +127,7 @@ fn fleet_toml(layout: &Layout, chat: &Chat, model_url: &str) -> String {
     let platform = chat.platform;
     let mut text = format!(
         "language = \"en\"\n\n[server]\nlisten = \"127.0.0.1:0\"\n\n[access]\nleads = \
-             [{:?}]\nmembers = [{:?}]\n\n",
+         [{:?}]\nmembers = [{:?}]\n\n",
         platform.person(LEAD),
         platform.person(MEMBER),
     );
