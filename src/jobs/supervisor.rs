@@ -55,6 +55,9 @@ pub trait Supervised: Sync {
         outcome: &Outcome<Self::Output>,
     ) -> Result<()>;
 
+    /// Called once, after the concluding commit.
+    fn log_outcome(&self, _state: &Self::State, _outcome: &Outcome<Self::Output>) {}
+
     /// Keeps people informed beside the work, and returns soon after `done`.
     async fn show_progress(
         &self,
@@ -261,6 +264,7 @@ impl Supervisor {
             .await?;
         transaction.commit().await?;
         charges.mark_stored();
+        job.log_outcome(&run.state, outcome);
         Ok(())
     }
 

@@ -103,17 +103,9 @@ impl Supervised for DebateRun<'_> {
         record: &DebateRecord,
         outcome: &Outcome<DebateOutcome>,
     ) -> Result<()> {
-        // A debate that has come to its end has stored and posted that itself.
-        let interruption = match outcome {
-            Ok(DebateOutcome::Verdict(verdict)) => {
-                tracing::info!(confidence = verdict.confidence, "decided");
-                return Ok(());
-            }
-            Ok(DebateOutcome::NoVerdict(why)) => {
-                tracing::info!(why, "no verdict");
-                return Ok(());
-            }
-            Err(interruption) => interruption,
+        let Err(interruption) = outcome else {
+            // A debate that has come to its end has stored and posted that itself.
+            return Ok(());
         };
         let mut index = DebateIndex::read(transaction).await?;
         if index.entry(self.number).is_none() {
@@ -134,6 +126,16 @@ impl Supervised for DebateRun<'_> {
             Interruption::Failed(failure) => close_as_failed(transaction, index, record, failure),
         }
         Ok(())
+    }
+
+    fn log_outcome(&self, _record: &DebateRecord, outcome: &Outcome<DebateOutcome>) {
+        match outcome {
+            Ok(DebateOutcome::Verdict(verdict)) => {
+                tracing::info!(confidence = verdict.confidence, "decided")
+            }
+            Ok(DebateOutcome::NoVerdict(why)) => tracing::info!(why, "no verdict"),
+            Err(_) => {}
+        }
     }
 
     async fn is_wanted(&self, _context: &RunContext) -> Result<bool> {

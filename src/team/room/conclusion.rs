@@ -29,12 +29,11 @@ pub(super) struct Conclusion<'a> {
 }
 
 impl Conclusion<'_> {
-    /// Returns how the turn ended, for the log.
     pub async fn write(
         &self,
         transaction: &mut Transaction<'_>,
         outcome: &Outcome<Reply>,
-    ) -> Result<&'static str> {
+    ) -> Result<()> {
         let RunContext {
             bot, place, config, ..
         } = self.context;
@@ -76,13 +75,7 @@ impl Conclusion<'_> {
             .end_turn(turn_id, self.ending(outcome))
             .await?;
 
-        Ok(match outcome {
-            Ok(Reply::Spoke(_)) => "answered",
-            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => "passed",
-            Err(Interruption::Paused(_)) => "paused",
-            Err(Interruption::Failed(_)) => "failed",
-            Err(Interruption::Stopped) => "stopped",
-        })
+        Ok(())
     }
 
     /// With several gateways, later turns in the chat prefer the one on which a bot has files.

@@ -17,7 +17,8 @@ use super::slots::Slots;
 use super::turn_input::{self, TranscriptReader};
 use super::{routine_run, stored_floor};
 use crate::agent::{
-    Agent, AgentBuilder, History, Reply, RequiredEnding, RunContext, RunError, RunResult,
+    Agent, AgentBuilder, History, Interruption, Reply, RequiredEnding, RunContext, RunError,
+    RunResult,
 };
 use crate::base::lock;
 use crate::chat::{Card, Layout, LiveCard, LiveMessage, Place, Text};
@@ -163,9 +164,18 @@ impl Supervised for TurnRun<'_> {
             history: state.history.get(),
             live_card: state.live_card.get(),
         };
-        let ended = conclusion.write(transaction, outcome).await?;
+        conclusion.write(transaction, outcome).await
+    }
+
+    fn log_outcome(&self, state: &TurnState, outcome: &Outcome<Reply>) {
+        let ended = match outcome {
+            Ok(Reply::Spoke(_)) => "answered",
+            Ok(Reply::Passed | Reply::Submitted) | Err(Interruption::Parked(_)) => "passed",
+            Err(Interruption::Paused(_)) => "paused",
+            Err(Interruption::Failed(_)) => "failed",
+            Err(Interruption::Stopped) => "stopped",
+        };
         tracing::info!(ended, ms = state.began.elapsed().as_millis(), "turn over");
-        Ok(())
     }
 
     async fn show_progress(

@@ -94,18 +94,13 @@ async fn one_sentence_becomes_a_verified_merge(platform: Platform) {
     );
 
     // A stage offers only its own tool for submitting.
-    for (stage, expected) in [
-        ("order", 1),
-        ("design", 1),
-        ("work", 1),
-        ("review", 1),
-        ("ruling", 1),
-        ("chat", 0),
-    ] {
-        for request in team.requests(stage) {
+    for stage in ["order", "design", "work", "review", "ruling"] {
+        let requests = team.requests(stage);
+        assert!(!requests.is_empty(), "{stage}");
+        for request in requests {
             let tools = request.tools();
             let submit_tools = tools.iter().filter(|tool| tool.starts_with("submit_"));
-            assert_eq!(submit_tools.count(), expected, "{stage}");
+            assert_eq!(submit_tools.count(), 1, "{stage}");
         }
     }
 
